@@ -1,0 +1,88 @@
+//! How a call can fail, and what each failure says about the work.
+
+use a2a_types::ErrorKind;
+use std::time::Duration;
+
+/// Why a call gave no result.
+#[derive(Clone, Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum CallError {
+    /// No connection was made.
+    #[error("could not connect: {0}")]
+    Unreachable(String),
+    /// The server asked to be tried later: a 429, or a 503 with `Retry-After`.
+    #[error("the agent is busy (HTTP {status})")]
+    Busy {
+        /// The HTTP status.
+        status: u16,
+        /// How long it asked us to wait.
+        retry_after: Option<Duration>,
+    },
+    /// The agent answered with an A2A or JSON-RPC error.
+    #[error(transparent)]
+    Protocol(a2a_types::Error),
+    /// The server answered with an HTTP status and no A2A error.
+    #[error("HTTP {status}: {detail}")]
+    Status {
+        /// The HTTP status.
+        status: u16,
+        /// The start of the body, or where a redirect led.
+        detail: String,
+    },
+    /// The connection ended after the request was written.
+    #[error("the connection was cut: {0}")]
+    Cut(String),
+    /// The reply is not A2A 1.0.
+    #[error("the reply is not valid A2A 1.0: {0}")]
+    Malformed(String),
+    /// The reply, or the stream, passed its limit.
+    #[error("the reply is larger than the limit of {} MiB", limit >> 20)]
+    TooLarge {
+        /// The limit, in bytes.
+        limit: usize,
+    },
+}
+
+/// What a failed call says about the work that it asked for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Delivery {
+    /// It did not start, so sending it again is safe.
+    NotStarted,
+    /// It did not start, and would be refused again.
+    Refused,
+    /// It reached the agent, and the agent threw.
+    Threw,
+    /// It was answered, but the answer cannot be read. It may still be running.
+    Unreadable,
+    /// Nothing shows whether it started.
+    InDoubt,
+}
+
+impl CallError {
+    /// Whether the request may have arrived.
+    pub fn delivery(&self) -> Delivery {
+        match self {
+            Self::Unreachable(_) | Self::Busy { .. } => Delivery::NotStarted,
+            Self::Protocol(error) => match error.kind {
+                ErrorKind::Internal | ErrorKind::InvalidAgentResponse | ErrorKind::Other(_) => Delivery::Threw,
+                _ => Delivery::Refused,
+            },
+            Self::Status { status: ..500, .. } => Delivery::Refused,
+            Self::Status { .. } | Self::Cut(_) => Delivery::InDoubt,
+            Self::Malformed(_) | Self::TooLarge { .. } => Delivery::Unreadable,
+        }
+    }
+
+    /// The A2A error's kind, if the agent sent one.
+    pub fn kind(&self) -> Option<ErrorKind> {
+        if let Self::Protocol(error) = self { Some(error.kind) } else { None }
+    }
+}
+
+impl From<reqwest::Error> for CallError {
+    fn from(error: reqwest::Error) -> Self {
+        let unsent = error.is_connect() || error.is_builder();
+        let cause = crate::http::causes(&error.without_url());
+        if unsent { Self::Unreachable(cause) } else { Self::Cut(cause) }
+    }
+}

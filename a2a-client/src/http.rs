@@ -1,0 +1,78 @@
+//! Connections, and the little that calls and discovery share.
+
+use crate::CallError;
+use reqwest::header::HeaderValue;
+use std::sync::{Arc, OnceLock};
+use std::time::Duration;
+use url::{Host, Url};
+
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
+/// Servers drop idle connections after as little as 2 s, and a request that meets that close is in doubt.
+const IDLE_TIMEOUT: Duration = Duration::from_millis(1500);
+
+type Pool = OnceLock<Result<reqwest::Client, String>>;
+
+/// A pool of connections, cheap to clone and meant to be shared.
+///
+/// It honours `HTTPS_PROXY`, `HTTP_PROXY` and `NO_PROXY`, except for plain HTTP to this machine.
+#[derive(Clone, Debug, Default)]
+pub struct Http {
+    local: Arc<Pool>,
+    remote: Arc<Pool>,
+}
+
+impl Http {
+    pub(crate) fn pool_for(&self, url: &Url) -> Result<reqwest::Client, CallError> {
+        let local = url.scheme() == "http"
+            && match url.host() {
+                Some(Host::Ipv4(ip)) => ip.is_loopback(),
+                Some(Host::Ipv6(ip)) => ip.is_loopback(),
+                _ => url.host_str() == Some("localhost"),
+            };
+        let pool = if local { &self.local } else { &self.remote }.get_or_init(|| {
+            let builder = reqwest::Client::builder()
+                .user_agent(concat!("muster/", env!("CARGO_PKG_VERSION")))
+                .redirect(reqwest::redirect::Policy::none())
+                .retry(reqwest::retry::never())
+                .connect_timeout(CONNECT_TIMEOUT)
+                .pool_idle_timeout(IDLE_TIMEOUT);
+            let builder = if local { builder.no_proxy().tls_certs_only([]) } else { builder };
+            builder.build().map_err(|error| causes(&error))
+        });
+        pool.clone().map_err(CallError::Unreachable)
+    }
+}
+
+/// A bearer token. It is kept out of `Debug` output.
+#[derive(Clone, Debug)]
+pub struct Bearer(pub(crate) HeaderValue);
+
+impl Bearer {
+    /// `None` if the token is empty, or holds characters that a header cannot.
+    pub fn new(token: &str) -> Option<Self> {
+        let token = Some(token.trim()).filter(|token| !token.is_empty())?;
+        let mut value = HeaderValue::try_from(format!("Bearer {token}")).ok()?;
+        value.set_sensitive(true);
+        Some(Self(value))
+    }
+}
+
+/// The innermost cause, which says what happened. The outer ones add only the URL, whose query may be a secret.
+pub(crate) fn causes(error: &(dyn std::error::Error + 'static)) -> String {
+    std::iter::successors(Some(error), |error| error.source()).last().unwrap_or(error).to_string()
+}
+
+/// Reads a whole body, giving up as soon as it is known to pass `limit`.
+pub(crate) async fn read_body(mut response: reqwest::Response, limit: usize) -> Result<Vec<u8>, CallError> {
+    if response.content_length().is_some_and(|length| length > limit as u64) {
+        return Err(CallError::TooLarge { limit });
+    }
+    let mut body = Vec::new();
+    while let Some(chunk) = response.chunk().await.map_err(|error| CallError::Cut(causes(&error)))? {
+        if body.len() + chunk.len() > limit {
+            return Err(CallError::TooLarge { limit });
+        }
+        body.extend_from_slice(&chunk);
+    }
+    Ok(body)
+}

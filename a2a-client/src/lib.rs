@@ -1,0 +1,41 @@
+//! An A2A 1.0 client, over JSON-RPC and SSE, that says whether a failed call may have arrived.
+//!
+//! ```
+//! use a2a_client::{Client, Http};
+//! use a2a_types::{Message, Part, SendMessageResponse};
+//! # use a2a_server::{Host, Job};
+//!
+//! # #[tokio::main] async fn main() -> Result<(), Box<dyn std::error::Error>> {
+//! # let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await?;
+//! # let origin = format!("http://{}", listener.local_addr()?);
+//! # let card = agent_card::AgentCard::new("Shout", "Upper-cases text", "1.0.0", &format!("{origin}/a2a"));
+//! # let host = Host::new(|job: Job| async move { Ok(vec![Part::text(job.message().text().to_uppercase())]) });
+//! # tokio::spawn(a2a_server::serve(listener, a2a_server::router(&card, host), std::future::pending()));
+//! let http = Http::default();
+//! let found = a2a_client::discover(&http, &origin.parse()?, None).await?;
+//! let card = agent_card::read(&found.text)?.card;
+//! let client = Client::new(&http, card.usable_interfaces()?[0].url.parse()?)?;
+//!
+//! let reply = client.send_message(&Message::user(vec![Part::text("hello")]).into()).await?;
+//! let SendMessageResponse::Task(task) = reply else { panic!("this agent always makes a task") };
+//! assert_eq!(task.artifacts[0].parts[0].as_text(), Some("HELLO"));
+//! # Ok(()) }
+//! ```
+//!
+//! The client never repeats a call, follows no redirect, and sets no time limit on a call once it has a connection:
+//! wrap a call in the deadline that suits it.
+
+mod client;
+mod discovery;
+mod error;
+mod events;
+mod http;
+mod reply;
+
+pub use client::Client;
+pub use discovery::{DiscoveryError, FoundCard, MAX_CARD_BYTES, discover};
+pub use error::{CallError, Delivery};
+pub use events::{Events, MAX_STREAM_BYTES};
+pub use http::{Bearer, Http};
+pub use reqwest::header::{HeaderMap, HeaderName, HeaderValue};
+pub use url::Url;

@@ -1,0 +1,63 @@
+//! Reads a request's body within limits of size and time.
+
+use a2a_types::MAX_BODY_BYTES;
+use axum::body::{Body, BodyDataStream, HttpBody};
+use axum::http::StatusCode;
+use futures::StreamExt;
+use std::time::Duration;
+use tokio::time::{Instant, timeout, timeout_at};
+
+/// How long a client may stay silent in the middle of a request.
+pub(crate) const STALL_TIMEOUT: Duration = Duration::from_secs(10);
+const BODY_TIMEOUT: Duration = Duration::from_secs(60);
+
+/// Why a body was not read.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum BodyError {
+    /// It passed [`MAX_BODY_BYTES`].
+    #[error("the request is larger than the limit of {} MiB; send large files by URL", MAX_BODY_BYTES >> 20)]
+    TooLarge,
+    /// The client stopped sending.
+    #[error("the request stalled: it may pause for {STALL_TIMEOUT:?} at most, and must arrive within {BODY_TIMEOUT:?}")]
+    Stalled,
+    /// The connection broke.
+    #[error("the connection broke before the request had arrived")]
+    Broken,
+}
+
+impl BodyError {
+    /// The HTTP status to answer with.
+    pub fn status(self) -> StatusCode {
+        match self {
+            Self::TooLarge => StatusCode::PAYLOAD_TOO_LARGE,
+            Self::Stalled => StatusCode::REQUEST_TIMEOUT,
+            Self::Broken => StatusCode::BAD_REQUEST,
+        }
+    }
+}
+
+/// Reads a whole body, or says as early as possible why not.
+pub async fn read_body(body: Body) -> Result<Vec<u8>, BodyError> {
+    let announced = body.size_hint().lower();
+    let mut chunks = body.into_data_stream();
+    if announced > MAX_BODY_BYTES as u64 {
+        return Err(discard(chunks));
+    }
+    let end = Instant::now() + BODY_TIMEOUT;
+    let mut bytes = Vec::new();
+    loop {
+        match timeout_at(end.min(Instant::now() + STALL_TIMEOUT), chunks.next()).await {
+            Err(_) => return Err(BodyError::Stalled),
+            Ok(None) => return Ok(bytes),
+            Ok(Some(Err(_))) => return Err(BodyError::Broken),
+            Ok(Some(Ok(chunk))) if bytes.len() + chunk.len() > MAX_BODY_BYTES => return Err(discard(chunks)),
+            Ok(Some(Ok(chunk))) => bytes.extend_from_slice(&chunk),
+        }
+    }
+}
+
+/// Many clients read nothing until they have written everything. Closing on them would hide the answer.
+fn discard(mut rest: BodyDataStream) -> BodyError {
+    tokio::spawn(timeout(STALL_TIMEOUT, async move { while let Some(Ok(_)) = rest.next().await {} }));
+    BodyError::TooLarge
+}

@@ -1,0 +1,129 @@
+//! A [`Handler`] for simple agents: one async function for each message, and tasks kept in memory.
+
+mod tasks;
+
+use crate::{Events, Handler};
+use a2a_types::{
+    Artifact, CancelTaskRequest, Error, ErrorKind, GetTaskRequest, ListTasksRequest, ListTasksResponse, Message, Part,
+    SendMessageRequest, SendMessageResponse, SubscribeToTaskRequest, Task, TaskId, TaskState,
+};
+use futures::{FutureExt, StreamExt};
+use std::panic::AssertUnwindSafe;
+use std::sync::Arc;
+use tasks::{Entry, Tasks};
+
+/// One message to work on, and the means to report on it.
+pub struct Job {
+    message: Message,
+    entry: Arc<Entry>,
+}
+
+impl Job {
+    /// The caller's message.
+    pub fn message(&self) -> &Message {
+        &self.message
+    }
+
+    /// Tells the caller how the work is going.
+    pub fn progress(&self, words: &str) {
+        self.entry.set_status(TaskState::Working, Some(words));
+    }
+
+    /// Adds the artifact's parts to any that were sent under its id. `last` says that it is now whole.
+    pub fn chunk(&self, artifact: Artifact, last: bool) {
+        self.entry.add_chunk(artifact, last);
+    }
+}
+
+/// Runs a function for each message, as a task that can be streamed, read, listed and canceled.
+///
+/// The function's parts become an artifact named `result`; its error fails the task. A cancel drops its future. The
+/// host remembers the last 10,000 tasks that have ended, and forgets everything when the process does.
+pub struct Host<F> {
+    work: F,
+    tasks: Tasks,
+}
+
+impl<F, Work> Host<F>
+where
+    F: Fn(Job) -> Work,
+    Work: Future<Output = Result<Vec<Part>, String>> + Send + 'static,
+{
+    /// A host with no tasks yet.
+    pub fn new(work: F) -> Self {
+        Self { work, tasks: Tasks::default() }
+    }
+
+    /// The stream is opened before the work starts, so it misses nothing.
+    fn start(&self, message: Message) -> Result<(Arc<Entry>, Events), Error> {
+        if let Some(id) = &message.task_id {
+            self.tasks.get(id)?;
+            return Err(unsupported(id, "takes no further messages; send one without `taskId`"));
+        }
+        let entry = self.tasks.create(message.clone());
+        let events = entry.subscribe();
+        let work = AssertUnwindSafe((self.work)(Job { message, entry: Arc::clone(&entry) })).catch_unwind();
+        let running = Arc::clone(&entry);
+        tokio::spawn(async move {
+            running.set_status(TaskState::Working, None);
+            match running.canceled.run_until_cancelled(work).await {
+                None => {}
+                Some(Err(_)) => running.set_status(TaskState::Failed, Some("the agent panicked")),
+                Some(Ok(Err(why))) => running.set_status(TaskState::Failed, Some(&why)),
+                Some(Ok(Ok(parts))) => {
+                    if !parts.is_empty() {
+                        running.add_chunk(Artifact::named("result", parts), true);
+                    }
+                    running.set_status(TaskState::Completed, None);
+                }
+            }
+        });
+        Ok((entry, events))
+    }
+}
+
+fn unsupported(id: &TaskId, why: &str) -> Error {
+    Error::new(ErrorKind::UnsupportedOperation, format!("task `{id}` {why}"))
+}
+
+impl<F, Work> Handler for Host<F>
+where
+    F: Fn(Job) -> Work + Send + Sync,
+    Work: Future<Output = Result<Vec<Part>, String>> + Send + 'static,
+{
+    async fn send_message(&self, request: SendMessageRequest) -> Result<SendMessageResponse, Error> {
+        let (entry, mut events) = self.start(request.message)?;
+        if !request.configuration.return_immediately {
+            while events.next().await.is_some() {}
+        }
+        Ok(SendMessageResponse::Task(entry.snapshot().with_history_length(request.configuration.history_length)))
+    }
+
+    async fn send_streaming_message(&self, request: SendMessageRequest) -> Result<Events, Error> {
+        Ok(self.start(request.message)?.1)
+    }
+
+    async fn get_task(&self, request: GetTaskRequest) -> Result<Task, Error> {
+        Ok(self.tasks.get(&request.id)?.snapshot().with_history_length(request.history_length))
+    }
+
+    async fn list_tasks(&self, request: ListTasksRequest) -> Result<ListTasksResponse, Error> {
+        self.tasks.list(&request)
+    }
+
+    async fn cancel_task(&self, request: CancelTaskRequest) -> Result<Task, Error> {
+        let entry = self.tasks.get(&request.id)?;
+        entry.set_status(TaskState::Canceled, None);
+        entry.canceled.cancel();
+        let task = entry.snapshot();
+        match task.status.state {
+            TaskState::Canceled => Ok(task),
+            ended => Err(Error::new(ErrorKind::TaskNotCancelable, format!("task `{}` is already {ended}", task.id))),
+        }
+    }
+
+    async fn subscribe_to_task(&self, request: SubscribeToTaskRequest) -> Result<Events, Error> {
+        let entry = self.tasks.get(&request.id)?;
+        if entry.has_ended() { Err(unsupported(&request.id, "has ended; use GetTask")) } else { Ok(entry.subscribe()) }
+    }
+}

@@ -1,0 +1,60 @@
+//! Accepts connections, and drops those that stall.
+
+use crate::body::STALL_TIMEOUT;
+use axum::Router;
+use hyper::server::conn::http1;
+use hyper_util::rt::{TokioIo, TokioTimer};
+use hyper_util::service::TowerToHyperService;
+use std::pin::pin;
+use std::time::Duration;
+use tokio::net::{TcpListener, TcpStream};
+use tokio_io_timeout::TimeoutWriter;
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
+
+/// How long replies in progress get to finish at shutdown.
+const CLOSE_TIMEOUT: Duration = Duration::from_secs(2);
+
+/// Serves `router` until `shutdown` completes.
+///
+/// A connection is closed after 10 s without a request's headers, or 10 s in which the client reads nothing.
+pub async fn serve(listener: TcpListener, router: Router, shutdown: impl Future<Output = ()>) {
+    // This turns each handler into a route once, and not for every request.
+    let router = router.with_state(());
+    let closing = CancellationToken::new();
+    let connections = TaskTracker::new();
+    let mut shutdown = pin!(shutdown);
+    loop {
+        tokio::select! {
+            () = &mut shutdown => break,
+            accepted = listener.accept() => match accepted {
+                Ok((socket, _)) => drop(connections.spawn(converse(socket, router.clone(), closing.child_token()))),
+                Err(error) => {
+                    // Usually no file descriptor is free, and trying again at once would only spin.
+                    tracing::warn!("cannot accept a connection: {error}");
+                    tokio::time::sleep(Duration::from_millis(100)).await;
+                }
+            },
+        }
+    }
+    drop(listener);
+    closing.cancel();
+    connections.close();
+    let _ = tokio::time::timeout(CLOSE_TIMEOUT, connections.wait()).await;
+}
+
+async fn converse(socket: TcpStream, router: Router, closing: CancellationToken) {
+    let _ = socket.set_nodelay(true);
+    let mut socket = TimeoutWriter::new(socket);
+    socket.set_timeout(Some(STALL_TIMEOUT));
+    let connection = http1::Builder::new()
+        .timer(TokioTimer::new())
+        .header_read_timeout(STALL_TIMEOUT)
+        .serve_connection(TokioIo::new(Box::pin(socket)), TowerToHyperService::new(router));
+    let mut connection = pin!(connection);
+    // An error here is the client's own: it left, stalled or spoke no HTTP.
+    if closing.run_until_cancelled(connection.as_mut()).await.is_none() {
+        connection.as_mut().graceful_shutdown();
+        let _ = connection.await;
+    }
+}

@@ -1,0 +1,48 @@
+//! The messages, tasks and errors of A2A 1.0, with no I/O.
+//!
+//! ```
+//! use a2a_types::{StreamResponse, Task};
+//!
+//! let mut task: Task = serde_json::from_str(r#"{"id": "t1", "status": {"state": "TASK_STATE_WORKING"}}"#)?;
+//! for word in ["Hello, ", "world"] {
+//!     let chunk = serde_json::json!({"artifactUpdate": {
+//!         "taskId": "t1", "contextId": "c1", "append": true,
+//!         "artifact": {"artifactId": "greeting", "parts": [{"text": word}]}}});
+//!     task.apply(serde_json::from_value::<StreamResponse>(chunk)?);
+//! }
+//! let text: String = task.artifacts[0].parts.iter().filter_map(|part| part.as_text()).collect();
+//! assert_eq!(text, "Hello, world");
+//! # Ok::<(), serde_json::Error>(())
+//! ```
+//!
+//! The types write exactly what the specification says. They read what ProtoJSON allows and deployed agents send:
+//! `snake_case` names, `null` for an absent field, enums by number, and counts as floats or strings.
+
+mod coordination;
+mod error;
+mod ids;
+mod lenient;
+mod message;
+mod request;
+mod stream;
+mod task;
+mod version;
+
+pub use coordination::{COORDINATION_URI, Coordination};
+pub use error::{Error, ErrorKind};
+pub use ids::{ContextId, MessageId, TaskId};
+pub use message::{Content, MAX_JSON_DEPTH, Message, Metadata, Part, Role, is_too_deep};
+pub use request::{
+    CancelTaskRequest, GetTaskRequest, ListTasksRequest, ListTasksResponse, SendMessageConfiguration,
+    SendMessageRequest, SendMessageResponse, SubscribeToTaskRequest,
+};
+pub use stream::{StreamResponse, TaskArtifactUpdateEvent, TaskStatusUpdateEvent};
+pub use task::{Artifact, Task, TaskState, TaskStatus};
+pub use version::ProtocolVersion;
+
+/// The header, or query parameter, that names the protocol version of a request.
+pub const VERSION_HEADER: &str = "a2a-version";
+/// The header that lists the extensions which a request activates.
+pub const EXTENSIONS_HEADER: &str = "a2a-extensions";
+/// The largest request, reply or stream event that Muster's client and server read.
+pub const MAX_BODY_BYTES: usize = 16 << 20;

@@ -1,0 +1,52 @@
+//! Protocol versions.
+
+use serde::{Deserialize, Serialize};
+use std::fmt;
+use std::str::FromStr;
+
+/// A version of the protocol. A patch number plays no part in it (section 3.6).
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(into = "String", try_from = "String")]
+pub struct ProtocolVersion {
+    major: u16,
+    minor: u16,
+}
+
+impl ProtocolVersion {
+    /// A2A 1.0.
+    pub const V1_0: Self = Self { major: 1, minor: 0 };
+    /// A2A 0.3, which a request that names no version is taken to speak.
+    pub const V0_3: Self = Self { major: 0, minor: 3 };
+}
+
+impl FromStr for ProtocolVersion {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let mut numbers = text.trim().split('.').map(str::parse::<u16>);
+        match (numbers.next(), numbers.next(), numbers.next(), numbers.next()) {
+            (Some(Ok(major)), Some(Ok(minor)), None | Some(Ok(_)), None) => Ok(Self { major, minor }),
+            _ => Err(format!("`{text}` is not a protocol version, such as 1.0")),
+        }
+    }
+}
+
+impl TryFrom<String> for ProtocolVersion {
+    type Error = String;
+
+    fn try_from(text: String) -> Result<Self, String> {
+        text.parse()
+    }
+}
+
+impl From<ProtocolVersion> for String {
+    fn from(version: ProtocolVersion) -> Self {
+        version.to_string()
+    }
+}
+
+impl fmt::Display for ProtocolVersion {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}.{}", self.major, self.minor)
+    }
+}

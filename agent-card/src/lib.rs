@@ -1,0 +1,78 @@
+//! Reads Agent Cards as people publish them, and says what is odd or wrong. It does no I/O.
+//!
+//! ```
+//! use agent_card::Binding;
+//!
+//! let reading = agent_card::read(r#"{
+//!     "name": "Echo", "description": "Says it back", "version": "1.2.0", "capabilities": {},
+//!     "supportedInterfaces": [{"url": "https://echo.example/a2a", "transport": "json-rpc", "protocolVersion": "1.0"}],
+//!     "defaultInputModes": ["text/plain"], "defaultOutputModes": ["text/plain"],
+//!     "skills": [{"id": "echo", "name": "Echo", "description": "Says it back", "tags": ["test"]}]
+//! }"#)?;
+//! assert_eq!(reading.card.usable_interfaces()?[0].protocol_binding, Binding::JsonRpc);
+//! assert_eq!(reading.warnings[0].path, "supportedInterfaces[0].transport");
+//! # Ok::<(), agent_card::CardError>(())
+//! ```
+
+mod card;
+mod fields;
+mod interfaces;
+mod reader;
+mod security;
+
+pub use card::{AgentCard, Binding, Capabilities, Extension, Interface, Skill};
+pub use reader::{Reading, read};
+pub use security::Security;
+
+use serde::{Deserialize, Serialize};
+use std::fmt;
+
+/// Where an agent publishes its card, beneath its origin or base URL.
+pub const WELL_KNOWN_PATH: &str = "/.well-known/agent-card.json";
+
+/// Something in a card that differs from the specification, and how it was read.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Warning {
+    /// Where it is, such as `skills[0].tags`.
+    pub path: String,
+    /// What is odd.
+    pub message: String,
+}
+
+impl fmt::Display for Warning {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}: {}", self.path, self.message)
+    }
+}
+
+/// Why a card cannot be used.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum CardError {
+    /// The text is something else.
+    #[error("this is not an Agent Card: {0}")]
+    NotACard(String),
+    /// A value is missing, or of the wrong type.
+    #[error("the card's `{path}` {problem}")]
+    BadValue {
+        /// Where it is.
+        path: String,
+        /// What is wrong with it.
+        problem: String,
+    },
+    /// No interface says which version of A2A it speaks.
+    #[error("the card declares no protocol version; it needs `supportedInterfaces` with a `protocolVersion` of 1.0")]
+    NoVersion,
+    /// The agent speaks 0.3 and nothing newer.
+    #[error("the agent speaks only A2A 0.3, which is used only when you ask for it with `--protocol 0.3`")]
+    NeedsV03,
+    /// The agent speaks neither 1.0 nor 0.3.
+    #[error("the card declares an unsupported protocol version ({0}); the agent needs to offer A2A 1.0")]
+    UnsupportedVersion(String),
+    /// The version is right, and the binding is not.
+    #[error("the card has no interface on JSONRPC, HTTP+JSON or GRPC; it offers only {0}")]
+    UnsupportedBinding(String),
+    /// The agent would refuse every request.
+    #[error("the card requires the extension `{0}`, which Muster does not know")]
+    RequiredExtension(String),
+}
