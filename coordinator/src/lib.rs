@@ -1,1 +1,25 @@
-//! x
+//! Muster, a durable coordinator for A2A agents. This crate is the `muster` binary; `docs/` is its manual.
+//!
+//! A module imports only those that are declared above it. `docs/architecture.md` says what each is for.
+
+mod base;
+
+mod plan;
+
+mod machine;
+
+mod ledger;
+
+mod registry;
+
+mod connectors;
+
+mod runtime;
+
+mod service;
+
+mod front;
+
+mod cli;
+
+pub use cli::main;

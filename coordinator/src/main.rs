@@ -1,2 +1,5 @@
-//! x
-fn main() {}
+//! The `muster` binary.
+
+fn main() -> std::process::ExitCode {
+    muster::main()
+}

@@ -1,0 +1,11 @@
+//! The few types that every other module shares.
+
+mod digest;
+mod moment;
+mod names;
+mod text;
+
+pub(crate) use digest::Digest;
+pub(crate) use moment::{Moment, parse_duration, spell_duration};
+pub(crate) use names::{AgentName, Caller, PinId, PlanName, StepName, TaskId};
+pub(crate) use text::{clip, counted, did_you_mean, to_json};

@@ -1,0 +1,70 @@
+//! Points in time, and durations as people write them.
+
+use jiff::{SignedDuration, Span, SpanRelativeTo, Timestamp};
+use serde::{Deserialize, Serialize};
+use std::ops::Add;
+use std::time::Duration;
+
+/// Milliseconds since the Unix epoch.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub(crate) struct Moment(pub i64);
+
+impl Moment {
+    pub(crate) fn timestamp(self) -> Timestamp {
+        Timestamp::from_millisecond(self.0).unwrap_or(Timestamp::MAX)
+    }
+
+    /// Zero if `earlier` is not.
+    pub(crate) fn since(self, earlier: Self) -> Duration {
+        Duration::from_millis(self.0.saturating_sub(earlier.0).try_into().unwrap_or(0))
+    }
+}
+
+impl From<Timestamp> for Moment {
+    fn from(time: Timestamp) -> Self {
+        Self(time.as_millisecond())
+    }
+}
+
+impl Add<Duration> for Moment {
+    type Output = Self;
+
+    fn add(self, wait: Duration) -> Self {
+        Self(self.0.saturating_add(wait.as_millis().try_into().unwrap_or(i64::MAX)))
+    }
+}
+
+const LONGEST: Duration = Duration::from_secs(366 * 24 * 3600);
+
+/// Reads `30s`, `1h30m`, `2 days`, `1.5h` or `PT30S`.
+pub(crate) fn parse_duration(text: &str) -> Result<Duration, String> {
+    let span = text.trim().to_lowercase().parse::<Span>().ok();
+    let signed = span.and_then(|span| span.to_duration(SpanRelativeTo::days_are_24_hours()).ok());
+    match signed.map(Duration::try_from) {
+        Some(Ok(duration)) if duration <= LONGEST => Ok(duration),
+        Some(Ok(_)) => Err(format!("`{text}` is longer than the limit of 366 days")),
+        _ => Err(format!("`{text}` is not a duration; write a number and a unit, such as 500ms, 30s, 15m, 2h or 7d")),
+    }
+}
+
+pub(crate) fn spell_duration(duration: Duration) -> String {
+    format!("{:#}", SignedDuration::try_from(duration).unwrap_or(SignedDuration::MAX))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn durations_are_read_in_their_usual_spellings() {
+        for (text, ms) in
+            [("500ms", 500), ("90 seconds", 90_000), ("1m30s", 90_000), ("1.5m", 90_000), ("PT90S", 90_000)]
+        {
+            assert_eq!(parse_duration(text), Ok(Duration::from_millis(ms)), "{text}");
+        }
+        assert_eq!(parse_duration("2D"), Ok(Duration::from_secs(172_800)));
+        for wrong in ["30", "-5s", "soon", "", "1 month", "400d"] {
+            assert!(parse_duration(wrong).is_err(), "{wrong}");
+        }
+    }
+}

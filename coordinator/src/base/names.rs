@@ -1,0 +1,123 @@
+//! Ids and names, one type for each kind.
+
+use serde::{Deserialize, Serialize};
+use std::borrow::Borrow;
+use std::fmt;
+use std::str::FromStr;
+use std::sync::Arc;
+use uuid::Uuid;
+
+/// Names one of Muster's own tasks. A child's task at its agent has an [`a2a_types::TaskId`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub(crate) struct TaskId(pub Uuid);
+
+impl FromStr for TaskId {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let id = text.trim().parse().ok().filter(|id: &Uuid| !id.is_nil());
+        id.map(Self).ok_or_else(|| format!("`{text:.100}` is not a task id; `muster tasks list` shows them"))
+    }
+}
+
+impl fmt::Display for TaskId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(f)
+    }
+}
+
+impl From<TaskId> for a2a_types::TaskId {
+    fn from(id: TaskId) -> Self {
+        id.to_string().into()
+    }
+}
+
+/// Names a pin by the number of the registry event that made it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub(crate) struct PinId(pub u32);
+
+/// Who asked for a task.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Caller {
+    Operator,
+    Anonymous,
+}
+
+impl Caller {
+    pub(crate) fn as_str(self) -> &'static str {
+        match self {
+            Self::Operator => "operator",
+            Self::Anonymous => "anonymous",
+        }
+    }
+}
+
+macro_rules! name {
+    ($name:ident, $what:literal, $rule:literal, $first:expr, $rest:expr) => {
+        #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
+        #[serde(try_from = "String")]
+        pub(crate) struct $name(Arc<str>);
+
+        impl $name {
+            pub(crate) fn as_str(&self) -> &str {
+                &self.0
+            }
+        }
+
+        impl FromStr for $name {
+            type Err = String;
+
+            fn from_str(text: &str) -> Result<Self, String> {
+                if text.len() <= 64 && text.starts_with($first) && text.chars().all($rest) {
+                    return Ok(Self(text.into()));
+                }
+                Err(format!("`{text:.100}` cannot name {}: use up to 64 {}", $what, $rule))
+            }
+        }
+
+        impl TryFrom<String> for $name {
+            type Error = String;
+
+            fn try_from(text: String) -> Result<Self, String> {
+                text.parse()
+            }
+        }
+
+        impl Borrow<str> for $name {
+            fn borrow(&self) -> &str {
+                &self.0
+            }
+        }
+
+        impl fmt::Display for $name {
+            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                f.pad(self.as_str())
+            }
+        }
+    };
+}
+
+fn starts_slug(c: char) -> bool {
+    c.is_ascii_alphanumeric()
+}
+
+fn in_slug(c: char) -> bool {
+    c.is_ascii_alphanumeric() || "-_.".contains(c)
+}
+
+name!(
+    AgentName,
+    "an agent",
+    "letters, digits, `-`, `_` and `.`, starting with a letter or digit",
+    starts_slug,
+    in_slug
+);
+name!(PlanName, "a plan", "letters, digits, `-`, `_` and `.`, starting with a letter or digit", starts_slug, in_slug);
+name!(
+    StepName,
+    "a step",
+    "letters, digits and `_`, not starting with a digit; an expression would read a hyphen as a minus",
+    |c: char| c.is_ascii_alphabetic() || c == '_',
+    |c: char| c.is_ascii_alphanumeric() || c == '_'
+);

@@ -1,0 +1,40 @@
+//! Small helpers for messages.
+
+use serde::Serialize;
+
+/// The first `most` characters, with an ellipsis if there were more.
+pub(crate) fn clip(text: &str, most: usize) -> String {
+    match text.char_indices().nth(most) {
+        Some((end, _)) => format!("{}…", &text[..end]),
+        None => text.to_owned(),
+    }
+}
+
+/// `1 child`, `2 children`, `3 steps`.
+pub(crate) fn counted(count: usize, noun: &str) -> String {
+    match (count, noun) {
+        (1, _) => format!("1 {noun}"),
+        (_, "child") => format!("{count} children"),
+        _ => format!("{count} {noun}s"),
+    }
+}
+
+/// A hint that offers the nearest of the `known` names, or else lists them.
+pub(crate) fn did_you_mean<'a>(wrong: &str, known: impl IntoIterator<Item = &'a str>) -> String {
+    let known: Vec<_> = known.into_iter().collect();
+    let wrong = clip(wrong, 64).to_lowercase();
+    let scored = known.iter().map(|name| (strsim::damerau_levenshtein(&wrong, &clip(name, 64).to_lowercase()), name));
+    match scored.min() {
+        Some((distance, nearest)) if distance <= wrong.len().div_ceil(3) => format!("did you mean `{nearest}`?"),
+        Some(_) => {
+            let listed: Vec<_> = known.iter().take(20).map(|name| format!("`{name:.64}`")).collect();
+            format!("the choices are {}{}", listed.join(", "), if known.len() > 20 { " and more" } else { "" })
+        }
+        None => "there are none".to_owned(),
+    }
+}
+
+/// Compact JSON of one of Muster's own types.
+pub(crate) fn to_json(value: &impl Serialize) -> String {
+    serde_json::to_string(value).expect("Muster's types have string keys and no failing serializers")
+}

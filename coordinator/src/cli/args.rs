@@ -1,0 +1,229 @@
+//! The commands and their flags.
+
+use crate::base::{AgentName, PlanName, TaskId, parse_duration};
+use clap::{Args, Parser, Subcommand};
+use semver::VersionReq;
+use std::path::PathBuf;
+use std::time::Duration;
+use url::Url;
+
+/// A durable coordinator for A2A agents. Start with `muster demo`.
+#[derive(Parser)]
+#[command(name = "muster", version, max_term_width = 110)]
+pub(super) struct Cli {
+    #[command(subcommand)]
+    pub command: Command,
+    #[command(flatten, next_help_heading = "Common options")]
+    pub common: Common,
+}
+
+#[derive(Args, Clone)]
+pub(super) struct Common {
+    /// The data directory
+    #[arg(long, global = true, env = "MUSTER_DATA", default_value = ".muster", value_name = "DIR")]
+    pub data: PathBuf,
+    /// Use the coordinator at this URL, as MUSTER_TOKEN
+    #[arg(long, global = true, value_name = "URL", value_parser = http_url)]
+    pub server: Option<Url>,
+    /// Kept for PostgreSQL, and refused until that is built
+    #[arg(long, global = true, env = "MUSTER_DATABASE", hide = true, value_name = "URL")]
+    pub database: Option<String>,
+    /// Print JSON
+    #[arg(long, global = true)]
+    pub json: bool,
+}
+
+#[derive(Subcommand)]
+pub(super) enum Command {
+    /// Run the portfolio example on the sample agents, and keep nothing
+    Demo,
+    /// Serve the sample agents
+    Samples {
+        /// Where to listen
+        #[arg(long, default_value = "127.0.0.1:7421", value_name = "ADDR")]
+        listen: String,
+        /// Register them in the data directory too
+        #[arg(long)]
+        register: bool,
+    },
+    /// Serve the plans as A2A agents, and finish every unsettled task
+    Serve(ServeArgs),
+    /// Run a plan, and print its result
+    Run(RunArgs),
+    /// Register and manage agents
+    #[command(subcommand)]
+    Agents(AgentsCommand),
+    /// Look at an Agent Card
+    #[command(subcommand)]
+    Card(CardCommand),
+    /// Check and store plans
+    #[command(subcommand)]
+    Plans(PlansCommand),
+    /// Look at tasks, and cancel them
+    #[command(subcommand)]
+    Tasks(TasksCommand),
+    /// Read and verify the record
+    #[command(subcommand)]
+    Ledger(LedgerCommand),
+}
+
+#[derive(Args)]
+pub(super) struct ServeArgs {
+    /// Where to listen [default: 127.0.0.1:7420]
+    #[arg(long, value_name = "ADDR")]
+    pub listen: Option<String>,
+    /// A TOML file with these settings; flags win
+    #[arg(long, value_name = "FILE")]
+    pub config: Option<PathBuf>,
+    /// The address that callers use, for the cards
+    #[arg(long, value_name = "URL", value_parser = http_url)]
+    pub public_url: Option<Url>,
+    /// How long a shutdown waits for open sends to get their remote ids [default: 25s]
+    #[arg(long, value_name = "TIME", value_parser = parse_duration)]
+    pub drain: Option<Duration>,
+    /// Listen beyond loopback, although callers do not authenticate
+    #[arg(long)]
+    pub allow_anonymous: bool,
+    /// Make a new task for each message, even if an anonymous caller reuses a messageId
+    #[arg(long)]
+    pub no_dedupe: bool,
+}
+
+#[derive(Args)]
+pub(super) struct RunArgs {
+    /// A plan's file, or a stored plan's name
+    pub plan: PathBuf,
+    /// A JSON file to send as the input, or - for standard input
+    #[arg(long, value_name = "FILE")]
+    pub input: Option<PathBuf>,
+    /// Text to send
+    #[arg(long, allow_hyphen_values = true)]
+    pub text: Option<String>,
+    /// A file to send; may be given more than once
+    #[arg(long = "file", value_name = "PATH")]
+    pub files: Vec<PathBuf>,
+    /// Run again with the same key, and it attaches to the same task
+    #[arg(long, value_name = "KEY")]
+    pub id: Option<String>,
+    #[command(flatten)]
+    pub settle: Settle,
+}
+
+#[derive(Args)]
+pub(super) struct Settle {
+    /// How long to wait, once the task has ended, for its children to stop
+    #[arg(long = "settle", default_value = "5s", value_name = "TIME", value_parser = parse_duration)]
+    pub patience: Duration,
+}
+
+#[derive(Subcommand)]
+pub(super) enum AgentsCommand {
+    /// Read an agent's card, and pin it under a name
+    Add(Box<AddAgentArgs>),
+    /// List the agents
+    List,
+    /// Show an agent's pin
+    Show { name: AgentName },
+    /// Send an agent no new work; children already running finish
+    Disable { name: AgentName },
+    /// Undo `disable`
+    Enable { name: AgentName },
+    /// Forget an agent; children already running finish
+    Remove { name: AgentName },
+}
+
+#[derive(Args)]
+pub(super) struct AddAgentArgs {
+    /// The name that plans call it by
+    pub name: AgentName,
+    #[command(flatten)]
+    pub card: CardArgs,
+    /// Call this URL in place of the card's
+    #[arg(long, value_name = "URL", value_parser = http_url)]
+    pub endpoint: Option<Url>,
+    /// A semver range that the card's version must meet, such as ^1.2
+    #[arg(long, value_name = "REQ")]
+    pub version: Option<VersionReq>,
+    /// The version of A2A to speak; this release speaks only 1.0
+    #[arg(long, value_name = "VERSION", default_value = "1.0")]
+    pub protocol: a2a_types::ProtocolVersion,
+    /// Replace the pin that the name has now
+    #[arg(long)]
+    pub replace: bool,
+}
+
+#[derive(Args)]
+pub(super) struct CardArgs {
+    /// The agent's origin or base URL, the card's own URL, or a file
+    #[arg(value_name = "URL|FILE")]
+    pub place: String,
+    /// The environment variable that holds the agent's bearer token
+    #[arg(long, value_name = "VAR")]
+    pub bearer_env: Option<String>,
+}
+
+#[derive(Subcommand)]
+pub(super) enum CardCommand {
+    /// Read a card and say whether its agent is usable; registers nothing
+    Check(CardArgs),
+}
+
+#[derive(Subcommand)]
+pub(super) enum PlansCommand {
+    /// Check a plan, store it, and publish it as a skill
+    Add { file: PathBuf },
+    /// Check a plan against the registered agents
+    Check { file: PathBuf },
+    /// List the stored plans
+    List,
+    /// Print a stored plan
+    Show { name: PlanName },
+    /// Withdraw a plan; its running tasks finish
+    Remove { name: PlanName },
+    /// Print the JSON Schema of a plan file, for editors
+    Schema,
+}
+
+#[derive(Subcommand)]
+pub(super) enum TasksCommand {
+    /// List tasks, most recently updated first
+    List {
+        /// Only tasks in this state
+        #[arg(long, value_parser = ["working", "completed", "failed", "canceled"])]
+        state: Option<String>,
+        /// Only tasks of this plan
+        #[arg(long)]
+        plan: Option<PlanName>,
+        /// Only tasks in this context
+        #[arg(long, value_name = "ID")]
+        context: Option<String>,
+        /// How many to list
+        #[arg(long, default_value_t = 50, value_parser = clap::value_parser!(u32).range(1..))]
+        limit: u32,
+    },
+    /// Show a task, its steps and its children
+    Show { id: TaskId },
+    /// Print a task's events as they happen, until it settles
+    Watch { id: TaskId },
+    /// Cancel a task and its children
+    Cancel {
+        id: TaskId,
+        #[command(flatten)]
+        settle: Settle,
+    },
+}
+
+#[derive(Subcommand)]
+pub(super) enum LedgerCommand {
+    /// Tell a task's story, event by event
+    Show { id: TaskId },
+    /// Write the ledger, or one task's part of it, as JSON Lines
+    Export { id: Option<TaskId> },
+    /// Check every hash chain
+    Verify,
+}
+
+pub(super) fn http_url(text: &str) -> Result<Url, String> {
+    let url = text.parse().ok().filter(|url: &Url| matches!(url.scheme(), "http" | "https"));
+    url.ok_or_else(|| "expected a URL that starts with http:// or https://".to_owned())
+}

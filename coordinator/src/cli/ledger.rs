@@ -1,0 +1,71 @@
+//! `muster ledger`.
+
+use super::api::Api;
+use super::args::LedgerCommand;
+use super::terminal::{Out, one_line};
+use super::{Exit, Outcome};
+use crate::base::{clip, counted, to_json};
+use crate::ledger::Verification;
+use crate::service::Entry;
+use serde_json::Value;
+use serde_json::value::RawValue;
+
+/// The parts of a payload that `show` prints beneath their event, and what it calls them.
+const SHOWN: [(&str, &str); 4] =
+    [("/request/message/parts", "asked"), ("/parts", "sent"), ("/answer", "answer"), ("/result", "result")];
+
+pub(super) async fn run(api: &Api, command: LedgerCommand, out: Out) -> Outcome {
+    match command {
+        LedgerCommand::Show { id } => {
+            let mut reply = api.open(&format!("/ledger/tasks/{id}")).await?;
+            let mut entries = Vec::new();
+            while let Some(entry) = reply.line::<Entry>().await? {
+                if out.json { entries.push(entry) } else { out.line(tell(&entry)) }
+            }
+            if out.json {
+                out.pretty(&entries);
+            }
+        }
+        LedgerCommand::Export { id } => {
+            let mut reply = api.open(&id.map_or("/ledger/export".into(), |id| format!("/ledger/export/{id}"))).await?;
+            while let Some(line) = reply.line::<Box<RawValue>>().await? {
+                out.line(line);
+            }
+        }
+        LedgerCommand::Verify => {
+            let found: Verification = api.get("/ledger/verify").await?;
+            out.either(&found, verdict);
+            return Ok(if found.ok { Exit::Done } else { Exit::Fault });
+        }
+    }
+    Ok(Exit::Done)
+}
+
+fn tell(entry: &Entry) -> String {
+    let mut told =
+        format!("{:>4}  {:.3}  {}", entry.seq, entry.at, one_line(entry.words.as_deref().unwrap_or_default()));
+    let payload: Value =
+        entry.payload.as_ref().and_then(|payload| serde_json::from_str(payload.get()).ok()).unwrap_or_default();
+    for (value, name) in SHOWN.iter().filter_map(|(pointer, name)| Some((payload.pointer(pointer)?, name))) {
+        told += &format!("\n{:34}{name}: {}", "", clip(&to_json(value), 160));
+    }
+    told
+}
+
+fn verdict(found: &Verification) -> String {
+    let faults = found.faults.iter().map(|fault| {
+        let chain = if fault.task == "registry" { "the registry".into() } else { format!("task {}", fault.task) };
+        format!("{chain}, event {}: {}\n", fault.seq, fault.problem)
+    });
+    let summary = if found.ok {
+        "The ledger is intact".into()
+    } else {
+        format!("The ledger has {}", counted(found.faults.len(), "fault"))
+    };
+    let checked = format!(
+        "{} hold, in {} and the registry",
+        counted(found.events as usize, "event"),
+        counted(found.tasks, "task")
+    );
+    format!("{}{summary}: {checked}.\nNot checked: {}", faults.collect::<String>(), found.not_checked)
+}

@@ -1,0 +1,87 @@
+//! A running task's progress on stderr: moving bars at a terminal, and plain lines anywhere else.
+
+use super::terminal::{Out, one_line};
+use super::tree;
+use crate::base::{StepName, clip};
+use crate::machine::{Fact, Outcome};
+use crate::service::{ChildView, Progress, StepView};
+use indicatif::{MultiProgress, ProgressBar, ProgressFinish, ProgressStyle};
+use std::collections::HashMap;
+use std::time::Duration;
+
+/// Running children beyond these are only counted in their step's bar.
+const MAX_CHILD_LINES: usize = 12;
+
+pub(super) struct Live {
+    out: Out,
+    screen: MultiProgress,
+    steps: HashMap<StepName, ProgressBar>,
+    children: HashMap<String, ProgressBar>,
+}
+
+fn bar(template: &str) -> ProgressBar {
+    let style = ProgressStyle::with_template(template).expect("the templates are fixed").progress_chars("━╸ ");
+    ProgressBar::hidden().with_style(style).with_finish(ProgressFinish::AndClear)
+}
+
+impl Live {
+    pub(super) fn new(out: Out) -> Self {
+        Self { out, screen: MultiProgress::new(), steps: HashMap::new(), children: HashMap::new() }
+    }
+
+    /// A line that stays, above the bars.
+    pub(super) fn say(&self, words: &str) {
+        self.screen.suspend(|| self.out.note(clip(&one_line(words), 300)));
+    }
+
+    pub(super) fn show(&mut self, progress: &Progress) {
+        if !self.screen.is_hidden() {
+            progress.step.iter().for_each(|step| self.show_step(step));
+            progress.child.iter().for_each(|child| self.show_child(child));
+        }
+        let stays = match progress.event {
+            Fact::AttemptEnded { outcome, .. } => outcome != Outcome::Accepted,
+            Fact::ChildEnded { .. } | Fact::Claimed { .. } | Fact::WatchEnded { .. } | Fact::CancelAnswered { .. } => {
+                true
+            }
+            Fact::StepCompleted { .. } | Fact::StepSkipped { .. } | Fact::AnswerIgnored { .. } => true,
+            _ => false,
+        };
+        if stays {
+            self.say(&format!("  {}", progress.words));
+        }
+    }
+
+    fn show_step(&mut self, step: &StepView) {
+        if step.ended_at.is_some() {
+            return self.steps.remove(&step.name).iter().for_each(|bar| self.screen.remove(bar));
+        }
+        let shown = self.steps.entry(step.name.clone()).or_insert_with(|| {
+            let shown = self
+                .screen
+                .add(bar("{prefix:.bold} {bar:24.green} {pos}/{len} {wide_msg}").with_prefix(step.name.to_string()));
+            shown.set_length(step.slots as u64);
+            shown
+        });
+        shown.set_position((step.filled + step.unfilled) as u64);
+        shown.set_message(if step.unfilled > 0 { format!("{} unfilled", step.unfilled) } else { String::new() });
+    }
+
+    fn show_child(&mut self, child: &ChildView) {
+        if child.outcome.is_some() {
+            return self.children.remove(&child.id).iter().for_each(|bar| self.screen.remove(bar));
+        }
+        if let Some(step) = self.steps.get(&child.step)
+            && self.children.len() < MAX_CHILD_LINES
+            && !self.children.contains_key(&child.id)
+        {
+            let shown = self.screen.insert_after(step, bar("  {spinner:.cyan} {elapsed:>3} {wide_msg}"));
+            shown.enable_steady_tick(Duration::from_millis(120));
+            self.children.insert(child.id.clone(), shown);
+        }
+        if let Some(shown) = self.children.get(&child.id) {
+            let attempt = if child.attempts > 1 { format!(", attempt {}", child.attempts) } else { String::new() };
+            shown.set_message(one_line(&format!("{} at {}{attempt}", tree::name(child), child.agent)));
+        }
+    }
+}

@@ -1,0 +1,89 @@
+//! Commands and terminal output. Data goes to stdout; progress, warnings and errors go to stderr.
+
+mod agents;
+mod api;
+mod args;
+mod files;
+mod ledger;
+mod live;
+mod plans;
+mod run;
+mod samples;
+mod serve;
+mod tasks;
+mod terminal;
+mod tree;
+
+use crate::service::{Code, DataDir, Failure};
+use api::Api;
+use args::{CardCommand, Cli, Command, PlansCommand};
+use clap::Parser;
+use std::process::ExitCode;
+use terminal::Out;
+
+/// The exit status.
+#[derive(Clone, Copy, PartialEq)]
+enum Exit {
+    Done = 0,
+    /// The task failed or was canceled, or a check found a fault.
+    Fault = 1,
+    /// Wrong usage, or an input that cannot be read or fails the plan's schema.
+    Usage = 2,
+    Partial = 4,
+}
+
+type Outcome = Result<Exit, Failure>;
+
+/// Runs the `muster` command with this process's arguments.
+pub fn main() -> ExitCode {
+    let cli = Cli::parse();
+    let level = if matches!(cli.command, Command::Serve(_)) { tracing::Level::INFO } else { tracing::Level::WARN };
+    let level = std::env::var("MUSTER_LOG").ok().and_then(|name| name.parse().ok()).unwrap_or(level);
+    tracing_subscriber::fmt().with_max_level(level).with_target(false).with_writer(std::io::stderr).init();
+
+    let (out, is_run) = (Out { json: cli.common.json }, matches!(cli.command, Command::Run(_)));
+    // The CEL parser recurses deeply.
+    let runtime = tokio::runtime::Builder::new_multi_thread().enable_all().thread_stack_size(16 << 20).build();
+    let outcome = runtime.map_err(|error| Code::Unavailable.because(format!("cannot start: {error}")));
+    let exit = outcome.and_then(|runtime| runtime.block_on(dispatch(cli, out))).unwrap_or_else(|failure| {
+        out.failure(&failure);
+        match failure.code {
+            Code::Invalid | Code::NotFound | Code::Unauthorized => Exit::Usage,
+            // For `run`, 1 would say that a task had failed.
+            Code::BadPlan if is_run => Exit::Usage,
+            _ => Exit::Fault,
+        }
+    });
+    ExitCode::from(exit as u8)
+}
+
+async fn dispatch(Cli { command, common }: Cli, out: Out) -> Outcome {
+    if common.database.as_ref().is_some_and(|url| !url.is_empty()) {
+        let why =
+            "this release keeps its ledger in SQLite only; drop `--database` or MUSTER_DATABASE, and use `--data`";
+        return Err(Code::Invalid.because(why));
+    }
+    let data = DataDir::new(common.data);
+    let server = common.server;
+    match command {
+        Command::Demo | Command::Serve(_) if server.is_some() => {
+            Err(Code::Invalid.because("this command runs a coordinator of its own, so it takes no `--server`"))
+        }
+        Command::Ledger(_) if server.is_none() && !data.has_ledger() => {
+            Err(Code::Invalid
+                .because(format!("there is no ledger in {}; give the right `--data`", data.path().display())))
+        }
+        Command::Demo => samples::demo(out).await,
+        Command::Samples { listen, register } => {
+            samples::serve(&listen, register.then_some((&data, server)), out).await
+        }
+        Command::Serve(args) => serve::serve(&data, args, out).await,
+        Command::Card(CardCommand::Check(card)) => agents::check_card(card, out).await,
+        Command::Plans(PlansCommand::Schema) => plans::schema(out),
+        Command::Run(args) => Api::with(&data, server, async |api| run::run(api, args, out).await).await,
+        Command::Agents(command) => Api::with(&data, server, async |api| agents::run(api, command, out).await).await,
+        Command::Plans(command) => Api::with(&data, server, async |api| plans::run(api, command, out).await).await,
+        Command::Tasks(command) => Api::with(&data, server, async |api| tasks::run(api, command, out).await).await,
+        Command::Ledger(command) => Api::with(&data, server, async |api| ledger::run(api, command, out).await).await,
+    }
+}

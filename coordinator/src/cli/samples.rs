@@ -1,0 +1,90 @@
+//! `muster samples` and `muster demo`.
+
+use super::api::Api;
+use super::run::{self, Interrupt};
+use super::terminal::{Out, columns};
+use super::{Exit, Outcome, serve, tree};
+use crate::front::NewTask;
+use crate::plan::Source;
+use crate::registry::PinOptions;
+use crate::service::{AddAgent, AgentView, CardSource, Code, DataDir, Done, Failure, PlanChoice};
+use a2a_types::{Message, Part};
+use std::collections::BTreeMap;
+use std::time::Duration;
+use url::Url;
+
+/// The files of `examples/carbon-intensity`.
+const PLAN: &str = include_str!("../../demo/plan.yaml");
+const INPUT: &str = include_str!("../../demo/portfolio.json");
+const SCHEMAS: [(&str, &str); 3] = [
+    ("schemas/portfolio.json", include_str!("../../demo/schemas/portfolio.json")),
+    ("schemas/intensity.json", include_str!("../../demo/schemas/intensity.json")),
+    ("schemas/waci.json", include_str!("../../demo/schemas/waci.json")),
+];
+
+/// Serves the sample agents for as long as the process lives, and gives each one's base URL.
+async fn start(listen: &str) -> Result<BTreeMap<&'static str, Url>, Failure> {
+    let (listener, origin) = serve::bind(serve::resolve(listen).await?).await?;
+    let router = sample_agents::router(origin.as_str().trim_end_matches('/'));
+    tokio::spawn(a2a_server::serve(listener, router, std::future::pending()));
+    Ok(sample_agents::NAMES.into_iter().filter_map(|name| Some((name, origin.join(name).ok()?))).collect())
+}
+
+async fn register(api: &Api, agents: &BTreeMap<&str, Url>) -> Result<(), Failure> {
+    let known: Vec<AgentView> = api.get("/agents").await?;
+    for (name, url) in agents {
+        // The samples may have moved to another port. An operator's own agent of that name is not replaced.
+        let replace = known.iter().any(|old| {
+            old.name.as_str() == *name
+                && old.endpoint.path() == format!("/{name}/a2a")
+                && old.endpoint.host() == url.host()
+        });
+        let name = name.parse().map_err(|why| Code::Invalid.because(why))?;
+        let request = AddAgent { name, card: CardSource::Url(url.clone()), options: PinOptions::default(), replace };
+        api.post::<Done<AgentView>>("/agents", &request).await?;
+    }
+    Ok(())
+}
+
+pub(super) async fn serve(listen: &str, register_in: Option<(&DataDir, Option<Url>)>, out: Out) -> Outcome {
+    let mut interrupt = Interrupt::catch()?;
+    let agents = start(listen).await?;
+    if let Some((data, server)) = register_in {
+        Api::with(data, server, async |api| register(api, &agents).await).await?;
+        out.note("The sample agents are registered.");
+    }
+    let rows: Vec<_> = agents.iter().map(|(name, url)| vec![name.to_string(), url.to_string()]).collect();
+    out.line(if out.json { crate::base::to_json(&agents) } else { columns(&rows) });
+    interrupt.next().await;
+    Ok(Exit::Done)
+}
+
+pub(super) async fn demo(out: Out) -> Outcome {
+    let scratch = tempfile::tempdir()
+        .map_err(|error| Code::Unavailable.because(format!("cannot make a temporary folder: {error}")))?;
+    let data = DataDir::new(scratch.path().to_owned());
+    let agents = start("127.0.0.1:0").await?;
+    let schemas = SCHEMAS.into_iter().map(|(name, text)| (name.to_owned(), text.to_owned())).collect();
+    let plan = Source { file: "plan.yaml".into(), text: PLAN.into(), schemas, unreadable: BTreeMap::new() };
+    let message =
+        Message::user(vec![Part::data(serde_json::from_str(INPUT).map_err(|error| Code::Invalid.because(error))?)]);
+
+    out.note("Running the worked example of arXiv:2610.14818 on sample A2A agents, over HTTP on this machine.");
+    let task = Api::here(
+        &data,
+        || data.operator_token(),
+        async |api| {
+            register(api, &agents).await?;
+            run::start_and_follow(api, NewTask { plan: PlanChoice::Source(plan), message }, Duration::from_secs(5), out)
+                .await
+        },
+    )
+    .await?;
+    out.either(&task, |task| {
+        let report = serde_json::to_string_pretty(&task.report).unwrap_or_default();
+        let text = task.text.as_deref().unwrap_or_default();
+        format!("\nResult\n{}\n\nReport\n{report}\n\n{}\n\n{text}", tree::result(task), tree::draw(task))
+    });
+    // The missing holding is the point of the example, so a partial result is a success here.
+    Ok(if run::exit_for(&task) == Exit::Fault { Exit::Fault } else { Exit::Done })
+}

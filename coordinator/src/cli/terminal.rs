@@ -1,0 +1,116 @@
+//! Everything that is printed passes through here, so that no text from an agent or a caller can drive the terminal.
+
+use crate::front::ErrorBody;
+use crate::service::Failure;
+use jiff::Timestamp;
+use serde::Serialize;
+use std::borrow::Cow;
+use std::fmt::Display;
+use std::io::{ErrorKind, Write};
+
+#[derive(Clone, Copy)]
+pub(super) struct Out {
+    pub json: bool,
+}
+
+/// Control characters, and those that reorder text.
+fn is_unsafe(c: char) -> bool {
+    c.is_control() && c != '\n' && c != '\t' || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+}
+
+/// Spells unsafe characters as JSON does, so JSON that passes through this keeps its meaning.
+fn safe(text: &str) -> Cow<'_, str> {
+    if !text.contains(is_unsafe) {
+        return text.into();
+    }
+    let spell = |c: char| if is_unsafe(c) { format!("\\u{:04x}", c as u32) } else { c.to_string() };
+    text.replace("\r\n", "\n").chars().map(spell).collect()
+}
+
+/// Foreign text for one line of a table or a tree, where a line break could pass for a line of ours.
+pub(super) fn one_line(text: &str) -> String {
+    safe(text).replace(['\n', '\t'], " ")
+}
+
+pub(super) fn between(start: Timestamp, end: Timestamp) -> String {
+    match start.duration_until(end).as_millis().max(0) as u64 {
+        ms @ ..1000 => format!("{ms}ms"),
+        ms @ ..60_000 => format!("{:.1}s", ms as f64 / 1000.0),
+        ms => crate::base::spell_duration(std::time::Duration::from_secs(ms / 1000)),
+    }
+}
+
+/// Rows in aligned columns. The last column is left as it is.
+pub(super) fn columns(rows: &[Vec<String>]) -> String {
+    let width =
+        |column: usize| rows.iter().filter_map(|row| row.get(column)).map(|cell| one_line(cell).chars().count()).max();
+    let widths: Vec<_> = (0..).map_while(width).collect();
+    let line = |row: &Vec<String>| {
+        let cells =
+            row.iter().zip(&widths).map(|(cell, width)| format!("{:width$}", one_line(cell), width = *width.min(&200)));
+        cells.collect::<Vec<_>>().join("  ").trim_end().to_owned()
+    };
+    rows.iter().map(line).collect::<Vec<_>>().join("\n")
+}
+
+pub(super) fn row<const N: usize>(cells: [&dyn Display; N]) -> Vec<String> {
+    cells.iter().map(ToString::to_string).collect()
+}
+
+impl Out {
+    /// One line of data, or several.
+    pub(super) fn line(self, text: impl Display) {
+        if let Err(error) = writeln!(std::io::stdout().lock(), "{}", safe(&text.to_string())) {
+            // A reader such as `head` has seen enough. Anything else means that data is being lost.
+            if error.kind() != ErrorKind::BrokenPipe {
+                self.note(format_args!("error: cannot write the output: {error}"));
+            }
+            std::process::exit(if error.kind() == ErrorKind::BrokenPipe { 141 } else { 1 });
+        }
+    }
+
+    pub(super) fn pretty(self, value: &impl Serialize) {
+        self.line(serde_json::to_string_pretty(value).unwrap_or_default());
+    }
+
+    /// `value` with `--json`, and otherwise `words`.
+    pub(super) fn either<T: Serialize>(self, value: &T, words: impl FnOnce(&T) -> String) {
+        if self.json { self.pretty(value) } else { self.line(words(value)) }
+    }
+
+    /// A list: an array with `--json`, and otherwise a table, or a hint on stderr if it is empty.
+    pub(super) fn list<T: Serialize>(
+        self,
+        items: &[T],
+        heading: &[&str],
+        empty: &str,
+        cells: impl Fn(&T) -> Vec<String>,
+    ) {
+        if items.is_empty() && !self.json {
+            return self.note(empty);
+        }
+        let heading = heading.iter().map(ToString::to_string).collect();
+        self.either(&items, |items| columns(&[heading].into_iter().chain(items.iter().map(cells)).collect::<Vec<_>>()));
+    }
+
+    pub(super) fn note(self, text: impl Display) {
+        let _ = writeln!(std::io::stderr().lock(), "{}", safe(&text.to_string()));
+    }
+
+    pub(super) fn warn(self, warnings: impl IntoIterator<Item = impl Display>) {
+        for warning in warnings {
+            self.note(format_args!("warning: {}", one_line(&warning.to_string())));
+        }
+    }
+
+    pub(super) fn failure(self, failure: &Failure) {
+        if failure.diagnostics.is_empty() {
+            self.note(format_args!("error: {failure}"));
+        }
+        failure.diagnostics.iter().for_each(|diagnostic| self.note(&diagnostic.rendered));
+        // What a check found is its data.
+        if self.json && !failure.diagnostics.is_empty() {
+            self.pretty(&ErrorBody { error: failure.clone() });
+        }
+    }
+}

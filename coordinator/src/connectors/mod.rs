@@ -1,0 +1,12 @@
+//! Connectors carry out one call and report what they saw. They decide nothing.
+
+mod a2a;
+
+pub(crate) use a2a::{Errand, run};
+
+use crate::machine::Observation;
+
+/// Where a connector's observations go. Those in one report are decided on together.
+pub(crate) trait Witness: Send + Sync {
+    fn report(&self, seen: Vec<Observation>) -> impl Future<Output = ()> + Send;
+}

@@ -1,0 +1,202 @@
+//! The coordinator, or one of its plans, as an A2A agent.
+
+use super::task::{self, Parts};
+use super::{Front, guard};
+use crate::base::{Caller, TaskId};
+use crate::machine::{self, Fact, Trace};
+use crate::runtime::{Follower, Until};
+use crate::service::{Code, Failure, PlanChoice, Submission, TaskQuery};
+use a2a_server::{Events, Handler};
+use a2a_types::{
+    COORDINATION_URI, CancelTaskRequest, EXTENSIONS_HEADER, Error, ErrorKind, GetTaskRequest, ListTasksRequest,
+    ListTasksResponse, Message, SendMessageRequest, SendMessageResponse, StreamResponse, SubscribeToTaskRequest, Task,
+};
+use axum::extract::{Path, Request, State};
+use axum::http::HeaderValue;
+use axum::response::Response;
+use futures::stream::{self, StreamExt, TryStreamExt};
+use std::sync::Arc;
+use std::time::Duration;
+
+pub(super) async fn coordinator(State(front): State<Arc<Front>>, request: Request) -> Response {
+    answer(front, None, request).await
+}
+
+pub(super) async fn plan(State(front): State<Arc<Front>>, Path(name): Path<String>, request: Request) -> Response {
+    answer(front, Some(name), request).await
+}
+
+async fn answer(front: Arc<Front>, plan: Option<String>, request: Request) -> Response {
+    let headers = request.headers();
+    let trace = guard::header(headers, "traceparent")
+        .and_then(|parent| Trace::parse(parent, guard::header(headers, "tracestate")));
+    let activated = guard::header(headers, EXTENSIONS_HEADER)
+        .is_some_and(|list| list.split(',').any(|uri| uri.trim() == COORDINATION_URI));
+    let mut response = a2a_server::respond(&Call { caller: front.caller(headers), front, plan, trace }, request).await;
+    if activated {
+        response.headers_mut().insert(EXTENSIONS_HEADER, HeaderValue::from_static(COORDINATION_URI));
+    }
+    response
+}
+
+/// One request: who makes it, and at which plan's endpoint.
+struct Call {
+    front: Arc<Front>,
+    plan: Option<String>,
+    caller: Caller,
+    trace: Option<Trace>,
+}
+
+fn to_a2a(failure: impl Into<Failure>) -> Error {
+    let Failure { code, message, as_a2a, .. } = failure.into();
+    as_a2a.map(|error| *error).unwrap_or_else(|| match code {
+        Code::NotFound => Error::new(ErrorKind::TaskNotFound, message),
+        Code::BadPlan => Error::new(ErrorKind::UnsupportedOperation, message),
+        Code::Unavailable => Error::unavailable(message, Duration::from_secs(1)),
+        _ => Error::new(ErrorKind::Internal, message),
+    })
+}
+
+impl Call {
+    /// Gives `view` a task's state. Another caller's task, or another plan's, looks like one that does not exist.
+    async fn look<T: Send + 'static>(
+        &self,
+        id: &a2a_types::TaskId,
+        view: impl Fn(&machine::State) -> T + Clone + Send + 'static,
+    ) -> Result<T, Error> {
+        let (caller, plan) = (self.caller, self.plan.clone());
+        let visible = move |state: &machine::State| {
+            let is_mine = caller == Caller::Operator || caller == state.caller;
+            (is_mine && plan.as_ref().is_none_or(|plan| plan == state.plan.name.as_str())).then(|| view(state))
+        };
+        let own: TaskId = id.as_str().parse().map_err(|_| Error::task_not_found(id))?;
+        match self.front.service.runtime.look(own, Until::Now, visible).await.map_err(to_a2a) {
+            Ok(Some(seen)) => Ok(seen),
+            Err(error) if error.kind != ErrorKind::TaskNotFound => Err(error),
+            _ => Err(Error::task_not_found(id)),
+        }
+    }
+
+    async fn submit(&self, message: Message) -> Result<TaskId, Error> {
+        const SKILL: &str = "message.metadata.skillId";
+        if let Some(id) = &message.task_id {
+            let (context, state) = self.look(id, |state| (state.context_id(), state.state_word())).await?;
+            return Err(if message.context_id.is_some_and(|named| named != context) {
+                Error::invalid_field("message.contextId", "is not the context of that task")
+            } else {
+                let why = format!(
+                    "task {id} is {state}, and takes no further messages; leave out `taskId` to start a new one"
+                );
+                Error::new(ErrorKind::UnsupportedOperation, why)
+            });
+        }
+        let skill = message.metadata.get("skillId").filter(|skill| !skill.is_null());
+        let skill = skill
+            .map(|skill| skill.as_str().ok_or_else(|| Error::invalid_field(SKILL, "must be a string")))
+            .transpose()?;
+        let plan = match (self.plan.as_deref(), skill) {
+            (Some(plan), Some(skill)) if plan != skill => {
+                return Err(Error::invalid_field(SKILL, format!("must be `{plan:.100}` at this endpoint, or absent")));
+            }
+            (plan, skill) => plan.or(skill).map_or(PlanChoice::Only, |name| PlanChoice::Name(name.to_owned())),
+        };
+        let dedupe = self.caller != Caller::Anonymous || !self.front.settings.no_dedupe;
+        let submission = Submission { caller: self.caller, plan, message, trace: self.trace.clone(), dedupe };
+        self.front.service.submit(submission).await.map_err(|failure| match failure.code {
+            Code::NotFound => Error::invalid_field(SKILL, failure.message),
+            _ => to_a2a(failure),
+        })
+    }
+}
+
+/// The task as the follower has it, and then each update until the task ends.
+fn stream_from(follower: Follower, parts: Parts) -> Events {
+    let first = StreamResponse::Task(task::snapshot(&follower.state, parts));
+    let rest = stream::try_unfold(follower, async |mut follower| {
+        if follower.state.ending.is_some() {
+            return Ok(None);
+        }
+        let Some(event) = follower.next().await.map_err(to_a2a)? else { return Ok(None) };
+        if matches!(event.fact, Fact::TaskEnded { .. }) {
+            // The last update says that the task has settled, if that is known by now.
+            follower.catch_up().await.map_err(to_a2a)?;
+        }
+        Ok::<_, Error>(Some((stream::iter(task::updates(&follower.state, &event)).map(Ok), follower)))
+    });
+    stream::iter([Ok(first)]).chain(rest.try_flatten()).boxed()
+}
+
+impl Handler for Call {
+    async fn send_message(&self, request: SendMessageRequest) -> Result<SendMessageResponse, Error> {
+        let parts = Parts::with_history_length(request.configuration.history_length);
+        let until = if request.configuration.return_immediately { Until::Now } else { Until::Ended };
+        let id = self.submit(request.message).await?;
+        let task = self.front.service.runtime.look(id, until, move |state| task::snapshot(state, parts)).await;
+        task.map(SendMessageResponse::Task).map_err(to_a2a)
+    }
+
+    async fn send_streaming_message(&self, request: SendMessageRequest) -> Result<Events, Error> {
+        let id = self.submit(request.message).await?;
+        let (follower, _) = Follower::open(&self.front.service.runtime, id).await.map_err(to_a2a)?;
+        Ok(stream_from(follower, Parts::with_history_length(request.configuration.history_length)))
+    }
+
+    async fn get_task(&self, request: GetTaskRequest) -> Result<Task, Error> {
+        let parts = Parts::with_history_length(request.history_length);
+        self.look(&request.id, move |state| task::snapshot(state, parts)).await
+    }
+
+    async fn list_tasks(&self, request: ListTasksRequest) -> Result<ListTasksResponse, Error> {
+        let page_size = request.checked_page_size()?;
+        let query = TaskQuery {
+            state: request.status.map(|state| state.to_string().trim_start_matches("TASK_STATE_").to_lowercase()),
+            plan: self.plan.clone(),
+            context: request.context_id.map(|context| context.to_string()),
+            since: request.status_timestamp_after,
+            limit: Some(page_size),
+            after: request.page_token,
+        };
+        let page = self.front.service.list(self.caller, query).await.map_err(to_a2a)?;
+        let parts = Parts {
+            history: request.history_length.is_some_and(|length| length > 0),
+            artifacts: request.include_artifacts,
+        };
+        let mut tasks = Vec::new();
+        for summary in page.tasks {
+            match self
+                .front
+                .service
+                .runtime
+                .look(summary.id, Until::Now, move |state| task::snapshot(state, parts))
+                .await
+            {
+                Ok(task) => tasks.push(task),
+                // One damaged task must not hide the others.
+                Err(error @ crate::runtime::RuntimeError::Damaged(..)) => tracing::error!("{error}"),
+                Err(error) => return Err(to_a2a(error)),
+            }
+        }
+        Ok(ListTasksResponse {
+            tasks,
+            next_page_token: page.next.unwrap_or_default(),
+            page_size,
+            total_size: page.total,
+        })
+    }
+
+    async fn cancel_task(&self, request: CancelTaskRequest) -> Result<Task, Error> {
+        let id = self.look(&request.id, |state| state.id).await?;
+        self.front.service.cancel(id, self.caller).await.map_err(to_a2a)?;
+        self.get_task(GetTaskRequest { id: request.id, history_length: None }).await
+    }
+
+    async fn subscribe_to_task(&self, request: SubscribeToTaskRequest) -> Result<Events, Error> {
+        let id = self.look(&request.id, |state| state.id).await?;
+        let (mut follower, _) = Follower::open(&self.front.service.runtime, id).await.map_err(to_a2a)?;
+        follower.catch_up().await.map_err(to_a2a)?;
+        if follower.state.ending.is_some() {
+            return Err(Error::new(ErrorKind::UnsupportedOperation, format!("task {id} has ended; use GetTask")));
+        }
+        Ok(stream_from(follower, Parts::with_history_length(None)))
+    }
+}

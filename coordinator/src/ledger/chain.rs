@@ -1,0 +1,103 @@
+//! The hash chain.
+
+use crate::base::{Digest, Moment, TaskId};
+use std::fmt;
+use uuid::Uuid;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct ChainId(pub(super) Uuid);
+
+impl ChainId {
+    pub(crate) const REGISTRY: Self = Self(Uuid::nil());
+
+    pub(crate) fn task(self) -> Option<TaskId> {
+        (self != Self::REGISTRY).then_some(TaskId(self.0))
+    }
+}
+
+impl From<TaskId> for ChainId {
+    fn from(task: TaskId) -> Self {
+        Self(task.0)
+    }
+}
+
+impl fmt::Display for ChainId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.task() {
+            Some(task) => task.fmt(f),
+            None => f.write_str("registry"),
+        }
+    }
+}
+
+/// An event on its way into a chain.
+pub(crate) struct Draft {
+    pub at: Moment,
+    pub body: String,
+    pub payload: Option<String>,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Record {
+    /// From 1.
+    pub seq: u32,
+    pub at: Moment,
+    pub body: String,
+    /// The payload enters the chain only by this, so it can be taken away and the chain still holds.
+    pub digest: Option<Digest>,
+    pub payload: Option<Payload>,
+    pub hash: Digest,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Payload {
+    /// Keeps a short payload from being guessed from its digest.
+    pub salt: Vec<u8>,
+    pub content: String,
+}
+
+impl Payload {
+    fn digest(&self) -> Digest {
+        Digest::of_fields(&[&self.salt, self.content.as_bytes()])
+    }
+}
+
+/// The end of a chain.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub(crate) struct Head {
+    pub length: u32,
+    pub hash: Digest,
+}
+
+impl Head {
+    fn next_hash(&self, chain: ChainId, at: Moment, body: &str, digest: Option<Digest>) -> Digest {
+        let seq = u64::from(self.length + 1).to_be_bytes();
+        let digest = digest.as_ref().map_or(&[][..], |digest| &digest.0);
+        Digest::of_fields(&[&self.hash.0, chain.0.as_bytes(), &seq, &at.0.to_be_bytes(), body.as_bytes(), digest])
+    }
+
+    pub(super) fn link(&mut self, chain: ChainId, draft: Draft) -> Record {
+        let payload = draft.payload.map(|content| Payload { salt: Uuid::new_v4().into(), content });
+        let digest = payload.as_ref().map(Payload::digest);
+        *self = Self { length: self.length + 1, hash: self.next_hash(chain, draft.at, &draft.body, digest) };
+        Record { seq: self.length, at: draft.at, body: draft.body, digest, payload, hash: self.hash }
+    }
+
+    /// Moves on to `record`, or says why it does not belong next.
+    pub(crate) fn follow(&mut self, chain: ChainId, record: &Record) -> Result<(), &'static str> {
+        if record.seq != self.length + 1 {
+            return Err("the event is missing");
+        }
+        if record.hash != self.next_hash(chain, record.at, &record.body, record.digest) {
+            return Err("the event does not match its hash, so it was altered");
+        }
+        match (record.digest, record.payload.as_ref().map(Payload::digest)) {
+            (Some(_), None) => return Err("the event's payload is missing"),
+            (linked, found) if linked != found => {
+                return Err("the event's payload does not match its digest, so it was altered");
+            }
+            _ => *self = Self { length: record.seq, hash: record.hash },
+        }
+        Ok(())
+    }
+}

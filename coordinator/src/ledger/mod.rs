@@ -1,0 +1,133 @@
+//! The append-only store: one hash chain for each task, and one for the registry. It knows no event's meaning.
+//!
+//! What a store promises:
+//!
+//! - An [`Append`] is atomic, and is on disk when it returns.
+//! - It is refused unless the chain still has the length and the epoch that its writer knew.
+//! - One dedupe key belongs to one chain.
+//! - One append's refusal does not fail another's.
+//! - After any other error, the append may or may not have happened.
+
+mod chain;
+mod sqlite;
+#[cfg(test)]
+mod tests;
+mod verify;
+
+pub(crate) use chain::{ChainId, Draft, Head, Record};
+pub(crate) use sqlite::Ledger;
+pub(crate) use verify::Verification;
+
+use crate::base::{Digest, Moment};
+
+#[derive(Clone, Debug, thiserror::Error)]
+pub(crate) enum LedgerError {
+    #[error("another process has written to this chain")]
+    Fenced,
+    #[error("this message has made a task already")]
+    Duplicate(ChainId, Digest),
+    #[error("{0}")]
+    Store(String),
+}
+
+/// A process that may own tasks.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
+pub(crate) struct OwnerId(i64);
+
+/// Where a chain stood when it was last read or written. Appends go on from here.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Position {
+    pub chain: ChainId,
+    pub head: Head,
+    pub epoch: u32,
+    /// `None` once a task has settled, and for the registry.
+    pub owner: Option<OwnerId>,
+    /// The store's own handle on the chain.
+    key: i64,
+}
+
+pub(crate) enum Target {
+    New(ChainId, Listing),
+    After(Position),
+}
+
+/// What a task is found and filtered by. All of it can be rebuilt from the events.
+pub(crate) struct Listing {
+    pub caller: String,
+    pub plan: String,
+    /// `None` if the task's own id serves as its context.
+    pub context: Option<String>,
+    pub dedupe: Option<Dedupe>,
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct Dedupe {
+    /// Of the caller and its `messageId`.
+    pub key: [u8; 16],
+    /// Of what was asked.
+    pub content: Digest,
+}
+
+pub(crate) struct Append {
+    pub target: Target,
+    pub drafts: Vec<Draft>,
+    pub epoch: u32,
+    /// Whether this process owns the chain afterwards.
+    pub owned: bool,
+    /// A task's state, and when it was set.
+    pub status: Option<(&'static str, Moment)>,
+    /// Letters that these events answer, which leave the inbox in the same transaction.
+    pub consumed: Vec<LetterId>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) struct LetterId(i64);
+
+/// Something for a task's owner, from a process that is not.
+pub(crate) struct Letter {
+    pub id: LetterId,
+    pub chain: ChainId,
+    pub body: String,
+}
+
+#[derive(Clone, Default)]
+pub(crate) struct Filter {
+    pub caller: Option<String>,
+    pub plan: Option<String>,
+    pub context: Option<String>,
+    pub state: Option<String>,
+    pub updated_since: Option<Moment>,
+}
+
+/// A place in the list of tasks, which runs from the most recently updated.
+#[derive(Clone, Copy)]
+pub(crate) struct Cursor(i64, i64);
+
+impl std::fmt::Display for Cursor {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "{}.{}", self.0, self.1)
+    }
+}
+
+impl Cursor {
+    pub(crate) fn parse(text: &str) -> Option<Self> {
+        let (updated, key) = text.split_once('.')?;
+        Some(Self(updated.parse().ok()?, key.parse().ok()?))
+    }
+}
+
+pub(crate) struct Listed {
+    pub chain: ChainId,
+    pub caller: String,
+    pub plan: String,
+    pub context: Option<String>,
+    pub state: String,
+    pub updated: Moment,
+    pub settled: bool,
+}
+
+pub(crate) struct Page {
+    pub tasks: Vec<Listed>,
+    pub next: Option<Cursor>,
+    pub total: u32,
+}

@@ -1,0 +1,136 @@
+//! The ledger in one SQLite file, which several processes may have open.
+
+mod owners;
+mod read;
+mod write;
+
+use super::{LedgerError, OwnerId};
+use owners::Owner;
+use rusqlite::{Connection, ErrorCode, TransactionBehavior};
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::Duration;
+use tokio::sync::{Semaphore, mpsc};
+
+const FORMAT: i32 = 1;
+/// "MSTR", which marks the file as ours.
+const APPLICATION_ID: i32 = 0x4D53_5452;
+const READERS: usize = 4;
+const BUSY_TIMEOUT: Duration = Duration::from_secs(10);
+
+pub(crate) struct Ledger {
+    /// Dropped in this order: the writer's connection closes last and empties the log, and then the lock is let go.
+    readers: Arc<Readers>,
+    queue: mpsc::Sender<write::Job>,
+    _writer: write::Thread,
+    owner: Owner,
+}
+
+struct Readers {
+    file: PathBuf,
+    idle: Mutex<Vec<Connection>>,
+    turns: Arc<Semaphore>,
+}
+
+impl From<rusqlite::Error> for LedgerError {
+    fn from(error: rusqlite::Error) -> Self {
+        let mend = match error.sqlite_error_code() {
+            Some(ErrorCode::DiskFull) => "; free some space, and work resumes by itself",
+            Some(ErrorCode::DatabaseBusy) => "; another program is holding a write lock on it",
+            Some(ErrorCode::DatabaseCorrupt | ErrorCode::NotADatabase) => "; restore it from a backup",
+            _ => "",
+        };
+        Self::Store(format!("the ledger's database failed: {error}{mend}"))
+    }
+}
+
+impl From<std::io::Error> for LedgerError {
+    fn from(error: std::io::Error) -> Self {
+        Self::Store(format!("the data directory cannot be used: {error}"))
+    }
+}
+
+impl Ledger {
+    pub(crate) fn file(directory: &Path) -> PathBuf {
+        directory.join("ledger.db")
+    }
+
+    /// Opens the ledger in `directory`, creating it if need be.
+    pub(crate) fn open(directory: &Path) -> Result<Self, LedgerError> {
+        let file = Self::file(directory);
+        let (owner, opening) = Owner::enter(directory)?;
+        let mut connection = connect(&file)?;
+        prepare(&mut connection)?;
+        drop(opening);
+        let (queue, writer) = write::spawn(connection, owner.id)?;
+        let readers = Arc::new(Readers { file, idle: Mutex::default(), turns: Arc::new(Semaphore::new(READERS)) });
+        Ok(Self { readers, queue, _writer: writer, owner })
+    }
+
+    pub(crate) fn me(&self) -> OwnerId {
+        self.owner.id
+    }
+
+    /// Whether a process still has the ledger in `directory` open under this id.
+    pub(crate) fn is_alive_in(directory: &Path, owner: OwnerId) -> bool {
+        owners::is_alive(directory, owner)
+    }
+
+    pub(crate) fn is_alive(&self, owner: OwnerId) -> bool {
+        owners::is_alive(&self.owner.directory, owner)
+    }
+
+    async fn read<T: Send + 'static>(
+        &self,
+        query: impl FnOnce(&Connection) -> rusqlite::Result<T> + Send + 'static,
+    ) -> Result<T, LedgerError> {
+        let readers = Arc::clone(&self.readers);
+        let turn = Arc::clone(&readers.turns).acquire_owned().await;
+        let reading = tokio::task::spawn_blocking(move || {
+            let idle = || readers.idle.lock().unwrap_or_else(PoisonError::into_inner);
+            let spare = idle().pop();
+            let connection = spare.map_or_else(|| connect(&readers.file), Ok)?;
+            let outcome = query(&connection);
+            idle().push(connection);
+            drop(turn);
+            outcome
+        });
+        Ok(reading.await.map_err(|error| LedgerError::Store(format!("a read was cut short: {error}")))??)
+    }
+}
+
+fn connect(file: &Path) -> rusqlite::Result<Connection> {
+    let connection = Connection::open(file)?;
+    connection.busy_timeout(BUSY_TIMEOUT)?;
+    Ok(connection)
+}
+
+fn prepare(connection: &mut Connection) -> Result<(), LedgerError> {
+    let number = |pragma| connection.pragma_query_value(None, pragma, |row| row.get::<_, i32>(0));
+    let is_new = number("schema_version")? == 0;
+    if !is_new && number("application_id")? != APPLICATION_ID {
+        return Err(LedgerError::Store("ledger.db is another program's database; choose another `--data`".into()));
+    }
+    let format = number("user_version")?;
+    if format > FORMAT {
+        return Err(LedgerError::Store(format!(
+            "the ledger has format {format}, and this Muster reads {FORMAT}; upgrade it"
+        )));
+    }
+    // Both are read back, because SQLite passes over a setting that the file system cannot honour.
+    connection.pragma_update(None, "synchronous", "FULL")?;
+    let journal: String = connection.pragma_update_and_check(None, "journal_mode", "WAL", |row| row.get(0))?;
+    if journal != "wal" || number("synchronous")? != 2 {
+        return Err(LedgerError::Store(
+            "this file system cannot keep a durable log; put `--data` on a local disk".into(),
+        ));
+    }
+    if is_new {
+        let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
+        transaction.execute_batch(include_str!("schema.sql"))?;
+        transaction.pragma_update(None, "application_id", APPLICATION_ID)?;
+        transaction.pragma_update(None, "user_version", FORMAT)?;
+        transaction.commit()?;
+    }
+    Ok(())
+}

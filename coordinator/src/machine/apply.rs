@@ -1,0 +1,249 @@
+//! Folds events into the state: the same function live and in recovery. It needs no plan, and decides nothing.
+
+use super::event::{ChildNo, FORMAT, Note, RunNo};
+use super::state::{Attempt, Ending, Phase, Slot, Verdict};
+use super::{AttemptId, Cancel, Child, Event, Fact, Fate, Ignored, Outcome, Run, State, StepEnd};
+use crate::base::{Moment, StepName, TaskId};
+use crate::plan::json;
+
+/// An event does not follow from those before it. Only a damaged ledger holds one.
+#[derive(Debug, thiserror::Error)]
+#[error("it does not follow from the events before it")]
+pub(crate) struct Misfit;
+
+impl State {
+    /// The state after a task's first event.
+    pub(crate) fn begin(id: TaskId, first: &Event) -> Result<Self, Misfit> {
+        let (Fact::TaskCreated { format: FORMAT, plan, pins, caller, deadline }, Some(request)) =
+            (first.fact.clone(), first.note.request.clone())
+        else {
+            return Err(Misfit);
+        };
+        Ok(Self {
+            id,
+            plan,
+            pins,
+            caller,
+            request,
+            created: first.at,
+            deadline,
+            updated: first.at,
+            epoch: 1,
+            runs: Vec::new(),
+            children: Vec::new(),
+            counts: Default::default(),
+            ending: None,
+            settled: false,
+            run_of: Default::default(),
+            timers: Default::default(),
+            kept_bytes: 0,
+            input: Default::default(),
+            message: Default::default(),
+        })
+    }
+
+    pub(crate) fn apply(&mut self, event: &Event) -> Result<(), Misfit> {
+        self.apply_fact(event.at, &event.fact, &event.note).ok_or(Misfit)
+    }
+
+    fn apply_fact(&mut self, at: Moment, fact: &Fact, note: &Note) -> Option<()> {
+        if let (Some(id), Some(remote)) = (fact.attempt(), &note.remote) {
+            self.edit(id, |attempt| (attempt.remote, attempt.acknowledged) = (Some(remote.clone()), at))?;
+        }
+        match *fact {
+            Fact::TaskCreated { .. } => return None,
+            Fact::Claimed { epoch, watch_until } => {
+                self.epoch = epoch;
+                for id in self.open_attempts().collect::<Vec<_>>() {
+                    self.edit(id, |attempt| attempt.extend_watch(watch_until))?;
+                }
+            }
+            Fact::StepStarted { run, ref step, items } => {
+                (items == note.items.as_ref().map(|items| items.len())).then_some(())?;
+                let run = self.add_run(run, step, at)?;
+                (run.size, run.items) = (items.unwrap_or(1), note.items.clone());
+            }
+            Fact::StepSkipped { run, ref step, blocked } => {
+                self.add_run(run, step, at)?;
+                self.end_run(run, StepEnd::Skipped, blocked, at, note)?;
+            }
+            Fact::StepCompleted { run } => self.end_run(run, StepEnd::Completed, false, at, note)?,
+            Fact::StepFailed { run } => self.end_run(run, StepEnd::Failed, true, at, note)?,
+            Fact::SlotComputed { run, outcome } => {
+                let verdict = self.fill(run, outcome, at, note)?;
+                self.runs[run.0].slots.push(Slot::Computed(verdict));
+            }
+            Fact::ChildStarted { child, run, slot, ref agent, deadline } => {
+                let slots = &mut self.runs.get_mut(run.0)?.slots;
+                (child.0 == self.children.len() && slot == slots.len()).then_some(())?;
+                slots.push(Slot::Delegated(child));
+                self.children.push(Child {
+                    number: child,
+                    run,
+                    slot,
+                    agent: agent.clone(),
+                    started: at,
+                    deadline,
+                    attempts: Vec::with_capacity(1),
+                    verdict: None,
+                    late: 0,
+                    duplicates: 0,
+                    retry_at: None,
+                    last_error: None,
+                });
+            }
+            Fact::ChildEnded { child, outcome } => self.end_child(child, outcome, at, note)?,
+            Fact::AttemptStarted { attempt: id, deadline } => {
+                self.set_retry(id.0, None)?;
+                let child = &mut self.children[id.0.0];
+                (id == child.next_attempt()).then_some(())?;
+                child.attempts.push(Attempt {
+                    deadline,
+                    outcome: None,
+                    remote: None,
+                    cancel: None,
+                    phase: Phase::Sending,
+                    acknowledged: at,
+                    deferrals: 0,
+                    parts: note.parts.clone(),
+                });
+                self.timers.insert((deadline, id));
+            }
+            Fact::SendDeferred { attempt, until } => self.edit(attempt, |attempt| {
+                attempt.phase = Phase::Deferred { until };
+                attempt.deferrals += 1;
+            })?,
+            Fact::SendResumed { attempt } => self.edit(attempt, |attempt| attempt.phase = Phase::Sending)?,
+            Fact::Acknowledged { attempt, watch_until } => self.edit(attempt, |attempt| match watch_until {
+                Some(until) => attempt.extend_watch(until),
+                None => (attempt.phase, attempt.parts) = (Phase::Running, None),
+            })?,
+            Fact::AttemptEnded { attempt: id, outcome, work, retry_at } => {
+                self.edit(id, |attempt| {
+                    (attempt.outcome, attempt.parts, attempt.phase) = (Some(outcome), None, Phase::Closed(work));
+                    if let Fate::Stopping(until) = work {
+                        attempt.phase = Phase::Stopping { until, answered: false };
+                        attempt.cancel = Some(Cancel::Unconfirmed);
+                    }
+                })?;
+                if retry_at.is_some() {
+                    self.set_retry(id.0, retry_at)?;
+                    self.children[id.0.0].last_error.clone_from(&note.detail);
+                } else {
+                    self.end_child(id.0, outcome, at, note)?;
+                }
+            }
+            Fact::CancelAnswered { attempt, cancel } => self.edit(attempt, |attempt| {
+                attempt.cancel = Some(cancel);
+                if let Phase::Stopping { answered, .. } = &mut attempt.phase {
+                    *answered = true;
+                }
+            })?,
+            Fact::AnswerIgnored { attempt, why } => {
+                let child = self.children.get_mut(attempt.0.0)?;
+                *if why == Ignored::Late { &mut child.late } else { &mut child.duplicates } += 1;
+            }
+            Fact::WatchEnded { attempt: id, work, cancel } => {
+                self.edit(id, |attempt| (attempt.phase, attempt.cancel) = (Phase::Closed(work), cancel))?;
+                if work == Fate::InDoubt && self.attempt(id)?.remote.is_none() {
+                    self.mark_unknown(id, note);
+                }
+            }
+            Fact::TaskEnded { state, reason } => {
+                let Note { result, text, detail, .. } = note.clone();
+                self.ending = Some(Ending { state, reason, result, text, detail });
+                self.updated = at;
+            }
+            Fact::TaskSettled => self.settled = true,
+        }
+        Some(())
+    }
+
+    /// Changes an attempt, keeping its timer in step.
+    fn edit(&mut self, id: AttemptId, change: impl FnOnce(&mut Attempt)) -> Option<()> {
+        let attempt = self.children.get_mut(id.0.0)?.attempts.get_mut(id.1.checked_sub(1)?)?;
+        let before = attempt.timer();
+        change(attempt);
+        let after = attempt.timer();
+        self.move_timer(id, before, after);
+        Some(())
+    }
+
+    fn set_retry(&mut self, child: ChildNo, retry_at: Option<Moment>) -> Option<()> {
+        let child = self.children.get_mut(child.0)?;
+        let (id, before) = (child.next_attempt(), std::mem::replace(&mut child.retry_at, retry_at));
+        self.move_timer(id, before, retry_at);
+        Some(())
+    }
+
+    fn move_timer(&mut self, id: AttemptId, from: Option<Moment>, to: Option<Moment>) {
+        if from != to {
+            from.map(|time| self.timers.remove(&(time, id)));
+            self.timers.extend(to.map(|time| (time, id)));
+        }
+    }
+
+    fn add_run(&mut self, run: RunNo, step: &StepName, at: Moment) -> Option<&mut Run> {
+        (run.0 == self.runs.len()).then_some(())?;
+        self.run_of.insert(step.clone(), run);
+        self.runs.push(Run {
+            step: step.clone(),
+            started: at,
+            end: None,
+            detail: None,
+            size: 0,
+            filled: 0,
+            unfilled: 0,
+            items: None,
+            blocks: false,
+            slots: Vec::new(),
+            result_list: Default::default(),
+            item_list: Default::default(),
+        });
+        self.runs.last_mut()
+    }
+
+    fn end_run(&mut self, run: RunNo, end: StepEnd, blocks: bool, at: Moment, note: &Note) -> Option<()> {
+        let run = self.runs.get_mut(run.0)?;
+        (run.end, run.blocks, run.detail) = (Some((end, at)), blocks, note.detail.clone());
+        Some(())
+    }
+
+    /// Counts one of the run's slots as ended.
+    fn fill(&mut self, run: RunNo, outcome: Outcome, at: Moment, note: &Note) -> Option<Verdict> {
+        let run = self.runs.get_mut(run.0)?;
+        *if outcome == Outcome::Accepted { &mut run.filled } else { &mut run.unfilled } += 1;
+        self.kept_bytes += note.result.as_deref().map_or(0, json::weight);
+        Some(Verdict { outcome, at, result: note.result.clone(), detail: note.detail.clone() })
+    }
+
+    fn end_child(&mut self, child: ChildNo, outcome: Outcome, at: Moment, note: &Note) -> Option<()> {
+        self.set_retry(child, None)?;
+        self.child(child).verdict.is_none().then_some(())?;
+        self.children[child.0].verdict = Some(self.fill(self.child(child).run, outcome, at, note)?);
+        *self.counts.entry(outcome).or_default() += 1;
+        self.updated = at;
+        Some(())
+    }
+
+    /// A child that was given up on before its agent had said a word, and of which nothing ever appeared.
+    fn mark_unknown(&mut self, id: AttemptId, note: &Note) {
+        let child = &mut self.children[id.0.0];
+        let is_last = id == child.last_attempt();
+        let Some(verdict) = child.verdict.as_mut().filter(|_| is_last) else { return };
+        self.counts.entry(verdict.outcome).and_modify(|count| *count -= 1);
+        self.counts.retain(|_, count| *count > 0);
+        *self.counts.entry(Outcome::Unknown).or_default() += 1;
+        verdict.outcome = Outcome::Unknown;
+        let causes: Vec<_> = verdict.detail.iter().chain(&note.detail).map(String::as_str).collect();
+        verdict.detail = Some(causes.join("; "));
+    }
+}
+
+impl Attempt {
+    fn extend_watch(&mut self, at_least: Moment) {
+        if let Phase::Stopping { until, .. } = &mut self.phase {
+            *until = at_least.max(*until);
+        }
+    }
+}

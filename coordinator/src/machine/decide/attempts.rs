@@ -1,0 +1,148 @@
+//! Gives an attempt its outcome, and decides whether another follows.
+
+use super::steps::run_checks;
+use super::stopping::{NOT_FOUND_GRACE, WATCH};
+use super::{Admission, Decision};
+use crate::base::{Digest, Moment, spell_duration};
+use crate::machine::event::Note;
+use crate::machine::scope::View;
+use crate::machine::state::{Attempt, Phase};
+use crate::machine::{Answer, AttemptId, Fact, Fate, Finish, Ignored, Observation, Outcome};
+use crate::plan::Budget;
+use std::time::Duration;
+
+/// How often a request that did not start is sent again.
+const MAX_RESENDS: usize = 4;
+/// How many sends in doubt an idempotent child may follow up without using its `retry`.
+const FREE_DOUBTS: usize = 3;
+const FIRST_BACKOFF: Duration = Duration::from_millis(200);
+const MAX_BACKOFF: Duration = Duration::from_secs(30);
+
+impl Decision<'_> {
+    pub(super) fn attempt(&self, id: AttemptId) -> &Attempt {
+        &self.state.child(id.0).attempts[id.1 - 1]
+    }
+
+    pub(super) fn observe(&mut self, id: AttemptId, observation: Observation) {
+        match (self.state.attempt(id).map(|attempt| attempt.phase), observation) {
+            (Some(Phase::Sending | Phase::Running), observation) => self.observe_live(id, observation),
+            (Some(Phase::Stopping { .. }), observation) => self.observe_stopping(id, observation),
+            (Some(Phase::Closed(fate)), Observation::Finished(_, Finish::Completed(answer))) => {
+                let why = if fate == Fate::Ended { Ignored::Duplicate } else { Ignored::Late };
+                self.emit(Fact::AnswerIgnored { attempt: id, why }, Note { answer: Some(answer), ..Note::default() });
+            }
+            _ => {}
+        }
+    }
+
+    fn observe_live(&mut self, id: AttemptId, observation: Observation) {
+        let attempt = self.attempt(id);
+        // Work whose end was not seen is stopped if it has a name, and is otherwise out of reach.
+        let unseen = if attempt.remote.is_some() { Fate::Stopping(self.now + WATCH) } else { Fate::InDoubt };
+        let (outcome, work, note) = match observation {
+            Observation::Acknowledged(remote) if attempt.remote.is_none() => {
+                let note = Note { remote: Some(remote), ..Note::default() };
+                return self.emit(Fact::Acknowledged { attempt: id, watch_until: None }, note);
+            }
+            Observation::NotStarted { detail, retry_after } => {
+                let until = self.backoff(id, attempt.deferrals).max(self.now + retry_after.unwrap_or_default());
+                if attempt.deferrals < MAX_RESENDS && until < attempt.deadline {
+                    return self.emit(Fact::SendDeferred { attempt: id, until }, Note::detail(detail));
+                }
+                (Outcome::Failed, Fate::NeverStarted, Note::detail(detail))
+            }
+            Observation::Refused(detail) => (Outcome::Failed, Fate::NeverStarted, Note::detail(detail)),
+            Observation::Threw(detail) if attempt.remote.is_none() => {
+                (Outcome::Failed, Fate::Ended, Note::detail(detail))
+            }
+            Observation::Threw(detail) => (Outcome::Failed, unseen, Note::detail(detail)),
+            Observation::InDoubt(detail) => (Outcome::Unknown, unseen, Note::detail(detail)),
+            Observation::Unreadable(detail) => (Outcome::Invalid, unseen, Note::detail(detail)),
+            Observation::Asked(question) => {
+                let detail = format!("the agent waits for a person, which this release cannot relay: {question}");
+                (Outcome::Failed, unseen, Note::detail(detail))
+            }
+            Observation::Missing if self.now >= attempt.acknowledged + NOT_FOUND_GRACE => {
+                (Outcome::Lost, Fate::InDoubt, Note::detail("the agent no longer knows the task that it had taken on"))
+            }
+            Observation::Finished(remote, finish) => {
+                let remote = remote.filter(|_| attempt.remote.is_none());
+                let (outcome, note) = match finish {
+                    Finish::Completed(answer) => self.judge(id, answer),
+                    Finish::Failed(detail) => (Outcome::Failed, Note::detail(detail)),
+                    Finish::Canceled => {
+                        (Outcome::Failed, Note::detail("the task was canceled at the agent, not by Muster"))
+                    }
+                };
+                (outcome, Fate::Ended, Note { remote, ..note })
+            }
+            Observation::Acknowledged(_)
+            | Observation::Missing
+            | Observation::CancelTaken
+            | Observation::CancelRefused(_) => return,
+        };
+        self.end_attempt(id, outcome, work, note);
+    }
+
+    fn judge(&self, id: AttemptId, answer: Box<Answer>) -> (Outcome, Note) {
+        let (step, call) = self.work_of(id.0);
+        let view = View::of_attempt(self.state, self.state.child(id.0), id.1);
+        let checked = answer.result(&step.expect, call.artifact.as_deref()).and_then(|result| {
+            run_checks(step, view.with_result(&result), &Budget::default())?;
+            Ok(result)
+        });
+        match checked {
+            Ok(result) => (Outcome::Accepted, Note::result(result)),
+            Err(why) => (Outcome::Invalid, Note { answer: Some(answer), ..Note::detail(why) }),
+        }
+    }
+
+    pub(super) fn on_timer(&mut self, id: AttemptId) {
+        let Some(attempt) = self.state.attempt(id) else { return self.retry(id) };
+        match attempt.phase {
+            Phase::Stopping { .. } => self.give_up_watching(id),
+            Phase::Deferred { .. } if self.now < attempt.deadline => {
+                match self.admission(&self.state.child(id.0).agent) {
+                    Admission::Wait => {}
+                    Admission::Barred(why) => {
+                        self.end_attempt(id, Outcome::Failed, Fate::NeverStarted, Note::detail(why))
+                    }
+                    Admission::Go => {
+                        self.emit(Fact::SendResumed { attempt: id }, Note::default());
+                        self.unsent.insert(id);
+                    }
+                }
+            }
+            _ => {
+                let (_, call) = self.work_of(id.0);
+                let detail = match call.timeout.filter(|_| attempt.deadline < self.state.child(id.0).deadline) {
+                    Some(timeout) => format!("no answer within the attempt's timeout of {}", spell_duration(timeout)),
+                    None => format!("no answer within the child's deadline of {}", spell_duration(call.deadline)),
+                };
+                self.end_attempt(id, Outcome::TimedOut, self.fate_if_stopped(id), Note::detail(detail));
+            }
+        }
+    }
+
+    fn end_attempt(&mut self, id: AttemptId, outcome: Outcome, work: Fate, note: Note) {
+        let (_, call) = self.work_of(id.0);
+        let child = self.state.child(id.0);
+        // `retry` is consent to repeat work that has definitely ended. Anything less needs `idempotent`.
+        let has_ended = matches!(work, Fate::Ended | Fate::NeverStarted) && outcome != Outcome::TimedOut;
+        let outcomes = child.attempts.iter().filter_map(|attempt| attempt.outcome).chain([outcome]);
+        let doubts = outcomes.filter(|outcome| *outcome == Outcome::Unknown).count();
+        let again = outcome != Outcome::Accepted
+            && (has_ended || call.idempotent)
+            && id.1 - doubts.min(FREE_DOUBTS) <= call.retry as usize;
+        let retry_at = again.then(|| self.backoff(id, id.1 - 1)).filter(|time| *time < child.deadline);
+        self.emit(Fact::AttemptEnded { attempt: id, outcome, work, retry_at }, note);
+    }
+
+    /// Doubles with each round, and is cut by up to half. The cut comes from the ids, which keeps the machine pure.
+    fn backoff(&self, id: AttemptId, round: usize) -> Moment {
+        let full = FIRST_BACKOFF.saturating_mul(1 << round.min(16)).min(MAX_BACKOFF);
+        let salt = [id.0.0, id.1, round].map(|number| (number as u64).to_be_bytes());
+        let jitter = Digest::of_fields(&[self.state.id.0.as_bytes(), salt.as_flattened()]).0[0];
+        self.now + full * (256 + u32::from(jitter)) / 512
+    }
+}

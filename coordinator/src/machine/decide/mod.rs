@@ -1,0 +1,147 @@
+//! Every decision about a task is made beneath this module.
+
+mod attempts;
+mod launch;
+mod steps;
+mod stopping;
+
+use super::event::{FORMAT, Note};
+use super::state::Phase;
+use super::{AttemptId, Event, Fact, Input, Observation, Outcome, PlanRef, Reason, Request, State, TaskEnd};
+use crate::base::{AgentName, Caller, Moment, PinId, TaskId, spell_duration};
+use crate::plan::Plan;
+use std::collections::{BTreeMap, HashSet};
+use std::time::Duration;
+
+/// How long a new owner has, at least, to stop the work that the last one was stopping.
+const WATCH_AFTER_CLAIM: Duration = Duration::from_secs(10);
+
+/// Whether an attempt may be made on an agent now.
+pub(crate) enum Admission {
+    Go,
+    /// Not now. The machine asks again at its next decision.
+    Wait,
+    Barred(String),
+}
+
+pub(crate) struct Decided {
+    pub events: Vec<Event>,
+    /// More children could have started. One decision starts only so many, which keeps commits small.
+    pub more: bool,
+}
+
+/// A task's first event, and its state after it.
+pub(crate) fn create(
+    id: TaskId,
+    plan: &Plan,
+    pins: BTreeMap<AgentName, PinId>,
+    caller: Caller,
+    request: Request,
+    now: Moment,
+) -> (State, Event) {
+    let inherited = request.parent.as_ref().and_then(|parent| parent.deadline);
+    let deadline = inherited.into_iter().fold(now + plan.deadline, Moment::min);
+    let plan = PlanRef { name: plan.name.clone(), digest: plan.digest };
+    let event = Event {
+        at: now,
+        fact: Fact::TaskCreated { format: FORMAT, plan, pins, caller, deadline },
+        note: Note { request: Some(request.into()), ..Note::default() },
+    };
+    (State::begin(id, &event).expect("this is a first event"), event)
+}
+
+/// Takes in what has happened, fires the timers that are due, and moves the task as far as it can go.
+///
+/// Each event is applied as it is decided, since the next decision builds on it. Nothing may be done about them, and
+/// nobody may see the state, until they are committed.
+pub(crate) fn decide(
+    state: &mut State,
+    plan: &Plan,
+    inputs: Vec<Input>,
+    now: Moment,
+    admit: &dyn Fn(&AgentName, PinId) -> Admission,
+) -> Decided {
+    let mut decision =
+        Decision { state, plan, now, admit, events: Vec::new(), unsent: HashSet::new(), effort: 0, more: false };
+    if !decision.state.settled {
+        // Inputs come first: an answer that is already here is worth more than a timer that fell due beside it.
+        inputs.into_iter().for_each(|input| decision.take(input));
+        decision.fire_timers();
+        decision.advance();
+        if decision.state.ending.is_some() && decision.state.timers.is_empty() {
+            decision.emit(Fact::TaskSettled, Note::default());
+        }
+    }
+    Decided { events: decision.events, more: decision.more }
+}
+
+struct Decision<'a> {
+    state: &'a mut State,
+    plan: &'a Plan,
+    now: Moment,
+    admit: &'a dyn Fn(&AgentName, PinId) -> Admission,
+    events: Vec<Event>,
+    /// Attempts that this very decision put in `Sending`. Stopping one leaves no doubt, because it has not gone out.
+    unsent: HashSet<AttemptId>,
+    /// What starting children has cost so far, in the units of an expression's budget.
+    effort: usize,
+    more: bool,
+}
+
+impl Decision<'_> {
+    fn emit(&mut self, fact: Fact, note: Note) {
+        let event = Event { at: self.now, fact, note };
+        self.state.apply(&event).expect("the machine decides only what fits its state");
+        self.events.push(event);
+    }
+
+    fn take(&mut self, input: Input) {
+        match input {
+            Input::Claim => {
+                let claimed = Fact::Claimed { epoch: self.state.epoch + 1, watch_until: self.now + WATCH_AFTER_CLAIM };
+                self.emit(claimed, Note::default());
+                let open = |id: &AttemptId| {
+                    let is_open = |phase| matches!(phase, Phase::Sending | Phase::Stopping { .. });
+                    self.state.attempt(*id).is_some_and(|attempt| attempt.remote.is_none() && is_open(attempt.phase))
+                };
+                for id in self.state.open_attempts().filter(open).collect::<Vec<_>>() {
+                    let detail = "the coordinator stopped after recording the send, before it had recorded a reply";
+                    self.observe(id, Observation::InDoubt(detail.into()));
+                }
+            }
+            Input::Cancel(by) => {
+                let by = if by == self.state.caller { "its caller" } else { "the operator" };
+                self.abandon(Reason::Canceled, &format!("the task was canceled by {by}"));
+            }
+            Input::Seen(id, observation) => self.observe(id, observation),
+        }
+    }
+
+    fn fire_timers(&mut self) {
+        if self.state.deadline <= self.now {
+            let allowed = spell_duration(self.state.deadline.since(self.state.created));
+            self.abandon(Reason::Deadline, &format!("the task's deadline passed, {allowed} after it began"));
+        }
+        let due: Vec<_> = self.state.timers.iter().take_while(|(time, _)| *time <= self.now).copied().collect();
+        for timer in due {
+            // An earlier timer may have ended the step that this one belongs to.
+            if self.state.timers.contains(&timer) {
+                self.on_timer(timer.1);
+            }
+        }
+    }
+
+    /// Ends the task without a result, unless it has ended, and stops every child.
+    fn abandon(&mut self, reason: Reason, detail: &str) {
+        if self.state.ending.is_some() {
+            return;
+        }
+        let (state, outcome, why) = match reason {
+            Reason::Canceled => (TaskEnd::Canceled, Outcome::Canceled, detail),
+            Reason::Deadline => (TaskEnd::Failed, Outcome::TimedOut, detail),
+            _ => (TaskEnd::Failed, Outcome::Canceled, "the task had failed"),
+        };
+        self.stop_children(None, outcome, why);
+        self.emit(Fact::TaskEnded { state, reason: Some(reason) }, Note::detail(detail));
+    }
+}

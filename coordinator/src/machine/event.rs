@@ -1,0 +1,281 @@
+//! What the ledger records of a task. Each event is a decision that was made, never one left for the reader to make.
+
+use super::{Answer, Request};
+use crate::base::{AgentName, Caller, Digest, Moment, PinId, PlanName, StepName};
+use a2a_types::Part;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+/// The version of the events' JSON. A task's first event names it.
+pub(super) const FORMAT: u32 = 1;
+
+#[derive(Clone, Debug)]
+pub(crate) struct Event {
+    pub at: Moment,
+    pub fact: Fact,
+    pub note: Note,
+}
+
+/// Counts a task's runs from 0, in the order in which they began.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct RunNo(pub usize);
+
+/// Counts a task's children from 0, in the order in which they began.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
+pub(crate) struct ChildNo(pub usize);
+
+/// A child, and which of its attempts, from 1.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
+pub(crate) struct AttemptId(pub ChildNo, pub usize);
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct PlanRef {
+    pub name: PlanName,
+    pub digest: Digest,
+}
+
+/// The part of an event that is in the hash chain itself. It holds no text from a caller or an agent.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "type", rename_all = "snake_case")]
+pub(crate) enum Fact {
+    TaskCreated {
+        format: u32,
+        plan: PlanRef,
+        pins: BTreeMap<AgentName, PinId>,
+        caller: Caller,
+        deadline: Moment,
+    },
+    /// Another owner took the task over. Work that was being stopped is watched until `watch_until` at least.
+    Claimed {
+        epoch: u32,
+        watch_until: Moment,
+    },
+    /// `items` is the length of the `for_each` list, if there is one.
+    StepStarted {
+        run: RunNo,
+        step: StepName,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        items: Option<usize>,
+    },
+    /// `blocked` if a failure before it was the cause, and not its own `if`.
+    StepSkipped {
+        run: RunNo,
+        step: StepName,
+        blocked: bool,
+    },
+    StepCompleted {
+        run: RunNo,
+    },
+    StepFailed {
+        run: RunNo,
+    },
+    /// A `value` step's next slot.
+    SlotComputed {
+        run: RunNo,
+        outcome: Outcome,
+    },
+    ChildStarted {
+        child: ChildNo,
+        run: RunNo,
+        slot: usize,
+        agent: AgentName,
+        deadline: Moment,
+    },
+    /// The child ended with no attempt under way.
+    ChildEnded {
+        child: ChildNo,
+        outcome: Outcome,
+    },
+    AttemptStarted {
+        attempt: AttemptId,
+        deadline: Moment,
+    },
+    SendDeferred {
+        attempt: AttemptId,
+        until: Moment,
+    },
+    SendResumed {
+        attempt: AttemptId,
+    },
+    /// The agent named its task. If the attempt is being stopped, its watch is extended.
+    Acknowledged {
+        attempt: AttemptId,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        watch_until: Option<Moment>,
+    },
+    /// Without `retry_at`, the outcome is the child's too.
+    AttemptEnded {
+        attempt: AttemptId,
+        outcome: Outcome,
+        work: Fate,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        retry_at: Option<Moment>,
+    },
+    CancelAnswered {
+        attempt: AttemptId,
+        cancel: Cancel,
+    },
+    AnswerIgnored {
+        attempt: AttemptId,
+        why: Ignored,
+    },
+    WatchEnded {
+        attempt: AttemptId,
+        work: Fate,
+        cancel: Option<Cancel>,
+    },
+    TaskEnded {
+        state: TaskEnd,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        reason: Option<Reason>,
+    },
+    TaskSettled,
+}
+
+impl Fact {
+    /// The attempt that the fact is about.
+    pub(crate) fn attempt(&self) -> Option<AttemptId> {
+        match self {
+            Self::AttemptStarted { attempt, .. }
+            | Self::SendDeferred { attempt, .. }
+            | Self::SendResumed { attempt }
+            | Self::Acknowledged { attempt, .. }
+            | Self::AttemptEnded { attempt, .. }
+            | Self::CancelAnswered { attempt, .. }
+            | Self::AnswerIgnored { attempt, .. }
+            | Self::WatchEnded { attempt, .. } => Some(*attempt),
+            _ => None,
+        }
+    }
+
+    /// The child that the fact is about.
+    pub(crate) fn child(&self) -> Option<ChildNo> {
+        match self {
+            Self::ChildStarted { child, .. } | Self::ChildEnded { child, .. } => Some(*child),
+            other => other.attempt().map(|attempt| attempt.0),
+        }
+    }
+
+    /// Whether the fact gives a child its outcome.
+    pub(crate) fn ends_child(&self) -> bool {
+        matches!(self, Self::ChildEnded { .. } | Self::AttemptEnded { retry_at: None, .. })
+    }
+}
+
+/// An event's payload: everything that a caller or an agent wrote. It is kept beside the chain.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct Note {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub request: Option<Arc<Request>>,
+    /// A step's `for_each` list.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub items: Option<Arc<[Value]>>,
+    /// What an attempt sends. Absent, it sends the caller's parts.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub parts: Option<Arc<[Part]>>,
+    /// The agent's id for the work, in the first event that knows it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub remote: Option<a2a_types::TaskId>,
+    /// An accepted result. A null one is read back as absent, which means the same.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub result: Option<Arc<Value>>,
+    /// An answer that was not accepted, as it came.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub answer: Option<Box<Answer>>,
+    /// The plan's `text`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub text: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub detail: Option<String>,
+}
+
+impl Note {
+    const MAX_DETAIL_CHARS: usize = 2000;
+
+    pub(super) fn detail(words: impl AsRef<str>) -> Self {
+        Self { detail: Some(crate::base::clip(words.as_ref(), Self::MAX_DETAIL_CHARS)), ..Self::default() }
+    }
+
+    pub(super) fn result(result: Value) -> Self {
+        Self { result: (!result.is_null()).then(|| result.into()), ..Self::default() }
+    }
+
+    pub(crate) fn is_empty(&self) -> bool {
+        *self == Self::default()
+    }
+}
+
+macro_rules! worded {
+    ($(#[$doc:meta])* $name:ident { $($variant:ident = $word:literal,)* }) => {
+        $(#[$doc])*
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+        pub(crate) enum $name { $(#[serde(rename = $word)] $variant,)* }
+
+        impl $name {
+            pub(crate) fn word(self) -> &'static str {
+                match self { $(Self::$variant => $word,)* }
+            }
+        }
+
+        impl std::fmt::Display for $name {
+            fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+                f.pad(self.word())
+            }
+        }
+    };
+}
+
+worded! {
+    /// How an attempt, or a child, ended.
+    Outcome {
+        Accepted = "accepted",
+        Invalid = "invalid",
+        Failed = "failed",
+        TimedOut = "timed_out",
+        Canceled = "canceled",
+        Unknown = "unknown",
+        Lost = "lost",
+    }
+}
+worded! {
+    /// What came of asking an agent to stop.
+    Cancel { Confirmed = "confirmed", Refused = "refused", Unconfirmed = "unconfirmed", }
+}
+worded! {
+    /// Why an answer changed nothing.
+    Ignored { Late = "late", Duplicate = "duplicate", }
+}
+worded! {
+    StepEnd { Completed = "completed", Failed = "failed", Skipped = "skipped", }
+}
+worded! {
+    TaskEnd { Completed = "completed", Failed = "failed", Canceled = "canceled", }
+}
+worded! {
+    /// Why a task did not complete.
+    Reason {
+        StepFailed = "step_failed",
+        Deadline = "deadline",
+        Canceled = "canceled",
+        UnknownOutcome = "unknown_outcome",
+        Budget = "budget",
+        Expression = "expression",
+    }
+}
+
+/// What is known of an attempt's work at its agent.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Fate {
+    NeverStarted,
+    Ended,
+    /// It is to be asked to stop, and watched until this time.
+    Stopping(Moment),
+    /// It was not seen to end before the watch did.
+    StillRunning,
+    /// Nothing shows whether it started, or how it went.
+    InDoubt,
+}

@@ -1,0 +1,122 @@
+//! What a caller asked for, checked before there is a task.
+
+use crate::base::Moment;
+use crate::plan::{Plan, json};
+use a2a_types::{COORDINATION_URI, Coordination, Error, Message};
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+use std::sync::Arc;
+
+/// How many coordinators may stand above this one. It is what ends a loop of them.
+const MAX_DEPTH: u32 = 8;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Request {
+    pub message: Message,
+    input: InputSource,
+    /// Set when the caller is a coordinator too.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(super) parent: Option<Parent>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub trace: Option<Trace>,
+    /// The plan's document, if it came with the request and is not in the registry.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub plan: Option<Arc<Value>>,
+}
+
+/// Where the plan's `input` is, so that it is not stored twice.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+enum InputSource {
+    Data,
+    Text,
+    Found(Value),
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(super) struct Parent {
+    pub root: Option<a2a_types::TaskId>,
+    pub depth: u32,
+    pub deadline: Option<Moment>,
+}
+
+/// The caller's W3C trace context.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Trace {
+    pub(super) id: String,
+    pub(super) flags: String,
+    pub(super) state: Option<String>,
+}
+
+impl Trace {
+    /// `None` for a malformed `traceparent`, which the standard says to pass over.
+    pub(crate) fn parse(parent: &str, state: Option<&str>) -> Option<Self> {
+        let is_hex = |field: &&str| field.bytes().all(|byte| matches!(byte, b'0'..=b'9' | b'a'..=b'f'));
+        let [version, id, span, flags] = parent.split('-').take_while(is_hex).take(4).collect::<Vec<_>>()[..] else {
+            return None;
+        };
+        let sound =
+            [version.len(), id.len(), span.len(), flags.len()] == [2, 32, 16, 2] && id.bytes().any(|byte| byte != b'0');
+        let state = state.filter(|state| state.len() <= 512).map(str::to_owned);
+        sound.then(|| Self { id: id.to_owned(), flags: flags.to_owned(), state })
+    }
+}
+
+impl Request {
+    pub(crate) fn admit(message: Message, plan: &Plan) -> Result<Self, Error> {
+        let parent = Coordination::of(&message)?.map(|block| Parent {
+            root: block.root_task_id.or(block.parent_task_id),
+            depth: block.depth,
+            deadline: block.deadline.map(Moment::from),
+        });
+        if let Some(depth) = parent.as_ref().map(|parent| parent.depth).filter(|depth| *depth > MAX_DEPTH) {
+            let problem =
+                format!("is {depth}, past the limit of {MAX_DEPTH}; do these coordinators call each other in a loop?");
+            return Err(Error::invalid_field(&format!("message.metadata[\"{COORDINATION_URI}\"].depth"), problem));
+        }
+        Ok(Self { input: find_input(&message, plan)?, message, parent, trace: None, plan: None })
+    }
+
+    pub(super) fn input(&self) -> Value {
+        match &self.input {
+            InputSource::Data => json::normalised(self.message.data().cloned().unwrap_or_default()),
+            InputSource::Text => self.message.text().into(),
+            InputSource::Found(value) => value.clone(),
+        }
+    }
+}
+
+fn find_input(message: &Message, plan: &Plan) -> Result<InputSource, Error> {
+    let Some(schema) = &plan.input else {
+        return Ok(if message.data().is_some() { InputSource::Data } else { InputSource::Text });
+    };
+    let check = |value: &Value| {
+        schema.check(value).map_err(|violation| {
+            let problem = format!("{} (see the input schema of plan `{}`)", violation.message, plan.name);
+            Error::invalid_field(&format!("input{}", violation.pointer), problem)
+        })
+    };
+    if let Some(data) = message.data() {
+        return check(&json::normalised(data.clone())).map(|()| InputSource::Data);
+    }
+    let text = message.text();
+    // A schema with `properties` and no `type` lets any string through, but wants JSON all the same.
+    let describes_json =
+        ["properties", "required", "items"].iter().any(|key| plan.document["input"].get(key).is_some());
+    let as_text = check(&text.as_str().into());
+    if as_text.is_ok() && !describes_json {
+        return Ok(InputSource::Text);
+    }
+    let found = json::find_in_text(&text);
+    let mut valid = found.iter().filter(|value| check(value).is_ok());
+    match (valid.next(), found.first()) {
+        (Some(one), _) if valid.all(|other| other == one) => Ok(InputSource::Found(one.clone())),
+        (Some(_), _) => Err(Error::invalid_field("input", "the text holds several different inputs; send one")),
+        (None, Some(first)) => check(first).map(|()| InputSource::Text),
+        (None, None) if describes_json => Err(Error::invalid_field(
+            "input",
+            format!("plan `{}` takes JSON; send it as a data part, or in the text", plan.name),
+        )),
+        (None, None) => as_text.map(|()| InputSource::Text),
+    }
+}

@@ -1,0 +1,124 @@
+//! Hands one call on strings, times or conversions to the `cel` crate.
+
+use super::Budget;
+use super::evaluate::{Outcome, Val};
+use crate::base::clip;
+use crate::plan::json;
+use cel::common::ast::{CallExpr, Expr};
+use cel::{Context, Env, IdedExpr};
+use serde_json::Value;
+use std::sync::{Arc, LazyLock};
+
+/// Only those whose cost can be told from their arguments.
+pub(super) const FUNCTIONS: [&str; 28] = [
+    "string",
+    "int",
+    "uint",
+    "double",
+    "bool",
+    "contains",
+    "startsWith",
+    "endsWith",
+    "matches",
+    "lowerAscii",
+    "upperAscii",
+    "trim",
+    "split",
+    "join",
+    "replace",
+    "substring",
+    "timestamp",
+    "duration",
+    "getFullYear",
+    "getMonth",
+    "getDate",
+    "getDayOfMonth",
+    "getDayOfWeek",
+    "getDayOfYear",
+    "getHours",
+    "getMinutes",
+    "getSeconds",
+    "getMilliseconds",
+];
+
+static LIBRARY: LazyLock<Context<'static, 'static>> = LazyLock::new(|| {
+    let mut env = Env::stdlib();
+    cel::extensions::strings(&mut env).expect("the string extension is added once");
+    Context::with_env(Arc::new(env))
+});
+
+/// A call whose arguments are the variables `a0`, `a1` and so on.
+pub(super) struct Call {
+    name: String,
+    expr: IdedExpr,
+}
+
+impl Call {
+    pub(super) fn new(name: &str, is_method: bool, arguments: usize) -> Self {
+        let mut args = (0..arguments).map(|index| IdedExpr { id: 0, expr: Expr::Ident(format!("a{index}")) });
+        let target = if is_method { args.next().map(Box::new) } else { None };
+        let call = CallExpr { func_name: name.to_owned(), target, args: args.collect() };
+        Self { name: name.to_owned(), expr: IdedExpr { id: 0, expr: Expr::Call(call) } }
+    }
+
+    pub(super) fn apply<'a>(&self, args: Vec<Val<'a>>, budget: &Budget) -> Outcome<Val<'a>> {
+        let weigh = |arg: &Val<'_>| if let Val::Json(value) = arg { json::weight(value) } else { 0 };
+        let weights: Vec<_> = args.iter().map(weigh).collect();
+        budget.spend(weights.iter().sum::<usize>() + 20 * Budget::OPERATION)?;
+        budget.spend(self.surcharge(&args))?;
+        let args = args.into_iter().map(|arg| match arg {
+            Val::Json(value) => to_cel(&value),
+            Val::Time(time) => Ok(time),
+        });
+        match self.run(args.collect::<Outcome<_>>()?)? {
+            time @ (cel::Value::Timestamp(_) | cel::Value::Duration(_)) => Ok(Val::Time(time)),
+            other => from_cel(other).map(Val::owned),
+        }
+    }
+
+    /// What the call costs beyond reading its arguments, paid before it is made.
+    fn surcharge(&self, args: &[Val<'_>]) -> usize {
+        let json = |index: usize| if let Some(Val::Json(value)) = args.get(index) { &**value } else { &Value::Null };
+        let text = |index| json(index).as_str().unwrap_or_default();
+        match self.name.as_str() {
+            "matches" => (text(0).len() / 8 + 1000).saturating_mul(text(1).len() + 1),
+            "split" => (text(0).matches(text(1)).count() + 1) * 2 * Budget::OPERATION,
+            "replace" => text(0).matches(text(1)).count().saturating_mul(text(2).len()),
+            "join" => json(0).as_array().map_or(0, Vec::len).saturating_mul(text(1).len()),
+            _ => 0,
+        }
+    }
+
+    fn run(&self, args: Vec<cel::Value>) -> Outcome<cel::Value> {
+        let mut scope = LIBRARY.new_inner_scope();
+        for (index, arg) in args.into_iter().enumerate() {
+            scope.add_variable_from_value(format!("a{index}"), arg);
+        }
+        scope.resolve(&self.expr).map_err(|error| clip(&error.to_string(), 200))
+    }
+}
+
+/// A timestamp or duration as the string that CEL gives it.
+pub(super) fn spell(time: cel::Value) -> Outcome<Value> {
+    from_cel(Call::new("string", false, 1).run(vec![time])?)
+}
+
+fn to_cel(value: &Value) -> Outcome<cel::Value> {
+    Ok(match value {
+        // The library's serializer makes every non-negative integer a `uint`, which few of its functions take.
+        Value::Number(number) if let Some(integer) = number.as_i64() => cel::Value::Int(integer),
+        other => cel::to_value(other).map_err(|error| error.to_string())?,
+    })
+}
+
+fn from_cel(value: cel::Value) -> Outcome<Value> {
+    match value {
+        cel::Value::Bool(value) => Ok(value.into()),
+        cel::Value::Int(value) => Ok(value.into()),
+        cel::Value::UInt(value) => Ok(value.into()),
+        cel::Value::Float(value) => json::number(value).ok_or_else(|| format!("JSON has no number {value}")),
+        cel::Value::String(text) => Ok(Arc::unwrap_or_clone(text).into()),
+        cel::Value::List(items) => Arc::unwrap_or_clone(items).into_iter().map(from_cel).collect(),
+        other => Err(format!("JSON has no {}", other.type_of())),
+    }
+}

@@ -1,0 +1,130 @@
+//! CEL expressions over JSON.
+//!
+//! The `cel` crate parses them, and supplies the functions on strings and times. Walking the tree is done here, because
+//! a durable machine needs what that crate's evaluator lacks: a cost budget, maps with a fixed order, one kind of
+//! number, and reading a large input in place for each of 100,000 children.
+
+mod evaluate;
+mod functions;
+mod library;
+mod lower;
+mod operators;
+#[cfg(test)]
+mod tests;
+
+use super::json;
+use super::problem::{Path, Problem};
+use crate::base::{StepName, clip};
+use serde_json::Value;
+use std::borrow::Cow;
+use std::cell::Cell;
+
+const MAX_SOURCE_BYTES: usize = 4096;
+const MAX_NESTING: u16 = 24;
+
+/// A name that the plan language gives a value to.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Variable {
+    Input,
+    Message,
+    Task,
+    Item,
+    Index,
+    Attempt,
+    Result,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum StepField {
+    State,
+    Result,
+    Items,
+}
+
+/// Where an expression gets its values.
+pub(crate) trait Scope {
+    fn variable(&self, variable: Variable) -> Cow<'_, Value>;
+    fn step(&self, name: &StepName, field: StepField) -> Cow<'_, Value>;
+}
+
+/// The names that an expression may use where it stands.
+pub(super) struct Names<'a> {
+    pub steps: &'a [StepName],
+    pub variables: &'a [Variable],
+}
+
+/// What an evaluation may still spend. One unit is about one byte copied, so it bounds time and memory together.
+pub(crate) struct Budget(Cell<usize>);
+
+impl Default for Budget {
+    fn default() -> Self {
+        Self(Cell::new(Self::WHOLE))
+    }
+}
+
+impl Budget {
+    pub(crate) const WHOLE: usize = 256 << 20;
+    /// The cost of one operation, which allows about four million of them.
+    const OPERATION: usize = 64;
+
+    fn spend(&self, units: usize) -> Result<(), String> {
+        self.0.set(self.0.get().saturating_sub(units));
+        if self.0.get() == 0 {
+            return Err("it passed the limit of 4 million operations or 256 MiB; let an agent do this work".into());
+        }
+        Ok(())
+    }
+
+    pub(crate) fn spent(&self) -> usize {
+        Self::WHOLE - self.0.get()
+    }
+
+    pub(super) fn copy(&self, value: &Value) -> Result<Value, String> {
+        self.spend(json::weight(value)).map(|()| value.clone())
+    }
+}
+
+pub(crate) struct Expression {
+    source: String,
+    root: lower::Node,
+}
+
+impl Expression {
+    pub(super) fn compile(
+        source: &str,
+        path: &Path,
+        names: &Names<'_>,
+        named: &mut Vec<StepName>,
+    ) -> Result<Self, Problem> {
+        let subject = path.subject();
+        if source.len() > MAX_SOURCE_BYTES {
+            let problem =
+                Problem::new(path, format!("{subject} has an expression of more than {MAX_SOURCE_BYTES} bytes"));
+            return Err(problem.help("split it over `value` steps"));
+        }
+        let parser = cel::parser::Parser::new().max_recursion_depth(MAX_NESTING);
+        let parsed = parser.parse(source).map_err(|faults| {
+            let first = faults.errors.first().map_or("", |fault| fault.msg.as_str());
+            let cause = first.trim_start_matches("Syntax error: ").split(" expecting ").next().unwrap_or_default();
+            let cause =
+                if source.is_empty() { "it is empty".to_owned() } else { cause.replace("'<EOF>'", "at the end") };
+            Problem::new(path, format!("{subject} has an expression that cannot be read: {}", clip(&cause, 200)))
+                .on_text(source)
+                .help(format!(
+                    "expressions are CEL, nested at most {MAX_NESTING} deep, as in `${{{{ input.year + 1 }}}}`"
+                ))
+        })?;
+        let root = lower::Lowering { path, names, named, locals: Vec::new() }.lower(&parsed, 0)?;
+        Ok(Self { source: source.to_owned(), root })
+    }
+
+    pub(super) fn source(&self) -> &str {
+        &self.source
+    }
+
+    pub(super) fn evaluate(&self, scope: &dyn Scope, budget: &Budget) -> Result<Value, String> {
+        let evaluator = evaluate::Evaluator { scope, budget, locals: None };
+        let value = evaluator.evaluate(&self.root).and_then(|value| value.into_json(budget));
+        value.map_err(|why| format!("cannot evaluate `{}`: {why}", clip(&self.source, 200)))
+    }
+}

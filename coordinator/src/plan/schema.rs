@@ -1,0 +1,64 @@
+//! JSON Schemas, which fetch nothing and match patterns in linear time.
+
+use crate::base::clip;
+use jsonschema::error::ValidationErrorKind;
+use jsonschema::{PatternOptions, ValidationError, Validator};
+use serde_json::Value;
+use std::fmt;
+
+pub(crate) struct Schema(Box<Validator>);
+
+/// Where a value fails its schema, and how.
+#[derive(Debug)]
+pub(crate) struct Violation {
+    /// A JSON Pointer. It is empty for the value as a whole.
+    pub pointer: String,
+    pub message: String,
+}
+
+impl fmt::Display for Violation {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let place = if self.pointer.is_empty() { "the top level" } else { &self.pointer };
+        write!(f, "at {place}: {}", self.message)
+    }
+}
+
+impl From<ValidationError<'_>> for Violation {
+    fn from(error: ValidationError<'_>) -> Self {
+        let pointer = match error.kind() {
+            ValidationErrorKind::Required { property: Value::String(name) } => {
+                error.instance_path().join(name.as_str())
+            }
+            _ => error.instance_path().clone(),
+        };
+        // The value may be megabytes long, and comes first in the library's message.
+        let shown = match error.instance().as_ref() {
+            Value::Object(_) => "the object".to_owned(),
+            Value::Array(_) => "the list".to_owned(),
+            Value::String(text) => Value::from(clip(text, 60)).to_string(),
+            scalar => scalar.to_string(),
+        };
+        Self { pointer: clip(pointer.as_str(), 200), message: clip(&error.masked_with(shown).to_string(), 400) }
+    }
+}
+
+impl Schema {
+    /// On failure, gives the cause and a hint.
+    pub(super) fn compile(schema: &Value) -> Result<Self, (Violation, &'static str)> {
+        let built = jsonschema::options().offline().with_pattern_options(PatternOptions::regex()).build(schema);
+        built.map(|validator| Self(Box::new(validator))).map_err(|error| {
+            let help = match error.kind() {
+                ValidationErrorKind::Referencing(_) => {
+                    "a `$ref` may point only inside its own schema, and nothing is fetched; copy the target into `$defs`"
+                }
+                ValidationErrorKind::Format { .. } => "patterns run in linear time, so look-around and back-references are out",
+                _ => "write JSON Schema 2020-12, or name an earlier draft in `$schema`",
+            };
+            (error.into(), help)
+        })
+    }
+
+    pub(crate) fn check(&self, value: &Value) -> Result<(), Violation> {
+        if self.0.is_valid(value) { Ok(()) } else { Ok(self.0.validate(value)?) }
+    }
+}

@@ -1,0 +1,181 @@
+//! Drives one task: gather what has happened, decide, commit, and only then act and answer.
+
+use super::jobs::Jobs;
+use super::{Handle, Look, MAILBOX, Mail, Runtime, RuntimeError, codec, locked, now};
+use crate::base::TaskId;
+use crate::ledger::{Append, LedgerError, LetterId, Target};
+use crate::machine::{self, Admission, Duty, Event, Input, State};
+use crate::plan::Plan;
+use std::collections::hash_map::Entry;
+use std::sync::Arc;
+use std::time::Duration;
+use tokio::sync::{mpsc, oneshot, watch};
+
+const RETRY_AFTER_FAILURE: Duration = Duration::from_secs(1);
+/// Deadlines are by the wall clock, which may be set, or run on through a suspend, while a timer sleeps.
+const LONGEST_SLEEP: Duration = Duration::from_secs(60);
+
+/// A task's state, and what its first commit under this driver must hold.
+pub(super) struct Beginning {
+    pub state: State,
+    pub plan: Arc<Plan>,
+    pub target: Target,
+    pub events: Vec<Event>,
+    pub inputs: Vec<Input>,
+    pub letters: Vec<LetterId>,
+}
+
+/// Told how the first commit of a new task went.
+type Created = oneshot::Sender<Result<(), LedgerError>>;
+
+struct Driver {
+    runtime: Arc<Runtime>,
+    id: TaskId,
+    mailbox: mpsc::Receiver<Mail>,
+    mail: mpsc::Sender<Mail>,
+    commits: watch::Sender<()>,
+}
+
+impl Drop for Driver {
+    fn drop(&mut self) {
+        // Resuming would only meet the same bug again.
+        if std::thread::panicking() {
+            let bug = RuntimeError::Damaged(self.id, 0, "a bug in Muster stopped its driver".into());
+            locked(&self.runtime.damaged).insert(self.id, bug);
+        }
+        locked(&self.runtime.live).remove(&self.id);
+    }
+}
+
+/// Starts the driver of a new task, or of one to recover. False if the task has a driver already.
+pub(super) fn spawn(runtime: &Arc<Runtime>, id: TaskId, new: Option<(Box<Beginning>, Created)>) -> bool {
+    let (mail, mailbox) = mpsc::channel(MAILBOX);
+    let commits = watch::Sender::new(());
+    match locked(&runtime.live).entry(id) {
+        Entry::Occupied(_) => return false,
+        Entry::Vacant(place) => place.insert(Handle { mail: mail.clone(), commits: commits.subscribe() }),
+    };
+    runtime.drivers.spawn(Driver { runtime: Arc::clone(runtime), id, mailbox, mail, commits }.run(new));
+    true
+}
+
+impl Driver {
+    async fn run(mut self, mut new: Option<(Box<Beginning>, Created)>) {
+        let mut was_failing = false;
+        loop {
+            let outcome = match new.take() {
+                Some((beginning, created)) => self.drive(*beginning, Some(created)).await,
+                None => match self.runtime.recover(self.id).await {
+                    Ok(Some(beginning)) => self.drive(*beginning, None).await,
+                    other => other.map(drop),
+                },
+            };
+            match outcome {
+                // The commit may have gone through or not, so the state is dropped and folded again from what is there.
+                Err(RuntimeError::Ledger(LedgerError::Store(why))) => {
+                    if !std::mem::replace(&mut was_failing, true) {
+                        tracing::error!(task = %self.id, "{why}");
+                    }
+                    if !self.pause().await {
+                        return;
+                    }
+                }
+                Err(error @ RuntimeError::Damaged(..)) => {
+                    tracing::error!("cannot resume: {error}");
+                    return drop(locked(&self.runtime.damaged).insert(self.id, error));
+                }
+                _ => return,
+            }
+        }
+    }
+
+    /// Waits before recovering, turning mail away so that readers go to the ledger. False if it is time to leave.
+    async fn pause(&mut self) -> bool {
+        let refuse_mail = async { while self.mailbox.recv().await.is_some() {} };
+        let pause = tokio::time::timeout(RETRY_AFTER_FAILURE, refuse_mail);
+        self.runtime.draining.run_until_cancelled(pause).await.is_some()
+    }
+
+    async fn drive(&mut self, beginning: Beginning, mut created: Option<Created>) -> Result<(), RuntimeError> {
+        let Beginning { mut state, plan, mut target, mut events, mut inputs, mut letters } = beginning;
+        let runtime = Arc::clone(&self.runtime);
+        let (mut jobs, mut looks) = (Jobs::default(), Vec::<Look>::new());
+        let mut touched: Vec<_> = state.open_attempts().collect();
+        loop {
+            let (catalogue, is_draining) = (runtime.registry.catalogue(), runtime.is_draining());
+            let admit = |agent: &_, pin| match catalogue.bar(agent, pin) {
+                _ if is_draining => Admission::Wait,
+                Some(why) => Admission::Barred(why),
+                None => Admission::Go,
+            };
+            let decided = machine::decide(&mut state, &plan, std::mem::take(&mut inputs), now(), &admit);
+            events.extend(decided.events);
+
+            if !events.is_empty() || !letters.is_empty() {
+                touched.extend(events.iter().filter_map(|event| event.fact.attempt()));
+                let append = Append {
+                    target,
+                    drafts: events.drain(..).map(|event| codec::encode(&event)).collect(),
+                    epoch: state.epoch,
+                    owned: !state.settled,
+                    status: Some((state.state_word(), state.updated)),
+                    consumed: std::mem::take(&mut letters),
+                };
+                let committed = runtime.ledger.append(append).await;
+                created.take().map(|created| created.send(committed.clone().map(drop)));
+                target = Target::After(committed?);
+                for attempt in touched.drain(..) {
+                    jobs.reconcile(attempt, &state, &plan, &runtime, &self.mail);
+                }
+                self.commits.send_replace(());
+            }
+            looks.retain_mut(|look| !look(&state));
+
+            if state.settled {
+                return Ok(());
+            }
+            if is_draining && self.may_leave(&state) {
+                return Ok(());
+            }
+            for mail in self.gather(&state, decided.more, is_draining).await {
+                match mail {
+                    Mail::Inputs(more) => inputs.extend(more),
+                    Mail::Letter(letter, input) => {
+                        letters.push(letter);
+                        inputs.push(input);
+                    }
+                    Mail::Look(look) => looks.push(look),
+                }
+            }
+        }
+    }
+
+    /// Waits until there is something to decide, and gives all the mail that is there by then.
+    async fn gather(&mut self, state: &State, at_once: bool, is_draining: bool) -> Vec<Mail> {
+        let timer = state.next_timer().map_or(LONGEST_SLEEP, |time| time.since(now()).min(LONGEST_SLEEP));
+        // While draining, a retry that is due stays due, and would wake us without end.
+        let timer = if is_draining { timer.max(Duration::from_millis(50)) } else { timer };
+        let mut mail = Vec::new();
+        tokio::select! {
+            biased;
+            _ = self.mailbox.recv_many(&mut mail, MAILBOX) => {}
+            () = tokio::task::yield_now(), if at_once => {}
+            () = tokio::time::sleep(timer) => {}
+            () = self.runtime.draining.cancelled(), if !is_draining => {}
+        }
+        mail
+    }
+
+    /// Leaving with a send still open puts it in doubt, so that waits for the last moment, and is said aloud.
+    fn may_leave(&self, state: &State) -> bool {
+        let mut open = state.open_attempts().filter(|id| matches!(state.duty(*id), Some(Duty::Send | Duty::Listen)));
+        if !self.runtime.closed.is_cancelled() {
+            return open.next().is_none();
+        }
+        for id in open {
+            let child = state.child(id.0);
+            tracing::warn!(task = %self.id, "the send of {} to `{}` is still open, and is in doubt", state.label(child), child.agent);
+        }
+        true
+    }
+}

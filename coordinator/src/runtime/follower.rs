@@ -1,0 +1,106 @@
+//! Reads a task from the ledger, event by event. It keeps its own state and its own pace, so it holds up no one.
+
+use super::{Runtime, RuntimeError, codec};
+use crate::base::TaskId;
+use crate::ledger::{Head, Position, Record};
+use crate::machine::{Event, State};
+use std::collections::VecDeque;
+use std::sync::Arc;
+use std::time::Duration;
+
+/// How often the ledger is read for a task that another process owns.
+const POLL: Duration = Duration::from_millis(100);
+
+pub(crate) struct Follower {
+    pub state: State,
+    reader: Reader,
+}
+
+struct Reader {
+    runtime: Arc<Runtime>,
+    id: TaskId,
+    position: Position,
+    head: Head,
+    page: VecDeque<Record>,
+}
+
+impl Reader {
+    /// The next event, as far as the chain reached when it was last looked at.
+    async fn read(&mut self) -> Result<Option<Event>, RuntimeError> {
+        if self.head.length >= self.position.head.length {
+            return Ok(None);
+        }
+        if self.page.is_empty() {
+            self.page = self.runtime.ledger.records(self.position, self.head.length).await?.into();
+        }
+        let record = self.page.pop_front().ok_or_else(|| self.damaged(1, "the event is missing"))?;
+        codec::decode(self.id, &mut self.head, &record).map(Some)
+    }
+
+    fn damaged(&self, ahead: u32, why: impl ToString) -> RuntimeError {
+        RuntimeError::Damaged(self.id, self.head.length + ahead, why.to_string())
+    }
+}
+
+impl Runtime {
+    pub(super) async fn position(&self, id: TaskId) -> Result<Position, RuntimeError> {
+        self.ledger.position(id.into()).await?.ok_or(RuntimeError::NotFound(id))
+    }
+}
+
+impl Follower {
+    /// A follower that has folded the task's first event, and that event.
+    pub(crate) async fn open(runtime: &Arc<Runtime>, id: TaskId) -> Result<(Self, Event), RuntimeError> {
+        let position = runtime.position(id).await?;
+        let mut reader =
+            Reader { runtime: Arc::clone(runtime), id, position, head: Head::default(), page: VecDeque::new() };
+        let first = reader.read().await?.ok_or_else(|| reader.damaged(1, "the event is missing"))?;
+        Ok((Self { state: State::begin(id, &first).map_err(|misfit| reader.damaged(0, misfit))?, reader }, first))
+    }
+
+    /// The number of the last event that was folded.
+    pub(crate) fn seq(&self) -> u32 {
+        self.reader.head.length
+    }
+
+    pub(crate) fn position(&self) -> Position {
+        self.reader.position
+    }
+
+    /// Folds the next event that is known to be there.
+    pub(crate) async fn step(&mut self) -> Result<Option<Event>, RuntimeError> {
+        let Some(event) = self.reader.read().await? else { return Ok(None) };
+        self.state.apply(&event).map_err(|misfit| self.reader.damaged(0, misfit))?;
+        Ok(Some(event))
+    }
+
+    pub(crate) async fn catch_up(&mut self) -> Result<(), RuntimeError> {
+        while self.step().await?.is_some() {}
+        Ok(())
+    }
+
+    /// Folds the next event, waiting for it, and resuming the task if its owner has died.
+    /// `None` once the task has settled, or this process has stopped running tasks.
+    pub(crate) async fn next(&mut self) -> Result<Option<Event>, RuntimeError> {
+        loop {
+            let event = self.step().await?;
+            if event.is_some() || self.state.settled {
+                return Ok(event);
+            }
+            let (runtime, id) = (Arc::clone(&self.reader.runtime), self.reader.id);
+            // Marked as seen before the read, so that a commit in between still wakes us.
+            let mut commits = runtime.handle(id).map(|handle| handle.commits);
+            commits.as_mut().map(tokio::sync::watch::Receiver::mark_unchanged);
+            self.reader.position = runtime.position(id).await?;
+            if self.reader.position.head.length > self.seq() {
+                continue;
+            }
+            match commits {
+                Some(mut commits) => drop(commits.changed().await),
+                None if runtime.is_draining() => return Ok(None),
+                None if runtime.resume(self.reader.position)? => {}
+                None => tokio::time::sleep(POLL).await,
+            }
+        }
+    }
+}

@@ -1,0 +1,185 @@
+//! Runs machines: decide, record, then act.
+//!
+//! Each task that this process owns has a [`driver`], which alone holds its state. Everyone else writes to its
+//! mailbox, or reads the ledger through a [`Follower`].
+
+mod codec;
+mod driver;
+mod follower;
+mod jobs;
+mod ownership;
+
+pub(crate) use follower::Follower;
+
+use crate::base::{AgentName, Caller, Moment, PinId, TaskId};
+use crate::ledger::{Dedupe, Ledger, LedgerError, LetterId, Listing, Target};
+use crate::machine::{self, Input, Request, State};
+use crate::plan::Plan;
+use crate::registry::Registry;
+use a2a_client::Http;
+use std::collections::{BTreeMap, HashMap};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+use tokio::sync::{mpsc, oneshot, watch};
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
+
+const MAILBOX: usize = 256;
+
+#[derive(Clone, Debug, thiserror::Error)]
+pub(crate) enum RuntimeError {
+    #[error("there is no task {0}")]
+    NotFound(TaskId),
+    #[error("task {0} is damaged at event {1}: {2}; `muster ledger verify` checks the rest")]
+    Damaged(TaskId, u32, String),
+    #[error("the coordinator is shutting down")]
+    Draining,
+    #[error(transparent)]
+    Ledger(#[from] LedgerError),
+}
+
+pub(crate) struct Runtime {
+    pub ledger: Arc<Ledger>,
+    pub registry: Registry,
+    pub http: Http,
+    live: Mutex<HashMap<TaskId, Handle>>,
+    /// Tasks that could not be resumed, so that they are not tried again and again.
+    damaged: Mutex<HashMap<TaskId, RuntimeError>>,
+    drivers: TaskTracker,
+    /// No new attempt is made, and drivers leave once their sends have been answered.
+    draining: CancellationToken,
+    /// Drivers leave now.
+    closed: CancellationToken,
+}
+
+#[derive(Clone)]
+struct Handle {
+    mail: mpsc::Sender<Mail>,
+    /// Changes with each commit. It only shortens a follower's poll.
+    commits: watch::Receiver<()>,
+}
+
+enum Mail {
+    Inputs(Vec<Input>),
+    Letter(LetterId, Input),
+    Look(Look),
+}
+
+/// Shown the committed state after each commit, until it returns true.
+type Look = Box<dyn FnMut(&State) -> bool + Send>;
+
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Until {
+    Now,
+    /// The task has ended, or else this process is shutting down.
+    Ended,
+}
+
+pub(crate) struct NewTask {
+    pub plan: Arc<Plan>,
+    pub pins: BTreeMap<AgentName, PinId>,
+    pub caller: Caller,
+    pub request: Request,
+    pub dedupe: Option<Dedupe>,
+}
+
+fn now() -> Moment {
+    jiff::Timestamp::now().into()
+}
+
+fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+impl Runtime {
+    pub(crate) fn new(ledger: Ledger) -> Arc<Self> {
+        let ledger = Arc::new(ledger);
+        let runtime = Arc::new(Self {
+            registry: Registry::new(Arc::clone(&ledger)),
+            ledger,
+            http: Http::default(),
+            live: Mutex::default(),
+            damaged: Mutex::default(),
+            drivers: TaskTracker::new(),
+            draining: CancellationToken::new(),
+            closed: CancellationToken::new(),
+        });
+        runtime.drivers.spawn(Arc::clone(&runtime).listen_to_others());
+        runtime
+    }
+
+    fn handle(&self, id: TaskId) -> Option<Handle> {
+        locked(&self.live).get(&id).cloned()
+    }
+
+    pub(crate) fn is_draining(&self) -> bool {
+        self.draining.is_cancelled()
+    }
+
+    /// Makes a task, and returns once it is on disk. The task goes on whether or not anyone still waits for this.
+    pub(crate) async fn start(self: &Arc<Self>, task: NewTask) -> Result<TaskId, RuntimeError> {
+        if self.is_draining() {
+            return Err(RuntimeError::Draining);
+        }
+        let id = TaskId(uuid::Uuid::now_v7());
+        let listing = Listing {
+            caller: task.caller.as_str().to_owned(),
+            plan: task.plan.name.to_string(),
+            context: task.request.message.context_id.as_ref().map(ToString::to_string),
+            dedupe: task.dedupe,
+        };
+        let (state, first) = machine::create(id, &task.plan, task.pins, task.caller, task.request, now());
+        let (created, outcome) = oneshot::channel();
+        let beginning = driver::Beginning {
+            state,
+            plan: task.plan,
+            target: Target::New(id.into(), listing),
+            events: vec![first],
+            inputs: Vec::new(),
+            letters: Vec::new(),
+        };
+        driver::spawn(self, id, Some((Box::new(beginning), created)));
+        outcome.await.map_err(|_| RuntimeError::Draining)??;
+        Ok(id)
+    }
+
+    /// Gives `view` the task's committed state, wherever the task runs.
+    pub(crate) async fn look<T: Send + 'static>(
+        self: &Arc<Self>,
+        id: TaskId,
+        until: Until,
+        view: impl Fn(&State) -> T + Clone + Send + 'static,
+    ) -> Result<T, RuntimeError> {
+        let is_ready = move |state: &State| until == Until::Now || state.ending.is_some();
+        if let Some(handle) = self.handle(id) {
+            let (reply, seen) = oneshot::channel();
+            let (mut reply, view) = (Some(reply), view.clone());
+            let look: Look = Box::new(move |state| {
+                if let Some(reply) = reply.take_if(|_| is_ready(state)) {
+                    let _ = reply.send(view(state));
+                }
+                reply.as_ref().is_none_or(oneshot::Sender::is_closed)
+            });
+            if handle.mail.send(Mail::Look(look)).await.is_ok()
+                && let Ok(seen) = seen.await
+            {
+                return Ok(seen);
+            }
+        }
+        let (mut follower, _) = Follower::open(self, id).await?;
+        follower.catch_up().await?;
+        while !is_ready(&follower.state) && follower.next().await?.is_some() {}
+        // A task that settles as it ends has both events in one commit, and nobody should see half of it.
+        follower.catch_up().await?;
+        Ok(view(&follower.state))
+    }
+
+    /// Stops making attempts, and waits up to `patience` for open sends to get their remote ids. It cancels nothing.
+    pub(crate) async fn drain(&self, patience: Duration) {
+        self.draining.cancel();
+        self.drivers.close();
+        let _ = tokio::time::timeout(patience, self.drivers.wait()).await;
+        self.closed.cancel();
+        self.drivers.wait().await;
+    }
+}

@@ -1,0 +1,134 @@
+//! Sharing one ledger with other processes: taking over from the dead, and writing to the living.
+
+use super::driver::{self, Beginning};
+use super::{Follower, Mail, Runtime, RuntimeError, locked};
+use crate::base::{Caller, TaskId, to_json};
+use crate::ledger::{Letter, LetterId, Position, Target};
+use crate::machine::Input;
+use crate::plan::Plan;
+use serde::{Deserialize, Serialize};
+use std::sync::Arc;
+use std::time::Duration;
+
+const INBOX_POLL: Duration = Duration::from_millis(200);
+const ORPHAN_POLL: Duration = Duration::from_secs(1);
+
+/// What a letter in the inbox asks.
+#[derive(Serialize, Deserialize)]
+#[serde(tag = "type", rename_all = "snake_case")]
+enum Errand {
+    Cancel { by: Caller },
+}
+
+fn open(letter: &Letter) -> Option<(LetterId, Input)> {
+    let Errand::Cancel { by } = serde_json::from_str(&letter.body).ok()?;
+    Some((letter.id, Input::Cancel(by)))
+}
+
+impl Runtime {
+    /// Passes a cancel to the task's owner. It has taken effect only when the task is seen to end.
+    pub(crate) async fn cancel(&self, id: TaskId, by: Caller) -> Result<(), RuntimeError> {
+        if let Some(handle) = self.handle(id)
+            && handle.mail.send(Mail::Inputs(vec![Input::Cancel(by)])).await.is_ok()
+        {
+            return Ok(());
+        }
+        // Whoever claims an orphan reads its inbox first, so nothing new is sent on the way to the cancel.
+        Ok(self.ledger.post(self.position(id).await?, to_json(&Errand::Cancel { by })).await?)
+    }
+
+    fn may_claim(&self, position: Position) -> bool {
+        position.owner.is_some_and(|owner| owner == self.ledger.me() || !self.ledger.is_alive(owner))
+    }
+
+    /// Starts a driver for an unsettled task that has none. Says whether it did.
+    pub(super) fn resume(self: &Arc<Self>, position: Position) -> Result<bool, RuntimeError> {
+        let Some(id) = position.chain.task().filter(|_| self.may_claim(position)) else { return Ok(false) };
+        if let Some(error) = locked(&self.damaged).get(&id) {
+            return Err(error.clone());
+        }
+        Ok(driver::spawn(self, id, None))
+    }
+
+    /// Folds a task, ready to claim it. `None` if it is not ours to claim after all.
+    pub(super) async fn recover(self: &Arc<Self>, id: TaskId) -> Result<Option<Box<Beginning>>, RuntimeError> {
+        let (mut follower, _) = Follower::open(self, id).await?;
+        let position = follower.position();
+        if !self.may_claim(position) {
+            return Ok(None);
+        }
+        follower.catch_up().await?;
+        let state = follower.state;
+        let (_, catalogue) = self.registry.refresh().await?;
+        let plan = match (&state.request.plan, catalogue.document(state.plan.digest)) {
+            _ if state.pins.values().any(|pin| catalogue.pin(*pin).is_none()) => {
+                Err("its pins are not in the registry".into())
+            }
+            (_, Some(stored)) => stored.plan(),
+            (Some(document), None) => Plan::compile(Arc::clone(document)).map(Arc::new),
+            (None, None) => Err("its plan is not in the registry".into()),
+        };
+        let plan = plan.map_err(|why| RuntimeError::Damaged(id, 1, why))?;
+        let letters = self.ledger.letters().await?;
+        let (letters, asked): (_, Vec<_>) =
+            letters.iter().filter(|letter| letter.chain == id.into()).filter_map(open).unzip();
+        let inputs = [Input::Claim].into_iter().chain(asked).collect();
+        Ok(Some(Box::new(Beginning {
+            state,
+            plan,
+            target: Target::After(position),
+            events: Vec::new(),
+            inputs,
+            letters,
+        })))
+    }
+
+    /// Resumes every task whose owner has died, now and from now on.
+    pub(crate) fn adopt_orphans(self: &Arc<Self>) {
+        let runtime = Arc::clone(self);
+        self.drivers.spawn(async move { runtime.repeat(ORPHAN_POLL, || runtime.sweep()).await });
+    }
+
+    async fn sweep(self: &Arc<Self>) -> Result<(), RuntimeError> {
+        for owner in self.ledger.owners().await?.into_iter().filter(|owner| !self.ledger.is_alive(*owner)) {
+            let chains = self.ledger.owned_by(owner).await?;
+            let tasks = chains.into_iter().filter_map(|chain| chain.task());
+            let resumed = tasks
+                .filter(|id| !locked(&self.damaged).contains_key(id))
+                .filter(|id| driver::spawn(self, *id, None))
+                .count();
+            if resumed > 0 {
+                tracing::info!("resuming {}", crate::base::counted(resumed, "unsettled task"));
+            }
+        }
+        Ok(())
+    }
+
+    /// Picks up letters, and changes to the registry, that other processes have written.
+    pub(super) async fn listen_to_others(self: Arc<Self>) {
+        let once = || async {
+            for letter in self.ledger.letters().await? {
+                if let Some((handle, (id, input))) =
+                    letter.chain.task().and_then(|task| self.handle(task)).zip(open(&letter))
+                {
+                    // A full mailbox loses nothing: the letter is still there next time.
+                    let _ = handle.mail.try_send(Mail::Letter(id, input));
+                }
+            }
+            Ok(self.registry.refresh().await.map(drop)?)
+        };
+        self.repeat(INBOX_POLL, once).await;
+    }
+
+    async fn repeat<Work: Future<Output = Result<(), RuntimeError>>>(&self, pause: Duration, work: impl Fn() -> Work) {
+        let mut was_failing = false;
+        while !self.is_draining() {
+            let failure = work().await.err();
+            if let Some(error) = failure.as_ref().filter(|_| !was_failing) {
+                tracing::warn!("{error}");
+            }
+            was_failing = failure.is_some();
+            self.draining.run_until_cancelled(tokio::time::sleep(pause)).await;
+        }
+    }
+}

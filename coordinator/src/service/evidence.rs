@@ -1,0 +1,175 @@
+//! Reading the ledger: a task as it happens, a task's story, and everything for export.
+
+use super::{ChildView, Code, Failure, Service, StepView, story};
+use crate::base::{Digest, TaskId};
+use crate::ledger::{ChainId, Position, Record};
+use crate::machine::{Event, Fact};
+use crate::runtime::{Follower, RuntimeError};
+use futures::stream::{self, Stream, StreamExt, TryStreamExt};
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+use serde_json::value::RawValue;
+use std::sync::Arc;
+
+/// One event for someone who is watching, with what it changed.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Progress {
+    pub seq: u32,
+    pub at: Timestamp,
+    pub words: String,
+    pub event: Fact,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub step: Option<StepView>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub child: Option<ChildView>,
+}
+
+/// One record as it is stored. `event` and `payload` are the very text that was hashed.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Entry {
+    /// A task's id, or `registry`.
+    pub task: String,
+    pub seq: u32,
+    pub at: Timestamp,
+    /// Only in one task's story.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub words: Option<String>,
+    pub event: Box<RawValue>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub payload: Option<Box<RawValue>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub salt: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub digest: Option<Digest>,
+    pub hash: Digest,
+}
+
+impl Entry {
+    fn of(chain: ChainId, record: Record) -> Self {
+        // A damaged row is exported as a string, so that the rest can still be saved.
+        let raw = |text: String| match serde_json::from_str::<&RawValue>(&text) {
+            Ok(raw) if !text.contains('\n') => raw.to_owned(),
+            _ => serde_json::value::to_raw_value(&text).unwrap_or_default(),
+        };
+        let (salt, payload) = record.payload.map(|payload| (hex::encode(payload.salt), raw(payload.content))).unzip();
+        let Record { seq, at, body, digest, hash, .. } = record;
+        Self {
+            task: chain.to_string(),
+            seq,
+            at: at.timestamp(),
+            words: None,
+            event: raw(body),
+            payload,
+            salt,
+            digest,
+            hash,
+        }
+    }
+}
+
+impl Progress {
+    fn of(follower: &Follower, event: Event) -> Self {
+        let state = &follower.state;
+        let child = event.fact.child().map(|child| state.child(child));
+        let run = match event.fact {
+            Fact::StepStarted { run, .. }
+            | Fact::StepSkipped { run, .. }
+            | Fact::StepCompleted { run }
+            | Fact::StepFailed { run } => Some(run),
+            _ => child.map(|child| child.run),
+        };
+        Self {
+            seq: follower.seq(),
+            at: event.at.timestamp(),
+            words: story::tell(state, &event),
+            event: event.fact,
+            step: run.map(|run| StepView::of(state, state.run(run))),
+            child: child.map(|child| ChildView::of(state, child)),
+        }
+    }
+}
+
+impl Service {
+    /// Every event of the task, from its first until it settles. A task whose owner has died is resumed.
+    pub(crate) async fn watch(
+        &self,
+        id: TaskId,
+    ) -> Result<impl Stream<Item = Result<Progress, Failure>> + use<>, Failure> {
+        let (follower, first) = Follower::open(&self.runtime, id).await?;
+        let first = Progress::of(&follower, first);
+        let rest = stream::try_unfold(follower, async |mut follower| {
+            Ok(follower.next().await?.map(|event| (Progress::of(&follower, event), follower)))
+        });
+        Ok(stream::iter([Ok(first)]).chain(rest))
+    }
+
+    /// The task's records so far, each with its meaning in words.
+    pub(crate) async fn story(
+        &self,
+        id: TaskId,
+    ) -> Result<impl Stream<Item = Result<Entry, Failure>> + use<>, Failure> {
+        let (follower, first) = Follower::open(&self.runtime, id).await?;
+        let records = self.records(follower.position());
+        let first = story::tell(&follower.state, &first);
+        let rest = stream::try_unfold(follower, async |mut follower| {
+            Ok::<_, Failure>(follower.step().await?.map(|event| (story::tell(&follower.state, &event), follower)))
+        });
+        let words = stream::iter([Ok(first)]).chain(rest);
+        Ok(words.zip(records).map(|(words, entry)| Ok(Entry { words: Some(words?), ..entry? })))
+    }
+
+    /// The records of one task, or else of the registry and then every task.
+    pub(crate) async fn export(
+        self: &Arc<Self>,
+        task: Option<TaskId>,
+    ) -> Result<impl Stream<Item = Result<Entry, Failure>> + use<>, Failure> {
+        let (ledger, service) = (Arc::clone(&self.runtime.ledger), Arc::clone(self));
+        let chains = match task {
+            Some(id) => {
+                stream::iter([Ok(ledger.position(id.into()).await?.ok_or(RuntimeError::NotFound(id))?)]).boxed()
+            }
+            None => paged(
+                None,
+                move |last| {
+                    let ledger = Arc::clone(&ledger);
+                    async move { Ok(ledger.chains_after(last).await?) }
+                },
+                |position| Some(*position),
+            )
+            .boxed(),
+        };
+        Ok(chains.map_ok(move |position| service.records(position)).try_flatten())
+    }
+
+    fn records(&self, of: Position) -> impl Stream<Item = Result<Entry, Failure>> + use<> {
+        let ledger = Arc::clone(&self.runtime.ledger);
+        let page = move |after| {
+            let ledger = Arc::clone(&ledger);
+            async move { if after < of.head.length { Ok(ledger.records(of, after).await?) } else { Ok(Vec::new()) } }
+        };
+        paged(0, page, |record: &Record| record.seq).map_ok(move |record| Entry::of(of.chain, record))
+    }
+
+    pub(crate) async fn is_ready(&self) -> Result<(), Failure> {
+        if self.runtime.is_draining() {
+            return Err(Code::Unavailable.because(RuntimeError::Draining));
+        }
+        Ok(self.runtime.registry.refresh().await.map(drop)?)
+    }
+}
+
+/// Reads page after page, each from the cursor of the last item before it, until one is empty.
+fn paged<Cursor, Item, Page: Future<Output = Result<Vec<Item>, Failure>>>(
+    start: Cursor,
+    read: impl Fn(Cursor) -> Page,
+    cursor_of: fn(&Item) -> Cursor,
+) -> impl Stream<Item = Result<Item, Failure>> {
+    let pages = stream::try_unfold(start, move |cursor| {
+        let page = read(cursor);
+        async move {
+            let items = page.await?;
+            Ok::<_, Failure>(items.last().map(cursor_of).map(|next| (stream::iter(items).map(Ok), next)))
+        }
+    });
+    pages.try_flatten()
+}

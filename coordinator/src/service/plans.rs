@@ -1,0 +1,115 @@
+//! The plan catalogue.
+
+use super::{Code, Done, Failure, Removed, Service};
+use crate::base::{AgentName, Digest, PlanName, did_you_mean};
+use crate::plan::{Diagnostic, Plan, Source};
+use crate::registry::{Catalogue, Change, StoredPlan};
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+#[derive(Serialize, Deserialize)]
+pub(crate) struct PlanView {
+    pub name: PlanName,
+    pub digest: Digest,
+    pub description: Option<String>,
+    pub agents: BTreeSet<AgentName>,
+    /// What has gone wrong since it was added, because of a change to its agents.
+    pub problems: Vec<String>,
+    /// The file as it was written, and the document with its schemas in it, when one plan is asked for.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub source: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub document: Option<Arc<Value>>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub(crate) struct CheckedPlan {
+    pub name: PlanName,
+    pub digest: Digest,
+    /// Only warnings, since the plan passed.
+    pub diagnostics: Vec<Diagnostic>,
+}
+
+impl PlanView {
+    fn of(plan: &Plan, catalogue: &Catalogue) -> Self {
+        Self {
+            name: plan.name.clone(),
+            digest: plan.digest,
+            description: plan.description.clone(),
+            agents: plan.calls().map(|(_, call)| call.agent.name.clone()).collect(),
+            problems: plan.check_agents(&catalogue.snapshots).iter().map(|problem| problem.in_words()).collect(),
+            source: None,
+            document: None,
+        }
+    }
+}
+
+pub(super) fn find<'a>(catalogue: &'a Catalogue, name: &str) -> Result<&'a StoredPlan, Failure> {
+    catalogue.plans.get(name).map(|stored| &**stored).ok_or_else(|| {
+        let known = catalogue.plans.keys().map(PlanName::as_str);
+        Code::NotFound.because(format!("no plan is stored as `{name:.100}`; {}", did_you_mean(name, known)))
+    })
+}
+
+pub(super) fn compiled(stored: &StoredPlan) -> Result<Arc<Plan>, Failure> {
+    stored.plan().map_err(|why| Code::BadPlan.because(format!("the stored plan cannot be read: {why}; add it again")))
+}
+
+impl Service {
+    /// Compiling may take a while, which must not hold up running tasks.
+    pub(super) async fn compile(&self, source: Source) -> Result<(Plan, Vec<Diagnostic>, Source), Failure> {
+        let (_, catalogue) = self.runtime.registry.refresh().await?;
+        let checking = tokio::task::spawn_blocking(move || {
+            source.check(&catalogue.snapshots).map(|(plan, notes)| (plan, notes, source))
+        });
+        Ok(checking
+            .await
+            .map_err(|error| Code::BadPlan.because(format!("the plan could not be checked: {error}")))??)
+    }
+
+    pub(crate) async fn check_plan(&self, source: Source) -> Result<CheckedPlan, Failure> {
+        let (plan, diagnostics, _) = self.compile(source).await?;
+        Ok(CheckedPlan { name: plan.name, digest: plan.digest, diagnostics })
+    }
+
+    /// A plan of the same name is replaced. Tasks that are running keep the one that they began with.
+    pub(crate) async fn add_plan(&self, source: Source) -> Result<CheckedPlan, Failure> {
+        let (plan, diagnostics, source) = self.compile(source).await?;
+        let propose = |catalogue: &Catalogue| {
+            let is_there = catalogue
+                .plans
+                .get(&plan.name)
+                .is_some_and(|old| old.digest == plan.digest && old.source == source.text);
+            let stored = Some(StoredPlan::new(&plan, source.text.clone()));
+            Ok::<_, Failure>((!is_there).then(|| Change::PlanAdded {
+                name: plan.name.clone(),
+                digest: plan.digest,
+                plan: stored,
+            }))
+        };
+        self.runtime.registry.change(propose).await?;
+        Ok(CheckedPlan { name: plan.name, digest: plan.digest, diagnostics })
+    }
+
+    pub(crate) async fn plans(&self) -> Result<Vec<PlanView>, Failure> {
+        let (_, catalogue) = self.runtime.registry.refresh().await?;
+        catalogue.plans.values().map(|stored| Ok(PlanView::of(&*compiled(stored)?, &catalogue))).collect()
+    }
+
+    pub(crate) async fn plan(&self, name: &PlanName) -> Result<PlanView, Failure> {
+        let (_, catalogue) = self.runtime.registry.refresh().await?;
+        let stored = find(&catalogue, name.as_str())?;
+        let (source, document) = (Some(stored.source.clone()), Some(Arc::clone(&stored.document)));
+        Ok(PlanView { source, document, ..PlanView::of(&*compiled(stored)?, &catalogue) })
+    }
+
+    pub(crate) async fn remove_plan(&self, name: &PlanName) -> Result<Done<Removed>, Failure> {
+        let propose = |catalogue: &Catalogue| {
+            find(catalogue, name.as_str()).map(|_| Some(Change::PlanRemoved { name: name.clone() }))
+        };
+        self.runtime.registry.change(propose).await?;
+        Ok(Done { what: Removed { removed: name.to_string() }, warnings: Vec::new() })
+    }
+}

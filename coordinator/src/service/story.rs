@@ -1,0 +1,119 @@
+//! A task and its events in words.
+
+use crate::base::{clip, counted, spell_duration};
+use crate::machine::{AttemptId, Cancel, Child, Event, Fact, Fate, Outcome, State, StepEnd, TaskEnd};
+
+const MAX_GAPS_NAMED: usize = 5;
+
+fn who(state: &State, child: &Child) -> String {
+    format!("{} ({})", state.label(child), child.agent)
+}
+
+fn with_cause(words: String, cause: Option<&String>) -> String {
+    cause.map_or(words.clone(), |cause| format!("{words}: {cause}"))
+}
+
+/// How the task stands, and what is missing from it.
+pub(crate) fn status(state: &State) -> String {
+    let count = |outcome| state.counts.get(&outcome).copied().unwrap_or(0);
+    let children = counted(state.children.len(), "child");
+    let Some(ending) = &state.ending else {
+        return format!("Working: {} of {children} begun so far have ended.", state.counts.values().sum::<usize>());
+    };
+    match ending.state {
+        TaskEnd::Completed if state.is_complete() => {
+            format!("Complete: {} of {children} accepted.", count(Outcome::Accepted))
+        }
+        TaskEnd::Completed => {
+            let gaps: Vec<_> = gaps(state).take(MAX_GAPS_NAMED + 1).collect();
+            let more = if gaps.len() > MAX_GAPS_NAMED { "; and more, which the report lists" } else { "" };
+            let named = gaps[..gaps.len().min(MAX_GAPS_NAMED)].join("; ");
+            format!("Partial: {} of {children} accepted. Missing: {named}{more}.", count(Outcome::Accepted))
+        }
+        TaskEnd::Failed => with_cause("Failed".into(), ending.detail.as_ref()),
+        TaskEnd::Canceled => with_cause("Canceled".into(), ending.detail.as_ref()),
+    }
+}
+
+fn gaps(state: &State) -> impl Iterator<Item = String> {
+    state.runs.iter().flat_map(move |run| {
+        let whole = run
+            .end
+            .filter(|_| run.blocks)
+            .map(|(end, _)| with_cause(format!("step `{}` {end}", run.step), run.detail.as_ref()));
+        let slots = state.gaps(run).filter(|_| !run.blocks).map(move |(index, verdict)| {
+            let item =
+                run.items.as_ref().map(|items| format!(" {}", clip(&items[index].to_string(), 80))).unwrap_or_default();
+            with_cause(format!("{}[{index}]{item} {}", run.step, verdict.outcome), verdict.detail.as_ref())
+        });
+        whole.into_iter().chain(slots).map(|gap| clip(&gap, 400))
+    })
+}
+
+/// One event, given the state just after it.
+pub(crate) fn tell(state: &State, event: &Event) -> String {
+    let after = |time: crate::base::Moment| spell_duration(time.since(event.at));
+    let attempt = |id: AttemptId| match id.1 {
+        1 => who(state, state.child(id.0)),
+        number => format!("{} attempt {number}", who(state, state.child(id.0))),
+    };
+    let step = |run: usize| format!("step `{}`", state.runs[run].step);
+    let words = match event.fact {
+        Fact::TaskCreated { ref plan, caller, deadline, .. } => {
+            format!(
+                "{} asked for plan `{}` ({:.19}…), due in {}",
+                caller.as_str(),
+                plan.name,
+                plan.digest.to_string(),
+                after(deadline)
+            )
+        }
+        Fact::Claimed { epoch, .. } => format!("resumed by a new owner, in epoch {epoch}"),
+        Fact::StepStarted { run, items: Some(items), .. } => {
+            format!("{} started, for {}", step(run.0), counted(items, "item"))
+        }
+        Fact::StepStarted { run, .. } => format!("{} started", step(run.0)),
+        Fact::StepSkipped { run, .. } => format!("{} {}", step(run.0), StepEnd::Skipped),
+        Fact::StepCompleted { run } => format!("{} {}", step(run.0), StepEnd::Completed),
+        Fact::StepFailed { run } => format!("{} {}", step(run.0), StepEnd::Failed),
+        Fact::SlotComputed { run, outcome } => format!("{} computed a value, {outcome}", step(run.0)),
+        Fact::ChildStarted { child, deadline, .. } => {
+            format!("{} began, due in {}", who(state, state.child(child)), after(deadline))
+        }
+        Fact::ChildEnded { child, outcome } => format!("{} {outcome}", who(state, state.child(child))),
+        Fact::AttemptStarted { attempt: id, .. } => format!("{} is being sent", attempt(id)),
+        Fact::SendDeferred { attempt: id, until } => {
+            format!("{} did not start, and goes again in {}", attempt(id), after(until))
+        }
+        Fact::SendResumed { attempt: id } => format!("{} is being sent again", attempt(id)),
+        Fact::Acknowledged { attempt: id, .. } => {
+            let remote = event.note.remote.as_ref().map_or("", |remote| remote.as_str());
+            format!("{} was taken on as task {remote:.100}", attempt(id))
+        }
+        Fact::AttemptEnded { attempt: id, outcome, work, retry_at } => {
+            let stop = if matches!(work, Fate::Stopping(_)) { ", and is asked to stop" } else { "" };
+            let retry = retry_at.map(|time| format!(", to be tried again in {}", after(time))).unwrap_or_default();
+            format!("{} {outcome}{stop}{retry}", attempt(id))
+        }
+        Fact::CancelAnswered { attempt: id, cancel: Cancel::Refused } => format!("{} refused the cancel", attempt(id)),
+        Fact::CancelAnswered { attempt: id, .. } => format!("{} took the cancel, but has not stopped", attempt(id)),
+        Fact::AnswerIgnored { attempt: id, why } => {
+            format!("{} gave a {why} answer, which changes nothing", attempt(id))
+        }
+        Fact::WatchEnded { attempt: id, work, cancel } => {
+            let fate = match work {
+                Fate::NeverStarted => "had never started",
+                Fate::Ended if cancel == Some(Cancel::Confirmed) => "stopped",
+                Fate::Ended => "ended by itself",
+                Fate::Stopping(_) | Fate::StillRunning | Fate::InDoubt => "is unresolved",
+            };
+            format!("{} {fate}{}", attempt(id), cancel.map(|cancel| format!(", cancel {cancel}")).unwrap_or_default())
+        }
+        Fact::TaskEnded { state: end, reason: Some(reason) } if end != TaskEnd::Canceled => {
+            format!("task {end} ({reason})")
+        }
+        Fact::TaskEnded { state: end, .. } => format!("task {end}"),
+        Fact::TaskSettled => "task settled".to_owned(),
+    };
+    with_cause(words, event.note.detail.as_ref())
+}

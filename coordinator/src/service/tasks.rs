@@ -1,0 +1,212 @@
+//! Starting, finding and canceling tasks.
+
+use super::{Code, Failure, Service, plans};
+use crate::base::{Caller, Digest, PlanName, TaskId, did_you_mean, to_json};
+use crate::ledger::{ChainId, Cursor, Dedupe, Filter, LedgerError, Listed};
+use crate::machine::{Request, TaskEnd, Trace};
+use crate::plan::{Plan, Severity, Source, json};
+use crate::registry::Catalogue;
+use crate::runtime::{NewTask, RuntimeError, Until};
+use a2a_types::{Error, ErrorKind, Message};
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+use std::sync::Arc;
+use std::time::Duration;
+
+/// How long a cancel waits for the task's owner to record it.
+const CANCEL_PATIENCE: Duration = Duration::from_secs(15);
+
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) enum PlanChoice {
+    Name(String),
+    Source(Source),
+    /// The only stored plan.
+    #[serde(skip)]
+    Only,
+}
+
+pub(crate) struct Submission {
+    pub caller: Caller,
+    pub plan: PlanChoice,
+    pub message: Message,
+    pub trace: Option<Trace>,
+    /// Whether the same `messageId` from this caller means the same task.
+    pub dedupe: bool,
+}
+
+#[derive(Clone, Default, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct TaskQuery {
+    pub state: Option<String>,
+    pub plan: Option<String>,
+    pub context: Option<String>,
+    pub since: Option<Timestamp>,
+    pub limit: Option<u32>,
+    pub after: Option<String>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub(crate) struct TaskPage {
+    pub tasks: Vec<TaskSummary>,
+    /// The `after` of the next page.
+    pub next: Option<String>,
+    pub total: u32,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct TaskSummary {
+    pub id: TaskId,
+    pub context_id: String,
+    pub plan: String,
+    pub caller: String,
+    pub state: String,
+    pub settled: bool,
+    pub updated_at: Timestamp,
+}
+
+/// What makes two requests the same: the message, whatever the order of its keys, and the plan.
+fn content_digest(message: &Message, plan: &str) -> Digest {
+    let mut content = json::normalised(serde_json::to_value(message).unwrap_or_default());
+    content.sort_all_objects();
+    Digest::of_fields(&[plan.as_bytes(), to_json(&content).as_bytes()])
+}
+
+fn same_task(first: ChainId, asked_then: Digest, asked_now: Digest) -> Result<TaskId, Failure> {
+    first.task().filter(|_| asked_then == asked_now).ok_or_else(|| {
+        let problem =
+            format!("was used for task {first} with other content, or another plan; give this request a new id");
+        Error::invalid_field("message.messageId", problem).into()
+    })
+}
+
+fn stored_plan(catalogue: &Catalogue, name: Option<&str>) -> Result<Arc<Plan>, Failure> {
+    let mut all = catalogue.plans.values();
+    let stored = match (name, all.next(), all.next()) {
+        (Some(name), ..) => plans::find(catalogue, name)?,
+        (None, Some(only), None) => only,
+        (None, None, _) => {
+            return Err(Code::NotFound.because("there are no plans yet; an operator adds one with `muster plans add`"));
+        }
+        (None, ..) => {
+            let choices = did_you_mean("", catalogue.plans.keys().map(PlanName::as_str));
+            return Err(Code::NotFound.because(format!("is needed to pick a plan; {choices}")));
+        }
+    };
+    plans::compiled(stored)
+}
+
+impl Service {
+    /// The task for this request: a new one, or the one that the same request made before.
+    pub(crate) async fn submit(&self, submission: Submission) -> Result<TaskId, Failure> {
+        let Submission { caller, plan, message, trace, dedupe } = submission;
+        message.validate()?;
+        let key = dedupe
+            .then(|| Digest::of_fields(&[caller.as_str().as_bytes(), message.message_id.as_str().as_bytes()]).half());
+        let is_inline = matches!(plan, PlanChoice::Source(_));
+        let (asked_for, plan) = match plan {
+            PlanChoice::Source(source) => (None, Ok(Arc::new(self.compile(source).await?.0))),
+            PlanChoice::Name(name) => {
+                (Some(name.clone()), stored_plan(&self.runtime.registry.catalogue(), Some(&name)))
+            }
+            PlanChoice::Only => (None, stored_plan(&self.runtime.registry.catalogue(), None)),
+        };
+        // A stored plan counts by name, so that a retry still finds its task after the plan has been replaced.
+        let identity = |plan: &Plan| if is_inline { plan.digest.to_string() } else { plan.name.to_string() };
+        let asked_for = plan.as_deref().map(identity).ok().or(asked_for);
+
+        match plan.and_then(|plan| self.prepare(plan, caller, &message)) {
+            Ok(mut task) => {
+                let content = content_digest(&message, &identity(&task.plan));
+                task.dedupe = key.map(|key| Dedupe { key, content });
+                task.request.trace = trace;
+                task.request.plan = is_inline.then(|| Arc::clone(&task.plan.document));
+                match self.runtime.start(task).await {
+                    Err(RuntimeError::Ledger(LedgerError::Duplicate(first, then))) => same_task(first, then, content),
+                    started => Ok(started?),
+                }
+            }
+            // What would be refused now may have been accepted before the registry changed.
+            Err(refusal) => self.earlier_task(key, &message, asked_for).await?.ok_or(refusal),
+        }
+    }
+
+    fn prepare(&self, plan: Arc<Plan>, caller: Caller, message: &Message) -> Result<NewTask, Failure> {
+        let catalogue = self.runtime.registry.catalogue();
+        if let Some(problem) =
+            plan.check_agents(&catalogue.snapshots).iter().find(|problem| problem.severity == Severity::Error)
+        {
+            return Err(Code::BadPlan.because(format!("plan `{}` cannot run: {}", plan.name, problem.in_words())));
+        }
+        let pins =
+            plan.calls().map(|(_, call)| (call.agent.name.clone(), catalogue.agents[&call.agent.name].id)).collect();
+        Ok(NewTask { request: Request::admit(message.clone(), &plan)?, plan, pins, caller, dedupe: None })
+    }
+
+    async fn earlier_task(
+        &self,
+        key: Option<[u8; 16]>,
+        message: &Message,
+        plan: Option<String>,
+    ) -> Result<Option<TaskId>, Failure> {
+        let Some(key) = key else { return Ok(None) };
+        let Some((first, then)) = self.runtime.ledger.deduped(key).await? else { return Ok(None) };
+        let plan = match (plan, first.task()) {
+            (None, Some(id)) => self.runtime.look(id, Until::Now, |state| state.plan.name.to_string()).await?,
+            (plan, _) => plan.unwrap_or_default(),
+        };
+        Ok(same_task(first, then, content_digest(message, &plan)).ok())
+    }
+
+    /// Returns once the cancel is on disk. The children are still being stopped then.
+    pub(crate) async fn cancel(&self, id: TaskId, by: Caller) -> Result<(), Failure> {
+        let ending = |until| self.runtime.look(id, until, |state| state.ending.as_ref().map(|ending| ending.state));
+        let mut ended = ending(Until::Now).await?;
+        if ended.is_none() {
+            self.runtime.cancel(id, by).await?;
+            ended = tokio::time::timeout(CANCEL_PATIENCE, ending(Until::Ended)).await.unwrap_or(Ok(None))?;
+        }
+        match ended {
+            Some(TaskEnd::Canceled) => Ok(()),
+            Some(other) => {
+                Err(Error::new(ErrorKind::TaskNotCancelable, format!("task {id} has already {other}")).into())
+            }
+            None => {
+                Err(Code::Unavailable
+                    .because(format!("the owner of task {id} has not recorded the cancel yet; ask again")))
+            }
+        }
+    }
+
+    /// The operator sees every task, and any other caller its own.
+    pub(crate) async fn list(&self, caller: Caller, query: TaskQuery) -> Result<TaskPage, Failure> {
+        let wrong_token = || Error::invalid_field("pageToken", "is not a token from this coordinator");
+        let after = query.after.map(|token| Cursor::parse(&token).ok_or_else(wrong_token)).transpose()?;
+        let filter = Filter {
+            caller: (caller != Caller::Operator).then(|| caller.as_str().to_owned()),
+            plan: query.plan,
+            context: query.context,
+            state: query.state,
+            // Rounded up, because times are stored in whole milliseconds.
+            updated_since: query
+                .since
+                .map(|since| since.checked_add(Duration::from_nanos(999_999)).unwrap_or(since).into()),
+        };
+        let page = self.runtime.ledger.list(filter, after, query.limit.unwrap_or(50).clamp(1, 1000)).await?;
+        let summary = |Listed { chain, caller, plan, context, state, updated, settled }| {
+            let context_id = context.unwrap_or_else(|| chain.to_string());
+            Some(TaskSummary {
+                id: chain.task()?,
+                context_id,
+                plan,
+                caller,
+                state,
+                settled,
+                updated_at: updated.timestamp(),
+            })
+        };
+        let tasks = page.tasks.into_iter().filter_map(summary).collect();
+        Ok(TaskPage { tasks, next: page.next.map(|cursor| cursor.to_string()), total: page.total })
+    }
+}
