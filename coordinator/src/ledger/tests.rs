@@ -1,1 +1,125 @@
+//! The store's contract.
 
+use super::*;
+use crate::base::TaskId;
+use tempfile::TempDir;
+
+fn open() -> (Ledger, TempDir) {
+    let directory = tempfile::tempdir().unwrap();
+    (Ledger::open(directory.path()).unwrap(), directory)
+}
+
+fn new_task(dedupe: Option<u8>) -> Target {
+    let dedupe = dedupe.map(|key| Dedupe { key: [key; 16], content: Digest::of(&[key]) });
+    Target::New(
+        TaskId(uuid::Uuid::now_v7()).into(),
+        Listing { caller: "c".into(), plan: "p".into(), context: None, dedupe },
+    )
+}
+
+fn append(target: Target, events: usize, epoch: u32) -> Append {
+    let draft = |n| Draft { at: Moment(5), body: format!("{{\"n\":{n}}}"), payload: Some(format!("\"text \0 {n}\"")) };
+    Append {
+        target,
+        drafts: (0..events).map(draft).collect(),
+        epoch,
+        owned: true,
+        status: Some(("working", Moment(5))),
+        consumed: Vec::new(),
+    }
+}
+
+#[tokio::test]
+async fn what_was_appended_is_there_after_reopening() {
+    let (ledger, directory) = open();
+    let written = ledger.append(append(new_task(None), 1500, 1)).await.unwrap();
+    let owner = ledger.me();
+    assert!(Ledger::open(directory.path()).unwrap().is_alive(owner));
+    drop(ledger);
+
+    let ledger = Ledger::open(directory.path()).unwrap();
+    assert!(!ledger.is_alive(owner));
+    assert_eq!(ledger.owned_by(owner).await.unwrap(), [written.chain]);
+    let last = ledger.records(written, 1499).await.unwrap().remove(0);
+    assert_eq!((last.hash, last.payload.unwrap().content.as_str()), (written.head.hash, "\"text \0 1499\""));
+    let found = ledger.verify().await.unwrap();
+    assert_eq!((found.ok, found.tasks, found.events), (true, 1, 1500));
+}
+
+#[tokio::test]
+async fn a_stale_owner_and_a_repeated_key_are_refused_without_failing_their_batch() {
+    let (ledger, _directory) = open();
+    let first = ledger.append(append(new_task(Some(1)), 1, 1)).await.unwrap();
+    ledger.append(append(Target::After(first), 1, 2)).await.unwrap();
+    let (stale, repeated, colliding, sound) = tokio::join!(
+        ledger.append(append(Target::After(first), 1, 1)),
+        ledger.append(append(new_task(Some(1)), 1, 1)),
+        ledger.append(append(
+            Target::New(first.chain, Listing { caller: "c".into(), plan: "p".into(), context: None, dedupe: None }),
+            1,
+            1
+        )),
+        ledger.append(append(new_task(Some(2)), 1, 1)),
+    );
+    assert!(matches!(stale, Err(LedgerError::Fenced)));
+    assert!(
+        matches!(repeated, Err(LedgerError::Duplicate(chain, content)) if chain == first.chain && content == Digest::of(&[1]))
+    );
+    assert!(matches!(colliding, Err(LedgerError::Store(_))));
+    sound.unwrap();
+    assert_eq!(ledger.verify().await.unwrap().events, 3);
+}
+
+#[tokio::test]
+async fn a_letter_leaves_the_inbox_with_the_events_that_answer_it() {
+    let (ledger, _directory) = open();
+    let position = ledger.append(append(new_task(None), 1, 1)).await.unwrap();
+    ledger.post(position, "stop".into()).await.unwrap();
+    let consumed = vec![ledger.letters().await.unwrap()[0].id];
+    let position =
+        ledger.append(Append { consumed, owned: false, ..append(Target::After(position), 1, 1) }).await.unwrap();
+    ledger.post(position, "too late".into()).await.unwrap();
+    assert!(ledger.letters().await.unwrap().is_empty());
+}
+
+#[tokio::test]
+async fn the_database_refuses_changes_and_verify_finds_those_that_are_forced() {
+    let cases = [
+        ("UPDATE events SET body = '{}' WHERE seq = 2", 2, "altered"),
+        ("UPDATE events SET at = 6 WHERE seq = 3", 3, "altered"),
+        ("UPDATE events SET hash = 7 WHERE seq = 1", 1, "altered"),
+        (
+            "REPLACE INTO events SELECT chain, 2, at, body, payload, digest, hash FROM events WHERE seq = 3",
+            2,
+            "altered",
+        ),
+        ("UPDATE payloads SET content = 'x' WHERE id = 2", 2, "payload does not match"),
+        ("REPLACE INTO payloads VALUES (2, x'00', 'x')", 2, "payload does not match"),
+        ("DELETE FROM payloads WHERE id = 3", 3, "payload is missing"),
+        ("DELETE FROM events WHERE seq = 2", 2, "missing"),
+        ("DELETE FROM events WHERE seq = 3", 3, "missing from the end"),
+        ("UPDATE events SET seq = 4 WHERE seq = 3; UPDATE chains SET length = 2 WHERE key = 1", 2, "recorded head"),
+    ];
+    for (sql, seq, problem) in cases {
+        let (ledger, directory) = open();
+        let chain = ledger.append(append(new_task(None), 3, 1)).await.unwrap().chain;
+        let db = rusqlite::Connection::open(Ledger::file(directory.path())).unwrap();
+        assert!(db.execute_batch(sql).unwrap_err().to_string().contains("append-only"), "{sql}");
+        db.set_db_config(rusqlite::config::DbConfig::SQLITE_DBCONFIG_ENABLE_TRIGGER, false).unwrap();
+        db.execute_batch(sql).unwrap();
+        let fault = ledger.verify().await.unwrap().faults.remove(0);
+        assert!(
+            fault.task == chain.to_string() && fault.seq == seq && fault.problem.contains(problem),
+            "{sql}: {}",
+            fault.problem
+        );
+    }
+}
+
+#[test]
+fn a_newer_format_is_refused() {
+    let (ledger, directory) = open();
+    drop(ledger);
+    rusqlite::Connection::open(Ledger::file(directory.path())).unwrap().pragma_update(None, "user_version", 2).unwrap();
+    assert!(Ledger::open(directory.path()).err().unwrap().to_string().contains("upgrade"));
+}

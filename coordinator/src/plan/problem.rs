@@ -106,7 +106,7 @@ impl Diagnostic {
             let snippet = miette::Report::new(MietteDiagnostic::new("").with_label(LabeledSpan::underline(start..end)))
                 .with_source_code(NamedSource::new(file, text.to_owned()));
             let mut drawn = String::new();
-            let handler = GraphicalReportHandler::new_themed(GraphicalTheme::unicode_nocolor()).with_context_lines(0);
+            let handler = GraphicalReportHandler::new_themed(GraphicalTheme::unicode_nocolor()).with_context_lines(1);
             let _ = handler.render_report(&mut drawn, snippet.as_ref());
             rendered.extend(drawn.split_inclusive('\n').skip_while(|line| !line.contains('╭')));
         }

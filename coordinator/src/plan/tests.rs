@@ -1,1 +1,135 @@
+use super::*;
+use serde_json::json;
+use std::collections::BTreeMap;
 
+fn check(text: &str) -> Result<Plan, Vec<Diagnostic>> {
+    let pin = PinSnapshot {
+        version: "1.2.0".into(),
+        semver: "1.2.0".parse().ok(),
+        skills: vec!["count".into()],
+        disabled: false,
+    };
+    let read = |name: &str| {
+        if name == "n.json" {
+            Ok("\u{feff}{\r\n\t\"type\": \"integer\"\r\n}".into())
+        } else {
+            Err("it is not there".into())
+        }
+    };
+    let source = Source::gather("plan.yaml".into(), text.into(), read);
+    source.check(&BTreeMap::from([("metrics".parse().unwrap(), pin)])).map(|(plan, _)| plan)
+}
+
+/// A plan whose step `b` ends with `lines`, the first of which is line 6.
+fn with_step(lines: &str) -> String {
+    let indented: String = lines.lines().map(|line| format!("    {line}\n")).collect();
+    format!("name: p\nsteps:\n  intensity:\n    value: 1\n  b:\n{indented}")
+}
+
+#[test]
+fn a_wrong_plan_is_refused_with_its_line_and_a_hint() {
+    let call = |line: &str| with_step(&format!("agent: metrics\nexpect: any\n{line}"));
+    let cases = [
+        (call("send: ${{ steps.intensty.result }}"), 8, "did you mean `intensity`?"),
+        (call("send: ${{ steps.intensity.total }}"), 8, "steps.intensity.result.total"),
+        (call("send: ${{ item }}"), 8, "step with `for_each`"),
+        (call("send: ${{ 1 + }}"), 8, "expressions are CEL"),
+        (call("send: ${{ input"), 8, "close it"),
+        (call("send:"), 8, "gives `send` no value"),
+        (call("retyr: 2"), 8, "did you mean `retry`?"),
+        (call("retry: twice"), 8, "expected a whole number"),
+        (call("hedge: 1s"), 8, "this release does not support"),
+        (call("needs: [intensity, c]"), 8, "needs `c`"),
+        (call("needs: b"), 5, "`b` waits for `b`"),
+        (call("skill: cont"), 8, "did you mean `count`?"),
+        (call("timeout: 30"), 8, "a number and a unit"),
+        (call("idempotent: yes"), 8, "expected a boolean"),
+        (call("if: input.go"), 8, "inside one `${{ }}`"),
+        (call("require: any"), 8, "add `for_each`"),
+        (call("for_each: [1]\nrequire: 120%"), 9, "such as `80%`"),
+        (call("attach:\n  - href: x"), 9, "exactly one of"),
+        (call("agent: metrics"), 8, "duplicate"),
+        (call("send: !!str 5"), 8, "tag"),
+        (call("send: { a: ${{ input }} }"), 8, "in quotes"),
+        (call("send: [${{ input }}]"), 8, "in quotes"),
+        (call("send: ${{ true ? 1 : 2 }}"), 8, "in quotes"),
+        (call("send:\n  - ${{ true ? 1 : 2 }}"), 9, "in quotes"),
+        (call("send: Invoice #${{ input }}"), 8, "cuts the value short"),
+        (with_step("agent: metric\nexpect: any"), 6, "did you mean `metrics`?"),
+        (with_step("agent: metrics@^2\nexpect: any"), 6, "version is `1.2.0`"),
+        (with_step("agent: [metrics]\nexpect: any"), 6, "one agent in a step"),
+        (with_step("agent: metrics"), 5, "add `expect:`"),
+        (with_step("agent: metrics\nexpect: m.json"), 7, "it is not there"),
+        (with_step("agent: metrics\nexpect:\n  properties:\n    a: { type: text }"), 9, "bad schema"),
+        (with_step("agent: metrics\nexpect: { $ref: 'https://schemas.example/x' }"), 7, "nothing is fetched"),
+        (with_step("agent: metrics\nexpect: { $ref: 'file:///etc/hostname' }"), 7, "nothing is fetched"),
+        (with_step("agent: metrics\nexpect: { pattern: '(?=a)' }"), 7, "linear time"),
+        (with_step("value: 1\nretry: 1"), 7, "calls no agent"),
+        (
+            "name: p\nsteps:\n  a: { value: '${{ steps.b.result }}' }\n  b: { value: 1, needs: a }".into(),
+            3,
+            "`a` waits for `b` waits for `a`",
+        ),
+        ("name: p\nsteps:\n  my-step: { value: 1 }".into(), 3, "hyphen"),
+        ("name: p\nlimits: { children: 1 }\nsteps: { a: { value: 1 } }".into(), 2, "this release does not support"),
+        ("steps: { a: { value: 1 } }".into(), 1, "`name`"),
+        (String::new(), 1, "is empty"),
+    ];
+    for (text, line, words) in cases {
+        let first = check(&text).err().unwrap_or_else(|| panic!("accepted:\n{text}")).remove(0);
+        let said = format!("{} {}", first.message, first.help.as_deref().unwrap_or_default());
+        assert!(first.line == line && said.contains(words), "{text}\n{}", first.rendered);
+    }
+}
+
+#[test]
+fn a_diagnostic_points_at_the_words_at_fault() {
+    let rendered = check(&with_step("value: a ${{ steps.intensty.result }}")).err().unwrap().remove(0).rendered;
+    let expected = "error: step `b` refers to `steps.intensty`, which does not exist
+   ╭─[plan.yaml:6:18]
+ 5 │   b:
+ 6 │     value: a ${{ steps.intensty.result }}
+   ·                  ──────────────
+   ╰────
+  help: did you mean `intensity`?
+";
+    assert_eq!(rendered, expected);
+}
+
+#[test]
+fn an_alias_bomb_and_deep_nesting_are_refused() {
+    let levels: String =
+        (1..12).map(|n| format!("  l{n}: &l{n} [{}]\n", format!("*l{}, ", n - 1).repeat(10))).collect();
+    for value in [format!("\n  l0: &l0 [x]\n{levels}"), format!("{}{}", "[".repeat(5000), "]".repeat(5000))] {
+        let message = check(&with_step(&format!("value: {value}"))).err().unwrap().remove(0).message;
+        assert!(message.contains("too deep, or too large"), "{message}");
+    }
+}
+
+#[test]
+fn the_way_a_file_was_saved_changes_nothing() {
+    let clean = with_step("agent: metrics@^1.2\nexpect: n.json\nsend: { country: NO, on: yes, n: 1.0 }");
+    let plan = check(&clean).ok().unwrap();
+    assert_eq!(plan.document["steps"]["b"]["send"], json!({"country": "NO", "on": "yes", "n": 1}));
+    assert_eq!(plan.document["steps"]["b"]["expect"], json!({"type": "integer"}));
+    let commented = format!("# ${{{{ a }}}}\n---\n{}", clean.replace("value: 1", "value: 1 # was ${{ 2 }}\n"));
+    for saved in [format!("\u{feff}{}", clean.replace('\n', "\r\n")), commented, format!("{:#}", plan.document)] {
+        assert_eq!(check(&saved).ok().unwrap().digest, plan.digest, "{saved}");
+    }
+    assert_eq!(Plan::compile(Arc::clone(&plan.document)).unwrap().digest, plan.digest);
+}
+
+#[test]
+fn the_editors_schema_agrees_with_the_checker() {
+    let schema = Schema::compile(json_schema()).ok().unwrap();
+    let lines = "agent: metrics\nexpect: text\nfor_each: [1]\nrequire: 80%\ncheck: ['${{ true }}']\nneeds: intensity\non_failure: continue";
+    let mut document = (*check(&with_step(lines)).ok().unwrap().document).clone();
+    schema.check(&document).unwrap();
+    document["steps"]["b"]["retyr"] = 1.into();
+    assert!(schema.check(&document).is_err());
+}
+
+#[test]
+fn a_share_of_slots_is_rounded_up_exactly() {
+    assert_eq!([Require::Share(8000).of(5), Require::Share(8000).of(6), Require::Share(700).of(100)], [4, 5, 7]);
+}

@@ -60,7 +60,7 @@ impl<'a> Yaml<'a> {
         let full = error.render_with_formatter(&serde_saphyr::UserMessageFormatter);
         let cause = full.split(" at line ").next().unwrap_or(&full);
         let (message, help) =
-            if error.budget_breach().is_some() || cause.to_lowercase().contains("alias") && cause.contains("too") {
+            if error.budget_breach().is_some() || cause.contains("too large") || cause.contains("limit exceeded") {
                 let limits =
                     format!("a file may nest {MAX_DEPTH} levels deep, and its aliases may add {MAX_ALIASED} values");
                 ("the file is too deep, or too large once its aliases are expanded".to_owned(), limits)
@@ -135,8 +135,8 @@ impl<'a> Yaml<'a> {
         let mut path = problem.path.clone();
         let mut on_key = matches!(problem.focus, Focus::Key);
         let mut span = loop {
-            let (value, key) = (self.values.get(&path).filter(|span| span.len() > 1 || !on_key), self.keys.get(&path));
-            match if on_key { key.or(value) } else { value.filter(|span| !span.is_empty()).or(key) } {
+            let (value, key) = (self.values.get(&path), self.keys.get(&path));
+            match if on_key { key.or(value) } else { value.filter(|span| !span.is_empty()).or(key).or(value) } {
                 Some(span) => break span.clone(),
                 None if path.0.pop().is_none() => break 0..0,
                 None => on_key = false,

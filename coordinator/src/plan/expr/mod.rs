@@ -20,7 +20,7 @@ use std::borrow::Cow;
 use std::cell::Cell;
 
 const MAX_SOURCE_BYTES: usize = 4096;
-const MAX_NESTING: u16 = 24;
+const MAX_NESTING: u16 = 48;
 
 /// A name that the plan language gives a value to.
 #[derive(Clone, Copy, Debug, PartialEq)]

@@ -1,1 +1,128 @@
+use super::*;
+use crate::plan::Template;
+use serde_json::json;
 
+struct Given(Value);
+
+impl Scope for Given {
+    fn variable(&self, _: Variable) -> Cow<'_, Value> {
+        Cow::Borrowed(&self.0)
+    }
+
+    fn step(&self, _: &StepName, _: StepField) -> Cow<'_, Value> {
+        unreachable!("these expressions name no step")
+    }
+}
+
+fn fill(text: &str) -> Result<Value, String> {
+    let input = json!({"n": 3, "half": 0.5, "big": 9007199254740993u64, "name": "Ünit", "none": null,
+                       "list": [3, 1, 2], "map": {"b": 1, "a": 2}, "trap": "${{ 1 + 1 }}", "hundred": vec![0; 100]});
+    let names = Names { steps: &[], variables: &[Variable::Input] };
+    let template = Template::compile(&text.into(), &Path::default(), &names, &mut Vec::new())
+        .map_err(|problem| problem.in_words())?;
+    template.evaluate(&Given(input), &Budget::default())
+}
+
+fn eval(source: &str) -> Result<Value, String> {
+    fill(&format!("${{{{ {source} }}}}"))
+}
+
+#[test]
+fn expressions_give_these_values() {
+    let cases = [
+        ("input.n + 1", json!(4)),
+        ("input.n * input.half", json!(1.5)),
+        ("[7 / 2, 6 / 2, 7 % 2, -input.n, 1.5 + 1.5]", json!([3.5, 3, 1, -3, 3])),
+        ("input.n == 3.0 && 2 < 2.5 && 3.0 in input.list && [3.0] == [3]", json!(true)),
+        (
+            "[input.big, input.big + 2, input.big > input.big - 1]",
+            json!([9007199254740993u64, 9007199254740995u64, true]),
+        ),
+        ("[sum(input.list), sum([]), min(input.list), max(1, 2.5), input.list.max()]", json!([6, 0, 1, 2.5, 3])),
+        ("[round(2.5), round(-2.5), round(1.005, 2), round(input.big)]", json!([3, -3, 1.01, 9007199254740993u64])),
+        ("input.list.filter(x, x > 1).map(x, input.list.map(y, y < x, x * y))", json!([[3, 6], [2]])),
+        (
+            "[input.list.all(x, x > 0), input.list.exists(x, x > 3), input.list.exists_one(x, x == 1)]",
+            json!([true, false, true]),
+        ),
+        ("input.map.map(key, key)", json!(["a", "b"])),
+        (
+            "[has(input.none), has(input.nope), 'a' in input.map, input.map['b'], input.list[2]]",
+            json!([true, false, true, 1, 2]),
+        ),
+        ("input.nope || true", json!(true)),
+        ("input.none == null ? {'a': {'b': '}}'}} : 0", json!({"a": {"b": "}}"}})),
+        (
+            "[size(input.name), input.name.startsWith('Ü'), 'a,b'.split(',').join('+'), 'ab'.matches('^a.$')]",
+            json!([4, true, "a+b", true]),
+        ),
+        (
+            "[string(input.n) + '!', int('12'), int(2.9), double('0.5'), 'abc'.substring(1)]",
+            json!(["3!", 12, 2, 0.5, "bc"]),
+        ),
+        ("[type(input.n) == double, type(input.name) == string, type(input.none) == list]", json!([true, true, false])),
+        ("(timestamp('2026-01-31T00:00:00Z') + duration('24h')).getMonth()", json!(1)),
+        ("timestamp('2026-01-01T01:00:00+02:00') < timestamp('2026-01-01T00:00:00Z')", json!(true)),
+    ];
+    for (source, value) in cases {
+        assert_eq!(eval(source), Ok(value), "{source}");
+    }
+}
+
+#[test]
+fn one_expression_keeps_its_type_and_input_is_never_evaluated() {
+    assert_eq!(fill(" ${{ input.list }}\n"), Ok(json!([3, 1, 2])));
+    assert_eq!(fill("${{ input.n }} of ${{ input.list }}: ${{ input.name }}"), Ok(json!("3 of [3,1,2]: Ünit")));
+    assert_eq!(fill("say ${{ input.trap }}"), Ok(json!("say ${{ 1 + 1 }}")));
+}
+
+#[test]
+fn each_fault_is_named() {
+    let cases = [
+        ("input.nme", "no key `nme`; did you mean `name`?"),
+        ("input.list[3]", "no item 3 in a list of 3"),
+        ("input.name + 1", "`+` cannot take a string and a number"),
+        ("1 / 0", "division by zero"),
+        ("input.big * input.big", "too large"),
+        ("min([])", "empty list"),
+        ("input.n ? 1 : 2", "expected true or false"),
+        ("rund(1)", "did you mean `round`?"),
+        ("round()", "wrong number of arguments"),
+        ("inptu", "did you mean `input`?"),
+        ("1 +", "cannot be read"),
+        ("", "it is empty"),
+    ];
+    for (source, words) in cases {
+        let error = eval(source).unwrap_err();
+        assert!(error.contains(words), "{source}: {error}");
+    }
+}
+
+#[test]
+fn a_runaway_is_stopped_whatever_it_spends() {
+    let loops = "input.hundred.all(a, input.hundred.all(b, input.hundred.all(c, input.hundred.all(d, input.hundred.all(e, true)))))";
+    let doubling = |double: &str| format!("['xxxxxxxx']{}", format!(".map(s, {double})").repeat(40));
+    for source in
+        [loops.into(), format!("{loops} || true"), doubling("s + s"), doubling("[s, s]"), doubling("s.replace('x', s)")]
+    {
+        let error = eval(&source).unwrap_err();
+        assert!(error.contains("passed the limit"), "{source}: {error}");
+    }
+}
+
+#[test]
+fn a_deep_expression_is_refused_and_overflows_no_stack() {
+    let deep = [
+        format!("{}1{}", "(".repeat(2000), ")".repeat(2000)),
+        format!("{}1", "1+".repeat(2000)),
+        format!("input{}", ".a".repeat(2000)),
+        format!("{}1", "1?1:".repeat(1000)),
+        "[".repeat(4000),
+    ];
+    let on_a_workers_stack = std::thread::Builder::new().stack_size(16 << 20);
+    let errors =
+        on_a_workers_stack.spawn(move || deep.map(|source| eval(&source).unwrap_err())).unwrap().join().unwrap();
+    for error in errors {
+        assert!(error.contains("cannot be read") || error.contains("chains more than"), "{error}");
+    }
+}

@@ -1,0 +1,128 @@
+//! The client against servers that reply with exactly the bytes given.
+#![cfg(test)]
+
+use a2a_client::{Bearer, CallError, Client, Delivery, Http, Url, discover};
+use a2a_types::{Message, Part, SendMessageRequest};
+use axum::http::{HeaderMap, StatusCode};
+use axum::response::Redirect;
+use axum::{Router, routing::get};
+use futures::StreamExt;
+use std::time::Duration;
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::net::{TcpListener, TcpSocket};
+
+const TASK: &str = r#"{"result":{"task":{"id":"t","status":{"state":"TASK_STATE_WORKING"}}},"error":null}"#;
+
+fn request() -> SendMessageRequest {
+    Message::user(vec![Part::text("hello")]).into()
+}
+
+/// Answers one request with `reply`, and then repeats `forever`, if it is not empty, until the client leaves.
+async fn replying(reply: String, forever: String) -> Client {
+    let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let url = format!("http://{}", listener.local_addr().unwrap()).parse().unwrap();
+    tokio::spawn(async move {
+        let (mut socket, _) = listener.accept().await.unwrap();
+        let mut request = Vec::new();
+        while !request.ends_with(b"}") {
+            socket.read_buf(&mut request).await.unwrap();
+        }
+        socket.write_all(reply.as_bytes()).await.unwrap();
+        while !forever.is_empty() && socket.write_all(forever.as_bytes()).await.is_ok() {}
+    });
+    Client::new(&Http::default(), url).unwrap()
+}
+
+async fn failure(head: &str, body: &str) -> CallError {
+    replying(format!("HTTP/1.1 {head}\r\n\r\n{body}"), String::new()).await.send_message(&request()).await.unwrap_err()
+}
+
+#[tokio::test]
+async fn each_failure_says_whether_the_call_may_have_arrived() {
+    let error = |code| format!(r#"{{"jsonrpc":"2.0","id":1,"error":{{"code":{code},"message":"no"}}}}"#);
+    let cases = [
+        ("429 X", String::new(), Delivery::NotStarted),
+        ("503 X\r\nRetry-After: 2", String::new(), Delivery::NotStarted),
+        ("503 X", String::new(), Delivery::InDoubt),
+        ("502 X", error(-32603), Delivery::InDoubt),
+        ("200 X\r\nContent-Length: 99", "{".into(), Delivery::InDoubt),
+        ("401 X", String::new(), Delivery::Refused),
+        ("307 X\r\nLocation: /elsewhere", String::new(), Delivery::Refused),
+        ("200 X", error(-32602), Delivery::Refused),
+        ("200 X", error(-32603), Delivery::Threw),
+        ("500 X", error(-32603), Delivery::Threw),
+        ("200 X", "<html>".into(), Delivery::Unreadable),
+        ("200 X\r\nContent-Length: 16777217", String::new(), Delivery::Unreadable),
+    ];
+    for (head, body, delivery) in cases {
+        assert_eq!(failure(head, &body).await.delivery(), delivery, "{head} {body}");
+    }
+    let CallError::Busy { retry_after, .. } = failure("429 X\r\nRetry-After: 7", "").await else { panic!() };
+    assert_eq!(retry_after, Some(Duration::from_secs(7)));
+
+    // Bound and not listening, so that the port is refused and nobody else can take it.
+    let closed = TcpSocket::new_v4().unwrap();
+    closed.bind("127.0.0.1:0".parse().unwrap()).unwrap();
+    let client =
+        Client::new(&Http::default(), format!("http://{}", closed.local_addr().unwrap()).parse().unwrap()).unwrap();
+    assert_eq!(client.send_message(&request()).await.unwrap_err().delivery(), Delivery::NotStarted);
+}
+
+const SSE: &str = "HTTP/1.1 200 OK\r\nContent-Type: text/event-stream; charset=utf-8\r\n\r\n";
+
+#[tokio::test]
+async fn a_stream_passes_over_pings_and_gives_an_error_event_as_an_error() {
+    let reply = format!("{SSE}: ping\r\n\r\ndata: {TASK}\r\n\r\nevent: error\r\ndata: it broke\r\n\r\n");
+    let events: Vec<_> =
+        replying(reply, String::new()).await.send_streaming_message(&request()).await.unwrap().collect().await;
+    let [Ok(first), Err(thrown)] = &events[..] else { panic!("{events:?}") };
+    assert_eq!((first.task_id().unwrap().as_str(), thrown.delivery()), ("t", Delivery::Threw));
+}
+
+#[tokio::test]
+async fn an_endless_event_and_an_endless_stream_are_both_cut_off() {
+    let ping = format!("event: ping\ndata: {}\n\n", "x".repeat(1 << 16));
+    for (forever, limit) in [("x".repeat(1 << 16), 16 << 20), (ping, 64 << 20)] {
+        let mut events = replying(SSE.into(), forever).await.send_streaming_message(&request()).await.unwrap();
+        assert!(matches!(events.next().await, Some(Err(CallError::TooLarge { limit: found })) if found == limit));
+    }
+}
+
+#[tokio::test]
+async fn discovery_takes_an_origin_a_base_or_the_cards_own_url() {
+    let named = |name: &'static str| get(async move || format!(r#"{{"name": "{name}"}}"#));
+    let guarded = async |headers: HeaderMap| match headers.get("authorization") {
+        Some(value) if value == "Bearer s3" => Ok(r#"{"name": "guarded"}"#),
+        _ => Err(StatusCode::UNAUTHORIZED),
+    };
+    let router = Router::new()
+        .route("/.well-known/agent-card.json", named("origin"))
+        .route("/team/.well-known/agent-card.json", named("team"))
+        .route("/custom", named("custom"))
+        .route("/query", get(async |uri: axum::http::Uri| format!(r#"{{"name": "{}"}}"#, uri.query().unwrap())))
+        .route("/moved.json", get(async || Redirect::temporary("/custom")))
+        .route("/away.json", get(async || Redirect::temporary("http://127.0.0.2:9/custom")))
+        .route("/guarded/.well-known/agent-card.json", get(guarded));
+    let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let origin: Url = format!("http://{}", listener.local_addr().unwrap()).parse().unwrap();
+    tokio::spawn(a2a_server::serve(listener, router, std::future::pending()));
+
+    let find = async |path: &str, token: &str| {
+        let found = discover(&Http::default(), &origin.join(path).unwrap(), Bearer::new(token).as_ref()).await;
+        found.map_or_else(|error| error.to_string(), |card| card.text)
+    };
+    for (path, token, expected) in [
+        ("/", "", "\"origin\""),
+        ("/team/", "", "\"team\""),
+        ("/rpc", "", "\"origin\""),
+        ("/custom", "", "\"custom\""),
+        ("/query?assistant=7", "", "\"assistant=7\""),
+        ("/moved.json", "", "\"custom\""),
+        ("/away.json", "", "redirects to another origin"),
+        ("/guarded", "", "needs a bearer token"),
+        ("/guarded", "s3", "\"guarded\""),
+    ] {
+        let found = find(path, token).await;
+        assert!(found.contains(expected), "{path}: {found}");
+    }
+}

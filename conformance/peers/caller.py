@@ -1,0 +1,41 @@
+"""Calls an agent with the official Python SDK's client, and prints what came back as JSON.
+
+Usage: caller.py URL QUICK SLOW. QUICK and SLOW are JSON inputs: one that completes, and one that works until canceled.
+"""
+
+import asyncio
+import json
+import sys
+import uuid
+from typing import Any
+
+from a2a.client import ClientConfig, create_client
+from a2a.helpers import new_data_part
+from a2a.types import CancelTaskRequest, GetTaskRequest, ListTasksRequest, Message, Role, SendMessageRequest
+from google.protobuf.json_format import MessageToDict
+
+
+def request(data: str) -> SendMessageRequest:
+    parts = [new_data_part(json.loads(data))]
+    return SendMessageRequest(message=Message(message_id=str(uuid.uuid4()), role=Role.ROLE_USER, parts=parts))
+
+
+async def main(url: str, quick: str, slow: str) -> dict[str, Any]:
+    blocking = await create_client(url, ClientConfig(streaming=False))
+    streaming = await create_client(url, ClientConfig(streaming=True))
+    polling = await create_client(url, ClientConfig(streaming=False, polling=True))
+
+    [sent] = [reply.task async for reply in blocking.send_message(request(quick))]
+    streamed = [MessageToDict(event) async for event in streaming.send_message(request(quick))]
+    [started] = [reply.task async for reply in polling.send_message(request(slow))]
+    return {
+        "sent": MessageToDict(sent),
+        "streamed": streamed,
+        "got": MessageToDict(await blocking.get_task(GetTaskRequest(id=sent.id))),
+        "listed": MessageToDict(await blocking.list_tasks(ListTasksRequest(context_id=sent.context_id))),
+        "canceled": MessageToDict(await blocking.cancel_task(CancelTaskRequest(id=started.id))),
+    }
+
+
+if __name__ == "__main__":
+    print(json.dumps(asyncio.run(main(*sys.argv[1:]))))

@@ -1,0 +1,157 @@
+use super::*;
+use a2a_types::{COORDINATION_URI, Coordination};
+use std::time::Duration;
+
+/// How many attempts a child makes when every one of them goes this way.
+fn attempts(keys: &str, go_wrong: fn(&mut Rig)) -> (usize, &'static str) {
+    let mut rig = one_step(keys);
+    while rig.state.ending.is_none() {
+        if rig.duty(0) == Some(Duty::Send) { go_wrong(&mut rig) } else { _ = rig.tick() }
+    }
+    (rig.latest(0).1, rig.outcomes()[0])
+}
+
+#[test]
+fn work_is_repeated_only_with_the_plans_consent() {
+    let fails: fn(&mut Rig) = |rig| _ = rig.see(0, failed());
+    let is_invalid: fn(&mut Rig) = |rig| _ = rig.see(0, completed(json!("x")));
+    let times_out: fn(&mut Rig) = |rig| _ = rig.see(0, acknowledged()).tick();
+    let is_cut: fn(&mut Rig) = |rig| _ = rig.see(0, doubt());
+    let crashes: fn(&mut Rig) = |rig| _ = rig.take(vec![Input::Claim]);
+    let is_garbled: fn(&mut Rig) = |rig| _ = rig.see(0, Observation::Unreadable("html".into()));
+    let is_forgotten: fn(&mut Rig) = |rig| {
+        rig.see(0, acknowledged()).see(0, Observation::Missing);
+        assert_eq!(rig.duty(0), Some(Duty::Follow("r".into())), "an early `not found` is not believed");
+        rig.now = rig.now + Duration::from_secs(3);
+        rig.see(0, Observation::Missing);
+    };
+    // For each fault: attempts with neither key, with `retry: 2`, with `idempotent`, and with both.
+    let cases = [
+        (fails, "failed", [1, 3, 1, 3]),
+        (is_invalid, "invalid", [1, 3, 1, 3]),
+        (times_out, "timed_out", [1, 1, 1, 3]),
+        (is_garbled, "invalid", [1, 1, 1, 3]),
+        (is_forgotten, "lost", [1, 1, 1, 3]),
+        (is_cut, "unknown", [1, 1, 4, 6]),
+        (crashes, "unknown", [1, 1, 4, 6]),
+    ];
+    for (fault, outcome, counts) in cases {
+        let made = ["", "retry: 2", "idempotent: true", "retry: 2, idempotent: true"]
+            .map(|keys| attempts(&format!("timeout: 1m, {keys}"), fault));
+        assert_eq!(made, counts.map(|count| (count, outcome)));
+    }
+}
+
+#[test]
+fn a_retry_keeps_the_key_changes_the_message_id_and_sees_the_last_error() {
+    let mut rig = one_step("retry: 1, timeout: 10s, send: '${{ attempt }}'");
+    let first = rig.sent(0);
+    let second = rig.see(0, failed()).tick().sent(0);
+    let [before, after] = [&first, &second].map(|message| Coordination::of(message).unwrap().unwrap());
+    assert_eq!(second.data(), Some(&json!({"number": 2, "last_error": "no"})));
+    assert_eq!(
+        (&after.idempotency_key, &after.child_id, after.attempt),
+        (&before.idempotency_key, &before.child_id, 2)
+    );
+    assert_ne!(first.message_id, second.message_id);
+    assert_eq!(after.deadline, Some((rig.now + Duration::from_secs(10)).timestamp()));
+}
+
+#[test]
+fn a_send_that_did_not_start_goes_again_unchanged_and_survives_a_crash() {
+    let busy =
+        |seconds| Observation::NotStarted { detail: "busy".into(), retry_after: Some(Duration::from_secs(seconds)) };
+    let mut rig = one_step("");
+    let (first, began) = (rig.sent(0), rig.now);
+    assert_eq!(rig.see(0, busy(7)).take(vec![Input::Claim]).duty(0), None);
+    assert_eq!((rig.tick().sent(0), rig.now.since(began).as_secs()), (first, 7));
+    for _ in 0..3 {
+        rig.see(0, busy(0)).tick();
+    }
+    assert_eq!(rig.see(0, busy(0)).outcomes(), ["failed"]);
+    assert_eq!((&rig.report()["settled"], &rig.report()["unresolved"]), (&json!(true), &json!([])));
+}
+
+#[test]
+fn after_a_crash_a_named_child_is_followed_and_an_unnamed_one_is_unresolved() {
+    let mut rig = one_step("for_each: [1, 2], require: any");
+    rig.see(0, acknowledged()).take(vec![Input::Claim]);
+    assert_eq!((rig.duty(0), rig.duty(1)), (Some(Duty::Follow("r".into())), None));
+    assert_eq!(rig.see(0, completed(json!(5))).result(), json!({"s": [5]}));
+    assert_eq!(rig.report()["unresolved"][0]["index"], 1);
+    assert_eq!(one_step("").see(0, doubt()).report()["reason"], "unknown_outcome");
+}
+
+#[test]
+fn a_cancel_records_who_confirmed_who_refused_and_who_never_answered() {
+    let mut rig = one_step("for_each: [0, 1, 2, 3, 4, 5]");
+    (0..4).for_each(|child| _ = rig.see(child, acknowledged()));
+    rig.cancel();
+    assert_eq!((rig.state.state_word(), rig.state.settled), ("canceled", false));
+    assert_eq!((rig.duty(0), rig.duty(4)), (Some(Duty::Stop("r".into())), Some(Duty::Listen)));
+
+    let stopped = || Observation::Finished(None, Finish::Canceled);
+    rig.see(0, stopped()).see(1, Observation::CancelRefused("no".into()));
+    rig.see(2, Observation::CancelTaken).see(2, completed(json!(1)));
+    assert_eq!(rig.see(4, acknowledged()).duty(4), Some(Duty::Stop("r".into())), "whatever appears is canceled");
+    let began = rig.now;
+    let report = rig.see(4, stopped()).tick().report();
+
+    assert_eq!((rig.now.since(began).as_secs(), &report["settled"]), (30, &json!(true)));
+    assert_eq!(report["counts"], json!({"canceled": 5, "unknown": 1}));
+    let column =
+        |list: &str, key: &str| json!(report[list].as_array().unwrap().iter().map(|row| &row[key]).collect::<Vec<_>>());
+    assert_eq!(
+        column("exceptions", "cancel"),
+        json!(["confirmed", "refused", "unconfirmed", "unconfirmed", "confirmed", "unconfirmed"])
+    );
+    assert_eq!(column("unresolved", "index"), json!([1, 3, 5]));
+    assert_eq!(rig.state.children[2].late, 1);
+}
+
+#[test]
+fn a_cancel_that_a_crash_kept_from_going_out_still_goes_out() {
+    let mut rig = one_step("");
+    rig.see(0, acknowledged()).cancel();
+    rig.now = rig.now + Duration::from_secs(3600);
+    assert_eq!(rig.take(vec![Input::Claim]).duty(0), Some(Duty::Stop("r".into())));
+}
+
+#[test]
+fn late_and_repeated_answers_change_no_result() {
+    let mut rig = one_step("for_each: [0, 1], require: any, timeout: 1s");
+    rig.see(0, completed(json!(1)))
+        .see(0, completed(json!(2)))
+        .see(1, acknowledged())
+        .tick()
+        .see(1, completed(json!(3)));
+    assert_eq!(rig.result(), json!({"s": [1]}));
+    assert_eq!((rig.state.children[0].duplicates, rig.state.children[1].late), (1, 1));
+}
+
+#[test]
+fn permission_is_checked_before_each_attempt() {
+    let mut rig = one_step("retry: 5");
+    rig.see(0, failed()).barred = true;
+    assert_eq!((rig.tick().outcomes(), rig.latest(0).1), (vec!["failed"], 1));
+    assert_eq!(rig.report()["exceptions"][0]["detail"], "disabled");
+}
+
+#[test]
+fn a_parents_block_caps_the_deadline_and_the_depth() {
+    let yaml = "steps: { s: { agent: a, expect: any } }";
+    let from_parent = |depth: f64| {
+        let mut message = Message::user(vec![Part::text("go")]);
+        let block = json!({"rootTaskId": "root", "depth": depth, "deadline": Moment(1_005_000).timestamp()});
+        message.metadata.insert(COORDINATION_URI.into(), block);
+        message
+    };
+    let mut rig = Rig::asked(yaml, from_parent(8.0));
+    let block = Coordination::of(&rig.sent(0)).unwrap().unwrap();
+    assert_eq!((block.root_task_id, block.depth), (Some("root".into()), 9));
+    assert_eq!(
+        (rig.tick().outcomes(), rig.now, &rig.report()["reason"]),
+        (vec!["timed_out"], Moment(1_005_000), &json!("deadline"))
+    );
+    assert!(Request::admit(from_parent(9.0), &plan(yaml)).unwrap_err().message.contains("in a loop"));
+}

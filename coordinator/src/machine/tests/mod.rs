@@ -1,0 +1,125 @@
+//! The machine in virtual time. After every decision, the events are folded again from their JSON and must give the
+//! same state.
+
+mod answers;
+mod attempts;
+mod steps;
+
+use super::event::ChildNo;
+use super::*;
+use crate::base::{AgentName, Caller, Moment, PinId, TaskId, to_json};
+use crate::plan::{PinSnapshot, Plan, Source};
+use a2a_types::{Artifact, Message, Part};
+use serde_json::{Value, json};
+use std::collections::BTreeMap;
+
+struct Rig {
+    state: State,
+    plan: Plan,
+    now: Moment,
+    events: Vec<Event>,
+    barred: bool,
+}
+
+fn plan(yaml: &str) -> Plan {
+    let pins = BTreeMap::from([("a".parse().unwrap(), PinSnapshot::default())]);
+    let source = Source::gather("plan.yaml".into(), format!("name: p\n{yaml}"), |_| Err(String::new()));
+    source.check(&pins).unwrap_or_else(|faults| panic!("{}", faults[0].rendered)).0
+}
+
+/// A plan of one step, `s`, that calls the agent `a` and has these further keys.
+fn one_step(keys: &str) -> Rig {
+    Rig::new(&format!("steps: {{ s: {{ agent: a, expect: {{ type: integer }}, {keys} }} }}"))
+}
+
+fn completed(value: Value) -> Observation {
+    let answer = Answer { artifacts: vec![Artifact::named("out", vec![Part::data(value)])], message: Vec::new() };
+    Observation::Finished(None, Finish::Completed(Box::new(answer)))
+}
+
+fn failed() -> Observation {
+    Observation::Finished(None, Finish::Failed("no".into()))
+}
+
+fn acknowledged() -> Observation {
+    Observation::Acknowledged("r".into())
+}
+
+fn doubt() -> Observation {
+    Observation::InDoubt("cut".into())
+}
+
+impl Rig {
+    fn new(yaml: &str) -> Self {
+        Self::asked(yaml, Message::user(vec![Part::text("go")]))
+    }
+
+    fn asked(yaml: &str, message: Message) -> Self {
+        let (plan, now) = (plan(yaml), Moment(1_000_000));
+        let request = Request::admit(message, &plan).unwrap();
+        let pins = BTreeMap::from([("a".parse().unwrap(), PinId(1))]);
+        let (state, first) = create(TaskId(uuid::Uuid::from_u128(7)), &plan, pins, Caller::Anonymous, request, now);
+        let mut rig = Self { state, plan, now, events: vec![first], barred: false };
+        rig.take(Vec::new());
+        rig
+    }
+
+    fn take(&mut self, inputs: Vec<Input>) -> &mut Self {
+        let admit = |_: &AgentName, _| if self.barred { Admission::Barred("disabled".into()) } else { Admission::Go };
+        let decided = decide(&mut self.state, &self.plan, inputs, self.now, &admit);
+        self.events.extend(decided.events);
+
+        let stored = |event: &Event| Event {
+            at: event.at,
+            fact: serde_json::from_str(&to_json(&event.fact)).unwrap(),
+            note: serde_json::from_str(&to_json(&event.note)).unwrap(),
+        };
+        let mut folded = State::begin(self.state.id, &stored(&self.events[0])).unwrap();
+        self.events[1..].iter().for_each(|event| folded.apply(&stored(event)).unwrap());
+        let essence = |state: &State| format!("{:?}", (&state.children, &state.timers, &state.ending, state.report()));
+        assert_eq!(essence(&folded), essence(&self.state));
+        if decided.more { self.take(Vec::new()) } else { self }
+    }
+
+    fn latest(&self, child: usize) -> AttemptId {
+        self.state.child(ChildNo(child)).last_attempt()
+    }
+
+    fn see(&mut self, child: usize, observation: Observation) -> &mut Self {
+        self.take(vec![Input::Seen(self.latest(child), observation)])
+    }
+
+    fn cancel(&mut self) -> &mut Self {
+        self.take(vec![Input::Cancel(Caller::Anonymous)])
+    }
+
+    /// Moves to the next timer.
+    fn tick(&mut self) -> &mut Self {
+        self.now = self.state.next_timer().expect("a timer");
+        self.take(Vec::new())
+    }
+
+    fn duty(&self, child: usize) -> Option<Duty> {
+        self.state.duty(self.latest(child))
+    }
+
+    fn sent(&self, child: usize) -> Message {
+        self.state.outgoing(&self.plan, self.latest(child)).unwrap().message
+    }
+
+    fn outcomes(&self) -> Vec<&'static str> {
+        self.state
+            .children
+            .iter()
+            .map(|child| child.verdict.as_ref().map_or("working", |verdict| verdict.outcome.word()))
+            .collect()
+    }
+
+    fn report(&self) -> Value {
+        json!(self.state.report())
+    }
+
+    fn result(&self) -> Value {
+        json!(self.state.ending.as_ref().expect("an ended task").result)
+    }
+}

@@ -1,0 +1,137 @@
+//! Children that go wrong, and a ledger that is altered.
+
+use crate::harness::*;
+use crate::mock::{Mock, done, hang, refuse, reply, task};
+use serde_json::{Value, json};
+
+const EXPECT: &str = "expect: { required: [ok], properties: { ok: { const: true } } }";
+
+#[test]
+fn a_child_that_times_out_is_canceled() {
+    let (muster, _) = Muster::with_samples();
+    let task = muster
+        .run_step(&format!("agent: chaos, {EXPECT}, timeout: 300ms, send: {{ mode: slow, ms: 600000 }}"))
+        .exits(1)
+        .json();
+    let child = &task["children"][0];
+    assert_eq!(
+        (&child["outcome"], &child["cancel"], &task["report"]["settled"]),
+        (&json!("timed_out"), &json!("confirmed"), &json!(true))
+    );
+}
+
+#[test]
+fn a_tasks_deadline_stops_every_child() {
+    let (muster, _) = Muster::with_samples();
+    muster.add_plan(
+        "p",
+        "deadline: 2s\nsteps: { s: { agent: chaos, expect: any, for_each: [1, 2], send: { mode: slow, ms: 600000 } } }",
+    );
+    let report = muster.run("run p --json --settle 2m").exits(1).json()["report"].take();
+    assert_eq!((&report["reason"], &report["counts"]), (&json!("deadline"), &json!({"timed_out": 2})));
+    assert_eq!(column(&report["exceptions"], "cancel"), json!(["confirmed", "confirmed"]));
+}
+
+#[test]
+fn a_malformed_result_is_kept_out_of_the_result_and_in_the_ledger() {
+    let (muster, _) = Muster::with_samples();
+    let task =
+        muster.run_step(&format!("agent: chaos, {EXPECT}, for_each: [ok, invalid], require: any")).exits(4).json();
+    assert_eq!(task["result"], json!({"s": [{"ok": true, "value": null}]}));
+    assert!(task["children"][1]["detail"].as_str().unwrap().contains("at /ok"));
+    let ended = muster.events(&task["id"], "attempt_ended");
+    let invalid = ended.iter().find(|entry| entry["event"]["outcome"] == "invalid").unwrap();
+    assert_eq!(invalid["payload"]["answer"]["artifacts"][0]["parts"][0]["data"]["ok"], "not a boolean");
+}
+
+#[test]
+fn a_completion_that_comes_twice_counts_once() {
+    let (muster, _) = Muster::with_samples();
+    let task = muster.run_step(&format!("agent: chaos, {EXPECT}, for_each: [twice]")).exits(0).json();
+    assert_eq!((task["result"]["s"].as_array().unwrap().len(), &task["children"][0]["duplicates"]), (1, &json!(1)));
+    assert_eq!(muster.events(&task["id"], "answer_ignored")[0]["event"]["why"], "duplicate");
+}
+
+#[test]
+fn a_lost_reply_is_unknown_and_is_repeated_only_if_the_step_is_idempotent() {
+    let (muster, samples) = Muster::with_samples();
+    let runs = || call(&format!("{samples}/chaos/a2a"), "ListTasks", json!({}))["totalSize"].take();
+    let keys = format!("agent: chaos, {EXPECT}, send: {{ mode: lose_reply, times: 1 }}");
+    let report = muster.run_step(&format!("{keys}, retry: 3")).exits(1).json()["report"].take();
+    assert_eq!(
+        (&report["reason"], column(&report["unresolved"], "outcome"), runs()),
+        (&json!("unknown_outcome"), json!(["unknown"]), json!(1))
+    );
+    let task = muster.run_step(&format!("{keys}, idempotent: true")).exits(0).json();
+    assert_eq!((&task["children"][0]["attempts"], runs()), (&json!(2), json!(3)));
+}
+
+#[test]
+fn the_ledger_says_who_confirmed_refused_or_never_answered_a_cancel() {
+    let (muster, _) = Muster::with_samples();
+    let silent =
+        Mock::polled(|call| if call.method == "CancelTask" { hang() } else { reply(call, task("t", "WORKING")) });
+    muster.add_agent("silent", &silent.url);
+    let chaos = "agent: chaos, expect: any, for_each: [slow, refuse_cancel, ignore_cancel], send: { mode: '${{ item }}', ms: 600000 }";
+    muster.add_plan("p", &format!("steps: {{ s: {{ {chaos} }}, t: {{ agent: silent, expect: any }} }}"));
+    let server = muster.serve("");
+    let id = server.call("SendMessage", without_waiting(message("m", json!({}))))["task"]["id"].take();
+    muster.task_once(acknowledged(4));
+
+    let canceled = server.call("CancelTask", json!({"id": id}));
+    assert_eq!(
+        (&canceled["status"]["state"], &canceled["metadata"][REPORT]["settled"]),
+        (&json!("TASK_STATE_CANCELED"), &json!(false))
+    );
+    // This waits out the whole 30 s watch.
+    let report = eventually(|| {
+        Some(server.call("GetTask", json!({"id": id}))["metadata"][REPORT].take())
+            .filter(|report| report["settled"] == true)
+    });
+    assert_eq!(column(&report["exceptions"], "cancel"), json!(["confirmed", "refused", "unconfirmed", "unconfirmed"]));
+    assert_eq!(column(&report["unresolved"], "agent"), json!(["chaos", "chaos", "silent"]));
+    muster
+        .run(&format!("ledger show {}", id.as_str().unwrap()))
+        .says("s[0] (chaos) stopped, cancel confirmed")
+        .says("s[1] (chaos) refused the cancel")
+        .says("t (silent) is unresolved, cancel unconfirmed: the agent never answered the cancel");
+}
+
+#[test]
+fn an_answer_after_a_refused_cancel_is_late() {
+    let asked = std::sync::atomic::AtomicBool::new(false);
+    let agent = Mock::polled(move |call| {
+        match asked.fetch_or(call.method == "CancelTask", std::sync::atomic::Ordering::SeqCst) {
+            _ if call.method == "CancelTask" => refuse(-32002, "too late"),
+            true => reply(call, done("t", json!(1))),
+            false => reply(call, task("t", "WORKING")),
+        }
+    });
+    let muster = Muster::new();
+    muster.add_agent("a", &agent.url);
+    let task = muster.run_step("agent: a, expect: any, deadline: 200ms").exits(1).json();
+    let child = &task["children"][0];
+    assert_eq!(
+        (&child["outcome"], &child["cancel"], &child["late"], &task["result"]),
+        (&json!("timed_out"), &json!("refused"), &json!(1), &Value::Null)
+    );
+}
+
+#[test]
+fn an_altered_row_is_named_by_verify_and_is_not_shown_as_true() {
+    let muster = Muster::new();
+    let ids: Vec<_> =
+        (0..2).map(|_| muster.run_step("value: 1").exits(0).json()["id"].as_str().unwrap().to_owned()).collect();
+    muster.run("ledger verify").exits(0).says("intact").says("Not checked");
+    let exported: Vec<Value> =
+        muster.run("ledger export").exits(0).stdout.lines().map(|line| line.parse().unwrap()).collect();
+    assert_eq!((exported.len(), &exported[2]["payload"]), (12, &json!({"result": 1})));
+
+    let db = rusqlite::Connection::open(muster.folder.path().join(".muster/ledger.db")).unwrap();
+    let alter = "UPDATE events SET body = replace(body, 'accepted', 'invalid') WHERE chain = 2 AND seq = 3";
+    db.execute_batch(alter).unwrap_err();
+    db.execute_batch(&format!("DROP TRIGGER events_no_update; {alter}")).unwrap();
+    muster.run("ledger verify").exits(1).says(&format!("task {}, event 3: the event does not match its hash", ids[1]));
+    muster.run(&format!("tasks show {}", ids[1])).exits(1).says("damaged at event 3");
+    muster.run(&format!("tasks show {}", ids[0])).exits(0);
+}

@@ -1,0 +1,248 @@
+//! Runs `muster` in a folder of its own, and calls it.
+
+use axum::Router;
+use serde_json::{Value, json};
+use std::io::{BufRead, BufReader};
+use std::path::PathBuf;
+use std::process::{Child, Command, Stdio};
+use std::sync::LazyLock;
+use std::time::{Duration, Instant};
+use tempfile::TempDir;
+use tokio::runtime::Runtime;
+
+pub(crate) const REPORT: &str = "urn:muster:coordination:v1";
+
+pub(crate) static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| Runtime::new().unwrap());
+static HTTP: LazyLock<reqwest::Client> = LazyLock::new(|| {
+    reqwest::Client::builder().no_proxy().tls_certs_only([]).pool_max_idle_per_host(0).build().unwrap()
+});
+
+/// Serves the routes that `router` makes for an origin, and gives that origin.
+pub(crate) fn host(router: impl FnOnce(&str) -> Router) -> String {
+    let listener = RUNTIME.block_on(tokio::net::TcpListener::bind("127.0.0.1:0")).unwrap();
+    let origin = format!("http://{}", listener.local_addr().unwrap());
+    RUNTIME.spawn(a2a_server::serve(listener, router(&origin), std::future::pending()));
+    origin
+}
+
+/// Waits until `look` gives something. The limit only turns a hang into a failure.
+#[track_caller]
+pub(crate) fn eventually<T>(mut look: impl FnMut() -> Option<T>) -> T {
+    let start = Instant::now();
+    loop {
+        if let Some(found) = look() {
+            return found;
+        }
+        assert!(start.elapsed() < Duration::from_secs(120), "the condition never held");
+        std::thread::sleep(Duration::from_millis(20));
+    }
+}
+
+#[track_caller]
+pub(crate) fn until(mut holds: impl FnMut() -> bool) {
+    eventually(|| holds().then_some(()));
+}
+
+/// The value at `key` in each item of a list.
+pub(crate) fn column(list: &Value, key: &str) -> Value {
+    list.as_array().unwrap().iter().map(|row| row[key].clone()).collect()
+}
+
+pub(crate) fn repository() -> PathBuf {
+    PathBuf::from(env!("CARGO_MANIFEST_DIR")).join("..")
+}
+
+pub(crate) struct Muster {
+    pub folder: TempDir,
+    pub env: Vec<(&'static str, String)>,
+}
+
+#[derive(Debug)]
+pub(crate) struct Output {
+    pub code: i32,
+    pub stdout: String,
+    pub stderr: String,
+}
+
+impl Output {
+    #[track_caller]
+    pub(crate) fn exits(self, code: i32) -> Self {
+        assert_eq!(self.code, code, "{}\n{}", self.stdout, self.stderr);
+        self
+    }
+
+    #[track_caller]
+    pub(crate) fn says(self, words: &str) -> Self {
+        assert!(
+            self.stderr.contains(words) || self.stdout.contains(words),
+            "no `{words}` in:\n{}\n{}",
+            self.stdout,
+            self.stderr
+        );
+        self
+    }
+
+    #[track_caller]
+    pub(crate) fn json(&self) -> Value {
+        self.stdout.parse().unwrap_or_else(|_| panic!("{self:?}"))
+    }
+}
+
+/// A process that is killed, as by `kill -9`, when this is dropped.
+pub(crate) struct Process(Option<Child>);
+
+impl Drop for Process {
+    fn drop(&mut self) {
+        if let Some(mut child) = self.0.take() {
+            let _ = child.kill();
+            let _ = child.wait();
+        }
+    }
+}
+
+impl Process {
+    pub(crate) fn signal(&self, name: &str) {
+        let kill = format!("kill -s {name} {}", self.0.as_ref().unwrap().id());
+        assert!(Command::new("sh").args(["-c", &kill]).status().unwrap().success());
+    }
+
+    pub(crate) fn first_line(&mut self) -> Value {
+        let mut line = String::new();
+        BufReader::new(self.0.as_mut().unwrap().stdout.as_mut().unwrap()).read_line(&mut line).unwrap();
+        line.parse().unwrap_or_else(|_| panic!("{:?}", Self(self.0.take()).finish()))
+    }
+
+    pub(crate) fn finish(mut self) -> Output {
+        let output = self.0.take().unwrap().wait_with_output().unwrap();
+        let text = |bytes| String::from_utf8(bytes).unwrap();
+        Output { code: output.status.code().unwrap_or(-1), stdout: text(output.stdout), stderr: text(output.stderr) }
+    }
+}
+
+impl Muster {
+    pub(crate) fn new() -> Self {
+        Self { folder: tempfile::tempdir().unwrap(), env: Vec::new() }
+    }
+
+    /// With the sample agents served and registered. Gives their origin too.
+    pub(crate) fn with_samples() -> (Self, String) {
+        let (muster, origin) = (Self::new(), host(sample_agents::router));
+        sample_agents::NAMES.iter().for_each(|name| muster.add_agent(name, &format!("{origin}/{name}")));
+        (muster, origin)
+    }
+
+    pub(crate) fn add_agent(&self, name: &str, url: &str) {
+        self.run(&format!("agents add {name} {url}")).exits(0);
+    }
+
+    pub(crate) fn write(&self, name: &str, content: impl AsRef<[u8]>) -> &Self {
+        std::fs::write(self.folder.path().join(name), content).unwrap();
+        self
+    }
+
+    /// Writes `NAME.yaml`, with `rest` after its name, and stores it.
+    pub(crate) fn add_plan(&self, name: &str, rest: &str) {
+        self.write(&format!("{name}.yaml"), format!("name: {name}\n{rest}"))
+            .run(&format!("plans add {name}.yaml"))
+            .exits(0);
+    }
+
+    /// Runs a plan of one step, `s`, with these keys.
+    pub(crate) fn run_step(&self, keys: &str) -> Output {
+        self.write("step.yaml", format!("name: step\nsteps: {{ s: {{ {keys} }} }}"))
+            .run("run step.yaml --json --settle 2m")
+    }
+
+    pub(crate) fn start_with(&self, args: &[&str]) -> Process {
+        let mut command = Command::new(env!("CARGO_BIN_EXE_muster"));
+        command.args(args).current_dir(self.folder.path()).env_clear().envs(self.env.iter().cloned());
+        Process(Some(command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap()))
+    }
+
+    pub(crate) fn start(&self, words: &str) -> Process {
+        self.start_with(&words.split_whitespace().collect::<Vec<_>>())
+    }
+
+    pub(crate) fn run(&self, words: &str) -> Output {
+        self.start(words).finish()
+    }
+
+    pub(crate) fn serve(&self, flags: &str) -> Server {
+        let mut process = self.start(&format!("serve --json --listen 127.0.0.1:0 {flags}"));
+        Server { url: process.first_line()["url"].as_str().unwrap().to_owned(), process }
+    }
+
+    pub(crate) fn show(&self, id: &Value) -> Value {
+        self.run(&format!("tasks show {} --json", id.as_str().unwrap())).exits(0).json()
+    }
+
+    /// The latest task, once `holds` for it.
+    #[track_caller]
+    pub(crate) fn task_once(&self, holds: impl Fn(&Value) -> bool) -> Value {
+        eventually(|| self.run("tasks list --json").json().get(0).map(|task| self.show(&task["id"])).filter(&holds))
+    }
+
+    /// The task's events of one type.
+    pub(crate) fn events(&self, id: &Value, kind: &str) -> Vec<Value> {
+        let all = self.run(&format!("ledger show {} --json", id.as_str().unwrap())).exits(0).json();
+        all.as_array().unwrap().iter().filter(|entry| entry["event"]["type"] == kind).cloned().collect()
+    }
+
+    pub(crate) fn token(&self) -> String {
+        std::fs::read_to_string(self.folder.path().join(".muster/operator.token")).unwrap().trim().to_owned()
+    }
+}
+
+/// Whether this many of the task's children have a remote id.
+pub(crate) fn acknowledged(count: usize) -> impl Fn(&Value) -> bool {
+    move |task| {
+        task["children"].as_array().unwrap().iter().filter(|child| child["remoteTaskId"].is_string()).count() == count
+    }
+}
+
+pub(crate) struct Server {
+    pub url: String,
+    pub process: Process,
+}
+
+impl Server {
+    pub(crate) fn call(&self, method: &str, params: Value) -> Value {
+        call(&format!("{}/a2a", self.url), method, params)
+    }
+
+    pub(crate) fn get(&self, path: &str, headers: &[(&str, &str)]) -> (u16, String) {
+        fetch(HTTP.get(format!("{}{path}", self.url)), headers)
+    }
+}
+
+fn fetch(request: reqwest::RequestBuilder, headers: &[(&str, &str)]) -> (u16, String) {
+    RUNTIME.block_on(async {
+        let response =
+            headers.iter().fold(request, |request, (name, value)| request.header(*name, *value)).send().await.unwrap();
+        (response.status().as_u16(), response.text().await.unwrap())
+    })
+}
+
+pub(crate) fn post(url: &str, headers: &[(&str, &str)], body: String) -> (u16, String) {
+    fetch(HTTP.post(url).header("content-type", "application/json").header("a2a-version", "1.0").body(body), headers)
+}
+
+pub(crate) fn envelope(method: &str, params: Value) -> String {
+    json!({"jsonrpc": "2.0", "id": 1, "method": method, "params": params}).to_string()
+}
+
+/// The call's result, or else its error.
+pub(crate) fn call(url: &str, method: &str, params: Value) -> Value {
+    let mut reply: Value = post(url, &[], envelope(method, params)).1.parse().unwrap();
+    if reply.get("error").is_some() { reply["error"].take() } else { reply["result"].take() }
+}
+
+/// The parameters of `SendMessage`, for one data part.
+pub(crate) fn message(id: &str, data: Value) -> Value {
+    json!({"message": {"messageId": id, "role": "ROLE_USER", "parts": [{"data": data}]}})
+}
+
+pub(crate) fn without_waiting(mut params: Value) -> Value {
+    params["configuration"] = json!({"returnImmediately": true});
+    params
+}

@@ -1,0 +1,14 @@
+//! End-to-end tests, on the real binary.
+#![cfg(test)]
+
+mod bad_input;
+mod children;
+mod commands;
+mod crashes;
+mod faults;
+mod harness;
+mod layers;
+mod mock;
+mod registry;
+mod sdks;
+mod serving;

@@ -1,0 +1,113 @@
+//! An agent that replies as a test scripts it, and remembers every call.
+
+use crate::harness::host;
+use axum::body::Body;
+use axum::http::HeaderMap;
+use axum::response::{IntoResponse, Response};
+use axum::routing::{get, post};
+use axum::{Json, Router};
+use futures::{Stream, StreamExt, stream};
+use serde_json::{Value, json};
+use std::convert::Infallible;
+use std::sync::{Arc, Mutex};
+
+#[derive(Clone)]
+pub(crate) struct Call {
+    pub method: String,
+    pub params: Value,
+    pub headers: HeaderMap,
+    /// How many calls of this method came before.
+    pub nth: usize,
+}
+
+impl Call {
+    pub(crate) fn is_send(&self) -> bool {
+        self.method.starts_with("Send")
+    }
+
+    /// The first part's text, or the id of the task that is asked about.
+    pub(crate) fn subject(&self) -> &str {
+        self.params["message"]["parts"][0]["text"].as_str().or(self.params["id"].as_str()).unwrap_or_default()
+    }
+}
+
+pub(crate) struct Mock {
+    pub url: String,
+    calls: Arc<Mutex<Vec<Call>>>,
+}
+
+pub(crate) fn card(url: &str, changes: &Value) -> Value {
+    let mut card = json!(agent_card::AgentCard::new("Mock", "Does as scripted", "1.0.0", &format!("{url}/rpc")));
+    card["skills"] = json!([{"id": "work", "name": "Work", "description": "Works", "tags": ["test"]}]);
+    card.as_object_mut().unwrap().extend(changes.as_object().unwrap().clone());
+    card
+}
+
+impl Mock {
+    pub(crate) fn streaming(script: impl Fn(&Call) -> Response + Send + Sync + 'static) -> Self {
+        Self::with_card(json!({}), script)
+    }
+
+    pub(crate) fn polled(script: impl Fn(&Call) -> Response + Send + Sync + 'static) -> Self {
+        Self::with_card(json!({"capabilities": {}}), script)
+    }
+
+    pub(crate) fn with_card(changes: Value, script: impl Fn(&Call) -> Response + Send + Sync + 'static) -> Self {
+        let (calls, script) = (Arc::<Mutex<Vec<Call>>>::default(), Arc::new(script));
+        let log = Arc::clone(&calls);
+        let answer = move |headers, Json(mut request): Json<Value>| async move {
+            let (method, mut log) = (request["method"].as_str().unwrap().to_owned(), log.lock().unwrap());
+            let nth = log.iter().filter(|earlier| earlier.method == method).count();
+            log.push(Call { method, params: request["params"].take(), headers, nth });
+            script(log.last().unwrap())
+        };
+        let url = host(|origin| {
+            let card = Json(card(origin, &changes));
+            Router::new().route(agent_card::WELL_KNOWN_PATH, get(async move || card)).route("/rpc", post(answer))
+        });
+        Self { url, calls }
+    }
+
+    /// The calls whose method starts with `prefix`.
+    pub(crate) fn calls(&self, prefix: &str) -> Vec<Call> {
+        self.calls.lock().unwrap().iter().filter(|call| call.method.starts_with(prefix)).cloned().collect()
+    }
+}
+
+pub(crate) fn task(id: &str, state: &str) -> Value {
+    json!({"id": id, "contextId": "c", "status": {"state": format!("TASK_STATE_{state}")}})
+}
+
+pub(crate) fn done(id: &str, data: Value) -> Value {
+    let mut task = task(id, "COMPLETED");
+    task["artifacts"] = json!([{"artifactId": "out", "parts": [{"data": data}]}]);
+    task
+}
+
+/// A task, in the shape that the call's method replies with.
+pub(crate) fn reply(call: &Call, task: Value) -> Response {
+    Json(json!({"jsonrpc": "2.0", "id": 1, "result": if call.is_send() { json!({"task": task}) } else { task }}))
+        .into_response()
+}
+
+pub(crate) fn error(code: i32, message: &str) -> Value {
+    json!({"jsonrpc": "2.0", "id": 1, "error": {"code": code, "message": message}})
+}
+
+pub(crate) fn refuse(code: i32, message: &str) -> Response {
+    Json(error(code, message)).into_response()
+}
+
+pub(crate) fn event(result: Value) -> Value {
+    json!({"jsonrpc": "2.0", "id": 1, "result": result})
+}
+
+pub(crate) fn sse(events: impl Stream<Item = Value> + Send + 'static) -> Response {
+    let frames = events.map(|event| Ok::<_, Infallible>(format!("data: {event}\r\n\r\n")));
+    ([("content-type", "text/event-stream")], Body::from_stream(frames)).into_response()
+}
+
+/// A reply whose body never comes.
+pub(crate) fn hang() -> Response {
+    Body::from_stream(stream::pending::<Result<String, Infallible>>()).into_response()
+}

@@ -1,0 +1,71 @@
+//! The official SDKs as children and as callers.
+
+use crate::harness::*;
+use conformance::Sdk;
+use serde_json::json;
+
+const PLAN: &str = r#"
+steps:
+  total:
+    agent: stock@^2.1
+    skill: stock
+    send: { op: total, prices: [1, 2] }
+    expect: { required: [total], properties: { total: { type: integer } } }
+  spell: { agent: stock, send: { op: spell, word: muster }, expect: text }
+  greet: { agent: stock, send: { op: greet }, expect: text }
+  throw: { agent: stock, send: { op: throw }, expect: any, on_failure: continue }
+  wait: { agent: stock, send: { op: wait }, expect: any, on_failure: continue, timeout: 500ms, needs: total }
+"#;
+
+#[test]
+#[ignore = "needs the official SDKs: run conformance/peers/install, then add `-- --include-ignored`"]
+fn agents_on_the_sdks_are_children_streamed_and_polled() {
+    for (sdk, streaming) in
+        [(Sdk::Python, true), (Sdk::Python, false), (Sdk::JavaScript, true), (Sdk::JavaScript, false)]
+    {
+        let (muster, agent) = (Muster::new(), sdk.agent(streaming).unwrap());
+        muster.add_agent("stock", &agent.url);
+        muster.add_plan("p", PLAN);
+        let task = muster.run("run p --json --settle 2m").exits(4).json();
+        let (result, children) = (&task["result"], &task["children"]);
+        assert_eq!(
+            column(children, "outcome"),
+            json!(["accepted", "accepted", "accepted", "failed", "timed_out"]),
+            "{sdk:?} {streaming}"
+        );
+        assert_eq!(
+            [&result["total"]["total"], &result["spell"], &result["greet"]],
+            [&json!(3), &json!("muster"), &json!("good day")]
+        );
+        assert_eq!(result["total"]["metadata"][REPORT]["childId"], children[0]["id"]);
+        assert_eq!(
+            (&children[4]["cancel"], &task["report"]["unresolved"]),
+            (&json!("confirmed"), &json!([])),
+            "{sdk:?} {streaming}"
+        );
+    }
+}
+
+#[test]
+#[ignore = "needs the official SDKs: run conformance/peers/install, then add `-- --include-ignored`"]
+fn the_sdks_clients_send_stream_get_list_and_cancel() {
+    let (muster, _) = Muster::with_samples();
+    muster.add_plan("p", "steps: { s: { agent: chaos, expect: any } }\noutput: ${{ steps.s.result }}");
+    let server = muster.serve("");
+    for (sdk, path) in
+        [(Sdk::Python, ""), (Sdk::Python, "/plans/p"), (Sdk::JavaScript, ""), (Sdk::JavaScript, "/plans/p")]
+    {
+        let seen = sdk.call(&format!("{}{path}", server.url), &json!({"value": "x"}), &json!({"ms": 600_000})).unwrap();
+        let result = json!([{"data": {"ok": true, "value": "x"}}]);
+        assert_eq!(
+            (&seen["sent"]["artifacts"][0]["parts"], &seen["sent"]["metadata"][REPORT]["complete"]),
+            (&result, &json!(true)),
+            "{sdk:?}"
+        );
+        assert_eq!((&seen["got"], &seen["listed"]["tasks"][0]["id"]), (&seen["sent"], &seen["sent"]["id"]));
+        assert_eq!(seen["streamed"][2]["artifactUpdate"]["artifact"]["parts"], result);
+        assert_eq!(seen["streamed"][3]["statusUpdate"]["status"]["state"], "TASK_STATE_COMPLETED");
+        assert_eq!(seen["canceled"]["status"]["state"], "TASK_STATE_CANCELED");
+        until(|| muster.show(&seen["canceled"]["id"])["children"][0]["cancel"] == "confirmed");
+    }
+}
