@@ -19,6 +19,7 @@ pub struct Client {
     pool: reqwest::Client,
     endpoint: Url,
     tenant: Option<String>,
+    bearer: Option<Bearer>,
     headers: HeaderMap,
 }
 
@@ -37,7 +38,7 @@ impl Client {
             (CONTENT_TYPE, HeaderValue::from_static(JSON)),
             (HeaderName::from_static(VERSION_HEADER), HeaderValue::from_static("1.0")),
         ]);
-        Ok(Self { pool: http.pool_for(&endpoint)?, endpoint, tenant: None, headers })
+        Ok(Self { pool: http.pool_for(&endpoint)?, endpoint, tenant: None, bearer: None, headers })
     }
 
     /// Sends the interface's `tenant` with every request.
@@ -49,7 +50,7 @@ impl Client {
     /// Sends a bearer token with every request.
     #[must_use]
     pub fn with_bearer(self, bearer: Bearer) -> Self {
-        self.with_header(AUTHORIZATION, bearer.0)
+        Self { bearer: Some(bearer.clone()), ..self }.with_header(AUTHORIZATION, bearer.0)
     }
 
     /// Sends a header, such as `traceparent` or `A2A-Extensions`, with every request.
@@ -61,32 +62,32 @@ impl Client {
 
     /// `SendMessage`.
     pub async fn send_message(&self, request: &SendMessageRequest) -> Result<SendMessageResponse, CallError> {
-        reply::read(self.post("SendMessage", request, JSON).await?).await
+        reply::read(self.post("SendMessage", request, JSON).await?, self.bearer.as_ref()).await
     }
 
     /// `SendStreamingMessage`. Fold the events with [`Task::apply`] to assemble the artifacts.
     pub async fn send_streaming_message(&self, request: &SendMessageRequest) -> Result<Events, CallError> {
-        events::open(self.post("SendStreamingMessage", request, SSE).await?).await
+        events::open(self.post("SendStreamingMessage", request, SSE).await?, self.bearer.clone()).await
     }
 
     /// `GetTask`.
     pub async fn get_task(&self, request: &GetTaskRequest) -> Result<Task, CallError> {
-        reply::read(self.post("GetTask", request, JSON).await?).await
+        reply::read(self.post("GetTask", request, JSON).await?, self.bearer.as_ref()).await
     }
 
     /// `ListTasks`: one page.
     pub async fn list_tasks(&self, request: &ListTasksRequest) -> Result<ListTasksResponse, CallError> {
-        reply::read(self.post("ListTasks", request, JSON).await?).await
+        reply::read(self.post("ListTasks", request, JSON).await?, self.bearer.as_ref()).await
     }
 
     /// `CancelTask`. The task has stopped only if the state that comes back says so.
     pub async fn cancel_task(&self, request: &CancelTaskRequest) -> Result<Task, CallError> {
-        reply::read(self.post("CancelTask", request, JSON).await?).await
+        reply::read(self.post("CancelTask", request, JSON).await?, self.bearer.as_ref()).await
     }
 
     /// `SubscribeToTask`.
     pub async fn subscribe_to_task(&self, request: &SubscribeToTaskRequest) -> Result<Events, CallError> {
-        events::open(self.post("SubscribeToTask", request, SSE).await?).await
+        events::open(self.post("SubscribeToTask", request, SSE).await?, self.bearer.clone()).await
     }
 
     async fn post<T: Serialize>(

@@ -41,6 +41,9 @@ pub enum CallError {
         /// The limit, in bytes.
         limit: usize,
     },
+    /// The reply passed [`a2a_types::MAX_JSON_VALUES`].
+    #[error("the reply holds more than the limit of {} JSON values", a2a_types::MAX_JSON_VALUES)]
+    TooManyValues,
 }
 
 /// What a failed call says about the work that it asked for.
@@ -69,7 +72,7 @@ impl CallError {
             },
             Self::Status { status: ..500, .. } => Delivery::Refused,
             Self::Status { .. } | Self::Cut(_) => Delivery::InDoubt,
-            Self::Malformed(_) | Self::TooLarge { .. } => Delivery::Unreadable,
+            Self::Malformed(_) | Self::TooLarge { .. } | Self::TooManyValues => Delivery::Unreadable,
         }
     }
 

@@ -1,7 +1,7 @@
 //! The events of a streaming call.
 
 use crate::http::causes;
-use crate::{CallError, reply};
+use crate::{Bearer, CallError, reply};
 use a2a_types::{Error, ErrorKind, MAX_BODY_BYTES, StreamResponse};
 use futures::stream::{self, BoxStream, StreamExt};
 use reqwest::Response;
@@ -16,12 +16,12 @@ pub const MAX_STREAM_BYTES: usize = 64 << 20;
 /// A stream of events. Its end proves nothing: only an event with a final state says that the task is over.
 pub type Events = BoxStream<'static, Result<StreamResponse, CallError>>;
 
-pub(crate) async fn open(response: Response) -> Result<Events, CallError> {
+pub(crate) async fn open(response: Response, bearer: Option<Bearer>) -> Result<Events, CallError> {
     let is_sse = reply::header(&response, CONTENT_TYPE)
         .is_some_and(|kind| kind.to_ascii_lowercase().starts_with("text/event-stream"));
     if !is_sse || !response.status().is_success() {
         // An error before the stream starts comes as plain JSON, and so does the whole answer from some agents.
-        let only = reply::read(response).await?;
+        let only = reply::read(response, bearer.as_ref()).await?;
         return Ok(stream::iter([Ok(only)]).boxed());
     }
 
@@ -42,17 +42,18 @@ pub(crate) async fn open(response: Response) -> Result<Events, CallError> {
     });
     let events = SseByteStream::new(bytes).filter_map(move |sse| {
         since_event.store(0, Relaxed);
-        std::future::ready(sse.map_or_else(|error| Some(Err(broken(error))), decode))
+        std::future::ready(sse.map_or_else(|error| Some(Err(broken(error))), |sse| decode(sse, bearer.as_ref())))
     });
     Ok(events.boxed())
 }
 
-fn decode(sse: Sse) -> Option<Result<StreamResponse, CallError>> {
-    let data = sse.data.filter(|data| !data.trim().is_empty())?;
-    match (reply::parse(data.as_bytes()), sse.event.as_deref()) {
-        (Err(CallError::Malformed(_)), Some("error")) => {
-            Some(Err(CallError::Protocol(Error::new(ErrorKind::Internal, format!("{data:.300}")))))
-        }
+fn decode(sse: Sse, bearer: Option<&Bearer>) -> Option<Result<StreamResponse, CallError>> {
+    let data = Bearer::redact(bearer, sse.data.filter(|data| !data.trim().is_empty())?.into());
+    match (reply::parse(&data), sse.event.as_deref()) {
+        (Err(CallError::Malformed(_)), Some("error")) => Some(Err(CallError::Protocol(Error::new(
+            ErrorKind::Internal,
+            format!("{:.300}", String::from_utf8_lossy(&data)),
+        )))),
         (Err(CallError::Malformed(_)), Some("ping" | "heartbeat" | "keepalive")) => None,
         (event, _) => Some(event),
     }

@@ -43,7 +43,7 @@ impl Http {
     }
 }
 
-/// A bearer token. It is kept out of `Debug` output.
+/// A bearer token. It is kept out of `Debug` output, and out of replies that quote it.
 #[derive(Clone, Debug)]
 pub struct Bearer(pub(crate) HeaderValue);
 
@@ -54,6 +54,19 @@ impl Bearer {
         let mut value = HeaderValue::try_from(format!("Bearer {token}")).ok()?;
         value.set_sensitive(true);
         Some(Self(value))
+    }
+
+    /// Takes the token out of a reply that quotes it, so that it reaches no log or store. One of under eight
+    /// characters is left, since it could be an ordinary word.
+    pub(crate) fn redact(bearer: Option<&Self>, reply: Vec<u8>) -> Vec<u8> {
+        let token = bearer.and_then(|bearer| bearer.0.to_str().ok()?.strip_prefix("Bearer "));
+        let Some(token) = token.filter(|token| token.len() >= 8) else { return reply };
+        let spellings = [token.to_owned(), token.replace('/', "\\/")];
+        let text = String::from_utf8_lossy(&reply);
+        if !spellings.iter().any(|spelling| text.contains(spelling)) {
+            return reply;
+        }
+        spellings.iter().fold(text.into_owned(), |text, spelling| text.replace(spelling, "[redacted]")).into()
     }
 }
 

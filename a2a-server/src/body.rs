@@ -1,6 +1,6 @@
 //! Reads a request's body within limits of size and time.
 
-use a2a_types::MAX_BODY_BYTES;
+use a2a_types::{MAX_BODY_BYTES, MAX_JSON_VALUES, has_too_many_values};
 use axum::body::{Body, BodyDataStream, HttpBody};
 use axum::http::StatusCode;
 use futures::StreamExt;
@@ -17,6 +17,9 @@ pub enum BodyError {
     /// It passed [`MAX_BODY_BYTES`].
     #[error("the request is larger than the limit of {} MiB; send large files by URL", MAX_BODY_BYTES >> 20)]
     TooLarge,
+    /// It passed [`MAX_JSON_VALUES`].
+    #[error("the request holds more than the limit of {MAX_JSON_VALUES} JSON values; send large data by URL")]
+    TooManyValues,
     /// The client stopped sending.
     #[error("the request stalled: it may pause for {STALL_TIMEOUT:?} at most, and must arrive within {BODY_TIMEOUT:?}")]
     Stalled,
@@ -29,14 +32,14 @@ impl BodyError {
     /// The HTTP status to answer with.
     pub fn status(self) -> StatusCode {
         match self {
-            Self::TooLarge => StatusCode::PAYLOAD_TOO_LARGE,
+            Self::TooLarge | Self::TooManyValues => StatusCode::PAYLOAD_TOO_LARGE,
             Self::Stalled => StatusCode::REQUEST_TIMEOUT,
             Self::Broken => StatusCode::BAD_REQUEST,
         }
     }
 }
 
-/// Reads a whole body, or says as early as possible why not.
+/// Reads a whole JSON body, or says as early as possible why not.
 pub async fn read_body(body: Body) -> Result<Vec<u8>, BodyError> {
     let announced = body.size_hint().lower();
     let mut chunks = body.into_data_stream();
@@ -48,7 +51,7 @@ pub async fn read_body(body: Body) -> Result<Vec<u8>, BodyError> {
     loop {
         match timeout_at(end.min(Instant::now() + STALL_TIMEOUT), chunks.next()).await {
             Err(_) => return Err(BodyError::Stalled),
-            Ok(None) => return Ok(bytes),
+            Ok(None) => return if has_too_many_values(&bytes) { Err(BodyError::TooManyValues) } else { Ok(bytes) },
             Ok(Some(Err(_))) => return Err(BodyError::Broken),
             Ok(Some(Ok(chunk))) if bytes.len() + chunk.len() > MAX_BODY_BYTES => return Err(discard(chunks)),
             Ok(Some(Ok(chunk))) => bytes.extend_from_slice(&chunk),

@@ -22,6 +22,7 @@ mod coordination;
 mod error;
 mod ids;
 mod lenient;
+mod limits;
 mod message;
 mod request;
 mod stream;
@@ -31,7 +32,8 @@ mod version;
 pub use coordination::{COORDINATION_URI, Coordination};
 pub use error::{Error, ErrorKind};
 pub use ids::{ContextId, MessageId, TaskId};
-pub use message::{Content, MAX_JSON_DEPTH, Message, Metadata, Part, Role, is_too_deep};
+pub use limits::{MAX_BODY_BYTES, MAX_JSON_DEPTH, MAX_JSON_VALUES, has_too_many_values, is_too_deep};
+pub use message::{Content, Message, Metadata, Part, Role};
 pub use request::{
     CancelTaskRequest, GetTaskRequest, ListTasksRequest, ListTasksResponse, SendMessageConfiguration,
     SendMessageRequest, SendMessageResponse, SubscribeToTaskRequest,
@@ -44,5 +46,3 @@ pub use version::ProtocolVersion;
 pub const VERSION_HEADER: &str = "a2a-version";
 /// The header that lists the extensions which a request activates.
 pub const EXTENSIONS_HEADER: &str = "a2a-extensions";
-/// The largest request, reply or stream event that Muster's client and server read.
-pub const MAX_BODY_BYTES: usize = 16 << 20;

@@ -1,6 +1,6 @@
 //! Messages and their parts.
 
-use crate::{ContextId, MessageId, TaskId, lenient};
+use crate::{ContextId, MAX_JSON_DEPTH, MessageId, TaskId, is_too_deep, lenient};
 use base64::Engine as _;
 use base64::engine::{DecodePaddingMode, GeneralPurpose, GeneralPurposeConfig, general_purpose::STANDARD};
 use serde::de::Error as _;
@@ -10,22 +10,6 @@ use serde_json::Value;
 
 /// Free-form keys and values that travel beside a message, part, artifact or task.
 pub type Metadata = serde_json::Map<String, Value>;
-
-/// How deeply the JSON in a part or in metadata may nest. It leaves room for any envelope within the 128 levels
-/// that JSON readers commonly take.
-pub const MAX_JSON_DEPTH: usize = 64;
-
-/// Whether `value` nests more deeply than [`MAX_JSON_DEPTH`].
-pub fn is_too_deep(value: &Value) -> bool {
-    fn exceeds(value: &Value, levels: usize) -> bool {
-        match value {
-            Value::Array(items) => levels == 0 || items.iter().any(|item| exceeds(item, levels - 1)),
-            Value::Object(fields) => levels == 0 || fields.values().any(|field| exceeds(field, levels - 1)),
-            _ => false,
-        }
-    }
-    exceeds(value, MAX_JSON_DEPTH)
-}
 
 fn too_deep() -> String {
     format!("the JSON nests more than {MAX_JSON_DEPTH} levels deep; flatten it")

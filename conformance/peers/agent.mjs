@@ -6,6 +6,9 @@ import { AgentEvent, DefaultRequestHandler, InMemoryTaskStore } from '@a2a-js/sd
 import { UserBuilder, agentCardHandler, jsonRpcHandler } from '@a2a-js/sdk/server/express';
 import express from 'express';
 
+// The SDK logs each exception that is thrown on request.
+console.error = () => {};
+
 // For each task that waits, the function that cancels it.
 const waiting = new Map();
 

@@ -11,6 +11,7 @@ With --no-streaming its card says that it cannot stream, so callers must poll.
 
 import asyncio
 import json
+import logging
 import socket
 import sys
 from typing import Any
@@ -61,6 +62,7 @@ class Stock(AgentExecutor):
 
 
 def main() -> None:
+    logging.disable()  # the SDK logs each exception that is thrown on request
     listener = socket.create_server(("127.0.0.1", 0))
     url = f"http://127.0.0.1:{listener.getsockname()[1]}"
     modes = ["application/json", "text/plain"]

@@ -123,7 +123,7 @@ impl<W: Witness> Line<'_, W> {
                 task.apply(event);
             }
             if appended > MAX_BODY_BYTES || task.artifacts.len() > MAX_ARTIFACTS {
-                return vec![too_large()];
+                return vec![Observation::Unreadable(too_large())];
             } else if task.status.state.is_terminal() {
                 return final_and_repeats(task, events).await;
             } else if let Some(asked) = question(&task) {
@@ -131,11 +131,11 @@ impl<W: Witness> Line<'_, W> {
             }
             let next = tokio::select! {
                 next = events.next() => next,
-                last = self.poll_from(&id, SILENCE, SILENCE) => return vec![last],
+                last = self.look_past_silence(&id) => return vec![last],
             };
             event = match next {
                 Some(Ok(event)) => event,
-                Some(Err(error @ CallError::TooLarge { .. })) => {
+                Some(Err(error @ (CallError::TooLarge { .. } | CallError::TooManyValues))) => {
                     return vec![Observation::Unreadable(error.to_string())];
                 }
                 Some(Err(CallError::Protocol(thrown))) => {
@@ -152,23 +152,44 @@ impl<W: Witness> Line<'_, W> {
         timeout(REPEATABLE_TIMEOUT, self.client.get_task(&request)).await.ok()
     }
 
+    /// While a stream is open, only good news from `GetTask` counts: another replica may not know the task at all.
+    async fn look_past_silence(&self, id: &TaskId) -> Observation {
+        loop {
+            sleep(SILENCE).await;
+            match self.read(id).await {
+                Some(Ok(task)) if task.status.state.is_terminal() => return finished(task),
+                Some(Ok(task)) => self.witness.report(question(&task).into_iter().collect()).await,
+                _ => {}
+            }
+        }
+    }
+
+    /// An error in a stream may be the stream's own, so a task that is still there is followed on.
     async fn look_after_throw(&self, id: &TaskId, thrown: String) -> Observation {
-        match self.read(id).await {
-            Some(Ok(task)) if task.status.state == TaskState::Completed => finished(task),
-            Some(Ok(task)) if task.status.state.is_terminal() => Observation::Finished(None, Finish::Failed(thrown)),
-            _ => Observation::Threw(thrown),
+        let last = match self.read(id).await {
+            Some(Err(error)) if error.kind() == Some(ErrorKind::TaskNotFound) => {
+                return Observation::Finished(None, Finish::Failed(thrown));
+            }
+            Some(Ok(task)) if task.status.state.is_terminal() => finished(task),
+            _ => self.poll(id).await,
+        };
+        match last {
+            Observation::Finished(remote, Finish::Failed(words)) => {
+                Observation::Finished(remote, Finish::Failed(format!("{thrown}; {words}")))
+            }
+            other => other,
         }
     }
 
     async fn poll(&self, id: &TaskId) -> Observation {
-        self.poll_from(id, FIRST_POLL, SLOWEST_POLL).await
+        self.poll_from(id, FIRST_POLL).await
     }
 
-    async fn poll_from(&self, id: &TaskId, mut pause: Duration, slowest: Duration) -> Observation {
+    async fn poll_from(&self, id: &TaskId, mut pause: Duration) -> Observation {
         let (mut bad, mut warned) = (0, false);
         loop {
             sleep(pause).await;
-            pause = slowest.min(pause * 3 / 2);
+            pause = SLOWEST_POLL.min(pause * 3 / 2);
             match self.read(id).await {
                 Some(Ok(task)) if task.status.state.is_terminal() => return finished(task),
                 Some(Ok(task)) => {
@@ -178,7 +199,9 @@ impl<W: Witness> Line<'_, W> {
                 Some(Err(error)) if error.kind() == Some(ErrorKind::TaskNotFound) => {
                     self.witness.report(vec![Observation::Missing]).await;
                 }
-                Some(Err(error @ CallError::TooLarge { .. })) => return Observation::Unreadable(error.to_string()),
+                Some(Err(error @ (CallError::TooLarge { .. } | CallError::TooManyValues))) => {
+                    return Observation::Unreadable(error.to_string());
+                }
                 Some(Err(error @ CallError::Malformed(_))) if bad + 1 == MAX_BAD_POLLS => {
                     return Observation::Unreadable(error.to_string());
                 }
@@ -195,7 +218,7 @@ impl<W: Witness> Line<'_, W> {
         let answer = tokio::select! {
             answer = self.cancel(id) => answer,
             // A cancel that hangs must not hide the end of the work.
-            last = self.poll_from(id, SLOWEST_POLL, SLOWEST_POLL) => return last,
+            last = self.poll_from(id, SLOWEST_POLL) => return last,
         };
         if matches!(answer, Observation::Finished(..)) {
             return answer;
@@ -232,7 +255,7 @@ fn is_final(event: &StreamResponse) -> bool {
 /// Reading to the stream's end also frees its connection for the next call.
 async fn final_and_repeats(mut task: Task, events: Events) -> Vec<Observation> {
     if to_json(&task.artifacts).len() > MAX_BODY_BYTES {
-        return vec![Observation::Acknowledged(task.id), too_large()];
+        return vec![Observation::Finished(Some(task.id), Finish::Unreadable(too_large()))];
     }
     let mut seen = vec![finished(task.clone())];
     let (mut rest, until) = (events.take(8), Instant::now() + LINGER);
@@ -246,9 +269,9 @@ async fn final_and_repeats(mut task: Task, events: Events) -> Vec<Observation> {
     seen
 }
 
-fn too_large() -> Observation {
+fn too_large() -> String {
     let limit = MAX_BODY_BYTES >> 20;
-    Observation::Unreadable(format!("the answer is larger than the limit of {limit} MiB or {MAX_ARTIFACTS} artifacts"))
+    format!("the answer is larger than the limit of {limit} MiB or {MAX_ARTIFACTS} artifacts")
 }
 
 fn failed_send(error: &CallError) -> Observation {

@@ -77,6 +77,10 @@ impl Call {
         }
     }
 
+    fn dedupes(&self) -> bool {
+        self.caller != Caller::Anonymous || !self.front.settings.no_dedupe
+    }
+
     async fn submit(&self, message: Message) -> Result<TaskId, Error> {
         const SKILL: &str = "message.metadata.skillId";
         if let Some(id) = &message.task_id {
@@ -100,7 +104,7 @@ impl Call {
             }
             (plan, skill) => plan.or(skill).map_or(PlanChoice::Only, |name| PlanChoice::Name(name.to_owned())),
         };
-        let dedupe = self.caller != Caller::Anonymous || !self.front.settings.no_dedupe;
+        let dedupe = self.dedupes();
         let submission = Submission { caller: self.caller, plan, message, trace: self.trace.clone(), dedupe };
         self.front.service.submit(submission).await.map_err(|failure| match failure.code {
             Code::NotFound => Error::invalid_field(SKILL, failure.message),
@@ -132,7 +136,17 @@ impl Handler for Call {
         let until = if request.configuration.return_immediately { Until::Now } else { Until::Ended };
         let id = self.submit(request.message).await?;
         let task = self.front.service.runtime.look(id, until, move |state| task::snapshot(state, parts)).await;
-        task.map(SendMessageResponse::Task).map_err(to_a2a)
+        let task = task.map_err(to_a2a)?;
+        if until == Until::Now || task.status.state.is_terminal() {
+            return Ok(SendMessageResponse::Task(task));
+        }
+        let why = format!("the coordinator is shutting down; task {id} is kept, and GetTask will find it");
+        // Inviting a resend is safe only where it finds the same task.
+        Err(if self.dedupes() {
+            Error::unavailable(why, Duration::from_secs(1))
+        } else {
+            Error::new(ErrorKind::Internal, why)
+        })
     }
 
     async fn send_streaming_message(&self, request: SendMessageRequest) -> Result<Events, Error> {

@@ -86,6 +86,7 @@ impl State {
                     deadline,
                     attempts: Vec::with_capacity(1),
                     verdict: None,
+                    vanished: None,
                     late: 0,
                     duplicates: 0,
                     retry_at: None,
@@ -226,17 +227,21 @@ impl State {
         Some(())
     }
 
-    /// A child that was given up on before its agent had said a word, and of which nothing ever appeared.
     fn mark_unknown(&mut self, id: AttemptId, note: &Note) {
         let child = &mut self.children[id.0.0];
         let is_last = id == child.last_attempt();
-        let Some(verdict) = child.verdict.as_mut().filter(|_| is_last) else { return };
+        let Some(verdict) = child.verdict.as_ref().filter(|_| is_last) else { return };
         self.counts.entry(verdict.outcome).and_modify(|count| *count -= 1);
         self.counts.retain(|_, count| *count > 0);
         *self.counts.entry(Outcome::Unknown).or_default() += 1;
-        verdict.outcome = Outcome::Unknown;
+
         let causes: Vec<_> = verdict.detail.iter().chain(&note.detail).map(String::as_str).collect();
-        verdict.detail = Some(causes.join("; "));
+        child.vanished = Some(Box::new(Verdict {
+            outcome: Outcome::Unknown,
+            at: verdict.at,
+            result: None,
+            detail: Some(causes.join("; ")),
+        }));
     }
 }
 

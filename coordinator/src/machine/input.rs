@@ -22,7 +22,7 @@ pub(crate) enum Observation {
     },
     /// The request did not start, and would be refused again.
     Refused(String),
-    /// The agent reported an error of its own.
+    /// The agent answered the send with an error of its own.
     Threw(String),
     /// The request may have started, and the reply is gone.
     InDoubt(String),
@@ -43,6 +43,8 @@ pub(crate) enum Observation {
 #[derive(Clone, Debug)]
 pub(crate) enum Finish {
     Completed(Box<Answer>),
+    /// It ended, with an answer that is past a limit.
+    Unreadable(String),
     Failed(String),
     Canceled,
 }

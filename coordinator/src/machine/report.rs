@@ -48,7 +48,7 @@ impl State {
 
     pub(crate) fn report(&self) -> Report {
         let exception = |child: &Child| {
-            let verdict = child.verdict.as_ref().filter(|verdict| verdict.outcome != Outcome::Accepted)?;
+            let verdict = child.ending().filter(|verdict| verdict.outcome != Outcome::Accepted)?;
             let cancel = child.attempts.last().and_then(|attempt| attempt.cancel);
             Some(Exception { cancel, ..self.exception(child, verdict.outcome, verdict.detail.clone()) })
         };

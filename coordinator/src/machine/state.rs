@@ -88,7 +88,10 @@ pub(crate) struct Child {
     pub started: Moment,
     pub deadline: Moment,
     pub attempts: Vec<Attempt>,
-    pub verdict: Option<Verdict>,
+    /// What its slot was told. Expressions have seen it, so it never changes.
+    pub(super) verdict: Option<Verdict>,
+    /// Set if it was given up on before its agent had said a word, and nothing ever appeared.
+    pub(super) vanished: Option<Box<Verdict>>,
     /// Answers that changed nothing.
     pub late: usize,
     pub duplicates: usize,
@@ -130,6 +133,11 @@ impl Attempt {
 }
 
 impl Child {
+    /// How the child ended, for people and reports.
+    pub(crate) fn ending(&self) -> Option<&Verdict> {
+        self.vanished.as_deref().or(self.verdict.as_ref())
+    }
+
     pub(super) fn last_attempt(&self) -> AttemptId {
         AttemptId(self.number, self.attempts.len())
     }

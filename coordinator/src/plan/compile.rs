@@ -7,6 +7,7 @@ use super::{Plan, Schema, Template, json, order};
 use crate::base::{Digest, StepName, did_you_mean, parse_duration, to_json};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
+use std::cell::Cell;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -25,7 +26,7 @@ impl Plan {
     /// As much of a plan as could be made. It is sound only if no problem was added.
     pub(super) fn draft(document: Arc<Value>, problems: &mut Vec<Problem>) -> Option<Self> {
         let root = Path::default();
-        let mut compiler = Compiler { problems, steps: Vec::new() };
+        let mut compiler = Compiler { problems, steps: Vec::new(), has_loops: Cell::default() };
         let written: PlanDocument =
             compiler.read(&document, &root, &document::plan_keys(), document::RESERVED_PLAN_KEYS)?;
         if written.steps.is_empty() || written.steps.len() > MAX_STEPS {
@@ -51,6 +52,7 @@ impl Plan {
             deadline: compiler.duration(written.deadline, &root.join("deadline")).unwrap_or(DEFAULT_DEADLINE),
             name: compiler.keep(written.name.parse().map_err(|why: String| Problem::new(&root.join("name"), why)))?,
             description: written.description,
+            has_loops: compiler.has_loops.get(),
             digest: Digest::of(to_json(&document).as_bytes()),
             document,
             steps,
@@ -61,6 +63,7 @@ impl Plan {
 pub(super) struct Compiler<'a> {
     pub problems: &'a mut Vec<Problem>,
     pub steps: Vec<StepName>,
+    has_loops: Cell<bool>,
 }
 
 impl Compiler<'_> {
@@ -125,7 +128,12 @@ impl Compiler<'_> {
         variables: &[Variable],
         named: &mut Vec<StepName>,
     ) -> Option<Template> {
-        let template = Template::compile(&value, path, &Names { steps: &self.steps, variables }, named);
+        let template = Template::compile(
+            &value,
+            path,
+            &Names { steps: &self.steps, variables, has_loops: &self.has_loops },
+            named,
+        );
         self.keep(template)
     }
 

@@ -52,6 +52,9 @@ pub(crate) fn kind(value: &Value) -> &'static str {
 
 /// The JSON in a text: the whole of it, or else its code fences, or else its outermost objects. Nothing is repaired.
 pub(crate) fn find_in_text(text: &str) -> Vec<Value> {
+    if a2a_types::has_too_many_values(text.as_bytes()) {
+        return Vec::new();
+    }
     let parse = |text: &str| serde_json::from_str(text).ok().filter(|value| !a2a_types::is_too_deep(value));
     if let Some(whole) = parse(text.trim_start_matches('\u{feff}')) {
         return vec![normalised(whole)];

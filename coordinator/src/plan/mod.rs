@@ -45,6 +45,8 @@ pub(crate) struct Plan {
     pub steps: Vec<Step>,
     pub output: Option<Template>,
     pub text: Option<Template>,
+    /// Some expression loops or calls the library, and so may cost far more than the size of its data.
+    pub has_loops: bool,
 }
 
 impl Plan {

@@ -8,9 +8,10 @@ use crate::machine::{self, Admission, Duty, Event, Input, State};
 use crate::plan::Plan;
 use std::collections::hash_map::Entry;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 use tokio::sync::{mpsc, oneshot, watch};
 
+const SLOW_DECISION: Duration = Duration::from_millis(10);
 const RETRY_AFTER_FAILURE: Duration = Duration::from_secs(1);
 /// Deadlines are by the wall clock, which may be set, or run on through a suspend, while a timer sleeps.
 const LONGEST_SLEEP: Duration = Duration::from_secs(60);
@@ -100,6 +101,7 @@ impl Driver {
         let Beginning { mut state, plan, mut target, mut events, mut inputs, mut letters } = beginning;
         let runtime = Arc::clone(&self.runtime);
         let (mut jobs, mut looks) = (Jobs::default(), Vec::<Look>::new());
+        let mut was_slow = false;
         let mut touched: Vec<_> = state.open_attempts().collect();
         loop {
             let (catalogue, is_draining) = (runtime.registry.catalogue(), runtime.is_draining());
@@ -108,7 +110,11 @@ impl Driver {
                 Some(why) => Admission::Barred(why),
                 None => Admission::Go,
             };
-            let decided = machine::decide(&mut state, &plan, std::mem::take(&mut inputs), now(), &admit);
+            let began = Instant::now();
+            let mut decide = || machine::decide(&mut state, &plan, std::mem::take(&mut inputs), now(), &admit);
+            // Handing the worker's other tasks to another thread costs more than the usual decision does.
+            let decided = if plan.has_loops || was_slow { tokio::task::block_in_place(decide) } else { decide() };
+            was_slow = began.elapsed() > SLOW_DECISION;
             events.extend(decided.events);
 
             if !events.is_empty() || !letters.is_empty() {
@@ -161,7 +167,7 @@ impl Driver {
             _ = self.mailbox.recv_many(&mut mail, MAILBOX) => {}
             () = tokio::task::yield_now(), if at_once => {}
             () = tokio::time::sleep(timer) => {}
-            () = self.runtime.draining.cancelled(), if !is_draining => {}
+            () = if is_draining { &self.runtime.closed } else { &self.runtime.draining }.cancelled() => {}
         }
         mail
     }

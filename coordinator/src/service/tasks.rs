@@ -66,11 +66,16 @@ pub(crate) struct TaskSummary {
     pub updated_at: Timestamp,
 }
 
-/// What makes two requests the same: the message, whatever the order of its keys, and the plan.
-fn content_digest(message: &Message, plan: &str) -> Digest {
+/// A digest of the message that does not depend on the order of its keys.
+fn gist(message: &Message) -> Digest {
     let mut content = json::normalised(serde_json::to_value(message).unwrap_or_default());
     content.sort_all_objects();
-    Digest::of_fields(&[plan.as_bytes(), to_json(&content).as_bytes()])
+    Digest::of(to_json(&content).as_bytes())
+}
+
+/// What makes two requests the same.
+fn content_digest(gist: Digest, plan: &str) -> Digest {
+    Digest::of_fields(&[plan.as_bytes(), &gist.0])
 }
 
 fn same_task(first: ChainId, asked_then: Digest, asked_now: Digest) -> Result<TaskId, Failure> {
@@ -116,9 +121,10 @@ impl Service {
         let identity = |plan: &Plan| if is_inline { plan.digest.to_string() } else { plan.name.to_string() };
         let asked_for = plan.as_deref().map(identity).ok().or(asked_for);
 
-        match plan.and_then(|plan| self.prepare(plan, caller, &message)) {
+        let gist = gist(&message);
+        match plan.and_then(|plan| self.prepare(plan, caller, message)) {
             Ok(mut task) => {
-                let content = content_digest(&message, &identity(&task.plan));
+                let content = content_digest(gist, &identity(&task.plan));
                 task.dedupe = key.map(|key| Dedupe { key, content });
                 task.request.trace = trace;
                 task.request.plan = is_inline.then(|| Arc::clone(&task.plan.document));
@@ -128,11 +134,11 @@ impl Service {
                 }
             }
             // What would be refused now may have been accepted before the registry changed.
-            Err(refusal) => self.earlier_task(key, &message, asked_for).await?.ok_or(refusal),
+            Err(refusal) => self.earlier_task(key, gist, asked_for).await?.ok_or(refusal),
         }
     }
 
-    fn prepare(&self, plan: Arc<Plan>, caller: Caller, message: &Message) -> Result<NewTask, Failure> {
+    fn prepare(&self, plan: Arc<Plan>, caller: Caller, message: Message) -> Result<NewTask, Failure> {
         let catalogue = self.runtime.registry.catalogue();
         if let Some(problem) =
             plan.check_agents(&catalogue.snapshots).iter().find(|problem| problem.severity == Severity::Error)
@@ -141,13 +147,13 @@ impl Service {
         }
         let pins =
             plan.calls().map(|(_, call)| (call.agent.name.clone(), catalogue.agents[&call.agent.name].id)).collect();
-        Ok(NewTask { request: Request::admit(message.clone(), &plan)?, plan, pins, caller, dedupe: None })
+        Ok(NewTask { request: Request::admit(message, &plan)?, plan, pins, caller, dedupe: None })
     }
 
     async fn earlier_task(
         &self,
         key: Option<[u8; 16]>,
-        message: &Message,
+        gist: Digest,
         plan: Option<String>,
     ) -> Result<Option<TaskId>, Failure> {
         let Some(key) = key else { return Ok(None) };
@@ -156,7 +162,7 @@ impl Service {
             (None, Some(id)) => self.runtime.look(id, Until::Now, |state| state.plan.name.to_string()).await?,
             (plan, _) => plan.unwrap_or_default(),
         };
-        Ok(same_task(first, then, content_digest(message, &plan)).ok())
+        Ok(same_task(first, then, content_digest(gist, &plan)).ok())
     }
 
     /// Returns once the cancel is on disk. The children are still being stopped then.

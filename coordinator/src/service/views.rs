@@ -108,7 +108,7 @@ impl StepView {
 
 impl ChildView {
     pub(super) fn of(state: &State, child: &Child) -> Self {
-        let (verdict, last) = (child.verdict.as_ref(), child.attempts.last());
+        let (verdict, last) = (child.ending(), child.attempts.last());
         Self {
             id: state.child_id(child.number),
             step: state.run(child.run).step.clone(),

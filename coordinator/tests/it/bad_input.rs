@@ -44,6 +44,7 @@ fn wrong_requests() {
             (nested(65), 200, "more than 64 levels"),
             (nested(1_000_000), 200, "nests too deeply"),
             (huge(), 413, "limit of 16 MiB"),
+            (envelope("SendMessage", message("m", json!(vec![0; 1_000_001]))), 413, "1000000 JSON values"),
         ] {
             let (found, reply) = post(&format!("{}/a2a", server.url), &[], body);
             assert!(found == status && reply.contains(words), "{found} {reply}");
@@ -101,6 +102,15 @@ fn answers_that_are_too_large_too_deep_or_endless() {
             match call.subject() {
                 "large" => reply(call, done("t", json!("x".repeat(OVER_THE_LIMIT)))),
                 "deep" => reply(call, done("t", (0..100).fold(json!(1), |inner, _| json!([inner])))),
+                "many" => reply(call, done("t", json!(vec![0; 1_000_001]))),
+                "halves" => {
+                    let half = |id| json!({"artifactId": id, "parts": [{"text": "x".repeat(9 << 20)}]});
+                    let halves =
+                        ["a", "b"].map(|id| event(json!({"artifactUpdate": {"taskId": "t", "artifact": half(id)}})));
+                    sse(opening
+                        .chain(stream::iter(halves))
+                        .chain(stream::iter([event(json!({"task": task("t", "COMPLETED")}))])))
+                }
                 "chunks" => sse(opening.chain(stream::repeat(event(chunk)))),
                 "chatter" => sse(opening.chain(stream::repeat(event(chatter)))),
                 _ => reply(call, task("t", if call.method == "CancelTask" { "CANCELED" } else { "WORKING" })),
@@ -110,6 +120,8 @@ fn answers_that_are_too_large_too_deep_or_endless() {
         for (text, words, cancel) in [
             ("large", "16 MiB", None),
             ("deep", "64 levels", None),
+            ("many", "JSON values", None),
+            ("halves", "16 MiB", None),
             ("chunks", "16 MiB", Some("confirmed")),
             ("chatter", "64 MiB", Some("confirmed")),
         ] {

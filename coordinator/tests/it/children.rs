@@ -69,6 +69,37 @@ fn a_cut_or_silent_stream_is_no_success_and_get_task_is_the_truth() {
 }
 
 #[test]
+fn a_replica_that_does_not_know_the_task_cannot_spoil_its_open_stream() {
+    let asked = std::sync::Arc::new(tokio::sync::Notify::new());
+    let agent = Mock::streaming(move |call| {
+        let asked = std::sync::Arc::clone(&asked);
+        if call.is_send() {
+            let end = async move {
+                asked.notified().await;
+                event(json!({"task": done("t", json!("whole"))}))
+            };
+            return sse(stream::iter([working()]).chain(stream::once(end)));
+        }
+        // A second look shows that the first was not believed.
+        if call.nth == 1 {
+            asked.notify_one();
+        }
+        refuse(-32001, "no such task")
+    });
+    assert_eq!(child_of(&agent)["result"], "whole");
+}
+
+#[test]
+fn an_error_in_a_stream_does_not_end_work_that_goes_on() {
+    let agent = Mock::streaming(|call| match call.nth {
+        _ if call.is_send() => sse(stream::iter([working(), error(-32603, "a hiccup")])),
+        0 => reply(call, task("t", "WORKING")),
+        _ => reply(call, done("t", json!("whole"))),
+    });
+    assert_eq!((child_of(&agent)["result"].take(), agent.calls("Cancel").len()), (json!("whole"), 0));
+}
+
+#[test]
 fn an_early_not_found_is_tried_again_and_a_lasting_one_is_lost() {
     for (misses, outcome) in [(2, "accepted"), (usize::MAX, "lost")] {
         let agent = Mock::polled(move |call| match call.nth {

@@ -115,12 +115,15 @@ fn a_server_leaves_a_live_run_its_task_and_takes_over_when_it_dies() {
 
 #[test]
 fn sigterm_cancels_nothing_and_names_a_send_that_is_still_open() {
-    let (muster, agent, _) = set_up("for_each: [x, mute]");
+    let (muster, agent, _) = set_up("for_each: [x, mute], deadline: 50s");
     let server = muster.serve("--drain 100ms");
-    server.call("SendMessage", without_waiting(message("m", json!({}))));
+    let url = format!("{}/a2a", server.url);
+    let caller = std::thread::spawn(move || post(&url, &[], envelope("SendMessage", message("m", json!({})))));
     muster.task_once(acknowledged(1));
     server.process.signal("TERM");
     server.process.finish().exits(0).says("the send of s[1] to `a` is still open");
+    let (status, reply) = caller.join().unwrap();
+    assert!(status == 503 && reply.contains("is kept"), "{status} {reply}");
     assert_eq!((muster.task_once(|_| true)["state"].take(), agent.calls("Cancel").len()), (json!("working"), 0));
 }
 

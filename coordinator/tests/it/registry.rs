@@ -59,7 +59,8 @@ fn calls_go_only_where_the_pin_says() {
 
 #[test]
 fn a_token_goes_to_its_agent_and_into_no_file() {
-    let (mut muster, agent) = (Muster::new(), answering());
+    let quoting = |call: &mock::Call| mock::refuse(-32600, &format!("bad {:?}", call.headers["authorization"]));
+    let (mut muster, agent) = (Muster::new(), Mock::polled(quoting));
     let add = |muster: &Muster, url: &str| muster.run(&format!("agents add a {url} --bearer-env AGENT_TOKEN"));
     add(&muster, &agent.url).exits(2).says("AGENT_TOKEN holds no token");
     muster.env.push(("AGENT_TOKEN", "canary-7f3a".into()));
@@ -69,7 +70,7 @@ fn a_token_goes_to_its_agent_and_into_no_file() {
         .exits(1)
         .says("another origin");
     add(&muster, &agent.url).exits(0);
-    muster.run_step("agent: a, expect: any").exits(0);
+    muster.run_step("agent: a, expect: any").exits(1).says("Bearer [redacted]");
     assert_eq!(agent.calls("Send")[0].headers["authorization"], "Bearer canary-7f3a");
     for file in std::fs::read_dir(muster.folder.path().join(".muster")).unwrap() {
         let bytes = std::fs::read(file.unwrap().path()).unwrap_or_default();

@@ -39,23 +39,22 @@ impl Decision<'_> {
         let attempt = self.attempt(id);
         // Work whose end was not seen is stopped if it has a name, and is otherwise out of reach.
         let unseen = if attempt.remote.is_some() { Fate::Stopping(self.now + WATCH) } else { Fate::InDoubt };
+        let mut not_before = self.now;
         let (outcome, work, note) = match observation {
             Observation::Acknowledged(remote) if attempt.remote.is_none() => {
                 let note = Note { remote: Some(remote), ..Note::default() };
                 return self.emit(Fact::Acknowledged { attempt: id, watch_until: None }, note);
             }
             Observation::NotStarted { detail, retry_after } => {
-                let until = self.backoff(id, attempt.deferrals).max(self.now + retry_after.unwrap_or_default());
+                not_before = self.now + retry_after.unwrap_or_default();
+                let until = self.backoff(id, attempt.deferrals).max(not_before);
                 if attempt.deferrals < MAX_RESENDS && until < attempt.deadline {
                     return self.emit(Fact::SendDeferred { attempt: id, until }, Note::detail(detail));
                 }
                 (Outcome::Failed, Fate::NeverStarted, Note::detail(detail))
             }
             Observation::Refused(detail) => (Outcome::Failed, Fate::NeverStarted, Note::detail(detail)),
-            Observation::Threw(detail) if attempt.remote.is_none() => {
-                (Outcome::Failed, Fate::Ended, Note::detail(detail))
-            }
-            Observation::Threw(detail) => (Outcome::Failed, unseen, Note::detail(detail)),
+            Observation::Threw(detail) => (Outcome::Failed, Fate::Ended, Note::detail(detail)),
             Observation::InDoubt(detail) => (Outcome::Unknown, unseen, Note::detail(detail)),
             Observation::Unreadable(detail) => (Outcome::Invalid, unseen, Note::detail(detail)),
             Observation::Asked(question) => {
@@ -69,6 +68,7 @@ impl Decision<'_> {
                 let remote = remote.filter(|_| attempt.remote.is_none());
                 let (outcome, note) = match finish {
                     Finish::Completed(answer) => self.judge(id, answer),
+                    Finish::Unreadable(detail) => (Outcome::Invalid, Note::detail(detail)),
                     Finish::Failed(detail) => (Outcome::Failed, Note::detail(detail)),
                     Finish::Canceled => {
                         (Outcome::Failed, Note::detail("the task was canceled at the agent, not by Muster"))
@@ -81,7 +81,7 @@ impl Decision<'_> {
             | Observation::CancelTaken
             | Observation::CancelRefused(_) => return,
         };
-        self.end_attempt(id, outcome, work, note);
+        self.end_attempt(id, outcome, work, note, not_before);
     }
 
     fn judge(&self, id: AttemptId, answer: Box<Answer>) -> (Outcome, Note) {
@@ -105,7 +105,7 @@ impl Decision<'_> {
                 match self.admission(&self.state.child(id.0).agent) {
                     Admission::Wait => {}
                     Admission::Barred(why) => {
-                        self.end_attempt(id, Outcome::Failed, Fate::NeverStarted, Note::detail(why))
+                        self.end_attempt(id, Outcome::Failed, Fate::NeverStarted, Note::detail(why), self.now)
                     }
                     Admission::Go => {
                         self.emit(Fact::SendResumed { attempt: id }, Note::default());
@@ -119,12 +119,12 @@ impl Decision<'_> {
                     Some(timeout) => format!("no answer within the attempt's timeout of {}", spell_duration(timeout)),
                     None => format!("no answer within the child's deadline of {}", spell_duration(call.deadline)),
                 };
-                self.end_attempt(id, Outcome::TimedOut, self.fate_if_stopped(id), Note::detail(detail));
+                self.end_attempt(id, Outcome::TimedOut, self.fate_if_stopped(id), Note::detail(detail), self.now);
             }
         }
     }
 
-    fn end_attempt(&mut self, id: AttemptId, outcome: Outcome, work: Fate, note: Note) {
+    fn end_attempt(&mut self, id: AttemptId, outcome: Outcome, work: Fate, note: Note, not_before: Moment) {
         let (_, call) = self.work_of(id.0);
         let child = self.state.child(id.0);
         // `retry` is consent to repeat work that has definitely ended. Anything less needs `idempotent`.
@@ -134,7 +134,7 @@ impl Decision<'_> {
         let again = outcome != Outcome::Accepted
             && (has_ended || call.idempotent)
             && id.1 - doubts.min(FREE_DOUBTS) <= call.retry as usize;
-        let retry_at = again.then(|| self.backoff(id, id.1 - 1)).filter(|time| *time < child.deadline);
+        let retry_at = again.then(|| self.backoff(id, id.1 - 1).max(not_before)).filter(|time| *time < child.deadline);
         self.emit(Fact::AttemptEnded { attempt: id, outcome, work, retry_at }, note);
     }
 

@@ -62,6 +62,7 @@ impl Decision<'_> {
             Observation::Finished(remote, finish) => {
                 let (cancel, note) = match finish {
                     Finish::Canceled => (Some(Cancel::Confirmed), Note::default()),
+                    Finish::Unreadable(detail) => (cancel, Note::detail(detail)),
                     Finish::Failed(detail) => (cancel, Note::detail(format!("it failed: {detail}"))),
                     Finish::Completed(answer) => {
                         let late = Fact::AnswerIgnored { attempt: id, why: Ignored::Late };

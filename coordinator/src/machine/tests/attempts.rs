@@ -73,6 +73,26 @@ fn a_send_that_did_not_start_goes_again_unchanged_and_survives_a_crash() {
 }
 
 #[test]
+fn retry_after_holds_from_one_attempt_to_the_next() {
+    let mut rig = one_step("timeout: 5s, retry: 1");
+    let began = rig.now;
+    rig.see(0, Observation::NotStarted { detail: "busy".into(), retry_after: Some(Duration::from_secs(60)) }).tick();
+    assert_eq!((rig.latest(0).1, rig.now.since(began).as_secs()), (2, 60));
+}
+
+#[test]
+fn a_child_that_never_appears_is_unknown_but_its_slot_keeps_what_it_was_told() {
+    let mut rig = Rig::new(
+        "steps:
+  s: { agent: a, expect: any, for_each: [1, 2], require: any, timeout: 1s }
+  later: { agent: a, expect: any, needs: s }
+output: ${{ steps.s.items[1].outcome }}",
+    );
+    rig.see(0, completed(json!(1))).tick().tick().see(2, completed(json!(1)));
+    assert_eq!((rig.result(), &rig.report()["counts"]), (json!("timed_out"), &json!({"accepted": 2, "unknown": 1})));
+}
+
+#[test]
 fn after_a_crash_a_named_child_is_followed_and_an_unnamed_one_is_unresolved() {
     let mut rig = one_step("for_each: [1, 2], require: any");
     rig.see(0, acknowledged()).take(vec![Input::Claim]);

@@ -105,6 +105,7 @@ impl Lowering<'_> {
             Expr::Call(call) => self.call(call, depth)?,
             Expr::Comprehension(comprehension) => {
                 let range = self.lower(&comprehension.iter_range, depth)?;
+                self.names.has_loops.set(true);
                 self.locals.push(comprehension.iter_var.clone());
                 let body = self.loop_body(comprehension, depth)?;
                 self.locals.pop();
@@ -208,6 +209,7 @@ impl Lowering<'_> {
                 }
             }
             _ if library::FUNCTIONS.contains(&name) => {
+                self.names.has_loops.set(true);
                 Node::Library(Box::new(library::Call::new(name, call.target.is_some(), count)), args)
             }
             _ => {

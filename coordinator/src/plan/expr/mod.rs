@@ -51,6 +51,8 @@ pub(crate) trait Scope {
 pub(super) struct Names<'a> {
     pub steps: &'a [StepName],
     pub variables: &'a [Variable],
+    /// Set when an expression turns out to loop, or to call the library.
+    pub has_loops: &'a Cell<bool>,
 }
 
 /// What an evaluation may still spend. One unit is about one byte copied, so it bounds time and memory together.
