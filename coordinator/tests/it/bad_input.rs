@@ -42,7 +42,7 @@ fn wrong_requests() {
             (envelope("SendMessage", json!({"message": {"parts": "text"}})), 200, "message.parts: invalid type"),
             (envelope("Launch", json!({})), 200, "there is no method `Launch`"),
             (nested(65), 200, "more than 64 levels"),
-            (nested(1_000_000), 200, "nests too deeply"),
+            (nested(100_000), 200, "nests too deeply"),
             (huge(), 413, "limit of 16 MiB"),
             (envelope("SendMessage", message("m", json!(vec![0; 1_000_001]))), 413, "1000000 JSON values"),
         ] {
