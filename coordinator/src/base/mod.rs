@@ -8,4 +8,4 @@ mod text;
 pub(crate) use digest::Digest;
 pub(crate) use moment::{Moment, parse_duration, spell_duration};
 pub(crate) use names::{AgentName, Caller, PinId, PlanName, StepName, TaskId};
-pub(crate) use text::{clip, counted, did_you_mean, to_json};
+pub(crate) use text::{clip, counted, did_you_mean, printable, to_json};

@@ -1,6 +1,7 @@
 //! Small helpers for messages.
 
 use serde::Serialize;
+use std::borrow::Cow;
 
 /// The first `most` characters, with an ellipsis if there were more.
 pub(crate) fn clip(text: &str, most: usize) -> String {
@@ -34,7 +35,21 @@ pub(crate) fn did_you_mean<'a>(wrong: &str, known: impl IntoIterator<Item = &'a 
     }
 }
 
-/// Compact JSON of one of Muster's own types.
+/// Spells control characters, and those that reorder text, as JSON does. So JSON keeps its meaning through this.
+pub(crate) fn printable(text: &str) -> Cow<'_, str> {
+    let is_unsafe = |c: char| {
+        c.is_control() && c != '\n' && c != '\t' || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+    };
+    if !text.contains(is_unsafe) {
+        return text.into();
+    }
+    let spell = |c: char| if is_unsafe(c) { format!("\\u{:04x}", c as u32) } else { c.to_string() };
+    text.replace("\r\n", "\n").chars().map(spell).collect()
+}
+
+/// Compact JSON of one of Muster's own types. It is printable as it is, so an export has the bytes that were hashed.
 pub(crate) fn to_json(value: &impl Serialize) -> String {
-    serde_json::to_string(value).expect("Muster's types have string keys and no failing serializers")
+    let json = serde_json::to_string(value).expect("Muster's types have string keys and no failing serializers");
+    // The serializer has dealt with everything below DEL.
+    if json.is_ascii() && !json.contains('\u{7f}') { json } else { printable(&json).into_owned() }
 }

@@ -1,10 +1,10 @@
 //! Everything that is printed passes through here, so that no text from an agent or a caller can drive the terminal.
 
+use crate::base::printable;
 use crate::front::ErrorBody;
 use crate::service::Failure;
 use jiff::Timestamp;
 use serde::Serialize;
-use std::borrow::Cow;
 use std::fmt::Display;
 use std::io::{ErrorKind, Write};
 
@@ -13,23 +13,9 @@ pub(super) struct Out {
     pub json: bool,
 }
 
-/// Control characters, and those that reorder text.
-fn is_unsafe(c: char) -> bool {
-    c.is_control() && c != '\n' && c != '\t' || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
-}
-
-/// Spells unsafe characters as JSON does, so JSON that passes through this keeps its meaning.
-fn safe(text: &str) -> Cow<'_, str> {
-    if !text.contains(is_unsafe) {
-        return text.into();
-    }
-    let spell = |c: char| if is_unsafe(c) { format!("\\u{:04x}", c as u32) } else { c.to_string() };
-    text.replace("\r\n", "\n").chars().map(spell).collect()
-}
-
 /// Foreign text for one line of a table or a tree, where a line break could pass for a line of ours.
 pub(super) fn one_line(text: &str) -> String {
-    safe(text).replace(['\n', '\t'], " ")
+    printable(text).replace(['\n', '\t'], " ")
 }
 
 pub(super) fn between(start: Timestamp, end: Timestamp) -> String {
@@ -60,7 +46,7 @@ pub(super) fn row<const N: usize>(cells: [&dyn Display; N]) -> Vec<String> {
 impl Out {
     /// One line of data, or several.
     pub(super) fn line(self, text: impl Display) {
-        if let Err(error) = writeln!(std::io::stdout().lock(), "{}", safe(&text.to_string())) {
+        if let Err(error) = writeln!(std::io::stdout().lock(), "{}", printable(&text.to_string())) {
             // A reader such as `head` has seen enough. Anything else means that data is being lost.
             if error.kind() != ErrorKind::BrokenPipe {
                 self.note(format_args!("error: cannot write the output: {error}"));
@@ -94,7 +80,7 @@ impl Out {
     }
 
     pub(super) fn note(self, text: impl Display) {
-        let _ = writeln!(std::io::stderr().lock(), "{}", safe(&text.to_string()));
+        let _ = writeln!(std::io::stderr().lock(), "{}", printable(&text.to_string()));
     }
 
     pub(super) fn warn(self, warnings: impl IntoIterator<Item = impl Display>) {

@@ -45,9 +45,9 @@ impl Plan {
             let AgentRef { name, range } = &call.agent;
             let about = |key: &str, what: String| Problem::new(&path.join(key), format!("{} {what}", path.subject()));
             let Some(pin) = pins.get(name) else {
-                let register = format!("register it with `muster agents add {name} URL`");
+                let register = format!("`muster agents add {name} URL` registers it");
                 let nearest = did_you_mean(name.as_str(), pins.keys().map(AgentName::as_str));
-                let help = if pins.is_empty() { register } else { format!("{register}, or use another: {nearest}") };
+                let help = if pins.is_empty() { register } else { format!("{register}; or else, {nearest}") };
                 return Some(about("agent", format!("calls the agent `{name}`, which is not registered")).help(help));
             };
             if let Some(range) = range

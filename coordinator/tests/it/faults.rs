@@ -118,6 +118,30 @@ fn an_answer_after_a_refused_cancel_is_late() {
 }
 
 #[test]
+fn an_export_can_be_checked_by_the_documented_formula() {
+    use sha2::Digest;
+    fn hash(fields: &[&[u8]]) -> Vec<u8> {
+        let framed = fields.iter().flat_map(|field| [&(field.len() as u64).to_be_bytes(), *field].concat());
+        sha2::Sha256::digest(framed.collect::<Vec<_>>()).to_vec()
+    }
+    let muster = Muster::new();
+    let id: uuid::Uuid =
+        muster.run_step(r#"value: "é\u009b\u202e""#).exits(0).json()["id"].as_str().unwrap().parse().unwrap();
+    let mut head = vec![0; 32];
+    for line in muster.run(&format!("ledger export {id}")).exits(0).stdout.lines() {
+        let raw: std::collections::HashMap<&str, &serde_json::value::RawValue> = serde_json::from_str(line).unwrap();
+        let text = |key| raw[key].get().trim_matches('"');
+        let salted = |payload: &str| hash(&[&hex::decode(text("salt")).unwrap(), payload.as_bytes()]);
+        let digest = raw.get("payload").map(|payload| salted(payload.get())).unwrap_or_default();
+        let seq = text("seq").parse::<u64>().unwrap().to_be_bytes();
+        let at = text("at").parse::<jiff::Timestamp>().unwrap().as_millisecond().to_be_bytes();
+        head = hash(&[&head, id.as_bytes(), &seq, &at, text("event").as_bytes(), &digest]);
+        assert_eq!(text("hash"), format!("sha256:{}", hex::encode(&head)));
+    }
+    assert_ne!(head, [0; 32]);
+}
+
+#[test]
 fn an_altered_row_is_named_by_verify_and_is_not_shown_as_true() {
     let muster = Muster::new();
     let ids: Vec<_> =

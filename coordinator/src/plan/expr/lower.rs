@@ -10,9 +10,6 @@ use cel::IdedExpr;
 use cel::common::ast::{CallExpr, ComprehensionExpr, EntryExpr, Expr, LiteralValue, operators as cel_op};
 use serde_json::Value;
 
-/// Chains such as `a + b + c` nest without brackets, so the parser's own limit does not cover them.
-const MAX_TREE_DEPTH: usize = 100;
-
 pub(super) enum Node {
     Literal(Value),
     Variable(Variable),
@@ -71,12 +68,7 @@ impl Lowering<'_> {
         self.fault("${{", "uses a part of CEL that JSON has no place for", "use strings, numbers, lists and maps")
     }
 
-    pub(super) fn lower(&mut self, expr: &IdedExpr, depth: usize) -> Lowered {
-        if depth > MAX_TREE_DEPTH {
-            let what = format!("has an expression that chains more than {MAX_TREE_DEPTH} operations");
-            return Err(self.fault("${{", &what, "split it over `value` steps"));
-        }
-        let depth = depth + 1;
+    pub(super) fn lower(&mut self, expr: &IdedExpr) -> Lowered {
         if let Some(step) = self.step_reference(expr)? {
             return Ok(step);
         }
@@ -84,7 +76,7 @@ impl Lowering<'_> {
             Expr::Literal(literal) => Node::Literal(literal_value(literal).ok_or_else(|| self.unsupported())?),
             Expr::Ident(name) => self.name(name)?,
             Expr::Select(select) => {
-                let holder = self.lower(&select.operand, depth)?;
+                let holder = self.lower(&select.operand)?;
                 if select.test {
                     Node::Has(Box::new(holder), select.field.clone())
                 } else {
@@ -92,22 +84,20 @@ impl Lowering<'_> {
                     Node::Index(Box::new([holder, Node::Literal(select.field.as_str().into())]))
                 }
             }
-            Expr::List(list) => Node::List(self.lower_all(&list.elements, depth)?),
+            Expr::List(list) => Node::List(self.lower_all(&list.elements)?),
             Expr::Map(map) => {
                 let entry = |entry: &cel::common::ast::IdedEntryExpr| match &entry.expr {
-                    EntryExpr::MapEntry(entry) => {
-                        Ok([self.lower(&entry.key, depth)?, self.lower(&entry.value, depth)?])
-                    }
+                    EntryExpr::MapEntry(entry) => Ok([self.lower(&entry.key)?, self.lower(&entry.value)?]),
                     EntryExpr::StructField(_) => Err(self.unsupported()),
                 };
                 Node::Map(map.entries.iter().map(entry).collect::<Lowered<_>>()?)
             }
-            Expr::Call(call) => self.call(call, depth)?,
+            Expr::Call(call) => self.call(call)?,
             Expr::Comprehension(comprehension) => {
-                let range = self.lower(&comprehension.iter_range, depth)?;
+                let range = self.lower(&comprehension.iter_range)?;
                 self.names.has_loops.set(true);
                 self.locals.push(comprehension.iter_var.clone());
-                let body = self.loop_body(comprehension, depth)?;
+                let body = self.loop_body(comprehension)?;
                 self.locals.pop();
                 Node::Loop(Box::new(range), Box::new(body))
             }
@@ -115,8 +105,8 @@ impl Lowering<'_> {
         })
     }
 
-    fn lower_all<'e>(&mut self, exprs: impl IntoIterator<Item = &'e IdedExpr>, depth: usize) -> Lowered<Vec<Node>> {
-        exprs.into_iter().map(|expr| self.lower(expr, depth)).collect()
+    fn lower_all<'e>(&mut self, exprs: impl IntoIterator<Item = &'e IdedExpr>) -> Lowered<Vec<Node>> {
+        exprs.into_iter().map(|expr| self.lower(expr)).collect()
     }
 
     fn name(&self, name: &str) -> Lowered {
@@ -184,9 +174,9 @@ impl Lowering<'_> {
         Ok(Some(Node::Step(step.clone(), known.1)))
     }
 
-    fn call(&mut self, call: &CallExpr, depth: usize) -> Lowered {
+    fn call(&mut self, call: &CallExpr) -> Lowered {
         let name = call.func_name.as_str();
-        let mut args = self.lower_all(call.target.as_deref().into_iter().chain(&call.args), depth)?;
+        let mut args = self.lower_all(call.target.as_deref().into_iter().chain(&call.args))?;
         let count = args.len();
         let wrong_count =
             || self.fault(name, &format!("calls `{name}` with the wrong number of arguments"), Function::USAGE);
@@ -225,28 +215,24 @@ impl Lowering<'_> {
     }
 
     /// The parser has expanded each macro into a fold. Its first value and its step say which macro it was.
-    fn loop_body(&mut self, fold: &ComprehensionExpr, depth: usize) -> Lowered<Loop> {
+    fn loop_body(&mut self, fold: &ComprehensionExpr) -> Lowered<Loop> {
         let Expr::Call(step) = &fold.loop_step.expr else { return Err(self.unsupported()) };
         Ok(match (&fold.accu_init.expr, step.args.as_slice()) {
-            (Expr::Literal(LiteralValue::Boolean(first)), [_, test]) => {
-                Loop::Search(!**first, self.lower(test, depth)?)
-            }
-            (Expr::Literal(LiteralValue::Int(_)), [test, _, _]) => Loop::ExistsOne(self.lower(test, depth)?),
-            (Expr::List(_), [_, _]) => Loop::Collect(None, self.appended(&fold.loop_step, depth)?),
-            (Expr::List(_), [test, append, _]) => {
-                Loop::Collect(Some(self.lower(test, depth)?), self.appended(append, depth)?)
-            }
+            (Expr::Literal(LiteralValue::Boolean(first)), [_, test]) => Loop::Search(!**first, self.lower(test)?),
+            (Expr::Literal(LiteralValue::Int(_)), [test, _, _]) => Loop::ExistsOne(self.lower(test)?),
+            (Expr::List(_), [_, _]) => Loop::Collect(None, self.appended(&fold.loop_step)?),
+            (Expr::List(_), [test, append, _]) => Loop::Collect(Some(self.lower(test)?), self.appended(append)?),
             _ => return Err(self.unsupported()),
         })
     }
 
     /// The `x` of `@result + [x]`.
-    fn appended(&mut self, append: &IdedExpr, depth: usize) -> Lowered {
+    fn appended(&mut self, append: &IdedExpr) -> Lowered {
         if let Expr::Call(add) = &append.expr
             && let [_, IdedExpr { expr: Expr::List(list), .. }] = add.args.as_slice()
             && let [element] = list.elements.as_slice()
         {
-            return self.lower(element, depth);
+            return self.lower(element);
         }
         Err(self.unsupported())
     }

@@ -20,6 +20,7 @@ use std::borrow::Cow;
 use std::cell::Cell;
 
 const MAX_SOURCE_BYTES: usize = 4096;
+/// It counts chains such as `a + b + c` too, and so bounds every recursion over the tree.
 const MAX_NESTING: u16 = 48;
 
 /// A name that the plan language gives a value to.
@@ -116,7 +117,7 @@ impl Expression {
                     "expressions are CEL, nested at most {MAX_NESTING} deep, as in `${{{{ input.year + 1 }}}}`"
                 ))
         })?;
-        let root = lower::Lowering { path, names, named, locals: Vec::new() }.lower(&parsed, 0)?;
+        let root = lower::Lowering { path, names, named, locals: Vec::new() }.lower(&parsed)?;
         Ok(Self { source: source.to_owned(), root })
     }
 

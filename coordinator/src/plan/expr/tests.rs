@@ -123,6 +123,6 @@ fn a_deep_expression_is_refused_and_overflows_no_stack() {
     let errors =
         on_a_workers_stack.spawn(move || deep.map(|source| eval(&source).unwrap_err())).unwrap().join().unwrap();
     for error in errors {
-        assert!(error.contains("cannot be read") || error.contains("chains more than"), "{error}");
+        assert!(error.contains("cannot be read"), "{error}");
     }
 }
