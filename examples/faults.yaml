@@ -12,6 +12,7 @@ steps:
       - { mode: refuse_cancel, ms: 5000 }
       - { mode: lose_reply }
     expect:
+      type: object
       required: [ok]
       properties:
         ok: { type: boolean }

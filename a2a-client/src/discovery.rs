@@ -22,6 +22,8 @@ pub struct FoundCard {
     pub url: Url,
     /// What it said.
     pub text: String,
+    /// There was no card at or beneath the given path, and this is the origin's. It may be another agent's.
+    pub is_fallback: bool,
 }
 
 /// No card was found. The message lists each address that was tried, with what came back.
@@ -44,7 +46,7 @@ pub async fn discover(http: &Http, url: &Url, bearer: Option<&Bearer>) -> Result
     let mut tried = Vec::new();
     for candidate in candidates(url) {
         match fetch(http, &candidate, bearer).await {
-            Ok(text) => return Ok(FoundCard { url: candidate, text }),
+            Ok(text) => return Ok(FoundCard { url: candidate, text, is_fallback: tried.len() == 2 }),
             Err(Miss::Absent(why)) => tried.push((candidate, why)),
             Err(Miss::Final(why)) => {
                 tried.push((candidate, why));

@@ -24,3 +24,4 @@ output: ${{ steps.waci.result }}
 text: >-
   The portfolio's intensity is ${{ steps.waci.result.waci }} t CO2e per USD million,
   over the ${{ round(steps.waci.result.coverage * 100) }}% of it that has data.
+  The largest contribution is ${{ round(max(steps.waci.result.contributions.map(c, c.share)) * 100) }}% of that.

@@ -5,7 +5,7 @@ use super::args::{AddAgentArgs, AgentsCommand, CardArgs, http_url};
 use super::terminal::{Out, columns, row};
 use super::{Exit, Outcome, files};
 use crate::registry::PinOptions;
-use crate::service::{AddAgent, AgentView, CardSource, Code, Done, Failure, Removed, fetch_card};
+use crate::service::{AddAgent, AgentView, CardSource, Code, Done, Failure, Removed, fallback_warning, fetch_card};
 use a2a_client::{Http, MAX_CARD_BYTES};
 use a2a_types::ProtocolVersion;
 use agent_card::{Binding, CardError, Interface, Reading, Warning};
@@ -16,10 +16,8 @@ pub(super) async fn run(api: &Api, command: AgentsCommand, out: Out) -> Outcome 
     let report = |done: Done<AgentView>, verb: &str| {
         out.warn(&done.warnings);
         out.either(&done, |Done { what: agent, .. }| {
-            super::terminal::one_line(&format!(
-                "{verb} `{}`: version {} at {}",
-                agent.name, agent.version, agent.endpoint
-            ))
+            let version = if agent.version.is_empty() { "unknown" } else { &agent.version };
+            super::terminal::one_line(&format!("{verb} `{}`: version {version} at {}", agent.name, agent.endpoint))
         });
     };
     match command {
@@ -154,7 +152,11 @@ impl<'a> Verdict<'a> {
 
 pub(super) async fn check_card(args: CardArgs, out: Out) -> Outcome {
     let text = match source(&args.place)? {
-        CardSource::Url(url) => fetch_card(&Http::default(), &url, args.bearer_env.as_deref()).await?.text,
+        CardSource::Url(url) => {
+            let found = fetch_card(&Http::default(), &url, args.bearer_env.as_deref()).await?;
+            out.warn(fallback_warning(&url, &found));
+            found.text
+        }
         CardSource::File { text, .. } => text,
     };
     let reading = agent_card::read(&text);
@@ -165,6 +167,9 @@ pub(super) async fn check_card(args: CardArgs, out: Out) -> Outcome {
     }
     if verdict.usable && verdict.interfaces.iter().all(|interface| interface.protocol_binding != Binding::JsonRpc) {
         out.warn(["the card offers no JSONRPC interface, and `agents add` in this release needs one"]);
+    }
+    if reading.as_ref().is_ok_and(|reading| reading.card.usable_interfaces() == Err(CardError::NeedsV03)) {
+        out.warn(["this release does not speak 0.3, so `agents add` refuses the agent even with that flag"]);
     }
     verdict.error.map_or(Ok(Exit::Done), |why| Err(Code::BadCard.because(why)))
 }

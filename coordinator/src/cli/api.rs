@@ -131,8 +131,10 @@ impl Api {
         }
         let body = reply.bytes().await?;
         Err(serde_json::from_slice(&body).map(|ErrorBody { error }| error).unwrap_or_else(|_| {
-            Code::Unavailable
-                .because(format!("the server answered HTTP {status}: {:.300}", String::from_utf8_lossy(&body).trim()))
+            Code::Unavailable.because(format!(
+                "the server answered HTTP {status}, and not as Muster does; check `--server`. {:.300}",
+                String::from_utf8_lossy(&body).trim()
+            ))
         }))
     }
 }

@@ -6,10 +6,10 @@ use super::live::Live;
 use super::terminal::{Out, one_line};
 use super::{Exit, Outcome, files, tree};
 use crate::base::{PlanName, TaskId};
-use crate::front::{Created, NewTask};
+use crate::front::NewTask;
 use crate::machine::Fact;
-use crate::service::{Code, Failure, PlanChoice, Progress, TaskView};
-use a2a_types::{Content, Message, Part};
+use crate::service::{Code, Failure, PlanChoice, Progress, Submitted, TaskView};
+use a2a_types::{Content, MAX_JSON_DEPTH, Message, Part};
 use serde_json::Value;
 use std::path::Path;
 use std::time::Duration;
@@ -56,8 +56,17 @@ fn choose(plan: &Path) -> Result<PlanChoice, Failure> {
 fn parts(args: &RunArgs) -> Result<Vec<Part>, Failure> {
     let mut parts = Vec::new();
     if let Some(path) = &args.input {
+        if !path.exists() && path.to_string_lossy().starts_with(['{', '[']) {
+            return Err(Code::Invalid.because("`--input` takes a file; pipe JSON to `--input -`"));
+        }
         let input: Value = serde_json::from_str(&files::text(path)?).map_err(|error| {
-            files::unusable(path, format!("it is not valid JSON: {error}; plain text goes with `--text`"))
+            let why = match error.to_string() {
+                cause if cause.starts_with("recursion limit") => {
+                    format!("it nests more than {MAX_JSON_DEPTH} levels deep")
+                }
+                cause => format!("it is not valid JSON: {cause}; plain text goes with `--text`"),
+            };
+            files::unusable(path, why)
         })?;
         parts.push(Part::data(input));
     }
@@ -80,11 +89,15 @@ pub(super) async fn start_and_follow(
     out: Out,
 ) -> Result<TaskView, Failure> {
     let mut interrupt = Interrupt::catch()?;
-    let Created { id } = api.post("/tasks", &task).await.map_err(|mut failure| {
+    let Submitted { id, is_new, diagnostics } = api.post("/tasks", &task).await.map_err(|mut failure| {
         failure.message = failure.message.replace("message.messageId:", "`--id`");
         failure
     })?;
-    out.note(format_args!("task {id}"));
+    diagnostics.iter().for_each(|warning| out.note(&warning.rendered));
+    out.note(format_args!(
+        "task {id}{}",
+        if is_new { "" } else { ", which this `--id` made before; it keeps the plan that it began with" }
+    ));
     follow(api, id, patience, &mut interrupt, Some(Live::new(out)), out).await
 }
 

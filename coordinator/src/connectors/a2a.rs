@@ -281,6 +281,9 @@ fn failed_send(error: &CallError) -> Observation {
             let retry_after = if let CallError::Busy { retry_after, .. } = error { *retry_after } else { None };
             Observation::NotStarted { detail, retry_after }
         }
+        Delivery::Refused if matches!(error, CallError::Status { status: 404 | 405, .. }) => {
+            Observation::Refused(format!("{detail}; check the endpoint that `muster agents show` gives"))
+        }
         Delivery::Refused => Observation::Refused(detail),
         Delivery::Threw => Observation::Threw(detail),
         Delivery::Unreadable => Observation::Unreadable(detail),

@@ -106,9 +106,11 @@ impl Call {
         };
         let dedupe = self.dedupes();
         let submission = Submission { caller: self.caller, plan, message, trace: self.trace.clone(), dedupe };
-        self.front.service.submit(submission).await.map_err(|failure| match failure.code {
-            Code::NotFound => Error::invalid_field(SKILL, failure.message),
-            _ => to_a2a(failure),
+        self.front.service.submit(submission).await.map(|submitted| submitted.id).map_err(|failure| {
+            match failure.code {
+                Code::NotFound => Error::invalid_field(SKILL, failure.message),
+                _ => to_a2a(failure),
+            }
         })
     }
 }
@@ -171,6 +173,12 @@ impl Handler for Call {
             after: request.page_token,
         };
         let page = self.front.service.list(self.caller, query).await.map_err(to_a2a)?;
+        // A plan that was removed still answers for its tasks.
+        let is_unknown =
+            |plan: &&str| page.total == 0 && !self.front.service.runtime.registry.catalogue().plans.contains_key(*plan);
+        if let Some(plan) = self.plan.as_deref().filter(is_unknown) {
+            return Err(Error::new(ErrorKind::UnsupportedOperation, format!("no plan is stored as `{plan:.100}`")));
+        }
         let parts = Parts {
             history: request.history_length.is_some_and(|length| length > 0),
             artifacts: request.include_artifacts,

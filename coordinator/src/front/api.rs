@@ -70,8 +70,8 @@ async fn require_operator(State(api): Api, request: Request, next: Next) -> Resp
     if api.caller(request.headers()) == Caller::Operator {
         return next.run(request).await;
     }
-    let why = "this needs the operator token, which is `operator.token` in the coordinator's data directory; \
-               give it as MUSTER_TOKEN, or as `Authorization: Bearer`";
+    let why = "the token is missing or wrong; MUSTER_TOKEN, or `Authorization: Bearer`, must hold what is in \
+               `operator.token` in the coordinator's data directory";
     ([(WWW_AUTHENTICATE, "Bearer")], Code::Unauthorized.because(why)).into_response()
 }
 
@@ -81,14 +81,9 @@ pub(crate) struct NewTask {
     pub message: a2a_types::Message,
 }
 
-#[derive(Serialize, Deserialize)]
-pub(crate) struct Created {
-    pub id: TaskId,
-}
-
 async fn create_task(State(api): Api, Sent(NewTask { plan, message }): Sent<NewTask>) -> Reply {
     let submission = Submission { caller: Caller::Operator, plan, message, trace: None, dedupe: true };
-    json(api.service.submit(submission).await.map(|id| Created { id }))
+    json(api.service.submit(submission).await)
 }
 
 async fn list_tasks(State(api): Api, query: Result<Query<TaskQuery>, QueryRejection>) -> Reply {

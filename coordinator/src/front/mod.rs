@@ -6,7 +6,7 @@ mod cards;
 mod guard;
 mod task;
 
-pub(crate) use api::{Created, ErrorBody, NewTask};
+pub(crate) use api::{ErrorBody, NewTask};
 
 use crate::service::Service;
 use axum::Router;

@@ -76,7 +76,9 @@ impl Answer {
 fn only(mut values: impl Iterator<Item = Value>, what: &str) -> Result<Option<Value>, String> {
     let first = values.next();
     if values.any(|other| Some(&other) != first.as_ref()) {
-        return Err(format!("the answer holds several different {what}; `artifact: NAME` on the step picks one"));
+        return Err(format!(
+            "the answer holds several different {what}; if they are in different artifacts, `artifact: NAME` picks one"
+        ));
     }
     Ok(first)
 }
@@ -92,6 +94,6 @@ fn only_valid(candidates: impl Iterator<Item = Value>, schema: &Schema) -> Resul
     });
     only(valid, "valid results")?.ok_or_else(|| match first_violation {
         Some(violation) => format!("the answer fails its schema {violation}"),
-        None => "the answer has no data part, and no JSON in its text".to_owned(),
+        None => "the answer has no data part, and no well-formed JSON in its text".to_owned(),
     })
 }

@@ -11,6 +11,7 @@ mod compile;
 mod document;
 mod expr;
 pub(crate) mod json;
+mod lint;
 mod order;
 mod problem;
 mod schema;

@@ -52,7 +52,8 @@ impl Schema {
                     "a `$ref` may point only inside its own schema, and nothing is fetched; copy the target into `$defs`"
                 }
                 ValidationErrorKind::Format { .. } => "patterns run in linear time, so look-around and back-references are out",
-                _ => "write JSON Schema 2020-12, or name an earlier draft in `$schema`",
+                _ if error.instance_path().as_str().ends_with("/type") => "the types are object, array, string, number, integer, boolean and null",
+ _ => "write JSON Schema 2020-12, or name an earlier draft in `$schema`",
             };
             (error.into(), help)
         })

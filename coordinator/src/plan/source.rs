@@ -58,6 +58,7 @@ impl Source {
         let plan = Plan::draft(document.into(), &mut problems);
         problems.extend(plan.iter().flat_map(|plan| plan.check_agents(pins)));
         let sound = problems.iter().all(|problem| problem.severity == Severity::Warning);
+        problems.extend(plan.iter().filter(|_| sound).flat_map(Plan::lint));
         let mut diagnostics: Vec<_> = problems.into_iter().take(20).map(|problem| yaml.place(problem)).collect();
         diagnostics.sort_by_key(|diagnostic| (diagnostic.line, diagnostic.column));
         match plan {

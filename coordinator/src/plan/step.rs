@@ -125,7 +125,7 @@ impl Compiler<'_> {
     ) -> Option<Template> {
         match self.template(value, path, variables, named)? {
             test @ (Template::Whole(_) | Template::Literal(Value::Bool(_))) => Some(test),
-            _ => self.keep(Err(not_one_expression(path, "true or false", "result.total > 0"))),
+            _ => self.keep(Err(not_one_expression(path, "true or false", "input.count > 0"))),
         }
     }
 
@@ -148,8 +148,9 @@ impl Compiler<'_> {
         for (path, name) in one_or_many(value, path) {
             let name = name.as_str().map_or_else(|| name.to_string(), str::to_owned);
             let step = self.steps.iter().find(|step| step.as_str() == name).cloned().ok_or_else(|| {
-                Problem::new(&path, format!("{} needs `{name:.64}`, which does not exist", path.subject()))
-                    .help(did_you_mean(&name, self.steps.iter().map(StepName::as_str)))
+                Problem::new(&path, format!("{} needs `{name:.64}`, which does not exist", path.subject())).help(
+                    did_you_mean(&name, self.steps.iter().map(StepName::as_str).filter(|other| *other != path.0[1])),
+                )
             });
             needed.extend(self.keep(step));
         }

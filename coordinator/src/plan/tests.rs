@@ -83,6 +83,25 @@ fn a_wrong_plan_is_refused_with_its_line_and_a_hint() {
 }
 
 #[test]
+fn a_slip_that_would_switch_a_check_off_gets_a_warning() {
+    let warnings = |lines: &str| check(&with_step(&format!("agent: metrics\n{lines}"))).ok().unwrap().lint();
+    for (lines, words) in [
+        ("expect: { words: integer }", "go under `properties`"),
+        ("expect: { type: array, items: { anyOf: [{ require: [x] }] } }", "did you mean `required`?"),
+        ("expect: { required: [x] }", "add `type: object`"),
+        ("expect: any\nsend: ['${{ 1 }} {{ input.x }}']", "is plain text"),
+        ("expect: any\ntimeout: 1h", "comes first"),
+    ] {
+        let found: Vec<_> = warnings(lines).iter().map(|warning| warning.in_words()).collect();
+        assert!(found.len() == 1 && found[0].contains(words), "{lines}: {found:?}");
+    }
+    assert!(
+        warnings("expect: { type: object, x-note: 1, properties: { words: { const: { a: 1 } } } }\nsend: ${{ input }}")
+            .is_empty()
+    );
+}
+
+#[test]
 fn a_diagnostic_points_at_the_words_at_fault() {
     let rendered = check(&with_step("value: a ${{ steps.intensty.result }}")).err().unwrap().remove(0).rendered;
     let expected = "error: step `b` refers to `steps.intensty`, which does not exist

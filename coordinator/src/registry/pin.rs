@@ -3,7 +3,7 @@
 use crate::plan::PinSnapshot;
 use a2a_client::Bearer;
 use a2a_types::{COORDINATION_URI, ProtocolVersion};
-use agent_card::{Binding, Reading};
+use agent_card::{Binding, CardError, Reading};
 use semver::{Version, VersionReq};
 use serde::{Deserialize, Serialize};
 use url::{Host, Url};
@@ -58,7 +58,7 @@ pub(crate) fn bearer_from(variable: &str) -> Result<Bearer, String> {
     let token = std::env::var(variable).ok().and_then(|token| Bearer::new(&token));
     token.ok_or_else(|| {
         format!(
-            "the variable {variable} holds no token in the coordinator's environment; set it where `muster` is started"
+            "the variable {variable} holds no token in the coordinator's environment; set it. If a server is running, it makes the calls, so restart it with the variable set"
         )
     })
 }
@@ -73,7 +73,13 @@ impl Pin {
         options: PinOptions,
     ) -> Result<Self, String> {
         let card = &reading.card;
-        let usable = card.usable_interfaces().map_err(|error| error.to_string())?;
+        let usable = card.usable_interfaces().map_err(|error| match error {
+            CardError::NeedsV03 => {
+                "the agent speaks only A2A 0.3, and this release has no `--protocol 0.3`; upgrade the agent's SDK"
+                    .into()
+            }
+            other => other.to_string(),
+        })?;
         let interface =
             usable.iter().find(|interface| interface.protocol_binding == Binding::JsonRpc).ok_or_else(|| {
                 let offered: Vec<_> = usable.iter().map(|interface| interface.protocol_binding.to_string()).collect();

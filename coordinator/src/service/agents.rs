@@ -87,6 +87,19 @@ pub(crate) async fn fetch_card(http: &Http, url: &Url, bearer_env: Option<&str>)
     })
 }
 
+/// A mistyped path finds the origin's card too, so that is said, unless the card itself names the path.
+pub(crate) fn fallback_warning(given: &Url, found: &FoundCard) -> Option<String> {
+    let path = given.path().trim_end_matches('/');
+    let names_it =
+        |reading: agent_card::Reading| reading.card.supported_interfaces.iter().any(|one| one.url.contains(path));
+    (found.is_fallback && !agent_card::read(&found.text).is_ok_and(names_it)).then(|| {
+        format!(
+            "there is no card at or beneath {path}, so this is the one at {}; is it the agent that you meant?",
+            found.url
+        )
+    })
+}
+
 fn find<'a>(catalogue: &'a Catalogue, name: &AgentName) -> Result<&'a Agent, Failure> {
     catalogue.agents.get(name).ok_or_else(|| {
         let known = catalogue.agents.keys().map(AgentName::as_str);
@@ -108,6 +121,7 @@ fn effect_on_plans(catalogue: &Catalogue, agent: &AgentName) -> Vec<String> {
 impl Service {
     pub(crate) async fn add_agent(&self, request: AddAgent) -> Result<Done<AgentView>, Failure> {
         let AddAgent { name, card, options, replace } = request;
+        let mut warnings = Vec::new();
         let (text, source, fetched_from) = match card {
             CardSource::File { text, .. } if text.len() > MAX_CARD_BYTES => {
                 return Err(Code::BadCard.because("the card is larger than the limit of 1 MiB"));
@@ -118,6 +132,7 @@ impl Service {
             }
             CardSource::Url(url) => {
                 let found = fetch_card(&self.runtime.http, &url, options.bearer_env.as_deref()).await?;
+                warnings.extend(fallback_warning(&url, &found));
                 (found.text, found.url.to_string(), Some(found.url))
             }
         };
@@ -139,7 +154,7 @@ impl Service {
 
         // What is odd about the card's own address does not matter once a pin is made, unless it is unencrypted.
         let oddities = reading.warnings.iter().filter(|warning| !warning.path.ends_with("url"));
-        let mut warnings: Vec<_> = oddities.map(|warning| format!("the card's {warning}")).collect();
+        warnings.extend(oddities.map(|warning| format!("the card's {warning}")));
         if pin.endpoint.scheme() == "http" && fetched_from.is_some_and(|url| url.scheme() == "https") {
             warnings
                 .push("the card came over https, but calls will go over http; `--endpoint` can correct that".into());

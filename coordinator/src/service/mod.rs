@@ -10,11 +10,11 @@ mod tasks;
 mod views;
 
 pub(crate) use access::DataDir;
-pub(crate) use agents::{AddAgent, AgentView, CardSource, fetch_card};
+pub(crate) use agents::{AddAgent, AgentView, CardSource, fallback_warning, fetch_card};
 pub(crate) use evidence::{Entry, Progress};
 pub(crate) use failure::{Code, Failure};
 pub(crate) use plans::{CheckedPlan, PlanView};
-pub(crate) use tasks::{PlanChoice, Submission, TaskPage, TaskQuery};
+pub(crate) use tasks::{PlanChoice, Submission, Submitted, TaskPage, TaskQuery};
 pub(crate) use views::{ChildView, StepView, TaskView};
 
 use crate::ledger::Ledger;

@@ -4,7 +4,7 @@ use super::{Code, Failure, Service, plans};
 use crate::base::{Caller, Digest, PlanName, TaskId, did_you_mean, to_json};
 use crate::ledger::{ChainId, Cursor, Dedupe, Filter, LedgerError, Listed};
 use crate::machine::{Request, TaskEnd, Trace};
-use crate::plan::{Plan, Severity, Source, json};
+use crate::plan::{Diagnostic, Plan, Severity, Source, json};
 use crate::registry::Catalogue;
 use crate::runtime::{NewTask, RuntimeError, Until};
 use a2a_types::{Error, ErrorKind, Message};
@@ -33,6 +33,15 @@ pub(crate) struct Submission {
     pub trace: Option<Trace>,
     /// Whether the same `messageId` from this caller means the same task.
     pub dedupe: bool,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct Submitted {
+    pub id: TaskId,
+    pub is_new: bool,
+    /// Warnings about a plan that came with the request.
+    pub diagnostics: Vec<Diagnostic>,
 }
 
 #[derive(Clone, Default, Serialize, Deserialize)]
@@ -104,14 +113,19 @@ fn stored_plan(catalogue: &Catalogue, name: Option<&str>) -> Result<Arc<Plan>, F
 
 impl Service {
     /// The task for this request: a new one, or the one that the same request made before.
-    pub(crate) async fn submit(&self, submission: Submission) -> Result<TaskId, Failure> {
+    pub(crate) async fn submit(&self, submission: Submission) -> Result<Submitted, Failure> {
         let Submission { caller, plan, message, trace, dedupe } = submission;
         message.validate()?;
         let key = dedupe
             .then(|| Digest::of_fields(&[caller.as_str().as_bytes(), message.message_id.as_str().as_bytes()]).half());
         let is_inline = matches!(plan, PlanChoice::Source(_));
+        let mut diagnostics = Vec::new();
         let (asked_for, plan) = match plan {
-            PlanChoice::Source(source) => (None, Ok(Arc::new(self.compile(source).await?.0))),
+            PlanChoice::Source(source) => {
+                let (plan, warnings, _) = self.compile(source).await?;
+                diagnostics = warnings;
+                (None, Ok(Arc::new(plan)))
+            }
             PlanChoice::Name(name) => {
                 (Some(name.clone()), stored_plan(&self.runtime.registry.catalogue(), Some(&name)))
             }
@@ -122,20 +136,23 @@ impl Service {
         let asked_for = plan.as_deref().map(identity).ok().or(asked_for);
 
         let gist = gist(&message);
-        match plan.and_then(|plan| self.prepare(plan, caller, message)) {
+        let (id, is_new) = match plan.and_then(|plan| self.prepare(plan, caller, message)) {
             Ok(mut task) => {
                 let content = content_digest(gist, &identity(&task.plan));
                 task.dedupe = key.map(|key| Dedupe { key, content });
                 task.request.trace = trace;
                 task.request.plan = is_inline.then(|| Arc::clone(&task.plan.document));
                 match self.runtime.start(task).await {
-                    Err(RuntimeError::Ledger(LedgerError::Duplicate(first, then))) => same_task(first, then, content),
-                    started => Ok(started?),
+                    Err(RuntimeError::Ledger(LedgerError::Duplicate(first, then))) => {
+                        (same_task(first, then, content)?, false)
+                    }
+                    started => (started?, true),
                 }
             }
             // What would be refused now may have been accepted before the registry changed.
-            Err(refusal) => self.earlier_task(key, gist, asked_for).await?.ok_or(refusal),
-        }
+            Err(refusal) => (self.earlier_task(key, gist, asked_for).await?.ok_or(refusal)?, false),
+        };
+        Ok(Submitted { id, is_new, diagnostics })
     }
 
     fn prepare(&self, plan: Arc<Plan>, caller: Caller, message: Message) -> Result<NewTask, Failure> {

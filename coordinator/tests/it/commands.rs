@@ -101,7 +101,7 @@ fn the_same_id_attaches_and_other_content_is_refused() {
     );
     run("b").exits(2).says("`--id` was used for task");
     muster.run("plans remove echo").exits(0);
-    assert_eq!(run("a").exits(0).json(), first);
+    assert_eq!(run("a").exits(0).says("made before").json(), first);
 }
 
 #[test]

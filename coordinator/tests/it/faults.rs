@@ -57,7 +57,8 @@ fn a_lost_reply_is_unknown_and_is_repeated_only_if_the_step_is_idempotent() {
     let (muster, samples) = Muster::with_samples();
     let runs = || call(&format!("{samples}/chaos/a2a"), "ListTasks", json!({}))["totalSize"].take();
     let keys = format!("agent: chaos, {EXPECT}, send: {{ mode: lose_reply, times: 1 }}");
-    let report = muster.run_step(&format!("{keys}, retry: 3")).exits(1).json()["report"].take();
+    let report =
+        muster.run_step(&format!("{keys}, retry: 3")).exits(1).says("not `idempotent`").json()["report"].take();
     assert_eq!(
         (&report["reason"], column(&report["unresolved"], "outcome"), runs()),
         (&json!("unknown_outcome"), json!(["unknown"]), json!(1))

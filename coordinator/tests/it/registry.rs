@@ -27,6 +27,8 @@ fn card_check_judges_the_card_and_agents_add_what_can_be_called_today() {
     muster.run("card check none.json").exits(2).says("no such file");
     let agent = answering();
     muster.run(&format!("card check {}", agent.url)).exits(0).says("usable");
+    muster.run(&format!("card check {}/typo", agent.url)).exits(0).says("no card at or beneath /typo");
+    assert!(!muster.run(&format!("card check {}/rpc", agent.url)).exits(0).stderr.contains("no card"));
     assert!(agent.calls("").is_empty() && !muster.folder.path().join(".muster").exists());
 
     muster.run("agents add a rest.json").exits(1).says("only over JSONRPC");

@@ -124,16 +124,18 @@ impl Decision<'_> {
         }
     }
 
-    fn end_attempt(&mut self, id: AttemptId, outcome: Outcome, work: Fate, note: Note, not_before: Moment) {
+    fn end_attempt(&mut self, id: AttemptId, outcome: Outcome, work: Fate, mut note: Note, not_before: Moment) {
         let (_, call) = self.work_of(id.0);
         let child = self.state.child(id.0);
         // `retry` is consent to repeat work that has definitely ended. Anything less needs `idempotent`.
         let has_ended = matches!(work, Fate::Ended | Fate::NeverStarted) && outcome != Outcome::TimedOut;
         let outcomes = child.attempts.iter().filter_map(|attempt| attempt.outcome).chain([outcome]);
         let doubts = outcomes.filter(|outcome| *outcome == Outcome::Unknown).count();
-        let again = outcome != Outcome::Accepted
-            && (has_ended || call.idempotent)
-            && id.1 - doubts.min(FREE_DOUBTS) <= call.retry as usize;
+        let has_tries = outcome != Outcome::Accepted && id.1 - doubts.min(FREE_DOUBTS) <= call.retry as usize;
+        let again = has_tries && (has_ended || call.idempotent);
+        if let Some(detail) = note.detail.as_mut().filter(|_| has_tries && !again && call.retry > 0) {
+            *detail += "; not tried again, because the step is not `idempotent`";
+        }
         let retry_at = again.then(|| self.backoff(id, id.1 - 1).max(not_before)).filter(|time| *time < child.deadline);
         self.emit(Fact::AttemptEnded { attempt: id, outcome, work, retry_at }, note);
     }

@@ -100,15 +100,23 @@ impl Decision<'_> {
     fn shortfall(&self, step: &Step, run: RunNo) -> (Reason, String) {
         let run = self.state.run(run);
         let in_doubt = self.state.gaps(run).any(|(_, verdict)| verdict.outcome == Outcome::Unknown);
-        let need = format!("it needs {} of its {}", step.require.of(run.size), counted(run.size, "slot"));
+        let needed = step.require.of(run.size);
         let why = match self.state.gaps(run).next() {
-            None => need,
+            None => format!("it requires {needed} results, but has only {}", counted(run.size, "item")),
             Some((index, gap)) => {
-                let cause = format!("{}: {}", gap.outcome, gap.detail.as_deref().unwrap_or_default());
-                if run.items.is_some() {
-                    format!("{need}, and {} went unfilled; item {index} is {cause}", run.unfilled)
+                let detail = gap.detail.as_deref().unwrap_or_default();
+                let cause = if gap.outcome == Outcome::Failed {
+                    detail.to_owned()
                 } else {
-                    cause
+                    format!("{detail} ({})", gap.outcome)
+                };
+                match run.items {
+                    None => cause,
+                    Some(_) if needed == run.size => format!("item {index}: {cause}"),
+                    Some(_) => format!(
+                        "it requires {needed} of {} results, and {} went unfilled; item {index}: {cause}",
+                        run.size, run.unfilled
+                    ),
                 }
             }
         };

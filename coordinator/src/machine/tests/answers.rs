@@ -38,7 +38,7 @@ fn none_or_several_is_invalid_with_the_cause() {
     for (parts, cause) in [
         (json!([{"data": {"n": "3"}}]), "at /n: \"3\" is not of type \"integer\""),
         (json!([{"data": {}}]), "at /n: \"n\" is a required property"),
-        (json!([{"text": "three"}]), "no JSON in its text"),
+        (json!([{"text": "three"}]), "no well-formed JSON"),
         (json!([{"data": {"n": 1}}, {"data": {"n": 2}}]), "several different"),
     ] {
         let why = in_parts(SCHEMA, parts).unwrap_err();

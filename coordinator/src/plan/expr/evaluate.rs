@@ -109,6 +109,9 @@ impl<'a> Evaluator<'a> {
 
     fn index<'v>(self, holder: &'v Value, key: &Value) -> Outcome<&'v Value> {
         match (holder, key) {
+            (Value::Object(fields), Value::String(key)) if fields.is_empty() => {
+                Err(format!("there is no key `{}`, because the map is empty", clip(key, 64)))
+            }
             (Value::Object(fields), Value::String(key)) => fields.get(key).ok_or_else(|| {
                 let known = fields.keys().take(21).map(String::as_str);
                 format!("there is no key `{}`; {}", clip(key, 64), did_you_mean(key, known))
