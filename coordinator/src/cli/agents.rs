@@ -61,6 +61,7 @@ fn describe(agent: &AgentView) -> String {
         ("must meet", agent.version_range.clone()),
         ("endpoint", Some(agent.endpoint.to_string())),
         ("interface", Some(format!("{} {}, {following}", agent.binding, agent.protocol_version))),
+        ("dedupes", agent.dedupes.then(|| "yes".into())),
         ("tenant", agent.tenant.clone()),
         ("token from", agent.bearer_env.clone()),
         ("skills", Some(agent.skills.join(", "))),
@@ -79,7 +80,12 @@ fn request(args: AddAgentArgs) -> Result<AddAgent, Failure> {
         );
         return Err(Code::BadCard.because(why));
     }
-    let options = PinOptions { endpoint: args.endpoint, version: args.version, bearer_env: args.card.bearer_env };
+    let options = PinOptions {
+        endpoint: args.endpoint,
+        version: args.version,
+        bearer_env: args.card.bearer_env,
+        dedupes: args.dedupes,
+    };
     Ok(AddAgent { name: args.name, card: source(&args.card.place)?, options, replace: args.replace })
 }
 

@@ -147,6 +147,9 @@ pub(super) struct AddAgentArgs {
     /// The version of A2A to speak; this release speaks only 1.0
     #[arg(long, value_name = "VERSION", default_value = "1.0")]
     pub protocol: a2a_types::ProtocolVersion,
+    /// Say, on the agent's behalf, that it runs a messageId once, so that a send in doubt may go again
+    #[arg(long)]
+    pub dedupes: bool,
     /// Replace the pin that the name has now
     #[arg(long)]
     pub replace: bool,
@@ -189,7 +192,7 @@ pub(super) enum TasksCommand {
     /// List tasks, most recently updated first
     List {
         /// Only tasks in this state
-        #[arg(long, value_parser = ["working", "completed", "failed", "canceled"])]
+        #[arg(long, value_parser = ["working", "input_required", "completed", "failed", "canceled"])]
         state: Option<String>,
         /// Only tasks of this plan
         #[arg(long)]
@@ -205,6 +208,22 @@ pub(super) enum TasksCommand {
     Show { id: TaskId },
     /// Print a task's events as they happen, until it settles
     Watch { id: TaskId },
+    /// Say what became of work whose outcome is unknown, and go on with its task
+    #[command(group = clap::ArgGroup::new("word").required(true).args(["happened", "did_not_happen"]))]
+    Resolve {
+        id: TaskId,
+        /// The child's id, if several wait
+        #[arg(long, value_name = "ID")]
+        child: Option<String>,
+        /// It happened, and this is its result, as JSON
+        #[arg(long, value_name = "JSON", allow_hyphen_values = true, value_parser = |text: &str| text.parse::<serde_json::Value>())]
+        happened: Option<serde_json::Value>,
+        /// It did not happen, so send it again
+        #[arg(long)]
+        did_not_happen: bool,
+        #[command(flatten)]
+        settle: Settle,
+    },
     /// Cancel a task and its children
     Cancel {
         id: TaskId,

@@ -44,7 +44,10 @@ impl Live {
             Fact::ChildEnded { .. } | Fact::Claimed { .. } | Fact::WatchEnded { .. } | Fact::CancelAnswered { .. } => {
                 true
             }
-            Fact::StepCompleted { .. } | Fact::StepSkipped { .. } | Fact::AnswerIgnored { .. } => true,
+            Fact::SendDoubted { .. }
+            | Fact::StepCompleted { .. }
+            | Fact::StepSkipped { .. }
+            | Fact::AnswerIgnored { .. } => true,
             _ => false,
         };
         if stays {

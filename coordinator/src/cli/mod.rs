@@ -29,6 +29,8 @@ enum Exit {
     Fault = 1,
     /// Wrong usage, or an input that cannot be read or fails the plan's schema.
     Usage = 2,
+    /// The task waits for a person.
+    Waiting = 3,
     Partial = 4,
 }
 

@@ -39,6 +39,7 @@ pub(super) fn exit_for(task: &TaskView) -> Exit {
     match task.state.as_str() {
         "completed" if task.report.complete => Exit::Done,
         "completed" => Exit::Partial,
+        "input_required" => Exit::Waiting,
         _ => Exit::Fault,
     }
 }
@@ -101,7 +102,7 @@ pub(super) async fn start_and_follow(
     follow(api, id, patience, &mut interrupt, Some(Live::new(out)), out).await
 }
 
-/// Waits for the task to end, and then up to `patience` for it to settle.
+/// Waits for the task to end, and then up to `patience` for it to settle; or until only a person can move it on.
 pub(super) async fn follow(
     api: &Api,
     id: TaskId,
@@ -135,6 +136,8 @@ pub(super) async fn follow(
                 match progress.event {
                     Fact::TaskSettled => break,
                     Fact::TaskEnded { .. } => leave_at = Some(Instant::now() + patience),
+                    // The watch begins at the first event, so this wait may be long over.
+                    _ if progress.parked && !is_canceling && is_parked(&api.get(&format!("/tasks/{id}")).await?) => break,
                     _ => {}
                 }
             }
@@ -143,12 +146,17 @@ pub(super) async fn follow(
     }
     drop(live);
     let task: TaskView = api.get(&format!("/tasks/{id}")).await?;
-    if !task.report.settled {
+    if task.ended_at.is_some() && !task.report.settled {
         let who =
             if api.is_here() { format!("`muster tasks watch {id}` or `muster serve`") } else { "the server".into() };
         out.warn([format!("some children have not been seen to stop; {who} goes on watching them")]);
     }
     Ok(task)
+}
+
+fn is_parked(task: &TaskView) -> bool {
+    let open = task.children.iter().filter(|child| child.outcome.is_none()).count();
+    open > 0 && open == task.report.questions.len()
 }
 
 pub(super) fn left_running(id: TaskId) -> Failure {

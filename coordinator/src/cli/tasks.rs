@@ -6,8 +6,8 @@ use super::run::{self, Interrupt};
 use super::terminal::{Out, one_line, row};
 use super::{Exit, Outcome, tree};
 use crate::base::{TaskId, to_json};
-use crate::machine::Fact;
-use crate::service::{Progress, TaskPage, TaskView};
+use crate::machine::{Fact, Resolution};
+use crate::service::{Progress, Resolve, TaskPage, TaskView};
 use url::form_urlencoded;
 
 const PAGE: u32 = 1000;
@@ -20,6 +20,15 @@ pub(super) async fn run(api: &Api, command: TasksCommand, out: Out) -> Outcome {
         }
         TasksCommand::Show { id } => out.either(&api.get(&format!("/tasks/{id}")).await?, tree::with_result),
         TasksCommand::Watch { id } => return watch(api, id, out).await,
+        TasksCommand::Resolve { id, child, happened, settle, .. } => {
+            let mut interrupt = Interrupt::catch()?;
+            let request =
+                Resolve { child, resolution: happened.map_or(Resolution::DidNotHappen, Resolution::Happened) };
+            api.post::<TaskView>(&format!("/tasks/{id}/resolve"), &request).await?;
+            let task = run::follow(api, id, settle.patience, &mut interrupt, None, out).await?;
+            out.either(&task, tree::with_result);
+            return Ok(run::exit_for(&task));
+        }
         TasksCommand::Cancel { id, settle } => {
             let mut interrupt = Interrupt::catch()?;
             api.post::<TaskView>(&format!("/tasks/{id}/cancel"), &()).await?;
@@ -44,7 +53,8 @@ async fn list(api: &Api, filters: &[(&str, Option<String>)], limit: u32, out: Ou
         }
     };
     out.list(&tasks, &["ID", "STATE", "PLAN", "CALLER", "UPDATED"], "No tasks.", |task| {
-        let settling = if task.settled || task.state == "working" { "" } else { ", settling" };
+        let settling =
+            if task.settled || ["working", "input_required"].contains(&&*task.state) { "" } else { ", settling" };
         row([
             &task.id,
             &format!("{}{settling}", task.state),

@@ -65,7 +65,17 @@ pub(super) fn draw(task: &TaskView) -> String {
             rows.push(vec![
                 format!("{stem} {} {}", if is_last { "└─" } else { "├─" }, name(child)),
                 child.agent.to_string(),
-                child.outcome.map_or("working", Outcome::word).to_owned(),
+                child
+                    .outcome
+                    .map_or(
+                        if task.report.questions.iter().any(|asked| asked.child == child.id) {
+                            "waiting"
+                        } else {
+                            "working"
+                        },
+                        Outcome::word,
+                    )
+                    .to_owned(),
                 between(child.started_at, child.ended_at.unwrap_or(now)),
                 child_remarks(child),
             ]);

@@ -1,13 +1,13 @@
 //! Sends an attempt to an A2A agent, follows it, and cancels it.
 
-use super::Witness;
+use super::{Witness, seek};
 use crate::base::to_json;
 use crate::machine::{Answer, Finish, Observation, Outgoing};
 use crate::registry::{Pin, bearer_from};
 use a2a_client::{CallError, Client, Delivery, Events, HeaderName, HeaderValue, Http};
 use a2a_types::{
-    COORDINATION_URI, CancelTaskRequest, Content, EXTENSIONS_HEADER, ErrorKind, GetTaskRequest, MAX_BODY_BYTES,
-    Message, Part, SendMessageRequest, SendMessageResponse, StreamResponse, Task, TaskId, TaskState,
+    COORDINATION_URI, CancelTaskRequest, Content, ContextId, EXTENSIONS_HEADER, ErrorKind, GetTaskRequest,
+    MAX_BODY_BYTES, Message, Part, SendMessageRequest, SendMessageResponse, StreamResponse, Task, TaskId, TaskState,
 };
 use futures::StreamExt;
 use std::time::Duration;
@@ -27,6 +27,8 @@ const MAX_ARTIFACTS: usize = 10_000;
 
 pub(crate) enum Errand {
     Send(Box<Outgoing>),
+    /// `None` if the attempt went out with no context to look for it by.
+    Seek(Option<ContextId>),
     Follow(TaskId),
     Stop(TaskId),
 }
@@ -41,6 +43,7 @@ pub(crate) async fn run(http: &Http, pin: &Pin, errand: Errand, witness: &impl W
         (Err(why), Errand::Send(_)) => vec![Observation::Refused(why)],
         (Err(why), _) => return tracing::warn!("a child at {} cannot be followed: {why}", pin.endpoint),
         (Ok(client), Errand::Send(outgoing)) => send(client, pin, *outgoing, witness).await,
+        (Ok(client), Errand::Seek(context)) => vec![Line { client, witness }.seek(context).await],
         (Ok(client), Errand::Follow(id)) => vec![Line { client, witness }.poll(&id).await],
         (Ok(client), Errand::Stop(id)) => vec![Line { client, witness }.stop(&id).await],
     };
@@ -71,27 +74,31 @@ async fn send(mut client: Client, pin: &Pin, outgoing: Outgoing, witness: &impl 
     request.configuration.return_immediately = !pin.streaming;
 
     let line = Line { client, witness };
-    if pin.streaming {
+    let context = request.message.context_id.clone();
+    let sent = if pin.streaming {
         let opened = line.client.send_streaming_message(&request).await;
         drop(request);
-        return match opened {
-            Ok(events) => line.listen(events).await,
-            Err(error) => vec![failed_send(&error)],
-        };
-    }
-    let reply = line.client.send_message(&request).await;
-    drop(request);
-    vec![match reply {
-        Err(error) => failed_send(&error),
-        Ok(SendMessageResponse::Message(message)) => direct(message),
-        Ok(SendMessageResponse::Task(task)) if task.status.state.is_terminal() => finished(task),
-        Ok(SendMessageResponse::Task(task)) => {
-            witness
-                .report([Observation::Acknowledged(task.id.clone())].into_iter().chain(question(&task)).collect())
-                .await;
-            line.poll(&task.id).await
+        async { line.listen(opened?).await }.await
+    } else {
+        let reply = line.client.send_message(&request).await;
+        drop(request);
+        async { Ok(vec![line.take_reply(reply?).await]) }.await
+    };
+    match (sent, context) {
+        (Ok(seen), _) => seen,
+        (Err(error), Some(context)) if error.delivery() == Delivery::Threw => {
+            vec![line.seek_after_throw(&context, error.to_string()).await]
         }
-    }]
+        (Err(error), Some(_)) if refuses_context(&error) => vec![Observation::ContextRefused(error.to_string())],
+        (Err(error), _) => vec![failed_send(&error)],
+    }
+}
+
+/// The specification gives this refusal no code of its own, so it is known by what it speaks of.
+fn refuses_context(error: &CallError) -> bool {
+    let CallError::Protocol(refusal) = error else { return false };
+    let said = format!("{} {}", refusal.message, to_json(&refusal.details)).to_lowercase();
+    error.delivery() == Delivery::Refused && said.contains("context")
 }
 
 /// An open line to one agent. Each method reports what it sees on the way, and returns what it saw last.
@@ -101,13 +108,62 @@ struct Line<'a, W> {
 }
 
 impl<W: Witness> Line<'_, W> {
-    async fn listen(&self, mut events: Events) -> Vec<Observation> {
-        let mut event = match events.next().await {
-            None => return vec![Observation::InDoubt("the stream ended before its first event".into())],
-            Some(Err(error)) => return vec![failed_send(&error)],
-            Some(Ok(StreamResponse::Message(message))) => return vec![direct(message)],
-            Some(Ok(event)) => event,
+    async fn take_reply(&self, reply: SendMessageResponse) -> Observation {
+        match reply {
+            SendMessageResponse::Message(message) => direct(message),
+            SendMessageResponse::Task(task) if task.status.state.is_terminal() => finished(task),
+            SendMessageResponse::Task(task) => {
+                self.witness
+                    .report([Observation::Acknowledged(task.id.clone())].into_iter().chain(question(&task)).collect())
+                    .await;
+                self.poll(&task.id).await
+            }
+        }
+    }
+
+    /// An error is one from before the stream's first event, and so is the send's.
+    async fn listen(&self, mut events: Events) -> Result<Vec<Observation>, CallError> {
+        Ok(
+            match events
+                .next()
+                .await
+                .ok_or_else(|| CallError::Cut("the stream ended before its first event".into()))??
+            {
+                StreamResponse::Message(message) => vec![direct(message)],
+                first => self.listen_from(first, events).await,
+            },
+        )
+    }
+
+    /// Looks until the task is found. It is read at once, so that one which has ended is not taken for one to stop.
+    async fn seek(&self, context: Option<ContextId>) -> Observation {
+        let Some(context) = context else {
+            return Observation::CannotSeek("the agent takes no context to look for it by".into());
         };
+        let mut pause = FIRST_POLL;
+        loop {
+            sleep(pause).await;
+            pause = SLOWEST_POLL.min(pause * 2);
+            match seek::look_once(&self.client, &context).await {
+                Err(why) => return Observation::CannotSeek(why),
+                Ok(None) => {}
+                Ok(Some(id)) => {
+                    let ended =
+                        self.read(&id).await.and_then(Result::ok).filter(|task| task.status.state.is_terminal());
+                    return ended.map_or(Observation::Acknowledged(id), finished);
+                }
+            }
+        }
+    }
+
+    /// The agent may have made a task before it threw.
+    async fn seek_after_throw(&self, context: &ContextId, thrown: String) -> Observation {
+        let Ok(Some(id)) = seek::look_once(&self.client, context).await else { return Observation::Threw(thrown) };
+        self.witness.report(vec![Observation::Acknowledged(id.clone())]).await;
+        self.look_after_throw(&id, thrown).await
+    }
+
+    async fn listen_from(&self, mut event: StreamResponse, mut events: Events) -> Vec<Observation> {
         let id = event.task_id().cloned().unwrap_or_default();
         let mut task = Task { id: id.clone(), ..Task::default() };
         if !is_final(&event) {

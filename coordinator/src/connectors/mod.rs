@@ -1,6 +1,7 @@
 //! Connectors carry out one call and report what they saw. They decide nothing.
 
 mod a2a;
+mod seek;
 
 pub(crate) use a2a::{Errand, run};
 

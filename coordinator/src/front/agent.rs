@@ -115,14 +115,20 @@ impl Call {
     }
 }
 
-/// The task as the follower has it, and then each update until the task ends.
-fn stream_from(follower: Follower, parts: Parts) -> Events {
+/// The task as the follower has it, and then each update `until` the task pauses, or ends.
+fn stream_from(follower: Follower, parts: Parts, until: Until) -> Events {
     let first = StreamResponse::Task(task::snapshot(&follower.state, parts));
-    let rest = stream::try_unfold(follower, async |mut follower| {
+    let rest = stream::try_unfold(follower, move |mut follower| async move {
         if follower.state.ending.is_some() {
             return Ok(None);
         }
-        let Some(event) = follower.next().await.map_err(to_a2a)? else { return Ok(None) };
+        // A wait that the ledger shows to be over is no reason to close.
+        let next = if until == Until::Paused && follower.state.is_waiting() {
+            follower.step().await
+        } else {
+            follower.next().await
+        };
+        let Some(event) = next.map_err(to_a2a)? else { return Ok(None) };
         if matches!(event.fact, Fact::TaskEnded { .. }) {
             // The last update says that the task has settled, if that is known by now.
             follower.catch_up().await.map_err(to_a2a)?;
@@ -135,11 +141,11 @@ fn stream_from(follower: Follower, parts: Parts) -> Events {
 impl Handler for Call {
     async fn send_message(&self, request: SendMessageRequest) -> Result<SendMessageResponse, Error> {
         let parts = Parts::with_history_length(request.configuration.history_length);
-        let until = if request.configuration.return_immediately { Until::Now } else { Until::Ended };
+        let until = if request.configuration.return_immediately { Until::Now } else { Until::Paused };
         let id = self.submit(request.message).await?;
         let task = self.front.service.runtime.look(id, until, move |state| task::snapshot(state, parts)).await;
         let task = task.map_err(to_a2a)?;
-        if until == Until::Now || task.status.state.is_terminal() {
+        if until == Until::Now || task.status.state.is_terminal() || task.status.state.is_interrupted() {
             return Ok(SendMessageResponse::Task(task));
         }
         let why = format!("the coordinator is shutting down; task {id} is kept, and GetTask will find it");
@@ -154,7 +160,7 @@ impl Handler for Call {
     async fn send_streaming_message(&self, request: SendMessageRequest) -> Result<Events, Error> {
         let id = self.submit(request.message).await?;
         let (follower, _) = Follower::open(&self.front.service.runtime, id).await.map_err(to_a2a)?;
-        Ok(stream_from(follower, Parts::with_history_length(request.configuration.history_length)))
+        Ok(stream_from(follower, Parts::with_history_length(request.configuration.history_length), Until::Paused))
     }
 
     async fn get_task(&self, request: GetTaskRequest) -> Result<Task, Error> {
@@ -219,6 +225,6 @@ impl Handler for Call {
         if follower.state.ending.is_some() {
             return Err(Error::new(ErrorKind::UnsupportedOperation, format!("task {id} has ended; use GetTask")));
         }
-        Ok(stream_from(follower, Parts::with_history_length(None)))
+        Ok(stream_from(follower, Parts::with_history_length(None), Until::Ended))
     }
 }

@@ -4,7 +4,7 @@ use super::Front;
 use crate::base::{AgentName, Caller, PlanName, TaskId, to_json};
 use crate::plan::Source;
 use crate::runtime::Until;
-use crate::service::{AddAgent, Code, Failure, PlanChoice, Submission, TaskQuery, TaskView};
+use crate::service::{AddAgent, Code, Failure, PlanChoice, Resolve, Submission, TaskQuery, TaskView};
 use axum::body::Body;
 use axum::extract::{self, FromRequest, FromRequestParts, Query, Request, State, rejection::QueryRejection};
 use axum::http::header::{CONTENT_TYPE, WWW_AUTHENTICATE};
@@ -54,6 +54,7 @@ pub(super) fn router(front: &Arc<Front>) -> Router<Arc<Front>> {
         .route("/tasks", get(list_tasks).post(create_task))
         .route("/tasks/{id}", get(show_task))
         .route("/tasks/{id}/cancel", post(cancel_task))
+        .route("/tasks/{id}/resolve", post(resolve_task))
         .route("/tasks/{id}/watch", get(async |State(api): Api, Named(id)| api.service.watch(id).await.map(lines)))
         .route("/ledger/tasks/{id}", get(async |State(api): Api, Named(id)| api.service.story(id).await.map(lines)))
         .route("/ledger/export", get(async |State(api): Api| api.service.export(None).await.map(lines)))
@@ -97,6 +98,11 @@ async fn show_task(State(api): Api, Named(id): Named<TaskId>) -> Reply {
 
 async fn cancel_task(api: Api, id: Named<TaskId>) -> Reply {
     api.service.cancel(id.0, Caller::Operator).await?;
+    show_task(api, id).await
+}
+
+async fn resolve_task(api: Api, id: Named<TaskId>, Sent(request): Sent<Resolve>) -> Reply {
+    api.service.resolve(id.0, request).await?;
     show_task(api, id).await
 }
 

@@ -57,6 +57,9 @@ pub(super) fn updates(state: &State, event: &Event) -> Vec<StreamResponse> {
             });
             artifact.map(StreamResponse::ArtifactUpdate).into_iter().chain([last]).collect()
         }
+        Fact::AttemptEnded { escalated: true, .. } | Fact::Resolved { .. } => {
+            vec![update(story::status(state), report(state))]
+        }
         ref fact if fact.ends_child() => vec![update(story::tell(state, event), Metadata::new())],
         _ => Vec::new(),
     }

@@ -36,6 +36,7 @@ impl State {
             settled: false,
             run_of: Default::default(),
             timers: Default::default(),
+            escalations: Vec::new(),
             kept_bytes: 0,
             input: Default::default(),
             message: Default::default(),
@@ -94,7 +95,7 @@ impl State {
                 });
             }
             Fact::ChildEnded { child, outcome } => self.end_child(child, outcome, at, note)?,
-            Fact::AttemptStarted { attempt: id, deadline } => {
+            Fact::AttemptStarted { attempt: id, deadline, manner } => {
                 self.set_retry(id.0, None)?;
                 let child = &mut self.children[id.0.0];
                 (id == child.next_attempt()).then_some(())?;
@@ -104,22 +105,34 @@ impl State {
                     remote: None,
                     cancel: None,
                     phase: Phase::Sending,
+                    began: at,
+                    manner,
+                    is_send_open: true,
+                    doubt: None,
                     acknowledged: at,
                     deferrals: 0,
                     parts: note.parts.clone(),
                 });
                 self.timers.insert((deadline, id));
             }
-            Fact::SendDeferred { attempt, until } => self.edit(attempt, |attempt| {
-                attempt.phase = Phase::Deferred { until };
+            Fact::SendDoubted { attempt, seek_until } => self.edit(attempt, |attempt| {
+                attempt.is_send_open = false;
+                attempt.doubt.get_or_insert_with(|| note.detail.clone().unwrap_or_default());
+                attempt.phase = seek_until.map_or(attempt.phase, |until| Phase::Seeking { until });
+            })?,
+            Fact::SendDeferred { attempt, until, bare } => self.edit(attempt, |attempt| {
+                (attempt.phase, attempt.is_send_open) = (Phase::Deferred { until }, false);
+                attempt.manner.bare |= bare;
                 attempt.deferrals += 1;
             })?,
-            Fact::SendResumed { attempt } => self.edit(attempt, |attempt| attempt.phase = Phase::Sending)?,
+            Fact::SendResumed { attempt } => {
+                self.edit(attempt, |attempt| (attempt.phase, attempt.is_send_open) = (Phase::Sending, true))?
+            }
             Fact::Acknowledged { attempt, watch_until } => self.edit(attempt, |attempt| match watch_until {
                 Some(until) => attempt.extend_watch(until),
                 None => (attempt.phase, attempt.parts) = (Phase::Running, None),
             })?,
-            Fact::AttemptEnded { attempt: id, outcome, work, retry_at } => {
+            Fact::AttemptEnded { attempt: id, outcome, work, retry_at, escalated } => {
                 self.edit(id, |attempt| {
                     (attempt.outcome, attempt.parts, attempt.phase) = (Some(outcome), None, Phase::Closed(work));
                     if let Fate::Stopping(until) = work {
@@ -127,11 +140,28 @@ impl State {
                         attempt.cancel = Some(Cancel::Unconfirmed);
                     }
                 })?;
-                if retry_at.is_some() {
+                if escalated {
+                    self.escalations.push(id);
+                    self.updated = at;
+                }
+                if escalated || retry_at.is_some() {
                     self.set_retry(id.0, retry_at)?;
                     self.children[id.0.0].last_error.clone_from(&note.detail);
                 } else {
                     self.end_child(id.0, outcome, at, note)?;
+                }
+            }
+            Fact::Resolved { attempt: id, again_until } => {
+                let work = if again_until.is_some() { Fate::NeverStarted } else { Fate::Ended };
+                self.edit(id, |attempt| attempt.phase = Phase::Closed(work))?;
+                self.escalations.retain(|waiting| *waiting != id);
+                self.updated = at;
+                match again_until {
+                    None => self.end_child(id.0, Outcome::Accepted, at, note)?,
+                    Some(deadline) => {
+                        self.children[id.0.0].deadline = deadline;
+                        self.set_retry(id.0, Some(at))?;
+                    }
                 }
             }
             Fact::CancelAnswered { attempt, cancel } => self.edit(attempt, |attempt| {
@@ -220,6 +250,7 @@ impl State {
 
     fn end_child(&mut self, child: ChildNo, outcome: Outcome, at: Moment, note: &Note) -> Option<()> {
         self.set_retry(child, None)?;
+        self.escalations.retain(|waiting| waiting.0 != child);
         self.child(child).verdict.is_none().then_some(())?;
         self.children[child.0].verdict = Some(self.fill(self.child(child).run, outcome, at, note)?);
         *self.counts.entry(outcome).or_default() += 1;
@@ -247,7 +278,7 @@ impl State {
 
 impl Attempt {
     fn extend_watch(&mut self, at_least: Moment) {
-        if let Phase::Stopping { until, .. } = &mut self.phase {
+        if let Phase::Stopping { until, .. } | Phase::Seeking { until } = &mut self.phase {
             *until = at_least.max(*until);
         }
     }

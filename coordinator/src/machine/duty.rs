@@ -4,15 +4,17 @@ use super::state::Phase;
 use super::{AttemptId, State};
 use crate::base::{Digest, Moment};
 use crate::plan::Plan;
-use a2a_types::{COORDINATION_URI, Coordination, Message, Metadata, Role};
+use a2a_types::{COORDINATION_URI, ContextId, Coordination, Message, Metadata, Role};
 
 /// What must be going on for an attempt right now.
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) enum Duty {
-    /// Send it, and follow it to its end.
-    Send,
-    /// Its send is open, and is left open in the hope of a remote id to cancel.
+    /// Make this transmission of it, counted from 0, and follow it to its end.
+    Send(usize),
+    /// Look for its task, and leave its send open, in the hope of a remote id to cancel.
     Listen,
+    /// Look for its task.
+    Seek,
     Follow(a2a_types::TaskId),
     /// Ask it to stop, and follow it to its end.
     Stop(a2a_types::TaskId),
@@ -31,8 +33,8 @@ impl State {
         let attempt = self.attempt(id)?;
         match (attempt.phase, attempt.remote.clone()) {
             (Phase::Deferred { .. } | Phase::Closed(_), _) => None,
-            (Phase::Sending, _) => Some(Duty::Send),
-            (_, None) => Some(Duty::Listen),
+            (Phase::Sending, _) => Some(Duty::Send(attempt.deferrals)),
+            (_, None) => Some(if attempt.is_send_open { Duty::Listen } else { Duty::Seek }),
             (Phase::Stopping { answered: false, .. }, Some(remote)) => Some(Duty::Stop(remote)),
             (_, Some(remote)) => Some(Duty::Follow(remote)),
         }
@@ -48,18 +50,25 @@ impl State {
         self.timers.first().map(|(time, _)| *time).into_iter().chain(deadline).min()
     }
 
+    /// Digests of the child and of the attempt, from which their ids are taken.
+    fn digests(&self, id: AttemptId) -> (Digest, Digest) {
+        let child = self.child(id.0);
+        let (step, slot) = (self.run(child.run).step.as_str(), (child.slot as u64).to_be_bytes());
+        let key = Digest::of_fields(&[self.id.0.as_bytes(), step.as_bytes(), &slot, child.agent.as_str().as_bytes()]);
+        (key, Digest::of_fields(&[&key.0, &(id.1 as u64).to_be_bytes()]))
+    }
+
+    /// The context that only this attempt has, by which its remote task can be found.
+    pub(crate) fn context_of(&self, id: AttemptId) -> Option<ContextId> {
+        self.attempt(id).filter(|attempt| !attempt.manner.bare)?;
+        Some(Digest::of(&self.digests(id).1.0).to_uuid().to_string().into())
+    }
+
     /// Every id in it is derived, so each transmission of an attempt is the same, on any owner.
     pub(crate) fn outgoing(&self, plan: &Plan, id: AttemptId) -> Option<Outgoing> {
         let (attempt, child) = (self.attempt(id)?, self.child(id.0));
         let step = &self.run(child.run).step;
-        let slot = (child.slot as u64).to_be_bytes();
-        let key = Digest::of_fields(&[
-            self.id.0.as_bytes(),
-            step.as_str().as_bytes(),
-            &slot,
-            child.agent.as_str().as_bytes(),
-        ]);
-        let own = Digest::of_fields(&[&key.0, &(id.1 as u64).to_be_bytes()]);
+        let (key, own) = self.digests(id);
         let parent = self.request.parent.as_ref();
         let block = Coordination {
             root_task_id: Some(parent.and_then(|parent| parent.root.clone()).unwrap_or_else(|| self.id.into())),
@@ -75,6 +84,7 @@ impl State {
         metadata.extend(skill.clone().map(|skill| ("skillId".to_owned(), skill.into())));
         let message = Message {
             message_id: own.to_uuid().to_string().into(),
+            context_id: self.context_of(id),
             role: Role::User,
             parts: attempt.parts.as_deref().unwrap_or(&self.request.message.parts).to_vec(),
             metadata,

@@ -36,6 +36,19 @@ pub(crate) struct PlanRef {
     pub digest: Digest,
 }
 
+/// What an attempt can count on from its agent.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Manner {
+    /// It takes no `contextId` from a client, so an attempt goes without one and cannot be looked for.
+    pub bare: bool,
+    /// It runs a `messageId` once, however often that is sent.
+    pub dedupes: bool,
+}
+
+fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
+}
+
 /// The part of an event that is in the hash chain itself. It holds no text from a caller or an agent.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "type", rename_all = "snake_case")]
@@ -91,10 +104,21 @@ pub(crate) enum Fact {
     AttemptStarted {
         attempt: AttemptId,
         deadline: Moment,
+        #[serde(default, skip_serializing_if = "is_default")]
+        manner: Manner,
     },
+    /// `bare` if the agent refused the attempt's context, which is left out from now on.
     SendDeferred {
         attempt: AttemptId,
         until: Moment,
+        #[serde(default, skip_serializing_if = "is_default")]
+        bare: bool,
+    },
+    /// The send is over, and may have started. With `seek_until`, the outcome waits for a search for its task.
+    SendDoubted {
+        attempt: AttemptId,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        seek_until: Option<Moment>,
     },
     SendResumed {
         attempt: AttemptId,
@@ -105,13 +129,21 @@ pub(crate) enum Fact {
         #[serde(skip_serializing_if = "Option::is_none")]
         watch_until: Option<Moment>,
     },
-    /// Without `retry_at`, the outcome is the child's too.
+    /// With neither `retry_at` nor `escalated`, the outcome is the child's too.
     AttemptEnded {
         attempt: AttemptId,
         outcome: Outcome,
         work: Fate,
         #[serde(skip_serializing_if = "Option::is_none")]
         retry_at: Option<Moment>,
+        #[serde(default, skip_serializing_if = "is_default")]
+        escalated: bool,
+    },
+    /// An operator's word on an escalated attempt: its result, or that it never ran, with the child's new deadline.
+    Resolved {
+        attempt: AttemptId,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        again_until: Option<Moment>,
     },
     CancelAnswered {
         attempt: AttemptId,
@@ -140,6 +172,8 @@ impl Fact {
         match self {
             Self::AttemptStarted { attempt, .. }
             | Self::SendDeferred { attempt, .. }
+            | Self::SendDoubted { attempt, .. }
+            | Self::Resolved { attempt, .. }
             | Self::SendResumed { attempt }
             | Self::Acknowledged { attempt, .. }
             | Self::AttemptEnded { attempt, .. }
@@ -160,7 +194,12 @@ impl Fact {
 
     /// Whether the fact gives a child its outcome.
     pub(crate) fn ends_child(&self) -> bool {
-        matches!(self, Self::ChildEnded { .. } | Self::AttemptEnded { retry_at: None, .. })
+        matches!(
+            self,
+            Self::ChildEnded { .. }
+                | Self::AttemptEnded { retry_at: None, escalated: false, .. }
+                | Self::Resolved { again_until: None, .. }
+        )
     }
 }
 

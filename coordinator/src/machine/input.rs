@@ -2,6 +2,8 @@
 
 use super::{Answer, AttemptId};
 use crate::base::Caller;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
 use std::time::Duration;
 
 #[derive(Clone, Debug)]
@@ -10,6 +12,15 @@ pub(crate) enum Input {
     Claim,
     Cancel(Caller),
     Seen(AttemptId, Observation),
+    Resolve(AttemptId, Resolution),
+}
+
+/// What an operator has found out about an attempt whose outcome was unknown.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) enum Resolution {
+    Happened(Value),
+    DidNotHappen,
 }
 
 /// What a connector saw. It says nothing of what should follow.
@@ -22,6 +33,10 @@ pub(crate) enum Observation {
     },
     /// The request did not start, and would be refused again.
     Refused(String),
+    /// The request did not start, because the agent takes no `contextId` from a client.
+    ContextRefused(String),
+    /// The attempt's task cannot be looked for, and why.
+    CannotSeek(String),
     /// The agent answered the send with an error of its own.
     Threw(String),
     /// The request may have started, and the reply is gone.

@@ -6,16 +6,17 @@
 //! A task has *runs* (one execution of a step), a run has *slots*, a *child* works on a slot, and a child makes
 //! *attempts*. An attempt's outcome and the fate of the work at its agent are separate facts:
 //!
-//! | Phase      | On                                   | Event           | Next phase            |
-//! |------------|--------------------------------------|-----------------|-----------------------|
-//! | (none)     | a place for it                       | `AttemptStarted`| `Sending`             |
-//! | `Sending`  | it did not start                     | `SendDeferred`  | `Deferred`            |
-//! | `Deferred` | its timer                            | `SendResumed`   | `Sending`             |
-//! | `Sending`  | the remote task's id                 | `Acknowledged`  | `Running`             |
-//! | any above  | an answer, a fault, doubt or a crash | `AttemptEnded`  | `Closed`              |
-//! | any above  | a time-out or a stop                 | `AttemptEnded`  | `Stopping`, `Closed`  |
-//! | `Stopping` | the reply to `CancelTask`            | `CancelAnswered`| `Stopping`            |
-//! | `Stopping` | the work's end, or its timer         | `WatchEnded`    | `Closed`              |
+//! | Phase      | On                                     | Event            | Next phase           |
+//! |------------|----------------------------------------|------------------|----------------------|
+//! | (none)     | a place for it                         | `AttemptStarted` | `Sending`            |
+//! | `Sending`  | it did not start, or its agent dedupes | `SendDeferred`   | `Deferred`           |
+//! | `Deferred` | its timer                              | `SendResumed`    | `Sending`            |
+//! | `Sending`  | a lost reply, or a crash               | `SendDoubted`    | `Seeking`            |
+//! | any above  | the remote task's id                   | `Acknowledged`   | `Running`            |
+//! | any above  | an answer, a fault, or a vain search   | `AttemptEnded`   | `Closed`             |
+//! | any above  | a time-out or a stop                   | `AttemptEnded`   | `Stopping`, `Closed` |
+//! | `Stopping` | the reply to `CancelTask`              | `CancelAnswered` | `Stopping`           |
+//! | `Stopping` | the work's end, or its timer           | `WatchEnded`     | `Closed`             |
 
 mod answer;
 mod apply;
@@ -33,8 +34,10 @@ mod tests;
 pub(crate) use answer::Answer;
 pub(crate) use decide::{Admission, create, decide};
 pub(crate) use duty::{Duty, Outgoing};
-pub(crate) use event::{AttemptId, Cancel, Event, Fact, Fate, Ignored, Outcome, PlanRef, Reason, StepEnd, TaskEnd};
-pub(crate) use input::{Finish, Input, Observation};
+pub(crate) use event::{
+    AttemptId, Cancel, Event, Fact, Fate, Ignored, Manner, Outcome, PlanRef, Reason, StepEnd, TaskEnd,
+};
+pub(crate) use input::{Finish, Input, Observation, Resolution};
 pub(crate) use report::Report;
 pub(crate) use request::{Request, Trace};
 pub(crate) use state::{Child, Run, State};

@@ -1,7 +1,7 @@
 //! What happened to a task's children.
 
 use super::state::Phase;
-use super::{Cancel, Child, Fate, Outcome, PlanRef, Reason, State, TaskEnd};
+use super::{AttemptId, Cancel, Child, Fate, Outcome, PlanRef, Reason, State, TaskEnd};
 use crate::base::{AgentName, StepName};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -17,9 +17,9 @@ pub(crate) struct Report {
     pub reason: Option<Reason>,
     pub counts: BTreeMap<Outcome, usize>,
     pub exceptions: Vec<Exception>,
-    /// No plan key can fill these three yet. They are here so that the report's shape stays as it is when one does.
     conflicts: Vec<Value>,
-    questions: Vec<Value>,
+    pub questions: Vec<Question>,
+    /// No plan key can fill this yet. It is here so that the report's shape stays as it is when one does.
     compensations: Vec<Value>,
     pub unresolved: Vec<Exception>,
 }
@@ -40,7 +40,29 @@ pub(crate) struct Exception {
     pub remote_task_id: Option<a2a_types::TaskId>,
 }
 
+/// Something that waits for a person.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Question {
+    pub child: String,
+    pub step: StepName,
+    pub index: Option<usize>,
+    pub agent: AgentName,
+    pub text: String,
+}
+
 impl State {
+    pub(crate) fn question(&self, id: AttemptId) -> Question {
+        let child = self.child(id.0);
+        let text = format!(
+            "Nothing shows whether {} ran at `{}`: {}. An operator can say, with `muster tasks resolve`.",
+            self.label(child),
+            child.agent,
+            child.last_error.as_deref().unwrap_or_default()
+        );
+        let (step, agent) = (self.run(child.run).step.clone(), child.agent.clone());
+        Question { child: self.child_id(id.0), step, index: self.index_of(child), agent, text }
+    }
+
     pub(crate) fn is_complete(&self) -> bool {
         self.ending.as_ref().is_some_and(|ending| ending.state == TaskEnd::Completed)
             && self.runs.iter().all(|run| run.unfilled == 0 && !run.blocks)
@@ -60,7 +82,7 @@ impl State {
             counts: self.counts.clone(),
             exceptions: self.children.iter().filter_map(exception).take(MAX_EXCEPTIONS).collect(),
             conflicts: Vec::new(),
-            questions: Vec::new(),
+            questions: self.escalations.iter().map(|id| self.question(*id)).collect(),
             compensations: Vec::new(),
             unresolved: self.children.iter().flat_map(|child| self.unresolved(child)).collect(),
         }

@@ -1,7 +1,7 @@
 //! A task as the fold of its events. Only [`State::apply`] changes it.
 
 use super::event::{ChildNo, RunNo};
-use super::{AttemptId, Cancel, Fate, Outcome, PlanRef, Reason, Request, StepEnd, TaskEnd};
+use super::{AttemptId, Cancel, Fate, Manner, Outcome, PlanRef, Reason, Request, StepEnd, TaskEnd};
 use crate::base::{AgentName, Caller, Moment, PinId, StepName, TaskId};
 use a2a_types::{ContextId, Part, TaskState};
 use serde_json::Value;
@@ -28,6 +28,8 @@ pub(crate) struct State {
     pub(super) run_of: HashMap<StepName, RunNo>,
     /// One entry for each open attempt, and one for each retry that is due later, under the number that it will have.
     pub(super) timers: BTreeSet<(Moment, AttemptId)>,
+    /// The attempts that wait for an operator, oldest first.
+    pub escalations: Vec<AttemptId>,
     /// The memory that accepted results take.
     pub(super) kept_bytes: usize,
     /// Values for expressions, built when first used.
@@ -96,7 +98,7 @@ pub(crate) struct Child {
     pub late: usize,
     pub duplicates: usize,
     pub(super) retry_at: Option<Moment>,
-    pub(super) last_error: Option<String>,
+    pub last_error: Option<String>,
 }
 
 #[derive(Debug)]
@@ -106,6 +108,12 @@ pub(crate) struct Attempt {
     pub remote: Option<a2a_types::TaskId>,
     pub cancel: Option<Cancel>,
     pub(super) phase: Phase,
+    pub(super) began: Moment,
+    pub(super) manner: Manner,
+    /// A request is out, and its reply has not come.
+    pub(super) is_send_open: bool,
+    /// Why an earlier transmission may have started.
+    pub(super) doubt: Option<String>,
     /// When the remote id became known.
     pub(super) acknowledged: Moment,
     pub(super) deferrals: usize,
@@ -117,6 +125,7 @@ pub(crate) struct Attempt {
 pub(super) enum Phase {
     Sending,
     Deferred { until: Moment },
+    Seeking { until: Moment },
     Running,
     Stopping { until: Moment, answered: bool },
     Closed(Fate),
@@ -126,7 +135,7 @@ impl Attempt {
     pub(super) fn timer(&self) -> Option<Moment> {
         match self.phase {
             Phase::Sending | Phase::Running => Some(self.deadline),
-            Phase::Deferred { until } | Phase::Stopping { until, .. } => Some(until),
+            Phase::Deferred { until } | Phase::Seeking { until } | Phase::Stopping { until, .. } => Some(until),
             Phase::Closed(_) => None,
         }
     }
@@ -155,6 +164,7 @@ impl State {
 
     pub(crate) fn task_state(&self) -> TaskState {
         match self.ending.as_ref().map(|ending| ending.state) {
+            None if self.is_waiting() => TaskState::InputRequired,
             None => TaskState::Working,
             Some(TaskEnd::Completed) => TaskState::Completed,
             Some(TaskEnd::Failed) => TaskState::Failed,
@@ -164,7 +174,23 @@ impl State {
 
     /// The state as the command line and the operator API write it.
     pub(crate) fn state_word(&self) -> &'static str {
-        self.ending.as_ref().map_or("working", |ending| ending.state.word())
+        self.ending
+            .as_ref()
+            .map_or(if self.is_waiting() { "input_required" } else { "working" }, |ending| ending.state.word())
+    }
+
+    /// Whether a person is awaited. Other children may be at work all the same.
+    pub(crate) fn is_waiting(&self) -> bool {
+        !self.escalations.is_empty()
+    }
+
+    /// Whether nothing is under way but the wait for a person.
+    pub(crate) fn is_parked(&self) -> bool {
+        self.is_waiting() && self.timers.is_empty()
+    }
+
+    pub(crate) fn is_escalated(&self, id: AttemptId) -> bool {
+        self.escalations.contains(&id)
     }
 
     pub(crate) fn child(&self, child: ChildNo) -> &Child {

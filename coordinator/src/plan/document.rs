@@ -71,6 +71,8 @@ pub(super) struct StepDocument {
     pub condition: Option<Value>,
     /// What the step's failure does to the task.
     pub on_failure: Option<OnFailure>,
+    /// What follows when nothing shows whether a call arrived.
+    pub on_unknown: Option<OnUnknown>,
     /// How long a child may take over all its attempts. The default is 15m.
     #[serde(default)]
     #[schemars(with = "Option<String>")]
@@ -94,6 +96,16 @@ pub(crate) enum OnFailure {
     Fail,
     /// The task goes on without this step and its dependants.
     Continue,
+}
+
+#[derive(Clone, Copy, Default, PartialEq, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum OnUnknown {
+    /// The child ends `unknown`.
+    #[default]
+    Fail,
+    /// The task waits for `muster tasks resolve`.
+    Escalate,
 }
 
 fn one_or_many(_: &mut SchemaGenerator) -> Schema {
@@ -135,7 +147,6 @@ pub(super) const RESERVED_STEP_KEYS: &[&str] = &[
     "instruct",
     "model",
     "on_question",
-    "on_unknown",
     "output",
     "plan",
     "quorum",

@@ -23,7 +23,7 @@ mod tests;
 mod yaml;
 
 pub(crate) use agents::{AgentRef, PinSnapshot};
-pub(crate) use document::json_schema;
+pub(crate) use document::{OnFailure, OnUnknown, json_schema};
 pub(crate) use expr::{Budget, Scope, StepField, Variable};
 pub(crate) use problem::{Diagnostic, Severity};
 pub(crate) use schema::Schema;
@@ -102,6 +102,7 @@ pub(crate) struct Call {
     pub timeout: Option<Duration>,
     pub retry: u32,
     pub idempotent: bool,
+    pub on_unknown: OnUnknown,
 }
 
 pub(crate) enum Expect {
@@ -110,8 +111,6 @@ pub(crate) enum Expect {
     Parts,
     Any,
 }
-
-pub(crate) use document::OnFailure;
 
 /// How many of a step's slots must be filled.
 #[derive(Clone, Copy)]

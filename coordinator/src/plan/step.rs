@@ -13,8 +13,8 @@ use std::time::Duration;
 const DEFAULT_CONCURRENCY: u32 = 64;
 const DEFAULT_DEADLINE: Duration = Duration::from_secs(15 * 60);
 const MAX_RETRY: u32 = 100;
-const CALL_KEYS: [&str; 9] =
-    ["skill", "send", "attach", "artifact", "concurrency", "deadline", "timeout", "retry", "idempotent"];
+const CALL_KEYS: [&str; 10] =
+    ["on_unknown", "skill", "send", "attach", "artifact", "concurrency", "deadline", "timeout", "retry", "idempotent"];
 
 impl Compiler<'_> {
     pub(super) fn step(&mut self, value: &Value, name: StepName) -> Option<Step> {
@@ -112,6 +112,7 @@ impl Compiler<'_> {
             concurrency: concurrency as usize,
             retry,
             idempotent: written.idempotent.unwrap_or(false),
+            on_unknown: written.on_unknown.unwrap_or_default(),
         })
     }
 

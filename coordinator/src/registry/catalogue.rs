@@ -3,10 +3,11 @@
 use super::Pin;
 use crate::base::{AgentName, Digest, Moment, PinId, PlanName, to_json};
 use crate::ledger::{ChainId, Draft, Head, Record};
+use crate::machine::Manner;
 use crate::plan::{PinSnapshot, Plan};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::{Arc, OnceLock};
 
 #[derive(Clone, Default)]
@@ -18,6 +19,8 @@ pub(crate) struct Catalogue {
     /// Every pin and plan there has been, since a task keeps those that it started with.
     pins: HashMap<PinId, Arc<Pin>>,
     documents: HashMap<Digest, Arc<StoredPlan>>,
+    /// The pins whose agents have refused a `contextId`.
+    bare: HashSet<PinId>,
     pub(super) head: Head,
 }
 
@@ -72,6 +75,9 @@ pub(crate) enum Change {
     AgentRemoved {
         name: AgentName,
     },
+    ContextRefused {
+        pin: PinId,
+    },
     PlanAdded {
         name: PlanName,
         digest: Digest,
@@ -112,6 +118,7 @@ impl Catalogue {
             }
             Change::AgentDisabled { name } => self.set_disabled(name, true),
             Change::AgentEnabled { name } => self.set_disabled(name, false),
+            Change::ContextRefused { pin } => drop(self.bare.insert(pin)),
             Change::AgentRemoved { name } => {
                 self.agents.remove(&name);
                 self.snapshots.remove(&name);
@@ -133,6 +140,10 @@ impl Catalogue {
 
     pub(crate) fn pin(&self, id: PinId) -> Option<&Arc<Pin>> {
         self.pins.get(&id)
+    }
+
+    pub(crate) fn manner(&self, id: PinId) -> Manner {
+        Manner { bare: self.bare.contains(&id), dedupes: self.pin(id).is_some_and(|pin| pin.dedupes) }
     }
 
     pub(crate) fn document(&self, digest: Digest) -> Option<&Arc<StoredPlan>> {

@@ -6,6 +6,7 @@ mod pin;
 pub(crate) use catalogue::{Agent, Catalogue, Change, StoredPlan};
 pub(crate) use pin::{Pin, PinOptions, bearer_from};
 
+use crate::base::PinId;
 use crate::ledger::{Append, ChainId, Ledger, LedgerError, Position, Target};
 use std::sync::{Arc, PoisonError, RwLock};
 use tokio::sync::Mutex;
@@ -48,6 +49,13 @@ impl Registry {
         }
         *self.current.write().unwrap_or_else(PoisonError::into_inner) = Arc::clone(&catalogue);
         Ok((position, catalogue))
+    }
+
+    /// Notes that the pin's agent takes no `contextId` from a client.
+    pub(crate) async fn stop_sending_contexts(&self, pin: PinId) -> Result<(), LedgerError> {
+        self.change(|catalogue| Ok((!catalogue.manner(pin).bare).then_some(Change::ContextRefused { pin })))
+            .await
+            .map(drop)
     }
 
     /// Records the change that `propose` makes to the latest catalogue, if it makes one, and gives the result.

@@ -29,6 +29,8 @@ pub(crate) struct Pin {
     pub streaming: bool,
     /// Whether the card declares Muster's extension.
     pub coordinates: bool,
+    /// The agent runs a `messageId` once, by its card or by the operator's word.
+    pub dedupes: bool,
     text_only: bool,
     pub skills: Vec<PinnedSkill>,
 }
@@ -46,6 +48,7 @@ pub(crate) struct PinOptions {
     pub endpoint: Option<Url>,
     pub version: Option<VersionReq>,
     pub bearer_env: Option<String>,
+    pub dedupes: bool,
 }
 
 /// Reads a token from this process's environment.
@@ -122,6 +125,10 @@ impl Pin {
             bearer_env: options.bearer_env,
             streaming: card.capabilities.streaming,
             coordinates: card.extension(COORDINATION_URI).is_some(),
+            dedupes: options.dedupes
+                || card
+                    .extension(COORDINATION_URI)
+                    .is_some_and(|ours| ours.params.get("dedupes") == Some(&true.into())),
             text_only: card.takes_only_text(None),
             skills: card.skills.iter().map(skill).collect(),
         })

@@ -108,7 +108,7 @@ impl Driver {
             let admit = |agent: &_, pin| match catalogue.bar(agent, pin) {
                 _ if is_draining => Admission::Wait,
                 Some(why) => Admission::Barred(why),
-                None => Admission::Go,
+                None => Admission::Go(catalogue.manner(pin)),
             };
             let began = Instant::now();
             let mut decide = || machine::decide(&mut state, &plan, std::mem::take(&mut inputs), now(), &admit);
@@ -174,7 +174,7 @@ impl Driver {
 
     /// Leaving with a send still open puts it in doubt, so that waits for the last moment, and is said aloud.
     fn may_leave(&self, state: &State) -> bool {
-        let mut open = state.open_attempts().filter(|id| matches!(state.duty(*id), Some(Duty::Send | Duty::Listen)));
+        let mut open = state.open_attempts().filter(|id| matches!(state.duty(*id), Some(Duty::Send(_) | Duty::Listen)));
         if !self.runtime.closed.is_cancelled() {
             return open.next().is_none();
         }

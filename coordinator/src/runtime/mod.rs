@@ -10,10 +10,11 @@ mod jobs;
 mod ownership;
 
 pub(crate) use follower::Follower;
+pub(crate) use ownership::{Order, plan_of};
 
 use crate::base::{AgentName, Caller, Moment, PinId, TaskId};
 use crate::ledger::{Dedupe, Ledger, LedgerError, LetterId, Listing, Target};
-use crate::machine::{self, Input, Request, State};
+use crate::machine::{self, AttemptId, Input, Request, State};
 use crate::plan::Plan;
 use crate::registry::Registry;
 use a2a_client::Http;
@@ -71,8 +72,22 @@ type Look = Box<dyn FnMut(&State) -> bool + Send>;
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Until {
     Now,
-    /// The task has ended, or else this process is shutting down.
+    /// The task has ended, or waits for a person.
+    Paused,
     Ended,
+    /// This attempt no longer waits for an operator.
+    Resolved(AttemptId),
+}
+
+impl Until {
+    fn holds(self, state: &State) -> bool {
+        match self {
+            Self::Now => true,
+            Self::Paused => state.ending.is_some() || state.is_waiting(),
+            Self::Ended => state.ending.is_some(),
+            Self::Resolved(attempt) => !state.is_escalated(attempt),
+        }
+    }
 }
 
 pub(crate) struct NewTask {
@@ -143,14 +158,14 @@ impl Runtime {
         Ok(id)
     }
 
-    /// Gives `view` the task's committed state, wherever the task runs.
+    /// Gives `view` the task's committed state, wherever the task runs. At a shutdown it stops waiting for `until`.
     pub(crate) async fn look<T: Send + 'static>(
         self: &Arc<Self>,
         id: TaskId,
         until: Until,
         view: impl Fn(&State) -> T + Clone + Send + 'static,
     ) -> Result<T, RuntimeError> {
-        let is_ready = move |state: &State| until == Until::Now || state.ending.is_some();
+        let is_ready = move |state: &State| until.holds(state);
         if let Some(handle) = self.handle(id) {
             let (reply, seen) = oneshot::channel();
             let (mut reply, view) = (Some(reply), view.clone());

@@ -4,8 +4,9 @@ use super::driver::{self, Beginning};
 use super::{Follower, Mail, Runtime, RuntimeError, locked};
 use crate::base::{Caller, TaskId, to_json};
 use crate::ledger::{Letter, LetterId, Position, Target};
-use crate::machine::Input;
+use crate::machine::{AttemptId, Input, Resolution, State};
 use crate::plan::Plan;
+use crate::registry::Catalogue;
 use serde::{Deserialize, Serialize};
 use std::sync::Arc;
 use std::time::Duration;
@@ -13,28 +14,50 @@ use std::time::Duration;
 const INBOX_POLL: Duration = Duration::from_millis(200);
 const ORPHAN_POLL: Duration = Duration::from_secs(1);
 
-/// What a letter in the inbox asks.
-#[derive(Serialize, Deserialize)]
+/// What a person asks of a task's owner. It is also the body of a letter in the inbox.
+#[derive(Clone, Serialize, Deserialize)]
 #[serde(tag = "type", rename_all = "snake_case")]
-enum Errand {
+pub(crate) enum Order {
     Cancel { by: Caller },
+    Resolve { attempt: AttemptId, resolution: Resolution },
+}
+
+impl From<Order> for Input {
+    fn from(order: Order) -> Self {
+        match order {
+            Order::Cancel { by } => Self::Cancel(by),
+            Order::Resolve { attempt, resolution } => Self::Resolve(attempt, resolution),
+        }
+    }
 }
 
 fn open(letter: &Letter) -> Option<(LetterId, Input)> {
-    let Errand::Cancel { by } = serde_json::from_str(&letter.body).ok()?;
-    Some((letter.id, Input::Cancel(by)))
+    Some((letter.id, serde_json::from_str::<Order>(&letter.body).ok()?.into()))
+}
+
+/// The plan that a task began with.
+pub(crate) fn plan_of(state: &State, catalogue: &Catalogue) -> Result<Arc<Plan>, RuntimeError> {
+    let plan = match (&state.request.plan, catalogue.document(state.plan.digest)) {
+        _ if state.pins.values().any(|pin| catalogue.pin(*pin).is_none()) => {
+            Err("its pins are not in the registry".into())
+        }
+        (_, Some(stored)) => stored.plan(),
+        (Some(document), None) => Plan::compile(Arc::clone(document)).map(Arc::new),
+        (None, None) => Err("its plan is not in the registry".into()),
+    };
+    plan.map_err(|why| RuntimeError::Damaged(state.id, 1, why))
 }
 
 impl Runtime {
-    /// Passes a cancel to the task's owner. It has taken effect only when the task is seen to end.
-    pub(crate) async fn cancel(&self, id: TaskId, by: Caller) -> Result<(), RuntimeError> {
+    /// Passes an order to the task's owner. It has taken effect only when the task's state shows it.
+    pub(crate) async fn order(&self, id: TaskId, order: Order) -> Result<(), RuntimeError> {
         if let Some(handle) = self.handle(id)
-            && handle.mail.send(Mail::Inputs(vec![Input::Cancel(by)])).await.is_ok()
+            && handle.mail.send(Mail::Inputs(vec![order.clone().into()])).await.is_ok()
         {
             return Ok(());
         }
         // Whoever claims an orphan reads its inbox first, so nothing new is sent on the way to the cancel.
-        Ok(self.ledger.post(self.position(id).await?, to_json(&Errand::Cancel { by })).await?)
+        Ok(self.ledger.post(self.position(id).await?, to_json(&order)).await?)
     }
 
     fn may_claim(&self, position: Position) -> bool {
@@ -60,15 +83,7 @@ impl Runtime {
         follower.catch_up().await?;
         let state = follower.state;
         let (_, catalogue) = self.registry.refresh().await?;
-        let plan = match (&state.request.plan, catalogue.document(state.plan.digest)) {
-            _ if state.pins.values().any(|pin| catalogue.pin(*pin).is_none()) => {
-                Err("its pins are not in the registry".into())
-            }
-            (_, Some(stored)) => stored.plan(),
-            (Some(document), None) => Plan::compile(Arc::clone(document)).map(Arc::new),
-            (None, None) => Err("its plan is not in the registry".into()),
-        };
-        let plan = plan.map_err(|why| RuntimeError::Damaged(id, 1, why))?;
+        let plan = plan_of(&state, &catalogue)?;
         let letters = self.ledger.letters().await?;
         let (letters, asked): (_, Vec<_>) =
             letters.iter().filter(|letter| letter.chain == id.into()).filter_map(open).unzip();

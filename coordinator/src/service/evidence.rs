@@ -18,6 +18,8 @@ pub(crate) struct Progress {
     pub at: Timestamp,
     pub words: String,
     pub event: Fact,
+    /// Nothing is under way but the wait for a person.
+    pub parked: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub step: Option<StepView>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -83,6 +85,7 @@ impl Progress {
             at: event.at.timestamp(),
             words: story::tell(state, &event),
             event: event.fact,
+            parked: state.is_parked(),
             step: run.map(|run| StepView::of(state, state.run(run))),
             child: child.map(|child| ChildView::of(state, child)),
         }

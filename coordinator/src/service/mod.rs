@@ -5,6 +5,7 @@ mod agents;
 mod evidence;
 mod failure;
 mod plans;
+mod resolve;
 pub(crate) mod story;
 mod tasks;
 mod views;
@@ -14,6 +15,7 @@ pub(crate) use agents::{AddAgent, AgentView, CardSource, fallback_warning, fetch
 pub(crate) use evidence::{Entry, Progress};
 pub(crate) use failure::{Code, Failure};
 pub(crate) use plans::{CheckedPlan, PlanView};
+pub(crate) use resolve::Resolve;
 pub(crate) use tasks::{PlanChoice, Submission, Submitted, TaskPage, TaskQuery};
 pub(crate) use views::{ChildView, StepView, TaskView};
 

@@ -17,6 +17,9 @@ fn with_cause(words: String, cause: Option<&String>) -> String {
 pub(crate) fn status(state: &State) -> String {
     let count = |outcome| state.counts.get(&outcome).copied().unwrap_or(0);
     let children = counted(state.children.len(), "child");
+    if let Some(oldest) = state.escalations.first() {
+        return state.question(*oldest).text;
+    }
     let Some(ending) = &state.ending else {
         return format!("Working: {} of {children} begun so far have ended.", state.counts.values().sum::<usize>());
     };
@@ -82,15 +85,26 @@ pub(crate) fn tell(state: &State, event: &Event) -> String {
         }
         Fact::ChildEnded { child, outcome } => format!("{} {outcome}", who(state, state.child(child))),
         Fact::AttemptStarted { attempt: id, .. } => format!("{} is being sent", attempt(id)),
-        Fact::SendDeferred { attempt: id, until } => {
-            format!("{} did not start, and goes again in {}", attempt(id), after(until))
+        Fact::SendDeferred { attempt: id, until, .. } => {
+            format!("{} goes again, with the same id, in {}", attempt(id), after(until))
+        }
+        Fact::SendDoubted { attempt: id, seek_until: Some(_) } => {
+            format!("{} is in doubt, and is looked for", attempt(id))
+        }
+        Fact::SendDoubted { attempt: id, .. } => format!("{} is in doubt", attempt(id)),
+        Fact::Resolved { attempt: id, again_until: None } => {
+            format!("{} happened, says the operator, whose result is accepted", attempt(id))
+        }
+        Fact::Resolved { attempt: id, .. } => format!("{} did not happen, says the operator", attempt(id)),
+        Fact::AttemptEnded { attempt: id, outcome, escalated: true, .. } => {
+            format!("{} {outcome}, and waits for an operator", attempt(id))
         }
         Fact::SendResumed { attempt: id } => format!("{} is being sent again", attempt(id)),
         Fact::Acknowledged { attempt: id, .. } => {
             let remote = event.note.remote.as_ref().map_or("", |remote| remote.as_str());
             format!("{} was taken on as task {remote:.100}", attempt(id))
         }
-        Fact::AttemptEnded { attempt: id, outcome, work, retry_at } => {
+        Fact::AttemptEnded { attempt: id, outcome, work, retry_at, .. } => {
             let stop = if matches!(work, Fate::Stopping(_)) { ", and is asked to stop" } else { "" };
             let retry = retry_at.map(|time| format!(", to be tried again in {}", after(time))).unwrap_or_default();
             format!("{} {outcome}{stop}{retry}", attempt(id))

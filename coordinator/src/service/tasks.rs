@@ -6,15 +6,15 @@ use crate::ledger::{ChainId, Cursor, Dedupe, Filter, LedgerError, Listed};
 use crate::machine::{Request, TaskEnd, Trace};
 use crate::plan::{Diagnostic, Plan, Severity, Source, json};
 use crate::registry::Catalogue;
-use crate::runtime::{NewTask, RuntimeError, Until};
+use crate::runtime::{NewTask, Order, RuntimeError, Until};
 use a2a_types::{Error, ErrorKind, Message};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use std::sync::Arc;
 use std::time::Duration;
 
-/// How long a cancel waits for the task's owner to record it.
-const CANCEL_PATIENCE: Duration = Duration::from_secs(15);
+/// How long an order waits for the task's owner to record it.
+pub(super) const ORDER_PATIENCE: Duration = Duration::from_secs(15);
 
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -187,8 +187,8 @@ impl Service {
         let ending = |until| self.runtime.look(id, until, |state| state.ending.as_ref().map(|ending| ending.state));
         let mut ended = ending(Until::Now).await?;
         if ended.is_none() {
-            self.runtime.cancel(id, by).await?;
-            ended = tokio::time::timeout(CANCEL_PATIENCE, ending(Until::Ended)).await.unwrap_or(Ok(None))?;
+            self.runtime.order(id, Order::Cancel { by }).await?;
+            ended = tokio::time::timeout(ORDER_PATIENCE, ending(Until::Ended)).await.unwrap_or(Ok(None))?;
         }
         match ended {
             Some(TaskEnd::Canceled) => Ok(()),

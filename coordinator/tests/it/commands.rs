@@ -39,7 +39,7 @@ fn the_examples_run_on_the_served_samples() {
     let faults = muster.run("run examples/faults.yaml --json").exits(4).json();
     assert_eq!(
         column(&faults["children"], "outcome"),
-        json!(["accepted", "accepted", "failed", "invalid", "timed_out", "timed_out", "unknown"])
+        json!(["accepted", "accepted", "failed", "invalid", "timed_out", "timed_out", "accepted"])
     );
 }
 
@@ -139,7 +139,7 @@ fn what_is_not_built_is_refused() {
         "approvals list",
         "tasks reply x",
         "run --goal x",
-        "agents add a b --dedupes",
+        "agents add a b --assert-caller",
         "tasks list --database postgres://db",
     ] {
         muster.run(words).exits(2);

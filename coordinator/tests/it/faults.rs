@@ -53,21 +53,6 @@ fn a_completion_that_comes_twice_counts_once() {
 }
 
 #[test]
-fn a_lost_reply_is_unknown_and_is_repeated_only_if_the_step_is_idempotent() {
-    let (muster, samples) = Muster::with_samples();
-    let runs = || call(&format!("{samples}/chaos/a2a"), "ListTasks", json!({}))["totalSize"].take();
-    let keys = format!("agent: chaos, {EXPECT}, send: {{ mode: lose_reply, times: 1 }}");
-    let report =
-        muster.run_step(&format!("{keys}, retry: 3")).exits(1).says("not `idempotent`").json()["report"].take();
-    assert_eq!(
-        (&report["reason"], column(&report["unresolved"], "outcome"), runs()),
-        (&json!("unknown_outcome"), json!(["unknown"]), json!(1))
-    );
-    let task = muster.run_step(&format!("{keys}, idempotent: true")).exits(0).json();
-    assert_eq!((&task["children"][0]["attempts"], runs()), (&json!(2), json!(3)));
-}
-
-#[test]
 fn the_ledger_says_who_confirmed_refused_or_never_answered_a_cancel() {
     let (muster, _) = Muster::with_samples();
     let silent =

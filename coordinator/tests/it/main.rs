@@ -5,6 +5,7 @@ mod bad_input;
 mod children;
 mod commands;
 mod crashes;
+mod doubt;
 mod faults;
 mod harness;
 mod layers;

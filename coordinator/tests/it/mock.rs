@@ -52,7 +52,20 @@ impl Mock {
         Self::with_card(json!({"capabilities": {}}), script)
     }
 
+    /// An agent with no `ListTasks`.
     pub(crate) fn with_card(changes: Value, script: impl Fn(&Call) -> Response + Send + Sync + 'static) -> Self {
+        Self::start(
+            changes,
+            move |call| if call.method == "ListTasks" { refuse(-32601, "no such method") } else { script(call) },
+        )
+    }
+
+    /// An agent whose script answers `ListTasks` too.
+    pub(crate) fn searchable(script: impl Fn(&Call) -> Response + Send + Sync + 'static) -> Self {
+        Self::start(json!({"capabilities": {}}), script)
+    }
+
+    fn start(changes: Value, script: impl Fn(&Call) -> Response + Send + Sync + 'static) -> Self {
         let (calls, script) = (Arc::<Mutex<Vec<Call>>>::default(), Arc::new(script));
         let log = Arc::clone(&calls);
         let answer = move |headers, Json(mut request): Json<Value>| async move {

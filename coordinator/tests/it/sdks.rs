@@ -48,6 +48,30 @@ fn agents_on_the_sdks_are_children_streamed_and_polled() {
 
 #[test]
 #[ignore = "needs the official SDKs: run conformance/peers/install, then add `-- --include-ignored`"]
+fn a_lost_reply_is_found_again_at_the_sdks_agents_and_the_work_runs_once() {
+    for sdk in [Sdk::Python, Sdk::JavaScript] {
+        let (muster, agent) = (Muster::new(), sdk.agent(false).unwrap());
+        let rpc = format!("{}/rpc", agent.url);
+        let upstream = rpc.clone();
+        let lose_replies_to_sends = move |request: String| async move {
+            let is_send = request.contains("\"SendMessage\"");
+            let (_, reply) = tokio::task::spawn_blocking(move || post(&upstream, &[], request)).await.unwrap();
+            if is_send { Err(axum::http::StatusCode::BAD_GATEWAY) } else { Ok(reply) }
+        };
+        let gateway = host(|_| axum::Router::new().route("/", axum::routing::post(lose_replies_to_sends)));
+        muster.add_agent("stock", &format!("{} --endpoint {gateway}", agent.url));
+        let task = muster.run_step("agent: stock, expect: text, send: { op: spell, word: found }").exits(0).json();
+        assert_eq!(
+            (&task["result"]["s"], &call(&rpc, "ListTasks", json!({}))["totalSize"]),
+            (&json!("found"), &json!(1)),
+            "{sdk:?}"
+        );
+        muster.run_step("agent: stock, expect: any, send: { op: throw }").exits(1).says("\"outcome\": \"failed\"");
+    }
+}
+
+#[test]
+#[ignore = "needs the official SDKs: run conformance/peers/install, then add `-- --include-ignored`"]
 fn the_sdks_clients_send_stream_get_list_and_cancel() {
     let (muster, _) = Muster::with_samples();
     muster.add_plan("p", "steps: { s: { agent: chaos, expect: any } }\noutput: ${{ steps.s.result }}");

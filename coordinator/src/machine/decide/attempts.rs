@@ -8,7 +8,7 @@ use crate::machine::event::Note;
 use crate::machine::scope::View;
 use crate::machine::state::{Attempt, Phase};
 use crate::machine::{Answer, AttemptId, Fact, Fate, Finish, Ignored, Observation, Outcome};
-use crate::plan::Budget;
+use crate::plan::{Budget, OnUnknown};
 use std::time::Duration;
 
 /// How often a request that did not start is sent again.
@@ -25,7 +25,9 @@ impl Decision<'_> {
 
     pub(super) fn observe(&mut self, id: AttemptId, observation: Observation) {
         match (self.state.attempt(id).map(|attempt| attempt.phase), observation) {
-            (Some(Phase::Sending | Phase::Running), observation) => self.observe_live(id, observation),
+            (Some(Phase::Sending | Phase::Seeking { .. } | Phase::Running), observation) => {
+                self.observe_live(id, observation)
+            }
             (Some(Phase::Stopping { .. }), observation) => self.observe_stopping(id, observation),
             (Some(Phase::Closed(fate)), Observation::Finished(_, Finish::Completed(answer))) => {
                 let why = if fate == Fate::Ended { Ignored::Duplicate } else { Ignored::Late };
@@ -47,15 +49,28 @@ impl Decision<'_> {
             }
             Observation::NotStarted { detail, retry_after } => {
                 not_before = self.now + retry_after.unwrap_or_default();
-                let until = self.backoff(id, attempt.deferrals).max(not_before);
-                if attempt.deferrals < MAX_RESENDS && until < attempt.deadline {
-                    return self.emit(Fact::SendDeferred { attempt: id, until }, Note::detail(detail));
+                match self.resend_time(id, not_before) {
+                    Some(until) => {
+                        return self.emit(Fact::SendDeferred { attempt: id, until, bare: false }, Note::detail(detail));
+                    }
+                    None if attempt.doubt.is_some() => return self.doubt(id, &detail, false),
+                    None => (Outcome::Failed, Fate::NeverStarted, Note::detail(detail)),
                 }
-                (Outcome::Failed, Fate::NeverStarted, Note::detail(detail))
             }
+            Observation::Refused(detail) | Observation::ContextRefused(detail) | Observation::Threw(detail)
+                if attempt.doubt.is_some() =>
+            {
+                return self.doubt(id, &detail, false);
+            }
+            Observation::ContextRefused(detail) => {
+                return self
+                    .emit(Fact::SendDeferred { attempt: id, until: self.now, bare: true }, Note::detail(detail));
+            }
+            Observation::InDoubt(detail) => return self.doubt(id, &detail, true),
+            Observation::CannotSeek(why) => return self.give_up_seeking(id, Some(&why)),
             Observation::Refused(detail) => (Outcome::Failed, Fate::NeverStarted, Note::detail(detail)),
             Observation::Threw(detail) => (Outcome::Failed, Fate::Ended, Note::detail(detail)),
-            Observation::InDoubt(detail) => (Outcome::Unknown, unseen, Note::detail(detail)),
+
             Observation::Unreadable(detail) => (Outcome::Invalid, unseen, Note::detail(detail)),
             Observation::Asked(question) => {
                 let detail = format!("the agent waits for a person, which this release cannot relay: {question}");
@@ -101,13 +116,15 @@ impl Decision<'_> {
         let Some(attempt) = self.state.attempt(id) else { return self.retry(id) };
         match attempt.phase {
             Phase::Stopping { .. } => self.give_up_watching(id),
+            Phase::Seeking { .. } => self.give_up_seeking(id, None),
             Phase::Deferred { .. } if self.now < attempt.deadline => {
                 match self.admission(&self.state.child(id.0).agent) {
                     Admission::Wait => {}
+                    Admission::Barred(why) if attempt.doubt.is_some() => self.doubt(id, &why, false),
                     Admission::Barred(why) => {
                         self.end_attempt(id, Outcome::Failed, Fate::NeverStarted, Note::detail(why), self.now)
                     }
-                    Admission::Go => {
+                    Admission::Go(_) => {
                         self.emit(Fact::SendResumed { attempt: id }, Note::default());
                         self.unsent.insert(id);
                     }
@@ -124,20 +141,40 @@ impl Decision<'_> {
         }
     }
 
-    fn end_attempt(&mut self, id: AttemptId, outcome: Outcome, work: Fate, mut note: Note, not_before: Moment) {
-        let (_, call) = self.work_of(id.0);
-        let child = self.state.child(id.0);
-        // `retry` is consent to repeat work that has definitely ended. Anything less needs `idempotent`.
-        let has_ended = matches!(work, Fate::Ended | Fate::NeverStarted) && outcome != Outcome::TimedOut;
+    /// When the same message may go out again, if it may.
+    pub(super) fn resend_time(&self, id: AttemptId, not_before: Moment) -> Option<Moment> {
+        let attempt = self.attempt(id);
+        Some(self.backoff(id, attempt.deferrals).max(not_before))
+            .filter(|time| attempt.deferrals < MAX_RESENDS && *time < attempt.deadline)
+    }
+
+    /// When the next attempt would be made after this outcome, if the child has the tries and the time for one.
+    pub(super) fn next_try(&self, id: AttemptId, outcome: Outcome, not_before: Moment) -> Option<Moment> {
+        let (child, (_, call)) = (self.state.child(id.0), self.work_of(id.0));
         let outcomes = child.attempts.iter().filter_map(|attempt| attempt.outcome).chain([outcome]);
         let doubts = outcomes.filter(|outcome| *outcome == Outcome::Unknown).count();
         let has_tries = outcome != Outcome::Accepted && id.1 - doubts.min(FREE_DOUBTS) <= call.retry as usize;
-        let again = has_tries && (has_ended || call.idempotent);
-        if let Some(detail) = note.detail.as_mut().filter(|_| has_tries && !again && call.retry > 0) {
+        has_tries.then(|| self.backoff(id, id.1 - 1).max(not_before)).filter(|time| *time < child.deadline)
+    }
+
+    pub(super) fn end_attempt(
+        &mut self,
+        id: AttemptId,
+        outcome: Outcome,
+        work: Fate,
+        mut note: Note,
+        not_before: Moment,
+    ) {
+        let (_, call) = self.work_of(id.0);
+        // `retry` is consent to repeat work that has definitely ended. Anything less needs `idempotent`.
+        let has_ended = matches!(work, Fate::Ended | Fate::NeverStarted) && outcome != Outcome::TimedOut;
+        let next_try = self.next_try(id, outcome, not_before);
+        let retry_at = next_try.filter(|_| has_ended || call.idempotent);
+        let escalated = retry_at.is_none() && outcome == Outcome::Unknown && call.on_unknown == OnUnknown::Escalate;
+        if let Some(detail) = note.detail.as_mut().filter(|_| next_try != retry_at && call.retry > 0) {
             *detail += "; not tried again, because the step is not `idempotent`";
         }
-        let retry_at = again.then(|| self.backoff(id, id.1 - 1).max(not_before)).filter(|time| *time < child.deadline);
-        self.emit(Fact::AttemptEnded { attempt: id, outcome, work, retry_at }, note);
+        self.emit(Fact::AttemptEnded { attempt: id, outcome, work, retry_at, escalated }, note);
     }
 
     /// Doubles with each round, and is cut by up to half. The cut comes from the ids, which keeps the machine pure.

@@ -5,7 +5,7 @@ use super::{Admission, Decision};
 use crate::base::AgentName;
 use crate::machine::event::{ChildNo, Note, RunNo};
 use crate::machine::scope::View;
-use crate::machine::{AttemptId, Fact, Outcome, Reason};
+use crate::machine::{AttemptId, Fact, Manner, Outcome, Reason};
 use crate::plan::{Budget, Call, Step};
 use a2a_types::{MAX_BODY_BYTES, Part};
 use serde::Deserialize;
@@ -39,12 +39,12 @@ impl<'a> Decision<'a> {
                 self.more = true;
                 return;
             }
-            let admission = self.admission(&call.agent.name);
-            let parts = match admission {
+            let manner = match self.admission(&call.agent.name) {
                 Admission::Wait => return,
-                _ => self.compose(call, |state| View::of_slot(state, state.run(number), slot)),
+                Admission::Go(manner) => Ok(manner),
+                Admission::Barred(why) => Err(why),
             };
-            let parts = match parts {
+            let parts = match self.compose(call, |state| View::of_slot(state, state.run(number), slot)) {
                 Ok(parts) => parts,
                 Err(why) => {
                     let why = in_slot(&View::of_slot(self.state, self.state.run(number), slot), slot, why);
@@ -55,11 +55,11 @@ impl<'a> Decision<'a> {
             let deadline = self.state.deadline.min(self.now + call.deadline);
             let started = Fact::ChildStarted { child, run: number, slot, agent: call.agent.name.clone(), deadline };
             self.emit(started, Note::default());
-            if let Admission::Barred(why) = admission {
+            match manner {
+                Ok(manner) => self.start_attempt(AttemptId(child, 1), call, manner, parts),
                 // The step looks at this failure before it begins another slot.
-                return self.emit(Fact::ChildEnded { child, outcome: Outcome::Failed }, Note::detail(why));
+                Err(why) => return self.emit(Fact::ChildEnded { child, outcome: Outcome::Failed }, Note::detail(why)),
             }
-            self.start_attempt(AttemptId(child, 1), call, parts);
         }
     }
 
@@ -73,17 +73,18 @@ impl<'a> Decision<'a> {
             }
             Admission::Wait => {}
             Admission::Barred(why) => self.emit(ended(Outcome::Failed), Note::detail(why)),
-            Admission::Go => match self.compose(call, |state| View::of_attempt(state, state.child(id.0), id.1)) {
-                Ok(parts) => self.start_attempt(id, call, parts),
+            Admission::Go(manner) => match self.compose(call, |state| View::of_attempt(state, state.child(id.0), id.1))
+            {
+                Ok(parts) => self.start_attempt(id, call, manner, parts),
                 Err(why) => self.fail_step(step, self.state.child(id.0).run, Reason::Expression, &why),
             },
         }
     }
 
-    fn start_attempt(&mut self, attempt: AttemptId, call: &Call, parts: Option<Arc<[Part]>>) {
+    fn start_attempt(&mut self, attempt: AttemptId, call: &Call, manner: Manner, parts: Option<Arc<[Part]>>) {
         let child_deadline = self.state.child(attempt.0).deadline;
         let deadline = call.timeout.map_or(child_deadline, |timeout| child_deadline.min(self.now + timeout));
-        self.emit(Fact::AttemptStarted { attempt, deadline }, Note { parts, ..Note::default() });
+        self.emit(Fact::AttemptStarted { attempt, deadline, manner }, Note { parts, ..Note::default() });
         self.unsent.insert(attempt);
     }
 

@@ -1,13 +1,14 @@
 //! Every decision about a task is made beneath this module.
 
 mod attempts;
+mod doubt;
 mod launch;
 mod steps;
 mod stopping;
 
 use super::event::{FORMAT, Note};
-use super::state::Phase;
-use super::{AttemptId, Event, Fact, Input, Observation, Outcome, PlanRef, Reason, Request, State, TaskEnd};
+
+use super::{AttemptId, Event, Fact, Input, Manner, Observation, Outcome, PlanRef, Reason, Request, State, TaskEnd};
 use crate::base::{AgentName, Caller, Moment, PinId, TaskId, spell_duration};
 use crate::plan::Plan;
 use std::collections::{BTreeMap, HashSet};
@@ -18,7 +19,7 @@ const WATCH_AFTER_CLAIM: Duration = Duration::from_secs(10);
 
 /// Whether an attempt may be made on an agent now.
 pub(crate) enum Admission {
-    Go,
+    Go(Manner),
     /// Not now. The machine asks again at its next decision.
     Wait,
     Barred(String),
@@ -100,10 +101,7 @@ impl Decision<'_> {
             Input::Claim => {
                 let claimed = Fact::Claimed { epoch: self.state.epoch + 1, watch_until: self.now + WATCH_AFTER_CLAIM };
                 self.emit(claimed, Note::default());
-                let open = |id: &AttemptId| {
-                    let is_open = |phase| matches!(phase, Phase::Sending | Phase::Stopping { .. });
-                    self.state.attempt(*id).is_some_and(|attempt| attempt.remote.is_none() && is_open(attempt.phase))
-                };
+                let open = |id: &AttemptId| self.attempt(*id).is_send_open && self.attempt(*id).remote.is_none();
                 for id in self.state.open_attempts().filter(open).collect::<Vec<_>>() {
                     let detail = "the coordinator stopped after recording the send, before it had recorded a reply";
                     self.observe(id, Observation::InDoubt(detail.into()));
@@ -113,6 +111,7 @@ impl Decision<'_> {
                 let by = if by == self.state.caller { "its caller" } else { "the operator" };
                 self.abandon(Reason::Canceled, &format!("the task was canceled by {by}"));
             }
+            Input::Resolve(id, resolution) => self.resolve(id, resolution),
             Input::Seen(id, observation) => self.observe(id, observation),
         }
     }

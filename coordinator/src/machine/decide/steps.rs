@@ -140,14 +140,7 @@ impl Decision<'_> {
                 Ok(result) => result,
                 Err(why) => return self.fail_step(step, run, Reason::Expression, &in_slot(&view, slot, why)),
             };
-            let expected = match &step.expect {
-                Expect::Schema(schema) => {
-                    schema.check(&result).map_err(|fault| format!("the value fails its schema {fault}"))
-                }
-                Expect::Text if !result.is_string() => Err(format!("the value is {}, not text", json::kind(&result))),
-                _ => Ok(()),
-            };
-            let (outcome, note) = match expected.and_then(|()| run_checks(step, view.with_result(&result), &budget)) {
+            let (outcome, note) = match check_value(step, view, &result, &budget) {
                 Ok(()) => (Outcome::Accepted, Note::result(result)),
                 Err(why) => (Outcome::Invalid, Note::detail(why)),
             };
@@ -187,6 +180,16 @@ fn items_of(list: &Template, view: &View<'_>, budget: &Budget) -> Result<Vec<Val
 
 pub(super) fn in_slot(view: &View<'_>, slot: usize, why: String) -> String {
     if view.item().is_some() { format!("item {slot}: {why}") } else { why }
+}
+
+/// Holds a value that came in no answer to the step's `expect` and `check`.
+pub(super) fn check_value(step: &Step, view: View<'_>, value: &Value, budget: &Budget) -> Result<(), String> {
+    match &step.expect {
+        Expect::Schema(schema) => schema.check(value).map_err(|fault| format!("the value fails its schema {fault}"))?,
+        Expect::Text if !value.is_string() => return Err(format!("the value is {}, not text", json::kind(value))),
+        _ => {}
+    }
+    run_checks(step, view.with_result(value), budget)
 }
 
 /// A check that cannot be evaluated fails too: the result is not what the plan took it for.

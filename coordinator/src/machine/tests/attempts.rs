@@ -6,7 +6,7 @@ use std::time::Duration;
 fn attempts(keys: &str, go_wrong: fn(&mut Rig)) -> (usize, &'static str) {
     let mut rig = one_step(keys);
     while rig.state.ending.is_none() {
-        if rig.duty(0) == Some(Duty::Send) { go_wrong(&mut rig) } else { _ = rig.tick() }
+        if rig.duty(0) == Some(Duty::Send(0)) { go_wrong(&mut rig) } else { _ = rig.tick() }
     }
     (rig.latest(0).1, rig.outcomes()[0])
 }
@@ -96,10 +96,10 @@ output: ${{ steps.s.items[1].outcome }}",
 fn after_a_crash_a_named_child_is_followed_and_an_unnamed_one_is_unresolved() {
     let mut rig = one_step("for_each: [1, 2], require: any");
     rig.see(0, acknowledged()).take(vec![Input::Claim]);
-    assert_eq!((rig.duty(0), rig.duty(1)), (Some(Duty::Follow("r".into())), None));
+    assert_eq!((rig.duty(0), rig.duty(1)), (Some(Duty::Follow("r".into())), Some(Duty::Seek)));
+    rig.see(1, cannot_seek());
     assert_eq!(rig.see(0, completed(json!(5))).result(), json!({"s": [5]}));
     assert_eq!(rig.report()["unresolved"][0]["index"], 1);
-    assert_eq!(one_step("").see(0, doubt()).report()["reason"], "unknown_outcome");
 }
 
 #[test]

@@ -3,6 +3,7 @@
 
 mod answers;
 mod attempts;
+mod doubt;
 mod steps;
 
 use super::event::ChildNo;
@@ -19,6 +20,7 @@ struct Rig {
     now: Moment,
     events: Vec<Event>,
     barred: bool,
+    manner: Manner,
 }
 
 fn plan(yaml: &str) -> Plan {
@@ -28,8 +30,16 @@ fn plan(yaml: &str) -> Plan {
 }
 
 /// A plan of one step, `s`, that calls the agent `a` and has these further keys.
+fn step_plan(keys: &str) -> String {
+    format!("steps: {{ s: {{ agent: a, expect: {{ type: integer }}, {keys} }} }}")
+}
+
 fn one_step(keys: &str) -> Rig {
-    Rig::new(&format!("steps: {{ s: {{ agent: a, expect: {{ type: integer }}, {keys} }} }}"))
+    Rig::new(&step_plan(keys))
+}
+
+fn cannot_seek() -> Observation {
+    Observation::CannotSeek("no list".into())
 }
 
 fn completed(value: Value) -> Observation {
@@ -55,17 +65,23 @@ impl Rig {
     }
 
     fn asked(yaml: &str, message: Message) -> Self {
+        Self::with_manner(yaml, message, Manner::default())
+    }
+
+    fn with_manner(yaml: &str, message: Message, manner: Manner) -> Self {
         let (plan, now) = (plan(yaml), Moment(1_000_000));
         let request = Request::admit(message, &plan).unwrap();
         let pins = BTreeMap::from([("a".parse().unwrap(), PinId(1))]);
         let (state, first) = create(TaskId(uuid::Uuid::from_u128(7)), &plan, pins, Caller::Anonymous, request, now);
-        let mut rig = Self { state, plan, now, events: vec![first], barred: false };
+        let mut rig = Self { state, plan, now, events: vec![first], barred: false, manner };
         rig.take(Vec::new());
         rig
     }
 
     fn take(&mut self, inputs: Vec<Input>) -> &mut Self {
-        let admit = |_: &AgentName, _| if self.barred { Admission::Barred("disabled".into()) } else { Admission::Go };
+        let admit = |_: &AgentName, _| {
+            if self.barred { Admission::Barred("disabled".into()) } else { Admission::Go(self.manner) }
+        };
         let decided = decide(&mut self.state, &self.plan, inputs, self.now, &admit);
         self.events.extend(decided.events);
 

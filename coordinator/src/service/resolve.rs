@@ -1,0 +1,86 @@
+//! An operator's word on work whose outcome is unknown.
+
+use super::tasks::ORDER_PATIENCE;
+use super::{Code, Failure, Service};
+use crate::base::{TaskId, did_you_mean};
+use crate::machine::{AttemptId, Outcome, Resolution, State};
+use crate::plan::json;
+use crate::registry::Catalogue;
+use crate::runtime::{Order, Until, plan_of};
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) struct Resolve {
+    /// It may be left out if only one child waits.
+    pub child: Option<String>,
+    pub resolution: Resolution,
+}
+
+impl Resolve {
+    /// The attempt that this is about, if the resolution fits it.
+    fn check(&self, state: &State, catalogue: &Catalogue) -> Result<AttemptId, Failure> {
+        let ids: Vec<_> = state.escalations.iter().map(|attempt| state.child_id(attempt.0)).collect();
+        let attempt = match (&state.escalations[..], &self.child) {
+            ([], _) => return Err(Code::Conflict.because(format!("nothing in task {} waits to be resolved", state.id))),
+            ([only], None) => *only,
+            (all, named) => {
+                let position = ids.iter().position(|id| Some(id) == named.as_ref());
+                let choices = || did_you_mean("", ids.iter().map(String::as_str));
+                all[position.ok_or_else(|| {
+                    Code::Invalid.because(format!("`--child` must name a child that waits; {}", choices()))
+                })?]
+            }
+        };
+        if let Resolution::Happened(result) = &self.resolution {
+            let checked = if a2a_types::is_too_deep(result) {
+                Err("it nests too deeply".into())
+            } else {
+                state.check_result(&*plan_of(state, catalogue)?, attempt, result)
+            };
+            checked.map_err(|why| {
+                Code::Invalid.because(format!("the result is refused, and the child still waits: {why}"))
+            })?;
+        }
+        Ok(attempt)
+    }
+
+    /// Whether the attempt, which no longer waits, was resolved this way.
+    fn took_effect(&self, state: &State, attempt: AttemptId) -> bool {
+        let child = state.child(attempt.0);
+        let ending = child.ending().filter(|_| child.attempts.len() == attempt.1);
+        match &self.resolution {
+            Resolution::Happened(result) => ending.is_some_and(|ending| {
+                ending.outcome == Outcome::Accepted
+                    && ending.result.as_deref().unwrap_or(&serde_json::Value::Null) == result
+            }),
+            Resolution::DidNotHappen => {
+                ending.is_none_or(|ending| !matches!(ending.outcome, Outcome::Accepted | Outcome::Unknown))
+            }
+        }
+    }
+}
+
+impl Service {
+    /// Returns once the resolution is on disk.
+    pub(crate) async fn resolve(&self, id: TaskId, mut request: Resolve) -> Result<(), Failure> {
+        if let Resolution::Happened(result) = &mut request.resolution {
+            json::normalise(result);
+        }
+        let (catalogue, asked) = (self.runtime.registry.refresh().await?.1, request.clone());
+        let attempt = self.runtime.look(id, Until::Now, move |state| asked.check(state, &catalogue)).await??;
+        self.runtime.order(id, Order::Resolve { attempt, resolution: request.resolution.clone() }).await?;
+        let outcome = move |state: &State| (!state.is_escalated(attempt)).then(|| request.took_effect(state, attempt));
+        match tokio::time::timeout(ORDER_PATIENCE, self.runtime.look(id, Until::Resolved(attempt), outcome))
+            .await
+            .unwrap_or(Ok(None))?
+        {
+            Some(true) => Ok(()),
+            Some(false) => {
+                Err(Code::Conflict.because("something else settled that child first; see `muster tasks show`"))
+            }
+            None => {
+                Err(Code::Unavailable.because(format!("the owner of task {id} has not recorded this yet; ask again")))
+            }
+        }
+    }
+}
