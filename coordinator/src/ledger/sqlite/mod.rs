@@ -15,6 +15,7 @@ use tokio::sync::{Semaphore, mpsc};
 const FORMAT: i32 = 1;
 /// "MSTR", which marks the file as ours.
 const APPLICATION_ID: i32 = 0x4D53_5452;
+const CHECKPOINT_PAGES: i32 = 4000;
 const READERS: usize = 4;
 const BUSY_TIMEOUT: Duration = Duration::from_secs(10);
 
@@ -125,6 +126,8 @@ fn prepare(connection: &mut Connection) -> Result<(), LedgerError> {
             "this file system cannot keep a durable log; put `--data` on a local disk".into(),
         ));
     }
+    // Under load the same few pages are rewritten by every commit, so a longer log saves copying them again and again.
+    connection.pragma_update(None, "wal_autocheckpoint", CHECKPOINT_PAGES)?;
     if is_new {
         let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
         transaction.execute_batch(include_str!("schema.sql"))?;
