@@ -92,7 +92,14 @@ pub(super) struct ServeArgs {
 #[derive(Args)]
 pub(super) struct RunArgs {
     /// A plan's file, or a stored plan's name
-    pub plan: PathBuf,
+    #[arg(required_unless_present = "agents", conflicts_with_all = ["agents", "expect"])]
+    pub plan: Option<PathBuf>,
+    /// In place of a plan: ask this agent, and collect the answers; may be given more than once
+    #[arg(long = "agent", value_name = "NAME")]
+    pub agents: Vec<String>,
+    /// With --agent: a JSON Schema or the path of one, or text, parts or any [default: any]
+    #[arg(long, value_name = "SCHEMA")]
+    pub expect: Option<String>,
     /// A JSON file to send as the input, or - for standard input
     #[arg(long, value_name = "FILE")]
     pub input: Option<PathBuf>,

@@ -45,5 +45,9 @@ pub(super) fn text(path: &Path) -> Result<String, Failure> {
 /// A plan, with the schema files that it names.
 pub(super) fn plan(path: &Path) -> Result<Source, Failure> {
     let folder = path.parent().filter(|folder| *folder != "").unwrap_or(Path::new("."));
-    Ok(Source::gather(path.display().to_string(), text(path)?, |name| read_text(&folder.join(name))))
+    Ok(with_schemas(path.display().to_string(), text(path)?, folder))
+}
+
+pub(super) fn with_schemas(name: String, plan: String, folder: &Path) -> Source {
+    Source::gather(name, plan, |file| read_text(&folder.join(file)))
 }

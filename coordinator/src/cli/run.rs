@@ -10,18 +10,19 @@ use crate::front::NewTask;
 use crate::machine::Fact;
 use crate::service::{Code, Failure, PlanChoice, Progress, Submitted, TaskView};
 use a2a_types::{Content, MAX_JSON_DEPTH, Message, Part};
-use serde_json::Value;
+use serde_json::{Value, json};
 use std::path::Path;
 use std::time::Duration;
 use tokio::signal::unix::{Signal, SignalKind, signal};
 use tokio::time::{Instant, sleep_until};
 
 pub(super) async fn run(api: &Api, args: RunArgs, out: Out) -> Outcome {
+    let plan = args.plan.as_deref().map_or_else(|| collect(&args), choose)?;
     let mut message = Message::user(parts(&args)?);
     if let Some(key) = args.id {
         message.message_id = key.into();
     }
-    let task = start_and_follow(api, NewTask { plan: choose(&args.plan)?, message }, args.settle.patience, out).await?;
+    let task = start_and_follow(api, NewTask { plan, message }, args.settle.patience, out).await?;
     if out.json {
         out.pretty(&task);
     } else {
@@ -30,7 +31,7 @@ pub(super) async fn run(api: &Api, args: RunArgs, out: Out) -> Outcome {
         }
         task.text.iter().for_each(|text| out.note(text));
         out.note(one_line(&task.status));
-        out.warn(tree::unresolved(&task));
+        out.warn(tree::concerns(&task));
     }
     Ok(exit_for(&task))
 }
@@ -52,6 +53,19 @@ fn choose(plan: &Path) -> Result<PlanChoice, Failure> {
         Some(name) if !plan.is_file() && !looks_like_a_file => Ok(PlanChoice::Name(name.to_string())),
         _ => files::plan(plan).map(PlanChoice::Source),
     }
+}
+
+/// The plan that `--agent` stands for.
+fn collect(args: &RunArgs) -> Result<PlanChoice, Failure> {
+    let expect = match args.expect.as_deref().unwrap_or("any") {
+        inline if inline.trim_start().starts_with('{') => {
+            inline.parse().map_err(|error| Code::Invalid.because(format!("`--expect` is not valid JSON: {error}")))?
+        }
+        word_or_file => Value::from(word_or_file),
+    };
+    let ask = json!({"agent": args.agents, "combine": "collect", "expect": expect});
+    let plan = json!({"name": "collect", "steps": {"ask": ask}, "output": "${{ steps.ask.result }}"});
+    Ok(PlanChoice::Source(files::with_schemas("--agent".into(), format!("{plan:#}"), Path::new("."))))
 }
 
 fn parts(args: &RunArgs) -> Result<Vec<Part>, Failure> {

@@ -31,7 +31,21 @@ pub(super) fn result(task: &TaskView) -> String {
     }
 }
 
-pub(super) fn unresolved(task: &TaskView) -> impl Iterator<Item = String> {
+/// What the report says that a person should look into: conflicts, and unresolved work.
+pub(super) fn concerns(task: &TaskView) -> impl Iterator<Item = String> {
+    let conflicts = task.report.conflicts.iter().map(|conflict| {
+        let index = conflict.index.map(|index| format!("[{index}]")).unwrap_or_default();
+        let key = conflict.over.key.as_ref().map(|key| format!(" over `{key:.64}`")).unwrap_or_default();
+        let sides = conflict.over.sides.iter().map(|side| {
+            let agents: Vec<_> = side.agents.iter().map(|agent| agent.as_str()).collect();
+            format!("{} from {}", clip(&side.value.to_string(), 80), agents.join(", "))
+        });
+        format!("conflict: {}{index}{key}: {}", conflict.step, sides.collect::<Vec<_>>().join("; "))
+    });
+    conflicts.chain(unresolved(task))
+}
+
+fn unresolved(task: &TaskView) -> impl Iterator<Item = String> {
     task.report.unresolved.iter().map(|work| {
         let index = work.index.map(|index| format!("[{index}]")).unwrap_or_default();
         let remote =
@@ -87,7 +101,7 @@ pub(super) fn draw(task: &TaskView) -> String {
     let took = between(task.created_at, task.ended_at.unwrap_or(now));
     let settling = if task.report.settled || task.ended_at.is_none() { "" } else { ", settling" };
     let heading = format!("task {}  {}  {}{settling}  {took}", task.id, task.report.plan.name, task.state);
-    let closing = [task.status.clone()].into_iter().chain(unresolved(task)).map(|line| one_line(&line));
+    let closing = [task.status.clone()].into_iter().chain(concerns(task)).map(|line| one_line(&line));
     [heading, columns(&rows)].into_iter().chain(closing).collect::<Vec<_>>().join("\n")
 }
 

@@ -43,9 +43,10 @@ pub(crate) async fn run(http: &Http, pin: &Pin, errand: Errand, witness: &impl W
         (Err(why), Errand::Send(_)) => vec![Observation::Refused(why)],
         (Err(why), _) => return tracing::warn!("a child at {} cannot be followed: {why}", pin.endpoint),
         (Ok(client), Errand::Send(outgoing)) => send(client, pin, *outgoing, witness).await,
-        (Ok(client), Errand::Seek(context)) => vec![Line { client, witness }.seek(context).await],
-        (Ok(client), Errand::Follow(id)) => vec![Line { client, witness }.poll(&id).await],
-        (Ok(client), Errand::Stop(id)) => vec![Line { client, witness }.stop(&id).await],
+        // The rarer paths are boxed, here and below, to keep small the future that every child has.
+        (Ok(client), Errand::Seek(context)) => vec![Box::pin(Line { client, witness }.seek(context)).await],
+        (Ok(client), Errand::Follow(id)) => vec![Box::pin(Line { client, witness }.poll(&id)).await],
+        (Ok(client), Errand::Stop(id)) => vec![Box::pin(Line { client, witness }.stop(&id)).await],
     };
     witness.report(last).await;
 }
@@ -78,7 +79,7 @@ async fn send(mut client: Client, pin: &Pin, outgoing: Outgoing, witness: &impl 
     let sent = if pin.streaming {
         let opened = line.client.send_streaming_message(&request).await;
         drop(request);
-        async { line.listen(opened?).await }.await
+        Box::pin(async { line.listen(opened?).await }).await
     } else {
         let reply = line.client.send_message(&request).await;
         drop(request);
@@ -87,7 +88,7 @@ async fn send(mut client: Client, pin: &Pin, outgoing: Outgoing, witness: &impl 
     match (sent, context) {
         (Ok(seen), _) => seen,
         (Err(error), Some(context)) if error.delivery() == Delivery::Threw => {
-            vec![line.seek_after_throw(&context, error.to_string()).await]
+            vec![Box::pin(line.seek_after_throw(&context, error.to_string())).await]
         }
         (Err(error), Some(_)) if refuses_context(&error) => vec![Observation::ContextRefused(error.to_string())],
         (Err(error), _) => vec![failed_send(&error)],
@@ -116,7 +117,7 @@ impl<W: Witness> Line<'_, W> {
                 self.witness
                     .report([Observation::Acknowledged(task.id.clone())].into_iter().chain(question(&task)).collect())
                     .await;
-                self.poll(&task.id).await
+                Box::pin(self.poll(&task.id)).await
             }
         }
     }

@@ -1,10 +1,13 @@
 //! Folds events into the state: the same function live and in recovery. It needs no plan, and decides nothing.
 
 use super::event::{ChildNo, FORMAT, Note, RunNo};
+use super::panel::{Filling, Panel};
 use super::state::{Attempt, Ending, Phase, Slot, Verdict};
 use super::{AttemptId, Cancel, Child, Event, Fact, Fate, Ignored, Outcome, Run, State, StepEnd};
 use crate::base::{Moment, StepName, TaskId};
 use crate::plan::json;
+use serde_json::Value;
+use std::sync::Arc;
 
 /// An event does not follow from those before it. Only a damaged ledger holds one.
 #[derive(Debug, thiserror::Error)]
@@ -14,7 +17,7 @@ pub(crate) struct Misfit;
 impl State {
     /// The state after a task's first event.
     pub(crate) fn begin(id: TaskId, first: &Event) -> Result<Self, Misfit> {
-        let (Fact::TaskCreated { format: FORMAT, plan, pins, caller, deadline }, Some(request)) =
+        let (Fact::TaskCreated { format: FORMAT, plan, pins, offers, caller, deadline }, Some(request)) =
             (first.fact.clone(), first.note.request.clone())
         else {
             return Err(Misfit);
@@ -23,6 +26,7 @@ impl State {
             id,
             plan,
             pins,
+            offers,
             caller,
             request,
             created: first.at,
@@ -36,6 +40,8 @@ impl State {
             settled: false,
             run_of: Default::default(),
             timers: Default::default(),
+            hedges: Default::default(),
+            conflicts: Vec::new(),
             escalations: Vec::new(),
             kept_bytes: 0,
             input: Default::default(),
@@ -71,18 +77,42 @@ impl State {
             Fact::StepCompleted { run } => self.end_run(run, StepEnd::Completed, false, at, note)?,
             Fact::StepFailed { run } => self.end_run(run, StepEnd::Failed, true, at, note)?,
             Fact::SlotComputed { run, outcome } => {
-                let verdict = self.fill(run, outcome, at, note)?;
-                self.runs[run.0].slots.push(Slot::Computed(verdict));
+                let verdict = self.keep(outcome, at, note);
+                self.count_slot(run, outcome)?.slots.push(Slot::Computed(verdict));
             }
-            Fact::ChildStarted { child, run, slot, ref agent, deadline } => {
+            Fact::SlotOpened { run, ref agents } => {
+                let panel =
+                    Panel { agents: agents.clone(), children: Vec::new(), hedge_at: None, verdict: None, votes: None };
+                self.runs.get_mut(run.0)?.slots.push(Slot::Panel(Box::new(panel)));
+            }
+            Fact::SlotEnded { run, slot, outcome, ref filling } => {
+                let result = match filling {
+                    Some(filling) => Some(self.combined(filling)?),
+                    None => None,
+                };
+                let panel = self.set_hedge(run, slot, None)?;
+                panel.verdict = Some(Verdict { outcome, at, result, detail: note.detail.clone() });
+                panel.votes.clone_from(&note.votes);
+                self.conflicts.extend(note.conflicts.iter().map(|conflict| (run, slot, conflict.clone())));
+                self.count_slot(run, outcome)?;
+            }
+            Fact::ChildStarted { child, run, slot, ref agent, deadline, hedge_at } => {
+                (child.0 == self.children.len()).then_some(())?;
                 let slots = &mut self.runs.get_mut(run.0)?.slots;
-                (child.0 == self.children.len() && slot == slots.len()).then_some(())?;
-                slots.push(Slot::Delegated(child));
+                let rank = if slot == slots.len() {
+                    slots.push(Slot::Delegated(child));
+                    0
+                } else {
+                    let panel = self.set_hedge(run, slot, hedge_at)?;
+                    panel.children.push(child);
+                    panel.children.len() - 1
+                };
                 self.children.push(Child {
                     number: child,
                     run,
                     slot,
                     agent: agent.clone(),
+                    rank,
                     started: at,
                     deadline,
                     attempts: Vec::with_capacity(1),
@@ -182,6 +212,7 @@ impl State {
             }
             Fact::TaskEnded { state, reason } => {
                 let Note { result, text, detail, .. } = note.clone();
+                self.hedges.clear();
                 self.ending = Some(Ending { state, reason, result, text, detail });
                 self.updated = at;
             }
@@ -230,29 +261,58 @@ impl State {
             slots: Vec::new(),
             result_list: Default::default(),
             item_list: Default::default(),
+            vote_list: Default::default(),
         });
         self.runs.last_mut()
     }
 
     fn end_run(&mut self, run: RunNo, end: StepEnd, blocks: bool, at: Moment, note: &Note) -> Option<()> {
+        self.hedges.retain(|hedge| hedge.1 != run);
         let run = self.runs.get_mut(run.0)?;
         (run.end, run.blocks, run.detail) = (Some((end, at)), blocks, note.detail.clone());
         Some(())
     }
 
     /// Counts one of the run's slots as ended.
-    fn fill(&mut self, run: RunNo, outcome: Outcome, at: Moment, note: &Note) -> Option<Verdict> {
+    fn count_slot(&mut self, run: RunNo, outcome: Outcome) -> Option<&mut Run> {
         let run = self.runs.get_mut(run.0)?;
         *if outcome == Outcome::Accepted { &mut run.filled } else { &mut run.unfilled } += 1;
+        Some(run)
+    }
+
+    fn keep(&mut self, outcome: Outcome, at: Moment, note: &Note) -> Verdict {
         self.kept_bytes += note.result.as_deref().map_or(0, json::weight);
-        Some(Verdict { outcome, at, result: note.result.clone(), detail: note.detail.clone() })
+        Verdict { outcome, at, result: note.result.clone(), detail: note.detail.clone() }
+    }
+
+    fn set_hedge(&mut self, run: RunNo, slot: usize, hedge_at: Option<Moment>) -> Option<&mut Panel> {
+        let Slot::Panel(panel) = self.runs.get_mut(run.0)?.slots.get_mut(slot)? else { return None };
+        std::mem::replace(&mut panel.hedge_at, hedge_at).map(|time| self.hedges.remove(&(time, run, slot)));
+        self.hedges.extend(hedge_at.map(|time| (time, run, slot)));
+        Some(panel)
+    }
+
+    fn combined(&self, filling: &Filling) -> Option<Arc<Value>> {
+        let result = |child: &ChildNo| self.children.get(child.0).map(|child| child.result().clone());
+        Some(Arc::new(match filling {
+            Filling::One(child) => result(child)?,
+            Filling::List(children) => children.iter().map(result).collect::<Option<_>>()?,
+            Filling::Merged(children) => {
+                let fields = |child| if let Value::Object(fields) = result(child)? { Some(fields) } else { None };
+                children.iter().map(fields).collect::<Option<Vec<_>>>()?.into_iter().flatten().collect()
+            }
+        }))
     }
 
     fn end_child(&mut self, child: ChildNo, outcome: Outcome, at: Moment, note: &Note) -> Option<()> {
         self.set_retry(child, None)?;
         self.escalations.retain(|waiting| waiting.0 != child);
         self.child(child).verdict.is_none().then_some(())?;
-        self.children[child.0].verdict = Some(self.fill(self.child(child).run, outcome, at, note)?);
+        self.children[child.0].verdict = Some(self.keep(outcome, at, note));
+        let Child { run, slot, .. } = *self.child(child);
+        if matches!(self.run(run).slots[slot], Slot::Delegated(_)) {
+            self.count_slot(run, outcome)?;
+        }
         *self.counts.entry(outcome).or_default() += 1;
         self.updated = at;
         Some(())

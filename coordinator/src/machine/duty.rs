@@ -47,14 +47,26 @@ impl State {
     /// When the machine next has something to decide, if nothing happens before.
     pub(crate) fn next_timer(&self) -> Option<Moment> {
         let deadline = self.ending.is_none().then_some(self.deadline);
-        self.timers.first().map(|(time, _)| *time).into_iter().chain(deadline).min()
+        self.timers
+            .first()
+            .map(|(time, _)| *time)
+            .into_iter()
+            .chain(self.hedges.first().map(|hedge| hedge.0))
+            .chain(deadline)
+            .min()
     }
 
     /// Digests of the child and of the attempt, from which their ids are taken.
     fn digests(&self, id: AttemptId) -> (Digest, Digest) {
         let child = self.child(id.0);
-        let (step, slot) = (self.run(child.run).step.as_str(), (child.slot as u64).to_be_bytes());
-        let key = Digest::of_fields(&[self.id.0.as_bytes(), step.as_bytes(), &slot, child.agent.as_str().as_bytes()]);
+        let (step, place) =
+            (self.run(child.run).step.as_str(), [child.slot, child.rank].map(|at| (at as u64).to_be_bytes()));
+        let key = Digest::of_fields(&[
+            self.id.0.as_bytes(),
+            step.as_bytes(),
+            place.as_flattened(),
+            child.agent.as_str().as_bytes(),
+        ]);
         (key, Digest::of_fields(&[&key.0, &(id.1 as u64).to_be_bytes()]))
     }
 

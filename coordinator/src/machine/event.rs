@@ -1,5 +1,6 @@
 //! What the ledger records of a task. Each event is a decision that was made, never one left for the reader to make.
 
+use super::panel::{Disagreement, Filling, Side};
 use super::{Answer, Request};
 use crate::base::{AgentName, Caller, Digest, Moment, PinId, PlanName, StepName};
 use a2a_types::Part;
@@ -19,7 +20,7 @@ pub(crate) struct Event {
 }
 
 /// Counts a task's runs from 0, in the order in which they began.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub(crate) struct RunNo(pub usize);
 
 /// Counts a task's children from 0, in the order in which they began.
@@ -57,6 +58,9 @@ pub(crate) enum Fact {
         format: u32,
         plan: PlanRef,
         pins: BTreeMap<AgentName, PinId>,
+        /// The agents of each step that names only a skill.
+        #[serde(default, skip_serializing_if = "is_default")]
+        offers: BTreeMap<StepName, Vec<AgentName>>,
         caller: Caller,
         deadline: Moment,
     },
@@ -89,12 +93,26 @@ pub(crate) enum Fact {
         run: RunNo,
         outcome: Outcome,
     },
+    /// The run's next slot is one for several agents. A slot with a single child needs no events of its own.
+    SlotOpened {
+        run: RunNo,
+        agents: Vec<AgentName>,
+    },
+    SlotEnded {
+        run: RunNo,
+        slot: usize,
+        outcome: Outcome,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        filling: Option<Filling>,
+    },
     ChildStarted {
         child: ChildNo,
         run: RunNo,
         slot: usize,
         agent: AgentName,
         deadline: Moment,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        hedge_at: Option<Moment>,
     },
     /// The child ended with no attempt under way.
     ChildEnded {
@@ -224,6 +242,10 @@ pub(crate) struct Note {
     /// An answer that was not accepted, as it came.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub answer: Option<Box<Answer>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub votes: Option<Vec<Side>>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub conflicts: Vec<Disagreement>,
     /// The plan's `text`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub text: Option<String>,
@@ -268,7 +290,7 @@ macro_rules! worded {
 }
 
 worded! {
-    /// How an attempt, or a child, ended.
+    /// How an attempt, a child or a slot ended. Only a slot ends in conflict.
     Outcome {
         Accepted = "accepted",
         Invalid = "invalid",
@@ -277,6 +299,7 @@ worded! {
         Canceled = "canceled",
         Unknown = "unknown",
         Lost = "lost",
+        Conflict = "conflict",
     }
 }
 worded! {
@@ -300,6 +323,7 @@ worded! {
         Deadline = "deadline",
         Canceled = "canceled",
         UnknownOutcome = "unknown_outcome",
+        Conflict = "conflict",
         Budget = "budget",
         Expression = "expression",
     }

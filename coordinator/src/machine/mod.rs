@@ -24,6 +24,7 @@ mod decide;
 mod duty;
 mod event;
 mod input;
+mod panel;
 mod report;
 mod request;
 mod scope;
@@ -32,7 +33,7 @@ mod state;
 mod tests;
 
 pub(crate) use answer::Answer;
-pub(crate) use decide::{Admission, create, decide};
+pub(crate) use decide::{Admission, Roster, create, decide};
 pub(crate) use duty::{Duty, Outgoing};
 pub(crate) use event::{
     AttemptId, Cancel, Event, Fact, Fate, Ignored, Manner, Outcome, PlanRef, Reason, StepEnd, TaskEnd,

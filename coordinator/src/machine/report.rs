@@ -1,5 +1,6 @@
 //! What happened to a task's children.
 
+use super::panel::Disagreement;
 use super::state::Phase;
 use super::{AttemptId, Cancel, Child, Fate, Outcome, PlanRef, Reason, State, TaskEnd};
 use crate::base::{AgentName, StepName};
@@ -17,7 +18,7 @@ pub(crate) struct Report {
     pub reason: Option<Reason>,
     pub counts: BTreeMap<Outcome, usize>,
     pub exceptions: Vec<Exception>,
-    conflicts: Vec<Value>,
+    pub conflicts: Vec<Conflict>,
     pub questions: Vec<Question>,
     /// No plan key can fill this yet. It is here so that the report's shape stays as it is when one does.
     compensations: Vec<Value>,
@@ -38,6 +39,14 @@ pub(crate) struct Exception {
     pub cancel: Option<Cancel>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub remote_task_id: Option<a2a_types::TaskId>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Conflict {
+    pub step: StepName,
+    pub index: Option<usize>,
+    #[serde(flatten)]
+    pub over: Disagreement,
 }
 
 /// Something that waits for a person.
@@ -74,6 +83,10 @@ impl State {
             let cancel = child.attempts.last().and_then(|attempt| attempt.cancel);
             Some(Exception { cancel, ..self.exception(child, verdict.outcome, verdict.detail.clone()) })
         };
+        let conflict = |(run, slot, over): &(_, usize, Disagreement)| {
+            let run = self.run(*run);
+            Conflict { step: run.step.clone(), index: run.items.as_ref().map(|_| *slot), over: over.clone() }
+        };
         Report {
             plan: self.plan.clone(),
             complete: self.is_complete(),
@@ -81,7 +94,7 @@ impl State {
             reason: self.ending.as_ref().and_then(|ending| ending.reason),
             counts: self.counts.clone(),
             exceptions: self.children.iter().filter_map(exception).take(MAX_EXCEPTIONS).collect(),
-            conflicts: Vec::new(),
+            conflicts: self.conflicts.iter().take(MAX_EXCEPTIONS).map(conflict).collect(),
             questions: self.escalations.iter().map(|id| self.question(*id)).collect(),
             compensations: Vec::new(),
             unresolved: self.children.iter().flat_map(|child| self.unresolved(child)).collect(),

@@ -71,9 +71,17 @@ impl Scope for View<'_> {
             (StepField::State, Some((_, end))) => Cow::Owned(end.to_string().into()),
             (StepField::Result, Some((run, StepEnd::Completed))) => Cow::Borrowed(self.state.result_of(run)),
             (StepField::Items, Some((run, StepEnd::Completed))) => Cow::Borrowed(self.state.items_of(run)),
+            (StepField::Votes, Some((run, _))) => Cow::Borrowed(votes_of(run)),
             _ => Cow::Borrowed(&NULL),
         }
     }
+}
+
+fn votes_of(run: &Run) -> &Value {
+    let mut tallies =
+        run.slots.iter().map(|slot| if let Slot::Panel(panel) = slot { json!(panel.votes) } else { Value::Null });
+    run.vote_list
+        .get_or_init(|| if run.items.is_some() { tallies.collect() } else { tallies.next().unwrap_or_default() })
 }
 
 impl State {

@@ -1,6 +1,7 @@
 //! A task as the fold of its events. Only [`State::apply`] changes it.
 
 use super::event::{ChildNo, RunNo};
+use super::panel::{Disagreement, Panel};
 use super::{AttemptId, Cancel, Fate, Manner, Outcome, PlanRef, Reason, Request, StepEnd, TaskEnd};
 use crate::base::{AgentName, Caller, Moment, PinId, StepName, TaskId};
 use a2a_types::{ContextId, Part, TaskState};
@@ -13,6 +14,7 @@ pub(crate) struct State {
     pub id: TaskId,
     pub plan: PlanRef,
     pub pins: BTreeMap<AgentName, PinId>,
+    pub(super) offers: BTreeMap<StepName, Vec<AgentName>>,
     pub caller: Caller,
     pub request: Arc<Request>,
     pub created: Moment,
@@ -28,6 +30,9 @@ pub(crate) struct State {
     pub(super) run_of: HashMap<StepName, RunNo>,
     /// One entry for each open attempt, and one for each retry that is due later, under the number that it will have.
     pub(super) timers: BTreeSet<(Moment, AttemptId)>,
+    /// The slots whose next agent starts at a set time.
+    pub(super) hedges: BTreeSet<(Moment, RunNo, usize)>,
+    pub(super) conflicts: Vec<(RunNo, usize, Disagreement)>,
     /// The attempts that wait for an operator, oldest first.
     pub escalations: Vec<AttemptId>,
     /// The memory that accepted results take.
@@ -65,11 +70,13 @@ pub(crate) struct Run {
     pub(super) slots: Vec<Slot>,
     pub(super) result_list: OnceLock<Value>,
     pub(super) item_list: OnceLock<Value>,
+    pub(super) vote_list: OnceLock<Value>,
 }
 
 #[derive(Debug)]
 pub(super) enum Slot {
     Delegated(ChildNo),
+    Panel(Box<Panel>),
     Computed(Verdict),
 }
 
@@ -87,6 +94,8 @@ pub(crate) struct Child {
     pub run: RunNo,
     pub slot: usize,
     pub agent: AgentName,
+    /// Its place among the agents of its slot.
+    pub(super) rank: usize,
     pub started: Moment,
     pub deadline: Moment,
     pub attempts: Vec<Attempt>,
@@ -145,6 +154,11 @@ impl Child {
     /// How the child ended, for people and reports.
     pub(crate) fn ending(&self) -> Option<&Verdict> {
         self.vanished.as_deref().or(self.verdict.as_ref())
+    }
+
+    /// Its accepted result, or else null.
+    pub(crate) fn result(&self) -> &Value {
+        self.verdict.as_ref().and_then(|verdict| verdict.result.as_deref()).unwrap_or(&Value::Null)
     }
 
     pub(super) fn last_attempt(&self) -> AttemptId {
@@ -226,6 +240,15 @@ impl State {
         self.index_of(child).map_or_else(|| step.to_string(), |index| format!("{step}[{index}]"))
     }
 
+    /// The slot, if several agents work on it and neither it nor its step nor the task has ended.
+    pub(super) fn open_panel(&self, run: RunNo, slot: usize) -> Option<&Panel> {
+        let run = Some(self.run(run)).filter(|run| run.end.is_none() && self.ending.is_none())?;
+        match run.slots.get(slot)? {
+            Slot::Panel(panel) if panel.verdict.is_none() => Some(panel),
+            _ => None,
+        }
+    }
+
     pub(super) fn run_named(&self, step: &StepName) -> Option<&Run> {
         self.run_of.get(step).map(|run| self.run(*run))
     }
@@ -233,6 +256,7 @@ impl State {
     pub(super) fn verdict<'a>(&'a self, slot: &'a Slot) -> Option<&'a Verdict> {
         match slot {
             Slot::Delegated(child) => self.child(*child).verdict.as_ref(),
+            Slot::Panel(panel) => panel.verdict.as_ref(),
             Slot::Computed(verdict) => Some(verdict),
         }
     }

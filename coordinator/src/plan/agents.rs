@@ -1,31 +1,19 @@
 //! Checks a plan against the agents that are pinned.
 
-use super::Plan;
 use super::problem::{Path, Problem, Severity};
-use crate::base::{AgentName, did_you_mean};
+use super::{Agents, Call, Plan, Step};
+use crate::base::{AgentName, StepName, did_you_mean};
 use semver::{Version, VersionReq};
-use std::collections::BTreeMap;
-use std::str::FromStr;
+use serde_json::Value;
+use std::collections::{BTreeMap, BTreeSet};
+
+type Pins = BTreeMap<AgentName, PinSnapshot>;
 
 /// `name`, or `name@^1.2`.
 pub(crate) struct AgentRef {
     pub name: AgentName,
     range: Option<VersionReq>,
-}
-
-impl FromStr for AgentRef {
-    type Err = String;
-
-    fn from_str(text: &str) -> Result<Self, String> {
-        if text.contains("${{") {
-            return Err("this release does not support an expression as `agent`; use steps with `if`".into());
-        }
-        let (name, range) = text.split_once('@').map_or((text, None), |(name, range)| (name, Some(range)));
-        let range = range.map(|range| {
-            range.parse().map_err(|error| format!("`{range:.64}` is not a version range such as ^1.2 ({error})"))
-        });
-        Ok(Self { name: name.trim().parse()?, range: range.transpose()? })
-    }
+    path: Path,
 }
 
 /// What a plan needs to know of a pin.
@@ -38,37 +26,95 @@ pub(crate) struct PinSnapshot {
     pub disabled: bool,
 }
 
-impl Plan {
-    pub(crate) fn check_agents(&self, pins: &BTreeMap<AgentName, PinSnapshot>) -> Vec<Problem> {
-        let problem = |(step, call): (&super::Step, &super::Call)| {
-            let path = Path::of_step(step.name.as_str());
-            let AgentRef { name, range } = &call.agent;
-            let about = |key: &str, what: String| Problem::new(&path.join(key), format!("{} {what}", path.subject()));
-            let Some(pin) = pins.get(name) else {
-                let register = format!("`muster agents add {name} URL` registers it");
-                let nearest = did_you_mean(name.as_str(), pins.keys().map(AgentName::as_str));
-                let help = if pins.is_empty() { register } else { format!("{register}; or else, {nearest}") };
-                return Some(about("agent", format!("calls the agent `{name}`, which is not registered")).help(help));
-            };
-            if let Some(range) = range
-                && !pin.semver.as_ref().is_some_and(|version| range.matches(version))
-            {
-                let what = format!("needs `{name}` at {range}, but the pinned card's version is `{:.64}`", pin.version);
-                let help =
-                    format!("change the range, or pin another card with `muster agents add {name} URL --replace`");
-                return Some(about("agent", what).help(help));
-            }
-            if let Some(skill) = call.skill.as_ref().filter(|skill| !pin.skills.contains(skill)) {
-                let what =
-                    format!("asks for the skill `{skill:.64}`, which the pinned card of `{name}` does not offer");
-                return Some(about("skill", what).help(did_you_mean(skill, pin.skills.iter().map(String::as_str))));
-            }
-            pin.disabled.then(|| Problem {
-                severity: Severity::Warning,
-                ..about("agent", format!("calls `{name}`, which is disabled, so its children will fail"))
-                    .help(format!("`muster agents enable {name}` undoes that"))
-            })
+impl AgentRef {
+    pub(super) fn read(written: &Value, path: Path) -> Result<Self, Problem> {
+        let text = written.as_str().map_or_else(|| written.to_string(), str::to_owned);
+        let (name, range) = text.split_once('@').map_or((&*text, None), |(name, range)| (name, Some(range)));
+        let wrong = |why: String| Problem::new(&path, format!("{}: {why}", path.subject()));
+        let range = range.map(|range| {
+            range.parse().map_err(|error| wrong(format!("`{range:.64}` is not a version range such as ^1.2 ({error})")))
+        });
+        Ok(Self { name: name.trim().parse().map_err(wrong)?, range: range.transpose()?, path })
+    }
+
+    fn check(&self, skill: Option<&String>, step: &Step, pins: &Pins) -> Option<Problem> {
+        let Self { name, range, path } = self;
+        let about = |path: &Path, what: String| Problem::new(path, format!("{} {what}", path.subject()));
+        let Some(pin) = pins.get(name) else {
+            let register = format!("`muster agents add {name} URL` registers it");
+            let nearest = did_you_mean(name.as_str(), pins.keys().map(AgentName::as_str));
+            let help = if pins.is_empty() { register } else { format!("{register}; or else, {nearest}") };
+            return Some(about(path, format!("calls the agent `{name}`, which is not registered")).help(help));
         };
-        self.calls().filter_map(problem).collect()
+        if let Some(range) = range
+            && !pin.semver.as_ref().is_some_and(|version| range.matches(version))
+        {
+            let what = format!("needs `{name}` at {range}, but the pinned card's version is `{:.64}`", pin.version);
+            let help = format!("change the range, or pin another card with `muster agents add {name} URL --replace`");
+            return Some(about(path, what).help(help));
+        }
+        if let Some(skill) = skill.filter(|skill| !pin.skills.contains(skill)) {
+            let what = format!("asks for the skill `{skill:.64}`, which the pinned card of `{name}` does not offer");
+            return Some(
+                about(&skill_path(step), what).help(did_you_mean(skill, pin.skills.iter().map(String::as_str))),
+            );
+        }
+        pin.disabled.then(|| Problem {
+            severity: Severity::Warning,
+            ..about(path, format!("calls `{name}`, which is disabled, so its children will fail"))
+                .help(format!("`muster agents enable {name}` undoes that"))
+        })
+    }
+}
+
+fn skill_path(step: &Step) -> Path {
+    Path::of_step(step.name.as_str()).join("skill")
+}
+
+impl Call {
+    fn references(&self) -> &[AgentRef] {
+        match &self.agents {
+            Agents::Listed(references) | Agents::Chosen(_, references) => references,
+            Agents::Offering => &[],
+        }
+    }
+
+    /// For a step that names only a skill: the agents that offer it, in name order.
+    fn offering(&self, pins: &Pins) -> Option<Vec<AgentName>> {
+        let skill = self.skill.as_ref().filter(|_| matches!(self.agents, Agents::Offering))?;
+        Some(
+            pins.iter()
+                .filter(|(_, pin)| !pin.disabled && pin.skills.contains(skill))
+                .map(|(name, _)| name.clone())
+                .collect(),
+        )
+    }
+}
+
+impl Plan {
+    pub(crate) fn check_agents(&self, pins: &Pins) -> Vec<Problem> {
+        let mut problems = Vec::new();
+        for (step, call) in self.calls() {
+            problems.extend(call.references().iter().filter_map(|one| one.check(call.skill.as_ref(), step, pins)));
+            if let (Some(skill), Some([])) = (&call.skill, call.offering(pins).as_deref()) {
+                let offered: BTreeSet<_> =
+                    pins.values().filter(|pin| !pin.disabled).flat_map(|pin| &pin.skills).map(String::as_str).collect();
+                let message =
+                    format!("step `{}` asks for the skill `{skill:.64}`, which no enabled agent offers", step.name);
+                problems.push(Problem::new(&skill_path(step), message).help(did_you_mean(skill, offered)));
+            }
+        }
+        problems
+    }
+
+    /// The agents of each step that names only a skill.
+    pub(crate) fn offers(&self, pins: &Pins) -> BTreeMap<StepName, Vec<AgentName>> {
+        self.calls().filter_map(|(step, call)| Some((step.name.clone(), call.offering(pins)?))).collect()
+    }
+
+    /// Every agent that a task which started now might call.
+    pub(crate) fn agents(&self, pins: &Pins) -> BTreeSet<AgentName> {
+        let referred = self.calls().flat_map(|(_, call)| call.references()).map(|reference| reference.name.clone());
+        referred.chain(self.offers(pins).into_values().flatten()).collect()
     }
 }

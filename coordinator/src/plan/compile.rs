@@ -108,11 +108,13 @@ impl Compiler<'_> {
             let Some(key) = error.path().iter().next().map(ToString::to_string) else {
                 return Problem::new(path, format!("{subject} has a {}", error.inner())).on_key().help("add it");
             };
-            let cause = error.inner().to_string().replace("u32", "a whole number").replace("sequence", "list");
+            let cause = error
+                .inner()
+                .to_string()
+                .replace("u32", "a whole number")
+                .replace("usize", "a whole number")
+                .replace("sequence", "list");
             let help = match (key.as_str(), &fields[&key]) {
-                ("agent", Value::Array(_)) => {
-                    "this release calls one agent in a step; give each agent a step of its own"
-                }
                 ("steps", _) => "write each step under its name, with no `-` before it",
                 (_, Value::String(text)) if text.contains("${{") => "this key takes no expression",
                 _ => "`muster plans schema` gives every key's type",
@@ -144,12 +146,16 @@ impl Compiler<'_> {
         }))
     }
 
-    pub(super) fn duration(&mut self, value: Option<Value>, path: &Path) -> Option<Duration> {
+    /// A duration that may be zero.
+    pub(super) fn wait(&mut self, value: Option<Value>, path: &Path) -> Option<Duration> {
         let text = value.map(|value| value.as_str().map_or_else(|| value.to_string(), str::to_owned))?;
-        let duration = parse_duration(&text).and_then(|duration| match duration.as_millis() {
-            0 => Err(format!("`{text}` leaves no time; give 1ms or more")),
-            _ => Ok(duration),
-        });
-        self.keep(duration.map_err(|why| Problem::new(path, format!("{}: {why}", path.subject()))))
+        self.keep(parse_duration(&text).map_err(|why| Problem::new(path, format!("{}: {why}", path.subject()))))
+    }
+
+    pub(super) fn duration(&mut self, value: Option<Value>, path: &Path) -> Option<Duration> {
+        let duration = Some(self.wait(value, path)?).filter(|duration| duration.as_millis() > 0);
+        self.keep(
+            duration.ok_or_else(|| Problem::new(path, format!("{} is left no time; give 1ms or more", path.subject()))),
+        )
     }
 }

@@ -30,14 +30,33 @@ pub(super) struct PlanDocument {
     pub text: Option<String>,
 }
 
-/// One step. It needs `agent` or `value`.
+/// One step. It needs `agent`, `skill` or `value`.
 #[derive(Deserialize, JsonSchema)]
 #[serde(expecting = "a step: keys such as `agent` and `expect`")]
 #[schemars(rename = "Step", deny_unknown_fields)]
 pub(super) struct StepDocument {
-    /// The registered agent to call: `name`, or `name@^1.2` to require a version.
-    pub agent: Option<String>,
-    /// A skill that the agent's pinned card must offer.
+    /// The agent to call: `name`, `name@^1.2`, a list of those, or an expression that gives some of `among`.
+    #[serde(default)]
+    #[schemars(schema_with = "one_or_many")]
+    pub agent: Option<Value>,
+    /// The agents that an expression in `agent` may give.
+    #[serde(default)]
+    #[schemars(schema_with = "one_or_many")]
+    pub among: Option<Value>,
+    /// How several agents fill one slot.
+    pub combine: Option<CombineWord>,
+    /// How many accepted results a slot needs. The default is all, or for a vote an agreeing majority.
+    #[schemars(range(min = 1))]
+    pub quorum: Option<usize>,
+    /// An expression over `result` on which votes are compared. The default is the whole result.
+    #[serde(default)]
+    #[schemars(with = "Option<String>")]
+    pub by: Option<Value>,
+    /// Start the next agent after this long, without waiting for a failure. It needs `idempotent`.
+    #[serde(default)]
+    #[schemars(with = "Option<String>")]
+    pub hedge: Option<Value>,
+    /// A skill that the agent's pinned card must offer. Without `agent`: every agent that offers it.
     pub skill: Option<String>,
     /// In place of an agent: the step's result.
     pub value: Option<Value>,
@@ -108,6 +127,21 @@ pub(crate) enum OnUnknown {
     Escalate,
 }
 
+#[derive(Clone, Copy, Default, PartialEq, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+#[schemars(rename = "Combine")]
+pub(super) enum CombineWord {
+    /// One after another, until one is accepted.
+    #[default]
+    First,
+    /// All at once. The result lists theirs, in agent order.
+    Collect,
+    /// All at once. The result is the one that enough of them agree on.
+    Vote,
+    /// All at once. Their objects are joined key by key, and differing values are a conflict.
+    Merge,
+}
+
 fn one_or_many(_: &mut SchemaGenerator) -> Schema {
     json_schema!({"type": ["string", "array"], "items": {"type": "string"}})
 }
@@ -137,19 +171,14 @@ pub(super) fn step_keys() -> Vec<&'static str> {
 /// Keys that are kept for features which are not built. They are refused by name, so none passes for a typo.
 pub(super) const RESERVED_PLAN_KEYS: &[&str] = &["limits"];
 pub(super) const RESERVED_STEP_KEYS: &[&str] = &[
-    "among",
     "approval",
-    "by",
-    "combine",
     "compensate",
     "goal",
-    "hedge",
     "instruct",
     "model",
     "on_question",
     "output",
     "plan",
-    "quorum",
     "repeat",
     "session",
     "steps",

@@ -13,6 +13,7 @@ mod expr;
 pub(crate) mod json;
 mod lint;
 mod order;
+mod panel;
 mod problem;
 mod schema;
 mod source;
@@ -25,12 +26,13 @@ mod yaml;
 pub(crate) use agents::{AgentRef, PinSnapshot};
 pub(crate) use document::{OnFailure, OnUnknown, json_schema};
 pub(crate) use expr::{Budget, Scope, StepField, Variable};
+pub(crate) use panel::{Agents, Combine};
 pub(crate) use problem::{Diagnostic, Severity};
 pub(crate) use schema::Schema;
 pub(crate) use source::Source;
 pub(crate) use template::Template;
 
-use crate::base::{Digest, PlanName, StepName};
+use crate::base::{AgentName, Digest, PlanName, StepName};
 use serde_json::Value;
 use std::sync::Arc;
 use std::time::Duration;
@@ -92,7 +94,9 @@ pub(crate) enum Work {
 }
 
 pub(crate) struct Call {
-    pub agent: AgentRef,
+    pub agents: Agents,
+    pub combine: Combine,
+    pub quorum: Option<usize>,
     pub skill: Option<String>,
     pub send: Option<Template>,
     pub attach: Option<Template>,
@@ -103,6 +107,16 @@ pub(crate) struct Call {
     pub retry: u32,
     pub idempotent: bool,
     pub on_unknown: OnUnknown,
+}
+
+impl Call {
+    /// The agent, if the step has just one and its result is the slot's.
+    pub(crate) fn only_agent(&self) -> Option<&AgentName> {
+        match (&self.agents, &self.combine) {
+            (Agents::Listed(listed), Combine::First { .. }) if listed.len() == 1 => Some(&listed[0].name),
+            _ => None,
+        }
+    }
 }
 
 pub(crate) enum Expect {

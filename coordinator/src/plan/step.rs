@@ -13,8 +13,23 @@ use std::time::Duration;
 const DEFAULT_CONCURRENCY: u32 = 64;
 const DEFAULT_DEADLINE: Duration = Duration::from_secs(15 * 60);
 const MAX_RETRY: u32 = 100;
-const CALL_KEYS: [&str; 10] =
-    ["on_unknown", "skill", "send", "attach", "artifact", "concurrency", "deadline", "timeout", "retry", "idempotent"];
+const CALL_KEYS: [&str; 15] = [
+    "among",
+    "combine",
+    "quorum",
+    "by",
+    "hedge",
+    "on_unknown",
+    "skill",
+    "send",
+    "attach",
+    "artifact",
+    "concurrency",
+    "deadline",
+    "timeout",
+    "retry",
+    "idempotent",
+];
 
 impl Compiler<'_> {
     pub(super) fn step(&mut self, value: &Value, name: StepName) -> Option<Step> {
@@ -32,9 +47,8 @@ impl Compiler<'_> {
         if value.get("for_each").is_some() {
             variables.extend([Variable::Item, Variable::Index]);
         }
-        let work = if written.agent.is_some() {
-            variables.push(Variable::Attempt);
-            self.call(&mut written, &path, &variables, &mut named).map(|call| Work::Call(Box::new(call)))
+        let work = if value.get("value").is_none() {
+            self.call(&mut written, &path, &mut variables, &mut named).map(|call| Work::Call(Box::new(call)))
         } else {
             self.template(written.value.unwrap_or_default(), &path.join("value"), &variables, &mut named)
                 .map(Work::Value)
@@ -72,7 +86,7 @@ impl Compiler<'_> {
         &mut self,
         written: &mut StepDocument,
         path: &Path,
-        variables: &[Variable],
+        variables: &mut Vec<Variable>,
         named: &mut Vec<StepName>,
     ) -> Option<Call> {
         let subject = path.subject();
@@ -96,17 +110,16 @@ impl Compiler<'_> {
                 ));
             }
         }
-        let agent = written
-            .agent
-            .as_deref()?
-            .parse()
-            .map_err(|why| Problem::new(&path.join("agent"), format!("{subject}: {why}")));
+        let agents = self.agents(written, path, variables, named)?;
+        variables.push(Variable::Attempt);
         Some(Call {
             send: written.send.take().and_then(|send| self.template(send, &path.join("send"), variables, named)),
             attach: written.attach.take().and_then(|parts| self.list(parts, &path.join("attach"), variables, named)),
             deadline: self.duration(written.deadline.take(), &path.join("deadline")).unwrap_or(DEFAULT_DEADLINE),
             timeout: self.duration(written.timeout.take(), &path.join("timeout")),
-            agent: self.keep(agent)?,
+            combine: self.combine(written, &agents, path, variables, named)?,
+            agents,
+            quorum: written.quorum,
             skill: written.skill.take(),
             artifact: written.artifact.take(),
             concurrency: concurrency as usize,
@@ -127,6 +140,20 @@ impl Compiler<'_> {
         match self.template(value, path, variables, named)? {
             test @ (Template::Whole(_) | Template::Literal(Value::Bool(_))) => Some(test),
             _ => self.keep(Err(not_one_expression(path, "true or false", "input.count > 0"))),
+        }
+    }
+
+    /// A template that must be one expression.
+    pub(super) fn expression(
+        &mut self,
+        value: Value,
+        path: &Path,
+        variables: &[Variable],
+        named: &mut Vec<StepName>,
+    ) -> Option<Template> {
+        match self.template(value, path, variables, named)? {
+            whole @ Template::Whole(_) => Some(whole),
+            _ => self.keep(Err(not_one_expression(path, "an expression", "result.label"))),
         }
     }
 
@@ -164,7 +191,7 @@ fn not_one_expression(path: &Path, wanted: &str, example: &str) -> Problem {
         .help(format!("put the whole expression inside one `${{{{ }}}}`, as in `${{{{ {example} }}}}`"))
 }
 
-fn one_or_many(value: Option<Value>, path: &Path) -> Vec<(Path, Value)> {
+pub(super) fn one_or_many(value: Option<Value>, path: &Path) -> Vec<(Path, Value)> {
     match value {
         Some(Value::Array(items)) => {
             items.into_iter().enumerate().map(|(index, item)| (path.join(index), item)).collect()
@@ -178,15 +205,9 @@ fn check_combination(step: &Value, path: &Path) -> Result<(), Problem> {
     let has = |key: &&str| step.get(key).is_some();
     let (place, what, help) = if has(&"agent") && has(&"value") {
         (path.join("value"), "has both `agent` and `value`".into(), "keep one; `send` is what goes to an agent")
-    } else if !has(&"agent") && has(&"skill") && !has(&"value") {
-        (
-            path.join("skill"),
-            "has `skill` without `agent`, which this release does not support".into(),
-            "name the agent",
-        )
-    } else if !has(&"agent") && !has(&"value") {
+    } else if !has(&"agent") && !has(&"skill") && !has(&"value") {
         (path.clone(), "has nothing to do".into(), "give it an `agent` to call, or a `value`")
-    } else if has(&"agent") && !has(&"expect") {
+    } else if !has(&"value") && !has(&"expect") {
         let help = "add `expect:` with a JSON Schema, the path of one, `text`, `parts` or `any`";
         (path.clone(), "does not say what to expect from its agent".into(), help)
     } else if let Some(key) = CALL_KEYS.into_iter().find(has).filter(|_| has(&"value")) {

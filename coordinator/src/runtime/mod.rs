@@ -12,13 +12,13 @@ mod ownership;
 pub(crate) use follower::Follower;
 pub(crate) use ownership::{Order, plan_of};
 
-use crate::base::{AgentName, Caller, Moment, PinId, TaskId};
+use crate::base::{Caller, Moment, TaskId};
 use crate::ledger::{Dedupe, Ledger, LedgerError, LetterId, Listing, Target};
-use crate::machine::{self, AttemptId, Input, Request, State};
+use crate::machine::{self, AttemptId, Input, Request, Roster, State};
 use crate::plan::Plan;
 use crate::registry::Registry;
 use a2a_client::Http;
-use std::collections::{BTreeMap, HashMap};
+use std::collections::HashMap;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 use tokio::sync::{mpsc, oneshot, watch};
@@ -92,7 +92,7 @@ impl Until {
 
 pub(crate) struct NewTask {
     pub plan: Arc<Plan>,
-    pub pins: BTreeMap<AgentName, PinId>,
+    pub roster: Roster,
     pub caller: Caller,
     pub request: Request,
     pub dedupe: Option<Dedupe>,
@@ -143,7 +143,7 @@ impl Runtime {
             context: task.request.message.context_id.as_ref().map(ToString::to_string),
             dedupe: task.dedupe,
         };
-        let (state, first) = machine::create(id, &task.plan, task.pins, task.caller, task.request, now());
+        let (state, first) = machine::create(id, &task.plan, task.roster, task.caller, task.request, now());
         let (created, outcome) = oneshot::channel();
         let beginning = driver::Beginning {
             state,

@@ -112,7 +112,10 @@ fn find<'a>(catalogue: &'a Catalogue, name: &AgentName) -> Result<&'a Agent, Fai
 /// What is now wrong with the stored plans that call this agent.
 fn effect_on_plans(catalogue: &Catalogue, agent: &AgentName) -> Vec<String> {
     let plans = catalogue.plans.values().filter_map(|stored| stored.plan().ok());
-    let affected = plans.filter(|plan| plan.calls().any(|(_, call)| call.agent.name == *agent));
+    let affected = plans.filter(|plan| {
+        plan.agents(&catalogue.snapshots).contains(agent)
+            || plan.offers(&catalogue.snapshots).values().any(Vec::is_empty)
+    });
     affected
         .filter_map(|plan| {
             Some(format!("plan `{}`: {}", plan.name, plan.check_agents(&catalogue.snapshots).first()?.message))

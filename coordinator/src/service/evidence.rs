@@ -76,6 +76,7 @@ impl Progress {
         let run = match event.fact {
             Fact::StepStarted { run, .. }
             | Fact::StepSkipped { run, .. }
+            | Fact::SlotEnded { run, .. }
             | Fact::StepCompleted { run }
             | Fact::StepFailed { run } => Some(run),
             _ => child.map(|child| child.run),

@@ -38,7 +38,7 @@ impl PlanView {
             name: plan.name.clone(),
             digest: plan.digest,
             description: plan.description.clone(),
-            agents: plan.calls().map(|(_, call)| call.agent.name.clone()).collect(),
+            agents: plan.agents(&catalogue.snapshots),
             problems: plan.check_agents(&catalogue.snapshots).iter().map(|problem| problem.in_words()).collect(),
             source: None,
             document: None,

@@ -49,10 +49,9 @@ impl Resolve {
         let child = state.child(attempt.0);
         let ending = child.ending().filter(|_| child.attempts.len() == attempt.1);
         match &self.resolution {
-            Resolution::Happened(result) => ending.is_some_and(|ending| {
-                ending.outcome == Outcome::Accepted
-                    && ending.result.as_deref().unwrap_or(&serde_json::Value::Null) == result
-            }),
+            Resolution::Happened(result) => {
+                ending.is_some_and(|ending| ending.outcome == Outcome::Accepted && child.result() == result)
+            }
             Resolution::DidNotHappen => {
                 ending.is_none_or(|ending| !matches!(ending.outcome, Outcome::Accepted | Outcome::Unknown))
             }

@@ -79,6 +79,15 @@ pub(crate) fn tell(state: &State, event: &Event) -> String {
         Fact::StepSkipped { run, .. } => format!("{} {}", step(run.0), StepEnd::Skipped),
         Fact::StepCompleted { run } => format!("{} {}", step(run.0), StepEnd::Completed),
         Fact::StepFailed { run } => format!("{} {}", step(run.0), StepEnd::Failed),
+        Fact::SlotOpened { run, ref agents } => {
+            format!(
+                "{} opened a slot for {}",
+                step(run.0),
+                agents.iter().map(|agent| agent.as_str()).collect::<Vec<_>>().join(", ")
+            )
+        }
+        Fact::SlotEnded { run, slot, outcome: Outcome::Accepted, .. } => format!("{} filled slot {slot}", step(run.0)),
+        Fact::SlotEnded { run, slot, outcome, .. } => format!("{} left slot {slot} unfilled ({outcome})", step(run.0)),
         Fact::SlotComputed { run, outcome } => format!("{} computed a value, {outcome}", step(run.0)),
         Fact::ChildStarted { child, deadline, .. } => {
             format!("{} began, due in {}", who(state, state.child(child)), after(deadline))

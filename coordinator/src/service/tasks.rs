@@ -3,7 +3,7 @@
 use super::{Code, Failure, Service, plans};
 use crate::base::{Caller, Digest, PlanName, TaskId, did_you_mean, to_json};
 use crate::ledger::{ChainId, Cursor, Dedupe, Filter, LedgerError, Listed};
-use crate::machine::{Request, TaskEnd, Trace};
+use crate::machine::{Request, Roster, TaskEnd, Trace};
 use crate::plan::{Diagnostic, Plan, Severity, Source, json};
 use crate::registry::Catalogue;
 use crate::runtime::{NewTask, Order, RuntimeError, Until};
@@ -162,9 +162,13 @@ impl Service {
         {
             return Err(Code::BadPlan.because(format!("plan `{}` cannot run: {}", plan.name, problem.in_words())));
         }
-        let pins =
-            plan.calls().map(|(_, call)| (call.agent.name.clone(), catalogue.agents[&call.agent.name].id)).collect();
-        Ok(NewTask { request: Request::admit(message, &plan)?, plan, pins, caller, dedupe: None })
+        let pins = plan
+            .agents(&catalogue.snapshots)
+            .into_iter()
+            .map(|name| (name.clone(), catalogue.agents[&name].id))
+            .collect();
+        let roster = Roster { pins, offers: plan.offers(&catalogue.snapshots) };
+        Ok(NewTask { request: Request::admit(message, &plan)?, plan, roster, caller, dedupe: None })
     }
 
     async fn earlier_task(

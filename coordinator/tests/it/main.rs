@@ -10,6 +10,7 @@ mod faults;
 mod harness;
 mod layers;
 mod mock;
+mod panels;
 mod registry;
 mod sdks;
 mod serving;

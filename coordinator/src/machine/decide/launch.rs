@@ -1,8 +1,8 @@
 //! Starts children and their attempts.
 
-use super::steps::in_slot;
+use super::steps::{MAX_CHILDREN, in_slot};
 use super::{Admission, Decision};
-use crate::base::AgentName;
+use crate::base::{AgentName, Moment};
 use crate::machine::event::{ChildNo, Note, RunNo};
 use crate::machine::scope::View;
 use crate::machine::{AttemptId, Fact, Manner, Outcome, Reason};
@@ -12,7 +12,7 @@ use serde::Deserialize;
 use serde_json::Value;
 use std::sync::Arc;
 
-/// With this as the least that a child costs, one decision starts 256 at most.
+/// With this as the least that a child costs, one decision begins slots for about 256 at most.
 const CHILD_EFFORT: usize = Budget::WHOLE / 256;
 
 impl<'a> Decision<'a> {
@@ -39,35 +39,77 @@ impl<'a> Decision<'a> {
                 self.more = true;
                 return;
             }
-            let manner = match self.admission(&call.agent.name) {
-                Admission::Wait => return,
-                Admission::Go(manner) => Ok(manner),
-                Admission::Barred(why) => Err(why),
+            let unfilled = run.unfilled;
+            let goes_on = match call.only_agent() {
+                Some(agent) => self.start_child(step, call, (number, slot), agent.clone(), None),
+                None => self.open_slot(step, call, number, slot),
             };
-            let parts = match self.compose(call, |state| View::of_slot(state, state.run(number), slot)) {
-                Ok(parts) => parts,
-                Err(why) => {
-                    let why = in_slot(&View::of_slot(self.state, self.state.run(number), slot), slot, why);
-                    return self.fail_step(step, number, Reason::Expression, &why);
-                }
-            };
-            let child = ChildNo(self.state.children.len());
-            let deadline = self.state.deadline.min(self.now + call.deadline);
-            let started = Fact::ChildStarted { child, run: number, slot, agent: call.agent.name.clone(), deadline };
-            self.emit(started, Note::default());
-            match manner {
-                Ok(manner) => self.start_attempt(AttemptId(child, 1), call, manner, parts),
-                // The step looks at this failure before it begins another slot.
-                Err(why) => return self.emit(Fact::ChildEnded { child, outcome: Outcome::Failed }, Note::detail(why)),
+            // The step looks at a failure before it begins another slot.
+            if !goes_on || self.state.run(number).unfilled > unfilled {
+                return;
             }
         }
+    }
+
+    /// Says whether the step still runs.
+    fn open_slot(&mut self, step: &Step, call: &Call, run: RunNo, slot: usize) -> bool {
+        let view = View::of_slot(self.state, self.state.run(run), slot);
+        match self.choose_agents(step, call, &view).map_err(|why| in_slot(&view, slot, why)) {
+            Ok(agents) => {
+                self.emit(Fact::SlotOpened { run, agents }, Note::default());
+                self.tend_panel(step, call, run, slot);
+            }
+            Err(why) => self.fail_step(step, run, Reason::Expression, &why),
+        }
+        self.state.run(run).end.is_none()
+    }
+
+    /// Says whether a child was made. One whose agent is barred fails at once.
+    pub(super) fn start_child(
+        &mut self,
+        step: &Step,
+        call: &Call,
+        (run, slot): (RunNo, usize),
+        agent: AgentName,
+        hedge_at: Option<Moment>,
+    ) -> bool {
+        let manner = match self.admission(&agent) {
+            Admission::Wait => return false,
+            Admission::Go(manner) => Ok(manner),
+            Admission::Barred(why) => Err(why),
+        };
+        let child = ChildNo(self.state.children.len());
+        if child.0 == MAX_CHILDREN {
+            self.fail_step(
+                step,
+                run,
+                Reason::Budget,
+                &format!("the task has reached the limit of {MAX_CHILDREN} children; split the input"),
+            );
+            return false;
+        }
+        let parts = match self.compose(call, |state| View::of_slot(state, state.run(run), slot)) {
+            Ok(parts) => parts,
+            Err(why) => {
+                let why = in_slot(&View::of_slot(self.state, self.state.run(run), slot), slot, why);
+                self.fail_step(step, run, Reason::Expression, &why);
+                return false;
+            }
+        };
+        let deadline = self.state.deadline.min(self.now + call.deadline);
+        self.emit(Fact::ChildStarted { child, run, slot, agent, deadline, hedge_at }, Note::default());
+        match manner {
+            Ok(manner) => self.start_attempt(AttemptId(child, 1), call, manner, parts),
+            Err(why) => self.emit(Fact::ChildEnded { child, outcome: Outcome::Failed }, Note::detail(why)),
+        }
+        true
     }
 
     /// Makes a child's next attempt, whose time has come.
     pub(super) fn retry(&mut self, id: AttemptId) {
         let (step, call) = self.work_of(id.0);
         let ended = |outcome| Fact::ChildEnded { child: id.0, outcome };
-        match self.admission(&call.agent.name) {
+        match self.admission(&self.state.child(id.0).agent) {
             _ if self.state.child(id.0).deadline <= self.now => {
                 self.emit(ended(Outcome::TimedOut), Note::detail("its deadline passed before it could be tried again"));
             }

@@ -3,15 +3,16 @@
 mod attempts;
 mod doubt;
 mod launch;
+mod panels;
 mod steps;
 mod stopping;
 
-use super::event::{FORMAT, Note};
+use super::event::{FORMAT, Note, RunNo};
 
 use super::{AttemptId, Event, Fact, Input, Manner, Observation, Outcome, PlanRef, Reason, Request, State, TaskEnd};
-use crate::base::{AgentName, Caller, Moment, PinId, TaskId, spell_duration};
+use crate::base::{AgentName, Caller, Moment, PinId, StepName, TaskId, spell_duration};
 use crate::plan::Plan;
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::time::Duration;
 
 /// How long a new owner has, at least, to stop the work that the last one was stopping.
@@ -31,11 +32,17 @@ pub(crate) struct Decided {
     pub more: bool,
 }
 
+/// The agents that a task may call, fixed when it starts.
+pub(crate) struct Roster {
+    pub pins: BTreeMap<AgentName, PinId>,
+    pub offers: BTreeMap<StepName, Vec<AgentName>>,
+}
+
 /// A task's first event, and its state after it.
 pub(crate) fn create(
     id: TaskId,
     plan: &Plan,
-    pins: BTreeMap<AgentName, PinId>,
+    Roster { pins, offers }: Roster,
     caller: Caller,
     request: Request,
     now: Moment,
@@ -45,7 +52,7 @@ pub(crate) fn create(
     let plan = PlanRef { name: plan.name.clone(), digest: plan.digest };
     let event = Event {
         at: now,
-        fact: Fact::TaskCreated { format: FORMAT, plan, pins, caller, deadline },
+        fact: Fact::TaskCreated { format: FORMAT, plan, pins, offers, caller, deadline },
         note: Note { request: Some(request.into()), ..Note::default() },
     };
     (State::begin(id, &event).expect("this is a first event"), event)
@@ -62,8 +69,17 @@ pub(crate) fn decide(
     now: Moment,
     admit: &dyn Fn(&AgentName, PinId) -> Admission,
 ) -> Decided {
-    let mut decision =
-        Decision { state, plan, now, admit, events: Vec::new(), unsent: HashSet::new(), effort: 0, more: false };
+    let mut decision = Decision {
+        state,
+        plan,
+        now,
+        admit,
+        events: Vec::new(),
+        unsent: HashSet::new(),
+        stirred: BTreeSet::new(),
+        effort: 0,
+        more: false,
+    };
     if !decision.state.settled {
         // Inputs come first: an answer that is already here is worth more than a timer that fell due beside it.
         inputs.into_iter().for_each(|input| decision.take(input));
@@ -84,6 +100,8 @@ struct Decision<'a> {
     events: Vec<Event>,
     /// Attempts that this very decision put in `Sending`. Stopping one leaves no doubt, because it has not gone out.
     unsent: HashSet<AttemptId>,
+    /// Slots for several agents in which something has happened, so that the others are never looked at.
+    stirred: BTreeSet<(RunNo, usize)>,
     /// What starting children has cost so far, in the units of an expression's budget.
     effort: usize,
     more: bool,
@@ -93,6 +111,12 @@ impl Decision<'_> {
     fn emit(&mut self, fact: Fact, note: Note) {
         let event = Event { at: self.now, fact, note };
         self.state.apply(&event).expect("the machine decides only what fits its state");
+        let ended = event.fact.child().filter(|_| event.fact.ends_child()).map(|child| self.state.child(child));
+        self.stirred.extend(
+            ended
+                .map(|child| (child.run, child.slot))
+                .filter(|(run, slot)| self.state.open_panel(*run, *slot).is_some()),
+        );
         self.events.push(event);
     }
 
@@ -101,6 +125,13 @@ impl Decision<'_> {
             Input::Claim => {
                 let claimed = Fact::Claimed { epoch: self.state.epoch + 1, watch_until: self.now + WATCH_AFTER_CLAIM };
                 self.emit(claimed, Note::default());
+                let slots = self
+                    .state
+                    .runs
+                    .iter()
+                    .enumerate()
+                    .flat_map(|(at, run)| (0..run.slots.len()).map(move |slot| (RunNo(at), slot)));
+                self.stirred.extend(slots.filter(|(run, slot)| self.state.open_panel(*run, *slot).is_some()));
                 let open = |id: &AttemptId| self.attempt(*id).is_send_open && self.attempt(*id).remote.is_none();
                 for id in self.state.open_attempts().filter(open).collect::<Vec<_>>() {
                     let detail = "the coordinator stopped after recording the send, before it had recorded a reply";
@@ -121,6 +152,8 @@ impl Decision<'_> {
             let allowed = spell_duration(self.state.deadline.since(self.state.created));
             self.abandon(Reason::Deadline, &format!("the task's deadline passed, {allowed} after it began"));
         }
+        self.stirred
+            .extend(self.state.hedges.iter().take_while(|hedge| hedge.0 <= self.now).map(|hedge| (hedge.1, hedge.2)));
         let due: Vec<_> = self.state.timers.iter().take_while(|(time, _)| *time <= self.now).copied().collect();
         for timer in due {
             // An earlier timer may have ended the step that this one belongs to.

@@ -4,11 +4,12 @@ use super::Decision;
 use crate::base::{clip, counted};
 use crate::machine::event::{Note, RunNo};
 use crate::machine::scope::View;
+use crate::machine::state::Slot;
 use crate::machine::{Fact, Outcome, Reason, TaskEnd};
-use crate::plan::{Budget, Expect, OnFailure, Scope, Step, StepField, Template, Work, json};
+use crate::plan::{Budget, Combine, Expect, OnFailure, Scope, Step, StepField, Template, Variable, Work, json};
 use serde_json::Value;
 
-const MAX_CHILDREN: usize = 100_000;
+pub(super) const MAX_CHILDREN: usize = 100_000;
 const MAX_KEPT_BYTES: usize = 1 << 30;
 
 impl Decision<'_> {
@@ -82,7 +83,16 @@ impl Decision<'_> {
 
     /// Ends a running step if its slots allow it, and otherwise begins more of them.
     fn tend(&mut self, step: &Step, number: RunNo) {
+        while let Some((call, (_, slot))) =
+            step.call().zip(self.stirred.range((number, 0)..=(number, usize::MAX)).next().copied())
+        {
+            self.stirred.remove(&(number, slot));
+            self.tend_panel(step, call, number, slot);
+        }
         let run = self.state.run(number);
+        if run.end.is_some() {
+            return;
+        }
         if run.size - run.unfilled < step.require.of(run.size) {
             let (reason, why) = self.shortfall(step, number);
             self.fail_step(step, number, reason, &why);
@@ -99,7 +109,23 @@ impl Decision<'_> {
     /// Why a step's need cannot be met.
     fn shortfall(&self, step: &Step, run: RunNo) -> (Reason, String) {
         let run = self.state.run(run);
-        let in_doubt = self.state.gaps(run).any(|(_, verdict)| verdict.outcome == Outcome::Unknown);
+        // In a slot that too few agents filled, the causes are its children's.
+        let causes = |slot: usize| {
+            let children = if let Slot::Panel(panel) = &run.slots[slot] { &panel.children[..] } else { &[] };
+            let verdicts = children
+                .iter()
+                .map(|child| self.state.child(*child))
+                .filter_map(|child| Some((&child.agent, child.verdict.as_ref()?)));
+            verdicts.filter(|(_, verdict)| !matches!(verdict.outcome, Outcome::Accepted | Outcome::Canceled))
+        };
+        let is_due_to = |outcome| {
+            self.state
+                .gaps(run)
+                .any(|(slot, gap)| gap.outcome == outcome || causes(slot).any(|(_, cause)| cause.outcome == outcome))
+        };
+        let reason = [(Outcome::Unknown, Reason::UnknownOutcome), (Outcome::Conflict, Reason::Conflict)]
+            .into_iter()
+            .find(|(outcome, _)| is_due_to(*outcome));
         let needed = step.require.of(run.size);
         let why = match self.state.gaps(run).next() {
             None => format!("it requires {needed} results, but has only {}", counted(run.size, "item")),
@@ -110,6 +136,12 @@ impl Decision<'_> {
                 } else {
                     format!("{detail} ({})", gap.outcome)
                 };
+                let first = causes(index)
+                    .next()
+                    .filter(|_| step.call().is_some_and(|call| !matches!(call.combine, Combine::First { .. })));
+                let cause = first.map_or(cause.clone(), |(agent, first)| {
+                    format!("{cause}; {agent}: {}", first.detail.as_deref().unwrap_or_default())
+                });
                 match run.items {
                     None => cause,
                     Some(_) if needed == run.size => format!("item {index}: {cause}"),
@@ -120,7 +152,7 @@ impl Decision<'_> {
                 }
             }
         };
-        (if in_doubt { Reason::UnknownOutcome } else { Reason::StepFailed }, why)
+        (reason.map_or(Reason::StepFailed, |(_, reason)| reason), why)
     }
 
     pub(super) fn fail_step(&mut self, step: &Step, run: RunNo, reason: Reason, why: &str) {
@@ -199,5 +231,13 @@ pub(super) fn run_checks(step: &Step, view: View<'_>, budget: &Budget) -> Result
             return Err(format!("the check `{}` does not hold", clip(check.source().unwrap_or("false"), 200)));
         }
     }
-    Ok(())
+    match step.call().map(|call| &call.combine) {
+        Some(Combine::Vote { by: Some(by) }) => {
+            by.evaluate(&view, budget).map(drop).map_err(|why| format!("by: {why}"))
+        }
+        Some(Combine::Merge) if !view.variable(Variable::Result).is_object() => {
+            Err("only an object can be merged".into())
+        }
+        _ => Ok(()),
+    }
 }

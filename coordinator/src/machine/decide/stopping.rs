@@ -2,7 +2,7 @@
 
 use super::Decision;
 use crate::base::spell_duration;
-use crate::machine::event::{Note, RunNo};
+use crate::machine::event::{ChildNo, Note, RunNo};
 use crate::machine::state::Phase;
 use crate::machine::{AttemptId, Cancel, Fact, Fate, Finish, Ignored, Observation, Outcome};
 use std::collections::BTreeSet;
@@ -20,31 +20,35 @@ impl Decision<'_> {
         let open: BTreeSet<_> =
             self.state.timers.iter().map(|(_, id)| id).chain(&self.state.escalations).map(|id| id.0).collect();
         for number in open {
-            let child = self.state.child(number);
-            if child.verdict.is_some() || run.is_some_and(|run| run != child.run) {
-                continue;
+            if run.is_none_or(|run| run == self.state.child(number).run) {
+                self.stop_child(number, outcome, why);
             }
-            let attempt = child.last_attempt();
-            let fact = match child.retry_at {
-                None if self.state.is_escalated(attempt) => {
-                    Fact::ChildEnded { child: number, outcome: Outcome::Unknown }
-                }
-                None => Fact::AttemptEnded {
-                    attempt,
-                    outcome,
-                    work: self.fate_if_stopped(attempt),
-                    retry_at: None,
-                    escalated: false,
-                },
-                Some(_) => Fact::ChildEnded { child: number, outcome },
-            };
-            let is_held_back =
-                self.unsent.contains(&attempt) && matches!(fact, Fact::AttemptEnded { work: Fate::Stopping(_), .. });
-            self.emit(fact, Note::detail(why));
-            if is_held_back {
-                // This resend will not go out after all, so there is no send to listen to.
-                self.emit(Fact::SendDoubted { attempt, seek_until: None }, Note::default());
-            }
+        }
+    }
+
+    pub(super) fn stop_child(&mut self, number: ChildNo, outcome: Outcome, why: &str) {
+        let child = self.state.child(number);
+        if child.verdict.is_some() {
+            return;
+        }
+        let attempt = child.last_attempt();
+        let fact = match child.retry_at {
+            None if self.state.is_escalated(attempt) => Fact::ChildEnded { child: number, outcome: Outcome::Unknown },
+            None => Fact::AttemptEnded {
+                attempt,
+                outcome,
+                work: self.fate_if_stopped(attempt),
+                retry_at: None,
+                escalated: false,
+            },
+            Some(_) => Fact::ChildEnded { child: number, outcome },
+        };
+        let is_held_back =
+            self.unsent.contains(&attempt) && matches!(fact, Fact::AttemptEnded { work: Fate::Stopping(_), .. });
+        self.emit(fact, Note::detail(why));
+        if is_held_back {
+            // This resend will not go out after all, so there is no send to listen to.
+            self.emit(Fact::SendDoubted { attempt, seek_until: None }, Note::default());
         }
     }
 

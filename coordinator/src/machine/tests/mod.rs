@@ -4,6 +4,7 @@
 mod answers;
 mod attempts;
 mod doubt;
+mod panels;
 mod steps;
 
 use super::event::ChildNo;
@@ -23,10 +24,18 @@ struct Rig {
     manner: Manner,
 }
 
+/// The agents `a`, `b` and `c`, of which the last two offer the skill `k`.
+fn pins() -> BTreeMap<AgentName, PinSnapshot> {
+    let pin = |name: &str| PinSnapshot {
+        skills: (name != "a").then(|| "k".into()).into_iter().collect(),
+        ..Default::default()
+    };
+    ["a", "b", "c"].map(|name| (name.parse().unwrap(), pin(name))).into()
+}
+
 fn plan(yaml: &str) -> Plan {
-    let pins = BTreeMap::from([("a".parse().unwrap(), PinSnapshot::default())]);
     let source = Source::gather("plan.yaml".into(), format!("name: p\n{yaml}"), |_| Err(String::new()));
-    source.check(&pins).unwrap_or_else(|faults| panic!("{}", faults[0].rendered)).0
+    source.check(&pins()).unwrap_or_else(|faults| panic!("{}", faults[0].rendered)).0
 }
 
 /// A plan of one step, `s`, that calls the agent `a` and has these further keys.
@@ -71,8 +80,9 @@ impl Rig {
     fn with_manner(yaml: &str, message: Message, manner: Manner) -> Self {
         let (plan, now) = (plan(yaml), Moment(1_000_000));
         let request = Request::admit(message, &plan).unwrap();
-        let pins = BTreeMap::from([("a".parse().unwrap(), PinId(1))]);
-        let (state, first) = create(TaskId(uuid::Uuid::from_u128(7)), &plan, pins, Caller::Anonymous, request, now);
+        let roster =
+            Roster { pins: pins().into_keys().map(|name| (name, PinId(1))).collect(), offers: plan.offers(&pins()) };
+        let (state, first) = create(TaskId(uuid::Uuid::from_u128(7)), &plan, roster, Caller::Anonymous, request, now);
         let mut rig = Self { state, plan, now, events: vec![first], barred: false, manner };
         rig.take(Vec::new());
         rig
@@ -92,7 +102,9 @@ impl Rig {
         };
         let mut folded = State::begin(self.state.id, &stored(&self.events[0])).unwrap();
         self.events[1..].iter().for_each(|event| folded.apply(&stored(event)).unwrap());
-        let essence = |state: &State| format!("{:?}", (&state.children, &state.timers, &state.ending, state.report()));
+        let essence = |state: &State| {
+            format!("{:?}", (&state.children, &state.timers, &state.hedges, &state.ending, state.report()))
+        };
         assert_eq!(essence(&folded), essence(&self.state));
         if decided.more { self.take(Vec::new()) } else { self }
     }

@@ -42,13 +42,17 @@ const VARIABLES: [(&str, Variable, &[&str], &str); 7] = [
     ("input", Variable::Input, &[], ""),
     ("message", Variable::Message, &["id", "text", "parts", "metadata"], ""),
     ("task", Variable::Task, &["id", "context_id", "caller"], ""),
-    ("item", Variable::Item, &[], "`send`, `attach`, `value` and `check` of a step with `for_each`"),
-    ("index", Variable::Index, &[], "`send`, `attach`, `value` and `check` of a step with `for_each`"),
+    ("item", Variable::Item, &[], "`agent`, `send`, `attach`, `value`, `check` and `by` of a step with `for_each`"),
+    ("index", Variable::Index, &[], "`agent`, `send`, `attach`, `value`, `check` and `by` of a step with `for_each`"),
     ("attempt", Variable::Attempt, &["number", "last_error"], "`send`, `attach` and `check` of a step with `agent`"),
-    ("result", Variable::Result, &[], "`check`; another step's result is `steps.NAME.result`"),
+    ("result", Variable::Result, &[], "`check` and `by`; another step's result is `steps.NAME.result`"),
 ];
-const STEP_FIELDS: [(&str, StepField); 3] =
-    [("state", StepField::State), ("result", StepField::Result), ("items", StepField::Items)];
+const STEP_FIELDS: [(&str, StepField); 4] = [
+    ("state", StepField::State),
+    ("result", StepField::Result),
+    ("items", StepField::Items),
+    ("votes", StepField::Votes),
+];
 
 pub(super) struct Lowering<'a> {
     pub path: &'a Path,
@@ -168,7 +172,8 @@ impl Lowering<'_> {
             return Ok(Some(Node::Map(STEP_FIELDS.map(entry).into())));
         };
         let known = STEP_FIELDS.iter().find(|row| row.0 == field).ok_or_else(|| {
-            let help = format!("a step has `state`, `result` and `items`; did you mean `{text}.result.{field}`?");
+            let help =
+                format!("a step has `state`, `result`, `items` and `votes`; did you mean `{text}.result.{field}`?");
             self.fault(&text, &format!("refers to `{text}.{field}`, which does not exist"), help)
         })?;
         Ok(Some(Node::Step(step.clone(), known.1)))

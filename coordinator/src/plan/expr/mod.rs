@@ -40,6 +40,7 @@ pub(crate) enum StepField {
     State,
     Result,
     Items,
+    Votes,
 }
 
 /// Where an expression gets its values.

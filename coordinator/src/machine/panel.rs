@@ -1,0 +1,54 @@
+//! A slot that several agents work on, and what their results add up to.
+
+use super::event::ChildNo;
+use super::state::Verdict;
+use crate::base::{AgentName, Moment};
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+#[derive(Debug)]
+pub(super) struct Panel {
+    pub agents: Vec<AgentName>,
+    /// One for each agent that has been started, in the same order.
+    pub children: Vec<ChildNo>,
+    /// When the next agent starts, unless the slot is filled first.
+    pub hedge_at: Option<Moment>,
+    pub verdict: Option<Verdict>,
+    pub votes: Option<Vec<Side>>,
+}
+
+/// Whose results fill a slot, and how. The results themselves are not stored again.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Filling {
+    One(ChildNo),
+    List(Vec<ChildNo>),
+    Merged(Vec<ChildNo>),
+}
+
+/// A value, and who gave it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Side {
+    pub value: Value,
+    pub agents: Vec<AgentName>,
+}
+
+/// Agents differed: in a vote, or over one key of a merge.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Disagreement {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub key: Option<String>,
+    pub sides: Vec<Side>,
+}
+
+/// Groups equal values, in the order in which each first appears.
+pub(super) fn sides<'a>(given: impl Iterator<Item = (&'a AgentName, &'a Value)>) -> Vec<Side> {
+    let mut sides: Vec<Side> = Vec::new();
+    for (agent, value) in given {
+        match sides.iter_mut().find(|side| side.value == *value) {
+            Some(side) => side.agents.push(agent.clone()),
+            None => sides.push(Side { value: value.clone(), agents: vec![agent.clone()] }),
+        }
+    }
+    sides
+}
