@@ -18,7 +18,7 @@ fn request() -> SendMessageRequest {
 }
 
 /// Answers one request with `reply`, and then repeats `forever`, if it is not empty, until the client leaves.
-async fn replying(reply: String, forever: String) -> Client {
+async fn replying(reply: impl AsRef<[u8]> + Send + 'static, forever: String) -> Client {
     let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
     let url = format!("http://{}", listener.local_addr().unwrap()).parse().unwrap();
     tokio::spawn(async move {
@@ -27,7 +27,7 @@ async fn replying(reply: String, forever: String) -> Client {
         while !request.ends_with(b"}") {
             socket.read_buf(&mut request).await.unwrap();
         }
-        socket.write_all(reply.as_bytes()).await.unwrap();
+        socket.write_all(reply.as_ref()).await.unwrap();
         while !forever.is_empty() && socket.write_all(forever.as_bytes()).await.is_ok() {}
     });
     Client::new(&Http::default(), url).unwrap()
@@ -83,7 +83,7 @@ async fn a_stream_passes_over_pings_and_gives_an_error_event_as_an_error() {
 async fn an_endless_event_and_an_endless_stream_are_both_cut_off() {
     let ping = format!("event: ping\ndata: {}\n\n", "x".repeat(1 << 16));
     for (forever, limit) in [("x".repeat(1 << 16), 16 << 20), (ping, 64 << 20)] {
-        let mut events = replying(SSE.into(), forever).await.send_streaming_message(&request()).await.unwrap();
+        let mut events = replying(SSE, forever).await.send_streaming_message(&request()).await.unwrap();
         assert!(matches!(events.next().await, Some(Err(CallError::TooLarge { limit: found })) if found == limit));
     }
 }
@@ -124,5 +124,33 @@ async fn discovery_takes_an_origin_a_base_or_the_cards_own_url() {
     ] {
         let found = find(path, token).await;
         assert!(found.contains(expected), "{path}: {found}");
+    }
+}
+
+#[tokio::test]
+async fn a_stream_split_at_any_byte_reads_the_same() {
+    let status = r#"{"statusUpdate":{"taskId":"t","status":{"state":3,"message":{"parts":[{"text":"é€😀"}]}}}}"#;
+    let body = format!(
+        "\u{feff}: hello\r\ndata: {TASK}\r\n\r\nevent: ping\ndata: x\n\nid: 1\rdata: {{\"result\":\r\ndata:{status}}}\n\n"
+    );
+    // Each HTTP chunk reaches the reader of events by itself.
+    let read = async |cuts: Vec<usize>| {
+        let mut reply =
+            b"HTTP/1.1 200 X\r\nContent-Type: text/event-stream\r\nTransfer-Encoding: chunked\r\n\r\n".to_vec();
+        let edges = [vec![0], cuts, vec![body.len(); 2]].concat();
+        for chunk in edges.windows(2).map(|edge| &body.as_bytes()[edge[0]..edge[1]]) {
+            reply.extend([format!("{:x}\r\n", chunk.len()).as_bytes(), chunk, b"\r\n"].concat());
+        }
+        let events = replying(reply, String::new()).await.send_streaming_message(&request()).await.unwrap();
+        events.map(Result::unwrap).collect::<Vec<_>>().await
+    };
+    let whole = read(Vec::new()).await;
+    assert_eq!((whole.len(), whole[1].status().unwrap().message.as_ref().unwrap().text()), (2, "é€😀".into()));
+    for cut in 1..body.len() {
+        assert_eq!(read(vec![cut]).await, whole, "cut at {cut}");
+    }
+    for seed in 0..50 {
+        let mut rng = fastrand::Rng::with_seed(seed);
+        assert_eq!(read((1..body.len()).filter(|_| rng.u64(0..=seed) == 0).collect()).await, whole, "seed {seed}");
     }
 }

@@ -11,18 +11,23 @@ console.error = () => {};
 
 // For each task that waits, the function that cancels it.
 const waiting = new Map();
+// For each task that has asked, the replies so far.
+const replies = new Map();
 
 const stock = {
   async execute({ taskId, contextId, userMessage }, bus) {
     const sent = Message.toJSON(userMessage);
-    const order = sent.parts[0].data ?? JSON.parse(sent.parts[0].text);
+    const order = replies.has(taskId) ? { op: 'reply' } : (sent.parts[0].data ?? JSON.parse(sent.parts[0].text));
     if (order.op === 'greet') {
       const reply = { messageId: randomUUID(), contextId, role: 'ROLE_AGENT', parts: [{ text: 'good day' }] };
       return bus.publish(AgentEvent.message(Message.fromJSON(reply)));
     }
 
-    const enter = (state) =>
-      bus.publish(AgentEvent.statusUpdate(TaskStatusUpdateEvent.fromJSON({ taskId, contextId, status: { state } })));
+    const enter = (state, text) => {
+      const message = text && { messageId: randomUUID(), role: 'ROLE_AGENT', parts: [{ text }] };
+      const update = { taskId, contextId, status: { state, message } };
+      bus.publish(AgentEvent.statusUpdate(TaskStatusUpdateEvent.fromJSON(update)));
+    };
     const give = (part, append) => {
       const update = { taskId, contextId, append, artifact: { artifactId: 'answer', parts: [part] } };
       bus.publish(AgentEvent.artifactUpdate(TaskArtifactUpdateEvent.fromJSON(update)));
@@ -34,6 +39,13 @@ const stock = {
         return enter('TASK_STATE_COMPLETED');
       case 'spell':
         [...order.word].forEach((text, at) => give({ text }, at > 0));
+        return enter('TASK_STATE_COMPLETED');
+      case 'ask':
+        replies.set(taskId, []);
+        return enter('TASK_STATE_INPUT_REQUIRED', 'Which shelf?');
+      case 'reply':
+        if (replies.get(taskId).push(sent.parts[0].text) === 1) return enter('TASK_STATE_INPUT_REQUIRED', 'Which row?');
+        give({ text: replies.get(taskId).join(' ') });
         return enter('TASK_STATE_COMPLETED');
       case 'wait':
         return new Promise((done) => waiting.set(taskId, () => done(enter('TASK_STATE_CANCELED'))));

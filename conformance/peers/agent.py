@@ -5,6 +5,7 @@ A request is {"op": OP, ...}, as a data part or as JSON text:
   spell   stream `word` letter by letter, as chunks of one artifact
   greet   reply with a message, and no task
   wait    work until canceled
+  ask     ask two questions, and answer with both replies
   throw   raise an exception
 With --no-streaming its card says that it cannot stream, so callers must poll.
 """
@@ -33,9 +34,14 @@ def updater(context: RequestContext, queue: EventQueue) -> TaskUpdater:
 
 
 class Stock(AgentExecutor):
+    def __init__(self) -> None:
+        self.replies: dict[str, list[str]] = {}
+
     async def execute(self, context: RequestContext, event_queue: EventQueue) -> None:
         assert context.message is not None
         sent: dict[str, Any] = MessageToDict(context.message)
+        if context.current_task is not None:
+            return await self.take_reply(context, event_queue)
         order = sent["parts"][0].get("data") or json.loads(sent["parts"][0]["text"])
         if order["op"] == "greet":
             await event_queue.enqueue_event(new_text_message("good day", context_id=context.context_id))
@@ -51,10 +57,20 @@ class Stock(AgentExecutor):
             case "spell":
                 for at, letter in enumerate(order["word"]):
                     await task.add_artifact([Part(text=letter)], artifact_id="word", append=at > 0)
+            case "ask":
+                return await task.requires_input(task.new_agent_message([Part(text="Which shelf?")]))
             case "wait":
                 await asyncio.Event().wait()
             case _:
                 raise RuntimeError("the shelf is empty")
+        await task.complete()
+
+    async def take_reply(self, context: RequestContext, event_queue: EventQueue) -> None:
+        task, replies = updater(context, event_queue), self.replies.setdefault(context.task_id or "", [])
+        replies.append(context.get_user_input())
+        if len(replies) == 1:
+            return await task.requires_input(task.new_agent_message([Part(text="Which row?")]))
+        await task.add_artifact([Part(text=" ".join(replies))])
         await task.complete()
 
     async def cancel(self, context: RequestContext, event_queue: EventQueue) -> None:

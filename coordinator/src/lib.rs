@@ -8,6 +8,8 @@ mod plan;
 
 mod machine;
 
+mod rehearsal;
+
 mod ledger;
 
 mod registry;

@@ -19,7 +19,7 @@ use std::time::Duration;
 
 pub(crate) const ABOUT: About = About {
     skill: "misbehave",
-    description: "Misbehaves as `mode` says: ok, slow, fail, invalid, twice, refuse_cancel, ignore_cancel or lose_reply.",
+    description: "Misbehaves as `mode` says: ok, slow, fail, invalid, twice, refuse_cancel, ignore_cancel, lose_reply, ask or authorize.",
     example: r#"{"mode": "slow", "ms": 2000, "value": 7}"#,
 };
 
@@ -35,6 +35,8 @@ enum Mode {
     RefuseCancel,
     IgnoreCancel,
     LoseReply,
+    Ask,
+    Authorize,
 }
 
 #[derive(Default, Deserialize)]
@@ -43,7 +45,7 @@ struct Order {
     mode: Mode,
     /// How long to work. The default is 5 s in the modes that are about time, and none in the others.
     ms: Option<f64>,
-    /// Echoed in the answer, or given as the cause of a failure.
+    /// Echoed in the answer, or else given as the cause of a failure or as a question.
     value: Value,
     /// Misbehave only in this many attempts, and then answer properly.
     times: Option<f64>,
@@ -75,6 +77,13 @@ async fn work(job: Job) -> Result<Vec<Part>, String> {
     }
     match mode {
         Mode::Fail => Err(value.as_str().unwrap_or("failed on request").to_owned()),
+        Mode::Ask | Mode::Authorize => {
+            let words = value.as_str().unwrap_or("What shall I answer?");
+            let reply = if mode == Mode::Ask { job.ask(words).await } else { job.ask_for_authorization(words).await };
+            Ok(vec![Part::data(
+                json!({"ok": true, "value": reply.data().cloned().unwrap_or_else(|| reply.text().into())}),
+            )])
+        }
         Mode::Invalid => Ok(vec![Part::data(json!({"ok": "not a boolean", "value": value}))]),
         _ => Ok(vec![Part::data(json!({"ok": true, "value": value}))]),
     }

@@ -19,18 +19,28 @@
 //! ```
 
 mod chaos;
+mod desk;
+mod editing;
+mod meeting;
 mod metrics;
 mod portfolio;
+mod sentiment;
 mod text;
+mod travel;
 
-use a2a_server::Host;
-use a2a_types::Message;
+use a2a_server::{Host, Job};
+use a2a_types::{Message, Part};
 use agent_card::{AgentCard, Skill};
 use axum::Router;
+use futures::future::BoxFuture;
 use serde::de::DeserializeOwned;
 
 /// The agents' names. Each is served beneath `/NAME`.
-pub const NAMES: [&str; 4] = ["metrics", "portfolio", "text", "chaos"];
+#[rustfmt::skip]
+pub const NAMES: [&str; 17] = [
+    "metrics", "portfolio", "text", "chaos", "tally", "negation", "last-word", "triage", "billing", "support", "writer",
+    "editor", "chair", "sales", "design", "legal", "travel",
+];
 
 /// The routes of every sample agent, for a server that callers reach at `origin`.
 pub fn router(origin: &str) -> Router {
@@ -46,11 +56,46 @@ pub fn router(origin: &str) -> Router {
         });
         card
     };
-    Router::new()
-        .nest("/metrics", a2a_server::router(&card("metrics", metrics::ABOUT), Host::new(metrics::work)))
-        .nest("/portfolio", a2a_server::router(&card("portfolio", portfolio::ABOUT), Host::new(portfolio::work)))
-        .nest("/text", a2a_server::router(&card("text", text::ABOUT), Host::new(text::work)))
-        .nest("/chaos", chaos::router(&card("chaos", chaos::ABOUT)))
+    let agents = [
+        ("metrics", metrics::ABOUT, boxed(metrics::work)),
+        ("portfolio", portfolio::ABOUT, boxed(portfolio::work)),
+        ("text", text::ABOUT, boxed(text::work)),
+        ("tally", sentiment::ABOUT, boxed(|job| sentiment::work(job, sentiment::tally))),
+        ("negation", sentiment::ABOUT, boxed(|job| sentiment::work(job, sentiment::with_negation))),
+        ("last-word", sentiment::ABOUT, boxed(|job| sentiment::work(job, sentiment::last_word))),
+        ("triage", desk::TRIAGE, boxed(desk::triage)),
+        ("billing", desk::BILLING, boxed(desk::billing)),
+        ("support", desk::SUPPORT, boxed(desk::support)),
+        ("writer", editing::WRITER, boxed(editing::write)),
+        ("editor", editing::EDITOR, boxed(editing::edit)),
+        ("chair", meeting::CHAIR, boxed(meeting::chair)),
+        ("sales", meeting::TEAM, boxed(|job| meeting::speak(job, &[9, 11, 14, 16]))),
+        ("design", meeting::TEAM, boxed(|job| meeting::speak(job, &[10, 11, 14, 15]))),
+        ("legal", meeting::TEAM, boxed(|job| meeting::speak(job, &[13, 14, 16]))),
+        ("travel", travel::ABOUT, boxed(travel::agency())),
+    ];
+    let chaos = Router::new().nest("/chaos", chaos::router(&card("chaos", chaos::ABOUT)));
+    agents.into_iter().fold(chaos, |all, (name, about, work)| {
+        all.nest(&format!("/{name}"), a2a_server::router(&card(name, about), Host::new(work)))
+    })
+}
+
+type Answer = Result<Vec<Part>, String>;
+type Work = Box<dyn Fn(Job) -> BoxFuture<'static, Answer> + Send + Sync>;
+
+/// Agents of one type share one copy of the server's code.
+fn boxed<F: Future<Output = Answer> + Send + 'static>(work: impl Fn(Job) -> F + Send + Sync + 'static) -> Work {
+    Box::new(move |job| Box::pin(work(job)))
+}
+
+fn answer(data: serde_json::Value) -> Answer {
+    Ok(vec![Part::data(data)])
+}
+
+/// In lower case, and without punctuation.
+fn words(text: &str) -> Vec<String> {
+    let pieces = text.split(|c: char| !c.is_alphanumeric() && c != '\'').map(|word| word.trim_matches('\''));
+    pieces.filter(|word| !word.is_empty()).map(str::to_lowercase).collect()
 }
 
 /// What an agent's card says of its one skill.

@@ -1,6 +1,6 @@
 //! Word statistics, streamed: a summary in chunks, and then the figures.
 
-use crate::{About, two_places};
+use crate::{About, two_places, words};
 use a2a_server::Job;
 use a2a_types::{Artifact, Part};
 use serde_json::json;
@@ -14,10 +14,9 @@ pub(crate) const ABOUT: About = About {
 };
 
 pub(crate) async fn work(job: Job) -> Result<Vec<Part>, String> {
-    let text = job.message().text().to_lowercase();
+    let words = words(&job.message().text());
     let mut counts: HashMap<&str, usize> = HashMap::new();
-    let words = text.split(|c: char| !c.is_alphanumeric() && c != '\'').map(|word| word.trim_matches('\''));
-    for word in words.filter(|word| !word.is_empty()) {
+    for word in &words {
         *counts.entry(word).or_default() += 1;
     }
     let total: usize = counts.values().sum();

@@ -10,7 +10,7 @@ use a2a_types::{
 use futures::{FutureExt, StreamExt};
 use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
-use tasks::{Entry, Tasks};
+use tasks::{Entry, Tasks, Until};
 
 /// One message to work on, and the means to report on it.
 pub struct Job {
@@ -27,6 +27,16 @@ impl Job {
     /// Tells the caller how the work is going.
     pub fn progress(&self, words: &str) {
         self.entry.set_status(TaskState::Working, Some(words));
+    }
+
+    /// Makes the task `INPUT_REQUIRED`, and waits for the caller's next message to it.
+    pub async fn ask(&self, question: &str) -> Message {
+        self.entry.ask(TaskState::InputRequired, question).await
+    }
+
+    /// The same, with `AUTH_REQUIRED`.
+    pub async fn ask_for_authorization(&self, instructions: &str) -> Message {
+        self.entry.ask(TaskState::AuthRequired, instructions).await
     }
 
     /// Adds the artifact's parts to any that were sent under its id. `last` says that it is now whole.
@@ -57,11 +67,16 @@ where
     /// The stream is opened before the work starts, so it misses nothing.
     fn start(&self, message: Message) -> Result<(Arc<Entry>, Events), Error> {
         if let Some(id) = &message.task_id {
-            self.tasks.get(id)?;
-            return Err(unsupported(id, "takes no further messages; send one without `taskId`"));
+            let (entry, refusal) =
+                (self.tasks.get(id)?, unsupported(id, "has no open question; send a message without `taskId`"));
+            if message.context_id.as_ref().is_some_and(|context| *context != entry.snapshot().context_id) {
+                return Err(Error::invalid_field("message.contextId", "is not that of the task"));
+            }
+            let events = entry.reply(message).ok_or(refusal)?;
+            return Ok((entry, events));
         }
         let entry = self.tasks.create(message.clone());
-        let events = entry.subscribe();
+        let events = entry.subscribe(Until::Question);
         let work = AssertUnwindSafe((self.work)(Job { message, entry: Arc::clone(&entry) })).catch_unwind();
         let running = Arc::clone(&entry);
         tokio::spawn(async move {
@@ -124,6 +139,10 @@ where
 
     async fn subscribe_to_task(&self, request: SubscribeToTaskRequest) -> Result<Events, Error> {
         let entry = self.tasks.get(&request.id)?;
-        if entry.has_ended() { Err(unsupported(&request.id, "has ended; use GetTask")) } else { Ok(entry.subscribe()) }
+        if entry.has_ended() {
+            Err(unsupported(&request.id, "has ended; use GetTask"))
+        } else {
+            Ok(entry.subscribe(Until::End))
+        }
     }
 }

@@ -9,7 +9,7 @@ use futures::stream::{self, StreamExt};
 use jiff::Timestamp;
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
-use tokio::sync::watch;
+use tokio::sync::{oneshot, watch};
 use tokio_util::sync::CancellationToken;
 
 const KEPT_TASKS: usize = 10_000;
@@ -23,6 +23,15 @@ struct Record {
 pub(super) struct Entry {
     record: watch::Sender<Record>,
     pub(super) canceled: CancellationToken,
+    /// Where the reply to the open question goes.
+    asker: Mutex<Option<oneshot::Sender<Message>>>,
+}
+
+/// Where a stream ends, if the task has not ended first.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Until {
+    Question,
+    End,
 }
 
 /// Times are cut to the precision that callers see, so that a filter on one of them finds its task.
@@ -81,16 +90,41 @@ impl Entry {
         });
     }
 
-    pub(super) fn subscribe(&self) -> Events {
+    pub(super) async fn ask(&self, state: TaskState, words: &str) -> Message {
+        let (asker, reply) = oneshot::channel();
+        {
+            let mut open = self.asker.lock().unwrap_or_else(PoisonError::into_inner);
+            *open = Some(asker);
+            self.set_status(state, Some(words));
+        }
+        // A job that asks two things at once hears the reply to the later one.
+        match reply.await {
+            Ok(message) => message,
+            Err(_) => std::future::pending().await,
+        }
+    }
+
+    /// Hands the message to the job, if it has asked for one, and gives what follows from it.
+    pub(super) fn reply(&self, message: Message) -> Option<Events> {
+        let asker = self.asker.lock().unwrap_or_else(PoisonError::into_inner).take().filter(|_| !self.has_ended())?;
+        self.record.send_modify(|record| record.task.history.push(message.clone()));
+        self.set_status(TaskState::Working, None);
+        let events = self.subscribe(Until::Question);
+        asker.send(message).ok().map(|()| events)
+    }
+
+    pub(super) fn subscribe(&self, until: Until) -> Events {
         let changes = self.record.subscribe();
         let (snapshot, seen) = {
             let record = changes.borrow();
             (StreamResponse::Task(record.task.clone()), record.updates.len())
         };
-        let updates = stream::unfold((changes, seen), async |(mut changes, seen)| {
+        let updates = stream::unfold(Some((changes, seen)), move |place| async move {
+            let (mut changes, seen) = place?;
             let ready = |record: &Record| record.updates.len() > seen || record.task.status.state.is_terminal();
             let update = changes.wait_for(ready).await.ok()?.updates.get(seen)?.clone();
-            Some((update, (changes, seen + 1)))
+            let is_last = until == Until::Question && update.status().is_some_and(|now| now.state.is_interrupted());
+            Some((update, (!is_last).then_some((changes, seen + 1))))
         });
         stream::iter([snapshot]).chain(updates).map(Ok).boxed()
     }
@@ -124,7 +158,7 @@ impl Tasks {
             ..Task::default()
         };
         let record = watch::Sender::new(Record { task, updates: Vec::new() });
-        let entry = Arc::new(Entry { record, canceled: CancellationToken::new() });
+        let entry = Arc::new(Entry { record, canceled: CancellationToken::new(), asker: Mutex::default() });
         let mut all = self.all();
         all.insert(id, Arc::clone(&entry));
         // Forgetting in batches keeps the cost for each task constant.

@@ -4,7 +4,7 @@ use super::api::Api;
 use super::args::{AddAgentArgs, AgentsCommand, CardArgs, http_url};
 use super::terminal::{Out, columns, row};
 use super::{Exit, Outcome, files};
-use crate::registry::PinOptions;
+use crate::registry::{Pace, PinOptions};
 use crate::service::{AddAgent, AgentView, CardSource, Code, Done, Failure, Removed, fallback_warning, fetch_card};
 use a2a_client::{Http, MAX_CARD_BYTES};
 use a2a_types::ProtocolVersion;
@@ -62,6 +62,8 @@ fn describe(agent: &AgentView) -> String {
         ("endpoint", Some(agent.endpoint.to_string())),
         ("interface", Some(format!("{} {}, {following}", agent.binding, agent.protocol_version))),
         ("dedupes", agent.dedupes.then(|| "yes".into())),
+        ("rate", agent.pace.rate.clone().map(String::from)),
+        ("at once", agent.pace.max_concurrent.map(|most| most.to_string())),
         ("tenant", agent.tenant.clone()),
         ("token from", agent.bearer_env.clone()),
         ("skills", Some(agent.skills.join(", "))),
@@ -86,7 +88,8 @@ fn request(args: AddAgentArgs) -> Result<AddAgent, Failure> {
         bearer_env: args.card.bearer_env,
         dedupes: args.dedupes,
     };
-    Ok(AddAgent { name: args.name, card: source(&args.card.place)?, options, replace: args.replace })
+    let pace = Pace { rate: args.rate, max_concurrent: args.max_concurrent };
+    Ok(AddAgent { name: args.name, card: source(&args.card.place)?, options, pace, replace: args.replace })
 }
 
 fn source(place: &str) -> Result<CardSource, Failure> {

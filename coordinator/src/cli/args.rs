@@ -1,8 +1,11 @@
 //! The commands and their flags.
 
 use crate::base::{AgentName, PlanName, TaskId, parse_duration};
+use crate::registry::Rate;
 use clap::{Args, Parser, Subcommand};
 use semver::VersionReq;
+use serde_json::Value;
+use std::num::NonZeroU32;
 use std::path::PathBuf;
 use std::time::Duration;
 use url::Url;
@@ -56,10 +59,10 @@ pub(super) enum Command {
     /// Look at an Agent Card
     #[command(subcommand)]
     Card(CardCommand),
-    /// Check and store plans
+    /// Check, test and store plans
     #[command(subcommand)]
     Plans(PlansCommand),
-    /// Look at tasks, and cancel them
+    /// Look at tasks, answer them, cancel them and run them again
     #[command(subcommand)]
     Tasks(TasksCommand),
     /// Read and verify the record
@@ -112,15 +115,18 @@ pub(super) struct RunArgs {
     /// Run again with the same key, and it attaches to the same task
     #[arg(long, value_name = "KEY")]
     pub id: Option<String>,
+    /// Continue this context, for plans with `history` or `session: context`
+    #[arg(long, value_name = "ID")]
+    pub context: Option<String>,
     #[command(flatten)]
     pub settle: Settle,
 }
 
-#[derive(Args)]
+#[derive(Args, Clone, Copy, Default)]
 pub(super) struct Settle {
-    /// How long to wait, once the task has ended, for its children to stop
-    #[arg(long = "settle", default_value = "5s", value_name = "TIME", value_parser = parse_duration)]
-    pub patience: Duration,
+    /// How long to wait, once the task has ended, for its clean-up [default: 5s, or 1m once an undo has begun]
+    #[arg(long = "settle", value_name = "TIME", value_parser = parse_duration)]
+    pub patience: Option<Duration>,
 }
 
 #[derive(Subcommand)]
@@ -157,6 +163,12 @@ pub(super) struct AddAgentArgs {
     /// Say, on the agent's behalf, that it runs a messageId once, so that a send in doubt may go again
     #[arg(long)]
     pub dedupes: bool,
+    /// Send it no more messages than this, evenly spaced, such as 10/s or 100/min
+    #[arg(long, value_name = "N/TIME")]
+    pub rate: Option<Rate>,
+    /// Have it work on no more children than this at once
+    #[arg(long, value_name = "N")]
+    pub max_concurrent: Option<NonZeroU32>,
     /// Replace the pin that the name has now
     #[arg(long)]
     pub replace: bool,
@@ -184,6 +196,17 @@ pub(super) enum PlansCommand {
     Add { file: PathBuf },
     /// Check a plan against the registered agents
     Check { file: PathBuf },
+    /// Run plans' tests, offline and in virtual time; NAME.yaml has its tests in NAME.test.yaml
+    Test {
+        /// A plan, its tests, or a folder to look through
+        #[arg(default_value = ".", value_name = "PATH")]
+        paths: Vec<PathBuf>,
+    },
+    /// Print a plan as a Mermaid flowchart
+    Graph {
+        /// A plan's file, or a stored plan's name
+        plan: PathBuf,
+    },
     /// List the stored plans
     List,
     /// Print a stored plan
@@ -199,7 +222,7 @@ pub(super) enum TasksCommand {
     /// List tasks, most recently updated first
     List {
         /// Only tasks in this state
-        #[arg(long, value_parser = ["working", "input_required", "completed", "failed", "canceled"])]
+        #[arg(long, value_parser = ["working", "input_required", "auth_required", "completed", "failed", "canceled"])]
         state: Option<String>,
         /// Only tasks of this plan
         #[arg(long)]
@@ -215,6 +238,37 @@ pub(super) enum TasksCommand {
     Show { id: TaskId },
     /// Print a task's events as they happen, until it settles
     Watch { id: TaskId },
+    /// Answer a child's question, and go on with its task
+    #[command(group = clap::ArgGroup::new("reply").required(true).multiple(true).args(["words", "text", "input", "files"]))]
+    Reply {
+        id: TaskId,
+        /// The reply, in words
+        #[arg(value_name = "TEXT", conflicts_with = "text")]
+        words: Option<String>,
+        /// The same, for words that start with a hyphen
+        #[arg(long, allow_hyphen_values = true)]
+        text: Option<String>,
+        /// A JSON file to reply with, or - for standard input
+        #[arg(long, value_name = "FILE")]
+        input: Option<PathBuf>,
+        /// A file to send; may be given more than once
+        #[arg(long = "file", value_name = "PATH")]
+        files: Vec<PathBuf>,
+        /// The child to answer, if not the one whose question is shown
+        #[arg(long, value_name = "ID")]
+        child: Option<String>,
+        #[command(flatten)]
+        settle: Settle,
+    },
+    /// Run a settled task again, keeping the results that stand
+    Redrive {
+        id: TaskId,
+        /// A plan's file, or a stored plan's name, to run in place of the task's own
+        #[arg(long)]
+        plan: Option<PathBuf>,
+        #[command(flatten)]
+        settle: Settle,
+    },
     /// Say what became of work whose outcome is unknown, and go on with its task
     #[command(group = clap::ArgGroup::new("word").required(true).args(["happened", "did_not_happen"]))]
     Resolve {
@@ -223,9 +277,9 @@ pub(super) enum TasksCommand {
         #[arg(long, value_name = "ID")]
         child: Option<String>,
         /// It happened, and this is its result, as JSON
-        #[arg(long, value_name = "JSON", allow_hyphen_values = true, value_parser = |text: &str| text.parse::<serde_json::Value>())]
-        happened: Option<serde_json::Value>,
-        /// It did not happen, so send it again
+        #[arg(long, value_name = "JSON", allow_hyphen_values = true, value_parser = json)]
+        happened: Option<Value>,
+        /// It did not happen; a child that waits, or an undo, is sent again
         #[arg(long)]
         did_not_happen: bool,
         #[command(flatten)]
@@ -252,4 +306,27 @@ pub(super) enum LedgerCommand {
 pub(super) fn http_url(text: &str) -> Result<Url, String> {
     let url = text.parse().ok().filter(|url: &Url| matches!(url.scheme(), "http" | "https"));
     url.ok_or_else(|| "expected a URL that starts with http:// or https://".to_owned())
+}
+
+fn json(text: &str) -> Result<Value, serde_json::Error> {
+    text.parse()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use clap::CommandFactory;
+
+    /// A command's own flag of the same name would take the place of one that every command has.
+    #[test]
+    fn no_command_reuses_the_name_of_a_common_flag() {
+        fn check(command: &clap::Command, common: &[&clap::Id]) {
+            for inner in command.get_subcommands() {
+                assert_eq!(inner.get_arguments().map(clap::Arg::get_id).find(|id| common.contains(id)), None);
+                check(inner, common);
+            }
+        }
+        let root = Cli::command();
+        check(&root, &root.get_arguments().map(clap::Arg::get_id).collect::<Vec<_>>());
+    }
 }

@@ -2,7 +2,7 @@
 
 use crate::plan::Source;
 use crate::service::{Code, Failure};
-use a2a_types::MAX_BODY_BYTES;
+use a2a_types::{Content, MAX_BODY_BYTES, Part};
 use std::fs::File;
 use std::io::Read;
 use std::path::Path;
@@ -34,8 +34,13 @@ pub(super) fn unusable(path: &Path, why: impl std::fmt::Display) -> Failure {
     Code::Invalid.because(format!("{}: {why}", if path == "-" { Path::new("standard input") } else { path }.display()))
 }
 
-pub(super) fn bytes(path: &Path) -> Result<Vec<u8>, Failure> {
-    read(path).map_err(|why| unusable(path, why))
+/// A file to send in a message.
+pub(super) fn part(path: &Path) -> Result<Part, Failure> {
+    Ok(Part {
+        filename: path.file_name().map(|name| name.to_string_lossy().into_owned()),
+        media_type: Some(mime_guess::from_path(path).first_or_octet_stream().to_string()),
+        ..Content::Raw(read(path).map_err(|why| unusable(path, why))?).into()
+    })
 }
 
 pub(super) fn text(path: &Path) -> Result<String, Failure> {

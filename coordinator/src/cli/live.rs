@@ -2,20 +2,22 @@
 
 use super::terminal::{Out, one_line};
 use super::tree;
-use crate::base::{StepName, clip};
-use crate::machine::{Fact, Outcome};
+use crate::base::clip;
+use crate::machine::{Fact, Outcome, RunNo};
 use crate::service::{ChildView, Progress, StepView};
-use indicatif::{MultiProgress, ProgressBar, ProgressFinish, ProgressStyle};
+use indicatif::{MultiProgress, ProgressBar, ProgressDrawTarget, ProgressFinish, ProgressStyle};
 use std::collections::HashMap;
 use std::time::Duration;
 
+const MAX_STEP_LINES: usize = 12;
 /// Running children beyond these are only counted in their step's bar.
 const MAX_CHILD_LINES: usize = 12;
 
 pub(super) struct Live {
     out: Out,
     screen: MultiProgress,
-    steps: HashMap<StepName, ProgressBar>,
+    has_bars: bool,
+    steps: HashMap<RunNo, ProgressBar>,
     children: HashMap<String, ProgressBar>,
 }
 
@@ -26,7 +28,18 @@ fn bar(template: &str) -> ProgressBar {
 
 impl Live {
     pub(super) fn new(out: Out) -> Self {
-        Self { out, screen: MultiProgress::new(), steps: HashMap::new(), children: HashMap::new() }
+        let screen = MultiProgress::new();
+        Self { out, has_bars: !screen.is_hidden(), screen, steps: HashMap::new(), children: HashMap::new() }
+    }
+
+    /// Takes the bars off the screen while a person types, or puts them back.
+    pub(super) fn hush(&self, is_hushed: bool) {
+        let _ = self.screen.clear();
+        self.screen.set_draw_target(if is_hushed {
+            ProgressDrawTarget::hidden()
+        } else {
+            ProgressDrawTarget::stderr()
+        });
     }
 
     /// A line that stays, above the bars.
@@ -35,7 +48,7 @@ impl Live {
     }
 
     pub(super) fn show(&mut self, progress: &Progress) {
-        if !self.screen.is_hidden() {
+        if self.has_bars {
             progress.step.iter().for_each(|step| self.show_step(step));
             progress.child.iter().for_each(|child| self.show_child(child));
         }
@@ -45,6 +58,7 @@ impl Live {
                 true
             }
             Fact::SendDoubted { .. }
+            | Fact::UndoStarted { .. }
             | Fact::StepCompleted { .. }
             | Fact::StepSkipped { .. }
             | Fact::AnswerIgnored { .. } => true,
@@ -57,9 +71,11 @@ impl Live {
 
     fn show_step(&mut self, step: &StepView) {
         if step.ended_at.is_some() {
-            return self.steps.remove(&step.name).iter().for_each(|bar| self.screen.remove(bar));
+            return self.steps.remove(&step.run).iter().for_each(|bar| self.screen.remove(bar));
+        } else if self.steps.len() == MAX_STEP_LINES && !self.steps.contains_key(&step.run) {
+            return;
         }
-        let shown = self.steps.entry(step.name.clone()).or_insert_with(|| {
+        let shown = self.steps.entry(step.run).or_insert_with(|| {
             let shown = self
                 .screen
                 .add(bar("{prefix:.bold} {bar:24.green} {pos}/{len} {wide_msg}").with_prefix(step.name.to_string()));
@@ -74,7 +90,7 @@ impl Live {
         if child.outcome.is_some() {
             return self.children.remove(&child.id).iter().for_each(|bar| self.screen.remove(bar));
         }
-        if let Some(step) = self.steps.get(&child.step)
+        if let Some(step) = self.steps.get(&child.run)
             && self.children.len() < MAX_CHILD_LINES
             && !self.children.contains_key(&child.id)
         {

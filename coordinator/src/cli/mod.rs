@@ -4,15 +4,19 @@ mod agents;
 mod api;
 mod args;
 mod files;
+mod follow;
+mod interrupt;
 mod ledger;
 mod live;
 mod plans;
+mod prompt;
 mod run;
 mod samples;
 mod serve;
 mod tasks;
 mod terminal;
 mod tree;
+mod trials;
 
 use crate::service::{Code, DataDir, Failure};
 use api::Api;
@@ -82,6 +86,8 @@ async fn dispatch(Cli { command, common }: Cli, out: Out) -> Outcome {
         Command::Serve(args) => serve::serve(&data, args, out).await,
         Command::Card(CardCommand::Check(card)) => agents::check_card(card, out).await,
         Command::Plans(PlansCommand::Schema) => plans::schema(out),
+        Command::Plans(PlansCommand::Test { paths }) => trials::run(&paths, out),
+        Command::Plans(PlansCommand::Graph { plan }) => plans::graph(&plan, &data, server, out).await,
         Command::Run(args) => Api::with(&data, server, async |api| run::run(api, args, out).await).await,
         Command::Agents(command) => Api::with(&data, server, async |api| agents::run(api, command, out).await).await,
         Command::Plans(command) => Api::with(&data, server, async |api| plans::run(api, command, out).await).await,

@@ -3,11 +3,26 @@
 use super::api::Api;
 use super::args::PlansCommand;
 use super::terminal::{Out, row};
-use super::{Exit, Outcome, files};
-use crate::service::{CheckedPlan, Done, PlanView, Removed};
+use super::{Exit, Outcome, files, run};
+use crate::service::{CheckedPlan, DataDir, Done, Graph, PlanChoice, PlanView, Removed};
+use std::path::Path;
+use url::Url;
 
 pub(super) fn schema(out: Out) -> Outcome {
     out.pretty(crate::plan::json_schema());
+    Ok(Exit::Done)
+}
+
+/// A plan's file is drawn with no coordinator.
+pub(super) async fn graph(plan: &Path, data: &DataDir, server: Option<Url>, out: Out) -> Outcome {
+    let chart = match run::choose(plan)? {
+        PlanChoice::Source(source) => source.compile()?.0.mermaid(),
+        _ => {
+            let path = format!("/plans/{}/graph", plan.display());
+            Api::with(data, server, async |api| api.get::<Graph>(&path).await).await?.mermaid
+        }
+    };
+    out.either(&Graph { mermaid: chart }, |graph| graph.mermaid.trim_end().to_owned());
     Ok(Exit::Done)
 }
 
@@ -43,11 +58,13 @@ pub(super) async fn run(api: &Api, command: PlansCommand, out: Out) -> Outcome {
             out.warn(&plan.problems);
         }
         PlansCommand::Remove { name } => {
-            out.either(&api.delete::<Done<Removed>>(&format!("/plans/{name}")).await?, |_| {
-                format!("removed plan `{name}`")
-            });
+            let done: Done<Removed> = api.delete(&format!("/plans/{name}")).await?;
+            out.warn(&done.warnings);
+            out.either(&done, |_| format!("removed plan `{name}`"));
         }
-        PlansCommand::Schema => return schema(out),
+        PlansCommand::Schema | PlansCommand::Test { .. } | PlansCommand::Graph { .. } => {
+            unreachable!("they need no coordinator")
+        }
     }
     Ok(Exit::Done)
 }

@@ -1,16 +1,16 @@
 //! `muster samples` and `muster demo`.
 
 use super::api::Api;
-use super::run::{self, Interrupt};
+use super::args::Settle;
+use super::interrupt::Interrupt;
 use super::terminal::{Out, columns};
-use super::{Exit, Outcome, serve, tree};
+use super::{Exit, Outcome, run, serve, tree};
 use crate::front::NewTask;
 use crate::plan::Source;
-use crate::registry::PinOptions;
+use crate::registry::{Pace, PinOptions};
 use crate::service::{AddAgent, AgentView, CardSource, Code, DataDir, Done, Failure, PlanChoice};
 use a2a_types::{Message, Part};
 use std::collections::BTreeMap;
-use std::time::Duration;
 use url::Url;
 
 /// The files of `examples/carbon-intensity`.
@@ -40,7 +40,8 @@ async fn register(api: &Api, agents: &BTreeMap<&str, Url>) -> Result<(), Failure
                 && old.endpoint.host() == url.host()
         });
         let name = name.parse().map_err(|why| Code::Invalid.because(why))?;
-        let request = AddAgent { name, card: CardSource::Url(url.clone()), options: PinOptions::default(), replace };
+        let card = CardSource::Url(url.clone());
+        let request = AddAgent { name, card, options: PinOptions::default(), pace: Pace::default(), replace };
         api.post::<Done<AgentView>>("/agents", &request).await?;
     }
     Ok(())
@@ -75,7 +76,7 @@ pub(super) async fn demo(out: Out) -> Outcome {
         || data.operator_token(),
         async |api| {
             register(api, &agents).await?;
-            run::start_and_follow(api, NewTask { plan: PlanChoice::Source(plan), message }, Duration::from_secs(5), out)
+            run::start_and_follow(api, NewTask { plan: PlanChoice::Source(plan), message }, Settle::default(), out)
                 .await
         },
     )

@@ -1,7 +1,7 @@
 //! `muster serve`.
 
 use super::args::{ServeArgs, http_url};
-use super::run::Interrupt;
+use super::interrupt::Interrupt;
 use super::terminal::Out;
 use super::{Exit, Outcome, files};
 use crate::base::{parse_duration, spell_duration};

@@ -2,12 +2,15 @@
 
 use super::api::Api;
 use super::args::TasksCommand;
-use super::run::{self, Interrupt};
+use super::follow::{follow, left_running};
+use super::interrupt::Interrupt;
+use super::live::Live;
 use super::terminal::{Out, one_line, row};
-use super::{Exit, Outcome, tree};
+use super::{Exit, Outcome, run, tree};
 use crate::base::{TaskId, to_json};
 use crate::machine::{Fact, Resolution};
-use crate::service::{Progress, Resolve, TaskPage, TaskView};
+use crate::service::{Answering, Progress, Redrive, Resolve, Submitted, TaskPage, TaskView};
+use a2a_types::Message;
 use url::form_urlencoded;
 
 const PAGE: u32 = 1000;
@@ -25,14 +28,31 @@ pub(super) async fn run(api: &Api, command: TasksCommand, out: Out) -> Outcome {
             let request =
                 Resolve { child, resolution: happened.map_or(Resolution::DidNotHappen, Resolution::Happened) };
             api.post::<TaskView>(&format!("/tasks/{id}/resolve"), &request).await?;
-            let task = run::follow(api, id, settle.patience, &mut interrupt, None, out).await?;
+            let task = follow(api, id, settle, &mut interrupt, None, out).await?;
             out.either(&task, tree::with_result);
             return Ok(run::exit_for(&task));
+        }
+        TasksCommand::Reply { id, words, text, input, files, child, settle } => {
+            let parts = run::parts(input.as_deref(), words.or(text), &files)?;
+            let mut interrupt = Interrupt::catch()?;
+            let answering = Answering { child, message: Message::user(parts) };
+            api.post::<TaskView>(&format!("/tasks/{id}/reply"), &answering).await?;
+            return Ok(run::conclude(&follow(api, id, settle, &mut interrupt, None, out).await?, out));
+        }
+        TasksCommand::Redrive { id: old, plan, settle } => {
+            let request = Redrive { plan: plan.as_deref().map(run::choose).transpose()? };
+            let mut interrupt = Interrupt::catch()?;
+            let Submitted { id, is_new, diagnostics } = api.post(&format!("/tasks/{old}/redrive"), &request).await?;
+            diagnostics.iter().for_each(|warning| out.note(&warning.rendered));
+            let again = if is_new { "" } else { ", made before; to go again, redrive that" };
+            out.note(format_args!("task {id}, the redrive of {old}{again}"));
+            let task = follow(api, id, settle, &mut interrupt, Some(Live::new(out)), out).await?;
+            return Ok(run::conclude(&task, out));
         }
         TasksCommand::Cancel { id, settle } => {
             let mut interrupt = Interrupt::catch()?;
             api.post::<TaskView>(&format!("/tasks/{id}/cancel"), &()).await?;
-            let task = run::follow(api, id, settle.patience, &mut interrupt, None, out).await?;
+            let task = follow(api, id, settle, &mut interrupt, None, out).await?;
             out.either(&task, tree::draw);
         }
     }
@@ -53,8 +73,11 @@ async fn list(api: &Api, filters: &[(&str, Option<String>)], limit: u32, out: Ou
         }
     };
     out.list(&tasks, &["ID", "STATE", "PLAN", "CALLER", "UPDATED"], "No tasks.", |task| {
-        let settling =
-            if task.settled || ["working", "input_required"].contains(&&*task.state) { "" } else { ", settling" };
+        let settling = if task.settled || ["working", "input_required", "auth_required"].contains(&&*task.state) {
+            ""
+        } else {
+            ", settling"
+        };
         row([
             &task.id,
             &format!("{}{settling}", task.state),
@@ -73,18 +96,21 @@ async fn list(api: &Api, filters: &[(&str, Option<String>)], limit: u32, out: Ou
 async fn watch(api: &Api, id: TaskId, out: Out) -> Outcome {
     let mut interrupt = Interrupt::catch()?;
     let mut reply = api.open(&format!("/tasks/{id}/watch")).await?;
+    let mut is_settled = false;
     loop {
         let progress: Progress = tokio::select! {
-            line = reply.line() => line?.ok_or_else(|| run::left_running(id))?,
-            _ = interrupt.next() => return Err(run::left_running(id)),
+            line = reply.line() => match line? {
+                Some(progress) => progress,
+                None if is_settled => return Ok(run::exit_for(&api.get(&format!("/tasks/{id}")).await?)),
+                None => return Err(left_running(id)),
+            },
+            _ = interrupt.next() => return Err(left_running(id)),
         };
         out.line(if out.json {
             to_json(&progress)
         } else {
             format!("{:.3}  {}", progress.at, one_line(&progress.words))
         });
-        if progress.event == Fact::TaskSettled {
-            return Ok(run::exit_for(&api.get(&format!("/tasks/{id}")).await?));
-        }
+        is_settled = progress.event == Fact::TaskSettled;
     }
 }

@@ -2,13 +2,14 @@
 
 use super::terminal::{between, columns, one_line};
 use crate::base::{clip, counted};
-use crate::machine::Outcome;
+use crate::machine::{Outcome, RunNo, Wait};
 use crate::service::{ChildView, StepView, TaskView};
 use jiff::Timestamp;
 use serde_json::Value;
+use std::collections::HashMap;
 
-/// A step with more children than this shows the troubled ones first, and counts the rest.
-const MAX_CHILDREN_DRAWN: usize = 40;
+/// A step with more children or nested steps than this shows the troubled ones first, and counts the rest.
+const MAX_DRAWN: usize = 40;
 
 /// `[3] TSMC`: the child's place in its step, and whatever in its item tells it apart.
 pub(super) fn name(child: &ChildView) -> String {
@@ -17,7 +18,7 @@ pub(super) fn name(child: &ChildView) -> String {
         .item
         .as_ref()
         .map(|item| item.as_str().map(str::to_owned).or_else(|| first_text(item)).unwrap_or(item.to_string()));
-    match child.index {
+    match child.place.index {
         Some(index) => format!("[{index}] {}", clip(&brief.unwrap_or_default(), 32)).trim_end().to_owned(),
         None => "child".to_owned(),
     }
@@ -34,28 +35,47 @@ pub(super) fn result(task: &TaskView) -> String {
 /// What the report says that a person should look into: conflicts, and unresolved work.
 pub(super) fn concerns(task: &TaskView) -> impl Iterator<Item = String> {
     let conflicts = task.report.conflicts.iter().map(|conflict| {
-        let index = conflict.index.map(|index| format!("[{index}]")).unwrap_or_default();
         let key = conflict.over.key.as_ref().map(|key| format!(" over `{key:.64}`")).unwrap_or_default();
         let sides = conflict.over.sides.iter().map(|side| {
             let agents: Vec<_> = side.agents.iter().map(|agent| agent.as_str()).collect();
             format!("{} from {}", clip(&side.value.to_string(), 80), agents.join(", "))
         });
-        format!("conflict: {}{index}{key}: {}", conflict.step, sides.collect::<Vec<_>>().join("; "))
+        format!("conflict: {}{key}: {}", conflict.place, sides.collect::<Vec<_>>().join("; "))
     });
     conflicts.chain(unresolved(task))
 }
 
 fn unresolved(task: &TaskView) -> impl Iterator<Item = String> {
     task.report.unresolved.iter().map(|work| {
-        let index = work.index.map(|index| format!("[{index}]")).unwrap_or_default();
         let remote =
             work.remote_task_id.as_ref().map(|id| format!(" (its task {:.100})", id.as_str())).unwrap_or_default();
-        format!(
-            "unresolved: {}{index} at {}{remote}: {}",
-            work.step,
-            work.agent,
-            work.detail.as_deref().unwrap_or_default()
-        )
+        format!("unresolved: {} at {}{remote}: {}", work.place, work.agent, work.detail.as_deref().unwrap_or_default())
+    })
+}
+
+/// What waits for a person, each with the command that answers it.
+pub(super) fn questions(task: &TaskView) -> impl Iterator<Item = String> {
+    task.report.questions.iter().flat_map(|question| {
+        let number = question.child.rsplit('.').next().unwrap_or_default();
+        let (verb, answer) = match question.needs {
+            Wait::Resolution => ("resolve", "--happened JSON | --did-not-happen"),
+            Wait::Input | Wait::Authorization => ("reply", "TEXT"),
+        };
+        [
+            format!("{} ({}) needs {}: {}", question.place, question.agent, question.needs, question.text),
+            format!("  muster tasks {verb} {} --child {number} {answer}", task.id),
+        ]
+    })
+}
+
+pub(super) fn undos(task: &TaskView) -> impl Iterator<Item = String> {
+    task.report.compensations.iter().map(|undo| {
+        let how = match undo.outcome {
+            Some(Outcome::Accepted) => "undone",
+            Some(_) => "not undone",
+            None => "being undone",
+        };
+        format!("{how}: {} by {}", undo.place, undo.agent)
     })
 }
 
@@ -64,49 +84,69 @@ pub(super) fn with_result(task: &TaskView) -> String {
     if task.state == "completed" { format!("{tree}\n\n{}", result(task)) } else { tree }
 }
 
-pub(super) fn draw(task: &TaskView) -> String {
-    let now = Timestamp::now();
-    let mut rows = Vec::new();
-    for (step, is_last) in with_last(&task.steps) {
-        let (branch, stem) = if is_last { ("└─", "  ") } else { ("├─", "│ ") };
-        let took = between(step.started_at, step.ended_at.unwrap_or(now));
-        rows.push(vec![format!("{branch} {}", step.name), String::new(), step.state.clone(), took, step_remarks(step)]);
+/// A line of the tree, and the step whose own lines go beneath it.
+struct Branch {
+    cells: Vec<String>,
+    is_fine: bool,
+    run: Option<RunNo>,
+}
 
-        let mut children: Vec<_> = task.children.iter().filter(|child| child.step == step.name).collect();
-        let hidden = children.len().saturating_sub(MAX_CHILDREN_DRAWN);
-        children.sort_by_key(|child| hidden > 0 && child.outcome == Some(Outcome::Accepted));
-        for (child, is_last) in with_last(&children).take(MAX_CHILDREN_DRAWN) {
-            rows.push(vec![
-                format!("{stem} {} {}", if is_last { "└─" } else { "├─" }, name(child)),
-                child.agent.to_string(),
-                child
-                    .outcome
-                    .map_or(
-                        if task.report.questions.iter().any(|asked| asked.child == child.id) {
-                            "waiting"
-                        } else {
-                            "working"
-                        },
-                        Outcome::word,
-                    )
-                    .to_owned(),
-                between(child.started_at, child.ended_at.unwrap_or(now)),
-                child_remarks(child),
-            ]);
-        }
-        if hidden > 0 {
-            rows.push(vec![format!("{stem} └─ {hidden} more; see --json")]);
+fn branches(task: &TaskView, now: Timestamp) -> HashMap<Option<RunNo>, Vec<Branch>> {
+    let mut beneath = HashMap::<_, Vec<_>>::new();
+    for step in &task.steps {
+        let took = between(step.started_at, step.ended_at.unwrap_or(now));
+        let cells = vec![step.name.clone(), String::new(), step.state.clone(), took, step_remarks(step)];
+        let is_fine = step.state == "completed" && step.unfilled == 0;
+        beneath.entry(step.parent).or_default().push(Branch { cells, is_fine, run: Some(step.run) });
+    }
+    for child in &task.children {
+        let word = match child.outcome {
+            Some(outcome) => outcome.word(),
+            None if child.queued => "queued",
+            None if task.report.questions.iter().any(|asked| asked.child == child.id) => "waiting",
+            None => "working",
+        };
+        let took = between(child.started_at, child.ended_at.unwrap_or(now));
+        let cells = vec![name(child), child.agent.to_string(), word.to_owned(), took, child_remarks(child)];
+        let is_fine = child.outcome == Some(Outcome::Accepted);
+        beneath.entry(Some(child.run)).or_default().push(Branch { cells, is_fine, run: None });
+    }
+    beneath
+}
+
+fn grow(
+    rows: &mut Vec<Vec<String>>,
+    beneath: &mut HashMap<Option<RunNo>, Vec<Branch>>,
+    run: Option<RunNo>,
+    stem: &str,
+) {
+    let mut branches = beneath.remove(&run).unwrap_or_default();
+    let (count, hidden) = (branches.len(), branches.len().saturating_sub(MAX_DRAWN));
+    branches.sort_by_key(|branch| hidden > 0 && branch.is_fine);
+    for (Branch { mut cells, run, .. }, number) in branches.into_iter().zip(1..=MAX_DRAWN) {
+        let (fork, onward) = if number == count { ("└─", "   ") } else { ("├─", "│  ") };
+        cells[0] = format!("{stem}{fork} {}", cells[0]);
+        rows.push(cells);
+        if run.is_some() {
+            grow(rows, beneath, run, &format!("{stem}{onward}"));
         }
     }
+    if hidden > 0 {
+        rows.push(vec![format!("{stem}└─ {hidden} more; see --json")]);
+    }
+}
+
+pub(super) fn draw(task: &TaskView) -> String {
+    let (now, mut rows) = (Timestamp::now(), Vec::new());
+    grow(&mut rows, &mut branches(task, now), None, "");
     let took = between(task.created_at, task.ended_at.unwrap_or(now));
     let settling = if task.report.settled || task.ended_at.is_none() { "" } else { ", settling" };
     let heading = format!("task {}  {}  {}{settling}  {took}", task.id, task.report.plan.name, task.state);
-    let closing = [task.status.clone()].into_iter().chain(concerns(task)).map(|line| one_line(&line));
+    let status = task.report.questions.is_empty().then(|| task.status.clone());
+    let origin = task.redrive_of.map(|old| format!("It redrives task {old}."));
+    let closing = status.into_iter().chain(origin).chain(questions(task)).chain(undos(task)).chain(concerns(task));
+    let closing = closing.map(|line| one_line(&line));
     [heading, columns(&rows)].into_iter().chain(closing).collect::<Vec<_>>().join("\n")
-}
-
-fn with_last<T>(items: &[T]) -> impl Iterator<Item = (&T, bool)> {
-    items.iter().enumerate().map(|(index, item)| (item, index + 1 == items.len()))
 }
 
 fn step_remarks(step: &StepView) -> String {
@@ -117,6 +157,7 @@ fn step_remarks(step: &StepView) -> String {
 fn child_remarks(child: &ChildView) -> String {
     let remarks = [
         child.detail.as_deref().map(|detail| clip(detail, 160)),
+        child.reused.then(|| "kept from the earlier task".to_owned()),
         (child.attempts > 1).then(|| counted(child.attempts, "attempt")),
         child.cancel.map(|cancel| format!("cancel {cancel}")),
         (child.late > 0).then(|| counted(child.late, "late answer")),

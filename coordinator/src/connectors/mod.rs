@@ -1,9 +1,11 @@
 //! Connectors carry out one call and report what they saw. They decide nothing.
 
 mod a2a;
+mod line;
+mod reading;
 mod seek;
 
-pub(crate) use a2a::{Errand, run};
+pub(crate) use a2a::run;
 
 use crate::machine::Observation;
 

@@ -1,20 +1,39 @@
-//! Looks for the remote task of a send that may have started, by the context that only that attempt has.
+//! Looks for the remote task of a send that may have started.
 
+use crate::machine::Trail;
 use a2a_client::{Client, Delivery};
-use a2a_types::{ContextId, ListTasksRequest, TaskId};
+use a2a_types::{ListTasksRequest, Task, TaskId};
 use std::time::Duration;
 
 const PATIENCE: Duration = Duration::from_secs(10);
+/// Lists run from the most recently updated, so in a shared context the task is near the top.
+const MAX_PAGES: usize = 10;
+/// Asked for by number, because some agents give no history otherwise. The first message is the one that counts.
+const WHOLE_HISTORY: u32 = 1000;
 
 /// The task, if it is listed now. An error says why this agent cannot be searched at all.
-pub(super) async fn look_once(client: &Client, context: &ContextId) -> Result<Option<TaskId>, String> {
-    let request = ListTasksRequest { context_id: Some(context.clone()), history_length: Some(0), ..Default::default() };
-    match tokio::time::timeout(PATIENCE, client.list_tasks(&request)).await {
-        // An agent that ignores the filter lists other people's tasks too.
-        Ok(Ok(page)) => Ok(page.tasks.into_iter().find(|task| task.context_id == *context).map(|task| task.id)),
-        Ok(Err(error)) if matches!(error.delivery(), Delivery::Refused | Delivery::Unreadable) => {
-            Err(format!("the agent cannot list its tasks: {error}"))
+pub(super) async fn look_once(client: &Client, trail: &Trail) -> Result<Option<TaskId>, String> {
+    let history_length = Some(if trail.message.is_some() { WHOLE_HISTORY } else { 0 });
+    let mut request =
+        ListTasksRequest { context_id: Some(trail.context.clone()), history_length, ..Default::default() };
+    // An agent that ignores the filter lists other people's tasks too.
+    let is_ours = |task: &Task| {
+        task.context_id == trail.context
+            && trail.message.as_ref().is_none_or(|id| task.history.iter().any(|message| message.message_id == *id))
+    };
+    for _ in 0..MAX_PAGES {
+        let page = match tokio::time::timeout(PATIENCE, client.list_tasks(&request)).await {
+            Ok(Ok(page)) => page,
+            Ok(Err(error)) if matches!(error.delivery(), Delivery::Refused | Delivery::Unreadable) => {
+                return Err(format!("the agent cannot list its tasks: {error}"));
+            }
+            Ok(Err(_)) | Err(_) => break,
+        };
+        let found = page.tasks.into_iter().find(is_ours);
+        if found.is_some() || page.next_page_token.is_empty() || trail.message.is_none() {
+            return Ok(found.map(|task| task.id));
         }
-        Ok(Err(_)) | Err(_) => Ok(None),
+        request.page_token = Some(page.next_page_token);
     }
+    Ok(None)
 }

@@ -5,7 +5,7 @@ use super::{Front, guard};
 use crate::base::{Caller, TaskId};
 use crate::machine::{self, Fact, Trace};
 use crate::runtime::{Follower, Until};
-use crate::service::{Code, Failure, PlanChoice, Submission, TaskQuery};
+use crate::service::{Answering, Code, Failure, PlanChoice, Submission, TaskQuery};
 use a2a_server::{Events, Handler};
 use a2a_types::{
     COORDINATION_URI, CancelTaskRequest, EXTENSIONS_HEADER, Error, ErrorKind, GetTaskRequest, ListTasksRequest,
@@ -84,15 +84,16 @@ impl Call {
     async fn submit(&self, message: Message) -> Result<TaskId, Error> {
         const SKILL: &str = "message.metadata.skillId";
         if let Some(id) = &message.task_id {
-            let (context, state) = self.look(id, |state| (state.context_id(), state.state_word())).await?;
-            return Err(if message.context_id.is_some_and(|named| named != context) {
-                Error::invalid_field("message.contextId", "is not the context of that task")
-            } else {
-                let why = format!(
-                    "task {id} is {state}, and takes no further messages; leave out `taskId` to start a new one"
-                );
-                Error::new(ErrorKind::UnsupportedOperation, why)
-            });
+            let (id, context) = self.look(id, |state| (state.id, state.context_id())).await?;
+            if message.context_id.as_ref().is_some_and(|named| *named != context) {
+                return Err(Error::invalid_field("message.contextId", "is not the context of that task"));
+            }
+            let child = message.metadata.get(COORDINATION_URI).and_then(|block| block.get("child"));
+            let child = child.map(|child| child.as_str().map_or_else(|| child.to_string(), str::to_owned));
+            return Box::pin(self.front.service.reply(id, Answering { child, message }, self.dedupes()))
+                .await
+                .map(|()| id)
+                .map_err(to_a2a);
         }
         let skill = message.metadata.get("skillId").filter(|skill| !skill.is_null());
         let skill = skill
@@ -122,13 +123,16 @@ fn stream_from(follower: Follower, parts: Parts, until: Until) -> Events {
         if follower.state.ending.is_some() {
             return Ok(None);
         }
-        // A wait that the ledger shows to be over is no reason to close.
-        let next = if until == Until::Paused && follower.state.is_waiting() {
-            follower.step().await
-        } else {
-            follower.next().await
-        };
-        let Some(event) = next.map_err(to_a2a)? else { return Ok(None) };
+        if until == Until::Paused && follower.state.is_waiting() {
+            return Ok(None);
+        }
+        let Some(event) = follower.next().await.map_err(to_a2a)? else { return Ok(None) };
+        // A client takes an interrupted state for the stream's last word, so a wait that is over is not told again.
+        if until == Until::Paused && follower.state.is_waiting() {
+            follower.catch_up().await.map_err(to_a2a)?;
+            let updates = task::standing(&follower.state);
+            return Ok(Some((stream::iter(updates).map(Ok), follower)));
+        }
         if matches!(event.fact, Fact::TaskEnded { .. }) {
             // The last update says that the task has settled, if that is known by now.
             follower.catch_up().await.map_err(to_a2a)?;
@@ -158,8 +162,12 @@ impl Handler for Call {
     }
 
     async fn send_streaming_message(&self, request: SendMessageRequest) -> Result<Events, Error> {
+        let is_reply = request.message.task_id.is_some();
         let id = self.submit(request.message).await?;
-        let (follower, _) = Follower::open(&self.front.service.runtime, id).await.map_err(to_a2a)?;
+        let (mut follower, _) = Follower::open(&self.front.service.runtime, id).await.map_err(to_a2a)?;
+        if is_reply {
+            follower.catch_up().await.map_err(to_a2a)?;
+        }
         Ok(stream_from(follower, Parts::with_history_length(request.configuration.history_length), Until::Paused))
     }
 
@@ -185,10 +193,8 @@ impl Handler for Call {
         if let Some(plan) = self.plan.as_deref().filter(is_unknown) {
             return Err(Error::new(ErrorKind::UnsupportedOperation, format!("no plan is stored as `{plan:.100}`")));
         }
-        let parts = Parts {
-            history: request.history_length.is_some_and(|length| length > 0),
-            artifacts: request.include_artifacts,
-        };
+        let parts =
+            Parts { history: request.history_length.unwrap_or(0) as usize, artifacts: request.include_artifacts };
         let mut tasks = Vec::new();
         for summary in page.tasks {
             match self

@@ -4,7 +4,9 @@ use super::Front;
 use crate::base::{AgentName, Caller, PlanName, TaskId, to_json};
 use crate::plan::Source;
 use crate::runtime::Until;
-use crate::service::{AddAgent, Code, Failure, PlanChoice, Resolve, Submission, TaskQuery, TaskView};
+use crate::service::{
+    AddAgent, Answering, Code, Failure, PlanChoice, Redrive, Resolve, Submission, TaskQuery, TaskView,
+};
 use axum::body::Body;
 use axum::extract::{self, FromRequest, FromRequestParts, Query, Request, State, rejection::QueryRejection};
 use axum::http::header::{CONTENT_TYPE, WWW_AUTHENTICATE};
@@ -51,10 +53,16 @@ pub(super) fn router(front: &Arc<Front>) -> Router<Arc<Front>> {
             get(async |State(api): Api, Named::<PlanName>(name)| json(api.service.plan(&name).await))
                 .delete(async |State(api): Api, Named(name)| json(api.service.remove_plan(&name).await)),
         )
+        .route("/plans/{name}/graph", get(async |State(api): Api, Named(name)| json(api.service.graph(&name).await)))
         .route("/tasks", get(list_tasks).post(create_task))
         .route("/tasks/{id}", get(show_task))
         .route("/tasks/{id}/cancel", post(cancel_task))
         .route("/tasks/{id}/resolve", post(resolve_task))
+        .route("/tasks/{id}/reply", post(reply_to_task))
+        .route(
+            "/tasks/{id}/redrive",
+            post(async |State(api): Api, Named(id), Sent::<Redrive>(how)| json(api.service.redrive(id, how).await)),
+        )
         .route("/tasks/{id}/watch", get(async |State(api): Api, Named(id)| api.service.watch(id).await.map(lines)))
         .route("/ledger/tasks/{id}", get(async |State(api): Api, Named(id)| api.service.story(id).await.map(lines)))
         .route("/ledger/export", get(async |State(api): Api| api.service.export(None).await.map(lines)))
@@ -103,6 +111,11 @@ async fn cancel_task(api: Api, id: Named<TaskId>) -> Reply {
 
 async fn resolve_task(api: Api, id: Named<TaskId>, Sent(request): Sent<Resolve>) -> Reply {
     api.service.resolve(id.0, request).await?;
+    show_task(api, id).await
+}
+
+async fn reply_to_task(api: Api, id: Named<TaskId>, Sent(reply): Sent<Answering>) -> Reply {
+    api.service.reply(id.0, reply, true).await?;
     show_task(api, id).await
 }
 

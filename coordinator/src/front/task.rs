@@ -11,58 +11,68 @@ use serde_json::Value;
 /// Which of a task's larger parts to include.
 #[derive(Clone, Copy)]
 pub(super) struct Parts {
-    pub history: bool,
+    /// How many of the caller's messages, counted from the latest.
+    pub history: usize,
     pub artifacts: bool,
 }
 
 impl Parts {
     pub(super) fn with_history_length(length: Option<u32>) -> Self {
-        Self { history: length != Some(0), artifacts: true }
+        Self { history: length.map_or(usize::MAX, |length| length as usize), artifacts: true }
     }
 }
 
 pub(super) fn snapshot(state: &State, parts: Parts) -> Task {
+    let said: Vec<_> = [&state.request.message].into_iter().chain(state.replies.iter().map(|reply| &**reply)).collect();
     Task {
         id: state.id.into(),
         context_id: state.context_id(),
         status: status(state, story::status(state)),
         artifacts: parts.artifacts.then(|| result(state)).flatten().into_iter().collect(),
-        history: parts.history.then(|| addressed(state, state.request.message.clone())).into_iter().collect(),
+        history: said[said.len().saturating_sub(parts.history)..]
+            .iter()
+            .map(|message| addressed(state, Message::clone(message)))
+            .collect(),
         metadata: report(state),
     }
 }
 
 /// What a subscriber is told of one event, given the state just after it.
 pub(super) fn updates(state: &State, event: &Event) -> Vec<StreamResponse> {
-    let (task_id, context_id) = (a2a_types::TaskId::from(state.id), state.context_id());
-    let update = |words, metadata| {
-        let (task_id, context_id) = (task_id.clone(), context_id.clone());
-        StreamResponse::StatusUpdate(TaskStatusUpdateEvent {
-            task_id,
-            context_id,
-            status: status(state, words),
-            metadata,
-        })
-    };
     match event.fact {
-        Fact::TaskEnded { .. } => {
-            let last = update(story::status(state), report(state));
-            let artifact = result(state).map(|artifact| TaskArtifactUpdateEvent {
-                task_id,
-                context_id,
-                artifact,
-                append: false,
-                last_chunk: true,
-                metadata: Metadata::new(),
-            });
-            artifact.map(StreamResponse::ArtifactUpdate).into_iter().chain([last]).collect()
+        Fact::TaskEnded { .. }
+        | Fact::AttemptEnded { escalated: true, .. }
+        | Fact::Resolved { .. }
+        | Fact::QuestionAsked { .. }
+        | Fact::QuestionClosed { .. } => standing(state),
+        // While a question is shown, the status is that question.
+        ref fact if fact.ends_child() && !state.is_waiting() => {
+            vec![update(state, story::tell(state, event), Metadata::new())]
         }
-        Fact::AttemptEnded { escalated: true, .. } | Fact::Resolved { .. } => {
-            vec![update(story::status(state), report(state))]
-        }
-        ref fact if fact.ends_child() => vec![update(story::tell(state, event), Metadata::new())],
         _ => Vec::new(),
     }
+}
+
+/// The task's status and report, after its result if it has one.
+pub(super) fn standing(state: &State) -> Vec<StreamResponse> {
+    let artifact = result(state).map(|artifact| TaskArtifactUpdateEvent {
+        task_id: state.id.into(),
+        context_id: state.context_id(),
+        artifact,
+        append: false,
+        last_chunk: true,
+        metadata: Metadata::new(),
+    });
+    artifact
+        .map(StreamResponse::ArtifactUpdate)
+        .into_iter()
+        .chain([update(state, story::status(state), report(state))])
+        .collect()
+}
+
+fn update(state: &State, words: String, metadata: Metadata) -> StreamResponse {
+    let (task_id, context_id, status) = (state.id.into(), state.context_id(), status(state, words));
+    StreamResponse::StatusUpdate(TaskStatusUpdateEvent { task_id, context_id, status, metadata })
 }
 
 fn addressed(state: &State, message: Message) -> Message {
@@ -71,9 +81,16 @@ fn addressed(state: &State, message: Message) -> Message {
 
 fn status(state: &State, words: String) -> TaskStatus {
     let ended: usize = state.counts.values().sum();
-    let message_id = format!("{}.{}.{ended}", state.id, state.state_word()).into();
-    let message =
-        Message { message_id, role: a2a_types::Role::Agent, parts: vec![Part::text(words)], ..Message::default() };
+    let mut message = Message::agent(vec![Part::text(words)]);
+    message.message_id = format!("{}.{}.{ended}", state.id, state.state_word()).into();
+    if let Some((id, (asked, number))) = state.waits.first().and_then(|id| Some((id, state.asked(*id)?))) {
+        // The child's question, whole, under an id that stays the same for as long as it is shown.
+        message.message_id = format!("{}.{}.{number}", state.child_id(id.0), id.1).into();
+        if let Some(own) = asked.status.message.clone().filter(|own| !own.parts.is_empty()) {
+            (message.parts, message.metadata, message.extensions) = (own.parts, own.metadata, own.extensions);
+            message.parts.extend(state.remark(*id).map(Part::text));
+        }
+    }
     TaskStatus {
         state: state.task_state(),
         message: Some(addressed(state, message)),

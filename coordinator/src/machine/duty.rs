@@ -1,86 +1,117 @@
 //! What the runtime owes a task, read from its state.
 
-use super::state::Phase;
+use super::child::Phase;
 use super::{AttemptId, State};
-use crate::base::{Digest, Moment};
-use crate::plan::Plan;
-use a2a_types::{COORDINATION_URI, ContextId, Coordination, Message, Metadata, Role};
+use crate::base::Digest;
+use crate::plan::{Program, Session};
+use a2a_types::{COORDINATION_URI, ContextId, Coordination, Message, MessageId, Role, TaskId};
 
 /// What must be going on for an attempt right now.
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) enum Duty {
-    /// Make this transmission of it, counted from 0, and follow it to its end.
+    /// Make this transmission for it, counted from 0, and follow it to its end.
     Send(usize),
     /// Look for its task, and leave its send open, in the hope of a remote id to cancel.
     Listen,
     /// Look for its task.
     Seek,
-    Follow(a2a_types::TaskId),
+    Follow(TaskId),
     /// Ask it to stop, and follow it to its end.
-    Stop(a2a_types::TaskId),
+    Stop(TaskId),
 }
 
-/// An attempt as it goes on the wire.
+/// A call to begin, in order to meet a duty. It goes on until the work has been seen to end.
+pub(crate) enum Errand {
+    Send(Box<Outgoing>),
+    /// `None` if the attempt went out with no context to look for it by.
+    Seek(Option<Trail>),
+    Follow(TaskId),
+    Stop(TaskId),
+}
+
+/// An attempt, or a reply to its question, as it goes on the wire.
 pub(crate) struct Outgoing {
     pub message: Message,
     pub skill: Option<String>,
+    pub trail: Option<Trail>,
     pub traceparent: String,
     pub tracestate: Option<String>,
+}
+
+/// How an attempt's remote task can be told from the agent's others.
+#[derive(Clone)]
+pub(crate) struct Trail {
+    pub context: ContextId,
+    /// Set if other attempts share the context. The task is then the one with this message in its history.
+    pub message: Option<MessageId>,
 }
 
 impl State {
     pub(crate) fn duty(&self, id: AttemptId) -> Option<Duty> {
         let attempt = self.attempt(id)?;
         match (attempt.phase, attempt.remote.clone()) {
-            (Phase::Deferred { .. } | Phase::Closed(_), _) => None,
-            (Phase::Sending, _) => Some(Duty::Send(attempt.deferrals)),
+            (Phase::Deferred { .. } | Phase::Queued | Phase::Closed(_), _) => None,
+            (Phase::Sending, _) => Some(Duty::Send(attempt.resends)),
             (_, None) => Some(if attempt.is_send_open { Duty::Listen } else { Duty::Seek }),
             (Phase::Stopping { answered: false, .. }, Some(remote)) => Some(Duty::Stop(remote)),
             (_, Some(remote)) => Some(Duty::Follow(remote)),
         }
     }
 
-    pub(crate) fn open_attempts(&self) -> impl Iterator<Item = AttemptId> {
-        self.timers.iter().map(|(_, id)| *id).filter(|id| self.attempt(*id).is_some())
+    /// The call to begin now that the attempt's duty is no longer `before`, unless the one under way meets it too.
+    /// It takes the place of those under way, except for [`Duty::Listen`].
+    pub(crate) fn errand(&self, program: &Program, id: AttemptId, before: Option<&Duty>) -> Option<Errand> {
+        let is_in_doubt = matches!(self.attempt(id)?.phase, Phase::Seeking { .. });
+        match (self.duty(id)?, before) {
+            (now, Some(before)) if now == *before => None,
+            // A send goes on to follow its task, unless it was a reply that failed. So does a stop.
+            (Duty::Follow(_), Some(Duty::Send(_) | Duty::Stop(_))) if !is_in_doubt && self.remark(id).is_none() => None,
+            (Duty::Send(_), _) => self.outgoing(program, id).map(|outgoing| Errand::Send(Box::new(outgoing))),
+            (Duty::Listen | Duty::Seek, _) => Some(Errand::Seek(self.trail(program, id))),
+            (Duty::Follow(remote), _) => Some(Errand::Follow(remote)),
+            (Duty::Stop(remote), _) => Some(Errand::Stop(remote)),
+        }
     }
 
-    /// When the machine next has something to decide, if nothing happens before.
-    pub(crate) fn next_timer(&self) -> Option<Moment> {
-        let deadline = self.ending.is_none().then_some(self.deadline);
-        self.timers
-            .first()
-            .map(|(time, _)| *time)
-            .into_iter()
-            .chain(self.hedges.first().map(|hedge| hedge.0))
-            .chain(deadline)
-            .min()
+    /// The digest of an attempt's first message, or of the reply to one of its questions.
+    fn message_digest(&self, id: AttemptId, question: usize) -> Digest {
+        self.derive("message", [id.0.0, id.1, question])
     }
 
-    /// Digests of the child and of the attempt, from which their ids are taken.
-    fn digests(&self, id: AttemptId) -> (Digest, Digest) {
-        let child = self.child(id.0);
-        let (step, place) =
-            (self.run(child.run).step.as_str(), [child.slot, child.rank].map(|at| (at as u64).to_be_bytes()));
-        let key = Digest::of_fields(&[
-            self.id.0.as_bytes(),
-            step.as_bytes(),
-            place.as_flattened(),
-            child.agent.as_str().as_bytes(),
-        ]);
-        (key, Digest::of_fields(&[&key.0, &(id.1 as u64).to_be_bytes()]))
-    }
-
-    /// The context that only this attempt has, by which its remote task can be found.
-    pub(crate) fn context_of(&self, id: AttemptId) -> Option<ContextId> {
+    fn trail(&self, program: &Program, id: AttemptId) -> Option<Trail> {
         self.attempt(id).filter(|attempt| !attempt.manner.bare)?;
-        Some(Digest::of(&self.digests(id).1.0).to_uuid().to_string().into())
+        let (agent, session) = (self.child(id.0).agent.as_str().as_bytes(), self.work_of(program, id.0).1.session);
+        let context = match session {
+            Session::Attempt => self.derive("context", [id.0.0, id.1]),
+            Session::Task => Digest::of_fields(&[self.origin().0.as_bytes(), agent]),
+            Session::Context => {
+                Digest::of_fields(&[self.caller.as_str().as_bytes(), self.context_id().as_str().as_bytes(), agent])
+            }
+        };
+        let message = (session != Session::Attempt).then(|| self.message_digest(id, 0).to_uuid().to_string().into());
+        Some(Trail { context: context.to_uuid().to_string().into(), message })
     }
 
-    /// Every id in it is derived, so each transmission of an attempt is the same, on any owner.
-    pub(crate) fn outgoing(&self, plan: &Plan, id: AttemptId) -> Option<Outgoing> {
+    pub(crate) fn outgoing(&self, program: &Program, id: AttemptId) -> Option<Outgoing> {
         let (attempt, child) = (self.attempt(id)?, self.child(id.0));
-        let step = &self.run(child.run).step;
-        let (key, own) = self.digests(id);
+        let own = self.message_digest(id, attempt.talk.as_ref().map_or(0, |talk| talk.number));
+        let trail = self.trail(program, id).filter(|_| attempt.talk.is_none());
+        let mut message = match &attempt.talk {
+            Some(talk) => Message {
+                task_id: attempt.remote.clone(),
+                context_id: talk.asked.context.clone(),
+                // They name tasks of ours, which mean nothing to the agent.
+                reference_task_ids: Vec::new(),
+                ..Message::clone(talk.reply.as_ref()?)
+            },
+            None => Message {
+                context_id: trail.as_ref().map(|trail| trail.context.clone()),
+                parts: attempt.parts.as_deref().unwrap_or(&self.request.message.parts).to_vec(),
+                ..Message::default()
+            },
+        };
+        (message.message_id, message.role) = (own.to_uuid().to_string().into(), Role::User);
+
         let parent = self.request.parent.as_ref();
         let block = Coordination {
             root_task_id: Some(parent.and_then(|parent| parent.root.clone()).unwrap_or_else(|| self.id.into())),
@@ -89,25 +120,19 @@ impl State {
             attempt: id.1 as u32,
             depth: parent.map_or(0, |parent| parent.depth) + 1,
             deadline: Some(attempt.deadline.timestamp()),
-            idempotency_key: Some(key.to_uuid().to_string()),
+            idempotency_key: Some(self.idempotency_key(child).to_string()),
         };
-        let skill = plan.step(step)?.call()?.skill.clone();
-        let mut metadata = Metadata::from_iter([(COORDINATION_URI.to_owned(), serde_json::to_value(block).ok()?)]);
-        metadata.extend(skill.clone().map(|skill| ("skillId".to_owned(), skill.into())));
-        let message = Message {
-            message_id: own.to_uuid().to_string().into(),
-            context_id: self.context_of(id),
-            role: Role::User,
-            parts: attempt.parts.as_deref().unwrap_or(&self.request.message.parts).to_vec(),
-            metadata,
-            ..Message::default()
-        };
+        let skill = self.work_of(program, id.0).1.skill.clone();
+        message.metadata.shift_remove("skillId");
+        message.metadata.insert(COORDINATION_URI.to_owned(), serde_json::to_value(block).ok()?);
+        message.metadata.extend(skill.clone().map(|skill| ("skillId".to_owned(), skill.into())));
+
         let span = hex::encode(&own.0[24..]);
         let trace = self.request.trace.as_ref();
         let traceparent = match trace {
             Some(trace) => format!("00-{}-{span}-{}", trace.id, trace.flags),
             None => format!("00-{}-{span}-01", self.id.0.simple()),
         };
-        Some(Outgoing { message, skill, traceparent, tracestate: trace.and_then(|trace| trace.state.clone()) })
+        Some(Outgoing { message, skill, trail, traceparent, tracestate: trace.and_then(|trace| trace.state.clone()) })
     }
 }

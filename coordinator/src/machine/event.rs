@@ -1,13 +1,14 @@
 //! What the ledger records of a task. Each event is a decision that was made, never one left for the reader to make.
 
 use super::panel::{Disagreement, Filling, Side};
-use super::{Answer, Request};
+use super::{Answer, Asked, Cancel, Fate, Ignored, Outcome, Reason, Request, TaskEnd};
 use crate::base::{AgentName, Caller, Digest, Moment, PinId, PlanName, StepName};
-use a2a_types::Part;
+use a2a_types::{Message, Part};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use std::collections::BTreeMap;
 use std::sync::Arc;
+use uuid::Uuid;
 
 /// The version of the events' JSON. A task's first event names it.
 pub(super) const FORMAT: u32 = 1;
@@ -19,8 +20,16 @@ pub(crate) struct Event {
     pub note: Note,
 }
 
+/// Counts a task's frames in the order in which they began. The plan's own is 0.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub(crate) struct FrameNo(pub usize);
+
+impl FrameNo {
+    pub(super) const ROOT: Self = Self(0);
+}
+
 /// Counts a task's runs from 0, in the order in which they began.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
 pub(crate) struct RunNo(pub usize);
 
 /// Counts a task's children from 0, in the order in which they began.
@@ -58,9 +67,12 @@ pub(crate) enum Fact {
         format: u32,
         plan: PlanRef,
         pins: BTreeMap<AgentName, PinId>,
-        /// The agents of each step that names only a skill.
+        /// The stored plans that it runs.
         #[serde(default, skip_serializing_if = "is_default")]
-        offers: BTreeMap<StepName, Vec<AgentName>>,
+        nested: BTreeMap<PlanName, Digest>,
+        /// The agents of each skill that a step names with no agent.
+        #[serde(default, skip_serializing_if = "is_default")]
+        offers: BTreeMap<String, Vec<AgentName>>,
         caller: Caller,
         deadline: Moment,
     },
@@ -69,9 +81,30 @@ pub(crate) enum Fact {
         epoch: u32,
         watch_until: Moment,
     },
+    /// A slot's group, stored plan or next round begins. A stored plan's request is in the note.
+    FrameOpened {
+        frame: FrameNo,
+        run: RunNo,
+        slot: usize,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        round: Option<usize>,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        deadline: Option<Moment>,
+    },
+    /// Unless another round follows, the outcome is the slot's too.
+    FrameEnded {
+        frame: FrameNo,
+        outcome: Outcome,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        reason: Option<Reason>,
+        #[serde(default, skip_serializing_if = "is_default")]
+        again: bool,
+    },
     /// `items` is the length of the `for_each` list, if there is one.
     StepStarted {
         run: RunNo,
+        #[serde(default, skip_serializing_if = "is_default")]
+        frame: FrameNo,
         step: StepName,
         #[serde(skip_serializing_if = "Option::is_none")]
         items: Option<usize>,
@@ -79,6 +112,8 @@ pub(crate) enum Fact {
     /// `blocked` if a failure before it was the cause, and not its own `if`.
     StepSkipped {
         run: RunNo,
+        #[serde(default, skip_serializing_if = "is_default")]
+        frame: FrameNo,
         step: StepName,
         blocked: bool,
     },
@@ -88,7 +123,7 @@ pub(crate) enum Fact {
     StepFailed {
         run: RunNo,
     },
-    /// A `value` step's next slot.
+    /// The run's next slot, which needed no work: a `value`, or input that a stored plan refused.
     SlotComputed {
         run: RunNo,
         outcome: Outcome,
@@ -110,18 +145,36 @@ pub(crate) enum Fact {
         run: RunNo,
         slot: usize,
         agent: AgentName,
-        deadline: Moment,
         #[serde(skip_serializing_if = "Option::is_none")]
         hedge_at: Option<Moment>,
+        /// Its step has `compensate`.
+        #[serde(default, skip_serializing_if = "is_default")]
+        undoable: bool,
+        /// The idempotency key, if it is taken over from the task that this one redrives.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        key: Option<Uuid>,
     },
-    /// The child ended with no attempt under way.
+    /// A child whose work is to undo an attempt.
+    UndoStarted {
+        child: ChildNo,
+        of: AttemptId,
+        agent: AgentName,
+    },
+    /// The child ended with no attempt under way. If it is accepted, a redrive has reused its result.
     ChildEnded {
         child: ChildNo,
         outcome: Outcome,
     },
+    /// The attempt, or its next transmission, waits for a place at its agent.
+    Queued {
+        attempt: AttemptId,
+    },
+    /// The first one starts the child's clock, and gives `child_deadline` if that is not its own.
     AttemptStarted {
         attempt: AttemptId,
         deadline: Moment,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        child_deadline: Option<Moment>,
         #[serde(default, skip_serializing_if = "is_default")]
         manner: Manner,
     },
@@ -141,11 +194,21 @@ pub(crate) enum Fact {
     SendResumed {
         attempt: AttemptId,
     },
-    /// The agent named its task. If the attempt is being stopped, its watch is extended.
+    /// The agent named its task, or took a reply. If the attempt is being stopped, its watch is extended.
     Acknowledged {
         attempt: AttemptId,
         #[serde(skip_serializing_if = "Option::is_none")]
         watch_until: Option<Moment>,
+    },
+    /// The child's clocks stand still from here.
+    QuestionAsked {
+        attempt: AttemptId,
+    },
+    /// The note has the reply, unless the agent went on without one. The clocks run again, to these times.
+    QuestionClosed {
+        attempt: AttemptId,
+        deadline: Moment,
+        child_deadline: Moment,
     },
     /// With neither `retry_at` nor `escalated`, the outcome is the child's too.
     AttemptEnded {
@@ -162,6 +225,11 @@ pub(crate) enum Fact {
         attempt: AttemptId,
         #[serde(skip_serializing_if = "Option::is_none")]
         again_until: Option<Moment>,
+    },
+    /// An operator's word on the unresolved work of a child that has ended. Its outcome stays as it is.
+    Cleared {
+        child: ChildNo,
+        happened: bool,
     },
     CancelAnswered {
         attempt: AttemptId,
@@ -189,6 +257,9 @@ impl Fact {
     pub(crate) fn attempt(&self) -> Option<AttemptId> {
         match self {
             Self::AttemptStarted { attempt, .. }
+            | Self::Queued { attempt }
+            | Self::QuestionAsked { attempt }
+            | Self::QuestionClosed { attempt, .. }
             | Self::SendDeferred { attempt, .. }
             | Self::SendDoubted { attempt, .. }
             | Self::Resolved { attempt, .. }
@@ -205,7 +276,10 @@ impl Fact {
     /// The child that the fact is about.
     pub(crate) fn child(&self) -> Option<ChildNo> {
         match self {
-            Self::ChildStarted { child, .. } | Self::ChildEnded { child, .. } => Some(*child),
+            Self::ChildStarted { child, .. }
+            | Self::UndoStarted { child, .. }
+            | Self::Cleared { child, .. }
+            | Self::ChildEnded { child, .. } => Some(*child),
             other => other.attempt().map(|attempt| attempt.0),
         }
     }
@@ -233,6 +307,10 @@ pub(crate) struct Note {
     /// What an attempt sends. Absent, it sends the caller's parts.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub parts: Option<Arc<[Part]>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub question: Option<Arc<Asked>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub reply: Option<Arc<Message>>,
     /// The agent's id for the work, in the first event that knows it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub remote: Option<a2a_types::TaskId>,
@@ -267,78 +345,4 @@ impl Note {
     pub(crate) fn is_empty(&self) -> bool {
         *self == Self::default()
     }
-}
-
-macro_rules! worded {
-    ($(#[$doc:meta])* $name:ident { $($variant:ident = $word:literal,)* }) => {
-        $(#[$doc])*
-        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-        pub(crate) enum $name { $(#[serde(rename = $word)] $variant,)* }
-
-        impl $name {
-            pub(crate) fn word(self) -> &'static str {
-                match self { $(Self::$variant => $word,)* }
-            }
-        }
-
-        impl std::fmt::Display for $name {
-            fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-                f.pad(self.word())
-            }
-        }
-    };
-}
-
-worded! {
-    /// How an attempt, a child or a slot ended. Only a slot ends in conflict.
-    Outcome {
-        Accepted = "accepted",
-        Invalid = "invalid",
-        Failed = "failed",
-        TimedOut = "timed_out",
-        Canceled = "canceled",
-        Unknown = "unknown",
-        Lost = "lost",
-        Conflict = "conflict",
-    }
-}
-worded! {
-    /// What came of asking an agent to stop.
-    Cancel { Confirmed = "confirmed", Refused = "refused", Unconfirmed = "unconfirmed", }
-}
-worded! {
-    /// Why an answer changed nothing.
-    Ignored { Late = "late", Duplicate = "duplicate", }
-}
-worded! {
-    StepEnd { Completed = "completed", Failed = "failed", Skipped = "skipped", }
-}
-worded! {
-    TaskEnd { Completed = "completed", Failed = "failed", Canceled = "canceled", }
-}
-worded! {
-    /// Why a task did not complete.
-    Reason {
-        StepFailed = "step_failed",
-        Deadline = "deadline",
-        Canceled = "canceled",
-        UnknownOutcome = "unknown_outcome",
-        Conflict = "conflict",
-        Budget = "budget",
-        Expression = "expression",
-    }
-}
-
-/// What is known of an attempt's work at its agent.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub(crate) enum Fate {
-    NeverStarted,
-    Ended,
-    /// It is to be asked to stop, and watched until this time.
-    Stopping(Moment),
-    /// It was not seen to end before the watch did.
-    StillRunning,
-    /// Nothing shows whether it started, or how it went.
-    InDoubt,
 }

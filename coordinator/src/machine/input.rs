@@ -1,9 +1,11 @@
 //! What can happen to a task.
 
 use super::{Answer, AttemptId};
-use crate::base::Caller;
+use crate::base::{Caller, to_json};
+use a2a_types::{ContextId, Message, TaskState, TaskStatus};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
+use std::sync::Arc;
 use std::time::Duration;
 
 #[derive(Clone, Debug)]
@@ -13,6 +15,48 @@ pub(crate) enum Input {
     Cancel(Caller),
     Seen(AttemptId, Observation),
     Resolve(AttemptId, Resolution),
+    Reply(Reply),
+}
+
+/// A person's reply. It names the very question, so that one which comes late or twice answers no other.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Reply {
+    pub attempt: AttemptId,
+    /// Which of the attempt's questions, from 1.
+    pub question: usize,
+    pub message: Arc<Message>,
+}
+
+/// A remote task's status while it waits for a person, and the context that a reply must name.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Asked {
+    pub status: TaskStatus,
+    pub context: Option<ContextId>,
+}
+
+impl Asked {
+    pub(crate) fn needs_authorization(&self) -> bool {
+        self.status.state == TaskState::AuthRequired
+    }
+
+    /// Its text, or else its data.
+    pub(crate) fn words(&self) -> String {
+        let message = self.status.message.as_ref();
+        let text = message.map(Message::text).filter(|text| !text.trim().is_empty());
+        text.or_else(|| message?.data().map(to_json)).unwrap_or_else(|| {
+            format!(
+                "The agent needs {}, and does not say what for.",
+                if self.needs_authorization() { "authorization" } else { "input" }
+            )
+        })
+    }
+
+    /// Whether this is only what is left of a question that has had its reply.
+    /// The Python SDK takes the message out of the status then, and the JavaScript SDK leaves it all as it was.
+    pub(super) fn echoes(&self, answered: &Self) -> bool {
+        (self.status.state, self.status.timestamp) == (answered.status.state, answered.status.timestamp)
+            && (self.status.message.is_none() || self.status.message == answered.status.message)
+    }
 }
 
 /// What an operator has found out about an attempt whose outcome was unknown.
@@ -29,7 +73,8 @@ pub(crate) enum Observation {
     /// The request did not start, and may be sent again.
     NotStarted {
         detail: String,
-        retry_after: Option<Duration>,
+        /// Set if the agent itself turned it away: how long it asks to be left alone, which may be no time.
+        busy_for: Option<Duration>,
     },
     /// The request did not start, and would be refused again.
     Refused(String),
@@ -44,8 +89,12 @@ pub(crate) enum Observation {
     /// A reply came that cannot be read, or is too large.
     Unreadable(String),
     Acknowledged(a2a_types::TaskId),
+    /// The agent has taken a person's reply.
+    ReplyTaken,
     /// The remote task waits for a person.
-    Asked(String),
+    Asked(Arc<Asked>),
+    /// The remote task is at work, which is news only if it was waiting.
+    Working,
     /// The agent does not know the remote task.
     Missing,
     /// The work is over. A direct message has no remote task.
@@ -58,7 +107,7 @@ pub(crate) enum Observation {
 #[derive(Clone, Debug)]
 pub(crate) enum Finish {
     Completed(Box<Answer>),
-    /// It ended, with an answer that is past a limit.
+    /// It completed, with an answer that is past a limit.
     Unreadable(String),
     Failed(String),
     Canceled,

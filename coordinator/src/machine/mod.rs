@@ -3,42 +3,56 @@
 //! [`decide`] turns inputs into events, and [`State::apply`] folds them. What the runtime must do next is read from the
 //! folded state, through [`State::duty`] and [`State::next_timer`], so recovery has no code of its own.
 //!
-//! A task has *runs* (one execution of a step), a run has *slots*, a *child* works on a slot, and a child makes
-//! *attempts*. An attempt's outcome and the fate of the work at its agent are separate facts:
+//! A task is a tree. A *frame* is one execution of a body of steps, and has *runs*, one for each step. A run has
+//! *slots*. A slot is worked on by *children*, or by further frames. A child makes *attempts*, and an attempt's outcome
+//! and the fate of the work at its agent are separate facts:
 //!
-//! | Phase      | On                                     | Event            | Next phase           |
-//! |------------|----------------------------------------|------------------|----------------------|
-//! | (none)     | a place for it                         | `AttemptStarted` | `Sending`            |
-//! | `Sending`  | it did not start, or its agent dedupes | `SendDeferred`   | `Deferred`           |
-//! | `Deferred` | its timer                              | `SendResumed`    | `Sending`            |
-//! | `Sending`  | a lost reply, or a crash               | `SendDoubted`    | `Seeking`            |
-//! | any above  | the remote task's id                   | `Acknowledged`   | `Running`            |
-//! | any above  | an answer, a fault, or a vain search   | `AttemptEnded`   | `Closed`             |
-//! | any above  | a time-out or a stop                   | `AttemptEnded`   | `Stopping`, `Closed` |
-//! | `Stopping` | the reply to `CancelTask`              | `CancelAnswered` | `Stopping`           |
-//! | `Stopping` | the work's end, or its timer           | `WatchEnded`     | `Closed`             |
+//! | Phase      | On                                     | Event              | Next phase           |
+//! |------------|----------------------------------------|--------------------|----------------------|
+//! | (none)     | a place for it                         | `AttemptStarted`   | `Sending`            |
+//! | `Sending`  | it did not start, or its agent dedupes | `SendDeferred`     | `Deferred`           |
+//! | `Deferred` | its timer, and no place for it         | `Queued`           | `Queued`             |
+//! | both       | a place for it                         | `SendResumed`      | `Sending`            |
+//! | `Sending`  | a lost reply, or a crash               | `SendDoubted`      | `Seeking`            |
+//! | any above  | the remote task's id                   | `Acknowledged`     | `Running`            |
+//! | `Running`  | the agent's question                   | `QuestionAsked`    | `Asking`             |
+//! | `Asking`   | a person's reply, which is a send too  | `QuestionClosed`   | `Deferred`           |
+//! | `Asking`   | the agent going on by itself           | `QuestionClosed`   | `Running`            |
+//! | any above  | an answer, a fault, or a vain search   | `AttemptEnded`     | `Closed`             |
+//! | any above  | a time-out or a stop                   | `AttemptEnded`     | `Stopping`, `Closed` |
+//! | `Stopping` | the reply to `CancelTask`              | `CancelAnswered`   | `Stopping`           |
+//! | `Stopping` | the work's end, or its timer           | `WatchEnded`       | `Closed`             |
 
 mod answer;
 mod apply;
+mod child;
 mod decide;
 mod duty;
 mod event;
 mod input;
+mod legacy;
 mod panel;
+mod place;
 mod report;
 mod request;
 mod scope;
 mod state;
 #[cfg(test)]
 mod tests;
+mod tree;
+mod words;
 
 pub(crate) use answer::Answer;
+pub(crate) use child::Child;
 pub(crate) use decide::{Admission, Roster, create, decide};
-pub(crate) use duty::{Duty, Outgoing};
-pub(crate) use event::{
-    AttemptId, Cancel, Event, Fact, Fate, Ignored, Manner, Outcome, PlanRef, Reason, StepEnd, TaskEnd,
-};
-pub(crate) use input::{Finish, Input, Observation, Resolution};
-pub(crate) use report::Report;
+pub(crate) use duty::{Duty, Errand, Outgoing, Trail};
+pub(crate) use event::{AttemptId, Event, Fact, Manner, PlanRef, RunNo};
+pub(crate) use input::{Asked, Finish, Input, Observation, Reply, Resolution};
+pub(crate) use legacy::Heir;
+pub(crate) use place::Place;
+pub(crate) use report::{Question, Report};
 pub(crate) use request::{Request, Trace};
-pub(crate) use state::{Child, Run, State};
+pub(crate) use scope::gist;
+pub(crate) use state::State;
+pub(crate) use tree::Run;
+pub(crate) use words::{Cancel, Fate, Ignored, Outcome, Reason, StepEnd, TaskEnd, Wait};

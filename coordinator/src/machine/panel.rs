@@ -1,7 +1,7 @@
 //! A slot that several agents work on, and what their results add up to.
 
 use super::event::ChildNo;
-use super::state::Verdict;
+use super::tree::Verdict;
 use crate::base::{AgentName, Moment};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -14,6 +14,7 @@ pub(super) struct Panel {
     /// When the next agent starts, unless the slot is filled first.
     pub hedge_at: Option<Moment>,
     pub verdict: Option<Verdict>,
+    pub filling: Option<Filling>,
     pub votes: Option<Vec<Side>>,
 }
 
@@ -24,6 +25,17 @@ pub(crate) enum Filling {
     One(ChildNo),
     List(Vec<ChildNo>),
     Merged(Vec<ChildNo>),
+    /// They won a vote, and the first one's result is the slot's.
+    Agreed(Vec<ChildNo>),
+}
+
+impl Filling {
+    pub(super) fn children(&self) -> &[ChildNo] {
+        match self {
+            Self::One(child) => std::slice::from_ref(child),
+            Self::List(children) | Self::Merged(children) | Self::Agreed(children) => children,
+        }
+    }
 }
 
 /// A value, and who gave it.

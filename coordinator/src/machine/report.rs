@@ -1,14 +1,15 @@
 //! What happened to a task's children.
 
+use super::child::{Attempt, Phase};
 use super::panel::Disagreement;
-use super::state::Phase;
-use super::{AttemptId, Cancel, Child, Fate, Outcome, PlanRef, Reason, State, TaskEnd};
-use crate::base::{AgentName, StepName};
+use super::{AttemptId, Cancel, Child, Fate, Outcome, Place, PlanRef, Reason, State, TaskEnd, Wait};
+use crate::base::{AgentName, clip};
+use a2a_types::{Metadata, Part};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use std::collections::BTreeMap;
 
-const MAX_EXCEPTIONS: usize = 100;
+const MAX_LISTED: usize = 100;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Report {
@@ -20,16 +21,15 @@ pub(crate) struct Report {
     pub exceptions: Vec<Exception>,
     pub conflicts: Vec<Conflict>,
     pub questions: Vec<Question>,
-    /// No plan key can fill this yet. It is here so that the report's shape stays as it is when one does.
-    compensations: Vec<Value>,
+    pub compensations: Vec<Compensation>,
     pub unresolved: Vec<Exception>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub(crate) struct Exception {
-    pub step: StepName,
-    pub index: Option<usize>,
+    #[serde(flatten)]
+    pub place: Place,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub item: Option<Value>,
     pub agent: AgentName,
@@ -37,14 +37,17 @@ pub(crate) struct Exception {
     pub detail: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub cancel: Option<Cancel>,
+    /// These two are given for unresolved work, which someone has to look into.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub child: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub remote_task_id: Option<a2a_types::TaskId>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Conflict {
-    pub step: StepName,
-    pub index: Option<usize>,
+    #[serde(flatten)]
+    pub place: Place,
     #[serde(flatten)]
     pub over: Disagreement,
 }
@@ -53,23 +56,55 @@ pub(crate) struct Conflict {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Question {
     pub child: String,
-    pub step: StepName,
-    pub index: Option<usize>,
+    #[serde(flatten)]
+    pub place: Place,
     pub agent: AgentName,
+    pub needs: Wait,
     pub text: String,
+    /// The agent's own, whole.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub parts: Vec<Part>,
+    #[serde(default, skip_serializing_if = "Metadata::is_empty")]
+    pub metadata: Metadata,
+}
+
+/// One undo. It has no outcome while it is under way.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Compensation {
+    #[serde(flatten)]
+    pub place: Place,
+    /// The child whose work it undoes, and which attempt of it.
+    pub child: String,
+    pub attempt: usize,
+    pub agent: AgentName,
+    pub outcome: Option<Outcome>,
+    pub detail: Option<String>,
 }
 
 impl State {
     pub(crate) fn question(&self, id: AttemptId) -> Question {
         let child = self.child(id.0);
-        let text = format!(
-            "Nothing shows whether {} ran at `{}`: {}. An operator can say, with `muster tasks resolve`.",
-            self.label(child),
-            child.agent,
-            child.last_error.as_deref().unwrap_or_default()
-        );
-        let (step, agent) = (self.run(child.run).step.clone(), child.agent.clone());
-        Question { child: self.child_id(id.0), step, index: self.index_of(child), agent, text }
+        let (asked, remark) =
+            (self.asked(id).map(|(asked, _)| asked), self.remark(id).map(|remark| format!(" ({remark})")));
+        let text = match asked {
+            Some(asked) => clip(&asked.words(), 2000) + &remark.unwrap_or_default(),
+            None => format!(
+                "Nothing shows whether {} ran at `{}`: {}. An operator can say, with `muster tasks resolve`.",
+                self.label(child),
+                child.agent,
+                child.last_error.as_deref().unwrap_or_default()
+            ),
+        };
+        let message = asked.and_then(|asked| asked.status.message.clone()).unwrap_or_default();
+        Question {
+            child: self.child_id(id.0),
+            place: self.place_of(child),
+            agent: child.agent.clone(),
+            needs: self.wait_of(id),
+            text,
+            parts: message.parts,
+            metadata: message.metadata,
+        }
     }
 
     pub(crate) fn is_complete(&self) -> bool {
@@ -83,9 +118,9 @@ impl State {
             let cancel = child.attempts.last().and_then(|attempt| attempt.cancel);
             Some(Exception { cancel, ..self.exception(child, verdict.outcome, verdict.detail.clone()) })
         };
-        let conflict = |(run, slot, over): &(_, usize, Disagreement)| {
-            let run = self.run(*run);
-            Conflict { step: run.step.clone(), index: run.items.as_ref().map(|_| *slot), over: over.clone() }
+        let conflict = |(run, slot, over): &(_, usize, Disagreement)| Conflict {
+            place: self.place(self.run(*run), Some(*slot)),
+            over: over.clone(),
         };
         Report {
             plan: self.plan.clone(),
@@ -93,28 +128,59 @@ impl State {
             settled: self.settled,
             reason: self.ending.as_ref().and_then(|ending| ending.reason),
             counts: self.counts.clone(),
-            exceptions: self.children.iter().filter_map(exception).take(MAX_EXCEPTIONS).collect(),
-            conflicts: self.conflicts.iter().take(MAX_EXCEPTIONS).map(conflict).collect(),
-            questions: self.escalations.iter().map(|id| self.question(*id)).collect(),
-            compensations: Vec::new(),
+            exceptions: self.workers().filter_map(exception).take(MAX_LISTED).collect(),
+            conflicts: self.conflicts.iter().take(MAX_LISTED).map(conflict).collect(),
+            questions: self.waits.iter().take(MAX_LISTED).map(|id| self.question(*id)).collect(),
+            compensations: self.children.iter().filter_map(|child| self.compensation(child)).collect(),
             unresolved: self.children.iter().flat_map(|child| self.unresolved(child)).collect(),
         }
     }
 
     fn exception(&self, child: &Child, outcome: Outcome, detail: Option<String>) -> Exception {
-        let (step, agent) = (self.run(child.run).step.clone(), child.agent.clone());
-        let (index, item) = (self.index_of(child), self.small_item_of(child).cloned());
-        Exception { step, index, item, agent, outcome, detail, cancel: None, remote_task_id: None }
+        let (place, item, agent) = (self.place_of(child), self.small_item_of(child).cloned(), child.agent.clone());
+        Exception { place, item, agent, outcome, detail, cancel: None, child: None, remote_task_id: None }
     }
 
-    /// The child's attempts that may have had an effect which nobody has confirmed.
-    fn unresolved<'a>(&'a self, child: &'a Child) -> impl Iterator<Item = Exception> {
+    fn compensation(&self, undo: &Child) -> Option<Compensation> {
+        let AttemptId(work, attempt) = undo.undoes?;
+        let (outcome, detail) = match undo.cleared {
+            Some((true, _)) => (Some(Outcome::Accepted), Some("an operator says that it happened".to_owned())),
+            _ => (undo.ending().map(|ending| ending.outcome), undo.ending().and_then(|ending| ending.detail.clone())),
+        };
+        let (place, child) = (self.place_of(undo), self.child_id(work));
+        Some(Compensation { place, child, attempt, agent: undo.agent.clone(), outcome, detail })
+    }
+
+    pub(crate) fn is_unresolved(&self, child: &Child) -> bool {
+        !self.unresolved(child).is_empty()
+    }
+
+    /// What the child may have done that nobody has confirmed, or that it was to undo and did not.
+    fn unresolved(&self, child: &Child) -> Vec<Exception> {
+        let entry = |outcome, detail, attempt: Option<&Attempt>| Exception {
+            cancel: attempt.and_then(|attempt| attempt.cancel),
+            child: Some(self.child_id(child.number)),
+            remote_task_id: attempt.and_then(|attempt| attempt.remote.clone()),
+            ..self.exception(child, outcome, Some(detail))
+        };
+        if let Some(AttemptId(_, number)) = child.undoes {
+            let failure = child.ending().filter(|_| !child.is_accepted() && child.cleared.is_none());
+            let failed = failure.map(|ending| {
+                let why = ending.detail.as_deref().unwrap_or_default();
+                entry(
+                    ending.outcome,
+                    format!("attempt {number} completed, and its undo was not seen to: {why}"),
+                    child.attempts.last(),
+                )
+            });
+            return failed.into_iter().collect();
+        }
         // Only an idempotent child tries again after doubt, and its accepted attempt confirms the one effect there is.
-        let confirmed = child.verdict.as_ref().is_some_and(|verdict| verdict.outcome == Outcome::Accepted);
-        child.attempts.iter().zip(1..).filter_map(move |(attempt, number)| {
+        let is_confirmed = child.is_accepted() && child.attempts.last().is_some_and(|last| last.undo.is_none());
+        let loose = child.attempts.iter().zip(1..).filter_map(|(attempt, number)| {
             let (outcome, what) = match attempt.phase {
                 Phase::Closed(Fate::StillRunning) => (attempt.outcome?, "was asked to stop, and was not seen to end"),
-                Phase::Closed(Fate::InDoubt) if confirmed => return None,
+                Phase::Closed(Fate::InDoubt) if is_confirmed => return None,
                 Phase::Closed(Fate::InDoubt) if attempt.remote.is_some() => {
                     (attempt.outcome?, "was taken on, and then forgotten")
                 }
@@ -124,8 +190,8 @@ impl State {
                 Phase::Closed(Fate::InDoubt) => (Outcome::Unknown, "may have arrived, and may still run"),
                 _ => return None,
             };
-            let exception = self.exception(child, outcome, Some(format!("attempt {number} {what}")));
-            Some(Exception { cancel: attempt.cancel, remote_task_id: attempt.remote.clone(), ..exception })
-        })
+            Some(entry(outcome, format!("attempt {number} {what}"), Some(attempt)))
+        });
+        loose.collect()
     }
 }

@@ -1,5 +1,6 @@
 //! What a caller asked for, checked before there is a task.
 
+use super::legacy::Legacy;
 use crate::base::Moment;
 use crate::plan::{Plan, json};
 use a2a_types::{COORDINATION_URI, Coordination, Error, Message};
@@ -22,6 +23,12 @@ pub(crate) struct Request {
     /// The plan's document, if it came with the request and is not in the registry.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub plan: Option<Arc<Value>>,
+    /// The earlier turns of its context, if the plan reads them.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub history: Option<Value>,
+    /// Set for a redrive.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(super) legacy: Option<Legacy>,
 }
 
 /// Where the plan's `input` is, so that it is not stored twice.
@@ -74,10 +81,18 @@ impl Request {
                 format!("is {depth}, past the limit of {MAX_DEPTH}; do these coordinators call each other in a loop?");
             return Err(Error::invalid_field(&format!("message.metadata[\"{COORDINATION_URI}\"].depth"), problem));
         }
-        Ok(Self { input: find_input(&message, plan)?, message, parent, trace: None, plan: None })
+        Ok(Self {
+            input: find_input(&message, plan)?,
+            message,
+            parent,
+            trace: None,
+            plan: None,
+            history: None,
+            legacy: None,
+        })
     }
 
-    pub(super) fn input(&self) -> Value {
+    pub(crate) fn input(&self) -> Value {
         match &self.input {
             InputSource::Data => json::normalised(self.message.data().cloned().unwrap_or_default()),
             InputSource::Text => self.message.text().into(),

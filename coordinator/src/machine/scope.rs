@@ -1,9 +1,11 @@
 //! What a plan's expressions see of a task.
 
-use super::state::Slot;
-use super::{Child, Outcome, Run, State, StepEnd};
+use super::event::FrameNo;
+use super::tree::{Frame, Slot};
+use super::{AttemptId, Child, Request, Run, State, StepEnd};
 use crate::base::StepName;
 use crate::plan::{Scope, StepField, Variable, json};
+use a2a_types::{Content, Part};
 use serde_json::{Value, json};
 use std::borrow::Cow;
 
@@ -12,26 +14,33 @@ static NULL: Value = Value::Null;
 #[derive(Clone, Copy)]
 pub(super) struct View<'a> {
     state: &'a State,
-    item: Option<&'a Value>,
-    index: usize,
+    frame: FrameNo,
+    item: Option<(&'a Value, usize)>,
     attempt: usize,
     last_error: Option<&'a str>,
     result: &'a Value,
+    undoes: Option<AttemptId>,
 }
 
 impl<'a> View<'a> {
-    pub(super) fn of_task(state: &'a State) -> Self {
-        Self { state, item: None, index: 0, attempt: 1, last_error: None, result: &NULL }
+    pub(super) fn of_frame(state: &'a State, frame: FrameNo) -> Self {
+        let around = Some(state.frame(frame)).filter(|frame| frame.request.is_none()).and_then(|frame| frame.parent);
+        let item = around.and_then(|(run, slot)| state.item_at(state.run(run), slot));
+        Self { state, frame, item, attempt: 1, last_error: None, result: &NULL, undoes: None }
     }
 
-    pub(super) fn of_slot(state: &'a State, run: &'a Run, index: usize) -> Self {
-        Self { item: run.items.as_ref().and_then(|items| items.get(index)), index, ..Self::of_task(state) }
+    pub(super) fn of_slot(state: &'a State, run: &'a Run, slot: usize) -> Self {
+        Self { item: state.item_at(run, slot), ..Self::of_frame(state, run.frame) }
     }
 
     pub(super) fn of_attempt(state: &'a State, child: &'a Child, attempt: usize) -> Self {
+        // A child's result is that of its last attempt.
+        let undone = child.undoes.filter(|of| *of == state.child(of.0).last_attempt());
         Self {
             attempt,
             last_error: child.last_error.as_deref(),
+            result: undone.and_then(|of| state.child(of.0).known_result()).unwrap_or(&NULL),
+            undoes: child.undoes,
             ..Self::of_slot(state, state.run(child.run), child.slot)
         }
     }
@@ -41,61 +50,104 @@ impl<'a> View<'a> {
     }
 
     pub(super) fn item(&self) -> Option<&'a Value> {
-        self.item
+        self.item.map(|(item, _)| item)
+    }
+
+    /// The frames that can be seen from here, from the inside out. The last is a plan's.
+    fn frames(&self) -> impl Iterator<Item = &'a Frame> {
+        let state = self.state;
+        std::iter::successors(Some(state.frame(self.frame)), move |frame| {
+            let (run, _) = frame.parent.filter(|_| frame.request.is_none())?;
+            Some(state.frame(state.run(run).frame))
+        })
+    }
+
+    /// What the innermost plan was asked.
+    pub(super) fn request(&self) -> &'a Request {
+        self.frames().find_map(|frame| frame.request.as_deref()).unwrap_or(&self.state.request)
+    }
+
+    /// The innermost round, and the results of those before it.
+    fn round(&self) -> Option<(&'a Frame, impl DoubleEndedIterator<Item = &'a Value>)> {
+        let (frame, state) = (self.frames().find(|frame| frame.round.is_some())?, self.state);
+        let ((run, slot), round) = frame.parent.zip(frame.round)?;
+        let earlier = state.run(run).slots[slot].frames()[..round - 1].iter();
+        Some((frame, earlier.filter_map(move |earlier| state.frame(*earlier).verdict.as_ref()?.accepted())))
+    }
+
+    fn undone(&self) -> Option<Value> {
+        let (of, state) = (self.undoes?, self.state);
+        let attempt = state.attempt(of)?;
+        let sent = gist(attempt.parts.as_deref().unwrap_or(&state.request.message.parts));
+        let key = state.idempotency_key(state.child(of.0));
+        Some(json!({"idempotency_key": key, "remote_task_id": attempt.remote, "sent": sent}))
+    }
+}
+
+/// What a message says: the data or the text of its first part.
+pub(crate) fn gist(parts: &[Part]) -> Value {
+    match parts.first().map(|part| &part.content) {
+        Some(Content::Data(data)) => json::normalised(data.clone()),
+        Some(Content::Text(text)) => text.as_str().into(),
+        _ => Value::Null,
     }
 }
 
 impl Scope for View<'_> {
     fn variable(&self, variable: Variable) -> Cow<'_, Value> {
         let state = self.state;
-        match variable {
-            Variable::Input => Cow::Borrowed(state.input.get_or_init(|| state.request.input())),
-            Variable::Message => Cow::Borrowed(state.message.get_or_init(|| {
-                let message = &state.request.message;
+        let plans_values = || self.frames().last().unwrap_or(state.frame(self.frame)).values.get_or_init(Box::default);
+        Cow::Borrowed(match variable {
+            Variable::Input => plans_values().input.get_or_init(|| self.request().input()),
+            Variable::Message => plans_values().message.get_or_init(|| {
+                let message = &self.request().message;
                 let (id, text) = (&message.message_id, message.text());
                 json::normalised(json!({"id": id, "text": text, "parts": message.parts, "metadata": message.metadata}))
-            })),
+            }),
+            Variable::History => match &state.request.history {
+                Some(turns) => turns,
+                None => return Cow::Owned(json!([])),
+            },
+            Variable::Item => self.item().unwrap_or(&NULL),
+            Variable::Result => self.result,
+            Variable::Previous => self.round().and_then(|(_, mut earlier)| earlier.next_back()).unwrap_or(&NULL),
+            Variable::Rounds => self.round().map_or(&NULL, |(frame, earlier)| {
+                frame.values.get_or_init(Box::default).rounds.get_or_init(|| earlier.cloned().collect())
+            }),
+            Variable::Sent => &NULL,
+            Variable::Round => return Cow::Owned(self.frames().find_map(|frame| frame.round).into()),
+            Variable::Index => return Cow::Owned(self.item.map(|(_, index)| index).into()),
+            Variable::Attempt => return Cow::Owned(json!({"number": self.attempt, "last_error": self.last_error})),
+            Variable::Child => return Cow::Owned(self.undone().unwrap_or_default()),
             Variable::Task => {
-                Cow::Owned(json!({"id": state.id, "context_id": state.context_id(), "caller": state.caller}))
+                return Cow::Owned(json!({"id": state.id, "context_id": state.context_id(), "caller": state.caller}));
             }
-            Variable::Item => Cow::Borrowed(self.item.unwrap_or(&NULL)),
-            Variable::Index => Cow::Owned(self.index.into()),
-            Variable::Attempt => Cow::Owned(json!({"number": self.attempt, "last_error": self.last_error})),
-            Variable::Result => Cow::Borrowed(self.result),
-        }
+        })
     }
 
     fn step(&self, name: &StepName, field: StepField) -> Cow<'_, Value> {
-        let run = self.state.run_named(name);
+        let run = self.frames().find_map(|frame| frame.runs.get(name)).map(|run| self.state.run(*run));
         match (field, run.and_then(|run| Some((run, run.end?.0)))) {
             (StepField::State, Some((_, end))) => Cow::Owned(end.to_string().into()),
             (StepField::Result, Some((run, StepEnd::Completed))) => Cow::Borrowed(self.state.result_of(run)),
             (StepField::Items, Some((run, StepEnd::Completed))) => Cow::Borrowed(self.state.items_of(run)),
-            (StepField::Votes, Some((run, _))) => Cow::Borrowed(votes_of(run)),
+            (StepField::Votes, Some((run, _))) => Cow::Borrowed(self.state.votes_of(run)),
             _ => Cow::Borrowed(&NULL),
         }
     }
 }
 
-fn votes_of(run: &Run) -> &Value {
-    let mut tallies =
-        run.slots.iter().map(|slot| if let Slot::Panel(panel) = slot { json!(panel.votes) } else { Value::Null });
-    run.vote_list
-        .get_or_init(|| if run.items.is_some() { tallies.collect() } else { tallies.next().unwrap_or_default() })
-}
-
 impl State {
     /// The slot's result, if it was filled.
     fn filling<'a>(&'a self, slot: &'a Slot) -> Option<&'a Value> {
-        let accepted = self.verdict(slot).filter(|verdict| verdict.outcome == Outcome::Accepted)?;
-        Some(accepted.result.as_deref().unwrap_or(&NULL))
+        self.verdict(slot)?.accepted()
     }
 
     /// Slots are read in their own order, so arrival order leaves no trace.
     fn result_of<'a>(&'a self, run: &'a Run) -> &'a Value {
         let mut results = run.slots.iter().filter_map(|slot| self.filling(slot));
         match run.items {
-            Some(_) => run.result_list.get_or_init(|| results.cloned().collect()),
+            Some(_) => run.values.get_or_init(Box::default).results.get_or_init(|| results.cloned().collect()),
             None => results.next().unwrap_or(&NULL),
         }
     }
@@ -105,13 +157,28 @@ impl State {
             let (verdict, result) = (self.verdict(slot), self.filling(slot));
             json!({
                 "index": index,
-                "item": View::of_slot(self, run, index).item,
+                "item": run.items.as_ref().and_then(|items| items.get::<usize>(index)),
                 "ok": result.is_some(),
                 "result": result,
                 "outcome": verdict.map(|verdict| verdict.outcome),
                 "detail": verdict.and_then(|verdict| verdict.detail.as_ref()),
             })
         };
-        run.item_list.get_or_init(|| run.slots.iter().enumerate().map(entry).collect())
+        run.values.get_or_init(Box::default).items.get_or_init(|| run.slots.iter().enumerate().map(entry).collect())
+    }
+
+    /// For a repeat, the votes are those of its last round.
+    fn votes_of<'a>(&'a self, run: &'a Run) -> &'a Value {
+        let tally = |slot: &Slot| {
+            let round = slot.frames().last().map(|frame| self.frame(*frame)).filter(|frame| frame.round.is_some());
+            match (slot, round.and_then(|round| round.runs.values().next())) {
+                (Slot::Panel(panel), _) => json!(panel.votes),
+                (_, Some(inner)) => self.votes_of(self.run(*inner)).clone(),
+                _ => Value::Null,
+            }
+        };
+        let mut tallies = run.slots.iter().map(tally);
+        let votes = &run.values.get_or_init(Box::default).votes;
+        votes.get_or_init(|| if run.items.is_some() { tallies.collect() } else { tallies.next().unwrap_or_default() })
     }
 }

@@ -1,13 +1,13 @@
 //! Checks a plan against the agents that are pinned.
 
 use super::problem::{Path, Problem, Severity};
-use super::{Agents, Call, Plan, Step};
-use crate::base::{AgentName, StepName, did_you_mean};
+use super::{Agents, Call, Plan, Program, Step};
+use crate::base::{AgentName, did_you_mean};
 use semver::{Version, VersionReq};
 use serde_json::Value;
 use std::collections::{BTreeMap, BTreeSet};
 
-type Pins = BTreeMap<AgentName, PinSnapshot>;
+pub(crate) type Pins = BTreeMap<AgentName, PinSnapshot>;
 
 /// `name`, or `name@^1.2`.
 pub(crate) struct AgentRef {
@@ -39,43 +39,40 @@ impl AgentRef {
 
     fn check(&self, skill: Option<&String>, step: &Step, pins: &Pins) -> Option<Problem> {
         let Self { name, range, path } = self;
-        let about = |path: &Path, what: String| Problem::new(path, format!("{} {what}", path.subject()));
+
         let Some(pin) = pins.get(name) else {
             let register = format!("`muster agents add {name} URL` registers it");
             let nearest = did_you_mean(name.as_str(), pins.keys().map(AgentName::as_str));
             let help = if pins.is_empty() { register } else { format!("{register}; or else, {nearest}") };
-            return Some(about(path, format!("calls the agent `{name}`, which is not registered")).help(help));
+            return Some(Problem::about(path, format!("calls the agent `{name}`, which is not registered")).help(help));
         };
         if let Some(range) = range
             && !pin.semver.as_ref().is_some_and(|version| range.matches(version))
         {
             let what = format!("needs `{name}` at {range}, but the pinned card's version is `{:.64}`", pin.version);
             let help = format!("change the range, or pin another card with `muster agents add {name} URL --replace`");
-            return Some(about(path, what).help(help));
+            return Some(Problem::about(path, what).help(help));
         }
         if let Some(skill) = skill.filter(|skill| !pin.skills.contains(skill)) {
             let what = format!("asks for the skill `{skill:.64}`, which the pinned card of `{name}` does not offer");
             return Some(
-                about(&skill_path(step), what).help(did_you_mean(skill, pin.skills.iter().map(String::as_str))),
+                Problem::about(&step.path.join("skill"), what)
+                    .help(did_you_mean(skill, pin.skills.iter().map(String::as_str))),
             );
         }
         pin.disabled.then(|| Problem {
             severity: Severity::Warning,
-            ..about(path, format!("calls `{name}`, which is disabled, so its children will fail"))
+            ..Problem::about(path, format!("calls `{name}`, which is disabled, so its children will fail"))
                 .help(format!("`muster agents enable {name}` undoes that"))
         })
     }
 }
 
-fn skill_path(step: &Step) -> Path {
-    Path::of_step(step.name.as_str()).join("skill")
-}
-
 impl Call {
-    fn references(&self) -> &[AgentRef] {
+    pub(super) fn references(&self) -> &[AgentRef] {
         match &self.agents {
             Agents::Listed(references) | Agents::Chosen(_, references) => references,
-            Agents::Offering => &[],
+            Agents::Offering | Agents::Same => &[],
         }
     }
 
@@ -92,29 +89,50 @@ impl Call {
 }
 
 impl Plan {
-    pub(crate) fn check_agents(&self, pins: &Pins) -> Vec<Problem> {
+    fn check_agents(&self, pins: &Pins) -> Vec<Problem> {
         let mut problems = Vec::new();
-        for (step, call) in self.calls() {
+        for (step, call) in self.body.walk().into_iter().filter_map(|step| Some((step, step.call()?))) {
             problems.extend(call.references().iter().filter_map(|one| one.check(call.skill.as_ref(), step, pins)));
             if let (Some(skill), Some([])) = (&call.skill, call.offering(pins).as_deref()) {
                 let offered: BTreeSet<_> =
                     pins.values().filter(|pin| !pin.disabled).flat_map(|pin| &pin.skills).map(String::as_str).collect();
-                let message =
-                    format!("step `{}` asks for the skill `{skill:.64}`, which no enabled agent offers", step.name);
-                problems.push(Problem::new(&skill_path(step), message).help(did_you_mean(skill, offered)));
+                let what = format!("asks for the skill `{skill:.64}`, which no enabled agent offers");
+                problems.push(Problem::about(&step.path.join("skill"), what).help(did_you_mean(skill, offered)));
+            }
+            if let Some((undo, back)) = call.undo.as_ref().and_then(|undo| Some((undo, undo.call()?))) {
+                let doers = if matches!(back.agents, Agents::Same) { call } else { back };
+                let found = doers.references().iter().filter_map(|one| one.check(back.skill.as_ref(), undo, pins));
+                let new: Vec<_> = found.filter(|new| problems.iter().all(|old| old.message != new.message)).collect();
+                problems.extend(new);
             }
         }
         problems
     }
+}
 
-    /// The agents of each step that names only a skill.
-    pub(crate) fn offers(&self, pins: &Pins) -> BTreeMap<StepName, Vec<AgentName>> {
-        self.calls().filter_map(|(step, call)| Some((step.name.clone(), call.offering(pins)?))).collect()
+impl Program {
+    pub(crate) fn check_agents(&self, pins: &Pins) -> Vec<Problem> {
+        let nested = self
+            .nested
+            .values()
+            .flat_map(|(plan, entry)| plan.check_agents(pins).into_iter().map(|problem| problem.within(plan, entry)));
+        self.root.check_agents(pins).into_iter().chain(nested).collect()
+    }
+
+    /// Every call, at any depth, undos included.
+    fn calls(&self) -> impl Iterator<Item = &Call> {
+        let direct = self.plans().flat_map(|plan| plan.body.walk()).filter_map(Step::call);
+        direct.flat_map(|call| [Some(call), call.undo.as_ref().and_then(Step::call)]).flatten()
+    }
+
+    /// The agents of each skill that a step names with no agent.
+    pub(crate) fn offers(&self, pins: &Pins) -> BTreeMap<String, Vec<AgentName>> {
+        self.calls().filter_map(|call| Some((call.skill.clone()?, call.offering(pins)?))).collect()
     }
 
     /// Every agent that a task which started now might call.
     pub(crate) fn agents(&self, pins: &Pins) -> BTreeSet<AgentName> {
-        let referred = self.calls().flat_map(|(_, call)| call.references()).map(|reference| reference.name.clone());
+        let referred = self.calls().flat_map(Call::references).map(|reference| reference.name.clone());
         referred.chain(self.offers(pins).into_values().flatten()).collect()
     }
 }

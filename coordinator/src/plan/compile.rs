@@ -1,9 +1,9 @@
 //! From a document to a [`Plan`], finding as many of its problems as one pass can.
 
-use super::document::{self, PlanDocument};
-use super::expr::{Names, Variable};
+use super::document::{Keys, LimitsDocument, PlanDocument};
+use super::expr::{Names, Uses, Variable};
 use super::problem::{Path, Problem};
-use super::{Plan, Schema, Template, json, order};
+use super::{Limits, Plan, Schema, Template, json};
 use crate::base::{Digest, StepName, did_you_mean, parse_duration, to_json};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
@@ -12,8 +12,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 const DEFAULT_DEADLINE: Duration = Duration::from_secs(24 * 3600);
-const MAX_STEPS: usize = 500;
-pub(super) const EVERYWHERE: [Variable; 3] = [Variable::Input, Variable::Message, Variable::Task];
+const MAX_CHILDREN: usize = 1_000_000;
+const EVERYWHERE: [Variable; 4] = [Variable::Input, Variable::Message, Variable::Task, Variable::History];
 
 impl Plan {
     /// Compiles a stored document.
@@ -26,47 +26,58 @@ impl Plan {
     /// As much of a plan as could be made. It is sound only if no problem was added.
     pub(super) fn draft(document: Arc<Value>, problems: &mut Vec<Problem>) -> Option<Self> {
         let root = Path::default();
-        let mut compiler = Compiler { problems, steps: Vec::new(), has_loops: Cell::default() };
-        let written: PlanDocument =
-            compiler.read(&document, &root, &document::plan_keys(), document::RESERVED_PLAN_KEYS)?;
-        if written.steps.is_empty() || written.steps.len() > MAX_STEPS {
-            let problem = Problem::new(&root.join("steps"), format!("a plan needs from 1 to {MAX_STEPS} steps"));
-            return compiler.keep(Err(problem.on_key().help("`for_each` gives one step many children")));
-        }
-        for name in written.steps.keys() {
-            let parsed = name.parse().map_err(|why: String| Problem::new(&Path::of_step(name), why).on_key());
-            let name = compiler.keep(parsed);
-            compiler.steps.extend(name);
-        }
-        let steps: Vec<_> = (compiler.steps.clone().into_iter())
-            .filter_map(|name| compiler.step(&written.steps[name.as_str()], name))
-            .collect();
-        compiler.keep(order::refuse_cycles(&steps));
-
-        let mut closing =
-            |key, value: Option<Value>| compiler.template(value?, &root.join(key), &EVERYWHERE, &mut Vec::new());
+        let mut compiler = Compiler::new(problems);
+        let written: PlanDocument = compiler.read(&document, &root, &Keys::plan())?;
+        let body = compiler.body(&written.steps, written.output, &root, &EVERYWHERE, &mut Vec::new())?;
+        compiler.steps = written.steps.keys().filter_map(|name| name.parse().ok()).collect();
+        let text = written
+            .text
+            .and_then(|text| compiler.template(text.into(), &root.join("text"), &EVERYWHERE, &mut Vec::new()));
         Some(Self {
-            output: closing("output", written.output),
-            text: closing("text", written.text.map(Value::String)),
+            text,
             input: written.input.and_then(|schema| compiler.schema(&schema, &root.join("input"))),
             deadline: compiler.duration(written.deadline, &root.join("deadline")).unwrap_or(DEFAULT_DEADLINE),
+            limits: compiler.limits(written.limits, &root.join("limits")),
             name: compiler.keep(written.name.parse().map_err(|why: String| Problem::new(&root.join("name"), why)))?,
             description: written.description,
-            has_loops: compiler.has_loops.get(),
+            uses: compiler.uses.get(),
             digest: Digest::of(to_json(&document).as_bytes()),
             document,
-            steps,
+            body,
         })
     }
 }
 
 pub(super) struct Compiler<'a> {
     pub problems: &'a mut Vec<Problem>,
+    /// The steps that can be named here: those of the body being compiled, and then those around it.
     pub steps: Vec<StepName>,
-    has_loops: Cell<bool>,
+    /// How many steps have been met, at any depth.
+    pub count: usize,
+    uses: Cell<Uses>,
 }
 
-impl Compiler<'_> {
+impl<'a> Compiler<'a> {
+    pub(super) fn new(problems: &'a mut Vec<Problem>) -> Self {
+        Self { problems, steps: Vec::new(), count: 0, uses: Cell::default() }
+    }
+
+    fn limits(&mut self, written: Option<Value>, path: &Path) -> Limits {
+        let written: LimitsDocument =
+            written.and_then(|limits| self.read(&limits, path, &Keys::limits())).unwrap_or_default();
+        Limits {
+            children: self.bounded(written.children, &path.join("children"), 1, MAX_CHILDREN),
+            attempts: self.bounded(written.attempts, &path.join("attempts"), 1, 100 * MAX_CHILDREN),
+        }
+    }
+
+    pub(super) fn bounded(&mut self, value: Option<usize>, path: &Path, least: usize, most: usize) -> Option<usize> {
+        let value = value?;
+        let wrong =
+            || Problem::about(path, format!("has a `{}` of {value}; it must be from {least} to {most}", path.key()));
+        self.keep(Some(value).filter(|value| (least..=most).contains(value)).ok_or_else(wrong))
+    }
+
     pub(super) fn keep<T>(&mut self, outcome: Result<T, Problem>) -> Option<T> {
         outcome.map_err(|problem| self.problems.push(problem)).ok()
     }
@@ -76,8 +87,7 @@ impl Compiler<'_> {
         &mut self,
         value: &Value,
         path: &Path,
-        known: &[&str],
-        reserved: &[&str],
+        Keys { known, reserved }: &Keys<'_>,
     ) -> Option<T> {
         let subject = path.subject();
         let Some(fields) = value.as_object() else {
@@ -94,7 +104,7 @@ impl Compiler<'_> {
                 )
             } else if !known.contains(&key.as_str()) {
                 (format!("has an unknown key, `{key:.64}`"), did_you_mean(key, known.iter().copied()))
-            } else if field.is_null() && key != "value" {
+            } else if field.is_null() && !["value", "answer", "result"].contains(&key.as_str()) {
                 (format!("gives `{key}` no value"), "give it one, indented beneath it, or remove the key".into())
             } else {
                 continue;
@@ -116,7 +126,11 @@ impl Compiler<'_> {
                 .replace("sequence", "list");
             let help = match (key.as_str(), &fields[&key]) {
                 ("steps", _) => "write each step under its name, with no `-` before it",
+                ("tests", _) => "write each test under its name, with no `-` before it",
                 (_, Value::String(text)) if text.contains("${{") => "this key takes no expression",
+                _ if path.0.first().is_some_and(|key| key == "tests" || key == "agents") => {
+                    "the manual's page on testing gives every key"
+                }
                 _ => "`muster plans schema` gives every key's type",
             };
             Problem::new(&path.join(&key), format!("{subject} has a wrong `{key}`: {cause:.200}")).help(help)
@@ -130,12 +144,8 @@ impl Compiler<'_> {
         variables: &[Variable],
         named: &mut Vec<StepName>,
     ) -> Option<Template> {
-        let template = Template::compile(
-            &value,
-            path,
-            &Names { steps: &self.steps, variables, has_loops: &self.has_loops },
-            named,
-        );
+        let template =
+            Template::compile(&value, path, &Names { steps: &self.steps, variables, uses: &self.uses }, named);
         self.keep(template)
     }
 

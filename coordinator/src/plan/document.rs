@@ -2,7 +2,7 @@
 
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::Deserialize;
-use serde_json::{Map, Value};
+use serde_json::{Map, Value, json};
 use std::collections::BTreeMap;
 use std::sync::LazyLock;
 
@@ -21,6 +21,10 @@ pub(super) struct PlanDocument {
     #[serde(default)]
     #[schemars(with = "Option<String>")]
     pub deadline: Option<Value>,
+    /// What the task may spend, nested plans included.
+    #[serde(default)]
+    #[schemars(with = "Option<LimitsDocument>")]
+    pub limits: Option<Value>,
     /// The steps, by name. A step starts once every step that it names has ended.
     #[schemars(with = "BTreeMap<String, StepDocument>")]
     pub steps: Map<String, Value>,
@@ -30,7 +34,41 @@ pub(super) struct PlanDocument {
     pub text: Option<String>,
 }
 
-/// One step. It needs `agent`, `skill` or `value`.
+#[derive(Default, Deserialize, JsonSchema)]
+#[schemars(rename = "Limits", deny_unknown_fields)]
+pub(super) struct LimitsDocument {
+    /// How many children there may be. The default is 100,000.
+    #[schemars(range(min = 1))]
+    pub children: Option<usize>,
+    /// How many attempts they may make in all.
+    #[schemars(range(min = 1))]
+    pub attempts: Option<usize>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[schemars(rename = "Repeat", deny_unknown_fields)]
+pub(super) struct RepeatDocument {
+    /// An expression over the round's `result`. When it holds, no further round is run.
+    pub until: Option<Value>,
+    /// The most rounds to run.
+    #[schemars(range(min = 1))]
+    pub max: usize,
+    /// What follows if `until` has not held by then.
+    pub on_max: Option<OnMax>,
+}
+
+/// The keys of a step that a `compensate` may have too.
+const UNDO_KEYS: [&str; 8] = ["send", "agent", "skill", "expect", "retry", "deadline", "timeout", "idempotent"];
+
+fn undo(_: &mut SchemaGenerator) -> Schema {
+    let keys: Map<_, _> = UNDO_KEYS
+        .iter()
+        .map(|key| (key.to_string(), json!({"$ref": format!("#/$defs/Step/properties/{key}")})))
+        .collect();
+    json_schema!({"type": "object", "properties": keys, "additionalProperties": false})
+}
+
+/// One step. It needs `agent`, `skill`, `value`, `steps` or `plan`.
 #[derive(Deserialize, JsonSchema)]
 #[serde(expecting = "a step: keys such as `agent` and `expect`")]
 #[schemars(rename = "Step", deny_unknown_fields)]
@@ -59,7 +97,20 @@ pub(super) struct StepDocument {
     /// A skill that the agent's pinned card must offer. Without `agent`: every agent that offers it.
     pub skill: Option<String>,
     /// In place of an agent: the step's result.
+    #[expect(dead_code, reason = "it may be null, so it is read from the document itself")]
     pub value: Option<Value>,
+    /// In place of an agent: a group of steps.
+    #[serde(default)]
+    #[schemars(with = "Option<BTreeMap<String, StepDocument>>")]
+    pub steps: Option<Map<String, Value>>,
+    /// The result of a group. The default is each of its steps' result under its name.
+    pub output: Option<Value>,
+    /// In place of an agent: a stored plan, whose input is what `send` gives.
+    pub plan: Option<String>,
+    /// Run the step again and again, until a condition holds.
+    #[serde(default)]
+    #[schemars(with = "Option<RepeatDocument>")]
+    pub repeat: Option<Value>,
     /// What to send. A string goes as text, anything else as data. The default is `item`, or else the caller's parts.
     pub send: Option<Value>,
     /// A list of A2A parts to send as well.
@@ -76,7 +127,7 @@ pub(super) struct StepDocument {
     pub for_each: Option<Value>,
     /// How many slots run at once. The default is 64.
     #[schemars(range(min = 1))]
-    pub concurrency: Option<u32>,
+    pub concurrency: Option<usize>,
     /// How many slots must be filled: `all` (the default), `any`, a number, or a share such as `80%`.
     #[serde(default)]
     #[schemars(schema_with = "require")]
@@ -102,9 +153,51 @@ pub(super) struct StepDocument {
     pub timeout: Option<Value>,
     /// Further attempts after a failed or invalid one. The default is 0.
     #[schemars(range(max = 100))]
-    pub retry: Option<u32>,
+    pub retry: Option<usize>,
     /// Whether doing the work twice is harmless. Only then is work in doubt tried again.
     pub idempotent: Option<bool>,
+    /// Append the schema to the message, and on a retry what was wrong. For agents that are models underneath.
+    pub instruct: Option<bool>,
+    /// How long the agent's conversation lasts.
+    pub session: Option<Session>,
+    /// What follows when the agent asks for input or authorization.
+    pub on_question: Option<OnQuestion>,
+    /// The call that undoes this one. Its `agent` defaults to the one that did the work.
+    #[serde(default)]
+    #[schemars(schema_with = "undo")]
+    pub compensate: Option<Value>,
+}
+
+#[derive(Clone, Copy, Default, PartialEq, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum OnMax {
+    /// The slot is left unfilled.
+    #[default]
+    Fail,
+    /// The last round's result fills it.
+    Last,
+}
+
+#[derive(Clone, Copy, Default, PartialEq, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum OnQuestion {
+    /// The caller is asked.
+    #[default]
+    Relay,
+    /// The child fails, and is canceled.
+    Fail,
+}
+
+#[derive(Clone, Copy, Default, PartialEq, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Session {
+    /// Each attempt has a context of its own.
+    #[default]
+    Attempt,
+    /// The agent has one context for the whole task.
+    Task,
+    /// The agent has one context for all the tasks of the caller's context.
+    Context,
 }
 
 #[derive(Clone, Copy, Default, PartialEq, Deserialize, JsonSchema)]
@@ -156,31 +249,36 @@ pub(crate) fn json_schema() -> &'static Value {
     &SCHEMA
 }
 
-fn keys_of(schema: &Value) -> Vec<&str> {
-    schema["properties"].as_object().into_iter().flat_map(Map::keys).map(String::as_str).collect()
+/// The keys that a map may have, and those that are kept for features which are not built.
+/// The second kind is refused by name, so that none passes for a typo.
+pub(super) struct Keys<'a> {
+    pub known: Vec<&'a str>,
+    pub reserved: &'static [&'static str],
 }
 
-pub(super) fn plan_keys() -> Vec<&'static str> {
-    keys_of(json_schema())
-}
+impl<'a> Keys<'a> {
+    pub(super) fn of(schema: &'a Value, reserved: &'static [&'static str]) -> Self {
+        let known = schema["properties"].as_object().into_iter().flat_map(Map::keys).map(String::as_str);
+        Self { known: known.collect(), reserved }
+    }
 
-pub(super) fn step_keys() -> Vec<&'static str> {
-    keys_of(&json_schema()["$defs"]["Step"])
-}
+    pub(super) fn plan() -> Self {
+        Self::of(json_schema(), &[])
+    }
 
-/// Keys that are kept for features which are not built. They are refused by name, so none passes for a typo.
-pub(super) const RESERVED_PLAN_KEYS: &[&str] = &["limits"];
-pub(super) const RESERVED_STEP_KEYS: &[&str] = &[
-    "approval",
-    "compensate",
-    "goal",
-    "instruct",
-    "model",
-    "on_question",
-    "output",
-    "plan",
-    "repeat",
-    "session",
-    "steps",
-    "tool",
-];
+    pub(super) fn step() -> Self {
+        Self::of(&json_schema()["$defs"]["Step"], &["approval", "goal", "model", "tool"])
+    }
+
+    pub(super) fn limits() -> Self {
+        Self::of(&json_schema()["$defs"]["Limits"], &["model_calls", "tokens"])
+    }
+
+    pub(super) fn repeat() -> Self {
+        Self::of(&json_schema()["$defs"]["Repeat"], &[])
+    }
+
+    pub(super) fn undo() -> Self {
+        Self { known: UNDO_KEYS.into(), reserved: &[] }
+    }
+}

@@ -1,7 +1,7 @@
 //! Warnings about what is legal in a plan, and probably not what was meant.
 
-use super::Plan;
 use super::problem::{Path, Problem, Severity};
+use super::{Plan, Work};
 use crate::base::did_you_mean;
 use serde_json::Value;
 
@@ -21,8 +21,9 @@ impl Plan {
         for key in ["output", "text"] {
             stray_braces(&self.document[key], &root.join(key), &mut found);
         }
-        for step in &self.steps {
-            let (written, path) = (&self.document["steps"][step.name.as_str()], Path::of_step(step.name.as_str()));
+        let steps = self.body.walk().into_iter().filter(|step| !matches!(step.work, Work::Repeat(..)));
+        for step in steps.flat_map(|step| [Some(step), step.call().and_then(|call| call.undo.as_ref())]).flatten() {
+            let (written, path) = (step.path.0.iter().fold(&*self.document, |value, key| &value[key]), &step.path);
             let has = |key| written["expect"].get(key).is_some();
             unknown_keywords(&written["expect"], &path.join("expect"), &mut found);
             if (has("properties") || has("required"))
@@ -32,7 +33,7 @@ impl Plan {
                     format!("{} expects keys, but would accept any number, string or list too", path.subject());
                 found.push(Problem::new(&path.join("expect"), message).on_key().help("add `type: object`"));
             }
-            for key in ["send", "value"] {
+            for key in ["send", "value", "output"] {
                 stray_braces(&written[key], &path.join(key), &mut found);
             }
             if step.call().is_some_and(|call| call.timeout.is_some_and(|timeout| timeout > call.deadline)) {

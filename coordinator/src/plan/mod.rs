@@ -1,38 +1,45 @@
 //! From a plan's text to a checked [`Plan`].
 //!
 //! ```text
-//! Source ──read──▶ JSON document ──compile──▶ Plan ──check_agents──▶ problems, if any
+//! Source ──read──▶ JSON document ──compile──▶ Plan ──link──▶ Program ──check_agents──▶ problems, if any
 //! ```
 //!
 //! The document has its schema files written into it. It is what gets stored, and what the digest covers.
 
 mod agents;
+mod call;
 mod compile;
 mod document;
 mod expr;
+mod graph;
 pub(crate) mod json;
 mod lint;
+mod nesting;
 mod order;
 mod panel;
 mod problem;
+mod program;
 mod schema;
 mod source;
 mod step;
 mod template;
 #[cfg(test)]
 mod tests;
+pub(crate) mod trial;
 mod yaml;
 
-pub(crate) use agents::{AgentRef, PinSnapshot};
-pub(crate) use document::{OnFailure, OnUnknown, json_schema};
+pub(crate) use agents::{AgentRef, PinSnapshot, Pins};
+pub(crate) use document::{OnFailure, OnMax, OnQuestion, OnUnknown, Session, json_schema};
 pub(crate) use expr::{Budget, Scope, StepField, Variable};
 pub(crate) use panel::{Agents, Combine};
 pub(crate) use problem::{Diagnostic, Severity};
+pub(crate) use program::{Program, Shelf};
 pub(crate) use schema::Schema;
 pub(crate) use source::Source;
 pub(crate) use template::Template;
 
 use crate::base::{AgentName, Digest, PlanName, StepName};
+use problem::Path;
 use serde_json::Value;
 use std::sync::Arc;
 use std::time::Duration;
@@ -44,21 +51,36 @@ pub(crate) struct Plan {
     pub document: Arc<Value>,
     pub input: Option<Schema>,
     pub deadline: Duration,
+    pub limits: Limits,
+    pub body: Body,
+    pub text: Option<Template>,
+    uses: expr::Uses,
+}
+
+/// What a plan may spend, together with everything that is nested in it.
+#[derive(Clone, Copy)]
+pub(crate) struct Limits {
+    pub children: Option<usize>,
+    pub attempts: Option<usize>,
+}
+
+/// Steps that know each other by name: a plan's, a group's, or the one step of a round.
+pub(crate) struct Body {
     /// In the order in which they were written.
     pub steps: Vec<Step>,
     pub output: Option<Template>,
-    pub text: Option<Template>,
-    /// Some expression loops or calls the library, and so may cost far more than the size of its data.
-    pub has_loops: bool,
 }
 
-impl Plan {
+impl Body {
     pub(crate) fn step(&self, name: &StepName) -> Option<&Step> {
         self.steps.iter().find(|step| step.name == *name)
     }
 
-    pub(crate) fn calls(&self) -> impl Iterator<Item = (&Step, &Call)> {
-        self.steps.iter().filter_map(|step| Some((step, step.call()?)))
+    /// Every step, at any depth, but not those of other plans.
+    fn walk(&self) -> Vec<&Step> {
+        let mut found: Vec<_> = self.steps.iter().collect();
+        found.extend(self.steps.iter().filter_map(Step::body).flat_map(Self::walk));
+        found
     }
 }
 
@@ -68,16 +90,42 @@ pub(crate) struct Step {
     pub expect: Expect,
     pub checks: Vec<Template>,
     pub for_each: Option<Template>,
+    pub concurrency: usize,
     pub require: Require,
     pub condition: Option<Template>,
-    /// Every step that this one names, each of which must end first.
+    /// Every step of the same body that this one names, each of which must end first.
     pub after: Vec<Dependency>,
     pub on_failure: OnFailure,
+    path: Path,
 }
 
 impl Step {
+    /// A step that has one slot and waits for nothing: a round, or an undo.
+    fn bare(name: StepName, path: &Path, work: Work, expect: Expect) -> Self {
+        Self {
+            name,
+            work,
+            expect,
+            checks: Vec::new(),
+            for_each: None,
+            concurrency: step::DEFAULT_CONCURRENCY,
+            require: Require::All,
+            condition: None,
+            after: Vec::new(),
+            on_failure: OnFailure::Fail,
+            path: path.clone(),
+        }
+    }
+
     pub(crate) fn call(&self) -> Option<&Call> {
         if let Work::Call(call) = &self.work { Some(call) } else { None }
+    }
+
+    fn body(&self) -> Option<&Body> {
+        match &self.work {
+            Work::Group(body, _) | Work::Repeat(body, _) => Some(body),
+            _ => None,
+        }
     }
 }
 
@@ -87,10 +135,27 @@ pub(crate) struct Dependency {
     pub in_condition: bool,
 }
 
-/// What fills a slot.
+/// What fills a slot. A group and a stored plan may have a deadline.
 pub(crate) enum Work {
     Call(Box<Call>),
     Value(Template),
+    Group(Body, Option<Duration>),
+    Plan(PlanName, Box<Wording>, Option<Duration>),
+    /// The body is the step as it would be without `repeat` and `for_each`.
+    Repeat(Body, Box<Repeat>),
+}
+
+pub(crate) struct Repeat {
+    /// Without it, every round is run.
+    pub until: Option<Template>,
+    pub max: usize,
+    pub on_max: OnMax,
+}
+
+/// What goes into a message.
+pub(crate) struct Wording {
+    pub send: Option<Template>,
+    pub attach: Option<Template>,
 }
 
 pub(crate) struct Call {
@@ -98,15 +163,18 @@ pub(crate) struct Call {
     pub combine: Combine,
     pub quorum: Option<usize>,
     pub skill: Option<String>,
-    pub send: Option<Template>,
-    pub attach: Option<Template>,
+    pub wording: Wording,
+    pub instruct: bool,
     pub artifact: Option<String>,
-    pub concurrency: usize,
     pub deadline: Duration,
     pub timeout: Option<Duration>,
     pub retry: u32,
     pub idempotent: bool,
+    pub session: Session,
     pub on_unknown: OnUnknown,
+    pub on_question: OnQuestion,
+    /// The step's `compensate`, which is a call too.
+    pub undo: Option<Step>,
 }
 
 impl Call {

@@ -1,7 +1,7 @@
 //! Makes sure that every step can start.
 
 use super::Step;
-use super::problem::{Path, Problem};
+use super::problem::Problem;
 use crate::base::StepName;
 use std::collections::BTreeMap;
 
@@ -27,7 +27,7 @@ pub(super) fn refuse_cycles(steps: &[Step]) -> Result<(), Problem> {
             let cycle: Vec<_> = trail[start..].iter().chain([&name]).map(|step| format!("`{step}`")).collect();
             let message = format!("the steps form a cycle, so none can start: {}", cycle.join(" waits for "));
             let help = "remove one of these references, from `needs` or from an expression";
-            return Err(Problem::new(&Path::of_step(name.as_str()), message).on_key().help(help));
+            return Err(Problem::new(&left[&name].path, message).on_key().help(help));
         }
         next = waits_for(left[&name], &left);
         trail.push(name);

@@ -18,6 +18,8 @@ pub(crate) enum Agents {
     Chosen(Template, Vec<AgentRef>),
     /// Every enabled agent that offers the step's skill when the task starts.
     Offering,
+    /// For an undo: the one that did the work.
+    Same,
 }
 
 pub(crate) enum Combine {

@@ -20,17 +20,35 @@ impl Path {
         Self(self.0.iter().cloned().chain([key.to_string()]).collect())
     }
 
-    pub(super) fn of_step(name: &str) -> Self {
-        Self::default().join("steps").join(name)
+    /// The names of the steps that this is in, from the outside in, and the rest of the way.
+    fn split(&self) -> (Vec<&str>, &[String]) {
+        let (mut names, mut rest) = (Vec::new(), self.0.as_slice());
+        while let [steps, name, inside @ ..] = rest
+            && steps == "steps"
+        {
+            names.push(name.as_str());
+            rest = inside;
+        }
+        (names, rest)
     }
 
-    /// How a message names the part of the plan that this is in.
+    /// How a message names the part of the file that this is in.
     pub(super) fn subject(&self) -> String {
-        match self.0.as_slice() {
-            [steps, name, ..] if steps == "steps" => format!("step `{name}`"),
+        let (names, rest) = self.split();
+        match rest {
+            [key, ..] if !names.is_empty() && (key == "compensate" || key == "repeat") => {
+                format!("the `{key}` of step `{}`", names.join("."))
+            }
+            _ if !names.is_empty() => format!("step `{}`", names.join(".")),
+            [tests, name, ..] if tests == "tests" => format!("test `{name:.100}`"),
             [key, ..] => format!("`{key}`"),
-            [] => "the plan".to_owned(),
+            [] => "the file".to_owned(),
         }
+    }
+
+    /// The innermost key, passing over positions in lists.
+    pub(super) fn key(&self) -> &str {
+        self.0.iter().rfind(|key| key.parse::<usize>().is_err()).map_or("", String::as_str)
     }
 }
 
@@ -56,6 +74,11 @@ pub(crate) struct Problem {
 impl Problem {
     pub(super) fn new(path: &Path, message: impl Into<String>) -> Self {
         Self { severity: Severity::Error, message: message.into(), help: None, path: path.clone(), focus: Focus::Value }
+    }
+
+    /// A problem whose message begins with the part of the file that it is in.
+    pub(super) fn about(path: &Path, what: impl std::fmt::Display) -> Self {
+        Self::new(path, format!("{} {what}", path.subject()))
     }
 
     pub(super) fn help(self, help: impl Into<String>) -> Self {

@@ -6,7 +6,11 @@ use jsonschema::{PatternOptions, ValidationError, Validator};
 use serde_json::Value;
 use std::fmt;
 
-pub(crate) struct Schema(Box<Validator>);
+pub(crate) struct Schema {
+    validator: Box<Validator>,
+    /// As JSON, for an agent to read.
+    pub text: String,
+}
 
 /// Where a value fails its schema, and how.
 #[derive(Debug)]
@@ -46,20 +50,20 @@ impl Schema {
     /// On failure, gives the cause and a hint.
     pub(super) fn compile(schema: &Value) -> Result<Self, (Violation, &'static str)> {
         let built = jsonschema::options().offline().with_pattern_options(PatternOptions::regex()).build(schema);
-        built.map(|validator| Self(Box::new(validator))).map_err(|error| {
+        built.map(|validator| Self { validator: Box::new(validator), text: schema.to_string() }).map_err(|error| {
             let help = match error.kind() {
                 ValidationErrorKind::Referencing(_) => {
                     "a `$ref` may point only inside its own schema, and nothing is fetched; copy the target into `$defs`"
                 }
                 ValidationErrorKind::Format { .. } => "patterns run in linear time, so look-around and back-references are out",
                 _ if error.instance_path().as_str().ends_with("/type") => "the types are object, array, string, number, integer, boolean and null",
- _ => "write JSON Schema 2020-12, or name an earlier draft in `$schema`",
+                _ => "write JSON Schema 2020-12, or name an earlier draft in `$schema`",
             };
             (error.into(), help)
         })
     }
 
     pub(crate) fn check(&self, value: &Value) -> Result<(), Violation> {
-        if self.0.is_valid(value) { Ok(()) } else { Ok(self.0.validate(value)?) }
+        if self.validator.is_valid(value) { Ok(()) } else { Ok(self.validator.validate(value)?) }
     }
 }

@@ -2,11 +2,11 @@
 
 use super::problem::{Diagnostic, Path, Problem, Severity};
 use super::yaml::Yaml;
-use super::{PinSnapshot, Plan};
-use crate::base::AgentName;
+use super::{Pins, Plan, Program, Shelf};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Source {
@@ -20,6 +20,8 @@ pub(crate) struct Source {
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub unreadable: BTreeMap<String, String>,
 }
+
+type Checked<T> = Result<(T, Vec<Diagnostic>), Vec<Diagnostic>>;
 
 impl Source {
     /// Gathers a plan's schema files through `read`.
@@ -35,11 +37,21 @@ impl Source {
         Self { file, text, schemas, unreadable }
     }
 
-    /// The plan and any warnings, or else everything that is wrong with it.
-    pub(crate) fn check(
-        &self,
-        pins: &BTreeMap<AgentName, PinSnapshot>,
-    ) -> Result<(Plan, Vec<Diagnostic>), Vec<Diagnostic>> {
+    /// The program and any warnings, or else everything that is wrong with it. Without `pins`, any agent will do.
+    pub(crate) fn check(&self, shelf: &dyn Shelf, pins: Option<&Pins>) -> Checked<Program> {
+        self.compile_and(|plan, problems| {
+            let program = Program::link(plan, shelf).map_err(|problem| problems.push(problem)).ok()?;
+            problems.extend(pins.into_iter().flat_map(|pins| program.check_agents(pins)));
+            Some(program)
+        })
+    }
+
+    /// The plan alone, whatever agents and plans it names.
+    pub(crate) fn compile(&self) -> Checked<Arc<Plan>> {
+        self.compile_and(|plan, _| Some(plan))
+    }
+
+    fn compile_and<T>(&self, then: impl FnOnce(Arc<Plan>, &mut Vec<Problem>) -> Option<T>) -> Checked<T> {
         let (yaml, mut document) = Yaml::read(&self.file, &self.text).map_err(|fault| vec![*fault])?;
         let mut problems = Vec::new();
         for (path, name, value) in schema_files(&mut document) {
@@ -55,14 +67,13 @@ impl Source {
                 }
             };
         }
-        let plan = Plan::draft(document.into(), &mut problems);
-        problems.extend(plan.iter().flat_map(|plan| plan.check_agents(pins)));
+        let plan = Plan::draft(document.into(), &mut problems).map(Arc::new);
+        let made = plan.clone().and_then(|plan| then(plan, &mut problems));
         let sound = problems.iter().all(|problem| problem.severity == Severity::Warning);
-        problems.extend(plan.iter().filter(|_| sound).flat_map(Plan::lint));
-        let mut diagnostics: Vec<_> = problems.into_iter().take(20).map(|problem| yaml.place(problem)).collect();
-        diagnostics.sort_by_key(|diagnostic| (diagnostic.line, diagnostic.column));
-        match plan {
-            Some(plan) if sound => Ok((plan, diagnostics)),
+        problems.extend(plan.iter().filter(|_| sound).flat_map(|plan| plan.lint()));
+        let diagnostics = yaml.place_all(problems);
+        match made {
+            Some(made) if sound => Ok((made, diagnostics)),
             _ => Err(diagnostics),
         }
     }
@@ -71,16 +82,24 @@ impl Source {
 /// Every value that names a schema file: its place, the name, and the value itself.
 fn schema_files(document: &mut Value) -> Vec<(Path, String, &mut Value)> {
     let mut places = Vec::new();
-    for (key, value) in document.as_object_mut().into_iter().flatten() {
+    find_schemas(document, &Path::default(), &mut places);
+    places.into_iter().filter_map(|(path, value)| Some((path, value.as_str()?.to_owned(), value))).collect()
+}
+
+/// `holder` is the plan, a step, or a `compensate`.
+fn find_schemas<'a>(holder: &'a mut Value, path: &Path, places: &mut Vec<(Path, &'a mut Value)>) {
+    for (key, value) in holder.as_object_mut().into_iter().flatten() {
+        let (is_plan, path) = (path.0.is_empty(), path.join(key));
         match (key.as_str(), value) {
-            ("input", value) => places.push((Path::default().join(key), value)),
-            ("steps", Value::Object(steps)) => places.extend(steps.iter_mut().filter_map(|(name, step)| {
-                let expect = step.as_object_mut()?.get_mut("expect")?;
-                let is_word = matches!(expect.as_str(), Some("text" | "parts" | "any"));
-                (!is_word).then(|| (Path::of_step(name).join("expect"), expect))
-            })),
+            ("input", value) if is_plan => places.push((path, value)),
+            ("expect", value) if !is_plan && !matches!(value.as_str(), Some("text" | "parts" | "any")) => {
+                places.push((path, value))
+            }
+            ("compensate", undo) => find_schemas(undo, &path, places),
+            ("steps", Value::Object(steps)) => {
+                steps.iter_mut().for_each(|(name, step)| find_schemas(step, &path.join(name), places));
+            }
             _ => {}
         }
     }
-    places.into_iter().filter_map(|(path, value)| Some((path, value.as_str()?.to_owned(), value))).collect()
 }

@@ -1,45 +1,30 @@
 //! Compiles one step.
 
-use super::compile::{Compiler, EVERYWHERE};
-use super::document::{self, StepDocument};
+use super::compile::Compiler;
+use super::document::{Keys, StepDocument};
 use super::expr::Variable;
 use super::problem::{Path, Problem};
-use super::{Call, Dependency, Expect, Require, Step, Template, Work};
+use super::{Body, Dependency, Expect, Require, Step, Template, Work};
 use crate::base::{StepName, did_you_mean};
-use serde::Deserialize;
 use serde_json::Value;
-use std::time::Duration;
 
-const DEFAULT_CONCURRENCY: u32 = 64;
-const DEFAULT_DEADLINE: Duration = Duration::from_secs(15 * 60);
-const MAX_RETRY: u32 = 100;
-const CALL_KEYS: [&str; 15] = [
-    "among",
-    "combine",
-    "quorum",
-    "by",
-    "hedge",
-    "on_unknown",
-    "skill",
-    "send",
-    "attach",
-    "artifact",
-    "concurrency",
-    "deadline",
-    "timeout",
-    "retry",
-    "idempotent",
+pub(super) const DEFAULT_CONCURRENCY: usize = 64;
+const MAX_CONCURRENCY: usize = 100_000;
+/// The keys of any step, and then the further keys of each kind of work but a call, which has all the rest.
+const COMMON_KEYS: [&str; 8] = ["expect", "check", "for_each", "require", "needs", "if", "on_failure", "repeat"];
+const KINDS: [(&str, &[&str]); 3] = [
+    ("value", &[]),
+    ("steps", &["output", "concurrency", "deadline"]),
+    ("plan", &["send", "attach", "concurrency", "deadline"]),
 ];
 
 impl Compiler<'_> {
-    pub(super) fn step(&mut self, value: &Value, name: StepName) -> Option<Step> {
-        let path = Path::of_step(name.as_str());
-        let mut written: StepDocument =
-            self.read(value, &path, &document::step_keys(), document::RESERVED_STEP_KEYS)?;
-        self.keep(check_combination(value, &path))?;
+    pub(super) fn step(&mut self, value: &Value, name: StepName, path: &Path, around: &[Variable]) -> Option<Step> {
+        let mut written: StepDocument = self.read(value, path, &Keys::step())?;
+        self.keep(check_combination(value, path))?;
 
-        let mut variables = EVERYWHERE.to_vec();
-        let (mut named, mut in_condition) = (self.needs(written.needs.take(), &path.join("needs")), Vec::new());
+        let mut variables = around.to_vec();
+        let (mut named, mut in_condition) = (self.needs(written.needs.take(), &path.join("needs"), &name), Vec::new());
         let condition = (written.condition.take())
             .and_then(|test| self.test(test, &path.join("if"), &variables, &mut in_condition));
         let for_each =
@@ -47,90 +32,59 @@ impl Compiler<'_> {
         if value.get("for_each").is_some() {
             variables.extend([Variable::Item, Variable::Index]);
         }
-        let work = if value.get("value").is_none() {
-            self.call(&mut written, &path, &mut variables, &mut named).map(|call| Work::Call(Box::new(call)))
-        } else {
-            self.template(written.value.unwrap_or_default(), &path.join("value"), &variables, &mut named)
-                .map(Work::Value)
+        let repeat = written.repeat.take().and_then(|repeat| {
+            variables.extend([Variable::Round, Variable::Previous, Variable::Rounds]);
+            self.repeat(&repeat, &path.join("repeat"), &variables, &mut named)
+        });
+        let work = match KINDS.iter().map(|kind| kind.0).find(|key| value.get(key).is_some()) {
+            Some("steps") => self.group(&mut written, path, &variables, &mut named),
+            Some("plan") => self.stored_plan(&mut written, path, &variables, &mut named),
+            Some(key) => self.template(value[key].clone(), &path.join(key), &variables, &mut named).map(Work::Value),
+            None => {
+                let call = self.call(&mut written, &name, path, &variables, &mut named);
+                variables.push(Variable::Attempt);
+                call.map(|call| Work::Call(Box::new(call)))
+            }
         };
         variables.push(Variable::Result);
         let checks = (one_or_many(written.check, &path.join("check")).into_iter())
             .filter_map(|(path, check)| self.test(check, &path, &variables, &mut named))
             .collect();
-        let expect = match written.expect.unwrap_or_else(|| "any".into()) {
-            word if word == "text" => Some(Expect::Text),
-            word if word == "parts" => Some(Expect::Parts),
-            word if word == "any" => Some(Expect::Any),
-            schema => self.schema(&schema, &path.join("expect")).map(Expect::Schema),
-        };
+        let expect = self.expect(written.expect, path);
         let require = self.keep(require(written.require, &path.join("require")));
+        let concurrency = self.bounded(written.concurrency, &path.join("concurrency"), 1, MAX_CONCURRENCY);
 
+        let mut step = Step { checks, ..Step::bare(name.clone(), path, work?, expect) };
+        if let Some(repeat) = repeat {
+            let work = Work::Repeat(Body { steps: vec![step], output: None }, Box::new(repeat));
+            step = Step::bare(name, path, work, Expect::Any);
+        }
         named.extend(in_condition.iter().cloned());
         named.sort();
         named.dedup();
         let after = named.into_iter().map(|step| Dependency { in_condition: in_condition.contains(&step), step });
         Some(Step {
-            name,
-            work: work?,
-            expect: expect.unwrap_or(Expect::Any),
-            checks,
             for_each,
+            concurrency: concurrency.unwrap_or(DEFAULT_CONCURRENCY),
             require: require.unwrap_or(Require::All),
             condition,
             after: after.collect(),
             on_failure: written.on_failure.unwrap_or_default(),
+            ..step
         })
     }
 
-    fn call(
-        &mut self,
-        written: &mut StepDocument,
-        path: &Path,
-        variables: &mut Vec<Variable>,
-        named: &mut Vec<StepName>,
-    ) -> Option<Call> {
-        let subject = path.subject();
-        let mut bounded = |key: &str, value: u32, least: u32, most: u32| {
-            if !(least..=most).contains(&value) {
-                let message = format!("{subject} has a `{key}` of {value}; it must be from {least} to {most}");
-                self.problems.push(Problem::new(&path.join(key), message));
-            }
-            value
-        };
-        let concurrency = bounded("concurrency", written.concurrency.unwrap_or(DEFAULT_CONCURRENCY), 1, 100_000);
-        let retry = bounded("retry", written.retry.unwrap_or(0), 0, MAX_RETRY);
-        if let Some(Value::Array(parts)) = &written.attach {
-            let literal = parts.iter().enumerate().filter(|(_, part)| !part.to_string().contains("${{"));
-            for (index, why) in
-                literal.filter_map(|(index, part)| Some((index, a2a_types::Part::deserialize(part).err()?)))
-            {
-                self.problems.push(Problem::new(
-                    &path.join("attach").join(index),
-                    format!("{subject} cannot attach this: {why}"),
-                ));
-            }
+    pub(super) fn expect(&mut self, written: Option<Value>, step: &Path) -> Expect {
+        match written.unwrap_or_else(|| "any".into()) {
+            word if word == "text" => Expect::Text,
+            word if word == "parts" => Expect::Parts,
+            word if word == "any" => Expect::Any,
+            schema => self.schema(&schema, &step.join("expect")).map_or(Expect::Any, Expect::Schema),
         }
-        let agents = self.agents(written, path, variables, named)?;
-        variables.push(Variable::Attempt);
-        Some(Call {
-            send: written.send.take().and_then(|send| self.template(send, &path.join("send"), variables, named)),
-            attach: written.attach.take().and_then(|parts| self.list(parts, &path.join("attach"), variables, named)),
-            deadline: self.duration(written.deadline.take(), &path.join("deadline")).unwrap_or(DEFAULT_DEADLINE),
-            timeout: self.duration(written.timeout.take(), &path.join("timeout")),
-            combine: self.combine(written, &agents, path, variables, named)?,
-            agents,
-            quorum: written.quorum,
-            skill: written.skill.take(),
-            artifact: written.artifact.take(),
-            concurrency: concurrency as usize,
-            retry,
-            idempotent: written.idempotent.unwrap_or(false),
-            on_unknown: written.on_unknown.unwrap_or_default(),
-        })
     }
 
     /// A template that must give true or false.
-    fn test(
+    pub(super) fn test(
         &mut self,
         value: Value,
         path: &Path,
@@ -158,7 +112,7 @@ impl Compiler<'_> {
     }
 
     /// A template that must give a list.
-    fn list(
+    pub(super) fn list(
         &mut self,
         value: Value,
         path: &Path,
@@ -171,13 +125,13 @@ impl Compiler<'_> {
         }
     }
 
-    fn needs(&mut self, value: Option<Value>, path: &Path) -> Vec<StepName> {
+    fn needs(&mut self, value: Option<Value>, path: &Path, own: &StepName) -> Vec<StepName> {
         let mut needed = Vec::new();
         for (path, name) in one_or_many(value, path) {
             let name = name.as_str().map_or_else(|| name.to_string(), str::to_owned);
             let step = self.steps.iter().find(|step| step.as_str() == name).cloned().ok_or_else(|| {
                 Problem::new(&path, format!("{} needs `{name:.64}`, which does not exist", path.subject())).help(
-                    did_you_mean(&name, self.steps.iter().map(StepName::as_str).filter(|other| *other != path.0[1])),
+                    did_you_mean(&name, self.steps.iter().map(StepName::as_str).filter(|other| *other != own.as_str())),
                 )
             });
             needed.extend(self.keep(step));
@@ -187,7 +141,7 @@ impl Compiler<'_> {
 }
 
 fn not_one_expression(path: &Path, wanted: &str, example: &str) -> Problem {
-    Problem::new(path, format!("{} needs {wanted} in `{}`", path.subject(), path.0[2]))
+    Problem::new(path, format!("{} needs {wanted} in `{}`", path.subject(), path.key()))
         .help(format!("put the whole expression inside one `${{{{ }}}}`, as in `${{{{ {example} }}}}`"))
 }
 
@@ -203,22 +157,34 @@ pub(super) fn one_or_many(value: Option<Value>, path: &Path) -> Vec<(Path, Value
 /// A key that would have no effect is refused, not ignored.
 fn check_combination(step: &Value, path: &Path) -> Result<(), Problem> {
     let has = |key: &&str| step.get(key).is_some();
-    let (place, what, help) = if has(&"agent") && has(&"value") {
-        (path.join("value"), "has both `agent` and `value`".into(), "keep one; `send` is what goes to an agent")
-    } else if !has(&"agent") && !has(&"skill") && !has(&"value") {
-        (path.clone(), "has nothing to do".into(), "give it an `agent` to call, or a `value`")
-    } else if !has(&"value") && !has(&"expect") {
+    let doers: Vec<_> = ["agent", "value", "steps", "plan"].into_iter().filter(has).collect();
+    let kind = KINDS.iter().find(|kind| has(&kind.0));
+    let mut keys = step.as_object().into_iter().flatten().map(|(key, _)| key.as_str());
+    let stray =
+        kind.and_then(|(kind, own)| keys.find(|key| key != kind && !own.contains(key) && !COMMON_KEYS.contains(key)));
+    let (place, what, help) = if let [first, second, ..] = doers[..] {
+        (path.join(second), format!("has both `{first}` and `{second}`"), "keep one; `send` is what goes to an agent")
+    } else if doers.is_empty() && !has(&"skill") {
+        (path.clone(), "has nothing to do".into(), "give it an `agent` to call, a `value`, `steps` or a `plan`")
+    } else if has(&"output") && !has(&"steps") {
+        (
+            path.join("output"),
+            "has `output`, but no `steps`".into(),
+            "a further step with `value` can reshape its result",
+        )
+    } else if kind.is_none() && !has(&"expect") {
         let help = "add `expect:` with a JSON Schema, the path of one, `text`, `parts` or `any`";
         (path.clone(), "does not say what to expect from its agent".into(), help)
-    } else if let Some(key) = CALL_KEYS.into_iter().find(has).filter(|_| has(&"value")) {
-        (path.join(key), format!("has `{key}`, but calls no agent"), "remove it")
+    } else if let Some(key) = stray {
+        let help = if has(&"value") { "remove it" } else { "put it on the steps inside" };
+        (path.join(key), format!("has `{key}`, but calls no agent"), help)
     } else if let Some(key) = ["require", "concurrency"].into_iter().find(has).filter(|_| !has(&"for_each")) {
         (
             path.join(key),
             format!("has `{key}`, but only one slot"),
             "add `for_each`; to go on after a failure, use `on_failure`",
         )
-    } else if has(&"value") && step["expect"] == "parts" {
+    } else if kind.is_some() && step["expect"] == "parts" {
         (path.join("expect"), "expects `parts`, but calls no agent".into(), "give a schema, `text` or `any`")
     } else {
         return Ok(());

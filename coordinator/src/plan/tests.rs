@@ -2,7 +2,7 @@ use super::*;
 use serde_json::json;
 use std::collections::BTreeMap;
 
-fn check(text: &str) -> Result<Plan, Vec<Diagnostic>> {
+fn check(text: &str) -> Result<Arc<Plan>, Vec<Diagnostic>> {
     let pin = PinSnapshot {
         version: "1.2.0".into(),
         semver: "1.2.0".parse().ok(),
@@ -17,7 +17,9 @@ fn check(text: &str) -> Result<Plan, Vec<Diagnostic>> {
         }
     };
     let source = Source::gather("plan.yaml".into(), text.into(), read);
-    source.check(&BTreeMap::from([("metrics".parse().unwrap(), pin)])).map(|(plan, _)| plan)
+    source
+        .check(&BTreeMap::new(), Some(&BTreeMap::from([("metrics".parse().unwrap(), pin)])))
+        .map(|(program, _)| program.root)
 }
 
 /// A plan whose step `b` ends with `lines`, the first of which is line 6.
@@ -80,7 +82,7 @@ fn a_wrong_plan_is_refused_with_its_line_and_a_hint() {
             "`a` waits for `b` waits for `a`",
         ),
         ("name: p\nsteps:\n  my-step: { value: 1 }".into(), 3, "hyphen"),
-        ("name: p\nlimits: { children: 1 }\nsteps: { a: { value: 1 } }".into(), 2, "this release does not support"),
+        ("name: p\nlimits: { tokens: 1 }\nsteps: { a: { value: 1 } }".into(), 2, "this release does not support"),
         ("steps: { a: { value: 1 } }".into(), 1, "`name`"),
         (String::new(), 1, "is empty"),
     ];

@@ -130,8 +130,15 @@ impl<'a> Yaml<'a> {
         Ok(())
     }
 
+    /// The first problems, in the order of their lines.
+    pub(super) fn place_all(&self, problems: Vec<Problem>) -> Vec<Diagnostic> {
+        let mut diagnostics: Vec<_> = problems.into_iter().take(20).map(|problem| self.place(problem)).collect();
+        diagnostics.sort_by_key(|diagnostic| (diagnostic.line, diagnostic.column));
+        diagnostics
+    }
+
     /// Places a problem at its value, or at the nearest thing around it that was written in this file.
-    pub(super) fn place(&self, problem: Problem) -> Diagnostic {
+    fn place(&self, problem: Problem) -> Diagnostic {
         let mut path = problem.path.clone();
         let mut on_key = matches!(problem.focus, Focus::Key);
         let mut span = loop {

@@ -1,10 +1,10 @@
 //! The registry at one moment, and the changes that lead from one to the next.
 
-use super::Pin;
+use super::{Pace, Pin};
 use crate::base::{AgentName, Digest, Moment, PinId, PlanName, to_json};
 use crate::ledger::{ChainId, Draft, Head, Record};
 use crate::machine::Manner;
-use crate::plan::{PinSnapshot, Plan};
+use crate::plan::{PinSnapshot, Plan, Shelf};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use std::collections::{BTreeMap, HashMap, HashSet};
@@ -29,6 +29,7 @@ pub(crate) struct Agent {
     pub id: PinId,
     pub pin: Arc<Pin>,
     pub pinned_at: Moment,
+    pub pace: Pace,
     pub disabled: bool,
 }
 
@@ -63,6 +64,7 @@ impl StoredPlan {
 pub(crate) enum Change {
     AgentPinned {
         name: AgentName,
+        pace: Pace,
         #[serde(skip)]
         pin: Option<Box<Pin>>,
     },
@@ -109,12 +111,12 @@ impl Catalogue {
     fn apply(&mut self, record: &Record) -> serde_json::Result<()> {
         let payload = record.payload.as_ref().map_or("", |payload| &payload.content);
         match serde_json::from_str(&record.body)? {
-            Change::AgentPinned { name, .. } => {
+            Change::AgentPinned { name, pace, .. } => {
                 let (id, pin) = (PinId(record.seq), Arc::<Pin>::new(serde_json::from_str(payload)?));
                 let disabled = self.agents.get(&name).is_some_and(|old| old.disabled);
                 self.pins.insert(id, Arc::clone(&pin));
                 self.snapshots.insert(name.clone(), PinSnapshot { disabled, ..pin.snapshot() });
-                self.agents.insert(name, Agent { id, pin, pinned_at: record.at, disabled });
+                self.agents.insert(name, Agent { id, pin, pinned_at: record.at, pace, disabled });
             }
             Change::AgentDisabled { name } => self.set_disabled(name, true),
             Change::AgentEnabled { name } => self.set_disabled(name, false),
@@ -157,10 +159,20 @@ impl Catalogue {
             Some(agent) if agent.disabled => {
                 Some(format!("the agent `{name}` is disabled; `muster agents enable {name}` undoes that"))
             }
-            Some(agent) if agent.id != held && self.pin(held) != Some(&agent.pin) => {
+            Some(agent) if agent.id != held && !self.pin(held).is_some_and(|pin| pin.means_the_same(&agent.pin)) => {
                 Some(format!("the agent `{name}` has been pinned anew since this task began"))
             }
             Some(_) => None,
         }
+    }
+}
+
+impl Shelf for Catalogue {
+    fn plan(&self, name: &PlanName) -> Option<Arc<Plan>> {
+        self.plans.get(name)?.plan().ok()
+    }
+
+    fn names(&self) -> Vec<&str> {
+        self.plans.keys().map(PlanName::as_str).collect()
     }
 }

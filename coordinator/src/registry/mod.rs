@@ -1,9 +1,11 @@
 //! The agents and plans that an operator has registered, as the fold of the ledger's registry chain.
 
 mod catalogue;
+mod pace;
 mod pin;
 
 pub(crate) use catalogue::{Agent, Catalogue, Change, StoredPlan};
+pub(crate) use pace::{Pace, Rate};
 pub(crate) use pin::{Pin, PinOptions, bearer_from};
 
 use crate::base::PinId;

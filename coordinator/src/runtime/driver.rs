@@ -1,11 +1,12 @@
 //! Drives one task: gather what has happened, decide, commit, and only then act and answer.
 
 use super::jobs::Jobs;
+use super::places::Places;
 use super::{Handle, Look, MAILBOX, Mail, Runtime, RuntimeError, codec, locked, now};
 use crate::base::TaskId;
 use crate::ledger::{Append, LedgerError, LetterId, Target};
 use crate::machine::{self, Admission, Duty, Event, Input, State};
-use crate::plan::Plan;
+use crate::plan::Program;
 use std::collections::hash_map::Entry;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -19,14 +20,14 @@ const LONGEST_SLEEP: Duration = Duration::from_secs(60);
 /// A task's state, and what its first commit under this driver must hold.
 pub(super) struct Beginning {
     pub state: State,
-    pub plan: Arc<Plan>,
+    pub program: Program,
     pub target: Target,
     pub events: Vec<Event>,
     pub inputs: Vec<Input>,
     pub letters: Vec<LetterId>,
 }
 
-/// Told how the first commit of a new task went.
+/// Told how the first commit went.
 type Created = oneshot::Sender<Result<(), LedgerError>>;
 
 struct Driver {
@@ -98,22 +99,20 @@ impl Driver {
     }
 
     async fn drive(&mut self, beginning: Beginning, mut created: Option<Created>) -> Result<(), RuntimeError> {
-        let Beginning { mut state, plan, mut target, mut events, mut inputs, mut letters } = beginning;
+        let Beginning { mut state, program, mut target, mut events, mut inputs, mut letters } = beginning;
         let runtime = Arc::clone(&self.runtime);
-        let (mut jobs, mut looks) = (Jobs::default(), Vec::<Look>::new());
+        let (mut jobs, mut places, mut looks) = (Jobs::default(), Places::new(&runtime, self.id), Vec::<Look>::new());
         let mut was_slow = false;
         let mut touched: Vec<_> = state.open_attempts().collect();
+        places.reconcile(&state, &touched);
         loop {
             let (catalogue, is_draining) = (runtime.registry.catalogue(), runtime.is_draining());
-            let admit = |agent: &_, pin| match catalogue.bar(agent, pin) {
-                _ if is_draining => Admission::Wait,
-                Some(why) => Admission::Barred(why),
-                None => Admission::Go(catalogue.manner(pin)),
-            };
+            let mut admit =
+                |agent: &_, pin| if is_draining { Admission::Wait } else { places.admit(&catalogue, agent, pin) };
             let began = Instant::now();
-            let mut decide = || machine::decide(&mut state, &plan, std::mem::take(&mut inputs), now(), &admit);
+            let mut decide = || machine::decide(&mut state, &program, std::mem::take(&mut inputs), now(), &mut admit);
             // Handing the worker's other tasks to another thread costs more than the usual decision does.
-            let decided = if plan.has_loops || was_slow { tokio::task::block_in_place(decide) } else { decide() };
+            let decided = if program.has_loops() || was_slow { tokio::task::block_in_place(decide) } else { decide() };
             was_slow = began.elapsed() > SLOW_DECISION;
             events.extend(decided.events);
 
@@ -130,8 +129,9 @@ impl Driver {
                 let committed = runtime.ledger.append(append).await;
                 created.take().map(|created| created.send(committed.clone().map(drop)));
                 target = Target::After(committed?);
+                places.reconcile(&state, &touched);
                 for attempt in touched.drain(..) {
-                    jobs.reconcile(attempt, &state, &plan, &runtime, &self.mail);
+                    jobs.reconcile(attempt, &state, &program, &runtime, &self.mail);
                 }
                 self.commits.send_replace(());
             }
@@ -143,7 +143,7 @@ impl Driver {
             if is_draining && self.may_leave(&state) {
                 return Ok(());
             }
-            for mail in self.gather(&state, decided.more, is_draining).await {
+            for mail in self.gather(&state, &places, decided.more, is_draining).await {
                 match mail {
                     Mail::Inputs(more) => inputs.extend(more),
                     Mail::Letter(letter, input) => {
@@ -157,15 +157,14 @@ impl Driver {
     }
 
     /// Waits until there is something to decide, and gives all the mail that is there by then.
-    async fn gather(&mut self, state: &State, at_once: bool, is_draining: bool) -> Vec<Mail> {
+    async fn gather(&mut self, state: &State, places: &Places, at_once: bool, is_draining: bool) -> Vec<Mail> {
         let timer = state.next_timer().map_or(LONGEST_SLEEP, |time| time.since(now()).min(LONGEST_SLEEP));
-        // While draining, a retry that is due stays due, and would wake us without end.
-        let timer = if is_draining { timer.max(Duration::from_millis(50)) } else { timer };
         let mut mail = Vec::new();
         tokio::select! {
             biased;
             _ = self.mailbox.recv_many(&mut mail, MAILBOX) => {}
             () = tokio::task::yield_now(), if at_once => {}
+            () = places.bell.notified() => {}
             () = tokio::time::sleep(timer) => {}
             () = if is_draining { &self.runtime.closed } else { &self.runtime.draining }.cancelled() => {}
         }

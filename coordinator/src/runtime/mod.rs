@@ -6,16 +6,18 @@
 mod codec;
 mod driver;
 mod follower;
+mod gate;
 mod jobs;
 mod ownership;
+mod places;
 
 pub(crate) use follower::Follower;
-pub(crate) use ownership::{Order, plan_of};
+pub(crate) use ownership::{Order, program_of};
 
-use crate::base::{Caller, Moment, TaskId};
+use crate::base::{AgentName, Caller, Moment, TaskId};
 use crate::ledger::{Dedupe, Ledger, LedgerError, LetterId, Listing, Target};
 use crate::machine::{self, AttemptId, Input, Request, Roster, State};
-use crate::plan::Plan;
+use crate::plan::Program;
 use crate::registry::Registry;
 use a2a_client::Http;
 use std::collections::HashMap;
@@ -44,6 +46,7 @@ pub(crate) struct Runtime {
     pub registry: Registry,
     pub http: Http,
     live: Mutex<HashMap<TaskId, Handle>>,
+    gates: Mutex<HashMap<AgentName, gate::Gate>>,
     /// Tasks that could not be resumed, so that they are not tried again and again.
     damaged: Mutex<HashMap<TaskId, RuntimeError>>,
     drivers: TaskTracker,
@@ -77,21 +80,24 @@ pub(crate) enum Until {
     Ended,
     /// This attempt no longer waits for an operator.
     Resolved(AttemptId),
+    /// This question of this attempt is no longer open.
+    Answered(AttemptId, usize),
 }
 
 impl Until {
-    fn holds(self, state: &State) -> bool {
+    pub(crate) fn holds(self, state: &State) -> bool {
         match self {
             Self::Now => true,
             Self::Paused => state.ending.is_some() || state.is_waiting(),
             Self::Ended => state.ending.is_some(),
-            Self::Resolved(attempt) => !state.is_escalated(attempt),
+            Self::Resolved(attempt) => !state.is_resolvable(attempt),
+            Self::Answered(attempt, question) => state.asked(attempt).is_none_or(|(_, open)| open != question),
         }
     }
 }
 
 pub(crate) struct NewTask {
-    pub plan: Arc<Plan>,
+    pub program: Program,
     pub roster: Roster,
     pub caller: Caller,
     pub request: Request,
@@ -114,6 +120,7 @@ impl Runtime {
             ledger,
             http: Http::default(),
             live: Mutex::default(),
+            gates: Mutex::default(),
             damaged: Mutex::default(),
             drivers: TaskTracker::new(),
             draining: CancellationToken::new(),
@@ -139,15 +146,15 @@ impl Runtime {
         let id = TaskId(uuid::Uuid::now_v7());
         let listing = Listing {
             caller: task.caller.as_str().to_owned(),
-            plan: task.plan.name.to_string(),
+            plan: task.program.root.name.to_string(),
             context: task.request.message.context_id.as_ref().map(ToString::to_string),
             dedupe: task.dedupe,
         };
-        let (state, first) = machine::create(id, &task.plan, task.roster, task.caller, task.request, now());
+        let (state, first) = machine::create(id, &task.program, task.roster, task.caller, task.request, now());
         let (created, outcome) = oneshot::channel();
         let beginning = driver::Beginning {
             state,
-            plan: task.plan,
+            program: task.program,
             target: Target::New(id.into(), listing),
             events: vec![first],
             inputs: Vec::new(),

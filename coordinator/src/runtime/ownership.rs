@@ -4,10 +4,11 @@ use super::driver::{self, Beginning};
 use super::{Follower, Mail, Runtime, RuntimeError, locked};
 use crate::base::{Caller, TaskId, to_json};
 use crate::ledger::{Letter, LetterId, Position, Target};
-use crate::machine::{AttemptId, Input, Resolution, State};
-use crate::plan::Plan;
+use crate::machine::{AttemptId, Input, Reply, Resolution, State};
+use crate::plan::{Plan, Program};
 use crate::registry::Catalogue;
 use serde::{Deserialize, Serialize};
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -20,6 +21,7 @@ const ORPHAN_POLL: Duration = Duration::from_secs(1);
 pub(crate) enum Order {
     Cancel { by: Caller },
     Resolve { attempt: AttemptId, resolution: Resolution },
+    Reply(Reply),
 }
 
 impl From<Order> for Input {
@@ -27,6 +29,7 @@ impl From<Order> for Input {
         match order {
             Order::Cancel { by } => Self::Cancel(by),
             Order::Resolve { attempt, resolution } => Self::Resolve(attempt, resolution),
+            Order::Reply(reply) => Self::Reply(reply),
         }
     }
 }
@@ -35,29 +38,56 @@ fn open(letter: &Letter) -> Option<(LetterId, Input)> {
     Some((letter.id, serde_json::from_str::<Order>(&letter.body).ok()?.into()))
 }
 
-/// The plan that a task began with.
-pub(crate) fn plan_of(state: &State, catalogue: &Catalogue) -> Result<Arc<Plan>, RuntimeError> {
-    let plan = match (&state.request.plan, catalogue.document(state.plan.digest)) {
-        _ if state.pins.values().any(|pin| catalogue.pin(*pin).is_none()) => {
-            Err("its pins are not in the registry".into())
+/// The plans that a task began with.
+pub(crate) fn program_of(state: &State, catalogue: &Catalogue) -> Result<Program, RuntimeError> {
+    let stored = |digest| catalogue.document(digest).ok_or("its plan is not in the registry")?.plan();
+    let link = || {
+        if state.pins.values().any(|pin| catalogue.pin(*pin).is_none()) {
+            return Err("its pins are not in the registry".into());
         }
-        (_, Some(stored)) => stored.plan(),
-        (Some(document), None) => Plan::compile(Arc::clone(document)).map(Arc::new),
-        (None, None) => Err("its plan is not in the registry".into()),
+        let root = match &state.request.plan {
+            Some(document) => stored(state.plan.digest).or_else(|_| Plan::compile(Arc::clone(document)).map(Arc::new)),
+            None => stored(state.plan.digest),
+        };
+        let nested = state.nested.iter().map(|(name, digest)| Ok((name.clone(), stored(*digest)?)));
+        Program::link(root?, &nested.collect::<Result<BTreeMap<_, _>, String>>()?).map_err(|problem| problem.in_words())
     };
-    plan.map_err(|why| RuntimeError::Damaged(state.id, 1, why))
+    link().map_err(|why| RuntimeError::Damaged(state.id, 1, why))
 }
 
 impl Runtime {
     /// Passes an order to the task's owner. It has taken effect only when the task's state shows it.
-    pub(crate) async fn order(&self, id: TaskId, order: Order) -> Result<(), RuntimeError> {
+    pub(crate) async fn order(self: &Arc<Self>, id: TaskId, order: Order) -> Result<(), RuntimeError> {
         if let Some(handle) = self.handle(id)
             && handle.mail.send(Mail::Inputs(vec![order.clone().into()])).await.is_ok()
         {
             return Ok(());
         }
+        let position = self.position(id).await?;
+        if position.owner.is_none() && matches!(order, Order::Resolve { .. }) {
+            return self.reopen(id, order.into()).await;
+        }
         // Whoever claims an orphan reads its inbox first, so nothing new is sent on the way to the cancel.
-        Ok(self.ledger.post(self.position(id).await?, to_json(&order)).await?)
+        Ok(self.ledger.post(position, to_json(&order)).await?)
+    }
+
+    /// Gives a settled task an owner again, for an operator's word on its unresolved work and any undo that follows.
+    async fn reopen(self: &Arc<Self>, id: TaskId, input: Input) -> Result<(), RuntimeError> {
+        let (mut follower, _) = Follower::open(self, id).await?;
+        if follower.position().owner.is_some() {
+            return Ok(());
+        }
+        follower.catch_up().await?;
+        let (beginning, (committed, outcome)) =
+            (self.begin_from(follower, vec![input]).await?, tokio::sync::oneshot::channel());
+        driver::spawn(self, id, Some((beginning, committed)));
+        Ok(outcome.await.unwrap_or(Ok(()))?)
+    }
+
+    async fn begin_from(&self, follower: Follower, inputs: Vec<Input>) -> Result<Box<Beginning>, RuntimeError> {
+        let (target, state) = (Target::After(follower.position()), follower.state);
+        let program = program_of(&state, &self.registry.refresh().await?.1)?;
+        Ok(Box::new(Beginning { state, program, target, events: Vec::new(), inputs, letters: Vec::new() }))
     }
 
     fn may_claim(&self, position: Position) -> bool {
@@ -76,26 +106,16 @@ impl Runtime {
     /// Folds a task, ready to claim it. `None` if it is not ours to claim after all.
     pub(super) async fn recover(self: &Arc<Self>, id: TaskId) -> Result<Option<Box<Beginning>>, RuntimeError> {
         let (mut follower, _) = Follower::open(self, id).await?;
-        let position = follower.position();
-        if !self.may_claim(position) {
+        if !self.may_claim(follower.position()) {
             return Ok(None);
         }
         follower.catch_up().await?;
-        let state = follower.state;
-        let (_, catalogue) = self.registry.refresh().await?;
-        let plan = plan_of(&state, &catalogue)?;
         let letters = self.ledger.letters().await?;
         let (letters, asked): (_, Vec<_>) =
             letters.iter().filter(|letter| letter.chain == id.into()).filter_map(open).unzip();
-        let inputs = [Input::Claim].into_iter().chain(asked).collect();
-        Ok(Some(Box::new(Beginning {
-            state,
-            plan,
-            target: Target::After(position),
-            events: Vec::new(),
-            inputs,
-            letters,
-        })))
+        let mut beginning = self.begin_from(follower, [Input::Claim].into_iter().chain(asked).collect()).await?;
+        beginning.letters = letters;
+        Ok(Some(beginning))
     }
 
     /// Resumes every task whose owner has died, now and from now on.

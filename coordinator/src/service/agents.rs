@@ -1,8 +1,9 @@
 //! Registering agents.
 
+use super::plans::new_problems;
 use super::{Code, Done, Failure, Removed, Service};
 use crate::base::{AgentName, did_you_mean};
-use crate::registry::{Agent, Catalogue, Change, Pin, PinOptions, bearer_from};
+use crate::registry::{Agent, Catalogue, Change, Pace, Pin, PinOptions, bearer_from};
 use a2a_client::{FoundCard, Http, MAX_CARD_BYTES};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
@@ -25,6 +26,8 @@ pub(crate) struct AddAgent {
     pub card: CardSource,
     #[serde(flatten)]
     pub options: PinOptions,
+    #[serde(flatten)]
+    pub pace: Pace,
     #[serde(default)]
     pub replace: bool,
 }
@@ -42,6 +45,8 @@ pub(crate) struct AgentView {
     pub tenant: Option<String>,
     pub streaming: bool,
     pub dedupes: bool,
+    #[serde(flatten)]
+    pub pace: Pace,
     pub skills: Vec<String>,
     pub bearer_env: Option<String>,
     pub digest: String,
@@ -66,6 +71,7 @@ impl AgentView {
             tenant: pin.tenant.clone(),
             streaming: pin.streaming,
             dedupes: pin.dedupes,
+            pace: agent.pace.clone(),
             skills: pin.skills.iter().map(|skill| skill.id.clone()).collect(),
             bearer_env: pin.bearer_env.clone(),
             digest: pin.card_digest.clone(),
@@ -109,23 +115,9 @@ fn find<'a>(catalogue: &'a Catalogue, name: &AgentName) -> Result<&'a Agent, Fai
     })
 }
 
-/// What is now wrong with the stored plans that call this agent.
-fn effect_on_plans(catalogue: &Catalogue, agent: &AgentName) -> Vec<String> {
-    let plans = catalogue.plans.values().filter_map(|stored| stored.plan().ok());
-    let affected = plans.filter(|plan| {
-        plan.agents(&catalogue.snapshots).contains(agent)
-            || plan.offers(&catalogue.snapshots).values().any(Vec::is_empty)
-    });
-    affected
-        .filter_map(|plan| {
-            Some(format!("plan `{}`: {}", plan.name, plan.check_agents(&catalogue.snapshots).first()?.message))
-        })
-        .collect()
-}
-
 impl Service {
     pub(crate) async fn add_agent(&self, request: AddAgent) -> Result<Done<AgentView>, Failure> {
-        let AddAgent { name, card, options, replace } = request;
+        let AddAgent { name, card, options, pace, replace } = request;
         let mut warnings = Vec::new();
         let (text, source, fetched_from) = match card {
             CardSource::File { text, .. } if text.len() > MAX_CARD_BYTES => {
@@ -146,15 +138,27 @@ impl Service {
             .map_err(|why| Code::BadCard.because(why))?;
 
         let propose = |catalogue: &Catalogue| {
-            match catalogue.agents.get(&name) {
-            Some(old) if old.pin.means_the_same(&pin) => Ok(None),
-            Some(old) if !replace => Err(Code::Conflict.because(format!(
-                "`{name}` has a different pin already (version {:.64} at {}); add `--replace` to pin this one in its place",
-                old.pin.version, old.pin.endpoint
-            ))),
-            _ => Ok(Some(Change::AgentPinned { name: name.clone(), pin: Some(Box::new(pin.clone())) })),
-        }
+            let differences = match catalogue.agents.get(&name) {
+                Some(old) if !old.pin.means_the_same(&pin) => {
+                    Some(format!("a different pin already (version {:.64} at {})", old.pin.version, old.pin.endpoint))
+                }
+                Some(old) if old.pace != pace => Some("another `--rate` or `--max-concurrent`".to_owned()),
+                Some(_) => return Ok(None),
+                None => None,
+            };
+            match differences.filter(|_| !replace) {
+                Some(what) => {
+                    Err(Code::Conflict
+                        .because(format!("`{name}` has {what}; add `--replace` to put this in its place")))
+                }
+                None => Ok(Some(Change::AgentPinned {
+                    name: name.clone(),
+                    pace: pace.clone(),
+                    pin: Some(Box::new(pin.clone())),
+                })),
+            }
         };
+        let before = self.runtime.registry.refresh().await?.1;
         let catalogue = self.runtime.registry.change(propose).await?;
 
         // What is odd about the card's own address does not matter once a pin is made, unless it is unencrypted.
@@ -168,7 +172,7 @@ impl Service {
             warnings
                 .push("the card asks for credentials, and none will be sent; `--bearer-env VAR` gives a token".into());
         }
-        warnings.extend(effect_on_plans(&catalogue, &name));
+        warnings.extend(new_problems(&before, &catalogue));
         Ok(Done { what: AgentView::of(&name, find(&catalogue, &name)?), warnings })
     }
 
@@ -194,14 +198,16 @@ impl Service {
                 Change::AgentDisabled { name }
             }))
         };
+        let before = self.runtime.registry.refresh().await?.1;
         let catalogue = self.runtime.registry.change(propose).await?;
-        Ok(Done { what: AgentView::of(name, find(&catalogue, name)?), warnings: effect_on_plans(&catalogue, name) })
+        Ok(Done { what: AgentView::of(name, find(&catalogue, name)?), warnings: new_problems(&before, &catalogue) })
     }
 
     pub(crate) async fn remove_agent(&self, name: &AgentName) -> Result<Done<Removed>, Failure> {
         let propose =
             |catalogue: &Catalogue| find(catalogue, name).map(|_| Some(Change::AgentRemoved { name: name.clone() }));
+        let before = self.runtime.registry.refresh().await?.1;
         let catalogue = self.runtime.registry.change(propose).await?;
-        Ok(Done { what: Removed { removed: name.to_string() }, warnings: effect_on_plans(&catalogue, name) })
+        Ok(Done { what: Removed { removed: name.to_string() }, warnings: new_problems(&before, &catalogue) })
     }
 }

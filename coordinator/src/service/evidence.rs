@@ -18,7 +18,8 @@ pub(crate) struct Progress {
     pub at: Timestamp,
     pub words: String,
     pub event: Fact,
-    /// Nothing is under way but the wait for a person.
+    /// A person is awaited; and nothing else is under way.
+    pub waiting: bool,
     pub parked: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub step: Option<StepView>,
@@ -72,13 +73,15 @@ impl Entry {
 impl Progress {
     fn of(follower: &Follower, event: Event) -> Self {
         let state = &follower.state;
-        let child = event.fact.child().map(|child| state.child(child));
+        let child = event.fact.child().map(|child| state.child(child)).filter(|child| child.undoes.is_none());
         let run = match event.fact {
             Fact::StepStarted { run, .. }
             | Fact::StepSkipped { run, .. }
+            | Fact::FrameOpened { run, .. }
             | Fact::SlotEnded { run, .. }
             | Fact::StepCompleted { run }
             | Fact::StepFailed { run } => Some(run),
+            Fact::FrameEnded { frame, .. } => state.slot_of(frame).map(|(run, _)| run),
             _ => child.map(|child| child.run),
         };
         Self {
@@ -86,6 +89,7 @@ impl Progress {
             at: event.at.timestamp(),
             words: story::tell(state, &event),
             event: event.fact,
+            waiting: state.is_waiting(),
             parked: state.is_parked(),
             step: run.map(|run| StepView::of(state, state.run(run))),
             child: child.map(|child| ChildView::of(state, child)),

@@ -2,7 +2,7 @@
 
 use super::{Code, Done, Failure, Removed, Service};
 use crate::base::{AgentName, Digest, PlanName, did_you_mean};
-use crate::plan::{Diagnostic, Plan, Source};
+use crate::plan::{Diagnostic, Plan, Program, Source};
 use crate::registry::{Catalogue, Change, StoredPlan};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -15,7 +15,7 @@ pub(crate) struct PlanView {
     pub digest: Digest,
     pub description: Option<String>,
     pub agents: BTreeSet<AgentName>,
-    /// What has gone wrong since it was added, because of a change to its agents.
+    /// What has gone wrong since it was added, because of a change to its agents or its nested plans.
     pub problems: Vec<String>,
     /// The file as it was written, and the document with its schemas in it, when one plan is asked for.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -32,14 +32,23 @@ pub(crate) struct CheckedPlan {
     pub diagnostics: Vec<Diagnostic>,
 }
 
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Graph {
+    pub mermaid: String,
+}
+
 impl PlanView {
-    fn of(plan: &Plan, catalogue: &Catalogue) -> Self {
+    fn of(plan: Arc<Plan>, catalogue: &Catalogue) -> Self {
+        let (agents, problems) = match Program::link(Arc::clone(&plan), catalogue) {
+            Ok(program) => (program.agents(&catalogue.snapshots), program.check_agents(&catalogue.snapshots)),
+            Err(problem) => (BTreeSet::new(), vec![problem]),
+        };
         Self {
             name: plan.name.clone(),
             digest: plan.digest,
             description: plan.description.clone(),
-            agents: plan.agents(&catalogue.snapshots),
-            problems: plan.check_agents(&catalogue.snapshots).iter().map(|problem| problem.in_words()).collect(),
+            agents,
+            problems: problems.iter().map(|problem| problem.in_words()).collect(),
             source: None,
             document: None,
         }
@@ -57,12 +66,24 @@ pub(super) fn compiled(stored: &StoredPlan) -> Result<Arc<Plan>, Failure> {
     stored.plan().map_err(|why| Code::BadPlan.because(format!("the stored plan cannot be read: {why}; add it again")))
 }
 
+/// What is wrong with the stored plans after a change to the registry, and was not before it.
+pub(super) fn new_problems(before: &Catalogue, after: &Catalogue) -> Vec<String> {
+    let problems = |catalogue: &Catalogue| {
+        let views = catalogue.plans.values().filter_map(|stored| Some(PlanView::of(stored.plan().ok()?, catalogue)));
+        views
+            .flat_map(|view| view.problems.into_iter().map(move |problem| format!("plan `{}`: {problem}", view.name)))
+            .collect::<Vec<_>>()
+    };
+    let old = problems(before);
+    problems(after).into_iter().filter(|problem| !old.contains(problem)).collect()
+}
+
 impl Service {
     /// Compiling may take a while, which must not hold up running tasks.
-    pub(super) async fn compile(&self, source: Source) -> Result<(Plan, Vec<Diagnostic>, Source), Failure> {
+    pub(super) async fn compile(&self, source: Source) -> Result<(Arc<Plan>, Vec<Diagnostic>, Source), Failure> {
         let (_, catalogue) = self.runtime.registry.refresh().await?;
         let checking = tokio::task::spawn_blocking(move || {
-            source.check(&catalogue.snapshots).map(|(plan, notes)| (plan, notes, source))
+            source.check(&*catalogue, Some(&catalogue.snapshots)).map(|(program, notes)| (program.root, notes, source))
         });
         Ok(checking
             .await
@@ -71,7 +92,7 @@ impl Service {
 
     pub(crate) async fn check_plan(&self, source: Source) -> Result<CheckedPlan, Failure> {
         let (plan, diagnostics, _) = self.compile(source).await?;
-        Ok(CheckedPlan { name: plan.name, digest: plan.digest, diagnostics })
+        Ok(CheckedPlan { name: plan.name.clone(), digest: plan.digest, diagnostics })
     }
 
     /// A plan of the same name is replaced. Tasks that are running keep the one that they began with.
@@ -90,26 +111,32 @@ impl Service {
             }))
         };
         self.runtime.registry.change(propose).await?;
-        Ok(CheckedPlan { name: plan.name, digest: plan.digest, diagnostics })
+        Ok(CheckedPlan { name: plan.name.clone(), digest: plan.digest, diagnostics })
     }
 
     pub(crate) async fn plans(&self) -> Result<Vec<PlanView>, Failure> {
         let (_, catalogue) = self.runtime.registry.refresh().await?;
-        catalogue.plans.values().map(|stored| Ok(PlanView::of(&*compiled(stored)?, &catalogue))).collect()
+        catalogue.plans.values().map(|stored| Ok(PlanView::of(compiled(stored)?, &catalogue))).collect()
     }
 
     pub(crate) async fn plan(&self, name: &PlanName) -> Result<PlanView, Failure> {
         let (_, catalogue) = self.runtime.registry.refresh().await?;
         let stored = find(&catalogue, name.as_str())?;
         let (source, document) = (Some(stored.source.clone()), Some(Arc::clone(&stored.document)));
-        Ok(PlanView { source, document, ..PlanView::of(&*compiled(stored)?, &catalogue) })
+        Ok(PlanView { source, document, ..PlanView::of(compiled(stored)?, &catalogue) })
+    }
+
+    pub(crate) async fn graph(&self, name: &PlanName) -> Result<Graph, Failure> {
+        let (_, catalogue) = self.runtime.registry.refresh().await?;
+        Ok(Graph { mermaid: compiled(find(&catalogue, name.as_str())?)?.mermaid() })
     }
 
     pub(crate) async fn remove_plan(&self, name: &PlanName) -> Result<Done<Removed>, Failure> {
         let propose = |catalogue: &Catalogue| {
             find(catalogue, name.as_str()).map(|_| Some(Change::PlanRemoved { name: name.clone() }))
         };
-        self.runtime.registry.change(propose).await?;
-        Ok(Done { what: Removed { removed: name.to_string() }, warnings: Vec::new() })
+        let before = self.runtime.registry.refresh().await?.1;
+        let after = self.runtime.registry.change(propose).await?;
+        Ok(Done { what: Removed { removed: name.to_string() }, warnings: new_problems(&before, &after) })
     }
 }

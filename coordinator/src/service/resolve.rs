@@ -1,12 +1,13 @@
 //! An operator's word on work whose outcome is unknown.
 
+use super::reply::named;
 use super::tasks::ORDER_PATIENCE;
 use super::{Code, Failure, Service};
-use crate::base::{TaskId, did_you_mean};
-use crate::machine::{AttemptId, Outcome, Resolution, State};
+use crate::base::TaskId;
+use crate::machine::{AttemptId, Resolution, State};
 use crate::plan::json;
 use crate::registry::Catalogue;
-use crate::runtime::{Order, Until, plan_of};
+use crate::runtime::{Order, Until, program_of};
 use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -19,23 +20,18 @@ pub(crate) struct Resolve {
 impl Resolve {
     /// The attempt that this is about, if the resolution fits it.
     fn check(&self, state: &State, catalogue: &Catalogue) -> Result<AttemptId, Failure> {
-        let ids: Vec<_> = state.escalations.iter().map(|attempt| state.child_id(attempt.0)).collect();
-        let attempt = match (&state.escalations[..], &self.child) {
+        let latest = state.children.iter().map(|child| child.last_attempt());
+        let open: Vec<_> = latest.filter(|attempt| state.is_resolvable(*attempt)).collect();
+        let attempt = match (&open[..], &self.child) {
             ([], _) => return Err(Code::Conflict.because(format!("nothing in task {} waits to be resolved", state.id))),
             ([only], None) => *only,
-            (all, named) => {
-                let position = ids.iter().position(|id| Some(id) == named.as_ref());
-                let choices = || did_you_mean("", ids.iter().map(String::as_str));
-                all[position.ok_or_else(|| {
-                    Code::Invalid.because(format!("`--child` must name a child that waits; {}", choices()))
-                })?]
-            }
+            (_, child) => named(state, &open, child.as_deref().unwrap_or_default())?,
         };
         if let Resolution::Happened(result) = &self.resolution {
             let checked = if a2a_types::is_too_deep(result) {
                 Err("it nests too deeply".into())
             } else {
-                state.check_result(&*plan_of(state, catalogue)?, attempt, result)
+                state.check_result(&program_of(state, catalogue)?, attempt.0, result)
             };
             checked.map_err(|why| {
                 Code::Invalid.because(format!("the result is refused, and the child still waits: {why}"))
@@ -47,14 +43,9 @@ impl Resolve {
     /// Whether the attempt, which no longer waits, was resolved this way.
     fn took_effect(&self, state: &State, attempt: AttemptId) -> bool {
         let child = state.child(attempt.0);
-        let ending = child.ending().filter(|_| child.attempts.len() == attempt.1);
         match &self.resolution {
-            Resolution::Happened(result) => {
-                ending.is_some_and(|ending| ending.outcome == Outcome::Accepted && child.result() == result)
-            }
-            Resolution::DidNotHappen => {
-                ending.is_none_or(|ending| !matches!(ending.outcome, Outcome::Accepted | Outcome::Unknown))
-            }
+            Resolution::Happened(result) => child.attempts.len() == attempt.1 && child.known_result() == Some(result),
+            Resolution::DidNotHappen => state.did_not_happen(attempt),
         }
     }
 }
@@ -68,7 +59,7 @@ impl Service {
         let (catalogue, asked) = (self.runtime.registry.refresh().await?.1, request.clone());
         let attempt = self.runtime.look(id, Until::Now, move |state| asked.check(state, &catalogue)).await??;
         self.runtime.order(id, Order::Resolve { attempt, resolution: request.resolution.clone() }).await?;
-        let outcome = move |state: &State| (!state.is_escalated(attempt)).then(|| request.took_effect(state, attempt));
+        let outcome = move |state: &State| (!state.is_resolvable(attempt)).then(|| request.took_effect(state, attempt));
         match tokio::time::timeout(ORDER_PATIENCE, self.runtime.look(id, Until::Resolved(attempt), outcome))
             .await
             .unwrap_or(Ok(None))?

@@ -1,7 +1,7 @@
 //! A task and its events in words.
 
 use crate::base::{clip, counted, spell_duration};
-use crate::machine::{AttemptId, Cancel, Child, Event, Fact, Fate, Outcome, State, StepEnd, TaskEnd};
+use crate::machine::{AttemptId, Cancel, Child, Event, Fact, Fate, Outcome, RunNo, State, StepEnd, TaskEnd};
 
 const MAX_GAPS_NAMED: usize = 5;
 
@@ -16,8 +16,8 @@ fn with_cause(words: String, cause: Option<&String>) -> String {
 /// How the task stands, and what is missing from it.
 pub(crate) fn status(state: &State) -> String {
     let count = |outcome| state.counts.get(&outcome).copied().unwrap_or(0);
-    let children = counted(state.children.len(), "child");
-    if let Some(oldest) = state.escalations.first() {
+    let children = counted(state.worker_count(), "child");
+    if let Some(oldest) = state.waits.first() {
         return state.question(*oldest).text;
     }
     let Some(ending) = &state.ending else {
@@ -43,11 +43,11 @@ fn gaps(state: &State) -> impl Iterator<Item = String> {
         let whole = run
             .end
             .filter(|_| run.blocks)
-            .map(|(end, _)| with_cause(format!("step `{}` {end}", run.step), run.detail.as_ref()));
+            .map(|(end, _)| with_cause(format!("step `{}` {end}", state.place(run, None)), run.detail.as_ref()));
         let slots = state.gaps(run).filter(|_| !run.blocks).map(move |(index, verdict)| {
             let item =
                 run.items.as_ref().map(|items| format!(" {}", clip(&items[index].to_string(), 80))).unwrap_or_default();
-            with_cause(format!("{}[{index}]{item} {}", run.step, verdict.outcome), verdict.detail.as_ref())
+            with_cause(format!("{}{item} {}", state.place(run, Some(index)), verdict.outcome), verdict.detail.as_ref())
         });
         whole.into_iter().chain(slots).map(|gap| clip(&gap, 400))
     })
@@ -60,18 +60,28 @@ pub(crate) fn tell(state: &State, event: &Event) -> String {
         1 => who(state, state.child(id.0)),
         number => format!("{} attempt {number}", who(state, state.child(id.0))),
     };
-    let step = |run: usize| format!("step `{}`", state.runs[run].step);
+    let step = |run: usize| format!("step `{}`", state.place(&state.runs[run], None));
+    let slot = |(run, slot): (RunNo, usize)| format!("`{}`", state.place(state.run(run), Some(slot)));
     let words = match event.fact {
         Fact::TaskCreated { ref plan, caller, deadline, .. } => {
+            let redrive = state.redrive_of().map(|old| format!(", as a redrive of {old}")).unwrap_or_default();
             format!(
-                "{} asked for plan `{}` ({:.19}…), due in {}",
+                "{} asked for plan `{}` ({:.19}…){redrive}, due in {}",
                 caller.as_str(),
                 plan.name,
                 plan.digest.to_string(),
-                after(deadline)
+                after(deadline.min(state.deadline()))
             )
         }
         Fact::Claimed { epoch, .. } => format!("resumed by a new owner, in epoch {epoch}"),
+        Fact::FrameOpened { run, slot: index, round: Some(round), .. } => {
+            format!("{} began round {round}", slot((run, index)))
+        }
+        Fact::FrameOpened { run, slot: index, .. } => format!("{} began its steps", slot((run, index))),
+        Fact::FrameEnded { frame, outcome, again, .. } => {
+            let place = state.slot_of(frame).map(slot).unwrap_or_default();
+            if again { format!("{place} needs another round") } else { format!("{place} {outcome}") }
+        }
         Fact::StepStarted { run, items: Some(items), .. } => {
             format!("{} started, for {}", step(run.0), counted(items, "item"))
         }
@@ -88,12 +98,41 @@ pub(crate) fn tell(state: &State, event: &Event) -> String {
         }
         Fact::SlotEnded { run, slot, outcome: Outcome::Accepted, .. } => format!("{} filled slot {slot}", step(run.0)),
         Fact::SlotEnded { run, slot, outcome, .. } => format!("{} left slot {slot} unfilled ({outcome})", step(run.0)),
-        Fact::SlotComputed { run, outcome } => format!("{} computed a value, {outcome}", step(run.0)),
-        Fact::ChildStarted { child, deadline, .. } => {
-            format!("{} began, due in {}", who(state, state.child(child)), after(deadline))
+        Fact::SlotComputed { run, outcome } => format!("{} ended a slot with no call, {outcome}", step(run.0)),
+        Fact::ChildStarted { child, .. } => format!("{} began", who(state, state.child(child))),
+        Fact::UndoStarted { child, of, .. } => {
+            format!("{} began, for attempt {}", who(state, state.child(child)), of.1)
+        }
+        Fact::ChildEnded { child, outcome: Outcome::Accepted } => {
+            format!("{} keeps its result from the earlier task", who(state, state.child(child)))
         }
         Fact::ChildEnded { child, outcome } => format!("{} {outcome}", who(state, state.child(child))),
-        Fact::AttemptStarted { attempt: id, .. } => format!("{} is being sent", attempt(id)),
+        Fact::Cleared { child, happened } => {
+            format!(
+                "{} {}, says the operator",
+                who(state, state.child(child)),
+                if happened { "happened" } else { "did not happen" }
+            )
+        }
+        Fact::Queued { attempt: id } => format!("{} waits for a place at its agent", attempt(id)),
+        Fact::AttemptStarted { attempt: id, deadline, .. } => {
+            format!("{} is being sent, due in {}", attempt(id), after(deadline))
+        }
+        Fact::QuestionAsked { attempt: id } => {
+            format!(
+                "{} asks: {}",
+                attempt(id),
+                event.note.question.as_ref().map(|asked| clip(&asked.words(), 2000)).unwrap_or_default()
+            )
+        }
+        Fact::QuestionClosed { attempt: id, .. } if event.note.reply.is_some() => {
+            format!("{} is given a reply", attempt(id))
+        }
+        Fact::QuestionClosed { attempt: id, .. } => format!("{} no longer waits for a reply", attempt(id)),
+        Fact::SendResumed { attempt: id } | Fact::Acknowledged { attempt: id, .. } if state.is_talking(id) => {
+            let is_sent = matches!(event.fact, Fact::SendResumed { .. });
+            format!("{} {}", attempt(id), if is_sent { "is being sent the reply" } else { "has taken the reply" })
+        }
         Fact::SendDeferred { attempt: id, until, .. } => {
             format!("{} goes again, with the same id, in {}", attempt(id), after(until))
         }

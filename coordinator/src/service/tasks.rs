@@ -4,7 +4,7 @@ use super::{Code, Failure, Service, plans};
 use crate::base::{Caller, Digest, PlanName, TaskId, did_you_mean, to_json};
 use crate::ledger::{ChainId, Cursor, Dedupe, Filter, LedgerError, Listed};
 use crate::machine::{Request, Roster, TaskEnd, Trace};
-use crate::plan::{Diagnostic, Plan, Severity, Source, json};
+use crate::plan::{Diagnostic, Plan, Program, Severity, Source, json};
 use crate::registry::Catalogue;
 use crate::runtime::{NewTask, Order, RuntimeError, Until};
 use a2a_types::{Error, ErrorKind, Message};
@@ -95,7 +95,7 @@ fn same_task(first: ChainId, asked_then: Digest, asked_now: Digest) -> Result<Ta
     })
 }
 
-fn stored_plan(catalogue: &Catalogue, name: Option<&str>) -> Result<Arc<Plan>, Failure> {
+pub(super) fn stored_plan(catalogue: &Catalogue, name: Option<&str>) -> Result<Arc<Plan>, Failure> {
     let mut all = catalogue.plans.values();
     let stored = match (name, all.next(), all.next()) {
         (Some(name), ..) => plans::find(catalogue, name)?,
@@ -124,7 +124,7 @@ impl Service {
             PlanChoice::Source(source) => {
                 let (plan, warnings, _) = self.compile(source).await?;
                 diagnostics = warnings;
-                (None, Ok(Arc::new(plan)))
+                (None, Ok(plan))
             }
             PlanChoice::Name(name) => {
                 (Some(name.clone()), stored_plan(&self.runtime.registry.catalogue(), Some(&name)))
@@ -136,12 +136,17 @@ impl Service {
         let asked_for = plan.as_deref().map(identity).ok().or(asked_for);
 
         let gist = gist(&message);
-        let (id, is_new) = match plan.and_then(|plan| self.prepare(plan, caller, message)) {
+        let prepared = plan.and_then(|plan| self.prepare(plan, caller, |plan| Request::admit(message, plan)));
+        let (id, is_new) = match prepared {
             Ok(mut task) => {
-                let content = content_digest(gist, &identity(&task.plan));
+                let content = content_digest(gist, &identity(&task.program.root));
                 task.dedupe = key.map(|key| Dedupe { key, content });
                 task.request.trace = trace;
-                task.request.plan = is_inline.then(|| Arc::clone(&task.plan.document));
+                task.request.plan = is_inline.then(|| Arc::clone(&task.program.root.document));
+                if let Some(context) = task.request.message.context_id.as_ref().filter(|_| task.program.uses_history())
+                {
+                    task.request.history = Some(Box::pin(self.history(caller, context)).await?);
+                }
                 match self.runtime.start(task).await {
                     Err(RuntimeError::Ledger(LedgerError::Duplicate(first, then))) => {
                         (same_task(first, then, content)?, false)
@@ -155,20 +160,21 @@ impl Service {
         Ok(Submitted { id, is_new, diagnostics })
     }
 
-    fn prepare(&self, plan: Arc<Plan>, caller: Caller, message: Message) -> Result<NewTask, Failure> {
-        let catalogue = self.runtime.registry.catalogue();
-        if let Some(problem) =
-            plan.check_agents(&catalogue.snapshots).iter().find(|problem| problem.severity == Severity::Error)
-        {
-            return Err(Code::BadPlan.because(format!("plan `{}` cannot run: {}", plan.name, problem.in_words())));
-        }
-        let pins = plan
-            .agents(&catalogue.snapshots)
-            .into_iter()
-            .map(|name| (name.clone(), catalogue.agents[&name].id))
-            .collect();
-        let roster = Roster { pins, offers: plan.offers(&catalogue.snapshots) };
-        Ok(NewTask { request: Request::admit(message, &plan)?, plan, roster, caller, dedupe: None })
+    pub(super) fn prepare(
+        &self,
+        plan: Arc<Plan>,
+        caller: Caller,
+        admit: impl FnOnce(&Plan) -> Result<Request, Error>,
+    ) -> Result<NewTask, Failure> {
+        let (catalogue, name) = (self.runtime.registry.catalogue(), plan.name.clone());
+        let program = Program::link(plan, &*catalogue).and_then(|program| {
+            let mut problems = program.check_agents(&catalogue.snapshots).into_iter();
+            problems.find(|problem| problem.severity == Severity::Error).map_or(Ok(program), Err)
+        });
+        let program = program
+            .map_err(|problem| Code::BadPlan.because(format!("plan `{name}` cannot run: {}", problem.in_words())))?;
+        let roster = Roster::of(&program, &catalogue.snapshots, |name| catalogue.agents[name].id);
+        Ok(NewTask { request: admit(&program.root)?, program, roster, caller, dedupe: None })
     }
 
     async fn earlier_task(

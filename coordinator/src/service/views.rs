@@ -1,7 +1,7 @@
 //! A task as the operator sees it: the document of `run --json` and `tasks show --json`.
 
-use crate::base::{AgentName, Caller, StepName, TaskId};
-use crate::machine::{Cancel, Child, Outcome, Report, Run, State};
+use crate::base::{AgentName, Caller, TaskId};
+use crate::machine::{Cancel, Child, Outcome, Place, Report, Run, RunNo, State};
 use a2a_types::ContextId;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
@@ -20,6 +20,10 @@ pub(crate) struct TaskView {
     /// The status in words, as an A2A caller gets it.
     pub status: String,
     pub caller: Caller,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub redrive_of: Option<TaskId>,
+    /// Nothing is under way but the wait for a person.
+    pub parked: bool,
     pub created_at: Timestamp,
     pub ended_at: Option<Timestamp>,
     pub deadline: Timestamp,
@@ -31,8 +35,12 @@ pub(crate) struct TaskView {
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub(crate) struct StepView {
-    pub name: StepName,
-    /// `working`, `completed`, `failed`, `skipped`, or `stopped` if the task ended first.
+    /// Its position in `steps`, and that of the step which it is nested in.
+    pub run: RunNo,
+    pub parent: Option<RunNo>,
+    /// With the positions and rounds of the steps around it, as in `doc[2].edit#3`.
+    pub name: String,
+    /// `working`, `completed`, `failed`, `skipped`, or `stopped` if what is around it ended first.
     pub state: String,
     pub slots: usize,
     pub filled: usize,
@@ -46,8 +54,9 @@ pub(crate) struct StepView {
 #[serde(rename_all = "camelCase")]
 pub(crate) struct ChildView {
     pub id: String,
-    pub step: StepName,
-    pub index: Option<usize>,
+    pub run: RunNo,
+    #[serde(flatten)]
+    pub place: Place,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub item: Option<Value>,
     pub agent: AgentName,
@@ -56,6 +65,10 @@ pub(crate) struct ChildView {
     pub detail: Option<String>,
     pub cancel: Option<Cancel>,
     pub remote_task_id: Option<a2a_types::TaskId>,
+    /// It waits for a place at its agent.
+    pub queued: bool,
+    /// Its result is that of the task which this one redrives.
+    pub reused: bool,
     /// How many answers came after the outcome, and how many came again.
     pub late: usize,
     pub duplicates: usize,
@@ -66,7 +79,7 @@ pub(crate) struct ChildView {
 impl TaskView {
     pub(crate) fn of(state: &State) -> Self {
         let ending = state.ending.as_ref();
-        let mut children: Vec<_> = state.children.iter().collect();
+        let mut children: Vec<_> = state.workers().collect();
         children.sort_by_key(|child| child.run.0);
         Self {
             id: state.id,
@@ -76,9 +89,11 @@ impl TaskView {
             text: ending.and_then(|ending| ending.text.clone()),
             status: super::story::status(state),
             caller: state.caller,
+            redrive_of: state.redrive_of(),
+            parked: state.is_parked(),
             created_at: state.created.timestamp(),
             ended_at: ending.map(|_| state.updated.timestamp()),
-            deadline: state.deadline.timestamp(),
+            deadline: state.deadline().timestamp(),
             report: state.report(),
             steps: state.runs.iter().map(|run| StepView::of(state, run)).collect(),
             children: children.into_iter().map(|child| ChildView::of(state, child)).collect(),
@@ -88,13 +103,15 @@ impl TaskView {
 
 impl StepView {
     pub(super) fn of(state: &State, run: &Run) -> Self {
-        let (word, ended) = match run.end {
-            Some((end, at)) => (end.word(), Some(at)),
-            None if state.ending.is_some() => ("stopped", Some(state.updated)),
-            None => ("working", None),
+        let (word, ended) = match (run.end, state.frame_end(run)) {
+            (Some((end, at)), _) => (end.word(), Some(at)),
+            (None, None) => ("working", None),
+            (None, stopped) => ("stopped", stopped),
         };
         Self {
-            name: run.step.clone(),
+            run: run.number,
+            parent: state.parent_of(run),
+            name: state.place(run, None).to_string(),
             state: word.to_owned(),
             slots: run.size,
             filled: run.filled,
@@ -111,8 +128,8 @@ impl ChildView {
         let (verdict, last) = (child.ending(), child.attempts.last());
         Self {
             id: state.child_id(child.number),
-            step: state.run(child.run).step.clone(),
-            index: state.index_of(child),
+            run: child.run,
+            place: state.place_of(child),
             item: state.small_item_of(child).cloned(),
             agent: child.agent.clone(),
             attempts: child.attempts.len(),
@@ -120,6 +137,8 @@ impl ChildView {
             detail: verdict.and_then(|verdict| verdict.detail.clone()),
             cancel: last.and_then(|attempt| attempt.cancel),
             remote_task_id: last.and_then(|attempt| attempt.remote.clone()),
+            queued: child.is_queued(),
+            reused: child.is_reused(),
             late: child.late,
             duplicates: child.duplicates,
             started_at: child.started.timestamp(),

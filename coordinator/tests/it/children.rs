@@ -124,7 +124,7 @@ fn a_busy_agent_gets_the_same_message_again() {
 #[test]
 fn each_other_way_to_fail_has_its_outcome_and_is_sent_once() {
     type Script = fn(&Call) -> axum::response::Response;
-    let cases: [(Script, &str, &str); 7] = [
+    let cases: [(Script, &str, &str); 6] = [
         (|_| refuse(-32603, "it threw"), "failed", "it threw"),
         (|_| refuse(-32602, "bad field"), "failed", "bad field"),
         (|_| (StatusCode::FORBIDDEN, "keep out").into_response(), "failed", "keep out"),
@@ -140,11 +140,6 @@ fn each_other_way_to_fail_has_its_outcome_and_is_sent_once() {
             },
             "failed",
             "it threw",
-        ),
-        (
-            |call| reply(call, task("t", if call.method == "CancelTask" { "CANCELED" } else { "INPUT_REQUIRED" })),
-            "failed",
-            "waits for a person",
         ),
     ];
     for (script, outcome, words) in cases {

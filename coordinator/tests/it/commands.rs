@@ -135,13 +135,9 @@ fn ctrl_c_and_a_cancel_from_another_process_both_stop_the_children() {
 #[test]
 fn what_is_not_built_is_refused() {
     let muster = Muster::new();
-    for words in [
-        "approvals list",
-        "tasks reply x",
-        "run --goal x",
-        "agents add a b --assert-caller",
-        "tasks list --database postgres://db",
-    ] {
+    for words in
+        ["approvals list", "run --goal x", "agents add a b --assert-caller", "tasks list --database postgres://db"]
+    {
         muster.run(words).exits(2);
     }
     muster.run("ledger verify").exits(2).says("there is no ledger");

@@ -2,7 +2,7 @@
 
 use axum::Router;
 use serde_json::{Value, json};
-use std::io::{BufRead, BufReader};
+use std::io::{BufRead, BufReader, Read, Write};
 use std::path::PathBuf;
 use std::process::{Child, Command, Stdio};
 use std::sync::LazyLock;
@@ -101,8 +101,12 @@ impl Drop for Process {
 }
 
 impl Process {
+    pub(crate) fn id(&self) -> u32 {
+        self.0.as_ref().unwrap().id()
+    }
+
     pub(crate) fn signal(&self, name: &str) {
-        let kill = format!("kill -s {name} {}", self.0.as_ref().unwrap().id());
+        let kill = format!("kill -s {name} {}", self.id());
         assert!(Command::new("sh").args(["-c", &kill]).status().unwrap().success());
     }
 
@@ -124,10 +128,10 @@ impl Muster {
         Self { folder: tempfile::tempdir().unwrap(), env: Vec::new() }
     }
 
-    /// With the sample agents served and registered. Gives their origin too.
+    /// With the sample agents served, and the first four registered. Gives their origin too.
     pub(crate) fn with_samples() -> (Self, String) {
         let (muster, origin) = (Self::new(), host(sample_agents::router));
-        sample_agents::NAMES.iter().for_each(|name| muster.add_agent(name, &format!("{origin}/{name}")));
+        sample_agents::NAMES[..4].iter().for_each(|name| muster.add_agent(name, &format!("{origin}/{name}")));
         (muster, origin)
     }
 
@@ -154,9 +158,28 @@ impl Muster {
     }
 
     pub(crate) fn start_with(&self, args: &[&str]) -> Process {
-        let mut command = Command::new(env!("CARGO_BIN_EXE_muster"));
+        self.start_program(env!("CARGO_BIN_EXE_muster"), args)
+    }
+
+    pub(crate) fn start_program(&self, program: &str, args: &[&str]) -> Process {
+        let mut command = Command::new(program);
         command.args(args).current_dir(self.folder.path()).env_clear().envs(self.env.iter().cloned());
         Process(Some(command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap()))
+    }
+
+    /// Runs it at a terminal, where `keys` have been typed ahead. The screen is the output's `stdout`.
+    pub(crate) fn run_at_terminal(&self, words: &str, keys: &str) -> Output {
+        let rustix_openpty::Pty { controller, user } = rustix_openpty::openpty(None, None).unwrap();
+        let (mut terminal, side) = (std::fs::File::from(controller), || user.try_clone().unwrap());
+        terminal.write_all(keys.as_bytes()).unwrap();
+        let mut command = Command::new(env!("CARGO_BIN_EXE_muster"));
+        command.args(words.split_whitespace()).current_dir(self.folder.path()).env_clear().env("TERM", "xterm");
+        let process = Process(Some(command.stdin(side()).stdout(side()).stderr(side()).spawn().unwrap()));
+        drop((command, user));
+        let mut screen = Vec::new();
+        // On Linux, a terminal whose other side has closed gives an error and not an end.
+        let _ = terminal.read_to_end(&mut screen);
+        Output { stdout: String::from_utf8(screen).unwrap(), ..process.finish() }
     }
 
     pub(crate) fn start(&self, words: &str) -> Process {
@@ -168,8 +191,7 @@ impl Muster {
     }
 
     pub(crate) fn serve(&self, flags: &str) -> Server {
-        let mut process = self.start(&format!("serve --json --listen 127.0.0.1:0 {flags}"));
-        Server { url: process.first_line()["url"].as_str().unwrap().to_owned(), process }
+        Server::of(self.start(&format!("serve --json --listen 127.0.0.1:0 {flags}")))
     }
 
     pub(crate) fn show(&self, id: &Value) -> Value {
@@ -206,24 +228,32 @@ pub(crate) struct Server {
 }
 
 impl Server {
+    pub(crate) fn of(mut process: Process) -> Self {
+        Self { url: process.first_line()["url"].as_str().unwrap().to_owned(), process }
+    }
+
     pub(crate) fn call(&self, method: &str, params: Value) -> Value {
         call(&format!("{}/a2a", self.url), method, params)
     }
 
     pub(crate) fn get(&self, path: &str, headers: &[(&str, &str)]) -> (u16, String) {
-        fetch(HTTP.get(format!("{}{path}", self.url)), headers)
+        fetch(HTTP.get(format!("{}{path}", self.url)), headers).unwrap()
     }
 }
 
-fn fetch(request: reqwest::RequestBuilder, headers: &[(&str, &str)]) -> (u16, String) {
+fn fetch(request: reqwest::RequestBuilder, headers: &[(&str, &str)]) -> reqwest::Result<(u16, String)> {
     RUNTIME.block_on(async {
         let response =
-            headers.iter().fold(request, |request, (name, value)| request.header(*name, *value)).send().await.unwrap();
-        (response.status().as_u16(), response.text().await.unwrap())
+            headers.iter().fold(request, |request, (name, value)| request.header(*name, *value)).send().await?;
+        Ok((response.status().as_u16(), response.text().await?))
     })
 }
 
 pub(crate) fn post(url: &str, headers: &[(&str, &str)], body: String) -> (u16, String) {
+    try_post(url, headers, body).unwrap()
+}
+
+pub(crate) fn try_post(url: &str, headers: &[(&str, &str)], body: String) -> reqwest::Result<(u16, String)> {
     fetch(HTTP.post(url).header("content-type", "application/json").header("a2a-version", "1.0").body(body), headers)
 }
 

@@ -5,6 +5,8 @@ use std::path::Path;
 
 fn sources(folder: &Path) -> Vec<(String, String)> {
     let read = |entry: std::io::Result<std::fs::DirEntry>| match entry.unwrap().path() {
+        // It is compiled for tests alone.
+        path if path.ends_with("simulation") => Vec::new(),
         path if path.is_dir() => sources(&path),
         path => vec![(path.display().to_string(), std::fs::read_to_string(path).unwrap())],
     };
@@ -19,7 +21,19 @@ fn a_module_imports_only_those_above_it_and_the_core_is_pure() {
         declarations.lines().filter_map(|line| line.strip_prefix("mod ")?.strip_suffix(';')).collect();
     assert_eq!(
         modules,
-        ["base", "plan", "machine", "ledger", "registry", "connectors", "runtime", "service", "front", "cli"]
+        [
+            "base",
+            "plan",
+            "machine",
+            "rehearsal",
+            "ledger",
+            "registry",
+            "connectors",
+            "runtime",
+            "service",
+            "front",
+            "cli"
+        ]
     );
 
     let impure = [
@@ -40,7 +54,7 @@ fn a_module_imports_only_those_above_it_and_the_core_is_pure() {
         let mut forbidden = vec!["crate::{".to_owned()];
         forbidden.extend(modules[position + 1..].iter().map(|below| format!("crate::{below}")));
         match *module {
-            "base" | "plan" | "machine" => forbidden.extend(impure.map(String::from)),
+            "base" | "plan" | "machine" | "rehearsal" => forbidden.extend(impure.map(String::from)),
             "ledger" => forbidden.extend(["crate::plan", "crate::machine"].map(String::from)),
             _ => {}
         }

@@ -72,6 +72,20 @@ fn a_lost_reply_is_found_again_at_the_sdks_agents_and_the_work_runs_once() {
 
 #[test]
 #[ignore = "needs the official SDKs: run conformance/peers/install, then add `-- --include-ignored`"]
+fn agents_on_the_sdks_ask_twice_and_get_each_reply() {
+    for (sdk, streaming) in [Sdk::Python, Sdk::JavaScript].into_iter().flat_map(|sdk| [(sdk, true), (sdk, false)]) {
+        let (muster, agent) = (Muster::new(), sdk.agent(streaming).unwrap());
+        muster.add_agent("stock", &agent.url);
+        let task =
+            muster.run_step("agent: stock, expect: text, send: { op: ask }").exits(3).says("Which shelf?").json();
+        let reply = |text| muster.run(&format!("tasks reply {} {text}", task["id"].as_str().unwrap()));
+        reply("top").exits(3).says("Which row?");
+        assert_eq!(reply("back").exits(0).json(), json!({"s": "top back"}), "{sdk:?} {streaming}");
+    }
+}
+
+#[test]
+#[ignore = "needs the official SDKs: run conformance/peers/install, then add `-- --include-ignored`"]
 fn the_sdks_clients_send_stream_get_list_and_cancel() {
     let (muster, _) = Muster::with_samples();
     muster.add_plan("p", "steps: { s: { agent: chaos, expect: any } }\noutput: ${{ steps.s.result }}");

@@ -1,14 +1,15 @@
 //! Gives an attempt its outcome, and decides whether another follows.
 
+use super::Decision;
+use super::launch::NO_SESSION;
 use super::steps::run_checks;
-use super::stopping::{NOT_FOUND_GRACE, WATCH};
-use super::{Admission, Decision};
-use crate::base::{Digest, Moment, spell_duration};
+use super::stopping::NOT_FOUND_GRACE;
+use crate::base::{Moment, spell_duration};
+use crate::machine::child::{Next, Phase};
 use crate::machine::event::Note;
 use crate::machine::scope::View;
-use crate::machine::state::{Attempt, Phase};
 use crate::machine::{Answer, AttemptId, Fact, Fate, Finish, Ignored, Observation, Outcome};
-use crate::plan::{Budget, OnUnknown};
+use crate::plan::{Budget, OnUnknown, Session};
 use std::time::Duration;
 
 /// How often a request that did not start is sent again.
@@ -19,41 +20,48 @@ const FIRST_BACKOFF: Duration = Duration::from_millis(200);
 const MAX_BACKOFF: Duration = Duration::from_secs(30);
 
 impl Decision<'_> {
-    pub(super) fn attempt(&self, id: AttemptId) -> &Attempt {
-        &self.state.child(id.0).attempts[id.1 - 1]
-    }
-
     pub(super) fn observe(&mut self, id: AttemptId, observation: Observation) {
-        match (self.state.attempt(id).map(|attempt| attempt.phase), observation) {
-            (Some(Phase::Sending | Phase::Seeking { .. } | Phase::Running), observation) => {
-                self.observe_live(id, observation)
-            }
-            (Some(Phase::Stopping { .. }), observation) => self.observe_stopping(id, observation),
-            (Some(Phase::Closed(fate)), Observation::Finished(_, Finish::Completed(answer))) => {
+        let Some(attempt) = self.state.attempt(id) else { return };
+        match (attempt.phase, observation) {
+            (Phase::Stopping { .. }, observation) => self.observe_stopping(id, observation),
+            (Phase::Closed(fate), Observation::Finished(_, Finish::Completed(answer))) => {
                 let why = if fate == Fate::Ended { Ignored::Duplicate } else { Ignored::Late };
                 self.emit(Fact::AnswerIgnored { attempt: id, why }, Note { answer: Some(answer), ..Note::default() });
             }
-            _ => {}
+            (Phase::Closed(_) | Phase::Deferred { .. } | Phase::Queued, _) => {}
+            (_, observation) => self.observe_live(id, observation),
         }
     }
 
-    fn observe_live(&mut self, id: AttemptId, observation: Observation) {
+    pub(super) fn observe_live(&mut self, id: AttemptId, observation: Observation) {
         let attempt = self.attempt(id);
+        let is_reply = attempt.talk.is_some();
         // Work whose end was not seen is stopped if it has a name, and is otherwise out of reach.
-        let unseen = if attempt.remote.is_some() { Fate::Stopping(self.now + WATCH) } else { Fate::InDoubt };
+        let unseen = || if attempt.remote.is_some() { self.fate_if_stopped(id) } else { Fate::InDoubt };
         let mut not_before = self.now;
         let (outcome, work, note) = match observation {
             Observation::Acknowledged(remote) if attempt.remote.is_none() => {
                 let note = Note { remote: Some(remote), ..Note::default() };
                 return self.emit(Fact::Acknowledged { attempt: id, watch_until: None }, note);
             }
-            Observation::NotStarted { detail, retry_after } => {
-                not_before = self.now + retry_after.unwrap_or_default();
+            Observation::ReplyTaken | Observation::Working => {
+                return match (attempt.phase, matches!(observation, Observation::Working)) {
+                    (Phase::Asking, true) => self.close_question(id, None),
+                    (Phase::Sending, false) | (Phase::Seeking { .. }, true) if is_reply => {
+                        self.emit(Fact::Acknowledged { attempt: id, watch_until: None }, Note::default());
+                    }
+                    _ => {}
+                };
+            }
+            Observation::Asked(asked) => return self.hear(id, asked),
+            Observation::NotStarted { detail, busy_for } => {
+                not_before = self.now + busy_for.unwrap_or_default();
                 match self.resend_time(id, not_before) {
                     Some(until) => {
                         return self.emit(Fact::SendDeferred { attempt: id, until, bare: false }, Note::detail(detail));
                     }
                     None if attempt.doubt.is_some() => return self.doubt(id, &detail, false),
+                    None if is_reply => return self.ask_again(id, &detail),
                     None => (Outcome::Failed, Fate::NeverStarted, Note::detail(detail)),
                 }
             }
@@ -62,6 +70,12 @@ impl Decision<'_> {
             {
                 return self.doubt(id, &detail, false);
             }
+            Observation::Refused(detail) | Observation::ContextRefused(detail) if is_reply => {
+                return self.ask_again(id, &detail);
+            }
+            Observation::ContextRefused(detail) if self.work_of(id.0).1.session != Session::Attempt => {
+                (Outcome::Failed, Fate::NeverStarted, Note::detail(format!("{NO_SESSION}: {detail}")))
+            }
             Observation::ContextRefused(detail) => {
                 return self
                     .emit(Fact::SendDeferred { attempt: id, until: self.now, bare: true }, Note::detail(detail));
@@ -69,13 +83,10 @@ impl Decision<'_> {
             Observation::InDoubt(detail) => return self.doubt(id, &detail, true),
             Observation::CannotSeek(why) => return self.give_up_seeking(id, Some(&why)),
             Observation::Refused(detail) => (Outcome::Failed, Fate::NeverStarted, Note::detail(detail)),
-            Observation::Threw(detail) => (Outcome::Failed, Fate::Ended, Note::detail(detail)),
-
-            Observation::Unreadable(detail) => (Outcome::Invalid, unseen, Note::detail(detail)),
-            Observation::Asked(question) => {
-                let detail = format!("the agent waits for a person, which this release cannot relay: {question}");
-                (Outcome::Failed, unseen, Note::detail(detail))
+            Observation::Threw(detail) => {
+                (Outcome::Failed, if is_reply { unseen() } else { Fate::Ended }, Note::detail(detail))
             }
+            Observation::Unreadable(detail) => (Outcome::Invalid, unseen(), Note::detail(detail)),
             Observation::Missing if self.now >= attempt.acknowledged + NOT_FOUND_GRACE => {
                 (Outcome::Lost, Fate::InDoubt, Note::detail("the agent no longer knows the task that it had taken on"))
             }
@@ -113,26 +124,21 @@ impl Decision<'_> {
     }
 
     pub(super) fn on_timer(&mut self, id: AttemptId) {
-        let Some(attempt) = self.state.attempt(id) else { return self.retry(id) };
+        let (child, (_, call)) = (self.state.child(id.0), self.work_of(id.0));
+        let Some(attempt) = self.state.attempt(id) else {
+            if child.next == Some(Next::Place) || child.deadline.is_some_and(|deadline| deadline <= self.now) {
+                let note = Note::detail("its deadline passed before it could be tried again");
+                return self.emit(Fact::ChildEnded { child: id.0, outcome: Outcome::TimedOut }, note);
+            }
+            return self.send_or_queue(id, None);
+        };
         match attempt.phase {
             Phase::Stopping { .. } => self.give_up_watching(id),
+            Phase::Seeking { .. } if attempt.talk.is_some() => self.give_up_on_reply(id),
             Phase::Seeking { .. } => self.give_up_seeking(id, None),
-            Phase::Deferred { .. } if self.now < attempt.deadline => {
-                match self.admission(&self.state.child(id.0).agent) {
-                    Admission::Wait => {}
-                    Admission::Barred(why) if attempt.doubt.is_some() => self.doubt(id, &why, false),
-                    Admission::Barred(why) => {
-                        self.end_attempt(id, Outcome::Failed, Fate::NeverStarted, Note::detail(why), self.now)
-                    }
-                    Admission::Go(_) => {
-                        self.emit(Fact::SendResumed { attempt: id }, Note::default());
-                        self.unsent.insert(id);
-                    }
-                }
-            }
+            Phase::Deferred { .. } if self.now < attempt.deadline => self.send_or_queue(id, None),
             _ => {
-                let (_, call) = self.work_of(id.0);
-                let detail = match call.timeout.filter(|_| attempt.deadline < self.state.child(id.0).deadline) {
+                let detail = match call.timeout.filter(|_| Some(attempt.deadline) < child.deadline) {
                     Some(timeout) => format!("no answer within the attempt's timeout of {}", spell_duration(timeout)),
                     None => format!("no answer within the child's deadline of {}", spell_duration(call.deadline)),
                 };
@@ -154,7 +160,7 @@ impl Decision<'_> {
         let outcomes = child.attempts.iter().filter_map(|attempt| attempt.outcome).chain([outcome]);
         let doubts = outcomes.filter(|outcome| *outcome == Outcome::Unknown).count();
         let has_tries = outcome != Outcome::Accepted && id.1 - doubts.min(FREE_DOUBTS) <= call.retry as usize;
-        has_tries.then(|| self.backoff(id, id.1 - 1).max(not_before)).filter(|time| *time < child.deadline)
+        has_tries.then(|| self.backoff(id, id.1 - 1).max(not_before)).filter(|time| Some(*time) < child.deadline)
     }
 
     pub(super) fn end_attempt(
@@ -166,6 +172,9 @@ impl Decision<'_> {
         not_before: Moment,
     ) {
         let (_, call) = self.work_of(id.0);
+        if self.attempt(id).phase == Phase::Asking {
+            self.close_question(id, None);
+        }
         // `retry` is consent to repeat work that has definitely ended. Anything less needs `idempotent`.
         let has_ended = matches!(work, Fate::Ended | Fate::NeverStarted) && outcome != Outcome::TimedOut;
         let next_try = self.next_try(id, outcome, not_before);
@@ -180,8 +189,7 @@ impl Decision<'_> {
     /// Doubles with each round, and is cut by up to half. The cut comes from the ids, which keeps the machine pure.
     fn backoff(&self, id: AttemptId, round: usize) -> Moment {
         let full = FIRST_BACKOFF.saturating_mul(1 << round.min(16)).min(MAX_BACKOFF);
-        let salt = [id.0.0, id.1, round].map(|number| (number as u64).to_be_bytes());
-        let jitter = Digest::of_fields(&[self.state.id.0.as_bytes(), salt.as_flattened()]).0[0];
+        let jitter = self.state.derive("jitter", [id.0.0, id.1, round]).0[0];
         self.now + full * (256 + u32::from(jitter)) / 512
     }
 }

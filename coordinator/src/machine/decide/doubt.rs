@@ -4,10 +4,11 @@ use super::Decision;
 use super::steps::check_value;
 use super::stopping::WATCH;
 use crate::base::spell_duration;
-use crate::machine::event::Note;
+use crate::machine::child::{Attempt, Phase};
+use crate::machine::event::{ChildNo, Note};
 use crate::machine::scope::View;
 use crate::machine::{AttemptId, Fact, Fate, Outcome, Resolution, State};
-use crate::plan::{Budget, OnUnknown, Plan};
+use crate::plan::{Budget, OnUnknown, Program};
 use serde_json::Value;
 
 impl Decision<'_> {
@@ -19,7 +20,7 @@ impl Decision<'_> {
         if let Some(until) = self.resend_time(id, self.now).filter(|_| may_resend && attempt.manner.dedupes) {
             self.emit(doubted(None), Note::detail(detail));
             self.emit(Fact::SendDeferred { attempt: id, until, bare: false }, Note::default());
-        } else if call.idempotent && self.next_try(id, Outcome::Unknown, self.now).is_some() {
+        } else if call.idempotent && attempt.talk.is_none() && self.next_try(id, Outcome::Unknown, self.now).is_some() {
             // The next attempt need not wait for this one to be found.
             self.emit(doubted(None), Note::detail(detail));
             self.end_attempt(id, Outcome::Unknown, Fate::Stopping(self.now + WATCH), Note::detail(detail), self.now);
@@ -46,31 +47,50 @@ impl Decision<'_> {
         self.end_attempt(id, Outcome::Unknown, work, note, self.now);
     }
 
-    /// Takes an operator's word on an escalated attempt. One that comes late, or twice, changes nothing.
+    /// Takes an operator's word on a child's latest attempt. One that comes late, or twice, changes nothing.
     pub(super) fn resolve(&mut self, id: AttemptId, resolution: Resolution) {
-        if !self.state.is_escalated(id) {
+        if !self.state.is_resolvable(id) {
             return;
         }
-        match resolution {
-            Resolution::Happened(result) if self.state.check_result(self.plan, id, &result).is_ok() => {
-                self.emit(Fact::Resolved { attempt: id, again_until: None }, Note::result(result));
-            }
-            Resolution::Happened(_) => {}
-            Resolution::DidNotHappen => {
-                // The child's clock stood still from the send, of which nothing came, until now.
-                let left = self.state.child(id.0).deadline.since(self.attempt(id).began);
-                let again_until = Some(self.state.deadline.min(self.now + left));
-                self.emit(Fact::Resolved { attempt: id, again_until }, Note::default());
-            }
+        let (happened, note) = match resolution {
+            Resolution::Happened(result) if self.state.check_result(self.program, id.0, &result).is_err() => return,
+            Resolution::Happened(result) => (true, Note::result(result)),
+            Resolution::DidNotHappen => (false, Note::default()),
+        };
+        if !self.state.is_escalated(id) {
+            return self.emit(Fact::Cleared { child: id.0, happened }, note);
         }
+        // The child's clock stood still from the send, of which nothing came, until now.
+        let attempt = self.attempt(id);
+        let left = self.state.child(id.0).deadline.unwrap_or(attempt.deadline).since(attempt.began);
+        let again_until = (!happened).then(|| self.within_ceiling(id.0, self.now + left));
+        self.emit(Fact::Resolved { attempt: id, again_until }, note);
     }
 }
 
 impl State {
-    /// Holds a result that a person gives to the same `expect` and `check` as an agent's.
-    pub(crate) fn check_result(&self, plan: &Plan, id: AttemptId, result: &Value) -> Result<(), String> {
+    /// Whether the attempt waits for an operator, or is the last of a child that has left work unresolved.
+    pub(crate) fn is_resolvable(&self, id: AttemptId) -> bool {
+        let child = self.children.get(id.0.0).filter(|child| child.last_attempt() == id);
+        child.is_some_and(|child| match child.verdict {
+            None => self.is_escalated(id),
+            Some(_) => child.attempts.iter().all(|attempt| !attempt.is_open()) && self.is_unresolved(child),
+        })
+    }
+
+    /// Whether an operator has said so of an attempt that was resolvable.
+    pub(crate) fn did_not_happen(&self, id: AttemptId) -> bool {
+        let is_waved_on = |attempt: &Attempt| !attempt.completed && attempt.phase == Phase::Closed(Fate::NeverStarted);
         let child = self.child(id.0);
-        let step = plan.step(&self.run(child.run).step).ok_or("the plan has no such step")?;
-        check_value(step, View::of_attempt(self, child, id.1), result, &Budget::default())
+        child.cleared.as_ref().map_or(
+            child.attempts.len() > id.1 || child.next.is_some() || self.attempt(id).is_some_and(is_waved_on),
+            |(happened, _)| !happened,
+        )
+    }
+
+    /// Holds a result that a person gives to the same `expect` and `check` as an agent's.
+    pub(crate) fn check_result(&self, program: &Program, child: ChildNo, result: &Value) -> Result<(), String> {
+        let ((step, _), child) = (self.work_of(program, child), self.child(child));
+        check_value(step, View::of_attempt(self, child, child.attempts.len()), result, &Budget::default())
     }
 }

@@ -1,159 +1,136 @@
-//! Starts children and their attempts.
+//! Starts children, and sends their messages as their agents have room.
 
-use super::steps::{MAX_CHILDREN, in_slot};
+use super::compose::Parts;
+use super::steps::check_value;
 use super::{Admission, Decision};
 use crate::base::{AgentName, Moment};
-use crate::machine::event::{ChildNo, Note, RunNo};
+use crate::machine::child::{Next, Phase};
+use crate::machine::event::{ChildNo, Note};
 use crate::machine::scope::View;
-use crate::machine::{AttemptId, Fact, Manner, Outcome, Reason};
-use crate::plan::{Budget, Call, Step};
-use a2a_types::{MAX_BODY_BYTES, Part};
-use serde::Deserialize;
-use serde_json::Value;
-use std::sync::Arc;
+use crate::machine::{AttemptId, Fact, Fate, Manner, Observation, Outcome, RunNo};
+use crate::plan::{Budget, Call, Session};
 
-/// With this as the least that a child costs, one decision begins slots for about 256 at most.
-const CHILD_EFFORT: usize = Budget::WHOLE / 256;
+pub(super) const NO_SESSION: &str = "the agent takes no `contextId` from a client, so it cannot keep a `session`";
 
-impl<'a> Decision<'a> {
-    /// The step and call that a child works for.
-    pub(super) fn work_of(&self, child: ChildNo) -> (&'a Step, &'a Call) {
-        let name = &self.state.run(self.state.child(child).run).step;
-        self.plan.calls().find(|(step, _)| step.name == *name).expect("a task keeps the plan that it began with")
-    }
-
-    pub(super) fn admission(&self, agent: &AgentName) -> Admission {
-        (self.admit)(agent, self.state.pins[agent])
-    }
-
-    /// Gives the next slots their children, as far as `concurrency` allows.
-    pub(super) fn launch(&mut self, step: &Step, call: &Call, number: RunNo) {
-        loop {
-            let run = self.state.run(number);
-            let slot = run.slots.len();
-            let at_work = slot - run.filled - run.unfilled;
-            if slot == run.size || at_work >= call.concurrency {
-                return;
-            }
-            if self.effort >= Budget::WHOLE {
-                self.more = true;
-                return;
-            }
-            let unfilled = run.unfilled;
-            let goes_on = match call.only_agent() {
-                Some(agent) => self.start_child(step, call, (number, slot), agent.clone(), None),
-                None => self.open_slot(step, call, number, slot),
-            };
-            // The step looks at a failure before it begins another slot.
-            if !goes_on || self.state.run(number).unfilled > unfilled {
-                return;
-            }
-        }
-    }
-
-    /// Says whether the step still runs.
-    fn open_slot(&mut self, step: &Step, call: &Call, run: RunNo, slot: usize) -> bool {
-        let view = View::of_slot(self.state, self.state.run(run), slot);
-        match self.choose_agents(step, call, &view).map_err(|why| in_slot(&view, slot, why)) {
-            Ok(agents) => {
-                self.emit(Fact::SlotOpened { run, agents }, Note::default());
-                self.tend_panel(step, call, run, slot);
-            }
-            Err(why) => self.fail_step(step, run, Reason::Expression, &why),
-        }
-        self.state.run(run).end.is_none()
-    }
-
-    /// Says whether a child was made. One whose agent is barred fails at once.
+impl Decision<'_> {
+    /// Makes a child, unless that fails its step or a plan around it.
     pub(super) fn start_child(
         &mut self,
-        step: &Step,
         call: &Call,
         (run, slot): (RunNo, usize),
         agent: AgentName,
         hedge_at: Option<Moment>,
-    ) -> bool {
-        let manner = match self.admission(&agent) {
-            Admission::Wait => return false,
-            Admission::Go(manner) => Ok(manner),
-            Admission::Barred(why) => Err(why),
-        };
-        let child = ChildNo(self.state.children.len());
-        if child.0 == MAX_CHILDREN {
-            self.fail_step(
-                step,
-                run,
-                Reason::Budget,
-                &format!("the task has reached the limit of {MAX_CHILDREN} children; split the input"),
-            );
-            return false;
+    ) {
+        let step = self.state.step_of(self.program, run);
+        if self.passes_limits(self.state.run(run).frame, 1, 0) {
+            return;
         }
-        let parts = match self.compose(call, |state| View::of_slot(state, state.run(run), slot)) {
-            Ok(parts) => parts,
-            Err(why) => {
-                let why = in_slot(&View::of_slot(self.state, self.state.run(run), slot), slot, why);
-                self.fail_step(step, run, Reason::Expression, &why);
-                return false;
-            }
+        let parts = match self.word(&call.wording, |state| View::of_slot(state, state.run(run), slot)) {
+            Ok(parts) => self.instructed(parts, call, &step.expect, None),
+            Err(why) => return self.fail_slot(run, slot, why),
         };
-        let deadline = self.state.deadline.min(self.now + call.deadline);
-        self.emit(Fact::ChildStarted { child, run, slot, agent, deadline, hedge_at }, Note::default());
-        match manner {
-            Ok(manner) => self.start_attempt(AttemptId(child, 1), call, manner, parts),
-            Err(why) => self.emit(Fact::ChildEnded { child, outcome: Outcome::Failed }, Note::detail(why)),
+        let (state, child) = (&*self.state, ChildNo(self.state.children.len()));
+        let rank = state.run(run).slots.get(slot).map_or(0, |slot| slot.children().len());
+        let earlier = state.earlier(|| state.seat(state.run(run), slot, rank, agent.as_str()), call, parts.as_deref());
+        let passes =
+            |result| check_value(step, View::of_slot(state, state.run(run), slot), result, &Budget::default()).is_ok();
+        let reused = earlier.and_then(|earlier| earlier.result.as_ref()).filter(|[result]| passes(result)).cloned();
+
+        let (undoable, key) = (call.undo.is_some(), earlier.map(|earlier| earlier.key));
+        self.emit(Fact::ChildStarted { child, run, slot, agent, hedge_at, undoable, key }, Note::default());
+        match reused {
+            Some([result]) => self.emit(Fact::ChildEnded { child, outcome: Outcome::Accepted }, Note::result(result)),
+            None => self.send_or_queue(AttemptId(child, 1), Some(parts)),
+        }
+    }
+
+    /// For an attempt that is yet to be made, or one that has a message to send again. Nobody jumps the queue.
+    pub(super) fn send_or_queue(&mut self, id: AttemptId, composed: Option<Parts>) {
+        if self.state.is_queued_at(&self.state.child(id.0).agent) || !self.try_to_send(id, composed) {
+            self.emit(Fact::Queued { attempt: id }, Note::default());
+        }
+    }
+
+    /// Says whether anything came of it.
+    pub(super) fn serve_queues(&mut self) -> bool {
+        let heads: Vec<_> = self.state.pending.queues.values().filter_map(|queue| queue.first().copied()).collect();
+        let mut has_moved = false;
+        for id in heads {
+            // Serving one may have stopped another.
+            let is_queued = self
+                .state
+                .attempt(id)
+                .map_or(self.state.child(id.0).next == Some(Next::Place), |attempt| attempt.phase == Phase::Queued);
+            has_moved |= is_queued && self.try_to_send(id, None);
+        }
+        has_moved
+    }
+
+    /// False if it must wait.
+    fn try_to_send(&mut self, id: AttemptId, composed: Option<Parts>) -> bool {
+        let agent = &self.state.child(id.0).agent;
+        let is_made = self.state.attempt(id).is_some();
+        match (self.admit)(agent, self.state.pins[agent]) {
+            Admission::Wait => return false,
+            Admission::Go(_) if is_made => {
+                self.emit(Fact::SendResumed { attempt: id }, Note::default());
+                self.unsent.insert(id);
+            }
+            Admission::Down(why) | Admission::Barred(why) if is_made => {
+                self.observe_live(id, Observation::Refused(why))
+            }
+            Admission::Barred(why) => self.fail_child(id.0, &why),
+            Admission::Go(manner) if manner.bare && self.work_of(id.0).1.session != Session::Attempt => {
+                self.fail_child(id.0, NO_SESSION);
+            }
+            Admission::Go(manner) => drop(self.start_attempt(id, manner, composed)),
+            Admission::Down(why) => {
+                if self.start_attempt(id, Manner::default(), composed) {
+                    self.end_attempt(id, Outcome::Failed, Fate::NeverStarted, Note::detail(why), self.now);
+                }
+            }
         }
         true
     }
 
-    /// Makes a child's next attempt, whose time has come.
-    pub(super) fn retry(&mut self, id: AttemptId) {
-        let (step, call) = self.work_of(id.0);
-        let ended = |outcome| Fact::ChildEnded { child: id.0, outcome };
-        match self.admission(&self.state.child(id.0).agent) {
-            _ if self.state.child(id.0).deadline <= self.now => {
-                self.emit(ended(Outcome::TimedOut), Note::detail("its deadline passed before it could be tried again"));
+    fn fail_child(&mut self, child: ChildNo, why: &str) {
+        self.emit(Fact::ChildEnded { child, outcome: Outcome::Failed }, Note::detail(why));
+    }
+
+    /// False if a limit or an expression has stopped the child instead.
+    fn start_attempt(&mut self, id: AttemptId, manner: Manner, composed: Option<Parts>) -> bool {
+        let ((_, call), child) = (self.work_of(id.0), self.state.child(id.0));
+        let (run, slot, is_undo) = (child.run, child.slot, child.undoes.is_some());
+        let limit = child.deadline.unwrap_or_else(|| self.within_ceiling(id.0, self.now + call.deadline));
+        if !is_undo && self.passes_limits(self.state.run(run).frame, 0, 1) {
+            return false;
+        }
+        let parts = match composed.map_or_else(|| self.compose(id), Ok) {
+            Ok(parts) => parts.map(Into::into),
+            Err(why) => {
+                if is_undo {
+                    self.fail_child(id.0, &why)
+                } else {
+                    self.fail_slot(run, slot, why)
+                }
+                return false;
             }
-            Admission::Wait => {}
-            Admission::Barred(why) => self.emit(ended(Outcome::Failed), Note::detail(why)),
-            Admission::Go(manner) => match self.compose(call, |state| View::of_attempt(state, state.child(id.0), id.1))
-            {
-                Ok(parts) => self.start_attempt(id, call, manner, parts),
-                Err(why) => self.fail_step(step, self.state.child(id.0).run, Reason::Expression, &why),
-            },
-        }
-    }
-
-    fn start_attempt(&mut self, attempt: AttemptId, call: &Call, manner: Manner, parts: Option<Arc<[Part]>>) {
-        let child_deadline = self.state.child(attempt.0).deadline;
-        let deadline = call.timeout.map_or(child_deadline, |timeout| child_deadline.min(self.now + timeout));
-        self.emit(Fact::AttemptStarted { attempt, deadline, manner }, Note { parts, ..Note::default() });
-        self.unsent.insert(attempt);
-    }
-
-    /// The parts to send, or `None` for the caller's own.
-    fn compose(
-        &mut self,
-        call: &Call,
-        view: impl FnOnce(&crate::machine::State) -> View<'_>,
-    ) -> Result<Option<Arc<[Part]>>, String> {
-        let (view, budget) = (view(self.state), Budget::default());
-        self.effort += CHILD_EFFORT;
-        let part = |value| if let Value::String(text) = value { Part::text(text) } else { Part::data(value) };
-        let mut parts = match (&call.send, view.item(), &call.attach) {
-            (Some(send), ..) => vec![part(send.evaluate(&view, &budget)?)],
-            (None, Some(item), _) => vec![part(item.clone())],
-            (None, None, Some(_)) => self.state.request.message.parts.clone(),
-            (None, None, None) => return Ok(None),
         };
-        if let Some(attach) = &call.attach {
-            let attached = Vec::<Part>::deserialize(attach.evaluate(&view, &budget)?);
-            parts.extend(attached.map_err(|error| format!("`attach` must give a list of A2A parts: {error}"))?);
-        }
-        self.effort += budget.spent();
-        // A message cannot be long unless it was costly to build, so the usual one is not measured.
-        if budget.spent() > MAX_BODY_BYTES / 8 && crate::base::to_json(&parts).len() > MAX_BODY_BYTES {
-            return Err(format!("the message is larger than the limit of {} MiB", MAX_BODY_BYTES >> 20));
-        }
-        Ok(Some(parts.into()))
+        let deadline = call.timeout.map_or(limit, |timeout| limit.min(self.now + timeout));
+        let child_deadline = Some(limit).filter(|limit| id.1 == 1 && *limit != deadline);
+        self.emit(
+            Fact::AttemptStarted { attempt: id, deadline, child_deadline, manner },
+            Note { parts, ..Note::default() },
+        );
+        self.unsent.insert(id);
+        true
+    }
+
+    /// No child's time passes that of a frame around it, or the task's. An undo begins when those are over.
+    pub(super) fn within_ceiling(&self, child: ChildNo, time: Moment) -> Moment {
+        let (state, child) = (&*self.state, self.state.child(child));
+        let frames = state.ancestry(state.run(child.run).frame).filter_map(|frame| state.frame(frame).deadline);
+        let ceilings = frames.chain([state.clock.own]).chain(state.clock.inherited_at(self.now));
+        if child.undoes.is_some() { time } else { ceilings.fold(time, Moment::min) }
     }
 }

@@ -1,58 +1,76 @@
 //! Every decision about a task is made beneath this module.
 
 mod attempts;
+mod compose;
 mod doubt;
+mod frames;
 mod launch;
 mod panels;
+mod questions;
 mod steps;
 mod stopping;
+mod undo;
 
-use super::event::{FORMAT, Note, RunNo};
-
-use super::{AttemptId, Event, Fact, Input, Manner, Observation, Outcome, PlanRef, Reason, Request, State, TaskEnd};
-use crate::base::{AgentName, Caller, Moment, PinId, StepName, TaskId, spell_duration};
-use crate::plan::Plan;
-use std::collections::{BTreeMap, BTreeSet, HashSet};
+use super::child::{Attempt, Phase};
+use super::event::{ChildNo, FORMAT, FrameNo, Note};
+use super::state::Chore;
+use super::{AttemptId, Event, Fact, Input, Manner, Observation, PlanRef, Reason, Request, State};
+use crate::base::{AgentName, Caller, Moment, PinId, TaskId, spell_duration};
+use crate::plan::{Budget, Call, Pins, Program, Step};
+use std::collections::{BTreeMap, HashSet};
 use std::time::Duration;
 
 /// How long a new owner has, at least, to stop the work that the last one was stopping.
 const WATCH_AFTER_CLAIM: Duration = Duration::from_secs(10);
+const MAX_KEPT_BYTES: usize = 1 << 30;
+/// With this as the least that a child or a frame costs, one decision begins about 256 at most.
+const LEAST_EFFORT: usize = Budget::WHOLE / 256;
 
-/// Whether an attempt may be made on an agent now.
+/// Whether an agent may be sent a message now.
 pub(crate) enum Admission {
+    /// A place has been taken for it.
     Go(Manner),
-    /// Not now. The machine asks again at its next decision.
+    /// Not now. The machine asks again at each decision.
     Wait,
+    /// It would not get through. This fails the attempt, and a later one may do better.
+    Down(String),
+    /// This fails the child.
     Barred(String),
 }
 
 pub(crate) struct Decided {
     pub events: Vec<Event>,
-    /// More children could have started. One decision starts only so many, which keeps commits small.
+    /// There is more to do at once. One decision does only so much, which keeps commits small and tasks fair.
     pub more: bool,
 }
 
 /// The agents that a task may call, fixed when it starts.
 pub(crate) struct Roster {
-    pub pins: BTreeMap<AgentName, PinId>,
-    pub offers: BTreeMap<StepName, Vec<AgentName>>,
+    pins: BTreeMap<AgentName, PinId>,
+    offers: BTreeMap<String, Vec<AgentName>>,
+}
+
+impl Roster {
+    pub(crate) fn of(program: &Program, pins: &Pins, pin_of: impl Fn(&AgentName) -> PinId) -> Self {
+        let called = program.agents(pins).into_iter().map(|name| (name.clone(), pin_of(&name)));
+        Self { pins: called.collect(), offers: program.offers(pins) }
+    }
 }
 
 /// A task's first event, and its state after it.
 pub(crate) fn create(
     id: TaskId,
-    plan: &Plan,
+    program: &Program,
     Roster { pins, offers }: Roster,
     caller: Caller,
     request: Request,
     now: Moment,
 ) -> (State, Event) {
-    let inherited = request.parent.as_ref().and_then(|parent| parent.deadline);
-    let deadline = inherited.into_iter().fold(now + plan.deadline, Moment::min);
-    let plan = PlanRef { name: plan.name.clone(), digest: plan.digest };
+    let (root, nested) = (&program.root, program.nested_digests());
+    let (plan, deadline) = (PlanRef { name: root.name.clone(), digest: root.digest }, now + root.deadline);
     let event = Event {
         at: now,
-        fact: Fact::TaskCreated { format: FORMAT, plan, pins, offers, caller, deadline },
+        fact: Fact::TaskCreated { format: FORMAT, plan, nested, pins, offers, caller, deadline },
         note: Note { request: Some(request.into()), ..Note::default() },
     };
     (State::begin(id, &event).expect("this is a first event"), event)
@@ -64,116 +82,118 @@ pub(crate) fn create(
 /// nobody may see the state, until they are committed.
 pub(crate) fn decide(
     state: &mut State,
-    plan: &Plan,
+    program: &Program,
     inputs: Vec<Input>,
     now: Moment,
-    admit: &dyn Fn(&AgentName, PinId) -> Admission,
+    admit: &mut dyn FnMut(&AgentName, PinId) -> Admission,
 ) -> Decided {
-    let mut decision = Decision {
-        state,
-        plan,
-        now,
-        admit,
-        events: Vec::new(),
-        unsent: HashSet::new(),
-        stirred: BTreeSet::new(),
-        effort: 0,
-        more: false,
-    };
-    if !decision.state.settled {
-        // Inputs come first: an answer that is already here is worth more than a timer that fell due beside it.
-        inputs.into_iter().for_each(|input| decision.take(input));
-        decision.fire_timers();
-        decision.advance();
-        if decision.state.ending.is_some() && decision.state.timers.is_empty() {
-            decision.emit(Fact::TaskSettled, Note::default());
-        }
+    let mut decision = Decision { state, program, now, admit, events: Vec::new(), unsent: HashSet::new(), effort: 0 };
+    // Inputs come first: an answer that is already here is worth more than a timer that fell due beside it.
+    inputs.into_iter().for_each(|input| decision.take(input));
+    decision.fire_timers();
+    decision.advance();
+    let Decision { state, effort, .. } = &decision;
+    let (pending, is_clear) = (&state.pending, state.frame(FrameNo::ROOT).debtors == 0);
+    let is_quiet = pending.attempts.is_empty() && pending.timers.is_empty() && pending.queues.is_empty();
+    let more = *effort >= Budget::WHOLE;
+    if state.ending.is_some() && !state.settled && is_quiet && is_clear {
+        decision.emit(Fact::TaskSettled, Note::default());
     }
-    Decided { events: decision.events, more: decision.more }
+    Decided { events: decision.events, more }
 }
 
 struct Decision<'a> {
     state: &'a mut State,
-    plan: &'a Plan,
+    program: &'a Program,
     now: Moment,
-    admit: &'a dyn Fn(&AgentName, PinId) -> Admission,
+    admit: &'a mut dyn FnMut(&AgentName, PinId) -> Admission,
     events: Vec<Event>,
     /// Attempts that this very decision put in `Sending`. Stopping one leaves no doubt, because it has not gone out.
     unsent: HashSet<AttemptId>,
-    /// Slots for several agents in which something has happened, so that the others are never looked at.
-    stirred: BTreeSet<(RunNo, usize)>,
-    /// What starting children has cost so far, in the units of an expression's budget.
+    /// What has been spent so far, in the units of an expression's budget.
     effort: usize,
-    more: bool,
 }
 
-impl Decision<'_> {
+impl<'a> Decision<'a> {
     fn emit(&mut self, fact: Fact, note: Note) {
         let event = Event { at: self.now, fact, note };
         self.state.apply(&event).expect("the machine decides only what fits its state");
-        let ended = event.fact.child().filter(|_| event.fact.ends_child()).map(|child| self.state.child(child));
-        self.stirred.extend(
-            ended
-                .map(|child| (child.run, child.slot))
-                .filter(|(run, slot)| self.state.open_panel(*run, *slot).is_some()),
-        );
         self.events.push(event);
+    }
+
+    fn attempt(&self, id: AttemptId) -> &Attempt {
+        &self.state.child(id.0).attempts[id.1 - 1]
+    }
+
+    fn work_of(&self, child: ChildNo) -> (&'a Step, &'a Call) {
+        self.state.work_of(self.program, child)
+    }
+
+    fn is_spent(&self) -> bool {
+        self.effort >= Budget::WHOLE
     }
 
     fn take(&mut self, input: Input) {
         match input {
+            Input::Resolve(id, resolution) => self.resolve(id, resolution),
+            _ if self.state.settled => {}
             Input::Claim => {
                 let claimed = Fact::Claimed { epoch: self.state.epoch + 1, watch_until: self.now + WATCH_AFTER_CLAIM };
                 self.emit(claimed, Note::default());
-                let slots = self
-                    .state
-                    .runs
-                    .iter()
-                    .enumerate()
-                    .flat_map(|(at, run)| (0..run.slots.len()).map(move |slot| (RunNo(at), slot)));
-                self.stirred.extend(slots.filter(|(run, slot)| self.state.open_panel(*run, *slot).is_some()));
-                let open = |id: &AttemptId| self.attempt(*id).is_send_open && self.attempt(*id).remote.is_none();
-                for id in self.state.open_attempts().filter(open).collect::<Vec<_>>() {
+                let is_out = |attempt: &Attempt| {
+                    attempt.phase == Phase::Sending || attempt.is_send_open && attempt.remote.is_none()
+                };
+                for id in self.state.open_attempts().filter(|id| is_out(self.attempt(*id))).collect::<Vec<_>>() {
                     let detail = "the coordinator stopped after recording the send, before it had recorded a reply";
                     self.observe(id, Observation::InDoubt(detail.into()));
                 }
             }
             Input::Cancel(by) => {
                 let by = if by == self.state.caller { "its caller" } else { "the operator" };
-                self.abandon(Reason::Canceled, &format!("the task was canceled by {by}"));
+                self.fail_frame(FrameNo::ROOT, Reason::Canceled, &format!("the task was canceled by {by}"));
             }
-            Input::Resolve(id, resolution) => self.resolve(id, resolution),
+            Input::Reply(reply) => self.reply(reply),
             Input::Seen(id, observation) => self.observe(id, observation),
         }
     }
 
     fn fire_timers(&mut self) {
-        if self.state.deadline <= self.now {
-            let allowed = spell_duration(self.state.deadline.since(self.state.created));
-            self.abandon(Reason::Deadline, &format!("the task's deadline passed, {allowed} after it began"));
+        if self.state.deadline() <= self.now {
+            let allowed = spell_duration(self.state.deadline().since(self.state.created));
+            self.fail_frame(
+                FrameNo::ROOT,
+                Reason::Deadline,
+                &format!("the task's deadline passed, {allowed} after it began"),
+            );
         }
-        self.stirred
-            .extend(self.state.hedges.iter().take_while(|hedge| hedge.0 <= self.now).map(|hedge| (hedge.1, hedge.2)));
-        let due: Vec<_> = self.state.timers.iter().take_while(|(time, _)| *time <= self.now).copied().collect();
-        for timer in due {
-            // An earlier timer may have ended the step that this one belongs to.
-            if self.state.timers.contains(&timer) {
-                self.on_timer(timer.1);
+        while let Some((_, chore)) = self.state.pending.alarms.first().copied().filter(|alarm| alarm.0 <= self.now) {
+            self.state.pending.alarms.pop_first();
+            match chore {
+                Chore::Frame(frame) => self.fail_frame(frame, Reason::Deadline, "its deadline passed"),
+                hedge => drop(self.state.pending.agenda.insert(hedge)),
             }
+        }
+        // Each one moves on or is removed, and may set another that is due at once.
+        while let Some((_, id)) = self.state.pending.timers.first().copied().filter(|timer| timer.0 <= self.now) {
+            self.on_timer(id);
         }
     }
 
-    /// Ends the task without a result, unless it has ended, and stops every child.
-    fn abandon(&mut self, reason: Reason, detail: &str) {
-        if self.state.ending.is_some() {
-            return;
+    /// Works off the agenda. What is queued comes last, since anything before it may make it needless.
+    fn advance(&mut self) {
+        while !self.is_spent() {
+            if self.state.kept_bytes > MAX_KEPT_BYTES {
+                let why = "the task's results and items take more than the limit of 1 GiB; pass large data by URL";
+                self.fail_frame(FrameNo::ROOT, Reason::Budget, why);
+            }
+            match self.state.pending.agenda.pop_first() {
+                Some(chore) if self.state.ending.is_some() => self.unwind(chore),
+                Some(Chore::Frame(frame)) => self.tend_frame(frame),
+                Some(Chore::Run(run)) => self.tend_run(run),
+                Some(Chore::Slot(run, slot)) => self.tend_slot(run, slot),
+                None if self.serve_queues() => {}
+                None => return,
+            }
         }
-        let (state, outcome, why) = match reason {
-            Reason::Canceled => (TaskEnd::Canceled, Outcome::Canceled, detail),
-            Reason::Deadline => (TaskEnd::Failed, Outcome::TimedOut, detail),
-            _ => (TaskEnd::Failed, Outcome::Canceled, "the task had failed"),
-        };
-        self.stop_children(None, outcome, why);
-        self.emit(Fact::TaskEnded { state, reason: Some(reason) }, Note::detail(detail));
     }
 }

@@ -2,12 +2,12 @@
 
 use super::Decision;
 use crate::base::{AgentName, clip, counted, did_you_mean};
-use crate::machine::event::{Note, RunNo};
+use crate::machine::child::Phase;
+use crate::machine::event::Note;
 use crate::machine::panel::{self, Disagreement, Filling, Panel, Side};
 use crate::machine::scope::View;
-use crate::machine::state::Phase;
-use crate::machine::{Child, Fact, Fate, Outcome};
-use crate::plan::{Agents, Budget, Call, Combine, Step, Template};
+use crate::machine::{Child, Fact, Fate, Outcome, RunNo};
+use crate::plan::{Agents, Budget, Call, Combine, Template};
 use serde_json::Value;
 use std::collections::BTreeSet;
 
@@ -22,16 +22,24 @@ fn filled(filling: Filling, note: Note) -> Next {
     Next::End(Outcome::Accepted, Some(filling), Box::new(note))
 }
 
-fn is_accepted(child: &Child) -> bool {
-    child.verdict.as_ref().is_some_and(|verdict| verdict.outcome == Outcome::Accepted)
-}
-
 impl Decision<'_> {
-    /// The agents of the run's next slot.
-    pub(super) fn choose_agents(&self, step: &Step, call: &Call, view: &View<'_>) -> Result<Vec<AgentName>, String> {
+    pub(super) fn open_slot(&mut self, call: &Call, run: RunNo, slot: usize) {
+        match self.choose_agents(call, &View::of_slot(self.state, self.state.run(run), slot)) {
+            Ok(agents) => {
+                self.emit(Fact::SlotOpened { run, agents }, Note::default());
+                self.tend_panel(call, run, slot);
+            }
+            Err(why) => self.fail_slot(run, slot, why),
+        }
+    }
+
+    fn choose_agents(&self, call: &Call, view: &View<'_>) -> Result<Vec<AgentName>, String> {
         let (choice, among) = match &call.agents {
             Agents::Listed(listed) => return Ok(listed.iter().map(|one| one.name.clone()).collect()),
-            Agents::Offering => return Ok(self.state.offers.get(&step.name).cloned().unwrap_or_default()),
+            Agents::Offering | Agents::Same => {
+                let offering = call.skill.as_ref().and_then(|skill| self.state.offers.get(skill));
+                return offering.cloned().ok_or_else(|| "no agent offers the skill".to_owned());
+            }
             Agents::Chosen(choice, among) => (choice.evaluate(view, &Budget::default())?, among),
         };
         let names = choice.as_array().map_or(std::slice::from_ref(&choice), Vec::as_slice);
@@ -52,7 +60,7 @@ impl Decision<'_> {
     }
 
     /// Moves one slot as far as it can go.
-    pub(super) fn tend_panel(&mut self, step: &Step, call: &Call, run: RunNo, slot: usize) {
+    pub(super) fn tend_panel(&mut self, call: &Call, run: RunNo, slot: usize) {
         while let Some(panel) = self.state.open_panel(run, slot) {
             let children: Vec<_> = panel.children.iter().map(|child| self.state.child(*child)).collect();
             let next = match &call.combine {
@@ -66,9 +74,7 @@ impl Decision<'_> {
                     let hedge =
                         if let Combine::First { hedge } = call.combine { hedge.filter(|_| !is_last) } else { None };
                     let (agent, hedge_at) = (panel.agents[children.len()].clone(), hedge.map(|wait| self.now + wait));
-                    if !self.start_child(step, call, (run, slot), agent, hedge_at) {
-                        return;
-                    }
+                    self.start_child(call, (run, slot), agent, hedge_at);
                 }
                 Next::End(outcome, filling, note) => {
                     let why =
@@ -84,7 +90,7 @@ impl Decision<'_> {
 
     fn take_first(&self, call: &Call, panel: &Panel, children: &[&Child]) -> Next {
         let Some(latest) = children.last() else { return Next::Start };
-        if let Some(winner) = children.iter().find(|child| is_accepted(child)) {
+        if let Some(winner) = children.iter().find(|child| child.is_accepted()) {
             return filled(Filling::One(winner.number), Note::default());
         }
         let has_next = children.len() < panel.agents.len();
@@ -112,7 +118,7 @@ impl Decision<'_> {
         let size = panel.agents.len();
         let quorum =
             call.quorum.unwrap_or(if matches!(call.combine, Combine::Vote { .. }) { size / 2 + 1 } else { size });
-        let accepted: Vec<_> = children.iter().copied().filter(|child| is_accepted(child)).collect();
+        let accepted: Vec<_> = children.iter().copied().filter(|child| child.is_accepted()).collect();
         let pending = size - children.iter().filter(|child| child.verdict.is_some()).count();
         let numbers = || accepted.iter().map(|child| child.number).collect();
         match &call.combine {
@@ -149,13 +155,14 @@ impl Decision<'_> {
         let ballots: Vec<_> = accepted.iter().map(ballot).collect();
         let sides = panel::sides(accepted.iter().map(|child| &child.agent).zip(&ballots));
         let carried: Vec<&Side> = sides.iter().filter(|side| side.agents.len() >= quorum).collect();
-        let winner =
-            accepted.iter().zip(&ballots).find(|(_, ballot)| matches!(carried[..], [only] if only.value == **ballot));
+        let agrees = |ballot: &Value| matches!(carried[..], [only] if only.value == *ballot);
+        let winners: Vec<_> =
+            accepted.iter().zip(&ballots).filter(|(_, ballot)| agrees(ballot)).map(|(child, _)| child.number).collect();
         let conflicts =
             (sides.len() > 1).then(|| Disagreement { key: None, sides: sides.clone() }).into_iter().collect();
         let note = Note { votes: Some(sides.clone()), conflicts, ..Note::default() };
-        match winner {
-            Some((winner, _)) => filled(Filling::One(winner.number), note),
+        match winners.first() {
+            Some(_) => filled(Filling::Agreed(winners), note),
             None if pending > 0 && carried.is_empty() => Next::Wait,
             None => {
                 let detail = Some(format!("no one answer has the {} that it needs", counted(quorum, "vote")));

@@ -1,108 +1,86 @@
-//! Starts, skips and ends steps, and at last the task.
+//! Starts, skips and ends steps, and begins their slots.
 
 use super::Decision;
+use super::frames::DEFAULT_CHILDREN;
 use crate::base::{clip, counted};
-use crate::machine::event::{Note, RunNo};
+use crate::machine::event::{FrameNo, Note};
 use crate::machine::scope::View;
-use crate::machine::state::Slot;
-use crate::machine::{Fact, Outcome, Reason, TaskEnd};
-use crate::plan::{Budget, Combine, Expect, OnFailure, Scope, Step, StepField, Template, Variable, Work, json};
+use crate::machine::state::Chore;
+use crate::machine::{Fact, Outcome, Reason, RunNo};
+use crate::plan::{Budget, Combine, Expect, OnFailure, Scope, Step, Template, Variable, Work, json};
 use serde_json::Value;
 
-pub(super) const MAX_CHILDREN: usize = 100_000;
-const MAX_KEPT_BYTES: usize = 1 << 30;
-
 impl Decision<'_> {
-    pub(super) fn advance(&mut self) {
-        if self.state.kept_bytes > MAX_KEPT_BYTES {
-            self.abandon(
-                Reason::Budget,
-                "the accepted results take more than the limit of 1 GiB; pass large data by URL",
-            );
-        }
-        let plan = self.plan;
-        while self.state.ending.is_none() {
-            let before = self.events.len();
-            plan.steps.iter().for_each(|step| self.advance_step(step));
-            let all_ended =
-                self.state.runs.len() == plan.steps.len() && self.state.runs.iter().all(|run| run.end.is_some());
-            if all_ended && self.state.ending.is_none() {
-                self.finish();
-            } else if self.events.len() == before {
-                return;
-            }
-        }
-    }
-
-    fn advance_step(&mut self, step: &Step) {
-        let has_ended = |name| self.state.run_named(name).is_some_and(|run| run.end.is_some());
-        match self.state.run_of.get(&step.name).copied() {
-            _ if self.state.ending.is_some() => {}
-            None if step.after.iter().all(|dependency| has_ended(&dependency.step)) => self.start_step(step),
-            Some(run) if !has_ended(&step.name) => self.tend(step, run),
-            _ => {}
-        }
-    }
-
-    fn start_step(&mut self, step: &Step) {
+    pub(super) fn start_step(&mut self, frame: FrameNo, step: &Step) {
         let run = RunNo(self.state.runs.len());
-        let skipped = |blocked| Fact::StepSkipped { run, step: step.name.clone(), blocked };
-        let blocks = |name| self.state.run_named(name).is_some_and(|run| run.blocks);
+        let skipped = |blocked| Fact::StepSkipped { run, frame, step: step.name.clone(), blocked };
+        let blocks = |name| self.state.frame(frame).runs.get(name).is_some_and(|run| self.state.run(*run).blocks);
         if let Some(blocker) = step.after.iter().find(|dependency| !dependency.in_condition && blocks(&dependency.step))
         {
             return self
                 .emit(skipped(true), Note::detail(format!("it needs `{}`, which did not complete", blocker.step)));
         }
-        let (view, budget) = (View::of_task(self.state), Budget::default());
+        let (view, budget) = (View::of_frame(self.state, frame), Budget::default());
         let items = match step.condition.as_ref().map_or(Ok(true), |condition| condition.holds(&view, &budget)) {
             Ok(false) => return self.emit(skipped(false), Note::detail("its `if` is false")),
             Ok(true) => step.for_each.as_ref().map(|list| items_of(list, &view, &budget)).transpose(),
             Err(why) => Err(why),
         };
-        let items = items.map_err(|why| (Reason::Expression, why)).and_then(|items| self.within_limit(step, items));
-        let (items, failure) = items.map_or_else(|failure| (None, Some(failure)), |items| (items, None));
-        let started = Fact::StepStarted { run, step: step.name.clone(), items: items.as_ref().map(Vec::len) };
+        self.effort += budget.spent();
+        let (items, failure) = items.map_or_else(|why| (None, Some(why)), |items| (items, None));
+        let size = items.as_ref().map_or(1, Vec::len);
+        // Work that is sure to pass a limit is not begun.
+        let most = self.program.root.limits.children.unwrap_or(0).max(DEFAULT_CHILDREN);
+        if step.call().is_some() && self.passes_limits(frame, size, size) {
+            return;
+        } else if size > most {
+            let why = format!("step `{}` has {size} items, past the limit of {most}; split the input", step.name);
+            return self.fail_frame(FrameNo::ROOT, Reason::Budget, &why);
+        }
+        let started = Fact::StepStarted { run, frame, step: step.name.clone(), items: items.as_ref().map(Vec::len) };
         self.emit(started, Note { items: items.map(Into::into), ..Note::default() });
-        if let Some((reason, why)) = failure {
-            self.fail_step(step, run, reason, &why);
+        if let Some(why) = failure {
+            self.fail_step(run, Reason::Expression, &why);
         }
-    }
-
-    fn within_limit(&self, step: &Step, items: Option<Vec<Value>>) -> Result<Option<Vec<Value>>, (Reason, String)> {
-        let delegates = |name| self.plan.step(name).is_some_and(|step| step.call().is_some());
-        let others = self.state.runs.iter().filter(|run| step.call().is_some() && delegates(&run.step));
-        let wanted = others.map(|run| run.size).sum::<usize>() + items.as_ref().map_or(1, Vec::len);
-        if wanted > MAX_CHILDREN {
-            let why = format!(
-                "it would bring the task to {wanted} children, past the limit of {MAX_CHILDREN}; split the input"
-            );
-            return Err((Reason::Budget, why));
-        }
-        Ok(items)
     }
 
     /// Ends a running step if its slots allow it, and otherwise begins more of them.
-    fn tend(&mut self, step: &Step, number: RunNo) {
-        while let Some((call, (_, slot))) =
-            step.call().zip(self.stirred.range((number, 0)..=(number, usize::MAX)).next().copied())
-        {
-            self.stirred.remove(&(number, slot));
-            self.tend_panel(step, call, number, slot);
-        }
-        let run = self.state.run(number);
-        if run.end.is_some() {
-            return;
-        }
-        if run.size - run.unfilled < step.require.of(run.size) {
-            let (reason, why) = self.shortfall(step, number);
-            self.fail_step(step, number, reason, &why);
-        } else if run.filled + run.unfilled == run.size {
-            self.emit(Fact::StepCompleted { run: number }, Note::default());
-        } else {
-            match &step.work {
-                Work::Call(call) => self.launch(step, call, number),
-                Work::Value(value) => self.compute(step, value, number),
+    pub(super) fn tend_run(&mut self, number: RunNo) {
+        let step = self.state.step_of(self.program, number);
+        while self.state.is_open(number) {
+            let run = self.state.run(number);
+            let (slot, ended) = (run.slots.len(), run.filled + run.unfilled);
+            if run.size - run.unfilled < step.require.of(run.size) {
+                let (reason, why) = self.shortfall(step, number);
+                return self.fail_step(number, reason, &why);
+            } else if ended == run.size {
+                return self.emit(Fact::StepCompleted { run: number }, Note::default());
+            } else if slot == run.size || slot - ended >= step.concurrency {
+                return;
+            } else if self.is_spent() {
+                return self.state.pending.agenda.extend([Chore::Run(number)]);
             }
+            match &step.work {
+                Work::Value(value) => self.compute(step, value, number),
+                Work::Call(call) => match call.only_agent() {
+                    Some(agent) => self.start_child(call, (number, slot), agent.clone(), None),
+                    None => self.open_slot(call, number, slot),
+                },
+                Work::Group(..) | Work::Plan(..) | Work::Repeat(..) => self.open_frame(step, number, slot),
+            }
+        }
+    }
+
+    /// Moves on a slot that has several agents, or several rounds.
+    pub(super) fn tend_slot(&mut self, run: RunNo, slot: usize) {
+        let step = self.state.step_of(self.program, run);
+        let last_round = self.state.run(run).slots[slot].frames().last();
+        match step.call() {
+            Some(call) => self.tend_panel(call, run, slot),
+            None if self.state.is_open(run) && last_round.is_some_and(|round| self.state.frame(*round).again) => {
+                self.open_frame(step, run, slot);
+            }
+            None => {}
         }
     }
 
@@ -111,9 +89,7 @@ impl Decision<'_> {
         let run = self.state.run(run);
         // In a slot that too few agents filled, the causes are its children's.
         let causes = |slot: usize| {
-            let children = if let Slot::Panel(panel) = &run.slots[slot] { &panel.children[..] } else { &[] };
-            let verdicts = children
-                .iter()
+            let verdicts = (run.slots[slot].children().iter())
                 .map(|child| self.state.child(*child))
                 .filter_map(|child| Some((&child.agent, child.verdict.as_ref()?)));
             verdicts.filter(|(_, verdict)| !matches!(verdict.outcome, Outcome::Accepted | Outcome::Canceled))
@@ -125,13 +101,17 @@ impl Decision<'_> {
         };
         let reason = [(Outcome::Unknown, Reason::UnknownOutcome), (Outcome::Conflict, Reason::Conflict)]
             .into_iter()
-            .find(|(outcome, _)| is_due_to(*outcome));
+            .find_map(|(outcome, reason)| is_due_to(outcome).then_some(reason));
+        let from_within =
+            self.state.gaps(run).filter_map(|(slot, _)| self.state.frame(*run.slots[slot].frames().last()?).reason);
+        let reason =
+            reason.or(from_within.into_iter().find(|reason| matches!(reason, Reason::Expression | Reason::Budget)));
         let needed = step.require.of(run.size);
         let why = match self.state.gaps(run).next() {
             None => format!("it requires {needed} results, but has only {}", counted(run.size, "item")),
             Some((index, gap)) => {
                 let detail = gap.detail.as_deref().unwrap_or_default();
-                let cause = if gap.outcome == Outcome::Failed {
+                let cause = if gap.outcome == Outcome::Failed || detail.ends_with(&format!("({})", gap.outcome)) {
                     detail.to_owned()
                 } else {
                     format!("{detail} ({})", gap.outcome)
@@ -152,15 +132,27 @@ impl Decision<'_> {
                 }
             }
         };
-        (reason.map_or(Reason::StepFailed, |(_, reason)| reason), why)
+        (reason.unwrap_or(Reason::StepFailed), why)
     }
 
-    pub(super) fn fail_step(&mut self, step: &Step, run: RunNo, reason: Reason, why: &str) {
-        self.stop_children(Some(run), Outcome::Canceled, "its step had failed");
+    pub(super) fn fail_step(&mut self, run: RunNo, reason: Reason, why: &str) {
+        let (step, frame) = (self.state.step_of(self.program, run), self.state.run(run).frame);
+        self.stop_run(run, Outcome::Canceled, "its step had failed");
         self.emit(Fact::StepFailed { run }, Note::detail(why));
-        if step.on_failure == OnFailure::Fail || reason == Reason::Budget {
-            self.abandon(reason, &format!("step `{}` failed: {why}", step.name));
+        if step.on_failure == OnFailure::Fail {
+            let which = self
+                .state
+                .frame(frame)
+                .round
+                .map_or_else(|| format!("step `{}`", step.name), |round| format!("round {round}"));
+            self.fail_frame(frame, reason, &format!("{which} failed: {why}"));
         }
+    }
+
+    /// Fails a step for an error in an expression of one of its slots.
+    pub(super) fn fail_slot(&mut self, run: RunNo, slot: usize, why: String) {
+        let why = if self.state.run(run).items.is_some() { format!("item {slot}: {why}") } else { why };
+        self.fail_step(run, Reason::Expression, &why);
     }
 
     /// Fills all the slots of a `value` step, on one budget.
@@ -170,7 +162,10 @@ impl Decision<'_> {
             let view = View::of_slot(self.state, self.state.run(run), slot);
             let result = match value.evaluate(&view, &budget) {
                 Ok(result) => result,
-                Err(why) => return self.fail_step(step, run, Reason::Expression, &in_slot(&view, slot, why)),
+                Err(why) => {
+                    self.fail_slot(run, slot, why);
+                    break;
+                }
             };
             let (outcome, note) = match check_value(step, view, &result, &budget) {
                 Ok(()) => (Outcome::Accepted, Note::result(result)),
@@ -178,28 +173,7 @@ impl Decision<'_> {
             };
             self.emit(Fact::SlotComputed { run, outcome }, note);
         }
-    }
-
-    fn finish(&mut self) {
-        let (view, budget) = (View::of_task(self.state), Budget::default());
-        let result = match &self.plan.output {
-            Some(output) => output.evaluate(&view, &budget).map_err(|why| format!("`output`: {why}")),
-            None => {
-                let named =
-                    |step: &Step| (step.name.to_string(), view.step(&step.name, StepField::Result).into_owned());
-                Ok(self.plan.steps.iter().map(named).collect())
-            }
-        };
-        let text = self.plan.text.as_ref().map(|text| text.evaluate_text(&view, &budget)).transpose();
-        match (result, text.map_err(|why| format!("`text`: {why}"))) {
-            (Ok(result), Ok(text)) => {
-                self.emit(
-                    Fact::TaskEnded { state: TaskEnd::Completed, reason: None },
-                    Note { text, ..Note::result(result) },
-                );
-            }
-            (Err(why), _) | (_, Err(why)) => self.abandon(Reason::Expression, &why),
-        }
+        self.effort += budget.spent();
     }
 }
 
@@ -208,10 +182,6 @@ fn items_of(list: &Template, view: &View<'_>, budget: &Budget) -> Result<Vec<Val
         Value::Array(items) => Ok(items),
         other => Err(format!("`for_each` gives {}, not a list", json::kind(&other))),
     }
-}
-
-pub(super) fn in_slot(view: &View<'_>, slot: usize, why: String) -> String {
-    if view.item().is_some() { format!("item {slot}: {why}") } else { why }
 }
 
 /// Holds a value that came in no answer to the step's `expect` and `check`.

@@ -1,11 +1,10 @@
 //! Stops children, and watches their work until it ends.
 
 use super::Decision;
-use crate::base::spell_duration;
-use crate::machine::event::{ChildNo, Note, RunNo};
-use crate::machine::state::Phase;
-use crate::machine::{AttemptId, Cancel, Fact, Fate, Finish, Ignored, Observation, Outcome};
-use std::collections::BTreeSet;
+use crate::base::Moment;
+use crate::machine::child::Phase;
+use crate::machine::event::{ChildNo, FrameNo, Note};
+use crate::machine::{AttemptId, Cancel, Fact, Fate, Finish, Ignored, Observation, Outcome, RunNo};
 use std::time::Duration;
 
 /// How long work is watched after the decision to stop it.
@@ -14,16 +13,24 @@ pub(super) const WATCH: Duration = Duration::from_secs(30);
 pub(super) const NOT_FOUND_GRACE: Duration = Duration::from_secs(3);
 
 impl Decision<'_> {
-    /// Ends every child of the run, or of the task, that has no outcome yet.
-    pub(super) fn stop_children(&mut self, run: Option<RunNo>, outcome: Outcome, why: &str) {
-        // Each such child has a timer or waits for a person, so the finished ones are never looked at.
-        let open: BTreeSet<_> =
-            self.state.timers.iter().map(|(_, id)| id).chain(&self.state.escalations).map(|id| id.0).collect();
-        for number in open {
-            if run.is_none_or(|run| run == self.state.child(number).run) {
-                self.stop_child(number, outcome, why);
-            }
+    /// Ends everything in the frame that has no outcome yet.
+    pub(super) fn stop_frame(&mut self, frame: FrameNo, outcome: Outcome, why: &str) {
+        let mut open: Vec<_> =
+            self.state.frame(frame).runs.values().copied().filter(|run| self.state.is_open(*run)).collect();
+        open.sort();
+        open.into_iter().for_each(|run| self.stop_run(run, outcome, why));
+    }
+
+    /// A run is stopped once, so this look at each of its slots is no rescan.
+    pub(super) fn stop_run(&mut self, run: RunNo, outcome: Outcome, why: &str) {
+        let slots = self.state.run(run).slots.iter().filter(|slot| self.state.verdict(slot).is_none());
+        let children: Vec<_> = slots.clone().flat_map(|slot| slot.children()).copied().collect();
+        let frames = slots.filter_map(|slot| slot.frames().last().copied());
+        for frame in frames.filter(|frame| self.state.frame(*frame).verdict.is_none()).collect::<Vec<_>>() {
+            self.stop_frame(frame, outcome, why);
+            self.emit(Fact::FrameEnded { frame, outcome, reason: None, again: false }, Note::detail(why));
         }
+        children.into_iter().for_each(|child| self.stop_child(child, outcome, why));
     }
 
     pub(super) fn stop_child(&mut self, number: ChildNo, outcome: Outcome, why: &str) {
@@ -32,16 +39,16 @@ impl Decision<'_> {
             return;
         }
         let attempt = child.last_attempt();
-        let fact = match child.retry_at {
-            None if self.state.is_escalated(attempt) => Fact::ChildEnded { child: number, outcome: Outcome::Unknown },
-            None => Fact::AttemptEnded {
+        let fact = match child.attempts.last().filter(|last| last.outcome.is_none()) {
+            Some(_) => Fact::AttemptEnded {
                 attempt,
                 outcome,
                 work: self.fate_if_stopped(attempt),
                 retry_at: None,
                 escalated: false,
             },
-            Some(_) => Fact::ChildEnded { child: number, outcome },
+            None if self.state.is_escalated(attempt) => Fact::ChildEnded { child: number, outcome: Outcome::Unknown },
+            None => Fact::ChildEnded { child: number, outcome },
         };
         let is_held_back =
             self.unsent.contains(&attempt) && matches!(fact, Fact::AttemptEnded { work: Fate::Stopping(_), .. });
@@ -53,12 +60,19 @@ impl Decision<'_> {
     }
 
     pub(super) fn fate_if_stopped(&self, id: AttemptId) -> Fate {
-        let is_unsent = self.unsent.contains(&id) || matches!(self.attempt(id).phase, Phase::Deferred { .. });
-        if is_unsent && self.attempt(id).doubt.is_none() {
+        let attempt = self.attempt(id);
+        let is_unsent = self.unsent.contains(&id) || matches!(attempt.phase, Phase::Deferred { .. } | Phase::Queued);
+        if is_unsent && attempt.doubt.is_none() && attempt.remote.is_none() {
             Fate::NeverStarted
         } else {
-            Fate::Stopping(self.now + WATCH)
+            Fate::Stopping(self.watch_until(id))
         }
+    }
+
+    /// Work that could be undone is watched for as long as it was given, so that a late completion is not missed.
+    pub(super) fn watch_until(&self, id: AttemptId) -> Moment {
+        let child = self.state.child(id.0);
+        child.deadline.filter(|_| child.undoable).into_iter().fold(self.now + WATCH, Moment::max)
     }
 
     pub(super) fn observe_stopping(&mut self, id: AttemptId, observation: Observation) {
@@ -69,7 +83,7 @@ impl Decision<'_> {
         let closed = |work, cancel| Fact::WatchEnded { attempt: id, work, cancel };
         let (fact, note) = match observation {
             Observation::Acknowledged(remote) if !is_named => {
-                let fact = Fact::Acknowledged { attempt: id, watch_until: Some(self.now + WATCH) };
+                let fact = Fact::Acknowledged { attempt: id, watch_until: Some(self.watch_until(id)) };
                 (fact, Note { remote: Some(remote), ..Note::default() })
             }
             Observation::CancelTaken => (answered(Cancel::Unconfirmed), Note::default()),
@@ -103,7 +117,10 @@ impl Decision<'_> {
             Observation::Finished(remote, finish) => {
                 let (cancel, note) = match finish {
                     Finish::Canceled => (Some(Cancel::Confirmed), Note::default()),
-                    Finish::Unreadable(detail) => (cancel, Note::detail(detail)),
+                    Finish::Unreadable(detail) => {
+                        self.emit(Fact::AnswerIgnored { attempt: id, why: Ignored::Late }, Note::detail(detail));
+                        (cancel, Note::detail("it completed"))
+                    }
                     Finish::Failed(detail) => (cancel, Note::detail(format!("it failed: {detail}"))),
                     Finish::Completed(answer) => {
                         let late = Fact::AnswerIgnored { attempt: id, why: Ignored::Late };
@@ -125,7 +142,7 @@ impl Decision<'_> {
             Phase::Stopping { answered: false, .. } => (Fate::StillRunning, "the agent never answered the cancel"),
             _ => (Fate::StillRunning, "the work did not stop"),
         };
-        let note = Note::detail(format!("{what} in {} more", spell_duration(WATCH)));
+        let note = Note::detail(format!("{what} while it was watched"));
         self.emit(Fact::WatchEnded { attempt: id, work, cancel: attempt.cancel }, note);
     }
 }

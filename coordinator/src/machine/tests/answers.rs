@@ -4,7 +4,7 @@ use super::*;
 fn find(keys: &str, artifacts: Value, message: Value) -> Result<Value, String> {
     let plan = plan(&format!("steps: {{ s: {{ agent: a, {keys} }} }}"));
     let answer: Answer = serde_json::from_value(json!({"artifacts": artifacts, "message": message})).unwrap();
-    answer.result(&plan.steps[0].expect, plan.steps[0].call().unwrap().artifact.as_deref())
+    answer.result(&plan.root.body.steps[0].expect, plan.root.body.steps[0].call().unwrap().artifact.as_deref())
 }
 
 const SCHEMA: &str = "expect: { type: object, required: [n], properties: { n: { type: integer } } }";
@@ -69,7 +69,9 @@ fn text_parts_and_any_take_what_they_say() {
 fn input_is_the_data_part_or_else_the_text_searched_only_if_the_schema_wants_json() {
     let input = |schema: &str, part: Part| {
         let plan = plan(&format!("{schema}\nsteps: {{ s: {{ value: 1 }} }}"));
-        Request::admit(Message::user(vec![part]), &plan).map(|request| request.input()).map_err(|error| error.message)
+        Request::admit(Message::user(vec![part]), &plan.root)
+            .map(|request| request.input())
+            .map_err(|error| error.message)
     };
     let (object, prose) =
         ("input: { required: [n], properties: { n: { type: integer } } }", || Part::text("Use {\"n\": 3}."));

@@ -60,7 +60,7 @@ fn a_retry_keeps_the_key_changes_the_message_id_and_sees_the_last_error() {
 #[test]
 fn a_send_that_did_not_start_goes_again_unchanged_and_survives_a_crash() {
     let busy =
-        |seconds| Observation::NotStarted { detail: "busy".into(), retry_after: Some(Duration::from_secs(seconds)) };
+        |seconds| Observation::NotStarted { detail: "busy".into(), busy_for: Some(Duration::from_secs(seconds)) };
     let mut rig = one_step("");
     let (first, began) = (rig.sent(0), rig.now);
     assert_eq!(rig.see(0, busy(7)).take(vec![Input::Claim]).duty(0), None);
@@ -73,10 +73,10 @@ fn a_send_that_did_not_start_goes_again_unchanged_and_survives_a_crash() {
 }
 
 #[test]
-fn retry_after_holds_from_one_attempt_to_the_next() {
+fn busy_for_holds_from_one_attempt_to_the_next() {
     let mut rig = one_step("timeout: 5s, retry: 1");
     let began = rig.now;
-    rig.see(0, Observation::NotStarted { detail: "busy".into(), retry_after: Some(Duration::from_secs(60)) }).tick();
+    rig.see(0, Observation::NotStarted { detail: "busy".into(), busy_for: Some(Duration::from_secs(60)) }).tick();
     assert_eq!((rig.latest(0).1, rig.now.since(began).as_secs()), (2, 60));
 }
 
@@ -173,5 +173,5 @@ fn a_parents_block_caps_the_deadline_and_the_depth() {
         (rig.tick().outcomes(), rig.now, &rig.report()["reason"]),
         (vec!["timed_out"], Moment(1_005_000), &json!("deadline"))
     );
-    assert!(Request::admit(from_parent(9.0), &plan(yaml)).unwrap_err().message.contains("in a loop"));
+    assert!(Request::admit(from_parent(9.0), &plan(yaml).root).unwrap_err().message.contains("in a loop"));
 }

@@ -10,14 +10,14 @@ mod steps;
 use super::event::ChildNo;
 use super::*;
 use crate::base::{AgentName, Caller, Moment, PinId, TaskId, to_json};
-use crate::plan::{PinSnapshot, Plan, Source};
+use crate::plan::{PinSnapshot, Program, Source};
 use a2a_types::{Artifact, Message, Part};
 use serde_json::{Value, json};
 use std::collections::BTreeMap;
 
 struct Rig {
     state: State,
-    plan: Plan,
+    plan: Program,
     now: Moment,
     events: Vec<Event>,
     barred: bool,
@@ -33,9 +33,9 @@ fn pins() -> BTreeMap<AgentName, PinSnapshot> {
     ["a", "b", "c"].map(|name| (name.parse().unwrap(), pin(name))).into()
 }
 
-fn plan(yaml: &str) -> Plan {
+fn plan(yaml: &str) -> Program {
     let source = Source::gather("plan.yaml".into(), format!("name: p\n{yaml}"), |_| Err(String::new()));
-    source.check(&pins()).unwrap_or_else(|faults| panic!("{}", faults[0].rendered)).0
+    source.check(&BTreeMap::new(), Some(&pins())).unwrap_or_else(|faults| panic!("{}", faults[0].rendered)).0
 }
 
 /// A plan of one step, `s`, that calls the agent `a` and has these further keys.
@@ -68,6 +68,23 @@ fn doubt() -> Observation {
     Observation::InDoubt("cut".into())
 }
 
+impl State {
+    /// All but the agenda and the caches, which a fresh fold has more and less of.
+    pub(crate) fn essence(&self) -> String {
+        let state::Pending { attempts, timers, queues, .. } = &self.pending;
+        let frames: Vec<_> =
+            self.frames.iter().map(|frame| (&frame.verdict, frame.deadline, frame.children, frame.debtors)).collect();
+        let runs: Vec<_> = self
+            .runs
+            .iter()
+            .map(|run| (&run.slots, run.end, run.filled, run.unfilled, &run.owed, run.undoing))
+            .collect();
+        let rest =
+            (&self.children, &self.ending, &self.clock, &self.waits, self.settled, self.next_timer(), self.report());
+        format!("{:?}", (attempts, timers, queues, frames, runs, rest))
+    }
+}
+
 impl Rig {
     fn new(yaml: &str) -> Self {
         Self::asked(yaml, Message::user(vec![Part::text("go")]))
@@ -79,9 +96,8 @@ impl Rig {
 
     fn with_manner(yaml: &str, message: Message, manner: Manner) -> Self {
         let (plan, now) = (plan(yaml), Moment(1_000_000));
-        let request = Request::admit(message, &plan).unwrap();
-        let roster =
-            Roster { pins: pins().into_keys().map(|name| (name, PinId(1))).collect(), offers: plan.offers(&pins()) };
+        let request = Request::admit(message, &plan.root).unwrap();
+        let roster = Roster::of(&plan, &pins(), |_| PinId(1));
         let (state, first) = create(TaskId(uuid::Uuid::from_u128(7)), &plan, roster, Caller::Anonymous, request, now);
         let mut rig = Self { state, plan, now, events: vec![first], barred: false, manner };
         rig.take(Vec::new());
@@ -89,10 +105,10 @@ impl Rig {
     }
 
     fn take(&mut self, inputs: Vec<Input>) -> &mut Self {
-        let admit = |_: &AgentName, _| {
+        let mut admit = |_: &AgentName, _| {
             if self.barred { Admission::Barred("disabled".into()) } else { Admission::Go(self.manner) }
         };
-        let decided = decide(&mut self.state, &self.plan, inputs, self.now, &admit);
+        let decided = decide(&mut self.state, &self.plan, inputs, self.now, &mut admit);
         self.events.extend(decided.events);
 
         let stored = |event: &Event| Event {
@@ -102,10 +118,7 @@ impl Rig {
         };
         let mut folded = State::begin(self.state.id, &stored(&self.events[0])).unwrap();
         self.events[1..].iter().for_each(|event| folded.apply(&stored(event)).unwrap());
-        let essence = |state: &State| {
-            format!("{:?}", (&state.children, &state.timers, &state.hedges, &state.ending, state.report()))
-        };
-        assert_eq!(essence(&folded), essence(&self.state));
+        assert_eq!(folded.essence(), self.state.essence());
         if decided.more { self.take(Vec::new()) } else { self }
     }
 

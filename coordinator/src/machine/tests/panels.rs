@@ -36,7 +36,7 @@ fn a_hedge_starts_the_next_agent_on_time_and_cancels_the_losers() {
     rig.see(0, acknowledged()).take(vec![Input::Claim]).tick();
     assert_eq!((agents(&rig), rig.now.since(began).as_secs()), (vec!["a", "b"], 2));
     assert_eq!(rig.see(1, completed(json!(2))).outcomes(), ["canceled", "accepted"]);
-    assert_eq!((rig.duty(0), rig.state.hedges.len()), (Some(Duty::Stop("r".into())), 0));
+    assert_eq!((rig.duty(0), rig.state.pending.alarms.len()), (Some(Duty::Stop("r".into())), 0));
 
     let mut race = panel("agent: [a, b, c], hedge: 0s, idempotent: true");
     assert_eq!(race.see(2, failed()).see(1, failed()).see(0, completed(json!(1))).result()[0], 1);

@@ -53,7 +53,10 @@ fn a_failure_skips_its_dependants_unless_their_if_names_it() {
     let expected = json!({"first": null, "second": null, "third": null, "fallback": null, "cleanup": "skipped",
                           "never": null, "unblocked": ["skipped", null]});
     assert_eq!(rig.see(0, failed()).result(), expected);
-    assert_eq!(rig.state.run_named(&"fallback".parse().unwrap()).unwrap().end.unwrap().0, StepEnd::Completed);
+    assert_eq!(
+        rig.state.runs.iter().find(|run| run.step.as_str() == "fallback").unwrap().end.unwrap().0,
+        StepEnd::Completed
+    );
     assert!(!rig.state.is_complete());
     assert!(Rig::new("steps: { never: { value: 1, if: false } }").state.is_complete());
 }

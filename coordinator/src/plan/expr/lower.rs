@@ -2,7 +2,7 @@
 
 use super::functions::Function;
 use super::operators::Operator;
-use super::{Names, StepField, Variable, library};
+use super::{Names, StepField, Uses, Variable, library};
 use crate::base::{StepName, did_you_mean};
 use crate::plan::json;
 use crate::plan::problem::{Path, Problem};
@@ -38,14 +38,27 @@ pub(super) enum Loop {
     Collect(Option<Node>, Node),
 }
 
-const VARIABLES: [(&str, Variable, &[&str], &str); 7] = [
-    ("input", Variable::Input, &[], ""),
-    ("message", Variable::Message, &["id", "text", "parts", "metadata"], ""),
-    ("task", Variable::Task, &["id", "context_id", "caller"], ""),
-    ("item", Variable::Item, &[], "`agent`, `send`, `attach`, `value`, `check` and `by` of a step with `for_each`"),
-    ("index", Variable::Index, &[], "`agent`, `send`, `attach`, `value`, `check` and `by` of a step with `for_each`"),
+const IN_A_SLOT: &str = "the work and the checks of a step with `for_each`";
+const IN_A_ROUND: &str = "the work, the checks and the `until` of a step with `repeat`";
+const VARIABLES: [(&str, Variable, &[&str], &str); 13] = [
+    ("input", Variable::Input, &[], "a plan"),
+    ("message", Variable::Message, &["id", "text", "parts", "metadata"], "a plan"),
+    ("task", Variable::Task, &["id", "context_id", "caller"], "a plan"),
+    ("history", Variable::History, &[], "a plan"),
+    ("item", Variable::Item, &[], IN_A_SLOT),
+    ("index", Variable::Index, &[], IN_A_SLOT),
+    ("round", Variable::Round, &[], IN_A_ROUND),
+    ("previous", Variable::Previous, &[], IN_A_ROUND),
+    ("rounds", Variable::Rounds, &[], IN_A_ROUND),
     ("attempt", Variable::Attempt, &["number", "last_error"], "`send`, `attach` and `check` of a step with `agent`"),
-    ("result", Variable::Result, &[], "`check` and `by`; another step's result is `steps.NAME.result`"),
+    (
+        "result",
+        Variable::Result,
+        &[],
+        "`check`, `by`, `until` and `compensate`; another step's result is `steps.NAME.result`",
+    ),
+    ("child", Variable::Child, &["idempotency_key", "remote_task_id", "sent"], "the `send` of a `compensate`"),
+    ("sent", Variable::Sent, &[], "the answers of a plan's tests"),
 ];
 const STEP_FIELDS: [(&str, StepField); 4] = [
     ("state", StepField::State),
@@ -99,7 +112,7 @@ impl Lowering<'_> {
             Expr::Call(call) => self.call(call)?,
             Expr::Comprehension(comprehension) => {
                 let range = self.lower(&comprehension.iter_range)?;
-                self.names.has_loops.set(true);
+                self.names.uses.update(|uses| Uses { loops: true, ..uses });
                 self.locals.push(comprehension.iter_var.clone());
                 let body = self.loop_body(comprehension)?;
                 self.locals.pop();
@@ -121,12 +134,12 @@ impl Lowering<'_> {
             return Ok(Node::Literal(type_name.into()));
         }
         let (what, help) = match VARIABLES.iter().find(|row| row.0 == name) {
-            Some(row) if self.names.variables.contains(&row.1) => return Ok(Node::Variable(row.1)),
+            Some(row) if self.names.variables.contains(&row.1) => {
+                self.names.uses.update(|uses| Uses { history: uses.history || row.1 == Variable::History, ..uses });
+                return Ok(Node::Variable(row.1));
+            }
             Some(row) => ("which has no value here", format!("`{name}` can be used in {}", row.3)),
             None if name == "steps" => ("without naming a step", "write `steps.NAME.result`".to_owned()),
-            None if ["history", "round", "previous", "rounds", "child"].contains(&name) => {
-                ("which this release does not provide", "pass what the step needs in `input`".to_owned())
-            }
             None if self.names.steps.iter().any(|step| step.as_str() == name) => {
                 ("which does not exist", format!("did you mean `steps.{name}.result`?"))
             }
@@ -204,7 +217,7 @@ impl Lowering<'_> {
                 }
             }
             _ if library::FUNCTIONS.contains(&name) => {
-                self.names.has_loops.set(true);
+                self.names.uses.update(|uses| Uses { loops: true, ..uses });
                 Node::Library(Box::new(library::Call::new(name, call.target.is_some(), count)), args)
             }
             _ => {

@@ -33,6 +33,12 @@ pub(crate) enum Variable {
     Index,
     Attempt,
     Result,
+    History,
+    Round,
+    Previous,
+    Rounds,
+    Child,
+    Sent,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -53,8 +59,15 @@ pub(crate) trait Scope {
 pub(super) struct Names<'a> {
     pub steps: &'a [StepName],
     pub variables: &'a [Variable],
-    /// Set when an expression turns out to loop, or to call the library.
-    pub has_loops: &'a Cell<bool>,
+    pub uses: &'a Cell<Uses>,
+}
+
+/// What a plan's expressions turn out to need.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Uses {
+    /// One loops or calls the library, and so may cost far more than the size of its data.
+    pub loops: bool,
+    pub history: bool,
 }
 
 /// What an evaluation may still spend. One unit is about one byte copied, so it bounds time and memory together.

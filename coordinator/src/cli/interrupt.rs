@@ -1,0 +1,29 @@
+//! The signals that end a command.
+
+use crate::service::{Code, Failure};
+use tokio::signal::unix::{Signal, SignalKind, signal};
+
+pub(super) enum Stop {
+    CtrlC,
+    /// SIGTERM, which never cancels anything.
+    Terminate,
+}
+
+/// Catches both signals from the moment that it is made.
+pub(super) struct Interrupt([Signal; 2]);
+
+impl Interrupt {
+    pub(super) fn catch() -> Result<Self, Failure> {
+        let catch =
+            |kind| signal(kind).map_err(|error| Code::Unavailable.because(format!("cannot catch signals: {error}")));
+        Ok(Self([catch(SignalKind::interrupt())?, catch(SignalKind::terminate())?]))
+    }
+
+    pub(super) async fn next(&mut self) -> Stop {
+        let [ctrl_c, terminate] = &mut self.0;
+        tokio::select! {
+            _ = ctrl_c.recv() => Stop::CtrlC,
+            _ = terminate.recv() => Stop::Terminate,
+        }
+    }
+}

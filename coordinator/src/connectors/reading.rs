@@ -1,0 +1,64 @@
+//! What an agent's replies and errors amount to.
+
+use crate::base::to_json;
+use crate::machine::{Answer, Asked, Finish, Observation};
+use a2a_client::{CallError, Delivery};
+use a2a_types::{Message, Task, TaskState};
+
+/// The specification gives this refusal no code of its own, so it is known by what it speaks of.
+pub(super) fn refuses_context(error: &CallError) -> bool {
+    let CallError::Protocol(refusal) = error else { return false };
+    let said = format!("{} {}", refusal.message, to_json(&refusal.details)).to_lowercase();
+    error.delivery() == Delivery::Refused && said.contains("context")
+}
+
+pub(super) fn failed_send(error: &CallError) -> Observation {
+    let detail = error.to_string();
+    match error.delivery() {
+        Delivery::NotStarted => {
+            let busy_for = if let CallError::Busy { retry_after, .. } = error {
+                Some(retry_after.unwrap_or_default())
+            } else {
+                None
+            };
+            Observation::NotStarted { detail, busy_for }
+        }
+        Delivery::Refused if matches!(error, CallError::Status { status: 404 | 405, .. }) => {
+            Observation::Refused(format!("{detail}; check the endpoint that `muster agents show` gives"))
+        }
+        Delivery::Refused => Observation::Refused(detail),
+        Delivery::Threw => Observation::Threw(detail),
+        Delivery::Unreadable => Observation::Unreadable(detail),
+        Delivery::InDoubt => Observation::InDoubt(detail),
+    }
+}
+
+pub(super) fn direct(message: Message) -> Observation {
+    Observation::Finished(None, Finish::Completed(Box::new(Answer { artifacts: Vec::new(), message: message.parts })))
+}
+
+pub(super) fn finished(task: Task) -> Observation {
+    let finish = match task.status.state {
+        TaskState::Completed => {
+            let message = task.status.message.map(|message| message.parts).unwrap_or_default();
+            Finish::Completed(Box::new(Answer { artifacts: task.artifacts, message }))
+        }
+        TaskState::Canceled => Finish::Canceled,
+        _ => Finish::Failed(words(&task)),
+    };
+    Observation::Finished(Some(task.id), finish)
+}
+
+pub(super) fn question(task: &Task) -> Option<Observation> {
+    let context = Some(&task.context_id).filter(|context| !context.as_str().is_empty());
+    let asked = || Asked { status: task.status.clone(), context: context.cloned() };
+    task.status.state.is_interrupted().then(|| Observation::Asked(asked().into()))
+}
+
+/// What the agent said with its status.
+fn words(task: &Task) -> String {
+    let message = task.status.message.as_ref();
+    let text = message.map(Message::text).filter(|text| !text.trim().is_empty());
+    text.or_else(|| message?.data().map(to_json))
+        .unwrap_or_else(|| format!("{}, with no reason given", task.status.state))
+}

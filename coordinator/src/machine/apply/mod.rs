@@ -1,0 +1,108 @@
+//! Folds events into the state: the same function live and in recovery. It needs no plan, and decides nothing.
+
+mod children;
+mod debts;
+mod tree;
+
+use super::event::{FORMAT, FrameNo, Note};
+use super::state::{Chore, Clock, Ending, Pending};
+use super::tree::{Frame, Verdict};
+use super::{Event, Fact, Outcome, State, TaskEnd};
+use crate::base::{Moment, TaskId};
+use crate::plan::json;
+
+/// An event does not follow from those before it. Only a damaged ledger holds one.
+#[derive(Debug, thiserror::Error)]
+#[error("it does not follow from the events before it")]
+pub(crate) struct Misfit;
+
+impl State {
+    /// The state after a task's first event.
+    pub(crate) fn begin(id: TaskId, first: &Event) -> Result<Self, Misfit> {
+        let (Fact::TaskCreated { format: FORMAT, plan, nested, pins, offers, caller, deadline }, Some(request)) =
+            (first.fact.clone(), first.note.request.clone())
+        else {
+            return Err(Misfit);
+        };
+        Ok(Self {
+            id,
+            plan,
+            nested,
+            pins,
+            offers,
+            caller,
+            created: first.at,
+            clock: Clock {
+                own: deadline,
+                inherited: request.parent.as_ref().and_then(|parent| parent.deadline),
+                paused_at: None,
+            },
+            updated: first.at,
+            epoch: 1,
+            frames: vec![Frame { request: Some(request.clone()), ..Frame::default() }],
+            request,
+            runs: Vec::new(),
+            children: Vec::new(),
+            counts: Default::default(),
+            ending: None,
+            settled: false,
+            waits: Vec::new(),
+            replies: Vec::new(),
+            conflicts: Vec::new(),
+            kept_bytes: 0,
+            pending: Pending { agenda: [Chore::Frame(FrameNo::ROOT)].into(), ..Pending::default() },
+        })
+    }
+
+    pub(crate) fn apply(&mut self, event: &Event) -> Result<(), Misfit> {
+        let (Event { at, fact, note }, was_waiting) = (event, self.is_waiting());
+        match fact.child() {
+            Some(child) => self.apply_to_child(*at, fact, note).map(|()| self.reckon(child)),
+            None => self.apply_to_task(*at, fact, note),
+        }
+        .ok_or(Misfit)?;
+        if was_waiting != self.is_waiting() {
+            self.clock.inherited = self.clock.inherited_at(*at);
+            self.clock.paused_at = self.is_waiting().then_some(*at);
+        }
+        Ok(())
+    }
+
+    fn apply_to_task(&mut self, at: Moment, fact: &Fact, note: &Note) -> Option<()> {
+        match *fact {
+            Fact::TaskCreated { .. } => return None,
+            Fact::Claimed { epoch, watch_until } => {
+                self.epoch = epoch;
+                for id in self.open_attempts().collect::<Vec<_>>() {
+                    self.edit(id, |attempt| attempt.extend_watch(watch_until))?;
+                }
+            }
+            Fact::TaskEnded { state, reason } => {
+                let Note { result, text, detail, .. } = note.clone();
+                let outcome = if state == TaskEnd::Completed { Outcome::Accepted } else { Outcome::Failed };
+                self.frames[FrameNo::ROOT.0].verdict = Some(Verdict { outcome, at, result: None, detail: None });
+                self.ending = Some(Ending { state, reason, result, text, detail });
+                self.updated = at;
+                self.pending.alarms.clear();
+                (0..self.children.len()).for_each(|child| self.reckon(super::event::ChildNo(child)));
+            }
+            Fact::TaskSettled => self.settled = true,
+            _ => self.apply_to_tree(at, fact, note)?,
+        }
+        Some(())
+    }
+
+    fn keep(&mut self, outcome: Outcome, at: Moment, note: &Note) -> Verdict {
+        self.kept_bytes += size_of::<Verdict>() + note.result.as_deref().map_or(0, json::weight);
+        Verdict { outcome, at, result: note.result.clone(), detail: note.detail.clone() }
+    }
+
+    /// Changes the frame, and each one around it.
+    fn edit_ancestry(&mut self, mut frame: FrameNo, change: impl Fn(&mut Frame)) {
+        loop {
+            change(&mut self.frames[frame.0]);
+            let Some((run, _)) = self.frame(frame).parent else { return };
+            frame = self.run(run).frame;
+        }
+    }
+}

@@ -1,0 +1,166 @@
+//! A child and its attempts.
+
+use super::event::ChildNo;
+use super::tree::Verdict;
+use super::{Asked, AttemptId, Cancel, Fate, Manner, Outcome, RunNo};
+use crate::base::{AgentName, Moment};
+use a2a_types::{Message, Part};
+use serde_json::Value;
+use std::sync::Arc;
+use uuid::Uuid;
+
+#[derive(Debug)]
+pub(crate) struct Child {
+    pub number: ChildNo,
+    pub run: RunNo,
+    pub slot: usize,
+    pub agent: AgentName,
+    pub started: Moment,
+    /// Set by its first attempt.
+    pub deadline: Option<Moment>,
+    pub attempts: Vec<Attempt>,
+    /// Answers that changed nothing.
+    pub late: usize,
+    pub duplicates: usize,
+    pub last_error: Option<String>,
+    /// Set if its work is to undo this attempt. It then fills no slot, and is in no count.
+    pub undoes: Option<AttemptId>,
+    /// Its place among the agents of its slot.
+    pub(super) rank: usize,
+    pub(super) inherited_key: Option<Uuid>,
+    pub(super) undoable: bool,
+    /// It is counted among the `debtors` of its run, and of everything around that.
+    pub(super) is_debtor: bool,
+    pub(super) next: Option<Next>,
+    /// What its slot was told. Expressions have seen it, so it never changes.
+    pub(super) verdict: Option<Verdict>,
+    /// Set if it was given up on before its agent had said a word, and nothing ever appeared.
+    pub(super) vanished: Option<Box<Verdict>>,
+    /// What an operator has said of its unresolved work: whether it happened, and with what result.
+    pub(super) cleared: Option<(bool, Option<Arc<Value>>)>,
+}
+
+/// What a child's next attempt waits for.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum Next {
+    At(Moment),
+    Place,
+}
+
+#[derive(Debug)]
+pub(crate) struct Attempt {
+    pub deadline: Moment,
+    pub outcome: Option<Outcome>,
+    pub remote: Option<a2a_types::TaskId>,
+    pub cancel: Option<Cancel>,
+    pub(super) phase: Phase,
+    pub(super) began: Moment,
+    pub(super) manner: Manner,
+    /// A request is out, and its reply has not come.
+    pub(super) is_send_open: bool,
+    /// Why an earlier transmission of the current message may have started.
+    pub(super) doubt: Option<String>,
+    /// When the remote id became known.
+    pub(super) acknowledged: Moment,
+    /// How often the current message has been put off, and how many transmissions have followed the very first.
+    pub(super) deferrals: usize,
+    pub(super) resends: usize,
+    /// Kept only while it may still have to be sent or undone. `None` stands for the caller's parts.
+    pub(super) parts: Option<Arc<[Part]>>,
+    pub(super) talk: Option<Box<Talk>>,
+    /// The work was seen to complete, whatever became of its answer.
+    pub(super) completed: bool,
+    pub(super) undo: Option<ChildNo>,
+}
+
+/// An attempt's latest question, and the reply to it.
+#[derive(Debug)]
+pub(super) struct Talk {
+    /// From 1.
+    pub number: usize,
+    pub asked: Arc<Asked>,
+    pub since: Moment,
+    /// Why it is asked again, if a reply did not get through.
+    pub remark: Option<String>,
+    pub reply: Option<Arc<Message>>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum Phase {
+    Sending,
+    Deferred { until: Moment },
+    Queued,
+    Seeking { until: Moment },
+    Running,
+    Asking,
+    Stopping { until: Moment, answered: bool },
+    Closed(Fate),
+}
+
+impl Attempt {
+    pub(super) fn timer(&self) -> Option<Moment> {
+        match self.phase {
+            Phase::Sending | Phase::Queued | Phase::Running => Some(self.deadline),
+            Phase::Deferred { until } | Phase::Seeking { until } | Phase::Stopping { until, .. } => Some(until),
+            Phase::Asking | Phase::Closed(_) => None,
+        }
+    }
+
+    pub(super) fn is_open(&self) -> bool {
+        !matches!(self.phase, Phase::Closed(_))
+    }
+
+    /// Whether its agent may be at work on it now.
+    pub(crate) fn takes_a_place(&self) -> bool {
+        matches!(self.phase, Phase::Sending | Phase::Seeking { .. } | Phase::Running | Phase::Stopping { .. })
+    }
+
+    /// Whether it was given up on with its work neither seen to end nor known never to have begun.
+    pub(super) fn is_loose(&self) -> bool {
+        matches!(self.phase, Phase::Closed(Fate::StillRunning | Fate::InDoubt))
+    }
+}
+
+impl Child {
+    /// How the child ended, for people and reports.
+    pub(crate) fn ending(&self) -> Option<&Verdict> {
+        self.vanished.as_deref().or(self.verdict.as_ref())
+    }
+
+    pub(crate) fn is_accepted(&self) -> bool {
+        self.verdict.as_ref().is_some_and(|verdict| verdict.outcome == Outcome::Accepted)
+    }
+
+    /// Its accepted result, or else null.
+    pub(crate) fn result(&self) -> &Value {
+        self.verdict.as_ref().and_then(Verdict::accepted).unwrap_or(&Value::Null)
+    }
+
+    /// The result that was accepted, or that an operator has vouched for since.
+    pub(crate) fn known_result(&self) -> Option<&Value> {
+        let vouched = self.cleared.as_ref().filter(|(happened, _)| *happened);
+        self.verdict.as_ref()?.accepted().or(vouched.map(|(_, result)| result.as_deref().unwrap_or(&Value::Null)))
+    }
+
+    pub(crate) fn is_queued(&self) -> bool {
+        self.next == Some(Next::Place) || self.attempts.last().is_some_and(|last| last.phase == Phase::Queued)
+    }
+
+    /// A redrive took its result from the earlier task.
+    pub(crate) fn is_reused(&self) -> bool {
+        self.attempts.is_empty() && self.is_accepted()
+    }
+
+    pub(crate) fn last_attempt(&self) -> AttemptId {
+        AttemptId(self.number, self.attempts.len())
+    }
+
+    pub(super) fn next_attempt(&self) -> AttemptId {
+        AttemptId(self.number, self.attempts.len() + 1)
+    }
+
+    /// When its next attempt is due, or has waited too long for a place.
+    pub(super) fn timer(&self) -> Option<Moment> {
+        if let Next::At(time) = self.next? { Some(time) } else { self.deadline }
+    }
+}

@@ -1,0 +1,69 @@
+//! Builds the parts of a message.
+
+use super::{Decision, LEAST_EFFORT};
+use crate::machine::scope::View;
+use crate::machine::{AttemptId, Outcome, State};
+use crate::plan::{Budget, Call, Expect, Scope, Variable, Wording};
+use a2a_types::{MAX_BODY_BYTES, Part};
+use serde::Deserialize;
+use serde_json::Value;
+
+/// `None` stands for the parts that the task's caller sent, which are not stored again.
+pub(super) type Parts = Option<Vec<Part>>;
+
+impl Decision<'_> {
+    /// What a step's `send` and `attach` give. An error is that of an expression.
+    pub(super) fn word(&mut self, wording: &Wording, view: impl FnOnce(&State) -> View<'_>) -> Result<Parts, String> {
+        let (view, budget) = (view(self.state), Budget::default());
+        self.effort += LEAST_EFFORT;
+        let part = |value| if let Value::String(text) = value { Part::text(text) } else { Part::data(value) };
+        let mut parts = match (&wording.send, view.variable(Variable::Child).into_owned(), view.item()) {
+            (Some(send), ..) => vec![part(send.evaluate(&view, &budget)?)],
+            // Only an undo has a `child`.
+            (None, Value::Object(mut undone), _) => {
+                undone.insert("result".into(), view.variable(Variable::Result).into_owned());
+                vec![Part::data(undone.into())]
+            }
+            (None, _, Some(item)) => vec![part(item.clone())],
+            _ if wording.attach.is_none() && std::ptr::eq(view.request(), &*self.state.request) => return Ok(None),
+            _ => view.request().message.parts.clone(),
+        };
+        if let Some(attach) = &wording.attach {
+            let attached = Vec::<Part>::deserialize(attach.evaluate(&view, &budget)?);
+            parts.extend(attached.map_err(|error| format!("`attach` must give a list of A2A parts: {error}"))?);
+        }
+        self.effort += budget.spent();
+        // A message cannot be long unless it was costly to build, so the usual one is not measured.
+        if budget.spent() > MAX_BODY_BYTES / 8 && crate::base::to_json(&parts).len() > MAX_BODY_BYTES {
+            return Err(format!("the message is larger than the limit of {} MiB", MAX_BODY_BYTES >> 20));
+        }
+        Ok(Some(parts))
+    }
+
+    /// The parts of an attempt at a child that has begun.
+    pub(super) fn compose(&mut self, id: AttemptId) -> Result<Parts, String> {
+        let (step, call) = self.work_of(id.0);
+        let parts = self.word(&call.wording, |state| View::of_attempt(state, state.child(id.0), id.1))?;
+        let child = self.state.child(id.0);
+        let was_invalid = child.attempts.last().is_some_and(|last| last.outcome == Some(Outcome::Invalid));
+        Ok(self.instructed(parts, call, &step.expect, child.last_error.as_deref().filter(|_| was_invalid)))
+    }
+
+    /// Adds what `instruct` has to say: the schema, and the `fault` of the last answer.
+    pub(super) fn instructed(&self, parts: Parts, call: &Call, expect: &Expect, fault: Option<&str>) -> Parts {
+        let schema = match expect {
+            Expect::Schema(schema) if call.instruct => {
+                Some(format!("Answer with one JSON value that is valid under this JSON Schema:\n{}", schema.text))
+            }
+            _ => None,
+        };
+        let fault =
+            fault.filter(|_| call.instruct).map(|fault| format!("An earlier answer was refused, because {fault}"));
+        let Some(words) = schema.into_iter().chain(fault).reduce(|all, next| all + "\n\n" + &next) else {
+            return parts;
+        };
+        let mut parts = parts.unwrap_or_else(|| self.state.request.message.parts.clone());
+        parts.push(Part::text(words));
+        Some(parts)
+    }
+}

@@ -1,0 +1,74 @@
+//! An agent's question goes to a person, and the reply goes back to that very task. The child's clocks stand still between.
+
+use super::Decision;
+use super::stopping::WATCH;
+use crate::machine::child::Phase;
+use crate::machine::event::Note;
+use crate::machine::{Asked, AttemptId, Fact, Outcome, Reply};
+use crate::plan::OnQuestion;
+use a2a_types::Message;
+use std::sync::Arc;
+
+/// An agent that asks without end must not fill the ledger.
+const MAX_QUESTIONS: usize = 1000;
+
+impl Decision<'_> {
+    pub(super) fn hear(&mut self, id: AttemptId, asked: Arc<Asked>) {
+        let attempt = self.attempt(id);
+        let is_news = match &attempt.talk {
+            None => attempt.remote.is_some(),
+            Some(talk) if attempt.phase == Phase::Asking => {
+                let parts = |asked: &Asked| asked.status.message.as_ref().map(|message| message.parts.clone());
+                asked.status.state != talk.asked.status.state
+                    || parts(&asked).is_some_and(|new| Some(new) != parts(&talk.asked))
+            }
+            Some(talk) => talk.reply.is_none() || !asked.echoes(&talk.asked),
+        };
+        let refusal = match self.work_of(id.0).1.on_question {
+            _ if !is_news => return,
+            OnQuestion::Fail => {
+                format!("the agent waits for a person, and nobody is asked for this call: {}", asked.words())
+            }
+            _ if attempt.talk.as_ref().is_some_and(|talk| talk.number >= MAX_QUESTIONS) => {
+                format!("the agent has passed the limit of {MAX_QUESTIONS} questions")
+            }
+            OnQuestion::Relay => {
+                return self
+                    .emit(Fact::QuestionAsked { attempt: id }, Note { question: Some(asked), ..Note::default() });
+            }
+        };
+        self.end_attempt(id, Outcome::Failed, self.fate_if_stopped(id), Note::detail(refusal), self.now);
+    }
+
+    pub(super) fn reply(&mut self, Reply { attempt, question, message }: Reply) {
+        if self.state.asked(attempt).is_some_and(|(_, open)| open == question) {
+            self.close_question(attempt, Some(message));
+        }
+    }
+
+    pub(super) fn close_question(&mut self, id: AttemptId, reply: Option<Arc<Message>>) {
+        let attempt = self.attempt(id);
+        let paused = self.now.since(attempt.talk.as_ref().map_or(self.now, |talk| talk.since));
+        let [deadline, child_deadline] =
+            [attempt.deadline, self.state.child(id.0).deadline.unwrap_or(attempt.deadline)]
+                .map(|time| self.within_ceiling(id.0, time + paused));
+        self.emit(Fact::QuestionClosed { attempt: id, deadline, child_deadline }, Note { reply, ..Note::default() });
+    }
+
+    /// The reply certainly had no effect, so the question stands, and nothing is lost by asking it again.
+    pub(super) fn ask_again(&mut self, id: AttemptId, why: &str) {
+        let question = self.attempt(id).talk.as_ref().map(|talk| Arc::clone(&talk.asked));
+        let note = Note { question, ..Note::detail(format!("the last reply did not get through: {why}")) };
+        self.emit(Fact::QuestionAsked { attempt: id }, note);
+    }
+
+    /// The reply may have arrived, and the agent has shown no sign of it.
+    pub(super) fn give_up_on_reply(&mut self, id: AttemptId) {
+        let why = self.attempt(id).doubt.as_deref().unwrap_or_default();
+        let detail = format!(
+            "nothing shows, after {}, whether the reply to its question arrived: {why}",
+            crate::base::spell_duration(WATCH)
+        );
+        self.end_attempt(id, Outcome::Unknown, self.fate_if_stopped(id), Note::detail(detail), self.now);
+    }
+}

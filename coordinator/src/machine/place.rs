@@ -1,0 +1,100 @@
+//! Where in a task a piece of work is, and the ids that follow from that.
+
+use super::event::ChildNo;
+use super::{AttemptId, Child, Run, State};
+use crate::base::Digest;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+use std::fmt;
+use uuid::Uuid;
+
+/// A slot, as reports name it.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Place {
+    /// The names of the steps that it is in, from the outside in, joined by dots.
+    pub step: String,
+    /// The position of the innermost item.
+    pub index: Option<usize>,
+    /// Only in a group, a stored plan or a repeat: the names with every position and round, as in `doc[2].edit#3`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub path: Option<String>,
+}
+
+impl fmt::Display for Place {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match (&self.path, self.index) {
+            (Some(path), _) => f.write_str(path),
+            (None, Some(index)) => write!(f, "{}[{index}]", self.step),
+            (None, None) => f.write_str(&self.step),
+        }
+    }
+}
+
+impl State {
+    /// The place of one of the run's slots, or with `None` of the run as a whole.
+    pub(crate) fn place(&self, run: &Run, slot: Option<usize>) -> Place {
+        let (frame, index) = (self.frame(run.frame), slot.filter(|_| run.items.is_some()));
+        let own = Place { step: run.step.to_string(), index, path: None };
+        let Some((parent, slot)) = frame.parent else { return own };
+        let around = self.place(self.run(parent), Some(slot));
+        match frame.round {
+            Some(round) => Place { path: Some(format!("{around}#{round}")), ..around },
+            None => Place {
+                step: format!("{}.{}", around.step, own.step),
+                index: index.or(around.index),
+                path: Some(format!("{around}.{own}")),
+            },
+        }
+    }
+
+    pub(crate) fn place_of(&self, child: &Child) -> Place {
+        self.place(self.run(child.run), Some(child.slot))
+    }
+
+    /// The child's place, which for an undo is that of the work.
+    pub(crate) fn label(&self, child: &Child) -> String {
+        format!("{}{}", if child.undoes.is_some() { "the undo of " } else { "" }, self.place_of(child))
+    }
+
+    /// The innermost item around the slot, and its position. A stored plan sees none from outside.
+    pub(super) fn item_at<'a>(&'a self, run: &'a Run, slot: usize) -> Option<(&'a Value, usize)> {
+        if let Some(items) = &run.items {
+            return Some((items.get(slot)?, slot));
+        }
+        let (parent, slot) = Some(self.frame(run.frame)).filter(|frame| frame.request.is_none())?.parent?;
+        self.item_at(self.run(parent), slot)
+    }
+
+    /// The child's item, if it is small enough to stand in a report as the child's name.
+    pub(crate) fn small_item_of(&self, child: &Child) -> Option<&Value> {
+        let (item, _) = self.item_at(self.run(child.run), child.slot)?;
+        Some(item).filter(|item| crate::plan::json::weight(item) <= 1024)
+    }
+
+    /// The id that the child's agent, and the operator, know it by.
+    pub(crate) fn child_id(&self, child: ChildNo) -> String {
+        format!("{}.{}", self.id, child.0)
+    }
+
+    /// Tells a child from the others in a way that a redrive, whose children begin in another order, shares.
+    pub(super) fn seat(&self, run: &Run, slot: usize, rank: usize, agent: &str) -> String {
+        format!("{} {rank} {agent}", self.place(run, Some(slot)))
+    }
+
+    pub(super) fn seat_of(&self, child: &Child) -> String {
+        self.seat(self.run(child.run), child.slot, child.rank, child.agent.as_str())
+    }
+
+    pub(super) fn idempotency_key(&self, child: &Child) -> Uuid {
+        match child.undoes {
+            Some(AttemptId(work, attempt)) => self.derive("undo", [work.0, attempt]).to_uuid(),
+            None => child.inherited_key.unwrap_or_else(|| self.derive("key", [child.number.0]).to_uuid()),
+        }
+    }
+
+    /// Ids are derived and not stored, so each transmission of a message is the same, on any owner.
+    pub(super) fn derive<const N: usize>(&self, purpose: &str, numbers: [usize; N]) -> Digest {
+        let numbers = numbers.map(|number| (number as u64).to_be_bytes());
+        Digest::of_fields(&[self.id.0.as_bytes(), purpose.as_bytes(), numbers.as_flattened()])
+    }
+}

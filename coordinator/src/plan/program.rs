@@ -1,0 +1,111 @@
+//! A plan together with the stored plans that it runs. They are looked up when a task starts, and stay as they were then.
+
+use super::problem::{Path, Problem};
+use super::{Plan, Work};
+use crate::base::{Digest, PlanName, did_you_mean};
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+const MAX_NESTED_PLANS: usize = 32;
+
+/// Where plans are found by name.
+pub(crate) trait Shelf {
+    fn plan(&self, name: &PlanName) -> Option<Arc<Plan>>;
+    fn names(&self) -> Vec<&str>;
+}
+
+impl Shelf for BTreeMap<PlanName, Arc<Plan>> {
+    fn plan(&self, name: &PlanName) -> Option<Arc<Plan>> {
+        self.get(name).cloned()
+    }
+
+    fn names(&self) -> Vec<&str> {
+        self.keys().map(PlanName::as_str).collect()
+    }
+}
+
+pub(crate) struct Program {
+    pub root: Arc<Plan>,
+    /// Each with the place in the root that leads to it.
+    pub(super) nested: BTreeMap<PlanName, (Arc<Plan>, Path)>,
+}
+
+impl Program {
+    pub(crate) fn link(root: Arc<Plan>, shelf: &dyn Shelf) -> Result<Self, Problem> {
+        let mut program = Self { root: Arc::clone(&root), nested: BTreeMap::new() };
+        program.link_from(&root, &mut vec![root.name.clone()], None, shelf)?;
+        Ok(program)
+    }
+
+    fn link_from(
+        &mut self,
+        plan: &Plan,
+        trail: &mut Vec<PlanName>,
+        entry: Option<&Path>,
+        shelf: &dyn Shelf,
+    ) -> Result<(), Problem> {
+        for step in plan.body.walk() {
+            let Work::Plan(name, ..) = &step.work else { continue };
+            let path = step.path.join("plan");
+            let fault = |what: String, help: String| {
+                let problem = Problem::about(&path, what).help(help);
+                if let Some(entry) = entry { problem.within(plan, entry) } else { problem }
+            };
+            if trail.contains(name) {
+                let circle: Vec<_> = trail.iter().chain([name]).map(|name| format!("`{name}`")).collect();
+                return Err(fault(
+                    format!("closes a circle of plans: {}", circle.join(" runs ")),
+                    "`repeat` makes a loop".into(),
+                ));
+            } else if self.nested.contains_key(name) {
+                continue;
+            } else if self.nested.len() == MAX_NESTED_PLANS {
+                let what = format!("passes the limit of {MAX_NESTED_PLANS} nested plans");
+                return Err(fault(what, "write some of them as `steps`".into()));
+            }
+            let inner = shelf.plan(name).ok_or_else(|| {
+                let help = format!(
+                    "`muster plans add FILE` stores it; or else, {}",
+                    did_you_mean(name.as_str(), shelf.names())
+                );
+                fault(format!("runs the plan `{name}`, which is not stored"), help)
+            })?;
+            let entry = entry.unwrap_or(&path);
+            self.nested.insert(name.clone(), (Arc::clone(&inner), entry.clone()));
+            trail.push(name.clone());
+            self.link_from(&inner, trail, Some(entry), shelf)?;
+            trail.pop();
+        }
+        Ok(())
+    }
+
+    /// A plan that one of this program's steps names.
+    pub(crate) fn plan(&self, name: &PlanName) -> &Plan {
+        &self.nested[name].0
+    }
+
+    pub(super) fn plans(&self) -> impl Iterator<Item = &Plan> {
+        [&*self.root].into_iter().chain(self.nested.values().map(|(plan, _)| &**plan))
+    }
+
+    pub(crate) fn nested_digests(&self) -> BTreeMap<PlanName, Digest> {
+        self.nested.iter().map(|(name, (plan, _))| (name.clone(), plan.digest)).collect()
+    }
+
+    /// Whether some expression may cost far more than the size of its data.
+    pub(crate) fn has_loops(&self) -> bool {
+        self.plans().any(|plan| plan.uses.loops)
+    }
+
+    pub(crate) fn uses_history(&self) -> bool {
+        self.plans().any(|plan| plan.uses.history)
+    }
+}
+
+impl Problem {
+    /// A nested plan's problem, placed where the root reaches that plan.
+    pub(super) fn within(self, plan: &Plan, entry: &Path) -> Self {
+        let message = format!("in the nested plan `{}`, {}", plan.name, self.message);
+        Self { severity: self.severity, help: self.help, ..Self::new(entry, message) }
+    }
+}

@@ -1,0 +1,13 @@
+//! The real machine in virtual time, against modelled agents, people and a modelled store.
+//!
+//! A [`Director`] says how each of them behaves. For `plans test` that is a user's script, and for the simulator a seed.
+
+mod agents;
+mod director;
+mod script;
+#[cfg(test)]
+mod simulation;
+mod verdict;
+mod world;
+
+pub(crate) use verdict::{Verdict, rehearse};

@@ -1,0 +1,109 @@
+//! Seeded simulation: generated plans, in a world where everything that can go wrong sometimes does.
+//!
+//! `MUSTER_SEEDS=FROM..TO` chooses the seeds. A seed decides everything, so one that fails does so again.
+
+mod chaos;
+mod checks;
+mod comparison;
+mod plans;
+mod properties;
+
+use super::director::{Crash, Director};
+use super::world::{Happening, World};
+use crate::base::{Caller, TaskId, to_json};
+use crate::machine::{Event, Input, Request};
+use a2a_types::{Message, Part};
+use chaos::Chaos;
+use fastrand::Rng;
+use plans::{Cast, Range};
+use std::collections::BTreeMap;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::time::Duration;
+
+/// Compiling a plan costs more than running it, so this many seeds in a row share one.
+const SEEDS_A_PLAN: u64 = 10;
+const QUICK_SET: std::ops::Range<u64> = 0..3000;
+
+fn world<D: Director>(cast: &Cast, seed: u64, director: D) -> World<'_, D> {
+    let message = Message { parts: vec![Part::text("go")], ..Message::default() };
+    let request = Request::admit(message, &cast.program.root).unwrap();
+    World::new(TaskId(uuid::Uuid::from_u128(seed.into())), &cast.program, &cast.pins, request, director)
+}
+
+fn cast_of(seed: u64) -> Cast {
+    Cast::generate(seed / SEEDS_A_PLAN, Range::Everything)
+}
+
+/// Runs a seed, and gives the world as it was left, with the first rule that was broken in it.
+fn simulate(cast: &Cast, seed: u64, checks_every_prefix: bool) -> (World<'_, Chaos>, Result<(), String>) {
+    let mut rng = Rng::with_seed(seed);
+    let mut world = world(cast, seed, Chaos::new(rng.fork(), checks_every_prefix));
+    let moment = |rng: &mut Rng| Duration::from_millis(chaos::spread(rng, 90_000));
+    for _ in 0..rng.choice([0, 0, 1, 2, 6]).unwrap() {
+        let crash = Happening::Crash(Crash { outage: moment(&mut rng) / 2, is_stored: rng.bool() });
+        world.schedule(moment(&mut rng), crash);
+    }
+    if rng.u8(..6) == 0 {
+        world.schedule(moment(&mut rng), Happening::Order(Input::Cancel(Caller::Operator)));
+    }
+    let ran = catch_unwind(AssertUnwindSafe(|| world.run(|_| false))).unwrap_or(Err("a panic".into()));
+    let checked = ran.and_then(|()| checks::all(cast, &world));
+    (world, checked)
+}
+
+fn transcript(ledger: &[Event]) -> String {
+    let line = |event: &Event| {
+        format!("{:>8} {} {}\n", event.at.0 - ledger[0].at.0, to_json(&event.fact), to_json(&event.note))
+    };
+    ledger.iter().map(line).collect()
+}
+
+#[test]
+fn no_seed_breaks_a_rule() {
+    let seeds = std::env::var("MUSTER_SEEDS").map_or(QUICK_SET, |range| {
+        let (from, to) = range.split_once("..").expect("MUSTER_SEEDS is FROM..TO");
+        from.parse().unwrap()..to.parse().unwrap()
+    });
+    let (mut cast, mut tally) = (cast_of(seeds.start), BTreeMap::<String, usize>::new());
+    for seed in seeds.clone() {
+        if seed % SEEDS_A_PLAN == 0 {
+            cast = cast_of(seed);
+        }
+        let (world, checked) = simulate(&cast, seed, false);
+        if let Err(broken) = checked {
+            let (plans, events) = (&cast.text, transcript(&world.ledger));
+            panic!("{plans}\n{events}\nbroken: {broken}\nreplay with MUSTER_SEEDS={seed}..{}", seed + 1);
+        }
+        checks::tally(&world).into_iter().for_each(|(what, count)| *tally.entry(what).or_default() += count);
+    }
+    println!("{} seeds: {tally:#?}", seeds.end - seeds.start);
+    if seeds == QUICK_SET {
+        // A simulator that stopped reaching these would pass for the wrong reason.
+        let outcomes = ["accepted", "invalid", "failed", "timed_out", "canceled", "unknown", "lost"]
+            .map(|word| format!("child {word}"));
+        let rest = [
+            "task completed",
+            "task failed",
+            "task canceled",
+            "crashes",
+            "undos",
+            "replies",
+            "resolutions",
+            "late answers",
+            "conflicts",
+            "adoptions",
+        ];
+        for what in outcomes.iter().map(String::as_str).chain(rest) {
+            assert!(tally.get(what).is_some_and(|count| *count >= 10), "too few of: {what}");
+        }
+    }
+}
+
+#[test]
+fn a_seed_replays_exactly() {
+    let run = |seed| transcript(&simulate(&cast_of(seed), seed, false).0.ledger);
+    for seed in (0..400).step_by(10) {
+        assert_eq!(run(seed), run(seed), "seed {seed}");
+        assert_ne!(run(seed), run(seed + 1));
+    }
+}

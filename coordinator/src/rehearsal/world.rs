@@ -1,0 +1,219 @@
+//! Drives one task as the runtime does: gather, decide, commit, and only then act.
+
+use super::agents::{Cue, Line, LineNo, Remote, RemoteNo, Sent};
+use super::director::{Crash, Director, Truth};
+use crate::base::{Caller, Moment, PinId, TaskId, to_json};
+use crate::machine::{self, Admission, AttemptId, Duty, Event, Fact, Input, Observation, Request, Roster, State};
+use crate::plan::{Pins, Program};
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+/// 2030-01-01T00:00:00Z.
+pub(super) const DAWN: Moment = Moment(1_893_456_000_000);
+const MAX_HAPPENINGS: usize = 50_000_000;
+/// How soon an agent that had no room is asked again.
+const BELL: Duration = Duration::from_millis(500);
+
+pub(super) enum Happening {
+    Agent(Cue),
+    Hear(LineNo, Observation),
+    Order(Input),
+    /// Nothing, but the machine looks again.
+    Bell,
+    /// The commit of the owner in this life is through.
+    Committed(usize),
+    Crash(Crash),
+    Restart,
+}
+
+pub(super) struct World<'a, D> {
+    pub director: D,
+    pub state: State,
+    pub now: Moment,
+    /// The events that are on disk.
+    pub ledger: Vec<Event>,
+    pub sent: Vec<Sent>,
+    pub cancels: Vec<RemoteNo>,
+    pub remotes: Vec<Remote>,
+    pub lines: Vec<Line>,
+    program: &'a Program,
+    /// By time, and then by the order in which they were scheduled.
+    agenda: BTreeMap<(Moment, usize), Happening>,
+    scheduled: usize,
+    /// People's orders outlast a crash, since a letter is consumed only by the commit that answers it.
+    letters: Vec<Input>,
+    owner: Option<Owner>,
+    lives: usize,
+}
+
+/// All that a crash takes away, besides the state.
+#[derive(Default)]
+struct Owner {
+    jobs: BTreeMap<AttemptId, (Duty, Vec<LineNo>)>,
+    mailbox: Vec<Input>,
+    has_work: bool,
+    touched: Vec<AttemptId>,
+    /// The events on their way to disk, and how many letters they answer.
+    committing: Option<(Vec<Event>, usize)>,
+}
+
+/// The state that a new owner would have, from the events as they are stored.
+pub(super) fn fold(id: TaskId, ledger: &[Event]) -> Result<State, String> {
+    let stored = |event: &Event| -> Result<Event, serde_json::Error> {
+        Ok(Event {
+            at: event.at,
+            fact: serde_json::from_str(&to_json(&event.fact))?,
+            note: serde_json::from_str(&to_json(&event.note))?,
+        })
+    };
+    let mut events = ledger.iter().map(|event| stored(event).map_err(|error| error.to_string()));
+    let first = events.next().ok_or("the ledger is empty")??;
+    let mut state = State::begin(id, &first).map_err(|why| why.to_string())?;
+    events.try_for_each(|event| state.apply(&event?).map_err(|why| why.to_string()))?;
+    Ok(state)
+}
+
+impl<'a, D: Director> World<'a, D> {
+    pub(super) fn new(id: TaskId, program: &'a Program, pins: &Pins, request: Request, director: D) -> Self {
+        let roster = Roster::of(program, pins, |_| PinId(0));
+        let (state, first) = machine::create(id, program, roster, Caller::Operator, request, DAWN);
+        Self {
+            director,
+            state,
+            now: DAWN,
+            ledger: vec![first],
+            sent: Vec::new(),
+            cancels: Vec::new(),
+            remotes: Vec::new(),
+            lines: Vec::new(),
+            program,
+            agenda: BTreeMap::new(),
+            scheduled: 0,
+            letters: Vec::new(),
+            owner: Some(Owner { has_work: true, ..Owner::default() }),
+            lives: 0,
+        }
+    }
+
+    pub(super) fn schedule(&mut self, wait: Duration, happening: Happening) {
+        self.scheduled += 1;
+        self.agenda.insert((self.now + wait, self.scheduled), happening);
+    }
+
+    pub(super) fn lines_of(&self, attempt: AttemptId) -> Vec<LineNo> {
+        let job = self.owner.as_ref().and_then(|owner| owner.jobs.get(&attempt));
+        job.map(|(_, lines)| lines.clone()).unwrap_or_default()
+    }
+
+    /// Runs until the task has settled, or until `is_over` says so when nothing more is due but its timers.
+    pub(super) fn run(&mut self, is_over: impl Fn(&State) -> bool) -> Result<(), String> {
+        for _ in 0..MAX_HAPPENINGS {
+            let idle = self.owner.as_ref().filter(|owner| owner.committing.is_none());
+            let has_work =
+                idle.is_some_and(|owner| owner.has_work || !owner.mailbox.is_empty() || !self.letters.is_empty());
+            let timer = idle.and_then(|_| if has_work { Some(self.now) } else { self.state.next_timer() });
+            let next = self.agenda.first_key_value().map(|((time, _), _)| *time);
+            if idle.is_some() && (self.state.settled || !has_work && next.is_none() && is_over(&self.state)) {
+                return Ok(());
+            }
+            match (timer.filter(|timer| next.is_none_or(|next| *timer < next)), self.agenda.first_entry()) {
+                (Some(timer), _) => {
+                    self.now = self.now.max(timer);
+                    self.decide();
+                }
+                (None, Some(first)) => {
+                    let ((time, _), happening) = first.remove_entry();
+                    self.now = time;
+                    self.happen(happening)?;
+                }
+                (None, None) => return Err("the task has not settled, and nothing is left to happen".into()),
+            }
+        }
+        Err(format!("the task has not settled after {MAX_HAPPENINGS} steps"))
+    }
+
+    fn happen(&mut self, happening: Happening) -> Result<(), String> {
+        match (happening, &mut self.owner) {
+            (Happening::Agent(cue), _) => self.act(cue)?,
+            (Happening::Order(input), _) => self.letters.push(input),
+            (Happening::Hear(line, seen), Some(owner)) if self.lines[line.0].is_open => {
+                owner.mailbox.push(Input::Seen(self.lines[line.0].attempt, seen));
+            }
+            (Happening::Bell, Some(owner)) => owner.has_work = true,
+            (Happening::Committed(life), Some(_)) if life == self.lives => {
+                self.store();
+                self.director.inspect(&self.state, &self.ledger);
+                self.reconcile();
+            }
+            (Happening::Crash(Crash { outage, is_stored }), Some(_)) => {
+                if is_stored {
+                    self.store();
+                }
+                (self.owner, self.lives) = (None, self.lives + 1);
+                self.lines.iter_mut().for_each(|line| line.is_open = false);
+                self.schedule(outage, Happening::Restart);
+            }
+            (Happening::Restart, _) => {
+                self.state = fold(self.state.id, &self.ledger)?;
+                let touched = self.state.open_attempts().collect();
+                self.owner = Some(Owner { mailbox: vec![Input::Claim], touched, ..Owner::default() });
+            }
+            _ => {}
+        }
+        Ok(())
+    }
+
+    fn decide(&mut self) {
+        let Some(owner) = &mut self.owner else { return };
+        let inputs = owner.mailbox.drain(..).chain(self.letters.iter().cloned()).collect();
+        let mut is_held = false;
+        let mut admit = |agent: &_, _| {
+            let admission = self.director.admit(agent);
+            is_held |= matches!(admission, Admission::Wait);
+            admission
+        };
+        let decided = machine::decide(&mut self.state, self.program, inputs, self.now, &mut admit);
+        owner.has_work = decided.more;
+        if !decided.events.is_empty() || !self.letters.is_empty() {
+            owner.committing = Some((decided.events, self.letters.len()));
+            let (wait, failure) = self.director.commit();
+            self.schedule(wait, failure.map_or(Happening::Committed(self.lives), Happening::Crash));
+        }
+        if is_held {
+            self.schedule(BELL, Happening::Bell);
+        }
+    }
+
+    /// The commit reaches the disk, where people can see what it asks of them.
+    fn store(&mut self) {
+        let Some(owner) = &mut self.owner else { return };
+        let Some((events, answered)) = owner.committing.take() else { return };
+        self.letters.drain(..answered);
+        owner.touched.extend(events.iter().filter_map(|event| event.fact.attempt()));
+        for event in events {
+            if let Fact::QuestionAsked { attempt } | Fact::AttemptEnded { attempt, escalated: true, .. } = event.fact
+                && self.state.waits.contains(&attempt)
+                && let Some((wait, input)) =
+                    self.director.attend(&self.state, attempt, Truth::of(attempt, &self.remotes, &self.sent))
+            {
+                self.schedule(wait, Happening::Order(input));
+            }
+            self.ledger.push(event);
+        }
+    }
+
+    fn reconcile(&mut self) {
+        let Some(mut owner) = self.owner.take() else { return };
+        for id in owner.touched.drain(..) {
+            let (before, mut lines) =
+                owner.jobs.remove(&id).map_or((None, Vec::new()), |(duty, lines)| (Some(duty), lines));
+            let (duty, errand) = (self.state.duty(id), self.state.errand(self.program, id, before.as_ref()));
+            if duty.is_none() || errand.is_some() && duty != Some(Duty::Listen) {
+                lines.drain(..).for_each(|line| self.lines[line.0].is_open = false);
+            }
+            lines.extend(errand.map(|errand| self.open_line(id, errand)));
+            owner.jobs.extend(duty.map(|duty| (id, (duty, lines))));
+        }
+        self.owner = Some(owner);
+    }
+}

@@ -1,0 +1,208 @@
+//! One agent's gate: its rate, its places, a line in which tasks take turns, and its breaker. It reads no clock.
+
+use crate::base::TaskId;
+use crate::registry::Pace;
+use std::collections::{HashMap, HashSet, VecDeque};
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+use tokio::sync::Notify;
+
+/// A fan-out meets one short outage many times at once, so the failures must last as well as add up.
+const FAILURES_TO_TRIP: usize = 5;
+const TIME_TO_TRIP: Duration = Duration::from_millis(1500);
+const FIRST_REST: Duration = Duration::from_secs(2);
+const LONGEST_REST: Duration = Duration::from_secs(30);
+/// Timers are too coarse for a high rate, so one may catch up by this much.
+const SLACK: Duration = Duration::from_millis(20);
+
+#[derive(Debug, PartialEq)]
+pub(super) enum Entry {
+    Go,
+    Wait,
+    Down(String),
+}
+
+#[derive(Default)]
+pub(super) struct Gate {
+    pub pace: Pace,
+    /// Places that attempts hold, or that are kept for a task whose turn has come.
+    taken: usize,
+    not_before: Option<Instant>,
+    /// A task stands in line once, however many children it has, and goes to the back after each.
+    line: VecDeque<TaskId>,
+    waiting: HashMap<TaskId, Arc<Notify>>,
+    called: HashSet<TaskId>,
+    outage: Option<Outage>,
+    pub has_timer: bool,
+}
+
+/// Sends that have failed in a row, with no word from the agent between.
+struct Outage {
+    since: Instant,
+    failures: usize,
+    cause: String,
+    /// How long nothing is sent after the latest failure. It is zero until the breaker has tripped.
+    rest: Duration,
+    rest_until: Instant,
+}
+
+impl Gate {
+    /// After `Wait`, `bell` rings when it is worth asking again.
+    pub(super) fn enter(&mut self, task: TaskId, bell: &Arc<Notify>, now: Instant) -> Entry {
+        if let Some(outage) = self.outage.as_ref().filter(|outage| now < outage.rest_until) {
+            let Outage { failures, cause, .. } = outage;
+            Entry::Down(format!("not sent, because the last {failures} calls to the agent failed: {cause}"))
+        } else if self.called.remove(&task) || self.waiting.is_empty() && self.take(now) {
+            Entry::Go
+        } else {
+            if self.waiting.insert(task, Arc::clone(bell)).is_none() {
+                self.line.push_back(task);
+            }
+            Entry::Wait
+        }
+    }
+
+    fn has_place(&self) -> bool {
+        self.pace.max_concurrent.is_none_or(|most| self.taken < most.get() as usize)
+    }
+
+    fn take(&mut self, now: Instant) -> bool {
+        if !self.has_place() || self.not_before.is_some_and(|time| now < time) {
+            return false;
+        }
+        self.not_before = self.pace.rate.as_ref().map(|rate| {
+            let is_behind = |due: &Instant| rate.interval < SLACK && now < *due + SLACK;
+            self.not_before.filter(is_behind).unwrap_or(now) + rate.interval
+        });
+        self.taken += 1;
+        true
+    }
+
+    /// Calls the tasks whose turn has come. Gives the time to do so again, if only time holds the others back.
+    pub(super) fn call_next(&mut self, now: Instant) -> Option<Instant> {
+        while let Some(task) = self.line.front().copied() {
+            if self.waiting.contains_key(&task) && !self.take(now) {
+                return self.not_before.filter(|_| self.has_place());
+            }
+            self.line.pop_front();
+            if let Some(bell) = self.waiting.remove(&task) {
+                self.called.insert(task);
+                bell.notify_one();
+            }
+        }
+        None
+    }
+
+    /// The task wants no further place.
+    pub(super) fn leave(&mut self, task: TaskId) {
+        self.waiting.remove(&task);
+        self.taken -= usize::from(self.called.remove(&task));
+    }
+
+    /// Gives places back, or counts in work that is under way without having entered, as after a restart.
+    pub(super) fn adjust(&mut self, places: isize) {
+        self.taken = self.taken.saturating_add_signed(places);
+    }
+
+    /// The agent has answered, perhaps to ask that it be left alone for a time. That is honoured for all its callers.
+    pub(super) fn heard(&mut self, busy_for: Option<Duration>, now: Instant) {
+        self.outage = None;
+        self.not_before = self.not_before.max(busy_for.map(|time| now + time.min(LONGEST_REST)));
+    }
+
+    /// After a rest everything is let through, and the first failure begins a longer one.
+    pub(super) fn failed(&mut self, cause: &str, now: Instant) {
+        self.outage.take_if(|outage| now > outage.rest_until + 2 * LONGEST_REST);
+        let fresh = || Outage { since: now, failures: 0, cause: String::new(), rest: Duration::ZERO, rest_until: now };
+        let outage = self.outage.get_or_insert_with(fresh);
+        (outage.failures, outage.cause) = (outage.failures + 1, cause.to_owned());
+        if now >= outage.rest_until && outage.failures >= FAILURES_TO_TRIP && now >= outage.since + TIME_TO_TRIP {
+            outage.rest = (outage.rest * 2).clamp(FIRST_REST, LONGEST_REST);
+            outage.rest_until = now + outage.rest;
+            self.waiting.values().for_each(|bell| bell.notify_one());
+        }
+        outage.rest_until = outage.rest_until.max(now);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn task(number: u128) -> TaskId {
+        TaskId(uuid::Uuid::from_u128(number))
+    }
+
+    fn paced(rate: Option<&str>, most: u32) -> (Gate, impl Fn(u64) -> Instant) {
+        let (pace, start) = (
+            Pace { rate: rate.map(|rate| rate.parse().unwrap()), max_concurrent: most.try_into().ok() },
+            Instant::now(),
+        );
+        (Gate { pace, ..Gate::default() }, move |ms| start + Duration::from_millis(ms))
+    }
+
+    fn enter(gate: &mut Gate, number: u128, now: Instant) -> Entry {
+        gate.enter(task(number), &Arc::default(), now)
+    }
+
+    #[test]
+    fn tasks_take_turns_however_many_children_each_has() {
+        let ((mut gate, at), mut served) = (paced(None, 1), Vec::new());
+        assert_eq!(
+            [1, 1, 1, 2, 3].map(|number| enter(&mut gate, number, at(0)) == Entry::Go),
+            [true, false, false, false, false]
+        );
+        for _ in 0..6 {
+            gate.adjust(-1);
+            gate.call_next(at(0));
+            // Each one asks for as many places as it can get.
+            served
+                .extend([1, 1, 2, 2, 3, 3].into_iter().filter(|number| enter(&mut gate, *number, at(0)) == Entry::Go));
+        }
+        assert_eq!(served, [1, 2, 3, 1, 2, 3]);
+    }
+
+    #[test]
+    fn a_turn_that_is_not_taken_passes_on() {
+        let (mut gate, at) = paced(None, 1);
+        assert_eq!([1, 2, 3].map(|number| enter(&mut gate, number, at(0))), [Entry::Go, Entry::Wait, Entry::Wait]);
+        gate.adjust(-1);
+        gate.call_next(at(0));
+        gate.leave(task(2));
+        gate.call_next(at(0));
+        assert_eq!(enter(&mut gate, 3, at(0)), Entry::Go);
+    }
+
+    #[test]
+    fn a_rate_spaces_messages_and_saves_up_nothing() {
+        let (mut gate, at) = paced(Some("10/s"), 0);
+        let sent = (5000..6000).filter(|ms| {
+            gate.call_next(at(*ms));
+            enter(&mut gate, 1, at(*ms)) == Entry::Go
+        });
+        assert_eq!(sent.collect::<Vec<_>>(), (5000..6000).step_by(100).collect::<Vec<_>>());
+    }
+
+    #[test]
+    fn retry_after_holds_everyone_back() {
+        let (mut gate, at) = paced(None, 0);
+        gate.heard(Some(Duration::from_secs(3)), at(0));
+        assert_eq!((enter(&mut gate, 1, at(10)), gate.call_next(at(10))), (Entry::Wait, Some(at(3000))));
+        assert_eq!((gate.call_next(at(3000)), enter(&mut gate, 1, at(3000))), (None, Entry::Go));
+    }
+
+    #[test]
+    fn the_breaker_trips_on_failures_that_last_and_rests_longer_each_time() {
+        let (mut gate, at) = paced(None, 0);
+        let is_down = |gate: &mut Gate, ms| matches!(enter(gate, 1, at(ms)), Entry::Down(_));
+        (0..64).for_each(|_| gate.failed("refused", at(0)));
+        assert!(!is_down(&mut gate, 1));
+        gate.failed("refused", at(1500));
+        assert_eq!([3499, 3500].map(|ms| is_down(&mut gate, ms)), [true, false]);
+        gate.failed("refused", at(3600));
+        assert_eq!([7599, 7600].map(|ms| is_down(&mut gate, ms)), [true, false]);
+        gate.heard(None, at(7600));
+        gate.failed("refused", at(7700));
+        assert!(!is_down(&mut gate, 7701));
+    }
+}

@@ -1,0 +1,114 @@
+//! A task's dealings with the agents' gates: the places that its attempts hold, and the lines that it stands in.
+
+use super::gate::{Entry, Gate};
+use super::{Runtime, locked};
+use crate::base::{AgentName, PinId, TaskId};
+use crate::machine::{Admission, AttemptId, Observation, State};
+use crate::registry::Catalogue;
+use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::sync::Arc;
+use std::time::Instant;
+use tokio::sync::Notify;
+
+impl Runtime {
+    /// Changes an agent's gate, and then lets in whoever that has made room for.
+    fn at_gate<T>(self: &Arc<Self>, agent: &AgentName, change: impl FnOnce(&mut Gate, Instant) -> T) -> T {
+        let (mut gates, now) = (locked(&self.gates), Instant::now());
+        let gate = gates.entry(agent.clone()).or_default();
+        let outcome = change(gate, now);
+        if let Some(time) = gate.call_next(now)
+            && !std::mem::replace(&mut gate.has_timer, true)
+        {
+            self.return_to_gate(agent.clone(), time);
+        }
+        outcome
+    }
+
+    fn return_to_gate(self: &Arc<Self>, agent: AgentName, time: Instant) {
+        let runtime = Arc::downgrade(self);
+        tokio::spawn(async move {
+            tokio::time::sleep_until(time.into()).await;
+            runtime.upgrade().map(|runtime| runtime.at_gate(&agent, |gate, _| gate.has_timer = false))
+        });
+    }
+
+    /// Tells the agent's breaker what a call has shown of its health.
+    pub(super) fn note_health(self: &Arc<Self>, agent: &AgentName, seen: &Observation) {
+        self.at_gate(agent, |gate, now| match seen {
+            Observation::NotStarted { detail, busy_for: None } | Observation::InDoubt(detail) => {
+                gate.failed(detail, now)
+            }
+            Observation::NotStarted { busy_for, .. } => gate.heard(*busy_for, now),
+            // Neither needs a word from the agent.
+            Observation::CannotSeek(_) | Observation::Refused(_) => {}
+            _ => gate.heard(None, now),
+        });
+    }
+}
+
+pub(super) struct Places {
+    runtime: Arc<Runtime>,
+    task: TaskId,
+    /// Rings when a gate may have room.
+    pub bell: Arc<Notify>,
+    holders: HashSet<AttemptId>,
+    /// For each agent: the places that its gate counts for this task, and those that attempts really hold.
+    counts: BTreeMap<AgentName, (isize, isize)>,
+    lines: BTreeSet<AgentName>,
+}
+
+impl Places {
+    pub(super) fn new(runtime: &Arc<Runtime>, task: TaskId) -> Self {
+        let (holders, counts, lines) = Default::default();
+        Self { runtime: Arc::clone(runtime), task, bell: Arc::default(), holders, counts, lines }
+    }
+
+    pub(super) fn admit(&mut self, catalogue: &Catalogue, agent: &AgentName, pin: PinId) -> Admission {
+        if let Some(why) = catalogue.bar(agent, pin) {
+            return Admission::Barred(why);
+        }
+        let entry = self.runtime.at_gate(agent, |gate, now| {
+            gate.pace.clone_from(&catalogue.agents[agent].pace);
+            gate.enter(self.task, &self.bell, now)
+        });
+        match entry {
+            Entry::Go => {
+                self.counts.entry(agent.clone()).or_default().0 += 1;
+                Admission::Go(catalogue.manner(pin))
+            }
+            Entry::Wait => {
+                self.lines.insert(agent.clone());
+                Admission::Wait
+            }
+            Entry::Down(why) => Admission::Down(why),
+        }
+    }
+
+    /// Brings the gates in line with `state`, in which only the `touched` attempts have changed.
+    pub(super) fn reconcile(&mut self, state: &State, touched: &[AttemptId]) {
+        for id in touched {
+            let holds = state.attempt(*id).is_some_and(|attempt| attempt.takes_a_place());
+            if if holds { self.holders.insert(*id) } else { self.holders.remove(id) } {
+                self.counts.entry(state.child(id.0).agent.clone()).or_default().1 += if holds { 1 } else { -1 };
+            }
+        }
+        self.settle(|agent| state.is_queued_at(agent));
+    }
+
+    fn settle(&mut self, is_queued_at: impl Fn(&AgentName) -> bool) {
+        for agent in self.lines.extract_if(.., |agent| !is_queued_at(agent)) {
+            self.runtime.at_gate(&agent, |gate, _| gate.leave(self.task));
+        }
+        for (agent, (counted, held)) in self.counts.iter_mut().filter(|(_, (counted, held))| counted != held) {
+            self.runtime.at_gate(agent, |gate, _| gate.adjust(*held - *counted));
+            *counted = *held;
+        }
+    }
+}
+
+impl Drop for Places {
+    fn drop(&mut self) {
+        self.counts.values_mut().for_each(|(_, held)| *held = 0);
+        self.settle(|_| false);
+    }
+}

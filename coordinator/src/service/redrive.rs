@@ -1,0 +1,74 @@
+//! Running a settled task again, without repeating what stands.
+
+use super::tasks::stored_plan;
+use super::{Code, Failure, PlanChoice, Service, Submitted};
+use crate::base::{Digest, TaskId};
+use crate::ledger::{Dedupe, LedgerError};
+use crate::machine::{Heir, State};
+use crate::plan::Program;
+use crate::runtime::{Follower, RuntimeError, program_of};
+use serde::{Deserialize, Serialize};
+use std::sync::Arc;
+
+#[derive(Default, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct Redrive {
+    /// The default is the task's own plan: a stored one as it is now, and one from a file as it was.
+    pub plan: Option<PlanChoice>,
+}
+
+fn refuse_if_unsafe(old: &State, program: &Program) -> Result<(), Failure> {
+    let id = old.id;
+    if !old.settled {
+        let why = format!(
+            "task {id} has not settled; `muster tasks watch {id}` waits for that, and `muster tasks cancel` ends it"
+        );
+        return Err(Code::Conflict.because(why));
+    }
+    let blockers = old.redrive_blockers(program);
+    let Some(first) = blockers.first() else { return Ok(()) };
+    let more = if blockers.len() > 1 { format!(", and {} more,", blockers.len() - 1) } else { String::new() };
+    Err(Code::Conflict.because(format!(
+        "{}{more} is unresolved, so a redrive might do work twice. Find out what became of it, and say so with \
+         `muster tasks resolve {id} --child {} --happened JSON` or `--did-not-happen`",
+        old.label(old.child(*first)),
+        old.child_id(*first)
+    )))
+}
+
+impl Service {
+    /// A task has one redrive, or two of them could each repeat its work. Asking again gives the same one.
+    pub(crate) async fn redrive(&self, id: TaskId, request: Redrive) -> Result<Submitted, Failure> {
+        let key = Digest::of_fields(&[b"redrive", id.0.as_bytes()]).half();
+        let made_before = |first: crate::ledger::ChainId| {
+            let id = first.task().ok_or_else(|| Code::Damaged.because("the registry is listed as a redrive"))?;
+            Ok(Submitted { id, is_new: false, diagnostics: Vec::new() })
+        };
+        if let Some((first, _)) = self.runtime.ledger.deduped(key).await? {
+            return made_before(first);
+        }
+        let (mut heir, (mut follower, _)) = (Heir::default(), Follower::open(&self.runtime, id).await?);
+        while let Some(event) = follower.step().await? {
+            heir.note(&event);
+        }
+        let (old, (_, catalogue)) = (follower.state, self.runtime.registry.refresh().await?);
+        let program = program_of(&old, &catalogue)?;
+        refuse_if_unsafe(&old, &program)?;
+
+        let (plan, diagnostics, is_inline) = match request.plan {
+            Some(PlanChoice::Source(source)) => {
+                self.compile(source).await.map(|(plan, warnings, _)| (plan, warnings, true))?
+            }
+            Some(PlanChoice::Name(name)) => (stored_plan(&catalogue, Some(&name))?, Vec::new(), false),
+            _ if old.request.plan.is_some() => (Arc::clone(&program.root), Vec::new(), true),
+            _ => (stored_plan(&catalogue, Some(old.plan.name.as_str()))?, Vec::new(), false),
+        };
+        let mut task = self.prepare(plan, old.caller, |plan| heir.request(&old, &program, plan))?;
+        task.request.plan = is_inline.then(|| Arc::clone(&task.program.root.document));
+        task.dedupe = Some(Dedupe { key, content: Digest::default() });
+        match self.runtime.start(task).await {
+            Err(RuntimeError::Ledger(LedgerError::Duplicate(first, _))) => made_before(first),
+            started => Ok(Submitted { id: started?, is_new: true, diagnostics }),
+        }
+    }
+}

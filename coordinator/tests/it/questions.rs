@@ -1,0 +1,139 @@
+//! Children's questions, and conversations that outlast an attempt.
+
+use crate::harness::*;
+use crate::mock::*;
+use serde_json::{Value, json};
+
+/// Three children, each of which asks its item and answers with the reply.
+const ASKERS: &str = r#"
+steps:
+  s: { agent: chaos, for_each: [a, b, c], send: { mode: ask, value: "${{ item }}" }, expect: any }
+output: ${{ steps.s.result.map(one, one.value) }}"#;
+
+fn asking(count: usize) -> impl Fn(&Value) -> bool {
+    move |task| task["report"]["questions"].as_array().unwrap().len() == count
+}
+
+fn words_to(task: &Value, id: &str, text: &str) -> Value {
+    json!({"message": {"messageId": id, "taskId": task["id"], "role": "ROLE_USER", "parts": [{"text": text}]}})
+}
+
+fn shown(task: &Value) -> &str {
+    task["status"]["message"]["parts"][0]["text"].as_str().unwrap()
+}
+
+#[test]
+fn each_a2a_reply_reaches_the_child_that_asked_across_kills() {
+    let (muster, _) = Muster::with_samples();
+    muster.add_plan("p", ASKERS);
+    let mut server = muster.serve("");
+    let mut task = server.call("SendMessage", message("m", json!({})))["task"].take();
+    muster.task_once(asking(3));
+    for _ in 0..3 {
+        assert_eq!(task["status"]["state"], "TASK_STATE_INPUT_REQUIRED");
+        drop(server);
+        server = muster.serve("");
+        let reply = words_to(&task, shown(&task), &format!("for {}", shown(&task)));
+        server.call("SendMessage", reply.clone());
+        // A reply that is sent again answers no other question.
+        task = server.call("SendMessage", reply)["task"].take();
+        // A kill between a reply's commit and its send would leave that reply in doubt.
+        muster.task_once(|task| task["parked"] == true || task["state"] == "completed");
+    }
+    assert_eq!(task["artifacts"][0]["parts"][0]["data"], json!(["for a", "for b", "for c"]));
+    assert_eq!(server.call("SendMessage", words_to(&task, "late", "more"))["code"], -32004);
+}
+
+#[test]
+fn run_leaves_at_a_question_and_tasks_reply_goes_on() {
+    let (muster, _) = Muster::with_samples();
+    muster.add_plan("p", ASKERS);
+    muster.run("run p").exits(3).says("s[1] (chaos) needs input: b").says("--child 1 TEXT");
+    let id = muster.task_once(asking(3))["id"].as_str().unwrap().to_owned();
+    muster.run(&format!("tasks reply {id} --child 7 x")).exits(2).says("must name a child that waits");
+    muster.run(&format!("tasks reply {id} --child 2 last")).exits(3);
+    muster.write("reply.json", "[1]").run(&format!("tasks reply {id} --child 0 --input reply.json")).exits(3);
+    assert_eq!(muster.run(&format!("tasks reply {id} --text -x")).exits(0).json(), json!([[1], "-x", "last"]));
+    muster.run(&format!("tasks reply {id} more")).exits(1).says("has no open question");
+}
+
+#[test]
+fn run_asks_at_a_terminal() {
+    let (muster, _) = Muster::with_samples();
+    muster.add_plan("p", ASKERS.replace("[a, b, c]", "[a, b], concurrency: 1").as_str());
+    let screen = muster.run_at_terminal("run p", "\nfirst\nsecond\n").exits(0).says("s[1] (chaos) asks: b");
+    assert_eq!(muster.task_once(|_| true)["result"], json!(["first", "second"]), "{}", screen.stdout);
+    muster.run_at_terminal("run p", "\x04").exits(3).says("muster tasks reply");
+}
+
+#[test]
+fn auth_required_is_relayed_and_a_question_passes_through_two_coordinators() {
+    let (inner, _) = Muster::with_samples();
+    inner.add_plan("p", "steps: { s: { agent: chaos, expect: any } }\noutput: ${{ steps.s.result.value }}");
+    let (server, outer) = (inner.serve(""), Muster::new());
+    outer.add_agent("team", &server.url);
+    let task = outer.run_step("agent: team, expect: text, send: { mode: authorize, value: Sign in. }").exits(3).json();
+    let question = &task["report"]["questions"][0];
+    assert_eq!([&task["state"], &question["needs"], &question["text"]], ["auth_required", "authorization", "Sign in."]);
+    let done = outer.run(&format!("tasks reply {} done", task["id"].as_str().unwrap())).exits(0);
+    assert_eq!(done.json(), json!({"s": "done"}));
+}
+
+#[test]
+fn a_reply_names_its_task_and_a_retry_never_names_a_finished_one() {
+    let agent = Mock::polled(|call| match (call.is_send(), call.nth) {
+        (true, 1) => reply(call, task("t", "FAILED")),
+        (true, 2) => reply(call, done("u", json!(1))),
+        _ => reply(call, task("t", "INPUT_REQUIRED")),
+    });
+    let muster = Muster::new();
+    muster.add_agent("a", &agent.url);
+    let task = muster.run_step("agent: a, expect: any, retry: 1").exits(3).json();
+    muster.run(&format!("tasks reply {} yes", task["id"].as_str().unwrap())).exits(0);
+    let sent: Value = agent.calls("Send").iter().map(|call| call.params["message"].clone()).collect();
+    assert_eq!((column(&sent, "taskId"), &sent[1]["contextId"]), (json!([null, "t", null]), &json!("c")));
+    assert_ne!(sent[0]["contextId"], sent[2]["contextId"]);
+}
+
+#[test]
+fn on_question_fail_cancels_the_child() {
+    let (muster, _) = Muster::with_samples();
+    let task = muster.run_step("agent: chaos, expect: any, send: ask, on_question: fail").exits(1);
+    let child = task.says("waits for a person").json()["children"][0].take();
+    assert_eq!([&child["outcome"], &child["cancel"]], ["failed", "confirmed"]);
+}
+
+#[test]
+fn a_session_lasts_for_an_attempt_a_task_or_the_callers_context() {
+    for (session, distinct) in [("attempt", 6), ("task", 3), ("context", 2)] {
+        let (muster, agent) = (Muster::new(), Mock::polled(|call| reply(call, done("t", json!(1)))));
+        muster.add_agent("a", &agent.url);
+        muster.add_plan(
+            "p",
+            &format!("steps: {{ s: {{ agent: a, expect: any, for_each: [1, 2], session: {session} }} }}"),
+        );
+        for context in ["x", "x", "y"] {
+            muster.run(&format!("run p --context {context}")).exits(0);
+        }
+        let contexts: std::collections::BTreeSet<_> =
+            agent.calls("Send").iter().map(|call| call.params["message"]["contextId"].to_string()).collect();
+        assert_eq!(contexts.len(), distinct, "{session}");
+    }
+}
+
+#[test]
+fn history_has_the_contexts_earlier_turns_and_nobody_elses() {
+    let muster = Muster::new();
+    muster.add_plan(
+        "p",
+        "steps: { s: { value: '${{ history.map(turn, turn.input) }}' } }\noutput: ${{ steps.s.result }}",
+    );
+    let turn = |context, text| muster.run(&format!("run p --context {context} --text {text}")).exits(0).json();
+    assert_eq!(
+        [turn("x", "one"), turn("y", "two"), turn("x", "three"), turn("x", "four")],
+        [json!([]), json!([]), json!(["one"]), json!(["one", "three"])]
+    );
+    let mut strangers = message("m", json!({}));
+    strangers["message"]["contextId"] = "x".into();
+    assert_eq!(muster.serve("").call("SendMessage", strangers)["task"]["artifacts"][0]["parts"][0]["data"], json!([]));
+}

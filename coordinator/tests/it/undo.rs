@@ -1,0 +1,99 @@
+//! `compensate`, and `tasks redrive`.
+
+use crate::harness::*;
+use crate::mock::*;
+use serde_json::{Value, json};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+
+fn subjects(agent: &Mock) -> Vec<String> {
+    agent.calls("Send").iter().map(|call| call.subject().to_owned()).collect()
+}
+
+fn key(call: &Call) -> &Value {
+    &call.params["message"]["metadata"][REPORT]["idempotencyKey"]
+}
+
+fn redrive(muster: &Muster, task: &Value) -> Output {
+    muster.run(&format!("tasks redrive {} --json --settle 2m", task["id"].as_str().unwrap()))
+}
+
+/// An agent that fails the message `flaky` the first time, and otherwise answers with what it was sent.
+fn set_up(plan: &str) -> (Muster, Mock) {
+    let has_failed = AtomicBool::new(false);
+    let agent = Mock::polled(move |call| match call.subject() {
+        "flaky" if !has_failed.swap(true, SeqCst) => reply(call, task("t", "FAILED")),
+        "lost" => axum::response::IntoResponse::into_response(axum::http::StatusCode::BAD_GATEWAY),
+        subject => reply(call, done(subject, json!([subject]))),
+    });
+    let muster = Muster::new();
+    muster.add_agent("a", &agent.url);
+    muster.add_plan("p", plan);
+    (muster, agent)
+}
+
+#[test]
+fn work_that_completes_after_the_task_has_ended_is_undone_once_across_a_kill() {
+    let is_done = Arc::new(AtomicBool::new(false));
+    let seen = Arc::clone(&is_done);
+    let agent = Mock::polled(move |call| match &*call.method {
+        "CancelTask" => refuse(-32002, "too late"),
+        _ if call.is_send() && call.nth > 0 => reply(call, done("undo", json!(true))),
+        _ if seen.load(SeqCst) => reply(call, done("t", json!({"booking": 7}))),
+        _ => reply(call, task("t", "WORKING")),
+    });
+    let muster = Muster::new();
+    muster.add_agent("a", &agent.url);
+    muster.add_plan("p", "steps: { s: { agent: a, send: book, expect: any, compensate: { expect: any } } }");
+    let server = muster.serve("");
+    let id = server.call("SendMessage", without_waiting(message("m", json!({}))))["task"]["id"].take();
+    muster.task_once(acknowledged(1));
+    server.call("CancelTask", json!({"id": id}));
+    muster.task_once(|task| task["children"][0]["cancel"] == "refused");
+    drop(server);
+    is_done.store(true, SeqCst);
+
+    let _server = muster.serve("");
+    let report = muster.task_once(|task| task["report"]["settled"] == true)["report"].take();
+    assert_eq!((column(&report["compensations"], "outcome"), &report["unresolved"]), (json!(["accepted"]), &json!([])));
+    let [work, undo] = &agent.calls("Send")[..] else { panic!("{:?}", subjects(&agent)) };
+    assert_eq!(
+        undo.params["message"]["parts"][0]["data"],
+        json!({"idempotency_key": key(work), "remote_task_id": "t", "sent": "book", "result": null})
+    );
+    assert_ne!(key(work), key(undo));
+}
+
+#[test]
+fn a_redrive_keeps_what_stands_and_does_again_what_was_undone() {
+    let (muster, agent) = set_up(
+        "steps:
+  one: { agent: a, expect: any, send: kept }
+  two: { agent: a, expect: any, send: undone, needs: one, compensate: { send: undo, expect: any } }
+  three: { agent: a, expect: any, send: flaky, needs: two }",
+    );
+    let first = muster.run("run p --json --settle 2m").exits(1).json();
+    let second = redrive(&muster, &first).exits(0).json();
+    assert_eq!(second["result"], json!({"one": ["kept"], "two": ["undone"], "three": ["flaky"]}));
+    assert_eq!(
+        (&second["redriveOf"], column(&second["children"], "reused")),
+        (&first["id"], json!([true, false, false]))
+    );
+    assert_eq!(redrive(&muster, &first).exits(0).says("made before").json()["id"], second["id"]);
+    assert_eq!(subjects(&agent), ["kept", "undone", "flaky", "undo", "undone", "flaky"]);
+    let sent = agent.calls("Send");
+    assert!(key(&sent[1]) != key(&sent[4]) && key(&sent[2]) == key(&sent[5]));
+    muster.run("ledger verify").exits(0);
+}
+
+#[test]
+fn a_redrive_waits_for_an_operators_word_on_unknown_work() {
+    let (muster, agent) = set_up("steps: { s: { agent: a, expect: { type: array }, send: lost } }");
+    let first = muster.run("run p --json --settle 2m").exits(1).json();
+    redrive(&muster, &first).exits(1).says("muster tasks resolve");
+    let resolve = |result| muster.run(&format!("tasks resolve {} --happened {result}", first["id"].as_str().unwrap()));
+    resolve("7").exits(2).says("schema");
+    resolve("[7]").exits(1);
+    assert_eq!(redrive(&muster, &first).exits(0).json()["result"], json!({"s": [7]}));
+    assert_eq!(subjects(&agent), ["lost"]);
+}
