@@ -1,6 +1,6 @@
 //! Muster's extension: what a parent tells each child about its place in the work.
 
-use crate::{Error, Message, TaskId, lenient};
+use crate::{Error, Message, MessageId, TaskId, lenient};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
@@ -28,6 +28,9 @@ pub struct Coordination {
     pub deadline: Option<Timestamp>,
     /// The same for every attempt at this piece of work.
     pub idempotency_key: Option<String>,
+    /// In a reply: the `messageId` of the status message that it answers.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub question: Option<MessageId>,
 }
 
 impl Coordination {

@@ -70,6 +70,13 @@ pub(super) enum Command {
     Ledger(LedgerCommand),
 }
 
+impl Command {
+    /// Whether it is about what a ledger holds already, so that making a data directory for it would hide a slip.
+    pub(super) fn needs_a_ledger(&self) -> bool {
+        matches!(self, Self::Ledger(_) | Self::Tasks(_)) && !matches!(self, Self::Tasks(TasksCommand::List { .. }))
+    }
+}
+
 #[derive(Args)]
 pub(super) struct ServeArgs {
     /// Where to listen [default: 127.0.0.1:7420]

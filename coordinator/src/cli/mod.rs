@@ -75,7 +75,7 @@ async fn dispatch(Cli { command, common }: Cli, out: Out) -> Outcome {
         Command::Demo | Command::Serve(_) if server.is_some() => {
             Err(Code::Invalid.because("this command runs a coordinator of its own, so it takes no `--server`"))
         }
-        Command::Ledger(_) if server.is_none() && !data.has_ledger() => {
+        ref command if command.needs_a_ledger() && server.is_none() && !data.has_ledger() => {
             Err(Code::Invalid
                 .because(format!("there is no ledger in {}; give the right `--data`", data.path().display())))
         }

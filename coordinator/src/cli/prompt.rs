@@ -4,14 +4,16 @@ use super::terminal::{Out, one_line};
 use crate::machine::{Fact, Question, Wait};
 use crate::service::{Answering, Progress};
 use a2a_types::{Message, Part};
+use rustix::termios::{QueueSelector, tcflush};
 use std::io::{IsTerminal, stderr, stdin};
 use tokio::sync::oneshot;
 
 pub(super) struct Prompt {
     out: Out,
     is_attended: bool,
-    /// The child whose question is on the screen, and the question.
-    shown: Option<(String, String)>,
+    shown: Option<Question>,
+    /// A question has gone from the screen unanswered, and what was typed for it must not answer the next.
+    was_withdrawn: bool,
     /// A read of one line, which nothing can call off.
     reading: Option<oneshot::Receiver<Option<String>>>,
 }
@@ -19,12 +21,12 @@ pub(super) struct Prompt {
 impl Prompt {
     pub(super) fn new(is_wanted: bool, out: Out) -> Self {
         let is_attended = is_wanted && stdin().is_terminal() && stderr().is_terminal();
-        Self { out, is_attended, shown: None, reading: None }
+        Self { out, is_attended, shown: None, was_withdrawn: false, reading: None }
     }
 
     /// Whether the event may change which question belongs on the screen.
     pub(super) fn cares_about(&self, progress: &Progress) -> bool {
-        let is_shown = |(shown, _): &(String, String)| progress.child.as_ref().is_some_and(|child| child.id == *shown);
+        let is_shown = |shown: &Question| progress.child.as_ref().is_some_and(|child| child.id == shown.child);
         self.is_attended
             && (matches!(progress.event, Fact::QuestionAsked { .. }) || self.shown.as_ref().is_some_and(is_shown))
     }
@@ -33,12 +35,27 @@ impl Prompt {
     pub(super) fn put(&mut self, questions: &[Question], prepare: impl FnOnce(bool)) -> bool {
         let question = questions.iter().find(|question| self.is_attended && question.needs != Wait::Resolution);
         prepare(question.is_some());
-        let before = std::mem::replace(&mut self.shown, question.map(|one| (one.child.clone(), one.text.clone())));
-        if let Some(Question { place, agent, text, .. }) = question.filter(|_| self.shown != before) {
-            self.out.note(format_args!("\n{place} ({agent}) asks: {}", one_line(text)));
-            eprint!("reply, or Ctrl-D to answer later> ");
+        if self.shown.as_ref().map(|shown| &shown.id) != question.map(|question| &question.id) {
+            if let Some(Question { place, .. }) = std::mem::replace(&mut self.shown, question.cloned()) {
+                self.out.note(format_args!("\n{place} no longer asks that."));
+                self.was_withdrawn = true;
+            }
+            question.into_iter().for_each(|question| self.show(question));
         }
         question.is_some()
+    }
+
+    fn show(&mut self, Question { place, agent, text, needs, .. }: &Question) {
+        if std::mem::take(&mut self.was_withdrawn) {
+            let _ = tcflush(stdin(), QueueSelector::IFlush);
+            self.reading.take_if(|reading| reading.try_recv().is_ok());
+        }
+        let (verb, caution) = match needs {
+            Wait::Authorization => ("needs authorization", " (it is recorded, so give no secret)"),
+            _ => ("asks", ""),
+        };
+        self.out.note(format_args!("\n{place} ({agent}) {verb}: {}", one_line(text)));
+        eprint!("reply{caution}, or Ctrl-D to answer later> ");
     }
 
     pub(super) fn close(&mut self) {
@@ -58,12 +75,12 @@ impl Prompt {
         });
         let line = reading.await.ok().flatten();
         self.reading = None;
-        let (child, _) = self.shown.take()?;
+        let question = self.shown.take()?.id;
         if line.is_none() {
             self.out.note("");
             self.close();
         }
         let words = line.filter(|line| !line.trim().is_empty())?;
-        Some(Answering { child: Some(child), message: Message::user(vec![Part::text(words)]) })
+        Some(Answering { child: None, question, message: Message::user(vec![Part::text(words)]) })
     }
 }

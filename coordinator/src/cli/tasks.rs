@@ -35,7 +35,7 @@ pub(super) async fn run(api: &Api, command: TasksCommand, out: Out) -> Outcome {
         TasksCommand::Reply { id, words, text, input, files, child, settle } => {
             let parts = run::parts(input.as_deref(), words.or(text), &files)?;
             let mut interrupt = Interrupt::catch()?;
-            let answering = Answering { child, message: Message::user(parts) };
+            let answering = Answering { child, question: None, message: Message::user(parts) };
             api.post::<TaskView>(&format!("/tasks/{id}/reply"), &answering).await?;
             return Ok(run::conclude(&follow(api, id, settle, &mut interrupt, None, out).await?, out));
         }

@@ -42,7 +42,10 @@ pub(super) fn concerns(task: &TaskView) -> impl Iterator<Item = String> {
         });
         format!("conflict: {}{key}: {}", conflict.place, sides.collect::<Vec<_>>().join("; "))
     });
-    conflicts.chain(unresolved(task))
+    let left_behind = task.left_behind.iter().map(|work| {
+        format!("left behind: the earlier task's {} at {} was done, and is not used here", work.path, work.agent)
+    });
+    conflicts.chain(unresolved(task)).chain(left_behind)
 }
 
 fn unresolved(task: &TaskView) -> impl Iterator<Item = String> {
@@ -69,7 +72,10 @@ pub(super) fn questions(task: &TaskView) -> impl Iterator<Item = String> {
 }
 
 pub(super) fn undos(task: &TaskView) -> impl Iterator<Item = String> {
-    task.report.compensations.iter().map(|undo| {
+    // An undo that an operator had sent again is told by its latest try.
+    let all = task.report.compensations.iter().enumerate();
+    let latest: HashMap<_, _> = all.clone().map(|(position, undo)| ((&undo.child, undo.attempt), position)).collect();
+    all.filter(move |(position, undo)| latest[&(&undo.child, undo.attempt)] == *position).map(|(_, undo)| {
         let how = match undo.outcome {
             Some(Outcome::Accepted) => "undone",
             Some(_) => "not undone",

@@ -1,6 +1,6 @@
 //! Follows a remote task, by stream and by polling, looks for one, and cancels one.
 
-use super::reading::{direct, finished, question};
+use super::reading::{direct, finished, is_over, question};
 use super::{Witness, seek};
 use crate::base::to_json;
 use crate::machine::{Finish, Observation, Trail};
@@ -56,7 +56,7 @@ impl<'a, W: Witness> Line<'a, W> {
         match reply {
             SendMessageResponse::Message(message) => direct(message),
             SendMessageResponse::Task(task) if let Some(stray) = self.stray(&task.id) => stray,
-            SendMessageResponse::Task(task) if task.status.state.is_terminal() => finished(task),
+            SendMessageResponse::Task(task) if is_over(&task) => finished(task),
             SendMessageResponse::Task(task) => {
                 self.witness.report([self.taken(&task.id)].into_iter().chain(question(&task)).collect()).await;
                 Box::pin(self.poll_from(&task.id, FIRST_POLL, task.status.state.is_interrupted())).await
@@ -92,8 +92,7 @@ impl<'a, W: Witness> Line<'a, W> {
                 Err(why) => return Observation::CannotSeek(why),
                 Ok(None) => {}
                 Ok(Some(id)) => {
-                    let ended =
-                        self.read(&id).await.and_then(Result::ok).filter(|task| task.status.state.is_terminal());
+                    let ended = self.read(&id).await.and_then(Result::ok).filter(is_over);
                     return ended.map_or(Observation::Acknowledged(id), finished);
                 }
             }
@@ -108,7 +107,7 @@ impl<'a, W: Witness> Line<'a, W> {
     }
 
     pub(super) async fn look_after_reply_threw(&self, id: &TaskId, thrown: String) -> Observation {
-        let ended = self.read(id).await.and_then(Result::ok).filter(|task| task.status.state.is_terminal());
+        let ended = self.read(id).await.and_then(Result::ok).filter(is_over);
         ended.map_or(Observation::Threw(thrown), finished)
     }
 
@@ -134,14 +133,13 @@ impl<'a, W: Witness> Line<'a, W> {
             }
             if appended > MAX_BODY_BYTES || task.artifacts.len() > MAX_ARTIFACTS {
                 return vec![Observation::Unreadable(too_large())];
-            } else if task.status.state.is_terminal() {
+            } else if task.status.state.is_terminal() && !is_over(&task) {
+                self.witness.report(vec![Observation::Acknowledged(id.clone())]).await;
+                return vec![self.poll_from(&id, FIRST_POLL, was_asking).await];
+            } else if is_over(&task) {
                 // The stream of a reply need not repeat the artifacts that came before the question.
                 let whole = if self.replies_to.is_some() { self.read(&id).await.and_then(Result::ok) } else { None };
-                return final_and_repeats(
-                    whole.filter(|whole| whole.status.state.is_terminal()).unwrap_or(task),
-                    events,
-                )
-                .await;
+                return final_and_repeats(whole.filter(is_over).unwrap_or(task), events).await;
             }
             self.witness.report(news(&task, &mut was_asking)).await;
             let next = tokio::select! {
@@ -173,7 +171,7 @@ impl<'a, W: Witness> Line<'a, W> {
         loop {
             sleep(if is_asking { SILENCE.max(pause_for_a_person(began)) } else { SILENCE }).await;
             match self.read(id).await {
-                Some(Ok(task)) if task.status.state.is_terminal() => return finished(task),
+                Some(Ok(task)) if is_over(&task) => return finished(task),
                 Some(Ok(task)) => self.witness.report(question(&task).into_iter().collect()).await,
                 _ => {}
             }
@@ -186,7 +184,7 @@ impl<'a, W: Witness> Line<'a, W> {
             Some(Err(error)) if error.kind() == Some(ErrorKind::TaskNotFound) => {
                 return Observation::Finished(None, Finish::Failed(thrown));
             }
-            Some(Ok(task)) if task.status.state.is_terminal() => finished(task),
+            Some(Ok(task)) if is_over(&task) => finished(task),
             _ => self.poll(id).await,
         };
         match last {
@@ -215,7 +213,7 @@ impl<'a, W: Witness> Line<'a, W> {
             }
             pause = SLOWEST_POLL.max(pause_for_a_person(last_at_work)).min(pause * 3 / 2);
             match self.read(id).await {
-                Some(Ok(task)) if task.status.state.is_terminal() => return finished(task),
+                Some(Ok(task)) if is_over(&task) => return finished(task),
                 Some(Ok(task)) => {
                     bad = 0;
                     self.witness.report(news(&task, &mut was_asking)).await;
@@ -256,7 +254,7 @@ impl<'a, W: Witness> Line<'a, W> {
         let (request, mut pause) = (CancelTaskRequest { id: id.clone() }, FIRST_POLL);
         loop {
             match timeout(REPEATABLE_TIMEOUT, self.client.cancel_task(&request)).await {
-                Ok(Ok(task)) if task.status.state.is_terminal() => return finished(task),
+                Ok(Ok(task)) if is_over(&task) => return finished(task),
                 Ok(Ok(_)) => return Observation::CancelTaken,
                 Ok(Err(error)) if error.kind() == Some(ErrorKind::TaskNotFound) => {}
                 Ok(Err(error)) => match error.delivery() {

@@ -3,7 +3,8 @@
 use crate::base::to_json;
 use crate::machine::{Answer, Asked, Finish, Observation};
 use a2a_client::{CallError, Delivery};
-use a2a_types::{Message, Task, TaskState};
+use a2a_types::{COORDINATION_URI, Message, Task, TaskState};
+use serde_json::Value;
 
 /// The specification gives this refusal no code of its own, so it is known by what it speaks of.
 pub(super) fn refuses_context(error: &CallError) -> bool {
@@ -37,11 +38,25 @@ pub(super) fn direct(message: Message) -> Observation {
     Observation::Finished(None, Finish::Completed(Box::new(Answer { artifacts: Vec::new(), message: message.parts })))
 }
 
+/// A field of the task's report, if the agent is a coordinator too.
+fn reported<'a>(task: &'a Task, field: &str) -> Option<&'a Value> {
+    task.metadata.get(COORDINATION_URI)?.get(field)
+}
+
+/// A coordinator's task fails before its children have stopped, and until they have it is not safe to try again.
+pub(super) fn is_over(task: &Task) -> bool {
+    let is_settling = reported(task, "settled") == Some(&Value::Bool(false));
+    task.status.state == TaskState::Completed || task.status.state.is_terminal() && !is_settling
+}
+
 pub(super) fn finished(task: Task) -> Observation {
     let finish = match task.status.state {
         TaskState::Completed => {
             let message = task.status.message.map(|message| message.parts).unwrap_or_default();
             Finish::Completed(Box::new(Answer { artifacts: task.artifacts, message }))
+        }
+        _ if reported(&task, "unresolved").is_some_and(|list| list.get(0).is_some()) => {
+            Finish::InDoubt(format!("the agent's task ended with work of its own unresolved: {}", words(&task)))
         }
         TaskState::Canceled => Finish::Canceled,
         _ => Finish::Failed(words(&task)),

@@ -3,7 +3,7 @@
 use super::task::{self, Parts};
 use super::{Front, guard};
 use crate::base::{Caller, TaskId};
-use crate::machine::{self, Fact, Trace};
+use crate::machine::{self, Trace};
 use crate::runtime::{Follower, Until};
 use crate::service::{Answering, Code, Failure, PlanChoice, Submission, TaskQuery};
 use a2a_server::{Events, Handler};
@@ -88,9 +88,12 @@ impl Call {
             if message.context_id.as_ref().is_some_and(|named| *named != context) {
                 return Err(Error::invalid_field("message.contextId", "is not the context of that task"));
             }
-            let child = message.metadata.get(COORDINATION_URI).and_then(|block| block.get("child"));
-            let child = child.map(|child| child.as_str().map_or_else(|| child.to_string(), str::to_owned));
-            return Box::pin(self.front.service.reply(id, Answering { child, message }, self.dedupes()))
+            let named = |key| {
+                let name = message.metadata.get(COORDINATION_URI)?.get(key).filter(|name| !name.is_null())?;
+                Some(name.as_str().map_or_else(|| name.to_string(), str::to_owned))
+            };
+            let answering = Answering { child: named("child"), question: named("question").map(Into::into), message };
+            return Box::pin(self.front.service.reply(id, answering, self.dedupes()))
                 .await
                 .map(|()| id)
                 .map_err(to_a2a);
@@ -126,18 +129,19 @@ fn stream_from(follower: Follower, parts: Parts, until: Until) -> Events {
         if until == Until::Paused && follower.state.is_waiting() {
             return Ok(None);
         }
+        let shown = follower.state.shown();
         let Some(event) = follower.next().await.map_err(to_a2a)? else { return Ok(None) };
-        // A client takes an interrupted state for the stream's last word, so a wait that is over is not told again.
-        if until == Until::Paused && follower.state.is_waiting() {
-            follower.catch_up().await.map_err(to_a2a)?;
-            let updates = task::standing(&follower.state);
-            return Ok(Some((stream::iter(updates).map(Ok), follower)));
-        }
-        if matches!(event.fact, Fact::TaskEnded { .. }) {
-            // The last update says that the task has settled, if that is known by now.
-            follower.catch_up().await.map_err(to_a2a)?;
-        }
-        Ok::<_, Error>(Some((stream::iter(task::updates(&follower.state, &event)).map(Ok), follower)))
+        let updates = if follower.state.shown() != shown || follower.state.ending.is_some() {
+            // A wait that is over is not told, since a client takes it for the stream's last word. An end is told
+            // with the settling, if that is known by now.
+            if Until::Paused.holds(&follower.state) {
+                follower.catch_up().await.map_err(to_a2a)?;
+            }
+            task::standing(&follower.state)
+        } else {
+            task::progress(&follower.state, &event).into_iter().collect()
+        };
+        Ok::<_, Error>(Some((stream::iter(updates).map(Ok), follower)))
     });
     stream::iter([Ok(first)]).chain(rest.try_flatten()).boxed()
 }

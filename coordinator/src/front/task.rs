@@ -1,6 +1,6 @@
 //! A task as its A2A caller sees it.
 
-use crate::machine::{Event, Fact, State, TaskEnd};
+use crate::machine::{Event, State, TaskEnd};
 use crate::service::story;
 use a2a_types::{
     Artifact, COORDINATION_URI, Message, Metadata, Part, StreamResponse, Task, TaskArtifactUpdateEvent, TaskStatus,
@@ -37,20 +37,9 @@ pub(super) fn snapshot(state: &State, parts: Parts) -> Task {
     }
 }
 
-/// What a subscriber is told of one event, given the state just after it.
-pub(super) fn updates(state: &State, event: &Event) -> Vec<StreamResponse> {
-    match event.fact {
-        Fact::TaskEnded { .. }
-        | Fact::AttemptEnded { escalated: true, .. }
-        | Fact::Resolved { .. }
-        | Fact::QuestionAsked { .. }
-        | Fact::QuestionClosed { .. } => standing(state),
-        // While a question is shown, the status is that question.
-        ref fact if fact.ends_child() && !state.is_waiting() => {
-            vec![update(state, story::tell(state, event), Metadata::new())]
-        }
-        _ => Vec::new(),
-    }
+/// The end of a child in words, given the state just after it. While a question is shown, the status is that question.
+pub(super) fn progress(state: &State, event: &Event) -> Option<StreamResponse> {
+    (event.fact.ends_child() && !state.is_waiting()).then(|| update(state, story::tell(state, event), Metadata::new()))
 }
 
 /// The task's status and report, after its result if it has one.
@@ -83,12 +72,14 @@ fn status(state: &State, words: String) -> TaskStatus {
     let ended: usize = state.counts.values().sum();
     let mut message = Message::agent(vec![Part::text(words)]);
     message.message_id = format!("{}.{}.{ended}", state.id, state.state_word()).into();
-    if let Some((id, (asked, number))) = state.waits.first().and_then(|id| Some((id, state.asked(*id)?))) {
+    if let Some(id) = state.waits.first()
+        && let Some(((asked, _), question)) = state.asked(id).zip(state.question_id(id))
+    {
         // The child's question, whole, under an id that stays the same for as long as it is shown.
-        message.message_id = format!("{}.{}.{number}", state.child_id(id.0), id.1).into();
+        message.message_id = question;
         if let Some(own) = asked.status.message.clone().filter(|own| !own.parts.is_empty()) {
             (message.parts, message.metadata, message.extensions) = (own.parts, own.metadata, own.extensions);
-            message.parts.extend(state.remark(*id).map(Part::text));
+            message.parts.extend(state.remark(id).map(Part::text));
         }
     }
     TaskStatus {
@@ -108,5 +99,18 @@ fn result(state: &State) -> Option<Artifact> {
 }
 
 fn report(state: &State) -> Metadata {
-    Metadata::from_iter([(COORDINATION_URI.to_owned(), serde_json::to_value(state.report()).unwrap_or_default())])
+    let mut report = state.report();
+    let omitted = [("compensations", cut(&mut report.compensations)), ("unresolved", cut(&mut report.unresolved))];
+    let mut report = serde_json::to_value(report).unwrap_or_default();
+    omitted
+        .into_iter()
+        .filter(|(_, count)| *count > 0)
+        .for_each(|(list, count)| report["omitted"][list] = count.into());
+    Metadata::from_iter([(COORDINATION_URI.to_owned(), report)])
+}
+
+/// Keeps a report within what a client will read, and gives the number of entries that it left out.
+fn cut<T>(list: &mut Vec<T>) -> usize {
+    const MAX_LISTED: usize = 1000;
+    list.drain(MAX_LISTED.min(list.len())..).count()
 }

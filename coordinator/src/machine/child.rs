@@ -7,7 +7,6 @@ use crate::base::{AgentName, Moment};
 use a2a_types::{Message, Part};
 use serde_json::Value;
 use std::sync::Arc;
-use uuid::Uuid;
 
 #[derive(Debug)]
 pub(crate) struct Child {
@@ -25,9 +24,8 @@ pub(crate) struct Child {
     pub last_error: Option<String>,
     /// Set if its work is to undo this attempt. It then fills no slot, and is in no count.
     pub undoes: Option<AttemptId>,
-    /// Its place among the agents of its slot.
-    pub(super) rank: usize,
-    pub(super) inherited_key: Option<Uuid>,
+    /// In a redrive: the earlier work that it has taken over.
+    pub(super) earlier: Option<usize>,
     pub(super) undoable: bool,
     /// It is counted among the `debtors` of its run, and of everything around that.
     pub(super) is_debtor: bool,

@@ -121,6 +121,7 @@ impl State {
             depth: parent.map_or(0, |parent| parent.depth) + 1,
             deadline: Some(attempt.deadline.timestamp()),
             idempotency_key: Some(self.idempotency_key(child).to_string()),
+            question: attempt.talk.as_ref().and_then(|talk| talk.asked.id().cloned()),
         };
         let skill = self.work_of(program, id.0).1.skill.clone();
         message.metadata.shift_remove("skillId");

@@ -8,7 +8,6 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use std::collections::BTreeMap;
 use std::sync::Arc;
-use uuid::Uuid;
 
 /// The version of the events' JSON. A task's first event names it.
 pub(super) const FORMAT: u32 = 1;
@@ -150,9 +149,9 @@ pub(crate) enum Fact {
         /// Its step has `compensate`.
         #[serde(default, skip_serializing_if = "is_default")]
         undoable: bool,
-        /// The idempotency key, if it is taken over from the task that this one redrives.
+        /// In a redrive: which piece of the earlier work in the request it takes over.
         #[serde(skip_serializing_if = "Option::is_none")]
-        key: Option<Uuid>,
+        earlier: Option<usize>,
     },
     /// A child whose work is to undo an attempt.
     UndoStarted {
@@ -210,6 +209,8 @@ pub(crate) enum Fact {
         deadline: Moment,
         child_deadline: Moment,
     },
+    /// A reply was turned away, because it may have been meant for a question that had been withdrawn.
+    ReplyTurnedAway,
     /// With neither `retry_at` nor `escalated`, the outcome is the child's too.
     AttemptEnded {
         attempt: AttemptId,

@@ -1,8 +1,8 @@
 //! What can happen to a task.
 
-use super::{Answer, AttemptId};
+use super::{Answer, AttemptId, Fate};
 use crate::base::{Caller, to_json};
-use a2a_types::{ContextId, Message, TaskState, TaskStatus};
+use a2a_types::{ContextId, Message, MessageId, TaskState, TaskStatus};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use std::sync::Arc;
@@ -16,6 +16,8 @@ pub(crate) enum Input {
     Seen(AttemptId, Observation),
     Resolve(AttemptId, Resolution),
     Reply(Reply),
+    /// A person has been told that a question was withdrawn.
+    TurnedAway,
 }
 
 /// A person's reply. It names the very question, so that one which comes late or twice answers no other.
@@ -37,6 +39,10 @@ pub(crate) struct Asked {
 impl Asked {
     pub(crate) fn needs_authorization(&self) -> bool {
         self.status.state == TaskState::AuthRequired
+    }
+
+    pub(super) fn id(&self) -> Option<&MessageId> {
+        self.status.message.as_ref().map(|message| &message.message_id)
     }
 
     /// Its text, or else its data.
@@ -111,4 +117,12 @@ pub(crate) enum Finish {
     Unreadable(String),
     Failed(String),
     Canceled,
+    /// The agent is a coordinator, whose task ended with work of its own unresolved.
+    InDoubt(String),
+}
+
+impl Finish {
+    pub(super) fn fate(&self) -> Fate {
+        if matches!(self, Self::InDoubt(_)) { Fate::InDoubt } else { Fate::Ended }
+    }
 }

@@ -1,13 +1,14 @@
 //! What a redrive takes over from the task before it.
 
 use super::event::ChildNo;
-use super::{AttemptId, Event, Fact, Request, State};
-use crate::base::{Digest, TaskId, to_json};
-use crate::plan::{Call, Plan, Program};
+use super::tree::Slot;
+use super::{Answer, AttemptId, Child, Event, Fact, Ignored, Place, Request, State, TaskEnd};
+use crate::base::{AgentName, Digest, TaskId, to_json};
+use crate::plan::{Call, Combine, Plan, Program};
 use a2a_types::{Message, Part};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
-use std::collections::{BTreeMap, HashMap};
+use std::collections::HashMap;
 use std::sync::Arc;
 use uuid::Uuid;
 
@@ -16,56 +17,94 @@ pub(super) struct Legacy {
     of: TaskId,
     /// The first task of the line, whose `session` contexts go on.
     origin: TaskId,
-    /// By seat. Work that was undone is not here, since an agent that honours keys would not do it again.
-    work: BTreeMap<String, Earlier>,
+    /// Sorted by kind, and then by seat. Work that was undone is not here, since an agent that honours keys would not
+    /// do it again.
+    pub work: Vec<Earlier>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(super) struct Earlier {
+    /// Stands for the step, the agent and the message. Positions are left out, because a list may have shifted.
+    pub kind: Digest,
+    pub seat: String,
+    /// The items and rounds that it was part of, from the outside in.
+    pub lineage: Vec<Digest>,
+    agent: AgentName,
     pub key: Uuid,
-    message: Digest,
-    /// In a list, so that a null result differs from none.
-    pub result: Option<[Value; 1]>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub done: Option<Done>,
+}
+
+/// What there is to show for work that completed.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(super) enum Done {
+    Result(Value),
+    /// It was late, or invalid under the plan as it was.
+    Answer(Box<Answer>),
 }
 
 /// `None` stands for the caller's parts, which a redrive does not change.
-fn message_digest(call: &Call, parts: Option<&[Part]>) -> Digest {
-    Digest::of(to_json(&(&call.skill, parts)).as_bytes())
+pub(super) fn kind_of(place: &Place, agent: &AgentName, call: &Call, parts: Option<&[Part]>) -> Digest {
+    Digest::of(to_json(&(&place.step, agent, &call.skill, parts)).as_bytes())
 }
 
-/// Reads a task's events on behalf of its redrive. The state has let go of what each child was first sent.
+/// Reads a task's events on behalf of its redrive. The state has let go of messages, and of answers that it refused.
 #[derive(Default)]
-pub(crate) struct Heir(HashMap<ChildNo, Option<Arc<[Part]>>>);
+pub(crate) struct Heir {
+    sent: HashMap<ChildNo, Option<Arc<[Part]>>>,
+    answers: HashMap<ChildNo, Box<Answer>>,
+}
 
 impl Heir {
     pub(crate) fn note(&mut self, event: &Event) {
-        if let Fact::AttemptStarted { attempt: AttemptId(child, 1), .. } = event.fact {
-            self.0.insert(child, event.note.parts.clone());
+        match event.fact {
+            Fact::AttemptStarted { attempt: AttemptId(child, 1), .. } => {
+                self.sent.insert(child, event.note.parts.clone());
+            }
+            Fact::AttemptEnded { attempt, .. } | Fact::AnswerIgnored { attempt, why: Ignored::Late } => {
+                self.answers.extend(event.note.answer.clone().map(|answer| (attempt.0, answer)));
+            }
+            _ => {}
         }
     }
 
     /// The redrive's request. `program` is the one that `old` ran, and `plan` is what will run now.
-    pub(crate) fn request(self, old: &State, program: &Program, plan: &Plan) -> Result<Request, a2a_types::Error> {
-        let mut work = old.request.legacy.as_ref().map(|legacy| legacy.work.clone()).unwrap_or_default();
-        for child in old.workers() {
-            let Some(parts) = self.0.get(&child.number) else { continue };
-            if child.attempts.iter().any(|attempt| attempt.undo.is_some()) && !old.stands(child) {
-                work.remove(&old.seat_of(child));
-                continue;
-            }
-            let earlier = Earlier {
-                key: old.idempotency_key(child),
-                message: message_digest(old.work_of(program, child.number).1, parts.as_deref()),
-                result: child.known_result().map(|result| [result.clone()]),
-            };
-            work.insert(old.seat_of(child), earlier);
-        }
+    pub(crate) fn request(mut self, old: &State, program: &Program, plan: &Plan) -> Result<Request, a2a_types::Error> {
+        let unclaimed = old.unclaimed.positions().filter_map(|position| old.earlier(position)).cloned();
+        let mut work: Vec<_> =
+            old.workers().filter_map(|child| self.take(old, program, child)).chain(unclaimed).collect();
+        work.sort_by(|one, other| (one.kind.0, &one.seat).cmp(&(other.kind.0, &other.seat)));
         let message = Message { context_id: Some(old.context_id()), ..old.request.message.clone() };
         let mut request = Request::admit(message, plan)?;
         request.parent.iter_mut().for_each(|parent| parent.deadline = None);
         request.history.clone_from(&old.request.history);
         request.legacy = Some(Legacy { of: old.id, origin: old.origin(), work });
         Ok(request)
+    }
+
+    fn take(&mut self, old: &State, program: &Program, child: &Child) -> Option<Earlier> {
+        let (place, call) = (old.place_of(child), old.work_of(program, child.number).1);
+        let lineage = old.levels(old.run(child.run), child.slot).into_iter().map(|(digest, _)| digest).collect();
+        let Some(parts) = self.sent.get(&child.number) else {
+            return Some(Earlier { seat: place.to_string(), lineage, ..old.earlier(child.earlier?)?.clone() });
+        };
+        let result = child.known_result().filter(|_| child.attempts.last().is_some_and(|last| last.undo.is_none()));
+        if result.is_none() && child.attempts.iter().any(|attempt| attempt.undo.is_some()) {
+            return None;
+        }
+        // An answer that did not count could win this time, and change the message of all that was built on the winner's.
+        let has_lost = matches!(call.combine, Combine::First { .. } | Combine::Vote { .. })
+            && matches!(&old.run(child.run).slots[child.slot], Slot::Panel(panel) if panel.filling.is_some());
+        let done = result.cloned().map(Done::Result).or_else(|| self.answers.remove(&child.number).map(Done::Answer));
+        Some(Earlier {
+            kind: kind_of(&place, &child.agent, call, parts.as_deref()),
+            seat: place.to_string(),
+            lineage,
+            agent: child.agent.clone(),
+            key: old.idempotency_key(child),
+            done: done.filter(|_| child.is_accepted() || !has_lost),
+        })
     }
 }
 
@@ -79,27 +118,23 @@ impl State {
         self.request.legacy.as_ref().map_or(self.id, |legacy| legacy.origin)
     }
 
-    /// What an earlier task did in this seat, if it sent this very message.
-    pub(super) fn earlier(
-        &self,
-        seat: impl FnOnce() -> String,
-        call: &Call,
-        parts: Option<&[Part]>,
-    ) -> Option<&Earlier> {
-        let earlier = self.request.legacy.as_ref()?.work.get(&seat())?;
-        (earlier.message == message_digest(call, parts)).then_some(earlier)
+    pub(super) fn earlier(&self, position: usize) -> Option<&Earlier> {
+        self.request.legacy.as_ref()?.work.get(position)
     }
 
-    /// Whether the child has a result whose own work was not undone.
-    fn stands(&self, child: &super::Child) -> bool {
-        child.known_result().is_some() && child.attempts.last().is_some_and(|last| last.undo.is_none())
+    /// Once a redrive has completed: the earlier work that was done, was not undone, and was not wanted again.
+    pub(crate) fn left_behind(&self) -> impl Iterator<Item = (&str, &AgentName)> {
+        let has_completed = self.ending.as_ref().is_some_and(|ending| ending.state == TaskEnd::Completed);
+        let unclaimed = self.unclaimed.positions().filter_map(|position| self.earlier(position));
+        unclaimed.filter(move |work| has_completed && work.done.is_some()).map(|work| (work.seat.as_str(), &work.agent))
     }
 
-    /// The children that a redrive might repeat the work of, unless an operator says what became of it.
+    /// The children whose work a redrive might repeat, or whose later undo might take the redrive's work back.
     pub(crate) fn redrive_blockers(&self, program: &Program) -> Vec<ChildNo> {
-        let blocks = |child: &&super::Child| {
-            self.is_unresolved(child) && (child.undoes.is_some() || !self.work_of(program, child.number).1.idempotent)
+        let is_harmless = |child: &Child| {
+            child.undoes.is_none() && !child.undoable && self.work_of(program, child.number).1.idempotent
         };
+        let blocks = |child: &&Child| self.is_unresolved(child) && !is_harmless(child);
         self.children.iter().filter(blocks).map(|child| child.number).collect()
     }
 }

@@ -26,6 +26,7 @@
 mod answer;
 mod apply;
 mod child;
+mod claims;
 mod decide;
 mod duty;
 mod event;
@@ -40,6 +41,7 @@ mod state;
 #[cfg(test)]
 mod tests;
 mod tree;
+mod waits;
 mod words;
 
 pub(crate) use answer::Answer;

@@ -3,6 +3,7 @@
 use super::event::ChildNo;
 use super::{AttemptId, Child, Run, State};
 use crate::base::Digest;
+use a2a_types::MessageId;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use std::fmt;
@@ -76,19 +77,16 @@ impl State {
         format!("{}.{}", self.id, child.0)
     }
 
-    /// Tells a child from the others in a way that a redrive, whose children begin in another order, shares.
-    pub(super) fn seat(&self, run: &Run, slot: usize, rank: usize, agent: &str) -> String {
-        format!("{} {rank} {agent}", self.place(run, Some(slot)))
-    }
-
-    pub(super) fn seat_of(&self, child: &Child) -> String {
-        self.seat(self.run(child.run), child.slot, child.rank, child.agent.as_str())
+    /// The id of the attempt's open question. It is the `messageId` of the status that shows it.
+    pub(crate) fn question_id(&self, id: AttemptId) -> Option<MessageId> {
+        self.asked(id).map(|(_, number)| format!("{}.{}.{number}", self.child_id(id.0), id.1).into())
     }
 
     pub(super) fn idempotency_key(&self, child: &Child) -> Uuid {
         match child.undoes {
             Some(AttemptId(work, attempt)) => self.derive("undo", [work.0, attempt]).to_uuid(),
-            None => child.inherited_key.unwrap_or_else(|| self.derive("key", [child.number.0]).to_uuid()),
+            None => (child.earlier.and_then(|position| self.earlier(position)))
+                .map_or_else(|| self.derive("key", [child.number.0]).to_uuid(), |earlier| earlier.key),
         }
     }
 

@@ -4,7 +4,7 @@ use super::child::{Attempt, Phase};
 use super::panel::Disagreement;
 use super::{AttemptId, Cancel, Child, Fate, Outcome, Place, PlanRef, Reason, State, TaskEnd, Wait};
 use crate::base::{AgentName, clip};
-use a2a_types::{Metadata, Part};
+use a2a_types::{MessageId, Metadata, Part};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use std::collections::BTreeMap;
@@ -37,6 +37,9 @@ pub(crate) struct Exception {
     pub detail: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub cancel: Option<Cancel>,
+    /// The work was done after all, too late to count.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub completed_late: bool,
     /// These two are given for unresolved work, which someone has to look into.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub child: Option<String>,
@@ -55,6 +58,9 @@ pub(crate) struct Conflict {
 /// Something that waits for a person.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Question {
+    /// A reply can name it by this. A wait for a resolution has none.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub id: Option<MessageId>,
     pub child: String,
     #[serde(flatten)]
     pub place: Place,
@@ -97,6 +103,7 @@ impl State {
         };
         let message = asked.and_then(|asked| asked.status.message.clone()).unwrap_or_default();
         Question {
+            id: self.question_id(id),
             child: self.child_id(id.0),
             place: self.place_of(child),
             agent: child.agent.clone(),
@@ -116,7 +123,11 @@ impl State {
         let exception = |child: &Child| {
             let verdict = child.ending().filter(|verdict| verdict.outcome != Outcome::Accepted)?;
             let cancel = child.attempts.last().and_then(|attempt| attempt.cancel);
-            Some(Exception { cancel, ..self.exception(child, verdict.outcome, verdict.detail.clone()) })
+            Some(Exception {
+                cancel,
+                completed_late: child.late > 0,
+                ..self.exception(child, verdict.outcome, verdict.detail.clone())
+            })
         };
         let conflict = |(run, slot, over): &(_, usize, Disagreement)| Conflict {
             place: self.place(self.run(*run), Some(*slot)),
@@ -130,7 +141,7 @@ impl State {
             counts: self.counts.clone(),
             exceptions: self.workers().filter_map(exception).take(MAX_LISTED).collect(),
             conflicts: self.conflicts.iter().take(MAX_LISTED).map(conflict).collect(),
-            questions: self.waits.iter().take(MAX_LISTED).map(|id| self.question(*id)).collect(),
+            questions: self.waits.iter().take(MAX_LISTED).map(|id| self.question(id)).collect(),
             compensations: self.children.iter().filter_map(|child| self.compensation(child)).collect(),
             unresolved: self.children.iter().flat_map(|child| self.unresolved(child)).collect(),
         }
@@ -138,7 +149,17 @@ impl State {
 
     fn exception(&self, child: &Child, outcome: Outcome, detail: Option<String>) -> Exception {
         let (place, item, agent) = (self.place_of(child), self.small_item_of(child).cloned(), child.agent.clone());
-        Exception { place, item, agent, outcome, detail, cancel: None, child: None, remote_task_id: None }
+        Exception {
+            place,
+            item,
+            agent,
+            outcome,
+            detail,
+            cancel: None,
+            completed_late: false,
+            child: None,
+            remote_task_id: None,
+        }
     }
 
     fn compensation(&self, undo: &Child) -> Option<Compensation> {
@@ -166,12 +187,14 @@ impl State {
         if let Some(AttemptId(_, number)) = child.undoes {
             let failure = child.ending().filter(|_| !child.is_accepted() && child.cleared.is_none());
             let failed = failure.map(|ending| {
+                let how = match ending.outcome {
+                    Outcome::Invalid => "gave an answer that does not pass",
+                    _ if child.late > 0 => "completed too late to be checked",
+                    Outcome::Failed => "failed",
+                    _ => "may not have run to its end",
+                };
                 let why = ending.detail.as_deref().unwrap_or_default();
-                entry(
-                    ending.outcome,
-                    format!("attempt {number} completed, and its undo was not seen to: {why}"),
-                    child.attempts.last(),
-                )
+                entry(ending.outcome, format!("the undo of attempt {number} {how}: {why}"), child.attempts.last())
             });
             return failed.into_iter().collect();
         }
@@ -182,7 +205,7 @@ impl State {
                 Phase::Closed(Fate::StillRunning) => (attempt.outcome?, "was asked to stop, and was not seen to end"),
                 Phase::Closed(Fate::InDoubt) if is_confirmed => return None,
                 Phase::Closed(Fate::InDoubt) if attempt.remote.is_some() => {
-                    (attempt.outcome?, "was taken on, and then forgotten")
+                    (attempt.outcome?, "was taken on, and its agent cannot say what became of it")
                 }
                 Phase::Closed(Fate::InDoubt) if attempt.outcome == Some(Outcome::Invalid) => {
                     (Outcome::Invalid, "got a reply that could not be read, and may still run")

@@ -1,9 +1,11 @@
 //! A task as the fold of its events. Only [`State::apply`] changes it, except that deciding ticks off the agenda.
 
 use super::child::{Attempt, Phase};
+use super::claims::Unclaimed;
 use super::event::{ChildNo, FrameNo};
 use super::panel::Disagreement;
 use super::tree::Frame;
+use super::waits::Waits;
 use super::{Asked, AttemptId, Child, Outcome, PlanRef, Reason, Request, Run, RunNo, TaskEnd, Wait};
 use crate::base::{AgentName, Caller, Digest, Moment, PinId, PlanName, TaskId};
 use a2a_types::{ContextId, Message, TaskState};
@@ -31,8 +33,8 @@ pub(crate) struct State {
     pub counts: BTreeMap<Outcome, usize>,
     pub ending: Option<Ending>,
     pub settled: bool,
-    /// The attempts that wait for a person, oldest first.
-    pub waits: Vec<AttemptId>,
+    pub waits: Waits,
+    pub(super) unclaimed: Unclaimed,
     /// Every reply that a person has given, in order.
     pub replies: Vec<Arc<Message>>,
     pub(super) conflicts: Vec<(RunNo, usize, Disagreement)>,
@@ -98,7 +100,7 @@ impl State {
     }
 
     pub(crate) fn task_state(&self) -> TaskState {
-        match (self.ending.as_ref().map(|ending| ending.state), self.waits.first().map(|id| self.wait_of(*id))) {
+        match (self.ending.as_ref().map(|ending| ending.state), self.waits.first().map(|id| self.wait_of(id))) {
             (None, None) => TaskState::Working,
             (None, Some(Wait::Authorization)) => TaskState::AuthRequired,
             (None, Some(_)) => TaskState::InputRequired,
@@ -119,7 +121,12 @@ impl State {
 
     /// Whether a person is awaited. Other children may be at work all the same.
     pub(crate) fn is_waiting(&self) -> bool {
-        !self.waits.is_empty()
+        self.waits.first().is_some()
+    }
+
+    /// The wait that callers are shown, and the number of its question if it is one.
+    pub(crate) fn shown(&self) -> Option<(AttemptId, Option<usize>)> {
+        self.waits.first().map(|id| (id, self.asked(id).map(|(_, number)| number)))
     }
 
     /// Whether nothing is under way but the wait for a person.
@@ -153,7 +160,7 @@ impl State {
     }
 
     pub(crate) fn is_escalated(&self, id: AttemptId) -> bool {
-        self.waits.contains(&id) && self.asked(id).is_none()
+        self.waits.contains(id) && self.asked(id).is_none()
     }
 
     pub(crate) fn child(&self, child: ChildNo) -> &Child {

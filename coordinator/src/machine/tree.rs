@@ -64,6 +64,8 @@ pub(crate) struct Run {
     pub(super) owed: BTreeSet<AttemptId>,
     pub(super) undoing: usize,
     pub(super) values: OnceLock<Box<RunValues>>,
+    /// A cache, which only a redrive fills.
+    pub(super) digests: std::sync::OnceLock<Box<super::claims::ItemDigests>>,
 }
 
 #[derive(Debug, Default)]

@@ -64,10 +64,10 @@ impl Program {
                 return Err(fault(what, "write some of them as `steps`".into()));
             }
             let inner = shelf.plan(name).ok_or_else(|| {
-                let help = format!(
-                    "`muster plans add FILE` stores it; or else, {}",
-                    did_you_mean(name.as_str(), shelf.names())
-                );
+                let mut help = "`muster plans add FILE` stores it".to_owned();
+                if !shelf.names().is_empty() {
+                    help += &format!("; or else, {}", did_you_mean(name.as_str(), shelf.names()));
+                }
                 fault(format!("runs the plan `{name}`, which is not stored"), help)
             })?;
             let entry = entry.unwrap_or(&path);

@@ -9,10 +9,10 @@ use super::yaml::Yaml;
 use super::{PinSnapshot, Pins, Program, Template};
 use crate::base::{AgentName, did_you_mean};
 use schemars::JsonSchema;
-use serde::Deserialize;
 use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 #[derive(Deserialize, JsonSchema)]
@@ -34,6 +34,7 @@ struct TrialDocument {
     history: Option<Vec<Value>>,
     agents: Option<Map<String, Value>>,
     replies: Option<Vec<Value>>,
+    resolutions: Option<Vec<Finding>>,
     reply_after: Option<Value>,
     cancel_after: Option<Value>,
     crash_after: Option<Value>,
@@ -73,9 +74,26 @@ pub(crate) enum OnCancel {
     Ignore,
 }
 
+/// What an operator says of a child that is escalated.
+#[derive(Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Finding {
+    Happened(Value),
+    DidNotHappen,
+}
+
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum FinalState {
+    Completed,
+    Failed,
+    Canceled,
+    InputRequired,
+}
+
 #[derive(Deserialize, JsonSchema)]
 pub(crate) struct Expected {
-    pub state: Option<String>,
+    pub state: Option<FinalState>,
     #[serde(default, deserialize_with = "present")]
     pub result: Option<Value>,
     pub text: Option<String>,
@@ -100,7 +118,10 @@ pub(crate) struct Trial {
     pub history: Vec<Value>,
     /// A message gets the first rule of its agent that fits it and is not used up.
     pub rules: Vec<Rule>,
+    /// How many of the rules, from the first, are its own.
+    pub own_rules: usize,
     pub replies: Vec<Value>,
+    pub resolutions: Vec<Finding>,
     pub reply_after: Duration,
     pub cancel_after: Option<Duration>,
     pub crash_after: Option<Duration>,
@@ -131,6 +152,17 @@ pub(crate) enum Deed {
 pub(crate) struct TrialFile<'a> {
     yaml: Yaml<'a>,
     written: FileDocument,
+}
+
+/// The names that tests may use.
+struct Cast<'a> {
+    agents: Vec<AgentName>,
+    steps: BTreeSet<&'a str>,
+}
+
+/// The names in a path such as `doc[2].edit#3`.
+pub(crate) fn step_names(path: &str) -> impl Iterator<Item = &str> {
+    path.split('.').filter_map(|step| step.split(['[', '#']).next())
 }
 
 type Faults = Vec<Diagnostic>;
@@ -168,7 +200,8 @@ impl<'a> TrialFile<'a> {
                 .problems
                 .push(Problem::new(&root.join("tests"), "there are no tests").help("write each under its name"));
         }
-        let cast: Vec<_> = program.agents(&pins).into_iter().collect();
+        let steps = program.plans().flat_map(|plan| plan.body.walk()).map(|step| step.name.as_str()).collect();
+        let cast = Cast { agents: program.agents(&pins).into_iter().collect(), steps };
         let mut trials = Vec::new();
         for (name, written) in &self.written.tests {
             let trial = compiler.trial(name, written, &root.join("tests").join(name), &cast);
@@ -190,7 +223,7 @@ impl Compiler<'_> {
         self.read(value, path, &Keys::of(schemars::schema_for!(T).as_value(), &[]))
     }
 
-    fn trial(&mut self, name: &str, value: &Value, path: &Path, cast: &[AgentName]) -> Option<Trial> {
+    fn trial(&mut self, name: &str, value: &Value, path: &Path, cast: &Cast<'_>) -> Option<Trial> {
         let written: TrialDocument = self.read_as(value, path)?;
         let place = path.join("expect");
         let mut expected: Expected = self.read_as(&written.expect, &place)?;
@@ -201,12 +234,15 @@ impl Compiler<'_> {
         for (key, agents) in [("calls", &expected.calls), ("sent", &expected.sent)] {
             agents.iter().flat_map(Map::keys).for_each(|agent| drop(self.member(agent, &place.join(key), cast)));
         }
+        let rules = self.rules(written.agents, &path.join("agents"), cast);
         Some(Trial {
             name: name.to_owned(),
             input: written.input,
             text: written.text,
             history: written.history.unwrap_or_default(),
-            rules: self.rules(written.agents, &path.join("agents"), cast),
+            own_rules: rules.len(),
+            rules,
+            resolutions: written.resolutions.unwrap_or_default(),
             replies: written.replies.unwrap_or_default(),
             reply_after: self.wait(written.reply_after, &path.join("reply_after")).unwrap_or_default(),
             cancel_after: self.wait(written.cancel_after, &path.join("cancel_after")),
@@ -216,25 +252,32 @@ impl Compiler<'_> {
         })
     }
 
-    fn member(&mut self, name: &str, path: &Path, cast: &[AgentName]) -> Option<AgentName> {
-        self.keep(cast.iter().find(|agent| agent.as_str() == name).cloned().ok_or_else(|| {
+    fn member(&mut self, name: &str, path: &Path, cast: &Cast<'_>) -> Option<AgentName> {
+        self.keep(cast.agents.iter().find(|agent| agent.as_str() == name).cloned().ok_or_else(|| {
             let problem = Problem::about(&path.join(name), format!("names `{name:.64}`, which the plan does not call"));
-            problem.on_key().help(did_you_mean(name, cast.iter().map(AgentName::as_str)))
+            problem.on_key().help(did_you_mean(name, cast.agents.iter().map(AgentName::as_str)))
         }))
     }
 
-    fn rules(&mut self, written: Option<Map<String, Value>>, path: &Path, cast: &[AgentName]) -> Vec<Rule> {
+    fn rules(&mut self, written: Option<Map<String, Value>>, path: &Path, cast: &Cast<'_>) -> Vec<Rule> {
         let mut rules = Vec::new();
         for (name, written) in written.into_iter().flatten() {
             let Some(agent) = self.member(&name, path, cast) else { continue };
             let listed = one_or_many(Some(written), &path.join(name));
-            rules.extend(listed.iter().filter_map(|(path, rule)| self.rule(agent.clone(), rule, path)));
+            rules.extend(listed.iter().filter_map(|(path, rule)| self.rule(agent.clone(), rule, path, cast)));
         }
         rules
     }
 
-    fn rule(&mut self, agent: AgentName, value: &Value, path: &Path) -> Option<Rule> {
+    fn rule(&mut self, agent: AgentName, value: &Value, path: &Path, cast: &Cast<'_>) -> Option<Rule> {
         let written: RuleDocument = self.read_as(value, path)?;
+        if let Some(name) =
+            written.step.iter().flat_map(|step| step_names(step)).find(|name| !cast.steps.contains(name))
+        {
+            let problem =
+                Problem::about(&path.join("step"), format!("names `{name:.64}`, which is no step of the plan"));
+            return self.keep(Err(problem.help(did_you_mean(name, cast.steps.iter().copied()))));
+        }
         let answer = value.get("answer").map(|_| written.answer.unwrap_or_default());
         let deeds =
             [("answer", Deed::Answer, answer), ("fail", Deed::Fail, written.fail), ("ask", Deed::Ask, written.ask)];

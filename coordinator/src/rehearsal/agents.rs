@@ -42,7 +42,7 @@ pub(super) struct Line {
     pub is_open: bool,
     wants: Wants,
     /// What one line reports stays in order.
-    free_at: Moment,
+    pub free_at: Moment,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -57,7 +57,7 @@ enum Wants {
 #[derive(Clone, Copy, PartialEq)]
 pub(super) struct RemoteNo(pub usize);
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct LineNo(pub usize);
 
 /// What is due at an agent.
@@ -143,7 +143,7 @@ impl<D: Director> World<'_, D> {
             Errand::Seek(_) => self.tell(line, Observation::CannotSeek("the agent cannot list its tasks".into())),
             Errand::Follow(id) => self.cue(lag, Cue::Poll(line, RemoteNo::of(&id))),
             Errand::Stop(id) => {
-                self.cancels.push(RemoteNo::of(&id));
+                self.cancels.insert(line, RemoteNo::of(&id));
                 self.cue(lag, Cue::Cancel(line, RemoteNo::of(&id)));
             }
         }

@@ -1,10 +1,10 @@
 //! Agents and people who do as a plan's test says.
 
 use super::director::{Conduct, Director, End, Truth};
-use crate::base::{AgentName, StepName, clip, to_json};
-use crate::machine::{AttemptId, Input, Reply, State, gist};
-use crate::plan::trial::{Deed, Rule, Trial};
-use crate::plan::{Budget, Scope, StepField, Variable};
+use crate::base::{AgentName, StepName, clip, counted, to_json};
+use crate::machine::{AttemptId, Input, Reply, Resolution, State, gist};
+use crate::plan::trial::{Deed, Finding, Rule, Trial, step_names};
+use crate::plan::{Budget, Scope, StepField, Variable, json};
 use a2a_types::{Message, Part};
 use serde_json::Value;
 use std::borrow::Cow;
@@ -14,7 +14,8 @@ pub(super) struct Script<'a> {
     trial: &'a Trial,
     /// How often each rule has been used.
     uses: Vec<usize>,
-    pub replies_given: usize,
+    replies_given: usize,
+    resolutions_given: usize,
 }
 
 /// A string is text, and anything else is data, as with `send`.
@@ -36,13 +37,33 @@ impl Scope for Got {
 
 /// `doc[2].edit#3` is known by that, by `doc.edit`, and by `edit`.
 fn is_known_by(place: &str, name: &str) -> bool {
-    let steps: Vec<_> = place.split('.').filter_map(|step| step.split(['[', '#']).next()).collect();
+    let steps: Vec<_> = step_names(place).collect();
     place == name || steps.ends_with(&name.split('.').collect::<Vec<_>>())
 }
 
 impl<'a> Script<'a> {
     pub(super) fn new(trial: &'a Trial) -> Self {
-        Self { trial, uses: vec![0; trial.rules.len()], replies_given: 0 }
+        Self { trial, uses: vec![0; trial.rules.len()], replies_given: 0, resolutions_given: 0 }
+    }
+
+    /// What the test scripted and never came to, which suggests that it does not test what its author thinks.
+    pub(super) fn leftovers(&self) -> Vec<String> {
+        let Trial { rules, own_rules, replies, resolutions, .. } = self.trial;
+        let unused = (0..*own_rules).filter(|position| self.uses[*position] == 0).map(|position| {
+            let agent = &rules[position].agent;
+            let number = rules[..=position].iter().filter(|rule| rule.agent == *agent).count();
+            format!("agents.{agent}: no message came to this test's rule {number}; mend it, or take it out")
+        });
+        let lists = [
+            ("replies", replies.len() - self.replies_given, "question"),
+            ("resolutions", resolutions.len() - self.resolutions_given, "escalation"),
+        ];
+        let lists = lists.into_iter().filter(|(_, left, _)| *left > 0);
+        unused
+            .chain(lists.map(|(key, left, what)| {
+                format!("{key}: {} left over, with no {what} to answer", counted(left, "item"))
+            }))
+            .collect()
     }
 }
 
@@ -80,7 +101,15 @@ impl Director for Script<'_> {
     }
 
     fn attend(&mut self, state: &State, attempt: AttemptId, _: Truth<'_>) -> Option<(Duration, Input)> {
-        let ((_, question), words) = (state.asked(attempt)?, self.trial.replies.get(self.replies_given)?);
+        let Some((_, question)) = state.asked(attempt) else {
+            let resolution = match self.trial.resolutions.get(self.resolutions_given)? {
+                Finding::Happened(result) => Resolution::Happened(json::normalised(result.clone())),
+                Finding::DidNotHappen => Resolution::DidNotHappen,
+            };
+            self.resolutions_given += 1;
+            return Some((self.trial.reply_after, Input::Resolve(attempt, resolution)));
+        };
+        let words = self.trial.replies.get(self.replies_given)?;
         self.replies_given += 1;
         let message = Message { parts: vec![part(words.clone())], ..Message::default() }.into();
         Some((self.trial.reply_after, Input::Reply(Reply { attempt, question, message })))

@@ -3,9 +3,9 @@
 use super::director::Crash;
 use super::script::{Script, part};
 use super::world::{DAWN, Happening, World};
-use crate::base::{Caller, TaskId, clip, counted, spell_duration};
+use crate::base::{Caller, TaskId, clip, spell_duration};
 use crate::machine::{Event, Input, Request, State, gist};
-use crate::plan::trial::Trial;
+use crate::plan::trial::{FinalState, Trial};
 use crate::plan::{Pins, Program, json};
 use a2a_types::{Message, Part};
 use serde_json::{Value, json};
@@ -45,7 +45,7 @@ pub(crate) fn rehearse(program: &Program, pins: &Pins, trial: &Trial) -> Verdict
         world.schedule(wait, Happening::Crash(Crash { outage: Duration::ZERO, is_stored: true }));
     }
     // A test that expects the task to fail may be waiting for its deadline to end the wait for a person.
-    let waits_it_out = trial.expected.state.as_deref() == Some("failed");
+    let waits_it_out = trial.expected.state == Some(FinalState::Failed);
     let ran = world.run(|state| state.is_parked() && !waits_it_out);
     let took = world.state.updated.since(DAWN);
     Verdict {
@@ -63,10 +63,17 @@ fn compare(trial: &Trial, world: &World<'_, Script<'_>>, took: Duration) -> Vec<
             differences(name, &wanted, Some(&json::normalised(found)), is_exact, &mut faults);
         }
     };
-    hold("state", expected.state.clone().map(Into::into), state.state_word().into(), true);
+    hold("state", expected.state.map(|state| json!(state)), state.state_word().into(), true);
     hold("result", expected.result.clone(), json!(ending.and_then(|ending| ending.result.as_ref())), true);
     hold("text", expected.text.clone().map(Into::into), json!(ending.and_then(|ending| ending.text.as_ref())), true);
-    hold("report", expected.report.clone(), json!(state.report()), false);
+    // A report leaves out the counts that are 0, and a test may name them.
+    let mut report = state.report();
+    let named =
+        expected.report.iter().filter_map(|wanted| wanted["counts"].as_object()).flat_map(|counts| counts.keys());
+    for outcome in named.filter_map(|word| serde_json::from_value(word.as_str().into()).ok()) {
+        report.counts.entry(outcome).or_default();
+    }
+    hold("report", expected.report.clone(), json!(report), false);
     let got = |agent: &str| -> Vec<_> {
         world.sent.iter().filter(|sent| sent.agent.as_str() == agent).map(|sent| gist(&sent.message.parts)).collect()
     };
@@ -80,10 +87,7 @@ fn compare(trial: &Trial, world: &World<'_, Script<'_>>, took: Duration) -> Vec<
         let how = if ending.is_some() { format!("took {}", spell_duration(took)) } else { "did not end".into() };
         faults.push(format!("within: expected {}, but it {how}", spell_duration(limit)));
     }
-    let unused = trial.replies.len() - world.director.replies_given;
-    faults.extend(
-        (unused > 0).then(|| format!("replies: {} left over, with no question to answer", counted(unused, "item"))),
-    );
+    faults.extend(world.director.leftovers());
     faults
 }
 

@@ -33,7 +33,7 @@ pub(super) struct World<'a, D> {
     /// The events that are on disk.
     pub ledger: Vec<Event>,
     pub sent: Vec<Sent>,
-    pub cancels: Vec<RemoteNo>,
+    pub cancels: BTreeMap<LineNo, RemoteNo>,
     pub remotes: Vec<Remote>,
     pub lines: Vec<Line>,
     program: &'a Program,
@@ -83,7 +83,7 @@ impl<'a, D: Director> World<'a, D> {
             now: DAWN,
             ledger: vec![first],
             sent: Vec::new(),
-            cancels: Vec::new(),
+            cancels: BTreeMap::new(),
             remotes: Vec::new(),
             lines: Vec::new(),
             program,
@@ -149,6 +149,7 @@ impl<'a, D: Director> World<'a, D> {
                 if is_stored {
                     self.store();
                 }
+                self.lose_fresh_cancels();
                 (self.owner, self.lives) = (None, self.lives + 1);
                 self.lines.iter_mut().for_each(|line| line.is_open = false);
                 self.schedule(outage, Happening::Restart);
@@ -161,6 +162,18 @@ impl<'a, D: Director> World<'a, D> {
             _ => {}
         }
         Ok(())
+    }
+
+    /// A cancel that had only just left dies with its sender, and is the next owner's to make again.
+    fn lose_fresh_cancels(&mut self) {
+        self.agenda.retain(|_, happening| match happening {
+            Happening::Agent(Cue::Cancel(line, _))
+                if self.now < self.lines[line.0].free_at + Duration::from_secs(1) =>
+            {
+                self.cancels.remove(line).is_none()
+            }
+            _ => true,
+        });
     }
 
     fn decide(&mut self) {
@@ -192,7 +205,7 @@ impl<'a, D: Director> World<'a, D> {
         owner.touched.extend(events.iter().filter_map(|event| event.fact.attempt()));
         for event in events {
             if let Fact::QuestionAsked { attempt } | Fact::AttemptEnded { attempt, escalated: true, .. } = event.fact
-                && self.state.waits.contains(&attempt)
+                && self.state.waits.contains(attempt)
                 && let Some((wait, input)) =
                     self.director.attend(&self.state, attempt, Truth::of(attempt, &self.remotes, &self.sent))
             {

@@ -1,7 +1,7 @@
 //! Drives one task: gather what has happened, decide, commit, and only then act and answer.
 
 use super::jobs::Jobs;
-use super::places::Places;
+use super::places::{Places, Uncounted};
 use super::{Handle, Look, MAILBOX, Mail, Runtime, RuntimeError, codec, locked, now};
 use crate::base::TaskId;
 use crate::ledger::{Append, LedgerError, LetterId, Target};
@@ -36,6 +36,9 @@ struct Driver {
     mailbox: mpsc::Receiver<Mail>,
     mail: mpsc::Sender<Mail>,
     commits: watch::Sender<()>,
+    /// They outlast a failed commit, as the work at the agents does.
+    places: Places,
+    uncounted: Option<Uncounted>,
 }
 
 impl Drop for Driver {
@@ -57,7 +60,10 @@ pub(super) fn spawn(runtime: &Arc<Runtime>, id: TaskId, new: Option<(Box<Beginni
         Entry::Occupied(_) => return false,
         Entry::Vacant(place) => place.insert(Handle { mail: mail.clone(), commits: commits.subscribe() }),
     };
-    runtime.drivers.spawn(Driver { runtime: Arc::clone(runtime), id, mailbox, mail, commits }.run(new));
+    let (places, uncounted) = (Places::new(runtime, id), new.is_none().then(|| Uncounted::new(runtime)));
+    runtime
+        .drivers
+        .spawn(Driver { runtime: Arc::clone(runtime), id, mailbox, mail, commits, places, uncounted }.run(new));
     true
 }
 
@@ -72,6 +78,7 @@ impl Driver {
                     other => other.map(drop),
                 },
             };
+            self.uncounted = None;
             match outcome {
                 // The commit may have gone through or not, so the state is dropped and folded again from what is there.
                 Err(RuntimeError::Ledger(LedgerError::Store(why))) => {
@@ -101,14 +108,15 @@ impl Driver {
     async fn drive(&mut self, beginning: Beginning, mut created: Option<Created>) -> Result<(), RuntimeError> {
         let Beginning { mut state, program, mut target, mut events, mut inputs, mut letters } = beginning;
         let runtime = Arc::clone(&self.runtime);
-        let (mut jobs, mut places, mut looks) = (Jobs::default(), Places::new(&runtime, self.id), Vec::<Look>::new());
+        let (mut jobs, mut looks) = (Jobs::default(), Vec::<Look>::new());
         let mut was_slow = false;
         let mut touched: Vec<_> = state.open_attempts().collect();
-        places.reconcile(&state, &touched);
+        self.places.recount(&state);
+        self.uncounted = None;
         loop {
             let (catalogue, is_draining) = (runtime.registry.catalogue(), runtime.is_draining());
             let mut admit =
-                |agent: &_, pin| if is_draining { Admission::Wait } else { places.admit(&catalogue, agent, pin) };
+                |agent: &_, pin| if is_draining { Admission::Wait } else { self.places.admit(&catalogue, agent, pin) };
             let began = Instant::now();
             let mut decide = || machine::decide(&mut state, &program, std::mem::take(&mut inputs), now(), &mut admit);
             // Handing the worker's other tasks to another thread costs more than the usual decision does.
@@ -129,7 +137,7 @@ impl Driver {
                 let committed = runtime.ledger.append(append).await;
                 created.take().map(|created| created.send(committed.clone().map(drop)));
                 target = Target::After(committed?);
-                places.reconcile(&state, &touched);
+                self.places.reconcile(&state, &touched);
                 for attempt in touched.drain(..) {
                     jobs.reconcile(attempt, &state, &program, &runtime, &self.mail);
                 }
@@ -143,7 +151,7 @@ impl Driver {
             if is_draining && self.may_leave(&state) {
                 return Ok(());
             }
-            for mail in self.gather(&state, &places, decided.more, is_draining).await {
+            for mail in self.gather(&state, decided.more, is_draining).await {
                 match mail {
                     Mail::Inputs(more) => inputs.extend(more),
                     Mail::Letter(letter, input) => {
@@ -157,14 +165,14 @@ impl Driver {
     }
 
     /// Waits until there is something to decide, and gives all the mail that is there by then.
-    async fn gather(&mut self, state: &State, places: &Places, at_once: bool, is_draining: bool) -> Vec<Mail> {
+    async fn gather(&mut self, state: &State, at_once: bool, is_draining: bool) -> Vec<Mail> {
         let timer = state.next_timer().map_or(LONGEST_SLEEP, |time| time.since(now()).min(LONGEST_SLEEP));
         let mut mail = Vec::new();
         tokio::select! {
             biased;
             _ = self.mailbox.recv_many(&mut mail, MAILBOX) => {}
             () = tokio::task::yield_now(), if at_once => {}
-            () = places.bell.notified() => {}
+            () = self.places.room() => {}
             () = tokio::time::sleep(timer) => {}
             () = if is_draining { &self.runtime.closed } else { &self.runtime.draining }.cancelled() => {}
         }

@@ -47,6 +47,8 @@ pub(crate) struct Runtime {
     pub http: Http,
     live: Mutex<HashMap<TaskId, Handle>>,
     gates: Mutex<HashMap<AgentName, gate::Gate>>,
+    /// How many [`places::Uncounted`] there are.
+    uncounted: watch::Sender<usize>,
     /// Tasks that could not be resumed, so that they are not tried again and again.
     damaged: Mutex<HashMap<TaskId, RuntimeError>>,
     drivers: TaskTracker,
@@ -82,6 +84,8 @@ pub(crate) enum Until {
     Resolved(AttemptId),
     /// This question of this attempt is no longer open.
     Answered(AttemptId, usize),
+    /// It is on record that a person knows of a withdrawn question.
+    Warned,
 }
 
 impl Until {
@@ -89,6 +93,7 @@ impl Until {
         match self {
             Self::Now => true,
             Self::Paused => state.ending.is_some() || state.is_waiting(),
+            Self::Warned => !state.waits.was_withdrawn || state.ending.is_some(),
             Self::Ended => state.ending.is_some(),
             Self::Resolved(attempt) => !state.is_resolvable(attempt),
             Self::Answered(attempt, question) => state.asked(attempt).is_none_or(|(_, open)| open != question),
@@ -121,6 +126,7 @@ impl Runtime {
             http: Http::default(),
             live: Mutex::default(),
             gates: Mutex::default(),
+            uncounted: watch::Sender::default(),
             damaged: Mutex::default(),
             drivers: TaskTracker::new(),
             draining: CancellationToken::new(),

@@ -1,6 +1,7 @@
 //! Sharing one ledger with other processes: taking over from the dead, and writing to the living.
 
 use super::driver::{self, Beginning};
+use super::places::Uncounted;
 use super::{Follower, Mail, Runtime, RuntimeError, locked};
 use crate::base::{Caller, TaskId, to_json};
 use crate::ledger::{Letter, LetterId, Position, Target};
@@ -22,6 +23,7 @@ pub(crate) enum Order {
     Cancel { by: Caller },
     Resolve { attempt: AttemptId, resolution: Resolution },
     Reply(Reply),
+    TurnedAway,
 }
 
 impl From<Order> for Input {
@@ -30,6 +32,7 @@ impl From<Order> for Input {
             Order::Cancel { by } => Self::Cancel(by),
             Order::Resolve { attempt, resolution } => Self::Resolve(attempt, resolution),
             Order::Reply(reply) => Self::Reply(reply),
+            Order::TurnedAway => Self::TurnedAway,
         }
     }
 }
@@ -120,8 +123,13 @@ impl Runtime {
 
     /// Resumes every task whose owner has died, now and from now on.
     pub(crate) fn adopt_orphans(self: &Arc<Self>) {
-        let runtime = Arc::clone(self);
-        self.drivers.spawn(async move { runtime.repeat(ORPHAN_POLL, || runtime.sweep()).await });
+        let (runtime, uncounted) = (Arc::clone(self), Uncounted::new(self));
+        self.drivers.spawn(async move {
+            // If this fails, so does the next, which says why.
+            let _ = runtime.sweep().await;
+            drop(uncounted);
+            runtime.repeat(ORPHAN_POLL, || runtime.sweep()).await;
+        });
     }
 
     async fn sweep(self: &Arc<Self>) -> Result<(), RuntimeError> {

@@ -8,7 +8,7 @@ use crate::registry::Catalogue;
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::sync::Arc;
 use std::time::Instant;
-use tokio::sync::Notify;
+use tokio::sync::{Notify, watch};
 
 impl Runtime {
     /// Changes an agent's gate, and then lets in whoever that has made room for.
@@ -46,11 +46,33 @@ impl Runtime {
     }
 }
 
+/// Stands for work that may be under way at an agent, and that no gate has counted yet, as just after a restart.
+/// While there is any, nothing is sent to an agent with a limit on its places.
+pub(super) struct Uncounted(watch::Sender<usize>);
+
+impl Uncounted {
+    pub(super) fn new(runtime: &Runtime) -> Self {
+        runtime.uncounted.send_modify(|count| *count += 1);
+        Self(runtime.uncounted.clone())
+    }
+}
+
+impl Drop for Uncounted {
+    fn drop(&mut self) {
+        self.0.send_if_modified(|count| {
+            *count -= 1;
+            *count == 0
+        });
+    }
+}
+
 pub(super) struct Places {
     runtime: Arc<Runtime>,
     task: TaskId,
     /// Rings when a gate may have room.
-    pub bell: Arc<Notify>,
+    bell: Arc<Notify>,
+    /// It was told to wait because of [`Uncounted`] work.
+    awaits_count: bool,
     holders: HashSet<AttemptId>,
     /// For each agent: the places that its gate counts for this task, and those that attempts really hold.
     counts: BTreeMap<AgentName, (isize, isize)>,
@@ -60,15 +82,29 @@ pub(super) struct Places {
 impl Places {
     pub(super) fn new(runtime: &Arc<Runtime>, task: TaskId) -> Self {
         let (holders, counts, lines) = Default::default();
-        Self { runtime: Arc::clone(runtime), task, bell: Arc::default(), holders, counts, lines }
+        Self { runtime: Arc::clone(runtime), task, bell: Arc::default(), awaits_count: false, holders, counts, lines }
+    }
+
+    /// Waits until it is worth asking for a place again.
+    pub(super) async fn room(&mut self) {
+        let counted = async { self.runtime.uncounted.subscribe().wait_for(|count| *count == 0).await.map(drop) };
+        tokio::select! {
+            () = self.bell.notified() => {}
+            _ = counted, if self.awaits_count => self.awaits_count = false,
+        }
     }
 
     pub(super) fn admit(&mut self, catalogue: &Catalogue, agent: &AgentName, pin: PinId) -> Admission {
         if let Some(why) = catalogue.bar(agent, pin) {
             return Admission::Barred(why);
         }
+        let pace = &catalogue.agents[agent].pace;
+        if pace.max_concurrent.is_some() && *self.runtime.uncounted.borrow() > 0 {
+            self.awaits_count = true;
+            return Admission::Wait;
+        }
         let entry = self.runtime.at_gate(agent, |gate, now| {
-            gate.pace.clone_from(&catalogue.agents[agent].pace);
+            gate.pace.clone_from(pace);
             gate.enter(self.task, &self.bell, now)
         });
         match entry {
@@ -82,6 +118,12 @@ impl Places {
             }
             Entry::Down(why) => Admission::Down(why),
         }
+    }
+
+    /// Brings the gates in line with a state that has been folded afresh.
+    pub(super) fn recount(&mut self, state: &State) {
+        let all: Vec<_> = self.holders.iter().copied().chain(state.open_attempts()).collect();
+        self.reconcile(state, &all);
     }
 
     /// Brings the gates in line with `state`, in which only the `touched` attempts have changed.

@@ -2,8 +2,8 @@
 
 use super::tasks::stored_plan;
 use super::{Code, Failure, PlanChoice, Service, Submitted};
-use crate::base::{Digest, TaskId};
-use crate::ledger::{Dedupe, LedgerError};
+use crate::base::{Digest, TaskId, to_json};
+use crate::ledger::{ChainId, Dedupe, LedgerError};
 use crate::machine::{Heir, State};
 use crate::plan::Program;
 use crate::runtime::{Follower, RuntimeError, program_of};
@@ -40,12 +40,18 @@ impl Service {
     /// A task has one redrive, or two of them could each repeat its work. Asking again gives the same one.
     pub(crate) async fn redrive(&self, id: TaskId, request: Redrive) -> Result<Submitted, Failure> {
         let key = Digest::of_fields(&[b"redrive", id.0.as_bytes()]).half();
-        let made_before = |first: crate::ledger::ChainId| {
+        let (content, is_choosy) = (Digest::of(to_json(&request.plan).as_bytes()), request.plan.is_some());
+        let made_before = |first: ChainId, asked_then: Digest| {
+            if is_choosy && asked_then != content {
+                let why =
+                    format!("task {id} has been redriven as {first}, with another plan; redrive that one instead");
+                return Err(Code::Conflict.because(why));
+            }
             let id = first.task().ok_or_else(|| Code::Damaged.because("the registry is listed as a redrive"))?;
             Ok(Submitted { id, is_new: false, diagnostics: Vec::new() })
         };
-        if let Some((first, _)) = self.runtime.ledger.deduped(key).await? {
-            return made_before(first);
+        if let Some((first, asked_then)) = self.runtime.ledger.deduped(key).await? {
+            return made_before(first, asked_then);
         }
         let (mut heir, (mut follower, _)) = (Heir::default(), Follower::open(&self.runtime, id).await?);
         while let Some(event) = follower.step().await? {
@@ -65,9 +71,9 @@ impl Service {
         };
         let mut task = self.prepare(plan, old.caller, |plan| heir.request(&old, &program, plan))?;
         task.request.plan = is_inline.then(|| Arc::clone(&task.program.root.document));
-        task.dedupe = Some(Dedupe { key, content: Digest::default() });
+        task.dedupe = Some(Dedupe { key, content });
         match self.runtime.start(task).await {
-            Err(RuntimeError::Ledger(LedgerError::Duplicate(first, _))) => made_before(first),
+            Err(RuntimeError::Ledger(LedgerError::Duplicate(first, asked_then))) => made_before(first, asked_then),
             started => Ok(Submitted { id: started?, is_new: true, diagnostics }),
         }
     }

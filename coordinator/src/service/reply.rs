@@ -2,17 +2,21 @@
 
 use super::tasks::ORDER_PATIENCE;
 use super::{Code, Failure, Service};
-use crate::base::{TaskId, did_you_mean};
-use crate::machine::{AttemptId, Reply, State};
+use crate::base::{TaskId, clip};
+use crate::machine::{AttemptId, Question, Reply, State};
 use crate::runtime::{Order, Until};
-use a2a_types::{Error, ErrorKind, Message};
+use a2a_types::{Error, ErrorKind, Message, MessageId};
 use serde::{Deserialize, Serialize};
 use std::sync::Arc;
+
+const MAX_CHOICES: usize = 20;
 
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Answering {
     /// The default is the child whose question is shown.
     pub child: Option<String>,
+    /// The id of the question. If that is no longer open, the reply is refused.
+    pub question: Option<MessageId>,
     pub message: Message,
 }
 
@@ -21,57 +25,73 @@ pub(super) fn named(state: &State, attempts: &[AttemptId], child: &str) -> Resul
     let ids: Vec<_> = attempts.iter().map(|attempt| state.child_id(attempt.0)).collect();
     let position = ids.iter().position(|id| id == child || id.rsplit('.').next() == Some(child));
     position.map(|position| attempts[position]).ok_or_else(|| {
-        let choices = did_you_mean("", ids.iter().map(String::as_str));
-        Error::invalid_field("child", format!("must name a child that waits; {choices}")).into()
+        let choice = |id: &AttemptId| format!("{} for {}", id.0.0, state.label(state.child(id.0)));
+        let choices: Vec<_> = attempts.iter().take(MAX_CHOICES).map(choice).collect();
+        let more = if attempts.len() > MAX_CHOICES { ", and more" } else { "" };
+        Error::invalid_field("child", format!("must name a child that waits: {}{more}", choices.join(", "))).into()
     })
 }
 
-/// The question that the message answers, or `None` if this very message has answered one before.
-fn find_question(
-    state: &State,
-    child: Option<&str>,
-    message: &Message,
-    dedupe: bool,
-) -> Result<Option<(AttemptId, usize)>, Failure> {
+enum Aim {
+    Question(AttemptId, usize),
+    /// This very message has answered one before.
+    Spent,
+    /// It may be meant for a question that was withdrawn. This is the refusal.
+    Unclear(Failure),
+}
+
+fn aim(state: &State, answering: &Answering, dedupe: bool) -> Result<Aim, Failure> {
+    let Answering { child, question, message } = answering;
     let refuse =
         |why: String| Failure::from(Error::new(ErrorKind::UnsupportedOperation, format!("task {} {why}", state.id)));
-    let mut earlier = state.replies.iter().filter(|reply| dedupe && reply.message_id == message.message_id);
-    let attempt = match (earlier.next(), child, state.waits.first()) {
-        (Some(same), ..) if same.parts == message.parts => return Ok(None),
-        (Some(_), ..) => {
+    match state.replies.iter().find(|reply| dedupe && reply.message_id == message.message_id) {
+        Some(same) if same.parts == message.parts => return Ok(Aim::Spent),
+        Some(_) => {
             let problem = "was used for another reply to this task; give this one a new id";
             return Err(Error::invalid_field("message.messageId", problem).into());
         }
-        (_, _, None) => {
-            return Err(refuse(format!(
-                "is {}, and has no open question; a message without `taskId` starts a new task",
-                state.state_word()
-            )));
+        None => {}
+    }
+    let attempt = match (state.waits.first(), question, child) {
+        (None, ..) => return Err(refuse(format!("is {}, and has no open question to reply to", state.state_word()))),
+        (_, Some(question), _) => {
+            let asker = state.waits.iter().find(|id| state.question_id(*id).as_ref() == Some(question));
+            asker.ok_or_else(|| refuse("no longer asks that question, so this reply was not passed on".into()))?
         }
-        (_, Some(child), _) => named(state, &state.waits, child)?,
-        (_, None, Some(shown)) => *shown,
+        (_, _, Some(child)) => named(state, &state.waits.iter().collect::<Vec<_>>(), child)?,
+        (Some(shown), ..) if state.waits.was_withdrawn && !state.is_escalated(shown) => {
+            let Question { place, text, .. } = state.question(shown);
+            return Ok(Aim::Unclear(refuse(format!(
+                "has withdrawn a question, so this reply was not passed on. Send it again if it is for {place}, \
+                 which asks: {}",
+                clip(&text, 300)
+            ))));
+        }
+        (Some(shown), ..) => shown,
     };
     let label = state.label(state.child(attempt.0));
     let (_, question) = state.asked(attempt).ok_or_else(|| {
         refuse(format!("waits for an operator to settle {label} with `muster tasks resolve`, which no reply can"))
     })?;
-    Ok(Some((attempt, question)))
+    Ok(Aim::Question(attempt, question))
 }
 
 impl Service {
     /// Returns once the reply is on disk. With `dedupe`, one that is sent again does not answer the next question.
-    pub(crate) async fn reply(
-        &self,
-        id: TaskId,
-        Answering { child, message }: Answering,
-        dedupe: bool,
-    ) -> Result<(), Failure> {
-        message.validate()?;
-        let message = Arc::new(message);
-        let sent = Arc::clone(&message);
-        let found =
-            self.runtime.look(id, Until::Now, move |state| find_question(state, child.as_deref(), &sent, dedupe));
-        let Some((attempt, question)) = found.await?? else { return Ok(()) };
+    pub(crate) async fn reply(&self, id: TaskId, answering: Answering, dedupe: bool) -> Result<(), Failure> {
+        answering.message.validate()?;
+        let (message, answering) = (Arc::new(answering.message.clone()), Arc::new(answering));
+        let (attempt, question) =
+            match self.runtime.look(id, Until::Now, move |state| aim(state, &answering, dedupe)).await?? {
+                Aim::Question(attempt, question) => (attempt, question),
+                Aim::Spent => return Ok(()),
+                Aim::Unclear(refusal) => {
+                    self.runtime.order(id, Order::TurnedAway).await?;
+                    // At worst, the next reply is refused too.
+                    let _ = tokio::time::timeout(ORDER_PATIENCE, self.runtime.look(id, Until::Warned, |_| ())).await;
+                    return Err(refusal);
+                }
+            };
         self.runtime.order(id, Order::Reply(Reply { attempt, question, message: Arc::clone(&message) })).await?;
 
         let until = Until::Answered(attempt, question);

@@ -18,7 +18,7 @@ pub(crate) fn status(state: &State) -> String {
     let count = |outcome| state.counts.get(&outcome).copied().unwrap_or(0);
     let children = counted(state.worker_count(), "child");
     if let Some(oldest) = state.waits.first() {
-        return state.question(*oldest).text;
+        return state.question(oldest).text;
     }
     let Some(ending) = &state.ending else {
         return format!("Working: {} of {children} begun so far have ended.", state.counts.values().sum::<usize>());
@@ -175,6 +175,7 @@ pub(crate) fn tell(state: &State, event: &Event) -> String {
             format!("task {end} ({reason})")
         }
         Fact::TaskEnded { state: end, .. } => format!("task {end}"),
+        Fact::ReplyTurnedAway => "a reply was turned away, since it may have been for a withdrawn question".to_owned(),
         Fact::TaskSettled => "task settled".to_owned(),
     };
     with_cause(words, event.note.detail.as_ref())

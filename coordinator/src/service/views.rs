@@ -22,6 +22,9 @@ pub(crate) struct TaskView {
     pub caller: Caller,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub redrive_of: Option<TaskId>,
+    /// Work of the earlier task that stands, and that this redrive had no use for.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub left_behind: Vec<LeftBehind>,
     /// Nothing is under way but the wait for a person.
     pub parked: bool,
     pub created_at: Timestamp,
@@ -30,6 +33,12 @@ pub(crate) struct TaskView {
     pub report: Report,
     pub steps: Vec<StepView>,
     pub children: Vec<ChildView>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub(crate) struct LeftBehind {
+    pub path: String,
+    pub agent: AgentName,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -90,6 +99,10 @@ impl TaskView {
             status: super::story::status(state),
             caller: state.caller,
             redrive_of: state.redrive_of(),
+            left_behind: state
+                .left_behind()
+                .map(|(path, agent)| LeftBehind { path: path.into(), agent: agent.clone() })
+                .collect(),
             parked: state.is_parked(),
             created_at: state.created.timestamp(),
             ended_at: ending.map(|_| state.updated.timestamp()),

@@ -78,6 +78,16 @@ fn a_test_that_fails_says_what_differs_and_what_happened() {
         .exits(1)
         .says("p.test.yaml:3")
         .says("does not call");
+    answering("report: { counts: { failed: 0 } }").exits(0);
+    answering("state: complete").exits(1).says("completed");
+    test("agents: { a: { step: t.z, answer: 1 } }, expect: { state: completed }").exits(1).says("no step of the plan");
+    test("agents: { a: [{ answer: 1 }, { fail: x }] }, expect: { state: completed }").exits(1).says("rule 2");
+    muster.write("inner.yaml", "name: inner\nsteps: { s: { agent: a, expect: any, on_unknown: escalate } }");
+    let resolutions = "resolutions: [did_not_happen, { happened: 7 }]";
+    test(&format!(
+        "agents: {{ a: {{ fault: lose_request }} }}, {resolutions}, expect: {{ result: {{ t: {{ s: 7 }} }} }}"
+    ))
+    .exits(0);
     test("expect: {}").exits(1).says("expects nothing");
     muster.run("plans test inner.yaml").exits(2).says("write them in inner.test.yaml");
 }

@@ -27,7 +27,7 @@ fn max_concurrent_holds_across_tasks_and_a_small_task_does_not_wait_for_a_huge_o
     let (muster, _) = Muster::with_samples();
     muster.add_agent("a", &format!("{} --max-concurrent 2", agent.url));
     muster.add_plan("p", "steps: { s: { agent: a, expect: any, for_each: '${{ input }}' } }");
-    let server = muster.serve("");
+    let mut server = muster.serve("");
     server.call("SendMessage", without_waiting(message("huge", json!(vec!["huge"; 200]))));
     muster.task_once(acknowledged(2));
     let small = server.call("SendMessage", without_waiting(message("small", json!(["small"]))))["task"]["id"].take();
@@ -35,11 +35,25 @@ fn max_concurrent_holds_across_tasks_and_a_small_task_does_not_wait_for_a_huge_o
     // An agent that is stuck holds up no other.
     muster.run_step("agent: chaos, expect: any, send: ok").exits(0);
 
+    // The work that is under way counts after a restart too, whichever task is resumed first.
+    for round in 0..5 {
+        drop(server);
+        server = muster.serve("");
+        let id =
+            server.call("SendMessage", without_waiting(message(&round.to_string(), json!(["late"]))))["task"]["id"]
+                .take();
+        let canceled = server.call("CancelTask", json!({"id": id}));
+        assert_eq!(
+            (muster.show(&canceled["id"])["children"][0]["attempts"].take(), agent.calls("Send").len()),
+            (json!(0), 2)
+        );
+    }
+
     allowed.store(2, SeqCst);
     until(|| agent.calls("Send").len() == 4);
     assert!(agent.calls("Send").iter().any(|call| call.subject() == "small"));
     allowed.store(usize::MAX, SeqCst);
-    until(|| column(&muster.run("tasks list --json").json(), "state") == json!(vec!["completed"; 3]));
+    until(|| column(&muster.run("tasks list --state completed --json").json(), "state") == json!(vec!["completed"; 3]));
     assert_eq!(agent.calls("Send").len(), 201);
 }
 

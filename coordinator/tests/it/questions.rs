@@ -137,3 +137,31 @@ fn history_has_the_contexts_earlier_turns_and_nobody_elses() {
     strangers["message"]["contextId"] = "x".into();
     assert_eq!(muster.serve("").call("SendMessage", strangers)["task"]["artifacts"][0]["parts"][0]["data"], json!([]));
 }
+
+#[test]
+fn a_reply_to_a_withdrawn_question_answers_no_other() {
+    let (inner, samples) = Muster::with_samples();
+    let askers = ASKERS.replace("[a, b, c]", "[a, b, c], require: any");
+    inner.add_plan("p", &askers);
+    let (server, outer) = (inner.serve(""), Muster::new());
+    outer.add_agent("team", &server.url);
+    let id = outer.run_step("agent: team, expect: any").exits(3).json()["id"].take();
+    let task = inner.task_once(asking(3));
+    let withdraw = |position: usize| {
+        let asker = &task["report"]["questions"][position]["child"];
+        let child = task["children"].as_array().unwrap().iter().find(|child| child["id"] == *asker).unwrap();
+        call(&format!("{samples}/chaos/a2a"), "CancelTask", json!({"id": child["remoteTaskId"]}));
+        inner.task_once(asking(2 - position));
+    };
+    let reply = |words| outer.run(&format!("tasks reply {} {words}", id.as_str().unwrap()));
+
+    // The outer coordinator has not seen this yet, and its reply names the question that it has.
+    withdraw(0);
+    reply("stale").exits(3);
+    withdraw(1);
+    let last = task["report"]["questions"][2]["text"].as_str().unwrap();
+    let refusal = server.call("SendMessage", words_to(&task, "plain", "fresh"));
+    assert!(refusal["message"].as_str().unwrap().ends_with(&format!("which asks: {last}")), "{refusal}");
+    let done = server.call("SendMessage", words_to(&task, "plain", "fresh"));
+    assert_eq!(done["task"]["artifacts"][0]["parts"][0]["data"], json!(["fresh"]));
+}

@@ -120,7 +120,10 @@ impl Bench {
 fn kills_at_random_moments_lose_no_task_and_repeat_no_work() {
     let bench = Bench::new();
     let pause = |most| std::thread::sleep(Duration::from_millis(fastrand::u64(..most)));
-    for kill in 0..std::env::var("MUSTER_KILLS").map_or(15, |count| count.parse().unwrap()) {
+    let doubts = || bench.muster.run("ledger export").stdout.matches("send_doubted").count();
+    let (least, mut kill) = (std::env::var("MUSTER_KILLS").map_or(15, |count| count.parse().unwrap()), 0);
+    // Kills that never met an open send would prove little.
+    while kill < least || doubts() == 0 {
         if kill % 5 == 4 {
             // This one dies while it starts, or while it takes the tasks over.
             let _starting = bench.muster.start("serve --listen 127.0.0.1:0");
@@ -128,8 +131,10 @@ fn kills_at_random_moments_lose_no_task_and_repeat_no_work() {
         } else {
             bench.load(&bench.muster.serve(""), "KILL", || pause(1000));
         }
+        kill += 1;
     }
     let outcomes = bench.audit(&bench.muster.serve(""), &bench.muster.token());
+    println!("{kill} kills put {} sends in doubt", doubts());
     assert!(outcomes["accepted"] > 0);
 }
 

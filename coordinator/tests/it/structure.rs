@@ -78,3 +78,25 @@ fn instruct_tells_an_agent_the_schema_and_then_its_mistake() {
     assert!(told.iter().all(|words| words.contains(r#"{"type":"integer"}"#)), "{told:?}");
     assert_eq!([0, 1].map(|nth| told[nth].contains("was refused")), [false, true]);
 }
+
+#[test]
+fn work_in_doubt_beneath_another_coordinator_is_not_tried_again() {
+    // The second child fails the inner task, which ends before it has found out that the first is in doubt.
+    let agent = Mock::polled(|call| match (&*call.method, call.subject()) {
+        ("CancelTask", _) => reply(call, task("pay", "WORKING")),
+        ("GetTask", "pay") if call.nth > 3 => refuse(-32001, "no such task"),
+        ("GetTask", "ship") => reply(call, task("ship", "FAILED")),
+        (_, subject) => reply(call, task(subject, "WORKING")),
+    });
+    let inner = Muster::new();
+    inner.add_agent("a", &agent.url);
+    inner.add_plan("p", "steps: { s: { agent: a, expect: any, for_each: [pay, ship] } }");
+    let (server, outer) = (inner.serve(""), Muster::new());
+    outer.add_agent("team", &server.url);
+    let report = outer.run_step("agent: team, expect: any, retry: 2").exits(1).json()["report"].take();
+    assert_eq!(
+        (&report["reason"], column(&report["unresolved"], "agent")),
+        (&json!("unknown_outcome"), json!(["team"]))
+    );
+    assert_eq!(agent.calls("Send").len(), 2);
+}

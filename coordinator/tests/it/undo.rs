@@ -97,3 +97,88 @@ fn a_redrive_waits_for_an_operators_word_on_unknown_work() {
     assert_eq!(redrive(&muster, &first).exits(0).json()["result"], json!({"s": [7]}));
     assert_eq!(subjects(&agent), ["lost"]);
 }
+
+#[test]
+fn a_redrive_follows_items_that_have_shifted_and_names_work_that_it_leaves_behind() {
+    let (muster, agent) = set_up("steps: { s: { agent: a, expect: any, for_each: [x, y, z, flaky], require: any } }");
+    let first = muster.run("run p --json").exits(4).json();
+    muster.write("new.yaml", "name: p\nsteps: { s: { agent: a, expect: any, for_each: [flaky, z, y, y] } }");
+    let with_plan = |plan| muster.run(&format!("tasks redrive {} --plan {plan}", first["id"].as_str().unwrap()));
+    with_plan("new.yaml").exits(0).says("left behind: the earlier task's s[0] at a");
+    let mut again = subjects(&agent).split_off(4);
+    again.sort();
+    assert_eq!(again, ["flaky", "y"]);
+    with_plan("new.yaml").exits(0).says("made before");
+    with_plan("p").exits(1).says("with another plan");
+}
+
+#[test]
+fn a_redrive_keeps_a_substitutes_result_and_an_answer_that_passes_now() {
+    let plan = "steps:
+  one: { agent: [a, b], expect: any, send: flaky }
+  two: { agent: a, expect: { type: object }, send: listed, needs: one }";
+    let (muster, agent) = set_up("steps: { s: { value: 1 } }");
+    muster.add_agent("b", &agent.url);
+    muster.add_plan("p", plan);
+    let first = muster.run("run p --json").exits(1).json();
+    muster.add_plan("p", &plan.replace("object", "array"));
+    assert_eq!(redrive(&muster, &first).exits(0).json()["result"], json!({"one": ["flaky"], "two": ["listed"]}));
+    assert_eq!(subjects(&agent), ["flaky", "flaky", "listed"]);
+}
+
+#[test]
+fn a_redrive_keeps_work_that_completed_late() {
+    let (muster, _) = Muster::with_samples();
+    let first = muster
+        .run_step("agent: chaos, expect: any, deadline: 1s, send: { mode: refuse_cancel, ms: 4000 }")
+        .exits(1)
+        .json();
+    assert_eq!(first["report"]["exceptions"][0]["completedLate"], true);
+    assert_eq!(redrive(&muster, &first).exits(0).json()["children"][0]["reused"], true);
+}
+
+#[test]
+fn one_remote_task_that_answers_several_attempts_is_undone_once() {
+    let (muster, agent) = set_up(
+        "steps: { s: { agent: a, expect: { type: object }, send: book, retry: 2, compensate: { send: undo, expect: any } } }",
+    );
+    muster.run("run p --settle 2m").exits(1);
+    assert_eq!(subjects(&agent), ["book", "book", "book", "undo"]);
+}
+
+#[test]
+fn in_a_redrive_the_result_of_a_message_that_all_items_share_stays_with_its_item() {
+    let has_failed = AtomicBool::new(false);
+    let agent = Mock::polled(move |call| match call.subject() {
+        "check ann" if !has_failed.swap(true, SeqCst) => reply(call, task("t", "FAILED")),
+        _ => reply(call, done("t", json!([call.nth]))),
+    });
+    let plan = |items: &str| {
+        format!(
+            "steps:
+  each:
+    for_each: {items}
+    concurrency: 1
+    require: any
+    steps:
+      check: {{ agent: a, expect: any, send: 'check ${{{{ item.name }}}}' }}
+      open: {{ agent: a, expect: any, send: account, needs: check }}
+    output: ${{{{ steps.open.result[0] }}}}"
+        )
+    };
+    let muster = Muster::new();
+    muster.add_agent("a", &agent.url);
+    muster.add_plan("p", &plan("[{name: ann}, {name: bob}]"));
+    let mut task = muster.run("run p --json").exits(4).json();
+    assert_eq!(task["result"]["each"], json!([2]));
+    for (items, accounts) in [
+        ("[{name: ann}, {name: bob}]", [4, 2]),
+        ("[{name: bob}, {name: ann}]", [2, 4]),
+        ("[{name: bob, seen: 1}, {name: ann, seen: 1}]", [2, 4]),
+    ] {
+        muster.add_plan("p", &plan(items));
+        task = redrive(&muster, &task).exits(0).json();
+        assert_eq!(task["result"]["each"], json!(accounts), "{items}");
+    }
+    assert_eq!(agent.calls("Send").len(), 5);
+}

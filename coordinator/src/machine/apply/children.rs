@@ -10,19 +10,17 @@ use crate::machine::{AttemptId, Cancel, Child, Fact, Fate, Ignored, Manner, Outc
 impl State {
     pub(super) fn apply_to_child(&mut self, at: Moment, fact: &Fact, note: &Note) -> Option<()> {
         match *fact {
-            Fact::ChildStarted { child, run, slot, ref agent, hedge_at, undoable, key } => {
+            Fact::ChildStarted { child, run, slot, ref agent, hedge_at, undoable, earlier } => {
                 let slots = &mut self.runs.get_mut(run.0)?.slots;
-                let rank = if slot == slots.len() {
+                if slot == slots.len() {
                     slots.push(Slot::Delegated(child));
-                    0
                 } else {
-                    let panel = self.set_hedge(run, slot, hedge_at)?;
-                    panel.children.push(child);
-                    panel.children.len() - 1
-                };
+                    self.set_hedge(run, slot, hedge_at)?.children.push(child);
+                }
+                earlier.map_or(Some(()), |position| self.claim(position))?;
                 self.edit_ancestry(self.run(run).frame, |frame| frame.children += 1);
                 let child = self.add_child(child, (run, slot), agent, at)?;
-                (child.rank, child.undoable, child.inherited_key) = (rank, undoable, key);
+                (child.undoable, child.earlier) = (undoable, earlier);
             }
             Fact::UndoStarted { child, of, ref agent } => {
                 self.edit(of, |attempt| attempt.undo = Some(child))?;
@@ -108,8 +106,7 @@ impl State {
             duplicates: 0,
             last_error: None,
             undoes: None,
-            rank: 0,
-            inherited_key: None,
+            earlier: None,
             undoable: false,
             is_debtor: false,
             next: None,
@@ -162,13 +159,11 @@ impl State {
         }
     }
 
-    /// One that waits already keeps its place in the line.
     fn set_waiting(&mut self, id: AttemptId, is_waiting: bool, at: Moment) {
-        match (self.waits.iter().position(|waiting| *waiting == id), is_waiting) {
-            (None, false) => return,
-            (None, true) => self.waits.push(id),
-            (Some(position), false) => drop(self.waits.remove(position)),
-            (Some(_), true) => {}
+        if is_waiting {
+            self.waits.join(id);
+        } else if !self.waits.leave(id) {
+            return;
         }
         self.touch(at);
     }

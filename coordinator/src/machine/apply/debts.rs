@@ -40,7 +40,7 @@ impl State {
         let (attempt, later) = (&child.attempts[id.1 - 1], &child.attempts[id.1..]);
         // An agent that honours the idempotency key answers a later attempt with the task of an earlier one.
         let is_same = |other: &Attempt| other.completed && other.remote.is_some() && other.remote == attempt.remote;
-        let is_repeated = attempt.outcome != Some(Outcome::Invalid) && later.iter().any(is_same);
+        let is_repeated = later.iter().any(is_same);
         attempt.completed && attempt.undo.is_none() && !is_repeated && !(later.is_empty() && self.is_used(child))
     }
 

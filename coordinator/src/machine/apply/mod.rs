@@ -4,6 +4,7 @@ mod children;
 mod debts;
 mod tree;
 
+use super::claims::Unclaimed;
 use super::event::{FORMAT, FrameNo, Note};
 use super::state::{Chore, Clock, Ending, Pending};
 use super::tree::{Frame, Verdict};
@@ -39,6 +40,7 @@ impl State {
             },
             updated: first.at,
             epoch: 1,
+            unclaimed: request.legacy.as_ref().map(|legacy| Unclaimed::of(&legacy.work)).unwrap_or_default(),
             frames: vec![Frame { request: Some(request.clone()), ..Frame::default() }],
             request,
             runs: Vec::new(),
@@ -46,7 +48,7 @@ impl State {
             counts: Default::default(),
             ending: None,
             settled: false,
-            waits: Vec::new(),
+            waits: Default::default(),
             replies: Vec::new(),
             conflicts: Vec::new(),
             kept_bytes: 0,
@@ -55,13 +57,20 @@ impl State {
     }
 
     pub(crate) fn apply(&mut self, event: &Event) -> Result<(), Misfit> {
-        let (Event { at, fact, note }, was_waiting) = (event, self.is_waiting());
+        let (Event { at, fact, note }, shown) = (event, self.shown());
+        // An agent may give the words of its question a moment after it has begun to wait.
+        let had_words = shown.and_then(|(id, _)| self.asked(id)).map(|(asked, _)| asked.id().is_some());
         match fact.child() {
             Some(child) => self.apply_to_child(*at, fact, note).map(|()| self.reckon(child)),
             None => self.apply_to_task(*at, fact, note),
         }
         .ok_or(Misfit)?;
-        if was_waiting != self.is_waiting() {
+        if note.reply.is_some() {
+            self.waits.was_withdrawn = false;
+        } else if let Some(had_words) = had_words.filter(|_| shown != self.shown()) {
+            self.waits.was_withdrawn |= had_words || shown.map(|(id, _)| id) != self.waits.first();
+        }
+        if shown.is_some() != self.is_waiting() {
             self.clock.inherited = self.clock.inherited_at(*at);
             self.clock.paused_at = self.is_waiting().then_some(*at);
         }
@@ -86,6 +95,7 @@ impl State {
                 self.pending.alarms.clear();
                 (0..self.children.len()).for_each(|child| self.reckon(super::event::ChildNo(child)));
             }
+            Fact::ReplyTurnedAway => self.waits.was_withdrawn = false,
             Fact::TaskSettled => self.settled = true,
             _ => self.apply_to_tree(at, fact, note)?,
         }

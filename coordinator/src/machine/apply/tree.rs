@@ -97,6 +97,7 @@ impl State {
             debtors: 0,
             owed: Default::default(),
             undoing: 0,
+            digests: Default::default(),
             values: Default::default(),
         });
         self.runs.last_mut()

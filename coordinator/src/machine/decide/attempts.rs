@@ -91,16 +91,17 @@ impl Decision<'_> {
                 (Outcome::Lost, Fate::InDoubt, Note::detail("the agent no longer knows the task that it had taken on"))
             }
             Observation::Finished(remote, finish) => {
-                let remote = remote.filter(|_| attempt.remote.is_none());
+                let (remote, work) = (remote.filter(|_| attempt.remote.is_none()), finish.fate());
                 let (outcome, note) = match finish {
                     Finish::Completed(answer) => self.judge(id, answer),
                     Finish::Unreadable(detail) => (Outcome::Invalid, Note::detail(detail)),
                     Finish::Failed(detail) => (Outcome::Failed, Note::detail(detail)),
+                    Finish::InDoubt(detail) => (Outcome::Unknown, Note::detail(detail)),
                     Finish::Canceled => {
                         (Outcome::Failed, Note::detail("the task was canceled at the agent, not by Muster"))
                     }
                 };
-                (outcome, Fate::Ended, Note { remote, ..note })
+                (outcome, work, Note { remote, ..note })
             }
             Observation::Acknowledged(_)
             | Observation::Missing

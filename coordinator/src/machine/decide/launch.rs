@@ -6,9 +6,11 @@ use super::{Admission, Decision};
 use crate::base::{AgentName, Moment};
 use crate::machine::child::{Next, Phase};
 use crate::machine::event::{ChildNo, Note};
+use crate::machine::legacy::Done;
 use crate::machine::scope::View;
 use crate::machine::{AttemptId, Fact, Fate, Manner, Observation, Outcome, RunNo};
 use crate::plan::{Budget, Call, Session};
+use serde_json::Value;
 
 pub(super) const NO_SESSION: &str = "the agent takes no `contextId` from a client, so it cannot keep a `session`";
 
@@ -21,27 +23,44 @@ impl Decision<'_> {
         agent: AgentName,
         hedge_at: Option<Moment>,
     ) {
-        let step = self.state.step_of(self.program, run);
         if self.passes_limits(self.state.run(run).frame, 1, 0) {
             return;
         }
-        let parts = match self.word(&call.wording, |state| View::of_slot(state, state.run(run), slot)) {
-            Ok(parts) => self.instructed(parts, call, &step.expect, None),
+        let parts = match self.first_message(call, (run, slot)) {
+            Ok(parts) => parts,
             Err(why) => return self.fail_slot(run, slot, why),
         };
-        let (state, child) = (&*self.state, ChildNo(self.state.children.len()));
-        let rank = state.run(run).slots.get(slot).map_or(0, |slot| slot.children().len());
-        let earlier = state.earlier(|| state.seat(state.run(run), slot, rank, agent.as_str()), call, parts.as_deref());
-        let passes =
-            |result| check_value(step, View::of_slot(state, state.run(run), slot), result, &Budget::default()).is_ok();
-        let reused = earlier.and_then(|earlier| earlier.result.as_ref()).filter(|[result]| passes(result)).cloned();
-
-        let (undoable, key) = (call.undo.is_some(), earlier.map(|earlier| earlier.key));
-        self.emit(Fact::ChildStarted { child, run, slot, agent, hedge_at, undoable, key }, Note::default());
-        match reused {
-            Some([result]) => self.emit(Fact::ChildEnded { child, outcome: Outcome::Accepted }, Note::result(result)),
+        let (earlier, reused) = self.inheritance(call, (run, slot), &agent, &parts).unzip();
+        let (child, undoable) = (ChildNo(self.state.children.len()), call.undo.is_some());
+        self.emit(Fact::ChildStarted { child, run, slot, agent, hedge_at, undoable, earlier }, Note::default());
+        match reused.flatten() {
+            Some(result) => self.emit(Fact::ChildEnded { child, outcome: Outcome::Accepted }, Note::result(result)),
             None => self.send_or_queue(AttemptId(child, 1), Some(parts)),
         }
+    }
+
+    pub(super) fn first_message(&mut self, call: &Call, (run, slot): (RunNo, usize)) -> Result<Parts, String> {
+        let parts = self.word(&call.wording, |state| View::of_slot(state, state.run(run), slot))?;
+        Ok(self.instructed(parts, call, &self.state.step_of(self.program, run).expect, None))
+    }
+
+    /// In a redrive: the earlier work that such a child would take over, and its result if that passes now.
+    pub(super) fn inheritance(
+        &self,
+        call: &Call,
+        (run, slot): (RunNo, usize),
+        agent: &AgentName,
+        parts: &Parts,
+    ) -> Option<(usize, Option<Value>)> {
+        let (state, step, run) = (&*self.state, self.state.step_of(self.program, run), self.state.run(run));
+        let position = state.find_earlier((run, slot), agent, call, parts.as_deref())?;
+        let result = state.earlier(position)?.done.as_ref().and_then(|done| match done {
+            Done::Result(result) => Some(result.clone()),
+            Done::Answer(answer) => answer.result(&step.expect, call.artifact.as_deref()).ok(),
+        });
+        let passes =
+            |result: &Value| check_value(step, View::of_slot(state, run, slot), result, &Budget::default()).is_ok();
+        Some((position, result.filter(passes)))
     }
 
     /// For an attempt that is yet to be made, or one that has a message to send again. Nobody jumps the queue.

@@ -153,6 +153,8 @@ impl<'a> Decision<'a> {
                 self.fail_frame(FrameNo::ROOT, Reason::Canceled, &format!("the task was canceled by {by}"));
             }
             Input::Reply(reply) => self.reply(reply),
+            Input::TurnedAway if self.state.waits.was_withdrawn => self.emit(Fact::ReplyTurnedAway, Note::default()),
+            Input::TurnedAway => {}
             Input::Seen(id, observation) => self.observe(id, observation),
         }
     }

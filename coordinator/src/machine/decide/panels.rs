@@ -25,11 +25,24 @@ fn filled(filling: Filling, note: Note) -> Next {
 impl Decision<'_> {
     pub(super) fn open_slot(&mut self, call: &Call, run: RunNo, slot: usize) {
         match self.choose_agents(call, &View::of_slot(self.state, self.state.run(run), slot)) {
-            Ok(agents) => {
+            Ok(mut agents) => {
+                if self.state.redrive_of().is_some() && matches!(call.combine, Combine::First { .. }) {
+                    self.put_finisher_first(&mut agents, call, (run, slot));
+                }
                 self.emit(Fact::SlotOpened { run, agents }, Note::default());
                 self.tend_panel(call, run, slot);
             }
             Err(why) => self.fail_slot(run, slot, why),
+        }
+    }
+
+    /// If a substitute did the work in the earlier task, the agents before it must not get the chance to do it again.
+    fn put_finisher_first(&mut self, agents: &mut [AgentName], call: &Call, slot: (RunNo, usize)) {
+        let Ok(parts) = self.first_message(call, slot) else { return };
+        let has_result =
+            |agent| self.inheritance(call, slot, agent, &parts).is_some_and(|(_, result)| result.is_some());
+        if let Some(position) = agents.iter().position(has_result) {
+            agents[..=position].rotate_right(1);
         }
     }
 

@@ -19,7 +19,9 @@ impl Decision<'_> {
             None => attempt.remote.is_some(),
             Some(talk) if attempt.phase == Phase::Asking => {
                 let parts = |asked: &Asked| asked.status.message.as_ref().map(|message| message.parts.clone());
-                asked.status.state != talk.asked.status.state
+                // A reply names its question, so one that was refused may have met another in the same words.
+                talk.remark.is_some() && asked.id().is_some_and(|new| Some(new) != talk.asked.id())
+                    || asked.status.state != talk.asked.status.state
                     || parts(&asked).is_some_and(|new| Some(new) != parts(&talk.asked))
             }
             Some(talk) => talk.reply.is_none() || !asked.echoes(&talk.asked),

@@ -115,7 +115,9 @@ impl Decision<'_> {
                 (closed(Fate::InDoubt, cancel), Note::detail("the agent no longer knows the task"))
             }
             Observation::Finished(remote, finish) => {
+                let work = finish.fate();
                 let (cancel, note) = match finish {
+                    Finish::InDoubt(detail) => (cancel, Note::detail(detail)),
                     Finish::Canceled => (Some(Cancel::Confirmed), Note::default()),
                     Finish::Unreadable(detail) => {
                         self.emit(Fact::AnswerIgnored { attempt: id, why: Ignored::Late }, Note::detail(detail));
@@ -128,7 +130,7 @@ impl Decision<'_> {
                         (cancel, Note::detail("it completed"))
                     }
                 };
-                (closed(Fate::Ended, cancel), Note { remote: remote.filter(|_| !is_named), ..note })
+                (closed(work, cancel), Note { remote: remote.filter(|_| !is_named), ..note })
             }
             _ => return,
         };

@@ -4,7 +4,7 @@
 use super::chaos::{Chaos, good_answer, reply_for};
 use super::plans::{Cast, Consent};
 use crate::base::Moment;
-use crate::machine::{AttemptId, Fact, Fate, Outcome, TaskEnd};
+use crate::machine::{AttemptId, Fact, Fate, Ignored, Outcome, TaskEnd};
 use crate::rehearsal::agents::{Remote, RemoteNo, Sent};
 use crate::rehearsal::director::End;
 use crate::rehearsal::world::World;
@@ -29,11 +29,11 @@ pub(super) fn all(cast: &Cast, world: &Run<'_>) -> Checked {
         ("nothing is sent before its commit", committed_first),
         ("work is never repeated without consent", never_twice),
         ("only accepted results go on", only_valid),
+        ("work is undone once, and in order", undone_once),
         ("everything ends once, and the task settles", ends_once),
         ("work that is left running is asked to stop", stopped),
         ("the record is true", honest),
         ("a reply reaches the child that asked", replies_arrive),
-        ("work is undone once, and in order", undone_once),
     ];
     rules.into_iter().try_for_each(|(rule, check)| check(cast, world).map_err(|why| format!("{rule}: {why}")))
 }
@@ -173,7 +173,11 @@ fn ends_once(cast: &Cast, world: &Run<'_>) -> Checked {
 fn stopped(_: &Cast, world: &Run<'_>) -> Checked {
     for (number, remote) in world.remotes.iter().enumerate().filter(|(_, remote)| remote.is_running()) {
         let is_named = world.ledger.iter().any(|event| event.note.remote == Some(RemoteNo(number).id()));
-        require!(!is_named || world.cancels.contains(&RemoteNo(number)), "{:?} was never asked", remote.attempt);
+        require!(
+            !is_named || world.cancels.values().any(|asked| asked.0 == number),
+            "{:?} was never asked",
+            remote.attempt
+        );
     }
     Ok(())
 }
@@ -197,6 +201,7 @@ fn honest(cast: &Cast, world: &Run<'_>) -> Checked {
                 attempt == id && work == Fate::Ended
             }
             Fact::Resolved { attempt, .. } | Fact::AnswerIgnored { attempt, .. } => attempt == id,
+            Fact::Cleared { child, .. } => child == id.0,
             _ => false,
         });
         // An accepted attempt stands for the one effect that idempotent work has.
@@ -233,7 +238,19 @@ fn undone_once(cast: &Cast, world: &Run<'_>) -> Checked {
         let (id, Some(consent)) = (remote.attempt, consent(cast, &remote.messages[0])) else { continue };
         let own: Vec<_> = undos().filter(|(_, of, _)| *of == id).collect();
         require!(own.len() <= usize::from(consent.undoable), "{id:?} has {} undos", own.len());
-        if consent.undoable && has_failed && is_completed(remote) {
+        let is_accepted = facts(world).any(|fact| match *fact {
+            Fact::AttemptEnded { attempt, outcome: Outcome::Accepted, .. } => attempt == id,
+            Fact::Resolved { attempt, again_until: None } => attempt == id,
+            _ => false,
+        });
+        let is_used = is_accepted && consent.is_alone && world.state.report().complete;
+        require!(!is_used || own.is_empty(), "{id:?} is undone, though its result was used");
+        let is_refused = facts(world).any(|fact| match *fact {
+            Fact::AttemptEnded { attempt, outcome: Outcome::Invalid, .. } => attempt == id,
+            Fact::AnswerIgnored { attempt, why: Ignored::Late } => attempt == id && !is_accepted,
+            _ => false,
+        });
+        if consent.undoable && (has_failed || is_refused) && is_completed(remote) {
             require!(own.len() == 1 || is_unresolved(world, id), "{id:?} is neither undone nor reported");
         }
         // What it was built on is undone only after it. Under `for_each` or `repeat`, a name stands for several.
@@ -252,6 +269,23 @@ fn undone_once(cast: &Cast, world: &Run<'_>) -> Checked {
                 "{of:?} was undone before {id:?}"
             );
         }
+    }
+    Ok(())
+}
+
+/// Holds a redrive against the task before it.
+pub(super) fn nothing_redone(cast: &Cast, first: &Run<'_>, second: &Run<'_>) -> Checked {
+    let is_undone = |id| facts(first).any(|fact| matches!(fact, Fact::UndoStarted { of, .. } if *of == id));
+    for old in first.remotes.iter().filter(|old| good_answer(old).is_some() && !is_undone(old.attempt)) {
+        let Some(consent) = consent(cast, &old.messages[0]).filter(|consent| !consent.idempotent) else { continue };
+        let was = first.sent.iter().find(|sent| sent.attempt == old.attempt).unwrap();
+        let is_same = |sent: &&Sent| {
+            (consent.in_turn || sent.agent == was.agent)
+                && sent.place == was.place
+                && sent.message.parts == was.message.parts
+        };
+        let again = second.sent.iter().find(is_same).map(|sent| sent.attempt);
+        require!(again.is_none(), "a redrive repeats nothing that stands: {again:?} is {:?} again", old.attempt);
     }
     Ok(())
 }
@@ -275,6 +309,8 @@ pub(super) fn tally(world: &Run<'_>) -> Vec<(String, usize)> {
         ("resolutions", count(|fact| matches!(fact, Fact::Resolved { .. }))),
         ("late answers", count(|fact| matches!(fact, Fact::AnswerIgnored { .. }))),
         ("adoptions", facts(world).enumerate().filter(|one| is_adopted(*one)).count()),
+        ("redrives", usize::from(world.state.redrive_of().is_some())),
+        ("reused results", world.state.workers().filter(|child| child.is_reused()).count()),
         ("replies", world.state.replies.len()),
         ("conflicts", report.conflicts.len()),
     ];

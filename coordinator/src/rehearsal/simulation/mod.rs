@@ -11,7 +11,7 @@ mod properties;
 use super::director::{Crash, Director};
 use super::world::{Happening, World};
 use crate::base::{Caller, TaskId, to_json};
-use crate::machine::{Event, Input, Request};
+use crate::machine::{Event, Heir, Input, Request};
 use a2a_types::{Message, Part};
 use chaos::Chaos;
 use fastrand::Rng;
@@ -37,7 +37,25 @@ fn cast_of(seed: u64) -> Cast {
 /// Runs a seed, and gives the world as it was left, with the first rule that was broken in it.
 fn simulate(cast: &Cast, seed: u64, checks_every_prefix: bool) -> (World<'_, Chaos>, Result<(), String>) {
     let mut rng = Rng::with_seed(seed);
-    let mut world = world(cast, seed, Chaos::new(rng.fork(), checks_every_prefix));
+    play(cast, world(cast, seed, Chaos::new(rng.fork(), checks_every_prefix)), rng)
+}
+
+/// Runs the task's redrive in a world of its own, if there is cause for one and nothing blocks it.
+fn redrive<'a>(cast: &'a Cast, seed: u64, first: &World<'_, Chaos>) -> Option<(World<'a, Chaos>, Result<(), String>)> {
+    if first.state.is_complete() || !first.state.redrive_blockers(&cast.program).is_empty() {
+        return None;
+    }
+    let (mut heir, mut rng) = (Heir::default(), Rng::with_seed(!seed));
+    first.ledger.iter().for_each(|event| heir.note(event));
+    let request = heir.request(&first.state, &cast.program, &cast.program.root).unwrap();
+    let id = TaskId(uuid::Uuid::from_u64_pair(1, seed));
+    let (second, checked) =
+        play(cast, World::new(id, &cast.program, &cast.pins, request, Chaos::new(rng.fork(), false)), rng);
+    let checked = checked.and_then(|()| checks::nothing_redone(cast, first, &second));
+    Some((second, checked))
+}
+
+fn play<'a>(cast: &Cast, mut world: World<'a, Chaos>, mut rng: Rng) -> (World<'a, Chaos>, Result<(), String>) {
     let moment = |rng: &mut Rng| Duration::from_millis(chaos::spread(rng, 90_000));
     for _ in 0..rng.choice([0, 0, 1, 2, 6]).unwrap() {
         let crash = Happening::Crash(Crash { outage: moment(&mut rng) / 2, is_stored: rng.bool() });
@@ -70,11 +88,17 @@ fn no_seed_breaks_a_rule() {
             cast = cast_of(seed);
         }
         let (world, checked) = simulate(&cast, seed, false);
+        let (second, checked) = match checked.is_ok().then(|| redrive(&cast, seed, &world)).flatten() {
+            Some((second, checked)) => (Some(second), checked),
+            None => (None, checked),
+        };
+        let worlds = || [&world].into_iter().chain(&second);
         if let Err(broken) = checked {
-            let (plans, events) = (&cast.text, transcript(&world.ledger));
+            let events: Vec<_> = worlds().map(|world| transcript(&world.ledger)).collect();
+            let (plans, events) = (&cast.text, events.join("\nIts redrive:\n"));
             panic!("{plans}\n{events}\nbroken: {broken}\nreplay with MUSTER_SEEDS={seed}..{}", seed + 1);
         }
-        checks::tally(&world).into_iter().for_each(|(what, count)| *tally.entry(what).or_default() += count);
+        worlds().flat_map(checks::tally).for_each(|(what, count)| *tally.entry(what).or_default() += count);
     }
     println!("{} seeds: {tally:#?}", seeds.end - seeds.start);
     if seeds == QUICK_SET {
@@ -92,6 +116,7 @@ fn no_seed_breaks_a_rule() {
             "late answers",
             "conflicts",
             "adoptions",
+            "reused results",
         ];
         for what in outcomes.iter().map(String::as_str).chain(rest) {
             assert!(tally.get(what).is_some_and(|count| *count >= 10), "too few of: {what}");

@@ -21,6 +21,7 @@ pub(super) struct Consent {
     pub idempotent: bool,
     pub retry: usize,
     pub undoable: bool,
+    pub is_alone: bool,
     /// Its agents are asked one after another.
     pub in_turn: bool,
     /// The steps that it waits for, by way of any others.
@@ -179,9 +180,11 @@ impl Author {
             self.maybe(8, &mut step, "session", ["task", "context"]);
         }
         let retry = step["retry"].as_u64().unwrap_or(0) as usize;
-        let in_turn = step["combine"] == "first";
-        self.calls
-            .insert(name.to_owned(), Consent { idempotent, retry, undoable, in_turn, builds_on: builds_on.to_vec() });
+        let (is_alone, in_turn) = (step["agent"].is_string(), step["combine"] == "first");
+        self.calls.insert(
+            name.to_owned(),
+            Consent { idempotent, retry, undoable, is_alone, in_turn, builds_on: builds_on.to_vec() },
+        );
         step
     }
 }
