@@ -1,12 +1,10 @@
 name: fanout
-description: Ask eight children and collect their answers.
+description: Ask eight agents, and collect their answers.
 steps:
   ask:
-    agent: stub
-    for_each: [0, 1, 2, 3, 4, 5, 6, 7]
-    send:
-      child: ${{ item }}
-      question: ${{ input }}
+    agent: [child0, child1, child2, child3, child4, child5, child6, child7]
+    combine: collect
+    deadline: 2h
     expect:
       type: object
       required: [child, score, summary]

@@ -32,7 +32,7 @@ pub use body::{BodyError, read_body};
 pub use handler::{Events, Handler};
 pub use host::{Host, Job};
 pub use jsonrpc::respond;
-pub use listen::serve;
+pub use listen::{serve, serve_at_most};
 
 use agent_card::AgentCard;
 use axum::Router;

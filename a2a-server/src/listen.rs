@@ -1,7 +1,9 @@
 //! Accepts connections, and drops those that stall.
 
-use crate::body::STALL_TIMEOUT;
+use crate::body::{STALL_TIMEOUT, read_body};
 use axum::Router;
+use axum::http::StatusCode;
+use axum::http::header::{CONNECTION, RETRY_AFTER};
 use hyper::server::conn::http1;
 use hyper_util::rt::{TokioIo, TokioTimer};
 use hyper_util::service::TowerToHyperService;
@@ -19,6 +21,18 @@ const CLOSE_TIMEOUT: Duration = Duration::from_secs(2);
 ///
 /// A connection is closed after 10 s without a request's headers, or 10 s in which the client reads nothing.
 pub async fn serve(listener: TcpListener, router: Router, shutdown: impl Future<Output = ()>) {
+    serve_at_most(usize::MAX, listener, router, shutdown).await;
+}
+
+/// As [`serve`], but while `most` connections are open, a further one gets a 503 with `Retry-After` and is closed.
+pub async fn serve_at_most(most: usize, listener: TcpListener, router: Router, shutdown: impl Future<Output = ()>) {
+    let refusal = async |body| {
+        // A client may read nothing until it has written everything.
+        drop(read_body(body).await);
+        let headers = [(RETRY_AFTER, "1"), (CONNECTION, "close")];
+        (StatusCode::SERVICE_UNAVAILABLE, headers, "This server has too many connections; try again shortly.\n")
+    };
+    let (full, refused) = (Router::new().fallback(refusal), TaskTracker::new());
     // This turns each handler into a route once, and not for every request.
     let router = router.with_state(());
     let closing = CancellationToken::new();
@@ -28,7 +42,16 @@ pub async fn serve(listener: TcpListener, router: Router, shutdown: impl Future<
         tokio::select! {
             () = &mut shutdown => break,
             accepted = listener.accept() => match accepted {
-                Ok((socket, _)) => drop(connections.spawn(converse(socket, router.clone(), closing.child_token()))),
+                Ok((socket, _)) if connections.len() < most => {
+                    connections.spawn(converse(socket, router.clone(), closing.child_token()));
+                }
+                Ok((socket, _)) => {
+                    refused.spawn(converse(socket, full.clone(), closing.child_token()));
+                    // Refusals take sockets too.
+                    while refused.len() > most / 4 && connections.len() >= most {
+                        tokio::time::sleep(Duration::from_millis(1)).await;
+                    }
+                }
                 Err(error) => {
                     // Usually no file descriptor is free, and trying again at once would only spin.
                     tracing::warn!("cannot accept a connection: {error}");

@@ -170,3 +170,16 @@ async fn a_list_is_filtered_and_paged_newest_first() {
         (&json!(3), &json!(""), None)
     );
 }
+
+#[tokio::test]
+async fn a_connection_past_the_limit_is_told_to_come_back() {
+    use tokio::io::{AsyncReadExt, AsyncWriteExt};
+    let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let (address, router) = (listener.local_addr().unwrap(), axum::Router::new().fallback(async || "ok"));
+    tokio::spawn(a2a_server::serve_at_most(1, listener, router, std::future::pending()));
+    let _first = tokio::net::TcpStream::connect(address).await.unwrap();
+    let (mut second, mut reply) = (tokio::net::TcpStream::connect(address).await.unwrap(), String::new());
+    second.write_all(b"GET / HTTP/1.1\r\nhost: localhost\r\n\r\n").await.unwrap();
+    second.read_to_string(&mut reply).await.unwrap();
+    assert!(reply.starts_with("HTTP/1.1 503") && reply.contains("retry-after: 1"), "{reply}");
+}

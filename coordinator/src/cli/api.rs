@@ -2,6 +2,7 @@
 
 use crate::base::to_json;
 use crate::front::{self, ErrorBody};
+use crate::runtime::Capacity;
 use crate::service::{Code, DataDir, Failure, Service};
 use axum::Router;
 use axum::http::header::{AUTHORIZATION, CONTENT_TYPE, HOST};
@@ -61,7 +62,7 @@ impl Api {
         token: impl FnOnce() -> Result<String, Failure>,
         work: impl AsyncFnOnce(&Self) -> Result<T, Failure>,
     ) -> Result<T, Failure> {
-        let service = Service::open(data).await?;
+        let service = Service::open(data, Capacity::of_this_process()).await?;
         let way = Way::Here(front::router(Arc::clone(&service), front::Settings::default()));
         let outcome = async { work(&Self::new(way, &token()?)?).await }.await;
         service.runtime.drain(DRAIN).await;

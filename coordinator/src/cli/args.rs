@@ -5,7 +5,7 @@ use crate::registry::Rate;
 use clap::{Args, Parser, Subcommand};
 use semver::VersionReq;
 use serde_json::Value;
-use std::num::NonZeroU32;
+use std::num::{NonZeroU32, NonZeroUsize};
 use std::path::PathBuf;
 use std::time::Duration;
 use url::Url;
@@ -91,6 +91,9 @@ pub(super) struct ServeArgs {
     /// How long a shutdown waits for open sends to get their remote ids [default: 25s]
     #[arg(long, value_name = "TIME", value_parser = parse_duration)]
     pub drain: Option<Duration>,
+    /// Refuse new tasks while this many are running [default: 20000]
+    #[arg(long, value_name = "N")]
+    pub max_tasks: Option<NonZeroUsize>,
     /// Listen beyond loopback, although callers do not authenticate
     #[arg(long)]
     pub allow_anonymous: bool,

@@ -6,8 +6,8 @@ use super::terminal::{Out, one_line};
 use super::{Exit, Outcome};
 use crate::base::{clip, counted, to_json};
 use crate::ledger::Verification;
-use crate::service::Entry;
-use serde_json::Value;
+use crate::service::Told;
+
 use serde_json::value::RawValue;
 
 /// The parts of a payload that `show` prints beneath their event, and what it calls them.
@@ -19,7 +19,7 @@ pub(super) async fn run(api: &Api, command: LedgerCommand, out: Out) -> Outcome 
         LedgerCommand::Show { id } => {
             let mut reply = api.open(&format!("/ledger/tasks/{id}")).await?;
             let mut entries = Vec::new();
-            while let Some(entry) = reply.line::<Entry>().await? {
+            while let Some(entry) = reply.line::<Told>().await? {
                 if out.json { entries.push(entry) } else { out.line(tell(&entry)) }
             }
             if out.json {
@@ -41,12 +41,9 @@ pub(super) async fn run(api: &Api, command: LedgerCommand, out: Out) -> Outcome 
     Ok(Exit::Done)
 }
 
-fn tell(entry: &Entry) -> String {
-    let mut told =
-        format!("{:>4}  {:.3}  {}", entry.seq, entry.at, one_line(entry.words.as_deref().unwrap_or_default()));
-    let payload: Value =
-        entry.payload.as_ref().and_then(|payload| serde_json::from_str(payload.get()).ok()).unwrap_or_default();
-    for (value, name) in SHOWN.iter().filter_map(|(pointer, name)| Some((payload.pointer(pointer)?, name))) {
+fn tell(entry: &Told) -> String {
+    let mut told = format!("{:>4}  {:.3}  {}", entry.seq, entry.at, one_line(&entry.words));
+    for (value, name) in SHOWN.iter().filter_map(|(pointer, name)| Some((entry.payload.pointer(pointer)?, name))) {
         told += &format!("\n{:34}{name}: {}", "", clip(&to_json(value), 160));
     }
     told
@@ -55,7 +52,7 @@ fn tell(entry: &Entry) -> String {
 fn verdict(found: &Verification) -> String {
     let faults = found.faults.iter().map(|fault| {
         let chain = if fault.task == "registry" { "the registry".into() } else { format!("task {}", fault.task) };
-        format!("{chain}, event {}: {}\n", fault.seq, fault.problem)
+        format!("{chain}, record {}: {}\n", fault.seq, fault.problem)
     });
     let summary = if found.ok {
         "The ledger is intact".into()
@@ -64,7 +61,7 @@ fn verdict(found: &Verification) -> String {
     };
     let checked = format!(
         "{} hold, in {} and the registry",
-        counted(found.events as usize, "event"),
+        counted(found.records as usize, "record"),
         counted(found.tasks, "task")
     );
     format!("{}{summary}: {checked}.\nNot checked: {}", faults.collect::<String>(), found.not_checked)

@@ -6,9 +6,11 @@ use super::terminal::Out;
 use super::{Exit, Outcome, files};
 use crate::base::{parse_duration, spell_duration};
 use crate::front;
+use crate::runtime::Capacity;
 use crate::service::{Code, DataDir, Failure, Service};
 use serde::Deserialize;
 use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
+use std::num::NonZeroUsize;
 use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
@@ -27,6 +29,8 @@ struct Config {
     #[serde(alias = "public-url")]
     public_url: Option<String>,
     drain: Option<String>,
+    #[serde(alias = "max-tasks")]
+    max_tasks: Option<NonZeroUsize>,
     #[serde(alias = "allow-anonymous")]
     allow_anonymous: bool,
     #[serde(alias = "no-dedupe")]
@@ -48,6 +52,7 @@ fn merge(args: &mut ServeArgs, path: &Path) -> Result<Vec<String>, Failure> {
     args.listen = args.listen.take().or(config.listen);
     args.public_url = args.public_url.take().or(public_url);
     args.drain = args.drain.or(drain);
+    args.max_tasks = args.max_tasks.or(config.max_tasks);
     args.allow_anonymous |= config.allow_anonymous;
     args.no_dedupe |= config.no_dedupe;
     Ok(config.allowed_hosts)
@@ -97,7 +102,9 @@ pub(super) async fn serve(data: &DataDir, mut args: ServeArgs, out: Out) -> Outc
     }
     let mut interrupt = Interrupt::catch()?;
     let (listener, url) = bind(address).await?;
-    let service = Service::open(data).await?;
+    let tasks = args.max_tasks.map_or(Capacity::DEFAULT_TASKS, NonZeroUsize::get);
+    let capacity = Capacity { tasks, ..Capacity::of_this_process() };
+    let service = Service::open(data, capacity).await?;
     service.is_ready().await?;
     data.announce_server(url.clone(), &service)?;
     service.runtime.adopt_orphans();
@@ -119,6 +126,7 @@ pub(super) async fn serve(data: &DataDir, mut args: ServeArgs, out: Out) -> Outc
             _ = interrupt.next() => service.runtime.drain(Duration::ZERO).await,
         }
     };
-    a2a_server::serve(listener, front::router(Arc::clone(&service), settings), shutdown).await;
+    a2a_server::serve_at_most(capacity.connections, listener, front::router(Arc::clone(&service), settings), shutdown)
+        .await;
     Ok(Exit::Done)
 }

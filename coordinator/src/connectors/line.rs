@@ -1,5 +1,6 @@
 //! Follows a remote task, by stream and by polling, looks for one, and cancels one.
 
+use super::lanes::{FIRST_POLL, Lane, Rhythm, SLOWEST_POLL};
 use super::reading::{direct, finished, is_over, question};
 use super::{Witness, seek};
 use crate::base::to_json;
@@ -13,8 +14,6 @@ use futures::StreamExt;
 use std::time::Duration;
 use tokio::time::{Instant, sleep, timeout, timeout_at};
 
-const FIRST_POLL: Duration = Duration::from_millis(20);
-const SLOWEST_POLL: Duration = Duration::from_secs(2);
 const SLOWEST_POLL_FOR_A_PERSON: Duration = Duration::from_secs(60);
 /// A stream this quiet may be on a replica that will never hear of the task, so the task is read as well.
 const SILENCE: Duration = Duration::from_secs(5);
@@ -28,17 +27,27 @@ const MAX_ARTIFACTS: usize = 10_000;
 
 /// An open line to one agent. Each method reports what it sees on the way, and returns what it saw last.
 pub(super) struct Line<'a, W> {
-    pub client: Client,
+    pub client: &'a Client,
+    pub lane: &'a Lane,
     pub witness: &'a W,
     /// Set if the message that was sent is a reply to this task's question.
     pub replies_to: Option<TaskId>,
 }
 
-impl<'a, W: Witness> Line<'a, W> {
-    pub(super) fn new(client: Client, witness: &'a W) -> Self {
-        Self { client, witness, replies_to: None }
-    }
+/// What is left to do when a send, or its stream, is over.
+pub(super) enum Next {
+    Report(Vec<Observation>),
+    Poll { id: TaskId, is_asking: bool },
+}
 
+/// `None` if the agent took too long.
+pub(super) async fn read(client: &Client, lane: &Lane, id: &TaskId) -> Option<Result<Task, CallError>> {
+    let _turn = lane.reads.acquire().await;
+    let request = GetTaskRequest { id: id.clone(), history_length: Some(0) };
+    Box::pin(timeout(REPEATABLE_TIMEOUT, client.get_task(&request))).await.ok()
+}
+
+impl<W: Witness> Line<'_, W> {
     /// What it means that the agent has answered a send with this task.
     fn taken(&self, id: &TaskId) -> Observation {
         if self.replies_to.is_some() { Observation::ReplyTaken } else { Observation::Acknowledged(id.clone()) }
@@ -52,28 +61,28 @@ impl<'a, W: Witness> Line<'a, W> {
         )))
     }
 
-    pub(super) async fn take_reply(&self, reply: SendMessageResponse) -> Observation {
-        match reply {
+    pub(super) async fn take_reply(&self, reply: SendMessageResponse) -> Next {
+        Next::Report(vec![match reply {
             SendMessageResponse::Message(message) => direct(message),
             SendMessageResponse::Task(task) if let Some(stray) = self.stray(&task.id) => stray,
             SendMessageResponse::Task(task) if is_over(&task) => finished(task),
             SendMessageResponse::Task(task) => {
                 self.witness.report([self.taken(&task.id)].into_iter().chain(question(&task)).collect()).await;
-                Box::pin(self.poll_from(&task.id, FIRST_POLL, task.status.state.is_interrupted())).await
+                return Next::Poll { is_asking: task.status.state.is_interrupted(), id: task.id };
             }
-        }
+        }])
     }
 
     /// An error is one from before the stream's first event, and so is the send's.
-    pub(super) async fn listen(&self, mut events: Events) -> Result<Vec<Observation>, CallError> {
+    pub(super) async fn listen(&self, mut events: Events) -> Result<Next, CallError> {
         Ok(
             match events
                 .next()
                 .await
                 .ok_or_else(|| CallError::Cut("the stream ended before its first event".into()))??
             {
-                StreamResponse::Message(message) => vec![direct(message)],
-                first if let Some(stray) = first.task_id().and_then(|id| self.stray(id)) => vec![stray],
+                StreamResponse::Message(message) => Next::Report(vec![direct(message)]),
+                first if let Some(stray) = first.task_id().and_then(|id| self.stray(id)) => Next::Report(vec![stray]),
                 first => self.listen_from(first, events).await,
             },
         )
@@ -88,7 +97,7 @@ impl<'a, W: Witness> Line<'a, W> {
         loop {
             sleep(pause).await;
             pause = SLOWEST_POLL.min(pause * 2);
-            match seek::look_once(&self.client, &trail).await {
+            match self.look_once(&trail).await {
                 Err(why) => return Observation::CannotSeek(why),
                 Ok(None) => {}
                 Ok(Some(id)) => {
@@ -99,9 +108,14 @@ impl<'a, W: Witness> Line<'a, W> {
         }
     }
 
+    async fn look_once(&self, trail: &Trail) -> Result<Option<TaskId>, String> {
+        let _turn = self.lane.reads.acquire().await;
+        seek::look_once(self.client, trail).await
+    }
+
     /// The agent may have made a task before it threw.
     pub(super) async fn seek_after_throw(&self, trail: &Trail, thrown: String) -> Observation {
-        let Ok(Some(id)) = seek::look_once(&self.client, trail).await else { return Observation::Threw(thrown) };
+        let Ok(Some(id)) = self.look_once(trail).await else { return Observation::Threw(thrown) };
         self.witness.report(vec![Observation::Acknowledged(id.clone())]).await;
         self.look_after_throw(&id, thrown).await
     }
@@ -111,14 +125,14 @@ impl<'a, W: Witness> Line<'a, W> {
         ended.map_or(Observation::Threw(thrown), finished)
     }
 
-    async fn listen_from(&self, mut event: StreamResponse, mut events: Events) -> Vec<Observation> {
+    async fn listen_from(&self, mut event: StreamResponse, mut events: Events) -> Next {
         let id = event.task_id().cloned().unwrap_or_default();
         let mut task = Task { id: id.clone(), ..Task::default() };
         if !is_final(&event) {
             self.witness.report(vec![self.taken(&id)]).await;
         }
         let (mut appended, mut was_asking) = (0, false);
-        loop {
+        let last = loop {
             if let StreamResponse::ArtifactUpdate(update) = &event {
                 appended = if update.append { appended } else { 0 } + to_json(&update.artifact.parts).len();
             }
@@ -132,37 +146,37 @@ impl<'a, W: Witness> Line<'a, W> {
                 task.apply(event);
             }
             if appended > MAX_BODY_BYTES || task.artifacts.len() > MAX_ARTIFACTS {
-                return vec![Observation::Unreadable(too_large())];
+                break Observation::Unreadable(too_large());
             } else if task.status.state.is_terminal() && !is_over(&task) {
                 self.witness.report(vec![Observation::Acknowledged(id.clone())]).await;
-                return vec![self.poll_from(&id, FIRST_POLL, was_asking).await];
+                return Next::Poll { id, is_asking: was_asking };
             } else if is_over(&task) {
                 // The stream of a reply need not repeat the artifacts that came before the question.
                 let whole = if self.replies_to.is_some() { self.read(&id).await.and_then(Result::ok) } else { None };
-                return final_and_repeats(whole.filter(is_over).unwrap_or(task), events).await;
+                return Next::Report(final_and_repeats(whole.filter(is_over).unwrap_or(task), events).await);
             }
             self.witness.report(news(&task, &mut was_asking)).await;
             let next = tokio::select! {
                 next = events.next() => next,
-                last = self.look_past_silence(&id, was_asking) => return vec![last],
+                last = self.look_past_silence(&id, was_asking) => break last,
             };
             event = match next {
                 Some(Ok(event)) => event,
                 Some(Err(error @ (CallError::TooLarge { .. } | CallError::TooManyValues))) => {
-                    return vec![Observation::Unreadable(error.to_string())];
+                    break Observation::Unreadable(error.to_string());
                 }
                 Some(Err(CallError::Protocol(thrown))) => {
-                    return vec![self.look_after_throw(&id, thrown.to_string()).await];
+                    break Box::pin(self.look_after_throw(&id, thrown.to_string())).await;
                 }
                 // A broken stream says nothing about the work, and `GetTask` does.
-                Some(Err(_)) | None => return vec![self.poll_from(&id, FIRST_POLL, was_asking).await],
+                Some(Err(_)) | None => return Next::Poll { id, is_asking: was_asking },
             };
-        }
+        };
+        Next::Report(vec![last])
     }
 
     async fn read(&self, id: &TaskId) -> Option<Result<Task, CallError>> {
-        let request = GetTaskRequest { id: id.clone(), history_length: Some(0) };
-        timeout(REPEATABLE_TIMEOUT, self.client.get_task(&request)).await.ok()
+        read(self.client, self.lane, id).await
     }
 
     /// While a stream is open, only good news from `GetTask` counts: another replica may not know the task at all.
@@ -196,31 +210,21 @@ impl<'a, W: Witness> Line<'a, W> {
     }
 
     async fn poll(&self, id: &TaskId) -> Observation {
-        self.poll_from(id, FIRST_POLL, false).await
+        self.poll_from(id, Rhythm::new(self.lane, FIRST_POLL), false).await
     }
 
-    /// Picks up a task that may have been waiting for a person when it was last seen.
-    pub(super) async fn follow(&self, id: &TaskId) -> Observation {
-        self.poll_from(id, FIRST_POLL, true).await
-    }
-
-    async fn poll_from(&self, id: &TaskId, mut pause: Duration, mut was_asking: bool) -> Observation {
+    pub(super) async fn poll_from(&self, id: &TaskId, mut rhythm: Rhythm<'_>, mut was_asking: bool) -> Observation {
         let (mut bad, mut warned, mut last_at_work) = (0, false, Instant::now());
         loop {
-            sleep(pause).await;
             if !was_asking {
                 last_at_work = Instant::now();
             }
-            pause = SLOWEST_POLL.max(pause_for_a_person(last_at_work)).min(pause * 3 / 2);
+            sleep(rhythm.next(SLOWEST_POLL.max(pause_for_a_person(last_at_work)))).await;
+            let mut seen = Vec::new();
             match self.read(id).await {
                 Some(Ok(task)) if is_over(&task) => return finished(task),
-                Some(Ok(task)) => {
-                    bad = 0;
-                    self.witness.report(news(&task, &mut was_asking)).await;
-                }
-                Some(Err(error)) if error.kind() == Some(ErrorKind::TaskNotFound) => {
-                    self.witness.report(vec![Observation::Missing]).await;
-                }
+                Some(Ok(task)) => (bad, seen) = (0, news(&task, &mut was_asking)),
+                Some(Err(error)) if error.kind() == Some(ErrorKind::TaskNotFound) => seen.push(Observation::Missing),
                 Some(Err(error @ (CallError::TooLarge { .. } | CallError::TooManyValues))) => {
                     return Observation::Unreadable(error.to_string());
                 }
@@ -233,6 +237,7 @@ impl<'a, W: Witness> Line<'a, W> {
                 }
                 Some(Err(_)) | None => {}
             }
+            self.witness.report(seen).await;
         }
     }
 
@@ -240,7 +245,7 @@ impl<'a, W: Witness> Line<'a, W> {
         let answer = tokio::select! {
             answer = self.cancel(id) => answer,
             // A cancel that hangs must not hide the end of the work.
-            last = self.poll_from(id, SLOWEST_POLL, false) => return last,
+            last = self.poll_from(id, Rhythm::new(self.lane, SLOWEST_POLL), false) => return last,
         };
         if matches!(answer, Observation::Finished(..)) {
             return answer;
@@ -253,7 +258,8 @@ impl<'a, W: Witness> Line<'a, W> {
     async fn cancel(&self, id: &TaskId) -> Observation {
         let (request, mut pause) = (CancelTaskRequest { id: id.clone() }, FIRST_POLL);
         loop {
-            match timeout(REPEATABLE_TIMEOUT, self.client.cancel_task(&request)).await {
+            let turn = self.lane.cancels.acquire().await;
+            match Box::pin(timeout(REPEATABLE_TIMEOUT, self.client.cancel_task(&request))).await {
                 Ok(Ok(task)) if is_over(&task) => return finished(task),
                 Ok(Ok(_)) => return Observation::CancelTaken,
                 Ok(Err(error)) if error.kind() == Some(ErrorKind::TaskNotFound) => {}
@@ -264,6 +270,7 @@ impl<'a, W: Witness> Line<'a, W> {
                 },
                 Err(_) => {}
             }
+            drop(turn);
             sleep(pause).await;
             pause = SLOWEST_POLL.min(pause * 2);
         }
@@ -276,7 +283,7 @@ fn pause_for_a_person(since: Instant) -> Duration {
 }
 
 /// What there is to tell of a task that has not ended.
-fn news(task: &Task, was_asking: &mut bool) -> Vec<Observation> {
+pub(super) fn news(task: &Task, was_asking: &mut bool) -> Vec<Observation> {
     let asked = question(task);
     let has_gone_on = std::mem::replace(was_asking, asked.is_some()) && asked.is_none();
     asked.into_iter().chain(has_gone_on.then_some(Observation::Working)).collect()

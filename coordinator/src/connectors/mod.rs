@@ -1,11 +1,13 @@
 //! Connectors carry out one call and report what they saw. They decide nothing.
 
 mod a2a;
+mod lanes;
 mod line;
 mod reading;
 mod seek;
 
-pub(crate) use a2a::run;
+pub(crate) use a2a::{glance, run};
+pub(crate) use lanes::Lanes;
 
 use crate::machine::Observation;
 

@@ -30,7 +30,7 @@ impl fmt::Display for ChainId {
     }
 }
 
-/// An event on its way into a chain.
+/// A record on its way into a chain.
 pub(crate) struct Draft {
     pub at: Moment,
     pub body: String,
@@ -54,6 +54,12 @@ pub(crate) struct Payload {
     /// Keeps a short payload from being guessed from its digest.
     pub salt: Vec<u8>,
     pub content: String,
+}
+
+impl Record {
+    pub(super) fn size(&self) -> usize {
+        self.body.len() + self.payload.as_ref().map_or(0, |payload| payload.content.len())
+    }
 }
 
 impl Payload {
@@ -86,15 +92,15 @@ impl Head {
     /// Moves on to `record`, or says why it does not belong next.
     pub(crate) fn follow(&mut self, chain: ChainId, record: &Record) -> Result<(), &'static str> {
         if record.seq != self.length + 1 {
-            return Err("the event is missing");
+            return Err("the record is missing");
         }
         if record.hash != self.next_hash(chain, record.at, &record.body, record.digest) {
-            return Err("the event does not match its hash, so it was altered");
+            return Err("the record does not match its hash, so it was altered");
         }
         match (record.digest, record.payload.as_ref().map(Payload::digest)) {
-            (Some(_), None) => return Err("the event's payload is missing"),
+            (Some(_), None) => return Err("the record's payload is missing"),
             (linked, found) if linked != found => {
-                return Err("the event's payload does not match its digest, so it was altered");
+                return Err("the record's payload does not match its digest, so it was altered");
             }
             _ => *self = Self { length: record.seq, hash: record.hash },
         }

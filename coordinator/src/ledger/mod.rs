@@ -34,6 +34,37 @@ pub(crate) enum LedgerError {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub(crate) struct OwnerId(i64);
 
+impl OwnerId {
+    /// The owner of a parked task. It is never alive, so anyone may claim the task.
+    pub(crate) const NOBODY: Self = Self(0);
+}
+
+/// Who has a chain after an append.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Hold {
+    Mine,
+    /// Nobody, until this time or a letter.
+    Parked(Moment),
+    /// It needs no owner.
+    Released,
+}
+
+impl Hold {
+    fn owner(self, me: OwnerId) -> Option<OwnerId> {
+        match self {
+            Self::Mine => Some(me),
+            Self::Parked(_) => Some(OwnerId::NOBODY),
+            Self::Released => None,
+        }
+    }
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct Parked {
+    pub chain: ChainId,
+    place: Cursor,
+}
+
 /// Where a chain stood when it was last read or written. Appends go on from here.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Position {
@@ -42,16 +73,24 @@ pub(crate) struct Position {
     pub epoch: u32,
     /// `None` once a task has settled, and for the registry.
     pub owner: Option<OwnerId>,
-    /// The store's own handle on the chain.
-    key: i64,
+    row: RowRef,
 }
 
+/// The store's own handle on a chain.
+#[derive(Clone, Copy, Debug)]
+struct RowRef {
+    key: i64,
+    kind: Option<i64>,
+}
+
+#[derive(Clone)]
 pub(crate) enum Target {
     New(ChainId, Listing),
     After(Position),
 }
 
 /// What a task is found and filtered by. All of it can be rebuilt from the events.
+#[derive(Clone)]
 pub(crate) struct Listing {
     pub caller: String,
     pub plan: String,
@@ -72,8 +111,7 @@ pub(crate) struct Append {
     pub target: Target,
     pub drafts: Vec<Draft>,
     pub epoch: u32,
-    /// Whether this process owns the chain afterwards.
-    pub owned: bool,
+    pub hold: Hold,
     /// A task's state, and when it was set.
     pub status: Option<(&'static str, Moment)>,
     /// Letters that these events answer, which leave the inbox in the same transaction.
@@ -86,7 +124,7 @@ pub(crate) struct LetterId(i64);
 /// Something for a task's owner, from a process that is not.
 pub(crate) struct Letter {
     pub id: LetterId,
-    pub chain: ChainId,
+    pub to: Position,
     pub body: String,
 }
 

@@ -23,7 +23,7 @@ fn append(target: Target, events: usize, epoch: u32) -> Append {
         target,
         drafts: (0..events).map(draft).collect(),
         epoch,
-        owned: true,
+        hold: Hold::Mine,
         status: Some(("working", Moment(5))),
         consumed: Vec::new(),
     }
@@ -43,7 +43,7 @@ async fn what_was_appended_is_there_after_reopening() {
     let last = ledger.records(written, 1499).await.unwrap().remove(0);
     assert_eq!((last.hash, last.payload.unwrap().content.as_str()), (written.head.hash, "\"text \0 1499\""));
     let found = ledger.verify().await.unwrap();
-    assert_eq!((found.ok, found.tasks, found.events), (true, 1, 1500));
+    assert_eq!((found.ok, found.tasks, found.records), (true, 1, 1500));
 }
 
 #[tokio::test]
@@ -67,7 +67,7 @@ async fn a_stale_owner_and_a_repeated_key_are_refused_without_failing_their_batc
     );
     assert!(matches!(colliding, Err(LedgerError::Store(_))));
     sound.unwrap();
-    assert_eq!(ledger.verify().await.unwrap().events, 3);
+    assert_eq!(ledger.verify().await.unwrap().records, 3);
 }
 
 #[tokio::test]
@@ -76,8 +76,10 @@ async fn a_letter_leaves_the_inbox_with_the_events_that_answer_it() {
     let position = ledger.append(append(new_task(None), 1, 1)).await.unwrap();
     ledger.post(position, "stop".into()).await.unwrap();
     let consumed = vec![ledger.letters().await.unwrap()[0].id];
-    let position =
-        ledger.append(Append { consumed, owned: false, ..append(Target::After(position), 1, 1) }).await.unwrap();
+    let position = ledger
+        .append(Append { consumed, hold: Hold::Released, ..append(Target::After(position), 1, 1) })
+        .await
+        .unwrap();
     ledger.post(position, "too late".into()).await.unwrap();
     assert!(ledger.letters().await.unwrap().is_empty());
 }
@@ -85,20 +87,20 @@ async fn a_letter_leaves_the_inbox_with_the_events_that_answer_it() {
 #[tokio::test]
 async fn the_database_refuses_changes_and_verify_finds_those_that_are_forced() {
     let cases = [
-        ("UPDATE events SET body = '{}' WHERE seq = 2", 2, "altered"),
-        ("UPDATE events SET at = 6 WHERE seq = 3", 3, "altered"),
-        ("UPDATE events SET hash = 7 WHERE seq = 1", 1, "altered"),
+        ("UPDATE records SET body = '{}' WHERE seq = 2", 2, "altered"),
+        ("UPDATE records SET at = 6 WHERE seq = 3", 3, "altered"),
+        ("UPDATE records SET hash = 7 WHERE seq = 1", 1, "altered"),
         (
-            "REPLACE INTO events SELECT chain, 2, at, body, payload, digest, hash FROM events WHERE seq = 3",
+            "REPLACE INTO records SELECT 9, chain, 2, at, hash, digest, salt, body, payload FROM records WHERE seq = 3",
             2,
             "altered",
         ),
-        ("UPDATE payloads SET content = 'x' WHERE id = 2", 2, "payload does not match"),
-        ("REPLACE INTO payloads VALUES (2, x'00', 'x')", 2, "payload does not match"),
-        ("DELETE FROM payloads WHERE id = 3", 3, "payload is missing"),
-        ("DELETE FROM events WHERE seq = 2", 2, "missing"),
-        ("DELETE FROM events WHERE seq = 3", 3, "missing from the end"),
-        ("UPDATE events SET seq = 4 WHERE seq = 3; UPDATE chains SET length = 2 WHERE key = 1", 2, "recorded head"),
+        ("UPDATE records SET payload = 'x' WHERE seq = 2", 2, "payload does not match"),
+        ("REPLACE INTO records VALUES (2, 7, 7, 0, x'00', NULL, NULL, 'x', NULL)", 2, "missing"),
+        ("UPDATE records SET payload = NULL WHERE seq = 3", 3, "payload is missing"),
+        ("DELETE FROM records WHERE seq = 2", 2, "missing"),
+        ("DELETE FROM records WHERE seq = 3", 3, "missing from the end"),
+        ("UPDATE records SET seq = 4 WHERE seq = 3; UPDATE chains SET length = 2 WHERE key = 1", 2, "recorded head"),
     ];
     for (sql, seq, problem) in cases {
         let (ledger, directory) = open();
@@ -114,6 +116,34 @@ async fn the_database_refuses_changes_and_verify_finds_those_that_are_forced() {
             fault.problem
         );
     }
+}
+
+#[tokio::test]
+async fn lists_count_and_page_tasks_as_their_states_change() {
+    let (ledger, _directory) = open();
+    let mut done = Vec::new();
+    for number in 0..9 {
+        let position = ledger.append(append(new_task(None), 1, 1)).await.unwrap();
+        let status = Some((["completed", "failed", "working"][number % 3], Moment(100 - number as i64)));
+        ledger.append(Append { status, ..append(Target::After(position), 1, 1) }).await.unwrap();
+        ledger
+            .append(Append { status: Some(("canceled", Moment(0))), ..append(Target::After(position), 1, 1) })
+            .await
+            .unwrap_err();
+        done.push(position.chain);
+    }
+    let first = ledger.list(Filter::default(), None, 5).await.unwrap();
+    let rest = ledger.list(Filter::default(), first.next, 5).await.unwrap();
+    assert_eq!(first.tasks.iter().chain(&rest.tasks).map(|task| task.chain).collect::<Vec<_>>(), done);
+    let total = async |state: &str, updated_since| {
+        ledger
+            .list(Filter { state: Some(state.into()), updated_since, ..Filter::default() }, None, 1)
+            .await
+            .unwrap()
+            .total
+    };
+    let totals = [total("working", None).await, total("failed", Some(Moment(96))).await, total("canceled", None).await];
+    assert_eq!((first.total, totals), (9, [3, 2, 0]));
 }
 
 #[test]

@@ -10,7 +10,7 @@ const MAX_FAULTS: usize = 1000;
 pub(crate) struct Verification {
     pub ok: bool,
     pub tasks: usize,
-    pub events: u64,
+    pub records: u64,
     /// The first fault in each damaged chain, for up to 1,000 chains.
     pub faults: Vec<Fault>,
     pub not_checked: String,
@@ -32,7 +32,7 @@ impl Ledger {
             for position in chains {
                 let (head, problem) = self.verify_chain(position).await?;
                 found.tasks += usize::from(position.chain.task().is_some());
-                found.events += u64::from(head.length);
+                found.records += u64::from(head.length);
                 if let Some((seq, problem)) = problem.filter(|_| found.faults.len() < MAX_FAULTS) {
                     found.faults.push(Fault { task: position.chain.to_string(), seq, problem: problem.into() });
                 }
@@ -43,7 +43,7 @@ impl Ledger {
             found.faults.push(Fault {
                 task,
                 seq,
-                problem: "the event lies outside its chain's recorded length".into(),
+                problem: "the record lies outside its chain's recorded length".into(),
             });
         }
         found.ok = found.faults.is_empty();
@@ -59,7 +59,7 @@ impl Ledger {
         while head.length < position.head.length {
             let records = self.records(position, head.length).await?;
             if records.is_empty() {
-                return Ok((head, Some((head.length + 1, "the event is missing from the end of the chain"))));
+                return Ok((head, Some((head.length + 1, "the record is missing from the end of the chain"))));
             }
             if let Err(problem) = records.iter().try_for_each(|record| head.follow(position.chain, record)) {
                 return Ok((head, Some((head.length + 1, problem))));

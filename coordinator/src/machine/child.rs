@@ -113,6 +113,11 @@ impl Attempt {
         matches!(self.phase, Phase::Sending | Phase::Seeking { .. } | Phase::Running | Phase::Stopping { .. })
     }
 
+    /// Whether a message of its is out, and has had no answer.
+    pub(crate) fn is_sending(&self) -> bool {
+        self.phase == Phase::Sending
+    }
+
     /// Whether it was given up on with its work neither seen to end nor known never to have begun.
     pub(super) fn is_loose(&self) -> bool {
         matches!(self.phase, Phase::Closed(Fate::StillRunning | Fate::InDoubt))

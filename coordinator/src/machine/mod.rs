@@ -37,6 +37,7 @@ mod place;
 mod report;
 mod request;
 mod scope;
+mod scribe;
 mod state;
 #[cfg(test)]
 mod tests;
@@ -55,6 +56,7 @@ pub(crate) use place::Place;
 pub(crate) use report::{Question, Report};
 pub(crate) use request::{Request, Trace};
 pub(crate) use scope::gist;
+pub(crate) use scribe::Scribe;
 pub(crate) use state::State;
 pub(crate) use tree::Run;
 pub(crate) use words::{Cancel, Fate, Ignored, Outcome, Reason, StepEnd, TaskEnd, Wait};

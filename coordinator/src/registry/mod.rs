@@ -9,7 +9,7 @@ pub(crate) use pace::{Pace, Rate};
 pub(crate) use pin::{Pin, PinOptions, bearer_from};
 
 use crate::base::PinId;
-use crate::ledger::{Append, ChainId, Ledger, LedgerError, Position, Target};
+use crate::ledger::{Append, ChainId, Hold, Ledger, LedgerError, Position, Target};
 use std::sync::{Arc, PoisonError, RwLock};
 use tokio::sync::Mutex;
 
@@ -33,7 +33,7 @@ impl Registry {
     pub(crate) async fn refresh(&self) -> Result<(Position, Arc<Catalogue>), LedgerError> {
         let damaged = |seq: u32, why: &str| {
             LedgerError::Store(format!(
-                "the registry is damaged at event {seq}: {why}; restore the ledger from a backup"
+                "the registry is damaged at record {seq}: {why}; restore the ledger from a backup"
             ))
         };
         let _turn = self.refreshing.lock().await;
@@ -43,7 +43,7 @@ impl Registry {
         while catalogue.head.length < position.head.length {
             let records = self.ledger.records(position, catalogue.head.length).await?;
             if records.is_empty() {
-                return Err(damaged(catalogue.head.length + 1, "the event is missing"));
+                return Err(damaged(catalogue.head.length + 1, "the record is missing"));
             }
             for record in records {
                 Arc::make_mut(&mut catalogue).fold(&record).map_err(|why| damaged(record.seq, &why))?;
@@ -73,7 +73,7 @@ impl Registry {
                 target: Target::After(position),
                 drafts,
                 epoch: 0,
-                owned: false,
+                hold: Hold::Released,
                 status: None,
                 consumed: Vec::new(),
             };

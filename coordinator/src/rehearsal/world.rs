@@ -2,8 +2,10 @@
 
 use super::agents::{Cue, Line, LineNo, Remote, RemoteNo, Sent};
 use super::director::{Crash, Director, Truth};
-use crate::base::{Caller, Moment, PinId, TaskId, to_json};
-use crate::machine::{self, Admission, AttemptId, Duty, Event, Fact, Input, Observation, Request, Roster, State};
+use crate::base::{Caller, Moment, PinId, TaskId};
+use crate::machine::{
+    self, Admission, AttemptId, Duty, Event, Fact, Input, Observation, Request, Roster, Scribe, State,
+};
 use crate::plan::{Pins, Program};
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -59,12 +61,10 @@ struct Owner {
 
 /// The state that a new owner would have, from the events as they are stored.
 pub(super) fn fold(id: TaskId, ledger: &[Event]) -> Result<State, String> {
-    let stored = |event: &Event| -> Result<Event, serde_json::Error> {
-        Ok(Event {
-            at: event.at,
-            fact: serde_json::from_str(&to_json(&event.fact))?,
-            note: serde_json::from_str(&to_json(&event.note))?,
-        })
+    let (mut writer, mut reader) = (Scribe::default(), Scribe::default());
+    let mut stored = |event: &Event| {
+        let (body, payload) = writer.write(std::slice::from_ref(event));
+        reader.read(event.at, &body, payload.as_deref()).map(|mut events| events.remove(0))
     };
     let mut events = ledger.iter().map(|event| stored(event).map_err(|error| error.to_string()));
     let first = events.next().ok_or("the ledger is empty")??;

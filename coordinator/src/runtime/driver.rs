@@ -1,18 +1,22 @@
 //! Drives one task: gather what has happened, decide, commit, and only then act and answer.
 
 use super::jobs::Jobs;
+use super::parking::Seat;
 use super::places::{Places, Uncounted};
 use super::{Handle, Look, MAILBOX, Mail, Runtime, RuntimeError, codec, locked, now};
 use crate::base::TaskId;
-use crate::ledger::{Append, LedgerError, LetterId, Target};
-use crate::machine::{self, Admission, Duty, Event, Input, State};
+use crate::ledger::{Append, Hold, LedgerError, LetterId, Target};
+use crate::machine::{self, Admission, Duty, Event, Input, Observation, Scribe, State};
 use crate::plan::Program;
 use std::collections::hash_map::Entry;
+use std::mem::take;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 use tokio::sync::{mpsc, oneshot, watch};
 
 const SLOW_DECISION: Duration = Duration::from_millis(10);
+const LINGER: Duration = Duration::from_millis(2);
+const FOLLOWER_CHECK: Duration = Duration::from_secs(1);
 const RETRY_AFTER_FAILURE: Duration = Duration::from_secs(1);
 /// Deadlines are by the wall clock, which may be set, or run on through a suspend, while a timer sleeps.
 const LONGEST_SLEEP: Duration = Duration::from_secs(60);
@@ -20,6 +24,7 @@ const LONGEST_SLEEP: Duration = Duration::from_secs(60);
 /// A task's state, and what its first commit under this driver must hold.
 pub(super) struct Beginning {
     pub state: State,
+    pub scribe: Scribe,
     pub program: Program,
     pub target: Target,
     pub events: Vec<Event>,
@@ -52,29 +57,40 @@ impl Drop for Driver {
     }
 }
 
-/// Starts the driver of a new task, or of one to recover. False if the task has a driver already.
-pub(super) fn spawn(runtime: &Arc<Runtime>, id: TaskId, new: Option<(Box<Beginning>, Created)>) -> bool {
+pub(super) enum Origin {
+    Given(Box<Beginning>, Created),
+    /// These two are folded from the ledger.
+    Orphan,
+    Parked,
+}
+
+/// False if the task has a driver already.
+pub(super) fn spawn(runtime: &Arc<Runtime>, id: TaskId, origin: Origin) -> bool {
     let (mail, mailbox) = mpsc::channel(MAILBOX);
     let commits = watch::Sender::new(());
     match locked(&runtime.live).entry(id) {
         Entry::Occupied(_) => return false,
-        Entry::Vacant(place) => place.insert(Handle { mail: mail.clone(), commits: commits.subscribe() }),
+        Entry::Vacant(place) => place.insert(Handle { mail: mail.clone(), commits: commits.clone() }),
     };
-    let (places, uncounted) = (Places::new(runtime, id), new.is_none().then(|| Uncounted::new(runtime)));
-    runtime
-        .drivers
-        .spawn(Driver { runtime: Arc::clone(runtime), id, mailbox, mail, commits, places, uncounted }.run(new));
+    let (places, uncounted) =
+        (Places::new(runtime, id), matches!(origin, Origin::Orphan).then(|| Uncounted::new(runtime)));
+    let driver = Box::new(Driver { runtime: Arc::clone(runtime), id, mailbox, mail, commits, places, uncounted });
+    runtime.drivers.spawn(driver.run(if let Origin::Given(beginning, created) = origin {
+        Some((beginning, created))
+    } else {
+        None
+    }));
     true
 }
 
 impl Driver {
-    async fn run(mut self, mut new: Option<(Box<Beginning>, Created)>) {
+    async fn run(mut self: Box<Self>, mut given: Option<(Box<Beginning>, Created)>) {
         let mut was_failing = false;
         loop {
-            let outcome = match new.take() {
-                Some((beginning, created)) => self.drive(*beginning, Some(created)).await,
-                None => match self.runtime.recover(self.id).await {
-                    Ok(Some(beginning)) => self.drive(*beginning, None).await,
+            let outcome = match given.take() {
+                Some((beginning, created)) => self.drive(beginning, Some(created)).await,
+                None => match Box::pin(self.runtime.recover(self.id)).await {
+                    Ok(Some(beginning)) => self.drive(beginning, None).await,
                     other => other.map(drop),
                 },
             };
@@ -105,58 +121,65 @@ impl Driver {
         self.runtime.draining.run_until_cancelled(pause).await.is_some()
     }
 
-    async fn drive(&mut self, beginning: Beginning, mut created: Option<Created>) -> Result<(), RuntimeError> {
-        let Beginning { mut state, program, mut target, mut events, mut inputs, mut letters } = beginning;
+    async fn drive(&mut self, mut task: Box<Beginning>, mut created: Option<Created>) -> Result<(), RuntimeError> {
+        let Beginning { state, scribe, program, target, events, inputs, letters } = &mut *task;
         let runtime = Arc::clone(&self.runtime);
-        let (mut jobs, mut looks) = (Jobs::default(), Vec::<Look>::new());
-        let mut was_slow = false;
+        let (mut jobs, mut looks, mut receipts) =
+            (Jobs::default(), Vec::<Look>::new(), Vec::<oneshot::Sender<()>>::new());
+        let (mut was_slow, mut seat) = (false, Seat::default());
         let mut touched: Vec<_> = state.open_attempts().collect();
-        self.places.recount(&state);
+        self.places.recount(state);
         self.uncounted = None;
         loop {
             let (catalogue, is_draining) = (runtime.registry.catalogue(), runtime.is_draining());
             let mut admit =
                 |agent: &_, pin| if is_draining { Admission::Wait } else { self.places.admit(&catalogue, agent, pin) };
-            let began = Instant::now();
-            let mut decide = || machine::decide(&mut state, &program, std::mem::take(&mut inputs), now(), &mut admit);
+            // The events of one record are of one moment.
+            let (began, now) = (Instant::now(), events.first().map_or_else(now, |first| first.at));
+            let mut decide = || machine::decide(state, program, take(inputs), now, &mut admit);
             // Handing the worker's other tasks to another thread costs more than the usual decision does.
             let decided = if program.has_loops() || was_slow { tokio::task::block_in_place(decide) } else { decide() };
             was_slow = began.elapsed() > SLOW_DECISION;
             events.extend(decided.events);
 
-            if !events.is_empty() || !letters.is_empty() {
+            let hold = self.hold(state, decided.more, &mut seat);
+            if !events.is_empty() || !letters.is_empty() || matches!(hold, Hold::Parked(_)) {
                 touched.extend(events.iter().filter_map(|event| event.fact.attempt()));
                 let append = Append {
-                    target,
-                    drafts: events.drain(..).map(|event| codec::encode(&event)).collect(),
+                    target: target.clone(),
+                    drafts: codec::encode(scribe, &take(events)),
                     epoch: state.epoch,
-                    owned: !state.settled,
+                    hold,
                     status: Some((state.state_word(), state.updated)),
-                    consumed: std::mem::take(&mut letters),
+                    consumed: take(letters),
                 };
-                let committed = runtime.ledger.append(append).await;
+                let committed = Box::pin(runtime.ledger.append(append)).await;
                 created.take().map(|created| created.send(committed.clone().map(drop)));
-                target = Target::After(committed?);
-                self.places.reconcile(&state, &touched);
-                for attempt in touched.drain(..) {
-                    jobs.reconcile(attempt, &state, &program, &runtime, &self.mail);
+                *target = Target::After(committed?);
+                self.places.reconcile(state, &touched);
+                for attempt in take(&mut touched) {
+                    jobs.reconcile(attempt, state, program, &runtime, &self.mail);
                 }
                 self.commits.send_replace(());
             }
-            looks.retain_mut(|look| !look(&state));
+            looks.retain_mut(|look| !look(state));
+            receipts.drain(..).for_each(|receipt| receipt.send(()).unwrap_or_default());
 
-            if state.settled {
+            if hold != Hold::Mine || is_draining && self.may_leave(state) {
                 return Ok(());
             }
-            if is_draining && self.may_leave(&state) {
-                return Ok(());
-            }
-            for mail in self.gather(&state, decided.more, is_draining).await {
+            let mut mail = self.gather(state, decided.more, is_draining).await;
+            self.linger(&mut mail, jobs.len()).await;
+            for mail in mail {
                 match mail {
-                    Mail::Inputs(more) => inputs.extend(more),
+                    Mail::Seen(id, seen) => inputs.extend(seen.into_iter().map(|seen| Input::Seen(id, seen))),
+                    Mail::Order(input, receipt) => {
+                        receipts.push(receipt);
+                        inputs.push(*input);
+                    }
                     Mail::Letter(letter, input) => {
                         letters.push(letter);
-                        inputs.push(input);
+                        inputs.push(*input);
                     }
                     Mail::Look(look) => looks.push(look),
                 }
@@ -164,9 +187,25 @@ impl Driver {
         }
     }
 
+    fn hold(&self, state: &State, has_more: bool, seat: &mut Seat) -> Hold {
+        if !state.is_parked() || has_more {
+            *seat = Seat::default();
+        } else if let Some(wake) = state.next_timer()
+            && !seat.keep(&self.runtime)
+            && self.commits.receiver_count() == 0
+            && self.mailbox.is_empty()
+        {
+            return Hold::Parked(wake);
+        }
+        if state.settled { Hold::Released } else { Hold::Mine }
+    }
+
     /// Waits until there is something to decide, and gives all the mail that is there by then.
     async fn gather(&mut self, state: &State, at_once: bool, is_draining: bool) -> Vec<Mail> {
-        let timer = state.next_timer().map_or(LONGEST_SLEEP, |time| time.since(now()).min(LONGEST_SLEEP));
+        // One that is kept only by a follower must notice that it has gone.
+        let is_followed = state.is_parked() && self.commits.receiver_count() > 0;
+        let longest = if is_followed { FOLLOWER_CHECK } else { LONGEST_SLEEP };
+        let timer = state.next_timer().map_or(longest, |time| time.since(now()).min(longest));
         let mut mail = Vec::new();
         tokio::select! {
             biased;
@@ -177,6 +216,22 @@ impl Driver {
             () = if is_draining { &self.runtime.closed } else { &self.runtime.draining }.cancelled() => {}
         }
         mail
+    }
+
+    /// Children that were sent together often answer together, so the first waits a moment for the rest, and one
+    /// commit does for all.
+    async fn linger(&mut self, mail: &mut Vec<Mail>, jobs: usize) {
+        if !mail.iter().any(|mail| matches!(mail, Mail::Seen(..))) {
+            return;
+        }
+        let is_last =
+            |mail: &&Mail| matches!(mail, Mail::Seen(_, seen) if matches!(seen[..], [Observation::Finished(..), ..]));
+        let rest = async {
+            while mail.len() < MAILBOX && mail.iter().filter(is_last).count() < jobs {
+                self.mailbox.recv_many(mail, MAILBOX).await;
+            }
+        };
+        let _ = tokio::time::timeout(LINGER, rest).await;
     }
 
     /// Leaving with a send still open puts it in doubt, so that waits for the last moment, and is said aloud.

@@ -3,7 +3,7 @@
 use super::{Runtime, RuntimeError, codec};
 use crate::base::TaskId;
 use crate::ledger::{Head, Position, Record};
-use crate::machine::{Event, State};
+use crate::machine::{Event, Scribe, State};
 use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::Duration;
@@ -22,19 +22,35 @@ struct Reader {
     position: Position,
     head: Head,
     page: VecDeque<Record>,
+    scribe: Scribe,
+    /// What is left of the last record, and how many events have been given out.
+    events: std::vec::IntoIter<Event>,
+    given: u32,
 }
 
 impl Reader {
     /// The next event, as far as the chain reached when it was last looked at.
     async fn read(&mut self) -> Result<Option<Event>, RuntimeError> {
-        if self.head.length >= self.position.head.length {
-            return Ok(None);
+        while self.events.as_slice().is_empty() {
+            if self.head.length >= self.position.head.length {
+                return Ok(None);
+            }
+            if self.page.is_empty() {
+                self.page = self.runtime.ledger.records(self.position, self.head.length).await?.into();
+            }
+            let record = self.page.pop_front().ok_or_else(|| self.damaged(1, "the record is missing"))?;
+            self.events = codec::decode(self.id, &mut self.head, &mut self.scribe, &record)?.into_iter();
         }
-        if self.page.is_empty() {
-            self.page = self.runtime.ledger.records(self.position, self.head.length).await?.into();
-        }
-        let record = self.page.pop_front().ok_or_else(|| self.damaged(1, "the event is missing"))?;
-        codec::decode(self.id, &mut self.head, &record).map(Some)
+        self.given += 1;
+        Ok(self.events.next())
+    }
+
+    /// Looks at the chain again. Everything that was known of it must have been read.
+    async fn refresh(&mut self) -> Result<(), RuntimeError> {
+        let news = self.runtime.ledger.news(self.id.into(), self.head.length).await?;
+        let (position, page) = news.ok_or(RuntimeError::NotFound(self.id))?;
+        (self.position, self.page) = (position, page.into());
+        Ok(())
     }
 
     fn damaged(&self, ahead: u32, why: impl ToString) -> RuntimeError {
@@ -51,16 +67,21 @@ impl Runtime {
 impl Follower {
     /// A follower that has folded the task's first event, and that event.
     pub(crate) async fn open(runtime: &Arc<Runtime>, id: TaskId) -> Result<(Self, Event), RuntimeError> {
-        let position = runtime.position(id).await?;
-        let mut reader =
-            Reader { runtime: Arc::clone(runtime), id, position, head: Head::default(), page: VecDeque::new() };
-        let first = reader.read().await?.ok_or_else(|| reader.damaged(1, "the event is missing"))?;
+        let (position, page) = runtime.ledger.news(id.into(), 0).await?.ok_or(RuntimeError::NotFound(id))?;
+        let (runtime, (head, scribe, events, given)) = (Arc::clone(runtime), Default::default());
+        let mut reader = Reader { runtime, id, position, head, page: page.into(), scribe, events, given };
+        let first = reader.read().await?.ok_or_else(|| reader.damaged(1, "the record is missing"))?;
         Ok((Self { state: State::begin(id, &first).map_err(|misfit| reader.damaged(0, misfit))?, reader }, first))
     }
 
     /// The number of the last event that was folded.
     pub(crate) fn seq(&self) -> u32 {
-        self.reader.head.length
+        self.reader.given
+    }
+
+    /// What a writer needs to go on from here. The follower must have caught up.
+    pub(super) fn into_parts(self) -> (State, Scribe, Position) {
+        (self.state, self.reader.scribe, self.reader.position)
     }
 
     pub(crate) fn position(&self) -> Position {
@@ -88,11 +109,10 @@ impl Follower {
                 return Ok(event);
             }
             let (runtime, id) = (Arc::clone(&self.reader.runtime), self.reader.id);
-            // Marked as seen before the read, so that a commit in between still wakes us.
-            let mut commits = runtime.handle(id).map(|handle| handle.commits);
-            commits.as_mut().map(tokio::sync::watch::Receiver::mark_unchanged);
-            self.reader.position = runtime.position(id).await?;
-            if self.reader.position.head.length > self.seq() {
+            // Before the read, so that a commit in between still wakes us.
+            let commits = runtime.handle(id).map(|handle| handle.commits.subscribe());
+            self.reader.refresh().await?;
+            if !self.reader.page.is_empty() {
                 continue;
             }
             match commits {

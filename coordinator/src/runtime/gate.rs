@@ -12,6 +12,7 @@ const FAILURES_TO_TRIP: usize = 5;
 const TIME_TO_TRIP: Duration = Duration::from_millis(1500);
 const FIRST_REST: Duration = Duration::from_secs(2);
 const LONGEST_REST: Duration = Duration::from_secs(30);
+const LONGEST_LINE: usize = 1000;
 /// Timers are too coarse for a high rate, so one may catch up by this much.
 const SLACK: Duration = Duration::from_millis(20);
 
@@ -22,11 +23,29 @@ pub(super) enum Entry {
     Down(String),
 }
 
+/// Attempts that an agent may be at work on, and those of them whose send it has not answered.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub(super) struct Load {
+    pub places: isize,
+    pub sends: isize,
+}
+
+impl Load {
+    pub(super) const ONE: Self = Self { places: 1, sends: 1 };
+
+    pub(super) fn replace(&mut self, old: Self, new: Self) {
+        self.places += new.places - old.places;
+        self.sends += new.sends - old.sends;
+    }
+}
+
 #[derive(Default)]
 pub(super) struct Gate {
     pub pace: Pace,
     /// Places that attempts hold, or that are kept for a task whose turn has come.
-    taken: usize,
+    taken: Load,
+    /// Sends that may be open at once. Zero is no limit.
+    pub most_sends: usize,
     not_before: Option<Instant>,
     /// A task stands in line once, however many children it has, and goes to the back after each.
     line: VecDeque<TaskId>,
@@ -63,7 +82,16 @@ impl Gate {
     }
 
     fn has_place(&self) -> bool {
-        self.pace.max_concurrent.is_none_or(|most| self.taken < most.get() as usize)
+        self.pace.max_concurrent.is_none_or(|most| self.taken.places < most.get() as isize) && self.may_send()
+    }
+
+    fn may_send(&self) -> bool {
+        self.most_sends == 0 || self.taken.sends < self.most_sends as isize
+    }
+
+    /// Whether tasks come faster than the agent answers their sends. A line for its pace is no overload.
+    pub(super) fn is_swamped(&self) -> bool {
+        !self.may_send() && self.waiting.len() >= LONGEST_LINE
     }
 
     fn take(&mut self, now: Instant) -> bool {
@@ -74,7 +102,7 @@ impl Gate {
             let is_behind = |due: &Instant| rate.interval < SLACK && now < *due + SLACK;
             self.not_before.filter(is_behind).unwrap_or(now) + rate.interval
         });
-        self.taken += 1;
+        self.taken.replace(Load::default(), Load::ONE);
         true
     }
 
@@ -96,12 +124,14 @@ impl Gate {
     /// The task wants no further place.
     pub(super) fn leave(&mut self, task: TaskId) {
         self.waiting.remove(&task);
-        self.taken -= usize::from(self.called.remove(&task));
+        if self.called.remove(&task) {
+            self.adjust(Load::ONE, Load::default());
+        }
     }
 
     /// Gives places back, or counts in work that is under way without having entered, as after a restart.
-    pub(super) fn adjust(&mut self, places: isize) {
-        self.taken = self.taken.saturating_add_signed(places);
+    pub(super) fn adjust(&mut self, old: Load, new: Load) {
+        self.taken.replace(old, new);
     }
 
     /// The agent has answered, perhaps to ask that it be left alone for a time. That is honoured for all its callers.
@@ -153,7 +183,7 @@ mod tests {
             [true, false, false, false, false]
         );
         for _ in 0..6 {
-            gate.adjust(-1);
+            gate.adjust(Load::ONE, Load::default());
             gate.call_next(at(0));
             // Each one asks for as many places as it can get.
             served
@@ -166,7 +196,7 @@ mod tests {
     fn a_turn_that_is_not_taken_passes_on() {
         let (mut gate, at) = paced(None, 1);
         assert_eq!([1, 2, 3].map(|number| enter(&mut gate, number, at(0))), [Entry::Go, Entry::Wait, Entry::Wait]);
-        gate.adjust(-1);
+        gate.adjust(Load::ONE, Load::default());
         gate.call_next(at(0));
         gate.leave(task(2));
         gate.call_next(at(0));

@@ -3,7 +3,7 @@
 use super::{Mail, Runtime};
 use crate::base::{AgentName, PinId};
 use crate::connectors::{self, Witness};
-use crate::machine::{AttemptId, Duty, Input, Observation, State};
+use crate::machine::{AttemptId, Duty, Observation, State};
 use crate::plan::Program;
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -30,17 +30,19 @@ impl Witness for Reporter {
     async fn report(&self, seen: Vec<Observation>) {
         if matches!(seen.first(), Some(Observation::ContextRefused(_))) {
             // If this fails, the next attempt is refused too, and tries again.
-            let _ = self.runtime.registry.stop_sending_contexts(self.pin).await;
+            let _ = Box::pin(self.runtime.registry.stop_sending_contexts(self.pin)).await;
         }
         if let Some(first) = seen.first() {
             self.runtime.note_health(&self.agent, first);
-            let inputs = seen.into_iter().map(|observation| Input::Seen(self.attempt, observation)).collect();
-            let _ = self.mail.send(Mail::Inputs(inputs)).await;
+            let _ = self.mail.send(Mail::Seen(self.attempt, seen)).await;
         }
     }
 }
 
 impl Jobs {
+    pub(super) fn len(&self) -> usize {
+        self.0.len()
+    }
     /// Brings one attempt's job in line with `state`, which must be committed.
     pub(super) fn reconcile(
         &mut self,
@@ -54,8 +56,8 @@ impl Jobs {
         let Some(duty) = state.duty(id) else { return };
         let (errand, agent) = (state.errand(program, id, before.as_ref()), &state.child(id.0).agent);
         let pin_id = state.pins[agent];
-        if let Some((errand, pin)) =
-            errand.and_then(|errand| Some((errand, Arc::clone(runtime.registry.catalogue().pin(pin_id)?))))
+        if let Some(errand) = errand
+            && let Some(lane) = runtime.registry.catalogue().pin(pin_id).map(|pin| runtime.lanes.to(pin_id, pin))
         {
             if duty != Duty::Listen {
                 running.clear();
@@ -67,7 +69,7 @@ impl Jobs {
                 attempt: id,
                 mail: mail.clone(),
             };
-            let job = async move { connectors::run(&reporter.runtime.http, &pin, errand, &reporter).await };
+            let job = async move { connectors::run(&lane, errand, &reporter).await };
             running.push(AbortOnDropHandle::new(tokio::spawn(job)));
         }
         self.0.insert(id, Job { duty, running });

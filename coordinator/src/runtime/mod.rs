@@ -3,40 +3,49 @@
 //! Each task that this process owns has a [`driver`], which alone holds its state. Everyone else writes to its
 //! mailbox, or reads the ledger through a [`Follower`].
 
+mod capacity;
 mod codec;
 mod driver;
 mod follower;
 mod gate;
 mod jobs;
 mod ownership;
+mod parking;
 mod places;
+
+pub(crate) use capacity::Capacity;
 
 pub(crate) use follower::Follower;
 pub(crate) use ownership::{Order, program_of};
 
-use crate::base::{AgentName, Caller, Moment, TaskId};
+use crate::base::{AgentName, Caller, Moment, TaskId, counted};
+use crate::connectors::Lanes;
 use crate::ledger::{Dedupe, Ledger, LedgerError, LetterId, Listing, Target};
-use crate::machine::{self, AttemptId, Input, Request, Roster, State};
+use crate::machine::{self, AttemptId, Input, Observation, Request, Roster, Scribe, State};
 use crate::plan::Program;
 use crate::registry::Registry;
-use a2a_client::Http;
+use driver::Origin;
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
-use tokio::sync::{mpsc, oneshot, watch};
+use tokio::sync::{Semaphore, mpsc, oneshot, watch};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
 const MAILBOX: usize = 256;
+/// How many new tasks may wait for their first commit.
+const MAX_STARTING: usize = 1000;
 
 #[derive(Clone, Debug, thiserror::Error)]
 pub(crate) enum RuntimeError {
     #[error("there is no task {0}")]
     NotFound(TaskId),
-    #[error("task {0} is damaged at event {1}: {2}; `muster ledger verify` checks the rest")]
+    #[error("task {0} is damaged at record {1}: {2}; `muster ledger verify` checks the rest")]
     Damaged(TaskId, u32, String),
     #[error("the coordinator is shutting down")]
     Draining,
+    #[error("the coordinator takes no new task now, because {0}; send it again shortly")]
+    Busy(String),
     #[error(transparent)]
     Ledger(#[from] LedgerError),
 }
@@ -44,7 +53,10 @@ pub(crate) enum RuntimeError {
 pub(crate) struct Runtime {
     pub ledger: Arc<Ledger>,
     pub registry: Registry,
-    pub http: Http,
+    pub lanes: Lanes,
+    pub capacity: Capacity,
+    starting: Semaphore,
+    seats: Arc<Semaphore>,
     live: Mutex<HashMap<TaskId, Handle>>,
     gates: Mutex<HashMap<AgentName, gate::Gate>>,
     /// How many [`places::Uncounted`] there are.
@@ -61,13 +73,15 @@ pub(crate) struct Runtime {
 #[derive(Clone)]
 struct Handle {
     mail: mpsc::Sender<Mail>,
-    /// Changes with each commit. It only shortens a follower's poll.
-    commits: watch::Receiver<()>,
+    /// Changes with each commit, which shortens a follower's poll. A task that is followed is not parked.
+    commits: watch::Sender<()>,
 }
 
 enum Mail {
-    Inputs(Vec<Input>),
-    Letter(LetterId, Input),
+    Seen(AttemptId, Vec<Observation>),
+    /// The sender is told once whatever came of it is on disk.
+    Order(Box<Input>, oneshot::Sender<()>),
+    Letter(LetterId, Box<Input>),
     Look(Look),
 }
 
@@ -118,12 +132,15 @@ fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 }
 
 impl Runtime {
-    pub(crate) fn new(ledger: Ledger) -> Arc<Self> {
+    pub(crate) fn new(ledger: Ledger, capacity: Capacity) -> Arc<Self> {
         let ledger = Arc::new(ledger);
         let runtime = Arc::new(Self {
             registry: Registry::new(Arc::clone(&ledger)),
             ledger,
-            http: Http::default(),
+            lanes: Lanes::new(capacity.streams, capacity.calls),
+            capacity,
+            starting: Semaphore::new(MAX_STARTING),
+            seats: Semaphore::new(parking::SEATS).into(),
             live: Mutex::default(),
             gates: Mutex::default(),
             uncounted: watch::Sender::default(),
@@ -149,6 +166,15 @@ impl Runtime {
         if self.is_draining() {
             return Err(RuntimeError::Draining);
         }
+        if locked(&self.live).len() >= self.capacity.tasks {
+            return Err(RuntimeError::Busy(format!(
+                "it runs {} (`--max-tasks`)",
+                counted(self.capacity.tasks, "task")
+            )));
+        } else if let Some(agent) = self.swamped(task.roster.agents()) {
+            return Err(RuntimeError::Busy(format!("too many wait to be sent to `{agent}`")));
+        }
+        let _turn = self.starting.try_acquire().map_err(|_| RuntimeError::Busy("too many wait for the disk".into()))?;
         let id = TaskId(uuid::Uuid::now_v7());
         let listing = Listing {
             caller: task.caller.as_str().to_owned(),
@@ -160,13 +186,14 @@ impl Runtime {
         let (created, outcome) = oneshot::channel();
         let beginning = driver::Beginning {
             state,
+            scribe: Scribe::default(),
             program: task.program,
             target: Target::New(id.into(), listing),
             events: vec![first],
             inputs: Vec::new(),
             letters: Vec::new(),
         };
-        driver::spawn(self, id, Some((Box::new(beginning), created)));
+        driver::spawn(self, id, Origin::Given(Box::new(beginning), created));
         outcome.await.map_err(|_| RuntimeError::Draining)??;
         Ok(id)
     }
@@ -179,7 +206,7 @@ impl Runtime {
         view: impl Fn(&State) -> T + Clone + Send + 'static,
     ) -> Result<T, RuntimeError> {
         let is_ready = move |state: &State| until.holds(state);
-        if let Some(handle) = self.handle(id) {
+        if let Some(mail) = self.handle(id).map(|handle| handle.mail) {
             let (reply, seen) = oneshot::channel();
             let (mut reply, view) = (Some(reply), view.clone());
             let look: Look = Box::new(move |state| {
@@ -188,18 +215,22 @@ impl Runtime {
                 }
                 reply.as_ref().is_none_or(oneshot::Sender::is_closed)
             });
-            if handle.mail.send(Mail::Look(look)).await.is_ok()
+            if mail.send(Mail::Look(look)).await.is_ok()
                 && let Ok(seen) = seen.await
             {
                 return Ok(seen);
             }
         }
+        Ok(view(&Box::pin(self.follow(id, until)).await?.state))
+    }
+
+    async fn follow(self: &Arc<Self>, id: TaskId, until: Until) -> Result<Follower, RuntimeError> {
         let (mut follower, _) = Follower::open(self, id).await?;
         follower.catch_up().await?;
-        while !is_ready(&follower.state) && follower.next().await?.is_some() {}
+        while !until.holds(&follower.state) && follower.next().await?.is_some() {}
         // A task that settles as it ends has both events in one commit, and nobody should see half of it.
         follower.catch_up().await?;
-        Ok(view(&follower.state))
+        Ok(follower)
     }
 
     /// Stops making attempts, and waits up to `patience` for open sends to get their remote ids. It cancels nothing.

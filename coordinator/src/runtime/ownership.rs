@@ -1,10 +1,11 @@
 //! Sharing one ledger with other processes: taking over from the dead, and writing to the living.
 
-use super::driver::{self, Beginning};
+use super::driver::{self, Beginning, Origin};
+use super::parking::ROUND_PAUSE;
 use super::places::Uncounted;
 use super::{Follower, Mail, Runtime, RuntimeError, locked};
 use crate::base::{Caller, TaskId, to_json};
-use crate::ledger::{Letter, LetterId, Position, Target};
+use crate::ledger::{Letter, LetterId, OwnerId, Position, Target};
 use crate::machine::{AttemptId, Input, Reply, Resolution, State};
 use crate::plan::{Plan, Program};
 use crate::registry::Catalogue;
@@ -61,8 +62,11 @@ pub(crate) fn program_of(state: &State, catalogue: &Catalogue) -> Result<Program
 impl Runtime {
     /// Passes an order to the task's owner. It has taken effect only when the task's state shows it.
     pub(crate) async fn order(self: &Arc<Self>, id: TaskId, order: Order) -> Result<(), RuntimeError> {
-        if let Some(handle) = self.handle(id)
-            && handle.mail.send(Mail::Inputs(vec![order.clone().into()])).await.is_ok()
+        let (tell, told) = tokio::sync::oneshot::channel();
+        // A driver that leaves, or whose commit fails, says nothing. Every order is safe to give twice.
+        if let Some(mail) = self.handle(id).map(|handle| handle.mail)
+            && mail.send(Mail::Order(Box::new(order.clone().into()), tell)).await.is_ok()
+            && told.await.is_ok()
         {
             return Ok(());
         }
@@ -83,14 +87,18 @@ impl Runtime {
         follower.catch_up().await?;
         let (beginning, (committed, outcome)) =
             (self.begin_from(follower, vec![input]).await?, tokio::sync::oneshot::channel());
-        driver::spawn(self, id, Some((beginning, committed)));
+        driver::spawn(self, id, Origin::Given(beginning, committed));
         Ok(outcome.await.unwrap_or(Ok(()))?)
     }
 
     async fn begin_from(&self, follower: Follower, inputs: Vec<Input>) -> Result<Box<Beginning>, RuntimeError> {
-        let (target, state) = (Target::After(follower.position()), follower.state);
-        let program = program_of(&state, &self.registry.refresh().await?.1)?;
-        Ok(Box::new(Beginning { state, program, target, events: Vec::new(), inputs, letters: Vec::new() }))
+        let (state, scribe, position) = follower.into_parts();
+        let program = match program_of(&state, &self.registry.catalogue()) {
+            Ok(program) => program,
+            Err(_) => program_of(&state, &self.registry.refresh().await?.1)?,
+        };
+        let target = Target::After(position);
+        Ok(Box::new(Beginning { state, scribe, program, target, events: Vec::new(), inputs, letters: Vec::new() }))
     }
 
     fn may_claim(&self, position: Position) -> bool {
@@ -103,7 +111,11 @@ impl Runtime {
         if let Some(error) = locked(&self.damaged).get(&id) {
             return Err(error.clone());
         }
-        Ok(driver::spawn(self, id, None))
+        Ok(driver::spawn(
+            self,
+            id,
+            if position.owner == Some(OwnerId::NOBODY) { Origin::Parked } else { Origin::Orphan },
+        ))
     }
 
     /// Folds a task, ready to claim it. `None` if it is not ours to claim after all.
@@ -113,15 +125,14 @@ impl Runtime {
             return Ok(None);
         }
         follower.catch_up().await?;
-        let letters = self.ledger.letters().await?;
-        let (letters, asked): (_, Vec<_>) =
-            letters.iter().filter(|letter| letter.chain == id.into()).filter_map(open).unzip();
+        let letters = self.ledger.letters_to(follower.position()).await?;
+        let (letters, asked): (_, Vec<_>) = letters.iter().filter_map(open).unzip();
         let mut beginning = self.begin_from(follower, [Input::Claim].into_iter().chain(asked).collect()).await?;
         beginning.letters = letters;
         Ok(Some(beginning))
     }
 
-    /// Resumes every task whose owner has died, now and from now on.
+    /// Resumes every task whose owner has died, and looks after those that are parked, now and from now on.
     pub(crate) fn adopt_orphans(self: &Arc<Self>) {
         let (runtime, uncounted) = (Arc::clone(self), Uncounted::new(self));
         self.drivers.spawn(async move {
@@ -129,6 +140,11 @@ impl Runtime {
             let _ = runtime.sweep().await;
             drop(uncounted);
             runtime.repeat(ORPHAN_POLL, || runtime.sweep()).await;
+        });
+        let (waker, walker) = (Arc::clone(self), Arc::clone(self));
+        self.drivers.spawn(async move { waker.repeat(ORPHAN_POLL, || waker.wake_parked()).await });
+        self.drivers.spawn(async move {
+            walker.draining.run_until_cancelled(walker.repeat(ROUND_PAUSE, || walker.make_round())).await
         });
     }
 
@@ -138,7 +154,7 @@ impl Runtime {
             let tasks = chains.into_iter().filter_map(|chain| chain.task());
             let resumed = tasks
                 .filter(|id| !locked(&self.damaged).contains_key(id))
-                .filter(|id| driver::spawn(self, *id, None))
+                .filter(|id| driver::spawn(self, *id, Origin::Orphan))
                 .count();
             if resumed > 0 {
                 tracing::info!("resuming {}", crate::base::counted(resumed, "unsettled task"));
@@ -152,10 +168,10 @@ impl Runtime {
         let once = || async {
             for letter in self.ledger.letters().await? {
                 if let Some((handle, (id, input))) =
-                    letter.chain.task().and_then(|task| self.handle(task)).zip(open(&letter))
+                    letter.to.chain.task().and_then(|task| self.handle(task)).zip(open(&letter))
                 {
                     // A full mailbox loses nothing: the letter is still there next time.
-                    let _ = handle.mail.try_send(Mail::Letter(id, input));
+                    let _ = handle.mail.try_send(Mail::Letter(id, input.into()));
                 }
             }
             Ok(self.registry.refresh().await.map(drop)?)

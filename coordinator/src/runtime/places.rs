@@ -1,11 +1,11 @@
 //! A task's dealings with the agents' gates: the places that its attempts hold, and the lines that it stands in.
 
-use super::gate::{Entry, Gate};
+use super::gate::{Entry, Gate, Load};
 use super::{Runtime, locked};
 use crate::base::{AgentName, PinId, TaskId};
 use crate::machine::{Admission, AttemptId, Observation, State};
 use crate::registry::Catalogue;
-use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 use std::time::Instant;
 use tokio::sync::{Notify, watch};
@@ -22,6 +22,11 @@ impl Runtime {
             self.return_to_gate(agent.clone(), time);
         }
         outcome
+    }
+
+    pub(super) fn swamped<'a>(&self, mut agents: impl Iterator<Item = &'a AgentName>) -> Option<&'a AgentName> {
+        let gates = locked(&self.gates);
+        agents.find(|agent| gates.get(*agent).is_some_and(Gate::is_swamped))
     }
 
     fn return_to_gate(self: &Arc<Self>, agent: AgentName, time: Instant) {
@@ -73,9 +78,9 @@ pub(super) struct Places {
     bell: Arc<Notify>,
     /// It was told to wait because of [`Uncounted`] work.
     awaits_count: bool,
-    holders: HashSet<AttemptId>,
-    /// For each agent: the places that its gate counts for this task, and those that attempts really hold.
-    counts: BTreeMap<AgentName, (isize, isize)>,
+    holders: HashMap<AttemptId, Load>,
+    /// For each agent: what its gate counts for this task, and what attempts really hold.
+    counts: BTreeMap<AgentName, (Load, Load)>,
     lines: BTreeSet<AgentName>,
 }
 
@@ -105,11 +110,12 @@ impl Places {
         }
         let entry = self.runtime.at_gate(agent, |gate, now| {
             gate.pace.clone_from(pace);
+            gate.most_sends = self.runtime.capacity.calls;
             gate.enter(self.task, &self.bell, now)
         });
         match entry {
             Entry::Go => {
-                self.counts.entry(agent.clone()).or_default().0 += 1;
+                self.counts.entry(agent.clone()).or_default().0.replace(Load::default(), Load::ONE);
                 Admission::Go(catalogue.manner(pin))
             }
             Entry::Wait => {
@@ -122,16 +128,19 @@ impl Places {
 
     /// Brings the gates in line with a state that has been folded afresh.
     pub(super) fn recount(&mut self, state: &State) {
-        let all: Vec<_> = self.holders.iter().copied().chain(state.open_attempts()).collect();
+        let all: Vec<_> = self.holders.keys().copied().chain(state.open_attempts()).collect();
         self.reconcile(state, &all);
     }
 
     /// Brings the gates in line with `state`, in which only the `touched` attempts have changed.
     pub(super) fn reconcile(&mut self, state: &State, touched: &[AttemptId]) {
         for id in touched {
-            let holds = state.attempt(*id).is_some_and(|attempt| attempt.takes_a_place());
-            if if holds { self.holders.insert(*id) } else { self.holders.remove(id) } {
-                self.counts.entry(state.child(id.0).agent.clone()).or_default().1 += if holds { 1 } else { -1 };
+            let holder = state.attempt(*id).filter(|attempt| attempt.takes_a_place());
+            let new = holder.map(|attempt| Load { places: 1, sends: attempt.is_sending().into() });
+            let old = if let Some(load) = new { self.holders.insert(*id, load) } else { self.holders.remove(id) };
+            if old != new {
+                let (_, held) = self.counts.entry(state.child(id.0).agent.clone()).or_default();
+                held.replace(old.unwrap_or_default(), new.unwrap_or_default());
             }
         }
         self.settle(|agent| state.is_queued_at(agent));
@@ -142,7 +151,7 @@ impl Places {
             self.runtime.at_gate(&agent, |gate, _| gate.leave(self.task));
         }
         for (agent, (counted, held)) in self.counts.iter_mut().filter(|(_, (counted, held))| counted != held) {
-            self.runtime.at_gate(agent, |gate, _| gate.adjust(*held - *counted));
+            self.runtime.at_gate(agent, |gate, _| gate.adjust(*counted, *held));
             *counted = *held;
         }
     }
@@ -150,7 +159,7 @@ impl Places {
 
 impl Drop for Places {
     fn drop(&mut self) {
-        self.counts.values_mut().for_each(|(_, held)| *held = 0);
+        self.counts.values_mut().for_each(|(_, held)| *held = Load::default());
         self.settle(|_| false);
     }
 }

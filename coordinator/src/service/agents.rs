@@ -128,7 +128,7 @@ impl Service {
                 (text, name, None)
             }
             CardSource::Url(url) => {
-                let found = fetch_card(&self.runtime.http, &url, options.bearer_env.as_deref()).await?;
+                let found = fetch_card(&self.runtime.lanes.http, &url, options.bearer_env.as_deref()).await?;
                 warnings.extend(fallback_warning(&url, &found));
                 (found.text, found.url.to_string(), Some(found.url))
             }

@@ -9,6 +9,7 @@ use futures::stream::{self, Stream, StreamExt, TryStreamExt};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
+use serde_json::{Value, json};
 use std::sync::Arc;
 
 /// One event for someone who is watching, with what it changed.
@@ -27,17 +28,41 @@ pub(crate) struct Progress {
     pub child: Option<ChildView>,
 }
 
-/// One record as it is stored. `event` and `payload` are the very text that was hashed.
+/// One event of a task's story.
 #[derive(Serialize, Deserialize)]
+pub(crate) struct Told {
+    pub task: TaskId,
+    pub seq: u32,
+    pub at: Timestamp,
+    pub words: String,
+    pub event: Fact,
+    #[serde(default, skip_serializing_if = "Value::is_null")]
+    pub payload: Value,
+}
+
+impl Told {
+    fn of(follower: &Follower, event: Event) -> Self {
+        let (state, seq) = (&follower.state, follower.seq());
+        let payload = if event.note.is_empty() { Value::Null } else { json!(event.note) };
+        Self {
+            task: state.id,
+            seq,
+            at: event.at.timestamp(),
+            words: story::tell(state, &event),
+            event: event.fact,
+            payload,
+        }
+    }
+}
+
+/// One record as it is stored. `body` and `payload` are the very text that was hashed.
+#[derive(Serialize)]
 pub(crate) struct Entry {
     /// A task's id, or `registry`.
     pub task: String,
     pub seq: u32,
     pub at: Timestamp,
-    /// Only in one task's story.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub words: Option<String>,
-    pub event: Box<RawValue>,
+    pub body: Box<RawValue>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub payload: Option<Box<RawValue>>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -56,17 +81,7 @@ impl Entry {
         };
         let (salt, payload) = record.payload.map(|payload| (hex::encode(payload.salt), raw(payload.content))).unzip();
         let Record { seq, at, body, digest, hash, .. } = record;
-        Self {
-            task: chain.to_string(),
-            seq,
-            at: at.timestamp(),
-            words: None,
-            event: raw(body),
-            payload,
-            salt,
-            digest,
-            hash,
-        }
+        Self { task: chain.to_string(), seq, at: at.timestamp(), body: raw(body), payload, salt, digest, hash }
     }
 }
 
@@ -111,19 +126,14 @@ impl Service {
         Ok(stream::iter([Ok(first)]).chain(rest))
     }
 
-    /// The task's records so far, each with its meaning in words.
-    pub(crate) async fn story(
-        &self,
-        id: TaskId,
-    ) -> Result<impl Stream<Item = Result<Entry, Failure>> + use<>, Failure> {
+    /// The task's events so far, each with its meaning in words.
+    pub(crate) async fn story(&self, id: TaskId) -> Result<impl Stream<Item = Result<Told, Failure>> + use<>, Failure> {
         let (follower, first) = Follower::open(&self.runtime, id).await?;
-        let records = self.records(follower.position());
-        let first = story::tell(&follower.state, &first);
+        let first = Told::of(&follower, first);
         let rest = stream::try_unfold(follower, async |mut follower| {
-            Ok::<_, Failure>(follower.step().await?.map(|event| (story::tell(&follower.state, &event), follower)))
+            Ok(follower.step().await?.map(|event| (Told::of(&follower, event), follower)))
         });
-        let words = stream::iter([Ok(first)]).chain(rest);
-        Ok(words.zip(records).map(|(words, entry)| Ok(Entry { words: Some(words?), ..entry? })))
+        Ok(stream::iter([Ok(first)]).chain(rest))
     }
 
     /// The records of one task, or else of the registry and then every task.

@@ -67,7 +67,9 @@ impl From<RuntimeError> for Failure {
         match error {
             RuntimeError::NotFound(_) => Code::NotFound.because(error),
             RuntimeError::Damaged(..) => Code::Damaged.because(error),
-            RuntimeError::Draining | RuntimeError::Ledger(_) => Code::Unavailable.because(error),
+            RuntimeError::Draining | RuntimeError::Busy(_) | RuntimeError::Ledger(_) => {
+                Code::Unavailable.because(error)
+            }
         }
     }
 }

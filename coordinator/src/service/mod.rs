@@ -15,7 +15,7 @@ mod views;
 
 pub(crate) use access::DataDir;
 pub(crate) use agents::{AddAgent, AgentView, CardSource, fallback_warning, fetch_card};
-pub(crate) use evidence::{Entry, Progress};
+pub(crate) use evidence::{Progress, Told};
 pub(crate) use failure::{Code, Failure};
 pub(crate) use plans::{CheckedPlan, Graph, PlanView};
 pub(crate) use redrive::Redrive;
@@ -25,7 +25,7 @@ pub(crate) use tasks::{PlanChoice, Submission, Submitted, TaskPage, TaskQuery};
 pub(crate) use views::{ChildView, StepView, TaskView};
 
 use crate::ledger::Ledger;
-use crate::runtime::Runtime;
+use crate::runtime::{Capacity, Runtime};
 use serde::{Deserialize, Serialize};
 use std::sync::Arc;
 
@@ -49,9 +49,9 @@ pub(crate) struct Removed {
 
 impl Service {
     /// Opens the store. [`Runtime::drain`] closes it.
-    pub(crate) async fn open(data: &DataDir) -> Result<Arc<Self>, Failure> {
+    pub(crate) async fn open(data: &DataDir, capacity: Capacity) -> Result<Arc<Self>, Failure> {
         let operator_token = data.prepare()?;
-        let runtime = Runtime::new(Ledger::open(data.path())?);
+        let runtime = Runtime::new(Ledger::open(data.path())?, capacity);
         // A damaged registry must not keep `ledger verify` from saying so. Whatever needs it reads it again and fails.
         let _ = runtime.registry.refresh().await;
         Ok(Arc::new(Self { runtime, operator_token }))

@@ -151,6 +151,10 @@ impl Service {
                     Err(RuntimeError::Ledger(LedgerError::Duplicate(first, then))) => {
                         (same_task(first, then, content)?, false)
                     }
+                    // A refusal says that nothing has started, which is not so for a request that is sent again.
+                    Err(refusal @ (RuntimeError::Busy(_) | RuntimeError::Draining)) => {
+                        (self.earlier_task(key, gist, asked_for).await?.ok_or(refusal)?, false)
+                    }
                     started => (started?, true),
                 }
             }

@@ -134,7 +134,7 @@ fn nothing_is_sent_while_commits_fail_and_work_resumes_when_they_succeed() {
     let id = server.call("SendMessage", without_waiting(message("m", json!({}))))["task"]["id"].take();
     muster.task_once(acknowledged(1));
     let db = rusqlite::Connection::open(muster.folder.path().join(".muster/ledger.db")).unwrap();
-    db.execute_batch("CREATE TRIGGER outage BEFORE INSERT ON events BEGIN SELECT RAISE(FAIL, 'outage'); END").unwrap();
+    db.execute_batch("CREATE TRIGGER outage BEFORE INSERT ON records BEGIN SELECT RAISE(FAIL, 'outage'); END").unwrap();
     let polls = agent.calls("GetTask").len();
     open.store(true, SeqCst);
     until(|| agent.calls("GetTask").len() > polls);

@@ -121,7 +121,7 @@ fn an_export_can_be_checked_by_the_documented_formula() {
         let digest = raw.get("payload").map(|payload| salted(payload.get())).unwrap_or_default();
         let seq = text("seq").parse::<u64>().unwrap().to_be_bytes();
         let at = text("at").parse::<jiff::Timestamp>().unwrap().as_millisecond().to_be_bytes();
-        head = hash(&[&head, id.as_bytes(), &seq, &at, text("event").as_bytes(), &digest]);
+        head = hash(&[&head, id.as_bytes(), &seq, &at, text("body").as_bytes(), &digest]);
         assert_eq!(text("hash"), format!("sha256:{}", hex::encode(&head)));
     }
     assert_ne!(head, [0; 32]);
@@ -135,13 +135,16 @@ fn an_altered_row_is_named_by_verify_and_is_not_shown_as_true() {
     muster.run("ledger verify").exits(0).says("intact").says("Not checked");
     let exported: Vec<Value> =
         muster.run("ledger export").exits(0).stdout.lines().map(|line| line.parse().unwrap()).collect();
-    assert_eq!((exported.len(), &exported[2]["payload"]), (12, &json!({"result": 1})));
+    assert_eq!((exported.len(), &exported[1]["payload"]["3"]), (2, &json!({"result": 1})));
 
     let db = rusqlite::Connection::open(muster.folder.path().join(".muster/ledger.db")).unwrap();
-    let alter = "UPDATE events SET body = replace(body, 'accepted', 'invalid') WHERE chain = 2 AND seq = 3";
+    let alter = "UPDATE records SET body = replace(body, 'accepted', 'invalid') WHERE chain = 2";
     db.execute_batch(alter).unwrap_err();
-    db.execute_batch(&format!("DROP TRIGGER events_no_update; {alter}")).unwrap();
-    muster.run("ledger verify").exits(1).says(&format!("task {}, event 3: the event does not match its hash", ids[1]));
-    muster.run(&format!("tasks show {}", ids[1])).exits(1).says("damaged at event 3");
+    db.execute_batch(&format!("DROP TRIGGER records_no_update; {alter}")).unwrap();
+    muster
+        .run("ledger verify")
+        .exits(1)
+        .says(&format!("task {}, record 1: the record does not match its hash", ids[1]));
+    muster.run(&format!("tasks show {}", ids[1])).exits(1).says("damaged at record 1");
     muster.run(&format!("tasks show {}", ids[0])).exits(0);
 }

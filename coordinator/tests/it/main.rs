@@ -10,6 +10,7 @@ mod examples;
 mod faults;
 mod harness;
 mod layers;
+mod load;
 mod manners;
 mod mock;
 mod panels;

@@ -1,5 +1,7 @@
 //! The ledger in one SQLite file, which several processes may have open.
 
+mod kinds;
+mod list;
 mod owners;
 mod read;
 mod write;
@@ -103,6 +105,7 @@ impl Ledger {
 fn connect(file: &Path) -> rusqlite::Result<Connection> {
     let connection = Connection::open(file)?;
     connection.busy_timeout(BUSY_TIMEOUT)?;
+    connection.set_prepared_statement_cache_capacity(32);
     Ok(connection)
 }
 

@@ -1,41 +1,47 @@
--- One row for each chain. Everything but `id` can be rebuilt from the events.
+-- One row for each chain. Everything but `id` can be rebuilt from the records.
 CREATE TABLE chains (
     key     INTEGER PRIMARY KEY,
     id      BLOB NOT NULL UNIQUE,
     length  INTEGER NOT NULL,
     head    BLOB NOT NULL,
     epoch   INTEGER NOT NULL,
+    -- Null once the task has settled, and 0 while it is parked until `wake`.
     owner   INTEGER,
-    caller  TEXT,
-    plan    TEXT,
+    wake    INTEGER,
     context TEXT,
     dedupe  BLOB UNIQUE,
     content BLOB,
-    state   TEXT,
+    kind    INTEGER,
     updated INTEGER
 );
-CREATE INDEX chains_by_owner ON chains (owner) WHERE owner IS NOT NULL;
+CREATE INDEX chains_by_owner ON chains (owner, wake) WHERE owner IS NOT NULL;
 CREATE INDEX chains_by_context ON chains (context) WHERE context IS NOT NULL;
-CREATE INDEX chains_by_update ON chains (updated);
+CREATE INDEX chains_by_kind ON chains (kind, updated);
+
+-- What lists filter on, with a count, so that no list has to go through the tasks.
+CREATE TABLE kinds (
+    kind   INTEGER PRIMARY KEY,
+    caller TEXT NOT NULL,
+    plan   TEXT NOT NULL,
+    state  TEXT NOT NULL,
+    tasks  INTEGER NOT NULL,
+    UNIQUE (caller, plan, state)
+);
 
 -- The registry's chain.
 INSERT INTO chains (key, id, length, head, epoch) VALUES (0, zeroblob(16), 0, zeroblob(32), 0);
 
-CREATE TABLE events (
+CREATE TABLE records (
+    id      INTEGER PRIMARY KEY,
     chain   INTEGER NOT NULL,
     seq     INTEGER NOT NULL,
     at      INTEGER NOT NULL,
-    body    TEXT NOT NULL,
-    payload INTEGER,
-    digest  BLOB,
     hash    BLOB NOT NULL,
-    PRIMARY KEY (chain, seq)
-) WITHOUT ROWID;
-
-CREATE TABLE payloads (
-    id      INTEGER PRIMARY KEY,
-    salt    BLOB NOT NULL,
-    content TEXT NOT NULL
+    digest  BLOB,
+    salt    BLOB,
+    body    TEXT NOT NULL,
+    payload TEXT,
+    UNIQUE (chain, seq)
 );
 
 CREATE TABLE inbox (
@@ -43,20 +49,15 @@ CREATE TABLE inbox (
     chain INTEGER NOT NULL,
     body  TEXT NOT NULL
 );
+CREATE INDEX inbox_by_chain ON inbox (chain);
 
-CREATE TRIGGER events_no_update BEFORE UPDATE ON events
+CREATE TRIGGER records_no_update BEFORE UPDATE ON records
     BEGIN SELECT RAISE(FAIL, 'the ledger is append-only'); END;
-CREATE TRIGGER events_no_delete BEFORE DELETE ON events
-    BEGIN SELECT RAISE(FAIL, 'the ledger is append-only'); END;
-CREATE TRIGGER payloads_no_update BEFORE UPDATE ON payloads
-    BEGIN SELECT RAISE(FAIL, 'the ledger is append-only'); END;
-CREATE TRIGGER payloads_no_delete BEFORE DELETE ON payloads
+CREATE TRIGGER records_no_delete BEFORE DELETE ON records
     BEGIN SELECT RAISE(FAIL, 'the ledger is append-only'); END;
 
--- REPLACE deletes a row without firing the triggers above.
-CREATE TRIGGER events_no_replace BEFORE INSERT ON events
-    WHEN EXISTS (SELECT 1 FROM events WHERE chain = NEW.chain AND seq = NEW.seq)
-    BEGIN SELECT RAISE(FAIL, 'the ledger is append-only'); END;
-CREATE TRIGGER payloads_no_replace BEFORE INSERT ON payloads
-    WHEN NEW.id > 0 AND EXISTS (SELECT 1 FROM payloads WHERE id = NEW.id)
+-- REPLACE deletes a row without firing the trigger above.
+CREATE TRIGGER records_no_replace BEFORE INSERT ON records
+    WHEN EXISTS (SELECT 1 FROM records WHERE chain = NEW.chain AND seq = NEW.seq)
+        OR NEW.id > 0 AND EXISTS (SELECT 1 FROM records WHERE id = NEW.id)
     BEGIN SELECT RAISE(FAIL, 'the ledger is append-only'); END;

@@ -1,7 +1,8 @@
 //! Group commit: one thread puts whatever is waiting, from all tasks, into one transaction.
 
+use super::kinds::{self, Tally};
 use super::{Ledger, read};
-use crate::ledger::{Append, ChainId, Head, LedgerError, OwnerId, Position, Record, Target};
+use crate::ledger::{Append, ChainId, Head, Hold, LedgerError, Listing, OwnerId, Position, Record, RowRef, Target};
 use rusqlite::{Connection, Transaction, TransactionBehavior, params};
 use tokio::sync::{mpsc, oneshot};
 
@@ -9,8 +10,8 @@ const QUEUE: usize = 4096;
 const MAX_BATCH_JOBS: usize = 512;
 const MAX_BATCH_BYTES: usize = 8 << 20;
 
-/// The chain's key, or why the append was refused.
-type Written = Result<i64, LedgerError>;
+/// The chain's row, or why the append was refused.
+type Written = Result<RowRef, LedgerError>;
 
 pub(super) struct Job {
     write: Write,
@@ -18,7 +19,7 @@ pub(super) struct Job {
 }
 
 enum Write {
-    Events(Append, Vec<Record>, Head),
+    Records(Append, Vec<Record>, Head),
     Letter(Position, String),
 }
 
@@ -39,9 +40,9 @@ impl Ledger {
         };
         // Hashing is done here, so that the one writer does nothing but write.
         let records = append.drafts.drain(..).map(|draft| head.link(chain, draft)).collect();
-        let (epoch, owner) = (append.epoch, append.owned.then_some(self.me()));
-        let key = self.submit(Write::Events(append, records, head)).await?;
-        Ok(Position { chain, head, epoch, owner, key })
+        let (epoch, owner) = (append.epoch, append.hold.owner(self.me()));
+        let row = self.submit(Write::Records(append, records, head)).await?;
+        Ok(Position { chain, head, epoch, owner, row })
     }
 
     /// Leaves a letter for the chain's owner. One for a settled task is dropped.
@@ -81,9 +82,14 @@ pub(super) fn spawn(mut connection: Connection, me: OwnerId) -> std::io::Result<
 
 fn commit(connection: &mut Connection, batch: &[Job], me: OwnerId) -> Vec<Written> {
     let all_failed = |error: rusqlite::Error| vec![Err(error.into()); batch.len()];
+    let write = |transaction: &Transaction<'_>| {
+        let mut tally = Tally::default();
+        let outcomes = batch.iter().map(|job| job.write.run(transaction, me, &mut tally)).collect::<Result<_, _>>()?;
+        tally.save(transaction).map(|()| outcomes)
+    };
     let written = match connection.transaction_with_behavior(TransactionBehavior::Immediate) {
         Err(error) => return all_failed(error),
-        Ok(transaction) => match batch.iter().map(|job| job.write.run(&transaction, me)).collect() {
+        Ok(transaction) => match write(&transaction) {
             Ok(outcomes) => return transaction.commit().map_or_else(all_failed, |()| outcomes),
             Err(error) => error,
         },
@@ -97,101 +103,86 @@ fn commit(connection: &mut Connection, batch: &[Job], me: OwnerId) -> Vec<Writte
 
 impl Write {
     fn bytes(&self) -> usize {
-        let size =
-            |record: &Record| record.body.len() + record.payload.as_ref().map_or(0, |payload| payload.content.len());
         match self {
-            Self::Events(_, records, _) => records.iter().map(size).sum(),
+            Self::Records(_, records, _) => records.iter().map(Record::size).sum(),
             Self::Letter(_, body) => body.len(),
         }
     }
 
     /// The inner error is a refusal, which has written nothing and leaves the transaction sound.
-    fn run(&self, transaction: &Transaction<'_>, me: OwnerId) -> rusqlite::Result<Written> {
-        match self {
+    fn run(&self, db: &Transaction<'_>, me: OwnerId, tally: &mut Tally) -> rusqlite::Result<Written> {
+        let (append, records, head) = match self {
+            Self::Records(append, records, head) => (append, records, *head),
             Self::Letter(to, body) => {
                 let sql =
                     "INSERT INTO inbox (chain, body) SELECT key, ? FROM chains WHERE key = ? AND owner IS NOT NULL";
-                transaction.execute(sql, params![body, to.key]).map(|_| Ok(to.key))
+                return db.execute(sql, params![body, to.row.key]).map(|_| Ok(to.row));
             }
-            Self::Events(append, records, head) => {
-                let written = move_head(transaction, append, *head, me)?;
-                if let Ok(key) = written {
-                    insert(transaction, key, records)?;
-                    for letter in &append.consumed {
-                        transaction.prepare_cached("DELETE FROM inbox WHERE id = ?")?.execute([letter.0])?;
-                    }
-                    if !append.owned {
-                        transaction.prepare_cached("DELETE FROM inbox WHERE chain = ?")?.execute([key])?;
-                    }
-                }
-                Ok(written)
-            }
+        };
+        let written = match &append.target {
+            Target::New(chain, listing) => add_chain(db, *chain, listing, append, head, me)?,
+            Target::After(from) => move_head(db, from, append, head, me)?,
+        };
+        let Ok(row) = written else { return Ok(written) };
+        tally.shift(if let Target::After(from) = &append.target { from.row.kind } else { None }, row.kind);
+        let sql =
+            "INSERT INTO records (chain, seq, at, hash, digest, salt, body, payload) VALUES (?, ?, ?, ?, ?, ?, ?, ?)";
+        for Record { seq, at, body, digest, payload, hash } in records {
+            let (salt, payload) = payload.as_ref().map(|payload| (&payload.salt, &payload.content)).unzip();
+            let digest = digest.map(|digest| digest.0);
+            db.prepare_cached(sql)?.execute(params![row.key, seq, at.0, hash.0, digest, salt, body, payload])?;
         }
+        for letter in &append.consumed {
+            db.prepare_cached("DELETE FROM inbox WHERE id = ?")?.execute([letter.0])?;
+        }
+        if append.hold == Hold::Released {
+            db.prepare_cached("DELETE FROM inbox WHERE chain = ?")?.execute([row.key])?;
+        }
+        Ok(written)
     }
 }
 
-fn move_head(transaction: &Transaction<'_>, append: &Append, head: Head, me: OwnerId) -> rusqlite::Result<Written> {
-    let owner = append.owned.then_some(me.0);
-    let (state, updated) = append.status.map(|(state, updated)| (state, updated.0)).unzip();
-    match &append.target {
-        Target::After(from) => {
-            let sql = "UPDATE chains SET length = ?, head = ?, epoch = ?, owner = ?, state = ?, updated = ? \
-                       WHERE key = ? AND epoch = ? AND length = ?";
-            let values = params![
-                head.length,
-                head.hash.0,
-                append.epoch,
-                owner,
-                state,
-                updated,
-                from.key,
-                from.epoch,
-                from.head.length
-            ];
-            let moved = transaction.prepare_cached(sql)?.execute(values)? == 1;
-            Ok(if moved { Ok(from.key) } else { Err(LedgerError::Fenced) })
-        }
-        Target::New(ChainId(id), listing) => {
-            let sql = "INSERT INTO chains (id, length, head, epoch, owner, caller, plan, context, dedupe, content, state, updated) \
-                       VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT (dedupe) DO NOTHING";
-            let (dedupe, content) = listing.dedupe.map(|dedupe| (dedupe.key, dedupe.content.0)).unzip();
-            let (caller, plan, context) = (&listing.caller, &listing.plan, &listing.context);
-            let values = params![
-                id.as_bytes(),
-                head.length,
-                head.hash.0,
-                append.epoch,
-                owner,
-                caller,
-                plan,
-                context,
-                dedupe,
-                content,
-                state,
-                updated
-            ];
-            if transaction.prepare_cached(sql)?.execute(values)? == 1 {
-                return Ok(Ok(transaction.last_insert_rowid()));
-            }
-            let (first, content) = read::by_dedupe_key(transaction, dedupe.unwrap_or_default())?;
-            Ok(Err(LedgerError::Duplicate(first, content)))
-        }
+impl Hold {
+    fn columns(self, me: OwnerId) -> (Option<i64>, Option<i64>) {
+        (self.owner(me).map(|owner| owner.0), if let Self::Parked(wake) = self { Some(wake.0) } else { None })
     }
 }
 
-fn insert(transaction: &Transaction<'_>, key: i64, records: &[Record]) -> rusqlite::Result<()> {
-    let mut payloads = transaction.prepare_cached("INSERT INTO payloads (salt, content) VALUES (?, ?)")?;
-    let mut events = transaction.prepare_cached(
-        "INSERT INTO events (chain, seq, at, body, payload, digest, hash) VALUES (?, ?, ?, ?, ?, ?, ?)",
-    )?;
-    for record in records {
-        let payload = record
-            .payload
-            .as_ref()
-            .map(|payload| payloads.insert(params![payload.salt, payload.content]))
-            .transpose()?;
-        let digest = record.digest.map(|digest| digest.0);
-        events.execute(params![key, record.seq, record.at.0, record.body, payload, digest, record.hash.0])?;
+fn add_chain(
+    db: &Transaction<'_>,
+    ChainId(id): ChainId,
+    listing: &Listing,
+    append: &Append,
+    Head { length, hash }: Head,
+    me: OwnerId,
+) -> rusqlite::Result<Written> {
+    let kind = append.status.map(|(state, _)| kinds::first(db, listing, state)).transpose()?;
+    let ((owner, wake), updated) = (append.hold.columns(me), append.status.map(|(_, updated)| updated.0));
+    let (dedupe, content) = listing.dedupe.map(|dedupe| (dedupe.key, dedupe.content.0)).unzip();
+    let sql = "INSERT INTO chains (id, length, head, epoch, owner, wake, context, dedupe, content, kind, updated) \
+               VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT (dedupe) DO NOTHING";
+    let (id, context) = (id.as_bytes(), &listing.context);
+    let values = params![id, length, hash.0, append.epoch, owner, wake, context, dedupe, content, kind, updated];
+    if db.prepare_cached(sql)?.execute(values)? == 1 {
+        return Ok(Ok(RowRef { key: db.last_insert_rowid(), kind }));
     }
-    Ok(())
+    let (first, content) = read::by_dedupe_key(db, dedupe.unwrap_or_default())?;
+    Ok(Err(LedgerError::Duplicate(first, content)))
+}
+
+fn move_head(
+    db: &Transaction<'_>,
+    from: &Position,
+    append: &Append,
+    Head { length, hash }: Head,
+    me: OwnerId,
+) -> rusqlite::Result<Written> {
+    let kind = from.row.kind.zip(append.status).map(|(kind, (state, _))| kinds::next(db, kind, state)).transpose()?;
+    let ((owner, wake), updated) = (append.hold.columns(me), append.status.map(|(_, updated)| updated.0));
+    let sql = "UPDATE chains SET length = ?, head = ?, epoch = ?, owner = ?, wake = ?, kind = ?, updated = ? \
+               WHERE key = ? AND epoch = ? AND length = ?";
+    let key = from.row.key;
+    let values = params![length, hash.0, append.epoch, owner, wake, kind, updated, key, from.epoch, from.head.length];
+    let moved = db.prepare_cached(sql)?.execute(values)? == 1;
+    Ok(if moved { Ok(RowRef { key, kind }) } else { Err(LedgerError::Fenced) })
 }

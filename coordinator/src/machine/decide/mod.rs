@@ -55,6 +55,10 @@ impl Roster {
         let called = program.agents(pins).into_iter().map(|name| (name.clone(), pin_of(&name)));
         Self { pins: called.collect(), offers: program.offers(pins) }
     }
+
+    pub(crate) fn agents(&self) -> impl Iterator<Item = &AgentName> {
+        self.pins.keys()
+    }
 }
 
 /// A task's first event, and its state after it.

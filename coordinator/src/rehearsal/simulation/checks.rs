@@ -27,9 +27,9 @@ macro_rules! require {
 pub(super) fn all(cast: &Cast, world: &Run<'_>) -> Checked {
     let rules: [(&str, Rule); 8] = [
         ("nothing is sent before its commit", committed_first),
+        ("work is undone once, and in order", undone_once),
         ("work is never repeated without consent", never_twice),
         ("only accepted results go on", only_valid),
-        ("work is undone once, and in order", undone_once),
         ("everything ends once, and the task settles", ends_once),
         ("work that is left running is asked to stop", stopped),
         ("the record is true", honest),

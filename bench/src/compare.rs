@@ -1,0 +1,88 @@
+//! One request, eight children, one merged reply: each contender in turn, round after round.
+
+use crate::load::{Load, fan_out};
+use crate::muster::Muster;
+use crate::process::{Server, size_of};
+use crate::stub::{CHILDREN, Manner};
+use crate::{Result, Rig, restate, summarise};
+use std::process::Command;
+use std::time::Duration;
+
+#[derive(Clone, Copy, Debug, PartialEq, clap::ValueEnum)]
+pub(crate) enum Contender {
+    Muster,
+    Restate,
+    Proxy,
+    /// Muster, with children that stream
+    Streamed,
+    /// Muster, with children that must be polled
+    Polled,
+}
+
+const FIGURES: [&str; 8] = [
+    "CPU ms a task, 64 at once",
+    "CPU ms a task, alone",
+    "Tasks a second, 64 at once",
+    "p50 ms, alone",
+    "p99 ms, 64 at once",
+    "Idle MiB",
+    "Peak MiB",
+    "Disk kB a task",
+];
+const WARM_UP: Duration = Duration::from_secs(2);
+
+pub(crate) async fn run(rig: &Rig, contenders: Vec<Contender>) -> Result<()> {
+    let mut rounds = vec![Vec::new(); contenders.len()];
+    for round in 1..=rig.rounds {
+        for (contender, figures) in contenders.iter().zip(&mut rounds) {
+            eprintln!("round {round} of {}: {contender:?}", rig.rounds);
+            figures.push(measure(rig, *contender).await?);
+        }
+    }
+    let names = contenders.iter().map(|name| format!(" {name:?} |"));
+    println!("| |{}\n|---|{}", names.collect::<String>(), "---|".repeat(contenders.len()));
+    for (figure, name) in FIGURES.iter().enumerate() {
+        let cells: Vec<_> = rounds.iter().map(|rounds| summarise(rounds.iter().map(|round| round[figure]))).collect();
+        let others = cells[1..].iter().map(|(median, words)| format!(" {words}, **{:.2}x** |", median / cells[0].0));
+        println!("| {name} | {} |{}", cells[0].1, others.collect::<String>());
+    }
+    println!("\nMedians, with the least and the most. Each ratio is to {:?}.", contenders[0]);
+    Ok(())
+}
+
+/// The figures, in the order of [`FIGURES`].
+async fn measure(rig: &Rig, contender: Contender) -> Result<[f64; FIGURES.len()]> {
+    let children = |manner| (0..CHILDREN).map(move |child| rig.stub.url(manner, child) + "/a2a");
+    let muster = match contender {
+        Contender::Streamed => Muster::with_fanout(rig, Manner::Streamed)?,
+        Contender::Polled => Muster::with_fanout(rig, Manner::Polled)?,
+        _ => Muster::with_fanout(rig, Manner::Instant)?,
+    };
+    let other = rig.folder()?;
+    let start = async || {
+        let server = match contender {
+            Contender::Restate => restate::start(other.path(), children(Manner::Instant)).await?,
+            Contender::Proxy => {
+                Server::start(Command::new(std::env::current_exe()?).arg("proxy").args(children(Manner::Instant)))?
+            }
+            _ => muster.serve()?,
+        };
+        fan_out(&server.endpoint).await.map(|()| server)
+    };
+    let stored = || Result::Ok(size_of(muster.folder.path())? + size_of(other.path())?);
+    start().await?.stop()?;
+    let (empty, server) = (stored()?, start().await?);
+    let idle = server.memory_mib("VmRSS")?;
+
+    let timed = async |callers, time| {
+        let before = server.cpu_ms()?;
+        let load = Load::timed(callers, time, async || fan_out(&server.endpoint).await).await?;
+        Result::Ok(((server.cpu_ms()? - before) / load.count(), load))
+    };
+    let (_, warm) = timed(64, WARM_UP).await?;
+    let ((cpu_alone, alone), (cpu_busy, busy)) = (timed(1, rig.time).await?, timed(64, rig.time).await?);
+    let peak = server.memory_mib("VmHWM")?;
+    server.stop()?;
+    let disk = stored()?.saturating_sub(empty) as f64 / 1000.0 / (1.0 + warm.count() + alone.count() + busy.count());
+    Ok([cpu_busy, cpu_alone, busy.per_second(), alone.latency_ms(0.5), busy.latency_ms(0.99), idle, peak, disk])
+}

@@ -1,0 +1,58 @@
+//! Muster alone, as each kind of work grows.
+
+mod crowds;
+mod sizes;
+mod stored;
+
+use crate::load::call;
+use crate::process::Server;
+use crate::{Result, Rig};
+use serde_json::json;
+
+#[derive(Clone, Copy, Debug, clap::ValueEnum)]
+pub(crate) enum Case {
+    /// One task with 1,000, 10,000 and 100,000 children
+    Children,
+    /// Results of 1 MiB and 10 MiB
+    Results,
+    /// 10,000 tasks whose children are still working, and a restart with them
+    Working,
+    /// 100,000 tasks that wait for a person
+    Waiting,
+    /// Ten times the load that it can take
+    Overload,
+    /// 1,000,000 finished tasks, which take some minutes to make and about 2 GB
+    Stored,
+}
+
+pub(crate) async fn run(rig: &Rig, cases: Vec<Case>) -> Result<()> {
+    for case in cases {
+        println!("\n## {case:?}");
+        match case {
+            Case::Children => sizes::children(rig).await?,
+            Case::Results => sizes::results(rig).await?,
+            Case::Working => crowds::working(rig).await?,
+            Case::Waiting => crowds::waiting(rig).await?,
+            Case::Overload => crowds::overload(rig).await?,
+            Case::Stored => stored::stored(rig).await?,
+        }
+    }
+    Ok(())
+}
+
+/// A plan of one step, `ask`, that calls `child0`. Its name is that of the fan-out, which it can replace.
+fn plan(step: &str, rest: &str) -> String {
+    let expect = "{ type: object, required: [child, score, summary] }";
+    format!("name: fanout\nsteps: {{ ask: {{ agent: child0, expect: {expect}, {step} }} }}\n{rest}")
+}
+
+/// A plan with one child for each item of its input, whose result is their number.
+fn plan_for_each() -> String {
+    plan("for_each: '${{ input }}'", "output: ${{ size(steps.ask.result) }}")
+}
+
+async fn count(server: &Server, state: &str) -> Result<usize> {
+    let page =
+        call(&server.endpoint, "ListTasks", json!({"status": format!("TASK_STATE_{state}"), "pageSize": 1})).await?;
+    Ok(page["totalSize"].as_u64().ok_or("no total")? as usize)
+}

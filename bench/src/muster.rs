@@ -1,0 +1,54 @@
+//! A data directory with the stub's agents and one plan in it.
+
+use crate::process::Server;
+use crate::stub::{CHILDREN, Manner};
+use crate::{Result, Rig};
+use std::process::{Command, Stdio};
+
+pub(crate) struct Muster {
+    pub folder: tempfile::TempDir,
+}
+
+impl Muster {
+    /// The agents are `child0` to `child7`.
+    pub(crate) fn new(rig: &Rig, manner: Manner, plan: &str) -> Result<Self> {
+        let muster = Self { folder: rig.folder()? };
+        for child in 0..CHILDREN {
+            muster.run(&["agents", "add", &format!("child{child}"), &rig.stub.url(manner, child)])?;
+        }
+        muster.set_plan(plan).map(|()| muster)
+    }
+
+    pub(crate) fn with_fanout(rig: &Rig, manner: Manner) -> Result<Self> {
+        Self::new(rig, manner, Self::FANOUT)
+    }
+
+    pub(crate) const FANOUT: &str = include_str!("../fanout.yaml");
+
+    pub(crate) fn set_plan(&self, plan: &str) -> Result<()> {
+        let file = self.folder.path().join("plan.yaml");
+        std::fs::write(&file, plan)?;
+        self.run(&["plans", "add", &file.to_string_lossy()])
+    }
+
+    fn command(&self, words: &[&str]) -> Result<Command> {
+        let mut command = Command::new(std::env::current_exe()?.with_file_name("muster"));
+        command.args(words).arg("--data").arg(self.folder.path()).env("MUSTER_LOG", "warn");
+        Ok(command)
+    }
+
+    pub(crate) fn run(&self, words: &[&str]) -> Result<()> {
+        let output = self.command(words)?.stdout(Stdio::null()).output()?;
+        if output.status.success() { Ok(()) } else { Err(String::from_utf8_lossy(&output.stderr).into()) }
+    }
+
+    pub(crate) fn serve(&self) -> Result<Server> {
+        Server::start(&mut self.command(&["serve", "--json", "--listen", "127.0.0.1:0"])?)
+    }
+
+    /// How many tasks have had a second owner. No route tells that for all of them at once.
+    pub(crate) fn resumed(&self) -> Result<usize> {
+        let db = rusqlite::Connection::open(self.folder.path().join("ledger.db"))?;
+        Ok(db.query_row("SELECT count(*) FROM chains WHERE epoch > 1", [], |row| row.get::<_, u32>(0))? as usize)
+    }
+}

@@ -1,0 +1,90 @@
+//! What all the calls to one agent share, so that their sockets and their polling stay bounded however many there are.
+
+use crate::base::PinId;
+use crate::registry::{Pin, bearer_from};
+use a2a_client::{Client, Http};
+use std::collections::HashMap;
+use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::Duration;
+use tokio::sync::Semaphore;
+
+pub(super) const FIRST_POLL: Duration = Duration::from_millis(20);
+pub(super) const SLOWEST_POLL: Duration = Duration::from_secs(2);
+/// In a crowd, each child adds this to the pause of all, which holds an agent's polls to 500 a second.
+const POLL_SPACING: Duration = Duration::from_millis(2);
+const MAX_READS: usize = 64;
+
+pub(crate) struct Lanes {
+    pub http: Http,
+    calls: usize,
+    streams: Arc<Semaphore>,
+    by_pin: Mutex<HashMap<PinId, Arc<Lane>>>,
+}
+
+pub(crate) struct Lane {
+    pub(super) pin: Arc<Pin>,
+    pub(super) client: Result<Client, String>,
+    /// All agents draw on the same streams.
+    pub(super) streams: Arc<Semaphore>,
+    pub(super) reads: Semaphore,
+    pub(super) cancels: Semaphore,
+    pollers: AtomicU32,
+}
+
+impl Lanes {
+    pub(crate) fn new(streams: usize, calls: usize) -> Self {
+        Self { http: Http::default(), calls, streams: Semaphore::new(streams).into(), by_pin: Mutex::default() }
+    }
+
+    pub(crate) fn to(&self, id: PinId, pin: &Arc<Pin>) -> Arc<Lane> {
+        let connect = || {
+            let client = Client::new(&self.http, pin.endpoint.clone()).map_err(|error| error.to_string())?;
+            let bearer = pin.bearer_env.as_deref().map(bearer_from).transpose()?;
+            Ok(bearer.into_iter().fold(client.with_tenant(pin.tenant.clone()), Client::with_bearer))
+        };
+        let open = || Lane {
+            pin: Arc::clone(pin),
+            client: connect(),
+            streams: Arc::clone(&self.streams),
+            reads: Semaphore::new(self.calls.min(MAX_READS)),
+            cancels: Semaphore::new(self.calls),
+            pollers: AtomicU32::new(0),
+        };
+        Arc::clone(
+            self.by_pin.lock().unwrap_or_else(PoisonError::into_inner).entry(id).or_insert_with(|| open().into()),
+        )
+    }
+}
+
+/// The pauses between one child's polls. They grow with its age, and with the number of children that are polled.
+pub(super) struct Rhythm<'a> {
+    lane: &'a Lane,
+    pause: Duration,
+}
+
+impl<'a> Rhythm<'a> {
+    pub(super) fn new(lane: &'a Lane, first: Duration) -> Self {
+        lane.pollers.fetch_add(1, Relaxed);
+        Self { lane, pause: first }
+    }
+
+    /// For work of unknown age, as after a restart. Each child goes behind those that have begun before it.
+    pub(super) fn in_turn(lane: &'a Lane) -> Self {
+        Self::new(lane, FIRST_POLL + POLL_SPACING * lane.pollers.load(Relaxed))
+    }
+
+    /// `slowest` is the pause that it comes to when there is no crowd.
+    pub(super) fn next(&mut self, slowest: Duration) -> Duration {
+        let crowd = POLL_SPACING * self.lane.pollers.load(Relaxed);
+        let (pause, is_crowded) = (self.pause.max(crowd / 100), crowd > SLOWEST_POLL);
+        self.pause = if is_crowded { pause * 4 } else { pause * 3 / 2 }.min(slowest.max(crowd));
+        pause
+    }
+}
+
+impl Drop for Rhythm<'_> {
+    fn drop(&mut self) {
+        self.lane.pollers.fetch_sub(1, Relaxed);
+    }
+}

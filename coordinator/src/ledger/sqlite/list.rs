@@ -1,0 +1,71 @@
+//! Pages of tasks, from the most recently updated. The cost of one does not grow with the number that are stored.
+
+use super::Ledger;
+use super::read::chain;
+use crate::base::Moment;
+use crate::ledger::{Cursor, Filter, LedgerError, Listed, Page};
+use rusqlite::types::Value;
+use rusqlite::{Row, params_from_iter};
+use uuid::Uuid;
+
+impl Ledger {
+    pub(crate) async fn list(&self, filter: Filter, after: Option<Cursor>, size: u32) -> Result<Page, LedgerError> {
+        let (mut kinds, mut values) = ("kinds WHERE tasks > 0".to_owned(), Vec::<Value>::new());
+        for (column, value) in [("caller", filter.caller), ("plan", filter.plan), ("state", filter.state)] {
+            if let Some(value) = value {
+                kinds += &format!(" AND {column} = ?");
+                values.push(value.into());
+            }
+        }
+        let is_by_kind_alone = filter.context.is_none() && filter.updated_since.is_none();
+        let mut chains = format!("kind IN (SELECT kind FROM {kinds})");
+        if let Some(context) = filter.context {
+            // The plus keeps SQLite off the index of kinds, which is by far the longer way here.
+            chains = format!(
+                "+{chains} AND key IN (SELECT key FROM chains WHERE context = ? OR id = ? AND context IS NULL)"
+            );
+            let as_id = context.parse::<Uuid>().ok().filter(|id| id.to_string() == context).map(Vec::from);
+            values.extend([context.into(), as_id.into()]);
+        }
+        if let Some(since) = filter.updated_since {
+            chains += " AND updated >= ?";
+            values.push(since.0.into());
+        }
+        let count = if is_by_kind_alone {
+            format!("SELECT coalesce(sum(tasks), 0) FROM {kinds}")
+        } else {
+            format!("SELECT count(*) FROM chains WHERE {chains}")
+        };
+        let page = format!(
+            "SELECT key, id, caller, plan, context, state, updated, owner IS NULL FROM chains JOIN kinds USING (kind) \
+             WHERE key IN (SELECT key FROM chains WHERE {chains} AND (updated, key) < (?, ?) \
+                           ORDER BY updated DESC, key DESC LIMIT ?) \
+             ORDER BY updated DESC, key DESC"
+        );
+        self.read(move |db| {
+            let total = db.prepare_cached(&count)?.query_row(params_from_iter(&values), |row| row.get(0))?;
+            let Cursor(updated, key) = after.unwrap_or(Cursor(i64::MAX, 0));
+            values.extend([updated.into(), key.into(), (i64::from(size) + 1).into()]);
+            let mut query = db.prepare_cached(&page)?;
+            let mut rows = query.query_map(params_from_iter(&values), listed)?.collect::<Result<Vec<_>, _>>()?;
+            let more = rows.len() > size as usize;
+            rows.truncate(size as usize);
+            let next = rows.last().filter(|_| more).map(|(cursor, _)| *cursor);
+            Ok(Page { tasks: rows.into_iter().map(|(_, task)| task).collect(), next, total })
+        })
+        .await
+    }
+}
+
+fn listed(row: &Row<'_>) -> rusqlite::Result<(Cursor, Listed)> {
+    let task = Listed {
+        chain: chain(row, 1),
+        caller: row.get(2)?,
+        plan: row.get(3)?,
+        context: row.get(4)?,
+        state: row.get(5)?,
+        updated: Moment(row.get(6)?),
+        settled: row.get(7)?,
+    };
+    Ok((Cursor(task.updated.0, row.get(0)?), task))
+}

@@ -1,0 +1,32 @@
+//! How much one process takes on. Sockets are shared out from its limit on open files.
+
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+
+const MOST_FILES: u64 = 65_536;
+
+#[derive(Clone, Copy)]
+pub(crate) struct Capacity {
+    /// Callers' connections.
+    pub connections: usize,
+    /// Children's streams, at all agents. Further children are polled.
+    pub streams: usize,
+    /// For each agent: sends that have not been answered, and likewise cancels.
+    pub calls: usize,
+    /// Tasks in memory.
+    pub tasks: usize,
+}
+
+impl Capacity {
+    pub(crate) const DEFAULT_TASKS: usize = 20_000;
+
+    /// Raises the limit first, as far as it may: the usual 1,024 is there for programs that use `select`.
+    pub(crate) fn of_this_process() -> Self {
+        let Rlimit { current, maximum } = getrlimit(Resource::Nofile);
+        let (current, wanted) = (current.unwrap_or(MOST_FILES), maximum.unwrap_or(MOST_FILES).min(MOST_FILES));
+        let is_raised =
+            wanted > current && setrlimit(Resource::Nofile, Rlimit { current: Some(wanted), maximum }).is_ok();
+        let files = if is_raised { wanted } else { current.min(MOST_FILES) } as usize;
+        let eighth = (files / 8).clamp(1, 1024);
+        Self { connections: files * 3 / 8, streams: eighth, calls: eighth, tasks: Self::DEFAULT_TASKS }
+    }
+}
