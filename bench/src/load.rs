@@ -61,7 +61,8 @@ pub(crate) async fn fan_out(url: &str) -> Result<()> {
     let id = new_id();
     let merged = complete(&url.replace("{id}", &id), &id, json!({"text": id})).await?;
     let is_right = |(index, result): (usize, &Value)| {
-        result["child"] == index && result["summary"].as_str().map(str::len) == Some(SUMMARY_BYTES)
+        result["child"] == index
+            && result["summary"].as_str().is_some_and(|text| text.len() == SUMMARY_BYTES && text.starts_with(&id))
     };
     match merged["results"].as_array() {
         Some(results) if results.len() == CHILDREN && results.iter().enumerate().all(is_right) => Ok(()),

@@ -55,6 +55,18 @@ struct Call<'a> {
 #[derive(Deserialize)]
 struct Params<'a> {
     id: Option<&'a str>,
+    message: Option<Message<'a>>,
+}
+
+#[derive(Deserialize)]
+struct Message<'a> {
+    #[serde(borrow)]
+    parts: [Part<'a>; 1],
+}
+
+#[derive(Deserialize)]
+struct Part<'a> {
+    text: Option<&'a str>,
 }
 
 impl Stub {
@@ -89,9 +101,11 @@ impl Stub {
     }
 }
 
-/// About 200 bytes that do not compress well.
-fn artifact(child: usize, padding: usize) -> String {
-    let summary: String = (0..SUMMARY_BYTES / 32).map(|_| Uuid::new_v4().simple().to_string()).collect();
+/// About 200 bytes that do not compress well. They begin with the task's id, which shows whose they are.
+fn artifact(id: &str, child: usize, padding: usize) -> String {
+    let mut summary = id.to_owned();
+    summary.extend((0..SUMMARY_BYTES / 32).map(|_| Uuid::new_v4().simple().to_string()));
+    summary.truncate(SUMMARY_BYTES);
     let data = format!(r#"{{"child":{child},"score":0.93,"summary":"{summary}{}"}}"#, "x".repeat(padding));
     format!(r#"{{"artifactId":"result","parts":[{{"data":{data}}}]}}"#)
 }
@@ -102,11 +116,12 @@ async fn answer(
     body: Bytes,
 ) -> Response {
     let Ok(Call { method, params }) = serde_json::from_slice(&body) else { return "not a call".into_response() };
-    let id = params.id.map_or_else(crate::load::new_id, str::to_owned);
+    let id = params.id.or(params.message.and_then(|message| message.parts[0].text));
+    let id = id.map_or_else(crate::load::new_id, str::to_owned);
     if method.starts_with("Send") { &shared.sends } else { &shared.polls }.fetch_add(1, Relaxed);
     let reply = |result: String| format!(r#"{{"jsonrpc":"2.0","id":1,"result":{result}}}"#);
     let status = |state: &str| format!(r#""contextId":"c","status":{{"state":"TASK_STATE_{state}"}}"#);
-    let artifact = || artifact(child, shared.padding.load(Relaxed));
+    let artifact = || artifact(&id, child, shared.padding.load(Relaxed));
     let task = match (method, manner) {
         ("CancelTask", _) => format!(r#"{{"id":"{id}",{}}}"#, status("CANCELED")),
         (_, Manner::Asking) => format!(r#"{{"id":"{id}",{}}}"#, status("INPUT_REQUIRED")),

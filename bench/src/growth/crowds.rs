@@ -59,7 +59,10 @@ pub(super) async fn working(rig: &Rig) -> Result<()> {
         shared.is_released.send_replace(true);
         let seconds = until("every end", async || Ok(count(&server, "WORKING").await? == 0)).await?;
         let (completed, sends) = (count(&server, "COMPLETED").await?, shared.sends.load(Relaxed));
-        println!("  released, {completed} completed within {seconds:.0} s, after {sends} sends in all");
+        if (completed, sends) != (TASKS, TASKS * children) {
+            return Err(format!("{completed} tasks completed, after {sends} sends").into());
+        }
+        println!("  released, all completed within {seconds:.0} s, and nothing was sent twice");
     }
     Ok(())
 }
@@ -78,7 +81,10 @@ pub(super) async fn waiting(rig: &Rig) -> Result<()> {
     };
     Load::counted(64, TASKS, ask).await?;
     let (last_due, seen) = (Instant::now() + DEADLINE, observe(rig, &server, 20).await?);
-    println!("{} tasks wait: {seen}", count(&server, "INPUT_REQUIRED").await?);
+    if count(&server, "INPUT_REQUIRED").await? != TASKS {
+        return Err("some tasks no longer wait".into());
+    }
+    println!("{TASKS} tasks wait: {seen}");
     until("every deadline", async || Ok(count(&server, "FAILED").await? == TASKS)).await?;
     let (late, peak) = (last_due.elapsed().as_secs_f64(), server.memory_mib("VmHWM")?);
     println!("  all had failed {late:.1} s after the last deadline, with {peak:.0} MiB at the peak");
@@ -94,7 +100,8 @@ pub(super) async fn overload(rig: &Rig) -> Result<()> {
     let muster = Muster::new(rig, Manner::Instant, &plan_for_each())?;
     let server = muster.serve()?;
     let one = async || complete(&server.endpoint, &new_id(), input()).await.map(drop);
-    let capacity = Load::timed(8, rig.time, one).await?.per_second();
+    let before = Load::timed(8, rig.time, one).await?;
+    let capacity = before.per_second();
 
     let offer = async |url: String| {
         let sent = Instant::now();
@@ -120,6 +127,10 @@ pub(super) async fn overload(rig: &Rig) -> Result<()> {
             start.elapsed(),
         )
     });
+    let stored = count(&server, "COMPLETED").await? + count(&server, "WORKING").await?;
+    if refused.count() == 0.0 || stored as f64 != before.count() + accepted.count() {
+        return Err(format!("{} were refused, and {stored} tasks are stored", refused.count()).into());
+    }
     println!(
         "It can take {capacity:.0} tasks of {WIDTH} children a second, and was offered {} in {time:?}",
         outcomes.len()

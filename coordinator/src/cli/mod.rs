@@ -48,8 +48,14 @@ pub fn main() -> ExitCode {
     tracing_subscriber::fmt().with_max_level(level).with_target(false).with_writer(std::io::stderr).init();
 
     let (out, is_run) = (Out { json: cli.common.json }, matches!(cli.command, Command::Run(_)));
+    // One core is left to the ledger's writer. On two, a second worker adds more CPU than it does speed.
+    let workers = std::thread::available_parallelism().map_or(1, |cores| (cores.get() - 1).max(1));
     // The CEL parser recurses deeply.
-    let runtime = tokio::runtime::Builder::new_multi_thread().enable_all().thread_stack_size(16 << 20).build();
+    let runtime = tokio::runtime::Builder::new_multi_thread()
+        .worker_threads(workers)
+        .enable_all()
+        .thread_stack_size(16 << 20)
+        .build();
     let outcome = runtime.map_err(|error| Code::Unavailable.because(format!("cannot start: {error}")));
     let exit = outcome.and_then(|runtime| runtime.block_on(dispatch(cli, out))).unwrap_or_else(|failure| {
         out.failure(&failure);

@@ -12,7 +12,7 @@ use rustix::io::Errno;
 /// Runs until the work has been seen to end, or can no longer be seen. Dropping it is how it is called off.
 pub(crate) async fn run(lane: &Lane, errand: Errand, witness: &impl Witness) {
     let line = match (&lane.client, &errand) {
-        (Ok(client), _) => Line { client, lane, witness, replies_to: None },
+        (Ok(client), _) => Line { client, lane, turns: &lane.urgent, witness, replies_to: None },
         (Err(why), Errand::Send(_)) => return witness.report(vec![Observation::Refused(why.clone())]).await,
         (Err(why), _) => return tracing::warn!("a child at {} cannot be followed: {why}", lane.pin.endpoint),
     };
@@ -26,6 +26,7 @@ pub(crate) async fn run(lane: &Lane, errand: Errand, witness: &impl Witness) {
             Next::Poll { id, is_asking } => (id, Rhythm::new(lane, FIRST_POLL), is_asking),
         },
     };
+    let line = Line { turns: &lane.polls, ..line };
     let last = vec![line.poll_from(&id, rhythm, was_asking).await];
     witness.report(last).await;
 }
@@ -33,7 +34,7 @@ pub(crate) async fn run(lane: &Lane, errand: Errand, witness: &impl Witness) {
 /// One look at a task that was waiting for a person.
 pub(crate) async fn glance(lane: &Lane, id: &TaskId) -> Vec<Observation> {
     let Ok(client) = &lane.client else { return Vec::new() };
-    match read(client, lane, id).await {
+    match read(client, &lane.urgent, id).await {
         Some(Ok(task)) if is_over(&task) => vec![finished(task)],
         Some(Ok(task)) => news(&task, &mut true),
         Some(Err(error)) if error.kind() == Some(ErrorKind::TaskNotFound) => vec![Observation::Missing],
@@ -43,12 +44,16 @@ pub(crate) async fn glance(lane: &Lane, id: &TaskId) -> Vec<Observation> {
 
 /// Many busy agents together can use up the process's files. That is no fault of the agent's, and passes.
 async fn with_a_socket<T, Call: Future<Output = Result<T, CallError>>>(
+    witness: &impl Witness,
     call: impl Fn() -> Call,
 ) -> Result<T, CallError> {
     loop {
         match call().await {
             Err(CallError::Unreachable(why)) if why == std::io::Error::from(Errno::MFILE).to_string() => {
                 tokio::time::sleep(FIRST_POLL * 5).await;
+                if !witness.is_wanted() {
+                    return Err(CallError::Unreachable(why));
+                }
             }
             other => return other,
         }
@@ -83,11 +88,11 @@ async fn send(line: &Line<'_, impl Witness>, outgoing: Box<Outgoing>) -> Next {
 
     let line = Line { client: &client, replies_to: request.message.task_id.clone(), ..*line };
     let sent = if stream.is_some() {
-        let opened = with_a_socket(|| client.send_streaming_message(&request)).await;
+        let opened = with_a_socket(line.witness, || client.send_streaming_message(&request)).await;
         drop(request);
         Box::pin(async { line.listen(opened?).await }).await
     } else {
-        let reply = with_a_socket(|| client.send_message(&request)).await;
+        let reply = with_a_socket(line.witness, || client.send_message(&request)).await;
         drop(request);
         async { Ok(line.take_reply(reply?).await) }.await
     };

@@ -8,12 +8,15 @@ use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 use tokio::sync::Semaphore;
+use tokio::time::Instant;
 
 pub(super) const FIRST_POLL: Duration = Duration::from_millis(20);
 pub(super) const SLOWEST_POLL: Duration = Duration::from_secs(2);
 /// In a crowd, each child adds this to the pause of all, which holds an agent's polls to 500 a second.
 const POLL_SPACING: Duration = Duration::from_millis(2);
-const MAX_READS: usize = 64;
+const MAX_POLLS: usize = 64;
+/// How long before an attempt's time runs out it has a last poll, however large the crowd.
+const LAST_LOOK: Duration = Duration::from_secs(2);
 
 pub(crate) struct Lanes {
     pub http: Http,
@@ -27,8 +30,9 @@ pub(crate) struct Lane {
     pub(super) client: Result<Client, String>,
     /// All agents draw on the same streams.
     pub(super) streams: Arc<Semaphore>,
-    pub(super) reads: Semaphore,
-    pub(super) cancels: Semaphore,
+    pub(super) polls: Semaphore,
+    /// For cancels and searches, which have 30 s and must not queue behind polls.
+    pub(super) urgent: Semaphore,
     pollers: AtomicU32,
 }
 
@@ -47,8 +51,8 @@ impl Lanes {
             pin: Arc::clone(pin),
             client: connect(),
             streams: Arc::clone(&self.streams),
-            reads: Semaphore::new(self.calls.min(MAX_READS)),
-            cancels: Semaphore::new(self.calls),
+            polls: Semaphore::new(self.calls.min(MAX_POLLS)),
+            urgent: Semaphore::new(self.calls),
             pollers: AtomicU32::new(0),
         };
         Arc::clone(
@@ -75,11 +79,12 @@ impl<'a> Rhythm<'a> {
     }
 
     /// `slowest` is the pause that it comes to when there is no crowd.
-    pub(super) fn next(&mut self, slowest: Duration) -> Duration {
+    pub(super) fn next(&mut self, slowest: Duration, due: Option<Instant>) -> Duration {
         let crowd = POLL_SPACING * self.lane.pollers.load(Relaxed);
         let (pause, is_crowded) = (self.pause.max(crowd / 100), crowd > SLOWEST_POLL);
         self.pause = if is_crowded { pause * 4 } else { pause * 3 / 2 }.min(slowest.max(crowd));
-        pause
+        let left = due.and_then(|due| due.checked_duration_since(Instant::now()));
+        left.map_or(pause, |left| pause.min(left.saturating_sub(LAST_LOOK).max(LAST_LOOK / 2)))
     }
 }
 

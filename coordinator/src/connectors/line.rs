@@ -12,6 +12,7 @@ use a2a_types::{
 };
 use futures::StreamExt;
 use std::time::Duration;
+use tokio::sync::Semaphore;
 use tokio::time::{Instant, sleep, timeout, timeout_at};
 
 const SLOWEST_POLL_FOR_A_PERSON: Duration = Duration::from_secs(60);
@@ -29,6 +30,8 @@ const MAX_ARTIFACTS: usize = 10_000;
 pub(super) struct Line<'a, W> {
     pub client: &'a Client,
     pub lane: &'a Lane,
+    /// Which of the lane's queues its calls stand in.
+    pub turns: &'a Semaphore,
     pub witness: &'a W,
     /// Set if the message that was sent is a reply to this task's question.
     pub replies_to: Option<TaskId>,
@@ -41,8 +44,8 @@ pub(super) enum Next {
 }
 
 /// `None` if the agent took too long.
-pub(super) async fn read(client: &Client, lane: &Lane, id: &TaskId) -> Option<Result<Task, CallError>> {
-    let _turn = lane.reads.acquire().await;
+pub(super) async fn read(client: &Client, turns: &Semaphore, id: &TaskId) -> Option<Result<Task, CallError>> {
+    let _turn = turns.acquire().await;
     let request = GetTaskRequest { id: id.clone(), history_length: Some(0) };
     Box::pin(timeout(REPEATABLE_TIMEOUT, client.get_task(&request))).await.ok()
 }
@@ -109,7 +112,7 @@ impl<W: Witness> Line<'_, W> {
     }
 
     async fn look_once(&self, trail: &Trail) -> Result<Option<TaskId>, String> {
-        let _turn = self.lane.reads.acquire().await;
+        let _turn = self.turns.acquire().await;
         seek::look_once(self.client, trail).await
     }
 
@@ -176,7 +179,7 @@ impl<W: Witness> Line<'_, W> {
     }
 
     async fn read(&self, id: &TaskId) -> Option<Result<Task, CallError>> {
-        read(self.client, self.lane, id).await
+        read(self.client, self.turns, id).await
     }
 
     /// While a stream is open, only good news from `GetTask` counts: another replica may not know the task at all.
@@ -219,7 +222,7 @@ impl<W: Witness> Line<'_, W> {
             if !was_asking {
                 last_at_work = Instant::now();
             }
-            sleep(rhythm.next(SLOWEST_POLL.max(pause_for_a_person(last_at_work)))).await;
+            sleep(rhythm.next(SLOWEST_POLL.max(pause_for_a_person(last_at_work)), self.witness.due())).await;
             let mut seen = Vec::new();
             match self.read(id).await {
                 Some(Ok(task)) if is_over(&task) => return finished(task),
@@ -258,7 +261,7 @@ impl<W: Witness> Line<'_, W> {
     async fn cancel(&self, id: &TaskId) -> Observation {
         let (request, mut pause) = (CancelTaskRequest { id: id.clone() }, FIRST_POLL);
         loop {
-            let turn = self.lane.cancels.acquire().await;
+            let turn = self.turns.acquire().await;
             match Box::pin(timeout(REPEATABLE_TIMEOUT, self.client.cancel_task(&request))).await {
                 Ok(Ok(task)) if is_over(&task) => return finished(task),
                 Ok(Ok(_)) => return Observation::CancelTaken,

@@ -14,4 +14,10 @@ use crate::machine::Observation;
 /// Where a connector's observations go. Those in one report are decided on together.
 pub(crate) trait Witness: Send + Sync {
     fn report(&self, seen: Vec<Observation>) -> impl Future<Output = ()> + Send;
+
+    /// Whether a message that has not left yet still may.
+    fn is_wanted(&self) -> bool;
+
+    /// When the attempt's time runs out.
+    fn due(&self) -> Option<tokio::time::Instant>;
 }

@@ -48,7 +48,8 @@ impl Ledger {
         }
         found.ok = found.faults.is_empty();
         found.not_checked = "A chain cannot show that a whole task was deleted, or that a task's tail was cut or \
-            rewritten together with its recorded head. Comparing with an export that was kept elsewhere can."
+            rewritten together with its recorded head. Comparing with an export that was kept elsewhere can. The \
+            columns that tasks are found, listed and woken by are outside the chains."
             .into();
         Ok(found)
     }

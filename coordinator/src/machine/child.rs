@@ -96,7 +96,7 @@ pub(super) enum Phase {
 }
 
 impl Attempt {
-    pub(super) fn timer(&self) -> Option<Moment> {
+    pub(crate) fn timer(&self) -> Option<Moment> {
         match self.phase {
             Phase::Sending | Phase::Queued | Phase::Running => Some(self.deadline),
             Phase::Deferred { until } | Phase::Seeking { until } | Phase::Stopping { until, .. } => Some(until),
@@ -115,7 +115,8 @@ impl Attempt {
 
     /// Whether a message of its is out, and has had no answer.
     pub(crate) fn is_sending(&self) -> bool {
-        self.phase == Phase::Sending
+        let is_listened_to = matches!(self.phase, Phase::Stopping { .. }) && self.is_send_open && self.remote.is_none();
+        self.phase == Phase::Sending || is_listened_to
     }
 
     /// Whether it was given up on with its work neither seen to end nor known never to have begun.

@@ -10,6 +10,9 @@ use crate::plan::Call;
 use a2a_types::Part;
 use std::collections::{BTreeSet, HashSet};
 
+/// How many pieces with one message are tried for an item that has both moved and changed.
+const MAX_TRIED: usize = 1000;
+
 /// The earlier work that no child has taken over, by its position in the request.
 #[derive(Debug, Default)]
 pub(super) struct Unclaimed {
@@ -73,11 +76,11 @@ impl State {
         let (place, levels) = (self.place(run, Some(slot)), self.levels(run, slot));
         let (kind, seat) = (kind_of(&place, agent, call, parts), place.to_string());
         let lineage: Vec<_> = levels.iter().map(|(digest, _)| *digest).collect();
-        let first_from = |seat: &str| {
+        let from = |seat: &str| {
             let start = work.partition_point(|work| (work.kind.0, work.seat.as_str()) < (kind.0, seat));
-            self.unclaimed.positions.range(start..).next().copied().filter(|position| work[*position].kind == kind)
+            self.unclaimed.positions.range(start..).copied().take_while(|position| work[*position].kind == kind)
         };
-        let in_seat = first_from(&seat).filter(|position| work[*position].seat == seat);
+        let in_seat = from(&seat).next().filter(|position| work[*position].seat == seat);
         let key = lineage_key(kind, &lineage);
         let with_item = self.unclaimed.by_lineage.range((key, 0)..=(key, usize::MAX)).next().map(|(_, at)| *at);
         // An item may have changed in a part that the message leaves out. Its old self is then gone from the list.
@@ -87,6 +90,6 @@ impl State {
             parting.is_none_or(|(then, (_, list))| list.is_some_and(|list| !list.contains(then)))
         };
         (in_seat.filter(|position| work[*position].lineage == lineage).or(with_item))
-            .or_else(|| in_seat.into_iter().chain(first_from("")).find(is_orphan))
+            .or_else(|| in_seat.into_iter().chain(from("").take(MAX_TRIED)).find(is_orphan))
     }
 }

@@ -22,6 +22,9 @@ const LEAST_SHARED: usize = 32;
 const LEAST_FIELD: usize = 256;
 /// How deep in a note a repeat is looked for.
 const MAX_SEARCH_DEPTH: usize = 5;
+const PART_DEPTH: usize = 2;
+/// How many parts of a message are looked for whole.
+const MAX_HINTS: usize = 16;
 
 /// Writes or reads one task's events, in order. It keeps only what the task's state keeps too.
 #[derive(Default)]
@@ -85,9 +88,7 @@ impl Scribe {
         fn raw(value: &impl Serialize) -> Box<RawValue> {
             to_raw_value(value).expect("a note is plain JSON")
         }
-        if let Some((event, _)) = self.last_sent.as_ref().filter(|(_, parts)| note.parts.as_ref() == Some(parts)) {
-            return raw(&json!({"parts": {"=": format!("/{event}/parts")}}));
-        }
+
         // What comes from a caller or an agent is seldom a repeat, so it is not searched.
         if matches!(fact, Fact::TaskCreated { .. } | Fact::AttemptEnded { .. } | Fact::Acknowledged { .. })
             && let Some(plain) = Some(raw(note)).filter(|plain| !plain.get().contains(MARK))
@@ -95,9 +96,25 @@ impl Scribe {
             return plain;
         }
         self.update_index();
-        let mut note = serde_json::to_value(note).expect("a note is plain JSON");
-        self.share(&mut note, 0);
-        raw(&note)
+        let mut value = serde_json::to_value(note).expect("a note is plain JSON");
+        let hints: Vec<_> = note
+            .parts
+            .iter()
+            .flat_map(|parts| parts.iter().take(MAX_HINTS))
+            .filter_map(|part| self.hint(part))
+            .collect();
+        self.share(&mut value, 0, &hints);
+        raw(&value)
+    }
+
+    /// Where a whole part may be already: in the caller's message, or in the last that was sent.
+    fn hint(&self, part: &Part) -> Option<String> {
+        let position = |parts: &[Part]| parts.iter().position(|other| other == part);
+        let asked =
+            if let Some(Held::Request(request)) = self.held.get(&1) { position(&request.message.parts) } else { None };
+        let sent =
+            || self.last_sent.as_ref().and_then(|(event, parts)| Some(format!("/{event}/parts/{}", position(parts)?)));
+        asked.map(|at| format!("/1/request/message/parts/{at}")).or_else(sent)
     }
 
     fn update_index(&mut self) {
@@ -139,18 +156,16 @@ impl Scribe {
         let mut steps = pointer.split('/').skip(1);
         let (event, field) = (steps.next()?.parse().ok()?, steps.next()?);
         if field == "parts" {
-            return self
-                .last_sent
-                .as_ref()
-                .filter(|(last, _)| *last == event)
-                .map(|(_, parts)| Cow::Owned(json!(parts)));
+            let (_, parts) = self.last_sent.as_ref().filter(|(last, _)| *last == event)?;
+            return Some(Cow::Owned(json!(parts.get(steps.next()?.parse::<usize>().ok()?)?)));
         }
         let whole = match self.held.get(&event)? {
             Held::Result(result) => Cow::Borrowed(&**result),
             Held::Items(items) => Cow::Borrowed(items.get(steps.next()?.parse::<usize>().ok()?)?),
             Held::Request(request) => {
                 let part = request.message.parts.get(steps.nth(2)?.parse::<usize>().ok()?)?;
-                content(part).filter(|(key, _)| steps.next() == Some(key))?.1
+                let Some(wanted) = steps.next() else { return Some(Cow::Owned(json!(part))) };
+                content(part).filter(|(key, _)| *key == wanted)?.1
             }
         };
         match (whole, steps.next()) {
@@ -159,15 +174,18 @@ impl Scribe {
         }
     }
 
-    fn share(&self, value: &mut Value, depth: usize) {
+    fn share(&self, value: &mut Value, depth: usize, hints: &[String]) {
         if (1..=MAX_SEARCH_DEPTH).contains(&depth)
-            && let Some(pointer) = self.index.get(&fingerprint(value).0)
-            && self.find(pointer).is_some_and(|earlier| is_same(&earlier, value))
+            && let (print, LEAST_SHARED..) = fingerprint(value)
         {
-            *value = json!({"=": pointer});
-            return;
+            let hints = hints.iter().filter(|_| depth == PART_DEPTH).map(String::as_str);
+            let mut pointers = hints.chain(self.index.get(&print).map(|pointer| &**pointer));
+            if let Some(pointer) = pointers.find(|pointer| self.find(pointer).is_some_and(|old| is_same(&old, value))) {
+                *value = json!({"=": pointer});
+                return;
+            }
         }
-        inner(value).for_each(|inner| self.share(inner, depth + 1));
+        inner(value).for_each(|inner| self.share(inner, depth + 1, hints));
         if let Some((key, inner)) = take_marked(value) {
             *value = Value::from_iter([(key + "=", inner)]);
         }
@@ -264,8 +282,10 @@ mod tests {
     #[test]
     fn a_value_is_stored_once() {
         let (item, essay) = (json!({"company": "STMicroelectronics", "weight": 30}), "word ".repeat(100));
-        let sent =
-            || Note { parts: Some([Part::text("a prompt"), Part::data(item.clone())].into()), ..Note::default() };
+        let sent = || Note {
+            parts: Some([Part::text("a prompt ".repeat(9)), Part::data(item.clone())].into()),
+            ..Note::default()
+        };
         let payload = stored(vec![
             Note { items: Some([json!(0), item.clone()].into()), ..Note::default() },
             sent(),
@@ -274,7 +294,7 @@ mod tests {
             Note::result(json!({"essay": essay, "n": 1})),
             Note::result(json!({"all": [{"essay": essay, "n": 1}], "best": essay, "of": item})),
         ]);
-        assert_eq!(["STMicro", "a prompt", &essay].map(|text| payload.matches(text).count()), [1, 1, 1], "{payload}");
+        assert_eq!(["STMicro", "\"a prompt", &essay].map(|text| payload.matches(text).count()), [1, 1, 1], "{payload}");
     }
 
     #[test]
@@ -287,6 +307,8 @@ mod tests {
             json!({"=": "/1/result"}),
             json!([{"==": {"=": {"a": long(1), "b": long(1)}}}, {"=": 1, "b": 2}, {"": 3}]),
         ];
+        let sent = |value: &Value| Note { parts: Some([Part::data(value.clone())].into()), ..Note::default() };
+        stored(values.iter().map(sent).collect());
         stored(values.into_iter().map(Note::result).collect());
     }
 }

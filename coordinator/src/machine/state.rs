@@ -184,8 +184,8 @@ impl State {
         self.pending.attempts.iter().copied()
     }
 
-    pub(crate) fn is_queued_at(&self, agent: &AgentName) -> bool {
-        self.pending.queues.contains_key(agent)
+    pub(crate) fn queued_at(&self, agent: &AgentName) -> usize {
+        self.pending.queues.get(agent).map_or(0, BTreeSet::len)
     }
 
     /// When the machine next has something to decide, if nothing happens before.

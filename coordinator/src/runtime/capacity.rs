@@ -27,6 +27,6 @@ impl Capacity {
             wanted > current && setrlimit(Resource::Nofile, Rlimit { current: Some(wanted), maximum }).is_ok();
         let files = if is_raised { wanted } else { current.min(MOST_FILES) } as usize;
         let eighth = (files / 8).clamp(1, 1024);
-        Self { connections: files * 3 / 8, streams: eighth, calls: eighth, tasks: Self::DEFAULT_TASKS }
+        Self { connections: files * 3 / 8, streams: eighth.min(512), calls: eighth, tasks: Self::DEFAULT_TASKS }
     }
 }

@@ -193,7 +193,6 @@ impl Driver {
         } else if let Some(wake) = state.next_timer()
             && !seat.keep(&self.runtime)
             && self.commits.receiver_count() == 0
-            && self.mailbox.is_empty()
         {
             return Hold::Parked(wake);
         }

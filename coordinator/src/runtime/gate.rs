@@ -12,7 +12,9 @@ const FAILURES_TO_TRIP: usize = 5;
 const TIME_TO_TRIP: Duration = Duration::from_millis(1500);
 const FIRST_REST: Duration = Duration::from_secs(2);
 const LONGEST_REST: Duration = Duration::from_secs(30);
-const LONGEST_LINE: usize = 1000;
+/// An agent is swamped when this many children wait to be sent to it, unless they are those of a few huge tasks.
+const MOST_QUEUED: isize = 8192;
+const FEW_TASKS: usize = 64;
 /// Timers are too coarse for a high rate, so one may catch up by this much.
 const SLACK: Duration = Duration::from_millis(20);
 
@@ -23,19 +25,21 @@ pub(super) enum Entry {
     Down(String),
 }
 
-/// Attempts that an agent may be at work on, and those of them whose send it has not answered.
+/// Attempts that an agent may be at work on, those of them whose send it has not answered, and those that wait.
 #[derive(Clone, Copy, Default, PartialEq)]
 pub(super) struct Load {
     pub places: isize,
     pub sends: isize,
+    pub queued: isize,
 }
 
 impl Load {
-    pub(super) const ONE: Self = Self { places: 1, sends: 1 };
+    pub(super) const ONE: Self = Self { places: 1, sends: 1, queued: 0 };
 
     pub(super) fn replace(&mut self, old: Self, new: Self) {
         self.places += new.places - old.places;
         self.sends += new.sends - old.sends;
+        self.queued += new.queued - old.queued;
     }
 }
 
@@ -91,7 +95,7 @@ impl Gate {
 
     /// Whether tasks come faster than the agent answers their sends. A line for its pace is no overload.
     pub(super) fn is_swamped(&self) -> bool {
-        !self.may_send() && self.waiting.len() >= LONGEST_LINE
+        !self.may_send() && self.taken.queued >= MOST_QUEUED && self.waiting.len() > FEW_TASKS
     }
 
     fn take(&mut self, now: Instant) -> bool {

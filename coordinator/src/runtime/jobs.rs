@@ -1,13 +1,15 @@
 //! Keeps connectors running for each of a task's attempts that has a duty, and for no other.
 
-use super::{Mail, Runtime};
+use super::{Mail, Runtime, now};
 use crate::base::{AgentName, PinId};
 use crate::connectors::{self, Witness};
 use crate::machine::{AttemptId, Duty, Observation, State};
 use crate::plan::Program;
 use std::collections::HashMap;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use tokio::sync::mpsc;
+use tokio::time::Instant;
 use tokio_util::task::AbortOnDropHandle;
 
 #[derive(Default)]
@@ -16,6 +18,8 @@ pub(super) struct Jobs(HashMap<AttemptId, Job>);
 struct Job {
     duty: Duty,
     running: Vec<AbortOnDropHandle<()>>,
+    /// The latest connector's.
+    reporter: Option<Arc<Reporter>>,
 }
 
 struct Reporter {
@@ -24,9 +28,18 @@ struct Reporter {
     pin: PinId,
     attempt: AttemptId,
     mail: mpsc::Sender<Mail>,
+    due: Option<Instant>,
+    is_wanted: AtomicBool,
 }
 
 impl Witness for Reporter {
+    fn is_wanted(&self) -> bool {
+        self.is_wanted.load(Relaxed)
+    }
+
+    fn due(&self) -> Option<Instant> {
+        self.due
+    }
     async fn report(&self, seen: Vec<Observation>) {
         if matches!(seen.first(), Some(Observation::ContextRefused(_))) {
             // If this fails, the next attempt is refused too, and tries again.
@@ -52,8 +65,11 @@ impl Jobs {
         runtime: &Arc<Runtime>,
         mail: &mpsc::Sender<Mail>,
     ) {
-        let (before, mut running) = self.0.remove(&id).map_or((None, Vec::new()), |job| (Some(job.duty), job.running));
-        let Some(duty) = state.duty(id) else { return };
+        let old = self.0.remove(&id).map(|job| (Some(job.duty), job.running, job.reporter));
+        let ((before, mut running, mut latest), Some(duty)) = (old.unwrap_or_default(), state.duty(id)) else { return };
+        if duty == Duty::Listen {
+            latest.iter().for_each(|reporter| reporter.is_wanted.store(false, Relaxed));
+        }
         let (errand, agent) = (state.errand(program, id, before.as_ref()), &state.child(id.0).agent);
         let pin_id = state.pins[agent];
         if let Some(errand) = errand
@@ -62,16 +78,22 @@ impl Jobs {
             if duty != Duty::Listen {
                 running.clear();
             }
-            let reporter = Reporter {
+            let reporter = Arc::new(Reporter {
                 runtime: Arc::clone(runtime),
                 agent: agent.clone(),
                 pin: pin_id,
                 attempt: id,
                 mail: mail.clone(),
-            };
-            let job = async move { connectors::run(&lane, errand, &reporter).await };
+                due: state
+                    .attempt(id)
+                    .and_then(|attempt| attempt.timer())
+                    .map(|time| Instant::now() + time.since(now())),
+                is_wanted: true.into(),
+            });
+            latest = Some(Arc::clone(&reporter));
+            let job = async move { connectors::run(&lane, errand, &*reporter).await };
             running.push(AbortOnDropHandle::new(tokio::spawn(job)));
         }
-        self.0.insert(id, Job { duty, running });
+        self.0.insert(id, Job { duty, running, reporter: latest });
     }
 }

@@ -166,7 +166,8 @@ impl Runtime {
         if self.is_draining() {
             return Err(RuntimeError::Draining);
         }
-        if locked(&self.live).len() >= self.capacity.tasks {
+        let seated = parking::SEATS - self.seats.available_permits();
+        if locked(&self.live).len().saturating_sub(seated) >= self.capacity.tasks {
             return Err(RuntimeError::Busy(format!(
                 "it runs {} (`--max-tasks`)",
                 counted(self.capacity.tasks, "task")

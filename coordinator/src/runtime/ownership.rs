@@ -126,9 +126,18 @@ impl Runtime {
         }
         follower.catch_up().await?;
         let letters = self.ledger.letters_to(follower.position()).await?;
-        let (letters, asked): (_, Vec<_>) = letters.iter().filter_map(open).unzip();
-        let mut beginning = self.begin_from(follower, [Input::Claim].into_iter().chain(asked).collect()).await?;
-        beginning.letters = letters;
+        let orders: Vec<_> = letters.iter().filter_map(open).map(|(_, order)| order).collect();
+        let mut inputs = vec![Input::Claim];
+        // Nobody has followed a parked task's children, and a reply or a deadline must meet them as they are now.
+        if follower.position().owner == Some(OwnerId::NOBODY)
+            && !orders.iter().any(|order| matches!(order, Input::Cancel(_)))
+        {
+            inputs.extend(self.glance(&follower.state).await);
+        }
+        inputs.extend(orders);
+        let mut beginning = self.begin_from(follower, inputs).await?;
+        // One that cannot be read goes too, or it would wake its task for ever.
+        beginning.letters = letters.iter().map(|letter| letter.id).collect();
         Ok(Some(beginning))
     }
 

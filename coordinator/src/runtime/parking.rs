@@ -1,22 +1,24 @@
 //! A task that only waits for a person is *parked*: a row with no owner, until its deadline or a letter wakes it.
 
 use super::driver::{self, Origin};
-use super::{Follower, Mail, Runtime, RuntimeError, locked, now, program_of};
+use super::{Follower, Runtime, RuntimeError, locked, now, program_of};
 use crate::base::{Moment, TaskId};
 use crate::connectors;
 use crate::ledger::OwnerId;
-use crate::machine::{self, Admission, AttemptId, Duty, Input, Observation};
+use crate::machine::{self, Admission, AttemptId, Duty, Input, State};
 use std::sync::Arc;
 use std::time::Duration;
 use tokio::sync::OwnedSemaphorePermit;
-use tokio::time::{Instant, sleep};
+use tokio::time::{Instant, sleep, timeout};
 
 /// So many waiting tasks stay in memory, for so long, where a child that goes on by itself is soon noticed.
 pub(super) const SEATS: usize = 256;
 const LONGEST_SITTING: Duration = Duration::from_secs(600);
 const WAKING_PAGE: u32 = 500;
-const WAKING_PAUSE: Duration = Duration::from_millis(100);
+const WAKING_PAUSE: Duration = Duration::from_millis(10);
+const WAKING_PATIENCE: Duration = Duration::from_secs(1);
 const GLANCE_PAUSE: Duration = Duration::from_millis(500);
+const GLANCE_PATIENCE: Duration = Duration::from_secs(5);
 pub(super) const ROUND_PAUSE: Duration = Duration::from_secs(10);
 
 /// A waiting task's leave to stay in memory.
@@ -40,9 +42,10 @@ impl Runtime {
         addressed.filter_map(|letter| letter.to.chain.task()).for_each(|id| self.wake(id));
         let mut page = self.ledger.parked(now(), None, WAKING_PAGE).await?;
         while let Some(&last) = page.last().filter(|_| !self.is_draining()) {
-            page.iter().filter_map(|parked| parked.chain.task()).for_each(|id| self.wake(id));
-            sleep(WAKING_PAUSE).await;
-            while locked(&self.live).len() > self.capacity.tasks && !self.is_draining() {
+            let (ids, began) = (|| page.iter().filter_map(|parked| parked.chain.task()), Instant::now());
+            ids().for_each(|id| self.wake(id));
+            // The next page waits a while for this one to settle, so that a crowd does not come into memory at once.
+            while began.elapsed() < WAKING_PATIENCE && ids().any(|id| locked(&self.live).contains_key(&id)) {
                 sleep(WAKING_PAUSE).await;
             }
             page = self.ledger.parked(now(), Some(last), WAKING_PAGE).await?;
@@ -62,37 +65,39 @@ impl Runtime {
         while let Some(parked) = self.ledger.parked(Moment(i64::MAX), last, 1).await?.pop() {
             last = Some(parked);
             if let Some(id) = parked.chain.task()
-                && let Ok(Some(news)) = self.news_for(id).await
+                && self.has_news(id).await.unwrap_or(true)
             {
                 self.wake(id);
-                // Whatever does not get through is found again in the next round.
-                for ((attempt, seen), handle) in news.into_iter().zip(self.handle(id).iter().cycle()) {
-                    let _ = handle.mail.try_send(Mail::Seen(attempt, seen));
-                }
             }
             sleep(GLANCE_PAUSE).await;
         }
         Ok(())
     }
 
-    /// What its children's tasks show, if that would change anything. So a look that finds nothing writes nothing.
-    async fn news_for(
-        self: &Arc<Self>,
-        id: TaskId,
-    ) -> Result<Option<Vec<(AttemptId, Vec<Observation>)>>, RuntimeError> {
+    /// It asks the machine and throws the answer away, so that a look which finds nothing writes nothing.
+    async fn has_news(self: &Arc<Self>, id: TaskId) -> Result<bool, RuntimeError> {
         let (mut follower, _) = Follower::open(self, id).await?;
         follower.catch_up().await?;
-        let (mut state, catalogue, mut news) = (follower.state, self.registry.catalogue(), Vec::new());
-        let program = program_of(&state, &catalogue)?;
-        for attempt in state.open_attempts().collect::<Vec<_>>() {
+        let (inputs, mut state) = (self.glance(&follower.state).await, follower.state);
+        let program = program_of(&state, &self.registry.catalogue())?;
+        Ok(!machine::decide(&mut state, &program, inputs, now(), &mut |_, _| Admission::Wait).events.is_empty())
+    }
+
+    /// What the tasks of its waiting children show now, as far as their agents answer soon.
+    pub(super) async fn glance(&self, state: &State) -> Vec<Input> {
+        let catalogue = self.registry.catalogue();
+        let look = async |attempt: AttemptId| {
             let pin = state.pins[&state.child(attempt.0).agent];
-            if let Some((Duty::Follow(remote), pinned)) = state.duty(attempt).zip(catalogue.pin(pin)) {
-                let seen = connectors::glance(&self.lanes.to(pin, pinned), &remote).await;
-                let inputs = seen.iter().map(|seen| Input::Seen(attempt, seen.clone())).collect();
-                let decided = machine::decide(&mut state, &program, inputs, now(), &mut |_, _| Admission::Wait);
-                news.extend((!decided.events.is_empty()).then_some((attempt, seen)));
-            }
+            let (Duty::Follow(remote), lane) = (state.duty(attempt)?, self.lanes.to(pin, catalogue.pin(pin)?)) else {
+                return None;
+            };
+            let seen = timeout(GLANCE_PATIENCE, connectors::glance(&lane, &remote)).await.ok()?;
+            Some(seen.into_iter().map(move |seen| Input::Seen(attempt, seen)))
+        };
+        let mut looks = Vec::new();
+        for attempt in state.open_attempts() {
+            looks.push(look(attempt));
         }
-        Ok((!news.is_empty()).then_some(news))
+        futures::future::join_all(looks).await.into_iter().flatten().flatten().collect()
     }
 }

@@ -120,6 +120,7 @@ impl Places {
             }
             Entry::Wait => {
                 self.lines.insert(agent.clone());
+                self.counts.entry(agent.clone()).or_default();
                 Admission::Wait
             }
             Entry::Down(why) => Admission::Down(why),
@@ -136,14 +137,15 @@ impl Places {
     pub(super) fn reconcile(&mut self, state: &State, touched: &[AttemptId]) {
         for id in touched {
             let holder = state.attempt(*id).filter(|attempt| attempt.takes_a_place());
-            let new = holder.map(|attempt| Load { places: 1, sends: attempt.is_sending().into() });
+            let new = holder.map(|attempt| Load { places: 1, sends: attempt.is_sending().into(), queued: 0 });
             let old = if let Some(load) = new { self.holders.insert(*id, load) } else { self.holders.remove(id) };
             if old != new {
                 let (_, held) = self.counts.entry(state.child(id.0).agent.clone()).or_default();
                 held.replace(old.unwrap_or_default(), new.unwrap_or_default());
             }
         }
-        self.settle(|agent| state.is_queued_at(agent));
+        self.counts.iter_mut().for_each(|(agent, (_, held))| held.queued = state.queued_at(agent) as isize);
+        self.settle(|agent| state.queued_at(agent) > 0);
     }
 
     fn settle(&mut self, is_queued_at: impl Fn(&AgentName) -> bool) {

@@ -1,4 +1,4 @@
-//! Pages of tasks, from the most recently updated. The cost of one does not grow with the number that are stored.
+//! Pages of tasks, from the most recently updated. Only a filter by context or by time has to count its matches.
 
 use super::Ledger;
 use super::read::chain;

@@ -12,28 +12,30 @@ use rusqlite::{Connection, ErrorCode, TransactionBehavior};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
-use tokio::sync::{Semaphore, mpsc};
+use tokio::sync::{mpsc, oneshot};
 
 const FORMAT: i32 = 1;
 /// "MSTR", which marks the file as ours.
 const APPLICATION_ID: i32 = 0x4D53_5452;
-const CHECKPOINT_PAGES: i32 = 4000;
-const READERS: usize = 4;
+const PAGE_BYTES: i32 = 16_384;
+const CHECKPOINT_PAGES: i32 = 2000;
+const READERS: usize = 2;
+const QUEUE: usize = 4096;
 const BUSY_TIMEOUT: Duration = Duration::from_secs(10);
 
 pub(crate) struct Ledger {
     /// Dropped in this order: the writer's connection closes last and empties the log, and then the lock is let go.
-    readers: Arc<Readers>,
+    queries: mpsc::Sender<Query>,
+    _readers: Vec<Thread>,
     queue: mpsc::Sender<write::Job>,
-    _writer: write::Thread,
+    _writer: Thread,
     owner: Owner,
 }
 
-struct Readers {
-    file: PathBuf,
-    idle: Mutex<Vec<Connection>>,
-    turns: Arc<Semaphore>,
-}
+type Query = Box<dyn FnOnce(&Connection) + Send>;
+
+/// Waits, when dropped, for its connection to close.
+struct Thread(Option<std::thread::JoinHandle<()>>);
 
 impl From<rusqlite::Error> for LedgerError {
     fn from(error: rusqlite::Error) -> Self {
@@ -65,9 +67,9 @@ impl Ledger {
         let mut connection = connect(&file)?;
         prepare(&mut connection)?;
         drop(opening);
-        let (queue, writer) = write::spawn(connection, owner.id)?;
-        let readers = Arc::new(Readers { file, idle: Mutex::default(), turns: Arc::new(Semaphore::new(READERS)) });
-        Ok(Self { readers, queue, _writer: writer, owner })
+        let (queries, readers) = spawn_readers(&file)?;
+        let (queue, writer) = write::spawn(connection, owner.id);
+        Ok(Self { queries, _readers: readers, queue, _writer: writer, owner })
     }
 
     pub(crate) fn me(&self) -> OwnerId {
@@ -87,18 +89,34 @@ impl Ledger {
         &self,
         query: impl FnOnce(&Connection) -> rusqlite::Result<T> + Send + 'static,
     ) -> Result<T, LedgerError> {
-        let readers = Arc::clone(&self.readers);
-        let turn = Arc::clone(&readers.turns).acquire_owned().await;
-        let reading = tokio::task::spawn_blocking(move || {
-            let idle = || readers.idle.lock().unwrap_or_else(PoisonError::into_inner);
-            let spare = idle().pop();
-            let connection = spare.map_or_else(|| connect(&readers.file), Ok)?;
-            let outcome = query(&connection);
-            idle().push(connection);
-            drop(turn);
-            outcome
-        });
-        Ok(reading.await.map_err(|error| LedgerError::Store(format!("a read was cut short: {error}")))??)
+        let (stopped, (done, outcome)) = (|| LedgerError::Store("a read was cut short".into()), oneshot::channel());
+        self.queries.send(Box::new(move |db| drop(done.send(query(db))))).await.map_err(|_| stopped())?;
+        Ok(outcome.await.map_err(|_| stopped())??)
+    }
+}
+
+/// Readers have threads of their own, so that a queue of reads moves on while the runtime is busy.
+fn spawn_readers(file: &Path) -> Result<(mpsc::Sender<Query>, Vec<Thread>), LedgerError> {
+    let (queue, queries) = mpsc::channel::<Query>(QUEUE);
+    let (queries, connections) = (Arc::new(Mutex::new(queries)), [(); READERS].map(|()| connect(file)));
+    let mut threads = Vec::new();
+    for connection in connections.into_iter().collect::<Result<Vec<_>, _>>()? {
+        let queries = Arc::clone(&queries);
+        let next = move || queries.lock().unwrap_or_else(PoisonError::into_inner).blocking_recv();
+        threads.push(Thread::spawn("reader", move || std::iter::from_fn(next).for_each(|query| query(&connection))));
+    }
+    Ok((queue, threads))
+}
+
+impl Thread {
+    fn spawn(name: &str, work: impl FnOnce() + Send + 'static) -> Self {
+        Self(Some(std::thread::Builder::new().name(name.into()).spawn(work).expect("a thread can be started")))
+    }
+}
+
+impl Drop for Thread {
+    fn drop(&mut self) {
+        self.0.take().map(std::thread::JoinHandle::join);
     }
 }
 
@@ -121,6 +139,8 @@ fn prepare(connection: &mut Connection) -> Result<(), LedgerError> {
             "the ledger has format {format}, and this Muster reads {FORMAT}; upgrade it"
         )));
     }
+    // Smaller pages are left a quarter empty by records of a few kilobytes. Only a new file takes this.
+    connection.pragma_update(None, "page_size", PAGE_BYTES)?;
     // Both are read back, because SQLite passes over a setting that the file system cannot honour.
     connection.pragma_update(None, "synchronous", "FULL")?;
     let journal: String = connection.pragma_update_and_check(None, "journal_mode", "WAL", |row| row.get(0))?;

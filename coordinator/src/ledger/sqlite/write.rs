@@ -1,12 +1,11 @@
 //! Group commit: one thread puts whatever is waiting, from all tasks, into one transaction.
 
 use super::kinds::{self, Tally};
-use super::{Ledger, read};
+use super::{Ledger, QUEUE, Thread, read};
 use crate::ledger::{Append, ChainId, Head, Hold, LedgerError, Listing, OwnerId, Position, Record, RowRef, Target};
 use rusqlite::{Connection, Transaction, TransactionBehavior, params};
 use tokio::sync::{mpsc, oneshot};
 
-const QUEUE: usize = 4096;
 const MAX_BATCH_JOBS: usize = 512;
 const MAX_BATCH_BYTES: usize = 8 << 20;
 
@@ -21,15 +20,6 @@ pub(super) struct Job {
 enum Write {
     Records(Append, Vec<Record>, Head),
     Letter(Position, String),
-}
-
-/// Waits, when dropped, for the writer to close its connection.
-pub(super) struct Thread(Option<std::thread::JoinHandle<()>>);
-
-impl Drop for Thread {
-    fn drop(&mut self) {
-        self.0.take().map(std::thread::JoinHandle::join);
-    }
 }
 
 impl Ledger {
@@ -58,9 +48,9 @@ impl Ledger {
     }
 }
 
-pub(super) fn spawn(mut connection: Connection, me: OwnerId) -> std::io::Result<(mpsc::Sender<Job>, Thread)> {
+pub(super) fn spawn(mut connection: Connection, me: OwnerId) -> (mpsc::Sender<Job>, Thread) {
     let (queue, mut jobs) = mpsc::channel::<Job>(QUEUE);
-    let thread = std::thread::Builder::new().name("ledger".into()).spawn(move || {
+    let thread = Thread::spawn("writer", move || {
         while let Some(first) = jobs.blocking_recv() {
             let mut bytes = first.write.bytes();
             let mut batch = vec![first];
@@ -76,8 +66,8 @@ pub(super) fn spawn(mut connection: Connection, me: OwnerId) -> std::io::Result<
                 let _ = job.done.send(outcome);
             }
         }
-    })?;
-    Ok((queue, Thread(Some(thread))))
+    });
+    (queue, thread)
 }
 
 fn commit(connection: &mut Connection, batch: &[Job], me: OwnerId) -> Vec<Written> {

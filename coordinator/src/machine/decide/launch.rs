@@ -65,7 +65,7 @@ impl Decision<'_> {
 
     /// For an attempt that is yet to be made, or one that has a message to send again. Nobody jumps the queue.
     pub(super) fn send_or_queue(&mut self, id: AttemptId, composed: Option<Parts>) {
-        if self.state.is_queued_at(&self.state.child(id.0).agent) || !self.try_to_send(id, composed) {
+        if self.state.queued_at(&self.state.child(id.0).agent) > 0 || !self.try_to_send(id, composed) {
             self.emit(Fact::Queued { attempt: id }, Note::default());
         }
     }
