@@ -103,6 +103,9 @@ impl Bench {
                     child["outcome"] != "accepted" || self.runs.lock().unwrap().contains_key(&work),
                     "`{work}` never ran"
                 );
+                if child["outcome"] == "unknown" && self.runs.lock().unwrap().contains_key(&work) {
+                    *outcomes.entry("unknown, and had run".to_owned()).or_default() += 1;
+                }
             }
         }
         assert_eq!(get("/tasks")["total"], acknowledged.len(), "a request that was sent again made a second task");
