@@ -5,9 +5,10 @@ use a2a_types::{
     CancelTaskRequest, GetTaskRequest, ListTasksRequest, ListTasksResponse, SendMessageRequest, SendMessageResponse,
     SubscribeToTaskRequest, Task, VERSION_HEADER,
 };
-use jsonrpsee_types::{Id, Request};
-use reqwest::header::{ACCEPT, AUTHORIZATION, CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue};
+use jsonrpsee_types::TwoPointZero;
+use reqwest::header::{ACCEPT, AUTHORIZATION, CONTENT_TYPE, HeaderName, HeaderValue};
 use serde::Serialize;
+use std::sync::Arc;
 use url::Url;
 
 const JSON: &str = "application/json";
@@ -17,10 +18,18 @@ const SSE: &str = "text/event-stream";
 #[derive(Clone, Debug)]
 pub struct Client {
     pool: reqwest::Client,
-    endpoint: Url,
+    endpoint: Arc<Url>,
     tenant: Option<String>,
     bearer: Option<Bearer>,
-    headers: HeaderMap,
+    headers: Vec<(HeaderName, HeaderValue)>,
+}
+
+#[derive(Serialize)]
+struct Envelope<'a, T> {
+    jsonrpc: TwoPointZero,
+    id: u8,
+    method: &'a str,
+    params: Params<'a, T>,
 }
 
 #[derive(Serialize)]
@@ -34,11 +43,13 @@ struct Params<'a, T> {
 impl Client {
     /// A client for the JSON-RPC interface at `endpoint`. It fails only if TLS cannot be set up.
     pub fn new(http: &Http, endpoint: Url) -> Result<Self, CallError> {
-        let headers = HeaderMap::from_iter([
-            (CONTENT_TYPE, HeaderValue::from_static(JSON)),
-            (HeaderName::from_static(VERSION_HEADER), HeaderValue::from_static("1.0")),
-        ]);
-        Ok(Self { pool: http.pool_for(&endpoint)?, endpoint, tenant: None, bearer: None, headers })
+        Ok(Self {
+            pool: http.pool_for(&endpoint)?,
+            endpoint: endpoint.into(),
+            tenant: None,
+            bearer: None,
+            headers: Vec::new(),
+        })
     }
 
     /// Sends the interface's `tenant` with every request.
@@ -56,7 +67,7 @@ impl Client {
     /// Sends a header, such as `traceparent` or `A2A-Extensions`, with every request.
     #[must_use]
     pub fn with_header(mut self, name: HeaderName, value: HeaderValue) -> Self {
-        self.headers.insert(name, value);
+        self.headers.push((name, value));
         self
     }
 
@@ -96,12 +107,19 @@ impl Client {
         request: &T,
         accept: &'static str,
     ) -> Result<reqwest::Response, CallError> {
-        let body = serde_json::value::to_raw_value(&Params { tenant: self.tenant.as_deref(), request })
-            .and_then(|params| serde_json::to_vec(&Request::borrowed(method, Some(&params), Id::Number(1))))
+        let (params, mut body) = (Params { tenant: self.tenant.as_deref(), request }, Vec::with_capacity(1024));
+        serde_json::to_writer(&mut body, &Envelope { jsonrpc: TwoPointZero, id: 1, method, params })
             .map_err(|error| CallError::Unreachable(format!("the request cannot be written: {error}")))?;
-        let mut http = reqwest::Request::new(reqwest::Method::POST, self.endpoint.clone());
-        *http.headers_mut() = self.headers.clone();
-        http.headers_mut().insert(ACCEPT, HeaderValue::from_static(accept));
+        let mut http = reqwest::Request::new(reqwest::Method::POST, Url::clone(&self.endpoint));
+        let fixed =
+            [(CONTENT_TYPE, JSON), (ACCEPT, accept), (const { HeaderName::from_static(VERSION_HEADER) }, "1.0")];
+        for (name, value) in fixed
+            .map(|(name, value)| (name, HeaderValue::from_static(value)))
+            .into_iter()
+            .chain(self.headers.iter().cloned())
+        {
+            http.headers_mut().insert(name, value);
+        }
         *http.body_mut() = Some(body.into());
         Ok(self.pool.execute(http).await?)
     }

@@ -240,7 +240,9 @@ impl<W: Witness> Line<'_, W> {
                 }
                 Some(Err(_)) | None => {}
             }
-            self.witness.report(seen).await;
+            if !seen.is_empty() {
+                Box::pin(self.witness.report(seen)).await;
+            }
         }
     }
 
