@@ -2,33 +2,53 @@
 
 use super::Witness;
 use super::lanes::{FIRST_POLL, Lane, Rhythm};
-use super::line::{Line, Next, news, read};
-use super::reading::{failed_send, finished, is_over, refuses_context};
+use super::line::{Line, Next, read};
+use super::poller::Poller;
+use super::reading::{failed_send, finished, is_over, news, refuses_context};
 use crate::machine::{Errand, Observation, Outgoing};
 use a2a_client::{CallError, Delivery, HeaderName, HeaderValue};
 use a2a_types::{COORDINATION_URI, Content, EXTENSIONS_HEADER, ErrorKind, Part, SendMessageRequest, TaskId};
 use rustix::io::Errno;
 
 /// Runs until the work has been seen to end, or can no longer be seen. Dropping it is how it is called off.
-pub(crate) async fn run(lane: &Lane, errand: Errand, witness: &impl Witness) {
-    let line = match (&lane.client, &errand) {
-        (Ok(client), _) => Line { client, lane, turns: &lane.urgent, witness, replies_to: None },
-        (Err(why), Errand::Send(_)) => return witness.report(vec![Observation::Refused(why.clone())]).await,
-        (Err(why), _) => return tracing::warn!("a child at {} cannot be followed: {why}", lane.pin.endpoint),
+pub(crate) async fn run(lane: &Lane, errand: Box<Errand>, witness: &impl Witness) {
+    // All but the pause between polls is boxed, so that a child which only waits takes little memory.
+    let Some(mut poller) = Box::pin(begin(lane, errand, witness)).await else { return };
+    loop {
+        poller.pause().await;
+        let is_over = async {
+            let Some(last) = poller.look().await else { return false };
+            witness.report(vec![last]).await;
+            true
+        };
+        if Box::pin(is_over).await {
+            return;
+        }
+    }
+}
+
+/// Does the errand, as far as it can be done without polling.
+async fn begin<'a, W: Witness>(lane: &'a Lane, errand: Box<Errand>, witness: &'a W) -> Option<Box<Poller<'a, W>>> {
+    let line = lane.client.as_ref().map(|client| Line { client, lane, turns: &lane.urgent, witness, replies_to: None });
+    let poller = |line: &Line<'a, W>, id, rhythm, is_asking| {
+        Some(Box::new(Poller::new(&Line { turns: &lane.polls, replies_to: None, ..*line }, id, rhythm, is_asking)))
     };
-    // All but polling is boxed, so that a child which only waits takes little memory.
-    let (id, rhythm, was_asking) = match errand {
-        Errand::Follow(id) => (id, Rhythm::in_turn(lane), true),
-        Errand::Seek(trail) => return witness.report(vec![Box::pin(line.seek(trail)).await]).await,
-        Errand::Stop(id) => return witness.report(vec![Box::pin(line.stop(&id)).await]).await,
-        Errand::Send(outgoing) => match Box::pin(send(&line, outgoing)).await {
-            Next::Report(last) => return witness.report(last).await,
-            Next::Poll { id, is_asking } => (id, Rhythm::new(lane, FIRST_POLL), is_asking),
+    let last = match (line, *errand) {
+        (Err(why), Errand::Send(_)) => vec![Observation::Refused(why.clone())],
+        (Err(why), _) => {
+            tracing::warn!("a child at {} cannot be followed: {why}", lane.pin.endpoint);
+            return None;
+        }
+        (Ok(line), Errand::Follow(id)) => return poller(&line, id, Rhythm::in_turn(lane), true),
+        (Ok(line), Errand::Seek(trail)) => vec![Box::pin(line.seek(trail)).await],
+        (Ok(line), Errand::Stop(id)) => vec![Box::pin(line.stop(&id)).await],
+        (Ok(line), Errand::Send(outgoing)) => match send(&line, outgoing).await {
+            Next::Report(last) => last,
+            Next::Poll { id, is_asking } => return poller(&line, id, Rhythm::new(lane, FIRST_POLL), is_asking),
         },
     };
-    let line = Line { turns: &lane.polls, ..line };
-    let last = vec![line.poll_from(&id, rhythm, was_asking).await];
     witness.report(last).await;
+    None
 }
 
 /// One look at a task that was waiting for a person.

@@ -1,7 +1,8 @@
 //! Follows a remote task, by stream and by polling, looks for one, and cancels one.
 
 use super::lanes::{FIRST_POLL, Lane, Rhythm, SLOWEST_POLL};
-use super::reading::{direct, finished, is_over, question};
+use super::poller::{Poller, pause_for_a_person};
+use super::reading::{direct, finished, is_over, news, question};
 use super::{Witness, seek};
 use crate::base::to_json;
 use crate::machine::{Finish, Observation, Trail};
@@ -15,15 +16,12 @@ use std::time::Duration;
 use tokio::sync::Semaphore;
 use tokio::time::{Instant, sleep, timeout, timeout_at};
 
-const SLOWEST_POLL_FOR_A_PERSON: Duration = Duration::from_secs(60);
 /// A stream this quiet may be on a replica that will never hear of the task, so the task is read as well.
 const SILENCE: Duration = Duration::from_secs(5);
 /// For reads and cancels only, which are simply made again. A send is never cut short.
 const REPEATABLE_TIMEOUT: Duration = Duration::from_secs(20);
 /// How long a stream that stays open after its final event is read for a repeat of it.
 const LINGER: Duration = Duration::from_millis(200);
-/// One bad reply may be a proxy's error page, which is no reason to give up on the work.
-const MAX_BAD_POLLS: usize = 3;
 const MAX_ARTIFACTS: usize = 10_000;
 
 /// An open line to one agent. Each method reports what it sees on the way, and returns what it saw last.
@@ -202,7 +200,7 @@ impl<W: Witness> Line<'_, W> {
                 return Observation::Finished(None, Finish::Failed(thrown));
             }
             Some(Ok(task)) if is_over(&task) => finished(task),
-            _ => self.poll(id).await,
+            _ => self.poll(id, FIRST_POLL).await,
         };
         match last {
             Observation::Finished(remote, Finish::Failed(words)) => {
@@ -212,36 +210,12 @@ impl<W: Witness> Line<'_, W> {
         }
     }
 
-    async fn poll(&self, id: &TaskId) -> Observation {
-        self.poll_from(id, Rhythm::new(self.lane, FIRST_POLL), false).await
-    }
-
-    pub(super) async fn poll_from(&self, id: &TaskId, mut rhythm: Rhythm<'_>, mut was_asking: bool) -> Observation {
-        let (mut bad, mut warned, mut last_at_work) = (0, false, Instant::now());
+    async fn poll(&self, id: &TaskId, first_pause: Duration) -> Observation {
+        let mut poller = Poller::new(self, id.clone(), Rhythm::new(self.lane, first_pause), false);
         loop {
-            if !was_asking {
-                last_at_work = Instant::now();
-            }
-            sleep(rhythm.next(SLOWEST_POLL.max(pause_for_a_person(last_at_work)), self.witness.due())).await;
-            let mut seen = Vec::new();
-            match self.read(id).await {
-                Some(Ok(task)) if is_over(&task) => return finished(task),
-                Some(Ok(task)) => (bad, seen) = (0, news(&task, &mut was_asking)),
-                Some(Err(error)) if error.kind() == Some(ErrorKind::TaskNotFound) => seen.push(Observation::Missing),
-                Some(Err(error @ (CallError::TooLarge { .. } | CallError::TooManyValues))) => {
-                    return Observation::Unreadable(error.to_string());
-                }
-                Some(Err(error @ CallError::Malformed(_))) if bad + 1 == MAX_BAD_POLLS => {
-                    return Observation::Unreadable(error.to_string());
-                }
-                Some(Err(CallError::Malformed(_))) => bad += 1,
-                Some(Err(error)) if !std::mem::replace(&mut warned, true) => {
-                    tracing::warn!(remote = ?id.as_str(), cause = ?error.to_string(), "cannot read a child's task; trying on");
-                }
-                Some(Err(_)) | None => {}
-            }
-            if !seen.is_empty() {
-                Box::pin(self.witness.report(seen)).await;
+            poller.pause().await;
+            if let Some(last) = poller.look().await {
+                return last;
             }
         }
     }
@@ -250,13 +224,13 @@ impl<W: Witness> Line<'_, W> {
         let answer = tokio::select! {
             answer = self.cancel(id) => answer,
             // A cancel that hangs must not hide the end of the work.
-            last = self.poll_from(id, Rhythm::new(self.lane, SLOWEST_POLL), false) => return last,
+            last = self.poll(id, SLOWEST_POLL) => return last,
         };
         if matches!(answer, Observation::Finished(..)) {
             return answer;
         }
         self.witness.report(vec![answer]).await;
-        self.poll(id).await
+        self.poll(id, FIRST_POLL).await
     }
 
     /// Asks until the agent answers.
@@ -280,18 +254,6 @@ impl<W: Witness> Line<'_, W> {
             pause = SLOWEST_POLL.min(pause * 2);
         }
     }
-}
-
-/// The longer a person has been awaited, the less often the agent is asked whether it has gone on without one.
-fn pause_for_a_person(since: Instant) -> Duration {
-    SLOWEST_POLL_FOR_A_PERSON.min(since.elapsed() / 10)
-}
-
-/// What there is to tell of a task that has not ended.
-pub(super) fn news(task: &Task, was_asking: &mut bool) -> Vec<Observation> {
-    let asked = question(task);
-    let has_gone_on = std::mem::replace(was_asking, asked.is_some()) && asked.is_none();
-    asked.into_iter().chain(has_gone_on.then_some(Observation::Working)).collect()
 }
 
 fn is_final(event: &StreamResponse) -> bool {

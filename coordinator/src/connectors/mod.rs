@@ -3,6 +3,7 @@
 mod a2a;
 mod lanes;
 mod line;
+mod poller;
 mod reading;
 mod seek;
 

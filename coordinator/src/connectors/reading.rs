@@ -70,6 +70,13 @@ pub(super) fn question(task: &Task) -> Option<Observation> {
     task.status.state.is_interrupted().then(|| Observation::Asked(asked().into()))
 }
 
+/// What there is to tell of a task that has not ended.
+pub(super) fn news(task: &Task, was_asking: &mut bool) -> Vec<Observation> {
+    let asked = question(task);
+    let has_gone_on = std::mem::replace(was_asking, asked.is_some()) && asked.is_none();
+    asked.into_iter().chain(has_gone_on.then_some(Observation::Working)).collect()
+}
+
 /// What the agent said with its status.
 fn words(task: &Task) -> String {
     let message = task.status.message.as_ref();

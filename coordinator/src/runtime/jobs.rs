@@ -91,7 +91,9 @@ impl Jobs {
                 is_wanted: true.into(),
             });
             latest = Some(Arc::clone(&reporter));
+            let errand = Box::new(errand);
             let job = async move { connectors::run(&lane, errand, &*reporter).await };
+            running.reserve_exact(1);
             running.push(AbortOnDropHandle::new(tokio::spawn(job)));
         }
         self.0.insert(id, Job { duty, running, reporter: latest });

@@ -34,8 +34,6 @@ impl State {
                 self.set_next(id.0, None)?;
                 let child = Some(&mut self.children[id.0.0]).filter(|child| id == child.next_attempt())?;
                 child.deadline.get_or_insert(child_deadline.unwrap_or(deadline));
-                // Most children make one attempt, and a first push would leave room for four.
-                child.attempts.reserve_exact(usize::from(child.attempts.is_empty()));
                 child.attempts.push(Attempt::new(at, deadline, manner, note));
                 let frame = self.runs[child.run.0].frame;
                 self.edit_ancestry(frame, |frame| frame.attempts += 1);

@@ -1,0 +1,67 @@
+//! Follows a remote task by reading it again and again.
+
+use super::Witness;
+use super::lanes::{Rhythm, SLOWEST_POLL};
+use super::line::{Line, read};
+use super::reading::{finished, is_over, news};
+use crate::machine::Observation;
+use a2a_client::{CallError, Client};
+use a2a_types::{ErrorKind, TaskId};
+use std::time::Duration;
+use tokio::sync::Semaphore;
+use tokio::time::{Instant, Sleep, sleep};
+
+const SLOWEST_POLL_FOR_A_PERSON: Duration = Duration::from_secs(60);
+/// One bad reply may be a proxy's error page, which is no reason to give up on the work.
+const MAX_BAD_POLLS: u8 = 3;
+
+pub(super) struct Poller<'a, W> {
+    client: &'a Client,
+    turns: &'a Semaphore,
+    witness: &'a W,
+    id: TaskId,
+    rhythm: Rhythm<'a>,
+    is_asking: bool,
+    last_at_work: Instant,
+    bad: u8,
+    has_warned: bool,
+}
+
+impl<'a, W: Witness> Poller<'a, W> {
+    pub(super) fn new(line: &Line<'a, W>, id: TaskId, rhythm: Rhythm<'a>, is_asking: bool) -> Self {
+        let (&Line { client, turns, witness, .. }, last_at_work) = (line, Instant::now());
+        Self { client, turns, witness, id, rhythm, is_asking, last_at_work, bad: 0, has_warned: false }
+    }
+
+    pub(super) fn pause(&mut self) -> Sleep {
+        if !self.is_asking {
+            self.last_at_work = Instant::now();
+        }
+        sleep(self.rhythm.next(SLOWEST_POLL.max(pause_for_a_person(self.last_at_work)), self.witness.due()))
+    }
+
+    /// Reads the task once, and reports its news. If that is the last there will be, it is given instead.
+    pub(super) async fn look(&mut self) -> Option<Observation> {
+        let mut seen = Vec::new();
+        match read(self.client, self.turns, &self.id).await? {
+            Ok(task) if is_over(&task) => return Some(finished(task)),
+            Ok(task) => (self.bad, seen) = (0, news(&task, &mut self.is_asking)),
+            Err(error) if error.kind() == Some(ErrorKind::TaskNotFound) => seen.push(Observation::Missing),
+            Err(CallError::Malformed(_)) if self.bad + 1 < MAX_BAD_POLLS => self.bad += 1,
+            Err(error @ (CallError::Malformed(_) | CallError::TooLarge { .. } | CallError::TooManyValues)) => {
+                return Some(Observation::Unreadable(error.to_string()));
+            }
+            Err(error) if !std::mem::replace(&mut self.has_warned, true) => {
+                tracing::warn!(remote = ?self.id.as_str(), cause = ?error.to_string(), "cannot read a child's task; trying on");
+            }
+            Err(_) => {}
+        }
+        self.witness.report(seen).await;
+        None
+    }
+}
+
+/// The longer a person has been awaited, the less often the agent is asked whether it has gone on without one.
+pub(super) fn pause_for_a_person(since: Instant) -> Duration {
+    SLOWEST_POLL_FOR_A_PERSON.min(since.elapsed() / 10)
+}
