@@ -1,55 +1,43 @@
-//! The operations, over JSON-RPC.
+//! The operations, in any dialect.
 
-use crate::{Bearer, CallError, Events, Http, events, reply};
+use crate::{Bearer, CallError, Events, Http, Reply};
 use a2a_types::{
-    CancelTaskRequest, GetTaskRequest, ListTasksRequest, ListTasksResponse, SendMessageRequest, SendMessageResponse,
-    SubscribeToTaskRequest, Task, VERSION_HEADER,
+    CancelTaskRequest, Dialect, GetTaskRequest, ListPushConfigsRequest, ListPushConfigsResponse, ListTasksRequest,
+    ListTasksResponse, Metadata, Method, PushConfigRequest, SendMessageRequest, SendMessageResponse,
+    SubscribeToTaskRequest, Task, TaskPushNotificationConfig,
 };
-use jsonrpsee_types::TwoPointZero;
-use reqwest::header::{ACCEPT, AUTHORIZATION, CONTENT_TYPE, HeaderName, HeaderValue};
+use reqwest::header::{AUTHORIZATION, HeaderName, HeaderValue};
 use serde::Serialize;
+use serde::de::{DeserializeOwned, IgnoredAny};
 use std::sync::Arc;
 use url::Url;
-
-const JSON: &str = "application/json";
-const SSE: &str = "text/event-stream";
 
 /// Calls one agent at one endpoint. Clones share their connections.
 #[derive(Clone, Debug)]
 pub struct Client {
     pool: reqwest::Client,
-    endpoint: Arc<Url>,
-    tenant: Option<String>,
+    pub(crate) endpoint: Arc<Url>,
+    pub(crate) dialect: Dialect,
+    pub(crate) tenant: Option<String>,
     bearer: Option<Bearer>,
-    headers: Vec<(HeaderName, HeaderValue)>,
-}
-
-#[derive(Serialize)]
-struct Envelope<'a, T> {
-    jsonrpc: TwoPointZero,
-    id: u8,
-    method: &'a str,
-    params: Params<'a, T>,
-}
-
-#[derive(Serialize)]
-struct Params<'a, T> {
-    #[serde(skip_serializing_if = "Option::is_none")]
-    tenant: Option<&'a str>,
-    #[serde(flatten)]
-    request: &'a T,
+    pub(crate) headers: Vec<(HeaderName, HeaderValue)>,
 }
 
 impl Client {
     /// A client for the JSON-RPC interface at `endpoint`. It fails only if TLS cannot be set up.
     pub fn new(http: &Http, endpoint: Url) -> Result<Self, CallError> {
-        Ok(Self {
-            pool: http.pool_for(&endpoint)?,
-            endpoint: endpoint.into(),
-            tenant: None,
-            bearer: None,
-            headers: Vec::new(),
-        })
+        Self::speaking(Dialect::JsonRpc, http, endpoint)
+    }
+
+    /// The same, for any binding and version.
+    pub fn speaking(dialect: Dialect, http: &Http, endpoint: Url) -> Result<Self, CallError> {
+        let pool = http.pool_for(&endpoint, dialect == Dialect::Grpc)?;
+        Ok(Self { pool, endpoint: endpoint.into(), dialect, tenant: None, bearer: None, headers: Vec::new() })
+    }
+
+    /// Where it calls.
+    pub fn endpoint(&self) -> &Url {
+        &self.endpoint
     }
 
     /// Sends the interface's `tenant` with every request.
@@ -64,7 +52,7 @@ impl Client {
         Self { bearer: Some(bearer.clone()), ..self }.with_header(AUTHORIZATION, bearer.0)
     }
 
-    /// Sends a header, such as `traceparent` or `A2A-Extensions`, with every request.
+    /// Sends a header, such as `traceparent` or `A2A-Extensions`, with every request, in place of any of that name.
     #[must_use]
     pub fn with_header(mut self, name: HeaderName, value: HeaderValue) -> Self {
         self.headers.push((name, value));
@@ -73,54 +61,86 @@ impl Client {
 
     /// `SendMessage`.
     pub async fn send_message(&self, request: &SendMessageRequest) -> Result<SendMessageResponse, CallError> {
-        reply::read(self.post("SendMessage", request, JSON).await?, self.bearer.as_ref()).await
+        self.call(Method::SendMessage, request).await
     }
 
     /// `SendStreamingMessage`. Fold the events with [`Task::apply`] to assemble the artifacts.
     pub async fn send_streaming_message(&self, request: &SendMessageRequest) -> Result<Events, CallError> {
-        events::open(self.post("SendStreamingMessage", request, SSE).await?, self.bearer.clone()).await
+        self.exchange(Method::SendStreamingMessage, request).await?.events(self.dialect)
     }
 
     /// `GetTask`.
     pub async fn get_task(&self, request: &GetTaskRequest) -> Result<Task, CallError> {
-        reply::read(self.post("GetTask", request, JSON).await?, self.bearer.as_ref()).await
+        self.call(Method::GetTask, request).await
     }
 
-    /// `ListTasks`: one page.
+    /// `ListTasks`: one page. A2A 0.3 has no such operation.
     pub async fn list_tasks(&self, request: &ListTasksRequest) -> Result<ListTasksResponse, CallError> {
-        reply::read(self.post("ListTasks", request, JSON).await?, self.bearer.as_ref()).await
+        self.call(Method::ListTasks, request).await
     }
 
     /// `CancelTask`. The task has stopped only if the state that comes back says so.
     pub async fn cancel_task(&self, request: &CancelTaskRequest) -> Result<Task, CallError> {
-        reply::read(self.post("CancelTask", request, JSON).await?, self.bearer.as_ref()).await
+        self.call(Method::CancelTask, request).await
     }
 
     /// `SubscribeToTask`.
     pub async fn subscribe_to_task(&self, request: &SubscribeToTaskRequest) -> Result<Events, CallError> {
-        events::open(self.post("SubscribeToTask", request, SSE).await?, self.bearer.clone()).await
+        self.exchange(Method::SubscribeToTask, request).await?.events(self.dialect)
     }
 
-    async fn post<T: Serialize>(
+    /// `CreateTaskPushNotificationConfig`.
+    pub async fn create_push_config(
         &self,
-        method: &str,
-        request: &T,
-        accept: &'static str,
-    ) -> Result<reqwest::Response, CallError> {
-        let (params, mut body) = (Params { tenant: self.tenant.as_deref(), request }, Vec::with_capacity(1024));
-        serde_json::to_writer(&mut body, &Envelope { jsonrpc: TwoPointZero, id: 1, method, params })
-            .map_err(|error| CallError::Unreachable(format!("the request cannot be written: {error}")))?;
-        let mut http = reqwest::Request::new(reqwest::Method::POST, Url::clone(&self.endpoint));
-        let fixed =
-            [(CONTENT_TYPE, JSON), (ACCEPT, accept), (const { HeaderName::from_static(VERSION_HEADER) }, "1.0")];
-        for (name, value) in fixed
-            .map(|(name, value)| (name, HeaderValue::from_static(value)))
-            .into_iter()
-            .chain(self.headers.iter().cloned())
-        {
-            http.headers_mut().insert(name, value);
+        config: &TaskPushNotificationConfig,
+    ) -> Result<TaskPushNotificationConfig, CallError> {
+        self.call(Method::CreateTaskPushNotificationConfig, config).await
+    }
+
+    /// `GetTaskPushNotificationConfig`.
+    pub async fn get_push_config(&self, request: &PushConfigRequest) -> Result<TaskPushNotificationConfig, CallError> {
+        self.call(Method::GetTaskPushNotificationConfig, request).await
+    }
+
+    /// `ListTaskPushNotificationConfigs`: one page.
+    pub async fn list_push_configs(
+        &self,
+        request: &ListPushConfigsRequest,
+    ) -> Result<ListPushConfigsResponse, CallError> {
+        self.call(Method::ListTaskPushNotificationConfigs, request).await
+    }
+
+    /// `DeleteTaskPushNotificationConfig`.
+    pub async fn delete_push_config(&self, request: &PushConfigRequest) -> Result<(), CallError> {
+        let reply = self.exchange(Method::DeleteTaskPushNotificationConfig, request).await?;
+        reply.result::<IgnoredAny>(self.dialect, Method::DeleteTaskPushNotificationConfig).map(drop)
+    }
+
+    /// `GetExtendedAgentCard`: the card's JSON.
+    pub async fn get_extended_agent_card(&self) -> Result<Metadata, CallError> {
+        self.call(Method::GetExtendedAgentCard, &Metadata::new()).await
+    }
+
+    /// Makes a call with any parameters, and gives the reply with nothing made of it.
+    pub async fn exchange(&self, method: Method, params: &impl Serialize) -> Result<Reply, CallError> {
+        let mut response = self.pool.execute(self.request(method, params)?).await?;
+        if method == Method::SubscribeToTask && self.dialect == Dialect::HttpJson && response.status() == 405 {
+            // The specification names both verbs, and a server may know only one.
+            let mut request = self.request(method, params)?;
+            (*request.method_mut(), *request.body_mut()) = (reqwest::Method::GET, None);
+            response = Box::pin(self.pool.execute(request)).await?;
         }
-        *http.body_mut() = Some(body.into());
-        Ok(self.pool.execute(http).await?)
+        Reply::read(response, method, self.bearer.clone()).await
+    }
+
+    /// Posts any text to a JSON-RPC endpoint.
+    pub async fn exchange_text(&self, text: &str) -> Result<Reply, CallError> {
+        let mut request = self.request(Method::GetTask, &Metadata::new())?;
+        *request.body_mut() = Some(text.to_owned().into());
+        Reply::read(self.pool.execute(request).await?, Method::GetTask, self.bearer.clone()).await
+    }
+
+    async fn call<T: DeserializeOwned>(&self, method: Method, params: &impl Serialize) -> Result<T, CallError> {
+        self.exchange(method, params).await?.result(self.dialect, method)
     }
 }

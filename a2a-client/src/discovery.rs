@@ -5,7 +5,7 @@ use crate::reply::header;
 use crate::{Bearer, CallError, Http};
 use a2a_types::VERSION_HEADER;
 use reqwest::StatusCode;
-use reqwest::header::{ACCEPT, AUTHORIZATION, LOCATION};
+use reqwest::header::{ACCEPT, AUTHORIZATION, HeaderMap, LOCATION};
 use std::time::Duration;
 use url::Url;
 
@@ -17,9 +17,12 @@ const WELL_KNOWN: &str = "/.well-known/agent-card.json";
 
 /// A card as it was served.
 #[derive(Clone, Debug)]
+#[non_exhaustive]
 pub struct FoundCard {
     /// Where it was.
     pub url: Url,
+    /// The headers that it came with.
+    pub headers: HeaderMap,
     /// What it said.
     pub text: String,
     /// There was no card at or beneath the given path, and this is the origin's. It may be another agent's.
@@ -46,7 +49,9 @@ pub async fn discover(http: &Http, url: &Url, bearer: Option<&Bearer>) -> Result
     let mut tried = Vec::new();
     for candidate in candidates(url) {
         match fetch(http, &candidate, bearer).await {
-            Ok(text) => return Ok(FoundCard { url: candidate, text, is_fallback: tried.len() == 2 }),
+            Ok((headers, text)) => {
+                return Ok(FoundCard { url: candidate, headers, text, is_fallback: tried.len() == 2 });
+            }
             Err(Miss::Absent(why)) => tried.push((candidate, why)),
             Err(Miss::Final(why)) => {
                 tried.push((candidate, why));
@@ -73,9 +78,9 @@ fn candidates(url: &Url) -> Vec<Url> {
     }
 }
 
-async fn fetch(http: &Http, url: &Url, bearer: Option<&Bearer>) -> Result<String, Miss> {
+async fn fetch(http: &Http, url: &Url, bearer: Option<&Bearer>) -> Result<(HeaderMap, String), Miss> {
     let fatal = |error: CallError| Miss::Final(error.to_string());
-    let pool = http.pool_for(url).map_err(fatal)?;
+    let pool = http.pool_for(url, false).map_err(fatal)?;
     let mut at = url.clone();
     for _ in 0..=MAX_REDIRECTS {
         let mut request = pool
@@ -88,7 +93,7 @@ async fn fetch(http: &Http, url: &Url, bearer: Option<&Bearer>) -> Result<String
         }
         let response = request.send().await.map_err(|error| fatal(error.into()))?;
         let status = response.status();
-        if let Some(next) = header(&response, LOCATION).filter(|_| status.is_redirection()) {
+        if let Some(next) = header(response.headers(), LOCATION).filter(|_| status.is_redirection()) {
             at = at.join(next).ok().filter(|next| next.origin() == url.origin()).ok_or_else(|| {
                 Miss::Final(format!("it redirects to another origin, `{next:.200}`; give that URL if you trust it"))
             })?;
@@ -100,12 +105,17 @@ async fn fetch(http: &Http, url: &Url, bearer: Option<&Bearer>) -> Result<String
         } else if !status.is_success() {
             return Err(Miss::Absent(format!("HTTP {status}")));
         } else {
+            let headers = response.headers().clone();
             let body = read_body(response, MAX_CARD_BYTES).await.map_err(fatal)?;
             let text = String::from_utf8(body).map_err(|_| Miss::Absent("the reply is not UTF-8 text".into()))?;
             // Web apps answer every path with their front page, and RPC endpoints answer a GET with an error.
             let looks_like_a_card = text.trim_start_matches('\u{feff}').trim_start().starts_with('{')
                 && (text.contains("\"name\"") || url.path().ends_with(".json"));
-            return if looks_like_a_card { Ok(text) } else { Err(Miss::Absent("the reply is not a card".into())) };
+            return if looks_like_a_card {
+                Ok((headers, text))
+            } else {
+                Err(Miss::Absent("the reply is not a card".into()))
+            };
         }
     }
     Err(Miss::Final(format!("more than {MAX_REDIRECTS} redirects")))

@@ -32,8 +32,8 @@ pub enum CallError {
     /// The connection ended after the request was written.
     #[error("the connection was cut: {0}")]
     Cut(String),
-    /// The reply is not A2A 1.0.
-    #[error("the reply is not valid A2A 1.0: {0}")]
+    /// The reply is not A2A, in the version that was spoken.
+    #[error("the reply is not valid A2A: {0}")]
     Malformed(String),
     /// The reply, or the stream, passed its limit.
     #[error("the reply is larger than the limit of {} MiB", limit >> 20)]

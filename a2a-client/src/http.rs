@@ -4,7 +4,7 @@ use crate::CallError;
 use reqwest::header::HeaderValue;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
-use url::{Host, Url};
+use url::Url;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 /// Servers drop idle connections after as little as 2 s, and a request that meets that close is in doubt.
@@ -17,19 +17,14 @@ type Pool = OnceLock<Result<reqwest::Client, String>>;
 /// It honours `HTTPS_PROXY`, `HTTP_PROXY` and `NO_PROXY`, except for plain HTTP to this machine.
 #[derive(Clone, Debug, Default)]
 pub struct Http {
-    local: Arc<Pool>,
-    remote: Arc<Pool>,
+    /// For this machine and for others, in HTTP/1 and in the HTTP/2 that gRPC needs.
+    pools: Arc<[[Pool; 2]; 2]>,
 }
 
 impl Http {
-    pub(crate) fn pool_for(&self, url: &Url) -> Result<reqwest::Client, CallError> {
-        let local = url.scheme() == "http"
-            && match url.host() {
-                Some(Host::Ipv4(ip)) => ip.is_loopback(),
-                Some(Host::Ipv6(ip)) => ip.is_loopback(),
-                _ => url.host_str() == Some("localhost"),
-            };
-        let pool = if local { &self.local } else { &self.remote }.get_or_init(|| {
+    pub(crate) fn pool_for(&self, url: &Url, is_grpc: bool) -> Result<reqwest::Client, CallError> {
+        let local = url.scheme() == "http" && agent_card::is_loopback(url);
+        let pool = self.pools[usize::from(local)][usize::from(is_grpc)].get_or_init(|| {
             let builder = reqwest::Client::builder()
                 .user_agent(concat!("muster/", env!("CARGO_PKG_VERSION")))
                 .redirect(reqwest::redirect::Policy::none())
@@ -37,6 +32,8 @@ impl Http {
                 .connect_timeout(CONNECT_TIMEOUT)
                 .pool_idle_timeout(IDLE_TIMEOUT);
             let builder = if local { builder.no_proxy().tls_certs_only([]) } else { builder };
+            // On one HTTP/2 connection, streams that stay open could leave no room for a cancel.
+            let builder = if is_grpc { builder.http2_prior_knowledge() } else { builder.http1_only() };
             builder.build().map_err(|error| causes(&error))
         });
         pool.clone().map_err(CallError::Unreachable)

@@ -1,4 +1,4 @@
-//! An A2A 1.0 client, over JSON-RPC and SSE, that says whether a failed call may have arrived.
+//! An A2A client, over JSON-RPC, HTTP+JSON and gRPC, that says whether a failed call may have arrived.
 //!
 //! ```
 //! use a2a_client::{Client, Http};
@@ -28,14 +28,17 @@
 mod client;
 mod discovery;
 mod error;
-mod events;
+mod grpc;
 mod http;
+mod meaning;
 mod reply;
+mod request;
 
 pub use client::Client;
 pub use discovery::{DiscoveryError, FoundCard, MAX_CARD_BYTES, discover};
 pub use error::{CallError, Delivery};
-pub use events::{Events, MAX_STREAM_BYTES};
 pub use http::{Bearer, Http};
+pub use meaning::Events;
+pub use reply::{Body, Frame, MAX_STREAM_BYTES, Reply};
 pub use reqwest::header::{HeaderMap, HeaderName, HeaderValue};
 pub use url::Url;

@@ -1,83 +1,113 @@
-//! From an HTTP response to a result or a [`CallError`].
+//! A reply as it came, within the limits on size.
 
-use crate::http::read_body;
-use crate::{Bearer, CallError};
-use a2a_types::{MAX_BODY_BYTES, has_too_many_values};
-use jsonrpsee_types::ErrorObject;
-use reqwest::header::{HeaderName, LOCATION, RETRY_AFTER};
+use crate::http::{causes, read_body};
+use crate::{Bearer, CallError, grpc};
+use a2a_types::{MAX_BODY_BYTES, Method};
+use futures::stream::{BoxStream, StreamExt};
+use reqwest::header::{CONTENT_TYPE, HeaderMap, HeaderName};
 use reqwest::{Response, StatusCode};
-use serde::Deserialize;
-use serde::de::{DeserializeOwned, IgnoredAny};
-use serde_json::value::RawValue;
-use std::time::Duration;
+use sse_stream::{Sse, SseByteStream};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
-/// Looser than JSON-RPC: agents add fields, and write `"error": null` beside a result.
-#[derive(Deserialize)]
-#[serde(expecting = "a JSON-RPC response")]
-struct Envelope<T> {
-    result: Option<T>,
-    error: Option<WireError>,
+/// The most that one stream may carry, over all its events.
+pub const MAX_STREAM_BYTES: usize = 64 << 20;
+const MAX_ERROR_BYTES: usize = 64 << 10;
+
+/// What came back. A gRPC reply is given as HTTP+JSON would write it, status and all.
+#[non_exhaustive]
+pub struct Reply {
+    /// The HTTP status.
+    pub status: StatusCode,
+    /// The headers.
+    pub headers: HeaderMap,
+    /// The rest.
+    pub body: Body,
 }
 
-#[derive(Deserialize)]
-struct WireError {
-    code: i32,
-    #[serde(default)]
-    message: String,
-    data: Option<Box<RawValue>>,
+/// The body of a [`Reply`].
+pub enum Body {
+    /// One document.
+    Whole(Vec<u8>),
+    /// Events, as they come.
+    Stream(BoxStream<'static, Result<Frame, CallError>>),
 }
 
-pub(crate) fn parse<T: DeserializeOwned>(body: &[u8]) -> Result<T, CallError> {
-    if has_too_many_values(body) {
-        return Err(CallError::TooManyValues);
-    }
-    match serde_json::from_slice(body).map_err(|error| CallError::Malformed(format!("{:.300}", error.to_string())))? {
-        Envelope { error: Some(error), .. } => {
-            Err(CallError::Protocol(ErrorObject::borrowed(error.code, &error.message, error.data.as_deref()).into()))
+/// One event of a stream.
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct Frame {
+    /// Its id in SSE.
+    pub id: Option<String>,
+    /// Its type in SSE.
+    pub event: Option<String>,
+    /// Its JSON.
+    pub data: Vec<u8>,
+}
+
+pub(crate) fn header(headers: &HeaderMap, name: HeaderName) -> Option<&str> {
+    headers.get(name)?.to_str().ok()
+}
+
+impl Reply {
+    pub(crate) async fn read(
+        mut response: Response,
+        method: Method,
+        bearer: Option<Bearer>,
+    ) -> Result<Self, CallError> {
+        let (status, declared) = (response.status(), header(response.headers(), CONTENT_TYPE).unwrap_or_default());
+        let is = |kind: &str| {
+            status.is_success() && declared.get(..kind.len()).is_some_and(|start| start.eq_ignore_ascii_case(kind))
+        };
+        if is("application/grpc") {
+            return Box::pin(grpc::read(response, method, bearer)).await;
         }
-        Envelope { result: Some(result), .. } => Ok(result),
-        Envelope { .. } => Err(CallError::Malformed("it has neither `result` nor `error`".into())),
+        let is_stream = method.streams() && is("text/event-stream");
+        let headers = std::mem::take(response.headers_mut());
+        let body = match status.is_success() {
+            true if is_stream => Body::Stream(frames(response, bearer)),
+            true => Body::Whole(Bearer::redact(bearer.as_ref(), read_body(response, MAX_BODY_BYTES).await?)),
+            false => Body::Whole(Bearer::redact(
+                bearer.as_ref(),
+                read_body(response, MAX_ERROR_BYTES).await.unwrap_or_default(),
+            )),
+        };
+        Ok(Self { status, headers, body })
     }
 }
 
-pub(crate) async fn read<T: DeserializeOwned>(response: Response, bearer: Option<&Bearer>) -> Result<T, CallError> {
-    if response.status().is_success() {
-        parse(&Bearer::redact(bearer, read_body(response, MAX_BODY_BYTES).await?))
-    } else {
-        Err(failure(response, bearer).await)
-    }
-}
-
-pub(crate) fn header(response: &Response, name: HeaderName) -> Option<&str> {
-    response.headers().get(name)?.to_str().ok()
-}
-
-async fn failure(response: Response, bearer: Option<&Bearer>) -> CallError {
-    let status = response.status();
-    let retry_after = header(&response, RETRY_AFTER).and_then(delay);
-    if status == StatusCode::TOO_MANY_REQUESTS || status == StatusCode::SERVICE_UNAVAILABLE && retry_after.is_some() {
-        return CallError::Busy { status: status.as_u16(), retry_after };
-    }
-    let detail = if let Some(target) = header(&response, LOCATION).filter(|_| status.is_redirection()) {
-        let target = target.split('?').next().unwrap_or_default();
-        format!("a redirect to `{target:.200}`, which is not followed; use that address as the endpoint if it is right")
-    } else {
-        let body = Bearer::redact(bearer, read_body(response, 64 << 10).await.unwrap_or_default());
-        // A gateway that lost its upstream may put that in JSON-RPC too, and knows nothing of the work.
-        let from_gateway = matches!(status, StatusCode::BAD_GATEWAY | StatusCode::GATEWAY_TIMEOUT);
-        match parse::<IgnoredAny>(&body) {
-            Err(error @ CallError::Protocol(_)) if !from_gateway => return error,
-            _ if body.is_empty() => status.canonical_reason().unwrap_or("no reason given").to_owned(),
-            _ => format!("{:.300}", String::from_utf8_lossy(&body).trim()),
+fn frames(response: Response, bearer: Option<Bearer>) -> BoxStream<'static, Result<Frame, CallError>> {
+    // The SSE reader has no limit of its own, so bytes are counted on their way into it.
+    let since_event = Arc::new(AtomicUsize::new(0));
+    let counted = Arc::clone(&since_event);
+    let mut total = 0;
+    let bytes = response.bytes_stream().map(move |chunk| {
+        let chunk = chunk.map_err(|error| CallError::Cut(causes(&error)))?;
+        total += chunk.len();
+        if counted.fetch_add(chunk.len(), Relaxed) + chunk.len() > MAX_BODY_BYTES {
+            Err(CallError::TooLarge { limit: MAX_BODY_BYTES })
+        } else if total > MAX_STREAM_BYTES {
+            Err(CallError::TooLarge { limit: MAX_STREAM_BYTES })
+        } else {
+            Ok(chunk)
         }
-    };
-    CallError::Status { status: status.as_u16(), detail }
+    });
+    let frames = SseByteStream::new(bytes).filter_map(move |sse| {
+        since_event.store(0, Relaxed);
+        let frame = |Sse { id, event, data, .. }| {
+            let data = data.filter(|data| !data.trim().is_empty())?;
+            Some(Frame { id, event, data: Bearer::redact(bearer.as_ref(), data.into()) })
+        };
+        std::future::ready(sse.map(frame).map_err(broken).transpose())
+    });
+    frames.boxed()
 }
 
-/// `Retry-After` is a number of seconds or a date.
-fn delay(text: &str) -> Option<Duration> {
-    text.trim().parse().map(Duration::from_secs).ok().or_else(|| {
-        let then = jiff::fmt::rfc2822::DateTimeParser::new().parse_timestamp(text).ok()?;
-        Some(jiff::Timestamp::now().duration_until(then).try_into().unwrap_or_default())
-    })
+fn broken(error: sse_stream::Error) -> CallError {
+    match error {
+        sse_stream::Error::Body(cause) => {
+            cause.downcast::<CallError>().map_or_else(|other| CallError::Cut(other.to_string()), |ours| *ours)
+        }
+        other => CallError::Malformed(other.to_string()),
+    }
 }

@@ -9,7 +9,7 @@ use tokio::time::{Instant, timeout, timeout_at};
 
 /// How long a client may stay silent in the middle of a request.
 pub(crate) const STALL_TIMEOUT: Duration = Duration::from_secs(10);
-const BODY_TIMEOUT: Duration = Duration::from_secs(60);
+pub(crate) const BODY_TIMEOUT: Duration = Duration::from_secs(60);
 
 /// Why a body was not read.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]

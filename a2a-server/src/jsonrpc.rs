@@ -1,17 +1,17 @@
-//! The JSON-RPC binding (section 9).
+//! The JSON-RPC binding (section 9), in A2A 1.0 and 0.3.
 
-use crate::{Events, Handler, read_body};
-use a2a_types::{Error, ErrorKind, ListTasksRequest, ProtocolVersion, SendMessageRequest, VERSION_HEADER};
+use crate::answer::Outcome;
+use crate::incoming::{Call, Opened, Wire, check_content_type};
+use crate::{read_body, sse};
+use a2a_types::{Error, ErrorKind, Method, Translation};
 use axum::Json;
-use axum::extract::Request;
-use axum::http::header::{CONTENT_TYPE, RETRY_AFTER};
+use axum::body::{Body, Bytes};
+use axum::http::header::ALLOW;
 use axum::http::{StatusCode, request::Parts};
-use axum::response::sse::{Event, KeepAlive, Sse};
 use axum::response::{IntoResponse, Response};
-use futures::StreamExt;
 use jsonrpsee_types::{ErrorObjectOwned, TwoPointZero};
-use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
+use serde_json::json;
 use serde_json::value::RawValue;
 
 /// Every field stays raw, so that the id can be echoed exactly whatever else is wrong.
@@ -43,25 +43,32 @@ impl<'a, T> Reply<'a, T> {
     }
 }
 
-/// Answers one JSON-RPC request. Use this in place of [`router`](crate::router) to choose a handler for each request.
-pub async fn respond(handler: &impl Handler, request: Request) -> Response {
-    let (head, body) = request.into_parts();
-    let body = match read_body(body).await {
-        Ok(body) => body,
-        Err(error) => return (error.status(), refuse(RawValue::NULL, invalid(&error.to_string()))).into_response(),
-    };
-    let (id, envelope) = match open(&body) {
-        Ok(opened) => opened,
-        Err(error) => return refuse(RawValue::NULL, error),
-    };
-    dispatch(handler, &head, id, &envelope).await.unwrap_or_else(|error| refuse(id, error))
-}
-
 fn invalid(why: &str) -> Error {
     Error::new(ErrorKind::InvalidRequest, why)
 }
 
-fn open(body: &[u8]) -> Result<(&RawValue, Envelope<'_>), Error> {
+pub(crate) async fn open(head: &Parts, body: Body, is_v03: bool) -> Opened {
+    if head.method != "POST" {
+        let refusal = refuse(RawValue::NULL, invalid("JSON-RPC takes only POST"));
+        return Err((StatusCode::METHOD_NOT_ALLOWED, [(ALLOW, "POST")], refusal).into_response().into());
+    }
+    let unread =
+        |error: crate::BodyError| (error.status(), refuse(RawValue::NULL, invalid(&error.to_string()))).into_response();
+    let body = Bytes::from(read_body(body).await.map_err(unread)?);
+    let (id, envelope) = unwrap(&body).map_err(|error| refuse(RawValue::NULL, error))?;
+    let name = method_name(head, &envelope).map_err(|error| refuse(id, error))?;
+    let params = envelope.params.map_or(Bytes::from_static(b"{}"), |params| body.slice_ref(params.get().as_bytes()));
+    let call = find(&name, is_v03).and_then(|method| {
+        if !is_v03 {
+            return Ok(Call { method, params });
+        }
+        let old = serde_json::from_slice(&params).map_err(|error| Error::invalid_field("params", error))?;
+        Ok(Call { method, params: Translation::Up.params(method, old).to_string().into() })
+    });
+    Ok((Wire::JsonRpc { id: id.to_owned(), is_v03 }, call))
+}
+
+fn unwrap(body: &[u8]) -> Result<(&RawValue, Envelope<'_>), Error> {
     let not_json = |error| Error::new(ErrorKind::Parse, format!("the request is not valid JSON: {error}"));
     let body = body.strip_prefix("\u{feff}".as_bytes()).unwrap_or(body);
     if !body.trim_ascii_start().starts_with(b"{") {
@@ -74,113 +81,59 @@ fn open(body: &[u8]) -> Result<(&RawValue, Envelope<'_>), Error> {
     Ok((id.ok_or_else(|| invalid("the request needs an `id`, a string or a number"))?, envelope))
 }
 
-async fn dispatch(
-    handler: &impl Handler,
-    head: &Parts,
-    id: &RawValue,
-    envelope: &Envelope<'_>,
-) -> Result<Response, Error> {
+fn method_name(head: &Parts, envelope: &Envelope<'_>) -> Result<String, Error> {
     if envelope.jsonrpc.map(RawValue::get) != Some("\"2.0\"") {
         return Err(invalid("the request needs `\"jsonrpc\": \"2.0\"`"));
     }
-    let method: String = (envelope.method.and_then(|method| serde_json::from_str(method.get()).ok()))
-        .ok_or_else(|| invalid("the request needs a `method`, a string"))?;
-    check_content_type(head)?;
-    check_version(head)?;
-    let raw = envelope.params;
-    Ok(match method.as_str() {
-        "SendMessage" => reply(id, handler.send_message(send_params(raw)?).await?),
-        "SendStreamingMessage" => stream(id, handler.send_streaming_message(send_params(raw)?).await?),
-        "GetTask" => reply(id, handler.get_task(params(raw)?).await?),
-        "ListTasks" => {
-            let request: ListTasksRequest = params(raw)?;
-            request.checked_page_size()?;
-            reply(id, handler.list_tasks(request).await?)
-        }
-        "CancelTask" => reply(id, handler.cancel_task(params(raw)?).await?),
-        "SubscribeToTask" => stream(id, handler.subscribe_to_task(params(raw)?).await?),
-        "CreateTaskPushNotificationConfig"
-        | "GetTaskPushNotificationConfig"
-        | "ListTaskPushNotificationConfigs"
-        | "DeleteTaskPushNotificationConfig" => return Err(no_push()),
-        "GetExtendedAgentCard" => {
-            return Err(Error::new(ErrorKind::UnsupportedOperation, "this agent has no extended card"));
-        }
-        other => {
-            let known = "SendMessage, SendStreamingMessage, GetTask, ListTasks, CancelTask and SubscribeToTask";
-            let why = format!("there is no method `{other:.100}`; this agent offers {known}");
-            return Err(Error::new(ErrorKind::MethodNotFound, why));
-        }
-    })
+    let name = envelope.method.and_then(|method| serde_json::from_str(method.get()).ok());
+    let name = name.ok_or_else(|| invalid("the request needs a `method`, a string"))?;
+    check_content_type(head).map(|()| name)
 }
 
-fn no_push() -> Error {
-    Error::new(ErrorKind::PushNotificationNotSupported, "this agent sends no push notifications; stream or poll")
-}
-
-/// A web page can post a form to any address unasked, but not JSON.
-fn check_content_type(head: &Parts) -> Result<(), Error> {
-    let declared = head.headers.get(CONTENT_TYPE).and_then(|value| value.to_str().ok()).unwrap_or_default();
-    let essence = declared.split(';').next().unwrap_or_default().trim();
-    if ["application/json", "application/a2a+json"].iter().any(|known| essence.eq_ignore_ascii_case(known)) {
-        return Ok(());
-    }
-    Err(Error::new(ErrorKind::ContentTypeNotSupported, "send the header `Content-Type: application/json`"))
-}
-
-fn check_version(head: &Parts) -> Result<(), Error> {
-    let header = head.headers.get(VERSION_HEADER).map(|value| String::from_utf8_lossy(value.as_bytes()));
-    let query = url::form_urlencoded::parse(head.uri.query().unwrap_or_default().as_bytes())
-        .find_map(|(name, value)| name.eq_ignore_ascii_case(VERSION_HEADER).then_some(value));
-    let mut named = header.into_iter().chain(query).filter(|version| !version.trim().is_empty()).peekable();
-    let why = if named.peek().is_none() {
-        "the request names no version, which means A2A 0.3".to_owned()
-    } else if let Some(other) = named.find(|version| version.parse() != Ok(ProtocolVersion::V1_0)) {
-        format!("the request names version `{other:.20}`")
-    } else {
-        return Ok(());
+fn find(name: &str, is_v03: bool) -> Result<Method, Error> {
+    let among = |is_v03| {
+        Method::all().find(|method| Some(name) == if is_v03 { method.name_in_v03() } else { Some(method.name()) })
     };
-    Err(Error::new(ErrorKind::VersionNotSupported, format!("{why}; this agent speaks 1.0, so send `A2A-Version: 1.0`")))
-}
-
-fn params<T: DeserializeOwned>(raw: Option<&RawValue>) -> Result<T, Error> {
-    let text = raw.map_or("{}", RawValue::get);
-    if !text.starts_with('{') {
-        return Err(Error::invalid_field("params", "must be an object"));
-    }
-    // Tracking the path costs time, so it is done only to explain a failure.
-    serde_json::from_str(text).or_else(|_| {
-        serde_path_to_error::deserialize(&mut serde_json::Deserializer::from_str(text)).map_err(|error| {
-            let path = if error.path().iter().len() == 0 { "params".to_owned() } else { error.path().to_string() };
-            let full = error.inner().to_string();
-            let cause = full.rsplit_once(" at line ").map_or(&*full, |(cause, _)| cause);
-            let cause = cause.replace("recursion limit exceeded", "the JSON nests too deeply; flatten it");
-            Error::invalid_field(&format!("{path:.120}"), format_args!("{cause:.300}"))
-        })
+    among(is_v03).ok_or_else(|| {
+        let why = match among(!is_v03) {
+            Some(_) if is_v03 => {
+                format!("`{name}` is from A2A 1.0, and the request is in 0.3; send `A2A-Version: 1.0`")
+            }
+            Some(new) => format!("`{name}` is from A2A 0.3, and the request is in 1.0, where it is {new}"),
+            None => format!("there is no method `{name:.100}`; section 5.3 of A2A lists them, from SendMessage on"),
+        };
+        Error::new(ErrorKind::MethodNotFound, why)
     })
 }
 
-fn send_params(raw: Option<&RawValue>) -> Result<SendMessageRequest, Error> {
-    let request: SendMessageRequest = params(raw)?;
-    request.message.validate()?;
-    if request.configuration.task_push_notification_config.is_some() { Err(no_push()) } else { Ok(request) }
-}
-
-fn reply(id: &RawValue, result: impl Serialize) -> Response {
-    Json(Reply::new(id, Ok(result))).into_response()
-}
-
-fn refuse(id: &RawValue, error: Error) -> Response {
-    let retry_after = error.retry_after;
-    let body = Json(Reply::<()>::new(id, Err(error)));
-    match retry_after {
-        Some(wait) => (StatusCode::SERVICE_UNAVAILABLE, [(RETRY_AFTER, wait.as_secs().max(1))], body).into_response(),
-        None => body.into_response(),
+/// `in_v03` is the method, if its result is to be translated.
+pub(crate) fn reply(id: &RawValue, in_v03: Option<Method>, outcome: Outcome) -> Response {
+    match (outcome, in_v03) {
+        (Outcome::One(answer), None) => Json(Reply::new(id, Ok(answer))).into_response(),
+        (Outcome::One(answer), Some(method)) => {
+            let result = match *answer {
+                crate::answer::Answer::Card(card) => crate::card::for_both_versions(&card),
+                other => Translation::Down.result(method, json!(other)),
+            };
+            Json(Reply::new(id, Ok(result))).into_response()
+        }
+        (Outcome::Stream(events), _) => {
+            let id = id.to_owned();
+            sse::stream(events, move |frame, event| match in_v03 {
+                None => frame.json_data(Reply::new(&id, event)),
+                Some(method) => {
+                    frame.json_data(Reply::new(&id, event.map(|event| Translation::Down.result(method, json!(event)))))
+                }
+            })
+        }
     }
 }
 
-fn stream(id: &RawValue, events: Events) -> Response {
-    let id = id.to_owned();
-    let events = events.map(move |event| Event::default().json_data(Reply::new(&id, event)));
-    Sse::new(events).keep_alive(KeepAlive::default()).into_response()
+pub(crate) fn refuse(id: &RawValue, error: Error) -> Response {
+    let status = match error.kind {
+        _ if error.retry_after.is_some() => StatusCode::SERVICE_UNAVAILABLE,
+        ErrorKind::Unauthenticated => StatusCode::UNAUTHORIZED,
+        _ => StatusCode::OK,
+    };
+    (status, Json(Reply::<()>::new(id, Err(error)))).into_response()
 }

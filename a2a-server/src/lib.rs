@@ -1,4 +1,4 @@
-//! Serves an agent over A2A 1.0, with JSON-RPC and SSE.
+//! Serves an agent over A2A 1.0, with JSON-RPC, HTTP+JSON and gRPC on one port, and over 0.3 if its card says so.
 //!
 //! ```
 //! use a2a_server::{Host, Job};
@@ -8,7 +8,7 @@
 //! # #[tokio::main] async fn main() -> Result<(), Box<dyn std::error::Error>> {
 //! let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await?;
 //! let url = format!("http://{}/a2a", listener.local_addr()?);
-//! let card = AgentCard::new("Shout", "Upper-cases text", "1.0.0", &url);
+//! let card = AgentCard::new("Shout", "Upper-cases text", "1.0.0", &url).on_all_bindings(None);
 //! let host = Host::new(|job: Job| async move { Ok(vec![Part::text(job.message().text().to_uppercase())]) });
 //! tokio::spawn(a2a_server::serve(listener, a2a_server::router(&card, host), std::future::pending()));
 //!
@@ -22,31 +22,47 @@
 //!
 //! [`Host`] keeps tasks in memory, which suits a simple agent. To keep them anywhere else, implement [`Handler`].
 
+mod answer;
 mod body;
+mod card;
+mod grpc;
 mod handler;
 mod host;
+mod incoming;
 mod jsonrpc;
 mod listen;
+mod rest;
+mod sse;
+mod webhooks;
 
 pub use body::{BodyError, read_body};
-pub use handler::{Events, Handler};
+pub use card::serve_card;
+pub use handler::{Event, Events, Handler};
 pub use host::{Host, Job};
-pub use jsonrpc::respond;
+pub use incoming::Incoming;
 pub use listen::{serve, serve_at_most};
+pub use webhooks::{Allowance, Webhooks};
 
 use agent_card::AgentCard;
 use axum::Router;
 use axum::extract::Request;
-use axum::routing::{get, post};
+use axum::routing::{any, get};
 use std::sync::Arc;
 
-/// The routes of one agent: its card at the well-known path, and JSON-RPC at `/a2a`, with or without a final slash.
+/// The route of gRPC's methods, which is always at a server's root.
+pub const GRPC_ROUTE: &str = "/lf.a2a.v1.A2AService/{method}";
+
+/// The routes of one agent: its card at the well-known path, JSON-RPC at `/a2a`, HTTP+JSON beneath that, and gRPC.
+///
+/// The card says what is answered: its bindings and versions, its capabilities, extensions and input modes.
 pub fn router(card: &AgentCard, handler: impl Handler + 'static) -> Router {
-    let card = axum::Json(Arc::new(card.clone()));
-    let handler = Arc::new(handler);
-    let rpc = post(move |request: Request| async move { respond(&*handler, request).await });
+    let (card, agent) = (Arc::new(card.clone()), Arc::new((card.clone(), handler)));
+    let endpoint = any(async move |request: Request| match Incoming::read(request).await {
+        Ok(incoming) => incoming.answer(&agent.0, &agent.1).await,
+        Err(refusal) => *refusal,
+    });
     Router::new()
-        .route(agent_card::WELL_KNOWN_PATH, get(move || async move { card }))
-        .route("/a2a", rpc.clone())
-        .route("/a2a/", rpc)
+        .route(agent_card::WELL_KNOWN_PATH, get(async move |headers| serve_card(&card, &headers)))
+        .route(GRPC_ROUTE, endpoint.clone())
+        .nest_service("/a2a", endpoint)
 }

@@ -1,13 +1,16 @@
 //! Accepts connections, and drops those that stall.
 
 use crate::body::{STALL_TIMEOUT, read_body};
+use crate::sse::KEEP_ALIVE;
 use axum::Router;
 use axum::http::StatusCode;
 use axum::http::header::{CONNECTION, RETRY_AFTER};
-use hyper::server::conn::http1;
-use hyper_util::rt::{TokioIo, TokioTimer};
+use hyper::service::{Service, service_fn};
+use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
+use hyper_util::server::conn::auto;
 use hyper_util::service::TowerToHyperService;
 use std::pin::pin;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 use tokio::net::{TcpListener, TcpStream};
 use tokio_io_timeout::TimeoutWriter;
@@ -16,8 +19,10 @@ use tokio_util::task::TaskTracker;
 
 /// How long replies in progress get to finish at shutdown.
 const CLOSE_TIMEOUT: Duration = Duration::from_secs(2);
+/// How many calls one HTTP/2 connection may have open.
+const MAX_STREAMS: u32 = 256;
 
-/// Serves `router` until `shutdown` completes.
+/// Serves `router`, over HTTP/1 and HTTP/2, until `shutdown` completes.
 ///
 /// A connection is closed after 10 s without a request's headers, or 10 s in which the client reads nothing.
 pub async fn serve(listener: TcpListener, router: Router, shutdown: impl Future<Output = ()>) {
@@ -70,14 +75,28 @@ async fn converse(socket: TcpStream, router: Router, closing: CancellationToken)
     let _ = socket.set_nodelay(true);
     let mut socket = TimeoutWriter::new(socket);
     socket.set_timeout(Some(STALL_TIMEOUT));
-    let connection = http1::Builder::new()
-        .timer(TokioTimer::new())
-        .header_read_timeout(STALL_TIMEOUT)
-        .serve_connection(TokioIo::new(Box::pin(socket)), TowerToHyperService::new(router));
-    let mut connection = pin!(connection);
+    let mut builder = auto::Builder::new(TokioExecutor::new());
+    builder.http1().timer(TokioTimer::new()).header_read_timeout(STALL_TIMEOUT);
+    builder.http2().timer(TokioTimer::new()).keep_alive_interval(KEEP_ALIVE).max_concurrent_streams(MAX_STREAMS);
+    let (router, has_asked) = (TowerToHyperService::new(router), AtomicBool::new(false));
+    let service = service_fn(|request| {
+        has_asked.store(true, Relaxed);
+        router.call(request)
+    });
+    // Neither version's own timer runs until the first bytes have shown which it is.
+    let silence = async {
+        tokio::time::sleep(STALL_TIMEOUT).await;
+        if has_asked.load(Relaxed) {
+            std::future::pending().await
+        }
+    };
+    let mut connection = pin!(builder.serve_connection(TokioIo::new(Box::pin(socket)), service));
     // An error here is the client's own: it left, stalled or spoke no HTTP.
-    if closing.run_until_cancelled(connection.as_mut()).await.is_none() {
-        connection.as_mut().graceful_shutdown();
-        let _ = connection.await;
+    tokio::select! {
+        biased;
+        _ = connection.as_mut() => return,
+        () = silence => return,
+        () = closing.cancelled() => connection.as_mut().graceful_shutdown(),
     }
+    let _ = connection.await;
 }

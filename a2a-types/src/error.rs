@@ -1,6 +1,7 @@
 //! The protocol's errors, and their JSON-RPC form.
 
 use crate::TaskId;
+use crate::status::{BAD_REQUEST, DOMAIN, ERROR_INFO};
 use jsonrpsee_types::{ErrorObject, ErrorObjectOwned};
 use serde_json::{Value, json};
 use std::fmt;
@@ -20,6 +21,8 @@ pub enum ErrorKind {
     InvalidParams,
     /// The server failed.
     Internal,
+    /// The request needs credentials. Over HTTP this is a 401, and so is its code in JSON-RPC, which A2A leaves open.
+    Unauthenticated,
     /// The task does not exist, or is not this caller's.
     TaskNotFound,
     /// The task cannot be canceled.
@@ -42,23 +45,27 @@ pub enum ErrorKind {
     Other(i32),
 }
 
-/// Each kind's JSON-RPC code and, where it is A2A's own, its `ErrorInfo` reason.
-const KINDS: [(ErrorKind, i32, Option<&str>); 14] = [
-    (ErrorKind::Parse, -32700, None),
-    (ErrorKind::InvalidRequest, -32600, None),
-    (ErrorKind::MethodNotFound, -32601, None),
-    (ErrorKind::InvalidParams, -32602, None),
-    (ErrorKind::Internal, -32603, None),
-    (ErrorKind::TaskNotFound, -32001, Some("TASK_NOT_FOUND")),
-    (ErrorKind::TaskNotCancelable, -32002, Some("TASK_NOT_CANCELABLE")),
-    (ErrorKind::PushNotificationNotSupported, -32003, Some("PUSH_NOTIFICATION_NOT_SUPPORTED")),
-    (ErrorKind::UnsupportedOperation, -32004, Some("UNSUPPORTED_OPERATION")),
-    (ErrorKind::ContentTypeNotSupported, -32005, Some("CONTENT_TYPE_NOT_SUPPORTED")),
-    (ErrorKind::InvalidAgentResponse, -32006, Some("INVALID_AGENT_RESPONSE")),
-    (ErrorKind::ExtendedAgentCardNotConfigured, -32007, Some("EXTENDED_AGENT_CARD_NOT_CONFIGURED")),
-    (ErrorKind::ExtensionSupportRequired, -32008, Some("EXTENSION_SUPPORT_REQUIRED")),
-    (ErrorKind::VersionNotSupported, -32009, Some("VERSION_NOT_SUPPORTED")),
-];
+/// Each kind's JSON-RPC code, its gRPC code and, where it is A2A's own, its `ErrorInfo` reason.
+const KINDS: [(ErrorKind, i32, &str, Option<&str>); 15] = {
+    use ErrorKind::*;
+    [
+        (Parse, -32700, "INVALID_ARGUMENT", None),
+        (InvalidRequest, -32600, "INVALID_ARGUMENT", None),
+        (MethodNotFound, -32601, "UNIMPLEMENTED", None),
+        (InvalidParams, -32602, "INVALID_ARGUMENT", None),
+        (Internal, -32603, "INTERNAL", None),
+        (Unauthenticated, 401, "UNAUTHENTICATED", None),
+        (TaskNotFound, -32001, "NOT_FOUND", Some("TASK_NOT_FOUND")),
+        (TaskNotCancelable, -32002, "FAILED_PRECONDITION", Some("TASK_NOT_CANCELABLE")),
+        (PushNotificationNotSupported, -32003, "FAILED_PRECONDITION", Some("PUSH_NOTIFICATION_NOT_SUPPORTED")),
+        (UnsupportedOperation, -32004, "FAILED_PRECONDITION", Some("UNSUPPORTED_OPERATION")),
+        (ContentTypeNotSupported, -32005, "INVALID_ARGUMENT", Some("CONTENT_TYPE_NOT_SUPPORTED")),
+        (InvalidAgentResponse, -32006, "INTERNAL", Some("INVALID_AGENT_RESPONSE")),
+        (ExtendedAgentCardNotConfigured, -32007, "FAILED_PRECONDITION", Some("EXTENDED_AGENT_CARD_NOT_CONFIGURED")),
+        (ExtensionSupportRequired, -32008, "FAILED_PRECONDITION", Some("EXTENSION_SUPPORT_REQUIRED")),
+        (VersionNotSupported, -32009, "FAILED_PRECONDITION", Some("VERSION_NOT_SUPPORTED")),
+    ]
+};
 
 impl ErrorKind {
     /// The JSON-RPC code.
@@ -72,6 +79,14 @@ impl ErrorKind {
     /// The kind that a JSON-RPC code stands for.
     pub fn from_code(code: i32) -> Self {
         KINDS.iter().find(|row| row.1 == code).map_or(Self::Other(code), |row| row.0)
+    }
+
+    pub(crate) fn status(self) -> &'static str {
+        KINDS.iter().find(|row| row.0 == self).map_or("UNKNOWN", |row| row.2)
+    }
+
+    pub(crate) fn from_reason(reason: &str) -> Option<Self> {
+        KINDS.iter().find(|row| row.3 == Some(reason)).map(|row| row.0)
     }
 }
 
@@ -92,10 +107,8 @@ pub struct Error {
 impl Error {
     /// An error of this kind, with the `ErrorInfo` detail that A2A's own errors carry.
     pub fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
-        let reason = KINDS.iter().find(|row| row.0 == kind).and_then(|row| row.2);
-        let info = reason.map(|reason| {
-            json!({"@type": "type.googleapis.com/google.rpc.ErrorInfo", "reason": reason, "domain": "a2a-protocol.org"})
-        });
+        let reason = KINDS.iter().find(|row| row.0 == kind).and_then(|row| row.3);
+        let info = reason.map(|reason| json!({"@type": ERROR_INFO, "reason": reason, "domain": DOMAIN}));
         Self { kind, message: message.into(), details: info.into_iter().collect(), retry_after: None }
     }
 
@@ -103,7 +116,7 @@ impl Error {
     pub fn invalid_field(field: &str, problem: impl fmt::Display) -> Self {
         let mut error = Self::new(ErrorKind::InvalidParams, format!("{field}: {problem}"));
         error.details.push(json!({
-            "@type": "type.googleapis.com/google.rpc.BadRequest",
+            "@type": BAD_REQUEST,
             "fieldViolations": [{"field": field, "description": problem.to_string()}],
         }));
         error

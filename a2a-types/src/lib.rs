@@ -20,13 +20,19 @@
 
 mod coordination;
 mod error;
+#[cfg(feature = "grpc")]
+pub mod grpc;
 mod ids;
 mod lenient;
 mod limits;
 mod message;
+mod method;
+mod push;
 mod request;
+mod status;
 mod stream;
 mod task;
+mod v03;
 mod version;
 
 pub use coordination::{COORDINATION_URI, Coordination};
@@ -34,15 +40,26 @@ pub use error::{Error, ErrorKind};
 pub use ids::{ContextId, MessageId, TaskId};
 pub use limits::{MAX_BODY_BYTES, MAX_JSON_DEPTH, MAX_JSON_VALUES, has_too_many_values, is_too_deep};
 pub use message::{Content, Message, Metadata, Part, Role};
+pub use method::Method;
+pub use push::{
+    AuthenticationInfo, ListPushConfigsRequest, ListPushConfigsResponse, PushConfigRequest, Secret,
+    TaskPushNotificationConfig,
+};
 pub use request::{
     CancelTaskRequest, GetTaskRequest, ListTasksRequest, ListTasksResponse, SendMessageConfiguration,
     SendMessageRequest, SendMessageResponse, SubscribeToTaskRequest,
 };
+pub use status::Status;
 pub use stream::{StreamResponse, TaskArtifactUpdateEvent, TaskStatusUpdateEvent};
 pub use task::{Artifact, Task, TaskState, TaskStatus};
-pub use version::ProtocolVersion;
+pub use v03::Translation;
+pub use version::{Dialect, ProtocolVersion};
 
 /// The header, or query parameter, that names the protocol version of a request.
 pub const VERSION_HEADER: &str = "a2a-version";
 /// The header that lists the extensions which a request activates.
 pub const EXTENSIONS_HEADER: &str = "a2a-extensions";
+/// The header that carries a webhook's token.
+pub const TOKEN_HEADER: &str = "x-a2a-notification-token";
+/// The media type of HTTP+JSON and of webhooks.
+pub const MEDIA_TYPE: &str = "application/a2a+json";

@@ -2,10 +2,12 @@
 
 use crate::message::read_metadata;
 use crate::task::read_state_filter;
-use crate::{ContextId, Error, Message, Metadata, Role, StreamResponse, Task, TaskId, TaskState, lenient};
+use crate::{
+    ContextId, Error, Message, Metadata, Role, StreamResponse, Task, TaskId, TaskPushNotificationConfig, TaskState,
+    lenient,
+};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
 
 /// How a client wants its message handled.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -15,9 +17,9 @@ pub struct SendMessageConfiguration {
     #[serde(alias = "accepted_output_modes", deserialize_with = "lenient::or_default")]
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub accepted_output_modes: Vec<String>,
-    /// A webhook for the task's updates, as it was sent.
+    /// A webhook for the task's updates.
     #[serde(alias = "task_push_notification_config", skip_serializing_if = "Option::is_none")]
-    pub task_push_notification_config: Option<Value>,
+    pub task_push_notification_config: Option<Box<TaskPushNotificationConfig>>,
     /// The most messages of history to return.
     #[serde(alias = "history_length", deserialize_with = "lenient::count", skip_serializing_if = "Option::is_none")]
     pub history_length: Option<u32>,

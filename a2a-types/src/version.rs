@@ -50,3 +50,24 @@ impl fmt::Display for ProtocolVersion {
         write!(f, "{}.{}", self.major, self.minor)
     }
 }
+
+/// A binding, in a version of the protocol, that Muster's client and server speak.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Dialect {
+    /// JSON-RPC, in A2A 1.0.
+    JsonRpc,
+    /// HTTP+JSON, in A2A 1.0.
+    HttpJson,
+    /// gRPC, in A2A 1.0.
+    Grpc,
+    /// JSON-RPC, in A2A 0.3.
+    JsonRpcV03,
+}
+
+impl Dialect {
+    /// The version of the protocol.
+    pub fn version(self) -> ProtocolVersion {
+        if self == Self::JsonRpcV03 { ProtocolVersion::V0_3 } else { ProtocolVersion::V1_0 }
+    }
+}

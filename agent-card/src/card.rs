@@ -1,9 +1,11 @@
 //! A card in the shape of A2A 1.0, whatever shape it was published in.
 
 use crate::CardError;
-use a2a_types::{COORDINATION_URI, Metadata, ProtocolVersion};
+use crate::SCHEMAS_URI;
+use a2a_types::{COORDINATION_URI, Dialect, Metadata, ProtocolVersion};
 use serde::{Deserialize, Serialize};
 use std::fmt;
+use url::{Host, Url};
 
 /// How an interface carries the protocol.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -48,9 +50,68 @@ pub struct Interface {
     pub tenant: Option<String>,
 }
 
+impl Binding {
+    /// The binding of this name, however people spell it.
+    pub fn named(name: &str) -> Self {
+        let letters: String = name.chars().filter(char::is_ascii_alphabetic).map(|c| c.to_ascii_uppercase()).collect();
+        match letters.trim_start_matches("TRANSPORTPROTOCOL") {
+            "JSONRPC" => Self::JsonRpc,
+            "HTTPJSON" | "REST" => Self::HttpJson,
+            "GRPC" => Self::Grpc,
+            _ => Self::Other(name.to_owned()),
+        }
+    }
+
+    /// How to speak this binding in that version, if Muster can.
+    pub fn dialect(&self, version: ProtocolVersion) -> Option<Dialect> {
+        match (self, version) {
+            (Self::JsonRpc, ProtocolVersion::V1_0) => Some(Dialect::JsonRpc),
+            (Self::HttpJson, ProtocolVersion::V1_0) => Some(Dialect::HttpJson),
+            (Self::Grpc, ProtocolVersion::V1_0) => Some(Dialect::Grpc),
+            (Self::JsonRpc, ProtocolVersion::V0_3) => Some(Dialect::JsonRpcV03),
+            _ => None,
+        }
+    }
+}
+
 impl Interface {
+    /// An interface in A2A 1.0, with no tenant.
+    pub fn new(protocol_binding: Binding, url: &str) -> Self {
+        Self { url: url.into(), protocol_binding, protocol_version: ProtocolVersion::V1_0.to_string(), tenant: None }
+    }
+
     fn speaks(&self, version: ProtocolVersion) -> bool {
         self.protocol_version.parse() == Ok(version)
+    }
+
+    /// How to speak to it, if Muster can.
+    pub fn dialect(&self) -> Option<Dialect> {
+        self.protocol_binding.dialect(self.protocol_version.parse().ok()?)
+    }
+
+    /// Its address as an http or https URL, which gRPC's often is not. A bare host and port is reached with TLS, unless
+    /// the host is this machine, or the card itself came from `card_url` without it.
+    pub fn endpoint(&self, card_url: Option<&Url>) -> Result<Url, url::ParseError> {
+        let address = self.url.trim_start_matches("dns:///");
+        match address.split_once("://") {
+            Some(("grpc", rest)) => format!("http://{rest}").parse(),
+            Some(("grpcs", rest)) => format!("https://{rest}").parse(),
+            Some(_) => address.parse(),
+            None => {
+                let plain: Url = format!("http://{address}").parse()?;
+                let is_plain = card_url.map_or(is_loopback(&plain), |card| card.scheme() == "http");
+                if is_plain { Ok(plain) } else { format!("https://{address}").parse() }
+            }
+        }
+    }
+}
+
+/// Whether the URL names the machine that it is used on.
+pub fn is_loopback(url: &Url) -> bool {
+    match url.host() {
+        Some(Host::Ipv4(ip)) => ip.is_loopback(),
+        Some(Host::Ipv6(ip)) => ip.is_loopback(),
+        _ => url.host_str() == Some("localhost"),
     }
 }
 
@@ -78,6 +139,9 @@ pub struct Capabilities {
     pub streaming: bool,
     /// Webhooks.
     pub push_notifications: bool,
+    /// `GetExtendedAgentCard`.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub extended_agent_card: bool,
     /// Extensions.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub extensions: Vec<Extension>,
@@ -121,6 +185,9 @@ pub struct AgentCard {
     pub supported_interfaces: Vec<Interface>,
     /// The optional parts of the protocol that it offers.
     pub capabilities: Capabilities,
+    /// The ways to authenticate that it knows, by name, as the card writes them.
+    #[serde(skip_serializing_if = "Metadata::is_empty")]
+    pub security_schemes: Metadata,
     /// The media types that it takes.
     pub default_input_modes: Vec<String>,
     /// The media types that it gives.
@@ -137,12 +204,8 @@ impl AgentCard {
             name: name.into(),
             description: description.into(),
             version: version.into(),
-            supported_interfaces: vec![Interface {
-                url: url.into(),
-                protocol_binding: Binding::JsonRpc,
-                protocol_version: ProtocolVersion::V1_0.to_string(),
-                tenant: None,
-            }],
+            supported_interfaces: vec![Interface::new(Binding::JsonRpc, url)],
+            security_schemes: Metadata::new(),
             capabilities: Capabilities { streaming: true, ..Capabilities::default() },
             default_input_modes: modes.clone(),
             default_output_modes: modes,
@@ -150,22 +213,53 @@ impl AgentCard {
         }
     }
 
+    /// Offers HTTP+JSON beneath the first interface's URL, and gRPC at that URL's origin.
+    ///
+    /// A gRPC address has no path, so agents that share an origin each need a `tenant`. Without TLS the address is a
+    /// bare host and port, which is what gRPC's own libraries take.
+    #[must_use]
+    pub fn on_all_bindings(mut self, tenant: Option<&str>) -> Self {
+        let url = self.supported_interfaces.first().map(|first| first.url.clone()).unwrap_or_default();
+        self.supported_interfaces.push(Interface::new(Binding::HttpJson, &url));
+        let grpc = url.parse().ok().and_then(|url: Url| match url.scheme() {
+            "http" => Some(format!("{}:{}", url.host()?, url.port_or_known_default()?)),
+            _ => Some(url.origin().ascii_serialization()),
+        });
+        let tenant = tenant.map(str::to_owned);
+        self.supported_interfaces
+            .extend(grpc.map(|address| Interface { tenant, ..Interface::new(Binding::Grpc, &address) }));
+        self
+    }
+
     /// The interfaces that speak A2A 1.0 on a standard binding, in the agent's order of preference. There is at least
     /// one, or else the error says why the agent cannot be called.
     pub fn usable_interfaces(&self) -> Result<Vec<&Interface>, CardError> {
+        let usable = self.standard_interfaces()?;
+        self.check_extensions(&[]).map(|()| usable)
+    }
+
+    /// Fails if the agent requires an extension that Muster does not know, and that is not one of `vouched`.
+    pub fn check_extensions(&self, vouched: &[String]) -> Result<(), CardError> {
+        let is_known = |uri: &String| [COORDINATION_URI, SCHEMAS_URI].contains(&uri.as_str()) || vouched.contains(uri);
+        let unknown = self.capabilities.extensions.iter().find(|one| one.required && !is_known(&one.uri));
+        unknown.map_or(Ok(()), |extension| Err(CardError::RequiredExtension(extension.uri.clone())))
+    }
+
+    /// As [`usable_interfaces`](Self::usable_interfaces), whatever extensions the agent requires.
+    pub fn standard_interfaces(&self) -> Result<Vec<&Interface>, CardError> {
         let all = &self.supported_interfaces;
         let standard = |version| {
             all.iter().filter(move |one| one.speaks(version) && !matches!(one.protocol_binding, Binding::Other(_)))
         };
         let usable: Vec<_> = standard(ProtocolVersion::V1_0).collect();
-        let unknown = self.capabilities.extensions.iter().find(|one| one.required && one.uri != COORDINATION_URI);
+
         let listed = |describe: fn(&Interface) -> String| {
             let mut names: Vec<_> = all.iter().map(describe).filter(|name| !name.is_empty()).collect();
             names.dedup();
             names.join(", ")
         };
         if !usable.is_empty() {
-            unknown.map_or(Ok(usable), |extension| Err(CardError::RequiredExtension(extension.uri.clone())))
+            Ok(usable)
         } else if standard(ProtocolVersion::V0_3).next().is_some() {
             Err(CardError::NeedsV03)
         } else if all.iter().any(|one| one.speaks(ProtocolVersion::V1_0) || one.speaks(ProtocolVersion::V0_3)) {
@@ -181,14 +275,6 @@ impl AgentCard {
     pub fn semver(&self) -> Option<semver::Version> {
         let bare = self.version.trim().trim_start_matches(['v', 'V']);
         ["", ".0", ".0.0"].iter().find_map(|padding| format!("{bare}{padding}").parse().ok())
-    }
-
-    /// Whether the agent, or that skill of it, takes nothing but text.
-    pub fn takes_only_text(&self, skill: Option<&str>) -> bool {
-        let own = self.skills.iter().find(|one| Some(one.id.as_str()) == skill).map(|one| &one.input_modes);
-        let modes = own.filter(|modes| !modes.is_empty()).unwrap_or(&self.default_input_modes);
-        let takes_data = |mode: &String| mode.contains("json") || ["data", "*/*", "application/*"].contains(&&**mode);
-        modes.iter().any(|mode| mode.starts_with("text")) && !modes.iter().any(takes_data)
     }
 
     /// The declaration of the extension with this URI.

@@ -2,7 +2,7 @@
 
 use crate::fields::{Fields, Result};
 use crate::{Binding, Interface};
-use url::{Host, Url};
+use url::Url;
 
 pub(crate) fn read(card: &Fields<'_>) -> Result<Vec<Interface>> {
     let top_version = card.text("protocolVersion")?;
@@ -65,13 +65,7 @@ fn version<'a>(holder: &Fields<'a>) -> Result<Option<&'a str>> {
 
 fn binding(holder: &Fields<'_>, key: &str) -> Result<Option<Binding>> {
     let Some(name) = holder.text(key)? else { return Ok(None) };
-    let letters: String = name.chars().filter(char::is_ascii_alphabetic).map(|c| c.to_ascii_uppercase()).collect();
-    let binding = match letters.trim_start_matches("TRANSPORTPROTOCOL") {
-        "JSONRPC" => Binding::JsonRpc,
-        "HTTPJSON" | "REST" => Binding::HttpJson,
-        "GRPC" => Binding::Grpc,
-        _ => Binding::Other(name.to_owned()),
-    };
+    let binding = Binding::named(name);
     if binding.to_string() != name {
         holder.warn(key, format!("`{name}` is read as {binding}"));
     }
@@ -84,14 +78,9 @@ fn address(holder: &Fields<'_>, binding: &Binding) -> Result<String> {
     if matches!(binding, Binding::JsonRpc | Binding::HttpJson) {
         let url = Url::parse(text).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
         let url = url.ok_or_else(|| holder.fault("url", format!("must be an http or https URL, but is `{text}`")))?;
-        let (unspecified, loopback) = match url.host() {
-            Some(Host::Ipv4(ip)) => (ip.is_unspecified(), ip.is_loopback()),
-            Some(Host::Ipv6(ip)) => (ip.is_unspecified(), ip.is_loopback()),
-            _ => (false, url.host_str() == Some("localhost")),
-        };
-        if unspecified {
+        if matches!(url.host_str(), Some("0.0.0.0" | "[::]")) {
             holder.warn("url", "is an address to listen on, not one to call; give the real one with `--endpoint`");
-        } else if loopback {
+        } else if crate::is_loopback(&url) {
             holder.warn("url", "is a loopback address, which reaches the agent only from its own machine");
         } else if url.scheme() == "http" {
             holder.warn("url", "is not https, so calls travel in the clear");

@@ -17,10 +17,12 @@
 mod card;
 mod fields;
 mod interfaces;
+mod modes;
 mod reader;
 mod security;
 
-pub use card::{AgentCard, Binding, Capabilities, Extension, Interface, Skill};
+pub use card::{AgentCard, Binding, Capabilities, Extension, Interface, Skill, is_loopback};
+pub use modes::{MediaSchema, SCHEMAS_URI, is_only_text, mode_covers};
 pub use reader::{Reading, read};
 pub use security::Security;
 
@@ -73,6 +75,8 @@ pub enum CardError {
     #[error("the card has no interface on JSONRPC, HTTP+JSON or GRPC; it offers only {0}")]
     UnsupportedBinding(String),
     /// The agent would refuse every request.
-    #[error("the card requires the extension `{0}`, which Muster does not know")]
+    #[error(
+        "the card requires the extension `{0}`, which Muster does not know; if naming it in requests is all that it needs, add `--extension` with that URI"
+    )]
     RequiredExtension(String),
 }

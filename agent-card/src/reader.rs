@@ -63,6 +63,7 @@ pub fn read(text: &str) -> Result<Reading> {
         version: top.text_or_empty("version")?,
         supported_interfaces: interfaces::read(&top)?,
         capabilities: top.object("capabilities")?.map(|fields| capabilities(&fields)).transpose()?.unwrap_or_default(),
+        security_schemes: top.object("securitySchemes")?.map(|schemes| schemes.map.clone()).unwrap_or_default(),
         default_input_modes: modes(&top, "defaultInputModes")?,
         default_output_modes: modes(&top, "defaultOutputModes")?,
         skills: top.objects("skills")?.iter().map(skill).collect::<Result<_>>()?,
@@ -90,7 +91,7 @@ fn recognise(top: &Fields<'_>) -> Result<()> {
 
 fn capabilities(fields: &Fields<'_>) -> Result<Capabilities> {
     fields.expect_keys(&["streaming", "pushNotifications", "extensions", "extendedAgentCard"]);
-    fields.flag("extendedAgentCard")?;
+
     let extension = |entry: &Fields<'_>| {
         entry.expect_keys(&["uri", "description", "required", "params"]);
         Ok(Extension {
@@ -103,6 +104,7 @@ fn capabilities(fields: &Fields<'_>) -> Result<Capabilities> {
     Ok(Capabilities {
         streaming: fields.flag("streaming")?,
         push_notifications: fields.flag("pushNotifications")?,
+        extended_agent_card: fields.flag("extendedAgentCard")?,
         extensions: fields.objects("extensions")?.iter().map(extension).collect::<Result<_>>()?,
     })
 }

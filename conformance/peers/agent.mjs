@@ -1,9 +1,12 @@
 // The stock-keeping agent of agent.py, on the official JavaScript SDK. Prints its URL, then serves on loopback.
 import { randomUUID } from 'node:crypto';
 import { once } from 'node:events';
+import { promisify } from 'node:util';
 import { AgentCard, Message, Task, TaskArtifactUpdateEvent, TaskStatusUpdateEvent } from '@a2a-js/sdk';
 import { AgentEvent, DefaultRequestHandler, InMemoryTaskStore } from '@a2a-js/sdk/server';
-import { UserBuilder, agentCardHandler, jsonRpcHandler } from '@a2a-js/sdk/server/express';
+import { UserBuilder, agentCardHandler, jsonRpcHandler, restHandler } from '@a2a-js/sdk/server/express';
+import { A2AService, grpcService } from '@a2a-js/sdk/server/grpc';
+import { Server, ServerCredentials } from '@grpc/grpc-js';
 import express from 'express';
 
 // The SDK logs each exception that is thrown on request.
@@ -63,12 +66,19 @@ const app = express();
 const server = app.listen(0, '127.0.0.1');
 await once(server, 'listening');
 const url = `http://127.0.0.1:${server.address().port}`;
+const grpc = new Server();
+const grpcPort = await promisify(grpc.bindAsync).call(grpc, '127.0.0.1:0', ServerCredentials.createInsecure());
+const addresses = { JSONRPC: `${url}/rpc`, 'HTTP+JSON': `${url}/rest`, GRPC: `127.0.0.1:${grpcPort}` };
 const modes = ['application/json', 'text/plain'];
 const card = AgentCard.fromJSON({
   name: 'Stock',
   description: 'Keeps stock, on the JavaScript SDK',
   version: '2.1.0',
-  supportedInterfaces: [{ url: `${url}/rpc`, protocolBinding: 'JSONRPC', protocolVersion: '1.0' }],
+  supportedInterfaces: Object.entries(addresses).map(([protocolBinding, url]) => ({
+    url,
+    protocolBinding,
+    protocolVersion: '1.0',
+  })),
   capabilities: { streaming: !process.argv.includes('--no-streaming') },
   defaultInputModes: modes,
   defaultOutputModes: modes,
@@ -76,5 +86,8 @@ const card = AgentCard.fromJSON({
 });
 const requestHandler = new DefaultRequestHandler(card, new InMemoryTaskStore(), stock);
 app.use('/.well-known/agent-card.json', agentCardHandler({ agentCardProvider: requestHandler }));
-app.use('/rpc', jsonRpcHandler({ requestHandler, userBuilder: UserBuilder.noAuthentication }));
+const options = { requestHandler, userBuilder: UserBuilder.noAuthentication };
+app.use('/rpc', jsonRpcHandler(options));
+app.use('/rest', restHandler(options));
+grpc.addService(A2AService, grpcService(options));
 console.log(url);

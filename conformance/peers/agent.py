@@ -7,7 +7,7 @@ A request is {"op": OP, ...}, as a data part or as JSON text:
   wait    work until canceled
   ask     ask two questions, and answer with both replies
   throw   raise an exception
-With --no-streaming its card says that it cannot stream, so callers must poll.
+It has all three bindings, and pushes. With --no-streaming its card says that it cannot stream.
 """
 
 import asyncio
@@ -17,14 +17,16 @@ import socket
 import sys
 from typing import Any
 
+import grpc
+import httpx
 import uvicorn
 from a2a.helpers import new_data_part, new_task_from_user_message, new_text_message
 from a2a.server.agent_execution import AgentExecutor, RequestContext
 from a2a.server.events import EventQueue
-from a2a.server.request_handlers import DefaultRequestHandler
-from a2a.server.routes import create_agent_card_routes, create_jsonrpc_routes
-from a2a.server.tasks import InMemoryTaskStore, TaskUpdater
-from a2a.types import AgentCapabilities, AgentCard, AgentInterface, AgentSkill, Part
+from a2a.server.request_handlers import DefaultRequestHandler, GrpcHandler
+from a2a.server.routes import create_agent_card_routes, create_jsonrpc_routes, create_rest_routes
+from a2a.server.tasks import BasePushNotificationSender, InMemoryPushNotificationConfigStore, InMemoryTaskStore, TaskUpdater
+from a2a.types import AgentCapabilities, AgentCard, AgentInterface, AgentSkill, Part, a2a_pb2_grpc
 from google.protobuf.json_format import MessageToDict
 from starlette.applications import Starlette
 
@@ -77,26 +79,33 @@ class Stock(AgentExecutor):
         await updater(context, event_queue).cancel()
 
 
-def main() -> None:
+async def main() -> None:
     logging.disable()  # the SDK logs each exception that is thrown on request
     listener = socket.create_server(("127.0.0.1", 0))
     url = f"http://127.0.0.1:{listener.getsockname()[1]}"
+    grpc_server = grpc.aio.server()
+    addresses = {"JSONRPC": f"{url}/rpc", "HTTP+JSON": f"{url}/rest", "GRPC": f"127.0.0.1:{grpc_server.add_insecure_port('127.0.0.1:0')}"}
     modes = ["application/json", "text/plain"]
     card = AgentCard(
         name="Stock",
         description="Keeps stock, on the Python SDK",
         version="2.1.0",
-        supported_interfaces=[AgentInterface(url=f"{url}/rpc", protocol_binding="JSONRPC", protocol_version="1.0")],
-        capabilities=AgentCapabilities(streaming="--no-streaming" not in sys.argv),
+        supported_interfaces=[AgentInterface(url=address, protocol_binding=binding, protocol_version="1.0") for binding, address in addresses.items()],
+        capabilities=AgentCapabilities(streaming="--no-streaming" not in sys.argv, push_notifications=True),
         default_input_modes=modes,
         default_output_modes=modes,
         skills=[AgentSkill(id="stock", name="Stock", description="Totals prices", tags=["test"])],
     )
-    handler = DefaultRequestHandler(Stock(), InMemoryTaskStore(), card)
-    app = Starlette(routes=[*create_agent_card_routes(card), *create_jsonrpc_routes(handler, "/rpc")])
+    webhooks = InMemoryPushNotificationConfigStore()
+    sender = BasePushNotificationSender(httpx.AsyncClient(trust_env=False), webhooks)
+    handler = DefaultRequestHandler(Stock(), InMemoryTaskStore(), card, push_config_store=webhooks, push_sender=sender)
+    a2a_pb2_grpc.add_A2AServiceServicer_to_server(GrpcHandler(handler), grpc_server)  # type: ignore[no-untyped-call]
+    await grpc_server.start()
+    routes = [*create_jsonrpc_routes(handler, "/rpc"), *create_rest_routes(handler, path_prefix="/rest")]
+    app = Starlette(routes=[*create_agent_card_routes(card), *routes])
     print(url, flush=True)
-    uvicorn.Server(uvicorn.Config(app, log_level="critical")).run(sockets=[listener])
+    await uvicorn.Server(uvicorn.Config(app, log_level="critical")).serve(sockets=[listener])
 
 
 if __name__ == "__main__":
-    main()
+    asyncio.run(main())

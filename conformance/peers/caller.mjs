@@ -1,9 +1,12 @@
 // Does what caller.py does, with the official JavaScript SDK's client.
 import { randomUUID } from 'node:crypto';
 import { ListTasksRequest, ListTasksResponse, SendMessageRequest, StreamResponse, Task } from '@a2a-js/sdk';
-import { ClientFactory } from '@a2a-js/sdk/client';
+import { ClientFactory, JsonRpcTransportFactory, RestTransportFactory } from '@a2a-js/sdk/client';
+import { GrpcTransportFactory } from '@a2a-js/sdk/client/grpc';
+import { TaskNotFoundError } from '@a2a-js/sdk/errors';
 
-const [url, quick, slow] = process.argv.slice(2);
+const [url, binding, quick, slow] = process.argv.slice(2);
+const Transport = { JSONRPC: JsonRpcTransportFactory, 'HTTP+JSON': RestTransportFactory, GRPC: GrpcTransportFactory }[binding];
 const request = (data, configuration) =>
   SendMessageRequest.fromJSON({
     message: { messageId: randomUUID(), role: 'ROLE_USER', parts: [{ data: JSON.parse(data) }] },
@@ -11,7 +14,7 @@ const request = (data, configuration) =>
   });
 
 // This client resolves the card's path against the URL, so the URL must end in a slash to keep its own path.
-const client = await new ClientFactory().createFromUrl(`${url}/`);
+const client = await new ClientFactory({ transports: [new Transport()] }).createFromUrl(`${url}/`);
 const sent = await client.sendMessage(request(quick));
 const streamed = [];
 for await (const event of client.sendMessageStream(request(quick))) streamed.push(StreamResponse.toJSON(event));
@@ -24,5 +27,6 @@ console.log(
     got: Task.toJSON(await client.getTask({ id: sent.id })),
     listed: ListTasksResponse.toJSON(await client.listTasks(ListTasksRequest.fromJSON({ contextId: sent.contextId }))),
     canceled: Task.toJSON(await client.cancelTask({ id: started.id })),
+    missing: await client.getTask({ id: 'none' }).catch((error) => error.name === new TaskNotFoundError().name),
   }),
 );

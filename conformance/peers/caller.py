@@ -1,6 +1,7 @@
 """Calls an agent with the official Python SDK's client, and prints what came back as JSON.
 
-Usage: caller.py URL QUICK SLOW. QUICK and SLOW are JSON inputs: one that completes, and one that works until canceled.
+Usage: caller.py URL BINDING QUICK SLOW.
+QUICK and SLOW are JSON inputs: one that completes, and one that works until canceled.
 """
 
 import asyncio
@@ -9,9 +10,11 @@ import sys
 import uuid
 from typing import Any
 
-from a2a.client import ClientConfig, create_client
+import grpc
+from a2a.client import Client, ClientConfig, create_client
 from a2a.helpers import new_data_part
 from a2a.types import CancelTaskRequest, GetTaskRequest, ListTasksRequest, Message, Role, SendMessageRequest
+from a2a.utils.errors import TaskNotFoundError
 from google.protobuf.json_format import MessageToDict
 
 
@@ -20,10 +23,20 @@ def request(data: str) -> SendMessageRequest:
     return SendMessageRequest(message=Message(message_id=str(uuid.uuid4()), role=Role.ROLE_USER, parts=parts))
 
 
-async def main(url: str, quick: str, slow: str) -> dict[str, Any]:
-    blocking = await create_client(url, ClientConfig(streaming=False))
-    streaming = await create_client(url, ClientConfig(streaming=True))
-    polling = await create_client(url, ClientConfig(streaming=False, polling=True))
+async def is_said_to_be_missing(client: Client) -> bool:
+    try:
+        await client.get_task(GetTaskRequest(id="none"))
+    except TaskNotFoundError:
+        return True
+    return False
+
+
+async def main(url: str, binding: str, quick: str, slow: str) -> dict[str, Any]:
+    async def connect(streaming: bool, polling: bool) -> Client:
+        config = ClientConfig(streaming, polling, grpc_channel_factory=grpc.aio.insecure_channel, supported_protocol_bindings=[binding])
+        return await create_client(url, config)
+
+    blocking, streaming, polling = await connect(False, False), await connect(True, False), await connect(False, True)
 
     [sent] = [reply.task async for reply in blocking.send_message(request(quick))]
     streamed = [MessageToDict(event) async for event in streaming.send_message(request(quick))]
@@ -34,6 +47,7 @@ async def main(url: str, quick: str, slow: str) -> dict[str, Any]:
         "got": MessageToDict(await blocking.get_task(GetTaskRequest(id=sent.id))),
         "listed": MessageToDict(await blocking.list_tasks(ListTasksRequest(context_id=sent.context_id))),
         "canceled": MessageToDict(await blocking.cancel_task(CancelTaskRequest(id=started.id))),
+        "missing": await is_said_to_be_missing(blocking),
     }
 
 

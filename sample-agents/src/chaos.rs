@@ -6,11 +6,10 @@ use a2a_types::{
     CancelTaskRequest, Coordination, Error, ErrorKind, GetTaskRequest, ListTasksRequest, ListTasksResponse, Message,
     Part, SendMessageRequest, SendMessageResponse, SubscribeToTaskRequest, Task,
 };
-use agent_card::AgentCard;
-use axum::Router;
+
 use axum::body::Body;
 use axum::extract::Request;
-use axum::middleware::{self, Next};
+use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
 use futures::stream::{self, StreamExt};
 use serde::Deserialize;
@@ -89,19 +88,20 @@ async fn work(job: Job) -> Result<Vec<Part>, String> {
     }
 }
 
-pub(crate) fn router(card: &AgentCard) -> Router {
-    a2a_server::router(card, Chaos(Host::new(work))).layer(middleware::from_fn(lose_reply))
+pub(crate) fn handler() -> impl Handler {
+    Chaos(Host::new(work))
 }
 
-/// Lets the work start, and then cuts the connection. Only the HTTP layer can do that.
-async fn lose_reply(request: Request, next: Next) -> Response {
+/// Lets the work start, and then cuts the connection. Only the HTTP layer can do that, and it reads no gRPC.
+pub(crate) async fn lose_reply(request: Request, next: Next) -> Response {
     let (head, body) = request.into_parts();
     let body = match a2a_server::read_body(body).await {
         Ok(body) => body,
         Err(error) => return (error.status(), error.to_string()).into_response(),
     };
     let call: Value = serde_json::from_slice(&body).unwrap_or_default();
-    let lose = Message::deserialize(&call["params"]["message"]).is_ok_and(|sent| mode_of(&sent) == Mode::LoseReply);
+    let lose = Message::deserialize(&call.get("params").unwrap_or(&call)["message"])
+        .is_ok_and(|sent| mode_of(&sent) == Mode::LoseReply);
     let response = next.run(Request::from_parts(head, body.into())).await;
     let cut = || Body::from_stream(stream::iter([Err::<Vec<u8>, _>("the reply is lost on request")])).into_response();
     if lose { cut() } else { response }
@@ -114,11 +114,16 @@ impl<H: Handler> Handler for Chaos<H> {
         self.0.send_message(request).await
     }
 
-    async fn send_streaming_message(&self, request: SendMessageRequest) -> Result<Events, Error> {
+    async fn send_streaming_message(
+        &self,
+        request: SendMessageRequest,
+        after: Option<String>,
+    ) -> Result<Events, Error> {
         let twice = mode_of(&request.message) == Mode::Twice;
-        let events = self.0.send_streaming_message(request).await?;
+        let events = self.0.send_streaming_message(request, after).await?;
         let repeated = events.flat_map(move |event| {
-            let is_last = event.as_ref().is_ok_and(|event| event.status().is_some_and(|now| now.state.is_terminal()));
+            let is_last =
+                event.as_ref().is_ok_and(|event| event.body.status().is_some_and(|now| now.state.is_terminal()));
             stream::iter(vec![event; if twice && is_last { 2 } else { 1 }])
         });
         Ok(repeated.boxed())
@@ -141,7 +146,7 @@ impl<H: Handler> Handler for Chaos<H> {
         }
     }
 
-    async fn subscribe_to_task(&self, request: SubscribeToTaskRequest) -> Result<Events, Error> {
-        self.0.subscribe_to_task(request).await
+    async fn subscribe_to_task(&self, request: SubscribeToTaskRequest, after: Option<String>) -> Result<Events, Error> {
+        self.0.subscribe_to_task(request, after).await
     }
 }

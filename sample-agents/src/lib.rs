@@ -28,12 +28,18 @@ mod sentiment;
 mod text;
 mod travel;
 
-use a2a_server::{Host, Job};
-use a2a_types::{Message, Part};
-use agent_card::{AgentCard, Skill};
+use a2a_server::{Handler, Host, Incoming, Job};
+use a2a_types::{Error, Message, Part};
+use agent_card::{AgentCard, Skill, WELL_KNOWN_PATH};
 use axum::Router;
-use futures::future::BoxFuture;
+use axum::extract::Request;
+use axum::middleware::from_fn;
+use axum::response::Response;
+use axum::routing::{any, get};
+use futures::future::{BoxFuture, FutureExt, ready};
 use serde::de::DeserializeOwned;
+use std::collections::BTreeMap;
+use std::sync::Arc;
 
 /// The agents' names. Each is served beneath `/NAME`.
 #[rustfmt::skip]
@@ -45,7 +51,8 @@ pub const NAMES: [&str; 17] = [
 /// The routes of every sample agent, for a server that callers reach at `origin`.
 pub fn router(origin: &str) -> Router {
     let card = |name: &str, about: About| {
-        let mut card = AgentCard::new(name, about.description, "1.2.0", &format!("{origin}/{name}/a2a"));
+        let mut card = AgentCard::new(name, about.description, "1.2.0", &format!("{origin}/{name}/a2a"))
+            .on_all_bindings(Some(name));
         card.skills.push(Skill {
             id: about.skill.into(),
             name: about.skill.replace('-', " "),
@@ -74,10 +81,44 @@ pub fn router(origin: &str) -> Router {
         ("legal", meeting::TEAM, boxed(|job| meeting::speak(job, &[13, 14, 16]))),
         ("travel", travel::ABOUT, boxed(travel::agency())),
     ];
-    let chaos = Router::new().nest("/chaos", chaos::router(&card("chaos", chaos::ABOUT)));
-    agents.into_iter().fold(chaos, |all, (name, about, work)| {
-        all.nest(&format!("/{name}"), a2a_server::router(&card(name, about), Host::new(work)))
-    })
+    let mut all = BTreeMap::from(agents.map(|(name, about, work)| (name, agent(card(name, about), Host::new(work)))));
+    all.insert("chaos", agent(card("chaos", chaos::ABOUT), chaos::handler()));
+    let mut router = Router::new();
+    for (&name, (card, answer)) in &all {
+        let (card, answer) = (Arc::clone(card), Arc::clone(answer));
+        let endpoint = any(async move |request| respond(request, &*answer).await);
+        let endpoint = if name == "chaos" { endpoint.layer(from_fn(chaos::lose_reply)) } else { endpoint };
+        router = router
+            .route(
+                &format!("/{name}{WELL_KNOWN_PATH}"),
+                get(async move |headers| a2a_server::serve_card(&card, &headers)),
+            )
+            .nest_service(&format!("/{name}/a2a"), endpoint);
+    }
+    // A gRPC address has no path, so there the tenant names the agent.
+    let by_tenant = Arc::new(move |incoming: Incoming| match all.get(incoming.tenant().unwrap_or_default()) {
+        Some((_, answer)) => answer(incoming),
+        None => Box::pin(ready(incoming.refuse(Error::invalid_field("tenant", "must name a sample agent")))),
+    });
+    router.route(a2a_server::GRPC_ROUTE, any(async move |request| respond(request, &*by_tenant).await))
+}
+
+type Answerer = dyn Fn(Incoming) -> BoxFuture<'static, Response> + Send + Sync;
+
+fn agent(card: AgentCard, handler: impl Handler + 'static) -> (Arc<AgentCard>, Arc<Answerer>) {
+    let both = Arc::new((card.clone(), handler));
+    let answer = move |incoming: Incoming| {
+        let both = Arc::clone(&both);
+        async move { incoming.answer(&both.0, &both.1).await }.boxed()
+    };
+    (card.into(), Arc::new(answer))
+}
+
+async fn respond(request: Request, answer: &Answerer) -> Response {
+    match Incoming::read(request).await {
+        Ok(incoming) => answer(incoming).await,
+        Err(refusal) => *refusal,
+    }
 }
 
 type Answer = Result<Vec<Part>, String>;

@@ -1,13 +1,16 @@
 //! A [`Handler`] for simple agents: one async function for each message, and tasks kept in memory.
 
+mod push;
 mod tasks;
 
-use crate::{Events, Handler};
+use crate::answer::no_push;
+use crate::{Event, Events, Handler, Webhooks};
 use a2a_types::{
     Artifact, CancelTaskRequest, Error, ErrorKind, GetTaskRequest, ListTasksRequest, ListTasksResponse, Message, Part,
-    SendMessageRequest, SendMessageResponse, SubscribeToTaskRequest, Task, TaskId, TaskState,
+    PushConfigRequest, SendMessageRequest, SendMessageResponse, StreamResponse, SubscribeToTaskRequest, Task, TaskId,
+    TaskPushNotificationConfig, TaskState,
 };
-use futures::{FutureExt, StreamExt};
+use futures::{FutureExt, StreamExt, TryStreamExt};
 use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 use tasks::{Entry, Tasks, Until};
@@ -39,6 +42,16 @@ impl Job {
         self.entry.ask(TaskState::AuthRequired, instructions).await
     }
 
+    /// Completes the task with these words as its status. Whatever the job does or gives after this is dropped.
+    pub fn complete(&self, words: &str) {
+        self.entry.set_status(TaskState::Completed, Some(words));
+    }
+
+    /// The same, for work that the agent will not do.
+    pub fn reject(&self, why: &str) {
+        self.entry.set_status(TaskState::Rejected, Some(why));
+    }
+
     /// Adds the artifact's parts to any that were sent under its id. `last` says that it is now whole.
     pub fn chunk(&self, artifact: Artifact, last: bool) {
         self.entry.add_chunk(artifact, last);
@@ -52,6 +65,7 @@ impl Job {
 pub struct Host<F> {
     work: F,
     tasks: Tasks,
+    webhooks: Option<Webhooks>,
 }
 
 impl<F, Work> Host<F>
@@ -61,11 +75,28 @@ where
 {
     /// A host with no tasks yet.
     pub fn new(work: F) -> Self {
-        Self { work, tasks: Tasks::default() }
+        Self { work, tasks: Tasks::default(), webhooks: None }
+    }
+
+    /// Sends push notifications, each up to eight times. The agent's card must declare them too.
+    #[must_use]
+    pub fn with_webhooks(self, webhooks: Webhooks) -> Self {
+        Self { webhooks: Some(webhooks), ..self }
+    }
+
+    fn sender(&self) -> Result<&Webhooks, Error> {
+        self.webhooks.as_ref().ok_or_else(no_push)
+    }
+
+    fn hook(&self, entry: &Entry, mut config: TaskPushNotificationConfig) -> Result<TaskPushNotificationConfig, Error> {
+        config.task_id = Some(entry.snapshot().id);
+        entry.hooks().add(self.sender()?, config.clone(), entry.subscribe(Until::End)).map(|()| config)
     }
 
     /// The stream is opened before the work starts, so it misses nothing.
-    fn start(&self, message: Message) -> Result<(Arc<Entry>, Events), Error> {
+    fn start(&self, request: SendMessageRequest) -> Result<(Arc<Entry>, Events), Error> {
+        let (message, webhook) = (request.message, request.configuration.task_push_notification_config);
+        let webhook = webhook.map(|config| self.sender()?.admit(*config)).transpose()?;
         if let Some(id) = &message.task_id {
             let (entry, refusal) =
                 (self.tasks.get(id)?, unsupported(id, "has no open question; send a message without `taskId`"));
@@ -73,9 +104,11 @@ where
                 return Err(Error::invalid_field("message.contextId", "is not that of the task"));
             }
             let events = entry.reply(message).ok_or(refusal)?;
+            webhook.map(|config| self.hook(&entry, config)).transpose()?;
             return Ok((entry, events));
         }
         let entry = self.tasks.create(message.clone());
+        webhook.map(|config| self.hook(&entry, config)).transpose()?;
         let events = entry.subscribe(Until::Question);
         let work = AssertUnwindSafe((self.work)(Job { message, entry: Arc::clone(&entry) })).catch_unwind();
         let running = Arc::clone(&entry);
@@ -107,15 +140,27 @@ where
     Work: Future<Output = Result<Vec<Part>, String>> + Send + 'static,
 {
     async fn send_message(&self, request: SendMessageRequest) -> Result<SendMessageResponse, Error> {
-        let (entry, mut events) = self.start(request.message)?;
-        if !request.configuration.return_immediately {
+        let (waits, history) = (!request.configuration.return_immediately, request.configuration.history_length);
+        let (entry, mut events) = self.start(request)?;
+        if waits {
             while events.next().await.is_some() {}
         }
-        Ok(SendMessageResponse::Task(entry.snapshot().with_history_length(request.configuration.history_length)))
+        Ok(SendMessageResponse::Task(entry.snapshot().with_history_length(history)))
     }
 
-    async fn send_streaming_message(&self, request: SendMessageRequest) -> Result<Events, Error> {
-        Ok(self.start(request.message)?.1)
+    async fn send_streaming_message(
+        &self,
+        request: SendMessageRequest,
+        _after: Option<String>,
+    ) -> Result<Events, Error> {
+        let history = request.configuration.history_length;
+        let trimmed = self.start(request)?.1.map_ok(move |event| match event.body {
+            StreamResponse::Task(task) => {
+                Event { body: StreamResponse::Task(task.with_history_length(history)), ..event }
+            }
+            _ => event,
+        });
+        Ok(trimmed.boxed())
     }
 
     async fn get_task(&self, request: GetTaskRequest) -> Result<Task, Error> {
@@ -137,12 +182,28 @@ where
         }
     }
 
-    async fn subscribe_to_task(&self, request: SubscribeToTaskRequest) -> Result<Events, Error> {
+    async fn subscribe_to_task(&self, request: SubscribeToTaskRequest, after: Option<String>) -> Result<Events, Error> {
         let entry = self.tasks.get(&request.id)?;
-        if entry.has_ended() {
-            Err(unsupported(&request.id, "has ended; use GetTask"))
-        } else {
-            Ok(entry.subscribe(Until::End))
-        }
+        let events = match after {
+            Some(after) => entry.resume(&after)?,
+            None => (!entry.has_ended()).then(|| entry.subscribe(Until::End)),
+        };
+        events.ok_or_else(|| unsupported(&request.id, "has ended; use GetTask"))
+    }
+
+    async fn create_push_config(
+        &self,
+        task: &TaskId,
+        config: TaskPushNotificationConfig,
+    ) -> Result<TaskPushNotificationConfig, Error> {
+        self.hook(&*self.tasks.get(task)?, self.sender()?.admit(config)?)
+    }
+
+    async fn push_configs(&self, task: &TaskId) -> Result<Vec<TaskPushNotificationConfig>, Error> {
+        Ok(self.tasks.get(task)?.hooks().list())
+    }
+
+    async fn delete_push_config(&self, request: PushConfigRequest) -> Result<(), Error> {
+        self.tasks.get(&request.task_id).map(|entry| entry.hooks().remove(&request.id))
     }
 }

@@ -1,6 +1,7 @@
 //! The host's tasks, and their subscribers.
 
-use crate::Events;
+use super::push::Hooks;
+use crate::{Event, Events};
 use a2a_types::{
     Artifact, ContextId, Error, ListTasksRequest, ListTasksResponse, Message, Metadata, Part, StreamResponse, Task,
     TaskArtifactUpdateEvent, TaskId, TaskState, TaskStatus, TaskStatusUpdateEvent,
@@ -25,6 +26,7 @@ pub(super) struct Entry {
     pub(super) canceled: CancellationToken,
     /// Where the reply to the open question goes.
     asker: Mutex<Option<oneshot::Sender<Message>>>,
+    hooks: Mutex<Hooks>,
 }
 
 /// Where a stream ends, if the task has not ended first.
@@ -107,26 +109,44 @@ impl Entry {
     /// Hands the message to the job, if it has asked for one, and gives what follows from it.
     pub(super) fn reply(&self, message: Message) -> Option<Events> {
         let asker = self.asker.lock().unwrap_or_else(PoisonError::into_inner).take().filter(|_| !self.has_ended())?;
-        self.record.send_modify(|record| record.task.history.push(message.clone()));
+        self.record.send_modify(|record| {
+            record.task.history.push(Message { context_id: Some(record.task.context_id.clone()), ..message.clone() })
+        });
         self.set_status(TaskState::Working, None);
         let events = self.subscribe(Until::Question);
         asker.send(message).ok().map(|()| events)
     }
 
+    /// The task as it stands, and then each update. An event's id is the number of updates that it brings the task to.
     pub(super) fn subscribe(&self, until: Until) -> Events {
-        let changes = self.record.subscribe();
-        let (snapshot, seen) = {
-            let record = changes.borrow();
-            (StreamResponse::Task(record.task.clone()), record.updates.len())
-        };
-        let updates = stream::unfold(Some((changes, seen)), move |place| async move {
+        let record = self.record.borrow();
+        let snapshot = Event { id: record.updates.len() as u64, body: StreamResponse::Task(record.task.clone()) };
+        drop(record);
+        let updates = self.updates_after(snapshot.id as usize, until);
+        stream::iter([Ok(snapshot)]).chain(updates).boxed()
+    }
+
+    /// What follows the event with this id. `None` if the task has ended with that event.
+    pub(super) fn resume(&self, after: &str) -> Result<Option<Events>, Error> {
+        let known = self.record.borrow().updates.len();
+        let seen = after.parse().ok().filter(|seen| *seen <= known).ok_or_else(Event::unknown_id)?;
+        Ok((!self.has_ended() || seen < self.record.borrow().updates.len())
+            .then(|| self.updates_after(seen, Until::End)))
+    }
+
+    fn updates_after(&self, seen: usize, until: Until) -> Events {
+        let updates = stream::unfold(Some((self.record.subscribe(), seen)), move |place| async move {
             let (mut changes, seen) = place?;
             let ready = |record: &Record| record.updates.len() > seen || record.task.status.state.is_terminal();
-            let update = changes.wait_for(ready).await.ok()?.updates.get(seen)?.clone();
-            let is_last = until == Until::Question && update.status().is_some_and(|now| now.state.is_interrupted());
-            Some((update, (!is_last).then_some((changes, seen + 1))))
+            let body = changes.wait_for(ready).await.ok()?.updates.get(seen)?.clone();
+            let is_last = until == Until::Question && body.status().is_some_and(|now| now.state.is_interrupted());
+            Some((Ok(Event { id: seen as u64 + 1, body }), (!is_last).then_some((changes, seen + 1))))
         });
-        stream::iter([snapshot]).chain(updates).map(Ok).boxed()
+        updates.boxed()
+    }
+
+    pub(super) fn hooks(&self) -> MutexGuard<'_, Hooks> {
+        self.hooks.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     /// Its place in a list, which is also what a page token holds.
@@ -158,7 +178,12 @@ impl Tasks {
             ..Task::default()
         };
         let record = watch::Sender::new(Record { task, updates: Vec::new() });
-        let entry = Arc::new(Entry { record, canceled: CancellationToken::new(), asker: Mutex::default() });
+        let entry = Arc::new(Entry {
+            record,
+            canceled: CancellationToken::new(),
+            asker: Mutex::default(),
+            hooks: Mutex::default(),
+        });
         let mut all = self.all();
         all.insert(id, Arc::clone(&entry));
         // Forgetting in batches keeps the cost for each task constant.

@@ -7,8 +7,7 @@ use super::{Exit, Outcome, files};
 use crate::registry::{Pace, PinOptions};
 use crate::service::{AddAgent, AgentView, CardSource, Code, Done, Failure, Removed, fallback_warning, fetch_card};
 use a2a_client::{Http, MAX_CARD_BYTES};
-use a2a_types::ProtocolVersion;
-use agent_card::{Binding, CardError, Interface, Reading, Warning};
+use agent_card::{CardError, Interface, Reading, Warning};
 use serde::Serialize;
 use std::path::Path;
 
@@ -31,13 +30,14 @@ pub(super) async fn run(api: &Api, command: AgentsCommand, out: Out) -> Outcome 
         }
         AgentsCommand::List => {
             let agents: Vec<AgentView> = api.get("/agents").await?;
-            let heading = ["NAME", "STATE", "VERSION", "A2A", "ENDPOINT", "SKILLS"];
+            let heading = ["NAME", "STATE", "VERSION", "A2A", "BINDING", "ENDPOINT", "SKILLS"];
             out.list(&agents, &heading, "No agents yet. `muster agents add NAME URL` registers one.", |agent| {
                 row([
                     &agent.name,
                     &state(agent),
                     &agent.version,
                     &agent.protocol_version,
+                    &agent.binding,
                     &agent.endpoint,
                     &agent.skills.join(", "),
                 ])
@@ -61,6 +61,8 @@ fn describe(agent: &AgentView) -> String {
         ("must meet", agent.version_range.clone()),
         ("endpoint", Some(agent.endpoint.to_string())),
         ("interface", Some(format!("{} {}, {following}", agent.binding, agent.protocol_version))),
+        ("can push", agent.push.then(|| "yes".into())),
+        ("extensions", Some(agent.extensions.join(", ")).filter(|all| !all.is_empty())),
         ("dedupes", agent.dedupes.then(|| "yes".into())),
         ("rate", agent.pace.rate.clone().map(String::from)),
         ("at once", agent.pace.max_concurrent.map(|most| most.to_string())),
@@ -75,15 +77,11 @@ fn describe(agent: &AgentView) -> String {
 }
 
 fn request(args: AddAgentArgs) -> Result<AddAgent, Failure> {
-    if args.protocol != ProtocolVersion::V1_0 {
-        let why = format!(
-            "this release calls agents only over A2A 1.0, so it refuses `--protocol {}`; upgrade the agent's SDK",
-            args.protocol
-        );
-        return Err(Code::BadCard.because(why));
-    }
     let options = PinOptions {
         endpoint: args.endpoint,
+        binding: args.binding,
+        protocol: Some(args.protocol),
+        extensions: args.extensions,
         version: args.version,
         bearer_env: args.card.bearer_env,
         dedupes: args.dedupes,
@@ -174,11 +172,6 @@ pub(super) async fn check_card(args: CardArgs, out: Out) -> Outcome {
         out.warn(verdict.warnings);
         out.either(&verdict, Verdict::in_words);
     }
-    if verdict.usable && verdict.interfaces.iter().all(|interface| interface.protocol_binding != Binding::JsonRpc) {
-        out.warn(["the card offers no JSONRPC interface, and `agents add` in this release needs one"]);
-    }
-    if reading.as_ref().is_ok_and(|reading| reading.card.usable_interfaces() == Err(CardError::NeedsV03)) {
-        out.warn(["this release does not speak 0.3, so `agents add` refuses the agent even with that flag"]);
-    }
+
     verdict.error.map_or(Ok(Exit::Done), |why| Err(Code::BadCard.because(why)))
 }

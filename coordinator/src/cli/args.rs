@@ -2,6 +2,9 @@
 
 use crate::base::{AgentName, PlanName, TaskId, parse_duration};
 use crate::registry::Rate;
+use a2a_server::Allowance;
+use a2a_types::ProtocolVersion;
+use agent_card::Binding;
 use clap::{Args, Parser, Subcommand};
 use semver::VersionReq;
 use serde_json::Value;
@@ -68,6 +71,8 @@ pub(super) enum Command {
     /// Read and verify the record
     #[command(subcommand)]
     Ledger(LedgerCommand),
+    /// Check any A2A agent against the specification; this sends it real messages
+    Conformance(ConformanceArgs),
 }
 
 impl Command {
@@ -85,7 +90,7 @@ pub(super) struct ServeArgs {
     /// A TOML file with these settings; flags win
     #[arg(long, value_name = "FILE")]
     pub config: Option<PathBuf>,
-    /// The address that callers use, for the cards
+    /// The address that others reach it at, for the cards and for children's pushes
     #[arg(long, value_name = "URL", value_parser = http_url)]
     pub public_url: Option<Url>,
     /// How long a shutdown waits for open sends to get their remote ids [default: 25s]
@@ -97,6 +102,12 @@ pub(super) struct ServeArgs {
     /// Listen beyond loopback, although callers do not authenticate
     #[arg(long)]
     pub allow_anonymous: bool,
+    /// Let webhooks name this private address, range (10.1.0.0/16) or host; may be given more than once
+    #[arg(long, value_name = "PLACE")]
+    pub allow_webhook: Vec<Allowance>,
+    /// Answer callers in this older version of A2A too
+    #[arg(long, value_name = "0.3", value_parser = older_protocol)]
+    pub allow_protocol: Option<ProtocolVersion>,
     /// Make a new task for each message, even if an anonymous caller reuses a messageId
     #[arg(long)]
     pub no_dedupe: bool,
@@ -167,9 +178,15 @@ pub(super) struct AddAgentArgs {
     /// A semver range that the card's version must meet, such as ^1.2
     #[arg(long, value_name = "REQ")]
     pub version: Option<VersionReq>,
-    /// The version of A2A to speak; this release speaks only 1.0
+    /// jsonrpc, http+json or grpc [default: the first that the card lists]
+    #[arg(long, value_name = "BINDING", value_parser = binding)]
+    pub binding: Option<Binding>,
+    /// The version of A2A to speak: 1.0 or 0.3
     #[arg(long, value_name = "VERSION", default_value = "1.0")]
-    pub protocol: a2a_types::ProtocolVersion,
+    pub protocol: ProtocolVersion,
+    /// Activate this extension of the card's in every request; may be given more than once
+    #[arg(long = "extension", value_name = "URI")]
+    pub extensions: Vec<String>,
     /// Say, on the agent's behalf, that it runs a messageId once, so that a send in doubt may go again
     #[arg(long)]
     pub dedupes: bool,
@@ -192,6 +209,31 @@ pub(super) struct CardArgs {
     /// The environment variable that holds the agent's bearer token
     #[arg(long, value_name = "VAR")]
     pub bearer_env: Option<String>,
+}
+
+#[derive(Args)]
+pub(super) struct ConformanceArgs {
+    /// The agent's origin or base URL, or the card's own URL
+    #[arg(value_parser = http_url)]
+    pub url: Url,
+    /// Something that the agent understands, and soon finishes; a JSON object goes as a data part [default: a greeting]
+    #[arg(long, value_name = "TEXT|JSON", allow_hyphen_values = true)]
+    pub message: Option<String>,
+    /// Something that keeps it at work for ten seconds or more, to try cancels and subscriptions on
+    #[arg(long, value_name = "TEXT|JSON", allow_hyphen_values = true)]
+    pub slow_message: Option<String>,
+    /// The skill to ask for, as metadata.skillId
+    #[arg(long, value_name = "ID")]
+    pub skill: Option<String>,
+    /// The environment variable that holds the agent's bearer token
+    #[arg(long, value_name = "VAR")]
+    pub bearer_env: Option<String>,
+    /// How long to wait for any one reply
+    #[arg(long, value_name = "TIME", default_value = "30s", value_parser = parse_duration)]
+    pub timeout: Duration,
+    /// Write the findings to this file too, as JUnit XML
+    #[arg(long, value_name = "FILE")]
+    pub junit: Option<PathBuf>,
 }
 
 #[derive(Subcommand)]
@@ -316,6 +358,17 @@ pub(super) enum LedgerCommand {
 pub(super) fn http_url(text: &str) -> Result<Url, String> {
     let url = text.parse().ok().filter(|url: &Url| matches!(url.scheme(), "http" | "https"));
     url.ok_or_else(|| "expected a URL that starts with http:// or https://".to_owned())
+}
+
+fn binding(text: &str) -> Result<Binding, &'static str> {
+    Some(Binding::named(text))
+        .filter(|binding| !matches!(binding, Binding::Other(_)))
+        .ok_or("expected jsonrpc, http+json or grpc")
+}
+
+pub(super) fn older_protocol(text: &str) -> Result<ProtocolVersion, String> {
+    let version = text.parse().ok().filter(|version| *version == ProtocolVersion::V0_3);
+    version.ok_or_else(|| "expected 0.3, the only older version that Muster speaks; 1.0 is always on".to_owned())
 }
 
 fn json(text: &str) -> Result<Value, serde_json::Error> {

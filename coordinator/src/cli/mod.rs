@@ -3,6 +3,7 @@
 mod agents;
 mod api;
 mod args;
+mod conformance;
 mod files;
 mod follow;
 mod interrupt;
@@ -91,6 +92,7 @@ async fn dispatch(Cli { command, common }: Cli, out: Out) -> Outcome {
         }
         Command::Serve(args) => serve::serve(&data, args, out).await,
         Command::Card(CardCommand::Check(card)) => agents::check_card(card, out).await,
+        Command::Conformance(args) => conformance::run(args, out).await,
         Command::Plans(PlansCommand::Schema) => plans::schema(out),
         Command::Plans(PlansCommand::Test { paths }) => trials::run(&paths, out),
         Command::Plans(PlansCommand::Graph { plan }) => plans::graph(&plan, &data, server, out).await,

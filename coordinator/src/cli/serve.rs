@@ -1,6 +1,6 @@
 //! `muster serve`.
 
-use super::args::{ServeArgs, http_url};
+use super::args::{ServeArgs, http_url, older_protocol};
 use super::interrupt::Interrupt;
 use super::terminal::Out;
 use super::{Exit, Outcome, files};
@@ -15,6 +15,7 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 use tokio::net::{TcpListener, TcpSocket};
+use tokio_util::task::AbortOnDropHandle;
 use url::Url;
 
 const DEFAULT_LISTEN: &str = "127.0.0.1:7420";
@@ -33,6 +34,11 @@ struct Config {
     max_tasks: Option<NonZeroUsize>,
     #[serde(alias = "allow-anonymous")]
     allow_anonymous: bool,
+    #[serde(alias = "allow-webhook")]
+    allow_webhook: Vec<String>,
+    /// A string, or the number that it looks like.
+    #[serde(alias = "allow-protocol")]
+    allow_protocol: Option<serde_json::Value>,
     #[serde(alias = "no-dedupe")]
     no_dedupe: bool,
     #[serde(alias = "allowed-hosts")]
@@ -48,6 +54,13 @@ fn merge(args: &mut ServeArgs, path: &Path) -> Result<Vec<String>, Failure> {
     let drain = config.drain.map(|time| parse_duration(&time)).transpose().map_err(|why| wrong("drain", why))?;
     if let Some(host) = config.allowed_hosts.iter().find(|host| url::Host::parse(host).is_err()) {
         return Err(wrong("allowed_hosts", format!("`{host}` is not a bare host name; leave out any scheme and port")));
+    }
+    let protocol = config.allow_protocol.map(|version| older_protocol(version.to_string().trim_matches('"')));
+    let places = config.allow_webhook.iter().map(|place| place.parse()).collect::<Result<Vec<_>, _>>();
+    args.allow_protocol = args.allow_protocol.or(protocol.transpose().map_err(|why| wrong("allow_protocol", why))?);
+    let places = places.map_err(|why| wrong("allow_webhook", why))?;
+    if args.allow_webhook.is_empty() {
+        args.allow_webhook = places;
     }
     args.listen = args.listen.take().or(config.listen);
     args.public_url = args.public_url.take().or(public_url);
@@ -107,15 +120,24 @@ pub(super) async fn serve(data: &DataDir, mut args: ServeArgs, out: Out) -> Outc
     let service = Service::open(data, capacity).await?;
     service.is_ready().await?;
     data.announce_server(url.clone(), &service)?;
+    args.public_url.iter().for_each(|public| service.invite_pushes(public.clone()));
     service.runtime.adopt_orphans();
+    let webhooks = a2a_server::Webhooks::allowing(args.allow_webhook);
+    let _outbox = AbortOnDropHandle::new(tokio::spawn(front::deliver(Arc::clone(&service.runtime), webhooks.clone())));
 
     let origin = url.as_str().trim_end_matches('/');
     tracing::info!("serving {} on {origin}; the card is at {}", data.path().display(), agent_card::WELL_KNOWN_PATH);
     if out.json {
         out.line(serde_json::json!({"url": origin}));
     }
-    let settings =
-        front::Settings { public_url: args.public_url, allowed_hosts, is_exposed, no_dedupe: args.no_dedupe };
+    let settings = front::Settings {
+        public_url: args.public_url,
+        allowed_hosts,
+        is_exposed,
+        no_dedupe: args.no_dedupe,
+        serves_v03: args.allow_protocol.is_some(),
+        webhooks,
+    };
     // The listener stays open through the drain, so that callers are told to come back and /readyz says why.
     let shutdown = async {
         interrupt.next().await;

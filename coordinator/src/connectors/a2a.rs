@@ -4,10 +4,10 @@ use super::Witness;
 use super::lanes::{FIRST_POLL, Lane, Rhythm};
 use super::line::{Line, Next, read};
 use super::poller::Poller;
-use super::reading::{failed_send, finished, is_over, news, refuses_context};
+use super::reading::{failed_send, finished, is_over, news, refuses_context, refuses_webhook};
 use crate::machine::{Errand, Observation, Outgoing};
 use a2a_client::{CallError, Delivery, HeaderName, HeaderValue};
-use a2a_types::{COORDINATION_URI, Content, EXTENSIONS_HEADER, ErrorKind, Part, SendMessageRequest, TaskId};
+use a2a_types::{COORDINATION_URI, Content, ErrorKind, Part, SendMessageRequest, TaskId};
 use rustix::io::Errno;
 
 /// Runs until the work has been seen to end, or can no longer be seen. Dropping it is how it is called off.
@@ -81,20 +81,17 @@ async fn with_a_socket<T, Call: Future<Output = Result<T, CallError>>>(
 }
 
 async fn send(line: &Line<'_, impl Witness>, outgoing: Box<Outgoing>) -> Next {
-    let Outgoing { mut message, skill, trail, traceparent, tracestate } = *outgoing;
+    let Outgoing { mut message, skill, accepts, trail, traceparent, tracestate } = *outgoing;
     let (pin, mut client) = (&line.lane.pin, line.client.clone());
-    let activation = pin.coordinates.then(|| COORDINATION_URI.to_owned());
     message.extensions.retain(|uri| uri != COORDINATION_URI);
-    message.extensions.extend(activation.clone());
-    for (name, value) in
-        [("traceparent", Some(traceparent)), ("tracestate", tracestate), (EXTENSIONS_HEADER, activation)]
-    {
+    message.extensions.extend(pin.offer.extensions.iter().find(|uri| *uri == COORDINATION_URI).cloned());
+    for (name, value) in [("traceparent", Some(traceparent)), ("tracestate", tracestate)] {
         if let Some(value) = value.and_then(|value| HeaderValue::try_from(value).ok()) {
             client = client.with_header(HeaderName::from_static(name), value);
         }
     }
     if pin.takes_only_text(skill.as_deref()) {
-        for part in &mut message.parts {
+        for part in message.parts.iter_mut().filter(|part| !pin.offer.schemas.describes(part)) {
             if let Content::Data(data) = &part.content {
                 *part = Part { metadata: std::mem::take(&mut part.metadata), ..Part::text(data.to_string()) };
             }
@@ -102,8 +99,12 @@ async fn send(line: &Line<'_, impl Witness>, outgoing: Box<Outgoing>) -> Next {
     }
     let mut request = SendMessageRequest::from(message);
     request.configuration.history_length = Some(0);
+    request.configuration.accepted_output_modes = accepts;
+    let webhook = line.lane.may_push().then(|| line.witness.webhook()).flatten();
+    let has_webhook = webhook.is_some();
+    request.configuration.task_push_notification_config = webhook.map(Box::new);
     // The remote id is wanted early, to cancel and to recover.
-    let stream = pin.streaming.then(|| line.lane.streams.try_acquire().ok()).flatten();
+    let stream = pin.offer.streaming.then(|| line.lane.streams.try_acquire().ok()).flatten();
     request.configuration.return_immediately = stream.is_none();
 
     let line = Line { client: &client, replies_to: request.message.task_id.clone(), ..*line };
@@ -124,7 +125,11 @@ async fn send(line: &Line<'_, impl Witness>, outgoing: Box<Outgoing>) -> Next {
     Next::Report(vec![match (error.delivery(), &line.replies_to, trail) {
         (Delivery::Threw, Some(id), _) => Box::pin(line.look_after_reply_threw(id, error.to_string())).await,
         (Delivery::Threw, None, Some(trail)) => Box::pin(line.seek_after_throw(&trail, error.to_string())).await,
+        _ if has_webhook && refuses_webhook(&error) => {
+            line.lane.stop_asking_for_pushes(&error);
+            Observation::NotStarted { detail: error.to_string(), busy_for: Some(std::time::Duration::ZERO) }
+        }
         (_, None, Some(_)) if refuses_context(&error) => Observation::ContextRefused(error.to_string()),
-        _ => failed_send(&error),
+        _ => failed_send(&error, pin.dialect()),
     }])
 }

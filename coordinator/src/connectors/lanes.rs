@@ -1,10 +1,11 @@
 //! What all the calls to one agent share, so that their sockets and their polling stay bounded however many there are.
 
 use crate::base::PinId;
-use crate::registry::{Pin, bearer_from};
-use a2a_client::{Client, Http};
+use crate::registry::Pin;
+use a2a_client::{CallError, Client, Http};
+use a2a_types::Dialect;
 use std::collections::HashMap;
-use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 use tokio::sync::Semaphore;
@@ -12,9 +13,12 @@ use tokio::time::Instant;
 
 pub(super) const FIRST_POLL: Duration = Duration::from_millis(20);
 pub(super) const SLOWEST_POLL: Duration = Duration::from_secs(2);
+const SLOWEST_POLL_WITH_PUSHES: Duration = Duration::from_secs(15);
 /// In a crowd, each child adds this to the pause of all, which holds an agent's polls to 500 a second.
 const POLL_SPACING: Duration = Duration::from_millis(2);
 const MAX_POLLS: usize = 64;
+/// All calls to a gRPC agent share a connection, which many servers hold to 100 calls. The rest are for polls and cancels.
+const GRPC_STREAMS: usize = 64;
 /// How long before an attempt's time runs out it has a last poll, however large the crowd.
 const LAST_LOOK: Duration = Duration::from_secs(2);
 
@@ -28,12 +32,27 @@ pub(crate) struct Lanes {
 pub(crate) struct Lane {
     pub(super) pin: Arc<Pin>,
     pub(super) client: Result<Client, String>,
-    /// All agents draw on the same streams.
+    /// All agents draw on the same streams, except those whose streams take no socket each.
     pub(super) streams: Arc<Semaphore>,
     pub(super) polls: Semaphore,
     /// For cancels and searches, which have 30 s and must not queue behind polls.
     pub(super) urgent: Semaphore,
     pollers: AtomicU32,
+    refuses_webhooks: AtomicBool,
+    /// A push of its has arrived, so its children can be polled slowly.
+    pub(super) has_pushed: AtomicBool,
+}
+
+impl Lane {
+    pub(super) fn may_push(&self) -> bool {
+        self.pin.offer.push && !self.refuses_webhooks.load(Relaxed)
+    }
+
+    pub(super) fn stop_asking_for_pushes(&self, refusal: &CallError) {
+        if !self.refuses_webhooks.swap(true, Relaxed) {
+            tracing::warn!(cause = ?refusal.to_string(), "{} refuses a webhook at `--public-url`, and is polled", self.pin.endpoint);
+        }
+    }
 }
 
 impl Lanes {
@@ -42,18 +61,16 @@ impl Lanes {
     }
 
     pub(crate) fn to(&self, id: PinId, pin: &Arc<Pin>) -> Arc<Lane> {
-        let connect = || {
-            let client = Client::new(&self.http, pin.endpoint.clone()).map_err(|error| error.to_string())?;
-            let bearer = pin.bearer_env.as_deref().map(bearer_from).transpose()?;
-            Ok(bearer.into_iter().fold(client.with_tenant(pin.tenant.clone()), Client::with_bearer))
-        };
+        let is_grpc = pin.dialect() == Dialect::Grpc;
         let open = || Lane {
             pin: Arc::clone(pin),
-            client: connect(),
-            streams: Arc::clone(&self.streams),
+            client: if is_grpc { pin.client(&Http::default()) } else { pin.client(&self.http) },
+            streams: if is_grpc { Semaphore::new(GRPC_STREAMS).into() } else { Arc::clone(&self.streams) },
             polls: Semaphore::new(self.calls.min(MAX_POLLS)),
             urgent: Semaphore::new(self.calls),
             pollers: AtomicU32::new(0),
+            refuses_webhooks: false.into(),
+            has_pushed: false.into(),
         };
         Arc::clone(
             self.by_pin.lock().unwrap_or_else(PoisonError::into_inner).entry(id).or_insert_with(|| open().into()),
@@ -63,7 +80,7 @@ impl Lanes {
 
 /// The pauses between one child's polls. They grow with its age, and with the number of children that are polled.
 pub(super) struct Rhythm<'a> {
-    lane: &'a Lane,
+    pub lane: &'a Lane,
     pause: Duration,
 }
 
@@ -82,7 +99,9 @@ impl<'a> Rhythm<'a> {
     pub(super) fn next(&mut self, slowest: Duration, due: Option<Instant>) -> Duration {
         let crowd = POLL_SPACING * self.lane.pollers.load(Relaxed);
         let (pause, is_crowded) = (self.pause.max(crowd / 100), crowd > SLOWEST_POLL);
-        self.pause = if is_crowded { pause * 4 } else { pause * 3 / 2 }.min(slowest.max(crowd));
+        let is_pushed = self.lane.has_pushed.load(Relaxed);
+        let slowest = slowest.max(crowd).max(if is_pushed { SLOWEST_POLL_WITH_PUSHES } else { Duration::ZERO });
+        self.pause = if is_crowded || is_pushed { pause * 4 } else { pause * 3 / 2 }.min(slowest);
         let left = due.and_then(|due| due.checked_duration_since(Instant::now()));
         left.map_or(pause, |left| pause.min(left.saturating_sub(LAST_LOOK).max(LAST_LOOK / 2)))
     }

@@ -19,6 +19,12 @@ pub(crate) trait Witness: Send + Sync {
     /// Whether a message that has not left yet still may.
     fn is_wanted(&self) -> bool;
 
+    /// Where the agent may push news of this attempt, if it can reach the coordinator at all.
+    fn webhook(&self) -> Option<a2a_types::TaskPushNotificationConfig>;
+
+    /// Waits for such a push. One that has come since the last wait counts.
+    fn pushed(&self) -> impl Future<Output = ()> + Send;
+
     /// When the attempt's time runs out.
     fn due(&self) -> Option<tokio::time::Instant>;
 }

@@ -1,15 +1,16 @@
 //! Follows a remote task by reading it again and again.
 
 use super::Witness;
-use super::lanes::{Rhythm, SLOWEST_POLL};
+use super::lanes::{FIRST_POLL, Rhythm, SLOWEST_POLL};
 use super::line::{Line, read};
 use super::reading::{finished, is_over, news};
 use crate::machine::Observation;
 use a2a_client::{CallError, Client};
 use a2a_types::{ErrorKind, TaskId};
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 use tokio::sync::Semaphore;
-use tokio::time::{Instant, Sleep, sleep};
+use tokio::time::{Instant, sleep, timeout};
 
 const SLOWEST_POLL_FOR_A_PERSON: Duration = Duration::from_secs(60);
 /// One bad reply may be a proxy's error page, which is no reason to give up on the work.
@@ -33,11 +34,20 @@ impl<'a, W: Witness> Poller<'a, W> {
         Self { client, turns, witness, id, rhythm, is_asking, last_at_work, bad: 0, has_warned: false }
     }
 
-    pub(super) fn pause(&mut self) -> Sleep {
+    pub(super) async fn pause(&mut self) {
         if !self.is_asking {
             self.last_at_work = Instant::now();
         }
-        sleep(self.rhythm.next(SLOWEST_POLL.max(pause_for_a_person(self.last_at_work)), self.witness.due()))
+        let pause = self.rhythm.next(SLOWEST_POLL.max(pause_for_a_person(self.last_at_work)), self.witness.due());
+        if self.rhythm.lane.may_push() { Box::pin(self.pause_until_pushed(pause)).await } else { sleep(pause).await }
+    }
+
+    async fn pause_until_pushed(&self, longest: Duration) {
+        if timeout(longest, self.witness.pushed()).await.is_ok() {
+            self.rhythm.lane.has_pushed.store(true, Relaxed);
+            // Pushes come in bursts, and one read does for all.
+            sleep(FIRST_POLL).await;
+        }
     }
 
     /// Reads the task once, and reports its news. If that is the last there will be, it is given instead.

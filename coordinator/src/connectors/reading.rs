@@ -3,18 +3,48 @@
 use crate::base::to_json;
 use crate::machine::{Answer, Asked, Finish, Observation};
 use a2a_client::{CallError, Delivery};
-use a2a_types::{COORDINATION_URI, Message, Task, TaskState};
+use a2a_types::{COORDINATION_URI, Dialect, ErrorKind, Message, Task, TaskState};
 use serde_json::Value;
 
-/// The specification gives this refusal no code of its own, so it is known by what it speaks of.
-pub(super) fn refuses_context(error: &CallError) -> bool {
+/// The specification gives some refusals no code of their own, so they are known by what they speak of.
+fn refuses(error: &CallError, subjects: &[&str]) -> bool {
     let CallError::Protocol(refusal) = error else { return false };
     let said = format!("{} {}", refusal.message, to_json(&refusal.details)).to_lowercase();
-    error.delivery() == Delivery::Refused && said.contains("context")
+    error.delivery() == Delivery::Refused && subjects.iter().any(|subject| said.contains(subject))
 }
 
-pub(super) fn failed_send(error: &CallError) -> Observation {
-    let detail = error.to_string();
+pub(super) fn refuses_context(error: &CallError) -> bool {
+    refuses(error, &["context"])
+}
+
+pub(super) fn refuses_webhook(error: &CallError) -> bool {
+    error.kind() == Some(ErrorKind::PushNotificationNotSupported) || refuses(error, &["push", "webhook"])
+}
+
+/// What to add to an error that an endpoint in the other version of A2A would give.
+fn mismatch(error: &CallError, dialect: Dialect) -> &'static str {
+    let is_telling = match error {
+        CallError::Malformed(why) => why.contains("A2A 0.3"),
+        _ => matches!(
+            error.kind(),
+            Some(ErrorKind::MethodNotFound | ErrorKind::VersionNotSupported | ErrorKind::InvalidRequest)
+        ),
+    };
+    match dialect {
+        _ if !is_telling => "",
+        Dialect::JsonRpcV03 => {
+            "; the pin says A2A 0.3, but the endpoint answers as one that speaks only 1.0 does. \
+                                Add the agent again without `--protocol`, and with `--replace`"
+        }
+        _ => {
+            "; the card says A2A 1.0, but the endpoint answers as one that speaks 0.3 does. \
+              Have the card mended, or add the agent again with `--protocol 0.3 --replace`"
+        }
+    }
+}
+
+pub(super) fn failed_send(error: &CallError, dialect: Dialect) -> Observation {
+    let detail = format!("{error}{}", mismatch(error, dialect));
     match error.delivery() {
         Delivery::NotStarted => {
             let busy_for = if let CallError::Busy { retry_after, .. } = error {

@@ -1,20 +1,23 @@
 //! The coordinator, or one of its plans, as an A2A agent.
 
 use super::task::{self, Parts};
-use super::{Front, guard};
+use super::updates::Updates;
+use super::{Front, guard, outbox};
 use crate::base::{Caller, TaskId};
-use crate::machine::{self, Trace};
-use crate::runtime::{Follower, Until};
+use crate::ledger::Position;
+use crate::machine::{self, Asking, Trace};
+use crate::runtime::Until;
 use crate::service::{Answering, Code, Failure, PlanChoice, Submission, TaskQuery};
-use a2a_server::{Events, Handler};
+use a2a_server::{Event, Events, Handler, Incoming, Webhooks};
 use a2a_types::{
-    COORDINATION_URI, CancelTaskRequest, EXTENSIONS_HEADER, Error, ErrorKind, GetTaskRequest, ListTasksRequest,
-    ListTasksResponse, Message, SendMessageRequest, SendMessageResponse, StreamResponse, SubscribeToTaskRequest, Task,
+    COORDINATION_URI, CancelTaskRequest, Error, ErrorKind, GetTaskRequest, ListTasksRequest, ListTasksResponse,
+    Message, ProtocolVersion, PushConfigRequest, SendMessageRequest, SendMessageResponse, SubscribeToTaskRequest, Task,
+    TaskPushNotificationConfig,
 };
+use agent_card::AgentCard;
 use axum::extract::{Path, Request, State};
-use axum::http::HeaderValue;
 use axum::response::Response;
-use futures::stream::{self, StreamExt, TryStreamExt};
+use futures::stream::{self, StreamExt};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -22,29 +25,53 @@ pub(super) async fn coordinator(State(front): State<Arc<Front>>, request: Reques
     answer(front, None, request).await
 }
 
-pub(super) async fn plan(State(front): State<Arc<Front>>, Path(name): Path<String>, request: Request) -> Response {
-    answer(front, Some(name), request).await
+#[derive(serde::Deserialize)]
+pub(super) struct OfPlan {
+    name: String,
+}
+
+pub(super) async fn plan(State(front): State<Arc<Front>>, Path(plan): Path<OfPlan>, request: Request) -> Response {
+    answer(front, Some(plan.name), request).await
 }
 
 async fn answer(front: Arc<Front>, plan: Option<String>, request: Request) -> Response {
-    let headers = request.headers();
+    let (headers, host) = (request.headers(), guard::host(&request).to_owned());
     let trace = guard::header(headers, "traceparent")
         .and_then(|parent| Trace::parse(parent, guard::header(headers, "tracestate")));
-    let activated = guard::header(headers, EXTENSIONS_HEADER)
-        .is_some_and(|list| list.split(',').any(|uri| uri.trim() == COORDINATION_URI));
-    let mut response = a2a_server::respond(&Call { caller: front.caller(headers), front, plan, trace }, request).await;
-    if activated {
-        response.headers_mut().insert(EXTENSIONS_HEADER, HeaderValue::from_static(COORDINATION_URI));
-    }
-    response
+    let caller = front.caller(headers);
+    let incoming = match Incoming::read(request).await {
+        Ok(incoming) => incoming,
+        Err(refusal) => return *refusal,
+    };
+    // A gRPC address has no path, so there the tenant names the plan.
+    let plan = match (plan, incoming.tenant()) {
+        (Some(plan), Some(tenant)) if plan != tenant => {
+            return incoming
+                .refuse(Error::invalid_field("tenant", format!("must be `{plan:.100}` at this endpoint, or absent")));
+        }
+        (plan, tenant) => plan.or(tenant.map(str::to_owned)),
+    };
+    let call = Call { front, plan, host, caller, trace, version: incoming.dialect().version() };
+    incoming.answer(&call.front.offer, &call).await
 }
 
-/// One request: who makes it, and at which plan's endpoint.
+/// One request: who makes it, and of which plan.
 struct Call {
     front: Arc<Front>,
     plan: Option<String>,
+    host: String,
     caller: Caller,
     trace: Option<Trace>,
+    version: ProtocolVersion,
+}
+
+/// What a message has done.
+#[derive(Clone, Copy, PartialEq)]
+enum Effect {
+    Started,
+    /// It was sent before, and has found its task again.
+    Repeated,
+    Replied,
 }
 
 fn to_a2a(failure: impl Into<Failure>) -> Error {
@@ -81,23 +108,47 @@ impl Call {
         self.caller != Caller::Anonymous || !self.front.settings.no_dedupe
     }
 
-    async fn submit(&self, message: Message) -> Result<TaskId, Error> {
-        const SKILL: &str = "message.metadata.skillId";
-        if let Some(id) = &message.task_id {
-            let (id, context) = self.look(id, |state| (state.id, state.context_id())).await?;
-            if message.context_id.as_ref().is_some_and(|named| *named != context) {
-                return Err(Error::invalid_field("message.contextId", "is not the context of that task"));
+    async fn submit(&self, request: SendMessageRequest) -> Result<(TaskId, Effect), Error> {
+        let SendMessageRequest { message, configuration, .. } = request;
+        let webhook = configuration.task_push_notification_config;
+        let webhook = webhook.map(|config| self.front.settings.webhooks.admit(*config).map(Box::new)).transpose()?;
+        let (id, effect) = match message.task_id.clone() {
+            Some(id) => (Box::pin(self.reply(&id, message)).await?, Effect::Replied),
+            None => {
+                let asking = Asking {
+                    trace: self.trace.clone(),
+                    version: self.version,
+                    accepts: configuration.accepted_output_modes,
+                };
+                self.start(message, asking, webhook.as_deref()).await?
             }
-            let named = |key| {
-                let name = message.metadata.get(COORDINATION_URI)?.get(key).filter(|name| !name.is_null())?;
-                Some(name.as_str().map_or_else(|| name.to_string(), str::to_owned))
-            };
-            let answering = Answering { child: named("child"), question: named("question").map(Into::into), message };
-            return Box::pin(self.front.service.reply(id, answering, self.dedupes()))
-                .await
-                .map(|()| id)
-                .map_err(to_a2a);
+        };
+        if let Some(config) = webhook.filter(|_| effect != Effect::Started) {
+            Box::pin(self.add_webhook(id, &config)).await?;
         }
+        Ok((id, effect))
+    }
+
+    async fn reply(&self, id: &a2a_types::TaskId, message: Message) -> Result<TaskId, Error> {
+        let (id, context) = self.look(id, |state| (state.id, state.context_id())).await?;
+        if message.context_id.as_ref().is_some_and(|named| *named != context) {
+            return Err(Error::invalid_field("message.contextId", "is not the context of that task"));
+        }
+        let named = |key| {
+            let name = message.metadata.get(COORDINATION_URI)?.get(key).filter(|name| !name.is_null())?;
+            Some(name.as_str().map_or_else(|| name.to_string(), str::to_owned))
+        };
+        let answering = Answering { child: named("child"), question: named("question").map(Into::into), message };
+        self.front.service.reply(id, answering, self.dedupes()).await.map(|()| id).map_err(to_a2a)
+    }
+
+    async fn start(
+        &self,
+        message: Message,
+        asking: Asking,
+        webhook: Option<&TaskPushNotificationConfig>,
+    ) -> Result<(TaskId, Effect), Error> {
+        const SKILL: &str = "message.metadata.skillId";
         let skill = message.metadata.get("skillId").filter(|skill| !skill.is_null());
         let skill = skill
             .map(|skill| skill.as_str().ok_or_else(|| Error::invalid_field(SKILL, "must be a string")))
@@ -108,49 +159,70 @@ impl Call {
             }
             (plan, skill) => plan.or(skill).map_or(PlanChoice::Only, |name| PlanChoice::Name(name.to_owned())),
         };
-        let dedupe = self.dedupes();
-        let submission = Submission { caller: self.caller, plan, message, trace: self.trace.clone(), dedupe };
-        self.front.service.submit(submission).await.map(|submitted| submitted.id).map_err(|failure| {
-            match failure.code {
-                Code::NotFound => Error::invalid_field(SKILL, failure.message),
-                _ => to_a2a(failure),
+        let webhook = webhook.map(|config| outbox::row(config, self.version, Updates::FIRST).into());
+        let submission = Submission { caller: self.caller, plan, message, asking, webhook, dedupe: self.dedupes() };
+        match self.front.service.submit(submission).await {
+            Ok(submitted) => Ok((submitted.id, if submitted.is_new { Effect::Started } else { Effect::Repeated })),
+            Err(failure) if failure.code == Code::NotFound && self.plan.is_none() => {
+                Err(Error::invalid_field(SKILL, failure.message))
             }
-        })
+            Err(failure) if failure.code == Code::NotFound => {
+                Err(Error::new(ErrorKind::InvalidParams, failure.message))
+            }
+            Err(failure) => Err(to_a2a(failure)),
+        }
+    }
+
+    async fn own_id(&self, id: &a2a_types::TaskId) -> Result<TaskId, Error> {
+        self.look(id, |state| state.id).await
+    }
+
+    async fn position(&self, id: TaskId) -> Result<Position, Error> {
+        self.front.service.runtime.position(id).await.map_err(to_a2a)
+    }
+
+    /// It starts with the task as it stands, so nothing is missed between a send and this.
+    async fn add_webhook(&self, id: TaskId, config: &TaskPushNotificationConfig) -> Result<(), Error> {
+        let runtime = &self.front.service.runtime;
+        let row = outbox::row(config, self.version, Updates::current(runtime, id).await.map_err(to_a2a)?.snapshot_id());
+        let has_room = runtime.ledger.put_webhook(self.position(id).await?, row, Webhooks::MAX_FOR_A_TASK).await;
+        if has_room.map_err(to_a2a)? { Ok(()) } else { Err(Webhooks::too_many()) }
+    }
+
+    /// The rest of a stream whose last event had this id.
+    async fn resume(&self, id: TaskId, last: &str, until: Until) -> Result<Events, Error> {
+        let last = last.trim().parse().map_err(|_| Event::unknown_id())?;
+        let updates = Updates::after(&self.front.service.runtime, id, last).await.map_err(to_a2a)?;
+        match updates.ok_or_else(Event::unknown_id)? {
+            updates if updates.is_over() => Err(has_ended(id)),
+            updates => Ok(stream_from(None, updates, until)),
+        }
     }
 }
 
-/// The task as the follower has it, and then each update `until` the task pauses, or ends.
-fn stream_from(follower: Follower, parts: Parts, until: Until) -> Events {
-    let first = StreamResponse::Task(task::snapshot(&follower.state, parts));
-    let rest = stream::try_unfold(follower, move |mut follower| async move {
-        if follower.state.ending.is_some() {
-            return Ok(None);
+fn has_ended(id: TaskId) -> Error {
+    Error::new(ErrorKind::UnsupportedOperation, format!("task {id} has ended; use GetTask"))
+}
+
+/// `first`, and then each update `until` the task pauses, or ends.
+fn stream_from(first: Option<Event>, updates: Updates, until: Until) -> Events {
+    let events = stream::try_unfold(Some((first, updates)), move |place| async move {
+        let Some((mut event, mut updates)) = place else { return Ok(None) };
+        if event.is_none() {
+            event = updates.next().await.map_err(to_a2a)?;
         }
-        if until == Until::Paused && follower.state.is_waiting() {
-            return Ok(None);
-        }
-        let shown = follower.state.shown();
-        let Some(event) = follower.next().await.map_err(to_a2a)? else { return Ok(None) };
-        let updates = if follower.state.shown() != shown || follower.state.ending.is_some() {
-            // A wait that is over is not told, since a client takes it for the stream's last word. An end is told
-            // with the settling, if that is known by now.
-            if Until::Paused.holds(&follower.state) {
-                follower.catch_up().await.map_err(to_a2a)?;
-            }
-            task::standing(&follower.state)
-        } else {
-            task::progress(&follower.state, &event).into_iter().collect()
-        };
-        Ok::<_, Error>(Some((stream::iter(updates).map(Ok), follower)))
+        let status = event.as_ref().and_then(|event| event.body.status());
+        let goes_on = until != Until::Paused || !status.is_some_and(|status| status.state.is_interrupted());
+        Ok(event.map(|event| (event, goes_on.then_some((None, updates)))))
     });
-    stream::iter([Ok(first)]).chain(rest.try_flatten()).boxed()
+    events.boxed()
 }
 
 impl Handler for Call {
     async fn send_message(&self, request: SendMessageRequest) -> Result<SendMessageResponse, Error> {
         let parts = Parts::with_history_length(request.configuration.history_length);
         let until = if request.configuration.return_immediately { Until::Now } else { Until::Paused };
-        let id = self.submit(request.message).await?;
+        let (id, _) = self.submit(request).await?;
         let task = self.front.service.runtime.look(id, until, move |state| task::snapshot(state, parts)).await;
         let task = task.map_err(to_a2a)?;
         if until == Until::Now || task.status.state.is_terminal() || task.status.state.is_interrupted() {
@@ -165,14 +237,19 @@ impl Handler for Call {
         })
     }
 
-    async fn send_streaming_message(&self, request: SendMessageRequest) -> Result<Events, Error> {
-        let is_reply = request.message.task_id.is_some();
-        let id = self.submit(request.message).await?;
-        let (mut follower, _) = Follower::open(&self.front.service.runtime, id).await.map_err(to_a2a)?;
-        if is_reply {
-            follower.catch_up().await.map_err(to_a2a)?;
-        }
-        Ok(stream_from(follower, Parts::with_history_length(request.configuration.history_length), Until::Paused))
+    async fn send_streaming_message(
+        &self,
+        request: SendMessageRequest,
+        after: Option<String>,
+    ) -> Result<Events, Error> {
+        let (runtime, parts) =
+            (&self.front.service.runtime, Parts::with_history_length(request.configuration.history_length));
+        let updates = match (self.submit(request).await?, after) {
+            ((id, Effect::Started), _) => Updates::open(runtime, id).await,
+            ((id, _), Some(last)) => return self.resume(id, &last, Until::Paused).await,
+            ((id, _), None) => Updates::current(runtime, id).await,
+        };
+        updates.map(|updates| stream_from(Some(updates.snapshot(parts)), updates, Until::Paused)).map_err(to_a2a)
     }
 
     async fn get_task(&self, request: GetTaskRequest) -> Result<Task, Error> {
@@ -223,18 +300,53 @@ impl Handler for Call {
     }
 
     async fn cancel_task(&self, request: CancelTaskRequest) -> Result<Task, Error> {
-        let id = self.look(&request.id, |state| state.id).await?;
+        let id = self.own_id(&request.id).await?;
         self.front.service.cancel(id, self.caller).await.map_err(to_a2a)?;
         self.get_task(GetTaskRequest { id: request.id, history_length: None }).await
     }
 
-    async fn subscribe_to_task(&self, request: SubscribeToTaskRequest) -> Result<Events, Error> {
-        let id = self.look(&request.id, |state| state.id).await?;
-        let (mut follower, _) = Follower::open(&self.front.service.runtime, id).await.map_err(to_a2a)?;
-        follower.catch_up().await.map_err(to_a2a)?;
-        if follower.state.ending.is_some() {
-            return Err(Error::new(ErrorKind::UnsupportedOperation, format!("task {id} has ended; use GetTask")));
+    async fn subscribe_to_task(&self, request: SubscribeToTaskRequest, after: Option<String>) -> Result<Events, Error> {
+        let id = self.own_id(&request.id).await?;
+        if let Some(last) = after {
+            return self.resume(id, &last, Until::Ended).await;
         }
-        Ok(stream_from(follower, Parts::with_history_length(None), Until::Ended))
+        match Updates::current(&self.front.service.runtime, id).await.map_err(to_a2a)? {
+            updates if updates.is_over() => Err(has_ended(id)),
+            updates => Ok(stream_from(Some(updates.snapshot(Parts::with_history_length(None))), updates, Until::Ended)),
+        }
+    }
+
+    async fn create_push_config(
+        &self,
+        task: &a2a_types::TaskId,
+        config: TaskPushNotificationConfig,
+    ) -> Result<TaskPushNotificationConfig, Error> {
+        let (id, config) = (self.own_id(task).await?, self.front.settings.webhooks.admit(config)?);
+        self.add_webhook(id, &config).await.map(|()| config)
+    }
+
+    async fn push_configs(&self, task: &a2a_types::TaskId) -> Result<Vec<TaskPushNotificationConfig>, Error> {
+        let position = self.position(self.own_id(task).await?).await?;
+        let shown = self.front.service.runtime.ledger.webhooks(position).await.map_err(to_a2a)?;
+        let read = |text: &String| {
+            Some(TaskPushNotificationConfig { task_id: Some(task.clone()), ..serde_json::from_str(text).ok()? })
+        };
+        Ok(shown.iter().filter_map(read).collect())
+    }
+
+    async fn delete_push_config(&self, request: PushConfigRequest) -> Result<(), Error> {
+        let position = self.position(self.own_id(&request.task_id).await?).await?;
+        self.front.service.runtime.ledger.delete_webhook(position, request.id).await.map_err(to_a2a)
+    }
+
+    async fn get_extended_agent_card(&self) -> Result<AgentCard, Error> {
+        if self.caller == Caller::Anonymous {
+            return Err(Error::new(
+                ErrorKind::Unauthenticated,
+                "the extended card needs a bearer token, such as the operator's",
+            ));
+        }
+        let card = self.front.card(self.plan.as_deref(), &self.host, true);
+        card.ok_or_else(|| Error::new(ErrorKind::ExtendedAgentCardNotConfigured, "there is no such plan"))
     }
 }

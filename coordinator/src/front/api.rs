@@ -91,7 +91,14 @@ pub(crate) struct NewTask {
 }
 
 async fn create_task(State(api): Api, Sent(NewTask { plan, message }): Sent<NewTask>) -> Reply {
-    let submission = Submission { caller: Caller::Operator, plan, message, trace: None, dedupe: true };
+    let submission = Submission {
+        caller: Caller::Operator,
+        plan,
+        message,
+        asking: crate::machine::Asking::default(),
+        webhook: None,
+        dedupe: true,
+    };
     json(api.service.submit(submission).await)
 }
 

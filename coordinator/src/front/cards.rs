@@ -1,60 +1,102 @@
 //! The coordinator's own cards, made from the catalogue as it is now.
 
-use super::{Front, guard};
-use crate::base::PlanName;
+use super::{Front, Settings, guard};
+use crate::base::{PlanName, spell_duration};
+use crate::plan::End;
 use crate::registry::StoredPlan;
-use a2a_types::{COORDINATION_URI, Metadata};
-use agent_card::{AgentCard, Extension, Skill};
-use axum::Json;
-use axum::extract::{Path, State};
-use axum::http::{HeaderMap, StatusCode, header::HOST};
+use a2a_types::{COORDINATION_URI, Metadata, ProtocolVersion};
+use agent_card::{AgentCard, Binding, Extension, Interface, Skill};
+use axum::extract::{Path, Request, State};
+use axum::http::StatusCode;
+use axum::response::{IntoResponse, Response};
+use serde_json::json;
 use std::sync::Arc;
 
 const VERSION: &str = env!("CARGO_PKG_VERSION");
 
-pub(super) async fn of_coordinator(State(front): State<Arc<Front>>, headers: HeaderMap) -> Json<AgentCard> {
-    let description = "A durable coordinator. Each skill is a plan; pick one with `message.metadata.skillId`.";
-    let mut card = front.card("Muster", description, VERSION, "", &headers);
-    card.skills =
-        front.service.runtime.registry.catalogue().plans.iter().map(|(name, plan)| skill(name, plan)).collect();
-    Json(card)
+pub(super) async fn serve(State(front): State<Arc<Front>>, plan: Option<Path<String>>, request: Request) -> Response {
+    match front.card(plan.as_deref().map(String::as_str), guard::host(&request), false) {
+        Some(card) => a2a_server::serve_card(&card, request.headers()),
+        None => {
+            (StatusCode::NOT_FOUND, "There is no such plan. The card at /.well-known/agent-card.json lists them.\n")
+                .into_response()
+        }
+    }
 }
 
-pub(super) async fn of_plan(
-    State(front): State<Arc<Front>>,
-    Path(name): Path<String>,
-    headers: HeaderMap,
-) -> Result<Json<AgentCard>, (StatusCode, &'static str)> {
-    let catalogue = front.service.runtime.registry.catalogue();
-    let missing =
-        (StatusCode::NOT_FOUND, "There is no such plan. The card at /.well-known/agent-card.json lists them.\n");
-    let (name, plan) = catalogue.plans.get_key_value(name.as_str()).ok_or(missing)?;
-    let skill = skill(name, plan);
-    // The version changes with the plan, which is what a caller that pins this card wants to notice.
-    let version = format!("{VERSION}+{}", hex::encode(&plan.digest.0[..6]));
-    let mut card = front.card(name.as_str(), &skill.description, &version, &format!("/plans/{name}"), &headers);
-    card.skills = vec![skill];
-    Ok(Json(card))
-}
-
-fn skill(name: &PlanName, plan: &StoredPlan) -> Skill {
-    let description = plan.description().map_or_else(|| format!("Runs the plan `{name}`."), str::to_owned);
-    Skill { id: name.to_string(), name: name.to_string(), description, tags: vec!["plan".into()], ..Skill::default() }
-}
-
-impl Front {
-    fn card(&self, name: &str, description: &str, version: &str, path: &str, headers: &HeaderMap) -> AgentCard {
-        let base = match &self.settings.public_url {
+impl Settings {
+    /// What all the cards have in common, which is also what each request is checked against.
+    pub(super) fn offer(&self, plan: Option<&str>, host: &str) -> AgentCard {
+        let base = match &self.public_url {
             Some(public) => public.as_str().trim_end_matches('/').to_owned(),
-            None => format!("http://{}", guard::header(headers, HOST).unwrap_or_default()),
+            None => format!("http://{host}"),
         };
-        let mut card = AgentCard::new(name, description, version, &format!("{base}{path}/a2a"));
+        let url = plan.map_or_else(|| format!("{base}/a2a"), |plan| format!("{base}/plans/{plan}/a2a"));
+        let description = "A durable coordinator. Each skill is a plan; pick one with `message.metadata.skillId`.";
+        let mut card = AgentCard::new("Muster", description, VERSION, &url).on_all_bindings(plan);
+        if self.public_url.as_ref().is_some_and(|public| public.path() != "/") {
+            // gRPC's paths start at the root, which is then someone else's.
+            card.supported_interfaces.retain(|interface| interface.protocol_binding != Binding::Grpc);
+        }
+        let old = || Interface {
+            protocol_version: ProtocolVersion::V0_3.to_string(),
+            ..Interface::new(Binding::JsonRpc, &url)
+        };
+        card.supported_interfaces.extend(self.serves_v03.then(old));
+        // Files of any type are passed on to children.
+        card.default_input_modes.push("*/*".into());
+        card.security_schemes.insert("bearer".into(), json!({"httpAuthSecurityScheme": {"scheme": "Bearer"}}));
+        card.capabilities.push_notifications = true;
+        card.capabilities.extended_agent_card = true;
         card.capabilities.extensions.push(Extension {
             uri: COORDINATION_URI.into(),
             description: "Honours a parent's deadline and depth, and reports on each task's children.".into(),
             required: false,
-            params: Metadata::from_iter((!self.settings.no_dedupe).then(|| ("dedupes".into(), true.into()))),
+            params: Metadata::from_iter((!self.no_dedupe).then(|| ("dedupes".into(), true.into()))),
         });
         card
     }
+}
+
+impl Front {
+    /// The coordinator's card, or that of one plan. The extended one says what stands behind each skill too.
+    pub(super) fn card(&self, plan: Option<&str>, host: &str, is_extended: bool) -> Option<AgentCard> {
+        let (catalogue, mut card) = (self.service.runtime.registry.catalogue(), self.settings.offer(plan, host));
+        let plans = || catalogue.plans.iter().filter(|(name, _)| plan.is_none_or(|plan| plan == name.as_str()));
+        plans().for_each(|(name, stored)| add_skill(&mut card, name, stored));
+        if plan.is_some() {
+            let ((name, stored), skill) = plans().next().zip(card.skills.first())?;
+            (card.name, card.description) = (name.to_string(), skill.description.clone());
+            // The version changes with the plan, which is what a caller that pins this card wants to notice.
+            card.version = format!("{VERSION}+{}", hex::encode(&stored.digest.0[..6]));
+        }
+        if is_extended {
+            let facts = |(name, stored): (&PlanName, &Arc<StoredPlan>)| {
+                let program = crate::plan::Program::link(stored.plan().ok()?, &*catalogue).ok()?;
+                let (deadline, agents) = (spell_duration(program.root.deadline), program.agents(&catalogue.snapshots));
+                Some((name.to_string(), json!({"digest": stored.digest, "deadline": deadline, "agents": agents})))
+            };
+            card.capabilities.extensions[0].params.insert("plans".into(), plans().filter_map(facts).collect());
+        }
+        Some(card)
+    }
+}
+
+fn add_skill(card: &mut AgentCard, name: &PlanName, stored: &StoredPlan) {
+    let (plan, defaults) = (stored.plan().ok(), [card.default_input_modes.clone(), card.default_output_modes.clone()]);
+    let mut modes = |end: End, defaults: &[String]| {
+        let Some(schema) = plan.as_ref().and_then(|plan| plan.schema_of(end)) else { return Vec::new() };
+        card.publish_schema(&end.media_type(name), schema.clone());
+        [&[end.media_type(name)], defaults].concat()
+    };
+    let skill = Skill {
+        id: name.to_string(),
+        name: name.to_string(),
+        description: stored.description().map_or_else(|| format!("Runs the plan `{name}`."), str::to_owned),
+        tags: vec!["plan".into()],
+        examples: Vec::new(),
+        input_modes: modes(End::Input, &defaults[0]),
+        output_modes: modes(End::Output, &defaults[1]),
+    };
+    card.skills.push(skill);
 }

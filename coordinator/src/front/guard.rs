@@ -16,6 +16,16 @@ pub(super) fn header(headers: &HeaderMap, name: impl axum::http::header::AsHeade
     headers.get(name).map(|value| value.to_str().unwrap_or_default())
 }
 
+/// HTTP/2 has it in the URI.
+pub(super) fn host(request: &Request) -> &str {
+    header(request.headers(), HOST).or(request.uri().authority().map(Authority::as_str)).unwrap_or_default()
+}
+
+pub(super) fn bearer(headers: &HeaderMap) -> Option<&str> {
+    let (scheme, token) = header(headers, AUTHORIZATION)?.split_once(' ')?;
+    scheme.eq_ignore_ascii_case("bearer").then_some(token.trim())
+}
+
 impl Settings {
     fn knows_host(&self, authority: &str) -> bool {
         let Some(authority) = authority.parse::<Authority>().ok().filter(|_| !authority.contains('@')) else {
@@ -37,7 +47,7 @@ impl Settings {
 }
 
 pub(super) async fn refuse_foreigners(State(front): State<Arc<Front>>, request: Request, next: Next) -> Response {
-    let host = header(request.headers(), HOST).unwrap_or_default();
+    let host = host(&request);
     let why = if !front.settings.knows_host(host) {
         "This coordinator does not answer to that Host. Start it with --public-url, or list the name in `allowed_hosts`.\n"
     } else if header(request.headers(), ORIGIN).is_some_and(|origin| !front.settings.is_own_origin(origin, host)) {
@@ -50,14 +60,10 @@ pub(super) async fn refuse_foreigners(State(front): State<Arc<Front>>, request: 
 
 impl Front {
     pub(super) fn caller(&self, headers: &HeaderMap) -> Caller {
-        let credentials = header(headers, AUTHORIZATION).and_then(|value| value.split_once(' '));
-        match credentials {
-            Some((scheme, token))
-                if scheme.eq_ignore_ascii_case("bearer") && self.service.is_operator(token.trim()) =>
-            {
-                Caller::Operator
-            }
-            _ => Caller::Anonymous,
+        if bearer(headers).is_some_and(|token| self.service.is_operator(token)) {
+            Caller::Operator
+        } else {
+            Caller::Anonymous
         }
     }
 }

@@ -1,6 +1,7 @@
 //! A task as its A2A caller sees it.
 
-use crate::machine::{Event, State, TaskEnd};
+use crate::machine::{Event, Form, State, TaskEnd};
+use crate::plan::End;
 use crate::service::story;
 use a2a_types::{
     Artifact, COORDINATION_URI, Message, Metadata, Part, StreamResponse, Task, TaskArtifactUpdateEvent, TaskStatus,
@@ -39,7 +40,8 @@ pub(super) fn snapshot(state: &State, parts: Parts) -> Task {
 
 /// The end of a child in words, given the state just after it. While a question is shown, the status is that question.
 pub(super) fn progress(state: &State, event: &Event) -> Option<StreamResponse> {
-    (event.fact.ends_child() && !state.is_waiting()).then(|| update(state, story::tell(state, event), Metadata::new()))
+    (event.fact.ends_child() && !state.is_waiting() && state.ending.is_none())
+        .then(|| update(state, story::tell(state, event), Metadata::new()))
 }
 
 /// The task's status and report, after its result if it has one.
@@ -91,10 +93,16 @@ fn status(state: &State, words: String) -> TaskStatus {
 
 fn result(state: &State) -> Option<Artifact> {
     let ending = state.ending.as_ref().filter(|ending| ending.state == TaskEnd::Completed)?;
-    let parts = match (ending.result.as_deref().cloned().unwrap_or_default(), &ending.text) {
-        (Value::String(result), None) => vec![Part::text(result)],
-        (result, text) => [Part::data(result)].into_iter().chain(text.clone().map(Part::text)).collect(),
+    let (result, text) = (ending.result.as_deref().cloned().unwrap_or_default(), ending.text.clone().map(Part::text));
+    let mut parts = match (state.request.form, result, text) {
+        (None | Some(Form::Text), Value::String(result), None) => vec![Part::text(result)],
+        (Some(Form::Text), result, text) => vec![text.unwrap_or_else(|| Part::text(result.to_string()))],
+        (form, result, text) => {
+            let media_type = form.map(|_| End::Output.media_type(&state.plan.name));
+            [Part { media_type, ..Part::data(result) }].into_iter().chain(text).collect()
+        }
     };
+    parts.extend_from_slice(ending.attached.as_deref().unwrap_or_default());
     Some(Artifact::named("result", parts))
 }
 

@@ -13,10 +13,12 @@ mod sqlite;
 #[cfg(test)]
 mod tests;
 mod verify;
+mod webhook;
 
 pub(crate) use chain::{ChainId, Draft, Head, Record};
 pub(crate) use sqlite::Ledger;
 pub(crate) use verify::Verification;
+pub(crate) use webhook::{Delivered, Delivery, Webhook, WebhookKey};
 
 use crate::base::{Digest, Moment};
 
@@ -77,7 +79,7 @@ pub(crate) struct Position {
 }
 
 /// The store's own handle on a chain.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Default)]
 struct RowRef {
     key: i64,
     kind: Option<i64>,
@@ -85,7 +87,7 @@ struct RowRef {
 
 #[derive(Clone)]
 pub(crate) enum Target {
-    New(ChainId, Listing),
+    New(ChainId, Listing, Option<Box<Webhook>>),
     After(Position),
 }
 

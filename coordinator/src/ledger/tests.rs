@@ -14,6 +14,7 @@ fn new_task(dedupe: Option<u8>) -> Target {
     Target::New(
         TaskId(uuid::Uuid::now_v7()).into(),
         Listing { caller: "c".into(), plan: "p".into(), context: None, dedupe },
+        None,
     )
 }
 
@@ -55,7 +56,11 @@ async fn a_stale_owner_and_a_repeated_key_are_refused_without_failing_their_batc
         ledger.append(append(Target::After(first), 1, 1)),
         ledger.append(append(new_task(Some(1)), 1, 1)),
         ledger.append(append(
-            Target::New(first.chain, Listing { caller: "c".into(), plan: "p".into(), context: None, dedupe: None }),
+            Target::New(
+                first.chain,
+                Listing { caller: "c".into(), plan: "p".into(), context: None, dedupe: None },
+                None
+            ),
             1,
             1
         )),

@@ -42,7 +42,7 @@ impl Answer {
             Expect::Parts => {
                 serde_json::to_value(groups.concat()).map(json::normalised).map_err(|error| error.to_string())
             }
-            Expect::Any => Ok(only(data, "data parts")?.or_else(text).unwrap_or_default()),
+            Expect::Any | Expect::Published => Ok(only(data, "data parts")?.or_else(text).unwrap_or_default()),
             Expect::Schema(schema) => {
                 only_valid(data.chain(texts.clone().flat_map(|text| json::find_in_text(&text))), schema)
             }

@@ -33,6 +33,8 @@ pub(crate) enum Errand {
 pub(crate) struct Outgoing {
     pub message: Message,
     pub skill: Option<String>,
+    /// The media types to ask for. None at all leaves it to the agent.
+    pub accepts: Vec<String>,
     pub trail: Option<Trail>,
     pub traceparent: String,
     pub tracestate: Option<String>,
@@ -124,6 +126,19 @@ impl State {
             question: attempt.talk.as_ref().and_then(|talk| talk.asked.id().cloned()),
         };
         let skill = self.work_of(program, id.0).1.skill.clone();
+        let contracts = program.contracts(&child.agent);
+        let labels = contracts
+            .filter(|_| attempt.talk.is_none())
+            .and_then(|all| all.labels(skill.as_deref(), &message.parts).ok());
+        for (part, label) in message.parts.iter_mut().zip(labels.into_iter().flatten()) {
+            part.media_type = label.map(str::to_owned).or(part.media_type.take());
+        }
+        let typed = contracts.and_then(|all| all.output(skill.as_deref()));
+        let accepts = typed
+            .into_iter()
+            .flat_map(|(own, _)| [own.as_str(), "application/json", "text/plain"])
+            .map(str::to_owned)
+            .collect();
         message.metadata.shift_remove("skillId");
         message.metadata.insert(COORDINATION_URI.to_owned(), serde_json::to_value(block).ok()?);
         message.metadata.extend(skill.clone().map(|skill| ("skillId".to_owned(), skill.into())));
@@ -134,6 +149,13 @@ impl State {
             Some(trace) => format!("00-{}-{span}-{}", trace.id, trace.flags),
             None => format!("00-{}-{span}-01", self.id.0.simple()),
         };
-        Some(Outgoing { message, skill, trail, traceparent, tracestate: trace.and_then(|trace| trace.state.clone()) })
+        Some(Outgoing {
+            message,
+            skill,
+            accepts,
+            trail,
+            traceparent,
+            tracestate: trace.and_then(|trace| trace.state.clone()),
+        })
     }
 }

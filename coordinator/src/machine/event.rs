@@ -52,6 +52,9 @@ pub(crate) struct Manner {
     pub bare: bool,
     /// It runs a `messageId` once, however often that is sent.
     pub dedupes: bool,
+    /// It is spoken to in A2A 0.3.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub v03: bool,
 }
 
 fn is_default<T: Default + PartialEq>(value: &T) -> bool {
@@ -305,7 +308,7 @@ pub(crate) struct Note {
     /// A step's `for_each` list.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub items: Option<Arc<[Value]>>,
-    /// What an attempt sends. Absent, it sends the caller's parts.
+    /// What an attempt sends; absent, it sends the caller's parts. At the task's end, the plan's `attach`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub parts: Option<Arc<[Part]>>,
     #[serde(skip_serializing_if = "Option::is_none")]

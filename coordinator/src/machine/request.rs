@@ -2,8 +2,8 @@
 
 use super::legacy::Legacy;
 use crate::base::Moment;
-use crate::plan::{Plan, json};
-use a2a_types::{COORDINATION_URI, Coordination, Error, Message};
+use crate::plan::{End, Plan, json};
+use a2a_types::{COORDINATION_URI, Coordination, Error, Message, ProtocolVersion};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use std::sync::Arc;
@@ -20,6 +20,12 @@ pub(crate) struct Request {
     pub(super) parent: Option<Parent>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub trace: Option<Trace>,
+    /// Set if the caller spoke another version of A2A than 1.0.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub protocol: Option<ProtocolVersion>,
+    /// The media type that the caller wants its result in, if not the usual one.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub form: Option<Form>,
     /// The plan's document, if it came with the request and is not in the registry.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub plan: Option<Arc<Value>>,
@@ -29,6 +35,28 @@ pub(crate) struct Request {
     /// Set for a redrive.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(super) legacy: Option<Legacy>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Form {
+    Text,
+    /// The type whose schema the plan's card publishes.
+    Typed,
+}
+
+/// How a request was made, as against what it asks for.
+pub(crate) struct Asking {
+    pub trace: Option<Trace>,
+    pub version: ProtocolVersion,
+    /// Its `acceptedOutputModes`.
+    pub accepts: Vec<String>,
+}
+
+impl Default for Asking {
+    fn default() -> Self {
+        Self { trace: None, version: ProtocolVersion::V1_0, accepts: Vec::new() }
+    }
 }
 
 /// Where the plan's `input` is, so that it is not stored twice.
@@ -86,10 +114,19 @@ impl Request {
             message,
             parent,
             trace: None,
+            protocol: None,
+            form: None,
             plan: None,
             history: None,
             legacy: None,
         })
+    }
+
+    pub(crate) fn asked(self, Asking { trace, version, accepts }: Asking, plan: &Plan) -> Self {
+        let is_typed = accepts.iter().any(|mode| mode.eq_ignore_ascii_case(&End::Output.media_type(&plan.name)));
+        let typed = (is_typed && plan.schema_of(End::Output).is_some()).then_some(Form::Typed);
+        let form = typed.or(agent_card::is_only_text(&accepts).then_some(Form::Text));
+        Self { trace, protocol: (version != ProtocolVersion::V1_0).then_some(version), form, ..self }
     }
 
     pub(crate) fn input(&self) -> Value {

@@ -85,6 +85,7 @@ pub(crate) struct Ending {
     pub reason: Option<Reason>,
     pub result: Option<Arc<Value>>,
     pub text: Option<String>,
+    pub attached: Option<Arc<[a2a_types::Part]>>,
     pub detail: Option<String>,
 }
 

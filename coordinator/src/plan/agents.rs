@@ -1,11 +1,12 @@
 //! Checks a plan against the agents that are pinned.
 
 use super::problem::{Path, Problem, Severity};
-use super::{Agents, Call, Plan, Program, Step};
+use super::{Agents, Call, Contracts, Expect, Plan, Program, Step};
 use crate::base::{AgentName, did_you_mean};
 use semver::{Version, VersionReq};
 use serde_json::Value;
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
 pub(crate) type Pins = BTreeMap<AgentName, PinSnapshot>;
 
@@ -23,6 +24,8 @@ pub(crate) struct PinSnapshot {
     pub version: String,
     pub semver: Option<Version>,
     pub skills: Vec<String>,
+    /// `None` where there is no card to go by, as in a plan's tests.
+    pub contracts: Option<Arc<Contracts>>,
     pub disabled: bool,
 }
 
@@ -76,6 +79,22 @@ impl Call {
         }
     }
 
+    /// A step with no `expect` needs a schema from each of its agents.
+    fn check_published(&self, step: &Step, pins: &Pins) -> Option<Problem> {
+        if !matches!(step.expect, Expect::Published) {
+            return None;
+        }
+        let agents =
+            self.offering(pins).unwrap_or_else(|| self.references().iter().map(|one| one.name.clone()).collect());
+        let gives_none = |contracts: &Arc<Contracts>| contracts.output(self.skill.as_deref()).is_none();
+        let silent = agents
+            .iter()
+            .find(|name| pins.get(*name).is_some_and(|pin| pin.contracts.as_ref().is_some_and(gives_none)))?;
+        let what = format!("does not say what to expect from its agent, and nor does the card of `{silent}`");
+        let help = "add `expect:` with a JSON Schema, the path of one, `text`, `parts` or `any`";
+        Some(Problem::about(&step.path, what).on_key().help(help))
+    }
+
     /// For a step that names only a skill: the agents that offer it, in name order.
     fn offering(&self, pins: &Pins) -> Option<Vec<AgentName>> {
         let skill = self.skill.as_ref().filter(|_| matches!(self.agents, Agents::Offering))?;
@@ -99,6 +118,7 @@ impl Plan {
                 let what = format!("asks for the skill `{skill:.64}`, which no enabled agent offers");
                 problems.push(Problem::about(&step.path.join("skill"), what).help(did_you_mean(skill, offered)));
             }
+            problems.extend(call.check_published(step, pins));
             if let Some((undo, back)) = call.undo.as_ref().and_then(|undo| Some((undo, undo.call()?))) {
                 let doers = if matches!(back.agents, Agents::Same) { call } else { back };
                 let found = doers.references().iter().filter_map(|one| one.check(back.skill.as_ref(), undo, pins));

@@ -33,8 +33,11 @@ impl Plan {
         let text = written
             .text
             .and_then(|text| compiler.template(text.into(), &root.join("text"), &EVERYWHERE, &mut Vec::new()));
+        let attach =
+            written.attach.and_then(|parts| compiler.list(parts, &root.join("attach"), &EVERYWHERE, &mut Vec::new()));
         Some(Self {
             text,
+            attach,
             input: written.input.and_then(|schema| compiler.schema(&schema, &root.join("input"))),
             deadline: compiler.duration(written.deadline, &root.join("deadline")).unwrap_or(DEFAULT_DEADLINE),
             limits: compiler.limits(written.limits, &root.join("limits")),

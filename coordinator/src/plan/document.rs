@@ -32,6 +32,8 @@ pub(super) struct PlanDocument {
     pub output: Option<Value>,
     /// The result in words, for chat clients.
     pub text: Option<String>,
+    /// A list of A2A parts, such as a child's files, that callers get after the result.
+    pub attach: Option<Value>,
 }
 
 #[derive(Default, Deserialize, JsonSchema)]

@@ -9,9 +9,11 @@
 mod agents;
 mod call;
 mod compile;
+mod contract;
 mod document;
 mod expr;
 mod graph;
+mod interface;
 pub(crate) mod json;
 mod lint;
 mod nesting;
@@ -29,8 +31,10 @@ pub(crate) mod trial;
 mod yaml;
 
 pub(crate) use agents::{AgentRef, PinSnapshot, Pins};
+pub(crate) use contract::{Contracts, Published};
 pub(crate) use document::{OnFailure, OnMax, OnQuestion, OnUnknown, Session, json_schema};
 pub(crate) use expr::{Budget, Scope, StepField, Variable};
+pub(crate) use interface::End;
 pub(crate) use panel::{Agents, Combine};
 pub(crate) use problem::{Diagnostic, Severity};
 pub(crate) use program::{Program, Shelf};
@@ -54,6 +58,7 @@ pub(crate) struct Plan {
     pub limits: Limits,
     pub body: Body,
     pub text: Option<Template>,
+    pub attach: Option<Template>,
     uses: expr::Uses,
 }
 
@@ -192,6 +197,8 @@ pub(crate) enum Expect {
     Text,
     Parts,
     Any,
+    /// The schema that the agent's card gives for its answer. [`Program::expect`] looks it up.
+    Published,
 }
 
 /// How many of a step's slots must be filled.

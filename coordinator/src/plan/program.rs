@@ -1,8 +1,8 @@
 //! A plan together with the stored plans that it runs. They are looked up when a task starts, and stay as they were then.
 
 use super::problem::{Path, Problem};
-use super::{Plan, Work};
-use crate::base::{Digest, PlanName, did_you_mean};
+use super::{Contracts, Expect, Plan, Step, Work};
+use crate::base::{AgentName, Digest, PlanName, did_you_mean};
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
@@ -28,11 +28,13 @@ pub(crate) struct Program {
     pub root: Arc<Plan>,
     /// Each with the place in the root that leads to it.
     pub(super) nested: BTreeMap<PlanName, (Arc<Plan>, Path)>,
+    /// What the agents' pinned cards publish.
+    contracts: BTreeMap<AgentName, Arc<Contracts>>,
 }
 
 impl Program {
     pub(crate) fn link(root: Arc<Plan>, shelf: &dyn Shelf) -> Result<Self, Problem> {
-        let mut program = Self { root: Arc::clone(&root), nested: BTreeMap::new() };
+        let mut program = Self { root: Arc::clone(&root), nested: BTreeMap::new(), contracts: BTreeMap::new() };
         program.link_from(&root, &mut vec![root.name.clone()], None, shelf)?;
         Ok(program)
     }
@@ -77,6 +79,20 @@ impl Program {
             trail.pop();
         }
         Ok(())
+    }
+
+    pub(crate) fn with_contracts(self, contracts: BTreeMap<AgentName, Arc<Contracts>>) -> Self {
+        Self { contracts, ..self }
+    }
+
+    pub(crate) fn contracts(&self, agent: &AgentName) -> Option<&Contracts> {
+        self.contracts.get(agent).map(|contracts| &**contracts)
+    }
+
+    /// What this agent's answer to the step is held to.
+    pub(crate) fn expect<'a>(&'a self, step: &'a Step, agent: &AgentName) -> &'a Expect {
+        let published = || Some(self.contracts(agent)?.output(step.call()?.skill.as_deref())?.1);
+        matches!(step.expect, Expect::Published).then(published).flatten().unwrap_or(&step.expect)
     }
 
     /// A plan that one of this program's steps names.

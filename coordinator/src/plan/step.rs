@@ -50,7 +50,8 @@ impl Compiler<'_> {
         let checks = (one_or_many(written.check, &path.join("check")).into_iter())
             .filter_map(|(path, check)| self.test(check, &path, &variables, &mut named))
             .collect();
-        let expect = self.expect(written.expect, path);
+        let is_left_to_the_card = written.expect.is_none() && matches!(work, Some(Work::Call(_)));
+        let expect = if is_left_to_the_card { Expect::Published } else { self.expect(written.expect, path) };
         let require = self.keep(require(written.require, &path.join("require")));
         let concurrency = self.bounded(written.concurrency, &path.join("concurrency"), 1, MAX_CONCURRENCY);
 
@@ -172,9 +173,6 @@ fn check_combination(step: &Value, path: &Path) -> Result<(), Problem> {
             "has `output`, but no `steps`".into(),
             "a further step with `value` can reshape its result",
         )
-    } else if kind.is_none() && !has(&"expect") {
-        let help = "add `expect:` with a JSON Schema, the path of one, `text`, `parts` or `any`";
-        (path.clone(), "does not say what to expect from its agent".into(), help)
     } else if let Some(key) = stray {
         let help = if has(&"value") { "remove it" } else { "put it on the steps inside" };
         (path.join(key), format!("has `{key}`, but calls no agent"), help)

@@ -7,6 +7,7 @@ fn check(text: &str) -> Result<Arc<Plan>, Vec<Diagnostic>> {
         version: "1.2.0".into(),
         semver: "1.2.0".parse().ok(),
         skills: vec!["count".into()],
+        contracts: Some(Arc::default()),
         disabled: false,
     };
     let read = |name: &str| {

@@ -4,7 +4,8 @@ use super::{Pace, Pin};
 use crate::base::{AgentName, Digest, Moment, PinId, PlanName, to_json};
 use crate::ledger::{ChainId, Draft, Head, Record};
 use crate::machine::Manner;
-use crate::plan::{PinSnapshot, Plan, Shelf};
+use crate::plan::{Contracts, PinSnapshot, Plan, Program, Shelf};
+use a2a_types::ProtocolVersion;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use std::collections::{BTreeMap, HashMap, HashSet};
@@ -18,6 +19,8 @@ pub(crate) struct Catalogue {
     pub snapshots: BTreeMap<AgentName, PinSnapshot>,
     /// Every pin and plan there has been, since a task keeps those that it started with.
     pins: HashMap<PinId, Arc<Pin>>,
+    /// Of the pins that have any.
+    contracts: HashMap<PinId, Arc<Contracts>>,
     documents: HashMap<Digest, Arc<StoredPlan>>,
     /// The pins whose agents have refused a `contextId`.
     bare: HashSet<PinId>,
@@ -115,7 +118,9 @@ impl Catalogue {
                 let (id, pin) = (PinId(record.seq), Arc::<Pin>::new(serde_json::from_str(payload)?));
                 let disabled = self.agents.get(&name).is_some_and(|old| old.disabled);
                 self.pins.insert(id, Arc::clone(&pin));
-                self.snapshots.insert(name.clone(), PinSnapshot { disabled, ..pin.snapshot() });
+                let snapshot = PinSnapshot { disabled, ..pin.snapshot() };
+                self.contracts.extend(snapshot.contracts.clone().filter(|all| !all.is_empty()).map(|all| (id, all)));
+                self.snapshots.insert(name.clone(), snapshot);
                 self.agents.insert(name, Agent { id, pin, pinned_at: record.at, pace, disabled });
             }
             Change::AgentDisabled { name } => self.set_disabled(name, true),
@@ -145,7 +150,18 @@ impl Catalogue {
     }
 
     pub(crate) fn manner(&self, id: PinId) -> Manner {
-        Manner { bare: self.bare.contains(&id), dedupes: self.pin(id).is_some_and(|pin| pin.dedupes) }
+        let (dedupes, version) = self.pin(id).map(|pin| (pin.dedupes, pin.protocol_version)).unzip();
+        Manner {
+            bare: self.bare.contains(&id),
+            dedupes: dedupes == Some(true),
+            v03: version == Some(ProtocolVersion::V0_3),
+        }
+    }
+
+    /// Binds a program to the schemas that these pins publish.
+    pub(crate) fn bind(&self, program: Program, pins: &BTreeMap<AgentName, PinId>) -> Program {
+        let of = |(name, pin): (&AgentName, _)| Some((name.clone(), Arc::clone(self.contracts.get(pin)?)));
+        program.with_contracts(pins.iter().filter_map(of).collect())
     }
 
     pub(crate) fn document(&self, digest: Digest) -> Option<&Arc<StoredPlan>> {

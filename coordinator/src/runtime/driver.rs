@@ -182,6 +182,7 @@ impl Driver {
                         inputs.push(*input);
                     }
                     Mail::Look(look) => looks.push(look),
+                    Mail::Push(attempt) => jobs.prompt(attempt),
                 }
             }
         }

@@ -59,7 +59,7 @@ impl Reader {
 }
 
 impl Runtime {
-    pub(super) async fn position(&self, id: TaskId) -> Result<Position, RuntimeError> {
+    pub(crate) async fn position(&self, id: TaskId) -> Result<Position, RuntimeError> {
         self.ledger.position(id.into()).await?.ok_or(RuntimeError::NotFound(id))
     }
 }
@@ -93,6 +93,20 @@ impl Follower {
         let Some(event) = self.reader.read().await? else { return Ok(None) };
         self.state.apply(&event).map_err(|misfit| self.reader.damaged(0, misfit))?;
         Ok(Some(event))
+    }
+
+    /// Whether the last event that was folded is the last of its record.
+    pub(crate) fn is_between_records(&self) -> bool {
+        self.reader.events.as_slice().is_empty()
+    }
+
+    /// Folds the next event, if it is in the ledger by now.
+    pub(crate) async fn next_known(&mut self) -> Result<Option<Event>, RuntimeError> {
+        if let Some(event) = self.step().await? {
+            return Ok(Some(event));
+        }
+        self.reader.refresh().await?;
+        self.step().await
     }
 
     pub(crate) async fn catch_up(&mut self) -> Result<(), RuntimeError> {

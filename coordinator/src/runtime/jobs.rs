@@ -1,14 +1,15 @@
 //! Keeps connectors running for each of a task's attempts that has a duty, and for no other.
 
 use super::{Mail, Runtime, now};
-use crate::base::{AgentName, PinId};
+use crate::base::{AgentName, PinId, TaskId};
 use crate::connectors::{self, Witness};
 use crate::machine::{AttemptId, Duty, Observation, State};
 use crate::plan::Program;
+use a2a_types::TaskPushNotificationConfig;
 use std::collections::HashMap;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use tokio::sync::mpsc;
+use tokio::sync::{Notify, mpsc};
 use tokio::time::Instant;
 use tokio_util::task::AbortOnDropHandle;
 
@@ -26,7 +27,9 @@ struct Reporter {
     runtime: Arc<Runtime>,
     agent: AgentName,
     pin: PinId,
+    task: TaskId,
     attempt: AttemptId,
+    push: Notify,
     mail: mpsc::Sender<Mail>,
     due: Option<Instant>,
     is_wanted: AtomicBool,
@@ -39,6 +42,14 @@ impl Witness for Reporter {
 
     fn due(&self) -> Option<Instant> {
         self.due
+    }
+
+    fn webhook(&self) -> Option<TaskPushNotificationConfig> {
+        self.runtime.callbacks.get().map(|callbacks| callbacks.webhook(self.task, self.attempt))
+    }
+
+    fn pushed(&self) -> impl Future<Output = ()> {
+        self.push.notified()
     }
     async fn report(&self, seen: Vec<Observation>) {
         if matches!(seen.first(), Some(Observation::ContextRefused(_))) {
@@ -55,6 +66,10 @@ impl Witness for Reporter {
 impl Jobs {
     pub(super) fn len(&self) -> usize {
         self.0.len()
+    }
+
+    pub(super) fn prompt(&self, id: AttemptId) {
+        self.0.get(&id).and_then(|job| job.reporter.as_ref()).inspect(|reporter| reporter.push.notify_one());
     }
     /// Brings one attempt's job in line with `state`, which must be committed.
     pub(super) fn reconcile(
@@ -82,7 +97,9 @@ impl Jobs {
                 runtime: Arc::clone(runtime),
                 agent: agent.clone(),
                 pin: pin_id,
+                task: state.id,
                 attempt: id,
+                push: Notify::new(),
                 mail: mail.clone(),
                 due: state
                     .attempt(id)

@@ -3,6 +3,7 @@
 //! Each task that this process owns has a [`driver`], which alone holds its state. Everyone else writes to its
 //! mailbox, or reads the ledger through a [`Follower`].
 
+mod callbacks;
 mod capacity;
 mod codec;
 mod driver;
@@ -13,6 +14,7 @@ mod ownership;
 mod parking;
 mod places;
 
+pub(crate) use callbacks::{Callbacks, Push};
 pub(crate) use capacity::Capacity;
 
 pub(crate) use follower::Follower;
@@ -20,13 +22,13 @@ pub(crate) use ownership::{Order, program_of};
 
 use crate::base::{AgentName, Caller, Moment, TaskId, counted};
 use crate::connectors::Lanes;
-use crate::ledger::{Dedupe, Ledger, LedgerError, LetterId, Listing, Target};
+use crate::ledger::{Dedupe, Ledger, LedgerError, LetterId, Listing, Target, Webhook};
 use crate::machine::{self, AttemptId, Input, Observation, Request, Roster, Scribe, State};
 use crate::plan::Program;
 use crate::registry::Registry;
 use driver::Origin;
 use std::collections::HashMap;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 use std::time::Duration;
 use tokio::sync::{Semaphore, mpsc, oneshot, watch};
 use tokio_util::sync::CancellationToken;
@@ -55,6 +57,9 @@ pub(crate) struct Runtime {
     pub registry: Registry,
     pub lanes: Lanes,
     pub capacity: Capacity,
+    /// Set if children can reach this process.
+    pub callbacks: OnceLock<Callbacks>,
+    glances: Arc<Semaphore>,
     starting: Semaphore,
     seats: Arc<Semaphore>,
     live: Mutex<HashMap<TaskId, Handle>>,
@@ -83,6 +88,8 @@ enum Mail {
     Order(Box<Input>, oneshot::Sender<()>),
     Letter(LetterId, Box<Input>),
     Look(Look),
+    /// The attempt's agent has pushed.
+    Push(AttemptId),
 }
 
 /// Shown the committed state after each commit, until it returns true.
@@ -121,6 +128,7 @@ pub(crate) struct NewTask {
     pub caller: Caller,
     pub request: Request,
     pub dedupe: Option<Dedupe>,
+    pub webhook: Option<Box<Webhook>>,
 }
 
 fn now() -> Moment {
@@ -139,6 +147,8 @@ impl Runtime {
             ledger,
             lanes: Lanes::new(capacity.streams, capacity.calls),
             capacity,
+            callbacks: OnceLock::new(),
+            glances: Semaphore::new(callbacks::MAX_GLANCES).into(),
             starting: Semaphore::new(MAX_STARTING),
             seats: Semaphore::new(parking::SEATS).into(),
             live: Mutex::default(),
@@ -172,7 +182,7 @@ impl Runtime {
                 "it runs {} (`--max-tasks`)",
                 counted(self.capacity.tasks, "task")
             )));
-        } else if let Some(agent) = self.swamped(task.roster.agents()) {
+        } else if let Some(agent) = self.swamped(task.roster.pins.keys()) {
             return Err(RuntimeError::Busy(format!("too many wait to be sent to `{agent}`")));
         }
         let _turn = self.starting.try_acquire().map_err(|_| RuntimeError::Busy("too many wait for the disk".into()))?;
@@ -189,7 +199,7 @@ impl Runtime {
             state,
             scribe: Scribe::default(),
             program: task.program,
-            target: Target::New(id.into(), listing),
+            target: Target::New(id.into(), listing, task.webhook),
             events: vec![first],
             inputs: Vec::new(),
             letters: Vec::new(),

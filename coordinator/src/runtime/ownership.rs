@@ -56,7 +56,7 @@ pub(crate) fn program_of(state: &State, catalogue: &Catalogue) -> Result<Program
         let nested = state.nested.iter().map(|(name, digest)| Ok((name.clone(), stored(*digest)?)));
         Program::link(root?, &nested.collect::<Result<BTreeMap<_, _>, String>>()?).map_err(|problem| problem.in_words())
     };
-    link().map_err(|why| RuntimeError::Damaged(state.id, 1, why))
+    link().map(|program| catalogue.bind(program, &state.pins)).map_err(|why| RuntimeError::Damaged(state.id, 1, why))
 }
 
 impl Runtime {

@@ -64,14 +64,19 @@ impl Runtime {
         let mut last = None;
         while let Some(parked) = self.ledger.parked(Moment(i64::MAX), last, 1).await?.pop() {
             last = Some(parked);
-            if let Some(id) = parked.chain.task()
-                && self.has_news(id).await.unwrap_or(true)
-            {
-                self.wake(id);
+            if let Some(id) = parked.chain.task() {
+                self.wake_if_there_is_news(id).await;
             }
             sleep(GLANCE_PAUSE).await;
         }
         Ok(())
+    }
+
+    pub(super) async fn wake_if_there_is_news(self: &Arc<Self>, id: TaskId) {
+        let is_parked = self.position(id).await.is_ok_and(|position| position.owner == Some(OwnerId::NOBODY));
+        if is_parked && self.has_news(id).await.unwrap_or(true) {
+            self.wake(id);
+        }
     }
 
     /// It asks the machine and throws the answer away, so that a look which finds nothing writes nothing.

@@ -3,6 +3,7 @@
 use super::{Code, Failure, Service};
 use crate::base::to_json;
 use crate::ledger::{Ledger, OwnerId};
+use crate::runtime::Callbacks;
 use serde::{Deserialize, Serialize};
 use std::io::{self, Write};
 use std::os::unix::fs::DirBuilderExt;
@@ -96,6 +97,10 @@ impl DataDir {
 }
 
 impl Service {
+    /// From now on, children that can push are asked to, at this address.
+    pub(crate) fn invite_pushes(&self, public_url: Url) {
+        self.runtime.callbacks.get_or_init(|| Callbacks { public_url, secret: self.operator_token.clone() });
+    }
     pub(crate) fn is_operator(&self, token: &str) -> bool {
         token.as_bytes().ct_eq(self.operator_token.as_bytes()).into()
     }

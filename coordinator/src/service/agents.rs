@@ -2,12 +2,15 @@
 
 use super::plans::new_problems;
 use super::{Code, Done, Failure, Removed, Service};
-use crate::base::{AgentName, did_you_mean};
+use crate::base::{AgentName, did_you_mean, to_json};
 use crate::registry::{Agent, Catalogue, Change, Pace, Pin, PinOptions, bearer_from};
 use a2a_client::{FoundCard, Http, MAX_CARD_BYTES};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
+use std::time::Duration;
 use url::Url;
+
+const EXTENDED_CARD_PATIENCE: Duration = Duration::from_secs(10);
 
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -44,6 +47,9 @@ pub(crate) struct AgentView {
     pub protocol_version: a2a_types::ProtocolVersion,
     pub tenant: Option<String>,
     pub streaming: bool,
+    pub push: bool,
+    /// Those that each request activates.
+    pub extensions: Vec<String>,
     pub dedupes: bool,
     #[serde(flatten)]
     pub pace: Pace,
@@ -69,10 +75,12 @@ impl AgentView {
             binding: pin.binding.clone(),
             protocol_version: pin.protocol_version,
             tenant: pin.tenant.clone(),
-            streaming: pin.streaming,
+            streaming: pin.offer.streaming,
+            push: pin.offer.push,
+            extensions: pin.offer.extensions.clone(),
             dedupes: pin.dedupes,
             pace: agent.pace.clone(),
-            skills: pin.skills.iter().map(|skill| skill.id.clone()).collect(),
+            skills: pin.offer.skills.iter().map(|skill| skill.id.clone()).collect(),
             bearer_env: pin.bearer_env.clone(),
             digest: pin.card_digest.clone(),
             source: pin.source.clone(),
@@ -134,8 +142,15 @@ impl Service {
             }
         };
         let reading = agent_card::read(&text).map_err(|error| Code::BadCard.because(error))?;
-        let pin = Pin::new(text, &reading, source, fetched_from.as_ref(), options)
+        let (mut pin, mut remarks) = Pin::new(text, &reading, source, fetched_from.as_ref(), options)
             .map_err(|why| Code::BadCard.because(why))?;
+        if reading.card.capabilities.extended_agent_card && pin.bearer_env.is_some() {
+            match self.extend(&mut pin).await {
+                Ok(others) => remarks = others,
+                Err(why) => remarks.push(format!("the extended card is not pinned, only the public one: {why}")),
+            }
+        }
+        warnings.extend(remarks);
 
         let propose = |catalogue: &Catalogue| {
             let differences = match catalogue.agents.get(&name) {
@@ -176,6 +191,13 @@ impl Service {
         Ok(Done { what: AgentView::of(&name, find(&catalogue, &name)?), warnings })
     }
 
+    async fn extend(&self, pin: &mut Pin) -> Result<Vec<String>, String> {
+        let client = pin.client(&self.runtime.lanes.http)?;
+        let card = tokio::time::timeout(EXTENDED_CARD_PATIENCE, client.get_extended_agent_card()).await;
+        let text = to_json(&card.map_err(|_| "the agent did not answer in time")?.map_err(|error| error.to_string())?);
+        if text.len() > MAX_CARD_BYTES { Err("it is larger than the limit of 1 MiB".into()) } else { pin.extend(text) }
+    }
+
     pub(crate) async fn agents(&self) -> Result<Vec<AgentView>, Failure> {
         let (_, catalogue) = self.runtime.registry.refresh().await?;
         Ok(catalogue.agents.iter().map(|(name, agent)| AgentView::of(name, agent)).collect())
@@ -184,7 +206,10 @@ impl Service {
     pub(crate) async fn agent(&self, name: &AgentName) -> Result<AgentView, Failure> {
         let (_, catalogue) = self.runtime.registry.refresh().await?;
         let agent = find(&catalogue, name)?;
-        let card = serde_json::from_str(agent.pin.card.trim_start_matches('\u{feff}')).ok();
+        let card = serde_json::from_str(
+            agent.pin.extended_card.as_ref().unwrap_or(&agent.pin.card).trim_start_matches('\u{feff}'),
+        )
+        .ok();
         Ok(AgentView { card, ..AgentView::of(name, agent) })
     }
 

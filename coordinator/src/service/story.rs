@@ -65,8 +65,9 @@ pub(crate) fn tell(state: &State, event: &Event) -> String {
     let words = match event.fact {
         Fact::TaskCreated { ref plan, caller, deadline, .. } => {
             let redrive = state.redrive_of().map(|old| format!(", as a redrive of {old}")).unwrap_or_default();
+            let protocol = state.request.protocol.map(|version| format!(", over A2A {version}")).unwrap_or_default();
             format!(
-                "{} asked for plan `{}` ({:.19}…){redrive}, due in {}",
+                "{} asked for plan `{}` ({:.19}…){redrive}{protocol}, due in {}",
                 caller.as_str(),
                 plan.name,
                 plan.digest.to_string(),
@@ -115,8 +116,9 @@ pub(crate) fn tell(state: &State, event: &Event) -> String {
             )
         }
         Fact::Queued { attempt: id } => format!("{} waits for a place at its agent", attempt(id)),
-        Fact::AttemptStarted { attempt: id, deadline, .. } => {
-            format!("{} is being sent, due in {}", attempt(id), after(deadline))
+        Fact::AttemptStarted { attempt: id, deadline, manner, .. } => {
+            let protocol = if manner.v03 { " over A2A 0.3" } else { "" };
+            format!("{} is being sent{protocol}, due in {}", attempt(id), after(deadline))
         }
         Fact::QuestionAsked { attempt: id } => {
             format!(

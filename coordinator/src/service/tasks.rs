@@ -2,8 +2,8 @@
 
 use super::{Code, Failure, Service, plans};
 use crate::base::{Caller, Digest, PlanName, TaskId, did_you_mean, to_json};
-use crate::ledger::{ChainId, Cursor, Dedupe, Filter, LedgerError, Listed};
-use crate::machine::{Request, Roster, TaskEnd, Trace};
+use crate::ledger::{ChainId, Cursor, Dedupe, Filter, LedgerError, Listed, Webhook};
+use crate::machine::{Asking, Request, Roster, TaskEnd};
 use crate::plan::{Diagnostic, Plan, Program, Severity, Source, json};
 use crate::registry::Catalogue;
 use crate::runtime::{NewTask, Order, RuntimeError, Until};
@@ -30,7 +30,9 @@ pub(crate) struct Submission {
     pub caller: Caller,
     pub plan: PlanChoice,
     pub message: Message,
-    pub trace: Option<Trace>,
+    pub asking: Asking,
+    /// It is stored with a new task, in the same commit.
+    pub webhook: Option<Box<Webhook>>,
     /// Whether the same `messageId` from this caller means the same task.
     pub dedupe: bool,
 }
@@ -114,7 +116,7 @@ pub(super) fn stored_plan(catalogue: &Catalogue, name: Option<&str>) -> Result<A
 impl Service {
     /// The task for this request: a new one, or the one that the same request made before.
     pub(crate) async fn submit(&self, submission: Submission) -> Result<Submitted, Failure> {
-        let Submission { caller, plan, message, trace, dedupe } = submission;
+        let Submission { caller, plan, message, asking, webhook, dedupe } = submission;
         message.validate()?;
         let key = dedupe
             .then(|| Digest::of_fields(&[caller.as_str().as_bytes(), message.message_id.as_str().as_bytes()]).half());
@@ -136,12 +138,13 @@ impl Service {
         let asked_for = plan.as_deref().map(identity).ok().or(asked_for);
 
         let gist = gist(&message);
-        let prepared = plan.and_then(|plan| self.prepare(plan, caller, |plan| Request::admit(message, plan)));
+        let prepared = plan
+            .and_then(|plan| self.prepare(plan, caller, |plan| Ok(Request::admit(message, plan)?.asked(asking, plan))));
         let (id, is_new) = match prepared {
             Ok(mut task) => {
                 let content = content_digest(gist, &identity(&task.program.root));
                 task.dedupe = key.map(|key| Dedupe { key, content });
-                task.request.trace = trace;
+                task.webhook = webhook;
                 task.request.plan = is_inline.then(|| Arc::clone(&task.program.root.document));
                 if let Some(context) = task.request.message.context_id.as_ref().filter(|_| task.program.uses_history())
                 {
@@ -178,7 +181,8 @@ impl Service {
         let program = program
             .map_err(|problem| Code::BadPlan.because(format!("plan `{name}` cannot run: {}", problem.in_words())))?;
         let roster = Roster::of(&program, &catalogue.snapshots, |name| catalogue.agents[name].id);
-        Ok(NewTask { request: admit(&program.root)?, program, roster, caller, dedupe: None })
+        let program = catalogue.bind(program, &roster.pins);
+        Ok(NewTask { request: admit(&program.root)?, program, roster, caller, dedupe: None, webhook: None })
     }
 
     async fn earlier_task(

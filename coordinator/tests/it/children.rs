@@ -129,7 +129,7 @@ fn each_other_way_to_fail_has_its_outcome_and_is_sent_once() {
         (|_| refuse(-32602, "bad field"), "failed", "bad field"),
         (|_| (StatusCode::FORBIDDEN, "keep out").into_response(), "failed", "keep out"),
         (|_| StatusCode::BAD_GATEWAY.into_response(), "unknown", "502"),
-        (|_| "<html>".into_response(), "invalid", "not valid A2A 1.0"),
+        (|_| "<html>".into_response(), "invalid", "not valid A2A"),
         (
             |call| {
                 if call.is_send() {

@@ -17,7 +17,7 @@ fn with_interface(binding: &str, version: &str, url: &str) -> String {
 }
 
 #[test]
-fn card_check_judges_the_card_and_agents_add_what_can_be_called_today() {
+fn card_check_judges_the_card_and_agents_add_only_what_can_be_called() {
     let muster = Muster::new();
     muster.write("rest.json", with_interface("REST", "1.0", "https://rest.example"));
     muster.write("old.json", with_interface("JSONRPC", "0.3", "https://old.example"));
@@ -31,9 +31,10 @@ fn card_check_judges_the_card_and_agents_add_what_can_be_called_today() {
     assert!(!muster.run(&format!("card check {}/rpc", agent.url)).exits(0).stderr.contains("no card"));
     assert!(agent.calls("").is_empty() && !muster.folder.path().join(".muster").exists());
 
-    muster.run("agents add a rest.json").exits(1).says("only over JSONRPC");
-    muster.run("agents add a old.json").exits(1).says("0.3");
-    muster.run("agents add a old.json --protocol 0.3").exits(1).says("only over A2A 1.0");
+    muster.run("agents add a rest.json --binding grpc").exits(1).says("no GRPC for A2A 1.0; it offers HTTP+JSON");
+    muster.run("agents add a rest.json --protocol 0.3").exits(1).says("no JSONRPC for A2A 0.3");
+    muster.run("agents add a old.json").exits(1).says("--protocol 0.3");
+    muster.run("agents add a old.json --protocol 0.2").exits(1).says("1.0 and 0.3");
     muster.run("agents add a any.json").exits(1).says("--endpoint");
     assert_eq!(muster.run("agents list --json").json(), json!([]));
 }

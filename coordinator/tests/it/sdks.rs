@@ -1,7 +1,7 @@
 //! The official SDKs as children and as callers.
 
 use crate::harness::*;
-use conformance::Sdk;
+use peers::Sdk;
 use serde_json::json;
 
 const PLAN: &str = r#"
@@ -93,7 +93,9 @@ fn the_sdks_clients_send_stream_get_list_and_cancel() {
     for (sdk, path) in
         [(Sdk::Python, ""), (Sdk::Python, "/plans/p"), (Sdk::JavaScript, ""), (Sdk::JavaScript, "/plans/p")]
     {
-        let seen = sdk.call(&format!("{}{path}", server.url), &json!({"value": "x"}), &json!({"ms": 600_000})).unwrap();
+        let seen = sdk
+            .call(&format!("{}{path}", server.url), "JSONRPC", &json!({"value": "x"}), &json!({"ms": 600_000}))
+            .unwrap();
         let result = json!([{"data": {"ok": true, "value": "x"}}]);
         assert_eq!(
             (&seen["sent"]["artifacts"][0]["parts"], &seen["sent"]["metadata"][REPORT]["complete"]),

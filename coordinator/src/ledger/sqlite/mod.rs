@@ -2,6 +2,7 @@
 
 mod kinds;
 mod list;
+mod outbox;
 mod owners;
 mod read;
 mod write;

@@ -51,6 +51,23 @@ CREATE TABLE inbox (
 );
 CREATE INDEX inbox_by_chain ON inbox (chain);
 
+-- The outbox. `first` and `last` are ids of events as callers are told them.
+CREATE TABLE webhooks (
+    key      INTEGER PRIMARY KEY AUTOINCREMENT,
+    chain    INTEGER NOT NULL,
+    id       TEXT NOT NULL,
+    shown    TEXT NOT NULL,
+    -- Null once nothing is left to send.
+    secret   TEXT,
+    first    INTEGER NOT NULL,
+    last     INTEGER,
+    failures INTEGER NOT NULL DEFAULT 0,
+    -- Null while it has taken all that there is.
+    due      INTEGER,
+    UNIQUE (chain, id)
+);
+CREATE INDEX webhooks_by_due ON webhooks (due) WHERE due IS NOT NULL;
+
 CREATE TRIGGER records_no_update BEFORE UPDATE ON records
     BEGIN SELECT RAISE(FAIL, 'the ledger is append-only'); END;
 CREATE TRIGGER records_no_delete BEFORE DELETE ON records

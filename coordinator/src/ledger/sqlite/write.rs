@@ -1,9 +1,10 @@
 //! Group commit: one thread puts whatever is waiting, from all tasks, into one transaction.
 
 use super::kinds::{self, Tally};
-use super::{Ledger, QUEUE, Thread, read};
+use super::{Ledger, QUEUE, Thread, outbox, read};
 use crate::ledger::{Append, ChainId, Head, Hold, LedgerError, Listing, OwnerId, Position, Record, RowRef, Target};
-use rusqlite::{Connection, Transaction, TransactionBehavior, params};
+use rusqlite::types::Value;
+use rusqlite::{Connection, Transaction, TransactionBehavior, params, params_from_iter};
 use std::time::Duration;
 use tokio::sync::{mpsc, oneshot};
 
@@ -25,13 +26,14 @@ pub(super) struct Job {
 
 enum Write {
     Records(Append, Vec<Record>, Head),
-    Letter(Position, String),
+    /// It is refused as fenced if it changes no row.
+    Statement(&'static str, Vec<Value>),
 }
 
 impl Ledger {
     pub(crate) async fn append(&self, mut append: Append) -> Result<Position, LedgerError> {
         let (chain, mut head) = match &append.target {
-            Target::New(chain, _) => (*chain, Head::default()),
+            Target::New(chain, ..) => (*chain, Head::default()),
             Target::After(position) => (position.chain, position.head),
         };
         // Hashing is done here, so that the one writer does nothing but write.
@@ -43,7 +45,16 @@ impl Ledger {
 
     /// Leaves a letter for the chain's owner. One for a settled task is dropped.
     pub(crate) async fn post(&self, to: Position, body: String) -> Result<(), LedgerError> {
-        self.submit(Write::Letter(to, body)).await.map(drop)
+        let sql = "INSERT INTO inbox (chain, body) SELECT key, ? FROM chains WHERE key = ? AND owner IS NOT NULL";
+        self.execute(sql, vec![body.into(), to.row.key.into()]).await.map(drop)
+    }
+
+    /// Commits one statement, and says whether it changed anything.
+    pub(super) async fn execute(&self, sql: &'static str, values: Vec<Value>) -> Result<bool, LedgerError> {
+        match self.submit(Write::Statement(sql, values)).await {
+            Err(LedgerError::Fenced) => Ok(false),
+            written => written.map(|_| true),
+        }
     }
 
     async fn submit(&self, write: Write) -> Written {
@@ -104,7 +115,9 @@ impl Write {
     fn bytes(&self) -> usize {
         match self {
             Self::Records(_, records, _) => records.iter().map(Record::size).sum(),
-            Self::Letter(_, body) => body.len(),
+            Self::Statement(_, values) => {
+                values.iter().map(|value| if let Value::Text(text) = value { text.len() } else { 0 }).sum()
+            }
         }
     }
 
@@ -112,14 +125,13 @@ impl Write {
     fn run(&self, db: &Transaction<'_>, me: OwnerId, tally: &mut Tally) -> rusqlite::Result<Written> {
         let (append, records, head) = match self {
             Self::Records(append, records, head) => (append, records, *head),
-            Self::Letter(to, body) => {
-                let sql =
-                    "INSERT INTO inbox (chain, body) SELECT key, ? FROM chains WHERE key = ? AND owner IS NOT NULL";
-                return db.execute(sql, params![body, to.row.key]).map(|_| Ok(to.row));
+            Self::Statement(sql, values) => {
+                let has_changed = db.prepare_cached(sql)?.execute(params_from_iter(values))? > 0;
+                return Ok(has_changed.then(RowRef::default).ok_or(LedgerError::Fenced));
             }
         };
         let written = match &append.target {
-            Target::New(chain, listing) => add_chain(db, *chain, listing, append, head, me)?,
+            Target::New(chain, listing, _) => add_chain(db, *chain, listing, append, head, me)?,
             Target::After(from) => move_head(db, from, append, head, me)?,
         };
         let Ok(row) = written else { return Ok(written) };
@@ -130,6 +142,11 @@ impl Write {
             let (salt, payload) = payload.as_ref().map(|payload| (&payload.salt, &payload.content)).unzip();
             let digest = digest.map(|digest| digest.0);
             db.prepare_cached(sql)?.execute(params![row.key, seq, at.0, hash.0, digest, salt, body, payload])?;
+        }
+        match (&append.target, records.last()) {
+            (Target::New(.., Some(webhook)), _) => outbox::add_first(db, row.key, webhook)?,
+            (Target::After(_), Some(last)) => outbox::rouse(db, row.key, last.at)?,
+            _ => {}
         }
         for letter in &append.consumed {
             db.prepare_cached("DELETE FROM inbox WHERE id = ?")?.execute([letter.0])?;

@@ -87,10 +87,10 @@ impl State {
                 }
             }
             Fact::TaskEnded { state, reason } => {
-                let Note { result, text, detail, .. } = note.clone();
+                let Note { result, text, parts: attached, detail, .. } = note.clone();
                 let outcome = if state == TaskEnd::Completed { Outcome::Accepted } else { Outcome::Failed };
                 self.frames[FrameNo::ROOT.0].verdict = Some(Verdict { outcome, at, result: None, detail: None });
-                self.ending = Some(Ending { state, reason, result, text, detail });
+                self.ending = Some(Ending { state, reason, result, text, attached, detail });
                 self.updated = at;
                 self.pending.alarms.clear();
                 (0..self.children.len()).for_each(|child| self.reckon(super::event::ChildNo(child)));

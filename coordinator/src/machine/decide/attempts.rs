@@ -114,10 +114,12 @@ impl Decision<'_> {
     fn judge(&self, id: AttemptId, answer: Box<Answer>) -> (Outcome, Note) {
         let (step, call) = self.work_of(id.0);
         let view = View::of_attempt(self.state, self.state.child(id.0), id.1);
-        let checked = answer.result(&step.expect, call.artifact.as_deref()).and_then(|result| {
-            run_checks(step, view.with_result(&result), &Budget::default())?;
-            Ok(result)
-        });
+        let checked = answer
+            .result(self.program.expect(step, &self.state.child(id.0).agent), call.artifact.as_deref())
+            .and_then(|result| {
+                run_checks(step, view.with_result(&result), &Budget::default())?;
+                Ok(result)
+            });
         match checked {
             Ok(result) => (Outcome::Accepted, Note::result(result)),
             Err(why) => (Outcome::Invalid, Note { answer: Some(answer), ..Note::detail(why) }),

@@ -3,13 +3,18 @@
 use super::{Decision, LEAST_EFFORT};
 use crate::machine::scope::View;
 use crate::machine::{AttemptId, Outcome, State};
-use crate::plan::{Budget, Call, Expect, Scope, Variable, Wording};
+use crate::plan::{Budget, Call, Expect, Scope, Template, Variable, Wording};
 use a2a_types::{MAX_BODY_BYTES, Part};
 use serde::Deserialize;
 use serde_json::Value;
 
 /// `None` stands for the parts that the task's caller sent, which are not stored again.
 pub(super) type Parts = Option<Vec<Part>>;
+
+pub(super) fn attached(attach: &Template, view: &View<'_>, budget: &Budget) -> Result<Vec<Part>, String> {
+    Vec::deserialize(attach.evaluate(view, budget)?)
+        .map_err(|error| format!("`attach` must give a list of A2A parts: {error}"))
+}
 
 impl Decision<'_> {
     /// What a step's `send` and `attach` give. An error is that of an expression.
@@ -29,8 +34,7 @@ impl Decision<'_> {
             _ => view.request().message.parts.clone(),
         };
         if let Some(attach) = &wording.attach {
-            let attached = Vec::<Part>::deserialize(attach.evaluate(&view, &budget)?);
-            parts.extend(attached.map_err(|error| format!("`attach` must give a list of A2A parts: {error}"))?);
+            parts.extend(attached(attach, &view, &budget)?);
         }
         self.effort += budget.spent();
         // A message cannot be long unless it was costly to build, so the usual one is not measured.
@@ -46,7 +50,12 @@ impl Decision<'_> {
         let parts = self.word(&call.wording, |state| View::of_attempt(state, state.child(id.0), id.1))?;
         let child = self.state.child(id.0);
         let was_invalid = child.attempts.last().is_some_and(|last| last.outcome == Some(Outcome::Invalid));
-        Ok(self.instructed(parts, call, &step.expect, child.last_error.as_deref().filter(|_| was_invalid)))
+        Ok(self.instructed(
+            parts,
+            call,
+            self.program.expect(step, &child.agent),
+            child.last_error.as_deref().filter(|_| was_invalid),
+        ))
     }
 
     /// Adds what `instruct` has to say: the schema, and the `fault` of the last answer.

@@ -91,6 +91,12 @@ impl State {
     /// Holds a result that a person gives to the same `expect` and `check` as an agent's.
     pub(crate) fn check_result(&self, program: &Program, child: ChildNo, result: &Value) -> Result<(), String> {
         let ((step, _), child) = (self.work_of(program, child), self.child(child));
-        check_value(step, View::of_attempt(self, child, child.attempts.len()), result, &Budget::default())
+        check_value(
+            step,
+            program.expect(step, &child.agent),
+            View::of_attempt(self, child, child.attempts.len()),
+            result,
+            &Budget::default(),
+        )
     }
 }

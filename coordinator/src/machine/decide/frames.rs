@@ -94,16 +94,25 @@ impl Decision<'_> {
         let Some((run, slot)) = self.state.frame(frame).parent else {
             let text = plan.and_then(|plan| plan.text.as_ref()).map(|text| text.evaluate_text(&view, budget));
             let text = text.transpose().map_err(|why| format!("`text`: {why}"))?;
+            let attach = plan.and_then(|plan| plan.attach.as_ref());
+            let parts =
+                attach.map(|attach| super::compose::attached(attach, &view, budget).map(Into::into)).transpose()?;
             self.emit(
                 Fact::TaskEnded { state: TaskEnd::Completed, reason: None },
-                Note { text, ..Note::result(result) },
+                Note { text, parts, ..Note::result(result) },
             );
             return Ok(());
         };
         let step = self.state.step_of(self.program, run);
         let (outcome, again, note) = match &step.work {
             Work::Repeat(_, repeat) => self.judge_round(frame, repeat, result, budget)?,
-            _ => match check_value(step, View::of_slot(self.state, self.state.run(run), slot), &result, budget) {
+            _ => match check_value(
+                step,
+                &step.expect,
+                View::of_slot(self.state, self.state.run(run), slot),
+                &result,
+                budget,
+            ) {
                 Ok(()) => (Outcome::Accepted, false, Note::result(result)),
                 Err(why) => (Outcome::Invalid, false, Note::detail(why)),
             },

@@ -26,7 +26,7 @@ impl Decision<'_> {
         if self.passes_limits(self.state.run(run).frame, 1, 0) {
             return;
         }
-        let parts = match self.first_message(call, (run, slot)) {
+        let parts = match self.first_message(call, (run, slot), &agent) {
             Ok(parts) => parts,
             Err(why) => return self.fail_slot(run, slot, why),
         };
@@ -39,9 +39,14 @@ impl Decision<'_> {
         }
     }
 
-    pub(super) fn first_message(&mut self, call: &Call, (run, slot): (RunNo, usize)) -> Result<Parts, String> {
+    pub(super) fn first_message(
+        &mut self,
+        call: &Call,
+        (run, slot): (RunNo, usize),
+        agent: &AgentName,
+    ) -> Result<Parts, String> {
         let parts = self.word(&call.wording, |state| View::of_slot(state, state.run(run), slot))?;
-        Ok(self.instructed(parts, call, &self.state.step_of(self.program, run).expect, None))
+        Ok(self.instructed(parts, call, self.program.expect(self.state.step_of(self.program, run), agent), None))
     }
 
     /// In a redrive: the earlier work that such a child would take over, and its result if that passes now.
@@ -54,12 +59,14 @@ impl Decision<'_> {
     ) -> Option<(usize, Option<Value>)> {
         let (state, step, run) = (&*self.state, self.state.step_of(self.program, run), self.state.run(run));
         let position = state.find_earlier((run, slot), agent, call, parts.as_deref())?;
+        let expect = self.program.expect(step, agent);
         let result = state.earlier(position)?.done.as_ref().and_then(|done| match done {
             Done::Result(result) => Some(result.clone()),
-            Done::Answer(answer) => answer.result(&step.expect, call.artifact.as_deref()).ok(),
+            Done::Answer(answer) => answer.result(expect, call.artifact.as_deref()).ok(),
         });
-        let passes =
-            |result: &Value| check_value(step, View::of_slot(state, run, slot), result, &Budget::default()).is_ok();
+        let passes = |result: &Value| {
+            check_value(step, expect, View::of_slot(state, run, slot), result, &Budget::default()).is_ok()
+        };
         Some((position, result.filter(passes)))
     }
 
@@ -116,7 +123,7 @@ impl Decision<'_> {
         self.emit(Fact::ChildEnded { child, outcome: Outcome::Failed }, Note::detail(why));
     }
 
-    /// False if a limit or an expression has stopped the child instead.
+    /// False if a limit, an expression or the agent's schema has stopped the child instead.
     fn start_attempt(&mut self, id: AttemptId, manner: Manner, composed: Option<Parts>) -> bool {
         let ((_, call), child) = (self.work_of(id.0), self.state.child(id.0));
         let (run, slot, is_undo) = (child.run, child.slot, child.undoes.is_some());
@@ -124,7 +131,7 @@ impl Decision<'_> {
         if !is_undo && self.passes_limits(self.state.run(run).frame, 0, 1) {
             return false;
         }
-        let parts = match composed.map_or_else(|| self.compose(id), Ok) {
+        let parts: Option<std::sync::Arc<[_]>> = match composed.map_or_else(|| self.compose(id), Ok) {
             Ok(parts) => parts.map(Into::into),
             Err(why) => {
                 if is_undo {
@@ -135,6 +142,13 @@ impl Decision<'_> {
                 return false;
             }
         };
+        let (contracts, sent) = (self.program.contracts(&self.state.child(id.0).agent), parts.as_deref());
+        let labels =
+            contracts.map(|all| all.labels(call.skill.as_deref(), sent.unwrap_or(&self.state.request.message.parts)));
+        if let Some(Err(why)) = labels {
+            self.fail_child(id.0, &why);
+            return false;
+        }
         let deadline = call.timeout.map_or(limit, |timeout| limit.min(self.now + timeout));
         let child_deadline = Some(limit).filter(|limit| id.1 == 1 && *limit != deadline);
         self.emit(

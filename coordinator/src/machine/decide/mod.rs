@@ -46,7 +46,7 @@ pub(crate) struct Decided {
 
 /// The agents that a task may call, fixed when it starts.
 pub(crate) struct Roster {
-    pins: BTreeMap<AgentName, PinId>,
+    pub pins: BTreeMap<AgentName, PinId>,
     offers: BTreeMap<String, Vec<AgentName>>,
 }
 
@@ -54,10 +54,6 @@ impl Roster {
     pub(crate) fn of(program: &Program, pins: &Pins, pin_of: impl Fn(&AgentName) -> PinId) -> Self {
         let called = program.agents(pins).into_iter().map(|name| (name.clone(), pin_of(&name)));
         Self { pins: called.collect(), offers: program.offers(pins) }
-    }
-
-    pub(crate) fn agents(&self) -> impl Iterator<Item = &AgentName> {
-        self.pins.keys()
     }
 }
 

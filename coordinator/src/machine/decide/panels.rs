@@ -38,9 +38,12 @@ impl Decision<'_> {
 
     /// If a substitute did the work in the earlier task, the agents before it must not get the chance to do it again.
     fn put_finisher_first(&mut self, agents: &mut [AgentName], call: &Call, slot: (RunNo, usize)) {
-        let Ok(parts) = self.first_message(call, slot) else { return };
-        let has_result =
-            |agent| self.inheritance(call, slot, agent, &parts).is_some_and(|(_, result)| result.is_some());
+        let has_result = |agent| {
+            let parts = self.first_message(call, slot, agent).ok();
+            parts
+                .and_then(|parts| self.inheritance(call, slot, agent, &parts))
+                .is_some_and(|(_, result)| result.is_some())
+        };
         if let Some(position) = agents.iter().position(has_result) {
             agents[..=position].rotate_right(1);
         }

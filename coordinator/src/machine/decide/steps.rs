@@ -167,7 +167,7 @@ impl Decision<'_> {
                     break;
                 }
             };
-            let (outcome, note) = match check_value(step, view, &result, &budget) {
+            let (outcome, note) = match check_value(step, &step.expect, view, &result, &budget) {
                 Ok(()) => (Outcome::Accepted, Note::result(result)),
                 Err(why) => (Outcome::Invalid, Note::detail(why)),
             };
@@ -185,8 +185,14 @@ fn items_of(list: &Template, view: &View<'_>, budget: &Budget) -> Result<Vec<Val
 }
 
 /// Holds a value that came in no answer to the step's `expect` and `check`.
-pub(super) fn check_value(step: &Step, view: View<'_>, value: &Value, budget: &Budget) -> Result<(), String> {
-    match &step.expect {
+pub(super) fn check_value(
+    step: &Step,
+    expect: &Expect,
+    view: View<'_>,
+    value: &Value,
+    budget: &Budget,
+) -> Result<(), String> {
+    match expect {
         Expect::Schema(schema) => schema.check(value).map_err(|fault| format!("the value fails its schema {fault}"))?,
         Expect::Text if !value.is_string() => return Err(format!("the value is {}, not text", json::kind(value))),
         _ => {}

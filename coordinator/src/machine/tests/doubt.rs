@@ -2,7 +2,11 @@ use super::*;
 use std::time::Duration;
 
 fn deduping(keys: &str) -> Rig {
-    Rig::with_manner(&step_plan(keys), Message::user(vec![Part::text("go")]), Manner { dedupes: true, bare: false })
+    Rig::with_manner(
+        &step_plan(keys),
+        Message::user(vec![Part::text("go")]),
+        Manner { dedupes: true, ..Manner::default() },
+    )
 }
 
 #[test]

@@ -100,7 +100,7 @@ impl Director for Chaos {
     }
 
     fn manner(&self, agent: &AgentName) -> Manner {
-        Manner { bare: false, dedupes: self.habits(agent).0 }
+        Manner { dedupes: self.habits(agent).0, ..Manner::default() }
     }
 
     fn admit(&mut self, agent: &AgentName) -> Admission {

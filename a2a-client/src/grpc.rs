@@ -1,0 +1,77 @@
+//! gRPC, whose replies are turned into what HTTP+JSON would have given.
+
+use crate::http::causes;
+use crate::request::unwritable;
+use crate::{Bearer, Body, CallError, Frame, MAX_STREAM_BYTES, Reply};
+use a2a_types::grpc::{Frames, MAX_MESSAGE_BYTES, Transcoder};
+use a2a_types::{Method, Status};
+use futures::stream::{self, StreamExt};
+use reqwest::StatusCode;
+use serde_json::{Value, json};
+use std::error::Error;
+use tonic::codec::EncodeBody;
+use tonic::{Code, Streaming};
+
+pub(crate) fn body(method: Method, params: Value) -> Result<reqwest::Body, CallError> {
+    let message = Transcoder::of_method(method).0.encode(params).map_err(unwritable)?;
+    Ok(reqwest::Body::wrap(EncodeBody::new_client(Frames, stream::iter([Ok(message)]), None, None)))
+}
+
+/// The status, if the server sent it. Tonic makes others up, for what goes wrong at this end.
+fn sent(status: tonic::Status) -> Result<Status, CallError> {
+    const MADE_UP: [&str; 3] = ["Unexpected EOF", "protocol error", "missing grpc-status"];
+    match status.code() {
+        _ if status.source().is_some() => Err(CallError::Cut(causes(&status))),
+        Code::OutOfRange if status.message().contains("too large") => {
+            Err(CallError::TooLarge { limit: MAX_MESSAGE_BYTES })
+        }
+        _ if MADE_UP.iter().any(|words| status.message().contains(words)) => {
+            Err(CallError::Cut(status.message().into()))
+        }
+        // Their HTTP statuses would read as refusals, and the work may have begun.
+        Code::Cancelled | Code::Aborted => {
+            Err(CallError::Cut(format!("{:?}: {:.300}", status.code(), status.message())))
+        }
+        _ => Ok(status.into()),
+    }
+}
+
+pub(crate) async fn read(
+    response: reqwest::Response,
+    method: Method,
+    bearer: Option<Bearer>,
+) -> Result<Reply, CallError> {
+    let headers = response.headers().clone();
+    let text = move |json: Value| Bearer::redact(bearer.as_ref(), json.to_string().into());
+    let whole = |outcome: Result<Value, Status>| {
+        let status = outcome.as_ref().map_or_else(|error| StatusCode::from_u16(error.code), |_| Ok(StatusCode::OK));
+        let body = Body::Whole(text(outcome.unwrap_or_else(|error| json!({"error": error}))));
+        Ok(Reply { status: status.unwrap_or_default(), headers: headers.clone(), body })
+    };
+    if let Some(status) = tonic::Status::from_header_map(&headers).filter(|status| status.code() != Code::Ok) {
+        return whole(Err(sent(status)?));
+    }
+    let (body, mut total) = (reqwest::Body::from(response), 0);
+    let messages = Streaming::new_response(Frames, body, StatusCode::OK, None, Some(MAX_MESSAGE_BYTES));
+    let mut messages = messages.map(move |message| match message {
+        Err(status) => sent(status).map(Err),
+        Ok(message) => {
+            total += message.len();
+            if total > MAX_STREAM_BYTES {
+                return Err(CallError::TooLarge { limit: MAX_STREAM_BYTES });
+            }
+            Transcoder::of_method(method).1.decode(message).map(Ok).map_err(CallError::Malformed)
+        }
+    });
+    let first = messages.next().await.ok_or_else(|| CallError::Cut("the call ended with no message".into()))??;
+    if first.is_err() {
+        return whole(first);
+    } else if !method.streams() {
+        // Reading the trailers ends the call cleanly, and they may yet say that it failed.
+        return whole(messages.next().await.transpose()?.filter(Result::is_err).unwrap_or(first));
+    }
+    let frames = stream::iter([Ok(first)]).chain(messages).map(move |message| {
+        Ok(Frame { id: None, event: None, data: text(message?.unwrap_or_else(|error| json!({"error": error}))) })
+    });
+    Ok(Reply { status: StatusCode::OK, headers, body: Body::Stream(frames.boxed()) })
+}
