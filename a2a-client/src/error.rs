@@ -70,6 +70,9 @@ impl CallError {
                 ErrorKind::Internal | ErrorKind::InvalidAgentResponse | ErrorKind::Other(_) => Delivery::Threw,
                 _ => Delivery::Refused,
             },
+            // These are for a call that was called off or aborted, which it may have been halfway.
+            Self::Status { status: 499, .. } => Delivery::InDoubt,
+            Self::Status { status: 409, detail } if detail.starts_with("ABORTED") => Delivery::InDoubt,
             Self::Status { status: ..500, .. } => Delivery::Refused,
             Self::Status { .. } | Self::Cut(_) => Delivery::InDoubt,
             Self::Malformed(_) | Self::TooLarge { .. } | Self::TooManyValues => Delivery::Unreadable,

@@ -28,10 +28,7 @@ fn sent(status: tonic::Status) -> Result<Status, CallError> {
         _ if MADE_UP.iter().any(|words| status.message().contains(words)) => {
             Err(CallError::Cut(status.message().into()))
         }
-        // Their HTTP statuses would read as refusals, and the work may have begun.
-        Code::Cancelled | Code::Aborted => {
-            Err(CallError::Cut(format!("{:?}: {:.300}", status.code(), status.message())))
-        }
+
         _ => Ok(status.into()),
     }
 }

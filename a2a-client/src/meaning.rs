@@ -32,6 +32,12 @@ struct WireError {
     data: Option<Box<RawValue>>,
 }
 
+impl From<WireError> for CallError {
+    fn from(error: WireError) -> Self {
+        Self::Protocol(ErrorObject::borrowed(error.code, &error.message, error.data.as_deref()).into())
+    }
+}
+
 #[derive(Deserialize)]
 struct Failure {
     error: Status,
@@ -43,9 +49,7 @@ fn malformed(error: serde_json::Error) -> CallError {
 
 fn open_envelope<T: DeserializeOwned>(body: &[u8], method: Method) -> Result<T, CallError> {
     match serde_json::from_slice(body).map_err(malformed)? {
-        Envelope { error: Some(error), .. } => {
-            Err(CallError::Protocol(ErrorObject::borrowed(error.code, &error.message, error.data.as_deref()).into()))
-        }
+        Envelope { error: Some(error), .. } => Err(error.into()),
         Envelope { result: Some(result), .. } => Ok(result),
         Envelope { .. } if method == Method::DeleteTaskPushNotificationConfig => {
             T::deserialize(Value::Null).map_err(malformed)
@@ -82,7 +86,11 @@ fn parse<T: DeserializeOwned>(body: &[u8], dialect: Dialect, method: Method) -> 
         }),
         _ => match serde_json::from_slice::<Failure>(body) {
             Ok(Failure { error }) if error.code >= 400 => Err(of_status(&error)),
-            _ => serde_json::from_slice(if body.is_empty() { b"null" } else { body }).map_err(malformed),
+            _ => serde_json::from_slice(if body.is_empty() { b"null" } else { body }).map_err(|error| {
+                // The Rust SDK ends an HTTP+JSON stream with an error as JSON-RPC would write it.
+                let thrown = serde_json::from_slice::<WireError>(body).ok().filter(|thrown| thrown.code < 0);
+                thrown.map_or_else(|| malformed(error), Into::into)
+            }),
         },
     }
 }

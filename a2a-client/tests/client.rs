@@ -154,3 +154,59 @@ async fn a_stream_split_at_any_byte_reads_the_same() {
         assert_eq!(read((1..body.len()).filter(|_| rng.u64(0..=seed) == 0).collect()).await, whole, "seed {seed}");
     }
 }
+
+#[tokio::test]
+async fn a_status_in_http_json_or_grpc_says_whether_the_call_may_have_arrived() {
+    use a2a_types::{Dialect, Status};
+    use axum::response::IntoResponse;
+    let retry = serde_json::json!({"@type": "type.googleapis.com/google.rpc.RetryInfo", "retryDelay": "1.5s"});
+    for (code, name, details, over_http, over_grpc) in [
+        (503, "UNAVAILABLE", vec![], Delivery::InDoubt, Delivery::InDoubt),
+        (503, "UNAVAILABLE", vec![retry], Delivery::NotStarted, Delivery::NotStarted),
+        (504, "DEADLINE_EXCEEDED", vec![], Delivery::InDoubt, Delivery::InDoubt),
+        (499, "CANCELLED", vec![], Delivery::InDoubt, Delivery::InDoubt),
+        (409, "ABORTED", vec![], Delivery::InDoubt, Delivery::InDoubt),
+        (429, "RESOURCE_EXHAUSTED", vec![], Delivery::NotStarted, Delivery::Refused),
+        (400, "INVALID_ARGUMENT", vec![], Delivery::Refused, Delivery::Refused),
+        (501, "UNIMPLEMENTED", vec![], Delivery::Refused, Delivery::Refused),
+        (403, "PERMISSION_DENIED", vec![], Delivery::Refused, Delivery::Refused),
+        (500, "UNKNOWN", vec![], Delivery::Threw, Delivery::Threw),
+    ] {
+        let status = Status { code, status: name.into(), message: "no".into(), details };
+        let answer = async move |uri: axum::http::Uri| match uri.path() {
+            "/message:send" => {
+                (StatusCode::from_u16(code).unwrap(), serde_json::json!({"error": status}).to_string()).into_response()
+            }
+            _ => tonic::Status::from(status).into_http(),
+        };
+        let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let url: Url = format!("http://{}", listener.local_addr().unwrap()).parse().unwrap();
+        tokio::spawn(a2a_server::serve(listener, Router::new().fallback(answer), std::future::pending()));
+        for (dialect, delivery) in [(Dialect::HttpJson, over_http), (Dialect::Grpc, over_grpc)] {
+            let error = Client::speaking(dialect, &Http::default(), url.clone())
+                .unwrap()
+                .send_message(&request())
+                .await
+                .unwrap_err();
+            assert_eq!(error.delivery(), delivery, "{dialect:?} {name}: {error}");
+        }
+    }
+}
+
+#[tokio::test]
+async fn a_grpc_reply_that_is_cut_short_is_in_doubt() {
+    use axum::body::{Body, Bytes};
+    for chunks in [vec![Err("cut")], vec![Ok(Bytes::from_static(&[0, 0, 0, 0, 9, 1]))], vec![]] {
+        let answer =
+            async move || ([("content-type", "application/grpc")], Body::from_stream(futures::stream::iter(chunks)));
+        let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let url = format!("http://{}", listener.local_addr().unwrap()).parse().unwrap();
+        tokio::spawn(a2a_server::serve(listener, Router::new().fallback(answer), std::future::pending()));
+        let error = Client::speaking(a2a_types::Dialect::Grpc, &Http::default(), url)
+            .unwrap()
+            .send_message(&request())
+            .await
+            .unwrap_err();
+        assert_eq!(error.delivery(), Delivery::InDoubt, "{error}");
+    }
+}

@@ -55,7 +55,9 @@ pub(crate) async fn open(head: &Parts, body: Body, is_v03: bool) -> Opened {
     let unread =
         |error: crate::BodyError| (error.status(), refuse(RawValue::NULL, invalid(&error.to_string()))).into_response();
     let body = Bytes::from(read_body(body).await.map_err(unread)?);
-    let (id, envelope) = unwrap(&body).map_err(|error| refuse(RawValue::NULL, error))?;
+    // A body that is not JSON is better explained by a type that never said it was.
+    let unreadable = |error| refuse(RawValue::NULL, check_content_type(head).err().unwrap_or(error));
+    let (id, envelope) = unwrap(&body).map_err(unreadable)?;
     let name = method_name(head, &envelope).map_err(|error| refuse(id, error))?;
     let params = envelope.params.map_or(Bytes::from_static(b"{}"), |params| body.slice_ref(params.get().as_bytes()));
     let call = find(&name, is_v03).and_then(|method| {

@@ -67,3 +67,85 @@ fn a_patch_number_plays_no_part_in_a_version() {
     assert_eq!("1.0.1".parse(), Ok(ProtocolVersion::V1_0));
     assert!("1".parse::<ProtocolVersion>().is_err());
 }
+
+#[test]
+fn each_operation_in_0_3_is_written_as_that_version_has_it_and_read_back() {
+    use a2a_types::{Method::*, Translation};
+    let message = json!({"messageId": "m", "role": "ROLE_USER", "metadata": {"role": "mine", "kind": "mine"}, "parts": [
+        {"text": "hi"}, {"data": {"kind": "mine"}}, {"data": [1], "metadata": {}},
+        {"raw": "AA==", "filename": "a", "mediaType": "image/png"}, {"url": "https://f.example"}]});
+    let old_message = json!({"kind": "message", "messageId": "m", "role": "user", "metadata": {"role": "mine", "kind": "mine"}, "parts": [
+        {"kind": "text", "text": "hi"}, {"kind": "data", "data": {"kind": "mine"}},
+        {"kind": "data", "data": {"value": [1]}, "metadata": {"data_part_compat": true}},
+        {"kind": "file", "file": {"bytes": "AA==", "name": "a", "mimeType": "image/png"}},
+        {"kind": "file", "file": {"uri": "https://f.example"}}]});
+    let webhook = json!({"url": "u", "authentication": {"scheme": "Bearer", "credentials": "c"}});
+    let old_webhook = json!({"url": "u", "authentication": {"schemes": ["Bearer"], "credentials": "c"}});
+    let requests = [
+        (
+            SendMessage,
+            json!({"message": message, "configuration": {"returnImmediately": true, "taskPushNotificationConfig": webhook}}),
+            json!({"message": old_message, "configuration": {"blocking": false, "pushNotificationConfig": old_webhook}}),
+        ),
+        (
+            SendMessage,
+            json!({"configuration": {"returnImmediately": false}}),
+            json!({"configuration": {"blocking": true}}),
+        ),
+        (
+            CreateTaskPushNotificationConfig,
+            json!({"taskId": "t", "url": "u"}),
+            json!({"taskId": "t", "pushNotificationConfig": {"url": "u"}}),
+        ),
+        (
+            GetTaskPushNotificationConfig,
+            json!({"taskId": "t", "id": "w"}),
+            json!({"id": "t", "pushNotificationConfigId": "w"}),
+        ),
+        (ListTaskPushNotificationConfigs, json!({"taskId": "t"}), json!({"id": "t"})),
+    ];
+    for (method, new, old) in requests {
+        assert_eq!(
+            (Translation::Down.params(method, new.clone()), Translation::Up.params(method, old.clone())),
+            (old, new)
+        );
+    }
+    let results = [
+        (
+            GetTask,
+            json!({"id": "t", "status": {"state": "TASK_STATE_UNSPECIFIED"}, "history": [message]}),
+            json!({"kind": "task", "id": "t", "status": {"state": "unknown"}, "history": [old_message]}),
+        ),
+        (
+            SubscribeToTask,
+            json!({"statusUpdate": {"status": {"state": "TASK_STATE_INPUT_REQUIRED"}}}),
+            json!({"kind": "status-update", "status": {"state": "input-required"}, "final": true}),
+        ),
+        (
+            ListTaskPushNotificationConfigs,
+            json!({"configs": [webhook]}),
+            json!([{"pushNotificationConfig": old_webhook}]),
+        ),
+        (DeleteTaskPushNotificationConfig, json!({}), json!(null)),
+    ];
+    for (method, new, old) in results {
+        assert_eq!(
+            (Translation::Down.result(method, new.clone()), Translation::Up.result(method, old.clone())),
+            (old, new)
+        );
+    }
+}
+
+#[test]
+fn any_id_and_tenant_come_back_from_their_path() {
+    use a2a_types::Method;
+    for method in Method::all() {
+        let odd = json!({"tenant": "tasks", "id": "a/b:cancel é%2F", "taskId": "?#"});
+        let mut rest = odd.as_object().unwrap().clone();
+        let path = method.path(&mut rest);
+        let (found, mut fields) =
+            Method::at_path(&path).filter(|(found, _)| found.takes_verb(method.verb())).last().unwrap();
+        fields.extend(rest);
+        assert_eq!((found, json!(fields)), (method, odd), "{path}");
+    }
+}

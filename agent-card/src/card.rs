@@ -215,16 +215,12 @@ impl AgentCard {
 
     /// Offers HTTP+JSON beneath the first interface's URL, and gRPC at that URL's origin.
     ///
-    /// A gRPC address has no path, so agents that share an origin each need a `tenant`. Without TLS the address is a
-    /// bare host and port, which is what gRPC's own libraries take.
+    /// A gRPC address has no path, so agents that share an origin each need a `tenant`.
     #[must_use]
     pub fn on_all_bindings(mut self, tenant: Option<&str>) -> Self {
         let url = self.supported_interfaces.first().map(|first| first.url.clone()).unwrap_or_default();
         self.supported_interfaces.push(Interface::new(Binding::HttpJson, &url));
-        let grpc = url.parse().ok().and_then(|url: Url| match url.scheme() {
-            "http" => Some(format!("{}:{}", url.host()?, url.port_or_known_default()?)),
-            _ => Some(url.origin().ascii_serialization()),
-        });
+        let grpc = url.parse().ok().map(|url: Url| url.origin().ascii_serialization());
         let tenant = tenant.map(str::to_owned);
         self.supported_interfaces
             .extend(grpc.map(|address| Interface { tenant, ..Interface::new(Binding::Grpc, &address) }));

@@ -1,7 +1,7 @@
 // Does what caller.py does, with the official JavaScript SDK's client.
 import { randomUUID } from 'node:crypto';
 import { ListTasksRequest, ListTasksResponse, SendMessageRequest, StreamResponse, Task } from '@a2a-js/sdk';
-import { ClientFactory, JsonRpcTransportFactory, RestTransportFactory } from '@a2a-js/sdk/client';
+import { ClientFactory, DefaultAgentCardResolver, JsonRpcTransportFactory, RestTransportFactory } from '@a2a-js/sdk/client';
 import { GrpcTransportFactory } from '@a2a-js/sdk/client/grpc';
 import { TaskNotFoundError } from '@a2a-js/sdk/errors';
 
@@ -14,7 +14,10 @@ const request = (data, configuration) =>
   });
 
 // This client resolves the card's path against the URL, so the URL must end in a slash to keep its own path.
-const client = await new ClientFactory({ transports: [new Transport()] }).createFromUrl(`${url}/`);
+const card = await new DefaultAgentCardResolver().resolve(`${url}/`);
+// It hands a gRPC interface's URL straight to a library that takes only a host and port.
+for (const one of card.supportedInterfaces) if (one.protocolBinding === 'GRPC') one.url = new URL(one.url).host;
+const client = await new ClientFactory({ transports: [new Transport()] }).createFromAgentCard(card);
 const sent = await client.sendMessage(request(quick));
 const streamed = [];
 for await (const event of client.sendMessageStream(request(quick))) streamed.push(StreamResponse.toJSON(event));

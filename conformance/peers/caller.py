@@ -23,6 +23,10 @@ def request(data: str) -> SendMessageRequest:
     return SendMessageRequest(message=Message(message_id=str(uuid.uuid4()), role=Role.ROLE_USER, parts=parts))
 
 
+def channel(url: str) -> grpc.aio.Channel:
+    return grpc.aio.insecure_channel(url.removeprefix("http://"))
+
+
 async def is_said_to_be_missing(client: Client) -> bool:
     try:
         await client.get_task(GetTaskRequest(id="none"))
@@ -33,7 +37,7 @@ async def is_said_to_be_missing(client: Client) -> bool:
 
 async def main(url: str, binding: str, quick: str, slow: str) -> dict[str, Any]:
     async def connect(streaming: bool, polling: bool) -> Client:
-        config = ClientConfig(streaming, polling, grpc_channel_factory=grpc.aio.insecure_channel, supported_protocol_bindings=[binding])
+        config = ClientConfig(streaming, polling, grpc_channel_factory=channel, supported_protocol_bindings=[binding])
         return await create_client(url, config)
 
     blocking, streaming, polling = await connect(False, False), await connect(True, False), await connect(False, True)

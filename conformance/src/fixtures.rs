@@ -65,7 +65,7 @@ impl Probe<'_> {
 
     /// The reply to one of two blocking sends. The second is in the context of the first, if that has one.
     pub(crate) async fn sent(&mut self, which: usize) -> Result<Said, Stop> {
-        let said = match self.fixtures.sent[which].clone() {
+        match self.fixtures.sent[which].clone() {
             Some(said) => said,
             None => {
                 let mut params = self.message();
@@ -76,12 +76,18 @@ impl Probe<'_> {
                 let said = self.call(Method::SendMessage, params).await;
                 self.fixtures.sent[which].insert(said).clone()
             }
-        };
-        said.inspect(|said| self.cite(said.exchange))
+        }
     }
 
     pub(crate) async fn task(&mut self, which: usize) -> Result<Value, Stop> {
         task_of(&self.sent(which).await.map_err(Stop::in_set_up)?)
+    }
+
+    /// For a check that judges one of those replies.
+    pub(crate) fn cite_send(&mut self, which: usize) {
+        if let Some(Ok(said)) = &self.fixtures.sent[which] {
+            self.cite(said.exchange);
+        }
     }
 
     pub(crate) async fn ended_task(&mut self) -> Result<Value, Stop> {

@@ -96,6 +96,7 @@ impl<'a> Probe<'a> {
 
     pub(crate) fn take_evidence(&mut self) -> Vec<Exchange> {
         let mut cited = std::mem::take(&mut self.evidence);
+        cited.sort_unstable();
         cited.dedup();
         cited[cited.len().saturating_sub(MAX_EVIDENCE)..].iter().map(|at| self.log[*at].clone()).collect()
     }

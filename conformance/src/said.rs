@@ -95,7 +95,9 @@ impl Said {
         match (self.dialect, self.named_fault()) {
             (Dialect::JsonRpc, _) => self.json["error"]["code"] == fault.code,
             (_, Some(named)) => named.reason == fault.reason,
-            (_, None) => self.has_status_of(fault),
+            (_, None) => {
+                self.has_status_of(fault) && self.json["error"].get("status").is_none_or(|name| name == fault.grpc)
+            }
         }
     }
 

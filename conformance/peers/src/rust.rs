@@ -38,7 +38,16 @@ impl AgentExecutor for Stock {
             json!({"artifactUpdate": {"taskId": context.task_id, "contextId": context.context_id, "append": append, "artifact": artifact}})
         };
         let order = part.get("data").cloned().or_else(|| part["text"].as_str()?.parse().ok()).unwrap_or_default();
-        let mut events = vec![enter("WORKING", None)];
+        let task =
+            json!({"id": context.task_id, "contextId": context.context_id, "status": {"state": "TASK_STATE_WORKING"}});
+        let mut events =
+            vec![
+                if context.stored_task.as_ref().is_some_and(|task| task.status.state == sdk::TaskState::InputRequired) {
+                    enter("WORKING", None)
+                } else {
+                    json!({"task": task})
+                },
+            ];
         match order["op"].as_str() {
             _ if sent["taskId"].is_string() && !order.is_object() => {
                 // The first reply is carried in the second question.

@@ -45,7 +45,7 @@ class Stock(AgentExecutor):
         elif order["op"] == "wait":
             await asyncio.Event().wait()
         else:
-            # In this version an exception leaves the task as it was, for ever.
+            # In this version, an exception after the task's first event leaves no trace that a caller could see.
             return await task.failed(task.new_agent_message(text("the shelf is empty")))
         await task.complete()
 

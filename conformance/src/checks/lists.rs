@@ -14,7 +14,7 @@ checks! {
     "list.no-artifacts" Must "3.1.4" "Artifacts are left out unless they are asked for", ALL => no_artifacts;
     "list.order" Must "3.1.4" "The most recently updated task comes first", ALL => order;
     "list.pages" Must "3.1.4" "A page keeps to its size, and its token leads to the next", ALL => pages;
-    "list.page-size" Must "3.3.2" "A pageSize past 100 is refused as invalid", ALL => page_size;
+    "list.page-size" Should "3.1.4" "A pageSize past 100 is refused as invalid", ALL => page_size;
 }
 
 /// Lists the first task's context.

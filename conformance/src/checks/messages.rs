@@ -40,6 +40,7 @@ async fn result(probe: &mut Probe<'_>) -> Outcome {
 
 async fn blocks(probe: &mut Probe<'_>) -> Outcome {
     let task = probe.task(0).await?;
+    probe.cite_send(0);
     ensure(has_ended(&task) || is_interrupted(&task), || format!("the task was {}", state(&task)))
 }
 
@@ -56,6 +57,7 @@ async fn returns_immediately(probe: &mut Probe<'_>) -> Outcome {
 
 async fn unique_ids(probe: &mut Probe<'_>) -> Outcome {
     let (first, second) = (probe.task(0).await?, probe.task(1).await?);
+    probe.cite_send(0);
     given(has_ended(&first), "the first task is still open, and the second message may have been taken as part of it")?;
     ensure(first["id"] != second["id"], || format!("both were {}", first["id"]))
 }
@@ -71,6 +73,8 @@ async fn ended_task(probe: &mut Probe<'_>) -> Outcome {
 
 async fn validates(probe: &mut Probe<'_>) -> Outcome {
     let said = send_changed(probe, |message| message["parts"] = json!([])).await?;
+    // An agent that takes the message gives it back in its history, which is no second fault.
+    probe.heard.pop_if(|(_, said)| !said.is_error());
     if said.json["error"]["code"] == -32600 { Ok(()) } else { said.expect(INVALID_PARAMS) }
 }
 

@@ -28,6 +28,7 @@ async fn reads_as(probe: &mut Probe<'_>, task: &Value) -> Outcome {
 
 async fn get(probe: &mut Probe<'_>) -> Outcome {
     let task = probe.ended_task().await?;
+    probe.cite_send(0);
     reads_as(probe, &task).await
 }
 

@@ -5,7 +5,7 @@ use super::lanes::{FIRST_POLL, Lane, Rhythm};
 use super::line::{Line, Next, read};
 use super::poller::Poller;
 use super::reading::{failed_send, finished, is_over, news, refuses_context, refuses_webhook};
-use crate::machine::{Errand, Observation, Outgoing};
+use crate::machine::{Errand, Observation, Outgoing, is_aside};
 use a2a_client::{CallError, Delivery, HeaderName, HeaderValue};
 use a2a_types::{COORDINATION_URI, Content, ErrorKind, Part, SendMessageRequest, TaskId};
 use rustix::io::Errno;
@@ -91,7 +91,7 @@ async fn send(line: &Line<'_, impl Witness>, outgoing: Box<Outgoing>) -> Next {
         }
     }
     if pin.takes_only_text(skill.as_deref()) {
-        for part in message.parts.iter_mut().filter(|part| !pin.offer.schemas.describes(part)) {
+        for part in message.parts.iter_mut().filter(|part| !pin.offer.schemas.describes(part) && !is_aside(part)) {
             if let Content::Data(data) = &part.content {
                 *part = Part { metadata: std::mem::take(&mut part.metadata), ..Part::text(data.to_string()) };
             }

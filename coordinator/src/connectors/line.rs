@@ -22,6 +22,8 @@ const SILENCE: Duration = Duration::from_secs(5);
 const REPEATABLE_TIMEOUT: Duration = Duration::from_secs(20);
 /// How long a stream that stays open after its final event is read for a repeat of it.
 const LINGER: Duration = Duration::from_millis(200);
+/// How long after an internal error a task that has still not begun is taken for abandoned.
+const ABANDONED: Duration = Duration::from_secs(2);
 const MAX_ARTIFACTS: usize = 10_000;
 
 /// An open line to one agent. Each method reports what it sees on the way, and returns what it saw last.
@@ -200,13 +202,28 @@ impl<W: Witness> Line<'_, W> {
                 return Observation::Finished(None, Finish::Failed(thrown));
             }
             Some(Ok(task)) if is_over(&task) => finished(task),
+            Some(Ok(task)) if task.status.state == TaskState::Submitted => tokio::select! {
+                last = self.poll(id, FIRST_POLL) => last,
+                () = Box::pin(self.cancel_if_abandoned(id)) => Observation::Finished(Some(id.clone()), Finish::Canceled),
+            },
             _ => self.poll(id, FIRST_POLL).await,
         };
         match last {
             Observation::Finished(remote, Finish::Failed(words)) => {
                 Observation::Finished(remote, Finish::Failed(format!("{thrown}; {words}")))
             }
+            Observation::Finished(remote, Finish::Canceled) => Observation::Finished(remote, Finish::Failed(thrown)),
             other => other,
+        }
+    }
+
+    /// Some SDKs leave the task of an agent that has thrown as submitted, for ever. It returns once such a task has
+    /// been seen canceled, and otherwise never.
+    async fn cancel_if_abandoned(&self, id: &TaskId) {
+        sleep(ABANDONED).await;
+        let is_abandoned = matches!(self.read(id).await, Some(Ok(task)) if task.status.state == TaskState::Submitted);
+        if !is_abandoned || !matches!(self.cancel(id).await, Observation::Finished(_, Finish::Canceled)) {
+            std::future::pending().await
         }
     }
 

@@ -1,9 +1,9 @@
 //! What an agent's replies and errors amount to.
 
-use crate::base::to_json;
+use crate::base::{Moment, to_json};
 use crate::machine::{Answer, Asked, Finish, Observation};
 use a2a_client::{CallError, Delivery};
-use a2a_types::{COORDINATION_URI, Dialect, ErrorKind, Message, Task, TaskState};
+use a2a_types::{COORDINATION_URI, Dialect, ErrorKind, Message, Task, TaskState, TaskStatus};
 use serde_json::Value;
 
 /// The specification gives some refusals no code of their own, so they are known by what they speak of.
@@ -96,7 +96,9 @@ pub(super) fn finished(task: Task) -> Observation {
 
 pub(super) fn question(task: &Task) -> Option<Observation> {
     let context = Some(&task.context_id).filter(|context| !context.as_str().is_empty());
-    let asked = || Asked { status: task.status.clone(), context: context.cloned() };
+    // The ledger keeps milliseconds, and a question must look the same once it has been read back from there.
+    let timestamp = task.status.timestamp.map(|time| Moment::from(time).timestamp());
+    let asked = || Asked { status: TaskStatus { timestamp, ..task.status.clone() }, context: context.cloned() };
     task.status.state.is_interrupted().then(|| Observation::Asked(asked().into()))
 }
 

@@ -158,3 +158,34 @@ fn a_newer_format_is_refused() {
     rusqlite::Connection::open(Ledger::file(directory.path())).unwrap().pragma_update(None, "user_version", 2).unwrap();
     assert!(Ledger::open(directory.path()).err().unwrap().to_string().contains("upgrade"));
 }
+
+#[tokio::test]
+async fn a_resting_webhook_misses_no_record_and_a_stale_note_does_not_touch_its_successor() {
+    let (ledger, _directory) = open();
+    let webhook =
+        |secret: &str| Webhook { id: "w".into(), shown: secret.to_uppercase(), secret: secret.into(), first: 7 };
+    let Target::New(chain, listing, _) = new_task(None) else { panic!() };
+    let first = ledger.append(append(Target::New(chain, listing, Some(webhook("a").into())), 1, 1)).await.unwrap();
+    let due = async || ledger.due_webhooks(Moment(9), 5).await.unwrap().pop();
+    let key = due().await.unwrap();
+
+    // This record comes while the webhook is being served, and the next while it rests.
+    let second = ledger.append(append(Target::After(first), 1, 1)).await.unwrap();
+    for (records, is_due) in [(1, true), (2, false)] {
+        ledger.note_delivery(key, "a", Delivered::AllOf { records }).await.unwrap();
+        assert_eq!(due().await.is_some(), is_due);
+    }
+    let third = ledger.append(append(Target::After(second), 1, 1)).await.unwrap();
+    assert!(due().await.is_some());
+
+    ledger.note_delivery(key, "a", Delivered::Event(12)).await.unwrap();
+    for (secret, last) in [("a", Some(12)), ("b", None)] {
+        assert!(ledger.put_webhook(third, webhook(secret), 1).await.unwrap());
+        assert_eq!(ledger.delivery(key, Moment(9)).await.unwrap().unwrap().last, last);
+    }
+    ledger.note_delivery(key, "a", Delivered::Finally).await.unwrap();
+    assert!(due().await.is_some());
+    ledger.note_delivery(key, "b", Delivered::Finally).await.unwrap();
+    ledger.append(append(Target::After(third), 1, 1)).await.unwrap();
+    assert!(due().await.is_none() && ledger.webhooks(third).await.unwrap() == ["B"]);
+}

@@ -1,5 +1,6 @@
 //! Finds the result in an agent's answer. Nothing is repaired or coerced, except that `3.0` is `3`.
 
+use super::adk::is_aside;
 use crate::base::did_you_mean;
 use crate::plan::{Expect, Schema, json};
 use a2a_types::{Artifact, Part};
@@ -15,11 +16,6 @@ pub(crate) struct Answer {
     /// The parts of the direct message, or of the final status message.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub message: Vec<Part>,
-}
-
-/// Reasoning and tool traffic, as Google's ADK marks them.
-fn is_aside(part: &Part) -> bool {
-    part.metadata.get("adk_thought").is_some_and(|marked| *marked == true) || part.metadata.contains_key("adk_type")
 }
 
 /// The parts of one artifact, or of the message.

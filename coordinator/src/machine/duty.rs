@@ -3,7 +3,7 @@
 use super::child::Phase;
 use super::{AttemptId, State};
 use crate::base::Digest;
-use crate::plan::{Program, Session};
+use crate::plan::{End, Program, Session};
 use a2a_types::{COORDINATION_URI, ContextId, Coordination, Message, MessageId, Role, TaskId};
 
 /// What must be going on for an attempt right now.
@@ -112,6 +112,9 @@ impl State {
                 ..Message::default()
             },
         };
+        if let Some(talk) = &attempt.talk {
+            super::adk::as_responses(talk.asked.parts(), &mut message.parts);
+        }
         (message.message_id, message.role) = (own.to_uuid().to_string().into(), Role::User);
 
         let parent = self.request.parent.as_ref();
@@ -126,6 +129,8 @@ impl State {
             question: attempt.talk.as_ref().and_then(|talk| talk.asked.id().cloned()),
         };
         let skill = self.work_of(program, id.0).1.skill.clone();
+        // The label that a caller gave its input for this plan means nothing to a child.
+        message.parts.iter_mut().for_each(|part| drop(part.media_type.take_if(|label| label.starts_with(End::FAMILY))));
         let contracts = program.contracts(&child.agent);
         let labels = contracts
             .filter(|_| attempt.talk.is_none())

@@ -1,8 +1,8 @@
 //! What can happen to a task.
 
-use super::{Answer, AttemptId, Fate};
+use super::{Answer, AttemptId, Fate, adk};
 use crate::base::{Caller, to_json};
-use a2a_types::{ContextId, Message, MessageId, TaskState, TaskStatus};
+use a2a_types::{ContextId, Message, MessageId, Part, TaskState, TaskStatus};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use std::sync::Arc;
@@ -45,10 +45,16 @@ impl Asked {
         self.status.message.as_ref().map(|message| &message.message_id)
     }
 
+    pub(super) fn parts(&self) -> &[Part] {
+        self.status.message.as_ref().map_or(&[], |message| &message.parts)
+    }
+
     /// Its text, or else its data.
     pub(crate) fn words(&self) -> String {
         let message = self.status.message.as_ref();
-        let text = message.map(Message::text).filter(|text| !text.trim().is_empty());
+        let said = self.parts().iter().filter(|part| !adk::is_aside(part)).filter_map(Part::as_text).map(str::to_owned);
+        let text = said.chain(adk::describe_calls(self.parts())).collect::<Vec<_>>().join("\n");
+        let text = Some(text).filter(|text| !text.trim().is_empty());
         text.or_else(|| message?.data().map(to_json)).unwrap_or_else(|| {
             format!(
                 "The agent needs {}, and does not say what for.",

@@ -23,6 +23,7 @@
 //! | `Stopping` | the reply to `CancelTask`              | `CancelAnswered`   | `Stopping`           |
 //! | `Stopping` | the work's end, or its timer           | `WatchEnded`       | `Closed`             |
 
+mod adk;
 mod answer;
 mod apply;
 mod child;
@@ -45,6 +46,7 @@ mod tree;
 mod waits;
 mod words;
 
+pub(crate) use adk::is_aside;
 pub(crate) use answer::Answer;
 pub(crate) use child::Child;
 pub(crate) use decide::{Admission, Roster, create, decide};

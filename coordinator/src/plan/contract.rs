@@ -98,14 +98,16 @@ impl Contracts {
     }
 
     /// The media type to label a part with, or why the skill would not take it. Of a message's data parts, the first
-    /// must pass one of the skill's schemas, and any other only that of the type which it claims.
+    /// must pass one of the skill's schemas. Any that claims one of their types must pass that one.
     fn admit(&self, skill: Option<&str>, part: &Part, is_first: bool) -> Result<Option<&str>, String> {
         let (Some(modes), Some(data)) = (self.modes.get(skill.unwrap_or_default()), part.as_data()) else {
             return Ok(None);
         };
-        let claimed = part.media_type.as_deref().filter(|claimed| *claimed != "application/json");
-        let applies =
-            |media_type: &&String| claimed.map_or(is_first, |claimed| agent_card::mode_covers(media_type, claimed));
+        let claimed = modes
+            .inputs
+            .iter()
+            .find(|own| part.media_type.as_ref().is_some_and(|claimed| agent_card::mode_covers(own, claimed)));
+        let applies = |media_type: &&String| claimed.map_or(is_first, |claimed| claimed == *media_type);
         let (mut fault, data) = (None, super::json::normalised(data.clone()));
         for media_type in modes.inputs.iter().filter(applies) {
             let Some(Expect::Schema(schema)) = self.schemas.get(media_type) else { continue };

@@ -11,9 +11,11 @@ pub(crate) enum End {
 }
 
 impl End {
+    /// What the media types of all plans start with.
+    pub(crate) const FAMILY: &str = "application/vnd.muster.";
     pub(crate) fn media_type(self, plan: &PlanName) -> String {
         let end = if matches!(self, Self::Input) { "input" } else { "output" };
-        format!("application/vnd.muster.{}.{end}+json", plan.as_str().to_ascii_lowercase())
+        format!("{}{}.{end}+json", Self::FAMILY, plan.as_str().to_ascii_lowercase())
     }
 }
 

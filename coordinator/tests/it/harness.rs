@@ -243,8 +243,8 @@ impl Server {
 
 fn fetch(request: reqwest::RequestBuilder, headers: &[(&str, &str)]) -> reqwest::Result<(u16, String)> {
     RUNTIME.block_on(async {
-        let response =
-            headers.iter().fold(request, |request, (name, value)| request.header(*name, *value)).send().await?;
+        let headers = headers.iter().map(|(name, value)| (name.parse().unwrap(), value.parse().unwrap()));
+        let response = request.headers(headers.collect()).send().await?;
         Ok((response.status().as_u16(), response.text().await?))
     })
 }

@@ -2,6 +2,7 @@
 #![cfg(test)]
 
 mod bad_input;
+mod bindings;
 mod children;
 mod commands;
 mod crashes;
@@ -13,11 +14,14 @@ mod layers;
 mod load;
 mod manners;
 mod mock;
+mod modes;
 mod panels;
+mod pushes;
 mod questions;
 mod registry;
 mod sdks;
 mod serving;
 mod soak;
+mod streams;
 mod structure;
 mod undo;

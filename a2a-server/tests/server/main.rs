@@ -1,6 +1,9 @@
 //! The JSON-RPC binding and the in-memory host, over HTTP.
 #![cfg(test)]
 
+mod rest;
+mod webhooks;
+
 use a2a_server::{Host, Job};
 use a2a_types::{Artifact, Part};
 use serde_json::{Value, json};
