@@ -76,13 +76,16 @@ fn parse<T: DeserializeOwned>(body: &[u8], dialect: Dialect, method: Method) -> 
         Dialect::JsonRpcV03 => {
             T::deserialize(Translation::Up.result(method, open_envelope(body, method)?)).map_err(malformed)
         }
-        Dialect::JsonRpc => open_envelope(body, method).map_err(|error| match error {
-            CallError::Malformed(_)
-                if open_envelope(body, method).is_ok_and(|result: Value| result["kind"].is_string()) =>
-            {
-                CallError::Malformed("it is in the shape of A2A 0.3".into())
+        Dialect::JsonRpc => open_envelope(body, method).or_else(|error| {
+            let result: Value = open_envelope(body, method)?;
+            match result["kind"].as_str() {
+                // LangGraph opens a stream in 1.0, and goes on with these. Its answer is nowhere else.
+                Some("status-update" | "artifact-update") => {
+                    T::deserialize(Translation::Up.result(method, result)).map_err(malformed)
+                }
+                Some(_) => Err(CallError::Malformed("it is in the shape of A2A 0.3".into())),
+                None => Err(error),
             }
-            other => other,
         }),
         _ => match serde_json::from_slice::<Failure>(body) {
             Ok(Failure { error }) if error.code >= 400 => Err(of_status(&error)),

@@ -133,6 +133,7 @@ impl Translation {
                 .replace('_', "-")
                 .replace("UNSPECIFIED", "unknown")
                 .to_lowercase(),
+            Up if state.starts_with("TASK_STATE_") => state.into(),
             Up => format!("TASK_STATE_{}", state.replace('-', "_").replace("unknown", "unspecified").to_uppercase()),
         });
         let goes_on = status.get("state").is_some_and(|state| state == "submitted" || state == "working");
@@ -148,7 +149,7 @@ impl Translation {
         respell(message, "role", |role| match self {
             Down if role == "ROLE_USER" => "user".into(),
             Down => "agent".into(),
-            Up => format!("ROLE_{}", role.to_uppercase()),
+            Up => format!("ROLE_{}", role.trim_start_matches("ROLE_").to_uppercase()),
         });
     }
 

@@ -25,7 +25,12 @@ from a2a.server.agent_execution import AgentExecutor, RequestContext
 from a2a.server.events import EventQueue
 from a2a.server.request_handlers import DefaultRequestHandler, GrpcHandler
 from a2a.server.routes import create_agent_card_routes, create_jsonrpc_routes, create_rest_routes
-from a2a.server.tasks import BasePushNotificationSender, InMemoryPushNotificationConfigStore, InMemoryTaskStore, TaskUpdater
+from a2a.server.tasks import (
+    BasePushNotificationSender,
+    InMemoryPushNotificationConfigStore,
+    InMemoryTaskStore,
+    TaskUpdater,
+)
 from a2a.types import AgentCapabilities, AgentCard, AgentInterface, AgentSkill, Part, a2a_pb2_grpc
 from google.protobuf.json_format import MessageToDict
 from starlette.applications import Starlette
@@ -84,13 +89,20 @@ async def main() -> None:
     listener = socket.create_server(("127.0.0.1", 0))
     url = f"http://127.0.0.1:{listener.getsockname()[1]}"
     grpc_server = grpc.aio.server()
-    addresses = {"JSONRPC": f"{url}/rpc", "HTTP+JSON": f"{url}/rest", "GRPC": f"127.0.0.1:{grpc_server.add_insecure_port('127.0.0.1:0')}"}
+    addresses = {
+        "JSONRPC": f"{url}/rpc",
+        "HTTP+JSON": f"{url}/rest",
+        "GRPC": f"127.0.0.1:{grpc_server.add_insecure_port('127.0.0.1:0')}",
+    }
     modes = ["application/json", "text/plain"]
     card = AgentCard(
         name="Stock",
         description="Keeps stock, on the Python SDK",
         version="2.1.0",
-        supported_interfaces=[AgentInterface(url=address, protocol_binding=binding, protocol_version="1.0") for binding, address in addresses.items()],
+        supported_interfaces=[
+            AgentInterface(url=address, protocol_binding=binding, protocol_version="1.0")
+            for binding, address in addresses.items()
+        ],
         capabilities=AgentCapabilities(streaming="--no-streaming" not in sys.argv, push_notifications=True),
         default_input_modes=modes,
         default_output_modes=modes,

@@ -18,8 +18,11 @@ from collections.abc import AsyncGenerator
 import uvicorn
 from google.adk.a2a.utils.agent_to_a2a import to_a2a
 from google.adk.agents import LlmAgent
-from google.adk.models import BaseLlm, LlmRequest, LlmResponse
-from google.adk.tools import FunctionTool, LongRunningFunctionTool
+from google.adk.models.base_llm import BaseLlm
+from google.adk.models.llm_request import LlmRequest
+from google.adk.models.llm_response import LlmResponse
+from google.adk.tools.function_tool import FunctionTool
+from google.adk.tools.long_running_tool import LongRunningFunctionTool
 from google.genai.types import Content, Part
 
 
@@ -38,7 +41,9 @@ def discard() -> dict[str, bool]:
 
 
 class Script(BaseLlm):
-    async def generate_content_async(self, llm_request: LlmRequest, stream: bool = False) -> AsyncGenerator[LlmResponse]:
+    async def generate_content_async(
+        self, llm_request: LlmRequest, stream: bool = False
+    ) -> AsyncGenerator[LlmResponse]:
         last = (llm_request.contents[-1].parts or [])[0]
         if last.function_response is not None:
             parts = [Part(text=f"Here it is:\n```json\n{json.dumps(last.function_response.response)}\n```")]
@@ -46,7 +51,10 @@ class Script(BaseLlm):
             await asyncio.Event().wait()
         elif last.text in ("count", "ask", "discard"):
             arguments = {"question": "Which shelf?"} if last.text == "ask" else {}
-            parts = [Part(text='Perhaps {"total": 99}.', thought=True), Part.from_function_call(name=last.text, args=arguments)]
+            parts = [
+                Part(text='Perhaps {"total": 99}.', thought=True),
+                Part.from_function_call(name=last.text, args=arguments),
+            ]
         elif last.text == "throw":
             raise RuntimeError("the shelf is empty")
         else:

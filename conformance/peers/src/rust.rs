@@ -91,7 +91,7 @@ struct Running(Option<Runtime>);
 
 impl Drop for Running {
     fn drop(&mut self) {
-        self.0.take().map(Runtime::shutdown_background);
+        self.0.take().into_iter().for_each(Runtime::shutdown_background);
     }
 }
 

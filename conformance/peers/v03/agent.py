@@ -30,7 +30,7 @@ class Stock(AgentExecutor):
         task = TaskUpdater(event_queue, context.task_id or "", context.context_id or "")
         if context.current_task is not None:
             return await self.take_reply(task, context.get_user_input())
-        order: dict[str, Any] = (get_data_parts(context.message.parts) or [None])[0] or json.loads(context.get_user_input())
+        order: dict[str, Any] = (get_data_parts(context.message.parts) or [json.loads(context.get_user_input())])[0]
         if order["op"] == "greet":
             return await event_queue.enqueue_event(new_agent_text_message("good day", context.context_id))
         await event_queue.enqueue_event(new_task(context.message))

@@ -156,7 +156,8 @@ impl<W: Witness> Line<'_, W> {
             } else if is_over(&task) {
                 // The stream of a reply need not repeat the artifacts that came before the question.
                 let whole = if self.replies_to.is_some() { self.read(&id).await.and_then(Result::ok) } else { None };
-                return Next::Report(final_and_repeats(whole.filter(is_over).unwrap_or(task), events).await);
+                let whole = whole.filter(|whole| is_over(whole) && whole.artifacts.len() >= task.artifacts.len());
+                return Next::Report(final_and_repeats(whole.unwrap_or(task), events).await);
             }
             self.witness.report(news(&task, &mut was_asking)).await;
             let next = tokio::select! {

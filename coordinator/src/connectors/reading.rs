@@ -3,7 +3,7 @@
 use crate::base::{Moment, to_json};
 use crate::machine::{Answer, Asked, Finish, Observation};
 use a2a_client::{CallError, Delivery};
-use a2a_types::{COORDINATION_URI, Dialect, ErrorKind, Message, Task, TaskState, TaskStatus};
+use a2a_types::{COORDINATION_URI, Dialect, ErrorKind, Message, Part, Task, TaskState, TaskStatus};
 use serde_json::Value;
 
 /// The specification gives some refusals no code of their own, so they are known by what they speak of.
@@ -98,8 +98,19 @@ pub(super) fn question(task: &Task) -> Option<Observation> {
     let context = Some(&task.context_id).filter(|context| !context.as_str().is_empty());
     // The ledger keeps milliseconds, and a question must look the same once it has been read back from there.
     let timestamp = task.status.timestamp.map(|time| Moment::from(time).timestamp());
-    let asked = || Asked { status: TaskStatus { timestamp, ..task.status.clone() }, context: context.cloned() };
+    let asked = || {
+        let message = task.status.message.clone().or_else(|| interrupt(task));
+        Asked { status: TaskStatus { state: task.status.state, message, timestamp }, context: context.cloned() }
+    };
     task.status.state.is_interrupted().then(|| Observation::Asked(asked().into()))
+}
+
+/// LangGraph asks in an artifact, and leaves the status without words.
+fn interrupt(task: &Task) -> Option<Message> {
+    let artifact = task.artifacts.last().filter(|last| last.name.as_deref() == Some("Interrupt"))?;
+    let words = artifact.parts.iter().filter_map(|part| part.as_data()?["value"].as_str()).map(Part::text);
+    let parts = words.chain(artifact.parts.iter().cloned()).collect();
+    Some(Message { message_id: artifact.artifact_id.as_str().into(), ..Message::agent(parts) })
 }
 
 /// What there is to tell of a task that has not ended.

@@ -94,7 +94,9 @@ fn status(state: &State, words: String) -> TaskStatus {
 fn result(state: &State) -> Option<Artifact> {
     let ending = state.ending.as_ref().filter(|ending| ending.state == TaskEnd::Completed)?;
     let (result, text) = (ending.result.as_deref().cloned().unwrap_or_default(), ending.text.clone().map(Part::text));
+    let attached = ending.attached.as_deref().unwrap_or_default();
     let mut parts = match (state.request.form, result, text) {
+        (None | Some(Form::Text), Value::Null, text) if !attached.is_empty() => Vec::from_iter(text),
         (None | Some(Form::Text), Value::String(result), None) => vec![Part::text(result)],
         (Some(Form::Text), result, text) => vec![text.unwrap_or_else(|| Part::text(result.to_string()))],
         (form, result, text) => {
@@ -102,7 +104,7 @@ fn result(state: &State) -> Option<Artifact> {
             [Part { media_type, ..Part::data(result) }].into_iter().chain(text).collect()
         }
     };
-    parts.extend_from_slice(ending.attached.as_deref().unwrap_or_default());
+    parts.extend_from_slice(attached);
     Some(Artifact::named("result", parts))
 }
 

@@ -103,7 +103,10 @@ fn files_pass_down_and_up_on_each_binding_and_none_is_fetched() {
     });
     let inner = Muster::new();
     inner.add_agent("echo", &echo.url);
-    inner.add_plan("p", "steps: { s: { agent: echo, expect: parts } }\noutput: done\nattach: ${{ steps.s.result }}");
+    inner.add_plan(
+        "p",
+        "steps: { s: { agent: echo, expect: parts } }\noutput: ${{ null }}\nattach: ${{ steps.s.result }}",
+    );
     let server = inner.serve("--allow-protocol 0.3");
     for flags in ["--binding jsonrpc", "--binding http+json", "--binding grpc", "--protocol 0.3"] {
         let muster = Muster::new();
@@ -112,7 +115,7 @@ fn files_pass_down_and_up_on_each_binding_and_none_is_fetched() {
             muster.run_step(&format!("agent: a, expect: parts, send: see, attach: {files}")).exits(0).json()["result"]
                 ["s"]
                 .take();
-        assert_eq!(parts, json!([{"text": "done"}, {"text": "see"}, files[0], files[1]]), "{flags}");
+        assert_eq!(parts, json!([{"text": "see"}, files[0], files[1]]), "{flags}");
     }
     assert!(store.calls("").is_empty());
 }

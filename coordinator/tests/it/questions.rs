@@ -165,3 +165,31 @@ fn a_reply_to_a_withdrawn_question_answers_no_other() {
     let done = server.call("SendMessage", words_to(&task, "plain", "fresh"));
     assert_eq!(done["task"]["artifacts"][0]["parts"][0]["data"], json!(["fresh"]));
 }
+
+/// The shapes are those of LangGraph's Agent Server 0.16.
+#[test]
+fn a_question_in_an_artifact_and_updates_shaped_as_in_0_3_are_understood() {
+    let is_answered = std::sync::atomic::AtomicBool::new(false);
+    let agent = Mock::streaming(move |call| {
+        let was_answered = is_answered.fetch_or(call.subject() == "top", std::sync::atomic::Ordering::SeqCst);
+        let (name, part, state) = match call.subject() {
+            "t" => return reply(call, task("t", if was_answered { "COMPLETED" } else { "INPUT_REQUIRED" })),
+            "top" => ("Assistant Response", json!({"kind": "text", "text": "the top shelf"}), "COMPLETED"),
+            _ => ("Interrupt", json!({"kind": "data", "data": {"id": "i", "value": "Which shelf?"}}), "INPUT_REQUIRED"),
+        };
+        let events = [
+            json!({"task": task("t", "SUBMITTED")}),
+            json!({"kind": "artifact-update", "taskId": "t", "artifact": {"artifactId": name, "name": name, "parts": [part]}}),
+            json!({"kind": "status-update", "taskId": "t", "status": task("t", state)["status"], "final": true}),
+        ];
+        sse(futures::stream::iter(events.map(event)))
+    });
+    let muster = Muster::new();
+    muster.add_agent("a", &agent.url);
+    let asked = muster.run_step("agent: a, expect: text, send: go").exits(3).json();
+    assert_eq!(asked["report"]["questions"][0]["text"], "Which shelf?");
+    assert_eq!(
+        muster.run(&format!("tasks reply {} top", asked["id"].as_str().unwrap())).exits(0).json()["s"],
+        "the top shelf"
+    );
+}

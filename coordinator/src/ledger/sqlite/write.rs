@@ -24,6 +24,7 @@ pub(super) struct Job {
     done: oneshot::Sender<Written>,
 }
 
+#[expect(clippy::large_enum_variant, reason = "the large one is the usual one")]
 enum Write {
     Records(Append, Vec<Record>, Head),
     /// It is refused as fenced if it changes no row.
