@@ -1,5 +1,6 @@
 //! The operations, in any dialect.
 
+use crate::http::Secrets;
 use crate::{Bearer, CallError, Events, Http, Reply};
 use a2a_types::{
     CancelTaskRequest, Dialect, GetTaskRequest, ListPushConfigsRequest, ListPushConfigsResponse, ListTasksRequest,
@@ -19,7 +20,7 @@ pub struct Client {
     pub(crate) endpoint: Arc<Url>,
     pub(crate) dialect: Dialect,
     pub(crate) tenant: Option<String>,
-    bearer: Option<Bearer>,
+    secrets: Secrets,
     pub(crate) headers: Vec<(HeaderName, HeaderValue)>,
 }
 
@@ -32,7 +33,14 @@ impl Client {
     /// The same, for any binding and version.
     pub fn speaking(dialect: Dialect, http: &Http, endpoint: Url) -> Result<Self, CallError> {
         let pool = http.pool_for(&endpoint, dialect == Dialect::Grpc)?;
-        Ok(Self { pool, endpoint: endpoint.into(), dialect, tenant: None, bearer: None, headers: Vec::new() })
+        Ok(Self {
+            pool,
+            endpoint: endpoint.into(),
+            dialect,
+            tenant: None,
+            secrets: Secrets::default(),
+            headers: Vec::new(),
+        })
     }
 
     /// Where it calls.
@@ -49,7 +57,15 @@ impl Client {
     /// Sends a bearer token with every request.
     #[must_use]
     pub fn with_bearer(self, bearer: Bearer) -> Self {
-        Self { bearer: Some(bearer.clone()), ..self }.with_header(AUTHORIZATION, bearer.0)
+        self.hiding(bearer.0.to_str().unwrap_or_default().trim_start_matches("Bearer "))
+            .with_header(AUTHORIZATION, bearer.0)
+    }
+
+    /// Takes this text out of any reply that quotes it, as it does the bearer token.
+    #[must_use]
+    pub fn hiding(mut self, secret: &str) -> Self {
+        self.secrets.add(secret);
+        self
     }
 
     /// Sends a header, such as `traceparent` or `A2A-Extensions`, with every request, in place of any of that name.
@@ -130,14 +146,14 @@ impl Client {
             (*request.method_mut(), *request.body_mut()) = (reqwest::Method::GET, None);
             response = Box::pin(self.pool.execute(request)).await?;
         }
-        Reply::read(response, method, self.bearer.clone()).await
+        Reply::read(response, method, self.secrets.clone()).await
     }
 
     /// Posts any text to a JSON-RPC endpoint.
     pub async fn exchange_text(&self, text: &str) -> Result<Reply, CallError> {
         let mut request = self.request(Method::GetTask, &Metadata::new())?;
         *request.body_mut() = Some(text.to_owned().into());
-        Reply::read(self.pool.execute(request).await?, Method::GetTask, self.bearer.clone()).await
+        Reply::read(self.pool.execute(request).await?, Method::GetTask, self.secrets.clone()).await
     }
 
     async fn call<T: DeserializeOwned>(&self, method: Method, params: &impl Serialize) -> Result<T, CallError> {

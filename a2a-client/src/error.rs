@@ -70,8 +70,8 @@ impl CallError {
                 ErrorKind::Internal | ErrorKind::InvalidAgentResponse | ErrorKind::Other(_) => Delivery::Threw,
                 _ => Delivery::Refused,
             },
-            // These are for a call that was called off or aborted, which it may have been halfway.
-            Self::Status { status: 499, .. } => Delivery::InDoubt,
+            // These stand for gRPC's codes of a call that ran out of something, was called off or was aborted, halfway.
+            Self::Status { status: 429 | 499, .. } => Delivery::InDoubt,
             Self::Status { status: 409, detail } if detail.starts_with("ABORTED") => Delivery::InDoubt,
             Self::Status { status: ..500, .. } => Delivery::Refused,
             Self::Status { .. } | Self::Cut(_) => Delivery::InDoubt,

@@ -1,20 +1,37 @@
 //! gRPC, whose replies are turned into what HTTP+JSON would have given.
 
-use crate::http::causes;
+use crate::http::{Secrets, causes};
 use crate::request::unwritable;
-use crate::{Bearer, Body, CallError, Frame, MAX_STREAM_BYTES, Reply};
+use crate::{Body, CallError, Frame, MAX_STREAM_BYTES, Reply};
 use a2a_types::grpc::{Frames, MAX_MESSAGE_BYTES, Transcoder};
 use a2a_types::{Method, Status};
+use base64::Engine;
+use base64::engine::{DecodePaddingMode, GeneralPurpose, GeneralPurposeConfig};
 use futures::stream::{self, StreamExt};
+use http_body_util::BodyExt;
 use reqwest::StatusCode;
+use reqwest::header::HeaderMap;
 use serde_json::{Value, json};
 use std::error::Error;
 use tonic::codec::EncodeBody;
 use tonic::{Code, Streaming};
 
+const STANDARD_PAD_INDIFFERENT: GeneralPurpose = GeneralPurpose::new(
+    &base64::alphabet::STANDARD,
+    GeneralPurposeConfig::new().with_decode_padding_mode(DecodePaddingMode::Indifferent),
+);
+
 pub(crate) fn body(method: Method, params: Value) -> Result<reqwest::Body, CallError> {
     let message = Transcoder::of_method(method).0.encode(params).map_err(unwritable)?;
     Ok(reqwest::Body::wrap(EncodeBody::new_client(Frames, stream::iter([Ok(message)]), None, None)))
+}
+
+/// Tonic panics on them.
+fn drop_unreadable_details(headers: &mut HeaderMap) {
+    const DETAILS: &str = "grpc-status-details-bin";
+    if headers.get(DETAILS).is_some_and(|details| STANDARD_PAD_INDIFFERENT.decode(details).is_err()) {
+        headers.remove(DETAILS);
+    }
 }
 
 /// The status, if the server sent it. Tonic makes others up, for what goes wrong at this end.
@@ -33,13 +50,10 @@ fn sent(status: tonic::Status) -> Result<Status, CallError> {
     }
 }
 
-pub(crate) async fn read(
-    response: reqwest::Response,
-    method: Method,
-    bearer: Option<Bearer>,
-) -> Result<Reply, CallError> {
-    let headers = response.headers().clone();
-    let text = move |json: Value| Bearer::redact(bearer.as_ref(), json.to_string().into());
+pub(crate) async fn read(response: reqwest::Response, method: Method, secrets: Secrets) -> Result<Reply, CallError> {
+    let mut headers = response.headers().clone();
+    drop_unreadable_details(&mut headers);
+    let text = move |json: Value| secrets.redact(json.to_string().into());
     let whole = |outcome: Result<Value, Status>| {
         let status = outcome.as_ref().map_or_else(|error| StatusCode::from_u16(error.code), |_| Ok(StatusCode::OK));
         let body = Body::Whole(text(outcome.unwrap_or_else(|error| json!({"error": error}))));
@@ -48,7 +62,11 @@ pub(crate) async fn read(
     if let Some(status) = tonic::Status::from_header_map(&headers).filter(|status| status.code() != Code::Ok) {
         return whole(Err(sent(status)?));
     }
-    let (body, mut total) = (reqwest::Body::from(response), 0);
+    let body = reqwest::Body::from(response).map_frame(|mut frame| {
+        frame.trailers_mut().into_iter().for_each(drop_unreadable_details);
+        frame
+    });
+    let mut total = 0;
     let messages = Streaming::new_response(Frames, body, StatusCode::OK, None, Some(MAX_MESSAGE_BYTES));
     let mut messages = messages.map(move |message| match message {
         Err(status) => sent(status).map(Err),

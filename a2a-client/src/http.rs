@@ -1,6 +1,7 @@
 //! Connections, and the little that calls and discovery share.
 
 use crate::CallError;
+use a2a_types::Secret;
 use reqwest::header::HeaderValue;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
@@ -52,18 +53,26 @@ impl Bearer {
         value.set_sensitive(true);
         Some(Self(value))
     }
+}
 
-    /// Takes the token out of a reply that quotes it, so that it reaches no log or store. One of under eight
-    /// characters is left, since it could be an ordinary word.
-    pub(crate) fn redact(bearer: Option<&Self>, reply: Vec<u8>) -> Vec<u8> {
-        let token = bearer.and_then(|bearer| bearer.0.to_str().ok()?.strip_prefix("Bearer "));
-        let Some(token) = token.filter(|token| token.len() >= 8) else { return reply };
-        let spellings = [token.to_owned(), token.replace('/', "\\/")];
-        let text = String::from_utf8_lossy(&reply);
-        if !spellings.iter().any(|spelling| text.contains(spelling)) {
-            return reply;
+/// What is taken out of replies, so that it reaches no log or store.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Secrets(Vec<Secret>);
+
+impl Secrets {
+    /// One of under eight characters is passed over, since it could be an ordinary word.
+    pub(crate) fn add(&mut self, secret: &str) {
+        if secret.len() >= 8 {
+            self.0.extend([secret.to_owned(), secret.replace('/', "\\/")].map(Secret));
+            self.0.dedup();
         }
-        spellings.iter().fold(text.into_owned(), |text, spelling| text.replace(spelling, "[redacted]")).into()
+    }
+
+    pub(crate) fn redact(&self, reply: Vec<u8>) -> Vec<u8> {
+        self.0.iter().fold(reply, |reply, Secret(secret)| match String::from_utf8_lossy(&reply) {
+            text if text.contains(secret) => text.replace(secret, "[redacted]").into(),
+            _ => reply,
+        })
     }
 }
 

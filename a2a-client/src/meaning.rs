@@ -6,7 +6,7 @@ use a2a_types::{Dialect, Error, ErrorKind, Method, Status, StreamResponse, Trans
 use futures::stream::{self, BoxStream, StreamExt};
 use jsonrpsee_types::ErrorObject;
 use reqwest::StatusCode;
-use reqwest::header::{LOCATION, RETRY_AFTER};
+use reqwest::header::{CONTENT_TYPE, LOCATION, RETRY_AFTER};
 use serde::Deserialize;
 use serde::de::{DeserializeOwned, IgnoredAny};
 use serde_json::Value;
@@ -128,8 +128,10 @@ impl Reply {
 
     fn failure(&self, body: &[u8], dialect: Dialect) -> CallError {
         let (status, retry_after) = (self.status, header(&self.headers, RETRY_AFTER).and_then(delay));
-        // In gRPC the same code may mean that a message was too large.
-        let is_limited = status == StatusCode::TOO_MANY_REQUESTS && !self.headers.contains_key("grpc-status");
+        // In gRPC the same code may mean that the reply was too large.
+        let is_limited = status == StatusCode::TOO_MANY_REQUESTS
+            && !header(&self.headers, CONTENT_TYPE)
+                .is_some_and(|kind| kind.to_ascii_lowercase().starts_with("application/grpc"));
         if is_limited || status == StatusCode::SERVICE_UNAVAILABLE && retry_after.is_some() {
             return CallError::Busy { status: status.as_u16(), retry_after };
         }

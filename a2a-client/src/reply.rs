@@ -1,7 +1,7 @@
 //! A reply as it came, within the limits on size.
 
-use crate::http::{causes, read_body};
-use crate::{Bearer, CallError, grpc};
+use crate::http::{Secrets, causes, read_body};
+use crate::{CallError, grpc};
 use a2a_types::{MAX_BODY_BYTES, Method};
 use futures::stream::{BoxStream, StreamExt};
 use reqwest::header::{CONTENT_TYPE, HeaderMap, HeaderName};
@@ -50,33 +50,26 @@ pub(crate) fn header(headers: &HeaderMap, name: HeaderName) -> Option<&str> {
 }
 
 impl Reply {
-    pub(crate) async fn read(
-        mut response: Response,
-        method: Method,
-        bearer: Option<Bearer>,
-    ) -> Result<Self, CallError> {
+    pub(crate) async fn read(mut response: Response, method: Method, secrets: Secrets) -> Result<Self, CallError> {
         let (status, declared) = (response.status(), header(response.headers(), CONTENT_TYPE).unwrap_or_default());
         let is = |kind: &str| {
             status.is_success() && declared.get(..kind.len()).is_some_and(|start| start.eq_ignore_ascii_case(kind))
         };
         if is("application/grpc") {
-            return Box::pin(grpc::read(response, method, bearer)).await;
+            return Box::pin(grpc::read(response, method, secrets)).await;
         }
         let is_stream = method.streams() && is("text/event-stream");
         let headers = std::mem::take(response.headers_mut());
         let body = match status.is_success() {
-            true if is_stream => Body::Stream(frames(response, bearer)),
-            true => Body::Whole(Bearer::redact(bearer.as_ref(), read_body(response, MAX_BODY_BYTES).await?)),
-            false => Body::Whole(Bearer::redact(
-                bearer.as_ref(),
-                read_body(response, MAX_ERROR_BYTES).await.unwrap_or_default(),
-            )),
+            true if is_stream => Body::Stream(frames(response, secrets)),
+            true => Body::Whole(secrets.redact(read_body(response, MAX_BODY_BYTES).await?)),
+            false => Body::Whole(secrets.redact(read_body(response, MAX_ERROR_BYTES).await.unwrap_or_default())),
         };
         Ok(Self { status, headers, body })
     }
 }
 
-fn frames(response: Response, bearer: Option<Bearer>) -> BoxStream<'static, Result<Frame, CallError>> {
+fn frames(response: Response, secrets: Secrets) -> BoxStream<'static, Result<Frame, CallError>> {
     // The SSE reader has no limit of its own, so bytes are counted on their way into it.
     let since_event = Arc::new(AtomicUsize::new(0));
     let counted = Arc::clone(&since_event);
@@ -96,7 +89,7 @@ fn frames(response: Response, bearer: Option<Bearer>) -> BoxStream<'static, Resu
         since_event.store(0, Relaxed);
         let frame = |Sse { id, event, data, .. }| {
             let data = data.filter(|data| !data.trim().is_empty())?;
-            Some(Frame { id, event, data: Bearer::redact(bearer.as_ref(), data.into()) })
+            Some(Frame { id, event, data: secrets.redact(data.into()) })
         };
         std::future::ready(sse.map(frame).map_err(broken).transpose())
     });

@@ -166,7 +166,7 @@ async fn a_status_in_http_json_or_grpc_says_whether_the_call_may_have_arrived() 
         (504, "DEADLINE_EXCEEDED", vec![], Delivery::InDoubt, Delivery::InDoubt),
         (499, "CANCELLED", vec![], Delivery::InDoubt, Delivery::InDoubt),
         (409, "ABORTED", vec![], Delivery::InDoubt, Delivery::InDoubt),
-        (429, "RESOURCE_EXHAUSTED", vec![], Delivery::NotStarted, Delivery::Refused),
+        (429, "RESOURCE_EXHAUSTED", vec![], Delivery::NotStarted, Delivery::InDoubt),
         (400, "INVALID_ARGUMENT", vec![], Delivery::Refused, Delivery::Refused),
         (501, "UNIMPLEMENTED", vec![], Delivery::Refused, Delivery::Refused),
         (403, "PERMISSION_DENIED", vec![], Delivery::Refused, Delivery::Refused),
@@ -194,11 +194,24 @@ async fn a_status_in_http_json_or_grpc_says_whether_the_call_may_have_arrived() 
 }
 
 #[tokio::test]
-async fn a_grpc_reply_that_is_cut_short_is_in_doubt() {
+async fn a_grpc_reply_that_is_cut_short_or_ends_badly_is_in_doubt() {
     use axum::body::{Body, Bytes};
-    for chunks in [vec![Err("cut")], vec![Ok(Bytes::from_static(&[0, 0, 0, 0, 9, 1]))], vec![]] {
-        let answer =
-            async move || ([("content-type", "application/grpc")], Body::from_stream(futures::stream::iter(chunks)));
+    use hyper::body::Frame;
+    let ending = |code: &str, details: &str| {
+        let fields = [("grpc-status", code), ("grpc-status-details-bin", details)];
+        Some(Ok(Frame::trailers(
+            fields.map(|(name, value)| (name.parse().unwrap(), value.parse().unwrap())).into_iter().collect(),
+        )))
+    };
+    let half = Frame::data(Bytes::from_static(&[0, 0, 0, 0, 9, 1]));
+    for frame in [Some(Err("cut")), Some(Ok(half)), None, ending("8", ""), ending("14", "not base64!")] {
+        let frame = std::sync::Arc::new(std::sync::Mutex::new(frame));
+        let answer = async move || {
+            (
+                [("content-type", "application/grpc")],
+                Body::new(http_body_util::StreamBody::new(futures::stream::iter(frame.lock().unwrap().take()))),
+            )
+        };
         let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
         let url = format!("http://{}", listener.local_addr().unwrap()).parse().unwrap();
         tokio::spawn(a2a_server::serve(listener, Router::new().fallback(answer), std::future::pending()));

@@ -64,8 +64,11 @@ async fn tend_webhooks(handler: &impl Handler, method: Method, raw: Bytes) -> Re
         }
         Method::GetTaskPushNotificationConfig => {
             let a2a_types::PushConfigRequest { task_id, id } = params(raw)?;
-            let found =
-                handler.push_configs(&task_id).await?.into_iter().find(|config| config.id.as_ref() == Some(&id));
+            let found = handler
+                .push_configs(&task_id)
+                .await?
+                .into_iter()
+                .find(|config| id.is_empty() || config.id.as_ref() == Some(&id));
             let missing = || Error::new(ErrorKind::TaskNotFound, format!("the task has no webhook `{id:.100}`"));
             Answer::Webhook(found.ok_or_else(missing)?)
         }

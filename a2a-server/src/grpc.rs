@@ -5,7 +5,7 @@ use crate::answer::Outcome;
 use crate::body::BODY_TIMEOUT;
 use crate::incoming::{Call, Opened, Wire};
 use a2a_types::grpc::{Frames, MAX_MESSAGE_BYTES, Transcoder};
-use a2a_types::{Error, ErrorKind, Method, Status, has_too_many_values};
+use a2a_types::{Error, ErrorKind, Method, Status};
 use axum::body::Body;
 use axum::http::header::CONTENT_TYPE;
 use axum::http::{StatusCode, request::Parts};
@@ -40,9 +40,7 @@ async fn read(name: &str, body: Body) -> Result<Call, Error> {
         Err(_) => return Err(invalid(BodyError::Stalled.to_string())),
     };
     let params = Transcoder::of_method(method).0.decode(message).map_err(invalid)?.to_string();
-    if has_too_many_values(params.as_bytes()) {
-        return Err(invalid(BodyError::TooManyValues.to_string()));
-    }
+
     Ok(Call { method, params: params.into() })
 }
 

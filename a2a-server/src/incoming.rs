@@ -6,7 +6,7 @@ use a2a_types::{Dialect, EXTENSIONS_HEADER, Error, ErrorKind, MEDIA_TYPE, Method
 use agent_card::AgentCard;
 use axum::body::Bytes;
 use axum::extract::Request;
-use axum::http::header::{CONTENT_TYPE, RETRY_AFTER, WWW_AUTHENTICATE};
+use axum::http::header::{CACHE_CONTROL, CONTENT_TYPE, RETRY_AFTER, WWW_AUTHENTICATE};
 use axum::http::{HeaderMap, HeaderValue, request::Parts};
 use axum::response::Response;
 use serde::Deserialize;
@@ -104,6 +104,9 @@ impl Incoming {
         response.headers_mut().extend(
             extensions.map(|active| (const { axum::http::HeaderName::from_static(EXTENSIONS_HEADER) }, active)),
         );
+        if method == Method::GetExtendedAgentCard {
+            response.headers_mut().insert(CACHE_CONTROL, HeaderValue::from_static("private, no-cache"));
+        }
         response
     }
 

@@ -31,13 +31,7 @@ pub async fn serve(listener: TcpListener, router: Router, shutdown: impl Future<
 
 /// As [`serve`], but while `most` connections are open, a further one gets a 503 with `Retry-After` and is closed.
 pub async fn serve_at_most(most: usize, listener: TcpListener, router: Router, shutdown: impl Future<Output = ()>) {
-    let refusal = async |body| {
-        // A client may read nothing until it has written everything.
-        drop(read_body(body).await);
-        let headers = [(RETRY_AFTER, "1"), (CONNECTION, "close")];
-        (StatusCode::SERVICE_UNAVAILABLE, headers, "This server has too many connections; try again shortly.\n")
-    };
-    let (full, refused) = (Router::new().fallback(refusal), TaskTracker::new());
+    let refused = TaskTracker::new();
     // This turns each handler into a route once, and not for every request.
     let router = router.with_state(());
     let closing = CancellationToken::new();
@@ -51,7 +45,7 @@ pub async fn serve_at_most(most: usize, listener: TcpListener, router: Router, s
                     connections.spawn(converse(socket, router.clone(), closing.child_token()));
                 }
                 Ok((socket, _)) => {
-                    refused.spawn(converse(socket, full.clone(), closing.child_token()));
+                    refused.spawn(refuse(socket, closing.child_token()));
                     // Refusals take sockets too.
                     while refused.len() > most / 4 && connections.len() >= most {
                         tokio::time::sleep(Duration::from_millis(1)).await;
@@ -69,6 +63,19 @@ pub async fn serve_at_most(most: usize, listener: TcpListener, router: Router, s
     closing.cancel();
     connections.close();
     let _ = tokio::time::timeout(CLOSE_TIMEOUT, connections.wait()).await;
+}
+
+/// It closes after one request, since a gRPC client would keep the connection, and be refused on it for ever.
+async fn refuse(socket: TcpStream, closing: CancellationToken) {
+    let done = closing.clone();
+    let refusal = async move |body| {
+        // A client may read nothing until it has written everything.
+        drop(read_body(body).await);
+        done.cancel();
+        let headers = [(RETRY_AFTER, "1"), (CONNECTION, "close")];
+        (StatusCode::SERVICE_UNAVAILABLE, headers, "This server has too many connections; try again shortly.\n")
+    };
+    converse(socket, Router::new().fallback(refusal), closing).await;
 }
 
 async fn converse(socket: TcpStream, router: Router, closing: CancellationToken) {

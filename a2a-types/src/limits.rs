@@ -12,14 +12,15 @@ pub const MAX_JSON_DEPTH: usize = 64;
 
 /// Whether `value` nests more deeply than [`MAX_JSON_DEPTH`].
 pub fn is_too_deep(value: &Value) -> bool {
-    fn exceeds(value: &Value, levels: usize) -> bool {
-        match value {
-            Value::Array(items) => levels == 0 || items.iter().any(|item| exceeds(item, levels - 1)),
-            Value::Object(fields) => levels == 0 || fields.values().any(|field| exceeds(field, levels - 1)),
-            _ => false,
-        }
+    nests_past(value, MAX_JSON_DEPTH)
+}
+
+pub(crate) fn nests_past(value: &Value, levels: usize) -> bool {
+    match value {
+        Value::Array(items) => levels == 0 || items.iter().any(|item| nests_past(item, levels - 1)),
+        Value::Object(fields) => levels == 0 || fields.values().any(|field| nests_past(field, levels - 1)),
+        _ => false,
     }
-    exceeds(value, MAX_JSON_DEPTH)
 }
 
 /// Whether a JSON text holds more than [`MAX_JSON_VALUES`] values, found without parsing it.

@@ -57,6 +57,12 @@ impl Translation {
                 let mut names = [("id", "pushNotificationConfigId"), ("taskId", "id")];
                 if self == Up {
                     names.reverse();
+                    // In 0.3, a get that names no webhook asks for the task's first.
+                    if method == Method::GetTaskPushNotificationConfig
+                        && holder.get(names[1].1).is_none_or(Value::is_null)
+                    {
+                        holder.insert(names[1].1.into(), "".into());
+                    }
                 }
                 names.into_iter().for_each(|names| self.rename(holder, names));
             }

@@ -20,11 +20,11 @@ pub(crate) enum Contender {
 }
 
 const FIGURES: [&str; 8] = [
-    "CPU ms a task, 64 at once",
+    "CPU ms a task, under load",
     "CPU ms a task, alone",
-    "Tasks a second, 64 at once",
+    "Tasks a second, under load",
     "p50 ms, alone",
-    "p99 ms, 64 at once",
+    "p99 ms, under load",
     "Idle MiB",
     "Peak MiB",
     "Disk kB a task",
@@ -79,8 +79,8 @@ async fn measure(rig: &Rig, contender: Contender) -> Result<[f64; FIGURES.len()]
         let load = Load::timed(callers, time, async || fan_out(&server.endpoint).await).await?;
         Result::Ok(((server.cpu_ms()? - before) / load.count(), load))
     };
-    let (_, warm) = timed(64, WARM_UP).await?;
-    let ((cpu_alone, alone), (cpu_busy, busy)) = (timed(1, rig.time).await?, timed(64, rig.time).await?);
+    let (_, warm) = timed(rig.callers, WARM_UP).await?;
+    let ((cpu_alone, alone), (cpu_busy, busy)) = (timed(1, rig.time).await?, timed(rig.callers, rig.time).await?);
     let peak = server.memory_mib("VmHWM")?;
     server.stop()?;
     let disk = stored()?.saturating_sub(empty) as f64 / 1000.0 / (1.0 + warm.count() + alone.count() + busy.count());

@@ -30,6 +30,9 @@ struct Args {
     /// Where the stores go. It must be on a real disk, or fsync costs nothing [default: beside this program]
     #[arg(long, global = true)]
     data: Option<PathBuf>,
+    /// How many callers make the load of the comparison
+    #[arg(long, default_value_t = 64)]
+    callers: usize,
     /// Measure these alone
     #[arg(long, value_delimiter = ',')]
     only: Vec<compare::Contender>,
@@ -48,6 +51,7 @@ enum Command {
 
 /// What every measurement needs.
 struct Rig {
+    callers: usize,
     rounds: u32,
     time: Duration,
     data: PathBuf,
@@ -62,10 +66,11 @@ impl Rig {
 
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> Result<()> {
-    let Args { rounds, seconds, data, only, command } = Args::parse();
+    let Args { rounds, seconds, data, callers, only, command } = Args::parse();
     let data = data.unwrap_or(std::env::current_exe()?.with_file_name(""));
-    let rig =
-        async || Result::Ok(Rig { rounds, time: Duration::from_secs(seconds), data, stub: stub::Stub::start().await? });
+    let rig = async || {
+        Result::Ok(Rig { callers, rounds, time: Duration::from_secs(seconds), data, stub: stub::Stub::start().await? })
+    };
     match command {
         Some(Command::Proxy { children }) => {
             tokio::task::spawn_blocking(|| tokio::runtime::Runtime::new()?.block_on(proxy::run(children))).await?

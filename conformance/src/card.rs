@@ -43,7 +43,12 @@ pub(crate) async fn check(http: &Http, url: &Url, options: &Options) -> (Report,
     let (outcomes, card) = match parsed {
         Err(why) => {
             let rest = std::iter::repeat_n(Err(Stop::Untested("there is no card".into())), RULES.len() - 1);
-            ([Err(Stop::Failed(why))].into_iter().chain(rest).collect(), None)
+            let first = if why.contains("bearer token") {
+                Stop::Untested(format!("{why}; see `--bearer-env`"))
+            } else {
+                Stop::Failed(why)
+            };
+            ([Err(first)].into_iter().chain(rest).collect(), None)
         }
         Ok((json, found)) => {
             let reading = agent_card::read(&found.text).map_err(|error| Stop::Failed(error.to_string()));

@@ -7,13 +7,15 @@ use serde_json::{Value, json};
 use std::collections::BTreeSet;
 
 pub(crate) const NEEDS_A_RUNNING_TASK: &str =
-    "the task had ended too soon; `--slow-message` gives one that takes a while";
+    "no task could be caught running; that takes a `--slow-message`, and an agent that honours returnImmediately";
 
 #[derive(Default)]
 pub(crate) struct Fixtures {
     /// A task that has ended, and was made on another interface.
     pub earlier: Option<Value>,
     sent: [Option<Result<Said, Stop>>; 2],
+    /// The task that webhooks are tried on.
+    pub hooked: Option<Value>,
     /// Tasks of ours that have not been seen to end.
     open: BTreeSet<String>,
 }

@@ -103,7 +103,7 @@ async fn run_all(probe: &mut Probe<'_>, interface: &str, report: &mut Report) ->
     for check in checks::all().filter(|check| check.bindings.contains(&probe.dialect)).collect::<Vec<_>>() {
         let outcome = match is_reachable {
             true => (check.run)(probe).await,
-            false => Err(Stop::Untested("the interface did not answer".into())),
+            false => Err(Stop::Untested("`interface.answers` did not pass".into())),
         };
         is_reachable &= outcome.is_ok() || check.rule.id != checks::REACHABLE.id;
         report.findings.push(check.rule.finding(interface, outcome, probe.take_evidence()));

@@ -1,7 +1,7 @@
 //! Calls one interface, and keeps every exchange.
 
 use crate::fixtures::Fixtures;
-use crate::said::Said;
+use crate::said::{Fault, Said};
 use crate::{Exchange, Options};
 use a2a_client::{Body, CallError, Client, Frame, HeaderName, Reply};
 use a2a_types::{Dialect, EXTENSIONS_HEADER, Method, has_too_many_values};
@@ -50,6 +50,8 @@ pub(crate) struct Probe<'a> {
     pub fixtures: Fixtures,
     /// Every reply and event so far, with its method.
     pub heard: Vec<(Method, Said)>,
+    /// The exchanges that ended in one of A2A's own errors, whether or not it said so.
+    pub own_errors: Vec<usize>,
     log: Vec<Exchange>,
     /// The exchanges that the check under way has made or cited.
     evidence: Vec<usize>,
@@ -90,8 +92,8 @@ impl<'a> Probe<'a> {
         let required = crate::required_extensions(card).join(",");
         let stranger = if required.is_empty() { client } else { with_header(&client, EXTENSIONS_HEADER, &required) };
         let client = options.bearer.clone().into_iter().fold(stranger.clone(), Client::with_bearer);
-        let (fixtures, (heard, log, evidence)) = (Fixtures::after(earlier), Default::default());
-        Self { dialect, card, options, client, stranger, fixtures, heard, log, evidence }
+        let (fixtures, (heard, own_errors, log, evidence)) = (Fixtures::after(earlier), Default::default());
+        Self { dialect, card, options, client, stranger, fixtures, heard, own_errors, log, evidence }
     }
 
     pub(crate) fn take_evidence(&mut self) -> Vec<Exchange> {
@@ -99,6 +101,18 @@ impl<'a> Probe<'a> {
         cited.sort_unstable();
         cited.dedup();
         cited[cited.len().saturating_sub(MAX_EVIDENCE)..].iter().map(|at| self.log[*at].clone()).collect()
+    }
+
+    /// Holds a reply to the error that it should be, and remembers which that was for the checks of errors' forms.
+    pub(crate) async fn expect(&mut self, fault: Fault, method: Method, params: Value) -> Outcome {
+        let said = self.call(method, params).await?;
+        self.hold(&said, fault)
+    }
+
+    pub(crate) fn hold(&mut self, said: &Said, fault: Fault) -> Outcome {
+        said.expect(fault)?;
+        self.own_errors.extend((!fault.reason.is_empty()).then_some(said.exchange));
+        Ok(())
     }
 
     pub(crate) fn cite(&mut self, exchange: usize) {

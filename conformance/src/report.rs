@@ -143,9 +143,15 @@ impl Finding {
 }
 
 impl Report {
-    /// Whether no MUST was seen to be broken. That says nothing of those that were not tested.
+    /// Whether an interface answered, and no MUST was seen to be broken. That says nothing of those that were not tested.
     pub fn conforms(&self) -> bool {
-        !self.findings.iter().any(Finding::breaks_a_must)
+        self.has_answered() && !self.findings.iter().any(Finding::breaks_a_must)
+    }
+
+    fn has_answered(&self) -> bool {
+        self.findings
+            .iter()
+            .any(|finding| finding.id == crate::checks::REACHABLE.id && finding.verdict == Verdict::Passed)
     }
 
     /// The findings as JUnit XML, with one suite for the card and one for each interface.
@@ -154,6 +160,14 @@ impl Report {
         for findings in self.findings.chunk_by(|one, next| one.interface == next.interface) {
             let mut suite = TestSuite::new(&findings[0].interface);
             suite.add_test_cases(findings.iter().map(Finding::test_case));
+            report.add_test_suite(suite);
+        }
+        if !self.has_answered() {
+            let mut suite = TestSuite::new("agent");
+            suite.add_test_case(TestCase::new(
+                "An interface can be checked",
+                TestCaseStatus::non_success(NonSuccessKind::Error),
+            ));
             report.add_test_suite(suite);
         }
         report.to_string().expect("writing to a string does not fail")

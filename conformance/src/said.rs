@@ -50,6 +50,15 @@ impl Said {
         self.status >= 300 || !self.json["error"].is_null()
     }
 
+    /// The agent broke down, which shows nothing of what it would refuse.
+    pub(crate) fn is_internal_error(&self) -> bool {
+        self.json["error"]["code"] == -32603 || self.status >= 500 && !self.knows_no_method()
+    }
+
+    pub(crate) fn knows_no_method(&self) -> bool {
+        self.json["error"]["code"] == -32601 || self.json["error"]["status"] == "UNIMPLEMENTED"
+    }
+
     pub(crate) fn result(&self) -> Option<&Value> {
         (!self.is_error()).then(|| if self.dialect == Dialect::JsonRpc { &self.json["result"] } else { &self.json })
     }

@@ -103,6 +103,7 @@ where
             if message.context_id.as_ref().is_some_and(|context| *context != entry.snapshot().context_id) {
                 return Err(Error::invalid_field("message.contextId", "is not that of the task"));
             }
+            webhook.iter().try_for_each(|config| Webhooks::check_room(&entry.hooks().list(), config))?;
             let events = entry.reply(message).ok_or(refusal)?;
             webhook.map(|config| self.hook(&entry, config)).transpose()?;
             return Ok((entry, events));

@@ -1,7 +1,7 @@
 //! A hosted task's webhooks, each fed by a subscription of its own.
 
 use crate::{Events, Webhooks};
-use a2a_types::{Error, TaskPushNotificationConfig};
+use a2a_types::{Error, ProtocolVersion, TaskPushNotificationConfig};
 use futures::StreamExt;
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -22,9 +22,7 @@ impl Hooks {
         events: Events,
     ) -> Result<(), Error> {
         let id = config.id.clone().unwrap_or_default();
-        if self.0.len() >= Webhooks::MAX_FOR_A_TASK && !self.0.contains_key(&id) {
-            return Err(Webhooks::too_many());
-        }
+        Webhooks::check_room(&self.list(), &config)?;
         let shown = config.without_secrets();
         self.0.insert(id, (shown, AbortOnDropHandle::new(tokio::spawn(deliver(sender.clone(), config, events)))));
         Ok(())
@@ -42,9 +40,12 @@ impl Hooks {
 async fn deliver(sender: Webhooks, config: TaskPushNotificationConfig, mut events: Events) {
     while let Some(Ok(event)) = events.next().await {
         let mut failures = 0;
-        while let Err(why) = sender.post(&config, event.id, serde_json::json!(event.body).to_string()).await {
+        while let Err(why) =
+            sender.post(&config, ProtocolVersion::V1_0, event.id, serde_json::json!(event.body).to_string()).await
+        {
             if failures + 1 == TRIES {
-                return tracing::warn!("a webhook is given up: {why}");
+                tracing::warn!("a webhook has missed an event: {why}");
+                break;
             }
             tokio::time::sleep(FIRST_PAUSE * (1 << failures)).await;
             failures += 1;

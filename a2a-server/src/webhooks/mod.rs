@@ -4,7 +4,7 @@ mod guard;
 
 pub use guard::Allowance;
 
-use a2a_types::{Error, MEDIA_TYPE, TOKEN_HEADER, TaskPushNotificationConfig};
+use a2a_types::{Error, MEDIA_TYPE, ProtocolVersion, TOKEN_HEADER, TaskPushNotificationConfig};
 use guard::may_dial;
 use reqwest::dns::{Addrs, Name, Resolve, Resolving};
 use reqwest::header::{AUTHORIZATION, CONTENT_TYPE, HeaderMap, HeaderValue};
@@ -69,6 +69,12 @@ impl Webhooks {
         Ok(config)
     }
 
+    /// Fails if a task with these webhooks has no room for `new`.
+    pub fn check_room(others: &[TaskPushNotificationConfig], new: &TaskPushNotificationConfig) -> Result<(), Error> {
+        let is_full = others.iter().filter(|other| other.id != new.id).count() >= Self::MAX_FOR_A_TASK;
+        if is_full { Err(Self::too_many()) } else { Ok(()) }
+    }
+
     /// The refusal of a webhook past [`MAX_FOR_A_TASK`](Self::MAX_FOR_A_TASK).
     pub fn too_many() -> Error {
         Error::invalid_field(
@@ -78,7 +84,13 @@ impl Webhooks {
     }
 
     /// Posts one event, as JSON, once. An error says why it was not taken, and holds nothing of the URL or the secrets.
-    pub async fn post(&self, config: &TaskPushNotificationConfig, event_id: u64, event: String) -> Result<(), String> {
+    pub async fn post(
+        &self,
+        config: &TaskPushNotificationConfig,
+        version: ProtocolVersion,
+        event_id: u64,
+        event: String,
+    ) -> Result<(), String> {
         let client = self.client.get_or_init(|| {
             let builder =
                 reqwest::Client::builder().no_proxy().redirect(reqwest::redirect::Policy::none()).timeout(TIMEOUT);
@@ -87,7 +99,9 @@ impl Webhooks {
         });
         let (url, headers) =
             self.url(config).and_then(|url| Ok((url, headers(config)?))).map_err(|error| error.message)?;
-        let request = client.as_ref()?.post(url).headers(headers).header("muster-event-id", event_id).body(event);
+        let media_type = if version == ProtocolVersion::V0_3 { "application/json" } else { MEDIA_TYPE };
+        let request = client.as_ref()?.post(url).headers(headers).header(CONTENT_TYPE, media_type);
+        let request = request.header("muster-event-id", event_id).body(event);
         let status = request.send().await.map_err(cause)?.status();
         if status.is_success() { Ok(()) } else { Err(format!("it answered HTTP {status}")) }
     }
@@ -118,12 +132,12 @@ fn headers(config: &TaskPushNotificationConfig) -> Result<HeaderMap, Error> {
     let secret = |field, text: &str| {
         let value = HeaderValue::try_from(text).ok().filter(|_| text.len() <= MAX_FIELD_BYTES);
         let mut value = value.ok_or_else(|| {
-            Error::invalid_field(field, format!("must be one line of {MAX_FIELD_BYTES} bytes at most"))
+            Error::invalid_field(field, format!("must be one line of ASCII, of {MAX_FIELD_BYTES} bytes at most"))
         })?;
         value.set_sensitive(true);
         Ok::<_, Error>(value)
     };
-    let mut headers = HeaderMap::from_iter([(CONTENT_TYPE, HeaderValue::from_static(MEDIA_TYPE))]);
+    let mut headers = HeaderMap::new();
     if let Some(token) = &config.token {
         headers.insert(TOKEN_HEADER, secret("token", &token.0)?);
     }

@@ -186,3 +186,18 @@ async fn a_connection_past_the_limit_is_told_to_come_back() {
     second.read_to_string(&mut reply).await.unwrap();
     assert!(reply.starts_with("HTTP/1.1 503") && reply.contains("retry-after: 1"), "{reply}");
 }
+
+#[tokio::test]
+async fn an_http_2_client_that_was_turned_away_gets_in_once_there_is_room() {
+    let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let (address, router) = (listener.local_addr().unwrap(), axum::Router::new().fallback(async || "ok"));
+    tokio::spawn(a2a_server::serve_at_most(1, listener, router, std::future::pending()));
+    let first = tokio::net::TcpStream::connect(address).await.unwrap();
+    let client = reqwest::Client::builder().no_proxy().http2_prior_knowledge().build().unwrap();
+    let status =
+        async || client.get(format!("http://{address}")).send().await.ok().map(|reply| reply.status().as_u16());
+    assert_eq!(status().await, Some(503));
+    drop(first);
+    let let_in = async { while status().await != Some(200) {} };
+    tokio::time::timeout(std::time::Duration::from_secs(120), let_in).await.unwrap();
+}

@@ -43,8 +43,14 @@ async fn the_host_posts_each_event_in_order_and_tries_again() {
 async fn the_guard_stands_at_the_dialling_whatever_was_admitted() {
     let (port, _taken) = receiver().await;
     for host in ["127.0.0.1", "localhost"] {
-        let refusal =
-            Webhooks::default().post(&config(json!({"url": format!("http://{host}:{port}")})), 1, "{}".into()).await;
+        let refusal = Webhooks::default()
+            .post(
+                &config(json!({"url": format!("http://{host}:{port}")})),
+                a2a_types::ProtocolVersion::V1_0,
+                1,
+                "{}".into(),
+            )
+            .await;
         assert!(refusal.unwrap_err().contains("has not allowed"), "{host}");
     }
 }

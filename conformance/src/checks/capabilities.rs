@@ -1,8 +1,8 @@
 //! Webhooks and the extended card.
 
-use crate::fixtures::new_id;
+use crate::fixtures::{NEEDS_A_RUNNING_TASK, new_id};
 use crate::probe::{Outcome, Probe, Stop, ensure, given};
-use crate::said::{NO_EXTENDED_CARD, NO_PUSH, Said, TASK_NOT_FOUND, UNSUPPORTED, items};
+use crate::said::{NO_EXTENDED_CARD, NO_PUSH, Said, TASK_NOT_FOUND, UNSUPPORTED, has_ended, items};
 use a2a_types::Method::{self, *};
 use serde_json::{Value, json};
 
@@ -36,7 +36,12 @@ async fn with_webhook<T>(
     check: impl AsyncFnOnce(&mut Probe<'_>, &Value, &Value) -> Result<T, Stop>,
 ) -> Result<T, Stop> {
     declared(probe)?;
-    let task = probe.task(0).await?;
+    let task = match probe.fixtures.hooked.clone() {
+        Some(task) => task,
+        None if let Ok(running) = probe.running_task().await => running,
+        None => probe.task(0).await?,
+    };
+    probe.fixtures.hooked = Some(task.clone());
     let asked = webhook(probe, &task);
     let said = probe.call(CreateTaskPushNotificationConfig, asked.clone()).await?;
     ensure(!said.is(NO_PUSH), || "it says that it sends no notifications, and its card that it does".into())?;
@@ -55,14 +60,21 @@ async fn once_created(
     probe: &mut Probe<'_>,
     check: impl AsyncFnOnce(&mut Probe<'_>, &Value, &Value) -> Outcome,
 ) -> Outcome {
-    with_webhook(probe, async |probe, name, url| Ok(check(probe, name, url).await)).await.map_err(Stop::in_set_up)?
+    let outcome = with_webhook(probe, async |probe, name, url| Ok(check(probe, name, url).await))
+        .await
+        .map_err(Stop::in_set_up)?;
+    if let (Err(Stop::Failed(_)), Some(task)) = (&outcome, probe.fixtures.hooked.clone()) {
+        // A webhook need not outlast its task (section 3.1.7).
+        given(!has_ended(&probe.read(&task).await?), NEEDS_A_RUNNING_TASK)?;
+    }
+    outcome
 }
 
 async fn undeclared(probe: &mut Probe<'_>) -> Outcome {
     given(!probe.card.capabilities.push_notifications, "the card declares push notifications")?;
     let task = probe.task(0).await.unwrap_or_else(|_| json!({"id": new_id()}));
-    probe.call(CreateTaskPushNotificationConfig, webhook(probe, &task)).await?.expect(NO_PUSH)?;
-    probe.call(ListTaskPushNotificationConfigs, json!({"taskId": task["id"]})).await?.expect(NO_PUSH)
+    probe.expect(NO_PUSH, CreateTaskPushNotificationConfig, webhook(probe, &task)).await?;
+    probe.expect(NO_PUSH, ListTaskPushNotificationConfigs, json!({"taskId": task["id"]})).await
 }
 
 async fn create(probe: &mut Probe<'_>) -> Outcome {
@@ -98,12 +110,12 @@ async fn delete(probe: &mut Probe<'_>) -> Outcome {
 
 async fn unknown_task(probe: &mut Probe<'_>) -> Outcome {
     declared(probe)?;
-    probe.call(ListTaskPushNotificationConfigs, json!({"taskId": new_id()})).await?.expect(TASK_NOT_FOUND)
+    probe.expect(TASK_NOT_FOUND, ListTaskPushNotificationConfigs, json!({"taskId": new_id()})).await
 }
 
 async fn extended_undeclared(probe: &mut Probe<'_>) -> Outcome {
     given(!probe.card.capabilities.extended_agent_card, "the card declares an extended card")?;
-    probe.call(GetExtendedAgentCard, json!({})).await?.expect(UNSUPPORTED)
+    probe.expect(UNSUPPORTED, GetExtendedAgentCard, json!({})).await
 }
 
 async fn extended(probe: &mut Probe<'_>) -> Outcome {
@@ -123,5 +135,6 @@ async fn extended_needs_credentials(probe: &mut Probe<'_>) -> Outcome {
     given(probe.card.capabilities.extended_agent_card, "the card declares no extended card")?;
     let said = probe.call_as(&probe.stranger.clone(), GetExtendedAgentCard, json!({})).await?;
     given(!said.is(NO_EXTENDED_CARD), "none is configured")?;
-    ensure(said.is_error(), || "it was".into())
+    ensure(said.is_error(), || "it was".into())?;
+    given(!said.is_internal_error() && !said.knows_no_method(), "it was refused for some other cause")
 }

@@ -2,8 +2,8 @@
 
 use super::shapes::each_heard;
 use crate::probe::{Outcome, Probe, ensure};
-use crate::said::{Said, TASK_NOT_FOUND, items};
-use a2a_types::{Dialect, MEDIA_TYPE, Method};
+use crate::said::{Said, items};
+use a2a_types::{Dialect, MEDIA_TYPE};
 use serde_json::Value;
 
 checks! {
@@ -44,9 +44,11 @@ fn is_the_agents(said: &Said) -> bool {
 async fn envelope(probe: &mut Probe<'_>) -> Outcome {
     each_heard(probe, "there was no reply", |_, said| {
         let (reply, has) = (&said.json, |key| said.json.get(key).is_some());
-        let is_sound = reply["jsonrpc"] == "2.0" && reply["id"] == 1 && has("result") != has("error");
-        is_the_agents(said)
-            .then(|| ensure(is_sound, || "one lacks `jsonrpc`, the id 1, or just one of `result` and `error`".into()))
+        is_the_agents(said).then(|| {
+            ensure(reply["jsonrpc"] == "2.0", || "one lacks `\"jsonrpc\": \"2.0\"`".into())?;
+            ensure(reply["id"] == 1, || format!("one has the id {}, and its request had 1", reply["id"]))?;
+            ensure(has("result") != has("error"), || "one has both or neither of `result` and `error`".into())
+        })
     })
 }
 
@@ -77,9 +79,9 @@ async fn details(probe: &mut Probe<'_>) -> Outcome {
 }
 
 async fn info(probe: &mut Probe<'_>) -> Outcome {
-    each_heard(probe, "there was no such error", |method, said| {
-        // Only "not found" can be told for one of A2A's own without it.
-        let is_own = said.named_fault().is_some() || method == Method::GetTask && said.is(TASK_NOT_FOUND);
+    let expected = probe.own_errors.clone();
+    each_heard(probe, "there was no such error", |_, said| {
+        let is_own = said.named_fault().is_some() || expected.contains(&said.exchange);
         let has_it =
             said.named_fault().is_some() && said.error_info().is_some_and(|info| info["domain"] == "a2a-protocol.org");
         is_own.then(|| ensure(has_it, || "one has no ErrorInfo with its reason and the domain a2a-protocol.org".into()))

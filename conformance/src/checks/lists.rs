@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 checks! {
     "list.tasks" Must "3.1.4" "ListTasks gives a context's tasks", ALL => tasks;
     "list.by-context" Must "3.1.4" "It gives none from another context", ALL => by_context;
-    "list.by-state" Must "3.1.4" "It gives none in another state than the one asked for", ALL => by_state;
+    "list.by-state" Must "3.1.4" "It gives those in the state that is asked for, and no others", ALL => by_state;
     "list.page-fields" Must "3.1.4" "The last page has an empty nextPageToken, and its sizes", JSON => page_fields;
     "list.no-artifacts" Must "3.1.4" "Artifacts are left out unless they are asked for", ALL => no_artifacts;
     "list.order" Must "3.1.4" "The most recently updated task comes first", ALL => order;
@@ -45,7 +45,7 @@ async fn tasks(probe: &mut Probe<'_>) -> Outcome {
 }
 
 async fn by_context(probe: &mut Probe<'_>) -> Outcome {
-    probe.task(0).await?;
+    tasks(probe).await.map_err(Stop::in_set_up)?;
     let said = probe.call(Method::ListTasks, json!({"contextId": crate::fixtures::new_id(), "pageSize": 1})).await?;
     ensure(items(&said.needed("ListTasks failed")?["tasks"]).is_empty(), || {
         "it listed a task for a context that has none".into()
@@ -53,7 +53,12 @@ async fn by_context(probe: &mut Probe<'_>) -> Outcome {
 }
 
 async fn by_state(probe: &mut Probe<'_>) -> Outcome {
-    probe.ended_task().await?;
+    let task = probe.ended_task().await?;
+    tasks(probe).await.map_err(Stop::in_set_up)?;
+    let own = page(probe, json!({"status": format!("TASK_STATE_{}", state(&task))})).await?;
+    ensure(items(&own["tasks"]).iter().any(|listed| listed["id"] == task["id"]), || {
+        "a task in that state is missing".into()
+    })?;
     let page = page(probe, json!({"status": "TASK_STATE_WORKING"})).await?;
     let other = items(&page["tasks"]).iter().map(state).find(|state| *state != "WORKING");
     other.map_or(Ok(()), |other| Err(Stop::Failed(format!("it listed one that is {other}"))))

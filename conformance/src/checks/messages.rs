@@ -32,6 +32,7 @@ async fn send_changed(probe: &mut Probe<'_>, change: impl FnOnce(&mut Value)) ->
 
 async fn result(probe: &mut Probe<'_>) -> Outcome {
     let said = probe.sent(0).await?;
+    ensure(!said.knows_no_method(), || "it has no such method".into())?;
     let result = said.needed(NOT_UNDERSTOOD)?;
     ensure(result["task"].is_object() != result["message"].is_object(), || {
         "the result must have one of `task` and `message`".into()
@@ -63,12 +64,14 @@ async fn unique_ids(probe: &mut Probe<'_>) -> Outcome {
 }
 
 async fn unknown_task(probe: &mut Probe<'_>) -> Outcome {
-    send_changed(probe, |message| message["taskId"] = json!(new_id())).await?.expect(TASK_NOT_FOUND)
+    let said = send_changed(probe, |message| message["taskId"] = json!(new_id())).await?;
+    probe.hold(&said, TASK_NOT_FOUND)
 }
 
 async fn ended_task(probe: &mut Probe<'_>) -> Outcome {
     let task = probe.ended_task().await?;
-    send_changed(probe, |message| message["taskId"] = task["id"].clone()).await?.expect(UNSUPPORTED)
+    let said = send_changed(probe, |message| message["taskId"] = task["id"].clone()).await?;
+    probe.hold(&said, UNSUPPORTED)
 }
 
 async fn validates(probe: &mut Probe<'_>) -> Outcome {
@@ -81,9 +84,9 @@ async fn validates(probe: &mut Probe<'_>) -> Outcome {
 async fn media_type(probe: &mut Probe<'_>) -> Outcome {
     const UNHEARD_OF: &str = "chemical/x-muster-conformance";
     given(!probe.card.takes(UNHEARD_OF), "the card takes every type")?;
-    send_changed(probe, |message| message["parts"] = json!([{"raw": "AA==", "mediaType": UNHEARD_OF}]))
-        .await?
-        .expect(CONTENT_TYPE)
+    let said =
+        send_changed(probe, |message| message["parts"] = json!([{"raw": "AA==", "mediaType": UNHEARD_OF}])).await?;
+    probe.hold(&said, CONTENT_TYPE)
 }
 
 async fn unknown_fields(probe: &mut Probe<'_>) -> Outcome {
@@ -94,6 +97,7 @@ async fn context_kept(probe: &mut Probe<'_>) -> Outcome {
     let context = json!(new_id());
     let said = send_changed(probe, |message| message["contextId"] = context.clone()).await?;
     let found = said.result().and_then(|result| result.get("task").unwrap_or(&result["message"]).get("contextId"));
+    given(!said.is_internal_error(), "it answered with an internal error")?;
     given(said.is_error() || found.is_some(), "its answer names no context")?;
     ensure(found.is_none_or(|found| *found == context), || format!("it answered in the context {}", json!(found)))
 }
@@ -103,6 +107,7 @@ async fn context_mismatch(probe: &mut Probe<'_>) -> Outcome {
     (params["message"]["taskId"], params["message"]["contextId"]) = (task["id"].clone(), json!(new_id()));
     let said = probe.call(Method::SendMessage, params).await?;
     ensure(said.is_error(), || "it took the message".into())?;
+    given(!said.is_internal_error(), "it answered with an internal error")?;
     given(
         !said.is(UNSUPPORTED),
         "it takes no message for that task at all, as one that has ended or is at work may not",

@@ -75,7 +75,7 @@ async fn has_closed(probe: &mut Probe<'_>, stream: &mut Stream, events: &[Value]
 
 async fn undeclared(probe: &mut Probe<'_>) -> Outcome {
     given(!probe.card.capabilities.streaming, "the card declares streaming")?;
-    probe.call(Method::SendStreamingMessage, probe.message()).await?.expect(UNSUPPORTED)
+    probe.expect(UNSUPPORTED, Method::SendStreamingMessage, probe.message()).await
 }
 
 async fn first(probe: &mut Probe<'_>) -> Outcome {
@@ -148,10 +148,10 @@ async fn subscribe_closes(probe: &mut Probe<'_>) -> Outcome {
 async fn subscribe_ended(probe: &mut Probe<'_>) -> Outcome {
     declared(probe)?;
     let task = probe.ended_task().await?;
-    probe.call(Method::SubscribeToTask, json!({"id": task["id"]})).await?.expect(UNSUPPORTED)
+    probe.expect(UNSUPPORTED, Method::SubscribeToTask, json!({"id": task["id"]})).await
 }
 
 async fn subscribe_unknown(probe: &mut Probe<'_>) -> Outcome {
     declared(probe)?;
-    probe.call(Method::SubscribeToTask, json!({"id": new_id()})).await?.expect(TASK_NOT_FOUND)
+    probe.expect(TASK_NOT_FOUND, Method::SubscribeToTask, json!({"id": new_id()})).await
 }

@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 checks! {
     "get.task" Must "3.1.3" "GetTask gives a task's state and artifacts", ALL => get;
     "get.unknown" Must "3.1.3" "GetTask of an unknown task is TaskNotFound", ALL => get_unknown;
-    "get.history" Must "3.2.4" "With a historyLength of 0 there is no history", ALL => history;
+    "get.history" Must "3.1.3 and the proto's GetTaskRequest" "With a historyLength of 0 there is no history", ALL => history;
     "get.other-binding" Must "5.1" "A task that was made on one binding is the same on another", ALL => other_binding;
     "cancel.running" Must "3.1.5" "CancelTask gives the task, or TaskNotCancelable", ALL => cancel_running;
     "cancel.ended" Must "3.1.5" "CancelTask of a task that has ended is TaskNotCancelable", ALL => cancel_ended;
@@ -19,8 +19,13 @@ checks! {
 /// For a task that has ended, and so stays as it is.
 async fn reads_as(probe: &mut Probe<'_>, task: &Value) -> Outcome {
     let gist = |task: &Value| {
-        let artifacts = items(&task["artifacts"]).iter().map(|artifact| &artifact["artifactId"]);
-        json!({"id": task["id"], "state": state(task), "artifacts": artifacts.collect::<Vec<_>>()})
+        // Numbers in data may be written otherwise on another binding, so only its presence counts.
+        let content = |part: &Value| json!([part["text"], part["url"], part.get("data").is_some()]);
+        let artifact = |artifact: &Value| {
+            json!([artifact["artifactId"], items(&artifact["parts"]).iter().map(content).collect::<Value>()])
+        };
+        let artifacts: Value = items(&task["artifacts"]).iter().map(artifact).collect();
+        json!({"id": task["id"], "contextId": task["contextId"], "state": state(task), "artifacts": artifacts})
     };
     let (then, now) = (gist(task), gist(probe.call(Method::GetTask, json!({"id": task["id"]})).await?.ok()?));
     ensure(then == now, || format!("the send gave {then}, and GetTask {now}"))
@@ -33,7 +38,7 @@ async fn get(probe: &mut Probe<'_>) -> Outcome {
 }
 
 async fn get_unknown(probe: &mut Probe<'_>) -> Outcome {
-    probe.call(Method::GetTask, json!({"id": new_id()})).await?.expect(TASK_NOT_FOUND)
+    probe.expect(TASK_NOT_FOUND, Method::GetTask, json!({"id": new_id()})).await
 }
 
 async fn history(probe: &mut Probe<'_>) -> Outcome {
@@ -67,9 +72,9 @@ async fn cancel_running(probe: &mut Probe<'_>) -> Outcome {
 async fn cancel_ended(probe: &mut Probe<'_>) -> Outcome {
     let task = probe.ended_task().await?;
     given(state(&task) != "CANCELED", "the task was canceled already")?;
-    probe.call(Method::CancelTask, json!({"id": task["id"]})).await?.expect(NOT_CANCELABLE)
+    probe.expect(NOT_CANCELABLE, Method::CancelTask, json!({"id": task["id"]})).await
 }
 
 async fn cancel_unknown(probe: &mut Probe<'_>) -> Outcome {
-    probe.call(Method::CancelTask, json!({"id": new_id()})).await?.expect(TASK_NOT_FOUND)
+    probe.expect(TASK_NOT_FOUND, Method::CancelTask, json!({"id": new_id()})).await
 }

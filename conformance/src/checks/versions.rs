@@ -18,8 +18,7 @@ checks! {
 async fn answers(probe: &mut Probe<'_>) -> Outcome {
     let said = probe.call(Method::GetTask, json!({"id": new_id()})).await?;
     let is_rpc = probe.dialect == Dialect::JsonRpc;
-    let knows_no_method =
-        is_rpc && said.json["error"]["code"] == -32601 || said.json["error"]["status"] == "UNIMPLEMENTED";
+    let knows_no_method = said.knows_no_method();
     if is_rpc && (knows_no_method || said.is(VERSION)) {
         let usual = probe.client.clone();
         probe.client = with_header(&usual, VERSION_HEADER, "0.3");
@@ -41,28 +40,38 @@ async fn ask_with(probe: &mut Probe<'_>, name: &'static str, value: &str) -> Res
 }
 
 async fn unsupported(probe: &mut Probe<'_>) -> Outcome {
-    ask_with(probe, VERSION_HEADER, "99.0").await?.expect(VERSION)
+    let said = ask_with(probe, VERSION_HEADER, "99.0").await?;
+    probe.hold(&said, VERSION)
 }
 
 async fn empty(probe: &mut Probe<'_>) -> Outcome {
     let said = ask_with(probe, VERSION_HEADER, "").await?;
-    ensure(said.is_error() && !said.is(TASK_NOT_FOUND), || "it carried out an operation of 1.0".into())
+    given(!said.is_internal_error(), "it answered with an internal error")?;
+    // An agent that speaks 0.3 has no such route, and a bare 404 may be just that.
+    let has_looked = said.is(TASK_NOT_FOUND) && (probe.dialect != Dialect::HttpJson || said.named_fault().is_some());
+    ensure(said.is_error() && !has_looked, || "it carried out an operation of 1.0".into())
 }
 
 async fn patch(probe: &mut Probe<'_>) -> Outcome {
-    ensure(!ask_with(probe, VERSION_HEADER, "1.0.1").await?.is(VERSION), || "it refused version 1.0.1".into())
+    makes_no_difference(probe, VERSION_HEADER, "1.0.1").await
+}
+
+async fn makes_no_difference(probe: &mut Probe<'_>, name: &'static str, value: &str) -> Outcome {
+    let usual = probe.call(Method::GetTask, json!({"id": new_id()})).await?;
+    let said = ask_with(probe, name, value).await?;
+    let is_alike = (said.status, &said.json["error"]["code"]) == (usual.status, &usual.json["error"]["code"]);
+    ensure(is_alike, || format!("it answered {}", said.gist()))?;
+    given(!usual.is_internal_error(), "it answers with an internal error either way")
 }
 
 async fn unknown_extension(probe: &mut Probe<'_>) -> Outcome {
-    let usual = probe.call(Method::GetTask, json!({"id": new_id()})).await?;
     let all = [crate::required_extensions(probe.card), vec!["urn:muster:conformance:no-such-extension"]].concat();
-    let said = ask_with(probe, EXTENSIONS_HEADER, &all.join(",")).await?;
-    let is_alike = (said.status, &said.json["error"]["code"]) == (usual.status, &usual.json["error"]["code"]);
-    ensure(is_alike, || format!("it answered {}", said.gist()))
+    makes_no_difference(probe, EXTENSIONS_HEADER, &all.join(",")).await
 }
 
 async fn required_extension(probe: &mut Probe<'_>) -> Outcome {
     given(!crate::required_extensions(probe.card).is_empty(), "the card requires none")?;
     let client = with_header(&probe.client, EXTENSIONS_HEADER, "");
-    probe.call_as(&client, Method::SendMessage, probe.message()).await?.expect(EXTENSION_REQUIRED)
+    let said = probe.call_as(&client, Method::SendMessage, probe.message()).await?;
+    probe.hold(&said, EXTENSION_REQUIRED)
 }

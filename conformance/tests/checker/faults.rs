@@ -67,6 +67,7 @@ pub(crate) fn all() -> Vec<(&'static str, Fault)> {
         ("send.result", reply("SendMessage", |_, json| if let Some(result) = json.get_mut("result") {
             result["message"] = result["task"]["history"][0].clone();
         })),
+        ("send.result", Fault { card: |card| card.capabilities = Default::default(), ..reply("SendMessage", |_, json| refuse(json, -32601)) }),
         ("send.blocks", reply("SendMessage", |_, json| set(json, "/result/task/status/state", json!("TASK_STATE_WORKING")))),
         ("send.returns-immediately", Fault { slow_seconds: 4, ..request("SendMessage", |call| remove(&mut call.body, "/params/configuration")) }),
         ("send.unique-ids", reply("SendMessage", |call, json| if call.body["params"]["configuration"].is_null() {
@@ -83,6 +84,7 @@ pub(crate) fn all() -> Vec<(&'static str, Fault)> {
         ("context.mismatch", request("SendMessage", |call| if call.message()["contextId"].is_string() { remove(&mut call.body, "/params/message/taskId") })),
 
         ("get.task", reply("GetTask", |_, json| remove(json, "/result/artifacts"))),
+        ("get.task", reply("GetTask", |_, json| set(json, "/result/artifacts/0/parts/0/text", json!("other")))),
         ("get.unknown", reply("GetTask", |call, json| if call.method == "GetTask" { garble::<-32001>(call, json) })),
         ("get.history", request("GetTask", |call| remove(&mut call.body, "/params/historyLength"))),
         ("get.other-binding", Fault {
@@ -101,6 +103,7 @@ pub(crate) fn all() -> Vec<(&'static str, Fault)> {
         ("list.tasks", reply("ListTasks", |_, json| set(json, "/result/tasks", json!([])))),
         ("list.by-context", request("ListTasks", |call| remove(&mut call.body, "/params/contextId"))),
         ("list.by-state", request("ListTasks", |call| remove(&mut call.body, "/params/status"))),
+        ("list.by-state", request("ListTasks", |call| set(&mut call.body, "/params/status", json!("TASK_STATE_REJECTED")))),
         ("list.page-fields", reply("ListTasks", |_, json| if json["result"]["nextPageToken"] == "" { remove(json, "/result/nextPageToken") })),
         ("list.no-artifacts", request("ListTasks", |call| call.body["params"]["includeArtifacts"] = json!(true))),
         ("list.order", reply("ListTasks", |_, json| json.pointer_mut("/result/tasks").and_then(Value::as_array_mut).into_iter().for_each(|tasks| tasks.reverse()))),
@@ -141,6 +144,7 @@ pub(crate) fn all() -> Vec<(&'static str, Fault)> {
         ("error.message", reply("Cancel", |_, json| remove(json, "/error/message"))),
         ("error.details", reply("Cancel", |_, json| set(json, "/error/data", json!({"why": "because"})))),
         ("error.info", Fault { card: rest, ..reply("", |_, json| if json["error"]["code"] == 404 { remove(json, "/error/details") }) }),
+        ("error.info", Fault { card: rest, ..reply("Cancel", |_, json| if json["error"]["code"] == 400 { remove(json, "/error/details") }) }),
         ("error.info", Fault { card: grpc, head: |head| drop(head.headers.remove("grpc-status-details-bin")), ..SOUND }),
         ("error.status", Fault { card: rest, on: "Cancel", head: |head| if head.status == 400 { head.status = StatusCode::CONFLICT }, ..SOUND }),
         ("error.status", Fault { card: grpc, on: "Cancel", head: |head| if let Some(code) = head.headers.get_mut("grpc-status") { *code = 13.into() }, ..SOUND }),

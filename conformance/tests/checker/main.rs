@@ -98,6 +98,25 @@ async fn it_names_a_version_mismatch_and_contacts_no_other_host() {
         let first = report.findings.iter().find(|finding| finding.interface != "card").unwrap();
         assert!(first.detail.as_ref().unwrap().contains(words), "{first:?}");
         assert!(ids(&report, Verdict::Passed).iter().all(|id| id.starts_with("card.")) && report.habits.is_empty());
+        assert!(!report.conforms() && report.to_junit().contains("<error"));
+    }
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn an_internal_error_is_not_taken_for_a_rightful_refusal() {
+    let throws = Fault {
+        request: |call| call.set_header("authorization", "any"),
+        reply: |call, json| {
+            if json.get("error").is_some() || call.method == "GetExtendedAgentCard" {
+                *json = json!({"jsonrpc": "2.0", "id": 1, "error": {"code": -32603, "message": "it threw"}});
+            }
+        },
+        ..SOUND
+    };
+    let untested = ids(&check(throws).await, Verdict::NotTested);
+    for id in ["version.empty", "version.patch", "extension.unknown", "context.mismatch", "extended.needs-credentials"]
+    {
+        assert!(untested.contains(id), "{id}");
     }
 }
 

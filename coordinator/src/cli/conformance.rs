@@ -9,6 +9,8 @@ use crate::service::Code;
 use conformance::{Finding, Level, Options, Report, Verdict};
 use serde_json::{Value, json};
 
+const NO_TOKEN: &str = "`--bearer-env` takes the name of an environment variable that holds a token; set that variable";
+
 /// A JSON object or list goes as a data part, and anything else as text.
 fn part(words: String) -> Value {
     let data = words.parse().ok().filter(|data: &Value| data.is_object() || data.is_array());
@@ -25,7 +27,7 @@ pub(super) async fn run(args: ConformanceArgs, out: Out) -> Outcome {
     options.message = args.message.map_or(options.message, part);
     options.slow_message = args.slow_message.map(part);
     options.bearer =
-        args.bearer_env.as_deref().map(bearer_from).transpose().map_err(|why| Code::Invalid.because(why))?;
+        args.bearer_env.as_deref().map(bearer_from).transpose().map_err(|_| Code::Invalid.because(NO_TOKEN))?;
     (options.skill, options.patience) = (args.skill, args.timeout);
     // A file that cannot be written is better found before the agent has done any work.
     let save = |xml: &str| {
@@ -71,6 +73,7 @@ fn in_words(report: &Report) -> String {
         text += &format!("For a coordinator\n{}\n\n", columns(&habits.collect::<Vec<_>>()));
     }
     let verdict = match report.findings.iter().filter(|finding| finding.breaks_a_must()).count() {
+        0 if !report.conforms() => "Nothing can be said, since no interface could be checked".to_owned(),
         0 => "No MUST was seen to be broken".to_owned(),
         broken => format!("Does not conform, by {} of a MUST", counted(broken, "check")),
     };

@@ -102,6 +102,9 @@ async fn send(line: &Line<'_, impl Witness>, outgoing: Box<Outgoing>) -> Next {
     request.configuration.accepted_output_modes = accepts;
     let webhook = line.lane.may_push().then(|| line.witness.webhook()).flatten();
     let has_webhook = webhook.is_some();
+    if let Some(token) = webhook.as_ref().and_then(|webhook| webhook.token.as_ref()) {
+        client = client.hiding(&token.0);
+    }
     request.configuration.task_push_notification_config = webhook.map(Box::new);
     // The remote id is wanted early, to cancel and to recover.
     let stream = pin.offer.streaming.then(|| line.lane.streams.try_acquire().ok()).flatten();
@@ -117,6 +120,9 @@ async fn send(line: &Line<'_, impl Witness>, outgoing: Box<Outgoing>) -> Next {
         drop(request);
         async { Ok(line.take_reply(reply?).await) }.await
     };
+    if !has_webhook {
+        line.lane.note_send_without_webhook(sent.as_ref().err());
+    }
     let error = match sent {
         Ok(seen) => return seen,
         Err(error) => error,
@@ -126,7 +132,7 @@ async fn send(line: &Line<'_, impl Witness>, outgoing: Box<Outgoing>) -> Next {
         (Delivery::Threw, Some(id), _) => Box::pin(line.look_after_reply_threw(id, error.to_string())).await,
         (Delivery::Threw, None, Some(trail)) => Box::pin(line.seek_after_throw(&trail, error.to_string())).await,
         _ if has_webhook && refuses_webhook(&error) => {
-            line.lane.stop_asking_for_pushes(&error);
+            line.lane.suspect_webhooks();
             Observation::NotStarted { detail: error.to_string(), busy_for: Some(std::time::Duration::ZERO) }
         }
         (_, None, Some(_)) if refuses_context(&error) => Observation::ContextRefused(error.to_string()),

@@ -38,6 +38,8 @@ pub(crate) struct Lane {
     /// For cancels and searches, which have 30 s and must not queue behind polls.
     pub(super) urgent: Semaphore,
     pollers: AtomicU32,
+    /// A refusal has spoken of the webhook. It may only have quoted the request, so the next send decides.
+    is_suspect: AtomicBool,
     refuses_webhooks: AtomicBool,
     /// A push of its has arrived, so its children can be polled slowly.
     pub(super) has_pushed: AtomicBool,
@@ -45,12 +47,19 @@ pub(crate) struct Lane {
 
 impl Lane {
     pub(super) fn may_push(&self) -> bool {
-        self.pin.offer.push && !self.refuses_webhooks.load(Relaxed)
+        self.pin.offer.push && !self.is_suspect.load(Relaxed) && !self.refuses_webhooks.load(Relaxed)
     }
 
-    pub(super) fn stop_asking_for_pushes(&self, refusal: &CallError) {
-        if !self.refuses_webhooks.swap(true, Relaxed) {
-            tracing::warn!(cause = ?refusal.to_string(), "{} refuses a webhook at `--public-url`, and is polled", self.pin.endpoint);
+    pub(super) fn suspect_webhooks(&self) {
+        self.is_suspect.store(true, Relaxed);
+    }
+
+    pub(super) fn note_send_without_webhook(&self, error: Option<&CallError>) {
+        if self.is_suspect.swap(false, Relaxed) && error.is_none() && !self.refuses_webhooks.swap(true, Relaxed) {
+            tracing::warn!(
+                "{} refuses a webhook at `--public-url`, so its children are only polled",
+                self.pin.endpoint
+            );
         }
     }
 }
@@ -69,6 +78,7 @@ impl Lanes {
             polls: Semaphore::new(self.calls.min(MAX_POLLS)),
             urgent: Semaphore::new(self.calls),
             pollers: AtomicU32::new(0),
+            is_suspect: false.into(),
             refuses_webhooks: false.into(),
             has_pushed: false.into(),
         };
@@ -99,7 +109,7 @@ impl<'a> Rhythm<'a> {
     pub(super) fn next(&mut self, slowest: Duration, due: Option<Instant>) -> Duration {
         let crowd = POLL_SPACING * self.lane.pollers.load(Relaxed);
         let (pause, is_crowded) = (self.pause.max(crowd / 100), crowd > SLOWEST_POLL);
-        let is_pushed = self.lane.has_pushed.load(Relaxed);
+        let is_pushed = self.lane.has_pushed.load(Relaxed) && self.lane.may_push();
         let slowest = slowest.max(crowd).max(if is_pushed { SLOWEST_POLL_WITH_PUSHES } else { Duration::ZERO });
         self.pause = if is_crowded || is_pushed { pause * 4 } else { pause * 3 / 2 }.min(slowest);
         let left = due.and_then(|due| due.checked_duration_since(Instant::now()));

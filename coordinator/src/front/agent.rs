@@ -108,12 +108,27 @@ impl Call {
         self.caller != Caller::Anonymous || !self.front.settings.no_dedupe
     }
 
+    /// Inviting a resend of what may have been done is safe only where that finds the same task.
+    fn after_sending(&self, mut error: Error) -> Error {
+        error.retry_after.take_if(|_| !self.dedupes());
+        error
+    }
+
+    fn refusal(&self, failure: Failure) -> Error {
+        if failure.is_in_doubt { self.after_sending(to_a2a(failure)) } else { to_a2a(failure) }
+    }
+
     async fn submit(&self, request: SendMessageRequest) -> Result<(TaskId, Effect), Error> {
         let SendMessageRequest { message, configuration, .. } = request;
         let webhook = configuration.task_push_notification_config;
         let webhook = webhook.map(|config| self.front.settings.webhooks.admit(*config).map(Box::new)).transpose()?;
         let (id, effect) = match message.task_id.clone() {
-            Some(id) => (Box::pin(self.reply(&id, message)).await?, Effect::Replied),
+            Some(id) => {
+                if let Some(config) = &webhook {
+                    Webhooks::check_room(&Box::pin(self.push_configs(&id)).await?, config)?;
+                }
+                (Box::pin(self.reply(&id, message)).await?, Effect::Replied)
+            }
             None => {
                 let asking = Asking {
                     trace: self.trace.clone(),
@@ -124,7 +139,7 @@ impl Call {
             }
         };
         if let Some(config) = webhook.filter(|_| effect != Effect::Started) {
-            Box::pin(self.add_webhook(id, &config)).await?;
+            Box::pin(self.add_webhook(id, &config)).await.map_err(|error| self.after_sending(error))?;
         }
         Ok((id, effect))
     }
@@ -139,7 +154,12 @@ impl Call {
             Some(name.as_str().map_or_else(|| name.to_string(), str::to_owned))
         };
         let answering = Answering { child: named("child"), question: named("question").map(Into::into), message };
-        self.front.service.reply(id, answering, self.dedupes()).await.map(|()| id).map_err(to_a2a)
+        self.front
+            .service
+            .reply(id, answering, self.dedupes())
+            .await
+            .map(|()| id)
+            .map_err(|failure| self.refusal(failure))
     }
 
     async fn start(
@@ -169,7 +189,7 @@ impl Call {
             Err(failure) if failure.code == Code::NotFound => {
                 Err(Error::new(ErrorKind::InvalidParams, failure.message))
             }
-            Err(failure) => Err(to_a2a(failure)),
+            Err(failure) => Err(self.refusal(failure)),
         }
     }
 
@@ -189,13 +209,23 @@ impl Call {
         if has_room.map_err(to_a2a)? { Ok(()) } else { Err(Webhooks::too_many()) }
     }
 
-    /// The rest of a stream whose last event had this id.
-    async fn resume(&self, id: TaskId, last: &str, until: Until) -> Result<Events, Error> {
+    async fn updates_after(&self, id: TaskId, last: &str) -> Result<Updates, Error> {
         let last = last.trim().parse().map_err(|_| Event::unknown_id())?;
         let updates = Updates::after(&self.front.service.runtime, id, last).await.map_err(to_a2a)?;
-        match updates.ok_or_else(Event::unknown_id)? {
-            updates if updates.is_over() => Err(has_ended(id)),
-            updates => Ok(stream_from(None, updates, until)),
+        updates.ok_or_else(Event::unknown_id)
+    }
+
+    /// The rest of a stream whose last event had this id.
+    async fn resume(&self, id: TaskId, last: &str, until: Until) -> Result<Events, Error> {
+        let mut updates = self.updates_after(id, last).await?;
+        match updates.next_known().await.map_err(to_a2a)? {
+            None if updates.is_over() => Err(has_ended(id)),
+            None if until == Until::Paused && updates.state().is_waiting() => {
+                let why =
+                    format!("task {id} waits for a person, and that ended this stream; reply, or use SubscribeToTask");
+                Err(Error::new(ErrorKind::UnsupportedOperation, why))
+            }
+            first => Ok(stream_from(first, updates, until)),
         }
     }
 }
@@ -224,17 +254,12 @@ impl Handler for Call {
         let until = if request.configuration.return_immediately { Until::Now } else { Until::Paused };
         let (id, _) = self.submit(request).await?;
         let task = self.front.service.runtime.look(id, until, move |state| task::snapshot(state, parts)).await;
-        let task = task.map_err(to_a2a)?;
+        let task = task.map_err(|error| self.after_sending(to_a2a(error)))?;
         if until == Until::Now || task.status.state.is_terminal() || task.status.state.is_interrupted() {
             return Ok(SendMessageResponse::Task(task));
         }
         let why = format!("the coordinator is shutting down; task {id} is kept, and GetTask will find it");
-        // Inviting a resend is safe only where it finds the same task.
-        Err(if self.dedupes() {
-            Error::unavailable(why, Duration::from_secs(1))
-        } else {
-            Error::new(ErrorKind::Internal, why)
-        })
+        Err(self.after_sending(Error::unavailable(why, Duration::from_secs(1))))
     }
 
     async fn send_streaming_message(
@@ -244,12 +269,17 @@ impl Handler for Call {
     ) -> Result<Events, Error> {
         let (runtime, parts) =
             (&self.front.service.runtime, Parts::with_history_length(request.configuration.history_length));
+        // A reply must not be passed on, and then refused for this.
+        if let Some((task, last)) = request.message.task_id.as_ref().zip(after.as_ref()) {
+            self.updates_after(self.own_id(task).await?, last).await?;
+        }
         let updates = match (self.submit(request).await?, after) {
             ((id, Effect::Started), _) => Updates::open(runtime, id).await,
             ((id, _), Some(last)) => return self.resume(id, &last, Until::Paused).await,
             ((id, _), None) => Updates::current(runtime, id).await,
         };
-        updates.map(|updates| stream_from(Some(updates.snapshot(parts)), updates, Until::Paused)).map_err(to_a2a)
+        let updates = updates.map_err(|error| self.after_sending(to_a2a(error)))?;
+        Ok(stream_from(Some(updates.snapshot(parts)), updates, Until::Paused))
     }
 
     async fn get_task(&self, request: GetTaskRequest) -> Result<Task, Error> {

@@ -120,12 +120,23 @@ impl Turn {
             if current.is_none_or(|current| current.secret != delivery.secret) {
                 break;
             }
-            self.sender.post(&address.config, event.id, body(&address, &updates, &event)).await?;
-            ledger
-                .note_delivery(self.key, &delivery.secret, Delivered::Event(event.id))
+            let delivered = match self
+                .sender
+                .post(&address.config, address.version, event.id, body(&address, &updates, &event))
                 .await
-                .map_err(|error| error.to_string())?;
-            (delivery.failures, last_news) = (0, Instant::now());
+            {
+                Ok(()) => {
+                    delivery.failures = 0;
+                    Delivered::Event(event.id)
+                }
+                Err(why) if delivery.failures + 1 < MAX_FAILURES => return Err(why),
+                Err(why) => {
+                    tracing::warn!(%task, "a webhook has missed event {}, and gets one try at each later one: {why}", event.id);
+                    Delivered::Missed(event.id)
+                }
+            };
+            ledger.note_delivery(self.key, &delivery.secret, delivered).await.map_err(|error| error.to_string())?;
+            last_news = Instant::now();
         }
         Ok(Delivered::ForNow(now()))
     }

@@ -32,6 +32,8 @@ pub(crate) struct Delivery {
 
 pub(crate) enum Delivered {
     Event(u64),
+    /// It will not take this event. Its failures stand, so each later one is tried once, until one is taken.
+    Missed(u64),
     Failed {
         retry_at: Moment,
     },

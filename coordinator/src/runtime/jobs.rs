@@ -3,7 +3,7 @@
 use super::{Mail, Runtime, now};
 use crate::base::{AgentName, PinId, TaskId};
 use crate::connectors::{self, Witness};
-use crate::machine::{AttemptId, Duty, Observation, State};
+use crate::machine::{AttemptId, Duty, Errand, Observation, State};
 use crate::plan::Program;
 use a2a_types::TaskPushNotificationConfig;
 use std::collections::HashMap;
@@ -33,6 +33,8 @@ struct Reporter {
     mail: mpsc::Sender<Mail>,
     due: Option<Instant>,
     is_wanted: AtomicBool,
+    /// This is a first message that goes without a context, because one with was refused.
+    tries_no_context: bool,
 }
 
 impl Witness for Reporter {
@@ -52,7 +54,10 @@ impl Witness for Reporter {
         self.push.notified()
     }
     async fn report(&self, seen: Vec<Observation>) {
-        if matches!(seen.first(), Some(Observation::ContextRefused(_))) {
+        // The refusal may only have quoted the request. That this one is taken shows that the context was the cause.
+        if self.tries_no_context
+            && matches!(seen.first(), Some(Observation::Acknowledged(_) | Observation::Finished(..)))
+        {
             // If this fails, the next attempt is refused too, and tries again.
             let _ = Box::pin(self.runtime.registry.stop_sending_contexts(self.pin)).await;
         }
@@ -106,6 +111,8 @@ impl Jobs {
                     .and_then(|attempt| attempt.timer())
                     .map(|time| Instant::now() + time.since(now())),
                 is_wanted: true.into(),
+                tries_no_context: matches!(&errand, Errand::Send(out) if out.trail.is_none() && out.message.task_id.is_none())
+                    && !runtime.registry.catalogue().manner(pin_id).bare,
             });
             latest = Some(Arc::clone(&reporter));
             let errand = Box::new(errand);

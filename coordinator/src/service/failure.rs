@@ -34,11 +34,14 @@ pub(crate) struct Failure {
     /// How to say it to an A2A caller, where the code alone does not tell.
     #[serde(skip)]
     pub as_a2a: Option<Box<a2a_types::Error>>,
+    /// What was asked may have been done all the same.
+    #[serde(skip)]
+    pub is_in_doubt: bool,
 }
 
 impl Code {
     pub(crate) fn because(self, message: impl ToString) -> Failure {
-        Failure { code: self, message: message.to_string(), diagnostics: Vec::new(), as_a2a: None }
+        Failure { code: self, message: message.to_string(), diagnostics: Vec::new(), as_a2a: None, is_in_doubt: false }
     }
 }
 
@@ -58,7 +61,7 @@ impl From<Vec<Diagnostic>> for Failure {
 
 impl From<LedgerError> for Failure {
     fn from(error: LedgerError) -> Self {
-        Code::Unavailable.because(error)
+        Self { is_in_doubt: true, ..Code::Unavailable.because(error) }
     }
 }
 
@@ -67,9 +70,8 @@ impl From<RuntimeError> for Failure {
         match error {
             RuntimeError::NotFound(_) => Code::NotFound.because(error),
             RuntimeError::Damaged(..) => Code::Damaged.because(error),
-            RuntimeError::Draining | RuntimeError::Busy(_) | RuntimeError::Ledger(_) => {
-                Code::Unavailable.because(error)
-            }
+            RuntimeError::Draining | RuntimeError::Busy(_) => Code::Unavailable.because(error),
+            RuntimeError::Ledger(error) => error.into(),
         }
     }
 }

@@ -102,8 +102,10 @@ impl Service {
                 let why = "that question was answered or withdrawn just before, so this reply was not passed on";
                 Err(Error::new(ErrorKind::UnsupportedOperation, why).into())
             }
-            None => Err(Code::Unavailable
-                .because(format!("the owner of task {id} has not recorded the reply yet; send it again"))),
+            None => {
+                let why = format!("the owner of task {id} has not recorded the reply yet; send it again");
+                Err(Failure { is_in_doubt: true, ..Code::Unavailable.because(why) })
+            }
         }
     }
 }

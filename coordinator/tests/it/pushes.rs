@@ -221,3 +221,45 @@ fn a_child_that_refuses_the_webhook_is_sent_the_message_without_one() {
     assert_eq!(column(&muster.show(&task["id"])["children"], "attempts"), json!([1, 1]));
     assert_eq!(task["artifacts"][0]["parts"][0]["data"], json!({"s": [1, 1]}));
 }
+
+#[test]
+fn a_refusal_that_only_quotes_the_request_turns_nothing_off_and_leaks_no_token() {
+    let agent = Mock::with_card(PUSHES.parse().unwrap(), |call| match call.subject() {
+        "wrong" => refuse(-32602, &format!("cannot read {}", call.params)),
+        _ => reply(call, done("t", json!(1))),
+    });
+    let muster = Muster::new();
+    muster.add_agent("a", &agent.url);
+    let _server = muster.serve("--public-url https://muster.example");
+    muster.run("run --agent a --text wrong").exits(1);
+    muster.run("run --agent a --text right").exits(0);
+    let (sends, token) = (agent.calls("Send"), "/configuration/taskPushNotificationConfig/token");
+    let last = &sends.last().unwrap().params;
+    assert!(last.pointer(token).is_some() && last["message"]["contextId"].is_string(), "{last}");
+    let export = muster.run("ledger export").stdout;
+    assert!(
+        export.contains("[redacted]") && !export.contains(sends[0].params.pointer(token).unwrap().as_str().unwrap())
+    );
+}
+
+#[test]
+fn an_event_that_is_never_taken_does_not_keep_the_later_ones_back_and_0_3_gets_whole_tasks() {
+    let (muster, (receiver, url)) = (Muster::new(), Receiver::start());
+    let ((_agent, released), server) = (gated(&muster), muster.serve("--allow-webhook 127.0.0.1 --allow-protocol 0.3"));
+    let id = server.call("SendMessage", without_waiting(message("m", json!({}))))["task"]["id"].take();
+    let old =
+        |method, params| post(&format!("{}/a2a", server.url), &[("a2a-version", "0.3")], envelope(method, params)).1;
+    receiver.is_down.store(true, SeqCst);
+    old("tasks/pushNotificationConfig/set", json!({"taskId": id, "pushNotificationConfig": {"url": url}}));
+    assert!(old("tasks/pushNotificationConfig/get", json!({"id": id})).contains(&url));
+
+    // This stands in for a day of tries.
+    let db = rusqlite::Connection::open(muster.folder.path().join(".muster/ledger.db")).unwrap();
+    until(|| db.execute("UPDATE webhooks SET failures = 37, due = 0 WHERE last IS NULL", []).unwrap() == 0);
+    receiver.is_down.store(false, SeqCst);
+    released.store(5, SeqCst);
+    until(|| {
+        receiver.events().last().is_some_and(|task| task["kind"] == "task" && task["status"]["state"] == "completed")
+    });
+    assert_eq!(receiver.taken.lock().unwrap()[0].0["content-type"], "application/json");
+}

@@ -116,3 +116,29 @@ fn a_question_is_in_the_replay_although_it_has_been_answered() {
     );
     assert_eq!(replay[..1], asked[1..]);
 }
+
+#[test]
+fn a_reply_that_is_refused_has_not_been_passed_on_and_a_stream_that_a_question_ended_has_no_rest() {
+    let (muster, _) = Muster::with_samples();
+    muster.add_plan("p", "steps: { s: { agent: chaos, expect: any } }");
+    let (server, params) = (muster.serve("--allow-webhook 127.0.0.1"), message("m", json!({"mode": "ask"})));
+    let open = |params: &Value, after: &str| {
+        Stream::open(&server, Dialect::JsonRpc, (Method::SendStreamingMessage, params), after)
+    };
+    let asked = open(&params, "").unwrap().take(usize::MAX);
+    assert!(open(&params, &asked[1].0).err().unwrap().contains("waits for a person"));
+
+    let (id, mut reply, receiver) =
+        (&asked[0].1["task"]["id"], message("r", json!("first")), host(|_| axum::Router::new()));
+    reply["message"]["taskId"] = id.clone();
+    assert!(open(&reply, "999").err().unwrap().contains("Last-Event-ID"));
+    for number in 0..10 {
+        server.call("CreateTaskPushNotificationConfig", json!({"taskId": id, "url": format!("{receiver}/{number}")}));
+    }
+    reply["configuration"] = json!({"taskPushNotificationConfig": {"url": receiver}});
+    assert!(open(&reply, "").err().unwrap().contains("limit of 10"));
+    assert_eq!(
+        muster.run(&format!("tasks reply {} second", id.as_str().unwrap())).exits(0).json()["s"]["value"],
+        "second"
+    );
+}

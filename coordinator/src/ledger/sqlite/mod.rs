@@ -150,6 +150,8 @@ fn prepare(connection: &mut Connection) -> Result<(), LedgerError> {
             "this file system cannot keep a durable log; put `--data` on a local disk".into(),
         ));
     }
+    // A webhook's secrets must not stay in the file's free space.
+    connection.pragma_update(None, "secure_delete", true)?;
     // Under load the same few pages are rewritten by every commit, so a longer log saves copying them again and again.
     connection.pragma_update(None, "wal_autocheckpoint", CHECKPOINT_PAGES)?;
     if is_new {

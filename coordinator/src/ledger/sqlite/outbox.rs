@@ -78,6 +78,7 @@ impl Ledger {
         }
         let (sql, value) = match what {
             Delivered::Event(id) => (set!("last = ?3, failures = 0"), Some(id as i64)),
+            Delivered::Missed(id) => (set!("last = ?3"), Some(id as i64)),
             Delivered::Failed { retry_at } => (set!("due = ?3, failures = failures + 1"), Some(retry_at.0)),
             // A record that came since the last read found the webhook due, and so did not rouse it.
             Delivered::AllOf { records } => (

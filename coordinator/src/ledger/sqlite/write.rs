@@ -13,7 +13,7 @@ const MAX_BATCH_BYTES: usize = 8 << 20;
 /// Every commit rewrites the same few pages and syncs, so after a crowded one the next is given time to fill.
 const PAUSE_FOR_EACH_JOB: Duration = Duration::from_micros(400);
 const LONGEST_PAUSE: Duration = Duration::from_millis(4);
-/// A batch of this size is no crowd, and is followed by no pause.
+/// A batch with so many tasks' records is no crowd, and is followed by no pause.
 const FEW_JOBS: usize = 3;
 
 /// The chain's row, or why the append was refused.
@@ -81,7 +81,11 @@ pub(super) fn spawn(mut connection: Connection, me: OwnerId) -> (mpsc::Sender<Jo
             }
             let outcomes = commit(&mut connection, &batch, me);
             let is_full = batch.len() == MAX_BATCH_JOBS || bytes >= MAX_BATCH_BYTES;
-            let crowd = if is_full { 0 } else { batch.len().saturating_sub(FEW_JOBS) };
+            let crowd = if is_full {
+                0
+            } else {
+                batch.iter().filter(|job| matches!(job.write, Write::Records(..))).count().saturating_sub(FEW_JOBS)
+            };
             for (job, outcome) in batch.into_iter().zip(outcomes) {
                 let _ = job.done.send(outcome);
             }

@@ -3,6 +3,8 @@
 //! Protobuf has only doubles for the numbers in data and metadata. A whole one is read as an integer, and an integer
 //! that a double cannot hold is written as a string of its digits, so that none is ever rounded.
 
+mod guards;
+
 use crate::status::{BAD_REQUEST, CODES, ERROR_INFO, RETRY_INFO};
 use crate::{Method, Status};
 use a2a_pb::protojson as pb;
@@ -19,6 +21,8 @@ use tonic_types::{ErrorDetail, ErrorDetails, StatusExt};
 pub const SERVICE_PATH: &str = "/lf.a2a.v1.A2AService/";
 /// The largest message that is read. It is gRPC's usual limit, and protobuf packs values more tightly than JSON.
 pub const MAX_MESSAGE_BYTES: usize = 4 << 20;
+/// How many values one message may hold. Each takes some hundred times its two bytes once it is read.
+const MAX_VALUES: usize = 500_000;
 const EXACT_BELOW: u64 = 1 << f64::MANTISSA_DIGITS;
 
 /// Turns one type of message into JSON, and back.
@@ -35,7 +39,14 @@ impl Transcoder {
                 let message = T::decode(bytes).map_err(|error| error.to_string())?;
                 serde_json::to_value(message).map_err(|error| error.to_string())
             },
-            encode: |json| Ok(serde_json::from_value::<T>(json).map_err(|error| error.to_string())?.encode_to_vec()),
+            encode: |json| {
+                let may_be_too_deep = crate::limits::nests_past(&json, 24);
+                let bytes = T::deserialize(guards::WithNulls(json)).map_err(|error| error.to_string())?.encode_to_vec();
+                if may_be_too_deep {
+                    T::decode(&bytes[..]).map_err(|error| error.to_string())?;
+                }
+                Ok(bytes)
+            },
         }
     }
 
@@ -70,10 +81,12 @@ impl Transcoder {
 
     /// The message as JSON. Protobuf keeps no order of keys, so they are sorted.
     pub fn decode(self, message: Bytes) -> Result<Value, String> {
-        let mut json = (self.decode)(message).map_err(|why| match why.contains("recursion limit") {
-            true => "the data nests more deeply than protobuf reads, about 30 levels; flatten it".to_owned(),
-            false => format!("{why:.300}"),
-        })?;
+        if guards::count_nested(&message, 0) > MAX_VALUES {
+            return Err(format!(
+                "the message holds more than the limit of {MAX_VALUES} values; send large data by URL"
+            ));
+        }
+        let mut json = (self.decode)(message).map_err(explain)?;
         for_each_number(&mut json, &|number| {
             let whole = number.as_f64().filter(|float| float.fract() == 0.0 && float.abs() < EXACT_BELOW as f64)?;
             Some((whole as i64).into())
@@ -87,7 +100,16 @@ impl Transcoder {
         for_each_number(&mut json, &|number| {
             (number.as_i128()?.unsigned_abs() >= u128::from(EXACT_BELOW)).then(|| number.to_string().into())
         });
-        (self.encode)(json).map(Bytes::from)
+        (self.encode)(json).map(Bytes::from).map_err(explain)
+    }
+}
+
+fn explain(why: String) -> String {
+    match why.contains("recursion limit") {
+        true => {
+            "the data nests more deeply than protobuf reads, about 30 levels; flatten it, or use another binding".into()
+        }
+        false => format!("{why:.300}"),
     }
 }
 
