@@ -1,13 +1,14 @@
 //! The operations, in any dialect.
 
-use crate::http::Secrets;
-use crate::{Bearer, CallError, Events, Http, Reply};
+use crate::credentials::Secrets;
+use crate::{Bearer, CallError, Credentials, Events, Http, Reply};
 use a2a_types::{
     CancelTaskRequest, Dialect, GetTaskRequest, ListPushConfigsRequest, ListPushConfigsResponse, ListTasksRequest,
     ListTasksResponse, Metadata, Method, PushConfigRequest, SendMessageRequest, SendMessageResponse,
     SubscribeToTaskRequest, Task, TaskPushNotificationConfig,
 };
-use reqwest::header::{AUTHORIZATION, HeaderName, HeaderValue};
+use reqwest::header::{HeaderName, HeaderValue};
+use reqwest::{Request, StatusCode};
 use serde::Serialize;
 use serde::de::{DeserializeOwned, IgnoredAny};
 use std::sync::Arc;
@@ -21,6 +22,7 @@ pub struct Client {
     pub(crate) dialect: Dialect,
     pub(crate) tenant: Option<String>,
     secrets: Secrets,
+    credentials: Option<Arc<dyn Credentials>>,
     pub(crate) headers: Vec<(HeaderName, HeaderValue)>,
 }
 
@@ -39,6 +41,7 @@ impl Client {
             dialect,
             tenant: None,
             secrets: Secrets::default(),
+            credentials: None,
             headers: Vec::new(),
         })
     }
@@ -57,11 +60,16 @@ impl Client {
     /// Sends a bearer token with every request.
     #[must_use]
     pub fn with_bearer(self, bearer: Bearer) -> Self {
-        self.hiding(bearer.0.to_str().unwrap_or_default().trim_start_matches("Bearer "))
-            .with_header(AUTHORIZATION, bearer.0)
+        self.with_credentials(Arc::new(bearer))
     }
 
-    /// Takes this text out of any reply that quotes it, as it does the bearer token.
+    /// Asks these for a proof to send with each request, in place of any earlier ones.
+    #[must_use]
+    pub fn with_credentials(self, credentials: Arc<dyn Credentials>) -> Self {
+        Self { credentials: Some(credentials), ..self }
+    }
+
+    /// Takes this text out of any reply that quotes it, as it does the credentials.
     #[must_use]
     pub fn hiding(mut self, secret: &str) -> Self {
         self.secrets.add(secret);
@@ -139,21 +147,45 @@ impl Client {
 
     /// Makes a call with any parameters, and gives the reply with nothing made of it.
     pub async fn exchange(&self, method: Method, params: &impl Serialize) -> Result<Reply, CallError> {
-        let mut response = self.pool.execute(self.request(method, params)?).await?;
-        if method == Method::SubscribeToTask && self.dialect == Dialect::HttpJson && response.status() == 405 {
-            // The specification names both verbs, and a server may know only one.
+        let reply = self.send(method, || self.request(method, params)).await?;
+        if method != Method::SubscribeToTask || self.dialect != Dialect::HttpJson || reply.status != 405 {
+            return Ok(reply);
+        }
+        // The specification names both verbs, and a server may know only one.
+        let as_get = || {
             let mut request = self.request(method, params)?;
             (*request.method_mut(), *request.body_mut()) = (reqwest::Method::GET, None);
-            response = Box::pin(self.pool.execute(request)).await?;
+            Ok(request)
+        };
+        Box::pin(self.send(method, as_get)).await
+    }
+
+    async fn send(&self, method: Method, write: impl Fn() -> Result<Request, CallError>) -> Result<Reply, CallError> {
+        let Some(credentials) = &self.credentials else {
+            return Reply::read(self.pool.execute(write()?).await?, method, self.secrets.clone()).await;
+        };
+        let once = || async {
+            let (proof, mut request) = (credentials.present(&self.endpoint).await?, write()?);
+            let own = proof.apply(&mut request, self.dialect == Dialect::Grpc)?;
+            let response = own.as_ref().unwrap_or(&self.pool).execute(request).await?;
+            Ok::<_, CallError>((Reply::read(response, method, self.secrets.and(&proof.secrets)).await?, proof))
+        };
+        match Box::pin(once()).await? {
+            (reply, proof) if reply.status == StatusCode::UNAUTHORIZED && credentials.renew(&proof) => {
+                Ok(Box::pin(once()).await?.0)
+            }
+            (reply, _) => Ok(reply),
         }
-        Reply::read(response, method, self.secrets.clone()).await
     }
 
     /// Posts any text to a JSON-RPC endpoint.
     pub async fn exchange_text(&self, text: &str) -> Result<Reply, CallError> {
-        let mut request = self.request(Method::GetTask, &Metadata::new())?;
-        *request.body_mut() = Some(text.to_owned().into());
-        Reply::read(self.pool.execute(request).await?, Method::GetTask, self.secrets.clone()).await
+        let write = || {
+            let mut request = self.request(Method::GetTask, &Metadata::new())?;
+            *request.body_mut() = Some(text.to_owned().into());
+            Ok(request)
+        };
+        self.send(Method::GetTask, write).await
     }
 
     async fn call<T: DeserializeOwned>(&self, method: Method, params: &impl Serialize) -> Result<T, CallError> {

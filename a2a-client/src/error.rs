@@ -10,6 +10,14 @@ pub enum CallError {
     /// No connection was made.
     #[error("could not connect: {0}")]
     Unreachable(String),
+    /// The credentials to send could not be had, so nothing was sent.
+    #[error("{why}")]
+    NoCredentials {
+        /// The cause, and the mend.
+        why: String,
+        /// Whether they may be had soon, as when a token server is down.
+        is_passing: bool,
+    },
     /// The server asked to be tried later: a 429, or a 503 with `Retry-After`.
     #[error("the agent is busy (HTTP {status})")]
     Busy {
@@ -65,7 +73,10 @@ impl CallError {
     /// Whether the request may have arrived.
     pub fn delivery(&self) -> Delivery {
         match self {
-            Self::Unreachable(_) | Self::Busy { .. } => Delivery::NotStarted,
+            Self::Unreachable(_) | Self::Busy { .. } | Self::NoCredentials { is_passing: true, .. } => {
+                Delivery::NotStarted
+            }
+            Self::NoCredentials { .. } => Delivery::Refused,
             Self::Protocol(error) => match error.kind {
                 ErrorKind::Internal | ErrorKind::InvalidAgentResponse | ErrorKind::Other(_) => Delivery::Threw,
                 _ => Delivery::Refused,
@@ -89,6 +100,14 @@ impl From<reqwest::Error> for CallError {
     fn from(error: reqwest::Error) -> Self {
         let unsent = error.is_connect() || error.is_builder();
         let cause = crate::http::causes(&error.without_url());
-        if unsent { Self::Unreachable(cause) } else { Self::Cut(cause) }
+        // In TLS 1.3 a client hears that its certificate is refused only after it has written its request.
+        let alert = cause.split_once("received fatal alert: ").map_or("", |(_, alert)| alert);
+        if alert.contains("Certificate") || alert.starts_with("UnknownCA") {
+            Self::Unreachable(format!("the server wants a client certificate that it trusts ({alert})"))
+        } else if unsent {
+            Self::Unreachable(cause)
+        } else {
+            Self::Cut(cause)
+        }
     }
 }

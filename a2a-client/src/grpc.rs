@@ -1,6 +1,7 @@
 //! gRPC, whose replies are turned into what HTTP+JSON would have given.
 
-use crate::http::{Secrets, causes};
+use crate::credentials::Secrets;
+use crate::http::causes;
 use crate::request::unwritable;
 use crate::{Body, CallError, Frame, MAX_STREAM_BYTES, Reply};
 use a2a_types::grpc::{Frames, MAX_MESSAGE_BYTES, Transcoder};

@@ -1,12 +1,13 @@
 //! Connections, and the little that calls and discovery share.
 
-use crate::CallError;
-use a2a_types::Secret;
-use reqwest::header::HeaderValue;
+use crate::{CallError, Proof};
+use reqwest::header::{ACCEPT, CONTENT_TYPE};
+use reqwest::{Certificate, Identity};
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 use url::Url;
 
+pub(crate) const FETCH_TIMEOUT: Duration = Duration::from_secs(10);
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 /// Servers drop idle connections after as little as 2 s, and a request that meets that close is in doubt.
 const IDLE_TIMEOUT: Duration = Duration::from_millis(1500);
@@ -20,9 +21,42 @@ type Pool = OnceLock<Result<reqwest::Client, String>>;
 pub struct Http {
     /// For this machine and for others, in HTTP/1 and in the HTTP/2 that gRPC needs.
     pools: Arc<[[Pool; 2]; 2]>,
+    roots: Option<Arc<[Certificate]>>,
+    identity: Option<Arc<Identity>>,
 }
 
 impl Http {
+    /// A new pool, which trusts the authorities in `pem` in place of the system's. `None` if there are none in it.
+    pub fn trusting(self, pem: &[u8]) -> Option<Self> {
+        let roots = Certificate::from_pem_bundle(pem).ok().filter(|roots| !roots.is_empty())?;
+        Some(Self { pools: Arc::default(), roots: Some(roots.into()), ..self })
+    }
+
+    /// A new pool, which shows a certificate to servers that ask. `None` unless `pem` holds its chain and its key.
+    pub fn showing(self, pem: &[u8]) -> Option<Self> {
+        Some(Self { pools: Arc::default(), identity: Some(Identity::from_pem(pem).ok()?.into()), ..self })
+    }
+
+    /// Gets a small document, or posts a form for one, as OAuth and OpenID Connect do. Gives the status and the body.
+    pub async fn fetch(
+        &self,
+        url: &Url,
+        form: Option<&[(&str, &str)]>,
+        proof: &Proof,
+    ) -> Result<(u16, Vec<u8>), CallError> {
+        let pool = self.pool_for(url, false)?;
+        let request = match form {
+            None => pool.get(url.clone()),
+            Some(fields) => pool
+                .post(url.clone())
+                .header(CONTENT_TYPE, "application/x-www-form-urlencoded")
+                .body(url::form_urlencoded::Serializer::new(String::new()).extend_pairs(fields).finish()),
+        };
+        let mut request = request.timeout(FETCH_TIMEOUT).header(ACCEPT, "application/json").build()?;
+        let response = proof.apply(&mut request, false)?.unwrap_or(pool).execute(request).await?;
+        Ok((response.status().as_u16(), proof.secrets.redact(read_body(response, crate::MAX_CARD_BYTES).await?)))
+    }
+
     pub(crate) fn pool_for(&self, url: &Url, is_grpc: bool) -> Result<reqwest::Client, CallError> {
         let local = url.scheme() == "http" && agent_card::is_loopback(url);
         let pool = self.pools[usize::from(local)][usize::from(is_grpc)].get_or_init(|| {
@@ -33,46 +67,13 @@ impl Http {
                 .connect_timeout(CONNECT_TIMEOUT)
                 .pool_idle_timeout(IDLE_TIMEOUT);
             let builder = if local { builder.no_proxy().tls_certs_only([]) } else { builder };
+            let builder = self.roots.iter().fold(builder, |builder, roots| builder.tls_certs_only(roots.to_vec()));
+            let builder = self.identity.iter().fold(builder, |builder, own| builder.identity(Identity::clone(own)));
             // On one HTTP/2 connection, streams that stay open could leave no room for a cancel.
             let builder = if is_grpc { builder.http2_prior_knowledge() } else { builder.http1_only() };
             builder.build().map_err(|error| causes(&error))
         });
         pool.clone().map_err(CallError::Unreachable)
-    }
-}
-
-/// A bearer token. It is kept out of `Debug` output, and out of replies that quote it.
-#[derive(Clone, Debug)]
-pub struct Bearer(pub(crate) HeaderValue);
-
-impl Bearer {
-    /// `None` if the token is empty, or holds characters that a header cannot.
-    pub fn new(token: &str) -> Option<Self> {
-        let token = Some(token.trim()).filter(|token| !token.is_empty())?;
-        let mut value = HeaderValue::try_from(format!("Bearer {token}")).ok()?;
-        value.set_sensitive(true);
-        Some(Self(value))
-    }
-}
-
-/// What is taken out of replies, so that it reaches no log or store.
-#[derive(Clone, Debug, Default)]
-pub(crate) struct Secrets(Vec<Secret>);
-
-impl Secrets {
-    /// One of under eight characters is passed over, since it could be an ordinary word.
-    pub(crate) fn add(&mut self, secret: &str) {
-        if secret.len() >= 8 {
-            self.0.extend([secret.to_owned(), secret.replace('/', "\\/")].map(Secret));
-            self.0.dedup();
-        }
-    }
-
-    pub(crate) fn redact(&self, reply: Vec<u8>) -> Vec<u8> {
-        self.0.iter().fold(reply, |reply, Secret(secret)| match String::from_utf8_lossy(&reply) {
-            text if text.contains(secret) => text.replace(secret, "[redacted]").into(),
-            _ => reply,
-        })
     }
 }
 

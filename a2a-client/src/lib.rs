@@ -22,10 +22,11 @@
 //! # Ok(()) }
 //! ```
 //!
-//! The client never repeats a call, follows no redirect, and sets no time limit on a call once it has a connection:
-//! wrap a call in the deadline that suits it.
+//! The client repeats a call only when its [`Credentials`] have been renewed after a 401. It follows no redirect, and sets no
+//! time limit on a call once it has a connection: wrap a call in the deadline that suits it.
 
 mod client;
+mod credentials;
 mod discovery;
 mod error;
 mod grpc;
@@ -35,9 +36,10 @@ mod reply;
 mod request;
 
 pub use client::Client;
-pub use discovery::{DiscoveryError, FoundCard, MAX_CARD_BYTES, discover};
+pub use credentials::{Bearer, Credentials, Proof};
+pub use discovery::{DiscoveryError, FoundCard, MAX_CARD_BYTES, discover, fetch_card};
 pub use error::{CallError, Delivery};
-pub use http::{Bearer, Http};
+pub use http::Http;
 pub use meaning::Events;
 pub use reply::{Body, Frame, MAX_STREAM_BYTES, Reply};
 pub use reqwest::header::{HeaderMap, HeaderName, HeaderValue};

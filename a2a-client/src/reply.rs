@@ -1,6 +1,7 @@
 //! A reply as it came, within the limits on size.
 
-use crate::http::{Secrets, causes, read_body};
+use crate::credentials::Secrets;
+use crate::http::{causes, read_body};
 use crate::{CallError, grpc};
 use a2a_types::{MAX_BODY_BYTES, Method};
 use futures::stream::{BoxStream, StreamExt};
@@ -59,7 +60,8 @@ impl Reply {
             return Box::pin(grpc::read(response, method, secrets)).await;
         }
         let is_stream = method.streams() && is("text/event-stream");
-        let headers = std::mem::take(response.headers_mut());
+        let mut headers = std::mem::take(response.headers_mut());
+        secrets.redact_location(&mut headers);
         let body = match status.is_success() {
             true if is_stream => Body::Stream(frames(response, secrets)),
             true => Body::Whole(secrets.redact(read_body(response, MAX_BODY_BYTES).await?)),

@@ -108,7 +108,12 @@ async fn discovery_takes_an_origin_a_base_or_the_cards_own_url() {
     tokio::spawn(a2a_server::serve(listener, router, std::future::pending()));
 
     let find = async |path: &str, token: &str| {
-        let found = discover(&Http::default(), &origin.join(path).unwrap(), Bearer::new(token).as_ref()).await;
+        let found = discover(
+            &Http::default(),
+            &origin.join(path).unwrap(),
+            Bearer::new(token).as_ref().map(|bearer| bearer as _),
+        )
+        .await;
         found.map_or_else(|error| error.to_string(), |card| card.text)
     };
     for (path, token, expected) in [
@@ -119,7 +124,7 @@ async fn discovery_takes_an_origin_a_base_or_the_cards_own_url() {
         ("/query?assistant=7", "", "\"assistant=7\""),
         ("/moved.json", "", "\"custom\""),
         ("/away.json", "", "redirects to another origin"),
-        ("/guarded", "", "needs a bearer token"),
+        ("/guarded", "", "needs credentials"),
         ("/guarded", "s3", "\"guarded\""),
     ] {
         let found = find(path, token).await;

@@ -60,7 +60,7 @@ pub async fn read_body(body: Body) -> Result<Vec<u8>, BodyError> {
 }
 
 /// Many clients read nothing until they have written everything. Closing on them would hide the answer.
-fn discard(mut rest: BodyDataStream) -> BodyError {
+pub(crate) fn discard(mut rest: BodyDataStream) -> BodyError {
     tokio::spawn(timeout(STALL_TIMEOUT, async move { while let Some(Ok(_)) = rest.next().await {} }));
     BodyError::TooLarge
 }

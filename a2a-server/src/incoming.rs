@@ -62,6 +62,18 @@ impl Incoming {
         Ok(Self { head, wire, call, tenant: tenant.filter(|tenant| !tenant.is_empty()), version })
     }
 
+    /// Answers with an error, in the request's own binding, and keeps none of its body. This is for strangers.
+    pub fn turn_away(request: Request, error: Error) -> Response {
+        let (head, body) = request.into_parts();
+        crate::body::discard(body.into_data_stream());
+        let wire = match head.uri.path() {
+            "" | "/" => Wire::JsonRpc { id: RawValue::NULL.to_owned(), is_v03: false },
+            path if path.starts_with(a2a_types::grpc::SERVICE_PATH) => Wire::Grpc,
+            _ => Wire::HttpJson { media_type: rest::media_type(&head) },
+        };
+        wire.refuse(error)
+    }
+
     /// Its headers, which in gRPC are its metadata.
     pub fn headers(&self) -> &HeaderMap {
         &self.head.headers
@@ -160,7 +172,7 @@ impl Wire {
 
     pub(crate) fn refuse(&self, error: Error) -> Response {
         let advice = match error.retry_after {
-            Some(wait) => Some((RETRY_AFTER, wait.as_secs().max(1).into())),
+            Some(wait) => Some((RETRY_AFTER, (wait.as_secs_f64().ceil() as u64).max(1).into())),
             None => (error.kind == ErrorKind::Unauthenticated)
                 .then(|| (WWW_AUTHENTICATE, HeaderValue::from_static("Bearer"))),
         };

@@ -133,7 +133,9 @@ pub(crate) fn reply(id: &RawValue, in_v03: Option<Method>, outcome: Outcome) -> 
 
 pub(crate) fn refuse(id: &RawValue, error: Error) -> Response {
     let status = match error.kind {
+        ErrorKind::TooManyRequests => StatusCode::TOO_MANY_REQUESTS,
         _ if error.retry_after.is_some() => StatusCode::SERVICE_UNAVAILABLE,
+        ErrorKind::PermissionDenied => StatusCode::FORBIDDEN,
         ErrorKind::Unauthenticated => StatusCode::UNAUTHORIZED,
         _ => StatusCode::OK,
     };

@@ -33,6 +33,7 @@ mod jsonrpc;
 mod listen;
 mod rest;
 mod sse;
+mod tls;
 mod webhooks;
 
 pub use body::{BodyError, read_body};
@@ -40,7 +41,8 @@ pub use card::serve_card;
 pub use handler::{Event, Events, Handler};
 pub use host::{Host, Job};
 pub use incoming::Incoming;
-pub use listen::{serve, serve_at_most};
+pub use listen::{Listener, serve};
+pub use tls::{Tls, TlsError};
 pub use webhooks::{Allowance, Webhooks};
 
 use agent_card::AgentCard;

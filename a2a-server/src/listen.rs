@@ -1,5 +1,6 @@
 //! Accepts connections, and drops those that stall.
 
+use crate::Tls;
 use crate::body::{STALL_TIMEOUT, read_body};
 use crate::sse::KEEP_ALIVE;
 use axum::Router;
@@ -12,6 +13,7 @@ use hyper_util::service::TowerToHyperService;
 use std::pin::pin;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
+use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::{TcpListener, TcpStream};
 use tokio_io_timeout::TimeoutWriter;
 use tokio_util::sync::CancellationToken;
@@ -22,15 +24,38 @@ const CLOSE_TIMEOUT: Duration = Duration::from_secs(2);
 /// How many calls one HTTP/2 connection may have open.
 const MAX_STREAMS: u32 = 256;
 
+/// A socket to serve on, and how. A `TcpListener` will do for one with no TLS and no limit.
+pub struct Listener {
+    socket: TcpListener,
+    most: usize,
+    tls: Option<Tls>,
+}
+
+impl From<TcpListener> for Listener {
+    fn from(socket: TcpListener) -> Self {
+        Self { socket, most: usize::MAX, tls: None }
+    }
+}
+
+impl Listener {
+    /// While `most` connections are open, a further one gets a 503 with `Retry-After` and is closed.
+    #[must_use]
+    pub fn at_most(self, most: usize) -> Self {
+        Self { most, ..self }
+    }
+
+    /// Speaks only TLS, if there is any.
+    #[must_use]
+    pub fn with_tls(self, tls: Option<Tls>) -> Self {
+        Self { tls, ..self }
+    }
+}
+
 /// Serves `router`, over HTTP/1 and HTTP/2, until `shutdown` completes.
 ///
 /// A connection is closed after 10 s without a request's headers, or 10 s in which the client reads nothing.
-pub async fn serve(listener: TcpListener, router: Router, shutdown: impl Future<Output = ()>) {
-    serve_at_most(usize::MAX, listener, router, shutdown).await;
-}
-
-/// As [`serve`], but while `most` connections are open, a further one gets a 503 with `Retry-After` and is closed.
-pub async fn serve_at_most(most: usize, listener: TcpListener, router: Router, shutdown: impl Future<Output = ()>) {
+pub async fn serve(listener: impl Into<Listener>, router: Router, shutdown: impl Future<Output = ()>) {
+    let Listener { socket: listener, most, tls } = listener.into();
     let refused = TaskTracker::new();
     // This turns each handler into a route once, and not for every request.
     let router = router.with_state(());
@@ -42,10 +67,10 @@ pub async fn serve_at_most(most: usize, listener: TcpListener, router: Router, s
             () = &mut shutdown => break,
             accepted = listener.accept() => match accepted {
                 Ok((socket, _)) if connections.len() < most => {
-                    connections.spawn(converse(socket, router.clone(), closing.child_token()));
+                    connections.spawn(greet(socket, tls.clone(), router.clone(), closing.child_token()));
                 }
                 Ok((socket, _)) => {
-                    refused.spawn(refuse(socket, closing.child_token()));
+                    refused.spawn(refuse(socket, tls.clone(), closing.child_token()));
                     // Refusals take sockets too.
                     while refused.len() > most / 4 && connections.len() >= most {
                         tokio::time::sleep(Duration::from_millis(1)).await;
@@ -66,7 +91,7 @@ pub async fn serve_at_most(most: usize, listener: TcpListener, router: Router, s
 }
 
 /// It closes after one request, since a gRPC client would keep the connection, and be refused on it for ever.
-async fn refuse(socket: TcpStream, closing: CancellationToken) {
+async fn refuse(socket: TcpStream, tls: Option<Tls>, closing: CancellationToken) {
     let done = closing.clone();
     let refusal = async move |body| {
         // A client may read nothing until it has written everything.
@@ -75,11 +100,21 @@ async fn refuse(socket: TcpStream, closing: CancellationToken) {
         let headers = [(RETRY_AFTER, "1"), (CONNECTION, "close")];
         (StatusCode::SERVICE_UNAVAILABLE, headers, "This server has too many connections; try again shortly.\n")
     };
-    converse(socket, Router::new().fallback(refusal), closing).await;
+    greet(socket, tls, Router::new().fallback(refusal), closing).await;
 }
 
-async fn converse(socket: TcpStream, router: Router, closing: CancellationToken) {
+async fn greet(socket: TcpStream, tls: Option<Tls>, router: Router, closing: CancellationToken) {
     let _ = socket.set_nodelay(true);
+    let Some(tls) = tls else { return converse(socket, router, closing).await };
+    let secured = async {
+        if let Ok(Ok(socket)) = tokio::time::timeout(STALL_TIMEOUT, tls.0.accept(socket)).await {
+            converse(socket, router, closing).await;
+        }
+    };
+    Box::pin(secured).await;
+}
+
+async fn converse(socket: impl AsyncRead + AsyncWrite + Send + 'static, router: Router, closing: CancellationToken) {
     let mut socket = TimeoutWriter::new(socket);
     socket.set_timeout(Some(STALL_TIMEOUT));
     let mut builder = auto::Builder::new(TokioExecutor::new());

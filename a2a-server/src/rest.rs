@@ -61,7 +61,7 @@ fn gather(head: &Parts, body: &[u8], of_path: Metadata) -> Result<Vec<u8>, Error
 }
 
 /// A2A's own media type, unless the client shows that it knows only plain JSON.
-fn media_type(head: &Parts) -> &'static str {
+pub(crate) fn media_type(head: &Parts) -> &'static str {
     let says = |kind| {
         [ACCEPT, CONTENT_TYPE].map(|name| {
             head.headers.get(name).and_then(|value| value.to_str().ok()).is_some_and(|value| value.contains(kind))

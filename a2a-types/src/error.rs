@@ -23,6 +23,10 @@ pub enum ErrorKind {
     Internal,
     /// The request needs credentials. Over HTTP this is a 401, and so is its code in JSON-RPC, which A2A leaves open.
     Unauthenticated,
+    /// The caller is known, and may not do this. Likewise a 403.
+    PermissionDenied,
+    /// The caller has used up a quota. Likewise a 429.
+    TooManyRequests,
     /// The task does not exist, or is not this caller's.
     TaskNotFound,
     /// The task cannot be canceled.
@@ -46,7 +50,7 @@ pub enum ErrorKind {
 }
 
 /// Each kind's JSON-RPC code, its gRPC code and, where it is A2A's own, its `ErrorInfo` reason.
-const KINDS: [(ErrorKind, i32, &str, Option<&str>); 15] = {
+const KINDS: [(ErrorKind, i32, &str, Option<&str>); 17] = {
     use ErrorKind::*;
     [
         (Parse, -32700, "INVALID_ARGUMENT", None),
@@ -55,6 +59,8 @@ const KINDS: [(ErrorKind, i32, &str, Option<&str>); 15] = {
         (InvalidParams, -32602, "INVALID_ARGUMENT", None),
         (Internal, -32603, "INTERNAL", None),
         (Unauthenticated, 401, "UNAUTHENTICATED", None),
+        (PermissionDenied, 403, "PERMISSION_DENIED", None),
+        (TooManyRequests, 429, "RESOURCE_EXHAUSTED", None),
         (TaskNotFound, -32001, "NOT_FOUND", Some("TASK_NOT_FOUND")),
         (TaskNotCancelable, -32002, "FAILED_PRECONDITION", Some("TASK_NOT_CANCELABLE")),
         (PushNotificationNotSupported, -32003, "FAILED_PRECONDITION", Some("PUSH_NOTIFICATION_NOT_SUPPORTED")),
@@ -125,6 +131,11 @@ impl Error {
     /// `TaskNotFound`.
     pub fn task_not_found(id: &TaskId) -> Self {
         Self::new(ErrorKind::TaskNotFound, format!("there is no task `{:.100}`", id.as_str()))
+    }
+
+    /// The caller must slow down. Over HTTP this is a 429 with `Retry-After`.
+    pub fn too_many_requests(message: impl Into<String>, retry_after: Duration) -> Self {
+        Self { retry_after: Some(retry_after), ..Self::new(ErrorKind::TooManyRequests, message) }
     }
 
     /// The server cannot take the request now. Over HTTP this is a 503 with `Retry-After`.

@@ -50,7 +50,8 @@ impl From<Error> for Status {
     fn from(Error { kind, message, mut details, retry_after }: Error) -> Self {
         let retry = |wait: Duration| json!({"@type": RETRY_INFO, "retryDelay": format!("{}s", wait.as_secs_f64())});
         details.extend(retry_after.map(retry));
-        let status = if retry_after.is_some() { "UNAVAILABLE" } else { kind.status() };
+        let status =
+            if retry_after.is_some() && kind != ErrorKind::TooManyRequests { "UNAVAILABLE" } else { kind.status() };
         let code = CODES.iter().find(|(name, _)| *name == status).map_or(500, |(_, code)| *code);
         Self { code, status: status.into(), message, details }
     }
@@ -76,6 +77,7 @@ impl Status {
             "FAILED_PRECONDITION" => Some(ErrorKind::UnsupportedOperation),
             "UNIMPLEMENTED" => Some(ErrorKind::MethodNotFound),
             "UNAUTHENTICATED" => Some(ErrorKind::Unauthenticated),
+            "PERMISSION_DENIED" => Some(ErrorKind::PermissionDenied),
             "INTERNAL" | "UNKNOWN" => Some(ErrorKind::Internal),
             _ => None,
         })?;

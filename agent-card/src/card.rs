@@ -188,12 +188,18 @@ pub struct AgentCard {
     /// The ways to authenticate that it knows, by name, as the card writes them.
     #[serde(skip_serializing_if = "Metadata::is_empty")]
     pub security_schemes: Metadata,
+    /// The ways to be let in, as the card writes them.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub security_requirements: Vec<serde_json::Value>,
     /// The media types that it takes.
     pub default_input_modes: Vec<String>,
     /// The media types that it gives.
     pub default_output_modes: Vec<String>,
     /// What it can do.
     pub skills: Vec<Skill>,
+    /// What [`sign`](Self::sign) has added. A card that was read has none: [`verify`](crate::verify) takes its text.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub signatures: Vec<crate::Signature>,
 }
 
 impl AgentCard {
@@ -210,6 +216,8 @@ impl AgentCard {
             default_input_modes: modes.clone(),
             default_output_modes: modes,
             skills: Vec::new(),
+            security_requirements: Vec::new(),
+            signatures: Vec::new(),
         }
     }
 

@@ -1,4 +1,5 @@
-//! Reads Agent Cards as people publish them, and says what is odd or wrong. It does no I/O.
+//! Reads Agent Cards as people publish them, says what is odd or wrong, and compares, signs and verifies them. It
+//! does no I/O.
 //!
 //! ```
 //! use agent_card::Binding;
@@ -14,17 +15,24 @@
 //! # Ok::<(), agent_card::CardError>(())
 //! ```
 
+mod canonical;
 mod card;
+mod diff;
 mod fields;
 mod interfaces;
+mod keys;
 mod modes;
 mod reader;
 mod security;
+mod signature;
 
 pub use card::{AgentCard, Binding, Capabilities, Extension, Interface, Skill, is_loopback};
+pub use diff::{Aspect, Difference, diff};
+pub use keys::{KeyError, PublicKey, SigningKey};
 pub use modes::{MediaSchema, SCHEMAS_URI, is_only_text, mode_covers};
 pub use reader::{Reading, read};
 pub use security::Security;
+pub use signature::{Signature, SignatureError, Verified, verify};
 
 use serde::{Deserialize, Serialize};
 use std::fmt;

@@ -14,8 +14,9 @@ pub struct Reading {
     pub card: AgentCard,
     /// What the agent asks of its callers.
     pub security: Security,
-    /// `sha256:` and the digest of the card's compact JSON with sorted keys, so layout does not change it.
+    /// `sha256:` and the digest of the card's canonical JSON, which neither layout nor signing it again changes.
     pub digest: String,
+    pub(crate) json: Value,
     /// Everything that differs from the specification.
     pub warnings: Vec<Warning>,
 }
@@ -64,14 +65,16 @@ pub fn read(text: &str) -> Result<Reading> {
         supported_interfaces: interfaces::read(&top)?,
         capabilities: top.object("capabilities")?.map(|fields| capabilities(&fields)).transpose()?.unwrap_or_default(),
         security_schemes: top.object("securitySchemes")?.map(|schemes| schemes.map.clone()).unwrap_or_default(),
+        security_requirements: top.objects("securityRequirements")?.iter().map(|one| one.map.clone().into()).collect(),
+        signatures: Vec::new(),
         default_input_modes: modes(&top, "defaultInputModes")?,
         default_output_modes: modes(&top, "defaultOutputModes")?,
         skills: top.objects("skills")?.iter().map(skill).collect::<Result<_>>()?,
     };
     let security = security::read(&top)?;
-    json.sort_all_objects();
-    let digest = format!("sha256:{}", hex::encode(Sha256::digest(json.to_string())));
-    Ok(Reading { card, security, digest, warnings: warnings.into_inner() })
+    json.as_object_mut().map(|card| card.shift_remove("signatures"));
+    let digest = format!("sha256:{}", hex::encode(Sha256::digest(crate::canonical::bytes(&json))));
+    Ok(Reading { card, security, digest, json, warnings: warnings.into_inner() })
 }
 
 /// Other manifests are published at the same address, and deserve a plainer answer than "a field is missing".

@@ -21,7 +21,9 @@ pub(crate) const RULES: [Rule; 7] = [
 
 /// The findings, and the card if it can be read at all.
 pub(crate) async fn check(http: &Http, url: &Url, options: &Options) -> (Report, Option<AgentCard>) {
-    let found = a2a_client::discover(http, url, options.bearer.as_ref()).await.map_err(|error| error.to_string());
+    let found = a2a_client::discover(http, url, options.bearer.as_ref().map(|bearer| bearer as _))
+        .await
+        .map_err(|error| error.to_string());
     let (request, reply) = match &found {
         Ok(found) => {
             let shown = found.headers.iter().filter(|(name, _)| *name != "set-cookie");
@@ -43,7 +45,7 @@ pub(crate) async fn check(http: &Http, url: &Url, options: &Options) -> (Report,
     let (outcomes, card) = match parsed {
         Err(why) => {
             let rest = std::iter::repeat_n(Err(Stop::Untested("there is no card".into())), RULES.len() - 1);
-            let first = if why.contains("bearer token") {
+            let first = if why.contains("credentials") {
                 Stop::Untested(format!("{why}; see `--bearer-env`"))
             } else {
                 Stop::Failed(why)

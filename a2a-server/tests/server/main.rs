@@ -179,7 +179,7 @@ async fn a_connection_past_the_limit_is_told_to_come_back() {
     use tokio::io::{AsyncReadExt, AsyncWriteExt};
     let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
     let (address, router) = (listener.local_addr().unwrap(), axum::Router::new().fallback(async || "ok"));
-    tokio::spawn(a2a_server::serve_at_most(1, listener, router, std::future::pending()));
+    tokio::spawn(a2a_server::serve(a2a_server::Listener::from(listener).at_most(1), router, std::future::pending()));
     let _first = tokio::net::TcpStream::connect(address).await.unwrap();
     let (mut second, mut reply) = (tokio::net::TcpStream::connect(address).await.unwrap(), String::new());
     second.write_all(b"GET / HTTP/1.1\r\nhost: localhost\r\n\r\n").await.unwrap();
@@ -191,7 +191,7 @@ async fn a_connection_past_the_limit_is_told_to_come_back() {
 async fn an_http_2_client_that_was_turned_away_gets_in_once_there_is_room() {
     let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
     let (address, router) = (listener.local_addr().unwrap(), axum::Router::new().fallback(async || "ok"));
-    tokio::spawn(a2a_server::serve_at_most(1, listener, router, std::future::pending()));
+    tokio::spawn(a2a_server::serve(a2a_server::Listener::from(listener).at_most(1), router, std::future::pending()));
     let first = tokio::net::TcpStream::connect(address).await.unwrap();
     let client = reqwest::Client::builder().no_proxy().http2_prior_knowledge().build().unwrap();
     let status =

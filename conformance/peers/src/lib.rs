@@ -43,6 +43,19 @@ impl Drop for Process {
     }
 }
 
+/// A server's first line is its origin.
+fn start(command: &mut Command) -> io::Result<Agent> {
+    let mut process = Process(command.spawn()?);
+    let line = process.0.stdout.take().and_then(|output| BufReader::new(output).lines().next());
+    let url = line.ok_or_else(|| io::Error::other("the server ended before it had started"))??;
+    Ok(Agent { url, _running: Box::new(process) })
+}
+
+/// Starts an OpenID provider on loopback. `provider.mjs` says which clients it has.
+pub fn provider() -> io::Result<Agent> {
+    start(&mut Sdk::JavaScript.command("provider")?)
+}
+
 impl Sdk {
     /// Those of A2A 1.0, each of which has all three bindings.
     pub const CURRENT: [Self; 3] = [Self::Python, Self::JavaScript, Self::Rust];
@@ -76,10 +89,7 @@ impl Sdk {
         if self == Self::Rust {
             return rust::agent(streaming);
         }
-        let mut process = Process(self.command("agent")?.args((!streaming).then_some("--no-streaming")).spawn()?);
-        let line = process.0.stdout.take().and_then(|output| BufReader::new(output).lines().next());
-        let url = line.ok_or_else(|| io::Error::other("the agent ended before it had started"))??;
-        Ok(Agent { url, _running: Box::new(process) })
+        start(self.command("agent")?.args((!streaming).then_some("--no-streaming")))
     }
 
     /// Has the SDK's client call the agent at `url`, and gives what it saw: the tasks `sent`, `got` and `canceled`, the
@@ -88,13 +98,13 @@ impl Sdk {
     pub fn call(self, url: &str, binding: &str, quick: &Value, slow: &Value) -> io::Result<Value> {
         match self {
             Self::Rust => rust::call(url, binding, quick, slow),
-            _ => self.run_caller(&[url, binding, &quick.to_string(), &slow.to_string()]),
+            _ => self.run("caller", &[url, binding, &quick.to_string(), &slow.to_string()]),
         }
     }
 
-    /// Runs the SDK's `caller` script with any arguments, and gives the JSON that it prints.
-    pub fn run_caller(self, arguments: &[&str]) -> io::Result<Value> {
-        let output = self.command("caller")?.args(arguments).output()?;
+    /// Runs one of the SDK's scripts, such as `caller` or `cards`, and gives the JSON that it prints.
+    pub fn run(self, script: &str, arguments: &[&str]) -> io::Result<Value> {
+        let output = self.command(script)?.args(arguments).output()?;
         if !output.status.success() {
             return Err(io::Error::other(String::from_utf8_lossy(&output.stderr)));
         }

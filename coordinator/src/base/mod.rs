@@ -7,5 +7,5 @@ mod text;
 
 pub(crate) use digest::Digest;
 pub(crate) use moment::{Moment, parse_duration, spell_duration};
-pub(crate) use names::{AgentName, Caller, PinId, PlanName, StepName, TaskId};
+pub(crate) use names::{AgentName, Badge, Caller, KeyId, KeyName, PinId, PlanName, Role, StepName, TaskId};
 pub(crate) use text::{clip, counted, did_you_mean, printable, to_json};

@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 use std::borrow::Borrow;
+use std::collections::BTreeSet;
 use std::fmt;
 use std::str::FromStr;
 use std::sync::Arc;
@@ -36,21 +37,64 @@ impl From<TaskId> for a2a_types::TaskId {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub(crate) struct PinId(pub u32);
 
-/// Who asked for a task.
+/// Names a key, through all its replacements, by the number of the registry event that made it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
+pub(crate) struct KeyId(pub u32);
+
+/// Who asked for a task, or made a change.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(from = "String", into = "String")]
 pub(crate) enum Caller {
+    /// Whoever has the data directory's token.
     Operator,
     Anonymous,
+    /// The coordinator itself.
+    Muster,
+    Key(KeyName),
+    /// `ISSUER#SUBJECT`, which no key can be called.
+    Subject(Arc<str>),
 }
 
 impl Caller {
-    pub(crate) fn as_str(self) -> &'static str {
+    pub(crate) fn as_str(&self) -> &str {
         match self {
             Self::Operator => "operator",
             Self::Anonymous => "anonymous",
+            Self::Muster => "muster",
+            Self::Key(name) => name.as_str(),
+            Self::Subject(name) => name,
         }
     }
+}
+
+impl From<String> for Caller {
+    fn from(name: String) -> Self {
+        let reserved = [Self::Operator, Self::Anonymous, Self::Muster].into_iter().find(|one| one.as_str() == name);
+        reserved.unwrap_or_else(|| name.parse().map_or_else(|_| Self::Subject(name.into()), Self::Key))
+    }
+}
+
+impl From<Caller> for String {
+    fn from(caller: Caller) -> Self {
+        caller.as_str().to_owned()
+    }
+}
+
+impl fmt::Display for Caller {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(self.as_str())
+    }
+}
+
+/// What a task keeps of its caller's credentials.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct Badge {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub key: Option<KeyId>,
+    /// Those of its token. A key's are looked up when they are needed, since they can change.
+    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
+    pub roles: BTreeSet<Role>,
 }
 
 macro_rules! name {
@@ -114,6 +158,14 @@ name!(
     in_slug
 );
 name!(PlanName, "a plan", "letters, digits, `-`, `_` and `.`, starting with a letter or digit", starts_slug, in_slug);
+name!(KeyName, "a key", "letters, digits, `-`, `_` and `.`, starting with a letter or digit", starts_slug, in_slug);
+name!(Role, "a role", "letters, digits, `-`, `_`, `.`, `:` and `/`", |c| in_slug(c) || c == '/', |c| in_slug(c)
+    || ":/".contains(c));
+
+impl Role {
+    pub(crate) const OPERATOR: &str = "operator";
+}
+
 name!(
     StepName,
     "a step",

@@ -1,14 +1,13 @@
-//! `muster agents` and `muster card`.
+//! `muster agents`.
 
 use super::api::Api;
 use super::args::{AddAgentArgs, AgentsCommand, CardArgs, http_url};
 use super::terminal::{Out, columns, row};
-use super::{Exit, Outcome, files};
+use super::{Exit, Outcome, drift, files};
 use crate::registry::{Pace, PinOptions};
-use crate::service::{AddAgent, AgentView, CardSource, Code, Done, Failure, Removed, fallback_warning, fetch_card};
-use a2a_client::{Http, MAX_CARD_BYTES};
-use agent_card::{CardError, Interface, Reading, Warning};
-use serde::Serialize;
+use crate::service::{AddAgent, AgentView, Approve, CardSource, Done, Failure, Removed};
+use a2a_client::MAX_CARD_BYTES;
+use agent_card::PublicKey;
 use std::path::Path;
 
 pub(super) async fn run(api: &Api, command: AgentsCommand, out: Out) -> Outcome {
@@ -20,7 +19,12 @@ pub(super) async fn run(api: &Api, command: AgentsCommand, out: Out) -> Outcome 
         });
     };
     match command {
-        AgentsCommand::Add(args) => report(api.post("/agents", &request(*args)?).await?, "pinned"),
+        AgentsCommand::Add(args) => report(api.post("/agents", &request(*args, Path::new(""))?).await?, "pinned"),
+        AgentsCommand::Check { names } => return drift::check(api, names, out).await,
+        AgentsCommand::Diff { name } => return drift::diff(api, &name, out).await,
+        AgentsCommand::Approve { name, digest, keep } => {
+            report(api.post(&format!("/agents/{name}/approve"), &Approve { digest, keep }).await?, "approved");
+        }
         AgentsCommand::Disable { name } => report(api.post(&format!("/agents/{name}/disable"), &()).await?, "disabled"),
         AgentsCommand::Enable { name } => report(api.post(&format!("/agents/{name}/enable"), &()).await?, "enabled"),
         AgentsCommand::Remove { name } => {
@@ -49,11 +53,16 @@ pub(super) async fn run(api: &Api, command: AgentsCommand, out: Out) -> Outcome 
 }
 
 fn state(agent: &AgentView) -> &'static str {
-    if agent.enabled { "enabled" } else { "disabled" }
+    match (agent.enabled, agent.drifted_at) {
+        (false, _) => "disabled",
+        (true, Some(_)) => "drifted",
+        (true, None) => "enabled",
+    }
 }
 
 fn describe(agent: &AgentView) -> String {
     let following = if agent.streaming { "streamed" } else { "polled" };
+    let listed = |all: Vec<String>| Some(all.join(", ")).filter(|all| !all.is_empty());
     let facts = [
         ("name", Some(agent.name.to_string())),
         ("state", Some(state(agent).into())),
@@ -62,39 +71,63 @@ fn describe(agent: &AgentView) -> String {
         ("endpoint", Some(agent.endpoint.to_string())),
         ("interface", Some(format!("{} {}, {following}", agent.binding, agent.protocol_version))),
         ("can push", agent.push.then(|| "yes".into())),
-        ("extensions", Some(agent.extensions.join(", ")).filter(|all| !all.is_empty())),
+        ("extensions", listed(agent.extensions.clone())),
         ("dedupes", agent.dedupes.then(|| "yes".into())),
         ("rate", agent.pace.rate.clone().map(String::from)),
         ("at once", agent.pace.max_concurrent.map(|most| most.to_string())),
         ("tenant", agent.tenant.clone()),
-        ("token from", agent.bearer_env.clone()),
+        ("credentials", listed(agent.credentials.describe())),
+        ("only to", listed(agent.credentials.credential_origins.iter().map(ToString::to_string).collect())),
+        ("authorities", agent.credentials.ca_file.as_ref().map(|file| file.display().to_string())),
+        (
+            if agent.require_signature { "must be signed by" } else { "may be signed by" },
+            listed(agent.trust_keys.clone()),
+        ),
+        ("signed by", agent.signed_by.clone()),
+        ("policy", agent.allow_compatible.then(|| "compatible changes are let through".into())),
         ("skills", Some(agent.skills.join(", "))),
         ("card", Some(agent.digest.clone())),
+        ("also approved", agent.also_approved.clone()),
+        ("drifted", agent.drifted_at.map(|since| format!("{since:.0}"))),
         ("read from", Some(agent.source.clone())),
         ("pinned", Some(format!("{:.0}", agent.pinned_at))),
     ];
     columns(&facts.into_iter().filter_map(|(name, value)| Some(vec![name.into(), value?])).collect::<Vec<_>>())
 }
 
-fn request(args: AddAgentArgs) -> Result<AddAgent, Failure> {
+/// Paths are from `folder`.
+pub(super) fn request(args: AddAgentArgs, folder: &Path) -> Result<AddAgent, Failure> {
     let options = PinOptions {
         endpoint: args.endpoint,
         binding: args.binding,
         protocol: Some(args.protocol),
         extensions: args.extensions,
         version: args.version,
-        bearer_env: args.card.bearer_env,
         dedupes: args.dedupes,
+        allow_compatible: args.allow_compatible,
+        ..trust(&args.card, folder)?
     };
     let pace = Pace { rate: args.rate, max_concurrent: args.max_concurrent };
-    Ok(AddAgent { name: args.name, card: source(&args.card.place)?, options, pace, replace: args.replace })
+    let (card, credentials) = (source(&args.card.place, folder)?, args.card.credentials.seen_from(folder));
+    Ok(AddAgent { options, credentials, pace, replace: args.replace, ..AddAgent::new(args.name, card) })
 }
 
-fn source(place: &str) -> Result<CardSource, Failure> {
+/// The options that say whose signature counts.
+pub(super) fn trust(args: &CardArgs, folder: &Path) -> Result<PinOptions, Failure> {
+    let mut options = PinOptions { require_signature: args.require_signature, ..PinOptions::default() };
+    for file in args.trust_keys.iter().map(|file| folder.join(file)) {
+        options
+            .trust_keys
+            .extend(PublicKey::read_all(&files::text(&file)?).map_err(|why| files::unusable(&file, why))?);
+    }
+    Ok(options)
+}
+
+pub(super) fn source(place: &str, folder: &Path) -> Result<CardSource, Failure> {
     if let Ok(url) = http_url(place) {
         return Ok(CardSource::Url(url));
     }
-    let path = Path::new(place);
+    let path = &folder.join(place);
     let text = files::text(path).map_err(|failure| match path.exists() {
         true => failure,
         false => files::unusable(path, "there is no such file, and a URL starts with http:// or https://"),
@@ -103,75 +136,4 @@ fn source(place: &str) -> Result<CardSource, Failure> {
         return Err(files::unusable(path, "it is larger than the limit of 1 MiB for a card"));
     }
     Ok(CardSource::File { name: place.to_owned(), text })
-}
-
-#[derive(Default, Serialize)]
-#[serde(rename_all = "camelCase")]
-struct Verdict<'a> {
-    usable: bool,
-    error: Option<String>,
-    name: Option<&'a str>,
-    version: Option<&'a str>,
-    digest: Option<&'a str>,
-    interfaces: Vec<&'a Interface>,
-    skills: Vec<&'a str>,
-    needs_credentials: Option<bool>,
-    warnings: &'a [Warning],
-}
-
-impl<'a> Verdict<'a> {
-    fn of(reading: &'a Result<Reading, CardError>) -> Self {
-        let reading = match reading {
-            Ok(reading) => reading,
-            Err(error) => return Self { error: Some(error.to_string()), ..Self::default() },
-        };
-        let interfaces = reading.card.usable_interfaces();
-        Self {
-            usable: interfaces.is_ok(),
-            error: interfaces.as_ref().err().map(ToString::to_string),
-            name: Some(&reading.card.name),
-            version: Some(&reading.card.version),
-            digest: Some(&reading.digest),
-            interfaces: interfaces.unwrap_or_default(),
-            skills: reading.card.skills.iter().map(|skill| skill.id.as_str()).collect(),
-            needs_credentials: Some(reading.security.is_required()),
-            warnings: &reading.warnings,
-        }
-    }
-
-    fn in_words(&self) -> String {
-        let mut rows =
-            vec![row([&"usable", &format!("{} {}", self.name.unwrap_or_default(), self.version.unwrap_or_default())])];
-        rows.extend(
-            self.interfaces
-                .iter()
-                .map(|one| row([&"interface", &format!("{} 1.0 at {}", one.protocol_binding, one.url)])),
-        );
-        rows.push(row([&"skills", &self.skills.join(", ")]));
-        rows.push(row([
-            &"credentials",
-            &if self.needs_credentials == Some(true) { "required" } else { "not required" },
-        ]));
-        rows.push(row([&"digest", &self.digest.unwrap_or_default()]));
-        columns(&rows)
-    }
-}
-
-pub(super) async fn check_card(args: CardArgs, out: Out) -> Outcome {
-    let text = match source(&args.place)? {
-        CardSource::Url(url) => {
-            let found = fetch_card(&Http::default(), &url, args.bearer_env.as_deref()).await?;
-            out.warn(fallback_warning(&url, &found));
-            found.text
-        }
-        CardSource::File { text, .. } => text,
-    };
-    let reading = agent_card::read(&text);
-    let verdict = Verdict::of(&reading);
-    if out.json || verdict.usable {
-        out.warn(verdict.warnings);
-        out.either(&verdict, Verdict::in_words);
-    }
-
-    verdict.error.map_or(Ok(Exit::Done), |why| Err(Code::BadCard.because(why)))
 }

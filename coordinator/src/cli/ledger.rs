@@ -4,10 +4,11 @@ use super::api::Api;
 use super::args::LedgerCommand;
 use super::terminal::{Out, one_line};
 use super::{Exit, Outcome};
-use crate::base::{clip, counted, to_json};
+use crate::base::{TaskId, clip, counted, to_json};
 use crate::ledger::Verification;
-use crate::service::Told;
-
+use crate::service::{Code, Failure, Noted, Told};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
 use serde_json::value::RawValue;
 
 /// The parts of a payload that `show` prints beneath their event, and what it calls them.
@@ -16,15 +17,15 @@ const SHOWN: [(&str, &str); 4] =
 
 pub(super) async fn run(api: &Api, command: LedgerCommand, out: Out) -> Outcome {
     match command {
-        LedgerCommand::Show { id } => {
-            let mut reply = api.open(&format!("/ledger/tasks/{id}")).await?;
-            let mut entries = Vec::new();
-            while let Some(entry) = reply.line::<Told>().await? {
-                if out.json { entries.push(entry) } else { out.line(tell(&entry)) }
-            }
-            if out.json {
-                out.pretty(&entries);
-            }
+        LedgerCommand::Show { chain } if chain == "registry" => {
+            let tell = |Noted { seq, at, by, words, .. }: &Noted| {
+                format!("{seq:>4}  {at:.3}  {}", one_line(&format!("{by} {words}")))
+            };
+            show(api, "/ledger/registry", tell, out).await?;
+        }
+        LedgerCommand::Show { chain } => {
+            let id: TaskId = chain.parse().map_err(|why| Code::Invalid.because(why))?;
+            show(api, &format!("/ledger/tasks/{id}"), tell, out).await?;
         }
         LedgerCommand::Export { id } => {
             let mut reply = api.open(&id.map_or("/ledger/export".into(), |id| format!("/ledger/export/{id}"))).await?;
@@ -39,6 +40,22 @@ pub(super) async fn run(api: &Api, command: LedgerCommand, out: Out) -> Outcome 
         }
     }
     Ok(Exit::Done)
+}
+
+async fn show<T: Serialize + DeserializeOwned>(
+    api: &Api,
+    path: &str,
+    tell: impl Fn(&T) -> String,
+    out: Out,
+) -> Result<(), Failure> {
+    let (mut reply, mut entries) = (api.open(path).await?, Vec::new());
+    while let Some(entry) = reply.line::<T>().await? {
+        if out.json { entries.push(entry) } else { out.line(tell(&entry)) }
+    }
+    if out.json {
+        out.pretty(&entries);
+    }
+    Ok(())
 }
 
 fn tell(entry: &Told) -> String {

@@ -2,11 +2,17 @@
 
 mod agents;
 mod api;
+mod apply;
 mod args;
+mod card;
+mod config;
 mod conformance;
+mod drift;
 mod files;
+mod folder;
 mod follow;
 mod interrupt;
+mod keys;
 mod ledger;
 mod live;
 mod plans;
@@ -25,6 +31,8 @@ use args::{CardCommand, Cli, Command, PlansCommand};
 use clap::Parser;
 use std::process::ExitCode;
 use terminal::Out;
+use tracing_subscriber::filter::Targets;
+use tracing_subscriber::prelude::*;
 
 /// The exit status.
 #[derive(Clone, Copy, PartialEq)]
@@ -46,7 +54,15 @@ pub fn main() -> ExitCode {
     let cli = Cli::parse();
     let level = if matches!(cli.command, Command::Serve(_)) { tracing::Level::INFO } else { tracing::Level::WARN };
     let level = std::env::var("MUSTER_LOG").ok().and_then(|name| name.parse().ok()).unwrap_or(level);
-    tracing_subscriber::fmt().with_max_level(level).with_target(false).with_writer(std::io::stderr).init();
+    // Libraries' own traces can hold what goes over the wire, and so secrets.
+    let ours = Targets::new().with_targets([("muster", level), ("a2a_server", level)]);
+    tracing_subscriber::fmt()
+        .with_max_level(level)
+        .with_target(false)
+        .with_writer(std::io::stderr)
+        .finish()
+        .with(ours)
+        .init();
 
     let (out, is_run) = (Out { json: cli.common.json }, matches!(cli.command, Command::Run(_)));
     // One core is left to the ledger's writer. On two, a second worker adds more CPU than it does speed.
@@ -61,7 +77,7 @@ pub fn main() -> ExitCode {
     let exit = outcome.and_then(|runtime| runtime.block_on(dispatch(cli, out))).unwrap_or_else(|failure| {
         out.failure(&failure);
         match failure.code {
-            Code::Invalid | Code::NotFound | Code::Unauthorized => Exit::Usage,
+            Code::Invalid | Code::NotFound | Code::Unauthorized | Code::Forbidden => Exit::Usage,
             // For `run`, 1 would say that a task had failed.
             Code::BadPlan if is_run => Exit::Usage,
             _ => Exit::Fault,
@@ -90,8 +106,8 @@ async fn dispatch(Cli { command, common }: Cli, out: Out) -> Outcome {
         Command::Samples { listen, register } => {
             samples::serve(&listen, register.then_some((&data, server)), out).await
         }
-        Command::Serve(args) => serve::serve(&data, args, out).await,
-        Command::Card(CardCommand::Check(card)) => agents::check_card(card, out).await,
+        Command::Serve(args) => serve::serve(&data, *args, out).await,
+        Command::Card(CardCommand::Check(card)) => card::check(*card, out).await,
         Command::Conformance(args) => conformance::run(args, out).await,
         Command::Plans(PlansCommand::Schema) => plans::schema(out),
         Command::Plans(PlansCommand::Test { paths }) => trials::run(&paths, out),
@@ -99,6 +115,11 @@ async fn dispatch(Cli { command, common }: Cli, out: Out) -> Outcome {
         Command::Run(args) => Api::with(&data, server, async |api| run::run(api, args, out).await).await,
         Command::Agents(command) => Api::with(&data, server, async |api| agents::run(api, command, out).await).await,
         Command::Plans(command) => Api::with(&data, server, async |api| plans::run(api, command, out).await).await,
+        Command::Apply(args) => {
+            let folder = folder::Folder::read(&args.folder, args.env.as_deref())?;
+            Api::with(&data, server, async |api| apply::run(api, folder, args, out).await).await
+        }
+        Command::Keys(command) => Api::with(&data, server, async |api| keys::run(api, command, out).await).await,
         Command::Tasks(command) => Api::with(&data, server, async |api| tasks::run(api, command, out).await).await,
         Command::Ledger(command) => Api::with(&data, server, async |api| ledger::run(api, command, out).await).await,
     }

@@ -7,7 +7,6 @@ use super::terminal::{Out, columns};
 use super::{Exit, Outcome, run, serve, tree};
 use crate::front::NewTask;
 use crate::plan::Source;
-use crate::registry::{Pace, PinOptions};
 use crate::service::{AddAgent, AgentView, CardSource, Code, DataDir, Done, Failure, PlanChoice};
 use a2a_types::{Message, Part};
 use std::collections::BTreeMap;
@@ -41,7 +40,7 @@ async fn register(api: &Api, agents: &BTreeMap<&str, Url>) -> Result<(), Failure
         });
         let name = name.parse().map_err(|why| Code::Invalid.because(why))?;
         let card = CardSource::Url(url.clone());
-        let request = AddAgent { name, card, options: PinOptions::default(), pace: Pace::default(), replace };
+        let request = AddAgent { replace, ..AddAgent::new(name, card) };
         api.post::<Done<AgentView>>("/agents", &request).await?;
     }
     Ok(())

@@ -1,17 +1,16 @@
 //! `muster serve`.
 
-use super::args::{ServeArgs, http_url, older_protocol};
+use super::args::ServeArgs;
 use super::interrupt::Interrupt;
 use super::terminal::Out;
-use super::{Exit, Outcome, files};
-use crate::base::{parse_duration, spell_duration};
+use super::{Exit, Outcome, config, files};
+use crate::base::spell_duration;
 use crate::front;
 use crate::runtime::Capacity;
 use crate::service::{Code, DataDir, Failure, Service};
-use serde::Deserialize;
+use a2a_server::{Listener, Tls, TlsError};
 use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::num::NonZeroUsize;
-use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 use tokio::net::{TcpListener, TcpSocket};
@@ -20,56 +19,9 @@ use url::Url;
 
 const DEFAULT_LISTEN: &str = "127.0.0.1:7420";
 const DEFAULT_DRAIN: Duration = Duration::from_secs(25);
+const DEFAULT_RECHECK: Duration = Duration::from_secs(300);
+const SOONEST_RECHECK: Duration = Duration::from_millis(100);
 const BACKLOG: u32 = 4096;
-
-/// The configuration file. Its keys are the flags' names, with hyphens or underscores.
-#[derive(Default, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-struct Config {
-    listen: Option<String>,
-    #[serde(alias = "public-url")]
-    public_url: Option<String>,
-    drain: Option<String>,
-    #[serde(alias = "max-tasks")]
-    max_tasks: Option<NonZeroUsize>,
-    #[serde(alias = "allow-anonymous")]
-    allow_anonymous: bool,
-    #[serde(alias = "allow-webhook")]
-    allow_webhook: Vec<String>,
-    /// A string, or the number that it looks like.
-    #[serde(alias = "allow-protocol")]
-    allow_protocol: Option<serde_json::Value>,
-    #[serde(alias = "no-dedupe")]
-    no_dedupe: bool,
-    #[serde(alias = "allowed-hosts")]
-    allowed_hosts: Vec<String>,
-}
-
-/// Fills in, from the file, what the flags left open. Gives the one setting that has no flag.
-fn merge(args: &mut ServeArgs, path: &Path) -> Result<Vec<String>, Failure> {
-    let config: Config =
-        toml::from_str(&files::text(path)?).map_err(|error| files::unusable(path, error.to_string().trim_end()))?;
-    let wrong = |key: &str, why: String| files::unusable(path, format!("`{key}`: {why}"));
-    let public_url = config.public_url.map(|url| http_url(&url)).transpose().map_err(|why| wrong("public_url", why))?;
-    let drain = config.drain.map(|time| parse_duration(&time)).transpose().map_err(|why| wrong("drain", why))?;
-    if let Some(host) = config.allowed_hosts.iter().find(|host| url::Host::parse(host).is_err()) {
-        return Err(wrong("allowed_hosts", format!("`{host}` is not a bare host name; leave out any scheme and port")));
-    }
-    let protocol = config.allow_protocol.map(|version| older_protocol(version.to_string().trim_matches('"')));
-    let places = config.allow_webhook.iter().map(|place| place.parse()).collect::<Result<Vec<_>, _>>();
-    args.allow_protocol = args.allow_protocol.or(protocol.transpose().map_err(|why| wrong("allow_protocol", why))?);
-    let places = places.map_err(|why| wrong("allow_webhook", why))?;
-    if args.allow_webhook.is_empty() {
-        args.allow_webhook = places;
-    }
-    args.listen = args.listen.take().or(config.listen);
-    args.public_url = args.public_url.take().or(public_url);
-    args.drain = args.drain.or(drain);
-    args.max_tasks = args.max_tasks.or(config.max_tasks);
-    args.allow_anonymous |= config.allow_anonymous;
-    args.no_dedupe |= config.no_dedupe;
-    Ok(config.allowed_hosts)
-}
 
 pub(super) async fn resolve(listen: &str) -> Result<SocketAddr, Failure> {
     let found =
@@ -98,28 +50,76 @@ pub(super) async fn bind(address: SocketAddr) -> Result<(TcpListener, Url), Fail
     })
 }
 
-pub(super) async fn serve(data: &DataDir, mut args: ServeArgs, out: Out) -> Outcome {
-    let allowed_hosts = args.config.take().map(|path| merge(&mut args, &path)).transpose()?.unwrap_or_default();
-    let address = resolve(args.listen.as_deref().unwrap_or(DEFAULT_LISTEN)).await?;
+fn tls(args: &ServeArgs) -> Result<Option<Tls>, Failure> {
+    let Some(chain) = &args.tls_cert else {
+        let is_meant = args.tls_key.is_some() || args.tls_client_ca.is_some();
+        return if is_meant {
+            Err(Code::Invalid.because("TLS needs a certificate; give `--tls-cert FILE`"))
+        } else {
+            Ok(None)
+        };
+    };
+    let (key, clients) =
+        (args.tls_key.as_ref().unwrap_or(chain), args.tls_client_ca.as_deref().map(files::text).transpose()?);
+    Tls::new(&files::text(chain)?, &files::text(key)?, clients.as_deref()).map(Some).map_err(|error| {
+        match (&error, &args.tls_client_ca) {
+            (TlsError::Chain, _) => files::unusable(chain, error),
+            (TlsError::Clients, Some(authorities)) => files::unusable(authorities, error),
+            _ => files::unusable(key, format!("{error}; `--tls-key` names the key")),
+        }
+    })
+}
+
+fn check_exposure(address: SocketAddr, args: &ServeArgs, must_authenticate: bool) -> Result<(), Failure> {
     let is_exposed = !address.ip().is_loopback();
-    if is_exposed && !args.allow_anonymous {
+    if is_exposed && !must_authenticate && !args.allow_anonymous {
         return Err(Code::Invalid.because(format!(
-            "callers do not authenticate, so anyone who can reach {address} could run every plan; \
-             listen on loopback, or add `--allow-anonymous` if the network is trusted"
+            "callers do not authenticate, so anyone who can reach {address} could run every plan; make a key with \
+             `muster keys create NAME`, listen on loopback, or add `--allow-anonymous` if the network is trusted"
         )));
+    } else if must_authenticate && args.allow_anonymous {
+        tracing::warn!("`--allow-anonymous` has no effect, because there is a key or an issuer");
     }
+    if is_exposed && must_authenticate && args.tls_cert.is_none() {
+        tracing::warn!(
+            "callers' tokens reach {address} in the clear; give `--tls-cert`, unless a proxy in front has TLS"
+        );
+    }
+    Ok(())
+}
+
+pub(super) async fn serve(data: &DataDir, mut args: ServeArgs, out: Out) -> Outcome {
+    let config::Rest { allowed_hosts, issuers } =
+        args.config.take().map(|path| config::merge(&mut args, &path)).transpose()?.unwrap_or_default();
+    let (address, tls) = (resolve(args.listen.as_deref().unwrap_or(DEFAULT_LISTEN)).await?, tls(&args)?);
+    let recheck = Some(args.recheck.unwrap_or(DEFAULT_RECHECK)).filter(|pause| *pause >= SOONEST_RECHECK);
+    let recheck = recheck.ok_or_else(|| Code::Invalid.because("`--recheck` must be 100ms or more"))?;
     if let Some(url) = data.server() {
         return Err(
             Code::Conflict.because(format!("a server is running on {} already, at {url}", data.path().display()))
         );
     }
     let mut interrupt = Interrupt::catch()?;
-    let (listener, url) = bind(address).await?;
     let tasks = args.max_tasks.map_or(Capacity::DEFAULT_TASKS, NonZeroUsize::get);
     let capacity = Capacity { tasks, ..Capacity::of_this_process() };
     let service = Service::open(data, capacity).await?;
     service.is_ready().await?;
-    data.announce_server(url.clone(), &service)?;
+    service.trust(issuers);
+    check_exposure(address, &args, service.must_authenticate())?;
+    service.public_keys()?;
+    let (listener, mut url) = bind(address).await?;
+    let _local = match &tls {
+        None => data.announce_server(url.clone(), &service).map(|()| None)?,
+        // The certificate need not name this machine, so its commands get a port of their own.
+        Some(_) => {
+            let ((local, own), router) =
+                (bind((Ipv4Addr::LOCALHOST, 0).into()).await?, front::local_router(Arc::clone(&service)));
+            let _ = url.set_scheme("https");
+            data.announce_server(own, &service)?;
+            Some(AbortOnDropHandle::new(tokio::spawn(a2a_server::serve(local, router, std::future::pending()))))
+        }
+    };
+    let _rechecks = AbortOnDropHandle::new(tokio::spawn(Arc::clone(&service).recheck_cards(recheck)));
     args.public_url.iter().for_each(|public| service.invite_pushes(public.clone()));
     service.runtime.adopt_orphans();
     let webhooks = a2a_server::Webhooks::allowing(args.allow_webhook);
@@ -133,7 +133,8 @@ pub(super) async fn serve(data: &DataDir, mut args: ServeArgs, out: Out) -> Outc
     let settings = front::Settings {
         public_url: args.public_url,
         allowed_hosts,
-        is_exposed,
+        is_exposed: !address.ip().is_loopback(),
+        has_tls: tls.is_some(),
         no_dedupe: args.no_dedupe,
         serves_v03: args.allow_protocol.is_some(),
         webhooks,
@@ -148,7 +149,7 @@ pub(super) async fn serve(data: &DataDir, mut args: ServeArgs, out: Out) -> Outc
             _ = interrupt.next() => service.runtime.drain(Duration::ZERO).await,
         }
     };
-    a2a_server::serve_at_most(capacity.connections, listener, front::router(Arc::clone(&service), settings), shutdown)
-        .await;
+    let listener = Listener::from(listener).at_most(capacity.connections).with_tls(tls);
+    a2a_server::serve(listener, front::router(Arc::clone(&service), settings), shutdown).await;
     Ok(Exit::Done)
 }

@@ -1,7 +1,7 @@
 //! Carries out an errand at an A2A agent.
 
 use super::Witness;
-use super::lanes::{FIRST_POLL, Lane, Rhythm};
+use super::lanes::{FIRST_POLL, Rhythm, Way};
 use super::line::{Line, Next, read};
 use super::poller::Poller;
 use super::reading::{failed_send, finished, is_over, news, refuses_context, refuses_webhook};
@@ -11,9 +11,9 @@ use a2a_types::{COORDINATION_URI, Content, ErrorKind, Part, SendMessageRequest, 
 use rustix::io::Errno;
 
 /// Runs until the work has been seen to end, or can no longer be seen. Dropping it is how it is called off.
-pub(crate) async fn run(lane: &Lane, errand: Box<Errand>, witness: &impl Witness) {
+pub(crate) async fn run(way: &Way, errand: Box<Errand>, witness: &impl Witness) {
     // All but the pause between polls is boxed, so that a child which only waits takes little memory.
-    let Some(mut poller) = Box::pin(begin(lane, errand, witness)).await else { return };
+    let Some(mut poller) = Box::pin(begin(way, errand, witness)).await else { return };
     loop {
         poller.pause().await;
         let is_over = async {
@@ -28,8 +28,9 @@ pub(crate) async fn run(lane: &Lane, errand: Box<Errand>, witness: &impl Witness
 }
 
 /// Does the errand, as far as it can be done without polling.
-async fn begin<'a, W: Witness>(lane: &'a Lane, errand: Box<Errand>, witness: &'a W) -> Option<Box<Poller<'a, W>>> {
-    let line = lane.client.as_ref().map(|client| Line { client, lane, turns: &lane.urgent, witness, replies_to: None });
+async fn begin<'a, W: Witness>(way: &'a Way, errand: Box<Errand>, witness: &'a W) -> Option<Box<Poller<'a, W>>> {
+    let lane = &*way.lane;
+    let line = way.client().map(|client| Line { client, lane, turns: &lane.urgent, witness, replies_to: None });
     let poller = |line: &Line<'a, W>, id, rhythm, is_asking| {
         Some(Box::new(Poller::new(&Line { turns: &lane.polls, replies_to: None, ..*line }, id, rhythm, is_asking)))
     };
@@ -52,9 +53,9 @@ async fn begin<'a, W: Witness>(lane: &'a Lane, errand: Box<Errand>, witness: &'a
 }
 
 /// One look at a task that was waiting for a person.
-pub(crate) async fn glance(lane: &Lane, id: &TaskId) -> Vec<Observation> {
-    let Ok(client) = &lane.client else { return Vec::new() };
-    match read(client, &lane.urgent, id).await {
+pub(crate) async fn glance(way: &Way, id: &TaskId) -> Vec<Observation> {
+    let Ok(client) = way.client() else { return Vec::new() };
+    match read(client, &way.lane.urgent, id).await {
         Some(Ok(task)) if is_over(&task) => vec![finished(task)],
         Some(Ok(task)) => news(&task, &mut true),
         Some(Err(error)) if error.kind() == Some(ErrorKind::TaskNotFound) => vec![Observation::Missing],

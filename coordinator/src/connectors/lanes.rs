@@ -1,7 +1,8 @@
 //! What all the calls to one agent share, so that their sockets and their polling stay bounded however many there are.
 
-use crate::base::PinId;
-use crate::registry::Pin;
+use crate::base::{AgentName, PinId};
+use crate::machine::{AttemptId, State};
+use crate::registry::{Access, Catalogue, Identity, Pin};
 use a2a_client::{CallError, Client, Http};
 use a2a_types::Dialect;
 use std::collections::HashMap;
@@ -24,14 +25,29 @@ const LAST_LOOK: Duration = Duration::from_secs(2);
 
 pub(crate) struct Lanes {
     pub http: Http,
+    pub identity: Arc<Identity>,
     calls: usize,
     streams: Arc<Semaphore>,
     by_pin: Mutex<HashMap<PinId, Arc<Lane>>>,
 }
 
+/// How one attempt reaches its agent.
+pub(crate) struct Way {
+    pub(super) lane: Arc<Lane>,
+    /// Set if the agent is told who the task's caller is.
+    own: Option<Box<Client>>,
+}
+
+impl Way {
+    pub(super) fn client(&self) -> Result<&Client, &String> {
+        self.own.as_deref().map_or(self.lane.client.as_ref(), Ok)
+    }
+}
+
 pub(crate) struct Lane {
     pub(super) pin: Arc<Pin>,
-    pub(super) client: Result<Client, String>,
+    pub access: Access,
+    client: Result<Client, String>,
     /// All agents draw on the same streams, except those whose streams take no socket each.
     pub(super) streams: Arc<Semaphore>,
     pub(super) polls: Semaphore,
@@ -65,15 +81,32 @@ impl Lane {
 }
 
 impl Lanes {
-    pub(crate) fn new(streams: usize, calls: usize) -> Self {
-        Self { http: Http::default(), calls, streams: Semaphore::new(streams).into(), by_pin: Mutex::default() }
+    pub(crate) fn new(identity: Identity, streams: usize, calls: usize) -> Self {
+        Self {
+            http: Http::default(),
+            identity: identity.into(),
+            calls,
+            streams: Semaphore::new(streams).into(),
+            by_pin: Mutex::default(),
+        }
     }
 
-    pub(crate) fn to(&self, id: PinId, pin: &Arc<Pin>) -> Arc<Lane> {
+    pub(crate) fn way(&self, catalogue: &Catalogue, state: &State, attempt: AttemptId) -> Option<Way> {
+        let id = state.pin_of(attempt);
+        let lane = self.to(&state.child(attempt.0).agent, id, catalogue.pin(id)?);
+        let own = lane.client.as_ref().ok().filter(|_| lane.pin.credentials.assert_caller).map(|client| {
+            Box::new(client.clone().with_credentials(Arc::new(lane.access.on_behalf(catalogue.behalf_of(state)))))
+        });
+        Some(Way { lane, own })
+    }
+
+    pub(crate) fn to(&self, name: &AgentName, id: PinId, pin: &Arc<Pin>) -> Arc<Lane> {
         let is_grpc = pin.dialect() == Dialect::Grpc;
-        let open = || Lane {
+        let access = || Access::new(pin.credentials.clone(), Some((&self.identity, name, Some(&pin.endpoint))));
+        let open = |access: Access| Lane {
             pin: Arc::clone(pin),
-            client: if is_grpc { pin.client(&Http::default()) } else { pin.client(&self.http) },
+            client: if is_grpc { pin.client(&Http::default(), &access) } else { pin.client(&self.http, &access) },
+            access,
             streams: if is_grpc { Semaphore::new(GRPC_STREAMS).into() } else { Arc::clone(&self.streams) },
             polls: Semaphore::new(self.calls.min(MAX_POLLS)),
             urgent: Semaphore::new(self.calls),
@@ -83,7 +116,11 @@ impl Lanes {
             has_pushed: false.into(),
         };
         Arc::clone(
-            self.by_pin.lock().unwrap_or_else(PoisonError::into_inner).entry(id).or_insert_with(|| open().into()),
+            self.by_pin
+                .lock()
+                .unwrap_or_else(PoisonError::into_inner)
+                .entry(id)
+                .or_insert_with(|| open(access()).into()),
         )
     }
 }

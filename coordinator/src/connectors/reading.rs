@@ -57,6 +57,12 @@ pub(super) fn failed_send(error: &CallError, dialect: Dialect) -> Observation {
         Delivery::Refused if matches!(error, CallError::Status { status: 404 | 405, .. }) => {
             Observation::Refused(format!("{detail}; check the endpoint that `muster agents show` gives"))
         }
+        Delivery::Refused
+            if matches!(error, CallError::Status { status: 401, .. })
+                || error.kind() == Some(ErrorKind::Unauthenticated) =>
+        {
+            Observation::Refused(format!("{detail}; check the credentials that `muster agents show` names"))
+        }
         Delivery::Refused => Observation::Refused(detail),
         Delivery::Threw => Observation::Threw(detail),
         Delivery::Unreadable => Observation::Unreadable(detail),

@@ -7,7 +7,7 @@ use crate::base::{Caller, TaskId};
 use crate::ledger::Position;
 use crate::machine::{self, Asking, Trace};
 use crate::runtime::Until;
-use crate::service::{Answering, Code, Failure, PlanChoice, Submission, TaskQuery};
+use crate::service::{Answering, Code, Failure, PlanChoice, Principal, Submission, TaskQuery};
 use a2a_server::{Event, Events, Handler, Incoming, Webhooks};
 use a2a_types::{
     COORDINATION_URI, CancelTaskRequest, Error, ErrorKind, GetTaskRequest, ListTasksRequest, ListTasksResponse,
@@ -38,7 +38,10 @@ async fn answer(front: Arc<Front>, plan: Option<String>, request: Request) -> Re
     let (headers, host) = (request.headers(), guard::host(&request).to_owned());
     let trace = guard::header(headers, "traceparent")
         .and_then(|parent| Trace::parse(parent, guard::header(headers, "tracestate")));
-    let caller = front.caller(headers);
+    let who = match front.service.authenticate(guard::bearer(headers)).await {
+        Ok(who) => who,
+        Err(refusal) => return Incoming::turn_away(request, to_a2a(refusal)),
+    };
     let incoming = match Incoming::read(request).await {
         Ok(incoming) => incoming,
         Err(refusal) => return *refusal,
@@ -51,7 +54,7 @@ async fn answer(front: Arc<Front>, plan: Option<String>, request: Request) -> Re
         }
         (plan, tenant) => plan.or(tenant.map(str::to_owned)),
     };
-    let call = Call { front, plan, host, caller, trace, version: incoming.dialect().version() };
+    let call = Call { front, plan, host, who, trace, version: incoming.dialect().version() };
     incoming.answer(&call.front.offer, &call).await
 }
 
@@ -60,7 +63,7 @@ struct Call {
     front: Arc<Front>,
     plan: Option<String>,
     host: String,
-    caller: Caller,
+    who: Principal,
     trace: Option<Trace>,
     version: ProtocolVersion,
 }
@@ -78,6 +81,8 @@ fn to_a2a(failure: impl Into<Failure>) -> Error {
     let Failure { code, message, as_a2a, .. } = failure.into();
     as_a2a.map(|error| *error).unwrap_or_else(|| match code {
         Code::NotFound => Error::new(ErrorKind::TaskNotFound, message),
+        Code::Unauthorized => Error::new(ErrorKind::Unauthenticated, message),
+        Code::Forbidden => Error::new(ErrorKind::PermissionDenied, message),
         Code::BadPlan => Error::new(ErrorKind::UnsupportedOperation, message),
         Code::Unavailable => Error::unavailable(message, Duration::from_secs(1)),
         _ => Error::new(ErrorKind::Internal, message),
@@ -91,9 +96,9 @@ impl Call {
         id: &a2a_types::TaskId,
         view: impl Fn(&machine::State) -> T + Clone + Send + 'static,
     ) -> Result<T, Error> {
-        let (caller, plan) = (self.caller, self.plan.clone());
+        let (caller, plan) = (self.who.horizon(), self.plan.clone());
         let visible = move |state: &machine::State| {
-            let is_mine = caller == Caller::Operator || caller == state.caller;
+            let is_mine = caller.as_ref().is_none_or(|caller| *caller == state.caller);
             (is_mine && plan.as_ref().is_none_or(|plan| plan == state.plan.name.as_str())).then(|| view(state))
         };
         let own: TaskId = id.as_str().parse().map_err(|_| Error::task_not_found(id))?;
@@ -105,7 +110,7 @@ impl Call {
     }
 
     fn dedupes(&self) -> bool {
-        self.caller != Caller::Anonymous || !self.front.settings.no_dedupe
+        !(self.who.grant.no_dedupe || self.who.caller == Caller::Anonymous && self.front.settings.no_dedupe)
     }
 
     /// Inviting a resend of what may have been done is safe only where that finds the same task.
@@ -179,8 +184,9 @@ impl Call {
             }
             (plan, skill) => plan.or(skill).map_or(PlanChoice::Only, |name| PlanChoice::Name(name.to_owned())),
         };
-        let webhook = webhook.map(|config| outbox::row(config, self.version, Updates::FIRST).into());
-        let submission = Submission { caller: self.caller, plan, message, asking, webhook, dedupe: self.dedupes() };
+        let row = |config| outbox::row(&self.front.service.runtime, config, self.version, Updates::FIRST).map(Box::new);
+        let webhook = webhook.map(row).transpose()?;
+        let submission = Submission { who: &self.who, plan, message, asking, webhook, dedupe: self.dedupes() };
         match self.front.service.submit(submission).await {
             Ok(submitted) => Ok((submitted.id, if submitted.is_new { Effect::Started } else { Effect::Repeated })),
             Err(failure) if failure.code == Code::NotFound && self.plan.is_none() => {
@@ -204,7 +210,12 @@ impl Call {
     /// It starts with the task as it stands, so nothing is missed between a send and this.
     async fn add_webhook(&self, id: TaskId, config: &TaskPushNotificationConfig) -> Result<(), Error> {
         let runtime = &self.front.service.runtime;
-        let row = outbox::row(config, self.version, Updates::current(runtime, id).await.map_err(to_a2a)?.snapshot_id());
+        let row = outbox::row(
+            runtime,
+            config,
+            self.version,
+            Updates::current(runtime, id).await.map_err(to_a2a)?.snapshot_id(),
+        )?;
         let has_room = runtime.ledger.put_webhook(self.position(id).await?, row, Webhooks::MAX_FOR_A_TASK).await;
         if has_room.map_err(to_a2a)? { Ok(()) } else { Err(Webhooks::too_many()) }
     }
@@ -225,27 +236,29 @@ impl Call {
                     format!("task {id} waits for a person, and that ended this stream; reply, or use SubscribeToTask");
                 Err(Error::new(ErrorKind::UnsupportedOperation, why))
             }
-            first => Ok(stream_from(first, updates, until)),
+            first => Ok(self.stream_from(first, updates, until)),
         }
+    }
+
+    /// `first`, and then each update `until` the task pauses, or ends, or the caller's key no longer holds.
+    fn stream_from(&self, first: Option<Event>, updates: Updates, until: Until) -> Events {
+        let asker = Arc::new((self.who.clone(), Arc::clone(&self.front)));
+        let events = stream::try_unfold(Some((first, updates, asker)), move |place| async move {
+            let Some((mut event, mut updates, asker)) = place else { return Ok(None) };
+            if event.is_none() {
+                event = updates.next().await.map_err(to_a2a)?;
+            }
+            asker.0.check(&asker.1.service.runtime.registry.catalogue()).map_err(to_a2a)?;
+            let status = event.as_ref().and_then(|event| event.body.status());
+            let goes_on = until != Until::Paused || !status.is_some_and(|status| status.state.is_interrupted());
+            Ok(event.map(|event| (event, goes_on.then_some((None, updates, asker)))))
+        });
+        events.boxed()
     }
 }
 
 fn has_ended(id: TaskId) -> Error {
     Error::new(ErrorKind::UnsupportedOperation, format!("task {id} has ended; use GetTask"))
-}
-
-/// `first`, and then each update `until` the task pauses, or ends.
-fn stream_from(first: Option<Event>, updates: Updates, until: Until) -> Events {
-    let events = stream::try_unfold(Some((first, updates)), move |place| async move {
-        let Some((mut event, mut updates)) = place else { return Ok(None) };
-        if event.is_none() {
-            event = updates.next().await.map_err(to_a2a)?;
-        }
-        let status = event.as_ref().and_then(|event| event.body.status());
-        let goes_on = until != Until::Paused || !status.is_some_and(|status| status.state.is_interrupted());
-        Ok(event.map(|event| (event, goes_on.then_some((None, updates)))))
-    });
-    events.boxed()
 }
 
 impl Handler for Call {
@@ -255,6 +268,10 @@ impl Handler for Call {
         let (id, _) = self.submit(request).await?;
         let task = self.front.service.runtime.look(id, until, move |state| task::snapshot(state, parts)).await;
         let task = task.map_err(|error| self.after_sending(to_a2a(error)))?;
+        // This is no 401, which would say that nothing had started.
+        self.who.check(&self.front.service.runtime.registry.catalogue()).map_err(|why| {
+            Error::new(ErrorKind::Internal, format!("task {id} was started, but cannot be shown, because {why}"))
+        })?;
         if until == Until::Now || task.status.state.is_terminal() || task.status.state.is_interrupted() {
             return Ok(SendMessageResponse::Task(task));
         }
@@ -279,7 +296,7 @@ impl Handler for Call {
             ((id, _), None) => Updates::current(runtime, id).await,
         };
         let updates = updates.map_err(|error| self.after_sending(to_a2a(error)))?;
-        Ok(stream_from(Some(updates.snapshot(parts)), updates, Until::Paused))
+        Ok(self.stream_from(Some(updates.snapshot(parts)), updates, Until::Paused))
     }
 
     async fn get_task(&self, request: GetTaskRequest) -> Result<Task, Error> {
@@ -297,7 +314,7 @@ impl Handler for Call {
             limit: Some(page_size),
             after: request.page_token,
         };
-        let page = self.front.service.list(self.caller, query).await.map_err(to_a2a)?;
+        let page = self.front.service.list(&self.who, query).await.map_err(to_a2a)?;
         // A plan that was removed still answers for its tasks.
         let is_unknown =
             |plan: &&str| page.total == 0 && !self.front.service.runtime.registry.catalogue().plans.contains_key(*plan);
@@ -331,7 +348,7 @@ impl Handler for Call {
 
     async fn cancel_task(&self, request: CancelTaskRequest) -> Result<Task, Error> {
         let id = self.own_id(&request.id).await?;
-        self.front.service.cancel(id, self.caller).await.map_err(to_a2a)?;
+        self.front.service.cancel(id, self.who.caller.clone()).await.map_err(to_a2a)?;
         self.get_task(GetTaskRequest { id: request.id, history_length: None }).await
     }
 
@@ -342,7 +359,9 @@ impl Handler for Call {
         }
         match Updates::current(&self.front.service.runtime, id).await.map_err(to_a2a)? {
             updates if updates.is_over() => Err(has_ended(id)),
-            updates => Ok(stream_from(Some(updates.snapshot(Parts::with_history_length(None))), updates, Until::Ended)),
+            updates => {
+                Ok(self.stream_from(Some(updates.snapshot(Parts::with_history_length(None))), updates, Until::Ended))
+            }
         }
     }
 
@@ -370,13 +389,13 @@ impl Handler for Call {
     }
 
     async fn get_extended_agent_card(&self) -> Result<AgentCard, Error> {
-        if self.caller == Caller::Anonymous {
+        if self.who.caller == Caller::Anonymous {
             return Err(Error::new(
                 ErrorKind::Unauthenticated,
                 "the extended card needs a bearer token, such as the operator's",
             ));
         }
-        let card = self.front.card(self.plan.as_deref(), &self.host, true);
+        let card = self.front.card(self.plan.as_deref(), &self.host, Some(&self.who)).map_err(to_a2a)?;
         card.ok_or_else(|| Error::new(ErrorKind::ExtendedAgentCardNotConfigured, "there is no such plan"))
     }
 }

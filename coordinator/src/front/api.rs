@@ -1,20 +1,17 @@
 //! The operator API. The command line has no other way in, with or without a server.
 
-use super::Front;
-use crate::base::{AgentName, Caller, PlanName, TaskId, to_json};
-use crate::plan::Source;
+use super::routes::Routes;
+use super::{Front, guard};
+use crate::base::{AgentName, TaskId, to_json};
 use crate::runtime::Until;
-use crate::service::{
-    AddAgent, Answering, Code, Failure, PlanChoice, Redrive, Resolve, Submission, TaskQuery, TaskView,
-};
+use crate::service::{Answering, Code, Failure, PlanChoice, Principal, Resolve, Submission, TaskQuery, TaskView};
 use axum::body::Body;
 use axum::extract::{self, FromRequest, FromRequestParts, Query, Request, State, rejection::QueryRejection};
-use axum::http::header::{CONTENT_TYPE, WWW_AUTHENTICATE};
+use axum::http::header::{CACHE_CONTROL, CONTENT_TYPE, RETRY_AFTER, WWW_AUTHENTICATE};
 use axum::http::{StatusCode, request::Parts};
 use axum::middleware::{self, Next};
 use axum::response::{IntoResponse, Response};
-use axum::routing::{get, post};
-use axum::{Json, Router};
+use axum::{Extension, Json};
 use futures::{Stream, StreamExt};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
@@ -23,65 +20,84 @@ use std::str::FromStr;
 use std::sync::Arc;
 
 type Api = State<Arc<Front>>;
+type Who = Extension<Principal>;
 type Reply = Result<Response, Failure>;
 
-pub(super) fn router(front: &Arc<Front>) -> Router<Arc<Front>> {
+pub(super) fn routes(front: &Arc<Front>) -> Routes {
     let set_enabled = |enabled| {
-        post(async move |State(api): Api, Named::<AgentName>(name)| json(api.service.set_enabled(&name, enabled).await))
+        async move |api: Api, who: Who, Named::<AgentName>(name)| {
+            json(api.service.set_enabled(&who.caller, &name, enabled).await)
+        }
     };
-    Router::new()
-        .route("/agents", get(async |State(api): Api| json(api.service.agents().await)))
-        .route(
-            "/agents",
-            post(async |State(api): Api, Sent::<AddAgent>(agent)| json(api.service.add_agent(agent).await)),
-        )
-        .route(
-            "/agents/{name}",
-            get(async |State(api): Api, Named(name)| json(api.service.agent(&name).await))
-                .delete(async |State(api): Api, Named(name)| json(api.service.remove_agent(&name).await)),
-        )
-        .route("/agents/{name}/enable", set_enabled(true))
-        .route("/agents/{name}/disable", set_enabled(false))
-        .route("/plans", get(async |State(api): Api| json(api.service.plans().await)))
-        .route("/plans", post(async |State(api): Api, Sent::<Source>(plan)| json(api.service.add_plan(plan).await)))
-        .route(
-            "/plan-checks",
-            post(async |State(api): Api, Sent::<Source>(plan)| json(api.service.check_plan(plan).await)),
-        )
-        .route(
-            "/plans/{name}",
-            get(async |State(api): Api, Named::<PlanName>(name)| json(api.service.plan(&name).await))
-                .delete(async |State(api): Api, Named(name)| json(api.service.remove_plan(&name).await)),
-        )
-        .route("/plans/{name}/graph", get(async |State(api): Api, Named(name)| json(api.service.graph(&name).await)))
-        .route("/tasks", get(list_tasks).post(create_task))
-        .route("/tasks/{id}", get(show_task))
-        .route("/tasks/{id}/cancel", post(cancel_task))
-        .route("/tasks/{id}/resolve", post(resolve_task))
-        .route("/tasks/{id}/reply", post(reply_to_task))
-        .route(
-            "/tasks/{id}/redrive",
-            post(async |State(api): Api, Named(id), Sent::<Redrive>(how)| json(api.service.redrive(id, how).await)),
-        )
-        .route("/tasks/{id}/watch", get(async |State(api): Api, Named(id)| api.service.watch(id).await.map(lines)))
-        .route("/ledger/tasks/{id}", get(async |State(api): Api, Named(id)| api.service.story(id).await.map(lines)))
-        .route("/ledger/export", get(async |State(api): Api| api.service.export(None).await.map(lines)))
-        .route(
-            "/ledger/export/{id}",
-            get(async |State(api): Api, Named(id)| api.service.export(Some(id)).await.map(lines)),
-        )
-        .route("/ledger/verify", get(async |State(api): Api| json(api.service.runtime.ledger.verify().await)))
-        .fallback(async || Code::NotFound.because("the operator API has no such route"))
-        .layer(middleware::from_fn_with_state(Arc::clone(front), require_operator))
+    let guard = middleware::from_fn_with_state(Arc::clone(front), require_operator);
+    Routes::default()
+        .get("/routes", async |api: Api| Json(api.routes.get().cloned()))
+        .get("/agents", async |api: Api| json(api.service.agents().await))
+        .post("/agents", async |api: Api, who: Who, Sent(agent)| json(api.service.add_agent(&who.caller, agent).await))
+        .get("/agents/{name}", async |api: Api, Named(name)| json(api.service.agent(&name).await))
+        .delete("/agents/{name}", async |api: Api, who: Who, Named(name)| {
+            json(api.service.remove_agent(&who.caller, &name).await)
+        })
+        .post("/agents/{name}/enable", set_enabled(true))
+        .post("/agents/{name}/disable", set_enabled(false))
+        .post("/agents/{name}/diff", async |api: Api, who: Who, Named(name)| {
+            json(api.service.diff_agent(&who.caller, &name).await)
+        })
+        .post("/agents/{name}/approve", async |api: Api, who: Who, Named(name), Sent(which)| {
+            json(api.service.approve_agent(&who.caller, &name, which).await)
+        })
+        .post("/agent-checks", async |api: Api, who: Who, Sent(which)| {
+            json(api.service.check_agents(&who.caller, which).await)
+        })
+        .get("/plans", async |api: Api| json(api.service.plans().await))
+        .post("/plans", async |api: Api, who: Who, Sent(plan)| json(api.service.add_plan(&who.caller, plan).await))
+        .post("/plan-checks", async |api: Api, Sent(plan)| json(api.service.check_plan(plan).await))
+        .get("/plans/{name}", async |api: Api, Named(name)| json(api.service.plan(&name).await))
+        .delete("/plans/{name}", async |api: Api, who: Who, Named(name)| {
+            json(api.service.remove_plan(&who.caller, &name).await)
+        })
+        .get("/plans/{name}/graph", async |api: Api, Named(name)| json(api.service.graph(&name).await))
+        .post("/apply", async |api: Api, who: Who, Sent(all)| json(api.service.apply(&who.caller, all).await))
+        .get("/keys", async |api: Api| json(api.service.keys().await))
+        .post("/keys", async |api: Api, who: Who, Sent(key)| {
+            ([(CACHE_CONTROL, "no-store")], json(api.service.create_key(&who.caller, key).await))
+        })
+        .post("/keys/{name}/revoke", async |api: Api, who: Who, Named(name)| {
+            json(api.service.revoke_key(&who.caller, &name).await)
+        })
+        .get("/public-keys", async |api: Api| json(api.service.public_keys()))
+        .get("/tasks", list_tasks)
+        .post("/tasks", create_task)
+        .get("/tasks/{id}", show_task)
+        .post("/tasks/{id}/cancel", cancel_task)
+        .post("/tasks/{id}/resolve", resolve_task)
+        .post("/tasks/{id}/reply", reply_to_task)
+        .post("/tasks/{id}/redrive", async |api: Api, Named(id), Sent(how)| json(api.service.redrive(id, how).await))
+        .get("/tasks/{id}/watch", watch_task)
+        .get("/ledger/tasks/{id}", async |api: Api, Named(id)| api.service.story(id).await.map(lines))
+        .get("/ledger/registry", async |api: Api| api.service.registry_story().await.map(lines))
+        .get("/ledger/export", async |api: Api| api.service.export(None).await.map(lines))
+        .get("/ledger/export/{id}", async |api: Api, Named(id)| api.service.export(Some(id)).await.map(lines))
+        .get("/ledger/verify", async |api: Api| json(api.service.runtime.ledger.verify().await))
+        .wrap(|router| {
+            router.fallback(async || Code::NotFound.because("the operator API has no such route")).layer(guard)
+        })
 }
 
-async fn require_operator(State(api): Api, request: Request, next: Next) -> Response {
-    if api.caller(request.headers()) == Caller::Operator {
-        return next.run(request).await;
-    }
-    let why = "the token is missing or wrong; MUSTER_TOKEN, or `Authorization: Bearer`, must hold what is in \
-               `operator.token` in the coordinator's data directory";
-    ([(WWW_AUTHENTICATE, "Bearer")], Code::Unauthorized.because(why)).into_response()
+async fn require_operator(api: Api, mut request: Request, next: Next) -> Reply {
+    let who = api.service.authenticate(guard::bearer(request.headers())).await?;
+    who.check_operator()?;
+    request.extensions_mut().insert(who);
+    Ok(next.run(request).await)
+}
+
+async fn watch_task(api: Api, who: Who, Named(id): Named<TaskId>) -> Reply {
+    let events =
+        api.service.watch(id).await?.map(move |event| who.check(&api.service.runtime.registry.catalogue()).and(event));
+    // It ends with its first failure.
+    Ok(lines(events.scan(false, |has_failed, event| {
+        std::future::ready((!std::mem::replace(has_failed, event.is_err())).then_some(event))
+    })))
 }
 
 #[derive(Serialize, Deserialize)]
@@ -90,29 +106,23 @@ pub(crate) struct NewTask {
     pub message: a2a_types::Message,
 }
 
-async fn create_task(State(api): Api, Sent(NewTask { plan, message }): Sent<NewTask>) -> Reply {
-    let submission = Submission {
-        caller: Caller::Operator,
-        plan,
-        message,
-        asking: crate::machine::Asking::default(),
-        webhook: None,
-        dedupe: true,
-    };
+async fn create_task(State(api): Api, who: Who, Sent(NewTask { plan, message }): Sent<NewTask>) -> Reply {
+    let submission =
+        Submission { who: &who, plan, message, asking: crate::machine::Asking::default(), webhook: None, dedupe: true };
     json(api.service.submit(submission).await)
 }
 
-async fn list_tasks(State(api): Api, query: Result<Query<TaskQuery>, QueryRejection>) -> Reply {
+async fn list_tasks(State(api): Api, who: Who, query: Result<Query<TaskQuery>, QueryRejection>) -> Reply {
     let Query(query) = query.map_err(|rejection| Code::Invalid.because(rejection.body_text()))?;
-    json(api.service.list(Caller::Operator, query).await)
+    json(api.service.list(&who, query).await)
 }
 
 async fn show_task(State(api): Api, Named(id): Named<TaskId>) -> Reply {
     json(api.service.runtime.look(id, Until::Now, TaskView::of).await)
 }
 
-async fn cancel_task(api: Api, id: Named<TaskId>) -> Reply {
-    api.service.cancel(id.0, Caller::Operator).await?;
+async fn cancel_task(api: Api, who: Who, id: Named<TaskId>) -> Reply {
+    api.service.cancel(id.0, who.0.caller).await?;
     show_task(api, id).await
 }
 
@@ -147,12 +157,19 @@ impl IntoResponse for Failure {
             Code::Invalid => StatusCode::BAD_REQUEST,
             Code::NotFound => StatusCode::NOT_FOUND,
             Code::Conflict => StatusCode::CONFLICT,
-            Code::BadPlan | Code::BadCard => StatusCode::UNPROCESSABLE_ENTITY,
+            Code::BadPlan | Code::BadCard | Code::Unreachable => StatusCode::UNPROCESSABLE_ENTITY,
             Code::Unauthorized => StatusCode::UNAUTHORIZED,
+            Code::Forbidden => StatusCode::FORBIDDEN,
+            Code::OverQuota => StatusCode::TOO_MANY_REQUESTS,
             Code::Unavailable => StatusCode::SERVICE_UNAVAILABLE,
             Code::Damaged => StatusCode::INTERNAL_SERVER_ERROR,
         };
-        (status, Json(ErrorBody { error: self })).into_response()
+        let advice = match self.code {
+            Code::Unauthorized => Some([(WWW_AUTHENTICATE, "Bearer")]),
+            Code::OverQuota => Some([(RETRY_AFTER, "1")]),
+            _ => None,
+        };
+        (status, advice, Json(ErrorBody { error: self })).into_response()
     }
 }
 

@@ -4,6 +4,7 @@ use super::{Front, Settings, guard};
 use crate::base::{PlanName, spell_duration};
 use crate::plan::End;
 use crate::registry::StoredPlan;
+use crate::service::{Code, Failure, Principal};
 use a2a_types::{COORDINATION_URI, Metadata, ProtocolVersion};
 use agent_card::{AgentCard, Binding, Extension, Interface, Skill};
 use axum::extract::{Path, Request, State};
@@ -15,9 +16,10 @@ use std::sync::Arc;
 const VERSION: &str = env!("CARGO_PKG_VERSION");
 
 pub(super) async fn serve(State(front): State<Arc<Front>>, plan: Option<Path<String>>, request: Request) -> Response {
-    match front.card(plan.as_deref().map(String::as_str), guard::host(&request), false) {
-        Some(card) => a2a_server::serve_card(&card, request.headers()),
-        None => {
+    match front.card(plan.as_deref().map(String::as_str), guard::host(&request), None) {
+        Err(failure) => failure.into_response(),
+        Ok(Some(card)) => a2a_server::serve_card(&card, request.headers()),
+        Ok(None) => {
             (StatusCode::NOT_FOUND, "There is no such plan. The card at /.well-known/agent-card.json lists them.\n")
                 .into_response()
         }
@@ -29,7 +31,7 @@ impl Settings {
     pub(super) fn offer(&self, plan: Option<&str>, host: &str) -> AgentCard {
         let base = match &self.public_url {
             Some(public) => public.as_str().trim_end_matches('/').to_owned(),
-            None => format!("http://{host}"),
+            None => format!("{}://{host}", if self.has_tls { "https" } else { "http" }),
         };
         let url = plan.map_or_else(|| format!("{base}/a2a"), |plan| format!("{base}/plans/{plan}/a2a"));
         let description = "A durable coordinator. Each skill is a plan; pick one with `message.metadata.skillId`.";
@@ -59,10 +61,36 @@ impl Settings {
 }
 
 impl Front {
-    /// The coordinator's card, or that of one plan. The extended one says what stands behind each skill too.
-    pub(super) fn card(&self, plan: Option<&str>, host: &str, is_extended: bool) -> Option<AgentCard> {
+    /// The coordinator's card, or that of one plan, signed. For a known `reader` it is the extended one, which has only
+    /// the plans that the reader may run, and says what stands behind each.
+    pub(super) fn card(
+        &self,
+        plan: Option<&str>,
+        host: &str,
+        reader: Option<&Principal>,
+    ) -> Result<Option<AgentCard>, Failure> {
+        let Some(mut card) = self.unsigned_card(plan, host, reader) else { return Ok(None) };
+        if self.service.must_authenticate() {
+            // A requirement with no scopes is an empty value, which the SDKs' signatures would not cover.
+            card.security_requirements.push(json!({"schemes": {"bearer": {"list": ["caller"]}}}));
+        }
+        let mut documents: Vec<_> = self.service.issuers().iter().filter_map(|issuer| issuer.discovery_url()).collect();
+        documents.dedup();
+        for (position, url) in documents.iter().enumerate() {
+            let name = if position == 0 { "oidc".into() } else { format!("oidc{}", position + 1) };
+            card.security_requirements.push(json!({"schemes": {&name: {"list": ["openid"]}}}));
+            card.security_schemes.insert(name, json!({"openIdConnectSecurityScheme": {"openIdConnectUrl": url}}));
+        }
+        let signed =
+            self.service.runtime.lanes.identity.key().and_then(|key| card.sign(key).map_err(|error| error.to_string()));
+        signed.map(|()| Some(card)).map_err(|why| Code::Unavailable.because(why))
+    }
+
+    fn unsigned_card(&self, plan: Option<&str>, host: &str, reader: Option<&Principal>) -> Option<AgentCard> {
         let (catalogue, mut card) = (self.service.runtime.registry.catalogue(), self.settings.offer(plan, host));
-        let plans = || catalogue.plans.iter().filter(|(name, _)| plan.is_none_or(|plan| plan == name.as_str()));
+        let may_run = |name: &str| reader.is_none_or(|reader| reader.is_operator() || reader.grant.may_run(name));
+        let is_shown = |name: &str| plan.is_none_or(|plan| plan == name) && may_run(name);
+        let plans = || catalogue.plans.iter().filter(|(name, _)| is_shown(name.as_str()));
         plans().for_each(|(name, stored)| add_skill(&mut card, name, stored));
         if plan.is_some() {
             let ((name, stored), skill) = plans().next().zip(card.skills.first())?;
@@ -70,7 +98,10 @@ impl Front {
             // The version changes with the plan, which is what a caller that pins this card wants to notice.
             card.version = format!("{VERSION}+{}", hex::encode(&stored.digest.0[..6]));
         }
-        if is_extended {
+        if let Some(reader) = reader {
+            if reader.grant.no_dedupe {
+                card.capabilities.extensions[0].params.shift_remove("dedupes");
+            }
             let facts = |(name, stored): (&PlanName, &Arc<StoredPlan>)| {
                 let program = crate::plan::Program::link(stored.plan().ok()?, &*catalogue).ok()?;
                 let (deadline, agents) = (spell_duration(program.root.deadline), program.agents(&catalogue.snapshots));

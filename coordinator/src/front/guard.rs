@@ -1,7 +1,6 @@
 //! Keeps web pages out. A browser can reach loopback, and DNS rebinding would even let a page read the replies.
 
 use super::{Front, Settings};
-use crate::base::Caller;
 use axum::extract::{Request, State};
 use axum::http::header::{AUTHORIZATION, HOST, ORIGIN};
 use axum::http::uri::Authority;
@@ -58,12 +57,10 @@ pub(super) async fn refuse_foreigners(State(front): State<Arc<Front>>, request: 
     (StatusCode::FORBIDDEN, why).into_response()
 }
 
-impl Front {
-    pub(super) fn caller(&self, headers: &HeaderMap) -> Caller {
-        if bearer(headers).is_some_and(|token| self.service.is_operator(token)) {
-            Caller::Operator
-        } else {
-            Caller::Anonymous
-        }
+pub(super) async fn refuse_all_but_the_api(request: Request, next: Next) -> Response {
+    if request.uri().path().starts_with("/api/") {
+        next.run(request).await
+    } else {
+        StatusCode::NOT_FOUND.into_response()
     }
 }

@@ -6,6 +6,7 @@ mod cards;
 mod guard;
 mod outbox;
 mod pushes;
+mod routes;
 mod task;
 mod updates;
 
@@ -16,8 +17,8 @@ use crate::service::Service;
 use axum::Router;
 use axum::extract::State;
 use axum::http::StatusCode;
-use axum::routing::{any, get, post};
-use std::sync::Arc;
+use routes::{Route, Routes};
+use std::sync::{Arc, OnceLock};
 use url::Url;
 
 /// How the coordinator presents itself.
@@ -31,6 +32,7 @@ pub(crate) struct Settings {
     /// Anonymous callers may reuse a `messageId`.
     pub no_dedupe: bool,
     pub serves_v03: bool,
+    pub has_tls: bool,
     pub webhooks: a2a_server::Webhooks,
 }
 
@@ -39,6 +41,7 @@ struct Front {
     settings: Settings,
     /// What requests are checked against.
     offer: agent_card::AgentCard,
+    routes: OnceLock<Vec<Route>>,
 }
 
 pub(crate) fn router(service: Arc<Service>, settings: Settings) -> Router {
@@ -47,20 +50,30 @@ pub(crate) fn router(service: Arc<Service>, settings: Settings) -> Router {
         .capabilities
         .extensions
         .push(agent_card::Extension { uri: agent_card::SCHEMAS_URI.into(), ..Default::default() });
-    let front = Arc::new(Front { service, settings, offer });
-    Router::new()
-        .route("/.well-known/agent-card.json", get(cards::serve))
-        .nest_service("/a2a", any(agent::coordinator).with_state(Arc::clone(&front)))
-        .route(a2a_server::GRPC_ROUTE, post(agent::coordinator))
-        .route("/plans/{name}/.well-known/agent-card.json", get(cards::serve))
-        .nest_service("/plans/{name}/a2a", any(agent::plan).with_state(Arc::clone(&front)))
-        .route("/push/{task}/{child}/{attempt}", post(pushes::take))
-        .nest("/api/v1", api::router(&front))
-        .fallback(async || (StatusCode::NOT_FOUND, "Nothing is here. The card is at /.well-known/agent-card.json.\n"))
-        .layer(axum::middleware::from_fn_with_state(Arc::clone(&front), guard::refuse_foreigners))
-        .route("/healthz", get(async || "ok\n"))
-        .route("/readyz", get(readiness))
-        .with_state(front)
+    let front = Arc::new(Front { service, settings, offer, routes: OnceLock::new() });
+    let nothing = async || (StatusCode::NOT_FOUND, "Nothing is here. The card is at /.well-known/agent-card.json.\n");
+    let guard = axum::middleware::from_fn_with_state(Arc::clone(&front), guard::refuse_foreigners);
+    let Routes { router, list } = Routes::default()
+        .get("/.well-known/agent-card.json", cards::serve)
+        .get("/.well-known/jwks.json", async |State(front): State<Arc<Front>>| {
+            front.service.public_keys().map(axum::Json)
+        })
+        .agent("/a2a", &front, agent::coordinator)
+        .post(a2a_server::GRPC_ROUTE, agent::coordinator)
+        .get("/plans/{name}/.well-known/agent-card.json", cards::serve)
+        .agent("/plans/{name}/a2a", &front, agent::plan)
+        .post("/push/{task}/{child}/{attempt}", pushes::take)
+        .nest("/api/v1", api::routes(&front))
+        .wrap(|router| router.fallback(nothing).layer(guard))
+        .get("/healthz", async || "ok\n")
+        .get("/readyz", readiness);
+    front.routes.get_or_init(|| list);
+    router.with_state(front)
+}
+
+/// The operator API alone, for commands on this machine.
+pub(crate) fn local_router(service: Arc<Service>) -> Router {
+    router(service, Settings::default()).layer(axum::middleware::from_fn(guard::refuse_all_but_the_api))
 }
 
 async fn readiness(State(front): State<Arc<Front>>) -> (StatusCode, String) {

@@ -6,7 +6,7 @@ use crate::base::{Moment, to_json};
 use crate::ledger::{Delivered, Delivery, Webhook, WebhookKey};
 use crate::runtime::{Runtime, RuntimeError};
 use a2a_server::{Event, Webhooks};
-use a2a_types::{Method, ProtocolVersion, TaskPushNotificationConfig, Translation};
+use a2a_types::{Error, ErrorKind, Method, ProtocolVersion, TaskPushNotificationConfig, Translation};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 use std::collections::HashMap;
@@ -32,10 +32,16 @@ struct Address {
 }
 
 /// A webhook that has been admitted, as the ledger keeps it.
-pub(super) fn row(config: &TaskPushNotificationConfig, version: ProtocolVersion, first: u64) -> Webhook {
+pub(super) fn row(
+    runtime: &Runtime,
+    config: &TaskPushNotificationConfig,
+    version: ProtocolVersion,
+    first: u64,
+) -> Result<Webhook, Error> {
     let config = TaskPushNotificationConfig { task_id: None, ..config.clone() };
     let (id, shown) = (config.id.clone().unwrap_or_default(), to_json(&config.without_secrets()));
-    Webhook { id, shown, secret: to_json(&Address { config, version }), first }
+    let secret = runtime.lanes.identity.lock(to_json(&Address { config, version }));
+    Ok(Webhook { id, shown, secret: secret.map_err(|why| Error::new(ErrorKind::Internal, why))?, first })
 }
 
 fn now() -> Moment {
@@ -90,8 +96,10 @@ impl Turn {
 
     async fn post_all(&self, delivery: &mut Delivery) -> Result<Delivered, String> {
         let (ledger, began, words) = (&self.runtime.ledger, Instant::now(), |error: RuntimeError| error.to_string());
-        let (Some(task), Ok(address)) = (delivery.chain.task(), serde_json::from_str::<Address>(&delivery.secret))
-        else {
+        let address =
+            self.runtime.lanes.identity.unlock(&delivery.secret).and_then(|text| serde_json::from_slice(&text).ok());
+        let (Some(task), Some::<Address>(address)) = (delivery.chain.task(), address) else {
+            tracing::warn!(task = %delivery.chain, "a webhook is given up, because `signing.key` is not the key that locked it");
             return Ok(Delivered::Finally);
         };
         let updates =
@@ -115,6 +123,9 @@ impl Turn {
                     }
                 },
             };
+            if self.runtime.registry.catalogue().is_revoked(updates.state()) {
+                return Ok(Delivered::Finally);
+            }
             // It may have been deleted or replaced since the last one.
             let current = ledger.delivery(self.key, now()).await.map_err(|error| error.to_string())?;
             if current.is_none_or(|current| current.secret != delivery.secret) {

@@ -3,7 +3,7 @@
 use super::event::ChildNo;
 use super::tree::Verdict;
 use super::{Asked, AttemptId, Cancel, Fate, Manner, Outcome, RunNo};
-use crate::base::{AgentName, Moment};
+use crate::base::{AgentName, Moment, PinId};
 use a2a_types::{Message, Part};
 use serde_json::Value;
 use std::sync::Arc;
@@ -53,6 +53,7 @@ pub(crate) struct Attempt {
     pub cancel: Option<Cancel>,
     pub(super) phase: Phase,
     pub(super) began: Moment,
+    pub(super) pin: PinId,
     pub(super) manner: Manner,
     /// A request is out, and its reply has not come.
     pub(super) is_send_open: bool,

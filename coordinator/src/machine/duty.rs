@@ -131,7 +131,7 @@ impl State {
         let skill = self.work_of(program, id.0).1.skill.clone();
         // The label that a caller gave its input for this plan means nothing to a child.
         message.parts.iter_mut().for_each(|part| drop(part.media_type.take_if(|label| label.starts_with(End::FAMILY))));
-        let contracts = program.contracts(&child.agent);
+        let contracts = program.contracts(attempt.pin);
         let labels = contracts
             .filter(|_| attempt.talk.is_none())
             .and_then(|all| all.labels(skill.as_deref(), &message.parts).ok());

@@ -2,7 +2,7 @@
 
 use super::panel::{Disagreement, Filling, Side};
 use super::{Answer, Asked, Cancel, Fate, Ignored, Outcome, Reason, Request, TaskEnd};
-use crate::base::{AgentName, Caller, Digest, Moment, PinId, PlanName, StepName};
+use crate::base::{AgentName, Badge, Caller, Digest, Moment, PinId, PlanName, StepName};
 use a2a_types::{Message, Part};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -76,7 +76,18 @@ pub(crate) enum Fact {
         #[serde(default, skip_serializing_if = "is_default")]
         offers: BTreeMap<String, Vec<AgentName>>,
         caller: Caller,
+        #[serde(default, skip_serializing_if = "is_default")]
+        badge: Badge,
         deadline: Moment,
+    },
+    /// The agent takes no work until an operator has looked at its card. The note says why.
+    AgentHeld {
+        agent: AgentName,
+    },
+    /// Attempts on the agent are made under this pin from here on. If it is the same one, only the hold is over.
+    AgentRepinned {
+        agent: AgentName,
+        pin: PinId,
     },
     /// Another owner took the task over. Work that was being stopped is watched until `watch_until` at least.
     Claimed {

@@ -49,7 +49,7 @@ mod words;
 pub(crate) use adk::is_aside;
 pub(crate) use answer::Answer;
 pub(crate) use child::Child;
-pub(crate) use decide::{Admission, Roster, create, decide};
+pub(crate) use decide::{Admission, Ask, Purpose, Roster, create, decide};
 pub(crate) use duty::{Duty, Errand, Outgoing, Trail};
 pub(crate) use event::{AttemptId, ChildNo, Event, Fact, Manner, PlanRef, RunNo};
 pub(crate) use input::{Asked, Finish, Input, Observation, Reply, Resolution};

@@ -7,7 +7,7 @@ use super::panel::Disagreement;
 use super::tree::Frame;
 use super::waits::Waits;
 use super::{Asked, AttemptId, Child, Outcome, PlanRef, Reason, Request, Run, RunNo, TaskEnd, Wait};
-use crate::base::{AgentName, Caller, Digest, Moment, PinId, PlanName, TaskId};
+use crate::base::{AgentName, Badge, Caller, Digest, Moment, PinId, PlanName, TaskId};
 use a2a_types::{ContextId, Message, TaskState};
 use serde_json::Value;
 use std::collections::{BTreeMap, BTreeSet};
@@ -20,7 +20,10 @@ pub(crate) struct State {
     pub nested: BTreeMap<PlanName, Digest>,
     pub pins: BTreeMap<AgentName, PinId>,
     pub(super) offers: BTreeMap<String, Vec<AgentName>>,
+    /// The agents that it waits for, and why.
+    pub holds: BTreeMap<AgentName, String>,
     pub caller: Caller,
+    pub badge: Badge,
     pub request: Arc<Request>,
     pub created: Moment,
     pub(super) clock: Clock,
@@ -179,6 +182,11 @@ impl State {
 
     pub(crate) fn attempt(&self, id: AttemptId) -> Option<&Attempt> {
         self.children.get(id.0.0)?.attempts.get(id.1.checked_sub(1)?)
+    }
+
+    /// The pin that the attempt was made under, or that it would be.
+    pub(crate) fn pin_of(&self, id: AttemptId) -> PinId {
+        self.attempt(id).map_or_else(|| self.pins[&self.child(id.0).agent], |attempt| attempt.pin)
     }
 
     pub(crate) fn open_attempts(&self) -> impl Iterator<Item = AttemptId> {

@@ -139,6 +139,16 @@ impl Program {
         self.root.check_agents(pins).into_iter().chain(nested).collect()
     }
 
+    /// What would be wrong with the agent's `new` pin, that is not with its `old`.
+    pub(crate) fn misfit(&self, agent: &AgentName, old: &PinSnapshot, new: &PinSnapshot) -> Option<String> {
+        // A skill that it has gained brings it no work from a task that has begun.
+        let skills = new.skills.iter().filter(|skill| old.skills.contains(skill)).cloned().collect();
+        let problems =
+            |pin| self.check_agents(&Pins::from([(agent.clone(), pin)])).into_iter().map(|problem| problem.message);
+        let known: Vec<_> = problems(old.clone()).collect();
+        problems(PinSnapshot { skills, ..new.clone() }).find(|problem| !known.contains(problem))
+    }
+
     /// Every call, at any depth, undos included.
     fn calls(&self) -> impl Iterator<Item = &Call> {
         let direct = self.plans().flat_map(|plan| plan.body.walk()).filter_map(Step::call);

@@ -37,10 +37,11 @@ pub(crate) use expr::{Budget, Scope, StepField, Variable};
 pub(crate) use interface::End;
 pub(crate) use panel::{Agents, Combine};
 pub(crate) use problem::{Diagnostic, Severity};
-pub(crate) use program::{Program, Shelf};
+pub(crate) use program::{AllContracts, Program, Shelf};
 pub(crate) use schema::Schema;
 pub(crate) use source::Source;
 pub(crate) use template::Template;
+pub(crate) use yaml::read_yaml;
 
 use crate::base::{AgentName, Digest, PlanName, StepName};
 use problem::Path;

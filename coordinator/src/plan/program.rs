@@ -2,8 +2,8 @@
 
 use super::problem::{Path, Problem};
 use super::{Contracts, Expect, Plan, Step, Work};
-use crate::base::{AgentName, Digest, PlanName, did_you_mean};
-use std::collections::BTreeMap;
+use crate::base::{Digest, PinId, PlanName, did_you_mean};
+use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
 const MAX_NESTED_PLANS: usize = 32;
@@ -24,17 +24,19 @@ impl Shelf for BTreeMap<PlanName, Arc<Plan>> {
     }
 }
 
+/// What pinned cards publish, for those that publish anything.
+pub(crate) type AllContracts = Arc<HashMap<PinId, Arc<Contracts>>>;
+
 pub(crate) struct Program {
     pub root: Arc<Plan>,
     /// Each with the place in the root that leads to it.
     pub(super) nested: BTreeMap<PlanName, (Arc<Plan>, Path)>,
-    /// What the agents' pinned cards publish.
-    contracts: BTreeMap<AgentName, Arc<Contracts>>,
+    pub contracts: AllContracts,
 }
 
 impl Program {
     pub(crate) fn link(root: Arc<Plan>, shelf: &dyn Shelf) -> Result<Self, Problem> {
-        let mut program = Self { root: Arc::clone(&root), nested: BTreeMap::new(), contracts: BTreeMap::new() };
+        let mut program = Self { root: Arc::clone(&root), nested: BTreeMap::new(), contracts: Arc::default() };
         program.link_from(&root, &mut vec![root.name.clone()], None, shelf)?;
         Ok(program)
     }
@@ -81,17 +83,13 @@ impl Program {
         Ok(())
     }
 
-    pub(crate) fn with_contracts(self, contracts: BTreeMap<AgentName, Arc<Contracts>>) -> Self {
-        Self { contracts, ..self }
+    pub(crate) fn contracts(&self, pin: PinId) -> Option<&Contracts> {
+        self.contracts.get(&pin).map(|contracts| &**contracts)
     }
 
-    pub(crate) fn contracts(&self, agent: &AgentName) -> Option<&Contracts> {
-        self.contracts.get(agent).map(|contracts| &**contracts)
-    }
-
-    /// What this agent's answer to the step is held to.
-    pub(crate) fn expect<'a>(&'a self, step: &'a Step, agent: &AgentName) -> &'a Expect {
-        let published = || Some(self.contracts(agent)?.output(step.call()?.skill.as_deref())?.1);
+    /// What the pinned agent's answer to the step is held to.
+    pub(crate) fn expect<'a>(&'a self, step: &'a Step, pin: PinId) -> &'a Expect {
+        let published = || Some(self.contracts(pin)?.output(step.call()?.skill.as_deref())?.1);
         matches!(step.expect, Expect::Published).then(published).flatten().unwrap_or(&step.expect)
     }
 

@@ -20,6 +20,11 @@ pub(super) struct Yaml<'a> {
     values: HashMap<Path, Range<usize>>,
 }
 
+/// Any file in YAML or JSON, by the same rules as a plan.
+pub(crate) fn read_yaml(file: &str, text: &str) -> Result<Value, Vec<Diagnostic>> {
+    Yaml::read(file, text).map(|(_, value)| value).map_err(|fault| vec![*fault])
+}
+
 /// What comes next in the collection that is being read.
 enum Open {
     List(usize),

@@ -1,10 +1,11 @@
-//! The registry at one moment, and the changes that lead from one to the next.
+//! The registry at one moment.
 
-use super::{Pace, Pin};
-use crate::base::{AgentName, Digest, Moment, PinId, PlanName, to_json};
-use crate::ledger::{ChainId, Draft, Head, Record};
+use super::change::Entry;
+use super::{Change, IssuedKey, Pace, Pin, Sighting};
+use crate::base::{AgentName, Digest, KeyId, KeyName, Moment, PinId, PlanName};
+use crate::ledger::{ChainId, Head, Record};
 use crate::machine::Manner;
-use crate::plan::{Contracts, PinSnapshot, Plan, Program, Shelf};
+use crate::plan::{AllContracts, PinSnapshot, Plan, Program, Shelf};
 use a2a_types::ProtocolVersion;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -17,10 +18,12 @@ pub(crate) struct Catalogue {
     pub plans: BTreeMap<PlanName, Arc<StoredPlan>>,
     /// The agents, as plans are checked against them.
     pub snapshots: BTreeMap<AgentName, PinSnapshot>,
+    /// Revoked ones too, so once there has been a key there always is one.
+    pub keys: BTreeMap<KeyName, Arc<IssuedKey>>,
+    by_token: HashMap<Digest, KeyName>,
     /// Every pin and plan there has been, since a task keeps those that it started with.
-    pins: HashMap<PinId, Arc<Pin>>,
-    /// Of the pins that have any.
-    contracts: HashMap<PinId, Arc<Contracts>>,
+    pub(super) pins: HashMap<PinId, (Arc<Pin>, PinSnapshot)>,
+    contracts: AllContracts,
     documents: HashMap<Digest, Arc<StoredPlan>>,
     /// The pins whose agents have refused a `contextId`.
     bare: HashSet<PinId>,
@@ -34,6 +37,25 @@ pub(crate) struct Agent {
     pub pinned_at: Moment,
     pub pace: Pace,
     pub disabled: bool,
+    /// An earlier pin whose card is approved too, during a rollout.
+    pub also: Option<Arc<Pin>>,
+    pub drift: Option<Drift>,
+    /// The last card that was shown to someone, since the pin was made.
+    pub reviewed: Option<Arc<Sighting>>,
+}
+
+#[derive(Clone)]
+pub(crate) struct Drift {
+    pub since: Moment,
+    pub seen: Arc<Sighting>,
+    /// Another card was seen before this one, so someone who has not looked again may mean that.
+    pub has_changed: bool,
+}
+
+impl Agent {
+    pub(crate) fn approves(&self, digest: &str) -> bool {
+        self.also.iter().chain([&self.pin]).any(|pin| pin.digest == digest)
+    }
 }
 
 #[derive(Serialize, Deserialize)]
@@ -52,6 +74,10 @@ impl StoredPlan {
         Self { document: Arc::clone(&plan.document), source, digest: plan.digest, compiled: OnceLock::new() }
     }
 
+    pub(super) fn read(payload: &str, digest: Digest) -> serde_json::Result<Self> {
+        Ok(Self { digest, ..serde_json::from_str(payload)? })
+    }
+
     pub(crate) fn plan(&self) -> Result<Arc<Plan>, String> {
         self.compiled.get_or_init(|| Plan::compile(Arc::clone(&self.document)).map(Arc::new)).clone()
     }
@@ -61,92 +87,96 @@ impl StoredPlan {
     }
 }
 
-/// A registry event. The skipped fields are its payload.
-#[derive(Serialize, Deserialize)]
-#[serde(tag = "type", rename_all = "snake_case")]
-pub(crate) enum Change {
-    AgentPinned {
-        name: AgentName,
-        pace: Pace,
-        #[serde(skip)]
-        pin: Option<Box<Pin>>,
-    },
-    AgentDisabled {
-        name: AgentName,
-    },
-    AgentEnabled {
-        name: AgentName,
-    },
-    AgentRemoved {
-        name: AgentName,
-    },
-    ContextRefused {
-        pin: PinId,
-    },
-    PlanAdded {
-        name: PlanName,
-        digest: Digest,
-        #[serde(skip)]
-        plan: Option<StoredPlan>,
-    },
-    PlanRemoved {
-        name: PlanName,
-    },
-}
-
-impl Change {
-    pub(super) fn draft(&self, at: Moment) -> Draft {
-        let payload = match self {
-            Self::AgentPinned { pin, .. } => Some(to_json(pin)),
-            Self::PlanAdded { plan, .. } => Some(to_json(plan)),
-            _ => None,
-        };
-        Draft { at, body: to_json(self), payload }
-    }
-}
-
 impl Catalogue {
     pub(super) fn fold(&mut self, record: &Record) -> Result<(), String> {
         self.head.follow(ChainId::REGISTRY, record)?;
-        self.apply(record).map_err(|error| format!("it cannot be read ({error})"))
+        let entry = Entry::read(record).map_err(|error| format!("it cannot be read ({error})"))?;
+        self.apply(entry.change, record.at).ok_or_else(|| "it does not follow from the records before it".into())
     }
 
-    fn apply(&mut self, record: &Record) -> serde_json::Result<()> {
-        let payload = record.payload.as_ref().map_or("", |payload| &payload.content);
-        match serde_json::from_str(&record.body)? {
-            Change::AgentPinned { name, pace, .. } => {
-                let (id, pin) = (PinId(record.seq), Arc::<Pin>::new(serde_json::from_str(payload)?));
-                let disabled = self.agents.get(&name).is_some_and(|old| old.disabled);
-                self.pins.insert(id, Arc::clone(&pin));
-                let snapshot = PinSnapshot { disabled, ..pin.snapshot() };
-                self.contracts.extend(snapshot.contracts.clone().filter(|all| !all.is_empty()).map(|all| (id, all)));
-                self.snapshots.insert(name.clone(), snapshot);
-                self.agents.insert(name, Agent { id, pin, pinned_at: record.at, pace, disabled });
+    /// The catalogue as it would be after these changes.
+    pub(crate) fn with(&self, changes: impl IntoIterator<Item = Change>) -> Self {
+        let mut trial = self.clone();
+        for change in changes {
+            trial.head.length += 1;
+            trial.apply(change, Moment::default());
+        }
+        trial
+    }
+
+    /// Grows with every change.
+    pub(crate) fn version(&self) -> u32 {
+        self.head.length
+    }
+
+    fn apply(&mut self, change: Change, at: Moment) -> Option<()> {
+        match change {
+            Change::AgentPinned { name, pace, keep, pin, .. } => self.pin_agent(name, pin?, pace, keep, at),
+            Change::AgentDrifted { name, seen, .. } => {
+                let drift = &mut self.agents.get_mut(&name)?.drift;
+                let since = drift.as_ref().map_or(at, |drift| drift.since);
+                *drift = Some(Drift { since, seen: seen?, has_changed: drift.is_some() });
             }
-            Change::AgentDisabled { name } => self.set_disabled(name, true),
-            Change::AgentEnabled { name } => self.set_disabled(name, false),
+            Change::DriftReviewed { name, .. } => {
+                let agent = self.agents.get_mut(&name)?;
+                agent.reviewed = Some(Arc::clone(&agent.drift.as_ref()?.seen));
+            }
+            Change::DriftEnded { name } => self.agents.get_mut(&name)?.drift = None,
+            Change::RolloutEnded { name } => self.agents.get_mut(&name)?.also = None,
+            Change::AgentDisabled { name } => self.set_disabled(&name, true)?,
+            Change::AgentEnabled { name } => self.set_disabled(&name, false)?,
             Change::ContextRefused { pin } => drop(self.bare.insert(pin)),
             Change::AgentRemoved { name } => {
                 self.agents.remove(&name);
                 self.snapshots.remove(&name);
             }
-            Change::PlanAdded { name, digest, .. } => {
-                let plan = Arc::new(StoredPlan { digest, ..serde_json::from_str(payload)? });
-                self.documents.insert(digest, Arc::clone(&plan));
-                self.plans.insert(name, plan);
+            Change::PlanAdded { name, digest, plan } => {
+                self.documents.insert(digest, plan.clone()?);
+                self.plans.insert(name, plan?);
             }
             Change::PlanRemoved { name } => drop(self.plans.remove(&name)),
+            Change::KeyCreated { name, key } => {
+                let old = self.keys.get(&name);
+                let id = old.filter(|old| old.revoked_at.is_none()).map_or(KeyId(self.head.length), |old| old.id);
+                old.map(|old| self.by_token.remove(&old.key.digest));
+                self.by_token.insert(key.digest, name.clone());
+                self.keys.insert(name, IssuedKey { id, key, created_at: at, revoked_at: None }.into());
+            }
+            Change::KeyRevoked { name } => Arc::make_mut(self.keys.get_mut(&name)?).revoked_at = Some(at),
         }
-        Ok(())
+        Some(())
     }
 
-    fn set_disabled(&mut self, name: AgentName, disabled: bool) {
-        self.snapshots.entry(name.clone()).and_modify(|snapshot| snapshot.disabled = disabled);
-        self.agents.entry(name).and_modify(|agent| agent.disabled = disabled);
+    fn pin_agent(&mut self, name: AgentName, pin: Arc<Pin>, pace: Pace, keep: bool, at: Moment) {
+        let (id, old) = (PinId(self.head.length), self.agents.remove(&name));
+        let (snapshot, disabled) = (pin.snapshot(), old.as_ref().is_some_and(|old| old.disabled));
+        if let Some(contracts) = snapshot.contracts.clone().filter(|all| !all.is_empty()) {
+            Arc::make_mut(&mut self.contracts).insert(id, contracts);
+        }
+        self.snapshots.insert(name.clone(), PinSnapshot { disabled, ..snapshot.clone() });
+        self.pins.insert(id, (Arc::clone(&pin), snapshot));
+        let (also, drift) = match old {
+            Some(old) if old.pin.digest == pin.digest && old.pin.card_url == pin.card_url => (old.also, old.drift),
+            // Approving one card says nothing of a later one that has been seen since.
+            Some(old) if old.reviewed.as_ref().is_some_and(|seen| seen.digest() == pin.digest) => {
+                (keep.then_some(old.pin), old.drift.filter(|drift| drift.seen.digest() != pin.digest))
+            }
+            old => (old.filter(|_| keep).map(|old| old.pin), None),
+        };
+        self.agents.insert(name, Agent { id, pin, pinned_at: at, pace, disabled, also, drift, reviewed: None });
+    }
+
+    fn set_disabled(&mut self, name: &AgentName, disabled: bool) -> Option<()> {
+        (self.snapshots.get_mut(name)?.disabled, self.agents.get_mut(name)?.disabled) = (disabled, disabled);
+        Some(())
     }
 
     pub(crate) fn pin(&self, id: PinId) -> Option<&Arc<Pin>> {
-        self.pins.get(&id)
+        self.pins.get(&id).map(|(pin, _)| pin)
+    }
+
+    pub(crate) fn key_for(&self, token: &str) -> Option<(&KeyName, &Arc<IssuedKey>)> {
+        self.keys.get_key_value(self.by_token.get(&Digest::of(token.as_bytes()))?)
     }
 
     pub(crate) fn manner(&self, id: PinId) -> Manner {
@@ -158,28 +188,13 @@ impl Catalogue {
         }
     }
 
-    /// Binds a program to the schemas that these pins publish.
-    pub(crate) fn bind(&self, program: Program, pins: &BTreeMap<AgentName, PinId>) -> Program {
-        let of = |(name, pin): (&AgentName, _)| Some((name.clone(), Arc::clone(self.contracts.get(pin)?)));
-        program.with_contracts(pins.iter().filter_map(of).collect())
+    /// Gives a program the schemas that pins publish.
+    pub(crate) fn bind(&self, program: &mut Program) {
+        program.contracts = Arc::clone(&self.contracts);
     }
 
     pub(crate) fn document(&self, digest: Digest) -> Option<&Arc<StoredPlan>> {
         self.documents.get(&digest)
-    }
-
-    /// Why a task that holds this pin may make no further attempt on the agent, if it may not.
-    pub(crate) fn bar(&self, name: &AgentName, held: PinId) -> Option<String> {
-        match self.agents.get(name) {
-            None => Some(format!("the agent `{name}` has been removed")),
-            Some(agent) if agent.disabled => {
-                Some(format!("the agent `{name}` is disabled; `muster agents enable {name}` undoes that"))
-            }
-            Some(agent) if agent.id != held && !self.pin(held).is_some_and(|pin| pin.means_the_same(&agent.pin)) => {
-                Some(format!("the agent `{name}` has been pinned anew since this task began"))
-            }
-            Some(_) => None,
-        }
     }
 }
 

@@ -1,32 +1,49 @@
-//! The agents and plans that an operator has registered, as the fold of the ledger's registry chain.
+//! The agents, plans and keys that an operator has registered, as the fold of the ledger's registry chain.
 
+mod access;
 mod catalogue;
+mod change;
+mod credentials;
+mod identity;
+mod keys;
+mod leave;
+mod oauth;
 mod pace;
 mod pin;
 
-pub(crate) use catalogue::{Agent, Catalogue, Change, StoredPlan};
+pub(crate) use access::{Access, Behalf, trusting};
+pub(crate) use catalogue::{Agent, Catalogue, StoredPlan};
+pub(crate) use change::{Change, Entry, Sighting};
+pub(crate) use credentials::{Credentials, bearer_from, is_confidential, read_file};
+pub(crate) use identity::Identity;
+pub(crate) use keys::{Grant, IssuedKey, Key, TOKEN_PREFIX, new_token};
 pub(crate) use pace::{Pace, Rate};
-pub(crate) use pin::{Pin, PinOptions, bearer_from};
+pub(crate) use pin::{Card, Opened, Pin, PinOptions};
 
-use crate::base::PinId;
+use crate::base::{Caller, PinId};
 use crate::ledger::{Append, ChainId, Hold, Ledger, LedgerError, Position, Target};
-use std::sync::{Arc, PoisonError, RwLock};
-use tokio::sync::Mutex;
+use std::sync::Arc;
+use tokio::sync::{Mutex, watch};
 
 pub(crate) struct Registry {
     ledger: Arc<Ledger>,
-    current: RwLock<Arc<Catalogue>>,
+    current: watch::Sender<Arc<Catalogue>>,
     /// One refresh at a time, so that an older catalogue never replaces a newer one.
     refreshing: Mutex<()>,
 }
 
 impl Registry {
     pub(crate) fn new(ledger: Arc<Ledger>) -> Self {
-        Self { ledger, current: RwLock::default(), refreshing: Mutex::default() }
+        Self { ledger, current: watch::Sender::default(), refreshing: Mutex::default() }
     }
 
     pub(crate) fn catalogue(&self) -> Arc<Catalogue> {
-        Arc::clone(&self.current.read().unwrap_or_else(PoisonError::into_inner))
+        Arc::clone(&self.current.borrow())
+    }
+
+    /// Waits until the catalogue is later than this [version](Catalogue::version).
+    pub(crate) async fn moves_past(&self, version: u32) {
+        let _ = self.current.subscribe().wait_for(|catalogue| catalogue.version() > version).await;
     }
 
     /// Catches up with the ledger, which another process may have written to.
@@ -49,26 +66,34 @@ impl Registry {
                 Arc::make_mut(&mut catalogue).fold(&record).map_err(|why| damaged(record.seq, &why))?;
             }
         }
-        *self.current.write().unwrap_or_else(PoisonError::into_inner) = Arc::clone(&catalogue);
+        self.current.send_if_modified(|current| {
+            std::mem::replace(current, Arc::clone(&catalogue)).version() != catalogue.version()
+        });
         Ok((position, catalogue))
     }
 
     /// Notes that the pin's agent takes no `contextId` from a client.
     pub(crate) async fn stop_sending_contexts(&self, pin: PinId) -> Result<(), LedgerError> {
-        self.change(|catalogue| Ok((!catalogue.manner(pin).bare).then_some(Change::ContextRefused { pin })))
-            .await
-            .map(drop)
+        self.change(&Caller::Muster, |catalogue| {
+            Ok((!catalogue.manner(pin).bare).then_some(Change::ContextRefused { pin }))
+        })
+        .await
+        .map(drop)
     }
 
-    /// Records the change that `propose` makes to the latest catalogue, if it makes one, and gives the result.
-    pub(crate) async fn change<E: From<LedgerError>>(
+    /// Records the changes that `propose` makes to the latest catalogue, all or none. Gives it before and after them.
+    pub(crate) async fn change<Changes: IntoIterator<Item = Change>, E: From<LedgerError>>(
         &self,
-        propose: impl Fn(&Catalogue) -> Result<Option<Change>, E>,
-    ) -> Result<Arc<Catalogue>, E> {
+        by: &Caller,
+        mut propose: impl FnMut(&Catalogue) -> Result<Changes, E>,
+    ) -> Result<(Arc<Catalogue>, Arc<Catalogue>), E> {
         loop {
-            let (position, catalogue) = self.refresh().await?;
-            let Some(change) = propose(&catalogue)? else { return Ok(catalogue) };
-            let drafts = vec![change.draft(jiff::Timestamp::now().into())];
+            let ((position, catalogue), now) = (self.refresh().await?, jiff::Timestamp::now().into());
+            let drafts: Vec<_> =
+                propose(&catalogue)?.into_iter().map(|change| Entry { change, by: by.clone() }.draft(now)).collect();
+            if drafts.is_empty() {
+                return Ok((Arc::clone(&catalogue), catalogue));
+            }
             let append = Append {
                 target: Target::After(position),
                 drafts,
@@ -78,7 +103,7 @@ impl Registry {
                 consumed: Vec::new(),
             };
             match self.ledger.append(append).await {
-                Ok(_) => return Ok(self.refresh().await?.1),
+                Ok(_) => return Ok((catalogue, self.refresh().await?.1)),
                 // Someone else's change got in first, so ours is proposed again on top of it.
                 Err(LedgerError::Fenced) => {}
                 Err(error) => return Err(error.into()),

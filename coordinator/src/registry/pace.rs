@@ -20,19 +20,22 @@ pub(crate) struct Rate {
     written: String,
     /// The time between two messages.
     pub interval: Duration,
+    pub count: u32,
 }
 
 impl FromStr for Rate {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        let interval = text.split_once('/').and_then(|(count, time)| {
+        let parts = text.split_once('/').and_then(|(count, time)| {
             let time = parse_duration(time).or_else(|_| parse_duration(&format!("1{}", time.trim())));
-            time.ok().filter(|time| !time.is_zero())?.checked_div(count.trim().parse().ok()?)
+            let count = count.trim().parse().ok()?;
+            Some((time.ok().filter(|time| !time.is_zero())?.checked_div(count)?, count))
         });
         let wrong =
             || format!("`{text:.64}` is not a rate; write a whole number and a time, such as 10/s, 100/min or 1/5s");
-        Ok(Self { written: text.trim().to_owned(), interval: interval.ok_or_else(wrong)? })
+        let (interval, count) = parts.ok_or_else(wrong)?;
+        Ok(Self { written: text.trim().to_owned(), interval, count })
     }
 }
 

@@ -1,11 +1,14 @@
 //! What was approved for an agent. Calls go only where it says.
 
+use super::{Access, Credentials};
+use crate::base::Digest;
 use crate::plan::{Contracts, PinSnapshot, Published};
-use a2a_client::{Bearer, Client, HeaderName, Http};
+use a2a_client::{Client, HeaderName, Http};
 use a2a_types::{COORDINATION_URI, Dialect, EXTENSIONS_HEADER, ProtocolVersion};
-use agent_card::{AgentCard, Binding, Interface, Reading, SCHEMAS_URI};
+use agent_card::{AgentCard, Binding, Interface, PublicKey, Reading, SCHEMAS_URI, SignatureError};
 use semver::{Version, VersionReq};
 use serde::{Deserialize, Serialize};
+use std::sync::Arc;
 use url::Url;
 
 /// What calls rely on is stored beside the card, so a later release cannot read an approved card differently.
@@ -14,22 +17,26 @@ use url::Url;
 pub(crate) struct Pin {
     /// The card's text, exactly as it was read.
     pub card: String,
-    pub card_digest: String,
+    /// Of the card, together with the extended one if there is that.
+    pub digest: String,
     /// The card that it shows to a caller with the token, if it has such a one.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub extended_card: Option<String>,
     /// The URL or file that it came from.
     pub source: String,
+    /// Where it is checked again. A card from a file is not.
+    pub card_url: Option<Url>,
+    /// The trusted key that has signed it.
+    pub signed_by: Option<String>,
     pub version: String,
     semver: Option<Version>,
-    pub version_range: Option<VersionReq>,
     pub endpoint: Url,
     pub binding: Binding,
     pub protocol_version: ProtocolVersion,
     pub tenant: Option<String>,
-    /// The name of a variable, never its value.
-    pub bearer_env: Option<String>,
-
+    /// What the operator asked for, by which a later card is pinned too.
+    pub options: PinOptions,
+    pub credentials: Credentials,
     /// The agent runs a `messageId` once, by its card or by the operator's word.
     pub dedupes: bool,
     #[serde(flatten)]
@@ -57,7 +64,7 @@ pub(crate) struct PinnedSkill {
     text_only: bool,
 }
 
-#[derive(Clone, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
 pub(crate) struct PinOptions {
     pub endpoint: Option<Url>,
@@ -66,23 +73,64 @@ pub(crate) struct PinOptions {
     /// Extensions to activate, although Muster does not know them.
     pub extensions: Vec<String>,
     pub version: Option<VersionReq>,
-    pub bearer_env: Option<String>,
     pub dedupes: bool,
+    /// The keys that may sign its card.
+    pub trust_keys: Vec<PublicKey>,
+    pub require_signature: bool,
+    /// A card with only compatible changes is approved with no person.
+    pub allow_compatible: bool,
 }
 
-/// Reads a token from this process's environment.
-pub(crate) fn bearer_from(variable: &str) -> Result<Bearer, String> {
-    let is_name = !variable.is_empty() && variable.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
-    if !is_name {
-        // It is not repeated, because it may be the token itself.
-        return Err("`--bearer-env` takes the name of an environment variable, not a token".into());
+/// A card's text, and where it was read.
+pub(crate) struct Card {
+    pub text: String,
+    /// A URL or a file.
+    pub source: String,
+    pub url: Option<Url>,
+}
+
+/// A card, read as far as its signature allows.
+pub(crate) struct Opened {
+    pub reading: Reading,
+    pub signed_by: Option<String>,
+    pub warnings: Vec<String>,
+}
+
+impl PinOptions {
+    pub(crate) fn open(&self, text: &str) -> Result<Opened, String> {
+        let read = |text| agent_card::read(text).map_err(|error| error.to_string());
+        let unsigned = |reading, warning: Option<&str>| Opened {
+            reading,
+            signed_by: None,
+            warnings: Vec::from_iter(warning.map(Into::into)),
+        };
+        let reading = read(text)?;
+        match (agent_card::verify(text, &self.trust_keys), self.trust_keys.is_empty()) {
+            (_, true) if self.require_signature => {
+                Err("`--require-signature` needs a key to trust; add `--trust-key FILE`".into())
+            }
+            (Err(SignatureError::Unsigned), true) => Ok(unsigned(reading, None)),
+            (_, true) => Ok(unsigned(
+                reading,
+                Some("the card is signed, but nothing checks that; `--trust-key FILE` names a key"),
+            )),
+            (Err(SignatureError::Unsigned), _) if self.require_signature => {
+                Err("the card is not signed, and a signature is required".into())
+            }
+            (Err(SignatureError::Unsigned), _) => {
+                Ok(unsigned(reading, Some("the card is not signed; `--require-signature` would refuse it")))
+            }
+            (Err(error), _) => Err(error.to_string()),
+            (Ok(verified), _) => {
+                let uncovered = crate::base::clip(&verified.uncovered.join(", "), 1000);
+                let warning = format!(
+                    "the signature leaves out these empty or unknown fields, and the unknown ones are ignored: {uncovered}"
+                );
+                let warnings = Vec::from_iter((!uncovered.is_empty()).then_some(warning));
+                Ok(Opened { reading: read(&verified.text)?, signed_by: Some(verified.key), warnings })
+            }
+        }
     }
-    let token = std::env::var(variable).ok().and_then(|token| Bearer::new(&token));
-    token.ok_or_else(|| {
-        format!(
-            "the variable {variable} holds no token in the coordinator's environment; set it. If a server is running, it makes the calls, so restart it with the variable set"
-        )
-    })
 }
 
 /// The first interface that the card prefers, of those that the operator's choices leave.
@@ -117,13 +165,12 @@ fn choose(card: &AgentCard, options: &PinOptions) -> Result<Interface, String> {
 }
 
 impl Pin {
-    /// The pin, and warnings. `fetched_from` is `None` for a card from a file.
+    /// The pin, and warnings.
     pub(crate) fn new(
-        text: String,
-        reading: &Reading,
-        source: String,
-        fetched_from: Option<&Url>,
+        Card { text, source, url: card_url }: Card,
+        Opened { reading, signed_by, .. }: &Opened,
         options: PinOptions,
+        mut credentials: Credentials,
     ) -> Result<(Self, Vec<String>), String> {
         let card = &reading.card;
         let interface = choose(card, &options)?;
@@ -137,36 +184,44 @@ impl Pin {
         {
             return Err(format!("the card's version, `{:.64}`, does not meet `--version {range}`", card.version));
         }
-        let endpoint = match options.endpoint {
-            Some(endpoint) => endpoint,
-            None => advertised_endpoint(&interface, fetched_from, options.bearer_env.is_some())?,
-        };
+        let endpoint =
+            options.endpoint.clone().map_or_else(|| advertised_endpoint(&interface, card_url.as_ref()), Ok)?;
         if !matches!(endpoint.scheme(), "http" | "https")
             || !endpoint.username().is_empty()
             || endpoint.password().is_some()
         {
             return Err("the endpoint must be an http or https URL with no user name or password in it".into());
         }
+        if card_url.is_none() {
+            // The operator who hands over a file names what is in it.
+            credentials = credentials.bound_to([&endpoint]);
+        }
+        if credentials.identifies() && !credentials.may_go_to(&endpoint) {
+            return Err(format!(
+                "calls, and so the credentials, would go to another origin than any that you named: {endpoint}. \
+                 If you trust it, name it with `--endpoint` or `--credential-origin`"
+            ));
+        }
+        let extensions = options.extensions.clone();
         let mut pin = Self {
             card: text,
-            card_digest: reading.digest.clone(),
+            digest: reading.digest.clone(),
             extended_card: None,
             source,
+            card_url,
+            signed_by: signed_by.clone(),
             version: card.version.clone(),
             semver,
-            version_range: options.version,
             endpoint,
             binding: interface.protocol_binding.clone(),
             protocol_version: options.protocol.unwrap_or(ProtocolVersion::V1_0),
             tenant: interface.tenant.clone(),
-            bearer_env: options.bearer_env,
-            dedupes: options.dedupes
-                || card
-                    .extension(COORDINATION_URI)
-                    .is_some_and(|ours| ours.params.get("dedupes") == Some(&true.into())),
+            credentials,
+            dedupes: false,
             offer: Offer::default(),
+            options,
         };
-        let mut warnings = pin.take_offer(card, options.extensions);
+        let mut warnings = pin.take_offer(card, extensions);
         if interface.dialect() != Some(pin.dialect()) {
             warnings
                 .push(format!("the card does not say that {} speaks A2A 0.3, so that is on your word", pin.endpoint));
@@ -176,8 +231,9 @@ impl Pin {
 
     /// Takes what the agent offers from the card that it shows to this caller. Where calls go stays as it is.
     pub(crate) fn extend(&mut self, text: String) -> Result<Vec<String>, String> {
-        let card = agent_card::read(&text).map_err(|error| error.to_string())?.card;
+        let Reading { card, digest, .. } = agent_card::read(&text).map_err(|error| error.to_string())?;
         card.check_extensions(&self.offer.extensions).map_err(|error| error.to_string())?;
+        self.digest = Digest::of_fields(&[self.digest.as_bytes(), digest.as_bytes()]).to_string();
         self.extended_card = Some(text);
         Ok(self.take_offer(&card, self.offer.extensions.clone()))
     }
@@ -192,6 +248,9 @@ impl Pin {
         );
         extensions.sort();
         extensions.dedup();
+        let promises =
+            card.extension(COORDINATION_URI).is_some_and(|ours| ours.params.get("dedupes") == Some(&true.into()));
+        self.dedupes = self.options.dedupes || promises;
         let (schemas, warnings) = Published::read(card);
         self.offer = Offer {
             streaming: card.capabilities.streaming,
@@ -208,8 +267,8 @@ impl Pin {
         self.binding.dialect(self.protocol_version).unwrap_or(Dialect::JsonRpc)
     }
 
-    /// A client that calls where the pin says, with its token and extensions.
-    pub(crate) fn client(&self, http: &Http) -> Result<Client, String> {
+    /// A client that calls where the pin says, with its credentials and extensions.
+    pub(crate) fn client(&self, http: &Http, access: &Access) -> Result<Client, String> {
         let client =
             Client::speaking(self.dialect(), http, self.endpoint.clone()).map_err(|error| error.to_string())?;
         let mut client = client.with_tenant(self.tenant.clone());
@@ -219,7 +278,7 @@ impl Pin {
                 self.offer.extensions.join(",").try_into().map_err(|_| "an extension's URI cannot go in a header")?;
             client = client.with_header(HeaderName::from_static(name), list);
         }
-        Ok(self.bearer_env.as_deref().map(bearer_from).transpose()?.into_iter().fold(client, Client::with_bearer))
+        Ok(access.if_any().into_iter().fold(client, |client, access| client.with_credentials(Arc::new(access.clone()))))
     }
 
     /// Whether the two differ in nothing but the card's layout and where it was read.
@@ -231,6 +290,17 @@ impl Pin {
                 source: self.source.clone(),
                 ..other.clone()
             }
+    }
+
+    pub(crate) fn has_public_card_of(&self, other: &Self) -> bool {
+        let digest = |pin: &Self| agent_card::read(&pin.card).map(|reading| reading.digest);
+        digest(self) == digest(other)
+    }
+
+    /// Whether a message that was made for this pin may be sent again now that the agent has that one.
+    pub(crate) fn leads_to_the_same(&self, other: &Self) -> bool {
+        (&self.endpoint, self.dialect(), &self.tenant, self.dedupes)
+            == (&other.endpoint, other.dialect(), &other.tenant, other.dedupes)
     }
 
     pub(crate) fn takes_only_text(&self, skill: Option<&str>) -> bool {
@@ -249,18 +319,13 @@ impl Pin {
 }
 
 /// The card's own URL, unless following it would be a mistake that only the operator can rule out.
-fn advertised_endpoint(interface: &Interface, fetched_from: Option<&Url>, has_token: bool) -> Result<Url, String> {
+fn advertised_endpoint(interface: &Interface, fetched_from: Option<&Url>) -> Result<Url, String> {
     let endpoint =
         interface.endpoint(fetched_from).map_err(|error| format!("the card's URL cannot be read: {error}"))?;
     let is_unspecified = matches!(endpoint.host_str(), Some("0.0.0.0" | "[::]"));
     let likely = fetched_from.and_then(|card| card.join(endpoint.path()).ok()).map_or("URL".into(), String::from);
     if is_unspecified {
         Err(format!("the card gives {endpoint}, which is an address to listen on; add `--endpoint {likely}`"))
-    } else if has_token && fetched_from.is_some_and(|card| card.origin() != endpoint.origin()) {
-        Err(format!(
-            "the card sends calls, and so the token, to another origin: {endpoint}. \
-             Say where they go with `--endpoint`: that URL if you trust it, or else perhaps {likely}"
-        ))
     } else {
         Ok(endpoint)
     }

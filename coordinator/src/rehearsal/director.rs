@@ -2,7 +2,7 @@
 
 use super::agents::Remote;
 use crate::base::AgentName;
-use crate::machine::{Admission, AttemptId, Event, Input, Manner, State};
+use crate::machine::{Admission, Ask, AttemptId, Event, Input, Manner, State};
 use crate::plan::trial::{Fault, OnCancel};
 use a2a_types::{Message, Part};
 use std::time::Duration;
@@ -55,8 +55,8 @@ pub(super) trait Director {
         Manner::default()
     }
 
-    fn admit(&mut self, agent: &AgentName) -> Admission {
-        Admission::Go(self.manner(agent))
+    fn admit(&mut self, ask: Ask<'_>) -> Admission {
+        Admission::Go(self.manner(ask.agent))
     }
 
     fn can_list(&self, _agent: &AgentName) -> bool {

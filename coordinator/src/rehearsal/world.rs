@@ -76,7 +76,8 @@ pub(super) fn fold(id: TaskId, ledger: &[Event]) -> Result<State, String> {
 impl<'a, D: Director> World<'a, D> {
     pub(super) fn new(id: TaskId, program: &'a Program, pins: &Pins, request: Request, director: D) -> Self {
         let roster = Roster::of(program, pins, |_| PinId(0));
-        let (state, first) = machine::create(id, program, roster, Caller::Operator, request, DAWN);
+        let (state, first) =
+            machine::create(id, program, roster, (Caller::Operator, Default::default()), request, DAWN);
         Self {
             director,
             state,
@@ -180,9 +181,9 @@ impl<'a, D: Director> World<'a, D> {
         let Some(owner) = &mut self.owner else { return };
         let inputs = owner.mailbox.drain(..).chain(self.letters.iter().cloned()).collect();
         let mut is_held = false;
-        let mut admit = |agent: &_, _| {
-            let admission = self.director.admit(agent);
-            is_held |= matches!(admission, Admission::Wait);
+        let mut admit = |ask: machine::Ask<'_>| {
+            let admission = self.director.admit(ask);
+            is_held |= matches!(admission, Admission::Wait | Admission::Held(_));
             admission
         };
         let decided = machine::decide(&mut self.state, self.program, inputs, self.now, &mut admit);

@@ -6,7 +6,7 @@ use super::places::{Places, Uncounted};
 use super::{Handle, Look, MAILBOX, Mail, Runtime, RuntimeError, codec, locked, now};
 use crate::base::TaskId;
 use crate::ledger::{Append, Hold, LedgerError, LetterId, Target};
-use crate::machine::{self, Admission, Duty, Event, Input, Observation, Scribe, State};
+use crate::machine::{self, Admission, Ask, Duty, Event, Input, Observation, Scribe, State};
 use crate::plan::Program;
 use std::collections::hash_map::Entry;
 use std::mem::take;
@@ -132,8 +132,10 @@ impl Driver {
         self.uncounted = None;
         loop {
             let (catalogue, is_draining) = (runtime.registry.catalogue(), runtime.is_draining());
+            catalogue.bind(program);
+            let program = &*program;
             let mut admit =
-                |agent: &_, pin| if is_draining { Admission::Wait } else { self.places.admit(&catalogue, agent, pin) };
+                |ask: Ask<'_>| if is_draining { Admission::Wait } else { self.places.admit(&catalogue, program, ask) };
             // The events of one record are of one moment.
             let (began, now) = (Instant::now(), events.first().map_or_else(now, |first| first.at));
             let mut decide = || machine::decide(state, program, take(inputs), now, &mut admit);

@@ -91,9 +91,9 @@ impl Jobs {
             latest.iter().for_each(|reporter| reporter.is_wanted.store(false, Relaxed));
         }
         let (errand, agent) = (state.errand(program, id, before.as_ref()), &state.child(id.0).agent);
-        let pin_id = state.pins[agent];
+        let pin_id = state.pin_of(id);
         if let Some(errand) = errand
-            && let Some(lane) = runtime.registry.catalogue().pin(pin_id).map(|pin| runtime.lanes.to(pin_id, pin))
+            && let Some(way) = runtime.lanes.way(&runtime.registry.catalogue(), state, id)
         {
             if duty != Duty::Listen {
                 running.clear();
@@ -116,7 +116,7 @@ impl Jobs {
             });
             latest = Some(Arc::clone(&reporter));
             let errand = Box::new(errand);
-            let job = async move { connectors::run(&lane, errand, &*reporter).await };
+            let job = async move { connectors::run(&way, errand, &*reporter).await };
             running.reserve_exact(1);
             running.push(AbortOnDropHandle::new(tokio::spawn(job)));
         }

@@ -20,12 +20,12 @@ pub(crate) use capacity::Capacity;
 pub(crate) use follower::Follower;
 pub(crate) use ownership::{Order, program_of};
 
-use crate::base::{AgentName, Caller, Moment, TaskId, counted};
+use crate::base::{AgentName, Badge, Caller, Moment, TaskId, counted};
 use crate::connectors::Lanes;
 use crate::ledger::{Dedupe, Ledger, LedgerError, LetterId, Listing, Target, Webhook};
 use crate::machine::{self, AttemptId, Input, Observation, Request, Roster, Scribe, State};
 use crate::plan::Program;
-use crate::registry::Registry;
+use crate::registry::{Identity, Registry};
 use driver::Origin;
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
@@ -126,6 +126,7 @@ pub(crate) struct NewTask {
     pub program: Program,
     pub roster: Roster,
     pub caller: Caller,
+    pub badge: Badge,
     pub request: Request,
     pub dedupe: Option<Dedupe>,
     pub webhook: Option<Box<Webhook>>,
@@ -140,12 +141,12 @@ fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 }
 
 impl Runtime {
-    pub(crate) fn new(ledger: Ledger, capacity: Capacity) -> Arc<Self> {
+    pub(crate) fn new(ledger: Ledger, identity: Identity, capacity: Capacity) -> Arc<Self> {
         let ledger = Arc::new(ledger);
         let runtime = Arc::new(Self {
             registry: Registry::new(Arc::clone(&ledger)),
             ledger,
-            lanes: Lanes::new(capacity.streams, capacity.calls),
+            lanes: Lanes::new(identity, capacity.streams, capacity.calls),
             capacity,
             callbacks: OnceLock::new(),
             glances: Semaphore::new(callbacks::MAX_GLANCES).into(),
@@ -193,7 +194,8 @@ impl Runtime {
             context: task.request.message.context_id.as_ref().map(ToString::to_string),
             dedupe: task.dedupe,
         };
-        let (state, first) = machine::create(id, &task.program, task.roster, task.caller, task.request, now());
+        let (state, first) =
+            machine::create(id, &task.program, task.roster, (task.caller, task.badge), task.request, now());
         let (created, outcome) = oneshot::channel();
         let beginning = driver::Beginning {
             state,

@@ -56,7 +56,9 @@ pub(crate) fn program_of(state: &State, catalogue: &Catalogue) -> Result<Program
         let nested = state.nested.iter().map(|(name, digest)| Ok((name.clone(), stored(*digest)?)));
         Program::link(root?, &nested.collect::<Result<BTreeMap<_, _>, String>>()?).map_err(|problem| problem.in_words())
     };
-    link().map(|program| catalogue.bind(program, &state.pins)).map_err(|why| RuntimeError::Damaged(state.id, 1, why))
+    let mut program = link().map_err(|why| RuntimeError::Damaged(state.id, 1, why))?;
+    catalogue.bind(&mut program);
+    Ok(program)
 }
 
 impl Runtime {

@@ -85,18 +85,18 @@ impl Runtime {
         follower.catch_up().await?;
         let (inputs, mut state) = (self.glance(&follower.state).await, follower.state);
         let program = program_of(&state, &self.registry.catalogue())?;
-        Ok(!machine::decide(&mut state, &program, inputs, now(), &mut |_, _| Admission::Wait).events.is_empty())
+        Ok(!machine::decide(&mut state, &program, inputs, now(), &mut |_| Admission::Wait).events.is_empty())
     }
 
     /// What the tasks of its waiting children show now, as far as their agents answer soon.
     pub(super) async fn glance(&self, state: &State) -> Vec<Input> {
         let catalogue = self.registry.catalogue();
         let look = async |attempt: AttemptId| {
-            let pin = state.pins[&state.child(attempt.0).agent];
-            let (Duty::Follow(remote), lane) = (state.duty(attempt)?, self.lanes.to(pin, catalogue.pin(pin)?)) else {
+            let (Duty::Follow(remote), way) = (state.duty(attempt)?, self.lanes.way(&catalogue, state, attempt)?)
+            else {
                 return None;
             };
-            let seen = timeout(GLANCE_PATIENCE, connectors::glance(&lane, &remote)).await.ok()?;
+            let seen = timeout(GLANCE_PATIENCE, connectors::glance(&way, &remote)).await.ok()?;
             Some(seen.into_iter().map(move |seen| Input::Seen(attempt, seen)))
         };
         let mut looks = Vec::new();

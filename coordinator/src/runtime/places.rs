@@ -2,8 +2,9 @@
 
 use super::gate::{Entry, Gate, Load};
 use super::{Runtime, locked};
-use crate::base::{AgentName, PinId, TaskId};
-use crate::machine::{Admission, AttemptId, Observation, State};
+use crate::base::{AgentName, TaskId};
+use crate::machine::{Admission, Ask, AttemptId, Observation, State};
+use crate::plan::Program;
 use crate::registry::Catalogue;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
@@ -78,6 +79,8 @@ pub(super) struct Places {
     bell: Arc<Notify>,
     /// It was told to wait because of [`Uncounted`] work.
     awaits_count: bool,
+    /// The version of the catalogue by which it was last told to wait. A later one may change the answer.
+    waits_since: Option<u32>,
     holders: HashMap<AttemptId, Load>,
     /// For each agent: what its gate counts for this task, and what attempts really hold.
     counts: BTreeMap<AgentName, (Load, Load)>,
@@ -87,22 +90,43 @@ pub(super) struct Places {
 impl Places {
     pub(super) fn new(runtime: &Arc<Runtime>, task: TaskId) -> Self {
         let (holders, counts, lines) = Default::default();
-        Self { runtime: Arc::clone(runtime), task, bell: Arc::default(), awaits_count: false, holders, counts, lines }
+        Self {
+            runtime: Arc::clone(runtime),
+            task,
+            bell: Arc::default(),
+            awaits_count: false,
+            waits_since: None,
+            holders,
+            counts,
+            lines,
+        }
     }
 
     /// Waits until it is worth asking for a place again.
     pub(super) async fn room(&mut self) {
         let counted = async { self.runtime.uncounted.subscribe().wait_for(|count| *count == 0).await.map(drop) };
+        // Few tasks wait for this, and the others should not carry its size.
+        let changed = async { Box::pin(self.runtime.registry.moves_past(self.waits_since.unwrap_or_default())).await };
         tokio::select! {
             () = self.bell.notified() => {}
+            () = changed, if self.waits_since.is_some() => self.waits_since = None,
             _ = counted, if self.awaits_count => self.awaits_count = false,
         }
     }
 
-    pub(super) fn admit(&mut self, catalogue: &Catalogue, agent: &AgentName, pin: PinId) -> Admission {
-        if let Some(why) = catalogue.bar(agent, pin) {
-            return Admission::Barred(why);
+    pub(super) fn admit(&mut self, catalogue: &Catalogue, program: &Program, ask: Ask<'_>) -> Admission {
+        let admission = catalogue.objection(program, ask).unwrap_or_else(|| self.enter(catalogue, ask));
+        if matches!(admission, Admission::Wait | Admission::Held(_)) {
+            self.waits_since = Some(catalogue.version());
         }
+        // A turn that came for it would be kept, and never taken.
+        if matches!(admission, Admission::Held(_)) && self.lines.remove(ask.agent) {
+            self.runtime.at_gate(ask.agent, |gate, _| gate.leave(self.task));
+        }
+        admission
+    }
+
+    fn enter(&mut self, catalogue: &Catalogue, Ask { agent, pin, .. }: Ask<'_>) -> Admission {
         let pace = &catalogue.agents[agent].pace;
         if pace.max_concurrent.is_some() && *self.runtime.uncounted.borrow() > 0 {
             self.awaits_count = true;

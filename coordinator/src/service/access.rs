@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use std::io::{self, Write};
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
-use subtle::ConstantTimeEq;
+
 use tempfile::NamedTempFile;
 use url::Url;
 
@@ -64,10 +64,9 @@ impl DataDir {
         let create = || {
             std::fs::DirBuilder::new().recursive(true).mode(0o700).create(&self.0)?;
             if !self.token_file().exists() {
-                let mut secret = [0; 32];
-                getrandom::fill(&mut secret).map_err(|error| io::Error::other(error.to_string()))?;
                 // If another process gets there first, its token stands.
-                let _ = self.draft(&format!("mst_{}\n", hex::encode(secret)))?.persist_noclobber(self.token_file());
+                let _ =
+                    self.draft(&format!("{}\n", crate::registry::new_token()?))?.persist_noclobber(self.token_file());
             }
             Ok(())
         };
@@ -100,8 +99,5 @@ impl Service {
     /// From now on, children that can push are asked to, at this address.
     pub(crate) fn invite_pushes(&self, public_url: Url) {
         self.runtime.callbacks.get_or_init(|| Callbacks { public_url, secret: self.operator_token.clone() });
-    }
-    pub(crate) fn is_operator(&self, token: &str) -> bool {
-        token.as_bytes().ct_eq(self.operator_token.as_bytes()).into()
     }
 }

@@ -1,7 +1,7 @@
 //! Reading the ledger: a task as it happens, a task's story, and everything for export.
 
 use super::{ChildView, Code, Failure, Service, StepView, story};
-use crate::base::{Digest, TaskId};
+use crate::base::{Caller, Digest, TaskId};
 use crate::ledger::{ChainId, Position, Record};
 use crate::machine::{Event, Fact};
 use crate::runtime::{Follower, RuntimeError};
@@ -53,6 +53,16 @@ impl Told {
             payload,
         }
     }
+}
+
+/// One change to the registry.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Noted {
+    pub seq: u32,
+    pub at: Timestamp,
+    pub by: Caller,
+    pub words: String,
+    pub event: crate::registry::Change,
 }
 
 /// One record as it is stored. `body` and `payload` are the very text that was hashed.
@@ -156,16 +166,27 @@ impl Service {
             )
             .boxed(),
         };
-        Ok(chains.map_ok(move |position| service.records(position)).try_flatten())
+        Ok(chains.map_ok(move |of| service.records(of).map_ok(move |record| Entry::of(of.chain, record))).try_flatten())
     }
 
-    fn records(&self, of: Position) -> impl Stream<Item = Result<Entry, Failure>> + use<> {
+    /// Every change to the registry, with who made it.
+    pub(crate) async fn registry_story(&self) -> Result<impl Stream<Item = Result<Noted, Failure>> + use<>, Failure> {
+        let (position, _) = self.runtime.registry.refresh().await?;
+        Ok(self.records(position).map(|record| {
+            let record = record?;
+            let crate::registry::Entry { change, by } =
+                crate::registry::Entry::read(&record).map_err(|error| Code::Damaged.because(error))?;
+            Ok(Noted { seq: record.seq, at: record.at.timestamp(), by, words: change.in_words(), event: change })
+        }))
+    }
+
+    fn records(&self, of: Position) -> impl Stream<Item = Result<Record, Failure>> + use<> {
         let ledger = Arc::clone(&self.runtime.ledger);
         let page = move |after| {
             let ledger = Arc::clone(&ledger);
             async move { if after < of.head.length { Ok(ledger.records(of, after).await?) } else { Ok(Vec::new()) } }
         };
-        paged(0, page, |record: &Record| record.seq).map_ok(move |record| Entry::of(of.chain, record))
+        paged(0, page, |record: &Record| record.seq)
     }
 
     pub(crate) async fn is_ready(&self) -> Result<(), Failure> {

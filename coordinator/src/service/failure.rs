@@ -15,9 +15,14 @@ pub(crate) enum Code {
     Conflict,
     /// The plan has faults, which `diagnostics` lists.
     BadPlan,
-    /// The card could not be fetched, or its agent cannot be used.
+    /// The card's agent cannot be used.
     BadCard,
+    /// The card could not be fetched.
+    Unreachable,
     Unauthorized,
+    /// The caller is known, and may not do this.
+    Forbidden,
+    OverQuota,
     /// It may work later.
     Unavailable,
     /// The ledger was altered.

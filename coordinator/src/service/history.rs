@@ -21,7 +21,7 @@ fn turn(state: &State) -> Option<Value> {
 
 impl Service {
     /// This caller's tasks in the context that have ended, oldest first: the latest, as far as they fit.
-    pub(super) async fn history(&self, caller: Caller, context: &ContextId) -> Result<Value, Failure> {
+    pub(super) async fn history(&self, caller: &Caller, context: &ContextId) -> Result<Value, Failure> {
         let filter = Filter {
             caller: Some(caller.as_str().to_owned()),
             context: Some(context.to_string()),

@@ -2,10 +2,19 @@
 
 mod access;
 mod agents;
+mod apply;
+mod callers;
+mod comparison;
+mod drift;
 mod evidence;
 mod failure;
 mod history;
+mod keys;
+mod oidc;
+mod pinning;
 mod plans;
+mod quotas;
+mod recheck;
 mod redrive;
 mod reply;
 mod resolve;
@@ -14,9 +23,16 @@ mod tasks;
 mod views;
 
 pub(crate) use access::DataDir;
-pub(crate) use agents::{AddAgent, AgentView, CardSource, fallback_warning, fetch_card};
-pub(crate) use evidence::{Progress, Told};
+pub(crate) use agents::AgentView;
+pub(crate) use apply::{Applied, Apply, Lock};
+pub(crate) use callers::Principal;
+pub(crate) use comparison::Comparison;
+pub(crate) use drift::{Approve, CheckAgents, Checked, Finding};
+pub(crate) use evidence::{Noted, Progress, Told};
 pub(crate) use failure::{Code, Failure};
+pub(crate) use keys::{CreateKey, KeyView};
+pub(crate) use oidc::{Issuer, IssuerSettings};
+pub(crate) use pinning::{AddAgent, CardSource, fallback_warning, find_card};
 pub(crate) use plans::{CheckedPlan, Graph, PlanView};
 pub(crate) use redrive::Redrive;
 pub(crate) use reply::Answering;
@@ -25,13 +41,16 @@ pub(crate) use tasks::{PlanChoice, Submission, Submitted, TaskPage, TaskQuery};
 pub(crate) use views::{ChildView, StepView, TaskView};
 
 use crate::ledger::Ledger;
+use crate::registry::Identity;
 use crate::runtime::{Capacity, Runtime};
 use serde::{Deserialize, Serialize};
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 pub(crate) struct Service {
     pub runtime: Arc<Runtime>,
     operator_token: String,
+    issuers: OnceLock<Vec<Issuer>>,
+    quotas: quotas::Quotas,
 }
 
 /// Something that was done, and what the operator should know about it.
@@ -47,13 +66,19 @@ pub(crate) struct Removed {
     pub removed: String,
 }
 
+fn refuse_unknown(keys: &a2a_types::Metadata) -> Result<(), Failure> {
+    keys.keys()
+        .next()
+        .map_or(Ok(()), |key| Err(Code::Invalid.because(format!("the request has an unknown key, `{key:.100}`"))))
+}
+
 impl Service {
     /// Opens the store. [`Runtime::drain`] closes it.
     pub(crate) async fn open(data: &DataDir, capacity: Capacity) -> Result<Arc<Self>, Failure> {
         let operator_token = data.prepare()?;
-        let runtime = Runtime::new(Ledger::open(data.path())?, capacity);
+        let runtime = Runtime::new(Ledger::open(data.path())?, Identity::at(data.path().join("signing.key")), capacity);
         // A damaged registry must not keep `ledger verify` from saying so. Whatever needs it reads it again and fails.
         let _ = runtime.registry.refresh().await;
-        Ok(Arc::new(Self { runtime, operator_token }))
+        Ok(Arc::new(Self { runtime, operator_token, issuers: OnceLock::new(), quotas: Default::default() }))
     }
 }

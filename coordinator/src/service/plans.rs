@@ -1,7 +1,7 @@
 //! The plan catalogue.
 
 use super::{Code, Done, Failure, Removed, Service};
-use crate::base::{AgentName, Digest, PlanName, did_you_mean};
+use crate::base::{AgentName, Caller, Digest, PlanName, did_you_mean};
 use crate::plan::{Diagnostic, Plan, Program, Source};
 use crate::registry::{Catalogue, Change, StoredPlan};
 use serde::{Deserialize, Serialize};
@@ -78,6 +78,14 @@ pub(super) fn new_problems(before: &Catalogue, after: &Catalogue) -> Vec<String>
     problems(after).into_iter().filter(|problem| !old.contains(problem)).collect()
 }
 
+/// The change that stores a plan, unless it is there already.
+pub(super) fn storing(catalogue: &Catalogue, plan: &Plan, source: &Source) -> Option<Change> {
+    let is_there =
+        catalogue.plans.get(&plan.name).is_some_and(|old| old.digest == plan.digest && old.source == source.text);
+    let stored = || Some(StoredPlan::new(plan, source.text.clone()).into());
+    (!is_there).then(|| Change::PlanAdded { name: plan.name.clone(), digest: plan.digest, plan: stored() })
+}
+
 impl Service {
     /// Compiling may take a while, which must not hold up running tasks.
     pub(super) async fn compile(&self, source: Source) -> Result<(Arc<Plan>, Vec<Diagnostic>, Source), Failure> {
@@ -96,21 +104,9 @@ impl Service {
     }
 
     /// A plan of the same name is replaced. Tasks that are running keep the one that they began with.
-    pub(crate) async fn add_plan(&self, source: Source) -> Result<CheckedPlan, Failure> {
+    pub(crate) async fn add_plan(&self, by: &Caller, source: Source) -> Result<CheckedPlan, Failure> {
         let (plan, diagnostics, source) = self.compile(source).await?;
-        let propose = |catalogue: &Catalogue| {
-            let is_there = catalogue
-                .plans
-                .get(&plan.name)
-                .is_some_and(|old| old.digest == plan.digest && old.source == source.text);
-            let stored = Some(StoredPlan::new(&plan, source.text.clone()));
-            Ok::<_, Failure>((!is_there).then(|| Change::PlanAdded {
-                name: plan.name.clone(),
-                digest: plan.digest,
-                plan: stored,
-            }))
-        };
-        self.runtime.registry.change(propose).await?;
+        self.runtime.registry.change(by, |catalogue| Ok::<_, Failure>(storing(catalogue, &plan, &source))).await?;
         Ok(CheckedPlan { name: plan.name.clone(), digest: plan.digest, diagnostics })
     }
 
@@ -131,12 +127,11 @@ impl Service {
         Ok(Graph { mermaid: compiled(find(&catalogue, name.as_str())?)?.mermaid() })
     }
 
-    pub(crate) async fn remove_plan(&self, name: &PlanName) -> Result<Done<Removed>, Failure> {
+    pub(crate) async fn remove_plan(&self, by: &Caller, name: &PlanName) -> Result<Done<Removed>, Failure> {
         let propose = |catalogue: &Catalogue| {
             find(catalogue, name.as_str()).map(|_| Some(Change::PlanRemoved { name: name.clone() }))
         };
-        let before = self.runtime.registry.refresh().await?.1;
-        let after = self.runtime.registry.change(propose).await?;
+        let (before, after) = self.runtime.registry.change(by, propose).await?;
         Ok(Done { what: Removed { removed: name.to_string() }, warnings: new_problems(&before, &after) })
     }
 }

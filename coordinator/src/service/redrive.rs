@@ -39,7 +39,7 @@ fn refuse_if_unsafe(old: &State, program: &Program) -> Result<(), Failure> {
 impl Service {
     /// A task has one redrive, or two of them could each repeat its work. Asking again gives the same one.
     pub(crate) async fn redrive(&self, id: TaskId, request: Redrive) -> Result<Submitted, Failure> {
-        let key = Digest::of_fields(&[b"redrive", id.0.as_bytes()]).half();
+        let key = Digest::of_fields(&[b"", b"redrive", id.0.as_bytes()]).half();
         let (content, is_choosy) = (Digest::of(to_json(&request.plan).as_bytes()), request.plan.is_some());
         let made_before = |first: ChainId, asked_then: Digest| {
             if is_choosy && asked_then != content {
@@ -69,7 +69,16 @@ impl Service {
             _ if old.request.plan.is_some() => (Arc::clone(&program.root), Vec::new(), true),
             _ => (stored_plan(&catalogue, Some(old.plan.name.as_str()))?, Vec::new(), false),
         };
-        let mut task = self.prepare(plan, old.caller, |plan| heir.request(&old, &program, plan))?;
+        let mut badge = old.badge.clone();
+        if badge.key.is_some() {
+            let key =
+                catalogue.keys.get(old.caller.as_str()).filter(|key| key.revoked_at.is_none()).ok_or_else(|| {
+                    Code::Conflict
+                        .because(format!("the key of its caller, `{}`, is revoked; create it again first", old.caller))
+                })?;
+            badge.key = Some(key.id);
+        }
+        let mut task = self.prepare(plan, (old.caller.clone(), badge), |plan| heir.request(&old, &program, plan))?;
         task.request.plan = is_inline.then(|| Arc::clone(&task.program.root.document));
         task.dedupe = Some(Dedupe { key, content });
         match self.runtime.start(task).await {

@@ -21,7 +21,12 @@ pub(crate) fn status(state: &State) -> String {
         return state.question(oldest).text;
     }
     let Some(ending) = &state.ending else {
-        return format!("Working: {} of {children} begun so far have ended.", state.counts.values().sum::<usize>());
+        let hold = state.holds.iter().find(|(agent, _)| state.queued_at(agent) > 0);
+        let hold = hold.map(|(_, why)| format!(" Some wait, because {why}.")).unwrap_or_default();
+        return format!(
+            "Working: {} of {children} begun so far have ended.{hold}",
+            state.counts.values().sum::<usize>()
+        );
     };
     match ending.state {
         TaskEnd::Completed if state.is_complete() => {
@@ -63,7 +68,7 @@ pub(crate) fn tell(state: &State, event: &Event) -> String {
     let step = |run: usize| format!("step `{}`", state.place(&state.runs[run], None));
     let slot = |(run, slot): (RunNo, usize)| format!("`{}`", state.place(state.run(run), Some(slot)));
     let words = match event.fact {
-        Fact::TaskCreated { ref plan, caller, deadline, .. } => {
+        Fact::TaskCreated { ref plan, ref caller, deadline, .. } => {
             let redrive = state.redrive_of().map(|old| format!(", as a redrive of {old}")).unwrap_or_default();
             let protocol = state.request.protocol.map(|version| format!(", over A2A {version}")).unwrap_or_default();
             format!(
@@ -73,6 +78,10 @@ pub(crate) fn tell(state: &State, event: &Event) -> String {
                 plan.digest.to_string(),
                 after(deadline.min(state.deadline()))
             )
+        }
+        Fact::AgentHeld { ref agent } => format!("work for `{agent}` is held"),
+        Fact::AgentRepinned { ref agent, pin } => {
+            format!("work for `{agent}` goes on, under the pin of registry record {}", pin.0)
         }
         Fact::Claimed { epoch, .. } => format!("resumed by a new owner, in epoch {epoch}"),
         Fact::FrameOpened { run, slot: index, round: Some(round), .. } => {

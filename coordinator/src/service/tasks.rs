@@ -1,7 +1,7 @@
 //! Starting, finding and canceling tasks.
 
-use super::{Code, Failure, Service, plans};
-use crate::base::{Caller, Digest, PlanName, TaskId, did_you_mean, to_json};
+use super::{Code, Failure, Principal, Service, plans};
+use crate::base::{Badge, Caller, Digest, PlanName, TaskId, did_you_mean, to_json};
 use crate::ledger::{ChainId, Cursor, Dedupe, Filter, LedgerError, Listed, Webhook};
 use crate::machine::{Asking, Request, Roster, TaskEnd};
 use crate::plan::{Diagnostic, Plan, Program, Severity, Source, json};
@@ -26,8 +26,8 @@ pub(crate) enum PlanChoice {
     Only,
 }
 
-pub(crate) struct Submission {
-    pub caller: Caller,
+pub(crate) struct Submission<'a> {
+    pub who: &'a Principal,
     pub plan: PlanChoice,
     pub message: Message,
     pub asking: Asking,
@@ -115,8 +115,9 @@ pub(super) fn stored_plan(catalogue: &Catalogue, name: Option<&str>) -> Result<A
 
 impl Service {
     /// The task for this request: a new one, or the one that the same request made before.
-    pub(crate) async fn submit(&self, submission: Submission) -> Result<Submitted, Failure> {
-        let Submission { caller, plan, message, asking, webhook, dedupe } = submission;
+    pub(crate) async fn submit(&self, submission: Submission<'_>) -> Result<Submitted, Failure> {
+        let Submission { who, plan, message, asking, webhook, dedupe } = submission;
+        let caller = &who.caller;
         message.validate()?;
         let key = dedupe
             .then(|| Digest::of_fields(&[caller.as_str().as_bytes(), message.message_id.as_str().as_bytes()]).half());
@@ -138,8 +139,14 @@ impl Service {
         let asked_for = plan.as_deref().map(identity).ok().or(asked_for);
 
         let gist = gist(&message);
-        let prepared = plan
-            .and_then(|plan| self.prepare(plan, caller, |plan| Ok(Request::admit(message, plan)?.asked(asking, plan))));
+        let prepared = plan.and_then(|plan| {
+            if !who.is_operator() {
+                who.check_plan(plan.name.as_str())?;
+            }
+            self.prepare(plan, (caller.clone(), who.badge()), |plan| {
+                Ok(Request::admit(message, plan)?.asked(asking, plan))
+            })
+        });
         let (id, is_new) = match prepared {
             Ok(mut task) => {
                 let content = content_digest(gist, &identity(&task.program.root));
@@ -150,15 +157,16 @@ impl Service {
                 {
                     task.request.history = Some(Box::pin(self.history(caller, context)).await?);
                 }
-                match self.runtime.start(task).await {
-                    Err(RuntimeError::Ledger(LedgerError::Duplicate(first, then))) => {
+                match self.start_within_quota(who, task).await {
+                    Ok(Err(RuntimeError::Ledger(LedgerError::Duplicate(first, then)))) => {
                         (same_task(first, then, content)?, false)
                     }
                     // A refusal says that nothing has started, which is not so for a request that is sent again.
-                    Err(refusal @ (RuntimeError::Busy(_) | RuntimeError::Draining)) => {
+                    Ok(Err(refusal @ (RuntimeError::Busy(_) | RuntimeError::Draining))) => {
                         (self.earlier_task(key, gist, asked_for).await?.ok_or(refusal)?, false)
                     }
-                    started => (started?, true),
+                    Err(refusal) => (self.earlier_task(key, gist, asked_for).await?.ok_or(refusal)?, false),
+                    Ok(started) => (started?, true),
                 }
             }
             // What would be refused now may have been accepted before the registry changed.
@@ -170,7 +178,7 @@ impl Service {
     pub(super) fn prepare(
         &self,
         plan: Arc<Plan>,
-        caller: Caller,
+        (caller, badge): (Caller, Badge),
         admit: impl FnOnce(&Plan) -> Result<Request, Error>,
     ) -> Result<NewTask, Failure> {
         let (catalogue, name) = (self.runtime.registry.catalogue(), plan.name.clone());
@@ -178,11 +186,11 @@ impl Service {
             let mut problems = program.check_agents(&catalogue.snapshots).into_iter();
             problems.find(|problem| problem.severity == Severity::Error).map_or(Ok(program), Err)
         });
-        let program = program
+        let mut program = program
             .map_err(|problem| Code::BadPlan.because(format!("plan `{name}` cannot run: {}", problem.in_words())))?;
         let roster = Roster::of(&program, &catalogue.snapshots, |name| catalogue.agents[name].id);
-        let program = catalogue.bind(program, &roster.pins);
-        Ok(NewTask { request: admit(&program.root)?, program, roster, caller, dedupe: None, webhook: None })
+        catalogue.bind(&mut program);
+        Ok(NewTask { request: admit(&program.root)?, program, roster, caller, badge, dedupe: None, webhook: None })
     }
 
     async fn earlier_task(
@@ -220,12 +228,11 @@ impl Service {
         }
     }
 
-    /// The operator sees every task, and any other caller its own.
-    pub(crate) async fn list(&self, caller: Caller, query: TaskQuery) -> Result<TaskPage, Failure> {
+    pub(crate) async fn list(&self, who: &Principal, query: TaskQuery) -> Result<TaskPage, Failure> {
         let wrong_token = || Error::invalid_field("pageToken", "is not a token from this coordinator");
         let after = query.after.map(|token| Cursor::parse(&token).ok_or_else(wrong_token)).transpose()?;
         let filter = Filter {
-            caller: (caller != Caller::Operator).then(|| caller.as_str().to_owned()),
+            caller: who.horizon().map(String::from),
             plan: query.plan,
             context: query.context,
             state: query.state,

@@ -97,7 +97,7 @@ impl TaskView {
             result: ending.and_then(|ending| ending.result.clone()),
             text: ending.and_then(|ending| ending.text.clone()),
             status: super::story::status(state),
-            caller: state.caller,
+            caller: state.caller.clone(),
             redrive_of: state.redrive_of(),
             left_behind: state
                 .left_behind()

@@ -140,7 +140,9 @@ impl Muster {
     }
 
     pub(crate) fn write(&self, name: &str, content: impl AsRef<[u8]>) -> &Self {
-        std::fs::write(self.folder.path().join(name), content).unwrap();
+        let path = self.folder.path().join(name);
+        std::fs::create_dir_all(path.parent().unwrap()).unwrap();
+        std::fs::write(path, content).unwrap();
         self
     }
 
@@ -210,6 +212,18 @@ impl Muster {
         all.as_array().unwrap().iter().filter(|entry| entry["event"]["type"] == kind).cloned().collect()
     }
 
+    /// Makes a key with these words, and gives its token.
+    pub(crate) fn key(&self, words: &str) -> String {
+        self.run(&format!("keys create {words}")).exits(0).stdout.trim().to_owned()
+    }
+
+    /// Every file of the data directory, as text.
+    pub(crate) fn stored(&self) -> String {
+        let files = walkdir::WalkDir::new(self.folder.path().join(".muster")).into_iter();
+        let bytes = files.flat_map(|file| std::fs::read(file.unwrap().path()).unwrap_or_default());
+        String::from_utf8_lossy(&bytes.collect::<Vec<_>>()).into_owned()
+    }
+
     pub(crate) fn token(&self) -> String {
         std::fs::read_to_string(self.folder.path().join(".muster/operator.token")).unwrap().trim().to_owned()
     }
@@ -234,6 +248,18 @@ impl Server {
 
     pub(crate) fn call(&self, method: &str, params: Value) -> Value {
         call(&format!("{}/a2a", self.url), method, params)
+    }
+
+    /// The HTTP status, and the call's result or else its error.
+    pub(crate) fn call_as(&self, token: &str, method: &str, params: Value) -> (u16, Value) {
+        let bearer = format!("Bearer {token}");
+        let (status, body) =
+            post(&format!("{}/a2a", self.url), &[("authorization", &bearer)], envelope(method, params));
+        (status, outcome(&body))
+    }
+
+    pub(crate) fn request(&self, method: &str, path: &str, headers: &[(&str, &str)], body: String) -> (u16, String) {
+        fetch(HTTP.request(method.parse().unwrap(), format!("{}{path}", self.url)).body(body), headers).unwrap()
     }
 
     pub(crate) fn get(&self, path: &str, headers: &[(&str, &str)]) -> (u16, String) {
@@ -263,7 +289,11 @@ pub(crate) fn envelope(method: &str, params: Value) -> String {
 
 /// The call's result, or else its error.
 pub(crate) fn call(url: &str, method: &str, params: Value) -> Value {
-    let mut reply: Value = post(url, &[], envelope(method, params)).1.parse().unwrap();
+    outcome(&post(url, &[], envelope(method, params)).1)
+}
+
+fn outcome(body: &str) -> Value {
+    let mut reply: Value = body.parse().unwrap();
     if reply.get("error").is_some() { reply["error"].take() } else { reply["result"].take() }
 }
 

@@ -2,6 +2,7 @@
 
 use crate::harness::host;
 use axum::body::Body;
+use axum::extract::RawQuery;
 use axum::http::HeaderMap;
 use axum::response::{IntoResponse, Response};
 use axum::routing::{get, post};
@@ -16,6 +17,7 @@ pub(crate) struct Call {
     pub method: String,
     pub params: Value,
     pub headers: HeaderMap,
+    pub query: String,
     /// How many calls of this method came before.
     pub nth: usize,
 }
@@ -34,7 +36,11 @@ impl Call {
 pub(crate) struct Mock {
     pub url: String,
     calls: Arc<Mutex<Vec<Call>>>,
+    shelf: Arc<Mutex<Shelf>>,
 }
+
+/// What answers for the card, and the headers of each request for it.
+struct Shelf(Box<dyn Fn(&HeaderMap) -> Response + Send>, Vec<HeaderMap>);
 
 pub(crate) fn card(url: &str, changes: &Value) -> Value {
     let mut card = json!(agent_card::AgentCard::new("Mock", "Does as scripted", "1.0.0", &format!("{url}/rpc")));
@@ -68,17 +74,47 @@ impl Mock {
     fn start(changes: Value, script: impl Fn(&Call) -> Response + Send + Sync + 'static) -> Self {
         let (calls, script) = (Arc::<Mutex<Vec<Call>>>::default(), Arc::new(script));
         let log = Arc::clone(&calls);
-        let answer = move |headers, Json(mut request): Json<Value>| async move {
+        let answer = move |headers, RawQuery(query), Json(mut request): Json<Value>| async move {
             let (method, mut log) = (request["method"].as_str().unwrap().to_owned(), log.lock().unwrap());
             let nth = log.iter().filter(|earlier| earlier.method == method).count();
-            log.push(Call { method, params: request["params"].take(), headers, nth });
+            log.push(Call { method, params: request["params"].take(), headers, query: query.unwrap_or_default(), nth });
             script(log.last().unwrap())
         };
-        let url = host(|origin| {
-            let card = Json(card(origin, &changes));
-            Router::new().route(agent_card::WELL_KNOWN_PATH, get(async move || card)).route("/rpc", post(answer))
-        });
-        Self { url, calls }
+        let shelf = Arc::new(Mutex::new(Shelf(Box::new(|_| ().into_response()), Vec::new())));
+        let own = Arc::clone(&shelf);
+        let show = move |headers: HeaderMap| async move {
+            let mut shelf = own.lock().unwrap();
+            shelf.1.push(headers.clone());
+            shelf.0(&headers)
+        };
+        let url = host(|_| Router::new().route(agent_card::WELL_KNOWN_PATH, get(show)).route("/rpc", post(answer)));
+        let mock = Self { url, calls, shelf };
+        mock.change_card(changes);
+        mock
+    }
+
+    /// An agent that completes every task at once, with the result 1.
+    pub(crate) fn answering() -> Self {
+        Self::streaming(|call| reply(call, done("t", json!(1))))
+    }
+
+    /// From now on it has the usual card with these keys replaced.
+    pub(crate) fn change_card(&self, changes: Value) {
+        let card = card(&self.url, &changes);
+        self.answer_for_card(move |_| Json(card.clone()).into_response());
+    }
+
+    pub(crate) fn answer_for_card(&self, answer: impl Fn(&HeaderMap) -> Response + Send + 'static) {
+        self.shelf.lock().unwrap().0 = Box::new(answer);
+    }
+
+    pub(crate) fn card_requests(&self) -> Vec<HeaderMap> {
+        self.shelf.lock().unwrap().1.clone()
+    }
+
+    /// The change to a card that sends its calls here.
+    pub(crate) fn as_endpoint(&self) -> Value {
+        json!({"supportedInterfaces": card(&self.url, &json!({}))["supportedInterfaces"]})
     }
 
     /// The calls whose method starts with `prefix`.

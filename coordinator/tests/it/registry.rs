@@ -1,12 +1,8 @@
 //! Cards, pins and stored plans.
 
 use crate::harness::*;
-use crate::mock::{self, Mock, done, reply};
+use crate::mock::{self, Mock};
 use serde_json::{Value, json};
-
-fn answering() -> Mock {
-    Mock::polled(|call| reply(call, done("t", json!(1))))
-}
 
 fn with_interface(binding: &str, version: &str, url: &str) -> String {
     mock::card(
@@ -25,7 +21,7 @@ fn card_check_judges_the_card_and_agents_add_only_what_can_be_called() {
     muster.run("card check rest.json").exits(0).says("`REST` is read as HTTP+JSON");
     assert_eq!(muster.run("card check old.json --json").exits(1).says("--protocol 0.3").json()["usable"], false);
     muster.run("card check none.json").exits(2).says("no such file");
-    let agent = answering();
+    let agent = Mock::answering();
     muster.run(&format!("card check {}", agent.url)).exits(0).says("usable");
     muster.run(&format!("card check {}/typo", agent.url)).exits(0).says("no card at or beneath /typo");
     assert!(!muster.run(&format!("card check {}/rpc", agent.url)).exits(0).stderr.contains("no card"));
@@ -41,7 +37,7 @@ fn card_check_judges_the_card_and_agents_add_only_what_can_be_called() {
 
 #[test]
 fn calls_go_only_where_the_pin_says() {
-    let (muster, advertised, chosen) = (Muster::new(), answering(), answering());
+    let (muster, advertised, chosen) = (Muster::new(), Mock::answering(), Mock::answering());
     let add = |flags: &str| muster.run(&format!("agents add a {} {flags}", advertised.url));
     add("--version ^2").exits(1).says("does not meet");
     add(&format!("--version ^1 --endpoint {}/rpc", chosen.url)).exits(0);
@@ -61,29 +57,8 @@ fn calls_go_only_where_the_pin_says() {
 }
 
 #[test]
-fn a_token_goes_to_its_agent_and_into_no_file() {
-    let quoting = |call: &mock::Call| mock::refuse(-32600, &format!("bad {:?}", call.headers["authorization"]));
-    let (mut muster, agent) = (Muster::new(), Mock::polled(quoting));
-    let add = |muster: &Muster, url: &str| muster.run(&format!("agents add a {url} --bearer-env AGENT_TOKEN"));
-    add(&muster, &agent.url).exits(2).says("AGENT_TOKEN holds no token");
-    muster.env.push(("AGENT_TOKEN", "canary-7f3a".into()));
-    let elsewhere =
-        json!([{"url": format!("{}/rpc", agent.url), "protocolBinding": "JSONRPC", "protocolVersion": "1.0"}]);
-    add(&muster, &Mock::with_card(json!({"supportedInterfaces": elsewhere}), |_| mock::hang()).url)
-        .exits(1)
-        .says("another origin");
-    add(&muster, &agent.url).exits(0);
-    muster.run_step("agent: a, expect: any").exits(1).says("Bearer [redacted]");
-    assert_eq!(agent.calls("Send")[0].headers["authorization"], "Bearer canary-7f3a");
-    for file in std::fs::read_dir(muster.folder.path().join(".muster")).unwrap() {
-        let bytes = std::fs::read(file.unwrap().path()).unwrap_or_default();
-        assert!(!String::from_utf8_lossy(&bytes).contains("canary-7f3a"));
-    }
-}
-
-#[test]
 fn a_disabled_or_removed_agent_gets_no_work() {
-    let (muster, agent) = (Muster::new(), answering());
+    let (muster, agent) = (Muster::new(), Mock::answering());
     muster.add_agent("a", &agent.url);
     muster.add_plan("p", "steps: { s: { agent: a, expect: any } }");
     muster.run("agents disable a").exits(0).says("plan `p`");

@@ -191,7 +191,7 @@ fn adk_calls_a_plan() {
         .add_plan("p", "steps: { s: { agent: text, expect: any } }\noutput: It has ${{ steps.s.result.words }} words.");
     let server = muster.serve("");
     let card = format!("{}/plans/p{}", server.url, agent_card::WELL_KNOWN_PATH);
-    let texts = Sdk::Adk.run_caller(&[&card, "one two three"]).unwrap();
+    let texts = Sdk::Adk.run("caller", &[&card, "one two three"]).unwrap();
     assert!(texts.as_array().unwrap().contains(&json!("It has 3 words.")), "{texts}");
 }
 

@@ -9,6 +9,11 @@ use rusqlite::{Row, params_from_iter};
 use uuid::Uuid;
 
 impl Ledger {
+    /// How many tasks the caller has in each state.
+    pub(crate) async fn tally(&self, caller: String) -> Result<Vec<(String, u32)>, LedgerError> {
+        let sql = "SELECT state, sum(tasks) FROM kinds WHERE caller = ? GROUP BY state";
+        self.read(move |db| db.prepare_cached(sql)?.query_map([caller], |row| row.try_into())?.collect()).await
+    }
     pub(crate) async fn list(&self, filter: Filter, after: Option<Cursor>, size: u32) -> Result<Page, LedgerError> {
         let (mut kinds, mut values) = ("kinds WHERE tasks > 0".to_owned(), Vec::<Value>::new());
         for (column, value) in [("caller", filter.caller), ("plan", filter.plan), ("state", filter.state)] {

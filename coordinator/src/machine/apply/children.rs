@@ -1,6 +1,6 @@
 //! Folds the events about children and their attempts.
 
-use crate::base::{AgentName, Moment};
+use crate::base::{AgentName, Moment, PinId};
 use crate::machine::child::{Attempt, Next, Phase, Talk};
 use crate::machine::event::{ChildNo, Note};
 use crate::machine::state::Chore;
@@ -34,7 +34,7 @@ impl State {
                 self.set_next(id.0, None)?;
                 let child = Some(&mut self.children[id.0.0]).filter(|child| id == child.next_attempt())?;
                 child.deadline.get_or_insert(child_deadline.unwrap_or(deadline));
-                child.attempts.push(Attempt::new(at, deadline, manner, note));
+                child.attempts.push(Attempt::new(at, deadline, *self.pins.get(&child.agent)?, manner, note));
                 let frame = self.runs[child.run.0].frame;
                 self.edit_ancestry(frame, |frame| frame.attempts += 1);
                 self.pending.attempts.insert(id);
@@ -226,7 +226,7 @@ impl State {
 }
 
 impl Attempt {
-    fn new(at: Moment, deadline: Moment, manner: Manner, note: &Note) -> Self {
+    fn new(at: Moment, deadline: Moment, pin: PinId, manner: Manner, note: &Note) -> Self {
         Self {
             deadline,
             outcome: None,
@@ -234,6 +234,7 @@ impl Attempt {
             cancel: None,
             phase: Phase::Sending,
             began: at,
+            pin,
             manner,
             is_send_open: true,
             doubt: None,

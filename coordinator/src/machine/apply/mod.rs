@@ -20,7 +20,7 @@ pub(crate) struct Misfit;
 impl State {
     /// The state after a task's first event.
     pub(crate) fn begin(id: TaskId, first: &Event) -> Result<Self, Misfit> {
-        let (Fact::TaskCreated { format: FORMAT, plan, nested, pins, offers, caller, deadline }, Some(request)) =
+        let (Fact::TaskCreated { format: FORMAT, plan, nested, pins, offers, caller, badge, deadline }, Some(request)) =
             (first.fact.clone(), first.note.request.clone())
         else {
             return Err(Misfit);
@@ -31,7 +31,9 @@ impl State {
             nested,
             pins,
             offers,
+            holds: Default::default(),
             caller,
+            badge,
             created: first.at,
             clock: Clock {
                 own: deadline,
@@ -96,6 +98,11 @@ impl State {
                 (0..self.children.len()).for_each(|child| self.reckon(super::event::ChildNo(child)));
             }
             Fact::ReplyTurnedAway => self.waits.was_withdrawn = false,
+            Fact::AgentHeld { ref agent } => drop(self.holds.insert(agent.clone(), note.detail.clone()?)),
+            Fact::AgentRepinned { ref agent, pin } => {
+                *self.pins.get_mut(agent)? = pin;
+                self.holds.remove(agent);
+            }
             Fact::TaskSettled => self.settled = true,
             _ => self.apply_to_tree(at, fact, note)?,
         }

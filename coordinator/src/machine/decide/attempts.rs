@@ -115,7 +115,7 @@ impl Decision<'_> {
         let (step, call) = self.work_of(id.0);
         let view = View::of_attempt(self.state, self.state.child(id.0), id.1);
         let checked = answer
-            .result(self.program.expect(step, &self.state.child(id.0).agent), call.artifact.as_deref())
+            .result(self.program.expect(step, self.state.pin_of(id)), call.artifact.as_deref())
             .and_then(|result| {
                 run_checks(step, view.with_result(&result), &Budget::default())?;
                 Ok(result)

@@ -53,7 +53,7 @@ impl Decision<'_> {
         Ok(self.instructed(
             parts,
             call,
-            self.program.expect(step, &child.agent),
+            self.program.expect(step, self.state.pin_of(id)),
             child.last_error.as_deref().filter(|_| was_invalid),
         ))
     }

@@ -93,7 +93,7 @@ impl State {
         let ((step, _), child) = (self.work_of(program, child), self.child(child));
         check_value(
             step,
-            program.expect(step, &child.agent),
+            program.expect(step, self.pin_of(child.last_attempt())),
             View::of_attempt(self, child, child.attempts.len()),
             result,
             &Budget::default(),

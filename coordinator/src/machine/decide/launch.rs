@@ -2,7 +2,7 @@
 
 use super::compose::Parts;
 use super::steps::check_value;
-use super::{Admission, Decision};
+use super::{Admission, Ask, Decision, Purpose};
 use crate::base::{AgentName, Moment};
 use crate::machine::child::{Next, Phase};
 use crate::machine::event::{ChildNo, Note};
@@ -46,7 +46,12 @@ impl Decision<'_> {
         agent: &AgentName,
     ) -> Result<Parts, String> {
         let parts = self.word(&call.wording, |state| View::of_slot(state, state.run(run), slot))?;
-        Ok(self.instructed(parts, call, self.program.expect(self.state.step_of(self.program, run), agent), None))
+        Ok(self.instructed(
+            parts,
+            call,
+            self.program.expect(self.state.step_of(self.program, run), self.state.pins[agent]),
+            None,
+        ))
     }
 
     /// In a redrive: the earlier work that such a child would take over, and its result if that passes now.
@@ -59,7 +64,7 @@ impl Decision<'_> {
     ) -> Option<(usize, Option<Value>)> {
         let (state, step, run) = (&*self.state, self.state.step_of(self.program, run), self.state.run(run));
         let position = state.find_earlier((run, slot), agent, call, parts.as_deref())?;
-        let expect = self.program.expect(step, agent);
+        let expect = self.program.expect(step, state.pins[agent]);
         let result = state.earlier(position)?.done.as_ref().and_then(|done| match done {
             Done::Result(result) => Some(result.clone()),
             Done::Answer(answer) => answer.result(expect, call.artifact.as_deref()).ok(),
@@ -72,7 +77,14 @@ impl Decision<'_> {
 
     /// For an attempt that is yet to be made, or one that has a message to send again. Nobody jumps the queue.
     pub(super) fn send_or_queue(&mut self, id: AttemptId, composed: Option<Parts>) {
-        if self.state.queued_at(&self.state.child(id.0).agent) > 0 || !self.try_to_send(id, composed) {
+        let agent = &self.state.child(id.0).agent;
+        let is_dealt_with = match self.state.queued_at(agent) {
+            0 => self.try_to_send(id, composed),
+            // A child that has begun must be able to finish, however long those that have not are held.
+            _ if self.state.is_talking(id) && self.state.holds.contains_key(agent) => self.try_to_send(id, composed),
+            _ => self.make_way(id),
+        };
+        if !is_dealt_with {
             self.emit(Fact::Queued { attempt: id }, Note::default());
         }
     }
@@ -83,21 +95,37 @@ impl Decision<'_> {
         let mut has_moved = false;
         for id in heads {
             // Serving one may have stopped another.
-            let is_queued = self
-                .state
-                .attempt(id)
-                .map_or(self.state.child(id.0).next == Some(Next::Place), |attempt| attempt.phase == Phase::Queued);
-            has_moved |= is_queued && self.try_to_send(id, None);
+            let before = self.events.len();
+            has_moved |= self.is_queued(id) && self.try_to_send(id, None) || self.events.len() > before;
         }
         has_moved
     }
 
+    pub(super) fn is_queued(&self, id: AttemptId) -> bool {
+        let is_next = self.state.child(id.0).next == Some(Next::Place);
+        self.state.attempt(id).map_or(is_next, |attempt| attempt.phase == Phase::Queued)
+    }
+
     /// False if it must wait.
-    fn try_to_send(&mut self, id: AttemptId, composed: Option<Parts>) -> bool {
-        let agent = &self.state.child(id.0).agent;
-        let is_made = self.state.attempt(id).is_some();
-        match (self.admit)(agent, self.state.pins[agent]) {
+    pub(super) fn try_to_send(&mut self, id: AttemptId, composed: Option<Parts>) -> bool {
+        let (state, is_made) = (&*self.state, self.state.attempt(id).is_some());
+        let purpose = match is_made {
+            true if state.is_talking(id) => Purpose::Reply,
+            true => Purpose::Resend,
+            false => Purpose::Attempt,
+        };
+        let admission = (self.admit)(Ask { state, agent: &state.child(id.0).agent, pin: state.pin_of(id), purpose });
+        if purpose != Purpose::Reply && matches!(admission, Admission::Go(_) | Admission::Wait | Admission::Down(_)) {
+            self.end_hold(id);
+        }
+        match admission {
             Admission::Wait => return false,
+            Admission::Held(why) => return self.hold(id, why),
+            Admission::Repin(pin) => {
+                self.emit(Fact::AgentRepinned { agent: self.state.child(id.0).agent.clone(), pin }, Note::default());
+                // What was composed may quote the old card's schema.
+                return self.try_to_send(id, None);
+            }
             Admission::Go(_) if is_made => {
                 self.emit(Fact::SendResumed { attempt: id }, Note::default());
                 self.unsent.insert(id);
@@ -119,7 +147,7 @@ impl Decision<'_> {
         true
     }
 
-    fn fail_child(&mut self, child: ChildNo, why: &str) {
+    pub(super) fn fail_child(&mut self, child: ChildNo, why: &str) {
         self.emit(Fact::ChildEnded { child, outcome: Outcome::Failed }, Note::detail(why));
     }
 
@@ -142,7 +170,7 @@ impl Decision<'_> {
                 return false;
             }
         };
-        let (contracts, sent) = (self.program.contracts(&self.state.child(id.0).agent), parts.as_deref());
+        let (contracts, sent) = (self.program.contracts(self.state.pin_of(id)), parts.as_deref());
         let labels =
             contracts.map(|all| all.labels(call.skill.as_deref(), sent.unwrap_or(&self.state.request.message.parts)));
         if let Some(Err(why)) = labels {

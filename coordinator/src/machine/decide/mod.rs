@@ -4,6 +4,7 @@ mod attempts;
 mod compose;
 mod doubt;
 mod frames;
+mod holds;
 mod launch;
 mod panels;
 mod questions;
@@ -15,7 +16,7 @@ use super::child::{Attempt, Phase};
 use super::event::{ChildNo, FORMAT, FrameNo, Note};
 use super::state::Chore;
 use super::{AttemptId, Event, Fact, Input, Manner, Observation, PlanRef, Reason, Request, State};
-use crate::base::{AgentName, Caller, Moment, PinId, TaskId, spell_duration};
+use crate::base::{AgentName, Badge, Caller, Moment, PinId, TaskId, spell_duration};
 use crate::plan::{Budget, Call, Pins, Program, Step};
 use std::collections::{BTreeMap, HashSet};
 use std::time::Duration;
@@ -25,6 +26,23 @@ const WATCH_AFTER_CLAIM: Duration = Duration::from_secs(10);
 const MAX_KEPT_BYTES: usize = 1 << 30;
 /// With this as the least that a child or a frame costs, one decision begins about 256 at most.
 const LEAST_EFFORT: usize = Budget::WHOLE / 256;
+
+/// A message that the machine would like to send.
+#[derive(Clone, Copy)]
+pub(crate) struct Ask<'a> {
+    pub state: &'a State,
+    pub agent: &'a AgentName,
+    pub pin: PinId,
+    pub purpose: Purpose,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Purpose {
+    Attempt,
+    /// An attempt's first message, again.
+    Resend,
+    Reply,
+}
 
 /// Whether an agent may be sent a message now.
 pub(crate) enum Admission {
@@ -36,6 +54,10 @@ pub(crate) enum Admission {
     Down(String),
     /// This fails the child.
     Barred(String),
+    /// Not until an operator has acted. A child with a substitute fails, and any other waits.
+    Held(String),
+    /// The agent has this pin now, and the plan fits it. The machine records that, and asks again.
+    Repin(PinId),
 }
 
 pub(crate) struct Decided {
@@ -62,7 +84,7 @@ pub(crate) fn create(
     id: TaskId,
     program: &Program,
     Roster { pins, offers }: Roster,
-    caller: Caller,
+    (caller, badge): (Caller, Badge),
     request: Request,
     now: Moment,
 ) -> (State, Event) {
@@ -70,7 +92,7 @@ pub(crate) fn create(
     let (plan, deadline) = (PlanRef { name: root.name.clone(), digest: root.digest }, now + root.deadline);
     let event = Event {
         at: now,
-        fact: Fact::TaskCreated { format: FORMAT, plan, nested, pins, offers, caller, deadline },
+        fact: Fact::TaskCreated { format: FORMAT, plan, nested, pins, offers, caller, badge, deadline },
         note: Note { request: Some(request.into()), ..Note::default() },
     };
     (State::begin(id, &event).expect("this is a first event"), event)
@@ -85,7 +107,7 @@ pub(crate) fn decide(
     program: &Program,
     inputs: Vec<Input>,
     now: Moment,
-    admit: &mut dyn FnMut(&AgentName, PinId) -> Admission,
+    admit: &mut dyn FnMut(Ask<'_>) -> Admission,
 ) -> Decided {
     let mut decision = Decision { state, program, now, admit, events: Vec::new(), unsent: HashSet::new(), effort: 0 };
     // Inputs come first: an answer that is already here is worth more than a timer that fell due beside it.
@@ -106,7 +128,7 @@ struct Decision<'a> {
     state: &'a mut State,
     program: &'a Program,
     now: Moment,
-    admit: &'a mut dyn FnMut(&AgentName, PinId) -> Admission,
+    admit: &'a mut dyn FnMut(Ask<'_>) -> Admission,
     events: Vec<Event>,
     /// Attempts that this very decision put in `Sending`. Stopping one leaves no doubt, because it has not gone out.
     unsent: HashSet<AttemptId>,
@@ -149,7 +171,11 @@ impl<'a> Decision<'a> {
                 }
             }
             Input::Cancel(by) => {
-                let by = if by == self.state.caller { "its caller" } else { "the operator" };
+                let by = match by {
+                    by if by == self.state.caller => "its caller".into(),
+                    Caller::Operator => "the operator".into(),
+                    other => format!("`{other}`"),
+                };
                 self.fail_frame(FrameNo::ROOT, Reason::Canceled, &format!("the task was canceled by {by}"));
             }
             Input::Reply(reply) => self.reply(reply),

@@ -81,7 +81,7 @@ impl State {
             .collect();
         let rest =
             (&self.children, &self.ending, &self.clock, &self.waits, self.settled, self.next_timer(), self.report());
-        format!("{:?}", (attempts, timers, queues, frames, runs, rest))
+        format!("{:?}", (attempts, timers, queues, frames, runs, rest, &self.pins, &self.holds))
     }
 }
 
@@ -98,14 +98,21 @@ impl Rig {
         let (plan, now) = (plan(yaml), Moment(1_000_000));
         let request = Request::admit(message, &plan.root).unwrap();
         let roster = Roster::of(&plan, &pins(), |_| PinId(1));
-        let (state, first) = create(TaskId(uuid::Uuid::from_u128(7)), &plan, roster, Caller::Anonymous, request, now);
+        let (state, first) = create(
+            TaskId(uuid::Uuid::from_u128(7)),
+            &plan,
+            roster,
+            (Caller::Anonymous, Default::default()),
+            request,
+            now,
+        );
         let mut rig = Self { state, plan, now, events: vec![first], barred: false, manner };
         rig.take(Vec::new());
         rig
     }
 
     fn take(&mut self, inputs: Vec<Input>) -> &mut Self {
-        let mut admit = |_: &AgentName, _| {
+        let mut admit = |_: Ask<'_>| {
             if self.barred { Admission::Barred("disabled".into()) } else { Admission::Go(self.manner) }
         };
         let decided = decide(&mut self.state, &self.plan, inputs, self.now, &mut admit);

@@ -2,7 +2,7 @@
 
 use super::plans::AGENTS;
 use crate::base::AgentName;
-use crate::machine::{Admission, AttemptId, Event, Input, Manner, Reply, Resolution, State};
+use crate::machine::{Admission, Ask, AttemptId, Event, Input, Manner, Purpose, Reply, Resolution, State};
 use crate::plan::trial::{Fault, OnCancel};
 use crate::rehearsal::agents::Remote;
 use crate::rehearsal::director::{Conduct, Crash, Director, End, Truth};
@@ -103,11 +103,13 @@ impl Director for Chaos {
         Manner { dedupes: self.habits(agent).0, ..Manner::default() }
     }
 
-    fn admit(&mut self, agent: &AgentName) -> Admission {
-        match self.rng.u8(..8) {
+    fn admit(&mut self, Ask { agent, pin, purpose, state }: Ask<'_>) -> Admission {
+        match self.rng.u8(..10) {
             _ if !self.goes_wrong(2) => Admission::Go(self.manner(agent)),
             0 => Admission::Barred("disabled".into()),
             1 | 2 => Admission::Down("its breaker is open".into()),
+            3 if purpose != Purpose::Reply && state.ending.is_none() => Admission::Held("it has drifted".into()),
+            4 if purpose == Purpose::Attempt => Admission::Repin(crate::base::PinId(pin.0 + 1)),
             _ => Admission::Wait,
         }
     }

@@ -1,14 +1,15 @@
 //! The commands and their flags.
 
-use crate::base::{AgentName, PlanName, TaskId, parse_duration};
-use crate::registry::Rate;
+mod registry;
+
+pub(super) use registry::{AddAgentArgs, AgentsCommand, ApplyArgs, CardArgs, CardCommand, KeysCommand};
+
+use crate::base::{PlanName, TaskId, parse_duration};
 use a2a_server::Allowance;
 use a2a_types::ProtocolVersion;
-use agent_card::Binding;
 use clap::{Args, Parser, Subcommand};
-use semver::VersionReq;
 use serde_json::Value;
-use std::num::{NonZeroU32, NonZeroUsize};
+use std::num::NonZeroUsize;
 use std::path::PathBuf;
 use std::time::Duration;
 use url::Url;
@@ -53,7 +54,7 @@ pub(super) enum Command {
         register: bool,
     },
     /// Serve the plans as A2A agents, and finish every unsettled task
-    Serve(ServeArgs),
+    Serve(Box<ServeArgs>),
     /// Run a plan, and print its result
     Run(RunArgs),
     /// Register and manage agents
@@ -65,6 +66,11 @@ pub(super) enum Command {
     /// Check, test and store plans
     #[command(subcommand)]
     Plans(PlansCommand),
+    /// Bring the agents and plans in line with the files in a folder, all at once or not at all
+    Apply(ApplyArgs),
+    /// Make and revoke callers' keys
+    #[command(subcommand)]
+    Keys(KeysCommand),
     /// Look at tasks, answer them, cancel them and run them again
     #[command(subcommand)]
     Tasks(TasksCommand),
@@ -99,6 +105,18 @@ pub(super) struct ServeArgs {
     /// Refuse new tasks while this many are running [default: 20000]
     #[arg(long, value_name = "N")]
     pub max_tasks: Option<NonZeroUsize>,
+    /// How often to check agents' cards for drift, unless their caching headers name a time [default: 5m]
+    #[arg(long, value_name = "TIME", value_parser = parse_duration)]
+    pub recheck: Option<Duration>,
+    /// Speak TLS, with the certificate chain in this PEM file
+    #[arg(long, value_name = "FILE")]
+    pub tls_cert: Option<PathBuf>,
+    /// Its private key [default: in the same file]
+    #[arg(long, value_name = "FILE")]
+    pub tls_key: Option<PathBuf>,
+    /// Let only those connect who have a certificate from the authorities in this PEM file
+    #[arg(long, value_name = "FILE")]
+    pub tls_client_ca: Option<PathBuf>,
     /// Listen beyond loopback, although callers do not authenticate
     #[arg(long)]
     pub allow_anonymous: bool,
@@ -150,67 +168,6 @@ pub(super) struct Settle {
     pub patience: Option<Duration>,
 }
 
-#[derive(Subcommand)]
-pub(super) enum AgentsCommand {
-    /// Read an agent's card, and pin it under a name
-    Add(Box<AddAgentArgs>),
-    /// List the agents
-    List,
-    /// Show an agent's pin
-    Show { name: AgentName },
-    /// Send an agent no new work; children already running finish
-    Disable { name: AgentName },
-    /// Undo `disable`
-    Enable { name: AgentName },
-    /// Forget an agent; children already running finish
-    Remove { name: AgentName },
-}
-
-#[derive(Args)]
-pub(super) struct AddAgentArgs {
-    /// The name that plans call it by
-    pub name: AgentName,
-    #[command(flatten)]
-    pub card: CardArgs,
-    /// Call this URL in place of the card's
-    #[arg(long, value_name = "URL", value_parser = http_url)]
-    pub endpoint: Option<Url>,
-    /// A semver range that the card's version must meet, such as ^1.2
-    #[arg(long, value_name = "REQ")]
-    pub version: Option<VersionReq>,
-    /// jsonrpc, http+json or grpc [default: the first that the card lists]
-    #[arg(long, value_name = "BINDING", value_parser = binding)]
-    pub binding: Option<Binding>,
-    /// The version of A2A to speak: 1.0 or 0.3
-    #[arg(long, value_name = "VERSION", default_value = "1.0")]
-    pub protocol: ProtocolVersion,
-    /// Activate this extension of the card's in every request; may be given more than once
-    #[arg(long = "extension", value_name = "URI")]
-    pub extensions: Vec<String>,
-    /// Say, on the agent's behalf, that it runs a messageId once, so that a send in doubt may go again
-    #[arg(long)]
-    pub dedupes: bool,
-    /// Send it no more messages than this, evenly spaced, such as 10/s or 100/min
-    #[arg(long, value_name = "N/TIME")]
-    pub rate: Option<Rate>,
-    /// Have it work on no more children than this at once
-    #[arg(long, value_name = "N")]
-    pub max_concurrent: Option<NonZeroU32>,
-    /// Replace the pin that the name has now
-    #[arg(long)]
-    pub replace: bool,
-}
-
-#[derive(Args)]
-pub(super) struct CardArgs {
-    /// The agent's origin or base URL, the card's own URL, or a file
-    #[arg(value_name = "URL|FILE")]
-    pub place: String,
-    /// The environment variable that holds the agent's bearer token
-    #[arg(long, value_name = "VAR")]
-    pub bearer_env: Option<String>,
-}
-
 #[derive(Args)]
 pub(super) struct ConformanceArgs {
     /// The agent's origin or base URL, or the card's own URL
@@ -234,12 +191,6 @@ pub(super) struct ConformanceArgs {
     /// Write the findings to this file too, as JUnit XML
     #[arg(long, value_name = "FILE")]
     pub junit: Option<PathBuf>,
-}
-
-#[derive(Subcommand)]
-pub(super) enum CardCommand {
-    /// Read a card and say whether its agent is usable; registers nothing
-    Check(CardArgs),
 }
 
 #[derive(Subcommand)]
@@ -347,8 +298,11 @@ pub(super) enum TasksCommand {
 
 #[derive(Subcommand)]
 pub(super) enum LedgerCommand {
-    /// Tell a task's story, event by event
-    Show { id: TaskId },
+    /// Tell a task's story, event by event, or the registry's
+    Show {
+        #[arg(value_name = "ID|registry")]
+        chain: String,
+    },
     /// Write the ledger, or one task's part of it, as JSON Lines
     Export { id: Option<TaskId> },
     /// Check every hash chain
@@ -358,12 +312,6 @@ pub(super) enum LedgerCommand {
 pub(super) fn http_url(text: &str) -> Result<Url, String> {
     let url = text.parse().ok().filter(|url: &Url| matches!(url.scheme(), "http" | "https"));
     url.ok_or_else(|| "expected a URL that starts with http:// or https://".to_owned())
-}
-
-fn binding(text: &str) -> Result<Binding, &'static str> {
-    Some(Binding::named(text))
-        .filter(|binding| !matches!(binding, Binding::Other(_)))
-        .ok_or("expected jsonrpc, http+json or grpc")
 }
 
 pub(super) fn older_protocol(text: &str) -> Result<ProtocolVersion, String> {

@@ -1,0 +1,83 @@
+//! The configuration file of `muster serve`.
+
+use super::args::{ServeArgs, http_url, older_protocol};
+use super::files;
+use crate::base::parse_duration;
+use crate::service::{Failure, Issuer, IssuerSettings};
+use serde::Deserialize;
+use std::num::NonZeroUsize;
+use std::path::{Path, PathBuf};
+
+/// Its keys are the flags' names, with hyphens or underscores.
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+struct Config {
+    listen: Option<String>,
+    #[serde(alias = "public-url")]
+    public_url: Option<String>,
+    drain: Option<String>,
+    #[serde(alias = "max-tasks")]
+    max_tasks: Option<NonZeroUsize>,
+    #[serde(alias = "allow-anonymous")]
+    allow_anonymous: bool,
+    #[serde(alias = "allow-webhook")]
+    allow_webhook: Vec<String>,
+    /// A string, or the number that it looks like.
+    #[serde(alias = "allow-protocol")]
+    allow_protocol: Option<serde_json::Value>,
+    #[serde(alias = "no-dedupe")]
+    no_dedupe: bool,
+    #[serde(alias = "allowed-hosts")]
+    allowed_hosts: Vec<String>,
+    recheck: Option<String>,
+    #[serde(alias = "tls-cert")]
+    tls_cert: Option<PathBuf>,
+    #[serde(alias = "tls-key")]
+    tls_key: Option<PathBuf>,
+    #[serde(alias = "tls-client-ca")]
+    tls_client_ca: Option<PathBuf>,
+    oidc: Vec<IssuerSettings>,
+}
+
+/// The settings that have no flag.
+#[derive(Default)]
+pub(super) struct Rest {
+    pub allowed_hosts: Vec<String>,
+    pub issuers: Vec<Issuer>,
+}
+
+/// Fills in, from the file, what the flags left open. Paths in it are from its own folder.
+pub(super) fn merge(args: &mut ServeArgs, path: &Path) -> Result<Rest, Failure> {
+    let config: Config =
+        toml::from_str(&files::text(path)?).map_err(|error| files::unusable(path, error.to_string().trim_end()))?;
+    let wrong = |key: &str, why: String| files::unusable(path, format!("`{key}`: {why}"));
+    let public_url = config.public_url.map(|url| http_url(&url)).transpose().map_err(|why| wrong("public_url", why))?;
+    let drain = config.drain.map(|time| parse_duration(&time)).transpose().map_err(|why| wrong("drain", why))?;
+    if let Some(host) = config.allowed_hosts.iter().find(|host| url::Host::parse(host).is_err()) {
+        return Err(wrong("allowed_hosts", format!("`{host}` is not a bare host name; leave out any scheme and port")));
+    }
+    let protocol = config.allow_protocol.map(|version| older_protocol(version.to_string().trim_matches('"')));
+    let places = config.allow_webhook.iter().map(|place| place.parse()).collect::<Result<Vec<_>, _>>();
+    args.allow_protocol = args.allow_protocol.or(protocol.transpose().map_err(|why| wrong("allow_protocol", why))?);
+    let places = places.map_err(|why| wrong("allow_webhook", why))?;
+    if args.allow_webhook.is_empty() {
+        args.allow_webhook = places;
+    }
+    args.listen = args.listen.take().or(config.listen);
+    args.public_url = args.public_url.take().or(public_url);
+    args.drain = args.drain.or(drain);
+    args.max_tasks = args.max_tasks.or(config.max_tasks);
+    args.allow_anonymous |= config.allow_anonymous;
+    args.no_dedupe |= config.no_dedupe;
+    let recheck = config.recheck.map(|time| parse_duration(&time)).transpose().map_err(|why| wrong("recheck", why))?;
+    args.recheck = args.recheck.or(recheck);
+    let beside = |file: Option<PathBuf>| file.map(|file| path.with_file_name("").join(file));
+    args.tls_cert = args.tls_cert.take().or(beside(config.tls_cert));
+    args.tls_key = args.tls_key.take().or(beside(config.tls_key));
+    args.tls_client_ca = args.tls_client_ca.take().or(beside(config.tls_client_ca));
+    let issuers = config.oidc.into_iter().map(|mut settings| {
+        settings.ca_file = beside(settings.ca_file);
+        Issuer::new(settings).map_err(|why| wrong("oidc", why))
+    });
+    Ok(Rest { allowed_hosts: config.allowed_hosts, issuers: issuers.collect::<Result<_, _>>()? })
+}

@@ -1,0 +1,162 @@
+//! The registry's events.
+
+use super::{Key, Pace, Pin, StoredPlan};
+use crate::base::{AgentName, Caller, Digest, KeyName, Moment, PinId, PlanName, to_json};
+use crate::ledger::{Draft, Record};
+use serde::{Deserialize, Serialize};
+use std::sync::Arc;
+
+/// The skipped fields are the record's payload.
+#[derive(Clone, Serialize, Deserialize)]
+#[serde(tag = "type", rename_all = "snake_case")]
+pub(crate) enum Change {
+    /// With `keep`, the card that was pinned until now stays approved beside this one.
+    AgentPinned {
+        name: AgentName,
+        digest: String,
+        pace: Pace,
+        keep: bool,
+        #[serde(skip)]
+        pin: Option<Arc<Pin>>,
+    },
+    /// The agent serves a card that is not approved.
+    AgentDrifted {
+        name: AgentName,
+        digest: String,
+        #[serde(skip)]
+        seen: Option<Arc<Sighting>>,
+    },
+    /// That card has been shown to someone.
+    DriftReviewed {
+        name: AgentName,
+        digest: String,
+    },
+    DriftEnded {
+        name: AgentName,
+    },
+    /// The second card is no longer approved.
+    RolloutEnded {
+        name: AgentName,
+    },
+    AgentDisabled {
+        name: AgentName,
+    },
+    AgentEnabled {
+        name: AgentName,
+    },
+    AgentRemoved {
+        name: AgentName,
+    },
+    ContextRefused {
+        pin: PinId,
+    },
+    PlanAdded {
+        name: PlanName,
+        digest: Digest,
+        #[serde(skip)]
+        plan: Option<Arc<StoredPlan>>,
+    },
+    PlanRemoved {
+        name: PlanName,
+    },
+    /// If the name has a key that is not revoked, this takes its place.
+    KeyCreated {
+        name: KeyName,
+        key: Key,
+    },
+    KeyRevoked {
+        name: KeyName,
+    },
+}
+
+/// A card that an agent was seen to serve.
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) enum Sighting {
+    /// What approving it would pin.
+    Usable(Arc<Pin>),
+    Unusable {
+        card: String,
+        digest: String,
+        why: String,
+    },
+}
+
+impl Sighting {
+    /// Whether it is the same card, with the same verdict.
+    pub(crate) fn is_like(&self, other: &Self) -> bool {
+        self.digest() == other.digest() && matches!(self, Self::Usable(_)) == matches!(other, Self::Usable(_))
+    }
+    pub(crate) fn digest(&self) -> &str {
+        match self {
+            Self::Usable(pin) => &pin.digest,
+            Self::Unusable { digest, .. } => digest,
+        }
+    }
+}
+
+/// A change, and who made it.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Entry {
+    #[serde(flatten)]
+    pub change: Change,
+    pub by: Caller,
+}
+
+impl Entry {
+    pub(super) fn draft(&self, at: Moment) -> Draft {
+        let payload = match &self.change {
+            Change::AgentPinned { pin, .. } => Some(to_json(pin)),
+            Change::AgentDrifted { seen, .. } => Some(to_json(seen)),
+            Change::PlanAdded { plan, .. } => Some(to_json(plan)),
+            _ => None,
+        };
+        Draft { at, body: to_json(self), payload }
+    }
+
+    pub(crate) fn read(record: &Record) -> serde_json::Result<Self> {
+        let payload = record.payload.as_ref().map_or("", |payload| &payload.content);
+        let mut entry: Self = serde_json::from_str(&record.body)?;
+        match &mut entry.change {
+            Change::AgentPinned { pin, .. } => *pin = Some(serde_json::from_str(payload)?),
+            Change::AgentDrifted { seen, .. } => *seen = Some(serde_json::from_str(payload)?),
+            Change::PlanAdded { plan, digest, .. } => *plan = Some(StoredPlan::read(payload, *digest)?.into()),
+            _ => {}
+        }
+        Ok(entry)
+    }
+}
+
+impl Change {
+    pub(crate) fn pinned(name: &AgentName, pin: &Arc<Pin>, pace: &Pace, keep: bool) -> Self {
+        Self::AgentPinned {
+            name: name.clone(),
+            digest: pin.digest.clone(),
+            pace: pace.clone(),
+            keep,
+            pin: Some(Arc::clone(pin)),
+        }
+    }
+
+    pub(crate) fn in_words(&self) -> String {
+        match self {
+            Self::AgentPinned { name, digest, keep, pin, .. } => {
+                let facts = pin.as_ref().map(|pin| format!("version {:.64} at {}", pin.version, pin.endpoint));
+                let kept = if *keep { ", and kept the earlier card approved" } else { "" };
+                format!("pinned `{name}`: {} ({digest:.19}){kept}", facts.unwrap_or_default())
+            }
+            Self::AgentDrifted { name, digest, .. } => format!("found that `{name}` has drifted, to {digest:.19}"),
+            Self::DriftReviewed { name, digest } => format!("was shown how `{name}` differs at {digest:.19}"),
+            Self::DriftEnded { name } => format!("found that `{name}` serves an approved card again"),
+            Self::RolloutEnded { name } => format!("withdrew the second approved card of `{name}`"),
+            Self::AgentDisabled { name } => format!("disabled `{name}`"),
+            Self::AgentEnabled { name } => format!("enabled `{name}`"),
+            Self::AgentRemoved { name } => format!("removed `{name}`"),
+            Self::ContextRefused { pin } => format!("found that the agent of record {} takes no `contextId`", pin.0),
+            Self::PlanAdded { name, digest, .. } => format!("stored plan `{name}` ({:.19})", digest.to_string()),
+            Self::PlanRemoved { name } => format!("removed plan `{name}`"),
+            Self::KeyCreated { name, key } => format!("made the key `{name}`: {}", to_json(&key.grant)),
+            Self::KeyRevoked { name } => format!("revoked the key `{name}`"),
+        }
+    }
+}

@@ -1,0 +1,68 @@
+//! Callers' keys, and what a caller is allowed.
+
+use super::Rate;
+use crate::base::{Digest, KeyId, Moment, PlanName, Role};
+use serde::{Deserialize, Serialize};
+use std::collections::BTreeSet;
+use std::num::NonZeroU32;
+
+/// The flags of `keys create`.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, clap::Args)]
+#[serde(rename_all = "camelCase", default)]
+pub(crate) struct Grant {
+    /// A role to hold; `operator` opens the operator API. May be given more than once
+    #[arg(long = "role", value_name = "ROLE")]
+    pub roles: Vec<Role>,
+    /// A plan that it may run; may be given more than once [default: all]
+    #[arg(long = "plan", value_name = "NAME")]
+    pub plans: Vec<PlanName>,
+    /// Let it start no more tasks than this, such as 10/s or 100/min
+    #[arg(long, value_name = "N/TIME")]
+    pub rate: Option<Rate>,
+    /// Let it have no more unfinished tasks than this
+    #[arg(long, value_name = "N")]
+    pub max_concurrent: Option<NonZeroU32>,
+    /// Make a new task for each message, even if the caller reuses a messageId
+    #[arg(long)]
+    pub no_dedupe: bool,
+}
+
+impl Grant {
+    pub(crate) fn is_operator(&self) -> bool {
+        self.roles.iter().any(|role| role.as_str() == Role::OPERATOR)
+    }
+
+    pub(crate) fn may_run(&self, plan: &str) -> bool {
+        self.plans.is_empty() || self.plans.iter().any(|allowed| allowed.as_str() == plan)
+    }
+
+    pub(crate) fn role_set(&self) -> BTreeSet<Role> {
+        self.roles.iter().cloned().collect()
+    }
+}
+
+/// A key as the ledger has it. A token is 256 random bits, so a plain digest of it cannot be searched.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct Key {
+    pub digest: Digest,
+    pub expires_at: Option<Moment>,
+    pub grant: Grant,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct IssuedKey {
+    pub id: KeyId,
+    pub key: Key,
+    pub created_at: Moment,
+    pub revoked_at: Option<Moment>,
+}
+
+/// A new token, in the form that the operator's has too.
+pub(crate) fn new_token() -> std::io::Result<String> {
+    let mut secret = [0; 32];
+    getrandom::fill(&mut secret).map_err(|error| std::io::Error::other(error.to_string()))?;
+    Ok(format!("{TOKEN_PREFIX}{}", hex::encode(secret)))
+}
+
+pub(crate) const TOKEN_PREFIX: &str = "mst_";

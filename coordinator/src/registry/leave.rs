@@ -1,0 +1,69 @@
+//! Whether a task may still send to an agent. It is asked before every message, and never before a cancel or a poll.
+
+use super::{Behalf, Catalogue, IssuedKey};
+use crate::base::{AgentName, Caller, PinId, Role};
+use crate::machine::{Admission, Ask, Purpose, State};
+use crate::plan::Program;
+
+impl Catalogue {
+    /// The key that a task was started with, as it is now. `None` if its caller has no key, or it has been revoked.
+    fn key_of(&self, state: &State) -> Option<&IssuedKey> {
+        let key = self.keys.get(state.caller.as_str())?;
+        (Some(key.id) == state.badge.key && key.revoked_at.is_none()).then_some(key)
+    }
+
+    pub(crate) fn is_revoked(&self, state: &State) -> bool {
+        state.badge.key.is_some() && self.key_of(state).is_none()
+    }
+
+    pub(crate) fn behalf_of(&self, state: &State) -> Behalf {
+        let mut roles =
+            self.key_of(state).map_or_else(|| state.badge.roles.clone(), |issued| issued.key.grant.role_set());
+        roles.extend(Role::OPERATOR.parse().ok().filter(|_| state.caller == Caller::Operator));
+        Behalf { caller: state.caller.clone(), roles, task: Some(state.id) }
+    }
+
+    /// Why the message may not go as it is now, if it may not.
+    pub(crate) fn objection(
+        &self,
+        program: &Program,
+        Ask { state, agent: name, pin, purpose }: Ask<'_>,
+    ) -> Option<Admission> {
+        let barred = |why: String| Some(Admission::Barred(why));
+        let Some(agent) = self.agents.get(name) else { return barred(format!("the agent `{name}` has been removed")) };
+        if agent.disabled {
+            return barred(format!("the agent `{name}` is disabled; `muster agents enable {name}` undoes that"));
+        } else if purpose == Purpose::Reply {
+            return None;
+        }
+        // Undos are all that is sent once a task has ended.
+        let (caller, plan, is_undo) = (&state.caller, &state.plan.name, state.ending.is_some());
+        if !is_undo && self.is_revoked(state) {
+            return barred(format!("the key of its caller, `{caller}`, has been revoked"));
+        } else if !is_undo && self.key_of(state).is_some_and(|issued| !issued.key.grant.may_run(plan.as_str())) {
+            return barred(format!("its caller, `{caller}`, may no longer run plan `{plan}`"));
+        }
+        if let Some(drift) = &agent.drift {
+            let why = format!(
+                "the agent `{name}` has drifted: its card no longer matches its pin. `muster agents diff {name}` shows how, \
+                 and `muster agents approve {name}` accepts it"
+            );
+            return if is_undo || drift.since <= state.created { barred(why) } else { Some(Admission::Held(why)) };
+        }
+        match purpose {
+            _ if agent.id == pin => None,
+            Purpose::Resend if self.pin(pin).is_some_and(|old| old.leads_to_the_same(&agent.pin)) => None,
+            Purpose::Resend => barred(format!("the agent `{name}` has moved since this attempt began")),
+            _ => Some(match self.misfit(program, name, pin, agent.id) {
+                None => Admission::Repin(agent.id),
+                Some(why) => Admission::Barred(format!(
+                    "the agent `{name}` has a new card, which this task's plan does not fit: {why}"
+                )),
+            }),
+        }
+    }
+
+    fn misfit(&self, program: &Program, name: &AgentName, old: PinId, new: PinId) -> Option<String> {
+        program.misfit(name, &self.pins.get(&old)?.1, &self.pins.get(&new)?.1)
+    }
+}

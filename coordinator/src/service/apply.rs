@@ -1,0 +1,256 @@
+//! Bringing the registry in line with a set of agents and plans, all at once or not at all.
+
+use super::comparison::between_pins;
+use super::drift::CHECKS_AT_ONCE;
+use super::pinning::Pinned;
+use super::plans::new_problems;
+use super::{AddAgent, CardSource, Code, Done, Failure, Service};
+use crate::base::{AgentName, Caller, PlanName};
+use crate::plan::{Diagnostic, Plan, Source};
+use crate::registry::{Agent, Catalogue, Change, Pin};
+use agent_card::Aspect;
+use futures::{StreamExt, stream};
+use serde::{Deserialize, Serialize};
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use url::Url;
+
+pub(crate) type Lock = BTreeMap<AgentName, Locked>;
+
+/// What a lock file keeps of a pin.
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Locked {
+    card: String,
+    digest: String,
+    version: String,
+    endpoint: Url,
+}
+
+#[derive(Default, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default, deny_unknown_fields)]
+pub(crate) struct Apply {
+    pub agents: Vec<AddAgent>,
+    pub plans: Vec<Source>,
+    pub lock: Lock,
+    pub locked: bool,
+    pub dry_run: bool,
+    pub prune: bool,
+    /// Agents whose cards may bring a new endpoint, or a change in authentication.
+    pub approve: Vec<AgentName>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Applied {
+    pub changes: Vec<Step>,
+    pub lock: Lock,
+    /// Warnings about the plans.
+    pub diagnostics: Vec<Diagnostic>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Step {
+    /// `add`, `change` or `remove`.
+    pub action: String,
+    /// `agent` or `plan`.
+    pub kind: String,
+    pub name: String,
+    pub details: Vec<String>,
+}
+
+impl Locked {
+    fn of(pin: &Pin) -> Self {
+        Self {
+            card: pin.source.clone(),
+            digest: pin.digest.clone(),
+            version: pin.version.clone(),
+            endpoint: pin.endpoint.clone(),
+        }
+    }
+}
+
+impl Apply {
+    /// The pin that stands, if the files ask for nothing else. A card that cannot be fetched is then no drift.
+    fn standing<'a>(&self, wanted: &AddAgent, catalogue: &'a Catalogue) -> Option<&'a Agent> {
+        let (agent, CardSource::Url(url)) = (catalogue.agents.get(&wanted.name)?, &wanted.card) else { return None };
+        let is_there = agent.pin.card_url.as_ref()?.as_str().starts_with(url.as_str());
+        let is_as_asked = agent.pin.options == wanted.options && agent.pin.credentials == wanted.bound_credentials();
+        let is_locked = self.lock.get(&wanted.name) == Some(&Locked::of(&agent.pin));
+        (is_there && is_as_asked && is_locked).then_some(agent)
+    }
+
+    /// Why this pin may not be made, if it may not.
+    fn objection(&self, name: &AgentName, pin: &Pin, old: Option<&Agent>) -> Option<String> {
+        let (entry, changes) = (self.lock.get(name), old.map(|old| between_pins(&old.pin, pin)).unwrap_or_default());
+        let listed = |what: Vec<&str>| what.iter().map(|what| format!("\n    {what}")).collect::<String>();
+        match entry {
+            Some(entry) if *entry == Locked::of(pin) => return None,
+            None if self.locked => return Some("it is not in the lock file".into()),
+            Some(entry) if self.locked => {
+                let (then, now) = (
+                    format!("{:.19} at {}", entry.digest, entry.endpoint),
+                    format!("{:.19} at {}", pin.digest, pin.endpoint),
+                );
+                return Some(format!(
+                    "it is locked as {then}, and is now {now}{}",
+                    listed(changes.iter().map(|change| &*change.what).collect())
+                ));
+            }
+            _ if self.approve.contains(name)
+                || pin.card_url.is_none()
+                || old.is_some_and(|old| old.approves(&pin.digest)) =>
+            {
+                return None;
+            }
+            _ => {}
+        }
+        // What the operator has written in a file needs no approval. What a card has done by itself does.
+        let is_same_card = old.is_some_and(|old| old.pin.source == pin.source);
+        let grave = changes
+            .iter()
+            .filter(|change| is_same_card && matches!(change.aspect, Aspect::Endpoint | Aspect::Authentication));
+        let mut grave: Vec<_> = grave.map(|change| &*change.what).collect();
+        let has_moved = entry.is_some_and(|entry| {
+            entry.card == pin.source && entry.digest != pin.digest && entry.endpoint != pin.endpoint
+        });
+        let moved = format!("calls would go to {}", pin.endpoint);
+        grave.extend((has_moved && pin.options.endpoint.is_none()).then_some(&*moved));
+        (!grave.is_empty()).then(|| {
+            format!("its card has a new endpoint or authentication, which `--approve {name}` accepts:{}", listed(grave))
+        })
+    }
+
+    fn changes(&self, catalogue: &Catalogue, pins: &[Arc<Pin>], plans: &[Arc<Plan>]) -> Result<Vec<Change>, Failure> {
+        let (mut changes, mut faults) = (Vec::new(), Vec::new());
+        for (AddAgent { name, pace, .. }, pin) in self.agents.iter().zip(pins) {
+            let old = catalogue.agents.get(name);
+            faults.extend(self.objection(name, pin, old).map(|why| format!("\n  `{name}`: {why}")));
+            let is_there = old.is_some_and(|old| old.pin.means_the_same(pin) && old.pace == *pace);
+            changes.extend((!is_there).then(|| Change::pinned(name, pin, pace, false)));
+        }
+        let is_wanted = |name: &AgentName| self.agents.iter().any(|wanted| wanted.name == *name);
+        let strays = self.lock.keys().filter(|name| self.locked && !is_wanted(name));
+        faults.extend(strays.map(|name| format!("\n  `{name}`: it is in the lock file, and has no file of its own")));
+        if !faults.is_empty() {
+            let mend = if self.locked { "\nApplying without `--locked` brings the lock file up to date." } else { "" };
+            return Err(Code::Conflict.because(format!("nothing was applied:{}{mend}", faults.concat())));
+        }
+        for (source, plan) in self.plans.iter().zip(plans) {
+            changes.extend(super::plans::storing(catalogue, plan, source));
+        }
+        if self.prune {
+            let is_kept = |name: &&PlanName| plans.iter().any(|plan| plan.name == **name);
+            changes.extend(
+                catalogue
+                    .plans
+                    .keys()
+                    .filter(|name| !is_kept(name))
+                    .map(|name| Change::PlanRemoved { name: name.clone() }),
+            );
+            changes.extend(
+                catalogue
+                    .agents
+                    .keys()
+                    .filter(|name| !is_wanted(name))
+                    .map(|name| Change::AgentRemoved { name: name.clone() }),
+            );
+        }
+        Ok(changes)
+    }
+
+    fn compile(&self) -> Result<Vec<Arc<Plan>>, Failure> {
+        let plans =
+            self.plans.iter().map(|source| source.compile().map(|(plan, _)| plan)).collect::<Result<Vec<_>, _>>()?;
+        let agents = self.agents.iter().map(|agent| (format!("the agent `{}`", agent.name), "an agent's file"));
+        let named =
+            plans.iter().zip(&self.plans).map(|(plan, source)| (format!("the plan `{}`", plan.name), &*source.file));
+        let mut seen = BTreeMap::new();
+        for (what, file) in agents.chain(named) {
+            if let Some(first) = seen.insert(what.clone(), file) {
+                return Err(Code::Invalid.because(format!("{what} is given twice, in {first} and in {file}; keep one")));
+            }
+        }
+        Ok(plans)
+    }
+}
+
+fn step(before: &Catalogue, change: &Change) -> Option<Step> {
+    let action = |is_there| if is_there { "change" } else { "add" };
+    let (action, kind, name, details) = match change {
+        Change::AgentPinned { name, pin, pace, .. } => {
+            let (old, pin) = (before.agents.get(name), pin.as_ref()?);
+            let mut details = vec![format!("version {:.64} at {}", pin.version, pin.endpoint)];
+            if let Some(old) = old {
+                details.extend(
+                    between_pins(&old.pin, pin).iter().map(|change| format!("{}: {}", change.aspect, change.what)),
+                );
+                let own = [
+                    ("options", old.pin.options != pin.options),
+                    ("credentials", old.pin.credentials != pin.credentials),
+                    ("limits", old.pace != *pace),
+                ];
+                details
+                    .extend(own.iter().filter(|(_, differs)| *differs).map(|(what, _)| format!("its {what} change")));
+            }
+            (action(old.is_some()), "agent", name.to_string(), details)
+        }
+        Change::PlanAdded { name, digest, .. } => (
+            action(before.plans.contains_key(name)),
+            "plan",
+            name.to_string(),
+            vec![format!("{:.19}", digest.to_string())],
+        ),
+        Change::AgentRemoved { name } => ("remove", "agent", name.to_string(), Vec::new()),
+        Change::PlanRemoved { name } => ("remove", "plan", name.to_string(), Vec::new()),
+        _ => return None,
+    };
+    Some(Step { action: action.into(), kind: kind.into(), name, details })
+}
+
+impl Service {
+    pub(crate) async fn apply(&self, by: &Caller, request: Apply) -> Result<Done<Applied>, Failure> {
+        let plans = tokio::task::block_in_place(|| request.compile())?;
+        let (pins, mut warnings) = self.pins_for(&request).await?;
+        let (mut changes, mut diagnostics) = (Vec::new(), Vec::new());
+        let propose = |catalogue: &Catalogue| {
+            changes = request.changes(catalogue, &pins, &plans)?;
+            let after = catalogue.with(changes.clone());
+            let check = |source: &Source| source.check(&after, Some(&after.snapshots)).map(|(_, warnings)| warnings);
+            diagnostics =
+                tokio::task::block_in_place(|| request.plans.iter().map(check).collect::<Result<Vec<_>, _>>())?
+                    .concat();
+            Ok::<_, Failure>(if request.dry_run { Vec::new() } else { changes.clone() })
+        };
+        let (before, _) = self.runtime.registry.change(by, propose).await?;
+        warnings.extend(new_problems(&before, &before.with(changes.clone())));
+        let lock = request.agents.iter().zip(&pins).map(|(agent, pin)| (agent.name.clone(), Locked::of(pin))).collect();
+        let changes = changes.iter().filter_map(|change| step(&before, change)).collect();
+        Ok(Done { what: Applied { changes, lock, diagnostics }, warnings })
+    }
+
+    async fn pins_for(&self, request: &Apply) -> Result<(Vec<Arc<Pin>>, Vec<String>), Failure> {
+        let (_, catalogue) = self.runtime.registry.refresh().await?;
+        let making: Vec<_> = request.agents.iter().map(|wanted| self.make_pin(wanted)).collect();
+        let made: Vec<_> = stream::iter(making).buffered(CHECKS_AT_ONCE).collect().await;
+        let (mut pins, mut all) = (Vec::new(), Vec::new());
+        for (wanted, made) in request.agents.iter().zip(made) {
+            let stands = |why: &str| vec![format!("its pin stands, since its card cannot be fetched: {why}")];
+            let (pin, warnings) = match (made, request.standing(wanted, &catalogue)) {
+                (Ok(Pinned { pin, unextended: Some(why), .. }), Some(old)) if pin.has_public_card_of(&old.pin) => {
+                    (Arc::clone(&old.pin), stands(&why))
+                }
+                (Ok(made), Some(old)) if old.approves(&made.pin.digest) => (Arc::clone(&old.pin), Vec::new()),
+                (Ok(made), _) => (made.pin.into(), made.warnings),
+                (Err(failure), Some(old)) if failure.code == Code::Unreachable => {
+                    (Arc::clone(&old.pin), stands(&failure.message))
+                }
+                (Err(failure), _) => {
+                    return Err(failure.code.because(format!("nothing was applied: `{}`: {failure}", wanted.name)));
+                }
+            };
+            all.extend(warnings.iter().map(|warning| format!("`{}`: {warning}", wanted.name)));
+            pins.push(pin);
+        }
+        Ok((pins, all))
+    }
+}

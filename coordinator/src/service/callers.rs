@@ -1,0 +1,104 @@
+//! Who is asking, and what they may do.
+
+use super::{Code, Failure, Service};
+use crate::base::{Badge, Caller, Digest, Role};
+use crate::registry::{Catalogue, Grant, IssuedKey, TOKEN_PREFIX};
+use jiff::Timestamp;
+use std::sync::Arc;
+use subtle::ConstantTimeEq;
+
+/// A caller whose credentials have been checked.
+#[derive(Clone)]
+pub(crate) struct Principal {
+    pub caller: Caller,
+    pub grant: Grant,
+    key: Option<Arc<IssuedKey>>,
+}
+
+impl Principal {
+    pub(super) fn new(caller: Caller, grant: Grant) -> Self {
+        Self { caller, grant, key: None }
+    }
+
+    pub(crate) fn is_operator(&self) -> bool {
+        self.caller == Caller::Operator || self.grant.is_operator()
+    }
+
+    /// The one caller whose tasks it sees, unless it sees all.
+    pub(crate) fn horizon(&self) -> Option<Caller> {
+        (!self.is_operator()).then(|| self.caller.clone())
+    }
+
+    pub(super) fn badge(&self) -> Badge {
+        let roles = if self.key.is_some() { Default::default() } else { self.grant.role_set() };
+        Badge { key: self.key.as_ref().map(|issued| issued.id), roles }
+    }
+
+    /// Whether its key still holds. A request may last for hours.
+    pub(crate) fn check(&self, catalogue: &Catalogue) -> Result<(), Failure> {
+        let Some(issued) = &self.key else { return Ok(()) };
+        let latest = catalogue.keys.get(self.caller.as_str()).filter(|latest| latest.key.digest == issued.key.digest);
+        let why = match (latest.filter(|latest| latest.revoked_at.is_none()), issued.key.expires_at) {
+            (None, _) => "has been revoked or replaced".to_owned(),
+            (_, Some(end)) if end <= Timestamp::now().into() => format!("expired at {:.0}", end.timestamp()),
+            _ => return Ok(()),
+        };
+        Err(Code::Unauthorized.because(format!("the key `{}` {why}; ask an operator for a new one", self.caller)))
+    }
+
+    pub(super) fn check_plan(&self, plan: &str) -> Result<(), Failure> {
+        if self.grant.may_run(plan) {
+            return Ok(());
+        }
+        let allowed: Vec<_> = self.grant.plans.iter().map(|name| format!("`{name}`")).collect();
+        Err(Code::Forbidden.because(format!(
+            "`{}` may not run plan `{plan:.100}`, only {}",
+            self.caller,
+            allowed.join(", ")
+        )))
+    }
+
+    pub(crate) fn check_operator(&self) -> Result<(), Failure> {
+        match self.caller {
+            _ if self.is_operator() => Ok(()),
+            Caller::Anonymous => Err(Code::Unauthorized.because(
+                "the token is missing or wrong; MUSTER_TOKEN, or `Authorization: Bearer`, must hold what is in \
+                 `operator.token` in the coordinator's data directory, or a key with the role `operator`",
+            )),
+            _ => Err(Code::Forbidden.because(format!(
+                "`{}` does not hold the role `{}`, which the operator API needs; other callers use A2A",
+                self.caller,
+                Role::OPERATOR
+            ))),
+        }
+    }
+}
+
+impl Service {
+    /// Revoking every key does not open the door again.
+    pub(crate) fn must_authenticate(&self) -> bool {
+        !self.issuers().is_empty() || !self.runtime.registry.catalogue().keys.is_empty()
+    }
+
+    pub(crate) async fn authenticate(&self, token: Option<&str>) -> Result<Principal, Failure> {
+        let catalogue = self.runtime.registry.catalogue();
+        let is_operators =
+            |token: &str| Digest::of(token.as_bytes()).0.ct_eq(&Digest::of(self.operator_token.as_bytes()).0);
+        match token {
+            Some(token) if is_operators(token).into() => Ok(Principal::new(Caller::Operator, Grant::default())),
+            Some(token) if let Some((name, issued)) = catalogue.key_for(token) => {
+                let principal = Principal::new(Caller::Key(name.clone()), issued.key.grant.clone());
+                let principal = Principal { key: Some(Arc::clone(issued)), ..principal };
+                principal.check(&catalogue).map(|()| principal)
+            }
+            Some(token) if token.starts_with(TOKEN_PREFIX) => Err(Code::Unauthorized
+                .because("the token is wrong: it is no key of this coordinator's, or has been replaced")),
+            // While nobody must authenticate, a token of another kind was meant for a gateway on the way.
+            _ if !self.must_authenticate() => Ok(Principal::new(Caller::Anonymous, Grant::default())),
+            Some(token) => Box::pin(super::oidc::verify(self.issuers(), token)).await,
+            None => {
+                Err(Code::Unauthorized.because("this coordinator needs a token; send it as `Authorization: Bearer`"))
+            }
+        }
+    }
+}

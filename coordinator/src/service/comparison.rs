@@ -1,0 +1,86 @@
+//! What a new card would change: in the agent, and for the stored plans.
+
+use super::plans::new_problems;
+use crate::base::{AgentName, PlanName};
+use crate::plan::Program;
+use crate::registry::{Agent, Catalogue, Change, Pin, Sighting};
+use agent_card::{Aspect, Difference};
+use serde::{Deserialize, Serialize};
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+#[derive(Default, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct Comparison {
+    pub changes: Vec<Difference>,
+    /// What would be wrong with each plan that could no longer run.
+    pub breaks: Vec<String>,
+    /// Plans that name only a skill, and would begin to send it work.
+    pub joins: BTreeSet<PlanName>,
+    /// Why the card cannot be approved as it is.
+    pub obstacle: Option<String>,
+}
+
+fn between_cards(old: &str, new: &str) -> Vec<Difference> {
+    agent_card::read(old).and_then(|old| Ok(agent_card::diff(&old, &agent_card::read(new)?))).unwrap_or_default()
+}
+
+pub(super) fn between_pins(old: &Pin, new: &Pin) -> Vec<Difference> {
+    let mut changes = between_cards(&old.card, &new.card);
+    // What an agent offers is taken from its extended card, where it has one.
+    let [was, is] = [old, new].map(|pin| pin.extended_card.as_ref().unwrap_or(&pin.card));
+    let further: Vec<_> = between_cards(was, is).into_iter().filter(|change| !changes.contains(change)).collect();
+    changes.extend(further);
+    if old.signed_by.is_some() && new.signed_by.is_none() {
+        changes.push(Difference::grave(Aspect::Authentication, "the card is no longer signed by a trusted key"));
+    }
+    if !old.leads_to_the_same(new) && changes.iter().all(|change| change.compatible) {
+        changes.push(Difference::grave(
+            Aspect::Endpoint,
+            format!("calls would go to {}, over {}", new.endpoint, new.binding),
+        ));
+    }
+    changes.sort_by_key(|change| change.aspect);
+    changes
+}
+
+fn callers_of(catalogue: &Catalogue, agent: &AgentName) -> BTreeSet<PlanName> {
+    let programs = catalogue.plans.values().filter_map(|stored| Program::link(stored.plan().ok()?, catalogue).ok());
+    programs
+        .filter(|program| program.agents(&catalogue.snapshots).contains(agent))
+        .map(|program| program.root.name.clone())
+        .collect()
+}
+
+impl Comparison {
+    pub(super) fn of(catalogue: &Catalogue, name: &AgentName, agent: &Agent, seen: &Sighting) -> Self {
+        match seen {
+            Sighting::Unusable { card, why, .. } => {
+                Self { changes: between_cards(&agent.pin.card, card), obstacle: Some(why.clone()), ..Self::default() }
+            }
+            Sighting::Usable(pin) => {
+                let after = catalogue.with([Change::pinned(name, &Arc::clone(pin), &agent.pace, false)]);
+                let joins = &callers_of(&after, name) - &callers_of(catalogue, name);
+                Self {
+                    changes: between_pins(&agent.pin, pin),
+                    breaks: new_problems(catalogue, &after),
+                    joins,
+                    obstacle: None,
+                }
+            }
+        }
+    }
+
+    /// Whether a policy may let it through.
+    pub(crate) fn is_compatible(&self) -> bool {
+        let is_harmless = self.obstacle.is_none() && self.breaks.is_empty() && self.joins.is_empty();
+        is_harmless && self.changes.iter().all(|change| change.compatible)
+    }
+
+    /// The aspects that have changed.
+    pub(crate) fn gist(&self) -> String {
+        let mut aspects: Vec<_> = self.changes.iter().map(|change| change.aspect.to_string()).collect();
+        aspects.dedup();
+        self.obstacle.clone().filter(|_| aspects.is_empty()).unwrap_or_else(|| aspects.join(", "))
+    }
+}

@@ -1,0 +1,236 @@
+//! Checking cards against their pins, and approving those that have changed.
+
+use super::agents::find;
+use super::pinning::Pinned;
+use super::plans::new_problems;
+use super::{AgentView, Code, Comparison, Done, Failure, Service};
+use crate::base::{AgentName, Caller, Digest};
+use crate::registry::{Agent, Card, Catalogue, Change, Sighting};
+use a2a_client::FoundCard;
+use agent_card::CardError;
+use futures::{StreamExt, TryStreamExt, stream};
+use serde::{Deserialize, Serialize};
+use std::sync::Arc;
+
+pub(super) const CHECKS_AT_ONCE: usize = 16;
+
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Finding {
+    Unchanged,
+    Drifted,
+    /// It had changed, and its policy has let that through.
+    Approved,
+    Unreachable,
+    /// Its card came from a file.
+    Unchecked,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct Checked {
+    pub name: AgentName,
+    pub state: Finding,
+    /// Of the card that it serves, or last did.
+    pub digest: String,
+    /// Why that could not be fetched now.
+    pub error: Option<String>,
+    #[serde(flatten)]
+    pub comparison: Comparison,
+}
+
+#[derive(Default, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct CheckAgents {
+    /// None at all means every one.
+    pub names: Vec<AgentName>,
+}
+
+#[derive(Default, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct Approve {
+    /// The default is the card that was last shown.
+    pub digest: Option<String>,
+    pub keep: bool,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Occasion {
+    /// It records only that drift has begun or ended, so that a card which is never the same cannot fill the ledger.
+    Schedule,
+    Check,
+    Review,
+}
+
+/// What follows from seeing this card.
+fn consequence(
+    catalogue: &Catalogue,
+    name: &AgentName,
+    agent: &Agent,
+    seen: &Arc<Sighting>,
+    occasion: Occasion,
+) -> Option<Change> {
+    let on_record = agent.drift.as_ref().map(|drift| &drift.seen);
+    match &**seen {
+        Sighting::Usable(pin) if agent.approves(&pin.digest) => {
+            on_record.map(|_| Change::DriftEnded { name: name.clone() })
+        }
+        // Old and new take turns during a rollout, and the way back is seldom compatible.
+        Sighting::Usable(pin)
+            if pin.options.allow_compatible && Comparison::of(catalogue, name, agent, seen).is_compatible() =>
+        {
+            Some(Change::pinned(name, pin, &agent.pace, true))
+        }
+        _ if on_record.is_some_and(|old| occasion == Occasion::Schedule || old.is_like(seen)) => None,
+        _ => Some(Change::AgentDrifted {
+            name: name.clone(),
+            digest: seen.digest().into(),
+            seen: Some(Arc::clone(seen)),
+        }),
+    }
+}
+
+impl Service {
+    /// The card that the agent serves. `known` is the last reply, for a conditional request, and becomes this one.
+    async fn sight(
+        &self,
+        name: &AgentName,
+        agent: &Agent,
+        known: &mut Option<FoundCard>,
+    ) -> Result<Option<Sighting>, String> {
+        let (pin, lanes) = (&agent.pin, &self.runtime.lanes);
+        let Some(url) = &pin.card_url else { return Ok(None) };
+        let access = &lanes.to(name, agent.id, pin).access;
+        let found =
+            a2a_client::fetch_card(&lanes.http, url, access.if_any().map(|access| access as _), known.take().as_ref())
+                .await;
+        let text = known.insert(found.map_err(|error| error.to_string())?).text.clone();
+        let digest = match agent_card::read(&text) {
+            Err(error @ CardError::NotACard(_)) => return Err(error.to_string()),
+            reading => reading.map_or_else(|_| Digest::of(text.as_bytes()).to_string(), |reading| reading.digest),
+        };
+        let card = Card { text: text.clone(), source: pin.source.clone(), url: Some(url.clone()) };
+        Ok(Some(match self.pin_card(name, card, pin.options.clone(), pin.credentials.clone(), Some(access)).await {
+            Ok(Pinned { pin: new, unextended: Some(why), .. })
+                if pin.extended_card.is_some() && new.has_public_card_of(pin) =>
+            {
+                return Err(format!("the extended card: {why}"));
+            }
+            Ok(pinned) => Sighting::Usable(pinned.pin.into()),
+            Err(why) => Sighting::Unusable { card: text, digest, why },
+        }))
+    }
+
+    pub(super) async fn check_agent(
+        &self,
+        by: &Caller,
+        name: &AgentName,
+        occasion: Occasion,
+        known: &mut Option<FoundCard>,
+    ) -> Result<Checked, Failure> {
+        let (_, catalogue) = self.runtime.registry.refresh().await?;
+        let then = find(&catalogue, name)?;
+        let sighted = self.sight(name, then, known).await.map(|seen| seen.map(Arc::new));
+        let seen = sighted.as_ref().ok().and_then(Option::as_ref);
+        let propose = |catalogue: &Catalogue| {
+            // What was seen for a pin that has been replaced since says nothing of the new one.
+            let agent = find(catalogue, name)?;
+            let change = seen
+                .filter(|_| agent.id == then.id)
+                .and_then(|seen| consequence(catalogue, name, agent, seen, occasion));
+            let drift = catalogue.with(change.clone()).agents[name].drift.clone();
+            let is_news = |shown: &Arc<Sighting>| {
+                occasion == Occasion::Review && !agent.reviewed.as_ref().is_some_and(|old| old.is_like(shown))
+            };
+            let review = drift
+                .map(|drift| drift.seen)
+                .filter(is_news)
+                .map(|shown| Change::DriftReviewed { name: name.clone(), digest: shown.digest().into() });
+            Ok::<_, Failure>(change.into_iter().chain(review))
+        };
+        let (before, after) = self.runtime.registry.change(by, propose).await?;
+        let (was, now) = (find(&before, name)?, find(&after, name)?);
+        let (state, comparison) = match (&now.drift, &sighted) {
+            (Some(drift), _) => (Finding::Drifted, Comparison::of(&after, name, now, &drift.seen)),
+            (None, Ok(Some(seen))) if was.id != now.id => (Finding::Approved, Comparison::of(&before, name, was, seen)),
+            (None, Ok(Some(_))) => (Finding::Unchanged, Comparison::default()),
+            (None, Ok(None)) => (Finding::Unchecked, Comparison::default()),
+            (None, Err(_)) => (Finding::Unreachable, Comparison::default()),
+        };
+        let digest = now
+            .drift
+            .as_ref()
+            .map(|drift| &drift.seen)
+            .or(seen)
+            .map_or(&*now.pin.digest, |seen| seen.digest())
+            .to_owned();
+        Ok(Checked { name: name.clone(), state, digest, error: sighted.err(), comparison })
+    }
+
+    pub(crate) async fn check_agents(
+        &self,
+        by: &Caller,
+        CheckAgents { mut names }: CheckAgents,
+    ) -> Result<Vec<Checked>, Failure> {
+        if names.is_empty() {
+            names = self.runtime.registry.refresh().await?.1.agents.keys().cloned().collect();
+        }
+        let check = |name: AgentName| async move { self.check_agent(by, &name, Occasion::Check, &mut None).await };
+        stream::iter(names).map(check).buffered(CHECKS_AT_ONCE).try_collect().await
+    }
+
+    /// Checks the agent, and notes which card has been shown, since that is the one to approve.
+    pub(crate) async fn diff_agent(&self, by: &Caller, name: &AgentName) -> Result<Checked, Failure> {
+        self.check_agent(by, name, Occasion::Review, &mut None).await
+    }
+
+    /// It pins a card that is on record, and so never one that nobody could have seen.
+    pub(crate) async fn approve_agent(
+        &self,
+        by: &Caller,
+        name: &AgentName,
+        request: Approve,
+    ) -> Result<Done<AgentView>, Failure> {
+        let propose = |catalogue: &Catalogue| approval(name, find(catalogue, name)?, &request);
+        let (before, after) = self.runtime.registry.change(by, propose).await?;
+        let mut warnings = new_problems(&before, &after);
+        // It may have changed again since it was shown.
+        if self.check_agent(by, name, Occasion::Check, &mut None).await.is_ok_and(|now| now.state == Finding::Drifted) {
+            warnings.push(format!(
+                "`{name}` serves yet another card now, and still gets no work; see `muster agents diff {name}`"
+            ));
+        }
+        Ok(Done { what: AgentView::of(name, find(&self.runtime.registry.catalogue(), name)?), warnings })
+    }
+}
+
+fn approval(name: &AgentName, agent: &Agent, Approve { digest, keep }: &Approve) -> Result<Option<Change>, Failure> {
+    let refuse = |why: String| {
+        Err(Code::Conflict.because(format!("{why}; `muster agents diff {name}` shows its card as it is now")))
+    };
+    let start = digest.as_ref().map(|digest| format!("sha256:{}", digest.trim().trim_start_matches("sha256:")));
+    if start.as_ref().is_some_and(|start| start.len() < "sha256:".len() + 12) {
+        return Err(Code::Invalid.because("give at least the first 12 digits of the digest"));
+    }
+    let own = agent.also.iter().chain([&agent.pin]).map(|pin| Arc::new(Sighting::Usable(Arc::clone(pin))));
+    let mut known = agent.reviewed.iter().chain(agent.drift.iter().map(|drift| &drift.seen)).cloned().chain(own);
+    let chosen = match (start, &agent.drift) {
+        (Some(start), _) => known.find(|seen| seen.digest().starts_with(&start)),
+        (None, Some(drift)) if drift.has_changed && agent.reviewed.is_none() => {
+            return refuse(format!("`{name}` has served several new cards, and none has been reviewed"));
+        }
+        (None, None) if agent.reviewed.is_none() => known.last(),
+        (None, _) => known.next(),
+    };
+    match chosen.as_deref() {
+        None => refuse(format!("no card of `{name}` with that digest is on record")),
+        Some(Sighting::Unusable { why, .. }) => Err(Code::BadCard.because(format!(
+            "the new card of `{name}` cannot be pinned with the agent's present flags: {why}. \
+             `muster agents add {name} URL --replace` takes others"
+        ))),
+        Some(Sighting::Usable(pin)) if pin.digest != agent.pin.digest => {
+            Ok(Some(Change::pinned(name, pin, &agent.pace, *keep)))
+        }
+        Some(_) => Ok((agent.also.is_some() && !keep).then(|| Change::RolloutEnded { name: name.clone() })),
+    }
+}

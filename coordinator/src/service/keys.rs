@@ -1,0 +1,109 @@
+//! Making and revoking callers' keys.
+
+use super::{Code, Done, Failure, Service, refuse_unknown};
+use crate::base::{Caller, Digest, KeyName, did_you_mean};
+use crate::registry::{Catalogue, Change, Grant, IssuedKey, Key, new_token};
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct CreateKey {
+    pub name: KeyName,
+    pub expires_at: Option<Timestamp>,
+    #[serde(default)]
+    pub replace: bool,
+    #[serde(flatten)]
+    pub grant: Grant,
+    #[serde(flatten)]
+    pub unknown: a2a_types::Metadata,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct KeyView {
+    pub name: KeyName,
+    /// `active`, `expired` or `revoked`.
+    pub state: String,
+    #[serde(flatten)]
+    pub grant: Grant,
+    pub created_at: Timestamp,
+    pub expires_at: Option<Timestamp>,
+    pub revoked_at: Option<Timestamp>,
+    /// Only in the reply that makes it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub token: Option<String>,
+}
+
+impl KeyView {
+    fn of(name: &KeyName, issued: &IssuedKey) -> Self {
+        let (expires_at, revoked_at) =
+            (issued.key.expires_at.map(|at| at.timestamp()), issued.revoked_at.map(|at| at.timestamp()));
+        let state = match (revoked_at, expires_at) {
+            (Some(_), _) => "revoked",
+            (_, Some(end)) if end <= Timestamp::now() => "expired",
+            _ => "active",
+        };
+        let (grant, created_at) = (issued.key.grant.clone(), issued.created_at.timestamp());
+        Self { name: name.clone(), state: state.into(), grant, created_at, expires_at, revoked_at, token: None }
+    }
+}
+
+fn find<'a>(catalogue: &'a Catalogue, name: &KeyName) -> Result<&'a IssuedKey, Failure> {
+    catalogue.keys.get(name).map(|issued| &**issued).ok_or_else(|| {
+        let known = catalogue.keys.keys().map(KeyName::as_str);
+        Code::NotFound.because(format!("there is no key `{name}`; {}", did_you_mean(name.as_str(), known)))
+    })
+}
+
+impl Service {
+    pub(crate) async fn create_key(&self, by: &Caller, request: CreateKey) -> Result<Done<KeyView>, Failure> {
+        let CreateKey { name, expires_at, replace, grant, unknown } = request;
+        refuse_unknown(&unknown)?;
+        if !matches!(Caller::from(name.to_string()), Caller::Key(_)) {
+            return Err(
+                Code::Invalid.because(format!("`{name}` already means something in the ledger; choose another name"))
+            );
+        } else if grant.is_operator() && !grant.plans.is_empty() {
+            return Err(Code::Invalid
+                .because("an operator can change any plan or key, so `--plan` cannot bind one; make two keys"));
+        } else if let Some(end) = expires_at.filter(|end| *end <= Timestamp::now()) {
+            return Err(Code::Invalid.because(format!("the key would have expired already, at {end:.0}")));
+        }
+        let token = new_token().map_err(|error| Code::Unavailable.because(error))?;
+        let key = Key { digest: Digest::of(token.as_bytes()), expires_at: expires_at.map(Into::into), grant };
+        let propose = |catalogue: &Catalogue| match catalogue.keys.get(&name) {
+            Some(old) if old.revoked_at.is_none() && !replace => Err(Code::Conflict.because(format!(
+                "there is a key `{name}` already; `--replace` gives its caller a new token, and ends the old one"
+            ))),
+            _ => Ok([Change::KeyCreated { name: name.clone(), key: key.clone() }]),
+        };
+        let (before, after) = self.runtime.registry.change(by, propose).await?;
+        let unstored = key.grant.plans.iter().filter(|plan| !after.plans.contains_key(*plan));
+        let mut warnings: Vec<_> = unstored.map(|plan| format!("no plan is stored as `{plan}` yet")).collect();
+        if before.keys.is_empty() {
+            warnings.push("this is the first key, so from now on every caller must authenticate".into());
+        } else if before.keys.get(&name).is_some_and(|old| old.revoked_at.is_some()) {
+            warnings.push(format!("`{name}` named a revoked key, whose tasks the new one can see"));
+        }
+        Ok(Done { what: KeyView { token: Some(token), ..KeyView::of(&name, find(&after, &name)?) }, warnings })
+    }
+
+    pub(crate) async fn keys(&self) -> Result<Vec<KeyView>, Failure> {
+        let (_, catalogue) = self.runtime.registry.refresh().await?;
+        Ok(catalogue.keys.iter().map(|(name, issued)| KeyView::of(name, issued)).collect())
+    }
+
+    pub(crate) async fn revoke_key(&self, by: &Caller, name: &KeyName) -> Result<KeyView, Failure> {
+        let propose = |catalogue: &Catalogue| {
+            find(catalogue, name)
+                .map(|issued| issued.revoked_at.is_none().then(|| Change::KeyRevoked { name: name.clone() }))
+        };
+        Ok(KeyView::of(name, find(&self.runtime.registry.change(by, propose).await?.1, name)?))
+    }
+
+    /// The JWK set that verifies the coordinator's cards and tokens.
+    pub(crate) fn public_keys(&self) -> Result<serde_json::Value, Failure> {
+        self.runtime.lanes.identity.published().map_err(|why| Code::Unavailable.because(why))
+    }
+}

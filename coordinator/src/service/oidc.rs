@@ -1,0 +1,206 @@
+//! Bearer tokens from OpenID Connect issuers that the operator trusts.
+
+use super::{Code, Failure, Principal, Service};
+use crate::base::{Caller, PlanName, clip};
+use crate::registry::{Grant, Rate, is_confidential, trusting};
+use a2a_client::{Http, Proof};
+use agent_card::PublicKey;
+use jsonwebtoken::errors::ErrorKind;
+use jsonwebtoken::{DecodingKey, Header, Validation};
+use serde::Deserialize;
+use serde_json::Value;
+use std::num::NonZeroU32;
+use std::path::PathBuf;
+use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::time::{Duration, Instant};
+use url::Url;
+
+/// How long keys are used before they are fetched again, and how long if that fails.
+const FRESH: Duration = Duration::from_secs(300);
+const STALE: Duration = Duration::from_secs(3600);
+/// A token that names an unknown key has the keys fetched again, but anyone can send one, so not more often than this.
+const REST: Duration = Duration::from_secs(2);
+const LEEWAY_SECONDS: u64 = 30;
+const MAX_SUBJECT_BYTES: usize = 255;
+
+/// One `[[oidc]]` table of the configuration.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct IssuerSettings {
+    issuer: String,
+    audience: String,
+    #[serde(alias = "jwks-url")]
+    jwks_url: Option<Url>,
+    #[serde(alias = "ca-file")]
+    pub ca_file: Option<PathBuf>,
+    #[serde(alias = "roles-claim")]
+    roles_claim: Option<String>,
+    #[serde(default)]
+    plans: Vec<PlanName>,
+    rate: Option<Rate>,
+    #[serde(alias = "max-concurrent")]
+    max_concurrent: Option<NonZeroU32>,
+}
+
+pub(crate) struct Issuer {
+    settings: IssuerSettings,
+    http: Http,
+    known: Mutex<Known>,
+    /// One fetch at a time.
+    turn: tokio::sync::Mutex<()>,
+}
+
+#[derive(Default)]
+struct Known {
+    keys: Option<(Instant, Vec<PublicKey>)>,
+    tried: Option<Instant>,
+}
+
+impl Issuer {
+    pub(crate) fn new(settings: IssuerSettings) -> Result<Self, String> {
+        let http = settings.ca_file.as_deref().map_or(Ok(Http::default()), trusting)?;
+        let issuer = Self { settings, http, known: Mutex::default(), turn: Default::default() };
+        match issuer.settings.jwks_url.clone().or(issuer.discovery_url()) {
+            _ if issuer.settings.audience.is_empty() => {
+                Err("`audience` is empty; give the `aud` of tokens for Muster".into())
+            }
+            Some(url) if is_confidential(&url) => Ok(issuer),
+            _ => Err("`jwks_url`, or else `issuer`, must be an https URL, or one on this machine".into()),
+        }
+    }
+
+    pub(crate) fn discovery_url(&self) -> Option<Url> {
+        let url = format!("{}/.well-known/openid-configuration", self.settings.issuer.trim_end_matches('/'));
+        url.parse().ok().filter(is_confidential)
+    }
+
+    async fn get(&self, url: &Url) -> Result<String, String> {
+        match self.http.fetch(url, None, &Proof::default()).await.map_err(|error| format!("{url}: {error}"))? {
+            (200, body) => Ok(String::from_utf8_lossy(&body).into_owned()),
+            (status, _) => Err(format!("{url}: HTTP {status}")),
+        }
+    }
+
+    async fn fetch_keys(&self) -> Result<Vec<PublicKey>, String> {
+        let mut url = self.settings.jwks_url.clone();
+        if let Some(discovery) = self.discovery_url().filter(|_| url.is_none()) {
+            let found: Value = self.get(&discovery).await?.parse().unwrap_or_default();
+            if found["issuer"] != self.settings.issuer {
+                return Err(format!(
+                    "{discovery} names the issuer {}; make `issuer` exactly that",
+                    clip(&found["issuer"].to_string(), 200)
+                ));
+            }
+            url = found["jwks_uri"].as_str().and_then(|url| url.parse().ok()).filter(is_confidential);
+        }
+        let url = url.ok_or("it names no `jwks_uri` with https; set `jwks_url`")?;
+        PublicKey::read_all(&self.get(&url).await?).map_err(|why| format!("{url}: {why}"))
+    }
+
+    fn known(&self) -> MutexGuard<'_, Known> {
+        self.known.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// `None` if it has no keys as recent as that.
+    fn keys_within(&self, age: Duration, header: &Header) -> Option<Vec<DecodingKey>> {
+        let known = self.known();
+        let (_, keys) = known.keys.as_ref().filter(|(at, _)| at.elapsed() < age)?;
+        Some(keys.iter().filter_map(|key| key.for_header(header)).collect())
+    }
+
+    async fn keys_for(&self, header: &Header) -> Result<Vec<DecodingKey>, Failure> {
+        let fitting = |age| self.keys_within(age, header).filter(|keys| !keys.is_empty());
+        if let Some(keys) = fitting(FRESH) {
+            return Ok(keys);
+        }
+        // An issuer that hangs holds up one request, and not all those that older keys will do for.
+        let _turn = match (self.turn.try_lock(), fitting(STALE)) {
+            (Ok(turn), _) => turn,
+            (Err(_), Some(keys)) => return Ok(keys),
+            (Err(_), None) => self.turn.lock().await,
+        };
+        if self.known().tried.is_none_or(|at| at.elapsed() >= REST) {
+            self.known().tried = Some(Instant::now());
+            match self.fetch_keys().await {
+                Ok(keys) => self.known().keys = Some((Instant::now(), keys)),
+                Err(why) => tracing::warn!("cannot fetch the keys of {}: {why}", self.settings.issuer),
+            }
+            self.known().tried = Some(Instant::now());
+        }
+        let missing =
+            || Code::Unavailable.because("the keys of the token's issuer cannot be fetched; the log says why");
+        self.keys_within(STALE, header).ok_or_else(missing)
+    }
+
+    async fn verify(&self, token: &str, header: &Header) -> Result<Principal, Failure> {
+        let IssuerSettings { issuer, audience, roles_claim, plans, rate, max_concurrent, .. } = &self.settings;
+        let mut rules = Validation::new(header.alg);
+        (rules.leeway, rules.validate_nbf) = (LEEWAY_SECONDS, true);
+        rules.set_required_spec_claims(&["exp", "iss", "aud", "sub"]);
+        rules.set_issuer(&[issuer]);
+        rules.set_audience(&[audience]);
+        let mut outcomes =
+            self.keys_for(header).await?.into_iter().map(|key| jsonwebtoken::decode::<Value>(token, &key, &rules));
+        let outcome =
+            outcomes.find(|outcome| !outcome.as_ref().is_err_and(|error| *error.kind() == ErrorKind::InvalidSignature));
+        let claims = outcome
+            .ok_or_else(|| refuse("no key of its issuer has signed it"))?
+            .map_err(|error| match error.kind() {
+                ErrorKind::ExpiredSignature => refuse("it has expired"),
+                ErrorKind::ImmatureSignature => refuse("it is not valid yet"),
+                ErrorKind::InvalidAudience => refuse("it is for another audience"),
+                ErrorKind::MissingRequiredClaim(name) => refuse(&format!("it has no `{name}`")),
+                _ => refuse("it cannot be read"),
+            })?
+            .claims;
+
+        let is_plain =
+            |subject: &&str| (1..=MAX_SUBJECT_BYTES).contains(&subject.len()) && !subject.contains(char::is_control);
+        let subject =
+            claims["sub"].as_str().filter(is_plain).ok_or_else(|| refuse("its `sub` is empty, or too long"))?;
+        // A claim's own name may have dots in it, as a URL does.
+        let held = roles_claim
+            .as_ref()
+            .and_then(|name| claims.get(name).or_else(|| name.split('.').try_fold(&claims, |at, key| at.get(key))));
+        let listed = held.and_then(Value::as_array).into_iter().flatten().filter_map(Value::as_str);
+        let roles = listed.chain(held.and_then(Value::as_str).into_iter().flat_map(str::split_whitespace));
+        let grant = Grant {
+            roles: roles.filter_map(|role| role.parse().ok()).collect(),
+            plans: plans.clone(),
+            rate: rate.clone(),
+            max_concurrent: *max_concurrent,
+            no_dedupe: false,
+        };
+        Ok(Principal::new(Caller::Subject(format!("{issuer}#{subject}").into()), grant))
+    }
+}
+
+fn refuse(why: &str) -> Failure {
+    Code::Unauthorized.because(format!("the token is refused: {why}"))
+}
+
+pub(super) async fn verify(issuers: &[Issuer], token: &str) -> Result<Principal, Failure> {
+    // Nothing is believed yet. This only picks the issuer whose keys must have signed it.
+    let claims = jsonwebtoken::dangerous::insecure_decode_claims::<Value>(token)
+        .map_err(|_| refuse("it is neither a key nor a JWT"))?;
+    let header = jsonwebtoken::decode_header(token).map_err(|_| refuse("its algorithm is not one that is accepted"))?;
+    let mut outcome = Err(refuse("its issuer is not one that this coordinator trusts"));
+    for issuer in issuers.iter().filter(|issuer| claims["iss"] == issuer.settings.issuer) {
+        outcome = issuer.verify(token, &header).await;
+        if outcome.is_ok() {
+            break;
+        }
+    }
+    outcome
+}
+
+impl Service {
+    /// From now on, callers must authenticate, if there are any of these.
+    pub(crate) fn trust(&self, issuers: Vec<Issuer>) {
+        self.issuers.get_or_init(|| issuers);
+    }
+
+    pub(crate) fn issuers(&self) -> &[Issuer] {
+        self.issuers.get().map_or(&[], Vec::as_slice)
+    }
+}
