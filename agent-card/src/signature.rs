@@ -23,7 +23,7 @@ pub struct Signature {
 pub struct Verified {
     /// The [`PublicKey::id`] of that key.
     pub key: String,
-    /// The paths of the fields that the signature does not cover: unknown ones, and empty values.
+    /// The paths of the fields that the signature does not cover, such as unknown ones and empty values.
     pub uncovered: Vec<String>,
     /// The card to go by. It lacks the unknown fields that are not covered, which anyone may have added.
     pub text: String,
@@ -80,11 +80,16 @@ pub fn verify(text: &str, trusted: &[PublicKey]) -> Result<Verified, SignatureEr
     // From the form that covers the most.
     let (known, unknown) = without_unknown(card.clone());
     let (least, empty) = without_empties(without_defaults(known.clone()));
+    // The JavaScript SDK loses these when it signs a card that is in its own types.
+    let mut bare = least.clone();
+    bare.as_object_mut().map(|card| card.shift_remove("securitySchemes"));
+    let but_for_schemes = [unknown.clone(), empty.clone(), vec!["securitySchemes".into()]].concat();
     let forms = [
         (card.clone(), &card, Vec::new()),
         (without_defaults(card.clone()), &card, Vec::new()),
         (without_defaults(known.clone()), &known, unknown.clone()),
         (least, &known, [unknown, empty].concat()),
+        (bare, &known, but_for_schemes),
     ];
     let verified = forms.into_iter().find_map(|(form, basis, uncovered)| {
         Some(Verified { key: signer_of(&form)?.id(), uncovered, text: basis.to_string() })

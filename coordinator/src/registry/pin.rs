@@ -124,7 +124,7 @@ impl PinOptions {
             (Ok(verified), _) => {
                 let uncovered = crate::base::clip(&verified.uncovered.join(", "), 1000);
                 let warning = format!(
-                    "the signature leaves out these empty or unknown fields, and the unknown ones are ignored: {uncovered}"
+                    "the signature does not cover these fields, of which any that A2A does not define are ignored: {uncovered}"
                 );
                 let warnings = Vec::from_iter((!uncovered.is_empty()).then_some(warning));
                 Ok(Opened { reading: read(&verified.text)?, signed_by: Some(verified.key), warnings })

@@ -44,12 +44,14 @@ pub(super) fn between_pins(old: &Pin, new: &Pin) -> Vec<Difference> {
     changes
 }
 
-fn callers_of(catalogue: &Catalogue, agent: &AgentName) -> BTreeSet<PlanName> {
+/// Each plan that would find the agent by a skill alone, with that skill.
+fn finders_of(catalogue: &Catalogue, agent: &AgentName) -> BTreeSet<(PlanName, String)> {
     let programs = catalogue.plans.values().filter_map(|stored| Program::link(stored.plan().ok()?, catalogue).ok());
-    programs
-        .filter(|program| program.agents(&catalogue.snapshots).contains(agent))
-        .map(|program| program.root.name.clone())
-        .collect()
+    let finds = |program: Program| {
+        let offers = program.offers(&catalogue.snapshots).into_iter().filter(|(_, agents)| agents.contains(agent));
+        offers.map(move |(skill, _)| (program.root.name.clone(), skill))
+    };
+    programs.flat_map(finds).collect()
 }
 
 impl Comparison {
@@ -60,7 +62,10 @@ impl Comparison {
             }
             Sighting::Usable(pin) => {
                 let after = catalogue.with([Change::pinned(name, &Arc::clone(pin), &agent.pace, false)]);
-                let joins = &callers_of(&after, name) - &callers_of(catalogue, name);
+                let joins = (&finders_of(&after, name) - &finders_of(catalogue, name))
+                    .into_iter()
+                    .map(|(plan, _)| plan)
+                    .collect();
                 Self {
                     changes: between_pins(&agent.pin, pin),
                     breaks: new_problems(catalogue, &after),

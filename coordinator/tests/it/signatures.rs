@@ -69,6 +69,10 @@ fn the_sdks_signatures_verify_here_and_what_they_leave_out_is_named() {
             .exits(0)
             .says("signed by")
             .says("capabilities.extensions[0].params.none, securityRequirements");
+        if sdk == Sdk::JavaScript {
+            check(&made["card"]).says("securityRequirements, securitySchemes");
+            check(&made["served"]).exits(0).says("securitySchemes.key.scheme");
+        }
         made["card"]["protocolVersion"] = "0.3".into();
         check(&made["card"]).exits(0).says("ignored: protocolVersion");
         made["card"]["supportedInterfaces"][0]["url"] = "https://other.example".into();
