@@ -32,9 +32,12 @@ impl Http {
         Some(Self { pools: Arc::default(), roots: Some(roots.into()), ..self })
     }
 
-    /// A new pool, which shows a certificate to servers that ask. `None` unless `pem` holds its chain and its key.
-    pub fn showing(self, pem: &[u8]) -> Option<Self> {
-        Some(Self { pools: Arc::default(), identity: Some(Identity::from_pem(pem).ok()?.into()), ..self })
+    /// A new pool, which shows a certificate to servers that ask. `pem` holds its chain and its key.
+    pub fn showing(self, pem: &[u8]) -> Result<Self, String> {
+        let identity = Identity::from_pem(pem).map_err(|error| causes(&error))?;
+        let trial = reqwest::Client::builder().tls_certs_only([]).identity(identity.clone()).build();
+        trial.map_err(|error| causes(&error))?;
+        Ok(Self { pools: Arc::default(), identity: Some(identity.into()), ..self })
     }
 
     /// Gets a small document, or posts a form for one, as OAuth and OpenID Connect do. Gives the status and the body.
@@ -79,7 +82,16 @@ impl Http {
 
 /// The innermost cause, which says what happened. The outer ones add only the URL, whose query may be a secret.
 pub(crate) fn causes(error: &(dyn std::error::Error + 'static)) -> String {
-    std::iter::successors(Some(error), |error| error.source()).last().unwrap_or(error).to_string()
+    const MENDS: [(&str, &str); 6] = [
+        ("UnknownIssuer", "the certificate's authority is not trusted; name it with `--ca-file` or SSL_CERT_FILE"),
+        ("UnsupportedCertVersion", "the certificate is X.509 version 1; issue it again with a subjectAltName"),
+        ("CaUsedAsEndEntity", "the certificate is an authority's; issue it again with basicConstraints=CA:FALSE"),
+        ("KeyMismatch", "the key is not that of the certificate"),
+        ("InvalidContentType", "the server does not speak TLS; try http://"),
+        ("invalid HTTP version parsed", "the server does not speak plain HTTP; try https://"),
+    ];
+    let cause = std::iter::successors(Some(error), |error| error.source()).last().unwrap_or(error).to_string();
+    MENDS.iter().find(|(sign, _)| cause.contains(sign)).map_or(cause, |(sign, mend)| format!("{mend} ({sign})"))
 }
 
 /// Reads a whole body, giving up as soon as it is known to pass `limit`.

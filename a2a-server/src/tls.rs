@@ -18,6 +18,9 @@ pub enum TlsError {
     /// The chain cannot be read.
     #[error("it holds no certificate in PEM")]
     Chain,
+    /// The first certificate cannot be used.
+    #[error("its certificate cannot be used; it must be X.509 version 3, with a subjectAltName")]
+    Certificate,
     /// The key cannot be read.
     #[error("it holds no private key in PEM, or only one with a passphrase")]
     Key,
@@ -52,7 +55,10 @@ impl Tls {
         let config = ServerConfig::builder_with_provider(provider)
             .with_safe_default_protocol_versions()
             .and_then(|builder| builder.with_client_cert_verifier(verifier).with_single_cert(chain, key));
-        let mut config = config.map_err(|error| TlsError::Mismatch(error.to_string()))?;
+        let mut config = config.map_err(|error| match error {
+            tokio_rustls::rustls::Error::InvalidCertificate(_) => TlsError::Certificate,
+            other => TlsError::Mismatch(other.to_string()),
+        })?;
         config.alpn_protocols = vec![b"h2".into(), b"http/1.1".into()];
         Ok(Self(Arc::new(config).into()))
     }

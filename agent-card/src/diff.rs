@@ -70,6 +70,10 @@ pub fn diff(old: &Reading, new: &Reading) -> Vec<Difference> {
         skills.map(|skill| (skill["id"].to_string(), skill.clone())).collect::<BTreeMap<_, _>>()
     };
     let before = by_id(&old.json);
+    let has_twins = before.len() < old.card.skills.len() || by_id(&new.json).len() < new.card.skills.len();
+    if has_twins && old.json["skills"] != new.json["skills"] {
+        found.note(Aspect::Skills, false, "some share an id, so they cannot be compared one by one".into());
+    }
     for (id, skill) in by_id(&new.json) {
         match before.get(&id) {
             Some(was) => found.rest(was, &skill, &format!("skills[{id}].")),

@@ -36,6 +36,7 @@ fn each_change_has_its_aspect_and_only_harmless_ones_are_compatible() {
         ("/skills/-", json!({"id": "new", "securityRequirements": needs}), Authentication, false),
         ("/skills/-", json!({"id": "new"}), Skills, true),
         ("/skills", json!([]), Skills, false),
+        ("/skills/-", card()["skills"][0].clone(), Skills, false),
         ("/skills/0/inputModes/-", json!("image/png"), Skills, true),
         ("/skills/0/inputModes", json!(["text/plain"]), Skills, false),
         ("/defaultOutputModes/-", json!("image/png"), Skills, false),

@@ -5,7 +5,7 @@ use super::args::{AddAgentArgs, AgentsCommand, CardArgs, http_url};
 use super::terminal::{Out, columns, row};
 use super::{Exit, Outcome, drift, files};
 use crate::registry::{Pace, PinOptions};
-use crate::service::{AddAgent, AgentView, Approve, CardSource, Done, Failure, Removed};
+use crate::service::{AddAgent, AgentView, Approve, Approved, CardSource, Done, Failure, Removed};
 use a2a_client::MAX_CARD_BYTES;
 use agent_card::PublicKey;
 use std::path::Path;
@@ -23,7 +23,9 @@ pub(super) async fn run(api: &Api, command: AgentsCommand, out: Out) -> Outcome 
         AgentsCommand::Check { names } => return drift::check(api, names, out).await,
         AgentsCommand::Diff { name } => return drift::diff(api, &name, out).await,
         AgentsCommand::Approve { name, digest, keep } => {
-            report(api.post(&format!("/agents/{name}/approve"), &Approve { digest, keep }).await?, "approved");
+            let done: Done<Approved> = api.post(&format!("/agents/{name}/approve"), &Approve { digest, keep }).await?;
+            out.warn(&done.warnings);
+            out.either(&done, |done| super::terminal::one_line(&done.what.outcome));
         }
         AgentsCommand::Disable { name } => report(api.post(&format!("/agents/{name}/disable"), &()).await?, "disabled"),
         AgentsCommand::Enable { name } => report(api.post(&format!("/agents/{name}/enable"), &()).await?, "enabled"),

@@ -70,7 +70,7 @@ impl Api {
     }
 
     fn new(way: Way, token: &str) -> Result<Self, Failure> {
-        let mut authorization = HeaderValue::try_from(format!("Bearer {}", token.trim()))
+        let mut authorization = HeaderValue::try_from(format!("Bearer {}", token.trim().trim_start_matches("Bearer ")))
             .map_err(|_| Code::Invalid.because("the token holds characters that no token has; check MUSTER_TOKEN"))?;
         authorization.set_sensitive(true);
         Ok(Self { way, authorization })
@@ -117,10 +117,8 @@ impl Api {
                 let base = base.as_str().trim_end_matches('/').to_owned();
                 let request = request.uri(format!("{base}/api/v1{path}")).body(body).map_err(invalid)?;
                 let lost = move |error: reqwest::Error| {
-                    let cause =
-                        std::iter::successors(Some(&error as &dyn std::error::Error), |error| error.source()).last();
-                    Code::Unavailable
-                        .because(format!("no answer from the coordinator at {base}: {}", cause.unwrap_or(&error)))
+                    let cause = a2a_client::CallError::from(error);
+                    Code::Unavailable.because(format!("no answer from the coordinator at {base}: {cause}"))
                 };
                 let response = client.execute(request.try_into().map_err(&lost)?).await.map_err(&lost)?;
                 (response.status(), response.bytes_stream().map_err(lost).boxed())

@@ -39,7 +39,8 @@ impl LockFile {
     }
 }
 
-pub(super) async fn run(api: &Api, Folder { agents, plans }: Folder, args: ApplyArgs, out: Out) -> Outcome {
+pub(super) async fn run(api: &Api, Folder { agents, plans, warnings }: Folder, args: ApplyArgs, out: Out) -> Outcome {
+    out.warn(warnings);
     let ApplyArgs { folder, env, locked, dry_run, prune, approve } = args;
     let (path, env) = (folder.join("muster.lock"), env.unwrap_or("default".into()));
     let mut file = LockFile::read(&path)?;
@@ -53,24 +54,24 @@ pub(super) async fn run(api: &Api, Folder { agents, plans }: Folder, args: Apply
         files::unusable(&path, format!("it cannot be written: {error}; `--locked` leaves it alone"))
     })?;
 
-    let request = Apply { agents, plans, lock, locked, dry_run, prune, approve };
+    let request = Apply { agents, plans, lock, locked, dry_run, prune, approve: approve.into_iter().collect() };
     let done: Done<Applied> = api.post("/apply", &request).await?;
     done.what.diagnostics.iter().for_each(|warning| out.note(&warning.rendered));
     out.warn(&done.warnings);
     let is_stale = done.what.lock != request.lock || !locked && !path.exists();
     if let Some(mut draft) = draft.filter(|_| is_stale) {
-        file.environments.insert(env, done.what.lock.clone());
+        file.environments.insert(env.clone(), done.what.lock.clone());
         let text = serde_json::to_string_pretty(&file).unwrap_or_default();
         writeln!(draft, "{text}").and_then(|()| Ok(draft.persist(&path)?)).map_err(|error| {
             Code::Unavailable
                 .because(format!("all is applied, but {} cannot be written: {error}; apply again", path.display()))
         })?;
     }
-    out.either(&done, |done| in_words(&done.what, dry_run, is_stale));
+    out.either(&done, |done| in_words(&done.what, &env, dry_run, is_stale));
     Ok(Exit::Done)
 }
 
-fn in_words(Applied { changes, .. }: &Applied, is_dry: bool, is_stale: bool) -> String {
+fn in_words(Applied { changes, .. }: &Applied, env: &str, is_dry: bool, is_stale: bool) -> String {
     let mut rows = Vec::new();
     for step in changes {
         let mut details = step.details.iter();
@@ -87,5 +88,5 @@ fn in_words(Applied { changes, .. }: &Applied, is_dry: bool, is_stale: bool) -> 
         (true, true) => " The lock file would be written.",
         (true, false) => " The lock file is written.",
     };
-    format!("{}\n{summary}{lock}", columns(&rows)).trim_start().to_owned()
+    format!("{}\nEnvironment `{env}`. {summary}{lock}", columns(&rows)).trim_start().to_owned()
 }

@@ -48,8 +48,17 @@ pub(super) struct Rest {
 
 /// Fills in, from the file, what the flags left open. Paths in it are from its own folder.
 pub(super) fn merge(args: &mut ServeArgs, path: &Path) -> Result<Rest, Failure> {
-    let config: Config =
-        toml::from_str(&files::text(path)?).map_err(|error| files::unusable(path, error.to_string().trim_end()))?;
+    let text = files::text(path)?;
+    // The line itself is not quoted, since a secret may have been put in it.
+    let config: Config = toml::from_str(&text).map_err(|error| {
+        let line = text[..error.span().map_or(0, |span| span.start)].matches('\n').count() + 1;
+        let hint = if text.lines().nth(line - 1).is_some_and(|line| line.trim() == "[oidc]") {
+            "; write `[[oidc]]`"
+        } else {
+            ""
+        };
+        files::unusable(path, format!("line {line}: {}{hint}", error.message()))
+    })?;
     let wrong = |key: &str, why: String| files::unusable(path, format!("`{key}`: {why}"));
     let public_url = config.public_url.map(|url| http_url(&url)).transpose().map_err(|why| wrong("public_url", why))?;
     let drain = config.drain.map(|time| parse_duration(&time)).transpose().map_err(|why| wrong("drain", why))?;

@@ -4,7 +4,7 @@ use super::args::AddAgentArgs;
 use super::{agents, files};
 use crate::base::did_you_mean;
 use crate::plan::{Source, read_yaml};
-use crate::service::{AddAgent, Failure};
+use crate::service::{AddAgent, Code, Failure};
 use clap::{Args, FromArgMatches};
 use serde_json::{Map, Value};
 use std::collections::BTreeSet;
@@ -13,6 +13,7 @@ use std::path::{Path, PathBuf};
 pub(super) struct Folder {
     pub agents: Vec<AddAgent>,
     pub plans: Vec<Source>,
+    pub warnings: Vec<String>,
 }
 
 /// The YAML and JSON files right in a folder, in name order. There are none if it is not there.
@@ -46,6 +47,9 @@ impl Folder {
     /// A file that another one names, as a schema, a card or a key, is not read as a plan or an agent.
     pub(super) fn read(root: &Path, env: Option<&str>) -> Result<Self, Failure> {
         let (of_agents, of_plans) = (root.join("agents"), root.join("plans"));
+        root.read_dir().map_err(|error| files::unusable(root, format!("it cannot be opened: {error}")))?;
+        let near_misses = ["agent", "plan"].into_iter().filter(|name| root.join(name).is_dir());
+        let warnings = near_misses.map(|name| format!("{name}/ is not read; did you mean {name}s/?")).collect();
         let (agent_files, plan_files) = (documents(&of_agents)?, documents(&of_plans)?);
         if agent_files.is_empty() && plan_files.is_empty() {
             return Err(files::unusable(
@@ -59,7 +63,12 @@ impl Folder {
         let plans =
             plan_files.iter().zip(plans).filter(|(file, _)| !schemas.contains(*file)).map(|(_, plan)| plan).collect();
 
-        let read = |file: &PathBuf| Ok::<_, Failure>(read_yaml(&file.display().to_string(), &files::text(file)?)?);
+        let read = |file: &PathBuf| {
+            read_yaml(&file.display().to_string(), &files::text(file)?).map_err(|diagnostics| Failure {
+                diagnostics,
+                ..Code::Invalid.because("an agent's file cannot be read")
+            })
+        };
         let written = agent_files.iter().map(read).collect::<Result<Vec<_>, _>>()?;
         let named: BTreeSet<_> = written.iter().flat_map(strings).map(|name| of_agents.join(name)).collect();
         let own: Vec<_> = agent_files.iter().zip(&written).filter(|(file, _)| !named.contains(*file)).collect();
@@ -78,7 +87,7 @@ impl Folder {
         let agent = |(file, keys): &(&PathBuf, &Value)| {
             agents::request(as_flags(file, keys, env).map_err(|why| files::unusable(file, why))?, &of_agents)
         };
-        Ok(Self { agents: own.iter().map(agent).collect::<Result<_, _>>()?, plans })
+        Ok(Self { agents: own.iter().map(agent).collect::<Result<_, _>>()?, plans, warnings })
     }
 }
 
@@ -86,7 +95,7 @@ impl Folder {
 fn as_flags(file: &Path, written: &Value, env: Option<&str>) -> Result<AddAgentArgs, String> {
     let command = AddAgentArgs::augment_args(clap::Command::new("agent").no_binary_name(true).disable_help_flag(true));
     let flags = command.get_arguments().filter_map(clap::Arg::get_long).filter(|flag| *flag != "replace");
-    let known: Vec<_> = flags.chain(["card"]).map(|flag| flag.replace('-', "_")).collect();
+    let known: Vec<_> = ["card"].into_iter().chain(flags).map(|flag| flag.replace('-', "_")).collect();
     let keys_of = |value: &Value| -> Result<Map<String, Value>, String> {
         let keys = value.as_object().ok_or("it must hold keys and values, such as `card: https://agent.example`")?;
         Ok(keys.iter().map(|(key, value)| (key.replace('-', "_"), value.clone())).collect())
@@ -110,10 +119,14 @@ fn as_flags(file: &Path, written: &Value, env: Option<&str>) -> Result<AddAgentA
     let mut words = Vec::new();
     for (key, values) in &keys {
         let flag = format!("--{}", key.replace('_', "-"));
+        let is_switch =
+            command.get_arguments().any(|arg| arg.get_long() == Some(&flag[2..]) && !arg.get_action().takes_values());
         for value in values.as_array().map_or(std::slice::from_ref(values), Vec::as_slice) {
             match value {
                 Value::Null | Value::Bool(false) => {}
-                Value::Bool(true) => words.push(flag.clone()),
+                Value::Bool(true) if is_switch => words.push(flag.clone()),
+                _ if is_switch => return Err(format!("`{key}` takes true or false")),
+                Value::Object(_) => return Err(format!("`{key}` takes text, or a list of texts such as [scope=read]")),
                 Value::String(text) => words.push(format!("{flag}={text}")),
                 Value::Number(version) if key == "protocol" => {
                     words.push(format!("{flag}={:.1}", version.as_f64().unwrap_or_default()))

@@ -24,6 +24,7 @@ pub(super) async fn run(api: &Api, command: KeysCommand, out: Out) -> Outcome {
             let request = CreateKey { name, grant, expires_at: expires, replace, unknown: Default::default() };
             let done: Done<KeyView> = api.post("/keys", &request).await?;
             out.warn(&done.warnings);
+            done.what.expires_at.iter().for_each(|end| out.note(format_args!("It expires at {end:.0}.")));
             out.either(&done, |done| done.what.token.clone().unwrap_or_default());
         }
         KeysCommand::List => {
@@ -33,7 +34,7 @@ pub(super) async fn run(api: &Api, command: KeysCommand, out: Out) -> Outcome {
         }
         KeysCommand::Revoke { name } => {
             let key: KeyView = api.post(&format!("/keys/{name}/revoke"), &()).await?;
-            out.either(&key, |_| format!("revoked `{name}`"));
+            out.either(&key, |_| format!("revoked `{name}`; its unfinished tasks make no further attempt"));
         }
         KeysCommand::Public => out.pretty(&api.get::<serde_json::Value>("/public-keys").await?),
     }

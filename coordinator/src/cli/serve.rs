@@ -63,7 +63,7 @@ fn tls(args: &ServeArgs) -> Result<Option<Tls>, Failure> {
         (args.tls_key.as_ref().unwrap_or(chain), args.tls_client_ca.as_deref().map(files::text).transpose()?);
     Tls::new(&files::text(chain)?, &files::text(key)?, clients.as_deref()).map(Some).map_err(|error| {
         match (&error, &args.tls_client_ca) {
-            (TlsError::Chain, _) => files::unusable(chain, error),
+            (TlsError::Chain | TlsError::Certificate, _) => files::unusable(chain, error),
             (TlsError::Clients, Some(authorities)) => files::unusable(authorities, error),
             _ => files::unusable(key, format!("{error}; `--tls-key` names the key")),
         }
@@ -79,6 +79,9 @@ fn check_exposure(address: SocketAddr, args: &ServeArgs, must_authenticate: bool
         )));
     } else if must_authenticate && args.allow_anonymous {
         tracing::warn!("`--allow-anonymous` has no effect, because there is a key or an issuer");
+    }
+    if args.tls_cert.is_some() && args.public_url.as_ref().is_some_and(|url| url.scheme() == "http") {
+        tracing::warn!("the cards will name http, as `--public-url` does, although this port speaks only TLS");
     }
     if is_exposed && must_authenticate && args.tls_cert.is_none() {
         tracing::warn!(
@@ -119,6 +122,7 @@ pub(super) async fn serve(data: &DataDir, mut args: ServeArgs, out: Out) -> Outc
             Some(AbortOnDropHandle::new(tokio::spawn(a2a_server::serve(local, router, std::future::pending()))))
         }
     };
+    let _trial = AbortOnDropHandle::new(tokio::spawn(Arc::clone(&service).try_issuers()));
     let _rechecks = AbortOnDropHandle::new(tokio::spawn(Arc::clone(&service).recheck_cards(recheck)));
     args.public_url.iter().for_each(|public| service.invite_pushes(public.clone()));
     service.runtime.adopt_orphans();

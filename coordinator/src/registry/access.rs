@@ -85,7 +85,9 @@ impl Access {
         let unfit = || fail("a secret holds characters that a header cannot".into());
         let [bearer, key, password, oauth] = credentials.secrets();
         if let Some(token) = bearer {
-            proof = proof.with_header(AUTHORIZATION, "Bearer ", &token.read().map_err(fail)?).ok_or_else(unfit)?;
+            proof = proof
+                .with_header(AUTHORIZATION, "Bearer ", token.read().map_err(fail)?.trim_start_matches("Bearer "))
+                .ok_or_else(unfit)?;
         }
         if let Some((user, password)) = credentials.basic_user.as_ref().zip(password) {
             proof = basic(proof, user, &password.read().map_err(fail)?).ok_or_else(unfit)?;
@@ -140,9 +142,9 @@ impl Shared {
         let showing = client_cert.as_ref().map_or(Ok(trusting.clone()), |chain| {
             let pem =
                 [read_file(chain)?, client_key.as_deref().map(read_file).transpose()?.unwrap_or_default()].join("\n");
-            trusting.clone().showing(pem.as_bytes()).ok_or_else(|| {
+            trusting.clone().showing(pem.as_bytes()).map_err(|why| {
                 format!(
-                    "{} and `--client-key` must hold a certificate and its key in PEM, with no passphrase",
+                    "{} and `--client-key` must hold a certificate and its key in PEM, with no passphrase: {why}",
                     chain.display()
                 )
             })

@@ -53,6 +53,13 @@ pub(crate) struct Drift {
 }
 
 impl Agent {
+    /// Whether a pin with no extended card has the public one of an approved pin that has.
+    pub(crate) fn lacks_only_the_extended(&self, new: &Pin) -> bool {
+        let is_its =
+            |pin: &Arc<Pin>| pin.options.open(&pin.card).is_ok_and(|opened| opened.reading.digest == new.digest);
+        self.also.iter().chain([&self.pin]).filter(|pin| pin.extended_card.is_some()).any(is_its)
+    }
+
     pub(crate) fn approves(&self, digest: &str) -> bool {
         self.also.iter().chain([&self.pin]).any(|pin| pin.digest == digest)
     }
@@ -155,8 +162,9 @@ impl Catalogue {
         }
         self.snapshots.insert(name.clone(), PinSnapshot { disabled, ..snapshot.clone() });
         self.pins.insert(id, (Arc::clone(&pin), snapshot));
-        let (also, drift) = match old {
-            Some(old) if old.pin.digest == pin.digest && old.pin.card_url == pin.card_url => (old.also, old.drift),
+        // Cards on record were pinned under the old flags, which approving one would bring back.
+        let (also, drift) = match old.filter(|old| old.pin.has_flags_of(&pin)) {
+            Some(old) if old.pin.digest == pin.digest => (old.also, None),
             // Approving one card says nothing of a later one that has been seen since.
             Some(old) if old.reviewed.as_ref().is_some_and(|seen| seen.digest() == pin.digest) => {
                 (keep.then_some(old.pin), old.drift.filter(|drift| drift.seen.digest() != pin.digest))

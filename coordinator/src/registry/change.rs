@@ -16,6 +16,9 @@ pub(crate) enum Change {
         digest: String,
         pace: Pace,
         keep: bool,
+        /// Nobody has reviewed it, whoever asked for the check.
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+        by_policy: bool,
         #[serde(skip)]
         pin: Option<Arc<Pin>>,
     },
@@ -134,16 +137,18 @@ impl Change {
             digest: pin.digest.clone(),
             pace: pace.clone(),
             keep,
+            by_policy: false,
             pin: Some(Arc::clone(pin)),
         }
     }
 
     pub(crate) fn in_words(&self) -> String {
         match self {
-            Self::AgentPinned { name, digest, keep, pin, .. } => {
+            Self::AgentPinned { name, digest, keep, by_policy, pin, .. } => {
+                let how = if *by_policy { " by its policy, with no review" } else { "" };
                 let facts = pin.as_ref().map(|pin| format!("version {:.64} at {}", pin.version, pin.endpoint));
                 let kept = if *keep { ", and kept the earlier card approved" } else { "" };
-                format!("pinned `{name}`: {} ({digest:.19}){kept}", facts.unwrap_or_default())
+                format!("pinned `{name}`{how}: {} ({digest:.19}){kept}", facts.unwrap_or_default())
             }
             Self::AgentDrifted { name, digest, .. } => format!("found that `{name}` has drifted, to {digest:.19}"),
             Self::DriftReviewed { name, digest } => format!("was shown how `{name}` differs at {digest:.19}"),

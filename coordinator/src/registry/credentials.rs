@@ -95,12 +95,28 @@ impl Secret<'_> {
         let value = match self {
             // The name is not repeated, because it may be the secret itself.
             Self::Env(stem, name) if !is_variable(name) => {
-                return Err(format!("`--{stem}-env` takes the name of an environment variable, not the secret"));
+                return Err(format!(
+                    "`--{stem}-env` takes the bare name of an environment variable, with no `$`, and not the secret"
+                ));
             }
             Self::Env(_, name) => std::env::var(name).unwrap_or_default(),
+            Self::File(path)
+                if !path.exists() && may_be_secret(&path.file_name().unwrap_or_default().to_string_lossy()) =>
+            {
+                return Err(
+                    "there is no such file; give the path of the file that holds the secret, and not the secret".into(),
+                );
+            }
             Self::File(path) => read_file(path)?,
         };
         match value.trim() {
+            "" if let Self::Env(stem, name) = self
+                && may_be_secret(name) =>
+            {
+                Err(format!(
+                    "no variable of that name is set; `--{stem}-env` takes the name of one, and not the secret"
+                ))
+            }
             "" if let Self::Env(_, name) = self => Err(format!(
                 "the variable {name} holds no token or secret in the coordinator's environment; set it. If a server is \
                  running, it makes the calls, so restart it with the variable set"
@@ -119,6 +135,12 @@ impl std::fmt::Display for Secret<'_> {
             Self::File(path) => write!(f, "the file {}", path.display()),
         }
     }
+}
+
+/// Whether a name that leads nowhere had better not be repeated.
+fn may_be_secret(name: &str) -> bool {
+    let is_like_a_variable = name.contains('_') && !name.contains(char::is_lowercase);
+    name.len() >= 12 && !is_like_a_variable && (name.len() >= 24 || name.contains(|c: char| c.is_ascii_digit()))
 }
 
 fn is_variable(name: &str) -> bool {
@@ -160,7 +182,7 @@ impl Credentials {
             .map(|(stem, variable, file)| variable.map(|name| Secret::Env(stem, name)).or(file.map(Secret::File)))
     }
 
-    pub(super) fn api_key_name(&self) -> &str {
+    pub(crate) fn api_key_name(&self) -> &str {
         self.api_key_name.as_deref().unwrap_or("X-API-Key")
     }
 
@@ -178,7 +200,11 @@ impl Credentials {
         if self.credential_origins.is_empty() && self.identifies() {
             self.credential_origins = named.into_iter().cloned().collect();
         }
-        self.credential_origins = self.credential_origins.iter().filter_map(|url| url.join("/").ok()).collect();
+        self.credential_origins = self
+            .credential_origins
+            .iter()
+            .map(|url| url.origin().ascii_serialization().parse().unwrap_or(url.clone()))
+            .collect();
         self.credential_origins.dedup();
         self
     }

@@ -22,7 +22,7 @@ pub(crate) struct Pin {
     /// The card that it shows to a caller with the token, if it has such a one.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub extended_card: Option<String>,
-    /// The URL or file that it came from.
+    /// The URL or file that the operator named.
     pub source: String,
     /// Where it is checked again. A card from a file is not.
     pub card_url: Option<Url>,
@@ -292,9 +292,8 @@ impl Pin {
             }
     }
 
-    pub(crate) fn has_public_card_of(&self, other: &Self) -> bool {
-        let digest = |pin: &Self| agent_card::read(&pin.card).map(|reading| reading.digest);
-        digest(self) == digest(other)
+    pub(super) fn has_flags_of(&self, other: &Self) -> bool {
+        (&self.card_url, &self.options, &self.credentials) == (&other.card_url, &other.options, &other.credentials)
     }
 
     /// Whether a message that was made for this pin may be sent again now that the agent has that one.

@@ -72,7 +72,7 @@ impl AgentView {
             trust_keys: pin.options.trust_keys.iter().map(agent_card::PublicKey::id).collect(),
             signed_by: pin.signed_by.clone(),
             require_signature: pin.options.require_signature,
-            source: pin.source.clone(),
+            source: pin.card_url.as_ref().map_or(pin.source.clone(), Url::to_string),
             pinned_at: agent.pinned_at.timestamp(),
             card: None,
         }
@@ -108,6 +108,13 @@ impl Service {
             }
         };
         let (before, catalogue) = self.runtime.registry.change(by, propose).await?;
+        if before
+            .agents
+            .get(&name)
+            .is_some_and(|old| old.pin.options.require_signature && !pin.options.require_signature)
+        {
+            warnings.push("its card need no longer be signed, since `--replace` keeps no earlier flag".into());
+        }
         warnings.extend(new_problems(&before, &catalogue));
         Ok(Done { what: AgentView::of(&name, find(&catalogue, &name)?), warnings })
     }

@@ -1,6 +1,7 @@
 //! Bringing the registry in line with a set of agents and plans, all at once or not at all.
 
-use super::comparison::between_pins;
+use super::approval::digest_start;
+use super::comparison::{between_pins, is_grave};
 use super::drift::CHECKS_AT_ONCE;
 use super::pinning::Pinned;
 use super::plans::new_problems;
@@ -8,7 +9,7 @@ use super::{AddAgent, CardSource, Code, Done, Failure, Service};
 use crate::base::{AgentName, Caller, PlanName};
 use crate::plan::{Diagnostic, Plan, Source};
 use crate::registry::{Agent, Catalogue, Change, Pin};
-use agent_card::Aspect;
+
 use futures::{StreamExt, stream};
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
@@ -36,8 +37,8 @@ pub(crate) struct Apply {
     pub locked: bool,
     pub dry_run: bool,
     pub prune: bool,
-    /// Agents whose cards may bring a new endpoint, or a change in authentication.
-    pub approve: Vec<AgentName>,
+    /// Agents whose cards may bring a new endpoint, or a change in authentication, perhaps only with a given digest.
+    pub approve: BTreeMap<AgentName, Option<String>>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -58,6 +59,12 @@ pub(crate) struct Step {
     pub details: Vec<String>,
 }
 
+struct Found {
+    pin: Arc<Pin>,
+    /// Its agent has just been seen to serve an approved card, or one that is about to be.
+    is_fresh: bool,
+}
+
 impl Locked {
     fn of(pin: &Pin) -> Self {
         Self {
@@ -73,59 +80,61 @@ impl Apply {
     /// The pin that stands, if the files ask for nothing else. A card that cannot be fetched is then no drift.
     fn standing<'a>(&self, wanted: &AddAgent, catalogue: &'a Catalogue) -> Option<&'a Agent> {
         let (agent, CardSource::Url(url)) = (catalogue.agents.get(&wanted.name)?, &wanted.card) else { return None };
-        let is_there = agent.pin.card_url.as_ref()?.as_str().starts_with(url.as_str());
+        let is_there = agent.pin.source == url.as_str();
         let is_as_asked = agent.pin.options == wanted.options && agent.pin.credentials == wanted.bound_credentials();
         let is_locked = self.lock.get(&wanted.name) == Some(&Locked::of(&agent.pin));
         (is_there && is_as_asked && is_locked).then_some(agent)
     }
 
     /// Why this pin may not be made, if it may not.
-    fn objection(&self, name: &AgentName, pin: &Pin, old: Option<&Agent>) -> Option<String> {
+    fn objection(&self, name: &AgentName, Found { pin, is_fresh }: &Found, old: Option<&Agent>) -> Option<String> {
         let (entry, changes) = (self.lock.get(name), old.map(|old| between_pins(&old.pin, pin)).unwrap_or_default());
         let listed = |what: Vec<&str>| what.iter().map(|what| format!("\n    {what}")).collect::<String>();
+        let is_approved = self.approve.get(name).is_some_and(|digest| {
+            digest
+                .as_deref()
+                .is_none_or(|digest| digest_start(digest).is_ok_and(|start| pin.digest.starts_with(&start)))
+        });
         match entry {
-            Some(entry) if *entry == Locked::of(pin) => return None,
-            None if self.locked => return Some("it is not in the lock file".into()),
-            Some(entry) if self.locked => {
-                let (then, now) = (
-                    format!("{:.19} at {}", entry.digest, entry.endpoint),
-                    format!("{:.19} at {}", pin.digest, pin.endpoint),
-                );
-                return Some(format!(
-                    "it is locked as {then}, and is now {now}{}",
-                    listed(changes.iter().map(|change| &*change.what).collect())
-                ));
+            _ if self.locked && !is_fresh && old.is_some_and(|old| old.drift.is_some()) => {
+                return Some("its card cannot be fetched, and had drifted when it last could".into());
             }
-            _ if self.approve.contains(name)
-                || pin.card_url.is_none()
-                || old.is_some_and(|old| old.approves(&pin.digest)) =>
-            {
+            Some(entry) if *entry == Locked::of(pin) => return None,
+            None if self.locked => return Some("it is not in the lock file, for this environment".into()),
+            Some(entry) if self.locked => {
+                let [then, now] = [entry, &Locked::of(pin)]
+                    .map(|one| format!("{:.19} from {}, for {}", one.digest, one.card, one.endpoint));
+                let changes = listed(changes.iter().map(|change| &*change.what).collect());
+                return Some(format!("it is locked as {then}, and is now {now}{changes}"));
+            }
+            _ if is_approved || pin.card_url.is_none() || old.is_some_and(|old| old.approves(&pin.digest)) => {
                 return None;
             }
             _ => {}
         }
         // What the operator has written in a file needs no approval. What a card has done by itself does.
-        let is_same_card = old.is_some_and(|old| old.pin.source == pin.source);
-        let grave = changes
-            .iter()
-            .filter(|change| is_same_card && matches!(change.aspect, Aspect::Endpoint | Aspect::Authentication));
-        let mut grave: Vec<_> = grave.map(|change| &*change.what).collect();
+        let is_same_card = old.is_some_and(|old| old.pin.source == pin.source || old.pin.card_url == pin.card_url);
+        let mut grave: Vec<_> =
+            changes.iter().filter(|change| is_same_card && is_grave(change)).map(|change| &*change.what).collect();
         let has_moved = entry.is_some_and(|entry| {
             entry.card == pin.source && entry.digest != pin.digest && entry.endpoint != pin.endpoint
         });
         let moved = format!("calls would go to {}", pin.endpoint);
         grave.extend((has_moved && pin.options.endpoint.is_none()).then_some(&*moved));
-        (!grave.is_empty()).then(|| {
-            format!("its card has a new endpoint or authentication, which `--approve {name}` accepts:{}", listed(grave))
-        })
+        let flag = format!("--approve {name}={:.23}", pin.digest);
+        (!grave.is_empty())
+            .then(|| format!("its card has a new endpoint or authentication, which `{flag}` accepts:{}", listed(grave)))
     }
 
-    fn changes(&self, catalogue: &Catalogue, pins: &[Arc<Pin>], plans: &[Arc<Plan>]) -> Result<Vec<Change>, Failure> {
+    fn changes(&self, catalogue: &Catalogue, pins: &[Found], plans: &[Arc<Plan>]) -> Result<Vec<Change>, Failure> {
         let (mut changes, mut faults) = (Vec::new(), Vec::new());
-        for (AddAgent { name, pace, .. }, pin) in self.agents.iter().zip(pins) {
+        for (AddAgent { name, pace, .. }, found @ Found { pin, is_fresh }) in self.agents.iter().zip(pins) {
             let old = catalogue.agents.get(name);
-            faults.extend(self.objection(name, pin, old).map(|why| format!("\n  `{name}`: {why}")));
-            let is_there = old.is_some_and(|old| old.pin.means_the_same(pin) && old.pace == *pace);
+            faults.extend(self.objection(name, found, old).map(|why| format!("\n  `{name}`: {why}")));
+            let is_there =
+                old.is_some_and(|old| old.pin.means_the_same(pin) && old.pin.source == pin.source && old.pace == *pace);
+            let is_back = is_there && *is_fresh && old.is_some_and(|old| old.drift.is_some());
+            changes.extend(is_back.then(|| Change::DriftEnded { name: name.clone() }));
             changes.extend((!is_there).then(|| Change::pinned(name, pin, pace, false)));
         }
         let is_wanted = |name: &AgentName| self.agents.iter().any(|wanted| wanted.name == *name);
@@ -161,13 +170,16 @@ impl Apply {
     fn compile(&self) -> Result<Vec<Arc<Plan>>, Failure> {
         let plans =
             self.plans.iter().map(|source| source.compile().map(|(plan, _)| plan)).collect::<Result<Vec<_>, _>>()?;
-        let agents = self.agents.iter().map(|agent| (format!("the agent `{}`", agent.name), "an agent's file"));
+        let agents = self.agents.iter().map(|agent| (format!("the agent `{}`", agent.name), "agents/"));
         let named =
             plans.iter().zip(&self.plans).map(|(plan, source)| (format!("the plan `{}`", plan.name), &*source.file));
         let mut seen = BTreeMap::new();
         for (what, file) in agents.chain(named) {
             if let Some(first) = seen.insert(what.clone(), file) {
-                return Err(Code::Invalid.because(format!("{what} is given twice, in {first} and in {file}; keep one")));
+                return Err(Code::Invalid.because(format!(
+                    "{what} is given twice, in {}; keep one",
+                    if first == file { file.into() } else { format!("{first} and {file}") }
+                )));
             }
         }
         Ok(plans)
@@ -200,6 +212,7 @@ fn step(before: &Catalogue, change: &Change) -> Option<Step> {
             name.to_string(),
             vec![format!("{:.19}", digest.to_string())],
         ),
+        Change::DriftEnded { name } => ("change", "agent", name.to_string(), vec!["its drift is over".into()]),
         Change::AgentRemoved { name } => ("remove", "agent", name.to_string(), Vec::new()),
         Change::PlanRemoved { name } => ("remove", "plan", name.to_string(), Vec::new()),
         _ => return None,
@@ -223,33 +236,38 @@ impl Service {
         };
         let (before, _) = self.runtime.registry.change(by, propose).await?;
         warnings.extend(new_problems(&before, &before.with(changes.clone())));
-        let lock = request.agents.iter().zip(&pins).map(|(agent, pin)| (agent.name.clone(), Locked::of(pin))).collect();
+        let lock = request
+            .agents
+            .iter()
+            .zip(&pins)
+            .map(|(agent, found)| (agent.name.clone(), Locked::of(&found.pin)))
+            .collect();
         let changes = changes.iter().filter_map(|change| step(&before, change)).collect();
         Ok(Done { what: Applied { changes, lock, diagnostics }, warnings })
     }
 
-    async fn pins_for(&self, request: &Apply) -> Result<(Vec<Arc<Pin>>, Vec<String>), Failure> {
+    async fn pins_for(&self, request: &Apply) -> Result<(Vec<Found>, Vec<String>), Failure> {
         let (_, catalogue) = self.runtime.registry.refresh().await?;
         let making: Vec<_> = request.agents.iter().map(|wanted| self.make_pin(wanted)).collect();
         let made: Vec<_> = stream::iter(making).buffered(CHECKS_AT_ONCE).collect().await;
         let (mut pins, mut all) = (Vec::new(), Vec::new());
         for (wanted, made) in request.agents.iter().zip(made) {
-            let stands = |why: &str| vec![format!("its pin stands, since its card cannot be fetched: {why}")];
-            let (pin, warnings) = match (made, request.standing(wanted, &catalogue)) {
-                (Ok(Pinned { pin, unextended: Some(why), .. }), Some(old)) if pin.has_public_card_of(&old.pin) => {
-                    (Arc::clone(&old.pin), stands(&why))
+            let stands = |old: &Agent, why: &str| {
+                (Arc::clone(&old.pin), false, vec![format!("its pin stands, since its card cannot be fetched: {why}")])
+            };
+            let (pin, is_fresh, warnings) = match (made, request.standing(wanted, &catalogue)) {
+                (Ok(Pinned { pin, unextended: Some(why), .. }), Some(old)) if old.lacks_only_the_extended(&pin) => {
+                    stands(old, &why)
                 }
-                (Ok(made), Some(old)) if old.approves(&made.pin.digest) => (Arc::clone(&old.pin), Vec::new()),
-                (Ok(made), _) => (made.pin.into(), made.warnings),
-                (Err(failure), Some(old)) if failure.code == Code::Unreachable => {
-                    (Arc::clone(&old.pin), stands(&failure.message))
-                }
+                (Ok(made), Some(old)) if old.approves(&made.pin.digest) => (Arc::clone(&old.pin), true, Vec::new()),
+                (Ok(made), _) => (made.pin.into(), true, made.warnings),
+                (Err(failure), Some(old)) if failure.code == Code::Unreachable => stands(old, &failure.message),
                 (Err(failure), _) => {
                     return Err(failure.code.because(format!("nothing was applied: `{}`: {failure}", wanted.name)));
                 }
             };
             all.extend(warnings.iter().map(|warning| format!("`{}`: {warning}", wanted.name)));
-            pins.push(pin);
+            pins.push(Found { pin, is_fresh });
         }
         Ok((pins, all))
     }

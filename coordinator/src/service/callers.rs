@@ -66,9 +66,10 @@ impl Principal {
                  `operator.token` in the coordinator's data directory, or a key with the role `operator`",
             )),
             _ => Err(Code::Forbidden.because(format!(
-                "`{}` does not hold the role `{}`, which the operator API needs; other callers use A2A",
+                "`{}` does not hold the role `{}`, which the operator API needs, but only {}; other callers use A2A",
                 self.caller,
-                Role::OPERATOR
+                Role::OPERATOR,
+                crate::base::to_json(&self.grant.roles)
             ))),
         }
     }

@@ -21,6 +21,11 @@ pub(crate) struct Comparison {
     pub obstacle: Option<String>,
 }
 
+/// Whether it takes a person who has seen it.
+pub(super) fn is_grave(change: &Difference) -> bool {
+    matches!(change.aspect, Aspect::Endpoint | Aspect::Authentication)
+}
+
 fn between_cards(old: &str, new: &str) -> Vec<Difference> {
     agent_card::read(old).and_then(|old| Ok(agent_card::diff(&old, &agent_card::read(new)?))).unwrap_or_default()
 }

@@ -1,9 +1,8 @@
-//! Checking cards against their pins, and approving those that have changed.
+//! Checking cards against their pins.
 
 use super::agents::find;
 use super::pinning::Pinned;
-use super::plans::new_problems;
-use super::{AgentView, Code, Comparison, Done, Failure, Service};
+use super::{Comparison, Failure, Service};
 use crate::base::{AgentName, Caller, Digest};
 use crate::registry::{Agent, Card, Catalogue, Change, Sighting};
 use a2a_client::FoundCard;
@@ -13,6 +12,8 @@ use serde::{Deserialize, Serialize};
 use std::sync::Arc;
 
 pub(super) const CHECKS_AT_ONCE: usize = 16;
+/// The schedule takes up one compatible card in this time, and lets others pass unrecorded.
+const POLICY_REST: std::time::Duration = std::time::Duration::from_secs(600);
 
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -46,14 +47,6 @@ pub(crate) struct CheckAgents {
     pub names: Vec<AgentName>,
 }
 
-#[derive(Default, Serialize, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-pub(crate) struct Approve {
-    /// The default is the card that was last shown.
-    pub digest: Option<String>,
-    pub keep: bool,
-}
-
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Occasion {
     /// It records only that drift has begun or ended, so that a card which is never the same cannot fill the ledger.
@@ -79,7 +72,10 @@ fn consequence(
         Sighting::Usable(pin)
             if pin.options.allow_compatible && Comparison::of(catalogue, name, agent, seen).is_compatible() =>
         {
-            Some(Change::pinned(name, pin, &agent.pace, true))
+            let is_resting = agent.also.is_some() && agent.pinned_at + POLICY_REST > jiff::Timestamp::now().into();
+            let (digest, pace, pin) = (pin.digest.clone(), agent.pace.clone(), Some(Arc::clone(pin)));
+            let change = Change::AgentPinned { name: name.clone(), digest, pace, keep: true, by_policy: true, pin };
+            (occasion != Occasion::Schedule || on_record.is_some() || !is_resting).then_some(change)
         }
         _ if on_record.is_some_and(|old| occasion == Occasion::Schedule || old.is_like(seen)) => None,
         _ => Some(Change::AgentDrifted {
@@ -111,10 +107,11 @@ impl Service {
         };
         let card = Card { text: text.clone(), source: pin.source.clone(), url: Some(url.clone()) };
         Ok(Some(match self.pin_card(name, card, pin.options.clone(), pin.credentials.clone(), Some(access)).await {
-            Ok(Pinned { pin: new, unextended: Some(why), .. })
-                if pin.extended_card.is_some() && new.has_public_card_of(pin) =>
-            {
+            Ok(Pinned { pin: new, unextended: Some(why), .. }) if agent.lacks_only_the_extended(&new) => {
                 return Err(format!("the extended card: {why}"));
+            }
+            Ok(Pinned { unextended: Some(why), .. }) if pin.extended_card.is_some() => {
+                Sighting::Unusable { card: text, digest, why: format!("its extended card cannot be fetched: {why}") }
             }
             Ok(pinned) => Sighting::Usable(pinned.pin.into()),
             Err(why) => Sighting::Unusable { card: text, digest, why },
@@ -182,55 +179,5 @@ impl Service {
     /// Checks the agent, and notes which card has been shown, since that is the one to approve.
     pub(crate) async fn diff_agent(&self, by: &Caller, name: &AgentName) -> Result<Checked, Failure> {
         self.check_agent(by, name, Occasion::Review, &mut None).await
-    }
-
-    /// It pins a card that is on record, and so never one that nobody could have seen.
-    pub(crate) async fn approve_agent(
-        &self,
-        by: &Caller,
-        name: &AgentName,
-        request: Approve,
-    ) -> Result<Done<AgentView>, Failure> {
-        let propose = |catalogue: &Catalogue| approval(name, find(catalogue, name)?, &request);
-        let (before, after) = self.runtime.registry.change(by, propose).await?;
-        let mut warnings = new_problems(&before, &after);
-        // It may have changed again since it was shown.
-        if self.check_agent(by, name, Occasion::Check, &mut None).await.is_ok_and(|now| now.state == Finding::Drifted) {
-            warnings.push(format!(
-                "`{name}` serves yet another card now, and still gets no work; see `muster agents diff {name}`"
-            ));
-        }
-        Ok(Done { what: AgentView::of(name, find(&self.runtime.registry.catalogue(), name)?), warnings })
-    }
-}
-
-fn approval(name: &AgentName, agent: &Agent, Approve { digest, keep }: &Approve) -> Result<Option<Change>, Failure> {
-    let refuse = |why: String| {
-        Err(Code::Conflict.because(format!("{why}; `muster agents diff {name}` shows its card as it is now")))
-    };
-    let start = digest.as_ref().map(|digest| format!("sha256:{}", digest.trim().trim_start_matches("sha256:")));
-    if start.as_ref().is_some_and(|start| start.len() < "sha256:".len() + 12) {
-        return Err(Code::Invalid.because("give at least the first 12 digits of the digest"));
-    }
-    let own = agent.also.iter().chain([&agent.pin]).map(|pin| Arc::new(Sighting::Usable(Arc::clone(pin))));
-    let mut known = agent.reviewed.iter().chain(agent.drift.iter().map(|drift| &drift.seen)).cloned().chain(own);
-    let chosen = match (start, &agent.drift) {
-        (Some(start), _) => known.find(|seen| seen.digest().starts_with(&start)),
-        (None, Some(drift)) if drift.has_changed && agent.reviewed.is_none() => {
-            return refuse(format!("`{name}` has served several new cards, and none has been reviewed"));
-        }
-        (None, None) if agent.reviewed.is_none() => known.last(),
-        (None, _) => known.next(),
-    };
-    match chosen.as_deref() {
-        None => refuse(format!("no card of `{name}` with that digest is on record")),
-        Some(Sighting::Unusable { why, .. }) => Err(Code::BadCard.because(format!(
-            "the new card of `{name}` cannot be pinned with the agent's present flags: {why}. \
-             `muster agents add {name} URL --replace` takes others"
-        ))),
-        Some(Sighting::Usable(pin)) if pin.digest != agent.pin.digest => {
-            Ok(Some(Change::pinned(name, pin, &agent.pace, *keep)))
-        }
-        Some(_) => Ok((agent.also.is_some() && !keep).then(|| Change::RolloutEnded { name: name.clone() })),
     }
 }

@@ -81,6 +81,10 @@ impl Service {
         let (before, after) = self.runtime.registry.change(by, propose).await?;
         let unstored = key.grant.plans.iter().filter(|plan| !after.plans.contains_key(*plan));
         let mut warnings: Vec<_> = unstored.map(|plan| format!("no plan is stored as `{plan}` yet")).collect();
+        if !key.grant.is_operator() && key.grant.roles.iter().any(|role| role.as_str().eq_ignore_ascii_case("operator"))
+        {
+            warnings.push("only `operator`, in lower case, opens the operator API".into());
+        }
         if before.keys.is_empty() {
             warnings.push("this is the first key, so from now on every caller must authenticate".into());
         } else if before.keys.get(&name).is_some_and(|old| old.revoked_at.is_some()) {

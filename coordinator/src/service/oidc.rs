@@ -200,6 +200,17 @@ impl Service {
         self.issuers.get_or_init(|| issuers);
     }
 
+    /// Says in the log what is wrong with their settings, before any caller has to find out.
+    pub(crate) async fn try_issuers(self: std::sync::Arc<Self>) {
+        for issuer in self.issuers() {
+            let (name, catalogue) = (&issuer.settings.issuer, self.runtime.registry.catalogue());
+            for plan in issuer.settings.plans.iter().filter(|plan| !catalogue.plans.contains_key(*plan)) {
+                tracing::warn!("callers from {name} may run `{plan}`, but no plan is stored as that yet");
+            }
+            let _ = issuer.keys_for(&Header::default()).await;
+        }
+    }
+
     pub(crate) fn issuers(&self) -> &[Issuer] {
         self.issuers.get().map_or(&[], Vec::as_slice)
     }

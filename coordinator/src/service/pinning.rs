@@ -46,9 +46,33 @@ impl AddAgent {
 
     /// Its credentials, bound to the origins that it names.
     pub(super) fn bound_credentials(&self) -> Credentials {
-        let card = if let CardSource::Url(url) = &self.card { Some(url) } else { None };
-        self.credentials.clone().bound_to(card.into_iter().chain(&self.options.endpoint))
+        self.credentials.clone().bound_to(self.named_urls())
     }
+
+    fn named_urls(&self) -> impl Iterator<Item = &Url> {
+        let card = if let CardSource::Url(url) = &self.card { Some(url) } else { None };
+        card.into_iter().chain(&self.options.endpoint)
+    }
+}
+
+fn secret_in_query(url: &Url) -> Option<String> {
+    const NAMES: [&str; 8] = ["key", "apikey", "token", "accesstoken", "secret", "clientsecret", "password", "sig"];
+    let mut names = url.query_pairs().map(|(name, _)| name.into_owned());
+    names.find(|name| NAMES.contains(&&*name.to_lowercase().replace(['-', '_'], "")))
+}
+
+/// The name that the card wants an API key under, if the one that is sent is under none that it knows.
+fn other_key_name<'a>(card: &'a agent_card::AgentCard, credentials: &Credentials) -> Option<&'a str> {
+    let names = card
+        .security_schemes
+        .values()
+        .filter_map(|scheme| scheme.get("apiKeySecurityScheme").unwrap_or(scheme)["name"].as_str());
+    let (names, has_key): (Vec<_>, _) =
+        (names.collect(), credentials.api_key_env.is_some() || credentials.api_key_file.is_some());
+    names
+        .first()
+        .copied()
+        .filter(|_| has_key && !names.iter().any(|name| name.eq_ignore_ascii_case(credentials.api_key_name())))
 }
 
 pub(crate) async fn find_card(http: &Http, url: &Url, access: &Access) -> Result<FoundCard, Failure> {
@@ -90,6 +114,12 @@ impl Service {
         let (AddAgent { name, options, .. }, lanes) = (request, &self.runtime.lanes);
         let access = Access::new(request.bound_credentials(), Some((&lanes.identity, name, options.endpoint.as_ref())));
         access.check().map_err(|why| Code::Invalid.because(why))?;
+        if let Some(name) = request.named_urls().chain(&request.credentials.oauth_token_url).find_map(secret_in_query) {
+            return Err(Code::Invalid.because(format!(
+                "`{name}` in the URL looks like a secret, which would be stored; \
+                 use `--api-key-env VAR --api-key-in query --api-key-name {name}`"
+            )));
+        }
         let (card, fallback) = match request.card.clone() {
             CardSource::File { text, .. } if text.len() > MAX_CARD_BYTES => {
                 return Err(Code::BadCard.because("the card is larger than the limit of 1 MiB"));
@@ -98,7 +128,7 @@ impl Service {
             CardSource::Url(url) => {
                 let found = find_card(&lanes.http, &url, &access).await?;
                 let fallback = fallback_warning(&url, &found);
-                (Card { text: found.text, source: found.url.to_string(), url: Some(found.url) }, fallback)
+                (Card { text: found.text, source: url.to_string(), url: Some(found.url) }, fallback)
             }
         };
         let pinned = self.pin_card(name, card, options.clone(), request.bound_credentials(), None).await;
@@ -144,10 +174,12 @@ impl Service {
             ),
             (
                 reading.security.is_required() && !has_credentials,
-                "the card asks for credentials, and none will be sent; `--bearer-env VAR` gives a token",
+                "the card asks for credentials, and none will be sent; `muster agents add --help` lists the kinds",
             ),
         ];
         warnings.extend(cautions.into_iter().filter(|(is_so, _)| *is_so).map(|(_, caution)| caution.to_owned()));
+        let wanted = other_key_name(&reading.card, &pin.credentials);
+        warnings.extend(wanted.map(|name| format!("the card wants its API key as `{name:.64}`; see `--api-key-name`")));
         Ok(Pinned { pin, warnings, unextended })
     }
 

@@ -2,7 +2,7 @@
 
 use super::drift::{CHECKS_AT_ONCE, Occasion};
 use super::{Checked, Finding, Service};
-use crate::base::{AgentName, Caller, PinId};
+use crate::base::{AgentName, Caller};
 use a2a_client::FoundCard;
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -41,7 +41,7 @@ impl Service {
     /// Runs until it is dropped.
     pub(crate) async fn recheck_cards(self: Arc<Self>, usual: Duration) {
         let (mut watches, turns) =
-            (HashMap::<PinId, AbortOnDropHandle<()>>::new(), Arc::new(Semaphore::new(CHECKS_AT_ONCE)));
+            (HashMap::<_, AbortOnDropHandle<()>>::new(), Arc::new(Semaphore::new(CHECKS_AT_ONCE)));
         loop {
             let catalogue = self.runtime.registry.catalogue();
             let watched = catalogue.agents.iter().filter(|(_, agent)| agent.pin.card_url.is_some() && !agent.disabled);
@@ -52,8 +52,9 @@ impl Service {
                     Arc::clone(&turns),
                 )))
             };
-            watches = watched
-                .map(|(name, agent)| (agent.id, watches.remove(&agent.id).unwrap_or_else(|| watch(name))))
+            let places = watched.map(|(name, agent)| (name.clone(), agent.pin.card_url.clone()));
+            watches = places
+                .map(|place| (place.clone(), watches.remove(&place).unwrap_or_else(|| watch(&place.0))))
                 .collect();
             self.runtime.registry.moves_past(catalogue.version()).await;
         }

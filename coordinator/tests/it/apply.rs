@@ -78,6 +78,12 @@ fn locked_fails_on_any_drift_and_a_new_endpoint_needs_a_word_even_without() {
     agent.change_card(json!({"description": "New"}));
     muster.run("apply conf --locked").exits(1).says("it is locked as").says("description");
     muster.run("apply conf --locked --data fresh").exits(1).says("it is locked as");
+    muster.run("agents check").exits(1);
+    agent.answer_for_card(|_| axum::http::StatusCode::BAD_GATEWAY.into_response());
+    muster.run("apply conf --locked").exits(1).says("had drifted");
+    agent.change_card(json!({}));
+    muster.run("apply conf --locked").exits(0).says("its drift is over");
+    agent.change_card(json!({"description": "New"}));
     muster.run("apply conf").exits(0).says("wording: description");
     muster.run("apply conf --locked --data fresh").exits(0);
     agent.change_card(json!({"skills": []}));
@@ -89,7 +95,9 @@ fn locked_fails_on_any_drift_and_a_new_endpoint_needs_a_word_even_without() {
     }
     muster.run("run outer").exits(0);
     assert!(second.calls("").is_empty());
-    muster.run("apply conf --approve a").exits(0);
+    muster.run("apply conf --approve a=0123456789ab").exits(1);
+    let digest = muster.run("agents diff a --json").json()["digest"].take();
+    muster.run(&format!("apply conf --approve a={}", digest.as_str().unwrap())).exits(0);
     muster.run("apply conf --locked --data fresh").exits(0).says(&second.url);
 }
 
@@ -120,6 +128,8 @@ fn env_picks_endpoints_and_credentials_and_wrong_keys_are_named() {
         ("require_signatur: true", "did you mean `require_signature`"),
         ("env: { prod: { bearer: secret } }", "`bearer` is not a key"),
         ("rate: fast", "is not a rate"),
+        ("dedupes: yes", "true or false"),
+        ("rate: [", "a.yaml:2"),
         ("version: 1.10", "in quotes"),
         ("require_signature: true", "--trust-key"),
     ] {
@@ -130,5 +140,21 @@ fn env_picks_endpoints_and_credentials_and_wrong_keys_are_named() {
             .says("a.yaml")
             .says(mend);
     }
-    muster.run("apply absent --prune").exits(2).says("nothing to apply");
+    muster.run("apply conf/plans --prune").exits(2).says("nothing to apply");
+}
+
+#[test]
+fn a_card_that_turns_up_at_another_path_still_cannot_move_its_endpoint() {
+    let (first, second) = (Mock::answering(), Mock::answering());
+    let (muster, has_moved) = (folder(&first), std::sync::Arc::new(std::sync::atomic::AtomicBool::new(false)));
+    let (own, cards) = (has_moved.clone(), [&first, &second].map(|mock| crate::mock::card(&mock.url, &json!({}))));
+    let answer = async move |uri: axum::http::Uri| match (own.load(std::sync::atomic::Ordering::Relaxed), uri.path()) {
+        (false, _) => cards[0].to_string(),
+        (true, "/") => cards[1].to_string(),
+        _ => String::new(),
+    };
+    muster.write("conf/agents/a.yaml", format!("card: {}", host(|_| axum::Router::new().fallback(answer))));
+    muster.run("apply conf").exits(0);
+    has_moved.store(true, std::sync::atomic::Ordering::Relaxed);
+    muster.run("apply conf").exits(1).says("--approve a");
 }

@@ -102,7 +102,8 @@ fn credentials_go_only_to_an_origin_that_the_operator_has_named() {
         add(flags).exits(1).says("another origin");
     }
     let before = host.card_requests().len();
-    add(&format!("--bearer-env SECRET --credential-origin {}", agent.url)).exits(0);
+    add(&format!("--bearer-env SECRET --credential-origin {}", agent.url.replace("//", "//:hunter2@"))).exits(0);
+    assert!(!muster.stored().contains("hunter2"));
     muster.run("agents check").exits(0).says("unchanged");
     assert!(host.card_requests()[before..].iter().all(|headers| !headers.contains_key("authorization")));
     assert!(agent.calls("").is_empty());
@@ -123,6 +124,9 @@ fn wrong_flags_name_the_mend_and_a_replaced_file_is_used_at_once() {
     for (flags, mend) in [
         ("--bearer-env UNSET", "UNSET holds no token"),
         ("--bearer-env canary/7f3a+9c", "not the secret"),
+        ("--bearer-env ghp_canary0123456789", "not the secret"),
+        ("--bearer-file ghp_canary0123456789", "not the secret"),
+        ("--endpoint http://127.0.0.1:1/rpc?api_key=canary", "--api-key-in query"),
         ("--bearer-file absent.txt", "cannot read"),
         ("--bearer-file two.txt", "on one line"),
         ("--bearer-env SECRET --bearer-file secret.txt", "not both"),
@@ -135,7 +139,7 @@ fn wrong_flags_name_the_mend_and_a_replaced_file_is_used_at_once() {
         ("--client-cert two.txt", "a certificate and its key"),
     ] {
         let refusal = muster.run(&format!("agents add a {} {flags}", agent.url)).exits(2).says(mend);
-        assert!(!refusal.stderr.contains(CANARY));
+        assert!(!refusal.stderr.contains("canary"));
     }
     assert!(agent.card_requests().is_empty());
 

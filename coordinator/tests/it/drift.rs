@@ -72,8 +72,12 @@ fn a_drifted_agent_gets_no_work_until_exactly_the_reviewed_card_is_approved() {
     let reviewed = muster.run("agents diff a --json").json()["digest"].take();
     agent.change_card(json!({"version": "3.0.0"}));
     muster.run("agents check").exits(1);
-    muster.run("agents approve a --digest 0123456789ab").exits(1).says("no card of `a` with that digest");
-    muster.run("agents approve a").exits(0).says("version 2.0.0").says("yet another card");
+    muster.run("agents approve a --digest 0123456789ab").exits(1).says("no card with that digest");
+    muster.run("agents approve a").exits(1).says("no longer serves the card that was reviewed");
+    agent.change_card(json!({"version": "2.0.0", "skills": skills(&["other"]), "description": "New"}));
+    muster.run("agents diff a").exits(0);
+    agent.change_card(json!({"version": "3.0.0"}));
+    muster.run("agents approve a").exits(0).says("version 2.0.0").says("serves now is not approved");
     assert_eq!(shown(&muster)["digest"], reviewed);
     muster.run("run q").exits(1).says("has drifted");
 
@@ -98,6 +102,7 @@ fn a_card_that_moves_its_endpoint_brings_the_second_server_nothing() {
         let _server = muster.serve("--recheck 100ms");
         until(|| shown(&muster)["driftedAt"].is_string());
         muster.run_step("agent: a, expect: any").exits(1).says("has drifted");
+        muster.run("agents approve a").exits(1);
         muster.run("agents diff a").says("endpoint").says(&format!("{}/rpc is new", second.url));
         if flags.contains("bearer") {
             muster.run("agents approve a").exits(1).says("another origin");
@@ -109,8 +114,80 @@ fn a_card_that_moves_its_endpoint_brings_the_second_server_nothing() {
 
         agent.change_card(json!({}));
         until(|| shown(&muster)["driftedAt"].is_null());
+        muster.run("agents approve a").exits(1).says("--digest");
         muster.run_step("agent: a, expect: any").exits(0);
     }
+}
+
+#[test]
+fn adding_an_agent_again_ends_its_drift_and_no_approval_brings_its_old_flags_back() {
+    let (muster, agent) = pinned("");
+    agent.change_card(json!({"version": "1.1.0"}));
+    muster.run("agents diff a").says("has drifted");
+    agent.change_card(json!({}));
+    muster.add_agent("a", &format!("{} --replace --version ^1", agent.url));
+    muster.run_step("agent: a, expect: any").exits(0);
+    agent.change_card(json!({"version": "1.1.0"}));
+    muster.run("agents diff a").says("has drifted");
+    assert_eq!(muster.run("agents approve a --json").json()["versionRange"], "^1");
+}
+
+#[test]
+fn a_card_that_is_never_the_same_does_not_fill_the_ledger() {
+    for flags in ["", "--allow-compatible"] {
+        let (muster, agent) = pinned(flags);
+        let url = agent.url.clone();
+        agent.answer_for_card(move |_| {
+            Json(mock::card(&url, &json!({"description": uuid::Uuid::new_v4()}))).into_response()
+        });
+        let _server = muster.serve("--recheck 100ms");
+        until(|| agent.card_requests().len() > 6);
+        let story =
+            muster.run("ledger show registry").says(if flags.is_empty() { "has drifted" } else { "by its policy" });
+        assert_eq!(story.stdout.lines().count(), 2);
+    }
+}
+
+#[test]
+fn an_extended_card_drifts_too_but_not_by_being_out_of_reach() {
+    let (mut muster, version) = (Muster::new(), Arc::new(std::sync::Mutex::new(Some("1.0.0"))));
+    let own = Arc::clone(&version);
+    let agent =
+        Mock::with_card(json!({"capabilities": {"extendedAgentCard": true}}), move |call| match *own.lock().unwrap() {
+            Some(version) => reply(call, mock::card("http://127.0.0.1:1", &json!({"version": version}))),
+            None => StatusCode::BAD_GATEWAY.into_response(),
+        });
+    muster.env.push(("TOKEN", "a-token-for-the-test".into()));
+    muster.add_agent("a", &format!("{} --bearer-env TOKEN", agent.url));
+    let serving = |next| {
+        *version.lock().unwrap() = next;
+        state(&muster)
+    };
+    assert_eq!([None, Some("1.0.0"), Some("2.0.0")].map(serving), ["unreachable", "unchanged", "drifted"]);
+}
+
+#[test]
+fn a_reply_gets_past_the_children_that_are_held() {
+    let ((muster, _), (slow, gate)) = (pinned(""), gated());
+    let asked = Arc::new(AtomicBool::new(false));
+    let agent = Mock::polled(move |call| {
+        let has_reply = asked.fetch_or(call.is_send() && call.nth == 1, Relaxed);
+        reply(call, if has_reply { done("t", json!(1)) } else { task("t", "INPUT_REQUIRED") })
+    });
+    muster.add_agent("a", &format!("{} --replace --rate 1/s", agent.url));
+    muster.add_agent("slow", &slow.url);
+    muster.add_plan("p", "steps: { s: { agent: slow, expect: any }, t: { agent: a, expect: any, needs: s }, u: { agent: a, expect: any } }");
+    let server = muster.serve("");
+    let id = server.call("SendMessage", message("m", json!({})))["task"]["id"].take();
+    agent.change_card(json!({"version": "2.0.0"}));
+    muster.run("agents check").exits(1);
+    gate.store(true, Relaxed);
+    until(|| muster.events(&id, "agent_held").len() == 1);
+    let mut answer = without_waiting(message("r", json!({})));
+    answer["message"]["taskId"] = id.clone();
+    server.call("SendMessage", answer);
+    until(|| muster.show(&id)["report"]["counts"]["accepted"] == 2);
+    assert_eq!(agent.calls("Send").len(), 2);
 }
 
 #[test]

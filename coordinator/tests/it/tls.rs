@@ -41,6 +41,7 @@ fn one_coordinator_calls_another_over_mutual_tls_on_each_binding_as_its_own_call
     add("--client-cert client.pem --client-key client.key").exits(1).says("could not connect");
     add("--ca-file stranger-ca.pem --client-cert client.pem --client-key client.key").exits(1).says("UnknownIssuer");
     add("--ca-file server-ca.pem").exits(1);
+    add("--client-cert client.pem --client-key server.key").exits(2).says("not that of the certificate");
     add("--ca-file server-ca.pem --client-cert stranger.pem --client-key stranger.key").exits(1);
     let flags = "--ca-file server-ca.pem --client-cert client.pem --client-key client.key --assert-caller --trust-key child.jwks";
     for binding in ["jsonrpc", "http+json", "grpc"] {

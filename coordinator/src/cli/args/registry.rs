@@ -121,9 +121,10 @@ pub(in crate::cli) struct ApplyArgs {
     /// Remove the agents and plans that have no file
     #[arg(long)]
     pub prune: bool,
-    /// Accept a new endpoint or authentication in this agent's card; may be given more than once
-    #[arg(long, value_name = "NAME", conflicts_with = "locked")]
-    pub approve: Vec<AgentName>,
+    /// Accept a new endpoint or authentication in this agent's card, or only in the one with this digest; may be given
+    /// more than once
+    #[arg(long, value_name = "NAME[=DIGEST]", conflicts_with = "locked", value_parser = card_of)]
+    pub approve: Vec<(AgentName, Option<String>)>,
 }
 
 #[derive(Subcommand)]
@@ -155,10 +156,17 @@ fn binding(text: &str) -> Result<Binding, &'static str> {
         .ok_or("expected jsonrpc, http+json or grpc")
 }
 
+fn card_of(text: &str) -> Result<(AgentName, Option<String>), String> {
+    let (name, digest) = text.split_once('=').map_or((text, None), |(name, digest)| (name, Some(digest.into())));
+    Ok((name.parse()?, digest))
+}
+
 /// A date stands for its start in UTC.
 fn moment(text: &str) -> Result<Timestamp, String> {
     let exact = text.parse().or_else(|_| format!("{text}T00:00:00Z").parse());
     exact.or_else(|_| {
-        parse_duration(text).map(|life| Timestamp::now() + life).map_err(|why| format!("{why}; or give a date"))
+        parse_duration(text)
+            .map(|life| Timestamp::now() + life)
+            .map_err(|why| format!("{why}; or give a date, or a time with its offset, such as 2030-01-31T10:00Z"))
     })
 }

@@ -14,9 +14,7 @@ impl Decision<'_> {
             self.emit(Fact::AgentHeld { agent }, Note::detail(why));
             // Only the head of a queue is ever looked at, and one that waits must not keep back those that need not.
             for other in queue.into_iter().filter(|other| *other != id) {
-                if self.is_queued(other) && self.state.is_talking(other) {
-                    self.try_to_send(other, None);
-                } else if self.is_queued(other) {
+                if self.is_queued(other) {
                     self.make_way(other);
                 }
             }
@@ -35,6 +33,14 @@ impl Decision<'_> {
             None => self.fail_child(id.0, &why),
         }
         true
+    }
+
+    /// A reply that waits at a held agent. It goes first, since a child that has begun must be able to finish.
+    pub(super) fn reply_past_hold(&self, agent: &crate::base::AgentName) -> Option<AttemptId> {
+        self.state.holds.get(agent)?;
+        self.state
+            .open_attempts()
+            .find(|id| self.state.child(id.0).agent == *agent && self.state.is_talking(*id) && self.is_queued(*id))
     }
 
     fn has_substitute(&self, id: AttemptId) -> bool {

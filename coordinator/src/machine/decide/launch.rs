@@ -77,11 +77,8 @@ impl Decision<'_> {
 
     /// For an attempt that is yet to be made, or one that has a message to send again. Nobody jumps the queue.
     pub(super) fn send_or_queue(&mut self, id: AttemptId, composed: Option<Parts>) {
-        let agent = &self.state.child(id.0).agent;
-        let is_dealt_with = match self.state.queued_at(agent) {
+        let is_dealt_with = match self.state.queued_at(&self.state.child(id.0).agent) {
             0 => self.try_to_send(id, composed),
-            // A child that has begun must be able to finish, however long those that have not are held.
-            _ if self.state.is_talking(id) && self.state.holds.contains_key(agent) => self.try_to_send(id, composed),
             _ => self.make_way(id),
         };
         if !is_dealt_with {
@@ -91,7 +88,13 @@ impl Decision<'_> {
 
     /// Says whether anything came of it.
     pub(super) fn serve_queues(&mut self) -> bool {
-        let heads: Vec<_> = self.state.pending.queues.values().filter_map(|queue| queue.first().copied()).collect();
+        let heads: Vec<_> = self
+            .state
+            .pending
+            .queues
+            .iter()
+            .filter_map(|(agent, queue)| self.reply_past_hold(agent).or(queue.first().copied()))
+            .collect();
         let mut has_moved = false;
         for id in heads {
             // Serving one may have stopped another.
@@ -107,7 +110,7 @@ impl Decision<'_> {
     }
 
     /// False if it must wait.
-    pub(super) fn try_to_send(&mut self, id: AttemptId, composed: Option<Parts>) -> bool {
+    fn try_to_send(&mut self, id: AttemptId, composed: Option<Parts>) -> bool {
         let (state, is_made) = (&*self.state, self.state.attempt(id).is_some());
         let purpose = match is_made {
             true if state.is_talking(id) => Purpose::Reply,
