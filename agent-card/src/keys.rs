@@ -16,6 +16,9 @@ pub enum KeyError {
     /// There is no public key in the text.
     #[error("it holds no public RSA, P-256, P-384 or Ed25519 key; give a JWK, a JWK set or a PEM public key")]
     NoPublicKey,
+    /// It begins as JSON, and goes wrong at this line.
+    #[error("it is not valid JSON, at line {0}")]
+    BadJson(usize),
     /// A private key was given for a public one.
     #[error("it holds a private key, which must stay with its owner; ask for the public one")]
     Private,
@@ -32,7 +35,8 @@ impl PublicKey {
     /// Reads a JWK, a JWK set or PEM. Keys in a set that are not for signatures are passed over.
     pub fn read_all(text: &str) -> Result<Vec<Self>, KeyError> {
         let text = text.trim_start_matches('\u{feff}').trim();
-        let json: Value = text.parse().unwrap_or_default();
+        let json = if text.starts_with('{') { serde_json::from_str(text) } else { Ok(Value::Null) };
+        let json = json.map_err(|error| KeyError::BadJson(error.line()))?;
         let entries = json["keys"].as_array().map_or(std::slice::from_ref(&json), Vec::as_slice);
         if text.contains("PRIVATE KEY-----") || entries.iter().any(|entry| entry.get("d").is_some()) {
             return Err(KeyError::Private);
