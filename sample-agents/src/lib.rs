@@ -21,6 +21,7 @@
 mod chaos;
 mod desk;
 mod editing;
+mod fund;
 mod meeting;
 mod metrics;
 mod portfolio;
@@ -43,9 +44,9 @@ use std::sync::Arc;
 
 /// The agents' names. Each is served beneath `/NAME`.
 #[rustfmt::skip]
-pub const NAMES: [&str; 17] = [
+pub const NAMES: [&str; 19] = [
     "metrics", "portfolio", "text", "chaos", "tally", "negation", "last-word", "triage", "billing", "support", "writer",
-    "editor", "chair", "sales", "design", "legal", "travel",
+    "editor", "chair", "sales", "design", "legal", "travel", "compliance", "book",
 ];
 
 /// The routes of every sample agent, for a server that callers reach at `origin`.
@@ -63,7 +64,10 @@ pub fn router(origin: &str) -> Router {
         });
         card
     };
+    let [compliance, book] = fund::agents();
     let agents = [
+        ("compliance", fund::COMPLIANCE, boxed(compliance)),
+        ("book", fund::BOOK, boxed(book)),
         ("metrics", metrics::ABOUT, boxed(metrics::work)),
         ("portfolio", portfolio::ABOUT, boxed(portfolio::work)),
         ("text", text::ABOUT, boxed(text::work)),

@@ -32,16 +32,21 @@ struct Question {
     year: u32,
 }
 
-pub(crate) async fn work(job: Job) -> Result<Vec<Part>, String> {
-    let Question { company, year } = request(job.message(), &ABOUT)?;
+/// The company's name as the table has it, and its intensity.
+pub(crate) fn intensity(company: &str, year: u32) -> Result<(&'static str, f64), String> {
     let mut rows = TABLE.iter().filter(|row| row.0.eq_ignore_ascii_case(company.trim())).peekable();
     rows.peek().ok_or_else(|| format!("no data for a company named {company}"))?;
     let &(company, _, emissions, revenue) = rows.find(|row| row.1 == year).ok_or(format!("no data for {year}"))?;
-    let revenue = revenue.ok_or(format!("no revenue for {year}"))?;
+    Ok((company, emissions / revenue.ok_or(format!("no revenue for {year}"))?))
+}
+
+pub(crate) async fn work(job: Job) -> Result<Vec<Part>, String> {
+    let Question { company, year } = request(job.message(), &ABOUT)?;
+    let (company, intensity) = intensity(&company, year)?;
     Ok(vec![Part::data(json!({
         "company": company,
         "year": year,
-        "intensity": two_places(emissions / revenue),
+        "intensity": two_places(intensity),
         "unit": "t CO2e per USD million",
     }))])
 }

@@ -6,6 +6,6 @@ mod names;
 mod text;
 
 pub(crate) use digest::Digest;
-pub(crate) use moment::{Moment, parse_duration, spell_duration};
+pub(crate) use moment::{Moment, parse_duration, parse_period, spell_duration};
 pub(crate) use names::{AgentName, Badge, Caller, KeyId, KeyName, PinId, PlanName, Role, StepName, TaskId};
 pub(crate) use text::{clip, counted, did_you_mean, printable, to_json};

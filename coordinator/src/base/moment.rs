@@ -38,11 +38,20 @@ const LONGEST: Duration = Duration::from_secs(366 * 24 * 3600);
 
 /// Reads `30s`, `1h30m`, `2 days`, `1.5h` or `PT30S`.
 pub(crate) fn parse_duration(text: &str) -> Result<Duration, String> {
+    parse_up_to(text, LONGEST)
+}
+
+/// The same, for a time that data is kept.
+pub(crate) fn parse_period(text: &str) -> Result<Duration, String> {
+    parse_up_to(text, LONGEST * 100)
+}
+
+fn parse_up_to(text: &str, longest: Duration) -> Result<Duration, String> {
     let span = text.trim().to_lowercase().parse::<Span>().ok();
     let signed = span.and_then(|span| span.to_duration(SpanRelativeTo::days_are_24_hours()).ok());
     match signed.map(Duration::try_from) {
-        Some(Ok(duration)) if duration <= LONGEST => Ok(duration),
-        Some(Ok(_)) => Err(format!("`{text}` is longer than the limit of 366 days")),
+        Some(Ok(duration)) if duration <= longest => Ok(duration),
+        Some(Ok(_)) => Err(format!("`{text}` is longer than the limit of {} days", longest.as_secs() / 86_400)),
         _ => Err(format!("`{text}` is not a duration; write a number and a unit, such as 500ms, 30s, 15m, 2h or 7d")),
     }
 }

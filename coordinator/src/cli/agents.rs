@@ -85,6 +85,7 @@ fn describe(agent: &AgentView) -> String {
             if agent.require_signature { "must be signed by" } else { "may be signed by" },
             listed(agent.trust_keys.clone()),
         ),
+        ("calls approved by", agent.approval_role.as_ref().map(ToString::to_string)),
         ("signed by", agent.signed_by.clone()),
         ("policy", agent.allow_compatible.then(|| "compatible changes are let through".into())),
         ("skills", Some(agent.skills.join(", "))),
@@ -107,6 +108,7 @@ pub(super) fn request(args: AddAgentArgs, folder: &Path) -> Result<AddAgent, Fai
         version: args.version,
         dedupes: args.dedupes,
         allow_compatible: args.allow_compatible,
+        approval_role: args.approval_role,
         ..trust(&args.card, folder)?
     };
     let pace = Pace { rate: args.rate, max_concurrent: args.max_concurrent };

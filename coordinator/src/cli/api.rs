@@ -25,7 +25,7 @@ pub(super) struct Api {
 }
 
 enum Way {
-    Here(Router),
+    Here(Router, Arc<Service>),
     Server(reqwest::Client, Url),
 }
 
@@ -63,7 +63,7 @@ impl Api {
         work: impl AsyncFnOnce(&Self) -> Result<T, Failure>,
     ) -> Result<T, Failure> {
         let service = Service::open(data, Capacity::of_this_process()).await?;
-        let way = Way::Here(front::router(Arc::clone(&service), front::Settings::default()));
+        let way = Way::Here(front::router(Arc::clone(&service), front::Settings::default()), Arc::clone(&service));
         let outcome = async { work(&Self::new(way, &token()?)?).await }.await;
         service.runtime.drain(DRAIN).await;
         outcome
@@ -78,7 +78,17 @@ impl Api {
 
     /// Whether tasks run in this process, and so pause when it ends.
     pub(super) fn is_here(&self) -> bool {
-        matches!(self.way, Way::Here(_))
+        matches!(self.way, Way::Here(..))
+    }
+
+    /// Runs a task in this process until it has settled, or only a person can move it on. Nothing of it is shown.
+    pub(super) async fn carry_on(&self, id: crate::base::TaskId) {
+        if let (Way::Here(_, service), Ok(mut interrupt)) = (&self.way, super::interrupt::Interrupt::catch()) {
+            tokio::select! {
+                _ = service.runtime.look(id, crate::runtime::Until::AtRest, |_| ()) => {}
+                _ = interrupt.next() => {}
+            }
+        }
     }
 
     pub(super) async fn get<T: DeserializeOwned>(&self, path: &str) -> Result<T, Failure> {
@@ -104,7 +114,7 @@ impl Api {
             .header(CONTENT_TYPE, "application/json");
         let invalid = |error| Code::Invalid.because(error);
         let (status, chunks) = match &self.way {
-            Way::Here(router) => {
+            Way::Here(router, _) => {
                 let request =
                     request.uri(format!("/api/v1{path}")).header(HOST, "localhost").body(body).map_err(invalid)?;
                 let Ok(response) = router.clone().oneshot(request).await;

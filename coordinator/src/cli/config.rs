@@ -30,6 +30,11 @@ struct Config {
     #[serde(alias = "allowed-hosts")]
     allowed_hosts: Vec<String>,
     recheck: Option<String>,
+    retention: Option<String>,
+    #[serde(alias = "approval-webhook")]
+    approval_webhook: Option<String>,
+    #[serde(alias = "approval-webhook-token-env")]
+    approval_webhook_token_env: Option<String>,
     #[serde(alias = "tls-cert")]
     tls_cert: Option<PathBuf>,
     #[serde(alias = "tls-key")]
@@ -80,6 +85,11 @@ pub(super) fn merge(args: &mut ServeArgs, path: &Path) -> Result<Rest, Failure> 
     args.no_dedupe |= config.no_dedupe;
     let recheck = config.recheck.map(|time| parse_duration(&time)).transpose().map_err(|why| wrong("recheck", why))?;
     args.recheck = args.recheck.or(recheck);
+    let retention = config.retention.map(|time| crate::base::parse_period(&time)).transpose();
+    args.retention = args.retention.or(retention.map_err(|why| wrong("retention", why))?);
+    let webhook = config.approval_webhook.map(|url| http_url(&url)).transpose();
+    args.approval_webhook = args.approval_webhook.take().or(webhook.map_err(|why| wrong("approval_webhook", why))?);
+    args.approval_webhook_token_env = args.approval_webhook_token_env.take().or(config.approval_webhook_token_env);
     let beside = |file: Option<PathBuf>| file.map(|file| path.with_file_name("").join(file));
     args.tls_cert = args.tls_cert.take().or(beside(config.tls_cert));
     args.tls_key = args.tls_key.take().or(beside(config.tls_key));

@@ -1,19 +1,22 @@
-//! Reads the files that users give.
+//! Reads the files that users give, and writes those that they ask for.
 
 use crate::plan::Source;
 use crate::service::{Code, Failure};
 use a2a_types::{Content, MAX_BODY_BYTES, Part};
 use std::fs::File;
-use std::io::Read;
+use std::io::{BufRead, Read};
 use std::path::Path;
 
-fn read(path: &Path) -> Result<Vec<u8>, String> {
-    let source: Box<dyn Read> = match path.to_str() {
+fn open(path: &Path) -> Result<Box<dyn Read>, String> {
+    Ok(match path.to_str() {
         Some("-") => Box::new(std::io::stdin()),
         _ => Box::new(File::open(path).map_err(|error| format!("it cannot be opened: {error}"))?),
-    };
+    })
+}
+
+fn read(path: &Path) -> Result<Vec<u8>, String> {
     let mut bytes = Vec::new();
-    source
+    open(path)?
         .take(MAX_BODY_BYTES as u64 + 1)
         .read_to_end(&mut bytes)
         .map_err(|error| format!("it cannot be read: {error}"))?;
@@ -55,4 +58,42 @@ pub(super) fn plan(path: &Path) -> Result<Source, Failure> {
 
 pub(super) fn with_schemas(name: String, plan: String, folder: &Path) -> Source {
     Source::gather(name, plan, |file| read_text(&folder.join(file)))
+}
+
+/// The lines of a file of any size that are not blank, with their numbers.
+pub(super) fn lines(path: &Path) -> Result<impl Iterator<Item = Result<(usize, String), Failure>>, Failure> {
+    let decoded = encoding_rs_io::DecodeReaderBytes::new(open(path).map_err(|why| unusable(path, why))?);
+    let lines = std::io::BufReader::new(decoded).split(b'\n').zip(1..).map(move |(line, number)| {
+        line.map(|line| (number, String::from_utf8_lossy(&line).into_owned())).map_err(|error| unusable(path, error))
+    });
+    Ok(lines.filter(|line| !line.as_ref().is_ok_and(|(_, line)| line.trim().is_empty())))
+}
+
+/// A new file for its owner alone, which appears whole or not at all.
+pub(super) struct Draft {
+    pub file: tempfile::NamedTempFile,
+    pub target: std::path::PathBuf,
+}
+
+impl Draft {
+    pub(super) fn of(target: &Path) -> Result<Self, Failure> {
+        if target.exists() {
+            return Err(unusable(target, "it is there already; name a new file"));
+        }
+        let file = tempfile::NamedTempFile::new_in(target.with_file_name("."));
+        Ok(Self {
+            file: file.map_err(|error| unusable(target, format!("it cannot be written: {}", error.kind())))?,
+            target: target.into(),
+        })
+    }
+
+    pub(super) fn path(&self) -> &Path {
+        self.file.path()
+    }
+
+    pub(super) fn keep(self) -> Result<(), Failure> {
+        let Self { file, target } = self;
+        let kept = file.as_file().sync_all().and_then(|()| Ok(file.persist_noclobber(&target)?));
+        kept.and_then(|_| File::open(target.with_file_name("."))?.sync_all()).map_err(|error| unusable(&target, error))
+    }
 }

@@ -3,17 +3,24 @@
 use super::api::Api;
 use super::args::LedgerCommand;
 use super::terminal::{Out, one_line};
-use super::{Exit, Outcome};
-use crate::base::{TaskId, clip, counted, to_json};
-use crate::ledger::Verification;
-use crate::service::{Code, Failure, Noted, Told};
+use super::{Exit, Outcome, files, verify};
+use crate::base::{TaskId, clip, to_json};
+use crate::service::{Code, Done, Erased, Failure, Noted, TaskView, Told};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::value::RawValue;
+use std::io::{IsTerminal, Write, stdin};
 
 /// The parts of a payload that `show` prints beneath their event, and what it calls them.
-const SHOWN: [(&str, &str); 4] =
-    [("/request/message/parts", "asked"), ("/parts", "sent"), ("/answer", "answer"), ("/result", "result")];
+const SHOWN: [(&str, &str); 7] = [
+    ("/reply/parts", "reply"),
+    ("/evidence", "evidence"),
+    ("/digest", "digest"),
+    ("/request/message/parts", "asked"),
+    ("/parts", "message"),
+    ("/answer", "answer"),
+    ("/result", "result"),
+];
 
 pub(super) async fn run(api: &Api, command: LedgerCommand, out: Out) -> Outcome {
     match command {
@@ -27,19 +34,62 @@ pub(super) async fn run(api: &Api, command: LedgerCommand, out: Out) -> Outcome 
             let id: TaskId = chain.parse().map_err(|why| Code::Invalid.because(why))?;
             show(api, &format!("/ledger/tasks/{id}"), tell, out).await?;
         }
-        LedgerCommand::Export { id } => {
-            let mut reply = api.open(&id.map_or("/ledger/export".into(), |id| format!("/ledger/export/{id}"))).await?;
+        LedgerCommand::Export { id, since, until } => {
+            if since.zip(until).is_some_and(|(since, until)| since >= until) {
+                return Err(Code::Invalid.because("`--since` must come before `--until`"));
+            }
+            let period = [("since", since), ("until", until)]
+                .into_iter()
+                .filter_map(|(name, time)| Some(format!("{name}={}", time?)));
+            let path = id.map_or(format!("/ledger/export?{}", period.collect::<Vec<_>>().join("&")), |id| {
+                format!("/ledger/export/{id}")
+            });
+            let mut reply = api.open(&path).await?;
             while let Some(line) = reply.line::<Box<RawValue>>().await? {
                 out.line(line);
             }
         }
-        LedgerCommand::Verify => {
-            let found: Verification = api.get("/ledger/verify").await?;
-            out.either(&found, verdict);
-            return Ok(if found.ok { Exit::Done } else { Exit::Fault });
+        LedgerCommand::Seal { file } => {
+            let (mut draft, mut reply) =
+                (file.as_deref().map(files::Draft::of).transpose()?, api.open("/ledger/seal").await?);
+            while let Some(line) = reply.line::<Box<RawValue>>().await? {
+                match &mut draft {
+                    Some(draft) => draft
+                        .file
+                        .write_all(format!("{line}\n").as_bytes())
+                        .map_err(|error| files::unusable(&draft.target, error))?,
+                    None => out.line(line),
+                }
+            }
+            draft.map(files::Draft::keep).transpose()?;
         }
+        LedgerCommand::Verify(args) => return verify::of_ledger(api, args, out).await,
+        LedgerCommand::Erase { id, yes } => {
+            if !yes && !confirm(api, id, out).await? {
+                return Err(Code::Conflict.because("nothing was erased"));
+            }
+            let done: Done<Erased> = api.post(&format!("/ledger/tasks/{id}/erase"), &()).await?;
+            out.warn(&done.warnings);
+            out.either(&done, |_| format!("erased the content of task {id}"));
+        }
+        LedgerCommand::Backup { .. } | LedgerCommand::Restore { .. } => unreachable!("they need no coordinator"),
     }
     Ok(Exit::Done)
+}
+
+async fn confirm(api: &Api, id: TaskId, out: Out) -> Result<bool, Failure> {
+    if !stdin().is_terminal() {
+        return Err(Code::Invalid.because("erasing cannot be undone, and there is no terminal to ask at; add `--yes`"));
+    }
+    let task = api.get::<TaskView>(&format!("/tasks/{id}")).await.ok();
+    let what = task.map(|task| format!(" ({}, of plan `{}`, for {})", task.state, task.report.plan.name, task.caller));
+    out.note(one_line(&format!(
+        "This removes all that task {id}{} was asked, sent and told, for good.",
+        what.unwrap_or_default()
+    )));
+    eprint!("Erase it? [y/N] ");
+    let answer = tokio::task::block_in_place(|| stdin().lines().next().and_then(Result::ok));
+    Ok(answer.is_some_and(|answer| ["y", "yes"].contains(&&*answer.trim().to_lowercase())))
 }
 
 async fn show<T: Serialize + DeserializeOwned>(
@@ -63,23 +113,6 @@ fn tell(entry: &Told) -> String {
     for (value, name) in SHOWN.iter().filter_map(|(pointer, name)| Some((entry.payload.pointer(pointer)?, name))) {
         told += &format!("\n{:34}{name}: {}", "", clip(&to_json(value), 160));
     }
+    told.extend(entry.details.iter().map(|detail| format!("\n{:34}{}", "", one_line(detail))));
     told
-}
-
-fn verdict(found: &Verification) -> String {
-    let faults = found.faults.iter().map(|fault| {
-        let chain = if fault.task == "registry" { "the registry".into() } else { format!("task {}", fault.task) };
-        format!("{chain}, record {}: {}\n", fault.seq, fault.problem)
-    });
-    let summary = if found.ok {
-        "The ledger is intact".into()
-    } else {
-        format!("The ledger has {}", counted(found.faults.len(), "fault"))
-    };
-    let checked = format!(
-        "{} hold, in {} and the registry",
-        counted(found.records as usize, "record"),
-        counted(found.tasks, "task")
-    );
-    format!("{}{summary}: {checked}.\nNot checked: {}", faults.collect::<String>(), found.not_checked)
 }

@@ -3,7 +3,9 @@
 mod agents;
 mod api;
 mod apply;
+mod approvals;
 mod args;
+mod backup;
 mod card;
 mod config;
 mod conformance;
@@ -24,10 +26,11 @@ mod tasks;
 mod terminal;
 mod tree;
 mod trials;
+mod verify;
 
 use crate::service::{Code, DataDir, Failure};
 use api::Api;
-use args::{CardCommand, Cli, Command, PlansCommand};
+use args::{CardCommand, Cli, Command, LedgerCommand, PlansCommand};
 use clap::Parser;
 use std::process::ExitCode;
 use terminal::Out;
@@ -101,6 +104,18 @@ async fn dispatch(Cli { command, common }: Cli, out: Out) -> Outcome {
         ref command if command.needs_a_ledger() && server.is_none() && !data.has_ledger() => {
             Err(Code::Invalid
                 .because(format!("there is no ledger in {}; give the right `--data`", data.path().display())))
+        }
+        Command::Ledger(LedgerCommand::Backup { .. } | LedgerCommand::Restore { .. }) if server.is_some() => {
+            Err(Code::Invalid
+                .because("this command works on files, so it takes no `--server`; run it on the coordinator's machine"))
+        }
+        Command::Ledger(LedgerCommand::Backup { file }) => backup::backup(&data, &file, out),
+        Command::Ledger(LedgerCommand::Restore { file }) => backup::restore(&data, &file, out),
+        Command::Ledger(LedgerCommand::Verify(args)) if let Some(file) = args.file.clone() => {
+            verify::of_export(&file, &args, out)
+        }
+        Command::Approvals(command) => {
+            Api::with(&data, server, async |api| approvals::run(api, command, out).await).await
         }
         Command::Demo => samples::demo(out).await,
         Command::Samples { listen, register } => {

@@ -34,7 +34,7 @@ pub(super) fn conclude(task: &TaskView, out: Out) -> Exit {
             out.line(tree::result(task));
         }
         task.text.iter().for_each(|text| out.note(text));
-        if task.report.questions.is_empty() {
+        if task.report.questions.is_empty() && (task.report.approvals.is_empty() || task.ended_at.is_some()) {
             out.note(one_line(&task.status));
         }
         tree::questions(task).chain(tree::undos(task)).for_each(|line| out.note(one_line(&line)));

@@ -7,7 +7,7 @@ use super::{Exit, Outcome, config, files};
 use crate::base::spell_duration;
 use crate::front;
 use crate::runtime::Capacity;
-use crate::service::{Code, DataDir, Failure, Service};
+use crate::service::{Code, DataDir, Failure, Herald, Service};
 use a2a_server::{Listener, Tls, TlsError};
 use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::num::NonZeroUsize;
@@ -97,6 +97,11 @@ pub(super) async fn serve(data: &DataDir, mut args: ServeArgs, out: Out) -> Outc
     let (address, tls) = (resolve(args.listen.as_deref().unwrap_or(DEFAULT_LISTEN)).await?, tls(&args)?);
     let recheck = Some(args.recheck.unwrap_or(DEFAULT_RECHECK)).filter(|pause| *pause >= SOONEST_RECHECK);
     let recheck = recheck.ok_or_else(|| Code::Invalid.because("`--recheck` must be 100ms or more"))?;
+    if args.retention.is_some_and(|period| period < Duration::from_secs(1)) {
+        return Err(Code::Invalid.because("`--retention` must be 1s or more; leave it out to keep everything"));
+    }
+    let herald = args.approval_webhook.take().map(|url| Herald::new(url, args.approval_webhook_token_env.as_deref()));
+    let herald = herald.transpose().map_err(|why| Code::Invalid.because(why))?;
     if let Some(url) = data.server() {
         return Err(
             Code::Conflict.because(format!("a server is running on {} already, at {url}", data.path().display()))
@@ -123,6 +128,9 @@ pub(super) async fn serve(data: &DataDir, mut args: ServeArgs, out: Out) -> Outc
         }
     };
     let _trial = AbortOnDropHandle::new(tokio::spawn(Arc::clone(&service).try_issuers()));
+    let _herald = herald.map(|herald| AbortOnDropHandle::new(tokio::spawn(herald.run(Arc::clone(&service)))));
+    let _retention =
+        args.retention.map(|period| AbortOnDropHandle::new(tokio::spawn(Arc::clone(&service).retain_for(period))));
     let _rechecks = AbortOnDropHandle::new(tokio::spawn(Arc::clone(&service).recheck_cards(recheck)));
     args.public_url.iter().for_each(|public| service.invite_pushes(public.clone()));
     service.runtime.adopt_orphans();

@@ -58,7 +58,9 @@ fn unresolved(task: &TaskView) -> impl Iterator<Item = String> {
 
 /// What waits for a person, each with the command that answers it.
 pub(super) fn questions(task: &TaskView) -> impl Iterator<Item = String> {
-    task.report.questions.iter().flat_map(|question| {
+    let approvals =
+        task.report.approvals.iter().flat_map(|one| [one.to_string(), format!("  muster approvals show {}", one.id)]);
+    let questions = task.report.questions.iter().flat_map(|question| {
         let number = question.child.rsplit('.').next().unwrap_or_default();
         let (verb, answer) = match question.needs {
             Wait::Resolution => ("resolve", "--happened JSON | --did-not-happen"),
@@ -68,7 +70,8 @@ pub(super) fn questions(task: &TaskView) -> impl Iterator<Item = String> {
             format!("{} ({}) needs {}: {}", question.place, question.agent, question.needs, question.text),
             format!("  muster tasks {verb} {} --child {number} {answer}", task.id),
         ]
-    })
+    });
+    questions.chain(approvals)
 }
 
 pub(super) fn undos(task: &TaskView) -> impl Iterator<Item = String> {

@@ -335,6 +335,7 @@ impl Handler for Call {
                 Ok(task) => tasks.push(task),
                 // One damaged task must not hide the others.
                 Err(error @ crate::runtime::RuntimeError::Damaged(..)) => tracing::error!("{error}"),
+                Err(crate::runtime::RuntimeError::Erased(_)) => {}
                 Err(error) => return Err(to_a2a(error)),
             }
         }

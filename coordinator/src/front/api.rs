@@ -4,7 +4,9 @@ use super::routes::Routes;
 use super::{Front, guard};
 use crate::base::{AgentName, TaskId, to_json};
 use crate::runtime::Until;
-use crate::service::{Answering, Code, Failure, PlanChoice, Principal, Resolve, Submission, TaskQuery, TaskView};
+use crate::service::{
+    Answering, Code, Failure, Period, PlanChoice, Principal, Resolve, Submission, TaskQuery, TaskView,
+};
 use axum::body::Body;
 use axum::extract::{self, FromRequest, FromRequestParts, Query, Request, State, rejection::QueryRejection};
 use axum::http::header::{CACHE_CONTROL, CONTENT_TYPE, RETRY_AFTER, WWW_AUTHENTICATE};
@@ -29,7 +31,11 @@ pub(super) fn routes(front: &Arc<Front>) -> Routes {
             json(api.service.set_enabled(&who.caller, &name, enabled).await)
         }
     };
-    let guard = middleware::from_fn_with_state(Arc::clone(front), require_operator);
+    let decide = |is_granted| {
+        async move |api: Api, who: Who, Named(id), Sent(how)| json(api.service.decide(&who, id, is_granted, how).await)
+    };
+    let (guard, gate) =
+        (middleware::from_fn(require_operator), middleware::from_fn_with_state(Arc::clone(front), require_token));
     Routes::default()
         .get("/routes", async |api: Api| Json(api.routes.get().cloned()))
         .get("/agents", async |api: Api| json(api.service.agents().await))
@@ -76,17 +82,42 @@ pub(super) fn routes(front: &Arc<Front>) -> Routes {
         .get("/tasks/{id}/watch", watch_task)
         .get("/ledger/tasks/{id}", async |api: Api, Named(id)| api.service.story(id).await.map(lines))
         .get("/ledger/registry", async |api: Api| api.service.registry_story().await.map(lines))
-        .get("/ledger/export", async |api: Api| api.service.export(None).await.map(lines))
-        .get("/ledger/export/{id}", async |api: Api, Named(id)| api.service.export(Some(id)).await.map(lines))
+        .post("/ledger/tasks/{id}/erase", async |api: Api, who: Who, Named(id)| {
+            json(api.service.erase(&who.caller, id).await)
+        })
+        .get("/ledger/seal", async |api: Api| lines(Arc::clone(&api.service).seal()))
+        .post("/ledger/seal-checks", async |api: Api, Sent(some)| {
+            json(api.service.runtime.ledger.hold_against(some).await)
+        })
+        .get("/ledger/export", async |api: Api, period: Result<Query<Period>, QueryRejection>| {
+            let Query(period) = period.map_err(|rejection| Code::Invalid.because(rejection.body_text()))?;
+            api.service.export(None, period).await.map(lines)
+        })
+        .get("/ledger/export/{id}", async |api: Api, Named(id)| {
+            api.service.export(Some(id), Period::default()).await.map(lines)
+        })
         .get("/ledger/verify", async |api: Api| json(api.service.runtime.ledger.verify().await))
         .wrap(|router| {
             router.fallback(async || Code::NotFound.because("the operator API has no such route")).layer(guard)
         })
+        // These are for whoever holds an approval's role.
+        .get("/approvals", async |api: Api, Extension(who): Who| lines(Arc::clone(&api.service).approvals(who)))
+        .get("/approvals/{id}", async |api: Api, who: Who, Named(id)| json(api.service.approval(&who, id).await))
+        .post("/approvals/{id}/approve", decide(true))
+        .post("/approvals/{id}/deny", decide(false))
+        .wrap(|router| router.layer(gate))
 }
 
-async fn require_operator(api: Api, mut request: Request, next: Next) -> Reply {
-    let who = api.service.authenticate(guard::bearer(request.headers())).await?;
+async fn require_operator(who: Who, request: Request, next: Next) -> Reply {
     who.check_operator()?;
+    Ok(next.run(request).await)
+}
+
+async fn require_token(api: Api, mut request: Request, next: Next) -> Reply {
+    let who = api.service.authenticate(guard::bearer(request.headers())).await?;
+    if who.caller == crate::base::Caller::Anonymous {
+        who.check_operator()?;
+    }
     request.extensions_mut().insert(who);
     Ok(next.run(request).await)
 }

@@ -4,8 +4,23 @@ use crate::base::{Digest, Moment, TaskId};
 use std::fmt;
 use uuid::Uuid;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, serde::Serialize, serde::Deserialize)]
+#[serde(try_from = "String", into = "String")]
 pub(crate) struct ChainId(pub(super) Uuid);
+
+impl TryFrom<String> for ChainId {
+    type Error = String;
+
+    fn try_from(text: String) -> Result<Self, String> {
+        if text == "registry" { Ok(Self::REGISTRY) } else { text.parse::<TaskId>().map(Self::from) }
+    }
+}
+
+impl From<ChainId> for String {
+    fn from(chain: ChainId) -> Self {
+        chain.to_string()
+    }
+}
 
 impl ChainId {
     pub(crate) const REGISTRY: Self = Self(Uuid::nil());
@@ -91,15 +106,25 @@ impl Head {
 
     /// Moves on to `record`, or says why it does not belong next.
     pub(crate) fn follow(&mut self, chain: ChainId, record: &Record) -> Result<(), &'static str> {
+        let mut next = *self;
+        next.follow_even_if_bare(chain, record)?;
+        if record.digest.is_some() && record.payload.is_none() {
+            return Err("the record's payload is missing");
+        }
+        *self = next;
+        Ok(())
+    }
+
+    /// The same, for a chain that may have been erased.
+    pub(crate) fn follow_even_if_bare(&mut self, chain: ChainId, record: &Record) -> Result<(), &'static str> {
         if record.seq != self.length + 1 {
-            return Err("the record is missing");
+            return Err("the record is missing, or another stands in its place");
         }
         if record.hash != self.next_hash(chain, record.at, &record.body, record.digest) {
             return Err("the record does not match its hash, so it was altered");
         }
         match (record.digest, record.payload.as_ref().map(Payload::digest)) {
-            (Some(_), None) => return Err("the record's payload is missing"),
-            (linked, found) if linked != found => {
+            (linked, found @ Some(_)) if linked != found => {
                 return Err("the record's payload does not match its digest, so it was altered");
             }
             _ => *self = Self { length: record.seq, hash: record.hash },

@@ -9,15 +9,17 @@
 //! - After any other error, the append may or may not have happened.
 
 mod chain;
+mod erasure;
 mod sqlite;
 #[cfg(test)]
 mod tests;
 mod verify;
 mod webhook;
 
-pub(crate) use chain::{ChainId, Draft, Head, Record};
+pub(crate) use chain::{ChainId, Draft, Head, Payload, Record};
+pub(crate) use erasure::Erasure;
 pub(crate) use sqlite::Ledger;
-pub(crate) use verify::Verification;
+pub(crate) use verify::{Fault, Sealed, Verification, Walk};
 pub(crate) use webhook::{Delivered, Delivery, Webhook, WebhookKey};
 
 use crate::base::{Digest, Moment};
@@ -75,6 +77,8 @@ pub(crate) struct Position {
     pub epoch: u32,
     /// `None` once a task has settled, and for the registry.
     pub owner: Option<OwnerId>,
+    /// Its payloads are gone, and its last record says so.
+    pub erased: bool,
     row: RowRef,
 }
 
@@ -118,6 +122,13 @@ pub(crate) struct Append {
     pub status: Option<(&'static str, Moment)>,
     /// Letters that these events answer, which leave the inbox in the same transaction.
     pub consumed: Vec<LetterId>,
+    pub marks: Vec<Mark>,
+}
+
+/// Gives a chain a numbered mark that it can be found by, or with no label takes that away.
+pub(crate) struct Mark {
+    pub number: u32,
+    pub label: Option<String>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]

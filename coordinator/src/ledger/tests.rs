@@ -27,6 +27,7 @@ fn append(target: Target, events: usize, epoch: u32) -> Append {
         hold: Hold::Mine,
         status: Some(("working", Moment(5))),
         consumed: Vec::new(),
+        marks: Vec::new(),
     }
 }
 

@@ -1,6 +1,7 @@
-//! Checks every chain, a page at a time.
+//! Checks chains, in the store or in an export.
 
-use super::{Head, Ledger, LedgerError, Position};
+use super::{ChainId, Erasure, Head, Ledger, LedgerError, Position, Record};
+use crate::base::Digest;
 use serde::{Deserialize, Serialize};
 
 const MAX_FAULTS: usize = 1000;
@@ -10,6 +11,8 @@ const MAX_FAULTS: usize = 1000;
 pub(crate) struct Verification {
     pub ok: bool,
     pub tasks: usize,
+    /// How many of those have had their content erased.
+    pub erased: usize,
     pub records: u64,
     /// The first fault in each damaged chain, for up to 1,000 chains.
     pub faults: Vec<Fault>,
@@ -24,48 +27,135 @@ pub(crate) struct Fault {
     pub problem: String,
 }
 
+/// How far a chain had come when it was sealed.
+#[derive(Clone, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Sealed {
+    pub task: ChainId,
+    pub length: u32,
+    pub head: Digest,
+}
+
+impl Sealed {
+    /// `length` is the chain's now, and `hash` that of its record at the sealed length.
+    pub(crate) fn fault(&self, length: Option<u32>, hash: Option<Digest>) -> Option<Fault> {
+        let (seq, problem) = match (length, hash) {
+            _ if self.length == 0 => return None,
+            (None, _) => (1, "the seal lists this chain, and it is gone"),
+            (Some(length), _) if length < self.length => (length + 1, "the seal covers this record, and it is gone"),
+            (_, hash) if hash != Some(self.head) => {
+                (self.length, "it is not the record that was sealed, so the chain was rewritten")
+            }
+            _ => return None,
+        };
+        Some(Fault { task: self.task.to_string(), seq, problem: problem.into() })
+    }
+}
+
+/// Goes along one chain, as far as it holds.
+pub(crate) struct Walk {
+    pub chain: ChainId,
+    pub head: Head,
+    fault: Option<(u32, &'static str)>,
+    /// The first record whose payload is gone, and the first that has one.
+    bare: Option<u32>,
+    full: Option<u32>,
+    is_erased: bool,
+}
+
+impl Walk {
+    pub(crate) fn new(chain: ChainId) -> Self {
+        Self { chain, head: Head::default(), fault: None, bare: None, full: None, is_erased: false }
+    }
+
+    pub(crate) fn step(&mut self, record: &Record) {
+        if self.is_erased {
+            self.fail("the record follows the erasure of its task");
+        } else if let Some(Err(problem)) =
+            self.fault.is_none().then(|| self.head.follow_even_if_bare(self.chain, record))
+        {
+            self.fail(problem);
+        }
+        self.is_erased |= self.fault.is_none() && self.chain.task().is_some() && Erasure::of(record).is_some();
+        if record.digest.is_some() && self.fault.is_none() {
+            if record.payload.is_some() { &mut self.full } else { &mut self.bare }.get_or_insert(record.seq);
+        }
+    }
+
+    /// The fault is that of the next record, unless there has been one already.
+    pub(crate) fn fail(&mut self, problem: &'static str) {
+        self.fault.get_or_insert((self.head.length + 1, problem));
+    }
+
+    /// `length` is what the chain is said to have.
+    pub(crate) fn finish(mut self, length: u32, found: &mut Verification) {
+        if self.head.length < length {
+            self.fail("the record is missing from the end of the chain");
+        }
+        let of_payloads = match self.is_erased {
+            true => self.full.map(|seq| (seq, "the task was erased, and the record still has its payload")),
+            false => self.bare.map(|seq| (seq, "the record's payload is missing")),
+        };
+        found.tasks += usize::from(self.chain.task().is_some());
+        found.erased += usize::from(self.is_erased);
+        found.records += u64::from(self.head.length);
+        found.add(self.fault.or(of_payloads).map(|(seq, problem)| Fault {
+            task: self.chain.to_string(),
+            seq,
+            problem: problem.into(),
+        }));
+    }
+}
+
+impl Verification {
+    pub(crate) fn add(&mut self, faults: impl IntoIterator<Item = Fault>) {
+        self.faults.extend(faults.into_iter().take(MAX_FAULTS.saturating_sub(self.faults.len())));
+        self.ok = self.faults.is_empty();
+    }
+}
+
 impl Ledger {
     pub(crate) async fn verify(&self) -> Result<Verification, LedgerError> {
         let mut found = Verification::default();
         let mut chains = self.chains_after(None).await?;
         while let Some(&last) = chains.last() {
             for position in chains {
-                let (head, problem) = self.verify_chain(position).await?;
-                found.tasks += usize::from(position.chain.task().is_some());
-                found.records += u64::from(head.length);
-                if let Some((seq, problem)) = problem.filter(|_| found.faults.len() < MAX_FAULTS) {
-                    found.faults.push(Fault { task: position.chain.to_string(), seq, problem: problem.into() });
-                }
+                let (walk, position) = self.walk(position).await?;
+                walk.finish(position.head.length, &mut found);
             }
             chains = self.chains_after(Some(last)).await?;
         }
-        for (task, seq) in self.strays(MAX_FAULTS).await? {
-            found.faults.push(Fault {
-                task,
-                seq,
-                problem: "the record lies outside its chain's recorded length".into(),
-            });
-        }
-        found.ok = found.faults.is_empty();
+        let stray =
+            |(task, seq)| Fault { task, seq, problem: "the record lies outside its chain's recorded length".into() };
+        found.add(self.strays(MAX_FAULTS).await?.into_iter().map(stray));
         found.not_checked = "A chain cannot show that a whole task was deleted, or that a task's tail was cut or \
-            rewritten together with its recorded head. Comparing with an export that was kept elsewhere can. The \
-            columns that tasks are found, listed and woken by are outside the chains."
+            rewritten together with its recorded head. `--seal` with one that was kept elsewhere can. The columns that \
+            tasks are found, listed and woken by are outside the chains."
             .into();
         Ok(found)
     }
 
-    /// How far the chain holds, and where and why it then does not.
-    async fn verify_chain(&self, position: Position) -> Result<(Head, Option<(u32, &'static str)>), LedgerError> {
-        let mut head = Head::default();
-        while head.length < position.head.length {
-            let records = self.records(position, head.length).await?;
+    async fn walk(&self, position: Position) -> Result<(Walk, Position), LedgerError> {
+        let mut walk = Walk::new(position.chain);
+        while walk.fault.is_none() && walk.head.length < position.head.length {
+            let records = self.records(position, walk.head.length).await?;
             if records.is_empty() {
-                return Ok((head, Some((head.length + 1, "the record is missing from the end of the chain"))));
+                break;
             }
-            if let Err(problem) = records.iter().try_for_each(|record| head.follow(position.chain, record)) {
-                return Ok((head, Some((head.length + 1, problem))));
-            }
+            records.iter().for_each(|record| walk.step(record));
         }
-        Ok((head, (head != position.head).then_some((head.length, "the chain does not end in its recorded head"))))
+        // It may have been erased since its position was read.
+        if walk.bare.is_some()
+            && !position.erased
+            && let Some(now) = self.position(position.chain).await?.filter(|now| now.erased)
+        {
+            return Box::pin(self.walk(now)).await;
+        } else if walk.head.length == position.head.length && walk.head != position.head {
+            walk.fault.get_or_insert((walk.head.length, "the chain does not end in its recorded head"));
+        } else if walk.head == position.head && walk.is_erased != position.erased {
+            walk.fault
+                .get_or_insert((walk.head.length, "the chain and its row disagree on whether the task was erased"));
+        }
+        Ok((walk, position))
     }
 }

@@ -30,6 +30,7 @@ pub(crate) struct Child {
     /// It is counted among the `debtors` of its run, and of everything around that.
     pub(super) is_debtor: bool,
     pub(super) next: Option<Next>,
+    pub(super) vetting: Option<Box<super::approval::Vetting>>,
     /// What its slot was told. Expressions have seen it, so it never changes.
     pub(super) verdict: Option<Verdict>,
     /// Set if it was given up on before its agent had said a word, and nothing ever appeared.
@@ -69,6 +70,8 @@ pub(crate) struct Attempt {
     pub(super) talk: Option<Box<Talk>>,
     /// The work was seen to complete, whatever became of its answer.
     pub(super) completed: bool,
+    /// Its current message was made since the ledger was last restored, so no other coordinator has sent it.
+    pub(super) is_after_restore: bool,
     pub(super) undo: Option<ChildNo>,
 }
 
@@ -145,6 +148,11 @@ impl Child {
     pub(crate) fn known_result(&self) -> Option<&Value> {
         let vouched = self.cleared.as_ref().filter(|(happened, _)| *happened);
         self.verdict.as_ref()?.accepted().or(vouched.map(|(_, result)| result.as_deref().unwrap_or(&Value::Null)))
+    }
+
+    /// The child whose work this one does or undoes, and whether it undoes it.
+    pub(super) fn work(&self) -> (ChildNo, bool) {
+        (self.undoes.map_or(self.number, |of| of.0), self.undoes.is_some())
     }
 
     pub(crate) fn is_queued(&self) -> bool {

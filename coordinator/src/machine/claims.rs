@@ -72,7 +72,7 @@ impl State {
         call: &Call,
         parts: Option<&[Part]>,
     ) -> Option<usize> {
-        let work = &self.request.legacy.as_ref()?.work;
+        let work = &self.request.legacy.as_ref().filter(|_| run.recheck_for.is_none())?.work;
         let (place, levels) = (self.place(run, Some(slot)), self.levels(run, slot));
         let (kind, seat) = (kind_of(&place, agent, call, parts), place.to_string());
         let lineage: Vec<_> = levels.iter().map(|(digest, _)| *digest).collect();

@@ -80,6 +80,11 @@ impl State {
         self.derive("message", [id.0.0, id.1, question])
     }
 
+    /// The id of an attempt's first message.
+    pub(crate) fn message_id(&self, child: super::ChildNo, attempt: usize) -> MessageId {
+        self.message_digest(AttemptId(child, attempt), 0).to_uuid().to_string().into()
+    }
+
     fn trail(&self, program: &Program, id: AttemptId) -> Option<Trail> {
         self.attempt(id).filter(|attempt| !attempt.manner.bare)?;
         let (agent, session) = (self.child(id.0).agent.as_str().as_bytes(), self.work_of(program, id.0).1.session);
@@ -90,7 +95,7 @@ impl State {
                 Digest::of_fields(&[self.caller.as_str().as_bytes(), self.context_id().as_str().as_bytes(), agent])
             }
         };
-        let message = (session != Session::Attempt).then(|| self.message_digest(id, 0).to_uuid().to_string().into());
+        let message = (session != Session::Attempt).then(|| self.message_id(id.0, id.1));
         Some(Trail { context: context.to_uuid().to_string().into(), message })
     }
 

@@ -1,8 +1,8 @@
 //! What the ledger records of a task. Each event is a decision that was made, never one left for the reader to make.
 
 use super::panel::{Disagreement, Filling, Side};
-use super::{Answer, Asked, Cancel, Fate, Ignored, Outcome, Reason, Request, TaskEnd};
-use crate::base::{AgentName, Badge, Caller, Digest, Moment, PinId, PlanName, StepName};
+use super::{Answer, ApprovalNo, Asked, Cancel, Fate, Ignored, Outcome, Reason, Request, TaskEnd};
+use crate::base::{AgentName, Badge, Caller, Digest, Moment, PinId, PlanName, Role, StepName};
 use a2a_types::{Message, Part};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -121,6 +121,9 @@ pub(crate) enum Fact {
         step: StepName,
         #[serde(skip_serializing_if = "Option::is_none")]
         items: Option<usize>,
+        /// The step has run before, and runs again for this child's approval.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        recheck_for: Option<ChildNo>,
     },
     /// `blocked` if a failure before it was the cause, and not its own `if`.
     StepSkipped {
@@ -178,6 +181,42 @@ pub(crate) enum Fact {
         child: ChildNo,
         outcome: Outcome,
     },
+    /// The note has the message, the evidence and the digest that a decision binds to.
+    ApprovalRequested {
+        approval: ApprovalNo,
+        child: ChildNo,
+        role: Role,
+        pin: PinId,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        skill: Option<String>,
+        expires: Moment,
+    },
+    /// The child's clock has stood still, if it had begun.
+    ApprovalGranted {
+        approval: ApprovalNo,
+        by: Caller,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        child_deadline: Option<Moment>,
+    },
+    ApprovalDenied {
+        approval: ApprovalNo,
+        by: Caller,
+    },
+    ApprovalExpired {
+        approval: ApprovalNo,
+    },
+    /// Its child has ended with the message unsent.
+    ApprovalCanceled {
+        approval: ApprovalNo,
+    },
+    /// What it was about has changed. `basis` is the recheck that showed so, if one did.
+    ApprovalSuperseded {
+        approval: ApprovalNo,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        basis: Option<RunNo>,
+    },
+    /// From here on, what is not known to be unsent is in doubt.
+    Restored,
     /// The attempt, or its next transmission, waits for a place at its agent.
     Queued {
         attempt: AttemptId,
@@ -190,6 +229,8 @@ pub(crate) enum Fact {
         child_deadline: Option<Moment>,
         #[serde(default, skip_serializing_if = "is_default")]
         manner: Manner,
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        approvals: Vec<ApprovalNo>,
     },
     /// `bare` if the agent refused the attempt's context, which is left out from now on.
     SendDeferred {
@@ -288,6 +329,19 @@ impl Fact {
         }
     }
 
+    /// The approval that the fact is about.
+    pub(crate) fn approval(&self) -> Option<ApprovalNo> {
+        match self {
+            Self::ApprovalRequested { approval, .. }
+            | Self::ApprovalGranted { approval, .. }
+            | Self::ApprovalDenied { approval, .. }
+            | Self::ApprovalExpired { approval }
+            | Self::ApprovalCanceled { approval }
+            | Self::ApprovalSuperseded { approval, .. } => Some(*approval),
+            _ => None,
+        }
+    }
+
     /// The child that the fact is about.
     pub(crate) fn child(&self) -> Option<ChildNo> {
         match self {
@@ -339,6 +393,12 @@ pub(crate) struct Note {
     pub votes: Option<Vec<Side>>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub conflicts: Vec<Disagreement>,
+    /// What an approver is shown.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub evidence: Option<Arc<Value>>,
+    /// Of an approval's message, pin and plan. It has no salt, so it is erased with the message.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub digest: Option<Digest>,
     /// The plan's `text`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub text: Option<String>,

@@ -1,6 +1,6 @@
 //! What can happen to a task.
 
-use super::{Answer, AttemptId, Fate, adk};
+use super::{Answer, ApprovalNo, AttemptId, Fate, adk};
 use crate::base::{Caller, to_json};
 use a2a_types::{ContextId, Message, MessageId, Part, TaskState, TaskStatus};
 use serde::{Deserialize, Serialize};
@@ -18,6 +18,18 @@ pub(crate) enum Input {
     Reply(Reply),
     /// A person has been told that a question was withdrawn.
     TurnedAway,
+    Rule(Ruling),
+    /// The ledger is a copy, and the original may have gone further.
+    Restored,
+}
+
+/// An approver's decision. Whoever passes it on has checked that they hold the role.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Ruling {
+    pub approval: ApprovalNo,
+    pub by: Caller,
+    pub is_granted: bool,
+    pub why: Option<String>,
 }
 
 /// A person's reply. It names the very question, so that one which comes late or twice answers no other.

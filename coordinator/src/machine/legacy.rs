@@ -59,8 +59,9 @@ pub(crate) struct Heir {
 impl Heir {
     pub(crate) fn note(&mut self, event: &Event) {
         match event.fact {
-            Fact::AttemptStarted { attempt: AttemptId(child, 1), .. } => {
-                self.sent.insert(child, event.note.parts.clone());
+            // A redrive composes the message as it was before any recheck changed it.
+            Fact::AttemptStarted { attempt: AttemptId(child, 1), .. } | Fact::ApprovalRequested { child, .. } => {
+                self.sent.entry(child).or_insert_with(|| event.note.parts.clone());
             }
             Fact::AttemptEnded { attempt, .. } | Fact::AnswerIgnored { attempt, why: Ignored::Late } => {
                 self.answers.extend(event.note.answer.clone().map(|answer| (attempt.0, answer)));
@@ -84,9 +85,10 @@ impl Heir {
     }
 
     fn take(&mut self, old: &State, program: &Program, child: &Child) -> Option<Earlier> {
+        old.run(child.run).recheck_for.is_none().then_some(())?;
         let (place, call) = (old.place_of(child), old.work_of(program, child.number).1);
         let lineage = old.levels(old.run(child.run), child.slot).into_iter().map(|(digest, _)| digest).collect();
-        let Some(parts) = self.sent.get(&child.number) else {
+        let Some(parts) = self.sent.get(&child.number).filter(|_| !child.attempts.is_empty()) else {
             return Some(Earlier { seat: place.to_string(), lineage, ..old.earlier(child.earlier?)?.clone() });
         };
         let result = child.known_result().filter(|_| child.attempts.last().is_some_and(|last| last.undo.is_none()));

@@ -26,6 +26,7 @@
 mod adk;
 mod answer;
 mod apply;
+mod approval;
 mod child;
 mod claims;
 mod decide;
@@ -48,11 +49,12 @@ mod words;
 
 pub(crate) use adk::is_aside;
 pub(crate) use answer::Answer;
+pub(crate) use approval::{ApprovalId, ApprovalNo, Awaited};
 pub(crate) use child::Child;
 pub(crate) use decide::{Admission, Ask, Purpose, Roster, create, decide};
 pub(crate) use duty::{Duty, Errand, Outgoing, Trail};
 pub(crate) use event::{AttemptId, ChildNo, Event, Fact, Manner, PlanRef, RunNo};
-pub(crate) use input::{Asked, Finish, Input, Observation, Reply, Resolution};
+pub(crate) use input::{Asked, Finish, Input, Observation, Reply, Resolution, Ruling};
 pub(crate) use legacy::Heir;
 pub(crate) use place::Place;
 pub(crate) use report::{Question, Report};
@@ -61,4 +63,4 @@ pub(crate) use scope::gist;
 pub(crate) use scribe::Scribe;
 pub(crate) use state::State;
 pub(crate) use tree::Run;
-pub(crate) use words::{Cancel, Fate, Ignored, Outcome, Reason, StepEnd, TaskEnd, Wait};
+pub(crate) use words::{Cancel, Fate, Ignored, Outcome, Reason, Standing, StepEnd, TaskEnd, Wait};

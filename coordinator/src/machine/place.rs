@@ -54,7 +54,17 @@ impl State {
 
     /// The child's place, which for an undo is that of the work.
     pub(crate) fn label(&self, child: &Child) -> String {
-        format!("{}{}", if child.undoes.is_some() { "the undo of " } else { "" }, self.place_of(child))
+        format!(
+            "{}{}",
+            if child.undoes.is_some() {
+                "the undo of "
+            } else if self.run(child.run).recheck_for.is_some() {
+                "the recheck of "
+            } else {
+                ""
+            },
+            self.place_of(child)
+        )
     }
 
     /// The innermost item around the slot, and its position. A stored plan sees none from outside.

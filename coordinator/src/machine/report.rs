@@ -21,6 +21,9 @@ pub(crate) struct Report {
     pub exceptions: Vec<Exception>,
     pub conflicts: Vec<Conflict>,
     pub questions: Vec<Question>,
+    /// Those that are pending.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub approvals: Vec<super::Awaited>,
     pub compensations: Vec<Compensation>,
     pub unresolved: Vec<Exception>,
 }
@@ -116,7 +119,7 @@ impl State {
 
     pub(crate) fn is_complete(&self) -> bool {
         self.ending.as_ref().is_some_and(|ending| ending.state == TaskEnd::Completed)
-            && self.runs.iter().all(|run| run.unfilled == 0 && !run.blocks)
+            && self.runs.iter().all(|run| run.unfilled == 0 && !run.blocks || run.recheck_for.is_some())
     }
 
     pub(crate) fn report(&self) -> Report {
@@ -142,6 +145,7 @@ impl State {
             exceptions: self.workers().filter_map(exception).take(MAX_LISTED).collect(),
             conflicts: self.conflicts.iter().take(MAX_LISTED).map(conflict).collect(),
             questions: self.waits.iter().take(MAX_LISTED).map(|id| self.question(id)).collect(),
+            approvals: self.awaited().take(MAX_LISTED).collect(),
             compensations: self.children.iter().filter_map(|child| self.compensation(child)).collect(),
             unresolved: self.children.iter().flat_map(|child| self.unresolved(child)).collect(),
         }

@@ -20,13 +20,15 @@ pub(super) struct View<'a> {
     last_error: Option<&'a str>,
     result: &'a Value,
     undoes: Option<AttemptId>,
+    /// A recheck that stands in for the first run of its step.
+    basis: Option<&'a Run>,
 }
 
 impl<'a> View<'a> {
     pub(super) fn of_frame(state: &'a State, frame: FrameNo) -> Self {
         let around = Some(state.frame(frame)).filter(|frame| frame.request.is_none()).and_then(|frame| frame.parent);
         let item = around.and_then(|(run, slot)| state.item_at(state.run(run), slot));
-        Self { state, frame, item, attempt: 1, last_error: None, result: &NULL, undoes: None }
+        Self { state, frame, item, attempt: 1, last_error: None, result: &NULL, undoes: None, basis: None }
     }
 
     pub(super) fn of_slot(state: &'a State, run: &'a Run, slot: usize) -> Self {
@@ -41,6 +43,12 @@ impl<'a> View<'a> {
             last_error: child.last_error.as_deref(),
             result: undone.and_then(|of| state.child(of.0).known_result()).unwrap_or(&NULL),
             undoes: child.undoes,
+            basis: state
+                .child(child.work().0)
+                .vetting
+                .as_ref()
+                .and_then(|vetting| vetting.basis)
+                .map(|run| state.run(run)),
             ..Self::of_slot(state, state.run(child.run), child.slot)
         }
     }
@@ -60,6 +68,11 @@ impl<'a> View<'a> {
             let (run, _) = frame.parent.filter(|_| frame.request.is_none())?;
             Some(state.frame(state.run(run).frame))
         })
+    }
+
+    pub(super) fn run_of(&self, name: &StepName) -> Option<&'a Run> {
+        let first = || self.frames().find_map(|frame| frame.runs.get(name)).map(|run| self.state.run(*run));
+        self.basis.filter(|run| run.step == *name).or_else(first)
     }
 
     /// What the innermost plan was asked.
@@ -126,8 +139,7 @@ impl Scope for View<'_> {
     }
 
     fn step(&self, name: &StepName, field: StepField) -> Cow<'_, Value> {
-        let run = self.frames().find_map(|frame| frame.runs.get(name)).map(|run| self.state.run(*run));
-        match (field, run.and_then(|run| Some((run, run.end?.0)))) {
+        match (field, self.run_of(name).and_then(|run| Some((run, run.end?.0)))) {
             (StepField::State, Some((_, end))) => Cow::Owned(end.to_string().into()),
             (StepField::Result, Some((run, StepEnd::Completed))) => Cow::Borrowed(self.state.result_of(run)),
             (StepField::Items, Some((run, StepEnd::Completed))) => Cow::Borrowed(self.state.items_of(run)),
@@ -144,7 +156,7 @@ impl State {
     }
 
     /// Slots are read in their own order, so arrival order leaves no trace.
-    fn result_of<'a>(&'a self, run: &'a Run) -> &'a Value {
+    pub(super) fn result_of<'a>(&'a self, run: &'a Run) -> &'a Value {
         let mut results = run.slots.iter().filter_map(|slot| self.filling(slot));
         match run.items {
             Some(_) => run.values.get_or_init(Box::default).results.get_or_init(|| results.cloned().collect()),

@@ -1,5 +1,6 @@
 //! A task as the fold of its events. Only [`State::apply`] changes it, except that deciding ticks off the agenda.
 
+use super::approval::{Approval, ApprovalNo};
 use super::child::{Attempt, Phase};
 use super::claims::Unclaimed;
 use super::event::{ChildNo, FrameNo};
@@ -37,6 +38,9 @@ pub(crate) struct State {
     pub ending: Option<Ending>,
     pub settled: bool,
     pub waits: Waits,
+    pub approvals: Vec<Approval>,
+    /// Set in a restored copy: the [work](Child::work) that an operator has since said did not happen.
+    pub(super) restored: Option<BTreeSet<(ChildNo, bool)>>,
     pub(super) unclaimed: Unclaimed,
     /// Every reply that a person has given, in order.
     pub replies: Vec<Arc<Message>>,
@@ -54,7 +58,9 @@ pub(super) struct Pending {
     pub timers: BTreeSet<(Moment, AttemptId)>,
     /// What waits for a place at each agent. No set is empty.
     pub queues: BTreeMap<AgentName, BTreeSet<AttemptId>>,
-    /// Frames' deadlines, and the times at which slots start their next agents.
+    /// Those that wait for a decision.
+    pub approvals: BTreeSet<ApprovalNo>,
+    /// Frames' and approvals' deadlines, and the times at which slots start their next agents.
     pub alarms: BTreeSet<(Moment, Chore)>,
     /// Where something has happened since it was last looked at. A fresh fold has more here, which does no harm.
     pub agenda: BTreeSet<Chore>,
@@ -65,6 +71,8 @@ pub(super) enum Chore {
     Slot(RunNo, usize),
     Frame(FrameNo),
     Run(RunNo),
+    /// This one is only ever an alarm.
+    Approval(ApprovalNo),
 }
 
 /// A task's two deadlines. A calling coordinator stops its clock for this task while a person is awaited, so the
@@ -105,6 +113,7 @@ impl State {
 
     pub(crate) fn task_state(&self) -> TaskState {
         match (self.ending.as_ref().map(|ending| ending.state), self.waits.first().map(|id| self.wait_of(id))) {
+            (None, None) if self.is_waiting() => TaskState::AuthRequired,
             (None, None) => TaskState::Working,
             (None, Some(Wait::Authorization)) => TaskState::AuthRequired,
             (None, Some(_)) => TaskState::InputRequired,
@@ -125,12 +134,14 @@ impl State {
 
     /// Whether a person is awaited. Other children may be at work all the same.
     pub(crate) fn is_waiting(&self) -> bool {
-        self.waits.first().is_some()
+        self.waits.first().is_some() || !self.pending.approvals.is_empty()
     }
 
-    /// The wait that callers are shown, and the number of its question if it is one.
+    /// The wait that callers are shown, and the number of its question or approval. Questions come first.
     pub(crate) fn shown(&self) -> Option<(AttemptId, Option<usize>)> {
-        self.waits.first().map(|id| (id, self.asked(id).map(|(_, number)| number)))
+        let approval = |number: &ApprovalNo| (self.child(self.approval(*number).child).next_attempt(), Some(number.0));
+        let question = self.waits.first().map(|id| (id, self.asked(id).map(|(_, number)| number)));
+        question.or_else(|| self.pending.approvals.first().map(approval))
     }
 
     /// Whether nothing is under way but the wait for a person.

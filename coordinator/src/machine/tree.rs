@@ -55,6 +55,8 @@ pub(crate) struct Run {
     pub items: Option<Arc<[Value]>>,
     /// It failed, or was skipped because of a failure.
     pub blocks: bool,
+    /// Set if it is a step's second run, for this child's approval. Nothing else sees it.
+    pub recheck_for: Option<ChildNo>,
     pub(super) frame: FrameNo,
     /// The slots that have begun, in order.
     pub(super) slots: Vec<Slot>,
@@ -184,7 +186,7 @@ impl State {
     }
 
     /// The step and the call that a child carries out. For an undo, that is its step's `compensate`.
-    pub(super) fn work_of<'p>(&self, program: &'p Program, child: ChildNo) -> (&'p Step, &'p Call) {
+    pub(crate) fn work_of<'p>(&self, program: &'p Program, child: ChildNo) -> (&'p Step, &'p Call) {
         let child = self.child(child);
         let step = self.step_of(program, child.run);
         let step = step.call().and_then(|call| call.undo.as_ref()).filter(|_| child.undoes.is_some()).unwrap_or(step);

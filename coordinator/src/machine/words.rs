@@ -49,6 +49,17 @@ worded! {
     Wait { Input = "input", Authorization = "authorization", Resolution = "resolution", }
 }
 worded! {
+    /// How an approval stands.
+    Standing {
+        Pending = "pending",
+        Approved = "approved",
+        Denied = "denied",
+        Expired = "expired",
+        Canceled = "canceled",
+        Superseded = "superseded",
+    }
+}
+worded! {
     StepEnd { Completed = "completed", Failed = "failed", Skipped = "skipped", }
 }
 worded! {
@@ -64,6 +75,8 @@ worded! {
         Conflict = "conflict",
         Budget = "budget",
         Expression = "expression",
+        Denied = "denied",
+        ApprovalExpired = "approval_expired",
     }
 }
 

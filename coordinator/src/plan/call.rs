@@ -52,6 +52,9 @@ impl Compiler<'_> {
             session: written.session.unwrap_or_default(),
             on_unknown: written.on_unknown.unwrap_or_default(),
             on_question: written.on_question.unwrap_or_default(),
+            approval: (written.approval.take())
+                .and_then(|rule| self.approval(&rule, &path.join("approval"), &variables, named))
+                .map(Box::new),
             undo: None,
         })
     }

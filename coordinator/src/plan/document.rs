@@ -59,6 +59,24 @@ pub(super) struct RepeatDocument {
     pub on_max: Option<OnMax>,
 }
 
+#[derive(Deserialize, JsonSchema)]
+#[schemars(rename = "Approval", deny_unknown_fields)]
+pub(super) struct ApprovalDocument {
+    /// The role that the approver must hold. The task's caller never may approve.
+    pub role: String,
+    /// An expression. If it is false, the message needs no approval.
+    #[serde(rename = "if")]
+    pub condition: Option<Value>,
+    /// The evidence to show the approver: any value with expressions in it, or the names of steps.
+    pub show: Option<Value>,
+    /// How long the approver has. The default is 24h.
+    #[serde(default)]
+    #[schemars(with = "Option<String>")]
+    pub expires: Option<Value>,
+    /// A step to run again just before the send. If its result has changed, the approver is asked again.
+    pub recheck: Option<String>,
+}
+
 /// The keys of a step that a `compensate` may have too.
 const UNDO_KEYS: [&str; 8] = ["send", "agent", "skill", "expect", "retry", "deadline", "timeout", "idempotent"];
 
@@ -164,6 +182,10 @@ pub(super) struct StepDocument {
     pub session: Option<Session>,
     /// What follows when the agent asks for input or authorization.
     pub on_question: Option<OnQuestion>,
+    /// A person must approve the exact message before it is sent.
+    #[serde(default)]
+    #[schemars(with = "Option<ApprovalDocument>")]
+    pub approval: Option<Value>,
     /// The call that undoes this one. Its `agent` defaults to the one that did the work.
     #[serde(default)]
     #[schemars(schema_with = "undo")]
@@ -269,7 +291,11 @@ impl<'a> Keys<'a> {
     }
 
     pub(super) fn step() -> Self {
-        Self::of(&json_schema()["$defs"]["Step"], &["approval", "goal", "model", "tool"])
+        Self::of(&json_schema()["$defs"]["Step"], &["goal", "model", "tool"])
+    }
+
+    pub(super) fn approval() -> Self {
+        Self::of(&json_schema()["$defs"]["Approval"], &[])
     }
 
     pub(super) fn limits() -> Self {

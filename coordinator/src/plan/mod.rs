@@ -7,6 +7,7 @@
 //! The document has its schema files written into it. It is what gets stored, and what the digest covers.
 
 mod agents;
+mod approval;
 mod call;
 mod compile;
 mod contract;
@@ -31,13 +32,14 @@ pub(crate) mod trial;
 mod yaml;
 
 pub(crate) use agents::{AgentRef, PinSnapshot, Pins};
+pub(crate) use approval::ApprovalRule;
 pub(crate) use contract::{Contracts, Published};
 pub(crate) use document::{OnFailure, OnMax, OnQuestion, OnUnknown, Session, json_schema};
 pub(crate) use expr::{Budget, Scope, StepField, Variable};
 pub(crate) use interface::End;
 pub(crate) use panel::{Agents, Combine};
 pub(crate) use problem::{Diagnostic, Severity};
-pub(crate) use program::{AllContracts, Program, Shelf};
+pub(crate) use program::{AllContracts, Guards, Program, Shelf};
 pub(crate) use schema::Schema;
 pub(crate) use source::Source;
 pub(crate) use template::Template;
@@ -179,6 +181,7 @@ pub(crate) struct Call {
     pub session: Session,
     pub on_unknown: OnUnknown,
     pub on_question: OnQuestion,
+    pub approval: Option<Box<ApprovalRule>>,
     /// The step's `compensate`, which is a call too.
     pub undo: Option<Step>,
 }

@@ -44,6 +44,9 @@ impl Compiler<'_> {
         }
         outer.extend(named.into_iter().filter(|name| !own.contains(name)));
         self.keep(order::refuse_cycles(&steps));
+        if steps.len() == own.len() {
+            self.keep(super::approval::check_rechecks(&steps));
+        }
         Some(Body { steps, output })
     }
 

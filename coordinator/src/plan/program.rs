@@ -27,16 +27,25 @@ impl Shelf for BTreeMap<PlanName, Arc<Plan>> {
 /// What pinned cards publish, for those that publish anything.
 pub(crate) type AllContracts = Arc<HashMap<PinId, Arc<Contracts>>>;
 
+/// The role that must approve every call under a pin, for those that have one.
+pub(crate) type Guards = Arc<HashMap<PinId, crate::base::Role>>;
+
 pub(crate) struct Program {
     pub root: Arc<Plan>,
     /// Each with the place in the root that leads to it.
     pub(super) nested: BTreeMap<PlanName, (Arc<Plan>, Path)>,
     pub contracts: AllContracts,
+    pub guards: Guards,
 }
 
 impl Program {
     pub(crate) fn link(root: Arc<Plan>, shelf: &dyn Shelf) -> Result<Self, Problem> {
-        let mut program = Self { root: Arc::clone(&root), nested: BTreeMap::new(), contracts: Arc::default() };
+        let mut program = Self {
+            root: Arc::clone(&root),
+            nested: BTreeMap::new(),
+            contracts: Arc::default(),
+            guards: Arc::default(),
+        };
         program.link_from(&root, &mut vec![root.name.clone()], None, shelf)?;
         Ok(program)
     }

@@ -41,7 +41,7 @@ fn a_wrong_plan_is_refused_with_its_line_and_a_hint() {
         (call("send:"), 8, "gives `send` no value"),
         (call("retyr: 2"), 8, "did you mean `retry`?"),
         (call("retry: twice"), 8, "expected a whole number"),
-        (call("approval: {}"), 8, "this release does not support"),
+        (call("goal: {}"), 8, "this release does not support"),
         (call("hedge: 1s"), 8, "no next agent"),
         (call("quorum: 1"), 8, "takes the first result"),
         (call("combine: vote\nquorum: 2"), 9, "from 1 to 1"),

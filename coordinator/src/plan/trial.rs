@@ -35,6 +35,7 @@ struct TrialDocument {
     agents: Option<Map<String, Value>>,
     replies: Option<Vec<Value>>,
     resolutions: Option<Vec<Finding>>,
+    approvals: Option<Vec<Word>>,
     reply_after: Option<Value>,
     cancel_after: Option<Value>,
     crash_after: Option<Value>,
@@ -82,6 +83,14 @@ pub(crate) enum Finding {
     DidNotHappen,
 }
 
+/// What an approver says.
+#[derive(Clone, Copy, PartialEq, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Word {
+    Approve,
+    Deny,
+}
+
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub(crate) enum FinalState {
@@ -89,6 +98,7 @@ pub(crate) enum FinalState {
     Failed,
     Canceled,
     InputRequired,
+    AuthRequired,
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -122,6 +132,7 @@ pub(crate) struct Trial {
     pub own_rules: usize,
     pub replies: Vec<Value>,
     pub resolutions: Vec<Finding>,
+    pub approvals: Vec<Word>,
     pub reply_after: Duration,
     pub cancel_after: Option<Duration>,
     pub crash_after: Option<Duration>,
@@ -243,6 +254,7 @@ impl Compiler<'_> {
             own_rules: rules.len(),
             rules,
             resolutions: written.resolutions.unwrap_or_default(),
+            approvals: written.approvals.unwrap_or_default(),
             replies: written.replies.unwrap_or_default(),
             reply_after: self.wait(written.reply_after, &path.join("reply_after")).unwrap_or_default(),
             cancel_after: self.wait(written.cancel_after, &path.join("cancel_after")),

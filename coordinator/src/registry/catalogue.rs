@@ -5,7 +5,7 @@ use super::{Change, IssuedKey, Pace, Pin, Sighting};
 use crate::base::{AgentName, Digest, KeyId, KeyName, Moment, PinId, PlanName};
 use crate::ledger::{ChainId, Head, Record};
 use crate::machine::Manner;
-use crate::plan::{AllContracts, PinSnapshot, Plan, Program, Shelf};
+use crate::plan::{AllContracts, Guards, PinSnapshot, Plan, Program, Shelf};
 use a2a_types::ProtocolVersion;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -24,6 +24,7 @@ pub(crate) struct Catalogue {
     /// Every pin and plan there has been, since a task keeps those that it started with.
     pub(super) pins: HashMap<PinId, (Arc<Pin>, PinSnapshot)>,
     contracts: AllContracts,
+    guards: Guards,
     documents: HashMap<Digest, Arc<StoredPlan>>,
     /// The pins whose agents have refused a `contextId`.
     bare: HashSet<PinId>,
@@ -160,6 +161,9 @@ impl Catalogue {
         if let Some(contracts) = snapshot.contracts.clone().filter(|all| !all.is_empty()) {
             Arc::make_mut(&mut self.contracts).insert(id, contracts);
         }
+        if let Some(role) = &pin.options.approval_role {
+            Arc::make_mut(&mut self.guards).insert(id, role.clone());
+        }
         self.snapshots.insert(name.clone(), PinSnapshot { disabled, ..snapshot.clone() });
         self.pins.insert(id, (Arc::clone(&pin), snapshot));
         // Cards on record were pinned under the old flags, which approving one would bring back.
@@ -196,9 +200,9 @@ impl Catalogue {
         }
     }
 
-    /// Gives a program the schemas that pins publish.
+    /// Gives a program the schemas that pins publish, and the approvals that they need.
     pub(crate) fn bind(&self, program: &mut Program) {
-        program.contracts = Arc::clone(&self.contracts);
+        (program.contracts, program.guards) = (Arc::clone(&self.contracts), Arc::clone(&self.guards));
     }
 
     pub(crate) fn document(&self, digest: Digest) -> Option<&Arc<StoredPlan>> {

@@ -154,6 +154,11 @@ pub(crate) fn read_file(path: &Path) -> Result<String, String> {
     Ok(encoding_rs::UTF_8.decode(&bytes).0.into_owned())
 }
 
+/// `stem` is that of the flag which names the variable.
+pub(crate) fn secret_from(stem: &'static str, variable: &str) -> Result<String, String> {
+    Secret::Env(stem, variable).read()
+}
+
 /// Reads a token from this process's environment.
 pub(crate) fn bearer_from(variable: &str) -> Result<a2a_client::Bearer, String> {
     let token = Secret::Env("bearer", variable).read()?;

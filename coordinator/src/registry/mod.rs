@@ -14,7 +14,7 @@ mod pin;
 pub(crate) use access::{Access, Behalf, trusting};
 pub(crate) use catalogue::{Agent, Catalogue, StoredPlan};
 pub(crate) use change::{Change, Entry, Sighting};
-pub(crate) use credentials::{Credentials, bearer_from, is_confidential, read_file};
+pub(crate) use credentials::{Credentials, bearer_from, is_confidential, read_file, secret_from};
 pub(crate) use identity::Identity;
 pub(crate) use keys::{Grant, IssuedKey, Key, TOKEN_PREFIX, new_token};
 pub(crate) use pace::{Pace, Rate};
@@ -101,6 +101,7 @@ impl Registry {
                 hold: Hold::Released,
                 status: None,
                 consumed: Vec::new(),
+                marks: Vec::new(),
             };
             match self.ledger.append(append).await {
                 Ok(_) => return Ok((catalogue, self.refresh().await?.1)),

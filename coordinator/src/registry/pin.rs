@@ -79,6 +79,8 @@ pub(crate) struct PinOptions {
     pub require_signature: bool,
     /// A card with only compatible changes is approved with no person.
     pub allow_compatible: bool,
+    /// Every call needs the approval of someone with this role.
+    pub approval_role: Option<crate::base::Role>,
 }
 
 /// A card's text, and where it was read.
@@ -298,8 +300,8 @@ impl Pin {
 
     /// Whether a message that was made for this pin may be sent again now that the agent has that one.
     pub(crate) fn leads_to_the_same(&self, other: &Self) -> bool {
-        (&self.endpoint, self.dialect(), &self.tenant, self.dedupes)
-            == (&other.endpoint, other.dialect(), &other.tenant, other.dedupes)
+        (&self.endpoint, self.dialect(), &self.tenant, self.dedupes, &self.options.approval_role)
+            == (&other.endpoint, other.dialect(), &other.tenant, other.dedupes, &other.options.approval_role)
     }
 
     pub(crate) fn takes_only_text(&self, skill: Option<&str>) -> bool {

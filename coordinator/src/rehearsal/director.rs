@@ -2,7 +2,7 @@
 
 use super::agents::Remote;
 use crate::base::AgentName;
-use crate::machine::{Admission, Ask, AttemptId, Event, Input, Manner, State};
+use crate::machine::{Admission, ApprovalNo, Ask, AttemptId, Event, Input, Manner, State};
 use crate::plan::trial::{Fault, OnCancel};
 use a2a_types::{Message, Part};
 use std::time::Duration;
@@ -49,6 +49,11 @@ pub(super) trait Director {
     /// What a person does about an attempt that has begun to wait for one, and how much later.
     fn attend(&mut self, _: &State, _: AttemptId, _: Truth<'_>) -> Option<(Duration, Input)> {
         None
+    }
+
+    /// The same, for an approval that has been asked for. There may be several decisions, or none.
+    fn weigh(&mut self, _: ApprovalNo) -> Vec<(Duration, Input)> {
+        Vec::new()
     }
 
     fn manner(&self, _agent: &AgentName) -> Manner {

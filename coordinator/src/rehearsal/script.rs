@@ -1,9 +1,9 @@
 //! Agents and people who do as a plan's test says.
 
 use super::director::{Conduct, Director, End, Truth};
-use crate::base::{AgentName, StepName, clip, counted, to_json};
-use crate::machine::{AttemptId, Input, Reply, Resolution, State, gist};
-use crate::plan::trial::{Deed, Finding, Rule, Trial, step_names};
+use crate::base::{AgentName, Caller, StepName, clip, counted, to_json};
+use crate::machine::{ApprovalNo, AttemptId, Input, Reply, Resolution, Ruling, State, gist};
+use crate::plan::trial::{Deed, Finding, Rule, Trial, Word, step_names};
 use crate::plan::{Budget, Scope, StepField, Variable, json};
 use a2a_types::{Message, Part};
 use serde_json::Value;
@@ -16,6 +16,7 @@ pub(super) struct Script<'a> {
     uses: Vec<usize>,
     replies_given: usize,
     resolutions_given: usize,
+    approvals_given: usize,
 }
 
 /// A string is text, and anything else is data, as with `send`.
@@ -43,7 +44,7 @@ fn is_known_by(place: &str, name: &str) -> bool {
 
 impl<'a> Script<'a> {
     pub(super) fn new(trial: &'a Trial) -> Self {
-        Self { trial, uses: vec![0; trial.rules.len()], replies_given: 0, resolutions_given: 0 }
+        Self { trial, uses: vec![0; trial.rules.len()], replies_given: 0, resolutions_given: 0, approvals_given: 0 }
     }
 
     /// What the test scripted and never came to, which suggests that it does not test what its author thinks.
@@ -57,6 +58,7 @@ impl<'a> Script<'a> {
         let lists = [
             ("replies", replies.len() - self.replies_given, "question"),
             ("resolutions", resolutions.len() - self.resolutions_given, "escalation"),
+            ("approvals", self.trial.approvals.len() - self.approvals_given, "request"),
         ];
         let lists = lists.into_iter().filter(|(_, left, _)| *left > 0);
         unused
@@ -98,6 +100,14 @@ impl Director for Script<'_> {
             }
         }
         Err(format!("{}, and no rule fits that; add one under `agents`", call()))
+    }
+
+    fn weigh(&mut self, approval: ApprovalNo) -> Vec<(Duration, Input)> {
+        let Some(word) = self.trial.approvals.get(self.approvals_given) else { return Vec::new() };
+        self.approvals_given += 1;
+        let ruling =
+            Ruling { approval, by: Caller::from("approver".to_owned()), is_granted: *word == Word::Approve, why: None };
+        vec![(self.trial.reply_after, Input::Rule(ruling))]
     }
 
     fn attend(&mut self, state: &State, attempt: AttemptId, _: Truth<'_>) -> Option<(Duration, Input)> {

@@ -212,6 +212,12 @@ impl<'a, D: Director> World<'a, D> {
             {
                 self.schedule(wait, Happening::Order(input));
             }
+            if let Fact::ApprovalRequested { approval, .. } = event.fact {
+                self.director
+                    .weigh(approval)
+                    .into_iter()
+                    .for_each(|(wait, input)| self.schedule(wait, Happening::Order(input)));
+            }
             self.ledger.push(event);
         }
     }

@@ -2,8 +2,8 @@
 
 use super::RuntimeError;
 use crate::base::TaskId;
-use crate::ledger::{Draft, Head, Record};
-use crate::machine::{Event, Scribe};
+use crate::ledger::{Draft, Head, Mark, Record};
+use crate::machine::{Event, Fact, Scribe};
 
 const MAX_EVENTS_A_RECORD: usize = 2000;
 
@@ -14,6 +14,12 @@ pub(super) fn encode(scribe: &mut Scribe, events: &[Event]) -> Vec<Draft> {
         Draft { at: events[0].at, body, payload }
     };
     events.chunks(MAX_EVENTS_A_RECORD).map(draft).collect()
+}
+
+/// A task has a mark for each pending approval, labelled with its role.
+pub(super) fn mark(fact: &Fact) -> Option<Mark> {
+    let label = if let Fact::ApprovalRequested { role, .. } = fact { Some(role.to_string()) } else { None };
+    Some(Mark { number: fact.approval()?.0 as u32, label })
 }
 
 /// Reads the record that follows `head`. An altered one is neither acted on nor shown as if it were true.

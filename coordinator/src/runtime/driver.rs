@@ -147,7 +147,9 @@ impl Driver {
             let hold = self.hold(state, decided.more, &mut seat);
             if !events.is_empty() || !letters.is_empty() || matches!(hold, Hold::Parked(_)) {
                 touched.extend(events.iter().filter_map(|event| event.fact.attempt()));
+                let marks = events.iter().filter_map(|event| codec::mark(&event.fact)).collect();
                 let append = Append {
+                    marks,
                     target: target.clone(),
                     drafts: codec::encode(scribe, &take(events)),
                     epoch: state.epoch,
@@ -194,7 +196,8 @@ impl Driver {
         if !state.is_parked() || has_more {
             *seat = Seat::default();
         } else if let Some(wake) = state.next_timer()
-            && !seat.keep(&self.runtime)
+            // A seat is for following children that wait, and an approval has none.
+            && !(state.open_attempts().next().is_some() && seat.keep(&self.runtime))
             && self.commits.receiver_count() == 0
         {
             return Hold::Parked(wake);

@@ -39,6 +39,10 @@ impl Reader {
                 self.page = self.runtime.ledger.records(self.position, self.head.length).await?.into();
             }
             let record = self.page.pop_front().ok_or_else(|| self.damaged(1, "the record is missing"))?;
+            let is_bare = record.payload.is_none() && (record.digest.is_some() || self.position.erased);
+            if is_bare && Box::pin(self.runtime.position(self.id)).await?.erased {
+                return Err(RuntimeError::Erased(self.id));
+            }
             self.events = codec::decode(self.id, &mut self.head, &mut self.scribe, &record)?.into_iter();
         }
         self.given += 1;
@@ -68,6 +72,9 @@ impl Follower {
     /// A follower that has folded the task's first event, and that event.
     pub(crate) async fn open(runtime: &Arc<Runtime>, id: TaskId) -> Result<(Self, Event), RuntimeError> {
         let (position, page) = runtime.ledger.news(id.into(), 0).await?.ok_or(RuntimeError::NotFound(id))?;
+        if position.erased {
+            return Err(RuntimeError::Erased(id));
+        }
         let (runtime, (head, scribe, events, given)) = (Arc::clone(runtime), Default::default());
         let mut reader = Reader { runtime, id, position, head, page: page.into(), scribe, events, given };
         let first = reader.read().await?.ok_or_else(|| reader.damaged(1, "the record is missing"))?;
@@ -98,6 +105,11 @@ impl Follower {
     /// Whether the last event that was folded is the last of its record.
     pub(crate) fn is_between_records(&self) -> bool {
         self.reader.events.as_slice().is_empty()
+    }
+
+    /// Whether every event that is known to be there has been folded.
+    pub(crate) fn is_at_the_end(&self) -> bool {
+        self.is_between_records() && self.reader.head.length >= self.reader.position.head.length
     }
 
     /// Folds the next event, if it is in the ledger by now.

@@ -44,6 +44,8 @@ pub(crate) enum RuntimeError {
     NotFound(TaskId),
     #[error("task {0} is damaged at record {1}: {2}; `muster ledger verify` checks the rest")]
     Damaged(TaskId, u32, String),
+    #[error("the content of task {0} has been erased; `muster ledger show {0}` tells when, and by whom")]
+    Erased(TaskId),
     #[error("the coordinator is shutting down")]
     Draining,
     #[error("the coordinator takes no new task now, because {0}; send it again shortly")]
@@ -107,6 +109,10 @@ pub(crate) enum Until {
     Answered(AttemptId, usize),
     /// It is on record that a person knows of a withdrawn question.
     Warned,
+    /// This approval is no longer pending.
+    Decided(machine::ApprovalNo),
+    /// The task has settled, or only a person can move it on.
+    AtRest,
 }
 
 impl Until {
@@ -116,6 +122,10 @@ impl Until {
             Self::Paused => state.ending.is_some() || state.is_waiting(),
             Self::Warned => !state.waits.was_withdrawn || state.ending.is_some(),
             Self::Ended => state.ending.is_some(),
+            Self::Decided(number) => {
+                state.approvals.get(number.0).is_none_or(|one| one.standing != machine::Standing::Pending)
+            }
+            Self::AtRest => state.settled || state.is_parked(),
             Self::Resolved(attempt) => !state.is_resolvable(attempt),
             Self::Answered(attempt, question) => state.asked(attempt).is_none_or(|(_, open)| open != question),
         }
@@ -240,7 +250,7 @@ impl Runtime {
     async fn follow(self: &Arc<Self>, id: TaskId, until: Until) -> Result<Follower, RuntimeError> {
         let (mut follower, _) = Follower::open(self, id).await?;
         follower.catch_up().await?;
-        while !until.holds(&follower.state) && follower.next().await?.is_some() {}
+        while !(follower.is_between_records() && until.holds(&follower.state)) && follower.next().await?.is_some() {}
         // A task that settles as it ends has both events in one commit, and nobody should see half of it.
         follower.catch_up().await?;
         Ok(follower)

@@ -21,10 +21,18 @@ const ORPHAN_POLL: Duration = Duration::from_secs(1);
 #[derive(Clone, Serialize, Deserialize)]
 #[serde(tag = "type", rename_all = "snake_case")]
 pub(crate) enum Order {
-    Cancel { by: Caller },
-    Resolve { attempt: AttemptId, resolution: Resolution },
+    Cancel {
+        by: Caller,
+    },
+    Resolve {
+        attempt: AttemptId,
+        resolution: Resolution,
+    },
     Reply(Reply),
     TurnedAway,
+    Rule(crate::machine::Ruling),
+    /// A backup has one for each unsettled task.
+    Restored,
 }
 
 impl From<Order> for Input {
@@ -34,6 +42,8 @@ impl From<Order> for Input {
             Order::Resolve { attempt, resolution } => Self::Resolve(attempt, resolution),
             Order::Reply(reply) => Self::Reply(reply),
             Order::TurnedAway => Self::TurnedAway,
+            Order::Rule(ruling) => Self::Rule(ruling),
+            Order::Restored => Self::Restored,
         }
     }
 }
@@ -128,8 +138,10 @@ impl Runtime {
         }
         follower.catch_up().await?;
         let letters = self.ledger.letters_to(follower.position()).await?;
-        let orders: Vec<_> = letters.iter().filter_map(open).map(|(_, order)| order).collect();
-        let mut inputs = vec![Input::Claim];
+        let mut orders: Vec<_> = letters.iter().filter_map(open).map(|(_, order)| order).collect();
+        // Nothing may be decided before this is known.
+        let mut inputs: Vec<_> = orders.extract_if(.., |order| matches!(order, Input::Restored)).take(1).collect();
+        inputs.push(Input::Claim);
         // Nobody has followed a parked task's children, and a reply or a deadline must meet them as they are now.
         if follower.position().owner == Some(OwnerId::NOBODY)
             && !orders.iter().any(|order| matches!(order, Input::Cancel(_)))

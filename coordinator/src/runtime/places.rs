@@ -3,7 +3,7 @@
 use super::gate::{Entry, Gate, Load};
 use super::{Runtime, locked};
 use crate::base::{AgentName, TaskId};
-use crate::machine::{Admission, Ask, AttemptId, Observation, State};
+use crate::machine::{Admission, Ask, AttemptId, Observation, Purpose, State};
 use crate::plan::Program;
 use crate::registry::Catalogue;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
@@ -115,7 +115,10 @@ impl Places {
     }
 
     pub(super) fn admit(&mut self, catalogue: &Catalogue, program: &Program, ask: Ask<'_>) -> Admission {
-        let admission = catalogue.objection(program, ask).unwrap_or_else(|| self.enter(catalogue, ask));
+        let admission = match catalogue.objection(program, ask) {
+            None if ask.purpose == Purpose::Preview => return Admission::Go(catalogue.manner(ask.pin)),
+            objection => objection.unwrap_or_else(|| self.enter(catalogue, ask)),
+        };
         if matches!(admission, Admission::Wait | Admission::Held(_)) {
             self.waits_since = Some(catalogue.version());
         }

@@ -35,6 +35,7 @@ pub(crate) struct AgentView {
     pub also_approved: Option<String>,
     pub drifted_at: Option<Timestamp>,
     pub allow_compatible: bool,
+    pub approval_role: Option<crate::base::Role>,
     /// The ids of the keys that may sign its card, and of the one that has.
     pub trust_keys: Vec<String>,
     pub signed_by: Option<String>,
@@ -69,6 +70,7 @@ impl AgentView {
             also_approved: agent.also.as_ref().map(|also| also.digest.clone()),
             drifted_at: agent.drift.as_ref().map(|drift| drift.since.timestamp()),
             allow_compatible: pin.options.allow_compatible,
+            approval_role: pin.options.approval_role.clone(),
             trust_keys: pin.options.trust_keys.iter().map(agent_card::PublicKey::id).collect(),
             signed_by: pin.signed_by.clone(),
             require_signature: pin.options.require_signature,
@@ -114,6 +116,13 @@ impl Service {
             .is_some_and(|old| old.pin.options.require_signature && !pin.options.require_signature)
         {
             warnings.push("its card need no longer be signed, since `--replace` keeps no earlier flag".into());
+        }
+        if before
+            .agents
+            .get(&name)
+            .is_some_and(|old| old.pin.options.approval_role.is_some() && pin.options.approval_role.is_none())
+        {
+            warnings.push("calls to it need no approval now, since `--replace` keeps no earlier flag".into());
         }
         warnings.extend(new_problems(&before, &catalogue));
         Ok(Done { what: AgentView::of(&name, find(&catalogue, &name)?), warnings })

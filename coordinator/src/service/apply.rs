@@ -1,10 +1,10 @@
 //! Bringing the registry in line with a set of agents and plans, all at once or not at all.
 
-use super::approval::digest_start;
 use super::comparison::{between_pins, is_grave};
 use super::drift::CHECKS_AT_ONCE;
 use super::pinning::Pinned;
 use super::plans::new_problems;
+use super::repinning::digest_start;
 use super::{AddAgent, CardSource, Code, Done, Failure, Service};
 use crate::base::{AgentName, Caller, PlanName};
 use crate::plan::{Diagnostic, Plan, Source};

@@ -24,6 +24,10 @@ impl Principal {
         self.caller == Caller::Operator || self.grant.is_operator()
     }
 
+    pub(super) fn holds(&self, role: &Role) -> bool {
+        self.grant.roles.contains(role) || self.caller == Caller::Operator && role.as_str() == Role::OPERATOR
+    }
+
     /// The one caller whose tasks it sees, unless it sees all.
     pub(crate) fn horizon(&self) -> Option<Caller> {
         (!self.is_operator()).then(|| self.caller.clone())

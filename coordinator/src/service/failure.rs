@@ -73,7 +73,7 @@ impl From<LedgerError> for Failure {
 impl From<RuntimeError> for Failure {
     fn from(error: RuntimeError) -> Self {
         match error {
-            RuntimeError::NotFound(_) => Code::NotFound.because(error),
+            RuntimeError::NotFound(_) | RuntimeError::Erased(_) => Code::NotFound.because(error),
             RuntimeError::Damaged(..) => Code::Damaged.because(error),
             RuntimeError::Draining | RuntimeError::Busy(_) => Code::Unavailable.because(error),
             RuntimeError::Ledger(error) => error.into(),

@@ -33,7 +33,7 @@ impl Service {
             let turn = match self.runtime.look(id, Until::Now, turn).await {
                 Ok(Some(turn)) => turn,
                 // One damaged task must not close its context for good.
-                Ok(None) | Err(RuntimeError::Damaged(..)) => continue,
+                Ok(None) | Err(RuntimeError::Damaged(..) | RuntimeError::Erased(_)) => continue,
                 Err(error) => return Err(error.into()),
             };
             bytes += to_json(&turn).len();

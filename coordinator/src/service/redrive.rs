@@ -36,10 +36,15 @@ fn refuse_if_unsafe(old: &State, program: &Program) -> Result<(), Failure> {
     )))
 }
 
+/// The dedupe key of a task's redrive. It has one field more than any caller's.
+pub(super) fn redrive_key(id: TaskId) -> [u8; 16] {
+    Digest::of_fields(&[b"", b"redrive", id.0.as_bytes()]).half()
+}
+
 impl Service {
     /// A task has one redrive, or two of them could each repeat its work. Asking again gives the same one.
     pub(crate) async fn redrive(&self, id: TaskId, request: Redrive) -> Result<Submitted, Failure> {
-        let key = Digest::of_fields(&[b"", b"redrive", id.0.as_bytes()]).half();
+        let key = redrive_key(id);
         let (content, is_choosy) = (Digest::of(to_json(&request.plan).as_bytes()), request.plan.is_some());
         let made_before = |first: ChainId, asked_then: Digest| {
             if is_choosy && asked_then != content {

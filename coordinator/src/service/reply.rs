@@ -53,6 +53,11 @@ fn aim(state: &State, answering: &Answering, dedupe: bool) -> Result<Aim, Failur
         None => {}
     }
     let attempt = match (state.waits.first(), question, child) {
+        (None, ..) if state.awaited().next().is_some() => {
+            return Err(refuse(
+                "waits for an approval, which no message can give; an approver uses `muster approvals`".into(),
+            ));
+        }
         (None, ..) => return Err(refuse(format!("is {}, and has no open question to reply to", state.state_word()))),
         (_, Some(question), _) => {
             let asker = state.waits.iter().find(|id| state.question_id(*id).as_ref() == Some(question));

@@ -1,7 +1,9 @@
 //! A task and its events in words.
 
 use crate::base::{clip, counted, spell_duration};
-use crate::machine::{AttemptId, Cancel, Child, Event, Fact, Fate, Outcome, RunNo, State, StepEnd, TaskEnd};
+use crate::machine::{
+    ApprovalId, ApprovalNo, AttemptId, Cancel, Child, Event, Fact, Fate, Outcome, RunNo, State, StepEnd, TaskEnd,
+};
 
 const MAX_GAPS_NAMED: usize = 5;
 
@@ -19,6 +21,9 @@ pub(crate) fn status(state: &State) -> String {
     let children = counted(state.worker_count(), "child");
     if let Some(oldest) = state.waits.first() {
         return state.question(oldest).text;
+    }
+    if let Some(oldest) = state.awaited().next().filter(|_| state.ending.is_none()) {
+        return format!("Held: {oldest}.");
     }
     let Some(ending) = &state.ending else {
         let hold = state.holds.iter().find(|(agent, _)| state.queued_at(agent) > 0);
@@ -44,7 +49,7 @@ pub(crate) fn status(state: &State) -> String {
 }
 
 fn gaps(state: &State) -> impl Iterator<Item = String> {
-    state.runs.iter().flat_map(move |run| {
+    state.runs.iter().filter(|run| run.recheck_for.is_none()).flat_map(move |run| {
         let whole = run
             .end
             .filter(|_| run.blocks)
@@ -65,7 +70,17 @@ pub(crate) fn tell(state: &State, event: &Event) -> String {
         1 => who(state, state.child(id.0)),
         number => format!("{} attempt {number}", who(state, state.child(id.0))),
     };
-    let step = |run: usize| format!("step `{}`", state.place(&state.runs[run], None));
+    let step = |run: usize| {
+        let run = &state.runs[run];
+        format!("{} `{}`", if run.recheck_for.is_some() { "the recheck of" } else { "step" }, state.place(run, None))
+    };
+    let approval = |number: ApprovalNo| {
+        format!(
+            "approval {} of {}",
+            ApprovalId(state.id, number),
+            who(state, state.child(state.approval(number).child))
+        )
+    };
     let slot = |(run, slot): (RunNo, usize)| format!("`{}`", state.place(state.run(run), Some(slot)));
     let words = match event.fact {
         Fact::TaskCreated { ref plan, ref caller, deadline, .. } => {
@@ -83,6 +98,15 @@ pub(crate) fn tell(state: &State, event: &Event) -> String {
         Fact::AgentRepinned { ref agent, pin } => {
             format!("work for `{agent}` goes on, under the pin of registry record {}", pin.0)
         }
+        Fact::ApprovalRequested { approval: number, ref role, expires, .. } => {
+            format!("{} is asked of the role `{role}`, due in {}", approval(number), after(expires))
+        }
+        Fact::ApprovalGranted { approval: number, ref by, .. } => format!("{by} granted {}", approval(number)),
+        Fact::ApprovalDenied { approval: number, ref by } => format!("{by} denied {}", approval(number)),
+        Fact::ApprovalExpired { approval: number } => format!("{} has expired", approval(number)),
+        Fact::ApprovalCanceled { approval: number } => format!("{} is canceled", approval(number)),
+        Fact::ApprovalSuperseded { approval: number, .. } => format!("{} is superseded", approval(number)),
+        Fact::Restored => "restored from a backup, so what was done after the copy is not known".to_owned(),
         Fact::Claimed { epoch, .. } => format!("resumed by a new owner, in epoch {epoch}"),
         Fact::FrameOpened { run, slot: index, round: Some(round), .. } => {
             format!("{} began round {round}", slot((run, index)))

@@ -90,6 +90,10 @@ fn content_digest(gist: Digest, plan: &str) -> Digest {
 }
 
 fn same_task(first: ChainId, asked_then: Digest, asked_now: Digest) -> Result<TaskId, Failure> {
+    if asked_then == Digest::default() {
+        let problem = format!("was used for task {first}, which has since been erased; a new id would run it again");
+        return Err(Error::invalid_field("message.messageId", problem).into());
+    }
     first.task().filter(|_| asked_then == asked_now).ok_or_else(|| {
         let problem =
             format!("was used for task {first} with other content, or another plan; give this request a new id");

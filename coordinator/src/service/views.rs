@@ -124,7 +124,7 @@ impl StepView {
         Self {
             run: run.number,
             parent: state.parent_of(run),
-            name: state.place(run, None).to_string(),
+            name: format!("{}{}", state.place(run, None), if run.recheck_for.is_some() { " (recheck)" } else { "" }),
             state: word.to_owned(),
             slots: run.size,
             filled: run.filled,

@@ -27,6 +27,8 @@ enum Open {
     ToItsChild,
     /// With the status that an operator gets for a request that changes nothing.
     ToOperators(u16),
+    /// With the status that anyone with a token gets, who has nothing to approve.
+    ToTokens(u16),
     /// See `a2a`.
     ByA2a,
 }
@@ -77,6 +79,13 @@ const ROUTES: &[(&str, &str, Open)] = {
         ("GET", "/api/v1/ledger/export", ToOperators(200)),
         ("GET", "/api/v1/ledger/export/{id}", ToOperators(200)),
         ("GET", "/api/v1/ledger/verify", ToOperators(200)),
+        ("GET", "/api/v1/ledger/seal", ToOperators(200)),
+        ("POST", "/api/v1/ledger/seal-checks", ToOperators(400)),
+        ("GET", "/api/v1/approvals", ToTokens(200)),
+        ("GET", "/api/v1/approvals/{id}", ToTokens(404)),
+        ("POST", "/api/v1/approvals/{id}/approve", ToTokens(404)),
+        ("POST", "/api/v1/approvals/{id}/deny", ToTokens(404)),
+        ("POST", "/api/v1/ledger/tasks/{id}/erase", ToOperators(200)),
     ]
 };
 
@@ -195,12 +204,13 @@ fn every_route_on_every_binding_answers_each_kind_of_caller_as_the_table_says() 
     for (method, path, open) in ROUTES.iter().filter(|route| route.2 != Open::ByA2a) {
         let name = if *open == Open::ToAll { "p" } else { "absent" };
         let path = path.replace("{name}", name).replace("{child}/{attempt}", "0/1").replace("{task}", "{id}");
-        let path = path.replace("{id}", id.as_str().unwrap());
+        let path = path.replace("approvals/{id}", "approvals/{id}.a0").replace("{id}", id.as_str().unwrap());
         for (who, token) in &rig.callers {
             let expected = match (open, who) {
                 (Open::ToAll, _) => 200,
                 (Open::ToOperators(status), Who::Operator | Who::OperatorByRole) => *status,
                 (Open::ToOperators(_), Who::Another | Who::Owner) => 403,
+                (Open::ToTokens(status), Who::Another | Who::Owner | Who::Operator | Who::OperatorByRole) => *status,
                 _ => 401,
             };
             let bearer = token.as_ref().map(|token| format!("Bearer {token}"));

@@ -135,9 +135,7 @@ fn ctrl_c_and_a_cancel_from_another_process_both_stop_the_children() {
 #[test]
 fn what_is_not_built_is_refused() {
     let muster = Muster::new();
-    for words in
-        ["approvals list", "run --goal x", "agents add a b --approval-role r", "tasks list --database postgres://db"]
-    {
+    for words in ["run --goal x", "tasks list --database postgres://db"] {
         muster.run(words).exits(2);
     }
     muster.run("ledger verify").exits(2).says("there is no ledger");

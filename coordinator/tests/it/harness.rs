@@ -25,15 +25,16 @@ pub(crate) fn host(router: impl FnOnce(&str) -> Router) -> String {
     origin
 }
 
-/// Waits until `look` gives something. The limit only turns a hang into a failure.
+/// Waits until `look` gives something. The limit, in seconds, only turns a hang into a failure.
 #[track_caller]
 pub(crate) fn eventually<T>(mut look: impl FnMut() -> Option<T>) -> T {
-    let start = Instant::now();
+    let (start, limit) =
+        (Instant::now(), std::env::var("MUSTER_TEST_PATIENCE").map_or(120, |text| text.parse().unwrap()));
     loop {
         if let Some(found) = look() {
             return found;
         }
-        assert!(start.elapsed() < Duration::from_secs(120), "the condition never held");
+        assert!(start.elapsed() < Duration::from_secs(limit), "the condition never held");
         std::thread::sleep(Duration::from_millis(20));
     }
 }
@@ -101,6 +102,10 @@ impl Drop for Process {
 }
 
 impl Process {
+    fn of(command: &mut Command) -> Self {
+        Self(Some(command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap()))
+    }
+
     pub(crate) fn id(&self) -> u32 {
         self.0.as_ref().unwrap().id()
     }
@@ -164,9 +169,13 @@ impl Muster {
     }
 
     pub(crate) fn start_program(&self, program: &str, args: &[&str]) -> Process {
+        Process::of(self.command(program).args(args))
+    }
+
+    fn command(&self, program: &str) -> Command {
         let mut command = Command::new(program);
-        command.args(args).current_dir(self.folder.path()).env_clear().envs(self.env.iter().cloned());
-        Process(Some(command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap()))
+        command.current_dir(self.folder.path()).env_clear().envs(self.env.iter().cloned());
+        command
     }
 
     /// Runs it at a terminal, where `keys` have been typed ahead. The screen is the output's `stdout`.
@@ -174,8 +183,8 @@ impl Muster {
         let rustix_openpty::Pty { controller, user } = rustix_openpty::openpty(None, None).unwrap();
         let (mut terminal, side) = (std::fs::File::from(controller), || user.try_clone().unwrap());
         terminal.write_all(keys.as_bytes()).unwrap();
-        let mut command = Command::new(env!("CARGO_BIN_EXE_muster"));
-        command.args(words.split_whitespace()).current_dir(self.folder.path()).env_clear().env("TERM", "xterm");
+        let mut command = self.command(env!("CARGO_BIN_EXE_muster"));
+        command.args(words.split_whitespace()).env("TERM", "xterm");
         let process = Process(Some(command.stdin(side()).stdout(side()).stderr(side()).spawn().unwrap()));
         drop((command, user));
         let mut screen = Vec::new();
@@ -190,6 +199,11 @@ impl Muster {
 
     pub(crate) fn run(&self, words: &str) -> Output {
         self.start(words).finish()
+    }
+
+    pub(crate) fn run_as(&self, token: &str, words: &str) -> Output {
+        let mut command = self.command(env!("CARGO_BIN_EXE_muster"));
+        Process::of(command.args(words.split_whitespace()).env("MUSTER_TOKEN", token)).finish()
     }
 
     pub(crate) fn serve(&self, flags: &str) -> Server {

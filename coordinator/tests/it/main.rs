@@ -3,6 +3,8 @@
 
 mod access;
 mod apply;
+mod approvals;
+mod backups;
 mod bad_input;
 mod bindings;
 mod callers;
@@ -12,6 +14,8 @@ mod crashes;
 mod credentials;
 mod doubt;
 mod drift;
+mod erasure;
+mod evidence;
 mod examples;
 mod faults;
 mod harness;
@@ -24,6 +28,7 @@ mod oidc;
 mod panels;
 mod pushes;
 mod questions;
+mod recorded;
 mod registry;
 mod sdks;
 mod serving;

@@ -1,7 +1,9 @@
 //! The commands and their flags.
 
+mod evidence;
 mod registry;
 
+pub(super) use evidence::{ApprovalsCommand, DecideArgs, LedgerCommand, VerifyArgs};
 pub(super) use registry::{AddAgentArgs, AgentsCommand, ApplyArgs, CardArgs, CardCommand, KeysCommand};
 
 use crate::base::{PlanName, TaskId, parse_duration};
@@ -74,7 +76,10 @@ pub(super) enum Command {
     /// Look at tasks, answer them, cancel them and run them again
     #[command(subcommand)]
     Tasks(TasksCommand),
-    /// Read and verify the record
+    /// See what waits for your role, and decide it
+    #[command(subcommand)]
+    Approvals(ApprovalsCommand),
+    /// Read, verify, seal, erase and back up the record
     #[command(subcommand)]
     Ledger(LedgerCommand),
     /// Check any A2A agent against the specification; this sends it real messages
@@ -84,7 +89,15 @@ pub(super) enum Command {
 impl Command {
     /// Whether it is about what a ledger holds already, so that making a data directory for it would hide a slip.
     pub(super) fn needs_a_ledger(&self) -> bool {
-        matches!(self, Self::Ledger(_) | Self::Tasks(_)) && !matches!(self, Self::Tasks(TasksCommand::List { .. }))
+        matches!(self, Self::Ledger(_) | Self::Tasks(_) | Self::Approvals(_))
+            && !matches!(
+                self,
+                Self::Tasks(TasksCommand::List { .. })
+                    | Self::Approvals(ApprovalsCommand::List)
+                    | Self::Ledger(
+                        LedgerCommand::Restore { .. } | LedgerCommand::Verify(VerifyArgs { file: Some(_), .. })
+                    )
+            )
     }
 }
 
@@ -108,6 +121,15 @@ pub(super) struct ServeArgs {
     /// How often to check agents' cards for drift, unless their caching headers name a time [default: 5m]
     #[arg(long, value_name = "TIME", value_parser = parse_duration)]
     pub recheck: Option<Duration>,
+    /// Erase the content of settled tasks this long after their end, such as 90d [default: keep everything]
+    #[arg(long, value_name = "TIME", value_parser = crate::base::parse_period)]
+    pub retention: Option<Duration>,
+    /// Post a notice here for each approval that waits
+    #[arg(long, value_name = "URL", value_parser = http_url)]
+    pub approval_webhook: Option<Url>,
+    /// The environment variable that holds a bearer token for that webhook
+    #[arg(long, value_name = "VAR")]
+    pub approval_webhook_token_env: Option<String>,
     /// Speak TLS, with the certificate chain in this PEM file
     #[arg(long, value_name = "FILE")]
     pub tls_cert: Option<PathBuf>,
@@ -294,19 +316,6 @@ pub(super) enum TasksCommand {
         #[command(flatten)]
         settle: Settle,
     },
-}
-
-#[derive(Subcommand)]
-pub(super) enum LedgerCommand {
-    /// Tell a task's story, event by event, or the registry's
-    Show {
-        #[arg(value_name = "ID|registry")]
-        chain: String,
-    },
-    /// Write the ledger, or one task's part of it, as JSON Lines
-    Export { id: Option<TaskId> },
-    /// Check every hash chain
-    Verify,
 }
 
 pub(super) fn http_url(text: &str) -> Result<Url, String> {

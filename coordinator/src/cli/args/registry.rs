@@ -79,6 +79,9 @@ pub(in crate::cli) struct AddAgentArgs {
     /// Approve a new card with no person if all its changes are compatible; never a new endpoint or authentication
     #[arg(long)]
     pub allow_compatible: bool,
+    /// Have someone with this role approve every call to the agent, whatever the plan says
+    #[arg(long, value_name = "ROLE")]
+    pub approval_role: Option<crate::base::Role>,
     #[command(flatten)]
     pub card: CardArgs,
 }
@@ -162,11 +165,14 @@ fn card_of(text: &str) -> Result<(AgentName, Option<String>), String> {
 }
 
 /// A date stands for its start in UTC.
+pub(super) fn exact_time(text: &str) -> Result<Timestamp, jiff::Error> {
+    text.parse().or_else(|_| format!("{text}T00:00:00Z").parse())
+}
+
+pub(super) fn or_a_date(why: String) -> String {
+    format!("{why}; or give a date, or a time with its offset, such as 2030-01-31T10:00Z")
+}
+
 fn moment(text: &str) -> Result<Timestamp, String> {
-    let exact = text.parse().or_else(|_| format!("{text}T00:00:00Z").parse());
-    exact.or_else(|_| {
-        parse_duration(text)
-            .map(|life| Timestamp::now() + life)
-            .map_err(|why| format!("{why}; or give a date, or a time with its offset, such as 2030-01-31T10:00Z"))
-    })
+    exact_time(text).or_else(|_| parse_duration(text).map(|life| Timestamp::now() + life).map_err(or_a_date))
 }

@@ -2,9 +2,11 @@
 
 mod kinds;
 mod list;
+mod marks;
 mod outbox;
 mod owners;
 mod read;
+mod upkeep;
 mod write;
 
 use super::{LedgerError, OwnerId};
@@ -73,6 +75,23 @@ impl Ledger {
         Ok(Self { queries, _readers: readers, queue, _writer: writer, owner })
     }
 
+    /// Refuses a file that is no whole ledger.
+    pub(crate) fn check_copy(file: &Path) -> Result<(), String> {
+        let read = || {
+            let copy = Connection::open_with_flags(file, rusqlite::OpenFlags::SQLITE_OPEN_READ_ONLY)?;
+            let sql = "SELECT * FROM pragma_application_id, pragma_journal_mode, pragma_quick_check(1)";
+            copy.query_row(sql, [], |row| <(i32, String, String)>::try_from(row))
+        };
+        match read().map_err(|error| format!("it is not a backup that can be read ({error})"))? {
+            (id, ..) if id != APPLICATION_ID => Err("it is not a file that `muster ledger backup` wrote".into()),
+            (_, journal, _) if journal == "wal" => {
+                Err("it is a plain copy of a ledger, whose open work would be sent blindly; put it in a folder as ledger.db, and back that up first".into())
+            }
+            (.., check) if check != "ok" => Err(format!("it is damaged: {check}")),
+            _ => Ok(()),
+        }
+    }
+
     pub(crate) fn me(&self) -> OwnerId {
         self.owner.id
     }
@@ -124,7 +143,7 @@ impl Drop for Thread {
 fn connect(file: &Path) -> rusqlite::Result<Connection> {
     let connection = Connection::open(file)?;
     connection.busy_timeout(BUSY_TIMEOUT)?;
-    connection.set_prepared_statement_cache_capacity(32);
+    connection.set_prepared_statement_cache_capacity(48);
     Ok(connection)
 }
 

@@ -9,7 +9,7 @@ use uuid::Uuid;
 
 const PAGE_ROWS: usize = 1000;
 const PAGE_BYTES: usize = 1 << 20;
-const POSITION: &str = "SELECT key, id, length, head, epoch, owner, kind FROM chains";
+pub(super) const POSITION: &str = "SELECT key, id, length, head, epoch, owner, kind, erased FROM chains";
 
 type Read<T> = Result<T, LedgerError>;
 
@@ -21,7 +21,7 @@ fn text(row: &Row<'_>, column: usize) -> Option<String> {
     bytes(row, column).map(|bytes| String::from_utf8_lossy(bytes).into_owned())
 }
 
-fn digest(row: &Row<'_>, column: usize) -> Option<Digest> {
+pub(super) fn digest(row: &Row<'_>, column: usize) -> Option<Digest> {
     bytes(row, column).map(|bytes| Digest(bytes.try_into().unwrap_or_default()))
 }
 
@@ -29,13 +29,14 @@ pub(super) fn chain(row: &Row<'_>, column: usize) -> ChainId {
     ChainId(Uuid::from_slice(bytes(row, column).unwrap_or_default()).unwrap_or(Uuid::max()))
 }
 
-fn position(row: &Row<'_>) -> rusqlite::Result<Position> {
+pub(super) fn position(row: &Row<'_>) -> rusqlite::Result<Position> {
     Ok(Position {
         row: RowRef { key: row.get(0)?, kind: row.get(6)? },
         chain: chain(row, 1),
         head: Head { length: row.get(2).unwrap_or(0), hash: digest(row, 3).unwrap_or_default() },
         epoch: row.get(4).unwrap_or(0),
         owner: row.get::<_, Option<i64>>(5)?.map(OwnerId),
+        erased: row.get(7).unwrap_or(false),
     })
 }
 
@@ -64,7 +65,10 @@ fn records(db: &Connection, of: Position, after: u32) -> rusqlite::Result<Vec<Re
             body: text(row, 2).unwrap_or_default(),
             digest: digest(row, 3),
             hash: digest(row, 4).unwrap_or_default(),
-            payload: text(row, 6).map(|content| Payload { salt: bytes(row, 5).unwrap_or_default().into(), content }),
+            payload: bytes(row, 6)
+                .filter(|bytes| bytes.iter().any(|byte| *byte != 0))
+                .and_then(|_| text(row, 6))
+                .map(|content| Payload { salt: bytes(row, 5).unwrap_or_default().into(), content }),
         };
         size += record.size();
         records.push(record);
@@ -147,9 +151,9 @@ impl Ledger {
 
     /// Every waiting letter, oldest first.
     pub(crate) async fn letters(&self) -> Read<Vec<Letter>> {
-        let sql = "SELECT key, chains.id, length, head, epoch, owner, kind, inbox.id, body \
+        let sql = "SELECT key, chains.id, length, head, epoch, owner, kind, erased, inbox.id, body \
                    FROM inbox CROSS JOIN chains ON key = chain ORDER BY inbox.id";
-        let letter = |row: &Row<'_>| Ok(Letter { id: LetterId(row.get(7)?), to: position(row)?, body: row.get(8)? });
+        let letter = |row: &Row<'_>| Ok(Letter { id: LetterId(row.get(8)?), to: position(row)?, body: row.get(9)? });
         self.read(move |db| db.prepare_cached(sql)?.query_map([], letter)?.collect()).await
     }
 }

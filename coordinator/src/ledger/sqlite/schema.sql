@@ -12,7 +12,8 @@ CREATE TABLE chains (
     dedupe  BLOB UNIQUE,
     content BLOB,
     kind    INTEGER,
-    updated INTEGER
+    updated INTEGER,
+    erased  INTEGER NOT NULL DEFAULT 0
 );
 CREATE INDEX chains_by_owner ON chains (owner, wake) WHERE owner IS NOT NULL;
 CREATE INDEX chains_by_context ON chains (context) WHERE context IS NOT NULL;
@@ -68,7 +69,21 @@ CREATE TABLE webhooks (
 );
 CREATE INDEX webhooks_by_due ON webhooks (due) WHERE due IS NOT NULL;
 
+-- Pending approvals, by the role that they wait for. `told` is set once the approvers' webhook has heard of one.
+CREATE TABLE marks (
+    chain  INTEGER NOT NULL,
+    number INTEGER NOT NULL,
+    label  TEXT NOT NULL,
+    told   INTEGER NOT NULL DEFAULT 0,
+    PRIMARY KEY (chain, number)
+) WITHOUT ROWID;
+CREATE INDEX marks_untold ON marks (chain) WHERE NOT told;
+
+-- The one change allowed is to zero a payload and its salt, in a chain that has been marked as erased.
 CREATE TRIGGER records_no_update BEFORE UPDATE ON records
+    WHEN (NEW.id, NEW.chain, NEW.seq, NEW.at, NEW.hash, NEW.digest, NEW.body, NEW.salt, NEW.payload) IS NOT
+         (OLD.id, OLD.chain, OLD.seq, OLD.at, OLD.hash, OLD.digest, OLD.body, zeroblob(16), zeroblob(length(NEW.payload)))
+        OR NOT EXISTS (SELECT 1 FROM chains WHERE key = OLD.chain AND erased)
     BEGIN SELECT RAISE(FAIL, 'the ledger is append-only'); END;
 CREATE TRIGGER records_no_delete BEFORE DELETE ON records
     BEGIN SELECT RAISE(FAIL, 'the ledger is append-only'); END;

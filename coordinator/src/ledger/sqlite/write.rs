@@ -1,8 +1,11 @@
 //! Group commit: one thread puts whatever is waiting, from all tasks, into one transaction.
 
 use super::kinds::{self, Tally};
-use super::{Ledger, QUEUE, Thread, outbox, read};
-use crate::ledger::{Append, ChainId, Head, Hold, LedgerError, Listing, OwnerId, Position, Record, RowRef, Target};
+use super::{Ledger, QUEUE, Thread, marks, outbox, read, upkeep};
+use crate::base::Moment;
+use crate::ledger::{
+    Append, ChainId, Erasure, Head, Hold, LedgerError, Listing, OwnerId, Position, Record, RowRef, Target,
+};
 use rusqlite::types::Value;
 use rusqlite::{Connection, Transaction, TransactionBehavior, params, params_from_iter};
 use std::time::Duration;
@@ -27,6 +30,8 @@ pub(super) struct Job {
 #[expect(clippy::large_enum_variant, reason = "the large one is the usual one")]
 enum Write {
     Records(Append, Vec<Record>, Head),
+    /// Its one record says that the chain's payloads are gone, and they go with it.
+    Erasure(Box<(Write, Position)>),
     /// It is refused as fenced if it changes no row.
     Statement(&'static str, Vec<Value>),
 }
@@ -41,7 +46,24 @@ impl Ledger {
         let records = append.drafts.drain(..).map(|draft| head.link(chain, draft)).collect();
         let (epoch, owner) = (append.epoch, append.hold.owner(self.me()));
         let row = self.submit(Write::Records(append, records, head)).await?;
-        Ok(Position { chain, head, epoch, owner, row })
+        Ok(Position { chain, head, epoch, owner, erased: false, row })
+    }
+
+    /// For a settled task.
+    pub(crate) async fn erase(&self, of: Position, erasure: &Erasure, at: Moment) -> Result<(), LedgerError> {
+        let mut head = of.head;
+        let (record, (drafts, consumed, marks)) = (head.link(of.chain, erasure.draft(at)), Default::default());
+        // With no status, the chain loses its kind, and so leaves every list.
+        let append = Append {
+            target: Target::After(of),
+            drafts,
+            epoch: of.epoch,
+            hold: Hold::Released,
+            status: None,
+            consumed,
+            marks,
+        };
+        self.submit(Write::Erasure(Box::new((Write::Records(append, vec![record], head), of)))).await.map(drop)
     }
 
     /// Leaves a letter for the chain's owner. One for a settled task is dropped.
@@ -120,6 +142,7 @@ impl Write {
     fn bytes(&self) -> usize {
         match self {
             Self::Records(_, records, _) => records.iter().map(Record::size).sum(),
+            Self::Erasure(_) => 0,
             Self::Statement(_, values) => {
                 values.iter().map(|value| if let Value::Text(text) = value { text.len() } else { 0 }).sum()
             }
@@ -130,6 +153,10 @@ impl Write {
     fn run(&self, db: &Transaction<'_>, me: OwnerId, tally: &mut Tally) -> rusqlite::Result<Written> {
         let (append, records, head) = match self {
             Self::Records(append, records, head) => (append, records, *head),
+            Self::Erasure(erasure) => {
+                let written = erasure.0.run(db, me, tally)?;
+                return if written.is_ok() { upkeep::wipe(db, &erasure.1).map(|()| written) } else { Ok(written) };
+            }
             Self::Statement(sql, values) => {
                 let has_changed = db.prepare_cached(sql)?.execute(params_from_iter(values))? > 0;
                 return Ok(has_changed.then(RowRef::default).ok_or(LedgerError::Fenced));
@@ -153,6 +180,7 @@ impl Write {
             (Target::After(_), Some(last)) => outbox::rouse(db, row.key, last.at)?,
             _ => {}
         }
+        marks::change(db, row.key, &append.marks)?;
         for letter in &append.consumed {
             db.prepare_cached("DELETE FROM inbox WHERE id = ?")?.execute([letter.0])?;
         }

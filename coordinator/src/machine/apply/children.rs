@@ -30,17 +30,24 @@ impl State {
             }
             Fact::ChildEnded { child, outcome } => self.end_child(child, outcome, at, note)?,
             Fact::Queued { attempt: id } if self.attempt(id).is_none() => self.set_next(id.0, Some(Next::Place))?,
-            Fact::AttemptStarted { attempt: id, deadline, child_deadline, manner } => {
+            Fact::AttemptStarted { attempt: id, deadline, child_deadline, manner, ref approvals } => {
+                for approval in approvals {
+                    self.approvals.get_mut(approval.0)?.attempts.push(id.1);
+                }
                 self.set_next(id.0, None)?;
                 let child = Some(&mut self.children[id.0.0]).filter(|child| id == child.next_attempt())?;
                 child.deadline.get_or_insert(child_deadline.unwrap_or(deadline));
                 child.attempts.push(Attempt::new(at, deadline, *self.pins.get(&child.agent)?, manner, note));
+                child.vetting.iter_mut().for_each(|vetting| (vetting.recheck, vetting.stale) = (None, 0));
                 let frame = self.runs[child.run.0].frame;
                 self.edit_ancestry(frame, |frame| frame.attempts += 1);
                 self.pending.attempts.insert(id);
                 self.pending.timers.insert((deadline, id));
             }
-            Fact::Cleared { child, happened } => self.clear(child, happened, note)?,
+            Fact::Cleared { child, happened } => {
+                self.clear(child, happened, note)?;
+                self.vouch(child);
+            }
             _ => self.apply_to_attempt(at, fact.attempt()?, fact, note)?,
         }
         Some(())
@@ -74,6 +81,7 @@ impl State {
             Fact::Resolved { again_until, .. } => {
                 self.set_waiting(id, false, at);
                 self.children[id.0.0].deadline = again_until;
+                self.vouch(id.0);
                 self.set_next(id.0, Some(Next::At(at)))?;
             }
             Fact::AnswerIgnored { why: Ignored::Late, .. } => self.children[id.0.0].late += 1,
@@ -84,6 +92,12 @@ impl State {
             _ => {}
         }
         Some(())
+    }
+
+    fn vouch(&mut self, child: ChildNo) {
+        if let Some(vouched) = &mut self.restored {
+            vouched.insert(self.children[child.0].work());
+        }
     }
 
     fn add_child(
@@ -110,6 +124,7 @@ impl State {
             undoable: false,
             is_debtor: false,
             next: None,
+            vetting: None,
             verdict: None,
             vanished: None,
             cleared: None,
@@ -130,7 +145,7 @@ impl State {
         Some(())
     }
 
-    fn set_next(&mut self, child: ChildNo, next: Option<Next>) -> Option<()> {
+    pub(super) fn set_next(&mut self, child: ChildNo, next: Option<Next>) -> Option<()> {
         let child = self.children.get_mut(child.0)?;
         let before = (child.timer(), child.next == Some(Next::Place));
         child.next = next;
@@ -169,7 +184,7 @@ impl State {
     }
 
     /// What callers see of a task stays as it is once the task has ended.
-    fn touch(&mut self, at: Moment) {
+    pub(super) fn touch(&mut self, at: Moment) {
         if self.ending.is_none() {
             self.updated = at;
         }
@@ -244,6 +259,7 @@ impl Attempt {
             parts: note.parts.clone(),
             talk: None,
             completed: false,
+            is_after_restore: true,
             undo: None,
         }
     }
@@ -276,7 +292,7 @@ impl Attempt {
                 self.phase = Phase::Asking;
             }
             Fact::QuestionClosed { deadline, .. } => {
-                (self.deadline, self.doubt, self.deferrals) = (deadline, None, 0);
+                (self.deadline, self.doubt, self.deferrals, self.is_after_restore) = (deadline, None, 0, true);
                 self.phase = if note.reply.is_some() { Phase::Deferred { until: at } } else { Phase::Running };
                 self.talk.iter_mut().for_each(|talk| talk.reply.clone_from(&note.reply));
             }

@@ -1,5 +1,6 @@
 //! Folds events into the state: the same function live and in recovery. It needs no plan, and decides nothing.
 
+mod approvals;
 mod children;
 mod debts;
 mod tree;
@@ -51,6 +52,8 @@ impl State {
             ending: None,
             settled: false,
             waits: Default::default(),
+            approvals: Vec::new(),
+            restored: None,
             replies: Vec::new(),
             conflicts: Vec::new(),
             kept_bytes: 0,
@@ -96,6 +99,14 @@ impl State {
                 self.updated = at;
                 self.pending.alarms.clear();
                 (0..self.children.len()).for_each(|child| self.reckon(super::event::ChildNo(child)));
+            }
+            _ if let Some(approval) = fact.approval() => self.apply_to_approval(at, approval, fact, note)?,
+            Fact::Restored => {
+                self.restored = Some(Default::default());
+                self.children
+                    .iter_mut()
+                    .flat_map(|child| &mut child.attempts)
+                    .for_each(|attempt| attempt.is_after_restore = false);
             }
             Fact::ReplyTurnedAway => self.waits.was_withdrawn = false,
             Fact::AgentHeld { ref agent } => drop(self.holds.insert(agent.clone(), note.detail.clone()?)),

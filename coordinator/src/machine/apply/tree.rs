@@ -38,15 +38,20 @@ impl State {
                     self.count_slot(run, outcome)?;
                 }
             }
-            Fact::StepStarted { run, frame, ref step, items } => {
+            Fact::StepStarted { run, frame, ref step, items, recheck_for } => {
                 (items == note.items.as_ref().map(|items| items.len())).then_some(())?;
                 self.kept_bytes += note.items.iter().flat_map(|items| items.iter()).map(json::weight).sum::<usize>();
                 self.pending.agenda.insert(Chore::Run(run));
-                let run = self.add_run(run, frame, step, at)?;
+                if let Some(child) = recheck_for {
+                    let vetting = self.vetting(child)?;
+                    vetting.stale += u32::from(vetting.recheck.replace(run).is_some());
+                    self.set_next(child, None)?;
+                }
+                let run = self.add_run(run, frame, step, recheck_for, at)?;
                 (run.size, run.items) = (items.unwrap_or(1), note.items.clone());
             }
             Fact::StepSkipped { run, frame, ref step, blocked } => {
-                self.add_run(run, frame, step, at)?;
+                self.add_run(run, frame, step, None, at)?;
                 self.end_run(run, StepEnd::Skipped, blocked, at, note)?;
             }
             Fact::StepCompleted { run } => self.end_run(run, StepEnd::Completed, false, at, note)?,
@@ -78,8 +83,16 @@ impl State {
         Some(())
     }
 
-    fn add_run(&mut self, number: RunNo, frame: FrameNo, step: &StepName, at: Moment) -> Option<&mut Run> {
-        self.frames.get_mut(frame.0).filter(|_| number.0 == self.runs.len())?.runs.insert(step.clone(), number);
+    fn add_run(
+        &mut self,
+        number: RunNo,
+        frame: FrameNo,
+        step: &StepName,
+        recheck_for: Option<ChildNo>,
+        at: Moment,
+    ) -> Option<&mut Run> {
+        let runs = &mut self.frames.get_mut(frame.0).filter(|_| number.0 == self.runs.len())?.runs;
+        runs.extend(recheck_for.is_none().then(|| (step.clone(), number)));
         self.kept_bytes += size_of::<Run>();
         self.runs.push(Run {
             number,
@@ -93,6 +106,7 @@ impl State {
             unfilled: 0,
             items: None,
             blocks: false,
+            recheck_for,
             slots: Vec::new(),
             debtors: 0,
             owed: Default::default(),
@@ -107,7 +121,7 @@ impl State {
         let run = self.runs.get_mut(run.0)?;
         (run.end, run.blocks, run.detail) = (Some((end, at)), blocks, note.detail.clone());
         self.pending.agenda.insert(Chore::Frame(run.frame));
-        Some(())
+        run.recheck_for.map_or(Some(()), |child| self.set_next(child, Some(crate::machine::child::Next::At(at))))
     }
 
     /// Counts one of the run's slots as ended.

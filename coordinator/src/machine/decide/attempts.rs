@@ -130,8 +130,7 @@ impl Decision<'_> {
         let (child, (_, call)) = (self.state.child(id.0), self.work_of(id.0));
         let Some(attempt) = self.state.attempt(id) else {
             if child.next == Some(Next::Place) || child.deadline.is_some_and(|deadline| deadline <= self.now) {
-                let note = Note::detail("its deadline passed before it could be tried again");
-                return self.emit(Fact::ChildEnded { child: id.0, outcome: Outcome::TimedOut }, note);
+                return self.end_child(id.0, Outcome::TimedOut, "its deadline passed before it could be tried again");
             }
             return self.send_or_queue(id, None);
         };
@@ -182,7 +181,11 @@ impl Decision<'_> {
         let has_ended = matches!(work, Fate::Ended | Fate::NeverStarted) && outcome != Outcome::TimedOut;
         let next_try = self.next_try(id, outcome, not_before);
         let retry_at = next_try.filter(|_| has_ended || call.idempotent);
-        let escalated = retry_at.is_none() && outcome == Outcome::Unknown && call.on_unknown == OnUnknown::Escalate;
+        // To fail a restored task would begin undoing work that the original may have seen through.
+        let is_restored = self.state.restored.is_some() && self.state.ending.is_none();
+        let escalated = retry_at.is_none()
+            && outcome == Outcome::Unknown
+            && (call.on_unknown == OnUnknown::Escalate || is_restored);
         if let Some(detail) = note.detail.as_mut().filter(|_| next_try != retry_at && call.retry > 0) {
             *detail += "; not tried again, because the step is not `idempotent`";
         }

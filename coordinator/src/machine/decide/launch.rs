@@ -1,5 +1,6 @@
 //! Starts children, and sends their messages as their agents have room.
 
+use super::approvals::Clearance;
 use super::compose::Parts;
 use super::steps::check_value;
 use super::{Admission, Ask, Decision, Purpose};
@@ -79,7 +80,8 @@ impl Decision<'_> {
     pub(super) fn send_or_queue(&mut self, id: AttemptId, composed: Option<Parts>) {
         let is_dealt_with = match self.state.queued_at(&self.state.child(id.0).agent) {
             0 => self.try_to_send(id, composed),
-            _ => self.make_way(id),
+            // An approver need not wait for the queue.
+            _ => self.make_way(id) || matches!(self.clearance(id, composed), Clearance::Stopped),
         };
         if !is_dealt_with {
             self.emit(Fact::Queued { attempt: id }, Note::default());
@@ -109,8 +111,20 @@ impl Decision<'_> {
         self.state.attempt(id).map_or(is_next, |attempt| attempt.phase == Phase::Queued)
     }
 
-    /// False if it must wait.
+    fn clearance(&mut self, id: AttemptId, composed: Option<Parts>) -> Clearance {
+        match self.state.attempt(id).is_some() {
+            _ if self.doubt_if_restored(id) => Clearance::Stopped,
+            true => Clearance::Go(composed),
+            false => self.clear(id, composed),
+        }
+    }
+
+    /// False if it must wait for its agent.
     fn try_to_send(&mut self, id: AttemptId, composed: Option<Parts>) -> bool {
+        let composed = match self.clearance(id, composed) {
+            Clearance::Go(composed) => composed,
+            other => return matches!(other, Clearance::Stopped),
+        };
         let (state, is_made) = (&*self.state, self.state.attempt(id).is_some());
         let purpose = match is_made {
             true if state.is_talking(id) => Purpose::Reply,
@@ -151,13 +165,19 @@ impl Decision<'_> {
     }
 
     pub(super) fn fail_child(&mut self, child: ChildNo, why: &str) {
-        self.emit(Fact::ChildEnded { child, outcome: Outcome::Failed }, Note::detail(why));
+        self.end_child(child, Outcome::Failed, why);
+    }
+
+    /// An error in an expression fails the whole step, but an undo has none of its own.
+    pub(super) fn fail_expression(&mut self, number: ChildNo, why: String) {
+        let child = self.state.child(number);
+        if child.undoes.is_some() { self.fail_child(number, &why) } else { self.fail_slot(child.run, child.slot, why) }
     }
 
     /// False if a limit, an expression or the agent's schema has stopped the child instead.
-    fn start_attempt(&mut self, id: AttemptId, manner: Manner, composed: Option<Parts>) -> bool {
+    pub(super) fn start_attempt(&mut self, id: AttemptId, manner: Manner, composed: Option<Parts>) -> bool {
         let ((_, call), child) = (self.work_of(id.0), self.state.child(id.0));
-        let (run, slot, is_undo) = (child.run, child.slot, child.undoes.is_some());
+        let (run, is_undo) = (child.run, child.undoes.is_some());
         let limit = child.deadline.unwrap_or_else(|| self.within_ceiling(id.0, self.now + call.deadline));
         if !is_undo && self.passes_limits(self.state.run(run).frame, 0, 1) {
             return false;
@@ -165,11 +185,7 @@ impl Decision<'_> {
         let parts: Option<std::sync::Arc<[_]>> = match composed.map_or_else(|| self.compose(id), Ok) {
             Ok(parts) => parts.map(Into::into),
             Err(why) => {
-                if is_undo {
-                    self.fail_child(id.0, &why)
-                } else {
-                    self.fail_slot(run, slot, why)
-                }
+                self.fail_expression(id.0, why);
                 return false;
             }
         };
@@ -182,8 +198,10 @@ impl Decision<'_> {
         }
         let deadline = call.timeout.map_or(limit, |timeout| limit.min(self.now + timeout));
         let child_deadline = Some(limit).filter(|limit| id.1 == 1 && *limit != deadline);
+        let approvals =
+            self.state.child(id.0).vetting.as_ref().map(|vetting| vetting.approvals.clone()).unwrap_or_default();
         self.emit(
-            Fact::AttemptStarted { attempt: id, deadline, child_deadline, manner },
+            Fact::AttemptStarted { attempt: id, deadline, child_deadline, manner, approvals },
             Note { parts, ..Note::default() },
         );
         self.unsent.insert(id);

@@ -1,5 +1,6 @@
 //! Every decision about a task is made beneath this module.
 
+mod approvals;
 mod attempts;
 mod compose;
 mod doubt;
@@ -8,6 +9,7 @@ mod holds;
 mod launch;
 mod panels;
 mod questions;
+mod restored;
 mod steps;
 mod stopping;
 mod undo;
@@ -38,6 +40,8 @@ pub(crate) struct Ask<'a> {
 
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Purpose {
+    /// It only asks whether an attempt could be made. No place is taken.
+    Preview,
     Attempt,
     /// An attempt's first message, again.
     Resend,
@@ -179,6 +183,8 @@ impl<'a> Decision<'a> {
                 self.fail_frame(FrameNo::ROOT, Reason::Canceled, &format!("the task was canceled by {by}"));
             }
             Input::Reply(reply) => self.reply(reply),
+            Input::Rule(ruling) => self.rule_on(ruling),
+            Input::Restored => self.emit(Fact::Restored, Note::default()),
             Input::TurnedAway if self.state.waits.was_withdrawn => self.emit(Fact::ReplyTurnedAway, Note::default()),
             Input::TurnedAway => {}
             Input::Seen(id, observation) => self.observe(id, observation),
@@ -198,6 +204,7 @@ impl<'a> Decision<'a> {
             self.state.pending.alarms.pop_first();
             match chore {
                 Chore::Frame(frame) => self.fail_frame(frame, Reason::Deadline, "its deadline passed"),
+                Chore::Approval(approval) => self.expire(approval),
                 hedge => drop(self.state.pending.agenda.insert(hedge)),
             }
         }
@@ -219,6 +226,7 @@ impl<'a> Decision<'a> {
                 Some(Chore::Frame(frame)) => self.tend_frame(frame),
                 Some(Chore::Run(run)) => self.tend_run(run),
                 Some(Chore::Slot(run, slot)) => self.tend_slot(run, slot),
+                Some(Chore::Approval(_)) => {}
                 None if self.serve_queues() => {}
                 None => return,
             }

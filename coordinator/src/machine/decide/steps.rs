@@ -6,7 +6,7 @@ use crate::base::{clip, counted};
 use crate::machine::event::{FrameNo, Note};
 use crate::machine::scope::View;
 use crate::machine::state::Chore;
-use crate::machine::{Fact, Outcome, Reason, RunNo};
+use crate::machine::{Fact, Outcome, Reason, RunNo, Standing};
 use crate::plan::{Budget, Combine, Expect, OnFailure, Scope, Step, Template, Variable, Work, json};
 use serde_json::Value;
 
@@ -37,7 +37,13 @@ impl Decision<'_> {
             let why = format!("step `{}` has {size} items, past the limit of {most}; split the input", step.name);
             return self.fail_frame(FrameNo::ROOT, Reason::Budget, &why);
         }
-        let started = Fact::StepStarted { run, frame, step: step.name.clone(), items: items.as_ref().map(Vec::len) };
+        let started = Fact::StepStarted {
+            run,
+            frame,
+            step: step.name.clone(),
+            items: items.as_ref().map(Vec::len),
+            recheck_for: None,
+        };
         self.emit(started, Note { items: items.map(Into::into), ..Note::default() });
         if let Some(why) = failure {
             self.fail_step(run, Reason::Expression, &why);
@@ -104,8 +110,15 @@ impl Decision<'_> {
             .find_map(|(outcome, reason)| is_due_to(outcome).then_some(reason));
         let from_within =
             self.state.gaps(run).filter_map(|(slot, _)| self.state.frame(*run.slots[slot].frames().last()?).reason);
-        let reason =
-            reason.or(from_within.into_iter().find(|reason| matches!(reason, Reason::Expression | Reason::Budget)));
+        let children = self.state.gaps(run).flat_map(|(slot, _)| run.slots[slot].children());
+        let mut refusals = children.filter_map(|child| self.state.child(*child).vetting.as_ref()?.refusal);
+        let refused = refusals
+            .next()
+            .map(|refusal| if refusal == Standing::Denied { Reason::Denied } else { Reason::ApprovalExpired });
+        let carries = |reason: &Reason| {
+            matches!(reason, Reason::Expression | Reason::Budget | Reason::Denied | Reason::ApprovalExpired)
+        };
+        let reason = reason.or(refused).or(from_within.into_iter().find(carries));
         let needed = step.require.of(run.size);
         let why = match self.state.gaps(run).next() {
             None => format!("it requires {needed} results, but has only {}", counted(run.size, "item")),
@@ -139,7 +152,7 @@ impl Decision<'_> {
         let (step, frame) = (self.state.step_of(self.program, run), self.state.run(run).frame);
         self.stop_run(run, Outcome::Canceled, "its step had failed");
         self.emit(Fact::StepFailed { run }, Note::detail(why));
-        if step.on_failure == OnFailure::Fail {
+        if step.on_failure == OnFailure::Fail && self.state.run(run).recheck_for.is_none() {
             let which = self
                 .state
                 .frame(frame)

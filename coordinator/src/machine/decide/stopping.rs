@@ -47,8 +47,8 @@ impl Decision<'_> {
                 retry_at: None,
                 escalated: false,
             },
-            None if self.state.is_escalated(attempt) => Fact::ChildEnded { child: number, outcome: Outcome::Unknown },
-            None => Fact::ChildEnded { child: number, outcome },
+            None if self.state.is_escalated(attempt) => return self.end_child(number, Outcome::Unknown, why),
+            None => return self.end_child(number, outcome, why),
         };
         let is_held_back =
             self.unsent.contains(&attempt) && matches!(fact, Fact::AttemptEnded { work: Fate::Stopping(_), .. });

@@ -19,6 +19,7 @@ impl Decision<'_> {
                 .map(|run| Chore::Run(*run))
                 .collect(),
             Chore::Slot(run, slot) => self.last_in_debt(run, slot).into_iter().collect(),
+            Chore::Approval(_) => return,
             Chore::Run(run) if state.run(run).debtors == 0 || !self.is_released(run) => return,
             Chore::Run(run) => match state.step_of(self.program, run).call() {
                 Some(call) => return self.start_undos(run, call),

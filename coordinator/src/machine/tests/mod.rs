@@ -81,7 +81,10 @@ impl State {
             .collect();
         let rest =
             (&self.children, &self.ending, &self.clock, &self.waits, self.settled, self.next_timer(), self.report());
-        format!("{:?}", (attempts, timers, queues, frames, runs, rest, &self.pins, &self.holds))
+        format!(
+            "{:?}",
+            (attempts, timers, queues, frames, runs, rest, &self.pins, &self.holds, &self.approvals, &self.restored)
+        )
     }
 }
 

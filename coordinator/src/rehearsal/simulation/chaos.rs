@@ -2,7 +2,9 @@
 
 use super::plans::AGENTS;
 use crate::base::AgentName;
-use crate::machine::{Admission, Ask, AttemptId, Event, Input, Manner, Purpose, Reply, Resolution, State};
+use crate::machine::{
+    Admission, ApprovalNo, Ask, AttemptId, Event, Input, Manner, Purpose, Reply, Resolution, Ruling, State,
+};
 use crate::plan::trial::{Fault, OnCancel};
 use crate::rehearsal::agents::Remote;
 use crate::rehearsal::director::{Conduct, Crash, Director, End, Truth};
@@ -99,6 +101,16 @@ impl Director for Chaos {
         Some((wait, Input::Resolve(attempt, resolution)))
     }
 
+    /// Decisions come late, twice, against each other, and from the task's own caller.
+    fn weigh(&mut self, approval: ApprovalNo) -> Vec<(Duration, Input)> {
+        let count = self.rng.choice([0, 1, 1, 1, 1, 2, 3]).unwrap();
+        let ruling = |_| {
+            let by = self.rng.choice(["ann", "ann", "bob", "operator"]).unwrap().to_owned().into();
+            (self.time(100_000), Input::Rule(Ruling { approval, by, is_granted: self.rng.u8(..6) > 0, why: None }))
+        };
+        (0..count).map(ruling).collect()
+    }
+
     fn manner(&self, agent: &AgentName) -> Manner {
         Manner { dedupes: self.habits(agent).0, ..Manner::default() }
     }
@@ -109,7 +121,9 @@ impl Director for Chaos {
             0 => Admission::Barred("disabled".into()),
             1 | 2 => Admission::Down("its breaker is open".into()),
             3 if purpose != Purpose::Reply && state.ending.is_none() => Admission::Held("it has drifted".into()),
-            4 if purpose == Purpose::Attempt => Admission::Repin(crate::base::PinId(pin.0 + 1)),
+            4 if matches!(purpose, Purpose::Attempt | Purpose::Preview) => {
+                Admission::Repin(crate::base::PinId(pin.0 + 1))
+            }
             _ => Admission::Wait,
         }
     }

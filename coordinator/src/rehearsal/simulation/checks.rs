@@ -25,7 +25,8 @@ macro_rules! require {
 }
 
 pub(super) fn all(cast: &Cast, world: &Run<'_>) -> Checked {
-    let rules: [(&str, Rule); 8] = [
+    let rules: [(&str, Rule); 9] = [
+        ("only what was approved is sent", super::approvals::hold),
         ("nothing is sent before its commit", committed_first),
         ("work is undone once, and in order", undone_once),
         ("work is never repeated without consent", never_twice),
@@ -47,7 +48,7 @@ fn data(message: &Message) -> &Value {
 }
 
 /// `None` for an undo.
-fn consent<'a>(cast: &'a Cast, message: &Message) -> Option<&'a Consent> {
+pub(super) fn consent<'a>(cast: &'a Cast, message: &Message) -> Option<&'a Consent> {
     cast.calls.get(data(message)["step"].as_str()?)
 }
 
@@ -307,6 +308,12 @@ pub(super) fn tally(world: &Run<'_>) -> Vec<(String, usize)> {
         ("crashes", count(|fact| matches!(fact, Fact::Claimed { .. }))),
         ("undos", count(|fact| matches!(fact, Fact::UndoStarted { .. }))),
         ("resolutions", count(|fact| matches!(fact, Fact::Resolved { .. }))),
+        ("approvals granted", count(|fact| matches!(fact, Fact::ApprovalGranted { .. }))),
+        ("approvals denied", count(|fact| matches!(fact, Fact::ApprovalDenied { .. }))),
+        ("approvals expired", count(|fact| matches!(fact, Fact::ApprovalExpired { .. }))),
+        ("approvals canceled", count(|fact| matches!(fact, Fact::ApprovalCanceled { .. }))),
+        ("approvals superseded", count(|fact| matches!(fact, Fact::ApprovalSuperseded { .. }))),
+        ("rechecks", count(|fact| matches!(fact, Fact::StepStarted { recheck_for: Some(_), .. }))),
         ("late answers", count(|fact| matches!(fact, Fact::AnswerIgnored { .. }))),
         ("adoptions", facts(world).enumerate().filter(|one| is_adopted(*one)).count()),
         ("redrives", usize::from(world.state.redrive_of().is_some())),

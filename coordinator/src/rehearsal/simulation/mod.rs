@@ -2,6 +2,7 @@
 //!
 //! `MUSTER_SEEDS=FROM..TO` chooses the seeds. A seed decides everything, so one that fails does so again.
 
+mod approvals;
 mod chaos;
 mod checks;
 mod comparison;
@@ -117,6 +118,12 @@ fn no_seed_breaks_a_rule() {
             "conflicts",
             "adoptions",
             "reused results",
+            "approvals granted",
+            "approvals denied",
+            "approvals expired",
+            "approvals canceled",
+            "approvals superseded",
+            "rechecks",
         ];
         for what in outcomes.iter().map(String::as_str).chain(rest) {
             assert!(tally.get(what).is_some_and(|count| *count >= 10), "too few of: {what}");

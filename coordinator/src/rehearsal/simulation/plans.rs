@@ -22,6 +22,8 @@ pub(super) struct Consent {
     pub retry: usize,
     pub undoable: bool,
     pub is_alone: bool,
+    pub needs_approval: bool,
+    pub is_rechecked: bool,
     /// Its agents are asked one after another.
     pub in_turn: bool,
     /// The steps that it waits for, by way of any others.
@@ -43,12 +45,20 @@ struct Author {
     named: usize,
     calls: BTreeMap<String, Consent>,
     stored: Vec<Value>,
+    /// The steps that may be rechecked.
+    plain: Vec<String>,
 }
 
 impl Cast {
     pub(super) fn generate(seed: u64, range: Range) -> Self {
-        let mut author =
-            Author { rng: Rng::with_seed(!seed), range, named: 0, calls: BTreeMap::new(), stored: Vec::new() };
+        let mut author = Author {
+            rng: Rng::with_seed(!seed),
+            range,
+            named: 0,
+            calls: BTreeMap::new(),
+            stored: Vec::new(),
+            plain: Vec::new(),
+        };
         let root = author.plan("root", 0);
         let most_children = root["limits"]["children"].as_u64().map(|most| most as usize);
         author.stored.push(root);
@@ -123,6 +133,7 @@ impl Author {
                 let on_max = self.rng.choice(["fail", "last"]);
                 step["repeat"] = json!({"until": "${{ result.n == 1 }}", "max": 3, "on_max": on_max});
             }
+            self.plain.retain(|plain| *plain != name || step.get("repeat").is_none());
             self.maybe(3, &mut step, "on_failure", ["continue"]);
             steps.insert(name.clone(), step);
             earlier.push((name, builds_on));
@@ -179,11 +190,26 @@ impl Author {
             self.maybe(6, &mut step, "on_question", ["fail"]);
             self.maybe(8, &mut step, "session", ["task", "context"]);
         }
+        let needs_approval = self.is_timed()
+            && self.maybe(5, &mut step, "approval", [json!({"role": "r"}), json!({"role": "r", "expires": "20s"})]);
+        let may_run_again = |name: &&str| self.plain.iter().any(|plain| plain == name);
+        let recheck = source.filter(may_run_again).filter(|_| needs_approval);
+        recheck.into_iter().for_each(|source| step["approval"]["recheck"] = source.into());
+        self.plain.extend((idempotent && !undoable && !needs_approval).then(|| name.to_owned()));
         let retry = step["retry"].as_u64().unwrap_or(0) as usize;
         let (is_alone, in_turn) = (step["agent"].is_string(), step["combine"] == "first");
         self.calls.insert(
             name.to_owned(),
-            Consent { idempotent, retry, undoable, is_alone, in_turn, builds_on: builds_on.to_vec() },
+            Consent {
+                idempotent,
+                retry,
+                undoable,
+                is_alone,
+                needs_approval,
+                is_rechecked: recheck.is_some(),
+                in_turn,
+                builds_on: builds_on.to_vec(),
+            },
         );
         step
     }

@@ -1,0 +1,137 @@
+//! A ledger that an earlier build wrote, in `tests/recorded`. Every build must open it, and finish its tasks.
+//!
+//! `MUSTER_RECORD=1 cargo test recorded` writes it anew, and needs `faketime`.
+
+use crate::harness::*;
+use crate::mock::{self, Mock, done, reply, task};
+use serde_json::{Map, Value, json};
+use std::path::PathBuf;
+
+/// No machine has this name, so the recording holds no port. The agent is reached as a proxy.
+const ORIGIN: &str = "http://agents.test";
+const PLAN: &str = "steps:
+  first:
+    agent: a
+    send: ${{ input.first }}
+    expect: any
+    compensate: { send: '${{ input.undo }}', expect: any }
+  second:
+    needs: first
+    agent: a
+    send: ${{ input.second }}
+    expect: any
+    approval: { if: \"${{ input.second == 'guarded' }}\", role: boss, show: first }";
+
+fn recorded(file: &str) -> PathBuf {
+    repository().join("coordinator/tests/recorded").join(file)
+}
+
+/// Its tasks are named after what they were sent. Those sent `slow` end only `later`.
+fn beside_the_agent(later: bool) -> (Muster, Mock) {
+    let agent = Mock::polled(move |call| match call.subject() {
+        "fail" => reply(call, task("fail", "FAILED")),
+        "ask" => reply(call, task("ask", "INPUT_REQUIRED")),
+        "slow" if !later => reply(call, task("slow", "WORKING")),
+        _ if call.params["message"]["taskId"] == "ask" => reply(call, done("ask", json!("answered"))),
+        other => reply(call, done(other, json!(other))),
+    });
+    let mut muster = Muster::new();
+    muster.env.push(("HTTP_PROXY", agent.url.clone()));
+    (muster, agent)
+}
+
+fn record() {
+    let (mut muster, _) = beside_the_agent(false);
+    // It is written far in the future, so that its deadlines never pass.
+    let clock = muster.start_program("faketime", &["-m", "-f", "+0", "/usr/bin/printenv", "LD_PRELOAD"]).finish();
+    let clock = [("LD_PRELOAD", clock.stdout.trim()), ("FAKETIME", "+150y"), ("DONT_FAKE_MONOTONIC", "1")];
+    muster.env.extend(clock.map(|(name, value)| (name, value.to_owned())));
+    muster.write("card.json", mock::card(ORIGIN, &json!({"capabilities": {}})).to_string()).add_agent("a", "card.json");
+    muster.add_plan("p", PLAN);
+    let server = muster.serve("");
+    let start = |name: &str, [first, second, undo]: [&str; 3], (pointer, value): (&str, Value)| {
+        let input = json!({"first": first, "second": second, "undo": undo});
+        let id = server.call("SendMessage", without_waiting(message(name, input)))["task"]["id"].take();
+        until(|| muster.show(&id).pointer(pointer) == Some(&value));
+        (name.to_owned(), id)
+    };
+    let settled = || ("/report/settled", json!(true));
+    let ids = [
+        start("finished", ["one", "two", ""], settled()),
+        start("undone", ["one", "fail", "back"], settled()),
+        start("erased", ["one", "two", ""], settled()),
+        start("running", ["slow", "two", ""], ("/children/0/remoteTaskId", json!("slow"))),
+        start("asking", ["ask", "two", ""], ("/state", json!("input_required"))),
+        start("parked", ["one", "guarded", ""], ("/state", json!("auth_required"))),
+        start("compensating", ["one", "fail", "slow"], ("/report/compensations/0/agent", json!("a"))),
+    ];
+    until(|| {
+        muster.events(&ids[6].1, "acknowledged").iter().any(|event| event["payload"].to_string().contains("slow"))
+    });
+    drop(server);
+    muster.run(&format!("ledger erase {} --yes", ids[2].1.as_str().unwrap())).exits(0);
+    let shown = |(name, id): (String, Value)| {
+        let task = if name == "erased" { json!({"id": id}) } else { muster.show(&id) };
+        (name, task)
+    };
+    let tasks: Map<_, _> = ids.into_iter().map(shown).collect();
+    let printed =
+        [("export.jsonl", "ledger export"), ("seal.jsonl", "ledger seal"), ("public-key.json", "keys public")];
+    std::fs::create_dir_all(recorded("")).unwrap();
+    printed.iter().for_each(|(file, words)| std::fs::write(recorded(file), muster.run(words).exits(0).stdout).unwrap());
+    std::fs::write(recorded("tasks.json"), format!("{:#}\n", Value::from(tasks))).unwrap();
+    std::fs::copy(muster.folder.path().join(".muster/ledger.db"), recorded("ledger.db")).unwrap();
+}
+
+/// Whether `now` says all that `then` did. It may say more.
+fn covers(now: &Value, then: &Value) -> bool {
+    match (now, then) {
+        (_, Value::Object(then)) => then.iter().all(|(key, then)| now.get(key).is_some_and(|now| covers(now, then))),
+        (Value::Array(now), Value::Array(then)) => {
+            now.len() == then.len() && now.iter().zip(then).all(|(now, then)| covers(now, then))
+        }
+        _ => now == then,
+    }
+}
+
+#[test]
+fn the_recorded_ledger_opens_verifies_shows_the_same_and_finishes_its_tasks() {
+    if std::env::var_os("MUSTER_RECORD").is_some() {
+        record();
+    }
+    let ((muster, agent), read) = (beside_the_agent(true), |file| std::fs::read(recorded(file)).unwrap());
+    muster.write(".muster/ledger.db", read("ledger.db"));
+    for file in ["export.jsonl", "seal.jsonl", "public-key.json"] {
+        muster.write(file, read(file));
+    }
+    let tasks: Value = serde_json::from_slice(&read("tasks.json")).unwrap();
+    let id = |name: &str| tasks[name]["id"].as_str().unwrap();
+    let verify = |what: &str| {
+        let found = muster.run(&format!("ledger verify {what} --seal seal.jsonl --trust-key public-key.json"));
+        found.exits(0).says("7 tasks, of which 1 erased")
+    };
+    verify("");
+    verify("export.jsonl");
+    for (name, then) in tasks.as_object().unwrap().iter().filter(|(name, _)| *name != "erased") {
+        let now = muster.show(&then["id"]);
+        assert!(covers(&now, then), "{name}: {now:#}");
+    }
+    muster.run(&format!("ledger show {}", id("erased"))).exits(0).says("erased by operator");
+
+    let server = muster.serve("");
+    let again = server.call("SendMessage", message("finished", json!({"first": "one", "second": "two", "undo": ""})));
+    assert_eq!(again["task"]["id"], id("finished"));
+    muster.run(&format!("tasks reply {} yes", id("asking"))).exits(0);
+    muster.run_as(&muster.key("boss --role boss"), &format!("approvals approve {}.a0", id("parked"))).exits(0);
+    let end = |name: &str| {
+        eventually(|| Some(muster.show(&tasks[name]["id"])).filter(|task| task["report"]["settled"] == true))
+    };
+    assert_eq!(end("running")["result"], json!({"first": "slow", "second": "two"}));
+    assert_eq!(end("asking")["result"], json!({"first": "answered", "second": "two"}));
+    assert_eq!(end("parked")["result"], json!({"first": "one", "second": "guarded"}));
+    assert_eq!(end("compensating")["report"]["compensations"][0]["outcome"], "accepted");
+    let mut sent: Vec<_> = agent.calls("Send").iter().map(|call| call.subject().to_owned()).collect();
+    sent.sort();
+    assert_eq!(sent, ["guarded", "two", "two", "yes"]);
+    verify("");
+}
