@@ -3,16 +3,32 @@
 use super::terminal::Out;
 use super::{Exit, Outcome, files};
 use crate::base::{counted, to_json};
-use crate::ledger::Ledger;
+use crate::ledger::{Ledger, Sqlite};
+use crate::registry::Identity;
 use crate::runtime::Order;
-use crate::service::{Code, DataDir};
+use crate::service::{Code, DataDir, Failure};
 use serde_json::json;
 use std::os::unix::fs::DirBuilderExt;
 use std::path::Path;
 
-pub(super) fn backup(data: &DataDir, file: &Path, out: Out) -> Outcome {
-    let draft = files::Draft::of(file)?;
-    let (tasks, open) = Ledger::copy(data.path(), draft.path(), &to_json(&Order::Restored))?;
+const IN_DOUBT: &str = "unsettled work that is not idempotent will wait for `tasks resolve`";
+
+pub(super) async fn backup(data: &DataDir, file: &Path, out: Out) -> Outcome {
+    let (draft, letter) = (files::Draft::of(file)?, to_json(&Order::Restored));
+    let (tasks, open) = match data.database() {
+        Some(database) => {
+            let scratch =
+                tempfile::tempdir_in(draft.path().with_file_name(".")).map_err(|error| files::unusable(file, error))?;
+            database.unload(scratch.path()).await?;
+            Sqlite::copy(scratch.path(), draft.path(), &letter)?
+        }
+        None if !data.has_ledger() || Sqlite::moved_to(data.path()).is_some() => {
+            return Err(
+                Code::Invalid.because(format!("the ledger of {} is in PostgreSQL; give `--database`", data.store()))
+            );
+        }
+        None => Sqlite::copy(data.path(), draft.path(), &letter)?,
+    };
     draft.keep()?;
     out.either(&json!({"file": file, "tasks": tasks, "unsettled": open}), |_| {
         format!("copied {}, {open} of them unsettled, to {}", counted(tasks as usize, "task"), file.display())
@@ -20,14 +36,42 @@ pub(super) fn backup(data: &DataDir, file: &Path, out: Out) -> Outcome {
     Ok(Exit::Done)
 }
 
-pub(super) fn restore(data: &DataDir, file: &Path, out: Out) -> Outcome {
-    let (folder, ledger) = (data.path(), Ledger::file(data.path()));
+pub(super) async fn restore(data: &DataDir, file: &Path, out: Out) -> Outcome {
+    Sqlite::check_copy(file).map_err(|why| files::unusable(file, why))?;
+    match data.database() {
+        Some(database) => {
+            let key = data.key_file().exists().then(|| Identity::for_a_cluster(&data.key_file())).transpose();
+            database.load(file, key.map_err(|why| Code::Invalid.because(why))?.as_deref(), || Ok(())).await?;
+        }
+        None => restore_to_folder(data, file)?,
+    }
+    if !data.key_file().exists() {
+        out.warn([format!(
+            "a backup holds no secrets; put the old `signing.key` and `operator.token` in {} before `serve`, or new ones are made",
+            data.path().display()
+        )]);
+    }
+    out.either(&json!({"data": data.store()}), |_| format!("restored to {}; {IN_DOUBT}", data.store()));
+    Ok(Exit::Done)
+}
+
+pub(super) async fn restore_in_place(data: &DataDir, out: Out) -> Outcome {
+    let no_database = || Code::Invalid.because("`--in-place` is for PostgreSQL; give `--database`");
+    let ledger = Ledger::join(data.database().ok_or_else(no_database)?).await?;
+    let open = ledger.cluster().ok_or_else(no_database)?.start_over(&to_json(&Order::Restored)).await?;
+    out.either(&json!({"data": data.store(), "unsettled": open}), |_| {
+        format!("marked {} as restored; {IN_DOUBT}", counted(open, "open task"))
+    });
+    Ok(Exit::Done)
+}
+
+fn restore_to_folder(data: &DataDir, file: &Path) -> Result<(), Failure> {
+    let (folder, ledger) = (data.path(), Sqlite::file(data.path()));
     // A log that is left over would be played into the copy.
     if data.has_ledger() || ledger.with_extension("db-wal").exists() {
         let why = format!("{} has a ledger already; move that folder away, or give another `--data`", folder.display());
         return Err(Code::Conflict.because(why));
     }
-    Ledger::check_copy(file).map_err(|why| files::unusable(file, why))?;
     std::fs::DirBuilder::new()
         .recursive(true)
         .mode(0o700)
@@ -37,12 +81,5 @@ pub(super) fn restore(data: &DataDir, file: &Path, out: Out) -> Outcome {
     std::fs::File::open(file)
         .and_then(|mut copy| std::io::copy(&mut copy, &mut draft.file))
         .map_err(|error| files::unusable(file, error))?;
-    draft.keep()?;
-    if !folder.join("signing.key").exists() {
-        out.warn(["a backup holds no secrets; put the old `signing.key` and `operator.token` there before `serve`, or new ones are made"]);
-    }
-    out.either(&json!({"data": folder}), |_| {
-        format!("restored to {}; unsettled work that is not idempotent will wait for `tasks resolve`", folder.display())
-    });
-    Ok(Exit::Done)
+    draft.keep()
 }

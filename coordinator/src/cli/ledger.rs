@@ -72,7 +72,9 @@ pub(super) async fn run(api: &Api, command: LedgerCommand, out: Out) -> Outcome 
             out.warn(&done.warnings);
             out.either(&done, |_| format!("erased the content of task {id}"));
         }
-        LedgerCommand::Backup { .. } | LedgerCommand::Restore { .. } => unreachable!("they need no coordinator"),
+        LedgerCommand::Backup { .. } | LedgerCommand::Restore { .. } | LedgerCommand::Move => {
+            unreachable!("they need no coordinator")
+        }
     }
     Ok(Exit::Done)
 }

@@ -17,6 +17,7 @@ mod interrupt;
 mod keys;
 mod ledger;
 mod live;
+mod moving;
 mod plans;
 mod prompt;
 mod run;
@@ -28,6 +29,7 @@ mod tree;
 mod trials;
 mod verify;
 
+use crate::ledger::Database;
 use crate::service::{Code, DataDir, Failure};
 use api::Api;
 use args::{CardCommand, Cli, Command, LedgerCommand, PlansCommand};
@@ -90,27 +92,36 @@ pub fn main() -> ExitCode {
 }
 
 async fn dispatch(Cli { command, common }: Cli, out: Out) -> Outcome {
-    if common.database.as_ref().is_some_and(|url| !url.is_empty()) {
-        let why =
-            "this release keeps its ledger in SQLite only; drop `--database` or MUSTER_DATABASE, and use `--data`";
-        return Err(Code::Invalid.because(why));
-    }
-    let data = DataDir::new(common.data);
+    let database = common.database.filter(|url| !url.is_empty());
+    let database = database.map(|url| Database::parse(&url, std::env::var("PGPASSWORD").ok())).transpose();
+    let database =
+        database.map_err(|why| Code::Invalid.because(format!("`--database` or MUSTER_DATABASE is refused: {why}")))?;
+    let data = DataDir::new(common.data, database);
     let server = common.server;
     match command {
         Command::Demo | Command::Serve(_) if server.is_some() => {
             Err(Code::Invalid.because("this command runs a coordinator of its own, so it takes no `--server`"))
         }
-        ref command if command.needs_a_ledger() && server.is_none() && !data.has_ledger() => {
+        ref command
+            if command.needs_a_ledger()
+                && server.is_none()
+                && !data.has_ledger()
+                && data.database().is_none()
+                && data.server().is_none() =>
+        {
             Err(Code::Invalid
                 .because(format!("there is no ledger in {}; give the right `--data`", data.path().display())))
         }
-        Command::Ledger(LedgerCommand::Backup { .. } | LedgerCommand::Restore { .. }) if server.is_some() => {
+        Command::Ledger(LedgerCommand::Backup { .. } | LedgerCommand::Restore { .. } | LedgerCommand::Move)
+            if server.is_some() =>
+        {
             Err(Code::Invalid
                 .because("this command works on files, so it takes no `--server`; run it on the coordinator's machine"))
         }
-        Command::Ledger(LedgerCommand::Backup { file }) => backup::backup(&data, &file, out),
-        Command::Ledger(LedgerCommand::Restore { file }) => backup::restore(&data, &file, out),
+        Command::Ledger(LedgerCommand::Backup { file }) => backup::backup(&data, &file, out).await,
+        Command::Ledger(LedgerCommand::Restore { file: Some(file), .. }) => backup::restore(&data, &file, out).await,
+        Command::Ledger(LedgerCommand::Restore { file: None, .. }) => backup::restore_in_place(&data, out).await,
+        Command::Ledger(LedgerCommand::Move) => moving::run(&data, out).await,
         Command::Ledger(LedgerCommand::Verify(args)) if let Some(file) = args.file.clone() => {
             verify::of_export(&file, &args, out)
         }

@@ -62,7 +62,7 @@ pub(super) async fn serve(listen: &str, register_in: Option<(&DataDir, Option<Ur
 pub(super) async fn demo(out: Out) -> Outcome {
     let scratch = tempfile::tempdir()
         .map_err(|error| Code::Unavailable.because(format!("cannot make a temporary folder: {error}")))?;
-    let data = DataDir::new(scratch.path().to_owned());
+    let data = DataDir::new(scratch.path().to_owned(), None);
     let agents = start("127.0.0.1:0").await?;
     let schemas = SCHEMAS.into_iter().map(|(name, text)| (name.to_owned(), text.to_owned())).collect();
     let plan = Source { file: "plan.yaml".into(), text: PLAN.into(), schemas, unreadable: BTreeMap::new() };

@@ -102,11 +102,7 @@ pub(super) async fn serve(data: &DataDir, mut args: ServeArgs, out: Out) -> Outc
     }
     let herald = args.approval_webhook.take().map(|url| Herald::new(url, args.approval_webhook_token_env.as_deref()));
     let herald = herald.transpose().map_err(|why| Code::Invalid.because(why))?;
-    if let Some(url) = data.server() {
-        return Err(
-            Code::Conflict.because(format!("a server is running on {} already, at {url}", data.path().display()))
-        );
-    }
+    data.check_free()?;
     let mut interrupt = Interrupt::catch()?;
     let tasks = args.max_tasks.map_or(Capacity::DEFAULT_TASKS, NonZeroUsize::get);
     let capacity = Capacity { tasks, ..Capacity::of_this_process() };
@@ -116,15 +112,15 @@ pub(super) async fn serve(data: &DataDir, mut args: ServeArgs, out: Out) -> Outc
     check_exposure(address, &args, service.must_authenticate())?;
     service.public_keys()?;
     let (listener, mut url) = bind(address).await?;
-    let _local = match &tls {
-        None => data.announce_server(url.clone(), &service).map(|()| None)?,
+    let (_note, _local) = match &tls {
+        None => (data.announce_server(url.clone())?, None),
         // The certificate need not name this machine, so its commands get a port of their own.
         Some(_) => {
             let ((local, own), router) =
                 (bind((Ipv4Addr::LOCALHOST, 0).into()).await?, front::local_router(Arc::clone(&service)));
             let _ = url.set_scheme("https");
-            data.announce_server(own, &service)?;
-            Some(AbortOnDropHandle::new(tokio::spawn(a2a_server::serve(local, router, std::future::pending()))))
+            let serving = tokio::spawn(a2a_server::serve(local, router, std::future::pending()));
+            (data.announce_server(own)?, Some(AbortOnDropHandle::new(serving)))
         }
     };
     let _trial = AbortOnDropHandle::new(tokio::spawn(Arc::clone(&service).try_issuers()));
@@ -132,13 +128,13 @@ pub(super) async fn serve(data: &DataDir, mut args: ServeArgs, out: Out) -> Outc
     let _retention =
         args.retention.map(|period| AbortOnDropHandle::new(tokio::spawn(Arc::clone(&service).retain_for(period))));
     let _rechecks = AbortOnDropHandle::new(tokio::spawn(Arc::clone(&service).recheck_cards(recheck)));
-    args.public_url.iter().for_each(|public| service.invite_pushes(public.clone()));
+    args.public_url.iter().try_for_each(|public| service.invite_pushes(public.clone()))?;
     service.runtime.adopt_orphans();
     let webhooks = a2a_server::Webhooks::allowing(args.allow_webhook);
     let _outbox = AbortOnDropHandle::new(tokio::spawn(front::deliver(Arc::clone(&service.runtime), webhooks.clone())));
 
     let origin = url.as_str().trim_end_matches('/');
-    tracing::info!("serving {} on {origin}; the card is at {}", data.path().display(), agent_card::WELL_KNOWN_PATH);
+    tracing::info!("serving {} on {origin}; the card is at {}", data.store(), agent_card::WELL_KNOWN_PATH);
     if out.json {
         out.line(serde_json::json!({"url": origin}));
     }

@@ -69,12 +69,13 @@ async fn with_a_socket<T, Call: Future<Output = Result<T, CallError>>>(
     call: impl Fn() -> Call,
 ) -> Result<T, CallError> {
     loop {
+        witness.may_send().await;
+        if !witness.is_wanted() {
+            return Err(CallError::Unreachable("it was called off before it had left".into()));
+        }
         match call().await {
             Err(CallError::Unreachable(why)) if why == std::io::Error::from(Errno::MFILE).to_string() => {
                 tokio::time::sleep(FIRST_POLL * 5).await;
-                if !witness.is_wanted() {
-                    return Err(CallError::Unreachable(why));
-                }
             }
             other => return other,
         }

@@ -19,6 +19,9 @@ pub(crate) trait Witness: Send + Sync {
     /// Whether a message that has not left yet still may.
     fn is_wanted(&self) -> bool;
 
+    /// Waits while this process cannot be sure that the task is still its own.
+    fn may_send(&self) -> impl Future<Output = ()> + Send;
+
     /// Where the agent may push news of this attempt, if it can reach the coordinator at all.
     fn webhook(&self) -> Option<a2a_types::TaskPushNotificationConfig>;
 

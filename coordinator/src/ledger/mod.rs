@@ -8,21 +8,36 @@
 //! - One append's refusal does not fail another's.
 //! - After any other error, the append may or may not have happened.
 
+mod batch;
 mod chain;
 mod erasure;
+mod lease;
+mod postgres;
 mod sqlite;
+mod store;
 #[cfg(test)]
 mod tests;
+mod transfer;
 mod verify;
 mod webhook;
 
 pub(crate) use chain::{ChainId, Draft, Head, Payload, Record};
 pub(crate) use erasure::Erasure;
-pub(crate) use sqlite::Ledger;
+pub(crate) use lease::{Allotment, Bid, Lease, Tenure};
+pub(crate) use postgres::Database;
+pub(crate) use sqlite::Sqlite;
+pub(crate) use store::Ledger;
 pub(crate) use verify::{Fault, Sealed, Verification, Walk};
 pub(crate) use webhook::{Delivered, Delivery, Webhook, WebhookKey};
 
 use crate::base::{Digest, Moment};
+use uuid::Uuid;
+
+/// A page of records ends after so many, or with the one that takes it past this size.
+const PAGE_ROWS: usize = 1000;
+const PAGE_BYTES: usize = 1 << 20;
+/// How often the store is asked after a task that another process owns.
+const FOLLOWER_POLL: std::time::Duration = std::time::Duration::from_millis(100);
 
 #[derive(Clone, Debug, thiserror::Error)]
 pub(crate) enum LedgerError {
@@ -35,12 +50,18 @@ pub(crate) enum LedgerError {
 }
 
 /// A process that may own tasks.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct OwnerId(i64);
 
 impl OwnerId {
     /// The owner of a parked task. It is never alive, so anyone may claim the task.
     pub(crate) const NOBODY: Self = Self(0);
+    /// The owner of a task whose last one has left, or has been given up.
+    const GONE: Self = Self(1);
+
+    fn random() -> Self {
+        Self((Uuid::new_v4().as_u64_pair().1 >> 1) as i64)
+    }
 }
 
 /// Who has a chain after an append.
@@ -49,6 +70,8 @@ pub(crate) enum Hold {
     Mine,
     /// Nobody, until this time or a letter.
     Parked(Moment),
+    /// Whoever takes it next, which should be soon.
+    HandedOver,
     /// It needs no owner.
     Released,
 }
@@ -58,8 +81,14 @@ impl Hold {
         match self {
             Self::Mine => Some(me),
             Self::Parked(_) => Some(OwnerId::NOBODY),
+            Self::HandedOver => Some(OwnerId::GONE),
             Self::Released => None,
         }
+    }
+
+    /// The owner, and when to wake.
+    fn columns(self, me: OwnerId) -> (Option<i64>, Option<i64>) {
+        (self.owner(me).map(|owner| owner.0), if let Self::Parked(wake) = self { Some(wake.0) } else { None })
     }
 }
 
@@ -125,6 +154,13 @@ pub(crate) struct Append {
     pub marks: Vec<Mark>,
 }
 
+impl Append {
+    /// One that adds nothing, and sets no status.
+    pub(crate) fn bare(target: Target, epoch: u32, hold: Hold) -> Self {
+        Self { target, drafts: Vec::new(), epoch, hold, status: None, consumed: Vec::new(), marks: Vec::new() }
+    }
+}
+
 /// Gives a chain a numbered mark that it can be found by, or with no label takes that away.
 pub(crate) struct Mark {
     pub number: u32,
@@ -150,6 +186,13 @@ pub(crate) struct Filter {
     pub updated_since: Option<Moment>,
 }
 
+impl Filter {
+    /// The task whose own id would serve as the context.
+    fn context_as_id(&self) -> Option<Uuid> {
+        self.context.as_ref().and_then(|context| context.parse::<Uuid>().ok().filter(|id| id.to_string() == *context))
+    }
+}
+
 /// A place in the list of tasks, which runs from the most recently updated.
 #[derive(Clone, Copy)]
 pub(crate) struct Cursor(i64, i64);
@@ -161,6 +204,8 @@ impl std::fmt::Display for Cursor {
 }
 
 impl Cursor {
+    const TOP: Self = Self(i64::MAX, 0);
+
     pub(crate) fn parse(text: &str) -> Option<Self> {
         let (updated, key) = text.split_once('.')?;
         Some(Self(updated.parse().ok()?, key.parse().ok()?))
@@ -181,4 +226,14 @@ pub(crate) struct Page {
     pub tasks: Vec<Listed>,
     pub next: Option<Cursor>,
     pub total: u32,
+}
+
+impl Page {
+    /// A row beyond `size` shows that there is more.
+    fn of(mut rows: Vec<(Cursor, Listed)>, size: u32, total: u32) -> Self {
+        let has_more = rows.len() > size as usize;
+        rows.truncate(size as usize);
+        let next = rows.last().filter(|_| has_more).map(|(cursor, _)| *cursor);
+        Self { tasks: rows.into_iter().map(|(_, task)| task).collect(), next, total }
+    }
 }

@@ -125,8 +125,11 @@ impl Ledger {
             }
             chains = self.chains_after(Some(last)).await?;
         }
-        let stray =
-            |(task, seq)| Fault { task, seq, problem: "the record lies outside its chain's recorded length".into() };
+        let stray = |(chain, seq): (Result<ChainId, i64>, u32)| Fault {
+            task: chain.map_or_else(|key| format!("(chain {key}, whose row is gone)"), String::from),
+            seq,
+            problem: "the record lies outside its chain's recorded length".into(),
+        };
         found.add(self.strays(MAX_FAULTS).await?.into_iter().map(stray));
         found.not_checked = "A chain cannot show that a whole task was deleted, or that a task's tail was cut or \
             rewritten together with its recorded head. `--seal` with one that was kept elsewhere can. The columns that \

@@ -6,52 +6,148 @@ use agent_card::SigningKey;
 use aws_lc_rs::aead::{AES_256_GCM, Aad, NONCE_LEN, Nonce, RandomizedNonceKey};
 use serde_json::{Value, json};
 use std::io::Write;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
+
+/// The variable whose value locks a cluster's signing key in its database.
+const CLUSTER_KEY: &str = "MUSTER_CLUSTER_KEY";
+const SHORTEST_CLUSTER_KEY: usize = 16;
 
 /// Most commands never need the key, so it is read, or made, on first use.
 pub(crate) struct Identity {
-    file: PathBuf,
-    keys: OnceLock<Result<(SigningKey, RandomizedNonceKey), String>>,
+    home: Home,
+    keys: OnceLock<Result<Keys, String>>,
+}
+
+enum Home {
+    File(PathBuf),
+    /// As the database has it.
+    Cluster(String),
+}
+
+struct Keys {
+    signing: SigningKey,
+    lock: Lock,
+    for_pushes: Digest,
+}
+
+struct Lock(RandomizedNonceKey);
+
+impl Lock {
+    fn of(secret: &str) -> Result<Self, String> {
+        let key = Digest::of_fields(&[b"lock", secret.as_bytes()]);
+        RandomizedNonceKey::new(&AES_256_GCM, &key.0).map(Self).map_err(|error| error.to_string())
+    }
+
+    fn of_the_cluster() -> Result<Option<Self>, String> {
+        match std::env::var(CLUSTER_KEY).unwrap_or_default().trim() {
+            "" => Ok(None),
+            short if short.len() < SHORTEST_CLUSTER_KEY => Err(format!(
+                "{CLUSTER_KEY} must have {SHORTEST_CLUSTER_KEY} characters or more; `openssl rand -hex 32` makes one"
+            )),
+            secret => Self::of(secret).map(Some),
+        }
+    }
+
+    fn close(&self, secret: String) -> Result<String, String> {
+        let mut bytes = secret.into_bytes();
+        let nonce = self.0.seal_in_place_append_tag(Aad::empty(), &mut bytes).map_err(|error| error.to_string())?;
+        Ok(hex::encode([nonce.as_ref().as_slice(), &bytes].concat()))
+    }
+
+    fn open(&self, locked: &str) -> Option<Vec<u8>> {
+        let mut bytes = hex::decode(locked).ok()?;
+        let (nonce, rest) = bytes.split_first_chunk_mut::<NONCE_LEN>()?;
+        Some(self.0.open_in_place(Nonce::from(&*nonce), Aad::empty(), rest).ok()?.to_vec())
+    }
+}
+
+impl Keys {
+    fn of(pem: &str) -> Result<Self, String> {
+        let secret = pem.split_whitespace().collect::<String>();
+        let (signing, for_pushes) = (SigningKey::from_pem(pem), Digest::of_fields(&[b"push", secret.as_bytes()]));
+        Ok(Self { signing: signing.map_err(|why| why.to_string())?, lock: Lock::of(&secret)?, for_pushes })
+    }
+}
+
+fn read_key(file: &Path) -> Result<(String, Keys), String> {
+    let pem = read_file(file)?;
+    let keys =
+        Keys::of(&pem).map_err(|why| format!("{}: {why}; restore it, or delete it for a new one", file.display()))?;
+    Ok((pem, keys))
+}
+
+fn create_key(file: &Path) -> std::io::Result<()> {
+    let mut draft = tempfile::NamedTempFile::new_in(file.with_file_name("."))?;
+    draft.write_all(SigningKey::generate().map_err(std::io::Error::other)?.as_bytes())?;
+    draft.as_file().sync_all()?;
+    // If another process gets there first, its key stands.
+    let _ = draft.persist_noclobber(file);
+    Ok(())
+}
+
+impl Home {
+    fn keys(&self) -> Result<Keys, String> {
+        let stored = match self {
+            Self::File(file) if file.exists() => return Ok(read_key(file)?.1),
+            Self::File(file) => {
+                create_key(file).map_err(|error| format!("cannot make {}: {error}", file.display()))?;
+                return Ok(read_key(file)?.1);
+            }
+            Self::Cluster(stored) => stored,
+        };
+        match (Lock::of_the_cluster()?, stored.contains("PRIVATE KEY")) {
+            (None, true) => Keys::of(stored),
+            (None, false) => {
+                Err(format!("the cluster's signing key is locked; set {CLUSTER_KEY} as on the other nodes"))
+            }
+            (Some(_), true) => Err(format!(
+                "the cluster's signing key was stored without {CLUSTER_KEY}; unset that, or have a new key made with \
+                 `UPDATE muster.settings SET signing_key = NULL`"
+            )),
+            (Some(lock), false) => {
+                let pem = lock
+                    .open(stored)
+                    .ok_or(format!("{CLUSTER_KEY} is not the one that this cluster was set up with"))?;
+                Keys::of(&String::from_utf8_lossy(&pem))
+            }
+        }
+    }
 }
 
 impl std::fmt::Debug for Identity {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        self.file.fmt(f)
+        f.debug_struct("Identity").finish_non_exhaustive()
     }
 }
 
 impl Identity {
     pub(crate) fn at(file: PathBuf) -> Self {
-        Self { file, keys: OnceLock::new() }
+        Self { home: Home::File(file), keys: OnceLock::new() }
     }
 
-    fn create(&self) -> std::io::Result<()> {
-        let mut draft = tempfile::NamedTempFile::new_in(self.file.with_file_name("."))?;
-        draft.write_all(SigningKey::generate().map_err(std::io::Error::other)?.as_bytes())?;
-        draft.as_file().sync_all()?;
-        // If another process gets there first, its key stands.
-        let _ = draft.persist_noclobber(&self.file);
-        Ok(())
+    /// What a cluster's database is to keep: the key in `file` if there is one, or else a new one.
+    pub(crate) fn for_a_cluster(file: &Path) -> Result<String, String> {
+        let pem =
+            if file.exists() { read_key(file)?.0 } else { SigningKey::generate().map_err(|why| why.to_string())? };
+        Lock::of_the_cluster()?.iter().try_fold(pem, |pem, lock| lock.close(pem))
     }
 
-    fn keys(&self) -> Result<&(SigningKey, RandomizedNonceKey), String> {
-        let file = self.file.display();
-        let load = || {
-            if !self.file.exists() {
-                self.create().map_err(|error| format!("cannot make {file}: {error}"))?;
-            }
-            let pem = read_file(&self.file)?;
-            let signing = SigningKey::from_pem(&pem)
-                .map_err(|why| format!("{file}: {why}; restore it, or delete it for a new one"))?;
-            let secret = Digest::of_fields(&[b"lock", pem.split_whitespace().collect::<String>().as_bytes()]);
-            Ok((signing, RandomizedNonceKey::new(&AES_256_GCM, &secret.0).map_err(|error| error.to_string())?))
-        };
-        self.keys.get_or_init(load).as_ref().map_err(String::clone)
+    pub(crate) fn of_a_cluster(stored: String) -> Self {
+        Self { home: Home::Cluster(stored), keys: OnceLock::new() }
+    }
+
+    fn keys(&self) -> Result<&Keys, String> {
+        self.keys.get_or_init(|| self.home.keys()).as_ref().map_err(String::clone)
     }
 
     pub(crate) fn key(&self) -> Result<&SigningKey, String> {
-        self.keys().map(|(signing, _)| signing)
+        self.keys().map(|keys| &keys.signing)
+    }
+
+    /// What children's push tokens are derived from.
+    pub(crate) fn push_secret(&self) -> Result<Digest, String> {
+        self.keys().map(|keys| keys.for_pushes)
     }
 
     /// The `iss` of its tokens.
@@ -65,16 +161,11 @@ impl Identity {
     }
 
     pub(crate) fn lock(&self, secret: String) -> Result<String, String> {
-        let mut bytes = secret.into_bytes();
-        let nonce =
-            self.keys()?.1.seal_in_place_append_tag(Aad::empty(), &mut bytes).map_err(|error| error.to_string())?;
-        Ok(hex::encode([nonce.as_ref().as_slice(), &bytes].concat()))
+        self.keys()?.lock.close(secret)
     }
 
     /// `None` if another key locked it.
     pub(crate) fn unlock(&self, locked: &str) -> Option<Vec<u8>> {
-        let mut bytes = hex::decode(locked).ok()?;
-        let (nonce, rest) = bytes.split_first_chunk_mut::<NONCE_LEN>()?;
-        Some(self.keys().ok()?.1.open_in_place(Nonce::from(&*nonce), Aad::empty(), rest).ok()?.to_vec())
+        self.keys().ok()?.lock.open(locked)
     }
 }

@@ -94,15 +94,7 @@ impl Registry {
             if drafts.is_empty() {
                 return Ok((Arc::clone(&catalogue), catalogue));
             }
-            let append = Append {
-                target: Target::After(position),
-                drafts,
-                epoch: 0,
-                hold: Hold::Released,
-                status: None,
-                consumed: Vec::new(),
-                marks: Vec::new(),
-            };
+            let append = Append { drafts, ..Append::bare(Target::After(position), 0, Hold::Released) };
             match self.ledger.append(append).await {
                 Ok(_) => return Ok((catalogue, self.refresh().await?.1)),
                 // Someone else's change got in first, so ours is proposed again on top of it.

@@ -1,20 +1,20 @@
 //! Pushes from children. One says only that it is worth reading the child's task now.
 
-use super::{Mail, Runtime};
-use crate::base::{Digest, TaskId};
+use super::{Mail, Order, Runtime, RuntimeError};
+use crate::base::{Digest, TaskId, to_json};
 use crate::machine::AttemptId;
 use a2a_types::{AuthenticationInfo, Secret, TaskPushNotificationConfig};
 use std::sync::Arc;
 use subtle::ConstantTimeEq;
 use url::Url;
 
-/// How many pushes for parked tasks are looked into at once.
+/// How many pushes for tasks that are parked, or another node's, are looked into at once.
 pub(super) const MAX_GLANCES: usize = 64;
 
 /// Where children reach this coordinator, and what their tokens are derived from, so that none has to be stored.
 pub(crate) struct Callbacks {
     pub public_url: Url,
-    pub secret: String,
+    pub secret: Digest,
 }
 
 pub(crate) enum Push {
@@ -26,7 +26,7 @@ pub(crate) enum Push {
 impl Callbacks {
     fn token(&self, task: TaskId, attempt: AttemptId) -> String {
         let place = format!("{task}/{}/{}", attempt.0.0, attempt.1);
-        let inner = Digest::of_fields(&[b"push", self.secret.as_bytes(), place.as_bytes()]);
+        let inner = Digest::of_fields(&[b"push", &self.secret.0, place.as_bytes()]);
         hex::encode(inner.half())
     }
 
@@ -62,9 +62,19 @@ impl Runtime {
         // The agent may answer no `GetTask` until this push has been answered.
         let runtime = Arc::clone(self);
         tokio::spawn(async move {
-            runtime.draining.run_until_cancelled(runtime.wake_if_there_is_news(task)).await;
+            // One that is lost here is made up for by polling.
+            runtime.draining.run_until_cancelled(runtime.pass_push_on(task, attempt)).await;
             drop(turn);
         });
         Push::Taken
+    }
+
+    async fn pass_push_on(self: &Arc<Self>, task: TaskId, attempt: AttemptId) -> Result<(), RuntimeError> {
+        let position = self.position(task).await?;
+        if position.owner.is_some_and(|owner| self.ledger.is_alive(owner)) {
+            return Ok(self.ledger.post(position, to_json(&Order::Pushed { attempt })).await?);
+        }
+        self.wake_if_there_is_news(task).await;
+        Ok(())
     }
 }

@@ -3,9 +3,9 @@
 use super::jobs::Jobs;
 use super::parking::Seat;
 use super::places::{Places, Uncounted};
-use super::{Handle, Look, MAILBOX, Mail, Runtime, RuntimeError, codec, locked, now};
+use super::{Handle, Look, MAILBOX, Mail, Order, Runtime, RuntimeError, codec, locked, now};
 use crate::base::TaskId;
-use crate::ledger::{Append, Hold, LedgerError, LetterId, Target};
+use crate::ledger::{Append, Hold, LedgerError, LetterId, OwnerId, Target, Tenure};
 use crate::machine::{self, Admission, Ask, Duty, Event, Input, Observation, Scribe, State};
 use crate::plan::Program;
 use std::collections::hash_map::Entry;
@@ -85,14 +85,21 @@ pub(super) fn spawn(runtime: &Arc<Runtime>, id: TaskId, origin: Origin) -> bool 
 
 impl Driver {
     async fn run(mut self: Box<Self>, mut given: Option<(Box<Beginning>, Created)>) {
-        let mut was_failing = false;
+        let (mut was_failing, Tenure { owner, ended }) = (false, self.runtime.ledger.lease.tenure());
         loop {
-            let outcome = match given.take() {
-                Some((beginning, created)) => self.drive(beginning, Some(created)).await,
-                None => match Box::pin(self.runtime.recover(self.id)).await {
-                    Ok(Some(beginning)) => self.drive(beginning, None).await,
-                    other => other.map(drop),
-                },
+            let work = async {
+                let (beginning, created) = match given.take() {
+                    Some((beginning, created)) => (Some(beginning), Some(created)),
+                    None => (Box::pin(self.runtime.recover(self.id)).await?, None),
+                };
+                let Some(beginning) = beginning else { return Ok(()) };
+                self.drive(owner, beginning, created).await
+            };
+            // Once the node has been given up, the task is an orphan like any other.
+            let outcome = tokio::select! {
+                biased;
+                () = ended.cancelled() => return,
+                outcome = work => outcome,
             };
             self.uncounted = None;
             match outcome {
@@ -121,11 +128,16 @@ impl Driver {
         self.runtime.draining.run_until_cancelled(pause).await.is_some()
     }
 
-    async fn drive(&mut self, mut task: Box<Beginning>, mut created: Option<Created>) -> Result<(), RuntimeError> {
+    async fn drive(
+        &mut self,
+        owner: OwnerId,
+        mut task: Box<Beginning>,
+        mut created: Option<Created>,
+    ) -> Result<(), RuntimeError> {
         let Beginning { state, scribe, program, target, events, inputs, letters } = &mut *task;
         let runtime = Arc::clone(&self.runtime);
         let (mut jobs, mut looks, mut receipts) =
-            (Jobs::default(), Vec::<Look>::new(), Vec::<oneshot::Sender<()>>::new());
+            (Jobs::new(owner), Vec::<Look>::new(), Vec::<oneshot::Sender<()>>::new());
         let (mut was_slow, mut seat) = (false, Seat::default());
         let mut touched: Vec<_> = state.open_attempts().collect();
         self.places.recount(state);
@@ -144,8 +156,12 @@ impl Driver {
             was_slow = began.elapsed() > SLOW_DECISION;
             events.extend(decided.events);
 
-            let hold = self.hold(state, decided.more, &mut seat);
-            if !events.is_empty() || !letters.is_empty() || matches!(hold, Hold::Parked(_)) {
+            let mut hold = self.hold(state, decided.more, &mut seat);
+            let is_leaving = hold == Hold::Mine && is_draining && self.may_leave(state);
+            if is_leaving && runtime.ledger.cluster().is_some() {
+                hold = Hold::HandedOver;
+            }
+            if !events.is_empty() || !letters.is_empty() || matches!(hold, Hold::Parked(_) | Hold::HandedOver) {
                 touched.extend(events.iter().filter_map(|event| event.fact.attempt()));
                 let marks = events.iter().filter_map(|event| codec::mark(&event.fact)).collect();
                 let append = Append {
@@ -157,7 +173,7 @@ impl Driver {
                     status: Some((state.state_word(), state.updated)),
                     consumed: take(letters),
                 };
-                let committed = Box::pin(runtime.ledger.append(append)).await;
+                let committed = Box::pin(runtime.ledger.append_as(owner, append)).await;
                 created.take().map(|created| created.send(committed.clone().map(drop)));
                 *target = Target::After(committed?);
                 self.places.reconcile(state, &touched);
@@ -169,7 +185,7 @@ impl Driver {
             looks.retain_mut(|look| !look(state));
             receipts.drain(..).for_each(|receipt| receipt.send(()).unwrap_or_default());
 
-            if hold != Hold::Mine || is_draining && self.may_leave(state) {
+            if hold != Hold::Mine || is_leaving {
                 return Ok(());
             }
             let mut mail = self.gather(state, decided.more, is_draining).await;
@@ -177,13 +193,16 @@ impl Driver {
             for mail in mail {
                 match mail {
                     Mail::Seen(id, seen) => inputs.extend(seen.into_iter().map(|seen| Input::Seen(id, seen))),
-                    Mail::Order(input, receipt) => {
+                    Mail::Order(order, receipt) => {
                         receipts.push(receipt);
-                        inputs.push(*input);
+                        inputs.extend(order.into_input());
                     }
-                    Mail::Letter(letter, input) => {
+                    Mail::Letter(letter, order) => {
                         letters.push(letter);
-                        inputs.push(*input);
+                        if let Order::Pushed { attempt } = *order {
+                            jobs.prompt(attempt);
+                        }
+                        inputs.extend(order.into_input());
                     }
                     Mail::Look(look) => looks.push(look),
                     Mail::Push(attempt) => jobs.prompt(attempt),

@@ -6,10 +6,6 @@ use crate::ledger::{Head, Position, Record};
 use crate::machine::{Event, Scribe, State};
 use std::collections::VecDeque;
 use std::sync::Arc;
-use std::time::Duration;
-
-/// How often the ledger is read for a task that another process owns.
-const POLL: Duration = Duration::from_millis(100);
 
 pub(crate) struct Follower {
     pub state: State,
@@ -145,7 +141,9 @@ impl Follower {
                 Some(mut commits) => drop(commits.changed().await),
                 None if runtime.is_draining() => return Ok(None),
                 None if runtime.resume(self.reader.position)? => {}
-                None => tokio::time::sleep(POLL).await,
+                None => {
+                    drop(runtime.draining.run_until_cancelled(runtime.ledger.wait_past(self.reader.position)).await)
+                }
             }
         }
     }

@@ -1,6 +1,8 @@
 //! One agent's gate: its rate, its places, a line in which tasks take turns, and its breaker. It reads no clock.
 
+use super::allowance::{Allowance, Need};
 use crate::base::TaskId;
+use crate::ledger::{Allotment, Bid};
 use crate::registry::Pace;
 use std::collections::{HashMap, HashSet, VecDeque};
 use std::sync::Arc;
@@ -57,6 +59,8 @@ pub(super) struct Gate {
     called: HashSet<TaskId>,
     outage: Option<Outage>,
     pub has_timer: bool,
+    /// In a cluster, this node's part of the pace.
+    allowance: Option<Allowance>,
 }
 
 /// Sends that have failed in a row, with no word from the agent between.
@@ -70,6 +74,10 @@ struct Outage {
 }
 
 impl Gate {
+    pub(super) fn new(pace: Pace, is_shared: bool) -> Self {
+        Self { pace, allowance: is_shared.then(Allowance::default), ..Self::default() }
+    }
+
     /// After `Wait`, `bell` rings when it is worth asking again.
     pub(super) fn enter(&mut self, task: TaskId, bell: &Arc<Notify>, now: Instant) -> Entry {
         if let Some(outage) = self.outage.as_ref().filter(|outage| now < outage.rest_until) {
@@ -86,7 +94,9 @@ impl Gate {
     }
 
     fn has_place(&self) -> bool {
-        self.pace.max_concurrent.is_none_or(|most| self.taken.places < most.get() as isize) && self.may_send()
+        let mine = self.allowance.as_ref().map_or(u64::MAX, |allowance| allowance.places);
+        self.pace.max_concurrent.is_none_or(|most| self.taken.places < mine.min(most.get().into()) as isize)
+            && self.may_send()
     }
 
     fn may_send(&self) -> bool {
@@ -102,10 +112,17 @@ impl Gate {
         if !self.has_place() || self.not_before.is_some_and(|time| now < time) {
             return false;
         }
-        self.not_before = self.pace.rate.as_ref().map(|rate| {
-            let is_behind = |due: &Instant| rate.interval < SLACK && now < *due + SLACK;
-            self.not_before.filter(is_behind).unwrap_or(now) + rate.interval
-        });
+        let after = |interval: Duration, due: Option<Instant>| {
+            due.filter(|due| interval < SLACK && now < *due + SLACK).unwrap_or(now) + interval
+        };
+        match (self.pace.rate.as_ref().map(|rate| rate.interval), &mut self.allowance) {
+            (Some(interval), Some(allowance)) => {
+                if !allowance.take_turn(now, |due| after(interval, Some(due))) {
+                    return false;
+                }
+            }
+            (interval, _) => self.not_before = interval.map(|interval| after(interval, self.not_before)),
+        }
         self.taken.replace(Load::default(), Load::ONE);
         true
     }
@@ -114,7 +131,8 @@ impl Gate {
     pub(super) fn call_next(&mut self, now: Instant) -> Option<Instant> {
         while let Some(task) = self.line.front().copied() {
             if self.waiting.contains_key(&task) && !self.take(now) {
-                return self.not_before.filter(|_| self.has_place());
+                let turn = self.allowance.as_ref().and_then(|allowance| allowance.next_turn(now));
+                return self.not_before.max(turn).filter(|time| now < *time && self.has_place());
             }
             self.line.pop_front();
             if let Some(bell) = self.waiting.remove(&task) {
@@ -123,6 +141,27 @@ impl Gate {
             }
         }
         None
+    }
+
+    fn need(&self, now: Instant) -> Need {
+        let is_ready = !self.waiting.is_empty() && self.has_place() && self.not_before.is_none_or(|time| time <= now);
+        let queued = self.taken.queued.max(self.waiting.len() as isize) as u64;
+        Need { holds: self.taken.places.max(0) as u64, queued, is_ready }
+    }
+
+    /// Whether it needs something of the other nodes soon.
+    pub(super) fn wants_to_bid(&mut self, now: Instant) -> bool {
+        let need = self.need(now);
+        self.allowance.as_mut().is_some_and(|allowance| allowance.note(&self.pace, need, now))
+    }
+
+    pub(super) fn bid(&mut self, peers: u64, now: Instant) -> Option<Bid> {
+        let need = self.need(now);
+        self.allowance.as_mut()?.bid(&self.pace, need, peers, now)
+    }
+
+    pub(super) fn settle(&mut self, bid: Bid, answer: Option<Allotment>, now: Instant) {
+        self.allowance.iter_mut().for_each(|allowance| allowance.settle(&self.pace, bid, answer, now));
     }
 
     /// The task wants no further place.

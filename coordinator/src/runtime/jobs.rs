@@ -3,6 +3,7 @@
 use super::{Mail, Runtime, now};
 use crate::base::{AgentName, PinId, TaskId};
 use crate::connectors::{self, Witness};
+use crate::ledger::OwnerId;
 use crate::machine::{AttemptId, Duty, Errand, Observation, State};
 use crate::plan::Program;
 use a2a_types::TaskPushNotificationConfig;
@@ -13,8 +14,7 @@ use tokio::sync::{Notify, mpsc};
 use tokio::time::Instant;
 use tokio_util::task::AbortOnDropHandle;
 
-#[derive(Default)]
-pub(super) struct Jobs(HashMap<AttemptId, Job>);
+pub(super) struct Jobs(HashMap<AttemptId, Job>, OwnerId);
 
 struct Job {
     duty: Duty,
@@ -29,6 +29,7 @@ struct Reporter {
     pin: PinId,
     task: TaskId,
     attempt: AttemptId,
+    owner: OwnerId,
     push: Notify,
     mail: mpsc::Sender<Mail>,
     due: Option<Instant>,
@@ -40,6 +41,10 @@ struct Reporter {
 impl Witness for Reporter {
     fn is_wanted(&self) -> bool {
         self.is_wanted.load(Relaxed)
+    }
+
+    fn may_send(&self) -> impl Future<Output = ()> {
+        self.runtime.ledger.lease.in_force_for(self.owner)
     }
 
     fn due(&self) -> Option<Instant> {
@@ -69,6 +74,10 @@ impl Witness for Reporter {
 }
 
 impl Jobs {
+    pub(super) fn new(owner: OwnerId) -> Self {
+        Self(HashMap::new(), owner)
+    }
+
     pub(super) fn len(&self) -> usize {
         self.0.len()
     }
@@ -104,6 +113,7 @@ impl Jobs {
                 pin: pin_id,
                 task: state.id,
                 attempt: id,
+                owner: self.1,
                 push: Notify::new(),
                 mail: mail.clone(),
                 due: state

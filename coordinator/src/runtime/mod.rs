@@ -3,6 +3,8 @@
 //! Each task that this process owns has a [`driver`], which alone holds its state. Everyone else writes to its
 //! mailbox, or reads the ledger through a [`Follower`].
 
+mod allowance;
+mod bidding;
 mod callbacks;
 mod capacity;
 mod codec;
@@ -23,14 +25,14 @@ pub(crate) use ownership::{Order, program_of};
 use crate::base::{AgentName, Badge, Caller, Moment, TaskId, counted};
 use crate::connectors::Lanes;
 use crate::ledger::{Dedupe, Ledger, LedgerError, LetterId, Listing, Target, Webhook};
-use crate::machine::{self, AttemptId, Input, Observation, Request, Roster, Scribe, State};
+use crate::machine::{self, AttemptId, Observation, Request, Roster, Scribe, State};
 use crate::plan::Program;
 use crate::registry::{Identity, Registry};
 use driver::Origin;
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 use std::time::Duration;
-use tokio::sync::{Semaphore, mpsc, oneshot, watch};
+use tokio::sync::{Notify, Semaphore, mpsc, oneshot, watch};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
@@ -66,6 +68,7 @@ pub(crate) struct Runtime {
     seats: Arc<Semaphore>,
     live: Mutex<HashMap<TaskId, Handle>>,
     gates: Mutex<HashMap<AgentName, gate::Gate>>,
+    wants_to_bid: Notify,
     /// How many [`places::Uncounted`] there are.
     uncounted: watch::Sender<usize>,
     /// Tasks that could not be resumed, so that they are not tried again and again.
@@ -87,8 +90,9 @@ struct Handle {
 enum Mail {
     Seen(AttemptId, Vec<Observation>),
     /// The sender is told once whatever came of it is on disk.
-    Order(Box<Input>, oneshot::Sender<()>),
-    Letter(LetterId, Box<Input>),
+    Order(Box<Order>, oneshot::Sender<()>),
+    /// It is consumed by the next commit.
+    Letter(LetterId, Box<Order>),
     Look(Look),
     /// The attempt's agent has pushed.
     Push(AttemptId),
@@ -164,6 +168,7 @@ impl Runtime {
             seats: Semaphore::new(parking::SEATS).into(),
             live: Mutex::default(),
             gates: Mutex::default(),
+            wants_to_bid: Notify::new(),
             uncounted: watch::Sender::default(),
             damaged: Mutex::default(),
             drivers: TaskTracker::new(),
@@ -171,6 +176,7 @@ impl Runtime {
             closed: CancellationToken::new(),
         });
         runtime.drivers.spawn(Arc::clone(&runtime).listen_to_others());
+        runtime.drivers.spawn(Arc::clone(&runtime).bid_for_allowances());
         runtime
     }
 
@@ -187,6 +193,7 @@ impl Runtime {
         if self.is_draining() {
             return Err(RuntimeError::Draining);
         }
+        self.ledger.lease.check().map_err(|lost| RuntimeError::Busy(lost.to_string()))?;
         let seated = parking::SEATS - self.seats.available_permits();
         if locked(&self.live).len().saturating_sub(seated) >= self.capacity.tasks {
             return Err(RuntimeError::Busy(format!(
@@ -217,7 +224,9 @@ impl Runtime {
             letters: Vec::new(),
         };
         driver::spawn(self, id, Origin::Given(Box::new(beginning), created));
-        outcome.await.map_err(|_| RuntimeError::Draining)??;
+        // A driver leaves without a word only if its tenure ends, and its commit may have come before that.
+        let unheard = |_| LedgerError::Store("this node lost its lease while it recorded the task".into());
+        self.ledger.lease.unless_lost(outcome).await?.map_err(unheard)??;
         Ok(id)
     }
 
@@ -238,9 +247,10 @@ impl Runtime {
                 }
                 reply.as_ref().is_none_or(oneshot::Sender::is_closed)
             });
-            if mail.send(Mail::Look(look)).await.is_ok()
-                && let Ok(seen) = seen.await
-            {
+            let seen = async { mail.send(Mail::Look(look)).await.ok().and(seen.await.ok()) };
+            // Without the database, another node may have the task by now. One who waits anyway can wait that out.
+            let seen = if until == Until::Now { self.ledger.lease.unless_lost(seen).await? } else { seen.await };
+            if let Some(seen) = seen {
                 return Ok(seen);
             }
         }
@@ -258,10 +268,14 @@ impl Runtime {
 
     /// Stops making attempts, and waits up to `patience` for open sends to get their remote ids. It cancels nothing.
     pub(crate) async fn drain(&self, patience: Duration) {
+        self.ledger.lease.set_serving(false);
         self.draining.cancel();
         self.drivers.close();
         let _ = tokio::time::timeout(patience, self.drivers.wait()).await;
         self.closed.cancel();
+        // A commit that waits for a lost database ends only when the node leaves.
+        let _ = self.ledger.lease.unless_lost(self.drivers.wait()).await;
+        self.ledger.leave().await;
         self.drivers.wait().await;
     }
 }

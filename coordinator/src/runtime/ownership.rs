@@ -5,7 +5,7 @@ use super::parking::ROUND_PAUSE;
 use super::places::Uncounted;
 use super::{Follower, Mail, Runtime, RuntimeError, locked};
 use crate::base::{Caller, TaskId, to_json};
-use crate::ledger::{Letter, LetterId, OwnerId, Position, Target};
+use crate::ledger::{ChainId, Letter, OwnerId, Position, Target};
 use crate::machine::{AttemptId, Input, Reply, Resolution, State};
 use crate::plan::{Plan, Program};
 use crate::registry::Catalogue;
@@ -16,6 +16,8 @@ use std::time::Duration;
 
 const INBOX_POLL: Duration = Duration::from_millis(200);
 const ORPHAN_POLL: Duration = Duration::from_secs(1);
+/// Nodes hand tasks to each other in the usual course of things, so those are looked for more often.
+const HANDOVER_POLL: Duration = Duration::from_millis(200);
 
 /// What a person asks of a task's owner. It is also the body of a letter in the inbox.
 #[derive(Clone, Serialize, Deserialize)]
@@ -33,23 +35,28 @@ pub(crate) enum Order {
     Rule(crate::machine::Ruling),
     /// A backup has one for each unsettled task.
     Restored,
+    /// The attempt's agent has pushed to another node.
+    Pushed {
+        attempt: AttemptId,
+    },
 }
 
-impl From<Order> for Input {
-    fn from(order: Order) -> Self {
-        match order {
-            Order::Cancel { by } => Self::Cancel(by),
-            Order::Resolve { attempt, resolution } => Self::Resolve(attempt, resolution),
-            Order::Reply(reply) => Self::Reply(reply),
-            Order::TurnedAway => Self::TurnedAway,
-            Order::Rule(ruling) => Self::Rule(ruling),
-            Order::Restored => Self::Restored,
-        }
+impl Order {
+    pub(super) fn into_input(self) -> Option<Input> {
+        Some(match self {
+            Self::Cancel { by } => Input::Cancel(by),
+            Self::Resolve { attempt, resolution } => Input::Resolve(attempt, resolution),
+            Self::Reply(reply) => Input::Reply(reply),
+            Self::TurnedAway => Input::TurnedAway,
+            Self::Rule(ruling) => Input::Rule(ruling),
+            Self::Restored => Input::Restored,
+            Self::Pushed { .. } => return None,
+        })
     }
 }
 
-fn open(letter: &Letter) -> Option<(LetterId, Input)> {
-    Some((letter.id, serde_json::from_str::<Order>(&letter.body).ok()?.into()))
+fn open(letter: &Letter) -> Option<Order> {
+    serde_json::from_str(&letter.body).ok()
 }
 
 /// The plans that a task began with.
@@ -76,31 +83,34 @@ impl Runtime {
     pub(crate) async fn order(self: &Arc<Self>, id: TaskId, order: Order) -> Result<(), RuntimeError> {
         let (tell, told) = tokio::sync::oneshot::channel();
         // A driver that leaves, or whose commit fails, says nothing. Every order is safe to give twice.
-        if let Some(mail) = self.handle(id).map(|handle| handle.mail)
-            && mail.send(Mail::Order(Box::new(order.clone().into()), tell)).await.is_ok()
-            && told.await.is_ok()
-        {
-            return Ok(());
+        if let Some(mail) = self.handle(id).map(|handle| handle.mail) {
+            let told =
+                async { mail.send(Mail::Order(Box::new(order.clone()), tell)).await.is_ok() && told.await.is_ok() };
+            if self.ledger.lease.unless_lost(told).await? {
+                return Ok(());
+            }
         }
         let position = self.position(id).await?;
         if position.owner.is_none() && matches!(order, Order::Resolve { .. }) {
-            return self.reopen(id, order.into()).await;
+            return self.reopen(id, order).await;
         }
         // Whoever claims an orphan reads its inbox first, so nothing new is sent on the way to the cancel.
         Ok(self.ledger.post(position, to_json(&order)).await?)
     }
 
     /// Gives a settled task an owner again, for an operator's word on its unresolved work and any undo that follows.
-    async fn reopen(self: &Arc<Self>, id: TaskId, input: Input) -> Result<(), RuntimeError> {
+    async fn reopen(self: &Arc<Self>, id: TaskId, order: Order) -> Result<(), RuntimeError> {
         let (mut follower, _) = Follower::open(self, id).await?;
         if follower.position().owner.is_some() {
             return Ok(());
         }
         follower.catch_up().await?;
-        let (beginning, (committed, outcome)) =
-            (self.begin_from(follower, vec![input]).await?, tokio::sync::oneshot::channel());
+        let (beginning, (committed, outcome)) = (
+            self.begin_from(follower, order.into_input().into_iter().collect()).await?,
+            tokio::sync::oneshot::channel(),
+        );
         driver::spawn(self, id, Origin::Given(beginning, committed));
-        Ok(outcome.await.unwrap_or(Ok(()))?)
+        Ok(self.ledger.lease.unless_lost(outcome).await?.unwrap_or(Ok(()))?)
     }
 
     async fn begin_from(&self, follower: Follower, inputs: Vec<Input>) -> Result<Box<Beginning>, RuntimeError> {
@@ -114,7 +124,7 @@ impl Runtime {
     }
 
     fn may_claim(&self, position: Position) -> bool {
-        position.owner.is_some_and(|owner| owner == self.ledger.me() || !self.ledger.is_alive(owner))
+        position.owner.is_some_and(|owner| owner == self.ledger.lease.me() || !self.ledger.is_alive(owner))
     }
 
     /// Starts a driver for an unsettled task that has none. Says whether it did.
@@ -138,7 +148,7 @@ impl Runtime {
         }
         follower.catch_up().await?;
         let letters = self.ledger.letters_to(follower.position()).await?;
-        let mut orders: Vec<_> = letters.iter().filter_map(open).map(|(_, order)| order).collect();
+        let mut orders: Vec<_> = letters.iter().filter_map(open).filter_map(Order::into_input).collect();
         // Nothing may be decided before this is known.
         let mut inputs: Vec<_> = orders.extract_if(.., |order| matches!(order, Input::Restored)).take(1).collect();
         inputs.push(Input::Claim);
@@ -158,11 +168,13 @@ impl Runtime {
     /// Resumes every task whose owner has died, and looks after those that are parked, now and from now on.
     pub(crate) fn adopt_orphans(self: &Arc<Self>) {
         let (runtime, uncounted) = (Arc::clone(self), Uncounted::new(self));
+        let pause = if self.ledger.cluster().is_some() { HANDOVER_POLL } else { ORPHAN_POLL };
+        self.ledger.lease.set_serving(true);
         self.drivers.spawn(async move {
             // If this fails, so does the next, which says why.
             let _ = runtime.sweep().await;
             drop(uncounted);
-            runtime.repeat(ORPHAN_POLL, || runtime.sweep()).await;
+            runtime.repeat(pause, || runtime.sweep()).await;
         });
         let (waker, walker) = (Arc::clone(self), Arc::clone(self));
         self.drivers.spawn(async move { waker.repeat(ORPHAN_POLL, || waker.wake_parked()).await });
@@ -171,17 +183,19 @@ impl Runtime {
         });
     }
 
+    /// The chain's task, if it falls to this process to see to it while it is nobody's.
+    pub(super) fn in_my_share(&self, chain: ChainId) -> Option<TaskId> {
+        chain.task().filter(|_| !self.is_draining() && self.ledger.lease.is_my_share(chain))
+    }
+
     async fn sweep(self: &Arc<Self>) -> Result<(), RuntimeError> {
-        for owner in self.ledger.owners().await?.into_iter().filter(|owner| !self.ledger.is_alive(*owner)) {
-            let chains = self.ledger.owned_by(owner).await?;
-            let tasks = chains.into_iter().filter_map(|chain| chain.task());
-            let resumed = tasks
-                .filter(|id| !locked(&self.damaged).contains_key(id))
-                .filter(|id| driver::spawn(self, *id, Origin::Orphan))
-                .count();
-            if resumed > 0 {
-                tracing::info!("resuming {}", crate::base::counted(resumed, "unsettled task"));
-            }
+        let tasks = self.ledger.orphans().await?.into_iter().filter_map(|chain| self.in_my_share(chain));
+        let resumed = tasks
+            .filter(|id| !locked(&self.damaged).contains_key(id))
+            .filter(|id| driver::spawn(self, *id, Origin::Orphan))
+            .count();
+        if resumed > 0 {
+            tracing::info!("resuming {}", crate::base::counted(resumed, "unsettled task"));
         }
         Ok(())
     }
@@ -189,12 +203,12 @@ impl Runtime {
     /// Picks up letters, and changes to the registry, that other processes have written.
     pub(super) async fn listen_to_others(self: Arc<Self>) {
         let once = || async {
-            for letter in self.ledger.letters().await? {
-                if let Some((handle, (id, input))) =
+            for letter in self.ledger.letters(self.ledger.lease.me()).await? {
+                if let Some((handle, order)) =
                     letter.to.chain.task().and_then(|task| self.handle(task)).zip(open(&letter))
                 {
                     // A full mailbox loses nothing: the letter is still there next time.
-                    let _ = handle.mail.try_send(Mail::Letter(id, input.into()));
+                    let _ = handle.mail.try_send(Mail::Letter(letter.id, order.into()));
                 }
             }
             Ok(self.registry.refresh().await.map(drop)?)
@@ -206,7 +220,7 @@ impl Runtime {
         let mut was_failing = false;
         while !self.is_draining() {
             let failure = work().await.err();
-            if let Some(error) = failure.as_ref().filter(|_| !was_failing) {
+            if let Some(error) = failure.as_ref().filter(|_| !was_failing && self.ledger.lease.check().is_ok()) {
                 tracing::warn!("{error}");
             }
             was_failing = failure.is_some();

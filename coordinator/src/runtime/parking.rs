@@ -37,12 +37,11 @@ impl Seat {
 impl Runtime {
     /// Wakes the parked tasks that have a letter, or whose time has come.
     pub(super) async fn wake_parked(self: &Arc<Self>) -> Result<(), RuntimeError> {
-        let letters = self.ledger.letters().await?.into_iter();
-        let addressed = letters.filter(|letter| letter.to.owner == Some(OwnerId::NOBODY));
-        addressed.filter_map(|letter| letter.to.chain.task()).for_each(|id| self.wake(id));
+        let letters = self.ledger.letters(OwnerId::NOBODY).await?;
+        letters.iter().filter_map(|letter| self.in_my_share(letter.to.chain)).for_each(|id| self.wake(id));
         let mut page = self.ledger.parked(now(), None, WAKING_PAGE).await?;
         while let Some(&last) = page.last().filter(|_| !self.is_draining()) {
-            let (ids, began) = (|| page.iter().filter_map(|parked| parked.chain.task()), Instant::now());
+            let (ids, began) = (|| page.iter().filter_map(|parked| self.in_my_share(parked.chain)), Instant::now());
             ids().for_each(|id| self.wake(id));
             // The next page waits a while for this one to settle, so that a crowd does not come into memory at once.
             while began.elapsed() < WAKING_PATIENCE && ids().any(|id| locked(&self.live).contains_key(&id)) {
@@ -62,7 +61,9 @@ impl Runtime {
     /// Goes round the parked tasks once, slowly, and wakes those whose children have news.
     pub(super) async fn make_round(self: &Arc<Self>) -> Result<(), RuntimeError> {
         let mut last = None;
-        while let Some(parked) = self.ledger.parked(Moment(i64::MAX), last, 1).await?.pop() {
+        while self.ledger.lease.leads()
+            && let Some(parked) = self.ledger.parked(Moment(i64::MAX), last, 1).await?.pop()
+        {
             last = Some(parked);
             if let Some(id) = parked.chain.task() {
                 self.wake_if_there_is_news(id).await;

@@ -13,14 +13,21 @@ use tokio::sync::{Notify, watch};
 
 impl Runtime {
     /// Changes an agent's gate, and then lets in whoever that has made room for.
-    fn at_gate<T>(self: &Arc<Self>, agent: &AgentName, change: impl FnOnce(&mut Gate, Instant) -> T) -> T {
+    pub(super) fn at_gate<T>(self: &Arc<Self>, agent: &AgentName, change: impl FnOnce(&mut Gate, Instant) -> T) -> T {
         let (mut gates, now) = (locked(&self.gates), Instant::now());
-        let gate = gates.entry(agent.clone()).or_default();
+        let gate = gates.entry(agent.clone()).or_insert_with(|| {
+            // Work that is taken over counts at once, before anything has asked to enter.
+            let pace = self.registry.catalogue().agents.get(agent).map(|agent| agent.pace.clone());
+            Gate::new(pace.unwrap_or_default(), self.ledger.cluster().is_some())
+        });
         let outcome = change(gate, now);
         if let Some(time) = gate.call_next(now)
             && !std::mem::replace(&mut gate.has_timer, true)
         {
             self.return_to_gate(agent.clone(), time);
+        }
+        if gate.wants_to_bid(now) {
+            self.wants_to_bid.notify_one();
         }
         outcome
     }

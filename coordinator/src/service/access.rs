@@ -2,9 +2,10 @@
 
 use super::{Code, Failure, Service};
 use crate::base::to_json;
-use crate::ledger::{Ledger, OwnerId};
+use crate::ledger::{Database, Sqlite};
 use crate::runtime::Callbacks;
 use serde::{Deserialize, Serialize};
+use std::fs::{File, TryLockError};
 use std::io::{self, Write};
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
@@ -12,18 +13,33 @@ use std::path::{Path, PathBuf};
 use tempfile::NamedTempFile;
 use url::Url;
 
+/// With a database, the ledger is there and not in the directory.
 #[derive(Clone)]
-pub(crate) struct DataDir(PathBuf);
+pub(crate) struct DataDir(PathBuf, Option<Database>);
 
+/// It counts for as long as its file is locked.
 #[derive(Serialize, Deserialize)]
 struct ServerNote {
     url: Url,
-    owner: OwnerId,
+    database: Option<String>,
 }
 
 impl DataDir {
-    pub(crate) fn new(path: PathBuf) -> Self {
-        Self(path)
+    pub(crate) fn new(path: PathBuf, database: Option<Database>) -> Self {
+        Self(path, database)
+    }
+
+    pub(crate) fn database(&self) -> Option<&Database> {
+        self.1.as_ref()
+    }
+
+    pub(crate) fn key_file(&self) -> PathBuf {
+        self.0.join("signing.key")
+    }
+
+    /// Where the ledger is, in words.
+    pub(crate) fn store(&self) -> String {
+        self.1.as_ref().map_or_else(|| self.0.display().to_string(), Database::to_string)
     }
 
     pub(crate) fn path(&self) -> &Path {
@@ -31,7 +47,7 @@ impl DataDir {
     }
 
     pub(crate) fn has_ledger(&self) -> bool {
-        Ledger::file(&self.0).exists()
+        Sqlite::file(&self.0).exists()
     }
 
     fn token_file(&self) -> PathBuf {
@@ -82,22 +98,44 @@ impl DataDir {
         Ok(file)
     }
 
-    /// The address of the server that is running on this directory.
-    pub(crate) fn server(&self) -> Option<Url> {
-        let note: ServerNote = serde_json::from_slice(&std::fs::read(self.0.join("server.json")).ok()?).ok()?;
-        Ledger::is_alive_in(&self.0, note.owner).then_some(note.url)
+    fn note(&self) -> Option<ServerNote> {
+        let file = File::open(self.0.join("server.json")).ok()?;
+        matches!(file.try_lock_shared(), Err(TryLockError::WouldBlock))
+            .then(|| serde_json::from_reader(io::BufReader::new(file)).ok())?
     }
 
-    pub(crate) fn announce_server(&self, url: Url, service: &Service) -> Result<(), Failure> {
-        let note = to_json(&ServerNote { url, owner: service.runtime.ledger.me() });
-        let written = self.draft(&note).and_then(|file| Ok(file.persist(self.0.join("server.json"))?));
-        written.map(drop).map_err(|error| self.unusable(&error))
+    /// The address of the server that is running on this directory, unless another database than its was asked for.
+    pub(crate) fn server(&self) -> Option<Url> {
+        self.note().filter(|note| self.1.is_none() || note.database == Some(self.store())).map(|note| note.url)
+    }
+
+    /// Only the nodes of one cluster may share a directory.
+    pub(crate) fn check_free(&self) -> Result<(), Failure> {
+        match self.note().filter(|note| self.1.is_none() || note.database != Some(self.store())) {
+            Some(ServerNote { url, .. }) => {
+                Err(Code::Conflict.because(format!("a server is running on {} already, at {url}", self.0.display())))
+            }
+            None => Ok(()),
+        }
+    }
+
+    /// The note holds until the file is dropped.
+    pub(crate) fn announce_server(&self, url: Url) -> Result<File, Failure> {
+        let write = || {
+            let draft =
+                self.draft(&to_json(&ServerNote { url, database: self.1.as_ref().map(Database::to_string) }))?;
+            draft.as_file().lock()?;
+            Ok(draft.persist(self.0.join("server.json"))?)
+        };
+        write().map_err(|error| self.unusable(&error))
     }
 }
 
 impl Service {
     /// From now on, children that can push are asked to, at this address.
-    pub(crate) fn invite_pushes(&self, public_url: Url) {
-        self.runtime.callbacks.get_or_init(|| Callbacks { public_url, secret: self.operator_token.clone() });
+    pub(crate) fn invite_pushes(&self, public_url: Url) -> Result<(), Failure> {
+        let secret = self.runtime.lanes.identity.push_secret().map_err(|why| Code::Unavailable.because(why))?;
+        self.runtime.callbacks.get_or_init(|| Callbacks { public_url, secret });
+        Ok(())
     }
 }

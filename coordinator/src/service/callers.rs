@@ -80,17 +80,34 @@ impl Principal {
 }
 
 impl Service {
+    /// What a request names may have been added at another node a moment ago.
+    pub(super) async fn catalogue_afresh_if(
+        &self,
+        lacks_it: impl FnOnce(&Catalogue) -> bool,
+    ) -> Result<Arc<Catalogue>, Failure> {
+        let catalogue = self.runtime.registry.catalogue();
+        if self.runtime.ledger.cluster().is_none() || !lacks_it(&catalogue) {
+            return Ok(catalogue);
+        }
+        Ok(Box::pin(self.runtime.registry.refresh()).await?.1)
+    }
+
     /// Revoking every key does not open the door again.
     pub(crate) fn must_authenticate(&self) -> bool {
         !self.issuers().is_empty() || !self.runtime.registry.catalogue().keys.is_empty()
     }
 
     pub(crate) async fn authenticate(&self, token: Option<&str>) -> Result<Principal, Failure> {
-        let catalogue = self.runtime.registry.catalogue();
         let is_operators =
             |token: &str| Digest::of(token.as_bytes()).0.ct_eq(&Digest::of(self.operator_token.as_bytes()).0);
+        if token.is_some_and(|token| is_operators(token).into()) {
+            return Ok(Principal::new(Caller::Operator, Grant::default()));
+        }
+        let lacks_it = |catalogue: &Catalogue| {
+            token.is_some_and(|token| token.starts_with(TOKEN_PREFIX) && catalogue.key_for(token).is_none())
+        };
+        let catalogue = self.catalogue_afresh_if(lacks_it).await?;
         match token {
-            Some(token) if is_operators(token).into() => Ok(Principal::new(Caller::Operator, Grant::default())),
             Some(token) if let Some((name, issued)) = catalogue.key_for(token) => {
                 let principal = Principal::new(Caller::Key(name.clone()), issued.key.grant.clone());
                 let principal = Principal { key: Some(Arc::clone(issued)), ..principal };

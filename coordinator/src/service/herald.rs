@@ -49,6 +49,9 @@ impl Herald {
 
     /// Says whether there were any.
     async fn tell_some(&self, service: &Service) -> Result<bool, Failure> {
+        if !service.runtime.ledger.lease.leads() {
+            return Ok(false);
+        }
         let untold = service.runtime.ledger.untold().await?;
         for (chain, number) in &untold {
             let Some(task) = chain.task() else { continue };

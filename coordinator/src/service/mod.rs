@@ -88,7 +88,18 @@ impl Service {
     /// Opens the store. [`Runtime::drain`] closes it.
     pub(crate) async fn open(data: &DataDir, capacity: Capacity) -> Result<Arc<Self>, Failure> {
         let operator_token = data.prepare()?;
-        let runtime = Runtime::new(Ledger::open(data.path())?, Identity::at(data.path().join("signing.key")), capacity);
+        let ledger = match data.database() {
+            Some(database) => Ledger::join(database).await?,
+            None => Ledger::open(data.path())?,
+        };
+        let identity = match ledger.cluster() {
+            Some(cluster) => {
+                let make = || Identity::for_a_cluster(&data.key_file()).map_err(|why| Code::Invalid.because(why));
+                Identity::of_a_cluster(cluster.signing_key(make).await?)
+            }
+            None => Identity::at(data.key_file()),
+        };
+        let runtime = Runtime::new(ledger, identity, capacity);
         // A damaged registry must not keep `ledger verify` from saying so. Whatever needs it reads it again and fails.
         let _ = runtime.registry.refresh().await;
         Ok(Arc::new(Self { runtime, operator_token, issuers: OnceLock::new(), quotas: Default::default() }))

@@ -63,6 +63,9 @@ impl Service {
     async fn watch_card(self: Arc<Self>, name: AgentName, usual: Duration, turns: Arc<Semaphore>) {
         let (mut known, mut last) = (None, Finding::Unchanged);
         loop {
+            while !self.runtime.ledger.lease.leads() {
+                tokio::time::sleep(usual.min(Duration::from_secs(1))).await;
+            }
             let turn = turns.acquire().await;
             // A store that fails is reported by those who write to it.
             let checked = self.check_agent(&Caller::Muster, &name, Occasion::Schedule, &mut known).await.ok();

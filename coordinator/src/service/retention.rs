@@ -14,6 +14,9 @@ const SLOWEST_ROUND: Duration = Duration::from_secs(60);
 const PAGE: u32 = 200;
 const LOG_IN_USE: &str = "the write-ahead log still holds copies, because a long read, such as a backup, is using it";
 
+const OLD_ROWS: &str =
+    "PostgreSQL's own files keep the old rows until `VACUUM FULL`, and its log until that is recycled";
+
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Erased {
     pub erased: TaskId,
@@ -44,6 +47,7 @@ impl Service {
         if !self.runtime.ledger.forget_old_pages().await? {
             return Err(Code::Unavailable.because(format!("task {id} is erased, but {LOG_IN_USE}; erase it again")));
         }
+        warnings.extend(self.runtime.ledger.cluster().map(|_| OLD_ROWS.to_owned()));
         Ok(Done { what: Erased { erased: id }, warnings })
     }
 
@@ -96,7 +100,9 @@ impl Service {
                 is_clean = is_clean || self.runtime.ledger.forget_old_pages().await?;
                 Ok::<_, LedgerError>(())
             };
-            if let Err(error) = round.await {
+            if self.runtime.ledger.lease.leads()
+                && let Err(error) = round.await
+            {
                 is_clean = false;
                 tracing::warn!("old tasks could not be erased: {error}");
             }

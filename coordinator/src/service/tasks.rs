@@ -134,9 +134,12 @@ impl Service {
                 (None, Ok(plan))
             }
             PlanChoice::Name(name) => {
-                (Some(name.clone()), stored_plan(&self.runtime.registry.catalogue(), Some(&name)))
+                let catalogue = self.catalogue_afresh_if(|catalogue| plans::find(catalogue, &name).is_err()).await?;
+                (Some(name.clone()), stored_plan(&catalogue, Some(&name)))
             }
-            PlanChoice::Only => (None, stored_plan(&self.runtime.registry.catalogue(), None)),
+            PlanChoice::Only => {
+                (None, stored_plan(&*self.catalogue_afresh_if(|catalogue| catalogue.plans.is_empty()).await?, None))
+            }
         };
         // A stored plan counts by name, so that a retry still finds its task after the plan has been replaced.
         let identity = |plan: &Plan| if is_inline { plan.digest.to_string() } else { plan.name.to_string() };

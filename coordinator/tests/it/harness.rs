@@ -56,6 +56,7 @@ pub(crate) fn repository() -> PathBuf {
 pub(crate) struct Muster {
     pub folder: TempDir,
     pub env: Vec<(&'static str, String)>,
+    pub database: Option<String>,
 }
 
 #[derive(Debug)]
@@ -129,8 +130,29 @@ impl Process {
 }
 
 impl Muster {
+    /// On SQLite, or with `MUSTER_TEST_STORE=postgres` on a database of its own.
     pub(crate) fn new() -> Self {
-        Self { folder: tempfile::tempdir().unwrap(), env: Vec::new() }
+        let is_postgres = std::env::var("MUSTER_TEST_STORE").is_ok_and(|store| store == "postgres");
+        Self::on(is_postgres.then(|| scratch_postgres::SHARED.database()))
+    }
+
+    pub(crate) fn on(database: Option<String>) -> Self {
+        Self { folder: tempfile::tempdir().unwrap(), env: Vec::new(), database }
+    }
+
+    /// Runs statements on its store, with the guards off, and gives the first value of each row of the last.
+    pub(crate) fn sql(&self, statements: &str) -> String {
+        let Some(url) = &self.database else {
+            let db = rusqlite::Connection::open(self.folder.path().join(".muster/ledger.db")).unwrap();
+            db.set_db_config(rusqlite::config::DbConfig::SQLITE_DBCONFIG_ENABLE_TRIGGER, false).unwrap();
+            let (before, last) = statements.rsplit_once(';').unwrap_or(("", statements));
+            db.execute_batch(before).unwrap();
+            let mut query = db.prepare(last).unwrap();
+            let rows = query.query_map([], |row| row.get::<_, i64>(0)).unwrap();
+            return rows.map(|number| number.unwrap().to_string()).collect::<Vec<_>>().join("\n");
+        };
+        let force = if statements.starts_with("SELECT") { "" } else { "ALTER TABLE records DISABLE TRIGGER ALL;" };
+        scratch_postgres::sql(url, &format!("SET search_path = muster; {force} {statements}")).unwrap()
     }
 
     /// With the sample agents served, and the first four registered. Gives their origin too.
@@ -175,6 +197,7 @@ impl Muster {
     fn command(&self, program: &str) -> Command {
         let mut command = Command::new(program);
         command.current_dir(self.folder.path()).env_clear().envs(self.env.iter().cloned());
+        command.envs(self.database.iter().map(|url| ("MUSTER_DATABASE", url)));
         command
     }
 
@@ -231,11 +254,18 @@ impl Muster {
         self.run(&format!("keys create {words}")).exits(0).stdout.trim().to_owned()
     }
 
-    /// Every file of the data directory, as text.
+    /// Every file of the data directory, and the rows of any database, as text.
     pub(crate) fn stored(&self) -> String {
         let files = walkdir::WalkDir::new(self.folder.path().join(".muster")).into_iter();
         let bytes = files.flat_map(|file| std::fs::read(file.unwrap().path()).unwrap_or_default());
+        let tables = ["settings", "chains", "records", "inbox", "webhooks", "marks", "tallies"];
+        let rows = |url| {
+            tables.map(|table| {
+                scratch_postgres::sql(url, &format!("SET bytea_output = escape; TABLE muster.{table}")).unwrap()
+            })
+        };
         String::from_utf8_lossy(&bytes.collect::<Vec<_>>()).into_owned()
+            + &self.database.as_deref().map(rows).unwrap_or_default().concat()
     }
 
     pub(crate) fn token(&self) -> String {

@@ -64,8 +64,16 @@ pub(in crate::cli) enum LedgerCommand {
     },
     /// Write a consistent copy of the ledger to a new file, even while a server runs
     Backup { file: PathBuf },
-    /// Make a new data directory from a backup
-    Restore { file: PathBuf },
+    /// Make a new data directory from a backup, or fill an empty `--database` from it
+    Restore {
+        #[arg(required_unless_present = "in_place")]
+        file: Option<PathBuf>,
+        /// The database has gone back in time by its own means, so put its open work in doubt
+        #[arg(long, conflicts_with = "file")]
+        in_place: bool,
+    },
+    /// Copy the data directory's ledger into an empty `--database`, open tasks included, and verify the copy
+    Move,
 }
 
 #[derive(Args)]

@@ -34,8 +34,8 @@ pub(super) struct Common {
     /// Use the coordinator at this URL, as MUSTER_TOKEN
     #[arg(long, global = true, value_name = "URL", value_parser = http_url)]
     pub server: Option<Url>,
-    /// Kept for PostgreSQL, and refused until that is built
-    #[arg(long, global = true, env = "MUSTER_DATABASE", hide = true, value_name = "URL")]
+    /// Keep the ledger in PostgreSQL, which many nodes can share: postgres://USER@HOST/DATABASE
+    #[arg(long, global = true, env = "MUSTER_DATABASE", hide_env_values = true, value_name = "URL")]
     pub database: Option<String>,
     /// Print JSON
     #[arg(long, global = true)]

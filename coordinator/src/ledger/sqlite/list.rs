@@ -1,20 +1,24 @@
 //! Pages of tasks, from the most recently updated. Only a filter by context or by time has to count its matches.
 
-use super::Ledger;
+use super::Sqlite;
 use super::read::chain;
 use crate::base::Moment;
 use crate::ledger::{Cursor, Filter, LedgerError, Listed, Page};
 use rusqlite::types::Value;
 use rusqlite::{Row, params_from_iter};
-use uuid::Uuid;
 
-impl Ledger {
-    /// How many tasks the caller has in each state.
-    pub(crate) async fn tally(&self, caller: String) -> Result<Vec<(String, u32)>, LedgerError> {
+impl Sqlite {
+    pub(in crate::ledger) async fn tally(&self, caller: String) -> Result<Vec<(String, u32)>, LedgerError> {
         let sql = "SELECT state, sum(tasks) FROM kinds WHERE caller = ? GROUP BY state";
         self.read(move |db| db.prepare_cached(sql)?.query_map([caller], |row| row.try_into())?.collect()).await
     }
-    pub(crate) async fn list(&self, filter: Filter, after: Option<Cursor>, size: u32) -> Result<Page, LedgerError> {
+    pub(in crate::ledger) async fn list(
+        &self,
+        filter: Filter,
+        after: Option<Cursor>,
+        size: u32,
+    ) -> Result<Page, LedgerError> {
+        let as_id = filter.context_as_id().map(Vec::from);
         let (mut kinds, mut values) = ("kinds WHERE tasks > 0".to_owned(), Vec::<Value>::new());
         for (column, value) in [("caller", filter.caller), ("plan", filter.plan), ("state", filter.state)] {
             if let Some(value) = value {
@@ -29,7 +33,6 @@ impl Ledger {
             chains = format!(
                 "+{chains} AND key IN (SELECT key FROM chains WHERE context = ? OR id = ? AND context IS NULL)"
             );
-            let as_id = context.parse::<Uuid>().ok().filter(|id| id.to_string() == context).map(Vec::from);
             values.extend([context.into(), as_id.into()]);
         }
         if let Some(since) = filter.updated_since {
@@ -49,14 +52,11 @@ impl Ledger {
         );
         self.read(move |db| {
             let total = db.prepare_cached(&count)?.query_row(params_from_iter(&values), |row| row.get(0))?;
-            let Cursor(updated, key) = after.unwrap_or(Cursor(i64::MAX, 0));
+            let Cursor(updated, key) = after.unwrap_or(Cursor::TOP);
             values.extend([updated.into(), key.into(), (i64::from(size) + 1).into()]);
             let mut query = db.prepare_cached(&page)?;
-            let mut rows = query.query_map(params_from_iter(&values), listed)?.collect::<Result<Vec<_>, _>>()?;
-            let more = rows.len() > size as usize;
-            rows.truncate(size as usize);
-            let next = rows.last().filter(|_| more).map(|(cursor, _)| *cursor);
-            Ok(Page { tasks: rows.into_iter().map(|(_, task)| task).collect(), next, total })
+            let rows = query.query_map(params_from_iter(&values), listed)?.collect::<Result<_, _>>()?;
+            Ok(Page::of(rows, size, total))
         })
         .await
     }

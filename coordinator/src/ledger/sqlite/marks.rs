@@ -1,6 +1,6 @@
 //! Marks, by which tasks that wait for someone are found without reading them.
 
-use super::Ledger;
+use super::Sqlite;
 use super::read::chain;
 use crate::base::to_json;
 use crate::ledger::{ChainId, LedgerError, Mark};
@@ -20,9 +20,8 @@ pub(super) fn change(db: &Transaction<'_>, chain: i64, marks: &[Mark]) -> rusqli
     Ok(())
 }
 
-impl Ledger {
-    /// A page of the chains that have a mark, oldest first. With `labels`, only those that have one of them.
-    pub(crate) async fn marked(
+impl Sqlite {
+    pub(in crate::ledger) async fn marked(
         &self,
         labels: Option<Vec<String>>,
         after: Option<ChainId>,
@@ -35,14 +34,13 @@ impl Ledger {
         self.read(move |db| db.prepare_cached(sql)?.query_map(values, |row| Ok(chain(row, 0)))?.collect()).await
     }
 
-    /// Some of the marks that nobody has been told of.
-    pub(crate) async fn untold(&self) -> Result<Vec<(ChainId, u32)>, LedgerError> {
+    pub(in crate::ledger) async fn untold(&self) -> Result<Vec<(ChainId, u32)>, LedgerError> {
         let sql =
             "SELECT id, number FROM marks JOIN chains ON key = chain WHERE NOT told ORDER BY chain, number LIMIT 100";
         self.read(|db| db.prepare_cached(sql)?.query_map([], |row| Ok((chain(row, 0), row.get(1)?)))?.collect()).await
     }
 
-    pub(crate) async fn note_told(&self, chain: ChainId, number: u32) -> Result<(), LedgerError> {
+    pub(in crate::ledger) async fn note_told(&self, chain: ChainId, number: u32) -> Result<(), LedgerError> {
         let sql = "UPDATE marks SET told = 1 WHERE chain = (SELECT key FROM chains WHERE id = ?) AND number = ?";
         self.execute(sql, vec![Vec::from(chain.0).into(), number.into()]).await.map(drop)
     }

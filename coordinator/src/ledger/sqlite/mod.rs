@@ -9,7 +9,8 @@ mod read;
 mod upkeep;
 mod write;
 
-use super::{LedgerError, OwnerId};
+use super::batch::QUEUE;
+use super::{Ledger, LedgerError, OwnerId};
 use owners::Owner;
 use rusqlite::{Connection, ErrorCode, TransactionBehavior};
 use std::path::{Path, PathBuf};
@@ -23,10 +24,11 @@ const APPLICATION_ID: i32 = 0x4D53_5452;
 const PAGE_BYTES: i32 = 16_384;
 const CHECKPOINT_PAGES: i32 = 2000;
 const READERS: usize = 2;
-const QUEUE: usize = 4096;
+/// The file that says where a ledger has been moved to.
+const MOVED: &str = "moved-to";
 const BUSY_TIMEOUT: Duration = Duration::from_secs(10);
 
-pub(crate) struct Ledger {
+pub(crate) struct Sqlite {
     /// Dropped in this order: the writer's connection closes last and empties the log, and then the lock is let go.
     queries: mpsc::Sender<Query>,
     _readers: Vec<Thread>,
@@ -58,20 +60,51 @@ impl From<std::io::Error> for LedgerError {
     }
 }
 
-impl Ledger {
+impl Sqlite {
     pub(crate) fn file(directory: &Path) -> PathBuf {
         directory.join("ledger.db")
     }
 
-    /// Opens the ledger in `directory`, creating it if need be.
-    pub(crate) fn open(directory: &Path) -> Result<Self, LedgerError> {
-        let file = Self::file(directory);
+    pub(super) fn open(directory: &Path) -> Result<Self, LedgerError> {
+        let (owner, _opening) = Owner::enter(directory)?;
+        match Self::moved_to(directory) {
+            None => Self::open_as(owner),
+            Some(place) => Err(LedgerError::Store(format!(
+                "the ledger in {0} has been moved to {place}; give that as `--database`. If nothing has run there, \
+                 deleting {0}/{MOVED} brings this one back",
+                directory.display()
+            ))),
+        }
+    }
+
+    /// Opens it for this process alone. No other gets in until the file is dropped.
+    pub(crate) fn seize(directory: &Path) -> Result<(Ledger, std::fs::File), LedgerError> {
         let (owner, opening) = Owner::enter(directory)?;
+        if !owner.is_alone()? {
+            return Err(LedgerError::Store(format!(
+                "a server or a command is using {}; stop it first",
+                directory.display()
+            )));
+        }
+        Ok((Ledger::of(Self::open_as(owner)?), opening))
+    }
+
+    pub(crate) fn moved_to(directory: &Path) -> Option<String> {
+        std::fs::read_to_string(directory.join(MOVED)).ok().map(|place| place.trim().to_owned())
+    }
+
+    /// Keeps it from being opened again, since its open tasks would then run in two places.
+    pub(crate) fn retire(directory: &Path, place: &str) -> Result<(), LedgerError> {
+        std::fs::write(directory.join(MOVED), format!("{place}\n"))?;
+        Ok([&directory.join(MOVED), directory].iter().try_for_each(|path| std::fs::File::open(path)?.sync_all())?)
+    }
+
+    fn open_as(owner: Owner) -> Result<Self, LedgerError> {
+        let file = Self::file(&owner.directory);
         let mut connection = connect(&file)?;
         prepare(&mut connection)?;
-        drop(opening);
         let (queries, readers) = spawn_readers(&file)?;
-        let (queue, writer) = write::spawn(connection, owner.id);
+        let (queue, writer) = write::spawn(connection);
         Ok(Self { queries, _readers: readers, queue, _writer: writer, owner })
     }
 
@@ -92,16 +125,11 @@ impl Ledger {
         }
     }
 
-    pub(crate) fn me(&self) -> OwnerId {
+    pub(super) fn me(&self) -> OwnerId {
         self.owner.id
     }
 
-    /// Whether a process still has the ledger in `directory` open under this id.
-    pub(crate) fn is_alive_in(directory: &Path, owner: OwnerId) -> bool {
-        owners::is_alive(directory, owner)
-    }
-
-    pub(crate) fn is_alive(&self, owner: OwnerId) -> bool {
+    pub(super) fn is_alive(&self, owner: OwnerId) -> bool {
         owners::is_alive(&self.owner.directory, owner)
     }
 

@@ -1,6 +1,6 @@
 //! Webhooks, and how far each has got.
 
-use super::Ledger;
+use super::Sqlite;
 use super::read::chain;
 use crate::base::Moment;
 use crate::ledger::{Delivered, Delivery, LedgerError, Position, Webhook, WebhookKey};
@@ -27,34 +27,43 @@ pub(super) fn rouse(db: &Transaction<'_>, chain: i64, at: Moment) -> rusqlite::R
     db.prepare_cached(sql)?.execute([at.0, chain]).map(drop)
 }
 
-impl Ledger {
-    /// Adds a webhook, or replaces the one with its id. False if the task has `most` others.
-    pub(crate) async fn put_webhook(&self, to: Position, webhook: Webhook, most: usize) -> Result<bool, LedgerError> {
+impl Sqlite {
+    pub(in crate::ledger) async fn put_webhook(
+        &self,
+        to: Position,
+        webhook: Webhook,
+        most: usize,
+    ) -> Result<bool, LedgerError> {
         self.execute(PUT, put_values(to.row.key, webhook, most)).await
     }
 
-    pub(crate) async fn delete_webhook(&self, of: Position, id: String) -> Result<(), LedgerError> {
+    pub(in crate::ledger) async fn delete_webhook(&self, of: Position, id: String) -> Result<(), LedgerError> {
         self.execute("DELETE FROM webhooks WHERE chain = ? AND id = ?", vec![of.row.key.into(), id.into()])
             .await
             .map(drop)
     }
 
-    /// What may be shown of each.
-    pub(crate) async fn webhooks(&self, of: Position) -> Result<Vec<String>, LedgerError> {
+    pub(in crate::ledger) async fn webhooks(&self, of: Position) -> Result<Vec<String>, LedgerError> {
         let sql = "SELECT shown FROM webhooks WHERE chain = ?";
         self.read(move |db| db.prepare_cached(sql)?.query_map([of.row.key], |row| row.get(0))?.collect()).await
     }
 
-    /// Those that have been due the longest.
-    pub(crate) async fn due_webhooks(&self, now: Moment, most: usize) -> Result<Vec<WebhookKey>, LedgerError> {
+    pub(in crate::ledger) async fn due_webhooks(
+        &self,
+        now: Moment,
+        most: usize,
+    ) -> Result<Vec<WebhookKey>, LedgerError> {
         let (sql, key) = ("SELECT key FROM webhooks WHERE due <= ? ORDER BY due LIMIT ?", |row: &Row<'_>| {
             row.get(0).map(WebhookKey)
         });
         self.read(move |db| db.prepare_cached(sql)?.query_map(params![now.0, most as i64], key)?.collect()).await
     }
 
-    /// `None` if it has been deleted, or is not due.
-    pub(crate) async fn delivery(&self, key: WebhookKey, now: Moment) -> Result<Option<Delivery>, LedgerError> {
+    pub(in crate::ledger) async fn delivery(
+        &self,
+        key: WebhookKey,
+        now: Moment,
+    ) -> Result<Option<Delivery>, LedgerError> {
         let sql = "SELECT chains.id, secret, first, last, failures FROM webhooks CROSS JOIN chains ON chains.key = chain \
                    WHERE webhooks.key = ? AND due <= ?";
         let delivery = |row: &Row<'_>| {
@@ -64,8 +73,7 @@ impl Ledger {
         self.read(move |db| db.prepare_cached(sql)?.query_row([key.0, now.0], delivery).optional()).await
     }
 
-    /// It counts only if the webhook is still the one that `secret` was read from.
-    pub(crate) async fn note_delivery(
+    pub(in crate::ledger) async fn note_delivery(
         &self,
         key: WebhookKey,
         secret: &str,

@@ -39,10 +39,18 @@ impl Owner {
                 let _ = fs::remove_file(path);
             }
         }
-        let id = OwnerId((uuid::Uuid::new_v4().as_u64_pair().1 << 2 >> 2) as i64);
+        let id = OwnerId::random();
         let lock = File::create_new(lock_file(directory, id))?;
         lock.lock()?;
         Ok((Self { id, directory: directory.to_owned(), _lock: lock }, opening))
+    }
+
+    /// Whether no other process has the store open.
+    pub(super) fn is_alone(&self) -> io::Result<bool> {
+        let others = fs::read_dir(self.directory.join("owners"))?.collect::<io::Result<Vec<_>>>()?.into_iter();
+        Ok(!others
+            .map(|entry| entry.path())
+            .any(|path| path != lock_file(&self.directory, self.id) && is_locked(&path)))
     }
 }
 

@@ -1,14 +1,14 @@
 //! Queries. A value of the wrong type or length is read as a wrong value, so that verifying can name its place.
 
-use super::Ledger;
+use super::Sqlite;
 use crate::base::{Digest, Moment};
-use crate::ledger::chain::Payload;
-use crate::ledger::{ChainId, Cursor, Head, LedgerError, Letter, LetterId, OwnerId, Parked, Position, Record, RowRef};
+use crate::ledger::{
+    ChainId, Cursor, FOLLOWER_POLL, Head, LedgerError, Letter, LetterId, OwnerId, PAGE_BYTES, PAGE_ROWS, Parked,
+    Payload, Position, Record, RowRef,
+};
 use rusqlite::{Connection, OptionalExtension, Row, params};
 use uuid::Uuid;
 
-const PAGE_ROWS: usize = 1000;
-const PAGE_BYTES: usize = 1 << 20;
 pub(super) const POSITION: &str = "SELECT key, id, length, head, epoch, owner, kind, erased FROM chains";
 
 type Read<T> = Result<T, LedgerError>;
@@ -76,13 +76,17 @@ fn records(db: &Connection, of: Position, after: u32) -> rusqlite::Result<Vec<Re
     Ok(records)
 }
 
-impl Ledger {
-    pub(crate) async fn position(&self, chain: ChainId) -> Read<Option<Position>> {
+impl Sqlite {
+    pub(in crate::ledger) async fn wait_past(&self, _: Position) -> Read<()> {
+        tokio::time::sleep(FOLLOWER_POLL).await;
+        Ok(())
+    }
+
+    pub(in crate::ledger) async fn position(&self, chain: ChainId) -> Read<Option<Position>> {
         self.read(move |db| position_of(db, chain)).await
     }
 
-    /// The next page of all chains, oldest first. The registry's is the very first.
-    pub(crate) async fn chains_after(&self, last: Option<Position>) -> Read<Vec<Position>> {
+    pub(in crate::ledger) async fn chains_after(&self, last: Option<Position>) -> Read<Vec<Position>> {
         let sql = format!("{POSITION} WHERE key > ? ORDER BY key LIMIT {PAGE_ROWS}");
         self.read(move |db| {
             db.prepare_cached(&sql)?.query_map([last.map_or(-1, |last| last.row.key)], position)?.collect()
@@ -90,26 +94,20 @@ impl Ledger {
         .await
     }
 
-    /// The next page of a chain's records after number `after`, as far as `of`. It is empty when there are no more.
-    pub(crate) async fn records(&self, of: Position, after: u32) -> Read<Vec<Record>> {
+    pub(in crate::ledger) async fn records(&self, of: Position, after: u32) -> Read<Vec<Record>> {
         self.read(move |db| records(db, of, after)).await
     }
 
-    /// Where the chain stands, and the next page of its records, in one read.
-    pub(crate) async fn news(&self, chain: ChainId, after: u32) -> Read<Option<(Position, Vec<Record>)>> {
+    pub(in crate::ledger) async fn news(&self, chain: ChainId, after: u32) -> Read<Option<(Position, Vec<Record>)>> {
         self.read(move |db| position_of(db, chain)?.map(|at| Ok((at, records(db, at, after)?))).transpose()).await
     }
 
-    /// For each chain that has records beyond its length, or has lost its row: its name, and the first such record.
-    pub(crate) async fn strays(&self, most: usize) -> Read<Vec<(String, u32)>> {
+    pub(in crate::ledger) async fn strays(&self, most: usize) -> Read<Vec<(Result<ChainId, i64>, u32)>> {
         self.read(move |db| {
             let sql = "SELECT chain, chains.id, min(seq) FROM records LEFT JOIN chains ON key = chain \
                        WHERE key IS NULL OR seq NOT BETWEEN 1 AND length GROUP BY chain LIMIT ?";
             let stray = |row: &Row<'_>| {
-                let name = match bytes(row, 1) {
-                    Some(_) => chain(row, 1).to_string(),
-                    None => format!("(chain {}, whose row is gone)", row.get(0).unwrap_or(0i64)),
-                };
+                let name = bytes(row, 1).map(|_| chain(row, 1)).ok_or(row.get(0).unwrap_or(0));
                 Ok((name, row.get(2).unwrap_or(0)))
             };
             db.prepare(sql)?.query_map([most as i64], stray)?.collect()
@@ -117,24 +115,28 @@ impl Ledger {
         .await
     }
 
-    /// The task that a dedupe key made, and the digest of what it was asked.
-    pub(crate) async fn deduped(&self, key: [u8; 16]) -> Read<Option<(ChainId, Digest)>> {
+    pub(in crate::ledger) async fn deduped(&self, key: [u8; 16]) -> Read<Option<(ChainId, Digest)>> {
         self.read(move |db| by_dedupe_key(db, key).optional()).await
     }
 
-    /// Everyone, alive or dead, who has an unsettled task.
-    pub(crate) async fn owners(&self) -> Read<Vec<OwnerId>> {
-        let sql = "SELECT DISTINCT owner FROM chains WHERE owner > 0";
-        self.read(|db| db.prepare_cached(sql)?.query_map([], |row| row.get(0).map(OwnerId))?.collect()).await
+    pub(in crate::ledger) async fn orphans(&self) -> Read<Vec<ChainId>> {
+        let directory = self.owner.directory.clone();
+        self.read(move |db| {
+            let mut orphans = Vec::new();
+            let mut owned = db.prepare_cached("SELECT id FROM chains WHERE owner = ?")?;
+            let mut all = db.prepare_cached("SELECT DISTINCT owner FROM chains WHERE owner > 0")?;
+            for owner in all.query_map([], |row| row.get(0).map(OwnerId))?.collect::<Result<Vec<_>, _>>()? {
+                if !super::owners::is_alive(&directory, owner) {
+                    orphans
+                        .extend(owned.query_map([owner.0], |row| Ok(chain(row, 0)))?.collect::<Result<Vec<_>, _>>()?);
+                }
+            }
+            Ok(orphans)
+        })
+        .await
     }
 
-    pub(crate) async fn owned_by(&self, owner: OwnerId) -> Read<Vec<ChainId>> {
-        let sql = "SELECT id FROM chains WHERE owner = ?";
-        self.read(move |db| db.prepare_cached(sql)?.query_map([owner.0], |row| Ok(chain(row, 0)))?.collect()).await
-    }
-
-    /// A page of the parked tasks that are due by `now`, and come after `last`, in the order in which they are due.
-    pub(crate) async fn parked(&self, now: Moment, last: Option<Parked>, most: u32) -> Read<Vec<Parked>> {
+    pub(in crate::ledger) async fn parked(&self, now: Moment, last: Option<Parked>, most: u32) -> Read<Vec<Parked>> {
         let sql = "SELECT id, wake, key FROM chains WHERE owner = 0 AND wake <= ? AND (wake, key) > (?, ?) \
                    ORDER BY wake, key LIMIT ?";
         let Cursor(wake, key) = last.map_or(Cursor(i64::MIN, 0), |last| last.place);
@@ -142,18 +144,16 @@ impl Ledger {
         self.read(move |db| db.prepare_cached(sql)?.query_map(params![now.0, wake, key, most], parked)?.collect()).await
     }
 
-    /// The letters for one chain, oldest first.
-    pub(crate) async fn letters_to(&self, to: Position) -> Read<Vec<Letter>> {
+    pub(in crate::ledger) async fn letters_to(&self, to: Position) -> Read<Vec<Letter>> {
         let sql = "SELECT id, body FROM inbox WHERE chain = ? ORDER BY id";
         let letter = move |row: &Row<'_>| Ok(Letter { id: LetterId(row.get(0)?), to, body: row.get(1)? });
         self.read(move |db| db.prepare_cached(sql)?.query_map([to.row.key], letter)?.collect()).await
     }
 
-    /// Every waiting letter, oldest first.
-    pub(crate) async fn letters(&self) -> Read<Vec<Letter>> {
+    pub(in crate::ledger) async fn letters(&self, owner: OwnerId) -> Read<Vec<Letter>> {
         let sql = "SELECT key, chains.id, length, head, epoch, owner, kind, erased, inbox.id, body \
-                   FROM inbox CROSS JOIN chains ON key = chain ORDER BY inbox.id";
+                   FROM inbox CROSS JOIN chains ON key = chain WHERE owner = ? ORDER BY inbox.id";
         let letter = |row: &Row<'_>| Ok(Letter { id: LetterId(row.get(8)?), to: position(row)?, body: row.get(9)? });
-        self.read(move |db| db.prepare_cached(sql)?.query_map([], letter)?.collect()).await
+        self.read(move |db| db.prepare_cached(sql)?.query_map([owner.0], letter)?.collect()).await
     }
 }

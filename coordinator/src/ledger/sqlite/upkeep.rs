@@ -1,14 +1,14 @@
 //! Erasing, sealing and copying.
 
 use super::read::{POSITION, digest, position};
-use super::{Ledger, connect};
+use super::{Sqlite, connect};
 use crate::base::Moment;
 use crate::ledger::{Fault, LedgerError, Position, Sealed};
 use rusqlite::{OptionalExtension, Transaction, params};
 use std::path::Path;
 
 /// Part of the transaction that adds the record of the erasure.
-pub(super) fn wipe(db: &Transaction<'_>, of: &Position) -> rusqlite::Result<()> {
+pub(super) fn wipe(db: &Transaction<'_>, chain: i64) -> rusqlite::Result<()> {
     for sql in [
         "UPDATE chains SET erased = 1, context = NULL, content = NULL WHERE key = ?",
         // Zeros of the same size are written in place. A row that shrank would have SQLite move its neighbours, and
@@ -16,28 +16,26 @@ pub(super) fn wipe(db: &Transaction<'_>, of: &Position) -> rusqlite::Result<()> 
         "UPDATE records SET salt = zeroblob(16), payload = zeroblob(octet_length(payload)) WHERE chain = ? AND payload IS NOT NULL",
         "DELETE FROM webhooks WHERE chain = ?",
     ] {
-        db.prepare_cached(sql)?.execute([of.row.key])?;
+        db.prepare_cached(sql)?.execute([chain])?;
     }
     Ok(())
 }
 
-impl Ledger {
-    /// Empties the write-ahead log, which holds earlier versions of pages. False if a reader or a writer was in the way.
-    pub(crate) async fn forget_old_pages(&self) -> Result<bool, LedgerError> {
+impl Sqlite {
+    pub(in crate::ledger) async fn forget_old_pages(&self) -> Result<bool, LedgerError> {
         self.read(|db| {
             db.query_row("PRAGMA wal_checkpoint(TRUNCATE)", [], |row| row.get::<_, bool>(0).map(|busy| !busy))
         })
         .await
     }
 
-    /// Some of the settled tasks that ended before this time, and have not been erased.
-    pub(crate) async fn older_than(&self, time: Moment, most: u32) -> Result<Vec<Position>, LedgerError> {
+    pub(in crate::ledger) async fn older_than(&self, time: Moment, most: u32) -> Result<Vec<Position>, LedgerError> {
         let sql =
             format!("{POSITION} WHERE kind IN (SELECT kind FROM kinds) AND updated < ? AND owner IS NULL LIMIT ?");
         self.read(move |db| db.prepare_cached(&sql)?.query_map(params![time.0, most], position)?.collect()).await
     }
 
-    pub(crate) async fn hold_against(&self, sealed: Vec<Sealed>) -> Result<Vec<Fault>, LedgerError> {
+    pub(in crate::ledger) async fn hold_against(&self, sealed: Vec<Sealed>) -> Result<Vec<Fault>, LedgerError> {
         let sql = "SELECT length, hash FROM chains LEFT JOIN records ON chain = key AND seq = ? WHERE chains.id = ?";
         self.read(move |db| {
             let mut query = db.prepare_cached(sql)?;

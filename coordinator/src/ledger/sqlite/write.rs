@@ -1,23 +1,12 @@
 //! Group commit: one thread puts whatever is waiting, from all tasks, into one transaction.
 
 use super::kinds::{self, Tally};
-use super::{Ledger, QUEUE, Thread, marks, outbox, read, upkeep};
-use crate::base::Moment;
-use crate::ledger::{
-    Append, ChainId, Erasure, Head, Hold, LedgerError, Listing, OwnerId, Position, Record, RowRef, Target,
-};
+use super::{Sqlite, Thread, marks, outbox, read, upkeep};
+use crate::ledger::batch::{self, Linked, QUEUE};
+use crate::ledger::{Append, ChainId, Head, Hold, LedgerError, Listing, OwnerId, Position, Record, RowRef, Target};
 use rusqlite::types::Value;
 use rusqlite::{Connection, Transaction, TransactionBehavior, params, params_from_iter};
-use std::time::Duration;
 use tokio::sync::{mpsc, oneshot};
-
-const MAX_BATCH_JOBS: usize = 512;
-const MAX_BATCH_BYTES: usize = 8 << 20;
-/// Every commit rewrites the same few pages and syncs, so after a crowded one the next is given time to fill.
-const PAUSE_FOR_EACH_JOB: Duration = Duration::from_micros(400);
-const LONGEST_PAUSE: Duration = Duration::from_millis(4);
-/// A batch with so many tasks' records is no crowd, and is followed by no pause.
-const FEW_JOBS: usize = 3;
 
 /// The chain's row, or why the append was refused.
 type Written = Result<RowRef, LedgerError>;
@@ -29,45 +18,17 @@ pub(super) struct Job {
 
 #[expect(clippy::large_enum_variant, reason = "the large one is the usual one")]
 enum Write {
-    Records(Append, Vec<Record>, Head),
-    /// Its one record says that the chain's payloads are gone, and they go with it.
-    Erasure(Box<(Write, Position)>),
+    Records(Linked),
     /// It is refused as fenced if it changes no row.
     Statement(&'static str, Vec<Value>),
 }
 
-impl Ledger {
-    pub(crate) async fn append(&self, mut append: Append) -> Result<Position, LedgerError> {
-        let (chain, mut head) = match &append.target {
-            Target::New(chain, ..) => (*chain, Head::default()),
-            Target::After(position) => (position.chain, position.head),
-        };
-        // Hashing is done here, so that the one writer does nothing but write.
-        let records = append.drafts.drain(..).map(|draft| head.link(chain, draft)).collect();
-        let (epoch, owner) = (append.epoch, append.hold.owner(self.me()));
-        let row = self.submit(Write::Records(append, records, head)).await?;
-        Ok(Position { chain, head, epoch, owner, erased: false, row })
+impl Sqlite {
+    pub(in crate::ledger) fn write(&self, write: Linked) -> impl Future<Output = Written> {
+        self.submit(Write::Records(write))
     }
 
-    /// For a settled task.
-    pub(crate) async fn erase(&self, of: Position, erasure: &Erasure, at: Moment) -> Result<(), LedgerError> {
-        let mut head = of.head;
-        let (record, (drafts, consumed, marks)) = (head.link(of.chain, erasure.draft(at)), Default::default());
-        // With no status, the chain loses its kind, and so leaves every list.
-        let append = Append {
-            target: Target::After(of),
-            drafts,
-            epoch: of.epoch,
-            hold: Hold::Released,
-            status: None,
-            consumed,
-            marks,
-        };
-        self.submit(Write::Erasure(Box::new((Write::Records(append, vec![record], head), of)))).await.map(drop)
-    }
-
-    /// Leaves a letter for the chain's owner. One for a settled task is dropped.
-    pub(crate) async fn post(&self, to: Position, body: String) -> Result<(), LedgerError> {
+    pub(in crate::ledger) async fn post(&self, to: Position, body: String) -> Result<(), LedgerError> {
         let sql = "INSERT INTO inbox (chain, body) SELECT key, ? FROM chains WHERE key = ? AND owner IS NOT NULL";
         self.execute(sql, vec![body.into(), to.row.key.into()]).await.map(drop)
     }
@@ -88,40 +49,27 @@ impl Ledger {
     }
 }
 
-pub(super) fn spawn(mut connection: Connection, me: OwnerId) -> (mpsc::Sender<Job>, Thread) {
+pub(super) fn spawn(mut connection: Connection) -> (mpsc::Sender<Job>, Thread) {
     let (queue, mut jobs) = mpsc::channel::<Job>(QUEUE);
     let thread = Thread::spawn("writer", move || {
         while let Some(first) = jobs.blocking_recv() {
-            let mut bytes = first.write.bytes();
-            let mut batch = vec![first];
-            while batch.len() < MAX_BATCH_JOBS
-                && bytes < MAX_BATCH_BYTES
-                && let Ok(next) = jobs.try_recv()
-            {
-                bytes += next.write.bytes();
-                batch.push(next);
-            }
-            let outcomes = commit(&mut connection, &batch, me);
-            let is_full = batch.len() == MAX_BATCH_JOBS || bytes >= MAX_BATCH_BYTES;
-            let crowd = if is_full {
-                0
-            } else {
-                batch.iter().filter(|job| matches!(job.write, Write::Records(..))).count().saturating_sub(FEW_JOBS)
-            };
+            let (batch, is_full) = batch::fill(first, &mut jobs, |job| job.write.bytes());
+            let outcomes = commit(&mut connection, &batch);
+            let appends = batch.iter().filter(|job| matches!(job.write, Write::Records(..))).count();
             for (job, outcome) in batch.into_iter().zip(outcomes) {
                 let _ = job.done.send(outcome);
             }
-            std::thread::sleep(LONGEST_PAUSE.min(PAUSE_FOR_EACH_JOB * crowd as u32));
+            std::thread::sleep(batch::pause_after(appends, is_full));
         }
     });
     (queue, thread)
 }
 
-fn commit(connection: &mut Connection, batch: &[Job], me: OwnerId) -> Vec<Written> {
+fn commit(connection: &mut Connection, batch: &[Job]) -> Vec<Written> {
     let all_failed = |error: rusqlite::Error| vec![Err(error.into()); batch.len()];
     let write = |transaction: &Transaction<'_>| {
         let mut tally = Tally::default();
-        let outcomes = batch.iter().map(|job| job.write.run(transaction, me, &mut tally)).collect::<Result<_, _>>()?;
+        let outcomes = batch.iter().map(|job| job.write.run(transaction, &mut tally)).collect::<Result<_, _>>()?;
         tally.save(transaction).map(|()| outcomes)
     };
     let written = match connection.transaction_with_behavior(TransactionBehavior::Immediate) {
@@ -134,15 +82,14 @@ fn commit(connection: &mut Connection, batch: &[Job], me: OwnerId) -> Vec<Writte
     // Nothing was committed. Trying each job alone lets the others through, and costs the usual case no savepoints.
     match batch {
         [_] => all_failed(written),
-        _ => batch.chunks(1).flat_map(|alone| commit(connection, alone, me)).collect(),
+        _ => batch.chunks(1).flat_map(|alone| commit(connection, alone)).collect(),
     }
 }
 
 impl Write {
     fn bytes(&self) -> usize {
         match self {
-            Self::Records(_, records, _) => records.iter().map(Record::size).sum(),
-            Self::Erasure(_) => 0,
+            Self::Records(write) => write.bytes(),
             Self::Statement(_, values) => {
                 values.iter().map(|value| if let Value::Text(text) = value { text.len() } else { 0 }).sum()
             }
@@ -150,13 +97,9 @@ impl Write {
     }
 
     /// The inner error is a refusal, which has written nothing and leaves the transaction sound.
-    fn run(&self, db: &Transaction<'_>, me: OwnerId, tally: &mut Tally) -> rusqlite::Result<Written> {
-        let (append, records, head) = match self {
-            Self::Records(append, records, head) => (append, records, *head),
-            Self::Erasure(erasure) => {
-                let written = erasure.0.run(db, me, tally)?;
-                return if written.is_ok() { upkeep::wipe(db, &erasure.1).map(|()| written) } else { Ok(written) };
-            }
+    fn run(&self, db: &Transaction<'_>, tally: &mut Tally) -> rusqlite::Result<Written> {
+        let &Linked { ref append, ref records, head, by: me, erases } = match self {
+            Self::Records(write) => write,
             Self::Statement(sql, values) => {
                 let has_changed = db.prepare_cached(sql)?.execute(params_from_iter(values))? > 0;
                 return Ok(has_changed.then(RowRef::default).ok_or(LedgerError::Fenced));
@@ -187,13 +130,10 @@ impl Write {
         if append.hold == Hold::Released {
             db.prepare_cached("DELETE FROM inbox WHERE chain = ?")?.execute([row.key])?;
         }
+        if erases {
+            upkeep::wipe(db, row.key)?;
+        }
         Ok(written)
-    }
-}
-
-impl Hold {
-    fn columns(self, me: OwnerId) -> (Option<i64>, Option<i64>) {
-        (self.owner(me).map(|owner| owner.0), if let Self::Parked(wake) = self { Some(wake.0) } else { None })
     }
 }
 

@@ -1,0 +1,132 @@
+//! The ledger in PostgreSQL, which the nodes of a cluster share.
+
+mod address;
+mod change;
+mod line;
+mod list;
+mod marks;
+mod nodes;
+mod outbox;
+mod read;
+#[cfg(test)]
+mod tests;
+mod write;
+
+pub(crate) use address::Database;
+
+use super::{Lease, LedgerError};
+use deadpool_postgres::{Object, Pool};
+use line::{Failed, Params, in_words, params};
+use std::sync::Arc;
+use std::time::Duration;
+use tokio::sync::mpsc;
+use tokio_postgres::Row;
+use tokio_util::task::AbortOnDropHandle;
+
+const FORMAT: i64 = 1;
+const OLDEST_SERVER: i32 = 14;
+/// For all but the writer and the lease, which have a connection each.
+const CONNECTIONS: usize = 6;
+const OPEN_PATIENCE: Duration = Duration::from_secs(30);
+
+pub(crate) struct Postgres {
+    shared: Arc<Shared>,
+    queue: mpsc::Sender<write::Job>,
+    renewals: AbortOnDropHandle<()>,
+    _chores: [AbortOnDropHandle<()>; 2],
+}
+
+struct Shared {
+    pool: Pool,
+    lease: Arc<Lease>,
+    watchers: read::Watchers,
+}
+
+impl Database {
+    /// A connection to a database that has the schema, which is created if need be.
+    pub(super) async fn prepared(&self) -> Result<Object, LedgerError> {
+        self.prepared_in(&self.pool(1)?).await
+    }
+
+    async fn prepared_in(&self, pool: &Pool) -> Result<Object, LedgerError> {
+        let open = async {
+            let mut connection = pool.get().await?;
+            prepare(&mut connection).await.map(|()| connection)
+        };
+        let opened = tokio::time::timeout(OPEN_PATIENCE, open).await;
+        let opened = opened.unwrap_or_else(|_| Err(Failed::because("it does not answer")));
+        opened.map_err(|failed| LedgerError::Store(format!("cannot open {self}: {}", failed.why)))
+    }
+}
+
+async fn prepare(connection: &mut Object) -> Result<(), Failed> {
+    let db = connection.transaction().await?;
+    // Those who start together take turns, and one that freezes here holds the others up only briefly.
+    db.batch_execute(
+        "SET TRANSACTION ISOLATION LEVEL READ COMMITTED; SET LOCAL idle_in_transaction_session_timeout = '10s'; \
+         SELECT pg_advisory_xact_lock(1297306706, 0)",
+    )
+    .await?;
+    let sql = "SELECT current_setting('server_version_num')::int / 10000, \
+               EXISTS (SELECT FROM pg_namespace WHERE nspname = 'muster'), \
+               ARRAY(SELECT tablename::text FROM pg_tables WHERE schemaname = 'muster')";
+    let found = db.query_typed(sql, &[]).await?.remove(0);
+    let (version, has_schema, tables): (i32, bool, Vec<&str>) = (found.get(0), found.get(1), found.get(2));
+    if version < OLDEST_SERVER {
+        return Err(Failed::because(format!("it is PostgreSQL {version}, and Muster needs {OLDEST_SERVER} or later")));
+    } else if tables.is_empty() {
+        let create = if has_schema { "" } else { "CREATE SCHEMA muster;" };
+        let parts = [create, include_str!("schema.sql"), include_str!("append.sql"), include_str!("nodes.sql")];
+        db.batch_execute(&format!("{} INSERT INTO muster.settings VALUES ({FORMAT})", parts.concat())).await?;
+    } else if !["settings", "chains"].iter().all(|table| tables.contains(table)) {
+        return Err(Failed::because("its schema `muster` is another program's; choose another database"));
+    }
+    let format: Option<i64> = db.query_typed("SELECT max(format) FROM muster.settings", &[]).await?[0].get(0);
+    if let Some(format) = format.filter(|format| *format > FORMAT) {
+        return Err(Failed::because(format!(
+            "the ledger has format {format}, and this Muster reads {FORMAT}; upgrade it"
+        )));
+    }
+    Ok(db.commit().await?)
+}
+
+impl Postgres {
+    pub(super) async fn open(database: &Database) -> Result<(Self, Arc<Lease>), LedgerError> {
+        let (pool, for_the_lease) = (database.pool(CONNECTIONS)?, database.pool(1)?);
+        drop(database.prepared_in(&for_the_lease).await?);
+        let (owner, until) = nodes::enter(&for_the_lease).await?;
+        let lease = Arc::new(Lease::new(owner, Some(until)));
+        let shared = Arc::new(Shared { pool, lease: Arc::clone(&lease), watchers: Default::default() });
+        let (queue, jobs) = mpsc::channel(super::batch::QUEUE);
+        let renewals = AbortOnDropHandle::new(tokio::spawn(nodes::keep_lease(Arc::clone(&shared), for_the_lease)));
+        let chores = [
+            tokio::spawn(write::run(database.pool(1)?, Arc::clone(&lease), jobs)),
+            tokio::spawn(Arc::clone(&shared).watch_chains()),
+        ];
+        Ok((Self { shared, queue, renewals, _chores: chores.map(AbortOnDropHandle::new) }, lease))
+    }
+
+    async fn ask(&self, sql: &str, params: &Params<'_>) -> Result<Vec<Row>, LedgerError> {
+        self.shared.ask(sql, params).await
+    }
+
+    /// The cluster's signing key, which becomes what `make` gives if there is none yet.
+    pub(crate) async fn signing_key<E: From<LedgerError>>(
+        &self,
+        make: impl FnOnce() -> Result<String, E>,
+    ) -> Result<String, E> {
+        let key = |rows: Vec<Row>| rows.first().and_then(|row| row.get(0));
+        if let Some(key) = key(self.ask("SELECT signing_key FROM muster.settings", &[]).await?) {
+            return Ok(key);
+        }
+        let sql = "UPDATE muster.settings SET signing_key = coalesce(signing_key, $1) RETURNING signing_key";
+        Ok(key(self.ask(sql, params![make()?.as_str()]).await?).unwrap_or_default())
+    }
+}
+
+impl Shared {
+    /// It fails at once while the database is lost, and when it comes to be.
+    async fn ask(&self, sql: &str, params: &Params<'_>) -> Result<Vec<Row>, LedgerError> {
+        Ok(self.lease.unless_lost(line::ask(&self.pool, sql, params)).await??)
+    }
+}

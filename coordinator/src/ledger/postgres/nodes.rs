@@ -1,0 +1,115 @@
+//! A node's lease: taking it, renewing it, giving up those who have not renewed theirs, and sharing out agents' limits.
+
+use super::line::{Failed, ask, params};
+use super::{Postgres, Shared};
+use crate::ledger::lease::{Share, Source};
+use crate::ledger::{Allotment, Bid, LedgerError, OwnerId};
+use deadpool_postgres::Pool;
+use std::sync::Arc;
+use std::time::Duration;
+use tokio::time::{Instant, timeout};
+use tokio_util::task::AbortOnDropHandle;
+
+const LEASE: Duration = Duration::from_secs(5);
+/// A node takes its lease to end this much sooner than the database does.
+const MARGIN: Duration = Duration::from_millis(500);
+const RENEWAL: Duration = Duration::from_millis(500);
+const RENEWAL_PATIENCE: Duration = Duration::from_secs(3);
+
+/// Takes a lease under a new id. Gives that, and when to take the lease for over.
+pub(super) async fn enter(pool: &Pool) -> Result<(OwnerId, Instant), Failed> {
+    let (id, asked) = (OwnerId::random(), Instant::now());
+    let sql = "WITH node AS (INSERT INTO muster.nodes VALUES ($1, clock_timestamp() + $2 * interval '1 ms') \
+                             ON CONFLICT DO NOTHING RETURNING id) \
+               INSERT INTO muster.receipts SELECT id FROM node";
+    ask(pool, sql, params![id.0, LEASE.as_millis() as i64]).await?;
+    Ok((id, asked + LEASE - MARGIN))
+}
+
+/// Says whether another node's lease has lapsed.
+async fn renew(shared: &Shared, pool: &Pool) -> Result<bool, Failed> {
+    let sql = "WITH renewed AS (UPDATE muster.nodes SET expires = clock_timestamp() + $2 * interval '1 ms', serving = $3 \
+                                WHERE id = $1 RETURNING id) \
+               SELECT EXISTS (SELECT FROM renewed), count(*) FILTER (WHERE expires < now()) > 0, \
+                      count(*) FILTER (WHERE serving AND expires >= now() AND id < $1), \
+                      count(*) FILTER (WHERE serving AND expires >= now()) \
+               FROM muster.nodes WHERE id <> $1";
+    let (lease, asked) = (&shared.lease, Instant::now());
+    let is_serving = lease.is_serving();
+    let row = ask(pool, sql, params![lease.me().0, LEASE.as_millis() as i64, is_serving]).await?.remove(0);
+    if row.get(0) {
+        let share = Share { rank: row.get::<_, i64>(2) as u64, among: row.get::<_, i64>(3) as u64 + 1 };
+        lease.renewed(asked + LEASE - MARGIN, is_serving.then_some(share));
+    } else {
+        if lease.end_tenure() {
+            tracing::warn!("this node was given up for dead, so it drops its tasks, and joins as a new one");
+        }
+        let (id, until) = enter(pool).await?;
+        lease.begin_tenure(id, until);
+    }
+    Ok(row.get(1))
+}
+
+/// Runs until it is dropped.
+pub(super) async fn keep_lease(shared: Arc<Shared>, pool: Pool) {
+    let (lease, mut lenient_until, mut burial) = (&shared.lease, Instant::now(), None::<AbortOnDropHandle<()>>);
+    loop {
+        let was_in_touch = lease.is_renewed();
+        let renewed = timeout(RENEWAL_PATIENCE, renew(&shared, &pool)).await;
+        // Others may have been kept from renewing by the same cause, so they get time to come back.
+        if !was_in_touch || !lease.is_renewed() || !matches!(renewed, Ok(Ok(_))) {
+            lenient_until = Instant::now() + LEASE;
+            shared.pool.retain(|_, _| false);
+        }
+        match renewed {
+            Ok(Ok(has_lapsed)) => {
+                lease.report(Source::Renewal, None);
+                burial.take_if(|burial| burial.is_finished());
+                if has_lapsed && burial.is_none() && Instant::now() > lenient_until {
+                    burial = Some(AbortOnDropHandle::new(tokio::spawn(give_up_the_lapsed(Arc::clone(&shared)))));
+                }
+            }
+            Ok(Err(failed)) => lease.report(Source::Renewal, Some(failed.into())),
+            // The lease's own end tells when this has gone on too long.
+            Err(_) => continue,
+        }
+        let _ = timeout(RENEWAL, lease.role_changed.notified()).await;
+    }
+}
+
+/// It has a connection of its own, since many tasks take longer to set free than a renewal can wait.
+async fn give_up_the_lapsed(shared: Arc<Shared>) {
+    if let Err(error) = shared.ask("SELECT muster.give_up(NULL)", &[]).await {
+        tracing::warn!("a dead node's tasks could not be set free: {error}");
+    }
+}
+
+impl Postgres {
+    /// Sets this node's tasks free. If that fails, the end of its lease does it.
+    pub(in crate::ledger) async fn leave(&self) {
+        self.renewals.abort();
+        let _ = self.ask("SELECT muster.give_up($1)", params![self.shared.lease.me().0]).await;
+    }
+
+    /// Gives every node up, and leaves `letter` for each unsettled task's next owner. Says how many those are.
+    pub(crate) async fn start_over(&self, letter: &str) -> Result<usize, LedgerError> {
+        let mut connection = self.shared.pool.get().await.map_err(Failed::from)?;
+        let db = connection.transaction().await?;
+        db.batch_execute("LOCK muster.nodes; SELECT muster.give_up(id) FROM muster.nodes").await?;
+        let sql = "INSERT INTO muster.inbox (chain, body) SELECT key, $1 FROM muster.chains WHERE owner IS NOT NULL";
+        let open = db.execute(sql, &[&letter.as_bytes()]).await?;
+        db.commit().await?;
+        Ok(open as usize)
+    }
+
+    pub(crate) async fn allot(&self, agent: &str, bid: Bid) -> Result<Allotment, LedgerError> {
+        let sql = "SELECT given, others, ahead, (extract(epoch FROM wait) * 1e6)::bigint, extract(epoch FROM now())::bigint \
+                   FROM muster.allot($1, $2, $3, $4, $5, $6, $7 * interval '1 microsecond')";
+        let [most, holds, asked, wants] = [bid.most, bid.holds, bid.asked, bid.wants].map(|count| count as i64);
+        let (me, booked) = (self.shared.lease.me().0, bid.time.as_micros() as i64);
+        let row = self.ask(sql, params![me, agent, most, holds, asked, wants, booked]).await?.remove(0);
+        let number = |column| row.get::<_, Option<i64>>(column).unwrap_or(0).max(0) as u64;
+        let wait = Duration::from_micros(number(3));
+        Ok(Allotment { places: number(0), others_want: number(1), want_ahead: number(2), wait, second: number(4) })
+    }
+}

@@ -1,0 +1,46 @@
+-- What nodes settle among themselves. Advisory locks are under 1297306706, which is "MSTR".
+
+-- Gives a node up, or with null all whose leases have lapsed. From then on it can commit nothing, and cannot renew.
+CREATE FUNCTION muster.give_up(leaver bigint) RETURNS void LANGUAGE plpgsql AS $$
+DECLARE
+    gone bigint;
+BEGIN
+    PERFORM pg_advisory_xact_lock(1297306706, 1);
+    FOR gone IN DELETE FROM muster.nodes WHERE coalesce(id = leaver, expires < clock_timestamp()) RETURNING id LOOP
+        -- This waits for a commit of the node's that is under way.
+        DELETE FROM muster.receipts WHERE node = gone;
+        UPDATE muster.chains SET owner = 1 WHERE owner = gone;
+        UPDATE muster.allotments SET wanted = 0, until = clock_timestamp() + interval '3 s' WHERE node = gone;
+        WITH moved AS (DELETE FROM muster.tallies WHERE node = gone RETURNING *)
+        INSERT INTO muster.tallies AS had SELECT 0, caller, plan, state, tasks FROM moved
+        ON CONFLICT (caller, plan, state, node) DO UPDATE SET tasks = had.tasks + excluded.tasks;
+    END LOOP;
+END $$;
+
+-- Gives the node as many of the places it has asked for as no other node has, and books `booked` of the agent's time.
+-- Those that it `holds` count whatever it is given. It also tells what the others want, and how much of that comes
+-- before this node in their common order.
+CREATE FUNCTION muster.allot(
+    me bigint, whose text, most bigint, holds bigint, asked bigint, wants bigint, booked interval,
+    OUT given bigint, OUT others bigint, OUT ahead bigint, OUT wait interval
+) LANGUAGE plpgsql AS $$
+BEGIN
+    -- It is soon said again, so it need not wait for the disk.
+    PERFORM set_config('synchronous_commit', 'off', true), pg_advisory_xact_lock(1297306706, hashtext(whose) | 2);
+    PERFORM FROM muster.nodes WHERE id = me FOR KEY SHARE;
+    IF NOT FOUND THEN
+        RAISE object_not_in_prerequisite_state USING MESSAGE = 'this node''s lease has lapsed';
+    END IF;
+    DELETE FROM muster.allotments WHERE agent = whose AND until < clock_timestamp();
+    SELECT greatest(0, least(asked, most - coalesce(sum(places), 0))), coalesce(sum(wanted), 0),
+           coalesce(sum(wanted) FILTER (WHERE node < me), 0)
+    INTO given, others, ahead FROM muster.allotments WHERE agent = whose AND node <> me;
+    INSERT INTO muster.allotments AS had VALUES (whose, me, greatest(given, holds), wants)
+    ON CONFLICT (agent, node) DO UPDATE SET places = excluded.places, wanted = wants
+    WHERE (had.places, had.wanted) <> (excluded.places, wants);
+    IF booked > interval '0' THEN
+        INSERT INTO muster.rates AS had VALUES (whose, clock_timestamp() + booked)
+        ON CONFLICT (agent) DO UPDATE SET free = greatest(had.free, clock_timestamp()) + booked
+        RETURNING free - booked - clock_timestamp() INTO wait;
+    END IF;
+END $$;

@@ -1,0 +1,66 @@
+//! What only a store with many nodes has to get right.
+
+use crate::base::Moment;
+use crate::ledger::tests::{Place, append, new_task};
+use crate::ledger::{Bid, Delivered, Filter, LedgerError, Target, Webhook};
+use futures::future::{join_all, try_join_all};
+
+#[tokio::test]
+#[ignore = "needs PostgreSQL's server: add `-- --include-ignored`"]
+async fn nodes_that_start_together_share_one_schema_and_one_task_for_each_key() {
+    let place = Place::database();
+    let nodes = try_join_all((0..6).map(|_| place.open())).await.unwrap();
+    // Each goes through the keys in an order of its own.
+    let keys = |node: usize| (0..40).map(move |key| Some(((key * (2 * node + 1)) % 41) as u8));
+    let appends = nodes
+        .iter()
+        .enumerate()
+        .flat_map(|(number, node)| keys(number).map(|key| node.append(append(new_task(key), 1, 1))));
+    let outcomes = join_all(appends).await;
+    assert!(outcomes.iter().all(|outcome| matches!(outcome, Ok(_) | Err(LedgerError::Duplicate(..)))));
+    nodes[0].leave().await;
+    let total = nodes[1].list(Filter::default(), None, 1).await.unwrap().total;
+    assert_eq!((outcomes.iter().flatten().count(), total), (41, 41));
+}
+
+#[tokio::test]
+#[ignore = "needs PostgreSQL's server: add `-- --include-ignored`"]
+async fn a_node_that_was_given_up_commits_nothing_though_nobody_has_claimed_its_task() {
+    let place = Place::database();
+    let node = place.open().await.unwrap();
+    let (tenure, first) = (node.lease.tenure(), node.append(append(new_task(None), 1, 1)).await.unwrap());
+    place.execute("SELECT give_up(id) FROM nodes", false).unwrap();
+    let late = async || node.append_as(tenure.owner, append(Target::After(first), 1, 1)).await;
+    assert!(late().await.is_err());
+
+    tenure.ended.cancelled().await;
+    while node.lease.check().is_err() {
+        tokio::task::yield_now().await;
+    }
+    assert!(late().await.is_err() && node.lease.me() != tenure.owner);
+    assert_eq!((node.orphans().await.unwrap(), node.verify().await.unwrap().records), (vec![first.chain], 1));
+}
+
+#[tokio::test]
+#[ignore = "needs PostgreSQL's server: add `-- --include-ignored`"]
+async fn a_webhook_and_an_agents_places_are_one_nodes_until_it_lets_go() {
+    let place = Place::database();
+    let (one, other) = (place.open().await.unwrap(), place.open().await.unwrap());
+    let bid = |holds, asked| Bid { most: 5, holds, asked, wants: 5, ..Bid::default() };
+    let mut given = Vec::new();
+    for (node, bid) in [(&one, bid(0, 4)), (&other, bid(0, 4)), (&one, bid(3, 2)), (&other, bid(1, 4))] {
+        given.push(node.cluster().unwrap().allot("agent", bid).await.unwrap().places);
+    }
+    assert_eq!(given, [4, 1, 2, 2]);
+
+    let at = one.append(append(new_task(None), 1, 1)).await.unwrap();
+    one.put_webhook(at, Webhook { id: "w".into(), shown: "".into(), secret: "s".into(), first: 1 }, 1).await.unwrap();
+    let key = one.due_webhooks(Moment(9), 5).await.unwrap()[0];
+    other.note_delivery(key, "s", Delivered::Finally).await.unwrap();
+    assert!(
+        other.due_webhooks(Moment(9), 5).await.unwrap().is_empty()
+            && other.delivery(key, Moment(9)).await.unwrap().is_none()
+    );
+    one.leave().await;
+    assert!(other.delivery(key, Moment(9)).await.unwrap().is_some());
+}

@@ -1,0 +1,44 @@
+//! Keeps this node's [allowances](super::allowance) in step with the other nodes'.
+
+use super::gate::Gate;
+use super::{Runtime, locked};
+use crate::base::AgentName;
+use futures::future::join_all;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+use tokio::time::{sleep, timeout};
+
+const SOONEST: Duration = Duration::from_millis(2);
+const USUAL: Duration = Duration::from_millis(50);
+
+impl Runtime {
+    /// It says no more once the drain begins, so the places of work that is handed over stay taken until after that.
+    pub(super) async fn bid_for_allowances(self: Arc<Self>) {
+        while !self.is_draining() {
+            let has_bid = self.bid().await;
+            sleep(SOONEST).await;
+            let pause = timeout(if has_bid { USUAL } else { Duration::MAX }, self.wants_to_bid.notified());
+            self.draining.run_until_cancelled(pause).await;
+        }
+    }
+
+    /// Says whether there was anything to say.
+    async fn bid(self: &Arc<Self>) -> bool {
+        let Some(cluster) = self.ledger.cluster() else { return false };
+        let (catalogue, peers, now) = (self.registry.catalogue(), self.ledger.lease.peers(), Instant::now());
+        let bid = |(agent, gate): (&AgentName, &mut Gate)| {
+            gate.pace = catalogue.agents.get(agent).map(|agent| agent.pace.clone()).unwrap_or_default();
+            Some((agent.clone(), gate.bid(peers, now)?))
+        };
+        let bids: Vec<_> = locked(&self.gates).iter_mut().filter_map(bid).collect();
+        let answers = join_all(bids.iter().map(|(agent, bid)| cluster.allot(agent.as_str(), *bid))).await;
+        for ((agent, bid), answer) in bids.iter().zip(&answers) {
+            self.at_gate(agent, |gate, now| gate.settle(*bid, answer.as_ref().ok().copied(), now));
+        }
+        // A store that fails is reported by those who write to it.
+        if answers.iter().any(Result::is_err) {
+            sleep(USUAL).await;
+        }
+        !bids.is_empty()
+    }
+}
