@@ -4,7 +4,7 @@ use crate::load::{Load, fan_out};
 use crate::muster::Muster;
 use crate::process::{Server, size_of};
 use crate::stub::{CHILDREN, Manner};
-use crate::{Result, Rig, restate, summarise};
+use crate::{Result, Rig, restate};
 use std::process::Command;
 use std::time::Duration;
 
@@ -32,22 +32,8 @@ const FIGURES: [&str; 8] = [
 const WARM_UP: Duration = Duration::from_secs(2);
 
 pub(crate) async fn run(rig: &Rig, contenders: Vec<Contender>) -> Result<()> {
-    let mut rounds = vec![Vec::new(); contenders.len()];
-    for round in 1..=rig.rounds {
-        for (contender, figures) in contenders.iter().zip(&mut rounds) {
-            eprintln!("round {round} of {}: {contender:?}", rig.rounds);
-            figures.push(measure(rig, *contender).await?);
-        }
-    }
-    let names = contenders.iter().map(|name| format!(" {name:?} |"));
-    println!("| |{}\n|---|{}", names.collect::<String>(), "---|".repeat(contenders.len()));
-    for (figure, name) in FIGURES.iter().enumerate() {
-        let cells: Vec<_> = rounds.iter().map(|rounds| summarise(rounds.iter().map(|round| round[figure]))).collect();
-        let others = cells[1..].iter().map(|(median, words)| format!(" {words}, **{:.2}x** |", median / cells[0].0));
-        println!("| {name} | {} |{}", cells[0].1, others.collect::<String>());
-    }
-    println!("\nMedians, with the least and the most. Each ratio is to {:?}.", contenders[0]);
-    Ok(())
+    let names: Vec<_> = contenders.iter().map(|contender| format!("{contender:?}")).collect();
+    rig.take_turns(&names, FIGURES, async |column| measure(rig, contenders[column]).await).await
 }
 
 /// The figures, in the order of [`FIGURES`].

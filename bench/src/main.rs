@@ -1,5 +1,6 @@
 //! Muster's benchmarks. `docs/performance.md` gives the method and the figures.
 
+mod cluster;
 mod compare;
 mod growth;
 mod load;
@@ -44,6 +45,8 @@ struct Args {
 enum Command {
     /// Measure Muster as its work grows, in the cases named or in all
     Growth { cases: Vec<growth::Case> },
+    /// Measure Muster on PostgreSQL, in the cases named or in all
+    Cluster { cases: Vec<cluster::Case> },
     /// Be the proxy, for the children at these URLs
     #[command(hide = true)]
     Proxy { children: Vec<String> },
@@ -59,6 +62,32 @@ struct Rig {
 }
 
 impl Rig {
+    /// Measures each column in turn, round after round, and prints the table.
+    async fn take_turns<const N: usize>(
+        &self,
+        names: &[String],
+        figures: [&str; N],
+        measure: impl AsyncFn(usize) -> Result<[f64; N]>,
+    ) -> Result<()> {
+        let mut rounds = vec![Vec::new(); names.len()];
+        for round in 1..=self.rounds {
+            for (column, name) in names.iter().enumerate() {
+                eprintln!("round {round} of {}: {name}", self.rounds);
+                rounds[column].push(measure(column).await?);
+            }
+        }
+        println!("| | {} |\n|---|{}", names.join(" | "), "---|".repeat(names.len()));
+        for (figure, name) in figures.iter().enumerate() {
+            let cells: Vec<_> =
+                rounds.iter().map(|rounds| summarise(rounds.iter().map(|round| round[figure]))).collect();
+            let others =
+                cells[1..].iter().map(|(median, words)| format!(" {words}, **{:.2}x** |", median / cells[0].0));
+            println!("| {name} | {} |{}", cells[0].1, others.collect::<String>());
+        }
+        println!("\nMedians, with the least and the most. Each ratio is to {}.\n", names[0]);
+        Ok(())
+    }
+
     fn folder(&self) -> Result<tempfile::TempDir> {
         Ok(tempfile::tempdir_in(&self.data)?)
     }
@@ -76,6 +105,7 @@ async fn main() -> Result<()> {
             tokio::task::spawn_blocking(|| tokio::runtime::Runtime::new()?.block_on(proxy::run(children))).await?
         }
         Some(Command::Growth { cases }) => growth::run(&rig().await?, chosen(cases)).await,
+        Some(Command::Cluster { cases }) => cluster::run(&rig().await?, chosen(cases)).await,
         None => compare::run(&rig().await?, chosen(only)).await,
     }
 }

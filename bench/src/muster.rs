@@ -7,12 +7,17 @@ use std::process::{Command, Stdio};
 
 pub(crate) struct Muster {
     pub folder: tempfile::TempDir,
+    database: Option<String>,
 }
 
 impl Muster {
     /// The agents are `child0` to `child7`.
     pub(crate) fn new(rig: &Rig, manner: Manner, plan: &str) -> Result<Self> {
-        let muster = Self { folder: rig.folder()? };
+        Self::on(rig, None, manner, plan)
+    }
+
+    pub(crate) fn on(rig: &Rig, database: Option<&str>, manner: Manner, plan: &str) -> Result<Self> {
+        let muster = Self { folder: rig.folder()?, database: database.map(str::to_owned) };
         for child in 0..CHILDREN {
             muster.run(&["agents", "add", &format!("child{child}"), &rig.stub.url(manner, child)])?;
         }
@@ -34,6 +39,7 @@ impl Muster {
     fn command(&self, words: &[&str]) -> Result<Command> {
         let mut command = Command::new(std::env::current_exe()?.with_file_name("muster"));
         command.args(words).arg("--data").arg(self.folder.path()).env("MUSTER_LOG", "warn");
+        command.env("MUSTER_DATABASE", self.database.as_deref().unwrap_or_default());
         Ok(command)
     }
 

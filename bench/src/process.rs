@@ -52,10 +52,7 @@ impl Server {
 
     /// User and system time, over all threads.
     pub(crate) fn cpu_ms(&self) -> Result<f64> {
-        self.sum("stat", |stat| {
-            let ticks = stat.rsplit(')').next().unwrap_or_default().split_whitespace().skip(11).take(2);
-            ticks.map(|count| Ok(count.parse::<f64>()? * MS_PER_TICK)).sum()
-        })
+        self.sum("stat", |stat| cpu_ms_in(stat, 2))
     }
 
     pub(crate) fn memory_mib(&self, field: &str) -> Result<f64> {
@@ -77,6 +74,25 @@ impl Drop for Server {
             let _ = process.wait();
         }
     }
+}
+
+/// The fields of a `stat` file that follow the program's name.
+fn fields(stat: &str) -> impl Iterator<Item = &str> {
+    stat.rsplit(')').next().unwrap_or_default().split_whitespace()
+}
+
+/// The first two counts are its own, and the next two those of its children that have ended.
+fn cpu_ms_in(stat: &str, counts: usize) -> Result<f64> {
+    fields(stat).skip(11).take(counts).map(|ticks| Ok(ticks.parse::<f64>()? * MS_PER_TICK)).sum()
+}
+
+/// The time of a process and of its children, living or not.
+pub(crate) fn family_cpu_ms(parent: u32) -> Result<f64> {
+    let parent = parent.to_string();
+    let stats =
+        std::fs::read_dir("/proc")?.filter_map(|entry| std::fs::read_to_string(entry.ok()?.path().join("stat")).ok());
+    let is_kin = |stat: &String| [stat.split(' ').next(), fields(stat).nth(1)].contains(&Some(&parent));
+    stats.filter(is_kin).map(|stat| cpu_ms_in(&stat, 4)).sum()
 }
 
 /// The bytes of all the files beneath a folder.

@@ -79,6 +79,11 @@ fn describe(one: &ApprovalView) -> String {
         ("waits again as", one.superseded_by.map(|id| id.to_string())),
         ("needs the role", Some(one.role.to_string())),
         ("asked by", Some(one.caller.to_string())),
+        ("a redrive of", one.redrive_of.zip(one.redriven_by.last()).map(|(task, by)| format!("{task}, by {by}"))),
+        (
+            "note",
+            one.restored.then(|| "the ledger was restored from a backup, and this may have been sent since".into()),
+        ),
         ("plan", Some(format!("{} ({:.19})", one.plan.name, one.plan.digest.to_string()))),
         (if one.is_undo { "undoes step" } else { "step" }, Some(one.place.to_string())),
         ("goes to", Some(format!("{} at {}", one.agent, one.endpoint.as_ref().map_or("", |url| url.as_str())))),

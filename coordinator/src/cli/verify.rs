@@ -110,7 +110,14 @@ pub(super) fn of_export(path: &Path, args: &VerifyArgs, out: Out) -> Outcome {
         let Ok(entry) = serde_json::from_str::<Entry>(&line) else {
             let problem = format!("line {number} is not a record as `muster ledger export` writes one");
             let last = open.as_ref().ok_or_else(|| files::unusable(path, &problem))?;
-            found.add([Fault { task: last.walk.chain.to_string(), seq: last.walk.head.length + 1, problem }]);
+            // After a whole chain, there is no telling whose it was.
+            let (chain, reached) = (last.walk.chain, last.walk.head.length);
+            let (task, seq) = if reached < last.length {
+                (chain.to_string(), reached + 1)
+            } else {
+                (format!("(the one after {chain})"), 1)
+            };
+            found.add([Fault { task, seq, problem }]);
             continue;
         };
         if let Some(last) = open.take_if(|last| last.walk.chain != entry.task) {
@@ -136,7 +143,9 @@ pub(super) fn of_export(path: &Path, args: &VerifyArgs, out: Out) -> Outcome {
         None => "An export cannot show that a whole task was left out, or cut or rewritten together with its length and hashes. `--seal` can.".into(),
         Some(seal) => {
             let unvouched = if trusted.is_none() { " That key came with the seal; `--trust-key` checks whose it is." } else { "" };
-            format!("{}{unvouched}{}", seal.leaves_out(), if args.partial { " Tasks that are not in the export were passed over." } else { "" })
+            let covered = seal.chains.iter().filter(|one| one.task.task().is_some() && !sealed.contains_key(&one.task)).count();
+            let part = format!(" The seal covers {covered} of these tasks, and its others were passed over.");
+            format!("{}{unvouched}{}", seal.leaves_out(), if args.partial { &part } else { "" })
         }
     };
     Ok(report(&found, "export", out))

@@ -78,7 +78,9 @@ pub(super) fn routes(front: &Arc<Front>) -> Routes {
         .post("/tasks/{id}/cancel", cancel_task)
         .post("/tasks/{id}/resolve", resolve_task)
         .post("/tasks/{id}/reply", reply_to_task)
-        .post("/tasks/{id}/redrive", async |api: Api, Named(id), Sent(how)| json(api.service.redrive(id, how).await))
+        .post("/tasks/{id}/redrive", async |api: Api, who: Who, Named(id), Sent(how)| {
+            json(api.service.redrive(&who.caller, id, how).await)
+        })
         .get("/tasks/{id}/watch", watch_task)
         .get("/ledger/tasks/{id}", async |api: Api, Named(id)| api.service.story(id).await.map(lines))
         .get("/ledger/registry", async |api: Api| api.service.registry_story().await.map(lines))

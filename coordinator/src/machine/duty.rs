@@ -60,6 +60,11 @@ impl State {
         }
     }
 
+    /// The attempts that would be in doubt if the task's owner left now.
+    pub(crate) fn open_sends(&self) -> impl Iterator<Item = AttemptId> {
+        self.open_attempts().filter(|id| matches!(self.duty(*id), Some(Duty::Send(_) | Duty::Listen)))
+    }
+
     /// The call to begin now that the attempt's duty is no longer `before`, unless the one under way meets it too.
     /// It takes the place of those under way, except for [`Duty::Listen`].
     pub(crate) fn errand(&self, program: &Program, id: AttemptId, before: Option<&Duty>) -> Option<Errand> {

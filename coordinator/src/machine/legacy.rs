@@ -3,7 +3,7 @@
 use super::event::ChildNo;
 use super::tree::Slot;
 use super::{Answer, AttemptId, Child, Event, Fact, Ignored, Place, Request, State, TaskEnd};
-use crate::base::{AgentName, Digest, TaskId, to_json};
+use crate::base::{AgentName, Caller, Digest, TaskId, to_json};
 use crate::plan::{Call, Combine, Plan, Program};
 use a2a_types::{Message, Part};
 use serde::{Deserialize, Serialize};
@@ -17,6 +17,12 @@ pub(super) struct Legacy {
     of: TaskId,
     /// The first task of the line, whose `session` contexts go on.
     origin: TaskId,
+    /// Who asked for each redrive of the line. The last is this one's.
+    #[serde(default)]
+    by: Vec<Caller>,
+    /// The earlier task was in a restored copy, so its original may have done any of the work.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub was_restored: bool,
     /// Sorted by kind, and then by seat. Work that was undone is not here, since an agent that honours keys would not
     /// do it again.
     pub work: Vec<Earlier>,
@@ -71,7 +77,13 @@ impl Heir {
     }
 
     /// The redrive's request. `program` is the one that `old` ran, and `plan` is what will run now.
-    pub(crate) fn request(mut self, old: &State, program: &Program, plan: &Plan) -> Result<Request, a2a_types::Error> {
+    pub(crate) fn request(
+        mut self,
+        old: &State,
+        program: &Program,
+        plan: &Plan,
+        by: Caller,
+    ) -> Result<Request, a2a_types::Error> {
         let unclaimed = old.unclaimed.positions().filter_map(|position| old.earlier(position)).cloned();
         let mut work: Vec<_> =
             old.workers().filter_map(|child| self.take(old, program, child)).chain(unclaimed).collect();
@@ -80,7 +92,8 @@ impl Heir {
         let mut request = Request::admit(message, plan)?;
         request.parent.iter_mut().for_each(|parent| parent.deadline = None);
         request.history.clone_from(&old.request.history);
-        request.legacy = Some(Legacy { of: old.id, origin: old.origin(), work });
+        let (by, was_restored) = (old.redrivers().iter().cloned().chain([by]).collect(), old.is_restored());
+        request.legacy = Some(Legacy { of: old.id, origin: old.origin(), by, was_restored, work });
         Ok(request)
     }
 
@@ -114,6 +127,16 @@ impl State {
     /// The task that this one redrives.
     pub(crate) fn redrive_of(&self) -> Option<TaskId> {
         self.request.legacy.as_ref().map(|legacy| legacy.of)
+    }
+
+    /// They have asked for its work as much as its caller has.
+    pub(crate) fn redrivers(&self) -> &[Caller] {
+        self.request.legacy.as_ref().map_or(&[], |legacy| &legacy.by)
+    }
+
+    /// It, or a task that it redrives, was open in a backup that has been restored.
+    pub(crate) fn is_restored(&self) -> bool {
+        self.restored.is_some()
     }
 
     pub(super) fn origin(&self) -> TaskId {

@@ -26,6 +26,9 @@ pub(crate) struct Report {
     pub approvals: Vec<super::Awaited>,
     pub compensations: Vec<Compensation>,
     pub unresolved: Vec<Exception>,
+    /// The task was open in a backup that has been restored, so its original may have done more than this says.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub restored: bool,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -148,6 +151,7 @@ impl State {
             approvals: self.awaited().take(MAX_LISTED).collect(),
             compensations: self.children.iter().filter_map(|child| self.compensation(child)).collect(),
             unresolved: self.children.iter().flat_map(|child| self.unresolved(child)).collect(),
+            restored: self.is_restored(),
         }
     }
 

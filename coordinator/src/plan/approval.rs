@@ -39,7 +39,8 @@ impl Compiler<'_> {
             self.keep(step)
         });
         named.extend(recheck.clone());
-        let show = written.show.map(|show| self.results_if_names(show));
+        let show = written.show.map(|show| self.results_if_names(show, &path.join("show")));
+        let show = show.and_then(|show| self.keep(show));
         Some(ApprovalRule {
             condition: written.condition.and_then(|test| self.test(test, &path.join("if"), variables, named)),
             show: show.and_then(|show| self.template(show, &path.join("show"), variables, named)),
@@ -50,14 +51,21 @@ impl Compiler<'_> {
         })
     }
 
-    /// The name of a step, or a list of them, stands for their results.
-    fn results_if_names(&self, show: Value) -> Value {
-        let entry = |name: &Value| {
-            let step = self.steps.iter().find(|step| *name == step.as_str())?;
-            Some((step.to_string(), Value::from(format!("${{{{ steps.{step}.result }}}}"))))
+    /// The name of a step, or a list of them, stands for their results. A mistyped one must not pass for evidence.
+    fn results_if_names(&self, show: Value, path: &Path) -> Result<Value, Problem> {
+        let entry = |name: &str| {
+            let step = self.steps.iter().find(|step| name == step.as_str()).ok_or_else(|| {
+                Problem::about(path, format!("shows `{name:.64}`, which does not exist"))
+                    .help(did_you_mean(name, self.steps.iter().map(StepName::as_str)))
+            })?;
+            Ok((step.to_string(), Value::from(format!("${{{{ steps.{step}.result }}}}"))))
         };
-        let names = show.as_array().map_or(std::slice::from_ref(&show), Vec::as_slice);
-        names.iter().map(entry).collect::<Option<Value>>().unwrap_or(show)
+        let words = show.as_array().map_or(std::slice::from_ref(&show), Vec::as_slice).iter().map(Value::as_str);
+        let is_a_word = |text: &&str| !text.contains(char::is_whitespace) && !text.contains("${{");
+        match words.map(|text| text.filter(is_a_word)).collect::<Option<Vec<_>>>() {
+            Some(names) => names.into_iter().map(entry).collect(),
+            None => Ok(show),
+        }
     }
 }
 

@@ -148,7 +148,9 @@ impl Change {
                 let how = if *by_policy { " by its policy, with no review" } else { "" };
                 let facts = pin.as_ref().map(|pin| format!("version {:.64} at {}", pin.version, pin.endpoint));
                 let kept = if *keep { ", and kept the earlier card approved" } else { "" };
-                format!("pinned `{name}`{how}: {} ({digest:.19}){kept}", facts.unwrap_or_default())
+                let role = pin.as_ref().and_then(|pin| pin.options.approval_role.as_ref());
+                let guard = role.map(|role| format!(", with every call approved by `{role}`")).unwrap_or_default();
+                format!("pinned `{name}`{how}: {} ({digest:.19}){guard}{kept}", facts.unwrap_or_default())
             }
             Self::AgentDrifted { name, digest, .. } => format!("found that `{name}` has drifted, to {digest:.19}"),
             Self::DriftReviewed { name, digest } => format!("was shown how `{name}` differs at {digest:.19}"),

@@ -7,6 +7,7 @@ mod director;
 mod script;
 #[cfg(test)]
 mod simulation;
+mod succession;
 mod verdict;
 mod world;
 

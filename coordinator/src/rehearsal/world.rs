@@ -2,6 +2,7 @@
 
 use super::agents::{Cue, Line, LineNo, Remote, RemoteNo, Sent};
 use super::director::{Crash, Director, Truth};
+use super::succession::{Frozen, Upheaval};
 use crate::base::{Caller, Moment, PinId, TaskId};
 use crate::machine::{
     self, Admission, AttemptId, Duty, Event, Fact, Input, Observation, Request, Roster, Scribe, State,
@@ -25,7 +26,9 @@ pub(super) enum Happening {
     /// The commit of the owner in this life is through.
     Committed(usize),
     Crash(Crash),
+    /// A node takes the task over, unless one is at work on it.
     Restart,
+    Upheaval(Upheaval),
 }
 
 pub(super) struct World<'a, D> {
@@ -40,23 +43,36 @@ pub(super) struct World<'a, D> {
     pub lines: Vec<Line>,
     program: &'a Program,
     /// By time, and then by the order in which they were scheduled.
-    agenda: BTreeMap<(Moment, usize), Happening>,
+    pub agenda: BTreeMap<(Moment, usize), Happening>,
     scheduled: usize,
     /// People's orders outlast a crash, since a letter is consumed only by the commit that answers it.
     letters: Vec<Input>,
-    owner: Option<Owner>,
-    lives: usize,
+    pub owner: Option<Owner>,
+    pub frozen: Vec<Frozen>,
+    pub lives: usize,
+    pub commits: usize,
+    /// How long the ledger was at each handover, and how many owners have woken to find the task another's.
+    pub handovers: Vec<usize>,
+    pub fenced: usize,
 }
 
 /// All that a crash takes away, besides the state.
 #[derive(Default)]
-struct Owner {
-    jobs: BTreeMap<AttemptId, (Duty, Vec<LineNo>)>,
-    mailbox: Vec<Input>,
-    has_work: bool,
-    touched: Vec<AttemptId>,
+pub(super) struct Owner {
+    pub life: usize,
+    pub jobs: BTreeMap<AttemptId, (Duty, Vec<LineNo>)>,
+    pub mailbox: Vec<Input>,
+    pub has_work: bool,
+    pub is_draining: bool,
+    pub touched: Vec<AttemptId>,
     /// The events on their way to disk, and how many letters they answer.
-    committing: Option<(Vec<Event>, usize)>,
+    pub committing: Option<(Vec<Event>, usize)>,
+}
+
+impl Owner {
+    pub(super) fn has(&self, line: LineNo) -> bool {
+        self.jobs.values().any(|(_, lines)| lines.contains(&line))
+    }
 }
 
 /// The state that a new owner would have, from the events as they are stored.
@@ -92,7 +108,11 @@ impl<'a, D: Director> World<'a, D> {
             scheduled: 0,
             letters: Vec::new(),
             owner: Some(Owner { has_work: true, ..Owner::default() }),
+            frozen: Vec::new(),
             lives: 0,
+            commits: 0,
+            handovers: Vec::new(),
+            fenced: 0,
         }
     }
 
@@ -102,13 +122,16 @@ impl<'a, D: Director> World<'a, D> {
     }
 
     pub(super) fn lines_of(&self, attempt: AttemptId) -> Vec<LineNo> {
-        let job = self.owner.as_ref().and_then(|owner| owner.jobs.get(&attempt));
-        job.map(|(_, lines)| lines.clone()).unwrap_or_default()
+        let owners = self.owner.iter().chain(self.frozen.iter().map(|frozen| &frozen.owner));
+        owners.filter_map(|owner| owner.jobs.get(&attempt)).flat_map(|(_, lines)| lines).copied().collect()
     }
 
     /// Runs until the task has settled, or until `is_over` says so when nothing more is due but its timers.
     pub(super) fn run(&mut self, is_over: impl Fn(&State) -> bool) -> Result<(), String> {
         for _ in 0..MAX_HAPPENINGS {
+            if self.owner.as_ref().is_some_and(|owner| owner.committing.is_none()) && self.hand_over_if_drained() {
+                continue;
+            }
             let idle = self.owner.as_ref().filter(|owner| owner.committing.is_none());
             let has_work =
                 idle.is_some_and(|owner| owner.has_work || !owner.mailbox.is_empty() || !self.letters.is_empty());
@@ -137,44 +160,24 @@ impl<'a, D: Director> World<'a, D> {
         match (happening, &mut self.owner) {
             (Happening::Agent(cue), _) => self.act(cue)?,
             (Happening::Order(input), _) => self.letters.push(input),
-            (Happening::Hear(line, seen), Some(owner)) if self.lines[line.0].is_open => {
-                owner.mailbox.push(Input::Seen(self.lines[line.0].attempt, seen));
+            (Happening::Hear(line, seen), owner) if self.lines[line.0].is_open => {
+                let hearer = self.frozen.iter_mut().map(|frozen| &mut frozen.owner).find(|owner| owner.has(line));
+                if let Some(hearer) = hearer.or(owner.as_mut()) {
+                    hearer.mailbox.push(Input::Seen(self.lines[line.0].attempt, seen));
+                }
             }
             (Happening::Bell, Some(owner)) => owner.has_work = true,
-            (Happening::Committed(life), Some(_)) if life == self.lives => {
+            (Happening::Committed(life), Some(owner)) if life == owner.life => {
                 self.store();
                 self.director.inspect(&self.state, &self.ledger);
                 self.reconcile();
             }
-            (Happening::Crash(Crash { outage, is_stored }), Some(_)) => {
-                if is_stored {
-                    self.store();
-                }
-                self.lose_fresh_cancels();
-                (self.owner, self.lives) = (None, self.lives + 1);
-                self.lines.iter_mut().for_each(|line| line.is_open = false);
-                self.schedule(outage, Happening::Restart);
-            }
-            (Happening::Restart, _) => {
-                self.state = fold(self.state.id, &self.ledger)?;
-                let touched = self.state.open_attempts().collect();
-                self.owner = Some(Owner { mailbox: vec![Input::Claim], touched, ..Owner::default() });
-            }
+            (Happening::Crash(crash), Some(_)) => self.crash(crash),
+            (Happening::Restart, None) => self.take_over()?,
+            (Happening::Upheaval(upheaval), _) => self.upset(upheaval)?,
             _ => {}
         }
         Ok(())
-    }
-
-    /// A cancel that had only just left dies with its sender, and is the next owner's to make again.
-    fn lose_fresh_cancels(&mut self) {
-        self.agenda.retain(|_, happening| match happening {
-            Happening::Agent(Cue::Cancel(line, _))
-                if self.now < self.lines[line.0].free_at + Duration::from_secs(1) =>
-            {
-                self.cancels.remove(line).is_none()
-            }
-            _ => true,
-        });
     }
 
     fn decide(&mut self) {
@@ -182,7 +185,7 @@ impl<'a, D: Director> World<'a, D> {
         let inputs = owner.mailbox.drain(..).chain(self.letters.iter().cloned()).collect();
         let mut is_held = false;
         let mut admit = |ask: machine::Ask<'_>| {
-            let admission = self.director.admit(ask);
+            let admission = if owner.is_draining { Admission::Wait } else { self.director.admit(ask) };
             is_held |= matches!(admission, Admission::Wait | Admission::Held(_));
             admission
         };
@@ -199,10 +202,11 @@ impl<'a, D: Director> World<'a, D> {
     }
 
     /// The commit reaches the disk, where people can see what it asks of them.
-    fn store(&mut self) {
+    pub(super) fn store(&mut self) {
         let Some(owner) = &mut self.owner else { return };
         let Some((events, answered)) = owner.committing.take() else { return };
         self.letters.drain(..answered);
+        self.commits += 1;
         owner.touched.extend(events.iter().filter_map(|event| event.fact.attempt()));
         for event in events {
             if let Fact::QuestionAsked { attempt } | Fact::AttemptEnded { attempt, escalated: true, .. } = event.fact

@@ -6,7 +6,7 @@ use super::places::{Places, Uncounted};
 use super::{Handle, Look, MAILBOX, Mail, Order, Runtime, RuntimeError, codec, locked, now};
 use crate::base::TaskId;
 use crate::ledger::{Append, Hold, LedgerError, LetterId, OwnerId, Target, Tenure};
-use crate::machine::{self, Admission, Ask, Duty, Event, Input, Observation, Scribe, State};
+use crate::machine::{self, Admission, Ask, Event, Input, Observation, Scribe, State};
 use crate::plan::Program;
 use std::collections::hash_map::Entry;
 use std::mem::take;
@@ -260,7 +260,7 @@ impl Driver {
 
     /// Leaving with a send still open puts it in doubt, so that waits for the last moment, and is said aloud.
     fn may_leave(&self, state: &State) -> bool {
-        let mut open = state.open_attempts().filter(|id| matches!(state.duty(*id), Some(Duty::Send(_) | Duty::Listen)));
+        let mut open = state.open_sends();
         if !self.runtime.closed.is_cancelled() {
             return open.next().is_none();
         }

@@ -24,6 +24,11 @@ pub(crate) struct ApprovalView {
     pub role: Role,
     pub task: TaskId,
     pub caller: Caller,
+    pub redrive_of: Option<TaskId>,
+    /// Who asked for that redrive, and for any before it.
+    pub redriven_by: Vec<Caller>,
+    /// The ledger was restored from a backup, so the original may have sent this message.
+    pub restored: bool,
     pub plan: PlanRef,
     pub child: String,
     #[serde(flatten)]
@@ -78,6 +83,9 @@ impl ApprovalView {
             role: approval.role.clone(),
             task: state.id,
             caller: state.caller.clone(),
+            redrive_of: state.redrive_of(),
+            redriven_by: state.redrivers().to_vec(),
+            restored: state.is_restored(),
             plan: state.plan.clone(),
             child: state.child_id(approval.child),
             place: state.place_of(child),
@@ -111,6 +119,12 @@ impl ApprovalView {
             .superseded_by
             .map(|id| format!("; `muster approvals show {id}` shows what waits now"))
             .unwrap_or_default();
+        let next = match self.state {
+            Standing::Superseded if next.is_empty() => {
+                "; the task goes on under the agent's new pin, which may need no approval".into()
+            }
+            _ => next,
+        };
         Code::Conflict
             .because(format!("approval {} is {}{why}, so this decision has no effect{next}", self.id, self.state))
     }
@@ -176,7 +190,7 @@ impl Service {
     ) -> Result<ApprovalView, Failure> {
         let mut view = self.find_approval(id, Until::Now).await?;
         let why = request.reason.filter(|reason| !reason.trim().is_empty());
-        if who.caller == view.caller {
+        if who.caller == view.caller || view.redriven_by.contains(&who.caller) {
             return Err(Code::Forbidden
                 .because(format!("`{}` asked for this task, and so may not decide its approvals", who.caller)));
         } else if !who.holds(&view.role) {

@@ -2,7 +2,7 @@
 
 use super::tasks::stored_plan;
 use super::{Code, Failure, PlanChoice, Service, Submitted};
-use crate::base::{Digest, TaskId, to_json};
+use crate::base::{Caller, Digest, TaskId, to_json};
 use crate::ledger::{ChainId, Dedupe, LedgerError};
 use crate::machine::{Heir, State};
 use crate::plan::Program;
@@ -43,7 +43,7 @@ pub(super) fn redrive_key(id: TaskId) -> [u8; 16] {
 
 impl Service {
     /// A task has one redrive, or two of them could each repeat its work. Asking again gives the same one.
-    pub(crate) async fn redrive(&self, id: TaskId, request: Redrive) -> Result<Submitted, Failure> {
+    pub(crate) async fn redrive(&self, by: &Caller, id: TaskId, request: Redrive) -> Result<Submitted, Failure> {
         let key = redrive_key(id);
         let (content, is_choosy) = (Digest::of(to_json(&request.plan).as_bytes()), request.plan.is_some());
         let made_before = |first: ChainId, asked_then: Digest| {
@@ -83,7 +83,8 @@ impl Service {
                 })?;
             badge.key = Some(key.id);
         }
-        let mut task = self.prepare(plan, (old.caller.clone(), badge), |plan| heir.request(&old, &program, plan))?;
+        let mut task =
+            self.prepare(plan, (old.caller.clone(), badge), |plan| heir.request(&old, &program, plan, by.clone()))?;
         task.request.plan = is_inline.then(|| Arc::clone(&task.program.root.document));
         task.dedupe = Some(Dedupe { key, content });
         match self.runtime.start(task).await {

@@ -84,7 +84,8 @@ pub(crate) fn tell(state: &State, event: &Event) -> String {
     let slot = |(run, slot): (RunNo, usize)| format!("`{}`", state.place(state.run(run), Some(slot)));
     let words = match event.fact {
         Fact::TaskCreated { ref plan, ref caller, deadline, .. } => {
-            let redrive = state.redrive_of().map(|old| format!(", as a redrive of {old}")).unwrap_or_default();
+            let by = state.redrivers().last().map(|by| format!(" by {by}")).unwrap_or_default();
+            let redrive = state.redrive_of().map(|old| format!(", as a redrive of {old}{by}")).unwrap_or_default();
             let protocol = state.request.protocol.map(|version| format!(", over A2A {version}")).unwrap_or_default();
             format!(
                 "{} asked for plan `{}` ({:.19}…){redrive}{protocol}, due in {}",

@@ -73,11 +73,11 @@ fn locked_fails_on_any_drift_and_a_new_endpoint_needs_a_word_even_without() {
     muster.run("apply conf").exits(0);
     agent.answer_for_card(|_| axum::http::StatusCode::BAD_GATEWAY.into_response());
     muster.run("apply conf --locked").exits(0).says("its pin stands");
-    muster.run("apply conf --locked --data fresh").exits(1).says("nothing was applied");
+    muster.run("apply conf --locked --data fresh --database=").exits(1).says("nothing was applied");
 
     agent.change_card(json!({"description": "New"}));
     muster.run("apply conf --locked").exits(1).says("it is locked as").says("description");
-    muster.run("apply conf --locked --data fresh").exits(1).says("it is locked as");
+    muster.run("apply conf --locked --data fresh --database=").exits(1).says("it is locked as");
     muster.run("agents check").exits(1);
     agent.answer_for_card(|_| axum::http::StatusCode::BAD_GATEWAY.into_response());
     muster.run("apply conf --locked").exits(1).says("had drifted");
@@ -85,12 +85,12 @@ fn locked_fails_on_any_drift_and_a_new_endpoint_needs_a_word_even_without() {
     muster.run("apply conf --locked").exits(0).says("its drift is over");
     agent.change_card(json!({"description": "New"}));
     muster.run("apply conf").exits(0).says("wording: description");
-    muster.run("apply conf --locked --data fresh").exits(0);
+    muster.run("apply conf --locked --data fresh --database=").exits(0);
     agent.change_card(json!({"skills": []}));
     muster.run("apply conf").exits(1).says("does not offer");
 
     agent.change_card(second.as_endpoint());
-    for data in [".muster", "another"] {
+    for data in [".muster", "another --database="] {
         muster.run(&format!("apply conf --data {data}")).exits(1).says("--approve a");
     }
     muster.run("run outer").exits(0);
@@ -98,7 +98,7 @@ fn locked_fails_on_any_drift_and_a_new_endpoint_needs_a_word_even_without() {
     muster.run("apply conf --approve a=0123456789ab").exits(1);
     let digest = muster.run("agents diff a --json").json()["digest"].take();
     muster.run(&format!("apply conf --approve a={}", digest.as_str().unwrap())).exits(0);
-    muster.run("apply conf --locked --data fresh").exits(0).says(&second.url);
+    muster.run("apply conf --locked --data fresh --database=").exits(0).says(&second.url);
 }
 
 #[test]

@@ -177,6 +177,52 @@ fn an_approval_for_an_old_pin_is_refused_and_asked_for_again() {
 }
 
 #[test]
+fn a_redrive_rechecks_a_reused_result_and_whoever_asked_for_it_may_not_approve() {
+    let price = Arc::new(AtomicU32::new(10));
+    let own = Arc::clone(&price);
+    let agent = Mock::streaming(move |call| match (call.subject(), own.load(Relaxed)) {
+        ("buy", 10) => reply(call, task("t", "FAILED")),
+        (_, price) => reply(call, done("t", json!(price))),
+    });
+    let plan = "steps:
+  quote: { agent: a, send: quote, expect: any }
+  buy: { agent: a, send: buy, expect: any, approval: { if: '${{ steps.quote.result > 50 }}', role: boss, show: quote, recheck: quote } }";
+    let office = Office::with(agent, "", plan, "");
+    let first = office.server.call_as(&office.clerk, "SendMessage", message("m", json!({}))).1["task"]["id"].take();
+    office.settled(&first);
+    price.store(99, Relaxed);
+    let chief = office.muster.key("chief --role boss --role operator");
+    let second =
+        office.muster.run_as(&chief, &format!("tasks redrive {} --json", first.as_str().unwrap())).exits(3).json();
+    let id = second["id"].as_str().unwrap();
+    office.muster.run(&format!("ledger show {id}")).says("by chief");
+    assert_eq!(office.as_boss(&format!("show {id}.a0 --json")).json()["evidence"], json!({"quote": 99}));
+    office.muster.run_as(&chief, &format!("approvals approve {id}.a0")).exits(2).says("may not decide");
+    office.as_boss(&format!("approve {id}.a0")).exits(0);
+    assert_eq!(office.settled(&second["id"])["state"], "completed");
+    office.muster.write("typo.yaml", format!("name: t\n{}", plan.replace("show: quote", "show: qoute")));
+    office.muster.run("plans check typo.yaml").exits(1).says("shows `qoute`");
+}
+
+#[test]
+fn a_restored_task_that_was_denied_is_not_redriven_blindly() {
+    let office = Office::new(GUARDED);
+    let (task, id) = office.ask(json!({}));
+    office.muster.run("ledger backup copy.db").exits(0);
+    office.as_boss(&format!("approve {id}")).exits(0);
+    office.settled(&task);
+
+    let copy = crate::backups::restored_from(&office.muster, "copy.db");
+    let _server = copy.serve("");
+    until(|| copy.run_as(&office.boss, &format!("approvals show {id}")).stdout.contains("may have been sent"));
+    copy.run_as(&office.boss, &format!("approvals deny {id}")).exits(0);
+    assert_eq!(copy.task_once(|task| task["report"]["settled"] == true)["report"]["restored"], true);
+    copy.run(&format!("tasks redrive {}", task.as_str().unwrap())).exits(3);
+    copy.task_once(|task| task["state"] == "input_required" && task["report"]["unresolved"][0]["step"] == "s");
+    assert_eq!(office.agent.calls("Send").len(), 1);
+}
+
+#[test]
 fn a_recheck_that_differs_puts_the_decision_back_with_the_new_evidence() {
     let price = Arc::new(AtomicU32::new(10));
     let own = Arc::clone(&price);

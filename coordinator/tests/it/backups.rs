@@ -6,7 +6,7 @@ use crate::mock::Mock;
 use serde_json::json;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-fn restored_from(muster: &Muster, file: &str) -> Muster {
+pub(crate) fn restored_from(muster: &Muster, file: &str) -> Muster {
     let copy = Muster::new();
     copy.run(&format!("ledger restore {}", muster.folder.path().join(file).display())).exits(0);
     copy

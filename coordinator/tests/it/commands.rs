@@ -134,9 +134,7 @@ fn ctrl_c_and_a_cancel_from_another_process_both_stop_the_children() {
 
 #[test]
 fn what_is_not_built_is_refused() {
-    let muster = Muster::new();
-    for words in ["run --goal x", "tasks list --database postgres://db"] {
-        muster.run(words).exits(2);
-    }
+    let muster = Muster::on(None);
+    muster.run("run --goal x").exits(2);
     muster.run("ledger verify").exits(2).says("there is no ledger");
 }

@@ -133,8 +133,17 @@ fn nothing_is_sent_while_commits_fail_and_work_resumes_when_they_succeed() {
     let server = muster.serve("");
     let id = server.call("SendMessage", without_waiting(message("m", json!({}))))["task"]["id"].take();
     muster.task_once(acknowledged(1));
-    let db = rusqlite::Connection::open(muster.folder.path().join(".muster/ledger.db")).unwrap();
-    db.execute_batch("CREATE TRIGGER outage BEFORE INSERT ON records BEGIN SELECT RAISE(FAIL, 'outage'); END").unwrap();
+    let (outage, mend) = match muster.database {
+        None => (
+            "CREATE TRIGGER outage BEFORE INSERT ON records BEGIN SELECT RAISE(FAIL, 'outage'); END; SELECT 1",
+            "DROP TRIGGER outage",
+        ),
+        Some(_) => (
+            "ALTER TABLE records ADD CONSTRAINT outage CHECK (false) NOT VALID",
+            "ALTER TABLE records DROP CONSTRAINT outage",
+        ),
+    };
+    muster.sql(outage);
     let polls = agent.calls("GetTask").len();
     open.store(true, SeqCst);
     until(|| agent.calls("GetTask").len() > polls);
@@ -143,7 +152,7 @@ fn nothing_is_sent_while_commits_fail_and_work_resumes_when_they_succeed() {
         post(&format!("{}/a2a", server.url), &[], envelope("SendMessage", message("second", json!({}))));
     assert!(status == 503 && body.contains("outage"), "{status} {body}");
     assert_eq!((muster.show(&id)["report"]["counts"].take(), sent(&agent)), (json!({}), vec!["x".to_owned()]));
-    db.execute_batch("DROP TRIGGER outage").unwrap();
+    muster.sql(mend);
     assert_eq!(muster.task_once(|task| task["state"] == "completed")["result"], json!(["x", "y"]));
     assert_eq!(sent(&agent), ["x", "y"]);
 }

@@ -5,8 +5,7 @@ use crate::mock::Mock;
 use serde_json::{Value, json};
 
 /// A ledger with two finished tasks, of several records each. Gives their ids.
-fn two_tasks() -> (Muster, [String; 2]) {
-    let muster = Muster::new();
+fn two_tasks(muster: Muster) -> (Muster, [String; 2]) {
     muster.add_agent("a", &Mock::answering().url);
     muster.add_plan("p", "steps: { s: { agent: a, expect: any }, t: { needs: s, agent: a, send: two, expect: any } }");
     let ids = [(); 2].map(|()| muster.run("run p --text hello --json").exits(0).json()["id"].as_str().unwrap().into());
@@ -33,7 +32,7 @@ fn field(line: &str, key: &str) -> Value {
 
 #[test]
 fn any_change_to_any_record_of_an_export_is_found_and_placed() {
-    let (muster, _) = two_tasks();
+    let (muster, _) = two_tasks(Muster::new());
     let lines = export(&muster, "");
     assert_eq!(fault_in(&lines, None), Value::Null);
     for (at, line) in lines.iter().enumerate() {
@@ -65,7 +64,7 @@ fn any_change_to_any_record_of_an_export_is_found_and_placed() {
 
 #[test]
 fn an_export_is_of_one_task_or_of_a_period_and_may_be_saved_as_editors_do() {
-    let (muster, [first, second]) = two_tasks();
+    let (muster, [first, second]) = two_tasks(Muster::new());
     let tasks_in = |words: &str| {
         let lines = export(&muster, words);
         assert_eq!(fault_in(&lines, None), Value::Null);
@@ -84,7 +83,7 @@ fn an_export_is_of_one_task_or_of_a_period_and_may_be_saved_as_editors_do() {
 
 #[test]
 fn a_seal_finds_a_cut_tail_a_deleted_task_and_a_chain_that_was_rewritten_whole() {
-    let (muster, [first, _]) = two_tasks();
+    let (muster, [first, _]) = two_tasks(Muster::on(None));
     muster.run("ledger seal kept.seal").exits(0);
     let seal = std::fs::read_to_string(muster.folder.path().join("kept.seal")).unwrap();
     muster.run("run p").exits(0);
@@ -114,13 +113,16 @@ fn a_seal_finds_a_cut_tail_a_deleted_task_and_a_chain_that_was_rewritten_whole()
         ),
     ];
     for (tamper, words) in cases {
-        let copy = Muster::new();
+        let mut copy = Muster::new();
+        let database = copy.database.take();
         for file in [".muster/ledger.db", ".muster/signing.key", "kept.seal"] {
             copy.write(file, std::fs::read(muster.folder.path().join(file)).unwrap());
         }
         let db = rusqlite::Connection::open(copy.folder.path().join(".muster/ledger.db")).unwrap();
         db.set_db_config(rusqlite::config::DbConfig::SQLITE_DBCONFIG_ENABLE_TRIGGER, false).unwrap();
         tamper(&db);
+        database.iter().for_each(|url| drop(copy.run(&format!("ledger move --database {url}")).exits(0)));
+        copy.database = database;
         copy.run("ledger verify").exits(0).says("Not checked");
         copy.run("ledger verify --seal kept.seal").exits(1).says(&format!("task {first}")).says(words);
         assert_eq!(fault_in(&export(&copy, ""), None), Value::Null);
@@ -157,10 +159,10 @@ fn rewrite(db: &rusqlite::Connection, task: &str, chain: &str, head: &str) {
 
 #[test]
 fn a_seal_that_was_altered_cut_or_signed_by_another_is_refused() {
-    let (muster, [first, _]) = two_tasks();
+    let (muster, [first, _]) = two_tasks(Muster::new());
     let seal = muster.run("ledger seal").exits(0).stdout;
     let without = |words: &str| seal.lines().filter(|line| !line.contains(words)).collect::<Vec<_>>().join("\n");
-    let (other, _) = two_tasks();
+    let (other, _) = two_tasks(Muster::new());
     for (text, words) in [
         (without(&first), "does not match its signature"),
         (without("\"seal\""), "cut short"),

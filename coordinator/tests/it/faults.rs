@@ -137,10 +137,7 @@ fn an_altered_row_is_named_by_verify_and_is_not_shown_as_true() {
         muster.run("ledger export").exits(0).stdout.lines().map(|line| line.parse().unwrap()).collect();
     assert_eq!((exported.len(), &exported[1]["payload"]["3"]), (2, &json!({"result": 1})));
 
-    let db = rusqlite::Connection::open(muster.folder.path().join(".muster/ledger.db")).unwrap();
-    let alter = "UPDATE records SET body = replace(body, 'accepted', 'invalid') WHERE chain = 2";
-    db.execute_batch(alter).unwrap_err();
-    db.execute_batch(&format!("DROP TRIGGER records_no_update; {alter}")).unwrap();
+    muster.sql("UPDATE records SET body = body || ' ' WHERE chain = 2");
     muster
         .run("ledger verify")
         .exits(1)

@@ -140,7 +140,7 @@ impl Muster {
         Self { folder: tempfile::tempdir().unwrap(), env: Vec::new(), database }
     }
 
-    /// Runs statements on its store, with the guards off, and gives the first value of each row of the last.
+    /// Runs statements on its store, with the guards off, and gives the rows of the last. On SQLite those are one id or number each.
     pub(crate) fn sql(&self, statements: &str) -> String {
         let Some(url) = &self.database else {
             let db = rusqlite::Connection::open(self.folder.path().join(".muster/ledger.db")).unwrap();
@@ -148,10 +148,15 @@ impl Muster {
             let (before, last) = statements.rsplit_once(';').unwrap_or(("", statements));
             db.execute_batch(before).unwrap();
             let mut query = db.prepare(last).unwrap();
-            let rows = query.query_map([], |row| row.get::<_, i64>(0)).unwrap();
-            return rows.map(|number| number.unwrap().to_string()).collect::<Vec<_>>().join("\n");
+            let rows = query
+                .query_map([], |row| match row.get(0)? {
+                    rusqlite::types::Value::Blob(id) => Ok(uuid::Uuid::from_slice(&id).unwrap().to_string()),
+                    _ => row.get::<_, i64>(0).map(|number| number.to_string()),
+                })
+                .unwrap();
+            return rows.map(Result::unwrap).collect::<Vec<_>>().join("\n");
         };
-        let force = if statements.starts_with("SELECT") { "" } else { "ALTER TABLE records DISABLE TRIGGER ALL;" };
+        let force = if statements.contains("records SET") { "ALTER TABLE records DISABLE TRIGGER ALL;" } else { "" };
         scratch_postgres::sql(url, &format!("SET search_path = muster; {force} {statements}")).unwrap()
     }
 

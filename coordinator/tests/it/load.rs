@@ -10,9 +10,7 @@ use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 const ASKERS: usize = 270;
 
 fn parked(muster: &Muster) -> Vec<Value> {
-    let db = rusqlite::Connection::open(muster.folder.path().join(".muster/ledger.db")).unwrap();
-    let mut query = db.prepare("SELECT id FROM chains WHERE owner = 0 ORDER BY wake, key").unwrap();
-    query.query_map([], |row| Ok(json!(uuid::Uuid::from_bytes(row.get(0)?)))).unwrap().map(Result::unwrap).collect()
+    muster.sql("SELECT id FROM chains WHERE owner = 0 ORDER BY wake, key").lines().map(Value::from).collect()
 }
 
 fn total(server: &Server, state: &str) -> Value {

@@ -14,14 +14,14 @@ const PUSHES: &str = r#"{"capabilities": {"pushNotifications": true}}"#;
 
 /// A webhook at `/`. At `/moved` it redirects there.
 #[derive(Default)]
-struct Receiver {
+pub(crate) struct Receiver {
     is_down: AtomicBool,
     refused: AtomicUsize,
     taken: Mutex<Vec<(HeaderMap, Value)>>,
 }
 
 impl Receiver {
-    fn start() -> (Arc<Self>, String) {
+    pub(crate) fn start() -> (Arc<Self>, String) {
         let receiver = Arc::<Self>::default();
         let (own, mover) = (Arc::clone(&receiver), Arc::clone(&receiver));
         let take = async move |headers: HeaderMap, body: String| {
@@ -46,12 +46,12 @@ impl Receiver {
         taken.into_iter().map(|(_, event)| event).collect()
     }
 
-    fn has_the_end(&self) -> bool {
+    pub(crate) fn has_the_end(&self) -> bool {
         self.events().last().is_some_and(|last| last["statusUpdate"]["status"]["state"] == "TASK_STATE_COMPLETED")
     }
 }
 
-fn send_with(server: &Server, webhook: Value) -> Value {
+pub(crate) fn send_with(server: &Server, webhook: Value) -> Value {
     let mut params = without_waiting(message("m", json!({})));
     params["configuration"]["taskPushNotificationConfig"] = webhook;
     server.call("SendMessage", params)
@@ -88,8 +88,7 @@ fn a_webhook_gets_every_update_in_order_through_an_outage_and_a_crash() {
     let listed = server.call("ListTaskPushNotificationConfigs", json!({"taskId": id}));
     assert_eq!(column(&listed["configs"], "authentication"), json!([{"scheme": "Basic"}]));
     assert!(!format!("{listed}{}", muster.run("ledger export").stdout).contains("canary"));
-    let db = rusqlite::Connection::open(muster.folder.path().join(".muster/ledger.db")).unwrap();
-    until(|| db.query_row("SELECT secret IS NULL FROM webhooks", [], |row| row.get(0)).unwrap());
+    until(|| muster.sql("SELECT count(secret) FROM webhooks") == "0");
 }
 
 #[test]
@@ -147,8 +146,7 @@ fn a_webhook_on_this_machine_is_dialled_only_while_it_is_allowed_and_a_redirect_
     // The name was let in, and what it leads to is now refused when it is dialled.
     let server = muster.serve("");
     server.call("CancelTask", json!({"id": id}));
-    let db = rusqlite::Connection::open(muster.folder.path().join(".muster/ledger.db")).unwrap();
-    until(|| db.query_row("SELECT failures > 0 FROM webhooks WHERE id = 'direct'", [], |row| row.get(0)).unwrap());
+    until(|| muster.sql("SELECT count(*) FROM webhooks WHERE id = 'direct' AND failures > 0") == "1");
     assert!(receiver.events().iter().all(|event| event.get("task").is_some()));
     server.process.signal("TERM");
     server.process.finish().says("its name leads to a private");
@@ -254,8 +252,7 @@ fn an_event_that_is_never_taken_does_not_keep_the_later_ones_back_and_0_3_gets_w
     assert!(old("tasks/pushNotificationConfig/get", json!({"id": id})).contains(&url));
 
     // This stands in for a day of tries.
-    let db = rusqlite::Connection::open(muster.folder.path().join(".muster/ledger.db")).unwrap();
-    until(|| db.execute("UPDATE webhooks SET failures = 37, due = 0 WHERE last IS NULL", []).unwrap() == 0);
+    until(|| muster.sql("UPDATE webhooks SET failures = 37, due = 0 WHERE last IS NULL RETURNING key").is_empty());
     receiver.is_down.store(false, SeqCst);
     released.store(5, SeqCst);
     until(|| {

@@ -101,6 +101,9 @@ fn the_recorded_ledger_opens_verifies_shows_the_same_and_finishes_its_tasks() {
     }
     let ((muster, agent), read) = (beside_the_agent(true), |file| std::fs::read(recorded(file)).unwrap());
     muster.write(".muster/ledger.db", read("ledger.db"));
+    if muster.database.is_some() {
+        muster.run("ledger move").exits(0);
+    }
     for file in ["export.jsonl", "seal.jsonl", "public-key.json"] {
         muster.write(file, read(file));
     }

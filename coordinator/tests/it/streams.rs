@@ -23,11 +23,11 @@ pub(crate) fn gated(muster: &Muster) -> (Mock, Arc<AtomicUsize>) {
 }
 
 /// Each event's id and JSON.
-struct Stream(BoxStream<'static, (String, Value)>);
+pub(crate) struct Stream(BoxStream<'static, (String, Value)>);
 
 impl Stream {
     /// An error is the reply's message.
-    fn open(
+    pub(crate) fn open(
         server: &Server,
         dialect: Dialect,
         (method, params): (Method, &Value),
@@ -46,7 +46,7 @@ impl Stream {
         }
     }
 
-    fn take(&mut self, count: usize) -> Vec<(String, Value)> {
+    pub(crate) fn take(&mut self, count: usize) -> Vec<(String, Value)> {
         RUNTIME.block_on(self.0.by_ref().take(count).collect())
     }
 }

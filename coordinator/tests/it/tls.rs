@@ -5,7 +5,7 @@ use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, IsCa, KeyPair}
 use serde_json::json;
 
 /// Writes `NAME-ca.pem`, and a certificate from it for 127.0.0.1 as `NAME.pem` and `NAME.key`.
-fn certify(name: &str, holders: [&Muster; 2]) {
+pub(crate) fn certify(name: &str, holders: [&Muster; 2]) {
     let mut authority = CertificateParams::default();
     authority.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
     authority.distinguished_name.push(rcgen::DnType::CommonName, name);

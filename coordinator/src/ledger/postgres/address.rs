@@ -95,8 +95,12 @@ impl Database {
 }
 
 fn client_config(options: &BTreeMap<String, String>, has_tls: bool) -> Result<ClientConfig, String> {
+    let read = |file: &String| {
+        let bytes = std::fs::read(file).map_err(|error| format!("cannot read {file}: {error}"));
+        bytes.map(|bytes| encoding_rs::UTF_8.decode(&bytes).0.into_owned())
+    };
     let certificates = |file: &String| {
-        let all = CertificateDer::pem_file_iter(file).and_then(Iterator::collect::<Result<Vec<_>, _>>);
+        let all = CertificateDer::pem_slice_iter(read(file)?.as_bytes()).collect::<Result<Vec<_>, _>>();
         let all = all.map_err(|error| format!("{file}: {error}"))?;
         if all.is_empty() { Err(format!("{file} holds no certificate in PEM")) } else { Ok(all) }
     };
@@ -111,7 +115,8 @@ fn client_config(options: &BTreeMap<String, String>, has_tls: bool) -> Result<Cl
     let builder = builder.with_root_certificates(roots);
     let Some(chain) = options.get("sslcert") else { return Ok(builder.with_no_client_auth()) };
     let file = options.get("sslkey").unwrap_or(chain);
-    let key = PrivateKeyDer::from_pem_file(file).map_err(|error| format!("{file}: {error}; `sslkey` names the key"))?;
+    let key = PrivateKeyDer::from_pem_slice(read(file)?.as_bytes())
+        .map_err(|error| format!("{file}: {error}; `sslkey` names the key"))?;
     builder.with_client_auth_cert(certificates(chain)?, key).map_err(|error| format!("{file}: {error}"))
 }
 

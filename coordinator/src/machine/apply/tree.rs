@@ -121,7 +121,13 @@ impl State {
         let run = self.runs.get_mut(run.0)?;
         (run.end, run.blocks, run.detail) = (Some((end, at)), blocks, note.detail.clone());
         self.pending.agenda.insert(Chore::Frame(run.frame));
-        run.recheck_for.map_or(Some(()), |child| self.set_next(child, Some(crate::machine::child::Next::At(at))))
+        let (number, Some(child)) = (run.number, run.recheck_for) else { return Some(()) };
+        // With no approval to supersede, the new result simply takes the place of the old.
+        let vetting = self.vetting(child)?;
+        if end == StepEnd::Completed && vetting.approvals.is_empty() && vetting.recheck == Some(number) {
+            vetting.basis = vetting.recheck.take();
+        }
+        self.set_next(child, Some(crate::machine::child::Next::At(at)))
     }
 
     /// Counts one of the run's slots as ended.

@@ -96,7 +96,7 @@ impl<'a> Decision<'a> {
             let is_pending = live.iter().any(|own| self.state.approval(*own).standing == Standing::Pending);
             return if is_pending {
                 Ok(None)
-            } else if live.is_empty() {
+            } else if live.is_empty() && !self.rechecked_run(id).is_some_and(|run| self.has_reused(run)) {
                 Ok(Some(parts))
             } else {
                 self.recheck(id, parts)
@@ -122,18 +122,29 @@ impl<'a> Decision<'a> {
         }
     }
 
+    /// The run whose result the attempt's rule has seen. One that was skipped has shown nothing that could change.
+    fn rechecked_run(&self, id: AttemptId) -> Option<RunNo> {
+        let name = self.rule_of(id.0)?.recheck.as_ref()?;
+        let shown = View::of_attempt(self.state, self.state.child(id.0), id.1).run_of(name)?;
+        shown.end.filter(|(end, _)| *end != StepEnd::Skipped).map(|_| shown.number)
+    }
+
+    /// A result that a redrive took over may be of any age, so it cannot show that no approval is needed.
+    fn has_reused(&self, run: RunNo) -> bool {
+        self.state
+            .run(run)
+            .slots
+            .iter()
+            .flat_map(|slot| slot.children())
+            .any(|child| self.state.child(*child).is_reused())
+    }
+
     /// For an attempt that has all its approvals.
     fn recheck(&mut self, id: AttemptId, parts: Parts) -> Result<Option<Parts>, String> {
-        let (state, child) = (&*self.state, self.state.child(id.0));
-        let name = self.rule_of(id.0).and_then(|rule| rule.recheck.as_ref());
-        let shown = name.and_then(|name| View::of_attempt(state, child, id.1).run_of(name));
-        // A step that was skipped has shown nothing that could have changed.
-        let Some((shown, vetting)) =
-            shown.filter(|run| run.end.is_some_and(|(end, _)| end != StepEnd::Skipped)).zip(child.vetting.as_ref())
-        else {
-            return Ok(Some(parts));
-        };
-        let again = vetting.recheck.map(|run| state.run(run));
+        let (state, vetting) = (&*self.state, self.state.child(id.0).vetting.as_ref());
+        let Some(shown) = self.rechecked_run(id).map(|run| state.run(run)) else { return Ok(Some(parts)) };
+        let (again, stale) =
+            vetting.map_or((None, 0), |vetting| (vetting.recheck.map(|run| state.run(run)), vetting.stale));
         match again.and_then(|again| Some((again, again.end?))) {
             Some((again, (StepEnd::Completed, _)))
                 if shown.blocks || state.result_of(again) != state.result_of(shown) =>
@@ -141,7 +152,7 @@ impl<'a> Decision<'a> {
                 self.supersede(id.0, Some(again.number), &format!("the result of `{}` has changed", shown.step));
                 return self.vet(id);
             }
-            Some((_, (StepEnd::Completed, at))) if self.now.since(at) <= FRESH * (1 << vetting.stale.min(20)) => {
+            Some((_, (StepEnd::Completed, at))) if self.now.since(at) <= FRESH * (1 << stale.min(20)) => {
                 return Ok(Some(parts));
             }
             Some((again, (StepEnd::Failed, _))) => {
@@ -167,7 +178,8 @@ impl<'a> Decision<'a> {
     /// Takes a person's decision. One that is late, repeated, or about a message that has changed, changes nothing.
     pub(super) fn rule_on(&mut self, Ruling { approval: number, by, is_granted, why }: Ruling) {
         let is_open = |this: &Self| this.state.pending.approvals.contains(&number);
-        if !is_open(self) || by == self.state.caller || self.now >= self.state.approval(number).expires {
+        let has_asked = by == self.state.caller || self.state.redrivers().contains(&by);
+        if !is_open(self) || has_asked || self.now >= self.state.approval(number).expires {
             return;
         }
         let child = self.state.approval(number).child;

@@ -25,7 +25,8 @@ macro_rules! require {
 }
 
 pub(super) fn all(cast: &Cast, world: &Run<'_>) -> Checked {
-    let rules: [(&str, Rule); 9] = [
+    let rules: [(&str, Rule); 10] = [
+        ("a handover puts nothing in doubt", handed_over_clean),
         ("only what was approved is sent", super::approvals::hold),
         ("nothing is sent before its commit", committed_first),
         ("work is undone once, and in order", undone_once),
@@ -75,6 +76,19 @@ fn committed_first(_: &Cast, world: &Run<'_>) -> Checked {
             !before().any(|fact| matches!(fact, Fact::AttemptEnded { attempt, .. } if attempt == id)),
             "{id:?} was sent after its end"
         );
+    }
+    Ok(())
+}
+
+fn handed_over_clean(_: &Cast, world: &Run<'_>) -> Checked {
+    for length in &world.handovers {
+        let is_claim = |fact: &&Fact| matches!(fact, Fact::Claimed { .. });
+        let mut after = world.ledger[*length..].iter().skip(1).take_while(|event| !is_claim(&&event.fact));
+        let is_blamed = after.any(|event| {
+            event.note.detail.as_ref().is_some_and(|why| why.starts_with("the coordinator stopped"))
+                && event.at == world.ledger[*length].at
+        });
+        require!(!is_blamed, "the owner left after event {length} with a send open");
     }
     Ok(())
 }
@@ -305,7 +319,9 @@ pub(super) fn tally(world: &Run<'_>) -> Vec<(String, usize)> {
     let kinds = [
         ("events", world.ledger.len()),
         ("messages", world.sent.len()),
-        ("crashes", count(|fact| matches!(fact, Fact::Claimed { .. }))),
+        ("handovers", world.handovers.len()),
+        ("fenced owners", world.fenced),
+        ("takeovers", count(|fact| matches!(fact, Fact::Claimed { .. }))),
         ("undos", count(|fact| matches!(fact, Fact::UndoStarted { .. }))),
         ("resolutions", count(|fact| matches!(fact, Fact::Resolved { .. }))),
         ("approvals granted", count(|fact| matches!(fact, Fact::ApprovalGranted { .. }))),

@@ -10,6 +10,7 @@ mod plans;
 mod properties;
 
 use super::director::{Crash, Director};
+use super::succession::Upheaval;
 use super::world::{Happening, World};
 use crate::base::{Caller, TaskId, to_json};
 use crate::machine::{Event, Heir, Input, Request};
@@ -48,7 +49,7 @@ fn redrive<'a>(cast: &'a Cast, seed: u64, first: &World<'_, Chaos>) -> Option<(W
     }
     let (mut heir, mut rng) = (Heir::default(), Rng::with_seed(!seed));
     first.ledger.iter().for_each(|event| heir.note(event));
-    let request = heir.request(&first.state, &cast.program, &cast.program.root).unwrap();
+    let request = heir.request(&first.state, &cast.program, &cast.program.root, Caller::Operator).unwrap();
     let id = TaskId(uuid::Uuid::from_u64_pair(1, seed));
     let (second, checked) =
         play(cast, World::new(id, &cast.program, &cast.pins, request, Chaos::new(rng.fork(), false)), rng);
@@ -61,6 +62,10 @@ fn play<'a>(cast: &Cast, mut world: World<'a, Chaos>, mut rng: Rng) -> (World<'a
     for _ in 0..rng.choice([0, 0, 1, 2, 6]).unwrap() {
         let crash = Happening::Crash(Crash { outage: moment(&mut rng) / 2, is_stored: rng.bool() });
         world.schedule(moment(&mut rng), crash);
+    }
+    for _ in 0..rng.choice([0, 0, 1, 3]).unwrap() {
+        let freeze = Upheaval::Freeze { lease: moment(&mut rng) / 16, pause: moment(&mut rng) / 2 };
+        world.schedule(moment(&mut rng), Happening::Upheaval(if rng.bool() { freeze } else { Upheaval::Drain }));
     }
     if rng.u8(..6) == 0 {
         world.schedule(moment(&mut rng), Happening::Order(Input::Cancel(Caller::Operator)));
@@ -110,7 +115,9 @@ fn no_seed_breaks_a_rule() {
             "task completed",
             "task failed",
             "task canceled",
-            "crashes",
+            "takeovers",
+            "handovers",
+            "fenced owners",
             "undos",
             "replies",
             "resolutions",

@@ -1,0 +1,157 @@
+//! Muster on PostgreSQL: beside DBOS, with more nodes, and when one of them stops.
+
+use crate::load::{Load, call, fan_out, message, new_id};
+use crate::muster::Muster;
+use crate::process::{Server, family_cpu_ms, until};
+use crate::stub::{CHILDREN, Manner};
+use crate::{Result, Rig};
+use scratch_postgres::{Postgres, sql};
+use serde_json::json;
+use std::cell::Cell;
+use std::process::Command;
+use std::time::{Duration, Instant};
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+pub(crate) enum Case {
+    Dbos,
+    Nodes,
+    Takeover,
+}
+
+#[derive(Clone, Copy)]
+enum Contender {
+    Muster { nodes: usize, callers: usize },
+    Dbos,
+}
+
+const FIGURES: [&str; 8] = [
+    "Tasks a second",
+    "CPU ms a task, in all",
+    "Of that, the database's",
+    "Commits a task",
+    "Rows written a task",
+    "Log kB a task",
+    "Disk kB a task",
+    "p50 ms, alone",
+];
+const WARM_UP: Duration = Duration::from_secs(3);
+const ORPHANS: usize = 1000;
+
+pub(crate) async fn run(rig: &Rig, cases: Vec<Case>) -> Result<()> {
+    let (postgres, callers) = (Postgres::start(&rig.data, ""), rig.callers);
+    let with = |nodes, callers| Contender::Muster { nodes, callers };
+    for case in cases {
+        let contenders = match case {
+            Case::Dbos => vec![Contender::Dbos, with(1, callers)],
+            Case::Nodes => {
+                vec![with(1, callers), with(2, 2 * callers), with(4, 4 * callers), with(2, callers), with(4, callers)]
+            }
+            Case::Takeover => {
+                let stop = async |column| takeover(rig, &postgres, column == 0).await;
+                rig.take_turns(&["SIGKILL", "SIGTERM"].map(String::from), ["Seconds until all have new owners"], stop)
+                    .await?;
+                continue;
+            }
+        };
+        let name = |contender: &Contender| match contender {
+            Contender::Muster { nodes, callers } => format!("{nodes} x Muster, {callers} callers"),
+            Contender::Dbos => format!("DBOS, {callers} callers"),
+        };
+        let names: Vec<_> = contenders.iter().map(name).collect();
+        rig.take_turns(&names, FIGURES, async |column| measure(rig, &postgres, contenders[column]).await).await?;
+    }
+    Ok(())
+}
+
+fn number(url: &str, query: &str) -> Result<f64> {
+    Ok(sql(url, &format!("SELECT {query}"))?.parse()?)
+}
+
+/// Its upkeep must not be counted against the next contender.
+fn drop_database(url: &str) -> Result<()> {
+    let (server, name) = url.rsplit_once('/').ok_or("no name")?;
+    Ok(sql(&format!("{server}/postgres"), &format!("DROP DATABASE {name} (FORCE)")).map(drop)?)
+}
+
+/// The figures, in the order of [`FIGURES`].
+async fn measure(rig: &Rig, postgres: &Postgres, contender: Contender) -> Result<[f64; FIGURES.len()]> {
+    let url = postgres.database();
+    let muster = matches!(contender, Contender::Muster { .. })
+        .then(|| Muster::on(rig, Some(&url), Manner::Instant, Muster::FANOUT));
+    let (muster, folder) = (muster.transpose()?, concat!(env!("CARGO_MANIFEST_DIR"), "/dbos"));
+    let (servers, callers) = match (contender, &muster) {
+        (Contender::Muster { nodes, callers }, Some(muster)) => {
+            ((0..nodes).map(|_| muster.serve()).collect::<Result<_>>()?, callers)
+        }
+        _ => {
+            let mut service = Command::new(format!("{folder}/.venv/bin/python"));
+            service.arg(format!("{folder}/service.py")).arg(&url);
+            (
+                vec![Server::start(
+                    service.args((0..CHILDREN).map(|child| rig.stub.url(Manner::Instant, child) + "/a2a")),
+                )?],
+                rig.callers,
+            )
+        }
+    };
+    let made = Cell::new(0);
+    let load = async |callers, time| {
+        Load::timed(callers, time, async || {
+            fan_out(&servers[made.replace(made.get() + 1) % servers.len()].endpoint).await
+        })
+        .await
+    };
+    let size = || number(&url, "pg_database_size(current_database())");
+    let counters = || {
+        let (own, database) =
+            (servers.iter().map(Server::cpu_ms).sum::<Result<f64>>()?, family_cpu_ms(postgres.process())?);
+        Result::Ok([
+            own + database,
+            database,
+            number(&url, "txid_current()")?,
+            number(&url, "pg_current_wal_lsn() - '0/0'")?,
+        ])
+    };
+    let empty = size()?;
+    load(callers, WARM_UP).await?;
+    let (before, busy, after) = (counters()?, load(callers, rig.time).await?, counters()?);
+    let [cpu, database, commits, log] = [0, 1, 2, 3].map(|at| (after[at] - before[at]) / busy.count());
+    let alone = load(1, WARM_UP).await?;
+    let tasks = made.get() as f64;
+    servers.into_iter().try_for_each(Server::stop)?;
+    // A session's counts are in only once it has ended.
+    let others =
+        "count(*) - 1 FROM pg_stat_activity WHERE datname = current_database() AND backend_type = 'client backend'";
+    until("the sessions to end", async || Ok(number(&url, others)? == 0.0)).await?;
+    let rows = number(&url, "sum(n_tup_ins + n_tup_upd + n_tup_del) FROM pg_stat_user_tables")? / tasks;
+    let disk = (size()? - empty) / 1000.0 / tasks;
+    drop_database(&url)?;
+    Ok([busy.per_second(), cpu, database, commits, rows, log / 1000.0, disk, alone.latency_ms(0.5)])
+}
+
+/// One of three nodes has all the tasks, each with a child at work, and is stopped.
+async fn takeover(rig: &Rig, postgres: &Postgres, is_killed: bool) -> Result<[f64; 1]> {
+    let (url, plan) = (postgres.database(), "name: held\nsteps: { s: { agent: child0, expect: any } }");
+    let muster = Muster::on(rig, Some(&url), Manner::Held, plan)?;
+    let (first, others) = (muster.serve()?, [muster.serve()?, muster.serve()?]);
+    let begin = async || {
+        let mut params = message(&new_id(), json!({"text": "go"}));
+        params["configuration"] = json!({"returnImmediately": true});
+        call(&first.endpoint, "SendMessage", params).await.map(drop)
+    };
+    Load::counted(rig.callers, ORPHANS, begin).await?;
+    let all_have = async |what: &str| {
+        Ok(number(&url, &format!("count(*) FROM muster.chains WHERE key > 0 AND {what}"))? == ORPHANS as f64)
+    };
+    until("the children to be at work", async || all_have("length > 1").await).await?;
+    let began = Instant::now();
+    if is_killed {
+        drop(first)
+    } else {
+        first.stop()?
+    }
+    until("new owners", async || all_have("epoch = 2").await).await?;
+    let seconds = began.elapsed().as_secs_f64();
+    drop(others);
+    drop_database(&url).map(|()| [seconds])
+}
