@@ -46,8 +46,9 @@ pub(super) async fn restore(data: &DataDir, file: &Path, out: Out) -> Outcome {
         None => restore_to_folder(data, file)?,
     }
     if !data.key_file().exists() {
+        let next = if data.database().is_some() { "any other command" } else { "`serve`" };
         out.warn([format!(
-            "a backup holds no secrets; put the old `signing.key` and `operator.token` in {} before `serve`, or new ones are made",
+            "a backup holds no secrets; put the old `signing.key` and `operator.token` in {} before {next}, or new ones are made",
             data.path().display()
         )]);
     }

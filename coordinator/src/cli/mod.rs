@@ -98,19 +98,12 @@ async fn dispatch(Cli { command, common }: Cli, out: Out) -> Outcome {
         database.map_err(|why| Code::Invalid.because(format!("`--database` or MUSTER_DATABASE is refused: {why}")))?;
     let data = DataDir::new(common.data, database);
     let server = common.server;
+    if command.needs_a_ledger() && server.is_none() {
+        data.check_ledger().await?;
+    }
     match command {
         Command::Demo | Command::Serve(_) if server.is_some() => {
             Err(Code::Invalid.because("this command runs a coordinator of its own, so it takes no `--server`"))
-        }
-        ref command
-            if command.needs_a_ledger()
-                && server.is_none()
-                && !data.has_ledger()
-                && data.database().is_none()
-                && data.server().is_none() =>
-        {
-            Err(Code::Invalid
-                .because(format!("there is no ledger in {}; give the right `--data`", data.path().display())))
         }
         Command::Ledger(LedgerCommand::Backup { .. } | LedgerCommand::Restore { .. } | LedgerCommand::Move)
             if server.is_some() =>

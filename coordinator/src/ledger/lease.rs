@@ -44,7 +44,7 @@ struct Terms {
 
 impl Terms {
     fn is_renewed(&self) -> bool {
-        self.until.is_none_or(|until| Instant::now() < until && !self.tenure.ended.is_cancelled())
+        self.until.is_none_or(|until| Instant::now() < until)
     }
 
     fn check(&self) -> Result<(), LedgerError> {
@@ -79,7 +79,8 @@ impl Lease {
 
     /// Waits until this owner may send. That is never, once its tenure has ended.
     pub(crate) async fn in_force_for(&self, owner: OwnerId) {
-        let _ = self.terms.subscribe().wait_for(|terms| terms.tenure.owner == owner && terms.check().is_ok()).await;
+        let is_its = |tenure: &Tenure| tenure.owner == owner && !tenure.ended.is_cancelled();
+        let _ = self.terms.subscribe().wait_for(|terms| is_its(&terms.tenure) && terms.check().is_ok()).await;
     }
 
     /// Drops `work`, or does not begin it, if the database is lost.
@@ -136,6 +137,14 @@ impl Lease {
         let _ = self.terms.subscribe().wait_for(Terms::is_renewed).await;
     }
 
+    /// Waits until it has none.
+    pub(super) async fn lapse(&self) {
+        while self.is_renewed() {
+            let Some(until) = self.terms.borrow().until else { break };
+            tokio::time::sleep_until(until).await;
+        }
+    }
+
     pub(super) fn renewed(&self, until: Instant, share: Option<Share>) {
         self.terms.send_modify(|terms| (terms.until, terms.share) = (Some(until), share));
     }
@@ -145,7 +154,7 @@ impl Lease {
         self.terms.send_if_modified(|terms| {
             let was_going = !terms.tenure.ended.is_cancelled();
             terms.tenure.ended.cancel();
-            terms.share = None;
+            (terms.until, terms.share) = (Some(Instant::now()), None);
             was_going
         })
     }
@@ -180,8 +189,9 @@ pub(crate) struct Bid {
     pub holds: u64,
     pub asked: u64,
     pub wants: u64,
-    /// How much of the agent's time to book, for sends at its rate.
+    /// How much of the agent's time to book, for sends so far apart.
     pub time: Duration,
+    pub spacing: Duration,
 }
 
 #[derive(Clone, Copy, Default)]
@@ -192,6 +202,6 @@ pub(crate) struct Allotment {
     pub want_ahead: u64,
     /// Until the booked time begins.
     pub wait: Duration,
-    /// By the database's clock, which all nodes have in common.
-    pub second: u64,
+    /// Drawn anew each second, and the same for all nodes.
+    pub lot: u64,
 }

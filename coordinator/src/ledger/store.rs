@@ -110,11 +110,11 @@ impl Ledger {
         if let Store::Postgres(store) = &self.store { Some(store) } else { None }
     }
 
-    /// A node lets go of its tasks, and commits no more. SQLite's owner does so when it is dropped.
+    /// A node lets go of its tasks, and commits no more, but can still read. SQLite's owner does so when it is dropped.
     pub(crate) async fn leave(&self) {
         if let Some(store) = self.cluster() {
+            self.lease.tenure().ended.cancel();
             store.leave().await;
-            self.lease.end_tenure();
         }
     }
 

@@ -14,6 +14,9 @@ const STRETCH: Duration = Duration::from_millis(100);
 /// A turn may be taken this late, or by a tenth of the rate's interval. After that it is lost.
 const LATE: Duration = Duration::from_millis(50);
 
+/// The places of a task that is handed over are kept for so long, until its next owner has counted them.
+const HANDOVER: Duration = Duration::from_secs(1);
+
 #[derive(Default)]
 pub(super) struct Allowance {
     pub places: u64,
@@ -23,10 +26,11 @@ pub(super) struct Allowance {
     /// What the database last said, and whether it has places down for this node.
     last: Allotment,
     is_listed: bool,
-    turns: Option<Turns>,
+    handed_over: Vec<(u64, Instant)>,
+    pub turns: Option<Turns>,
 }
 
-struct Turns {
+pub(super) struct Turns {
     next: Instant,
     left: u32,
     until: Instant,
@@ -41,13 +45,13 @@ pub(super) struct Need {
     pub is_ready: bool,
 }
 
-/// When all cannot have what they want, each gets its proportion, and what does not divide goes round by the second.
+/// When all cannot have what they want, each gets its proportion, and what does not divide goes by lot.
 fn fair_part(most: u64, wants: u64, peers: u64, last: Allotment) -> u64 {
     let total = wants + last.others_want;
     if total <= most {
         return wants + (most - total) / peers;
     }
-    let as_far_as = |want: u64| (u128::from(want + last.second % total) * u128::from(most) / u128::from(total)) as u64;
+    let as_far_as = |want: u64| (u128::from(want + last.lot % total) * u128::from(most) / u128::from(total)) as u64;
     as_far_as(last.want_ahead + wants) - as_far_as(last.want_ahead)
 }
 
@@ -83,18 +87,37 @@ impl Allowance {
         let wants = std::mem::take(&mut self.peak).max(need.holds + need.queued).min(most);
         self.busy_at = if wants > 0 { Some(now) } else { self.busy_at.filter(|time| now < *time + IDLE) };
         let was_listed = std::mem::replace(&mut self.is_listed, self.busy_at.is_some());
-        let (holds, asked) =
-            if self.is_listed { (need.holds, fair_part(most, wants, peers, self.last)) } else { (0, 0) };
         let time = self.time_to_book(pace, need, now).unwrap_or_default();
+        // A turn would be lost if its place went to another node before it came.
+        let awaits_turn = need.queued > 0 && (!time.is_zero() || self.next_turn(now).is_some());
+        let for_the_turn = if awaits_turn { self.places.min(need.holds + 1) } else { 0 };
+        let (holds, asked) = if self.is_listed {
+            (need.holds, fair_part(most, wants, peers, self.last).max(for_the_turn))
+        } else {
+            (0, 0)
+        };
+        let spacing = pace.rate.as_ref().map(|rate| rate.interval).unwrap_or_default();
         self.places = self.places.min(asked);
-        (was_listed || self.is_listed || !time.is_zero()).then_some(Bid { most, holds, asked, wants, time })
+        (was_listed || self.is_listed || !time.is_zero()).then_some(Bid { most, holds, asked, wants, time, spacing })
+    }
+
+    pub(super) fn hand_over(&mut self, places: u64, now: Instant) {
+        self.handed_over.push((places, now + HANDOVER));
+    }
+
+    /// The bid of a node that is leaving.
+    pub(super) fn give_back(&mut self, need: Need, now: Instant) -> Option<Bid> {
+        self.handed_over.retain(|(_, until)| now < *until);
+        let holds = need.holds + self.handed_over.iter().map(|(places, _)| places).sum::<u64>();
+        self.is_listed.then_some(Bid { holds, ..Bid::default() })
     }
 
     /// `None` if the bid got no answer.
     pub(super) fn settle(&mut self, pace: &Pace, bid: Bid, answer: Option<Allotment>, now: Instant) {
         self.last = answer.unwrap_or_default();
         (self.places, self.is_listed) = (self.last.places, self.is_listed || answer.is_none());
-        if let (Some(Allotment { wait, .. }), Some(rate)) = (answer.filter(|_| !bid.time.is_zero()), &pace.rate) {
+        let rate = pace.rate.as_ref().filter(|rate| rate.interval == bid.spacing && !bid.time.is_zero());
+        if let Some((Allotment { wait, .. }, rate)) = answer.zip(rate) {
             let left = bid.time.as_nanos().checked_div(rate.interval.as_nanos()).unwrap_or(1).max(1) as u32;
             let until = now + wait + rate.interval * (left - 1) + LATE.max(rate.interval / 10);
             self.turns = Some(Turns { next: now + wait, left, until });
@@ -117,7 +140,7 @@ mod tests {
                         most,
                         wants[node],
                         3,
-                        Allotment { others_want, want_ahead, second, ..Allotment::default() },
+                        Allotment { others_want, want_ahead, lot: second, ..Allotment::default() },
                     )
                 })
             };
@@ -127,6 +150,22 @@ mod tests {
             }
         }
         assert_eq!(fair_part(100, 4, 3, Allotment { others_want: 6, ..Allotment::default() }), 34);
+    }
+
+    #[test]
+    fn a_place_is_kept_for_a_booked_turn_and_for_a_task_that_has_just_been_handed_over() {
+        let (pace, now) = (Pace { rate: "1/s".parse().ok(), max_concurrent: 1.try_into().ok() }, Instant::now());
+        let (mut allowance, need) = (Allowance::default(), Need { holds: 0, queued: 5, is_ready: true });
+        let first = allowance.bid(&pace, need, 3, now).unwrap();
+        let anothers_lot =
+            Allotment { places: 1, others_want: 2, wait: Duration::from_secs(2), ..Allotment::default() };
+        allowance.settle(&pace, first, Some(anothers_lot), now);
+        assert_eq!(allowance.bid(&pace, need, 3, now).unwrap().asked, 1);
+        allowance.turns = None;
+        assert_eq!(allowance.bid(&pace, Need { is_ready: false, ..need }, 3, now).unwrap().asked, 0);
+
+        allowance.hand_over(1, now);
+        assert_eq!([now, now + HANDOVER].map(|time| allowance.give_back(need, time).unwrap().holds), [1, 0]);
     }
 
     #[test]

@@ -12,7 +12,15 @@ const SOONEST: Duration = Duration::from_millis(2);
 const USUAL: Duration = Duration::from_millis(50);
 
 impl Runtime {
-    /// It says no more once the drain begins, so the places of work that is handed over stay taken until after that.
+    /// While `drain` lasts, and once after it, gives back the places that are no longer in use.
+    pub(super) async fn give_back_during(self: &Arc<Self>, drain: impl Future<Output = ()>) {
+        let mut drain = std::pin::pin!(drain);
+        while timeout(USUAL, &mut drain).await.is_err() {
+            self.bid().await;
+        }
+        self.bid().await;
+    }
+
     pub(super) async fn bid_for_allowances(self: Arc<Self>) {
         while !self.is_draining() {
             let has_bid = self.bid().await;
@@ -25,9 +33,10 @@ impl Runtime {
     /// Says whether there was anything to say.
     async fn bid(self: &Arc<Self>) -> bool {
         let Some(cluster) = self.ledger.cluster() else { return false };
-        let (catalogue, peers, now) = (self.registry.catalogue(), self.ledger.lease.peers(), Instant::now());
+        let (catalogue, now) = (self.registry.catalogue(), Instant::now());
+        let peers = (!self.is_draining()).then(|| self.ledger.lease.peers());
         let bid = |(agent, gate): (&AgentName, &mut Gate)| {
-            gate.pace = catalogue.agents.get(agent).map(|agent| agent.pace.clone()).unwrap_or_default();
+            gate.set_pace(&catalogue.agents.get(agent).map(|agent| agent.pace.clone()).unwrap_or_default());
             Some((agent.clone(), gate.bid(peers, now)?))
         };
         let bids: Vec<_> = locked(&self.gates).iter_mut().filter_map(bid).collect();

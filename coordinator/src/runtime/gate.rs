@@ -47,7 +47,7 @@ impl Load {
 
 #[derive(Default)]
 pub(super) struct Gate {
-    pub pace: Pace,
+    pace: Pace,
     /// Places that attempts hold, or that are kept for a task whose turn has come.
     taken: Load,
     /// Sends that may be open at once. Zero is no limit.
@@ -76,6 +76,15 @@ struct Outage {
 impl Gate {
     pub(super) fn new(pace: Pace, is_shared: bool) -> Self {
         Self { pace, allowance: is_shared.then(Allowance::default), ..Self::default() }
+    }
+
+    /// A new rate takes effect at once, and does not wait out a turn of the old one.
+    pub(super) fn set_pace(&mut self, pace: &Pace) {
+        if self.pace.rate != pace.rate {
+            (self.not_before, self.has_timer) = (None, false);
+            self.allowance.iter_mut().for_each(|allowance| allowance.turns = None);
+        }
+        self.pace.clone_from(pace);
     }
 
     /// After `Wait`, `bell` rings when it is worth asking again.
@@ -155,9 +164,17 @@ impl Gate {
         self.allowance.as_mut().is_some_and(|allowance| allowance.note(&self.pace, need, now))
     }
 
-    pub(super) fn bid(&mut self, peers: u64, now: Instant) -> Option<Bid> {
-        let need = self.need(now);
-        self.allowance.as_mut()?.bid(&self.pace, need, peers, now)
+    pub(super) fn hand_over(&mut self, load: Load, now: Instant) {
+        self.allowance.iter_mut().for_each(|allowance| allowance.hand_over(load.places as u64, now));
+    }
+
+    /// `peers` is `None` for a node that is leaving.
+    pub(super) fn bid(&mut self, peers: Option<u64>, now: Instant) -> Option<Bid> {
+        let (need, allowance) = (self.need(now), self.allowance.as_mut()?);
+        match peers {
+            Some(peers) => allowance.bid(&self.pace, need, peers, now),
+            None => allowance.give_back(need, now),
+        }
     }
 
     pub(super) fn settle(&mut self, bid: Bid, answer: Option<Allotment>, now: Instant) {
@@ -254,6 +271,15 @@ mod tests {
             enter(&mut gate, 1, at(*ms)) == Entry::Go
         });
         assert_eq!(sent.collect::<Vec<_>>(), (5000..6000).step_by(100).collect::<Vec<_>>());
+    }
+
+    #[test]
+    fn a_new_rate_takes_effect_at_once() {
+        let (mut gate, at) = paced(Some("1/h"), 0);
+        assert_eq!([1, 2].map(|number| enter(&mut gate, number, at(0))), [Entry::Go, Entry::Wait]);
+        gate.set_pace(&Pace { rate: "10/s".parse().ok(), max_concurrent: None });
+        gate.call_next(at(200));
+        assert_eq!(enter(&mut gate, 2, at(200)), Entry::Go);
     }
 
     #[test]

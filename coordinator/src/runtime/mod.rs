@@ -267,14 +267,17 @@ impl Runtime {
     }
 
     /// Stops making attempts, and waits up to `patience` for open sends to get their remote ids. It cancels nothing.
-    pub(crate) async fn drain(&self, patience: Duration) {
+    pub(crate) async fn drain(self: &Arc<Self>, patience: Duration) {
         self.ledger.lease.set_serving(false);
         self.draining.cancel();
         self.drivers.close();
-        let _ = tokio::time::timeout(patience, self.drivers.wait()).await;
-        self.closed.cancel();
-        // A commit that waits for a lost database ends only when the node leaves.
-        let _ = self.ledger.lease.unless_lost(self.drivers.wait()).await;
+        let drain = async {
+            let _ = tokio::time::timeout(patience, self.drivers.wait()).await;
+            self.closed.cancel();
+            // A commit that waits for a lost database ends only when the node leaves.
+            let _ = self.ledger.lease.unless_lost(self.drivers.wait()).await;
+        };
+        self.give_back_during(drain).await;
         self.ledger.leave().await;
         self.drivers.wait().await;
     }

@@ -143,7 +143,7 @@ impl Places {
             return Admission::Wait;
         }
         let entry = self.runtime.at_gate(agent, |gate, now| {
-            gate.pace.clone_from(pace);
+            gate.set_pace(pace);
             gate.most_sends = self.runtime.capacity.calls;
             gate.enter(self.task, &self.bell, now)
         });
@@ -195,7 +195,12 @@ impl Places {
 
 impl Drop for Places {
     fn drop(&mut self) {
-        self.counts.values_mut().for_each(|(_, held)| *held = Load::default());
+        for (agent, (_, held)) in &mut self.counts {
+            let held = std::mem::take(held);
+            if held.places > 0 && self.runtime.is_draining() {
+                self.runtime.at_gate(agent, |gate, now| gate.hand_over(held, now));
+            }
+        }
         self.settle(|_| false);
     }
 }

@@ -46,6 +46,19 @@ impl DataDir {
         &self.0
     }
 
+    /// Refuses a place that has no ledger, where opening it would make an empty one.
+    pub(crate) async fn check_ledger(&self) -> Result<(), Failure> {
+        let (is_there, flag) = match &self.1 {
+            _ if self.server().is_some() => return Ok(()),
+            Some(database) => (database.has_ledger().await?, "--database"),
+            None => (self.has_ledger(), "--data"),
+        };
+        let missing =
+            || Code::Invalid.because(format!("there is no ledger in {}; give the right `{flag}`", self.store()));
+        is_there.then_some(()).ok_or_else(missing)
+    }
+
+    /// Whether the directory itself has one.
     pub(crate) fn has_ledger(&self) -> bool {
         Sqlite::file(&self.0).exists()
     }

@@ -139,6 +139,7 @@ fn an_agents_concurrency_and_rate_hold_for_all_nodes_together() {
     };
     run("narrow", "--max-concurrent 2");
     assert!(counts[1].load(SeqCst) <= 2, "{counts:?}");
+    run("both", "--max-concurrent 1 --rate 4/s");
     // A slow machine can only make this longer.
     assert!(run("slow", "--rate 8/s") >= Duration::from_millis(23 * 125));
 }

@@ -55,9 +55,27 @@ fn tls_is_verified_and_each_refusal_names_its_mend() {
 
 #[test]
 #[ignore = "needs PostgreSQL's server: add `-- --include-ignored`"]
+fn a_node_goes_on_to_the_next_host_when_the_first_falls_silent() {
+    let (muster, url) = (Muster::on(None), SHARED.database());
+    let relay = crate::relay::Relay::to(&url);
+    let both = url.replace('@', &format!("@{},", relay.url.split(['@', '/']).nth(3).unwrap()));
+    let node = muster.serve(&format!("--database {both}"));
+    muster.run_step("value: 1").exits(0);
+    relay.is_silent.send_replace(true);
+    until(|| muster.run_step("value: 1").code == 0);
+    muster.run(&format!("tasks list --data other --database {both}")).exits(0).says("step");
+    until(|| node.get("/readyz", &[]).0 == 200);
+}
+
+#[test]
+#[ignore = "needs PostgreSQL's server: add `-- --include-ignored`"]
 fn a_cluster_key_keeps_the_signing_key_from_those_who_read_the_database() {
     let mut muster = Muster::on(Some(SHARED.database()));
     muster.env.push(("MUSTER_CLUSTER_KEY", "one two three four five".into()));
+    for words in ["ledger backup copy.db", "ledger restore --in-place", "ledger verify"] {
+        muster.run(words).exits(2).says("there is no ledger in postgres://");
+    }
+    muster.run("tasks list").exits(0);
     muster.run("ledger seal kept.seal").exits(0);
     muster.run("ledger verify --seal kept.seal --data elsewhere").exits(0);
     assert!(!muster.stored().contains("PRIVATE KEY"));

@@ -156,7 +156,7 @@ fn it_is_safe_by_default() {
     let muster = Muster::new();
     muster.run("serve --listen 0.0.0.0:0").exits(2).says("--allow-anonymous");
     let server = muster.serve("");
-    muster.run("serve --listen 127.0.0.1:0").exits(1).says("running on .muster already");
+    muster.run("serve --listen 127.0.0.1:0 --database=").exits(1).says("running on .muster already");
     let token = muster.folder.path().join(".muster/operator.token");
     assert_eq!(std::fs::metadata(token).unwrap().permissions().mode() & 0o777, 0o600);
 

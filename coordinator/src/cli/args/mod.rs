@@ -95,7 +95,9 @@ impl Command {
                 Self::Tasks(TasksCommand::List { .. })
                     | Self::Approvals(ApprovalsCommand::List)
                     | Self::Ledger(
-                        LedgerCommand::Restore { .. } | LedgerCommand::Verify(VerifyArgs { file: Some(_), .. })
+                        LedgerCommand::Restore { in_place: false, .. }
+                            | LedgerCommand::Move
+                            | LedgerCommand::Verify(VerifyArgs { file: Some(_), .. })
                     )
             )
     }

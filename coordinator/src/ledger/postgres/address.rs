@@ -1,37 +1,28 @@
 //! Where the database is, and how it is reached, from a `postgres://` URL.
 
+use super::dial::{Dialer, Pool};
 use crate::ledger::LedgerError;
-use deadpool_postgres::{Manager, Pool};
 use std::collections::BTreeMap;
 use std::net::IpAddr;
 use std::sync::Arc;
-use std::time::Duration;
-use tokio_postgres::config::{Config, Host, SslMode, TargetSessionAttrs};
+use tokio_postgres::config::{Config, Host, SslMode};
 use tokio_postgres_rustls::MakeRustlsConnect;
 use tokio_rustls::rustls::pki_types::pem::PemObject;
 use tokio_rustls::rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use tokio_rustls::rustls::{ClientConfig, RootCertStore, crypto};
 
 const TLS_OPTIONS: [&str; 4] = ["sslmode", "sslrootcert", "sslcert", "sslkey"];
-const CONNECT_PATIENCE: Duration = Duration::from_secs(3);
-/// How long a connection may be silent before it is probed, and data may go unacknowledged.
-const SILENCE: Duration = Duration::from_secs(10);
-
 /// It is shown without its user and password.
 #[derive(Clone)]
-pub(crate) struct Database {
-    config: Box<Config>,
-    tls: MakeRustlsConnect,
-}
+pub(crate) struct Database(Dialer);
 
 impl std::fmt::Display for Database {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        let (config, mut ports) = (&self.config, self.config.get_ports().iter().cycle());
-        let place = |host: &Host| match (host, ports.next().unwrap_or(&5432)) {
+        let place = |one: &Config| match (&one.get_hosts()[0], one.get_ports()[0]) {
             (Host::Tcp(name), port) => format!("{name}:{port}"),
             (Host::Unix(folder), port) => format!("{}:{port}", folder.display()),
         };
-        let places: Vec<_> = config.get_hosts().iter().map(place).collect();
+        let (places, config) = (self.0.hosts.iter().map(place).collect::<Vec<_>>(), &self.0.hosts[0]);
         write!(f, "postgres://{}/{}", places.join(","), config.get_dbname().or(config.get_user()).unwrap_or_default())
     }
 }
@@ -78,19 +69,11 @@ impl Database {
         if let (None, Some(password)) = (config.get_password(), password) {
             config.password(password);
         }
-        if config.get_application_name().is_none() {
-            config.application_name("muster");
-        }
-        if config.get_connect_timeout().is_none() {
-            config.connect_timeout(CONNECT_PATIENCE);
-        }
-        config.target_session_attrs(TargetSessionAttrs::ReadWrite).keepalives_idle(SILENCE).tcp_user_timeout(SILENCE);
-        Ok(Self { config: config.into(), tls: MakeRustlsConnect::new(client_config(&tls, has_tls)?) })
+        Ok(Self(Dialer::new(&config, MakeRustlsConnect::new(client_config(&tls, has_tls)?))))
     }
 
     pub(super) fn pool(&self, size: usize) -> Result<Pool, LedgerError> {
-        let manager = Manager::new(Config::clone(&self.config), self.tls.clone());
-        Pool::builder(manager).max_size(size).build().map_err(|error| LedgerError::Store(error.to_string()))
+        Pool::builder(self.0.clone()).max_size(size).build().map_err(|error| LedgerError::Store(error.to_string()))
     }
 }
 
@@ -126,7 +109,7 @@ mod tests {
 
     #[test]
     fn only_this_machine_is_reached_in_plain_text_unasked() {
-        let mode = |url| Database::parse(url, None).map(|database| database.config.get_ssl_mode());
+        let mode = |url| Database::parse(url, None).map(|database| database.0.hosts[0].get_ssl_mode());
         for url in ["postgres://u@127.0.0.1/d", "postgres://u@/d?host=/run", "postgres://db.invalid/d?sslmode=disable"]
         {
             assert_eq!(mode(url), Ok(SslMode::Disable), "{url}");

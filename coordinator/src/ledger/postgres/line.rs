@@ -1,7 +1,8 @@
 //! Statements on pooled connections. None leaves anything in its session, so a pooler may stand in between.
 
+use super::dial::{Pool, Pooled};
 use crate::ledger::LedgerError;
-use deadpool_postgres::{Object, Pool, PoolError};
+use deadpool::managed::PoolError;
 use tokio_postgres::Row;
 use tokio_postgres::error::SqlState;
 use tokio_postgres::types::{ToSql, Type};
@@ -45,7 +46,9 @@ macro_rules! params {
 }
 pub(super) use params;
 
-pub(super) struct Failed {
+#[derive(Debug, thiserror::Error)]
+#[error("{why}")]
+pub(in crate::ledger) struct Failed {
     pub why: String,
     /// What was sent is at fault, and would fail again.
     pub is_final: bool,
@@ -83,10 +86,10 @@ impl From<tokio_postgres::Error> for Failed {
     }
 }
 
-impl From<PoolError> for Failed {
-    fn from(error: PoolError) -> Self {
+impl From<PoolError<Self>> for Failed {
+    fn from(error: PoolError<Self>) -> Self {
         match error {
-            PoolError::Backend(error) => Self { is_cut: false, ..error.into() },
+            PoolError::Backend(failed) => failed,
             other => Self::because(other.to_string()),
         }
     }
@@ -111,11 +114,11 @@ impl From<tokio_postgres::Error> for LedgerError {
 }
 
 /// A connection that is closed, and not put back, unless its statement has been answered.
-struct InUse(Option<Object>);
+struct InUse(Option<Pooled>);
 
 impl Drop for InUse {
     fn drop(&mut self) {
-        drop(self.0.take().map(Object::take));
+        drop(self.0.take().map(Pooled::take));
     }
 }
 

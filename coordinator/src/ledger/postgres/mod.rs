@@ -2,6 +2,7 @@
 
 mod address;
 mod change;
+mod dial;
 mod line;
 mod list;
 mod marks;
@@ -15,7 +16,7 @@ mod write;
 pub(crate) use address::Database;
 
 use super::{Lease, LedgerError};
-use deadpool_postgres::{Object, Pool};
+use dial::{Pool, Pooled};
 use line::{Failed, Params, in_words, params};
 use std::sync::Arc;
 use std::time::Duration;
@@ -43,23 +44,33 @@ struct Shared {
 }
 
 impl Database {
+    /// It creates nothing.
+    pub(crate) async fn has_ledger(&self) -> Result<bool, LedgerError> {
+        let rows = line::ask(&self.pool(1)?, "SELECT to_regclass('muster.chains') IS NOT NULL", &[]).await;
+        Ok(rows.map_err(|failed| self.cannot_open(&failed))?[0].get(0))
+    }
+
+    fn cannot_open(&self, failed: &Failed) -> LedgerError {
+        LedgerError::Store(format!("cannot open {self}: {failed}"))
+    }
+
     /// A connection to a database that has the schema, which is created if need be.
-    pub(super) async fn prepared(&self) -> Result<Object, LedgerError> {
+    pub(super) async fn prepared(&self) -> Result<Pooled, LedgerError> {
         self.prepared_in(&self.pool(1)?).await
     }
 
-    async fn prepared_in(&self, pool: &Pool) -> Result<Object, LedgerError> {
+    async fn prepared_in(&self, pool: &Pool) -> Result<Pooled, LedgerError> {
         let open = async {
             let mut connection = pool.get().await?;
             prepare(&mut connection).await.map(|()| connection)
         };
         let opened = tokio::time::timeout(OPEN_PATIENCE, open).await;
         let opened = opened.unwrap_or_else(|_| Err(Failed::because("it does not answer")));
-        opened.map_err(|failed| LedgerError::Store(format!("cannot open {self}: {}", failed.why)))
+        opened.map_err(|failed| self.cannot_open(&failed))
     }
 }
 
-async fn prepare(connection: &mut Object) -> Result<(), Failed> {
+async fn prepare(connection: &mut Pooled) -> Result<(), Failed> {
     let db = connection.transaction().await?;
     // Those who start together take turns, and one that freezes here holds the others up only briefly.
     db.batch_execute(

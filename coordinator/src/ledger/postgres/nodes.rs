@@ -1,10 +1,10 @@
 //! A node's lease: taking it, renewing it, giving up those who have not renewed theirs, and sharing out agents' limits.
 
+use super::dial::Pool;
 use super::line::{Failed, ask, params};
 use super::{Postgres, Shared};
 use crate::ledger::lease::{Share, Source};
 use crate::ledger::{Allotment, Bid, LedgerError, OwnerId};
-use deadpool_postgres::Pool;
 use std::sync::Arc;
 use std::time::Duration;
 use tokio::time::{Instant, timeout};
@@ -70,8 +70,8 @@ pub(super) async fn keep_lease(shared: Arc<Shared>, pool: Pool) {
                 }
             }
             Ok(Err(failed)) => lease.report(Source::Renewal, Some(failed.into())),
-            // The lease's own end tells when this has gone on too long.
-            Err(_) => continue,
+            Err(_) if lease.is_renewed() => continue,
+            Err(_) => lease.report(Source::Renewal, Some(Failed::because("it does not answer").into())),
         }
         let _ = timeout(RENEWAL, lease.role_changed.notified()).await;
     }
@@ -103,13 +103,14 @@ impl Postgres {
     }
 
     pub(crate) async fn allot(&self, agent: &str, bid: Bid) -> Result<Allotment, LedgerError> {
-        let sql = "SELECT given, others, ahead, (extract(epoch FROM wait) * 1e6)::bigint, extract(epoch FROM now())::bigint \
-                   FROM muster.allot($1, $2, $3, $4, $5, $6, $7 * interval '1 microsecond')";
+        let sql = "SELECT given, others, ahead, (extract(epoch FROM wait) * 1e6)::bigint, hashint8(extract(epoch FROM now())::bigint)::bigint & 2147483647 \
+                   FROM muster.allot($1, $2, $3, $4, $5, $6, $7 * interval '1 us', $8 * interval '1 us')";
         let [most, holds, asked, wants] = [bid.most, bid.holds, bid.asked, bid.wants].map(|count| count as i64);
-        let (me, booked) = (self.shared.lease.me().0, bid.time.as_micros() as i64);
-        let row = self.ask(sql, params![me, agent, most, holds, asked, wants, booked]).await?.remove(0);
+        let (me, [booked, spacing]) =
+            (self.shared.lease.me().0, [bid.time, bid.spacing].map(|time| time.as_micros() as i64));
+        let row = self.ask(sql, params![me, agent, most, holds, asked, wants, booked, spacing]).await?.remove(0);
         let number = |column| row.get::<_, Option<i64>>(column).unwrap_or(0).max(0) as u64;
         let wait = Duration::from_micros(number(3));
-        Ok(Allotment { places: number(0), others_want: number(1), want_ahead: number(2), wait, second: number(4) })
+        Ok(Allotment { places: number(0), others_want: number(1), want_ahead: number(2), wait, lot: number(4) })
     }
 }

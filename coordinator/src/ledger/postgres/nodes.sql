@@ -10,7 +10,8 @@ BEGIN
         -- This waits for a commit of the node's that is under way.
         DELETE FROM muster.receipts WHERE node = gone;
         UPDATE muster.chains SET owner = 1 WHERE owner = gone;
-        UPDATE muster.allotments SET wanted = 0, until = clock_timestamp() + interval '3 s' WHERE node = gone;
+        UPDATE muster.allotments SET wanted = 0, until = clock_timestamp() + interval '1 s' * CASE WHEN leaver IS NULL THEN 3 ELSE 1 END
+        WHERE node = gone;
         WITH moved AS (DELETE FROM muster.tallies WHERE node = gone RETURNING *)
         INSERT INTO muster.tallies AS had SELECT 0, caller, plan, state, tasks FROM moved
         ON CONFLICT (caller, plan, state, node) DO UPDATE SET tasks = had.tasks + excluded.tasks;
@@ -21,7 +22,7 @@ END $$;
 -- Those that it `holds` count whatever it is given. It also tells what the others want, and how much of that comes
 -- before this node in their common order.
 CREATE FUNCTION muster.allot(
-    me bigint, whose text, most bigint, holds bigint, asked bigint, wants bigint, booked interval,
+    me bigint, whose text, most bigint, holds bigint, asked bigint, wants bigint, booked interval, spacing interval,
     OUT given bigint, OUT others bigint, OUT ahead bigint, OUT wait interval
 ) LANGUAGE plpgsql AS $$
 BEGIN
@@ -39,8 +40,10 @@ BEGIN
     ON CONFLICT (agent, node) DO UPDATE SET places = excluded.places, wanted = wants
     WHERE (had.places, had.wanted) <> (excluded.places, wants);
     IF booked > interval '0' THEN
-        INSERT INTO muster.rates AS had VALUES (whose, clock_timestamp() + booked)
-        ON CONFLICT (agent) DO UPDATE SET free = greatest(had.free, clock_timestamp()) + booked
+        INSERT INTO muster.rates AS had VALUES (whose, clock_timestamp() + booked, spacing)
+        -- A rate that has been raised need not wait out what was booked under the old one.
+        ON CONFLICT (agent) DO UPDATE
+        SET free = greatest(CASE WHEN spacing >= had.apart THEN had.free END, clock_timestamp()) + booked, apart = spacing
         RETURNING free - booked - clock_timestamp() INTO wait;
     END IF;
 END $$;

@@ -123,7 +123,9 @@ CREATE TABLE muster.allotments (
 -- How far ahead an agent's `rate` is booked.
 CREATE TABLE muster.rates (
     agent text PRIMARY KEY,
-    free  timestamptz NOT NULL
+    free  timestamptz NOT NULL,
+    -- The time between two sends, under which that was booked.
+    apart interval NOT NULL
 );
 
 -- The one change allowed is to take away a payload and its salt, in a chain that has been marked as erased.

@@ -2,12 +2,12 @@
 
 use super::Postgres;
 use super::change::Change;
+use super::dial::Pool;
 use super::line::{Failed, ask, params};
 use crate::base::{Digest, to_json};
 use crate::ledger::batch::{self, Linked};
 use crate::ledger::lease::Source;
 use crate::ledger::{Lease, LedgerError, OwnerId, Position, Record, RowRef, Target};
-use deadpool_postgres::Pool;
 use std::sync::Arc;
 use std::time::Duration;
 use tokio::sync::{mpsc, oneshot};
@@ -112,8 +112,12 @@ impl Writer {
         loop {
             self.lease.renewal().await;
             let sql = "SELECT muster.append($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11)";
-            let answer = timeout(PATIENCE, ask(&self.pool, sql, params)).await;
-            match answer.unwrap_or_else(|_| Err(Failed::because("it does not answer a commit"))) {
+            // If the lease lapses meanwhile, this connection may be to a server that has been replaced.
+            let answer = tokio::select! {
+                answer = timeout(PATIENCE, ask(&self.pool, sql, params)) => answer.ok(),
+                () = self.lease.lapse() => None,
+            };
+            match answer.unwrap_or_else(|| Err(Failed::because("it does not answer a commit"))) {
                 Ok(rows) => return Ok(rows[0].get::<_, Option<_>>(0).unwrap_or_default()),
                 Err(failed) if failed.is_final => return Err(failed),
                 Err(failed) => self.lease.report(Source::Commit, Some(failed.into())),
