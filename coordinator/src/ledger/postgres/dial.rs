@@ -5,7 +5,7 @@ use deadpool::managed::{self, Metrics, RecycleError, RecycleResult};
 use std::ops::{Deref, DerefMut};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 use tokio_postgres::Client;
 use tokio_postgres::config::{Config, Host, TargetSessionAttrs};
 use tokio_postgres_rustls::MakeRustlsConnect;
@@ -13,6 +13,7 @@ use tokio_util::task::AbortOnDropHandle;
 
 /// For one host's whole handshake, unless the URL has `connect_timeout`.
 const PATIENCE: Duration = Duration::from_secs(3);
+const SLOW: Duration = Duration::from_secs(1);
 /// How long a connection may be silent before it is probed, and data may go unacknowledged.
 const SILENCE: Duration = Duration::from_secs(10);
 
@@ -70,13 +71,15 @@ fn for_one_host(all: &Config, place: usize) -> Config {
     one
 }
 
-/// A try that ends in any way but success, even by being dropped, makes the next host the favourite.
-struct Try<'a>(&'a Dialer, Option<usize>);
+/// A try that has been slow makes the next host the favourite, even if it is dropped before it is over.
+struct Try<'a>(&'a Dialer, usize, Instant);
 
 impl Drop for Try<'_> {
     fn drop(&mut self) {
-        let Self(Dialer { hosts, favourite, .. }, Some(host)) = *self else { return };
-        let _ = favourite.compare_exchange(host, (host + 1) % hosts.len(), Relaxed, Relaxed);
+        let Self(Dialer { hosts, favourite, .. }, host, began) = *self;
+        if began.elapsed() >= SLOW {
+            let _ = favourite.compare_exchange(host, (host + 1) % hosts.len(), Relaxed, Relaxed);
+        }
     }
 }
 
@@ -87,11 +90,12 @@ impl Dialer {
     }
 
     async fn dial(&self, host: usize) -> Result<Connection, Failed> {
-        let (config, mut attempt) = (&self.hosts[host], Try(self, Some(host)));
+        let (config, attempt) = (&self.hosts[host], Try(self, host, Instant::now()));
         let dialled =
             tokio::time::timeout(*config.get_connect_timeout().unwrap_or(&PATIENCE), config.connect(self.tls.clone()));
         let (client, socket) = dialled.await.map_err(|_| Failed::because("it does not answer"))??;
-        attempt.1 = None;
+        drop(attempt);
+        self.favourite.store(host, Relaxed);
         Ok(Connection { client, _socket: AbortOnDropHandle::new(tokio::spawn(socket)) })
     }
 }
