@@ -1,6 +1,7 @@
 //! The operations, in any dialect.
 
 use crate::credentials::Secrets;
+use crate::pool::Route;
 use crate::{Bearer, CallError, Credentials, Events, Http, Reply};
 use a2a_types::{
     CancelTaskRequest, Dialect, GetTaskRequest, ListPushConfigsRequest, ListPushConfigsResponse, ListTasksRequest,
@@ -17,7 +18,7 @@ use url::Url;
 /// Calls one agent at one endpoint. Clones share their connections.
 #[derive(Clone, Debug)]
 pub struct Client {
-    pool: reqwest::Client,
+    route: Route,
     pub(crate) endpoint: Arc<Url>,
     pub(crate) dialect: Dialect,
     pub(crate) tenant: Option<String>,
@@ -34,9 +35,8 @@ impl Client {
 
     /// The same, for any binding and version.
     pub fn speaking(dialect: Dialect, http: &Http, endpoint: Url) -> Result<Self, CallError> {
-        let pool = http.pool_for(&endpoint, dialect == Dialect::Grpc)?;
         Ok(Self {
-            pool,
+            route: http.route(&endpoint, dialect == Dialect::Grpc)?,
             endpoint: endpoint.into(),
             dialect,
             tenant: None,
@@ -90,7 +90,7 @@ impl Client {
 
     /// `SendStreamingMessage`. Fold the events with [`Task::apply`] to assemble the artifacts.
     pub async fn send_streaming_message(&self, request: &SendMessageRequest) -> Result<Events, CallError> {
-        self.exchange(Method::SendStreamingMessage, request).await?.events(self.dialect)
+        self.stream(Method::SendStreamingMessage, request).await
     }
 
     /// `GetTask`.
@@ -110,7 +110,7 @@ impl Client {
 
     /// `SubscribeToTask`.
     pub async fn subscribe_to_task(&self, request: &SubscribeToTaskRequest) -> Result<Events, CallError> {
-        self.exchange(Method::SubscribeToTask, request).await?.events(self.dialect)
+        self.stream(Method::SubscribeToTask, request).await
     }
 
     /// `CreateTaskPushNotificationConfig`.
@@ -145,6 +145,16 @@ impl Client {
         self.call(Method::GetExtendedAgentCard, &Metadata::new()).await
     }
 
+    /// Makes a call with any parameters, and reads its result.
+    pub async fn call<T: DeserializeOwned>(&self, method: Method, params: &impl Serialize) -> Result<T, CallError> {
+        self.exchange(method, params).await?.result(self.dialect, method)
+    }
+
+    /// The same, for a method that streams.
+    pub async fn stream(&self, method: Method, params: &impl Serialize) -> Result<Events, CallError> {
+        self.exchange(method, params).await?.events(self.dialect)
+    }
+
     /// Makes a call with any parameters, and gives the reply with nothing made of it.
     pub async fn exchange(&self, method: Method, params: &impl Serialize) -> Result<Reply, CallError> {
         let reply = self.send(method, || self.request(method, params)).await?;
@@ -162,12 +172,14 @@ impl Client {
 
     async fn send(&self, method: Method, write: impl Fn() -> Result<Request, CallError>) -> Result<Reply, CallError> {
         let Some(credentials) = &self.credentials else {
-            return Reply::read(self.pool.execute(write()?).await?, method, self.secrets.clone()).await;
+            let sent = self.route.send(write()?);
+            return Reply::read(sent.await?, method, self.secrets.clone()).await;
         };
         let once = || async {
             let (proof, mut request) = (credentials.present(&self.endpoint).await?, write()?);
-            let own = proof.apply(&mut request, self.dialect == Dialect::Grpc)?;
-            let response = own.as_ref().unwrap_or(&self.pool).execute(request).await?;
+            proof.apply(&mut request);
+            let own = proof.http.as_ref().map(|http| http.route(&self.endpoint, self.dialect == Dialect::Grpc));
+            let response = own.transpose()?.as_ref().unwrap_or(&self.route).send(request).await?;
             Ok::<_, CallError>((Reply::read(response, method, self.secrets.and(&proof.secrets)).await?, proof))
         };
         match Box::pin(once()).await? {
@@ -187,9 +199,5 @@ impl Client {
             Ok(request)
         };
         self.send(Method::GetTask, write).await
-    }
-
-    async fn call<T: DeserializeOwned>(&self, method: Method, params: &impl Serialize) -> Result<T, CallError> {
-        self.exchange(method, params).await?.result(self.dialect, method)
     }
 }

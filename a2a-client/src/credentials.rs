@@ -25,7 +25,7 @@ pub struct Proof {
     headers: HeaderMap,
     query: Vec<(String, Secret)>,
     pub(crate) secrets: Secrets,
-    http: Option<Http>,
+    pub(crate) http: Option<Http>,
 }
 
 impl Proof {
@@ -67,13 +67,15 @@ impl Proof {
         self.headers.get(AUTHORIZATION)?.to_str().ok()
     }
 
-    /// Puts it in the request, and gives the connections to use if it has its own.
-    pub(crate) fn apply(&self, request: &mut Request, is_grpc: bool) -> Result<Option<reqwest::Client>, CallError> {
+    pub(crate) fn http_or<'a>(&'a self, usual: &'a Http) -> &'a Http {
+        self.http.as_ref().unwrap_or(usual)
+    }
+
+    pub(crate) fn apply(&self, request: &mut Request) {
         request.headers_mut().extend(self.headers.clone());
         for (name, Secret(value)) in &self.query {
             request.url_mut().query_pairs_mut().append_pair(name, value);
         }
-        self.http.as_ref().map(|http| http.pool_for(request.url(), is_grpc)).transpose()
     }
 }
 

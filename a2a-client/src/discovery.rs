@@ -123,13 +123,14 @@ async fn get(
         Some(credentials) => credentials.present(url).await?,
         None => Proof::default(),
     };
-    let pool = http.pool_for(url, false)?;
+    let pool = proof.http_or(http).general(url)?;
     let request = pool.get(url.clone()).timeout(FETCH_TIMEOUT).header(ACCEPT, "application/json");
     let mut request = request.header(VERSION_HEADER, "1.0").build()?;
     let conditions = [(IF_NONE_MATCH, ETAG), (IF_MODIFIED_SINCE, LAST_MODIFIED)];
     let condition = conditions.into_iter().find_map(|(ask, told)| Some((ask, known?.headers.get(told)?.clone())));
     request.headers_mut().extend(condition.or_else(|| known.is_none().then_some((CACHE_CONTROL, NO_CACHE))));
-    let mut response = proof.apply(&mut request, false)?.unwrap_or(pool).execute(request).await?;
+    proof.apply(&mut request);
+    let mut response = pool.execute(request).await?;
     proof.secrets.redact_location(response.headers_mut());
     Ok((response, proof))
 }

@@ -94,20 +94,24 @@ impl CallError {
     pub fn kind(&self) -> Option<ErrorKind> {
         if let Self::Protocol(error) = self { Some(error.kind) } else { None }
     }
-}
 
-impl From<reqwest::Error> for CallError {
-    fn from(error: reqwest::Error) -> Self {
-        let unsent = error.is_connect() || error.is_builder();
-        let cause = crate::http::causes(&error.without_url());
+    pub(crate) fn of_transport(error: &(dyn std::error::Error + 'static), is_unsent: bool) -> Self {
+        let cause = crate::http::causes(error);
         // In TLS 1.3 a client hears that its certificate is refused only after it has written its request.
         let alert = cause.split_once("received fatal alert: ").map_or("", |(_, alert)| alert);
         if alert.contains("Certificate") || alert.starts_with("UnknownCA") {
             Self::Unreachable(format!("the server wants a client certificate that it trusts ({alert})"))
-        } else if unsent {
+        } else if is_unsent {
             Self::Unreachable(cause)
         } else {
             Self::Cut(cause)
         }
+    }
+}
+
+impl From<reqwest::Error> for CallError {
+    fn from(error: reqwest::Error) -> Self {
+        let is_unsent = error.is_connect() || error.is_builder();
+        Self::of_transport(&error.without_url(), is_unsent)
     }
 }

@@ -2,6 +2,7 @@
 
 use crate::credentials::Secrets;
 use crate::http::causes;
+use crate::pool::Response;
 use crate::reply::MAX_STREAM_BYTES;
 use crate::request::unwritable;
 use crate::{Body, CallError, Frame, Reply};
@@ -52,7 +53,7 @@ fn sent(status: tonic::Status) -> Result<Status, CallError> {
     }
 }
 
-pub(crate) async fn read(response: reqwest::Response, method: Method, secrets: Secrets) -> Result<Reply, CallError> {
+pub(crate) async fn read(response: Response, method: Method, secrets: Secrets) -> Result<Reply, CallError> {
     let mut headers = response.headers().clone();
     drop_unreadable_details(&mut headers);
     let text = move |json: Value| secrets.redact(json.to_string().into());
@@ -64,7 +65,7 @@ pub(crate) async fn read(response: reqwest::Response, method: Method, secrets: S
     if let Some(status) = tonic::Status::from_header_map(&headers).filter(|status| status.code() != Code::Ok) {
         return whole(Err(sent(status)?));
     }
-    let body = reqwest::Body::from(response).map_frame(|mut frame| {
+    let body = response.into_body().map_frame(|mut frame| {
         frame.trailers_mut().into_iter().for_each(drop_unreadable_details);
         frame
     });

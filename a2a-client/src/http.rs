@@ -1,18 +1,24 @@
-//! Connections, and the little that calls and discovery share.
+//! Whom connections trust, and the little that calls and discovery share.
 
+use crate::pool::{Pool, Route};
 use crate::{CallError, Proof};
+use http_body_util::BodyExt;
+use hyper::body::Body as _;
+use reqwest::Body;
 use reqwest::header::{ACCEPT, CONTENT_TYPE, HeaderMap};
-use reqwest::{Certificate, Identity};
+use rustls_platform_verifier::BuilderVerifierExt;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
+use tokio_rustls::rustls::crypto::aws_lc_rs::default_provider;
+use tokio_rustls::rustls::pki_types::pem::PemObject;
+use tokio_rustls::rustls::pki_types::{CertificateDer, PrivateKeyDer};
+use tokio_rustls::rustls::sign::{CertifiedKey, SingleCertAndKey};
+use tokio_rustls::rustls::{self, ClientConfig, RootCertStore};
 use url::Url;
 
 pub(crate) const FETCH_TIMEOUT: Duration = Duration::from_secs(10);
-const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
-/// Servers drop idle connections after as little as 2 s, and a request that meets that close is in doubt.
-const IDLE_TIMEOUT: Duration = Duration::from_millis(1500);
 
-type Pool = OnceLock<Result<reqwest::Client, String>>;
+type Lazy = OnceLock<Result<Arc<Pool>, String>>;
 
 /// A pool of connections, cheap to clone and meant to be shared.
 ///
@@ -20,26 +26,29 @@ type Pool = OnceLock<Result<reqwest::Client, String>>;
 #[derive(Clone, Debug, Default)]
 pub struct Http {
     /// For this machine and for others, in HTTP/1 and in the HTTP/2 that gRPC needs.
-    pools: Arc<[[Pool; 2]; 2]>,
-    roots: Option<Arc<[Certificate]>>,
-    identity: Option<Arc<Identity>>,
+    pools: Arc<[[Lazy; 2]; 2]>,
+    roots: Option<Arc<RootCertStore>>,
+    identity: Option<Arc<SingleCertAndKey>>,
+}
+
+fn certificates(pem: &[u8]) -> Result<Vec<CertificateDer<'static>>, String> {
+    let all: Vec<_> = CertificateDer::pem_slice_iter(pem).collect::<Result<_, _>>().map_err(|error| causes(&error))?;
+    if all.is_empty() { Err("it holds no certificate in PEM".into()) } else { Ok(all) }
 }
 
 impl Http {
     /// A new pool, which trusts the authorities in `pem` in place of the system's. There must be one at least.
     pub fn trusting(self, pem: &[u8]) -> Result<Self, String> {
-        let roots = Certificate::from_pem_bundle(pem).map_err(|error| causes(&error))?;
-        if roots.is_empty() {
-            return Err("it holds no certificate in PEM".into());
-        }
+        let mut roots = RootCertStore::empty();
+        certificates(pem)?.into_iter().try_for_each(|one| roots.add(one)).map_err(|error| causes(&error))?;
         Ok(Self { pools: Arc::default(), roots: Some(roots.into()), ..self })
     }
 
     /// A new pool, which shows a certificate to servers that ask. `pem` holds its chain and its key.
     pub fn showing(self, pem: &[u8]) -> Result<Self, String> {
-        let identity = Identity::from_pem(pem).map_err(|error| causes(&error))?;
-        let trial = reqwest::Client::builder().tls_certs_only([]).identity(identity.clone()).build();
-        trial.map_err(|error| causes(&error))?;
+        let key = PrivateKeyDer::pem_slice_iter(pem).flatten().last().ok_or("it holds no private key in PEM")?;
+        let own = CertifiedKey::from_der(certificates(pem)?, key, &default_provider());
+        let identity = SingleCertAndKey::from(own.map_err(|error| causes(&error))?);
         Ok(Self { pools: Arc::default(), identity: Some(identity.into()), ..self })
     }
 
@@ -51,7 +60,7 @@ impl Http {
         form: Option<&[(&str, &str)]>,
         proof: &Proof,
     ) -> Result<(u16, Vec<u8>), CallError> {
-        let pool = self.pool_for(url, false)?;
+        let pool = proof.http_or(self).general(url)?;
         let request = match form {
             None => pool.get(url.clone()),
             Some(fields) => pool
@@ -60,7 +69,8 @@ impl Http {
                 .body(url::form_urlencoded::Serializer::new(String::new()).extend_pairs(fields).finish()),
         };
         let mut request = request.timeout(FETCH_TIMEOUT).header(ACCEPT, "application/json").build()?;
-        let response = proof.apply(&mut request, false)?.unwrap_or(pool).execute(request).await?;
+        proof.apply(&mut request);
+        let response = pool.execute(request).await?;
         Ok((response.status().as_u16(), proof.secrets.redact(read_body(response, crate::MAX_CARD_BYTES).await?)))
     }
 
@@ -85,27 +95,39 @@ impl Http {
     #[doc(hidden)]
     pub fn prepare(&self, url: &Url, proof: &Proof) -> Result<(reqwest::Client, Url, HeaderMap), CallError> {
         let mut request = reqwest::Request::new(reqwest::Method::POST, url.clone());
-        let pool = proof.apply(&mut request, false)?.map_or_else(|| self.pool_for(url, false), Ok)?;
-        Ok((pool, request.url().clone(), request.headers().clone()))
+        proof.apply(&mut request);
+        Ok((proof.http_or(self).general(url)?, request.url().clone(), request.headers().clone()))
     }
 
-    pub(crate) fn pool_for(&self, url: &Url, is_grpc: bool) -> Result<reqwest::Client, CallError> {
-        let local = url.scheme() == "http" && agent_card::is_loopback(url);
-        let pool = self.pools[usize::from(local)][usize::from(is_grpc)].get_or_init(|| {
-            let builder = reqwest::Client::builder()
-                .user_agent(concat!("muster/", env!("CARGO_PKG_VERSION")))
-                .redirect(reqwest::redirect::Policy::none())
-                .retry(reqwest::retry::never())
-                .connect_timeout(CONNECT_TIMEOUT)
-                .pool_idle_timeout(IDLE_TIMEOUT);
-            let builder = if local { builder.no_proxy().tls_certs_only([]) } else { builder };
-            let builder = self.roots.iter().fold(builder, |builder, roots| builder.tls_certs_only(roots.to_vec()));
-            let builder = self.identity.iter().fold(builder, |builder, own| builder.identity(Identity::clone(own)));
-            // On one HTTP/2 connection, streams that stay open could leave no room for a cancel.
-            let builder = if is_grpc { builder.http2_prior_knowledge() } else { builder.http1_only() };
-            builder.build().map_err(|error| causes(&error))
-        });
+    /// For requests that are seldom made, or that another library makes.
+    pub(crate) fn general(&self, url: &Url) -> Result<reqwest::Client, CallError> {
+        Ok(self.pool(url, false)?.general.clone())
+    }
+
+    pub(crate) fn route(&self, url: &Url, is_grpc: bool) -> Result<Route, CallError> {
+        Ok(Route::new(self.pool(url, is_grpc)?, url, is_grpc))
+    }
+
+    fn pool(&self, url: &Url, is_grpc: bool) -> Result<Arc<Pool>, CallError> {
+        let is_local = url.scheme() == "http" && agent_card::is_loopback(url);
+        let open = || Ok(Pool::new(self.tls(is_local).map_err(|error| causes(&error))?, !is_local, is_grpc)?.into());
+        let pool = self.pools[usize::from(is_local)][usize::from(is_grpc)].get_or_init(open);
         pool.clone().map_err(CallError::Unreachable)
+    }
+
+    /// Plain HTTP to this machine must work where the system has no roots.
+    fn tls(&self, is_local: bool) -> Result<ClientConfig, rustls::Error> {
+        let builder =
+            ClientConfig::builder_with_provider(default_provider().into()).with_safe_default_protocol_versions()?;
+        let builder = match &self.roots {
+            Some(roots) => builder.with_root_certificates(Arc::clone(roots)),
+            None if is_local => builder.with_root_certificates(RootCertStore::empty()),
+            None => builder.with_platform_verifier()?,
+        };
+        Ok(match self.identity.clone() {
+            Some(identity) => builder.with_client_cert_resolver(identity),
+            None => builder.with_no_client_auth(),
+        })
     }
 }
 
@@ -124,16 +146,17 @@ pub(crate) fn causes(error: &(dyn std::error::Error + 'static)) -> String {
 }
 
 /// Reads a whole body, giving up as soon as it is known to pass `limit`.
-pub(crate) async fn read_body(mut response: reqwest::Response, limit: usize) -> Result<Vec<u8>, CallError> {
-    if response.content_length().is_some_and(|length| length > limit as u64) {
+pub(crate) async fn read_body(body: impl Into<Body>, limit: usize) -> Result<Vec<u8>, CallError> {
+    let (mut body, mut whole) = (body.into(), Vec::new());
+    if body.size_hint().lower() > limit as u64 {
         return Err(CallError::TooLarge { limit });
     }
-    let mut body = Vec::new();
-    while let Some(chunk) = response.chunk().await.map_err(|error| CallError::Cut(causes(&error)))? {
-        if body.len() + chunk.len() > limit {
+    while let Some(frame) = body.frame().await {
+        let chunk = frame.map_err(|error| CallError::Cut(causes(&error)))?.into_data().unwrap_or_default();
+        if whole.len() + chunk.len() > limit {
             return Err(CallError::TooLarge { limit });
         }
-        body.extend_from_slice(&chunk);
+        whole.extend_from_slice(&chunk);
     }
-    Ok(body)
+    Ok(whole)
 }

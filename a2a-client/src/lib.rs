@@ -32,6 +32,7 @@ mod error;
 mod grpc;
 mod http;
 mod meaning;
+mod pool;
 mod reply;
 mod request;
 

@@ -2,11 +2,13 @@
 
 use crate::credentials::Secrets;
 use crate::http::{causes, read_body};
+use crate::pool::Response;
 use crate::{CallError, grpc};
 use a2a_types::{MAX_BODY_BYTES, Method};
 use futures::stream::{BoxStream, StreamExt};
+use http_body_util::BodyExt;
+use reqwest::StatusCode;
 use reqwest::header::{CONTENT_TYPE, HeaderMap, HeaderName};
-use reqwest::{Response, StatusCode};
 use sse_stream::{Sse, SseByteStream};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
@@ -51,7 +53,7 @@ pub(crate) fn header(headers: &HeaderMap, name: HeaderName) -> Option<&str> {
 }
 
 impl Reply {
-    pub(crate) async fn read(mut response: Response, method: Method, secrets: Secrets) -> Result<Self, CallError> {
+    pub(crate) async fn read(response: Response, method: Method, secrets: Secrets) -> Result<Self, CallError> {
         let (status, declared) = (response.status(), header(response.headers(), CONTENT_TYPE).unwrap_or_default());
         let is = |kind: &str| {
             status.is_success() && declared.get(..kind.len()).is_some_and(|start| start.eq_ignore_ascii_case(kind))
@@ -60,23 +62,23 @@ impl Reply {
             return Box::pin(grpc::read(response, method, secrets)).await;
         }
         let is_stream = method.streams() && is("text/event-stream");
-        let mut headers = std::mem::take(response.headers_mut());
+        let (hyper::http::response::Parts { mut headers, .. }, body) = response.into_parts();
         secrets.redact_location(&mut headers);
         let body = match status.is_success() {
-            true if is_stream => Body::Stream(frames(response, secrets)),
-            true => Body::Whole(secrets.redact(read_body(response, MAX_BODY_BYTES).await?)),
-            false => Body::Whole(secrets.redact(read_body(response, MAX_ERROR_BYTES).await.unwrap_or_default())),
+            true if is_stream => Body::Stream(frames(body, secrets)),
+            true => Body::Whole(secrets.redact(read_body(body, MAX_BODY_BYTES).await?)),
+            false => Body::Whole(secrets.redact(read_body(body, MAX_ERROR_BYTES).await.unwrap_or_default())),
         };
         Ok(Self { status, headers, body })
     }
 }
 
-fn frames(response: Response, secrets: Secrets) -> BoxStream<'static, Result<Frame, CallError>> {
+fn frames(body: reqwest::Body, secrets: Secrets) -> BoxStream<'static, Result<Frame, CallError>> {
     // The SSE reader has no limit of its own, so bytes are counted on their way into it.
     let since_event = Arc::new(AtomicUsize::new(0));
     let counted = Arc::clone(&since_event);
     let mut total = 0;
-    let bytes = response.bytes_stream().map(move |chunk| {
+    let bytes = body.into_data_stream().map(move |chunk| {
         let chunk = chunk.map_err(|error| CallError::Cut(causes(&error)))?;
         total += chunk.len();
         if counted.fetch_add(chunk.len(), Relaxed) + chunk.len() > MAX_BODY_BYTES {

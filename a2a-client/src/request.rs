@@ -20,14 +20,6 @@ struct Envelope<T> {
     params: T,
 }
 
-#[derive(Serialize)]
-struct Params<'a, T> {
-    #[serde(skip_serializing_if = "Option::is_none")]
-    tenant: Option<&'a str>,
-    #[serde(flatten)]
-    request: &'a T,
-}
-
 pub(crate) fn unwritable(why: impl ToString) -> CallError {
     let why = format!("the request cannot be written: {}", why.to_string());
     CallError::Protocol(Error::new(ErrorKind::InvalidParams, why))
@@ -40,9 +32,16 @@ fn with_body(verb: reqwest::Method, url: Url, body: impl Into<reqwest::Body>) ->
 }
 
 impl Client {
-    pub(crate) fn request(&self, method: Method, request: &impl Serialize) -> Result<Request, CallError> {
-        let params = Params { tenant: self.tenant.as_deref(), request };
-        let json = || serde_json::to_value(&params).map_err(unwritable);
+    fn with_its_tenant(&self, params: &impl Serialize) -> Result<Value, CallError> {
+        let mut params = serde_json::to_value(params).map_err(unwritable)?;
+        if let Some((fields, tenant)) = params.as_object_mut().zip(self.tenant.as_deref()) {
+            fields.entry("tenant").or_insert(tenant.into());
+        }
+        Ok(params)
+    }
+
+    pub(crate) fn request(&self, method: Method, params: &impl Serialize) -> Result<Request, CallError> {
+        let json = || self.with_its_tenant(params);
         let accept = |usual| (ACCEPT, if method.streams() { SSE } else { usual });
         let (mut request, content_type, further) = match self.dialect {
             Dialect::HttpJson => {
@@ -62,11 +61,14 @@ impl Client {
                 let name = method.name_in_v03().ok_or_else(missing)?;
                 (self.envelope(name, Translation::Down.params(method, json()?))?, JSON, accept(JSON))
             }
-            _ => (self.envelope(method.name(), &params)?, JSON, accept(JSON)),
+            _ if self.tenant.is_some() => (self.envelope(method.name(), json()?)?, JSON, accept(JSON)),
+            _ => (self.envelope(method.name(), params)?, JSON, accept(JSON)),
         };
         let version = if self.dialect == Dialect::JsonRpcV03 { "0.3" } else { "1.0" };
         let own = [(CONTENT_TYPE, content_type), further, (const { HeaderName::from_static(VERSION_HEADER) }, version)];
         let own = own.map(|(name, value)| (name, HeaderValue::from_static(value)));
+        // Sending adds a few more.
+        request.headers_mut().reserve(own.len() + self.headers.len() + 3);
         for (name, value) in own.into_iter().chain(self.headers.iter().cloned()) {
             request.headers_mut().insert(name, value);
         }
@@ -83,8 +85,7 @@ impl Client {
         let body = match request.body().map(reqwest::Body::as_bytes) {
             None => String::new(),
             Some(Some(bytes)) => String::from_utf8_lossy(bytes).into(),
-            Some(None) => serde_json::to_string(&Params { tenant: self.tenant.as_deref(), request: params })
-                .map_err(unwritable)?,
+            Some(None) => self.with_its_tenant(params)?.to_string(),
         };
         Ok(format!("{} {}{headers}\n{body}", request.method(), request.url()).trim_end().to_owned())
     }

@@ -2,11 +2,11 @@
 
 use a2a_types::{Dialect, ProtocolVersion, VERSION_HEADER};
 use agent_card::AgentCard;
+use aws_lc_rs::digest::{SHA256, digest};
 use axum::http::header::{CACHE_CONTROL, CONTENT_TYPE, ETAG, IF_NONE_MATCH, VARY};
 use axum::http::{HeaderMap, StatusCode};
 use axum::response::{IntoResponse, Response};
 use serde_json::{Value, json};
-use sha2::{Digest, Sha256};
 
 /// The reply to a request for `card` that has these headers.
 pub fn serve_card(card: &AgentCard, headers: &HeaderMap) -> Response {
@@ -17,7 +17,7 @@ pub fn serve_card(card: &AgentCard, headers: &HeaderMap) -> Response {
     for entry in json.get_mut("signatures").and_then(Value::as_array_mut).into_iter().flatten() {
         entry["signature"].take();
     }
-    let tag = format!("\"{}\"", hex::encode(&Sha256::digest(json.to_string())[..16]));
+    let tag = format!("\"{}\"", hex::encode(&digest(&SHA256, json.to_string().as_bytes()).as_ref()[..16]));
     let weak = format!("W/{tag}");
     let known = headers.get_all(IF_NONE_MATCH).iter().filter_map(|list| list.to_str().ok());
     let is_unchanged = known

@@ -2,8 +2,8 @@
 
 use crate::fields::{Fields, Result};
 use crate::{AgentCard, Capabilities, CardError, Extension, Security, Skill, Warning, interfaces, security};
+use aws_lc_rs::digest::{SHA256, digest};
 use serde_json::Value;
-use sha2::{Digest, Sha256};
 use std::cell::RefCell;
 
 /// A card, and what was found while reading it.
@@ -78,7 +78,7 @@ pub fn read(text: &str) -> Result<Reading> {
     };
     let security = security::read(&top)?;
     json.as_object_mut().map(|card| card.shift_remove("signatures"));
-    let digest = format!("sha256:{}", hex::encode(Sha256::digest(crate::canonical::bytes(&json))));
+    let digest = format!("sha256:{}", hex::encode(digest(&SHA256, &crate::canonical::bytes(&json))));
     Ok(Reading { card, security, digest, json, warnings: warnings.into_inner() })
 }
 

@@ -5,10 +5,10 @@ mod guard;
 pub use guard::Allowance;
 
 use a2a_types::{Error, MEDIA_TYPE, ProtocolVersion, TOKEN_HEADER, TaskPushNotificationConfig};
+use aws_lc_rs::digest::{SHA256, digest};
 use guard::may_dial;
 use reqwest::dns::{Addrs, Name, Resolve, Resolving};
 use reqwest::header::{AUTHORIZATION, CONTENT_TYPE, HeaderMap, HeaderValue};
-use sha2::{Digest, Sha256};
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
@@ -63,7 +63,9 @@ impl Webhooks {
         {
             return Err(Error::invalid_field("url", format!("names {NOT_ALLOWED}")));
         }
-        if config.id.get_or_insert_with(|| hex::encode(&Sha256::digest(&config.url)[..8])).len() > MAX_ID_BYTES {
+        if config.id.get_or_insert_with(|| hex::encode(&digest(&SHA256, config.url.as_bytes()).as_ref()[..8])).len()
+            > MAX_ID_BYTES
+        {
             return Err(Error::invalid_field("id", format!("is longer than {MAX_ID_BYTES} bytes")));
         }
         Ok(config)

@@ -1,7 +1,7 @@
 //! SHA-256 digests.
 
+use aws_lc_rs::digest::{self, Context, SHA256};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
-use sha2::{Digest as _, Sha256};
 use std::fmt;
 use uuid::Uuid;
 
@@ -11,17 +11,17 @@ pub(crate) struct Digest(pub [u8; 32]);
 
 impl Digest {
     pub(crate) fn of(bytes: &[u8]) -> Self {
-        Self(Sha256::digest(bytes).into())
+        digest::digest(&SHA256, bytes).into()
     }
 
     /// Each field is preceded by its length, so no two lists of fields give the same input.
     pub(crate) fn of_fields(fields: &[&[u8]]) -> Self {
-        let mut hasher = Sha256::new();
+        let mut hasher = Context::new(&SHA256);
         for field in fields {
-            hasher.update((field.len() as u64).to_be_bytes());
+            hasher.update(&(field.len() as u64).to_be_bytes());
             hasher.update(field);
         }
-        Self(hasher.finalize().into())
+        hasher.finish().into()
     }
 
     /// The first half, for keys that need to be unique and no more.
@@ -31,6 +31,12 @@ impl Digest {
 
     pub(crate) fn to_uuid(self) -> Uuid {
         uuid::Builder::from_custom_bytes(self.half()).into_uuid()
+    }
+}
+
+impl From<digest::Digest> for Digest {
+    fn from(digest: digest::Digest) -> Self {
+        Self(digest.as_ref().try_into().expect("SHA-256 gives 32 bytes"))
     }
 }
 

@@ -43,8 +43,13 @@ impl fmt::Display for TaskId {
 
 impl From<TaskId> for a2a_types::TaskId {
     fn from(id: TaskId) -> Self {
-        id.to_string().into()
+        spell_uuid(id.0)
     }
+}
+
+/// A UUID as one of A2A's ids, with no `String` on the way.
+pub(crate) fn spell_uuid<Id: for<'a> From<&'a str>>(uuid: Uuid) -> Id {
+    Id::from(uuid.hyphenated().encode_lower(&mut Uuid::encode_buffer()))
 }
 
 /// Names a pin by the number of the registry event that made it.

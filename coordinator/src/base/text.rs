@@ -49,7 +49,11 @@ pub(crate) fn printable(text: &str) -> Cow<'_, str> {
 
 /// Compact JSON of one of Muster's own types. It is printable as it is, so an export has the bytes that were hashed.
 pub(crate) fn to_json(value: &impl Serialize) -> String {
-    let json = serde_json::to_string(value).expect("Muster's types have string keys and no failing serializers");
+    printable_json(serde_json::to_string(value).expect("Muster's types have string keys and no failing serializers"))
+}
+
+/// The same, for compact JSON that is written already.
+pub(crate) fn printable_json(json: String) -> String {
     // The serializer has dealt with everything below DEL.
     if json.is_ascii() && !json.contains('\u{7f}') { json } else { printable(&json).into_owned() }
 }

@@ -3,12 +3,16 @@
 use super::Witness;
 use super::lanes::{FIRST_POLL, Rhythm, Way};
 use super::line::{Line, Next, read};
+use super::params::Params;
 use super::poller::Poller;
 use super::reading::{failed_send, finished, is_over, news, refuses_context, refuses_webhook};
-use crate::machine::{Errand, Observation, Outgoing, is_aside};
-use a2a_client::{CallError, Delivery, HeaderName, HeaderValue};
-use a2a_types::{COORDINATION_URI, Content, ErrorKind, Part, SendMessageRequest, TaskId};
+use crate::machine::{Errand, Observation, Outgoing, Trail, is_aside};
+use a2a_client::{CallError, Client, Delivery, HeaderName, HeaderValue};
+use a2a_types::{COORDINATION_URI, Content, ErrorKind, Method, Part, SendMessageConfiguration, TaskId};
 use rustix::io::Errno;
+
+const TRACEPARENT: HeaderName = HeaderName::from_static("traceparent");
+const TRACESTATE: HeaderName = HeaderName::from_static("tracestate");
 
 pub(super) async fn run(way: &Way, errand: Box<Errand>, witness: &impl Witness) {
     // All but the pause between polls is boxed, so that a child which only waits takes little memory.
@@ -82,14 +86,22 @@ pub(super) async fn with_a_socket<T, Call: Future<Output = Result<T, CallError>>
     }
 }
 
-async fn send(line: &Line<'_, impl Witness>, outgoing: Box<Outgoing>) -> Next {
-    let Outgoing { mut message, skill, accepts, trail, traceparent, tracestate, .. } = *outgoing;
+struct Ready {
+    client: Client,
+    params: Box<Params>,
+    replies_to: Option<TaskId>,
+    trail: Option<Trail>,
+    has_webhook: bool,
+}
+
+fn ready(line: &Line<'_, impl Witness>, outgoing: Outgoing, is_streamed: bool) -> Ready {
+    let Outgoing { mut message, coordination, skill, accepts, trail, traceparent, tracestate, .. } = outgoing;
     let (pin, mut client) = (&line.lane.pin, line.client.clone());
     message.extensions.retain(|uri| uri != COORDINATION_URI);
     message.extensions.extend(pin.offer.extensions.iter().find(|uri| *uri == COORDINATION_URI).cloned());
-    for (name, value) in [("traceparent", Some(traceparent)), ("tracestate", tracestate)] {
+    for (name, value) in [(TRACEPARENT, Some(traceparent)), (TRACESTATE, tracestate)] {
         if let Some(value) = value.and_then(|value| HeaderValue::try_from(value).ok()) {
-            client = client.with_header(HeaderName::from_static(name), value);
+            client = client.with_header(name, value);
         }
     }
     if pin.takes_only_text(skill.as_deref()) {
@@ -99,27 +111,33 @@ async fn send(line: &Line<'_, impl Witness>, outgoing: Box<Outgoing>) -> Next {
             }
         }
     }
-    let mut request = SendMessageRequest::from(message);
-    request.configuration.history_length = Some(0);
-    request.configuration.accepted_output_modes = accepts;
     let webhook = line.lane.may_push().then(|| line.witness.webhook()).flatten();
-    let has_webhook = webhook.is_some();
     if let Some(token) = webhook.as_ref().and_then(|webhook| webhook.token.as_ref()) {
         client = client.hiding(&token.0);
     }
-    request.configuration.task_push_notification_config = webhook.map(Box::new);
-    // The remote id is wanted early, to cancel and to recover.
-    let stream = pin.offer.streaming.then(|| line.lane.streams.try_acquire().ok()).flatten();
-    request.configuration.return_immediately = stream.is_none();
+    let (has_webhook, replies_to) = (webhook.is_some(), message.task_id.clone());
+    let configuration = SendMessageConfiguration {
+        accepted_output_modes: accepts,
+        task_push_notification_config: webhook.map(Box::new),
+        history_length: Some(0),
+        // The remote id is wanted early, to cancel and to recover.
+        return_immediately: !is_streamed,
+    };
+    Ready { client, params: Params::new(message, coordination, configuration).into(), replies_to, trail, has_webhook }
+}
 
-    let line = Line { client: &client, replies_to: request.message.task_id.clone(), ..*line };
+async fn send(line: &Line<'_, impl Witness>, outgoing: Box<Outgoing>) -> Next {
+    let pin = &line.lane.pin;
+    let stream = pin.offer.streaming.then(|| line.lane.streams.try_acquire().ok()).flatten();
+    let Ready { client, params, replies_to, trail, has_webhook } = ready(line, *{ outgoing }, stream.is_some());
+    let line = Line { client: &client, replies_to, ..*line };
     let sent = if stream.is_some() {
-        let opened = with_a_socket(line.witness, || client.send_streaming_message(&request)).await;
-        drop(request);
+        let opened = with_a_socket(line.witness, || client.stream(Method::SendStreamingMessage, &params)).await;
+        drop(params);
         Box::pin(async { line.listen(opened?).await }).await
     } else {
-        let reply = with_a_socket(line.witness, || client.send_message(&request)).await;
-        drop(request);
+        let reply = with_a_socket(line.witness, || client.call(Method::SendMessage, &params)).await;
+        drop(params);
         async { Ok(line.take_reply(reply?).await) }.await
     };
     if !has_webhook {

@@ -5,6 +5,7 @@ mod lanes;
 mod line;
 mod mcp;
 mod model;
+mod params;
 mod poller;
 mod reading;
 mod seek;

@@ -3,7 +3,7 @@
 use super::task::Parts;
 use super::updates::Updates;
 use crate::base::{Moment, to_json};
-use crate::ledger::{Delivered, Delivery, Webhook, WebhookKey};
+use crate::ledger::{Delivered, Delivery, Sign, Webhook, WebhookKey};
 use crate::runtime::{Runtime, RuntimeError};
 use a2a_server::{Event, Webhooks};
 use a2a_types::{Error, ErrorKind, Method, ProtocolVersion, TaskPushNotificationConfig, Translation};
@@ -60,7 +60,11 @@ pub(crate) async fn deliver(runtime: Arc<Runtime>, sender: Webhooks) {
                 turns.insert(key, AbortOnDropHandle::new(tokio::spawn(turn.run())));
             }
         }
-        sleep(if turns.is_empty() { IDLE_POLL } else { BUSY_POLL }).await;
+        if turns.is_empty() {
+            runtime.ledger.wait_for(Sign::DueWebhook, IDLE_POLL).await;
+        } else {
+            sleep(BUSY_POLL).await;
+        }
     }
 }
 

@@ -7,10 +7,10 @@ use tokio::sync::mpsc;
 pub(super) const QUEUE: usize = 4096;
 const MAX_JOBS: usize = 512;
 const MAX_BYTES: usize = 8 << 20;
-const PAUSE_FOR_EACH_JOB: Duration = Duration::from_micros(400);
-const LONGEST_PAUSE: Duration = Duration::from_millis(4);
-/// A batch with so many tasks' records is no crowd, and is followed by no pause.
-const FEW_JOBS: usize = 3;
+const PAUSE_FOR_EACH_JOB: Duration = Duration::from_micros(2500);
+const LONGEST_PAUSE: Duration = Duration::from_millis(10);
+/// A pause is at most one part in so many of the time that tasks take between their commits.
+const PARTS: u32 = 8;
 
 /// An append whose drafts have been hashed into records, so that the one writer does nothing but write.
 pub(super) struct Linked {
@@ -39,8 +39,42 @@ pub(super) fn fill<Job>(first: Job, queue: &mut mpsc::Receiver<Job>, size: impl 
     (batch, true)
 }
 
-/// Every commit has a fixed cost, so after a crowded one the next is given time to fill.
-pub(super) fn pause_after(appends: usize, was_full: bool) -> Duration {
-    let crowd = if was_full { 0 } else { appends.saturating_sub(FEW_JOBS) };
-    LONGEST_PAUSE.min(PAUSE_FOR_EACH_JOB * crowd as u32)
+/// Every commit has a fixed cost, so after a shared one the next is given time to fill, as far as tasks will not feel it.
+#[derive(Default)]
+pub(super) struct Pacer {
+    /// A running mean, over the latest appends.
+    bearable: Duration,
+}
+
+impl Pacer {
+    pub(super) fn pause_after<'a>(&mut self, batch: impl Iterator<Item = &'a Append>, was_full: bool) -> Duration {
+        let mut appends = 0u32;
+        for append in batch {
+            appends += 1;
+            if let Some(interval) = append.since_last {
+                self.bearable = (self.bearable * 3 + LONGEST_PAUSE.min(interval / PARTS)) / 4;
+            }
+        }
+        if was_full { Duration::ZERO } else { self.bearable.min(PAUSE_FOR_EACH_JOB * appends.saturating_sub(1)) }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::ledger::tests::{append, new_task};
+
+    /// In whole milliseconds, after many batches like this one.
+    fn pause(appends: usize, interval_ms: u64, was_full: bool) -> u64 {
+        let one = Append { since_last: Some(Duration::from_millis(interval_ms)), ..append(new_task(None), 1, 1) };
+        let mut pacer = Pacer::default();
+        let pauses = (0..50).map(|_| pacer.pause_after(std::iter::repeat_n(&one, appends), was_full));
+        (pauses.max().unwrap().as_secs_f64() * 1000.0).round() as u64
+    }
+
+    #[test]
+    fn only_tasks_that_share_commits_and_take_long_anyway_are_kept_waiting() {
+        assert_eq!([pause(1, 5000, false), pause(64, 1, false), pause(512, 5000, true)], [0; 3]);
+        assert_eq!([pause(3, 5000, false), pause(64, 32, false), pause(64, 5000, false)], [5, 4, 10]);
+    }
 }

@@ -151,6 +151,19 @@ pub(crate) struct Append {
     /// Letters that these events answer, which leave the inbox in the same transaction.
     pub consumed: Vec<LetterId>,
     pub marks: Vec<Mark>,
+    /// How long the task has worked since its last commit, which says how long a wait it would not feel.
+    pub since_last: Option<std::time::Duration>,
+}
+
+/// What another process may leave for this one to see to.
+#[derive(Clone, Copy)]
+pub(crate) enum Sign {
+    /// A letter for one of its tasks, or a registry that has another length than this.
+    Mail {
+        registry: u32,
+    },
+    Orphan,
+    DueWebhook,
 }
 
 /// How a task stands, for lists. All of it can be rebuilt from the events.
@@ -171,7 +184,8 @@ impl Append {
     }
     /// One that adds nothing, and sets no status.
     pub(crate) fn bare(target: Target, epoch: u32, hold: Hold) -> Self {
-        Self { target, drafts: Vec::new(), epoch, hold, status: None, consumed: Vec::new(), marks: Vec::new() }
+        let (drafts, consumed, marks) = Default::default();
+        Self { target, drafts, epoch, hold, status: None, consumed, marks, since_last: None }
     }
 }
 

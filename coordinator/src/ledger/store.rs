@@ -5,11 +5,12 @@ use super::postgres::{Database, Postgres};
 use super::sqlite::Sqlite;
 use super::{
     Append, ChainId, Cursor, Delivered, Delivery, Erasure, Fault, Filter, Head, Hold, Lease, LedgerError, Letter,
-    OwnerId, Page, Parked, Position, Record, Sealed, Target, Webhook, WebhookKey,
+    OwnerId, Page, Parked, Position, Record, Sealed, Sign, Target, Webhook, WebhookKey,
 };
 use crate::base::{Digest, Moment};
 use std::path::Path;
 use std::sync::Arc;
+use std::time::Duration;
 
 pub(crate) struct Ledger {
     store: Store,
@@ -125,6 +126,14 @@ impl Ledger {
             Store::Sqlite(store) => store.is_alive(owner),
             // A node that is given up loses its tasks in the same transaction.
             Store::Postgres(_) => ![OwnerId::NOBODY, OwnerId::GONE].contains(&owner),
+        }
+    }
+
+    /// Waits until it is worth looking for this again. SQLite is cheap to ask, so there that is simply after `pause`.
+    pub(crate) async fn wait_for(&self, sign: Sign, pause: Duration) {
+        match &self.store {
+            Store::Sqlite(_) => tokio::time::sleep(pause).await,
+            Store::Postgres(store) => store.wait_for(sign).await,
         }
     }
 

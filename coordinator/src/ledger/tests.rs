@@ -88,15 +88,8 @@ fn status(state: &'static str, at: i64, needs: u8) -> Option<super::Status> {
 
 pub(super) fn append(target: Target, events: usize, epoch: u32) -> Append {
     let draft = |n| Draft { at: Moment(5), body: format!("{{\"n\":{n}}}"), payload: Some(format!("\"text \0 {n}\"")) };
-    Append {
-        target,
-        drafts: (0..events).map(draft).collect(),
-        epoch,
-        hold: Hold::Mine,
-        status: status("working", 5, 0),
-        consumed: Vec::new(),
-        marks: Vec::new(),
-    }
+    let drafts = (0..events).map(draft).collect();
+    Append { drafts, status: status("working", 5, 0), ..Append::bare(target, epoch, Hold::Mine) }
 }
 
 async fn what_was_appended_is_there_after_reopening(place: Place) {

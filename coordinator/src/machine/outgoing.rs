@@ -1,13 +1,15 @@
 //! The messages that children are sent, and how their tasks can be found again.
 
 use super::{AttemptId, State};
-use crate::base::Digest;
+use crate::base::{Digest, spell_uuid};
 use crate::plan::{End, Program, Session};
 use a2a_types::{COORDINATION_URI, ContextId, Coordination, Message, MessageId, Role};
 
 /// An attempt, or a reply to its question, as it goes on the wire.
 pub(crate) struct Outgoing {
     pub message: Message,
+    /// It goes in the message's metadata.
+    pub coordination: Coordination,
     pub skill: Option<String>,
     /// For a model: its standing instructions, and the schema that its answer must pass.
     pub system: Option<String>,
@@ -17,6 +19,14 @@ pub(crate) struct Outgoing {
     pub trail: Option<Trail>,
     pub traceparent: String,
     pub tracestate: Option<String>,
+}
+
+impl Outgoing {
+    /// The message as its receiver reads it.
+    pub(crate) fn into_message(mut self) -> Message {
+        self.message.metadata.insert(COORDINATION_URI.to_owned(), serde_json::json!(self.coordination));
+        self.message
+    }
 }
 
 /// How an attempt's remote task can be told from the agent's others.
@@ -35,7 +45,7 @@ impl State {
 
     /// The id of an attempt's first message.
     pub(crate) fn message_id(&self, child: super::ChildNo, attempt: usize) -> MessageId {
-        self.message_digest(AttemptId(child, attempt), 0).to_uuid().to_string().into()
+        spell_uuid(self.message_digest(AttemptId(child, attempt), 0).to_uuid())
     }
 
     pub(super) fn trail(&self, program: &Program, id: AttemptId) -> Option<Trail> {
@@ -49,7 +59,7 @@ impl State {
             }
         };
         let message = (session != Session::Attempt).then(|| self.message_id(id.0, id.1));
-        Some(Trail { context: context.to_uuid().to_string().into(), message })
+        Some(Trail { context: spell_uuid(context.to_uuid()), message })
     }
 
     pub(crate) fn outgoing(&self, program: &Program, id: AttemptId) -> Option<Outgoing> {
@@ -73,17 +83,17 @@ impl State {
         if let Some(talk) = &attempt.talk {
             super::adk::as_responses(talk.asked.parts(), &mut message.parts);
         }
-        (message.message_id, message.role) = (own.to_uuid().to_string().into(), Role::User);
+        (message.message_id, message.role) = (spell_uuid(own.to_uuid()), Role::User);
 
         let parent = self.request.parent.as_ref();
         let mut block = Coordination::default();
-        block.root_task_id = Some(parent.and_then(|parent| parent.root.clone()).unwrap_or_else(|| self.id.into()));
         block.parent_task_id = Some(self.id.into());
+        block.root_task_id = parent.and_then(|parent| parent.root.clone()).or_else(|| block.parent_task_id.clone());
         block.child_id = Some(self.child_id(id.0));
         block.attempt = id.1 as u32;
         block.depth = parent.map_or(0, |parent| parent.depth) + 1;
         block.deadline = Some(attempt.deadline.timestamp());
-        block.idempotency_key = Some(self.idempotency_key(child).to_string());
+        block.idempotency_key = Some(spell_uuid(self.idempotency_key(child)));
         block.question = attempt.talk.as_ref().and_then(|talk| talk.asked.id().cloned());
         let (step, call) = self.work_of(program, id.0);
         let (skill, system) = (call.skill.clone(), call.system.clone());
@@ -106,12 +116,11 @@ impl State {
             .flat_map(|(own, _)| [own.as_str(), "application/json", "text/plain"])
             .map(str::to_owned)
             .collect();
-        message.metadata.shift_remove("skillId");
-        message.metadata.insert(COORDINATION_URI.to_owned(), serde_json::to_value(block).ok()?);
+        message.metadata.retain(|key, _| key != "skillId" && key != COORDINATION_URI);
         message.metadata.extend(skill.clone().map(|skill| ("skillId".to_owned(), skill.into())));
 
         let trace = self.trace();
-        let traceparent = trace.header(self.span_of_attempt(id));
-        Some(Outgoing { message, skill, system, schema, accepts, trail, traceparent, tracestate: trace.state.clone() })
+        let (traceparent, tracestate) = (trace.header(self.span_of_attempt(id)), trace.state.clone());
+        Some(Outgoing { message, coordination: block, skill, system, schema, accepts, trail, traceparent, tracestate })
     }
 }

@@ -108,6 +108,7 @@ impl State {
     /// Ids are derived and not stored, so each transmission of a message is the same, on any owner.
     pub(super) fn derive<const N: usize>(&self, purpose: &str, numbers: [usize; N]) -> Digest {
         let numbers = numbers.map(|number| (number as u64).to_be_bytes());
-        Digest::of_fields(&[self.id.0.as_bytes(), purpose.as_bytes(), numbers.as_flattened()])
+        // With no lengths between them, these fit one block of the hash.
+        Digest::of(&[self.id.0.as_bytes(), purpose.as_bytes(), &[0], numbers.as_flattened()].concat())
     }
 }

@@ -5,10 +5,10 @@
 
 use super::note::Note;
 use super::{Event, Fact, Request};
-use crate::base::{Moment, to_json};
+use crate::base::{Moment, printable_json};
 use a2a_types::{Content, Part};
 use serde::Serialize;
-use serde_json::value::{RawValue, to_raw_value};
+use serde_json::value::RawValue;
 use serde_json::{Value, json};
 use std::borrow::Cow;
 use std::collections::{BTreeMap, HashMap};
@@ -25,6 +25,9 @@ const MAX_SEARCH_DEPTH: usize = 5;
 const PART_DEPTH: usize = 2;
 /// How many parts of a message are looked for whole.
 const MAX_HINTS: usize = 16;
+/// In bytes. Room for these is taken beforehand.
+const USUAL_FACT: usize = 96;
+const USUAL_NOTE: usize = 512;
 
 /// Writes or reads one task's events, in order. It keeps only what the task's state keeps too.
 #[derive(Default)]
@@ -44,17 +47,20 @@ enum Held {
 }
 
 impl Scribe {
-    /// A record's body, and its payload if it has one.
+    /// A record's body, and its payload if it has one. There must be an event at least.
     pub(crate) fn write(&mut self, events: &[Event]) -> (String, Option<String>) {
-        let mut notes = BTreeMap::new();
+        let (mut body, mut payload) = (Vec::with_capacity(events.len() * USUAL_FACT), Vec::new());
         for Event { fact, note, .. } in events {
+            put(if body.is_empty() { "[" } else { "," }, fact, &mut body);
             if !note.is_empty() {
-                notes.insert(self.events + 1, self.write_note(fact, note));
+                payload.reserve(USUAL_NOTE);
+                put(if payload.is_empty() { "{\"" } else { ",\"" }, &(self.events + 1), &mut payload);
+                self.write_note(fact, note, &mut payload);
             }
             self.count(note);
         }
-        let facts: Vec<_> = events.iter().map(|event| &event.fact).collect();
-        (to_json(&facts), (!notes.is_empty()).then(|| to_json(&notes)))
+        let close = |json, end| printable_json(String::from_utf8(json).expect("JSON is UTF-8") + end);
+        (close(body, "]"), (!payload.is_empty()).then(|| close(payload, "}")))
     }
 
     pub(crate) fn read(&mut self, at: Moment, body: &str, payload: Option<&str>) -> serde_json::Result<Vec<Event>> {
@@ -84,16 +90,15 @@ impl Scribe {
         }
     }
 
-    fn write_note(&mut self, fact: &Fact, note: &Note) -> Box<RawValue> {
-        fn raw(value: &impl Serialize) -> Box<RawValue> {
-            to_raw_value(value).expect("a note is plain JSON")
-        }
-
+    fn write_note(&mut self, fact: &Fact, note: &Note, payload: &mut Vec<u8>) {
         // What comes from a caller or an agent is seldom a repeat, so it is not searched.
-        if matches!(fact, Fact::TaskCreated { .. } | Fact::AttemptEnded { .. } | Fact::Acknowledged { .. })
-            && let Some(plain) = Some(raw(note)).filter(|plain| !plain.get().contains(MARK))
-        {
-            return plain;
+        if matches!(fact, Fact::TaskCreated { .. } | Fact::AttemptEnded { .. } | Fact::Acknowledged { .. }) {
+            let start = payload.len();
+            put("\":", note, payload);
+            if str::from_utf8(&payload[start..]).is_ok_and(|plain| !plain.contains(MARK)) {
+                return;
+            }
+            payload.truncate(start);
         }
         self.update_index();
         let mut value = serde_json::to_value(note).expect("a note is plain JSON");
@@ -104,7 +109,7 @@ impl Scribe {
             .filter_map(|part| self.hint(part))
             .collect();
         self.share(&mut value, 0, &hints);
-        raw(&value)
+        put("\":", &value, payload);
     }
 
     /// Where a whole part may be already: in the caller's message, or in the last that was sent.
@@ -204,6 +209,11 @@ impl Scribe {
     }
 }
 
+fn put(before: &str, value: &impl Serialize, json: &mut Vec<u8>) {
+    json.extend_from_slice(before.as_bytes());
+    serde_json::to_writer(json, value).expect("an event is plain JSON");
+}
+
 fn content(part: &Part) -> Option<(&'static str, Cow<'_, Value>)> {
     match &part.content {
         Content::Data(data) => Some(("data", Cow::Borrowed(data))),
@@ -267,6 +277,7 @@ fn fingerprint(value: &Value) -> (u64, usize) {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::base::to_json;
 
     /// The payload of these notes, once they have been seen to read back as they were.
     fn stored(notes: Vec<Note>) -> String {

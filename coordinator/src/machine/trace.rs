@@ -55,7 +55,7 @@ impl Trace {
     }
 
     pub(super) fn header(&self, span: u64) -> String {
-        format!("00-{}-{span:016x}-{}", self.id, self.flags)
+        ["00", &self.id, &format!("{span:016x}"), &self.flags].join("-")
     }
 }
 

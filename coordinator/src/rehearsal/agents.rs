@@ -130,7 +130,7 @@ impl<D: Director> World<'_, D> {
                     attempt,
                     agent,
                     place,
-                    message: outgoing.message,
+                    message: outgoing.into_message(),
                     stored: self.ledger.len(),
                     has_arrived: false,
                 });

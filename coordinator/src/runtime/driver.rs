@@ -146,7 +146,7 @@ impl Driver {
         let runtime = Arc::clone(&self.runtime);
         let (mut jobs, mut looks, mut receipts) =
             (Jobs::new(owner), Vec::<Look>::new(), Vec::<oneshot::Sender<()>>::new());
-        let (mut was_slow, mut seat) = (false, Seat::default());
+        let (mut was_slow, mut seat, mut last_commit) = (false, Seat::default(), None::<Instant>);
         let mut touched: Vec<_> = state.open_attempts().collect();
         let mut inputs_traced = crate::telemetry::Inputs::default();
         self.places.recount(state);
@@ -188,14 +188,13 @@ impl Driver {
                         spent: state.spending(),
                     }),
                     consumed: take(letters),
+                    since_last: last_commit.map(|then| began - then),
                 };
                 let committed = Box::pin(commit(&runtime, owner, append)).await;
                 created.take().map(|created| created.send(committed.clone().map(drop)));
-                *target = Target::After(committed?);
+                (*target, last_commit) = (Target::After(committed?), Some(Instant::now()));
                 self.places.reconcile(state, &touched);
-                for attempt in take(&mut touched) {
-                    jobs.reconcile(attempt, state, program, &runtime, &self.mail);
-                }
+                jobs.reconcile(take(&mut touched), state, program, &runtime, &self.mail);
                 self.commits.send_replace(());
                 runtime.telemetry.committed(state, program, &take(events), &mut inputs_traced);
             }

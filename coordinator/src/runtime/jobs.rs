@@ -98,8 +98,26 @@ impl Jobs {
     pub(super) fn prompt(&self, id: AttemptId) {
         self.0.get(&id).and_then(|job| job.reporter.as_ref()).inspect(|reporter| reporter.push.notify_one());
     }
-    /// Brings one attempt's job in line with `state`, which must be committed.
+
+    /// Brings these attempts' jobs in line with `state`, which must be committed.
     pub(super) fn reconcile(
+        &mut self,
+        attempts: Vec<AttemptId>,
+        state: &State,
+        program: &Program,
+        runtime: &Arc<Runtime>,
+        mail: &mpsc::Sender<Mail>,
+    ) {
+        let before = self.len();
+        attempts.into_iter().for_each(|id| self.reconcile_one(id, state, program, runtime, mail));
+        // Tokio runs the task that was spawned last ahead of its whole queue. A child that left so far ahead of the
+        // others would answer alone, and take a commit of its own.
+        if self.len() > before + 1 {
+            tokio::spawn(async {});
+        }
+    }
+
+    fn reconcile_one(
         &mut self,
         id: AttemptId,
         state: &State,

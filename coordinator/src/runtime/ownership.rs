@@ -5,7 +5,7 @@ use super::parking::ROUND_PAUSE;
 use super::places::Uncounted;
 use super::{Follower, Mail, Runtime, RuntimeError, locked};
 use crate::base::{Caller, TaskId, to_json};
-use crate::ledger::{ChainId, Letter, OwnerId, Position, Target};
+use crate::ledger::{ChainId, Letter, OwnerId, Position, Sign, Target};
 use crate::machine::{AttemptId, Input, Reply, Resolution, State};
 use crate::plan::{Plan, Program};
 use crate::registry::Catalogue;
@@ -13,11 +13,10 @@ use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
+use tokio::time::sleep;
 
 const INBOX_POLL: Duration = Duration::from_millis(200);
 const ORPHAN_POLL: Duration = Duration::from_secs(1);
-/// Nodes hand tasks to each other in the usual course of things, so those are looked for more often.
-const HANDOVER_POLL: Duration = Duration::from_millis(200);
 
 /// What a person asks of a task's owner. It is also the body of a letter in the inbox.
 #[derive(Clone, Serialize, Deserialize)]
@@ -167,18 +166,17 @@ impl Runtime {
     /// Resumes every task whose owner has died, and looks after those that are parked, now and from now on.
     pub(crate) fn adopt_orphans(self: &Arc<Self>) {
         let (runtime, uncounted) = (Arc::clone(self), Uncounted::new(self));
-        let pause = if self.ledger.cluster().is_some() { HANDOVER_POLL } else { ORPHAN_POLL };
         self.ledger.lease.set_serving(true);
         self.drivers.spawn(async move {
             // If this fails, so does the next, which says why.
             let _ = runtime.sweep().await;
             drop(uncounted);
-            runtime.repeat(pause, || runtime.sweep()).await;
+            runtime.repeat(|| runtime.sweep(), || runtime.ledger.wait_for(Sign::Orphan, ORPHAN_POLL)).await;
         });
         let (waker, walker) = (Arc::clone(self), Arc::clone(self));
-        self.drivers.spawn(async move { waker.repeat(ORPHAN_POLL, || waker.wake_parked()).await });
+        self.drivers.spawn(async move { waker.repeat(|| waker.wake_parked(), || sleep(ORPHAN_POLL)).await });
         self.drivers.spawn(async move {
-            walker.draining.run_until_cancelled(walker.repeat(ROUND_PAUSE, || walker.make_round())).await
+            walker.draining.run_until_cancelled(walker.repeat(|| walker.make_round(), || sleep(ROUND_PAUSE))).await
         });
     }
 
@@ -212,10 +210,14 @@ impl Runtime {
             }
             Ok(self.registry.refresh().await.map(drop)?)
         };
-        self.repeat(INBOX_POLL, once).await;
+        let mail = || Sign::Mail { registry: self.registry.catalogue().version() };
+        self.repeat(once, || self.ledger.wait_for(mail(), INBOX_POLL)).await;
     }
 
-    async fn repeat<Work: Future<Output = Result<(), RuntimeError>>>(&self, pause: Duration, work: impl Fn() -> Work) {
+    async fn repeat<Work, Pause: Future>(&self, work: impl Fn() -> Work, pause: impl Fn() -> Pause)
+    where
+        Work: Future<Output = Result<(), RuntimeError>>,
+    {
         let mut was_failing = false;
         while !self.is_draining() {
             let failure = work().await.err();
@@ -223,7 +225,7 @@ impl Runtime {
                 tracing::warn!("{error}");
             }
             was_failing = failure.is_some();
-            self.draining.run_until_cancelled(tokio::time::sleep(pause)).await;
+            self.draining.run_until_cancelled(pause()).await;
         }
     }
 }

@@ -1,7 +1,7 @@
 //! The folder of documents, and who may read each.
 
 use super::reader::Reader;
-use sha2::{Digest, Sha256};
+use aws_lc_rs::digest::{SHA256, digest};
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
@@ -32,7 +32,7 @@ fn text_of(path: &Path) -> Result<String, String> {
 }
 
 pub(super) fn version_of(text: &str) -> String {
-    hex::encode(&Sha256::digest(text)[..6])
+    hex::encode(&digest(&SHA256, text.as_bytes()).as_ref()[..6])
 }
 
 /// A list that cannot be read lets nobody in.

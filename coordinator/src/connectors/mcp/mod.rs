@@ -9,7 +9,7 @@ use super::lanes::Way;
 use crate::machine::{Answer, Finish, Observation, Outgoing};
 use crate::plan::{Schema, json};
 use crate::registry::{Tool, Tools};
-use a2a_types::{COORDINATION_URI, Part};
+use a2a_types::Part;
 use rmcp::model::{CallToolRequestParams, CallToolResponse, ErrorCode};
 use rmcp::service::ServiceError;
 use serde_json::{Value, json};
@@ -143,8 +143,7 @@ pub(super) async fn call(way: &Way, tools: &Tools, outgoing: &Outgoing, witness:
             "the tool `{name}` is no longer as it was pinned; `muster agents diff` shows how"
         ));
     };
-    let meta =
-        json!({"traceparent": outgoing.traceparent, "muster/coordination": message.metadata.get(COORDINATION_URI)});
+    let meta = json!({"traceparent": outgoing.traceparent, "muster/coordination": outgoing.coordination});
     let Ok(request) =
         serde_json::from_value::<CallToolRequestParams>(json!({"name": name, "arguments": arguments, "_meta": meta}))
     else {

@@ -9,6 +9,7 @@ mod marks;
 mod nodes;
 mod outbox;
 mod read;
+mod signs;
 #[cfg(test)]
 mod tests;
 mod write;
@@ -19,10 +20,11 @@ use super::{Lease, LedgerError};
 use dial::{Pool, Pooled};
 use line::{Failed, Params, in_words, params};
 use nodes::LeaseThread;
+use signs::Signs;
 use std::sync::Arc;
 use std::time::Duration;
 use tokio::runtime::Handle;
-use tokio::sync::mpsc;
+use tokio::sync::{mpsc, watch};
 use tokio_postgres::Row;
 use tokio_util::task::AbortOnDropHandle;
 
@@ -37,13 +39,14 @@ pub(crate) struct Postgres {
     queue: mpsc::Sender<write::Job>,
     renewals: AbortOnDropHandle<()>,
     _thread: LeaseThread,
-    _chores: [AbortOnDropHandle<()>; 2],
+    _chores: [AbortOnDropHandle<()>; 3],
 }
 
 struct Shared {
     pool: Pool,
     lease: Arc<Lease>,
     watchers: read::Watchers,
+    signs: watch::Sender<Signs>,
 }
 
 impl Database {
@@ -115,13 +118,15 @@ impl Postgres {
         });
         let (owner, until) = entering.await.map_err(|error| Failed::because(error.to_string()))??;
         let lease = Arc::new(Lease::new(owner, Some(until)));
-        let shared = Arc::new(Shared { pool, lease: Arc::clone(&lease), watchers: Default::default() });
+        let signs = watch::Sender::new(Signs::ALL);
+        let shared = Arc::new(Shared { pool, lease: Arc::clone(&lease), watchers: Default::default(), signs });
         let (queue, jobs) = mpsc::channel(super::batch::QUEUE);
         let renewing = nodes::keep_lease(Arc::clone(&shared), for_the_lease, Handle::current());
         let renewals = AbortOnDropHandle::new(thread.runtime.spawn(renewing));
         let chores = [
             tokio::spawn(write::run(database.pool(1)?, Arc::clone(&lease), jobs)),
             tokio::spawn(Arc::clone(&shared).watch_chains()),
+            tokio::spawn(Arc::clone(&shared).watch_for_signs()),
         ];
         Ok((Self { shared, queue, renewals, _thread: thread, _chores: chores.map(AbortOnDropHandle::new) }, lease))
     }

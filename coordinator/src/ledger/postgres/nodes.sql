@@ -47,3 +47,16 @@ BEGIN
         RETURNING free - booked - clock_timestamp() INTO wait;
     END IF;
 END $$;
+
+-- Whether there is anything for a node to see to. A function keeps its plan, which would cost more than the query.
+CREATE FUNCTION muster.signs(
+    me bigint, moment bigint,
+    OUT has_letters boolean, OUT registry bigint, OUT has_orphans boolean, OUT has_due_webhooks boolean
+) LANGUAGE plpgsql STABLE SET enable_seqscan = off SET jit = off SET plan_cache_mode = force_generic_plan AS $$
+BEGIN
+    SELECT EXISTS (SELECT FROM muster.inbox WHERE (SELECT owner FROM muster.chains WHERE key = chain) = me),
+           coalesce((SELECT length FROM muster.chains WHERE key = 0), -1),
+           EXISTS (SELECT FROM muster.chains WHERE owner = 1),
+           EXISTS (SELECT FROM muster.webhooks WHERE due <= moment)
+    INTO has_letters, registry, has_orphans, has_due_webhooks;
+END $$;

@@ -2,7 +2,7 @@
 
 use crate::base::Moment;
 use crate::ledger::tests::{Place, append, new_task};
-use crate::ledger::{Bid, Delivered, Filter, LedgerError, Target, Webhook};
+use crate::ledger::{Append, Bid, Delivered, Filter, Hold, LedgerError, Sign, Target, Webhook};
 use futures::future::{join_all, try_join_all};
 
 #[tokio::test]
@@ -83,4 +83,33 @@ async fn a_webhook_and_an_agents_places_are_one_nodes_until_it_lets_go() {
     );
     one.leave().await;
     assert!(other.delivery(key, Moment(9)).await.unwrap().is_some());
+}
+
+#[tokio::test]
+#[ignore = "needs PostgreSQL's server: add `-- --include-ignored`"]
+async fn a_node_is_shown_the_signs_of_what_is_there_for_it_and_no_others() {
+    let place = Place::database();
+    let (node, other) = (place.open().await.unwrap(), place.open().await.unwrap());
+    let shown = async || {
+        let mut polls = node.cluster().unwrap().shared.signs.subscribe();
+        // The first may have begun too early.
+        for _ in 0..2 {
+            polls.changed().await.unwrap();
+        }
+        let signs = *polls.borrow();
+        [Sign::Mail { registry: 0 }, Sign::Mail { registry: 1 }, Sign::Orphan, Sign::DueWebhook]
+            .map(|one| signs.show(one))
+    };
+    let (mine, theirs) = (node.append(append(new_task(None), 1, 1)), other.append(append(new_task(None), 1, 1)));
+    let (mine, theirs) = (mine.await.unwrap(), theirs.await.unwrap());
+    node.post(theirs, "{}".into()).await.unwrap();
+    assert_eq!(shown().await, [false, true, false, false]);
+
+    other.post(mine, "{}".into()).await.unwrap();
+    assert_eq!(shown().await, [true, true, false, false]);
+    other.append(Append { hold: Hold::HandedOver, ..append(Target::After(theirs), 0, 1) }).await.unwrap();
+    assert_eq!(shown().await, [true, true, true, false]);
+    let webhook = Webhook { id: "w".into(), shown: "{}".into(), secret: "s".into(), first: 0 };
+    other.put_webhook(mine, webhook, 1).await.unwrap();
+    assert_eq!(shown().await, [true; 4]);
 }

@@ -5,7 +5,7 @@ use super::change::Change;
 use super::dial::Pool;
 use super::line::{Failed, ask, params};
 use crate::base::{Digest, to_json};
-use crate::ledger::batch::{self, Linked};
+use crate::ledger::batch::{self, Linked, Pacer};
 use crate::ledger::lease::Source;
 use crate::ledger::{Lease, LedgerError, OwnerId, Position, Record, RowRef, Target};
 use std::sync::Arc;
@@ -17,7 +17,7 @@ const PATIENCE: Duration = Duration::from_secs(20);
 const RETRY: Duration = Duration::from_millis(200);
 /// In a batch of this size, the fixed cost of a commit is a small part of the whole.
 const WORTHWHILE: usize = 32;
-const MOST_PAUSES: u64 = 8;
+const MOST_PAUSES: u64 = 4;
 
 pub(super) struct Job {
     write: Linked,
@@ -67,10 +67,11 @@ struct Writer {
 
 /// Runs until it is dropped. A job that is dropped unanswered was one of a tenure that has ended.
 pub(super) async fn run(pool: Pool, lease: Arc<Lease>, mut jobs: mpsc::Receiver<Job>) {
-    let mut writer = Writer { pool, lease, batches: 0 };
+    let (mut writer, mut pacer) = (Writer { pool, lease, batches: 0 }, Pacer::default());
     while let Some(first) = jobs.recv().await {
         let (mut batch, is_full) = batch::fill(first, &mut jobs, |job| job.write.bytes());
-        let (pause, tenure) = (batch::pause_after(batch.len(), is_full), writer.lease.tenure());
+        let pause = pacer.pause_after(batch.iter().map(|job| &job.write.append), is_full);
+        let tenure = writer.lease.tenure();
         batch.retain(|job| job.write.by == tenure.owner);
         batch.sort_by_key(|job| lock_order(&job.write));
         tenure.ended.run_until_cancelled(writer.commit(tenure.owner, batch)).await;

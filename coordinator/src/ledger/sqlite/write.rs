@@ -2,7 +2,7 @@
 
 use super::kinds::{self, Tally};
 use super::{Sqlite, Thread, marks, outbox, read, upkeep};
-use crate::ledger::batch::{self, Linked, QUEUE};
+use crate::ledger::batch::{self, Linked, Pacer, QUEUE};
 use crate::ledger::{Append, ChainId, Head, Hold, LedgerError, Listing, OwnerId, Position, Record, RowRef, Target};
 use rusqlite::types::Value;
 use rusqlite::{Connection, Transaction, TransactionBehavior, params, params_from_iter};
@@ -52,14 +52,15 @@ impl Sqlite {
 pub(super) fn spawn(mut connection: Connection) -> (mpsc::Sender<Job>, Thread) {
     let (queue, mut jobs) = mpsc::channel::<Job>(QUEUE);
     let thread = Thread::spawn("writer", move || {
+        let mut pacer = Pacer::default();
         while let Some(first) = jobs.blocking_recv() {
             let (batch, is_full) = batch::fill(first, &mut jobs, |job| job.write.bytes());
             let outcomes = commit(&mut connection, &batch);
-            let appends = batch.iter().filter(|job| matches!(job.write, Write::Records(..))).count();
+            let pause = pacer.pause_after(batch.iter().filter_map(|job| job.write.append()), is_full);
             for (job, outcome) in batch.into_iter().zip(outcomes) {
                 let _ = job.done.send(outcome);
             }
-            std::thread::sleep(batch::pause_after(appends, is_full));
+            std::thread::sleep(pause);
         }
     });
     (queue, thread)
@@ -87,6 +88,10 @@ fn commit(connection: &mut Connection, batch: &[Job]) -> Vec<Written> {
 }
 
 impl Write {
+    fn append(&self) -> Option<&Append> {
+        if let Self::Records(write) = self { Some(&write.append) } else { None }
+    }
+
     fn bytes(&self) -> usize {
         match self {
             Self::Records(write) => write.bytes(),

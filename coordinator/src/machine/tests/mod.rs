@@ -155,7 +155,7 @@ impl Rig {
     }
 
     fn sent(&self, child: usize) -> Message {
-        self.state.outgoing(&self.plan, self.latest(child)).unwrap().message
+        self.state.outgoing(&self.plan, self.latest(child)).unwrap().into_message()
     }
 
     fn outcomes(&self) -> Vec<&'static str> {

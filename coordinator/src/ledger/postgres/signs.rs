@@ -1,0 +1,56 @@
+//! One poll for all that a node watches for, so that a further node costs the database next to nothing.
+
+use super::line::params;
+use super::{Postgres, Shared};
+use crate::base::Moment;
+use crate::ledger::Sign;
+use std::sync::Arc;
+use std::time::Duration;
+
+const POLL: Duration = Duration::from_millis(200);
+
+/// What one poll has found.
+#[derive(Clone, Copy)]
+pub(super) struct Signs {
+    has_letters: bool,
+    registry: i64,
+    has_orphans: bool,
+    has_due_webhooks: bool,
+}
+
+impl Signs {
+    /// When the poll fails, all look for themselves, and say why they cannot.
+    pub(super) const ALL: Self = Self { has_letters: true, registry: 0, has_orphans: true, has_due_webhooks: true };
+
+    pub(super) fn show(self, sign: Sign) -> bool {
+        match sign {
+            Sign::Mail { registry } => self.has_letters || self.registry != i64::from(registry),
+            Sign::Orphan => self.has_orphans,
+            Sign::DueWebhook => self.has_due_webhooks,
+        }
+    }
+}
+
+impl Shared {
+    /// Runs until it is dropped.
+    pub(super) async fn watch_for_signs(self: Arc<Self>) {
+        loop {
+            tokio::time::sleep(POLL).await;
+            let (me, now) = (self.lease.me(), Moment::from(jiff::Timestamp::now()));
+            let rows = self.ask("SELECT * FROM muster.signs($1, $2)", params![me.0, now.0]).await;
+            self.signs.send_replace(rows.iter().flatten().next().map_or(Signs::ALL, |row| Signs {
+                has_letters: row.get(0),
+                registry: row.get(1),
+                has_orphans: row.get(2),
+                has_due_webhooks: row.get(3),
+            }));
+        }
+    }
+}
+
+impl Postgres {
+    pub(in crate::ledger) async fn wait_for(&self, sign: Sign) {
+        let mut signs = self.shared.signs.subscribe();
+        while signs.changed().await.is_ok() && !signs.borrow_and_update().show(sign) {}
+    }
+}
