@@ -65,7 +65,7 @@ impl Pool {
             .http2_only(is_grpc)
             .build(Dialer::new(tls));
         let general = general.build().map_err(|error| causes(&error))?;
-        Ok(Self { general, direct, proxies: may_use_proxy.then(Matcher::from_env) })
+        Ok(Self { general, direct, proxies: may_use_proxy.then(Matcher::from_system) })
     }
 }
 

@@ -9,7 +9,7 @@ const MAX_JOBS: usize = 512;
 const MAX_BYTES: usize = 8 << 20;
 const PAUSE_FOR_EACH_JOB: Duration = Duration::from_micros(2500);
 const LONGEST_PAUSE: Duration = Duration::from_millis(10);
-/// A pause is at most one part in so many of the time that tasks take between their commits.
+/// One pause is at most one part in so many of the time that tasks have lately taken between their commits.
 const PARTS: u32 = 8;
 
 /// An append whose drafts have been hashed into records, so that the one writer does nothing but write.

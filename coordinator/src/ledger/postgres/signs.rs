@@ -6,8 +6,11 @@ use crate::base::Moment;
 use crate::ledger::Sign;
 use std::sync::Arc;
 use std::time::Duration;
+use tokio::time::{sleep, timeout};
 
 const POLL: Duration = Duration::from_millis(200);
+/// One silent connection must not hold up all who wait.
+const PATIENCE: Duration = Duration::from_secs(2);
 
 /// What one poll has found.
 #[derive(Clone, Copy)]
@@ -35,10 +38,10 @@ impl Shared {
     /// Runs until it is dropped.
     pub(super) async fn watch_for_signs(self: Arc<Self>) {
         loop {
-            tokio::time::sleep(POLL).await;
+            sleep(POLL).await;
             let (me, now) = (self.lease.me(), Moment::from(jiff::Timestamp::now()));
-            let rows = self.ask("SELECT * FROM muster.signs($1, $2)", params![me.0, now.0]).await;
-            self.signs.send_replace(rows.iter().flatten().next().map_or(Signs::ALL, |row| Signs {
+            let rows = timeout(PATIENCE, self.ask("SELECT * FROM muster.signs($1, $2)", params![me.0, now.0])).await;
+            self.signs.send_replace(rows.iter().flatten().flatten().next().map_or(Signs::ALL, |row| Signs {
                 has_letters: row.get(0),
                 registry: row.get(1),
                 has_orphans: row.get(2),
