@@ -130,7 +130,8 @@ impl Handler for Call {
     async fn send_message(&self, request: SendMessageRequest) -> Result<SendMessageResponse, Error> {
         let parts = Parts::with_history_length(request.configuration.history_length);
         let until = if request.configuration.return_immediately { Until::Now } else { Until::Paused };
-        let (id, _) = self.submit(request).await?;
+        // Boxed, so that its room is given back before the wait for the task's end.
+        let (id, _) = Box::pin(self.submit(request)).await?;
         let task = self.front.service.runtime.look(id, until, move |state| task::snapshot(state, parts)).await;
         let task = task.map_err(|error| self.after_sending(to_a2a(error)))?;
         // This is no 401, which would say that nothing had started.
