@@ -1,7 +1,8 @@
 //! Walks an expression. Values are borrowed from the scope for as long as possible, and every copy is paid for.
 
 use super::lower::{Loop, Node};
-use super::{Budget, Scope, library};
+use super::time::Time;
+use super::{Budget, Scope};
 use crate::base::{clip, did_you_mean};
 use crate::plan::json;
 use serde_json::{Map, Value};
@@ -12,7 +13,7 @@ pub(super) type Outcome<T> = Result<T, String>;
 pub(super) enum Val<'a> {
     Json(Cow<'a, Value>),
     /// A timestamp or a duration. It becomes a string when it is put in a list, a map or a result.
-    Time(cel::Value),
+    Time(Time),
 }
 
 impl<'a> Val<'a> {
@@ -20,15 +21,23 @@ impl<'a> Val<'a> {
         Self::Json(Cow::Owned(value.into()))
     }
 
-    pub(super) fn into_cow(self) -> Outcome<Cow<'a, Value>> {
+    pub(super) fn into_cow(self) -> Cow<'a, Value> {
         match self {
-            Self::Json(value) => Ok(value),
-            Self::Time(time) => library::spell(time).map(Cow::Owned),
+            Self::Json(value) => value,
+            Self::Time(time) => Cow::Owned(time.to_string().into()),
+        }
+    }
+
+    pub(super) fn kind(&self) -> &'static str {
+        match self {
+            Self::Json(value) => json::kind(value),
+            Self::Time(Time::Timestamp(_)) => "a timestamp",
+            Self::Time(Time::Duration(_)) => "a duration",
         }
     }
 
     pub(super) fn into_json(self, budget: &Budget) -> Outcome<Value> {
-        match self.into_cow()? {
+        match self.into_cow() {
             Cow::Borrowed(value) => budget.copy(value),
             Cow::Owned(value) => Ok(value),
         }
@@ -95,7 +104,7 @@ impl<'a> Evaluator<'a> {
     }
 
     fn json(self, node: &'a Node) -> Outcome<Cow<'a, Value>> {
-        self.evaluate(node)?.into_cow()
+        self.evaluate(node).map(Val::into_cow)
     }
 
     fn owned(self, node: &'a Node) -> Outcome<Value> {

@@ -1,7 +1,7 @@
-//! Hands one call on strings, times or conversions to the `cel` crate.
+//! Hands one call on strings, or one conversion, to the `cel` crate.
 
-use super::Budget;
 use super::evaluate::{Outcome, Val};
+use super::{Budget, time};
 use crate::base::clip;
 use crate::plan::json;
 use cel::common::ast::{CallExpr, Expr};
@@ -10,7 +10,7 @@ use serde_json::Value;
 use std::sync::{Arc, LazyLock};
 
 /// Only those whose cost can be told from their arguments.
-pub(super) const FUNCTIONS: [&str; 28] = [
+pub(super) const FUNCTIONS: [&str; 16] = [
     "string",
     "int",
     "uint",
@@ -27,18 +27,6 @@ pub(super) const FUNCTIONS: [&str; 28] = [
     "join",
     "replace",
     "substring",
-    "timestamp",
-    "duration",
-    "getFullYear",
-    "getMonth",
-    "getDate",
-    "getDayOfMonth",
-    "getDayOfWeek",
-    "getDayOfYear",
-    "getHours",
-    "getMinutes",
-    "getSeconds",
-    "getMilliseconds",
 ];
 
 static LIBRARY: LazyLock<Context<'static, 'static>> = LazyLock::new(|| {
@@ -66,14 +54,11 @@ impl Call {
         let weights: Vec<_> = args.iter().map(weigh).collect();
         budget.spend(weights.iter().sum::<usize>() + 20 * Budget::OPERATION)?;
         budget.spend(self.surcharge(&args))?;
-        let args = args.into_iter().map(|arg| match arg {
-            Val::Json(value) => to_cel(&value),
-            Val::Time(time) => Ok(time),
-        });
-        match self.run(args.collect::<Outcome<_>>()?)? {
-            time @ (cel::Value::Timestamp(_) | cel::Value::Duration(_)) => Ok(Val::Time(time)),
-            other => from_cel(other).map(Val::owned),
+        if time::FUNCTIONS.contains(&self.name.as_str()) || args.iter().any(|arg| matches!(arg, Val::Time(_))) {
+            return time::call(&self.name, &args);
         }
+        let args = args.into_iter().map(|arg| to_cel(&arg.into_cow()));
+        from_cel(self.run(args.collect::<Outcome<_>>()?)?).map(Val::owned)
     }
 
     /// What the call costs beyond reading its arguments, paid before it is made.
@@ -96,11 +81,6 @@ impl Call {
         }
         scope.resolve(&self.expr).map_err(|error| clip(&error.to_string(), 200))
     }
-}
-
-/// A timestamp or duration as the string that CEL gives it.
-pub(super) fn spell(time: cel::Value) -> Outcome<Value> {
-    from_cel(Call::new("string", false, 1).run(vec![time])?)
 }
 
 fn to_cel(value: &Value) -> Outcome<cel::Value> {

@@ -2,7 +2,7 @@
 
 use super::functions::Function;
 use super::operators::Operator;
-use super::{Names, StepField, Uses, Variable, library};
+use super::{Names, StepField, Uses, Variable, library, time};
 use crate::base::{StepName, did_you_mean};
 use crate::plan::json;
 use crate::plan::problem::{Path, Problem};
@@ -216,7 +216,7 @@ impl Lowering<'_> {
                     return Err(wrong_count());
                 }
             }
-            _ if library::FUNCTIONS.contains(&name) => {
+            _ if library::FUNCTIONS.contains(&name) || time::FUNCTIONS.contains(&name) => {
                 self.names.uses.update(|uses| Uses { loops: true, ..uses });
                 Node::Library(Box::new(library::Call::new(name, call.target.is_some(), count)), args)
             }
@@ -225,7 +225,8 @@ impl Lowering<'_> {
                 let help = if macros.contains(&name) {
                     "it is written like `list.map(x, x + 1)` or `has(a.b)`".to_owned()
                 } else {
-                    did_you_mean(name, Function::NAMES.iter().map(|row| row.0).chain(macros).chain(library::FUNCTIONS))
+                    let known = Function::NAMES.iter().map(|row| row.0).chain(macros);
+                    did_you_mean(name, known.chain(library::FUNCTIONS).chain(time::FUNCTIONS))
                 };
                 return Err(self.fault(name, &format!("calls `{name}`, which does not exist in this form"), help));
             }

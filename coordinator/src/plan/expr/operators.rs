@@ -1,7 +1,7 @@
 //! Arithmetic and comparison, with JSON's one kind of number.
 
 use super::evaluate::{Outcome, Val};
-use super::{Budget, library};
+use super::{Budget, time};
 use crate::plan::json;
 use cel::common::ast::operators as cel_op;
 use serde_json::{Number, Value};
@@ -44,10 +44,26 @@ impl Operator {
         NAMES.iter().find(|row| row.0 == name).map(|row| row.1)
     }
 
+    pub(super) fn symbol(self) -> &'static str {
+        NAMES[self as usize].0.trim_matches(['_', '@'])
+    }
+
+    /// For the four that ask about order.
+    pub(super) fn holds_for(self, order: Ordering) -> Option<bool> {
+        match self {
+            Self::Less => Some(order.is_lt()),
+            Self::AtMost => Some(order.is_le()),
+            Self::Greater => Some(order.is_gt()),
+            Self::AtLeast => Some(order.is_ge()),
+            _ => None,
+        }
+    }
+
     pub(super) fn apply<'a>(self, left: Val<'a>, right: Val<'a>, budget: &Budget) -> Outcome<Val<'a>> {
-        let name = NAMES[self as usize].0;
+        // A list holds a time as a string.
+        let left = if self == Self::In { Val::Json(left.into_cow()) } else { left };
         let (Val::Json(a), Val::Json(b)) = (&left, &right) else {
-            return library::Call::new(name, false, 2).apply(vec![left, right], budget);
+            return time::operate(self, [left, right]);
         };
         let same = |a: &Value, b: &Value| match (a, b) {
             (Value::Number(_), Value::Number(_)) => Ok(compare(a, b, budget)?.is_eq()),
@@ -57,10 +73,9 @@ impl Operator {
         Ok(match (self, &**a, &**b) {
             (Self::Equal, a, b) => Val::owned(same(a, b)?),
             (Self::NotEqual, a, b) => Val::owned(!same(a, b)?),
-            (Self::Less, a, b) => Val::owned(compare(a, b, budget)?.is_lt()),
-            (Self::AtMost, a, b) => Val::owned(compare(a, b, budget)?.is_le()),
-            (Self::Greater, a, b) => Val::owned(compare(a, b, budget)?.is_gt()),
-            (Self::AtLeast, a, b) => Val::owned(compare(a, b, budget)?.is_ge()),
+            (Self::Less | Self::AtMost | Self::Greater | Self::AtLeast, a, b) => {
+                Val::owned(self.holds_for(compare(a, b, budget)?) == Some(true))
+            }
             (Self::In, wanted, Value::Array(items)) => {
                 budget.spend(items.len() * Budget::OPERATION / 8)?;
                 let found = items.iter().map(|item| same(wanted, item)).find(|found| *found != Ok(false));
@@ -79,8 +94,7 @@ impl Operator {
             }
             (_, Value::Number(a), Value::Number(b)) if self != Self::In => Val::owned(self.calculate(a, b)?),
             (_, a, b) => {
-                let symbol = name.trim_matches(['_', '@']);
-                return Err(format!("`{symbol}` cannot take {} and {}", json::kind(a), json::kind(b)));
+                return Err(format!("`{}` cannot take {} and {}", self.symbol(), json::kind(a), json::kind(b)));
             }
         })
     }

@@ -61,8 +61,42 @@ fn expressions_give_these_values() {
             json!(["3!", 12, 2, 0.5, "bc"]),
         ),
         ("[type(input.n) == double, type(input.name) == string, type(input.none) == list]", json!([true, true, false])),
-        ("(timestamp('2026-01-31T00:00:00Z') + duration('24h')).getMonth()", json!(1)),
+    ];
+    for (source, value) in cases {
+        assert_eq!(eval(source), Ok(value), "{source}");
+    }
+}
+
+#[test]
+fn times_give_these_values() {
+    let fields = "[T.getFullYear(Z), T.getMonth(Z), T.getDate(Z), T.getDayOfMonth(Z), T.getDayOfWeek(Z), \
+                  T.getDayOfYear(Z), T.getHours(Z), T.getMinutes(Z), T.getSeconds(Z), T.getMilliseconds(Z)]";
+    let in_zone = |zone| fields.replace('Z', zone).replace('T', "timestamp('2027-01-01T01:30:05.25+02:00')");
+    assert_eq!(eval(&in_zone("")), Ok(json!([2026, 11, 31, 30, 4, 364, 23, 30, 5, 250])));
+    for zone in ["'Asia/Kathmandu'", "'+05:45'", "'05:45'"] {
+        assert_eq!(eval(&in_zone(zone)), Ok(json!([2027, 0, 1, 0, 5, 0, 5, 15, 5, 250])), "{zone}");
+    }
+    let cases = [
+        ("timestamp('2026-07-01T12:00:00Z').getHours('Europe/Paris')", json!(14)),
+        ("timestamp('2026-07-01T12:00:00Z').getMinutes('-00:20')", json!(40)),
+        ("timestamp('2026-01-31T00:00:00Z') + duration('24h')", json!("2026-02-01T00:00:00Z")),
+        ("duration('1.5s') + timestamp(0) - duration('1h')", json!("1969-12-31T23:00:01.5Z")),
+        ("timestamp('9999-12-31T23:59:59Z') - timestamp('9999-12-31T23:00:00Z')", json!("3599s")),
+        ("timestamp('9999-12-31T23:59:59Z').getHours('America/New_York')", json!(18)),
+        ("[duration('1h30m'), duration('0'), duration('1us') - duration('1ms')]", json!(["5400s", "0s", "-0.000999s"])),
+        (
+            "[duration('90m').getHours(), duration('90m').getMinutes(), duration('-1.5s').getSeconds()]",
+            json!([1, 90, -1]),
+        ),
+        ("(duration('1s') + duration('5ms')).getMilliseconds()", json!(1005)),
+        (
+            "[int(timestamp('1969-12-31T23:59:59.5Z')), string(timestamp(timestamp(60)))]",
+            json!([-1, "1970-01-01T00:01:00Z"]),
+        ),
         ("timestamp('2026-01-01T01:00:00+02:00') < timestamp('2026-01-01T00:00:00Z')", json!(true)),
+        ("[duration('1m') >= duration('60s'), duration('1m') > duration('60s')]", json!([true, false])),
+        ("[timestamp('1970-01-01T01:00:00+01:00') == timestamp(0), timestamp(0) != 0]", json!([true, true])),
+        ("[timestamp(0) in [timestamp(0)], timestamp(0) in [timestamp(1)]]", json!([true, false])),
     ];
     for (source, value) in cases {
         assert_eq!(eval(source), Ok(value), "{source}");
@@ -84,6 +118,17 @@ fn each_fault_is_named() {
         ("input.name + 1", "`+` cannot take a string and a number"),
         ("1 / 0", "division by zero"),
         ("input.big * input.big", "too large"),
+        ("timestamp('2026-01-31T09:00:00')", "is no timestamp; write it like"),
+        ("timestamp('2026-02-30T09:00:00Z')", "is no timestamp"),
+        ("timestamp(input.big)", "within the years 1 to 9999"),
+        ("timestamp('0001-01-01T00:00:00Z') - duration('1s')", "within the years 1 to 9999"),
+        ("duration('2,160h')", "is no duration"),
+        ("duration('1d')", "in h, m, s, ms, us or ns"),
+        ("timestamp(0).getHours('Paris')", "is no time zone"),
+        ("'2026-01-31'.getMonth()", "`getMonth` cannot take a string"),
+        ("duration('1s').getMonth()", "`getMonth` cannot take a duration"),
+        ("timestamp(0) < duration('1s')", "`<` cannot take a timestamp and a duration"),
+        ("timestamp(0) + 1", "`+` cannot take a timestamp and a number"),
         ("min([])", "empty list"),
         ("input.n ? 1 : 2", "expected true or false"),
         ("rund(1)", "did you mean `round`?"),
