@@ -13,6 +13,16 @@ use serde_json::Value;
 use std::fmt;
 
 const EPOCH: DateTime = date(1970, 1, 1).at(0, 0, 0, 0);
+const LONGEST: SignedDuration = SignedDuration::from_hours(10_000 * 8766);
+const UNITS: [(&str, i64); 7] = [
+    ("h", 3_600_000_000_000),
+    ("m", 60_000_000_000),
+    ("s", 1_000_000_000),
+    ("ms", 1_000_000),
+    ("us", 1000),
+    ("µs", 1000),
+    ("ns", 1),
+];
 
 pub(super) const FUNCTIONS: [&str; 12] = [
     "timestamp",
@@ -55,23 +65,45 @@ fn timestamp(at: Result<DateTime, jiff::Error>) -> Outcome<Val<'static>> {
 }
 
 fn duration(length: Option<SignedDuration>) -> Outcome<Val<'static>> {
-    Ok(Val::Time(Time::Duration(length.ok_or("the duration is too long")?)))
+    let length = length.filter(|length| (-LONGEST..=LONGEST).contains(length));
+    Ok(Val::Time(Time::Duration(length.ok_or("a duration must be within 10,000 years")?)))
+}
+
+fn is_within_a_day(offset: &Offset) -> bool {
+    offset.seconds().abs() < 24 * 3600
 }
 
 fn read_timestamp(text: &str) -> Outcome<Val<'static>> {
-    let parts = Pieces::parse(text).ok();
-    let parts = parts.and_then(|parts| Some((parts.date().to_datetime(parts.time()?), parts.to_numeric_offset()?)));
+    // Jiff takes more than RFC 3339, and would read the `-10:00` of `09:00-10:00` as an offset.
+    let is_plain = text.as_bytes().get(16) == Some(&b':') && !text.ends_with(']');
+    let parts = Pieces::parse(text).ok().filter(|_| is_plain).and_then(|parts| {
+        Some((parts.date().to_datetime(parts.time()?), parts.to_numeric_offset().filter(is_within_a_day)?))
+    });
     let (local, offset) =
         parts.ok_or_else(|| format!("`{}` is no timestamp; write it like 2026-01-31T09:00:00Z", clip(text, 64)))?;
     timestamp(local.checked_sub(offset.duration_since(Offset::UTC)))
 }
 
-fn read_duration(text: &str) -> Outcome<Val<'static>> {
-    // Jiff takes more than CEL does, and would read `2,160h` as 2.16 hours.
-    let is_cel = text.chars().all(|char| char.is_ascii_digit() || "+-.hmsuµn".contains(char));
-    let length = if text == "0" { Some(SignedDuration::ZERO) } else { text.parse().ok().filter(|_| is_cel) };
-    duration(length)
-        .map_err(|_| format!("`{}` is no duration; write it like 1h30m, in h, m, s, ms, us or ns", clip(text, 64)))
+/// A sum of numbers with units. Jiff's grammar differs: it refuses the digits of a computed `1 / 3`, and takes `2,160h`.
+fn read_duration(text: &str) -> Option<SignedDuration> {
+    let is_numeral = |char: char| char.is_ascii_digit() || char == '.';
+    let (mut rest, mut sum) = (text.strip_prefix(['+', '-']).unwrap_or(text), SignedDuration::ZERO);
+    if rest == "0" {
+        return Some(sum);
+    }
+    loop {
+        let (number, after) = rest.split_at(rest.find(|char| !is_numeral(char))?);
+        let (unit, after) = after.split_at(after.find(is_numeral).unwrap_or(after.len()));
+        let nanos = UNITS.iter().find(|row| row.0 == unit)?.1;
+        let (whole, fraction) = number.split_at(number.find('.').unwrap_or(number.len()));
+        number.parse::<f64>().ok()?;
+        let whole = i128::from(format!("0{whole}").parse::<i64>().ok()?) * i128::from(nanos);
+        let fraction = (format!("0{fraction}").parse::<f64>().ok()? * nanos as f64).round() as i128;
+        (rest, sum) = (after, sum.checked_add(SignedDuration::try_from_nanos_i128(whole + fraction)?)?);
+        if rest.is_empty() {
+            return Some(if text.starts_with('-') { -sum } else { sum });
+        }
+    }
 }
 
 /// The zones are those built in, so that every node gives the same answer.
@@ -80,7 +112,7 @@ fn in_zone(at: DateTime, zone: &str) -> Outcome<DateTime> {
     let found = if zone.contains(':') {
         let sign = if zone.starts_with(['+', '-']) { "" } else { "+" };
         let offset = jiff::fmt::strtime::parse("%:z", format!("{sign}{zone}")).ok().and_then(|read| read.offset());
-        offset.map(TimeZone::fixed)
+        offset.filter(is_within_a_day).map(TimeZone::fixed)
     } else {
         TimeZoneDatabase::bundled().get(zone).ok().filter(|zone| !zone.is_unknown())
     };
@@ -129,7 +161,12 @@ pub(super) fn call(name: &str, args: &[Val<'_>]) -> Outcome<Val<'static>> {
         ("timestamp", [Val::Json(seconds)]) if let Some(seconds) = seconds.as_i64() => {
             return timestamp(EPOCH.checked_add(SignedDuration::from_secs(seconds)));
         }
-        ("duration", [Val::Json(text)]) if let Some(text) = text.as_str() => return read_duration(text),
+        ("duration", [Val::Json(text)]) if let Some(text) = text.as_str() => {
+            let mend = "write it like 1h30m, in h, m, s, ms, us or ns";
+            return duration(Some(
+                read_duration(text).ok_or_else(|| format!("`{}` is no duration; {mend}", clip(text, 64)))?,
+            ));
+        }
         ("string", [Val::Time(time)]) => return Ok(Val::owned(time.to_string())),
         ("int", [Val::Time(Time::Timestamp(at))]) => {
             i64::try_from(at.duration_since(EPOCH).as_nanos().div_euclid(1_000_000_000)).ok()
