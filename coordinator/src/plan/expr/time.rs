@@ -1,6 +1,6 @@
 //! CEL's timestamps and durations.
 //!
-//! The `cel` crate has them too, but with tables of zones that the loader copies into every process, at 3 MiB.
+//! The `cel` crate has them too, but with tables of zones that add 1.7 MiB to every process.
 
 use super::evaluate::{Outcome, Val};
 use super::operators::Operator;
