@@ -1,9 +1,9 @@
 //! The parsers that Muster has written itself, for `scripts/fuzz`. None may panic or hang, whatever it is given.
 
-use crate::base::{Moment, parse_duration};
+use crate::base::{Moment, StepName, parse_duration};
 use crate::ledger::Cursor;
 use crate::machine::{ApprovalId, Scribe, Spent, Trace, numbers};
-use crate::plan::{Source, json};
+use crate::plan::{Budget, Plan, Scope, Source, StepField, Variable, Work, json};
 use crate::registry::Rate;
 use crate::service::TestPlan;
 use a2a_types::grpc::Transcoder;
@@ -11,7 +11,9 @@ use a2a_types::{Method, SendMessageRequest, StreamResponse, Translation};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
+use std::borrow::Cow;
 use std::collections::BTreeMap;
+use std::sync::{Arc, LazyLock};
 
 const INPUT: &str =
     r#"{"n": 3, "big": 9223372036854775807, "x": -0.5, "s": "é b", "list": [1, "a", [2], null], "map": {"k": {}}}"#;
@@ -33,6 +35,7 @@ pub fn feed(parser: &str, bytes: &[u8]) {
             let (body, payload) = text.split_once('\n').map_or((text, None), |(body, rest)| (body, Some(rest)));
             drop(Scribe::default().read(Moment(0), body, payload));
         }
+        "time" => time(text),
         "word" => {
             drop((parse_duration(text), text.parse::<Rate>(), text.parse::<ApprovalId>(), Cursor::parse(text)));
             drop((Trace::parse(text, Some(text)), text.parse::<a2a_server::Allowance>(), Spent::read(text).count()));
@@ -47,6 +50,37 @@ fn source(text: &str) -> Source {
 
 fn rehearse(plan: &str, tests: &str) {
     drop(TestPlan { plan: source(plan), nested: Vec::new(), file: "p.test.yaml".into(), tests: tests.into() }.run());
+}
+
+/// Each is true, or an error, for any two lines.
+const TIME_LAWS: &str = "
+name: p
+steps:
+  timestamp: { value: '${{ timestamp(string(timestamp(input[0]))) == timestamp(input[0]) }}' }
+  duration: { value: '${{ duration(string(duration(input[1]))) == duration(input[1]) }}' }
+  sum: { value: '${{ timestamp(input[0]) + duration(input[1]) - timestamp(input[0]) == duration(input[1]) }}' }
+  zone: { value: '${{ timestamp(input[0]).getDayOfYear(input[1]) <= 365 }}' }
+";
+
+struct Given(Value);
+
+impl Scope for Given {
+    fn variable(&self, _: Variable) -> Cow<'_, Value> {
+        Cow::Borrowed(&self.0)
+    }
+
+    fn step(&self, _: &StepName, _: StepField) -> Cow<'_, Value> {
+        unreachable!("the laws name no step")
+    }
+}
+
+fn time(text: &str) {
+    static LAWS: LazyLock<Arc<Plan>> = LazyLock::new(|| source(TIME_LAWS).compile().expect("the laws are a plan").0);
+    let lines = Given(text.lines().collect());
+    for step in &LAWS.body.steps {
+        let Work::Value(law) = &step.work else { unreachable!("each law is a value") };
+        assert_ne!(law.holds(&lines, &Budget::default()), Ok(false), "{}", step.name);
+    }
 }
 
 fn card(text: &str) {
