@@ -164,6 +164,8 @@ pub(crate) enum Sign {
     },
     Orphan,
     DueWebhook,
+    /// A parked task that has a letter, or whose time has come.
+    Stirring,
 }
 
 /// How a task stands, for lists. All of it can be rebuilt from the events.

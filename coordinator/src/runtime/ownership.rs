@@ -174,7 +174,9 @@ impl Runtime {
             runtime.repeat(|| runtime.sweep(), || runtime.ledger.wait_for(Sign::Orphan, ORPHAN_POLL)).await;
         });
         let (waker, walker) = (Arc::clone(self), Arc::clone(self));
-        self.drivers.spawn(async move { waker.repeat(|| waker.wake_parked(), || sleep(ORPHAN_POLL)).await });
+        self.drivers.spawn(async move {
+            waker.repeat(|| waker.wake_parked(), || waker.ledger.wait_for(Sign::Stirring, ORPHAN_POLL)).await
+        });
         self.drivers.spawn(async move {
             walker.draining.run_until_cancelled(walker.repeat(|| walker.make_round(), || sleep(ROUND_PAUSE))).await
         });

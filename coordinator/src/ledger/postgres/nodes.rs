@@ -31,12 +31,7 @@ pub(super) async fn enter(pool: &Pool) -> Result<(OwnerId, Instant), Failed> {
 
 /// Says whether another node's lease has lapsed.
 async fn renew(shared: &Shared, pool: &Pool) -> Result<bool, Failed> {
-    let sql = "WITH renewed AS (UPDATE muster.nodes SET expires = clock_timestamp() + $2 * interval '1 ms', serving = $3 \
-                                WHERE id = $1 RETURNING id) \
-               SELECT EXISTS (SELECT FROM renewed), count(*) FILTER (WHERE expires < now()) > 0, \
-                      count(*) FILTER (WHERE serving AND expires >= now() AND id < $1), \
-                      count(*) FILTER (WHERE serving AND expires >= now()) \
-               FROM muster.nodes WHERE id <> $1";
+    let sql = "SELECT * FROM muster.renew($1, $2, $3)";
     let (lease, asked) = (&shared.lease, Instant::now());
     let is_serving = lease.is_serving();
     let row = ask(pool, sql, params![lease.me().0, LEASE.as_millis() as i64, is_serving]).await?.remove(0);

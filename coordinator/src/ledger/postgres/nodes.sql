@@ -1,5 +1,19 @@
 -- What nodes settle among themselves. Advisory locks are under 1297306706, which is "MSTR".
 
+-- Renews a lease, and tells the node its place among the others. A function keeps its plan, which would cost more than the query.
+CREATE FUNCTION muster.renew(
+    me bigint, lease_ms bigint, serves boolean,
+    OUT is_renewed boolean, OUT has_lapsed boolean, OUT ahead bigint, OUT others bigint
+) LANGUAGE plpgsql SET plan_cache_mode = force_generic_plan AS $$
+BEGIN
+    UPDATE muster.nodes SET expires = clock_timestamp() + lease_ms * interval '1 ms', serving = serves WHERE id = me;
+    is_renewed := FOUND;
+    SELECT count(*) FILTER (WHERE expires < now()) > 0,
+           count(*) FILTER (WHERE serving AND expires >= now() AND id < me),
+           count(*) FILTER (WHERE serving AND expires >= now())
+    INTO has_lapsed, ahead, others FROM muster.nodes WHERE id <> me;
+END $$;
+
 -- Gives a node up, or with null all whose leases have lapsed. From then on it can commit nothing, and cannot renew.
 CREATE FUNCTION muster.give_up(leaver bigint) RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
@@ -48,15 +62,18 @@ BEGIN
     END IF;
 END $$;
 
--- Whether there is anything for a node to see to. A function keeps its plan, which would cost more than the query.
+-- Whether there is anything for a node to see to.
 CREATE FUNCTION muster.signs(
     me bigint, moment bigint,
-    OUT has_letters boolean, OUT registry bigint, OUT has_orphans boolean, OUT has_due_webhooks boolean
+    OUT has_letters boolean, OUT registry bigint, OUT has_orphans boolean, OUT has_due_webhooks boolean,
+    OUT has_stirring boolean
 ) LANGUAGE plpgsql STABLE SET enable_seqscan = off SET jit = off SET plan_cache_mode = force_generic_plan AS $$
 BEGIN
     SELECT EXISTS (SELECT FROM muster.inbox WHERE (SELECT owner FROM muster.chains WHERE key = chain) = me),
            coalesce((SELECT length FROM muster.chains WHERE key = 0), -1),
            EXISTS (SELECT FROM muster.chains WHERE owner = 1),
-           EXISTS (SELECT FROM muster.webhooks WHERE due <= moment)
-    INTO has_letters, registry, has_orphans, has_due_webhooks;
+           EXISTS (SELECT FROM muster.webhooks WHERE due <= moment),
+           EXISTS (SELECT FROM muster.inbox WHERE (SELECT owner FROM muster.chains WHERE key = chain) = 0)
+               OR EXISTS (SELECT FROM muster.chains WHERE owner = 0 AND wake <= moment)
+    INTO has_letters, registry, has_orphans, has_due_webhooks, has_stirring;
 END $$;

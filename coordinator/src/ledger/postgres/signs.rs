@@ -19,17 +19,20 @@ pub(super) struct Signs {
     registry: i64,
     has_orphans: bool,
     has_due_webhooks: bool,
+    has_stirring: bool,
 }
 
 impl Signs {
     /// When the poll fails, all look for themselves, and say why they cannot.
-    pub(super) const ALL: Self = Self { has_letters: true, registry: 0, has_orphans: true, has_due_webhooks: true };
+    pub(super) const ALL: Self =
+        Self { has_letters: true, registry: 0, has_orphans: true, has_due_webhooks: true, has_stirring: true };
 
     pub(super) fn show(self, sign: Sign) -> bool {
         match sign {
             Sign::Mail { registry } => self.has_letters || self.registry != i64::from(registry),
             Sign::Orphan => self.has_orphans,
             Sign::DueWebhook => self.has_due_webhooks,
+            Sign::Stirring => self.has_stirring,
         }
     }
 }
@@ -46,6 +49,7 @@ impl Shared {
                 registry: row.get(1),
                 has_orphans: row.get(2),
                 has_due_webhooks: row.get(3),
+                has_stirring: row.get(4),
             }));
         }
     }

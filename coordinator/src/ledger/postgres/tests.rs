@@ -97,19 +97,25 @@ async fn a_node_is_shown_the_signs_of_what_is_there_for_it_and_no_others() {
             polls.changed().await.unwrap();
         }
         let signs = *polls.borrow();
-        [Sign::Mail { registry: 0 }, Sign::Mail { registry: 1 }, Sign::Orphan, Sign::DueWebhook]
+        [Sign::Mail { registry: 0 }, Sign::Mail { registry: 1 }, Sign::Orphan, Sign::DueWebhook, Sign::Stirring]
             .map(|one| signs.show(one))
     };
     let (mine, theirs) = (node.append(append(new_task(None), 1, 1)), other.append(append(new_task(None), 1, 1)));
     let (mine, theirs) = (mine.await.unwrap(), theirs.await.unwrap());
     node.post(theirs, "{}".into()).await.unwrap();
-    assert_eq!(shown().await, [false, true, false, false]);
+    assert_eq!(shown().await, [false, true, false, false, false]);
 
     other.post(mine, "{}".into()).await.unwrap();
-    assert_eq!(shown().await, [true, true, false, false]);
+    assert_eq!(shown().await, [true, true, false, false, false]);
     other.append(Append { hold: Hold::HandedOver, ..append(Target::After(theirs), 0, 1) }).await.unwrap();
-    assert_eq!(shown().await, [true, true, true, false]);
+    assert_eq!(shown().await, [true, true, true, false, false]);
     let webhook = Webhook { id: "w".into(), shown: "{}".into(), secret: "s".into(), first: 0 };
     other.put_webhook(mine, webhook, 1).await.unwrap();
-    assert_eq!(shown().await, [true; 4]);
+    let park = |target, wake| other.append(Append { hold: Hold::Parked(Moment(wake)), ..append(target, 1, 1) });
+    let parked = park(new_task(None), 9).await.unwrap();
+    assert_eq!(shown().await, [true; 5]);
+    let parked = park(Target::After(parked), i64::MAX).await.unwrap();
+    assert_eq!(shown().await, [true, true, true, true, false]);
+    node.post(parked, "{}".into()).await.unwrap();
+    assert_eq!(shown().await, [true; 5]);
 }
