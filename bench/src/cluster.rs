@@ -2,7 +2,7 @@
 
 use crate::load::{Load, call, fan_out, message, new_id};
 use crate::muster::Muster;
-use crate::process::{Server, family_cpu_ms, until};
+use crate::process::{Server, family_cpu_ms, keep_to_cores, until};
 use crate::stub::{CHILDREN, Manner};
 use crate::{Result, Rig};
 use scratch_postgres::{Postgres, sql};
@@ -51,8 +51,18 @@ const NODES: [usize; 3] = [1, 2, 4];
 /// Tasks a second for each node, so few that four nodes leave the cores time to spare.
 const STEADY: usize = 50;
 
-pub(crate) async fn run(rig: &Rig, cases: Vec<Case>) -> Result<()> {
-    let (postgres, callers) = (Postgres::start(&rig.data, ""), rig.callers);
+/// Among busy nodes, the same statements take it more CPU time, which a database on a machine of its own would not see.
+fn start_on_a_core_of_its_own(rig: &Rig) -> Result<Postgres> {
+    let last = std::thread::available_parallelism()?.get() - 1;
+    let next_to_last = last.checked_sub(1).ok_or("there is one core only; add --crowded")?;
+    keep_to_cores(last..=last)?;
+    let postgres = Postgres::start(&rig.data, "");
+    keep_to_cores(0..=next_to_last).map(|()| postgres)
+}
+
+pub(crate) async fn run(rig: &Rig, cases: Vec<Case>, is_crowded: bool) -> Result<()> {
+    let postgres = if is_crowded { Postgres::start(&rig.data, "") } else { start_on_a_core_of_its_own(rig)? };
+    let callers = rig.callers;
     let with = |nodes, demand| Contender::Muster { nodes, demand };
     for case in cases {
         let contenders = match case {

@@ -49,7 +49,12 @@ enum Command {
     /// Measure Muster as its work grows, in the cases named or in all
     Growth { cases: Vec<growth::Case> },
     /// Measure Muster on PostgreSQL, in the cases named or in all
-    Cluster { cases: Vec<cluster::Case> },
+    Cluster {
+        cases: Vec<cluster::Case>,
+        /// Let PostgreSQL share all cores with the rest, in place of having the last to itself
+        #[arg(long)]
+        crowded: bool,
+    },
     /// Be the proxy, for the children at these URLs
     #[command(hide = true)]
     Proxy { children: Vec<String> },
@@ -108,7 +113,7 @@ async fn main() -> Result<()> {
             tokio::task::spawn_blocking(|| tokio::runtime::Runtime::new()?.block_on(proxy::run(children))).await?
         }
         Some(Command::Growth { cases }) => growth::run(&rig().await?, chosen(cases)).await,
-        Some(Command::Cluster { cases }) => cluster::run(&rig().await?, chosen(cases)).await,
+        Some(Command::Cluster { cases, crowded }) => cluster::run(&rig().await?, chosen(cases), crowded).await,
         None => compare::run(&rig().await?, chosen(only), other).await,
     }
 }

@@ -3,6 +3,7 @@
 use crate::Result;
 use rustix::process::{Pid, Signal, kill_process};
 use std::io::{BufRead, BufReader};
+use std::ops::RangeInclusive;
 use std::path::Path;
 use std::process::{Child, Command, Stdio};
 use std::time::{Duration, Instant};
@@ -93,6 +94,13 @@ pub(crate) fn family_cpu_ms(parent: u32) -> Result<f64> {
         std::fs::read_dir("/proc")?.filter_map(|entry| std::fs::read_to_string(entry.ok()?.path().join("stat")).ok());
     let is_kin = |stat: &String| [stat.split(' ').next(), fields(stat).nth(1)].contains(&Some(&parent));
     stats.filter(is_kin).map(|stat| cpu_ms_in(&stat, 4)).sum()
+}
+
+/// It holds for this process, and for those that it starts from now on.
+pub(crate) fn keep_to_cores(cores: RangeInclusive<usize>) -> Result<()> {
+    let (list, me) = (format!("{}-{}", cores.start(), cores.end()), std::process::id().to_string());
+    let output = Command::new("taskset").args(["--all-tasks", "--cpu-list", "--pid", &list, &me]).output()?;
+    if output.status.success() { Ok(()) } else { Err(String::from_utf8_lossy(&output.stderr).into()) }
 }
 
 /// The bytes of all the files beneath a folder.
