@@ -29,6 +29,7 @@ use tokio_postgres::Row;
 use tokio_util::task::AbortOnDropHandle;
 
 const FORMAT: i64 = 1;
+const SCHEMA: &str = concat!(include_str!("schema.sql"), include_str!("append.sql"), include_str!("nodes.sql"));
 const OLDEST_SERVER: i32 = 14;
 /// For all but the writer and the lease, which have a connection each.
 const CONNECTIONS: usize = 6;
@@ -93,8 +94,7 @@ async fn prepare(connection: &mut Pooled) -> Result<(), Failed> {
         return Err(Failed::because(format!("it is PostgreSQL {version}, and Muster needs {OLDEST_SERVER} or later")));
     } else if tables.is_empty() {
         let create = if has_schema { "" } else { "CREATE SCHEMA muster;" };
-        let parts = [create, include_str!("schema.sql"), include_str!("append.sql"), include_str!("nodes.sql")];
-        db.batch_execute(&format!("{} INSERT INTO muster.settings VALUES ({FORMAT})", parts.concat())).await?;
+        db.batch_execute(&format!("{create}{SCHEMA} INSERT INTO muster.settings VALUES ({FORMAT})")).await?;
     } else if !["settings", "chains"].iter().all(|table| tables.contains(table)) {
         return Err(Failed::because("its schema `muster` is another program's; choose another database"));
     }

@@ -1,9 +1,20 @@
 //! What only a store with many nodes has to get right.
 
-use crate::base::Moment;
+use crate::base::{Digest, Moment};
 use crate::ledger::tests::{Place, append, new_task};
 use crate::ledger::{Append, Bid, Delivered, Filter, Hold, LedgerError, Sign, Target, Webhook};
 use futures::future::{join_all, try_join_all};
+
+/// A database keeps the tables and the functions that it was made with, so any change to them needs a migration.
+#[test]
+fn the_schema_is_that_of_its_released_format() {
+    let statements = super::SCHEMA.lines().map(str::trim).filter(|line| !line.is_empty() && !line.starts_with("--"));
+    let digest = Digest::of(statements.collect::<Vec<_>>().join("\n").as_bytes());
+    assert_eq!(
+        (super::FORMAT, &*digest.to_string()),
+        (1, "sha256:40c175847a3a43c909fef301f374fe123092a18f6b1c1d9241846a3c299019d8")
+    );
+}
 
 #[tokio::test]
 #[ignore = "needs PostgreSQL's server: add `-- --include-ignored`"]
