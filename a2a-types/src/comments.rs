@@ -1,11 +1,12 @@
 //! Editors allow comments in JSON files, and JSON does not.
 
-/// Where a `//` or `/*` comment begins, if one is the first thing that keeps `text` from being JSON.
+/// Where a `//`, `/*` or `#` comment begins, if one is the first thing that keeps `text` from being JSON.
 pub fn comment_in_json(text: &str) -> Option<usize> {
     let error = serde_json::from_str::<serde::de::IgnoredAny>(text).err()?;
     let line: usize = text.split_inclusive('\n').take(error.line().checked_sub(1)?).map(str::len).sum();
     let at = line + error.column().checked_sub(1)?;
-    ["//", "/*"].contains(&text.get(at..at + 2)?).then_some(at)
+    let rest = text.get(at..)?;
+    ["//", "/*", "#"].iter().any(|sign| rest.starts_with(sign)).then_some(at)
 }
 
 #[cfg(test)]
@@ -19,6 +20,7 @@ mod tests {
         {
             assert_eq!(comment_in_json(text), text.find('/'), "{text}");
         }
+        assert_eq!(["# é\n{}", "{\"#\": 1}\n#"].map(comment_in_json), [Some(0), Some(9)]);
         for text in ["", "{\"a\": \"// b\"}", "url: http://a // b", "{\"a\": /b}", "{a: //b}"] {
             assert_eq!(comment_in_json(text), None, "{text}");
         }

@@ -40,7 +40,7 @@ impl<'a> Yaml<'a> {
             return Err(yaml.fault(0..0, "the file is larger than the limit of 1 MiB", "pass large data as input"));
         }
         // YAML would read it as part of the next key, and a schema would then check nothing.
-        if let Some(at) = a2a_types::comment_in_json(text) {
+        if let Some(at) = a2a_types::comment_in_json(text).filter(|at| text[*at..].starts_with('/')) {
             let message = "this is a comment, which JSON does not allow";
             return Err(yaml.fault(at..at + 2, message, "remove it, or start it with `#`, as in YAML"));
         }

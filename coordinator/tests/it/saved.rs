@@ -68,6 +68,9 @@ fn a_comment_in_json_is_named_and_turns_no_check_off() {
         muster.run("run any.yaml --input c.json").exits(2).says("line 2 has a comment");
         muster.run("card check c.json").exits(1).says("line 2 has a comment");
     }
+    muster.write("c.json", "{\n# words\n\"const\": 1}").run("plans check p.yaml").exits(0);
+    muster.run("run any.yaml --input c.json").exits(2).says("line 2 has a comment");
+    muster.run("card check c.json").exits(1).says("line 2 has a comment");
     muster.write("c.json", "{\n// words\ntype: string }").run("plans check p.yaml").exits(1).says("a comment");
     for text in [
         "title: a\n// type: string",
