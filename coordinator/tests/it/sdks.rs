@@ -198,7 +198,7 @@ fn adk_calls_a_plan() {
 #[test]
 #[ignore = "needs the official SDKs: run conformance/peers/install, then add `-- --include-ignored`"]
 fn the_checker_finds_in_the_sdks_what_the_manual_says() {
-    let manual = std::fs::read_to_string(repository().join("docs/a2a.md")).unwrap();
+    let manual = std::fs::read_to_string(repository().join("docs/interoperability.md")).unwrap();
     for sdk in Sdk::CURRENT {
         let (agent, messages) =
             (sdk.agent(true).unwrap(), r#"--message {"op":"total","prices":[1]} --slow-message {"op":"wait"}"#);
