@@ -51,17 +51,17 @@ const NODES: [usize; 3] = [1, 2, 4];
 /// Tasks a second for each node, so few that four nodes leave the cores time to spare.
 const STEADY: usize = 50;
 
-/// Among busy nodes, the same statements take it more CPU time, which a database on a machine of its own would not see.
+/// This tells what nodes ask of the database apart from what their crowding of its caches costs it.
 fn start_on_a_core_of_its_own(rig: &Rig) -> Result<Postgres> {
     let last = std::thread::available_parallelism()?.get() - 1;
-    let next_to_last = last.checked_sub(1).ok_or("there is one core only; add --crowded")?;
+    let next_to_last = last.checked_sub(1).ok_or("there is one core only; leave out --own-core")?;
     keep_to_cores(last..=last)?;
     let postgres = Postgres::start(&rig.data, "");
     keep_to_cores(0..=next_to_last).map(|()| postgres)
 }
 
-pub(crate) async fn run(rig: &Rig, cases: Vec<Case>, is_crowded: bool) -> Result<()> {
-    let postgres = if is_crowded { Postgres::start(&rig.data, "") } else { start_on_a_core_of_its_own(rig)? };
+pub(crate) async fn run(rig: &Rig, cases: Vec<Case>, own_core: bool) -> Result<()> {
+    let postgres = if own_core { start_on_a_core_of_its_own(rig)? } else { Postgres::start(&rig.data, "") };
     let callers = rig.callers;
     let with = |nodes, demand| Contender::Muster { nodes, demand };
     for case in cases {

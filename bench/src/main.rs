@@ -51,9 +51,9 @@ enum Command {
     /// Measure Muster on PostgreSQL, in the cases named or in all
     Cluster {
         cases: Vec<cluster::Case>,
-        /// Let PostgreSQL share all cores with the rest, in place of having the last to itself
+        /// Give PostgreSQL the last core to itself. It needs `taskset`, and all cores from 0
         #[arg(long)]
-        crowded: bool,
+        own_core: bool,
     },
     /// Be the proxy, for the children at these URLs
     #[command(hide = true)]
@@ -113,7 +113,7 @@ async fn main() -> Result<()> {
             tokio::task::spawn_blocking(|| tokio::runtime::Runtime::new()?.block_on(proxy::run(children))).await?
         }
         Some(Command::Growth { cases }) => growth::run(&rig().await?, chosen(cases)).await,
-        Some(Command::Cluster { cases, crowded }) => cluster::run(&rig().await?, chosen(cases), crowded).await,
+        Some(Command::Cluster { cases, own_core }) => cluster::run(&rig().await?, chosen(cases), own_core).await,
         None => compare::run(&rig().await?, chosen(only), other).await,
     }
 }
