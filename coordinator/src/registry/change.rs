@@ -171,3 +171,26 @@ impl Change {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// These are the ones that the ledger in `tests/recorded` lacks.
+    #[test]
+    fn the_changes_of_format_1_are_read_whole() {
+        for body in [
+            r#"{"type":"agent_drifted","name":"a","digest":"d","by":"muster"}"#,
+            r#"{"type":"drift_reviewed","name":"a","digest":"d","by":"operator"}"#,
+            r#"{"type":"drift_ended","name":"a","by":"muster"}"#,
+            r#"{"type":"rollout_ended","name":"a","by":"operator"}"#,
+            r#"{"type":"agent_enabled","name":"a","by":"ann"}"#,
+            r#"{"type":"context_refused","pin":3,"by":"muster"}"#,
+            r#"{"type":"restored","by":"operator"}"#,
+        ] {
+            assert_eq!(to_json(&serde_json::from_str::<Entry>(body).unwrap()), body);
+        }
+        let seen = r#"{"unusable":{"card":"{}","digest":"d","why":"it has no name"}}"#;
+        assert_eq!(to_json(&serde_json::from_str::<Sighting>(seen).unwrap()), seen);
+    }
+}

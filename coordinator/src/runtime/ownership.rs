@@ -231,3 +231,25 @@ impl Runtime {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// A letter that cannot be read is dropped, so a change here would lose a cancel, or the mark of a backup.
+    #[test]
+    fn the_letters_of_format_1_are_read_whole() {
+        for body in [
+            r#"{"type":"cancel","by":"operator"}"#,
+            r#"{"type":"resolve","attempt":[0,1],"resolution":{"happened":{"n":1}}}"#,
+            r#"{"type":"resolve","attempt":[0,1],"resolution":"did_not_happen"}"#,
+            r#"{"type":"reply","attempt":[0,1],"question":2,"message":{"messageId":"m","role":"ROLE_USER","parts":[{"text":"yes"}]}}"#,
+            r#"{"type":"turned_away"}"#,
+            r#"{"type":"rule","approval":0,"by":"ann","is_granted":false,"why":"too dear"}"#,
+            r#"{"type":"restored"}"#,
+            r#"{"type":"pushed","attempt":[0,1]}"#,
+        ] {
+            assert_eq!(to_json(&serde_json::from_str::<Order>(body).unwrap()), body);
+        }
+    }
+}

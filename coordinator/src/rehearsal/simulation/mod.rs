@@ -6,6 +6,7 @@ mod approvals;
 mod chaos;
 mod checks;
 mod comparison;
+mod histories;
 mod plans;
 mod properties;
 
