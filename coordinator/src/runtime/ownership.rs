@@ -236,7 +236,7 @@ impl Runtime {
 mod tests {
     use super::*;
 
-    /// A letter that cannot be read is dropped, so a change here would lose a cancel, or the mark of a backup.
+    /// A letter that cannot be read is passed over, so a change here would lose a cancel, or the mark of a backup.
     #[test]
     fn the_letters_of_format_1_are_read_whole() {
         for body in [

@@ -2,19 +2,16 @@
 //!
 //! Its lines never change. `MUSTER_UPDATE=1 cargo test snapshot` adds one for each thing that none of them shows yet.
 
-use super::chaos::{Chaos, spread};
+mod recording;
+
 use super::plans::Cast;
-use super::{cast_of, play, redrive, transcript, world};
+use super::transcript;
 use crate::base::{Moment, TaskId, to_json};
-use crate::machine::{
-    self, Admission, AttemptId, ChildNo, Event, Fact, Input, Manner, Observation, Resolution, Scribe, State,
-};
-use crate::rehearsal::world::{Happening, World, fold};
-use fastrand::Rng;
+use crate::machine::{self, Admission, Event, Fact, Input, Manner, Scribe, State};
+use crate::rehearsal::world::fold;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use std::collections::BTreeSet;
-use std::time::Duration;
 
 const FILE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/recorded/histories.jsonl");
 /// It only turns a hang into a failure.
@@ -30,6 +27,7 @@ struct History {
     meaning: Value,
 }
 
+/// Those of one millisecond count as one.
 fn decisions(events: &[Event]) -> impl Iterator<Item = &[Event]> {
     events.chunk_by(|one, next| one.at == next.at)
 }
@@ -72,11 +70,6 @@ impl History {
         std::fs::read_to_string(FILE).unwrap().lines().map(|line| serde_json::from_str(line).unwrap()).collect()
     }
 
-    fn of(cast: &Cast, World { state, ledger, .. }: &World<'_, Chaos>) -> Self {
-        let plans = cast.text.lines().map(|plan| plan.parse().unwrap()).collect();
-        Self { id: state.id, plans, records: records_of(ledger), meaning: meaning_of(state.id, cast, ledger) }
-    }
-
     fn events(&self) -> Vec<Event> {
         let mut scribe = Scribe::default();
         let read = |(at, body, payload): &(Moment, Value, Option<Value>)| {
@@ -105,54 +98,10 @@ impl History {
     }
 }
 
-/// It has the keys that no generated plan has.
-fn written_cast() -> Cast {
-    let inner = json!({"name": "inner", "input": {"type": "integer"}, "steps": {"same": {"value": "${{ input }}"}}});
-    let steps = json!({
-        "list": {"value": [{"words": "enough of them to be stored only once"}, 2]},
-        "never": {"if": "${{ false }}", "value": 1},
-        "stored": {"plan": "inner", "for_each": "${{ steps.list.result }}", "require": "any"},
-        "found": {"skill": "k", "send": "${{ steps.list.result }}", "expect": "any", "on_failure": "continue"},
-    });
-    Cast::of(&[inner, json!({"name": "root", "steps": steps, "text": "Done.", "attach": "${{ message.parts }}"})])
-}
-
-/// A seed's task and its redrive, with the things that the simulator's own people and agents never do.
-fn candidates(seed: u64) -> Vec<History> {
-    let cast = if seed.is_multiple_of(100) { written_cast() } else { cast_of(seed) };
-    let (mut rng, first) = (Rng::with_seed(seed), AttemptId(ChildNo(0), 1));
-    let mut world = world(&cast, seed, Chaos::new(rng.fork(), false));
-    let silent = |why: Option<&str>| Input::Seen(first, Observation::Silent(why.map(str::to_owned)));
-    let word = Input::Resolve(first, Resolution::DidNotHappen);
-    let orders = [silent(Some("no route")), silent(None), Input::TurnedAway, word];
-    for order in orders.into_iter().chain((rng.u8(..10) == 0).then_some(Input::Restored)) {
-        world.schedule(Duration::from_millis(spread(&mut rng, 90_000)), Happening::Order(order));
-    }
-    // The checkers know neither that plan nor these orders, so their verdict is left aside.
-    let world = play(&cast, world, rng).0;
-    let second = world.state.settled.then(|| redrive(&cast, seed, &world)).flatten().map(|(second, _)| second);
-    let settled = [world].into_iter().chain(second).filter(|world| world.state.settled);
-    settled.map(|world| History::of(&cast, &world)).collect()
-}
-
-/// Takes those that show the most that is new for their size.
-fn add_what_is_missing() {
-    let mut text = std::fs::read_to_string(FILE).unwrap();
-    let mut shown: BTreeSet<_> = History::all().iter().flat_map(History::shows).collect();
-    let found: Vec<_> = super::QUICK_SET.flat_map(candidates).map(|one| (to_json(&one), one.shows())).collect();
-    loop {
-        let worth = |(line, shows): &&(String, BTreeSet<_>)| (shows.difference(&shown).count() << 32) / line.len();
-        let Some((line, shows)) = found.iter().max_by_key(worth).filter(|best| worth(best) > 0) else { break };
-        text += &format!("{line}\n");
-        shown.extend(shows.iter().cloned());
-    }
-    std::fs::write(FILE, text).unwrap();
-}
-
 #[test]
 fn every_event_is_in_the_snapshot_of_histories() {
     if std::env::var_os("MUSTER_UPDATE").is_some() {
-        add_what_is_missing();
+        recording::add_what_is_missing();
     }
     let shown: BTreeSet<_> = History::all().iter().flat_map(History::shows).collect();
     for variant in json!(schemars::schema_for!(Fact))["oneOf"].as_array().unwrap() {
@@ -165,7 +114,7 @@ fn every_event_is_in_the_snapshot_of_histories() {
 fn a_stored_history_is_read_whole_and_means_the_same() {
     for history in History::all() {
         let events = history.events();
-        // A key that is no longer known would be passed over in silence.
+        // Reading passes over a key that it no longer knows, so only writing again shows the loss.
         assert_eq!(records_of(&events), history.records, "{}", history.id);
         assert_eq!(meaning_of(history.id, &Cast::of(&history.plans), &events), history.meaning, "{}", history.id);
     }
