@@ -57,7 +57,10 @@ fn only_the_compliance_officer_lets_a_breach_through_and_it_is_recorded_once() {
     let muster = Muster::new();
     let origin = host(sample_agents::router);
     ["compliance", "book"].into_iter().for_each(|name| muster.add_agent(name, &format!("{origin}/{name}")));
-    muster.run(&format!("plans add {}", repository().join("examples/pre-trade.yaml").display())).exits(0);
+    muster
+        .start_with(&["plans", "add", repository().join("examples/pre-trade.yaml").to_str().unwrap()])
+        .finish()
+        .exits(0);
     let [submitter, manager, officer] =
         ["sam --role compliance-officer", "pat --role portfolio-manager", "olga --role compliance-officer"]
             .map(|words| muster.key(words));

@@ -8,7 +8,7 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 pub(crate) fn restored_from(muster: &Muster, file: &str) -> Muster {
     let copy = Muster::new();
-    copy.run(&format!("ledger restore {}", muster.folder.path().join(file).display())).exits(0);
+    copy.start_with(&["ledger", "restore", muster.folder.path().join(file).to_str().unwrap()]).finish().exits(0);
     copy
 }
 
