@@ -63,7 +63,8 @@ fn commands_behave_alike_alone_beside_a_server_and_through_a_url() {
         .write("empty.json", "{}");
     let session = |who: &Muster, flags: &str| {
         let file = |name| muster.folder.path().join(name).display().to_string();
-        let run = |input| who.run(&format!("run ask --json --input {} {flags}", file(input)));
+        let words: Vec<_> = ["run", "ask", "--json"].into_iter().chain(flags.split_whitespace()).collect();
+        let run = |input| who.start_with(&[&words[..], &["--input", &file(input)]].concat()).finish();
         let task = run("ok.json").exits(0).json();
         assert_eq!(task["result"], json!({"s": {"ok": true, "value": 9007199254740993u64}}));
         let id = task["id"].as_str().unwrap();
