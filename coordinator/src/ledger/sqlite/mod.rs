@@ -152,6 +152,8 @@ fn spawn_readers(file: &Path) -> Result<(mpsc::Sender<Query>, Vec<Thread>), Ledg
     let (queries, connections) = (Arc::new(Mutex::new(queries)), [(); READERS].map(|()| connect(file)));
     let mut threads = Vec::new();
     for connection in connections.into_iter().collect::<Result<Vec<_>, _>>()? {
+        // A connection opens its log at its first read, and by then sockets may have used up the process's files.
+        connection.pragma_query_value(None, "schema_version", |_| Ok(()))?;
         let queries = Arc::clone(&queries);
         let next = move || queries.lock().unwrap_or_else(PoisonError::into_inner).blocking_recv();
         threads.push(Thread::spawn("reader", move || std::iter::from_fn(next).for_each(|query| query(&connection))));
