@@ -1,51 +1,17 @@
 //! Walks an expression. Values are borrowed from the scope for as long as possible, and every copy is paid for.
 
 use super::lower::{Loop, Node};
-use super::time::Time;
+use super::value::Val;
 use super::{Budget, Scope};
 use crate::base::{clip, did_you_mean};
 use crate::plan::json;
-use serde_json::{Map, Value};
+use serde_json::Value;
 use std::borrow::Cow;
 
 pub(super) type Outcome<T> = Result<T, String>;
 
-pub(super) enum Val<'a> {
-    Json(Cow<'a, Value>),
-    /// A timestamp or a duration. It becomes a string when it is put in a list, a map or a result.
-    Time(Time),
-}
-
-impl<'a> Val<'a> {
-    pub(super) fn owned(value: impl Into<Value>) -> Self {
-        Self::Json(Cow::Owned(value.into()))
-    }
-
-    pub(super) fn into_cow(self) -> Cow<'a, Value> {
-        match self {
-            Self::Json(value) => value,
-            Self::Time(time) => Cow::Owned(time.to_string().into()),
-        }
-    }
-
-    pub(super) fn kind(&self) -> &'static str {
-        match self {
-            Self::Json(value) => json::kind(value),
-            Self::Time(Time::Timestamp(_)) => "a timestamp",
-            Self::Time(Time::Duration(_)) => "a duration",
-        }
-    }
-
-    pub(super) fn into_json(self, budget: &Budget) -> Outcome<Value> {
-        match self.into_cow() {
-            Cow::Borrowed(value) => budget.copy(value),
-            Cow::Owned(value) => Ok(value),
-        }
-    }
-}
-
 pub(super) struct Local<'a> {
-    value: &'a Value,
+    value: &'a Val<'a>,
     outer: Option<&'a Local<'a>>,
 }
 
@@ -61,28 +27,29 @@ impl<'a> Evaluator<'a> {
         self.budget.spend(Budget::OPERATION)?;
         Ok(match node {
             Node::Literal(value) => Val::Json(Cow::Borrowed(value)),
+            Node::Type(kind) => Val::Type(*kind),
             Node::Variable(variable) => Val::Json(self.scope.variable(*variable)),
             Node::Step(name, field) => Val::Json(self.scope.step(name, *field)),
             Node::Local(outwards) => {
                 let local = std::iter::successors(self.locals, |local| local.outer).nth(*outwards);
-                Val::Json(Cow::Borrowed(local.map_or(&Value::Null, |local| local.value)))
+                local.map_or(Ok(Val::owned(Value::Null)), |local| local.value.reborrow(self.budget))?
             }
-            Node::Has(holder, key) => Val::owned(self.json(holder)?.get(key).is_some()),
+            Node::Has(holder, key) => Val::owned(match self.evaluate(holder)? {
+                Val::Map(entries) => entries.iter().any(|(own, _)| own == key),
+                other => other.as_json().is_some_and(|holder| holder.get(key).is_some()),
+            }),
             Node::Index(pair) => {
                 let key = self.json(&pair[1])?;
                 self.budget.spend(key.as_str().map_or(0, str::len))?;
-                Val::Json(match self.json(&pair[0])? {
-                    Cow::Borrowed(holder) => Cow::Borrowed(self.index(holder, &key)?),
-                    Cow::Owned(holder) => Cow::Owned(self.budget.copy(self.index(&holder, &key)?)?),
-                })
+                self.select(self.evaluate(&pair[0])?, &key)?
             }
-            Node::List(items) => Val::owned(items.iter().map(|item| self.owned(item)).collect::<Outcome<Value>>()?),
+            Node::List(items) => Val::list(items.iter().map(|item| self.owned(item)).collect::<Outcome<_>>()?),
             Node::Map(entries) => {
-                let entry = |[key, value]: &'a [Node; 2]| match self.owned(key)? {
+                let entry = |[key, value]: &'a [Node; 2]| match self.evaluate(key)?.into_json(self.budget)? {
                     Value::String(key) => Ok((key, self.owned(value)?)),
                     other => Err(format!("a map's key must be a string, not {}", json::kind(&other))),
                 };
-                Val::owned(entries.iter().map(entry).collect::<Outcome<Map<_, _>>>()?)
+                Val::map(entries.iter().map(entry).collect::<Outcome<_>>()?)
             }
             Node::Not(operand) => Val::owned(!self.truth(operand)?),
             Node::Logic(decisive, pair) => {
@@ -93,13 +60,13 @@ impl<'a> Evaluator<'a> {
                 operator.apply(self.evaluate(&pair[0])?, self.evaluate(&pair[1])?, self.budget)?
             }
             Node::Function(function, args) => {
-                let args = args.iter().map(|arg| self.json(arg)).collect::<Outcome<Vec<_>>>()?;
-                Val::owned(function.apply(&args, self.budget)?)
+                let args = args.iter().map(|arg| self.evaluate(arg)).collect::<Outcome<Vec<_>>>()?;
+                function.apply(&args, self.budget)?
             }
             Node::Library(call, args) => {
                 call.apply(args.iter().map(|arg| self.evaluate(arg)).collect::<Outcome<_>>()?, self.budget)?
             }
-            Node::Loop(range, body) => Val::owned(self.run_loop(&*self.json(range)?, body)?),
+            Node::Loop(range, body) => self.run_loop(self.evaluate(range)?, body)?,
         })
     }
 
@@ -107,13 +74,27 @@ impl<'a> Evaluator<'a> {
         self.evaluate(node).map(Val::into_cow)
     }
 
-    fn owned(self, node: &'a Node) -> Outcome<Value> {
-        self.evaluate(node)?.into_json(self.budget)
+    fn owned(self, node: &'a Node) -> Outcome<Val<'static>> {
+        self.evaluate(node)?.into_owned(self.budget)
     }
 
     fn truth(self, node: &'a Node) -> Outcome<bool> {
-        let value = self.json(node)?;
-        value.as_bool().ok_or_else(|| format!("expected true or false, but found {}", json::kind(&value)))
+        let value = self.evaluate(node)?;
+        let truth = value.as_json().and_then(Value::as_bool);
+        truth.ok_or_else(|| format!("expected true or false, but found {}", value.kind()))
+    }
+
+    fn select(self, holder: Val<'a>, key: &Value) -> Outcome<Val<'a>> {
+        let position = key.as_u64().map(|position| position as usize);
+        Ok(match holder {
+            Val::Json(Cow::Borrowed(holder)) => Val::borrowed(self.index(holder, key)?),
+            Val::List(mut items) if let Some(at) = position.filter(|at| *at < items.len()) => items.swap_remove(at),
+            Val::Map(mut entries) if let Some(at) = entries.iter().position(|(own, _)| key == own) => {
+                entries.swap_remove(at).1
+            }
+            time @ Val::Time(_) => return Err(format!("{} has no keys or items", time.kind())),
+            other => Val::owned(self.budget.copy(self.index(&other.into_cow(), key)?)?),
+        })
     }
 
     fn index<'v>(self, holder: &'v Value, key: &Value) -> Outcome<&'v Value> {
@@ -149,39 +130,42 @@ impl<'a> Evaluator<'a> {
         outcome
     }
 
-    fn with<T>(self, value: &Value, body: impl FnOnce(Evaluator<'_>) -> T) -> T {
+    fn with<T>(self, value: &Val<'_>, body: impl FnOnce(Evaluator<'_>) -> T) -> T {
         body(Evaluator { locals: Some(&Local { value, outer: self.locals }), ..self })
     }
 
-    fn run_loop(self, range: &Value, body: &'a Loop) -> Outcome<Value> {
-        let items: Cow<'_, [Value]> = match range {
-            Value::Array(items) => items.into(),
-            Value::Object(fields) => {
-                // Agents that keep JSON in protobuf send keys in any order, and a result must not depend on it.
-                let mut keys: Vec<_> = fields.keys().collect();
-                self.budget.spend(keys.iter().map(|key| key.len() + 4 * Budget::OPERATION).sum())?;
-                keys.sort_unstable();
-                keys.into_iter().map(|key| key.as_str().into()).collect()
-            }
-            other => return Err(format!("cannot loop over {}", json::kind(other))),
+    /// Agents that keep JSON in protobuf send keys in any order, and a result must not depend on it.
+    fn sorted_keys<'k>(self, keys: impl Iterator<Item = &'k String>) -> Outcome<Val<'static>> {
+        let mut keys: Vec<_> = keys.collect();
+        self.budget.spend(keys.iter().map(|key| key.len() + 4 * Budget::OPERATION).sum())?;
+        keys.sort_unstable();
+        Ok(Val::owned(keys.into_iter().map(String::as_str).collect::<Value>()))
+    }
+
+    fn run_loop(self, range: Val<'a>, body: &'a Loop) -> Outcome<Val<'static>> {
+        let range = match range {
+            Val::Map(entries) => self.sorted_keys(entries.iter().map(|(key, _)| key))?,
+            Val::Json(ref json) if let Some(fields) = json.as_object() => self.sorted_keys(fields.keys())?,
+            other => other,
         };
-        let passes = |test: &Node, item| self.with(item, |inner| inner.truth(test));
+        let items = range.items().ok_or_else(|| format!("cannot loop over {}", range.kind()))?;
+        let passes = |test: &Node, item: &Val<'_>| self.with(item, |inner| inner.truth(test));
         match body {
             Loop::Search(decisive, test) => {
-                self.search(*decisive, items.iter().map(|item| passes(test, item))).map(Value::Bool)
+                self.search(*decisive, items.map(|item| passes(test, &item))).map(Val::owned)
             }
             Loop::ExistsOne(test) => {
-                let matches: Outcome<usize> = items.iter().map(|item| passes(test, item).map(usize::from)).sum();
-                Ok((matches? == 1).into())
+                let matches: Outcome<usize> = items.map(|item| passes(test, &item).map(usize::from)).sum();
+                Ok(Val::owned(matches? == 1))
             }
             Loop::Collect(test, keep) => {
                 let mut kept = Vec::new();
-                for item in items.iter() {
-                    if test.as_ref().map_or(Ok(true), |test| passes(test, item))? {
-                        kept.push(self.with(item, |inner| inner.owned(keep))?);
+                for item in items {
+                    if test.as_ref().map_or(Ok(true), |test| passes(test, &item))? {
+                        kept.push(self.with(&item, |inner| inner.owned(keep))?);
                     }
                 }
-                Ok(kept.into())
+                Ok(Val::list(kept))
             }
         }
     }

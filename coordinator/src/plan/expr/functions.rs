@@ -1,8 +1,11 @@
-//! The functions that work on JSON in place, Muster's additions among them.
+//! The functions that work on values in place, Muster's additions among them.
 
 use super::Budget;
 use super::evaluate::Outcome;
-use super::operators::{Operator, compare};
+use super::operators::{Operator, order};
+use super::time::Time;
+use super::types::Type;
+use super::value::Val;
 use crate::plan::json;
 use serde_json::Value;
 use std::borrow::Cow;
@@ -16,15 +19,6 @@ pub(super) enum Function {
     /// `min` keeps what is less, and `max` what is greater.
     Extreme(Ordering),
     Round,
-}
-
-/// The value of a type's name, as `type()` gives it. `int`, `uint` and `double` are one type.
-pub(super) fn type_named(name: &str) -> Option<&str> {
-    match name {
-        "int" | "uint" | "double" => Some("number"),
-        "null_type" | "bool" | "string" | "list" | "map" => Some(name),
-        _ => None,
-    }
 }
 
 impl Function {
@@ -50,38 +44,62 @@ impl Function {
         }
     }
 
-    pub(super) fn apply(self, args: &[Cow<'_, Value>], budget: &Budget) -> Outcome<Value> {
-        let first = args.first().map_or(&Value::Null, |first| first);
-        match (self, first) {
-            (Self::Size, Value::String(text)) => budget.spend(text.len() / 8).map(|()| text.chars().count().into()),
-            (Self::Size, Value::Array(items)) => Ok(items.len().into()),
-            (Self::Size, Value::Object(fields)) => Ok(fields.len().into()),
-            (Self::Size, other) => Err(format!("{} has no size", json::kind(other))),
-            (Self::Type, Value::Null) => Ok("null_type".into()),
-            (Self::Type, Value::Bool(_)) => Ok("bool".into()),
-            (Self::Type, other) => Ok(json::kind(other).trim_start_matches("a ").into()),
-            (Self::Sum, Value::Array(items)) => {
-                budget.spend(items.len() * Budget::OPERATION)?;
-                items.iter().try_fold(Value::from(0), |total, item| match (&total, item) {
-                    (Value::Number(total), Value::Number(item)) => Operator::Add.calculate(total, item),
-                    _ => Err(format!("`sum` takes numbers, but the list holds {}", json::kind(item))),
-                })
+    pub(super) fn apply(self, args: &[Val<'_>], budget: &Budget) -> Outcome<Val<'static>> {
+        let first = args.first().ok_or(Self::USAGE)?;
+        match self {
+            Self::Size => size(first, budget).map(Val::owned),
+            Self::Type => Ok(Val::Type(Type::of(first))),
+            Self::Sum => sum(first, budget),
+            Self::Extreme(keep) => match first.items().filter(|_| args.len() == 1) {
+                Some(items) => extreme(items, keep, budget),
+                None => extreme(args.iter().map(Cow::Borrowed), keep, budget),
+            },
+            Self::Round => {
+                let number = first.as_json().ok_or_else(|| format!("`round` takes a number, not {}", first.kind()))?;
+                round(number, args.get(1).map_or(Some(0), |digits| digits.as_json()?.as_i64())).map(Val::owned)
             }
-            (Self::Sum, other) => Err(format!("`sum` takes a list, not {}", json::kind(other))),
-            (Self::Extreme(keep), Value::Array(items)) if args.len() == 1 => extreme(items.iter(), keep, budget),
-            (Self::Extreme(keep), _) => extreme(args.iter().map(|arg| &**arg), keep, budget),
-            (Self::Round, _) => round(first, args.get(1).map_or(Some(0), |digits| digits.as_i64())),
         }
     }
 }
 
-fn extreme<'a>(mut values: impl Iterator<Item = &'a Value>, keep: Ordering, budget: &Budget) -> Outcome<Value> {
+fn size(value: &Val<'_>, budget: &Budget) -> Outcome<usize> {
+    match (value, value.as_json()) {
+        (_, Some(Value::String(text))) => budget.spend(text.len() / 8).map(|()| text.chars().count()),
+        (_, Some(Value::Array(items))) => Ok(items.len()),
+        (_, Some(Value::Object(fields))) => Ok(fields.len()),
+        (Val::List(items), _) => Ok(items.len()),
+        (Val::Map(entries), _) => Ok(entries.len()),
+        _ => Err(format!("{} has no size", value.kind())),
+    }
+}
+
+fn sum(list: &Val<'_>, budget: &Budget) -> Outcome<Val<'static>> {
+    let items = list.items().ok_or_else(|| format!("`sum` takes a list, not {}", list.kind()))?;
+    budget.spend(items.len() * Budget::OPERATION)?;
+    let mut total = None;
+    for item in items {
+        if !matches!(*item, Val::Time(Time::Duration(_))) && !item.as_json().is_some_and(Value::is_number) {
+            return Err(format!("`sum` takes numbers or durations, but the list holds {}", item.kind()));
+        }
+        total = Some(match total {
+            None => item.copy(budget)?,
+            Some(total) => Operator::Add.apply(total, item.into_owned(), budget)?.into_owned(budget)?,
+        });
+    }
+    Ok(total.unwrap_or(Val::owned(0)))
+}
+
+fn extreme<'a>(
+    mut values: impl Iterator<Item = Cow<'a, Val<'a>>>,
+    keep: Ordering,
+    budget: &Budget,
+) -> Outcome<Val<'static>> {
     let first = values.next().ok_or("an empty list has no `min` or `max`")?;
     let best = values.try_fold(first, |best, value| {
         budget.spend(Budget::OPERATION)?;
-        compare(value, best, budget).map(|order| if order == keep { value } else { best })
+        order(&value, &best, budget).map(|order| if order == keep { value } else { best })
     })?;
-    budget.copy(best)
+    best.copy(budget)
 }
 
 /// Halves go away from zero.

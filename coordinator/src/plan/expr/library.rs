@@ -1,6 +1,7 @@
 //! Hands one call on strings, or one conversion, to the `cel` crate.
 
-use super::evaluate::{Outcome, Val};
+use super::evaluate::Outcome;
+use super::value::Val;
 use super::{Budget, time};
 use crate::base::clip;
 use crate::plan::json;
@@ -50,9 +51,10 @@ impl Call {
     }
 
     pub(super) fn apply<'a>(&self, args: Vec<Val<'a>>, budget: &Budget) -> Outcome<Val<'a>> {
-        let weigh = |arg: &Val<'_>| if let Val::Json(value) = arg { json::weight(value) } else { 0 };
-        let weights: Vec<_> = args.iter().map(weigh).collect();
-        budget.spend(weights.iter().sum::<usize>() + 20 * Budget::OPERATION)?;
+        // The library knows only JSON, so `join` gets a list of times as strings.
+        let as_json = |arg| if matches!(arg, Val::Time(_)) { arg } else { Val::Json(arg.into_cow()) };
+        let args: Vec<_> = args.into_iter().map(as_json).collect();
+        budget.spend(args.iter().map(Val::weight).sum::<usize>() + 20 * Budget::OPERATION)?;
         budget.spend(self.surcharge(&args))?;
         if time::FUNCTIONS.contains(&self.name.as_str()) || args.iter().any(|arg| matches!(arg, Val::Time(_))) {
             return time::call(&self.name, &args);

@@ -2,6 +2,7 @@
 
 use super::functions::Function;
 use super::operators::Operator;
+use super::types::Type;
 use super::{Names, StepField, Uses, Variable, library, time};
 use crate::base::{StepName, did_you_mean};
 use crate::plan::json;
@@ -12,6 +13,7 @@ use serde_json::Value;
 
 pub(super) enum Node {
     Literal(Value),
+    Type(Type),
     Variable(Variable),
     /// A loop's variable, counted outwards from the innermost loop.
     Local(usize),
@@ -130,8 +132,8 @@ impl Lowering<'_> {
         if let Some(outwards) = self.locals.iter().rev().position(|local| local == name) {
             return Ok(Node::Local(outwards));
         }
-        if let Some(type_name) = super::functions::type_named(name) {
-            return Ok(Node::Literal(type_name.into()));
+        if let Some(kind) = Type::named(name) {
+            return Ok(Node::Type(kind));
         }
         let (what, help) = match VARIABLES.iter().find(|row| row.0 == name) {
             Some(row) if self.names.variables.contains(&row.1) => {

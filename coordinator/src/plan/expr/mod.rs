@@ -12,6 +12,8 @@ mod operators;
 #[cfg(test)]
 mod tests;
 mod time;
+mod types;
+mod value;
 
 use super::json;
 use super::problem::{Path, Problem};

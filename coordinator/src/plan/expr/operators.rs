@@ -1,6 +1,8 @@
 //! Arithmetic and comparison, with JSON's one kind of number.
 
-use super::evaluate::{Outcome, Val};
+use super::evaluate::Outcome;
+use super::time::Time;
+use super::value::Val;
 use super::{Budget, time};
 use crate::plan::json;
 use cel::common::ast::operators as cel_op;
@@ -49,7 +51,7 @@ impl Operator {
     }
 
     /// For the four that ask about order.
-    pub(super) fn holds_for(self, order: Ordering) -> Option<bool> {
+    fn holds_for(self, order: Ordering) -> Option<bool> {
         match self {
             Self::Less => Some(order.is_lt()),
             Self::AtMost => Some(order.is_le()),
@@ -60,47 +62,34 @@ impl Operator {
     }
 
     pub(super) fn apply<'a>(self, left: Val<'a>, right: Val<'a>, budget: &Budget) -> Outcome<Val<'a>> {
-        // A list holds a time as a string.
-        let left = if self == Self::In { Val::Json(left.into_cow()) } else { left };
-        let (Val::Json(a), Val::Json(b)) = (&left, &right) else {
-            return time::operate(self, [left, right]);
-        };
-        let same = |a: &Value, b: &Value| match (a, b) {
-            (Value::Number(_), Value::Number(_)) => Ok(compare(a, b, budget)?.is_eq()),
-            _ if std::mem::discriminant(a) != std::mem::discriminant(b) => Ok(false),
-            _ => budget.spend(json::weight(a)).map(|()| a == b),
-        };
-        Ok(match (self, &**a, &**b) {
-            (Self::Equal, a, b) => Val::owned(same(a, b)?),
-            (Self::NotEqual, a, b) => Val::owned(!same(a, b)?),
-            (Self::Less | Self::AtMost | Self::Greater | Self::AtLeast, a, b) => {
-                Val::owned(self.holds_for(compare(a, b, budget)?) == Some(true))
+        let cannot = || format!("`{}` cannot take {} and {}", self.symbol(), left.kind(), right.kind());
+        Ok(match (self, left.as_json(), right.as_json()) {
+            (Self::Equal, ..) => Val::owned(equal(&left, &right, budget)?),
+            (Self::NotEqual, ..) => Val::owned(!equal(&left, &right, budget)?),
+            (Self::In, ..) => Val::owned(contains(&right, &left, budget)?.ok_or_else(cannot)?),
+            _ if matches!(left, Val::Time(_)) || matches!(right, Val::Time(_)) => {
+                match time_order(&left, &right).and_then(|order| self.holds_for(order)) {
+                    Some(holds) => Val::owned(holds),
+                    None => time::operate(self, [left, right])?,
+                }
             }
-            (Self::In, wanted, Value::Array(items)) => {
-                budget.spend(items.len() * Budget::OPERATION / 8)?;
-                let found = items.iter().map(|item| same(wanted, item)).find(|found| *found != Ok(false));
-                Val::owned(found.transpose()?.is_some())
+            (Self::Less | Self::AtMost | Self::Greater | Self::AtLeast, ..) => {
+                Val::owned(self.holds_for(order(&left, &right, budget)?) == Some(true))
             }
-            (Self::In, Value::String(key), Value::Object(fields)) => {
-                budget.spend(key.len())?;
-                Val::owned(fields.contains_key(key))
-            }
-            (Self::Add, Value::String(a), Value::String(b)) => {
+            (Self::Add, Some(Value::String(a)), Some(Value::String(b))) => {
                 budget.spend(a.len() + b.len())?;
                 Val::owned(format!("{a}{b}"))
             }
-            (Self::Add, Value::Array(a), Value::Array(b)) => {
-                Val::owned(a.iter().chain(b).map(|item| budget.copy(item)).collect::<Outcome<Value>>()?)
+            (_, Some(Value::Number(a)), Some(Value::Number(b))) => Val::owned(self.calculate(a, b)?),
+            (Self::Add, ..) if let Some((first, second)) = left.items().zip(right.items()) => {
+                Val::list(first.chain(second).map(|item| item.copy(budget)).collect::<Outcome<_>>()?)
             }
-            (_, Value::Number(a), Value::Number(b)) if self != Self::In => Val::owned(self.calculate(a, b)?),
-            (_, a, b) => {
-                return Err(format!("`{}` cannot take {} and {}", self.symbol(), json::kind(a), json::kind(b)));
-            }
+            _ => return Err(cannot()),
         })
     }
 
     /// Integers stay exact, and overflow is an error. Anything else is done in floating point.
-    pub(super) fn calculate(self, a: &Number, b: &Number) -> Outcome<Value> {
+    fn calculate(self, a: &Number, b: &Number) -> Outcome<Value> {
         let overflow = || "the result is too large for a 64-bit number".to_owned();
         if matches!(self, Self::Divide | Self::Remainder) && b.as_f64() == Some(0.0) {
             return Err("division by zero".into());
@@ -129,7 +118,68 @@ impl Operator {
     }
 }
 
-pub(super) fn compare(a: &Value, b: &Value, budget: &Budget) -> Outcome<Ordering> {
+fn equal(left: &Val<'_>, right: &Val<'_>, budget: &Budget) -> Outcome<bool> {
+    match (left, right) {
+        (Val::Json(a), Val::Json(b)) => match (&**a, &**b) {
+            (Value::Number(_), Value::Number(_)) => Ok(compare(a, b, budget)?.is_eq()),
+            (a, b) if std::mem::discriminant(a) != std::mem::discriminant(b) => Ok(false),
+            (a, b) => budget.spend(json::weight(a)).map(|()| a == b),
+        },
+        (Val::Time(a), Val::Time(b)) => Ok(a == b),
+        (Val::Type(a), Val::Type(b)) => Ok(a.matches(*b)),
+        (Val::Type(kind), Val::Json(name)) | (Val::Json(name), Val::Type(kind)) => Ok(**name == kind.name()),
+        (Val::List(a), Val::List(b)) if a.len() == b.len() => all_equal(a.iter().zip(b), budget),
+        (Val::Map(a), Val::Map(b)) if a.len() == b.len() => {
+            budget.spend(a.len() * b.len())?;
+            let other = |key: &String| b.iter().find(|(own, _)| own == key).map(|(_, value)| value);
+            let pairs: Option<Vec<_>> = a.iter().map(|(key, value)| Some((value, other(key)?))).collect();
+            pairs.map_or(Ok(false), |pairs| all_equal(pairs.into_iter(), budget))
+        }
+        _ => Ok(false),
+    }
+}
+
+fn all_equal<'v>(pairs: impl Iterator<Item = (&'v Val<'v>, &'v Val<'v>)>, budget: &Budget) -> Outcome<bool> {
+    pairs.map(|(a, b)| equal(a, b, budget)).find(|same| *same != Ok(true)).unwrap_or(Ok(true))
+}
+
+/// `None` if `in` cannot take the two.
+fn contains(holder: &Val<'_>, wanted: &Val<'_>, budget: &Budget) -> Outcome<Option<bool>> {
+    // A time that has left an expression is a string, and so is one that is a map's key.
+    let as_text = matches!(wanted, Val::Time(_)).then(|| Val::Json(wanted.clone().into_cow()));
+    if let Some(items) = holder.items() {
+        budget.spend(items.len() * Budget::OPERATION / 8)?;
+        let is_wanted = |item: &Val<'_>| match (&as_text, item) {
+            (Some(text), Val::Json(_)) => equal(text, item, budget),
+            _ => equal(wanted, item, budget),
+        };
+        let found = items.map(|item| is_wanted(&item)).find(|found| *found != Ok(false));
+        return Ok(Some(found.transpose()?.is_some()));
+    }
+    let Some(key) = as_text.as_ref().unwrap_or(wanted).as_json().and_then(Value::as_str) else { return Ok(None) };
+    budget.spend(key.len())?;
+    Ok(match holder {
+        Val::Map(entries) => Some(entries.iter().any(|(own, _)| own == key)),
+        other => other.as_json().and_then(Value::as_object).map(|fields| fields.contains_key(key)),
+    })
+}
+
+fn time_order(left: &Val<'_>, right: &Val<'_>) -> Option<Ordering> {
+    match (left, right) {
+        (Val::Time(Time::Timestamp(a)), Val::Time(Time::Timestamp(b))) => Some(a.cmp(b)),
+        (Val::Time(Time::Duration(a)), Val::Time(Time::Duration(b))) => Some(a.cmp(b)),
+        _ => None,
+    }
+}
+
+pub(super) fn order(left: &Val<'_>, right: &Val<'_>, budget: &Budget) -> Outcome<Ordering> {
+    match left.as_json().zip(right.as_json()) {
+        Some((a, b)) => compare(a, b, budget),
+        None => time_order(left, right).ok_or_else(|| format!("cannot compare {} with {}", left.kind(), right.kind())),
+    }
+}
+
+fn compare(a: &Value, b: &Value, budget: &Budget) -> Outcome<Ordering> {
     let order = match (a, b) {
         (Value::Number(a), Value::Number(b)) => match (a.as_i128(), b.as_i128()) {
             (Some(a), Some(b)) => Some(a.cmp(&b)),

@@ -61,6 +61,13 @@ fn expressions_give_these_values() {
             json!(["3!", 12, 2, 0.5, "bc"]),
         ),
         ("[type(input.n) == double, type(input.name) == string, type(input.none) == list]", json!([true, true, false])),
+        (
+            "[type(3.5) == int, type(3.5) == double, type(3) == int, type(3.0) == double]",
+            json!([false, true, true, true]),
+        ),
+        ("[type(-3) == uint, type(3) == uint, type(3.5) != int, int == double]", json!([false, true, true, false])),
+        ("[type(3.5) in [int, string], type(3) in [int, string], type(1) == type(2.5)]", json!([false, true, true])),
+        ("[type(3.5), string(type('a')), type(3) == 'number']", json!(["number", "string", true])),
     ];
     for (source, value) in cases {
         assert_eq!(eval(source), Ok(value), "{source}");
@@ -106,6 +113,37 @@ fn times_give_these_values() {
 }
 
 #[test]
+fn times_keep_their_type_until_they_leave_the_expression() {
+    let cases = [
+        ("max(duration('2h'), duration('3h'))", json!("10800s")),
+        ("min(['3h', '2h', '100s'].map(text, duration(text))).getSeconds()", json!(100)),
+        (
+            "max([timestamp('2026-01-01T00:00:00.5Z'), timestamp('2026-01-01T00:00:00Z')])",
+            json!("2026-01-01T00:00:00.5Z"),
+        ),
+        ("sum([duration('1m'), duration('30s')])", json!("90s")),
+        ("[duration('90s') in [duration('90s')], duration('90s') in [duration('1m30s'), 1]]", json!([true, true])),
+        ("[duration('90s') in ['90s'], '90s' in [duration('90s')]]", json!([true, false])),
+        ("[duration('2h'), duration('3h')].filter(one, one > duration('150m'))", json!(["10800s"])),
+        ("([duration('1s')] + [1, duration('2s')])[2] + duration('1s')", json!("3s")),
+        ("{'a': {'due': timestamp(0)}}.a.due + duration('1h')", json!("1970-01-01T01:00:00Z")),
+        (
+            "[{'a': duration('1s'), 'b': 1} == {'b': 1, 'a': duration('1s')}, [timestamp(0)] == [timestamp(1)]]",
+            json!([true, false]),
+        ),
+        (
+            "[{'b': timestamp(0), 'a': 1}].map(m, [size(m), has(m.b), 'a' in m, m.map(key, key)])",
+            json!([[2, true, true, ["a", "b"]]]),
+        ),
+        ("[duration('1s'), duration('2s')].join(', ')", json!("1s, 2s")),
+        ("type(duration('1s')) == string", json!(false)),
+    ];
+    for (source, value) in cases {
+        assert_eq!(eval(source), Ok(value), "{source}");
+    }
+}
+
+#[test]
 fn one_expression_keeps_its_type_and_input_is_never_evaluated() {
     assert_eq!(fill(" ${{ input.list }}\n"), Ok(json!([3, 1, 2])));
     assert_eq!(fill("${{ input.n }} of ${{ input.list }}: ${{ input.name }}"), Ok(json!("3 of [3,1,2]: Ünit")));
@@ -141,6 +179,8 @@ fn each_fault_is_named() {
         ("timestamp(0) < duration('1s')", "`<` cannot take a timestamp and a duration"),
         ("timestamp(0) + 1", "`+` cannot take a timestamp and a number"),
         ("min([])", "empty list"),
+        ("max(duration('1s'), timestamp(0))", "cannot compare a timestamp with a duration"),
+        ("[duration('1s')][1]", "no item 1 in a list of 1"),
         ("input.n ? 1 : 2", "expected true or false"),
         ("rund(1)", "did you mean `round`?"),
         ("round()", "wrong number of arguments"),
@@ -158,9 +198,14 @@ fn each_fault_is_named() {
 fn a_runaway_is_stopped_whatever_it_spends() {
     let loops = "input.hundred.all(a, input.hundred.all(b, input.hundred.all(c, input.hundred.all(d, input.hundred.all(e, true)))))";
     let doubling = |double: &str| format!("['xxxxxxxx']{}", format!(".map(s, {double})").repeat(40));
-    for source in
-        [loops.into(), format!("{loops} || true"), doubling("s + s"), doubling("[s, s]"), doubling("s.replace('x', s)")]
-    {
+    for source in [
+        loops.into(),
+        format!("{loops} || true"),
+        doubling("s + s"),
+        doubling("[s, s]"),
+        doubling("s.replace('x', s)"),
+        doubling("[s, s, timestamp(0)]"),
+    ] {
         let error = eval(&source).unwrap_err();
         assert!(error.contains("passed the limit"), "{source}: {error}");
     }

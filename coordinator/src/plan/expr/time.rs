@@ -2,8 +2,9 @@
 //!
 //! The `cel` crate has them too, but with tables of zones that add 1.7 MiB to every process.
 
-use super::evaluate::{Outcome, Val};
+use super::evaluate::Outcome;
 use super::operators::Operator;
+use super::value::Val;
 use crate::base::clip;
 use jiff::civil::{DateTime, date};
 use jiff::fmt::temporal::Pieces;
@@ -183,25 +184,20 @@ pub(super) fn call(name: &str, args: &[Val<'_>]) -> Outcome<Val<'static>> {
     number.map(Val::owned).ok_or_else(|| cannot_take(name, args))
 }
 
-/// An operator with a time on one side at least.
+/// Arithmetic with a time on one side at least.
 pub(super) fn operate(operator: Operator, sides: [Val<'_>; 2]) -> Outcome<Val<'static>> {
-    use Operator::{Add, Equal, NotEqual, Subtract};
+    use Operator::{Add, Subtract};
     use Time::{Duration, Timestamp};
 
     let [left, right] = sides.each_ref().map(|side| if let Val::Time(time) = side { Some(*time) } else { None });
-    let order = match (operator, left.zip(right)) {
-        (Equal | NotEqual, _) => return Ok(Val::owned((left == right) == (operator == Equal))),
+    match (operator, left.zip(right)) {
         (Add, Some((Timestamp(at), Duration(length)) | (Duration(length), Timestamp(at)))) => {
-            return timestamp(at.checked_add(length));
+            timestamp(at.checked_add(length))
         }
-        (Add, Some((Duration(a), Duration(b)))) => return duration(a.checked_add(b)),
-        (Subtract, Some((Timestamp(at), Duration(length)))) => return timestamp(at.checked_sub(length)),
-        (Subtract, Some((Timestamp(a), Timestamp(b)))) => return duration(Some(a.duration_since(b))),
-        (Subtract, Some((Duration(a), Duration(b)))) => return duration(a.checked_sub(b)),
-        (_, Some((Timestamp(a), Timestamp(b)))) => Some(a.cmp(&b)),
-        (_, Some((Duration(a), Duration(b)))) => Some(a.cmp(&b)),
-        _ => None,
-    };
-    let holds = order.and_then(|order| operator.holds_for(order));
-    holds.map(Val::owned).ok_or_else(|| cannot_take(operator.symbol(), &sides))
+        (Add, Some((Duration(a), Duration(b)))) => duration(a.checked_add(b)),
+        (Subtract, Some((Timestamp(at), Duration(length)))) => timestamp(at.checked_sub(length)),
+        (Subtract, Some((Timestamp(a), Timestamp(b)))) => duration(Some(a.duration_since(b))),
+        (Subtract, Some((Duration(a), Duration(b)))) => duration(a.checked_sub(b)),
+        _ => Err(cannot_take(operator.symbol(), &sides)),
+    }
 }
