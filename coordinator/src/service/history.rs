@@ -10,17 +10,54 @@ use serde_json::{Value, json};
 
 const MAX_TURNS: usize = 20;
 const MAX_BYTES: usize = 256 << 10;
+/// A turn of at most this size is always whole.
+const FAIR_SHARE: usize = MAX_BYTES / MAX_TURNS;
+/// It stands for a text that was left out, so that an expression which builds on the text still works.
+const LEFT_OUT: &str = "(left out, because it is too large)";
 
 fn turn(state: &State) -> Option<Value> {
     let ending = state.ending.as_ref()?;
-    let (input, result, text) = (state.request.input(), &ending.result, &ending.text);
-    Some(
-        json!({"task_id": state.id, "plan": state.plan.name, "state": ending.state, "input": input, "result": result, "text": text}),
-    )
+    let mut turn = json!({"task_id": state.id, "plan": state.plan.name, "state": ending.state,
+        "input": state.request.input(), "result": ending.result, "text": ending.text});
+    if size(&turn) > MAX_BYTES {
+        shorten(&mut turn);
+    }
+    Some(turn)
+}
+
+fn size(value: &Value) -> usize {
+    to_json(value).len()
+}
+
+/// Leaves out the large values of a turn, and marks it.
+fn shorten(turn: &mut Value) {
+    for key in ["input", "result", "text"] {
+        if size(&turn[key]) > FAIR_SHARE / 4 {
+            turn[key] = if turn[key].is_string() { LEFT_OUT.into() } else { Value::Null };
+        }
+    }
+    turn["left_out"] = true.into();
+}
+
+/// Shortens turns until all fit: first any that takes half the room by itself, and then from the oldest on.
+fn fit(turns: &mut [Value]) {
+    let mut total: usize = turns.iter().map(size).sum();
+    for threshold in [MAX_BYTES / 2, FAIR_SHARE] {
+        for turn in turns.iter_mut() {
+            if total <= MAX_BYTES {
+                return;
+            }
+            let before = size(turn);
+            if before > threshold {
+                shorten(turn);
+                total = total - before + size(turn);
+            }
+        }
+    }
 }
 
 impl Service {
-    /// This caller's tasks in the context that have ended, oldest first: the latest, as far as they fit.
+    /// This caller's latest tasks in the context that have ended, oldest first.
     pub(super) async fn history(&self, caller: &Caller, context: &ContextId) -> Result<Value, Failure> {
         let filter = Filter {
             caller: Some(caller.as_str().to_owned()),
@@ -28,20 +65,20 @@ impl Service {
             ..Filter::default()
         };
         let listed = self.runtime.ledger.list(filter, None, 10 * MAX_TURNS as u32).await?.tasks;
-        let (mut turns, mut bytes) = (Vec::new(), 0);
+        let mut turns = Vec::new();
         for id in listed.iter().filter_map(|listed| listed.chain.task()) {
-            let turn = match self.runtime.look(id, Until::Now, turn).await {
-                Ok(Some(turn)) => turn,
+            match self.runtime.look(id, Until::Now, turn).await {
+                Ok(Some(turn)) => turns.push(turn),
                 // One damaged task must not close its context for good.
-                Ok(None) | Err(RuntimeError::Damaged(..) | RuntimeError::Erased(_)) => continue,
+                Ok(None) | Err(RuntimeError::Damaged(..) | RuntimeError::Erased(_)) => {}
                 Err(error) => return Err(error.into()),
-            };
-            bytes += to_json(&turn).len();
-            if bytes > MAX_BYTES || turns.len() == MAX_TURNS {
+            }
+            if turns.len() == MAX_TURNS {
                 break;
             }
-            turns.push(turn);
         }
-        Ok(turns.into_iter().rev().collect())
+        turns.reverse();
+        fit(&mut turns);
+        Ok(turns.into())
     }
 }
