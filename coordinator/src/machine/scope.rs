@@ -36,13 +36,9 @@ impl<'a> View<'a> {
     }
 
     pub(super) fn of_attempt(state: &'a State, child: &'a Child, attempt: usize) -> Self {
-        // A child's result is that of its last attempt.
-        let undone = child.undoes.filter(|of| *of == state.child(of.0).last_attempt());
-        Self {
+        let view = Self {
             attempt,
             last_error: child.last_error.as_deref(),
-            result: undone.and_then(|of| state.child(of.0).known_result()).unwrap_or(&NULL),
-            undoes: child.undoes,
             basis: state
                 .child(child.work().0)
                 .vetting
@@ -50,7 +46,15 @@ impl<'a> View<'a> {
                 .and_then(|vetting| vetting.basis)
                 .map(|run| state.run(run)),
             ..Self::of_slot(state, state.run(child.run), child.slot)
-        }
+        };
+        child.undoes.map_or(view, |of| view.undoing(of))
+    }
+
+    /// What the undo of this attempt sees. A child's result is that of its last attempt.
+    pub(super) fn undoing(self, of: AttemptId) -> Self {
+        let work = self.state.child(of.0);
+        let result = work.known_result().filter(|_| of == work.last_attempt());
+        Self { undoes: Some(of), result: result.unwrap_or(&NULL), ..self }
     }
 
     pub(super) fn with_result(self, result: &'a Value) -> Self {

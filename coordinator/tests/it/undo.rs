@@ -182,3 +182,56 @@ fn in_a_redrive_the_result_of_a_message_that_all_items_share_stays_with_its_item
     }
     assert_eq!(agent.calls("Send").len(), 5);
 }
+
+/// Runs a booking whose first attempt is invalid and whose second is accepted. Gives the report, and what the undo sent.
+fn book_twice(undo_keys: &str, later_steps: &str) -> (Value, Vec<Value>) {
+    let agent = Mock::polled(|call| match call.subject() {
+        "book" if call.nth == 0 => reply(call, done("first", json!("garbled"))),
+        "book" => reply(call, done("second", json!({"reference": "B-7"}))),
+        _ => reply(call, done("undo", json!(true))),
+    });
+    let muster = Muster::new();
+    muster.add_agent("a", &agent.url);
+    let step = format!(
+        "agent: a, send: book, expect: {{ type: object }}, retry: 1, compensate: {{ {undo_keys} expect: any }}"
+    );
+    muster.add_plan("p", &format!("steps: {{ hotel: {{ {step} }}, {later_steps} }}"));
+    let mut task = muster.run("run p --json --settle 2m").json();
+    let undos = agent.calls("Send").into_iter().skip(2).map(|call| call.params["message"]["parts"][0]["data"].clone());
+    (task["report"].take(), undos.collect())
+}
+
+#[test]
+fn an_undo_that_could_take_back_the_attempt_that_stands_is_withheld() {
+    for (send, cause) in [
+        ("", "idempotency key"),
+        ("send: { cancel: '${{ child.idempotency_key }}', task: '${{ child.remote_task_id }}' },", "idempotency key"),
+        ("send: { cancel: '${{ child.sent }}' },", "read the same"),
+        ("send: { cancel: hotel, known: '${{ result }}' },", "read the same"),
+    ] {
+        let (report, undos) = book_twice(send, "");
+        assert_eq!((undos, column(&report["unresolved"], "outcome")), (Vec::new(), json!(["canceled"])), "{send}");
+        let detail = report["unresolved"][0]["detail"].as_str().unwrap();
+        assert!(detail.starts_with("the undo of attempt 1 was withheld") && detail.contains(cause), "{detail}");
+    }
+}
+
+#[test]
+fn an_undo_goes_ahead_if_it_names_its_own_attempt_or_nothing_stands() {
+    let (report, undos) = book_twice("send: { cancel: '${{ child.remote_task_id }}' },", "");
+    assert_eq!((undos, &report["unresolved"]), (vec![json!({"cancel": "first"})], &json!([])));
+    let (report, undos) = book_twice("", "then: { value: '${{ 1 / 0 }}', needs: hotel }");
+    assert_eq!((undos.len(), &report["unresolved"]), (2, &json!([])));
+}
+
+#[test]
+fn the_undo_of_a_substitutes_forerunner_is_withheld_only_if_it_could_reach_the_work_that_stands() {
+    for (second, sends) in [("a", 2), ("b", 3)] {
+        let agent = Mock::polled(|call| reply(call, done(&call.nth.to_string(), json!(call.nth))));
+        let muster = Muster::new();
+        ["a", "b"].iter().for_each(|name| muster.add_agent(name, &agent.url));
+        let undo = "compensate: { send: cancel the order, expect: any }";
+        let task = muster.run_step(&format!("agent: [a, {second}], expect: {{ const: 1 }}, {undo}")).json();
+        assert_eq!((&task["result"]["s"], agent.calls("Send").len()), (&json!(1), sends), "{task}");
+    }
+}

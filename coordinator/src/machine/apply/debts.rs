@@ -44,6 +44,13 @@ impl State {
         attempt.completed && attempt.undo.is_none() && !is_repeated && !(later.is_empty() && self.is_used(child))
     }
 
+    /// The attempts whose work stands in this child's slot, because the task has used their results.
+    pub(in crate::machine) fn standing_in_slot_of(&self, number: ChildNo) -> Vec<AttemptId> {
+        let child = self.child(number);
+        let children = self.run(child.run).slots[child.slot].children().iter().map(|other| self.child(*other));
+        children.filter(|other| self.is_used(other)).map(Child::last_attempt).collect()
+    }
+
     /// Whether the child's result filled its slot, and everything around that slot came to a good end.
     fn is_used(&self, child: &Child) -> bool {
         let fills = match &self.run(child.run).slots[child.slot] {

@@ -260,6 +260,8 @@ fn undone_once(cast: &Cast, world: &Run<'_>) -> Checked {
         });
         let is_used = is_accepted && consent.is_alone && world.state.report().complete;
         require!(!is_used || own.is_empty(), "{id:?} is undone, though its result was used");
+        let names_it = |sent: &Sent| data(&sent.message)["idempotency_key"] == key(&remote.messages[0]);
+        require!(!is_used || !world.sent.iter().any(names_it), "an undo has the key of {id:?}, whose result was used");
         let is_refused = facts(world).any(|fact| match *fact {
             Fact::AttemptEnded { attempt, outcome: Outcome::Invalid, .. } => attempt == id,
             Fact::AnswerIgnored { attempt, why: Ignored::Late } => attempt == id && !is_accepted,
@@ -323,6 +325,7 @@ pub(super) fn tally(world: &Run<'_>) -> Vec<(String, usize)> {
         ("fenced owners", world.fenced),
         ("takeovers", count(|fact| matches!(fact, Fact::Claimed { .. }))),
         ("undos", count(|fact| matches!(fact, Fact::UndoStarted { .. }))),
+        ("withheld undos", report.compensations.iter().filter(|undo| undo.outcome == Some(Outcome::Canceled)).count()),
         ("resolutions", count(|fact| matches!(fact, Fact::Resolved { .. }))),
         ("approvals granted", count(|fact| matches!(fact, Fact::ApprovalGranted { .. }))),
         ("approvals denied", count(|fact| matches!(fact, Fact::ApprovalDenied { .. }))),

@@ -181,7 +181,8 @@ impl Author {
             };
         }
         self.maybe(2, &mut step, "retry", [1, 2]);
-        let undos = [json!({"expect": "any"}), json!({"expect": "any", "retry": 2, "agent": agents[3]})];
+        let by_task = json!({"expect": "any", "send": {"cancel": "${{ child.remote_task_id }}"}});
+        let undos = [by_task, json!({"expect": "any"}), json!({"expect": "any", "retry": 2, "agent": agents[3]})];
         let undoable = self.maybe(3, &mut step, "compensate", undos);
         if self.is_timed() {
             self.maybe(2, &mut step, "deadline", ["10s", "1m"]);
