@@ -25,6 +25,7 @@ pub struct Client {
     secrets: Secrets,
     credentials: Option<Arc<dyn Credentials>>,
     pub(crate) headers: Vec<(HeaderName, HeaderValue)>,
+    marks_unreadable: bool,
 }
 
 impl Client {
@@ -43,6 +44,7 @@ impl Client {
             secrets: Secrets::default(),
             credentials: None,
             headers: Vec::new(),
+            marks_unreadable: false,
         })
     }
 
@@ -81,6 +83,14 @@ impl Client {
     pub fn with_header(mut self, name: HeaderName, value: HeaderValue) -> Self {
         self.headers.push((name, value));
         self
+    }
+
+    /// Reads a reply even if it holds half a character, `NaN` or an integer past 64 bits. The caller must then look for
+    /// the marks that [`a2a_types::unreadable`] leaves in their place.
+    #[doc(hidden)]
+    #[must_use]
+    pub fn marking_unreadable(self) -> Self {
+        Self { marks_unreadable: true, ..self }
     }
 
     /// `SendMessage`.
@@ -147,12 +157,16 @@ impl Client {
 
     /// Makes a call with any parameters, and reads its result.
     pub async fn call<T: DeserializeOwned>(&self, method: Method, params: &impl Serialize) -> Result<T, CallError> {
-        self.exchange(method, params).await?.result(self.dialect, method)
+        self.marked(self.exchange(method, params).await?).result(self.dialect, method)
     }
 
     /// The same, for a method that streams.
     pub async fn stream(&self, method: Method, params: &impl Serialize) -> Result<Events, CallError> {
-        self.exchange(method, params).await?.events(self.dialect)
+        self.marked(self.exchange(method, params).await?).events(self.dialect)
+    }
+
+    fn marked(&self, reply: Reply) -> Reply {
+        if self.marks_unreadable { reply.with_marks() } else { reply }
     }
 
     /// Makes a call with any parameters, and gives the reply with nothing made of it.

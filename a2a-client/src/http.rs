@@ -146,7 +146,8 @@ pub(crate) fn causes(error: &(dyn std::error::Error + 'static)) -> String {
 }
 
 /// Reads a whole body, giving up as soon as it is known to pass `limit`.
-pub(crate) async fn read_body(body: impl Into<Body>, limit: usize) -> Result<Vec<u8>, CallError> {
+#[doc(hidden)]
+pub async fn read_body(body: impl Into<Body>, limit: usize) -> Result<Vec<u8>, CallError> {
     let (mut body, mut whole) = (body.into(), Vec::new());
     if body.size_hint().lower() > limit as u64 {
         return Err(CallError::TooLarge { limit });

@@ -40,7 +40,7 @@ pub use client::Client;
 pub use credentials::{Bearer, Credentials, Proof};
 pub use discovery::{DiscoveryError, FoundCard, MAX_CARD_BYTES, discover, fetch_card};
 pub use error::{CallError, Delivery};
-pub use http::Http;
+pub use http::{Http, read_body};
 pub use meaning::{Events, retry_after};
 pub use reply::{Body, Frame, Reply};
 pub use reqwest::header::{HeaderMap, HeaderName, HeaderValue};

@@ -72,6 +72,13 @@ fn parse<T: DeserializeOwned>(body: &[u8], dialect: Dialect, method: Method) -> 
     if has_too_many_values(body) {
         return Err(CallError::TooManyValues);
     }
+    parse_dialect(body, dialect, method).map_err(|error| match error {
+        CallError::Malformed(why) => CallError::Malformed(a2a_types::unreadable::appearance(body).unwrap_or(why)),
+        other => other,
+    })
+}
+
+fn parse_dialect<T: DeserializeOwned>(body: &[u8], dialect: Dialect, method: Method) -> Result<T, CallError> {
     match dialect {
         Dialect::JsonRpcV03 => {
             T::deserialize(Translation::Up.result(method, open_envelope(body, method)?)).map_err(malformed)
@@ -147,7 +154,10 @@ impl Reply {
                 Err(error @ (CallError::Protocol(_) | CallError::Busy { .. })) if !from_gateway => return error,
                 Err(CallError::Status { detail, .. }) => detail,
                 _ if body.is_empty() => status.canonical_reason().unwrap_or("no reason given").to_owned(),
-                _ => format!("{:.300}", String::from_utf8_lossy(body).trim()),
+                _ => match str::from_utf8(body) {
+                    Ok(text) => format!("{:.300}", text.trim()),
+                    Err(error) => a2a_types::unreadable::appearance(body).unwrap_or_else(|| error.to_string()),
+                },
             }
         };
         CallError::Status { status: status.as_u16(), detail }

@@ -4,8 +4,9 @@ use crate::credentials::Secrets;
 use crate::http::{causes, read_body};
 use crate::pool::Response;
 use crate::{CallError, grpc};
+use a2a_types::unreadable::mark;
 use a2a_types::{MAX_BODY_BYTES, Method};
-use futures::stream::{BoxStream, StreamExt};
+use futures::stream::{BoxStream, StreamExt, TryStreamExt};
 use http_body_util::BodyExt;
 use reqwest::StatusCode;
 use reqwest::header::{CONTENT_TYPE, HeaderMap, HeaderName};
@@ -70,6 +71,18 @@ impl Reply {
             false => Body::Whole(secrets.redact(read_body(body, MAX_ERROR_BYTES).await.unwrap_or_default())),
         };
         Ok(Self { status, headers, body })
+    }
+
+    pub(crate) fn with_marks(self) -> Self {
+        let body = match self.body {
+            // Anything else stays as it is, so that an error can say what it looked like.
+            Body::Whole(json) if json.trim_ascii_start().starts_with(b"{") => Body::Whole(mark(json)),
+            Body::Stream(frames) => {
+                Body::Stream(frames.map_ok(|frame| Frame { data: mark(frame.data), ..frame }).boxed())
+            }
+            other => other,
+        };
+        Self { body, ..self }
     }
 }
 

@@ -1,5 +1,6 @@
 //! Reads a request's body within limits of size and time.
 
+use a2a_types::unreadable::first_inexact_number;
 use a2a_types::{MAX_BODY_BYTES, MAX_JSON_VALUES, has_too_many_values};
 use axum::body::{Body, BodyDataStream, HttpBody};
 use axum::http::StatusCode;
@@ -21,6 +22,9 @@ pub enum BodyError {
     /// It passed [`MAX_JSON_VALUES`].
     #[error("the request holds more than the limit of {MAX_JSON_VALUES} JSON values; send large data by URL")]
     TooManyValues,
+    /// It holds an integer past 64 bits, which starts at this byte.
+    #[error("the request holds a number at byte {0} that is too large to be read exactly; send it as a string")]
+    InexactNumber(usize),
     /// The client stopped sending.
     #[error("the request stalled: it may pause for {STALL_TIMEOUT:?} at most, and must arrive within {BODY_TIMEOUT:?}")]
     Stalled,
@@ -35,7 +39,7 @@ impl BodyError {
         match self {
             Self::TooLarge | Self::TooManyValues => StatusCode::PAYLOAD_TOO_LARGE,
             Self::Stalled => StatusCode::REQUEST_TIMEOUT,
-            Self::Broken => StatusCode::BAD_REQUEST,
+            Self::Broken | Self::InexactNumber(_) => StatusCode::BAD_REQUEST,
         }
     }
 }
@@ -52,7 +56,9 @@ pub async fn read_body(body: Body) -> Result<Vec<u8>, BodyError> {
     loop {
         match timeout_at(end.min(Instant::now() + STALL_TIMEOUT), chunks.next()).await {
             Err(_) => return Err(BodyError::Stalled),
-            Ok(None) => return if has_too_many_values(&bytes) { Err(BodyError::TooManyValues) } else { Ok(bytes) },
+            Ok(None) if has_too_many_values(&bytes) => return Err(BodyError::TooManyValues),
+            Ok(None) if let Some((at, _)) = first_inexact_number(&bytes) => return Err(BodyError::InexactNumber(at)),
+            Ok(None) => return Ok(bytes),
             Ok(Some(Err(_))) => return Err(BodyError::Broken),
             Ok(Some(Ok(chunk))) if bytes.len() + chunk.len() > MAX_BODY_BYTES => return Err(discard(chunks)),
             Ok(Some(Ok(chunk))) => bytes.extend_from_slice(&chunk),

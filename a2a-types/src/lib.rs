@@ -34,6 +34,8 @@ mod request;
 mod status;
 mod stream;
 mod task;
+#[doc(hidden)]
+pub mod unreadable;
 mod v03;
 mod version;
 

@@ -31,6 +31,7 @@ function exchange(one, child, position) {
       Sent: clock(attempt.startedAt),
       Took: took(attempt.startedAt, attempt.endedAt),
       Cancel: attempt.cancel && badge(attempt.cancel),
+      "Result found in": one.foundIn,
       Model: one.model,
       Tokens: one.tokens && `${number(one.tokens.input)} in, ${number(one.tokens.output)} out`,
       "Message id": h("code", one.messageId),

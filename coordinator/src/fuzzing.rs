@@ -2,12 +2,12 @@
 
 use crate::base::{Moment, StepName, parse_duration};
 use crate::ledger::Cursor;
-use crate::machine::{ApprovalId, Scribe, Spent, Trace, numbers};
-use crate::plan::{Budget, Plan, Scope, Source, StepField, Variable, Work, json};
+use crate::machine::{Answer, ApprovalId, Scribe, Spent, Trace, numbers};
+use crate::plan::{Budget, Expect, Plan, Schema, Scope, Source, StepField, Variable, Work};
 use crate::registry::Rate;
 use crate::service::TestPlan;
 use a2a_types::grpc::Transcoder;
-use a2a_types::{Method, SendMessageRequest, StreamResponse, Translation};
+use a2a_types::{Method, SendMessageRequest, StreamResponse, Translation, unreadable};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
@@ -28,7 +28,7 @@ pub fn feed(parser: &str, bytes: &[u8]) {
             &format!("tests: {{ t: {{ input: {INPUT}, expect: {{ state: completed }} }} }}"),
         ),
         "tests" => rehearse("name: p\ndeadline: 1m\nsteps: { s: { agent: a, expect: any, retry: 1 } }", text),
-        "answer" => drop((json::find_in_text(text), numbers::figures(text))),
+        "answer" => answer(text),
         "card" => card(text),
         "wire" => wire(bytes),
         "record" => {
@@ -42,6 +42,18 @@ pub fn feed(parser: &str, bytes: &[u8]) {
         }
         other => panic!("there is no parser `{other}`"),
     }
+}
+
+/// Each line is a message of the agent's.
+fn answer(text: &str) {
+    let messages = text.split('\n').map(|line| a2a_types::Message::agent(vec![a2a_types::Part::text(line)]));
+    let any_json = Schema::compile(&json!({})).map_err(|(fault, _)| fault).expect("it is a schema");
+    let whole = Answer { message: vec![a2a_types::Part::text(text)], ..Answer::default() };
+    let answers = [whole, Answer::of_messages(messages.collect())];
+    for expect in [Expect::Schema(any_json), Expect::Text, Expect::Parts] {
+        answers.iter().for_each(|answer| drop(answer.result(&expect, None)));
+    }
+    drop((numbers::figures(text), unreadable::rejoin(text), unreadable::mark(text.into())));
 }
 
 fn source(text: &str) -> Source {

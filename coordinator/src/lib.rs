@@ -6,6 +6,8 @@ mod base;
 
 mod plan;
 
+mod frameworks;
+
 mod machine;
 
 mod rehearsal;

@@ -10,7 +10,9 @@ use super::{Exit, Outcome, files, tree};
 use crate::base::PlanName;
 use crate::front::NewTask;
 use crate::machine::Stage;
+use crate::plan::json;
 use crate::service::{Code, Failure, PlanChoice, Submitted, TaskView};
+use a2a_types::unreadable::{describe_number, first_inexact_number};
 use a2a_types::{MAX_JSON_DEPTH, Message, Part};
 use serde_json::{Value, json};
 use std::path::{Path, PathBuf};
@@ -97,7 +99,7 @@ async fn pursue(api: &Api, model: &str, args: &RunArgs) -> Result<PlanChoice, Fa
 fn collect(args: &RunArgs) -> Result<PlanChoice, Failure> {
     let expect = match args.expect.as_deref().unwrap_or("any") {
         inline if inline.trim_start().starts_with('{') => {
-            inline.parse().map_err(|error| Code::Invalid.because(format!("`--expect` is not valid JSON: {error}")))?
+            json::parse(inline).map_err(|why| Code::Invalid.because(format!("`--expect` is not valid JSON: {why}")))?
         }
         word_or_file => Value::from(word_or_file),
     };
@@ -113,6 +115,10 @@ pub(super) fn parts(input: Option<&Path>, text: Option<String>, attached: &[Path
             return Err(Code::Invalid.because("`--input` takes a file; pipe JSON to `--input -`"));
         }
         let text = files::text(path)?;
+        if let Some((at, number)) = first_inexact_number(text.as_bytes()) {
+            let line = text[..at].matches('\n').count() + 1;
+            return Err(files::unusable(path, format!("line {line} has {}", describe_number(number))));
+        }
         let input: Value = serde_json::from_str(&text).map_err(|error| {
             let why = match error.to_string() {
                 _ if a2a_types::comment_in_json(&text).is_some() => {

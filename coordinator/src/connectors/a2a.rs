@@ -1,14 +1,17 @@
 //! Carries out an errand at an A2A agent.
 
 use super::Witness;
+use super::fetch::read;
 use super::lanes::{FIRST_POLL, Rhythm, Way};
-use super::line::{Line, Next, read};
+use super::line::{Line, Next};
 use super::params::Params;
 use super::poller::Poller;
 use super::reading::{failed_send, finished, is_over, news, refuses_context, refuses_webhook};
-use crate::machine::{Errand, Observation, Outgoing, Trail, is_aside};
+use super::text_parts::{data_to_text, join_texts};
+use crate::frameworks::{is_aside, langgraph};
+use crate::machine::{Errand, Observation, Outgoing, Trail};
 use a2a_client::{CallError, Client, Delivery, HeaderName, HeaderValue};
-use a2a_types::{COORDINATION_URI, Content, ErrorKind, Method, Part, SendMessageConfiguration, TaskId};
+use a2a_types::{COORDINATION_URI, ErrorKind, Method, SendMessageConfiguration, TaskId};
 use rustix::io::Errno;
 
 const TRACEPARENT: HeaderName = HeaderName::from_static("traceparent");
@@ -95,7 +98,8 @@ struct Ready {
 }
 
 fn ready(line: &Line<'_, impl Witness>, outgoing: Outgoing, is_streamed: bool) -> Ready {
-    let Outgoing { mut message, coordination, skill, accepts, trail, traceparent, tracestate, .. } = outgoing;
+    let Outgoing { mut message, coordination, skill, is_instructed, accepts, trail, traceparent, tracestate, .. } =
+        outgoing;
     let (pin, mut client) = (&line.lane.pin, line.client.clone());
     message.extensions.retain(|uri| uri != COORDINATION_URI);
     message.extensions.extend(pin.offer.extensions.iter().find(|uri| *uri == COORDINATION_URI).cloned());
@@ -105,11 +109,11 @@ fn ready(line: &Line<'_, impl Witness>, outgoing: Outgoing, is_streamed: bool) -
         }
     }
     if pin.takes_only_text(skill.as_deref()) {
-        for part in message.parts.iter_mut().filter(|part| !pin.offer.schemas.describes(part) && !is_aside(part)) {
-            if let Content::Data(data) = &part.content {
-                *part = Part { metadata: std::mem::take(&mut part.metadata), ..Part::text(data.to_string()) };
-            }
-        }
+        let plain = message.parts.iter_mut().filter(|part| !pin.offer.schemas.describes(part) && !is_aside(part));
+        plain.for_each(data_to_text);
+    }
+    if message.parts.len() > 1 && (is_instructed || line.lane.card().is_some_and(langgraph::keeps_only_last_text)) {
+        join_texts(&mut message.parts, is_instructed);
     }
     let webhook = line.lane.may_push().then(|| line.witness.webhook()).flatten();
     if let Some(token) = webhook.as_ref().and_then(|webhook| webhook.token.as_ref()) {
@@ -155,7 +159,9 @@ async fn send(line: &Line<'_, impl Witness>, outgoing: Box<Outgoing>) -> Next {
             line.lane.suspect_webhooks();
             Observation::NotStarted { detail: error.to_string(), busy_for: Some(std::time::Duration::ZERO) }
         }
-        (_, None, Some(_)) if refuses_context(&error) => Observation::ContextRefused(error.to_string()),
+        (_, None, Some(trail)) if refuses_context(&error, &trail.context) => {
+            Observation::ContextRefused(error.to_string())
+        }
         _ => failed_send(&error, pin.dialect()),
     }])
 }

@@ -52,7 +52,7 @@ pub(crate) struct Lane {
     pub(super) pin: Arc<Pin>,
     pub access: Access,
     pub(super) http: Http,
-    /// For a tool server: its program, and its pinned card.
+    /// For a tool server: its program.
     pub(super) program: super::mcp::Shared,
     card: std::sync::OnceLock<Option<agent_card::AgentCard>>,
     client: Result<Client, String>,

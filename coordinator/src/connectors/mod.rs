@@ -1,6 +1,7 @@
 //! Connectors carry out one call and report what they saw. They decide nothing.
 
 mod a2a;
+mod fetch;
 mod lanes;
 mod line;
 mod mcp;
@@ -9,6 +10,8 @@ mod params;
 mod poller;
 mod reading;
 mod seek;
+mod stream;
+mod text_parts;
 mod tokens;
 
 pub(crate) use a2a::glance;

@@ -4,10 +4,11 @@ use super::lanes::Way;
 use super::reading::failed_send;
 use super::{Witness, tokens};
 use crate::base::clip;
+use crate::machine::answer::{Origin, without_reasoning};
 use crate::machine::{Answer, Finish, Observation, Outgoing};
 use crate::registry::Model;
 use a2a_client::{CallError, Credentials, HeaderMap};
-use a2a_types::{Content, Dialect, Metadata, Part};
+use a2a_types::{Content, Dialect, Metadata, Part, unreadable};
 use base64::prelude::*;
 use serde_json::{Value, json};
 use std::time::Duration;
@@ -74,9 +75,9 @@ fn failure(status: u16, headers: &HeaderMap, body: &[u8]) -> Observation {
 }
 
 fn reading(body: &[u8]) -> Observation {
-    let reply: Metadata = Some(body)
+    let reply: Metadata = Some(unreadable::mark(body.to_vec()))
         .filter(|body| !a2a_types::has_too_many_values(body))
-        .and_then(|body| serde_json::from_slice(body).ok())
+        .and_then(|body| serde_json::from_slice(&body).ok())
         .unwrap_or_default();
     let Some(choice) = reply.get("choices").and_then(|all| all.get(0)) else {
         return match reply.get("error") {
@@ -84,7 +85,10 @@ fn reading(body: &[u8]) -> Observation {
             Some(error) => {
                 Observation::Threw(error["message"].as_str().map_or_else(|| error.to_string(), str::to_owned))
             }
-            None => Observation::Unreadable("the reply is not a chat completion; check `--base-url`".into()),
+            None => {
+                let looks = unreadable::appearance(body).map(|looks| format!(" ({looks})")).unwrap_or_default();
+                Observation::Unreadable(format!("the reply is not a chat completion{looks}; check `--base-url`"))
+            }
         };
     };
     let text: String = match &choice["message"]["content"] {
@@ -92,10 +96,7 @@ fn reading(body: &[u8]) -> Observation {
         whole => whole.as_str().unwrap_or_default().into(),
     };
     // Local servers may leave a model's thoughts in its answer.
-    let text = text
-        .trim_start()
-        .strip_prefix("<think>")
-        .map_or(&*text, |rest| rest.split_once("</think>").unwrap_or_default().1.trim_start());
+    let text = without_reasoning(&text).unwrap_or_default();
     let fault =
         match (choice["message"]["refusal"].as_str().filter(|why| !why.is_empty()), choice["finish_reason"].as_str()) {
             (Some(why), _) => Some(format!("the model refused: {why}")),
@@ -111,6 +112,7 @@ fn reading(body: &[u8]) -> Observation {
     let model = reply.get("model").and_then(Value::as_str).map(|name| clip(name, 200));
     let answer = Box::new(Answer {
         message: vec![Part::text(text)],
+        origin: Origin::Reply,
         tokens: tokens::reported(&reply),
         model,
         ..Answer::default()

@@ -1,8 +1,9 @@
 //! Follows a remote task by reading it again and again.
 
 use super::Witness;
+use super::fetch::read;
 use super::lanes::{FIRST_POLL, Rhythm, SLOWEST_POLL};
-use super::line::{Line, read};
+use super::line::Line;
 use super::reading::{finished, is_over, news};
 use crate::machine::Observation;
 use a2a_client::{CallError, Client};

@@ -2,24 +2,61 @@
 
 use super::tokens;
 use crate::base::{Moment, to_json};
+use crate::frameworks::{is_aside, langgraph};
 use crate::machine::{Answer, Asked, Finish, Observation};
 use a2a_client::{CallError, Delivery};
-use a2a_types::{COORDINATION_URI, Dialect, ErrorKind, Message, Part, Task, TaskState, TaskStatus};
+use a2a_types::{COORDINATION_URI, ContextId, Dialect, ErrorKind, Message, Part, Task, TaskState, TaskStatus};
 use serde_json::Value;
 
+/// Ways to say that a context is not known, in lower case and with nothing between the words.
+const UNKNOWN_CONTEXT: [&str; 6] =
+    ["contextid", "unknowncontext", "invalidcontext", "nosuchcontext", "contextnotfound", "contextdoesnotexist"];
+/// Ways to speak of a model's context, which an error may do beside the id of a conversation.
+const MODELS_CONTEXT: [&str; 6] =
+    ["contextwindow", "contextlength", "contextsize", "contextlimit", "maximumcontext", "tokens"];
+
 /// The specification gives some refusals no code of their own, so they are known by what they speak of.
-fn refuses(error: &CallError, subjects: &[&str]) -> bool {
-    let CallError::Protocol(refusal) = error else { return false };
-    let said = format!("{} {}", refusal.message, to_json(&refusal.details)).to_lowercase();
-    error.delivery() == Delivery::Refused && subjects.iter().any(|subject| said.contains(subject))
+fn refusal(error: &CallError) -> Option<&a2a_types::Error> {
+    let CallError::Protocol(refusal) = error else { return None };
+    (error.delivery() == Delivery::Refused).then_some(refusal)
 }
 
-pub(super) fn refuses_context(error: &CallError) -> bool {
-    refuses(error, &["context"])
+/// The letters and digits of a text, in lower case. So `context_id`, `contextId` and "Context ID" are one word.
+fn squeezed(text: &str) -> String {
+    text.chars().filter(char::is_ascii_alphanumeric).map(|one| one.to_ascii_lowercase()).collect()
+}
+
+/// What an error's details say is wrong. Details may also quote the whole request, which says nothing.
+fn complaints(details: &Value) -> String {
+    const KEYS: [&str; 8] = ["field", "loc", "path", "description", "msg", "message", "detail", "reason"];
+    let of_field = |(key, field): (&String, &Value)| match key.as_str() {
+        "input" | "request" | "params" | "metadata" => String::new(),
+        key if KEYS.contains(&key) && !field.is_object() => field.to_string(),
+        _ if field.is_string() => String::new(),
+        _ => complaints(field),
+    };
+    match details {
+        Value::String(text) => text.clone(),
+        Value::Array(items) => items.iter().map(complaints).collect(),
+        Value::Object(fields) => fields.iter().map(of_field).collect(),
+        _ => String::new(),
+    }
+}
+
+/// Whether the agent refuses the message's `contextId`, and not something else that is called a context.
+pub(super) fn refuses_context(error: &CallError, context: &ContextId) -> bool {
+    let Some(refusal) = refusal(error) else { return false };
+    let said = squeezed(&(refusal.message.clone() + &refusal.details.iter().map(complaints).collect::<String>()));
+    let says_any = |phrases: &[&str]| phrases.iter().any(|phrase| said.contains(phrase));
+    (says_any(&UNKNOWN_CONTEXT) || said.contains(&squeezed(context.as_str()))) && !says_any(&MODELS_CONTEXT)
 }
 
 pub(super) fn refuses_webhook(error: &CallError) -> bool {
-    error.kind() == Some(ErrorKind::PushNotificationNotSupported) || refuses(error, &["push", "webhook"])
+    let speaks_of_it = |refusal: &a2a_types::Error| {
+        let said = format!("{} {}", refusal.message, to_json(&refusal.details)).to_lowercase();
+        said.contains("push") || said.contains("webhook")
+    };
+    error.kind() == Some(ErrorKind::PushNotificationNotSupported) || refusal(error).is_some_and(speaks_of_it)
 }
 
 /// What to add to an error that an endpoint in the other version of A2A would give.
@@ -71,9 +108,10 @@ pub(super) fn failed_send(error: &CallError, dialect: Dialect) -> Observation {
     }
 }
 
-pub(super) fn direct(message: Message) -> Observation {
-    let answer = Answer { tokens: tokens::reported(&message.metadata), message: message.parts, ..Answer::default() };
-    Observation::Finished(None, Finish::Completed(Box::new(answer)))
+/// A reply with no task: one message, or those of a stream.
+pub(super) fn direct(messages: Vec<Message>) -> Observation {
+    let tokens = messages.iter().rev().find_map(|message| tokens::reported(&message.metadata));
+    Observation::Finished(None, Finish::Completed(Box::new(Answer { tokens, ..Answer::of_messages(messages) })))
 }
 
 /// A field of the task's report, if the agent is a coordinator too.
@@ -88,12 +126,16 @@ pub(super) fn is_over(task: &Task) -> bool {
 }
 
 pub(super) fn finished(task: Task) -> Observation {
+    let id = task.id.clone();
     let finish = match task.status.state {
         TaskState::Completed => {
-            let Message { parts: message, metadata, .. } = task.status.message.unwrap_or_default();
+            let of_status = task.status.message.iter().map(|message| &message.metadata);
             let of_artifacts = task.artifacts.iter().rev().map(|artifact| &artifact.metadata);
-            let tokens = [&task.metadata, &metadata].into_iter().chain(of_artifacts).find_map(tokens::reported);
-            Finish::Completed(Box::new(Answer { artifacts: task.artifacts, message, tokens, model: None }))
+            let tokens = [&task.metadata].into_iter().chain(of_status).chain(of_artifacts).find_map(tokens::reported);
+            match Answer::of_task(task) {
+                Ok(answer) => Finish::Completed(Box::new(Answer { tokens, ..answer })),
+                Err(why) => Finish::Unreadable(why),
+            }
         }
         _ if reported(&task, "unresolved").is_some_and(|list| list.get(0).is_some()) => {
             Finish::InDoubt(format!("the agent's task ended with work of its own unresolved: {}", words(&task)))
@@ -101,7 +143,7 @@ pub(super) fn finished(task: Task) -> Observation {
         TaskState::Canceled => Finish::Canceled,
         _ => Finish::Failed(words(&task)),
     };
-    Observation::Finished(Some(task.id), finish)
+    Observation::Finished(Some(id), finish)
 }
 
 pub(super) fn question(task: &Task) -> Option<Observation> {
@@ -109,18 +151,14 @@ pub(super) fn question(task: &Task) -> Option<Observation> {
     // The ledger keeps milliseconds, and a question must look the same once it has been read back from there.
     let timestamp = task.status.timestamp.map(|time| Moment::from(time).timestamp());
     let asked = || {
-        let message = task.status.message.clone().or_else(|| interrupt(task));
-        Asked { status: TaskStatus { state: task.status.state, message, timestamp }, context: context.cloned() }
+        let message = langgraph::question(&task.artifacts).or_else(|| task.status.message.clone());
+        let says_something = |part: &Part| part.as_text().is_none_or(|text| !text.trim().is_empty() && !is_aside(part));
+        let has_words = message.as_ref().is_some_and(|message| message.parts.iter().any(says_something));
+        let artifacts = if has_words { Vec::new() } else { task.artifacts.clone() };
+        let status = TaskStatus { state: task.status.state, message, timestamp };
+        Asked { status, context: context.cloned(), artifacts }
     };
     task.status.state.is_interrupted().then(|| Observation::Asked(asked().into()))
-}
-
-/// LangGraph asks in an artifact, and leaves the status without words.
-fn interrupt(task: &Task) -> Option<Message> {
-    let artifact = task.artifacts.last().filter(|last| last.name.as_deref() == Some("Interrupt"))?;
-    let words = artifact.parts.iter().filter_map(|part| part.as_data()?["value"].as_str()).map(Part::text);
-    let parts = words.chain(artifact.parts.iter().cloned()).collect();
-    Some(Message { message_id: artifact.artifact_id.as_str().into(), ..Message::agent(parts) })
 }
 
 /// What there is to tell of a task that has not ended.

@@ -1,9 +1,10 @@
 //! Finds the tokens that an agent says it used. A2A has no field for them, so frameworks put them in metadata.
 
+use crate::frameworks::USAGE_KEYS;
 use crate::machine::Tokens;
 use a2a_types::Metadata;
 
-const PLACES: [&str; 4] = ["usage", "usage_metadata", "usageMetadata", "adk_usage_metadata"];
+const PLACES: [&str; 3] = ["usage", "usage_metadata", "usageMetadata"];
 const INPUT: [&str; 5] = ["input_tokens", "inputTokens", "prompt_tokens", "promptTokenCount", "prompt_token_count"];
 const OUTPUT: [&str; 5] =
     ["output_tokens", "outputTokens", "completion_tokens", "candidatesTokenCount", "candidates_token_count"];
@@ -19,7 +20,7 @@ const MORE_OUTPUT: [&str; 2] = ["thoughtsTokenCount", "thoughts_token_count"];
 const MOST: f64 = 1e10;
 
 pub(super) fn reported(metadata: &Metadata) -> Option<Tokens> {
-    PLACES.iter().filter_map(|place| metadata.get(*place)).find_map(|usage| {
+    PLACES.iter().chain(&USAGE_KEYS).filter_map(|place| metadata.get(*place)).find_map(|usage| {
         // Numbers that have been through protobuf are floats.
         let read = |name: &&str| usage[name].as_f64().filter(|count| (0.0..=MOST).contains(count));
         let count = |names: &[&str], more: &[&str]| {

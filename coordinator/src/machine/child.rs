@@ -4,7 +4,7 @@ use super::event::ChildNo;
 use super::tree::Verdict;
 use super::{Asked, AttemptId, Cancel, Fate, Manner, Outcome, RunNo};
 use crate::base::{AgentName, Moment, PinId};
-use a2a_types::{Message, Part};
+use a2a_types::{Artifact, Message, Part};
 use serde_json::Value;
 use std::sync::Arc;
 
@@ -109,6 +109,8 @@ pub(super) struct Talk {
     /// Why it is asked again, if a reply did not get through.
     pub remark: Option<String>,
     pub reply: Option<Arc<Message>>,
+    /// The artifacts that have been shown as questions, this one and the earlier ones. They are no part of the answer.
+    pub shown: Vec<Artifact>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]

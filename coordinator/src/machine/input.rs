@@ -1,9 +1,10 @@
 //! What can happen to a task.
 
-use super::{Answer, ApprovalNo, AttemptId, Fate, adk};
+use super::{Answer, ApprovalNo, AttemptId, Fate};
 use crate::base::Resolution;
 use crate::base::{Caller, to_json};
-use a2a_types::{ContextId, Message, MessageId, Part, TaskState, TaskStatus};
+use crate::frameworks::{adk, is_aside};
+use a2a_types::{Artifact, ContextId, Message, MessageId, Part, TaskState, TaskStatus};
 use serde::{Deserialize, Serialize};
 use std::sync::Arc;
 use std::time::Duration;
@@ -46,6 +47,10 @@ pub(crate) struct Reply {
 pub(crate) struct Asked {
     pub status: TaskStatus,
     pub context: Option<ContextId>,
+    /// Set if the status has no words. A connector gives all the task's artifacts. The ledger has those whose words were
+    /// taken for the question, and the status then has a message that Muster made of them.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub artifacts: Vec<Artifact>,
 }
 
 impl Asked {
@@ -64,7 +69,7 @@ impl Asked {
     /// Its text, or else its data.
     pub(crate) fn words(&self) -> String {
         let message = self.status.message.as_ref();
-        let said = self.parts().iter().filter(|part| !adk::is_aside(part)).filter_map(Part::as_text).map(str::to_owned);
+        let said = self.parts().iter().filter(|part| !is_aside(part)).filter_map(Part::as_text).map(str::to_owned);
         let text = said.chain(adk::describe_calls(self.parts())).collect::<Vec<_>>().join("\n");
         let text = Some(text).filter(|text| !text.trim().is_empty());
         text.or_else(|| message?.data().map(to_json)).unwrap_or_else(|| {

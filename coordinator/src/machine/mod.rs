@@ -25,8 +25,7 @@
 
 mod accounts;
 mod activity;
-mod adk;
-mod answer;
+pub(crate) mod answer;
 mod apply;
 mod approval;
 mod child;
@@ -56,8 +55,7 @@ mod words;
 
 pub(crate) use crate::base::Resolution;
 pub(crate) use accounts::{Spent, Tokens};
-pub(crate) use adk::is_aside;
-pub(crate) use answer::{Answer, Flaw};
+pub(crate) use answer::{Answer, Flaw, FoundIn};
 pub(crate) use approval::{ApprovalId, ApprovalNo, Awaited};
 pub(crate) use child::Child;
 pub(crate) use decide::{Admission, Ask, Purpose, Roster, create, decide};

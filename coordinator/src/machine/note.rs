@@ -31,6 +31,9 @@ pub(crate) struct Note {
     /// An accepted result. A null one is read back as absent, which means the same.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub result: Option<Arc<Value>>,
+    /// Where in the answer that result was.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub found_in: Option<super::FoundIn>,
     /// An answer that was not accepted, as it came.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub answer: Option<Box<Answer>>,

@@ -11,6 +11,8 @@ pub(crate) struct Outgoing {
     /// It goes in the message's metadata.
     pub coordination: Coordination,
     pub skill: Option<String>,
+    /// The step has `instruct`, so its agent is a model underneath.
+    pub is_instructed: bool,
     /// For a model: its standing instructions, and the schema that its answer must pass.
     pub system: Option<String>,
     pub schema: Option<String>,
@@ -81,7 +83,7 @@ impl State {
             },
         };
         if let Some(talk) = &attempt.talk {
-            super::adk::as_responses(talk.asked.parts(), &mut message.parts);
+            crate::frameworks::adk::as_responses(talk.asked.parts(), &mut message.parts);
         }
         (message.message_id, message.role) = (spell_uuid(own.to_uuid()), Role::User);
 
@@ -121,6 +123,18 @@ impl State {
 
         let trace = self.trace();
         let (traceparent, tracestate) = (trace.header(self.span_of_attempt(id)), trace.state.clone());
-        Some(Outgoing { message, coordination: block, skill, system, schema, accepts, trail, traceparent, tracestate })
+        let is_instructed = call.instruct && attempt.talk.is_none();
+        Some(Outgoing {
+            message,
+            coordination: block,
+            skill,
+            is_instructed,
+            system,
+            schema,
+            accepts,
+            trail,
+            traceparent,
+            tracestate,
+        })
     }
 }

@@ -1,6 +1,7 @@
 //! What a caller asked for, checked before there is a task.
 
 use super::Trace;
+use super::answer::JsonInText;
 use super::inheritance::Inheritance;
 use crate::base::Moment;
 use crate::plan::{End, Plan, json};
@@ -148,7 +149,10 @@ fn find_input(message: &Message, plan: &Plan) -> Result<InputSource, Error> {
     if as_text.is_ok() && !describes_json {
         return Ok(InputSource::Text);
     }
-    let found = json::find_in_text(&text);
+    let JsonInText { values: found, fault, .. } = JsonInText::find(&text);
+    if let Some(fault) = fault {
+        return Err(Error::invalid_field("input", format!("the text holds {fault}")));
+    }
     let mut valid = found.iter().filter(|value| check(value).is_ok());
     match (valid.next(), found.first()) {
         (Some(one), _) if valid.all(|other| other == one) => Ok(InputSource::Found(one.clone())),

@@ -2,7 +2,7 @@
 
 use super::compile::DEFAULT_DEADLINE;
 use super::problem::{Path, Problem};
-use super::{Agents, Limits, PinSnapshot, Pins, Plan, Severity, Step, Work};
+use super::{Agents, Limits, PinSnapshot, Pins, Plan, Severity, Step};
 use crate::base::{Callee, Kind, StepName, did_you_mean};
 use serde_json::Value;
 use std::sync::Arc;
@@ -42,8 +42,7 @@ impl Plan {
                 Problem::new(&root.join("deadline"), "this plan may not take over 24h").help("remove `deadline`"),
             );
         }
-        let steps = self.body.walk().into_iter().filter(|step| !matches!(step.work, Work::Repeat(..)));
-        for step in steps.flat_map(|step| [Some(step), step.call().and_then(|call| call.undo.as_ref())]).flatten() {
+        for step in self.written_steps() {
             let (written, call) = (self.written(step), step.call());
             let barred = [
                 (

@@ -38,7 +38,7 @@ impl Published {
                 (Some(draft), Some(keys)) => drop(keys.entry("$schema").or_insert(draft.into())),
                 _ => {}
             }
-            Schema::compile(&schema).map_err(|(fault, _)| unusable(&format!("that is wrong {fault}")))?;
+            Schema::compile_published(&schema).map_err(|(fault, _)| unusable(&format!("that is wrong {fault}")))?;
             Ok((entry.media_type, schema))
         };
         let (mut published, mut warnings) = (Self::default(), Vec::new());
@@ -83,7 +83,7 @@ pub(crate) struct Contracts {
 impl Contracts {
     pub(crate) fn of(published: &Published) -> Self {
         let compile = |(media_type, schema): (&String, _)| {
-            Some((media_type.clone(), Expect::Schema(Schema::compile(schema).ok()?)))
+            Some((media_type.clone(), Expect::Schema(Schema::compile_published(schema).ok()?)))
         };
         Self { schemas: published.schemas.iter().filter_map(compile).collect(), modes: published.modes.clone() }
     }

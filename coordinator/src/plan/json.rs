@@ -1,5 +1,6 @@
-//! Users' JSON: one kind of number, its size, and finding it in text.
+//! Users' JSON: one kind of number, and its size.
 
+use a2a_types::unreadable;
 use serde_json::Value;
 
 /// Beyond this a float no longer stands for one particular integer.
@@ -50,68 +51,10 @@ pub(crate) fn kind(value: &Value) -> &'static str {
     }
 }
 
-/// The JSON in a text: the whole of it, or else its code fences, or else its outermost objects. Nothing is repaired.
-pub(crate) fn find_in_text(text: &str) -> Vec<Value> {
-    if a2a_types::has_too_many_values(text.as_bytes()) {
-        return Vec::new();
-    }
-    let parse = |text: &str| serde_json::from_str(text).ok().filter(|value| !a2a_types::is_too_deep(value));
-    if let Some(whole) = parse(text.trim_start_matches('\u{feff}')) {
-        return vec![normalised(whole)];
-    }
-    let fences = text.split("```").skip(1).step_by(2);
-    let unlabelled = fences.map(|fence| fence.trim_start_matches(|c: char| c.is_ascii_alphabetic()));
-    let mut found: Vec<Value> = unlabelled.filter_map(parse).collect();
-    if found.is_empty() {
-        found = outermost_braces(text).into_iter().filter_map(parse).collect();
-    }
-    found.into_iter().map(normalised).collect()
-}
-
-/// An object that is cut short yields nothing, so that a piece of it cannot pass for the answer.
-fn outermost_braces(text: &str) -> Vec<&str> {
-    let mut spans = Vec::new();
-    let (mut depth, mut start, mut in_string, mut escaped) = (0usize, 0, false, false);
-    for (at, byte) in text.bytes().enumerate() {
-        match byte {
-            _ if escaped => escaped = false,
-            b'\\' if in_string => escaped = true,
-            b'"' if depth > 0 => in_string = !in_string,
-            _ if in_string => {}
-            b'{' => {
-                start = if depth == 0 { at } else { start };
-                depth += 1;
-            }
-            b'}' if depth > 0 => {
-                depth -= 1;
-                if depth == 0 {
-                    spans.push(&text[start..=at]);
-                }
-            }
-            _ => {}
-        }
-    }
-    spans
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-    use serde_json::json;
-
-    #[test]
-    fn json_is_found_whole_in_fences_or_in_prose() {
-        assert_eq!(find_in_text(" [1.0, 2.5] "), [json!([1, 2.5])]);
-        assert_eq!(find_in_text("So {\"no\": 0}:\n```json\n{\"a\": 1}\n```\n"), [json!({"a": 1})]);
-        assert_eq!(
-            find_in_text(r#"A 5" {pipe}: {"a": {"b": "}\""}} and {"c": 2}."#),
-            [json!({"a": {"b": "}\""}}), json!({"c": 2})]
-        );
-    }
-
-    #[test]
-    fn nothing_is_taken_from_inside_a_broken_object() {
-        assert!(find_in_text(r#"Here: {"outer": {"a": 1}, "cut"#).is_empty());
-        assert!(find_in_text(r#"Here: {outer: {"a": 1}}"#).is_empty());
+/// Reads JSON that a user has typed. A number that would be rounded is refused.
+pub(crate) fn parse(text: &str) -> Result<Value, String> {
+    match unreadable::first_inexact_number(text.as_bytes()) {
+        Some((_, number)) => Err(format!("it has {}", unreadable::describe_number(number))),
+        None => serde_json::from_str(text).map_err(|error| error.to_string()),
     }
 }

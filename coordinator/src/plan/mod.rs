@@ -18,6 +18,7 @@ mod goal;
 mod graph;
 mod interface;
 pub(crate) mod json;
+mod lax_schemas;
 mod lint;
 mod nesting;
 mod order;
@@ -102,6 +103,14 @@ impl Body {
         let mut found: Vec<_> = self.steps.iter().collect();
         found.extend(self.steps.iter().filter_map(Step::body).flat_map(Self::walk));
         found
+    }
+}
+
+impl Plan {
+    /// Every step and undo that is written in the plan, at any depth. A `repeat` counts as the step that it repeats.
+    fn written_steps(&self) -> impl Iterator<Item = &Step> {
+        let steps = self.body.walk().into_iter().filter(|step| !matches!(step.work, Work::Repeat(..)));
+        steps.flat_map(|step| [Some(step), step.call().and_then(|call| call.undo.as_ref())]).flatten()
     }
 }
 

@@ -1,13 +1,19 @@
-//! JSON Schemas, which fetch nothing and match patterns in linear time.
+//! JSON Schemas, which fetch nothing and match patterns with a bound on backtracking.
 
 use crate::base::clip;
 use jsonschema::error::ValidationErrorKind;
-use jsonschema::{PatternOptions, ValidationError, Validator};
+use jsonschema::{PatternOptions, ValidationError, ValidationOptions, Validator};
 use serde_json::Value;
 use std::fmt;
 
+/// A pattern with look-around or back-references may go back this often in one string. Past that, the value is invalid.
+/// Any other pattern is matched in linear time.
+const MAX_BACKTRACKING: usize = 100_000;
+
 pub(crate) struct Schema {
     validator: Box<Validator>,
+    /// The keys that its top level requires or describes.
+    keys: Vec<String>,
     /// As JSON, for an agent to read.
     pub text: String,
 }
@@ -47,20 +53,38 @@ impl From<ValidationError<'_>> for Violation {
 }
 
 impl Schema {
-    /// On failure, gives the cause and a hint.
+    /// A plan's own schema, in which `format` is checked. On failure, gives the cause and a hint.
     pub(crate) fn compile(schema: &Value) -> Result<Self, (Violation, &'static str)> {
-        let built = jsonschema::options().offline().with_pattern_options(PatternOptions::regex()).build(schema);
-        built.map(|validator| Self { validator: Box::new(validator), text: schema.to_string() }).map_err(|error| {
+        Self::build(jsonschema::options().should_validate_formats(true), schema)
+    }
+
+    /// A schema from a card or a tool. There `format` is only an annotation, since real tools break their own formats.
+    pub(crate) fn compile_published(schema: &Value) -> Result<Self, (Violation, &'static str)> {
+        Self::build(jsonschema::options().should_validate_formats(false), schema)
+    }
+
+    fn build(options: ValidationOptions<'_>, schema: &Value) -> Result<Self, (Violation, &'static str)> {
+        let patterns = PatternOptions::fancy_regex().backtrack_limit(MAX_BACKTRACKING);
+        let built = options.offline().with_pattern_options(patterns).build(schema);
+        let described = schema["properties"].as_object().into_iter().flat_map(|properties| properties.keys().cloned());
+        let required = schema["required"].as_array().into_iter().flatten().filter_map(Value::as_str).map(str::to_owned);
+        let keys = described.chain(required).collect();
+        built.map(|validator| Self { validator: Box::new(validator), keys, text: schema.to_string() }).map_err(|error| {
             let help = match error.kind() {
                 ValidationErrorKind::Referencing(_) => {
                     "a `$ref` may point only inside its own schema, and nothing is fetched; copy the target into `$defs`"
                 }
-                ValidationErrorKind::Format { .. } => "patterns run in linear time, so look-around and back-references are out",
+                ValidationErrorKind::Format { .. } => "write the pattern as a JavaScript regular expression, without the slashes",
                 _ if error.instance_path().as_str().ends_with("/type") => "the types are object, array, string, number, integer, boolean and null",
                 _ => "write JSON Schema 2020-12, or name an earlier draft in `$schema`",
             };
             (error.into(), help)
         })
+    }
+
+    /// Whether its top level requires or describes this key.
+    pub(crate) fn names_key(&self, key: &str) -> bool {
+        self.keys.iter().any(|own| own == key)
     }
 
     pub(crate) fn check(&self, value: &Value) -> Result<(), Violation> {

@@ -77,6 +77,9 @@ impl Source {
             };
         }
         let plan = Plan::draft(document.into(), Vec::new(), &mut problems).map(Arc::new);
+        if let Some(plan) = plan.as_ref().filter(|_| problems.is_empty()) {
+            problems.extend(plan.lax_schemas());
+        }
         let made = plan.clone().and_then(|plan| then(plan, &mut problems));
         let sound = problems.iter().all(|problem| problem.severity == Severity::Warning);
         problems.extend(plan.iter().filter(|_| sound).flat_map(|plan| plan.lint()));

@@ -76,7 +76,7 @@ fn a_wrong_plan_is_refused_with_its_line_and_a_hint() {
         (with_step("agent: metrics\nexpect:\n  properties:\n    a: { type: text }"), 9, "bad schema"),
         (with_step("agent: metrics\nexpect: { $ref: 'https://schemas.example/x' }"), 7, "nothing is fetched"),
         (with_step("agent: metrics\nexpect: { $ref: 'file:///etc/hostname' }"), 7, "nothing is fetched"),
-        (with_step("agent: metrics\nexpect: { pattern: '(?=a)' }"), 7, "linear time"),
+        (with_step("agent: metrics\nexpect: { pattern: '(a' }"), 7, "JavaScript regular expression"),
         (with_step("value: 1\nretry: 1"), 7, "calls no agent"),
         (
             "name: p\nsteps:\n  a: { value: '${{ steps.b.result }}' }\n  b: { value: 1, needs: a }".into(),
@@ -96,22 +96,52 @@ fn a_wrong_plan_is_refused_with_its_line_and_a_hint() {
 }
 
 #[test]
-fn a_slip_that_would_switch_a_check_off_gets_a_warning() {
+fn a_schema_that_would_let_wrong_answers_through_is_refused_but_a_stored_one_still_opens() {
+    for (expect, words) in [
+        ("{ words: integer }", "go under `properties`"),
+        ("{ type: object, requried: [x] }", "did you mean `required`?"),
+        ("{ type: array, items: { anyOf: [{ require: [x] }] } }", "did you mean `required`?"),
+        ("{ $reff: '#/$defs/a' }", "did you mean `$ref`?"),
+        ("{ type: string, format: datetime }", "did you mean `date-time`?"),
+        ("{ required: [x] }", "add `type: object`"),
+        ("{ properties: { x: {} }, anyOf: [{ required: [x] }] }", "add `type: object`"),
+        ("{ $ref: '#/$defs/a', $defs: { a: { properties: { x: {} } } } }", "add `type: object`"),
+        ("{ items: { type: string } }", "add `type: array`"),
+    ] {
+        let text = with_step(&format!("agent: metrics\nexpect: {expect}"));
+        let found = check(&text).err().unwrap_or_else(|| panic!("accepted: {expect}"));
+        assert!(found.len() == 1 && found[0].rendered.contains(words), "{expect}: {}", found[0].rendered);
+        assert!(Plan::compile(read_yaml("stored", &text).ok().unwrap().into()).is_ok(), "{expect}");
+    }
+    for expect in [
+        "{ type: object, x-note: 1, discriminator: { propertyName: a }, example: { a: 1 }, properties: { requried: {} } }",
+        "{ type: integer, format: int32, const: { a: 1 } }",
+        "{ allOf: [{ type: object }, { required: [x] }] }",
+    ] {
+        assert!(check(&with_step(&format!("agent: metrics\nexpect: {expect}"))).is_ok(), "{expect}");
+    }
+}
+
+#[test]
+fn look_ahead_works_and_backtracking_is_bounded() {
+    let schema = |pattern: &str| Schema::compile(&serde_json::json!({"pattern": pattern})).ok().unwrap();
+    let address = schema(r"^(?!\.)(?!.*\.\.)[a-z.]+@[a-z]+$");
+    assert_eq!(["a.b@c", ".a@c", "a..b@c"].map(|text| address.check(&text.into()).is_ok()), [true, false, false]);
+    let endless = schema(r"^(a|a(?=a))*\1b").check(&"a".repeat(200).into());
+    assert!(endless.unwrap_err().message.contains("backtracking"));
+}
+
+#[test]
+fn a_slip_that_is_legal_gets_a_warning() {
     let warnings = |lines: &str| check(&with_step(&format!("agent: metrics\n{lines}"))).ok().unwrap().lint();
     for (lines, words) in [
-        ("expect: { words: integer }", "go under `properties`"),
-        ("expect: { type: array, items: { anyOf: [{ require: [x] }] } }", "did you mean `required`?"),
-        ("expect: { required: [x] }", "add `type: object`"),
         ("expect: any\nsend: ['${{ 1 }} {{ input.x }}']", "is plain text"),
         ("expect: any\ntimeout: 1h", "comes first"),
     ] {
         let found: Vec<_> = warnings(lines).iter().map(|warning| warning.in_words()).collect();
         assert!(found.len() == 1 && found[0].contains(words), "{lines}: {found:?}");
     }
-    assert!(
-        warnings("expect: { type: object, x-note: 1, properties: { words: { const: { a: 1 } } } }\nsend: ${{ input }}")
-            .is_empty()
-    );
+    assert!(warnings("expect: any\nsend: ${{ input }}").is_empty());
 }
 
 #[test]

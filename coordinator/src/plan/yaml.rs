@@ -52,8 +52,9 @@ impl<'a> Yaml<'a> {
             budget.max_total_scalar_bytes = 8 * MAX_FILE_BYTES;
             budget.max_depth = MAX_DEPTH;
         }
-        let mut value = serde_saphyr::from_str_with_options(text, options)
-            .map_err(|error| yaml.explain(error.without_snippet()))?;
+        let read = serde_saphyr::from_str_with_options(text, options);
+        yaml.refuse_inexact_numbers()?;
+        let mut value = read.map_err(|error| yaml.explain(error.without_snippet()))?;
         yaml.survey()?;
         super::json::normalise(&mut value);
         Ok((yaml, value))
@@ -90,6 +91,24 @@ impl<'a> Yaml<'a> {
                 )
             };
         self.fault(at..at + 1, &message, &help)
+    }
+
+    fn refuse_inexact_numbers(&self) -> Result<(), Box<Diagnostic>> {
+        for (event, span) in Parser::new_from_str(self.text).map_while(Result::ok) {
+            if let Some((text, ScalarStyle::Plain { .. })) = event.scalar()
+                && text.ends_with(|last: char| last.is_ascii_digit())
+                && !text.contains(['e', 'E'])
+                && a2a_types::unreadable::is_inexact(text)
+            {
+                let message = "this number is too large to be read exactly";
+                return Err(self.fault(
+                    span.byte_range().unwrap_or_default(),
+                    message,
+                    "put it in quotes, as a string",
+                ));
+            }
+        }
+        Ok(())
     }
 
     /// Notes where each key and value is, and refuses what YAML would read without a word and wrongly.

@@ -3,7 +3,7 @@
 use super::children::ChildRow;
 use super::{Code, Failure, Service, story};
 use crate::base::{TaskId, shapes};
-use crate::machine::{ChildNo, Event, Fact, Flaw, State, Tokens};
+use crate::machine::{ChildNo, Event, Fact, Flaw, FoundIn, State, Tokens};
 use crate::plan::{Expect, Program};
 use crate::runtime::{Follower, program_of};
 use a2a_types::{MessageId, Part};
@@ -28,7 +28,7 @@ pub(crate) struct Exchanges {
     events: Vec<Line>,
 }
 
-#[derive(Serialize, JsonSchema)]
+#[derive(Default, Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 struct Exchange {
     #[schemars(with = "String")]
@@ -39,6 +39,8 @@ struct Exchange {
     talk: Vec<Remark>,
     /// Set if it was accepted.
     result: Option<Arc<Value>>,
+    /// Where in the answer that result was.
+    found_in: Option<FoundIn>,
     /// The parts of an answer that was not accepted.
     #[schemars(with = "Vec<shapes::Part>")]
     answer: Vec<Part>,
@@ -79,13 +81,13 @@ fn add(
     if let Fact::AttemptStarted { .. } = fact {
         let (message_id, sent) =
             (state.message_id(id.0, id.1), note.parts.as_deref().unwrap_or(&state.request.message.parts).to_vec());
-        let (talk, result, answer, flaw, detail, tokens, model) = Default::default();
-        exchanges.push(Exchange { message_id, sent, talk, result, answer, flaw, detail, tokens, model });
+        exchanges.push(Exchange { message_id, sent, ..Exchange::default() });
     }
     let exchange = exchanges.get_mut(id.1 - 1)?;
     exchange.talk.extend(note.question.map(|asked| Remark::Question(asked.words())));
     exchange.talk.extend(note.reply.map(|reply| Remark::Reply(reply.parts.clone())));
     exchange.result = exchange.result.take().or(note.result);
+    exchange.found_in = exchange.found_in.or(note.found_in);
     (exchange.tokens, exchange.model) = (exchange.tokens.or(note.tokens), exchange.model.take().or(note.model));
     if let Fact::AttemptEnded { .. } = fact {
         exchange.detail = note.detail;
@@ -94,7 +96,7 @@ fn add(
     exchange.flaw = program
         .map(|program| expectation(state, program, id.0))
         .and_then(|(expect, artifact)| answer.flaw(expect, artifact));
-    exchange.answer = answer.artifacts.into_iter().flat_map(|artifact| artifact.parts).chain(answer.message).collect();
+    exchange.answer = answer.into_parts();
     Some(())
 }
 

@@ -2,7 +2,8 @@
 
 use crate::base::{clip, counted, spell_duration};
 use crate::machine::{
-    ApprovalId, ApprovalNo, AttemptId, Cancel, Child, Event, Fact, Fate, Outcome, RunNo, State, StepEnd, TaskEnd,
+    ApprovalId, ApprovalNo, AttemptId, Cancel, Child, Event, Fact, Fate, FoundIn, Outcome, RunNo, State, StepEnd,
+    TaskEnd,
 };
 
 const MAX_GAPS_NAMED: usize = 5;
@@ -193,7 +194,12 @@ pub(crate) fn tell(state: &State, event: &Event) -> String {
         Fact::AttemptEnded { attempt: id, outcome, work, retry_at, .. } => {
             let stop = if matches!(work, Fate::Stopping(_)) { ", and is asked to stop" } else { "" };
             let retry = retry_at.map(|time| format!(", to be tried again in {}", after(time))).unwrap_or_default();
-            format!("{} {outcome}{stop}{retry}", attempt(id))
+            let found = match event.note.found_in {
+                Some(FoundIn::Status) => ", from the final status",
+                Some(FoundIn::History) => ", from an earlier message",
+                Some(FoundIn::Artifacts | FoundIn::Reply) | None => "",
+            };
+            format!("{} {outcome}{found}{stop}{retry}", attempt(id))
         }
         Fact::CancelAnswered { attempt: id, cancel: Cancel::Refused } => format!("{} refused the cancel", attempt(id)),
         Fact::CancelAnswered { attempt: id, .. } => format!("{} took the cancel, but has not stopped", attempt(id)),

@@ -157,7 +157,9 @@ fn one_muster_is_the_child_of_another() {
     let (server, outer) = (inner.serve(""), Muster::new());
     outer.add_agent("team", &format!("{}/plans/inner", server.url));
     let task = outer
-        .run_step("agent: team, skill: inner, expect: { required: [ok] }, deadline: 1m, send: { value: 7 }")
+        .run_step(
+            "agent: team, skill: inner, expect: { type: object, required: [ok] }, deadline: 1m, send: { value: 7 }",
+        )
         .exits(0)
         .json();
     assert_eq!(task["result"]["s"]["value"], 7);

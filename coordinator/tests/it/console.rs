@@ -79,7 +79,7 @@ steps:
     approval: { role: boss, show: '${{ steps.ask.result }}' }";
 
 const TROUBLE: &str = "steps:
-  wrong: { agent: rude, send: wrong, expect: { properties: { rows: { items: { type: integer } } } }, on_failure: continue }
+  wrong: { agent: rude, send: wrong, expect: { type: object, properties: { rows: { items: { type: integer } } } }, on_failure: continue }
   broken: { agent: rude, send: broken, expect: any, on_failure: continue }
   cut: { agent: rude, send: cut, expect: any, on_unknown: escalate }";
 

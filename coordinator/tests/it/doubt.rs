@@ -109,6 +109,32 @@ fn an_agent_that_refuses_a_context_is_sent_none_from_then_on() {
     }
 }
 
+#[test]
+fn only_a_refusal_of_the_context_id_itself_costs_a_pin_its_context() {
+    let quoting = json!([{"loc": ["parts"], "msg": "too long", "input": {"contextId": "c"}}]);
+    let naming = json!([{"fieldViolations": [{"field": "message.context_id", "description": "is set by the server"}]}]);
+    for (words, details, is_about_it) in [
+        ("context window exceeded", Value::Null, false),
+        ("The contextId abc has passed the model's context length", Value::Null, false),
+        ("invalid security context", Value::Null, false),
+        ("Invalid params", quoting, false),
+        ("Invalid params", naming, true),
+        ("Context not found", Value::Null, true),
+    ] {
+        let mut refusal = error(-32602, words);
+        refusal["error"]["data"] = details;
+        let agent = Mock::polled(move |call| match call.nth {
+            0 => Json(refusal.clone()).into_response(),
+            _ => reply(call, done("t", json!(1))),
+        });
+        let muster = calling(&agent, "");
+        muster.run_step("agent: a, expect: any").exits(i32::from(!is_about_it));
+        muster.run_step("agent: a, expect: any").exits(0);
+        let last = agent.calls("Send").pop().unwrap();
+        assert_eq!(last.params["message"].get("contextId").is_none(), is_about_it, "{words}");
+    }
+}
+
 const ESCALATE: &str = "steps: { s: { agent: a, expect: { type: integer }, on_unknown: escalate, for_each: [x, y] } }";
 
 #[test]

@@ -4,7 +4,7 @@ use crate::harness::*;
 use crate::mock::{Mock, done, hang, refuse, reply, task};
 use serde_json::{Value, json};
 
-const EXPECT: &str = "expect: { required: [ok], properties: { ok: { const: true } } }";
+const EXPECT: &str = "expect: { type: object, required: [ok], properties: { ok: { const: true } } }";
 
 #[test]
 fn a_child_that_times_out_is_canceled() {

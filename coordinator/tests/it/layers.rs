@@ -24,6 +24,7 @@ fn a_module_imports_only_those_above_it_and_the_core_is_pure() {
         [
             "base",
             "plan",
+            "frameworks",
             "machine",
             "rehearsal",
             "telemetry",
@@ -55,7 +56,7 @@ fn a_module_imports_only_those_above_it_and_the_core_is_pure() {
         let mut forbidden = vec!["crate::{".to_owned()];
         forbidden.extend(modules[position + 1..].iter().map(|below| format!("crate::{below}")));
         match *module {
-            "base" | "plan" | "machine" | "rehearsal" => forbidden.extend(impure.map(String::from)),
+            "base" | "plan" | "frameworks" | "machine" | "rehearsal" => forbidden.extend(impure.map(String::from)),
             "ledger" => forbidden.extend(["crate::plan", "crate::machine"].map(String::from)),
             _ => {}
         }

@@ -2,6 +2,7 @@
 #![cfg(test)]
 
 mod access;
+mod answers;
 mod apply;
 mod approvals;
 mod backups;
@@ -35,6 +36,7 @@ mod metrics;
 mod mock;
 mod models;
 mod modes;
+mod odd_tools;
 mod oidc;
 mod operator_api;
 mod outages;

@@ -14,7 +14,7 @@ fn troubled(flags: &str) -> (Muster, Server, Value) {
   s:
     agent: chaos
     for_each: ${{ input.all }}
-    expect: { properties: { ok: { type: boolean } } }
+    expect: { type: object, properties: { ok: { type: boolean } } }
     timeout: 5s
     require: any",
     );

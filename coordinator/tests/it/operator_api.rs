@@ -96,8 +96,10 @@ fn schemathesis_finds_nothing() {
     // The hooks point every generated address at a sample agent. Any that they missed would end at that server too.
     muster.env.push(("ALL_PROXY", samples.clone()));
     muster.env.push(("NO_PROXY", "127.0.0.1".into()));
-    muster
-        .add_plan("chaos", "steps: { s: { agent: chaos, expect: { required: [absent] }, approval: { role: boss } } }");
+    muster.add_plan(
+        "chaos",
+        "steps: { s: { agent: chaos, expect: { type: object, required: [absent] }, approval: { role: boss } } }",
+    );
     let plan = "{ name: other, steps: { s: { agent: chaos, expect: any } } }";
     let server = muster.serve("");
     let held = |id: &str| server.call("SendMessage", message(id, json!({})))["task"]["id"].take();

@@ -12,7 +12,7 @@ steps:
     agent: stock@^2.1
     skill: stock
     send: { op: total, prices: [1, 2] }
-    expect: { required: [total], properties: { total: { type: integer } } }
+    expect: { type: object, required: [total], properties: { total: { type: integer } } }
   spell: { agent: stock, send: { op: spell, word: muster }, expect: text }
   greet: { agent: stock, send: { op: greet }, expect: text }
   throw: { agent: stock, send: { op: throw }, expect: any, on_failure: continue }

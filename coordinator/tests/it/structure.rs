@@ -73,9 +73,12 @@ fn instruct_tells_an_agent_the_schema_and_then_its_mistake() {
     let told: Vec<_> = agent
         .calls("Send")
         .iter()
-        .map(|call| call.params["message"]["parts"][1]["text"].as_str().unwrap().to_owned())
+        .map(|call| call.params["message"]["parts"][0]["text"].as_str().unwrap().to_owned())
         .collect();
-    assert!(told.iter().all(|words| words.contains(r#"{"type":"integer"}"#)), "{told:?}");
+    assert!(
+        told.iter().all(|words| words.starts_with("count\n\n") && words.contains(r#"{"type":"integer"}"#)),
+        "{told:?}"
+    );
     assert_eq!([0, 1].map(|nth| told[nth].contains("was refused")), [false, true]);
 }
 

@@ -96,5 +96,6 @@ pub(in crate::cli) struct AddToolsArgs {
 /// A value that is not JSON is text.
 fn option(text: &str) -> Result<(String, Value), String> {
     let (name, value) = text.split_once('=').ok_or("write it as NAME=VALUE, such as temperature=0")?;
-    Ok((name.trim().to_owned(), value.parse().unwrap_or_else(|_| value.into())))
+    let is_json = value.parse::<Value>().is_ok();
+    Ok((name.trim().to_owned(), if is_json { crate::plan::json::parse(value)? } else { value.into() }))
 }

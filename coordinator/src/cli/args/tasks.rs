@@ -139,7 +139,7 @@ pub(in crate::cli) enum TasksCommand {
         #[arg(long, value_name = "ID")]
         child: Option<String>,
         /// It happened, and this is its result, as JSON
-        #[arg(long, value_name = "JSON", allow_hyphen_values = true, value_parser = json)]
+        #[arg(long, value_name = "JSON", allow_hyphen_values = true, value_parser = crate::plan::json::parse)]
         happened: Option<Value>,
         /// It did not happen; a child that waits, or an undo, is sent again
         #[arg(long)]
@@ -160,8 +160,4 @@ fn one_of<T: DeserializeOwned + Clone + Send + Sync + 'static>(
     words: impl IntoIterator<Item = &'static str>,
 ) -> impl TypedValueParser<Value = T> {
     PossibleValuesParser::new(words).try_map(|word| serde_json::from_value(word.into()))
-}
-
-fn json(text: &str) -> Result<Value, serde_json::Error> {
-    text.parse()
 }

@@ -1,11 +1,14 @@
 //! Calls a tool of an MCP server.
 
+mod http;
+mod incoming;
 mod session;
 
 pub(crate) use session::Session;
 
 use super::Witness;
 use super::lanes::Way;
+use crate::machine::answer::Origin;
 use crate::machine::{Answer, Finish, Observation, Outgoing};
 use crate::plan::{Schema, json};
 use crate::registry::{Tool, Tools};
@@ -73,36 +76,36 @@ fn finish(result: &Value, tool: &Tool) -> Finish {
     let text =
         parts.extract_if(.., |part| part.as_text().is_some()).filter_map(|part| part.as_text().map(str::to_owned));
     let text = text.reduce(|all, next| all + "\n" + &next);
-    let data = result.get("structuredContent").cloned().map(json::normalised);
+    let data = result.get("structuredContent").filter(|data| !data.is_null()).cloned().map(json::normalised);
     if result["isError"] == true {
         return Finish::Failed(
             text.or(data.map(|data| data.to_string())).unwrap_or("the tool failed, with no reason given".into()),
         );
     } else if data.as_ref().is_some_and(a2a_types::is_too_deep) {
         return Finish::Unreadable(format!("the result nests more than {} levels deep", a2a_types::MAX_JSON_DEPTH));
+    } else if let Some(fault) = data.as_ref().and_then(a2a_types::unreadable::fault_in) {
+        return Finish::Unreadable(format!("the result holds {fault}"));
     }
-    match (
-        tool.output
-            .as_ref()
-            .and_then(|schema| Schema::compile(schema).ok())
-            .map(|schema| data.as_ref().map(|data| schema.check(data))),
-        &data,
-    ) {
-        (Some(None), _) => {
+    let schema = tool.output.as_ref().and_then(|schema| Schema::compile_published(schema).ok());
+    match (schema, &data) {
+        (Some(_), None) => {
             return Finish::Unreadable("the tool has an output schema, and gave no structured content".into());
         }
-        (Some(Some(Err(fault))), _) => {
+        (Some(schema), Some(data)) if let Err(fault) = schema.check(data) => {
             return Finish::Unreadable(format!("the result fails the tool's own schema {fault}"));
         }
         _ => {}
     }
     let message = data.map(Part::data).into_iter().chain(text.map(Part::text)).chain(parts).collect();
-    Finish::Completed(Box::new(Answer { message, ..Answer::default() }))
+    Finish::Completed(Box::new(Answer { message, origin: Origin::Tool, ..Answer::default() }))
 }
 
 fn failure(error: &ServiceError, session: &Session) -> Observation {
     let fault = session.fault(error);
     match error {
+        ServiceError::McpError(said) if said.code == incoming::UNREADABLE => {
+            Observation::Finished(None, Finish::Unreadable(session.redact(&said.message)))
+        }
         ServiceError::McpError(said) => {
             let is_refusal = [ErrorCode::INVALID_PARAMS, ErrorCode::METHOD_NOT_FOUND, ErrorCode::INVALID_REQUEST]
                 .contains(&said.code);

@@ -1,11 +1,14 @@
 //! A connection to an MCP server, through the official SDK.
 
+use super::http::ReadableHttp;
+use super::incoming::ReadableOutput;
 use crate::base::clip;
 use crate::registry::{Access, Program, Tool, Tools};
 use a2a_client::{Credentials, Http, Proof};
 use a2a_types::MAX_BODY_BYTES;
 use rmcp::model::{ClientConfig, Implementation, ProtocolVersion};
 use rmcp::service::{ClientCacheConfig, ClientLifecycleMode, ClientServiceExt, RoleClient, RunningService};
+use rmcp::transport::child_process::process_wrap::tokio::CommandWrap;
 use rmcp::transport::streamable_http_client::StreamableHttpClientTransportConfig;
 use rmcp::transport::{IntoTransport, StreamableHttpClientTransport, TokioChildProcess};
 use std::error::Error;
@@ -104,6 +107,8 @@ async fn start(Program { path, arguments, folder, env }: &Program) -> Result<Ses
         };
         command.env(name, value);
     }
+    let mut command = CommandWrap::from(command);
+    command.wrap(ReadableOutput);
     let started = TokioChildProcess::builder(command).stderr(Stdio::piped()).max_line_length(MAX_BODY_BYTES).spawn();
     let (transport, log) =
         started.map_err(|error| Fault::plain(format!("cannot start {}: {error}", path.display())))?;
@@ -139,14 +144,17 @@ impl Session {
         let (client, url, headers) = http.prepare(endpoint, &proof).map_err(Fault::plain)?;
         let mut config = StreamableHttpClientTransportConfig::with_uri(url.as_str());
         config.custom_headers = headers.iter().map(|(name, value)| (name.clone(), value.clone())).collect();
-        (config.max_sse_event_size, config.max_json_response_size) = (MAX_BODY_BYTES, MAX_BODY_BYTES);
         // The SDK would send the call again, which is the machine's to decide.
         config.reinit_on_expired_session = false;
-        greet(StreamableHttpClientTransport::with_client(client, config), proof).await
+        greet(StreamableHttpClientTransport::with_client(ReadableHttp(client), config), proof).await
     }
 
     pub(super) fn fault(&self, error: &(dyn Error + 'static)) -> Fault {
         Fault::of(error, &self.proof)
+    }
+
+    pub(super) fn redact(&self, words: &str) -> String {
+        self.proof.redact(words)
     }
 
     /// A value of the server's, without the secrets that it was given.

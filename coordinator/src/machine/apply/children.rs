@@ -306,9 +306,15 @@ impl Attempt {
                 let earlier = self.talk.take();
                 // A question that takes the place of an open one does not start the pause anew.
                 let since = earlier.as_ref().filter(|_| self.phase == Phase::Asking).map_or(at, |talk| talk.since);
-                let (number, remark) = (earlier.map_or(1, |talk| talk.number + 1), note.detail.clone());
-                self.talk =
-                    note.question.clone().map(|asked| Box::new(Talk { number, asked, since, remark, reply: None }));
+                let number = earlier.as_ref().map_or(1, |talk| talk.number + 1);
+                let remark = note.detail.clone();
+                let mut shown = earlier.map(|talk| talk.shown).unwrap_or_default();
+                // A question with a remark is the last one, asked again.
+                shown.extend(
+                    note.question.iter().filter(|_| remark.is_none()).flat_map(|asked| asked.artifacts.clone()),
+                );
+                let talk = |asked| Box::new(Talk { number, asked, since, remark, reply: None, shown });
+                self.talk = note.question.clone().map(talk);
                 self.phase = Phase::Asking;
             }
             Fact::QuestionClosed { deadline, .. } => {

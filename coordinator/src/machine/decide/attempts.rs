@@ -22,8 +22,11 @@ const FIRST_BACKOFF: Duration = Duration::from_millis(200);
 const MAX_BACKOFF: Duration = Duration::from_secs(30);
 
 impl Decision<'_> {
-    pub(super) fn observe(&mut self, id: AttemptId, observation: Observation) {
+    pub(super) fn observe(&mut self, id: AttemptId, mut observation: Observation) {
         let Some(attempt) = self.state.attempt(id) else { return };
+        if let Observation::Finished(_, Finish::Completed(answer)) = &mut observation {
+            self.leave_out_questions(id, answer);
+        }
         match (attempt.phase, observation) {
             (Phase::Stopping { .. }, observation) => self.observe_stopping(id, observation),
             (Phase::Closed(fate), Observation::Finished(_, Finish::Completed(answer))) => {
@@ -134,6 +137,8 @@ impl Decision<'_> {
         let (step, call) = self.work_of(id.0);
         let view = View::of_attempt(self.state, self.state.child(id.0), id.1);
         let found = answer.result(self.program.expect(step, self.state.pin_of(id)), call.artifact.as_deref());
+        let found_in = found.as_ref().ok().and_then(|found| found.found_in);
+        let found = found.map(|found| found.value);
         let objection = found
             .as_ref()
             .ok()
@@ -146,9 +151,10 @@ impl Decision<'_> {
             Ok(result)
         });
         match checked {
-            Ok(result) => {
-                (Outcome::Accepted, Note { tokens: answer.tokens, model: answer.model, ..Note::result(result) })
-            }
+            Ok(result) => (
+                Outcome::Accepted,
+                Note { tokens: answer.tokens, model: answer.model, found_in, ..Note::result(result) },
+            ),
             Err(why) => (Outcome::Invalid, Note { valid, ..Note::detail(why) }.with_answer(answer)),
         }
     }

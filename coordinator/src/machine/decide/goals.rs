@@ -49,7 +49,11 @@ impl Decision<'_> {
     /// Why a goal's model has not made a proposal that can be taken, if it has not.
     pub(super) fn objection_to(&self, run: RunNo, reply: &Value) -> Option<Objection> {
         match self.pursuit(self.state.run(run).frame) {
-            Ok(pursuit) => pursuit.weigh(reply).err(),
+            Ok(pursuit) => match pursuit.weigh(reply) {
+                // This is no part of `weigh`, which must still take a proposal that an earlier release accepted.
+                Ok(Proposal::Plan(plan)) => plan.check_schemas().err().map(Objection::Unsound),
+                weighed => weighed.err(),
+            },
             Err(why) => Some(Objection::Unsound(why)),
         }
     }

@@ -83,7 +83,7 @@ impl Decision<'_> {
         let expect = self.program.expect(step, state.pins[agent]);
         let result = state.earlier(position)?.done.as_ref().and_then(|done| match done {
             Done::Result(result) => Some(result.clone()),
-            Done::Answer(answer) => answer.result(expect, call.artifact.as_deref()).ok(),
+            Done::Answer(answer) => answer.result(expect, call.artifact.as_deref()).ok().map(|found| found.value),
         });
         let passes = |result: &Value| {
             check_value(step, expect, View::of_slot(state, run, slot), result, &Budget::default()).is_ok()

@@ -1,9 +1,9 @@
 //! The machine in virtual time. After every decision, the events are folded again from their JSON and must give the
 //! same state.
 
-mod answers;
 mod attempts;
 mod doubt;
+mod input;
 mod panels;
 mod steps;
 

@@ -1,28 +1,33 @@
-//! The conventions of Google's Agent Development Kit, which marks its parts in their metadata.
+//! Google's Agent Development Kit (ADK). It marks its parts in their metadata, and asks its questions as function calls.
 
+use super::is_set;
 use crate::base::to_json;
 use a2a_types::{Content, Metadata, Part};
 use serde_json::{Value, json};
 
+pub(super) const USAGE: &str = "adk_usage_metadata";
 const KIND: &str = "adk_type";
 const CONFIRMATION: &str = "adk_request_confirmation";
 
-/// Reasoning and tool traffic.
-pub(crate) fn is_aside(part: &Part) -> bool {
-    part.metadata.get("adk_thought").is_some_and(|marked| *marked == true) || part.metadata.contains_key(KIND)
+pub(super) fn is_aside(part: &Part) -> bool {
+    is_set(&part.metadata, "adk_thought") || part.metadata.contains_key(KIND)
+}
+
+pub(super) fn is_partial(metadata: &Metadata) -> bool {
+    is_set(metadata, "adk_partial")
 }
 
 /// The calls in a question that wait for a person.
 fn open_calls(question: &[Part]) -> impl Iterator<Item = &Value> {
     let is_open = |part: &&Part| {
         part.metadata.get(KIND).is_some_and(|kind| kind == "function_call")
-            && part.metadata.get("adk_is_long_running").is_some_and(|marked| *marked == true)
+            && is_set(&part.metadata, "adk_is_long_running")
     };
     question.iter().filter(is_open).filter_map(Part::as_data)
 }
 
 /// Each such call, in words.
-pub(super) fn describe_calls(question: &[Part]) -> impl Iterator<Item = String> {
+pub(crate) fn describe_calls(question: &[Part]) -> impl Iterator<Item = String> {
     let spell =
         |call: &Value| format!("`{}` with {}", call["name"].as_str().unwrap_or_default(), to_json(&call["args"]));
     open_calls(question).map(move |call| match call["name"] == CONFIRMATION {
@@ -34,7 +39,7 @@ pub(super) fn describe_calls(question: &[Part]) -> impl Iterator<Item = String> 
 }
 
 /// ADK goes on only after a response that quotes the call's id, so a plain reply is made into one.
-pub(super) fn as_responses(question: &[Part], reply: &mut Vec<Part>) {
+pub(crate) fn as_responses(question: &[Part], reply: &mut Vec<Part>) {
     if open_calls(question).next().is_none() || reply.iter().any(|part| part.metadata.contains_key(KIND)) {
         return;
     }

@@ -1,0 +1,80 @@
+//! Reads a remote task with `GetTask`. Its history is asked for only when the answer may be there.
+
+use crate::machine::answer::{needs_history, this_turn};
+use a2a_client::{CallError, Client, Delivery};
+use a2a_types::{GetTaskRequest, Role, Task, TaskId, TaskState};
+use std::time::Duration;
+use tokio::sync::Semaphore;
+use tokio::time::timeout;
+
+/// For reads and cancels only, which are simply made again. A send is never cut short.
+pub(super) const REPEATABLE_TIMEOUT: Duration = Duration::from_secs(20);
+/// Some agents give no history, or only its end, unless they are asked for it by number. Others refuse a large number.
+const HISTORY_LENGTHS: [Option<u32>; 2] = [None, Some(100_000)];
+
+/// `None` if the agent took too long.
+type Fetched<T> = Option<Result<T, CallError>>;
+
+async fn get(client: &Client, turns: &Semaphore, id: &TaskId, history_length: Option<u32>) -> Fetched<Task> {
+    let _turn = turns.acquire().await;
+    let request = GetTaskRequest { id: id.clone(), history_length };
+    Box::pin(timeout(REPEATABLE_TIMEOUT, client.get_task(&request))).await.ok()
+}
+
+/// The task as it stands, with all that its answer needs.
+pub(super) async fn read(client: &Client, turns: &Semaphore, id: &TaskId) -> Fetched<Task> {
+    match get(client, turns, id, Some(0)).await? {
+        Ok(mut task) if lacks_history(&task) => {
+            Some(Box::pin(add_history(client, turns, &mut task)).await?.map(|()| task))
+        }
+        other => Some(other),
+    }
+}
+
+/// Adds what its answer needs to a task that came in a reply or a stream. False if that must be tried again later.
+pub(super) async fn complete(client: &Client, turns: &Semaphore, task: &mut Task) -> bool {
+    if !lacks_history(task) {
+        return true;
+    }
+    let has_spoken = task.status.message.is_some() || !this_turn(&task.id, &task.history).is_empty();
+    match Box::pin(add_history(client, turns, task)).await {
+        Some(Ok(())) => true,
+        // An agent that has no `GetTask`, or has forgotten the task, has nothing more to give.
+        Some(Err(error)) if error.delivery() == Delivery::Refused => true,
+        Some(Err(error)) if matches!(error.delivery(), Delivery::Threw | Delivery::Unreadable) => has_spoken,
+        _ => false,
+    }
+}
+
+fn lacks_history(task: &Task) -> bool {
+    task.status.state == TaskState::Completed && needs_history(task)
+}
+
+async fn add_history(client: &Client, turns: &Semaphore, task: &mut Task) -> Fetched<()> {
+    for length in HISTORY_LENGTHS {
+        let stored = match get(client, turns, &task.id, length).await? {
+            Ok(stored) => stored,
+            Err(error) if length.is_some() && error.delivery() == Delivery::Refused => break,
+            Err(error) => return Some(Err(error)),
+        };
+        let reaches_the_request = stored.history.iter().any(|message| message.role == Role::User);
+        merge(task, stored);
+        if reaches_the_request {
+            break;
+        }
+    }
+    Some(Ok(()))
+}
+
+/// Takes from the agent's stored task what a stream or a reply left out. An agent need not store all that it streams.
+fn merge(task: &mut Task, stored: Task) {
+    if this_turn(&task.id, &stored.history).len() >= this_turn(&task.id, &task.history).len() {
+        task.history = stored.history;
+    }
+    if stored.status.state == TaskState::Completed {
+        task.status.message = task.status.message.take().or(stored.status.message);
+        if stored.artifacts.len() > task.artifacts.len() {
+            task.artifacts = stored.artifacts;
+        }
+    }
+}

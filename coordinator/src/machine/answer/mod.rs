@@ -1,0 +1,130 @@
+//! Finds the result in an agent's answer.
+//!
+//! The rule: a result is what the agent meant, or the answer is invalid with the reason. It is never a fragment, a draft
+//! or a placeholder. Nothing is repaired or coerced, except that `3.0` is `3`.
+//!
+//! | Step | Module |
+//! |---|---|
+//! | Keep what a completed task holds of this turn | `task` |
+//! | Join chunks and tokens into documents | `documents`, with `seams` and `wording` |
+//! | Take the reasoning out of their text | `reasoning` |
+//! | Choose the documents that hold the answer | `source` |
+//! | Find the JSON in their text | `json_in_text`, with `markdown` and `spans` |
+//! | Give the value that the step expects | `value` |
+//!
+//! All of it is a function of the [`Answer`] alone. So a task gives the same result whether it was streamed, polled, or
+//! read again after a restart.
+
+mod documents;
+mod json_in_text;
+mod markdown;
+mod question;
+mod reasoning;
+mod seams;
+mod source;
+mod spans;
+mod task;
+#[cfg(test)]
+mod tests;
+mod value;
+mod wording;
+
+pub(crate) use json_in_text::JsonInText;
+pub(super) use question::question_in;
+pub(crate) use reasoning::without_reasoning;
+pub(crate) use task::{is_whole_reply, needs_history, this_turn};
+
+use super::event::is_default;
+use crate::plan::Expect;
+use a2a_types::{Artifact, Message, Part};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+/// What a completed task, a direct message, a model or a tool gave.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct Answer {
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub artifacts: Vec<Artifact>,
+    /// The parts of the reply, or of the final status message.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub message: Vec<Part>,
+    /// The agent's earlier messages of this turn, oldest first. They are kept only if the answer may be among them.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub history: Vec<Message>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub origin: Origin,
+    /// They are stored beside the answer.
+    #[serde(skip)]
+    pub tokens: Option<super::Tokens>,
+    #[serde(skip)]
+    pub model: Option<String>,
+}
+
+/// What kind of thing an answer came as.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Origin {
+    #[default]
+    Task,
+    /// An agent's direct message, or a model's.
+    Reply,
+    Tool,
+}
+
+/// Where in an answer its result was found.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum FoundIn {
+    /// The task's artifacts.
+    Artifacts,
+    /// The message of the task's final status.
+    Status,
+    /// What the agent said while it worked, in its stream or in the task's history.
+    History,
+    /// A reply with no task: an agent's direct message, a model's or a tool's.
+    Reply,
+}
+
+/// An answer's result.
+#[derive(Debug, PartialEq)]
+pub(crate) struct Found {
+    pub value: Value,
+    /// `None` if the agent completed with nothing to say.
+    pub found_in: Option<FoundIn>,
+}
+
+/// Where an answer fails its schema.
+#[derive(Serialize, JsonSchema)]
+pub(crate) struct Flaw {
+    /// What was taken for the result.
+    pub value: Value,
+    /// A JSON Pointer into that. For a field that is missing, it is where the field would be.
+    pub pointer: String,
+    pub message: String,
+}
+
+impl Answer {
+    /// The result, or else why the answer is invalid. `artifact` is the step's key of that name.
+    pub(crate) fn result(&self, expect: &Expect, artifact: Option<&str>) -> Result<Found, String> {
+        let source = self.source(expect, artifact)?;
+        let value = source.value(expect)?;
+        match a2a_types::unreadable::fault_in(&value) {
+            Some(fault) => Err(format!("the answer holds {fault}")),
+            None => Ok(Found { value, found_in: source.found_in }),
+        }
+    }
+
+    /// The fault that [`Self::result`] names, if it is one of the schema.
+    pub(crate) fn flaw(&self, expect: &Expect, artifact: Option<&str>) -> Option<Flaw> {
+        let Expect::Schema(schema) = expect else { return None };
+        self.source(expect, artifact).ok()?.flaw(schema)
+    }
+
+    /// Every part, in the order in which the agent gave them.
+    pub(crate) fn into_parts(self) -> Vec<Part> {
+        let said = self.history.into_iter().flat_map(|message| message.parts);
+        said.chain(self.artifacts.into_iter().flat_map(|artifact| artifact.parts)).chain(self.message).collect()
+    }
+}

@@ -1,0 +1,153 @@
+//! Finds the bracketed and quoted spans of prose. `serde_json` says which of them are JSON.
+
+use serde::de::IgnoredAny;
+use std::ops::Range;
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Kind {
+    /// A well-formed object or list.
+    Json,
+    /// The text ends inside an object or a list that is well-formed so far.
+    CutShort,
+    /// It was meant as JSON, and is not, such as `{"n": 1,}`.
+    Malformed,
+    /// A string, or prose in quotes or brackets. Nothing is taken from inside it.
+    Prose,
+    /// A `}` or `]` that closes nothing.
+    StrayCloser,
+}
+
+/// The outermost spans, in order. The time that this takes is linear in the text's length.
+pub(super) fn spans(text: &str) -> impl Iterator<Item = (Range<usize>, Kind)> {
+    let mut at = 0;
+    std::iter::from_fn(move || {
+        loop {
+            let start = at + text[at..].find(['{', '[', '"', '}', ']'])?;
+            let found = match text.as_bytes()[start] {
+                b'"' => quote_at(text, start).map(|quote| (quote.range.len(), Kind::Prose)),
+                b'}' | b']' => Some((1, Kind::StrayCloser)),
+                _ => Some(bracketed(&text[start..])),
+            };
+            at = start + found.map_or(1, |(length, _)| length);
+            if let Some((_, kind)) = found {
+                return Some((start..at, kind));
+            }
+        }
+    })
+}
+
+/// The length and the kind of the span that `text` starts with.
+fn bracketed(text: &str) -> (usize, Kind) {
+    let mut values = serde_json::Deserializer::from_str(text).into_iter::<IgnoredAny>();
+    match values.next() {
+        Some(Ok(_)) => return (values.byte_offset(), Kind::Json),
+        Some(Err(error)) if error.is_eof() => return (text.len(), Kind::CutShort),
+        _ => {}
+    }
+    let inside = text.trim_start_matches(|one: char| one == '{' || one == '[' || one.is_whitespace());
+    let starts_with_string = inside.starts_with(['"', '\'']);
+    match balanced_length(text) {
+        Some(length) => (length, if starts_with_string { Kind::Malformed } else { Kind::Prose }),
+        // `serde_json` takes a number that is cut short, such as `1.`, for a malformed one.
+        None if ends_inside_a_number(text) => (text.len(), Kind::CutShort),
+        None => {
+            let starts_with_word = inside.starts_with(char::is_alphabetic);
+            let starts_with_literal = ["true", "false", "null"].iter().any(|word| inside.starts_with(word));
+            let is_prose = inside.starts_with('`') || starts_with_word && !starts_with_literal;
+            (text.len(), if is_prose { Kind::Prose } else { Kind::Malformed })
+        }
+    }
+}
+
+fn ends_inside_a_number(text: &str) -> bool {
+    text.ends_with(['.', 'e', 'E', '+', '-'])
+        && serde_json::from_str::<IgnoredAny>(&format!("{text}0")).is_err_and(|error| error.is_eof())
+}
+
+/// How far it is to the bracket that closes the one that `text` starts with.
+fn balanced_length(text: &str) -> Option<usize> {
+    let mut depth = 0usize;
+    let mut at = 0;
+    loop {
+        at += text[at..].find(['{', '[', '"', '}', ']'])?;
+        match text.as_bytes()[at] {
+            b'"' => at += quote_at(text, at).map_or(0, |quote| quote.range.len() - 1),
+            b'{' | b'[' => depth += 1,
+            _ if depth == 1 => return Some(at + 1),
+            _ => depth -= 1,
+        }
+        at += 1;
+    }
+}
+
+/// Text in double quotes, such as a JSON string.
+pub(super) struct Quote {
+    pub range: Range<usize>,
+    /// One that is not closed runs to the end of its line.
+    pub is_closed: bool,
+}
+
+/// Every quote, inside brackets too.
+pub(super) fn quotes(text: &str) -> impl Iterator<Item = Quote> {
+    let mut at = 0;
+    std::iter::from_fn(move || {
+        loop {
+            let start = at + text[at..].find('"')?;
+            let quote = quote_at(text, start);
+            at = quote.as_ref().map_or(start + 1, |quote| quote.range.end);
+            if quote.is_some() {
+                return quote;
+            }
+        }
+    })
+}
+
+/// The quote that opens at `start`. A mark that touches a word on the outside opens or closes none, as in `5" pipe`.
+fn quote_at(text: &str, start: usize) -> Option<Quote> {
+    if text[..start].ends_with(|before: char| before.is_ascii_alphanumeric() || before == '\\') {
+        return None;
+    }
+    let mut is_escaped = false;
+    for (offset, byte) in (start + 1..).zip(text[start + 1..].bytes()) {
+        match byte {
+            b'\n' => return Some(Quote { range: start..offset, is_closed: false }),
+            _ if is_escaped => is_escaped = false,
+            b'\\' => is_escaped = true,
+            b'"' if text[offset + 1..].starts_with(|after: char| after.is_ascii_alphanumeric()) => return None,
+            b'"' => return Some(Quote { range: start..offset + 1, is_closed: true }),
+            _ => {}
+        }
+    }
+    Some(Quote { range: start..text.len(), is_closed: false })
+}
+
+/// Whether the whole text is one JSON value.
+pub(super) fn is_json(text: &str) -> bool {
+    serde_json::from_str::<IgnoredAny>(text).is_ok()
+}
+
+/// Ranges of a text, which may overlap, for asking whether a position lies inside any.
+pub(super) struct Ranges(Vec<Range<usize>>);
+
+impl FromIterator<Range<usize>> for Ranges {
+    fn from_iter<I: IntoIterator<Item = Range<usize>>>(ranges: I) -> Self {
+        let mut ranges: Vec<_> = ranges.into_iter().collect();
+        ranges.sort_by_key(|range| range.start);
+        ranges.dedup_by(|next, kept| {
+            let overlaps = next.start < kept.end;
+            if overlaps {
+                kept.end = kept.end.max(next.end);
+            }
+            overlaps
+        });
+        Self(ranges)
+    }
+}
+
+impl Ranges {
+    /// Whether a range starts before this position and ends after it.
+    pub(super) fn surround(&self, position: usize) -> bool {
+        let started = self.0.partition_point(|range| range.start < position);
+        self.0[..started].last().is_some_and(|range| position < range.end)
+    }
+}

@@ -1,0 +1,84 @@
+//! How chunks, tokens and copies are joined, and how documents are kept apart.
+
+use super::*;
+
+const TOKENS: [&str; 5] = ["Bra", "ga has", " ni", "ne dep", "ots."];
+const WHOLE: &str = "Braga has nine depots.";
+
+#[test]
+fn tokens_make_one_text_in_any_shape() {
+    let with_copy = [&TOKENS[..], &[WHOLE]].concat();
+    let growing = ["Bra", "Braga has", "Braga has nine", WHOLE];
+    let under_one_id = TOKENS.map(|text| json!({"artifactId": "same", "parts": [{"text": text}]}));
+    let numbered = (0..)
+        .zip(TOKENS)
+        .map(|(n, text)| json!({"artifactId": n.to_string(), "name": format!("chunk-{n}"), "parts": [{"text": text}]}));
+    let mut copied = in_chunks(&TOKENS);
+    copied["artifacts"]
+        .as_array_mut()
+        .unwrap()
+        .push(json!({"artifactId": "copy", "name": "final", "parts": [{"text": WHOLE}]}));
+    for task in [
+        in_chunks(&TOKENS),
+        in_chunks(&with_copy),
+        in_chunks(&[WHOLE, WHOLE]),
+        copied,
+        json!({"artifacts": under_one_id}),
+        json!({"artifacts": numbered.collect::<Value>()}),
+        in_artifacts(None, &TOKENS),
+        in_artifacts(Some("current"), &TOKENS),
+        in_artifacts(Some("current"), &with_copy),
+        in_artifacts(Some("current"), &growing),
+        in_history(&TOKENS),
+        in_history(&with_copy),
+        in_history(&growing),
+        in_history(&[&["Looking up the depots..."], &TOKENS[..]].concat()),
+        with_status(in_history(&TOKENS), WHOLE),
+        with_status(in_history(&TOKENS), "Done"),
+        with_status(in_history(&TOKENS[..4]), TOKENS[4]),
+    ] {
+        assert_eq!(result_of(task.clone(), &Expect::Text), Ok(json!(WHOLE)), "{task}");
+    }
+}
+
+#[test]
+fn separate_documents_stay_separate() {
+    let text = |task| result_of(task, &Expect::Text);
+    for name in [None, Some("report")] {
+        assert_eq!(
+            text(in_artifacts(name, &["Braga has nine.", "Faro has two."])),
+            Ok(json!("Braga has nine.\nFaro has two."))
+        );
+        assert_invalid(result_of(in_artifacts(name, &[r#"{"n": 1}"#, r#"{"n": 2}"#]), &count()), "several different");
+    }
+    assert_eq!(text(in_artifacts(None, &["north", "south"])), Ok(json!("north\nsouth")));
+}
+
+#[test]
+fn pieces_that_may_be_either_are_invalid() {
+    let number = schema(json!({"type": "number"}));
+    assert_invalid(result_of(in_artifacts(Some("current"), &["Bra", "ga"]), &Expect::Text), "one text or several");
+    assert_invalid(result_of(in_history(&["Bra", "ga"]), &Expect::Text), "one text or several");
+    assert_invalid(result_of(in_artifacts(None, &["1", "1"]), &number), "one text or several");
+    assert_invalid(result_of(with_status(in_history(&["12"]), "5"), &number), "one text or several");
+    assert_invalid(result_of(in_chunks(&["1", "2", "12"]), &number), "may be 12 or 1212");
+    assert_eq!(result_of(in_chunks(&["1", "1"]), &number), Ok(json!(11)));
+}
+
+#[test]
+fn a_partial_event_gives_way_to_the_whole_one() {
+    let partial = json!({"artifactId": "p", "metadata": {"kagent_adk_partial": true}, "parts": [{"text": "Braga ha"}]});
+    let task = json!({"artifacts": [partial, {"artifactId": "w", "parts": [{"text": WHOLE}]}]});
+    assert_eq!(result_of(task, &Expect::Text), Ok(json!(WHOLE)));
+}
+
+#[test]
+fn a_character_that_was_cut_in_half_is_whole_again_and_a_lone_half_is_invalid() {
+    let halves = ["Good<D83D>", "<DE00>trip"];
+    for task in [in_chunks(&halves), in_artifacts(None, &halves), in_history(&halves)] {
+        assert_eq!(result_of(task, &Expect::Text), Ok(json!("Good😀trip")));
+    }
+    assert_invalid(result_of(in_chunks(&halves[..1]), &Expect::Text), "half of a character");
+    assert_eq!(result_of(with_status(in_chunks(&[WHOLE]), halves[0]), &Expect::Text), Ok(json!(WHOLE)));
+    assert_eq!(result_of(in_chunks(&["{\"n\": 9} <D83D>"]), &count()), Ok(json!({"n": 9})));
+}

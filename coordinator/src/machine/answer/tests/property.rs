@@ -1,0 +1,162 @@
+//! Any JSON value, however it is wrapped, cut and delivered, comes out equal or invalid, and never as another value.
+
+use super::*;
+use crate::plan::json::normalised;
+use a2a_types::Message;
+use fastrand::Rng;
+use std::sync::LazyLock;
+
+const SEEDS: std::ops::Range<u64> = 0..20_000;
+static ANY_JSON: LazyLock<Expect> = LazyLock::new(|| schema(json!({})));
+/// Pieces of strings that look like the markup around an answer.
+const SNIPPETS: [&str; 24] = [
+    "a",
+    "Braga",
+    " ",
+    "two words. And",
+    "😀",
+    "é",
+    "\"",
+    "\\",
+    "\n",
+    "{",
+    "}",
+    "[",
+    "]",
+    "{}",
+    "[1]",
+    "{\"n\": 3}",
+    "```",
+    "```json\n{}\n```",
+    "`",
+    "<think>",
+    "</think>",
+    "12",
+    "Done.",
+    "Working...",
+];
+const BEFORE: [&str; 7] = [
+    "",
+    "Here it is: ",
+    "Sure! The answer is ",
+    "As in [1], a 5\" {pipe} gives:\n",
+    "Result:\n\n",
+    "- [x] counted\n\n",
+    "Ok.\n",
+];
+const AFTER: [&str; 5] = ["", "\n", "\n\nThat is all.", "\nSee [the list](x) too.", "\nAsk me about <think> tags."];
+
+fn string(rng: &mut Rng) -> String {
+    (0..rng.usize(..4)).map(|_| rng.choice(SNIPPETS).unwrap()).collect()
+}
+
+fn value(rng: &mut Rng, depth: usize) -> Value {
+    match rng.u8(..if depth == 0 { 5 } else { 11 }) {
+        0 => rng.choice([json!(null), json!(true), json!(false)]).unwrap(),
+        1 => rng.choice([0, 1, 11, 12, -5, 1212, i64::MAX]).unwrap().into(),
+        2 => normalised(json!(f64::from(rng.i32(-9999..9999)) * rng.choice([0.01, 0.5, 1e-9, 1e25]).unwrap())),
+        3 | 4 => string(rng).into(),
+        5..8 => (0..rng.usize(..4)).map(|_| value(rng, depth - 1)).collect(),
+        _ => (0..rng.usize(..4)).map(|_| (string(rng), value(rng, depth - 1))).collect(),
+    }
+}
+
+/// The text up to and with the value, where the value starts in it, and the text after.
+fn wrap(rng: &mut Rng, answer: &Value) -> (String, usize, String) {
+    let draft = value(rng, 2);
+    let reasoning = match rng.u8(..8) {
+        0 => format!("<think>Perhaps {draft}. No.</think>"),
+        1 => format!("<think>\nA draft:\n```json\n{draft:#}\n```\n</think>\n\n"),
+        2 => format!("A draft:\n```json\n{draft}\n```\nNo, not that.\n</think>\n"),
+        3 => format!("<thinking>{draft}</thinking>\n"),
+        _ => String::new(),
+    };
+    let (open, close) =
+        rng.choice([("", ""), ("", ""), ("\n```json\n", "\n```"), ("\n```\n", "\n```"), ("\n~~~\n", "\n~~~")]).unwrap();
+    let (before, after) = if rng.bool() { ("", "") } else { (rng.choice(BEFORE).unwrap(), rng.choice(AFTER).unwrap()) };
+    let head = format!("{reasoning}{before}{open}");
+    let written = if rng.bool() { format!("{answer:#}") } else { answer.to_string() };
+    (format!("{head}{written}"), head.len(), format!("{close}{after}"))
+}
+
+/// Cuts anywhere between UTF-16 units, as JavaScript does.
+fn cut(rng: &mut Rng, text: &str) -> Vec<String> {
+    let longest = rng.choice([1, 3, 8, 40, 1000]).unwrap();
+    let mut units = text
+        .chars()
+        .flat_map(|one| if one == '😀' { vec!["<D83D>".into(), "<DE00>".into()] } else { vec![one.to_string()] });
+    let chunks = std::iter::repeat_with(|| units.by_ref().take(rng.usize(1..=longest)).collect::<String>());
+    chunks.take_while(|chunk| !chunk.is_empty()).collect()
+}
+
+const SHAPES: usize = 11;
+
+fn deliver(shape: usize, chunks: &[&str], whole: &str) -> Result<Answer, String> {
+    let with_copy = [chunks, &[whole]].concat();
+    let growing: Vec<_> = (1..=chunks.len()).map(|end| chunks[..end].concat()).collect();
+    let (last, earlier) = chunks.split_last().unwrap();
+    let fields = match shape {
+        0 => in_chunks(chunks),
+        // One chunk and its copy cannot be told from two equal tokens, which is what the specification says they are.
+        1 => in_chunks(if chunks.len() > 1 { &with_copy } else { chunks }),
+        2 => {
+            json!({"artifacts": [in_chunks(chunks)["artifacts"][0], {"artifactId": "copy", "name": "final", "parts": [{"text": whole}]}]})
+        }
+        3 => in_artifacts(Some("current"), chunks),
+        4 => in_artifacts(None, chunks),
+        5 => in_history(chunks),
+        6 => in_history(&[&["Looking it up..."], chunks].concat()),
+        7 => in_history(&growing.iter().map(String::as_str).collect::<Vec<_>>()),
+        8 => with_status(in_history(earlier), last),
+        9 => with_status(in_history(&[whole]), "Task completed successfully"),
+        _ => {
+            let messages = completed(in_history(chunks)).history.into_iter().skip(1);
+            let numbered = messages.zip(0..).map(|(one, id)| Message { message_id: format!("m{id}").into(), ..one });
+            return Ok(Answer::of_messages(numbered.collect()));
+        }
+    };
+    Answer::of_task(completed(fields))
+}
+
+fn read(rng: &mut Rng, shape: usize, text: &str) -> (Result<Value, String>, Vec<String>) {
+    let chunks = cut(rng, text);
+    let answer = deliver(shape, &chunks.iter().map(String::as_str).collect::<Vec<_>>(), text);
+    (answer.and_then(|answer| answer.result(&ANY_JSON, None)).map(|found| found.value), chunks)
+}
+
+#[test]
+fn a_value_comes_out_equal_or_invalid() {
+    let mut collections = [0; SHAPES];
+    let mut found = [0; SHAPES];
+    for seed in SEEDS {
+        let rng = &mut Rng::with_seed(seed);
+        let answer = value(rng, 3);
+        let (head, _, tail) = wrap(rng, &answer);
+        let shape = rng.usize(..SHAPES);
+        let (outcome, chunks) = read(rng, shape, &(head + &tail));
+        assert!(
+            outcome.as_ref().map_or(true, |value| *value == answer),
+            "seed {seed}, shape {shape}: {chunks:?} gave {outcome:?}"
+        );
+        if answer.is_object() || answer.is_array() {
+            collections[shape] += 1;
+            found[shape] += usize::from(outcome.is_ok());
+        }
+    }
+    // A reader that found nothing would never be wrong.
+    println!("objects and lists found, by shape: {found:?} of {collections:?}");
+    assert!((0..SHAPES).all(|shape| found[shape] * 10 >= collections[shape] * 8), "{found:?} of {collections:?}");
+}
+
+#[test]
+fn an_object_or_a_list_that_is_cut_short_is_invalid() {
+    for seed in SEEDS {
+        let rng = &mut Rng::with_seed(seed);
+        let answer = std::iter::repeat_with(|| value(rng, 3)).find(|one| one.is_object() || one.is_array()).unwrap();
+        let (head, start, _) = wrap(rng, &answer);
+        let end = head.floor_char_boundary(rng.usize(start + 1..head.len()));
+        let shape = rng.usize(..SHAPES);
+        let (outcome, chunks) = read(rng, shape, &head[..end]);
+        assert!(outcome.is_err(), "seed {seed}, shape {shape}: {chunks:?} gave {outcome:?}");
+    }
+}

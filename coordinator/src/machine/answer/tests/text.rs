@@ -1,0 +1,101 @@
+//! Reasoning, and the JSON in a text.
+
+use super::*;
+
+fn read(text: &str, expect: &Expect) -> Result<Value, String> {
+    result_of(in_chunks(&[text]), expect)
+}
+
+#[test]
+fn reasoning_is_taken_out() {
+    for reasoning in [
+        "<think>Perhaps {\"n\": 3}.</think>",
+        "\n<thinking>\n```json\n{\"n\": 3}\n```\n</thinking>\n\n",
+        "Perhaps {\"n\": 3}? No.\n</think>\n\n",
+        "so not {\"n\": 3}, but more</think>",
+        "<think> perhaps {\"n\": 3} or so </think> ",
+        "<think>One.</think><think>Or {\"n\": 3}.</think>",
+        "<think>I end with `</think>`, or \"</think>\", after {\"n\": 3}.</think>",
+        "<think>A fence left open:\n```\n{\"n\": 3}\n</think>\n",
+        "<think>A [ bracket, a 5\" pipe and a ` tick.</think>",
+    ] {
+        assert_eq!(read(&format!("{reasoning}{{\"n\": 9}}"), &count()), Ok(json!({"n": 9})), "{reasoning}");
+        assert_eq!(read(&format!("{reasoning}nine depots"), &Expect::Text), Ok(json!("nine depots")), "{reasoning}");
+    }
+    assert_eq!(read("Sure.<think>Hm.</think>Nine.", &Expect::Text), Ok(json!("Sure.\nNine.")));
+}
+
+#[test]
+fn reasoning_that_comes_to_no_answer_is_invalid() {
+    for expect in [count(), Expect::Text, Expect::Any, Expect::Parts] {
+        assert_invalid(read("<think>It may be {\"n\": 3}", &expect), "no closing tag");
+        assert_invalid(read("Let me see.\n<think>It may be {\"n\": 3}", &expect), "no closing tag");
+        assert_invalid(read("<think>It is {\"n\": 3}</think>\n", &expect), "nothing else");
+    }
+}
+
+#[test]
+fn a_tag_in_a_string_in_code_or_in_a_sentence_is_only_text() {
+    for text in [
+        r#"{"open": "<think>", "close": "a</think>b"}"#,
+        "Here it is:\n{\n  \"template\": \"<think>\\n</think>\\n\"\n}",
+        "Write `</think>` at the end.",
+        "The template is:\n```\n<think>\nreasons\n</think>\n```\nThat is all.",
+        "Some models wrap reasoning in <think> and </think> tags.",
+        "They write <think>like this</think> and go on.",
+        "It ends with </think>.",
+    ] {
+        assert_eq!(read(text, &Expect::Text), Ok(json!(text)));
+    }
+}
+
+#[test]
+fn json_is_found_whole_in_fences_or_in_prose() {
+    for (text, value) in [
+        ("\u{feff} [1.0, 2.5] ", json!([1, 2.5])),
+        ("`12`", json!(12)),
+        ("It is:\n```\n\"nine\"\n```", json!("nine")),
+        ("```json\n{\"n\": 9}```", json!({"n": 9})),
+        ("```json {\"n\": 9}\n```", json!({"n": 9})),
+        ("> ~~~JSON\n> {\"n\":\n>  9}\n> ~~~", json!({"n": 9})),
+        ("1. So:\r\n   ```json\r\n   [true]\r\n   ```\r\n", json!([true])),
+        (r#"A 5" {pipe} and a [link](x): {"a": {"b": "}\""}}."#, json!({"a": {"b": "}\""}})),
+        (r#"They are [{"n": 1}, {"n": 2}], as in [1] and a[0]."#, json!([{"n": 1}, {"n": 2}])),
+        ("The ids are [4, 5].", json!([4, 5])),
+        ("Done:\n- [ ] one\n\n[7]", json!([7])),
+        (r#"Note: {"note": "It gives ```{}``` then"}"#, json!({"note": "It gives ```{}``` then"})),
+        ("```json\n{\"code\": \"```js\\n[1]\\n```\"}\n```", json!({"code": "```js\n[1]\n```"})),
+        ("```python\nprint(1)\n```\nIt prints {\"n\": 9}", json!({"n": 9})),
+    ] {
+        assert_eq!(read(text, &schema(json!({}))), Ok(value), "{text}");
+    }
+}
+
+#[test]
+fn the_wrong_span_is_never_taken() {
+    for (text, cause) in [
+        (r#"[{"n": 1}, {"n": "#, "cut short"),
+        (r#"Here: {"outer": {"n": 1}, "cut"#, "cut short"),
+        ("For one: {\"n\": 0}. Really:\n```json\n{\"n\": 9, \"a\": [\n```", "cut short"),
+        ("```json\n12", "cut short"),
+        (r#"{"n": 1}, {"n": 1}]"#, "stray `]`"),
+        (r#"Here: {outer: {"n": 1}}"#, "no well-formed JSON"),
+        (r#"Like {"n": 0}, it is {"n": NaN}"#, "not well-formed"),
+        ("Like:\n```json\n{\"n\": 0}\n```\nIt is {\"n\": 9}.", "several different"),
+        ("```js\nconst n = {\"n\": 9};\n```", "no well-formed JSON"),
+        ("None were found [1], see also [2, 3] and [ ] this.", "no well-formed JSON"),
+        (r#"It reads "use {} here"."#, "no well-formed JSON"),
+        (r#"{"n": 25000000000000000001}"#, "25000000000000000001, which would be rounded"),
+    ] {
+        assert_invalid(read(text, &schema(json!({}))), cause);
+    }
+    assert_invalid(read(r#"They are [{"n": 1}]"#, &count()), "not of type \"object\"");
+}
+
+#[test]
+fn a_tools_text_is_taken_as_it_is() {
+    let text = "<think>A file that starts so.";
+    let answer =
+        Answer { message: vec![a2a_types::Part::text(text)], origin: super::super::Origin::Tool, ..Answer::default() };
+    assert_eq!(answer.result(&Expect::Text, None).map(|found| found.value), Ok(json!(text)));
+}
