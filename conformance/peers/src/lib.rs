@@ -1,8 +1,11 @@
-//! Runs agents and callers that are written on the official A2A SDKs, as peers for tests.
+//! Runs agents and callers that are written on the official A2A SDKs and on agent frameworks, as peers for tests.
 //!
 //! The scripts are in this package's folder, and `install` there installs their SDKs beside them.
 
+mod frameworks;
 mod rust;
+
+pub use frameworks::Framework;
 
 use serde_json::Value;
 use std::io::{self, BufRead, BufReader};

@@ -24,6 +24,7 @@ mod erasure;
 mod evidence;
 mod examples;
 mod faults;
+mod frameworks;
 mod goals;
 mod harness;
 mod layers;
