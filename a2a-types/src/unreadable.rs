@@ -103,15 +103,14 @@ impl Iterator for Scanner<'_> {
 /// JavaScript prints `1e20`.
 pub fn is_inexact(number: &str) -> bool {
     let has_exponent = number.contains(['e', 'E']);
-    if !has_exponent && number.len() < FIRST_INEXACT_DIGITS || number.parse::<i64>().is_ok() {
+    let is_short = !has_exponent && number.len() < FIRST_INEXACT_DIGITS;
+    if is_short || number.parse::<i64>().is_ok() || number.parse::<u64>().is_ok() {
         return false;
     }
     let Ok(float) = number.parse::<f64>() else { return false };
-    if has_exponent || float.abs() < FIRST_INEXACT || number.parse::<u64>().is_ok() {
-        return float.is_infinite();
-    }
-    let whole = number.split('.').next().unwrap_or(number);
-    float.to_string() != whole.trim_start_matches('+')
+    let whole = number.split('.').next().unwrap_or(number).trim_start_matches('+');
+    let changes = || !has_exponent && float.abs() >= FIRST_INEXACT && float.to_string() != whole;
+    float.is_infinite() || changes()
 }
 
 /// The first number of a JSON text that cannot be read as it was written, and the byte at which it starts.
@@ -183,6 +182,14 @@ pub fn rejoin(text: &str) -> Cow<'_, str> {
         rest = after;
     }
     (joined + rest).into()
+}
+
+/// The text for a person to read: a number as it was written, and U+FFFD for half a character.
+pub fn unmark(text: &str) -> String {
+    let rejoined = rejoin(text).replace(NUMBER_MARK, "");
+    let mut pieces = rejoined.split(HALF_MARK);
+    let start = pieces.next().unwrap_or_default().to_owned();
+    pieces.fold(start, |all, piece| all + "\u{fffd}" + piece.get(4..).unwrap_or_default())
 }
 
 /// What the first mark in `value` stands for, in words that follow "holds" or "has".
@@ -261,6 +268,7 @@ mod tests {
         let chunks = read(r#"["Great trip \ud83d", "\ude00!"]"#);
         let text: String = chunks.as_array().unwrap().iter().filter_map(Value::as_str).collect();
         assert_eq!(rejoin(&text), "Great trip 😀!");
+        assert_eq!(unmark(&read(r#"["a\ud83db", NaN]"#).to_string()), "[\"a\u{fffd}b\",\"NaN\"]");
     }
 
     #[test]

@@ -13,4 +13,4 @@ pub(crate) use digest::Digest;
 pub(crate) use moment::{Moment, parse_duration, parse_period, spell_duration};
 pub(crate) use names::{AgentName, Badge, Caller, KeyId, KeyName, PinId, PlanName, Role, StepName, TaskId, spell_uuid};
 pub(crate) use resolution::Resolution;
-pub(crate) use text::{clip, counted, did_you_mean, one_or_more, printable, printable_json, to_json};
+pub(crate) use text::{clip, counted, did_you_mean, nearest, one_or_more, printable, printable_json, to_json};

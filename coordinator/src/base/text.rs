@@ -20,18 +20,24 @@ pub(crate) fn counted(count: usize, noun: &str) -> String {
     }
 }
 
+/// The `known` name that `wrong` is probably a slip for.
+pub(crate) fn nearest<'a>(wrong: &str, known: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
+    let wrong = clip(wrong, 64).to_lowercase();
+    let scored =
+        known.into_iter().map(|name| (strsim::damerau_levenshtein(&wrong, &clip(name, 64).to_lowercase()), name));
+    scored.min().filter(|(distance, _)| *distance <= wrong.len().div_ceil(3)).map(|(_, name)| name)
+}
+
 /// A hint that offers the nearest of the `known` names, or else lists them.
 pub(crate) fn did_you_mean<'a>(wrong: &str, known: impl IntoIterator<Item = &'a str>) -> String {
     let known: Vec<_> = known.into_iter().collect();
-    let wrong = clip(wrong, 64).to_lowercase();
-    let scored = known.iter().map(|name| (strsim::damerau_levenshtein(&wrong, &clip(name, 64).to_lowercase()), name));
-    match scored.min() {
-        Some((distance, nearest)) if distance <= wrong.len().div_ceil(3) => format!("did you mean `{nearest}`?"),
-        Some(_) => {
+    match nearest(wrong, known.iter().copied()) {
+        Some(nearest) => format!("did you mean `{nearest}`?"),
+        None if known.is_empty() => "there are none".to_owned(),
+        None => {
             let listed: Vec<_> = known.iter().take(20).map(|name| format!("`{name:.64}`")).collect();
             format!("the choices are {}{}", listed.join(", "), if known.len() > 20 { " and more" } else { "" })
         }
-        None => "there are none".to_owned(),
     }
 }
 

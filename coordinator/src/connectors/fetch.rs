@@ -1,6 +1,6 @@
 //! Reads a remote task with `GetTask`. Its history is asked for only when the answer may be there.
 
-use crate::machine::answer::{needs_history, this_turn};
+use crate::machine::answer::{is_status_enough, needs_history, this_turn};
 use a2a_client::{CallError, Client, Delivery};
 use a2a_types::{GetTaskRequest, Role, Task, TaskId, TaskState};
 use std::time::Duration;
@@ -24,9 +24,10 @@ async fn get(client: &Client, turns: &Semaphore, id: &TaskId, history_length: Op
 /// The task as it stands, with all that its answer needs.
 pub(super) async fn read(client: &Client, turns: &Semaphore, id: &TaskId) -> Fetched<Task> {
     match get(client, turns, id, Some(0)).await? {
-        Ok(mut task) if lacks_history(&task) => {
-            Some(Box::pin(add_history(client, turns, &mut task)).await?.map(|()| task))
-        }
+        Ok(mut task) if lacks_history(&task) => Some(match Box::pin(add_history(client, turns, &mut task)).await? {
+            Err(error) if !(is_lasting(&error) && is_status_enough(&task)) => Err(error),
+            _ => Ok(task),
+        }),
         other => Some(other),
     }
 }
@@ -36,14 +37,19 @@ pub(super) async fn complete(client: &Client, turns: &Semaphore, task: &mut Task
     if !lacks_history(task) {
         return true;
     }
-    let has_spoken = task.status.message.is_some() || !this_turn(&task.id, &task.history).is_empty();
+    let has_spoken = is_status_enough(task) || !this_turn(&task.id, &task.history).is_empty();
     match Box::pin(add_history(client, turns, task)).await {
         Some(Ok(())) => true,
         // An agent that has no `GetTask`, or has forgotten the task, has nothing more to give.
         Some(Err(error)) if error.delivery() == Delivery::Refused => true,
-        Some(Err(error)) if matches!(error.delivery(), Delivery::Threw | Delivery::Unreadable) => has_spoken,
+        Some(Err(error)) if is_lasting(&error) => has_spoken,
         _ => false,
     }
+}
+
+/// Whether the agent answered, so that asking again is unlikely to help.
+fn is_lasting(error: &CallError) -> bool {
+    matches!(error.delivery(), Delivery::Refused | Delivery::Threw | Delivery::Unreadable)
 }
 
 fn lacks_history(task: &Task) -> bool {

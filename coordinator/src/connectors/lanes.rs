@@ -115,12 +115,13 @@ impl Lanes {
     pub(crate) fn to(&self, name: &AgentName, id: PinId, pin: &Arc<Pin>) -> Arc<Lane> {
         let is_grpc = pin.dialect() == Dialect::Grpc;
         let access = || Access::new(pin.credentials.clone(), Some((&self.identity, name, Some(&pin.endpoint))));
+        let http = || if is_grpc { Http::default() } else { self.http.clone() };
         let open = |access: Access| Lane {
             pin: Arc::clone(pin),
             http: self.http.clone(),
             program: Default::default(),
             card: Default::default(),
-            client: if is_grpc { pin.client(&Http::default(), &access) } else { pin.client(&self.http, &access) },
+            client: pin.client(&http(), &access).map(Client::marking_unreadable),
             access,
             streams: if is_grpc { Semaphore::new(GRPC_STREAMS).into() } else { Arc::clone(&self.streams) },
             polls: Semaphore::new(self.calls.min(MAX_POLLS)),

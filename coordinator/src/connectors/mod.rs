@@ -9,6 +9,7 @@ mod model;
 mod params;
 mod poller;
 mod reading;
+mod refusals;
 mod seek;
 mod stream;
 mod text_parts;

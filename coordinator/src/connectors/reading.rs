@@ -2,62 +2,11 @@
 
 use super::tokens;
 use crate::base::{Moment, to_json};
-use crate::frameworks::{is_aside, langgraph};
+use crate::frameworks::langgraph;
 use crate::machine::{Answer, Asked, Finish, Observation};
 use a2a_client::{CallError, Delivery};
-use a2a_types::{COORDINATION_URI, ContextId, Dialect, ErrorKind, Message, Part, Task, TaskState, TaskStatus};
+use a2a_types::{COORDINATION_URI, Dialect, ErrorKind, Message, Task, TaskState, TaskStatus, unreadable};
 use serde_json::Value;
-
-/// Ways to say that a context is not known, in lower case and with nothing between the words.
-const UNKNOWN_CONTEXT: [&str; 6] =
-    ["contextid", "unknowncontext", "invalidcontext", "nosuchcontext", "contextnotfound", "contextdoesnotexist"];
-/// Ways to speak of a model's context, which an error may do beside the id of a conversation.
-const MODELS_CONTEXT: [&str; 6] =
-    ["contextwindow", "contextlength", "contextsize", "contextlimit", "maximumcontext", "tokens"];
-
-/// The specification gives some refusals no code of their own, so they are known by what they speak of.
-fn refusal(error: &CallError) -> Option<&a2a_types::Error> {
-    let CallError::Protocol(refusal) = error else { return None };
-    (error.delivery() == Delivery::Refused).then_some(refusal)
-}
-
-/// The letters and digits of a text, in lower case. So `context_id`, `contextId` and "Context ID" are one word.
-fn squeezed(text: &str) -> String {
-    text.chars().filter(char::is_ascii_alphanumeric).map(|one| one.to_ascii_lowercase()).collect()
-}
-
-/// What an error's details say is wrong. Details may also quote the whole request, which says nothing.
-fn complaints(details: &Value) -> String {
-    const KEYS: [&str; 8] = ["field", "loc", "path", "description", "msg", "message", "detail", "reason"];
-    let of_field = |(key, field): (&String, &Value)| match key.as_str() {
-        "input" | "request" | "params" | "metadata" => String::new(),
-        key if KEYS.contains(&key) && !field.is_object() => field.to_string(),
-        _ if field.is_string() => String::new(),
-        _ => complaints(field),
-    };
-    match details {
-        Value::String(text) => text.clone(),
-        Value::Array(items) => items.iter().map(complaints).collect(),
-        Value::Object(fields) => fields.iter().map(of_field).collect(),
-        _ => String::new(),
-    }
-}
-
-/// Whether the agent refuses the message's `contextId`, and not something else that is called a context.
-pub(super) fn refuses_context(error: &CallError, context: &ContextId) -> bool {
-    let Some(refusal) = refusal(error) else { return false };
-    let said = squeezed(&(refusal.message.clone() + &refusal.details.iter().map(complaints).collect::<String>()));
-    let says_any = |phrases: &[&str]| phrases.iter().any(|phrase| said.contains(phrase));
-    (says_any(&UNKNOWN_CONTEXT) || said.contains(&squeezed(context.as_str()))) && !says_any(&MODELS_CONTEXT)
-}
-
-pub(super) fn refuses_webhook(error: &CallError) -> bool {
-    let speaks_of_it = |refusal: &a2a_types::Error| {
-        let said = format!("{} {}", refusal.message, to_json(&refusal.details)).to_lowercase();
-        said.contains("push") || said.contains("webhook")
-    };
-    error.kind() == Some(ErrorKind::PushNotificationNotSupported) || refusal(error).is_some_and(speaks_of_it)
-}
 
 /// What to add to an error that an endpoint in the other version of A2A would give.
 fn mismatch(error: &CallError, dialect: Dialect) -> &'static str {
@@ -152,13 +101,16 @@ pub(super) fn question(task: &Task) -> Option<Observation> {
     let timestamp = task.status.timestamp.map(|time| Moment::from(time).timestamp());
     let asked = || {
         let message = langgraph::question(&task.artifacts).or_else(|| task.status.message.clone());
-        let says_something = |part: &Part| part.as_text().is_none_or(|text| !text.trim().is_empty() && !is_aside(part));
-        let has_words = message.as_ref().is_some_and(|message| message.parts.iter().any(says_something));
-        let artifacts = if has_words { Vec::new() } else { task.artifacts.clone() };
-        let status = TaskStatus { state: task.status.state, message, timestamp };
-        Asked { status, context: context.cloned(), artifacts }
+        let status = TaskStatus { state: task.status.state, message: message.map(for_a_person), timestamp };
+        Asked { status, context: context.cloned(), artifacts: task.artifacts.clone(), stamps: Vec::new() }
     };
     task.status.state.is_interrupted().then(|| Observation::Asked(asked().into()))
+}
+
+/// The message without the marks of unreadable values, which only the reading of an answer needs.
+fn for_a_person(message: Message) -> Message {
+    let json = serde_json::to_string(&message).unwrap_or_default();
+    serde_json::from_str(&unreadable::unmark(&json)).unwrap_or(message)
 }
 
 /// What there is to tell of a task that has not ended.

@@ -6,7 +6,7 @@ use super::line::{Line, Next};
 use super::poller::pause_for_a_person;
 use super::reading::{direct, finished, is_over, news, question};
 use crate::base::{counted, to_json};
-use crate::machine::answer::{is_whole_reply, needs_history};
+use crate::machine::answer::{is_status_enough, is_whole_reply, needs_history};
 use crate::machine::{Finish, Observation};
 use a2a_client::{CallError, Events};
 use a2a_types::{MAX_BODY_BYTES, Message, StreamResponse, Task, TaskId, TaskState};
@@ -18,6 +18,7 @@ use tokio::time::{Instant, sleep, timeout, timeout_at};
 const SILENCE: Duration = Duration::from_secs(5);
 /// How long a stream that stays open after its final event is read for a repeat of it.
 const LINGER: Duration = Duration::from_millis(200);
+/// Each update looks through the artifacts, so a task with more is polled instead.
 const MAX_ARTIFACTS: usize = 10_000;
 
 /// The messages of a stream. They are let go once they pass the limit on an answer's size.
@@ -101,8 +102,10 @@ impl<W: Witness> Line<'_, W> {
                 }
                 _ => {}
             }
-            if appended > MAX_BODY_BYTES || task.artifacts.len() > MAX_ARTIFACTS {
+            if appended > MAX_BODY_BYTES {
                 break Observation::Unreadable(too_large());
+            } else if task.artifacts.len() > MAX_ARTIFACTS {
+                return self.go_on_polling(id).await;
             } else if task.status.state.is_terminal() && !is_over(&task) {
                 return self.go_on_polling(id).await;
             } else if is_over(&task) {
@@ -141,7 +144,7 @@ impl<W: Witness> Line<'_, W> {
             task = stored;
         }
         let is_completed = task.status.state == TaskState::Completed;
-        let has_lost_messages = heard.is_too_large() && task.status.message.is_none() && needs_history(&task);
+        let has_lost_messages = heard.is_too_large() && !is_status_enough(&task) && needs_history(&task);
         if is_completed && (has_lost_messages || to_json(&task.artifacts).len() > MAX_BODY_BYTES) {
             return Next::Report(vec![Observation::Finished(Some(task.id), Finish::Unreadable(too_large()))]);
         }
@@ -209,6 +212,5 @@ async fn final_and_repeats(mut task: Task, events: Events) -> Vec<Observation> {
 }
 
 fn too_large() -> String {
-    let limit = MAX_BODY_BYTES >> 20;
-    format!("the answer is larger than the limit of {limit} MiB or {MAX_ARTIFACTS} artifacts")
+    format!("the answer is larger than the limit of {} MiB", MAX_BODY_BYTES >> 20)
 }

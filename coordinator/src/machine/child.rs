@@ -4,7 +4,7 @@ use super::event::ChildNo;
 use super::tree::Verdict;
 use super::{Asked, AttemptId, Cancel, Fate, Manner, Outcome, RunNo};
 use crate::base::{AgentName, Moment, PinId};
-use a2a_types::{Artifact, Message, Part};
+use a2a_types::{Message, Part};
 use serde_json::Value;
 use std::sync::Arc;
 
@@ -109,8 +109,6 @@ pub(super) struct Talk {
     /// Why it is asked again, if a reply did not get through.
     pub remark: Option<String>,
     pub reply: Option<Arc<Message>>,
-    /// The artifacts that have been shown as questions, this one and the earlier ones. They are no part of the answer.
-    pub shown: Vec<Artifact>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -193,6 +191,11 @@ impl Child {
     /// The child whose work this one does or undoes, and whether it undoes it.
     pub(super) fn work(&self) -> (ChildNo, bool) {
         (self.undoes.map_or(self.number, |of| of.0), self.undoes.is_some())
+    }
+
+    /// It is an undo that was never sent, because it could have taken back other work. Nothing else cancels an undo.
+    pub(crate) fn is_withheld(&self) -> bool {
+        self.undoes.is_some() && self.verdict.as_ref().is_some_and(|verdict| verdict.outcome == Outcome::Canceled)
     }
 
     pub(crate) fn is_queued(&self) -> bool {

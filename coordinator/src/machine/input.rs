@@ -1,5 +1,6 @@
 //! What can happen to a task.
 
+use super::answer::{Stamp, without_reasoning};
 use super::{Answer, ApprovalNo, AttemptId, Fate};
 use crate::base::Resolution;
 use crate::base::{Caller, to_json};
@@ -47,10 +48,11 @@ pub(crate) struct Reply {
 pub(crate) struct Asked {
     pub status: TaskStatus,
     pub context: Option<ContextId>,
-    /// Set if the status has no words. A connector gives all the task's artifacts. The ledger has those whose words were
-    /// taken for the question, and the status then has a message that Muster made of them.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    /// The task's artifacts, as a connector gives them. The machine turns them into `stamps`.
+    #[serde(skip)]
     pub artifacts: Vec<Artifact>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub stamps: Vec<Stamp>,
 }
 
 impl Asked {
@@ -66,13 +68,18 @@ impl Asked {
         self.status.message.as_ref().map_or(&[], |message| &message.parts)
     }
 
+    /// The text of its status without reasoning, if that has any.
+    pub(super) fn text(&self) -> Option<String> {
+        let said: Vec<_> = self.parts().iter().filter(|part| !is_aside(part)).filter_map(Part::as_text).collect();
+        let said = said.join("\n");
+        let said = without_reasoning(&said).map(String::from).filter(|text| !text.trim().is_empty());
+        said.into_iter().chain(adk::describe_calls(self.parts())).reduce(|all, next| all + "\n" + &next)
+    }
+
     /// Its text, or else its data.
     pub(crate) fn words(&self) -> String {
         let message = self.status.message.as_ref();
-        let said = self.parts().iter().filter(|part| !is_aside(part)).filter_map(Part::as_text).map(str::to_owned);
-        let text = said.chain(adk::describe_calls(self.parts())).collect::<Vec<_>>().join("\n");
-        let text = Some(text).filter(|text| !text.trim().is_empty());
-        text.or_else(|| message?.data().map(to_json)).unwrap_or_else(|| {
+        self.text().or_else(|| message?.data().map(to_json)).unwrap_or_else(|| {
             format!(
                 "The agent needs {}, and does not say what for.",
                 if self.needs_authorization() { "authorization" } else { "input" }

@@ -66,7 +66,10 @@ impl Note {
     const MAX_DETAIL_CHARS: usize = 2000;
 
     pub(super) fn detail(words: impl AsRef<str>) -> Self {
-        Self { detail: Some(crate::base::clip(words.as_ref(), Self::MAX_DETAIL_CHARS)), ..Self::default() }
+        Self {
+            detail: Some(crate::base::clip(&a2a_types::unreadable::unmark(words.as_ref()), Self::MAX_DETAIL_CHARS)),
+            ..Self::default()
+        }
     }
 
     pub(super) fn result(result: Value) -> Self {

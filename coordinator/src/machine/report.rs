@@ -204,8 +204,7 @@ impl State {
                     Outcome::Invalid => "gave an answer that does not pass",
                     _ if child.late > 0 => "completed too late to be checked",
                     Outcome::Failed => "failed",
-                    // No cancel stops an undo, so this is one that was never sent.
-                    Outcome::Canceled => "was withheld",
+                    _ if child.is_withheld() => "was withheld",
                     _ => "may not have run to its end",
                 };
                 let why = ending.detail.as_deref().unwrap_or_default();

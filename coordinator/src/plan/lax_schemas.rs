@@ -4,7 +4,7 @@
 
 use super::problem::{Path, Problem};
 use super::{Expect, Plan, Schema};
-use crate::base::did_you_mean;
+use crate::base::nearest;
 use serde_json::{Value, json};
 
 /// Keywords of any draft, by what they hold: a schema or a list of them, a map of them, or something else.
@@ -30,11 +30,11 @@ impl Plan {
     pub(super) fn lax_schemas(&self) -> Vec<Problem> {
         let mut found = Vec::new();
         // Input is left out of the check on `type`, because text is never taken for an input that has `properties`.
-        unknown_keywords(&self.document["input"], &Path::default().join("input"), &mut found);
+        unknown_keywords_from_root(&self.document["input"], &Path::default().join("input"), &mut found);
         for step in self.written_steps() {
             let written = &self.written(step)["expect"];
             let path = step.path.join("expect");
-            unknown_keywords(written, &path, &mut found);
+            unknown_keywords_from_root(written, &path, &mut found);
             if let Expect::Schema(schema) = &step.expect {
                 found.extend(missing_type(written, schema, &path));
             }
@@ -51,24 +51,48 @@ impl Plan {
 
 /// Keywords about keys apply only to objects, and those about items only to lists. Any other value passes them.
 fn missing_type(root: &Value, schema: &Schema, path: &Path) -> Option<Problem> {
-    let resolved = |part| referenced(root, part).unwrap_or(part);
-    let branches = ["allOf", "anyOf", "oneOf"].into_iter().filter_map(|key| resolved(root)[key].as_array()).flatten();
-    let mut untyped =
-        [root, resolved(root)].into_iter().chain(branches.map(resolved)).filter(|part| part.get("type").is_none());
-    let (expected, kind) =
-        untyped.find_map(|part| match ["properties", "required", "items"].map(|key| part.get(key)) {
-            [None, None, None] => None,
-            [None, None, Some(_)] => Some(("items", "array")),
-            _ => Some(("keys", "object")),
-        })?;
+    let untyped: Vec<_> = applied_to_root(root).into_iter().filter(|part| part.get("type").is_none()).collect();
+    let has_any = |keywords: &[&str]| untyped.iter().any(|part| keywords.iter().any(|key| part.get(key).is_some()));
+    let (expected, kind) = if has_any(&["properties", "required", "additionalProperties", "patternProperties"]) {
+        ("keys", "object")
+    } else if has_any(&["items", "prefixItems"]) {
+        ("items", "array")
+    } else {
+        return None;
+    };
     // Another keyword may see to the type, so the schema itself is asked.
-    let accepts_any_type = [json!(0), json!("text"), json!(true)].iter().all(|other| schema.check(other).is_ok());
-    let message = format!("{} expects {expected}, but would accept any number or string too", path.subject());
-    accepts_any_type.then(|| Problem::new(path, message).on_key().help(format!("add `type: {kind}`")))
+    let accepts_other_types = [json!(0), json!("text"), json!(true)].iter().any(|other| schema.check(other).is_ok());
+    let message = format!("{} expects {expected}, but would accept a number or a string too", path.subject());
+    accepts_other_types.then(|| Problem::new(path, message).on_key().help(format!("add `type: {kind}`")))
 }
 
-fn referenced<'a>(root: &'a Value, part: &Value) -> Option<&'a Value> {
-    root.pointer(part["$ref"].as_str()?.strip_prefix('#')?)
+/// The root, and the schemas that it applies to the same value, through `$ref`, `allOf`, `anyOf` and `oneOf`.
+fn applied_to_root(root: &Value) -> Vec<&Value> {
+    /// References may go round in a circle.
+    const MOST: usize = 100;
+    let mut parts = vec![root];
+    for position in 0..MOST {
+        let Some(&part) = parts.get(position) else { break };
+        if part.get("type").is_none() {
+            parts.extend(part["$ref"].as_str().and_then(|target| root.pointer(target.strip_prefix('#')?)));
+            parts.extend(["allOf", "anyOf", "oneOf"].into_iter().filter_map(|key| part[key].as_array()).flatten());
+        }
+    }
+    parts
+}
+
+/// At the root, a key of any name may hold the targets of references, as OpenAPI's `components` does.
+fn unknown_keywords_from_root(root: &Value, path: &Path, found: &mut Vec<Problem>) {
+    let text = root.to_string();
+    let mut checked = root.clone();
+    if let Some(keys) = checked.as_object_mut() {
+        keys.retain(|key, _| is_keyword(key) || !text.contains(&format!("\"#/{key}/")));
+    }
+    unknown_keywords(&checked, path, found);
+}
+
+fn is_keyword(word: &str) -> bool {
+    [APPLICATORS, SCHEMA_MAPS, OTHERS].into_iter().any(|words| is_among(words, word))
 }
 
 /// JSON Schema passes over a keyword that it does not know, so a slip switches a check off.
@@ -87,11 +111,10 @@ fn unknown_keywords(schema: &Value, path: &Path, found: &mut Vec<Problem>) {
         } else if key == "format" {
             found.extend(value.as_str().and_then(|format| misspelt_format(format, &path)));
         } else if !is_among(OTHERS, key) && !is_among(ANNOTATIONS, key) && !key.starts_with("x-") {
-            let nearest =
-                did_you_mean(key, [APPLICATORS, SCHEMA_MAPS, OTHERS].into_iter().flat_map(str::split_whitespace));
-            let help = match nearest.starts_with("did") {
-                true => nearest,
-                false => "an object's keys go under `properties`; start an annotation of your own with `x-`".into(),
+            let keywords = [APPLICATORS, SCHEMA_MAPS, OTHERS].into_iter().flat_map(str::split_whitespace);
+            let help = match nearest(key, keywords) {
+                Some(keyword) => format!("did you mean `{keyword}`?"),
+                None => "an object's keys go under `properties`; start an annotation of your own with `x-`".into(),
             };
             let message =
                 format!("{} has `{key:.64}` in its schema, which is no keyword and checks nothing", path.subject());
@@ -100,10 +123,14 @@ fn unknown_keywords(schema: &Value, path: &Path, found: &mut Vec<Problem>) {
     }
 }
 
-/// A format that differs from a checked one only in its case or its punctuation, such as `datetime`.
+/// A format that is almost a checked one, such as `datetime` or `emial`. Short ones such as `cuid` are often real.
 fn misspelt_format(format: &str, path: &Path) -> Option<Problem> {
     let letters = |word: &str| word.replace(['-', '_', ' '], "").to_lowercase();
-    let meant = FORMATS.split_whitespace().find(|known| letters(known) == letters(format) && *known != format)?;
+    let is_meant = |known: &&str| {
+        let slips = strsim::damerau_levenshtein(&letters(known), &letters(&crate::base::clip(format, 64)));
+        slips == 0 || slips == 1 && known.len() > 4
+    };
+    let meant = FORMATS.split_whitespace().find(is_meant).filter(|_| !is_among(FORMATS, format))?;
     let message = format!("{} has the format `{format}`, which is unknown and checks nothing", path.subject());
     Some(Problem::new(path, message).help(format!("did you mean `{meant}`?")))
 }

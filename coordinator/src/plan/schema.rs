@@ -5,10 +5,19 @@ use jsonschema::error::ValidationErrorKind;
 use jsonschema::{PatternOptions, ValidationError, ValidationOptions, Validator};
 use serde_json::Value;
 use std::fmt;
+use std::sync::LazyLock;
 
 /// A pattern with look-around or back-references may go back this often in one string. Past that, the value is invalid.
 /// Any other pattern is matched in linear time.
 const MAX_BACKTRACKING: usize = 100_000;
+
+static DURATION: LazyLock<Validator> = LazyLock::new(|| validator_of_format("duration"));
+static UUID: LazyLock<Validator> = LazyLock::new(|| validator_of_format("uuid"));
+
+fn validator_of_format(format: &str) -> Validator {
+    let options = jsonschema::options().offline().should_validate_formats(true);
+    options.build(&serde_json::json!({"format": format})).expect("it is a schema")
+}
 
 pub(crate) struct Schema {
     validator: Box<Validator>,
@@ -48,14 +57,27 @@ impl From<ValidationError<'_>> for Violation {
             Value::String(text) => Value::from(clip(text, 60)).to_string(),
             scalar => scalar.to_string(),
         };
-        Self { pointer: clip(pointer.as_str(), 200), message: clip(&error.masked_with(shown).to_string(), 400) }
+        let example = match error.kind() {
+            ValidationErrorKind::Format { format } if format == "date-time" => {
+                ", such as 2026-01-31T09:00:00Z with its zone"
+            }
+            ValidationErrorKind::Format { format } if format == "time" => ", such as 09:00:00Z with its zone",
+            _ => "",
+        };
+        let message = clip(&error.masked_with(shown).to_string(), 400) + example;
+        Self { pointer: clip(pointer.as_str(), 200), message }
     }
 }
 
 impl Schema {
     /// A plan's own schema, in which `format` is checked. On failure, gives the cause and a hint.
     pub(crate) fn compile(schema: &Value) -> Result<Self, (Violation, &'static str)> {
-        Self::build(jsonschema::options().should_validate_formats(true), schema)
+        let mut options = jsonschema::options().should_validate_formats(true);
+        // An older draft knows fewer formats, but generators write `uuid` under any. Pydantic adds the version to that.
+        for (name, standard) in [("duration", &DURATION), ("uuid", &UUID), ("uuid4", &UUID)] {
+            options = options.with_format(name, |text: &str| standard.is_valid(&text.into()));
+        }
+        Self::build(options, schema)
     }
 
     /// A schema from a card or a tool. There `format` is only an annotation, since real tools break their own formats.

@@ -103,6 +103,9 @@ fn a_schema_that_would_let_wrong_answers_through_is_refused_but_a_stored_one_sti
         ("{ type: array, items: { anyOf: [{ require: [x] }] } }", "did you mean `required`?"),
         ("{ $reff: '#/$defs/a' }", "did you mean `$ref`?"),
         ("{ type: string, format: datetime }", "did you mean `date-time`?"),
+        ("{ type: string, format: emial }", "did you mean `email`?"),
+        ("{ required: [x], minLength: 5 }", "add `type: object`"),
+        ("{ $ref: '#/$defs/a', $defs: { a: { $ref: '#/$defs/b' }, b: { required: [x] } } }", "add `type: object`"),
         ("{ required: [x] }", "add `type: object`"),
         ("{ properties: { x: {} }, anyOf: [{ required: [x] }] }", "add `type: object`"),
         ("{ $ref: '#/$defs/a', $defs: { a: { properties: { x: {} } } } }", "add `type: object`"),
@@ -116,9 +119,22 @@ fn a_schema_that_would_let_wrong_answers_through_is_refused_but_a_stored_one_sti
     for expect in [
         "{ type: object, x-note: 1, discriminator: { propertyName: a }, example: { a: 1 }, properties: { requried: {} } }",
         "{ type: integer, format: int32, const: { a: 1 } }",
+        "{ $ref: '#/components/schemas/a', components: { schemas: { a: { type: string, format: cuid } } } }",
+        "{ anyOf: [{ type: string }, { type: object, allOf: [{ required: [x] }] }] }",
         "{ allOf: [{ type: object }, { required: [x] }] }",
     ] {
         assert!(check(&with_step(&format!("agent: metrics\nexpect: {expect}"))).is_ok(), "{expect}");
+    }
+}
+
+#[test]
+fn formats_are_checked_under_an_older_draft_too() {
+    for (format, right) in
+        [("uuid", "0b0e4c2e-6d0c-4f0e-9c1d-3a5f1d2b7c88"), ("duration", "PT1H"), ("date", "2027-01-31")]
+    {
+        let written = serde_json::json!({"$schema": "http://json-schema.org/draft-07/schema#", "format": format});
+        let schema = Schema::compile(&written).ok().unwrap();
+        assert_eq!([right, "soon"].map(|text| schema.check(&text.into()).is_ok()), [true, false], "{format}");
     }
 }
 

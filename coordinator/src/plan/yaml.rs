@@ -96,9 +96,7 @@ impl<'a> Yaml<'a> {
     fn refuse_inexact_numbers(&self) -> Result<(), Box<Diagnostic>> {
         for (event, span) in Parser::new_from_str(self.text).map_while(Result::ok) {
             if let Some((text, ScalarStyle::Plain { .. })) = event.scalar()
-                && text.ends_with(|last: char| last.is_ascii_digit())
-                && !text.contains(['e', 'E'])
-                && a2a_types::unreadable::is_inexact(text)
+                && is_too_large(text)
             {
                 let message = "this number is too large to be read exactly";
                 return Err(self.fault(
@@ -197,6 +195,16 @@ impl<'a> Yaml<'a> {
             span = span.start + at..span.start + at + text.len();
         }
         Diagnostic::new(problem, self.file, self.text, span)
+    }
+}
+
+/// Whether a plain scalar is a number that would be rounded, or an integer that YAML's reader does not take.
+fn is_too_large(scalar: &str) -> bool {
+    let digits = scalar.trim_start_matches(['+', '-']);
+    let is_integer = !digits.is_empty() && digits.bytes().all(|byte| byte.is_ascii_digit());
+    match is_integer {
+        true => scalar.parse::<i64>().is_err() && scalar.parse::<u64>().is_err(),
+        false => !scalar.contains(['e', 'E']) && a2a_types::unreadable::is_inexact(scalar),
     }
 }
 

@@ -119,7 +119,7 @@ impl Pin {
     pub(crate) fn client(&self, http: &Http, access: &Access) -> Result<Client, String> {
         let client =
             Client::speaking(self.dialect(), http, self.endpoint.clone()).map_err(|error| error.to_string())?;
-        let mut client = client.with_tenant(self.tenant.clone()).marking_unreadable();
+        let mut client = client.with_tenant(self.tenant.clone());
         if !self.offer.extensions.is_empty() {
             let name = if self.dialect() == Dialect::JsonRpcV03 { "x-a2a-extensions" } else { EXTENSIONS_HEADER };
             let list =

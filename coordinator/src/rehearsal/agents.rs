@@ -104,7 +104,9 @@ impl Remote {
                 let (state, timestamp) = (TaskState::InputRequired, Some(self.since.timestamp()));
                 let message_id = format!("question-{}", self.messages.len()).into();
                 let status = TaskStatus { state, message: Some(Message { message_id, ..message }), timestamp };
-                return Observation::Asked(Asked { status, context: None, artifacts: Vec::new() }.into());
+                return Observation::Asked(
+                    Asked { status, context: None, artifacts: Vec::new(), stamps: Vec::new() }.into(),
+                );
             }
             Some(End::Answer(part)) => {
                 let artifacts = vec![Artifact::named("result", vec![part])];

@@ -29,14 +29,33 @@ fn size(value: &Value) -> usize {
     to_json(value).len()
 }
 
-/// Leaves out the large values of a turn, and marks it.
+/// Leaves out the large values of a turn, and marks it. Its three values and the rest of it share its room.
 fn shorten(turn: &mut Value) {
     for key in ["input", "result", "text"] {
-        if size(&turn[key]) > FAIR_SHARE / 4 {
-            turn[key] = if turn[key].is_string() { LEFT_OUT.into() } else { Value::Null };
-        }
+        shrink(&mut turn[key], FAIR_SHARE / 4);
     }
     turn["left_out"] = true.into();
+}
+
+/// Makes a value fit in `room` bytes. It keeps its type, and a map keeps its small fields, so expressions still work.
+fn shrink(value: &mut Value, room: usize) {
+    if size(value) <= room {
+        return;
+    }
+    match value {
+        Value::String(text) => *text = LEFT_OUT.into(),
+        Value::Array(items) => items.clear(),
+        Value::Object(fields) => {
+            let each = room / fields.len().max(1);
+            fields.values_mut().for_each(|field| shrink(field, each.max(2 * LEFT_OUT.len())));
+            let mut used = 0;
+            fields.retain(|key, field| {
+                used += key.len() + size(field) + ",\"\":".len();
+                used <= room
+            });
+        }
+        _ => {}
+    }
 }
 
 /// Shortens turns until all fit: first any that takes half the room by itself, and then from the oldest on.

@@ -32,7 +32,12 @@ impl Resolve {
             ([only], None) => *only,
             (_, child) => named(state, &open, child.as_deref().unwrap_or_default())?,
         };
-        if let Resolution::Happened(result) = &self.resolution {
+        if matches!(self.resolution, Resolution::DidNotHappen) && state.child(attempt.0).is_withheld() {
+            return Err(Code::Invalid.because(
+                "this undo was withheld, and sending it could still take back work that stands; \
+                 undo by hand whatever its attempt left, and then say `--happened null`",
+            ));
+        } else if let Resolution::Happened(result) = &self.resolution {
             let checked = if a2a_types::is_too_deep(result) {
                 Err("it nests too deeply".into())
             } else {

@@ -7,6 +7,7 @@ use axum::http::StatusCode;
 use axum::response::{IntoResponse, Response};
 use futures::{StreamExt, stream};
 use serde_json::{Value, json};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
 
 const COUNT: &str = "expect: { type: object, required: [n], properties: { n: { type: integer } } }";
 
@@ -135,14 +136,14 @@ fn a_direct_message_for_each_token_is_read_to_the_end_of_the_stream() {
 fn questions_in_artifacts_are_shown_one_at_a_time_and_are_no_part_of_the_answer() {
     const TURNS: [&str; 3] = ["Which city?", "Which day?", "Braga, on Monday."];
     for is_one_artifact in [false, true] {
-        let turn = std::sync::atomic::AtomicUsize::new(0);
+        let turn = AtomicUsize::new(0);
         let agent = Mock::polled(move |call| {
             let turn = match call.is_send() {
                 true => {
-                    turn.store(call.nth, std::sync::atomic::Ordering::SeqCst);
+                    turn.store(call.nth, SeqCst);
                     call.nth
                 }
-                false => turn.load(std::sync::atomic::Ordering::SeqCst),
+                false => turn.load(SeqCst),
             };
             let parts = TURNS[..=turn].iter().map(|text| json!({"text": text}));
             let mut task = task("t", if turn < 2 { "INPUT_REQUIRED" } else { "COMPLETED" });
@@ -158,6 +159,40 @@ fn questions_in_artifacts_are_shown_one_at_a_time_and_are_no_part_of_the_answer(
         let reply = |text| muster.run(&format!("tasks reply {} {text} --json", task["id"].as_str().unwrap()));
         assert_eq!(reply("Braga").exits(3).json()["report"]["questions"][0]["text"], TURNS[1]);
         assert_eq!(reply("Monday").exits(0).json()["result"]["s"], TURNS[2]);
+    }
+}
+
+#[test]
+fn what_an_agent_made_before_its_question_gives_way_to_its_answer_and_to_nothing_less() {
+    const ANSWER: &str = "Braga has nine.";
+    // The artifact, the question's words, the final status, the step's keys, and its result.
+    let cases = [
+        (r#"{"n": 3}"#, Some("Is 3 right?"), Some(r#"{"n": 9}"#), COUNT, Some(json!({"n": 9}))),
+        (r#"{"n": 3}"#, Some("Is 3 right?"), Some("Thank you."), COUNT, Some(json!({"n": 3}))),
+        ("Which city?", Some("Input required"), Some(ANSWER), "expect: text", Some(json!(ANSWER))),
+        ("Which city?", Some("Which city?"), None, "expect: any", Some(Value::Null)),
+        (ANSWER, Some("Publish it?"), Some("Done."), "expect: text", Some(json!(ANSWER))),
+        (ANSWER, None, None, "expect: any", None),
+        (ANSWER, None, None, "expect: text, artifact: made", Some(json!(ANSWER))),
+    ];
+    for (made, question, last, keys, result) in cases {
+        let has_reply = AtomicBool::new(false);
+        let agent = Mock::polled(move |call| {
+            has_reply.fetch_or(call.is_send() && call.nth > 0, SeqCst);
+            let (state, words) = match has_reply.load(SeqCst) {
+                true => ("COMPLETED", last),
+                false => ("INPUT_REQUIRED", question),
+            };
+            let mut task = task("t", state);
+            task["status"]["message"] = words.map(|words| said(state, words)).into();
+            task["artifacts"] = json!([{"artifactId": "made", "parts": [{"text": made}]}]);
+            reply(call, task)
+        });
+        let muster = calling(&agent);
+        let task = muster.run_step(&format!("agent: a, {keys}")).exits(3).json();
+        let task = muster.run(&format!("tasks reply {} yes --json", task["id"].as_str().unwrap())).json();
+        let accepted = (task["children"][0]["outcome"] == "accepted").then(|| task["result"]["s"].clone());
+        assert_eq!(accepted, result, "{task}");
     }
 }
 

@@ -111,22 +111,10 @@ fn an_agent_that_refuses_a_context_is_sent_none_from_then_on() {
 
 #[test]
 fn only_a_refusal_of_the_context_id_itself_costs_a_pin_its_context() {
-    let quoting = json!([{"loc": ["parts"], "msg": "too long", "input": {"contextId": "c"}}]);
-    let naming = json!([{"fieldViolations": [{"field": "message.context_id", "description": "is set by the server"}]}]);
-    for (words, details, is_about_it) in [
-        ("context window exceeded", Value::Null, false),
-        ("The contextId abc has passed the model's context length", Value::Null, false),
-        ("invalid security context", Value::Null, false),
-        ("Invalid params", quoting, false),
-        ("Invalid params", naming, true),
-        ("Context not found", Value::Null, true),
-    ] {
-        let mut refusal = error(-32602, words);
-        refusal["error"]["data"] = details;
-        let agent = Mock::polled(move |call| match call.nth {
-            0 => Json(refusal.clone()).into_response(),
-            _ => reply(call, done("t", json!(1))),
-        });
+    for (words, is_about_it) in [("context window exceeded", false), ("Context not found", true)] {
+        let agent = Mock::polled(
+            move |call| if call.nth == 0 { refuse(-32602, words) } else { reply(call, done("t", json!(1))) },
+        );
         let muster = calling(&agent, "");
         muster.run_step("agent: a, expect: any").exits(i32::from(!is_about_it));
         muster.run_step("agent: a, expect: any").exits(0);

@@ -10,7 +10,7 @@ const GREETING: &str =
     r#"{"protocolVersion":"2025-11-25","capabilities":{"tools":{}},"serverInfo":{"name":"odd","version":"1"}}"#;
 
 /// Each tool's name, and its result as the server writes it.
-const RESULTS: [(&str, &[u8]); 9] = [
+const RESULTS: [(&str, &[u8]); 10] = [
     ("null", br#"{"content":[{"type":"text","text":"nine"}],"structuredContent":null}"#),
     ("beside", br#"{"content":[{"type":"text","text":"\ud83d"}],"structuredContent":{"n":9}}"#),
     ("dated", br#"{"content":[],"structuredContent":{"at":"2027-01-31T09:00:00"}}"#),
@@ -19,6 +19,7 @@ const RESULTS: [(&str, &[u8]); 9] = [
     ("nan", br#"{"content":[],"structuredContent":{"n":NaN}}"#),
     ("big", br#"{"content":[],"structuredContent":{"n":25000000000000000001}}"#),
     ("tab", b"{\"content\":[{\"type\":\"text\",\"text\":\"a\tb\"}]}"),
+    ("path", br#"{"content":[{"type":"text","text":"C:\users\x"}]}"#),
     ("latin", b"{\"content\":[{\"type\":\"text\",\"text\":\"caf\xe9\"}]}"),
 ];
 
@@ -26,7 +27,8 @@ fn listing() -> String {
     let mut tools = RESULTS.map(|(name, _)| json!({"name": name, "inputSchema": {"type": "object"}}));
     tools[2]["outputSchema"] =
         json!({"type": "object", "properties": {"at": {"type": "string", "format": "date-time"}}});
-    json!({"tools": tools}).to_string()
+    tools[2]["outputSchema"]["maximum"] = "2^64".into();
+    json!({"tools": tools}).to_string().replace("\"2^64\"", "18446744073709551616")
 }
 
 fn over_http(streams: bool) -> Muster {
@@ -94,11 +96,14 @@ fn a_result_is_read_right_or_is_invalid_and_never_hangs_its_call() {
         ] {
             assert_eq!(call(name).exits(0).json()["result"]["s"], result);
         }
+        // Its own schema is the default `expect`, so this fails if the number in that has spoilt it.
+        muster.run_step("tool: t/dated, send: {}").exits(0);
         for (name, cause) in [
             ("half", "half of a character"),
             ("nan", "`NaN`"),
             ("big", "would be rounded"),
             ("tab", "control character"),
+            ("path", "invalid escape"),
             ("latin", "cannot be read"),
         ] {
             let task = call(name).exits(1).says(cause).json();

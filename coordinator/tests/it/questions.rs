@@ -130,18 +130,19 @@ fn a_session_lasts_for_an_attempt_a_task_or_the_callers_context() {
 #[test]
 fn a_large_turn_is_marked_as_left_out_and_the_others_stay_in_the_history() {
     let muster = Muster::new();
-    let turns = "history.map(turn, [turn.input.substring(0, 5), has(turn.left_out)])";
+    let turns = "history.map(turn, [turn.input.words.substring(0, 5), turn.input.n, has(turn.left_out)])";
     muster.add_plan(
         "p",
         &format!("steps: {{ s: {{ value: '${{{{ {turns} }}}}' }} }}\noutput: ${{{{ steps.s.result }}}}"),
     );
-    let say =
-        |words: String| muster.write("in.json", json!(words).to_string()).run("run p --context c --input in.json");
+    let say = |words: String| {
+        muster.write("in.json", json!({"words": words, "n": 1}).to_string()).run("run p --context c --input in.json")
+    };
     for words in ["first".to_owned(), "huge!".repeat(60_000), "large".repeat(40_000), "wordy".repeat(20_000)] {
         say(words).exits(0);
     }
     let seen = say("last".into()).exits(0).json();
-    assert_eq!(seen, json!([["first", false], ["(left", true], ["(left", true], ["wordy", false]]));
+    assert_eq!(seen, json!([["first", 1, false], ["(left", 1, true], ["(left", 1, true], ["wordy", 1, false]]));
 }
 
 #[test]

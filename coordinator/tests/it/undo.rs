@@ -235,3 +235,20 @@ fn the_undo_of_a_substitutes_forerunner_is_withheld_only_if_it_could_reach_the_w
         assert_eq!((&task["result"]["s"], agent.calls("Send").len()), (&json!(1), sends), "{task}");
     }
 }
+
+#[test]
+fn a_redrive_does_not_undo_by_its_key_the_work_that_the_first_task_has_used() {
+    let step = |expect| {
+        format!("steps: {{ s: {{ agent: a, send: book, expect: {expect}, compensate: {{ expect: text }} }} }}")
+    };
+    let (muster, agent) = set_up(&step("any"));
+    let first = muster.run("run p --json --settle 2m").exits(0).json();
+    muster.add_plan("p", &step("{ type: object }"));
+    let second = redrive(&muster, &first).exits(1).says("was withheld").json();
+    assert_eq!(subjects(&agent), ["book", "book"]);
+
+    let resolve = |flag| muster.run(&format!("tasks resolve {} {flag} --json", second["id"].as_str().unwrap()));
+    resolve("--did-not-happen").exits(2).says("could still take back");
+    assert_eq!(resolve("--happened null").json()["report"]["unresolved"], json!([]));
+    assert_eq!(agent.calls("Send").len(), 2);
+}

@@ -5,7 +5,7 @@
 //! cannot be parsed is replaced with an error that says why.
 
 use a2a_types::{MAX_BODY_BYTES, unreadable};
-use rmcp::model::ErrorCode;
+use rmcp::model::{ErrorCode, ServerJsonRpcMessage};
 use rmcp::transport::child_process::process_wrap::tokio::{CommandWrap, CommandWrapper};
 use serde::de::{Deserializer as _, IgnoredAny, MapAccess, Visitor};
 use serde_json::{Value, json};
@@ -25,15 +25,22 @@ pub(super) fn unreadable_response(id: &Value, why: &str) -> Vec<u8> {
 
 /// The message in a form that the SDK can read. Anything that is no response, such as a line of a log, stays as it is.
 pub(super) fn readable(message: Vec<u8>) -> Vec<u8> {
+    let refuse =
+        |message: Vec<u8>, why: &str| response_id(&message).map_or(message, |id| unreadable_response(&id, why));
+    if a2a_types::has_too_many_values(&message) {
+        return refuse(message, &format!("it holds more than the limit of {} JSON values", a2a_types::MAX_JSON_VALUES));
+    }
+    // A large number in a tool's schema is only a bound, and must read as it did when the tool was pinned.
+    let is_listing = |message: &Value| message["result"]["tools"].is_array();
+    if unreadable::first_inexact_number(&message).is_some()
+        && serde_json::from_slice(&message).is_ok_and(|read| is_listing(&read))
+    {
+        return message;
+    }
     let message = unreadable::mark(message);
-    let why = match a2a_types::has_too_many_values(&message) {
-        true => format!("it holds more than the limit of {} JSON values", a2a_types::MAX_JSON_VALUES),
-        false => match serde_json::from_slice::<Value>(&message) {
-            Ok(_) => return message,
-            Err(error) => error.to_string(),
-        },
-    };
-    response_id(&message).map_or(message, |id| unreadable_response(&id, &why))
+    let Err(error) = serde_json::from_slice::<ServerJsonRpcMessage>(&message) else { return message };
+    let why = serde_json::from_slice::<Value>(&message).map_or_else(|syntax| syntax.to_string(), |_| error.to_string());
+    refuse(message, &why)
 }
 
 /// The `id` of a response, from as much of it as can be read.
@@ -64,8 +71,9 @@ fn response_id(message: &[u8]) -> Option<Value> {
         }
     }
 
-    // The `id` may come after the string that is at fault.
-    let tolerant = String::from_utf8_lossy(message).replace(char::is_control, " ");
+    // The `id` may come after the string that is at fault, so escapes and control characters are taken out first.
+    let unescaped = String::from_utf8_lossy(message).replace("\\\\", "").replace("\\\"", "");
+    let tolerant = unescaped.replace(|one: char| one == '\\' || one.is_control(), " ");
     let mut envelope = Envelope::default();
     let _ = serde_json::Deserializer::from_str(&tolerant).deserialize_map(&mut envelope);
     envelope.id.filter(|_| envelope.is_response)

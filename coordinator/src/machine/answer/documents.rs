@@ -1,8 +1,8 @@
 //! Puts artifacts and messages together into the documents that the agent wrote.
 
 use super::reasoning::{self, without_reasoning};
-use super::seams::{Seam, join_chunks, may_be_growing, seams, superseded};
-use super::wording::may_share_a_number;
+use super::seams::{Seam, join_chunks, may_be_growing, repeats_the_end, seams, superseded};
+use super::wording::{ends_a_sentence, has_several_words, is_progress_note, may_share_a_number};
 use crate::frameworks::{self, is_aside};
 use a2a_types::{Artifact, Message, Metadata, Part};
 use std::collections::BTreeMap;
@@ -47,8 +47,9 @@ pub(super) struct Document<'a> {
     pub may_be_a_piece: bool,
     /// It starts with digits that may be the rest of a number in the document before it.
     pub may_split_a_number: bool,
-    /// The name of its artifacts, if they all have the same as the document before it.
-    pub shared_name: Option<&'a str>,
+    /// Its artifact has the same name as that of the document before it, which ends in mid-sentence.
+    pub shares_a_name: bool,
+    name: Option<&'a str>,
 }
 
 impl<'a> Document<'a> {
@@ -64,7 +65,8 @@ impl<'a> Document<'a> {
             positions: pieces.iter().map(|piece| piece.position).collect(),
             may_be_a_piece: false,
             may_split_a_number: false,
-            shared_name: None,
+            shares_a_name: false,
+            name: pieces.first().and_then(|piece| piece.name),
         }
     }
 
@@ -91,6 +93,17 @@ impl<'a> Document<'a> {
     pub(super) fn is_only_reasoning(&self) -> bool {
         !self.says_something()
             && self.parts.iter().filter_map(|part| part.as_text()).any(|text| !text.trim().is_empty())
+    }
+
+    /// Whether it repeats a text that was streamed. Two short artifacts, such as `PASS` and `PASS`, are alike by chance.
+    fn is_copy_of(&self, streamed: &Self) -> bool {
+        let Some(words) = self.words().filter(|words| Some(words.trim()) == streamed.words().map(str::trim)) else {
+            return false;
+        };
+        let is_plain_text = streamed.parts.iter().all(|part| part.as_text().is_some() && part.filename.is_none());
+        let mut names = [self.name, streamed.name].into_iter().flatten();
+        let is_named_so = names.any(|name| name.contains("stream") || name.contains("final"));
+        is_plain_text && !self.may_be_a_piece && (streamed.parts.len() > 1 || has_several_words(words) || is_named_so)
     }
 
     /// Its parts as they came, unless its text is no longer just their texts in a row. Then one part holds the text.
@@ -128,9 +141,7 @@ pub(super) fn in_artifacts<'a>(artifacts: &'a [Artifact], is_wanted: impl Fn(&Ar
     let mut documents = assemble(pieces, None);
     // Many agents stream their answer in one artifact, and then send a whole copy in another.
     documents.dedup_by(|copy, streamed| {
-        let is_text = |document: &Document<'_>| document.parts.iter().all(|part| part.as_text().is_some());
-        let is_same = copy.words().is_some() && copy.words().map(str::trim) == streamed.words().map(str::trim);
-        let is_copy = is_same && is_text(streamed) && !copy.may_be_a_piece;
+        let is_copy = copy.is_copy_of(streamed);
         if is_copy {
             copy.positions.append(&mut streamed.positions);
             std::mem::swap(copy, streamed);
@@ -142,7 +153,13 @@ pub(super) fn in_artifacts<'a>(artifacts: &'a [Artifact], is_wanted: impl Fn(&Ar
 
 /// The documents in a turn's messages, and in the `last` parts that follow them. Those have the position `messages.len()`.
 pub(super) fn in_messages<'a>(messages: &'a [Message], last: &'a [Part]) -> Vec<Document<'a>> {
-    let earlier = messages.iter().enumerate().map(|(position, one)| Piece::new(position, &one.parts, &one.metadata));
+    // The words beside a tool call only announce it.
+    let calls_a_tool = |message: &Message| message.parts.iter().any(|part| is_aside(part) && part.as_data().is_some());
+    let earlier = messages
+        .iter()
+        .enumerate()
+        .filter(|(_, message)| !calls_a_tool(message))
+        .map(|(position, one)| Piece::new(position, &one.parts, &one.metadata));
     let mut pieces: Vec<_> = earlier.chain([Piece::new(messages.len(), last, &Metadata::new())]).collect();
     for piece in &mut pieces {
         piece.series = piece.is_only_text().then_some("");
@@ -187,18 +204,24 @@ fn split_series<'a>(pieces: Vec<&Piece<'a>>, final_status: Option<usize>) -> Vec
     let seams = seams(&texts, pieces.last().map(|last| last.position) == final_status);
     let mut documents = Vec::new();
     let mut start = 0;
-    for end in (1..=pieces.len()).filter(|end| seams.get(end - 1) != Some(&Seam::Joined)) {
+    for end in (1..=pieces.len()).filter(|end| !matches!(seams.get(end - 1), Some(Seam::Joined | Seam::LineBreak))) {
         let mut document = Document::of(&pieces[start..end], false);
         if may_be_growing(&texts[start..end]) {
             document.text = Err(UNCLEAR_PIECES.into());
         }
         if let Some(previous) = start.checked_sub(1) {
-            document.may_be_a_piece = seams[previous] == Seam::Unclear;
-            document.may_split_a_number = {
-                // The longest unfinished end of a number, as in `1e+`, has three characters.
-                may_share_a_number(&texts[start.saturating_sub(3)..start].concat(), &texts[start..end].concat())
-            };
-            document.shared_name = pieces[start].name.filter(|name| pieces[previous].name == Some(*name));
+            let before = texts[previous];
+            let text = texts[start..end].concat();
+            // A note in the middle of a text has cut that text in two.
+            let is_interrupted = end - start > 1 && is_progress_note(texts[start]) && !ends_a_sentence(before);
+            document.may_be_a_piece = seams[previous] == Seam::Unclear || is_interrupted;
+            // The longest unfinished end of a number, as in `1e+`, has three characters.
+            let tail = texts[start.saturating_sub(3)..start].concat();
+            let is_repeated_status = Some(pieces[start].position) == final_status && repeats_the_end(&tail, &text);
+            document.may_split_a_number = may_share_a_number(&tail, &text) && !is_repeated_status;
+            // A line break does no harm between sentences, even if they are pieces.
+            let name = pieces[start].name.filter(|_| !ends_a_sentence(before));
+            document.shares_a_name = name.is_some() && name == pieces[previous].name;
         }
         documents.push(document);
         start = end;

@@ -12,6 +12,8 @@ use std::ops::Range;
 const DATA_LANGUAGES: [&str; 9] = ["", "json", "jsonc", "json5", "jsonl", "text", "txt", "plaintext", "output"];
 /// After one of these words, `[1, 2]` is a list and not a citation.
 const INTRODUCERS: [&str; 4] = ["is", "are", "was", "were"];
+/// After one of these, it is a citation.
+const CITING_WORDS: [&str; 8] = ["in", "see", "source", "sources", "ref", "refs", "reference", "references"];
 
 #[derive(Debug, Default)]
 pub(crate) struct JsonInText {
@@ -22,6 +24,8 @@ pub(crate) struct JsonInText {
     /// Set if some JSON is cut short or malformed. That may be what the writer meant, so nothing else can be trusted.
     /// The words follow "holds".
     pub fault: Option<String>,
+    /// Malformed JSON that no value has followed yet. If one does, this was a draft or a template.
+    malformed: Option<String>,
 }
 
 impl JsonInText {
@@ -48,7 +52,33 @@ impl JsonInText {
             }
             found.search(&text[searched..]);
         }
+        found.fault = found.fault.or(found.malformed.take());
         found
+    }
+
+    fn push(&mut self, value: Value) {
+        self.malformed = None;
+        self.values.push(value);
+    }
+
+    /// Notes a bracketed span that is not JSON, if it may be a failed try at the answer.
+    fn note_malformed(&mut self, span: &str) {
+        if self.malformed.is_some() {
+            return;
+        }
+        let inside = span.trim_start_matches(|one: char| one == '{' || one == '[' || one.is_whitespace());
+        let is_a_try = match self.values.last() {
+            None => inside.starts_with(['"', '\'']),
+            // A template, such as `{"n": ...}`, may follow the answer.
+            Some(_) if span.contains("...") || span.contains(": <") => false,
+            Some(Value::Object(fields)) => {
+                span.starts_with('{') && fields.keys().take(20).any(|key| has_key(span, key))
+            }
+            Some(_) => {
+                span.starts_with('[') && inside.starts_with(|first: char| first == '"' || first.is_ascii_digit())
+            }
+        };
+        self.malformed = is_a_try.then(|| parse(span).err()).flatten();
     }
 
     fn fail(&mut self, why: String) {
@@ -57,7 +87,7 @@ impl JsonInText {
 
     fn take(&mut self, text: &str) {
         match parse(text) {
-            Ok(value) => self.values.push(value),
+            Ok(value) => self.push(value),
             Err(why) => self.fail(why),
         }
     }
@@ -67,13 +97,24 @@ impl JsonInText {
         let is_collection = content.starts_with(['{', '[']);
         if is_json(content) && !is_collection && !fence.is_closed {
             self.fail("a code fence that is cut short".into());
+        } else if is_collection
+            && fence.language == "json"
+            && !is_json(content)
+            && Self::of_prose(content).values.is_empty()
+        {
+            self.search(content);
+            self.malformed = parse(content).err();
         } else if is_json(content) || DATA_LANGUAGES.contains(&fence.language.as_str()) {
             self.search(content);
         } else {
-            let mut program = Self::default();
-            program.search(content);
-            self.rivals.extend(program.values);
+            self.rivals.extend(Self::of_prose(content).values);
         }
+    }
+
+    fn of_prose(prose: &str) -> Self {
+        let mut found = Self::default();
+        found.search(prose);
+        found
     }
 
     fn search(&mut self, prose: &str) {
@@ -88,10 +129,10 @@ impl JsonInText {
                     has_json = true;
                     self.weigh(prose, range);
                 }
-                Kind::CutShort => self.fail(format!("JSON that is cut short: {}", clip(span, 60))),
-                Kind::Malformed if self.fault.is_none() => self.take(span),
+                Kind::CutShort | Kind::Unclosed => self.fail(format!("JSON that is cut short: {}", clip(span, 60))),
+                Kind::Bracketed => self.note_malformed(span),
                 Kind::StrayCloser if has_json => self.fail(format!("a piece of JSON that ends with a stray `{span}`")),
-                Kind::Malformed | Kind::StrayCloser | Kind::Prose => {}
+                Kind::StrayCloser | Kind::Quoted => {}
             }
         }
     }
@@ -113,8 +154,8 @@ impl JsonInText {
             other => (other.as_object().is_some_and(|fields| fields.is_empty()), 0),
         };
         if !may_be_prose || !is_index && is_set_off(before, after) {
-            self.values.push(value);
-        } else if length > 1 {
+            self.push(value);
+        } else if length > 1 && !is_cited(before) {
             self.rivals.push(value);
         }
     }
@@ -129,7 +170,21 @@ fn is_set_off(before: &str, after: &str) -> bool {
     let ends_line = after.is_empty() || after.starts_with('\n');
     let follows = |word: &&str| before.strip_suffix(word).is_some_and(|rest| rest.ends_with(' '));
     let is_introduced = before.ends_with([':', '=']) || before.ends_with("```json") || INTRODUCERS.iter().any(follows);
-    starts_line && ends_line || is_introduced && !after.starts_with('(')
+    starts_line && ends_line || is_introduced && !after.starts_with('(') && !is_cited(before)
+}
+
+fn is_cited(before: &str) -> bool {
+    let words = before.trim_end_matches([' ', ':', '*']);
+    let last_word = words.rsplit(|one: char| !one.is_alphabetic()).next().unwrap_or_default();
+    CITING_WORDS.iter().any(|word| last_word.eq_ignore_ascii_case(word))
+}
+
+/// Whether the key stands before a colon in this malformed object, in any kind of quotes or in none.
+fn has_key(span: &str, key: &str) -> bool {
+    span.split(':').any(|before| {
+        let rest = before.trim_end_matches([' ', '"', '\'']).strip_suffix(key);
+        rest.is_some_and(|rest| !rest.ends_with(char::is_alphanumeric))
+    })
 }
 
 fn parse(text: &str) -> Result<Value, String> {

@@ -5,7 +5,7 @@
 //!
 //! | Step | Module |
 //! |---|---|
-//! | Keep what a completed task holds of this turn | `task` |
+//! | Keep what a completed task holds of this turn | `task` and `question` |
 //! | Join chunks and tokens into documents | `documents`, with `seams` and `wording` |
 //! | Take the reasoning out of their text | `reasoning` |
 //! | Choose the documents that hold the answer | `source` |
@@ -30,9 +30,10 @@ mod value;
 mod wording;
 
 pub(crate) use json_in_text::JsonInText;
-pub(super) use question::question_in;
+pub(crate) use question::Stamp;
+pub(super) use question::stamp_question;
 pub(crate) use reasoning::without_reasoning;
-pub(crate) use task::{is_whole_reply, needs_history, this_turn};
+pub(crate) use task::{is_status_enough, is_whole_reply, needs_history, this_turn};
 
 use super::event::is_default;
 use crate::plan::Expect;
@@ -55,6 +56,8 @@ pub(crate) struct Answer {
     pub history: Vec<Message>,
     #[serde(skip_serializing_if = "is_default")]
     pub origin: Origin,
+    #[serde(skip_serializing_if = "is_default")]
+    pub earlier_turns: EarlierTurns,
     /// They are stored beside the answer.
     #[serde(skip)]
     pub tokens: Option<super::Tokens>,
@@ -71,6 +74,19 @@ pub(crate) enum Origin {
     /// An agent's direct message, or a model's.
     Reply,
     Tool,
+}
+
+/// What the turns before the agent's last question mean for its artifacts.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum EarlierTurns {
+    /// It asked nothing, or it has made an artifact since.
+    #[default]
+    None,
+    /// It has made none since, so what it has said since may overrule them.
+    MadeAllArtifacts,
+    /// Likewise, and the artifact that was shown as its question does not read as one. It may be a draft that was approved.
+    MayHaveShownTheAnswer,
 }
 
 /// Where in an answer its result was found.

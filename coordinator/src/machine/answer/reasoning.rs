@@ -63,8 +63,8 @@ impl Reasoning {
         }
         let context = Context::of(text);
         let mut rest = &tags[..];
-        // The closing tag that follows a mention of an opening one is a mention too.
-        let mut was_opener_mentioned = false;
+        // A closing tag on the same line as a mention of an opening one is a mention too.
+        let mut mentioned_until = 0;
         while let [tag, later @ ..] = rest {
             rest = later;
             if tag.opens && context.opens_block(tag) {
@@ -76,12 +76,12 @@ impl Reasoning {
                 found.blocks.push(tag.range.start..later[position].range.end);
                 rest = &later[position + 1..];
             } else if tag.opens {
-                was_opener_mentioned = !context.is_quoted_or_code(tag);
-            } else if context.closes_block(tag) && (!was_opener_mentioned || context.ends_line(tag)) {
+                if !context.is_quoted_or_code(tag) && tag.range.start >= mentioned_until {
+                    mentioned_until = tag.range.end + context.after(tag).find('\n').unwrap_or(text.len());
+                }
+            } else if tag.range.start >= mentioned_until && context.closes_block(tag) {
                 found.blocks.clear();
                 found.blocks.push(0..tag.range.end);
-            } else {
-                was_opener_mentioned = false;
             }
         }
         found
@@ -105,7 +105,13 @@ impl<'a> Context<'a> {
         Self {
             text,
             strings: closed.into_iter().map(|quote| quote.range).collect(),
-            code: fences.into_iter().map(|fence| fence.range).chain(inline).chain(cut_short).collect(),
+            code: fences
+                .into_iter()
+                .filter(|fence| fence.is_closed)
+                .map(|fence| fence.range)
+                .chain(inline)
+                .chain(cut_short)
+                .collect(),
         }
     }
 
@@ -134,26 +140,35 @@ impl<'a> Context<'a> {
     }
 
     fn is_quoted(&self, tag: &Tag) -> bool {
-        let is_between = |open, close| self.before(tag).ends_with(open) && self.after(tag).starts_with(close);
-        let pairs = [('`', '`'), ('\'', '\''), ('“', '”'), ('(', ')')];
+        let is_between = |open, close| {
+            self.before(tag).ends_with(open) && self.after(tag).trim_start_matches(' ').starts_with(close)
+        };
+        let pairs = [('`', '`'), ('\'', '\''), ('“', '”'), ('(', ')'), ('*', '*'), ('|', '|')];
         let is_enclosed = pairs.into_iter().any(|(open, close)| is_between(open, close));
         self.strings.surround(tag.range.start) || is_enclosed && !self.after(tag).starts_with("```")
     }
 
     fn is_quoted_or_code(&self, tag: &Tag) -> bool {
-        self.is_quoted(tag) || self.code.surround(tag.range.start)
+        let lead = &self.text[self.before(tag).len()..tag.range.start];
+        let is_indented = self.before(tag).ends_with('\n') && lead.len() >= 4;
+        let is_in_block_quote = self.before(tag).ends_with("\n>") || self.before(tag) == ">";
+        self.is_quoted(tag) || self.code.surround(tag.range.start) || is_indented || is_in_block_quote
     }
 
     fn opens_block(&self, tag: &Tag) -> bool {
         let starts_sentence = self.follows_sentence(tag) && !self.after(tag).starts_with(' ');
-        !self.is_quoted_or_code(tag) && (self.starts_line(tag) || starts_sentence)
+        !self.is_quoted_or_code(tag) && (self.starts_line(tag) || starts_sentence || self.ends_line(tag))
     }
 
     fn closes_block(&self, tag: &Tag) -> bool {
-        let follows_word = self.text[..tag.range.start].ends_with(' ') && !self.follows_sentence(tag);
-        let next = self.after(tag).trim_start().chars().next();
-        let sentence_goes_on = next.is_none_or(|next| next.is_lowercase() || ".,;:!?)".contains(next));
-        let is_in_sentence = follows_word && sentence_goes_on && !self.starts_line(tag);
+        let before = &self.text[..tag.range.start];
+        // Chinese and Japanese have no spaces between their words.
+        let follows_word = before.ends_with(|last: char| {
+            last == ' ' || last.is_alphabetic() && !last.is_lowercase() && !last.is_uppercase()
+        });
+        let next = self.after(tag).trim_start_matches(' ').chars().next();
+        let sentence_goes_on = next.is_some_and(|next| next.is_alphabetic() || ".,;:!?)。，".contains(next));
+        let is_in_sentence = follows_word && sentence_goes_on && !self.follows_sentence(tag) && !self.starts_line(tag);
         !self.is_quoted_or_code(tag) && !is_in_sentence
     }
 

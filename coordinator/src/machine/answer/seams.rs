@@ -3,12 +3,13 @@
 //! A2A has a way to send chunks, but many agents send each token as a message or an artifact of its own. Only the texts
 //! are judged, and not ids, timing or `lastChunk`. A poll sees nothing else, and must give what a stream gives.
 
+use super::JsonInText;
 use super::markdown::Code;
-use super::reasoning::Reasoning;
+use super::reasoning::{Reasoning, without_reasoning};
 use super::spans::{Kind, Ranges, is_json, quotes, spans};
 use super::wording::{
-    ends_a_sentence, has_several_words, is_progress_note, is_sentence, is_whole, may_share_a_number,
-    starts_in_mid_text, starts_like_a_document,
+    ends_a_sentence, has_several_words, is_closing_phrase, is_progress_note, is_whole, may_share_a_number,
+    starts_in_mid_text, starts_like_a_document, trails_off,
 };
 use std::ops::Range;
 
@@ -17,6 +18,8 @@ use std::ops::Range;
 pub(super) enum Seam {
     /// The two are pieces of one document.
     Joined,
+    /// A line break parts them. It is all that they need, whether they are pieces or documents.
+    LineBreak,
     /// The second starts another document.
     Apart,
     /// Nothing shows which, as with `Por` and `to`.
@@ -28,22 +31,21 @@ pub(super) fn seams(texts: &[&str], ends_with_final_status: bool) -> Vec<Seam> {
     if texts.len() < 2 {
         return Vec::new();
     }
-    let is_enclosed = enclosed_seams(texts);
-    let mut seams: Vec<_> =
-        texts.windows(2).zip(&is_enclosed).map(|(pair, enclosed)| by_wording(pair[0], pair[1], *enclosed)).collect();
+    let enclosures = enclosures(texts);
+    let judge = |(pair, enclosure): (&[&str], &Enclosure)| match enclosure {
+        Enclosure::None => by_wording(pair[0], pair[1]),
+        Enclosure::Closed | Enclosure::Open => Seam::Joined,
+    };
+    let mut seams: Vec<_> = texts.windows(2).zip(&enclosures).map(judge).collect();
     if ends_with_final_status && let [earlier @ .., last] = &mut seams[..] {
         let mut stretch = earlier.iter().rev().take_while(|seam| **seam != Seam::Apart);
         let follows_tokens = stretch.any(|seam| *seam == Seam::Joined);
-        let before = texts[..texts.len() - 1].concat();
         let status = texts[texts.len() - 1];
-        // A final status is whole by the specification, unless it plainly goes on from what came before.
-        let goes_on = match *last {
-            Seam::Apart => false,
-            _ if is_enclosed.last() == Some(&true) => !is_sentence(status),
-            _ if status.starts_with(&before) => false,
-            _ if starts_in_mid_text(status) || before.ends_with(' ') => true,
-            _ if may_share_a_number(&before, status) => follows_tokens,
-            _ => follows_tokens && !starts_like_a_document(status) && !ends_a_sentence(&before),
+        let goes_on = match enclosures[earlier.len()] {
+            Enclosure::Closed => true,
+            // An earlier message may quote JSON in part. But JSON in the status would then be a piece of that.
+            Enclosure::Open if !JsonInText::find(status).values.is_empty() => true,
+            _ => *last != Seam::Apart && status_goes_on(&texts[..texts.len() - 1].concat(), status, follows_tokens),
         };
         *last = if goes_on { Seam::Joined } else { Seam::Apart };
     }
@@ -55,30 +57,80 @@ pub(super) fn seams(texts: &[&str], ends_with_final_status: bool) -> Vec<Seam> {
     seams
 }
 
-/// For each seam, whether it falls inside JSON, a code fence or reasoning when the texts are read as one.
-fn enclosed_seams(texts: &[&str]) -> Vec<bool> {
+/// A final status is whole by the specification, unless it plainly goes on from the text `before` it.
+fn status_goes_on(before: &str, status: &str, follows_tokens: bool) -> bool {
+    if status.starts_with(before) || repeats_the_end(before, status) || is_closing_phrase(status) {
+        false
+    } else if starts_in_mid_text(status) {
+        true
+    } else if before.ends_with(' ') {
+        follows_tokens || !ends_a_sentence(before) && !is_whole(status)
+    } else {
+        let splits_a_word = before.ends_with(char::is_alphanumeric) && status.starts_with(char::is_lowercase);
+        follows_tokens && (splits_a_word || may_share_a_number(before, status))
+    }
+}
+
+/// Whether `last` says again the whole words with which `before` ends.
+pub(super) fn repeats_the_end(before: &str, last: &str) -> bool {
+    let starts_inside_a_word = |rest: &str| rest.ends_with(char::is_alphanumeric) || may_share_a_number(rest, last);
+    let rest = before.trim_end().strip_suffix(last.trim());
+    !starts_in_mid_text(last) && rest.is_some_and(|rest| !starts_inside_a_word(rest))
+}
+
+/// What a seam lies inside when the texts are read as one: JSON, a quote, a code fence or reasoning.
+#[derive(Clone, Copy)]
+enum Enclosure {
+    None,
+    Closed,
+    /// JSON or a quote that never ends.
+    Open,
+}
+
+fn enclosures(texts: &[&str]) -> Vec<Enclosure> {
     let whole = texts.concat();
-    let json = spans(&whole).filter(|(_, kind)| matches!(kind, Kind::Json | Kind::CutShort)).map(|(range, _)| range);
-    let strings = quotes(&whole).map(|quote| quote.range);
-    let fences = Code::in_text(&whole).fences.into_iter().map(|fence| fence.range);
+    let mut closed = Reasoning::in_text(&whole).blocks;
+    let mut open = Vec::new();
+    closed.extend(Code::in_text(&whole).fences.into_iter().map(|fence| fence.range));
+    for (range, kind) in spans(&whole) {
+        match kind {
+            Kind::Json => closed.push(range),
+            Kind::CutShort => open.push(range),
+            _ => {}
+        }
+    }
+    for quote in quotes(&whole) {
+        if quote.is_closed { &mut closed } else { &mut open }.push(quote.range);
+    }
     // `tr` and `ue` are one value, where `1` and `2` may be two.
-    let scalar = (is_json(&whole) && !texts.iter().all(|text| is_json(text))).then_some(0..whole.len());
-    let enclosures: Ranges =
-        json.chain(strings).chain(fences).chain(Reasoning::in_text(&whole).blocks).chain(scalar).collect();
+    if is_json(&whole) && !texts.iter().all(|text| is_json(text) || text.trim().is_empty()) {
+        closed.push(0..whole.len());
+    }
+    let [closed, open] = [closed, open].map(Ranges::from_iter);
     let positions = texts[..texts.len() - 1].iter().scan(0, |end, text| {
         *end += text.len();
         Some(*end)
     });
-    positions.map(|position| enclosures.surround(position)).collect()
+    let at = |position| match (closed.surround(position), open.surround(position)) {
+        (true, _) => Enclosure::Closed,
+        (false, true) => Enclosure::Open,
+        (false, false) => Enclosure::None,
+    };
+    positions.map(at).collect()
 }
 
-fn by_wording(first: &str, second: &str, is_enclosed: bool) -> Seam {
+fn by_wording(first: &str, second: &str) -> Seam {
     let has_space_between = first.ends_with(char::is_whitespace) || second.starts_with(char::is_whitespace);
     let starts_anew = starts_like_a_document(second) || second.starts_with(|first: char| first.is_ascii_digit());
-    if is_enclosed {
-        Seam::Joined
-    } else if is_progress_note(first) && (!has_space_between || starts_like_a_document(second.trim_start())) {
+    let is_blank = |text: &str| text.trim().is_empty();
+    let ends_a_note = match has_space_between {
+        true => trails_off(first) && starts_like_a_document(second),
+        false => trails_off(first) || is_progress_note(first) && starts_anew,
+    };
+    if ends_a_note {
         Seam::Apart
+    } else if (first.ends_with('\n') || second.starts_with(['\r', '\n'])) && !is_blank(first) && !is_blank(second) {
+        Seam::LineBreak
     } else if has_space_between || starts_in_mid_text(second) {
         Seam::Joined
     } else if starts_anew && !may_share_a_number(first, second) && (is_whole(first) || is_progress_note(second)) {
@@ -97,7 +149,7 @@ fn settle(stretch: &mut [Seam], texts: &[&str]) {
     }
     for (seam, pair) in stretch.iter_mut().zip(texts.windows(2)) {
         let is_statement = starts_like_a_document(pair[1]) && (has_several_words(pair[1]) || is_whole(pair[1]));
-        if is_statement && !pair[0].ends_with(char::is_uppercase) {
+        if *seam == Seam::Unclear && is_statement && !pair[0].ends_with(char::is_uppercase) {
             *seam = Seam::Apart;
         }
     }
@@ -129,15 +181,18 @@ pub(super) fn join_chunks(chunks: &[&str]) -> Result<String, String> {
     let Some((last, earlier)) = chunks.split_last() else { return Ok(String::new()) };
     let before = earlier.concat();
     let rejoined = |text: &str| a2a_types::unreadable::rejoin(text).into_owned();
-    let repeats_the_rest = !last.trim().is_empty() && rejoined(before.trim_end()) == last.trim_end();
-    if !repeats_the_rest {
+    let whole_before = rejoined(&before);
+    let is_copy_of = |text: &str| text.trim() == last.trim();
+    let may_be_a_copy = !last.trim().is_empty()
+        && (!last.starts_with(char::is_whitespace) || whole_before.starts_with(char::is_whitespace))
+        && (is_copy_of(&whole_before) || without_reasoning(&whole_before).is_some_and(|text| is_copy_of(&text)));
+    // Two equal tokens, as in `1` and `1`, are what the specification says they are.
+    let is_repeated_token = earlier.last() == Some(last) && last.chars().count() == 1;
+    if !may_be_a_copy || is_repeated_token {
         Ok(rejoined(&(before + last)))
-    } else if earlier.len() > 1 && last.bytes().all(|byte| byte.is_ascii_digit()) {
+    } else if last.trim().bytes().all(|byte| byte.is_ascii_digit()) {
         Err(format!("the answer's last chunk repeats the others, so it may be {last:.40} or {last:.40}{last:.40}"))
-    } else if earlier.len() > 1 || has_several_words(last) || last.len() > 2 && starts_like_a_document(last) {
-        Ok((*last).to_owned())
     } else {
-        // Two equal tokens, as in `1` and `1`.
-        Ok(before + last)
+        Ok((*last).to_owned())
     }
 }

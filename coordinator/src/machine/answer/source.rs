@@ -1,8 +1,8 @@
 //! Chooses where the answer is: in the artifacts, or else in the final status, or else in the turn's earlier messages.
 
 use super::documents::{Document, in_artifacts, in_messages};
-use super::wording::{announces_work, is_closing_phrase, is_progress_note, is_whole};
-use super::{Answer, FoundIn, JsonInText, Origin, reasoning};
+use super::wording::{announces_work, is_closing_phrase, is_progress_data, is_progress_note, trails_off};
+use super::{Answer, EarlierTurns, FoundIn, JsonInText, Origin, reasoning};
 use crate::base::did_you_mean;
 use crate::frameworks::langgraph;
 use crate::plan::Expect;
@@ -33,6 +33,19 @@ impl<'a> Source<'a> {
             !document.has_data() && found.is_ok_and(|found| found.values.is_empty() && found.fault.is_none())
         })
     }
+
+    /// Whether these artifacts of an earlier turn give way to what the agent has `said` since.
+    fn gives_way_to(&self, said: &Self, expect: &Expect) -> bool {
+        match expect {
+            Expect::Schema(_) => !said.is_plain_prose(),
+            Expect::Parts => false,
+            _ if said.documents.iter().any(Document::has_data) => true,
+            _ => {
+                let is_answer = said.says_something() && !said.documents.iter().any(is_closing);
+                is_answer && !self.documents.iter().any(Document::has_data)
+            }
+        }
+    }
 }
 
 pub(super) fn is_named(artifact: &Artifact, name: &str) -> bool {
@@ -47,6 +60,17 @@ impl Answer {
             return Ok(Source::new(vec![Document::verbatim(&self.message)], FoundIn::Reply));
         }
         let made = Source::new(in_artifacts(&self.artifacts, |_| true), FoundIn::Artifacts);
+        if self.earlier_turns != EarlierTurns::None {
+            let said = self.said(expect)?;
+            let has_nothing_new = !said.says_something() || said.documents.iter().any(is_closing);
+            if self.earlier_turns == EarlierTurns::MayHaveShownTheAnswer && has_nothing_new {
+                return Err("the agent made nothing after the artifact that was shown as its question; \
+                            if that is its answer too, name it with `artifact`"
+                    .into());
+            } else if made.gives_way_to(&said, expect) {
+                return Ok(said);
+            }
+        }
         let is_enough = match expect {
             Expect::Parts => made.documents.iter().any(|document| !document.is_only_reasoning()),
             // An artifact may be a report in prose, beside a final status that has the JSON.
@@ -82,24 +106,29 @@ impl Answer {
 
     /// The last thing that the agent said, other than a note on its progress or a closing phrase.
     fn said(&self, expect: &Expect) -> Result<Source<'_>, String> {
-        let is_task = self.origin == Origin::Task;
-        if is_task && langgraph::is_stock_phrase(&self.message) {
+        if self.origin == Origin::Task && langgraph::is_stock_phrase(&self.message) {
             // LangGraph's messages are whole, and its stream gives the last one as the answer.
-            let last = self.history.iter().rev().find_map(|message| in_messages(&[], &message.parts).pop());
+            let mut each = self.history.iter().rev().filter_map(|message| in_messages(&[], &message.parts).pop());
+            let last = each.find(|document| !document.words().is_some_and(trails_off));
             return Ok(last.map(|last| Source::new(vec![last], FoundIn::History)).unwrap_or_default());
         }
-        let is_closing = matches!(&self.message[..], [only] if only.as_text().is_some_and(is_closing_phrase));
-        if is_task && is_closing {
-            let before = self.last_of(in_messages(&self.history, &[]), expect)?;
-            let closing = || Source::new(in_messages(&[], &self.message), FoundIn::Status);
-            return Ok(if before.documents.iter().any(is_plainly_an_answer) { before } else { closing() });
+        let mut documents = in_messages(&self.history, &self.message);
+        documents.retain(|document| self.is_final(document) || !is_progress(document));
+        if let [.., before, last] = &documents[..]
+            && is_closing(last)
+            && is_an_answer(before, expect)
+        {
+            documents.pop();
         }
-        self.last_of(in_messages(&self.history, &self.message), expect)
+        self.last_of(documents, expect)
+    }
+
+    /// Whether the document is the final status, or the one message of a reply.
+    fn is_final(&self, document: &Document<'_>) -> bool {
+        document.positions == [self.history.len()]
     }
 
     fn last_of<'a>(&self, mut documents: Vec<Document<'a>>, expect: &Expect) -> Result<Source<'a>, String> {
-        let is_final = |document: &Document<'_>| document.positions == [self.history.len()];
-        documents.retain(|document| is_final(document) || !document.words().is_some_and(is_progress_note));
         let counts = |document: &Document<'_>| match expect {
             Expect::Parts => document.says_something() || document.parts.iter().any(|part| part.as_text().is_none()),
             _ => document.says_something(),
@@ -114,17 +143,27 @@ impl Answer {
         documents.truncate(position + 1);
         let last = documents.split_off(position);
         let found_in = match self.origin {
-            Origin::Task if is_final(&last[0]) => FoundIn::Status,
+            Origin::Task if self.is_final(&last[0]) => FoundIn::Status,
             Origin::Task => FoundIn::History,
             Origin::Reply | Origin::Tool => FoundIn::Reply,
         };
-        let earlier = if is_final(&last[0]) { Vec::new() } else { documents };
+        let earlier = if self.is_final(&last[0]) { Vec::new() } else { documents };
         Ok(Source { documents: last, earlier, found_in: Some(found_in) })
     }
 }
 
+fn is_closing(document: &Document<'_>) -> bool {
+    !document.has_data() && document.words().is_some_and(is_closing_phrase)
+}
+
+fn is_progress(document: &Document<'_>) -> bool {
+    let mut data = document.parts.iter().filter_map(|part| part.as_data());
+    let has_only_notes = document.text.is_ok() && document.words().is_none_or(is_progress_note);
+    document.says_something() && has_only_notes && data.all(is_progress_data)
+}
+
 /// Whether a message before a closing phrase such as "Done" is the answer, and not an account of the work.
-fn is_plainly_an_answer(document: &Document<'_>) -> bool {
-    let was_streamed = document.positions.len() > 1;
-    was_streamed || document.has_data() || document.words().is_some_and(|text| is_whole(text) && !announces_work(text))
+fn is_an_answer(document: &Document<'_>, expect: &Expect) -> bool {
+    let wants_json = matches!(expect, Expect::Schema(_));
+    document.says_something() && (wants_json || !document.words().is_some_and(announces_work))
 }

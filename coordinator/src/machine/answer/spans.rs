@@ -9,10 +9,12 @@ pub(super) enum Kind {
     Json,
     /// The text ends inside an object or a list that is well-formed so far.
     CutShort,
-    /// It was meant as JSON, and is not, such as `{"n": 1,}`.
-    Malformed,
-    /// A string, or prose in quotes or brackets. Nothing is taken from inside it.
-    Prose,
+    /// It starts as JSON does, goes wrong, and never ends. A raw line break in a string does that.
+    Unclosed,
+    /// Anything else in brackets: prose, code, or JSON that is malformed. Nothing is taken from inside it.
+    Bracketed,
+    /// A string, or prose in quotes. Nothing is taken from inside it either.
+    Quoted,
     /// A `}` or `]` that closes nothing.
     StrayCloser,
 }
@@ -24,7 +26,7 @@ pub(super) fn spans(text: &str) -> impl Iterator<Item = (Range<usize>, Kind)> {
         loop {
             let start = at + text[at..].find(['{', '[', '"', '}', ']'])?;
             let found = match text.as_bytes()[start] {
-                b'"' => quote_at(text, start).map(|quote| (quote.range.len(), Kind::Prose)),
+                b'"' => quote_at(text, start).map(|quote| (quote.range.len(), Kind::Quoted)),
                 b'}' | b']' => Some((1, Kind::StrayCloser)),
                 _ => Some(bracketed(&text[start..])),
             };
@@ -45,17 +47,12 @@ fn bracketed(text: &str) -> (usize, Kind) {
         _ => {}
     }
     let inside = text.trim_start_matches(|one: char| one == '{' || one == '[' || one.is_whitespace());
-    let starts_with_string = inside.starts_with(['"', '\'']);
     match balanced_length(text) {
-        Some(length) => (length, if starts_with_string { Kind::Malformed } else { Kind::Prose }),
+        Some(length) => (length, Kind::Bracketed),
         // `serde_json` takes a number that is cut short, such as `1.`, for a malformed one.
         None if ends_inside_a_number(text) => (text.len(), Kind::CutShort),
-        None => {
-            let starts_with_word = inside.starts_with(char::is_alphabetic);
-            let starts_with_literal = ["true", "false", "null"].iter().any(|word| inside.starts_with(word));
-            let is_prose = inside.starts_with('`') || starts_with_word && !starts_with_literal;
-            (text.len(), if is_prose { Kind::Prose } else { Kind::Malformed })
-        }
+        None if inside.starts_with('"') => (text.len(), Kind::Unclosed),
+        None => (text.len(), Kind::Bracketed),
     }
 }
 

@@ -1,7 +1,7 @@
 //! Makes an [`Answer`] of what an A2A agent sent.
 
 use super::reasoning::has_tag;
-use super::wording::{is_progress_note, is_whole};
+use super::wording::{is_closing_phrase, is_progress_note, is_whole};
 use super::{Answer, Origin};
 use crate::frameworks::{is_aside, is_placeholder, langgraph};
 use a2a_types::{Message, Part, Role, Task, TaskId};
@@ -17,6 +17,12 @@ pub(crate) fn needs_history(task: &Task) -> bool {
         |part: &Part| !is_aside(part) && part.as_text().is_some_and(|text| !text.trim().is_empty() && !has_tag(text));
     let mut made = task.artifacts.iter().filter(|artifact| !is_placeholder(artifact)).flat_map(|one| &one.parts);
     !made.any(|part| is_data(part) || is_words(part)) && !final_parts(task).iter().any(is_data)
+}
+
+/// Whether the task's final status can serve as its answer if its history cannot be had.
+pub(crate) fn is_status_enough(task: &Task) -> bool {
+    let text: String = final_parts(task).iter().filter(|part| !is_aside(part)).filter_map(Part::as_text).collect();
+    !text.trim().is_empty() && !is_closing_phrase(&text)
 }
 
 /// The agent's messages of a task since the last message to it. A history may hold other tasks of the context too.

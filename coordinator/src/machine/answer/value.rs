@@ -33,7 +33,7 @@ impl Source<'_> {
             document.text.as_ref()?;
             // Artifacts are separate by the specification, unless the agent gives them one name.
             let is_artifact = self.found_in == Some(FoundIn::Artifacts);
-            if document.may_be_a_piece && (!is_artifact || document.shared_name.is_some()) {
+            if document.may_be_a_piece && (!is_artifact || document.shares_a_name) {
                 return Err(UNCLEAR_PIECES.into());
             }
             texts.extend(document.words());
@@ -59,6 +59,8 @@ impl Source<'_> {
             return Err(fault);
         }
         let is_from_text = valid_data.is_empty();
+        let after_last_valid = in_text.values.iter().rposition(is_valid).map_or(0, |position| position + 1);
+        let later_invalid = in_text.values.len() - after_last_valid;
         let (valid_text, invalid_text): (Vec<_>, Vec<_>) = in_text.values.into_iter().partition(is_valid);
         let Some(result) = only(valid_data.into_iter().chain(valid_text), "valid results")? else {
             return Err(match invalid_data.iter().chain(&invalid_text).find_map(|value| schema.check(value).err()) {
@@ -66,8 +68,12 @@ impl Source<'_> {
                 None => "the answer has no data part, and no well-formed JSON in its text".to_owned(),
             });
         };
-        let mut rivals = in_text.rivals.iter().chain(&earlier.values).chain(&earlier.rivals);
-        if is_from_text && rivals.any(|rival| *rival != result && is_valid(rival)) {
+        // A valid value may be a draft, which the agent went on to correct with one that is not valid.
+        let correction = invalid_text.iter().rev().take(later_invalid).find(|later| resembles(later, &result));
+        let doubtful = in_text.rivals.iter().chain(&earlier.rivals).filter(|rival| resembles(rival, &result));
+        if let Some(violation) = correction.filter(|_| is_from_text).and_then(|later| schema.check(later).err()) {
+            return Err(format!("the answer's last value fails its schema {violation}"));
+        } else if is_from_text && doubtful.chain(&earlier.values).any(|rival| *rival != result && is_valid(rival)) {
             return Err("the answer holds several different valid results".into());
         } else if is_from_text && result.is_number() && self.documents.iter().any(|one| one.may_split_a_number) {
             return Err(UNCLEAR_PIECES.into());
@@ -81,6 +87,14 @@ impl Source<'_> {
         let all_fail = candidates.iter().all(|candidate| schema.check(candidate).is_err());
         let value = candidates.into_iter().next().filter(|_| all_fail)?;
         schema.check(&value).err().map(|fault| Flaw { value, pointer: fault.pointer, message: fault.message })
+    }
+}
+
+/// Whether the two could be versions of one answer: two lists, or two objects that have a key in common.
+fn resembles(one: &Value, other: &Value) -> bool {
+    match (one, other) {
+        (Value::Object(one), Value::Object(other)) => one.keys().any(|key| other.contains_key(key)),
+        _ => one.is_array() && other.is_array(),
     }
 }
 

@@ -1,14 +1,41 @@
 //! Tells from its wording what a short text is: a whole statement, a piece of one, or a note on progress.
 
 use super::spans::is_json;
+use serde_json::Value;
 
 const SENTENCE_ENDS: [char; 7] = ['.', '!', '?', '…', '。', '！', '？'];
 /// No text starts with one of these.
 const CONTINUATIONS: &str = ",.;:!?)]}'’，。、；：！？）";
 const LONGEST_NOTE_BYTES: usize = 200;
-/// Notes on progress that need no ellipsis to be known.
-const WAITING_PHRASES: [&str; 5] =
-    ["working on it", "processing your request", "processing request", "please wait", "one moment"];
+/// How a note on progress starts, in lower case. Such a note needs no ellipsis to be known.
+const NOTE_OPENINGS: [&str; 24] = [
+    "processing ",
+    "starting ",
+    "working on ",
+    "looking up ",
+    "looking into ",
+    "searching ",
+    "fetching ",
+    "retrieving ",
+    "analyzing ",
+    "analysing ",
+    "generating ",
+    "loading ",
+    "preparing ",
+    "checking the ",
+    "booking the ",
+    "sending the ",
+    "please wait",
+    "one moment",
+    "let me look",
+    "let me check",
+    "let me see",
+    "i'll look",
+    "i'll check",
+    "i'll search",
+];
+/// With one of these verbs, a line that starts like a note is a statement, such as "Processing takes two days".
+const VERBS: [&str; 10] = ["is", "are", "was", "were", "has", "have", "takes", "costs", "will", "can"];
 /// What agents say in their final status after they have given their answer elsewhere.
 const CLOSING_PHRASES: [&str; 7] =
     ["done", "complete", "completed", "finished", "task complete", "task completed", "task completed successfully"];
@@ -22,21 +49,51 @@ pub(super) fn is_closing_phrase(text: &str) -> bool {
     is_one_of(&CLOSING_PHRASES, text)
 }
 
-/// Whether it starts as "Booking the hotel" or "Let me check" does.
+/// The text in lower case, if it is one short line with no JSON in it.
+fn short_line(text: &str) -> Option<String> {
+    let line = text.trim_end();
+    let is_short = line.len() <= LONGEST_NOTE_BYTES && !line.starts_with(char::is_whitespace);
+    (is_short && !line.contains(['\n', '{', '['])).then(|| line.to_lowercase())
+}
+
+fn has_verb(line: &str) -> bool {
+    line.split(' ').any(|word| VERBS.contains(&word))
+}
+
+/// Whether it may tell of work to come, as "Reserving a seat" and "I'll send it now" do. That is too weak a sign to
+/// pass over an only message.
 pub(super) fn announces_work(text: &str) -> bool {
-    let first_word = text.split(|one: char| !one.is_alphabetic()).find(|word| !word.is_empty());
-    first_word.is_some_and(|word| word.ends_with("ing")) || text.starts_with("Let me ")
+    short_line(text).is_some_and(|line| {
+        let starts_with_activity = line.split([' ', '.']).next().is_some_and(|word| word.ends_with("ing"));
+        starts_with_activity && !has_verb(&line)
+            || ["let me ", "i'll ", "i will "].iter().any(|one| line.starts_with(one))
+    })
 }
 
 /// Whether it is a line such as "Looking up the rates...".
+pub(super) fn trails_off(text: &str) -> bool {
+    short_line(text).is_some_and(|line| {
+        let has_activity = line.split([' ', '.', '…']).any(|word| word.ends_with("ing")) || line.starts_with("正在");
+        (line.ends_with("..") || line.ends_with('…')) && (has_activity || announces_work(text))
+    })
+}
+
 pub(super) fn is_progress_note(text: &str) -> bool {
-    let line = text.trim_end();
-    if line.len() > LONGEST_NOTE_BYTES || line.starts_with(char::is_whitespace) || line.contains(['\n', '{', '[']) {
-        return false;
-    }
-    let trails_off = line.ends_with("..") || line.ends_with('…');
-    let speaks_of_work = || announces_work(line) || line.split([' ', '.', '…']).any(|word| word.ends_with("ing"));
-    trails_off && speaks_of_work() || is_one_of(&WAITING_PHRASES, line)
+    let opens_as_one = |line: String| {
+        let gives_a_fact = has_verb(&line) || line.contains(|one: char| one == ':' || one.is_ascii_digit());
+        let is_one_sentence = !line.trim_end_matches(SENTENCE_ENDS).contains(SENTENCE_ENDS);
+        NOTE_OPENINGS.iter().any(|opening| line.starts_with(opening)) && is_one_sentence && !gives_a_fact
+    };
+    trails_off(text) || short_line(text).is_some_and(opens_as_one)
+}
+
+/// Whether it is a map such as `{"progress": 50}`.
+pub(super) fn is_progress_data(data: &Value) -> bool {
+    const MEASURES: [&str; 2] = ["progress", "percent"];
+    const COMPANIONS: [&str; 5] = ["total", "step", "stage", "status", "message"];
+    let keys: Vec<_> = data.as_object().into_iter().flat_map(|fields| fields.keys()).map(String::as_str).collect();
+    keys.iter().any(|key| MEASURES.contains(key))
+        && keys.iter().all(|key| MEASURES.contains(key) || COMPANIONS.contains(key))
 }
 
 pub(super) fn has_several_words(text: &str) -> bool {

@@ -308,12 +308,7 @@ impl Attempt {
                 let since = earlier.as_ref().filter(|_| self.phase == Phase::Asking).map_or(at, |talk| talk.since);
                 let number = earlier.as_ref().map_or(1, |talk| talk.number + 1);
                 let remark = note.detail.clone();
-                let mut shown = earlier.map(|talk| talk.shown).unwrap_or_default();
-                // A question with a remark is the last one, asked again.
-                shown.extend(
-                    note.question.iter().filter(|_| remark.is_none()).flat_map(|asked| asked.artifacts.clone()),
-                );
-                let talk = |asked| Box::new(Talk { number, asked, since, remark, reply: None, shown });
+                let talk = |asked| Box::new(Talk { number, asked, since, remark, reply: None });
                 self.talk = note.question.clone().map(talk);
                 self.phase = Phase::Asking;
             }

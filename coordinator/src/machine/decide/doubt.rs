@@ -97,6 +97,10 @@ impl State {
     /// Holds a result that a person gives to the same `expect` and `check` as an agent's.
     pub(crate) fn check_result(&self, program: &Program, child: ChildNo, result: &Value) -> Result<(), String> {
         let ((step, _), child) = (self.work_of(program, child), self.child(child));
+        if child.is_withheld() {
+            // No agent was asked, so there is no answer to stand in for.
+            return Ok(());
+        }
         check_value(
             step,
             program.expect(step, self.pin_of(child.last_attempt())),

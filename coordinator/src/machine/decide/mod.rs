@@ -14,6 +14,7 @@ mod restored;
 mod steps;
 mod stopping;
 mod undo;
+mod withholding;
 
 use super::child::{Attempt, Phase};
 use super::event::{ChildNo, FORMAT, FrameNo};

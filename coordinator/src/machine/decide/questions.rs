@@ -2,8 +2,8 @@
 
 use super::Decision;
 use super::stopping::WATCH;
-use crate::machine::answer::question_in;
-use crate::machine::child::{Phase, Talk};
+use crate::machine::answer::stamp_question;
+use crate::machine::child::Phase;
 use crate::machine::note::Note;
 use crate::machine::{Answer, Asked, AttemptId, Fact, Outcome, Reply};
 use crate::plan::OnQuestion;
@@ -13,36 +13,42 @@ use std::sync::Arc;
 /// An agent that asks without end must not fill the ledger.
 const MAX_QUESTIONS: usize = 1000;
 
-/// A question whose status has no words, with the words of its artifacts. `talk` has the attempt's last question.
-fn worded(asked: &Asked, talk: Option<&Talk>) -> Asked {
-    let shown = talk.map_or(&[][..], |talk| &talk.shown);
-    let last = talk.map(|talk| &talk.asked.status).filter(|status| status.message.is_some());
-    let last_from_artifact = last
-        .and_then(|status| status.message.as_ref())
-        .filter(|message| shown.last().is_some_and(|artifact| artifact.artifact_id == message.message_id.as_str()));
+/// The question as the ledger keeps it: with stamps for its artifacts, and with their words if its status has none.
+fn stamped(asked: &Asked, last: Option<&Asked>) -> Asked {
+    let earlier = last.map_or(&[][..], |last| &last.stamps);
+    let has_other_parts = asked.parts().iter().any(|part| part.as_text().is_none());
+    let status_words = asked.text().or(has_other_parts.then(String::new));
+    let (found, stamps) = stamp_question(asked.artifacts.clone(), earlier, status_words.as_deref());
+
+    let last = last.map(|last| &last.status).filter(|status| status.message.is_some());
+    let last_from_artifact = last.and_then(|status| status.message.as_ref()).filter(|message| {
+        earlier.iter().any(|stamp| stamp.is_question && stamp.artifact_id == message.message_id.as_str())
+    });
     // After a reply, the status may stay as it was while the artifacts of the answer arrive.
     let is_same_status = last.is_some_and(|status| {
         status.timestamp == asked.status.timestamp && (status.timestamp.is_some() || last_from_artifact.is_none())
     });
-    let (message, artifacts) = match question_in(asked.artifacts.clone(), shown) {
-        _ if is_same_status => (None, Vec::new()),
-        Some((message, artifacts)) => (Some(message), artifacts),
-        None => (last_from_artifact.or(asked.status.message.as_ref()).cloned(), Vec::new()),
+    let message = match status_words {
+        Some(_) => asked.status.message.clone(),
+        None if is_same_status => None,
+        None => found.or_else(|| last_from_artifact.or(asked.status.message.as_ref()).cloned()),
     };
-    Asked { status: TaskStatus { message, ..asked.status }, context: asked.context.clone(), artifacts }
+    let status = TaskStatus { message, ..asked.status };
+    Asked { status, context: asked.context.clone(), artifacts: Vec::new(), stamps }
 }
 
 impl Decision<'_> {
     /// The agent's questions are still on its task, but belong to earlier turns.
     pub(super) fn leave_out_questions(&self, id: AttemptId, answer: &mut Answer) {
         if let Some(talk) = &self.attempt(id).talk {
-            answer.leave_out_questions(talk.asked.id(), &talk.shown, self.work_of(id.0).1.artifact.as_deref());
+            answer.leave_out_questions(talk.asked.id(), &talk.asked.stamps, self.work_of(id.0).1.artifact.as_deref());
         }
     }
 
     pub(super) fn hear(&mut self, id: AttemptId, asked: Arc<Asked>) {
         let attempt = self.attempt(id);
-        let asked = if asked.artifacts.is_empty() { asked } else { worded(&asked, attempt.talk.as_deref()).into() };
+        let last = attempt.talk.as_ref().map(|talk| &*talk.asked);
+        let asked = if asked.artifacts.is_empty() { asked } else { stamped(&asked, last).into() };
         let is_news = match &attempt.talk {
             None => attempt.remote.is_some(),
             Some(talk) if attempt.phase == Phase::Asking => {

@@ -1,14 +1,11 @@
 //! Once a task has ended: undoes the work that is owed, each piece after all that was built on it.
 
 use super::Decision;
-use crate::base::to_json;
 use crate::machine::event::ChildNo;
 use crate::machine::note::Note;
-use crate::machine::scope::View;
 use crate::machine::state::Chore;
 use crate::machine::{AttemptId, Fact, Outcome, RunNo};
 use crate::plan::Call;
-use serde_json::Value;
 
 impl Decision<'_> {
     /// A frame passes the word on to its runs, and a run to its slots and their frames, wherever there are debtors.
@@ -69,58 +66,10 @@ impl Decision<'_> {
             let (child, agent) =
                 (ChildNo(self.state.children.len()), named.unwrap_or(&self.state.child(of.0).agent).clone());
             self.emit(Fact::UndoStarted { child, of, agent }, Note::default());
-            match self.harm_of_undo(child, of) {
+            match self.reason_to_withhold(child, of) {
                 Some(why) => self.end_child(child, Outcome::Canceled, &why),
                 None => self.send_or_queue(AttemptId(child, 1), None),
             }
         }
-    }
-
-    /// Why the undo `of` an attempt could take back other work of its slot, which stands and which the task has used.
-    ///
-    /// An agent cannot tell two attempts apart by the key that they share, or by a message that reads the same for both.
-    fn harm_of_undo(&mut self, undo: ChildNo, of: AttemptId) -> Option<String> {
-        let call = self.work_of(undo).1;
-        let own_agent = call.only_agent().is_none().then(|| self.state.child(of.0).agent.clone());
-        // Work at another agent is out of reach, unless one agent undoes the work of all.
-        let mut standing = self.state.standing_in_slot_of(of.0);
-        standing.retain(|other| own_agent.as_ref().is_none_or(|agent| self.state.child(other.0).agent == *agent));
-        if standing.is_empty() {
-            return None;
-        }
-        // An error in the message is left for the undo's own attempt to report.
-        let message = to_json(&self.word(&call.wording, |state| View::of_attempt(state, state.child(undo), 1)).ok()?);
-        let key = self.state.idempotency_key(self.state.child(of.0)).to_string();
-        for other in standing {
-            let whose = match other.0 == of.0 {
-                true => format!("attempt {}", other.1),
-                false => format!("the work of `{}`", self.state.child(other.0).agent),
-            };
-            let cause = if other.0 == of.0 && message.to_lowercase().contains(&key) {
-                "it carries the idempotency key that both share"
-            } else if self.reads_the_same(undo, other, &message) {
-                "it would read the same for both"
-            } else {
-                continue;
-            };
-            return Some(format!(
-                "it could take back {whose}, which stands, because {cause}. See at the agent whether attempt {} left \
-                 work of its own, undo that by hand, and then run `muster tasks resolve --happened null`",
-                of.1
-            ));
-        }
-        None
-    }
-
-    /// Whether the undo's `message` is also what it would send for the `other` attempt. A null `result` names no work.
-    fn reads_the_same(&mut self, undo: ChildNo, other: AttemptId, message: &str) -> bool {
-        let wording = &self.work_of(undo).1.wording;
-        [false, true].into_iter().any(|hides_result| {
-            let theirs = self.word(wording, |state| {
-                let view = View::of_attempt(state, state.child(undo), 1).undoing(other);
-                if hides_result { view.with_result(&Value::Null) } else { view }
-            });
-            theirs.is_ok_and(|theirs| to_json(&theirs) == message)
-        })
     }
 }

@@ -62,6 +62,10 @@ impl Operator {
     }
 
     pub(super) fn apply<'a>(self, left: Val<'a>, right: Val<'a>, budget: &Budget) -> Outcome<Val<'a>> {
+        // A type is added to a string by its name.
+        let named =
+            |side| if self == Self::Add && matches!(side, Val::Type(_)) { Val::Json(side.into_cow()) } else { side };
+        let [left, right] = [left, right].map(named);
         let cannot = || format!("`{}` cannot take {} and {}", self.symbol(), left.kind(), right.kind());
         Ok(match (self, left.as_json(), right.as_json()) {
             (Self::Equal, ..) => Val::owned(equal(&left, &right, budget)?),
@@ -145,8 +149,8 @@ fn all_equal<'v>(pairs: impl Iterator<Item = (&'v Val<'v>, &'v Val<'v>)>, budget
 
 /// `None` if `in` cannot take the two.
 fn contains(holder: &Val<'_>, wanted: &Val<'_>, budget: &Budget) -> Outcome<Option<bool>> {
-    // A time that has left an expression is a string, and so is one that is a map's key.
-    let as_text = matches!(wanted, Val::Time(_)).then(|| Val::Json(wanted.clone().into_cow()));
+    // A time or a type that has left an expression is a string, and so is one that is a map's key.
+    let as_text = matches!(wanted, Val::Time(_) | Val::Type(_)).then(|| Val::Json(wanted.clone().into_cow()));
     if let Some(items) = holder.items() {
         budget.spend(items.len() * Budget::OPERATION / 8)?;
         let is_wanted = |item: &Val<'_>| match (&as_text, item) {

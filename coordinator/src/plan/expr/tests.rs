@@ -67,6 +67,7 @@ fn expressions_give_these_values() {
         ),
         ("[type(-3) == uint, type(3) == uint, type(3.5) != int, int == double]", json!([false, true, true, false])),
         ("[type(3.5) in [int, string], type(3) in [int, string], type(1) == type(2.5)]", json!([false, true, true])),
+        ("['a ' + type(3), type(3) in {'number': 1}, type(1e16) == int]", json!(["a number", true, true])),
         ("[type(3.5), string(type('a')), type(3) == 'number']", json!(["number", "string", true])),
     ];
     for (source, value) in cases {

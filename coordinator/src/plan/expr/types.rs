@@ -34,7 +34,10 @@ impl Type {
     pub(super) fn of(value: &Val<'_>) -> Self {
         Self::Other(match value {
             Val::Json(json) => match &**json {
-                Value::Number(number) => return Self::Number { is_int: !number.is_f64(), is_uint: number.is_u64() },
+                Value::Number(number) => {
+                    let whole = number.as_f64().filter(|float| float.fract() == 0.0 && float.abs() <= u64::MAX as f64);
+                    return Self::Number { is_int: whole.is_some(), is_uint: whole.is_some_and(|float| float >= 0.0) };
+                }
                 Value::Null => "null_type",
                 Value::Bool(_) => "bool",
                 Value::String(_) => "string",

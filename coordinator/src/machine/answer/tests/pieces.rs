@@ -52,6 +52,10 @@ fn separate_documents_stay_separate() {
         assert_invalid(result_of(in_artifacts(name, &[r#"{"n": 1}"#, r#"{"n": 2}"#]), &count()), "several different");
     }
     assert_eq!(text(in_artifacts(None, &["north", "south"])), Ok(json!("north\nsouth")));
+    assert_eq!(text(in_artifacts(None, &["Total: 12", "3 late", "\nNotes."])), Ok(json!("Total: 12\n3 late\nNotes.")));
+    assert_eq!(text(in_artifacts(Some("report"), &["有九个。", "有两个。"])), Ok(json!("有九个。\n有两个。")));
+    let check = |name| json!({"artifactId": name, "name": name, "parts": [{"text": "PASS"}]});
+    assert_eq!(text(json!({"artifacts": [check("lint"), check("tests")]})), Ok(json!("PASS\nPASS")));
 }
 
 #[test]
@@ -62,6 +66,12 @@ fn pieces_that_may_be_either_are_invalid() {
     assert_invalid(result_of(in_artifacts(None, &["1", "1"]), &number), "one text or several");
     assert_invalid(result_of(with_status(in_history(&["12"]), "5"), &number), "one text or several");
     assert_invalid(result_of(in_chunks(&["1", "2", "12"]), &number), "may be 12 or 1212");
+    assert_invalid(result_of(in_chunks(&["42", "42"]), &number), "may be 42 or 4242");
+    assert_invalid(
+        result_of(in_history(&["Bra", "ga has", "Still working...", " nine."]), &Expect::Text),
+        "one text or several",
+    );
+    assert_eq!(result_of(in_chunks(&["positive", "positive"]), &Expect::Text), Ok(json!("positive")));
     assert_eq!(result_of(in_chunks(&["1", "1"]), &number), Ok(json!(11)));
 }
 

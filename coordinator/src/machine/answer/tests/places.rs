@@ -16,6 +16,11 @@ fn the_answer_is_found_wherever_the_agent_put_it() {
         (with_status(in_chunks(&[" "]), ANSWER), FoundIn::Status),
         (with_status(in_history(&["working", "step 2"]), ANSWER), FoundIn::Status),
         (with_status(in_history(&["Let", " me", " see", "."]), ANSWER), FoundIn::Status),
+        (with_status(in_history(&["Reading the table. "]), ANSWER), FoundIn::Status),
+        (with_status(in_history(&["Step 1: fetch\n", "Step 2: count\n"]), ANSWER), FoundIn::Status),
+        (with_status(in_history(&[r#"The tool gave [{"city": "Bra..."#]), ANSWER), FoundIn::Status),
+        (in_history(&[ANSWER, "Done."]), FoundIn::History),
+        (in_history(&["Starting the count", "Bra", "ga has", " nine depots."]), FoundIn::History),
         (in_history(&[ANSWER]), FoundIn::History),
         (in_history(&["Let me look that up.", ANSWER]), FoundIn::History),
         (in_history(&["Searching", ANSWER, "Finishing up..."]), FoundIn::History),
@@ -40,6 +45,10 @@ fn the_request_an_earlier_turn_and_a_placeholder_are_no_answer() {
         json!({"history": [asked("And Faro?"), said("Faro has two."), asked("Count them.")]}),
         json!({"history": [asked("Count them."), of_another_task]}),
         in_history(&["Counting the depots...", "Working on it"]),
+        in_history(&["Processing your order"]),
+        json!({"history": [{"role": "ROLE_AGENT", "parts": [{"data": {"progress": 50}}]}]}),
+        json!({"history": [{"role": "ROLE_AGENT", "parts": [{"text": "A tool knows."}, {"data": {}, "metadata": {"adk_type": "function_call"}}]}]}),
+        with_status(in_history(&["Counting..."]), "Task completed successfully"),
         with_status(in_history(&[]), "Task completed successfully"),
     ] {
         assert_eq!(result_of(task.clone(), &Expect::Any), Ok(Value::Null), "{task}");
@@ -50,8 +59,19 @@ fn the_request_an_earlier_turn_and_a_placeholder_are_no_answer() {
 
 #[test]
 fn a_closing_phrase_is_the_answer_if_there_is_no_other() {
-    for task in [json!({}), in_history(&["Booking the hotel."])] {
+    for task in [json!({}), in_history(&["Reserving a seat."]), in_history(&["I'll send it now."])] {
         assert_eq!(result_of(with_status(task, "Done."), &Expect::Text), Ok(json!("Done.")));
+    }
+    for answer in ["42", "Beijing is larger.", "# Depots\n\n- Braga", "Processing takes two days."] {
+        assert_eq!(result_of(with_status(in_history(&[answer]), "Task completed"), &Expect::Text), Ok(json!(answer)));
+    }
+}
+
+#[test]
+fn a_final_status_that_repeats_the_stream_counts_once() {
+    let number = schema(json!({"type": "integer"}));
+    for earlier in [&["12"][..], &["\n\n", "12"], &["<think>", "Hm.", "</think>", "1", "2"]] {
+        assert_eq!(result_of(with_status(in_history(earlier), "12"), &number), Ok(json!(12)), "{earlier:?}");
     }
 }
 

@@ -1,6 +1,7 @@
 //! Any JSON value, however it is wrapped, cut and delivered, comes out equal or invalid, and never as another value.
 
 use super::*;
+use crate::machine::answer::seams::repeats_the_end;
 use crate::plan::json::normalised;
 use a2a_types::Message;
 use fastrand::Rng;
@@ -97,8 +98,8 @@ fn deliver(shape: usize, chunks: &[&str], whole: &str) -> Result<Answer, String>
     let (last, earlier) = chunks.split_last().unwrap();
     let fields = match shape {
         0 => in_chunks(chunks),
-        // One chunk and its copy cannot be told from two equal tokens, which is what the specification says they are.
-        1 => in_chunks(if chunks.len() > 1 { &with_copy } else { chunks }),
+        // One character and its copy cannot be told from two equal tokens, which is what the specification says they are.
+        1 => in_chunks(if whole.len() > 1 { &with_copy } else { chunks }),
         2 => {
             json!({"artifacts": [in_chunks(chunks)["artifacts"][0], {"artifactId": "copy", "name": "final", "parts": [{"text": whole}]}]})
         }
@@ -107,6 +108,8 @@ fn deliver(shape: usize, chunks: &[&str], whole: &str) -> Result<Answer, String>
         5 => in_history(chunks),
         6 => in_history(&[&["Looking it up..."], chunks].concat()),
         7 => in_history(&growing.iter().map(String::as_str).collect::<Vec<_>>()),
+        // Likewise, a final status that repeats the number before it is whole, and is not the rest of that number.
+        8 if repeats_the_end(&earlier.concat(), last) && last.trim().parse::<u64>().is_ok() => in_history(chunks),
         8 => with_status(in_history(earlier), last),
         9 => with_status(in_history(&[whole]), "Task completed successfully"),
         _ => {

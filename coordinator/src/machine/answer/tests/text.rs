@@ -31,6 +31,8 @@ fn reasoning_that_comes_to_no_answer_is_invalid() {
         assert_invalid(read("<think>It may be {\"n\": 3}", &expect), "no closing tag");
         assert_invalid(read("Let me see.\n<think>It may be {\"n\": 3}", &expect), "no closing tag");
         assert_invalid(read("<think>It is {\"n\": 3}</think>\n", &expect), "nothing else");
+        assert_invalid(read("Maybe {\"n\": 3} but no </think>", &expect), "nothing else");
+        assert_invalid(read("Let me work it out:<think>\nmaybe {\"n\": 3}", &expect), "no closing tag");
     }
 }
 
@@ -44,6 +46,12 @@ fn a_tag_in_a_string_in_code_or_in_a_sentence_is_only_text() {
         "Some models wrap reasoning in <think> and </think> tags.",
         "They write <think>like this</think> and go on.",
         "It ends with </think>.",
+        "模型会在</think>之后输出答案。",
+        "Drop all before **</think>** and read on.",
+        "The form is <think>reasons</think>\nand then the answer.",
+        "Die Antwort folgt nach dem </think> Tag.",
+        "| Tag | Use |\n|---|---|\n| </think> | Ends it |",
+        "It writes:\n\n    </think>\n\n> </think>\n\nThat is all.",
     ] {
         assert_eq!(read(text, &Expect::Text), Ok(json!(text)));
     }
@@ -72,12 +80,44 @@ fn json_is_found_whole_in_fences_or_in_prose() {
 }
 
 #[test]
+fn ordinary_prose_and_code_beside_a_fence_do_no_harm() {
+    let fence = "```json\n{\"n\": 9}\n```";
+    for prose in [
+        "I used `df['city']` and ['Braga', 'Faro'].",
+        "The range is [0, 100).",
+        "The shape is `{\"n\": ...}`.",
+        "See [\"Depots\" report](x), and [1, 2].",
+        "```python\nget(headers={\"X\": \"y\"})\n```",
+    ] {
+        for text in [format!("{prose}\n{fence}"), format!("{fence}\n{prose}")] {
+            assert_eq!(read(&text, &schema(json!({"type": "object"}))), Ok(json!({"n": 9})), "{text}");
+        }
+    }
+    assert_eq!(read("```\n[4, 5]\n```\nSources: [1], as in [1, 2].", &schema(json!({}))), Ok(json!([4, 5])));
+}
+
+#[test]
+fn a_valid_draft_is_not_taken_in_place_of_its_faulty_correction() {
+    for correction in ["```json\n{\"n\": 9.5}\n```", "```json\n{\n // all\n \"n\": 9\n}\n```", "{n: 9}", "{'n': 9}"] {
+        assert!(read(&format!("At first {{\"n\": 3}}. Corrected:\n{correction}"), &count()).is_err(), "{correction}");
+        assert_eq!(
+            read(&format!("{correction}\nCorrected: {{\"n\": 3}}"), &count()),
+            Ok(json!({"n": 3})),
+            "{correction}"
+        );
+    }
+    assert_eq!(read(r#"It is {"n": 3}, not {"m": 4}."#, &count()), Ok(json!({"n": 3})));
+}
+
+#[test]
 fn the_wrong_span_is_never_taken() {
     for (text, cause) in [
         (r#"[{"n": 1}, {"n": "#, "cut short"),
         (r#"Here: {"outer": {"n": 1}, "cut"#, "cut short"),
         ("For one: {\"n\": 0}. Really:\n```json\n{\"n\": 9, \"a\": [\n```", "cut short"),
         ("```json\n12", "cut short"),
+        ("{\"review\": \"Use:\n```json\n{\"n\": 1}\n```\nok\"}", "cut short"),
+        ("I found none. Source: [1]", "no well-formed JSON"),
         (r#"{"n": 1}, {"n": 1}]"#, "stray `]`"),
         (r#"Here: {outer: {"n": 1}}"#, "no well-formed JSON"),
         (r#"Like {"n": 0}, it is {"n": NaN}"#, "not well-formed"),
