@@ -63,7 +63,7 @@ impl<W: Witness> Line<'_, W> {
         }])
     }
 
-    /// The task has ended, but the agent must still be read for its end or for its answer.
+    /// For a task whose reply or stream cannot give its end or its answer.
     pub(super) async fn go_on_polling(&self, id: TaskId) -> Next {
         self.witness.report(vec![self.taken(&id)]).await;
         Next::Poll { id, is_asking: false }

@@ -104,9 +104,7 @@ impl<W: Witness> Line<'_, W> {
             }
             if appended > MAX_BODY_BYTES {
                 break Observation::Unreadable(too_large());
-            } else if task.artifacts.len() > MAX_ARTIFACTS {
-                return self.go_on_polling(id).await;
-            } else if task.status.state.is_terminal() && !is_over(&task) {
+            } else if task.artifacts.len() > MAX_ARTIFACTS || (task.status.state.is_terminal() && !is_over(&task)) {
                 return self.go_on_polling(id).await;
             } else if is_over(&task) {
                 return self.conclude_stream(task, heard, events).await;

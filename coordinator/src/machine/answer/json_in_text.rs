@@ -12,6 +12,8 @@ use std::ops::Range;
 const DATA_LANGUAGES: [&str; 9] = ["", "json", "jsonc", "json5", "jsonl", "text", "txt", "plaintext", "output"];
 /// After one of these words, `[1, 2]` is a list and not a citation.
 const INTRODUCERS: [&str; 4] = ["is", "are", "was", "were"];
+/// These introduce a list too, if it has several items. "None were found [1]" cites.
+const FINDING_WORDS: [&str; 5] = ["be", "found", "got", "gives", "returns"];
 /// After one of these, it is a citation.
 const CITING_WORDS: [&str; 8] = ["in", "see", "source", "sources", "ref", "refs", "reference", "references"];
 
@@ -129,6 +131,8 @@ impl JsonInText {
                     has_json = true;
                     self.weigh(prose, range);
                 }
+                // A bracket alone, as in a smiley before a fence, matters only if no value follows it.
+                Kind::CutShort if span.trim_end() == "[" => self.malformed = Some("a list that is cut short".into()),
                 Kind::CutShort | Kind::Unclosed => self.fail(format!("JSON that is cut short: {}", clip(span, 60))),
                 Kind::Bracketed => self.note_malformed(span),
                 Kind::StrayCloser if has_json => self.fail(format!("a piece of JSON that ends with a stray `{span}`")),
@@ -153,9 +157,10 @@ impl JsonInText {
             }
             other => (other.as_object().is_some_and(|fields| fields.is_empty()), 0),
         };
-        if !may_be_prose || !is_index && is_set_off(before, after) {
+        let is_found = length > 1 && follows_any(before, &FINDING_WORDS);
+        if !may_be_prose || !is_index && (is_found || is_set_off(before, after)) {
             self.push(value);
-        } else if length > 1 && !is_cited(before) {
+        } else if length > 1 && !follows_any(before, &CITING_WORDS) {
             self.rivals.push(value);
         }
     }
@@ -168,15 +173,15 @@ fn is_set_off(before: &str, after: &str) -> bool {
     let after = after.trim_start_matches(DECORATION);
     let starts_line = before.is_empty() || before.ends_with('\n');
     let ends_line = after.is_empty() || after.starts_with('\n');
-    let follows = |word: &&str| before.strip_suffix(word).is_some_and(|rest| rest.ends_with(' '));
-    let is_introduced = before.ends_with([':', '=']) || before.ends_with("```json") || INTRODUCERS.iter().any(follows);
-    starts_line && ends_line || is_introduced && !after.starts_with('(') && !is_cited(before)
+    let is_introduced =
+        before.ends_with([':', '：', '=']) || before.ends_with("```json") || follows_any(before, &INTRODUCERS);
+    starts_line && ends_line || is_introduced && !after.starts_with('(') && !follows_any(before, &CITING_WORDS)
 }
 
-fn is_cited(before: &str) -> bool {
-    let words = before.trim_end_matches([' ', ':', '*']);
-    let last_word = words.rsplit(|one: char| !one.is_alphabetic()).next().unwrap_or_default();
-    CITING_WORDS.iter().any(|word| last_word.eq_ignore_ascii_case(word))
+/// Whether the last word `before` a value is one of these.
+fn follows_any(before: &str, words: &[&str]) -> bool {
+    let last_word = before.trim_end_matches([' ', ':', '*', '`']).rsplit(|one: char| !one.is_alphabetic()).next();
+    words.iter().any(|word| last_word.is_some_and(|last| last.eq_ignore_ascii_case(word)))
 }
 
 /// Whether the key stands before a colon in this malformed object, in any kind of quotes or in none.

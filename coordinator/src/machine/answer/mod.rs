@@ -6,7 +6,8 @@
 //! | Step | Module |
 //! |---|---|
 //! | Keep what a completed task holds of this turn | `task` and `question` |
-//! | Join chunks and tokens into documents | `documents`, with `seams` and `wording` |
+//! | Group artifacts and messages into documents | `pieces`, with `seams` and `wording` |
+//! | Join each document's chunks into one text | `documents`, with `copies` |
 //! | Take the reasoning out of their text | `reasoning` |
 //! | Choose the documents that hold the answer | `source` |
 //! | Find the JSON in their text | `json_in_text`, with `markdown` and `spans` |
@@ -15,9 +16,11 @@
 //! All of it is a function of the [`Answer`] alone. So a task gives the same result whether it was streamed, polled, or
 //! read again after a restart.
 
+mod copies;
 mod documents;
 mod json_in_text;
 mod markdown;
+mod pieces;
 mod question;
 mod reasoning;
 mod seams;

@@ -1,7 +1,8 @@
 //! What a task held when its agent asked a question. That stays on the task, but belongs to an earlier turn.
 
-use super::documents::in_artifacts;
+use super::pieces::in_artifacts;
 use super::source::is_named;
+use super::wording::asks;
 use super::{Answer, EarlierTurns};
 use crate::base::{Digest, to_json};
 use a2a_types::{Artifact, Message, MessageId, Part, Role, unreadable};
@@ -84,11 +85,6 @@ pub(in crate::machine) fn stamp_question(
         }
     });
     (message, stamps)
-}
-
-/// Whether the text is one line that ends with a question mark.
-fn asks(text: &str) -> bool {
-    text.trim_end().ends_with(['?', '？']) && !text.trim().contains('\n')
 }
 
 impl Answer {

@@ -8,8 +8,8 @@ use super::spans::{Ranges, quotes};
 use std::borrow::Cow;
 use std::ops::Range;
 
-const OPENERS: [&str; 2] = ["<think>", "<thinking>"];
-const CLOSERS: [&str; 2] = ["</think>", "</thinking>"];
+const OPENERS: [&str; 4] = ["<think>", "<thinking>", "<thought>", "[THINK]"];
+const CLOSERS: [&str; 4] = ["</think>", "</thinking>", "</thought>", "[/THINK]"];
 
 pub(super) const CUT_SHORT: &str = "the answer ends inside its reasoning, which has no closing tag";
 pub(super) const NOTHING_ELSE: &str = "the answer holds reasoning, and nothing else";
@@ -33,8 +33,15 @@ pub(crate) fn without_reasoning(text: &str) -> Option<Cow<'_, str>> {
     }
     let starts = [0].into_iter().chain(blocks.iter().map(|block| block.end));
     let ends = blocks.iter().map(|block| block.start).chain([text.len()]);
-    let between = starts.zip(ends).map(|(start, end)| text[start..end].trim()).filter(|kept| !kept.is_empty());
+    let between =
+        starts.zip(ends).map(|(start, end)| without_blank_edges(&text[start..end])).filter(|kept| !kept.is_empty());
     Some(between.collect::<Vec<_>>().join("\n").into())
+}
+
+/// The first line keeps its indentation, if it is a line of its own.
+fn without_blank_edges(text: &str) -> &str {
+    let blank = &text[..text.len() - text.trim_start().len()];
+    text[blank.rfind('\n').map_or(blank.len(), |at| at + 1)..].trim_end()
 }
 
 /// Whether the text has a tag of reasoning anywhere, even one that is only text.
@@ -48,7 +55,7 @@ struct Tag {
 }
 
 fn tags(text: &str) -> impl Iterator<Item = Tag> {
-    text.match_indices('<').filter_map(|(start, _)| {
+    text.match_indices(['<', '[']).filter_map(|(start, _)| {
         let tag = OPENERS.iter().chain(&CLOSERS).find(|tag| text[start..].starts_with(**tag))?;
         Some(Tag { range: start..start + tag.len(), opens: OPENERS.contains(tag) })
     })
@@ -62,12 +69,13 @@ impl Reasoning {
             return found;
         }
         let context = Context::of(text);
+        let last_closer = tags.iter().rfind(|tag| !tag.opens).map_or(0, |tag| tag.range.start);
         let mut rest = &tags[..];
         // A closing tag on the same line as a mention of an opening one is a mention too.
         let mut mentioned_until = 0;
         while let [tag, later @ ..] = rest {
             rest = later;
-            if tag.opens && context.opens_block(tag) {
+            if tag.opens && context.opens_block(tag, tag.range.start < last_closer) {
                 let Some(position) = context.closer_among(later) else {
                     found.blocks.push(tag.range.start..text.len());
                     found.is_cut_short = true;
@@ -143,7 +151,7 @@ impl<'a> Context<'a> {
         let is_between = |open, close| {
             self.before(tag).ends_with(open) && self.after(tag).trim_start_matches(' ').starts_with(close)
         };
-        let pairs = [('`', '`'), ('\'', '\''), ('“', '”'), ('(', ')'), ('*', '*'), ('|', '|')];
+        let pairs = [("`", "`"), ("'", "'"), ("“", "”"), ("(", ")"), ("*", "*"), ("|", "|"), ("<code>", "</code>")];
         let is_enclosed = pairs.into_iter().any(|(open, close)| is_between(open, close));
         self.strings.surround(tag.range.start) || is_enclosed && !self.after(tag).starts_with("```")
     }
@@ -155,9 +163,16 @@ impl<'a> Context<'a> {
         self.is_quoted(tag) || self.code.surround(tag.range.start) || is_indented || is_in_block_quote
     }
 
-    fn opens_block(&self, tag: &Tag) -> bool {
-        let starts_sentence = self.follows_sentence(tag) && !self.after(tag).starts_with(' ');
-        !self.is_quoted_or_code(tag) && (self.starts_line(tag) || starts_sentence || self.ends_line(tag))
+    fn opens_block(&self, tag: &Tag, has_closer: bool) -> bool {
+        let after = self.after(tag);
+        let is_subject = after.starts_with(" and </")
+            || !has_closer && [" is ", " tag", " block"].iter().any(|words| after.starts_with(words));
+        let touches_words = after.starts_with(char::is_alphanumeric);
+        let starts_sentence = self.follows_sentence(tag) && (!after.starts_with(' ') || !has_closer);
+        let is_placed_so = self.starts_line(tag) || self.ends_line(tag) || starts_sentence;
+        !self.is_quoted_or_code(tag)
+            && !is_subject
+            && (is_placed_so || touches_words && !has_closer && self.before(tag).ends_with(':'))
     }
 
     fn closes_block(&self, tag: &Tag) -> bool {
@@ -166,8 +181,8 @@ impl<'a> Context<'a> {
         let follows_word = before.ends_with(|last: char| {
             last == ' ' || last.is_alphabetic() && !last.is_lowercase() && !last.is_uppercase()
         });
-        let next = self.after(tag).trim_start_matches(' ').chars().next();
-        let sentence_goes_on = next.is_some_and(|next| next.is_alphabetic() || ".,;:!?)。，".contains(next));
+        let after = self.after(tag).trim_start();
+        let sentence_goes_on = !after.is_empty() && !after.starts_with(['{', '[']) && !after.starts_with("```");
         let is_in_sentence = follows_word && sentence_goes_on && !self.follows_sentence(tag) && !self.starts_line(tag);
         !self.is_quoted_or_code(tag) && !is_in_sentence
     }

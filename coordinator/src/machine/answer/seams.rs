@@ -4,14 +4,14 @@
 //! are judged, and not ids, timing or `lastChunk`. A poll sees nothing else, and must give what a stream gives.
 
 use super::JsonInText;
+use super::copies::repeats_the_end;
 use super::markdown::Code;
-use super::reasoning::{Reasoning, without_reasoning};
+use super::reasoning::Reasoning;
 use super::spans::{Kind, Ranges, is_json, quotes, spans};
 use super::wording::{
     ends_a_sentence, has_several_words, is_closing_phrase, is_progress_note, is_whole, may_share_a_number,
     starts_in_mid_text, starts_like_a_document, trails_off,
 };
-use std::ops::Range;
 
 /// How one text meets the next.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -59,23 +59,18 @@ pub(super) fn seams(texts: &[&str], ends_with_final_status: bool) -> Vec<Seam> {
 
 /// A final status is whole by the specification, unless it plainly goes on from the text `before` it.
 fn status_goes_on(before: &str, status: &str, follows_tokens: bool) -> bool {
-    if status.starts_with(before) || repeats_the_end(before, status) || is_closing_phrase(status) {
+    if status.starts_with(before) || repeats_the_end(before, status) {
         false
     } else if starts_in_mid_text(status) {
-        true
+        follows_tokens || !status.starts_with('\n')
     } else if before.ends_with(' ') {
         follows_tokens || !ends_a_sentence(before) && !is_whole(status)
     } else {
-        let splits_a_word = before.ends_with(char::is_alphanumeric) && status.starts_with(char::is_lowercase);
+        let splits_a_word = !is_closing_phrase(status)
+            && before.ends_with(char::is_alphanumeric)
+            && status.starts_with(char::is_lowercase);
         follows_tokens && (splits_a_word || may_share_a_number(before, status))
     }
-}
-
-/// Whether `last` says again the whole words with which `before` ends.
-pub(super) fn repeats_the_end(before: &str, last: &str) -> bool {
-    let starts_inside_a_word = |rest: &str| rest.ends_with(char::is_alphanumeric) || may_share_a_number(rest, last);
-    let rest = before.trim_end().strip_suffix(last.trim());
-    !starts_in_mid_text(last) && rest.is_some_and(|rest| !starts_inside_a_word(rest))
 }
 
 /// What a seam lies inside when the texts are read as one: JSON, a quote, a code fence or reasoning.
@@ -124,6 +119,9 @@ fn by_wording(first: &str, second: &str) -> Seam {
     let starts_anew = starts_like_a_document(second) || second.starts_with(|first: char| first.is_ascii_digit());
     let is_blank = |text: &str| text.trim().is_empty();
     let ends_a_note = match has_space_between {
+        true if first.ends_with('\n') || second.starts_with('\n') => {
+            is_progress_note(first) && starts_like_a_document(second.trim_start())
+        }
         true => trails_off(first) && starts_like_a_document(second),
         false => trails_off(first) || is_progress_note(first) && starts_anew,
     };
@@ -152,47 +150,5 @@ fn settle(stretch: &mut [Seam], texts: &[&str]) {
         if *seam == Seam::Unclear && is_statement && !pair[0].ends_with(char::is_uppercase) {
             *seam = Seam::Apart;
         }
-    }
-}
-
-/// The texts that a later one repeats and extends, as from an agent that sends all of its text again with each token.
-pub(super) fn superseded(texts: &[&str]) -> Vec<Range<usize>> {
-    let mut found = Vec::new();
-    let mut start = 0;
-    for chain in texts.chunk_by(|earlier, later| later.starts_with(earlier)) {
-        // Tokens such as `[`, `[[` or `1`, `12` extend each other by chance.
-        let growing: Vec<_> = chain.windows(2).filter(|pair| pair[0].len() < pair[1].len()).collect();
-        if growing.len() >= 2 && growing.iter().any(|pair| pair[0].contains(char::is_alphabetic)) {
-            found.push(start..start + chain.len() - 1);
-        }
-        start += chain.len();
-    }
-    found
-}
-
-/// Whether each text starts with the one before it. They may then be one growing text, or tokens that are alike.
-pub(super) fn may_be_growing(texts: &[&str]) -> bool {
-    texts.windows(2).all(|pair| pair[1].starts_with(pair[0])) && texts.first() != texts.last()
-}
-
-/// The one text that these chunks make. An error says why that cannot be told.
-pub(super) fn join_chunks(chunks: &[&str]) -> Result<String, String> {
-    let chunks: Vec<_> = chunks.iter().copied().filter(|chunk| !chunk.is_empty()).collect();
-    let Some((last, earlier)) = chunks.split_last() else { return Ok(String::new()) };
-    let before = earlier.concat();
-    let rejoined = |text: &str| a2a_types::unreadable::rejoin(text).into_owned();
-    let whole_before = rejoined(&before);
-    let is_copy_of = |text: &str| text.trim() == last.trim();
-    let may_be_a_copy = !last.trim().is_empty()
-        && (!last.starts_with(char::is_whitespace) || whole_before.starts_with(char::is_whitespace))
-        && (is_copy_of(&whole_before) || without_reasoning(&whole_before).is_some_and(|text| is_copy_of(&text)));
-    // Two equal tokens, as in `1` and `1`, are what the specification says they are.
-    let is_repeated_token = earlier.last() == Some(last) && last.chars().count() == 1;
-    if !may_be_a_copy || is_repeated_token {
-        Ok(rejoined(&(before + last)))
-    } else if last.trim().bytes().all(|byte| byte.is_ascii_digit()) {
-        Err(format!("the answer's last chunk repeats the others, so it may be {last:.40} or {last:.40}{last:.40}"))
-    } else {
-        Ok((*last).to_owned())
     }
 }

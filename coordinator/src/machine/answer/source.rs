@@ -1,7 +1,10 @@
 //! Chooses where the answer is: in the artifacts, or else in the final status, or else in the turn's earlier messages.
 
-use super::documents::{Document, in_artifacts, in_messages};
-use super::wording::{announces_work, is_closing_phrase, is_progress_data, is_progress_note, trails_off};
+use super::documents::Document;
+use super::pieces::{in_artifacts, in_messages};
+use super::wording::{
+    announces_work, ends_with_ellipsis, is_closing_phrase, is_progress_data, is_progress_note, trails_off,
+};
 use super::{Answer, EarlierTurns, FoundIn, JsonInText, Origin, reasoning};
 use crate::base::did_you_mean;
 use crate::frameworks::langgraph;
@@ -120,6 +123,17 @@ impl Answer {
         {
             documents.pop();
         }
+        if self.origin == Origin::Reply && documents.len() > 1 {
+            // A reply has no earlier messages: all of them are the answer.
+            return Ok(Source::new(documents, FoundIn::Reply));
+        }
+        if let [earlier @ .., last] = &documents[..]
+            && let Some(words) = last.words().filter(|_| !self.is_final(last) && !matches!(expect, Expect::Schema(_)))
+            && (ends_with_ellipsis(words)
+                || announces_work(words) && earlier.iter().any(|one| is_an_answer(one, expect)))
+        {
+            return Err(format!("the agent's last message may be a note on its progress, and not its answer: {words}"));
+        }
         self.last_of(documents, expect)
     }
 
@@ -165,5 +179,9 @@ fn is_progress(document: &Document<'_>) -> bool {
 /// Whether a message before a closing phrase such as "Done" is the answer, and not an account of the work.
 fn is_an_answer(document: &Document<'_>, expect: &Expect) -> bool {
     let wants_json = matches!(expect, Expect::Schema(_));
-    document.says_something() && (wants_json || !document.words().is_some_and(announces_work))
+    let tells_of_work =
+        |data: &serde_json::Value| ["status", "stage", "step", "tool"].iter().any(|key| data.get(key).is_some());
+    let is_account = document.words().is_some_and(announces_work)
+        || document.parts.iter().filter_map(|part| part.as_data()).any(tells_of_work);
+    document.says_something() && (wants_json || !is_account)
 }

@@ -1,7 +1,7 @@
 //! Makes an [`Answer`] of what an A2A agent sent.
 
 use super::reasoning::has_tag;
-use super::wording::{is_closing_phrase, is_progress_note, is_whole};
+use super::wording::{asks, is_closing_phrase, is_progress_note, is_whole};
 use super::{Answer, Origin};
 use crate::frameworks::{is_aside, is_placeholder, langgraph};
 use a2a_types::{Message, Part, Role, Task, TaskId};
@@ -16,7 +16,10 @@ pub(crate) fn needs_history(task: &Task) -> bool {
     let is_words =
         |part: &Part| !is_aside(part) && part.as_text().is_some_and(|text| !text.trim().is_empty() && !has_tag(text));
     let mut made = task.artifacts.iter().filter(|artifact| !is_placeholder(artifact)).flat_map(|one| &one.parts);
-    !made.any(|part| is_data(part) || is_words(part)) && !final_parts(task).iter().any(is_data)
+    // Artifacts that end with a question may all be of an earlier turn.
+    let ends_with_question = made.clone().next_back().and_then(Part::as_text).is_some_and(asks);
+    let has_answer = !ends_with_question && made.any(|part| is_data(part) || is_words(part));
+    !has_answer && !final_parts(task).iter().any(is_data)
 }
 
 /// Whether the task's final status can serve as its answer if its history cannot be had.

@@ -29,11 +29,14 @@ impl Source<'_> {
     /// The documents' texts, with a line break between them.
     fn text(&self) -> Result<Option<Value>, String> {
         let mut texts = Vec::new();
+        let is_scrap =
+            |one: &&Document<'_>| one.may_be_a_piece && one.words().is_some_and(|text| text.chars().count() < 4);
+        let look_like_tokens = self.documents.iter().filter(is_scrap).count() >= 3;
         for document in &self.documents {
             document.text.as_ref()?;
-            // Artifacts are separate by the specification, unless the agent gives them one name.
+            // Artifacts are separate by the specification, unless they have one name or are as short as tokens.
             let is_artifact = self.found_in == Some(FoundIn::Artifacts);
-            if document.may_be_a_piece && (!is_artifact || document.shares_a_name) {
+            if document.may_be_a_piece && (!is_artifact || document.shares_a_name || look_like_tokens) {
                 return Err(UNCLEAR_PIECES.into());
             }
             texts.extend(document.words());

@@ -37,8 +37,18 @@ const NOTE_OPENINGS: [&str; 24] = [
 /// With one of these verbs, a line that starts like a note is a statement, such as "Processing takes two days".
 const VERBS: [&str; 10] = ["is", "are", "was", "were", "has", "have", "takes", "costs", "will", "can"];
 /// What agents say in their final status after they have given their answer elsewhere.
-const CLOSING_PHRASES: [&str; 7] =
-    ["done", "complete", "completed", "finished", "task complete", "task completed", "task completed successfully"];
+const CLOSING_PHRASES: [&str; 10] = [
+    "done",
+    "all done",
+    "complete",
+    "completed",
+    "finished",
+    "task complete",
+    "task completed",
+    "task finished",
+    "task completed successfully",
+    "request processed successfully",
+];
 
 fn is_one_of(phrases: &[&str], text: &str) -> bool {
     let bare = text.trim().trim_end_matches(SENTENCE_ENDS);
@@ -74,8 +84,18 @@ pub(super) fn announces_work(text: &str) -> bool {
 pub(super) fn trails_off(text: &str) -> bool {
     short_line(text).is_some_and(|line| {
         let has_activity = line.split([' ', '.', '…']).any(|word| word.ends_with("ing")) || line.starts_with("正在");
-        (line.ends_with("..") || line.ends_with('…')) && (has_activity || announces_work(text))
+        ends_with_ellipsis(text) && (has_activity || announces_work(text))
     })
+}
+
+/// Whether it is a short line that ends with an ellipsis, in any language.
+pub(super) fn ends_with_ellipsis(text: &str) -> bool {
+    short_line(text).is_some_and(|line| line.ends_with("..") || line.ends_with('…'))
+}
+
+/// Whether it is one line that ends with a question mark.
+pub(super) fn asks(text: &str) -> bool {
+    text.trim_end().ends_with(['?', '？']) && !text.trim().contains('\n')
 }
 
 pub(super) fn is_progress_note(text: &str) -> bool {
@@ -101,7 +121,10 @@ pub(super) fn has_several_words(text: &str) -> bool {
 }
 
 pub(super) fn starts_like_a_document(text: &str) -> bool {
-    text.starts_with(char::is_uppercase) || text.starts_with(['{', '[', '#']) || text.starts_with("```")
+    let cited = text.strip_prefix('[').and_then(|rest| rest.split_once(']')).map(|(inside, _)| inside);
+    let is_citation = cited.is_some_and(|inside| inside.parse::<u8>().is_ok());
+    let starts_with_markup = text.starts_with(['{', '[', '#']) || text.starts_with("```") || text.starts_with("**");
+    text.starts_with(char::is_uppercase) || starts_with_markup && !is_citation
 }
 
 pub(super) fn starts_in_mid_text(text: &str) -> bool {

@@ -22,6 +22,8 @@ fn tokens_make_one_text_in_any_shape() {
         in_chunks(&TOKENS),
         in_chunks(&with_copy),
         in_chunks(&[WHOLE, WHOLE]),
+        in_chunks(&[&["Let me", " see."], &with_copy[..]].concat()),
+        in_history(&["Let me check the depots.\n\n", WHOLE]),
         copied,
         json!({"artifacts": under_one_id}),
         json!({"artifacts": numbered.collect::<Value>()}),
@@ -52,8 +54,18 @@ fn separate_documents_stay_separate() {
         assert_invalid(result_of(in_artifacts(name, &[r#"{"n": 1}"#, r#"{"n": 2}"#]), &count()), "several different");
     }
     assert_eq!(text(in_artifacts(None, &["north", "south"])), Ok(json!("north\nsouth")));
-    assert_eq!(text(in_artifacts(None, &["Total: 12", "3 late", "\nNotes."])), Ok(json!("Total: 12\n3 late\nNotes.")));
+    assert_eq!(
+        text(in_artifacts(None, &["Total: 12", "3 late", "\nNotes."])),
+        Ok(json!("Total: 12\n3 late\n\nNotes."))
+    );
     assert_eq!(text(in_artifacts(Some("report"), &["有九个。", "有两个。"])), Ok(json!("有九个。\n有两个。")));
+    assert_eq!(
+        text(in_chunks(&["Woods.\n", "Miles to go.\n", "Miles to go."])),
+        Ok(json!("Woods.\nMiles to go.\nMiles to go."))
+    );
+    assert_eq!(text(with_status(in_history(&["It", " is "]), "done")), Ok(json!("It is done")));
+    let files = json!([{"text": "a = 1", "filename": "a.py"}, {"text": "b = 2", "filename": "b.py"}]);
+    assert_eq!(text(with_parts(files)), Ok(json!("a = 1\nb = 2")));
     let check = |name| json!({"artifactId": name, "name": name, "parts": [{"text": "PASS"}]});
     assert_eq!(text(json!({"artifacts": [check("lint"), check("tests")]})), Ok(json!("PASS\nPASS")));
 }
@@ -62,6 +74,9 @@ fn separate_documents_stay_separate() {
 fn pieces_that_may_be_either_are_invalid() {
     let number = schema(json!({"type": "number"}));
     assert_invalid(result_of(in_artifacts(Some("current"), &["Bra", "ga"]), &Expect::Text), "one text or several");
+    assert_invalid(result_of(in_artifacts(None, &["布拉加", "有", "九", "个"]), &Expect::Text), "one text or several");
+    assert_invalid(result_of(in_history(&["Anfrage wird bearbeitet..."]), &Expect::Any), "note on its progress");
+    assert_invalid(result_of(in_history(&[WHOLE, "Saving my state"]), &Expect::Text), "note on its progress");
     assert_invalid(result_of(in_history(&["Bra", "ga"]), &Expect::Text), "one text or several");
     assert_invalid(result_of(in_artifacts(None, &["1", "1"]), &number), "one text or several");
     assert_invalid(result_of(with_status(in_history(&["12"]), "5"), &number), "one text or several");

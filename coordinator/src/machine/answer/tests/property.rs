@@ -1,7 +1,7 @@
 //! Any JSON value, however it is wrapped, cut and delivered, comes out equal or invalid, and never as another value.
 
 use super::*;
-use crate::machine::answer::seams::repeats_the_end;
+use crate::machine::answer::copies::repeats_the_end;
 use crate::plan::json::normalised;
 use a2a_types::Message;
 use fastrand::Rng;

@@ -14,6 +14,7 @@ fn reasoning_is_taken_out() {
         "Perhaps {\"n\": 3}? No.\n</think>\n\n",
         "so not {\"n\": 3}, but more</think>",
         "<think> perhaps {\"n\": 3} or so </think> ",
+        "[THINK]Perhaps {\"n\": 3}.[/THINK]",
         "<think>One.</think><think>Or {\"n\": 3}.</think>",
         "<think>I end with `</think>`, or \"</think>\", after {\"n\": 3}.</think>",
         "<think>A fence left open:\n```\n{\"n\": 3}\n</think>\n",
@@ -32,6 +33,7 @@ fn reasoning_that_comes_to_no_answer_is_invalid() {
         assert_invalid(read("Let me see.\n<think>It may be {\"n\": 3}", &expect), "no closing tag");
         assert_invalid(read("<think>It is {\"n\": 3}</think>\n", &expect), "nothing else");
         assert_invalid(read("Maybe {\"n\": 3} but no </think>", &expect), "nothing else");
+        assert_invalid(read("Assistant: <think>maybe {\"n\": 3}", &expect), "no closing tag");
         assert_invalid(read("Let me work it out:<think>\nmaybe {\"n\": 3}", &expect), "no closing tag");
     }
 }
@@ -46,6 +48,8 @@ fn a_tag_in_a_string_in_code_or_in_a_sentence_is_only_text() {
         "Some models wrap reasoning in <think> and </think> tags.",
         "They write <think>like this</think> and go on.",
         "It ends with </think>.",
+        "<think> is a tag, and <code></think></code> another.",
+        "A template ends with </think>\nOtherwise it fails.",
         "模型会在</think>之后输出答案。",
         "Drop all before **</think>** and read on.",
         "The form is <think>reasons</think>\nand then the answer.",
@@ -69,6 +73,7 @@ fn json_is_found_whole_in_fences_or_in_prose() {
         ("1. So:\r\n   ```json\r\n   [true]\r\n   ```\r\n", json!([true])),
         (r#"A 5" {pipe} and a [link](x): {"a": {"b": "}\""}}."#, json!({"a": {"b": "}\""}})),
         (r#"They are [{"n": 1}, {"n": 2}], as in [1] and a[0]."#, json!([{"n": 1}, {"n": 2}])),
+        ("I found [4, 5] in the table.", json!([4, 5])),
         ("The ids are [4, 5].", json!([4, 5])),
         ("Done:\n- [ ] one\n\n[7]", json!([7])),
         (r#"Note: {"note": "It gives ```{}``` then"}"#, json!({"note": "It gives ```{}``` then"})),
