@@ -69,7 +69,8 @@ impl Reasoning {
             return found;
         }
         let context = Context::of(text);
-        let last_closer = tags.iter().rfind(|tag| !tag.opens).map_or(0, |tag| tag.range.start);
+        let last_closer =
+            tags.iter().rfind(|tag| !tag.opens && !context.is_quoted(tag)).map_or(0, |tag| tag.range.start);
         let mut rest = &tags[..];
         // A closing tag on the same line as a mention of an opening one is a mention too.
         let mut mentioned_until = 0;
