@@ -62,7 +62,7 @@ fn the_overview_leads_to_the_child_and_to_the_field_at_fault() {
     let keys = "agent: chaos, for_each: [{}, { mode: invalid }, { mode: ask, value: Which? }], require: any";
     muster.add_plan(
         "p",
-        &format!("steps: {{ s: {{ {keys}, expect: {{ properties: {{ ok: {{ type: boolean }} }} }} }} }}"),
+        &format!("steps: {{ s: {{ {keys}, expect: {{ type: object, properties: {{ ok: {{ type: boolean }} }} }} }} }}"),
     );
     let server = muster.serve("");
     let (read, id) = (|path: &str| server.read(&muster.token(), path), muster.run("run p --json").json()["id"].take());
