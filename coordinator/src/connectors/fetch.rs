@@ -2,7 +2,7 @@
 
 use crate::machine::answer::{is_status_enough, needs_history, this_turn};
 use a2a_client::{CallError, Client, Delivery};
-use a2a_types::{GetTaskRequest, Role, Task, TaskId, TaskState};
+use a2a_types::{ErrorKind, GetTaskRequest, Role, Task, TaskId, TaskState};
 use std::time::Duration;
 use tokio::sync::Semaphore;
 use tokio::time::timeout;
@@ -32,19 +32,36 @@ pub(super) async fn read(client: &Client, turns: &Semaphore, id: &TaskId) -> Fet
     }
 }
 
-/// Adds what its answer needs to a task that came in a reply or a stream. False if that must be tried again later.
-pub(super) async fn complete(client: &Client, turns: &Semaphore, task: &mut Task) -> bool {
+/// How a task that has ended came to the connector.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum CameIn {
+    /// It has all the messages that the agent streamed.
+    Stream,
+    /// It has no history, since none was asked for.
+    Reply,
+}
+
+/// Adds what its answer needs to a task that has ended. False if that must be tried again later.
+pub(super) async fn complete(client: &Client, turns: &Semaphore, task: &mut Task, came_in: CameIn) -> bool {
     if !lacks_history(task) {
         return true;
     }
     let has_spoken = is_status_enough(task) || !this_turn(&task.id, &task.history).is_empty();
     match Box::pin(add_history(client, turns, task)).await {
         Some(Ok(())) => true,
-        // An agent that has no `GetTask`, or has forgotten the task, has nothing more to give.
-        Some(Err(error)) if error.delivery() == Delivery::Refused => true,
-        Some(Err(error)) if is_lasting(&error) => has_spoken,
-        _ => false,
+        // Polling would let go of what the stream has shown, and the agent may not have stored that.
+        _ if has_spoken && came_in == CameIn::Stream => true,
+        Some(Err(error)) => has_nothing_more(&error) || (has_spoken && is_lasting(&error)),
+        None => false,
     }
+}
+
+/// Whether the agent has no `GetTask`, or has forgotten the task. A refusal of credentials says neither.
+fn has_nothing_more(error: &CallError) -> bool {
+    let is_about_access =
+        matches!(error, CallError::Status { status: 401 | 403, .. } | CallError::NoCredentials { .. })
+            || error.kind() == Some(ErrorKind::Unauthenticated);
+    error.delivery() == Delivery::Refused && !is_about_access
 }
 
 /// Whether the agent answered, so that asking again is unlikely to help.

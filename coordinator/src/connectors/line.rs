@@ -1,6 +1,6 @@
 //! An open line to an agent: takes its reply to a send, polls a remote task, looks for one, and cancels one.
 
-use super::fetch::{REPEATABLE_TIMEOUT, complete, read};
+use super::fetch::{CameIn, REPEATABLE_TIMEOUT, complete, read};
 use super::lanes::{FIRST_POLL, Lane, Rhythm, SLOWEST_POLL};
 use super::poller::Poller;
 use super::reading::{direct, finished, is_over, question};
@@ -51,7 +51,7 @@ impl<W: Witness> Line<'_, W> {
             SendMessageResponse::Message(message) => direct(vec![message]),
             SendMessageResponse::Task(task) if let Some(stray) = self.stray(&task.id) => stray,
             SendMessageResponse::Task(mut task) if is_over(&task) => {
-                if !complete(self.client, self.turns, &mut task).await {
+                if !complete(self.client, self.turns, &mut task, CameIn::Reply).await {
                     return self.go_on_polling(task.id).await;
                 }
                 finished(task)
@@ -173,7 +173,7 @@ impl<W: Witness> Line<'_, W> {
             match Box::pin(timeout(REPEATABLE_TIMEOUT, self.client.cancel_task(&request))).await {
                 Ok(Ok(mut task)) if is_over(&task) => {
                     drop(turn);
-                    let is_whole = complete(self.client, self.turns, &mut task).await;
+                    let is_whole = complete(self.client, self.turns, &mut task, CameIn::Reply).await;
                     return if is_whole { finished(task) } else { Observation::CancelTaken };
                 }
                 Ok(Ok(_)) => return Observation::CancelTaken,

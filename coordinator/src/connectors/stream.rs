@@ -1,7 +1,7 @@
 //! Follows the stream that answers a send, to the end of its task or of its direct messages.
 
 use super::Witness;
-use super::fetch::complete;
+use super::fetch::{CameIn, complete};
 use super::line::{Line, Next};
 use super::poller::pause_for_a_person;
 use super::reading::{direct, finished, is_over, news, question};
@@ -149,7 +149,7 @@ impl<W: Witness> Line<'_, W> {
         if !heard.messages.is_empty() {
             task.history = heard.messages;
         }
-        if !complete(self.client, self.turns, &mut task).await {
+        if !complete(self.client, self.turns, &mut task, CameIn::Stream).await {
             return self.go_on_polling(task.id).await;
         }
         Next::Report(final_and_repeats(task, events).await)

@@ -100,6 +100,22 @@ fn a_history_that_cannot_be_read_just_now_is_waited_for_and_one_given_only_by_nu
 }
 
 #[test]
+fn a_failed_read_of_the_history_costs_no_answer() {
+    let streaming = Mock::streaming(|call| match call.nth {
+        _ if call.is_send() => streamed(vec![status("WORKING", said("m", "Nine.")), status("COMPLETED", Value::Null)]),
+        0 => StatusCode::BAD_GATEWAY.into_response(),
+        _ => reply(call, task("t", "COMPLETED")),
+    });
+    let polled = Mock::polled(|call| match call.nth {
+        0 if !call.is_send() => StatusCode::UNAUTHORIZED.into_response(),
+        _ => with_history(call, task("t", "COMPLETED"), vec![request(), said("m", "Nine.")]),
+    });
+    for agent in [streaming, polled] {
+        assert_eq!(calling(&agent).run_step("agent: a, expect: any").exits(0).json()["result"]["s"], "Nine.");
+    }
+}
+
+#[test]
 fn an_answer_in_the_artifacts_costs_no_further_call() {
     let agent = Mock::answering();
     calling(&agent).run_step("agent: a, expect: any").exits(0);
