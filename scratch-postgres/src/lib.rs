@@ -59,6 +59,14 @@ pub fn sql(url: &str, statements: &str) -> Result<String, String> {
     run("psql", &["--no-psqlrc", "--quiet", "--no-align", "--tuples-only", "--command", statements, url])
 }
 
+/// The whole database as statements that [`sql`] can run in another.
+pub fn dump(url: &str) -> String {
+    let dump = run("pg_dump", &["--no-owner", "--inserts", url]).expect("the database can be read");
+    // A line that starts with a backslash is a command of psql's own.
+    let is_statement = |line: &&str| !line.is_empty() && !line.starts_with("--") && !line.starts_with('\\');
+    dump.lines().filter(is_statement).map(|line| format!("{line}\n")).collect()
+}
+
 impl Postgres {
     /// Starts one in a new folder under `parent`, with these lines added to its configuration.
     pub fn start(parent: &Path, settings: &str) -> Self {

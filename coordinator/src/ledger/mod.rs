@@ -11,6 +11,7 @@
 mod batch;
 mod chain;
 mod erasure;
+mod format;
 mod lease;
 mod postgres;
 mod sqlite;

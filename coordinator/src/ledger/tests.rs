@@ -231,7 +231,7 @@ async fn lists_count_and_page_tasks_as_their_states_change(place: Place) {
 
 async fn a_newer_format_is_refused(place: Place) {
     drop(place.open().await.unwrap());
-    let sql = if let Place::Folder(_) = place { "PRAGMA user_version = 2" } else { "UPDATE settings SET format = 2" };
+    let sql = if let Place::Folder(_) = place { "PRAGMA user_version = 99" } else { "UPDATE settings SET format = 99" };
     place.execute(sql, false).unwrap();
     assert!(place.open().await.err().unwrap().to_string().contains("upgrade"));
 }

@@ -61,4 +61,5 @@ mod tls;
 mod traces;
 mod traffic;
 mod undo;
+mod upgrades;
 mod usage;

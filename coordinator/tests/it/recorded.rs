@@ -1,6 +1,6 @@
-//! A ledger in the released format 1, in `tests/recorded`. Every build must open it, and finish its tasks.
+//! Ledgers that the release of format 1 wrote, one in each store. Every build must open them, and finish their tasks.
 //!
-//! It is frozen. For a new format, `MUSTER_RECORD=DIR cargo test recorded` writes another, and needs `faketime`.
+//! They are frozen. For a new format, `MUSTER_RECORD=DIR cargo test recorded` writes another, and needs `faketime`.
 
 use crate::chat::{Chat, data_in, said};
 use crate::harness::*;
@@ -23,7 +23,7 @@ const PLAN: &str = "steps:
     expect: any
     approval: { if: \"${{ input.second == 'guarded' }}\", role: boss, show: first }";
 
-fn recorded(file: &str) -> PathBuf {
+pub(crate) fn recorded(file: &str) -> PathBuf {
     repository().join("coordinator/tests/recorded").join(file)
 }
 
@@ -124,7 +124,13 @@ fn record(folder: &Path) {
         .iter()
         .for_each(|(file, words)| std::fs::write(folder.join(file), muster.run(words).exits(0).stdout).unwrap());
     std::fs::write(folder.join("tasks.json"), format!("{:#}\n", Value::from(tasks))).unwrap();
-    std::fs::copy(muster.folder.path().join(".muster/ledger.db"), folder.join("ledger.db")).unwrap();
+    match &muster.database {
+        None => drop(std::fs::copy(muster.folder.path().join(".muster/ledger.db"), folder.join("ledger.db")).unwrap()),
+        Some(url) => {
+            muster.sql("UPDATE settings SET signing_key = NULL");
+            std::fs::write(folder.join("ledger.sql"), scratch_postgres::dump(url)).unwrap();
+        }
+    }
 }
 
 /// Whether `now` says all that `then` did. It may say more.
@@ -143,11 +149,33 @@ fn the_recorded_ledger_opens_verifies_shows_the_same_and_finishes_its_tasks() {
     if let Some(folder) = std::env::var_os("MUSTER_RECORD") {
         return record(folder.as_ref());
     }
-    let ((muster, agent), read) = (beside_the_agent(true), |file| std::fs::read(recorded(file)).unwrap());
-    muster.write(".muster/ledger.db", read("ledger.db"));
+    let (muster, agent) = beside_the_agent(true);
+    muster.write(".muster/ledger.db", std::fs::read(recorded("ledger.db")).unwrap());
     if muster.database.is_some() {
         muster.run("ledger move").exits(0);
     }
+    check_and_finish(&muster, &agent, &recorded(""));
+}
+
+/// A new database with the recorded ledger in it. Its one node has died.
+pub(crate) fn recorded_database() -> String {
+    let url = scratch_postgres::SHARED.database();
+    scratch_postgres::sql(&url, &std::fs::read_to_string(recorded("postgres/ledger.sql")).unwrap()).unwrap();
+    scratch_postgres::sql(&url, "UPDATE muster.nodes SET expires = now()").unwrap();
+    url
+}
+
+#[test]
+#[ignore = "needs PostgreSQL's server: add `-- --include-ignored`"]
+fn the_recorded_database_opens_verifies_shows_the_same_and_finishes_its_tasks() {
+    let (mut muster, agent) = beside_the_agent(true);
+    muster.database = Some(recorded_database());
+    check_and_finish(&muster, &agent, &recorded("postgres"));
+}
+
+/// `folder` has what the build that wrote the ledger printed of it.
+fn check_and_finish(muster: &Muster, agent: &Mock, folder: &Path) {
+    let read = |file| std::fs::read(folder.join(file)).unwrap();
     for file in ["export.jsonl", "seal.jsonl", "public-key.json"] {
         muster.write(file, read(file));
     }

@@ -8,6 +8,7 @@ mod list;
 mod marks;
 mod nodes;
 mod outbox;
+mod prepare;
 mod read;
 mod signs;
 #[cfg(test)]
@@ -28,9 +29,6 @@ use tokio::sync::{mpsc, watch};
 use tokio_postgres::Row;
 use tokio_util::task::AbortOnDropHandle;
 
-const FORMAT: i64 = 1;
-const SCHEMA: &str = concat!(include_str!("schema.sql"), include_str!("append.sql"), include_str!("nodes.sql"));
-const OLDEST_SERVER: i32 = 14;
 /// For all but the writer and the lease, which have a connection each.
 const CONNECTIONS: usize = 6;
 const OPEN_PATIENCE: Duration = Duration::from_secs(30);
@@ -61,7 +59,7 @@ impl Database {
         LedgerError::Store(format!("cannot open {self}: {failed}"))
     }
 
-    /// A connection to a database that has the schema, which is created if need be.
+    /// A connection to a database that has the schema, which is created or migrated if need be.
     pub(super) async fn prepared(&self) -> Result<Pooled, LedgerError> {
         self.prepared_in(&self.pool(1)?).await
     }
@@ -69,42 +67,12 @@ impl Database {
     async fn prepared_in(&self, pool: &Pool) -> Result<Pooled, LedgerError> {
         let open = async {
             let mut connection = pool.get().await?;
-            prepare(&mut connection).await.map(|()| connection)
+            prepare::prepare(&mut connection).await.map(|()| connection)
         };
         let opened = tokio::time::timeout(OPEN_PATIENCE, open).await;
         let opened = opened.unwrap_or_else(|_| Err(Failed::because("it does not answer")));
         opened.map_err(|failed| self.cannot_open(&failed))
     }
-}
-
-async fn prepare(connection: &mut Pooled) -> Result<(), Failed> {
-    let db = connection.transaction().await?;
-    // Those who start together take turns, and one that freezes here holds the others up only briefly.
-    db.batch_execute(
-        "SET TRANSACTION ISOLATION LEVEL READ COMMITTED; SET LOCAL idle_in_transaction_session_timeout = '10s'; \
-         SELECT pg_advisory_xact_lock(1297306706, 0)",
-    )
-    .await?;
-    let sql = "SELECT current_setting('server_version_num')::int / 10000, \
-               EXISTS (SELECT FROM pg_namespace WHERE nspname = 'muster'), \
-               ARRAY(SELECT tablename::text FROM pg_tables WHERE schemaname = 'muster')";
-    let found = db.query_typed(sql, &[]).await?.remove(0);
-    let (version, has_schema, tables): (i32, bool, Vec<&str>) = (found.get(0), found.get(1), found.get(2));
-    if version < OLDEST_SERVER {
-        return Err(Failed::because(format!("it is PostgreSQL {version}, and Muster needs {OLDEST_SERVER} or later")));
-    } else if tables.is_empty() {
-        let create = if has_schema { "" } else { "CREATE SCHEMA muster;" };
-        db.batch_execute(&format!("{create}{SCHEMA} INSERT INTO muster.settings VALUES ({FORMAT})")).await?;
-    } else if !["settings", "chains"].iter().all(|table| tables.contains(table)) {
-        return Err(Failed::because("its schema `muster` is another program's; choose another database"));
-    }
-    let format: Option<i64> = db.query_typed("SELECT max(format) FROM muster.settings", &[]).await?[0].get(0);
-    if let Some(format) = format.filter(|format| *format > FORMAT) {
-        return Err(Failed::because(format!(
-            "the ledger has format {format}, and this Muster reads {FORMAT}; upgrade it"
-        )));
-    }
-    Ok(db.commit().await?)
 }
 
 impl Postgres {

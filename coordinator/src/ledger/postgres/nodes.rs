@@ -3,6 +3,7 @@
 use super::dial::Pool;
 use super::line::{Failed, ask, params};
 use super::{Postgres, Shared};
+use crate::ledger::format::FORMAT;
 use crate::ledger::lease::{Share, Source};
 use crate::ledger::{Allotment, Bid, LedgerError, OwnerId};
 use std::sync::Arc;
@@ -22,10 +23,10 @@ const STUCK: Duration = Duration::from_secs(30);
 /// Takes a lease under a new id. Gives that, and when to take the lease for over.
 pub(super) async fn enter(pool: &Pool) -> Result<(OwnerId, Instant), Failed> {
     let (id, asked) = (OwnerId::random(), Instant::now());
-    let sql = "WITH node AS (INSERT INTO muster.nodes VALUES ($1, clock_timestamp() + $2 * interval '1 ms') \
+    let sql = "WITH node AS (INSERT INTO muster.nodes VALUES ($1, clock_timestamp() + $2 * interval '1 ms', false, $3) \
                              ON CONFLICT DO NOTHING RETURNING id) \
                INSERT INTO muster.receipts SELECT id FROM node";
-    ask(pool, sql, params![id.0, LEASE.as_millis() as i64]).await?;
+    ask(pool, sql, params![id.0, LEASE.as_millis() as i64, FORMAT as i64]).await?;
     Ok((id, asked + LEASE - MARGIN))
 }
 

@@ -7,13 +7,11 @@ use futures::future::{join_all, try_join_all};
 
 /// A database keeps the tables and the functions that it was made with, so any change to them needs a migration.
 #[test]
-fn the_schema_is_that_of_its_released_format() {
-    let statements = super::SCHEMA.lines().map(str::trim).filter(|line| !line.is_empty() && !line.starts_with("--"));
+fn the_first_schema_is_that_of_format_1() {
+    let statements =
+        super::prepare::SCHEMA.lines().map(str::trim).filter(|line| !line.is_empty() && !line.starts_with("--"));
     let digest = Digest::of(statements.collect::<Vec<_>>().join("\n").as_bytes());
-    assert_eq!(
-        (super::FORMAT, &*digest.to_string()),
-        (1, "sha256:40c175847a3a43c909fef301f374fe123092a18f6b1c1d9241846a3c299019d8")
-    );
+    assert_eq!(digest.to_string(), "sha256:40c175847a3a43c909fef301f374fe123092a18f6b1c1d9241846a3c299019d8");
 }
 
 #[tokio::test]

@@ -5,6 +5,7 @@ mod list;
 mod marks;
 mod outbox;
 mod owners;
+mod prepare;
 mod read;
 mod upkeep;
 mod write;
@@ -12,18 +13,13 @@ mod write;
 use super::batch::QUEUE;
 use super::{Ledger, LedgerError, OwnerId};
 use owners::Owner;
-use rusqlite::{Connection, ErrorCode, TransactionBehavior};
+use rusqlite::{Connection, ErrorCode};
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 use tokio::sync::{mpsc, oneshot};
 
-const FORMAT: i32 = 1;
-/// "MSTR", which marks the file as ours.
-const APPLICATION_ID: i32 = 0x4D53_5452;
-const PAGE_BYTES: i32 = 16_384;
-const CHECKPOINT_PAGES: i32 = 2000;
 const READERS: usize = 2;
 /// The file that says where a ledger has been moved to.
 const MOVED: &str = "moved-to";
@@ -105,27 +101,10 @@ impl Sqlite {
         // SQLite would let everyone read it, and gives its log the same mode. If it is there, this does not open it.
         let _ = std::fs::File::options().write(true).create_new(true).mode(0o600).open(&file);
         let mut connection = connect(&file)?;
-        prepare(&mut connection)?;
+        prepare::prepare(&mut connection, &owner)?;
         let (queries, readers) = spawn_readers(&file)?;
         let (queue, writer) = write::spawn(connection);
         Ok(Self { queries, _readers: readers, queue, _writer: writer, owner })
-    }
-
-    /// Refuses a file that is no whole ledger.
-    pub(crate) fn check_copy(file: &Path) -> Result<(), String> {
-        let read = || {
-            let copy = Connection::open_with_flags(file, rusqlite::OpenFlags::SQLITE_OPEN_READ_ONLY)?;
-            let sql = "SELECT * FROM pragma_application_id, pragma_journal_mode, pragma_quick_check(1)";
-            copy.query_row(sql, [], |row| <(i32, String, String)>::try_from(row))
-        };
-        match read().map_err(|error| format!("it is not a backup that can be read ({error})"))? {
-            (id, ..) if id != APPLICATION_ID => Err("it is not a file that `muster ledger backup` wrote".into()),
-            (_, journal, _) if journal == "wal" => {
-                Err("it is a plain copy of a ledger, whose open work would be sent blindly; put it in a folder as ledger.db, and back that up first".into())
-            }
-            (.., check) if check != "ok" => Err(format!("it is damaged: {check}")),
-            _ => Ok(()),
-        }
     }
 
     pub(super) fn me(&self) -> OwnerId {
@@ -178,40 +157,4 @@ fn connect(file: &Path) -> rusqlite::Result<Connection> {
     connection.busy_timeout(BUSY_TIMEOUT)?;
     connection.set_prepared_statement_cache_capacity(48);
     Ok(connection)
-}
-
-fn prepare(connection: &mut Connection) -> Result<(), LedgerError> {
-    let number = |pragma| connection.pragma_query_value(None, pragma, |row| row.get::<_, i32>(0));
-    let is_new = number("schema_version")? == 0;
-    if !is_new && number("application_id")? != APPLICATION_ID {
-        return Err(LedgerError::Store("ledger.db is another program's database; choose another `--data`".into()));
-    }
-    let format = number("user_version")?;
-    if format > FORMAT {
-        return Err(LedgerError::Store(format!(
-            "the ledger has format {format}, and this Muster reads {FORMAT}; upgrade it"
-        )));
-    }
-    // Smaller pages are left a quarter empty by records of a few kilobytes. Only a new file takes this.
-    connection.pragma_update(None, "page_size", PAGE_BYTES)?;
-    // Both are read back, because SQLite passes over a setting that the file system cannot honour.
-    connection.pragma_update(None, "synchronous", "FULL")?;
-    let journal: String = connection.pragma_update_and_check(None, "journal_mode", "WAL", |row| row.get(0))?;
-    if journal != "wal" || number("synchronous")? != 2 {
-        return Err(LedgerError::Store(
-            "this file system cannot keep a durable log; put `--data` on a local disk".into(),
-        ));
-    }
-    // A webhook's secrets must not stay in the file's free space.
-    connection.pragma_update(None, "secure_delete", true)?;
-    // Under load the same few pages are rewritten by every commit, so a longer log saves copying them again and again.
-    connection.pragma_update(None, "wal_autocheckpoint", CHECKPOINT_PAGES)?;
-    if is_new {
-        let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
-        transaction.execute_batch(include_str!("schema.sql"))?;
-        transaction.pragma_update(None, "application_id", APPLICATION_ID)?;
-        transaction.pragma_update(None, "user_version", FORMAT)?;
-        transaction.commit()?;
-    }
-    Ok(())
 }

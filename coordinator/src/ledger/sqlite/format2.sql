@@ -1,0 +1,1 @@
+-- Format 2 has new events, and the same tables. Its number keeps out a Muster that cannot read them.
