@@ -66,7 +66,7 @@ groups:
         labels: { severity: page }
         annotations:
           summary: "{{ $labels.agent }} cannot be reached"
-          description: Attempts at it fail at once, so their tasks may need a redrive. Its page in the console has the last error.
+          description: Its children wait until their deadlines; pause it to have them wait longer. Its page in the console has the last error.
       - alert: MusterAgentHasDrifted
         expr: max without (instance, pod) (muster_agent_drifted) == 1
         labels: { severity: page }

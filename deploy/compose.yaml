@@ -24,8 +24,8 @@ x-node: &node
     timeout: 3s
     start_period: 30s
   restart: unless-stopped
-  # Longer than the drain of 25 s.
-  stop_grace_period: 35s
+  # A node exits once its open sends are answered. This is longer than the default deadline of 15 min.
+  stop_grace_period: 16m
   read_only: true
   tmpfs:
     - /var/lib/muster:uid=10001,gid=10001,mode=0700

@@ -22,8 +22,8 @@ spec:
       # Service links would add variables named MUSTER_*, which is where Muster's own settings are.
       enableServiceLinks: false
       automountServiceAccountToken: false
-      # Longer than the pause of 5 s and the drain of 25 s together.
-      terminationGracePeriodSeconds: 40
+      # A node exits once its open sends are answered. This is longer than the default deadline of 15 min.
+      terminationGracePeriodSeconds: 960
       securityContext:
         runAsNonRoot: true
         runAsUser: 10001

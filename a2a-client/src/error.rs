@@ -90,6 +90,16 @@ impl CallError {
         }
     }
 
+    /// Whether it is a bare 502, 503 or 504, which a gateway gives when it cannot reach the agent.
+    pub fn is_gateway_error(&self) -> bool {
+        matches!(self, Self::Status { status: 502..=504, .. })
+    }
+
+    /// Whether the reply was a page and no JSON, as a proxy may give while the agent is away.
+    pub fn is_page(&self) -> bool {
+        matches!(self, Self::Malformed(why) if a2a_types::unreadable::is_of_a_page(why))
+    }
+
     /// The A2A error's kind, if the agent sent one.
     pub fn kind(&self) -> Option<ErrorKind> {
         if let Self::Protocol(error) = self { Some(error.kind) } else { None }

@@ -214,19 +214,28 @@ pub fn appearance(body: &[u8]) -> Option<String> {
     let start = String::from_utf8_lossy(&body[..body.len().min(200)]);
     let start = start.split_whitespace().collect::<Vec<_>>().join(" ");
     Some(match start.chars().next() {
-        None => "it is empty".into(),
+        None => EMPTY.into(),
         _ if body.starts_with(GZIP) => "it is compressed with gzip, which was not asked for".into(),
         _ if body.starts_with(ZSTD) => "it is compressed with zstd, which was not asked for".into(),
         Some('{' | '[') => {
             let (range, _) = Scanner::new(body).find(|(_, found)| matches!(found, Unreadable::Number))?;
             format!("it holds {}", describe_number(str::from_utf8(&body[range]).ok()?))
         }
-        Some('<') => format!("it looks like an HTML page, perhaps a proxy's: {start:.120}"),
+        Some('<') => format!("{HTML}: {start:.120}"),
         _ if start.contains(|one: char| one == char::REPLACEMENT_CHARACTER || one.is_control()) => {
             "it is binary, and may be compressed".into()
         }
-        _ => format!("it is text that starts with: {start:.120}"),
+        _ => format!("{TEXT}: {start:.120}"),
     })
+}
+
+const HTML: &str = "it looks like an HTML page, perhaps a proxy's";
+const TEXT: &str = "it is text that starts with";
+const EMPTY: &str = "it is empty";
+
+/// Whether an [`appearance`] is that of a page, such as a proxy gives in the place of an agent.
+pub fn is_of_a_page(appearance: &str) -> bool {
+    [HTML, TEXT, EMPTY].iter().any(|start| appearance.starts_with(start))
 }
 
 #[cfg(test)]

@@ -22,6 +22,7 @@ async function observed(agents) {
 function stateOf(agent) {
   if (agent.driftedAt) return "drifted";
   if (!agent.enabled) return "disabled";
+  if (agent.pausedAt) return "paused";
   if (agent.down) return "down";
   const { calls = 0, accepted = 0, outcomes } = agent.used ?? {};
   if (agent.failure || 2 * accepted < calls - (outcomes?.canceled ?? 0)) return "failing";
@@ -60,7 +61,8 @@ export async function agents() {
     ["Mean", ifUsed(mean), "figure"],
     ["Longest", ifUsed((used) => duration(used.longestMs)), "figure"],
   ];
-  const rank = (agent) => ["drifted", "down", "failing", "disabled", "reachable", "idle"].indexOf(stateOf(agent));
+  const rank = (agent) =>
+    ["drifted", "down", "failing", "paused", "disabled", "reachable", "idle"].indexOf(stateOf(agent));
   return [
     heading("Agents"),
     all.length
@@ -127,9 +129,25 @@ function toggle({ name, enabled }) {
   const verb = enabled ? "Disable" : "Enable";
   confirm({
     title: `${verb} ${name}?`,
-    body: h("p", enabled ? "It gets no new work. What it is at work on goes on." : "It gets work again."),
+    body: h(
+      "p",
+      enabled ? "Every further call to it fails, undos too. To have them wait, pause it." : "It gets work again.",
+    ),
     verb,
     isGrave: enabled,
+    act: async () => {
+      await post(path`/agents/${name}/${verb.toLowerCase()}`);
+      return `It is ${verb.toLowerCase()}d.`;
+    },
+  });
+}
+
+function togglePause({ name, pausedAt }) {
+  const verb = pausedAt ? "Resume" : "Pause";
+  confirm({
+    title: `${verb} ${name}?`,
+    body: h("p", pausedAt ? "Its held work is sent." : "Its new work waits. What it is at work on goes on."),
+    verb,
     act: async () => {
       await post(path`/agents/${name}/${verb.toLowerCase()}`);
       return `It is ${verb.toLowerCase()}d.`;
@@ -145,6 +163,7 @@ export async function agent(_, name) {
   const { used } = agent;
   const users = plans.filter((plan) => plan.agents.includes(name));
   const actions = [
+    button(agent.pausedAt ? "Resume" : "Pause", () => togglePause(agent)),
     button(agent.enabled ? "Disable" : "Enable", () => toggle(agent)),
     agent.driftedAt
       ? button("Review the changes", () => review(name), "primary")

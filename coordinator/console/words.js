@@ -6,7 +6,7 @@ const TONES = {
   good: "accepted completed approved reachable confirmed unchanged compatible",
   bad: "failed invalid timed_out lost denied expired down refused failed_undo breaking",
   wary: `unknown conflict partial input_required auth_required awaiting_approval asking escalated in_doubt held retrying
-    pending drifted approval question unconfirmed failing not_accepted`,
+    pending drifted paused approval question unconfirmed failing not_accepted`,
   busy: "working running sending rechecking stopping",
 };
 

@@ -2,12 +2,14 @@
 
 use super::api::Api;
 use super::args::{AddAgentArgs, AgentsCommand, CardArgs, http_url};
-use super::terminal::{Out, columns, row};
+use super::terminal::{self, Out, columns, row};
 use super::{Exit, Outcome, drift, files};
+use crate::base::{AgentName, counted};
 use crate::registry::{Pace, PinOptions};
-use crate::service::{AddAgent, AgentView, Approve, Approved, CardSource, Done, Failure, Removed};
+use crate::service::{AddAgent, AgentView, Approve, Approved, CardSource, Code, Dependents, Done, Failure, Removed};
 use a2a_client::MAX_CARD_BYTES;
 use agent_card::PublicKey;
+use std::io::IsTerminal;
 use std::path::Path;
 
 pub(super) async fn run(api: &Api, command: AgentsCommand, out: Out) -> Outcome {
@@ -15,7 +17,7 @@ pub(super) async fn run(api: &Api, command: AgentsCommand, out: Out) -> Outcome 
         out.warn(&done.warnings);
         out.either(&done, |Done { what: agent, .. }| {
             let version = if agent.version.is_empty() { "unknown" } else { &agent.version };
-            super::terminal::one_line(&format!("{verb} `{}`: version {version} at {}", agent.name, agent.endpoint))
+            terminal::one_line(&format!("{verb} `{}`: version {version} at {}", agent.name, agent.endpoint))
         });
     };
     match command {
@@ -25,9 +27,14 @@ pub(super) async fn run(api: &Api, command: AgentsCommand, out: Out) -> Outcome 
         AgentsCommand::Approve { name, digest, keep } => {
             let done: Done<Approved> = api.post(&format!("/agents/{name}/approve"), &Approve { digest, keep }).await?;
             out.warn(&done.warnings);
-            out.either(&done, |done| super::terminal::one_line(&done.what.outcome));
+            out.either(&done, |done| terminal::one_line(&done.what.outcome));
         }
-        AgentsCommand::Disable { name } => report(api.post(&format!("/agents/{name}/disable"), &()).await?, "disabled"),
+        AgentsCommand::Pause { name } => report(api.post(&format!("/agents/{name}/pause"), &()).await?, "paused"),
+        AgentsCommand::Resume { name } => report(api.post(&format!("/agents/{name}/resume"), &()).await?, "resumed"),
+        AgentsCommand::Disable { name, yes } => {
+            warn_of_disabling(api, &name, yes, out).await?;
+            report(api.post(&format!("/agents/{name}/disable"), &()).await?, "disabled");
+        }
         AgentsCommand::Enable { name } => report(api.post(&format!("/agents/{name}/enable"), &()).await?, "enabled"),
         AgentsCommand::Remove { name } => {
             let done: Done<Removed> = api.delete(&format!("/agents/{name}")).await?;
@@ -55,9 +62,29 @@ pub(super) async fn run(api: &Api, command: AgentsCommand, out: Out) -> Outcome 
     Ok(Exit::Done)
 }
 
+/// Says what will fail. At a terminal, it asks before it fails open tasks.
+async fn warn_of_disabling(api: &Api, name: &AgentName, is_confirmed: bool, out: Out) -> Result<(), Failure> {
+    let Dependents { open_tasks, plans } = api.get(&format!("/agents/{name}/dependents")).await?;
+    let plans: Vec<_> = plans.iter().map(|plan| format!("`{plan}`")).collect();
+    let victims = [
+        (open_tasks > 0).then(|| counted(open_tasks, "open task")),
+        (!plans.is_empty()).then(|| format!("new tasks of {}", plans.join(", "))),
+    ];
+    let victims: Vec<_> = victims.into_iter().flatten().collect();
+    let of_whom = if victims.is_empty() { String::new() } else { format!(": those of {}", victims.join(", and of ")) };
+    out.note(format_args!("Disabling `{name}` fails every further call to it, undos too{of_whom}."));
+    out.note(format_args!("To have them wait instead: muster agents pause {name}"));
+    let must_ask = open_tasks > 0 && !is_confirmed && std::io::stdin().is_terminal();
+    if must_ask && !terminal::confirm("Disable it?") {
+        return Err(Code::Conflict.because("nothing was disabled"));
+    }
+    Ok(())
+}
+
 pub(super) fn state(agent: &AgentView) -> &'static str {
     match (agent.enabled, agent.drifted_at) {
         (false, _) => "disabled",
+        _ if agent.paused_at.is_some() => "paused",
         (true, Some(_)) => "drifted",
         (true, None) => "enabled",
     }
@@ -98,6 +125,7 @@ fn describe(agent: &AgentView) -> String {
         ("skills", Some(agent.skills.join(", "))),
         ("card", Some(agent.digest.clone())),
         ("also approved", agent.also_approved.clone()),
+        ("paused", agent.paused_at.map(|since| format!("{since:.0}"))),
         ("drifted", agent.drifted_at.map(|since| format!("{since:.0}"))),
         ("read from", Some(agent.source.clone())),
         ("pinned", Some(format!("{:.0}", agent.pinned_at))),

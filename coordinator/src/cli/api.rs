@@ -65,8 +65,13 @@ impl Api {
         let service = Service::open(data, Capacity::of_this_process()).await?;
         let way = Way::Here(front::router(Arc::clone(&service), front::Settings::default()), Arc::clone(&service));
         let outcome = async { work(&Self::new(way, &token()?)?).await }.await;
-        service.runtime.drain(DRAIN).await;
+        service.runtime.drain(Some(DRAIN)).await;
         outcome
+    }
+
+    /// The coordinator, if it is in this process.
+    pub(super) fn service(&self) -> Option<&Service> {
+        if let Way::Here(_, service) = &self.way { Some(service) } else { None }
     }
 
     fn new(way: Way, token: &str) -> Result<Self, Failure> {

@@ -60,6 +60,7 @@ pub(super) async fn restore_in_place(data: &DataDir, out: Out) -> Outcome {
 
 async fn mark_restored(ledger: Ledger) -> Result<(), Failure> {
     let ledger = Arc::new(ledger);
+    ledger.mark_open_tasks_as_restored().await?;
     Registry::new(Arc::clone(&ledger)).change(&Caller::Operator, |_| Ok::<_, Failure>([Change::Restored])).await?;
     ledger.leave().await;
     Ok(())

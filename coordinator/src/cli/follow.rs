@@ -42,7 +42,13 @@ pub(super) async fn follow(
                     canceled.map(drop).or_else(|failure| if failure.code == Code::Conflict { Ok(()) } else { Err(failure) })?;
                     false
                 }
-                _ => return Err(left_running(id)),
+                Stop::CtrlC => return Err(left_running(id)),
+                Stop::Terminate => {
+                    if let Some(service) = api.service() {
+                        interrupt.drain(service, None).await;
+                    }
+                    return Err(left_running(id));
+                }
             },
             line = reply.line::<Progress>() => {
                 let progress = match line {

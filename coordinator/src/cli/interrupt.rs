@@ -1,6 +1,7 @@
 //! The signals that end a command.
 
-use crate::service::{Code, Failure};
+use crate::service::{Code, Failure, Service};
+use std::time::Duration;
 use tokio::signal::unix::{Signal, SignalKind, signal};
 
 pub(super) enum Stop {
@@ -17,6 +18,14 @@ impl Interrupt {
         let catch =
             |kind| signal(kind).map_err(|error| Code::Unavailable.because(format!("cannot catch signals: {error}")));
         Ok(Self([catch(SignalKind::interrupt())?, catch(SignalKind::terminate())?]))
+    }
+
+    /// Shuts the coordinator down once its open sends have been answered, or at a further signal.
+    pub(super) async fn drain(&mut self, service: &Service, patience: Option<Duration>) {
+        tokio::select! {
+            () = service.runtime.drain(patience) => {}
+            _ = self.next() => service.runtime.drain(Some(Duration::ZERO)).await,
+        }
     }
 
     pub(super) async fn next(&mut self) -> Stop {

@@ -90,9 +90,7 @@ pub(super) fn confirm_erasing(what: &str, out: Out) -> Result<(), Failure> {
         return Err(Code::Invalid.because("erasing cannot be undone, and there is no terminal to ask at; add `--yes`"));
     }
     out.note(one_line(&format!("This removes all that was asked, sent and told in {what}, for good.")));
-    eprint!("Erase it? [y/N] ");
-    let answer = tokio::task::block_in_place(|| stdin().lines().next().and_then(Result::ok));
-    let is_yes = answer.is_some_and(|answer| ["y", "yes"].contains(&&*answer.trim().to_lowercase()));
+    let is_yes = super::terminal::confirm("Erase it?");
     is_yes.then_some(()).ok_or_else(|| Code::Conflict.because("nothing was erased"))
 }
 

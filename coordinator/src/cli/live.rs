@@ -2,11 +2,11 @@
 
 use super::terminal::{Out, one_line};
 use super::tree;
-use crate::base::clip;
-use crate::machine::{Fact, Outcome, RunNo};
+use crate::base::{AgentName, clip};
+use crate::machine::{Fact, Outcome, RunNo, WaitCause};
 use crate::service::{ChildView, Progress, StepView};
 use indicatif::{MultiProgress, ProgressBar, ProgressDrawTarget, ProgressFinish, ProgressStyle};
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::time::Duration;
 
 const MAX_STEP_LINES: usize = 12;
@@ -19,6 +19,8 @@ pub(super) struct Live {
     has_bars: bool,
     steps: HashMap<RunNo, ProgressBar>,
     children: HashMap<String, ProgressBar>,
+    /// The agents that have been said to be busy.
+    busy: HashSet<Option<AgentName>>,
 }
 
 fn bar(template: &str) -> ProgressBar {
@@ -29,7 +31,14 @@ fn bar(template: &str) -> ProgressBar {
 impl Live {
     pub(super) fn new(out: Out) -> Self {
         let screen = MultiProgress::new();
-        Self { out, has_bars: !screen.is_hidden(), screen, steps: HashMap::new(), children: HashMap::new() }
+        Self {
+            out,
+            has_bars: !screen.is_hidden(),
+            screen,
+            steps: HashMap::new(),
+            children: HashMap::new(),
+            busy: HashSet::new(),
+        }
     }
 
     /// Takes the bars off the screen while a person types, or puts them back.
@@ -57,6 +66,12 @@ impl Live {
             Fact::ChildEnded { .. } | Fact::Claimed { .. } | Fact::WatchEnded { .. } | Fact::CancelAnswered { .. } => {
                 true
             }
+            // The breaker soon tells of an agent that is down, and one line does for all that a busy one turns away.
+            Fact::SendDeferred { cause: Some(WaitCause::Busy), .. } => {
+                self.busy.insert(progress.child.as_ref().map(|child| child.agent.clone()))
+            }
+            Fact::AgentHeld { .. } | Fact::AgentReleased { .. } => true,
+            Fact::TaskPaused { .. } | Fact::TaskResumed { .. } | Fact::CommandUnreadable => true,
             Fact::SendDoubted { .. }
             | Fact::UndoStarted { .. }
             | Fact::StepCompleted { .. }

@@ -19,7 +19,6 @@ use tokio_util::task::AbortOnDropHandle;
 use url::Url;
 
 const DEFAULT_LISTEN: &str = "127.0.0.1:7420";
-const DEFAULT_DRAIN: Duration = Duration::from_secs(25);
 const DEFAULT_CARD_CHECK: Duration = Duration::from_secs(300);
 const SOONEST_CARD_CHECK: Duration = Duration::from_millis(100);
 const BACKLOG: u32 = 4096;
@@ -161,12 +160,9 @@ pub(super) async fn serve(data: &DataDir, mut args: ServeArgs, out: Out) -> Outc
     // The listener stays open through the drain, so that callers are told to come back and /readyz says why.
     let shutdown = async {
         interrupt.next().await;
-        let patience = args.drain.unwrap_or(DEFAULT_DRAIN);
-        tracing::info!("shutting down; open sends have up to {} to get their remote ids", spell_duration(patience));
-        tokio::select! {
-            () = service.runtime.drain(patience) => {}
-            _ = interrupt.next() => service.runtime.drain(Duration::ZERO).await,
-        }
+        let limit = args.drain.map_or("until their deadlines".into(), |time| format!("up to {}", spell_duration(time)));
+        tracing::info!("shutting down; open sends have {limit} to be answered");
+        interrupt.drain(&service, args.drain).await;
     };
     let listener = Listener::from(listener).at_most(capacity.connections).with_tls(tls);
     a2a_server::serve(listener, front::router(Arc::clone(&service), settings), shutdown).await;

@@ -50,6 +50,16 @@ pub(super) async fn run(api: &Api, command: TasksCommand, out: Out) -> Outcome {
             let task = follow(api, id, settle, &mut interrupt, Some(Live::new(out)), out).await?;
             return Ok(run::conclude(&task, out));
         }
+        TasksCommand::Pause { id } => out.either(&api.post(&format!("/tasks/{id}/pause"), &()).await?, tree::draw),
+        TasksCommand::Resume { id, settle } => {
+            let mut interrupt = Interrupt::catch()?;
+            let mut task: TaskView = api.post(&format!("/tasks/{id}/resume"), &()).await?;
+            // With no server, this process may be the one that now runs the task.
+            if api.is_here() {
+                task = follow(api, id, settle, &mut interrupt, None, out).await?;
+            }
+            out.either(&task, tree::draw);
+        }
         TasksCommand::Cancel { id, settle } => {
             let mut interrupt = Interrupt::catch()?;
             api.post::<TaskView>(&format!("/tasks/{id}/cancel"), &()).await?;

@@ -104,3 +104,10 @@ impl Out {
         }
     }
 }
+
+/// Asks at the terminal. Anything but a yes is a no.
+pub(super) fn confirm(question: &str) -> bool {
+    eprint!("{question} [y/N] ");
+    let answer = tokio::task::block_in_place(|| std::io::stdin().lines().next().and_then(Result::ok));
+    answer.is_some_and(|answer| ["y", "yes"].contains(&&*answer.trim().to_lowercase()))
+}

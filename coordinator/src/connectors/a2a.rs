@@ -10,7 +10,7 @@ use super::reading::{failed_send, finished, is_over, news};
 use super::refusals::{refuses_context, refuses_webhook};
 use super::text_parts::{data_to_text, join_texts};
 use crate::frameworks::{is_aside, langgraph};
-use crate::machine::{Errand, Observation, Outgoing, Trail};
+use crate::machine::{Errand, Observation, Obstacle, Outgoing, Trail};
 use a2a_client::{CallError, Client, Delivery, HeaderName, HeaderValue};
 use a2a_types::{COORDINATION_URI, ErrorKind, Method, SendMessageConfiguration, TaskId};
 use rustix::io::Errno;
@@ -158,11 +158,11 @@ async fn send(line: &Line<'_, impl Witness>, outgoing: Box<Outgoing>) -> Next {
         (Delivery::Threw, None, Some(trail)) => Box::pin(line.seek_after_throw(&trail, error.to_string())).await,
         _ if has_webhook && refuses_webhook(&error) => {
             line.lane.suspect_webhooks();
-            Observation::NotStarted { detail: error.to_string(), busy_for: Some(std::time::Duration::ZERO) }
+            Observation::NotStarted { detail: error.to_string(), obstacle: Obstacle::Other(std::time::Duration::ZERO) }
         }
         (_, None, Some(trail)) if refuses_context(&error, &trail.context) => {
             Observation::ContextRefused(error.to_string())
         }
-        _ => failed_send(&error, pin.dialect()),
+        _ => Box::pin(failed_send(&error, pin.dialect(), line.witness)).await,
     }])
 }

@@ -66,7 +66,7 @@ fn has_nothing_more(error: &CallError) -> bool {
 
 /// Whether the agent answered, so that asking again is unlikely to help.
 fn is_lasting(error: &CallError) -> bool {
-    matches!(error.delivery(), Delivery::Refused | Delivery::Threw | Delivery::Unreadable)
+    matches!(error.delivery(), Delivery::Refused | Delivery::Threw | Delivery::Unreadable) && !error.is_page()
 }
 
 fn lacks_history(task: &Task) -> bool {

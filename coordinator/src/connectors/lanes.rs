@@ -55,7 +55,7 @@ pub(crate) struct Lane {
     /// For a tool server: its program.
     pub(super) program: super::mcp::Shared,
     card: std::sync::OnceLock<Option<agent_card::AgentCard>>,
-    client: Result<Client, String>,
+    pub(super) client: Result<Client, String>,
     /// All agents draw on the same streams, except those whose streams take no socket each.
     pub(super) streams: Arc<Semaphore>,
     pub(super) polls: Semaphore,

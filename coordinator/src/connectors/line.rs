@@ -1,16 +1,18 @@
 //! An open line to an agent: takes its reply to a send, polls a remote task, looks for one, and cancels one.
 
+use super::Witness;
+use super::contact::Contact;
 use super::fetch::{CameIn, REPEATABLE_TIMEOUT, complete, read};
 use super::lanes::{FIRST_POLL, Lane, Rhythm, SLOWEST_POLL};
 use super::poller::Poller;
 use super::reading::{direct, finished, is_over, question};
-use super::{Witness, seek};
-use crate::machine::{Finish, Observation, Trail};
+use super::seek::{self, Listing};
+use crate::machine::{Finish, Observation, SEARCH, Trail};
 use a2a_client::{CallError, Client, Delivery};
 use a2a_types::{CancelTaskRequest, ErrorKind, SendMessageResponse, Task, TaskId, TaskState};
 use std::time::Duration;
 use tokio::sync::Semaphore;
-use tokio::time::{sleep, timeout};
+use tokio::time::{Instant, sleep, timeout};
 
 /// How long after an internal error a task that has still not begun is taken for abandoned.
 const ABANDONED: Duration = Duration::from_secs(2);
@@ -57,6 +59,9 @@ impl<W: Witness> Line<'_, W> {
                 finished(task)
             }
             SendMessageResponse::Task(task) => {
+                if self.replies_to.is_none() && !task.status.state.is_interrupted() {
+                    self.witness.note_open_task();
+                }
                 self.witness.report([self.taken(&task.id)].into_iter().chain(question(&task)).collect()).await;
                 return Next::Poll { is_asking: task.status.state.is_interrupted(), id: task.id };
             }
@@ -74,29 +79,41 @@ impl<W: Witness> Line<'_, W> {
         let Some(trail) = trail else {
             return Observation::CannotSeek("the agent takes no context to look for it by".into());
         };
-        let mut pause = FIRST_POLL;
+        let (mut pause, mut contact) = (FIRST_POLL, Contact::default());
+        // Only the time between two answers counts.
+        let (mut searched, mut last_answer) = (Duration::ZERO, None::<Instant>);
         loop {
             sleep(pause).await;
             pause = SLOWEST_POLL.min(pause * 2);
             match self.look_once(&trail).await {
-                Err(why) => return Observation::CannotSeek(why),
-                Ok(None) => {}
-                Ok(Some(id)) => {
+                Listing::Impossible(why) => return Observation::CannotSeek(why),
+                Listing::Found(id) => {
                     let ended = self.read(&id).await.and_then(Result::ok).filter(is_over);
                     return ended.map_or(Observation::Acknowledged(id), finished);
                 }
+                Listing::NoAnswer(why) => {
+                    last_answer = None;
+                    contact.lose(self.witness, why).await;
+                }
+                Listing::NotListed if searched >= SEARCH && self.witness.names_tasks_early() => {
+                    return Observation::NotFound;
+                }
+                Listing::NotListed => match last_answer.replace(Instant::now()) {
+                    Some(then) => searched += then.elapsed(),
+                    None => self.witness.report(vec![contact.regain().unwrap_or(Observation::Silent(None))]).await,
+                },
             }
         }
     }
 
-    async fn look_once(&self, trail: &Trail) -> Result<Option<TaskId>, String> {
+    async fn look_once(&self, trail: &Trail) -> Listing {
         let _turn = self.turns.acquire().await;
         seek::look_once(self.client, trail).await
     }
 
     /// The agent may have made a task before it threw.
     pub(super) async fn seek_after_throw(&self, trail: &Trail, thrown: String) -> Observation {
-        let Ok(Some(id)) = self.look_once(trail).await else { return Observation::Threw(thrown) };
+        let Listing::Found(id) = self.look_once(trail).await else { return Observation::Threw(thrown) };
         self.witness.report(vec![Observation::Acknowledged(id.clone())]).await;
         self.look_after_throw(&id, thrown).await
     }
@@ -179,6 +196,7 @@ impl<W: Witness> Line<'_, W> {
                 Ok(Ok(_)) => return Observation::CancelTaken,
                 Ok(Err(error)) if error.kind() == Some(ErrorKind::TaskNotFound) => {}
                 Ok(Err(error)) => match error.delivery() {
+                    _ if error.is_page() => {}
                     Delivery::Refused | Delivery::Threw => return Observation::CancelRefused(error.to_string()),
                     Delivery::Unreadable => return Observation::CancelTaken,
                     Delivery::NotStarted | Delivery::InDoubt => {}

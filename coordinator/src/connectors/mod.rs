@@ -1,6 +1,7 @@
 //! Connectors carry out one call and report what they saw. They decide nothing.
 
 mod a2a;
+mod contact;
 mod fetch;
 mod lanes;
 mod line;
@@ -8,6 +9,7 @@ mod mcp;
 mod model;
 mod params;
 mod poller;
+mod probe;
 mod reading;
 mod refusals;
 mod seek;
@@ -18,6 +20,7 @@ mod tokens;
 pub(crate) use a2a::glance;
 pub(crate) use lanes::Lanes;
 pub(crate) use mcp::Session;
+pub(crate) use probe::probe;
 
 use crate::machine::{Errand, Observation};
 use crate::registry::Provider;
@@ -54,6 +57,21 @@ pub(crate) trait Witness: Send + Sync {
 
     /// Waits for such a push. One that has come since the last wait counts.
     fn pushed(&self) -> impl Future<Output = ()> + Send;
+
+    /// Has the agent checked after a send's connection was cut, and says whether it is down.
+    fn is_agent_down(&self, cause: &str) -> impl Future<Output = bool> + Send;
+
+    /// The same after a gateway's time-out, which counts against the agent even if it answers reads.
+    fn is_agent_down_or_hung(&self, cause: &str) -> impl Future<Output = bool> + Send;
+
+    /// Whether the agent has taken a send since this process began.
+    fn has_agent_worked(&self) -> bool;
+
+    /// The agent has named a task on which it is still at work.
+    fn note_open_task(&self);
+
+    /// Whether the agent is known to name a task before it has ended.
+    fn names_tasks_early(&self) -> bool;
 
     /// The ids of the task and of the child, for the log.
     fn ids(&self) -> (crate::base::TaskId, String);

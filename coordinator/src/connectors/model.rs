@@ -5,7 +5,7 @@ use super::reading::failed_send;
 use super::{Witness, tokens};
 use crate::base::clip;
 use crate::machine::answer::{Origin, without_reasoning};
-use crate::machine::{Answer, Finish, Observation, Outgoing};
+use crate::machine::{Answer, Finish, Observation, Obstacle, Outgoing};
 use crate::registry::Model;
 use a2a_client::{CallError, Credentials, HeaderMap};
 use a2a_types::{Content, Dialect, Metadata, Part, unreadable};
@@ -50,7 +50,7 @@ fn request(model: &Model, outgoing: &Outgoing) -> Result<Value, String> {
     Ok(body)
 }
 
-fn failure(status: u16, headers: &HeaderMap, body: &[u8]) -> Observation {
+async fn failure(status: u16, headers: &HeaderMap, body: &[u8], witness: &impl Witness) -> Observation {
     let (said, header) =
         (serde_json::from_slice::<Value>(body).unwrap_or_default(), |name| headers.get(name)?.to_str().ok());
     let error = [&said[0]["error"], &said["error"]].into_iter().find(|error| !error.is_null()).unwrap_or(&said);
@@ -58,14 +58,22 @@ fn failure(status: u16, headers: &HeaderMap, body: &[u8]) -> Observation {
     let detail = format!("HTTP {status}: {}", clip(words.trim(), 600));
     let in_ms =
         header("retry-after-ms").and_then(|text| Duration::try_from_secs_f64(text.parse::<f64>().ok()? / 1000.0).ok());
-    let wait = in_ms.or_else(|| a2a_client::retry_after(headers));
+    let asked_to_wait = in_ms.or_else(|| a2a_client::retry_after(headers));
+    let wait = asked_to_wait.unwrap_or_default();
     match status {
         _ if header("x-should-retry") == Some("false") || error["code"] == "insufficient_quota" => {
             Observation::Refused(detail)
         }
-        429 => Observation::NotStarted { detail, busy_for: Some(wait.unwrap_or_default()) },
-        408 | 409 | 500.. => Observation::NotStarted { detail, busy_for: wait },
-        _ if header("x-should-retry") == Some("true") => Observation::NotStarted { detail, busy_for: wait },
+        // One prompt may always take too long, and each try may be billed.
+        504 if asked_to_wait.is_none() && !witness.is_agent_down_or_hung(&detail).await => {
+            Observation::NotStarted { detail, obstacle: Obstacle::Other(wait) }
+        }
+        502..=504 if asked_to_wait.is_none() => Observation::NotStarted { detail, obstacle: Obstacle::Unreachable },
+        // Some providers say 529 for "overloaded".
+        429 | 502..=504 | 529 => Observation::NotStarted { detail, obstacle: Obstacle::Busy(wait) },
+        _ if matches!(status, 408 | 409 | 500..) || header("x-should-retry") == Some("true") => {
+            Observation::NotStarted { detail, obstacle: Obstacle::Other(wait) }
+        }
         401 | 403 => Observation::Refused(format!("{detail}; check the variable that `--key-env` names")),
         300..=399 | 404 | 405 => {
             Observation::Refused(format!("{detail}; check `--model`, and `--base-url`, which usually ends in /v1"))
@@ -143,9 +151,9 @@ pub(super) async fn call(way: &Way, model: &Model, outgoing: &Outgoing, witness:
             {
                 continue;
             }
-            Ok((status, headers, reply)) => failure(status, &headers, &reply),
+            Ok((status, headers, reply)) => failure(status, &headers, &reply, witness).await,
             Err(error @ CallError::TooLarge { .. }) => Observation::Unreadable(error.to_string()),
-            Err(error) => failed_send(&error, Dialect::JsonRpc),
+            Err(error) => failed_send(&error, Dialect::JsonRpc, witness).await,
         };
     }
 }

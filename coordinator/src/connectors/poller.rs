@@ -1,12 +1,13 @@
 //! Follows a remote task by reading it again and again.
 
 use super::Witness;
+use super::contact::Contact;
 use super::fetch::read;
 use super::lanes::{FIRST_POLL, Rhythm, SLOWEST_POLL};
 use super::line::Line;
 use super::reading::{finished, is_over, news};
 use crate::machine::Observation;
-use a2a_client::{CallError, Client};
+use a2a_client::{CallError, Client, Delivery};
 use a2a_types::{ErrorKind, TaskId};
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
@@ -14,10 +15,8 @@ use tokio::sync::Semaphore;
 use tokio::time::{Instant, sleep, timeout};
 
 const SLOWEST_POLL_FOR_A_PERSON: Duration = Duration::from_secs(60);
-/// One bad reply may be a proxy's error page, which is no reason to give up on the work.
-const MAX_BAD_POLLS: u8 = 3;
-/// Each is an event, so an agent that comes and goes must not add them without end.
-const MAX_SILENCES: u8 = 10;
+/// For so long, JSON that is not A2A may be a proxy's, which is no reason to give up on the work.
+const PATIENCE_WITH_BAD_JSON: Duration = Duration::from_secs(30);
 
 pub(super) struct Poller<'a, W> {
     client: &'a Client,
@@ -27,15 +26,24 @@ pub(super) struct Poller<'a, W> {
     rhythm: Rhythm<'a>,
     is_asking: bool,
     last_at_work: Instant,
-    bad: u8,
-    is_silent: bool,
-    silences: u8,
+    bad_since: Option<Instant>,
+    contact: Contact,
 }
 
 impl<'a, W: Witness> Poller<'a, W> {
     pub(super) fn new(line: &Line<'a, W>, id: TaskId, rhythm: Rhythm<'a>, is_asking: bool) -> Self {
         let (&Line { client, turns, witness, .. }, last_at_work) = (line, Instant::now());
-        Self { client, turns, witness, id, rhythm, is_asking, last_at_work, bad: 0, is_silent: false, silences: 0 }
+        Self {
+            client,
+            turns,
+            witness,
+            id,
+            rhythm,
+            is_asking,
+            last_at_work,
+            bad_since: None,
+            contact: Contact::default(),
+        }
     }
 
     pub(super) async fn pause(&mut self) {
@@ -59,32 +67,27 @@ impl<'a, W: Witness> Poller<'a, W> {
         let Some(outcome) = read(self.client, self.turns, &self.id).await else {
             return Box::pin(self.fall_silent("the agent does not answer".into())).await;
         };
-        let mut seen = Vec::new();
-        match outcome {
+        let bad_since = self.bad_since.take().unwrap_or_else(Instant::now);
+        let seen = match outcome {
             Ok(task) if is_over(&task) => return Some(finished(task)),
-            Ok(task) => (self.bad, seen) = (0, news(&task, &mut self.is_asking)),
-            Err(error) if error.kind() == Some(ErrorKind::TaskNotFound) => seen.push(Observation::Missing),
-            Err(CallError::Malformed(_)) if self.bad + 1 < MAX_BAD_POLLS => self.bad += 1,
-            Err(error @ (CallError::Malformed(_) | CallError::TooLarge { .. } | CallError::TooManyValues)) => {
-                return Some(Observation::Unreadable(error.to_string()));
+            Ok(task) => news(&task, &mut self.is_asking),
+            Err(error) if error.kind() == Some(ErrorKind::TaskNotFound) => vec![Observation::Missing],
+            Err(error) if error.delivery() != Delivery::Unreadable || error.is_page() => {
+                return Box::pin(self.fall_silent(error.to_string())).await;
             }
-            Err(error) => return Box::pin(self.fall_silent(error.to_string())).await,
-        }
-        if std::mem::take(&mut self.is_silent) {
-            seen.insert(0, Observation::Silent(None));
-        }
-        self.witness.report(seen).await;
+            Err(error @ CallError::Malformed(_)) if bad_since.elapsed() < PATIENCE_WITH_BAD_JSON => {
+                self.bad_since = Some(bad_since);
+                return Box::pin(self.fall_silent(error.to_string())).await;
+            }
+            Err(error) => return Some(Observation::Unreadable(error.to_string())),
+        };
+        self.witness.report(seen.into_iter().chain(self.contact.regain()).collect()).await;
         None
     }
 
     /// The work may be going on all the same, so this is never the last news.
     async fn fall_silent(&mut self, cause: String) -> Option<Observation> {
-        if !self.is_silent && self.silences < MAX_SILENCES {
-            (self.is_silent, self.silences) = (true, self.silences + 1);
-            let (task, child) = self.witness.ids();
-            tracing::warn!(%task, %child, remote = ?self.id.as_str(), ?cause, "cannot read a child's task; trying on");
-            self.witness.report(vec![Observation::Silent(Some(cause))]).await;
-        }
+        self.contact.lose(self.witness, cause).await;
         None
     }
 }

@@ -1,9 +1,9 @@
 //! What an agent's replies and errors amount to.
 
-use super::tokens;
+use super::{Witness, tokens};
 use crate::base::{Moment, to_json};
 use crate::frameworks::langgraph;
-use crate::machine::{Answer, Asked, Finish, Observation};
+use crate::machine::{Answer, Asked, Finish, Observation, Obstacle};
 use a2a_client::{CallError, Delivery};
 use a2a_types::{COORDINATION_URI, Dialect, ErrorKind, Message, Task, TaskState, TaskStatus, unreadable};
 use serde_json::Value;
@@ -30,16 +30,38 @@ fn mismatch(error: &CallError, dialect: Dialect) -> &'static str {
     }
 }
 
-pub(super) fn failed_send(error: &CallError, dialect: Dialect) -> Observation {
+/// Whether the error shows that the agent itself was not reached.
+pub(super) fn is_away(error: &CallError) -> bool {
+    match error {
+        CallError::Busy { status, .. } => *status != 429,
+        CallError::Cut(_) => true,
+        _ => error.delivery() == Delivery::NotStarted || error.is_gateway_error() || error.is_page(),
+    }
+}
+
+/// For a send whose connection was cut. The agent may have gone down, or only have choked on this message.
+pub(super) async fn cut_send(detail: String, witness: &impl Witness) -> Observation {
+    if witness.is_agent_down(&detail).await { Observation::Outage(detail) } else { Observation::InDoubt(detail) }
+}
+
+/// For a send that got a gateway's error. A time-out may come of this message alone, which is then no outage.
+pub(super) async fn send_through_gateway(status: u16, detail: String, witness: &impl Witness) -> Observation {
+    if status != 504 || witness.is_agent_down_or_hung(&detail).await {
+        Observation::Outage(detail)
+    } else {
+        Observation::InDoubt(detail)
+    }
+}
+
+pub(super) async fn failed_send(error: &CallError, dialect: Dialect, witness: &impl Witness) -> Observation {
     let detail = format!("{error}{}", mismatch(error, dialect));
     match error.delivery() {
         Delivery::NotStarted => {
-            let busy_for = if let CallError::Busy { retry_after, .. } = error {
-                Some(retry_after.unwrap_or_default())
-            } else {
-                None
+            let obstacle = match error {
+                CallError::Busy { retry_after, .. } => Obstacle::Busy(retry_after.unwrap_or_default()),
+                _ => Obstacle::Unreachable,
             };
-            Observation::NotStarted { detail, busy_for }
+            Observation::NotStarted { detail, obstacle }
         }
         Delivery::Refused if matches!(error, CallError::Status { status: 404 | 405, .. }) => {
             Observation::Refused(format!("{detail}; check the endpoint that `muster agents show` gives"))
@@ -52,7 +74,17 @@ pub(super) fn failed_send(error: &CallError, dialect: Dialect) -> Observation {
         }
         Delivery::Refused => Observation::Refused(detail),
         Delivery::Threw => Observation::Threw(detail),
+        // At an agent that has never worked, a page more likely means a wrong address.
+        Delivery::Unreadable
+            if error.is_page() && witness.has_agent_worked() && witness.is_agent_down(&detail).await =>
+        {
+            Observation::Outage(detail)
+        }
         Delivery::Unreadable => Observation::Unreadable(detail),
+        Delivery::InDoubt if let CallError::Status { status: status @ 502..=504, .. } = error => {
+            send_through_gateway(*status, detail, witness).await
+        }
+        Delivery::InDoubt if matches!(error, CallError::Cut(_)) => cut_send(detail, witness).await,
         Delivery::InDoubt => Observation::InDoubt(detail),
     }
 }

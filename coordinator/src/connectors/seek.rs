@@ -1,5 +1,6 @@
 //! Looks for the remote task of a send that may have started.
 
+use super::reading::is_away;
 use crate::machine::Trail;
 use a2a_client::{Client, Delivery};
 use a2a_types::{ListTasksRequest, Task, TaskId};
@@ -11,8 +12,16 @@ const MAX_PAGES: usize = 10;
 /// Asked for by number, because some agents give no history otherwise. The first message is the one that counts.
 const WHOLE_HISTORY: u32 = 1000;
 
-/// The task, if it is listed now. An error says why this agent cannot be searched at all.
-pub(super) async fn look_once(client: &Client, trail: &Trail) -> Result<Option<TaskId>, String> {
+pub(super) enum Listing {
+    Found(TaskId),
+    NotListed,
+    /// The agent was not reached, and why.
+    NoAnswer(String),
+    /// This agent cannot be searched at all, and why.
+    Impossible(String),
+}
+
+pub(super) async fn look_once(client: &Client, trail: &Trail) -> Listing {
     let history_length = Some(if trail.message.is_some() { WHOLE_HISTORY } else { 0 });
     let mut request =
         ListTasksRequest { context_id: Some(trail.context.clone()), history_length, ..Default::default() };
@@ -24,16 +33,20 @@ pub(super) async fn look_once(client: &Client, trail: &Trail) -> Result<Option<T
     for _ in 0..MAX_PAGES {
         let page = match tokio::time::timeout(PATIENCE, client.list_tasks(&request)).await {
             Ok(Ok(page)) => page,
-            Ok(Err(error)) if matches!(error.delivery(), Delivery::Refused | Delivery::Unreadable) => {
-                return Err(format!("the agent cannot list its tasks: {error}"));
+            Ok(Err(error)) if is_away(&error) || error.delivery() == Delivery::NotStarted => {
+                return Listing::NoAnswer(error.to_string());
             }
-            Ok(Err(_)) | Err(_) => break,
+            Ok(Err(error)) if matches!(error.delivery(), Delivery::Refused | Delivery::Unreadable) => {
+                return Listing::Impossible(format!("the agent cannot list its tasks: {error}"));
+            }
+            Ok(Err(_)) => break,
+            Err(_) => return Listing::NoAnswer("the agent does not answer".into()),
         };
         let found = page.tasks.into_iter().find(is_ours);
         if found.is_some() || page.next_page_token.is_empty() || trail.message.is_none() {
-            return Ok(found.map(|task| task.id));
+            return found.map_or(Listing::NotListed, |task| Listing::Found(task.id));
         }
         request.page_token = Some(page.next_page_token);
     }
-    Ok(None)
+    Listing::NotListed
 }

@@ -77,6 +77,9 @@ impl<W: Witness> Line<'_, W> {
         let id = event.task_id().cloned().unwrap_or_default();
         let mut task = Task { id: id.clone(), ..Task::default() };
         if !is_final(&event) {
+            if self.replies_to.is_none() && event.status().is_some_and(|status| !status.state.is_interrupted()) {
+                self.witness.note_open_task();
+            }
             self.witness.report(vec![self.taken(&id)]).await;
         }
         let mut appended = 0;

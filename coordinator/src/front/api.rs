@@ -83,6 +83,11 @@ fn agents() -> Routes {
             json(api.service.set_enabled(&who.caller, &name, enabled).await)
         }
     };
+    let set_paused = |is_paused| {
+        async move |api: Api, who: Who, Named(name): Name| {
+            json(api.service.set_agent_paused(&who.caller, &name, is_paused).await)
+        }
+    };
     Routes::default()
         .operation(GET, "/agents", "List the agents, models and tool servers", async |api: Api| {
             json(api.service.agents().await)
@@ -98,6 +103,14 @@ fn agents() -> Routes {
         })
         .operation(POST, "/agents/{name}/enable", "Let an agent take work", set_enabled(true))
         .operation(POST, "/agents/{name}/disable", "Keep work from an agent", set_enabled(false))
+        .operation(POST, "/agents/{name}/pause", "Hold an agent's new work", set_paused(true))
+        .operation(POST, "/agents/{name}/resume", "Let an agent's held work go on", set_paused(false))
+        .operation(
+            GET,
+            "/agents/{name}/dependents",
+            "What disabling it would fail",
+            async |api: Api, Named(name): Name| json(api.service.dependents(&name).await),
+        )
         .operation(
             POST,
             "/agents/{name}/diff",
@@ -202,6 +215,14 @@ fn tasks() -> Routes {
                 json(api.service.exchanges(id, ChildNo(child as usize)).await)
             },
         )
+        .operation(POST, "/tasks/{id}/pause", "Hold a task's new sends", async |api: Api, who: Who, id: Id| {
+            api.service.set_task_paused(id.0, who.0.caller, true).await?;
+            show_task(api, id).await
+        })
+        .operation(POST, "/tasks/{id}/resume", "Let a paused task go on", async |api: Api, who: Who, id: Id| {
+            api.service.set_task_paused(id.0, who.0.caller, false).await?;
+            show_task(api, id).await
+        })
         .operation(POST, "/tasks/{id}/cancel", "Cancel a task", async |api: Api, who: Who, id: Id| {
             api.service.cancel(id.0, who.0.caller).await?;
             show_task(api, id).await
@@ -277,9 +298,7 @@ fn ledger() -> Routes {
         .operation(GET, "/ledger/export/{id}", "Export a task", async |api: Api, Named(id): Id| {
             api.service.export(Some(id), Period::default()).await.map(lines)
         })
-        .operation(GET, "/ledger/verify", "Check every chain", async |api: Api| {
-            json(api.service.runtime.ledger.verify().await)
-        })
+        .operation(GET, "/ledger/verify", "Check every chain", async |api: Api| json(api.service.verify().await))
         .operation(GET, "/ledger/backup", "A consistent copy of the ledger", async |api: Api| {
             api.service.backup().await.map(Backup)
         })

@@ -1,6 +1,6 @@
 //! A task as its A2A caller sees it.
 
-use crate::machine::{Event, Form, State, TaskEnd};
+use crate::machine::{Event, Fact, Form, State, TaskEnd};
 use crate::plan::End;
 use crate::service::story;
 use a2a_types::{
@@ -40,7 +40,8 @@ pub(super) fn snapshot(state: &State, parts: Parts) -> Task {
 
 /// The end of a child in words, given the state just after it. While a question is shown, the status is that question.
 pub(super) fn progress(state: &State, event: &Event) -> Option<StreamResponse> {
-    (event.fact.ends_child() && !state.is_waiting() && state.ending.is_none())
+    let is_news = event.fact.ends_child() || matches!(event.fact, Fact::AgentHeld { .. } | Fact::TaskPaused { .. });
+    (is_news && !state.is_waiting() && state.ending.is_none())
         .then(|| update(state, story::tell(state, event), Metadata::new()))
 }
 

@@ -47,6 +47,7 @@ impl fmt::Display for ChainId {
 }
 
 /// A record on its way into a chain.
+#[derive(Clone)]
 pub(crate) struct Draft {
     pub at: Moment,
     pub body: String,

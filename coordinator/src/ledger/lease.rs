@@ -2,6 +2,7 @@
 
 use super::{ChainId, LedgerError, OwnerId};
 use std::future::pending;
+use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
 use tokio::sync::{Notify, watch};
 use tokio::time::{Instant, timeout_at};
@@ -10,6 +11,8 @@ use tokio_util::sync::CancellationToken;
 pub(crate) struct Lease {
     terms: watch::Sender<Terms>,
     pub(super) role_changed: Notify,
+    /// Since when the writer has tried in vain to commit. It outlasts a tenure.
+    committing_since: Mutex<Option<Instant>>,
 }
 
 /// The time for which a process has one id. A node that was given up for dead comes back under another.
@@ -61,7 +64,7 @@ impl Lease {
         let (tenure, share) =
             (Tenure { owner, ended: CancellationToken::new() }, until.is_none().then_some(Share { rank: 0, among: 1 }));
         let terms = Terms { tenure, until, troubles: [None, None], is_serving: false, share };
-        Self { terms: watch::Sender::new(terms), role_changed: Notify::new() }
+        Self { terms: watch::Sender::new(terms), role_changed: Notify::new(), committing_since: Mutex::default() }
     }
 
     pub(crate) fn me(&self) -> OwnerId {
@@ -129,6 +132,17 @@ impl Lease {
 
     pub(super) fn is_serving(&self) -> bool {
         self.terms.borrow().is_serving
+    }
+
+    pub(super) fn note_commit(&self, is_under_way: bool) {
+        let mut since = self.committing_since.lock().unwrap_or_else(PoisonError::into_inner);
+        *since = is_under_way.then(|| since.unwrap_or_else(Instant::now));
+    }
+
+    /// For how long no commit has got through.
+    pub(super) fn stalled_for(&self) -> Duration {
+        let since = self.committing_since.lock().unwrap_or_else(PoisonError::into_inner);
+        since.map(|since| since.elapsed()).unwrap_or_default()
     }
 
     pub(super) fn is_renewed(&self) -> bool {

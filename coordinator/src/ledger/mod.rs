@@ -143,6 +143,7 @@ pub(crate) struct Dedupe {
     pub content: Digest,
 }
 
+#[derive(Clone)]
 pub(crate) struct Append {
     pub target: Target,
     pub drafts: Vec<Draft>,
@@ -170,7 +171,7 @@ pub(crate) enum Sign {
 }
 
 /// How a task stands, for lists. All of it can be rebuilt from the events.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(crate) struct Status {
     pub state: &'static str,
     pub updated: Moment,
@@ -193,6 +194,7 @@ impl Append {
 }
 
 /// Gives a chain a numbered mark that it can be found by, or with no label takes that away.
+#[derive(Clone)]
 pub(crate) struct Mark {
     pub number: u32,
     pub label: Option<String>,

@@ -56,6 +56,7 @@ in_both_stores! {
     pub(crate) fn needy() -> Vec<(u8, u32)>;
     pub(crate) fn list(filter: Filter, after: Option<Cursor>, size: u32) -> Page;
 
+    pub(crate) fn unsettled() -> Vec<Position>;
     /// The unsettled tasks whose owners are gone.
     pub(crate) fn orphans() -> Vec<ChainId>;
     /// A page of the parked tasks that are due by `now`, and come after `last`, in the order in which they are due.
@@ -66,6 +67,8 @@ in_both_stores! {
     pub(crate) fn letters_to(to: Position) -> Vec<Letter>;
     /// The letters for this owner's chains, oldest first.
     pub(crate) fn letters(owner: OwnerId) -> Vec<Letter>;
+    /// All letters, whoever they are for.
+    pub(crate) fn inbox() -> Vec<Letter>;
 
     /// Adds a webhook, or replaces the one with its id. False if the task has `most` others.
     pub(crate) fn put_webhook(to: Position, webhook: Webhook, most: usize) -> bool;

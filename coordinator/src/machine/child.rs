@@ -1,6 +1,7 @@
 //! A child and its attempts.
 
 use super::event::ChildNo;
+use super::holds::Hold;
 use super::tree::Verdict;
 use super::{Asked, AttemptId, Cancel, Fate, Manner, Outcome, RunNo};
 use crate::base::{AgentName, Moment, PinId};
@@ -27,9 +28,17 @@ pub(crate) struct Child {
     /// In a redrive: the earlier work that it has taken over.
     pub(super) earlier: Option<usize>,
     pub(super) undoable: bool,
+    /// It failed for want of its agent, which its slot may go back to.
+    pub(super) is_passed_over: bool,
+    /// The child that was passed over at the same agent. This one goes on with its work, under its idempotency key.
+    pub(super) continues: Option<ChildNo>,
     /// It is counted among the `debtors` of its run, and of everything around that.
     pub(super) is_debtor: bool,
     pub(super) next: Option<Next>,
+    /// While it has no deadline yet, and waits for an agent that is held: when it gives up.
+    pub(super) gives_up_at: Option<Moment>,
+    /// Since when a pause has kept its next attempt back. Its clock stands still meanwhile.
+    pub(super) stopped_at: Option<Moment>,
     pub(super) vetting: Option<Box<super::approval::Vetting>>,
     /// What its slot was told. Expressions have seen it, so it never changes.
     pub(super) verdict: Option<Verdict>,
@@ -49,6 +58,16 @@ pub(super) enum Next {
 #[derive(Debug)]
 pub(crate) struct Attempt {
     pub deadline: Moment,
+    /// The deadline that its message names. A message that may have arrived is sent again unchanged.
+    pub(super) announced_deadline: Moment,
+    /// While it waits for its agent: how long it may do so, if that is past its deadline.
+    pub(super) grace: Option<Moment>,
+    /// Since when a pause has kept its message back. Its child's clock stands still meanwhile.
+    pub(super) stopped_at: Option<Moment>,
+    /// Why its agent last turned the current message away, if that was for being down or busy.
+    pub(super) setback: Option<Box<Hold>>,
+    /// An outage ended it, so it uses no `retry`.
+    pub(super) is_excused: bool,
     pub outcome: Option<Outcome>,
     pub remote: Option<a2a_types::TaskId>,
     pub cancel: Option<Cancel>,
@@ -65,10 +84,14 @@ pub(crate) struct Attempt {
     pub doubt: Option<String>,
     /// Why its remote task cannot be read just now.
     pub silence: Option<Box<str>>,
+    /// When its agent last went out of reach.
+    pub(super) fell_silent: Option<Moment>,
     /// When the remote id became known.
     pub(super) acknowledged: Moment,
-    /// How often the current message has been put off, and how many transmissions have followed the very first.
+    /// How often the current message has been put off, and how many of those times were not excused.
     pub(super) deferrals: usize,
+    pub(super) counted_deferrals: usize,
+    /// How many transmissions have followed the very first.
     pub(super) resends: usize,
     /// Kept only while it may still have to be sent or undone. `None` stands for the caller's parts.
     pub(super) parts: Option<Arc<[Part]>>,
@@ -126,10 +149,21 @@ pub(super) enum Phase {
 impl Attempt {
     pub(crate) fn timer(&self) -> Option<Moment> {
         match self.phase {
-            Phase::Sending | Phase::Queued | Phase::Running => Some(self.deadline),
-            Phase::Deferred { until } | Phase::Seeking { until } | Phase::Stopping { until, .. } => Some(until),
+            Phase::Queued if self.stopped_at.is_some() => None,
+            Phase::Sending | Phase::Queued | Phase::Running => Some(self.limit()),
+            Phase::Seeking { until } => Some(self.grace.map_or(until, |grace| grace.max(until))),
+            Phase::Deferred { until } | Phase::Stopping { until, .. } => Some(until),
             Phase::Asking | Phase::Closed(_) => None,
         }
+    }
+
+    /// When its time runs out.
+    pub(super) fn limit(&self) -> Moment {
+        self.grace.map_or(self.deadline, |grace| grace.max(self.deadline))
+    }
+
+    pub(super) fn waits_after_setback(&self) -> Option<&Hold> {
+        self.setback.as_deref().filter(|_| matches!(self.phase, Phase::Deferred { .. } | Phase::Queued))
     }
 
     pub(super) fn draft(&self) -> Option<&(String, bool)> {
@@ -211,12 +245,20 @@ impl Child {
         AttemptId(self.number, self.attempts.len())
     }
 
+    /// The attempt that is under way, or else the one that is to come.
+    pub(crate) fn current_attempt(&self) -> AttemptId {
+        if self.next.is_some() { self.next_attempt() } else { self.last_attempt() }
+    }
+
     pub(super) fn next_attempt(&self) -> AttemptId {
         AttemptId(self.number, self.attempts.len() + 1)
     }
 
     /// When its next attempt is due, or has waited too long for a place.
     pub(super) fn timer(&self) -> Option<Moment> {
-        if let Next::At(time) = self.next? { Some(time) } else { self.deadline }
+        match self.next? {
+            Next::At(time) => Some(time),
+            Next::Place => self.deadline.or(self.gives_up_at).filter(|_| self.stopped_at.is_none()),
+        }
     }
 }

@@ -2,14 +2,14 @@
 
 use super::note::Note;
 use super::panel::Filling;
-use super::{ApprovalNo, Cancel, Fate, Ignored, Outcome, Reason, TaskEnd};
+use super::{ApprovalNo, Cancel, Fate, Ignored, Outcome, Reason, TaskEnd, WaitCause};
 use crate::base::{AgentName, Badge, Caller, Digest, Moment, PinId, PlanName, Role, StepName};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 
 /// The version of the events' JSON. A task's first event names it.
-pub(super) const FORMAT: u32 = 1;
+pub(super) const FORMAT: u32 = 2;
 
 #[derive(Clone, Debug)]
 pub(crate) struct Event {
@@ -82,11 +82,27 @@ pub(crate) enum Fact {
         badge: Badge,
         deadline: Moment,
     },
-    /// The agent takes no work until an operator has looked at its card. The note says why.
+    /// The agent takes no work for now, and the note says why. `until` is when the child that found so stops waiting.
     AgentHeld {
         agent: AgentName,
+        #[serde(default, skip_serializing_if = "is_default")]
+        cause: WaitCause,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        until: Option<Moment>,
     },
-    /// Attempts on the agent are made under this pin from here on. If it is the same one, only the hold is over.
+    AgentReleased {
+        agent: AgentName,
+    },
+    /// Only replies and cancels are sent from here on.
+    TaskPaused {
+        by: Caller,
+    },
+    TaskResumed {
+        by: Caller,
+    },
+    /// A command in the inbox could not be read, which pauses the task. The note has its text.
+    CommandUnreadable,
+    /// Attempts on the agent are made under this pin from here on, and any hold is over.
     AgentRepinned {
         agent: AgentName,
         pin: PinId,
@@ -95,7 +111,11 @@ pub(crate) enum Fact {
     Claimed {
         epoch: u32,
         watch_until: Moment,
+        /// Set if a child's time has run out meanwhile. No timer fires until each has been looked at, or until then.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        look_until: Option<Moment>,
     },
+    LookEnded,
     /// A slot's group, stored plan or next round begins. A stored plan's request is in the note.
     FrameOpened {
         frame: FrameNo,
@@ -172,6 +192,10 @@ pub(crate) enum Fact {
         #[serde(skip_serializing_if = "Option::is_none")]
         earlier: Option<usize>,
     },
+    /// The child is about to fail for want of its agent, which goes to the end of its slot's list to be tried again.
+    ChildPassedOver {
+        child: ChildNo,
+    },
     /// A child whose work is to undo an attempt.
     UndoStarted {
         child: ChildNo,
@@ -219,9 +243,11 @@ pub(crate) enum Fact {
     },
     /// From here on, what is not known to be unsent is in doubt.
     Restored,
-    /// The attempt, or its next transmission, waits for a place at its agent.
+    /// The attempt, or its next transmission, waits for a place at its agent. `until` bounds a wait for a held one.
     Queued {
         attempt: AttemptId,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        until: Option<Moment>,
     },
     /// The first one starts the child's clock, and gives `child_deadline` if that is not its own.
     AttemptStarted {
@@ -240,6 +266,15 @@ pub(crate) enum Fact {
         until: Moment,
         #[serde(default, skip_serializing_if = "is_default")]
         bare: bool,
+        /// It is not counted among the few times that a message may go again.
+        #[serde(default, skip_serializing_if = "is_default")]
+        excused: bool,
+        /// Set if it waits for its agent.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        cause: Option<WaitCause>,
+        /// Set if it may wait past its own deadline, to this time.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        limit: Option<Moment>,
     },
     /// The send is over, and may have started. With `seek_until`, the outcome waits for a search for its task.
     SendDoubted {
@@ -250,12 +285,18 @@ pub(crate) enum Fact {
     /// Its remote task cannot be read. Any later event of the attempt, or a claim, ends that.
     ContactLost {
         attempt: AttemptId,
+        /// Set if it may stay out of reach past its own deadline, to this time.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        limit: Option<Moment>,
     },
     ContactRegained {
         attempt: AttemptId,
     },
+    /// With `deadline`, the attempt's time begins anew, since it was spent on waiting.
     SendResumed {
         attempt: AttemptId,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        deadline: Option<Moment>,
     },
     /// The agent named its task, or took a reply. If the attempt is being stopped, its watch is extended.
     Acknowledged {
@@ -284,6 +325,9 @@ pub(crate) enum Fact {
         retry_at: Option<Moment>,
         #[serde(default, skip_serializing_if = "is_default")]
         escalated: bool,
+        /// An outage ended it, so it uses no `retry`.
+        #[serde(default, skip_serializing_if = "is_default")]
+        excused: bool,
     },
     /// An operator's word on an escalated attempt: its result, or that it never ran, with the child's new deadline.
     Resolved {
@@ -322,15 +366,15 @@ impl Fact {
     pub(crate) fn attempt(&self) -> Option<AttemptId> {
         match self {
             Self::AttemptStarted { attempt, .. }
-            | Self::Queued { attempt }
+            | Self::Queued { attempt, .. }
             | Self::QuestionAsked { attempt }
             | Self::QuestionClosed { attempt, .. }
             | Self::SendDeferred { attempt, .. }
             | Self::SendDoubted { attempt, .. }
-            | Self::ContactLost { attempt }
+            | Self::ContactLost { attempt, .. }
             | Self::ContactRegained { attempt }
             | Self::Resolved { attempt, .. }
-            | Self::SendResumed { attempt }
+            | Self::SendResumed { attempt, .. }
             | Self::Acknowledged { attempt, .. }
             | Self::AttemptEnded { attempt, .. }
             | Self::CancelAnswered { attempt, .. }
@@ -359,6 +403,7 @@ impl Fact {
             Self::ChildStarted { child, .. }
             | Self::UndoStarted { child, .. }
             | Self::Cleared { child, .. }
+            | Self::ChildPassedOver { child }
             | Self::ChildEnded { child, .. } => Some(*child),
             other => other.attempt().map(|attempt| attempt.0),
         }

@@ -8,7 +8,7 @@ use crate::plan::{Call, Combine, Plan, Program};
 use a2a_types::{Message, Part};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 use uuid::Uuid;
 
@@ -87,8 +87,19 @@ impl Heir {
         restored: Option<Moment>,
     ) -> Result<Request, a2a_types::Error> {
         let unclaimed = old.unclaimed.positions().filter_map(|position| old.earlier(position)).cloned();
-        let mut work: Vec<_> =
-            old.workers().filter_map(|child| self.take(old, program, child)).chain(unclaimed).collect();
+        // A slot that went back to an agent has several children there, and those that it passed over did not do the work.
+        let (mut work, mut passed_over) = (Vec::new(), BTreeMap::new());
+        for child in old.workers() {
+            let Some(own) = self.take(old, program, child) else { continue };
+            let seat = (child.run, child.slot, &child.agent);
+            passed_over.remove(&seat);
+            if child.is_passed_over {
+                passed_over.insert(seat, own);
+            } else {
+                work.push(own);
+            }
+        }
+        work.extend(passed_over.into_values().chain(unclaimed));
         work.sort_by(|one, other| (one.kind.0, &one.seat).cmp(&(other.kind.0, &other.seat)));
         let message = Message { context_id: Some(old.context_id()), ..old.request.message.clone() };
         let mut request = Request::admit(message, plan)?;

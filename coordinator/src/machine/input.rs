@@ -10,6 +10,9 @@ use serde::{Deserialize, Serialize};
 use std::sync::Arc;
 use std::time::Duration;
 
+/// How long an agent that names its tasks early must answer a search before [`Observation::NotFound`].
+pub(crate) const SEARCH: Duration = Duration::from_secs(30);
+
 #[derive(Clone, Debug)]
 pub(crate) enum Input {
     /// This process has become the owner. Whatever the last one had open is gone.
@@ -23,6 +26,12 @@ pub(crate) enum Input {
     Rule(Ruling),
     /// The ledger is a copy, and the original may have gone further.
     Restored,
+    Pause(Caller),
+    Resume(Caller),
+    /// The text of a command in the inbox that cannot be read.
+    Unreadable(String),
+    /// Some agent has gone down, come back, or been changed by an operator.
+    AgentsChanged,
 }
 
 /// An approver's decision. Whoever passes it on has checked that they hold the role.
@@ -101,8 +110,7 @@ pub(crate) enum Observation {
     /// The request did not start, and may be sent again.
     NotStarted {
         detail: String,
-        /// Set if the agent itself turned it away: how long it asks to be left alone, which may be no time.
-        busy_for: Option<Duration>,
+        obstacle: Obstacle,
     },
     /// The request did not start, and would be refused again.
     Refused(String),
@@ -110,10 +118,14 @@ pub(crate) enum Observation {
     ContextRefused(String),
     /// The attempt's task cannot be looked for, and why.
     CannotSeek(String),
+    /// It has been looked for long enough, at an agent that would have listed it by now.
+    NotFound,
     /// The agent answered the send with an error of its own.
     Threw(String),
     /// The request may have started, and the reply is gone.
     InDoubt(String),
+    /// The same, and an outage is the cause: a gateway's error, or a connection that was cut as the agent went down.
+    Outage(String),
     /// A reply came that cannot be read, or is too large.
     Unreadable(String),
     Acknowledged(a2a_types::TaskId),
@@ -123,7 +135,7 @@ pub(crate) enum Observation {
     Asked(Arc<Asked>),
     /// The remote task is at work, which is news only if it was waiting.
     Working,
-    /// The remote task cannot be read, and why. `None` says that it can again.
+    /// The remote task cannot be read or looked for, and why. `None` says that the agent answers.
     Silent(Option<String>),
     /// The agent does not know the remote task.
     Missing,
@@ -132,6 +144,15 @@ pub(crate) enum Observation {
     /// The agent took the cancel, but has not stopped yet.
     CancelTaken,
     CancelRefused(String),
+}
+
+/// Why a request did not start. A time is how long the agent asks to be left alone, which may be none.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Obstacle {
+    Unreachable,
+    Busy(Duration),
+    /// The cause may be in the request itself, so it is sent again only a few times.
+    Other(Duration),
 }
 
 #[derive(Clone, Debug)]

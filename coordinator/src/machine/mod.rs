@@ -11,7 +11,7 @@
 //! |------------|----------------------------------------|--------------------|----------------------|
 //! | (none)     | a place for it                         | `AttemptStarted`   | `Sending`            |
 //! | `Sending`  | it did not start, or its agent dedupes | `SendDeferred`     | `Deferred`           |
-//! | `Deferred` | its timer, and no place for it         | `Queued`           | `Queued`             |
+//! | `Deferred` | its timer, and no place or a hold      | `Queued`           | `Queued`             |
 //! | both       | a place for it                         | `SendResumed`      | `Sending`            |
 //! | `Sending`  | a lost reply, or a crash               | `SendDoubted`      | `Seeking`            |
 //! | any above  | the remote task's id                   | `Acknowledged`     | `Running`            |
@@ -33,6 +33,7 @@ mod claims;
 mod decide;
 mod duty;
 mod event;
+mod holds;
 mod inheritance;
 mod input;
 mod note;
@@ -61,8 +62,9 @@ pub(crate) use child::Child;
 pub(crate) use decide::{Admission, Ask, Purpose, Roster, create, decide};
 pub(crate) use duty::{Duty, Errand};
 pub(crate) use event::{AttemptId, ChildNo, Event, Fact, Manner, PlanRef, RunNo};
+pub(crate) use holds::{AgentWait, Pause};
 pub(crate) use inheritance::Heir;
-pub(crate) use input::{Asked, Finish, Input, Observation, Reply, Ruling};
+pub(crate) use input::{Asked, Finish, Input, Observation, Obstacle, Reply, Ruling, SEARCH};
 pub(crate) use outgoing::{Outgoing, Trail};
 pub(crate) use place::Place;
 pub(crate) use report::{Question, Report};
@@ -73,5 +75,5 @@ pub(crate) use state::State;
 pub(crate) use trace::Trace;
 pub(crate) use tree::Run;
 pub(crate) use words::{
-    Activity, Cancel, Fate, Ignored, Need, Outcome, Reason, Stage, Standing, StepEnd, TaskEnd, Wait,
+    Activity, Cancel, Fate, Ignored, Need, Outcome, Reason, Stage, Standing, StepEnd, TaskEnd, Wait, WaitCause,
 };

@@ -55,7 +55,7 @@ pub(crate) struct Note {
     /// Of an approval's message, pin and plan, or of a call that a model proposed. It has no salt, so it is erased with the message.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub digest: Option<Digest>,
-    /// The plan's `text`.
+    /// The plan's `text`, or that of a command which could not be read.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub text: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]

@@ -94,7 +94,7 @@ impl State {
         block.child_id = Some(self.child_id(id.0));
         block.attempt = id.1 as u32;
         block.depth = parent.map_or(0, |parent| parent.depth) + 1;
-        block.deadline = Some(attempt.deadline.timestamp());
+        block.deadline = Some(attempt.announced_deadline.timestamp());
         block.idempotency_key = Some(spell_uuid(self.idempotency_key(child)));
         block.question = attempt.talk.as_ref().and_then(|talk| talk.asked.id().cloned());
         let (step, call) = self.work_of(program, id.0);

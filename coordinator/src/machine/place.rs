@@ -100,8 +100,9 @@ impl State {
     pub(super) fn idempotency_key(&self, child: &Child) -> Uuid {
         match child.undoes {
             Some(AttemptId(work, attempt)) => self.derive("undo", [work.0, attempt]).to_uuid(),
-            None => (child.earlier.and_then(|position| self.earlier(position)))
-                .map_or_else(|| self.derive("key", [child.number.0]).to_uuid(), |earlier| earlier.key),
+            None if let Some(earlier) = child.earlier.and_then(|position| self.earlier(position)) => earlier.key,
+            None if let Some(first) = child.continues => self.idempotency_key(self.child(first)),
+            None => self.derive("key", [child.number.0]).to_uuid(),
         }
     }
 

@@ -25,6 +25,11 @@ pub(crate) struct Report {
     /// Those that are pending.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub approvals: Vec<super::Awaited>,
+    /// The agents that children wait for.
+    #[serde(default, rename = "waitingFor", skip_serializing_if = "Vec::is_empty")]
+    pub waiting_for: Vec<super::AgentWait>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub paused: Option<super::Pause>,
     pub compensations: Vec<Compensation>,
     pub unresolved: Vec<Exception>,
     /// The task was open in a backup that has been restored, so its original may have done more than this says.
@@ -154,6 +159,8 @@ impl State {
             conflicts: self.conflicts.iter().take(MAX_LISTED).map(conflict).collect(),
             questions: self.waits.iter().take(MAX_LISTED).map(|id| self.question(id)).collect(),
             approvals: self.awaited().take(MAX_LISTED).collect(),
+            waiting_for: self.agent_waits(),
+            paused: self.pause.clone(),
             compensations: self.children.iter().filter_map(|child| self.compensation(child)).collect(),
             unresolved: self.children.iter().flat_map(|child| self.unresolved(child)).collect(),
             restored: self.is_restored(),

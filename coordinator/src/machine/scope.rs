@@ -19,6 +19,8 @@ pub(super) struct View<'a> {
     attempt: usize,
     last_error: Option<&'a str>,
     result: &'a Value,
+    /// How the attempt ended, for the `if` of a `retry`.
+    error: &'a Value,
     undoes: Option<AttemptId>,
     /// A recheck that stands in for the first run of its step.
     basis: Option<&'a Run>,
@@ -28,7 +30,17 @@ impl<'a> View<'a> {
     pub(super) fn of_frame(state: &'a State, frame: FrameNo) -> Self {
         let around = Some(state.frame(frame)).filter(|frame| frame.request.is_none()).and_then(|frame| frame.parent);
         let item = around.and_then(|(run, slot)| state.item_at(state.run(run), slot));
-        Self { state, frame, item, attempt: 1, last_error: None, result: &NULL, undoes: None, basis: None }
+        Self {
+            state,
+            frame,
+            item,
+            attempt: 1,
+            last_error: None,
+            result: &NULL,
+            error: &NULL,
+            undoes: None,
+            basis: None,
+        }
     }
 
     pub(super) fn of_slot(state: &'a State, run: &'a Run, slot: usize) -> Self {
@@ -59,6 +71,10 @@ impl<'a> View<'a> {
 
     pub(super) fn with_result(self, result: &'a Value) -> Self {
         Self { result, ..self }
+    }
+
+    pub(super) fn with_error(self, error: &'a Value) -> Self {
+        Self { error, ..self }
     }
 
     pub(super) fn item(&self) -> Option<&'a Value> {
@@ -131,6 +147,7 @@ impl Scope for View<'_> {
             },
             Variable::Item => self.item().unwrap_or(&NULL),
             Variable::Result => self.result,
+            Variable::Error => self.error,
             Variable::Previous => self.round().and_then(|(_, mut earlier)| earlier.next_back()).unwrap_or(&NULL),
             Variable::Rounds => self.round().map_or(&NULL, |(frame, earlier)| {
                 frame.values.get_or_init(Box::default).rounds.get_or_init(|| earlier.cloned().collect())

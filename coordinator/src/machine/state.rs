@@ -4,6 +4,7 @@ use super::approval::{Approval, ApprovalNo};
 use super::child::{Attempt, Phase};
 use super::claims::Unclaimed;
 use super::event::{ChildNo, FrameNo};
+use super::holds::{Hold, Pause};
 use super::panel::Disagreement;
 use super::tree::Frame;
 use super::waits::Waits;
@@ -21,8 +22,10 @@ pub(crate) struct State {
     pub nested: BTreeMap<PlanName, Digest>,
     pub pins: BTreeMap<AgentName, PinId>,
     pub(super) offers: BTreeMap<String, Vec<AgentName>>,
-    /// The agents that it waits for, and why.
-    pub holds: BTreeMap<AgentName, String>,
+    /// The agents that took no work when they were last asked.
+    pub holds: BTreeMap<AgentName, Hold>,
+    pub pause: Option<Pause>,
+    pub(super) look: Option<Look>,
     pub caller: Caller,
     pub badge: Badge,
     pub request: Arc<Request>,
@@ -53,6 +56,14 @@ pub(crate) struct State {
     pub(super) accounts: super::accounts::Accounts,
 }
 
+/// A new owner's look at the children that nobody has followed. Meanwhile no timer fires, and nothing is sent.
+#[derive(Debug)]
+pub(super) struct Look {
+    pub until: Moment,
+    /// Deciding ticks these off, as it does the agenda.
+    pub unheard: BTreeSet<AttemptId>,
+}
+
 /// Indexes of what is outstanding, so that no decision has to look through what is not.
 #[derive(Debug, Default)]
 pub(super) struct Pending {
@@ -61,12 +72,16 @@ pub(super) struct Pending {
     pub timers: BTreeSet<(Moment, AttemptId)>,
     /// What waits for a place at each agent. No set is empty.
     pub queues: BTreeMap<AgentName, BTreeSet<AttemptId>>,
+    /// The attempts that each agent has turned away, and that wait to be sent again. No set is empty.
+    pub set_back: BTreeMap<AgentName, BTreeSet<AttemptId>>,
     /// Those that wait for a decision.
     pub approvals: BTreeSet<ApprovalNo>,
     /// Frames' and approvals' deadlines, and the times at which slots start their next agents.
     pub alarms: BTreeSet<(Moment, Chore)>,
     /// Where something has happened since it was last looked at. A fresh fold has more here, which does no harm.
     pub agenda: BTreeSet<Chore>,
+    /// Something has changed that may end the wait of a child behind the head of its queue. A new owner always looks.
+    pub must_review: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -202,12 +217,19 @@ impl State {
         self.pending.attempts.iter().copied()
     }
 
+    pub(super) fn queue_at(&self, agent: &AgentName) -> Vec<AttemptId> {
+        self.pending.queues.get(agent).into_iter().flatten().copied().collect()
+    }
+
     pub(crate) fn queued_at(&self, agent: &AgentName) -> usize {
         self.pending.queues.get(agent).map_or(0, BTreeSet::len)
     }
 
     /// When the machine next has something to decide, if nothing happens before.
     pub(crate) fn next_timer(&self) -> Option<Moment> {
+        if let Some(look) = &self.look {
+            return Some(look.until);
+        }
         let Pending { timers, alarms, .. } = &self.pending;
         let deadline = self.ending.is_none().then(|| self.deadline());
         [timers.first().map(|timer| timer.0), alarms.first().map(|alarm| alarm.0), deadline].into_iter().flatten().min()

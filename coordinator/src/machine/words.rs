@@ -61,6 +61,18 @@ worded! {
 }
 
 worded! {
+    /// Why work waits for an agent.
+    WaitCause { Drifted = "drifted", Paused = "paused", Down = "down", Busy = "busy", }
+}
+
+/// A hold of format 1 names no cause.
+impl Default for WaitCause {
+    fn default() -> Self {
+        Self::Drifted
+    }
+}
+
+worded! {
     /// What a child is doing.
     Activity {
         AwaitingApproval = "awaiting_approval",

@@ -102,11 +102,13 @@ impl AgentRef {
             );
         }
         let (trouble, help) = match (pin.disabled, pin.drifted) {
-            (true, _) => ("is disabled", format!("`muster agents enable {name}` undoes that")),
-            (_, true) => ("has drifted", format!("`muster agents diff {name}` shows how")),
+            (true, _) => {
+                ("is disabled, so its children will fail", format!("`muster agents enable {name}` undoes that"))
+            }
+            (_, true) => ("has drifted, so its children will wait", format!("`muster agents diff {name}` shows how")),
             _ => return None,
         };
-        let problem = Problem::about(path, format!("calls `{name}`, which {trouble}, so its children will fail"));
+        let problem = Problem::about(path, format!("calls `{name}`, which {trouble}"));
         Some(Problem { severity: Severity::Warning, ..problem.help(help) })
     }
 }

@@ -11,7 +11,8 @@ use serde_json::Value;
 use std::time::Duration;
 
 const DEFAULT_DEADLINE: Duration = Duration::from_secs(15 * 60);
-const MAX_RETRY: usize = 100;
+/// Nobody waits for an undo, and one that fails leaves work standing, so it has long to wait for its agent.
+const UNDO_DEADLINE: Duration = Duration::from_secs(24 * 3600);
 
 fn kind_of(written: &StepDocument) -> Kind {
     match (&written.model, &written.tool) {
@@ -81,8 +82,9 @@ impl Compiler<'_> {
         named: &mut Vec<StepName>,
     ) -> Option<Call> {
         let variables = [variables, &[Variable::Attempt]].concat();
+        let retry = written.retry.take().and_then(|retry| self.retry(retry, &path.join("retry"), &variables, named));
         Some(Call {
-            retry: self.bounded(written.retry, &path.join("retry"), 0, MAX_RETRY).unwrap_or(0) as u32,
+            retry: retry.unwrap_or_default(),
             wording: self.wording(written, path, &variables, named),
             deadline: self.duration(written.deadline.take(), &path.join("deadline")).unwrap_or(DEFAULT_DEADLINE),
             timeout: self.duration(written.timeout.take(), &path.join("timeout")),
@@ -99,6 +101,7 @@ impl Compiler<'_> {
             session: written.session.unwrap_or_default(),
             on_unknown: written.on_unknown.unwrap_or_default(),
             on_question: written.on_question.unwrap_or_default(),
+            on_unavailable: written.on_unavailable.unwrap_or_default(),
             approval: (written.approval.take())
                 .and_then(|rule| self.approval(&rule, &path.join("approval"), &variables, named))
                 .map(Box::new),
@@ -115,7 +118,12 @@ impl Compiler<'_> {
             None => Agents::Same,
         };
         let variables = [variables, &[Variable::Result, Variable::Child]].concat();
-        let call = self.call_to(agents, &mut written, path, &variables, &mut Vec::new())?;
+        let has_deadline = written.deadline.is_some();
+        let mut call = self.call_to(agents, &mut written, path, &variables, &mut Vec::new())?;
+        if !has_deadline {
+            call.deadline = UNDO_DEADLINE;
+            call.timeout.get_or_insert(DEFAULT_DEADLINE);
+        }
         let work = Work::Call(Box::new(Call { on_question: OnQuestion::Fail, ..call }));
         Some(Step::bare(name.clone(), path, work, self.expect(written.expect, path)))
     }

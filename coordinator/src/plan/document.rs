@@ -99,6 +99,25 @@ pub(super) struct RepeatDocument {
 }
 
 #[derive(Deserialize, JsonSchema)]
+#[schemars(rename = "Retry", deny_unknown_fields)]
+pub(super) struct RetryDocument {
+    /// The most attempts that may follow the first.
+    #[schemars(range(max = 100))]
+    pub max: usize,
+    /// The least that the first retry waits. Each further one waits twice as long. The default is about 200ms.
+    #[serde(default)]
+    #[schemars(with = "Option<String>")]
+    pub delay: Option<Value>,
+    /// The longest wait. The default is 30s, or `delay` if that is longer.
+    #[serde(default)]
+    #[schemars(with = "Option<String>")]
+    pub max_delay: Option<Value>,
+    /// An expression over `error.outcome` and `error.detail`. If it is false, there is no retry.
+    #[serde(rename = "if")]
+    pub condition: Option<Value>,
+}
+
+#[derive(Deserialize, JsonSchema)]
 #[schemars(rename = "Approval", deny_unknown_fields)]
 pub(super) struct ApprovalDocument {
     /// The role that the approver must hold. The task's caller never may approve.
@@ -117,7 +136,8 @@ pub(super) struct ApprovalDocument {
 }
 
 /// The keys of a step that a `compensate` may have too.
-const UNDO_KEYS: [&str; 9] = ["send", "agent", "tool", "skill", "expect", "retry", "deadline", "timeout", "idempotent"];
+const UNDO_KEYS: [&str; 10] =
+    ["send", "agent", "tool", "skill", "expect", "retry", "deadline", "timeout", "idempotent", "on_unavailable"];
 
 fn undo(_: &mut SchemaGenerator) -> Schema {
     let keys: Map<_, _> = UNDO_KEYS
@@ -222,9 +242,12 @@ pub(super) struct StepDocument {
     #[serde(default)]
     #[schemars(with = "Option<String>")]
     pub timeout: Option<Value>,
-    /// Further attempts after a failed or invalid one. The default is 0.
-    #[schemars(range(max = 100))]
-    pub retry: Option<usize>,
+    /// Further attempts after a failed or invalid one: a number, or a policy. The default is 0.
+    #[serde(default)]
+    #[schemars(schema_with = "retry")]
+    pub retry: Option<Value>,
+    /// What follows while the agent is down, busy, paused or drifted.
+    pub on_unavailable: Option<OnUnavailable>,
     /// Whether doing the work twice is harmless. Only then is work in doubt tried again.
     pub idempotent: Option<bool>,
     /// Append the schema to the message, and on a retry what was wrong. For agents that are models underneath.
@@ -287,6 +310,16 @@ pub(crate) enum OnFailure {
 
 #[derive(Clone, Copy, Default, PartialEq, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
+pub(crate) enum OnUnavailable {
+    /// The child waits for its agent, and uses no `retry`.
+    #[default]
+    Wait,
+    /// The attempt fails at once.
+    Fail,
+}
+
+#[derive(Clone, Copy, Default, PartialEq, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
 pub(crate) enum OnUnknown {
     /// The child ends `unknown`.
     #[default]
@@ -312,6 +345,11 @@ pub(super) enum CombineWord {
 
 fn one_or_many(_: &mut SchemaGenerator) -> Schema {
     json_schema!({"type": ["string", "array"], "items": {"type": "string"}})
+}
+
+fn retry(generator: &mut SchemaGenerator) -> Schema {
+    let count = json!({"type": "integer", "minimum": 0, "maximum": 100});
+    json_schema!({"anyOf": [count, generator.subschema_for::<RetryDocument>()]})
 }
 
 fn require(_: &mut SchemaGenerator) -> Schema {
@@ -357,6 +395,10 @@ impl<'a> Keys<'a> {
 
     pub(super) fn repeat() -> Self {
         Self::of(&json_schema()["$defs"]["Repeat"])
+    }
+
+    pub(super) fn retry() -> Self {
+        Self::of(&json_schema()["$defs"]["Retry"])
     }
 
     pub(super) fn undo() -> Self {

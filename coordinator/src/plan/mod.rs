@@ -25,6 +25,7 @@ mod order;
 mod panel;
 mod problem;
 mod program;
+mod retry;
 mod schema;
 mod source;
 mod step;
@@ -38,7 +39,7 @@ pub(crate) use agents::{AgentRef, PinSnapshot, Pins};
 pub(crate) use approval::ApprovalRule;
 pub(crate) use confined::narrowed;
 pub(crate) use contract::{Contracts, Published};
-pub(crate) use document::{OnFailure, OnMax, OnQuestion, OnUnknown, Session, json_schema};
+pub(crate) use document::{OnFailure, OnMax, OnQuestion, OnUnavailable, OnUnknown, Session, json_schema};
 pub(crate) use expr::{Budget, Scope, StepField, Variable};
 pub(crate) use goal::Goal;
 pub(crate) use graph::Node;
@@ -46,6 +47,7 @@ pub(crate) use interface::End;
 pub(crate) use panel::{Agents, Combine};
 pub(crate) use problem::{Diagnostic, Severity};
 pub(crate) use program::{AllContracts, Guards, Program, Shelf, Snapshots};
+pub(crate) use retry::Retry;
 pub(crate) use schema::Schema;
 pub(crate) use source::Source;
 pub(crate) use template::Template;
@@ -213,11 +215,12 @@ pub(crate) struct Call {
     pub artifact: Option<String>,
     pub deadline: Duration,
     pub timeout: Option<Duration>,
-    pub retry: u32,
+    pub retry: Retry,
     pub idempotent: bool,
     pub session: Session,
     pub on_unknown: OnUnknown,
     pub on_question: OnQuestion,
+    pub on_unavailable: OnUnavailable,
     pub approval: Option<Box<ApprovalRule>>,
     /// The step's `compensate`, which is a call too.
     pub undo: Option<Step>,

@@ -40,6 +40,39 @@ struct TrialDocument {
     reply_after: Option<Value>,
     cancel_after: Option<Value>,
     crash_after: Option<Value>,
+    outages: Option<Vec<Value>>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+struct OutageDocument {
+    agent: Option<String>,
+    kind: Option<OutageKind>,
+    from: Option<Value>,
+    #[serde(rename = "for")]
+    length: Value,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum OutageKind {
+    #[default]
+    Down,
+    /// It is down, and comes back without the tasks that it was at work on.
+    Redeploy,
+    Gateway,
+    Hang,
+    Busy,
+    Paused,
+    Drifted,
+}
+
+/// A time in which an agent takes no work. With no agent, the task is paused.
+#[derive(Clone, Debug)]
+pub(crate) struct Outage {
+    pub agent: Option<AgentName>,
+    pub kind: OutageKind,
+    pub from: Duration,
+    pub length: Duration,
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -129,6 +162,7 @@ pub(crate) struct Trial {
     pub reply_after: Duration,
     pub cancel_after: Option<Duration>,
     pub crash_after: Option<Duration>,
+    pub outages: Vec<Outage>,
     pub expected: Expected,
     pub within: Option<Duration>,
 }
@@ -239,7 +273,10 @@ impl Compiler<'_> {
             agents.iter().flat_map(Map::keys).for_each(|agent| drop(self.member(agent, &place.join(key), cast)));
         }
         let rules = self.rules(written.agents, &path.join("agents"), cast);
+        let outages = written.outages.iter().flatten().enumerate();
+        let outages = outages.filter_map(|(index, one)| self.outage(one, &path.join("outages").join(index), cast));
         Some(Trial {
+            outages: outages.collect(),
             name: name.to_owned(),
             input: written.input,
             text: written.text,
@@ -255,6 +292,21 @@ impl Compiler<'_> {
             within: self.wait(expected.within.take(), &place.join("within")),
             expected,
         })
+    }
+
+    fn outage(&mut self, value: &Value, path: &Path, cast: &Cast<'_>) -> Option<Outage> {
+        let written: OutageDocument = self.read_as(value, path)?;
+        let kind = written.kind.unwrap_or_default();
+        let agent = match &written.agent {
+            Some(name) => Some(self.member(name, path, cast)?),
+            None if kind == OutageKind::Paused => None,
+            None => {
+                let problem = Problem::about(path, "has an outage with no `agent`");
+                return self.keep(Err(problem.help("only `kind: paused` may have none, and then pauses the task")));
+            }
+        };
+        let from = self.wait(written.from, &path.join("from")).unwrap_or_default();
+        Some(Outage { agent, kind, from, length: self.duration(Some(written.length), &path.join("for"))? })
     }
 
     fn member(&mut self, name: &str, path: &Path, cast: &Cast<'_>) -> Option<AgentName> {

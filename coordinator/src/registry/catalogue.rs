@@ -31,6 +31,8 @@ pub(crate) struct Catalogue {
     documents: HashMap<Digest, Arc<StoredPlan>>,
     /// The pins whose agents have refused a `contextId`.
     bare: HashSet<PinId>,
+    /// The pins whose agents have named a task before it had ended.
+    early_namers: HashSet<PinId>,
     pub(super) head: Head,
 }
 
@@ -41,6 +43,7 @@ pub(crate) struct Agent {
     pub pinned_at: Moment,
     pub pace: Pace,
     pub disabled: bool,
+    pub paused_at: Option<Moment>,
     /// An earlier pin whose card is approved too, during a rollout.
     pub also: Option<Arc<Pin>>,
     pub drift: Option<Drift>,
@@ -54,6 +57,8 @@ pub(crate) struct Drift {
     pub seen: Arc<Sighting>,
     /// Another card was seen before this one, so someone who has not looked again may mean that.
     pub has_changed: bool,
+    /// The card differs from the pin in nothing that could change what a call does.
+    pub is_compatible: bool,
 }
 
 impl Agent {
@@ -124,9 +129,10 @@ impl Catalogue {
         match change {
             Change::AgentPinned { name, pace, keep, pin, .. } => self.pin_agent(name, pin?, pace, keep, at),
             Change::AgentDrifted { name, seen, .. } => {
-                let drift = &mut self.agents.get_mut(&name)?.drift;
+                let (Agent { pin, drift, .. }, seen) = (self.agents.get_mut(&name)?, seen?);
                 let since = drift.as_ref().map_or(at, |drift| drift.since);
-                *drift = Some(Drift { since, seen: seen?, has_changed: drift.is_some() });
+                let is_compatible = seen.is_compatible_with(pin);
+                *drift = Some(Drift { since, seen, has_changed: drift.is_some(), is_compatible });
                 self.snapshots.get_mut(&name)?.drifted = true;
             }
             Change::DriftReviewed { name, .. } => {
@@ -139,6 +145,9 @@ impl Catalogue {
             Change::RolloutEnded { name } => self.agents.get_mut(&name)?.also = None,
             Change::AgentDisabled { name } => self.set_disabled(&name, true)?,
             Change::AgentEnabled { name } => self.set_disabled(&name, false)?,
+            Change::AgentPaused { name } => self.agents.get_mut(&name)?.paused_at = Some(at),
+            Change::AgentResumed { name } => self.agents.get_mut(&name)?.paused_at = None,
+            Change::NamesTasksEarly { pin } => drop(self.early_namers.insert(pin)),
             Change::Restored => self.restored = Some(at),
             Change::ContextRefused { pin } => drop(self.bare.insert(pin)),
             Change::AgentRemoved { name } => {
@@ -165,6 +174,7 @@ impl Catalogue {
     fn pin_agent(&mut self, name: AgentName, pin: Arc<Pin>, pace: Pace, keep: bool, at: Moment) {
         let (id, old) = (PinId(self.head.length), self.agents.remove(&name));
         let (snapshot, disabled) = (pin.snapshot(), old.as_ref().is_some_and(|old| old.disabled));
+        let paused_at = old.as_ref().and_then(|old| old.paused_at);
         if let Some(contracts) = snapshot.contracts.clone().filter(|all| !all.is_empty()) {
             Arc::make_mut(&mut self.contracts).insert(id, contracts);
         }
@@ -182,8 +192,10 @@ impl Catalogue {
             }
             old => (old.filter(|_| keep).map(|old| old.pin), None),
         };
+        let drift = drift.map(|drift| Drift { is_compatible: drift.seen.is_compatible_with(&pin), ..drift });
         self.snapshots.insert(name.clone(), PinSnapshot { disabled, drifted: drift.is_some(), ..snapshot });
-        self.agents.insert(name, Agent { id, pin, pinned_at: at, pace, disabled, also, drift, reviewed: None });
+        self.agents
+            .insert(name, Agent { id, pin, pinned_at: at, pace, disabled, paused_at, also, drift, reviewed: None });
     }
 
     fn set_disabled(&mut self, name: &AgentName, disabled: bool) -> Option<()> {
@@ -208,6 +220,10 @@ impl Catalogue {
             dedupes: dedupes == Some(true),
             v03: version == Some(ProtocolVersion::V0_3),
         }
+    }
+
+    pub(crate) fn names_tasks_early(&self, id: PinId) -> bool {
+        self.early_namers.contains(&id)
     }
 
     /// Gives a program the schemas that pins publish, and the approvals that they need.

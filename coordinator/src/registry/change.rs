@@ -48,8 +48,18 @@ pub(crate) enum Change {
     AgentEnabled {
         name: AgentName,
     },
+    AgentPaused {
+        name: AgentName,
+    },
+    AgentResumed {
+        name: AgentName,
+    },
     AgentRemoved {
         name: AgentName,
+    },
+    /// The pin's agent has named a task before it had ended, so a search there need not wait for a task's end.
+    NamesTasksEarly {
+        pin: PinId,
     },
     ContextRefused {
         pin: PinId,
@@ -161,6 +171,9 @@ impl Change {
             Self::RolloutEnded { name } => format!("withdrew the second approved card of `{name}`"),
             Self::AgentDisabled { name } => format!("disabled `{name}`"),
             Self::AgentEnabled { name } => format!("enabled `{name}`"),
+            Self::AgentPaused { name } => format!("paused `{name}`"),
+            Self::AgentResumed { name } => format!("resumed `{name}`"),
+            Self::NamesTasksEarly { pin } => format!("found that the agent of record {} names its tasks early", pin.0),
             Self::AgentRemoved { name } => format!("removed `{name}`"),
             Self::ContextRefused { pin } => format!("found that the agent of record {} takes no `contextId`", pin.0),
             Self::PlanAdded { name, digest, .. } => format!("stored plan `{name}` ({:.19})", digest.to_string()),
@@ -178,7 +191,7 @@ mod tests {
 
     /// These are the ones that the ledger in `tests/recorded` lacks.
     #[test]
-    fn the_changes_of_format_1_are_read_whole() {
+    fn stored_changes_are_read_whole() {
         for body in [
             r#"{"type":"agent_drifted","name":"a","digest":"d","by":"muster"}"#,
             r#"{"type":"drift_reviewed","name":"a","digest":"d","by":"operator"}"#,
@@ -187,6 +200,9 @@ mod tests {
             r#"{"type":"agent_enabled","name":"a","by":"ann"}"#,
             r#"{"type":"context_refused","pin":3,"by":"muster"}"#,
             r#"{"type":"restored","by":"operator"}"#,
+            r#"{"type":"agent_paused","name":"a","by":"operator"}"#,
+            r#"{"type":"agent_resumed","name":"a","by":"operator"}"#,
+            r#"{"type":"names_tasks_early","pin":3,"by":"muster"}"#,
         ] {
             assert_eq!(to_json(&serde_json::from_str::<Entry>(body).unwrap()), body);
         }

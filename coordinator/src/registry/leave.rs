@@ -2,7 +2,7 @@
 
 use super::{Behalf, Catalogue, IssuedKey};
 use crate::base::{AgentName, Caller, PinId, Role};
-use crate::machine::{Admission, Ask, Purpose, State};
+use crate::machine::{Admission, Ask, Purpose, State, WaitCause};
 use crate::plan::Program;
 
 impl Catalogue {
@@ -46,17 +46,22 @@ impl Catalogue {
         } else if !is_undo && self.key_of(state).is_some_and(|issued| !may_run(&issued.key.grant)) {
             return barred(format!("its caller, `{caller}`, may no longer run plan `{plan}`"));
         }
-        if let Some(drift) = &agent.drift {
+        if agent.paused_at.is_some() {
+            let why = format!("the agent `{name}` is paused; `muster agents resume {name}` lets its work go on");
+            return Some(Admission::Held(WaitCause::Paused, why));
+        }
+        // To hold an undo back leaves work standing, which is worse than a harmless change of card.
+        if agent.drift.as_ref().is_some_and(|drift| !(is_undo && drift.is_compatible)) {
             let why = format!(
                 "the agent `{name}` has drifted: its card no longer matches its pin. `muster agents diff {name}` shows how, \
                  and `muster agents approve {name}` accepts it"
             );
-            return if is_undo || drift.since <= state.created { barred(why) } else { Some(Admission::Held(why)) };
+            return Some(Admission::Held(WaitCause::Drifted, why));
         }
         match purpose {
             _ if agent.id == pin => None,
             Purpose::Resend if self.pin(pin).is_some_and(|old| old.leads_to_the_same(&agent.pin)) => None,
-            Purpose::Resend => barred(format!("the agent `{name}` has moved since this attempt began")),
+            Purpose::Resend => Some(Admission::Moved(format!("the agent `{name}` has moved since this attempt began"))),
             _ => Some(match self.misfit(program, name, pin, agent.id) {
                 None => Admission::Repin(agent.id),
                 Some(why) => Admission::Barred(format!(

@@ -4,6 +4,7 @@ mod access;
 mod catalogue;
 mod change;
 mod credentials;
+mod differences;
 mod identity;
 mod keys;
 mod leave;
@@ -17,6 +18,7 @@ pub(crate) use access::{Access, Behalf, trusting};
 pub(crate) use catalogue::{Agent, Catalogue, StoredPlan};
 pub(crate) use change::{Change, Entry, Sighting};
 pub(crate) use credentials::{Credentials, bearer_from, is_confidential, read_file, secret_from};
+pub(crate) use differences::{between_cards, between_pins};
 pub(crate) use identity::Identity;
 pub(crate) use keys::{Grant, IssuedKey, Key, TOKEN_PREFIX, new_token};
 pub(crate) use pace::{Pace, Rate};
@@ -83,6 +85,13 @@ impl Registry {
         })
         .await
         .map(drop)
+    }
+
+    /// Notes that the pin's agent has named a task before it had ended.
+    pub(crate) async fn note_early_naming(&self, pin: PinId) -> Result<(), LedgerError> {
+        let propose =
+            |catalogue: &Catalogue| Ok((!catalogue.names_tasks_early(pin)).then_some(Change::NamesTasksEarly { pin }));
+        self.change(&Caller::Muster, propose).await.map(drop)
     }
 
     /// Records the changes that `propose` makes to the latest catalogue, all or none. Gives it before and after them.

@@ -3,7 +3,7 @@
 use super::director::{Conduct, Director, End, Truth};
 use super::world::{Happening, World};
 use crate::base::{AgentName, Moment};
-use crate::machine::{Answer, Asked, AttemptId, Errand, Finish, Observation};
+use crate::machine::{Answer, Asked, AttemptId, Errand, Finish, Observation, Obstacle, SEARCH};
 use crate::plan::trial::{Fault, OnCancel};
 use a2a_types::{Artifact, Message, Part, TaskId, TaskState, TaskStatus};
 use std::time::Duration;
@@ -34,19 +34,24 @@ pub(super) struct Sent {
     #[cfg_attr(not(test), expect(dead_code, reason = "the simulator's checkers read it"))]
     pub stored: usize,
     has_arrived: bool,
+    /// An outage kept it from its agent.
+    pub met_outage: bool,
+    /// Set if that was a hang: when the hang ended.
+    pub hangs_until: Option<Moment>,
 }
 
 /// One connector's job.
 pub(super) struct Line {
     pub attempt: AttemptId,
     pub is_open: bool,
-    wants: Wants,
+    pub wants: Wants,
+    agent: AgentName,
     /// What one line reports stays in order.
     pub free_at: Moment,
 }
 
 #[derive(Clone, Copy, PartialEq)]
-enum Wants {
+pub(super) enum Wants {
     Nothing,
     AnyTask,
     /// It has this task's send open, and has not been told its id.
@@ -67,6 +72,8 @@ pub(super) enum Cue {
     Cancel(LineNo, RemoteNo),
     Poll(LineNo, RemoteNo),
     Name(LineNo, RemoteNo),
+    /// The search has lasted long enough.
+    NotFound(LineNo),
     End(RemoteNo, End),
 }
 
@@ -123,7 +130,16 @@ impl<D: Director> World<'_, D> {
     pub(super) fn open_line(&mut self, attempt: AttemptId, errand: Errand) -> LineNo {
         let (line, child) = (LineNo(self.lines.len()), self.state.child(attempt.0));
         let (agent, place) = (child.agent.clone(), self.state.place_of(child).to_string());
-        self.lines.push(Line { attempt, is_open: true, wants: Wants::Nothing, free_at: self.now });
+        self.lines.push(Line {
+            attempt,
+            is_open: true,
+            wants: Wants::Nothing,
+            agent: agent.clone(),
+            free_at: self.now,
+        });
+        if !matches!(errand, Errand::Send(_)) && self.outages.unreachable_until(&agent).is_some() {
+            self.fall_silent(line);
+        }
         let lag = self.director.lag();
         match errand {
             Errand::Send(outgoing) => {
@@ -135,12 +151,20 @@ impl<D: Director> World<'_, D> {
                     message: outgoing.into_message(),
                     stored: self.ledger.len(),
                     has_arrived: false,
+                    met_outage: false,
+                    hangs_until: None,
                 });
             }
             Errand::Seek(Some(_)) if self.director.can_list(&agent) => {
                 self.lines[line.0].wants = Wants::AnyTask;
-                let is_listed = |remote: &Remote| remote.attempt == attempt && remote.end != Some(End::Forget);
-                self.remotes.iter().position(is_listed).into_iter().for_each(|found| self.show(line, RemoteNo(found)));
+                let is_its = |remote: &Remote| remote.attempt == attempt;
+                self.remotes.iter().position(is_its).into_iter().for_each(|found| self.show(line, RemoteNo(found)));
+                if self.lines[line.0].wants == Wants::AnyTask {
+                    self.tell(line, Observation::Silent(None));
+                    if self.director.names_tasks_early(&agent) {
+                        self.cue(SEARCH, Cue::NotFound(line));
+                    }
+                }
             }
             Errand::Seek(_) => self.tell(line, Observation::CannotSeek("the agent cannot list its tasks".into())),
             Errand::Follow(id) => self.cue(lag, Cue::Poll(line, RemoteNo::of(&id))),
@@ -156,6 +180,13 @@ impl<D: Director> World<'_, D> {
         match cue {
             Cue::Message(line, sent) => return self.receive(line, sent),
             Cue::Poll(line, _) if !self.lines[line.0].is_open => {}
+            Cue::Poll(line, _) | Cue::Cancel(line, _) | Cue::NotFound(line)
+                if let Some(until) = self.outages.unreachable_until(&self.lines[line.0].agent) =>
+            {
+                self.cue(until.since(self.now) + POLL, cue)
+            }
+            Cue::NotFound(line) if self.lines[line.0].wants == Wants::AnyTask => self.tell(line, Observation::NotFound),
+            Cue::NotFound(_) => {}
             Cue::Poll(line, number) => self.report(line, number),
             Cue::Name(line, number) if self.lines[line.0].wants == Wants::Name(number) => {
                 self.tell(line, Observation::Acknowledged(number.id()));
@@ -181,6 +212,10 @@ impl<D: Director> World<'_, D> {
 
     fn receive(&mut self, line: LineNo, sent: usize) -> Result<(), String> {
         self.sent[sent].has_arrived = true;
+        if self.meets_outage(line, sent) {
+            self.sent[sent].met_outage = true;
+            return Ok(());
+        }
         let Sent { attempt, agent, place, message, .. } = &self.sent[sent];
         let (attempt, asker) = (*attempt, message.task_id.as_ref().map(RemoteNo::of));
         let has_it = |remote: &Remote| remote.messages.iter().any(|old| old.message_id == message.message_id);
@@ -201,7 +236,7 @@ impl<D: Director> World<'_, D> {
         let lost = || Observation::InDoubt("the connection closed with no reply".into());
         let turned_away = match fault {
             Some(Fault::Unreachable) => {
-                Some(Observation::NotStarted { detail: "cannot connect".into(), busy_for: None })
+                Some(Observation::NotStarted { detail: "cannot connect".into(), obstacle: Obstacle::Unreachable })
             }
             Some(Fault::Refuse) => Some(Observation::Refused("the agent refused the request".into())),
             Some(Fault::Throw) => Some(Observation::Threw("the agent had an internal error".into())),
@@ -252,7 +287,7 @@ impl<D: Director> World<'_, D> {
         Ok(())
     }
 
-    fn end(&mut self, number: RemoteNo, end: End) {
+    pub(super) fn end(&mut self, number: RemoteNo, end: End) {
         let remote = &mut self.remotes[number.0];
         (remote.end, remote.since) = (Some(end), self.now);
         let has_answer = !remote.is_running() && remote.end != Some(End::Forget);
@@ -263,13 +298,19 @@ impl<D: Director> World<'_, D> {
             }
             if [Wants::Name(number), Wants::News(number)].contains(&wants) {
                 self.report(line, number);
+            } else if wants == Wants::AnyTask {
+                self.show(line, number);
             }
         }
     }
 
-    /// A search has found the task.
+    /// A search finds the task, if its agent lists it.
     fn show(&mut self, line: LineNo, number: RemoteNo) {
         let remote = &self.remotes[number.0];
+        let is_unnamed = remote.end.is_none() && !self.director.names_tasks_early(&self.lines[line.0].agent);
+        if is_unnamed || remote.end == Some(End::Forget) {
+            return;
+        }
         let found = if remote.is_running() { Observation::Acknowledged(number.id()) } else { remote.news(number) };
         self.lines[line.0].wants = Wants::Nothing;
         self.tell(line, found);
@@ -288,7 +329,15 @@ impl<D: Director> World<'_, D> {
         self.tell(line, news);
     }
 
-    fn tell(&mut self, number: LineNo, observation: Observation) {
+    /// What the agent says is heard only once it can be reached.
+    pub(super) fn tell(&mut self, number: LineNo, observation: Observation) {
+        let line = &mut self.lines[number.0];
+        line.free_at =
+            self.outages.unreachable_until(&line.agent).map_or(line.free_at, |until| until.max(line.free_at));
+        self.tell_now(number, observation);
+    }
+
+    pub(super) fn tell_now(&mut self, number: LineNo, observation: Observation) {
         let line = &mut self.lines[number.0];
         line.free_at = line.free_at.max(self.now + self.director.lag());
         let wait = line.free_at.since(self.now);

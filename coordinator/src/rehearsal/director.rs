@@ -68,6 +68,11 @@ pub(super) trait Director {
         true
     }
 
+    /// If not, it lists a task only once that has ended.
+    fn names_tasks_early(&self, _agent: &AgentName) -> bool {
+        true
+    }
+
     /// How long one message is on the network.
     fn lag(&mut self) -> Duration {
         Duration::ZERO

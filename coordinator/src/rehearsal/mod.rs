@@ -4,6 +4,7 @@
 
 mod agents;
 mod director;
+mod outages;
 mod script;
 #[cfg(test)]
 mod simulation;

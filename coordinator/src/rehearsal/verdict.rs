@@ -44,6 +44,7 @@ pub(crate) fn rehearse(program: &Program, pins: &Pins, trial: &Trial) -> Verdict
     if let Some(wait) = trial.crash_after {
         world.schedule(wait, Happening::Crash(Crash { outage: Duration::ZERO, is_stored: true }));
     }
+    trial.outages.iter().for_each(|outage| world.plan_outage(outage));
     // A test that expects the task to fail may be waiting for its deadline to end the wait for a person.
     let waits_it_out = trial.expected.state == Some(FinalState::Failed);
     let ran = world.run(|state| state.is_parked() && !waits_it_out);
@@ -75,7 +76,12 @@ fn compare(trial: &Trial, world: &World<'_, Script<'_>>, took: Duration) -> Vec<
     }
     hold("report", expected.report.clone(), json!(report), false);
     let got = |agent: &str| -> Vec<_> {
-        world.sent.iter().filter(|sent| sent.agent.as_str() == agent).map(|sent| gist(&sent.message.parts)).collect()
+        world
+            .sent
+            .iter()
+            .filter(|sent| !sent.met_outage && sent.agent.as_str() == agent)
+            .map(|sent| gist(&sent.message.parts))
+            .collect()
     };
     for (agent, count) in expected.calls.iter().flatten() {
         hold(&format!("calls.{agent}"), Some(count.clone()), got(agent).len().into(), true);

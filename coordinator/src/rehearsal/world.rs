@@ -2,11 +2,13 @@
 
 use super::agents::{Cue, Line, LineNo, Remote, RemoteNo, Sent};
 use super::director::{Crash, Director, Truth};
+use super::outages::Outages;
 use super::succession::{Frozen, Upheaval};
-use crate::base::{Caller, Moment, PinId, TaskId};
+use crate::base::{AgentName, Caller, Moment, PinId, TaskId};
 use crate::machine::{
     self, Admission, AttemptId, Duty, Event, Fact, Input, Observation, Request, Roster, Scribe, State,
 };
+use crate::plan::trial::Outage;
 use crate::plan::{Pins, Program};
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -29,6 +31,8 @@ pub(super) enum Happening {
     /// A node takes the task over, unless one is at work on it.
     Restart,
     Upheaval(Upheaval),
+    OutageBegins(Outage),
+    OutageEnds(AgentName),
 }
 
 pub(super) struct World<'a, D> {
@@ -41,6 +45,7 @@ pub(super) struct World<'a, D> {
     pub cancels: BTreeMap<LineNo, RemoteNo>,
     pub remotes: Vec<Remote>,
     pub lines: Vec<Line>,
+    pub outages: Outages,
     program: &'a Program,
     /// By time, and then by the order in which they were scheduled.
     pub agenda: BTreeMap<(Moment, usize), Happening>,
@@ -103,6 +108,7 @@ impl<'a, D: Director> World<'a, D> {
             cancels: BTreeMap::new(),
             remotes: Vec::new(),
             lines: Vec::new(),
+            outages: Outages::default(),
             program,
             agenda: BTreeMap::new(),
             scheduled: 0,
@@ -174,6 +180,8 @@ impl<'a, D: Director> World<'a, D> {
             }
             (Happening::Crash(crash), Some(_)) => self.crash(crash),
             (Happening::Restart, None) => self.take_over()?,
+            (Happening::OutageBegins(outage), _) => self.begin_outage(outage),
+            (Happening::OutageEnds(agent), _) => self.end_outage(&agent),
             (Happening::Upheaval(upheaval), _) => self.upset(upheaval)?,
             _ => {}
         }
@@ -185,8 +193,13 @@ impl<'a, D: Director> World<'a, D> {
         let inputs = owner.mailbox.drain(..).chain(self.letters.iter().cloned()).collect();
         let mut is_held = false;
         let mut admit = |ask: machine::Ask<'_>| {
-            let admission = if owner.is_draining { Admission::Wait } else { self.director.admit(ask) };
-            is_held |= matches!(admission, Admission::Wait | Admission::Held(_));
+            if owner.is_draining && ask.purpose.is_a_send() {
+                return Admission::Draining;
+            } else if let Some(held) = self.outages.hold(ask) {
+                return held;
+            }
+            let admission = self.director.admit(ask);
+            is_held |= matches!(admission, Admission::Wait | Admission::Held(..));
             admission
         };
         let decided = machine::decide(&mut self.state, self.program, inputs, self.now, &mut admit);

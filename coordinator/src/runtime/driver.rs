@@ -1,12 +1,13 @@
 //! Drives one task: gather what has happened, decide, commit, and only then act and answer.
 
+use super::drain::PATIENCE_WITH_THE_STORE;
 use super::jobs::Jobs;
 use super::mailbox::{Handle, Look, MAILBOX, Mail};
 use super::parking::Seat;
 use super::places::{Places, Uncounted};
 use super::{Order, Runtime, RuntimeError, codec, locked, now};
 use crate::base::TaskId;
-use crate::ledger::{Append, Hold, LedgerError, LetterId, OwnerId, Status, Target, Tenure};
+use crate::ledger::{Append, Hold, LedgerError, LetterId, OwnerId, Position, Status, Target, Tenure};
 use crate::machine::{self, Admission, Ask, Event, Input, Observation, Scribe, State};
 use crate::plan::Program;
 use std::collections::hash_map::Entry;
@@ -14,9 +15,11 @@ use std::mem::take;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 use tokio::sync::{mpsc, oneshot, watch};
+use tokio::time::{sleep, timeout};
 
 const SLOW_DECISION: Duration = Duration::from_millis(10);
 const LINGER: Duration = Duration::from_millis(2);
+const BACKLOG_PAUSE: Duration = Duration::from_millis(50);
 const FOLLOWER_CHECK: Duration = Duration::from_secs(1);
 const RETRY_AFTER_FAILURE: Duration = Duration::from_secs(1);
 /// Deadlines are by the wall clock, which may be set, or run on through a suspend, while a timer sleeps.
@@ -45,6 +48,10 @@ struct Driver {
     /// They outlast a failed commit, as the work at the agents does.
     places: Places,
     uncounted: Option<Uncounted>,
+    /// What the connectors have reported while a commit was failing.
+    held_mail: Vec<Mail>,
+    /// The letters that have paused or resumed the task.
+    pauses: Vec<LetterId>,
 }
 
 impl Drop for Driver {
@@ -75,7 +82,18 @@ pub(super) fn spawn(runtime: &Arc<Runtime>, id: TaskId, origin: Origin) -> bool 
     };
     let (places, uncounted) =
         (Places::new(runtime, id), matches!(origin, Origin::Orphan).then(|| Uncounted::new(runtime)));
-    let driver = Box::new(Driver { runtime: Arc::clone(runtime), id, mailbox, mail, commits, places, uncounted });
+    let (held_mail, pauses) = Default::default();
+    let driver = Box::new(Driver {
+        runtime: Arc::clone(runtime),
+        id,
+        mailbox,
+        mail,
+        commits,
+        places,
+        uncounted,
+        held_mail,
+        pauses,
+    });
     runtime.drivers.spawn(driver.run(if let Origin::Given(beginning, created) = origin {
         Some((beginning, created))
     } else {
@@ -84,7 +102,7 @@ pub(super) fn spawn(runtime: &Arc<Runtime>, id: TaskId, origin: Origin) -> bool 
     true
 }
 
-async fn commit(runtime: &Runtime, owner: OwnerId, append: Append) -> Result<crate::ledger::Position, LedgerError> {
+async fn commit(runtime: &Runtime, owner: OwnerId, append: Append) -> Result<Position, LedgerError> {
     let (waiting, began) = (runtime.telemetry.metrics.commit(), Instant::now());
     let committed = runtime.ledger.append_as(owner, append).await;
     waiting.ended(began.elapsed(), matches!(committed, Err(LedgerError::Store(_))));
@@ -110,6 +128,8 @@ impl Driver {
                 outcome = work => outcome,
             };
             self.uncounted = None;
+            self.held_mail.clear();
+            self.pauses.clear();
             match outcome {
                 // The commit may have gone through or not, so the state is dropped and folded again from what is there.
                 Err(RuntimeError::Ledger(LedgerError::Store(why))) => {
@@ -129,10 +149,42 @@ impl Driver {
         }
     }
 
+    /// Tries a commit that has failed until it goes through, so that the calls which are open stay open.
+    async fn commit_again(&mut self, owner: OwnerId, append: Append) -> Result<Position, LedgerError> {
+        let runtime = Arc::clone(&self.runtime);
+        let insist = async {
+            loop {
+                sleep(RETRY_AFTER_FAILURE).await;
+                match commit(&runtime, owner, append.clone()).await {
+                    Err(LedgerError::Store(_)) => {}
+                    Err(_) => return Err(LedgerError::Store("a commit that failed had gone through after all".into())),
+                    committed => return committed,
+                }
+            }
+        };
+        // All other mail is turned away, so that its senders go to the ledger.
+        let keep_reports = async {
+            while let Some(mail) = self.mailbox.recv().await {
+                self.held_mail.extend(matches!(mail, Mail::Seen(_)).then_some(mail));
+            }
+        };
+        let shutdown = async {
+            runtime.draining.cancelled().await;
+            let _ = timeout(PATIENCE_WITH_THE_STORE, runtime.closed.cancelled()).await;
+        };
+        let given_up =
+            || LedgerError::Store("the store still takes no commit, so the task is left as it is stored".into());
+        tokio::select! {
+            committed = insist => committed,
+            () = keep_reports => Err(given_up()),
+            () = shutdown => Err(given_up()),
+        }
+    }
+
     /// Waits before recovering, turning mail away so that readers go to the ledger. False if it is time to leave.
     async fn pause(&mut self) -> bool {
         let refuse_mail = async { while self.mailbox.recv().await.is_some() {} };
-        let pause = tokio::time::timeout(RETRY_AFTER_FAILURE, refuse_mail);
+        let pause = timeout(RETRY_AFTER_FAILURE, refuse_mail);
         self.runtime.draining.run_until_cancelled(pause).await.is_some()
     }
 
@@ -156,9 +208,15 @@ impl Driver {
         loop {
             let (catalogue, is_draining) = (runtime.registry.catalogue(), runtime.is_draining());
             catalogue.bind(program);
+            inputs.extend(self.places.take_changes(&catalogue).then_some(Input::AgentsChanged));
             let program = &*program;
-            let mut admit =
-                |ask: Ask<'_>| if is_draining { Admission::Wait } else { self.places.admit(&catalogue, program, ask) };
+            let mut admit = |ask: Ask<'_>| {
+                if is_draining && ask.purpose.is_a_send() {
+                    Admission::Draining
+                } else {
+                    self.places.admit(&catalogue, program, ask)
+                }
+            };
             // The events of one record are of one moment.
             let (began, now) = (Instant::now(), events.first().map_or_else(now, |first| first.at));
             let mut decide = || machine::decide(state, program, take(inputs), now, &mut admit);
@@ -190,7 +248,14 @@ impl Driver {
                     consumed: take(letters),
                     since_last: last_commit.map(|then| began - then),
                 };
-                let committed = Box::pin(commit(&runtime, owner, append)).await;
+                let spare = (jobs.len() > 0).then(|| append.clone());
+                let mut committed = Box::pin(commit(&runtime, owner, append)).await;
+                if let (Err(LedgerError::Store(why)), Some(append)) = (&committed, spare) {
+                    tracing::error!(task = %self.id, "{why}");
+                    looks.clear();
+                    receipts.clear();
+                    committed = Box::pin(self.commit_again(owner, append)).await;
+                }
                 created.take().map(|created| created.send(committed.clone().map(drop)));
                 (*target, last_commit) = (Target::After(committed?), Some(Instant::now()));
                 self.places.reconcile(state, &touched);
@@ -206,6 +271,9 @@ impl Driver {
             }
             let mut mail = self.gather(state, decided.more, is_draining).await;
             self.linger(&mut mail, jobs.len()).await;
+            if state.next_timer().is_some_and(|time| time <= super::now()) {
+                self.take_backlog(&mut mail, jobs.len()).await;
+            }
             for mail in mail {
                 match mail {
                     Mail::Seen(report) => inputs.extend(report.1.into_iter().map(|seen| Input::Seen(report.0, seen))),
@@ -213,7 +281,12 @@ impl Driver {
                         receipts.push(receipt);
                         inputs.extend(order.into_input());
                     }
+                    // The inbox may be read again before a letter has left it. A pause must not follow its resume.
+                    Mail::Letter(letter, _) if self.pauses.contains(&letter) => {}
                     Mail::Letter(letter, order) => {
+                        if matches!(*order, Order::Pause { .. } | Order::Resume { .. } | Order::Unreadable(_)) {
+                            self.pauses.push(letter);
+                        }
                         letters.push(letter);
                         if let Order::Pushed { attempt } = *order {
                             jobs.prompt(attempt);
@@ -246,13 +319,14 @@ impl Driver {
         let is_followed = state.is_parked() && self.commits.receiver_count() > 0;
         let longest = if is_followed { FOLLOWER_CHECK } else { LONGEST_SLEEP };
         let timer = state.next_timer().map_or(longest, |time| time.since(now()).min(longest));
-        let mut mail = Vec::new();
+        let mut mail = take(&mut self.held_mail);
+        let at_once = at_once || !mail.is_empty();
         tokio::select! {
             biased;
             _ = self.mailbox.recv_many(&mut mail, MAILBOX) => {}
             () = tokio::task::yield_now(), if at_once => {}
             () = self.places.room() => {}
-            () = tokio::time::sleep(timer) => {}
+            () = sleep(timer) => {}
             () = if is_draining { &self.runtime.closed } else { &self.runtime.draining }.cancelled() => {}
         }
         mail
@@ -270,7 +344,16 @@ impl Driver {
                 self.mailbox.recv_many(mail, MAILBOX).await;
             }
         };
-        let _ = tokio::time::timeout(LINGER, rest).await;
+        let _ = timeout(LINGER, rest).await;
+    }
+
+    /// After a stall, more answers may be waiting than the mailbox holds, and no timer may fire ahead of them.
+    async fn take_backlog(&mut self, mail: &mut Vec<Mail>, jobs: usize) {
+        let most = mail.len() + 2 * jobs;
+        let mut is_crowded = mail.len() >= MAILBOX;
+        while is_crowded && mail.len() < most {
+            is_crowded = timeout(BACKLOG_PAUSE, self.mailbox.recv_many(mail, MAILBOX)).await.is_ok();
+        }
     }
 
     /// Leaving with a send still open puts it in doubt, so that waits for the last moment, and is said aloud.

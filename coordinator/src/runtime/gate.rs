@@ -1,6 +1,8 @@
 //! One agent's gate: its rate, its places, a line in which tasks take turns, and its breaker. It reads no clock.
 
 use super::allowance::{Allowance, Need};
+use super::breaker::Breaker;
+use super::ramp::Ramp;
 use crate::base::TaskId;
 use crate::ledger::{Allotment, Bid};
 use crate::registry::Pace;
@@ -9,10 +11,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 use tokio::sync::Notify;
 
-/// A fan-out meets one short outage many times at once, so the failures must last as well as add up.
-const FAILURES_TO_TRIP: usize = 5;
-const TIME_TO_TRIP: Duration = Duration::from_millis(1500);
-const FIRST_REST: Duration = Duration::from_secs(2);
+/// A `Retry-After` holds back other children for this long at most.
 const LONGEST_REST: Duration = Duration::from_secs(30);
 /// An agent is swamped when this many children wait to be sent to it, unless they are those of a few huge tasks.
 const MOST_QUEUED: i32 = 8192;
@@ -57,20 +56,17 @@ pub(super) struct Gate {
     line: VecDeque<TaskId>,
     waiting: HashMap<TaskId, Arc<Notify>>,
     called: HashSet<TaskId>,
-    outage: Option<Outage>,
-    pub has_timer: bool,
+    breaker: Breaker,
+    ramp: Ramp,
+    /// When a timer will next call the line.
+    pub timer: Option<Instant>,
+    pub is_probed: bool,
+    /// The agent has taken a send since this process began.
+    pub has_worked: bool,
+    /// A pause or drift has held work back, which is still to be let in.
+    pub has_backlog: bool,
     /// In a cluster, this node's part of the pace.
     allowance: Option<Allowance>,
-}
-
-/// Sends that have failed in a row, with no word from the agent between.
-struct Outage {
-    since: Instant,
-    failures: usize,
-    cause: String,
-    /// How long nothing is sent after the latest failure. It is zero until the breaker has tripped.
-    rest: Duration,
-    rest_until: Instant,
 }
 
 impl Gate {
@@ -81,25 +77,34 @@ impl Gate {
     /// A new rate takes effect at once, and does not wait out a turn of the old one.
     pub(super) fn set_pace(&mut self, pace: &Pace) {
         if self.pace.rate != pace.rate {
-            (self.not_before, self.has_timer) = (None, false);
+            self.not_before = None;
             self.allowance.iter_mut().for_each(|allowance| allowance.turns = None);
         }
         self.pace.clone_from(pace);
     }
 
-    /// After `Wait`, `bell` rings when it is worth asking again.
+    /// Unless it may go, the task stands in line, and `bell` rings when it is worth asking again.
     pub(super) fn enter(&mut self, task: TaskId, bell: &Arc<Notify>, now: Instant) -> Entry {
-        if let Some(outage) = self.outage.as_ref().filter(|outage| now < outage.rest_until) {
-            let Outage { failures, cause, .. } = outage;
-            Entry::Down(format!("not sent, because the last {failures} calls to the agent failed: {cause}"))
-        } else if self.called.remove(&task) || self.waiting.is_empty() && self.take(now) {
-            Entry::Go
-        } else {
-            if self.waiting.insert(task, Arc::clone(bell)).is_none() {
-                self.line.push_back(task);
-            }
-            Entry::Wait
+        if self.breaker.next_send(now).is_none() && self.called.contains(&task) {
+            self.leave(task);
         }
+        if self.called.remove(&task) || self.waiting.is_empty() && self.take(now) {
+            return Entry::Go;
+        }
+        if self.waiting.insert(task, Arc::clone(bell)).is_none() {
+            self.line.push_back(task);
+        }
+        self.breaker.outage().map_or(Entry::Wait, |(_, cause)| Entry::Down(cause.to_owned()))
+    }
+
+    /// When time alone will let the next send go. `None` while the breaker lets none.
+    fn next_send(&self, now: Instant) -> Option<Instant> {
+        let allowed = self.breaker.next_send(now)?;
+        Some([self.not_before, self.ramp.next_send].into_iter().flatten().fold(allowed, Instant::max))
+    }
+
+    fn is_ready(&self, now: Instant) -> bool {
+        self.has_place() && self.next_send(now).is_some_and(|time| time <= now)
     }
 
     fn has_place(&self) -> bool {
@@ -112,14 +117,8 @@ impl Gate {
         self.most_sends == 0 || i64::from(self.taken.sends) < self.most_sends as i64
     }
 
-    pub(super) fn health(&self, now: Instant) -> super::Health {
-        let outage = self.outage.as_ref().filter(|outage| now <= outage.rest_until + 2 * LONGEST_REST);
-        super::Health {
-            queued: self.taken.queued,
-            in_flight: self.taken.places,
-            down: outage.is_some_and(|outage| !outage.rest.is_zero()),
-            failure: outage.map(|outage| outage.cause.clone()),
-        }
+    pub(super) fn load(&self) -> Load {
+        self.taken
     }
 
     /// Whether tasks come faster than the agent answers their sends. A line for its pace is no overload.
@@ -128,7 +127,7 @@ impl Gate {
     }
 
     fn take(&mut self, now: Instant) -> bool {
-        if !self.has_place() || self.not_before.is_some_and(|time| now < time) {
+        if !self.is_ready(now) {
             return false;
         }
         let after = |interval: Duration, due: Option<Instant>| {
@@ -142,6 +141,8 @@ impl Gate {
             }
             (interval, _) => self.not_before = interval.map(|interval| after(interval, self.not_before)),
         }
+        self.breaker.note_send(now);
+        self.ramp.note_send(now);
         self.taken.replace(Load::default(), Load::ONE);
         true
     }
@@ -151,7 +152,7 @@ impl Gate {
         while let Some(task) = self.line.front().copied() {
             if self.waiting.contains_key(&task) && !self.take(now) {
                 let turn = self.allowance.as_ref().and_then(|allowance| allowance.next_turn(now));
-                return self.not_before.max(turn).filter(|time| now < *time && self.has_place());
+                return Some(self.next_send(now)?).max(turn).filter(|time| now < *time && self.has_place());
             }
             self.line.pop_front();
             if let Some(bell) = self.waiting.remove(&task) {
@@ -163,7 +164,7 @@ impl Gate {
     }
 
     fn need(&self, now: Instant) -> Need {
-        let is_ready = !self.waiting.is_empty() && self.has_place() && self.not_before.is_none_or(|time| time <= now);
+        let is_ready = !self.waiting.is_empty() && self.is_ready(now);
         let queued = self.taken.queued.max(self.waiting.len() as i32) as u64;
         Need { holds: self.taken.places.max(0) as u64, queued, is_ready }
     }
@@ -204,24 +205,32 @@ impl Gate {
         self.taken.replace(old, new);
     }
 
-    /// The agent has answered, perhaps to ask that it be left alone for a time. That is honoured for all its callers.
-    pub(super) fn heard(&mut self, busy_for: Option<Duration>, now: Instant) {
-        self.outage = None;
-        self.not_before = self.not_before.max(busy_for.map(|time| now + time.min(LONGEST_REST)));
+    /// The agent has turned a send away, and asks to be left alone for a time. That is honoured for all its callers.
+    pub(super) fn slow_down(&mut self, time: Duration, now: Instant) {
+        self.not_before = self.not_before.max(Some(now + time.min(LONGEST_REST)));
+        self.ramp.halve(now);
     }
 
-    /// After a rest everything is let through, and the first failure begins a longer one.
-    pub(super) fn failed(&mut self, cause: &str, now: Instant) {
-        self.outage.take_if(|outage| now > outage.rest_until + 2 * LONGEST_REST);
-        let fresh = || Outage { since: now, failures: 0, cause: String::new(), rest: Duration::ZERO, rest_until: now };
-        let outage = self.outage.get_or_insert_with(fresh);
-        (outage.failures, outage.cause) = (outage.failures + 1, cause.to_owned());
-        if now >= outage.rest_until && outage.failures >= FAILURES_TO_TRIP && now >= outage.since + TIME_TO_TRIP {
-            outage.rest = (outage.rest * 2).clamp(FIRST_REST, LONGEST_REST);
-            outage.rest_until = now + outage.rest;
-            self.waiting.values().for_each(|bell| bell.notify_one());
+    pub(super) fn breaker(&self) -> &Breaker {
+        &self.breaker
+    }
+
+    /// Nothing holds the agent's work any more. What has built up is let in gradually.
+    pub(super) fn release_backlog(&mut self, now: Instant) {
+        if std::mem::take(&mut self.has_backlog) {
+            self.ramp.begin(now);
         }
-        outage.rest_until = outage.rest_until.max(now);
+    }
+
+    /// Says whether the agent has gone down or come back. If it is back, its queue is let in gradually.
+    pub(super) fn tell_breaker(&mut self, news: impl FnOnce(&mut Breaker), now: Instant) -> bool {
+        let was_down = self.breaker.outage().is_some();
+        news(&mut self.breaker);
+        let has_changed = was_down != self.breaker.outage().is_some();
+        if has_changed && was_down {
+            self.ramp.begin(now);
+        }
+        has_changed
     }
 }
 
@@ -293,25 +302,37 @@ mod tests {
     }
 
     #[test]
+    fn a_backlog_is_let_in_gradually() {
+        let (mut gate, at) = paced(None, 0);
+        gate.has_backlog = true;
+        gate.release_backlog(at(0));
+        assert_eq!([1, 2].map(|number| enter(&mut gate, number, at(0))), [Entry::Go, Entry::Wait]);
+        assert_eq!(gate.call_next(at(0)), Some(at(100)));
+    }
+
+    #[test]
     fn retry_after_holds_everyone_back() {
         let (mut gate, at) = paced(None, 0);
-        gate.heard(Some(Duration::from_secs(3)), at(0));
+        gate.slow_down(Duration::from_secs(3), at(0));
         assert_eq!((enter(&mut gate, 1, at(10)), gate.call_next(at(10))), (Entry::Wait, Some(at(3000))));
         assert_eq!((gate.call_next(at(3000)), enter(&mut gate, 1, at(3000))), (None, Entry::Go));
     }
 
     #[test]
-    fn the_breaker_trips_on_failures_that_last_and_rests_longer_each_time() {
+    fn the_queue_is_held_while_the_agent_is_down_and_is_let_in_gradually() {
         let (mut gate, at) = paced(None, 0);
-        let is_down = |gate: &mut Gate, ms| matches!(enter(gate, 1, at(ms)), Entry::Down(_));
-        (0..64).for_each(|_| gate.failed("refused", at(0)));
-        assert!(!is_down(&mut gate, 1));
-        gate.failed("refused", at(1500));
-        assert_eq!([3499, 3500].map(|ms| is_down(&mut gate, ms)), [true, false]);
-        gate.failed("refused", at(3600));
-        assert_eq!([7599, 7600].map(|ms| is_down(&mut gate, ms)), [true, false]);
-        gate.heard(None, at(7600));
-        gate.failed("refused", at(7700));
-        assert!(!is_down(&mut gate, 7701));
+        gate.tell_breaker(|breaker| breaker.inherit_outage("refused", at(0)), at(0));
+        assert_eq!((enter(&mut gate, 1, at(0)), gate.call_next(at(0))), (Entry::Down("refused".into()), None));
+
+        gate.tell_breaker(|breaker| breaker.probed(Ok(()), at(0)), at(0));
+        let mut sent_in = |second: u64| {
+            let tries = (second * 1000..(second + 1) * 1000).flat_map(|ms| [ms; 10]);
+            let is_sent = |ms: &u64| {
+                gate.call_next(at(*ms));
+                enter(&mut gate, 1, at(*ms)) == Entry::Go
+            };
+            tries.filter(is_sent).count()
+        };
+        assert_eq!([0, 1, 2, 10].map(&mut sent_in), [15, 28, 57, 10_000]);
     }
 }

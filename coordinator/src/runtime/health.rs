@@ -1,7 +1,9 @@
 //! How things stand in this process, for operators.
 
-use super::{Runtime, locked};
-use crate::base::AgentName;
+use super::{Runtime, locked, now};
+use crate::base::{AgentName, shapes};
+use crate::machine::AgentWait;
+use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::Serialize;
 
@@ -13,15 +15,31 @@ pub(crate) struct Health {
     pub queued: i32,
     /// Attempts that it may be at work on.
     pub in_flight: i32,
-    /// Its breaker has tripped, and it has not answered since.
+    /// Its breaker is open.
     pub down: bool,
-    /// Why the last send did not get through, if it has not answered since.
+    #[schemars(with = "Option<shapes::Time>")]
+    pub down_since: Option<Timestamp>,
+    /// Why it is down, or is being checked.
     pub failure: Option<String>,
 }
 
 impl Runtime {
     pub(crate) fn health(&self, agent: &AgentName) -> Health {
-        locked(&self.gates).get(agent).map(|gate| gate.health(std::time::Instant::now())).unwrap_or_default()
+        let gates = locked(&self.gates);
+        let Some(gate) = gates.get(agent) else { return Health::default() };
+        let down_since = gate.breaker().outage().map(|(since, _)| (now() - since.elapsed()).timestamp());
+        Health {
+            queued: gate.load().queued,
+            in_flight: gate.load().places,
+            down: down_since.is_some(),
+            down_since,
+            failure: gate.breaker().trouble().map(|(_, cause)| cause.to_owned()),
+        }
+    }
+
+    /// One for each task and each agent that it waits for.
+    pub(crate) fn agent_waits(&self) -> Vec<AgentWait> {
+        locked(&self.waits).values().flatten().cloned().collect()
     }
 
     pub(crate) fn tasks_in_memory(&self) -> usize {

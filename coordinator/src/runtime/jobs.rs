@@ -1,6 +1,6 @@
 //! Keeps connectors running for each of a task's attempts that has a duty, and for no other.
 
-use super::{Mail, Runtime, now};
+use super::{Mail, Runtime, locked, now};
 use crate::base::{AgentName, PinId, TaskId};
 use crate::connectors::{self, Witness};
 use crate::ledger::OwnerId;
@@ -10,9 +10,13 @@ use a2a_types::TaskPushNotificationConfig;
 use std::collections::HashMap;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::time::Duration;
 use tokio::sync::{Notify, mpsc};
 use tokio::time::Instant;
 use tokio_util::task::AbortOnDropHandle;
+
+/// An agent that takes longer than this to name a task may have waited for its end.
+const EARLY: Duration = Duration::from_secs(5);
 
 pub(super) struct Jobs(HashMap<AttemptId, Job>, OwnerId);
 
@@ -33,7 +37,10 @@ struct Reporter {
     push: Notify,
     mail: mpsc::Sender<Mail>,
     due: Option<Instant>,
+    began: Instant,
     is_wanted: AtomicBool,
+    /// Its errand is a send, and nothing has come of that yet.
+    is_unanswered: AtomicBool,
     /// This is a first message that goes without a context, because one with was refused.
     tries_no_context: bool,
 }
@@ -68,6 +75,32 @@ impl Witness for Reporter {
     fn pushed(&self) -> impl Future<Output = ()> {
         self.push.notified()
     }
+
+    async fn is_agent_down(&self, cause: &str) -> bool {
+        Box::pin(self.runtime.check_agent(&self.agent, cause)).await
+    }
+
+    async fn is_agent_down_or_hung(&self, cause: &str) -> bool {
+        self.is_unanswered.store(false, Relaxed);
+        let child = (self.task, self.attempt.0);
+        self.runtime.tell_breaker(&self.agent, |breaker, now| breaker.failed(child, cause, now));
+        self.is_agent_down(cause).await
+    }
+
+    fn has_agent_worked(&self) -> bool {
+        self.runtime.has_worked(&self.agent)
+    }
+
+    fn note_open_task(&self) {
+        if self.began.elapsed() < EARLY {
+            self.runtime.note_early_naming(self.pin);
+        }
+    }
+
+    fn names_tasks_early(&self) -> bool {
+        self.runtime.registry.catalogue().names_tasks_early(self.pin)
+    }
+
     async fn report(&self, seen: Vec<Observation>) {
         // The refusal may only have quoted the request. That this one is taken shows that the context was the cause.
         if self.tries_no_context
@@ -76,12 +109,27 @@ impl Witness for Reporter {
             // If this fails, the next attempt is refused too, and tries again.
             let _ = Box::pin(self.runtime.registry.stop_sending_contexts(self.pin)).await;
         }
-        if let Some(first) = seen.first() {
-            // A send that was called off before it left says nothing of the agent.
-            if self.is_wanted() || !matches!(first, Observation::NotStarted { busy_for: None, .. }) {
-                self.runtime.note_health(&self.agent, first);
-            }
-            let _ = self.mail.send(Mail::Seen(Box::new((self.attempt, seen)))).await;
+        let Some(first) = seen.first() else { return };
+        // A send that was called off before it left says nothing of the agent.
+        let was_called_off =
+            !self.is_wanted() && matches!(first, Observation::NotStarted { .. } | Observation::InDoubt(_));
+        if self.is_unanswered.swap(false, Relaxed) && !was_called_off {
+            self.runtime.note_send(&self.agent, (self.task, self.attempt.0), first);
+        }
+        let _ = self.mail.send(Mail::Seen(Box::new((self.attempt, seen)))).await;
+    }
+}
+
+impl Runtime {
+    /// It is recorded once, and holds up no child.
+    fn note_early_naming(self: &Arc<Self>, pin: PinId) {
+        if !self.registry.catalogue().names_tasks_early(pin) && locked(&self.early_namers).insert(pin) {
+            let runtime = Arc::clone(self);
+            self.helpers.spawn(async move {
+                // If this fails, the next send tries again.
+                let _ = runtime.registry.note_early_naming(pin).await;
+                locked(&runtime.early_namers).remove(&pin);
+            });
         }
     }
 }
@@ -152,7 +200,9 @@ impl Jobs {
                     .attempt(id)
                     .and_then(|attempt| attempt.timer())
                     .map(|time| Instant::now() + time.since(now())),
+                began: Instant::now(),
                 is_wanted: true.into(),
+                is_unanswered: matches!(errand, Errand::Send(_)).into(),
                 tries_no_context: matches!(&errand, Errand::Send(out) if out.trail.is_none() && out.message.task_id.is_none())
                     && !runtime.registry.catalogue().manner(pin_id).bare,
             });

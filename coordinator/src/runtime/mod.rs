@@ -5,38 +5,43 @@
 
 mod allowance;
 mod bidding;
+mod breaker;
 mod callbacks;
 mod capacity;
 mod codec;
+mod drain;
 mod driver;
 mod follower;
 mod gate;
 mod health;
+mod inbox;
 mod jobs;
 mod mailbox;
 mod ownership;
 mod parking;
 mod places;
+mod probing;
+mod ramp;
 
 pub(crate) use callbacks::{Callbacks, Push};
 pub(crate) use capacity::Capacity;
 
 pub(crate) use follower::Follower;
 pub(crate) use health::Health;
-pub(crate) use ownership::{Order, program_of};
+pub(crate) use inbox::Order;
+pub(crate) use ownership::program_of;
 
-use crate::base::{AgentName, Badge, Caller, Moment, TaskId, counted};
+use crate::base::{AgentName, Badge, Caller, Moment, PinId, TaskId, counted};
 use crate::connectors::Lanes;
 use crate::ledger::{Dedupe, Ledger, LedgerError, Listing, Target, Webhook};
-use crate::machine::{self, AttemptId, Request, Roster, Scribe, State};
+use crate::machine::{self, AgentWait, AttemptId, Request, Roster, Scribe, State};
 use crate::plan::Program;
 use crate::registry::{Identity, Registry};
 use crate::telemetry::Telemetry;
 use driver::Origin;
 use mailbox::{Handle, Look, Mail};
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
-use std::time::Duration;
 use tokio::sync::{Notify, Semaphore, oneshot, watch};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
@@ -73,12 +78,20 @@ pub(crate) struct Runtime {
     seats: Arc<Semaphore>,
     live: Mutex<HashMap<TaskId, Handle>>,
     gates: Mutex<HashMap<AgentName, gate::Gate>>,
+    /// How often an agent has gone down or come back.
+    outages: watch::Sender<u64>,
+    /// The agents that each task waits for.
+    waits: Mutex<HashMap<TaskId, Vec<AgentWait>>>,
+    /// The pins whose early naming of tasks is being recorded.
+    early_namers: Mutex<HashSet<PinId>>,
     wants_to_bid: Notify,
     /// How many [`places::Uncounted`] there are.
     uncounted: watch::Sender<usize>,
     /// Tasks that could not be resumed, so that they are not tried again and again.
     damaged: Mutex<HashMap<TaskId, RuntimeError>>,
     drivers: TaskTracker,
+    /// Those that serve drivers, and so go on for as long as any does.
+    helpers: TaskTracker,
     /// No new attempt is made, and drivers leave once their sends have been answered.
     draining: CancellationToken,
     /// Drivers leave now.
@@ -99,6 +112,8 @@ pub(crate) enum Until {
     Warned,
     /// This approval is no longer pending.
     Decided(machine::ApprovalNo),
+    /// The task is paused, or is not.
+    PauseIs(bool),
     /// The task has settled, or only a person can move it on.
     AtRest,
 }
@@ -113,6 +128,7 @@ impl Until {
             Self::Decided(number) => {
                 state.approvals.get(number.0).is_none_or(|one| one.standing != machine::Standing::Pending)
             }
+            Self::PauseIs(is_paused) => state.pause.is_some() == is_paused || state.settled,
             Self::AtRest => state.settled || state.is_parked(),
             Self::Resolved(attempt) => !state.is_resolvable(attempt),
             Self::Answered(attempt, question) => state.asked(attempt).is_none_or(|(_, open)| open != question),
@@ -153,14 +169,18 @@ impl Runtime {
             seats: Semaphore::new(parking::SEATS).into(),
             live: Mutex::default(),
             gates: Mutex::default(),
+            outages: watch::Sender::default(),
+            waits: Mutex::default(),
+            early_namers: Mutex::default(),
             wants_to_bid: Notify::new(),
             uncounted: watch::Sender::default(),
             damaged: Mutex::default(),
             drivers: TaskTracker::new(),
+            helpers: TaskTracker::new(),
             draining: CancellationToken::new(),
             closed: CancellationToken::new(),
         });
-        runtime.drivers.spawn(Arc::clone(&runtime).listen_to_others());
+        runtime.helpers.spawn(Arc::clone(&runtime).listen_to_others());
         runtime.drivers.spawn(Arc::clone(&runtime).bid_for_allowances());
         runtime
     }
@@ -257,22 +277,5 @@ impl Runtime {
         // A task that settles as it ends has both events in one commit, and nobody should see half of it.
         follower.catch_up().await?;
         Ok(follower)
-    }
-
-    /// Stops making attempts, and waits up to `patience` for open sends to get their remote ids. It cancels nothing.
-    pub(crate) async fn drain(self: &Arc<Self>, patience: Duration) {
-        self.ledger.lease.set_serving(false);
-        self.draining.cancel();
-        self.drivers.close();
-        let drain = async {
-            let _ = tokio::time::timeout(patience, self.drivers.wait()).await;
-            self.closed.cancel();
-            // A commit that waits for a lost database ends only when the node leaves.
-            let _ = self.ledger.lease.unless_lost(self.drivers.wait()).await;
-        };
-        self.give_back_during(drain).await;
-        self.ledger.leave().await;
-        self.drivers.wait().await;
-        self.telemetry.tracer.iter().for_each(|tracer| tokio::task::block_in_place(|| tracer.finish()));
     }
 }

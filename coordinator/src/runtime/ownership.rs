@@ -3,60 +3,20 @@
 use super::driver::{self, Beginning, Origin};
 use super::parking::ROUND_PAUSE;
 use super::places::Uncounted;
-use super::{Follower, Mail, Runtime, RuntimeError, locked};
-use crate::base::{Caller, TaskId, to_json};
-use crate::ledger::{ChainId, Letter, OwnerId, Position, Sign, Target};
-use crate::machine::{AttemptId, Input, Reply, Resolution, State};
+use super::{Follower, Mail, Order, Runtime, RuntimeError, locked};
+use crate::base::{TaskId, to_json};
+use crate::ledger::{ChainId, OwnerId, Position, Sign, Target};
+use crate::machine::{Input, State};
 use crate::plan::{Plan, Program};
 use crate::registry::Catalogue;
-use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 use tokio::time::sleep;
+use tokio_util::sync::CancellationToken;
 
 const INBOX_POLL: Duration = Duration::from_millis(200);
 const ORPHAN_POLL: Duration = Duration::from_secs(1);
-
-/// What a person asks of a task's owner. It is also the body of a letter in the inbox.
-#[derive(Clone, Serialize, Deserialize)]
-#[serde(tag = "type", rename_all = "snake_case")]
-pub(crate) enum Order {
-    Cancel {
-        by: Caller,
-    },
-    Resolve {
-        attempt: AttemptId,
-        resolution: Resolution,
-    },
-    Reply(Reply),
-    TurnedAway,
-    Rule(crate::machine::Ruling),
-    /// A backup has one for each unsettled task.
-    Restored,
-    /// The attempt's agent has pushed to another node.
-    Pushed {
-        attempt: AttemptId,
-    },
-}
-
-impl Order {
-    pub(super) fn into_input(self) -> Option<Input> {
-        Some(match self {
-            Self::Cancel { by } => Input::Cancel(by),
-            Self::Resolve { attempt, resolution } => Input::Resolve(attempt, resolution),
-            Self::Reply(reply) => Input::Reply(reply),
-            Self::TurnedAway => Input::TurnedAway,
-            Self::Rule(ruling) => Input::Rule(ruling),
-            Self::Restored => Input::Restored,
-            Self::Pushed { .. } => return None,
-        })
-    }
-}
-
-fn open(letter: &Letter) -> Option<Order> {
-    serde_json::from_str(&letter.body).ok()
-}
 
 /// The plans that a task began with.
 pub(crate) fn program_of(state: &State, catalogue: &Catalogue) -> Result<Program, RuntimeError> {
@@ -146,9 +106,11 @@ impl Runtime {
         }
         follower.catch_up().await?;
         let letters = self.ledger.letters_to(follower.position()).await?;
-        let mut orders: Vec<_> = letters.iter().filter_map(open).filter_map(Order::into_input).collect();
-        // Nothing may be decided before this is known.
-        let mut inputs: Vec<_> = orders.extract_if(.., |order| matches!(order, Input::Restored)).take(1).collect();
+        let mut orders: Vec<_> = letters.iter().map(Order::of).filter_map(Order::into_input).collect();
+        // Nothing may be decided before this is known. A letter that cannot be read may have been the mark of a backup.
+        let is_restored = orders.iter().any(|order| matches!(order, Input::Restored | Input::Unreadable(_)));
+        orders.retain(|order| !matches!(order, Input::Restored));
+        let mut inputs = Vec::from_iter(is_restored.then_some(Input::Restored));
         inputs.push(Input::Claim);
         // Nobody has followed a parked task's children, and a reply or a deadline must meet them as they are now.
         if follower.position().owner == Some(OwnerId::NOBODY)
@@ -158,7 +120,6 @@ impl Runtime {
         }
         inputs.extend(orders);
         let mut beginning = self.begin_from(follower, inputs).await?;
-        // One that cannot be read goes too, or it would wake its task for ever.
         beginning.letters = letters.iter().map(|letter| letter.id).collect();
         Ok(Some(beginning))
     }
@@ -203,53 +164,41 @@ impl Runtime {
     pub(super) async fn listen_to_others(self: Arc<Self>) {
         let once = || async {
             for letter in self.ledger.letters(self.ledger.lease.me()).await? {
-                if let Some((handle, order)) =
-                    letter.to.chain.task().and_then(|task| self.handle(task)).zip(open(&letter))
-                {
+                if let Some(handle) = letter.to.chain.task().and_then(|task| self.handle(task)) {
                     // A full mailbox loses nothing: the letter is still there next time.
-                    let _ = handle.mail.try_send(Mail::Letter(letter.id, order.into()));
+                    let _ = handle.mail.try_send(Mail::Letter(letter.id, Order::of(&letter).into()));
                 }
             }
             Ok(self.registry.refresh().await.map(drop)?)
         };
         let mail = || Sign::Mail { registry: self.registry.catalogue().version() };
-        self.repeat(once, || self.ledger.wait_for(mail(), INBOX_POLL)).await;
+        // A drain may be long, and a cancel must get through meanwhile.
+        self.repeat_until(&self.closed, once, || self.ledger.wait_for(mail(), INBOX_POLL)).await;
     }
 
     async fn repeat<Work, Pause: Future>(&self, work: impl Fn() -> Work, pause: impl Fn() -> Pause)
     where
         Work: Future<Output = Result<(), RuntimeError>>,
     {
+        self.repeat_until(&self.draining, work, pause).await;
+    }
+
+    async fn repeat_until<Work, Pause: Future>(
+        &self,
+        end: &CancellationToken,
+        work: impl Fn() -> Work,
+        pause: impl Fn() -> Pause,
+    ) where
+        Work: Future<Output = Result<(), RuntimeError>>,
+    {
         let mut was_failing = false;
-        while !self.is_draining() {
+        while !end.is_cancelled() {
             let failure = work().await.err();
             if let Some(error) = failure.as_ref().filter(|_| !was_failing && self.ledger.lease.check().is_ok()) {
                 tracing::warn!("{error}");
             }
             was_failing = failure.is_some();
-            self.draining.run_until_cancelled(pause()).await;
-        }
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    /// A letter that cannot be read is passed over, so a change here would lose a cancel, or the mark of a backup.
-    #[test]
-    fn the_letters_of_format_1_are_read_whole() {
-        for body in [
-            r#"{"type":"cancel","by":"operator"}"#,
-            r#"{"type":"resolve","attempt":[0,1],"resolution":{"happened":{"n":1}}}"#,
-            r#"{"type":"resolve","attempt":[0,1],"resolution":"did_not_happen"}"#,
-            r#"{"type":"reply","attempt":[0,1],"question":2,"message":{"messageId":"m","role":"ROLE_USER","parts":[{"text":"yes"}]}}"#,
-            r#"{"type":"turned_away"}"#,
-            r#"{"type":"rule","approval":0,"by":"ann","is_granted":false,"why":"too dear"}"#,
-            r#"{"type":"restored"}"#,
-            r#"{"type":"pushed","attempt":[0,1]}"#,
-        ] {
-            assert_eq!(to_json(&serde_json::from_str::<Order>(body).unwrap()), body);
+            end.run_until_cancelled(pause()).await;
         }
     }
 }

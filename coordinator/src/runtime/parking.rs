@@ -86,7 +86,7 @@ impl Runtime {
         follower.catch_up().await?;
         let (inputs, mut state) = (self.glance(&follower.state).await, follower.state);
         let program = program_of(&state, &self.registry.catalogue())?;
-        Ok(!machine::decide(&mut state, &program, inputs, now(), &mut |_| Admission::Wait).events.is_empty())
+        Ok(!machine::decide(&mut state, &program, inputs, now(), &mut |_| Admission::Draining).events.is_empty())
     }
 
     /// What the tasks of its waiting children show now, as far as their agents answer soon.

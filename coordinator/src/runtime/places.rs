@@ -3,7 +3,7 @@
 use super::gate::{Entry, Gate, Load};
 use super::{Runtime, locked};
 use crate::base::{AgentName, TaskId};
-use crate::machine::{Admission, Ask, AttemptId, Observation, Purpose, State};
+use crate::machine::{Admission, AgentWait, Ask, AttemptId, Purpose, State, WaitCause};
 use crate::plan::Program;
 use crate::registry::Catalogue;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
@@ -22,8 +22,9 @@ impl Runtime {
         });
         let outcome = change(gate, now);
         if let Some(time) = gate.call_next(now)
-            && !std::mem::replace(&mut gate.has_timer, true)
+            && gate.timer.is_none_or(|set| time < set)
         {
+            gate.timer = Some(time);
             self.return_to_gate(agent.clone(), time);
         }
         if gate.wants_to_bid(now) {
@@ -41,20 +42,7 @@ impl Runtime {
         let runtime = Arc::downgrade(self);
         tokio::spawn(async move {
             tokio::time::sleep_until(time.into()).await;
-            runtime.upgrade().map(|runtime| runtime.at_gate(&agent, |gate, _| gate.has_timer = false))
-        });
-    }
-
-    /// Tells the agent's breaker what a call has shown of its health.
-    pub(super) fn note_health(self: &Arc<Self>, agent: &AgentName, seen: &Observation) {
-        self.at_gate(agent, |gate, now| match seen {
-            Observation::NotStarted { detail, busy_for: None } | Observation::InDoubt(detail) => {
-                gate.failed(detail, now)
-            }
-            Observation::NotStarted { busy_for, .. } => gate.heard(*busy_for, now),
-            // None of these needs a word from the agent.
-            Observation::CannotSeek(_) | Observation::Refused(_) | Observation::Silent(Some(_)) => {}
-            _ => gate.heard(None, now),
+            runtime.upgrade().map(|runtime| runtime.at_gate(&agent, |gate, _| gate.timer.take_if(|set| *set == time)))
         });
     }
 }
@@ -79,6 +67,10 @@ impl Drop for Uncounted {
     }
 }
 
+fn down(agent: &AgentName, cause: &str) -> Admission {
+    Admission::Held(WaitCause::Down, format!("the agent `{agent}` is down: {cause}"))
+}
+
 pub(super) struct Places {
     runtime: Arc<Runtime>,
     task: TaskId,
@@ -86,8 +78,10 @@ pub(super) struct Places {
     bell: Arc<Notify>,
     /// It was told to wait because of [`Uncounted`] work.
     awaits_count: bool,
-    /// The version of the catalogue by which it was last told to wait. A later one may change the answer.
-    waits_since: Option<u32>,
+    /// The version of the catalogue, and the count of outages, by which it was told to wait. Later ones may change that.
+    waits_since: Option<(u32, u64)>,
+    /// It has told the runtime of agents that it waits for.
+    has_waits: bool,
     holders: HashMap<AttemptId, Load>,
     /// For each agent: what its gate counts for this task, and what attempts really hold.
     counts: BTreeMap<AgentName, (Load, Load)>,
@@ -103,6 +97,7 @@ impl Places {
             bell: Arc::default(),
             awaits_count: false,
             waits_since: None,
+            has_waits: false,
             holders,
             counts,
             lines,
@@ -112,39 +107,74 @@ impl Places {
     /// Waits until it is worth asking for a place again.
     pub(super) async fn room(&mut self) {
         let counted = async { self.runtime.uncounted.subscribe().wait_for(|count| *count == 0).await.map(drop) };
-        // Few tasks wait for this, and the others should not carry its size.
-        let changed = async { Box::pin(self.runtime.registry.moves_past(self.waits_since.unwrap_or_default())).await };
+        // Few tasks wait for these, and the others should not carry their size.
+        let (version, outages) = self.waits_since.unwrap_or_default();
+        let changed = async {
+            let outage = async { self.runtime.outages.subscribe().wait_for(|count| *count > outages).await.map(drop) };
+            futures::future::select(Box::pin(self.runtime.registry.moves_past(version)), Box::pin(outage)).await;
+        };
         tokio::select! {
             () = self.bell.notified() => {}
-            () = changed, if self.waits_since.is_some() => self.waits_since = None,
+            () = changed, if self.waits_since.is_some() => {}
             _ = counted, if self.awaits_count => self.awaits_count = false,
         }
     }
 
+    /// Says whether any agent has changed since the task was told to wait, and starts to watch for that anew.
+    pub(super) fn take_changes(&mut self, catalogue: &Catalogue) -> bool {
+        let now = || (catalogue.version(), *self.runtime.outages.borrow());
+        self.waits_since.take_if(|since| *since != now()).is_some()
+    }
+
     pub(super) fn admit(&mut self, catalogue: &Catalogue, program: &Program, ask: Ask<'_>) -> Admission {
-        let admission = match catalogue.objection(program, ask) {
-            None if ask.purpose == Purpose::Preview => return Admission::Go(catalogue.manner(ask.pin)),
-            objection => objection.unwrap_or_else(|| self.enter(catalogue, ask)),
+        let (agent, outages) = (ask.agent, *self.runtime.outages.borrow());
+        let admission = match ask.purpose {
+            Purpose::TimedOut(child) => {
+                // A time-out at an endpoint that has been replaced says nothing of the new one.
+                if catalogue.agents.get(agent).is_some_and(|agent| agent.id == ask.pin) {
+                    self.runtime.tell_breaker(agent, |breaker, now| breaker.timed_out((self.task, child), now));
+                }
+                self.preview(catalogue, ask)
+            }
+            purpose => match catalogue.objection(program, ask) {
+                None if purpose == Purpose::Preview => self.preview(catalogue, ask),
+                None => self.enter(catalogue, ask),
+                Some(objection) => {
+                    if matches!(objection, Admission::Held(..)) {
+                        self.runtime.at_gate(agent, |gate, _| gate.has_backlog = true);
+                    }
+                    // A turn that came for it would be kept, and never taken.
+                    let is_held = matches!(objection, Admission::Held(..)) && ask.state.queued_reply(agent).is_none();
+                    if is_held && self.lines.remove(agent) {
+                        self.runtime.at_gate(agent, |gate, _| gate.leave(self.task));
+                    }
+                    objection
+                }
+            },
         };
-        if matches!(admission, Admission::Wait | Admission::Held(_)) {
-            self.waits_since = Some(catalogue.version());
-        }
-        // A turn that came for it would be kept, and never taken.
-        if matches!(admission, Admission::Held(_)) && self.lines.remove(ask.agent) {
-            self.runtime.at_gate(ask.agent, |gate, _| gate.leave(self.task));
+        if matches!(admission, Admission::Wait | Admission::Held(..)) {
+            self.waits_since.get_or_insert((catalogue.version(), outages));
         }
         admission
     }
 
-    fn enter(&mut self, catalogue: &Catalogue, Ask { agent, pin, .. }: Ask<'_>) -> Admission {
+    fn preview(&self, catalogue: &Catalogue, Ask { agent, pin, .. }: Ask<'_>) -> Admission {
+        self.runtime.outage_of(agent).map_or(Admission::Go(catalogue.manner(pin)), |cause| down(agent, &cause))
+    }
+
+    fn enter(&mut self, catalogue: &Catalogue, Ask { agent, pin, purpose, .. }: Ask<'_>) -> Admission {
         let pace = &catalogue.agents[agent].pace;
         if pace.max_concurrent.is_some() && *self.runtime.uncounted.borrow() > 0 {
             self.awaits_count = true;
-            return Admission::Wait;
+            return self.runtime.outage_of(agent).map_or(Admission::Wait, |cause| down(agent, &cause));
         }
         let entry = self.runtime.at_gate(agent, |gate, now| {
             gate.set_pace(pace);
             gate.most_sends = self.runtime.capacity.calls;
+            // A reply goes during a pause too.
+            if purpose != Purpose::Reply {
+                gate.release_backlog(now);
+            }
             gate.enter(self.task, &self.bell, now)
         });
         match entry {
@@ -152,12 +182,11 @@ impl Places {
                 self.counts.entry(agent.clone()).or_default().0.replace(Load::default(), Load::ONE);
                 Admission::Go(catalogue.manner(pin))
             }
-            Entry::Wait => {
+            Entry::Wait | Entry::Down(_) => {
                 self.lines.insert(agent.clone());
                 self.counts.entry(agent.clone()).or_default();
-                Admission::Wait
+                if let Entry::Down(cause) = entry { down(agent, &cause) } else { Admission::Wait }
             }
-            Entry::Down(why) => Admission::Down(why),
         }
     }
 
@@ -165,6 +194,12 @@ impl Places {
     pub(super) fn recount(&mut self, state: &State) {
         let all: Vec<_> = self.holders.keys().copied().chain(state.open_attempts()).collect();
         self.reconcile(state, &all);
+        for (agent, hold) in state.holds.iter().filter(|(agent, _)| state.queued_at(agent) > 0) {
+            if hold.cause == WaitCause::Down {
+                let cause = hold.why.split_once(": ").map_or(&*hold.why, |(_, cause)| cause);
+                self.runtime.tell_breaker(agent, |breaker, now| breaker.inherit_outage(cause, now));
+            }
+        }
     }
 
     /// Brings the gates in line with `state`, in which only the `touched` attempts have changed.
@@ -179,11 +214,21 @@ impl Places {
             }
         }
         self.counts.iter_mut().for_each(|(agent, (_, held))| held.queued = state.queued_at(agent) as i32);
-        self.settle(|agent| state.queued_at(agent) > 0);
+        self.settle(|agent| state.wants_place_at(agent));
+        self.publish_waits(state.agent_waits());
     }
 
-    fn settle(&mut self, is_queued_at: impl Fn(&AgentName) -> bool) {
-        for agent in self.lines.extract_if(.., |agent| !is_queued_at(agent)) {
+    fn publish_waits(&mut self, waits: Vec<AgentWait>) {
+        let had_waits = std::mem::replace(&mut self.has_waits, !waits.is_empty());
+        if self.has_waits {
+            locked(&self.runtime.waits).insert(self.task, waits);
+        } else if had_waits {
+            locked(&self.runtime.waits).remove(&self.task);
+        }
+    }
+
+    fn settle(&mut self, wants_place_at: impl Fn(&AgentName) -> bool) {
+        for agent in self.lines.extract_if(.., |agent| !wants_place_at(agent)) {
             self.runtime.at_gate(&agent, |gate, _| gate.leave(self.task));
         }
         for (agent, (counted, held)) in self.counts.iter_mut().filter(|(_, (counted, held))| counted != held) {
@@ -202,5 +247,6 @@ impl Drop for Places {
             }
         }
         self.settle(|_| false);
+        self.publish_waits(Vec::new());
     }
 }

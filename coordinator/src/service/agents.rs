@@ -18,6 +18,8 @@ pub(crate) struct AgentView {
     /// Set for a model or a tool server.
     pub provider: Option<crate::registry::Provider>,
     pub enabled: bool,
+    #[schemars(with = "Option<shapes::Time>")]
+    pub paused_at: Option<Timestamp>,
     pub version: String,
     pub version_range: Option<String>,
     pub endpoint: Url,
@@ -63,6 +65,7 @@ impl AgentView {
             kind: pin.kind(),
             provider: pin.provider.clone(),
             enabled: !agent.disabled,
+            paused_at: agent.paused_at.map(|since| since.timestamp()),
             version: pin.version.clone(),
             version_range: pin.options.version.as_ref().map(ToString::to_string),
             endpoint: pin.endpoint.clone(),

@@ -1,6 +1,6 @@
 //! Bringing the registry in line with a set of agents and plans, all at once or not at all.
 
-use super::comparison::{between_pins, is_grave};
+use super::comparison::is_grave;
 use super::drift::CHECKS_AT_ONCE;
 use super::pinning::Pinned;
 use super::plans::new_problems;
@@ -8,7 +8,7 @@ use super::repinning::digest_start;
 use super::{AddAgent, CardSource, Code, Done, Failure, Service};
 use crate::base::{AgentName, Caller, PlanName};
 use crate::plan::{Diagnostic, Plan, Source};
-use crate::registry::{Agent, Catalogue, Change, Pin};
+use crate::registry::{Agent, Catalogue, Change, Pin, between_pins};
 use schemars::JsonSchema;
 
 use futures::{StreamExt, stream};

@@ -112,7 +112,9 @@ impl ChildRow {
             Some(Activity::AwaitingApproval) => state
                 .pending_approval(child)
                 .map(|number| format!("It needs the approval of the role {}.", state.approval(number).role)),
-            Some(Activity::Held) => state.holds.get(&child.agent).cloned(),
+            Some(Activity::Held) => Some(
+                state.wait_for_agent(child.current_attempt()).map_or("its task is paused", |hold| &hold.why).to_owned(),
+            ),
             Some(Activity::InDoubt) => child.attempts.last().and_then(|attempt| attempt.doubt.clone()),
             _ => ending
                 .map_or_else(|| child.silence().or_else(|| child.last_error.clone()), |ending| ending.detail.clone()),

@@ -3,7 +3,7 @@
 use super::plans::new_problems;
 use crate::base::{AgentName, PlanName, shapes};
 use crate::plan::Program;
-use crate::registry::{Agent, Catalogue, Change, Pin, Sighting};
+use crate::registry::{Agent, Catalogue, Change, Sighting, between_cards, between_pins};
 use agent_card::{Aspect, Difference};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -26,29 +26,6 @@ pub(crate) struct Comparison {
 /// Whether it takes a person who has seen it.
 pub(super) fn is_grave(change: &Difference) -> bool {
     matches!(change.aspect, Aspect::Endpoint | Aspect::Authentication)
-}
-
-fn between_cards(old: &str, new: &str) -> Vec<Difference> {
-    agent_card::read(old).and_then(|old| Ok(agent_card::diff(&old, &agent_card::read(new)?))).unwrap_or_default()
-}
-
-pub(super) fn between_pins(old: &Pin, new: &Pin) -> Vec<Difference> {
-    let mut changes = between_cards(&old.card, &new.card);
-    // What an agent offers is taken from its extended card, where it has one.
-    let [was, is] = [old, new].map(|pin| pin.extended_card.as_ref().unwrap_or(&pin.card));
-    let further: Vec<_> = between_cards(was, is).into_iter().filter(|change| !changes.contains(change)).collect();
-    changes.extend(further);
-    if old.signed_by.is_some() && new.signed_by.is_none() {
-        changes.push(Difference::grave(Aspect::Authentication, "the card is no longer signed by a trusted key"));
-    }
-    if !old.leads_to_the_same(new) && changes.iter().all(|change| change.compatible) {
-        changes.push(Difference::grave(
-            Aspect::Endpoint,
-            format!("calls would go to {}, over {}", new.endpoint, new.binding),
-        ));
-    }
-    changes.sort_by_key(|change| change.aspect);
-    changes
 }
 
 /// Each plan that would find the agent by a skill alone, with that skill.

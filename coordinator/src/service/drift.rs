@@ -65,6 +65,9 @@ fn consequence(
     occasion: Occasion,
 ) -> Option<Change> {
     let on_record = agent.drift.as_ref().map(|drift| &drift.seen);
+    // Undos go on under compatible drift, so they must hear of a card that is not.
+    let has_become_grave =
+        || agent.drift.as_ref().is_some_and(|drift| drift.is_compatible) && !seen.is_compatible_with(&agent.pin);
     match &**seen {
         Sighting::Usable(pin) if agent.approves(&pin.digest) => {
             on_record.map(|_| Change::DriftEnded { name: name.clone() })
@@ -78,7 +81,8 @@ fn consequence(
             let change = Change::AgentPinned { name: name.clone(), digest, pace, keep: true, by_policy: true, pin };
             (occasion != Occasion::Schedule || on_record.is_some() || !is_resting).then_some(change)
         }
-        _ if on_record.is_some_and(|old| occasion == Occasion::Schedule || old.is_like(seen)) => None,
+        _ if on_record.is_some_and(|old| old.is_like(seen)) => None,
+        _ if on_record.is_some() && occasion == Occasion::Schedule && !has_become_grave() => None,
         _ => Some(Change::AgentDrifted {
             name: name.clone(),
             digest: seen.digest().into(),

@@ -113,3 +113,12 @@ pub(super) fn paged<Cursor, Item, Page: Future<Output = Result<Vec<Item>, Failur
     });
     pages.try_flatten()
 }
+
+impl Service {
+    /// Checks every chain, and the inbox.
+    pub(crate) async fn verify(&self) -> Result<crate::ledger::Verification, Failure> {
+        let mut found = self.runtime.ledger.verify().await?;
+        found.add(self.runtime.ledger.inbox_faults().await?);
+        Ok(found)
+    }
+}

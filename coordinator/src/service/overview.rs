@@ -53,6 +53,8 @@ pub(crate) struct AgentHealth {
     name: AgentName,
     #[schemars(with = "Option<shapes::Time>")]
     drifted_at: Option<Timestamp>,
+    #[schemars(with = "Option<shapes::Time>")]
+    paused_at: Option<Timestamp>,
     #[serde(flatten)]
     health: Health,
 }
@@ -102,6 +104,7 @@ impl Service {
         let each = catalogue.agents.iter().map(|(name, agent)| AgentHealth {
             name: name.clone(),
             drifted_at: agent.drift.as_ref().map(|drift| drift.since.timestamp()),
+            paused_at: agent.paused_at.map(|since| since.timestamp()),
             health: self.runtime.health(name),
         });
         each.collect()
@@ -113,14 +116,16 @@ impl Service {
             let with = |need: Need| sets.iter().filter(|(set, _)| set & need.bit() != 0).map(|(_, tasks)| tasks).sum();
             Need::ALL.map(|need| (need, with(need))).to_vec()
         };
-        let row = |AgentHealth { name, drifted_at, health }| {
-            (name, [health.queued.into(), health.in_flight.into(), health.down.into(), drifted_at.is_some().into()])
+        let row = |AgentHealth { name, drifted_at, paused_at, health }| {
+            let [down, drifted, paused] = [health.down, drifted_at.is_some(), paused_at.is_some()].map(i64::from);
+            (name, [health.queued.into(), health.in_flight.into(), down, drifted, paused])
         };
         let now = Readings {
             is_ready: self.is_ready().await.is_ok(),
             running: self.runtime.tasks_in_memory(),
             plans: self.runtime.registry.catalogue().plans.keys().cloned().collect(),
             agents: self.agent_health().into_iter().map(row).collect(),
+            waits: self.runtime.agent_waits(),
             needing: self.runtime.ledger.needy().await.map(count).unwrap_or_default(),
         };
         self.runtime.telemetry.metrics.encode(&now).map_err(|error| Code::Unavailable.because(error))

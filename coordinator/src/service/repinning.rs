@@ -1,12 +1,12 @@
 //! An operator's approval of a changed card. It pins one that is on record, and so never one that nobody could have seen.
 
 use super::agents::find;
-use super::comparison::{between_pins, is_grave};
+use super::comparison::is_grave;
 use super::drift::Occasion;
 use super::plans::new_problems;
 use super::{AgentView, Code, Done, Failure, Finding, Service};
 use crate::base::{AgentName, Caller};
-use crate::registry::{Agent, Catalogue, Change, Sighting};
+use crate::registry::{Agent, Catalogue, Change, Sighting, between_pins};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use std::sync::Arc;

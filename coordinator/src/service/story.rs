@@ -1,12 +1,13 @@
 //! A task and its events in words.
 
-use crate::base::{clip, counted, spell_duration};
+use crate::base::{Caller, clip, counted, spell_duration};
 use crate::machine::{
-    ApprovalId, ApprovalNo, AttemptId, Cancel, Child, Event, Fact, Fate, FoundIn, Outcome, RunNo, State, StepEnd,
-    TaskEnd,
+    AgentWait, ApprovalId, ApprovalNo, AttemptId, Cancel, Child, Event, Fact, Fate, FoundIn, Outcome, Pause, RunNo,
+    State, StepEnd, TaskEnd,
 };
 
 const MAX_GAPS_NAMED: usize = 5;
+const UNREADABLE: &str = "a command for it cannot be read, and may have been a cancel, a reply or a decision";
 
 fn who(state: &State, child: &Child) -> String {
     format!("{} ({})", state.label(child), child.agent)
@@ -27,14 +28,10 @@ pub(crate) fn status(state: &State) -> String {
         return format!("Held: {oldest}.");
     }
     let Some(ending) = &state.ending else {
-        let hold = state.holds.iter().find(|(agent, _)| state.queued_at(agent) > 0);
-        let hold = hold.map(|(_, why)| format!(" Some wait, because {why}.")).unwrap_or_default();
-        return format!(
-            "Working: {} of {children} begun so far have ended.{hold}",
-            state.counts.values().sum::<usize>()
-        );
+        let ended = state.counts.values().sum::<usize>();
+        return format!("Working: {ended} of {children} begun so far have ended.{}", delays(state));
     };
-    match ending.state {
+    let outcome = match ending.state {
         TaskEnd::Completed if state.is_complete() => {
             format!("Complete: {} of {children} accepted.", count(Outcome::Accepted))
         }
@@ -46,7 +43,24 @@ pub(crate) fn status(state: &State) -> String {
         }
         TaskEnd::Failed => with_cause("Failed".into(), ending.detail.as_ref()),
         TaskEnd::Canceled => with_cause("Canceled".into(), ending.detail.as_ref()),
+    };
+    match delays(state) {
+        delays if delays.is_empty() => outcome,
+        delays => format!("{}.{delays}", outcome.trim_end_matches('.')),
     }
+}
+
+/// A sentence for each thing that keeps the task's work from being sent, with a space before it.
+fn delays(state: &State) -> String {
+    let pause = state.pause.iter().map(|Pause { by, since }| {
+        let why = if *by == Caller::Muster { format!("because {UNREADABLE}") } else { format!("by {by}") };
+        format!(" Paused since {since:.0}, {why}; `muster tasks resume {}` lets it go on.", state.id)
+    });
+    let waits = state.agent_waits().into_iter().map(|AgentWait { agent, why, since, until, .. }| {
+        let until = until.map(|until| format!(" until {until:.0}")).unwrap_or_default();
+        format!(" Some wait for `{agent}`, since {since:.0}{until}, because {}.", clip(&why, 400))
+    });
+    pause.chain(waits).collect()
 }
 
 fn gaps(state: &State) -> impl Iterator<Item = String> {
@@ -96,7 +110,18 @@ pub(crate) fn tell(state: &State, event: &Event) -> String {
                 after(deadline.min(state.deadline()))
             )
         }
-        Fact::AgentHeld { ref agent } => format!("work for `{agent}` is held"),
+        Fact::AgentHeld { ref agent, until: None, .. } => format!("work for `{agent}` is held"),
+        Fact::AgentHeld { ref agent, until: Some(until), .. } => {
+            format!("work for `{agent}` is held from {:.0} until {:.0}", event.at.timestamp(), until.timestamp())
+        }
+        Fact::AgentReleased { ref agent } => format!("work for `{agent}` goes on"),
+        Fact::TaskPaused { ref by } => format!("{by} paused the task"),
+        Fact::TaskResumed { ref by } => format!("{by} resumed the task"),
+        Fact::CommandUnreadable => {
+            format!("the task is paused, because {UNREADABLE}; `muster tasks resume {}` lets it go on", state.id)
+        }
+        Fact::LookEnded => "its children have been looked at, so deadlines count again".to_owned(),
+        Fact::ChildPassedOver { child } => format!("{} gives way to another agent", who(state, state.child(child))),
         Fact::AgentRepinned { ref agent, pin } => {
             format!("work for `{agent}` goes on, under the pin of registry record {}", pin.0)
         }
@@ -150,7 +175,10 @@ pub(crate) fn tell(state: &State, event: &Event) -> String {
                 if happened { "happened" } else { "did not happen" }
             )
         }
-        Fact::Queued { attempt: id } => format!("{} waits for a place at its agent", attempt(id)),
+        Fact::Queued { attempt: id, until: None } => format!("{} waits for a place at its agent", attempt(id)),
+        Fact::Queued { attempt: id, until: Some(until) } => {
+            format!("{} waits for its agent, for up to {}", attempt(id), after(until))
+        }
         Fact::AttemptStarted { attempt: id, deadline, manner, .. } => {
             let protocol = if manner.v03 { " over A2A 0.3" } else { "" };
             format!("{} is being sent{protocol}, due in {}", attempt(id), after(deadline))
@@ -166,9 +194,13 @@ pub(crate) fn tell(state: &State, event: &Event) -> String {
             format!("{} is given a reply", attempt(id))
         }
         Fact::QuestionClosed { attempt: id, .. } => format!("{} no longer waits for a reply", attempt(id)),
-        Fact::SendResumed { attempt: id } | Fact::Acknowledged { attempt: id, .. } if state.is_talking(id) => {
+        Fact::SendResumed { attempt: id, .. } | Fact::Acknowledged { attempt: id, .. } if state.is_talking(id) => {
             let is_sent = matches!(event.fact, Fact::SendResumed { .. });
             format!("{} {}", attempt(id), if is_sent { "is being sent the reply" } else { "has taken the reply" })
+        }
+        Fact::SendDeferred { attempt: id, until, cause: Some(_), .. } => {
+            let limit = state.wait_limit(id).unwrap_or(until).timestamp();
+            format!("{} waits for its agent until {limit:.0}, and goes again in {}", attempt(id), after(until))
         }
         Fact::SendDeferred { attempt: id, until, .. } => {
             format!("{} goes again, with the same id, in {}", attempt(id), after(until))
@@ -177,7 +209,7 @@ pub(crate) fn tell(state: &State, event: &Event) -> String {
             format!("{} is in doubt, and is looked for", attempt(id))
         }
         Fact::SendDoubted { attempt: id, .. } => format!("{} is in doubt", attempt(id)),
-        Fact::ContactLost { attempt: id } => format!("{} is out of reach", attempt(id)),
+        Fact::ContactLost { attempt: id, .. } => format!("{} is out of reach", attempt(id)),
         Fact::ContactRegained { attempt: id } => format!("{} is within reach again", attempt(id)),
         Fact::Resolved { attempt: id, again_until: None } => {
             format!("{} happened, says the operator, whose result is accepted", attempt(id))
@@ -186,7 +218,7 @@ pub(crate) fn tell(state: &State, event: &Event) -> String {
         Fact::AttemptEnded { attempt: id, outcome, escalated: true, .. } => {
             format!("{} {outcome}, and waits for an operator", attempt(id))
         }
-        Fact::SendResumed { attempt: id } => format!("{} is being sent again", attempt(id)),
+        Fact::SendResumed { attempt: id, .. } => format!("{} is being sent again", attempt(id)),
         Fact::Acknowledged { attempt: id, .. } => {
             let remote = event.note.remote.as_ref().map_or("", |remote| remote.as_str());
             format!("{} was taken on as task {remote:.100}", attempt(id))

@@ -18,6 +18,9 @@ pub(super) fn tell(state: &State, Event { fact, .. }: &Event) {
         }
         Fact::CancelAnswered { attempt, cancel: Cancel::Refused } => about(attempt, None, "an agent refused a cancel"),
         Fact::WatchEnded { attempt, .. } if state.is_resolvable(attempt) => about(attempt, None, "work is unresolved"),
+        Fact::CommandUnreadable => {
+            tracing::error!(task, plan, "a task is paused, because a command in its inbox cannot be read")
+        }
         Fact::TaskEnded { state: TaskEnd::Failed, reason } => {
             tracing::info!(task, plan, reason = reason.map(|reason| reason.word()), "a task failed")
         }

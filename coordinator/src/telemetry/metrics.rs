@@ -1,7 +1,7 @@
 //! This process's metrics. A label is a registered agent, a stored plan or a fixed word, so their number is bounded.
 
 use crate::base::{AgentName, PlanName};
-use crate::machine::{Cancel, Event, Fact, Fate, Ignored, Need, Outcome, Spent, State, TaskEnd};
+use crate::machine::{AgentWait, Cancel, Event, Fact, Fate, Ignored, Need, Outcome, Spent, State, TaskEnd};
 use prometheus_client::encoding::{EncodeLabelValue, LabelValueEncoder, prometheus_text};
 use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;
@@ -76,8 +76,10 @@ pub(crate) struct Readings {
     pub is_ready: bool,
     pub running: usize,
     pub plans: Vec<PlanName>,
-    /// For each agent: the children that wait for it, those at it, whether it is down, and whether it has drifted.
-    pub agents: Vec<(AgentName, [i64; 4])>,
+    /// For each agent: the children that wait for it, those at it, and whether it is down, drifted and paused.
+    pub agents: Vec<(AgentName, [i64; 5])>,
+    /// One for each task and each agent that it waits for.
+    pub waits: Vec<AgentWait>,
     /// Empty if the ledger cannot be read.
     pub needing: Vec<(Need, u32)>,
 }
@@ -101,6 +103,24 @@ impl Waiting<'_> {
 fn add<M: Metric + Clone>(registry: &mut Registry, name: &str, help: &str, metric: M) -> M {
     registry.register(name, help, metric.clone());
     metric
+}
+
+fn add_waits(gauges: &mut Registry, waits: &[AgentWait]) {
+    let mut family = |name, help| add(gauges, name, help, Family::<Labels<2>, Gauge>::default());
+    let tasks = family("agent_waiting_tasks", "Tasks with children that wait for the agent");
+    let since = family("agent_wait_since_seconds", "When the longest of those waits began, in Unix time");
+    let until = family("agent_wait_until_seconds", "When the first of those waits runs out, in Unix time");
+    for wait in waits {
+        let labels = [agent(&wait.agent), ("cause", Label::Word(wait.cause.word()))];
+        tasks.get_or_create(&labels).inc();
+        for (times, time) in [(&since, Some(wait.since)), (&until, wait.until)] {
+            let Some(time) = time.map(|time| time.as_second()) else { continue };
+            let earliest = times.get_or_create(&labels);
+            if earliest.get() == 0 || time < earliest.get() {
+                earliest.set(time);
+            }
+        }
+    }
 }
 
 impl Metrics {
@@ -209,6 +229,7 @@ impl Metrics {
             ("agent_in_flight", "Attempts that the agent may be at work on"),
             ("agent_down", "Whether its breaker has tripped"),
             ("agent_drifted", "Whether it serves a card that is not approved"),
+            ("agent_paused", "Whether an operator has paused it"),
         ];
         for (column, (name, help)) in of_agents.into_iter().enumerate() {
             let family = add(&mut gauges, name, help, Gauges::default());
@@ -216,6 +237,7 @@ impl Metrics {
                 family.get_or_create(&[agent(name)]).set(row[column]);
             }
         }
+        add_waits(&mut gauges, &now.waits);
         let mut written = String::new();
         prometheus_text::encode(&mut written, &self.registry)?;
         prometheus_text::encode(&mut written, &gauges).map(|()| written)

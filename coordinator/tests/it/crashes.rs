@@ -1,7 +1,8 @@
 //! The coordinator is killed, stopped, or cannot write.
 
 use crate::harness::*;
-use crate::mock::{Mock, done, hang, reply, task};
+use crate::mock::{Mock, done, event, hang, reply, task};
+use crate::redeploys::{has_ended, once, start};
 use serde_json::json;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
@@ -154,5 +155,103 @@ fn nothing_is_sent_while_commits_fail_and_work_resumes_when_they_succeed() {
     assert_eq!((muster.show(&id)["report"]["counts"].take(), sent(&agent)), (json!({}), vec!["x".to_owned()]));
     muster.sql(mend);
     assert_eq!(muster.task_once(|task| task["state"] == "completed")["result"], json!(["x", "y"]));
+    assert_eq!(sent(&agent), ["x", "y"]);
+}
+
+/// An agent that answers each send with a message, once the gate is opened.
+fn blocking(muster: &Muster) -> (Mock, tokio::sync::watch::Sender<bool>) {
+    let (gate, opening) = tokio::sync::watch::channel(false);
+    let agent = Mock::polled(move |call| {
+        let (mut opening, parts) = (opening.clone(), json!([{"text": call.subject()}]));
+        let answer = futures::stream::once(async move {
+            let _ = opening.wait_for(|is_open| *is_open).await;
+            let message = json!({"messageId": "m", "role": "ROLE_AGENT", "parts": parts});
+            Ok::<_, std::convert::Infallible>(event(json!({"message": message})).to_string())
+        });
+        axum::response::Response::new(axum::body::Body::from_stream(answer))
+    });
+    muster.add_agent("a", &agent.url);
+    muster.add_plan("p", "steps: { s: { agent: a, expect: any, for_each: [x, y] } }");
+    (agent, gate)
+}
+
+fn let_pass(seconds: u64) {
+    std::thread::sleep(std::time::Duration::from_secs(seconds));
+}
+
+#[test]
+fn sigterm_waits_for_a_slow_agents_message_and_says_so() {
+    for command in ["serve", "run"] {
+        let muster = Muster::new();
+        let (agent, gate) = blocking(&muster);
+        let process = if command == "run" {
+            muster.start("run p")
+        } else {
+            let server = muster.serve("");
+            start(&server, json!({}));
+            server.process
+        };
+        until(|| agent.calls("Send").len() == 2);
+        process.signal("TERM");
+        let_pass(if command == "run" { 4 } else { 27 });
+        gate.send_replace(true);
+        process.finish().says("waiting for 2 open sends to `a`");
+        assert_eq!(muster.task_once(|_| true)["result"]["s"], json!(["x", "y"]));
+    }
+}
+
+#[test]
+fn a_second_signal_ends_the_drain() {
+    let muster = Muster::new();
+    let (agent, _gate) = blocking(&muster);
+    let server = muster.serve("");
+    start(&server, json!({}));
+    until(|| agent.calls("Send").len() == 2);
+    server.process.signal("TERM");
+    until(|| server.get("/readyz", &[]).0 == 503);
+    server.process.signal("TERM");
+    server.process.finish().exits(0).says("the send of s[1] to `a` is still open");
+}
+
+#[test]
+fn a_store_that_stalls_puts_no_open_send_in_doubt() {
+    let muster = Muster::new();
+    let (agent, gate) = blocking(&muster);
+    let server = muster.serve("");
+    let id = start(&server, json!({}));
+    until(|| agent.calls("Send").len() == 2);
+    match muster.database {
+        None => {
+            let db = rusqlite::Connection::open(muster.folder.path().join(".muster/ledger.db")).unwrap();
+            db.execute_batch("BEGIN IMMEDIATE").unwrap();
+            gate.send_replace(true);
+            let_pass(15);
+        }
+        Some(_) => std::thread::scope(|scope| {
+            scope.spawn(|| muster.sql("LOCK nodes, records; SELECT pg_sleep(15)"));
+            let locks =
+                "SELECT count(*) FROM pg_stat_activity WHERE datname = current_database() AND wait_event = 'PgSleep'";
+            until(|| muster.sql(locks) == "1");
+            gate.send_replace(true);
+        }),
+    }
+    assert_eq!(once(&muster, &id, has_ended)["result"]["s"], json!(["x", "y"]));
+    assert!(muster.events(&id, "send_doubted").is_empty());
+}
+
+#[test]
+fn work_that_finished_while_no_coordinator_ran_is_taken_and_not_undone() {
+    let (muster, agent, open) = set_up("for_each: [x, y]");
+    let step = "agent: a, expect: any, for_each: [x, y], compensate: { send: undo, expect: any }";
+    muster.add_plan("p", &format!("deadline: 6s\nsteps: {{ s: {{ {step} }} }}"));
+    let server = muster.serve("");
+    let id = start(&server, json!({}));
+    let deadline = once(&muster, &id, acknowledged(2))["deadline"].take();
+    drop(server);
+    open.store(true, SeqCst);
+    until(|| jiff::Timestamp::now() > deadline.as_str().unwrap().parse().unwrap());
+
+    let _server = muster.serve("");
+    assert_eq!(once(&muster, &id, has_ended)["result"]["s"], json!(["x", "y"]));
     assert_eq!(sent(&agent), ["x", "y"]);
 }

@@ -2,6 +2,7 @@
 
 use crate::harness::*;
 use crate::mock::{self, Mock, done, reply, task};
+use crate::redeploys::{has_ended, is_waiting, once, start};
 use axum::Json;
 use axum::http::StatusCode;
 use axum::response::IntoResponse;
@@ -60,7 +61,7 @@ fn layout_and_a_card_that_cannot_be_fetched_are_no_drift() {
 fn a_drifted_agent_gets_no_work_until_exactly_the_reviewed_card_is_approved() {
     let (muster, agent) = pinned("");
     muster.add_plan("p", "steps: { s: { agent: a, skill: work, expect: any } }");
-    muster.add_plan("q", "steps: { s: { agent: a, expect: any } }");
+    muster.add_plan("q", "steps: { s: { agent: a, expect: any, on_unavailable: fail } }");
     agent.change_card(json!({"version": "2.0.0", "skills": skills(&["other"]), "description": "New"}));
     muster.run("agents check").exits(1).says("skills, version, wording");
     muster.run("run q").exits(1).says("has drifted").says("muster agents diff a");
@@ -101,7 +102,7 @@ fn a_card_that_moves_its_endpoint_brings_the_second_server_nothing() {
         muster.run_step("agent: a, expect: any").exits(0);
         let _server = muster.serve("--card-check 100ms");
         until(|| shown(&muster)["driftedAt"].is_string());
-        muster.run_step("agent: a, expect: any").exits(1).says("has drifted");
+        muster.run_step("agent: a, expect: any, on_unavailable: fail").exits(1).says("has drifted");
         muster.run("agents approve a").exits(1);
         muster.run("agents diff a").says("endpoint").says(&format!("{}/rpc is new", second.url));
         if flags.contains("bearer") {
@@ -281,6 +282,48 @@ fn a_running_task_falls_to_a_substitute_or_waits_and_then_records_the_new_pin() 
     until(|| muster.show(&fits)["state"] == "completed" && muster.show(&misfits)["state"] == "failed");
     assert_eq!((agent.calls("Send").len(), muster.events(&fits, "agent_repinned").len()), (2, 1));
     assert!(muster.show(&misfits)["status"].as_str().unwrap().contains("does not fit"));
+}
+
+#[test]
+fn a_new_task_waits_for_the_approval_of_a_changed_card() {
+    let (muster, agent) = pinned("");
+    muster.add_plan("p", "steps: { s: { agent: a, expect: any } }");
+    agent.change_card(json!({"version": "1.0.1"}));
+    muster.run("agents check").exits(1);
+    let server = muster.serve("");
+    let id = start(&server, json!({}));
+    once(&muster, &id, is_waiting("drifted"));
+    assert!(agent.calls("").is_empty());
+
+    muster.run("agents approve a").exits(0);
+    assert_eq!(once(&muster, &id, has_ended)["state"], "completed");
+}
+
+#[test]
+fn an_undo_goes_ahead_under_a_compatible_change_and_waits_under_any_other() {
+    for (change, is_compatible) in [(json!({"version": "1.0.1"}), true), (json!({"skills": skills(&["other"])}), false)]
+    {
+        let ((muster, agent), (slow, gate)) = (pinned(""), gated());
+        muster.add_agent("slow", &slow.url);
+        let book = "book: { agent: a, expect: any, undo: { send: release } }";
+        let pay = "pay: { agent: slow, expect: { type: string }, needs: book }";
+        muster.add_plan("p", &format!("steps: {{ {book}, {pay} }}"));
+        let server = muster.serve("");
+        let id = start(&server, json!({}));
+        until(|| !slow.calls("Send").is_empty());
+        agent.change_card(change);
+        muster.run("agents check").exits(1);
+        gate.store(true, Relaxed);
+
+        if !is_compatible {
+            once(&muster, &id, is_waiting("drifted"));
+            assert_eq!(agent.calls("Send").len(), 1);
+            muster.run("agents approve a").exits(0);
+        }
+        let settled = once(&muster, &id, |task| task["report"]["settled"] == true);
+        assert_eq!(column(&settled["children"], "outcome"), json!(["accepted", "invalid", "accepted"]));
+        assert_eq!(shown(&muster)["driftedAt"].is_string(), is_compatible);
+    }
 }
 
 #[test]

@@ -164,8 +164,10 @@ fn no_draft_is_delivered_without_passages_a_model_and_citations_that_hold() {
         (citing(|id, quote| json!({"id": id.replace("#L1", "#L2"), "quote": quote})), "no such passage"),
         (citing(|id, _| json!({"id": id, "quote": "Staff have 52 days"})), "does not hold that quotation"),
         (
-            Chat::new(|_, _| axum::response::IntoResponse::into_response(axum::http::StatusCode::BAD_GATEWAY)),
-            "HTTP 502",
+            Chat::new(|_, _| {
+                axum::response::IntoResponse::into_response(axum::http::StatusCode::INTERNAL_SERVER_ERROR)
+            }),
+            "HTTP 500",
         ),
     ] {
         let task = library.ask(&model, LEAVE);

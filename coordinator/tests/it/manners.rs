@@ -81,8 +81,7 @@ fn a_dead_agent_trips_its_breaker_and_its_substitute_takes_over() {
     muster.add_agent("dead", &dead.url);
     muster.add_plan("p", "steps: { s: { agent: [dead, chaos], expect: any, send: ok, idempotent: true } }");
     let _server = muster.serve("");
-    let is_spared =
-        |task: &Value| task["children"][0]["detail"].as_str().unwrap().contains("not sent, because the last");
+    let is_spared = |task: &Value| task["children"][0]["detail"].as_str().unwrap().contains("is down");
     let task = eventually(|| Some(muster.run("run p --json").exits(0).json()).filter(is_spared));
     assert_eq!(column(&task["children"], "outcome"), json!(["failed", "accepted"]));
 }

@@ -14,6 +14,8 @@ const COMMANDS: &str = "run POST /tasks; apply POST /apply; usage GET /usage; co
     tools add POST /tools; tools list GET /tools; tools remove DELETE /tools/{name};
     agents add POST /agents; agents list GET /agents; agents show GET /agents/{name}; agents remove DELETE /agents/{name};
     agents enable POST /agents/{name}/enable; agents disable POST /agents/{name}/disable; agents check POST /agent-checks;
+    agents pause POST /agents/{name}/pause; agents resume POST /agents/{name}/resume;
+    tasks pause POST /tasks/{id}/pause; tasks resume POST /tasks/{id}/resume;
     agents diff POST /agents/{name}/diff; agents approve POST /agents/{name}/approve;
     plans add POST /plans; plans list GET /plans; plans show GET /plans/{name}; plans remove DELETE /plans/{name};
     plans check POST /plan-checks; plans graph POST /plan-graphs; plans test POST /plan-tests; plans schema GET /plan-schema;

@@ -168,3 +168,17 @@ fn the_same_message_at_all_nodes_at_once_is_one_task() {
     cluster.load(|| (0..40).for_each(|_| cluster.traffic.call_all_at_once(&cluster.nodes)));
     cluster.traffic.audit_spotless(&cluster.nodes[0]);
 }
+
+#[test]
+#[ignore = "needs PostgreSQL's server: add `-- --include-ignored`"]
+fn a_node_that_can_renew_its_lease_but_not_commit_hands_its_tasks_over() {
+    let cluster = Cluster::on(&SHARED);
+    cluster.load(|| {
+        cluster.lose_the_first(|is_cut| _ = cluster.relay.cuts_commits.send_replace(is_cut));
+        assert_eq!(cluster.traffic.muster.sql("SELECT count(*) FROM nodes WHERE serving"), "2");
+        cluster.relay.cuts_commits.send_replace(false);
+        until(|| cluster.traffic.muster.sql("SELECT count(*) FROM nodes WHERE serving") == "3");
+    });
+    cluster.await_all_ready();
+    cluster.audit(0);
+}

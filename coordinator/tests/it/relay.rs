@@ -24,6 +24,8 @@ pub(crate) struct Relay {
     pub abandoned: watch::Sender<()>,
     /// How the next commit's connection is to be cut. It is taken when that is done.
     pub cut: Arc<Mutex<Option<Cut>>>,
+    /// While this is set, every commit is cut before it arrives, and all else gets through.
+    pub cuts_commits: watch::Sender<bool>,
 }
 
 impl Relay {
@@ -37,6 +39,7 @@ impl Relay {
             is_silent: watch::Sender::new(false),
             abandoned: watch::Sender::default(),
             cut: Arc::default(),
+            cuts_commits: watch::Sender::new(false),
         };
         let own = relay.clone();
         RUNTIME.spawn(async move {
@@ -62,7 +65,7 @@ impl Relay {
                 continue;
             }
             if is_up && bytes.windows(14).any(|window| window == b"muster.append(") {
-                cut = self.cut.lock().unwrap().take();
+                cut = self.cut.lock().unwrap().take().or(self.cuts_commits.borrow().then_some(Cut::BeforeItArrives));
             }
             if bytes.is_empty() || cut == Some(if is_up { Cut::BeforeItArrives } else { Cut::BeforeItsAnswer }) {
                 return Ok(());

@@ -2,33 +2,49 @@
 
 use crate::harness::*;
 use crate::traffic::Traffic;
+use std::collections::BTreeMap;
 use std::time::Duration;
 
-/// `MUSTER_KILLS` sets how many.
-#[test]
-fn kills_at_random_moments_lose_no_task_and_repeat_no_work() {
-    let traffic = Traffic::new(Muster::new());
-    let pause = |most| std::thread::sleep(Duration::from_millis(fastrand::u64(..most)));
-    let doubts = || traffic.muster.run("ledger export").stdout.matches("send_doubted").count();
-    let (least, mut kill) = (std::env::var("MUSTER_KILLS").map_or(15, |count| count.parse().unwrap()), 0);
+/// The most further kills that are made while none has met an open send.
+const MOST_EXTRA_KILLS: usize = 200;
+
+/// Kills a server under load, again and again. `MUSTER_KILLS` sets how often, and `MUSTER_SOAK_SEED` the moments.
+fn kill_under_load(traffic: &Traffic) {
+    let muster = &traffic.muster;
+    let setting = |name| std::env::var(name).ok().map(|value| value.parse::<u64>().expect("a whole number"));
+    let (least, seed) = (setting("MUSTER_KILLS").unwrap_or(15) as usize, setting("MUSTER_SOAK_SEED").unwrap_or(1));
+    let mut rng = fastrand::Rng::with_seed(seed);
+    let mut pause = |most| std::thread::sleep(Duration::from_millis(rng.u64(..most)));
+    let doubts = || muster.run("ledger export").stdout.matches("send_doubted").count();
+    let mut kills = 0;
     // Kills that never met an open send would prove little.
-    while kill < least || doubts() == 0 {
-        if kill % 5 == 4 {
+    while kills < least || doubts() == 0 {
+        assert!(kills < least + MOST_EXTRA_KILLS, "seed {seed}: no kill has met an open send");
+        if kills % 5 == 4 {
             // This one dies while it starts, or while it takes the tasks over.
-            let _starting = traffic.muster.start("serve --listen 127.0.0.1:0");
+            let _starting = muster.start("serve --listen 127.0.0.1:0");
             pause(100);
         } else {
-            let server = traffic.muster.serve("");
+            let server = muster.serve("");
             traffic.load(vec![server.url.clone()], |_| {
                 pause(1000);
                 server.process.signal("KILL");
             });
         }
-        kill += 1;
+        kills += 1;
     }
-    let outcomes = traffic.audit(&traffic.muster.serve(""), &traffic.muster.token());
-    println!("{kill} kills put {} sends in doubt", doubts());
-    assert!(outcomes["accepted"] > 0);
+    println!("seed {seed}: {kills} kills put {} sends in doubt", doubts());
+}
+
+/// Counts the children by outcome.
+pub(crate) fn soak(traffic: &Traffic) -> BTreeMap<String, u64> {
+    kill_under_load(traffic);
+    traffic.audit(&traffic.muster.serve(""), &traffic.muster.token())
+}
+
+#[test]
+fn kills_at_random_moments_lose_no_task_and_repeat_no_work() {
+    assert!(soak(&Traffic::new(Muster::new()))["accepted"] > 0);
 }
 
 #[test]

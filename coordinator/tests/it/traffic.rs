@@ -9,17 +9,19 @@ use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-const PLAN: &str = r#"
+pub(crate) const PLAN: &str = r#"
 steps:
   read: { agent: counter, for_each: [1, 2], send: "read ${{ input }} ${{ item }}", expect: text, idempotent: true }
   pay: { agent: counter, for_each: [1, 2], send: "pay ${{ input }} ${{ item }}", expect: text, retry: 2, needs: read, on_failure: continue, require: any }
   ship: { agent: counter, send: "ship ${{ input }}", expect: text, retry: 2, needs: pay }"#;
 const CALLERS: usize = 4;
 
+/// How often the agent has begun each piece of work, by the text that it was sent.
+pub(crate) type Runs = Arc<Mutex<BTreeMap<String, usize>>>;
+
 pub(crate) struct Traffic {
     pub muster: Muster,
-    /// How often the agent has begun each piece of work, by the text that it was sent.
-    pub runs: Arc<Mutex<BTreeMap<String, usize>>>,
+    pub runs: Runs,
     next: AtomicUsize,
     /// The task of each request that got an answer, and the requests that got none.
     acknowledged: Mutex<BTreeMap<usize, Value>>,
@@ -28,7 +30,7 @@ pub(crate) struct Traffic {
 
 impl Traffic {
     pub(crate) fn new(muster: Muster) -> Self {
-        let runs = Arc::<Mutex<BTreeMap<_, _>>>::default();
+        let runs = Runs::default();
         let counts = Arc::clone(&runs);
         let work = move |job: Job| {
             *counts.lock().unwrap().entry(job.message().text()).or_default() += 1;
@@ -39,8 +41,13 @@ impl Traffic {
         };
         let card =
             |origin: &str| agent_card::AgentCard::new("Counter", "Counts its runs", "1.0.0", &format!("{origin}/a2a"));
-        muster.add_agent("counter", &host(|origin| a2a_server::router(&card(origin), Host::new(work))));
-        muster.add_plan("p", PLAN);
+        Self::at_agent(muster, &host(|origin| a2a_server::router(&card(origin), Host::new(work))), runs, PLAN)
+    }
+
+    /// For an agent that answers with the text that it is sent, and whose runs are counted in `runs`.
+    pub(crate) fn at_agent(muster: Muster, url: &str, runs: Runs, plan: &str) -> Self {
+        muster.add_agent("counter", url);
+        muster.add_plan("p", plan);
         Self { muster, runs, next: 0.into(), acknowledged: Mutex::default(), unanswered: Mutex::default() }
     }
 
@@ -131,10 +138,8 @@ impl Traffic {
                 *outcomes.entry(child["outcome"].as_str().unwrap().to_owned()).or_default() += 1;
                 let item = child.get("item").map(|item| format!(" {item}")).unwrap_or_default();
                 let work = format!("{} {number}{item}", child["step"].as_str().unwrap());
-                assert!(
-                    child["outcome"] != "accepted" || self.runs.lock().unwrap().contains_key(&work),
-                    "`{work}` never ran"
-                );
+                // An agent in another process may tell of its run after it has answered.
+                until(|| child["outcome"] != "accepted" || self.runs.lock().unwrap().contains_key(&work));
                 if child["outcome"] == "unknown" && self.runs.lock().unwrap().contains_key(&work) {
                     *outcomes.entry("unknown, and had run".to_owned()).or_default() += 1;
                 }

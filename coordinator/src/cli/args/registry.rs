@@ -44,10 +44,23 @@ pub(in crate::cli) enum AgentsCommand {
         #[arg(long)]
         keep: bool,
     },
-    /// Send an agent no new work; children already running finish
+    /// Hold an agent's new work, as for a redeploy; children already running finish
+    Pause {
+        /// The agent's name
+        name: AgentName,
+    },
+    /// Undo `pause`
+    Resume {
+        /// The agent's name
+        name: AgentName,
+    },
+    /// Fail an agent's new work; children already running finish
     Disable {
         /// The agent's name
         name: AgentName,
+        /// Do not ask at a terminal, although open tasks use the agent
+        #[arg(long)]
+        yes: bool,
     },
     /// Undo `disable`
     Enable {

@@ -21,7 +21,7 @@ pub(in crate::cli) struct ServeArgs {
     /// The address that others reach it at, for the cards and for children's pushes
     #[arg(long, value_name = "URL", value_parser = http_url)]
     pub public_url: Option<Url>,
-    /// How long a shutdown waits for open sends to get their remote ids [default: 25s]
+    /// The longest that a shutdown waits for open sends to be answered [default: until their deadlines]
     #[arg(long, value_name = "TIME", value_parser = parse_duration)]
     pub drain: Option<Duration>,
     /// Refuse new tasks while this many are running [default: 20000]

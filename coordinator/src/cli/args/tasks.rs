@@ -147,6 +147,18 @@ pub(in crate::cli) enum TasksCommand {
         #[command(flatten)]
         settle: Settle,
     },
+    /// Hold a task's new sends; children already running finish
+    Pause {
+        /// The task's id
+        id: TaskId,
+    },
+    /// Undo `pause`
+    Resume {
+        /// The task's id
+        id: TaskId,
+        #[command(flatten)]
+        settle: Settle,
+    },
     /// Cancel a task and its children
     Cancel {
         /// The task's id

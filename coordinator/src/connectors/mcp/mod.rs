@@ -8,8 +8,9 @@ pub(crate) use session::Session;
 
 use super::Witness;
 use super::lanes::Way;
+use super::reading::{cut_send, send_through_gateway};
 use crate::machine::answer::Origin;
-use crate::machine::{Answer, Finish, Observation, Outgoing};
+use crate::machine::{Answer, Finish, Observation, Obstacle, Outgoing};
 use crate::plan::{Schema, json};
 use crate::registry::{Tool, Tools};
 use a2a_types::Part;
@@ -50,14 +51,17 @@ async fn session(way: &Way, tools: &Tools) -> Result<Arc<Session>, Fault> {
     Ok(session)
 }
 
-fn not_started(Fault { words: detail, status, .. }: Fault) -> Observation {
-    match status {
+fn not_started(fault: Fault) -> Observation {
+    let obstacle = match fault.status {
         Some((401 | 403, _)) => {
-            Observation::Refused(format!("{detail}; check the credentials that `muster agents show` names"))
+            let advice = "check the credentials that `muster agents show` names";
+            return Observation::Refused(format!("{}; {advice}", fault.words));
         }
-        Some((429, wait)) => Observation::NotStarted { detail, busy_for: Some(wait.unwrap_or_default()) },
-        other => Observation::NotStarted { detail, busy_for: other.and_then(|(_, wait)| wait) },
-    }
+        Some((429, wait) | (503, wait @ Some(_))) => Obstacle::Busy(wait.unwrap_or_default()),
+        _ if fault.is_away() => Obstacle::Unreachable,
+        other => Obstacle::Other(other.and_then(|(_, wait)| wait).unwrap_or_default()),
+    };
+    Observation::NotStarted { detail: fault.words, obstacle }
 }
 
 fn part(block: &Value) -> Option<Part> {
@@ -100,7 +104,7 @@ fn finish(result: &Value, tool: &Tool) -> Finish {
     Finish::Completed(Box::new(Answer { message, origin: Origin::Tool, ..Answer::default() }))
 }
 
-fn failure(error: &ServiceError, session: &Session) -> Observation {
+async fn failure(error: &ServiceError, session: &Session, witness: &impl Witness) -> Observation {
     let fault = session.fault(error);
     match error {
         ServiceError::McpError(said) if said.code == incoming::UNREADABLE => {
@@ -117,7 +121,10 @@ fn failure(error: &ServiceError, session: &Session) -> Observation {
         _ if fault.was_unsent || matches!(fault.status, Some((401 | 403 | 429, _) | (503, Some(_)))) => {
             not_started(fault)
         }
-        _ => Observation::InDoubt(format!("the connection to the server ended: {}", fault.words)),
+        _ if let Some((status @ 502..=504, _)) = fault.status => {
+            send_through_gateway(status, fault.words, witness).await
+        }
+        _ => cut_send(format!("the connection to the server ended: {}", fault.words), witness).await,
     }
 }
 
@@ -135,7 +142,10 @@ pub(super) async fn call(way: &Way, tools: &Tools, outgoing: &Outgoing, witness:
     };
     let (session, tool) = tokio::select! {
         biased;
-        () = witness.called_off() => return Observation::NotStarted { detail: "it was called off before it had left".into(), busy_for: None },
+        () = witness.called_off() => {
+            let detail = "it was called off before it had left".into();
+            return Observation::NotStarted { detail, obstacle: Obstacle::Other(Duration::ZERO) };
+        }
         ready = ready => match ready {
             Ok(ready) => ready,
             Err(fault) => return not_started(fault),
@@ -167,6 +177,6 @@ pub(super) async fn call(way: &Way, tools: &Tools, outgoing: &Outgoing, witness:
             Observation::Threw("the tool asked for input, which Muster does not relay".into())
         }
         Ok(_) => Observation::InDoubt("the tool began a task, which Muster does not follow".into()),
-        Err(error) => failure(&error, &session),
+        Err(error) => failure(&error, &session, witness).await,
     }
 }

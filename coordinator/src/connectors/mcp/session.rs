@@ -34,17 +34,28 @@ pub(crate) struct Fault {
     pub words: String,
     pub status: Option<(u16, Option<Duration>)>,
     pub was_unsent: bool,
+    /// No connection could be made to a server, or it went without an answer.
+    is_unreachable: bool,
 }
 
 impl Fault {
     fn plain(words: impl ToString) -> Self {
-        Self { words: words.to_string(), status: None, was_unsent: true }
+        Self { words: words.to_string(), status: None, was_unsent: true, is_unreachable: false }
+    }
+
+    fn unanswered(words: &str) -> Self {
+        Self { is_unreachable: true, ..Self::plain(words) }
+    }
+
+    /// Whether the server itself was not reached.
+    pub(crate) fn is_away(&self) -> bool {
+        self.is_unreachable || matches!(self.status, Some((502..=504, _)))
     }
 
     pub(super) fn of(error: &(dyn Error + 'static), proof: &Proof) -> Self {
         use rmcp::service::ClientInitializeError::{LegacyFallbackFailed, TransportError};
         use rmcp::transport::streamable_http_client::StreamableHttpError as Http;
-        let mut fault = Self { words: error.to_string(), status: None, was_unsent: false };
+        let mut fault = Self { words: error.to_string(), status: None, was_unsent: false, is_unreachable: false };
         let mut next = Some(error);
         while let Some(cause) = next {
             next = cause.source();
@@ -53,6 +64,7 @@ impl Fault {
                 (Some(TransportError { error, .. }), _) => next = Some(&*error.error),
                 (_, Some(Http::Client(error))) => {
                     fault.was_unsent = error.is_connect();
+                    fault.is_unreachable = error.is_connect() || error.is_request();
                     next = Some(error);
                 }
                 (_, Some(Http::HttpStatus(error))) => {
@@ -83,7 +95,7 @@ async fn greet<E: Error + Send + Sync + 'static, A>(
     };
     let greeting = tokio::time::timeout(PATIENCE, own.serve_with_lifecycle(transport, lifecycle)).await;
     let service = greeting
-        .map_err(|_| Fault::plain("the server did not answer in 60s"))?
+        .map_err(|_| Fault::unanswered("the server did not answer in 60s"))?
         .map_err(|error| Fault::of(&error, &proof))?;
     // A list from a cache would hide drift.
     service.set_response_cache_config(ClientCacheConfig::disabled()).await;
@@ -140,7 +152,10 @@ impl Session {
         if let Some(program) = &tools.program {
             return start(program).await;
         }
-        let proof = access.present(endpoint).await.map_err(Fault::plain)?;
+        let proof = access.present(endpoint).await.map_err(|error| Fault {
+            is_unreachable: error.delivery() == a2a_client::Delivery::NotStarted,
+            ..Fault::plain(error)
+        })?;
         let (client, url, headers) = http.prepare(endpoint, &proof).map_err(Fault::plain)?;
         let mut config = StreamableHttpClientTransportConfig::with_uri(url.as_str());
         config.custom_headers = headers.iter().map(|(name, value)| (name.clone(), value.clone())).collect();
@@ -165,7 +180,7 @@ impl Session {
     pub(crate) async fn tools(&self) -> Result<Vec<Tool>, Fault> {
         let listing = tokio::time::timeout(PATIENCE, self.service.list_all_tools_with_max_pages(MAX_PAGES)).await;
         let listed = listing
-            .map_err(|_| Fault::plain("the server did not list its tools in 60s"))?
+            .map_err(|_| Fault::unanswered("the server did not list its tools in 60s"))?
             .map_err(|error| self.fault(&error))?;
         let tool = |tool: rmcp::model::Tool| Tool {
             name: tool.name.into(),

@@ -19,6 +19,11 @@ const MARGIN: Duration = Duration::from_millis(500);
 const RENEWAL: Duration = Duration::from_millis(500);
 const RENEWAL_PATIENCE: Duration = Duration::from_secs(3);
 const STUCK: Duration = Duration::from_secs(30);
+/// A node whose commits have failed for this long takes no more tasks.
+const STALLED: Duration = Duration::from_secs(10);
+/// It hands its own over once another node has gone on serving for this long. By then, one that had the same trouble
+/// would have stalled too.
+const OUTLASTED: Duration = Duration::from_secs(10);
 
 /// Takes a lease under a new id. Gives that, and when to take the lease for over.
 pub(super) async fn enter(pool: &Pool) -> Result<(OwnerId, Instant), Failed> {
@@ -30,11 +35,16 @@ pub(super) async fn enter(pool: &Pool) -> Result<(OwnerId, Instant), Failed> {
     Ok((id, asked + LEASE - MARGIN))
 }
 
-/// Says whether another node's lease has lapsed.
-async fn renew(shared: &Shared, pool: &Pool) -> Result<bool, Failed> {
+/// What a renewal has shown of the other nodes.
+struct Others {
+    has_lapsed: bool,
+    is_any_serving: bool,
+}
+
+async fn renew(shared: &Shared, pool: &Pool) -> Result<Others, Failed> {
     let sql = "SELECT * FROM muster.renew($1, $2, $3)";
     let (lease, asked) = (&shared.lease, Instant::now());
-    let is_serving = lease.is_serving();
+    let is_serving = lease.is_serving() && lease.stalled_for() < STALLED;
     let row = ask(pool, sql, params![lease.me().0, LEASE.as_millis() as i64, is_serving]).await?.remove(0);
     if row.get(0) {
         let share = Share { rank: row.get::<_, i64>(2) as u64, among: row.get::<_, i64>(3) as u64 + 1 };
@@ -46,7 +56,15 @@ async fn renew(shared: &Shared, pool: &Pool) -> Result<bool, Failed> {
         let (id, until) = enter(pool).await?;
         lease.begin_tenure(id, until);
     }
-    Ok(row.get(1))
+    Ok(Others { has_lapsed: row.get(1), is_any_serving: row.get::<_, i64>(3) > 0 })
+}
+
+/// Lets go of this node's tasks. Its next renewal then finds it given up, and it joins anew.
+async fn step_down(shared: &Shared, pool: &Pool) {
+    tracing::error!("this node cannot commit and another can, so it hands its tasks over");
+    let me = shared.lease.me().0;
+    // If this fails, it is tried again.
+    let _ = timeout(RENEWAL_PATIENCE, ask(pool, "SELECT muster.give_up($1)", params![me])).await;
 }
 
 /// Serves the lease and its connection until it is dropped, so that a node which is only busy is not taken for dead.
@@ -70,6 +88,7 @@ pub(super) async fn keep_lease(shared: Arc<Shared>, pool: Pool, workers: Handle)
     let (lease, mut lenient_until, mut burial) = (&shared.lease, Instant::now(), None::<AbortOnDropHandle<()>>);
     let feel = || (workers.spawn(async {}), Instant::now());
     let (mut pulse, mut felt) = feel();
+    let mut outlasted_since = None::<Instant>;
     loop {
         // Workers that are stuck must not keep their tasks for ever.
         if pulse.is_finished() || felt.elapsed() > STUCK {
@@ -87,8 +106,14 @@ pub(super) async fn keep_lease(shared: Arc<Shared>, pool: Pool, workers: Handle)
         if renewed.is_err() {
             pool.manager().hang_up();
         }
+        let is_outlasted =
+            lease.stalled_for() >= STALLED && matches!(renewed, Ok(Ok(Others { is_any_serving: true, .. })));
+        outlasted_since = is_outlasted.then(|| outlasted_since.unwrap_or_else(Instant::now));
+        if outlasted_since.take_if(|since| since.elapsed() >= OUTLASTED).is_some() {
+            step_down(&shared, &pool).await;
+        }
         match renewed {
-            Ok(Ok(has_lapsed)) => {
+            Ok(Ok(Others { has_lapsed, .. })) => {
                 lease.report(Source::Renewal, None);
                 burial.take_if(|burial| burial.is_finished());
                 if has_lapsed && burial.is_none() && Instant::now() > lenient_until {

@@ -169,6 +169,16 @@ impl Postgres {
         Ok(self.ask(&sql, params![owner.0]).await?.iter().map(letter).collect())
     }
 
+    pub(in crate::ledger) async fn inbox(&self) -> Read<Vec<Letter>> {
+        let sql = format!("SELECT {POSITION}, inbox.id, body FROM muster.inbox JOIN muster.chains ON key = chain");
+        Ok(self.ask(&sql, &[]).await?.iter().map(letter).collect())
+    }
+
+    pub(in crate::ledger) async fn unsettled(&self) -> Read<Vec<Position>> {
+        let sql = format!("SELECT {POSITION} FROM muster.chains WHERE owner IS NOT NULL");
+        Ok(self.ask(&sql, &[]).await?.iter().map(position).collect())
+    }
+
     pub(in crate::ledger) async fn older_than(&self, time: Moment, most: u32) -> Read<Vec<Position>> {
         let sql = format!(
             "SELECT {POSITION} FROM (SELECT DISTINCT caller, plan, state FROM muster.tallies) AS kind, \

@@ -14,6 +14,8 @@ use tokio::sync::{mpsc, oneshot};
 use tokio::time::{sleep, timeout};
 
 const PATIENCE: Duration = Duration::from_secs(20);
+/// An idle node commits an empty batch this often, so that it offers to take tasks only while it can commit.
+const IDLE_COMMIT: Duration = Duration::from_secs(4);
 const RETRY: Duration = Duration::from_millis(200);
 /// In a batch of this size, the fixed cost of a commit is a small part of the whole.
 const WORTHWHILE: usize = 32;
@@ -68,8 +70,13 @@ struct Writer {
 /// Runs until it is dropped. A job that is dropped unanswered was one of a tenure that has ended.
 pub(super) async fn run(pool: Pool, lease: Arc<Lease>, mut jobs: mpsc::Receiver<Job>) {
     let (mut writer, mut pacer) = (Writer { pool, lease, batches: 0 }, Pacer::default());
-    while let Some(first) = jobs.recv().await {
-        let (mut batch, is_full) = batch::fill(first, &mut jobs, |job| job.write.bytes());
+    loop {
+        let (mut batch, is_full) = match timeout(IDLE_COMMIT, jobs.recv()).await {
+            Ok(Some(first)) => batch::fill(first, &mut jobs, |job| job.write.bytes()),
+            Ok(None) => return,
+            Err(_) if writer.lease.is_serving() => (Vec::new(), false),
+            Err(_) => continue,
+        };
         let pause = pacer.pause_after(batch.iter().map(|job| &job.write.append), is_full);
         let tenure = writer.lease.tenure();
         batch.retain(|job| job.write.by == tenure.owner);
@@ -90,7 +97,10 @@ impl Writer {
     async fn commit(&mut self, me: OwnerId, batch: Vec<Job>) {
         let mut parts = vec![batch];
         while let Some(mut batch) = parts.pop() {
-            match self.insist(me, &batch).await {
+            self.lease.note_commit(true);
+            let outcome = self.insist(me, &batch).await;
+            self.lease.note_commit(false);
+            match outcome {
                 Ok(keys) => batch.into_iter().zip(keys).for_each(|(job, key)| drop(job.done.send(Ok(key)))),
                 // Nothing was committed. Trying each job alone lets the others through.
                 Err(_) if batch.len() > 1 => parts.extend(batch.into_iter().rev().map(|job| vec![job])),

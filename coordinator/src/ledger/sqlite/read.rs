@@ -146,14 +146,29 @@ impl Sqlite {
 
     pub(in crate::ledger) async fn letters_to(&self, to: Position) -> Read<Vec<Letter>> {
         let sql = "SELECT id, body FROM inbox WHERE chain = ? ORDER BY id";
-        let letter = move |row: &Row<'_>| Ok(Letter { id: LetterId(row.get(0)?), to, body: row.get(1)? });
+        let letter =
+            move |row: &Row<'_>| Ok(Letter { id: LetterId(row.get(0)?), to, body: text(row, 1).unwrap_or_default() });
         self.read(move |db| db.prepare_cached(sql)?.query_map([to.row.key], letter)?.collect()).await
     }
 
     pub(in crate::ledger) async fn letters(&self, owner: OwnerId) -> Read<Vec<Letter>> {
-        let sql = "SELECT key, chains.id, length, head, epoch, owner, kind, erased, inbox.id, body \
-                   FROM inbox CROSS JOIN chains ON key = chain WHERE owner = ? ORDER BY inbox.id";
-        let letter = |row: &Row<'_>| Ok(Letter { id: LetterId(row.get(8)?), to: position(row)?, body: row.get(9)? });
-        self.read(move |db| db.prepare_cached(sql)?.query_map([owner.0], letter)?.collect()).await
+        let sql = format!("{LETTERS} WHERE owner = ? ORDER BY inbox.id");
+        self.read(move |db| db.prepare_cached(&sql)?.query_map([owner.0], letter)?.collect()).await
     }
+
+    pub(in crate::ledger) async fn inbox(&self) -> Read<Vec<Letter>> {
+        self.read(|db| db.prepare(LETTERS)?.query_map([], letter)?.collect()).await
+    }
+
+    pub(in crate::ledger) async fn unsettled(&self) -> Read<Vec<Position>> {
+        let sql = format!("{POSITION} WHERE owner IS NOT NULL");
+        self.read(move |db| db.prepare(&sql)?.query_map([], position)?.collect()).await
+    }
+}
+
+const LETTERS: &str = "SELECT key, chains.id, length, head, epoch, owner, kind, erased, inbox.id, body \
+                       FROM inbox CROSS JOIN chains ON key = chain";
+
+fn letter(row: &Row<'_>) -> rusqlite::Result<Letter> {
+    Ok(Letter { id: LetterId(row.get(8)?), to: position(row)?, body: text(row, 9).unwrap_or_default() })
 }

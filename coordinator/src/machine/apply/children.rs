@@ -1,15 +1,14 @@
 //! Folds the events about children and their attempts.
 
 use crate::base::Kind;
-use crate::base::{AgentName, Moment, PinId};
+use crate::base::{AgentName, Moment};
 use crate::machine::Tokens;
-use crate::machine::child::Receipt;
-use crate::machine::child::{Attempt, Next, Phase, Talk};
+use crate::machine::child::{Attempt, Next, Phase};
 use crate::machine::event::ChildNo;
 use crate::machine::note::Note;
 use crate::machine::state::Chore;
 use crate::machine::tree::{Slot, Verdict};
-use crate::machine::{AttemptId, Cancel, Child, Fact, Fate, Ignored, Manner, Outcome, RunNo, State};
+use crate::machine::{AttemptId, Child, Fact, Fate, Ignored, Outcome, RunNo, State};
 
 impl State {
     pub(super) fn apply_to_child(&mut self, at: Moment, fact: &Fact, note: &Note) -> Option<()> {
@@ -34,7 +33,16 @@ impl State {
                 self.add_child(child, (run, slot), agent, at)?.undoes = Some(of);
             }
             Fact::ChildEnded { child, outcome } => self.end_child(child, outcome, at, note)?,
-            Fact::Queued { attempt: id } if self.attempt(id).is_none() => self.set_next(id.0, Some(Next::Place))?,
+            Fact::ChildPassedOver { child } => {
+                let Child { run, slot, agent, .. } = self.children.get(child.0)?;
+                let Slot::Panel(panel) = &mut self.runs[run.0].slots[*slot] else { return None };
+                panel.agents.push(agent.clone());
+                self.children[child.0].is_passed_over = true;
+            }
+            Fact::Queued { attempt: id, until } if self.attempt(id).is_none() => {
+                self.edit_child(id.0, |child| (child.next, child.gives_up_at) = (Some(Next::Place), until))?;
+                self.set_clock(id, at)?;
+            }
             Fact::AttemptStarted { attempt: id, deadline, child_deadline, manner, ref approvals } => {
                 for approval in approvals {
                     self.approvals.get_mut(approval.0)?.attempts.push(id.1);
@@ -80,6 +88,7 @@ impl State {
             self.edit_ancestry(frame, |frame| frame.tokens = frame.tokens.saturating_add(more));
         }
         match *fact {
+            Fact::Queued { .. } => self.set_clock(id, at)?,
             Fact::QuestionAsked { .. } => self.set_waiting(id, true, at),
             Fact::QuestionClosed { child_deadline, .. } => {
                 self.set_waiting(id, false, at);
@@ -125,6 +134,10 @@ impl State {
         at: Moment,
     ) -> Option<&mut Child> {
         (number.0 == self.children.len()).then_some(())?;
+        let siblings = self.open_panel(run, slot).map_or(&[][..], |panel| &panel.children);
+        let continues = siblings.iter().copied().find(|sibling| {
+            self.children.get(sibling.0).is_some_and(|sibling| sibling.is_passed_over && sibling.agent == *agent)
+        });
         self.children.push(Child {
             number,
             run,
@@ -139,56 +152,18 @@ impl State {
             undoes: None,
             earlier: None,
             undoable: false,
+            is_passed_over: false,
+            continues,
             is_debtor: false,
             next: None,
+            gives_up_at: None,
+            stopped_at: None,
             vetting: None,
             verdict: None,
             vanished: None,
             cleared: None,
         });
         self.children.last_mut()
-    }
-
-    /// Changes an attempt, keeping the indexes in step.
-    pub(super) fn edit(&mut self, id: AttemptId, change: impl FnOnce(&mut Attempt)) -> Option<()> {
-        let attempt = self.children.get_mut(id.0.0)?.attempts.get_mut(id.1.checked_sub(1)?)?;
-        let before = (attempt.timer(), attempt.phase == Phase::Queued);
-        change(attempt);
-        let after = (attempt.timer(), attempt.phase == Phase::Queued);
-        if !attempt.is_open() {
-            self.pending.attempts.remove(&id);
-        }
-        self.reindex(id, before, after);
-        Some(())
-    }
-
-    pub(super) fn set_next(&mut self, child: ChildNo, next: Option<Next>) -> Option<()> {
-        let child = self.children.get_mut(child.0)?;
-        let before = (child.timer(), child.next == Some(Next::Place));
-        child.next = next;
-        let (id, after) = (child.next_attempt(), (child.timer(), next == Some(Next::Place)));
-        self.reindex(id, before, after);
-        Some(())
-    }
-
-    /// Each pair is a timer, and whether the attempt is queued.
-    fn reindex(&mut self, id: AttemptId, before: (Option<Moment>, bool), after: (Option<Moment>, bool)) {
-        if before.0 != after.0 {
-            before.0.map(|time| self.pending.timers.remove(&(time, id)));
-            self.pending.timers.extend(after.0.map(|time| (time, id)));
-        }
-        if before.1 != after.1 {
-            let agent = &self.children[id.0.0].agent;
-            let queue = self.pending.queues.entry(agent.clone()).or_default();
-            if after.1 {
-                queue.insert(id)
-            } else {
-                queue.remove(&id)
-            };
-            if queue.is_empty() {
-                self.pending.queues.remove(agent);
-            }
-        }
     }
 
     fn set_waiting(&mut self, id: AttemptId, is_waiting: bool, at: Moment) {
@@ -254,105 +229,5 @@ impl State {
         }
         self.settled = false;
         Some(())
-    }
-}
-
-impl Attempt {
-    fn new(at: Moment, deadline: Moment, pin: PinId, manner: Manner, note: &Note) -> Self {
-        Self {
-            deadline,
-            outcome: None,
-            remote: None,
-            cancel: None,
-            phase: Phase::Sending,
-            began: at,
-            ended: at,
-            receipt: None,
-            pin,
-            manner,
-            is_send_open: true,
-            doubt: None,
-            silence: None,
-            acknowledged: at,
-            deferrals: 0,
-            resends: 0,
-            parts: note.parts.clone(),
-            talk: None,
-            completed: false,
-            is_after_restore: true,
-            undo: None,
-        }
-    }
-
-    fn apply(&mut self, at: Moment, fact: &Fact, note: &Note) {
-        match *fact {
-            Fact::Queued { .. } => self.phase = Phase::Queued,
-            Fact::SendDoubted { seek_until, .. } => {
-                self.is_send_open = false;
-                self.doubt.get_or_insert_with(|| note.detail.clone().unwrap_or_default());
-                self.phase = seek_until.map_or(self.phase, |until| Phase::Seeking { until });
-            }
-            Fact::SendDeferred { until, bare, .. } => {
-                (self.phase, self.is_send_open) = (Phase::Deferred { until }, false);
-                self.manner.bare |= bare;
-                self.deferrals += 1;
-            }
-            Fact::SendResumed { .. } => {
-                (self.phase, self.is_send_open, self.resends) = (Phase::Sending, true, self.resends + 1)
-            }
-            Fact::Acknowledged { watch_until: Some(until), .. } => self.extend_watch(until),
-            Fact::Acknowledged { .. } => self.phase = Phase::Running,
-            Fact::QuestionAsked { .. } => {
-                let earlier = self.talk.take();
-                // A question that takes the place of an open one does not start the pause anew.
-                let since = earlier.as_ref().filter(|_| self.phase == Phase::Asking).map_or(at, |talk| talk.since);
-                let number = earlier.as_ref().map_or(1, |talk| talk.number + 1);
-                let remark = note.detail.clone();
-                let talk = |asked| Box::new(Talk { number, asked, since, remark, reply: None });
-                self.talk = note.question.clone().map(talk);
-                self.phase = Phase::Asking;
-            }
-            Fact::QuestionClosed { deadline, .. } => {
-                (self.deadline, self.doubt, self.deferrals, self.is_after_restore) = (deadline, None, 0, true);
-                self.phase = if note.reply.is_some() { Phase::Deferred { until: at } } else { Phase::Running };
-                self.talk.iter_mut().for_each(|talk| talk.reply.clone_from(&note.reply));
-            }
-            Fact::AttemptEnded { outcome, work, .. } => {
-                (self.outcome, self.phase) = (Some(outcome), Phase::Closed(work));
-                (self.ended, self.receipt) = (at, Receipt::of(note, self.manner));
-                self.completed = work == Fate::Ended && matches!(outcome, Outcome::Accepted | Outcome::Invalid);
-                if let Fate::Stopping(until) = work {
-                    (self.phase, self.cancel) = (Phase::Stopping { until, answered: false }, Some(Cancel::Unconfirmed));
-                }
-            }
-            Fact::Resolved { again_until, .. } => {
-                self.completed |= again_until.is_none();
-                if !self.is_open() {
-                    self.phase = Phase::Closed(if self.completed { Fate::Ended } else { Fate::NeverStarted });
-                }
-            }
-            Fact::CancelAnswered { cancel, .. } => {
-                self.cancel = Some(cancel);
-                if let Phase::Stopping { answered, .. } = &mut self.phase {
-                    *answered = true;
-                }
-            }
-            Fact::AnswerIgnored { why: Ignored::Late, .. } => {
-                self.completed = true;
-                if !self.is_open() {
-                    self.phase = Phase::Closed(Fate::Ended);
-                }
-            }
-            Fact::WatchEnded { work, cancel, .. } => {
-                (self.phase, self.cancel) = (Phase::Closed(if self.completed { Fate::Ended } else { work }), cancel);
-            }
-            _ => {}
-        }
-    }
-
-    pub(super) fn extend_watch(&mut self, at_least: Moment) {
-        if let Phase::Stopping { until, .. } | Phase::Seeking { until } = &mut self.phase {
-            *until = at_least.max(*until);
-        }
     }
 }

@@ -1,17 +1,22 @@
 //! Folds events into the state: the same function live and in recovery. It needs no plan, and decides nothing.
 
 mod approvals;
+mod attempts;
 mod children;
 mod debts;
+mod holds;
+mod indexes;
 mod tree;
 
+use super::child::Phase;
 use super::claims::Unclaimed;
 use super::event::{FORMAT, FrameNo};
+use super::holds::{Hold, Pause};
 use super::note::Note;
-use super::state::{Chore, Clock, Ending, Pending};
+use super::state::{Chore, Clock, Ending, Look, Pending};
 use super::tree::{Frame, Verdict};
 use super::{Event, Fact, Outcome, State, TaskEnd};
-use crate::base::{Moment, TaskId};
+use crate::base::{Caller, Moment, TaskId};
 use crate::plan::json;
 
 /// An event does not follow from those before it. Only a damaged ledger holds one.
@@ -22,8 +27,10 @@ pub(crate) struct Misfit;
 impl State {
     /// The state after a task's first event.
     pub(crate) fn begin(id: TaskId, first: &Event) -> Result<Self, Misfit> {
-        let (Fact::TaskCreated { format: FORMAT, plan, nested, pins, offers, caller, badge, deadline }, Some(request)) =
-            (first.fact.clone(), first.note.request.clone())
+        let (
+            Fact::TaskCreated { format: 1..=FORMAT, plan, nested, pins, offers, caller, badge, deadline },
+            Some(request),
+        ) = (first.fact.clone(), first.note.request.clone())
         else {
             return Err(Misfit);
         };
@@ -34,6 +41,8 @@ impl State {
             pins,
             offers,
             holds: Default::default(),
+            pause: None,
+            look: None,
             caller,
             badge,
             created: first.at,
@@ -97,12 +106,20 @@ impl State {
     fn apply_to_task(&mut self, at: Moment, fact: &Fact, note: &Note) -> Option<()> {
         match *fact {
             Fact::TaskCreated { .. } => return None,
-            Fact::Claimed { epoch, watch_until } => {
+            Fact::Claimed { epoch, watch_until, look_until } => {
                 self.epoch = epoch;
+                self.look = look_until.map(|until| Look { until, unheard: self.pending.attempts.clone() });
                 for id in self.open_attempts().collect::<Vec<_>>() {
                     self.edit(id, |attempt| {
                         attempt.silence = None;
+                        attempt.grace.take_if(|_| matches!(attempt.phase, Phase::Running | Phase::Seeking { .. }));
                         attempt.extend_watch(watch_until);
+                    })?;
+                }
+                // The new owner needs time to find out whether an agent that was down is back.
+                for id in self.pending.queues.values().flatten().copied().collect::<Vec<_>>() {
+                    self.edit_child(id.0, |child| {
+                        child.gives_up_at = child.gives_up_at.map(|time| time.max(watch_until))
                     })?;
                 }
             }
@@ -124,12 +141,19 @@ impl State {
                     .for_each(|attempt| attempt.is_after_restore = false);
             }
             Fact::ReplyTurnedAway => self.waits.was_withdrawn = false,
-            Fact::AgentHeld { ref agent } => drop(self.holds.insert(agent.clone(), note.detail.clone()?)),
+            Fact::LookEnded => self.look = None,
+            Fact::AgentHeld { ref agent, cause, .. } => {
+                self.set_hold(agent, Some(Hold { cause, why: note.detail.clone()?, since: at }), at)?
+            }
+            Fact::AgentReleased { ref agent } => self.set_hold(agent, None, at)?,
+            Fact::TaskPaused { ref by } => self.set_pause(Some(Pause { by: by.clone(), since: at.timestamp() }), at)?,
+            Fact::CommandUnreadable => self.set_pause(Some(Pause { by: Caller::Muster, since: at.timestamp() }), at)?,
+            Fact::TaskResumed { .. } => self.set_pause(None, at)?,
             Fact::AgentRepinned { ref agent, pin } => {
                 *self.pins.get_mut(agent)? = pin;
-                self.holds.remove(agent);
+                self.set_hold(agent, None, at)?;
             }
-            Fact::TaskSettled => self.settled = true,
+            Fact::TaskSettled => (self.settled, self.pause) = (true, None),
             _ => self.apply_to_tree(at, fact, note)?,
         }
         Some(())

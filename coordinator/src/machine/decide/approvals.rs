@@ -1,12 +1,12 @@
 //! Holds a message until people have approved exactly that, and until what they were shown is known to hold still.
 
 use super::compose::Parts;
-use super::{Admission, Ask, Decision, Purpose};
+use super::{Admission, Decision, Purpose};
 use crate::base::{Digest, Role, spell_duration, to_json};
 use crate::machine::event::ChildNo;
 use crate::machine::note::Note;
 use crate::machine::scope::View;
-use crate::machine::{ApprovalNo, AttemptId, Fact, Outcome, Ruling, RunNo, Standing, StepEnd};
+use crate::machine::{ApprovalNo, AttemptId, Fact, Outcome, Ruling, RunNo, Standing, StepEnd, WaitCause};
 use crate::plan::{ApprovalRule, Budget};
 use std::time::Duration;
 
@@ -38,9 +38,17 @@ impl<'a> Decision<'a> {
         if !is_guarded && self.rule_of(id.0).is_none() && self.state.child(id.0).vetting.is_none() {
             return Clearance::Go(composed);
         }
-        match self.preview(id) {
+        let preview = self.preview(id);
+        // A recheck takes the child out of its queue, so it must get back its paused time first.
+        if matches!(preview, Admission::Go(_) | Admission::Repin(_) | Admission::Held(WaitCause::Down, _)) {
+            self.end_hold(id);
+        }
+        match preview {
             Admission::Barred(why) => self.fail_child(id.0, &why),
-            Admission::Held(why) => return if self.hold(id, why) { Clearance::Stopped } else { Clearance::Held },
+            // An approver need not wait for an agent that is only down.
+            Admission::Held(cause, why) if cause != WaitCause::Down => {
+                return if self.hold(id, cause, why) { Clearance::Stopped } else { Clearance::Held };
+            }
             _ => match self.vet(id) {
                 Ok(Some(parts)) => return Clearance::Go(Some(parts)),
                 Ok(None) => {}
@@ -50,11 +58,19 @@ impl<'a> Decision<'a> {
         Clearance::Stopped
     }
 
+    /// Whether an attempt that never started has waited so long that its recheck must be made again.
+    pub(super) fn has_stale_recheck(&self, id: AttemptId) -> bool {
+        let attempt = self.attempt(id);
+        let is_unsent = attempt.doubt.is_none() && attempt.talk.is_none();
+        let is_rechecked = !self.live_approvals(id.0).is_empty() && self.rechecked_run(id).is_some();
+        is_unsent && is_rechecked && self.now.since(attempt.began) > FRESH
+    }
+
     /// What the registry says of the attempt, with no place taken. A new pin is taken up.
     fn preview(&mut self, id: AttemptId) -> Admission {
-        let (state, agent) = (&*self.state, self.state.child(id.0).agent.clone());
-        let admission = (self.admit)(Ask { state, agent: &agent, pin: state.pin_of(id), purpose: Purpose::Preview });
+        let admission = self.ask(id, Purpose::Preview);
         if let Admission::Repin(pin) = admission {
+            let agent = self.state.child(id.0).agent.clone();
             self.emit(Fact::AgentRepinned { agent, pin }, Note::default());
         }
         admission

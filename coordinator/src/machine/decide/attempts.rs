@@ -2,6 +2,7 @@
 
 use super::Decision;
 use super::launch::NO_SESSION;
+use super::retries::{Failure, NextTry};
 use super::steps::run_checks;
 use super::stopping::NOT_FOUND_GRACE;
 use crate::base::Kind;
@@ -10,16 +11,8 @@ use crate::machine::child::{Next, Phase};
 use crate::machine::note::Note;
 use crate::machine::pursuit::Objection;
 use crate::machine::scope::View;
-use crate::machine::{Answer, AttemptId, Fact, Fate, Finish, Ignored, Observation, Outcome};
+use crate::machine::{Answer, AttemptId, Fact, Fate, Finish, Ignored, Observation, Outcome, SEARCH, WaitCause};
 use crate::plan::{Budget, OnUnknown, Session};
-use std::time::Duration;
-
-/// How often a request that did not start is sent again.
-const MAX_RESENDS: usize = 4;
-/// How many sends in doubt an idempotent child may follow up without using its `retry`.
-const FREE_DOUBTS: usize = 3;
-const FIRST_BACKOFF: Duration = Duration::from_millis(200);
-const MAX_BACKOFF: Duration = Duration::from_secs(30);
 
 impl Decision<'_> {
     pub(super) fn observe(&mut self, id: AttemptId, mut observation: Observation) {
@@ -49,7 +42,6 @@ impl Decision<'_> {
                 Fate::InDoubt
             }
         };
-        let mut not_before = self.now;
         let (outcome, work, note) = match observation {
             Observation::Acknowledged(remote) if attempt.remote.is_none() => {
                 let note = Note { remote: Some(remote), ..Note::default() };
@@ -66,30 +58,17 @@ impl Decision<'_> {
             }
             Observation::Silent(why) => {
                 return match (why, &attempt.silence) {
-                    (Some(why), None) => self.emit(
-                        Fact::ContactLost { attempt: id },
-                        Note::detail(format!("its task cannot be read: {why}")),
-                    ),
+                    (Some(why), None) => self.lose_contact(id, &why),
                     (None, Some(_)) => self.emit(Fact::ContactRegained { attempt: id }, Note::default()),
                     _ => {}
                 };
             }
             Observation::Asked(asked) => return self.hear(id, asked),
-            Observation::NotStarted { detail, busy_for } => {
-                not_before = self.now + busy_for.unwrap_or_default();
-                match self.resend_time(id, not_before) {
-                    Some(until) => {
-                        return self.emit(Fact::SendDeferred { attempt: id, until, bare: false }, Note::detail(detail));
-                    }
-                    None if attempt.doubt.is_some() => return self.doubt(id, &detail, false),
-                    None if is_reply => return self.ask_again(id, &detail),
-                    None => (Outcome::Failed, Fate::NeverStarted, Note::detail(detail)),
-                }
-            }
+            Observation::NotStarted { detail, obstacle } => return self.on_not_started(id, &detail, obstacle),
             Observation::Refused(detail) | Observation::ContextRefused(detail) | Observation::Threw(detail)
                 if attempt.doubt.is_some() =>
             {
-                return self.doubt(id, &detail, false);
+                return self.doubt_without_resend(id, &detail);
             }
             Observation::Refused(detail) | Observation::ContextRefused(detail) if is_reply => {
                 return self.ask_again(id, &detail);
@@ -98,18 +77,28 @@ impl Decision<'_> {
                 (Outcome::Failed, Fate::NeverStarted, Note::detail(format!("{NO_SESSION}: {detail}")))
             }
             Observation::ContextRefused(detail) => {
-                return self
-                    .emit(Fact::SendDeferred { attempt: id, until: self.now, bare: true }, Note::detail(detail));
+                let (until, cause, limit) = (self.now, None, None);
+                let deferred = Fact::SendDeferred { attempt: id, until, bare: true, excused: false, cause, limit };
+                return self.emit(deferred, Note::detail(detail));
             }
-            Observation::InDoubt(detail) => return self.doubt(id, &detail, true),
+            Observation::InDoubt(detail) => return self.doubt(id, &detail),
+            Observation::Outage(detail) => return self.doubt_after_outage(id, &detail),
             Observation::CannotSeek(why) => return self.give_up_seeking(id, Some(&why)),
+            Observation::NotFound => {
+                let why = format!("no task of it was found in {}, though it may have run", spell_duration(SEARCH));
+                return self.give_up_seeking(id, Some(&why));
+            }
             Observation::Refused(detail) => (Outcome::Failed, Fate::NeverStarted, Note::detail(detail)),
             Observation::Threw(detail) => {
                 (Outcome::Failed, if is_reply { unseen() } else { Fate::Ended }, Note::detail(detail))
             }
             Observation::Unreadable(detail) => (Outcome::Invalid, unseen(), Note::detail(detail)),
             Observation::Missing if self.now >= attempt.acknowledged + NOT_FOUND_GRACE => {
-                (Outcome::Lost, Fate::InDoubt, Note::detail("the agent no longer knows the task that it had taken on"))
+                let note = Note::detail("the agent no longer knows the task that it had taken on");
+                if attempt.fell_silent.is_some() && self.waits_for_agents(id) {
+                    return self.end_excused(id, Outcome::Lost, Fate::InDoubt, note);
+                }
+                (Outcome::Lost, Fate::InDoubt, note)
             }
             Observation::Finished(remote, finish) => {
                 let (remote, work) = (remote.filter(|_| attempt.remote.is_none()), finish.fate());
@@ -130,7 +119,7 @@ impl Decision<'_> {
             | Observation::CancelTaken
             | Observation::CancelRefused(_) => return,
         };
-        self.end_attempt(id, outcome, work, note, not_before);
+        self.end_attempt(id, outcome, work, note, self.now);
     }
 
     fn judge(&self, id: AttemptId, answer: Box<Answer>) -> (Outcome, Note) {
@@ -160,52 +149,86 @@ impl Decision<'_> {
     }
 
     pub(super) fn on_timer(&mut self, id: AttemptId) {
-        let (child, (_, call)) = (self.state.child(id.0), self.work_of(id.0));
+        // An agent that is back is not given up on, although a drain or a restart may have kept its queue from being served.
+        let is_giving_up = self.state.child(id.0).deadline.is_none() && self.state.is_queued(id);
+        if is_giving_up && self.state.hold_on(id).is_some() && !self.is_held_now(id) {
+            return self.end_hold(id);
+        }
+        let child = self.state.child(id.0);
+        // A child that waits for an operator has not been failed by its agent, unless it is an undo.
+        let is_the_agents = |cause| matches!(cause, WaitCause::Down | WaitCause::Busy) || child.undoes.is_some();
+        let wait = self.state.wait_for_agent(id).filter(|hold| is_the_agents(hold.cause));
+        let in_vain = wait.map(|hold| self.waited_in_vain(id, &hold.why));
         let Some(attempt) = self.state.attempt(id) else {
-            if child.next == Some(Next::Place) || child.deadline.is_some_and(|deadline| deadline <= self.now) {
-                return self.end_child(id.0, Outcome::TimedOut, "its deadline passed before it could be tried again");
-            }
-            return self.send_or_queue(id, None);
+            let is_over = child.next == Some(Next::Place) || child.deadline.is_some_and(|time| time <= self.now);
+            return match in_vain {
+                Some(why) => self.fail_child(id.0, &why),
+                None if is_over => {
+                    self.end_child(id.0, Outcome::TimedOut, "its deadline passed before it could be tried again")
+                }
+                None => self.send_or_queue(id, None),
+            };
         };
-        match attempt.phase {
-            Phase::Stopping { .. } => self.give_up_watching(id),
-            Phase::Seeking { .. } if attempt.talk.is_some() => self.give_up_on_reply(id),
-            Phase::Seeking { .. } => self.give_up_seeking(id, None),
-            Phase::Deferred { .. } if self.now < attempt.deadline => self.send_or_queue(id, None),
-            _ => {
-                let detail = match call.timeout.filter(|_| Some(attempt.deadline) < child.deadline) {
-                    Some(timeout) => format!("no answer within the attempt's timeout of {}", spell_duration(timeout)),
-                    None => format!("no answer within the child's deadline of {}", spell_duration(call.deadline)),
-                };
-                let note = Note::detail(self.with_silence(id, &detail));
-                self.end_attempt(id, Outcome::TimedOut, self.fate_if_stopped(id), note, self.now);
-            }
+        match (attempt.phase, in_vain) {
+            (Phase::Stopping { .. }, _) => self.give_up_watching(id),
+            (Phase::Seeking { .. }, _) if attempt.talk.is_some() => self.give_up_on_reply(id),
+            (Phase::Seeking { .. }, _) => self.give_up_seeking(id, None),
+            (Phase::Deferred { .. }, _) if self.now < attempt.limit() => self.send_or_queue(id, None),
+            (_, Some(why)) if self.fate_if_stopped(id) == Fate::NeverStarted => self.fail_unsent(id, &why, self.now),
+            _ => self.time_out(id),
         }
     }
 
-    /// When the same message may go out again, if it may.
-    pub(super) fn resend_time(&self, id: AttemptId, not_before: Moment) -> Option<Moment> {
-        let attempt = self.attempt(id);
-        Some(self.backoff(id, attempt.deferrals).max(not_before))
-            .filter(|time| attempt.deferrals < MAX_RESENDS && *time < attempt.deadline)
+    fn time_out(&mut self, id: AttemptId) {
+        let (attempt, (_, call)) = (self.attempt(id), self.work_of(id.0));
+        let detail = match call.timeout.filter(|_| Some(attempt.limit()) < self.state.child(id.0).deadline) {
+            Some(timeout) => format!("no answer within the attempt's timeout of {}", spell_duration(timeout)),
+            None => format!("no answer within the child's deadline of {}", spell_duration(call.deadline)),
+        };
+        let (note, work) = (Note::detail(self.with_silence(id, &detail)), self.fate_if_stopped(id));
+        let is_unanswered = attempt.phase == Phase::Sending && attempt.remote.is_none();
+        if is_unanswered && self.report_hang(id) && self.waits_for_agents(id) {
+            self.end_excused(id, Outcome::TimedOut, work, note);
+        } else {
+            self.end_attempt(id, Outcome::TimedOut, work, note, self.now);
+        }
     }
 
-    /// When the next attempt would be made after this outcome, if the child has the tries and the time for one.
-    pub(super) fn next_try(&self, id: AttemptId, outcome: Outcome, not_before: Moment) -> Option<Moment> {
-        let (child, (_, call)) = (self.state.child(id.0), self.work_of(id.0));
-        let outcomes = child.attempts.iter().filter_map(|attempt| attempt.outcome).chain([outcome]);
-        let doubts = outcomes.filter(|outcome| *outcome == Outcome::Unknown).count();
-        let has_tries = outcome != Outcome::Accepted && id.1 - doubts.min(FREE_DOUBTS) <= call.retry as usize;
-        has_tries.then(|| self.backoff(id, id.1 - 1).max(not_before)).filter(|time| Some(*time) < child.deadline)
+    pub(super) fn end_attempt(&mut self, id: AttemptId, outcome: Outcome, work: Fate, note: Note, not_before: Moment) {
+        let detail = note.detail.as_deref().unwrap_or_default();
+        let next_try = if self.work_of(id.0).1.proposes && note.valid {
+            self.next_try_after_invention(id)
+        } else {
+            self.next_try(id, &Failure { outcome, detail, is_excused: false, not_before })
+        };
+        self.record_end(id, (outcome, work), note, next_try, false);
     }
 
-    pub(super) fn end_attempt(
+    /// An outage has ended the attempt, so the next one uses no `retry`.
+    pub(super) fn end_excused(&mut self, id: AttemptId, outcome: Outcome, work: Fate, note: Note) {
+        let next_try = self.next_try(id, &Failure { outcome, detail: "", is_excused: true, not_before: self.now });
+        self.record_end(id, (outcome, work), note, next_try, true);
+    }
+
+    /// Ends the child too, whatever tries it has left.
+    pub(super) fn end_last_attempt(&mut self, id: AttemptId, outcome: Outcome, work: Fate, note: Note) {
+        self.record_end(id, (outcome, work), note, NextTry::Never(None), false);
+    }
+
+    /// An answer with invented numbers goes back once, whatever came before it.
+    fn next_try_after_invention(&self, id: AttemptId) -> NextTry {
+        let child = self.state.child(id.0);
+        let is_first = !child.attempts.iter().any(|earlier| earlier.draft().is_some_and(|(_, was_valid)| *was_valid));
+        if is_first && Some(self.now) < child.deadline { NextTry::At(self.now) } else { NextTry::Never(None) }
+    }
+
+    fn record_end(
         &mut self,
         id: AttemptId,
-        outcome: Outcome,
-        work: Fate,
+        (outcome, work): (Outcome, Fate),
         mut note: Note,
-        not_before: Moment,
+        next_try: NextTry,
+        is_excused: bool,
     ) {
         let (_, call) = self.work_of(id.0);
         if self.attempt(id).phase == Phase::Asking {
@@ -213,31 +236,20 @@ impl Decision<'_> {
         }
         // `retry` is consent to repeat work that has definitely ended. Anything less needs `idempotent`.
         let has_ended = matches!(work, Fate::Ended | Fate::NeverStarted) && outcome != Outcome::TimedOut;
-        let next_try = if call.proposes && note.valid {
-            // An answer with invented numbers goes back once, whatever came before it.
-            let child = self.state.child(id.0);
-            let is_first =
-                !child.attempts.iter().any(|earlier| earlier.draft().is_some_and(|(_, was_valid)| *was_valid));
-            Some(self.now).filter(|now| is_first && Some(*now) < child.deadline)
-        } else {
-            self.next_try(id, outcome, not_before)
+        let (retry_at, why_not) = match next_try {
+            NextTry::At(time) if has_ended || call.idempotent => (Some(time), None),
+            NextTry::At(_) => (None, (call.retry.max > 0).then(|| "the step is not `idempotent`".to_owned())),
+            NextTry::Never(why) => (None, why),
         };
-        let retry_at = next_try.filter(|_| has_ended || call.idempotent);
+        if let Some((detail, why)) = note.detail.as_mut().zip(why_not) {
+            *detail += &format!("; not tried again, because {why}");
+        }
         // To fail a restored task would begin undoing work that the original may have seen through.
         let is_restored = self.state.restored.is_some() && self.state.ending.is_none();
         let escalated = retry_at.is_none()
             && outcome == Outcome::Unknown
             && (call.on_unknown == OnUnknown::Escalate || is_restored);
-        if let Some(detail) = note.detail.as_mut().filter(|_| next_try != retry_at && call.retry > 0) {
-            *detail += "; not tried again, because the step is not `idempotent`";
-        }
-        self.emit(Fact::AttemptEnded { attempt: id, outcome, work, retry_at, escalated }, note);
-    }
-
-    /// Doubles with each round, and is cut by up to half. The cut comes from the ids, which keeps the machine pure.
-    fn backoff(&self, id: AttemptId, round: usize) -> Moment {
-        let full = FIRST_BACKOFF.saturating_mul(1 << round.min(16)).min(MAX_BACKOFF);
-        let jitter = self.state.derive("jitter", [id.0.0, id.1, round]).0[0];
-        self.now + full * (256 + u32::from(jitter)) / 512
+        let excused = is_excused && retry_at.is_some();
+        self.emit(Fact::AttemptEnded { attempt: id, outcome, work, retry_at, escalated, excused }, note);
     }
 }

@@ -1,9 +1,10 @@
 //! A send that may have started. It is sent again only to an agent that dedupes; otherwise its task is looked for.
 
 use super::Decision;
+use super::retries::{Failure, NextTry};
 use super::steps::check_value;
 use super::stopping::WATCH;
-use crate::base::spell_duration;
+use crate::base::{Kind, Moment};
 use crate::machine::child::{Attempt, Phase};
 use crate::machine::event::ChildNo;
 use crate::machine::note::Note;
@@ -12,45 +13,77 @@ use crate::machine::{AttemptId, Fact, Fate, Outcome, Resolution, State};
 use crate::plan::{Budget, OnUnknown, Program};
 use serde_json::Value;
 
+/// Why a send is in doubt.
+#[derive(Clone, Copy, PartialEq)]
+enum Cause {
+    /// It may be in the message itself, so the message goes again only a few times.
+    Unknown,
+    Outage,
+    /// A resend has been turned away or called off, which proves nothing about the send before it.
+    EarlierSend,
+}
+
 impl Decision<'_> {
-    /// `may_resend` is false when a resend has been turned away, which proves nothing about the send before it.
-    pub(super) fn doubt(&mut self, id: AttemptId, detail: &str, may_resend: bool) {
-        let (_, call) = self.work_of(id.0);
-        let attempt = self.attempt(id);
+    pub(super) fn doubt(&mut self, id: AttemptId, detail: &str) {
+        self.put_in_doubt(id, detail, Cause::Unknown);
+    }
+
+    pub(super) fn doubt_after_outage(&mut self, id: AttemptId, detail: &str) {
+        self.put_in_doubt(id, detail, if self.waits_for_agents(id) { Cause::Outage } else { Cause::Unknown });
+    }
+
+    pub(super) fn doubt_after_crash(&mut self, id: AttemptId, detail: &str) {
+        self.put_in_doubt(id, detail, Cause::Outage);
+    }
+
+    pub(super) fn doubt_without_resend(&mut self, id: AttemptId, detail: &str) {
+        self.put_in_doubt(id, detail, Cause::EarlierSend);
+    }
+
+    fn put_in_doubt(&mut self, id: AttemptId, detail: &str, cause: Cause) {
+        let (attempt, (_, call)) = (self.attempt(id), self.work_of(id.0));
+        let is_excused = cause == Cause::Outage;
+        let may_resend = cause != Cause::EarlierSend && attempt.manner.dedupes;
+        let failure = Failure { outcome: Outcome::Unknown, detail, is_excused, not_before: self.now };
         let doubted = |seek_until| Fact::SendDoubted { attempt: id, seek_until };
-        if attempt.manner.kind == crate::base::Kind::Model {
-            self.end_attempt(id, Outcome::Unknown, Fate::Ended, Note::detail(detail), self.now);
-        } else if let Some(until) = self.resend_time(id, self.now).filter(|_| may_resend && attempt.manner.dedupes) {
+
+        let work = if attempt.manner.kind == Kind::Model {
+            Fate::Ended
+        } else if let Some(until) = self.time_to_resend(id, is_excused, self.now).filter(|_| may_resend) {
+            let (excused, limit) = (is_excused, self.grace_for(id));
             self.emit(doubted(None), Note::detail(detail));
-            self.emit(Fact::SendDeferred { attempt: id, until, bare: false }, Note::default());
-        } else if call.idempotent && attempt.talk.is_none() && self.next_try(id, Outcome::Unknown, self.now).is_some() {
+            let deferred = Fact::SendDeferred { attempt: id, until, bare: false, excused, cause: None, limit };
+            return self.emit(deferred, Note::default());
+        } else if call.idempotent && attempt.talk.is_none() && matches!(self.next_try(id, &failure), NextTry::At(_)) {
             // The next attempt need not wait for this one to be found.
             self.emit(doubted(None), Note::detail(detail));
-            self.end_attempt(id, Outcome::Unknown, Fate::Stopping(self.now + WATCH), Note::detail(detail), self.now);
+            Fate::Stopping(self.now + WATCH)
         } else {
-            // A person is not called in before the search is over, even if the attempt's time is.
-            let until = self.now + WATCH;
-            let until = if call.on_unknown == OnUnknown::Escalate { until } else { until.min(attempt.deadline) };
-            self.emit(doubted(Some(until)), Note::detail(detail));
+            return self.emit(doubted(Some(self.seek_until(id))), Note::detail(detail));
+        };
+        if is_excused {
+            self.end_excused(id, Outcome::Unknown, work, Note::detail(detail));
+        } else {
+            self.end_attempt(id, Outcome::Unknown, work, Note::detail(detail), self.now);
         }
     }
 
-    /// Ends the search with nothing found. `cannot` says why the agent could not be searched, if that is the cause.
-    pub(super) fn give_up_seeking(&mut self, id: AttemptId, cannot: Option<&str>) {
-        let (_, call) = self.work_of(id.0);
-        let attempt = self.attempt(id);
-        let (work, why) = match cannot {
-            Some(why) => (Fate::InDoubt, why.to_owned()),
-            None if self.now >= attempt.deadline && call.on_unknown == OnUnknown::Fail => (
-                Fate::Stopping(self.now + WATCH),
-                "no task of it was found before its time ran out, though it may have run".to_owned(),
-            ),
-            None => {
-                (Fate::InDoubt, format!("no task of it was found in {}, though it may have run", spell_duration(WATCH)))
-            }
-        };
-        let note = Note::detail(format!("{}; {why}", attempt.doubt.as_deref().unwrap_or_default()));
-        self.end_attempt(id, Outcome::Unknown, work, note, self.now);
+    /// The longest that a search lasts. Its connector ends it sooner at an agent that lists a task from its start.
+    fn seek_until(&self, id: AttemptId) -> Moment {
+        let (attempt, least) = (self.attempt(id), self.now + WATCH);
+        // A reply's task is known, and is only watched for a sign that the reply arrived.
+        let until = if attempt.talk.is_some() { least.min(attempt.deadline) } else { attempt.deadline };
+        // A person is not called in before there has been a search, even if the attempt's time is over.
+        if self.work_of(id.0).1.on_unknown == OnUnknown::Escalate { until.max(least) } else { until }
+    }
+
+    /// Ends the search with nothing found. `why` is `None` if its time has run out.
+    pub(super) fn give_up_seeking(&mut self, id: AttemptId, why: Option<&str>) {
+        let is_watched = why.is_none() && self.work_of(id.0).1.on_unknown == OnUnknown::Fail;
+        let work = if is_watched { Fate::Stopping(self.now + WATCH) } else { Fate::InDoubt };
+        let why = why.unwrap_or("no task of it was found before its time ran out, though it may have run");
+        let detail = format!("{}; {why}", self.attempt(id).doubt.as_deref().unwrap_or_default());
+        self.end_attempt(id, Outcome::Unknown, work, Note::detail(self.with_silence(id, &detail)), self.now);
     }
 
     /// Takes an operator's word on a child's latest attempt. One that comes late, or twice, changes nothing.

@@ -7,12 +7,11 @@ use super::steps::check_value;
 use super::{Admission, Ask, Decision, Purpose};
 use crate::base::Kind;
 use crate::base::{AgentName, Moment};
-use crate::machine::child::{Next, Phase};
 use crate::machine::event::ChildNo;
 use crate::machine::inheritance::Done;
 use crate::machine::note::Note;
 use crate::machine::scope::View;
-use crate::machine::{AttemptId, Fact, Fate, Manner, Observation, Outcome, RunNo};
+use crate::machine::{AttemptId, Fact, Fate, Manner, Outcome, RunNo};
 use crate::plan::{Budget, Call, Session};
 use serde_json::Value;
 
@@ -98,44 +97,48 @@ impl Decision<'_> {
     /// For an attempt that is yet to be made, or one that has a message to send again. Nobody jumps the queue.
     pub(super) fn send_or_queue(&mut self, id: AttemptId, composed: Option<Parts>) {
         let is_dealt_with = match self.state.queued_at(&self.state.child(id.0).agent) {
+            _ if self.is_stopped(id) => false,
             0 => self.try_to_send(id, composed),
             // An approver need not wait for the queue.
-            _ => self.make_way(id) || matches!(self.clearance(id, composed), Clearance::Stopped),
+            _ => matches!(self.clearance(id, composed), Clearance::Stopped) || self.give_way(id),
         };
         if !is_dealt_with {
-            self.emit(Fact::Queued { attempt: id }, Note::default());
+            self.queue(id);
         }
     }
 
     /// Says whether anything came of it.
     pub(super) fn serve_queues(&mut self) -> bool {
-        let heads: Vec<_> = self
-            .state
-            .pending
-            .queues
-            .iter()
-            .filter_map(|(agent, queue)| self.reply_past_hold(agent).or(queue.first().copied()))
-            .collect();
-        let mut has_moved = false;
+        let mut heads = Vec::new();
+        for (agent, queue) in &self.state.pending.queues {
+            heads.extend(self.reply_past_hold(agent).filter(|reply| Some(reply) != queue.first()));
+            heads.extend(queue.first());
+        }
+        let before = self.events.len();
         for id in heads {
             // Serving one may have stopped another.
-            let before = self.events.len();
-            has_moved |= self.is_queued(id) && self.try_to_send(id, None) || self.events.len() > before;
+            if self.state.is_queued(id) && !self.is_stopped(id) {
+                self.try_to_send(id, None);
+            }
         }
-        has_moved
-    }
-
-    pub(super) fn is_queued(&self, id: AttemptId) -> bool {
-        let is_next = self.state.child(id.0).next == Some(Next::Place);
-        self.state.attempt(id).map_or(is_next, |attempt| attempt.phase == Phase::Queued)
+        self.events.len() > before
     }
 
     fn clearance(&mut self, id: AttemptId, composed: Option<Parts>) -> Clearance {
         match self.state.attempt(id).is_some() {
             _ if self.doubt_if_restored(id) => Clearance::Stopped,
+            true if self.has_stale_recheck(id) => {
+                self.start_over(id, "it had waited too long to be sent without another recheck");
+                Clearance::Stopped
+            }
             true => Clearance::Go(composed),
             false => self.clear(id, composed),
         }
+    }
+
+    pub(super) fn ask(&mut self, id: AttemptId, purpose: Purpose) -> Admission {
+        let state = &*self.state;
+        (self.admit)(Ask { state, agent: &state.child(id.0).agent, pin: state.pin_of(id), purpose })
     }
 
     /// False if it must wait for its agent.
@@ -144,43 +147,49 @@ impl Decision<'_> {
             Clearance::Go(composed) => composed,
             other => return matches!(other, Clearance::Stopped),
         };
-        let (state, is_made) = (&*self.state, self.state.attempt(id).is_some());
-        let purpose = match is_made {
-            true if state.is_talking(id) => Purpose::Reply,
-            true => Purpose::Resend,
-            false => Purpose::Attempt,
+        let purpose = match self.state.attempt(id) {
+            Some(_) if self.state.is_talking(id) => Purpose::Reply,
+            Some(_) => Purpose::Resend,
+            None => Purpose::Attempt,
         };
-        let admission = (self.admit)(Ask { state, agent: &state.child(id.0).agent, pin: state.pin_of(id), purpose });
-        if purpose != Purpose::Reply && matches!(admission, Admission::Go(_) | Admission::Wait | Admission::Down(_)) {
+        let admission = self.ask(id, purpose);
+        if self.state.hold_on(id).is_some() && matches!(admission, Admission::Go(_) | Admission::Wait) {
             self.end_hold(id);
         }
         match admission {
-            Admission::Wait => return false,
-            Admission::Held(why) => return self.hold(id, why),
+            Admission::Wait | Admission::Draining => return false,
+            Admission::Held(cause, why) => return self.hold(id, cause, why),
             Admission::Repin(pin) => {
                 self.emit(Fact::AgentRepinned { agent: self.state.child(id.0).agent.clone(), pin }, Note::default());
                 // What was composed may quote the old card's schema.
                 return self.try_to_send(id, None);
             }
-            Admission::Go(_) if is_made => {
-                self.emit(Fact::SendResumed { attempt: id }, Note::default());
-                self.unsent.insert(id);
-            }
-            Admission::Down(why) | Admission::Barred(why) if is_made => {
-                self.observe_live(id, Observation::Refused(why))
-            }
-            Admission::Barred(why) => self.fail_child(id.0, &why),
+            Admission::Moved(why) if self.attempt(id).doubt.is_none() => self.start_over(id, &why),
+            Admission::Moved(why) | Admission::Barred(why) => self.fail_unsent(id, &why, self.now),
+            Admission::Go(_) if purpose != Purpose::Attempt => self.resume_send(id),
             Admission::Go(manner) if manner.bare && self.work_of(id.0).1.session != Session::Attempt => {
                 self.fail_child(id.0, NO_SESSION);
             }
             Admission::Go(manner) => drop(self.start_attempt(id, manner, composed)),
-            Admission::Down(why) => {
-                if self.start_attempt(id, Manner::default(), composed) {
-                    self.end_attempt(id, Outcome::Failed, Fate::NeverStarted, Note::detail(why), self.now);
-                }
-            }
         }
         true
+    }
+
+    /// Puts a new attempt in the place of one that never started.
+    fn start_over(&mut self, id: AttemptId, why: &str) {
+        self.end_excused(id, Outcome::Failed, Fate::NeverStarted, Note::detail(why));
+    }
+
+    fn resume_send(&mut self, id: AttemptId) {
+        let limit = self.attempt(id).grace.map(|limit| self.within_ceiling(id.0, limit));
+        let deadline = limit.map(|limit| self.attempt_deadline(id.0, limit));
+        self.emit(Fact::SendResumed { attempt: id, deadline }, Note::default());
+        self.unsent.insert(id);
+    }
+
+    /// For a send that goes now, of a child that has until `limit`.
+    fn attempt_deadline(&self, child: ChildNo, limit: Moment) -> Moment {
+        self.work_of(child).1.timeout.map_or(limit, |timeout| limit.min(self.now + timeout))
     }
 
     pub(super) fn fail_child(&mut self, child: ChildNo, why: &str) {
@@ -197,7 +206,7 @@ impl Decision<'_> {
     pub(super) fn start_attempt(&mut self, id: AttemptId, manner: Manner, composed: Option<Parts>) -> bool {
         let ((_, call), child) = (self.work_of(id.0), self.state.child(id.0));
         let (run, is_undo) = (child.run, child.undoes.is_some());
-        let limit = child.deadline.unwrap_or_else(|| self.within_ceiling(id.0, self.now + call.deadline));
+        let limit = self.within_ceiling(id.0, child.deadline.unwrap_or(self.now + call.deadline));
         if !is_undo && self.passes_limits(self.state.run(run).frame, 0, 1, call.kind == Kind::Model) {
             return false;
         }
@@ -216,7 +225,7 @@ impl Decision<'_> {
             return false;
         }
         let manner = Manner { kind: call.kind, ..manner };
-        let deadline = call.timeout.map_or(limit, |timeout| limit.min(self.now + timeout));
+        let deadline = self.attempt_deadline(id.0, limit);
         let child_deadline = Some(limit).filter(|limit| id.1 == 1 && *limit != deadline);
         let approvals =
             self.state.child(id.0).vetting.as_ref().map(|vetting| vetting.approvals.clone()).unwrap_or_default();

@@ -8,26 +8,26 @@ mod frames;
 mod goals;
 mod holds;
 mod launch;
+mod outages;
 mod panels;
 mod questions;
 mod restored;
+mod retries;
 mod steps;
 mod stopping;
+mod takeover;
 mod undo;
 mod withholding;
 
-use super::child::{Attempt, Phase};
+use super::child::Attempt;
 use super::event::{ChildNo, FORMAT, FrameNo};
 use super::note::Note;
 use super::state::Chore;
-use super::{AttemptId, Event, Fact, Input, Manner, Observation, PlanRef, Reason, Request, State};
+use super::{AttemptId, Event, Fact, Input, Manner, PlanRef, Reason, Request, State, WaitCause};
 use crate::base::{AgentName, Badge, Caller, Moment, PinId, TaskId, spell_duration};
 use crate::plan::{Budget, Call, Pins, Program, Step};
 use std::collections::{BTreeMap, HashSet};
-use std::time::Duration;
 
-/// How long a new owner has, at least, to stop the work that the last one was stopping.
-const WATCH_AFTER_CLAIM: Duration = Duration::from_secs(10);
 const MAX_KEPT_BYTES: usize = 1 << 30;
 /// With this as the least that a child or a frame costs, one decision begins about 256 at most.
 const LEAST_EFFORT: usize = Budget::WHOLE / 256;
@@ -49,6 +49,14 @@ pub(crate) enum Purpose {
     /// An attempt's first message, again.
     Resend,
     Reply,
+    /// It tells of this child's send, which has reached its time-out with no answer, and is otherwise a preview.
+    TimedOut(ChildNo),
+}
+
+impl Purpose {
+    pub(crate) fn is_a_send(self) -> bool {
+        matches!(self, Self::Attempt | Self::Resend | Self::Reply)
+    }
 }
 
 /// Whether an agent may be sent a message now.
@@ -57,12 +65,14 @@ pub(crate) enum Admission {
     Go(Manner),
     /// Not now. The machine asks again at each decision.
     Wait,
-    /// It would not get through. This fails the attempt, and a later one may do better.
-    Down(String),
+    /// This process sends nothing more, whatever the agent's state.
+    Draining,
     /// This fails the child.
     Barred(String),
-    /// Not until an operator has acted. A child with a substitute fails, and any other waits.
-    Held(String),
+    /// Not until the agent is back, or an operator has acted.
+    Held(WaitCause, String),
+    /// The attempt's pin leads elsewhere than the agent's present one, so only a new attempt can go.
+    Moved(String),
     /// The agent has this pin now, and the plan fits it. The machine records that, and asks again.
     Repin(PinId),
 }
@@ -116,11 +126,14 @@ pub(crate) fn decide(
     now: Moment,
     admit: &mut dyn FnMut(Ask<'_>) -> Admission,
 ) -> Decided {
-    let mut decision = Decision { state, program, now, admit, events: Vec::new(), unsent: HashSet::new(), effort: 0 };
+    let (events, unsent) = (Vec::new(), HashSet::new());
+    let mut decision = Decision { state, program, now, admit, events, unsent, effort: 0 };
     // Inputs come first: an answer that is already here is worth more than a timer that fell due beside it.
     inputs.into_iter().for_each(|input| decision.take(input));
-    decision.fire_timers();
-    decision.advance();
+    if !decision.is_still_looking() {
+        decision.fire_timers();
+        decision.advance();
+    }
     let Decision { state, effort, .. } = &decision;
     let (pending, is_clear) = (&state.pending, state.frame(FrameNo::ROOT).debtors == 0);
     let is_quiet = pending.attempts.is_empty() && pending.timers.is_empty() && pending.queues.is_empty();
@@ -166,17 +179,7 @@ impl<'a> Decision<'a> {
         match input {
             Input::Resolve(id, resolution) => self.resolve(id, resolution),
             _ if self.state.settled => {}
-            Input::Claim => {
-                let claimed = Fact::Claimed { epoch: self.state.epoch + 1, watch_until: self.now + WATCH_AFTER_CLAIM };
-                self.emit(claimed, Note::default());
-                let is_out = |attempt: &Attempt| {
-                    attempt.phase == Phase::Sending || attempt.is_send_open && attempt.remote.is_none()
-                };
-                for id in self.state.open_attempts().filter(|id| is_out(self.attempt(*id))).collect::<Vec<_>>() {
-                    let detail = "the coordinator stopped after recording the send, before it had recorded a reply";
-                    self.observe(id, Observation::InDoubt(detail.into()));
-                }
-            }
+            Input::Claim => self.claim(),
             Input::Cancel(by) => {
                 let by = match by {
                     by if by == self.state.caller => "its caller".into(),
@@ -190,7 +193,21 @@ impl<'a> Decision<'a> {
             Input::Restored => self.emit(Fact::Restored, Note::default()),
             Input::TurnedAway if self.state.waits.was_withdrawn => self.emit(Fact::ReplyTurnedAway, Note::default()),
             Input::TurnedAway => {}
-            Input::Seen(id, observation) => self.observe(id, observation),
+            Input::Pause(by) if self.state.pause.is_none() => self.emit(Fact::TaskPaused { by }, Note::default()),
+            Input::Resume(by) if self.state.pause.is_some() => {
+                self.emit(Fact::TaskResumed { by }, Note::default());
+                self.state.pending.must_review = true;
+            }
+            Input::Pause(_) | Input::Resume(_) => {}
+            Input::Unreadable(text) => self.emit(Fact::CommandUnreadable, Note { text: Some(text), ..Note::default() }),
+            Input::AgentsChanged => self.state.pending.must_review = true,
+            Input::Seen(id, observation) => {
+                // A poll that fails shows nothing of the work.
+                if !matches!(observation, super::Observation::Silent(Some(_))) {
+                    self.state.look.iter_mut().for_each(|look| _ = look.unheard.remove(&id));
+                }
+                self.observe(id, observation);
+            }
         }
     }
 
@@ -231,6 +248,7 @@ impl<'a> Decision<'a> {
                 Some(Chore::Slot(run, slot)) => self.tend_slot(run, slot),
                 Some(Chore::Approval(_)) => {}
                 None if self.serve_queues() => {}
+                None if std::mem::take(&mut self.state.pending.must_review) => self.review_holds(),
                 None => return,
             }
         }

@@ -6,7 +6,7 @@ use crate::machine::child::Phase;
 use crate::machine::note::Note;
 use crate::machine::panel::{self, Disagreement, Filling, Panel, Side};
 use crate::machine::scope::View;
-use crate::machine::{Child, Fact, Fate, Outcome, RunNo};
+use crate::machine::{Child, ChildNo, Fact, Fate, Outcome, RunNo};
 use crate::plan::{Agents, Budget, Call, Combine, Template};
 use serde_json::Value;
 use std::collections::BTreeSet;
@@ -84,7 +84,7 @@ impl Decision<'_> {
                 _ => self.take_together(call, panel, &children),
             };
             match next {
-                Next::Wait => return,
+                Next::Wait => return self.stop_waiting_past_quorum(&panel.children.clone()),
                 Next::Start => {
                     let is_last = children.len() + 1 == panel.agents.len();
                     let hedge =
@@ -100,6 +100,27 @@ impl Decision<'_> {
                     }
                     self.emit(Fact::SlotEnded { run, slot, outcome, filling }, *note);
                 }
+            }
+        }
+    }
+
+    /// Whether the child's slot has the accepted results that its `quorum` asks for.
+    pub(super) fn has_quorum(&self, child: ChildNo) -> bool {
+        let (call, child) = (self.work_of(child).1, self.state.child(child));
+        // Accepted votes may still disagree, and a vote ends by itself once enough agree.
+        let quorum = call.quorum.filter(|_| matches!(call.combine, Combine::Collect | Combine::Merge));
+        quorum.zip(self.state.open_panel(child.run, child.slot)).is_some_and(|(quorum, panel)| {
+            panel.children.iter().filter(|other| self.state.child(**other).is_accepted()).count() >= quorum
+        })
+    }
+
+    fn stop_waiting_past_quorum(&mut self, children: &[ChildNo]) {
+        for child in children {
+            let id = self.state.child(*child).current_attempt();
+            if let Some(why) = self.state.wait_for_agent(id).map(|hold| hold.why.clone())
+                && self.has_quorum(*child)
+            {
+                self.end_unless_it_waits(id, &why, false, self.now);
             }
         }
     }

@@ -19,7 +19,7 @@ impl Decision<'_> {
         }
         let escalated = child.undoes.is_none();
         if attempt.is_some() {
-            self.doubt(id, WHY, false);
+            self.doubt_without_resend(id, WHY);
         } else if self.start_attempt(id, Manner::default(), None) {
             // It is not looked for, since the original may have given this child's number to another.
             let ended = Fact::AttemptEnded {
@@ -28,6 +28,7 @@ impl Decision<'_> {
                 work: Fate::InDoubt,
                 retry_at: None,
                 escalated,
+                excused: false,
             };
             self.emit(ended, Note::detail(WHY));
         }

@@ -39,6 +39,10 @@ impl Decision<'_> {
         if child.verdict.is_some() {
             return;
         }
+        // Without this, an agent that is down would pass for a slow one.
+        let wait = self.state.wait_for_agent(child.current_attempt());
+        let why =
+            &wait.map_or_else(|| why.to_owned(), |hold| format!("{why}; it was waiting for its agent: {}", hold.why));
         let attempt = child.last_attempt();
         let fact = match child.attempts.last().filter(|last| last.outcome.is_none()) {
             Some(_) => Fact::AttemptEnded {
@@ -47,6 +51,7 @@ impl Decision<'_> {
                 work: self.fate_if_stopped(attempt),
                 retry_at: None,
                 escalated: false,
+                excused: false,
             },
             None if self.state.is_escalated(attempt) => return self.end_child(number, Outcome::Unknown, why),
             None => {
@@ -116,6 +121,7 @@ impl Decision<'_> {
             | Observation::ContextRefused(detail)
             | Observation::Threw(detail)
             | Observation::InDoubt(detail)
+            | Observation::Outage(detail)
             | Observation::Unreadable(detail)
                 if !is_named =>
             {

@@ -47,10 +47,11 @@ impl Decision<'_> {
         let key = self.state.idempotency_key(self.state.child(of.0)).to_string();
         let carries_key = message.to_lowercase().contains(&key[..TELLING_KEY_DIGITS]);
         standing.into_iter().find_map(|other| {
-            let (whose, shares_key) = match other.0 == of.0 {
-                true => (format!("attempt {}", other.1), carries_key),
-                false => (format!("the work of `{}`", self.state.child(other.0).agent), false),
+            let whose = match other.0 == of.0 {
+                true => format!("attempt {}", other.1),
+                false => format!("the work of `{}`", self.state.child(other.0).agent),
             };
+            let shares_key = carries_key && self.state.idempotency_key(self.state.child(other.0)).to_string() == key;
             let cause = match shares_key {
                 true => "it carries the idempotency key that both share",
                 false => self.reads_the_same(undo, other, &message).then_some("it would read the same for both")?,

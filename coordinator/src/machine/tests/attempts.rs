@@ -17,7 +17,6 @@ fn work_is_repeated_only_with_the_plans_consent() {
     let is_invalid: fn(&mut Rig) = |rig| _ = rig.see(0, completed(json!("x")));
     let times_out: fn(&mut Rig) = |rig| _ = rig.see(0, acknowledged()).tick();
     let is_cut: fn(&mut Rig) = |rig| _ = rig.see(0, doubt());
-    let crashes: fn(&mut Rig) = |rig| _ = rig.take(vec![Input::Claim]);
     let is_garbled: fn(&mut Rig) = |rig| _ = rig.see(0, Observation::Unreadable("html".into()));
     let is_forgotten: fn(&mut Rig) = |rig| {
         rig.see(0, acknowledged()).see(0, Observation::Missing);
@@ -31,9 +30,8 @@ fn work_is_repeated_only_with_the_plans_consent() {
         (is_invalid, "invalid", [1, 3, 1, 3]),
         (times_out, "timed_out", [1, 1, 1, 3]),
         (is_garbled, "invalid", [1, 1, 1, 3]),
-        (is_forgotten, "lost", [1, 1, 1, 3]),
+        (is_forgotten, "lost", [1, 1, 4, 6]),
         (is_cut, "unknown", [1, 1, 4, 6]),
-        (crashes, "unknown", [1, 1, 4, 6]),
     ];
     for (fault, outcome, counts) in cases {
         let made = ["", "retry: 2", "idempotent: true", "retry: 2, idempotent: true"]
@@ -76,8 +74,10 @@ fn a_retry_keeps_the_key_changes_the_message_id_and_sees_the_last_error() {
 
 #[test]
 fn a_send_that_did_not_start_goes_again_unchanged_and_survives_a_crash() {
-    let busy =
-        |seconds| Observation::NotStarted { detail: "busy".into(), busy_for: Some(Duration::from_secs(seconds)) };
+    let busy = |seconds| Observation::NotStarted {
+        detail: "busy".into(),
+        obstacle: Obstacle::Other(Duration::from_secs(seconds)),
+    };
     let mut rig = one_step("");
     let (first, began) = (rig.sent(0), rig.now);
     assert_eq!(rig.see(0, busy(7)).take(vec![Input::Claim]).duty(0), None);
@@ -90,10 +90,11 @@ fn a_send_that_did_not_start_goes_again_unchanged_and_survives_a_crash() {
 }
 
 #[test]
-fn busy_for_holds_from_one_attempt_to_the_next() {
-    let mut rig = one_step("timeout: 5s, retry: 1");
+fn retry_after_holds_from_one_attempt_to_the_next() {
+    let mut rig = one_step("on_unavailable: fail, retry: 1");
     let began = rig.now;
-    rig.see(0, Observation::NotStarted { detail: "busy".into(), busy_for: Some(Duration::from_secs(60)) }).tick();
+    rig.see(0, Observation::NotStarted { detail: "busy".into(), obstacle: Obstacle::Busy(Duration::from_secs(60)) })
+        .tick();
     assert_eq!((rig.latest(0).1, rig.now.since(began).as_secs()), (2, 60));
 }
 

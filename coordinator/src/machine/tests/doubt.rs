@@ -18,10 +18,11 @@ fn a_task_that_is_found_is_adopted_and_nothing_is_sent_again() {
 }
 
 #[test]
-fn the_search_lasts_thirty_seconds_or_no_time_if_the_agent_cannot_list() {
+fn the_search_lasts_to_the_deadline_unless_the_agent_cannot_list_or_would_have_listed_the_task() {
     let mut rig = one_step("");
     let began = rig.now;
-    assert_eq!((rig.see(0, doubt()).tick().outcomes(), rig.now.since(began).as_secs()), (vec!["unknown"], 30));
+    assert_eq!((rig.see(0, doubt()).tick().outcomes(), rig.now.since(began).as_secs()), (vec!["unknown"], 900));
+    assert_eq!(one_step("").see(0, doubt()).see(0, Observation::NotFound).outcomes(), ["unknown"]);
     assert_eq!(one_step("").see(0, doubt()).see(0, cannot_seek()).report()["reason"], "unknown_outcome");
 
     let mut short = one_step("timeout: 1s");

@@ -4,6 +4,7 @@
 mod attempts;
 mod doubt;
 mod input;
+mod outages;
 mod panels;
 mod steps;
 
@@ -21,6 +22,7 @@ struct Rig {
     now: Moment,
     events: Vec<Event>,
     barred: bool,
+    held: BTreeMap<&'static str, WaitCause>,
     manner: Manner,
 }
 
@@ -71,7 +73,8 @@ fn doubt() -> Observation {
 impl State {
     /// All but the agenda and the caches, which a fresh fold has more and less of.
     pub(crate) fn essence(&self) -> String {
-        let state::Pending { attempts, timers, queues, .. } = &self.pending;
+        let state::Pending { attempts, timers, queues, set_back, .. } = &self.pending;
+        let queues = (queues, set_back);
         let frames: Vec<_> =
             self.frames.iter().map(|frame| (&frame.verdict, frame.deadline, frame.children, frame.debtors)).collect();
         let runs: Vec<_> = self
@@ -109,14 +112,16 @@ impl Rig {
             request,
             now,
         );
-        let mut rig = Self { state, plan, now, events: vec![first], barred: false, manner };
+        let mut rig = Self { state, plan, now, events: vec![first], barred: false, held: BTreeMap::new(), manner };
         rig.take(Vec::new());
         rig
     }
 
     fn take(&mut self, inputs: Vec<Input>) -> &mut Self {
-        let mut admit = |_: Ask<'_>| {
-            if self.barred { Admission::Barred("disabled".into()) } else { Admission::Go(self.manner) }
+        let mut admit = |ask: Ask<'_>| match self.held.get(ask.agent.as_str()) {
+            _ if self.barred => Admission::Barred("disabled".into()),
+            Some(cause) => Admission::Held(*cause, format!("it is {cause}")),
+            None => Admission::Go(self.manner),
         };
         let decided = decide(&mut self.state, &self.plan, inputs, self.now, &mut admit);
         self.events.extend(decided.events);

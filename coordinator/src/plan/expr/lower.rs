@@ -42,7 +42,7 @@ pub(super) enum Loop {
 
 const IN_A_SLOT: &str = "the work and the checks of a step with `for_each`";
 const IN_A_ROUND: &str = "the work, the checks and the `until` of a step with `repeat`";
-const VARIABLES: [(&str, Variable, &[&str], &str); 13] = [
+const VARIABLES: [(&str, Variable, &[&str], &str); 14] = [
     ("input", Variable::Input, &[], "a plan"),
     ("message", Variable::Message, &["id", "text", "parts", "metadata"], "a plan"),
     ("task", Variable::Task, &["id", "context_id", "caller"], "a plan"),
@@ -60,6 +60,7 @@ const VARIABLES: [(&str, Variable, &[&str], &str); 13] = [
         "`check`, `by`, `until` and `compensate`; another step's result is `steps.NAME.result`",
     ),
     ("child", Variable::Child, &["idempotency_key", "remote_task_id", "sent"], "the `send` of a `compensate`"),
+    ("error", Variable::Error, &["outcome", "detail"], "the `if` of a `retry`"),
     ("sent", Variable::Sent, &[], "the answers of a plan's tests"),
 ];
 const STEP_FIELDS: [(&str, StepField); 4] = [

@@ -35,6 +35,7 @@ pub(crate) enum Variable {
     Item,
     Index,
     Attempt,
+    Error,
     Result,
     History,
     Round,

@@ -3,7 +3,7 @@
 use super::plans::AGENTS;
 use crate::base::AgentName;
 use crate::machine::{
-    Admission, ApprovalNo, Ask, AttemptId, Event, Input, Manner, Purpose, Reply, Resolution, Ruling, State,
+    Admission, ApprovalNo, Ask, AttemptId, Event, Input, Manner, Purpose, Reply, Resolution, Ruling, State, WaitCause,
 };
 use crate::plan::trial::{Fault, OnCancel};
 use crate::rehearsal::agents::Remote;
@@ -18,9 +18,15 @@ pub(super) struct Chaos {
     rng: Rng,
     /// In percent.
     trouble: u8,
-    /// For each agent: whether it dedupes, and whether it lists its tasks.
-    habits: [(bool, bool); AGENTS.len()],
+    habits: [Habits; AGENTS.len()],
     checks_every_prefix: bool,
+}
+
+#[derive(Clone, Copy)]
+struct Habits {
+    dedupes: bool,
+    lists_tasks: bool,
+    names_tasks_early: bool,
 }
 
 /// Milliseconds up to `most`, with short times as likely as long ones on a logarithmic scale.
@@ -42,7 +48,11 @@ pub(super) fn good_answer(remote: &Remote) -> Option<&serde_json::Value> {
 
 impl Chaos {
     pub(super) fn new(mut rng: Rng, checks_every_prefix: bool) -> Self {
-        let habits = AGENTS.map(|_| (rng.u8(..4) == 0, rng.u8(..4) > 0));
+        let habits = AGENTS.map(|_| Habits {
+            dedupes: rng.u8(..4) == 0,
+            lists_tasks: rng.u8(..4) > 0,
+            names_tasks_early: rng.u8(..4) > 0,
+        });
         Self { trouble: rng.choice([0, 5, 15, 30, 60]).unwrap(), rng, habits, checks_every_prefix }
     }
 
@@ -54,7 +64,7 @@ impl Chaos {
         Duration::from_millis(spread(&mut self.rng, most))
     }
 
-    fn habits(&self, agent: &AgentName) -> (bool, bool) {
+    fn habits(&self, agent: &AgentName) -> Habits {
         self.habits[AGENTS.iter().position(|name| *name == agent.as_str()).unwrap()]
     }
 }
@@ -112,15 +122,17 @@ impl Director for Chaos {
     }
 
     fn manner(&self, agent: &AgentName) -> Manner {
-        Manner { dedupes: self.habits(agent).0, ..Manner::default() }
+        Manner { dedupes: self.habits(agent).dedupes, ..Manner::default() }
     }
 
-    fn admit(&mut self, Ask { agent, pin, purpose, state }: Ask<'_>) -> Admission {
+    fn admit(&mut self, Ask { agent, pin, purpose, .. }: Ask<'_>) -> Admission {
         match self.rng.u8(..10) {
             _ if !self.goes_wrong(2) => Admission::Go(self.manner(agent)),
             0 => Admission::Barred("disabled".into()),
-            1 | 2 => Admission::Down("its breaker is open".into()),
-            3 if purpose != Purpose::Reply && state.ending.is_none() => Admission::Held("it has drifted".into()),
+            1 => Admission::Held(WaitCause::Down, "its breaker is open".into()),
+            2 if purpose != Purpose::Reply => Admission::Held(WaitCause::Paused, "it is paused".into()),
+            3 if purpose != Purpose::Reply => Admission::Held(WaitCause::Drifted, "it has drifted".into()),
+            4 if purpose == Purpose::Resend => Admission::Moved("it has moved".into()),
             4 if matches!(purpose, Purpose::Attempt | Purpose::Preview) => {
                 Admission::Repin(crate::base::PinId(pin.0 + 1))
             }
@@ -129,7 +141,11 @@ impl Director for Chaos {
     }
 
     fn can_list(&self, agent: &AgentName) -> bool {
-        self.habits(agent).1
+        self.habits(agent).lists_tasks
+    }
+
+    fn names_tasks_early(&self, agent: &AgentName) -> bool {
+        self.habits(agent).names_tasks_early
     }
 
     fn lag(&mut self) -> Duration {

@@ -25,7 +25,7 @@ macro_rules! require {
 }
 
 pub(super) fn all(cast: &Cast, world: &Run<'_>) -> Checked {
-    let rules: [(&str, Rule); 10] = [
+    let rules: [(&str, Rule); 11] = [
         ("a handover puts nothing in doubt", handed_over_clean),
         ("only what was approved is sent", super::approvals::hold),
         ("nothing is sent before its commit", committed_first),
@@ -36,6 +36,7 @@ pub(super) fn all(cast: &Cast, world: &Run<'_>) -> Checked {
         ("work that is left running is asked to stop", stopped),
         ("the record is true", honest),
         ("a reply reaches the child that asked", replies_arrive),
+        ("an outage costs time, and never work", super::outages::cost_only_time),
     ];
     rules.into_iter().try_for_each(|(rule, check)| check(cast, world).map_err(|why| format!("{rule}: {why}")))
 }
@@ -69,7 +70,7 @@ fn is_unresolved(world: &Run<'_>, attempt: AttemptId) -> bool {
 fn committed_first(_: &Cast, world: &Run<'_>) -> Checked {
     for (position, Sent { attempt: id, stored, .. }) in world.sent.iter().enumerate() {
         let before = || facts(world).take(*stored);
-        let allowed = before().filter(|fact| matches!(fact, Fact::AttemptStarted { attempt, .. } | Fact::SendResumed { attempt } if attempt == id));
+        let allowed = before().filter(|fact| matches!(fact, Fact::AttemptStarted { attempt, .. } | Fact::SendResumed { attempt, .. } if attempt == id));
         let made = world.sent[..=position].iter().filter(|sent| sent.attempt == *id).count();
         require!(made <= allowed.count(), "transmission {made} of {id:?} has no event behind it");
         require!(
@@ -85,7 +86,8 @@ fn handed_over_clean(_: &Cast, world: &Run<'_>) -> Checked {
         let is_claim = |fact: &&Fact| matches!(fact, Fact::Claimed { .. });
         let mut after = world.ledger[*length..].iter().skip(1).take_while(|event| !is_claim(&&event.fact));
         let is_blamed = after.any(|event| {
-            event.note.detail.as_ref().is_some_and(|why| why.starts_with("the coordinator stopped"))
+            matches!(event.fact, Fact::SendDoubted { .. })
+                && event.note.detail.as_ref().is_some_and(|why| why.starts_with("the coordinator stopped"))
                 && event.at == world.ledger[*length].at
         });
         require!(!is_blamed, "the owner left after event {length} with a send open");
@@ -338,6 +340,12 @@ pub(super) fn tally(world: &Run<'_>) -> Vec<(String, usize)> {
         ("redrives", usize::from(world.state.redrive_of().is_some())),
         ("reused results", world.state.workers().filter(|child| child.is_reused()).count()),
         ("replies", world.state.replies.len()),
+        ("sends that met an outage", world.sent.iter().filter(|sent| sent.met_outage).count()),
+        ("holds", count(|fact| matches!(fact, Fact::AgentHeld { .. }))),
+        ("pauses", count(|fact| matches!(fact, Fact::TaskPaused { .. }))),
+        ("excused attempts", count(|fact| matches!(fact, Fact::AttemptEnded { excused: true, .. }))),
+        ("children passed over", count(|fact| matches!(fact, Fact::ChildPassedOver { .. }))),
+        ("looks after a takeover", count(|fact| matches!(fact, Fact::LookEnded))),
         ("conflicts", report.conflicts.len()),
     ];
     let outcomes = report.counts.iter().map(|(outcome, count)| (format!("child {outcome}"), *count));

@@ -7,6 +7,7 @@ mod chaos;
 mod checks;
 mod comparison;
 mod histories;
+mod outages;
 mod plans;
 mod properties;
 
@@ -68,6 +69,7 @@ fn play<'a>(cast: &Cast, mut world: World<'a, Chaos>, mut rng: Rng) -> (World<'a
         let freeze = Upheaval::Freeze { lease: moment(&mut rng) / 16, pause: moment(&mut rng) / 2 };
         world.schedule(moment(&mut rng), Happening::Upheaval(if rng.bool() { freeze } else { Upheaval::Drain }));
     }
+    outages::generate(&mut rng).iter().for_each(|outage| world.plan_outage(outage));
     if rng.u8(..6) == 0 {
         world.schedule(moment(&mut rng), Happening::Order(Input::Cancel(Caller::Operator)));
     }
@@ -132,6 +134,12 @@ fn no_seed_breaks_a_rule() {
             "approvals canceled",
             "approvals superseded",
             "rechecks",
+            "sends that met an outage",
+            "holds",
+            "pauses",
+            "excused attempts",
+            "children passed over",
+            "looks after a takeover",
         ];
         for what in outcomes.iter().map(String::as_str).chain(rest) {
             assert!(tally.get(what).is_some_and(|count| *count >= 10), "too few of: {what}");

@@ -1,11 +1,12 @@
 //! Plans made from a seed, and what the checkers need to know of them.
 
-use crate::base::PlanName;
+use crate::base::{PlanName, parse_duration};
 use crate::plan::{PinSnapshot, Pins, Plan, Program, Source};
 use fastrand::Rng;
 use serde_json::{Map, Value, json};
 use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::time::Duration;
 
 pub(super) const AGENTS: [&str; 4] = ["a", "b", "c", "d"];
 
@@ -20,6 +21,9 @@ pub(super) enum Range {
 pub(super) struct Consent {
     pub idempotent: bool,
     pub retry: usize,
+    /// It waits for an agent that is unavailable, and for how long.
+    pub patience: Option<Duration>,
+    pub has_quorum: bool,
     pub undoable: bool,
     pub is_alone: bool,
     pub needs_approval: bool,
@@ -180,7 +184,8 @@ impl Author {
                 _ => false,
             };
         }
-        self.maybe(2, &mut step, "retry", [1, 2]);
+        let policy = json!({"max": 2, "delay": "1s", "if": "${{ error.outcome != 'invalid' }}"});
+        self.maybe(2, &mut step, "retry", [json!(1), json!(2), policy]);
         let by_task = json!({"expect": "any", "send": {"cancel": "${{ child.remote_task_id }}"}});
         let undos = [by_task, json!({"expect": "any"}), json!({"expect": "any", "retry": 2, "agent": agents[3]})];
         let undoable = self.maybe(3, &mut step, "compensate", undos);
@@ -188,6 +193,7 @@ impl Author {
             self.maybe(2, &mut step, "deadline", ["10s", "1m"]);
             self.maybe(4, &mut step, "timeout", ["2s", "8s"]);
             self.maybe(4, &mut step, "on_unknown", ["escalate"]);
+            self.maybe(8, &mut step, "on_unavailable", ["fail"]);
             self.maybe(6, &mut step, "on_question", ["fail"]);
             self.maybe(8, &mut step, "session", ["task", "context"]);
         }
@@ -197,13 +203,16 @@ impl Author {
         let recheck = source.filter(may_run_again).filter(|_| needs_approval);
         recheck.into_iter().for_each(|source| step["approval"]["recheck"] = source.into());
         self.plain.extend((idempotent && !undoable && !needs_approval).then(|| name.to_owned()));
-        let retry = step["retry"].as_u64().unwrap_or(0) as usize;
+        let retry = step["retry"].as_u64().or(step["retry"]["max"].as_u64()).unwrap_or(0) as usize;
+        let deadline = parse_duration(step["deadline"].as_str().unwrap_or("15m")).ok();
         let (is_alone, in_turn) = (step["agent"].is_string(), step["combine"] == "first");
         self.calls.insert(
             name.to_owned(),
             Consent {
                 idempotent,
                 retry,
+                patience: deadline.filter(|_| step["on_unavailable"] != "fail"),
+                has_quorum: step.get("quorum").is_some(),
                 undoable,
                 is_alone,
                 needs_approval,

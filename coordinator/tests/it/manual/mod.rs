@@ -103,6 +103,12 @@ fn run_block(stage: &mut Stage, language: &str, text: &str) {
             stage.run("cp examples/handoff.yaml . && muster plans test handoff.yaml").exits(0);
         }
         "yaml" => run_plan(stage, text),
+        "python" => {
+            let example = std::fs::read_to_string(repository().join("examples/exactly-once/agent.py")).unwrap();
+            for line in text.lines() {
+                assert!(example.contains(line.trim()), "the example has no line {line}");
+            }
+        }
         other => panic!("nothing runs a block of `{other}`"),
     }
 }

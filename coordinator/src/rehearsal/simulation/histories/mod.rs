@@ -6,7 +6,7 @@ mod recording;
 
 use super::plans::Cast;
 use super::transcript;
-use crate::base::{Moment, TaskId, to_json};
+use crate::base::{Caller, Moment, TaskId, to_json};
 use crate::machine::{self, Admission, Event, Fact, Input, Manner, Scribe, State};
 use crate::rehearsal::world::fold;
 use serde::{Deserialize, Serialize};
@@ -127,7 +127,9 @@ fn a_stored_history_can_be_taken_over_after_any_record_and_settles_though_no_age
         for decision in decisions(&events) {
             length += decision.len();
             let mut state = fold(history.id, &events[..length]).unwrap();
-            let (mut now, mut inputs, mut since) = (decision[0].at, vec![Input::Claim], Vec::new());
+            // Only an operator ends a pause, and the undos of a paused task wait for that.
+            let resume = Input::Resume(Caller::Operator);
+            let (mut now, mut inputs, mut since) = (decision[0].at, vec![Input::Claim, resume], Vec::new());
             let settles = (0..MOST_DECISIONS).any(|_| {
                 let mut admit = |_: machine::Ask<'_>| Admission::Go(Manner::default());
                 let decided = machine::decide(&mut state, &program, std::mem::take(&mut inputs), now, &mut admit);

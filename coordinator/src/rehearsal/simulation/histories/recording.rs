@@ -1,7 +1,7 @@
 //! Searches the simulator's seeds for histories that show what the stored ones do not.
 
 use super::{FILE, History, meaning_of, records_of};
-use crate::base::to_json;
+use crate::base::{Caller, to_json};
 use crate::machine::{AttemptId, ChildNo, Input, Observation, Resolution};
 use crate::rehearsal::simulation::chaos::{Chaos, spread};
 use crate::rehearsal::simulation::plans::Cast;
@@ -39,6 +39,10 @@ fn candidates(seed: u64) -> Vec<History> {
     let orders = [silent(Some("no route")), silent(None), Input::TurnedAway, word];
     for order in orders.into_iter().chain((rng.u8(..10) == 0).then_some(Input::Restored)) {
         world.schedule(Duration::from_millis(spread(&mut rng, 90_000)), Happening::Order(order));
+    }
+    if rng.u8(..10) == 0 {
+        world.schedule(Duration::from_secs(1), Happening::Order(Input::Unreadable("{?".into())));
+        world.schedule(Duration::from_secs(2), Happening::Order(Input::Resume(Caller::Operator)));
     }
     // The checkers know neither that plan nor these orders, so their verdict is left aside.
     let world = play(&cast, world, rng).0;
