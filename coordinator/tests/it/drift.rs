@@ -305,7 +305,7 @@ fn an_undo_goes_ahead_under_a_compatible_change_and_waits_under_any_other() {
     {
         let ((muster, agent), (slow, gate)) = (pinned(""), gated());
         muster.add_agent("slow", &slow.url);
-        let book = "book: { agent: a, expect: any, undo: { send: release } }";
+        let book = "book: { agent: a, expect: any, compensate: { send: release, expect: any } }";
         let pay = "pay: { agent: slow, expect: { type: string }, needs: book }";
         muster.add_plan("p", &format!("steps: {{ {book}, {pay} }}"));
         let server = muster.serve("");
@@ -321,7 +321,7 @@ fn an_undo_goes_ahead_under_a_compatible_change_and_waits_under_any_other() {
             muster.run("agents approve a").exits(0);
         }
         let settled = once(&muster, &id, |task| task["report"]["settled"] == true);
-        assert_eq!(column(&settled["children"], "outcome"), json!(["accepted", "invalid", "accepted"]));
+        assert_eq!(column(&settled["report"]["compensations"], "outcome"), json!(["accepted"]));
         assert_eq!(shown(&muster)["driftedAt"].is_string(), is_compatible);
     }
 }

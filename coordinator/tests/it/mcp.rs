@@ -95,7 +95,7 @@ fn a_program_has_only_the_variables_and_the_tools_that_were_named_and_its_drift_
             .exits(1)
             .says("no longer as it was pinned");
         muster.run("agents diff t").says("properties.c is new");
-        muster.run_step("tool: t/env, send: {}, expect: text").exits(1).says("has drifted");
+        muster.run_step("tool: t/env, send: {}, expect: text, on_unavailable: fail").exits(1).says("has drifted");
         muster.run("agents approve t").exits(0);
         assert_eq!(add().exits(0).json()["result"]["s"]["sum"], 6);
 

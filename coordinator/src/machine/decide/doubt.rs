@@ -1,7 +1,7 @@
 //! A send that may have started. It is sent again only to an agent that dedupes; otherwise its task is looked for.
 
 use super::Decision;
-use super::retries::{Failure, NextTry};
+use super::retries::{FREE_DOUBTS, Failure, NextTry};
 use super::steps::check_value;
 use super::stopping::WATCH;
 use crate::base::{Kind, Moment};
@@ -63,8 +63,18 @@ impl Decision<'_> {
         };
         if is_excused {
             self.end_excused(id, Outcome::Unknown, work, Note::detail(detail));
+            self.give_way_after_doubts(id.0, detail);
         } else {
             self.end_attempt(id, Outcome::Unknown, work, Note::detail(detail), self.now);
+        }
+    }
+
+    /// One child's sends do not open the breaker of an agent that answers reads. A substitute takes over all the same.
+    fn give_way_after_doubts(&mut self, number: ChildNo, why: &str) {
+        let child = self.state.child(number);
+        let (next, doubts) = (child.next_attempt(), child.attempts.iter().filter(|attempt| attempt.is_excused).count());
+        if child.verdict.is_none() && doubts > FREE_DOUBTS && self.has_substitute(next, false) {
+            self.end_unless_it_waits(next, why, true, self.now);
         }
     }
 

@@ -9,7 +9,7 @@ use serde_json::json;
 use std::time::Duration;
 
 /// How many attempts that were lost or in doubt an idempotent child may follow up without using its `retry`.
-const FREE_DOUBTS: usize = 3;
+pub(super) const FREE_DOUBTS: usize = 3;
 const FIRST_BACKOFF: Duration = Duration::from_millis(200);
 const MAX_BACKOFF: Duration = Duration::from_secs(30);
 

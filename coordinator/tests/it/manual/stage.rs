@@ -21,7 +21,8 @@ pub(super) struct Stage {
     model: Chat,
     /// What the manual says, and what stands for it here. The first that fits is taken.
     stand_ins: Vec<(String, String)>,
-    servers: Vec<Process>,
+    samples: Vec<Process>,
+    server: Option<Process>,
     search: Option<(Muster, Server)>,
 }
 
@@ -64,8 +65,15 @@ impl Stage {
         ]
         .map(|(said, here)| (said.to_owned(), here.to_owned()));
         let stand_ins = agents.into_iter().chain(ports).map(|url| (url, stock.url.clone())).chain(models).chain(words);
-        let mut stage =
-            Self { stand_ins: stand_ins.collect(), muster, stock, model, servers: Vec::new(), search: None };
+        let mut stage = Self {
+            stand_ins: stand_ins.collect(),
+            muster,
+            stock,
+            model,
+            samples: Vec::new(),
+            server: None,
+            search: None,
+        };
         stage.serve("muster samples --register");
         stage
     }
@@ -94,7 +102,7 @@ impl Stage {
     /// Starts it on a free port, which stands for its usual one from then on.
     pub(super) fn serve(&mut self, command: &str) {
         // A data directory has one server at a time.
-        self.servers.truncate(1);
+        self.server = None;
         let file = format!("server-{}.out", self.stand_ins.len());
         let script = format!("{RESUME} exec env {} --json --listen 127.0.0.1:0 > {file}", self.script(command));
         let process = self.muster.start_program("bash", &["-c", &script]);
@@ -106,7 +114,11 @@ impl Stage {
             (Some(url), _) => self.stand_in("http://127.0.0.1:7420", url),
             (None, url) => self.stand_in("http://127.0.0.1:7421", url.unwrap().trim_end_matches("/text")),
         }
-        self.servers.push(process);
+        if command.contains("muster samples") {
+            self.samples.push(process);
+        } else {
+            self.server = Some(process);
+        }
     }
 
     fn has(&self, path: &str) -> bool {
@@ -222,7 +234,7 @@ impl Stage {
             let token = self.muster.key(&format!("{name} --role compliance-officer"));
             self.run(&format!(": ${{MUSTER_TOKEN:={token}}}")).exits(0);
             id
-        } else if is("reply") || is("cancel") {
+        } else if ["reply", "cancel", "pause", "resume"].into_iter().any(is) {
             self.muster.run("run examples/handoff.yaml --text charged --json").exits(3).json()["id"].take()
         } else if is("resolve") {
             let agent = Mock::polled(|call| match call.nth {
