@@ -286,6 +286,7 @@ fn a_search_outlasts_an_outage_and_an_agent_that_names_its_tasks_only_when_they_
         )
         .into_response(),
         "ListTasks" => listing(json!([])).into_response(),
+        _ if call.subject() == "asking" => reply(call, task("asking", "INPUT_REQUIRED")),
         "GetTask" => reply(call, done("t", json!(1))),
         _ if call.subject() == "named" => reply(call, task("t", "WORKING")),
         _ => StatusCode::INTERNAL_SERVER_ERROR.into_response(),
@@ -299,6 +300,8 @@ fn a_search_outlasts_an_outage_and_an_agent_that_names_its_tasks_only_when_they_
     for name in ["early", "away"] {
         muster.run_step(&format!("agent: {name}, send: named, expect: any")).exits(0);
     }
+    // A quick question does not show that an agent names a task on which it is at work.
+    muster.run_step("agent: late, send: asking, expect: any").exits(3);
 
     let [at_away, at_late] = ["away", "late"].map(|name| start(&server, json!(name)));
     until(|| !away.calls("ListTasks").is_empty() && !late.calls("ListTasks").is_empty());

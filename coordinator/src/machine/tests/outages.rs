@@ -225,6 +225,17 @@ fn a_pause_stops_the_clock_of_a_held_child_and_lets_a_running_one_finish() {
 }
 
 #[test]
+fn a_child_that_needs_a_recheck_gets_its_paused_time_back() {
+    let guarded =
+        "agent: a, expect: any, deadline: 1m, retry: 1, needs: check, approval: { role: boss, recheck: check }";
+    let mut rig = Rig::new(&format!("steps: {{ check: {{ agent: b, expect: any }}, s: {{ {guarded} }} }}"));
+    let ruling = Ruling { approval: ApprovalNo(0), by: Caller::Operator, is_granted: true, why: None };
+    rig.see(0, completed(json!(1))).take(vec![Input::Rule(ruling)]).see(2, completed(json!(1))).tick();
+    rig.see(1, failed()).hold("a", WaitCause::Paused).tick().sleep(1200).release("a");
+    assert_eq!(rig.see(3, completed(json!(1))).tick().see(1, completed(json!(2))).result()["s"], 2);
+}
+
+#[test]
 fn a_retry_policy_sets_the_waits_and_picks_the_errors() {
     let mut rig = one_step("deadline: 1h, retry: { max: 3, delay: 1m, max_delay: 2m }");
     let waits = [(); 3].map(|()| {
