@@ -21,8 +21,8 @@ const AFTER_FAILED_TRIAL: Duration = Duration::from_secs(4);
 const AFTER_OPEN_TRIAL: Duration = Duration::from_secs(30);
 
 /// Some agents take sends, and fail every read. So a send is tried after this long, and then ever more rarely.
-const FIRST_TRIAL_UNREAD: Duration = Duration::from_mins(2);
-const RAREST_TRIAL_UNREAD: Duration = Duration::from_mins(10);
+const FIRST_TRIAL_WHILE_OPEN: Duration = Duration::from_mins(2);
+const RAREST_TRIAL_WHILE_OPEN: Duration = Duration::from_mins(10);
 
 #[derive(Clone, Copy, Default, PartialEq)]
 enum State {
@@ -44,6 +44,8 @@ pub(super) struct Breaker {
     last_trial: Option<Instant>,
     /// Nothing at all has been seen of the agent until this is set.
     has_news: bool,
+    /// The agent has taken on work since this process began.
+    has_worked: bool,
 }
 
 impl Breaker {
@@ -103,6 +105,16 @@ impl Breaker {
         }
     }
 
+    pub(super) fn has_worked(&self) -> bool {
+        self.has_worked
+    }
+
+    /// The agent has answered a send with a task or a result.
+    pub(super) fn took_work(&mut self) {
+        self.has_worked = true;
+        self.answered();
+    }
+
     /// The agent has answered a send, if only with an error.
     pub(super) fn answered(&mut self) {
         self.has_news = true;
@@ -133,14 +145,14 @@ impl Breaker {
     }
 
     pub(super) fn close(&mut self) {
-        *self = Self { has_news: true, ..Self::default() };
+        *self = Self { has_news: true, has_worked: self.has_worked, ..Self::default() };
     }
 
     /// Whether a send should be tried although reads fail.
     fn is_trial_due(&self, now: Instant) -> bool {
         let Some((since, _)) = self.trouble() else { return false };
         let last = self.last_trial.unwrap_or(since);
-        now >= last + (last - since).clamp(FIRST_TRIAL_UNREAD, RAREST_TRIAL_UNREAD)
+        now >= last + (last - since).clamp(FIRST_TRIAL_WHILE_OPEN, RAREST_TRIAL_WHILE_OPEN)
     }
 
     fn enter(&mut self, state: State, cause: &str, now: Instant) {

@@ -23,7 +23,7 @@ impl Runtime {
             tokio::select! {
                 _ = timeout(patience.unwrap_or(Duration::MAX), self.drivers.wait()) => {}
                 () = self.report_open_sends() => {}
-                () = self.lose_the_database() => {}
+                () = self.until_the_database_is_lost() => {}
             }
             self.closed.cancel();
             // A commit that waits for a lost database ends only when the node leaves.
@@ -49,7 +49,7 @@ impl Runtime {
     }
 
     /// Returns once the database has been lost for too long.
-    async fn lose_the_database(&self) {
+    async fn until_the_database_is_lost(&self) {
         let mut last_seen = Instant::now();
         while last_seen.elapsed() < PATIENCE_WITH_THE_STORE {
             sleep(LEASE_POLL).await;

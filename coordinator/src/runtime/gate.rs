@@ -61,8 +61,6 @@ pub(super) struct Gate {
     /// When a timer will next call the line.
     pub timer: Option<Instant>,
     pub is_probed: bool,
-    /// The agent has taken a send since this process began.
-    pub has_worked: bool,
     /// A pause or drift has held work back, which is still to be let in.
     pub has_backlog: bool,
     /// In a cluster, this node's part of the pace.

@@ -90,7 +90,7 @@ pub(crate) struct Runtime {
     /// Tasks that could not be resumed, so that they are not tried again and again.
     damaged: Mutex<HashMap<TaskId, RuntimeError>>,
     drivers: TaskTracker,
-    /// Those that serve drivers, and so go on for as long as any does.
+    /// Background tasks that drivers rely on, such as probes. A drain stops them after the last driver.
     helpers: TaskTracker,
     /// No new attempt is made, and drivers leave once their sends have been answered.
     draining: CancellationToken,

@@ -51,15 +51,14 @@ impl Runtime {
                 self.tell_breaker(agent, |breaker, _| breaker.answered());
             }
             Observation::Acknowledged(_) | Observation::Finished(..) => {
-                self.at_gate(agent, |gate, _| gate.has_worked = true);
-                self.tell_breaker(agent, |breaker, _| breaker.answered());
+                self.tell_breaker(agent, |breaker, _| breaker.took_work());
             }
             _ => self.tell_breaker(agent, |breaker, _| breaker.answered()),
         }
     }
 
     pub(super) fn has_worked(&self, agent: &AgentName) -> bool {
-        locked(&self.gates).get(agent).is_some_and(|gate| gate.has_worked)
+        locked(&self.gates).get(agent).is_some_and(|gate| gate.breaker().has_worked())
     }
 
     /// Why the agent is down, if it is.

@@ -36,27 +36,19 @@ const NOTE_OPENINGS: [&str; 24] = [
 ];
 /// With one of these verbs, a line that starts like a note is a statement, such as "Processing takes two days".
 const VERBS: [&str; 10] = ["is", "are", "was", "were", "has", "have", "takes", "costs", "will", "can"];
-/// What agents say in their final status after they have given their answer elsewhere.
-const CLOSING_PHRASES: [&str; 10] = [
-    "done",
-    "all done",
-    "complete",
-    "completed",
-    "finished",
-    "task complete",
-    "task completed",
-    "task finished",
-    "task completed successfully",
-    "request processed successfully",
-];
+/// Words that say only that the work is over.
+const ENDINGS: [&str; 9] =
+    ["done", "complete", "completed", "finished", "processed", "success", "successful", "successfully", "succeeded"];
+/// Words that may stand beside those, and add nothing.
+const FILLERS: [&str; 12] =
+    ["the", "your", "all", "task", "request", "job", "work", "operation", "is", "was", "has", "been"];
 
-fn is_one_of(phrases: &[&str], text: &str) -> bool {
-    let bare = text.trim().trim_end_matches(SENTENCE_ENDS);
-    phrases.iter().any(|phrase| bare.eq_ignore_ascii_case(phrase))
-}
-
+/// Whether it is a phrase such as "Success!" or "The task has been completed", with which agents end after their answer.
 pub(super) fn is_closing_phrase(text: &str) -> bool {
-    is_one_of(&CLOSING_PHRASES, text)
+    let is_among = |known: &[&str], word: &str| known.iter().any(|one| word.eq_ignore_ascii_case(one));
+    let mut words = text.trim().trim_end_matches(SENTENCE_ENDS).split(' ');
+    words.clone().all(|word| is_among(&ENDINGS, word) || is_among(&FILLERS, word))
+        && words.any(|word| is_among(&ENDINGS, word))
 }
 
 /// The text in lower case, if it is one short line with no JSON in it.

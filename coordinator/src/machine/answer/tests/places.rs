@@ -25,6 +25,8 @@ fn the_answer_is_found_wherever_the_agent_put_it() {
         (in_history(&["Let me look that up.", ANSWER]), FoundIn::History),
         (in_history(&["Searching", ANSWER, "Finishing up..."]), FoundIn::History),
         (with_status(in_history(&[ANSWER]), "Done."), FoundIn::History),
+        (with_status(in_history(&[ANSWER]), "Success"), FoundIn::History),
+        (with_status(in_history(&[ANSWER]), "Your request has been processed successfully!"), FoundIn::History),
         (with_status(in_history(&["one moment", ANSWER]), "Task completed successfully"), FoundIn::History),
     ];
     for (task, place) in cases {
@@ -59,6 +61,9 @@ fn the_request_an_earlier_turn_and_a_placeholder_are_no_answer() {
 
 #[test]
 fn a_closing_phrase_is_the_answer_if_there_is_no_other() {
+    for answer in ["The job has not finished.", "Task 7 is done.", "The task"] {
+        assert_eq!(result_of(with_status(in_history(&[ANSWER]), answer), &Expect::Text), Ok(json!(answer)));
+    }
     for task in [json!({}), in_history(&["Reserving a seat."]), in_history(&["I'll send it now."])] {
         assert_eq!(result_of(with_status(task, "Done."), &Expect::Text), Ok(json!("Done.")));
     }
