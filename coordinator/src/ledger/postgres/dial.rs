@@ -15,6 +15,7 @@ use tokio_util::task::AbortOnDropHandle;
 /// For one host's whole handshake, unless the URL has `connect_timeout`.
 const PATIENCE: Duration = Duration::from_secs(3);
 const SLOW: Duration = Duration::from_secs(1);
+const FILE_PAUSE: Duration = Duration::from_millis(20);
 /// How long a connection may be silent before it is probed, and data may go unacknowledged.
 const SILENCE: Duration = Duration::from_secs(10);
 
@@ -114,6 +115,16 @@ impl Dialer {
     }
 }
 
+/// While sockets to agents use up the process's files, this waits for a file or for a connection that comes back.
+pub(super) async fn connection_from(pool: &Pool) -> Result<Pooled, Failed> {
+    loop {
+        match pool.get().await.map_err(Failed::from) {
+            Err(failed) if failed.is_out_of_files => tokio::time::sleep(FILE_PAUSE).await,
+            outcome => return outcome,
+        }
+    }
+}
+
 impl managed::Manager for Dialer {
     type Type = Connection;
     type Error = Failed;
@@ -123,6 +134,7 @@ impl managed::Manager for Dialer {
         for host in (first..self.hosts.len()).chain(0..first) {
             match self.dial(host).await {
                 Ok(connection) => return Ok(connection),
+                Err(failed) if failed.is_out_of_files => return Err(failed),
                 Err(failed) => causes.push(failed.why),
             }
         }

@@ -1,8 +1,9 @@
 //! Statements on pooled connections. None leaves anything in its session, so a pooler may stand in between.
 
-use super::dial::{Pool, Pooled};
+use super::dial::{Pool, Pooled, connection_from};
 use crate::ledger::LedgerError;
 use deadpool::managed::PoolError;
+use rustix::io::Errno;
 use tokio_postgres::Row;
 use tokio_postgres::error::SqlState;
 use tokio_postgres::types::{ToSql, Type};
@@ -54,6 +55,8 @@ pub(in crate::ledger) struct Failed {
     pub is_final: bool,
     /// The connection is gone, and another may do.
     pub is_cut: bool,
+    /// This process could not open a socket. The database may be well.
+    pub is_out_of_files: bool,
 }
 
 /// The driver keeps the cause apart from its own words.
@@ -82,7 +85,9 @@ impl From<tokio_postgres::Error> for Failed {
         };
         let class = code.map(|code| &code.code()[..2]);
         let is_final = matches!(class, Some("22" | "23" | "54" | "P0"));
-        Self { why: why + mend, is_final, is_cut: matches!(class, None | Some("08" | "57")) }
+        let cause = std::error::Error::source(&error).and_then(|cause| cause.downcast_ref::<std::io::Error>());
+        let is_out_of_files = matches!(cause.and_then(Errno::from_io_error), Some(Errno::MFILE | Errno::NFILE));
+        Self { why: why + mend, is_final, is_cut: matches!(class, None | Some("08" | "57")), is_out_of_files }
     }
 }
 
@@ -97,7 +102,7 @@ impl From<PoolError<Self>> for Failed {
 
 impl Failed {
     pub(super) fn because(why: impl Into<String>) -> Self {
-        Self { why: why.into(), is_final: false, is_cut: false }
+        Self { why: why.into(), is_final: false, is_cut: false, is_out_of_files: false }
     }
 }
 
@@ -124,7 +129,7 @@ impl Drop for InUse {
 
 async fn ask_once(pool: &Pool, sql: &str, params: &Params<'_>) -> Result<Vec<Row>, Failed> {
     let mut connection = InUse(None);
-    let rows = connection.0.insert(pool.get().await?).query_typed(sql, params).await?;
+    let rows = connection.0.insert(connection_from(pool).await?).query_typed(sql, params).await?;
     connection.0 = None;
     Ok(rows)
 }

@@ -146,7 +146,7 @@ impl Postgres {
     pub(crate) async fn start_over(&self, letter: &str) -> Result<usize, LedgerError> {
         // This one goes too, and must not join again.
         self.renewals.abort();
-        let mut connection = self.shared.pool.get().await.map_err(Failed::from)?;
+        let mut connection = super::dial::connection_from(&self.shared.pool).await?;
         let db = connection.transaction().await?;
         db.batch_execute("LOCK muster.nodes; SELECT muster.give_up(id) FROM muster.nodes").await?;
         let sql = "INSERT INTO muster.inbox (chain, body) SELECT key, $1 FROM muster.chains WHERE owner IS NOT NULL";
