@@ -3,6 +3,7 @@
 use a2a_types::{Dialect, ProtocolVersion, VERSION_HEADER};
 use agent_card::AgentCard;
 use aws_lc_rs::digest::{SHA256, digest};
+use axum::body::Bytes;
 use axum::http::header::{CACHE_CONTROL, CONTENT_TYPE, ETAG, IF_NONE_MATCH, VARY};
 use axum::http::{HeaderMap, StatusCode};
 use axum::response::{IntoResponse, Response};
@@ -10,28 +11,64 @@ use serde_json::{Value, json};
 
 /// The reply to a request for `card` that has these headers.
 pub fn serve_card(card: &AgentCard, headers: &HeaderMap) -> Response {
-    let version = headers.get(VERSION_HEADER).and_then(|version| version.to_str().ok()?.parse().ok());
-    let mut json = if version == Some(ProtocolVersion::V1_0) { json!(card) } else { for_both_versions(card) };
-    let text = json.to_string();
-    // A card that is signed again by the same key is the same card.
-    for entry in json.get_mut("signatures").and_then(Value::as_array_mut).into_iter().flatten() {
-        entry["signature"].take();
+    Document::new(if asks_for_v1(headers) { json!(card) } else { for_both_versions(card) }).serve(headers)
+}
+
+/// A card that is written out once, to be served many times.
+pub struct PreparedCard {
+    for_v1: Document,
+    for_both: Document,
+}
+
+impl PreparedCard {
+    /// Writes it out.
+    pub fn new(card: &AgentCard) -> Self {
+        Self { for_v1: Document::new(json!(card)), for_both: Document::new(for_both_versions(card)) }
     }
-    let tag = format!("\"{}\"", hex::encode(&digest(&SHA256, json.to_string().as_bytes()).as_ref()[..16]));
-    let weak = format!("W/{tag}");
-    let known = headers.get_all(IF_NONE_MATCH).iter().filter_map(|list| list.to_str().ok());
-    let is_unchanged = known
-        .flat_map(|list| list.split(','))
-        .any(|one| one.trim() == "*" || one.trim().trim_start_matches("W/") == tag);
-    let caching = [
-        (ETAG, if card.signatures.is_empty() { &*tag } else { &*weak }),
-        (CACHE_CONTROL, "max-age=60"),
-        (VARY, VERSION_HEADER),
-    ];
-    if is_unchanged {
-        (StatusCode::NOT_MODIFIED, caching).into_response()
-    } else {
-        (caching, [(CONTENT_TYPE, "application/json")], text).into_response()
+
+    /// As [`serve_card`].
+    pub fn serve(&self, headers: &HeaderMap) -> Response {
+        if asks_for_v1(headers) { &self.for_v1 } else { &self.for_both }.serve(headers)
+    }
+
+    /// The length of its JSON.
+    pub fn bytes(&self) -> usize {
+        self.for_both.text.len()
+    }
+}
+
+fn asks_for_v1(headers: &HeaderMap) -> bool {
+    headers.get(VERSION_HEADER).and_then(|version| version.to_str().ok()?.parse().ok()) == Some(ProtocolVersion::V1_0)
+}
+
+struct Document {
+    text: Bytes,
+    tag: String,
+}
+
+impl Document {
+    fn new(mut json: Value) -> Self {
+        let (text, mut weakness) = (json.to_string().into(), "");
+        // A card that is signed again by the same key is the same card.
+        for entry in json.get_mut("signatures").and_then(Value::as_array_mut).into_iter().flatten() {
+            entry["signature"].take();
+            weakness = "W/";
+        }
+        let hash = hex::encode(&digest(&SHA256, json.to_string().as_bytes()).as_ref()[..16]);
+        Self { text, tag: format!("{weakness}\"{hash}\"") }
+    }
+
+    fn serve(&self, headers: &HeaderMap) -> Response {
+        let known = headers.get_all(IF_NONE_MATCH).iter().filter_map(|list| list.to_str().ok());
+        let is_unchanged = known
+            .flat_map(|list| list.split(','))
+            .any(|one| one.trim() == "*" || one.trim().trim_start_matches("W/") == self.tag.trim_start_matches("W/"));
+        let caching = [(ETAG, &*self.tag), (CACHE_CONTROL, "max-age=60"), (VARY, VERSION_HEADER)];
+        if is_unchanged {
+            (StatusCode::NOT_MODIFIED, caching).into_response()
+        } else {
+            (caching, [(CONTENT_TYPE, "application/json")], self.text.clone()).into_response()
+        }
     }
 }
 

@@ -79,6 +79,11 @@ impl Incoming {
         &self.head.headers
     }
 
+    /// Its parameters in the JSON of A2A 1.0, not parsed yet. They are empty if the request is wrong.
+    pub fn params(&self) -> &[u8] {
+        self.call.as_ref().map_or(&[], |call| &call.params)
+    }
+
     /// The `tenant` that it names.
     pub fn tenant(&self) -> Option<&str> {
         self.tenant.as_deref()

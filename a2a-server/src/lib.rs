@@ -37,7 +37,7 @@ mod tls;
 mod webhooks;
 
 pub use body::{BodyError, read_body};
-pub use card::serve_card;
+pub use card::{PreparedCard, serve_card};
 pub use handler::{Event, Events, Handler};
 pub use host::{Host, Job};
 pub use incoming::Incoming;

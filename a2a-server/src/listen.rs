@@ -4,12 +4,14 @@ use crate::Tls;
 use crate::body::{STALL_TIMEOUT, read_body};
 use crate::sse::KEEP_ALIVE;
 use axum::Router;
+use axum::extract::ConnectInfo;
 use axum::http::StatusCode;
 use axum::http::header::{CONNECTION, RETRY_AFTER};
 use hyper::service::{Service, service_fn};
 use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
 use hyper_util::server::conn::auto;
 use hyper_util::service::TowerToHyperService;
+use std::net::SocketAddr;
 use std::pin::pin;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
@@ -54,6 +56,7 @@ impl Listener {
 /// Serves `router`, over HTTP/1 and HTTP/2, until `shutdown` completes.
 ///
 /// A connection is closed after 10 s without a request's headers, or 10 s in which the client reads nothing.
+/// Each request has its client's address as the extension `ConnectInfo<SocketAddr>`.
 pub async fn serve(listener: impl Into<Listener>, router: Router, shutdown: impl Future<Output = ()>) {
     let Listener { socket: listener, most, tls } = listener.into();
     let refused = TaskTracker::new();
@@ -105,23 +108,30 @@ async fn refuse(socket: TcpStream, tls: Option<Tls>, closing: CancellationToken)
 
 async fn greet(socket: TcpStream, tls: Option<Tls>, router: Router, closing: CancellationToken) {
     let _ = socket.set_nodelay(true);
-    let Some(tls) = tls else { return converse(socket, router, closing).await };
+    let Ok(peer) = socket.peer_addr() else { return };
+    let Some(tls) = tls else { return converse(socket, peer, router, closing).await };
     let secured = async {
         if let Ok(Ok(socket)) = tokio::time::timeout(STALL_TIMEOUT, tls.0.accept(socket)).await {
-            converse(socket, router, closing).await;
+            converse(socket, peer, router, closing).await;
         }
     };
     Box::pin(secured).await;
 }
 
-async fn converse(socket: impl AsyncRead + AsyncWrite + Send + 'static, router: Router, closing: CancellationToken) {
+async fn converse(
+    socket: impl AsyncRead + AsyncWrite + Send + 'static,
+    peer: SocketAddr,
+    router: Router,
+    closing: CancellationToken,
+) {
     let mut socket = TimeoutWriter::new(socket);
     socket.set_timeout(Some(STALL_TIMEOUT));
     let mut builder = auto::Builder::new(TokioExecutor::new());
     builder.http1().timer(TokioTimer::new()).header_read_timeout(STALL_TIMEOUT);
     builder.http2().timer(TokioTimer::new()).keep_alive_interval(KEEP_ALIVE).max_concurrent_streams(MAX_STREAMS);
     let (router, has_asked) = (TowerToHyperService::new(router), AtomicBool::new(false));
-    let service = service_fn(|request| {
+    let service = service_fn(|mut request: hyper::Request<_>| {
+        request.extensions_mut().insert(ConnectInfo(peer));
         has_asked.store(true, Relaxed);
         router.call(request)
     });

@@ -131,7 +131,7 @@ function resolve(task, child) {
     verb: "Resolve",
     act: async ({ fate, result }) => {
       const resolution = fate === "happened" ? { happened: typedJson("The result", result.trim() || "null") } : fate;
-      await post(path`/tasks/${task}/resolve`, { child: child.id, resolution });
+      await post(path`/tasks/${task}/resolve`, { child: child.id, attempt: child.attempts.length, resolution });
       return "It is resolved.";
     },
   });

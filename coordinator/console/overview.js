@@ -11,6 +11,7 @@ export const NEEDS = {
   question: "Questions",
   unknown: "Unknown outcomes",
   failed_undo: "Failed undos",
+  damaged: "Damaged tasks",
 };
 
 /** A child, why it is as it is, and what to do. */

@@ -1,5 +1,6 @@
 //! The few types that every other module shares.
 
+mod cache;
 mod callee;
 mod digest;
 mod moment;
@@ -8,6 +9,7 @@ mod resolution;
 pub(crate) mod shapes;
 mod text;
 
+pub(crate) use cache::{Cache, Cached, cache};
 pub(crate) use callee::{Callee, Kind};
 pub(crate) use digest::Digest;
 pub(crate) use moment::{Moment, parse_duration, parse_period, spell_duration};

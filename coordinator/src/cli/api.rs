@@ -62,6 +62,7 @@ impl Api {
         token: impl FnOnce() -> Result<String, Failure>,
         work: impl AsyncFnOnce(&Self) -> Result<T, Failure>,
     ) -> Result<T, Failure> {
+        super::directory::make(data)?;
         let service = Service::open(data, Capacity::of_this_process()).await?;
         let way = Way::Here(front::router(Arc::clone(&service), front::Settings::default()), Arc::clone(&service));
         let outcome = async { work(&Self::new(way, &token()?)?).await }.await;

@@ -1,6 +1,6 @@
 //! The configuration file of `muster serve`.
 
-use super::args::{ServeArgs, http_url, older_protocol};
+use super::args::{ServeArgs, http_url, memory_size, older_protocol};
 use super::files;
 use crate::base::parse_duration;
 use crate::service::{Failure, Issuer, IssuerSettings};
@@ -18,6 +18,8 @@ struct Config {
     drain: Option<String>,
     #[serde(alias = "max-tasks")]
     max_tasks: Option<NonZeroUsize>,
+    #[serde(alias = "max-memory")]
+    max_memory: Option<String>,
     #[serde(alias = "allow-anonymous")]
     allow_anonymous: bool,
     #[serde(alias = "allow-webhook")]
@@ -85,6 +87,8 @@ pub(super) fn merge(args: &mut ServeArgs, path: &Path) -> Result<Rest, Failure> 
     args.public_url = args.public_url.take().or(public_url);
     args.drain = args.drain.or(drain);
     args.max_tasks = args.max_tasks.or(config.max_tasks);
+    let max_memory = config.max_memory.as_deref().map(memory_size).transpose();
+    args.max_memory = args.max_memory.or(max_memory.map_err(|why| wrong("max_memory", why))?);
     args.allow_anonymous |= config.allow_anonymous;
     args.no_dedupe |= config.no_dedupe;
     let card_check =

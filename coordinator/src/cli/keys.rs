@@ -22,8 +22,9 @@ fn cells(KeyView { name, state, grant, expires_at, .. }: &KeyView) -> Vec<String
 
 pub(super) async fn run(api: &Api, command: KeysCommand, out: Out) -> Outcome {
     match command {
-        KeysCommand::Create { name, grant, expires, replace } => {
-            let request = CreateKey { name, grant, expires_at: expires, replace, unknown: Default::default() };
+        KeysCommand::Create { name, grant, expires, replace, lift_limits } => {
+            let request =
+                CreateKey { name, grant, expires_at: expires, replace, lift_limits, unknown: Default::default() };
             let done: Done<KeyView> = api.post("/keys", &request).await?;
             out.warn(&done.warnings);
             done.what.expires_at.iter().for_each(|end| out.note(format_args!("It expires at {end:.0}.")));

@@ -10,6 +10,7 @@ mod card;
 mod config;
 mod conformance;
 mod contexts;
+mod directory;
 mod drift;
 mod files;
 mod folder;
@@ -91,9 +92,14 @@ async fn dispatch(Cli { command, common }: Cli, out: Out) -> Outcome {
         database.map_err(|why| Code::Invalid.because(format!("`--database` or MUSTER_DATABASE is refused: {why}")))?;
     let data = DataDir::new(common.data, database);
     let server = common.server;
-    if command.needs_a_ledger() && server.is_none() {
-        data.check_ledger().await?;
+    let mut stand_in = None;
+    if server.is_none() {
+        if command.needs_a_ledger() {
+            data.check_ledger().await?;
+        }
+        stand_in = directory::stand_in(&command, &data, common.is_data_named)?;
     }
+    let data = stand_in.as_ref().map_or(data, |empty| DataDir::new(empty.path().into(), None));
     match command {
         Command::Demo { .. } | Command::Serve(_) if server.is_some() => {
             Err(Code::Invalid.because("this command runs a coordinator of its own, so it takes no `--server`"))
@@ -105,8 +111,13 @@ async fn dispatch(Cli { command, common }: Cli, out: Out) -> Outcome {
                 .because("this command works on files, so it takes no `--server`; run it on the coordinator's machine"))
         }
         Command::Ledger(LedgerCommand::Backup { file }) => backup::backup(&data, &file, out).await,
-        Command::Ledger(LedgerCommand::Restore { file: Some(file), .. }) => backup::restore(&data, &file, out).await,
-        Command::Ledger(LedgerCommand::Restore { file: None, .. }) => backup::restore_in_place(&data, out).await,
+        Command::Ledger(LedgerCommand::Restore { file, keep_keys, .. }) => {
+            let keys = if keep_keys { backup::Keys::Kept } else { backup::Keys::Suspended };
+            match file {
+                Some(file) => backup::restore(&data, &file, keys, out).await,
+                None => backup::restore_in_place(&data, keys, out).await,
+            }
+        }
         Command::Ledger(LedgerCommand::Move) => moving::run(&data, out).await,
         Command::Ledger(LedgerCommand::Verify(args)) if let Some(file) = args.file.clone() => {
             verify::of_export(&file, &args, out)

@@ -64,12 +64,17 @@ pub(super) fn exit_for(task: &TaskView) -> Exit {
 
 /// A file, if there is one by that name, and otherwise a stored plan.
 pub(super) fn choose(plan: &Path) -> Result<PlanChoice, Failure> {
+    match stored_name(plan) {
+        Some(name) => Ok(PlanChoice::Name(name.to_string())),
+        None => files::plan(plan).map(PlanChoice::Source),
+    }
+}
+
+/// The stored plan that an argument names, unless it names a file.
+pub(super) fn stored_name(plan: &Path) -> Option<PlanName> {
     let looks_like_a_file =
         plan.extension().is_some_and(|ending| ["yaml", "yml", "json"].iter().any(|known| ending == *known));
-    match plan.to_str().and_then(|name| name.parse::<PlanName>().ok()) {
-        Some(name) if !plan.is_file() && !looks_like_a_file => Ok(PlanChoice::Name(name.to_string())),
-        _ => files::plan(plan).map(PlanChoice::Source),
-    }
+    plan.to_str()?.parse().ok().filter(|_| !plan.is_file() && !looks_like_a_file)
 }
 
 /// The plan that `--goal` stands for. The goal goes in the message, where nothing in it is taken for an expression.

@@ -6,6 +6,7 @@ use super::terminal::Out;
 use super::{Exit, Outcome, config, files};
 use crate::base::spell_duration;
 use crate::front;
+use crate::registry::Identity;
 use crate::runtime::Capacity;
 use crate::service::{Code, DataDir, Failure, Herald, Service};
 use a2a_server::{Listener, Tls, TlsError};
@@ -105,10 +106,17 @@ pub(super) async fn serve(data: &DataDir, mut args: ServeArgs, out: Out) -> Outc
     }
     let herald = args.approval_webhook.take().map(|url| Herald::new(url, args.approval_webhook_token_env.as_deref()));
     let herald = herald.transpose().map_err(|why| Code::Invalid.because(why))?;
-    data.check_free()?;
+    if data.database().is_some() {
+        Identity::check_cluster_key().map_err(|why| Code::Invalid.because(why))?;
+    }
+    if data.make()? {
+        tracing::info!("made the data directory {}", data.path().display());
+    }
+    let _claim = data.claim()?;
     let mut interrupt = Interrupt::catch()?;
     let tasks = args.max_tasks.map_or(Capacity::DEFAULT_TASKS, NonZeroUsize::get);
-    let capacity = Capacity { tasks, ..Capacity::of_this_process() };
+    let usual = Capacity::of_this_process();
+    let capacity = Capacity { tasks, memory: args.max_memory.unwrap_or(usual.memory), ..usual };
     let service = Service::open(data, capacity).await?;
     service.is_ready().await?;
     service.trust(issuers);
@@ -130,6 +138,7 @@ pub(super) async fn serve(data: &DataDir, mut args: ServeArgs, out: Out) -> Outc
     let _herald = herald.map(|herald| AbortOnDropHandle::new(tokio::spawn(herald.run(Arc::clone(&service)))));
     let _retention =
         args.retention.map(|period| AbortOnDropHandle::new(tokio::spawn(Arc::clone(&service).retain_for(period))));
+    let _upkeep = AbortOnDropHandle::new(tokio::spawn(Arc::clone(&service.runtime.ledger).keep_log_short()));
     let _card_checks = AbortOnDropHandle::new(tokio::spawn(Arc::clone(&service).watch_cards(card_check)));
     args.public_url.iter().try_for_each(|public| service.invite_pushes(public.clone()))?;
     service.runtime.adopt_orphans();

@@ -23,10 +23,10 @@ pub(super) async fn run(api: &Api, command: TasksCommand, out: Out) -> Outcome {
         }
         TasksCommand::Show { id } => out.either(&api.get(&format!("/tasks/{id}")).await?, tree::with_result),
         TasksCommand::Watch { id } => return watch(api, id, out).await,
-        TasksCommand::Resolve { id, child, happened, settle, .. } => {
+        TasksCommand::Resolve { id, child, attempt, happened, settle, .. } => {
             let mut interrupt = Interrupt::catch()?;
             let request =
-                Resolve { child, resolution: happened.map_or(Resolution::DidNotHappen, Resolution::Happened) };
+                Resolve { child, attempt, resolution: happened.map_or(Resolution::DidNotHappen, Resolution::Happened) };
             api.post::<TaskView>(&format!("/tasks/{id}/resolve"), &request).await?;
             out.note("The resolution is recorded.");
             let task = follow(api, id, settle, &mut interrupt, None, out).await?;

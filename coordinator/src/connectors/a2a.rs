@@ -6,6 +6,7 @@ use super::lanes::{FIRST_POLL, Rhythm, Way};
 use super::line::{Line, Next};
 use super::params::Params;
 use super::poller::Poller;
+use super::precedent::Suspect;
 use super::reading::{failed_send, finished, is_over, news};
 use super::refusals::{refuses_context, refuses_webhook};
 use super::text_parts::{data_to_text, join_texts};
@@ -14,6 +15,7 @@ use crate::machine::{Errand, Observation, Obstacle, Outgoing, Trail};
 use a2a_client::{CallError, Client, Delivery, HeaderName, HeaderValue};
 use a2a_types::{COORDINATION_URI, ErrorKind, Method, SendMessageConfiguration, TaskId};
 use rustix::io::Errno;
+use serde_json::value::{RawValue, to_raw_value};
 
 const TRACEPARENT: HeaderName = HeaderName::from_static("traceparent");
 const TRACESTATE: HeaderName = HeaderName::from_static("tracestate");
@@ -92,15 +94,27 @@ pub(super) async fn with_a_socket<T, Call: Future<Output = Result<T, CallError>>
 
 struct Ready {
     client: Client,
-    params: Box<Params>,
+    /// As text, which takes far less memory for as long as the agent keeps the send open.
+    params: Box<RawValue>,
+    suspect: Option<Box<Suspect>>,
     replies_to: Option<TaskId>,
     trail: Option<Trail>,
     has_webhook: bool,
 }
 
 fn ready(line: &Line<'_, impl Witness>, outgoing: Outgoing, is_streamed: bool) -> Ready {
-    let Outgoing { mut message, coordination, skill, is_instructed, accepts, trail, traceparent, tracestate, .. } =
-        outgoing;
+    let Outgoing {
+        mut message,
+        coordination,
+        skill,
+        is_instructed,
+        accepts,
+        trail,
+        look_first,
+        traceparent,
+        tracestate,
+        ..
+    } = outgoing;
     let (pin, mut client) = (&line.lane.pin, line.client.clone());
     message.extensions.retain(|uri| uri != COORDINATION_URI);
     message.extensions.extend(pin.offer.extensions.iter().find(|uri| *uri == COORDINATION_URI).cloned());
@@ -128,14 +142,22 @@ fn ready(line: &Line<'_, impl Witness>, outgoing: Outgoing, is_streamed: bool) -
         // The remote id is wanted early, to cancel and to recover.
         return_immediately: !is_streamed,
     };
-    Ready { client, params: Params::new(message, coordination, configuration).into(), replies_to, trail, has_webhook }
+    let suspect = look_first.and_then(|evidence| Some(Suspect::new(&message, trail.clone()?, evidence).into()));
+    let params = to_raw_value(&Params::new(message, coordination, configuration)).expect("a message is plain JSON");
+    Ready { client, params, suspect, replies_to, trail, has_webhook }
 }
 
 async fn send(line: &Line<'_, impl Witness>, outgoing: Box<Outgoing>) -> Next {
     let pin = &line.lane.pin;
     let stream = pin.offer.streaming.then(|| line.lane.streams.try_acquire().ok()).flatten();
-    let Ready { client, params, replies_to, trail, has_webhook } = ready(line, *{ outgoing }, stream.is_some());
+    let Ready { client, params, suspect, replies_to, trail, has_webhook } =
+        ready(line, *{ outgoing }, stream.is_some());
     let line = Line { client: &client, replies_to, ..*line };
+    if let Some(suspect) = suspect
+        && let Some(instead) = Box::pin(line.look_before_sending(&suspect)).await
+    {
+        return instead;
+    }
     let sent = if stream.is_some() {
         let opened = with_a_socket(line.witness, || client.stream(Method::SendStreamingMessage, &params)).await;
         drop(params);

@@ -2,7 +2,7 @@
 
 use crate::machine::answer::{is_status_enough, needs_history, this_turn};
 use a2a_client::{CallError, Client, Delivery};
-use a2a_types::{ErrorKind, GetTaskRequest, Role, Task, TaskId, TaskState};
+use a2a_types::{ErrorKind, GetTaskRequest, Message, MessageId, Role, Task, TaskId, TaskState};
 use std::time::Duration;
 use tokio::sync::Semaphore;
 use tokio::time::timeout;
@@ -30,6 +30,26 @@ pub(super) async fn read(client: &Client, turns: &Semaphore, id: &TaskId) -> Fet
         }),
         other => Some(other),
     }
+}
+
+/// The message with this id in the task's history, if the agent shows it. The outer `None` says that a read has failed.
+pub(super) async fn stored_message(
+    client: &Client,
+    turns: &Semaphore,
+    task: &TaskId,
+    id: &MessageId,
+) -> Option<Option<Message>> {
+    for length in HISTORY_LENGTHS {
+        let history = match get(client, turns, task, length).await? {
+            Ok(task) => task.history,
+            Err(error) if length.is_some() && error.delivery() == Delivery::Refused => break,
+            Err(_) => return None,
+        };
+        if let Some(message) = history.into_iter().find(|message| message.message_id == *id) {
+            return Some(Some(message));
+        }
+    }
+    Some(None)
 }
 
 /// How a task that has ended came to the connector.

@@ -91,14 +91,14 @@ impl<W: Witness> Line<'_, W> {
                     let ended = self.read(&id).await.and_then(Result::ok).filter(is_over);
                     return ended.map_or(Observation::Acknowledged(id), finished);
                 }
-                Listing::NoAnswer(why) => {
+                Listing::NoAnswer(why) | Listing::TurnedAway(why) => {
                     last_answer = None;
                     contact.lose(self.witness, why).await;
                 }
-                Listing::NotListed if searched >= SEARCH && self.witness.names_tasks_early() => {
+                Listing::NotListed | Listing::Threw(_) if searched >= SEARCH && self.witness.names_tasks_early() => {
                     return Observation::NotFound;
                 }
-                Listing::NotListed => match last_answer.replace(Instant::now()) {
+                Listing::NotListed | Listing::Threw(_) => match last_answer.replace(Instant::now()) {
                     Some(then) => searched += then.elapsed(),
                     None => self.witness.report(vec![contact.regain().unwrap_or(Observation::Silent(None))]).await,
                 },
@@ -113,7 +113,13 @@ impl<W: Witness> Line<'_, W> {
 
     /// The agent may have made a task before it threw.
     pub(super) async fn seek_after_throw(&self, trail: &Trail, thrown: String) -> Observation {
-        let Listing::Found(id) = self.look_once(trail).await else { return Observation::Threw(thrown) };
+        let id = match self.look_once(trail).await {
+            Listing::Found(id) => id,
+            Listing::NoAnswer(why) | Listing::TurnedAway(why) => {
+                return Observation::InDoubt(format!("{thrown}; and then {why}"));
+            }
+            Listing::NotListed | Listing::Threw(_) | Listing::Impossible(_) => return Observation::Threw(thrown),
+        };
         self.witness.report(vec![Observation::Acknowledged(id.clone())]).await;
         self.look_after_throw(&id, thrown).await
     }

@@ -9,6 +9,7 @@ mod mcp;
 mod model;
 mod params;
 mod poller;
+mod precedent;
 mod probe;
 mod reading;
 mod refusals;

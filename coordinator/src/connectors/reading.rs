@@ -106,6 +106,17 @@ pub(super) fn is_over(task: &Task) -> bool {
     task.status.state == TaskState::Completed || task.status.state.is_terminal() && !is_settling
 }
 
+fn has_unresolved_work(task: &Task) -> bool {
+    reported(task, "unresolved").is_some_and(|list| list.get(0).is_some())
+}
+
+/// Why a coordinator's completed task is not the whole of what was asked, if it is not.
+fn shortfall(task: &Task) -> Option<String> {
+    let unresolved = if has_unresolved_work(task) { ", and it has left work unresolved" } else { "" };
+    let is_partial = reported(task, "complete") == Some(&Value::Bool(false));
+    is_partial.then(|| format!("its own result is partial{unresolved}: {}", words(task)))
+}
+
 pub(super) fn finished(task: Task) -> Observation {
     let id = task.id.clone();
     let finish = match task.status.state {
@@ -113,12 +124,13 @@ pub(super) fn finished(task: Task) -> Observation {
             let of_status = task.status.message.iter().map(|message| &message.metadata);
             let of_artifacts = task.artifacts.iter().rev().map(|artifact| &artifact.metadata);
             let tokens = [&task.metadata].into_iter().chain(of_status).chain(of_artifacts).find_map(tokens::reported);
+            let shortfall = shortfall(&task);
             match Answer::of_task(task) {
-                Ok(answer) => Finish::Completed(Box::new(Answer { tokens, ..answer })),
+                Ok(answer) => Finish::Completed(Box::new(Answer { tokens, shortfall, ..answer })),
                 Err(why) => Finish::Unreadable(why),
             }
         }
-        _ if reported(&task, "unresolved").is_some_and(|list| list.get(0).is_some()) => {
+        _ if has_unresolved_work(&task) => {
             Finish::InDoubt(format!("the agent's task ended with work of its own unresolved: {}", words(&task)))
         }
         TaskState::Canceled => Finish::Canceled,

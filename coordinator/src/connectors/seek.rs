@@ -15,6 +15,10 @@ const WHOLE_HISTORY: u32 = 1000;
 pub(super) enum Listing {
     Found(TaskId),
     NotListed,
+    /// The agent answered with an error of its own.
+    Threw(String),
+    /// The request did not start, as the agent is down or busy.
+    TurnedAway(String),
     /// The agent was not reached, and why.
     NoAnswer(String),
     /// This agent cannot be searched at all, and why.
@@ -33,13 +37,14 @@ pub(super) async fn look_once(client: &Client, trail: &Trail) -> Listing {
     for _ in 0..MAX_PAGES {
         let page = match tokio::time::timeout(PATIENCE, client.list_tasks(&request)).await {
             Ok(Ok(page)) => page,
-            Ok(Err(error)) if is_away(&error) || error.delivery() == Delivery::NotStarted => {
-                return Listing::NoAnswer(error.to_string());
+            Ok(Err(error)) if error.delivery() == Delivery::NotStarted => {
+                return Listing::TurnedAway(error.to_string());
             }
+            Ok(Err(error)) if is_away(&error) => return Listing::NoAnswer(error.to_string()),
             Ok(Err(error)) if matches!(error.delivery(), Delivery::Refused | Delivery::Unreadable) => {
                 return Listing::Impossible(format!("the agent cannot list its tasks: {error}"));
             }
-            Ok(Err(_)) => break,
+            Ok(Err(error)) => return Listing::Threw(error.to_string()),
             Err(_) => return Listing::NoAnswer("the agent does not answer".into()),
         };
         let found = page.tasks.into_iter().find(is_ours);

@@ -2,7 +2,7 @@
 
 use super::routes::Routes;
 use super::wire::{Asked, Backup, Lines, Named, Sent, json, lines};
-use super::{Front, openapi, session};
+use super::{Front, intake, openapi, session};
 use crate::base::{AgentName, Caller, Kind, PlanName, Role, TaskId, shapes};
 use crate::machine::{ApprovalId, ChildNo};
 use crate::plan::Source;
@@ -231,8 +231,8 @@ fn tasks() -> Routes {
             POST,
             "/tasks/{id}/resolve",
             "Say what became of unknown work",
-            async |api: Api, id: Id, Sent::<Resolve>(word)| {
-                api.service.resolve(id.0, word).await?;
+            async |api: Api, who: Who, id: Id, Sent::<Resolve>(word)| {
+                api.service.resolve(&who.caller, id.0, word).await?;
                 show_task(api, id).await
             },
         )
@@ -240,8 +240,8 @@ fn tasks() -> Routes {
             POST,
             "/tasks/{id}/reply",
             "Answer a child's question",
-            async |api: Api, id: Id, Sent::<Answering>(reply)| {
-                api.service.reply(id.0, reply, true).await?;
+            async |api: Api, who: Who, id: Id, Sent::<Answering>(reply)| {
+                api.service.reply(&who.caller, id.0, reply, true).await?;
                 show_task(api, id).await
             },
         )
@@ -341,9 +341,14 @@ async fn require_operator(who: Who, request: Request, next: Next) -> Result<Resp
     Ok(next.run(request).await)
 }
 
-async fn require_token(api: Api, mut request: Request, next: Next) -> Result<Response, Failure> {
+async fn require_token(api: Api, request: Request, next: Next) -> Result<Response, Failure> {
     let token = session::token(&api, &request)?;
-    request.extensions_mut().insert(api.service.identify(token.as_deref()).await?);
+    let who = api.service.identify(token.as_deref()).await?;
+    let (mut request, _room) = match intake::receive(&api.service.runtime, &who.caller, request).await {
+        Ok(received) => received,
+        Err(refusal) => return Ok(*refusal),
+    };
+    request.extensions_mut().insert(who);
     let mut response = next.run(request).await;
     let safeguards = [(CACHE_CONTROL, "no-store"), (X_CONTENT_TYPE_OPTIONS, "nosniff")];
     response.headers_mut().extend(safeguards.map(|(name, value)| (name, HeaderValue::from_static(value))));

@@ -1,10 +1,11 @@
 //! The coordinator's own cards, made from the catalogue as it is now.
 
 use super::{Front, Settings, guard};
-use crate::base::{PlanName, spell_duration};
+use crate::base::{Cache, Cached, PlanName, cache, spell_duration, to_json};
 use crate::plan::End;
 use crate::registry::StoredPlan;
 use crate::service::{Code, Failure, Principal};
+use a2a_server::PreparedCard;
 use a2a_types::{COORDINATION_URI, Metadata, ProtocolVersion};
 use agent_card::{AgentCard, Binding, Extension, Interface, Skill};
 use axum::extract::{Path, Request, State};
@@ -15,10 +16,47 @@ use std::sync::Arc;
 
 const VERSION: &str = env!("CARGO_PKG_VERSION");
 
+const CACHE_BYTES: u64 = 16 << 20;
+
+/// All that a card depends on.
+#[derive(Clone, PartialEq, Eq, Hash)]
+struct Key {
+    catalogue: u32,
+    plan: Option<String>,
+    host: Option<String>,
+    /// For an extended card: whether its reader is an operator, and the reader's grant.
+    reader: Option<(bool, String)>,
+}
+
+pub(super) struct Built {
+    pub card: AgentCard,
+    prepared: PreparedCard,
+}
+
+impl Cached for Built {
+    fn bytes(&self) -> usize {
+        self.prepared.bytes()
+    }
+}
+
+/// Each card is built and signed once for each change.
+pub(super) struct Cards {
+    built: Cache<Key, Built>,
+    /// Strangers can ask for new cards by naming other ports. This keeps them to one thread between them.
+    building: tokio::sync::Mutex<()>,
+}
+
+impl Default for Cards {
+    fn default() -> Self {
+        Self { built: cache(CACHE_BYTES), building: Default::default() }
+    }
+}
+
 pub(super) async fn serve(State(front): State<Arc<Front>>, plan: Option<Path<String>>, request: Request) -> Response {
-    match front.card(plan.as_deref().map(String::as_str), guard::host(&request), None) {
+    let host = guard::host(&request).to_owned();
+    match front.card(plan.as_deref().map(String::as_str), &host, None).await {
         Err(failure) => failure.into_response(),
-        Ok(Some(card)) => a2a_server::serve_card(&card, request.headers()),
+        Ok(Some(built)) => built.prepared.serve(request.headers()),
         Ok(None) => {
             (StatusCode::NOT_FOUND, "There is no such plan. The card at /.well-known/agent-card.json lists them.\n")
                 .into_response()
@@ -63,7 +101,32 @@ impl Settings {
 impl Front {
     /// The coordinator's card, or that of one plan, signed. For a known `reader` it is the extended one, which has only
     /// the plans that the reader may run, and says what stands behind each.
-    pub(super) fn card(
+    pub(super) async fn card(
+        &self,
+        plan: Option<&str>,
+        host: &str,
+        reader: Option<&Principal>,
+    ) -> Result<Option<Arc<Built>>, Failure> {
+        let runtime = &self.service.runtime;
+        let key = Key {
+            catalogue: runtime.registry.catalogue().version(),
+            plan: plan.map(str::to_owned),
+            host: self.settings.public_url.is_none().then(|| host.to_owned()),
+            reader: reader.map(|reader| (reader.is_operator(), to_json(&reader.grant))),
+        };
+        let vacancy = match self.cards.built.get_value_or_guard_async(&key).await {
+            Ok(built) => return Ok(Some(built)),
+            Err(vacancy) => vacancy,
+        };
+        let _turn = self.cards.building.lock().await;
+        let build = || {
+            let card = self.signed_card(plan, host, reader)?;
+            Ok::<_, Failure>(card.map(|card| Arc::new(Built { prepared: PreparedCard::new(&card), card })))
+        };
+        Ok(runtime.aside(build).await?.inspect(|built| _ = vacancy.insert(Arc::clone(built))))
+    }
+
+    fn signed_card(
         &self,
         plan: Option<&str>,
         host: &str,

@@ -1,5 +1,6 @@
 //! Each plan as an MCP tool. No session is kept, so any node takes any request.
 
+use super::intake::{self, RequestRoom};
 use super::{Front, guard};
 use crate::base::TaskId;
 use crate::machine::{self, Asking, TaskEnd, Trace};
@@ -28,19 +29,20 @@ struct Plans {
     front: Arc<Front>,
     who: Principal,
     trace: Option<Trace>,
+    room: Arc<RequestRoom>,
 }
 
 pub(super) async fn answer(State(front): State<Arc<Front>>, request: Request) -> Result<Response, Failure> {
     let headers = request.headers();
     let trace = guard::header(headers, "traceparent")
         .and_then(|parent| Trace::parse(parent, guard::header(headers, "tracestate")));
-    let plans = Plans { who: front.service.authenticate(guard::bearer(headers)).await?, front, trace };
+    let who = front.service.authenticate(guard::bearer(headers)).await?;
     // The SDK would wait for a body for ever, and copy one of any number of values several times.
-    let (parts, body) = request.into_parts();
-    let request = match a2a_server::read_body(body).await {
-        Ok(body) => Request::from_parts(parts, axum::body::Body::from(body)),
-        Err(error) => return Ok((error.status(), Code::Invalid.because(error)).into_response()),
+    let (request, room) = match intake::receive(&front.service.runtime, &who.caller, request).await {
+        Ok(received) => received,
+        Err(refusal) => return Ok(*refusal),
     };
+    let plans = Plans { who, front, trace, room: Arc::new(RequestRoom::new(room)) };
     // `Host` and `Origin` have been checked already.
     let config = StreamableHttpServerConfig::default().disable_allowed_hosts().with_legacy_session_mode(false);
     let config = config.with_max_request_body_bytes(a2a_types::MAX_BODY_BYTES);
@@ -119,6 +121,7 @@ impl Plans {
     ) -> Result<CallToolResult, Failure> {
         let (meta, service) = (json!(context.meta), &self.front.service);
         let id = self.start(&request.name, request.arguments.unwrap_or_default(), &meta).await?;
+        self.room.give_back();
         if let Some(seen) = context.ct.run_until_cancelled(service.runtime.look(id, Until::Paused, outcome)).await {
             self.who.check(&service.runtime.registry.catalogue())?;
             return Ok(seen?);

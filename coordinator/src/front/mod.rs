@@ -4,13 +4,17 @@ mod agent;
 mod api;
 mod cards;
 mod console;
+mod failed_auth;
 mod guard;
+mod intake;
 mod mcp;
 mod openapi;
 mod outbox;
 mod pushes;
 mod routes;
 mod session;
+mod snapshots;
+mod subscription;
 mod task;
 mod updates;
 mod wire;
@@ -50,6 +54,10 @@ struct Front {
     /// What requests are checked against.
     offer: agent_card::AgentCard,
     routes: OnceLock<Vec<Route>>,
+    failed_auth: failed_auth::FailedAuth,
+    cards: cards::Cards,
+    snapshots: snapshots::Snapshots,
+    feeds: subscription::Feeds,
 }
 
 pub(crate) fn router(service: Arc<Service>, settings: Settings) -> Router {
@@ -58,9 +66,19 @@ pub(crate) fn router(service: Arc<Service>, settings: Settings) -> Router {
         .capabilities
         .extensions
         .push(agent_card::Extension { uri: agent_card::SCHEMAS_URI.into(), ..Default::default() });
-    let front = Arc::new(Front { service, settings, offer, routes: OnceLock::new() });
+    let front = Arc::new(Front {
+        service,
+        settings,
+        offer,
+        routes: OnceLock::new(),
+        failed_auth: Default::default(),
+        cards: Default::default(),
+        snapshots: Default::default(),
+        feeds: Default::default(),
+    });
     let nothing = async || (StatusCode::NOT_FOUND, "Nothing is here. The card is at /.well-known/agent-card.json.\n");
     let guard = axum::middleware::from_fn_with_state(Arc::clone(&front), guard::refuse_foreigners);
+    let watch = axum::middleware::from_fn_with_state(Arc::clone(&front), failed_auth::watch);
     let Routes { router, list } = Routes::default()
         .get("/.well-known/agent-card.json", cards::serve)
         .get("/.well-known/jwks.json", async |State(front): State<Arc<Front>>| {
@@ -75,7 +93,7 @@ pub(crate) fn router(service: Arc<Service>, settings: Settings) -> Router {
         .nest("/api/v1", api::routes(&front))
         .merge(api::metrics(&front))
         .merge(console::routes())
-        .wrap(|router| router.fallback(nothing).layer(guard))
+        .wrap(|router| router.fallback(nothing).layer((guard, watch)))
         .get("/healthz", async || "ok\n")
         .get("/readyz", readiness);
     front.routes.get_or_init(|| list);

@@ -10,7 +10,7 @@ use a2a_types::{
 use serde_json::Value;
 
 /// Which of a task's larger parts to include.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub(super) struct Parts {
     /// How many of the caller's messages, counted from the latest.
     pub history: usize,

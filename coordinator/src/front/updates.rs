@@ -30,20 +30,26 @@ impl Updates {
 
     /// From the task's beginning.
     pub(super) async fn open(runtime: &Arc<Runtime>, id: TaskId) -> Result<Self, RuntimeError> {
-        Ok(Self { follower: Follower::open(runtime, id).await?.0, told: (None, false), ready: VecDeque::new() })
+        Ok(Self::of(Follower::open(runtime, id).await?.0))
+    }
+
+    fn of(follower: Follower) -> Self {
+        Self { follower, told: (None, false), ready: VecDeque::new() }
     }
 
     /// From now.
     pub(super) async fn current(runtime: &Arc<Runtime>, id: TaskId) -> Result<Self, RuntimeError> {
-        let mut updates = Self::open(runtime, id).await?;
-        while updates.follower.step().await?.is_some() {}
+        let (follower, _turn) = Follower::open_to_fold(runtime, id).await?;
+        let mut updates = Self::of(follower);
+        updates.follower.catch_up().await?;
         updates.told = standing(updates.state());
         Ok(updates)
     }
 
     /// From just after the event with the id `last`. `None` if the task has not come so far.
     pub(super) async fn after(runtime: &Arc<Runtime>, id: TaskId, last: u64) -> Result<Option<Self>, RuntimeError> {
-        let mut updates = Self::open(runtime, id).await?;
+        let (follower, _turn) = Follower::open_to_fold(runtime, id).await?;
+        let mut updates = Self::of(follower);
         while u64::from(updates.follower.seq()) < last / PLACES {
             let Some(event) = updates.follower.step().await? else { return Ok(None) };
             updates.take(&event, u64::from(updates.follower.seq()) == last / PLACES);
@@ -62,6 +68,11 @@ impl Updates {
 
     pub(super) fn snapshot(&self, parts: Parts) -> Event {
         Event { id: self.snapshot_id(), body: StreamResponse::Task(task::snapshot(self.state(), parts)) }
+    }
+
+    /// Whether all that was in the ledger, when that was last read, has been told.
+    pub(super) fn has_caught_up(&self) -> bool {
+        self.ready.is_empty() && self.follower.is_at_the_end()
     }
 
     /// Whether the task's end has been told.

@@ -74,7 +74,7 @@ pub(crate) struct Payload {
 }
 
 impl Record {
-    pub(super) fn size(&self) -> usize {
+    pub(crate) fn size(&self) -> usize {
         self.body.len() + self.payload.as_ref().map_or(0, |payload| payload.content.len())
     }
 }

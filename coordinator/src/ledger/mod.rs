@@ -29,7 +29,7 @@ pub(crate) use postgres::Database;
 pub(crate) use sqlite::Sqlite;
 pub(crate) use store::Ledger;
 pub(crate) use verify::{Fault, Sealed, Verification, Walk};
-pub(crate) use webhook::{Delivered, Delivery, Webhook, WebhookKey};
+pub(crate) use webhook::{Delivered, Delivery, DueWebhook, Webhook, WebhookKey};
 
 use crate::base::{Digest, Moment};
 use uuid::Uuid;
@@ -59,6 +59,8 @@ impl OwnerId {
     pub(crate) const NOBODY: Self = Self(0);
     /// The owner of a task whose last one has left, or has been given up.
     const GONE: Self = Self(1);
+    /// The owner of a damaged task. It is never alive either, but no poll looks for its tasks.
+    pub(crate) const ASIDE: Self = Self(-1);
 
     fn random() -> Self {
         Self((Uuid::new_v4().as_u64_pair().1 >> 1) as i64)
@@ -268,6 +270,7 @@ pub(crate) struct Listed {
     pub settled: bool,
     pub needs: u8,
     pub spent: Option<String>,
+    pub length: u32,
     pub place: Cursor,
 }
 

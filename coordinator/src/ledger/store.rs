@@ -4,8 +4,8 @@ use super::batch::Linked;
 use super::postgres::{Database, Postgres};
 use super::sqlite::Sqlite;
 use super::{
-    Append, ChainId, Cursor, Delivered, Delivery, Erasure, Fault, Filter, Head, Hold, Lease, LedgerError, Letter,
-    OwnerId, Page, Parked, Position, Record, Sealed, Sign, Target, Webhook, WebhookKey,
+    Append, ChainId, Cursor, Delivered, Delivery, DueWebhook, Erasure, Fault, Filter, Head, Hold, Lease, LedgerError,
+    Letter, OwnerId, Page, Parked, Position, Record, Sealed, Sign, Target, Webhook, WebhookKey,
 };
 use crate::base::{Digest, Moment};
 use std::path::Path;
@@ -61,6 +61,10 @@ in_both_stores! {
     pub(crate) fn orphans() -> Vec<ChainId>;
     /// A page of the parked tasks that are due by `now`, and come after `last`, in the order in which they are due.
     pub(crate) fn parked(now: Moment, last: Option<Parked>, most: u32) -> Vec<Parked>;
+    /// Takes a task out of every poll, and gives it these needs alone. False if it has had another owner since.
+    pub(crate) fn set_aside(at: Position, needs: u8) -> bool;
+    /// Makes orphans of all tasks that are set aside.
+    pub(crate) fn take_back_set_aside() -> ();
     /// Leaves a letter for the chain's owner. One for a settled task is dropped.
     pub(crate) fn post(to: Position, body: String) -> ();
     /// The letters for one chain, oldest first.
@@ -75,8 +79,8 @@ in_both_stores! {
     pub(crate) fn delete_webhook(of: Position, id: String) -> ();
     /// What may be shown of each.
     pub(crate) fn webhooks(of: Position) -> Vec<String>;
-    /// Those that have been due the longest, and that no other node is seeing to.
-    pub(crate) fn due_webhooks(now: Moment, most: usize) -> Vec<WebhookKey>;
+    /// Those that have been due the longest, and that no other node is seeing to, except those of some callers.
+    pub(crate) fn due_webhooks(now: Moment, most: usize, except: &[String]) -> Vec<DueWebhook>;
     /// `None` if it has been deleted, is not due, or is another node's.
     pub(crate) fn delivery(key: WebhookKey, now: Moment) -> Option<Delivery>;
     /// It counts only if the webhook is still the one that `secret` was read from.
@@ -128,7 +132,7 @@ impl Ledger {
         match &self.store {
             Store::Sqlite(store) => store.is_alive(owner),
             // A node that is given up loses its tasks in the same transaction.
-            Store::Postgres(_) => ![OwnerId::NOBODY, OwnerId::GONE].contains(&owner),
+            Store::Postgres(_) => ![OwnerId::NOBODY, OwnerId::GONE, OwnerId::ASIDE].contains(&owner),
         }
     }
 
@@ -162,9 +166,16 @@ impl Ledger {
         self.lease.unless_lost(self.link(self.lease.me(), append, true)).await?.map(drop)
     }
 
-    /// Empties SQLite's log, which holds earlier versions of pages. False if a reader or a writer was in the way.
+    /// Empties SQLite's log, which holds earlier versions of pages. False if a long read was in the way.
     pub(crate) async fn forget_old_pages(&self) -> Result<bool, LedgerError> {
         if let Store::Sqlite(store) = &self.store { store.forget_old_pages().await } else { Ok(true) }
+    }
+
+    /// Gives back the room of SQLite's log after a long read has made it grow. It runs until it is dropped.
+    pub(crate) async fn keep_log_short(self: Arc<Self>) {
+        if let Store::Sqlite(store) = &self.store {
+            store.keep_log_short().await;
+        }
     }
 
     async fn link(&self, by: OwnerId, mut append: Append, erases: bool) -> Result<Position, LedgerError> {

@@ -242,7 +242,7 @@ async fn a_resting_webhook_misses_no_record_and_a_stale_note_does_not_touch_its_
         |secret: &str| Webhook { id: "w".into(), shown: secret.to_uppercase(), secret: secret.into(), first: 7 };
     let Target::New(chain, listing, _) = new_task(None) else { panic!() };
     let first = ledger.append(append(Target::New(chain, listing, Some(webhook("a").into())), 1, 1)).await.unwrap();
-    let due = async || ledger.due_webhooks(Moment(9), 5).await.unwrap().pop();
+    let due = async || ledger.due_webhooks(Moment(9), 5, &[]).await.unwrap().pop().map(|due| due.key);
     let key = due().await.unwrap();
     assert!(!ledger.put_webhook(first, Webhook { id: "one too many".into(), ..webhook("c") }, 1).await.unwrap());
 

@@ -19,6 +19,12 @@ pub(crate) struct Webhook {
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub(crate) struct WebhookKey(pub(super) i64);
 
+pub(crate) struct DueWebhook {
+    pub key: WebhookKey,
+    /// Its task's.
+    pub caller: String,
+}
+
 /// A webhook that may still be owed something.
 pub(crate) struct Delivery {
     pub chain: ChainId,

@@ -102,7 +102,7 @@ impl Accounts {
 }
 
 impl Need {
-    pub(crate) const ALL: [Self; 4] = [Self::Approval, Self::Question, Self::Unknown, Self::FailedUndo];
+    pub(crate) const ALL: [Self; 5] = [Self::Approval, Self::Question, Self::Unknown, Self::FailedUndo, Self::Damaged];
 
     /// Its place in [`State::needs`], which is stored.
     pub(crate) fn bit(self) -> u8 {

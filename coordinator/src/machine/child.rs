@@ -32,6 +32,10 @@ pub(crate) struct Child {
     pub(super) is_passed_over: bool,
     /// The child that was passed over at the same agent. This one goes on with its work, under its idempotency key.
     pub(super) continues: Option<ChildNo>,
+    /// How many children before it had the same slot and agent, or were to undo the same attempt.
+    pub(super) repeat: u32,
+    /// An operator has resolved one of its attempts.
+    pub(super) was_resolved: bool,
     /// It is counted among the `debtors` of its run, and of everything around that.
     pub(super) is_debtor: bool,
     pub(super) next: Option<Next>,
@@ -95,12 +99,16 @@ pub(crate) struct Attempt {
     pub(super) resends: usize,
     /// Kept only while it may still have to be sent or undone. `None` stands for the caller's parts.
     pub(super) parts: Option<Arc<[Part]>>,
+    /// What its message adds to the task's `outgoing_bytes`.
+    pub(super) outgoing_bytes: usize,
     pub(super) talk: Option<Box<Talk>>,
     /// The work was seen to complete, whatever became of its answer.
     pub(super) completed: bool,
     /// Its current message was made since the ledger was last restored, so no other coordinator has sent it.
     pub(super) is_after_restore: bool,
     pub(super) undo: Option<ChildNo>,
+    /// How many undos it has had.
+    pub(super) undos: u32,
 }
 
 /// What an attempt cost, and what a model may have to be told of it.

@@ -64,6 +64,8 @@ pub(super) fn is_default<T: Default + PartialEq>(value: &T) -> bool {
 }
 
 /// The part of an event that is in the hash chain itself. It holds no text from a caller or an agent.
+///
+/// A person's act names them in `by`. Format 1 lacks that for replies, resolutions and cancels.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(tag = "type", rename_all = "snake_case")]
 pub(crate) enum Fact {
@@ -81,6 +83,8 @@ pub(crate) enum Fact {
         #[serde(default, skip_serializing_if = "is_default")]
         badge: Badge,
         deadline: Moment,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        redriven_by: Option<Caller>,
     },
     /// The agent takes no work for now, and the note says why. `until` is when the child that found so stops waiting.
     AgentHeld {
@@ -313,9 +317,14 @@ pub(crate) enum Fact {
         attempt: AttemptId,
         deadline: Moment,
         child_deadline: Moment,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        by: Option<Caller>,
     },
     /// A reply was turned away, because it may have been meant for a question that had been withdrawn.
-    ReplyTurnedAway,
+    ReplyTurnedAway {
+        #[serde(skip_serializing_if = "Option::is_none")]
+        by: Option<Caller>,
+    },
     /// With neither `retry_at` nor `escalated`, the outcome is the child's too.
     AttemptEnded {
         attempt: AttemptId,
@@ -334,11 +343,15 @@ pub(crate) enum Fact {
         attempt: AttemptId,
         #[serde(skip_serializing_if = "Option::is_none")]
         again_until: Option<Moment>,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        by: Option<Caller>,
     },
     /// An operator's word on the unresolved work of a child that has ended. Its outcome stays as it is.
     Cleared {
         child: ChildNo,
         happened: bool,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        by: Option<Caller>,
     },
     CancelAnswered {
         attempt: AttemptId,
@@ -353,10 +366,13 @@ pub(crate) enum Fact {
         work: Fate,
         cancel: Option<Cancel>,
     },
+    /// `by` is who canceled it.
     TaskEnded {
         state: TaskEnd,
         #[serde(skip_serializing_if = "Option::is_none")]
         reason: Option<Reason>,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        by: Option<Caller>,
     },
     TaskSettled,
 }

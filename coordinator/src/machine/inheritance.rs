@@ -39,6 +39,15 @@ pub(super) struct Earlier {
     pub key: Uuid,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub done: Option<Done>,
+    /// What its result lacks, if that is another coordinator's partial one.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub shortfall: Option<String>,
+}
+
+impl Earlier {
+    pub(super) fn result(&self) -> Option<&Value> {
+        if let Some(Done::Result(result)) = &self.done { Some(result) } else { None }
+    }
 }
 
 /// What there is to show for work that completed.
@@ -105,8 +114,6 @@ impl Heir {
         let mut request = Request::admit(message, plan)?;
         request.parent.iter_mut().for_each(|parent| parent.deadline = None);
         request.history.clone_from(&old.request.history);
-        request.may_call.clone_from(&old.request.may_call);
-        request.is_own = old.request.is_own;
         let by = old.redrivers().iter().cloned().chain([by]).collect();
         let was_restored = old.is_restored() || Some(old.created) <= restored;
         request.inheritance = Some(Inheritance { of: old.id, origin: old.origin(), by, was_restored, work });
@@ -135,7 +142,20 @@ impl Heir {
             agent: child.agent.clone(),
             key: old.idempotency_key(child),
             done: done.filter(|_| child.is_accepted() || !has_lost),
+            shortfall: old.shortfalls.get(&child.number).cloned(),
         })
+    }
+}
+
+impl Request {
+    pub(super) fn redrivers(&self) -> &[Caller] {
+        self.inheritance.as_ref().map_or(&[], |inheritance| &inheritance.by)
+    }
+
+    /// For a redrive: when the first task of its line began.
+    pub(crate) fn first_asked(&self) -> Option<Moment> {
+        let (seconds, nanoseconds) = self.inheritance.as_ref()?.origin.0.get_timestamp()?.to_unix();
+        jiff::Timestamp::new(seconds as i64, nanoseconds as i32).ok().map(Moment::from)
     }
 }
 
@@ -147,7 +167,7 @@ impl State {
 
     /// They have asked for its work as much as its caller has.
     pub(crate) fn redrivers(&self) -> &[Caller] {
-        self.request.inheritance.as_ref().map_or(&[], |inheritance| &inheritance.by)
+        self.request.redrivers()
     }
 
     /// It, or a task that it redrives, was open in a backup that has been restored.

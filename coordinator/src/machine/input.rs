@@ -19,10 +19,10 @@ pub(crate) enum Input {
     Claim,
     Cancel(Caller),
     Seen(AttemptId, Observation),
-    Resolve(AttemptId, Resolution),
+    Resolve(AttemptId, Resolution, Option<Caller>),
     Reply(Reply),
     /// A person has been told that a question was withdrawn.
-    TurnedAway,
+    TurnedAway(Option<Caller>),
     Rule(Ruling),
     /// The ledger is a copy, and the original may have gone further.
     Restored,
@@ -50,6 +50,8 @@ pub(crate) struct Reply {
     /// Which of the attempt's questions, from 1.
     pub question: usize,
     pub message: Arc<Message>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub by: Option<Caller>,
 }
 
 /// A remote task's status while it waits for a person, and the context that a reply must name.

@@ -31,6 +31,9 @@ pub(crate) struct Note {
     /// An accepted result. A null one is read back as absent, which means the same.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub result: Option<Arc<Value>>,
+    /// That result is another coordinator's partial one, and `detail` says what it lacks.
+    #[serde(skip_serializing_if = "is_default")]
+    pub partial: bool,
     /// Where in the answer that result was.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub found_in: Option<super::FoundIn>,
@@ -74,6 +77,10 @@ impl Note {
 
     pub(super) fn result(result: Value) -> Self {
         Self { result: (!result.is_null()).then(|| result.into()), ..Self::default() }
+    }
+
+    pub(super) fn with_shortfall(self, shortfall: Option<&str>) -> Self {
+        Self { partial: shortfall.is_some(), detail: shortfall.and_then(|why| Self::detail(why).detail), ..self }
     }
 
     pub(super) fn with_answer(self, mut answer: Box<Answer>) -> Self {

@@ -19,8 +19,19 @@ pub(crate) struct Outgoing {
     /// The media types to ask for. None at all leaves it to the agent.
     pub accepts: Vec<String>,
     pub trail: Option<Trail>,
+    /// Set if its task is to be looked for before it is sent. This ledger may be a copy, whose original has sent it.
+    pub look_first: Option<Evidence>,
     pub traceparent: String,
     pub tracestate: Option<String>,
+}
+
+/// What shows that a task at the agent is this very work.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Evidence {
+    /// Its id, unless the task's history shows another message.
+    Id,
+    /// Its id, and the same message in the task's history.
+    IdAndMessage,
 }
 
 impl Outgoing {
@@ -42,7 +53,7 @@ pub(crate) struct Trail {
 impl State {
     /// The digest of an attempt's first message, or of the reply to one of its questions.
     fn message_digest(&self, id: AttemptId, question: usize) -> Digest {
-        self.derive("message", [id.0.0, id.1, question])
+        self.derive_for(id.0, "message", &[id.1, question])
     }
 
     /// The id of an attempt's first message.
@@ -54,7 +65,7 @@ impl State {
         self.attempt(id).filter(|attempt| !attempt.manner.bare)?;
         let (agent, session) = (self.child(id.0).agent.as_str().as_bytes(), self.work_of(program, id.0).1.session);
         let context = match session {
-            Session::Attempt => self.derive("context", [id.0.0, id.1]),
+            Session::Attempt => self.derive_for(id.0, "context", &[id.1]),
             Session::Task => Digest::of_fields(&[self.origin().0.as_bytes(), agent]),
             Session::Context => {
                 Digest::of_fields(&[self.caller.as_str().as_bytes(), self.context_id().as_str().as_bytes(), agent])
@@ -62,6 +73,15 @@ impl State {
         };
         let message = (session != Session::Attempt).then(|| self.message_id(id.0, id.1));
         Some(Trail { context: spell_uuid(context.to_uuid()), message })
+    }
+
+    /// Whether another coordinator may have sent the attempt, because this one runs on a copy of its ledger.
+    fn may_have_gone_from_a_copy(&self, id: AttemptId) -> bool {
+        let was_resumed = self.epoch > 1 || self.first_resolved.is_some();
+        let is_resend = self.attempt(id).is_some_and(|attempt| attempt.doubt.is_some());
+        // A recheck is there to get a fresh answer.
+        let is_recheck = self.run(self.child(id.0).run).recheck_for.is_some();
+        was_resumed && !is_resend && !is_recheck
     }
 
     pub(crate) fn outgoing(&self, program: &Program, id: AttemptId) -> Option<Outgoing> {
@@ -124,6 +144,9 @@ impl State {
         let trace = self.trace();
         let (traceparent, tracestate) = (trace.header(self.span_of_attempt(id)), trace.state.clone());
         let is_instructed = call.instruct && attempt.talk.is_none();
+        let evidence = if self.has_ids_by_place() { Evidence::Id } else { Evidence::IdAndMessage };
+        let look_first =
+            (trail.is_some() && !call.idempotent && self.may_have_gone_from_a_copy(id)).then_some(evidence);
         Some(Outgoing {
             message,
             coordination: block,
@@ -133,6 +156,7 @@ impl State {
             schema,
             accepts,
             trail,
+            look_first,
             traceparent,
             tracestate,
         })

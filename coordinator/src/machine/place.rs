@@ -99,17 +99,51 @@ impl State {
 
     pub(super) fn idempotency_key(&self, child: &Child) -> Uuid {
         match child.undoes {
-            Some(AttemptId(work, attempt)) => self.derive("undo", [work.0, attempt]).to_uuid(),
+            Some(AttemptId(work, attempt)) => self.derive_for(work, "undo", &[attempt]).to_uuid(),
             None if let Some(earlier) = child.earlier.and_then(|position| self.earlier(position)) => earlier.key,
             None if let Some(first) = child.continues => self.idempotency_key(self.child(first)),
-            None => self.derive("key", [child.number.0]).to_uuid(),
+            None => self.derive_for(child.number, "key", &[]).to_uuid(),
         }
     }
 
     /// Ids are derived and not stored, so each transmission of a message is the same, on any owner.
-    pub(super) fn derive<const N: usize>(&self, purpose: &str, numbers: [usize; N]) -> Digest {
-        let numbers = numbers.map(|number| (number as u64).to_be_bytes());
+    pub(super) fn derive(&self, purpose: &str, numbers: impl IntoIterator<Item = usize>) -> Digest {
         // With no lengths between them, these fit one block of the hash.
-        Digest::of(&[self.id.0.as_bytes(), purpose.as_bytes(), &[0], numbers.as_flattened()].concat())
+        let mut bytes = [self.id.0.as_bytes(), purpose.as_bytes(), &[0]].concat();
+        bytes.extend(numbers.into_iter().flat_map(|number| (number as u64).to_be_bytes()));
+        Digest::of(&bytes)
+    }
+
+    /// Whether a child's ids follow from its place in the plan. In format 1 they follow from its number.
+    ///
+    /// Numbers follow the order in which answers arrived. Two copies of a ledger may give one number to different work.
+    pub(super) fn has_ids_by_place(&self) -> bool {
+        self.format >= 2
+    }
+
+    /// An id that the child's agent is given.
+    pub(super) fn derive_for(&self, child: ChildNo, purpose: &str, numbers: &[usize]) -> Digest {
+        let numbers = numbers.iter().copied();
+        if self.has_ids_by_place() {
+            self.derive(&format!("{purpose} {}", self.address(self.child(child))), numbers)
+        } else {
+            self.derive(purpose, [child.0].into_iter().chain(numbers))
+        }
+    }
+
+    /// Tells a child from all others of its task, whatever order they began in.
+    fn address(&self, child: &Child) -> String {
+        let Child { run, slot, agent, repeat, .. } = child;
+        match child.undoes {
+            Some(AttemptId(work, attempt)) => format!("{} undo {attempt} {repeat}", self.address(self.child(work))),
+            None => format!("{} {agent} {repeat}", self.slot_address(self.run(*run), *slot)),
+        }
+    }
+
+    fn slot_address(&self, run: &Run, slot: usize) -> String {
+        let frame = self.frame(run.frame);
+        let around = frame.parent.map(|(parent, slot)| self.slot_address(self.run(parent), slot)).unwrap_or_default();
+        let recheck = run.recheck_for.map_or(0, |_| run.number.0);
+        format!("{around}/{} {} {recheck} {slot}", frame.round.unwrap_or(0), run.step)
     }
 }

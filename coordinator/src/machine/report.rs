@@ -52,9 +52,12 @@ pub(crate) struct Exception {
     /// The work was done after all, too late to count.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub completed_late: bool,
-    /// These two are given for unresolved work, which someone has to look into.
+    /// These three are given for unresolved work, which someone has to look into.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub child: Option<String>,
+    /// The attempt that a resolution names, which is the child's last.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub attempt: Option<usize>,
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(with = "Option<String>")]
     pub remote_task_id: Option<a2a_types::TaskId>,
@@ -76,6 +79,7 @@ pub(crate) struct Question {
     #[schemars(with = "Option<String>")]
     pub id: Option<MessageId>,
     pub child: String,
+    pub attempt: usize,
     #[serde(flatten)]
     pub place: Place,
     pub agent: AgentName,
@@ -121,6 +125,7 @@ impl State {
         Question {
             id: self.question_id(id),
             child: self.child_id(id.0),
+            attempt: id.1,
             place: self.place_of(child),
             agent: child.agent.clone(),
             awaits: self.wait_of(id),
@@ -132,12 +137,14 @@ impl State {
 
     pub(crate) fn is_complete(&self) -> bool {
         self.ending.as_ref().is_some_and(|ending| ending.state == TaskEnd::Completed)
+            && self.shortfalls.is_empty()
             && self.runs.iter().all(|run| run.unfilled == 0 && !run.blocks || run.recheck_for.is_some())
     }
 
     pub(crate) fn report(&self) -> Report {
         let exception = |child: &Child| {
-            let verdict = child.ending().filter(|verdict| verdict.outcome != Outcome::Accepted)?;
+            let is_partial = self.shortfalls.contains_key(&child.number);
+            let verdict = child.ending().filter(|verdict| verdict.outcome != Outcome::Accepted || is_partial)?;
             let cancel = child.attempts.last().and_then(|attempt| attempt.cancel);
             Some(Exception {
                 cancel,
@@ -178,6 +185,7 @@ impl State {
             cancel: None,
             completed_late: false,
             child: None,
+            attempt: None,
             remote_task_id: None,
         }
     }
@@ -201,6 +209,7 @@ impl State {
         let entry = |outcome, detail, attempt: Option<&Attempt>| Exception {
             cancel: attempt.and_then(|attempt| attempt.cancel),
             child: Some(self.child_id(child.number)),
+            attempt: Some(child.attempts.len()),
             remote_task_id: attempt.and_then(|attempt| attempt.remote.clone()),
             ..self.exception(child, outcome, Some(detail))
         };

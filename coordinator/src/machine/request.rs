@@ -119,6 +119,11 @@ impl Request {
         Self { trace, protocol: (version != ProtocolVersion::V1_0).then_some(version), form, ..self }
     }
 
+    /// The input, if it was found in the message's text, and so is stored beside it.
+    pub(super) fn found_input(&self) -> Option<&Value> {
+        if let InputSource::Found(value) = &self.input { Some(value) } else { None }
+    }
+
     pub(crate) fn input(&self) -> Value {
         match &self.input {
             InputSource::Data => json::normalised(self.message.data().cloned().unwrap_or_default()),

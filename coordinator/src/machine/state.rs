@@ -18,6 +18,8 @@ use std::sync::Arc;
 #[derive(Debug)]
 pub(crate) struct State {
     pub id: TaskId,
+    /// The format in which the task began.
+    pub(super) format: u32,
     pub plan: PlanRef,
     pub nested: BTreeMap<PlanName, Digest>,
     pub pins: BTreeMap<AgentName, PinId>,
@@ -47,11 +49,18 @@ pub(crate) struct State {
     pub(super) unclaimed: Unclaimed,
     /// Every reply that a person has given, in order.
     pub replies: Vec<Arc<Message>>,
+    /// The accepted children whose results are partial, and what each lacks.
+    pub shortfalls: BTreeMap<ChildNo, String>,
+    /// When an operator first resolved any of its work.
+    pub(super) first_resolved: Option<Moment>,
     pub(super) conflicts: Vec<(RunNo, usize, Disagreement)>,
     /// The children of each call that a model has proposed, by its digest.
     pub(super) proposed_calls: BTreeMap<[u8; 32], Vec<ChildNo>>,
     /// The memory that results and items take.
     pub(super) kept_bytes: usize,
+    /// The memory of requests, replies, and the messages that approvals and undos need.
+    pub(super) held_bytes: usize,
+    pub(super) outgoing_bytes: usize,
     pub(super) pending: Pending,
     pub(super) accounts: super::accounts::Accounts,
 }

@@ -57,6 +57,7 @@ worded! {
         Question = "question",
         Unknown = "unknown",
         FailedUndo = "failed_undo",
+        Damaged = "damaged",
     }
 }
 

@@ -148,7 +148,10 @@ impl Catalogue {
             Change::AgentPaused { name } => self.agents.get_mut(&name)?.paused_at = Some(at),
             Change::AgentResumed { name } => self.agents.get_mut(&name)?.paused_at = None,
             Change::NamesTasksEarly { pin } => drop(self.early_namers.insert(pin)),
-            Change::Restored => self.restored = Some(at),
+            Change::Restored { suspends_keys } => {
+                self.restored = Some(at);
+                self.keys.values_mut().for_each(|issued| Arc::make_mut(issued).is_suspended |= suspends_keys);
+            }
             Change::ContextRefused { pin } => drop(self.bare.insert(pin)),
             Change::AgentRemoved { name } => {
                 self.agents.remove(&name);
@@ -164,7 +167,8 @@ impl Catalogue {
                 let id = old.filter(|old| old.revoked_at.is_none()).map_or(KeyId(self.head.length), |old| old.id);
                 old.map(|old| self.by_token.remove(&old.key.digest));
                 self.by_token.insert(key.digest, name.clone());
-                self.keys.insert(name, IssuedKey { id, key, created_at: at, revoked_at: None }.into());
+                self.keys
+                    .insert(name, IssuedKey { id, key, created_at: at, revoked_at: None, is_suspended: false }.into());
             }
             Change::KeyRevoked { name } => Arc::make_mut(self.keys.get_mut(&name)?).revoked_at = Some(at),
         }

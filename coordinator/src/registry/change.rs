@@ -82,7 +82,11 @@ pub(crate) enum Change {
         name: KeyName,
     },
     /// The ledger is a copy, and its original may have gone further.
-    Restored,
+    Restored {
+        /// It may have revoked any key, so none of them authenticates until it is replaced.
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+        suspends_keys: bool,
+    },
 }
 
 /// A card that an agent was seen to serve.
@@ -180,7 +184,8 @@ impl Change {
             Self::PlanRemoved { name } => format!("removed plan `{name}`"),
             Self::KeyCreated { name, key } => format!("made the key `{name}`: {}", to_json(&key.grant)),
             Self::KeyRevoked { name } => format!("revoked the key `{name}`"),
-            Self::Restored => "restored the ledger from a backup".into(),
+            Self::Restored { suspends_keys: false } => "restored the ledger from a backup".into(),
+            Self::Restored { .. } => "restored the ledger from a backup, and suspended its keys".into(),
         }
     }
 }
@@ -200,6 +205,7 @@ mod tests {
             r#"{"type":"agent_enabled","name":"a","by":"ann"}"#,
             r#"{"type":"context_refused","pin":3,"by":"muster"}"#,
             r#"{"type":"restored","by":"operator"}"#,
+            r#"{"type":"restored","suspends_keys":true,"by":"operator"}"#,
             r#"{"type":"agent_paused","name":"a","by":"operator"}"#,
             r#"{"type":"agent_resumed","name":"a","by":"operator"}"#,
             r#"{"type":"names_tasks_early","pin":3,"by":"muster"}"#,

@@ -22,13 +22,17 @@ pub(crate) struct Identity {
 enum Home {
     File(PathBuf),
     /// As the database has it.
-    Cluster(String),
+    Cluster(Option<String>),
 }
 
 struct Keys {
     signing: SigningKey,
     lock: Lock,
     for_pushes: Digest,
+}
+
+fn cluster_key() -> Option<String> {
+    std::env::var(CLUSTER_KEY).ok().map(|key| key.trim().to_owned()).filter(|key| !key.is_empty())
 }
 
 struct Lock(RandomizedNonceKey);
@@ -39,13 +43,16 @@ impl Lock {
         RandomizedNonceKey::new(&AES_256_GCM, &key.0).map(Self).map_err(|error| error.to_string())
     }
 
-    fn of_the_cluster() -> Result<Option<Self>, String> {
-        match std::env::var(CLUSTER_KEY).unwrap_or_default().trim() {
-            "" => Ok(None),
-            short if short.len() < SHORTEST_CLUSTER_KEY => Err(format!(
+    fn of_the_cluster() -> Result<Self, String> {
+        match cluster_key() {
+            None => Err(format!(
+                "a cluster needs {CLUSTER_KEY}, which encrypts its signing key in the database. Set it as on the other \
+                 nodes. If none has it yet, make one with `openssl rand -hex 32`, and keep it safe"
+            )),
+            Some(short) if short.len() < SHORTEST_CLUSTER_KEY => Err(format!(
                 "{CLUSTER_KEY} must have {SHORTEST_CLUSTER_KEY} characters or more; `openssl rand -hex 32` makes one"
             )),
-            secret => Self::of(secret).map(Some),
+            Some(secret) => Self::of(&secret),
         }
     }
 
@@ -96,22 +103,10 @@ impl Home {
             }
             Self::Cluster(stored) => stored,
         };
-        match (Lock::of_the_cluster()?, stored.contains("PRIVATE KEY")) {
-            (None, true) => Keys::of(stored),
-            (None, false) => {
-                Err(format!("the cluster's signing key is locked; set {CLUSTER_KEY} as on the other nodes"))
-            }
-            (Some(_), true) => Err(format!(
-                "the cluster's signing key was stored without {CLUSTER_KEY}; unset that, or have a new key made with \
-                 `UPDATE muster.settings SET signing_key = NULL`"
-            )),
-            (Some(lock), false) => {
-                let pem = lock
-                    .open(stored)
-                    .ok_or(format!("{CLUSTER_KEY} is not the one that this cluster was set up with"))?;
-                Keys::of(&String::from_utf8_lossy(&pem))
-            }
-        }
+        let lock = Lock::of_the_cluster()?;
+        let pem = stored.as_deref().and_then(|stored| lock.open(stored));
+        let pem = pem.ok_or(format!("{CLUSTER_KEY} is not the one that this cluster was set up with"))?;
+        Keys::of(&String::from_utf8_lossy(&pem))
     }
 }
 
@@ -130,10 +125,26 @@ impl Identity {
     pub(crate) fn for_a_cluster(file: &Path) -> Result<String, String> {
         let pem =
             if file.exists() { read_key(file)?.0 } else { SigningKey::generate().map_err(|why| why.to_string())? };
-        Lock::of_the_cluster()?.iter().try_fold(pem, |pem, lock| lock.close(pem))
+        Lock::of_the_cluster()?.close(pem)
     }
 
-    pub(crate) fn of_a_cluster(stored: String) -> Self {
+    pub(crate) fn check_cluster_key() -> Result<(), String> {
+        Lock::of_the_cluster().map(drop)
+    }
+
+    /// What the database is to keep in place of `stored`, if that is missing or in the clear.
+    ///
+    /// With no cluster key it stays as it is, and only what needs the signing key is refused.
+    pub(crate) fn to_store(stored: Option<&str>, file: &Path) -> Result<Option<String>, String> {
+        match stored {
+            _ if cluster_key().is_none() => Ok(None),
+            None => Self::for_a_cluster(file).map(Some),
+            Some(pem) if pem.contains("PRIVATE KEY") => Lock::of_the_cluster()?.close(pem.to_owned()).map(Some),
+            Some(_) => Ok(None),
+        }
+    }
+
+    pub(crate) fn of_a_cluster(stored: Option<String>) -> Self {
         Self { home: Home::Cluster(stored), keys: OnceLock::new() }
     }
 

@@ -43,6 +43,24 @@ impl Grant {
         self.plans.is_empty() || self.plans.iter().any(|allowed| allowed.as_str() == plan)
     }
 
+    /// Takes over each limit of `old` that this grant leaves out. Gives their flags.
+    pub(crate) fn keep_limits_of(&mut self, old: &Self) -> Vec<&'static str> {
+        fn keep<T: Default + PartialEq + Clone>(new: &mut T, old: &T) -> bool {
+            let is_left_out = *new == T::default() && new != old;
+            if is_left_out {
+                new.clone_from(old);
+            }
+            is_left_out
+        }
+        let kept = [
+            ("`--plan`", !self.is_operator() && keep(&mut self.plans, &old.plans)),
+            ("`--may-call`", keep(&mut self.may_call, &old.may_call)),
+            ("`--rate`", keep(&mut self.rate, &old.rate)),
+            ("`--max-concurrent`", keep(&mut self.max_concurrent, &old.max_concurrent)),
+        ];
+        kept.into_iter().filter_map(|(flag, is_kept)| is_kept.then_some(flag)).collect()
+    }
+
     pub(crate) fn role_set(&self) -> BTreeSet<Role> {
         self.roles.iter().cloned().collect()
     }
@@ -63,6 +81,8 @@ pub(crate) struct IssuedKey {
     pub key: Key,
     pub created_at: Moment,
     pub revoked_at: Option<Moment>,
+    /// It came back with a restored backup. It cannot authenticate, but its tasks go on.
+    pub is_suspended: bool,
 }
 
 /// A new token, in the form that the operator's has too.

@@ -1,18 +1,22 @@
 //! Whether a task may still send to an agent. It is asked before every message, and never before a cancel or a poll.
 
 use super::{Behalf, Catalogue, IssuedKey};
-use crate::base::{AgentName, Caller, PinId, Role};
+use crate::base::{AgentName, Badge, Caller, PinId, Role};
 use crate::machine::{Admission, Ask, Purpose, State, WaitCause};
 use crate::plan::Program;
 
 impl Catalogue {
     /// The key that a task was started with, as it is now. `None` if its caller has no key, or it has been revoked.
-    fn key_of(&self, state: &State) -> Option<&IssuedKey> {
-        let key = self.keys.get(state.caller.as_str())?;
-        (Some(key.id) == state.badge.key && key.revoked_at.is_none()).then_some(key)
+    pub(crate) fn key_behind(&self, caller: &Caller, badge: &Badge) -> Option<&IssuedKey> {
+        let key = self.keys.get(caller.as_str())?;
+        (Some(key.id) == badge.key && key.revoked_at.is_none()).then_some(key)
     }
 
-    pub(crate) fn is_revoked(&self, state: &State) -> bool {
+    fn key_of(&self, state: &State) -> Option<&IssuedKey> {
+        self.key_behind(&state.caller, &state.badge)
+    }
+
+    fn is_revoked(&self, state: &State) -> bool {
         state.badge.key.is_some() && self.key_of(state).is_none()
     }
 

@@ -117,11 +117,14 @@ impl Director for Script<'_> {
                 Resolution::DidNotHappen => Resolution::DidNotHappen,
             };
             self.resolutions_given += 1;
-            return Some((self.trial.reply_after, Input::Resolve(attempt, resolution)));
+            return Some((self.trial.reply_after, Input::Resolve(attempt, resolution, Some(Caller::Operator))));
         };
         let words = self.trial.replies.get(self.replies_given)?;
         self.replies_given += 1;
         let message = Message { parts: vec![part(words.clone())], ..Message::default() }.into();
-        Some((self.trial.reply_after, Input::Reply(Reply { attempt, question, message })))
+        Some((
+            self.trial.reply_after,
+            Input::Reply(Reply { attempt, question, message, by: Some(state.caller.clone()) }),
+        ))
     }
 }

@@ -1,8 +1,11 @@
 //! How much one process takes on. Sockets are shared out from its limit on open files.
 
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+use sysinfo::{MemoryRefreshKind, Pid, Process, ProcessRefreshKind, ProcessesToUpdate, System};
 
 const MOST_FILES: u64 = 65_536;
+/// For a system that does not say how much it has.
+const UNKNOWN_MEMORY: u64 = 4 << 30;
 
 #[derive(Clone, Copy)]
 pub(crate) struct Capacity {
@@ -14,6 +17,19 @@ pub(crate) struct Capacity {
     pub calls: usize,
     /// Tasks in memory.
     pub tasks: usize,
+    /// In bytes.
+    pub memory: usize,
+}
+
+/// The least of the machine's memory, the container's limit, and that of this process's own control group.
+fn memory_limit() -> usize {
+    let Ok(mut system) = System::new() else { return UNKNOWN_MEMORY as usize };
+    let me = Pid::from_u32(std::process::id());
+    system.refresh_memory_specifics(MemoryRefreshKind::nothing().with_ram());
+    system.refresh_processes_specifics(ProcessesToUpdate::Some(&[me]), false, ProcessRefreshKind::nothing());
+    let groups = [system.cgroup_limits(), system.process(me).and_then(Process::cgroup_limits)];
+    let limits = groups.into_iter().flatten().map(|group| group.total_memory).chain([system.total_memory()]);
+    limits.filter(|limit| *limit > 0).min().unwrap_or(UNKNOWN_MEMORY) as usize
 }
 
 impl Capacity {
@@ -27,6 +43,12 @@ impl Capacity {
             wanted > current && setrlimit(Resource::Nofile, Rlimit { current: Some(wanted), maximum }).is_ok();
         let files = if is_raised { wanted } else { current.min(MOST_FILES) } as usize;
         let eighth = (files / 8).clamp(1, 1024);
-        Self { connections: files * 3 / 8, streams: eighth.min(512), calls: eighth, tasks: Self::DEFAULT_TASKS }
+        Self {
+            connections: files * 3 / 8,
+            streams: eighth.min(512),
+            calls: eighth,
+            tasks: Self::DEFAULT_TASKS,
+            memory: memory_limit() / 4 * 3,
+        }
     }
 }

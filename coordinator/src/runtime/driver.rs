@@ -5,6 +5,8 @@ use super::jobs::Jobs;
 use super::mailbox::{Handle, Look, MAILBOX, Mail};
 use super::parking::Seat;
 use super::places::{Places, Uncounted};
+use super::pool::{HUGE, LARGE, Room};
+use super::shares::Share;
 use super::{Order, Runtime, RuntimeError, codec, locked, now};
 use crate::base::TaskId;
 use crate::ledger::{Append, Hold, LedgerError, LetterId, OwnerId, Position, Status, Target, Tenure};
@@ -20,15 +22,17 @@ use tokio::time::{sleep, timeout};
 const SLOW_DECISION: Duration = Duration::from_millis(10);
 const LINGER: Duration = Duration::from_millis(2);
 const BACKLOG_PAUSE: Duration = Duration::from_millis(50);
-const FOLLOWER_CHECK: Duration = Duration::from_secs(1);
-const RETRY_AFTER_FAILURE: Duration = Duration::from_secs(1);
+pub(super) const FOLLOWER_CHECK: Duration = Duration::from_secs(1);
+pub(super) const RETRY_AFTER_FAILURE: Duration = Duration::from_secs(1);
 /// Deadlines are by the wall clock, which may be set, or run on through a suspend, while a timer sleeps.
-const LONGEST_SLEEP: Duration = Duration::from_secs(60);
+pub(super) const LONGEST_SLEEP: Duration = Duration::from_secs(60);
 
 /// A task's state, and what its first commit under this driver must hold.
 pub(super) struct Beginning {
     pub state: State,
     pub scribe: Scribe,
+    pub room: Room,
+    pub share: Share,
     pub program: Program,
     pub target: Target,
     pub events: Vec<Event>,
@@ -39,17 +43,19 @@ pub(super) struct Beginning {
 /// Told how the first commit went.
 type Created = oneshot::Sender<Result<(), LedgerError>>;
 
-struct Driver {
-    runtime: Arc<Runtime>,
-    id: TaskId,
-    mailbox: mpsc::Receiver<Mail>,
+pub(super) struct Driver {
+    pub runtime: Arc<Runtime>,
+    pub id: TaskId,
+    pub mailbox: mpsc::Receiver<Mail>,
     mail: mpsc::Sender<Mail>,
-    commits: watch::Sender<()>,
+    pub commits: watch::Sender<()>,
     /// They outlast a failed commit, as the work at the agents does.
-    places: Places,
+    pub places: Places,
     uncounted: Option<Uncounted>,
     /// What the connectors have reported while a commit was failing.
     held_mail: Vec<Mail>,
+    /// When the task's state was last folded or made.
+    loaded: Instant,
     /// The letters that have paused or resumed the task.
     pauses: Vec<LetterId>,
 }
@@ -59,7 +65,7 @@ impl Drop for Driver {
         // Resuming would only meet the same bug again.
         if std::thread::panicking() {
             let bug = RuntimeError::Damaged(self.id, 0, "a bug in Muster stopped its driver".into());
-            locked(&self.runtime.damaged).insert(self.id, bug);
+            self.runtime.give_up_on(self.id, bug);
         }
         locked(&self.runtime.live).remove(&self.id);
     }
@@ -92,6 +98,7 @@ pub(super) fn spawn(runtime: &Arc<Runtime>, id: TaskId, origin: Origin) -> bool 
         places,
         uncounted,
         held_mail,
+        loaded: Instant::now(),
         pauses,
     });
     runtime.drivers.spawn(driver.run(if let Origin::Given(beginning, created) = origin {
@@ -140,10 +147,7 @@ impl Driver {
                         return;
                     }
                 }
-                Err(error @ RuntimeError::Damaged(..)) => {
-                    tracing::error!(task = %self.id, "cannot resume: {error}");
-                    return drop(locked(&self.runtime.damaged).insert(self.id, error));
-                }
+                Err(damage @ RuntimeError::Damaged(..)) => return self.runtime.give_up_on(self.id, damage),
                 _ => return,
             }
         }
@@ -194,18 +198,18 @@ impl Driver {
         mut task: Box<Beginning>,
         mut created: Option<Created>,
     ) -> Result<(), RuntimeError> {
-        let Beginning { state, scribe, program, target, events, inputs, letters } = &mut *task;
         let runtime = Arc::clone(&self.runtime);
         let (mut jobs, mut looks, mut receipts) =
             (Jobs::new(owner), Vec::<Look>::new(), Vec::<oneshot::Sender<()>>::new());
         let (mut was_slow, mut seat, mut last_commit) = (false, Seat::default(), None::<Instant>);
-        let mut touched: Vec<_> = state.open_attempts().collect();
+        let mut touched: Vec<_> = task.state.open_attempts().collect();
         let mut inputs_traced = crate::telemetry::Inputs::default();
-        self.places.recount(state);
+        self.places.recount(&task.state);
         if let Some((_, tracer)) = self.uncounted.take().zip(runtime.telemetry.tracer.as_ref()) {
-            tracer.take_over(state, program);
+            tracer.take_over(&task.state, &task.program);
         }
         loop {
+            let Beginning { state, scribe, room, program, target, events, inputs, letters, .. } = &mut *task;
             let (catalogue, is_draining) = (runtime.registry.catalogue(), runtime.is_draining());
             catalogue.bind(program);
             inputs.extend(self.places.take_changes(&catalogue).then_some(Input::AgentsChanged));
@@ -219,11 +223,13 @@ impl Driver {
             };
             // The events of one record are of one moment.
             let (began, now) = (Instant::now(), events.first().map_or_else(now, |first| first.at));
+            let may_be_slow = program.has_loops() || was_slow || state.footprint() >= HUGE;
             let mut decide = || machine::decide(state, program, take(inputs), now, &mut admit);
             // Handing the worker's other tasks to another thread costs more than the usual decision does.
-            let decided = if program.has_loops() || was_slow { tokio::task::block_in_place(decide) } else { decide() };
+            let decided = if may_be_slow { tokio::task::block_in_place(decide) } else { decide() };
             was_slow = began.elapsed() > SLOW_DECISION;
             events.extend(decided.events);
+            room.resize(state.footprint());
 
             let mut hold = self.hold(state, decided.more, &mut seat);
             let is_leaving = hold == Hold::Mine && is_draining && self.may_leave(state);
@@ -269,7 +275,17 @@ impl Driver {
             if hold != Hold::Mine || is_leaving {
                 return Ok(());
             }
-            let mut mail = self.gather(state, decided.more, is_draining).await;
+            let mut mail = match self.gather(state, decided.more, is_draining).await {
+                Some(mail) => mail,
+                None => {
+                    let Some((reloaded, mail)) = Box::pin(self.wait_unloaded(task, is_draining)).await? else {
+                        return Ok(());
+                    };
+                    (task, self.loaded) = (reloaded, Instant::now());
+                    mail
+                }
+            };
+            let Beginning { state, inputs, letters, .. } = &mut *task;
             self.linger(&mut mail, jobs.len()).await;
             if state.next_timer().is_some_and(|time| time <= super::now()) {
                 self.take_backlog(&mut mail, jobs.len()).await;
@@ -314,13 +330,19 @@ impl Driver {
     }
 
     /// Waits until there is something to decide, and gives all the mail that is there by then.
-    async fn gather(&mut self, state: &State, at_once: bool, is_draining: bool) -> Vec<Mail> {
+    /// `None` if it is time to go on waiting without the task's state.
+    async fn gather(&mut self, state: &State, at_once: bool, is_draining: bool) -> Option<Vec<Mail>> {
         // One that is kept only by a follower must notice that it has gone.
         let is_followed = state.is_parked() && self.commits.receiver_count() > 0;
         let longest = if is_followed { FOLLOWER_CHECK } else { LONGEST_SLEEP };
         let timer = state.next_timer().map_or(longest, |time| time.since(now()).min(longest));
         let mut mail = take(&mut self.held_mail);
         let at_once = at_once || !mail.is_empty();
+        let may_unload = state.footprint() >= LARGE && state.can_be_unloaded() && !at_once;
+        if may_unload && self.runtime.memory.must_make_way(state, self.loaded.elapsed()) {
+            return None;
+        }
+        let time_to_unload = async { Box::pin(self.runtime.memory.time_to_unload(state)).await };
         tokio::select! {
             biased;
             _ = self.mailbox.recv_many(&mut mail, MAILBOX) => {}
@@ -328,8 +350,9 @@ impl Driver {
             () = self.places.room() => {}
             () = sleep(timer) => {}
             () = if is_draining { &self.runtime.closed } else { &self.runtime.draining }.cancelled() => {}
+            () = time_to_unload, if may_unload => return None,
         }
-        mail
+        Some(mail)
     }
 
     /// Children that were sent together often answer together, so the first waits a moment for the rest, and one

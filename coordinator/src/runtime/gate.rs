@@ -15,7 +15,7 @@ use tokio::sync::Notify;
 const LONGEST_REST: Duration = Duration::from_secs(30);
 /// An agent is swamped when this many children wait to be sent to it, unless they are those of a few huge tasks.
 const MOST_QUEUED: i32 = 8192;
-const FEW_TASKS: usize = 64;
+pub(super) const FEW_TASKS: usize = 64;
 /// Timers are too coarse for a high rate, so one may catch up by this much.
 const SLACK: Duration = Duration::from_millis(20);
 

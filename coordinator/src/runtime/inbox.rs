@@ -17,9 +17,14 @@ pub(crate) enum Order {
     Resolve {
         attempt: AttemptId,
         resolution: Resolution,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        by: Option<Caller>,
     },
     Reply(Reply),
-    TurnedAway,
+    TurnedAway {
+        #[serde(skip_serializing_if = "Option::is_none")]
+        by: Option<Caller>,
+    },
     Rule(crate::machine::Ruling),
     /// A backup has one for each unsettled task.
     Restored,
@@ -46,9 +51,9 @@ impl Order {
     pub(super) fn into_input(self) -> Option<Input> {
         Some(match self {
             Self::Cancel { by } => Input::Cancel(by),
-            Self::Resolve { attempt, resolution } => Input::Resolve(attempt, resolution),
+            Self::Resolve { attempt, resolution, by } => Input::Resolve(attempt, resolution, by),
             Self::Reply(reply) => Input::Reply(reply),
-            Self::TurnedAway => Input::TurnedAway,
+            Self::TurnedAway { by } => Input::TurnedAway(by),
             Self::Rule(ruling) => Input::Rule(ruling),
             Self::Restored => Input::Restored,
             Self::Pause { by } => Input::Pause(by),
@@ -92,6 +97,7 @@ mod tests {
             r#"{"type":"resolve","attempt":[0,1],"resolution":{"happened":{"n":1}}}"#,
             r#"{"type":"resolve","attempt":[0,1],"resolution":"did_not_happen"}"#,
             r#"{"type":"reply","attempt":[0,1],"question":2,"message":{"messageId":"m","role":"ROLE_USER","parts":[{"text":"yes"}]}}"#,
+            r#"{"type":"resolve","attempt":[0,1],"resolution":"did_not_happen","by":"ann"}"#,
             r#"{"type":"turned_away"}"#,
             r#"{"type":"rule","approval":0,"by":"ann","is_granted":false,"why":"too dear"}"#,
             r#"{"type":"restored"}"#,

@@ -9,6 +9,7 @@ mod breaker;
 mod callbacks;
 mod capacity;
 mod codec;
+mod damage;
 mod drain;
 mod driver;
 mod follower;
@@ -17,11 +18,15 @@ mod health;
 mod inbox;
 mod jobs;
 mod mailbox;
+mod memory;
 mod ownership;
 mod parking;
 mod places;
+mod pool;
 mod probing;
 mod ramp;
+mod shares;
+mod unloading;
 
 pub(crate) use callbacks::{Callbacks, Push};
 pub(crate) use capacity::Capacity;
@@ -29,16 +34,20 @@ pub(crate) use capacity::Capacity;
 pub(crate) use follower::Follower;
 pub(crate) use health::Health;
 pub(crate) use inbox::Order;
+pub(crate) use memory::UploadRoom;
 pub(crate) use ownership::program_of;
+pub(crate) use pool::{LARGE, Room};
 
-use crate::base::{AgentName, Badge, Caller, Moment, PinId, TaskId, counted};
+use crate::base::{AgentName, Badge, Caller, Moment, PinId, TaskId};
 use crate::connectors::Lanes;
 use crate::ledger::{Dedupe, Ledger, LedgerError, Listing, Target, Webhook};
 use crate::machine::{self, AgentWait, AttemptId, Request, Roster, Scribe, State};
 use crate::plan::Program;
 use crate::registry::{Identity, Registry};
 use crate::telemetry::Telemetry;
+use bytesize::ByteSize;
 use driver::Origin;
+use follower::WithoutRoom;
 use mailbox::{Handle, Look, Mail};
 use std::collections::{HashMap, HashSet};
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
@@ -53,7 +62,9 @@ const MAX_STARTING: usize = 1000;
 pub(crate) enum RuntimeError {
     #[error("there is no task {0}")]
     NotFound(TaskId),
-    #[error("task {0} is damaged at record {1}: {2}; `muster ledger verify` checks the rest")]
+    #[error(
+        "task {0} is damaged at record {1}: {2}; `muster ledger verify` checks the rest, and `muster ledger erase {0}` gives it up"
+    )]
     Damaged(TaskId, u32, String),
     #[error("the content of task {0} has been erased; `muster ledger show {0}` tells when, and by whom")]
     Erased(TaskId),
@@ -61,6 +72,10 @@ pub(crate) enum RuntimeError {
     Draining,
     #[error("the coordinator takes no new task now, because {0}; send it again shortly")]
     Busy(String),
+    #[error("the coordinator has no memory to spare now, of its {0} (`--max-memory`); try again shortly")]
+    OutOfMemory(ByteSize),
+    #[error("the request needs a `--max-memory` of {0}, and the coordinator has {1}; send large data by URL")]
+    TooLarge(ByteSize, ByteSize),
     #[error(transparent)]
     Ledger(#[from] LedgerError),
 }
@@ -73,6 +88,10 @@ pub(crate) struct Runtime {
     pub telemetry: Telemetry,
     /// Set if children can reach this process.
     pub callbacks: OnceLock<Callbacks>,
+    pub memory: memory::Memory,
+    shares: Mutex<shares::Shares>,
+    /// How many long computations for readers may run beside the runtime's own threads.
+    side_threads: Semaphore,
     glances: Arc<Semaphore>,
     starting: Semaphore,
     seats: Arc<Semaphore>,
@@ -104,7 +123,7 @@ pub(crate) enum Until {
     /// The task has ended, or waits for a person.
     Paused,
     Ended,
-    /// This attempt no longer waits for an operator.
+    /// This attempt no longer waits for an operator, or the task has settled all the same.
     Resolved(AttemptId),
     /// This question of this attempt is no longer open.
     Answered(AttemptId, usize),
@@ -130,7 +149,7 @@ impl Until {
             }
             Self::PauseIs(is_paused) => state.pause.is_some() == is_paused || state.settled,
             Self::AtRest => state.settled || state.is_parked(),
-            Self::Resolved(attempt) => !state.is_resolvable(attempt),
+            Self::Resolved(attempt) => !state.is_resolvable(attempt) || state.settled,
             Self::Answered(attempt, question) => state.asked(attempt).is_none_or(|(_, open)| open != question),
         }
     }
@@ -164,6 +183,9 @@ impl Runtime {
             capacity,
             telemetry,
             callbacks: OnceLock::new(),
+            memory: memory::Memory::new(capacity.memory),
+            shares: Mutex::default(),
+            side_threads: Semaphore::new(tokio::runtime::Handle::current().metrics().num_workers()),
             glances: Semaphore::new(callbacks::MAX_GLANCES).into(),
             starting: Semaphore::new(MAX_STARTING),
             seats: Semaphore::new(parking::SEATS).into(),
@@ -193,19 +215,20 @@ impl Runtime {
         self.draining.is_cancelled()
     }
 
+    /// Does long work on a thread of its own, in turn with other such work, so that it holds up no task.
+    pub(crate) async fn aside<T>(&self, work: impl FnOnce() -> T) -> T {
+        let _turn = self.side_threads.acquire().await;
+        tokio::task::block_in_place(work)
+    }
+
     /// Leave for a new task to wait for its first commit.
     fn room_for(&self, task: &NewTask) -> Result<tokio::sync::SemaphorePermit<'_>, RuntimeError> {
         if self.is_draining() {
             return Err(RuntimeError::Draining);
         }
         self.ledger.lease.check().map_err(|lost| RuntimeError::Busy(lost.to_string()))?;
-        let seated = parking::SEATS - self.seats.available_permits();
-        if locked(&self.live).len().saturating_sub(seated) >= self.capacity.tasks {
-            return Err(RuntimeError::Busy(format!(
-                "it runs {} (`--max-tasks`)",
-                counted(self.capacity.tasks, "task")
-            )));
-        } else if let Some(agent) = self.swamped(task.roster.pins.keys()) {
+        self.check_share(&task.caller)?;
+        if let Some(agent) = self.swamped(task.roster.pins.keys()).filter(|_| !self.has_few_tasks(&task.caller)) {
             return Err(RuntimeError::Busy(format!("too many wait to be sent to `{agent}`")));
         }
         self.starting.try_acquire().map_err(|_| RuntimeError::Busy("too many wait for the disk".into()))
@@ -228,6 +251,8 @@ impl Runtime {
             machine::create(id, &task.program, task.roster, (task.caller, task.badge), task.request, now());
         let (created, outcome) = oneshot::channel();
         let beginning = driver::Beginning {
+            share: shares::Share::of(self, &state),
+            room: self.memory.states.take(state.footprint()),
             state,
             scribe: Scribe::default(),
             program: task.program,
@@ -267,12 +292,26 @@ impl Runtime {
                 return Ok(seen);
             }
         }
-        Ok(view(&Box::pin(self.follow(id, until)).await?.state))
+        let follower = Box::pin(self.follow(id, until)).await?;
+        if follower.state.footprint() < follower::LONG_WORK {
+            return Ok(view(&follower.state));
+        }
+        Ok(Box::pin(self.aside(move || view(&follower.state))).await)
     }
 
     async fn follow(self: &Arc<Self>, id: TaskId, until: Until) -> Result<Follower, RuntimeError> {
-        let (mut follower, _) = Follower::open(self, id).await?;
-        follower.catch_up().await?;
+        let mut follower = Follower::load(self, id, WithoutRoom::FailSoon).await?;
+        // A large state is not kept while it waits.
+        while follower.state.footprint() >= LARGE && !(until.holds(&follower.state) || follower.state.settled) {
+            let length = follower.position().head.length;
+            self.memory.time_to_unload(&follower.state).await;
+            drop(follower);
+            let has_news = self.wait_past(id, length).await?;
+            follower = Follower::load(self, id, WithoutRoom::Wait).await?;
+            if !has_news {
+                return Ok(follower);
+            }
+        }
         while !(follower.is_between_records() && until.holds(&follower.state)) && follower.next().await?.is_some() {}
         // A task that settles as it ends has both events in one commit, and nobody should see half of it.
         follower.catch_up().await?;

@@ -1,11 +1,13 @@
 //! Sharing one ledger with other processes: taking over from the dead, and writing to the living.
 
 use super::driver::{self, Beginning, Origin};
+use super::follower::WithoutRoom;
 use super::parking::ROUND_PAUSE;
 use super::places::Uncounted;
+use super::shares::Share;
 use super::{Follower, Mail, Order, Runtime, RuntimeError, locked};
 use crate::base::{TaskId, to_json};
-use crate::ledger::{ChainId, OwnerId, Position, Sign, Target};
+use crate::ledger::{ChainId, LedgerError, OwnerId, Position, Sign, Target};
 use crate::machine::{Input, State};
 use crate::plan::{Plan, Program};
 use crate::registry::Catalogue;
@@ -40,48 +42,72 @@ pub(crate) fn program_of(state: &State, catalogue: &Catalogue) -> Result<Program
 impl Runtime {
     /// Passes an order to the task's owner. It has taken effect only when the task's state shows it.
     pub(crate) async fn order(self: &Arc<Self>, id: TaskId, order: Order) -> Result<(), RuntimeError> {
-        let (tell, told) = tokio::sync::oneshot::channel();
-        // A driver that leaves, or whose commit fails, says nothing. Every order is safe to give twice.
-        if let Some(mail) = self.handle(id).map(|handle| handle.mail) {
-            let told = super::mailbox::ask(mail, Mail::Order(Box::new(order.clone()), tell), told);
-            if self.ledger.lease.unless_lost(told).await?.is_some() {
+        loop {
+            let (tell, told) = tokio::sync::oneshot::channel();
+            // A driver that leaves, or whose commit fails, says nothing. Every order is safe to give twice.
+            if let Some(mail) = self.handle(id).map(|handle| handle.mail) {
+                let told = super::mailbox::ask(mail, Mail::Order(Box::new(order.clone()), tell), told);
+                if self.ledger.lease.unless_lost(told).await?.is_some() {
+                    return Ok(());
+                }
+            }
+            let position = self.position(id).await?;
+            if position.owner.is_some() || !matches!(order, Order::Resolve { .. }) {
+                // Whoever claims an orphan reads its inbox first, so nothing new is sent on the way to the cancel.
+                return Ok(self.ledger.post(position, to_json(&order)).await?);
+            }
+            if self.reopen(id, order.clone()).await? {
                 return Ok(());
             }
         }
-        let position = self.position(id).await?;
-        if position.owner.is_none() && matches!(order, Order::Resolve { .. }) {
-            return self.reopen(id, order).await;
-        }
-        // Whoever claims an orphan reads its inbox first, so nothing new is sent on the way to the cancel.
-        Ok(self.ledger.post(position, to_json(&order)).await?)
     }
 
     /// Gives a settled task an owner again, for an operator's word on its unresolved work and any undo that follows.
-    async fn reopen(self: &Arc<Self>, id: TaskId, order: Order) -> Result<(), RuntimeError> {
-        let (mut follower, _) = Follower::open(self, id).await?;
+    /// False if someone else has got there first.
+    async fn reopen(self: &Arc<Self>, id: TaskId, order: Order) -> Result<bool, RuntimeError> {
+        let follower = Follower::load(self, id, WithoutRoom::FailSoon).await?;
         if follower.position().owner.is_some() {
-            return Ok(());
+            return Ok(false);
         }
-        follower.catch_up().await?;
-        let (beginning, (committed, outcome)) = (
-            self.begin_from(follower, order.into_input().into_iter().collect()).await?,
-            tokio::sync::oneshot::channel(),
-        );
-        driver::spawn(self, id, Origin::Given(beginning, committed));
-        Ok(self.ledger.lease.unless_lost(outcome).await?.unwrap_or(Ok(()))?)
+        let beginning = self.begin_from(follower, order.into_input().into_iter().collect()).await?;
+        let (committed, outcome) = tokio::sync::oneshot::channel();
+        if !driver::spawn(self, id, Origin::Given(beginning, committed)) {
+            return Ok(false);
+        }
+        match self.ledger.lease.unless_lost(outcome).await? {
+            Ok(Err(LedgerError::Fenced)) => Ok(false),
+            Ok(Err(error)) => Err(error.into()),
+            // A driver that had nothing to record says nothing.
+            Ok(Ok(())) | Err(_) => Ok(true),
+        }
     }
 
-    async fn begin_from(&self, follower: Follower, inputs: Vec<Input>) -> Result<Box<Beginning>, RuntimeError> {
-        let (state, scribe, position) = follower.into_parts();
+    async fn begin_from(
+        self: &Arc<Self>,
+        follower: Follower,
+        inputs: Vec<Input>,
+    ) -> Result<Box<Beginning>, RuntimeError> {
+        let (state, scribe, position, room) = follower.into_parts();
         let program = match program_of(&state, &self.registry.catalogue()) {
             Ok(program) => program,
             Err(_) => program_of(&state, &self.registry.refresh().await?.1)?,
         };
         let target = Target::After(position);
-        Ok(Box::new(Beginning { state, scribe, program, target, events: Vec::new(), inputs, letters: Vec::new() }))
+        let share = Share::of(self, &state);
+        Ok(Box::new(Beginning {
+            state,
+            scribe,
+            room,
+            share,
+            program,
+            target,
+            events: Vec::new(),
+            inputs,
+            letters: Vec::new(),
+        }))
     }
 
-    fn may_claim(&self, position: Position) -> bool {
+    pub(super) fn may_claim(&self, position: Position) -> bool {
         position.owner.is_some_and(|owner| owner == self.ledger.lease.me() || !self.ledger.is_alive(owner))
     }
 
@@ -100,11 +126,9 @@ impl Runtime {
 
     /// Folds a task, ready to claim it. `None` if it is not ours to claim after all.
     pub(super) async fn recover(self: &Arc<Self>, id: TaskId) -> Result<Option<Box<Beginning>>, RuntimeError> {
-        let (mut follower, _) = Follower::open(self, id).await?;
-        if !self.may_claim(follower.position()) {
-            return Ok(None);
-        }
-        follower.catch_up().await?;
+        let loaded =
+            self.draining.run_until_cancelled(Follower::load(self, id, WithoutRoom::Wait)).await.transpose()?;
+        let Some(follower) = loaded.filter(|follower| self.may_claim(follower.position())) else { return Ok(None) };
         let letters = self.ledger.letters_to(follower.position()).await?;
         let mut orders: Vec<_> = letters.iter().map(Order::of).filter_map(Order::into_input).collect();
         // Nothing may be decided before this is known. A letter that cannot be read may have been the mark of a backup.
@@ -130,6 +154,7 @@ impl Runtime {
         self.ledger.lease.set_serving(true);
         self.drivers.spawn(async move {
             // If this fails, so does the next, which says why.
+            let _ = runtime.ledger.take_back_set_aside().await;
             let _ = runtime.sweep().await;
             drop(uncounted);
             runtime.repeat(|| runtime.sweep(), || runtime.ledger.wait_for(Sign::Orphan, ORPHAN_POLL)).await;
@@ -148,12 +173,16 @@ impl Runtime {
         chain.task().filter(|_| !self.is_draining() && self.ledger.lease.is_my_share(chain))
     }
 
+    /// Starts a driver for a task that a poll has found. Says whether it did.
+    pub(super) fn take_up(self: &Arc<Self>, id: TaskId, origin: Origin) -> bool {
+        // No poll finds a task that is set aside, unless a new server has taken it back to be tried again.
+        locked(&self.damaged).remove(&id);
+        driver::spawn(self, id, origin)
+    }
+
     async fn sweep(self: &Arc<Self>) -> Result<(), RuntimeError> {
         let tasks = self.ledger.orphans().await?.into_iter().filter_map(|chain| self.in_my_share(chain));
-        let resumed = tasks
-            .filter(|id| !locked(&self.damaged).contains_key(id))
-            .filter(|id| driver::spawn(self, *id, Origin::Orphan))
-            .count();
+        let resumed = tasks.filter(|id| self.take_up(*id, Origin::Orphan)).count();
         if resumed > 0 {
             tracing::info!("resuming {}", crate::base::counted(resumed, "unsettled task"));
         }

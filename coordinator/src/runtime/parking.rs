@@ -1,6 +1,7 @@
 //! A task that only waits for a person is *parked*: a row with no owner, until its deadline or a letter wakes it.
 
-use super::driver::{self, Origin};
+use super::driver::Origin;
+use super::follower::WithoutRoom;
 use super::{Follower, Runtime, RuntimeError, locked, now, program_of};
 use crate::base::{Moment, TaskId};
 use crate::connectors;
@@ -53,9 +54,7 @@ impl Runtime {
     }
 
     fn wake(self: &Arc<Self>, id: TaskId) {
-        if !locked(&self.damaged).contains_key(&id) {
-            driver::spawn(self, id, Origin::Parked);
-        }
+        self.take_up(id, Origin::Parked);
     }
 
     /// Goes round the parked tasks once, slowly, and wakes those whose children have news.
@@ -82,8 +81,7 @@ impl Runtime {
 
     /// It asks the machine and throws the answer away, so that a look which finds nothing writes nothing.
     async fn has_news(self: &Arc<Self>, id: TaskId) -> Result<bool, RuntimeError> {
-        let (mut follower, _) = Follower::open(self, id).await?;
-        follower.catch_up().await?;
+        let follower = Follower::load(self, id, WithoutRoom::Wait).await?;
         let (inputs, mut state) = (self.glance(&follower.state).await, follower.state);
         let program = program_of(&state, &self.registry.catalogue())?;
         Ok(!machine::decide(&mut state, &program, inputs, now(), &mut |_| Admission::Draining).events.is_empty())

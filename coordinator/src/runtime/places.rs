@@ -138,15 +138,17 @@ impl Places {
             }
             purpose => match catalogue.objection(program, ask) {
                 None if purpose == Purpose::Preview => self.preview(catalogue, ask),
+                None if purpose == Purpose::Attempt && self.has_too_much_outgoing(ask.state) => {
+                    self.leave_line(agent);
+                    Admission::Wait
+                }
                 None => self.enter(catalogue, ask),
                 Some(objection) => {
                     if matches!(objection, Admission::Held(..)) {
                         self.runtime.at_gate(agent, |gate, _| gate.has_backlog = true);
                     }
-                    // A turn that came for it would be kept, and never taken.
-                    let is_held = matches!(objection, Admission::Held(..)) && ask.state.queued_reply(agent).is_none();
-                    if is_held && self.lines.remove(agent) {
-                        self.runtime.at_gate(agent, |gate, _| gate.leave(self.task));
+                    if matches!(objection, Admission::Held(..)) && ask.state.queued_reply(agent).is_none() {
+                        self.leave_line(agent);
                     }
                     objection
                 }
@@ -156,6 +158,18 @@ impl Places {
             self.waits_since.get_or_insert((catalogue.version(), outages));
         }
         admission
+    }
+
+    /// For a task that cannot send now. A turn that came for it would be kept, and never taken.
+    fn leave_line(&mut self, agent: &AgentName) {
+        if self.lines.remove(agent) {
+            self.runtime.at_gate(agent, |gate, _| gate.leave(self.task));
+        }
+    }
+
+    /// Each message is a copy, so a large one goes to many children a few at a time. An answered send makes room.
+    fn has_too_much_outgoing(&self, state: &State) -> bool {
+        state.outgoing_bytes() > self.runtime.memory.for_outgoing() && state.open_sends().next().is_some()
     }
 
     fn preview(&self, catalogue: &Catalogue, Ask { agent, pin, .. }: Ask<'_>) -> Admission {

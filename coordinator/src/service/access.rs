@@ -95,10 +95,16 @@ impl DataDir {
         }
     }
 
-    /// Makes the directory and the token if they are not there, each for its owner alone. Gives the token.
+    /// Makes the directory, for its owner alone. False if it was there.
+    pub(crate) fn make(&self) -> Result<bool, Failure> {
+        let is_missing = !self.0.exists();
+        let made = std::fs::DirBuilder::new().recursive(true).mode(0o700).create(&self.0);
+        made.map(|()| is_missing).map_err(|error| self.unusable(&error))
+    }
+
+    /// Makes the token if it is not there, for its owner alone. Gives the token.
     pub(super) fn prepare(&self) -> Result<String, Failure> {
         let create = || {
-            std::fs::DirBuilder::new().recursive(true).mode(0o700).create(&self.0)?;
             if !self.token_file().exists() {
                 // If another process gets there first, its token stands.
                 let _ =
@@ -129,8 +135,20 @@ impl DataDir {
         self.note().filter(|note| self.1.is_none() || note.database == Some(self.store())).map(|note| note.url)
     }
 
-    /// Only the nodes of one cluster may share a directory.
-    pub(crate) fn check_free(&self) -> Result<(), Failure> {
+    /// Keeps other servers out until the file is dropped. Only the nodes of one cluster may share a directory.
+    pub(crate) fn claim(&self) -> Result<File, Failure> {
+        self.check_free()?;
+        let file = File::create(self.0.join("server.lock")).map_err(|error| self.unusable(&error))?;
+        match if self.1.is_some() { file.try_lock_shared() } else { file.try_lock() } {
+            Ok(()) => Ok(file),
+            Err(TryLockError::WouldBlock) => {
+                Err(Code::Conflict.because(format!("a server is running on {} already", self.0.display())))
+            }
+            Err(TryLockError::Error(error)) => Err(self.unusable(&error)),
+        }
+    }
+
+    fn check_free(&self) -> Result<(), Failure> {
         match self.note().filter(|note| self.1.is_none() || note.database != Some(self.store())) {
             Some(ServerNote { url, .. }) => {
                 Err(Code::Conflict.because(format!("a server is running on {} already, at {url}", self.0.display())))

@@ -2,10 +2,13 @@
 
 use super::{Code, Failure, Service};
 use crate::base::{Badge, Caller, Digest, Role};
+use crate::machine::State;
 use crate::registry::{Catalogue, Grant, IssuedKey, TOKEN_PREFIX};
 use jiff::Timestamp;
 use std::sync::Arc;
 use subtle::ConstantTimeEq;
+
+const SUSPENDED: &str = "came back with a restored backup, and may have been revoked since that was made";
 
 /// A caller whose credentials have been checked.
 #[derive(Clone)]
@@ -44,6 +47,7 @@ impl Principal {
         let latest = catalogue.keys.get(self.caller.as_str()).filter(|latest| latest.key.digest == issued.key.digest);
         let why = match (latest.filter(|latest| latest.revoked_at.is_none()), issued.key.expires_at) {
             (None, _) => "has been revoked or replaced".to_owned(),
+            (Some(latest), _) if latest.is_suspended => SUSPENDED.to_owned(),
             (_, Some(end)) if end <= Timestamp::now().into() => format!("expired at {:.0}", end.timestamp()),
             _ => return Ok(()),
         };
@@ -101,6 +105,26 @@ impl Service {
             return Ok(catalogue);
         }
         Ok(Box::pin(self.runtime.registry.refresh()).await?.1)
+    }
+
+    /// A task's caller, with what it is granted now.
+    pub(super) fn present_caller(&self, task: &State, catalogue: &Catalogue) -> Result<Principal, Failure> {
+        let caller = task.caller.clone();
+        if matches!(caller, Caller::Subject(_)) {
+            let roles: Vec<_> = task.badge.roles.iter().cloned().collect();
+            let plans = super::oidc::plans_for(self.issuers(), &caller, &roles).ok_or_else(|| {
+                Code::Conflict.because(format!(
+                    "no `[[oidc]]` table admits its caller, `{caller}`; only a running server knows those tables"
+                ))
+            })?;
+            return Ok(Principal::new(caller, Grant { roles, plans, ..Grant::default() }));
+        } else if task.badge.key.is_none() {
+            return Ok(Principal::new(caller, Grant::default()));
+        }
+        let issued = catalogue.keys.get(caller.as_str()).filter(|key| key.revoked_at.is_none()).ok_or_else(|| {
+            Code::Conflict.because(format!("the key of its caller, `{caller}`, is revoked; create it again first"))
+        })?;
+        Ok(Principal { caller, grant: issued.key.grant.clone(), key: Some(Arc::clone(issued)) })
     }
 
     /// For a session that begins at the terminal which runs the server.

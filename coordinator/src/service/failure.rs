@@ -76,7 +76,12 @@ impl From<RuntimeError> for Failure {
         match error {
             RuntimeError::NotFound(_) | RuntimeError::Erased(_) => Code::NotFound.because(error),
             RuntimeError::Damaged(..) => Code::Damaged.because(error),
-            RuntimeError::Draining | RuntimeError::Busy(_) => Code::Unavailable.because(error),
+            RuntimeError::Draining | RuntimeError::Busy(_) | RuntimeError::OutOfMemory(_) => {
+                Code::Unavailable.because(error)
+            }
+            RuntimeError::TooLarge(..) => {
+                a2a_types::Error::new(a2a_types::ErrorKind::InvalidParams, error.to_string()).into()
+            }
             RuntimeError::Ledger(error) => error.into(),
         }
     }

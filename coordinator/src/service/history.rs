@@ -1,8 +1,8 @@
 //! The earlier turns of a context, for plans that read `history`.
 
 use super::{Failure, Service};
-use crate::base::{Caller, to_json};
-use crate::ledger::Filter;
+use crate::base::{Caller, Moment, to_json};
+use crate::ledger::{Cursor, Filter};
 use crate::machine::State;
 use crate::runtime::{RuntimeError, Until};
 use a2a_types::ContextId;
@@ -76,14 +76,19 @@ fn fit(turns: &mut [Value]) {
 }
 
 impl Service {
-    /// This caller's latest tasks in the context that have ended, oldest first.
-    pub(super) async fn history(&self, caller: &Caller, context: &ContextId) -> Result<Value, Failure> {
+    /// This caller's latest tasks in the context that have ended, or that had by the time `before`. The oldest is first.
+    pub(super) async fn history(
+        &self,
+        caller: &Caller,
+        context: &ContextId,
+        before: Option<Moment>,
+    ) -> Result<Value, Failure> {
         let filter = Filter {
             caller: Some(caller.as_str().to_owned()),
             context: Some(context.to_string()),
             ..Filter::default()
         };
-        let listed = self.runtime.ledger.list(filter, None, 10 * MAX_TURNS as u32).await?.tasks;
+        let listed = self.runtime.ledger.list(filter, before.map(Cursor::before), 10 * MAX_TURNS as u32).await?.tasks;
         let mut turns = Vec::new();
         for id in listed.iter().filter_map(|listed| listed.chain.task()) {
             match self.runtime.look(id, Until::Now, turn).await {

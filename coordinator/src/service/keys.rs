@@ -15,6 +15,9 @@ pub(crate) struct CreateKey {
     pub expires_at: Option<Timestamp>,
     #[serde(default)]
     pub replace: bool,
+    /// Without this, a replacement keeps each limit of the old key that it does not name.
+    #[serde(default)]
+    pub lift_limits: bool,
     #[serde(flatten)]
     pub grant: Grant,
     #[serde(flatten)]
@@ -26,7 +29,7 @@ pub(crate) struct CreateKey {
 #[serde(rename_all = "camelCase")]
 pub(crate) struct KeyView {
     pub name: KeyName,
-    /// `active`, `expired` or `revoked`.
+    /// `active`, `expired`, `suspended` or `revoked`.
     pub state: String,
     #[serde(flatten)]
     pub grant: Grant,
@@ -48,6 +51,7 @@ impl KeyView {
         let state = match (revoked_at, expires_at) {
             (Some(_), _) => "revoked",
             (_, Some(end)) if end <= Timestamp::now() => "expired",
+            _ if issued.is_suspended => "suspended",
             _ => "active",
         };
         let (grant, created_at) = (issued.key.grant.clone(), issued.created_at.timestamp());
@@ -64,7 +68,7 @@ fn find<'a>(catalogue: &'a Catalogue, name: &KeyName) -> Result<&'a IssuedKey, F
 
 impl Service {
     pub(crate) async fn create_key(&self, by: &Caller, request: CreateKey) -> Result<Done<KeyView>, Failure> {
-        let CreateKey { name, expires_at, replace, grant, unknown } = request;
+        let CreateKey { name, mut expires_at, replace, lift_limits, mut grant, unknown } = request;
         refuse_unknown(&unknown)?;
         if !matches!(Caller::from(name.to_string()), Caller::Key(_)) {
             return Err(
@@ -75,6 +79,18 @@ impl Service {
                 .because("an operator can change any plan or key, so `--plan` cannot bind one; make two keys"));
         } else if let Some(end) = expires_at.filter(|end| *end <= Timestamp::now()) {
             return Err(Code::Invalid.because(format!("the key would have expired already, at {end:.0}")));
+        }
+        let (_, catalogue) = self.runtime.registry.refresh().await?;
+        let replaced = catalogue.keys.get(&name).filter(|old| old.revoked_at.is_none() && !lift_limits);
+        if let Some(old) = replaced.filter(|old| old.is_suspended && grant == Grant::default()) {
+            // After a restore its caller only needs a new token.
+            grant = old.key.grant.clone();
+        }
+        let mut kept = replaced.map(|old| grant.keep_limits_of(&old.key.grant)).unwrap_or_default();
+        let old_end = replaced.and_then(|old| old.key.expires_at).map(|end| end.timestamp());
+        if let Some(end) = old_end.filter(|end| expires_at.is_none() && *end > Timestamp::now()) {
+            expires_at = Some(end);
+            kept.push("`--expires`");
         }
         let token = new_token().map_err(|error| Code::Unavailable.because(error))?;
         let key = Key { digest: Digest::of(token.as_bytes()), expires_at: expires_at.map(Into::into), grant };
@@ -90,6 +106,10 @@ impl Service {
         if !key.grant.is_operator() && key.grant.roles.iter().any(|role| role.as_str().eq_ignore_ascii_case("operator"))
         {
             warnings.push("only `operator`, in lower case, opens the operator API".into());
+        }
+        if !kept.is_empty() {
+            warnings
+                .push(format!("it keeps the old key's {}; `--lift-limits` drops what is not named", kept.join(", ")));
         }
         if before.keys.is_empty() {
             warnings.push("this is the first key, so from now on every caller must authenticate".into());

@@ -50,11 +50,17 @@ pub(crate) struct TaskSummary {
     pub accepted: u64,
     #[schemars(with = "shapes::Time")]
     pub updated_at: Timestamp,
+    /// It grows with every change to the task.
+    #[serde(skip)]
+    pub records: u32,
+    /// The `after` of a page that begins with the next task.
+    #[serde(skip)]
+    pub cursor: String,
 }
 
 impl TaskSummary {
     pub(super) fn of(
-        Listed { chain, caller, plan, context, state, updated, settled, needs, spent, .. }: Listed,
+        Listed { chain, caller, plan, context, state, updated, settled, needs, spent, length, place }: Listed,
     ) -> Option<Self> {
         let context_id = context.unwrap_or_else(|| chain.to_string());
         let needs = Need::ALL.into_iter().filter(|need| needs & need.bit() != 0).collect();
@@ -71,6 +77,8 @@ impl TaskSummary {
             settled,
             needs,
             updated_at: updated.timestamp(),
+            records: length,
+            cursor: place.to_string(),
         })
     }
 }

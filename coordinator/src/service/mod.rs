@@ -21,6 +21,7 @@ mod herald;
 mod history;
 mod keys;
 mod listing;
+mod new_task;
 mod oidc;
 mod outline;
 mod overview;
@@ -56,7 +57,7 @@ pub(crate) use export::{Entry, Period, SealLine, fold_seal};
 pub(crate) use failure::{Code, Failure};
 pub(crate) use herald::Herald;
 pub(crate) use keys::{CreateKey, KeyView};
-pub(crate) use listing::{TaskPage, TaskQuery};
+pub(crate) use listing::{TaskPage, TaskQuery, TaskSummary};
 pub(crate) use oidc::{Issuer, IssuerSettings};
 pub(crate) use pausing::Dependents;
 pub(crate) use pinning::{AddAgent, CardSource};
@@ -115,8 +116,10 @@ impl Service {
         let ledger = data.open_ledger().await?;
         let identity = match ledger.cluster() {
             Some(cluster) => {
-                let make = || Identity::for_a_cluster(&data.key_file()).map_err(|why| Code::Invalid.because(why));
-                Identity::of_a_cluster(cluster.signing_key(make).await?)
+                let replace = |stored: Option<&str>| {
+                    Identity::to_store(stored, &data.key_file()).map_err(|why| Code::Invalid.because(why))
+                };
+                Identity::of_a_cluster(cluster.signing_key(replace).await?)
             }
             None => Identity::at(data.key_file()),
         };

@@ -1,7 +1,7 @@
 //! Bearer tokens from OpenID Connect issuers that the operator trusts.
 
 use super::{Code, Failure, Principal, Service};
-use crate::base::{Caller, PlanName, clip};
+use crate::base::{Caller, PlanName, Role, clip};
 use crate::registry::{Grant, Rate, is_confidential, trusting};
 use a2a_client::{Http, Proof};
 use agent_card::PublicKey;
@@ -9,6 +9,7 @@ use jsonwebtoken::errors::ErrorKind;
 use jsonwebtoken::{DecodingKey, Header, Validation};
 use serde::Deserialize;
 use serde_json::Value;
+use std::collections::BTreeMap;
 use std::num::NonZeroU32;
 use std::path::PathBuf;
 use std::sync::{Mutex, MutexGuard, PoisonError};
@@ -35,11 +36,70 @@ pub(crate) struct IssuerSettings {
     pub ca_file: Option<PathBuf>,
     #[serde(alias = "roles-claim")]
     roles_claim: Option<String>,
+    /// These three say who may call. A token must meet each one that is given.
+    subjects: Option<Vec<String>>,
+    roles: Option<Vec<Role>>,
+    claims: Option<BTreeMap<String, Value>>,
+    #[serde(default, alias = "any-subject")]
+    any_subject: bool,
     #[serde(default)]
     plans: Vec<PlanName>,
     rate: Option<Rate>,
     #[serde(alias = "max-concurrent")]
     max_concurrent: Option<NonZeroU32>,
+}
+
+impl IssuerSettings {
+    fn check_who_may_call(&self) -> Result<(), String> {
+        let sizes = [
+            ("subjects", self.subjects.as_ref().map(Vec::len)),
+            ("roles", self.roles.as_ref().map(Vec::len)),
+            ("claims", self.claims.as_ref().map(BTreeMap::len)),
+        ];
+        if let Some((key, _)) = sizes.iter().find(|(_, size)| *size == Some(0)) {
+            return Err(format!("`{key}` is empty; fill it in, or leave it out"));
+        }
+        let mut wanted = self.claims.iter().flatten();
+        if let Some((name, _)) = wanted.find(|(_, wanted)| one_or_many(wanted).iter().all(Value::is_object)) {
+            return Err(format!(
+                "the claim `{name}` needs a value, or a list of values; quote a name that has dots in it"
+            ));
+        }
+        match (sizes.iter().any(|(_, size)| size.is_some()), self.any_subject) {
+            (false, false) => Err(format!(
+                "say who from {} may call, with `subjects`, `roles` or `claims`; or write `any_subject = true`, which \
+                 lets in anyone who can get a token there",
+                self.issuer
+            )),
+            (true, true) => Err("`any_subject` contradicts `subjects`, `roles` and `claims`; leave it out".into()),
+            _ if self.roles.is_some() && self.roles_claim.is_none() => {
+                Err("`roles` needs `roles_claim`, the claim that holds a token's roles".into())
+            }
+            _ => Ok(()),
+        }
+    }
+
+    fn admits(&self, subject: &str, roles: &[Role], claims: &Value) -> bool {
+        let has_claim = |(name, wanted): (&String, &Value)| {
+            let held = claim(claims, name).map_or(&[][..], one_or_many);
+            one_or_many(wanted).iter().any(|value| held.contains(value))
+        };
+        self.names(subject, roles) && self.claims.iter().flatten().all(has_claim)
+    }
+
+    fn names(&self, subject: &str, roles: &[Role]) -> bool {
+        self.subjects.as_ref().is_none_or(|listed| listed.iter().any(|one| one == subject))
+            && self.roles.as_ref().is_none_or(|listed| listed.iter().any(|role| roles.contains(role)))
+    }
+}
+
+/// A claim's own name may have dots in it, as a URL does. Otherwise the dots lead into it.
+fn claim<'a>(claims: &'a Value, name: &str) -> Option<&'a Value> {
+    claims.get(name).or_else(|| name.split('.').try_fold(claims, |at, key| at.get(key)))
+}
+
+fn one_or_many(value: &Value) -> &[Value] {
+    value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice)
 }
 
 pub(crate) struct Issuer {
@@ -58,6 +118,7 @@ struct Known {
 
 impl Issuer {
     pub(crate) fn new(settings: IssuerSettings) -> Result<Self, String> {
+        settings.check_who_may_call()?;
         let http = settings.ca_file.as_deref().map_or(Ok(Http::default()), trusting)?;
         let issuer = Self { settings, http, known: Mutex::default(), turn: Default::default() };
         match issuer.settings.jwks_url.clone().or(issuer.discovery_url()) {
@@ -158,10 +219,7 @@ impl Issuer {
             |subject: &&str| (1..=MAX_SUBJECT_BYTES).contains(&subject.len()) && !subject.contains(char::is_control);
         let subject =
             claims["sub"].as_str().filter(is_plain).ok_or_else(|| refuse("its `sub` is empty, or too long"))?;
-        // A claim's own name may have dots in it, as a URL does.
-        let held = roles_claim
-            .as_ref()
-            .and_then(|name| claims.get(name).or_else(|| name.split('.').try_fold(&claims, |at, key| at.get(key))));
+        let held = roles_claim.as_ref().and_then(|name| claim(&claims, name));
         let listed = held.and_then(Value::as_array).into_iter().flatten().filter_map(Value::as_str);
         let roles = listed.chain(held.and_then(Value::as_str).into_iter().flat_map(str::split_whitespace));
         let grant = Grant {
@@ -171,6 +229,9 @@ impl Issuer {
             max_concurrent: *max_concurrent,
             ..Grant::default()
         };
+        if !self.settings.admits(subject, &grant.roles, &claims) {
+            return Err(refuse("its subject is not one that may call this coordinator"));
+        }
         Ok(Principal::new(Caller::Subject(format!("{issuer}#{subject}").into()), grant))
     }
 }
@@ -192,6 +253,20 @@ pub(super) async fn verify(issuers: &[Issuer], token: &str) -> Result<Principal,
         }
     }
     outcome
+}
+
+/// The plans that a subject with these roles may run now; none stands for all. `None` if no table would admit it.
+///
+/// Its other claims are not stored, so a table that asks for claims is taken to admit it.
+pub(super) fn plans_for(issuers: &[Issuer], caller: &Caller, roles: &[Role]) -> Option<Vec<PlanName>> {
+    let admits = |table: &&IssuerSettings| {
+        let subject = caller.as_str().strip_prefix(&table.issuer).and_then(|rest| rest.strip_prefix('#'));
+        subject.is_some_and(|subject| table.names(subject, roles))
+    };
+    let lists: Vec<_> =
+        issuers.iter().map(|issuer| &issuer.settings).filter(admits).map(|its| &its.plans[..]).collect();
+    let is_unlimited = lists.iter().any(|plans| plans.is_empty());
+    (!lists.is_empty()).then(|| if is_unlimited { Vec::new() } else { lists.concat() })
 }
 
 impl Service {

@@ -123,6 +123,7 @@ impl Service {
         let now = Readings {
             is_ready: self.is_ready().await.is_ok(),
             running: self.runtime.tasks_in_memory(),
+            reserved_bytes: self.runtime.memory.used(),
             plans: self.runtime.registry.catalogue().plans.keys().cloned().collect(),
             agents: self.agent_health().into_iter().map(row).collect(),
             waits: self.runtime.agent_waits(),

@@ -7,7 +7,7 @@ use crate::base::{AgentName, Caller, PlanName, TaskId};
 use crate::machine::State;
 use crate::plan::Program;
 use crate::registry::{Catalogue, Change};
-use crate::runtime::{Follower, Order, Until};
+use crate::runtime::{Follower, Order, RuntimeError, Until};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -63,8 +63,10 @@ impl Service {
         let mut open_tasks = 0;
         for id in self.runtime.ledger.unsettled().await?.iter().filter_map(|open| open.chain.task()) {
             // A task's first event names all its agents. One that is damaged sends nothing anyway.
-            let opened = Follower::open(&self.runtime, id).await;
-            open_tasks += usize::from(opened.is_ok_and(|(follower, _)| follower.state.pins.contains_key(name)));
+            match Follower::open(&self.runtime, id).await {
+                Err(RuntimeError::Damaged(..) | RuntimeError::Erased(_)) => {}
+                opened => open_tasks += usize::from(opened?.0.state.pins.contains_key(name)),
+            }
         }
         Ok(Dependents { open_tasks, plans })
     }

@@ -107,7 +107,7 @@ impl Service {
     }
 
     /// A plan that a caller has sent with its message.
-    pub(super) async fn compile_own(&self, who: &super::Principal, source: Source) -> Result<Arc<Plan>, Failure> {
+    pub(super) async fn compile_own(&self, who: &super::Principal, text: String) -> Result<Arc<Plan>, Failure> {
         if !who.grant.own_plans && !who.is_operator() {
             let why = format!(
                 "`{}` may not send a plan of its own; that takes a key which is made with `--own-plans`",
@@ -123,6 +123,7 @@ impl Service {
         let wrong = |why: String| {
             a2a_types::Error::invalid_field(&format!("message.metadata[\"{}\"].plan", a2a_types::COORDINATION_URI), why)
         };
+        let source = Source { file: "plan".into(), text, schemas: Default::default(), unreadable: Default::default() };
         let checked = tokio::task::spawn_blocking(move || source.confine(&pins))
             .await
             .map_err(|error| wrong(error.to_string()))?;

@@ -1,11 +1,12 @@
 //! Running a settled task again, without repeating what stands.
 
+use super::new_task::PlanOrigin;
 use super::tasks::stored_plan;
 use super::{Code, Failure, PlanChoice, Service, Submitted};
 use crate::base::{Caller, Digest, TaskId, to_json};
 use crate::ledger::{ChainId, Dedupe, LedgerError};
 use crate::machine::{Heir, State};
-use crate::plan::Program;
+use crate::plan::{Plan, Program};
 use crate::runtime::{Follower, RuntimeError, program_of};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -41,9 +42,10 @@ fn refuse_if_unsafe(old: &State, program: &Program) -> Result<(), Failure> {
     let more = if blockers.len() > 1 { format!(", and {} more,", blockers.len() - 1) } else { String::new() };
     Err(Code::Conflict.because(format!(
         "{}{more} is unresolved, so a redrive might do work twice. Find out what became of it, and say so with \
-         `muster tasks resolve {id} --child {} --happened JSON` or `--did-not-happen`",
+         `muster tasks resolve {id} --child {} --attempt {} --happened JSON` or `--did-not-happen`",
         old.label(old.child(*first)),
-        old.child_id(*first)
+        old.child_id(*first),
+        old.child(*first).attempts.len()
     )))
 }
 
@@ -73,31 +75,25 @@ impl Service {
         while let Some(event) = follower.step().await? {
             heir.note(&event);
         }
-        let (old, (_, catalogue)) = (follower.state, self.runtime.registry.refresh().await?);
+        let (old, (_, catalogue)) = (follower.into_state(), self.runtime.registry.refresh().await?);
         let program = program_of(&old, &catalogue)?;
         refuse_if_unsafe(&old, &program)?;
 
-        let (plan, diagnostics, is_inline) = match request.plan {
+        let who = self.present_caller(&old, &catalogue)?;
+        let inline = if old.request.is_own { PlanOrigin::Own } else { PlanOrigin::File };
+        let (plan, diagnostics, origin) = match request.plan {
             Some(PlanChoice::Source(source)) => {
-                self.compile(source).await.map(|(plan, warnings, _)| (plan, warnings, true))?
+                self.compile(source).await.map(|(plan, warnings, _)| (plan, warnings, inline))?
             }
-            Some(PlanChoice::Name(name)) => (stored_plan(&catalogue, Some(&name))?, Vec::new(), false),
-            _ if old.request.plan.is_some() => (Arc::clone(&program.root), Vec::new(), true),
-            _ => (stored_plan(&catalogue, Some(old.plan.name.as_str()))?, Vec::new(), false),
+            Some(PlanChoice::Name(name)) => (stored_plan(&catalogue, Some(&name))?, Vec::new(), PlanOrigin::Stored),
+            _ if old.request.is_own => {
+                (self.compile_own(&who, to_json(&program.root.document)).await?, Vec::new(), inline)
+            }
+            _ if old.request.plan.is_some() => (Arc::clone(&program.root), Vec::new(), inline),
+            _ => (stored_plan(&catalogue, Some(old.plan.name.as_str()))?, Vec::new(), PlanOrigin::Stored),
         };
-        let mut badge = old.badge.clone();
-        if badge.key.is_some() {
-            let key =
-                catalogue.keys.get(old.caller.as_str()).filter(|key| key.revoked_at.is_none()).ok_or_else(|| {
-                    Code::Conflict
-                        .because(format!("the key of its caller, `{}`, is revoked; create it again first", old.caller))
-                })?;
-            badge.key = Some(key.id);
-        }
-        let mut task = self.prepare(plan, (old.caller.clone(), badge), |plan| {
-            heir.request(&old, &program, plan, by.clone(), catalogue.restored)
-        })?;
-        task.request.plan = is_inline.then(|| Arc::clone(&task.program.root.document));
+        let admit = |plan: &Plan| heir.request(&old, &program, plan, by.clone(), catalogue.restored);
+        let mut task = self.new_task(&who, plan, origin, admit).await?;
         task.dedupe = Some(Dedupe { key, content });
         match self.runtime.start(task).await {
             Err(RuntimeError::Ledger(LedgerError::Duplicate(first, asked_then))) => made_before(first, asked_then),

@@ -2,7 +2,7 @@
 
 use super::tasks::ORDER_PATIENCE;
 use super::{Code, Failure, Service};
-use crate::base::{TaskId, clip, shapes};
+use crate::base::{Caller, TaskId, clip, shapes};
 use crate::machine::{AttemptId, Question, Reply, State};
 use crate::runtime::{Order, Until};
 use a2a_types::{Error, ErrorKind, Message, MessageId};
@@ -90,7 +90,13 @@ fn aim(state: &State, answering: &Answering, dedupe: bool) -> Result<Aim, Failur
 
 impl Service {
     /// Returns once the reply is on disk. With `dedupe`, one that is sent again does not answer the next question.
-    pub(crate) async fn reply(&self, id: TaskId, answering: Answering, dedupe: bool) -> Result<(), Failure> {
+    pub(crate) async fn reply(
+        &self,
+        by: &Caller,
+        id: TaskId,
+        answering: Answering,
+        dedupe: bool,
+    ) -> Result<(), Failure> {
         answering.message.validate()?;
         let (message, answering) = (Arc::new(answering.message.clone()), Arc::new(answering));
         let (attempt, question) =
@@ -98,13 +104,14 @@ impl Service {
                 Aim::Question(attempt, question) => (attempt, question),
                 Aim::Spent => return Ok(()),
                 Aim::Unclear(refusal) => {
-                    self.runtime.order(id, Order::TurnedAway).await?;
+                    self.runtime.order(id, Order::TurnedAway { by: Some(by.clone()) }).await?;
                     // At worst, the next reply is refused too.
                     let _ = tokio::time::timeout(ORDER_PATIENCE, self.runtime.look(id, Until::Warned, |_| ())).await;
                     return Err(refusal);
                 }
             };
-        self.runtime.order(id, Order::Reply(Reply { attempt, question, message: Arc::clone(&message) })).await?;
+        let reply = Reply { attempt, question, message: Arc::clone(&message), by: Some(by.clone()) };
+        self.runtime.order(id, Order::Reply(reply)).await?;
 
         let until = Until::Answered(attempt, question);
         let outcome = move |state: &State| until.holds(state).then(|| state.replies.contains(&message));

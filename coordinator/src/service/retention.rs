@@ -5,7 +5,7 @@ use super::{Code, Done, Failure, Service};
 use crate::base::{Caller, Moment, TaskId, counted};
 use crate::ledger::{Erasure, Filter, LedgerError, Position};
 use crate::machine::State;
-use crate::runtime::Until;
+use crate::runtime::{RuntimeError, Until};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use std::sync::Arc;
@@ -15,12 +15,20 @@ const SLOWEST_ROUND: Duration = Duration::from_secs(60);
 const PAGE: u32 = 200;
 const LOG_IN_USE: &str = "the write-ahead log still holds copies, because a long read, such as a backup, is using it";
 
+const LEFT_RUNNING: &str = "it was damaged and had not settled, so none of its children has been stopped or undone";
 const OLD_ROWS: &str =
     "PostgreSQL's own files keep the old rows until `VACUUM FULL`, and its log until that is recycled";
 
 #[derive(Serialize, Deserialize, JsonSchema)]
 pub(crate) struct Erased {
     pub erased: TaskId,
+}
+
+fn unless_unreadable<T>(seen: Result<T, RuntimeError>) -> Result<Option<T>, RuntimeError> {
+    match seen {
+        Err(RuntimeError::Damaged(..) | RuntimeError::Erased(_)) => Ok(None),
+        other => other.map(Some),
+    }
 }
 
 impl Service {
@@ -31,8 +39,12 @@ impl Service {
     /// Erasing a task again only makes sure of the files.
     pub(crate) async fn erase(&self, by: &Caller, id: TaskId) -> Result<Done<Erased>, Failure> {
         let position = self.runtime.position(id).await?;
-        let warnings =
-            if position.owner.is_some() || position.erased { Vec::new() } else { self.copies_of(id).await? };
+        let warnings = match position.owner {
+            // Such a task is erased only if it is damaged.
+            Some(_) => vec![LEFT_RUNNING.to_owned()],
+            None if position.erased => Vec::new(),
+            None => self.copies_of(id).await?,
+        };
         Ok(Done { what: Erased { erased: id }, warnings: self.erase_all(by, &[id], warnings).await? })
     }
 
@@ -57,7 +69,7 @@ impl Service {
 
     async fn erase_one(&self, by: &Caller, id: TaskId) -> Result<(), Failure> {
         let position = self.runtime.position(id).await?;
-        if position.owner.is_some() {
+        if position.owner.is_some() && !self.runtime.is_beyond_repair(id, position).await {
             let why = format!(
                 "task {id} has not settled; `muster tasks watch {id}` waits for that, and `muster tasks cancel` ends it"
             );
@@ -82,7 +94,9 @@ impl Service {
             )
         };
         // A damaged task can be erased too.
-        let Ok((caller, context, earlier, unresolved)) = self.runtime.look(id, Until::Now, facts).await else {
+        let Some((caller, context, earlier, unresolved)) =
+            unless_unreadable(self.runtime.look(id, Until::Now, facts).await)?
+        else {
             return Ok(Vec::new());
         };
         let ledger = &self.runtime.ledger;
@@ -97,7 +111,7 @@ impl Service {
                 turns.is_some_and(|turns| turns.iter().any(|turn| turn["task_id"] == id.to_string()))
             };
             if [earlier, later].contains(&Some(other))
-                || self.runtime.look(other, Until::Now, quotes_it).await.unwrap_or(false)
+                || unless_unreadable(self.runtime.look(other, Until::Now, quotes_it).await)? == Some(true)
             {
                 warnings.push(format!(
                     "task {other} has a copy of some of it, by a redrive or as `history`; erase that too"

@@ -17,6 +17,14 @@ fn with_cause(words: String, cause: Option<&String>) -> String {
     cause.map_or(words.clone(), |cause| format!("{words}: {cause}"))
 }
 
+fn resolver(by: Option<&Caller>) -> &str {
+    by.filter(|by| **by != Caller::Operator).map_or("the operator", Caller::as_str)
+}
+
+fn by_whom(by: Option<&Caller>) -> String {
+    by.map(|by| format!(" by {by}")).unwrap_or_default()
+}
+
 /// How the task stands, and what is missing from it.
 pub(crate) fn status(state: &State) -> String {
     let count = |outcome| state.counts.get(&outcome).copied().unwrap_or(0);
@@ -36,7 +44,7 @@ pub(crate) fn status(state: &State) -> String {
             format!("Complete: {} of {children} accepted.", count(Outcome::Accepted))
         }
         TaskEnd::Completed => {
-            let gaps: Vec<_> = gaps(state).take(MAX_GAPS_NAMED + 1).collect();
+            let gaps: Vec<_> = gaps(state).chain(shortfalls(state)).take(MAX_GAPS_NAMED + 1).collect();
             let more = if gaps.len() > MAX_GAPS_NAMED { "; and more, which the report lists" } else { "" };
             let named = gaps[..gaps.len().min(MAX_GAPS_NAMED)].join("; ");
             format!("Partial: {} of {children} accepted. Missing: {named}{more}.", count(Outcome::Accepted))
@@ -61,6 +69,10 @@ fn delays(state: &State) -> String {
         format!(" Some wait for `{agent}`, since {since:.0}{until}, because {}.", clip(&why, 400))
     });
     pause.chain(waits).collect()
+}
+
+fn shortfalls(state: &State) -> impl Iterator<Item = String> {
+    state.shortfalls.iter().map(|(child, why)| clip(&format!("{}: {why}", who(state, state.child(*child))), 400))
 }
 
 fn gaps(state: &State) -> impl Iterator<Item = String> {
@@ -99,7 +111,7 @@ pub(crate) fn tell(state: &State, event: &Event) -> String {
     let slot = |(run, slot): (RunNo, usize)| format!("`{}`", state.place(state.run(run), Some(slot)));
     let words = match event.fact {
         Fact::TaskCreated { ref plan, ref caller, deadline, .. } => {
-            let by = state.redrivers().last().map(|by| format!(" by {by}")).unwrap_or_default();
+            let by = by_whom(state.redrivers().last());
             let redrive = state.redrive_of().map(|old| format!(", as a redrive of {old}{by}")).unwrap_or_default();
             let protocol = state.request.protocol.map(|version| format!(", over A2A {version}")).unwrap_or_default();
             format!(
@@ -168,11 +180,12 @@ pub(crate) fn tell(state: &State, event: &Event) -> String {
             format!("{} keeps the result of the same call, from earlier", who(state, state.child(child)))
         }
         Fact::ChildEnded { child, outcome } => format!("{} {outcome}", who(state, state.child(child))),
-        Fact::Cleared { child, happened } => {
+        Fact::Cleared { child, happened, ref by } => {
             format!(
-                "{} {}, says the operator",
+                "{} {}, says {}",
                 who(state, state.child(child)),
-                if happened { "happened" } else { "did not happen" }
+                if happened { "happened" } else { "did not happen" },
+                resolver(by.as_ref())
             )
         }
         Fact::Queued { attempt: id, until: None } => format!("{} waits for a place at its agent", attempt(id)),
@@ -190,8 +203,8 @@ pub(crate) fn tell(state: &State, event: &Event) -> String {
                 event.note.question.as_ref().map(|asked| clip(&asked.words(), 2000)).unwrap_or_default()
             )
         }
-        Fact::QuestionClosed { attempt: id, .. } if event.note.reply.is_some() => {
-            format!("{} is given a reply", attempt(id))
+        Fact::QuestionClosed { attempt: id, ref by, .. } if event.note.reply.is_some() => {
+            format!("{} is given a reply{}", attempt(id), by_whom(by.as_ref()))
         }
         Fact::QuestionClosed { attempt: id, .. } => format!("{} no longer waits for a reply", attempt(id)),
         Fact::SendResumed { attempt: id, .. } | Fact::Acknowledged { attempt: id, .. } if state.is_talking(id) => {
@@ -211,10 +224,12 @@ pub(crate) fn tell(state: &State, event: &Event) -> String {
         Fact::SendDoubted { attempt: id, .. } => format!("{} is in doubt", attempt(id)),
         Fact::ContactLost { attempt: id, .. } => format!("{} is out of reach", attempt(id)),
         Fact::ContactRegained { attempt: id } => format!("{} is within reach again", attempt(id)),
-        Fact::Resolved { attempt: id, again_until: None } => {
-            format!("{} happened, says the operator, whose result is accepted", attempt(id))
+        Fact::Resolved { attempt: id, again_until: None, ref by } => {
+            format!("{} happened, says {}, whose result is accepted", attempt(id), resolver(by.as_ref()))
         }
-        Fact::Resolved { attempt: id, .. } => format!("{} did not happen, says the operator", attempt(id)),
+        Fact::Resolved { attempt: id, ref by, .. } => {
+            format!("{} did not happen, says {}", attempt(id), resolver(by.as_ref()))
+        }
         Fact::AttemptEnded { attempt: id, outcome, escalated: true, .. } => {
             format!("{} {outcome}, and waits for an operator", attempt(id))
         }
@@ -247,11 +262,13 @@ pub(crate) fn tell(state: &State, event: &Event) -> String {
             };
             format!("{} {fate}{}", attempt(id), cancel.map(|cancel| format!(", cancel {cancel}")).unwrap_or_default())
         }
-        Fact::TaskEnded { state: end, reason: Some(reason) } if end != TaskEnd::Canceled => {
+        Fact::TaskEnded { state: end, reason: Some(reason), .. } if end != TaskEnd::Canceled => {
             format!("task {end} ({reason})")
         }
         Fact::TaskEnded { state: end, .. } => format!("task {end}"),
-        Fact::ReplyTurnedAway => "a reply was turned away, since it may have been for a withdrawn question".to_owned(),
+        Fact::ReplyTurnedAway { ref by } => {
+            format!("a reply{} was turned away, since it may have been for a withdrawn question", by_whom(by.as_ref()))
+        }
         Fact::TaskSettled => "task settled".to_owned(),
     };
     with_cause(words, event.note.detail.as_ref())

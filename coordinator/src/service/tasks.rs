@@ -1,12 +1,13 @@
 //! Starting and canceling tasks.
 
+use super::new_task::PlanOrigin;
 use super::{Code, Failure, Principal, Service, plans};
-use crate::base::{Badge, Caller, Digest, PlanName, TaskId, did_you_mean, to_json};
+use crate::base::{Caller, Digest, PlanName, TaskId, did_you_mean, to_json};
 use crate::ledger::{ChainId, Dedupe, LedgerError, Webhook};
-use crate::machine::{Asking, Request, Roster, TaskEnd};
-use crate::plan::{Diagnostic, Plan, Program, Severity, Source, json};
+use crate::machine::{Asking, Request, TaskEnd};
+use crate::plan::{Diagnostic, Plan, Source, json};
 use crate::registry::Catalogue;
-use crate::runtime::{NewTask, Order, RuntimeError, Until};
+use crate::runtime::{Order, RuntimeError, Until};
 use a2a_types::{Error, ErrorKind, Message};
 use schemars::JsonSchema;
 
@@ -22,9 +23,9 @@ pub(super) const ORDER_PATIENCE: Duration = Duration::from_secs(15);
 pub(crate) enum PlanChoice {
     Name(String),
     Source(Source),
-    /// A caller's own, which is held to bounds.
+    /// The text of a caller's own, which is held to bounds.
     #[serde(skip)]
-    Own(Source),
+    Own(String),
     /// The only stored plan.
     #[serde(skip)]
     Only,
@@ -98,8 +99,12 @@ impl Service {
         message.validate()?;
         let key = dedupe
             .then(|| Digest::of_fields(&[caller.as_str().as_bytes(), message.message_id.as_str().as_bytes()]).half());
-        let is_own = matches!(plan, PlanChoice::Own(_));
-        let is_inline = is_own || matches!(plan, PlanChoice::Source(_));
+        let origin = match plan {
+            PlanChoice::Own(_) => PlanOrigin::Own,
+            PlanChoice::Source(_) => PlanOrigin::File,
+            PlanChoice::Name(_) | PlanChoice::Only => PlanOrigin::Stored,
+        };
+        let is_inline = origin != PlanOrigin::Stored;
         let mut diagnostics = Vec::new();
         let (asked_for, plan) = match plan {
             PlanChoice::Source(source) => {
@@ -107,7 +112,7 @@ impl Service {
                 diagnostics = warnings;
                 (None, Ok(plan))
             }
-            PlanChoice::Own(source) => (None, Ok(Box::pin(self.compile_own(who, source)).await?)),
+            PlanChoice::Own(text) => (None, Ok(Box::pin(self.compile_own(who, text)).await?)),
             PlanChoice::Name(name) => {
                 let catalogue = self.catalogue_afresh_if(|catalogue| plans::find(catalogue, &name).is_err()).await?;
                 (Some(name.clone()), stored_plan(&catalogue, Some(&name)))
@@ -121,36 +126,21 @@ impl Service {
         let asked_for = plan.as_deref().map(identity).ok().or(asked_for);
 
         let gist = gist(&message);
-        let prepared = plan.and_then(|plan| {
-            if !who.is_operator() && !is_own {
-                who.check_plan(plan.name.as_str())?;
-            }
-            self.prepare(plan, (caller.clone(), who.badge()), |plan| {
-                Ok(Request::admit(message, plan)?.asked(asking, plan))
-            })
-        });
+        let admit = |plan: &Plan| Ok(Request::admit(message, plan)?.asked(asking, plan));
+        let prepared = async { self.new_task(who, plan?, origin, admit).await }.await;
         let (id, is_new) = match prepared {
             Ok(mut task) => {
                 let content = content_digest(gist, &identity(&task.program.root));
                 task.dedupe = key.map(|key| Dedupe { key, content });
                 task.webhook = webhook;
-                task.request.is_own = is_own;
-                if task.program.has_goals() {
-                    task.request.may_call = who.grant.may_call.clone().into();
-                }
-                task.request.plan = is_inline.then(|| Arc::clone(&task.program.root.document));
-                if let Some(context) = task.request.message.context_id.as_ref().filter(|_| task.program.uses_history())
-                {
-                    task.request.history = Some(Box::pin(self.history(caller, context)).await?);
-                }
                 match self.start_within_quota(who, task).await {
                     Ok(Err(RuntimeError::Ledger(LedgerError::Duplicate(first, then)))) => {
                         (same_task(first, then, content)?, false)
                     }
                     // A refusal says that nothing has started, which is not so for a request that is sent again.
-                    Ok(Err(refusal @ (RuntimeError::Busy(_) | RuntimeError::Draining))) => {
-                        (self.earlier_task(key, gist, asked_for).await?.ok_or(refusal)?, false)
-                    }
+                    Ok(Err(
+                        refusal @ (RuntimeError::Busy(_) | RuntimeError::OutOfMemory(_) | RuntimeError::Draining),
+                    )) => (self.earlier_task(key, gist, asked_for).await?.ok_or(refusal)?, false),
                     Err(refusal) => (self.earlier_task(key, gist, asked_for).await?.ok_or(refusal)?, false),
                     Ok(started) => (started?, true),
                 }
@@ -159,24 +149,6 @@ impl Service {
             Err(refusal) => (self.earlier_task(key, gist, asked_for).await?.ok_or(refusal)?, false),
         };
         Ok(Submitted { id, is_new, diagnostics })
-    }
-
-    pub(super) fn prepare(
-        &self,
-        plan: Arc<Plan>,
-        (caller, badge): (Caller, Badge),
-        admit: impl FnOnce(&Plan) -> Result<Request, Error>,
-    ) -> Result<NewTask, Failure> {
-        let (catalogue, name) = (self.runtime.registry.catalogue(), plan.name.clone());
-        let program = Program::link(plan, &*catalogue).and_then(|program| {
-            let mut problems = program.check_agents(&catalogue.snapshots).into_iter();
-            problems.find(|problem| problem.severity == Severity::Error).map_or(Ok(program), Err)
-        });
-        let mut program = program
-            .map_err(|problem| Code::BadPlan.because(format!("plan `{name}` cannot run: {}", problem.in_words())))?;
-        let roster = Roster::of(&program, &catalogue.snapshots, |name| catalogue.agents[name].id);
-        catalogue.bind(&mut program);
-        Ok(NewTask { request: admit(&program.root)?, program, roster, caller, badge, dedupe: None, webhook: None })
     }
 
     async fn earlier_task(

@@ -21,7 +21,7 @@ pub(super) fn tell(state: &State, Event { fact, .. }: &Event) {
         Fact::CommandUnreadable => {
             tracing::error!(task, plan, "a task is paused, because a command in its inbox cannot be read")
         }
-        Fact::TaskEnded { state: TaskEnd::Failed, reason } => {
+        Fact::TaskEnded { state: TaskEnd::Failed, reason, .. } => {
             tracing::info!(task, plan, reason = reason.map(|reason| reason.word()), "a task failed")
         }
         _ => tracing::debug!(

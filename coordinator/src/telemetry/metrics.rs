@@ -56,6 +56,7 @@ pub(crate) struct Metrics {
     registry: Arc<Registry>,
     started: Counters<1>,
     pub refused: Counter,
+    pub failed_authentications: Counter,
     tasks: Counters<2>,
     task_times: Times,
     children: Counters<2>,
@@ -75,6 +76,7 @@ pub(crate) struct Metrics {
 pub(crate) struct Readings {
     pub is_ready: bool,
     pub running: usize,
+    pub reserved_bytes: usize,
     pub plans: Vec<PlanName>,
     /// For each agent: the children that wait for it, those at it, and whether it is down, drifted and paused.
     pub agents: Vec<(AgentName, [i64; 5])>,
@@ -130,6 +132,12 @@ impl Metrics {
         Self {
             started: add(all, "tasks_started", "Tasks that were taken on", Family::default()),
             refused: add(all, "tasks_refused", "Tasks that were turned away, for lack of room", Counter::default()),
+            failed_authentications: add(
+                all,
+                "auth_failures",
+                "Requests that failed to authenticate",
+                Counter::default(),
+            ),
             tasks: add(all, "tasks", "Tasks that ended", Family::default()),
             task_times: add(all, "task_duration_seconds", "From a task's start to its end", times()),
             children: add(all, "children", "Children that ended", Family::default()),
@@ -220,6 +228,13 @@ impl Metrics {
         let mut gauges = Registry::with_prefix("muster");
         add(&mut gauges, "ready", "Whether it takes work", Gauge::<i64>::default()).set(now.is_ready.into());
         add(&mut gauges, "tasks_running", "Tasks in memory", Gauge::<i64>::default()).set(now.running as i64);
+        let reserved = add(
+            &mut gauges,
+            "memory_reserved_bytes",
+            "What large requests and tasks take now",
+            Gauge::<i64>::default(),
+        );
+        reserved.set(now.reserved_bytes as i64);
         let needing = add(&mut gauges, "tasks_needing", "Tasks in the ledger that need a person", Gauges::default());
         for (need, tasks) in &now.needing {
             needing.get_or_create(&[("need", Label::Word(need.word()))]).set((*tasks).into());

@@ -216,9 +216,9 @@ fn a_restored_task_that_was_denied_is_not_redriven_blindly() {
     office.settled(&task);
 
     let copy = crate::backups::restored_from(&office.muster, "copy.db");
-    let _server = copy.serve("");
-    until(|| copy.run_as(&office.boss, &format!("approvals show {id}")).stdout.contains("may have been sent"));
-    copy.run_as(&office.boss, &format!("approvals deny {id}")).exits(0);
+    let (boss, _server) = (copy.key("boss --replace"), copy.serve(""));
+    until(|| copy.run_as(&boss, &format!("approvals show {id}")).stdout.contains("may have been sent"));
+    copy.run_as(&boss, &format!("approvals deny {id}")).exits(0);
     assert_eq!(copy.task_once(|task| task["report"]["settled"] == true)["report"]["restored"], true);
     copy.run(&format!("tasks redrive {}", task.as_str().unwrap())).exits(3);
     copy.task_once(|task| task["state"] == "input_required" && task["report"]["unresolved"][0]["step"] == "s");
@@ -281,6 +281,18 @@ fn an_agents_approval_role_guards_every_call_whatever_the_plan_says() {
         office.as_boss(&format!("approve {}", next["id"].as_str().unwrap())).exits(0);
     }
     assert_eq!(office.settled(&task)["report"]["compensations"][0]["outcome"], "accepted");
+}
+
+#[test]
+fn an_approval_that_lets_a_message_go_after_its_role_was_lifted_says_so_and_is_recorded() {
+    let office = Office::with(Mock::answering(), "--approval-role boss", "steps: { s: { agent: a, expect: any } }", "");
+    let [(approved, first), (denied, second)] = [1, 2].map(|number| office.ask(json!(number)));
+    office.muster.add_agent("a", &format!("{} --replace", office.agent.url));
+    office.as_boss(&format!("approve {first}")).exits(0).says(&format!("approved {first}"));
+    office.as_boss(&format!("deny {second}")).exits(0);
+    assert_eq!([&approved, &denied].map(|id| office.settled(id)["state"].take()), ["completed", "failed"]);
+    assert_eq!(office.muster.events(&approved, "approval_granted")[0]["event"]["by"], "boss");
+    assert_eq!(office.agent.calls("Send").len(), 1);
 }
 
 #[test]

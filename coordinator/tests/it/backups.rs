@@ -32,7 +32,7 @@ fn a_backup_under_load_verifies_and_holds_every_task_that_had_been_answered() {
     muster.run("ledger backup copy.db").exits(2).says("there already");
     muster.run("ledger restore copy.db").exits(1).says("has a ledger already");
     muster.run("ledger restore p.yaml --data other").exits(2).says("not a backup");
-    muster.run("tasks list --data plain --database=").exits(0);
+    muster.run("keys create ann --data plain --database=").exits(0);
     muster.run("ledger restore plain/ledger.db --data other").exits(2).says("plain copy");
 
     let copy = restored_from(&muster, "copy.db");

@@ -90,9 +90,46 @@ fn a_cluster_key_keeps_the_signing_key_from_those_who_read_the_database() {
     muster.run("ledger seal kept.seal").exits(0);
     muster.run("ledger verify --seal kept.seal --data elsewhere").exits(0);
     assert!(!muster.stored().contains("PRIVATE KEY"));
-    for (key, words) in [("five four three two one", "is not the one"), ("", "is locked"), ("short", "16 characters")] {
+    for (key, code, words) in
+        [("five four three two one", 1, "is not the one"), ("", 2, "openssl rand"), ("short", 2, "16 characters")]
+    {
         muster.env[0].1 = key.into();
-        muster.run("serve --listen 127.0.0.1:0").exits(1).says(words);
+        muster.run("serve --listen 127.0.0.1:0").exits(code).says(words);
+    }
+}
+
+#[test]
+#[ignore = "needs PostgreSQL's server: add `-- --include-ignored`"]
+fn no_signing_key_is_stored_without_a_cluster_key_and_one_that_is_in_the_clear_is_encrypted() {
+    let mut muster = Muster::on(Some(SHARED.database()));
+    muster.env.push(("MUSTER_CLUSTER_KEY", String::new()));
+    muster.run("tasks list").exits(0);
+    muster.run("keys public").exits(1).says("a cluster needs MUSTER_CLUSTER_KEY");
+    assert_eq!(muster.sql("SELECT count(signing_key) FROM settings"), "0");
+
+    let pem = agent_card::SigningKey::generate().unwrap();
+    muster.sql(&format!("UPDATE settings SET signing_key = '{pem}'"));
+    muster.run("keys public").exits(1).says("a cluster needs MUSTER_CLUSTER_KEY");
+    muster.env.clear();
+    let published = muster.run("keys public").exits(0).says("encrypted now").json();
+    assert_eq!(published["keys"][0], json!(agent_card::SigningKey::from_pem(&pem).unwrap().public()));
+    assert!(!muster.stored().contains("PRIVATE KEY"));
+}
+
+#[test]
+#[ignore = "needs PostgreSQL's server: add `-- --include-ignored`"]
+fn no_content_is_in_the_statistics_of_a_new_or_a_migrated_database() {
+    let sampled = "SELECT count(*) FROM pg_stats WHERE schemaname = 'muster' \
+                   AND attname IN ('payload', 'salt', 'body', 'context', 'content', 'dedupe', 'secret', 'shown', 'signing_key')";
+    let old = Muster::on(Some(crate::recorded::recorded_database()));
+    old.sql("UPDATE nodes SET expires = now(); ANALYZE");
+    assert_ne!(old.sql(sampled), "0");
+    for muster in [old, Muster::on(Some(SHARED.database()))] {
+        muster.run_step("value: a canary").exits(0);
+        assert_eq!(muster.sql(sampled), "0");
+        muster.sql("ANALYZE");
+        assert_eq!(muster.sql(sampled), "0");
+        assert_eq!(muster.sql("SELECT count(*) FROM pg_stats WHERE tablename = 'chains' AND attname = 'state'"), "1");
     }
 }
 

@@ -83,6 +83,18 @@ fn a_deadline_that_meets_an_open_send_cancels_whatever_appears() {
 }
 
 #[test]
+fn an_error_is_no_proof_that_the_work_ended_while_its_task_cannot_be_looked_for() {
+    let agent = Mock::searchable(|call| match call.method.as_str() {
+        "ListTasks" if call.nth == 0 => cut(),
+        "ListTasks" => listing(call),
+        "GetTask" => reply(call, done(call.subject(), json!(call.subject()))),
+        _ => refuse(-32603, "it threw"),
+    });
+    assert_eq!(calling(&agent, "").run_step("agent: a, expect: any, retry: 3").exits(0).json()["result"]["s"], "ours");
+    assert_eq!(agent.calls("Send").len(), 1);
+}
+
+#[test]
 fn an_agent_that_dedupes_gets_the_same_message_again() {
     let script = |call: &Call| if call.nth == 0 { cut() } else { reply(call, done("t", json!(1))) };
     let promising = json!({"capabilities": {"extensions": [{"uri": REPORT, "params": {"dedupes": true}}]}});

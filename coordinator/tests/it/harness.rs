@@ -13,6 +13,8 @@ use tokio::runtime::Runtime;
 
 pub(crate) const REPORT: &str = "urn:muster:coordination:v1";
 
+const CLUSTER_KEY: &str = "the key of every test's cluster";
+
 pub(crate) static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| Runtime::new().unwrap());
 pub(crate) static HTTP: LazyLock<reqwest::Client> = LazyLock::new(|| {
     let builder = reqwest::Client::builder().no_proxy().tls_certs_only([]);
@@ -120,6 +122,10 @@ impl Process {
         self.0.as_ref().unwrap().id()
     }
 
+    pub(crate) fn has_ended(&mut self) -> bool {
+        self.0.as_mut().unwrap().try_wait().unwrap().is_some()
+    }
+
     pub(crate) fn signal(&self, name: &str) {
         let kill = format!("kill -s {name} {}", self.id());
         assert!(Command::new("sh").args(["-c", &kill]).status().unwrap().success());
@@ -219,7 +225,8 @@ impl Muster {
 
     fn command(&self, program: &str) -> Command {
         let mut command = Command::new(program);
-        command.current_dir(self.folder.path()).env_clear().envs(self.env.iter().cloned());
+        command.current_dir(self.folder.path()).env_clear().env("MUSTER_CLUSTER_KEY", CLUSTER_KEY);
+        command.envs(self.env.iter().cloned());
         command.envs(self.database.iter().map(|url| ("MUSTER_DATABASE", url)));
         command
     }
@@ -345,6 +352,13 @@ impl Server {
         let (status, body) = self.get(&format!("/api/v1{path}"), &[("authorization", &format!("Bearer {token}"))]);
         assert_eq!(status, 200, "{body}");
         body.parse().unwrap()
+    }
+
+    /// The sum over all its labels.
+    pub(crate) fn metric(&self, token: &str, name: &str) -> f64 {
+        let text = self.get("/metrics", &[("authorization", &format!("Bearer {token}"))]).1;
+        let lines = text.lines().filter(|line| line.split([' ', '{']).next() == Some(name));
+        lines.map(|line| line.rsplit(' ').next().unwrap().parse::<f64>().unwrap()).sum()
     }
 }
 

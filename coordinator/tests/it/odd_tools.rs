@@ -114,3 +114,13 @@ fn a_result_is_read_right_or_is_invalid_and_never_hangs_its_call() {
         }
     }
 }
+
+#[test]
+fn the_password_in_a_url_that_a_program_is_given_stays_out_of_the_record() {
+    let (mut muster, url) = (over_stdio(), "postgres://app:a-canary-password@db.example/app");
+    muster.env.push(("DATABASE_URL", url.into()));
+    muster.write("tagged", json!({"content": [{"type": "text", "text": url}]}).to_string());
+    muster.run("tools add t --replace --env PATH --env DATABASE_URL -- /bin/sh server.sh").exits(0);
+    muster.run_step("tool: t/tagged, send: {}, expect: any").exits(0).says("postgres://app:[redacted]@db.example");
+    assert!(!muster.stored().contains("a-canary-password"));
+}

@@ -39,7 +39,7 @@ fn trusting(muster: &Muster, issuer: &str, rest: &str) -> Server {
 #[ignore = "needs an OpenID provider: run conformance/peers/install, then add `-- --include-ignored`"]
 fn a_providers_tokens_name_callers_and_their_roles_across_a_rotation_of_its_key() {
     let (muster, provider, stranger) = (Muster::new(), peers::provider().unwrap(), peers::provider().unwrap());
-    let server = trusting(&muster, &provider.url, "roles_claim = 'access.roles'");
+    let server = trusting(&muster, &provider.url, "roles_claim = 'access.roles'\nsubjects = ['reader', 'admin']");
     let [reader, admin] = ["reader", "admin"].map(|client| token(&provider, client, AUDIENCE));
     let task = server.call_as(&reader, "SendMessage", message("m", json!({}))).1["task"].take();
     assert_eq!(task["artifacts"][0]["parts"][0]["data"]["s"], format!("{}#reader", provider.url));
@@ -71,8 +71,10 @@ fn a_token_with_no_or_the_wrong_algorithm_audience_issuer_or_time_is_refused() {
         (Muster::new(), json!({"keys": [key.public(), {"kty": "oct", "kid": "shared", "k": "c2VjcmV0"}]}));
     let keys = Json(set.clone());
     let issuer = host(|_| Router::new().fallback(async move || keys));
-    let (server, now) =
-        (trusting(&muster, &issuer, &format!("jwks_url = '{issuer}/keys'")), jiff::Timestamp::now().as_second());
+    let (server, now) = (
+        trusting(&muster, &issuer, &format!("jwks_url = '{issuer}/keys'\nany_subject = true")),
+        jiff::Timestamp::now().as_second(),
+    );
     let claims = |name: &str, value: Value| {
         let mut claims =
             json!({"iss": issuer, "aud": AUDIENCE, "sub": "alice", "exp": now + 3600, "roles": ["operator"]});
@@ -111,6 +113,46 @@ fn a_token_with_no_or_the_wrong_algorithm_audience_issuer_or_time_is_refused() {
     assert_eq!(server.call_as(&good, "ListTasks", json!({})).0, 200);
     // No claim gives roles unless the configuration names it.
     assert_eq!(server.get("/api/v1/tasks", &[("authorization", &format!("Bearer {good}"))]).0, 403);
+}
+
+#[test]
+fn a_table_says_who_may_call_and_a_token_must_meet_all_that_it_says() {
+    let key = SigningKey::from_pem(&SigningKey::generate().unwrap()).unwrap();
+    let keys = Json(json!({"keys": [key.public()]}));
+    let issuer = host(|_| Router::new().fallback(async move || keys));
+    let people = [
+        json!({"sub": "ann", "groups": ["boss"], "org": {"id": 7}, "team": ["red", "blue"]}),
+        json!({"sub": "bob", "groups": "clerk", "org": {"id": "7"}, "team": "red"}),
+        json!({"sub": "eve"}),
+    ];
+    for (who, admitted) in [
+        ("any_subject = true", [true, true, true]),
+        ("subjects = ['ann', 'bob']", [true, true, false]),
+        ("roles_claim = 'groups'\nroles = ['boss', 'owner']", [true, false, false]),
+        ("claims = { 'org.id' = 7 }", [true, false, false]),
+        ("claims = { team = ['red', 'green'] }", [true, true, false]),
+        ("subjects = ['bob', 'eve']\nclaims = { team = 'red' }", [false, true, false]),
+    ] {
+        let muster = Muster::new();
+        let server = trusting(&muster, &issuer, &format!("jwks_url = '{issuer}/keys'\n{who}"));
+        let is_admitted = |mut claims: Value| {
+            (claims["iss"], claims["aud"]) = (json!(issuer), json!(AUDIENCE));
+            claims["exp"] = json!(jiff::Timestamp::now().as_second() + 3600);
+            server.call_as(&key.token(&claims).unwrap(), "ListTasks", json!({})).0 == 200
+        };
+        assert_eq!(people.clone().map(is_admitted), admitted, "{who}");
+    }
+    for (who, why) in [
+        ("", "say who from"),
+        ("subjects = []", "`subjects` is empty"),
+        ("roles = ['boss']", "needs `roles_claim`"),
+        ("claims = { org.id = 7 }", "quote a name that has dots"),
+        ("any_subject = true\nsubjects = ['ann']", "contradicts"),
+    ] {
+        let muster = Muster::new();
+        muster.write("muster.toml", format!("[[oidc]]\nissuer = '{issuer}'\naudience = 'a'\n{who}"));
+        muster.run("serve --config muster.toml --listen 127.0.0.1:0").exits(2).says(why);
+    }
 }
 
 #[test]

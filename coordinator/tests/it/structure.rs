@@ -103,3 +103,22 @@ fn work_in_doubt_beneath_another_coordinator_is_not_tried_again() {
     );
     assert_eq!(agent.calls("Send").len(), 2);
 }
+
+#[test]
+fn a_partial_result_beneath_another_coordinator_is_partial_above_it_too() {
+    let agent = Mock::polled(|call| {
+        reply(call, if call.subject() == "bad" { task("t", "FAILED") } else { done("t", json!(1)) })
+    });
+    let inner = Muster::new();
+    inner.add_agent("a", &agent.url);
+    inner.add_plan("p", "steps: { s: { agent: a, expect: any, for_each: [good, bad], require: any } }");
+    let (server, outer) = (inner.serve(""), Muster::new());
+    outer.add_agent("team", &server.url);
+    let task = outer.run_step("agent: team, expect: any").exits(4).says("its own result is partial").json();
+    assert_eq!(
+        (&task["result"], &task["report"]["exceptions"][0]["agent"]),
+        (&json!({"s": {"s": [1]}}), &json!("team"))
+    );
+    outer.run(&format!("tasks redrive {}", task["id"].as_str().unwrap())).exits(4);
+    assert_eq!(agent.calls("Send").len(), 2);
+}

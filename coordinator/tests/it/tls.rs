@@ -30,8 +30,10 @@ fn one_coordinator_calls_another_over_mutual_tls_on_each_binding_as_its_own_call
     let (own, alice, front) = (parent.run("keys public").json(), parent.key("alice"), parent.serve(""));
     let issuer = own["issuer"].as_str().unwrap();
     let tls = "tls_cert = '../server.pem'\ntls_key = '../server.key'\ntls_client_ca = '../client-ca.pem'";
-    let oidc =
-        format!("[[oidc]]\nissuer = '{issuer}'\naudience = 'a'\njwks_url = '{}/.well-known/jwks.json'", front.url);
+    let oidc = format!(
+        "[[oidc]]\nissuer = '{issuer}'\naudience = 'a'\nany_subject = true\njwks_url = '{}/.well-known/jwks.json'",
+        front.url
+    );
     let server = child.write("etc/muster.toml", format!("{tls}\n{oidc}")).serve("--config etc/muster.toml");
     assert!(server.url.starts_with("https://"));
     child.add_plan("p", "steps: { s: { value: '${{ task.caller }}' } }");

@@ -81,6 +81,9 @@ pub(in crate::cli) enum LedgerCommand {
         /// The database has gone back in time by its own means, so put its open work in doubt
         #[arg(long, conflicts_with = "file")]
         in_place: bool,
+        /// Let its callers' keys work, although some may have been revoked since the backup was made
+        #[arg(long)]
+        keep_keys: bool,
     },
     /// Copy the data directory's ledger into an empty `--database`, open tasks included, and verify the copy
     Move,

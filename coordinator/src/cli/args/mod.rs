@@ -14,10 +14,11 @@ pub(super) use accounts::{ContextsCommand, UsageArgs};
 pub(super) use evidence::{ApprovalsCommand, DecideArgs, LedgerCommand, VerifyArgs};
 pub(super) use providers::{AddModelArgs, AddToolsArgs, ModelsCommand, TermsArgs, ToolsCommand};
 pub(super) use registry::{AddAgentArgs, AgentsCommand, ApplyArgs, CardArgs, CardCommand, KeysCommand};
-pub(super) use serving::{ServeArgs, older_protocol};
+pub(super) use serving::{ServeArgs, memory_size, older_protocol};
 pub(super) use tasks::{RunArgs, Settle, TasksCommand};
 
 use crate::base::{PlanName, parse_duration};
+use clap::parser::ValueSource;
 use clap::{Args, CommandFactory, FromArgMatches, Parser, Subcommand};
 use std::path::PathBuf;
 use std::time::Duration;
@@ -38,6 +39,9 @@ pub(super) struct Common {
     /// The data directory
     #[arg(long, global = true, env = "MUSTER_DATA", default_value = ".muster", value_name = "DIR")]
     pub data: PathBuf,
+    /// The user has named it, and has not left it to the default.
+    #[arg(skip)]
+    pub is_data_named: bool,
     /// Use the coordinator at this URL, as MUSTER_TOKEN
     #[arg(long, global = true, value_name = "URL", value_parser = http_url)]
     pub server: Option<Url>,
@@ -135,7 +139,10 @@ impl Cli {
     }
 
     pub(super) fn read() -> Self {
-        Self::from_arg_matches(&Self::described().get_matches()).unwrap_or_else(|error| error.exit())
+        let matches = Self::described().get_matches();
+        let mut cli = Self::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
+        cli.common.is_data_named = matches.value_source("data") != Some(ValueSource::DefaultValue);
+        cli
     }
 }
 

@@ -170,9 +170,12 @@ pub(in crate::cli) enum KeysCommand {
         /// When it stops working: a duration such as 90d, a date, or a time with its offset [default: never]
         #[arg(long, value_name = "WHEN", value_parser = moment)]
         expires: Option<Timestamp>,
-        /// Take the place of the name's present key; its tasks go on
+        /// Take the place of the name's present key; its tasks go on, and its limits stay unless they are named
         #[arg(long)]
         replace: bool,
+        /// Drop the present key's limits
+        #[arg(long, requires = "replace")]
+        lift_limits: bool,
     },
     /// List the keys, without their tokens
     List,

@@ -4,11 +4,14 @@ use super::http_url;
 use crate::base::parse_duration;
 use a2a_server::Allowance;
 use a2a_types::ProtocolVersion;
+use bytesize::ByteSize;
 use clap::Args;
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
 use std::time::Duration;
 use url::Url;
+
+const LEAST_MEMORY: ByteSize = ByteSize::mb(64);
 
 #[derive(Args, Default)]
 pub(in crate::cli) struct ServeArgs {
@@ -27,6 +30,9 @@ pub(in crate::cli) struct ServeArgs {
     /// Refuse new tasks while this many are running [default: 20000]
     #[arg(long, value_name = "N", value_parser = crate::base::one_or_more::<NonZeroUsize>)]
     pub max_tasks: Option<NonZeroUsize>,
+    /// The memory to keep within, such as 2GiB [default: three quarters of the container's or the machine's]
+    #[arg(long, value_name = "SIZE", value_parser = memory_size)]
+    pub max_memory: Option<usize>,
     /// How often to check agents' cards for drift, unless their caching headers name a time [default: 5m]
     #[arg(long, value_name = "TIME", value_parser = parse_duration)]
     pub card_check: Option<Duration>,
@@ -60,6 +66,13 @@ pub(in crate::cli) struct ServeArgs {
     /// Make a new task for each message, even if an anonymous caller reuses a messageId
     #[arg(long)]
     pub no_dedupe: bool,
+}
+
+pub(in crate::cli) fn memory_size(text: &str) -> Result<usize, String> {
+    match text.trim().parse::<ByteSize>() {
+        Ok(size) if size >= LEAST_MEMORY => Ok(size.0 as usize),
+        _ => Err("expected a size of 64MB or more, with its unit, such as 512MiB or 2GiB".into()),
+    }
 }
 
 pub(in crate::cli) fn older_protocol(text: &str) -> Result<ProtocolVersion, String> {

@@ -138,6 +138,9 @@ pub(in crate::cli) enum TasksCommand {
         /// The child's id, if several wait
         #[arg(long, value_name = "ID")]
         child: Option<String>,
+        /// The attempt that this is about; needed if the child has been resolved before
+        #[arg(long, value_name = "N")]
+        attempt: Option<usize>,
         /// It happened, and this is its result, as JSON
         #[arg(long, value_name = "JSON", allow_hyphen_values = true, value_parser = crate::plan::json::parse)]
         happened: Option<Value>,

@@ -112,11 +112,11 @@ async fn start(Program { path, arguments, folder, env }: &Program) -> Result<Ses
         };
         let value = value
             .map_err(|_| Fault::plain(format!("the variable {name:.100} is not set where the coordinator runs")))?;
-        proof = if SECRET_NAMES.iter().any(|word| name.to_uppercase().contains(word)) {
-            proof.hiding(&value)
-        } else {
-            proof
-        };
+        if SECRET_NAMES.iter().any(|word| name.to_uppercase().contains(word)) {
+            proof = proof.hiding(&value);
+        } else if let Some(password) = value.parse::<url::Url>().ok().as_ref().and_then(url::Url::password) {
+            proof = proof.hiding(password);
+        }
         command.env(name, value);
     }
     let mut command = CommandWrap::from(command);

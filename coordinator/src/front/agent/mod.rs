@@ -4,6 +4,7 @@ mod sending;
 mod streaming;
 
 use crate::base::{Caller, TaskId};
+use crate::front::intake::{RequestRoom, Upload};
 use crate::front::task::{self, Parts};
 use crate::front::updates::Updates;
 use crate::front::{Front, guard, outbox};
@@ -25,6 +26,9 @@ use std::sync::Arc;
 use std::time::Duration;
 use streaming::has_ended;
 
+/// A page of `ListTasks` ends with the task that takes it past this much memory.
+const MAX_PAGE_BYTES: usize = 16 << 20;
+
 pub(super) async fn coordinator(State(front): State<Arc<Front>>, request: Request) -> Response {
     answer(front, None, request).await
 }
@@ -38,7 +42,7 @@ pub(super) async fn plan(State(front): State<Arc<Front>>, Path(plan): Path<OfPla
     answer(front, Some(plan.name), request).await
 }
 
-async fn answer(front: Arc<Front>, plan: Option<String>, request: Request) -> Response {
+async fn answer(front: Arc<Front>, plan: Option<String>, mut request: Request) -> Response {
     let (headers, host) = (request.headers(), guard::host(&request).to_owned());
     let trace = guard::header(headers, "traceparent")
         .and_then(|parent| Trace::parse(parent, guard::header(headers, "tracestate")));
@@ -46,10 +50,19 @@ async fn answer(front: Arc<Front>, plan: Option<String>, request: Request) -> Re
         Ok(who) => who,
         Err(refusal) => return Incoming::turn_away(request, to_a2a(refusal)),
     };
+    let upload = match Upload::admit(&front.service.runtime, &who.caller, &mut request).await {
+        Ok(upload) => upload,
+        Err(refusal) => return Incoming::turn_away(request, to_a2a(refusal)),
+    };
     let incoming = match Incoming::read(request).await {
         Ok(incoming) => incoming,
         Err(refusal) => return *refusal,
     };
+    let room = match front.service.runtime.memory.room_to_parse(incoming.params()).await {
+        Ok(room) => RequestRoom::new(room),
+        Err(refusal) => return incoming.refuse(to_a2a(refusal)),
+    };
+    drop(upload);
     // A gRPC address has no path, so there the tenant names the plan.
     let plan = match (plan, incoming.tenant()) {
         (Some(plan), Some(tenant)) if plan != tenant => {
@@ -58,7 +71,7 @@ async fn answer(front: Arc<Front>, plan: Option<String>, request: Request) -> Re
         }
         (plan, tenant) => plan.or(tenant.map(str::to_owned)),
     };
-    let call = Call { front, plan, host, who, trace, version: incoming.dialect().version() };
+    let call = Call { front, plan, host, who, trace, room, version: incoming.dialect().version() };
     incoming.answer(&call.front.offer, &call).await
 }
 
@@ -70,6 +83,7 @@ struct Call {
     who: Principal,
     trace: Option<Trace>,
     version: ProtocolVersion,
+    room: RequestRoom,
 }
 
 fn to_a2a(failure: impl Into<Failure>) -> Error {
@@ -199,28 +213,25 @@ impl Handler for Call {
         }
         let parts =
             Parts { history: request.history_length.unwrap_or(0) as usize, artifacts: request.include_artifacts };
-        let mut tasks = Vec::new();
-        for summary in page.tasks {
-            match self
-                .front
-                .service
-                .runtime
-                .look(summary.id, Until::Now, move |state| task::snapshot(state, parts))
-                .await
-            {
-                Ok(task) => tasks.push(task),
+        let (mut tasks, mut bytes, mut next) = (Vec::new(), 0, page.next);
+        let mut listed = page.tasks.into_iter();
+        while let Some(summary) = listed.next() {
+            match self.front.snapshots.of(&self.front.service.runtime, &summary, parts).await {
+                Ok(snapshot) => {
+                    bytes += snapshot.bytes;
+                    tasks.push(snapshot.task);
+                }
                 // One damaged task must not hide the others.
                 Err(error @ crate::runtime::RuntimeError::Damaged(..)) => tracing::error!("{error}"),
                 Err(crate::runtime::RuntimeError::Erased(_)) => {}
                 Err(error) => return Err(to_a2a(error)),
             }
+            if bytes > MAX_PAGE_BYTES && listed.len() > 0 {
+                next = Some(summary.cursor);
+                break;
+            }
         }
-        Ok(ListTasksResponse {
-            tasks,
-            next_page_token: page.next.unwrap_or_default(),
-            page_size,
-            total_size: page.total,
-        })
+        Ok(ListTasksResponse { tasks, next_page_token: next.unwrap_or_default(), page_size, total_size: page.total })
     }
 
     async fn cancel_task(&self, request: CancelTaskRequest) -> Result<Task, Error> {
@@ -272,7 +283,8 @@ impl Handler for Call {
                 "the extended card needs a bearer token, such as the operator's",
             ));
         }
-        let card = self.front.card(self.plan.as_deref(), &self.host, Some(&self.who)).map_err(to_a2a)?;
-        card.ok_or_else(|| Error::new(ErrorKind::ExtendedAgentCardNotConfigured, "there is no such plan"))
+        let card = self.front.card(self.plan.as_deref(), &self.host, Some(&self.who)).await.map_err(to_a2a)?;
+        card.map(|built| built.card.clone())
+            .ok_or_else(|| Error::new(ErrorKind::ExtendedAgentCardNotConfigured, "there is no such plan"))
     }
 }

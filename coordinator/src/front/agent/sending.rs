@@ -53,6 +53,7 @@ impl Call {
                 self.start(message, asking, webhook.as_deref()).await?
             }
         };
+        self.room.give_back();
         if let Some(config) = webhook.filter(|_| effect != Effect::Started) {
             Box::pin(self.add_webhook(id, &config)).await.map_err(|error| self.after_sending(error))?;
         }
@@ -71,7 +72,7 @@ impl Call {
         let answering = Answering { child: named("child"), question: named("question").map(Into::into), message };
         self.front
             .service
-            .reply(id, answering, self.dedupes())
+            .reply(&self.who.caller, id, answering, self.dedupes())
             .await
             .map(|()| id)
             .map_err(|failure| self.refusal(failure))
@@ -92,13 +93,7 @@ impl Call {
             message.metadata.get(COORDINATION_URI).and_then(|block| block.get("plan")).filter(|plan| !plan.is_null());
         let plan = match (self.plan.as_deref(), skill) {
             (None, None) if let Some(plan) = own => {
-                let text = plan.as_str().map_or_else(|| plan.to_string(), str::to_owned);
-                PlanChoice::Own(crate::plan::Source {
-                    file: "plan".into(),
-                    text,
-                    schemas: Default::default(),
-                    unreadable: Default::default(),
-                })
+                PlanChoice::Own(plan.as_str().map_or_else(|| plan.to_string(), str::to_owned))
             }
             _ if own.is_some() => {
                 return Err(Error::invalid_field(

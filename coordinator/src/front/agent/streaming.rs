@@ -2,6 +2,7 @@
 
 use super::{Call, to_a2a};
 use crate::base::TaskId;
+use crate::front::subscription::Subscription;
 use crate::front::updates::Updates;
 use crate::runtime::Until;
 use a2a_server::{Event, Events};
@@ -33,15 +34,14 @@ impl Call {
     /// `first`, and then each update `until` the task pauses, or ends, or the caller's key no longer holds.
     pub(super) fn stream_from(&self, first: Option<Event>, updates: Updates, until: Until) -> Events {
         let asker = Arc::new((self.who.clone(), Arc::clone(&self.front)));
-        let events = stream::try_unfold(Some((first, updates, asker)), move |place| async move {
-            let Some((mut event, mut updates, asker)) = place else { return Ok(None) };
-            if event.is_none() {
-                event = updates.next().await.map_err(to_a2a)?;
-            }
+        let updates = Subscription::new(Arc::clone(&self.front), first, updates);
+        let events = stream::try_unfold(Some((updates, asker)), move |place| async move {
+            let Some((mut updates, asker)) = place else { return Ok(None) };
+            let event = updates.next().await.map_err(to_a2a)?;
             asker.0.check(&asker.1.service.runtime.registry.catalogue()).map_err(to_a2a)?;
             let status = event.as_ref().and_then(|event| event.body.status());
             let goes_on = until != Until::Paused || !status.is_some_and(|status| status.state.is_interrupted());
-            Ok(event.map(|event| (event, goes_on.then_some((None, updates, asker)))))
+            Ok(event.map(|event| (event, goes_on.then_some((updates, asker)))))
         });
         events.boxed()
     }

@@ -63,7 +63,7 @@ impl Postgres {
         };
         let total = if filter.uncounted { "0::bigint" } else { &total };
         let sql = format!(
-            "SELECT total, key, id, caller, plan, context, state, updated, owner IS NULL, needs, spent \
+            "SELECT total, key, id, caller, plan, context, state, updated, owner IS NULL, needs, spent, length \
              FROM (SELECT {total}) AS counted (total) LEFT JOIN (SELECT {page}) AS page ON true {in_order}"
         );
         let [caller, plan, state, context] = [&filter.caller, &filter.plan, &filter.state, &filter.context]
@@ -89,6 +89,7 @@ fn listed(row: &Row) -> Option<Listed> {
         settled: row.get(8),
         needs: count(row, 9) as u8,
         spent: row.get(10),
+        length: count(row, 11),
         place: Cursor(row.get(7), key),
     })
 }

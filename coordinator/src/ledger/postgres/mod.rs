@@ -103,17 +103,27 @@ impl Postgres {
         self.shared.ask(sql, params).await
     }
 
-    /// The cluster's signing key, which becomes what `make` gives if there is none yet.
+    /// The cluster's signing key as it is stored, after any change that `replace` gives for it.
     pub(crate) async fn signing_key<E: From<LedgerError>>(
         &self,
-        make: impl FnOnce() -> Result<String, E>,
-    ) -> Result<String, E> {
-        let key = |rows: Vec<Row>| rows.first().and_then(|row| row.get(0));
-        if let Some(key) = key(self.ask("SELECT signing_key FROM muster.settings", &[]).await?) {
-            return Ok(key);
+        replace: impl FnOnce(Option<&str>) -> Result<Option<String>, E>,
+    ) -> Result<Option<String>, E> {
+        let key = |rows: Vec<Row>| rows.first().and_then(|row| row.get::<_, Option<String>>(0));
+        let old = key(self.ask("SELECT signing_key FROM muster.settings", &[]).await?);
+        let Some(new) = replace(old.as_deref())? else { return Ok(old) };
+        // If another node gets there first, its key stands.
+        let sql = "UPDATE muster.settings \
+                   SET signing_key = CASE WHEN signing_key IS NOT DISTINCT FROM $1 THEN $2 ELSE signing_key END \
+                   RETURNING signing_key";
+        let stored = key(self.ask(sql, params![old.as_deref(), new.as_str()]).await?);
+        if old.is_some() {
+            // This takes the old row out of the table's file. It is skipped while a dump has the table open.
+            self.ask("VACUUM (FULL, SKIP_LOCKED) muster.settings", &[]).await?;
+            tracing::warn!(
+                "the signing key is encrypted now; the database's earlier backups still hold it in the clear"
+            );
         }
-        let sql = "UPDATE muster.settings SET signing_key = coalesce(signing_key, $1) RETURNING signing_key";
-        Ok(key(self.ask(sql, params![make()?.as_str()]).await?).unwrap_or_default())
+        Ok(stored)
     }
 }
 

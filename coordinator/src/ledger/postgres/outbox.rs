@@ -5,7 +5,8 @@ use super::change::WebhookRow;
 use super::line::params;
 use super::read::{chain, count, text};
 use crate::base::{Moment, to_json};
-use crate::ledger::{Delivered, Delivery, LedgerError, Position, Webhook, WebhookKey};
+use crate::ledger::{Delivered, Delivery, DueWebhook, LedgerError, Position, Webhook, WebhookKey};
+use tokio_postgres::Row;
 
 /// `$1` is this node.
 const IS_FREE: &str = "NOT EXISTS (SELECT FROM muster.nodes WHERE nodes.id = courier AND nodes.id <> $1)";
@@ -41,10 +42,17 @@ impl Postgres {
         &self,
         now: Moment,
         most: usize,
-    ) -> Result<Vec<WebhookKey>, LedgerError> {
-        let sql = format!("SELECT key FROM muster.webhooks WHERE due <= $2 AND {IS_FREE} ORDER BY due LIMIT $3");
-        let rows = self.ask(&sql, params![self.me(), now.0, most as i64]).await?;
-        Ok(rows.iter().map(|row| WebhookKey(row.get(0))).collect())
+        except: &[String],
+    ) -> Result<Vec<DueWebhook>, LedgerError> {
+        let sql = format!(
+            "SELECT key, caller FROM muster.webhooks, \
+             LATERAL (SELECT caller FROM muster.chains WHERE chains.key = chain LIMIT 1) AS chains \
+             WHERE due <= $2 AND {IS_FREE} AND caller <> ALL ($4) ORDER BY due LIMIT $3"
+        );
+        let except: Vec<_> = except.iter().map(String::as_bytes).collect();
+        let rows = self.ask(&sql, params![self.me(), now.0, most as i64, except]).await?;
+        let due = |row: &Row| DueWebhook { key: WebhookKey(row.get(0)), caller: text(row, 1).unwrap_or_default() };
+        Ok(rows.iter().map(due).collect())
     }
 
     pub(in crate::ledger) async fn delivery(

@@ -179,6 +179,17 @@ impl Postgres {
         Ok(self.ask(&sql, &[]).await?.iter().map(position).collect())
     }
 
+    pub(in crate::ledger) async fn set_aside(&self, at: Position, needs: u8) -> Read<bool> {
+        let sql =
+            "UPDATE muster.chains SET owner = -1, wake = NULL, needs = $1 WHERE key = $2 AND owner = $3 RETURNING key";
+        let owner = at.owner.map(|owner| owner.0);
+        Ok(!self.ask(sql, params![i64::from(needs), at.row.key, owner]).await?.is_empty())
+    }
+
+    pub(in crate::ledger) async fn take_back_set_aside(&self) -> Read<()> {
+        self.ask("UPDATE muster.chains SET owner = 1 WHERE owner = -1", &[]).await.map(drop)
+    }
+
     pub(in crate::ledger) async fn older_than(&self, time: Moment, most: u32) -> Read<Vec<Position>> {
         let sql = format!(
             "SELECT {POSITION} FROM (SELECT DISTINCT caller, plan, state FROM muster.tallies) AS kind, \

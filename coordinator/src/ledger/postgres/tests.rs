@@ -84,10 +84,10 @@ async fn a_webhook_and_an_agents_places_are_one_nodes_until_it_lets_go() {
 
     let at = one.append(append(new_task(None), 1, 1)).await.unwrap();
     one.put_webhook(at, Webhook { id: "w".into(), shown: "".into(), secret: "s".into(), first: 1 }, 1).await.unwrap();
-    let key = one.due_webhooks(Moment(9), 5).await.unwrap()[0];
+    let key = one.due_webhooks(Moment(9), 5, &[]).await.unwrap()[0].key;
     other.note_delivery(key, "s", Delivered::Finally).await.unwrap();
     assert!(
-        other.due_webhooks(Moment(9), 5).await.unwrap().is_empty()
+        other.due_webhooks(Moment(9), 5, &[]).await.unwrap().is_empty()
             && other.delivery(key, Moment(9)).await.unwrap().is_none()
     );
     one.leave().await;

@@ -53,7 +53,7 @@ impl Sqlite {
             format!("SELECT count(*) FROM chains WHERE {chains}")
         };
         let page = format!(
-            "SELECT key, id, caller, plan, context, state, updated, owner IS NULL, needs, spent \
+            "SELECT key, id, caller, plan, context, state, updated, owner IS NULL, needs, spent, length \
              FROM chains JOIN kinds USING (kind) \
              WHERE key IN (SELECT key FROM chains WHERE {chains} AND (updated, key) {beyond} (?, ?) \
                            ORDER BY updated {order}, key {order} LIMIT ?) \
@@ -83,6 +83,7 @@ fn listed(row: &Row<'_>) -> rusqlite::Result<Listed> {
         settled: row.get(7)?,
         needs: row.get::<_, Option<u8>>(8)?.unwrap_or(0),
         spent: row.get(9)?,
+        length: row.get(10).unwrap_or(0),
         place: Cursor(row.get(6)?, row.get(0)?),
     })
 }

@@ -2,6 +2,7 @@
 
 mod kinds;
 mod list;
+mod log;
 mod marks;
 mod outbox;
 mod owners;
@@ -16,6 +17,7 @@ use owners::Owner;
 use rusqlite::{Connection, ErrorCode};
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
+use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 use tokio::sync::{mpsc, oneshot};
@@ -32,6 +34,8 @@ pub(crate) struct Sqlite {
     queue: mpsc::Sender<write::Job>,
     _writer: Thread,
     owner: Owner,
+    /// An erasure could not empty the log.
+    holds_erased_pages: AtomicBool,
 }
 
 type Query = Box<dyn FnOnce(&Connection) + Send>;
@@ -104,7 +108,7 @@ impl Sqlite {
         prepare::prepare(&mut connection, &owner)?;
         let (queries, readers) = spawn_readers(&file)?;
         let (queue, writer) = write::spawn(connection);
-        Ok(Self { queries, _readers: readers, queue, _writer: writer, owner })
+        Ok(Self { queries, _readers: readers, queue, _writer: writer, owner, holds_erased_pages: false.into() })
     }
 
     pub(super) fn me(&self) -> OwnerId {
@@ -155,6 +159,18 @@ impl Drop for Thread {
 fn connect(file: &Path) -> rusqlite::Result<Connection> {
     let connection = Connection::open(file)?;
     connection.busy_timeout(BUSY_TIMEOUT)?;
+    // On macOS a plain `fsync` leaves the data in the drive's cache. Elsewhere this changes nothing.
+    connection.pragma_update(None, "fullfsync", true)?;
     connection.set_prepared_statement_cache_capacity(48);
     Ok(connection)
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn each_connection_asks_for_a_full_flush() {
+        let folder = tempfile::tempdir().unwrap();
+        let connection = super::connect(&folder.path().join("ledger.db")).unwrap();
+        assert!(connection.pragma_query_value(None, "fullfsync", |row| row.get::<_, bool>(0)).unwrap());
+    }
 }

@@ -2,10 +2,10 @@
 
 use super::Sqlite;
 use super::read::chain;
-use crate::base::Moment;
-use crate::ledger::{Delivered, Delivery, LedgerError, Position, Webhook, WebhookKey};
+use crate::base::{Moment, to_json};
+use crate::ledger::{Delivered, Delivery, DueWebhook, LedgerError, Position, Webhook, WebhookKey};
 use rusqlite::types::Value;
-use rusqlite::{OptionalExtension, Row, Transaction, params, params_from_iter};
+use rusqlite::{OptionalExtension, Row, Transaction, params_from_iter};
 
 /// One that is given again as it was goes on from where it is.
 const PUT: &str = "INSERT INTO webhooks (chain, id, shown, secret, first, due) SELECT ?1, ?2, ?3, ?4, ?5, 0 \
@@ -52,11 +52,14 @@ impl Sqlite {
         &self,
         now: Moment,
         most: usize,
-    ) -> Result<Vec<WebhookKey>, LedgerError> {
-        let (sql, key) = ("SELECT key FROM webhooks WHERE due <= ? ORDER BY due LIMIT ?", |row: &Row<'_>| {
-            row.get(0).map(WebhookKey)
-        });
-        self.read(move |db| db.prepare_cached(sql)?.query_map(params![now.0, most as i64], key)?.collect()).await
+        except: &[String],
+    ) -> Result<Vec<DueWebhook>, LedgerError> {
+        let sql = "SELECT webhooks.key, coalesce(caller, '') AS who \
+                   FROM webhooks CROSS JOIN chains ON chains.key = chain LEFT JOIN kinds USING (kind) \
+                   WHERE due <= ? AND who NOT IN (SELECT value FROM json_each(?)) ORDER BY due LIMIT ?";
+        let values = (now.0, to_json(&except), most as i64);
+        let due = |row: &Row<'_>| Ok(DueWebhook { key: WebhookKey(row.get(0)?), caller: row.get(1)? });
+        self.read(move |db| db.prepare_cached(sql)?.query_map(values, due)?.collect()).await
     }
 
     pub(in crate::ledger) async fn delivery(

@@ -63,6 +63,7 @@ fn configure(connection: &Connection) -> Result<(), LedgerError> {
     }
     // A webhook's secrets must not stay in the file's free space.
     connection.pragma_update(None, "secure_delete", true)?;
+    connection.pragma_update(None, "journal_size_limit", super::log::LONGEST_LOG)?;
     // Under load the same few pages are rewritten by every commit, so a longer log saves copying them again and again.
     Ok(connection.pragma_update(None, "wal_autocheckpoint", CHECKPOINT_PAGES)?)
 }

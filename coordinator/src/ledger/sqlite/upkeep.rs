@@ -15,6 +15,7 @@ pub(super) fn wipe(db: &Transaction<'_>, chain: i64) -> rusqlite::Result<()> {
         // leave copies of those where no later erasure would reach.
         "UPDATE records SET salt = zeroblob(16), payload = zeroblob(octet_length(payload)) WHERE chain = ? AND payload IS NOT NULL",
         "DELETE FROM webhooks WHERE chain = ?",
+        "DELETE FROM marks WHERE chain = ?",
     ] {
         db.prepare_cached(sql)?.execute([chain])?;
     }
@@ -22,11 +23,13 @@ pub(super) fn wipe(db: &Transaction<'_>, chain: i64) -> rusqlite::Result<()> {
 }
 
 impl Sqlite {
-    pub(in crate::ledger) async fn forget_old_pages(&self) -> Result<bool, LedgerError> {
-        self.read(|db| {
-            db.query_row("PRAGMA wal_checkpoint(TRUNCATE)", [], |row| row.get::<_, bool>(0).map(|busy| !busy))
-        })
-        .await
+    pub(in crate::ledger) async fn set_aside(&self, at: Position, needs: u8) -> Result<bool, LedgerError> {
+        let sql = "UPDATE chains SET owner = -1, wake = NULL, needs = ? WHERE key = ? AND owner = ?";
+        self.execute(sql, vec![needs.into(), at.row.key.into(), at.owner.map(|owner| owner.0).into()]).await
+    }
+
+    pub(in crate::ledger) async fn take_back_set_aside(&self) -> Result<(), LedgerError> {
+        self.execute("UPDATE chains SET owner = 1 WHERE owner = -1", Vec::new()).await.map(drop)
     }
 
     pub(in crate::ledger) async fn older_than(&self, time: Moment, most: u32) -> Result<Vec<Position>, LedgerError> {

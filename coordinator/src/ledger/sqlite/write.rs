@@ -1,7 +1,7 @@
 //! Group commit: one thread puts whatever is waiting, from all tasks, into one transaction.
 
 use super::kinds::{self, Tally};
-use super::{Sqlite, Thread, marks, outbox, read, upkeep};
+use super::{Sqlite, Thread, log, marks, outbox, read, upkeep};
 use crate::ledger::batch::{self, Linked, Pacer, QUEUE};
 use crate::ledger::{Append, ChainId, Head, Hold, LedgerError, Listing, OwnerId, Position, Record, RowRef, Target};
 use rusqlite::types::Value;
@@ -21,6 +21,8 @@ enum Write {
     Records(Linked),
     /// It is refused as fenced if it changes no row.
     Statement(&'static str, Vec<Value>),
+    /// It runs after the commit that it comes with, and is refused as fenced if the log is in use.
+    TruncateLog,
 }
 
 impl Sqlite {
@@ -35,7 +37,16 @@ impl Sqlite {
 
     /// Commits one statement, and says whether it changed anything.
     pub(super) async fn execute(&self, sql: &'static str, values: Vec<Value>) -> Result<bool, LedgerError> {
-        match self.submit(Write::Statement(sql, values)).await {
+        self.attempt(Write::Statement(sql, values)).await
+    }
+
+    /// Says whether the log is empty now.
+    pub(super) async fn truncate_log(&self) -> Result<bool, LedgerError> {
+        self.attempt(Write::TruncateLog).await
+    }
+
+    async fn attempt(&self, write: Write) -> Result<bool, LedgerError> {
+        match self.submit(write).await {
             Err(LedgerError::Fenced) => Ok(false),
             written => written.map(|_| true),
         }
@@ -55,15 +66,25 @@ pub(super) fn spawn(mut connection: Connection) -> (mpsc::Sender<Job>, Thread) {
         let mut pacer = Pacer::default();
         while let Some(first) = jobs.blocking_recv() {
             let (batch, is_full) = batch::fill(first, &mut jobs, |job| job.write.bytes());
+            let (truncations, batch): (Vec<_>, Vec<_>) =
+                batch.into_iter().partition(|job| matches!(job.write, Write::TruncateLog));
             let outcomes = commit(&mut connection, &batch);
             let pause = pacer.pause_after(batch.iter().filter_map(|job| job.write.append()), is_full);
             for (job, outcome) in batch.into_iter().zip(outcomes) {
                 let _ = job.done.send(outcome);
             }
+            if !truncations.is_empty() {
+                let outcome = log::truncate(&connection).map_err(LedgerError::from).and_then(done_or_fenced);
+                truncations.into_iter().for_each(|job| _ = job.done.send(outcome.clone()));
+            }
             std::thread::sleep(pause);
         }
     });
     (queue, thread)
+}
+
+fn done_or_fenced(is_done: bool) -> Written {
+    is_done.then(RowRef::default).ok_or(LedgerError::Fenced)
 }
 
 fn commit(connection: &mut Connection, batch: &[Job]) -> Vec<Written> {
@@ -95,6 +116,7 @@ impl Write {
     fn bytes(&self) -> usize {
         match self {
             Self::Records(write) => write.bytes(),
+            Self::TruncateLog => 0,
             Self::Statement(_, values) => {
                 values.iter().map(|value| if let Value::Text(text) = value { text.len() } else { 0 }).sum()
             }
@@ -107,8 +129,9 @@ impl Write {
             Self::Records(write) => write,
             Self::Statement(sql, values) => {
                 let has_changed = db.prepare_cached(sql)?.execute(params_from_iter(values))? > 0;
-                return Ok(has_changed.then(RowRef::default).ok_or(LedgerError::Fenced));
+                return Ok(done_or_fenced(has_changed));
             }
+            Self::TruncateLog => return Ok(done_or_fenced(false)),
         };
         let written = match &append.target {
             Target::New(chain, listing, _) => add_chain(db, *chain, listing, append, head, me)?,

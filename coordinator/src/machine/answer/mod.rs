@@ -66,6 +66,9 @@ pub(crate) struct Answer {
     pub tokens: Option<super::Tokens>,
     #[serde(skip)]
     pub model: Option<String>,
+    /// What the agent says is missing from it. Only another coordinator says so.
+    #[serde(skip)]
+    pub shortfall: Option<String>,
 }
 
 /// What kind of thing an answer came as.

@@ -33,10 +33,12 @@ impl Attempt {
             counted_deferrals: 0,
             resends: 0,
             parts: note.parts.clone(),
+            outgoing_bytes: 0,
             talk: None,
             completed: false,
             is_after_restore: true,
             undo: None,
+            undos: 0,
         }
     }
 

@@ -5,6 +5,7 @@ use crate::base::{AgentName, Moment};
 use crate::machine::Tokens;
 use crate::machine::child::{Attempt, Next, Phase};
 use crate::machine::event::ChildNo;
+use crate::machine::footprint;
 use crate::machine::note::Note;
 use crate::machine::state::Chore;
 use crate::machine::tree::{Slot, Verdict};
@@ -23,14 +24,19 @@ impl State {
                 earlier.map_or(Some(()), |position| self.claim(position))?;
                 self.edit_ancestry(self.run(run).frame, |frame| frame.children += 1);
                 note.digest.iter().for_each(|digest| self.proposed_calls.entry(digest.0).or_default().push(child));
+                let siblings =
+                    self.run(run).slots[slot].children().iter().filter_map(|other| self.children.get(other.0));
+                let repeat = siblings.filter(|sibling| sibling.agent == *agent).count() as u32;
                 let child = self.add_child(child, (run, slot), agent, at)?;
-                (child.undoable, child.earlier) = (undoable, earlier);
+                (child.undoable, child.earlier, child.repeat) = (undoable, earlier, repeat);
             }
             Fact::UndoStarted { child, of, ref agent } => {
-                self.edit(of, |attempt| attempt.undo = Some(child))?;
+                let repeat = self.attempt(of)?.undos;
+                self.edit(of, |attempt| (attempt.undo, attempt.undos) = (Some(child), repeat + 1))?;
                 let Child { run, slot, .. } = *self.child(of.0);
                 self.runs[run.0].undoing += 1;
-                self.add_child(child, (run, slot), agent, at)?.undoes = Some(of);
+                let child = self.add_child(child, (run, slot), agent, at)?;
+                (child.undoes, child.repeat) = (Some(of), repeat);
             }
             Fact::ChildEnded { child, outcome } => self.end_child(child, outcome, at, note)?,
             Fact::ChildPassedOver { child } => {
@@ -50,7 +56,10 @@ impl State {
                 self.set_next(id.0, None)?;
                 let child = Some(&mut self.children[id.0.0]).filter(|child| id == child.next_attempt())?;
                 child.deadline.get_or_insert(child_deadline.unwrap_or(deadline));
-                child.attempts.push(Attempt::new(at, deadline, *self.pins.get(&child.agent)?, manner, note));
+                let outgoing_bytes = footprint::of_parts(note.parts.as_deref().unwrap_or(&self.request.message.parts));
+                let attempt = Attempt::new(at, deadline, *self.pins.get(&child.agent)?, manner, note);
+                child.attempts.push(Attempt { outgoing_bytes, ..attempt });
+                self.outgoing_bytes += outgoing_bytes;
                 child.vetting.iter_mut().for_each(|vetting| (vetting.recheck, vetting.stale) = (None, 0));
                 let frame = self.runs[child.run.0].frame;
                 self.edit_ancestry(frame, |frame| {
@@ -60,17 +69,22 @@ impl State {
                 self.pending.attempts.insert(id);
                 self.pending.timers.insert((deadline, id));
             }
-            Fact::Cleared { child, happened } => {
+            Fact::Cleared { child, happened, .. } => {
                 self.clear(child, happened, note)?;
                 self.vouch(child);
             }
             _ => self.apply_to_attempt(at, fact.attempt()?, fact, note)?,
+        }
+        if let Fact::Resolved { .. } | Fact::Cleared { .. } = fact {
+            self.children[fact.child()?.0].was_resolved = true;
+            self.first_resolved.get_or_insert(at);
         }
         Some(())
     }
 
     fn apply_to_attempt(&mut self, at: Moment, id: AttemptId, fact: &Fact, note: &Note) -> Option<()> {
         let keeps_parts = self.children.get(id.0.0)?.undoable;
+        let mut sent_bytes = 0;
         self.edit(id, |attempt| {
             if let Some(remote) = &note.remote {
                 (attempt.remote, attempt.acknowledged) = (Some(remote.clone()), at);
@@ -78,8 +92,12 @@ impl State {
             attempt.silence =
                 note.detail.as_deref().filter(|_| matches!(fact, Fact::ContactLost { .. })).map(Into::into);
             attempt.apply(at, fact, note);
-            attempt.parts.take_if(|_| !keeps_parts && (attempt.remote.is_some() || attempt.outcome.is_some()));
+            if attempt.remote.is_some() || attempt.outcome.is_some() {
+                attempt.parts.take_if(|_| !keeps_parts);
+                sent_bytes = std::mem::take(&mut attempt.outgoing_bytes);
+            }
         })?;
+        self.outgoing_bytes -= sent_bytes;
         if let Some(Tokens { input, output }) =
             note.tokens.filter(|_| self.attempt(id).is_some_and(|one| one.manner.kind == Kind::Model))
         {
@@ -154,6 +172,8 @@ impl State {
             undoable: false,
             is_passed_over: false,
             continues,
+            repeat: 0,
+            was_resolved: false,
             is_debtor: false,
             next: None,
             gives_up_at: None,
@@ -198,6 +218,7 @@ impl State {
             self.pending.agenda.insert(Chore::Slot(run, slot));
         }
         *self.counts.entry(outcome).or_default() += 1;
+        self.shortfalls.extend(note.detail.as_ref().filter(|_| note.partial).map(|why| (number, why.clone())));
         self.touch(at);
         Some(())
     }

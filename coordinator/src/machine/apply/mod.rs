@@ -11,6 +11,7 @@ mod tree;
 use super::child::Phase;
 use super::claims::Unclaimed;
 use super::event::{FORMAT, FrameNo};
+use super::footprint;
 use super::holds::{Hold, Pause};
 use super::note::Note;
 use super::state::{Chore, Clock, Ending, Look, Pending};
@@ -28,7 +29,9 @@ impl State {
     /// The state after a task's first event.
     pub(crate) fn begin(id: TaskId, first: &Event) -> Result<Self, Misfit> {
         let (
-            Fact::TaskCreated { format: 1..=FORMAT, plan, nested, pins, offers, caller, badge, deadline },
+            Fact::TaskCreated {
+                format: format @ 1..=FORMAT, plan, nested, pins, offers, caller, badge, deadline, ..
+            },
             Some(request),
         ) = (first.fact.clone(), first.note.request.clone())
         else {
@@ -36,6 +39,7 @@ impl State {
         };
         Ok(Self {
             id,
+            format,
             plan,
             nested,
             pins,
@@ -64,6 +68,8 @@ impl State {
                 .filter(|inheritance| inheritance.was_restored)
                 .map(|_| Default::default()),
             frames: vec![Frame { request: Some(request.clone()), ..Frame::default() }],
+            held_bytes: footprint::of_request(&request),
+            outgoing_bytes: 0,
             request,
             runs: Vec::with_capacity(1),
             children: Vec::with_capacity(1),
@@ -73,6 +79,8 @@ impl State {
             waits: Default::default(),
             approvals: Vec::new(),
             replies: Vec::new(),
+            first_resolved: None,
+            shortfalls: Default::default(),
             conflicts: Vec::new(),
             proposed_calls: Default::default(),
             kept_bytes: 0,
@@ -91,6 +99,7 @@ impl State {
         }
         .ok_or(Misfit)?;
         fact.child().into_iter().for_each(|child| self.account_for(child, *at, fact, note));
+        self.count_held(fact, note);
         if note.reply.is_some() {
             self.waits.was_withdrawn = false;
         } else if let Some(had_words) = had_words.filter(|_| shown != self.shown()) {
@@ -101,6 +110,16 @@ impl State {
             self.clock.paused_at = self.is_waiting().then_some(*at);
         }
         Ok(())
+    }
+
+    fn count_held(&mut self, fact: &Fact, note: &Note) {
+        let is_kept = match fact {
+            Fact::AttemptStarted { attempt, .. } => self.child(attempt.0).undoable,
+            _ => true,
+        };
+        let parts = note.parts.as_deref().filter(|_| is_kept).or(note.reply.as_ref().map(|reply| &reply.parts[..]));
+        self.held_bytes +=
+            parts.map_or(0, footprint::of_parts) + note.request.as_deref().map_or(0, footprint::of_request);
     }
 
     fn apply_to_task(&mut self, at: Moment, fact: &Fact, note: &Note) -> Option<()> {
@@ -123,7 +142,7 @@ impl State {
                     })?;
                 }
             }
-            Fact::TaskEnded { state, reason } => {
+            Fact::TaskEnded { state, reason, .. } => {
                 let Note { result, text, parts: attached, detail, .. } = note.clone();
                 let outcome = if state == TaskEnd::Completed { Outcome::Accepted } else { Outcome::Failed };
                 self.frames[FrameNo::ROOT.0].verdict = Some(Verdict { outcome, at, result: None, detail: None });
@@ -140,7 +159,7 @@ impl State {
                     .flat_map(|child| &mut child.attempts)
                     .for_each(|attempt| attempt.is_after_restore = false);
             }
-            Fact::ReplyTurnedAway => self.waits.was_withdrawn = false,
+            Fact::ReplyTurnedAway { .. } => self.waits.was_withdrawn = false,
             Fact::LookEnded => self.look = None,
             Fact::AgentHeld { ref agent, cause, .. } => {
                 self.set_hold(agent, Some(Hold { cause, why: note.detail.clone()?, since: at }), at)?

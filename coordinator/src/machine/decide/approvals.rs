@@ -32,6 +32,10 @@ impl<'a> Decision<'a> {
         self.state.child(child).vetting.as_ref().map(|vetting| vetting.approvals.clone()).unwrap_or_default()
     }
 
+    fn was_asked(&self, child: ChildNo, role: &Role) -> bool {
+        self.state.child(child).vetting.as_ref().is_some_and(|vetting| vetting.asked.contains(role))
+    }
+
     /// For an attempt that is yet to be made.
     pub(super) fn clear(&mut self, id: AttemptId, composed: Option<Parts>) -> Clearance {
         let is_guarded = self.program.guards.contains_key(&self.state.pin_of(id));
@@ -95,9 +99,8 @@ impl<'a> Decision<'a> {
         let (child, live) = (self.state.child(id.0), self.live_approvals(id.0));
         let view = View::of_attempt(self.state, child, id.1);
         // Once a person has been asked, no later result takes the decision away from them.
-        let was_asked = |role: &Role| child.vetting.as_ref().is_some_and(|vetting| vetting.asked.contains(role));
         let applies = match rule.map(|rule| (&rule.condition, &rule.role)) {
-            Some((Some(test), role)) if !was_asked(role) => {
+            Some((Some(test), role)) if !self.was_asked(id.0, role) => {
                 test.holds(&view, &Budget::default()).map_err(|why| format!("`approval`: {why}"))?
             }
             other => other.is_some(),
@@ -204,7 +207,10 @@ impl<'a> Decision<'a> {
         if is_granted {
             self.preview(id);
         }
-        if is_granted && self.state.approval(number).pin != self.state.pin_of(id) {
+        // If the new pin needs no approval, this decision lets the message go, and is recorded as the grant that it is.
+        let is_still_guarded = self.program.guards.contains_key(&self.state.pin_of(id))
+            || self.rule_of(child).is_some_and(|rule| self.was_asked(child, &rule.role));
+        if is_granted && is_still_guarded && self.state.approval(number).pin != self.state.pin_of(id) {
             self.supersede(child, None, "the agent's pin has changed");
             return self.send_or_queue(id, None);
         }

@@ -49,7 +49,7 @@ impl Decision<'_> {
             }
             Observation::ReplyTaken | Observation::Working => {
                 return match (attempt.phase, matches!(observation, Observation::Working)) {
-                    (Phase::Asking, true) => self.close_question(id, None),
+                    (Phase::Asking, true) => self.close_question(id),
                     (Phase::Sending, false) | (Phase::Seeking { .. }, true) if is_reply => {
                         self.emit(Fact::Acknowledged { attempt: id, watch_until: None }, Note::default());
                     }
@@ -142,7 +142,8 @@ impl Decision<'_> {
         match checked {
             Ok(result) => (
                 Outcome::Accepted,
-                Note { tokens: answer.tokens, model: answer.model, found_in, ..Note::result(result) },
+                Note { tokens: answer.tokens, model: answer.model, found_in, ..Note::result(result) }
+                    .with_shortfall(answer.shortfall.as_deref()),
             ),
             Err(why) => (Outcome::Invalid, Note { valid, ..Note::detail(why) }.with_answer(answer)),
         }
@@ -232,7 +233,7 @@ impl Decision<'_> {
     ) {
         let (_, call) = self.work_of(id.0);
         if self.attempt(id).phase == Phase::Asking {
-            self.close_question(id, None);
+            self.close_question(id);
         }
         // `retry` is consent to repeat work that has definitely ended. Anything less needs `idempotent`.
         let has_ended = matches!(work, Fate::Ended | Fate::NeverStarted) && outcome != Outcome::TimedOut;

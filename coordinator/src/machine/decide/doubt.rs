@@ -4,7 +4,7 @@ use super::Decision;
 use super::retries::{FREE_DOUBTS, Failure, NextTry};
 use super::steps::check_value;
 use super::stopping::WATCH;
-use crate::base::{Kind, Moment};
+use crate::base::{Caller, Kind, Moment};
 use crate::machine::child::{Attempt, Phase};
 use crate::machine::event::ChildNo;
 use crate::machine::note::Note;
@@ -97,7 +97,7 @@ impl Decision<'_> {
     }
 
     /// Takes an operator's word on a child's latest attempt. One that comes late, or twice, changes nothing.
-    pub(super) fn resolve(&mut self, id: AttemptId, resolution: Resolution) {
+    pub(super) fn resolve(&mut self, id: AttemptId, resolution: Resolution, by: Option<Caller>) {
         if !self.state.is_resolvable(id) {
             return;
         }
@@ -107,13 +107,13 @@ impl Decision<'_> {
             Resolution::DidNotHappen => (false, Note::default()),
         };
         if !self.state.is_escalated(id) {
-            return self.emit(Fact::Cleared { child: id.0, happened }, note);
+            return self.emit(Fact::Cleared { child: id.0, happened, by }, note);
         }
         // The child's clock stood still from the send, of which nothing came, until now.
         let attempt = self.attempt(id);
         let left = self.state.child(id.0).deadline.unwrap_or(attempt.deadline).since(attempt.began);
         let again_until = (!happened).then(|| self.within_ceiling(id.0, self.now + left));
-        self.emit(Fact::Resolved { attempt: id, again_until }, note);
+        self.emit(Fact::Resolved { attempt: id, again_until, by }, note);
     }
 }
 
@@ -125,6 +125,19 @@ impl State {
             None => self.is_escalated(id),
             Some(_) => child.attempts.iter().all(|attempt| !attempt.is_open()) && self.is_unresolved(child),
         })
+    }
+
+    /// Whether a resolution that names only the child could be an earlier one, sent again.
+    pub(crate) fn needs_attempt_named(&self, child: ChildNo) -> bool {
+        self.child(child).was_resolved
+    }
+
+    /// Whether a resolution that names nothing could be an earlier one, sent again.
+    ///
+    /// It cannot if this attempt was waiting already at the first resolution. Each one has then had to name its child.
+    pub(crate) fn needs_child_named(&self, id: AttemptId) -> bool {
+        let waits_since = self.attempt(id).and_then(Attempt::ended).filter(|_| self.is_escalated(id));
+        self.first_resolved.is_some_and(|first| waits_since.is_none_or(|since| since >= first))
     }
 
     /// Whether an operator has said so of an attempt that was resolvable.

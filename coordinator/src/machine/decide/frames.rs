@@ -106,7 +106,7 @@ impl Decision<'_> {
             let parts =
                 attach.map(|attach| super::compose::attached(attach, &view, budget).map(Into::into)).transpose()?;
             self.emit(
-                Fact::TaskEnded { state: TaskEnd::Completed, reason: None },
+                Fact::TaskEnded { state: TaskEnd::Completed, reason: None, by: None },
                 Note { text, parts, ..Note::result(result) },
             );
             return Ok(());
@@ -150,6 +150,17 @@ impl Decision<'_> {
 
     /// Ends the frame without a result, unless it has ended, and stops everything in it.
     pub(super) fn fail_frame(&mut self, frame: FrameNo, reason: Reason, detail: &str) {
+        self.fail_frame_by(frame, reason, detail, None);
+    }
+
+    /// `by` is the person who has asked for it, if one has.
+    pub(super) fn fail_frame_by(
+        &mut self,
+        frame: FrameNo,
+        reason: Reason,
+        detail: &str,
+        by: Option<crate::base::Caller>,
+    ) {
         if self.state.frame(frame).verdict.is_some() {
             return;
         }
@@ -171,7 +182,7 @@ impl Decision<'_> {
         let state = if reason == Reason::Canceled { TaskEnd::Canceled } else { TaskEnd::Failed };
         let reason = Some(reason);
         let fact = if is_task {
-            Fact::TaskEnded { state, reason }
+            Fact::TaskEnded { state, reason, by }
         } else {
             Fact::FrameEnded { frame, outcome, reason, again: false }
         };

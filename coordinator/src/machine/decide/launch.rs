@@ -43,7 +43,9 @@ impl Decision<'_> {
         );
         match (reused.flatten(), precedent) {
             (Some(result), _) | (_, Precedent::Done(result)) => {
-                self.emit(Fact::ChildEnded { child, outcome: Outcome::Accepted }, Note::result(result))
+                let shortfall = earlier.and_then(|position| self.state.earlier(position)?.shortfall.as_deref());
+                let note = Note::result(result).with_shortfall(shortfall);
+                self.emit(Fact::ChildEnded { child, outcome: Outcome::Accepted }, note)
             }
             (_, Precedent::MayBeDone(why)) => self.fail_child(child, &why),
             (None, Precedent::None(_)) => self.send_or_queue(AttemptId(child, 1), Some(parts)),

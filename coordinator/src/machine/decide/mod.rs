@@ -107,9 +107,10 @@ pub(crate) fn create(
 ) -> (State, Event) {
     let (root, nested) = (&program.root, program.nested_digests());
     let (plan, deadline) = (PlanRef { name: root.name.clone(), digest: root.digest }, now + root.deadline);
+    let redriven_by = request.redrivers().last().cloned();
     let event = Event {
         at: now,
-        fact: Fact::TaskCreated { format: FORMAT, plan, nested, pins, offers, caller, badge, deadline },
+        fact: Fact::TaskCreated { format: FORMAT, plan, nested, pins, offers, caller, badge, deadline, redriven_by },
         note: Note { request: Some(request.into()), ..Note::default() },
     };
     (State::begin(id, &event).expect("this is a first event"), event)
@@ -177,22 +178,29 @@ impl<'a> Decision<'a> {
 
     fn take(&mut self, input: Input) {
         match input {
-            Input::Resolve(id, resolution) => self.resolve(id, resolution),
+            Input::Resolve(id, resolution, by) => self.resolve(id, resolution, by),
             _ if self.state.settled => {}
             Input::Claim => self.claim(),
             Input::Cancel(by) => {
-                let by = match by {
-                    by if by == self.state.caller => "its caller".into(),
+                let who = match &by {
+                    by if *by == self.state.caller => "its caller".into(),
                     Caller::Operator => "the operator".into(),
                     other => format!("`{other}`"),
                 };
-                self.fail_frame(FrameNo::ROOT, Reason::Canceled, &format!("the task was canceled by {by}"));
+                self.fail_frame_by(
+                    FrameNo::ROOT,
+                    Reason::Canceled,
+                    &format!("the task was canceled by {who}"),
+                    Some(by),
+                );
             }
             Input::Reply(reply) => self.reply(reply),
             Input::Rule(ruling) => self.rule_on(ruling),
             Input::Restored => self.emit(Fact::Restored, Note::default()),
-            Input::TurnedAway if self.state.waits.was_withdrawn => self.emit(Fact::ReplyTurnedAway, Note::default()),
-            Input::TurnedAway => {}
+            Input::TurnedAway(by) if self.state.waits.was_withdrawn => {
+                self.emit(Fact::ReplyTurnedAway { by }, Note::default())
+            }
+            Input::TurnedAway(_) => {}
             Input::Pause(by) if self.state.pause.is_none() => self.emit(Fact::TaskPaused { by }, Note::default()),
             Input::Resume(by) if self.state.pause.is_some() => {
                 self.emit(Fact::TaskResumed { by }, Note::default());

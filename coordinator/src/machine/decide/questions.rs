@@ -2,6 +2,7 @@
 
 use super::Decision;
 use super::stopping::WATCH;
+use crate::base::Caller;
 use crate::machine::answer::stamp_question;
 use crate::machine::child::Phase;
 use crate::machine::note::Note;
@@ -76,19 +77,27 @@ impl Decision<'_> {
         self.end_attempt(id, Outcome::Failed, self.fate_if_stopped(id), Note::detail(refusal), self.now);
     }
 
-    pub(super) fn reply(&mut self, Reply { attempt, question, message }: Reply) {
+    pub(super) fn reply(&mut self, Reply { attempt, question, message, by }: Reply) {
         if self.state.asked(attempt).is_some_and(|(_, open)| open == question) {
-            self.close_question(attempt, Some(message));
+            self.record_close(attempt, Some(message), by);
         }
     }
 
-    pub(super) fn close_question(&mut self, id: AttemptId, reply: Option<Arc<Message>>) {
+    /// For a question that has had no reply.
+    pub(super) fn close_question(&mut self, id: AttemptId) {
+        self.record_close(id, None, None);
+    }
+
+    fn record_close(&mut self, id: AttemptId, reply: Option<Arc<Message>>, by: Option<Caller>) {
         let attempt = self.attempt(id);
         let paused = self.now.since(attempt.talk.as_ref().map_or(self.now, |talk| talk.since));
         let [deadline, child_deadline] =
             [attempt.deadline, self.state.child(id.0).deadline.unwrap_or(attempt.deadline)]
                 .map(|time| self.within_ceiling(id.0, time + paused));
-        self.emit(Fact::QuestionClosed { attempt: id, deadline, child_deadline }, Note { reply, ..Note::default() });
+        self.emit(
+            Fact::QuestionClosed { attempt: id, deadline, child_deadline, by },
+            Note { reply, ..Note::default() },
+        );
     }
 
     /// The reply certainly had no effect, so the question stands, and nothing is lost by asking it again.

@@ -43,18 +43,23 @@ fn work_is_repeated_only_with_the_plans_consent() {
 /// They are not stored, so a release that derived others would send an open task's work again as new.
 #[test]
 fn derived_ids_never_change() {
-    let rig = one_step("");
-    let (sent, span) = (rig.sent(0), format!("{:x}", rig.state.span_of_attempt(rig.latest(0))));
-    let key = Coordination::of(&sent).unwrap().unwrap().idempotency_key.unwrap();
-    assert_eq!(
-        [sent.message_id.as_str(), sent.context_id.unwrap().as_str(), &key, &span],
-        [
-            "5ff143b8-8c3e-8c4f-8877-df62d8ce0cc3",
-            "e1d95e07-d5af-8bde-9d96-fec7476b7e50",
-            "f80b8927-2fe7-8579-9932-955a6addcd0d",
-            "46180ea24393429e"
-        ]
-    );
+    let mut rig = one_step("");
+    for (format, ids) in [
+        (
+            1,
+            "5ff143b8-8c3e-8c4f-8877-df62d8ce0cc3 e1d95e07-d5af-8bde-9d96-fec7476b7e50 f80b8927-2fe7-8579-9932-955a6addcd0d",
+        ),
+        (
+            2,
+            "3533335b-018f-81aa-a04a-9fcc0b72538b bf6214b8-1dad-8efd-99a7-f8b610f4f7e4 eb01a226-822d-8d6d-afc5-aa7cedce3be3",
+        ),
+    ] {
+        rig.state.format = format;
+        let sent = rig.sent(0);
+        let key = Coordination::of(&sent).unwrap().unwrap().idempotency_key.unwrap();
+        assert_eq!(format!("{} {} {key}", sent.message_id, sent.context_id.unwrap()), ids);
+        assert_eq!(format!("{:x}", rig.state.span_of_attempt(rig.latest(0))), "46180ea24393429e");
+    }
 }
 
 #[test]

@@ -100,7 +100,7 @@ fn escalated() -> Rig {
 #[test]
 fn an_operators_result_is_checked_like_any_other_and_counts_once() {
     let mut rig = escalated();
-    let say = |result| Input::Resolve(AttemptId(ChildNo(0), 1), Resolution::Happened(result));
+    let say = |result| Input::Resolve(AttemptId(ChildNo(0), 1), Resolution::Happened(result), None);
     assert!(rig.take(vec![say(json!("x")), say(json!(0))]).state.is_waiting());
     assert_eq!(rig.take(vec![say(json!(5)), say(json!(6))]).result(), json!({"s": 5}));
     assert_eq!((&rig.report()["unresolved"], &rig.report()["questions"]), (&json!([]), &json!([])));
@@ -109,7 +109,7 @@ fn an_operators_result_is_checked_like_any_other_and_counts_once() {
 #[test]
 fn work_that_did_not_happen_is_sent_again_with_its_time_restored() {
     let mut rig = escalated();
-    let word = Input::Resolve(rig.latest(0), Resolution::DidNotHappen);
+    let word = Input::Resolve(rig.latest(0), Resolution::DidNotHappen, None);
     rig.take(vec![word.clone(), word]);
     assert_eq!((rig.latest(0).1, rig.state.next_timer()), (2, Some(rig.now + Duration::from_secs(60))));
     assert_eq!(rig.report()["unresolved"], json!([]));

@@ -2,7 +2,7 @@
 
 use super::evaluate::Outcome;
 use super::value::Val;
-use super::{Budget, time};
+use super::{Budget, patterns, time};
 use crate::base::clip;
 use crate::plan::json;
 use cel::common::ast::{CallExpr, Expr};
@@ -59,6 +59,11 @@ impl Call {
         if time::FUNCTIONS.contains(&self.name.as_str()) || args.iter().any(|arg| matches!(arg, Val::Time(_))) {
             return time::call(&self.name, &args);
         }
+        if let ("matches", [text, pattern]) = (self.name.as_str(), &args[..])
+            && let [Some(Value::String(text)), Some(Value::String(pattern))] = [text, pattern].map(Val::as_json)
+        {
+            return patterns::is_match(text, pattern, budget).map(Val::owned);
+        }
         let args = args.into_iter().map(|arg| to_cel(&arg.into_cow()));
         from_cel(self.run(args.collect::<Outcome<_>>()?)?).map(Val::owned)
     }
@@ -68,7 +73,6 @@ impl Call {
         let json = |index: usize| if let Some(Val::Json(value)) = args.get(index) { &**value } else { &Value::Null };
         let text = |index| json(index).as_str().unwrap_or_default();
         match self.name.as_str() {
-            "matches" => (text(0).len() / 8 + 1000).saturating_mul(text(1).len() + 1),
             "split" => (text(0).matches(text(1)).count() + 1) * 2 * Budget::OPERATION,
             "replace" => text(0).matches(text(1)).count().saturating_mul(text(2).len()),
             "join" => json(0).as_array().map_or(0, Vec::len).saturating_mul(text(1).len()),

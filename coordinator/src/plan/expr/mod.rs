@@ -9,6 +9,7 @@ mod functions;
 mod library;
 mod lower;
 mod operators;
+mod patterns;
 #[cfg(test)]
 mod tests;
 mod time;
@@ -20,7 +21,8 @@ use super::problem::{Path, Problem};
 use crate::base::{StepName, clip};
 use serde_json::Value;
 use std::borrow::Cow;
-use std::cell::Cell;
+use std::cell::{Cell, RefCell};
+use std::collections::BTreeSet;
 
 const MAX_SOURCE_BYTES: usize = 4096;
 /// It counts chains such as `a + b + c` too, and so bounds every recursion over the tree.
@@ -76,12 +78,13 @@ pub(super) struct Uses {
 }
 
 /// What an evaluation may still spend. One unit is about one byte copied, so it bounds time and memory together.
-pub(crate) struct Budget(Cell<usize>);
-
-impl Default for Budget {
-    fn default() -> Self {
-        Self(Cell::new(Self::WHOLE))
-    }
+#[derive(Default)]
+pub(crate) struct Budget {
+    spent: Cell<usize>,
+    /// What a cache has spared. It counts towards the limit all the same.
+    spared: Cell<usize>,
+    /// The regular expressions that have been counted.
+    patterns: RefCell<BTreeSet<String>>,
 }
 
 impl Budget {
@@ -90,15 +93,20 @@ impl Budget {
     const OPERATION: usize = 64;
 
     fn spend(&self, units: usize) -> Result<(), String> {
-        self.0.set(self.0.get().saturating_sub(units));
-        if self.0.get() == 0 {
+        self.spent.set(self.spent.get().saturating_add(units).min(Self::WHOLE));
+        if self.spent.get() + self.spared.get() >= Self::WHOLE {
             return Err("it passed the limit of 4 million operations or 256 MiB; let an agent do this work".into());
         }
         Ok(())
     }
 
+    fn count_without_spending(&self, units: usize) -> Result<(), String> {
+        self.spared.set(self.spared.get() + units);
+        self.spend(0)
+    }
+
     pub(crate) fn spent(&self) -> usize {
-        Self::WHOLE - self.0.get()
+        self.spent.get()
     }
 
     pub(super) fn copy(&self, value: &Value) -> Result<Value, String> {

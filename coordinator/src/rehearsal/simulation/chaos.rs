@@ -2,6 +2,7 @@
 
 use super::plans::AGENTS;
 use crate::base::AgentName;
+use crate::base::Caller;
 use crate::machine::{
     Admission, ApprovalNo, Ask, AttemptId, Event, Input, Manner, Purpose, Reply, Resolution, Ruling, State, WaitCause,
 };
@@ -101,14 +102,14 @@ impl Director for Chaos {
         let wait = Some(self.time(600_000)).filter(|_| self.rng.u8(..10) > 0)?;
         if let Some((_, question)) = state.asked(attempt) {
             let message = Message { parts: vec![reply_for(attempt)], ..Message::default() }.into();
-            return Some((wait, Input::Reply(Reply { attempt, question, message })));
+            return Some((wait, Input::Reply(Reply { attempt, question, message, by: Some(state.caller.clone()) })));
         }
         let resolution = match truth {
             Truth::Began(remote) => Resolution::Happened(good_answer(remote)?.clone()),
             Truth::NeverBegan => Resolution::DidNotHappen,
             Truth::OnItsWay => return None,
         };
-        Some((wait, Input::Resolve(attempt, resolution)))
+        Some((wait, Input::Resolve(attempt, resolution, Some(Caller::Operator))))
     }
 
     /// Decisions come late, twice, against each other, and from the task's own caller.

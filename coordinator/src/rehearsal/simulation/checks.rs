@@ -257,7 +257,7 @@ fn undone_once(cast: &Cast, world: &Run<'_>) -> Checked {
         require!(own.len() <= usize::from(consent.undoable), "{id:?} has {} undos", own.len());
         let is_accepted = facts(world).any(|fact| match *fact {
             Fact::AttemptEnded { attempt, outcome: Outcome::Accepted, .. } => attempt == id,
-            Fact::Resolved { attempt, again_until: None } => attempt == id,
+            Fact::Resolved { attempt, again_until: None, .. } => attempt == id,
             _ => false,
         });
         let is_used = is_accepted && consent.is_alone && world.state.report().complete;

@@ -35,8 +35,8 @@ fn candidates(seed: u64) -> Vec<History> {
     let (mut rng, first) = (Rng::with_seed(seed), AttemptId(ChildNo(0), 1));
     let mut world = world(&cast, seed, Chaos::new(rng.fork(), false));
     let silent = |why: Option<&str>| Input::Seen(first, Observation::Silent(why.map(str::to_owned)));
-    let word = Input::Resolve(first, Resolution::DidNotHappen);
-    let orders = [silent(Some("no route")), silent(None), Input::TurnedAway, word];
+    let word = Input::Resolve(first, Resolution::DidNotHappen, Some(Caller::Operator));
+    let orders = [silent(Some("no route")), silent(None), Input::TurnedAway(Some(Caller::Operator)), word];
     for order in orders.into_iter().chain((rng.u8(..10) == 0).then_some(Input::Restored)) {
         world.schedule(Duration::from_millis(spread(&mut rng, 90_000)), Happening::Order(order));
     }
