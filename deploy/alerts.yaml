@@ -44,6 +44,19 @@ groups:
         annotations:
           summary: Tasks have unresolved work ({{ $labels.need }})
           description: The console's overview names each child. Find out what the agent did, and resolve it.
+      - alert: MusterTaskIsDamaged
+        expr: max without (instance, pod) (muster_tasks_needing{need="damaged"}) > 0
+        labels: { severity: page }
+        annotations:
+          summary: Tasks are damaged, and have been set aside
+          description: The console's overview names each. Run `muster ledger verify`, and restore a backup or erase them.
+      - alert: MusterAuthenticationFails
+        expr: rate(muster_auth_failures_total[5m]) > 1
+        for: 10m
+        labels: { severity: warning }
+        annotations:
+          summary: More than one request a second fails to authenticate
+          description: The log has their addresses. A caller's key may have expired, or someone may be guessing.
       - alert: MusterWaitsForPeople
         expr: max without (instance, pod) (muster_tasks_needing{need=~"approval|question"}) > 0
         for: 4h

@@ -59,6 +59,11 @@ spec:
                 secretKeyRef:
                   name: muster
                   key: MUSTER_DATABASE
+            - name: MUSTER_CLUSTER_KEY
+              valueFrom:
+                secretKeyRef:
+                  name: muster
+                  key: MUSTER_CLUSTER_KEY
           ports:
             - name: http
               containerPort: 7420
