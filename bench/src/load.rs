@@ -12,9 +12,23 @@ static HTTP: LazyLock<reqwest::Client> = LazyLock::new(|| {
     builder.timeout(Duration::from_secs(300)).build().expect("plain HTTP needs no set-up")
 });
 
+fn request(url: &str, body: String) -> reqwest::RequestBuilder {
+    HTTP.post(url).header("content-type", "application/json").header("a2a-version", "1.0").body(body)
+}
+
 pub(crate) async fn post(url: &str, body: String) -> Result<reqwest::Response> {
-    let request = HTTP.post(url).header("content-type", "application/json").header("a2a-version", "1.0");
-    Ok(request.body(body).send().await?)
+    Ok(request(url, body).send().await?)
+}
+
+pub(crate) async fn post_as(url: &str, token: &str, body: String) -> Result<reqwest::Response> {
+    Ok(request(url, body).bearer_auth(token).send().await?)
+}
+
+/// Posts to a path of the server whose A2A endpoint this is.
+pub(crate) async fn write(endpoint: &str, path: &str, token: &str, body: &Value) -> Result<()> {
+    let url = reqwest::Url::parse(endpoint)?.join(path)?;
+    post_as(url.as_str(), token, body.to_string()).await?.error_for_status()?.bytes().await?;
+    Ok(())
 }
 
 /// Reads a path of the server whose A2A endpoint this is.

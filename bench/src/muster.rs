@@ -52,6 +52,7 @@ impl Muster {
         command.envs(self.env.iter().cloned());
         command.args(words).arg("--data").arg(self.folder.path()).env("MUSTER_LOG", "warn");
         command.env("MUSTER_DATABASE", self.database.as_deref().unwrap_or_default());
+        command.env("MUSTER_CLUSTER_KEY", "the key of the benchmark's cluster");
         command
     }
 
@@ -61,7 +62,16 @@ impl Muster {
     }
 
     pub(crate) fn serve(&self) -> Result<Server> {
-        Server::start(&mut self.command(&["serve", "--json", "--listen", "127.0.0.1:0"]))
+        self.serve_with(&[])
+    }
+
+    pub(crate) fn serve_with(&self, flags: &[&str]) -> Result<Server> {
+        Server::start(self.command(&["serve", "--json", "--listen", "127.0.0.1:0"]).args(flags))
+    }
+
+    /// Makes a caller's key, and gives its token.
+    pub(crate) fn key(&self, name: &str) -> Result<String> {
+        Ok(String::from_utf8(self.command(&["keys", "create", name]).output()?.stdout)?.trim().to_owned())
     }
 
     /// How many tasks have had a second owner. No route tells that for all of them at once.

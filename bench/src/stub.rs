@@ -2,7 +2,7 @@
 
 use crate::Result;
 use axum::body::{Body, Bytes};
-use axum::extract::{Path, State};
+use axum::extract::{DefaultBodyLimit, Path, State};
 use axum::http::header::CONTENT_TYPE;
 use axum::response::{IntoResponse, Response};
 use axum::routing::{get, post};
@@ -85,6 +85,7 @@ impl Stub {
         let router = Router::new()
             .route("/{manner}/{child}/.well-known/agent-card.json", get(card))
             .route("/{manner}/{child}/a2a", post(answer))
+            .layer(DefaultBodyLimit::disable())
             .with_state(Arc::clone(&stub.shared));
         // A thread of their own, since the load's waits for commands that fetch their cards.
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;

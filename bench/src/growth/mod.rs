@@ -1,5 +1,6 @@
 //! Muster alone, as each kind of work grows.
 
+mod bounds;
 mod crowds;
 mod sizes;
 mod stored;
@@ -23,6 +24,16 @@ pub(crate) enum Case {
     Overload,
     /// 1,000,000 finished tasks, which take some minutes to make and about 2 GB
     Stored,
+    /// 60 and 600 requests of 2 MB of dense JSON, their subscribers, and a restart with them
+    Memory,
+    /// A caller beside readers of wide tasks, and of a card with many plans
+    Reads,
+    /// A costly regular expression, on each item of a list
+    Patterns,
+    /// A caller beside one who takes every place, and has silent webhooks
+    Shares,
+    /// SQLite's log, during and after a long read
+    Log,
 }
 
 pub(crate) async fn run(rig: &Rig, cases: Vec<Case>) -> Result<()> {
@@ -35,6 +46,11 @@ pub(crate) async fn run(rig: &Rig, cases: Vec<Case>) -> Result<()> {
             Case::Waiting => crowds::waiting(rig).await?,
             Case::Overload => crowds::overload(rig).await?,
             Case::Stored => stored::stored(rig).await?,
+            Case::Memory => bounds::memory(rig).await?,
+            Case::Reads => bounds::reads(rig).await?,
+            Case::Patterns => bounds::patterns(rig).await?,
+            Case::Shares => bounds::shares(rig).await?,
+            Case::Log => bounds::log(rig).await?,
         }
     }
     Ok(())
