@@ -139,6 +139,8 @@ pub(super) async fn serve(data: &DataDir, mut args: ServeArgs, out: Out) -> Outc
     let _retention =
         args.retention.map(|period| AbortOnDropHandle::new(tokio::spawn(Arc::clone(&service).retain_for(period))));
     let _upkeep = AbortOnDropHandle::new(tokio::spawn(Arc::clone(&service.runtime.ledger).keep_log_short()));
+    let runtime = Arc::clone(&service.runtime);
+    let _memory = AbortOnDropHandle::new(tokio::spawn(async move { runtime.memory.return_to_the_system().await }));
     let _card_checks = AbortOnDropHandle::new(tokio::spawn(Arc::clone(&service).watch_cards(card_check)));
     args.public_url.iter().try_for_each(|public| service.invite_pushes(public.clone()))?;
     service.runtime.adopt_orphans();

@@ -11,7 +11,7 @@ use crate::machine::{Evidence, Finish, Observation, Obstacle, Trail};
 use crate::plan::json;
 use a2a_types::{Content, Message, MessageId, TaskId};
 use std::time::Duration;
-use tokio::time::{Instant, sleep, timeout};
+use tokio::time::{Instant, sleep, timeout_at};
 
 /// An agent that is up, and gives no list within this time, counts as one that cannot be searched.
 const LONGEST_LOOK: Duration = Duration::from_secs(10);
@@ -70,17 +70,26 @@ impl<W: Witness> Line<'_, W> {
     async fn search(&self, trail: &Trail) -> Listing {
         let _turn = self.turns.acquire().await;
         let share = self.witness.due().map(|due| due.saturating_duration_since(Instant::now()) / PARTS);
-        let tries = async {
-            for _ in 1..TRIES {
-                match look_once(self.client, trail).await {
-                    Listing::NoAnswer(_) | Listing::Threw(_) => sleep(PAUSE).await,
-                    listing => return listing,
+        let end = Instant::now() + share.map_or(LONGEST_LOOK, |share| share.min(LONGEST_LOOK));
+        let (mut failures, mut pause) = (0, PAUSE);
+        loop {
+            let listing = timeout_at(end, look_once(self.client, trail)).await;
+            let listing = listing.unwrap_or_else(|_| Listing::NoAnswer("the agent does not answer".into()));
+            let is_worth_another = match &listing {
+                Listing::NoAnswer(_) | Listing::Threw(_) => {
+                    failures += 1;
+                    failures < TRIES
                 }
+                // Giving up on a busy agent could pass the work to a substitute.
+                Listing::TurnedAway(why) => !self.witness.is_agent_down(why).await,
+                _ => false,
+            };
+            if !is_worth_another || Instant::now() + 2 * pause >= end {
+                return listing;
             }
-            look_once(self.client, trail).await
-        };
-        let searched = timeout(share.map_or(LONGEST_LOOK, |share| share.min(LONGEST_LOOK)), tries).await;
-        searched.unwrap_or_else(|_| Listing::NoAnswer("the agent does not answer".into()))
+            sleep(pause).await;
+            pause *= 2;
+        }
     }
 
     async fn adopt(&self, id: TaskId, suspect: &Suspect) -> Next {

@@ -66,6 +66,7 @@ pub(crate) fn router(service: Arc<Service>, settings: Settings) -> Router {
         .capabilities
         .extensions
         .push(agent_card::Extension { uri: agent_card::SCHEMAS_URI.into(), ..Default::default() });
+    let snapshots = snapshots::Snapshots::new(&service.runtime);
     let front = Arc::new(Front {
         service,
         settings,
@@ -73,7 +74,7 @@ pub(crate) fn router(service: Arc<Service>, settings: Settings) -> Router {
         routes: OnceLock::new(),
         failed_auth: Default::default(),
         cards: Default::default(),
-        snapshots: Default::default(),
+        snapshots,
         feeds: Default::default(),
     });
     let nothing = async || (StatusCode::NOT_FOUND, "Nothing is here. The card is at /.well-known/agent-card.json.\n");

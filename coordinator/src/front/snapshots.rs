@@ -1,4 +1,4 @@
-//! Tasks as `ListTasks` shows them. A large one is folded once for each change, and not for each page that it is on.
+//! Tasks as `ListTasks` shows them. A large one is folded at most once for each change, and not for each page that it is on.
 
 use super::task::{self, Parts};
 use crate::base::{Cache, Cached, TaskId, cache, to_json};
@@ -17,6 +17,18 @@ pub(super) struct Snapshot {
     pub bytes: usize,
 }
 
+impl Snapshot {
+    fn of(state: &State, parts: Parts) -> Self {
+        let task = task::snapshot(state, parts);
+        let bytes = if state.footprint() < LARGE { 0 } else { footprint_of_text(to_json(&task).as_bytes()) };
+        Self { task, bytes }
+    }
+
+    fn is_worth_keeping(&self) -> bool {
+        (1..CACHE_BYTES as usize / 16).contains(&self.bytes)
+    }
+}
+
 impl Cached for Snapshot {
     fn bytes(&self) -> usize {
         self.bytes
@@ -24,15 +36,21 @@ impl Cached for Snapshot {
 }
 
 /// By the task, how many records it had, and what was asked for.
-pub(super) struct Snapshots(Cache<(TaskId, u32, Parts), Snapshot>);
-
-impl Default for Snapshots {
-    fn default() -> Self {
-        Self(cache(CACHE_BYTES))
-    }
-}
+pub(super) struct Snapshots(Arc<Cache<(TaskId, u32, Parts), Snapshot>>);
 
 impl Snapshots {
+    /// It takes the usual snapshot of each large task that comes to rest in this process, which spares even the first fold.
+    pub(super) fn new(runtime: &Runtime) -> Self {
+        let (kept, parts) = (Arc::new(cache(CACHE_BYTES)), Parts { history: 0, artifacts: false });
+        let snapshots = Self(Arc::clone(&kept));
+        runtime.watch_large_tasks(move |state, records| {
+            if let Some(snapshot) = Some(Snapshot::of(state, parts)).filter(Snapshot::is_worth_keeping) {
+                kept.insert((state.id, records, parts), snapshot.into());
+            }
+        });
+        snapshots
+    }
+
     pub(super) async fn of(
         &self,
         runtime: &Arc<Runtime>,
@@ -44,13 +62,8 @@ impl Snapshots {
             Ok(known) => return Ok(Snapshot::clone(&known)),
             Err(vacancy) => vacancy,
         };
-        let view = move |state: &State| {
-            let task = task::snapshot(state, parts);
-            let bytes = if state.footprint() < LARGE { 0 } else { footprint_of_text(to_json(&task).as_bytes()) };
-            Snapshot { task, bytes }
-        };
-        let snapshot = runtime.look(listed.id, Until::Now, view).await?;
-        if (1..CACHE_BYTES as usize / 16).contains(&snapshot.bytes) {
+        let snapshot = runtime.look(listed.id, Until::Now, move |state| Snapshot::of(state, parts)).await?;
+        if snapshot.is_worth_keeping() {
             let _ = vacancy.insert(snapshot.clone().into());
         }
         Ok(snapshot)

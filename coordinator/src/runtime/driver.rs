@@ -269,6 +269,11 @@ impl Driver {
                 self.commits.send_replace(());
                 runtime.telemetry.committed(state, program, &take(events), &mut inputs_traced);
             }
+            if let (Hold::Released | Hold::Parked(_), Target::After(last)) = (hold, &*target)
+                && state.footprint() >= LARGE
+            {
+                locked(&runtime.rest_watchers).iter().for_each(|watcher| watcher(state, last.head.length));
+            }
             looks.retain_mut(|look| !look(state));
             receipts.drain(..).for_each(|receipt| receipt.send(()).unwrap_or_default());
 
@@ -334,11 +339,12 @@ impl Driver {
     async fn gather(&mut self, state: &State, at_once: bool, is_draining: bool) -> Option<Vec<Mail>> {
         // One that is kept only by a follower must notice that it has gone.
         let is_followed = state.is_parked() && self.commits.receiver_count() > 0;
-        let longest = if is_followed { FOLLOWER_CHECK } else { LONGEST_SLEEP };
+        let is_large = state.footprint() >= LARGE && state.can_be_unloaded();
+        let longest = if is_followed && !is_large { FOLLOWER_CHECK } else { LONGEST_SLEEP };
         let timer = state.next_timer().map_or(longest, |time| time.since(now()).min(longest));
         let mut mail = take(&mut self.held_mail);
         let at_once = at_once || !mail.is_empty();
-        let may_unload = state.footprint() >= LARGE && state.can_be_unloaded() && !at_once;
+        let may_unload = is_large && !at_once;
         if may_unload && self.runtime.memory.must_make_way(state, self.loaded.elapsed()) {
             return None;
         }

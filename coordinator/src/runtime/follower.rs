@@ -198,12 +198,35 @@ impl Follower {
         follower.catch_up().await.map(|()| follower)
     }
 
+    /// As [`Self::load`], for a task whose size is known from the last time.
+    pub(super) async fn reload(runtime: &Arc<Runtime>, id: TaskId, footprint: usize) -> Result<Self, RuntimeError> {
+        let room = runtime.memory.states.room_for(footprint).await;
+        let (position, page) = runtime.ledger.news(id.into(), 0).await?.ok_or(RuntimeError::NotFound(id))?;
+        let (mut follower, _) = Self::begin(runtime, id, (position, page), room).await?;
+        follower.catch_up().await.map(|()| follower)
+    }
+
+    /// Folds what has been added since it caught up.
+    pub(super) async fn refresh(&mut self) -> Result<(), RuntimeError> {
+        self.reader.refresh().await?;
+        self.catch_up().await
+    }
+
     async fn open_with(
         runtime: &Arc<Runtime>,
         id: TaskId,
         policy: WithoutRoom,
     ) -> Result<(Self, Event, LongFold), RuntimeError> {
         let (position, page, room, turn) = runtime.first_page(id, policy).await?;
+        Self::begin(runtime, id, (position, page), room).await.map(|(follower, first)| (follower, first, turn))
+    }
+
+    async fn begin(
+        runtime: &Arc<Runtime>,
+        id: TaskId,
+        (position, page): (Position, Vec<Record>),
+        room: Room,
+    ) -> Result<(Self, Event), RuntimeError> {
         if position.erased {
             return Err(RuntimeError::Erased(id));
         }
@@ -211,11 +234,7 @@ impl Follower {
         let mut reader = Reader { runtime, id, position, head, page: VecDeque::new(), scribe, events, given };
         reader.accept(position, page).await?;
         let first = reader.read().await?.ok_or_else(|| reader.damaged(1, "the record is missing"))?;
-        Ok((
-            Self { state: State::begin(id, &first).map_err(|misfit| reader.damaged(0, misfit))?, reader, room },
-            first,
-            turn,
-        ))
+        Ok((Self { state: State::begin(id, &first).map_err(|misfit| reader.damaged(0, misfit))?, reader, room }, first))
     }
 
     /// The number of the last event that was folded.

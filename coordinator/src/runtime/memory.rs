@@ -30,6 +30,7 @@ const STAY_FOR_EACH_MIB: Duration = Duration::from_millis(10);
 const STAY_FOR_EACH_CHILD: Duration = Duration::from_micros(300);
 /// While others wait for room, one that has been idle this long goes at once.
 const IDLE_UNDER_PRESSURE: Duration = Duration::from_millis(20);
+const RETURN_PAUSE: Duration = Duration::from_secs(1);
 /// Each may hold a record of up to 16 MiB that has no room yet.
 const FIRST_READS: usize = 8;
 
@@ -128,6 +129,15 @@ impl Memory {
             Some(UploadRoom { _permits: [own, Arc::clone(&self.uploads).acquire_many_owned(kib).await.ok()?] })
         };
         self.soon(wait).await?.ok_or_else(|| self.full())
+    }
+
+    /// The allocator keeps what large tasks have freed for as long as it is idle. This runs until it is dropped.
+    pub(crate) async fn return_to_the_system(&self) {
+        let mut used = self.states.used.subscribe();
+        while used.changed().await.is_ok() {
+            sleep(RETURN_PAUSE).await;
+            mimalloc::collect(true);
+        }
     }
 
     /// Returns once a large task that has been idle since this call should be unloaded.

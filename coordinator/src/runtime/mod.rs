@@ -80,6 +80,8 @@ pub(crate) enum RuntimeError {
     Ledger(#[from] LedgerError),
 }
 
+type RestWatcher = Box<dyn Fn(&State, u32) + Send>;
+
 pub(crate) struct Runtime {
     pub ledger: Arc<Ledger>,
     pub registry: Registry,
@@ -89,6 +91,7 @@ pub(crate) struct Runtime {
     /// Set if children can reach this process.
     pub callbacks: OnceLock<Callbacks>,
     pub memory: memory::Memory,
+    rest_watchers: Mutex<Vec<RestWatcher>>,
     shares: Mutex<shares::Shares>,
     /// How many long computations for readers may run beside the runtime's own threads.
     side_threads: Semaphore,
@@ -184,6 +187,7 @@ impl Runtime {
             telemetry,
             callbacks: OnceLock::new(),
             memory: memory::Memory::new(capacity.memory),
+            rest_watchers: Mutex::default(),
             shares: Mutex::default(),
             side_threads: Semaphore::new(tokio::runtime::Handle::current().metrics().num_workers()),
             glances: Semaphore::new(callbacks::MAX_GLANCES).into(),
@@ -213,6 +217,11 @@ impl Runtime {
 
     pub(crate) fn is_draining(&self) -> bool {
         self.draining.is_cancelled()
+    }
+
+    /// From now on, `watcher` is shown each large task as it settles or is parked, with the number of its records.
+    pub(crate) fn watch_large_tasks(&self, watcher: impl Fn(&State, u32) + Send + 'static) {
+        locked(&self.rest_watchers).push(Box::new(watcher));
     }
 
     /// Does long work on a thread of its own, in turn with other such work, so that it holds up no task.
@@ -302,14 +311,22 @@ impl Runtime {
     async fn follow(self: &Arc<Self>, id: TaskId, until: Until) -> Result<Follower, RuntimeError> {
         let mut follower = Follower::load(self, id, WithoutRoom::FailSoon).await?;
         // A large state is not kept while it waits.
+        let mut has_news = true;
         while follower.state.footprint() >= LARGE && !(until.holds(&follower.state) || follower.state.settled) {
-            let length = follower.position().head.length;
-            self.memory.time_to_unload(&follower.state).await;
-            drop(follower);
-            let has_news = self.wait_past(id, length).await?;
-            follower = Follower::load(self, id, WithoutRoom::Wait).await?;
             if !has_news {
                 return Ok(follower);
+            }
+            let mut news = std::pin::pin!(self.wait_past(id, follower.position().head.length));
+            tokio::select! {
+                outcome = &mut news => {
+                    has_news = outcome?;
+                    follower.refresh().await?;
+                }
+                () = self.memory.time_to_unload(&follower.state) => {
+                    let footprint = follower.into_state().footprint();
+                    has_news = news.await?;
+                    follower = Follower::reload(self, id, footprint).await?;
+                }
             }
         }
         while !(follower.is_between_records() && until.holds(&follower.state)) && follower.next().await?.is_some() {}

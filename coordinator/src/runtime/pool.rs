@@ -14,7 +14,7 @@ const MOMENT: Duration = Duration::from_secs(1);
 pub(super) struct Pool {
     size: usize,
     /// The bytes of all rooms.
-    used: watch::Sender<usize>,
+    pub used: watch::Sender<usize>,
     /// Whoever holds this is first in line.
     line: Mutex<()>,
     /// The first in line has to wait.

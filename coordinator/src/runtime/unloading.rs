@@ -1,7 +1,6 @@
 //! A large task that only waits lets go of its state. Its driver and its connectors stay, and it is folded again for news.
 
 use super::driver::{Beginning, Driver, FOLLOWER_CHECK, LONGEST_SLEEP, RETRY_AFTER_FAILURE};
-use super::follower::WithoutRoom;
 use super::mailbox::{MAILBOX, Mail};
 use super::{Follower, Runtime, RuntimeError, now};
 use crate::base::{Moment, TaskId};
@@ -16,6 +15,7 @@ struct Outline {
     /// It only waits for a person, and stays for as long as it has a seat or a follower.
     is_parked: bool,
     has_open_sends: bool,
+    footprint: usize,
 }
 
 impl Outline {
@@ -24,6 +24,7 @@ impl Outline {
             timer: state.next_timer(),
             is_parked: state.is_parked(),
             has_open_sends: state.open_sends().next().is_some(),
+            footprint: state.footprint(),
         }
     }
 }
@@ -45,8 +46,12 @@ impl Driver {
         if self.runtime.is_draining() && has_nothing_to_say {
             return Ok(None);
         }
-        let Some(follower) =
-            self.runtime.closed.run_until_cancelled(fold_again(&self.runtime, self.id)).await.transpose()?
+        let Some(follower) = self
+            .runtime
+            .closed
+            .run_until_cancelled(fold_again(&self.runtime, self.id, outline.footprint))
+            .await
+            .transpose()?
         else {
             if outline.has_open_sends {
                 tracing::warn!(task = %self.id, "it has a send that is still open, and is in doubt");
@@ -83,9 +88,9 @@ impl Driver {
 }
 
 /// It waits out a store that fails, since giving up would put the open sends in doubt.
-async fn fold_again(runtime: &Arc<Runtime>, id: TaskId) -> Result<Follower, RuntimeError> {
+async fn fold_again(runtime: &Arc<Runtime>, id: TaskId, footprint: usize) -> Result<Follower, RuntimeError> {
     loop {
-        match Follower::load(runtime, id, WithoutRoom::Wait).await {
+        match Follower::reload(runtime, id, footprint).await {
             Err(RuntimeError::Ledger(LedgerError::Store(_))) => {}
             outcome => return outcome,
         }

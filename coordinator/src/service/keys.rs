@@ -88,7 +88,12 @@ impl Service {
         }
         let mut kept = replaced.map(|old| grant.keep_limits_of(&old.key.grant)).unwrap_or_default();
         let old_end = replaced.and_then(|old| old.key.expires_at).map(|end| end.timestamp());
-        if let Some(end) = old_end.filter(|end| expires_at.is_none() && *end > Timestamp::now()) {
+        if let Some(end) = old_end.filter(|_| expires_at.is_none() && replace) {
+            if end <= Timestamp::now() {
+                return Err(Code::Invalid.because(format!(
+                    "the key `{name}` expired at {end:.0}; give the new one `--expires`, or add `--lift-limits`"
+                )));
+            }
             expires_at = Some(end);
             kept.push("`--expires`");
         }

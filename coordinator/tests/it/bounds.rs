@@ -52,18 +52,27 @@ fn more_large_tasks_than_fit_in_memory_all_finish_across_a_restart() {
     let muster = Muster::new();
     let (agent, released) = gated(&muster);
     muster.add_plan("p", "steps: { s: { agent: a, expect: any, send: '0' } }\noutput: ${{ size(input) }}");
-    let server = muster.serve("--max-memory 64MB");
+    let (server, mut most) = (muster.serve("--max-memory 64MB"), 0.0);
+    let mut watch = |server: &Server| most = server.metric(&muster.token(), LOADED).max(most);
     std::thread::scope(|scope| {
         for number in 0..TASKS {
             let server = &server;
             scope.spawn(move || until(|| server.call("SendMessage", large(&number.to_string()))["task"].is_object()));
         }
+        until(|| {
+            watch(&server);
+            agent.calls("Send").len() == TASKS
+        });
     });
-    until(|| agent.calls("Send").len() == TASKS);
     drop(server);
     let server = muster.serve("--max-memory 64MB");
     released.store(1, SeqCst);
-    until(|| server.read(&muster.token(), "/tasks?state=completed")["total"] == TASKS);
+    until(|| {
+        watch(&server);
+        server.read(&muster.token(), "/tasks?state=completed")["total"] == TASKS
+    });
+    // All of them at once would take 115 MB.
+    assert!(most > 0.0 && most < 48e6, "{most}");
 
     let refusal = server.call("SendMessage", message("too large", json!(vec![7; 900_000])));
     assert!(refusal["code"] == -32602 && refusal["message"].as_str().unwrap().contains("--max-memory"), "{refusal}");
@@ -129,7 +138,7 @@ fn one_key_cannot_take_every_place() {
 
 #[test]
 fn one_callers_silent_webhooks_do_not_keep_anothers_waiting() {
-    const SILENT: usize = 300;
+    const SILENT: usize = 600;
     let (muster, (receiver, url)) = (Muster::new(), Receiver::start());
     let (greedy, other) = (muster.key("greedy"), muster.key("other"));
     muster.add_plan("p", "steps: { s: { value: 1 } }");
@@ -141,10 +150,12 @@ fn one_callers_silent_webhooks_do_not_keep_anothers_waiting() {
         assert_eq!(server.call_as(token, "SendMessage", params).0, 200);
     };
     (0..SILENT).for_each(|id| send(&greedy, id, &silent));
+    let untried = || muster.sql("SELECT count(*) FROM webhooks WHERE failures = 0").parse::<usize>().unwrap();
+    let before = untried();
     send(&other, 0, &url);
     until(|| receiver.has_the_end());
-    // In the order of their arrival, it would have come after a try at each of them.
-    assert_ne!(muster.sql("SELECT count(*) FROM webhooks WHERE failures = 0 AND secret IS NOT NULL"), "0");
+    // In the order of their arrival, it would have come with the last of them. A round of tries is 128.
+    assert!(untried() + 2 * 128 > before, "{} of {before} are left", untried());
 }
 
 #[test]
@@ -163,8 +174,13 @@ fn sqlites_log_is_cut_back_after_a_long_read_and_an_erasure_does_not_hold_up_com
 
     let mut erasing = muster.start(&format!("ledger erase {} --yes", id.as_str().unwrap()));
     until(|| server.call("GetTask", json!({"id": id}))["code"] == -32001);
-    assert_eq!(send("meanwhile")["task"]["status"]["state"], "TASK_STATE_COMPLETED");
-    assert!(!erasing.has_ended(), "the commit came while the erasure still waited for the log");
+    // It waits for the log for 10 s. A wait with the write lock in hand would let no commit through.
+    let mut commits = 0;
+    while !erasing.has_ended() {
+        assert_eq!(send("meanwhile")["task"]["status"]["state"], "TASK_STATE_COMPLETED");
+        commits += 1;
+    }
+    assert!(commits > 2, "{commits}");
     erasing.finish().exits(1).says("still holds copies");
     drop(reader);
     until(|| log() == 0);

@@ -10,7 +10,7 @@ use crate::{Result, Rig};
 use serde_json::{Value, json};
 use std::cell::{Cell, RefCell};
 use std::sync::atomic::Ordering::Relaxed;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 use tokio::time::sleep;
 
 const TASKS: usize = 60;
@@ -22,10 +22,11 @@ pub(in crate::growth) async fn memory(rig: &Rig) -> Result<()> {
     let record = |number| json!({"id": number, "name": format!("Supplier {number}"), "country": "DE", "open": true});
     let inputs = [("numbers", json!(vec![7; 950_000])), ("records", (0..32_000).map(record).collect())];
     println!(
-        "| Tasks | Input | Refused for now | Peak MiB | A waiting task, to its input | MiB a subscriber | Peak MiB after `kill -9` |"
+        "| Tasks | Input | Refused for now | Peak MiB | A waiting task, to its input | MiB a subscriber | Peak MiB after `kill -9` | Seconds in all |"
     );
-    println!("|---|---|---|---|---|---|---|");
+    println!("|---|---|---|---|---|---|---|---|");
     for (scale, (name, input)) in SCALES.into_iter().flat_map(|scale| inputs.iter().map(move |input| (scale, input))) {
+        let began = Instant::now();
         let (tasks, input, shared) = (TASKS * scale, input.to_string(), &rig.stub.shared);
         let input_mib = input.len() as f64 / f64::from(1 << 20);
         let muster = Muster::new(rig, Manner::Held, &plan("send: '${{ input }}'", ""))?;
@@ -57,10 +58,11 @@ pub(in crate::growth) async fn memory(rig: &Rig) -> Result<()> {
             return Err("a task has failed, or was sent twice".into());
         }
         println!(
-            "| {tasks} | {input_mib:.1} MiB of {name} | {refusals} | {peak:.0} | {:.2}x | {:.2} | {:.0} |",
+            "| {tasks} | {input_mib:.1} MiB of {name} | {refusals} | {peak:.0} | {:.2}x | {:.2} | {:.0} | {} |",
             (waiting - idle) / tasks as f64 / input_mib,
             (subscribed - waiting) / (SUBSCRIBERS * scale) as f64,
-            server.memory_mib("VmHWM")?
+            server.memory_mib("VmHWM")?,
+            began.elapsed().as_secs()
         );
     }
     Ok(())

@@ -54,9 +54,16 @@ async fn answer(front: Arc<Front>, plan: Option<String>, mut request: Request) -
         Ok(upload) => upload,
         Err(refusal) => return Incoming::turn_away(request, to_a2a(refusal)),
     };
-    let incoming = match Incoming::read(request).await {
-        Ok(incoming) => incoming,
-        Err(refusal) => return *refusal,
+    let uri = request.uri().clone();
+    let incoming = match (Incoming::read(request).await, upload.refusal()) {
+        (Ok(incoming), None) => incoming,
+        (Err(refusal), None) => return *refusal,
+        (_, Some(refusal)) => {
+            // The path tells the binding, which the refusal is worded for.
+            let mut bare = Request::default();
+            *bare.uri_mut() = uri;
+            return Incoming::turn_away(bare, to_a2a(refusal));
+        }
     };
     let room = match front.service.runtime.memory.room_to_parse(incoming.params()).await {
         Ok(room) => RequestRoom::new(room),

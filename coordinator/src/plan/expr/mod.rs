@@ -22,7 +22,8 @@ use crate::base::{StepName, clip};
 use serde_json::Value;
 use std::borrow::Cow;
 use std::cell::{Cell, RefCell};
-use std::collections::BTreeSet;
+use std::collections::BTreeMap;
+use std::sync::Arc;
 
 const MAX_SOURCE_BYTES: usize = 4096;
 /// It counts chains such as `a + b + c` too, and so bounds every recursion over the tree.
@@ -84,7 +85,7 @@ pub(crate) struct Budget {
     /// What a cache has spared. It counts towards the limit all the same.
     spared: Cell<usize>,
     /// The regular expressions that have been counted.
-    patterns: RefCell<BTreeSet<String>>,
+    patterns: RefCell<BTreeMap<String, Arc<patterns::Pattern>>>,
 }
 
 impl Budget {

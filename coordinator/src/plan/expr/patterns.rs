@@ -21,10 +21,12 @@ const ALL_CHARACTERS: usize = char::MAX as usize;
 const PARSING: usize = 2000;
 const BUILDING: usize = 8;
 const STEPPING: usize = 4;
+/// Any pattern takes some memory, which its evaluation keeps.
+const LEAST_PRICE: usize = 32 << 10;
 
 static COMPILED: LazyLock<Cache<String, Pattern>> = LazyLock::new(|| cache(CACHE_BYTES));
 
-struct Pattern {
+pub(super) struct Pattern {
     /// It reads each byte once, but gives up on a pattern that needs too many states.
     quick: DFA,
     states: Mutex<dfa::Cache>,
@@ -42,18 +44,19 @@ impl Cached for Pattern {
 
 /// An evaluation's limit counts each of its patterns once, cached or not. So its outcome is the same after a restart.
 pub(super) fn is_match(text: &str, source: &str, budget: &Budget) -> Outcome<bool> {
-    let is_first_use = !budget.patterns.borrow().contains(source);
+    let mut counted = budget.patterns.borrow_mut();
+    if let Some(pattern) = counted.get(source) {
+        return pattern.is_match(text, budget);
+    }
     let pattern = match COMPILED.get(source) {
-        Some(pattern) if is_first_use => budget.count_without_spending(pattern.price).map(|()| pattern)?,
-        Some(pattern) => pattern,
+        Some(pattern) => budget.count_without_spending(pattern.price).map(|()| pattern)?,
         None => {
             let pattern = Arc::new(Pattern::compile(source, budget)?);
             COMPILED.insert(source.to_owned(), Arc::clone(&pattern));
             pattern
         }
     };
-    budget.patterns.borrow_mut().extend(is_first_use.then(|| source.to_owned()));
-    pattern.is_match(text, budget)
+    counted.entry(source.to_owned()).or_insert(pattern).is_match(text, budget)
 }
 
 /// Counts the characters that ignoring case has to go through, which the parser does one by one.
@@ -116,7 +119,7 @@ impl Pattern {
             format!("`{}` is not a regular expression that can be used: {cause}", clip(source, 64))
         };
         let spent_before = budget.spent();
-        budget.spend(source.len().saturating_mul(PARSING))?;
+        budget.spend(source.len().saturating_mul(PARSING).saturating_add(LEAST_PRICE))?;
         let syntax = ast::parse::Parser::new().parse(source).map_err(|error| refusal(&error))?;
         let Ok(folded) = ast::visit(&syntax, CaseFolding::default());
         budget.spend(folded * STEPPING)?;
