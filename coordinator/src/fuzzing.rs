@@ -1,13 +1,14 @@
 //! The parsers that Muster has written itself, for `scripts/fuzz`. None may panic or hang, whatever it is given.
 
-use crate::base::{Moment, StepName, parse_duration};
-use crate::ledger::Cursor;
-use crate::machine::{Answer, ApprovalId, Scribe, Spent, Trace, numbers};
-use crate::plan::{Budget, Expect, Plan, Schema, Scope, Source, StepField, Variable, Work};
-use crate::registry::Rate;
-use crate::service::TestPlan;
 use a2a_types::grpc::Transcoder;
 use a2a_types::{Method, SendMessageRequest, StreamResponse, Translation, unreadable};
+use muster_base::{Moment, StepName, parse_duration};
+use muster_core::machine::goal::numbers;
+use muster_core::machine::{Answer, ApprovalId, Scribe, Spent, Trace};
+use muster_core::plan::{Budget, Expect, Plan, Schema, Scope, Source, StepField, Variable, Work};
+use muster_engine::registry::Rate;
+use muster_ledger::Cursor;
+use muster_server::service::TestPlan;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
@@ -119,7 +120,7 @@ fn wire(bytes: &[u8]) {
 /// What is taken from the wire is stored, and must be read back.
 fn reads_what_it_writes<T: Serialize + DeserializeOwned>(bytes: &[u8]) {
     if let Ok(taken) = serde_json::from_slice::<T>(bytes) {
-        let written = crate::base::to_json(&taken);
+        let written = muster_base::to_json(&taken);
         assert!(serde_json::from_str::<T>(&written).is_ok(), "{written}");
     }
 }

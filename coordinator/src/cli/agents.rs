@@ -2,13 +2,16 @@
 
 use super::api::Api;
 use super::args::{AddAgentArgs, AgentsCommand, CardArgs, http_url};
-use super::terminal::{self, Out, columns, row};
+use super::terminal;
+use super::terminal::{Out, columns, row};
 use super::{Exit, Outcome, drift, files};
-use crate::base::{AgentName, counted};
-use crate::registry::{Pace, PinOptions};
-use crate::service::{AddAgent, AgentView, Approve, Approved, CardSource, Code, Dependents, Done, Failure, Removed};
 use a2a_client::MAX_CARD_BYTES;
 use agent_card::PublicKey;
+use muster_base::{AgentName, counted};
+use muster_engine::registry::{Pace, PinOptions};
+use muster_server::service::{
+    AddAgent, AgentView, Approve, Approved, CardSource, Code, Dependents, Done, Failure, Removed,
+};
 use std::io::IsTerminal;
 use std::path::Path;
 
@@ -103,7 +106,7 @@ fn describe(agent: &AgentView) -> String {
             "interface",
             Some(agent.provider.as_ref().map_or_else(
                 || format!("{} {}, {following}", agent.binding, agent.protocol_version),
-                crate::base::to_json,
+                muster_base::to_json,
             )),
         ),
         ("can push", agent.push.then(|| "yes".into())),

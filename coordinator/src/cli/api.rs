@@ -1,14 +1,15 @@
 //! Reaches the operator API: over HTTP if a server is running, and otherwise through the same routes in this process.
 
-use crate::base::to_json;
-use crate::front::{self, ErrorBody};
-use crate::runtime::Capacity;
-use crate::service::{Code, DataDir, Failure, Service};
 use axum::Router;
 use axum::http::header::{AUTHORIZATION, CONTENT_TYPE, HOST};
 use axum::http::{HeaderValue, Method, Request};
 use bytes::Bytes;
 use futures::stream::{BoxStream, StreamExt, TryStreamExt};
+use muster_base::to_json;
+use muster_engine::runtime::Capacity;
+use muster_server::front;
+use muster_server::front::ErrorBody;
+use muster_server::service::{Code, DataDir, Failure, Service};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use std::sync::Arc;
@@ -88,10 +89,10 @@ impl Api {
     }
 
     /// Runs a task in this process until it has settled, or only a person can move it on. Nothing of it is shown.
-    pub(super) async fn carry_on(&self, id: crate::base::TaskId) {
+    pub(super) async fn carry_on(&self, id: muster_base::TaskId) {
         if let (Way::Here(_, service), Ok(mut interrupt)) = (&self.way, super::interrupt::Interrupt::catch()) {
             tokio::select! {
-                _ = service.runtime.look(id, crate::runtime::Until::AtRest, |_| ()) => {}
+                _ = service.runtime.look(id, muster_engine::runtime::Until::AtRest, |_| ()) => {}
                 _ = interrupt.next() => {}
             }
         }

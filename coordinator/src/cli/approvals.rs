@@ -4,8 +4,8 @@ use super::api::Api;
 use super::args::{ApprovalsCommand, DecideArgs};
 use super::terminal::{Out, columns, one_line, row};
 use super::{Exit, Outcome};
-use crate::machine::Standing;
-use crate::service::{ApprovalView, Decide, Decision};
+use muster_core::machine::Standing;
+use muster_server::service::{ApprovalView, Decide, Decision};
 use serde::Serialize;
 
 pub(super) async fn run(api: &Api, command: ApprovalsCommand, out: Out) -> Outcome {
@@ -40,7 +40,7 @@ async fn decide(
     verb: &str,
     DecideArgs { id, reason, digest }: DecideArgs,
     out: Out,
-) -> Result<(), crate::service::Failure> {
+) -> Result<(), muster_server::service::Failure> {
     let mut view: ApprovalView = api.post(&format!("/approvals/{id}/{verb}"), &Decide { reason, digest }).await?;
     // With no server, the task goes on only for as long as this command stays.
     if api.is_here() {

@@ -2,11 +2,11 @@
 
 use super::terminal::Out;
 use super::{Exit, Outcome, directory, files};
-use crate::base::{Caller, KeyName, counted, to_json};
-use crate::ledger::{Ledger, Sqlite};
-use crate::registry::{Change, Identity, Registry};
-use crate::runtime::Order;
-use crate::service::{Code, DataDir, Failure};
+use muster_base::{Caller, KeyName, counted, to_json};
+use muster_engine::registry::{Change, Identity, Registry};
+use muster_engine::runtime::Order;
+use muster_ledger::{Ledger, Sqlite};
+use muster_server::service::{Code, DataDir, Failure};
 use serde_json::json;
 use std::fs::File;
 use std::os::unix::fs::OpenOptionsExt;
@@ -100,7 +100,7 @@ fn copy_privately(from: &Path, to: &Path) -> std::io::Result<()> {
 /// Closes the ledger. Gives the names of the keys that are suspended.
 async fn mark_restored(ledger: Ledger, keys: Keys) -> Result<Vec<KeyName>, Failure> {
     let ledger = Arc::new(ledger);
-    ledger.mark_open_tasks_as_restored().await?;
+    muster_engine::runtime::mark_open_tasks_as_restored(&ledger).await?;
     let restored = |_: &_| Ok::<_, Failure>([Change::Restored { suspends_keys: keys == Keys::Suspended }]);
     let (_, catalogue) = Registry::new(Arc::clone(&ledger)).change(&Caller::Operator, restored).await?;
     ledger.leave().await;

@@ -4,8 +4,8 @@ use super::agents::{source, trust};
 use super::args::CardArgs;
 use super::terminal::{Out, columns, row};
 use super::{Exit, Outcome};
-use crate::registry::PinOptions;
-use crate::service::{CardVerdict, CheckCard, Code};
+use muster_engine::registry::PinOptions;
+use muster_server::service::{CardVerdict, CheckCard, Code};
 use std::path::Path;
 
 fn in_words(verdict: &CardVerdict) -> String {

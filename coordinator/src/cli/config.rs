@@ -2,8 +2,8 @@
 
 use super::args::{ServeArgs, http_url, memory_size, older_protocol};
 use super::files;
-use crate::base::parse_duration;
-use crate::service::{Failure, Issuer, IssuerSettings};
+use muster_base::parse_duration;
+use muster_server::service::{Failure, Issuer, IssuerSettings};
 use serde::Deserialize;
 use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
@@ -94,7 +94,7 @@ pub(super) fn merge(args: &mut ServeArgs, path: &Path) -> Result<Rest, Failure> 
     let card_check =
         config.card_check.map(|time| parse_duration(&time)).transpose().map_err(|why| wrong("card_check", why))?;
     args.card_check = args.card_check.or(card_check);
-    let retention = config.retention.map(|time| crate::base::parse_period(&time)).transpose();
+    let retention = config.retention.map(|time| muster_base::parse_period(&time)).transpose();
     args.retention = args.retention.or(retention.map_err(|why| wrong("retention", why))?);
     let webhook = config.approval_webhook.map(|url| http_url(&url)).transpose();
     args.approval_webhook = args.approval_webhook.take().or(webhook.map_err(|why| wrong("approval_webhook", why))?);

@@ -3,9 +3,9 @@
 use super::args::ConformanceArgs;
 use super::terminal::{Out, columns, one_line, row};
 use super::{Exit, Outcome, files};
-use crate::base::counted;
-use crate::service::CheckConformance;
 use conformance::{Finding, Level, Report, Verdict};
+use muster_base::counted;
+use muster_server::service::CheckConformance;
 
 pub(super) async fn run(args: ConformanceArgs, out: Out) -> Outcome {
     let ConformanceArgs { url, message, slow_message, skill, bearer_env, timeout, junit } = args;

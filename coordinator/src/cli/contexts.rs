@@ -5,11 +5,11 @@ use super::args::ContextsCommand;
 use super::ledger::confirm_erasing;
 use super::terminal::{Out, one_line, row};
 use super::{Exit, Outcome};
-use crate::base::{clip, counted, to_json};
-use crate::service::{
+use a2a_types::Part;
+use muster_base::{clip, counted, to_json};
+use muster_server::service::{
     ContextName, ContextPage, ContextView, ContextsQuery, Done, ErasedContext, Failure, Turn, TurnsQuery,
 };
-use a2a_types::Part;
 
 pub(super) async fn run(api: &Api, command: ContextsCommand, out: Out) -> Outcome {
     match command {
@@ -73,7 +73,7 @@ async fn read(api: &Api, id: String, caller: Option<String>, limit: u32) -> Resu
 fn in_words(context: &ContextView) -> String {
     let line = |name: &str, text: &str| format!("\n  {name:7} {}", one_line(&clip(text, 400)));
     let gist = |parts: &[Part]| {
-        let gist = crate::machine::gist(parts);
+        let gist = muster_core::machine::gist(parts);
         gist.as_str().map_or_else(|| to_json(&gist), str::to_owned)
     };
     let turn = |Turn { task, said }: &Turn| {

@@ -5,7 +5,7 @@ use super::args::{
 };
 use super::terminal::Out;
 use super::{files, run};
-use crate::service::{Code, DataDir, Failure};
+use muster_server::service::{Code, DataDir, Failure};
 use tempfile::TempDir;
 
 #[derive(Clone, Copy, PartialEq)]

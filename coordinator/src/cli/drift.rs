@@ -3,8 +3,8 @@
 use super::api::Api;
 use super::terminal::{Out, columns, one_line, row};
 use super::{Exit, Outcome};
-use crate::base::AgentName;
-use crate::service::{CheckAgents, Checked, Comparison, Finding};
+use muster_base::AgentName;
+use muster_server::service::{CheckAgents, Checked, Comparison, Finding};
 
 fn summary(Checked { name, state, comparison, .. }: &Checked) -> (&'static str, String) {
     match state {

@@ -1,8 +1,8 @@
 //! Reads the files that users give, and writes those that they ask for.
 
-use crate::plan::Source;
-use crate::service::{Code, Failure};
 use a2a_types::{Content, MAX_BODY_BYTES, Part};
+use muster_core::plan::Source;
+use muster_server::service::{Code, Failure};
 use std::fs::File;
 use std::io::{BufRead, Read};
 use std::path::Path;

@@ -2,10 +2,10 @@
 
 use super::args::AddAgentArgs;
 use super::{agents, files};
-use crate::base::did_you_mean;
-use crate::plan::{Source, read_yaml};
-use crate::service::{AddAgent, Code, Failure};
 use clap::{Args, FromArgMatches};
+use muster_base::did_you_mean;
+use muster_core::plan::{Source, read_yaml};
+use muster_server::service::{AddAgent, Code, Failure};
 use serde_json::{Map, Value};
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};

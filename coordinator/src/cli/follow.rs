@@ -6,9 +6,9 @@ use super::interrupt::{Interrupt, Stop};
 use super::live::Live;
 use super::prompt::Prompt;
 use super::terminal::Out;
-use crate::base::TaskId;
-use crate::machine::Fact;
-use crate::service::{Code, Failure, Progress, TaskView};
+use muster_base::TaskId;
+use muster_core::machine::Fact;
+use muster_server::service::{Code, Failure, Progress, TaskView};
 use std::time::Duration;
 use tokio::time::{Instant, sleep_until};
 

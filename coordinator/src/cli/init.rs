@@ -19,7 +19,7 @@ const NEXT: &str = "In that folder, try:
   muster run plan.yaml --input input.json";
 
 pub(super) fn run(folder: &Path, out: Out) -> Outcome {
-    let for_editors = format!("{:#}\n", json!(crate::plan::json_schema()));
+    let for_editors = format!("{:#}\n", json!(muster_core::plan::json_schema()));
     let all = STARTER.into_iter().chain([("plan.schema.json", &*for_editors)]);
     let all: Vec<_> = all.map(|(name, text)| (folder.join(name), text)).collect();
     if let Some((path, _)) = all.iter().find(|(path, _)| path.symlink_metadata().is_ok()) {

@@ -1,6 +1,6 @@
 //! The signals that end a command.
 
-use crate::service::{Code, Failure, Service};
+use muster_server::service::{Code, Failure, Service};
 use std::time::Duration;
 use tokio::signal::unix::{Signal, SignalKind, signal};
 

@@ -4,7 +4,7 @@ use super::api::Api;
 use super::args::KeysCommand;
 use super::terminal::{Out, row};
 use super::{Exit, Outcome};
-use crate::service::{CreateKey, Done, KeyView};
+use muster_server::service::{CreateKey, Done, KeyView};
 use std::fmt::Display;
 
 fn listed(all: &[impl Display], if_none: &str) -> String {

@@ -2,10 +2,10 @@
 
 use super::terminal::{Out, one_line};
 use super::tree;
-use crate::base::{AgentName, clip};
-use crate::machine::{Fact, Outcome, RunNo, WaitCause};
-use crate::service::{ChildView, Progress, StepView};
 use indicatif::{MultiProgress, ProgressBar, ProgressDrawTarget, ProgressFinish, ProgressStyle};
+use muster_base::{AgentName, clip};
+use muster_core::machine::{Fact, Outcome, RunNo, WaitCause};
+use muster_server::service::{ChildView, Progress, StepView};
 use std::collections::{HashMap, HashSet};
 use std::time::Duration;
 

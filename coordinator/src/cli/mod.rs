@@ -35,10 +35,10 @@ mod trials;
 mod usage;
 mod verify;
 
-use crate::ledger::Database;
-use crate::service::{Code, DataDir, Failure};
 use api::Api;
 use args::{CardCommand, Cli, Command, LedgerCommand, PlansCommand};
+use muster_ledger::Database;
+use muster_server::service::{Code, DataDir, Failure};
 use std::process::ExitCode;
 use terminal::Out;
 

@@ -2,10 +2,10 @@
 
 use super::terminal::Out;
 use super::{Exit, Outcome};
-use crate::base::counted;
-use crate::ledger::{Ledger, Sqlite, Verification};
-use crate::registry::Identity;
-use crate::service::{Code, DataDir, Failure};
+use muster_base::counted;
+use muster_engine::registry::Identity;
+use muster_ledger::{Ledger, Sqlite, Verification};
+use muster_server::service::{Code, DataDir, Failure};
 use serde_json::json;
 
 fn whole(found: Verification, what: &str, mend: &str) -> Result<Verification, Failure> {

@@ -4,12 +4,12 @@ use super::api::Api;
 use super::args::PlansCommand;
 use super::terminal::{Out, row};
 use super::{Exit, Outcome, files, run};
-use crate::service::{CheckedPlan, DataDir, Done, Graph, PlanChoice, PlanView, Removed};
+use muster_server::service::{CheckedPlan, DataDir, Done, Graph, PlanChoice, PlanView, Removed};
 use std::path::Path;
 use url::Url;
 
 pub(super) fn schema(out: Out) -> Outcome {
-    out.pretty(crate::plan::json_schema());
+    out.pretty(muster_core::plan::json_schema());
     Ok(Exit::Done)
 }
 

@@ -1,9 +1,9 @@
 //! Puts children's questions to the person at the terminal.
 
 use super::terminal::{Out, one_line};
-use crate::machine::{Fact, Question, Wait};
-use crate::service::{Answering, Progress};
 use a2a_types::{Message, Part};
+use muster_core::machine::{Fact, Question, Wait};
+use muster_server::service::{Answering, Progress};
 use rustix::termios::{QueueSelector, tcflush};
 use std::io::{IsTerminal, stderr, stdin};
 use tokio::sync::oneshot;

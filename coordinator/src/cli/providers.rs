@@ -5,9 +5,9 @@ use super::api::Api;
 use super::args::{AddModelArgs, AddToolsArgs, ModelsCommand, TermsArgs, ToolsCommand};
 use super::terminal::{Out, one_line, row};
 use super::{Exit, Outcome};
-use crate::base::AgentName;
-use crate::registry::{Model, Pace, Program, Tools};
-use crate::service::{AddModel, AddTools, AgentView, Code, Done, Failure, Removed, Terms};
+use muster_base::AgentName;
+use muster_engine::registry::{Model, Pace, Program, Tools};
+use muster_server::service::{AddModel, AddTools, AgentView, Code, Done, Failure, Removed, Terms};
 use std::path::Path;
 
 fn terms(TermsArgs { name, rate, max_concurrent, approval_role, replace, credentials }: TermsArgs) -> Terms {

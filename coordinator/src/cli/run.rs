@@ -7,13 +7,13 @@ use super::interrupt::Interrupt;
 use super::live::Live;
 use super::terminal::{Out, one_line};
 use super::{Exit, Outcome, files, tree};
-use crate::base::PlanName;
-use crate::front::NewTask;
-use crate::machine::Stage;
-use crate::plan::json;
-use crate::service::{Code, Failure, PlanChoice, Submitted, TaskView};
 use a2a_types::unreadable::{describe_number, first_inexact_number};
 use a2a_types::{MAX_JSON_DEPTH, Message, Part};
+use muster_base::PlanName;
+use muster_core::machine::Stage;
+use muster_core::plan::json;
+use muster_server::front::NewTask;
+use muster_server::service::{Code, Failure, PlanChoice, Submitted, TaskView};
 use serde_json::{Value, json};
 use std::path::{Path, PathBuf};
 
@@ -81,9 +81,9 @@ pub(super) fn stored_name(plan: &Path) -> Option<PlanName> {
 async fn pursue(api: &Api, model: &str, args: &RunArgs) -> Result<PlanChoice, Failure> {
     let mut among = args.among.clone();
     if among.is_empty() {
-        let all: Vec<crate::service::AgentView> = api.get("/agents").await?;
+        let all: Vec<muster_server::service::AgentView> = api.get("/agents").await?;
         let usable =
-            all.iter().filter(|one| one.kind != crate::base::Kind::Model && one.enabled && one.drifted_at.is_none());
+            all.iter().filter(|one| one.kind != muster_base::Kind::Model && one.enabled && one.drifted_at.is_none());
         among = usable.map(|one| one.name.to_string()).collect();
     }
     if among.is_empty() {

@@ -5,11 +5,11 @@ use super::args::{ServeArgs, Settle};
 use super::interrupt::Interrupt;
 use super::terminal::{Out, columns};
 use super::{Exit, Outcome, run, serve, tree};
-use crate::front::NewTask;
-use crate::plan::Source;
-use crate::registry::Credentials;
-use crate::service::{AddAgent, AgentView, CardSource, CheckedPlan, Code, DataDir, Done, Failure, PlanChoice};
 use a2a_types::{Message, Part};
+use muster_core::plan::Source;
+use muster_engine::registry::Credentials;
+use muster_server::front::NewTask;
+use muster_server::service::{AddAgent, AgentView, CardSource, CheckedPlan, Code, DataDir, Done, Failure, PlanChoice};
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 use url::Url;
@@ -79,7 +79,7 @@ pub(super) async fn serve(
         }
     };
     let rows: Vec<_> = agents.iter().map(|(name, url)| vec![name.to_string(), url.to_string()]).collect();
-    out.line(if out.json { crate::base::to_json(&agents) } else { columns(&rows) });
+    out.line(if out.json { muster_base::to_json(&agents) } else { columns(&rows) });
     interrupt.next().await;
     Ok(Exit::Done)
 }

@@ -7,10 +7,10 @@ use super::interrupt::Interrupt;
 use super::live::Live;
 use super::terminal::{Out, one_line, row};
 use super::{Exit, Outcome, run, tree};
-use crate::base::{TaskId, to_json};
-use crate::machine::{Fact, Resolution};
-use crate::service::{Answering, Progress, Redrive, Resolve, Submitted, TaskPage, TaskQuery, TaskView};
 use a2a_types::Message;
+use muster_base::{TaskId, to_json};
+use muster_core::machine::{Fact, Resolution};
+use muster_server::service::{Answering, Progress, Redrive, Resolve, Submitted, TaskPage, TaskQuery, TaskView};
 
 const PAGE: u32 = 1000;
 

@@ -1,9 +1,9 @@
 //! Everything that is printed passes through here, so that no text from an agent or a caller can drive the terminal.
 
-use crate::base::printable;
-use crate::front::ErrorBody;
-use crate::service::Failure;
 use jiff::Timestamp;
+use muster_base::printable;
+use muster_server::front::ErrorBody;
+use muster_server::service::Failure;
 use serde::Serialize;
 use std::fmt::Display;
 use std::io::{ErrorKind, Write};
@@ -26,7 +26,7 @@ pub(super) fn milliseconds(count: u64) -> String {
     match count {
         ms @ ..1000 => format!("{ms}ms"),
         ms @ ..60_000 => format!("{:.1}s", ms as f64 / 1000.0),
-        ms => crate::base::spell_duration(std::time::Duration::from_secs(ms / 1000)),
+        ms => muster_base::spell_duration(std::time::Duration::from_secs(ms / 1000)),
     }
 }
 

@@ -1,10 +1,10 @@
 //! Draws a task, its steps and its children.
 
 use super::terminal::{between, columns, one_line};
-use crate::base::{clip, counted};
-use crate::machine::{Outcome, RunNo, Stage, Wait};
-use crate::service::{ChildView, StepView, TaskView};
 use jiff::Timestamp;
+use muster_base::{clip, counted};
+use muster_core::machine::{Outcome, RunNo, Stage, Wait};
+use muster_server::service::{ChildView, StepView, TaskView};
 use serde_json::Value;
 use std::collections::HashMap;
 

@@ -2,9 +2,9 @@
 
 use super::terminal::{Out, one_line};
 use super::{Exit, Outcome, files};
-use crate::base::{counted, spell_duration};
-use crate::plan::trial::TrialFile;
-use crate::service::{Failure, TestPlan, Tried};
+use muster_base::{counted, spell_duration};
+use muster_core::plan::test_file::TrialFile;
+use muster_server::service::{Failure, TestPlan, Tried};
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::time::Duration;

@@ -4,7 +4,7 @@ use super::api::{Api, with_query};
 use super::args::UsageArgs;
 use super::terminal::{Out, columns, milliseconds, row};
 use super::{Exit, Outcome};
-use crate::service::{Usage, UsageQuery, UsageRow};
+use muster_server::service::{Usage, UsageQuery, UsageRow};
 
 pub(super) async fn run(
     api: &Api,

@@ -272,7 +272,8 @@ fn every_route_on_every_binding_answers_each_kind_of_caller_as_the_table_says() 
 
 #[test]
 fn no_route_is_added_behind_the_back_of_the_list() {
-    for file in walkdir::WalkDir::new(repository().join("coordinator/src")).into_iter().map(Result::unwrap) {
+    let folders = ["coordinator/src", "coordinator/server/src"].map(|folder| repository().join(folder));
+    for file in folders.into_iter().flat_map(walkdir::WalkDir::new).map(Result::unwrap) {
         let text = std::fs::read_to_string(file.path()).unwrap_or_default();
         let adds_one = [".route(", "_service(", "Router::new", "router.merge(", "router.nest("]
             .iter()

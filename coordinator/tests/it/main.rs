@@ -34,7 +34,6 @@ mod gateway;
 mod goals;
 mod grants;
 mod harness;
-mod layers;
 mod librarian;
 mod load;
 mod manners;

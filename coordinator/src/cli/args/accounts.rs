@@ -1,9 +1,9 @@
 //! The flags of `contexts` and `usage`.
 
 use super::evidence::past;
-use crate::service::Grouping;
 use clap::{Args, Subcommand};
 use jiff::Timestamp;
+use muster_server::service::Grouping;
 
 #[derive(Subcommand)]
 pub(in crate::cli) enum ContextsCommand {

@@ -1,9 +1,9 @@
 //! The flags of `approvals` and `ledger`.
 
-use crate::base::{TaskId, parse_period};
-use crate::machine::ApprovalId;
 use clap::{Args, Subcommand};
 use jiff::Timestamp;
+use muster_base::{TaskId, parse_period};
+use muster_core::machine::ApprovalId;
 use std::path::PathBuf;
 
 #[derive(Subcommand)]

@@ -17,9 +17,9 @@ pub(super) use registry::{AddAgentArgs, AgentsCommand, ApplyArgs, CardArgs, Card
 pub(super) use serving::{ServeArgs, memory_size, older_protocol};
 pub(super) use tasks::{RunArgs, Settle, TasksCommand};
 
-use crate::base::{PlanName, parse_duration};
 use clap::parser::ValueSource;
 use clap::{Args, CommandFactory, FromArgMatches, Parser, Subcommand};
+use muster_base::{PlanName, parse_duration};
 use std::path::PathBuf;
 use std::time::Duration;
 use url::Url;

@@ -1,9 +1,9 @@
 //! The flags of `models` and `tools`.
 
 use super::http_url;
-use crate::base::{AgentName, Role};
-use crate::registry::{Credentials, Rate};
 use clap::{Args, Subcommand};
+use muster_base::{AgentName, Role};
+use muster_engine::registry::{Credentials, Rate};
 use serde_json::Value;
 use std::num::NonZeroU32;
 use url::Url;
@@ -42,7 +42,7 @@ pub(in crate::cli) struct TermsArgs {
     #[arg(long, value_name = "N/TIME")]
     pub rate: Option<Rate>,
     /// Make no more calls than this at once
-    #[arg(long, value_name = "N", value_parser = crate::base::one_or_more::<NonZeroU32>)]
+    #[arg(long, value_name = "N", value_parser = muster_base::one_or_more::<NonZeroU32>)]
     pub max_concurrent: Option<NonZeroU32>,
     /// Have someone with this role approve every call, whatever the plan says
     #[arg(long, value_name = "ROLE")]
@@ -97,5 +97,5 @@ pub(in crate::cli) struct AddToolsArgs {
 fn option(text: &str) -> Result<(String, Value), String> {
     let (name, value) = text.split_once('=').ok_or("write it as NAME=VALUE, such as temperature=0")?;
     let is_json = value.parse::<Value>().is_ok();
-    Ok((name.trim().to_owned(), if is_json { crate::plan::json::parse(value)? } else { value.into() }))
+    Ok((name.trim().to_owned(), if is_json { muster_core::plan::json::parse(value)? } else { value.into() }))
 }

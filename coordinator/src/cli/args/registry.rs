@@ -1,12 +1,12 @@
 //! The flags of the commands that change the registry.
 
 use super::http_url;
-use crate::base::{AgentName, KeyName, parse_duration};
-use crate::registry::{Credentials, Grant, Rate};
 use a2a_types::ProtocolVersion;
 use agent_card::Binding;
 use clap::{Args, Subcommand};
 use jiff::Timestamp;
+use muster_base::{AgentName, KeyName, parse_duration};
+use muster_engine::registry::{Credentials, Grant, Rate};
 use semver::VersionReq;
 use std::num::NonZeroU32;
 use std::path::PathBuf;
@@ -100,7 +100,7 @@ pub(in crate::cli) struct AddAgentArgs {
     #[arg(long, value_name = "N/TIME")]
     pub rate: Option<Rate>,
     /// Have it work on no more children than this at once
-    #[arg(long, value_name = "N", value_parser = crate::base::one_or_more::<NonZeroU32>)]
+    #[arg(long, value_name = "N", value_parser = muster_base::one_or_more::<NonZeroU32>)]
     pub max_concurrent: Option<NonZeroU32>,
     /// Replace the pin that the name has now
     #[arg(long)]
@@ -110,7 +110,7 @@ pub(in crate::cli) struct AddAgentArgs {
     pub allow_compatible: bool,
     /// Have someone with this role approve every call to the agent, whatever the plan says
     #[arg(long, value_name = "ROLE")]
-    pub approval_role: Option<crate::base::Role>,
+    pub approval_role: Option<muster_base::Role>,
     #[command(flatten)]
     pub card: CardArgs,
 }

@@ -1,11 +1,11 @@
 //! The flags of `serve`.
 
 use super::http_url;
-use crate::base::parse_duration;
 use a2a_server::Allowance;
 use a2a_types::ProtocolVersion;
 use bytesize::ByteSize;
 use clap::Args;
+use muster_base::parse_duration;
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
 use std::time::Duration;
@@ -28,7 +28,7 @@ pub(in crate::cli) struct ServeArgs {
     #[arg(long, value_name = "TIME", value_parser = parse_duration)]
     pub drain: Option<Duration>,
     /// Refuse new tasks while this many are running [default: 20000]
-    #[arg(long, value_name = "N", value_parser = crate::base::one_or_more::<NonZeroUsize>)]
+    #[arg(long, value_name = "N", value_parser = muster_base::one_or_more::<NonZeroUsize>)]
     pub max_tasks: Option<NonZeroUsize>,
     /// The memory to keep within, such as 2GiB [default: three quarters of the container's or the machine's]
     #[arg(long, value_name = "SIZE", value_parser = memory_size)]
@@ -37,7 +37,7 @@ pub(in crate::cli) struct ServeArgs {
     #[arg(long, value_name = "TIME", value_parser = parse_duration)]
     pub card_check: Option<Duration>,
     /// Erase the content of settled tasks this long after their end, such as 90d [default: keep everything]
-    #[arg(long, value_name = "TIME", value_parser = crate::base::parse_period)]
+    #[arg(long, value_name = "TIME", value_parser = muster_base::parse_period)]
     pub retention: Option<Duration>,
     /// Post a notice here for each approval that waits
     #[arg(long, value_name = "URL", value_parser = http_url)]

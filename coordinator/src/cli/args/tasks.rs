@@ -1,9 +1,9 @@
 //! The flags of `run` and `tasks`.
 
-use crate::base::{PlanName, TaskId, parse_duration};
-use crate::machine::{Need, Stage};
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{Args, Subcommand};
+use muster_base::{PlanName, TaskId, parse_duration};
+use muster_core::machine::{Need, Stage};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 use std::path::PathBuf;
@@ -142,7 +142,7 @@ pub(in crate::cli) enum TasksCommand {
         #[arg(long, value_name = "N")]
         attempt: Option<usize>,
         /// It happened, and this is its result, as JSON
-        #[arg(long, value_name = "JSON", allow_hyphen_values = true, value_parser = crate::plan::json::parse)]
+        #[arg(long, value_name = "JSON", allow_hyphen_values = true, value_parser = muster_core::plan::json::parse)]
         happened: Option<Value>,
         /// It did not happen; a child that waits, or an undo, is sent again
         #[arg(long)]

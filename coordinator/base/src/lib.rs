@@ -1,0 +1,20 @@
+//! The few types that every other module shares.
+
+#![allow(missing_docs, reason = "only Muster's own crates use this one")]
+
+mod cache;
+mod callee;
+mod digest;
+pub mod json_schemas;
+mod moment;
+mod names;
+mod resolution;
+mod text;
+
+pub use cache::{Cache, Cached, cache};
+pub use callee::{Callee, Kind};
+pub use digest::Digest;
+pub use moment::{Moment, parse_duration, parse_period, spell_duration};
+pub use names::{AgentName, Badge, Caller, KeyId, KeyName, PinId, PlanName, Role, StepName, TaskId, spell_uuid};
+pub use resolution::Resolution;
+pub use text::{clip, counted, did_you_mean, nearest, one_or_more, printable, printable_json, to_json};

@@ -1,0 +1,152 @@
+//! Finds the result in an agent's answer.
+//!
+//! The rule: a result is what the agent meant, or the answer is invalid with the reason. It is never a fragment, a draft
+//! or a placeholder. Nothing is repaired or coerced, except that `3.0` is `3`.
+//!
+//! | Step | Module |
+//! |---|---|
+//! | Keep what a completed task holds of this turn | `task` and `question` |
+//! | Group artifacts and messages into documents | `pieces`, with `seams` and `wording` |
+//! | Join each document's chunks into one text | `documents`, with `copies` |
+//! | Take the reasoning out of their text | `reasoning` |
+//! | Choose the documents that hold the answer | `source` |
+//! | Find the JSON in their text | `json_in_text`, with `markdown` and `spans` |
+//! | Give the value that the step expects | `value` |
+//!
+//! All of it is a function of the [`Answer`] alone. So a task gives the same result whether it was streamed, polled, or
+//! read again after a restart.
+
+mod copies;
+mod documents;
+mod json_in_text;
+mod markdown;
+mod pieces;
+mod question;
+mod reasoning;
+mod seams;
+mod source;
+mod spans;
+mod task;
+#[cfg(test)]
+mod tests;
+mod value;
+mod wording;
+
+pub(crate) use json_in_text::JsonInText;
+pub(crate) use question::Stamp;
+pub(super) use question::stamp_question;
+pub use reasoning::without_reasoning;
+pub use task::{is_status_enough, is_whole_reply, needs_history, this_turn};
+
+use super::event::is_default;
+use crate::plan::Expect;
+use a2a_types::{Artifact, Message, Part};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+/// What a completed task, a direct message, a model or a tool gave.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Answer {
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub artifacts: Vec<Artifact>,
+    /// The parts of the reply, or of the final status message.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub message: Vec<Part>,
+    /// The agent's earlier messages of this turn, oldest first. They are kept only if the answer may be among them.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub history: Vec<Message>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub origin: Origin,
+    #[serde(skip_serializing_if = "is_default")]
+    pub earlier_turns: EarlierTurns,
+    /// They are stored beside the answer.
+    #[serde(skip)]
+    pub tokens: Option<super::Tokens>,
+    #[serde(skip)]
+    pub model: Option<String>,
+    /// What the agent says is missing from it. Only another coordinator says so.
+    #[serde(skip)]
+    pub shortfall: Option<String>,
+}
+
+/// What kind of thing an answer came as.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Origin {
+    #[default]
+    Task,
+    /// An agent's direct message, or a model's.
+    Reply,
+    Tool,
+}
+
+/// What the turns before the agent's last question mean for its artifacts.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum EarlierTurns {
+    /// It asked nothing, or it has made an artifact since.
+    #[default]
+    None,
+    /// It has made none since, so what it has said since may overrule them.
+    MadeAllArtifacts,
+    /// Likewise, and the artifact that was shown as its question does not read as one. It may be a draft that was approved.
+    MayHaveShownTheAnswer,
+}
+
+/// Where in an answer its result was found.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum FoundIn {
+    /// The task's artifacts.
+    Artifacts,
+    /// The message of the task's final status.
+    Status,
+    /// What the agent said while it worked, in its stream or in the task's history.
+    History,
+    /// A reply with no task: an agent's direct message, a model's or a tool's.
+    Reply,
+}
+
+/// An answer's result.
+#[derive(Debug, PartialEq)]
+pub struct Found {
+    pub value: Value,
+    /// `None` if the agent completed with nothing to say.
+    pub found_in: Option<FoundIn>,
+}
+
+/// Where an answer fails its schema.
+#[derive(Serialize, JsonSchema)]
+pub struct Flaw {
+    /// What was taken for the result.
+    pub value: Value,
+    /// A JSON Pointer into that. For a field that is missing, it is where the field would be.
+    pub pointer: String,
+    pub message: String,
+}
+
+impl Answer {
+    /// The result, or else why the answer is invalid. `artifact` is the step's key of that name.
+    pub fn result(&self, expect: &Expect, artifact: Option<&str>) -> Result<Found, String> {
+        let source = self.source(expect, artifact)?;
+        let value = source.value(expect)?;
+        match a2a_types::unreadable::fault_in(&value) {
+            Some(fault) => Err(format!("the answer holds {fault}")),
+            None => Ok(Found { value, found_in: source.found_in }),
+        }
+    }
+
+    /// The fault that [`Self::result`] names, if it is one of the schema.
+    pub fn flaw(&self, expect: &Expect, artifact: Option<&str>) -> Option<Flaw> {
+        let Expect::Schema(schema) = expect else { return None };
+        self.source(expect, artifact).ok()?.flaw(schema)
+    }
+
+    /// Every part, in the order in which the agent gave them.
+    pub fn into_parts(self) -> Vec<Part> {
+        let said = self.history.into_iter().flat_map(|message| message.parts);
+        said.chain(self.artifacts.into_iter().flat_map(|artifact| artifact.parts)).chain(self.message).collect()
+    }
+}

@@ -1,0 +1,149 @@
+//! Folds the events about one attempt into that attempt.
+
+use crate::machine::codec::payload::Note;
+use crate::machine::state::child::{Attempt, Phase, Receipt, Talk};
+use crate::machine::state::holds::Hold;
+use crate::machine::{Cancel, Fact, Fate, Ignored, Manner, Outcome};
+use muster_base::{Moment, PinId};
+
+impl Attempt {
+    pub(super) fn new(at: Moment, deadline: Moment, pin: PinId, manner: Manner, note: &Note) -> Self {
+        Self {
+            deadline,
+            announced_deadline: deadline,
+            grace: None,
+            stopped_at: None,
+            setback: None,
+            is_excused: false,
+            outcome: None,
+            remote: None,
+            cancel: None,
+            phase: Phase::Sending,
+            began: at,
+            ended: at,
+            receipt: None,
+            pin,
+            manner,
+            is_send_open: true,
+            doubt: None,
+            silence: None,
+            fell_silent: None,
+            acknowledged: at,
+            deferrals: 0,
+            counted_deferrals: 0,
+            resends: 0,
+            parts: note.parts.clone(),
+            outgoing_bytes: 0,
+            talk: None,
+            completed: false,
+            is_after_restore: true,
+            undo: None,
+            undos: 0,
+        }
+    }
+
+    pub(super) fn apply(&mut self, at: Moment, fact: &Fact, note: &Note) {
+        if let Fact::ContactRegained { .. } = fact {
+            self.give_back_silence(at);
+        }
+        self.grace = match *fact {
+            Fact::SendDeferred { limit, .. } | Fact::ContactLost { limit, .. } => limit,
+            Fact::Queued { until, .. } => until.or(self.grace),
+            _ => None,
+        };
+        if !matches!(fact, Fact::Queued { .. } | Fact::SendDeferred { .. } | Fact::SendResumed { .. }) {
+            self.setback = None;
+        }
+        match *fact {
+            Fact::Queued { .. } => self.phase = Phase::Queued,
+            Fact::ContactLost { .. } => self.fell_silent = Some(at),
+            Fact::SendDoubted { seek_until, .. } => {
+                self.is_send_open = false;
+                self.doubt.get_or_insert_with(|| note.detail.clone().unwrap_or_default());
+                self.phase = seek_until.map_or(self.phase, |until| Phase::Seeking { until });
+            }
+            Fact::SendDeferred { until, bare, excused, cause, .. } => {
+                (self.phase, self.is_send_open) = (Phase::Deferred { until }, false);
+                self.manner.bare |= bare;
+                self.deferrals += 1;
+                self.counted_deferrals += usize::from(!excused);
+                let since = self.setback.as_ref().map_or(at, |earlier| earlier.since);
+                let why = note.detail.clone().unwrap_or_default();
+                self.setback = cause.map(|cause| Box::new(Hold { cause, why, since }));
+            }
+            Fact::SendResumed { deadline, .. } => {
+                (self.phase, self.is_send_open, self.resends) = (Phase::Sending, true, self.resends + 1);
+                self.deadline = deadline.unwrap_or(self.deadline);
+                if self.doubt.is_none() {
+                    self.announced_deadline = self.deadline;
+                }
+            }
+            Fact::Acknowledged { watch_until: Some(until), .. } => self.extend_watch(until),
+            Fact::Acknowledged { .. } => self.phase = Phase::Running,
+            Fact::QuestionAsked { .. } => {
+                let earlier = self.talk.take();
+                // A question that takes the place of an open one does not start the pause anew.
+                let since = earlier.as_ref().filter(|_| self.phase == Phase::Asking).map_or(at, |talk| talk.since);
+                let number = earlier.as_ref().map_or(1, |talk| talk.number + 1);
+                let remark = note.detail.clone();
+                let talk = |asked| Box::new(Talk { number, asked, since, remark, reply: None });
+                self.talk = note.question.clone().map(talk);
+                self.phase = Phase::Asking;
+            }
+            Fact::QuestionClosed { deadline, .. } => {
+                (self.deadline, self.announced_deadline) = (deadline, deadline);
+                (self.deferrals, self.counted_deferrals) = (0, 0);
+                (self.doubt, self.is_after_restore) = (None, true);
+                self.phase = if note.reply.is_some() { Phase::Deferred { until: at } } else { Phase::Running };
+                self.talk.iter_mut().for_each(|talk| talk.reply.clone_from(&note.reply));
+            }
+            Fact::AttemptEnded { outcome, work, excused, .. } => {
+                self.is_excused = excused;
+                (self.outcome, self.phase) = (Some(outcome), Phase::Closed(work));
+                (self.ended, self.receipt) = (at, Receipt::of(note, self.manner));
+                self.completed = work == Fate::Ended && matches!(outcome, Outcome::Accepted | Outcome::Invalid);
+                if let Fate::Stopping(until) = work {
+                    (self.phase, self.cancel) = (Phase::Stopping { until, answered: false }, Some(Cancel::Unconfirmed));
+                }
+            }
+            Fact::Resolved { again_until, .. } => {
+                self.completed |= again_until.is_none();
+                if !self.is_open() {
+                    self.phase = Phase::Closed(if self.completed { Fate::Ended } else { Fate::NeverStarted });
+                }
+            }
+            Fact::CancelAnswered { cancel, .. } => {
+                self.cancel = Some(cancel);
+                if let Phase::Stopping { answered, .. } = &mut self.phase {
+                    *answered = true;
+                }
+            }
+            Fact::AnswerIgnored { why: Ignored::Late, .. } => {
+                self.completed = true;
+                if !self.is_open() {
+                    self.phase = Phase::Closed(Fate::Ended);
+                }
+            }
+            Fact::WatchEnded { work, cancel, .. } => {
+                (self.phase, self.cancel) = (Phase::Closed(if self.completed { Fate::Ended } else { work }), cancel);
+            }
+            _ => {}
+        }
+    }
+
+    /// The time in which the agent was out of reach does not count against the attempt's `timeout`.
+    fn give_back_silence(&mut self, at: Moment) {
+        let (Some(limit), Some(since)) = (self.grace, self.fell_silent) else { return };
+        let later = |time: Moment| (time + at.since(since)).min(limit).max(time);
+        self.deadline = later(self.deadline);
+        if let Phase::Seeking { until } = &mut self.phase {
+            *until = later(*until);
+        }
+    }
+
+    pub(super) fn extend_watch(&mut self, at_least: Moment) {
+        if let Phase::Stopping { until, .. } | Phase::Seeking { until } = &mut self.phase {
+            *until = at_least.max(*until);
+        }
+    }
+}

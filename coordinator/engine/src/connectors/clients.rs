@@ -1,0 +1,177 @@
+//! What all the calls to one agent share, so that their sockets and their polling stay bounded however many there are.
+
+use crate::registry::{Access, Catalogue, Identity, Pin};
+use a2a_client::{CallError, Client, Http};
+use a2a_types::Dialect;
+use muster_base::{AgentName, PinId};
+use muster_core::machine::{AttemptId, State};
+use std::collections::HashMap;
+use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::Relaxed};
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::Duration;
+use tokio::sync::Semaphore;
+use tokio::time::Instant;
+
+pub(super) const FIRST_POLL: Duration = Duration::from_millis(20);
+pub(super) const SLOWEST_POLL: Duration = Duration::from_secs(2);
+const SLOWEST_POLL_WITH_PUSHES: Duration = Duration::from_secs(15);
+/// In a crowd, each child adds this to the pause of all, which holds an agent's polls to 500 a second.
+const POLL_SPACING: Duration = Duration::from_millis(2);
+const MAX_POLLS: usize = 64;
+/// All calls to a gRPC agent share a connection, which many servers hold to 100 calls. The rest are for polls and cancels.
+const GRPC_STREAMS: usize = 64;
+/// How long before an attempt's time runs out it has a last poll, however large the crowd.
+const LAST_LOOK: Duration = Duration::from_secs(2);
+
+pub struct Lanes {
+    pub http: Http,
+    pub identity: Arc<Identity>,
+    calls: usize,
+    streams: Arc<Semaphore>,
+    by_pin: Mutex<HashMap<PinId, Arc<Lane>>>,
+}
+
+/// How one attempt reaches its agent.
+pub struct Way {
+    pub(super) lane: Arc<Lane>,
+    /// Set if the agent is told who the task's caller is.
+    own: Option<Box<(Client, Access)>>,
+}
+
+impl Way {
+    pub(super) fn client(&self) -> Result<&Client, &String> {
+        self.own.as_deref().map_or(self.lane.client.as_ref(), |(client, _)| Ok(client))
+    }
+
+    pub(super) fn access(&self) -> &Access {
+        self.own.as_deref().map_or(&self.lane.access, |(_, access)| access)
+    }
+}
+
+pub struct Lane {
+    pub(super) pin: Arc<Pin>,
+    pub access: Access,
+    pub(super) http: Http,
+    /// For a tool server: its program.
+    pub(super) program: super::mcp::Shared,
+    card: std::sync::OnceLock<Option<agent_card::AgentCard>>,
+    pub(super) client: Result<Client, String>,
+    /// All agents draw on the same streams, except those whose streams take no socket each.
+    pub(super) streams: Arc<Semaphore>,
+    pub(super) polls: Semaphore,
+    /// For cancels and searches, which have 30 s and must not queue behind polls.
+    pub(super) urgent: Semaphore,
+    pollers: AtomicU32,
+    /// A refusal has spoken of the webhook. It may only have quoted the request, so the next send decides.
+    is_suspect: AtomicBool,
+    refuses_webhooks: AtomicBool,
+    /// A push of its has arrived, so its children can be polled slowly.
+    pub(super) has_pushed: AtomicBool,
+}
+
+impl Lane {
+    pub(super) fn card(&self) -> Option<&agent_card::AgentCard> {
+        self.card.get_or_init(|| agent_card::read(&self.pin.card).ok().map(|reading| reading.card)).as_ref()
+    }
+    pub(super) fn may_push(&self) -> bool {
+        self.pin.offer.push && !self.is_suspect.load(Relaxed) && !self.refuses_webhooks.load(Relaxed)
+    }
+
+    pub(super) fn suspect_webhooks(&self) {
+        self.is_suspect.store(true, Relaxed);
+    }
+
+    pub(super) fn note_send_without_webhook(&self, error: Option<&CallError>) {
+        if self.is_suspect.swap(false, Relaxed) && error.is_none() && !self.refuses_webhooks.swap(true, Relaxed) {
+            tracing::warn!(
+                "{} refuses a webhook at `--public-url`, so its children are only polled",
+                self.pin.endpoint
+            );
+        }
+    }
+}
+
+impl Lanes {
+    pub fn new(identity: Identity, streams: usize, calls: usize) -> Self {
+        Self {
+            http: Http::default(),
+            identity: identity.into(),
+            calls,
+            streams: Semaphore::new(streams).into(),
+            by_pin: Mutex::default(),
+        }
+    }
+
+    pub fn way(&self, catalogue: &Catalogue, state: &State, attempt: AttemptId) -> Option<Way> {
+        let id = state.pin_of(attempt);
+        let lane = self.to(&state.child(attempt.0).agent, id, catalogue.pin(id)?);
+        let own = lane.client.as_ref().ok().filter(|_| lane.pin.credentials.assert_caller).map(|client| {
+            let access = lane.access.on_behalf(catalogue.behalf_of(state));
+            Box::new((client.clone().with_credentials(Arc::new(access.clone())), access))
+        });
+        Some(Way { lane, own })
+    }
+
+    pub fn to(&self, name: &AgentName, id: PinId, pin: &Arc<Pin>) -> Arc<Lane> {
+        let is_grpc = pin.dialect() == Dialect::Grpc;
+        let access = || Access::new(pin.credentials.clone(), Some((&self.identity, name, Some(&pin.endpoint))));
+        let http = || if is_grpc { Http::default() } else { self.http.clone() };
+        let open = |access: Access| Lane {
+            pin: Arc::clone(pin),
+            http: self.http.clone(),
+            program: Default::default(),
+            card: Default::default(),
+            client: pin.client(&http(), &access).map(Client::marking_unreadable),
+            access,
+            streams: if is_grpc { Semaphore::new(GRPC_STREAMS).into() } else { Arc::clone(&self.streams) },
+            polls: Semaphore::new(self.calls.min(MAX_POLLS)),
+            urgent: Semaphore::new(self.calls),
+            pollers: AtomicU32::new(0),
+            is_suspect: false.into(),
+            refuses_webhooks: false.into(),
+            has_pushed: false.into(),
+        };
+        Arc::clone(
+            self.by_pin
+                .lock()
+                .unwrap_or_else(PoisonError::into_inner)
+                .entry(id)
+                .or_insert_with(|| open(access()).into()),
+        )
+    }
+}
+
+/// The pauses between one child's polls. They grow with its age, and with the number of children that are polled.
+pub(super) struct Rhythm<'a> {
+    pub lane: &'a Lane,
+    pause: Duration,
+}
+
+impl<'a> Rhythm<'a> {
+    pub(super) fn new(lane: &'a Lane, first: Duration) -> Self {
+        lane.pollers.fetch_add(1, Relaxed);
+        Self { lane, pause: first }
+    }
+
+    /// For work of unknown age, as after a restart. Each child goes behind those that have begun before it.
+    pub(super) fn in_turn(lane: &'a Lane) -> Self {
+        Self::new(lane, FIRST_POLL + POLL_SPACING * lane.pollers.load(Relaxed))
+    }
+
+    /// `slowest` is the pause that it comes to when there is no crowd.
+    pub(super) fn next(&mut self, slowest: Duration, due: Option<Instant>) -> Duration {
+        let crowd = POLL_SPACING * self.lane.pollers.load(Relaxed);
+        let (pause, is_crowded) = (self.pause.max(crowd / 100), crowd > SLOWEST_POLL);
+        let is_pushed = self.lane.has_pushed.load(Relaxed) && self.lane.may_push();
+        let slowest = slowest.max(crowd).max(if is_pushed { SLOWEST_POLL_WITH_PUSHES } else { Duration::ZERO });
+        self.pause = if is_crowded || is_pushed { pause * 4 } else { pause * 3 / 2 }.min(slowest);
+        let left = due.and_then(|due| due.checked_duration_since(Instant::now()));
+        left.map_or(pause, |left| pause.min(left.saturating_sub(LAST_LOOK).max(LAST_LOOK / 2)))
+    }
+}
+
+impl Drop for Rhythm<'_> {
+    fn drop(&mut self) {
+        self.lane.pollers.fetch_sub(1, Relaxed);
+    }
+}

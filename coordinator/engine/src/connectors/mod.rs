@@ -1,0 +1,70 @@
+//! Connectors carry out one call and report what they saw. They decide nothing.
+
+mod a2a;
+mod clients;
+mod mcp;
+mod model;
+mod probe;
+
+pub(crate) use a2a::glance;
+pub(crate) use clients::Lanes;
+pub use mcp::Session;
+pub(crate) use probe::probe;
+
+use crate::registry::Provider;
+use muster_core::machine::{Errand, Observation};
+
+/// Runs until the work has been seen to end, or can no longer be seen. Dropping it is how it is called off.
+pub async fn run(way: &clients::Way, errand: Box<Errand>, witness: &impl Witness) {
+    let Some(provider) = &way.lane.pin.provider else { return a2a::run(way, errand, witness).await };
+    let call = async move {
+        let seen = match (provider, *errand) {
+            (Provider::Model(model), Errand::Send(outgoing)) => model::call(way, model, &outgoing, witness).await,
+            (Provider::Tools(tools), Errand::Send(outgoing)) => mcp::call(way, tools, &outgoing, witness).await,
+            _ => Observation::CannotSeek("a tool's server cannot be asked about a call".into()),
+        };
+        witness.report(vec![seen]).await;
+    };
+    Box::pin(call).await;
+}
+
+/// Where a connector's observations go. Those in one report are decided on together.
+pub trait Witness: Send + Sync {
+    fn report(&self, seen: Vec<Observation>) -> impl Future<Output = ()> + Send;
+
+    /// Whether a message that has not left yet still may.
+    fn is_wanted(&self) -> bool;
+
+    /// Waits until it no longer may.
+    fn called_off(&self) -> impl Future<Output = ()> + Send;
+
+    /// Waits while this process cannot be sure that the task is still its own.
+    fn may_send(&self) -> impl Future<Output = ()> + Send;
+
+    /// Where the agent may push news of this attempt, if it can reach the coordinator at all.
+    fn webhook(&self) -> Option<a2a_types::TaskPushNotificationConfig>;
+
+    /// Waits for such a push. One that has come since the last wait counts.
+    fn pushed(&self) -> impl Future<Output = ()> + Send;
+
+    /// Has the agent checked after a send's connection was cut, and says whether it is down.
+    fn is_agent_down(&self, cause: &str) -> impl Future<Output = bool> + Send;
+
+    /// The same after a gateway's time-out, which counts against the agent even if it answers reads.
+    fn is_agent_down_or_hung(&self, cause: &str) -> impl Future<Output = bool> + Send;
+
+    /// Whether the agent has taken a send since this process began.
+    fn has_agent_worked(&self) -> bool;
+
+    /// The agent has named a task on which it is still at work.
+    fn note_open_task(&self);
+
+    /// Whether the agent is known to name a task before it has ended.
+    fn names_tasks_early(&self) -> bool;
+
+    /// The ids of the task and of the child, for the log.
+    fn ids(&self) -> (muster_base::TaskId, String);
+
+    /// When the attempt's time runs out.
+    fn due(&self) -> Option<tokio::time::Instant>;
+}

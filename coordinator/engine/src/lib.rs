@@ -1,0 +1,9 @@
+//! Runs tasks. The [`runtime`] feeds each task's state machine and commits its events to the ledger. Then it calls
+//! agents through the [`connectors`], as the [`registry`] has them pinned. [`telemetry`] reports what was committed.
+
+#![allow(missing_docs, reason = "only Muster's own crates use this one")]
+
+pub mod connectors;
+pub mod registry;
+pub mod runtime;
+pub mod telemetry;

@@ -1,0 +1,34 @@
+//! Log lines about tasks. They hold ids and outcomes, and nothing that a caller or an agent wrote.
+
+use muster_core::machine::{AttemptId, Cancel, Event, Fact, Outcome, State, TaskEnd};
+use tracing::field::display;
+
+pub(super) fn tell(state: &State, Event { fact, .. }: &Event) {
+    let (task, plan) = (display(state.id), state.plan.name.as_str());
+    let about = |AttemptId(child, attempt): AttemptId, outcome: Option<&str>, words: &str| {
+        let (step, agent) = (state.label(state.child(child)), state.child(child).agent.as_str());
+        tracing::info!(task, child = %state.child_id(child), step, agent, attempt, outcome, "{words}");
+    };
+    match *fact {
+        Fact::AttemptEnded { attempt, outcome, escalated: true, .. } => {
+            about(attempt, Some(outcome.word()), "a child waits for an operator")
+        }
+        Fact::AttemptEnded { attempt, outcome, .. } if ![Outcome::Accepted, Outcome::Canceled].contains(&outcome) => {
+            about(attempt, Some(outcome.word()), "an attempt was not accepted")
+        }
+        Fact::CancelAnswered { attempt, cancel: Cancel::Refused } => about(attempt, None, "an agent refused a cancel"),
+        Fact::WatchEnded { attempt, .. } if state.is_resolvable(attempt) => about(attempt, None, "work is unresolved"),
+        Fact::CommandUnreadable => {
+            tracing::error!(task, plan, "a task is paused, because a command in its inbox cannot be read")
+        }
+        Fact::TaskEnded { state: TaskEnd::Failed, reason, .. } => {
+            tracing::info!(task, plan, reason = reason.map(|reason| reason.word()), "a task failed")
+        }
+        _ => tracing::debug!(
+            task,
+            child = fact.child().map(|child| display(state.child_id(child))),
+            "{}",
+            serde_json::json!(fact)["type"].as_str().unwrap_or_default()
+        ),
+    }
+}

@@ -1,0 +1,6 @@
+//! Who is asking, and what they may do.
+
+pub(super) mod caller_limits;
+pub(super) mod keys;
+pub(super) mod oidc;
+pub(super) mod principal;
