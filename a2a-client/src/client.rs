@@ -4,9 +4,9 @@ use crate::credentials::Secrets;
 use crate::pool::Route;
 use crate::{Bearer, CallError, Credentials, Events, Http, Reply};
 use a2a_types::{
-    CancelTaskRequest, Dialect, GetTaskRequest, ListPushConfigsRequest, ListPushConfigsResponse, ListTasksRequest,
-    ListTasksResponse, Metadata, Method, PushConfigRequest, SendMessageRequest, SendMessageResponse,
-    SubscribeToTaskRequest, Task, TaskPushNotificationConfig,
+    CancelTaskRequest, Dialect, GetTaskRequest, ListPushConfigsRequest, ListPushConfigsResponse,
+    ListTasksRequest, ListTasksResponse, Metadata, Method, PushConfigRequest, SendMessageRequest,
+    SendMessageResponse, SubscribeToTaskRequest, Task, TaskPushNotificationConfig,
 };
 use reqwest::header::{HeaderName, HeaderValue};
 use reqwest::{Request, StatusCode};
@@ -68,7 +68,10 @@ impl Client {
     /// Asks these for a proof to send with each request, in place of any earlier ones.
     #[must_use]
     pub fn with_credentials(self, credentials: Arc<dyn Credentials>) -> Self {
-        Self { credentials: Some(credentials), ..self }
+        Self {
+            credentials: Some(credentials),
+            ..self
+        }
     }
 
     /// Takes this text out of any reply that quotes it, as it does the credentials.
@@ -90,16 +93,25 @@ impl Client {
     #[doc(hidden)]
     #[must_use]
     pub fn marking_unreadable(self) -> Self {
-        Self { marks_unreadable: true, ..self }
+        Self {
+            marks_unreadable: true,
+            ..self
+        }
     }
 
     /// `SendMessage`.
-    pub async fn send_message(&self, request: &SendMessageRequest) -> Result<SendMessageResponse, CallError> {
+    pub async fn send_message(
+        &self,
+        request: &SendMessageRequest,
+    ) -> Result<SendMessageResponse, CallError> {
         self.call(Method::SendMessage, request).await
     }
 
     /// `SendStreamingMessage`. Fold the events with [`Task::apply`] to assemble the artifacts.
-    pub async fn send_streaming_message(&self, request: &SendMessageRequest) -> Result<Events, CallError> {
+    pub async fn send_streaming_message(
+        &self,
+        request: &SendMessageRequest,
+    ) -> Result<Events, CallError> {
         self.stream(Method::SendStreamingMessage, request).await
     }
 
@@ -109,7 +121,10 @@ impl Client {
     }
 
     /// `ListTasks`: one page. A2A 0.3 has no such operation.
-    pub async fn list_tasks(&self, request: &ListTasksRequest) -> Result<ListTasksResponse, CallError> {
+    pub async fn list_tasks(
+        &self,
+        request: &ListTasksRequest,
+    ) -> Result<ListTasksResponse, CallError> {
         self.call(Method::ListTasks, request).await
     }
 
@@ -119,7 +134,10 @@ impl Client {
     }
 
     /// `SubscribeToTask`.
-    pub async fn subscribe_to_task(&self, request: &SubscribeToTaskRequest) -> Result<Events, CallError> {
+    pub async fn subscribe_to_task(
+        &self,
+        request: &SubscribeToTaskRequest,
+    ) -> Result<Events, CallError> {
         self.stream(Method::SubscribeToTask, request).await
     }
 
@@ -128,12 +146,17 @@ impl Client {
         &self,
         config: &TaskPushNotificationConfig,
     ) -> Result<TaskPushNotificationConfig, CallError> {
-        self.call(Method::CreateTaskPushNotificationConfig, config).await
+        self.call(Method::CreateTaskPushNotificationConfig, config)
+            .await
     }
 
     /// `GetTaskPushNotificationConfig`.
-    pub async fn get_push_config(&self, request: &PushConfigRequest) -> Result<TaskPushNotificationConfig, CallError> {
-        self.call(Method::GetTaskPushNotificationConfig, request).await
+    pub async fn get_push_config(
+        &self,
+        request: &PushConfigRequest,
+    ) -> Result<TaskPushNotificationConfig, CallError> {
+        self.call(Method::GetTaskPushNotificationConfig, request)
+            .await
     }
 
     /// `ListTaskPushNotificationConfigs`: one page.
@@ -141,38 +164,65 @@ impl Client {
         &self,
         request: &ListPushConfigsRequest,
     ) -> Result<ListPushConfigsResponse, CallError> {
-        self.call(Method::ListTaskPushNotificationConfigs, request).await
+        self.call(Method::ListTaskPushNotificationConfigs, request)
+            .await
     }
 
     /// `DeleteTaskPushNotificationConfig`.
     pub async fn delete_push_config(&self, request: &PushConfigRequest) -> Result<(), CallError> {
-        let reply = self.exchange(Method::DeleteTaskPushNotificationConfig, request).await?;
-        reply.result::<IgnoredAny>(self.dialect, Method::DeleteTaskPushNotificationConfig).map(drop)
+        let reply = self
+            .exchange(Method::DeleteTaskPushNotificationConfig, request)
+            .await?;
+        reply
+            .result::<IgnoredAny>(self.dialect, Method::DeleteTaskPushNotificationConfig)
+            .map(drop)
     }
 
     /// `GetExtendedAgentCard`: the card's JSON.
     pub async fn get_extended_agent_card(&self) -> Result<Metadata, CallError> {
-        self.call(Method::GetExtendedAgentCard, &Metadata::new()).await
+        self.call(Method::GetExtendedAgentCard, &Metadata::new())
+            .await
     }
 
     /// Makes a call with any parameters, and reads its result.
-    pub async fn call<T: DeserializeOwned>(&self, method: Method, params: &impl Serialize) -> Result<T, CallError> {
-        self.marked(self.exchange(method, params).await?).result(self.dialect, method)
+    pub async fn call<T: DeserializeOwned>(
+        &self,
+        method: Method,
+        params: &impl Serialize,
+    ) -> Result<T, CallError> {
+        self.marked(self.exchange(method, params).await?)
+            .result(self.dialect, method)
     }
 
     /// The same, for a method that streams.
-    pub async fn stream(&self, method: Method, params: &impl Serialize) -> Result<Events, CallError> {
-        self.marked(self.exchange(method, params).await?).events(self.dialect)
+    pub async fn stream(
+        &self,
+        method: Method,
+        params: &impl Serialize,
+    ) -> Result<Events, CallError> {
+        self.marked(self.exchange(method, params).await?)
+            .events(self.dialect)
     }
 
     fn marked(&self, reply: Reply) -> Reply {
-        if self.marks_unreadable { reply.with_marks() } else { reply }
+        if self.marks_unreadable {
+            reply.with_marks()
+        } else {
+            reply
+        }
     }
 
     /// Makes a call with any parameters, and gives the reply with nothing made of it.
-    pub async fn exchange(&self, method: Method, params: &impl Serialize) -> Result<Reply, CallError> {
+    pub async fn exchange(
+        &self,
+        method: Method,
+        params: &impl Serialize,
+    ) -> Result<Reply, CallError> {
         let reply = self.send(method, || self.request(method, params)).await?;
-        if method != Method::SubscribeToTask || self.dialect != Dialect::HttpJson || reply.status != 405 {
+        if method != Method::SubscribeToTask
+            || self.dialect != Dialect::HttpJson
+            || reply.status != 405
+        {
             return Ok(reply);
         }
         // The specification names both verbs, and a server may know only one.
@@ -184,7 +234,11 @@ impl Client {
         Box::pin(self.send(method, as_get)).await
     }
 
-    async fn send(&self, method: Method, write: impl Fn() -> Result<Request, CallError>) -> Result<Reply, CallError> {
+    async fn send(
+        &self,
+        method: Method,
+        write: impl Fn() -> Result<Request, CallError>,
+    ) -> Result<Reply, CallError> {
         let Some(credentials) = &self.credentials else {
             let sent = self.route.send(write()?);
             return Reply::read(sent.await?, method, self.secrets.clone()).await;
@@ -192,12 +246,25 @@ impl Client {
         let once = || async {
             let (proof, mut request) = (credentials.present(&self.endpoint).await?, write()?);
             proof.apply(&mut request);
-            let own = proof.http.as_ref().map(|http| http.route(&self.endpoint, self.dialect == Dialect::Grpc));
-            let response = own.transpose()?.as_ref().unwrap_or(&self.route).send(request).await?;
-            Ok::<_, CallError>((Reply::read(response, method, self.secrets.and(&proof.secrets)).await?, proof))
+            let own = proof
+                .http
+                .as_ref()
+                .map(|http| http.route(&self.endpoint, self.dialect == Dialect::Grpc));
+            let response = own
+                .transpose()?
+                .as_ref()
+                .unwrap_or(&self.route)
+                .send(request)
+                .await?;
+            Ok::<_, CallError>((
+                Reply::read(response, method, self.secrets.and(&proof.secrets)).await?,
+                proof,
+            ))
         };
         match Box::pin(once()).await? {
-            (reply, proof) if reply.status == StatusCode::UNAUTHORIZED && credentials.renew(&proof) => {
+            (reply, proof)
+                if reply.status == StatusCode::UNAUTHORIZED && credentials.renew(&proof) =>
+            {
                 Ok(Box::pin(once()).await?.0)
             }
             (reply, _) => Ok(reply),

@@ -41,7 +41,8 @@ impl Proof {
     #[must_use]
     pub fn with_query(mut self, name: &str, secret: &str) -> Self {
         self.query.push((name.into(), Secret(secret.into())));
-        self.hiding(secret).hiding(&url::form_urlencoded::byte_serialize(secret.as_bytes()).collect::<String>())
+        self.hiding(secret)
+            .hiding(&url::form_urlencoded::byte_serialize(secret.as_bytes()).collect::<String>())
     }
 
     /// Takes this text out of the reply too.
@@ -54,7 +55,10 @@ impl Proof {
     /// Sends the request over these connections, which may have a certificate or roots of their own.
     #[must_use]
     pub fn over(self, http: Http) -> Self {
-        Self { http: Some(http), ..self }
+        Self {
+            http: Some(http),
+            ..self
+        }
     }
 
     /// The text without the proof's secrets.
@@ -87,7 +91,9 @@ impl Bearer {
     /// `None` if the token is empty, or holds characters that a header cannot.
     pub fn new(token: &str) -> Option<Self> {
         let token = Some(token.trim()).filter(|token| !token.is_empty())?;
-        Proof::default().with_header(AUTHORIZATION, "Bearer ", token).map(Self)
+        Proof::default()
+            .with_header(AUTHORIZATION, "Bearer ", token)
+            .map(Self)
     }
 }
 
@@ -107,7 +113,14 @@ impl Secrets {
         if secret.len() >= 8 {
             let quoted = serde_json::Value::from(secret).to_string();
             let in_json = &quoted[1..quoted.len() - 1];
-            self.0.extend([secret.to_owned(), in_json.to_owned(), in_json.replace('/', "\\/")].map(Secret));
+            self.0.extend(
+                [
+                    secret.to_owned(),
+                    in_json.to_owned(),
+                    in_json.replace('/', "\\/"),
+                ]
+                .map(Secret),
+            );
             self.0.dedup();
         }
     }
@@ -117,15 +130,20 @@ impl Secrets {
     }
 
     pub(crate) fn redact(&self, reply: Vec<u8>) -> Vec<u8> {
-        self.0.iter().fold(reply, |reply, Secret(secret)| match String::from_utf8_lossy(&reply) {
-            text if text.contains(secret) => text.replace(secret, "[redacted]").into(),
-            _ => reply,
-        })
+        self.0.iter().fold(
+            reply,
+            |reply, Secret(secret)| match String::from_utf8_lossy(&reply) {
+                text if text.contains(secret) => text.replace(secret, "[redacted]").into(),
+                _ => reply,
+            },
+        )
     }
 
     /// That is the one header which errors quote.
     pub(crate) fn redact_location(&self, headers: &mut HeaderMap) {
-        let clean = headers.remove(LOCATION).and_then(|place| self.redact(place.as_bytes().into()).try_into().ok());
+        let clean = headers
+            .remove(LOCATION)
+            .and_then(|place| self.redact(place.as_bytes().into()).try_into().ok());
         headers.extend(clean.map(|place: HeaderValue| (LOCATION, place)));
     }
 }

@@ -50,7 +50,10 @@ pub enum CallError {
         limit: usize,
     },
     /// The reply passed [`a2a_types::MAX_JSON_VALUES`].
-    #[error("the reply holds more than the limit of {} JSON values", a2a_types::MAX_JSON_VALUES)]
+    #[error(
+        "the reply holds more than the limit of {} JSON values",
+        a2a_types::MAX_JSON_VALUES
+    )]
     TooManyValues,
 }
 
@@ -73,26 +76,43 @@ impl CallError {
     /// Whether the request may have arrived.
     pub fn delivery(&self) -> Delivery {
         match self {
-            Self::Unreachable(_) | Self::Busy { .. } | Self::NoCredentials { is_passing: true, .. } => {
-                Delivery::NotStarted
-            }
+            Self::Unreachable(_)
+            | Self::Busy { .. }
+            | Self::NoCredentials {
+                is_passing: true, ..
+            } => Delivery::NotStarted,
             Self::NoCredentials { .. } => Delivery::Refused,
             Self::Protocol(error) => match error.kind {
-                ErrorKind::Internal | ErrorKind::InvalidAgentResponse | ErrorKind::Other(_) => Delivery::Threw,
+                ErrorKind::Internal | ErrorKind::InvalidAgentResponse | ErrorKind::Other(_) => {
+                    Delivery::Threw
+                }
                 _ => Delivery::Refused,
             },
             // These stand for gRPC's codes of a call that ran out of something, was called off or was aborted, halfway.
-            Self::Status { status: 429 | 499, .. } => Delivery::InDoubt,
-            Self::Status { status: 409, detail } if detail.starts_with("ABORTED") => Delivery::InDoubt,
+            Self::Status {
+                status: 429 | 499, ..
+            } => Delivery::InDoubt,
+            Self::Status {
+                status: 409,
+                detail,
+            } if detail.starts_with("ABORTED") => Delivery::InDoubt,
             Self::Status { status: ..500, .. } => Delivery::Refused,
             Self::Status { .. } | Self::Cut(_) => Delivery::InDoubt,
-            Self::Malformed(_) | Self::TooLarge { .. } | Self::TooManyValues => Delivery::Unreadable,
+            Self::Malformed(_) | Self::TooLarge { .. } | Self::TooManyValues => {
+                Delivery::Unreadable
+            }
         }
     }
 
     /// Whether it is a bare 502, 503 or 504, which a gateway gives when it cannot reach the agent.
     pub fn is_gateway_error(&self) -> bool {
-        matches!(self, Self::Status { status: 502..=504, .. })
+        matches!(
+            self,
+            Self::Status {
+                status: 502..=504,
+                ..
+            }
+        )
     }
 
     /// Whether the reply was a page and no JSON, as a proxy may give while the agent is away.
@@ -102,15 +122,23 @@ impl CallError {
 
     /// The A2A error's kind, if the agent sent one.
     pub fn kind(&self) -> Option<ErrorKind> {
-        if let Self::Protocol(error) = self { Some(error.kind) } else { None }
+        if let Self::Protocol(error) = self {
+            Some(error.kind)
+        } else {
+            None
+        }
     }
 
     pub(crate) fn of_transport(error: &(dyn std::error::Error + 'static), is_unsent: bool) -> Self {
         let cause = crate::http::causes(error);
         // In TLS 1.3 a client hears that its certificate is refused only after it has written its request.
-        let alert = cause.split_once("received fatal alert: ").map_or("", |(_, alert)| alert);
+        let alert = cause
+            .split_once("received fatal alert: ")
+            .map_or("", |(_, alert)| alert);
         if alert.contains("Certificate") || alert.starts_with("UnknownCA") {
-            Self::Unreachable(format!("the server wants a client certificate that it trusts ({alert})"))
+            Self::Unreachable(format!(
+                "the server wants a client certificate that it trusts ({alert})"
+            ))
         } else if is_unsent {
             Self::Unreachable(cause)
         } else {

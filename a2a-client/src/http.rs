@@ -32,24 +32,44 @@ pub struct Http {
 }
 
 fn certificates(pem: &[u8]) -> Result<Vec<CertificateDer<'static>>, String> {
-    let all: Vec<_> = CertificateDer::pem_slice_iter(pem).collect::<Result<_, _>>().map_err(|error| causes(&error))?;
-    if all.is_empty() { Err("it holds no certificate in PEM".into()) } else { Ok(all) }
+    let all: Vec<_> = CertificateDer::pem_slice_iter(pem)
+        .collect::<Result<_, _>>()
+        .map_err(|error| causes(&error))?;
+    if all.is_empty() {
+        Err("it holds no certificate in PEM".into())
+    } else {
+        Ok(all)
+    }
 }
 
 impl Http {
     /// A new pool, which trusts the authorities in `pem` in place of the system's. There must be one at least.
     pub fn trusting(self, pem: &[u8]) -> Result<Self, String> {
         let mut roots = RootCertStore::empty();
-        certificates(pem)?.into_iter().try_for_each(|one| roots.add(one)).map_err(|error| causes(&error))?;
-        Ok(Self { pools: Arc::default(), roots: Some(roots.into()), ..self })
+        certificates(pem)?
+            .into_iter()
+            .try_for_each(|one| roots.add(one))
+            .map_err(|error| causes(&error))?;
+        Ok(Self {
+            pools: Arc::default(),
+            roots: Some(roots.into()),
+            ..self
+        })
     }
 
     /// A new pool, which shows a certificate to servers that ask. `pem` holds its chain and its key.
     pub fn showing(self, pem: &[u8]) -> Result<Self, String> {
-        let key = PrivateKeyDer::pem_slice_iter(pem).flatten().last().ok_or("it holds no private key in PEM")?;
+        let key = PrivateKeyDer::pem_slice_iter(pem)
+            .flatten()
+            .last()
+            .ok_or("it holds no private key in PEM")?;
         let own = CertifiedKey::from_der(certificates(pem)?, key, &default_provider());
         let identity = SingleCertAndKey::from(own.map_err(|error| causes(&error))?);
-        Ok(Self { pools: Arc::default(), identity: Some(identity.into()), ..self })
+        Ok(Self {
+            pools: Arc::default(),
+            identity: Some(identity.into()),
+            ..self
+        })
     }
 
     /// Gets a small document, or posts a form for one, as OAuth and OpenID Connect do. Gives the status and the body.
@@ -66,12 +86,24 @@ impl Http {
             Some(fields) => pool
                 .post(url.clone())
                 .header(CONTENT_TYPE, "application/x-www-form-urlencoded")
-                .body(url::form_urlencoded::Serializer::new(String::new()).extend_pairs(fields).finish()),
+                .body(
+                    url::form_urlencoded::Serializer::new(String::new())
+                        .extend_pairs(fields)
+                        .finish(),
+                ),
         };
-        let mut request = request.timeout(FETCH_TIMEOUT).header(ACCEPT, "application/json").build()?;
+        let mut request = request
+            .timeout(FETCH_TIMEOUT)
+            .header(ACCEPT, "application/json")
+            .build()?;
         proof.apply(&mut request);
         let response = pool.execute(request).await?;
-        Ok((response.status().as_u16(), proof.secrets.redact(read_body(response, crate::MAX_CARD_BYTES).await?)))
+        Ok((
+            response.status().as_u16(),
+            proof
+                .secrets
+                .redact(read_body(response, crate::MAX_CARD_BYTES).await?),
+        ))
     }
 
     /// Posts JSON to a server that does not speak A2A. Gives the status, the headers and the body. It has no time limit.
@@ -84,19 +116,42 @@ impl Http {
         proof: &Proof,
     ) -> Result<(u16, HeaderMap, Vec<u8>), CallError> {
         let (pool, url, own) = self.prepare(url, proof)?;
-        let request = pool.post(url).headers(own).header(CONTENT_TYPE, "application/json").body(json);
-        let response =
-            headers.iter().fold(request, |request, (name, value)| request.header(*name, *value)).send().await?;
+        let request = pool
+            .post(url)
+            .headers(own)
+            .header(CONTENT_TYPE, "application/json")
+            .body(json);
+        let response = headers
+            .iter()
+            .fold(request, |request, (name, value)| {
+                request.header(*name, *value)
+            })
+            .send()
+            .await?;
         let (status, headers) = (response.status().as_u16(), response.headers().clone());
-        Ok((status, headers, proof.secrets.redact(read_body(response, a2a_types::MAX_BODY_BYTES).await?)))
+        Ok((
+            status,
+            headers,
+            proof
+                .secrets
+                .redact(read_body(response, a2a_types::MAX_BODY_BYTES).await?),
+        ))
     }
 
     /// The connections, the URL and the headers that a request with this proof needs, for another library to make it.
     #[doc(hidden)]
-    pub fn prepare(&self, url: &Url, proof: &Proof) -> Result<(reqwest::Client, Url, HeaderMap), CallError> {
+    pub fn prepare(
+        &self,
+        url: &Url,
+        proof: &Proof,
+    ) -> Result<(reqwest::Client, Url, HeaderMap), CallError> {
         let mut request = reqwest::Request::new(reqwest::Method::POST, url.clone());
         proof.apply(&mut request);
-        Ok((proof.http_or(self).general(url)?, request.url().clone(), request.headers().clone()))
+        Ok((
+            proof.http_or(self).general(url)?,
+            request.url().clone(),
+            request.headers().clone(),
+        ))
     }
 
     /// For requests that are seldom made, or that another library makes.
@@ -110,15 +165,22 @@ impl Http {
 
     fn pool(&self, url: &Url, is_grpc: bool) -> Result<Arc<Pool>, CallError> {
         let is_local = url.scheme() == "http" && agent_card::is_loopback(url);
-        let open = || Ok(Pool::new(self.tls(is_local).map_err(|error| causes(&error))?, !is_local, is_grpc)?.into());
+        let open = || {
+            Ok(Pool::new(
+                self.tls(is_local).map_err(|error| causes(&error))?,
+                !is_local,
+                is_grpc,
+            )?
+            .into())
+        };
         let pool = self.pools[usize::from(is_local)][usize::from(is_grpc)].get_or_init(open);
         pool.clone().map_err(CallError::Unreachable)
     }
 
     /// Plain HTTP to this machine must work where the system has no roots.
     fn tls(&self, is_local: bool) -> Result<ClientConfig, rustls::Error> {
-        let builder =
-            ClientConfig::builder_with_provider(default_provider().into()).with_safe_default_protocol_versions()?;
+        let builder = ClientConfig::builder_with_provider(default_provider().into())
+            .with_safe_default_protocol_versions()?;
         let builder = match &self.roots {
             Some(roots) => builder.with_root_certificates(Arc::clone(roots)),
             None if is_local => builder.with_root_certificates(RootCertStore::empty()),
@@ -134,15 +196,36 @@ impl Http {
 /// The innermost cause, which says what happened. The outer ones add only the URL, whose query may be a secret.
 pub(crate) fn causes(error: &(dyn std::error::Error + 'static)) -> String {
     const MENDS: [(&str, &str); 6] = [
-        ("UnknownIssuer", "the certificate's authority is not trusted; name it with `--ca-file` or SSL_CERT_FILE"),
-        ("UnsupportedCertVersion", "the certificate is X.509 version 1; issue it again with a subjectAltName"),
-        ("CaUsedAsEndEntity", "the certificate is an authority's; issue it again with basicConstraints=CA:FALSE"),
+        (
+            "UnknownIssuer",
+            "the certificate's authority is not trusted; name it with `--ca-file` or SSL_CERT_FILE",
+        ),
+        (
+            "UnsupportedCertVersion",
+            "the certificate is X.509 version 1; issue it again with a subjectAltName",
+        ),
+        (
+            "CaUsedAsEndEntity",
+            "the certificate is an authority's; issue it again with basicConstraints=CA:FALSE",
+        ),
         ("KeyMismatch", "the key is not that of the certificate"),
-        ("InvalidContentType", "the server does not speak TLS; try http://"),
-        ("invalid HTTP version parsed", "the server does not speak plain HTTP; try https://"),
+        (
+            "InvalidContentType",
+            "the server does not speak TLS; try http://",
+        ),
+        (
+            "invalid HTTP version parsed",
+            "the server does not speak plain HTTP; try https://",
+        ),
     ];
-    let cause = std::iter::successors(Some(error), |error| error.source()).last().unwrap_or(error).to_string();
-    MENDS.iter().find(|(sign, _)| cause.contains(sign)).map_or(cause, |(sign, mend)| format!("{mend} ({sign})"))
+    let cause = std::iter::successors(Some(error), |error| error.source())
+        .last()
+        .unwrap_or(error)
+        .to_string();
+    MENDS
+        .iter()
+        .find(|(sign, _)| cause.contains(sign))
+        .map_or(cause, |(sign, mend)| format!("{mend} ({sign})"))
 }
 
 /// Reads a whole body, giving up as soon as it is known to pass `limit`.
@@ -153,7 +236,10 @@ pub async fn read_body(body: impl Into<Body>, limit: usize) -> Result<Vec<u8>, C
         return Err(CallError::TooLarge { limit });
     }
     while let Some(frame) = body.frame().await {
-        let chunk = frame.map_err(|error| CallError::Cut(causes(&error)))?.into_data().unwrap_or_default();
+        let chunk = frame
+            .map_err(|error| CallError::Cut(causes(&error)))?
+            .into_data()
+            .unwrap_or_default();
         if whole.len() + chunk.len() > limit {
             return Err(CallError::TooLarge { limit });
         }

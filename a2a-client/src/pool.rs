@@ -46,7 +46,11 @@ pub(crate) struct Route {
 }
 
 impl Pool {
-    pub(crate) fn new(mut tls: ClientConfig, may_use_proxy: bool, is_grpc: bool) -> Result<Self, String> {
+    pub(crate) fn new(
+        mut tls: ClientConfig,
+        may_use_proxy: bool,
+        is_grpc: bool,
+    ) -> Result<Self, String> {
         // On one HTTP/2 connection, streams that stay open could leave no room for a cancel.
         tls.alpn_protocols = vec![if is_grpc { "h2" } else { "http/1.1" }.into()];
         let general = reqwest::Client::builder()
@@ -56,8 +60,16 @@ impl Pool {
             .connect_timeout(CONNECT_TIMEOUT)
             .pool_idle_timeout(IDLE_TIMEOUT)
             .tls_backend_preconfigured(tls.clone());
-        let general = if may_use_proxy { general } else { general.no_proxy() };
-        let general = if is_grpc { general.http2_prior_knowledge() } else { general.http1_only() };
+        let general = if may_use_proxy {
+            general
+        } else {
+            general.no_proxy()
+        };
+        let general = if is_grpc {
+            general.http2_prior_knowledge()
+        } else {
+            general.http1_only()
+        };
         let direct = legacy::Client::builder(TokioExecutor::new())
             .timer(TokioTimer::new())
             .pool_timer(TokioTimer::new())
@@ -65,19 +77,36 @@ impl Pool {
             .http2_only(is_grpc)
             .build(Dialer::new(tls));
         let general = general.build().map_err(|error| causes(&error))?;
-        Ok(Self { general, direct, proxies: may_use_proxy.then(Matcher::from_system) })
+        Ok(Self {
+            general,
+            direct,
+            proxies: may_use_proxy.then(Matcher::from_system),
+        })
     }
 }
 
 impl Route {
     pub(crate) fn new(pool: Arc<Pool>, to: &Url, is_grpc: bool) -> Self {
-        let proxy = pool.proxies.as_ref().and_then(|proxies| proxies.intercept(&to.as_str().parse().ok()?));
-        let host = to[Position::BeforeHost..Position::AfterPort].parse().ok().filter(|_| !is_grpc);
-        Self { pool, is_proxied: proxy.is_some(), host }
+        let proxy = pool
+            .proxies
+            .as_ref()
+            .and_then(|proxies| proxies.intercept(&to.as_str().parse().ok()?));
+        let host = to[Position::BeforeHost..Position::AfterPort]
+            .parse()
+            .ok()
+            .filter(|_| !is_grpc);
+        Self {
+            pool,
+            is_proxied: proxy.is_some(),
+            host,
+        }
     }
 
     /// The future holds no more than the library's own, since one is kept for every call that is open.
-    pub(crate) fn send(&self, request: Request) -> impl Future<Output = Result<Response, CallError>> + use<> {
+    pub(crate) fn send(
+        &self,
+        request: Request,
+    ) -> impl Future<Output = Result<Response, CallError>> + use<> {
         use futures::future::{Either, FutureExt, ready};
 
         if self.is_proxied {
@@ -88,7 +117,10 @@ impl Route {
             Ok(request) => request,
             Err(error) => return Either::Left(ready(Err(error.into())).boxed()),
         };
-        for (name, value) in [(USER_AGENT, NAME)].into_iter().chain(self.host.clone().map(|host| (HOST, host))) {
+        for (name, value) in [(USER_AGENT, NAME)]
+            .into_iter()
+            .chain(self.host.clone().map(|host| (HOST, host)))
+        {
             request.headers_mut().entry(name).or_insert(value);
         }
         Either::Right(self.pool.direct.request(request).map(|reply| match reply {
@@ -130,6 +162,10 @@ impl Service<Uri> for Dialer {
     fn call(&mut self, to: Uri) -> Self::Future {
         let dialled = tower::ServiceExt::oneshot(HttpsConnector::clone(&self.0), to);
         let late = |_| format!("no connection within {CONNECT_TIMEOUT:?}");
-        Box::pin(async move { tokio::time::timeout(CONNECT_TIMEOUT, dialled).await.map_err(late)? })
+        Box::pin(async move {
+            tokio::time::timeout(CONNECT_TIMEOUT, dialled)
+                .await
+                .map_err(late)?
+        })
     }
 }

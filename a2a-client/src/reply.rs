@@ -54,10 +54,20 @@ pub(crate) fn header(headers: &HeaderMap, name: HeaderName) -> Option<&str> {
 }
 
 impl Reply {
-    pub(crate) async fn read(response: Response, method: Method, secrets: Secrets) -> Result<Self, CallError> {
-        let (status, declared) = (response.status(), header(response.headers(), CONTENT_TYPE).unwrap_or_default());
+    pub(crate) async fn read(
+        response: Response,
+        method: Method,
+        secrets: Secrets,
+    ) -> Result<Self, CallError> {
+        let (status, declared) = (
+            response.status(),
+            header(response.headers(), CONTENT_TYPE).unwrap_or_default(),
+        );
         let is = |kind: &str| {
-            status.is_success() && declared.get(..kind.len()).is_some_and(|start| start.eq_ignore_ascii_case(kind))
+            status.is_success()
+                && declared
+                    .get(..kind.len())
+                    .is_some_and(|start| start.eq_ignore_ascii_case(kind))
         };
         if is("application/grpc") {
             return Box::pin(grpc::read(response, method, secrets)).await;
@@ -68,18 +78,31 @@ impl Reply {
         let body = match status.is_success() {
             true if is_stream => Body::Stream(frames(body, secrets)),
             true => Body::Whole(secrets.redact(read_body(body, MAX_BODY_BYTES).await?)),
-            false => Body::Whole(secrets.redact(read_body(body, MAX_ERROR_BYTES).await.unwrap_or_default())),
+            false => Body::Whole(
+                secrets.redact(read_body(body, MAX_ERROR_BYTES).await.unwrap_or_default()),
+            ),
         };
-        Ok(Self { status, headers, body })
+        Ok(Self {
+            status,
+            headers,
+            body,
+        })
     }
 
     pub(crate) fn with_marks(self) -> Self {
         let body = match self.body {
             // Anything else stays as it is, so that an error can say what it looked like.
-            Body::Whole(json) if json.trim_ascii_start().starts_with(b"{") => Body::Whole(mark(json)),
-            Body::Stream(frames) => {
-                Body::Stream(frames.map_ok(|frame| Frame { data: mark(frame.data), ..frame }).boxed())
+            Body::Whole(json) if json.trim_ascii_start().starts_with(b"{") => {
+                Body::Whole(mark(json))
             }
+            Body::Stream(frames) => Body::Stream(
+                frames
+                    .map_ok(|frame| Frame {
+                        data: mark(frame.data),
+                        ..frame
+                    })
+                    .boxed(),
+            ),
             other => other,
         };
         Self { body, ..self }
@@ -95,18 +118,28 @@ fn frames(body: reqwest::Body, secrets: Secrets) -> BoxStream<'static, Result<Fr
         let chunk = chunk.map_err(|error| CallError::Cut(causes(&error)))?;
         total += chunk.len();
         if counted.fetch_add(chunk.len(), Relaxed) + chunk.len() > MAX_BODY_BYTES {
-            Err(CallError::TooLarge { limit: MAX_BODY_BYTES })
+            Err(CallError::TooLarge {
+                limit: MAX_BODY_BYTES,
+            })
         } else if total > MAX_STREAM_BYTES {
-            Err(CallError::TooLarge { limit: MAX_STREAM_BYTES })
+            Err(CallError::TooLarge {
+                limit: MAX_STREAM_BYTES,
+            })
         } else {
             Ok(chunk)
         }
     });
     let frames = SseByteStream::new(bytes).filter_map(move |sse| {
         since_event.store(0, Relaxed);
-        let frame = |Sse { id, event, data, .. }| {
+        let frame = |Sse {
+                         id, event, data, ..
+                     }| {
             let data = data.filter(|data| !data.trim().is_empty())?;
-            Some(Frame { id, event, data: secrets.redact(data.into()) })
+            Some(Frame {
+                id,
+                event,
+                data: secrets.redact(data.into()),
+            })
         };
         std::future::ready(sse.map(frame).map_err(broken).transpose())
     });
@@ -115,9 +148,9 @@ fn frames(body: reqwest::Body, secrets: Secrets) -> BoxStream<'static, Result<Fr
 
 fn broken(error: sse_stream::Error) -> CallError {
     match error {
-        sse_stream::Error::Body(cause) => {
-            cause.downcast::<CallError>().map_or_else(|other| CallError::Cut(other.to_string()), |ours| *ours)
-        }
+        sse_stream::Error::Body(cause) => cause
+            .downcast::<CallError>()
+            .map_or_else(|other| CallError::Cut(other.to_string()), |ours| *ours),
         other => CallError::Malformed(other.to_string()),
     }
 }

@@ -11,7 +11,8 @@ use std::time::Duration;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::{TcpListener, TcpSocket};
 
-const TASK: &str = r#"{"result":{"task":{"id":"t","status":{"state":"TASK_STATE_WORKING"}}},"error":null}"#;
+const TASK: &str =
+    r#"{"result":{"task":{"id":"t","status":{"state":"TASK_STATE_WORKING"}}},"error":null}"#;
 
 fn request() -> SendMessageRequest {
     Message::user(vec![Part::text("hello")]).into()
@@ -20,7 +21,9 @@ fn request() -> SendMessageRequest {
 /// Answers one request with `reply`, and then repeats `forever`, if it is not empty, until the client leaves.
 async fn replying(reply: impl AsRef<[u8]> + Send + 'static, forever: String) -> Client {
     let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
-    let url = format!("http://{}", listener.local_addr().unwrap()).parse().unwrap();
+    let url = format!("http://{}", listener.local_addr().unwrap())
+        .parse()
+        .unwrap();
     tokio::spawn(async move {
         let (mut socket, _) = listener.accept().await.unwrap();
         let mut request = Vec::new();
@@ -34,57 +37,109 @@ async fn replying(reply: impl AsRef<[u8]> + Send + 'static, forever: String) -> 
 }
 
 async fn failure(head: &str, body: &str) -> CallError {
-    replying(format!("HTTP/1.1 {head}\r\n\r\n{body}"), String::new()).await.send_message(&request()).await.unwrap_err()
+    replying(format!("HTTP/1.1 {head}\r\n\r\n{body}"), String::new())
+        .await
+        .send_message(&request())
+        .await
+        .unwrap_err()
 }
 
 #[tokio::test]
 async fn each_failure_says_whether_the_call_may_have_arrived() {
-    let error = |code| format!(r#"{{"jsonrpc":"2.0","id":1,"error":{{"code":{code},"message":"no"}}}}"#);
+    let error =
+        |code| format!(r#"{{"jsonrpc":"2.0","id":1,"error":{{"code":{code},"message":"no"}}}}"#);
     let cases = [
         ("429 X", String::new(), Delivery::NotStarted),
-        ("503 X\r\nRetry-After: 2", String::new(), Delivery::NotStarted),
+        (
+            "503 X\r\nRetry-After: 2",
+            String::new(),
+            Delivery::NotStarted,
+        ),
         ("503 X", String::new(), Delivery::InDoubt),
         ("502 X", error(-32603), Delivery::InDoubt),
         ("200 X\r\nContent-Length: 99", "{".into(), Delivery::InDoubt),
         ("401 X", String::new(), Delivery::Refused),
-        ("307 X\r\nLocation: /elsewhere", String::new(), Delivery::Refused),
+        (
+            "307 X\r\nLocation: /elsewhere",
+            String::new(),
+            Delivery::Refused,
+        ),
         ("200 X", error(-32602), Delivery::Refused),
         ("200 X", error(-32603), Delivery::Threw),
         ("500 X", error(-32603), Delivery::Threw),
         ("200 X", "<html>".into(), Delivery::Unreadable),
-        ("200 X\r\nContent-Length: 16777217", String::new(), Delivery::Unreadable),
+        (
+            "200 X\r\nContent-Length: 16777217",
+            String::new(),
+            Delivery::Unreadable,
+        ),
     ];
     for (head, body, delivery) in cases {
-        assert_eq!(failure(head, &body).await.delivery(), delivery, "{head} {body}");
+        assert_eq!(
+            failure(head, &body).await.delivery(),
+            delivery,
+            "{head} {body}"
+        );
     }
-    let CallError::Busy { retry_after, .. } = failure("429 X\r\nRetry-After: 7", "").await else { panic!() };
+    let CallError::Busy { retry_after, .. } = failure("429 X\r\nRetry-After: 7", "").await else {
+        panic!()
+    };
     assert_eq!(retry_after, Some(Duration::from_secs(7)));
 
     // Bound and not listening, so that the port is refused and nobody else can take it.
     let closed = TcpSocket::new_v4().unwrap();
     closed.bind("127.0.0.1:0".parse().unwrap()).unwrap();
-    let client =
-        Client::new(&Http::default(), format!("http://{}", closed.local_addr().unwrap()).parse().unwrap()).unwrap();
-    assert_eq!(client.send_message(&request()).await.unwrap_err().delivery(), Delivery::NotStarted);
+    let client = Client::new(
+        &Http::default(),
+        format!("http://{}", closed.local_addr().unwrap())
+            .parse()
+            .unwrap(),
+    )
+    .unwrap();
+    assert_eq!(
+        client
+            .send_message(&request())
+            .await
+            .unwrap_err()
+            .delivery(),
+        Delivery::NotStarted
+    );
 }
 
 const SSE: &str = "HTTP/1.1 200 OK\r\nContent-Type: text/event-stream; charset=utf-8\r\n\r\n";
 
 #[tokio::test]
 async fn a_stream_passes_over_pings_and_gives_an_error_event_as_an_error() {
-    let reply = format!("{SSE}: ping\r\n\r\ndata: {TASK}\r\n\r\nevent: error\r\ndata: it broke\r\n\r\n");
-    let events: Vec<_> =
-        replying(reply, String::new()).await.send_streaming_message(&request()).await.unwrap().collect().await;
-    let [Ok(first), Err(thrown)] = &events[..] else { panic!("{events:?}") };
-    assert_eq!((first.task_id().unwrap().as_str(), thrown.delivery()), ("t", Delivery::Threw));
+    let reply =
+        format!("{SSE}: ping\r\n\r\ndata: {TASK}\r\n\r\nevent: error\r\ndata: it broke\r\n\r\n");
+    let events: Vec<_> = replying(reply, String::new())
+        .await
+        .send_streaming_message(&request())
+        .await
+        .unwrap()
+        .collect()
+        .await;
+    let [Ok(first), Err(thrown)] = &events[..] else {
+        panic!("{events:?}")
+    };
+    assert_eq!(
+        (first.task_id().unwrap().as_str(), thrown.delivery()),
+        ("t", Delivery::Threw)
+    );
 }
 
 #[tokio::test]
 async fn an_endless_event_and_an_endless_stream_are_both_cut_off() {
     let ping = format!("event: ping\ndata: {}\n\n", "x".repeat(1 << 16));
     for (forever, limit) in [("x".repeat(1 << 16), 16 << 20), (ping, 64 << 20)] {
-        let mut events = replying(SSE, forever).await.send_streaming_message(&request()).await.unwrap();
-        assert!(matches!(events.next().await, Some(Err(CallError::TooLarge { limit: found })) if found == limit));
+        let mut events = replying(SSE, forever)
+            .await
+            .send_streaming_message(&request())
+            .await
+            .unwrap();
+        assert!(
+            matches!(events.next().await, Some(Err(CallError::TooLarge { limit: found })) if found == limit)
+        );
     }
 }
 
@@ -99,12 +154,20 @@ async fn discovery_takes_an_origin_a_base_or_the_cards_own_url() {
         .route("/.well-known/agent-card.json", named("origin"))
         .route("/team/.well-known/agent-card.json", named("team"))
         .route("/custom", named("custom"))
-        .route("/query", get(async |uri: axum::http::Uri| format!(r#"{{"name": "{}"}}"#, uri.query().unwrap())))
+        .route(
+            "/query",
+            get(async |uri: axum::http::Uri| format!(r#"{{"name": "{}"}}"#, uri.query().unwrap())),
+        )
         .route("/moved.json", get(async || Redirect::temporary("/custom")))
-        .route("/away.json", get(async || Redirect::temporary("http://127.0.0.2:9/custom")))
+        .route(
+            "/away.json",
+            get(async || Redirect::temporary("http://127.0.0.2:9/custom")),
+        )
         .route("/guarded/.well-known/agent-card.json", get(guarded));
     let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
-    let origin: Url = format!("http://{}", listener.local_addr().unwrap()).parse().unwrap();
+    let origin: Url = format!("http://{}", listener.local_addr().unwrap())
+        .parse()
+        .unwrap();
     tokio::spawn(a2a_server::serve(listener, router, std::future::pending()));
 
     let find = async |path: &str, token: &str| {
@@ -143,20 +206,37 @@ async fn a_stream_split_at_any_byte_reads_the_same() {
         let mut reply =
             b"HTTP/1.1 200 X\r\nContent-Type: text/event-stream\r\nTransfer-Encoding: chunked\r\n\r\n".to_vec();
         let edges = [vec![0], cuts, vec![body.len(); 2]].concat();
-        for chunk in edges.windows(2).map(|edge| &body.as_bytes()[edge[0]..edge[1]]) {
+        for chunk in edges
+            .windows(2)
+            .map(|edge| &body.as_bytes()[edge[0]..edge[1]])
+        {
             reply.extend([format!("{:x}\r\n", chunk.len()).as_bytes(), chunk, b"\r\n"].concat());
         }
-        let events = replying(reply, String::new()).await.send_streaming_message(&request()).await.unwrap();
+        let events = replying(reply, String::new())
+            .await
+            .send_streaming_message(&request())
+            .await
+            .unwrap();
         events.map(Result::unwrap).collect::<Vec<_>>().await
     };
     let whole = read(Vec::new()).await;
-    assert_eq!((whole.len(), whole[1].status().unwrap().message.as_ref().unwrap().text()), (2, "é€😀".into()));
+    assert_eq!(
+        (
+            whole.len(),
+            whole[1].status().unwrap().message.as_ref().unwrap().text()
+        ),
+        (2, "é€😀".into())
+    );
     for cut in 1..body.len() {
         assert_eq!(read(vec![cut]).await, whole, "cut at {cut}");
     }
     for seed in 0..50 {
         let mut rng = fastrand::Rng::with_seed(seed);
-        assert_eq!(read((1..body.len()).filter(|_| rng.u64(0..=seed) == 0).collect()).await, whole, "seed {seed}");
+        assert_eq!(
+            read((1..body.len()).filter(|_| rng.u64(0..=seed) == 0).collect()).await,
+            whole,
+            "seed {seed}"
+        );
     }
 }
 
@@ -166,27 +246,88 @@ async fn a_status_in_http_json_or_grpc_says_whether_the_call_may_have_arrived() 
     use axum::response::IntoResponse;
     let retry = serde_json::json!({"@type": "type.googleapis.com/google.rpc.RetryInfo", "retryDelay": "1.5s"});
     for (code, name, details, over_http, over_grpc) in [
-        (503, "UNAVAILABLE", vec![], Delivery::InDoubt, Delivery::InDoubt),
-        (503, "UNAVAILABLE", vec![retry], Delivery::NotStarted, Delivery::NotStarted),
-        (504, "DEADLINE_EXCEEDED", vec![], Delivery::InDoubt, Delivery::InDoubt),
-        (499, "CANCELLED", vec![], Delivery::InDoubt, Delivery::InDoubt),
+        (
+            503,
+            "UNAVAILABLE",
+            vec![],
+            Delivery::InDoubt,
+            Delivery::InDoubt,
+        ),
+        (
+            503,
+            "UNAVAILABLE",
+            vec![retry],
+            Delivery::NotStarted,
+            Delivery::NotStarted,
+        ),
+        (
+            504,
+            "DEADLINE_EXCEEDED",
+            vec![],
+            Delivery::InDoubt,
+            Delivery::InDoubt,
+        ),
+        (
+            499,
+            "CANCELLED",
+            vec![],
+            Delivery::InDoubt,
+            Delivery::InDoubt,
+        ),
         (409, "ABORTED", vec![], Delivery::InDoubt, Delivery::InDoubt),
-        (429, "RESOURCE_EXHAUSTED", vec![], Delivery::NotStarted, Delivery::InDoubt),
-        (400, "INVALID_ARGUMENT", vec![], Delivery::Refused, Delivery::Refused),
-        (501, "UNIMPLEMENTED", vec![], Delivery::Refused, Delivery::Refused),
-        (403, "PERMISSION_DENIED", vec![], Delivery::Refused, Delivery::Refused),
+        (
+            429,
+            "RESOURCE_EXHAUSTED",
+            vec![],
+            Delivery::NotStarted,
+            Delivery::InDoubt,
+        ),
+        (
+            400,
+            "INVALID_ARGUMENT",
+            vec![],
+            Delivery::Refused,
+            Delivery::Refused,
+        ),
+        (
+            501,
+            "UNIMPLEMENTED",
+            vec![],
+            Delivery::Refused,
+            Delivery::Refused,
+        ),
+        (
+            403,
+            "PERMISSION_DENIED",
+            vec![],
+            Delivery::Refused,
+            Delivery::Refused,
+        ),
         (500, "UNKNOWN", vec![], Delivery::Threw, Delivery::Threw),
     ] {
-        let status = Status { code, status: name.into(), message: "no".into(), details };
+        let status = Status {
+            code,
+            status: name.into(),
+            message: "no".into(),
+            details,
+        };
         let answer = async move |uri: axum::http::Uri| match uri.path() {
-            "/message:send" => {
-                (StatusCode::from_u16(code).unwrap(), serde_json::json!({"error": status}).to_string()).into_response()
-            }
+            "/message:send" => (
+                StatusCode::from_u16(code).unwrap(),
+                serde_json::json!({"error": status}).to_string(),
+            )
+                .into_response(),
             _ => tonic::Status::from(status).into_http(),
         };
         let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
-        let url: Url = format!("http://{}", listener.local_addr().unwrap()).parse().unwrap();
-        tokio::spawn(a2a_server::serve(listener, Router::new().fallback(answer), std::future::pending()));
+        let url: Url = format!("http://{}", listener.local_addr().unwrap())
+            .parse()
+            .unwrap();
+        tokio::spawn(a2a_server::serve(
+            listener,
+            Router::new().fallback(answer),
+            std::future::pending(),
+        ));
         for (dialect, delivery) in [(Dialect::HttpJson, over_http), (Dialect::Grpc, over_grpc)] {
             let error = Client::speaking(dialect, &Http::default(), url.clone())
                 .unwrap()
@@ -205,21 +346,38 @@ async fn a_grpc_reply_that_is_cut_short_or_ends_badly_is_in_doubt() {
     let ending = |code: &str, details: &str| {
         let fields = [("grpc-status", code), ("grpc-status-details-bin", details)];
         Some(Ok(Frame::trailers(
-            fields.map(|(name, value)| (name.parse().unwrap(), value.parse().unwrap())).into_iter().collect(),
+            fields
+                .map(|(name, value)| (name.parse().unwrap(), value.parse().unwrap()))
+                .into_iter()
+                .collect(),
         )))
     };
     let half = Frame::data(Bytes::from_static(&[0, 0, 0, 0, 9, 1]));
-    for frame in [Some(Err("cut")), Some(Ok(half)), None, ending("8", ""), ending("14", "not base64!")] {
+    for frame in [
+        Some(Err("cut")),
+        Some(Ok(half)),
+        None,
+        ending("8", ""),
+        ending("14", "not base64!"),
+    ] {
         let frame = std::sync::Arc::new(std::sync::Mutex::new(frame));
         let answer = async move || {
             (
                 [("content-type", "application/grpc")],
-                Body::new(http_body_util::StreamBody::new(futures::stream::iter(frame.lock().unwrap().take()))),
+                Body::new(http_body_util::StreamBody::new(futures::stream::iter(
+                    frame.lock().unwrap().take(),
+                ))),
             )
         };
         let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
-        let url = format!("http://{}", listener.local_addr().unwrap()).parse().unwrap();
-        tokio::spawn(a2a_server::serve(listener, Router::new().fallback(answer), std::future::pending()));
+        let url = format!("http://{}", listener.local_addr().unwrap())
+            .parse()
+            .unwrap();
+        tokio::spawn(a2a_server::serve(
+            listener,
+            Router::new().fallback(answer),
+            std::future::pending(),
+        ));
         let error = Client::speaking(a2a_types::Dialect::Grpc, &Http::default(), url)
             .unwrap()
             .send_message(&request())
@@ -235,24 +393,50 @@ async fn a_webhook_is_made_read_listed_and_deleted() {
     let host = a2a_server::Host::new(|_| std::future::pending()).with_webhooks(hooks);
     let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
     let origin = format!("http://{}", listener.local_addr().unwrap());
-    let mut card = agent_card::AgentCard::new("Test", "Tests", "1.0.0", &format!("{origin}/a2a")).on_all_bindings(None);
+    let mut card = agent_card::AgentCard::new("Test", "Tests", "1.0.0", &format!("{origin}/a2a"))
+        .on_all_bindings(None);
     card.capabilities.push_notifications = true;
-    tokio::spawn(a2a_server::serve(listener, a2a_server::router(&card, host), std::future::pending()));
+    tokio::spawn(a2a_server::serve(
+        listener,
+        a2a_server::router(&card, host),
+        std::future::pending(),
+    ));
 
     for dialect in [a2a_types::Dialect::JsonRpc, a2a_types::Dialect::HttpJson] {
-        let client = Client::speaking(dialect, &Http::default(), format!("{origin}/a2a").parse().unwrap()).unwrap();
+        let client = Client::speaking(
+            dialect,
+            &Http::default(),
+            format!("{origin}/a2a").parse().unwrap(),
+        )
+        .unwrap();
         let mut request = request();
         request.configuration.return_immediately = true;
-        let a2a_types::SendMessageResponse::Task(task) = client.send_message(&request).await.unwrap() else {
+        let a2a_types::SendMessageResponse::Task(task) =
+            client.send_message(&request).await.unwrap()
+        else {
             panic!("the host makes a task")
         };
         let (task_id, url) = (Some(task.id.clone()), format!("{origin}/hook"));
-        let config = a2a_types::TaskPushNotificationConfig { task_id, url, ..Default::default() };
+        let config = a2a_types::TaskPushNotificationConfig {
+            task_id,
+            url,
+            ..Default::default()
+        };
         let made = client.create_push_config(&config).await.unwrap();
-        let one = a2a_types::PushConfigRequest { task_id: task.id.clone(), id: made.id.clone().unwrap() };
-        let all = a2a_types::ListPushConfigsRequest { task_id: task.id, page_size: 0, page_token: String::new() };
+        let one = a2a_types::PushConfigRequest {
+            task_id: task.id.clone(),
+            id: made.id.clone().unwrap(),
+        };
+        let all = a2a_types::ListPushConfigsRequest {
+            task_id: task.id,
+            page_size: 0,
+            page_token: String::new(),
+        };
         assert_eq!(client.get_push_config(&one).await.unwrap(), made);
-        assert_eq!(client.list_push_configs(&all).await.unwrap().configs, [made]);
+        assert_eq!(
+            client.list_push_configs(&all).await.unwrap().configs,
+            [made]
+        );
         client.delete_push_config(&one).await.unwrap();
         assert_eq!(client.list_push_configs(&all).await.unwrap().configs, []);
     }

@@ -20,13 +20,19 @@ pub enum BodyError {
     #[error("the request is larger than the limit of {} MiB; send large files by URL", MAX_BODY_BYTES >> 20)]
     TooLarge,
     /// It passed [`MAX_JSON_VALUES`].
-    #[error("the request holds more than the limit of {MAX_JSON_VALUES} JSON values; send large data by URL")]
+    #[error(
+        "the request holds more than the limit of {MAX_JSON_VALUES} JSON values; send large data by URL"
+    )]
     TooManyValues,
     /// It holds an integer past 64 bits, which starts at this byte.
-    #[error("the request holds a number at byte {0} that is too large to be read exactly; send it as a string")]
+    #[error(
+        "the request holds a number at byte {0} that is too large to be read exactly; send it as a string"
+    )]
     InexactNumber(usize),
     /// The client stopped sending.
-    #[error("the request stalled: it may pause for {STALL_TIMEOUT:?} at most, and must arrive within {BODY_TIMEOUT:?}")]
+    #[error(
+        "the request stalled: it may pause for {STALL_TIMEOUT:?} at most, and must arrive within {BODY_TIMEOUT:?}"
+    )]
     Stalled,
     /// The connection broke.
     #[error("the connection broke before the request had arrived")]
@@ -57,10 +63,14 @@ pub async fn read_body(body: Body) -> Result<Vec<u8>, BodyError> {
         match timeout_at(end.min(Instant::now() + STALL_TIMEOUT), chunks.next()).await {
             Err(_) => return Err(BodyError::Stalled),
             Ok(None) if has_too_many_values(&bytes) => return Err(BodyError::TooManyValues),
-            Ok(None) if let Some((at, _)) = first_inexact_number(&bytes) => return Err(BodyError::InexactNumber(at)),
+            Ok(None) if let Some((at, _)) = first_inexact_number(&bytes) => {
+                return Err(BodyError::InexactNumber(at));
+            }
             Ok(None) => return Ok(bytes),
             Ok(Some(Err(_))) => return Err(BodyError::Broken),
-            Ok(Some(Ok(chunk))) if bytes.len() + chunk.len() > MAX_BODY_BYTES => return Err(discard(chunks)),
+            Ok(Some(Ok(chunk))) if bytes.len() + chunk.len() > MAX_BODY_BYTES => {
+                return Err(discard(chunks));
+            }
             Ok(Some(Ok(chunk))) => bytes.extend_from_slice(&chunk),
         }
     }
@@ -68,6 +78,8 @@ pub async fn read_body(body: Body) -> Result<Vec<u8>, BodyError> {
 
 /// Many clients read nothing until they have written everything. Closing on them would hide the answer.
 pub(crate) fn discard(mut rest: BodyDataStream) -> BodyError {
-    tokio::spawn(timeout(STALL_TIMEOUT, async move { while let Some(Ok(_)) = rest.next().await {} }));
+    tokio::spawn(timeout(STALL_TIMEOUT, async move {
+        while let Some(Ok(_)) = rest.next().await {}
+    }));
     BodyError::TooLarge
 }

@@ -2,9 +2,9 @@
 
 use crate::answer::no_push;
 use a2a_types::{
-    CancelTaskRequest, Error, ErrorKind, GetTaskRequest, ListTasksRequest, ListTasksResponse, PushConfigRequest,
-    SendMessageRequest, SendMessageResponse, StreamResponse, SubscribeToTaskRequest, Task, TaskId,
-    TaskPushNotificationConfig,
+    CancelTaskRequest, Error, ErrorKind, GetTaskRequest, ListTasksRequest, ListTasksResponse,
+    PushConfigRequest, SendMessageRequest, SendMessageResponse, StreamResponse,
+    SubscribeToTaskRequest, Task, TaskId, TaskPushNotificationConfig,
 };
 use agent_card::AgentCard;
 use futures::stream::BoxStream;
@@ -24,7 +24,10 @@ pub struct Event {
 impl Event {
     /// The refusal of a `Last-Event-ID` that the task has not reached.
     pub fn unknown_id() -> Error {
-        Error::invalid_field("Last-Event-ID", "is not the id of an event of this task; leave it out to start afresh")
+        Error::invalid_field(
+            "Last-Event-ID",
+            "is not the id of an event of this task; leave it out to start afresh",
+        )
     }
 }
 
@@ -48,13 +51,20 @@ pub trait Handler: Send + Sync {
     ) -> impl Future<Output = Result<Events, Error>> + Send;
 
     /// A task as it stands.
-    fn get_task(&self, request: GetTaskRequest) -> impl Future<Output = Result<Task, Error>> + Send;
+    fn get_task(&self, request: GetTaskRequest)
+    -> impl Future<Output = Result<Task, Error>> + Send;
 
     /// One page of tasks, most recently updated first.
-    fn list_tasks(&self, request: ListTasksRequest) -> impl Future<Output = Result<ListTasksResponse, Error>> + Send;
+    fn list_tasks(
+        &self,
+        request: ListTasksRequest,
+    ) -> impl Future<Output = Result<ListTasksResponse, Error>> + Send;
 
     /// Asks a task to stop, and gives it as it then stands.
-    fn cancel_task(&self, request: CancelTaskRequest) -> impl Future<Output = Result<Task, Error>> + Send;
+    fn cancel_task(
+        &self,
+        request: CancelTaskRequest,
+    ) -> impl Future<Output = Result<Task, Error>> + Send;
 
     /// A task that has not ended, and then each update. With `after`, only the events that follow the one with that id.
     fn subscribe_to_task(
@@ -81,12 +91,20 @@ pub trait Handler: Send + Sync {
     }
 
     /// Removes a webhook. It is no error if the task has none of that id.
-    fn delete_push_config(&self, _request: PushConfigRequest) -> impl Future<Output = Result<(), Error>> + Send {
+    fn delete_push_config(
+        &self,
+        _request: PushConfigRequest,
+    ) -> impl Future<Output = Result<(), Error>> + Send {
         async { Err(no_push()) }
     }
 
     /// The card for a caller who has authenticated. It is for the handler to refuse one who has not.
     fn get_extended_agent_card(&self) -> impl Future<Output = Result<AgentCard, Error>> + Send {
-        async { Err(Error::new(ErrorKind::ExtendedAgentCardNotConfigured, "no extended card has been set up")) }
+        async {
+            Err(Error::new(
+                ErrorKind::ExtendedAgentCardNotConfigured,
+                "no extended card has been set up",
+            ))
+        }
     }
 }

@@ -59,12 +59,17 @@ pub const GRPC_ROUTE: &str = "/lf.a2a.v1.A2AService/{method}";
 /// The card says what is answered: its bindings and versions, its capabilities, extensions and input modes.
 pub fn router(card: &AgentCard, handler: impl Handler + 'static) -> Router {
     let (card, agent) = (Arc::new(card.clone()), Arc::new((card.clone(), handler)));
-    let endpoint = any(async move |request: Request| match Incoming::read(request).await {
-        Ok(incoming) => incoming.answer(&agent.0, &agent.1).await,
-        Err(refusal) => *refusal,
-    });
+    let endpoint = any(
+        async move |request: Request| match Incoming::read(request).await {
+            Ok(incoming) => incoming.answer(&agent.0, &agent.1).await,
+            Err(refusal) => *refusal,
+        },
+    );
     Router::new()
-        .route(agent_card::WELL_KNOWN_PATH, get(async move |headers| serve_card(&card, &headers)))
+        .route(
+            agent_card::WELL_KNOWN_PATH,
+            get(async move |headers| serve_card(&card, &headers)),
+        )
         .route(GRPC_ROUTE, endpoint.clone())
         .nest_service("/a2a", endpoint)
 }

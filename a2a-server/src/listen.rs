@@ -35,7 +35,11 @@ pub struct Listener {
 
 impl From<TcpListener> for Listener {
     fn from(socket: TcpListener) -> Self {
-        Self { socket, most: usize::MAX, tls: None }
+        Self {
+            socket,
+            most: usize::MAX,
+            tls: None,
+        }
     }
 }
 
@@ -57,8 +61,16 @@ impl Listener {
 ///
 /// A connection is closed after 10 s without a request's headers, or 10 s in which the client reads nothing.
 /// Each request has its client's address as the extension `ConnectInfo<SocketAddr>`.
-pub async fn serve(listener: impl Into<Listener>, router: Router, shutdown: impl Future<Output = ()>) {
-    let Listener { socket: listener, most, tls } = listener.into();
+pub async fn serve(
+    listener: impl Into<Listener>,
+    router: Router,
+    shutdown: impl Future<Output = ()>,
+) {
+    let Listener {
+        socket: listener,
+        most,
+        tls,
+    } = listener.into();
     let refused = TaskTracker::new();
     // This turns each handler into a route once, and not for every request.
     let router = router.with_state(());
@@ -101,7 +113,11 @@ async fn refuse(socket: TcpStream, tls: Option<Tls>, closing: CancellationToken)
         drop(read_body(body).await);
         done.cancel();
         let headers = [(RETRY_AFTER, "1"), (CONNECTION, "close")];
-        (StatusCode::SERVICE_UNAVAILABLE, headers, "This server has too many connections; try again shortly.\n")
+        (
+            StatusCode::SERVICE_UNAVAILABLE,
+            headers,
+            "This server has too many connections; try again shortly.\n",
+        )
     };
     greet(socket, tls, Router::new().fallback(refusal), closing).await;
 }
@@ -109,7 +125,9 @@ async fn refuse(socket: TcpStream, tls: Option<Tls>, closing: CancellationToken)
 async fn greet(socket: TcpStream, tls: Option<Tls>, router: Router, closing: CancellationToken) {
     let _ = socket.set_nodelay(true);
     let Ok(peer) = socket.peer_addr() else { return };
-    let Some(tls) = tls else { return converse(socket, peer, router, closing).await };
+    let Some(tls) = tls else {
+        return converse(socket, peer, router, closing).await;
+    };
     let secured = async {
         if let Ok(Ok(socket)) = tokio::time::timeout(STALL_TIMEOUT, tls.0.accept(socket)).await {
             converse(socket, peer, router, closing).await;
@@ -127,8 +145,15 @@ async fn converse(
     let mut socket = TimeoutWriter::new(socket);
     socket.set_timeout(Some(STALL_TIMEOUT));
     let mut builder = auto::Builder::new(TokioExecutor::new());
-    builder.http1().timer(TokioTimer::new()).header_read_timeout(STALL_TIMEOUT);
-    builder.http2().timer(TokioTimer::new()).keep_alive_interval(KEEP_ALIVE).max_concurrent_streams(MAX_STREAMS);
+    builder
+        .http1()
+        .timer(TokioTimer::new())
+        .header_read_timeout(STALL_TIMEOUT);
+    builder
+        .http2()
+        .timer(TokioTimer::new())
+        .keep_alive_interval(KEEP_ALIVE)
+        .max_concurrent_streams(MAX_STREAMS);
     let (router, has_asked) = (TowerToHyperService::new(router), AtomicBool::new(false));
     let service = service_fn(|mut request: hyper::Request<_>| {
         request.extensions_mut().insert(ConnectInfo(peer));

@@ -18,8 +18,12 @@ pub(crate) fn stream(
     let mut last = None;
     let events = events.map(move |event| {
         last = event.as_ref().ok().map(|event| event.id).or(last);
-        let frame = last.iter().fold(Event::default(), |frame, id| frame.id(id.to_string()));
+        let frame = last
+            .iter()
+            .fold(Event::default(), |frame, id| frame.id(id.to_string()));
         write(frame, event.map(|event| event.body))
     });
-    Sse::new(events).keep_alive(KeepAlive::new().interval(KEEP_ALIVE)).into_response()
+    Sse::new(events)
+        .keep_alive(KeepAlive::new().interval(KEEP_ALIVE))
+        .into_response()
 }

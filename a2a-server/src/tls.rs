@@ -33,7 +33,10 @@ pub enum TlsError {
 }
 
 fn certificates(pem: &str) -> Option<Vec<CertificateDer<'static>>> {
-    CertificateDer::pem_slice_iter(pem.as_bytes()).collect::<Result<Vec<_>, _>>().ok().filter(|all| !all.is_empty())
+    CertificateDer::pem_slice_iter(pem.as_bytes())
+        .collect::<Result<Vec<_>, _>>()
+        .ok()
+        .filter(|all| !all.is_empty())
 }
 
 impl Tls {
@@ -54,7 +57,11 @@ impl Tls {
         };
         let config = ServerConfig::builder_with_provider(provider)
             .with_safe_default_protocol_versions()
-            .and_then(|builder| builder.with_client_cert_verifier(verifier).with_single_cert(chain, key));
+            .and_then(|builder| {
+                builder
+                    .with_client_cert_verifier(verifier)
+                    .with_single_cert(chain, key)
+            });
         let mut config = config.map_err(|error| match error {
             tokio_rustls::rustls::Error::InvalidCertificate(_) => TlsError::Certificate,
             other => TlsError::Mismatch(other.to_string()),

@@ -37,7 +37,13 @@ pub struct Coordination {
 impl Coordination {
     /// The block that `message` carries, if any.
     pub fn of(message: &Message) -> Result<Option<Self>, Error> {
-        let block = message.metadata.get(COORDINATION_URI).map(Self::deserialize).transpose();
-        block.map_err(|error| Error::invalid_field(&format!("message.metadata[\"{COORDINATION_URI}\"]"), error))
+        let block = message
+            .metadata
+            .get(COORDINATION_URI)
+            .map(Self::deserialize)
+            .transpose();
+        block.map_err(|error| {
+            Error::invalid_field(&format!("message.metadata[\"{COORDINATION_URI}\"]"), error)
+        })
     }
 }

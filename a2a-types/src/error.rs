@@ -62,14 +62,54 @@ const KINDS: [(ErrorKind, i32, &str, Option<&str>); 17] = {
         (PermissionDenied, 403, "PERMISSION_DENIED", None),
         (TooManyRequests, 429, "RESOURCE_EXHAUSTED", None),
         (TaskNotFound, -32001, "NOT_FOUND", Some("TASK_NOT_FOUND")),
-        (TaskNotCancelable, -32002, "FAILED_PRECONDITION", Some("TASK_NOT_CANCELABLE")),
-        (PushNotificationNotSupported, -32003, "FAILED_PRECONDITION", Some("PUSH_NOTIFICATION_NOT_SUPPORTED")),
-        (UnsupportedOperation, -32004, "FAILED_PRECONDITION", Some("UNSUPPORTED_OPERATION")),
-        (ContentTypeNotSupported, -32005, "INVALID_ARGUMENT", Some("CONTENT_TYPE_NOT_SUPPORTED")),
-        (InvalidAgentResponse, -32006, "INTERNAL", Some("INVALID_AGENT_RESPONSE")),
-        (ExtendedAgentCardNotConfigured, -32007, "FAILED_PRECONDITION", Some("EXTENDED_AGENT_CARD_NOT_CONFIGURED")),
-        (ExtensionSupportRequired, -32008, "FAILED_PRECONDITION", Some("EXTENSION_SUPPORT_REQUIRED")),
-        (VersionNotSupported, -32009, "FAILED_PRECONDITION", Some("VERSION_NOT_SUPPORTED")),
+        (
+            TaskNotCancelable,
+            -32002,
+            "FAILED_PRECONDITION",
+            Some("TASK_NOT_CANCELABLE"),
+        ),
+        (
+            PushNotificationNotSupported,
+            -32003,
+            "FAILED_PRECONDITION",
+            Some("PUSH_NOTIFICATION_NOT_SUPPORTED"),
+        ),
+        (
+            UnsupportedOperation,
+            -32004,
+            "FAILED_PRECONDITION",
+            Some("UNSUPPORTED_OPERATION"),
+        ),
+        (
+            ContentTypeNotSupported,
+            -32005,
+            "INVALID_ARGUMENT",
+            Some("CONTENT_TYPE_NOT_SUPPORTED"),
+        ),
+        (
+            InvalidAgentResponse,
+            -32006,
+            "INTERNAL",
+            Some("INVALID_AGENT_RESPONSE"),
+        ),
+        (
+            ExtendedAgentCardNotConfigured,
+            -32007,
+            "FAILED_PRECONDITION",
+            Some("EXTENDED_AGENT_CARD_NOT_CONFIGURED"),
+        ),
+        (
+            ExtensionSupportRequired,
+            -32008,
+            "FAILED_PRECONDITION",
+            Some("EXTENSION_SUPPORT_REQUIRED"),
+        ),
+        (
+            VersionNotSupported,
+            -32009,
+            "FAILED_PRECONDITION",
+            Some("VERSION_NOT_SUPPORTED"),
+        ),
     ]
 };
 
@@ -78,21 +118,33 @@ impl ErrorKind {
     pub fn code(self) -> i32 {
         match self {
             Self::Other(code) => code,
-            known => KINDS.iter().find(|row| row.0 == known).map_or(-32603, |row| row.1),
+            known => KINDS
+                .iter()
+                .find(|row| row.0 == known)
+                .map_or(-32603, |row| row.1),
         }
     }
 
     /// The kind that a JSON-RPC code stands for.
     pub(crate) fn from_code(code: i32) -> Self {
-        KINDS.iter().find(|row| row.1 == code).map_or(Self::Other(code), |row| row.0)
+        KINDS
+            .iter()
+            .find(|row| row.1 == code)
+            .map_or(Self::Other(code), |row| row.0)
     }
 
     pub(crate) fn status(self) -> &'static str {
-        KINDS.iter().find(|row| row.0 == self).map_or("UNKNOWN", |row| row.2)
+        KINDS
+            .iter()
+            .find(|row| row.0 == self)
+            .map_or("UNKNOWN", |row| row.2)
     }
 
     pub(crate) fn from_reason(reason: &str) -> Option<Self> {
-        KINDS.iter().find(|row| row.3 == Some(reason)).map(|row| row.0)
+        KINDS
+            .iter()
+            .find(|row| row.3 == Some(reason))
+            .map(|row| row.0)
     }
 }
 
@@ -114,8 +166,14 @@ impl Error {
     /// An error of this kind, with the `ErrorInfo` detail that A2A's own errors carry.
     pub fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
         let reason = KINDS.iter().find(|row| row.0 == kind).and_then(|row| row.3);
-        let info = reason.map(|reason| json!({"@type": ERROR_INFO, "reason": reason, "domain": DOMAIN}));
-        Self { kind, message: message.into(), details: info.into_iter().collect(), retry_after: None }
+        let info =
+            reason.map(|reason| json!({"@type": ERROR_INFO, "reason": reason, "domain": DOMAIN}));
+        Self {
+            kind,
+            message: message.into(),
+            details: info.into_iter().collect(),
+            retry_after: None,
+        }
     }
 
     /// `InvalidParams`, naming the field in the message and in a `BadRequest` detail.
@@ -130,17 +188,26 @@ impl Error {
 
     /// `TaskNotFound`.
     pub fn task_not_found(id: &TaskId) -> Self {
-        Self::new(ErrorKind::TaskNotFound, format!("there is no task `{:.100}`", id.as_str()))
+        Self::new(
+            ErrorKind::TaskNotFound,
+            format!("there is no task `{:.100}`", id.as_str()),
+        )
     }
 
     /// The caller must slow down. Over HTTP this is a 429 with `Retry-After`.
     pub fn too_many_requests(message: impl Into<String>, retry_after: Duration) -> Self {
-        Self { retry_after: Some(retry_after), ..Self::new(ErrorKind::TooManyRequests, message) }
+        Self {
+            retry_after: Some(retry_after),
+            ..Self::new(ErrorKind::TooManyRequests, message)
+        }
     }
 
     /// The server cannot take the request now. Over HTTP this is a 503 with `Retry-After`.
     pub fn unavailable(message: impl Into<String>, retry_after: Duration) -> Self {
-        Self { retry_after: Some(retry_after), ..Self::new(ErrorKind::Internal, message) }
+        Self {
+            retry_after: Some(retry_after),
+            ..Self::new(ErrorKind::Internal, message)
+        }
     }
 }
 
@@ -154,17 +221,29 @@ impl std::error::Error for Error {}
 
 impl From<Error> for ErrorObjectOwned {
     fn from(error: Error) -> Self {
-        ErrorObject::owned(error.kind.code(), error.message, (!error.details.is_empty()).then_some(error.details))
+        ErrorObject::owned(
+            error.kind.code(),
+            error.message,
+            (!error.details.is_empty()).then_some(error.details),
+        )
     }
 }
 
 impl From<ErrorObject<'_>> for Error {
     fn from(error: ErrorObject<'_>) -> Self {
-        let details = match error.data().and_then(|data| serde_json::from_str(data.get()).ok()) {
+        let details = match error
+            .data()
+            .and_then(|data| serde_json::from_str(data.get()).ok())
+        {
             None | Some(Value::Null) => Vec::new(),
             Some(Value::Array(details)) => details,
             Some(single) => vec![single],
         };
-        Self { kind: ErrorKind::from_code(error.code()), message: error.message().into(), details, retry_after: None }
+        Self {
+            kind: ErrorKind::from_code(error.code()),
+            message: error.message().into(),
+            details,
+            retry_after: None,
+        }
     }
 }

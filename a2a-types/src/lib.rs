@@ -44,7 +44,9 @@ pub use comments::comment_in_json;
 pub use coordination::{COORDINATION_URI, Coordination};
 pub use error::{Error, ErrorKind};
 pub use ids::{ContextId, MessageId, TaskId};
-pub use limits::{MAX_BODY_BYTES, MAX_JSON_DEPTH, MAX_JSON_VALUES, has_too_many_values, is_too_deep};
+pub use limits::{
+    MAX_BODY_BYTES, MAX_JSON_DEPTH, MAX_JSON_VALUES, has_too_many_values, is_too_deep,
+};
 pub use message::{Content, Message, Metadata, Part, Role};
 pub use method::Method;
 pub use push::{
@@ -52,8 +54,8 @@ pub use push::{
     TaskPushNotificationConfig,
 };
 pub use request::{
-    CancelTaskRequest, GetTaskRequest, ListTasksRequest, ListTasksResponse, SendMessageConfiguration,
-    SendMessageRequest, SendMessageResponse, SubscribeToTaskRequest,
+    CancelTaskRequest, GetTaskRequest, ListTasksRequest, ListTasksResponse,
+    SendMessageConfiguration, SendMessageRequest, SendMessageResponse, SubscribeToTaskRequest,
 };
 #[doc(hidden)]
 pub use status::Status;

@@ -18,7 +18,9 @@ pub fn is_too_deep(value: &Value) -> bool {
 pub(crate) fn nests_past(value: &Value, levels: usize) -> bool {
     match value {
         Value::Array(items) => levels == 0 || items.iter().any(|item| nests_past(item, levels - 1)),
-        Value::Object(fields) => levels == 0 || fields.values().any(|field| nests_past(field, levels - 1)),
+        Value::Object(fields) => {
+            levels == 0 || fields.values().any(|field| nests_past(field, levels - 1))
+        }
         _ => false,
     }
 }
@@ -37,5 +39,10 @@ pub fn has_too_many_values(json: &[u8]) -> bool {
         }
         false
     };
-    json.len() > MAX_JSON_VALUES && json.iter().filter(comes_before_a_value).nth(MAX_JSON_VALUES).is_some()
+    json.len() > MAX_JSON_VALUES
+        && json
+            .iter()
+            .filter(comes_before_a_value)
+            .nth(MAX_JSON_VALUES)
+            .is_some()
 }

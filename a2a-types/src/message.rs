@@ -2,7 +2,9 @@
 
 use crate::{ContextId, MAX_JSON_DEPTH, MessageId, TaskId, is_too_deep, lenient};
 use base64::Engine as _;
-use base64::engine::{DecodePaddingMode, GeneralPurpose, GeneralPurposeConfig, general_purpose::STANDARD};
+use base64::engine::{
+    DecodePaddingMode, GeneralPurpose, GeneralPurposeConfig, general_purpose::STANDARD,
+};
 use serde::de::Error as _;
 use serde::ser::SerializeMap;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
@@ -17,7 +19,11 @@ fn too_deep() -> String {
 
 pub(crate) fn read_metadata<'de, D: Deserializer<'de>>(from: D) -> Result<Metadata, D::Error> {
     let metadata: Metadata = lenient::or_default(from)?;
-    if metadata.values().any(is_too_deep) { Err(D::Error::custom(too_deep())) } else { Ok(metadata) }
+    if metadata.values().any(is_too_deep) {
+        Err(D::Error::custom(too_deep()))
+    } else {
+        Ok(metadata)
+    }
 }
 
 /// Who sent a message.
@@ -37,8 +43,14 @@ pub enum Role {
 
 impl<'de> Deserialize<'de> for Role {
     fn deserialize<D: Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
-        let number = lenient::enum_number(&Value::deserialize(from)?, "ROLE_", &["UNSPECIFIED", "USER", "AGENT"]);
-        Ok(number.map_or(Self::Unspecified, |n| [Self::Unspecified, Self::User, Self::Agent][n]))
+        let number = lenient::enum_number(
+            &Value::deserialize(from)?,
+            "ROLE_",
+            &["UNSPECIFIED", "USER", "AGENT"],
+        );
+        Ok(number.map_or(Self::Unspecified, |n| {
+            [Self::Unspecified, Self::User, Self::Agent][n]
+        }))
     }
 }
 
@@ -50,10 +62,18 @@ pub struct Message {
     #[serde(alias = "message_id", deserialize_with = "lenient::or_default")]
     pub message_id: MessageId,
     /// The conversation that this message belongs to.
-    #[serde(alias = "context_id", deserialize_with = "lenient::non_empty", skip_serializing_if = "Option::is_none")]
+    #[serde(
+        alias = "context_id",
+        deserialize_with = "lenient::non_empty",
+        skip_serializing_if = "Option::is_none"
+    )]
     pub context_id: Option<ContextId>,
     /// The task that this message continues.
-    #[serde(alias = "task_id", deserialize_with = "lenient::non_empty", skip_serializing_if = "Option::is_none")]
+    #[serde(
+        alias = "task_id",
+        deserialize_with = "lenient::non_empty",
+        skip_serializing_if = "Option::is_none"
+    )]
     pub task_id: Option<TaskId>,
     /// Who sent it.
     pub role: Role,
@@ -61,10 +81,16 @@ pub struct Message {
     #[serde(deserialize_with = "lenient::or_default")]
     pub parts: Vec<Part>,
     /// Anything else.
-    #[serde(deserialize_with = "read_metadata", skip_serializing_if = "Metadata::is_empty")]
+    #[serde(
+        deserialize_with = "read_metadata",
+        skip_serializing_if = "Metadata::is_empty"
+    )]
     pub metadata: Metadata,
     /// The URIs of the extensions that it uses.
-    #[serde(deserialize_with = "lenient::or_default", skip_serializing_if = "Vec::is_empty")]
+    #[serde(
+        deserialize_with = "lenient::or_default",
+        skip_serializing_if = "Vec::is_empty"
+    )]
     pub extensions: Vec<String>,
     /// Other tasks that it refers to.
     #[serde(alias = "reference_task_ids", deserialize_with = "lenient::or_default")]
@@ -75,17 +101,29 @@ pub struct Message {
 impl Message {
     /// A message from a client, with a new id.
     pub fn user(parts: Vec<Part>) -> Self {
-        Self { message_id: MessageId::generate(), role: Role::User, parts, ..Self::default() }
+        Self {
+            message_id: MessageId::generate(),
+            role: Role::User,
+            parts,
+            ..Self::default()
+        }
     }
 
     /// A message from an agent, with a new id.
     pub fn agent(parts: Vec<Part>) -> Self {
-        Self { role: Role::Agent, ..Self::user(parts) }
+        Self {
+            role: Role::Agent,
+            ..Self::user(parts)
+        }
     }
 
     /// The text parts, one to a line.
     pub fn text(&self) -> String {
-        self.parts.iter().filter_map(Part::as_text).collect::<Vec<_>>().join("\n")
+        self.parts
+            .iter()
+            .filter_map(Part::as_text)
+            .collect::<Vec<_>>()
+            .join("\n")
     }
 
     /// The first data part.
@@ -123,7 +161,12 @@ pub struct Part {
 
 impl From<Content> for Part {
     fn from(content: Content) -> Self {
-        Self { content, metadata: Metadata::new(), filename: None, media_type: None }
+        Self {
+            content,
+            metadata: Metadata::new(),
+            filename: None,
+            media_type: None,
+        }
     }
 }
 
@@ -140,12 +183,20 @@ impl Part {
 
     /// The text, if this is a text part.
     pub fn as_text(&self) -> Option<&str> {
-        if let Content::Text(text) = &self.content { Some(text) } else { None }
+        if let Content::Text(text) = &self.content {
+            Some(text)
+        } else {
+            None
+        }
     }
 
     /// The value, if this is a data part.
     pub fn as_data(&self) -> Option<&Value> {
-        if let Content::Data(data) = &self.content { Some(data) } else { None }
+        if let Content::Data(data) = &self.content {
+            Some(data)
+        } else {
+            None
+        }
     }
 }
 
@@ -172,7 +223,11 @@ impl Serialize for Part {
 }
 
 #[derive(Default, Deserialize)]
-#[serde(rename_all = "camelCase", default, expecting = "a part object, such as {\"text\": \"…\"}")]
+#[serde(
+    rename_all = "camelCase",
+    default,
+    expecting = "a part object, such as {\"text\": \"…\"}"
+)]
 struct WirePart {
     text: Option<String>,
     raw: Option<String>,
@@ -204,13 +259,25 @@ impl TryFrom<WirePart> for Part {
             (None, None, Some(url), None | Some(Value::Null)) => Content::Url(url),
             _ => return Err("a part needs exactly one of `text`, `raw`, `url` and `data`".into()),
         };
-        Ok(Self { content, metadata: wire.metadata, filename: wire.filename, media_type: wire.media_type })
+        Ok(Self {
+            content,
+            metadata: wire.metadata,
+            filename: wire.filename,
+            media_type: wire.media_type,
+        })
     }
 }
 
 /// ProtoJSON takes either base64 alphabet, padded or not.
 fn decode(raw: &str) -> Result<Vec<u8>, String> {
-    let alphabet = if raw.contains(['-', '_']) { &base64::alphabet::URL_SAFE } else { &base64::alphabet::STANDARD };
-    let config = GeneralPurposeConfig::new().with_decode_padding_mode(DecodePaddingMode::Indifferent);
-    GeneralPurpose::new(alphabet, config).decode(raw).map_err(|error| format!("`raw` is not base64: {error}"))
+    let alphabet = if raw.contains(['-', '_']) {
+        &base64::alphabet::URL_SAFE
+    } else {
+        &base64::alphabet::STANDARD
+    };
+    let config =
+        GeneralPurposeConfig::new().with_decode_padding_mode(DecodePaddingMode::Indifferent);
+    GeneralPurpose::new(alphabet, config)
+        .decode(raw)
+        .map_err(|error| format!("`raw` is not base64: {error}"))
 }

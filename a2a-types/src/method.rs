@@ -52,7 +52,11 @@ const ROWS: [Row; 11] = rows! {
     GetExtendedAgentCard             "agent/getAuthenticatedExtendedCard"  GET    "extendedAgentCard"
 };
 
-const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.').remove(b'~');
+const RESERVED: &AsciiSet = &NON_ALPHANUMERIC
+    .remove(b'-')
+    .remove(b'_')
+    .remove(b'.')
+    .remove(b'~');
 
 /// Splits `{id}:cancel` into the field and what follows it.
 fn field_of(segment: &str) -> Option<(&str, &str)> {
@@ -94,14 +98,22 @@ impl Method {
 
     /// Its path beneath an HTTP+JSON endpoint. The fields that go into the path are taken out of `params`.
     pub fn path(self, params: &mut Metadata) -> String {
-        let mut take =
-            |field: &str| Some(utf8_percent_encode(params.shift_remove(field)?.as_str()?, RESERVED).to_string());
+        let mut take = |field: &str| {
+            Some(utf8_percent_encode(params.shift_remove(field)?.as_str()?, RESERVED).to_string())
+        };
         let tenant = take("tenant");
-        let segments = ROWS[self as usize].path.split('/').map(|segment| match field_of(segment) {
-            Some((field, action)) => take(field).unwrap_or_default() + action,
-            None => segment.to_owned(),
-        });
-        tenant.into_iter().chain(segments).collect::<Vec<_>>().join("/")
+        let segments = ROWS[self as usize]
+            .path
+            .split('/')
+            .map(|segment| match field_of(segment) {
+                Some((field, action)) => take(field).unwrap_or_default() + action,
+                None => segment.to_owned(),
+            });
+        tenant
+            .into_iter()
+            .chain(segments)
+            .collect::<Vec<_>>()
+            .join("/")
     }
 
     /// The operations that this path beneath an HTTP+JSON endpoint stands for, with the fields that it gives each.
@@ -114,7 +126,9 @@ impl Method {
                 let decode = |text| percent_decode_str(text).decode_utf8_lossy();
                 match field_of(expected) {
                     Some((field, action)) => {
-                        let value = segment.strip_suffix(action).filter(|value| !value.is_empty())?;
+                        let value = segment
+                            .strip_suffix(action)
+                            .filter(|value| !value.is_empty())?;
                         fields.insert(field.into(), decode(value).into());
                     }
                     None if decode(segment) == expected => {}
@@ -124,7 +138,8 @@ impl Method {
             given.next().is_none().then_some(fields)
         };
         let with = move |prefix| {
-            ROWS.iter().filter_map(move |row| Some((row.method, read(&format!("{prefix}{}", row.path))?)))
+            ROWS.iter()
+                .filter_map(move |row| Some((row.method, read(&format!("{prefix}{}", row.path))?)))
         };
         with("").chain(with("{tenant}/"))
     }

@@ -3,25 +3,39 @@
 use crate::message::read_metadata;
 use crate::task::read_state_filter;
 use crate::{
-    ContextId, Error, Message, Metadata, Role, StreamResponse, Task, TaskId, TaskPushNotificationConfig, TaskState,
-    lenient,
+    ContextId, Error, Message, Metadata, Role, StreamResponse, Task, TaskId,
+    TaskPushNotificationConfig, TaskState, lenient,
 };
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 /// How a client wants its message handled.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase", default, expecting = "a configuration object")]
+#[serde(
+    rename_all = "camelCase",
+    default,
+    expecting = "a configuration object"
+)]
 pub struct SendMessageConfiguration {
     /// The media types that the client can take.
-    #[serde(alias = "accepted_output_modes", deserialize_with = "lenient::or_default")]
+    #[serde(
+        alias = "accepted_output_modes",
+        deserialize_with = "lenient::or_default"
+    )]
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub accepted_output_modes: Vec<String>,
     /// A webhook for the task's updates.
-    #[serde(alias = "task_push_notification_config", skip_serializing_if = "Option::is_none")]
+    #[serde(
+        alias = "task_push_notification_config",
+        skip_serializing_if = "Option::is_none"
+    )]
     pub task_push_notification_config: Option<Box<TaskPushNotificationConfig>>,
     /// The most messages of history to return.
-    #[serde(alias = "history_length", deserialize_with = "lenient::count", skip_serializing_if = "Option::is_none")]
+    #[serde(
+        alias = "history_length",
+        deserialize_with = "lenient::count",
+        skip_serializing_if = "Option::is_none"
+    )]
     pub history_length: Option<u32>,
     /// Reply as soon as the task exists, without waiting for it to end.
     #[serde(alias = "return_immediately", deserialize_with = "lenient::or_default")]
@@ -39,13 +53,21 @@ pub struct SendMessageRequest {
     #[serde(default, deserialize_with = "lenient::or_default")]
     pub configuration: SendMessageConfiguration,
     /// Anything else.
-    #[serde(default, deserialize_with = "read_metadata", skip_serializing_if = "Metadata::is_empty")]
+    #[serde(
+        default,
+        deserialize_with = "read_metadata",
+        skip_serializing_if = "Metadata::is_empty"
+    )]
     pub metadata: Metadata,
 }
 
 impl From<Message> for SendMessageRequest {
     fn from(message: Message) -> Self {
-        Self { message, configuration: SendMessageConfiguration::default(), metadata: Metadata::new() }
+        Self {
+            message,
+            configuration: SendMessageConfiguration::default(),
+            metadata: Metadata::new(),
+        }
     }
 }
 
@@ -57,15 +79,28 @@ impl Message {
     pub fn validate(&self) -> Result<(), Error> {
         let too_long = format_args!("is longer than {} bytes", Self::MAX_ID_BYTES);
         if self.message_id.as_str().is_empty() {
-            Err(Error::invalid_field("message.messageId", "is required; a UUID will do"))
+            Err(Error::invalid_field(
+                "message.messageId",
+                "is required; a UUID will do",
+            ))
         } else if self.message_id.as_str().len() > Self::MAX_ID_BYTES {
             Err(Error::invalid_field("message.messageId", too_long))
-        } else if self.context_id.as_ref().is_some_and(|id| id.as_str().len() > Self::MAX_ID_BYTES) {
+        } else if self
+            .context_id
+            .as_ref()
+            .is_some_and(|id| id.as_str().len() > Self::MAX_ID_BYTES)
+        {
             Err(Error::invalid_field("message.contextId", too_long))
         } else if self.role == Role::Unspecified {
-            Err(Error::invalid_field("message.role", "must be ROLE_USER or ROLE_AGENT"))
+            Err(Error::invalid_field(
+                "message.role",
+                "must be ROLE_USER or ROLE_AGENT",
+            ))
         } else if self.parts.is_empty() {
-            Err(Error::invalid_field("message.parts", "needs at least one part"))
+            Err(Error::invalid_field(
+                "message.parts",
+                "needs at least one part",
+            ))
         } else {
             Ok(())
         }
@@ -127,22 +162,44 @@ pub struct SubscribeToTaskRequest {
 #[serde(rename_all = "camelCase", default, expecting = "an object")]
 pub struct ListTasksRequest {
     /// Only the tasks of this conversation.
-    #[serde(alias = "context_id", deserialize_with = "lenient::non_empty", skip_serializing_if = "Option::is_none")]
+    #[serde(
+        alias = "context_id",
+        deserialize_with = "lenient::non_empty",
+        skip_serializing_if = "Option::is_none"
+    )]
     pub context_id: Option<ContextId>,
     /// Only the tasks in this state.
-    #[serde(deserialize_with = "read_state_filter", skip_serializing_if = "Option::is_none")]
+    #[serde(
+        deserialize_with = "read_state_filter",
+        skip_serializing_if = "Option::is_none"
+    )]
     pub status: Option<TaskState>,
     /// From 1 to 100.
-    #[serde(alias = "page_size", deserialize_with = "lenient::count", skip_serializing_if = "Option::is_none")]
+    #[serde(
+        alias = "page_size",
+        deserialize_with = "lenient::count",
+        skip_serializing_if = "Option::is_none"
+    )]
     pub page_size: Option<u32>,
     /// The previous page's `next_page_token`.
-    #[serde(alias = "page_token", deserialize_with = "lenient::non_empty", skip_serializing_if = "Option::is_none")]
+    #[serde(
+        alias = "page_token",
+        deserialize_with = "lenient::non_empty",
+        skip_serializing_if = "Option::is_none"
+    )]
     pub page_token: Option<String>,
     /// The most messages of history to return for each task.
-    #[serde(alias = "history_length", deserialize_with = "lenient::count", skip_serializing_if = "Option::is_none")]
+    #[serde(
+        alias = "history_length",
+        deserialize_with = "lenient::count",
+        skip_serializing_if = "Option::is_none"
+    )]
     pub history_length: Option<u32>,
     /// Only the tasks whose status was set at this time or later.
-    #[serde(alias = "status_timestamp_after", skip_serializing_if = "Option::is_none")]
+    #[serde(
+        alias = "status_timestamp_after",
+        skip_serializing_if = "Option::is_none"
+    )]
     pub status_timestamp_after: Option<Timestamp>,
     /// Whether to return artifacts.
     #[serde(alias = "include_artifacts", deserialize_with = "lenient::or_default")]

@@ -42,18 +42,39 @@ pub struct Status {
     /// The cause.
     pub message: String,
     /// Structured details, each with an `@type`.
-    #[serde(deserialize_with = "crate::lenient::or_default", skip_serializing_if = "Vec::is_empty")]
+    #[serde(
+        deserialize_with = "crate::lenient::or_default",
+        skip_serializing_if = "Vec::is_empty"
+    )]
     pub details: Vec<Value>,
 }
 
 impl From<Error> for Status {
-    fn from(Error { kind, message, mut details, retry_after }: Error) -> Self {
+    fn from(
+        Error {
+            kind,
+            message,
+            mut details,
+            retry_after,
+        }: Error,
+    ) -> Self {
         let retry = |wait: Duration| json!({"@type": RETRY_INFO, "retryDelay": format!("{}s", wait.as_secs_f64())});
         details.extend(retry_after.map(retry));
-        let status =
-            if retry_after.is_some() && kind != ErrorKind::TooManyRequests { "UNAVAILABLE" } else { kind.status() };
-        let code = CODES.iter().find(|(name, _)| *name == status).map_or(500, |(_, code)| *code);
-        Self { code, status: status.into(), message, details }
+        let status = if retry_after.is_some() && kind != ErrorKind::TooManyRequests {
+            "UNAVAILABLE"
+        } else {
+            kind.status()
+        };
+        let code = CODES
+            .iter()
+            .find(|(name, _)| *name == status)
+            .map_or(500, |(_, code)| *code);
+        Self {
+            code,
+            status: status.into(),
+            message,
+            details,
+        }
     }
 }
 
@@ -64,13 +85,24 @@ impl Status {
 
     /// How long the server asks to be left alone, if it says that it has turned the request away for now.
     pub fn retry_after(&self) -> Option<Duration> {
-        let info = self.detail(RETRY_INFO).filter(|_| matches!(&*self.status, "UNAVAILABLE" | "RESOURCE_EXHAUSTED"))?;
-        Duration::try_from_secs_f64(info["retryDelay"].as_str()?.strip_suffix('s')?.parse().ok()?).ok()
+        let info = self
+            .detail(RETRY_INFO)
+            .filter(|_| matches!(&*self.status, "UNAVAILABLE" | "RESOURCE_EXHAUSTED"))?;
+        Duration::try_from_secs_f64(
+            info["retryDelay"]
+                .as_str()?
+                .strip_suffix('s')?
+                .parse()
+                .ok()?,
+        )
+        .ok()
     }
 
     /// The A2A error that it stands for. There is none for a code that may come from a proxy or a broken connection.
     pub fn to_error(&self) -> Option<Error> {
-        let named = self.detail(ERROR_INFO).and_then(|info| ErrorKind::from_reason(info["reason"].as_str()?));
+        let named = self
+            .detail(ERROR_INFO)
+            .and_then(|info| ErrorKind::from_reason(info["reason"].as_str()?));
         let kind = named.or(match &*self.status {
             "INVALID_ARGUMENT" | "OUT_OF_RANGE" => Some(ErrorKind::InvalidParams),
             "NOT_FOUND" => Some(ErrorKind::TaskNotFound),
@@ -81,6 +113,11 @@ impl Status {
             "INTERNAL" | "UNKNOWN" => Some(ErrorKind::Internal),
             _ => None,
         })?;
-        Some(Error { kind, message: self.message.clone(), details: self.details.clone(), retry_after: None })
+        Some(Error {
+            kind,
+            message: self.message.clone(),
+            details: self.details.clone(),
+            retry_after: None,
+        })
     }
 }

@@ -12,12 +12,20 @@ pub struct TaskStatusUpdateEvent {
     #[serde(alias = "task_id")]
     pub task_id: TaskId,
     /// Its conversation.
-    #[serde(default, alias = "context_id", deserialize_with = "lenient::or_default")]
+    #[serde(
+        default,
+        alias = "context_id",
+        deserialize_with = "lenient::or_default"
+    )]
     pub context_id: ContextId,
     /// The new status.
     pub status: TaskStatus,
     /// Merged into the task's metadata.
-    #[serde(default, deserialize_with = "read_metadata", skip_serializing_if = "Metadata::is_empty")]
+    #[serde(
+        default,
+        deserialize_with = "read_metadata",
+        skip_serializing_if = "Metadata::is_empty"
+    )]
     pub metadata: Metadata,
 }
 
@@ -29,19 +37,35 @@ pub struct TaskArtifactUpdateEvent {
     #[serde(alias = "task_id")]
     pub task_id: TaskId,
     /// Its conversation.
-    #[serde(default, alias = "context_id", deserialize_with = "lenient::or_default")]
+    #[serde(
+        default,
+        alias = "context_id",
+        deserialize_with = "lenient::or_default"
+    )]
     pub context_id: ContextId,
     /// The artifact, or the chunk.
     pub artifact: Artifact,
     /// Whether the parts extend the artifact of the same id, or else replace it.
-    #[serde(default, deserialize_with = "lenient::or_default", skip_serializing_if = "std::ops::Not::not")]
+    #[serde(
+        default,
+        deserialize_with = "lenient::or_default",
+        skip_serializing_if = "std::ops::Not::not"
+    )]
     pub append: bool,
     /// Whether the artifact is now whole.
-    #[serde(default, alias = "last_chunk", deserialize_with = "lenient::or_default")]
+    #[serde(
+        default,
+        alias = "last_chunk",
+        deserialize_with = "lenient::or_default"
+    )]
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub last_chunk: bool,
     /// Anything else.
-    #[serde(default, deserialize_with = "read_metadata", skip_serializing_if = "Metadata::is_empty")]
+    #[serde(
+        default,
+        deserialize_with = "read_metadata",
+        skip_serializing_if = "Metadata::is_empty"
+    )]
     pub metadata: Metadata,
 }
 
@@ -61,7 +85,10 @@ pub enum StreamResponse {
 
 /// A protobuf `oneof`. Unlike a serde enum, it may have unknown and null fields beside the one that is set.
 #[derive(Deserialize)]
-#[serde(rename_all = "camelCase", expecting = "an object with a `task` or a `message`")]
+#[serde(
+    rename_all = "camelCase",
+    expecting = "an object with a `task` or a `message`"
+)]
 struct OneOf {
     task: Option<Task>,
     message: Option<Message>,
@@ -75,12 +102,19 @@ impl TryFrom<OneOf> for StreamResponse {
     type Error = &'static str;
 
     fn try_from(one: OneOf) -> Result<Self, Self::Error> {
-        match (one.task, one.message, one.status_update, one.artifact_update) {
+        match (
+            one.task,
+            one.message,
+            one.status_update,
+            one.artifact_update,
+        ) {
             (Some(task), None, None, None) => Ok(Self::Task(task)),
             (None, Some(message), None, None) => Ok(Self::Message(message)),
             (None, None, Some(update), None) => Ok(Self::StatusUpdate(update)),
             (None, None, None, Some(update)) => Ok(Self::ArtifactUpdate(update)),
-            _ => Err("A2A 1.0 needs exactly one of `task`, `message`, `statusUpdate` and `artifactUpdate` here"),
+            _ => Err(
+                "A2A 1.0 needs exactly one of `task`, `message`, `statusUpdate` and `artifactUpdate` here",
+            ),
         }
     }
 }
@@ -122,8 +156,14 @@ impl Task {
                 self.status = update.status;
                 self.metadata.extend(update.metadata);
             }
-            StreamResponse::ArtifactUpdate(TaskArtifactUpdateEvent { artifact, append, .. }) => {
-                match self.artifacts.iter_mut().rfind(|known| known.artifact_id == artifact.artifact_id) {
+            StreamResponse::ArtifactUpdate(TaskArtifactUpdateEvent {
+                artifact, append, ..
+            }) => {
+                match self
+                    .artifacts
+                    .iter_mut()
+                    .rfind(|known| known.artifact_id == artifact.artifact_id)
+                {
                     Some(known) if append => {
                         known.parts.extend(artifact.parts);
                         known.metadata.extend(artifact.metadata);

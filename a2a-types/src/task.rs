@@ -34,7 +34,17 @@ pub enum TaskState {
 
 const STATES: [TaskState; 9] = {
     use TaskState::*;
-    [Unspecified, Submitted, Working, Completed, Failed, Canceled, InputRequired, Rejected, AuthRequired]
+    [
+        Unspecified,
+        Submitted,
+        Working,
+        Completed,
+        Failed,
+        Canceled,
+        InputRequired,
+        Rejected,
+        AuthRequired,
+    ]
 };
 const NAMES: [&str; 9] = [
     "UNSPECIFIED",
@@ -51,7 +61,10 @@ const NAMES: [&str; 9] = [
 impl TaskState {
     /// Whether the task has ended for good.
     pub fn is_terminal(self) -> bool {
-        matches!(self, Self::Completed | Self::Failed | Self::Canceled | Self::Rejected)
+        matches!(
+            self,
+            Self::Completed | Self::Failed | Self::Canceled | Self::Rejected
+        )
     }
 
     /// Whether the task waits for its client.
@@ -83,8 +96,12 @@ impl<'de> Deserialize<'de> for TaskState {
 }
 
 /// In a filter an unknown state is an error: read as "unspecified", it would match every task.
-pub(crate) fn read_state_filter<'de, D: Deserializer<'de>>(from: D) -> Result<Option<TaskState>, D::Error> {
-    let Some(value) = Option::<Value>::deserialize(from)? else { return Ok(None) };
+pub(crate) fn read_state_filter<'de, D: Deserializer<'de>>(
+    from: D,
+) -> Result<Option<TaskState>, D::Error> {
+    let Some(value) = Option::<Value>::deserialize(from)? else {
+        return Ok(None);
+    };
     let state = TaskState::from_json(&value)
         .ok_or_else(|| D::Error::custom("expected a task state, such as TASK_STATE_WORKING"))?;
     Ok((state != TaskState::Unspecified).then_some(state))
@@ -100,7 +117,10 @@ pub struct TaskStatus {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub message: Option<Message>,
     /// When the status was set.
-    #[serde(deserialize_with = "lenient::time_if_readable", serialize_with = "lenient::write_time")]
+    #[serde(
+        deserialize_with = "lenient::time_if_readable",
+        serialize_with = "lenient::write_time"
+    )]
     #[serde(skip_serializing_if = "Option::is_none")]
     pub timestamp: Option<Timestamp>,
 }
@@ -113,26 +133,43 @@ pub struct Artifact {
     #[serde(alias = "artifact_id", deserialize_with = "lenient::or_default")]
     pub artifact_id: String,
     /// A name for people and plans.
-    #[serde(deserialize_with = "lenient::non_empty", skip_serializing_if = "Option::is_none")]
+    #[serde(
+        deserialize_with = "lenient::non_empty",
+        skip_serializing_if = "Option::is_none"
+    )]
     pub name: Option<String>,
     /// What it is.
-    #[serde(deserialize_with = "lenient::non_empty", skip_serializing_if = "Option::is_none")]
+    #[serde(
+        deserialize_with = "lenient::non_empty",
+        skip_serializing_if = "Option::is_none"
+    )]
     pub description: Option<String>,
     /// What it holds.
     #[serde(deserialize_with = "lenient::or_default")]
     pub parts: Vec<Part>,
     /// Anything else.
-    #[serde(deserialize_with = "read_metadata", skip_serializing_if = "Metadata::is_empty")]
+    #[serde(
+        deserialize_with = "read_metadata",
+        skip_serializing_if = "Metadata::is_empty"
+    )]
     pub metadata: Metadata,
     /// The URIs of the extensions that it uses.
-    #[serde(deserialize_with = "lenient::or_default", skip_serializing_if = "Vec::is_empty")]
+    #[serde(
+        deserialize_with = "lenient::or_default",
+        skip_serializing_if = "Vec::is_empty"
+    )]
     pub extensions: Vec<String>,
 }
 
 impl Artifact {
     /// An artifact whose name is also its id.
     pub fn named(name: &str, parts: Vec<Part>) -> Self {
-        Self { artifact_id: name.to_owned(), name: Some(name.to_owned()), parts, ..Self::default() }
+        Self {
+            artifact_id: name.to_owned(),
+            name: Some(name.to_owned()),
+            parts,
+            ..Self::default()
+        }
     }
 }
 
@@ -143,18 +180,34 @@ pub struct Task {
     /// Chosen by the agent.
     pub id: TaskId,
     /// The conversation that the task belongs to.
-    #[serde(default, alias = "context_id", deserialize_with = "lenient::or_default")]
+    #[serde(
+        default,
+        alias = "context_id",
+        deserialize_with = "lenient::or_default"
+    )]
     pub context_id: ContextId,
     /// Where it stands.
     pub status: TaskStatus,
     /// Its outputs so far.
-    #[serde(default, deserialize_with = "lenient::or_default", skip_serializing_if = "Vec::is_empty")]
+    #[serde(
+        default,
+        deserialize_with = "lenient::or_default",
+        skip_serializing_if = "Vec::is_empty"
+    )]
     pub artifacts: Vec<Artifact>,
     /// Its messages, oldest first.
-    #[serde(default, deserialize_with = "lenient::or_default", skip_serializing_if = "Vec::is_empty")]
+    #[serde(
+        default,
+        deserialize_with = "lenient::or_default",
+        skip_serializing_if = "Vec::is_empty"
+    )]
     pub history: Vec<Message>,
     /// Anything else.
-    #[serde(default, deserialize_with = "read_metadata", skip_serializing_if = "Metadata::is_empty")]
+    #[serde(
+        default,
+        deserialize_with = "read_metadata",
+        skip_serializing_if = "Metadata::is_empty"
+    )]
     pub metadata: Metadata,
 }
 
@@ -163,7 +216,8 @@ impl Task {
     #[must_use]
     pub fn with_history_length(mut self, length: Option<u32>) -> Self {
         if let Some(length) = length {
-            self.history.drain(..self.history.len().saturating_sub(length as usize));
+            self.history
+                .drain(..self.history.len().saturating_sub(length as usize));
         }
         self
     }

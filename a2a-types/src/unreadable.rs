@@ -41,7 +41,11 @@ struct Scanner<'a> {
 
 impl<'a> Scanner<'a> {
     fn new(json: &'a [u8]) -> Self {
-        Self { json, at: 0, in_string: false }
+        Self {
+            json,
+            at: 0,
+            in_string: false,
+        }
     }
 
     /// The UTF-16 unit of the `\u` escape at this position, if there is one.
@@ -56,19 +60,28 @@ impl<'a> Scanner<'a> {
             return None;
         };
         self.at += ESCAPE_BYTES;
-        if HIGH_HALVES.contains(&unit) && self.escape_at(self.at).is_some_and(|next| LOW_HALVES.contains(&next)) {
+        if HIGH_HALVES.contains(&unit)
+            && self
+                .escape_at(self.at)
+                .is_some_and(|next| LOW_HALVES.contains(&next))
+        {
             self.at += ESCAPE_BYTES;
             return None;
         }
-        (HIGH_HALVES.contains(&unit) || LOW_HALVES.contains(&unit)).then_some(Unreadable::Half(unit))
+        (HIGH_HALVES.contains(&unit) || LOW_HALVES.contains(&unit))
+            .then_some(Unreadable::Half(unit))
     }
 
     fn read_word(&mut self) -> Option<Unreadable> {
         let rest = &self.json[self.at..];
-        let length = rest.iter().take_while(|byte| byte.is_ascii_alphanumeric() || b"+-.".contains(byte)).count();
+        let length = rest
+            .iter()
+            .take_while(|byte| byte.is_ascii_alphanumeric() || b"+-.".contains(byte))
+            .count();
         self.at += length;
         let word = str::from_utf8(&rest[..length]).ok()?;
-        (matches!(word, "NaN" | "Infinity" | "-Infinity") || is_inexact(word)).then_some(Unreadable::Number)
+        (matches!(word, "NaN" | "Infinity" | "-Infinity") || is_inexact(word))
+            .then_some(Unreadable::Number)
     }
 }
 
@@ -78,7 +91,11 @@ impl Iterator for Scanner<'_> {
     fn next(&mut self) -> Option<Self::Item> {
         loop {
             if self.in_string {
-                self.at += self.json.get(self.at..)?.iter().position(|byte| matches!(byte, b'"' | b'\\'))?;
+                self.at += self
+                    .json
+                    .get(self.at..)?
+                    .iter()
+                    .position(|byte| matches!(byte, b'"' | b'\\'))?;
             }
             let start = self.at;
             let found = match self.json.get(start)? {
@@ -107,8 +124,14 @@ pub fn is_inexact(number: &str) -> bool {
     if is_short || number.parse::<i64>().is_ok() || number.parse::<u64>().is_ok() {
         return false;
     }
-    let Ok(float) = number.parse::<f64>() else { return false };
-    let whole = number.split('.').next().unwrap_or(number).trim_start_matches('+');
+    let Ok(float) = number.parse::<f64>() else {
+        return false;
+    };
+    let whole = number
+        .split('.')
+        .next()
+        .unwrap_or(number)
+        .trim_start_matches('+');
     let changes = || !has_exponent && float.abs() >= FIRST_INEXACT && float.to_string() != whole;
     float.is_infinite() || changes()
 }
@@ -118,7 +141,9 @@ pub fn first_inexact_number(json: &[u8]) -> Option<(usize, &str)> {
     let mut numbers = Scanner::new(json).filter(|(_, found)| matches!(found, Unreadable::Number));
     numbers.find_map(|(range, _)| {
         let number = str::from_utf8(&json[range.clone()]).ok()?;
-        number.ends_with(|last: char| last.is_ascii_digit()).then_some((range.start, number))
+        number
+            .ends_with(|last: char| last.is_ascii_digit())
+            .then_some((range.start, number))
     })
 }
 
@@ -138,7 +163,10 @@ pub fn mark(json: Vec<u8>) -> Vec<u8> {
     for (range, found) in Scanner::new(&json) {
         let replacement = match found {
             Unreadable::Half(unit) => format!("{HALF_MARK}{unit:04x}"),
-            Unreadable::Number => format!("\"{NUMBER_MARK}{:.40}\"", String::from_utf8_lossy(&json[range.clone()])),
+            Unreadable::Number => format!(
+                "\"{NUMBER_MARK}{:.40}\"",
+                String::from_utf8_lossy(&json[range.clone()])
+            ),
         };
         marked.extend_from_slice(&json[copied..range.start]);
         marked.extend_from_slice(replacement.as_bytes());
@@ -155,7 +183,9 @@ pub fn mark(json: Vec<u8>) -> Vec<u8> {
 fn leading_half(text: &str) -> Option<(u16, &str)> {
     let (digits, rest) = text.strip_prefix(HALF_MARK)?.split_at_checked(4)?;
     let unit = u16::from_str_radix(digits, 16).ok()?;
-    (HIGH_HALVES.start..LOW_HALVES.end).contains(&unit).then_some((unit, rest))
+    (HIGH_HALVES.start..LOW_HALVES.end)
+        .contains(&unit)
+        .then_some((unit, rest))
 }
 
 /// Whether `text` starts with half a character, and so goes on from an earlier chunk.
@@ -176,7 +206,8 @@ pub fn rejoin(text: &str) -> Cow<'_, str> {
     let mut joined = String::with_capacity(text.len());
     let mut rest = text;
     while let Some(at) = rest.find(HALF_MARK) {
-        let (character, after) = leading_pair(&rest[at..]).unwrap_or((HALF_MARK, &rest[at + HALF_MARK.len_utf8()..]));
+        let (character, after) =
+            leading_pair(&rest[at..]).unwrap_or((HALF_MARK, &rest[at + HALF_MARK.len_utf8()..]));
         joined.push_str(&rest[..at]);
         joined.push(character);
         rest = after;
@@ -189,20 +220,27 @@ pub fn unmark(text: &str) -> String {
     let rejoined = rejoin(text).replace(NUMBER_MARK, "");
     let mut pieces = rejoined.split(HALF_MARK);
     let start = pieces.next().unwrap_or_default().to_owned();
-    pieces.fold(start, |all, piece| all + "\u{fffd}" + piece.get(4..).unwrap_or_default())
+    pieces.fold(start, |all, piece| {
+        all + "\u{fffd}" + piece.get(4..).unwrap_or_default()
+    })
 }
 
 /// What the first mark in `value` stands for, in words that follow "holds" or "has".
 pub fn fault_in(value: &Value) -> Option<String> {
     fn in_text(text: &str) -> Option<String> {
-        let half = || text.match_indices(HALF_MARK).find_map(|(at, _)| leading_half(&text[at..]));
+        let half = || {
+            text.match_indices(HALF_MARK)
+                .find_map(|(at, _)| leading_half(&text[at..]))
+        };
         let number = text.strip_prefix(NUMBER_MARK).map(describe_number);
         number.or_else(|| half().map(|(unit, _)| format!("half of a character (\\u{unit:04x})")))
     }
     match value {
         Value::String(text) => in_text(text),
         Value::Array(items) => items.iter().find_map(fault_in),
-        Value::Object(fields) => fields.iter().find_map(|(key, field)| in_text(key).or_else(|| fault_in(field))),
+        Value::Object(fields) => fields
+            .iter()
+            .find_map(|(key, field)| in_text(key).or_else(|| fault_in(field))),
         _ => None,
     }
 }
@@ -218,8 +256,12 @@ pub fn appearance(body: &[u8]) -> Option<String> {
         _ if body.starts_with(GZIP) => "it is compressed with gzip, which was not asked for".into(),
         _ if body.starts_with(ZSTD) => "it is compressed with zstd, which was not asked for".into(),
         Some('{' | '[') => {
-            let (range, _) = Scanner::new(body).find(|(_, found)| matches!(found, Unreadable::Number))?;
-            format!("it holds {}", describe_number(str::from_utf8(&body[range]).ok()?))
+            let (range, _) =
+                Scanner::new(body).find(|(_, found)| matches!(found, Unreadable::Number))?;
+            format!(
+                "it holds {}",
+                describe_number(str::from_utf8(&body[range]).ok()?)
+            )
         }
         Some('<') => format!("{HTML}: {start:.120}"),
         _ if start.contains(|one: char| one == char::REPLACEMENT_CHARACTER || one.is_control()) => {
@@ -235,7 +277,9 @@ const EMPTY: &str = "it is empty";
 
 /// Whether an [`appearance`] is that of a page, such as a proxy gives in the place of an agent.
 pub fn is_of_a_page(appearance: &str) -> bool {
-    [HTML, TEXT, EMPTY].iter().any(|start| appearance.starts_with(start))
+    [HTML, TEXT, EMPTY]
+        .iter()
+        .any(|start| appearance.starts_with(start))
 }
 
 #[cfg(test)]
@@ -262,7 +306,10 @@ mod tests {
             ("[NaN]", "`NaN`"),
             ("[-Infinity]", "`-Infinity`"),
             ("[1e999]", "1e999"),
-            ("[25000000000000000001]", "25000000000000000001, which would be rounded"),
+            (
+                "[25000000000000000001]",
+                "25000000000000000001, which would be rounded",
+            ),
             ("[18446744073709551616]", "18446744073709551616"),
             ("[-9223372036854775809]", "-9223372036854775809"),
             ("[9007199254740993.0]", "9007199254740993.0"),
@@ -275,9 +322,17 @@ mod tests {
     #[test]
     fn the_halves_of_a_character_are_joined_again() {
         let chunks = read(r#"["Great trip \ud83d", "\ude00!"]"#);
-        let text: String = chunks.as_array().unwrap().iter().filter_map(Value::as_str).collect();
+        let text: String = chunks
+            .as_array()
+            .unwrap()
+            .iter()
+            .filter_map(Value::as_str)
+            .collect();
         assert_eq!(rejoin(&text), "Great trip 😀!");
-        assert_eq!(unmark(&read(r#"["a\ud83db", NaN]"#).to_string()), "[\"a\u{fffd}b\",\"NaN\"]");
+        assert_eq!(
+            unmark(&read(r#"["a\ud83db", NaN]"#).to_string()),
+            "[\"a\u{fffd}b\",\"NaN\"]"
+        );
     }
 
     #[test]

@@ -13,8 +13,12 @@ const KINDS: [(&str, &str); 4] = [
     ("statusUpdate", "status-update"),
     ("artifactUpdate", "artifact-update"),
 ];
-const FILE_KEYS: [(&str, &str); 4] =
-    [("raw", "bytes"), ("url", "uri"), ("filename", "name"), ("mediaType", "mimeType")];
+const FILE_KEYS: [(&str, &str); 4] = [
+    ("raw", "bytes"),
+    ("url", "uri"),
+    ("filename", "name"),
+    ("mediaType", "mimeType"),
+];
 
 /// Which way to translate.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -31,8 +35,16 @@ fn fields<'a>(holder: &'a mut Metadata, key: &str) -> Option<&'a mut Metadata> {
     holder.get_mut(key)?.as_object_mut()
 }
 
-fn each<'a>(holder: &'a mut Metadata, key: &str) -> impl Iterator<Item = &'a mut Metadata> + use<'a> {
-    holder.get_mut(key).and_then(Value::as_array_mut).into_iter().flatten().filter_map(Value::as_object_mut)
+fn each<'a>(
+    holder: &'a mut Metadata,
+    key: &str,
+) -> impl Iterator<Item = &'a mut Metadata> + use<'a> {
+    holder
+        .get_mut(key)
+        .and_then(Value::as_array_mut)
+        .into_iter()
+        .flatten()
+        .filter_map(Value::as_object_mut)
 }
 
 fn respell(holder: &mut Metadata, key: &str, spell: impl FnOnce(&str) -> String) {
@@ -44,11 +56,17 @@ fn respell(holder: &mut Metadata, key: &str, spell: impl FnOnce(&str) -> String)
 impl Translation {
     /// A request's parameters.
     pub fn params(self, method: Method, mut params: Value) -> Value {
-        let Some(holder) = params.as_object_mut() else { return params };
+        let Some(holder) = params.as_object_mut() else {
+            return params;
+        };
         match method {
             Method::SendMessage | Method::SendStreamingMessage => {
-                fields(holder, "message").into_iter().for_each(|message| self.message(message));
-                fields(holder, "configuration").into_iter().for_each(|configuration| self.configuration(configuration));
+                fields(holder, "message")
+                    .into_iter()
+                    .for_each(|message| self.message(message));
+                fields(holder, "configuration")
+                    .into_iter()
+                    .for_each(|configuration| self.configuration(configuration));
             }
             Method::CreateTaskPushNotificationConfig => self.task_webhook(holder),
             Method::GetTaskPushNotificationConfig
@@ -64,7 +82,9 @@ impl Translation {
                         holder.insert(names[1].1.into(), "".into());
                     }
                 }
-                names.into_iter().for_each(|names| self.rename(holder, names));
+                names
+                    .into_iter()
+                    .for_each(|names| self.rename(holder, names));
             }
             _ => {}
         }
@@ -78,7 +98,11 @@ impl Translation {
                 return self.event(result);
             }
             (Method::GetTask | Method::CancelTask, _, Some(task)) => self.body("task", task),
-            (Method::CreateTaskPushNotificationConfig | Method::GetTaskPushNotificationConfig, _, Some(webhook)) => {
+            (
+                Method::CreateTaskPushNotificationConfig | Method::GetTaskPushNotificationConfig,
+                _,
+                Some(webhook),
+            ) => {
                 self.task_webhook(webhook);
             }
             (Method::ListTaskPushNotificationConfigs, Down, Some(page)) => {
@@ -99,7 +123,11 @@ impl Translation {
 
     /// `names` are those of 1.0 and of 0.3.
     fn rename(self, holder: &mut Metadata, names: (&str, &str)) {
-        let (from, to) = if self == Down { names } else { (names.1, names.0) };
+        let (from, to) = if self == Down {
+            names
+        } else {
+            (names.1, names.0)
+        };
         if let Some(value) = holder.shift_remove(from) {
             holder.insert(to.into(), value);
         }
@@ -117,10 +145,22 @@ impl Translation {
             Down => event.get(wrapper).is_some(),
             Up => event["kind"] == *kind,
         };
-        let Some((wrapper, kind)) = KINDS.into_iter().find(is_it) else { return event };
-        let mut body = if self == Down { event[wrapper].take() } else { event };
-        body.as_object_mut().into_iter().for_each(|body| self.body(kind, body));
-        if self == Down { body } else { Value::from_iter([(wrapper, body)]) }
+        let Some((wrapper, kind)) = KINDS.into_iter().find(is_it) else {
+            return event;
+        };
+        let mut body = if self == Down {
+            event[wrapper].take()
+        } else {
+            event
+        };
+        body.as_object_mut()
+            .into_iter()
+            .for_each(|body| self.body(kind, body));
+        if self == Down {
+            body
+        } else {
+            Value::from_iter([(wrapper, body)])
+        }
     }
 
     fn body(self, kind: &str, body: &mut Metadata) {
@@ -130,9 +170,15 @@ impl Translation {
         self.mark(body, kind);
         each(body, "history").for_each(|message| self.message(message));
         each(body, "artifacts").for_each(|artifact| self.parts(artifact));
-        fields(body, "artifact").into_iter().for_each(|artifact| self.parts(artifact));
-        let Some(status) = fields(body, "status") else { return };
-        fields(status, "message").into_iter().for_each(|message| self.message(message));
+        fields(body, "artifact")
+            .into_iter()
+            .for_each(|artifact| self.parts(artifact));
+        let Some(status) = fields(body, "status") else {
+            return;
+        };
+        fields(status, "message")
+            .into_iter()
+            .for_each(|message| self.message(message));
         respell(status, "state", |state| match self {
             Down => state
                 .trim_start_matches("TASK_STATE_")
@@ -140,9 +186,17 @@ impl Translation {
                 .replace("UNSPECIFIED", "unknown")
                 .to_lowercase(),
             Up if state.starts_with("TASK_STATE_") => state.into(),
-            Up => format!("TASK_STATE_{}", state.replace('-', "_").replace("unknown", "unspecified").to_uppercase()),
+            Up => format!(
+                "TASK_STATE_{}",
+                state
+                    .replace('-', "_")
+                    .replace("unknown", "unspecified")
+                    .to_uppercase()
+            ),
         });
-        let goes_on = status.get("state").is_some_and(|state| state == "submitted" || state == "working");
+        let goes_on = status
+            .get("state")
+            .is_some_and(|state| state == "submitted" || state == "working");
         match self {
             Down if kind == "status-update" => body.insert("final".into(), (!goes_on).into()),
             _ => body.shift_remove("final"),
@@ -184,7 +238,10 @@ impl Translation {
         let task = holder.shift_remove("taskId");
         if self == Down {
             self.webhook(holder);
-            *holder = Metadata::from_iter([("pushNotificationConfig".into(), std::mem::take(holder).into())]);
+            *holder = Metadata::from_iter([(
+                "pushNotificationConfig".into(),
+                std::mem::take(holder).into(),
+            )]);
         } else if let Some(Value::Object(webhook)) = holder.shift_remove("pushNotificationConfig") {
             *holder = webhook;
             self.webhook(holder);
@@ -193,18 +250,26 @@ impl Translation {
     }
 
     fn webhook(self, webhook: &mut Metadata) {
-        let Some(authentication) = fields(webhook, "authentication") else { return };
+        let Some(authentication) = fields(webhook, "authentication") else {
+            return;
+        };
         match self {
-            Down => authentication.get_mut("scheme").map(|scheme| *scheme = json!([scheme.take()])),
-            Up => authentication.get_mut("schemes").map(|schemes| *schemes = schemes.get(0).cloned().into()),
+            Down => authentication
+                .get_mut("scheme")
+                .map(|scheme| *scheme = json!([scheme.take()])),
+            Up => authentication
+                .get_mut("schemes")
+                .map(|schemes| *schemes = schemes.get(0).cloned().into()),
         };
         self.rename(authentication, ("scheme", "schemes"));
     }
 }
 
 fn part_down(part: &mut Metadata) {
-    let file: Metadata =
-        FILE_KEYS.iter().filter_map(|(new, old)| Some(((*old).into(), part.shift_remove(*new)?))).collect();
+    let file: Metadata = FILE_KEYS
+        .iter()
+        .filter_map(|(new, old)| Some(((*old).into(), part.shift_remove(*new)?)))
+        .collect();
     let kind = match part.get_mut("data") {
         Some(Value::Object(_)) => "data",
         Some(data) => {
@@ -224,9 +289,14 @@ fn part_down(part: &mut Metadata) {
 fn part_up(part: &mut Metadata) {
     Up.mark(part, "");
     if let Some(Value::Object(mut file)) = part.shift_remove("file") {
-        part.extend(FILE_KEYS.iter().filter_map(|(new, old)| Some(((*new).into(), file.shift_remove(*old)?))));
+        part.extend(
+            FILE_KEYS
+                .iter()
+                .filter_map(|(new, old)| Some(((*new).into(), file.shift_remove(*old)?))),
+        );
     }
-    if fields(part, "metadata").and_then(|metadata| metadata.shift_remove(WRAPPED)) == Some(true.into())
+    if fields(part, "metadata").and_then(|metadata| metadata.shift_remove(WRAPPED))
+        == Some(true.into())
         && let Some(value) = fields(part, "data").and_then(|data| data.shift_remove("value"))
     {
         part.insert("data".into(), value);

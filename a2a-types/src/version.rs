@@ -24,8 +24,15 @@ impl FromStr for ProtocolVersion {
 
     fn from_str(text: &str) -> Result<Self, String> {
         let mut numbers = text.trim().split('.').map(str::parse::<u16>);
-        match (numbers.next(), numbers.next(), numbers.next(), numbers.next()) {
-            (Some(Ok(major)), Some(Ok(minor)), None | Some(Ok(_)), None) => Ok(Self { major, minor }),
+        match (
+            numbers.next(),
+            numbers.next(),
+            numbers.next(),
+            numbers.next(),
+        ) {
+            (Some(Ok(major)), Some(Ok(minor)), None | Some(Ok(_)), None) => {
+                Ok(Self { major, minor })
+            }
             _ => Err(format!("`{text}` is not a protocol version, such as 1.0")),
         }
     }
@@ -68,6 +75,10 @@ pub enum Dialect {
 impl Dialect {
     /// The version of the protocol.
     pub fn version(self) -> ProtocolVersion {
-        if self == Self::JsonRpcV03 { ProtocolVersion::V0_3 } else { ProtocolVersion::V1_0 }
+        if self == Self::JsonRpcV03 {
+            ProtocolVersion::V0_3
+        } else {
+            ProtocolVersion::V1_0
+        }
     }
 }

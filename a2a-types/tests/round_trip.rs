@@ -23,10 +23,15 @@ impl Maker {
             if self.0.bool() {
                 self.0.char(..)
             } else {
-                self.0.choice("a\"\\\n\0 /é".chars().collect::<Vec<_>>()).unwrap()
+                self.0
+                    .choice("a\"\\\n\0 /é".chars().collect::<Vec<_>>())
+                    .unwrap()
             }
         };
-        [letter(), letter(), letter()].iter().collect::<String>().into()
+        [letter(), letter(), letter()]
+            .iter()
+            .collect::<String>()
+            .into()
     }
 
     fn value(&mut self) -> Value {
@@ -66,7 +71,11 @@ impl Maker {
             message_id: self.word(),
             context_id: self.maybe(Self::word),
             task_id: self.maybe(Self::word),
-            role: if self.0.bool() { Role::User } else { Role::Agent },
+            role: if self.0.bool() {
+                Role::User
+            } else {
+                Role::Agent
+            },
             parts: self.several(Self::part),
             metadata: self.metadata(),
             extensions: self.several(Self::word::<String>),
@@ -89,12 +98,14 @@ impl Maker {
         TaskStatus {
             state: serde_json::from_value(self.0.u8(1..9).into()).unwrap(),
             message: self.maybe(Self::message),
-            timestamp: self.maybe(|maker| jiff::Timestamp::from_millisecond(maker.0.i64(0..1 << 45)).unwrap()),
+            timestamp: self
+                .maybe(|maker| jiff::Timestamp::from_millisecond(maker.0.i64(0..1 << 45)).unwrap()),
         }
     }
 
     fn task(&mut self) -> Task {
-        let (id, context_id, status, metadata) = (self.word(), self.word(), self.status(), self.metadata());
+        let (id, context_id, status, metadata) =
+            (self.word(), self.word(), self.status(), self.metadata());
         Task {
             id,
             context_id,
@@ -116,16 +127,23 @@ fn survives<T: Serialize + DeserializeOwned + PartialEq + std::fmt::Debug>(value
 fn the_wire_types_survive_a_round_trip() {
     for seed in 0..1000 {
         let make = &mut Maker(Rng::with_seed(seed));
-        let (task_id, context_id, metadata): (TaskId, ContextId, _) = (make.word(), make.word(), make.metadata());
+        let (task_id, context_id, metadata): (TaskId, ContextId, _) =
+            (make.word(), make.word(), make.metadata());
         let history_length = make.maybe(|maker| maker.0.u32(..1 << 31));
         survives(StreamResponse::Task(make.task()));
         survives(StreamResponse::Message(make.message()));
         survives(SendMessageResponse::Task(make.task()));
-        survives(GetTaskRequest { id: make.word(), history_length });
+        survives(GetTaskRequest {
+            id: make.word(),
+            history_length,
+        });
         survives(CancelTaskRequest { id: make.word() });
         survives(SubscribeToTaskRequest { id: make.word() });
         let mut send = SendMessageRequest::from(make.message());
-        (send.configuration.history_length, send.configuration.return_immediately) = (history_length, make.0.bool());
+        (
+            send.configuration.history_length,
+            send.configuration.return_immediately,
+        ) = (history_length, make.0.bool());
         survives(send);
         survives(ListTasksRequest {
             context_id: make.maybe(Maker::word),
@@ -142,9 +160,19 @@ fn the_wire_types_survive_a_round_trip() {
             page_size: make.0.u32(..100),
             total_size: make.0.u32(..1 << 31),
         });
-        let update = TaskStatusUpdateEvent { task_id, context_id, status: make.status(), metadata };
+        let update = TaskStatusUpdateEvent {
+            task_id,
+            context_id,
+            status: make.status(),
+            metadata,
+        };
         survives(StreamResponse::StatusUpdate(update.clone()));
-        let TaskStatusUpdateEvent { task_id, context_id, metadata, .. } = update;
+        let TaskStatusUpdateEvent {
+            task_id,
+            context_id,
+            metadata,
+            ..
+        } = update;
         let (artifact, append, last_chunk) = (make.artifact(), make.0.bool(), make.0.bool());
         survives(StreamResponse::ArtifactUpdate(TaskArtifactUpdateEvent {
             task_id,

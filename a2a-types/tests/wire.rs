@@ -14,7 +14,10 @@ fn a_task_is_written_as_it_was_read() {
             {"data": {"big": 9007199254740993u64}}, {"data": null}, {"url": "https://files.example/x"},
             {"raw": "+/8=", "filename": "x.bin", "mediaType": "application/octet-stream", "metadata": {"k": 1}}]}],
         "metadata": {"k": [1]}});
-    assert_eq!(to_value(from_value::<Task>(wire.clone()).unwrap()).unwrap(), wire);
+    assert_eq!(
+        to_value(from_value::<Task>(wire.clone()).unwrap()).unwrap(),
+        wire
+    );
 }
 
 #[test]
@@ -24,16 +27,36 @@ fn other_spellings_of_protojson_are_read() {
         "status": {"state": 3, "timestamp": "2026-01-01 12:00"},
         "artifacts": [{"artifact_id": "a", "name": "", "parts": [{"text": "x", "data": null}, {"raw": "-_8"}]}]}))
     .unwrap();
-    assert_eq!((task.status.state, task.status.timestamp, task.context_id.as_str()), (TaskState::Completed, None, "c"));
-    assert_eq!(task.artifacts[0].parts, [Part::text("x"), Content::Raw(vec![0xfb, 0xff]).into()]);
+    assert_eq!(
+        (
+            task.status.state,
+            task.status.timestamp,
+            task.context_id.as_str()
+        ),
+        (TaskState::Completed, None, "c")
+    );
+    assert_eq!(
+        task.artifacts[0].parts,
+        [Part::text("x"), Content::Raw(vec![0xfb, 0xff]).into()]
+    );
     for count in [json!(3), json!(3.0), json!("3")] {
-        assert_eq!(from_value::<ListTasksRequest>(json!({"pageSize": count})).unwrap().page_size, Some(3));
+        assert_eq!(
+            from_value::<ListTasksRequest>(json!({"pageSize": count}))
+                .unwrap()
+                .page_size,
+            Some(3)
+        );
     }
 }
 
 #[test]
 fn an_unknown_state_is_tolerated_in_a_task_and_refused_in_a_filter() {
-    assert_eq!(from_value::<TaskStatus>(json!({"state": "TASK_STATE_DOZING"})).unwrap().state, TaskState::Unspecified);
+    assert_eq!(
+        from_value::<TaskStatus>(json!({"state": "TASK_STATE_DOZING"}))
+            .unwrap()
+            .state,
+        TaskState::Unspecified
+    );
     assert!(from_value::<ListTasksRequest>(json!({"status": "TASK_STATE_DOZING"})).is_err());
 }
 
@@ -41,9 +64,12 @@ fn an_unknown_state_is_tolerated_in_a_task_and_refused_in_a_filter() {
 fn a_part_holds_exactly_one_thing_of_bounded_depth() {
     let nested = |depth| (0..depth).fold(Value::Null, |inner, _| json!([inner]));
     assert!(from_value::<Part>(json!({"data": nested(MAX_JSON_DEPTH)})).is_ok());
-    for wrong in
-        [json!({}), json!({"text": "a", "url": "b"}), json!({"raw": "!"}), json!({"data": nested(MAX_JSON_DEPTH + 1)})]
-    {
+    for wrong in [
+        json!({}),
+        json!({"text": "a", "url": "b"}),
+        json!({"raw": "!"}),
+        json!({"data": nested(MAX_JSON_DEPTH + 1)}),
+    ] {
         assert!(from_value::<Part>(wrong.clone()).is_err(), "{wrong}");
     }
 }
@@ -51,14 +77,28 @@ fn a_part_holds_exactly_one_thing_of_bounded_depth() {
 #[test]
 fn chunks_append_and_anything_else_replaces() {
     let mut task = Task::default();
-    for (id, text, append) in [("a", "draft", false), ("a", "one", false), ("b", "unseen", true), ("a", "two", true)] {
+    for (id, text, append) in [
+        ("a", "draft", false),
+        ("a", "one", false),
+        ("b", "unseen", true),
+        ("a", "two", true),
+    ] {
         let artifact = json!({"artifactId": id, "parts": [{"text": text}]});
         task.apply(
-            from_value(json!({"artifactUpdate": {"taskId": "t", "append": append, "artifact": artifact}})).unwrap(),
+            from_value(
+                json!({"artifactUpdate": {"taskId": "t", "append": append, "artifact": artifact}}),
+            )
+            .unwrap(),
         );
     }
-    task.apply(from_value(json!({"task": {"id": "t", "status": {"state": "TASK_STATE_COMPLETED"}}})).unwrap());
-    assert_eq!(task.artifacts[0].parts, [Part::text("one"), Part::text("two")]);
+    task.apply(
+        from_value(json!({"task": {"id": "t", "status": {"state": "TASK_STATE_COMPLETED"}}}))
+            .unwrap(),
+    );
+    assert_eq!(
+        task.artifacts[0].parts,
+        [Part::text("one"), Part::text("two")]
+    );
     assert_eq!(task.artifacts[1].parts, [Part::text("unseen")]);
 }
 
@@ -80,7 +120,8 @@ fn each_operation_in_0_3_is_written_as_that_version_has_it_and_read_back() {
         {"kind": "file", "file": {"bytes": "AA==", "name": "a", "mimeType": "image/png"}},
         {"kind": "file", "file": {"uri": "https://f.example"}}]});
     let webhook = json!({"url": "u", "authentication": {"scheme": "Bearer", "credentials": "c"}});
-    let old_webhook = json!({"url": "u", "authentication": {"schemes": ["Bearer"], "credentials": "c"}});
+    let old_webhook =
+        json!({"url": "u", "authentication": {"schemes": ["Bearer"], "credentials": "c"}});
     let requests = [
         (
             SendMessage,
@@ -102,11 +143,18 @@ fn each_operation_in_0_3_is_written_as_that_version_has_it_and_read_back() {
             json!({"taskId": "t", "id": "w"}),
             json!({"id": "t", "pushNotificationConfigId": "w"}),
         ),
-        (ListTaskPushNotificationConfigs, json!({"taskId": "t"}), json!({"id": "t"})),
+        (
+            ListTaskPushNotificationConfigs,
+            json!({"taskId": "t"}),
+            json!({"id": "t"}),
+        ),
     ];
     for (method, new, old) in requests {
         assert_eq!(
-            (Translation::Down.params(method, new.clone()), Translation::Up.params(method, old.clone())),
+            (
+                Translation::Down.params(method, new.clone()),
+                Translation::Up.params(method, old.clone())
+            ),
             (old, new)
         );
     }
@@ -130,7 +178,10 @@ fn each_operation_in_0_3_is_written_as_that_version_has_it_and_read_back() {
     ];
     for (method, new, old) in results {
         assert_eq!(
-            (Translation::Down.result(method, new.clone()), Translation::Up.result(method, old.clone())),
+            (
+                Translation::Down.result(method, new.clone()),
+                Translation::Up.result(method, old.clone())
+            ),
             (old, new)
         );
     }
@@ -143,8 +194,10 @@ fn any_id_and_tenant_come_back_from_their_path() {
         let odd = json!({"tenant": "tasks", "id": "a/b:cancel é%2F", "taskId": "?#"});
         let mut rest = odd.as_object().unwrap().clone();
         let path = method.path(&mut rest);
-        let (found, mut fields) =
-            Method::at_path(&path).filter(|(found, _)| found.takes_verb(method.verb())).last().unwrap();
+        let (found, mut fields) = Method::at_path(&path)
+            .filter(|(found, _)| found.takes_verb(method.verb()))
+            .last()
+            .unwrap();
         fields.extend(rest);
         assert_eq!((found, json!(fields)), (method, odd), "{path}");
     }

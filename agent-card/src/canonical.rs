@@ -12,12 +12,20 @@ struct Field {
 }
 
 const fn plain(name: &'static str) -> Field {
-    Field { name, stays: false, inner: &[], is_map: false }
+    Field {
+        name,
+        stays: false,
+        inner: &[],
+        is_map: false,
+    }
 }
 
 /// It is required, or has explicit presence.
 const fn kept(name: &'static str) -> Field {
-    Field { stays: true, ..plain(name) }
+    Field {
+        stays: true,
+        ..plain(name)
+    }
 }
 
 impl Field {
@@ -26,7 +34,11 @@ impl Field {
     }
 
     const fn map_of(self, inner: &'static [Field]) -> Self {
-        Self { inner, is_map: true, ..self }
+        Self {
+            inner,
+            is_map: true,
+            ..self
+        }
     }
 }
 
@@ -39,15 +51,32 @@ const FLOWS: &[Field] = &[
         plain("pkceRequired"),
     ]),
     kept("clientCredentials").of(&[kept("tokenUrl"), plain("refreshUrl"), kept("scopes")]),
-    kept("implicit").of(&[plain("authorizationUrl"), plain("refreshUrl"), plain("scopes")]),
+    kept("implicit").of(&[
+        plain("authorizationUrl"),
+        plain("refreshUrl"),
+        plain("scopes"),
+    ]),
     kept("password").of(&[plain("tokenUrl"), plain("refreshUrl"), plain("scopes")]),
-    kept("deviceCode").of(&[kept("deviceAuthorizationUrl"), kept("tokenUrl"), plain("refreshUrl"), kept("scopes")]),
+    kept("deviceCode").of(&[
+        kept("deviceAuthorizationUrl"),
+        kept("tokenUrl"),
+        plain("refreshUrl"),
+        kept("scopes"),
+    ]),
 ];
 
 const SCHEME: &[Field] = &[
     kept("apiKeySecurityScheme").of(&[plain("description"), kept("location"), kept("name")]),
-    kept("httpAuthSecurityScheme").of(&[plain("description"), kept("scheme"), plain("bearerFormat")]),
-    kept("oauth2SecurityScheme").of(&[plain("description"), kept("flows").of(FLOWS), plain("oauth2MetadataUrl")]),
+    kept("httpAuthSecurityScheme").of(&[
+        plain("description"),
+        kept("scheme"),
+        plain("bearerFormat"),
+    ]),
+    kept("oauth2SecurityScheme").of(&[
+        plain("description"),
+        kept("flows").of(FLOWS),
+        plain("oauth2MetadataUrl"),
+    ]),
     kept("openIdConnectSecurityScheme").of(&[plain("description"), kept("openIdConnectUrl")]),
     kept("mtlsSecurityScheme").of(&[plain("description")]),
 ];
@@ -57,7 +86,12 @@ const REQUIREMENT: &[Field] = &[plain("schemes").map_of(&[plain("list")])];
 const CAPABILITIES: &[Field] = &[
     kept("streaming"),
     kept("pushNotifications"),
-    plain("extensions").of(&[plain("uri"), plain("description"), plain("required"), kept("params")]),
+    plain("extensions").of(&[
+        plain("uri"),
+        plain("description"),
+        plain("required"),
+        kept("params"),
+    ]),
     kept("extendedAgentCard"),
 ];
 
@@ -75,7 +109,12 @@ const SKILL: &[Field] = &[
 const CARD: &[Field] = &[
     kept("name"),
     kept("description"),
-    kept("supportedInterfaces").of(&[kept("url"), kept("protocolBinding"), plain("tenant"), kept("protocolVersion")]),
+    kept("supportedInterfaces").of(&[
+        kept("url"),
+        kept("protocolBinding"),
+        plain("tenant"),
+        kept("protocolVersion"),
+    ]),
     kept("provider").of(&[kept("url"), kept("organization")]),
     kept("version"),
     kept("documentationUrl"),
@@ -99,7 +138,11 @@ fn is_empty(value: &Value) -> bool {
 }
 
 fn join(path: &str, key: &str) -> String {
-    if path.is_empty() { key.to_owned() } else { format!("{path}.{key}") }
+    if path.is_empty() {
+        key.to_owned()
+    } else {
+        format!("{path}.{key}")
+    }
 }
 
 type Keeps<'a> = &'a mut dyn FnMut(Option<&Field>, &Value, &str) -> bool;
@@ -109,13 +152,21 @@ fn sift(value: &mut Value, fields: &[Field], path: &str, keeps: Keeps<'_>) {
     match value {
         _ if fields.is_empty() => {}
         Value::Array(items) => {
-            items.iter_mut().enumerate().for_each(|(at, item)| sift(item, fields, &format!("{path}[{at}]"), keeps));
+            items
+                .iter_mut()
+                .enumerate()
+                .for_each(|(at, item)| sift(item, fields, &format!("{path}[{at}]"), keeps));
         }
         Value::Object(message) => message.retain(|key, value| {
-            let (field, path) = (fields.iter().find(|field| field.name == key), join(path, key));
+            let (field, path) = (
+                fields.iter().find(|field| field.name == key),
+                join(path, key),
+            );
             match (field, &mut *value) {
                 (Some(field), Value::Object(entries)) if field.is_map => {
-                    entries.iter_mut().for_each(|(key, entry)| sift(entry, field.inner, &join(&path, key), keeps));
+                    entries.iter_mut().for_each(|(key, entry)| {
+                        sift(entry, field.inner, &join(&path, key), keeps)
+                    });
                 }
                 (Some(field), value) => sift(value, field.inner, &path, keeps),
                 (None, _) => {}
@@ -128,9 +179,12 @@ fn sift(value: &mut Value, fields: &[Field], path: &str, keeps: Keeps<'_>) {
 
 /// The card as section 8.4.1 has it, but for any fields that A2A does not define.
 pub(crate) fn without_defaults(mut card: Value) -> Value {
-    let is_default =
-        |field: &Field, value: &Value| value.is_null() || !field.stays && (is_empty(value) || *value == false);
-    sift(&mut card, CARD, "", &mut |field, value, _| !field.is_some_and(|field| is_default(field, value)));
+    let is_default = |field: &Field, value: &Value| {
+        value.is_null() || !field.stays && (is_empty(value) || *value == false)
+    };
+    sift(&mut card, CARD, "", &mut |field, value, _| {
+        !field.is_some_and(|field| is_default(field, value))
+    });
     card
 }
 
@@ -150,9 +204,17 @@ pub(crate) fn without_empties(mut card: Value) -> (Value, Vec<String>) {
         let (before, mut positions) = (lost.len(), 0..);
         match value {
             Value::Array(items) => {
-                items.retain_mut(|item| is_left(item, format!("{path}[{}]", positions.next().unwrap_or(0)), lost));
+                items.retain_mut(|item| {
+                    is_left(
+                        item,
+                        format!("{path}[{}]", positions.next().unwrap_or(0)),
+                        lost,
+                    )
+                });
             }
-            Value::Object(fields) => fields.retain(|key, value| is_left(value, join(&path, key), lost)),
+            Value::Object(fields) => {
+                fields.retain(|key, value| is_left(value, join(&path, key), lost))
+            }
             _ => {}
         }
         if is_empty(value) {
@@ -178,7 +240,8 @@ mod tests {
 
     #[test]
     fn the_example_of_the_specification_comes_out_as_it_says() {
-        let capabilities = json!({"streaming": false, "pushNotifications": false, "extensions": []});
+        let capabilities =
+            json!({"streaming": false, "pushNotifications": false, "extensions": []});
         let card = json!({"name": "Example Agent", "description": "", "capabilities": capabilities, "skills": []});
         let expected = r#"{"capabilities":{"pushNotifications":false,"streaming":false},"description":"","name":"Example Agent","skills":[]}"#;
         assert_eq!(bytes(&without_defaults(card)), expected.as_bytes());

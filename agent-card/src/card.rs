@@ -54,7 +54,11 @@ pub struct Interface {
 impl Binding {
     /// The binding of this name, however people spell it.
     pub fn named(name: &str) -> Self {
-        let letters: String = name.chars().filter(char::is_ascii_alphabetic).map(|c| c.to_ascii_uppercase()).collect();
+        let letters: String = name
+            .chars()
+            .filter(char::is_ascii_alphabetic)
+            .map(|c| c.to_ascii_uppercase())
+            .collect();
         match letters.trim_start_matches("TRANSPORTPROTOCOL") {
             "JSONRPC" => Self::JsonRpc,
             "HTTPJSON" | "REST" => Self::HttpJson,
@@ -78,7 +82,12 @@ impl Binding {
 impl Interface {
     /// An interface in A2A 1.0, with no tenant.
     pub fn new(protocol_binding: Binding, url: &str) -> Self {
-        Self { url: url.into(), protocol_binding, protocol_version: ProtocolVersion::V1_0.to_string(), tenant: None }
+        Self {
+            url: url.into(),
+            protocol_binding,
+            protocol_version: ProtocolVersion::V1_0.to_string(),
+            tenant: None,
+        }
     }
 
     fn speaks(&self, version: ProtocolVersion) -> bool {
@@ -87,7 +96,8 @@ impl Interface {
 
     /// How to speak to it, if Muster can.
     pub fn dialect(&self) -> Option<Dialect> {
-        self.protocol_binding.dialect(self.protocol_version.parse().ok()?)
+        self.protocol_binding
+            .dialect(self.protocol_version.parse().ok()?)
     }
 
     /// Its address as an http or https URL, which gRPC's often is not. A bare host and port is reached with TLS, unless
@@ -101,7 +111,11 @@ impl Interface {
             None => {
                 let plain: Url = format!("http://{address}").parse()?;
                 let is_plain = card_url.map_or(is_loopback(&plain), |card| card.scheme() == "http");
-                if is_plain { Ok(plain) } else { format!("https://{address}").parse() }
+                if is_plain {
+                    Ok(plain)
+                } else {
+                    format!("https://{address}").parse()
+                }
             }
         }
     }
@@ -214,7 +228,10 @@ impl AgentCard {
             version: version.into(),
             supported_interfaces: vec![Interface::new(Binding::JsonRpc, url)],
             security_schemes: Metadata::new(),
-            capabilities: Capabilities { streaming: true, ..Capabilities::default() },
+            capabilities: Capabilities {
+                streaming: true,
+                ..Capabilities::default()
+            },
             default_input_modes: modes.clone(),
             default_output_modes: modes,
             skills: Vec::new(),
@@ -228,12 +245,23 @@ impl AgentCard {
     /// A gRPC address has no path, so agents that share an origin each need a `tenant`.
     #[must_use]
     pub fn on_all_bindings(mut self, tenant: Option<&str>) -> Self {
-        let url = self.supported_interfaces.first().map(|first| first.url.clone()).unwrap_or_default();
-        self.supported_interfaces.push(Interface::new(Binding::HttpJson, &url));
-        let grpc = url.parse().ok().map(|url: Url| url.origin().ascii_serialization());
+        let url = self
+            .supported_interfaces
+            .first()
+            .map(|first| first.url.clone())
+            .unwrap_or_default();
+        self.supported_interfaces
+            .push(Interface::new(Binding::HttpJson, &url));
+        let grpc = url
+            .parse()
+            .ok()
+            .map(|url: Url| url.origin().ascii_serialization());
         let tenant = tenant.map(str::to_owned);
         self.supported_interfaces
-            .extend(grpc.map(|address| Interface { tenant, ..Interface::new(Binding::Grpc, &address) }));
+            .extend(grpc.map(|address| Interface {
+                tenant,
+                ..Interface::new(Binding::Grpc, &address)
+            }));
         self
     }
 
@@ -246,21 +274,35 @@ impl AgentCard {
 
     /// Fails if the agent requires an extension that Muster does not know, and that is not one of `vouched`.
     pub fn check_extensions(&self, vouched: &[String]) -> Result<(), CardError> {
-        let is_known = |uri: &String| [COORDINATION_URI, SCHEMAS_URI].contains(&uri.as_str()) || vouched.contains(uri);
-        let unknown = self.capabilities.extensions.iter().find(|one| one.required && !is_known(&one.uri));
-        unknown.map_or(Ok(()), |extension| Err(CardError::RequiredExtension(extension.uri.clone())))
+        let is_known = |uri: &String| {
+            [COORDINATION_URI, SCHEMAS_URI].contains(&uri.as_str()) || vouched.contains(uri)
+        };
+        let unknown = self
+            .capabilities
+            .extensions
+            .iter()
+            .find(|one| one.required && !is_known(&one.uri));
+        unknown.map_or(Ok(()), |extension| {
+            Err(CardError::RequiredExtension(extension.uri.clone()))
+        })
     }
 
     /// As [`usable_interfaces`](Self::usable_interfaces), whatever extensions the agent requires.
     pub fn standard_interfaces(&self) -> Result<Vec<&Interface>, CardError> {
         let all = &self.supported_interfaces;
         let standard = |version| {
-            all.iter().filter(move |one| one.speaks(version) && !matches!(one.protocol_binding, Binding::Other(_)))
+            all.iter().filter(move |one| {
+                one.speaks(version) && !matches!(one.protocol_binding, Binding::Other(_))
+            })
         };
         let usable: Vec<_> = standard(ProtocolVersion::V1_0).collect();
 
         let listed = |describe: fn(&Interface) -> String| {
-            let mut names: Vec<_> = all.iter().map(describe).filter(|name| !name.is_empty()).collect();
+            let mut names: Vec<_> = all
+                .iter()
+                .map(describe)
+                .filter(|name| !name.is_empty())
+                .collect();
             names.dedup();
             names.join(", ")
         };
@@ -268,23 +310,35 @@ impl AgentCard {
             Ok(usable)
         } else if standard(ProtocolVersion::V0_3).next().is_some() {
             Err(CardError::NeedsV03)
-        } else if all.iter().any(|one| one.speaks(ProtocolVersion::V1_0) || one.speaks(ProtocolVersion::V0_3)) {
-            Err(CardError::UnsupportedBinding(listed(|one| one.protocol_binding.to_string())))
+        } else if all
+            .iter()
+            .any(|one| one.speaks(ProtocolVersion::V1_0) || one.speaks(ProtocolVersion::V0_3))
+        {
+            Err(CardError::UnsupportedBinding(listed(|one| {
+                one.protocol_binding.to_string()
+            })))
         } else if all.iter().all(|one| one.protocol_version.is_empty()) {
             Err(CardError::NoVersion)
         } else {
-            Err(CardError::UnsupportedVersion(listed(|one| one.protocol_version.clone())))
+            Err(CardError::UnsupportedVersion(listed(|one| {
+                one.protocol_version.clone()
+            })))
         }
     }
 
     /// The agent's version as semver. `v1.2` is read as 1.2.0.
     pub fn semver(&self) -> Option<semver::Version> {
         let bare = self.version.trim().trim_start_matches(['v', 'V']);
-        ["", ".0", ".0.0"].iter().find_map(|padding| format!("{bare}{padding}").parse().ok())
+        ["", ".0", ".0.0"]
+            .iter()
+            .find_map(|padding| format!("{bare}{padding}").parse().ok())
     }
 
     /// The declaration of the extension with this URI.
     pub fn extension(&self, uri: &str) -> Option<&Extension> {
-        self.capabilities.extensions.iter().find(|extension| extension.uri == uri)
+        self.capabilities
+            .extensions
+            .iter()
+            .find(|extension| extension.uri == uri)
     }
 }

@@ -15,19 +15,33 @@ pub(crate) struct Fields<'a> {
 
 impl<'a> Fields<'a> {
     pub(crate) fn root(map: &'a Metadata, warnings: &'a RefCell<Vec<Warning>>) -> Self {
-        Self { path: String::new(), map, warnings }
+        Self {
+            path: String::new(),
+            map,
+            warnings,
+        }
     }
 
     fn path_to(&self, key: &str) -> String {
-        if self.path.is_empty() { key.to_owned() } else { format!("{}.{key}", self.path) }
+        if self.path.is_empty() {
+            key.to_owned()
+        } else {
+            format!("{}.{key}", self.path)
+        }
     }
 
     pub(crate) fn warn(&self, key: &str, message: impl Into<String>) {
-        self.warnings.borrow_mut().push(Warning { path: self.path_to(key), message: message.into() });
+        self.warnings.borrow_mut().push(Warning {
+            path: self.path_to(key),
+            message: message.into(),
+        });
     }
 
     pub(crate) fn fault(&self, key: &str, problem: impl Into<String>) -> CardError {
-        CardError::BadValue { path: self.path_to(key), problem: problem.into() }
+        CardError::BadValue {
+            path: self.path_to(key),
+            problem: problem.into(),
+        }
     }
 
     pub(crate) fn wrong_type(&self, key: &str, wanted: &str, found: &Value) -> CardError {
@@ -45,7 +59,10 @@ impl<'a> Fields<'a> {
     /// Warns of nulls, `snake_case` names and keys outside `known`.
     pub(crate) fn expect_keys(&self, known: &[&str]) {
         for (key, value) in self.map {
-            match known.iter().find(|name| *name == key || snake_case(name) == *key) {
+            match known
+                .iter()
+                .find(|name| *name == key || snake_case(name) == *key)
+            {
                 None => self.warn(key, "is not an A2A 1.0 field, and is ignored"),
                 Some(_) if value.is_null() => self.warn(key, "is null, and is read as absent"),
                 Some(name) if name != key => self.warn(key, format!("is read as `{name}`")),
@@ -66,12 +83,21 @@ impl<'a> Fields<'a> {
         present(key).or_else(|| present(&snake_case(key)))
     }
 
-    fn typed<T>(&self, key: &str, wanted: &str, read: fn(&'a Value) -> Option<T>) -> Result<Option<T>> {
-        self.get(key).map(|value| read(value).ok_or_else(|| self.wrong_type(key, wanted, value))).transpose()
+    fn typed<T>(
+        &self,
+        key: &str,
+        wanted: &str,
+        read: fn(&'a Value) -> Option<T>,
+    ) -> Result<Option<T>> {
+        self.get(key)
+            .map(|value| read(value).ok_or_else(|| self.wrong_type(key, wanted, value)))
+            .transpose()
     }
 
     pub(crate) fn text(&self, key: &str) -> Result<Option<&'a str>> {
-        Ok(self.typed(key, "a string", Value::as_str)?.filter(|text| !text.is_empty()))
+        Ok(self
+            .typed(key, "a string", Value::as_str)?
+            .filter(|text| !text.is_empty()))
     }
 
     pub(crate) fn text_or_empty(&self, key: &str) -> Result<String> {
@@ -83,19 +109,36 @@ impl<'a> Fields<'a> {
     }
 
     pub(crate) fn flag(&self, key: &str) -> Result<bool> {
-        Ok(self.typed(key, "true or false", Value::as_bool)?.unwrap_or(false))
+        Ok(self
+            .typed(key, "true or false", Value::as_bool)?
+            .unwrap_or(false))
     }
 
     pub(crate) fn object(&self, key: &str) -> Result<Option<Self>> {
-        Ok(self.typed(key, "an object", Value::as_object)?.map(|map| self.child(key, map)))
+        Ok(self
+            .typed(key, "an object", Value::as_object)?
+            .map(|map| self.child(key, map)))
     }
 
     fn child(&self, key: &str, map: &'a Metadata) -> Self {
-        Self { path: self.path_to(key), map, warnings: self.warnings }
+        Self {
+            path: self.path_to(key),
+            map,
+            warnings: self.warnings,
+        }
     }
 
-    fn list<T>(&self, key: &str, wanted: &str, read: impl Fn(&str, &'a Value) -> Option<T>) -> Result<Vec<T>> {
-        let items = self.typed(key, "a list", Value::as_array)?.into_iter().flatten().enumerate();
+    fn list<T>(
+        &self,
+        key: &str,
+        wanted: &str,
+        read: impl Fn(&str, &'a Value) -> Option<T>,
+    ) -> Result<Vec<T>> {
+        let items = self
+            .typed(key, "a list", Value::as_array)?
+            .into_iter()
+            .flatten()
+            .enumerate();
         items
             .map(|(index, item)| {
                 let key = format!("{key}[{index}]");
@@ -109,7 +152,9 @@ impl<'a> Fields<'a> {
     }
 
     pub(crate) fn objects(&self, key: &str) -> Result<Vec<Self>> {
-        self.list(key, "an object", |key, item| item.as_object().map(|map| self.child(key, map)))
+        self.list(key, "an object", |key, item| {
+            item.as_object().map(|map| self.child(key, map))
+        })
     }
 }
 

@@ -10,13 +10,22 @@ pub(crate) fn read(card: &Fields<'_>) -> Result<Vec<Interface>> {
     if !listed.is_empty() {
         for key in ["url", "preferredTransport", "additionalInterfaces"] {
             if card.get(key).is_some() {
-                card.warn(key, "is from A2A 0.3, and is ignored in favour of `supportedInterfaces`");
+                card.warn(
+                    key,
+                    "is from A2A 0.3, and is ignored in favour of `supportedInterfaces`",
+                );
             }
         }
-        return listed.iter().map(|entry| listed_interface(entry, top_version)).collect();
+        return listed
+            .iter()
+            .map(|entry| listed_interface(entry, top_version))
+            .collect();
     }
 
-    card.warn("supportedInterfaces", "is missing, so the interface is read from `url`, as in A2A 0.3");
+    card.warn(
+        "supportedInterfaces",
+        "is missing, so the interface is read from `url`, as in A2A 0.3",
+    );
     let protocol_binding = binding(card, "preferredTransport")?.unwrap_or(Binding::JsonRpc);
     let mut interfaces = vec![Interface {
         url: address(card, &protocol_binding)?,
@@ -31,7 +40,13 @@ pub(crate) fn read(card: &Fields<'_>) -> Result<Vec<Interface>> {
 }
 
 fn listed_interface(entry: &Fields<'_>, top_version: Option<&str>) -> Result<Interface> {
-    entry.expect_keys(&["url", "protocolBinding", "protocolVersion", "tenant", "transport"]);
+    entry.expect_keys(&[
+        "url",
+        "protocolBinding",
+        "protocolVersion",
+        "tenant",
+        "transport",
+    ]);
     let protocol_binding = match binding(entry, "protocolBinding")? {
         Some(binding) => binding,
         None if entry.get("transport").is_some() => {
@@ -39,13 +54,19 @@ fn listed_interface(entry: &Fields<'_>, top_version: Option<&str>) -> Result<Int
             binding(entry, "transport")?.ok_or_else(|| entry.fault("transport", "is empty"))?
         }
         None => {
-            entry.warn("protocolBinding", "is missing, so this interface cannot be used");
+            entry.warn(
+                "protocolBinding",
+                "is missing, so this interface cannot be used",
+            );
             Binding::Other("an unnamed binding".into())
         }
     };
     let own_version = version(entry)?;
     if let (None, Some(version)) = (own_version, top_version) {
-        entry.warn("protocolVersion", format!("is missing, so the card's own `protocolVersion`, {version}, is used"));
+        entry.warn(
+            "protocolVersion",
+            format!("is missing, so the card's own `protocolVersion`, {version}, is used"),
+        );
     }
     Ok(Interface {
         url: address(entry, &protocol_binding)?,
@@ -64,7 +85,9 @@ fn version<'a>(holder: &Fields<'a>) -> Result<Option<&'a str>> {
 }
 
 fn binding(holder: &Fields<'_>, key: &str) -> Result<Option<Binding>> {
-    let Some(name) = holder.text(key)? else { return Ok(None) };
+    let Some(name) = holder.text(key)? else {
+        return Ok(None);
+    };
     let binding = Binding::named(name);
     if binding.to_string() != name {
         holder.warn(key, format!("`{name}` is read as {binding}"));
@@ -76,12 +99,25 @@ fn address(holder: &Fields<'_>, binding: &Binding) -> Result<String> {
     let text = holder.required_text("url")?;
     // gRPC may be a bare host and port, and a custom binding may be anything.
     if matches!(binding, Binding::JsonRpc | Binding::HttpJson) {
-        let url = Url::parse(text).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
-        let url = url.ok_or_else(|| holder.fault("url", format!("must be an http or https URL, but is `{text}`")))?;
+        let url = Url::parse(text)
+            .ok()
+            .filter(|url| matches!(url.scheme(), "http" | "https"));
+        let url = url.ok_or_else(|| {
+            holder.fault(
+                "url",
+                format!("must be an http or https URL, but is `{text}`"),
+            )
+        })?;
         if matches!(url.host_str(), Some("0.0.0.0" | "[::]")) {
-            holder.warn("url", "is an address to listen on, not one to call; give the real one with `--endpoint`");
+            holder.warn(
+                "url",
+                "is an address to listen on, not one to call; give the real one with `--endpoint`",
+            );
         } else if crate::is_loopback(&url) {
-            holder.warn("url", "is a loopback address, which reaches the agent only from its own machine");
+            holder.warn(
+                "url",
+                "is a loopback address, which reaches the agent only from its own machine",
+            );
         } else if url.scheme() == "http" {
             holder.warn("url", "is not https, so calls travel in the clear");
         }

@@ -72,13 +72,19 @@ pub enum CardError {
         problem: String,
     },
     /// No interface says which version of A2A it speaks.
-    #[error("the card declares no protocol version; it needs `supportedInterfaces` with a `protocolVersion` of 1.0")]
+    #[error(
+        "the card declares no protocol version; it needs `supportedInterfaces` with a `protocolVersion` of 1.0"
+    )]
     NoVersion,
     /// The agent speaks 0.3 and nothing newer.
-    #[error("the agent speaks only A2A 0.3, which is used only when you ask for it with `--protocol 0.3`")]
+    #[error(
+        "the agent speaks only A2A 0.3, which is used only when you ask for it with `--protocol 0.3`"
+    )]
     NeedsV03,
     /// The agent speaks neither 1.0 nor 0.3.
-    #[error("the card declares an unsupported protocol version ({0}); the agent needs to offer A2A 1.0")]
+    #[error(
+        "the card declares an unsupported protocol version ({0}); the agent needs to offer A2A 1.0"
+    )]
     UnsupportedVersion(String),
     /// The version is right, and the binding is not.
     #[error("the card has no interface on JSONRPC, HTTP+JSON or GRPC; it offers only {0}")]

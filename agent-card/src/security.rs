@@ -36,27 +36,48 @@ pub(crate) fn read(card: &Fields<'_>) -> Result<Security> {
     }
     let mut requirements = card.objects("securityRequirements")?;
     if card.get("security").is_some() {
-        card.warn("security", "is from A2A 0.3, and is read as `securityRequirements`");
+        card.warn(
+            "security",
+            "is from A2A 0.3, and is read as `securityRequirements`",
+        );
         requirements.extend(card.objects("security")?);
     }
     let mut alternatives = Vec::new();
     for requirement in requirements {
         let wrapped = requirement.get("schemes").is_some_and(Value::is_object);
-        let named = if wrapped { requirement.object("schemes")?.unwrap_or(requirement) } else { requirement };
+        let named = if wrapped {
+            requirement.object("schemes")?.unwrap_or(requirement)
+        } else {
+            requirement
+        };
         for (name, scopes) in named.map {
             match scopes {
                 Value::Object(_) if wrapped => {}
-                Value::Array(_) | Value::Null => named.warn(name, "is a bare list of scopes, as in OpenAPI"),
+                Value::Array(_) | Value::Null => {
+                    named.warn(name, "is a bare list of scopes, as in OpenAPI")
+                }
                 other => return Err(named.wrong_type(name, "a list of scopes", other)),
             }
-            if !schemes.as_ref().is_some_and(|schemes| schemes.map.contains_key(name)) {
-                named.warn(name, "is required, but `securitySchemes` does not describe it");
+            if !schemes
+                .as_ref()
+                .is_some_and(|schemes| schemes.map.contains_key(name))
+            {
+                named.warn(
+                    name,
+                    "is required, but `securitySchemes` does not describe it",
+                );
             }
         }
         alternatives.push(named.map.keys().cloned().collect());
     }
-    if let Some(legacy) = card.get("authentication").filter(|legacy| !says_open(legacy)) {
-        card.warn("authentication", format!("is not an A2A 1.0 field; {legacy} is taken to ask for credentials"));
+    if let Some(legacy) = card
+        .get("authentication")
+        .filter(|legacy| !says_open(legacy))
+    {
+        card.warn(
+            "authentication",
+            format!("is not an A2A 1.0 field; {legacy} is taken to ask for credentials"),
+        );
         alternatives.push(vec!["authentication".to_owned()]);
     }
     Ok(Security { alternatives })
@@ -80,7 +101,13 @@ fn check_scheme(schemes: &Fields<'_>, name: &str) -> Result<()> {
 
 /// The ways in which a card from before 0.3 says that it is open to all.
 fn says_open(authentication: &Value) -> bool {
-    let is_none = |scheme: &Value| scheme.as_str().is_some_and(|scheme| scheme.eq_ignore_ascii_case("none"));
+    let is_none = |scheme: &Value| {
+        scheme
+            .as_str()
+            .is_some_and(|scheme| scheme.eq_ignore_ascii_case("none"))
+    };
     authentication["required"] == false
-        || authentication["schemes"].as_array().is_some_and(|schemes| schemes.iter().all(is_none))
+        || authentication["schemes"]
+            .as_array()
+            .is_some_and(|schemes| schemes.iter().all(is_none))
 }

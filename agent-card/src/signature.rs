@@ -50,7 +50,10 @@ impl AgentCard {
         forms.dedup();
         for form in forms {
             let [protected, _, signature] = key.sign("JOSE", &bytes(&form))?;
-            self.signatures.push(Signature { protected, signature });
+            self.signatures.push(Signature {
+                protected,
+                signature,
+            });
         }
         Ok(())
     }
@@ -58,22 +61,49 @@ impl AgentCard {
 
 /// Verifies a card, as it was received, against the `trusted` keys alone.
 pub fn verify(text: &str, trusted: &[PublicKey]) -> Result<Verified, SignatureError> {
-    let mut card: Value = text.trim_start_matches('\u{feff}').parse().unwrap_or_default();
-    let entries = card.as_object_mut().and_then(|card| card.shift_remove("signatures")).unwrap_or_default();
-    let entries = entries.as_array().filter(|entries| !entries.is_empty()).ok_or(SignatureError::Unsigned)?;
+    let mut card: Value = text
+        .trim_start_matches('\u{feff}')
+        .parse()
+        .unwrap_or_default();
+    let entries = card
+        .as_object_mut()
+        .and_then(|card| card.shift_remove("signatures"))
+        .unwrap_or_default();
+    let entries = entries
+        .as_array()
+        .filter(|entries| !entries.is_empty())
+        .ok_or(SignatureError::Unsigned)?;
     let open = |entry| {
         let signature = Signature::deserialize(entry).ok()?;
-        Some((jsonwebtoken::decode_header(format!("{}..", signature.protected)).ok()?, signature))
+        Some((
+            jsonwebtoken::decode_header(format!("{}..", signature.protected)).ok()?,
+            signature,
+        ))
     };
-    let signatures: Vec<_> = entries.iter().take(MAX_SIGNATURES).filter_map(open).collect();
+    let signatures: Vec<_> = entries
+        .iter()
+        .take(MAX_SIGNATURES)
+        .filter_map(open)
+        .collect();
     let signer_of = |form: &Value| {
         let payload = URL_SAFE_NO_PAD.encode(bytes(form));
         trusted.iter().find(|key| {
-            signatures.iter().any(|(header, Signature { protected, signature })| {
-                let input = format!("{protected}.{payload}");
-                let holds = |key| jsonwebtoken::crypto::verify(signature, input.as_bytes(), &key, header.alg);
-                key.for_header(header).is_some_and(|key| holds(key).unwrap_or(false))
-            })
+            signatures.iter().any(
+                |(
+                    header,
+                    Signature {
+                        protected,
+                        signature,
+                    },
+                )| {
+                    let input = format!("{protected}.{payload}");
+                    let holds = |key| {
+                        jsonwebtoken::crypto::verify(signature, input.as_bytes(), &key, header.alg)
+                    };
+                    key.for_header(header)
+                        .is_some_and(|key| holds(key).unwrap_or(false))
+                },
+            )
         })
     };
 
@@ -82,8 +112,14 @@ pub fn verify(text: &str, trusted: &[PublicKey]) -> Result<Verified, SignatureEr
     let (least, empty) = without_empties(without_defaults(known.clone()));
     // The JavaScript SDK loses these when it signs a card that is in its own types.
     let mut bare = least.clone();
-    bare.as_object_mut().map(|card| card.shift_remove("securitySchemes"));
-    let but_for_schemes = [unknown.clone(), empty.clone(), vec!["securitySchemes".into()]].concat();
+    bare.as_object_mut()
+        .map(|card| card.shift_remove("securitySchemes"));
+    let but_for_schemes = [
+        unknown.clone(),
+        empty.clone(),
+        vec!["securitySchemes".into()],
+    ]
+    .concat();
     let forms = [
         (card.clone(), &card, Vec::new()),
         (without_defaults(card.clone()), &card, Vec::new()),
@@ -92,12 +128,22 @@ pub fn verify(text: &str, trusted: &[PublicKey]) -> Result<Verified, SignatureEr
         (bare, &known, but_for_schemes),
     ];
     let verified = forms.into_iter().find_map(|(form, basis, uncovered)| {
-        Some(Verified { key: signer_of(&form)?.id(), uncovered, text: basis.to_string() })
+        Some(Verified {
+            key: signer_of(&form)?.id(),
+            uncovered,
+            text: basis.to_string(),
+        })
     });
     verified.ok_or_else(|| {
-        let named = signatures.iter().filter_map(|(header, _)| Some(format!("`{:.64}`", header.kid.as_ref()?)));
+        let named = signatures
+            .iter()
+            .filter_map(|(header, _)| Some(format!("`{:.64}`", header.kid.as_ref()?)));
         let mut named: Vec<_> = named.collect();
         named.dedup();
-        SignatureError::Untrusted(if named.is_empty() { vec!["none is named".into()] } else { named })
+        SignatureError::Untrusted(if named.is_empty() {
+            vec!["none is named".into()]
+        } else {
+            named
+        })
     })
 }

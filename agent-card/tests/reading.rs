@@ -33,8 +33,14 @@ fn a_clean_card_has_no_warnings_and_a_digest_that_ignores_layout() {
     assert_eq!(clean.warnings, []);
     let mut sorted: Value = card(json!({})).parse().unwrap();
     sorted.sort_all_objects();
-    assert_eq!(usable(&format!("\u{feff}{sorted:#}\r\n")).unwrap().digest, clean.digest);
-    assert_ne!(usable(&card(json!({"version": "1.4.1"}))).unwrap().digest, clean.digest);
+    assert_eq!(
+        usable(&format!("\u{feff}{sorted:#}\r\n")).unwrap().digest,
+        clean.digest
+    );
+    assert_ne!(
+        usable(&card(json!({"version": "1.4.1"}))).unwrap().digest,
+        clean.digest
+    );
 }
 
 #[test]
@@ -43,13 +49,28 @@ fn each_oddity_is_accepted_with_a_warning_at_its_path() {
     let cases = [
         (json!({"colour": "red"}), "colour"),
         (json!({"iconUrl": null}), "iconUrl"),
-        (json!({"defaultInputModes": "-", "default_input_modes": ["text/plain"]}), "default_input_modes"),
+        (
+            json!({"defaultInputModes": "-", "default_input_modes": ["text/plain"]}),
+            "default_input_modes",
+        ),
         (json!({"defaultInputModes": ["text"]}), "defaultInputModes"),
         (json!({"defaultOutputModes": "-"}), "defaultOutputModes"),
-        (json!({"skills": [{"id": "boil", "name": "Boil", "description": "Boils"}]}), "skills[0].tags"),
-        (json!({"supportedInterfaces": [interface("JSONRPC", "1.0.0")]}), "supportedInterfaces[0].protocolVersion"),
-        (json!({"supportedInterfaces": [interface("json-rpc", "1.0")]}), "supportedInterfaces[0].protocolBinding"),
-        (json!({"supportedInterfaces": [interface("REST", "1.0")]}), "supportedInterfaces[0].protocolBinding"),
+        (
+            json!({"skills": [{"id": "boil", "name": "Boil", "description": "Boils"}]}),
+            "skills[0].tags",
+        ),
+        (
+            json!({"supportedInterfaces": [interface("JSONRPC", "1.0.0")]}),
+            "supportedInterfaces[0].protocolVersion",
+        ),
+        (
+            json!({"supportedInterfaces": [interface("json-rpc", "1.0")]}),
+            "supportedInterfaces[0].protocolBinding",
+        ),
+        (
+            json!({"supportedInterfaces": [interface("REST", "1.0")]}),
+            "supportedInterfaces[0].protocolBinding",
+        ),
         (
             json!({"supportedInterfaces": [{"url": url, "transport": "GRPC", "protocolVersion": "1.0"}]}),
             "supportedInterfaces[0].transport",
@@ -58,31 +79,62 @@ fn each_oddity_is_accepted_with_a_warning_at_its_path() {
             json!({"protocolVersion": "1.0", "supportedInterfaces": [{"url": url, "protocolBinding": "JSONRPC"}]}),
             "supportedInterfaces[0].protocolVersion",
         ),
-        (json!({"securitySchemes": {"key": {"type": "apiKey"}}}), "securitySchemes.key"),
+        (
+            json!({"securitySchemes": {"key": {"type": "apiKey"}}}),
+            "securitySchemes.key",
+        ),
     ];
     for (changes, path) in cases {
-        let paths: Vec<_> = usable(&card(changes)).unwrap().warnings.into_iter().map(|warning| warning.path).collect();
+        let paths: Vec<_> = usable(&card(changes))
+            .unwrap()
+            .warnings
+            .into_iter()
+            .map(|warning| warning.path)
+            .collect();
         assert_eq!(paths, [path]);
     }
 }
 
 #[test]
 fn each_refusal_names_its_cause() {
-    let old =
-        |version| json!({"supportedInterfaces": "-", "url": "https://kettle.example", "protocolVersion": version});
+    let old = |version| json!({"supportedInterfaces": "-", "url": "https://kettle.example", "protocolVersion": version});
     let cases = [
         ("<html>".to_owned(), "not an Agent Card"),
         (json!({"agentCard": {}}).to_string(), "envelope"),
-        (card(json!({"supportedInterfaces": "-"})), "not an Agent Card"),
+        (
+            card(json!({"supportedInterfaces": "-"})),
+            "not an Agent Card",
+        ),
         (card(old(json!("0.3.0"))), "--protocol 0.3"),
-        (card(old(json!("0.2.5"))), "unsupported protocol version (0.2.5)"),
+        (
+            card(old(json!("0.2.5"))),
+            "unsupported protocol version (0.2.5)",
+        ),
         (card(old(json!(null))), "no protocol version"),
-        (card(json!({"supportedInterfaces": [interface("stdio", "1.0")]})), "offers only stdio"),
-        (card(json!({"capabilities": {"streaming": "yes"}})), "`capabilities.streaming` must be true or false"),
-        (card(json!({"skills": [{"id": "boil", "tags": [7]}]})), "`skills[0].tags[0]` must be a string"),
-        (card(json!({"capabilities": {"extensions": [{"uri": "urn:x", "required": true}]}})), "extension `urn:x`"),
-        (card(json!({"securityRequirements": ["oauth"]})), "`securityRequirements[0]`"),
-        (card(json!({"securityRequirements": [{"oauth": "read"}]})), "`securityRequirements[0].oauth`"),
+        (
+            card(json!({"supportedInterfaces": [interface("stdio", "1.0")]})),
+            "offers only stdio",
+        ),
+        (
+            card(json!({"capabilities": {"streaming": "yes"}})),
+            "`capabilities.streaming` must be true or false",
+        ),
+        (
+            card(json!({"skills": [{"id": "boil", "tags": [7]}]})),
+            "`skills[0].tags[0]` must be a string",
+        ),
+        (
+            card(json!({"capabilities": {"extensions": [{"uri": "urn:x", "required": true}]}})),
+            "extension `urn:x`",
+        ),
+        (
+            card(json!({"securityRequirements": ["oauth"]})),
+            "`securityRequirements[0]`",
+        ),
+        (
+            card(json!({"securityRequirements": [{"oauth": "read"}]})),
+            "`securityRequirements[0].oauth`",
+        ),
     ];
     for (text, cause) in cases {
         let error = usable(&text).unwrap_err().to_string();
@@ -93,19 +145,38 @@ fn each_refusal_names_its_cause() {
 #[test]
 fn a_requirement_in_any_shape_asks_for_credentials() {
     let required = |changes| usable(&card(changes)).unwrap().security.is_required();
-    assert!(required(json!({"securityRequirements": [{"schemes": {"oauth": {"list": ["read"]}}}]})));
-    assert!(required(json!({"securityRequirements": [{"schemes": {"oauth": ["read"], "mtls": null}}]})));
+    assert!(required(
+        json!({"securityRequirements": [{"schemes": {"oauth": {"list": ["read"]}}}]})
+    ));
+    assert!(required(
+        json!({"securityRequirements": [{"schemes": {"oauth": ["read"], "mtls": null}}]})
+    ));
     assert!(required(json!({"security": [{"bearer": []}]})));
     assert!(required(json!({"authentication": {"type": "bearer"}})));
     assert!(!required(json!({"authentication": {"schemes": ["none"]}})));
-    assert!(!required(json!({"securityRequirements": [{"bearer": []}, {}]})));
+    assert!(!required(
+        json!({"securityRequirements": [{"bearer": []}, {}]})
+    ));
 }
 
 #[test]
 fn interfaces_keep_the_agents_order_and_versions_are_read_leniently() {
-    let interfaces = [interface("JSONRPC", "0.3"), interface("GRPC", "1.0"), interface("JSONRPC", "1.0")];
-    let card = usable(&card(json!({"supportedInterfaces": interfaces, "version": "v2.1"}))).unwrap().card;
-    let bindings: Vec<_> = card.usable_interfaces().unwrap().iter().map(|one| one.protocol_binding.clone()).collect();
+    let interfaces = [
+        interface("JSONRPC", "0.3"),
+        interface("GRPC", "1.0"),
+        interface("JSONRPC", "1.0"),
+    ];
+    let card = usable(&card(
+        json!({"supportedInterfaces": interfaces, "version": "v2.1"}),
+    ))
+    .unwrap()
+    .card;
+    let bindings: Vec<_> = card
+        .usable_interfaces()
+        .unwrap()
+        .iter()
+        .map(|one| one.protocol_binding.clone())
+        .collect();
     assert_eq!(bindings, [Binding::Grpc, Binding::JsonRpc]);
     assert_eq!(card.semver().unwrap().to_string(), "2.1.0");
 }

@@ -84,15 +84,25 @@ impl Rig {
                 rounds[column].push(measure(column).await?);
             }
         }
-        println!("| | {} |\n|---|{}", names.join(" | "), "---|".repeat(names.len()));
+        println!(
+            "| | {} |\n|---|{}",
+            names.join(" | "),
+            "---|".repeat(names.len())
+        );
         for (figure, name) in figures.iter().enumerate() {
-            let cells: Vec<_> =
-                rounds.iter().map(|rounds| summarise(rounds.iter().map(|round| round[figure]))).collect();
-            let others =
-                cells[1..].iter().map(|(median, words)| format!(" {words}, **{:.2}x** |", median / cells[0].0));
+            let cells: Vec<_> = rounds
+                .iter()
+                .map(|rounds| summarise(rounds.iter().map(|round| round[figure])))
+                .collect();
+            let others = cells[1..]
+                .iter()
+                .map(|(median, words)| format!(" {words}, **{:.2}x** |", median / cells[0].0));
             println!("| {name} | {} |{}", cells[0].1, others.collect::<String>());
         }
-        println!("\nMedians, with the least and the most. Each ratio is to {}.\n", names[0]);
+        println!(
+            "\nMedians, with the least and the most. Each ratio is to {}.\n",
+            names[0]
+        );
         Ok(())
     }
 
@@ -103,30 +113,63 @@ impl Rig {
 
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> Result<()> {
-    let Args { rounds, seconds, data, callers, only, other, command } = Args::parse();
+    let Args {
+        rounds,
+        seconds,
+        data,
+        callers,
+        only,
+        other,
+        command,
+    } = Args::parse();
     let data = data.unwrap_or(std::env::current_exe()?.with_file_name(""));
     let rig = async || {
-        Result::Ok(Rig { callers, rounds, time: Duration::from_secs(seconds), data, stub: stub::Stub::start().await? })
+        Result::Ok(Rig {
+            callers,
+            rounds,
+            time: Duration::from_secs(seconds),
+            data,
+            stub: stub::Stub::start().await?,
+        })
     };
     match command {
         Some(Command::Proxy { children }) => {
-            tokio::task::spawn_blocking(|| tokio::runtime::Runtime::new()?.block_on(proxy::run(children))).await?
+            tokio::task::spawn_blocking(|| {
+                tokio::runtime::Runtime::new()?.block_on(proxy::run(children))
+            })
+            .await?
         }
         Some(Command::Growth { cases }) => growth::run(&rig().await?, chosen(cases)).await,
-        Some(Command::Cluster { cases, own_core }) => cluster::run(&rig().await?, chosen(cases), own_core).await,
+        Some(Command::Cluster { cases, own_core }) => {
+            cluster::run(&rig().await?, chosen(cases), own_core).await
+        }
         None => compare::run(&rig().await?, chosen(only), other).await,
     }
 }
 
 fn chosen<T: clap::ValueEnum>(named: Vec<T>) -> Vec<T> {
-    if named.is_empty() { T::value_variants().to_vec() } else { named }
+    if named.is_empty() {
+        T::value_variants().to_vec()
+    } else {
+        named
+    }
 }
 
 /// The median, and that with the range in words.
 fn summarise(values: impl Iterator<Item = f64>) -> (f64, String) {
     let mut values: Vec<_> = values.collect();
     values.sort_by(f64::total_cmp);
-    let (median, least, most) = (values[values.len() / 2], values[0], values[values.len() - 1]);
-    let digits = [10.0, 100.0].iter().filter(|bound| median < **bound).count();
-    (median, format!("{median:.digits$} ({least:.digits$} to {most:.digits$})"))
+    let (median, least, most) = (
+        values[values.len() / 2],
+        values[0],
+        values[values.len() - 1],
+    );
+    let digits = [10.0, 100.0]
+        .iter()
+        .filter(|bound| median < **bound)
+        .count();
+    (
+        median,
+        format!("{median:.digits$} ({least:.digits$} to {most:.digits$})"),
+    )
 }

@@ -20,16 +20,27 @@ pub(crate) const RULES: [Rule; 7] = [
 ];
 
 /// The findings, and the card if it can be read at all.
-pub(crate) async fn check(http: &Http, url: &Url, options: &Options) -> (Report, Option<AgentCard>) {
+pub(crate) async fn check(
+    http: &Http,
+    url: &Url,
+    options: &Options,
+) -> (Report, Option<AgentCard>) {
     let found = a2a_client::discover(http, url, options.bearer.as_ref().map(|bearer| bearer as _))
         .await
         .map_err(|error| error.to_string());
     let (request, reply) = match &found {
         Ok(found) => {
-            let shown = found.headers.iter().filter(|(name, _)| *name != "set-cookie");
-            let headers: String =
-                shown.map(|(name, value)| format!("{name}: {}\n", value.to_str().unwrap_or_default())).collect();
-            (format!("GET {}", found.url), format!("{headers:.1000}{:.3000}", found.text))
+            let shown = found
+                .headers
+                .iter()
+                .filter(|(name, _)| *name != "set-cookie");
+            let headers: String = shown
+                .map(|(name, value)| format!("{name}: {}\n", value.to_str().unwrap_or_default()))
+                .collect();
+            (
+                format!("GET {}", found.url),
+                format!("{headers:.1000}{:.3000}", found.text),
+            )
         }
         Err(why) => (format!("GET {url}"), why.clone()),
     };
@@ -40,11 +51,18 @@ pub(crate) async fn check(http: &Http, url: &Url, options: &Options) -> (Report,
                 found.url
             ));
         }
-        Ok((serde_json::from_str::<Value>(&found.text).map_err(|error| format!("it is not JSON: {error}"))?, found))
+        Ok((
+            serde_json::from_str::<Value>(&found.text)
+                .map_err(|error| format!("it is not JSON: {error}"))?,
+            found,
+        ))
     });
     let (outcomes, card) = match parsed {
         Err(why) => {
-            let rest = std::iter::repeat_n(Err(Stop::Untested("there is no card".into())), RULES.len() - 1);
+            let rest = std::iter::repeat_n(
+                Err(Stop::Untested("there is no card".into())),
+                RULES.len() - 1,
+            );
             let first = if why.contains("credentials") {
                 Stop::Untested(format!("{why}; see `--bearer-env`"))
             } else {
@@ -53,7 +71,8 @@ pub(crate) async fn check(http: &Http, url: &Url, options: &Options) -> (Report,
             ([Err(first)].into_iter().chain(rest).collect(), None)
         }
         Ok((json, found)) => {
-            let reading = agent_card::read(&found.text).map_err(|error| Stop::Failed(error.to_string()));
+            let reading =
+                agent_card::read(&found.text).map_err(|error| Stop::Failed(error.to_string()));
             let header = |name, words| {
                 let has_it = found
                     .headers
@@ -65,7 +84,8 @@ pub(crate) async fn check(http: &Http, url: &Url, options: &Options) -> (Report,
             let outcomes = vec![
                 Ok(()),
                 required(&json).and(reading.as_ref().map(drop).map_err(Stop::clone)),
-                snake_case_key(&json).map_or(Ok(()), |key| Err(Stop::Failed(format!("it has `{key}`")))),
+                snake_case_key(&json)
+                    .map_or(Ok(()), |key| Err(Stop::Failed(format!("it has `{key}`")))),
                 versions(&json),
                 header("cache-control", "max-age"),
                 header("etag", ""),
@@ -75,10 +95,16 @@ pub(crate) async fn check(http: &Http, url: &Url, options: &Options) -> (Report,
         }
     };
     let evidence = Exchange { request, reply };
-    let findings =
-        RULES.iter().zip(outcomes).map(|(rule, outcome)| rule.finding("card", outcome, vec![evidence.clone()]));
+    let findings = RULES
+        .iter()
+        .zip(outcomes)
+        .map(|(rule, outcome)| rule.finding("card", outcome, vec![evidence.clone()]));
     (
-        Report { agent: card.as_ref().map(|card| card.name.clone()), findings: findings.collect(), habits: Vec::new() },
+        Report {
+            agent: card.as_ref().map(|card| card.name.clone()),
+            findings: findings.collect(),
+            habits: Vec::new(),
+        },
         card,
     )
 }
@@ -86,11 +112,13 @@ pub(crate) async fn check(http: &Http, url: &Url, options: &Options) -> (Report,
 fn required(card: &Value) -> Outcome {
     let need = |holder: &Value, place: &str, keys: &[&str]| {
         let is_unset = |key: &&&str| {
-            holder[**key].is_null() || holder[**key] == "" || holder[**key].as_array().is_some_and(Vec::is_empty)
+            holder[**key].is_null()
+                || holder[**key] == ""
+                || holder[**key].as_array().is_some_and(Vec::is_empty)
         };
-        keys.iter()
-            .find(is_unset)
-            .map_or(Ok(()), |key| Err(Stop::Failed(format!("`{place}{key}` is missing or empty"))))
+        keys.iter().find(is_unset).map_or(Ok(()), |key| {
+            Err(Stop::Failed(format!("`{place}{key}` is missing or empty")))
+        })
     };
     need(
         card,
@@ -107,7 +135,10 @@ fn required(card: &Value) -> Outcome {
         ],
     )?;
     for (list, keys) in [
-        ("supportedInterfaces", &["url", "protocolBinding", "protocolVersion"][..]),
+        (
+            "supportedInterfaces",
+            &["url", "protocolBinding", "protocolVersion"][..],
+        ),
         ("skills", &["id", "name", "description", "tags"]),
     ] {
         items(&card[list])
@@ -117,15 +148,21 @@ fn required(card: &Value) -> Outcome {
     }
     card.get("provider")
         .filter(|provider| !provider.is_null())
-        .map_or(Ok(()), |provider| need(provider, "provider.", &["url", "organization"]))
+        .map_or(Ok(()), |provider| {
+            need(provider, "provider.", &["url", "organization"])
+        })
 }
 
 fn versions(card: &Value) -> Outcome {
-    let versions: Vec<_> =
-        items(&card["supportedInterfaces"]).iter().filter_map(|one| one["protocolVersion"].as_str()).collect();
+    let versions: Vec<_> = items(&card["supportedInterfaces"])
+        .iter()
+        .filter_map(|one| one["protocolVersion"].as_str())
+        .collect();
     crate::probe::given(!versions.is_empty(), "no interface has a version")?;
     versions
         .iter()
         .find(|version| version.matches('.').count() > 1)
-        .map_or(Ok(()), |version| Err(Stop::Failed(format!("one is `{version}`"))))
+        .map_or(Ok(()), |version| {
+            Err(Stop::Failed(format!("one is `{version}`")))
+        })
 }

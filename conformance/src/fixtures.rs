@@ -6,8 +6,7 @@ use a2a_types::{MessageId, Method};
 use serde_json::{Value, json};
 use std::collections::BTreeSet;
 
-pub(crate) const NEEDS_A_RUNNING_TASK: &str =
-    "no task could be caught running; that takes a `--slow-message`, and an agent that honours returnImmediately";
+pub(crate) const NEEDS_A_RUNNING_TASK: &str = "no task could be caught running; that takes a `--slow-message`, and an agent that honours returnImmediately";
 
 #[derive(Default)]
 pub(crate) struct Fixtures {
@@ -22,12 +21,21 @@ pub(crate) struct Fixtures {
 
 impl Fixtures {
     pub(crate) fn after(earlier: Option<Value>) -> Self {
-        Self { earlier, ..Self::default() }
+        Self {
+            earlier,
+            ..Self::default()
+        }
     }
 
     pub(crate) fn notice(&mut self, method: Method, result: &Value) {
-        let holder = if result.get("status").is_some() { result } else { status_holder(result) };
-        let Some(id) = holder["id"].as_str().or(holder["taskId"].as_str()) else { return };
+        let holder = if result.get("status").is_some() {
+            result
+        } else {
+            status_holder(result)
+        };
+        let Some(id) = holder["id"].as_str().or(holder["taskId"].as_str()) else {
+            return;
+        };
         if has_ended(holder) {
             self.open.remove(id);
         } else if matches!(method, Method::SendMessage | Method::SendStreamingMessage) {
@@ -41,17 +49,19 @@ pub(crate) fn new_id() -> String {
 }
 
 pub(crate) fn task_of(said: &Said) -> Result<Value, Stop> {
-    let task =
-        said.needed("the message was refused, and `--message` gives one that the agent understands")?.get("task");
+    let task = said
+        .needed("the message was refused, and `--message` gives one that the agent understands")?
+        .get("task");
     let task = task.filter(|task| task["id"].is_string());
-    task.cloned().ok_or_else(|| Stop::Untested("the agent made no task; `--message` may give it cause to".into()))
+    task.cloned().ok_or_else(|| {
+        Stop::Untested("the agent made no task; `--message` may give it cause to".into())
+    })
 }
 
 impl Probe<'_> {
     /// The parameters of a send, with a new `messageId`.
     pub(crate) fn message(&self) -> Value {
-        let mut params =
-            json!({"message": {"messageId": new_id(), "role": "ROLE_USER", "parts": [self.options.message]}});
+        let mut params = json!({"message": {"messageId": new_id(), "role": "ROLE_USER", "parts": [self.options.message]}});
         if let Some(skill) = &self.options.skill {
             params["message"]["metadata"] = json!({"skillId": skill});
         }
@@ -60,7 +70,12 @@ impl Probe<'_> {
 
     pub(crate) fn slow_message(&self) -> Value {
         let mut params = self.message();
-        params["message"]["parts"][0] = self.options.slow_message.as_ref().unwrap_or(&self.options.message).clone();
+        params["message"]["parts"][0] = self
+            .options
+            .slow_message
+            .as_ref()
+            .unwrap_or(&self.options.message)
+            .clone();
         params["configuration"] = json!({"returnImmediately": true});
         params
     }
@@ -71,7 +86,10 @@ impl Probe<'_> {
             Some(said) => said,
             None => {
                 let mut params = self.message();
-                let first = self.fixtures.sent[0].iter().flatten().find_map(|first| task_of(first).ok());
+                let first = self.fixtures.sent[0]
+                    .iter()
+                    .flatten()
+                    .find_map(|first| task_of(first).ok());
                 if let Some(context) = first.as_ref().and_then(|task| task.get("contextId")) {
                     params["message"]["contextId"] = context.clone();
                 }
@@ -94,17 +112,29 @@ impl Probe<'_> {
 
     pub(crate) async fn ended_task(&mut self) -> Result<Value, Stop> {
         let task = self.task(0).await?;
-        given(has_ended(&task), "the task did not end; `--message` gives one that does").map(|()| task)
+        given(
+            has_ended(&task),
+            "the task did not end; `--message` gives one that does",
+        )
+        .map(|()| task)
     }
 
     /// A new task that has not ended.
     pub(crate) async fn running_task(&mut self) -> Result<Value, Stop> {
-        let task = task_of(&self.call(Method::SendMessage, self.slow_message()).await.map_err(Stop::in_set_up)?)?;
+        let task = task_of(
+            &self
+                .call(Method::SendMessage, self.slow_message())
+                .await
+                .map_err(Stop::in_set_up)?,
+        )?;
         given(!has_ended(&task), NEEDS_A_RUNNING_TASK).map(|()| task)
     }
 
     pub(crate) async fn read(&mut self, task: &Value) -> Result<Value, Stop> {
-        let said = self.call(Method::GetTask, json!({"id": task["id"]})).await.map_err(Stop::in_set_up)?;
+        let said = self
+            .call(Method::GetTask, json!({"id": task["id"]}))
+            .await
+            .map_err(Stop::in_set_up)?;
         said.needed("GetTask failed").cloned()
     }
 
@@ -121,7 +151,10 @@ impl Probe<'_> {
         for id in std::mem::take(&mut self.fixtures.open) {
             drop(self.call(Method::CancelTask, json!({"id": id})).await);
         }
-        let own = self.fixtures.sent[0].iter().flatten().find_map(|first| task_of(first).ok());
+        let own = self.fixtures.sent[0]
+            .iter()
+            .flatten()
+            .find_map(|first| task_of(first).ok());
         self.fixtures.earlier.or(own.filter(has_ended))
     }
 }

@@ -48,15 +48,25 @@ pub struct Options {
 
 impl Default for Options {
     fn default() -> Self {
-        let message = json!({"text": "Hello. This is a conformance check, and nothing needs to be done."});
-        Self { message, slow_message: None, skill: None, bearer: None, timeout: Duration::from_secs(30) }
+        let message =
+            json!({"text": "Hello. This is a conformance check, and nothing needs to be done."});
+        Self {
+            message,
+            slow_message: None,
+            skill: None,
+            bearer: None,
+            timeout: Duration::from_secs(30),
+        }
     }
 }
 
 /// The id of every check, in the order in which they run.
 #[doc(hidden)]
 pub fn check_ids() -> impl Iterator<Item = &'static str> {
-    card::RULES.iter().chain(checks::all().map(|check| &check.rule)).map(|rule| rule.id)
+    card::RULES
+        .iter()
+        .chain(checks::all().map(|check| &check.rule))
+        .map(|rule| rule.id)
 }
 
 /// Checks the agent whose card is at or beneath `url`. It contacts no other host, whatever the card says.
@@ -66,12 +76,23 @@ pub async fn check(url: &Url, options: &Options) -> Report {
     let Some(card) = card else { return report };
     let mut earlier = None;
     for interface in &card.supported_interfaces {
-        let mut name = format!("{} {}", interface.protocol_binding, interface.protocol_version);
-        if report.findings.iter().any(|finding| finding.interface == name) {
+        let mut name = format!(
+            "{} {}",
+            interface.protocol_binding, interface.protocol_version
+        );
+        if report
+            .findings
+            .iter()
+            .any(|finding| finding.interface == name)
+        {
             name += &format!(" at {}", interface.url);
         }
         match connect(&http, url, interface) {
-            Err(why) => report.findings.push(checks::REACHABLE.finding(&name, Err(Stop::Untested(why)), Vec::new())),
+            Err(why) => report.findings.push(checks::REACHABLE.finding(
+                &name,
+                Err(Stop::Untested(why)),
+                Vec::new(),
+            )),
             Ok((client, dialect)) => {
                 let mut probe = Probe::new(client, dialect, &card, options, earlier.take());
                 if run_all(&mut probe, &name, &mut report).await && report.habits.is_empty() {
@@ -85,14 +106,22 @@ pub async fn check(url: &Url, options: &Options) -> Report {
 }
 
 fn connect(http: &Http, given: &Url, interface: &Interface) -> Result<(Client, Dialect), String> {
-    let dialect = interface.dialect().filter(|dialect| *dialect != Dialect::JsonRpcV03);
+    let dialect = interface
+        .dialect()
+        .filter(|dialect| *dialect != Dialect::JsonRpcV03);
     let dialect = dialect.ok_or("only the three standard bindings of A2A 1.0 are checked")?;
-    let endpoint = interface.endpoint(Some(given)).map_err(|error| format!("its URL cannot be read: {error}"))?;
+    let endpoint = interface
+        .endpoint(Some(given))
+        .map_err(|error| format!("its URL cannot be read: {error}"))?;
     let is_local = agent_card::is_loopback(given) && agent_card::is_loopback(&endpoint);
     if endpoint.host() != given.host() && !is_local {
-        return Err(format!("it is on another host, which is not contacted: {endpoint}"));
+        return Err(format!(
+            "it is on another host, which is not contacted: {endpoint}"
+        ));
     } else if given.scheme() == "https" && endpoint.scheme() != "https" {
-        return Err(format!("the card came over https, and {endpoint} would be called in the clear"));
+        return Err(format!(
+            "the card came over https, and {endpoint} would be called in the clear"
+        ));
     }
     let client = Client::speaking(dialect, http, endpoint).map_err(|error| error.to_string())?;
     Ok((client.with_tenant(interface.tenant.clone()), dialect))
@@ -101,17 +130,29 @@ fn connect(http: &Http, given: &Url, interface: &Interface) -> Result<(Client, D
 /// Says whether the interface answered at all.
 async fn run_all(probe: &mut Probe<'_>, interface: &str, report: &mut Report) -> bool {
     let mut is_reachable = true;
-    for check in checks::all().filter(|check| check.bindings.contains(&probe.dialect)).collect::<Vec<_>>() {
+    for check in checks::all()
+        .filter(|check| check.bindings.contains(&probe.dialect))
+        .collect::<Vec<_>>()
+    {
         let outcome = match is_reachable {
             true => (check.run)(probe).await,
             false => Err(Stop::Untested("`interface.answers` did not pass".into())),
         };
         is_reachable &= outcome.is_ok() || check.rule.id != checks::REACHABLE.id;
-        report.findings.push(check.rule.finding(interface, outcome, probe.take_evidence()));
+        report.findings.push(
+            check
+                .rule
+                .finding(interface, outcome, probe.take_evidence()),
+        );
     }
     is_reachable
 }
 
 fn required_extensions(card: &AgentCard) -> Vec<&str> {
-    card.capabilities.extensions.iter().filter(|one| one.required).map(|one| one.uri.as_str()).collect()
+    card.capabilities
+        .extensions
+        .iter()
+        .filter(|one| one.required)
+        .map(|one| one.uri.as_str())
+        .collect()
 }

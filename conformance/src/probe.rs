@@ -24,12 +24,20 @@ pub(crate) enum Stop {
 pub(crate) type Outcome = Result<(), Stop>;
 
 pub(crate) fn ensure(holds: bool, why: impl FnOnce() -> String) -> Outcome {
-    if holds { Ok(()) } else { Err(Stop::Failed(why())) }
+    if holds {
+        Ok(())
+    } else {
+        Err(Stop::Failed(why()))
+    }
 }
 
 /// For what a check needs in order to be tried.
 pub(crate) fn given(holds: bool, otherwise: &str) -> Outcome {
-    if holds { Ok(()) } else { Err(Stop::Untested(otherwise.into())) }
+    if holds {
+        Ok(())
+    } else {
+        Err(Stop::Untested(otherwise.into()))
+    }
 }
 
 impl Stop {
@@ -70,7 +78,9 @@ pub(crate) fn with_header(client: &Client, name: &'static str, value: &str) -> C
     value
         .try_into()
         .into_iter()
-        .fold(client.clone(), |client, value| client.with_header(HeaderName::from_static(name), value))
+        .fold(client.clone(), |client, value| {
+            client.with_header(HeaderName::from_static(name), value)
+        })
 }
 
 fn parse(bytes: &[u8]) -> Value {
@@ -90,17 +100,40 @@ impl<'a> Probe<'a> {
         earlier: Option<Value>,
     ) -> Self {
         let required = crate::required_extensions(card).join(",");
-        let stranger = if required.is_empty() { client } else { with_header(&client, EXTENSIONS_HEADER, &required) };
-        let client = options.bearer.clone().into_iter().fold(stranger.clone(), Client::with_bearer);
-        let (fixtures, (heard, own_errors, log, evidence)) = (Fixtures::after(earlier), Default::default());
-        Self { dialect, card, options, client, stranger, fixtures, heard, own_errors, log, evidence }
+        let stranger = if required.is_empty() {
+            client
+        } else {
+            with_header(&client, EXTENSIONS_HEADER, &required)
+        };
+        let client = options
+            .bearer
+            .clone()
+            .into_iter()
+            .fold(stranger.clone(), Client::with_bearer);
+        let (fixtures, (heard, own_errors, log, evidence)) =
+            (Fixtures::after(earlier), Default::default());
+        Self {
+            dialect,
+            card,
+            options,
+            client,
+            stranger,
+            fixtures,
+            heard,
+            own_errors,
+            log,
+            evidence,
+        }
     }
 
     pub(crate) fn take_evidence(&mut self) -> Vec<Exchange> {
         let mut cited = std::mem::take(&mut self.evidence);
         cited.sort_unstable();
         cited.dedup();
-        cited[cited.len().saturating_sub(MAX_EVIDENCE)..].iter().map(|at| self.log[*at].clone()).collect()
+        cited[cited.len().saturating_sub(MAX_EVIDENCE)..]
+            .iter()
+            .map(|at| self.log[*at].clone())
+            .collect()
     }
 
     /// Holds a reply to the error that it should be, and remembers which that was for the checks of errors' forms.
@@ -111,7 +144,8 @@ impl<'a> Probe<'a> {
 
     pub(crate) fn hold(&mut self, said: &Said, fault: Fault) -> Outcome {
         said.expect(fault)?;
-        self.own_errors.extend((!fault.reason.is_empty()).then_some(said.exchange));
+        self.own_errors
+            .extend((!fault.reason.is_empty()).then_some(said.exchange));
         Ok(())
     }
 
@@ -121,22 +155,41 @@ impl<'a> Probe<'a> {
 
     pub(crate) async fn call(&mut self, method: Method, params: Value) -> Result<Said, Stop> {
         let said = self.call_as(&self.client.clone(), method, params).await?;
-        given(!matches!(said.status, 401 | 403), "the agent wants credentials; give `--bearer-env`")?;
+        given(
+            !matches!(said.status, 401 | 403),
+            "the agent wants credentials; give `--bearer-env`",
+        )?;
         Ok(said)
     }
 
-    pub(crate) async fn call_as(&mut self, client: &Client, method: Method, params: Value) -> Result<Said, Stop> {
+    pub(crate) async fn call_as(
+        &mut self,
+        client: &Client,
+        method: Method,
+        params: Value,
+    ) -> Result<Said, Stop> {
         let mut stream = self.open_as(client, method, params).await?;
-        self.next(&mut stream).await?.ok_or_else(|| Stop::Failed("the stream ended with no event".into()))
+        self.next(&mut stream)
+            .await?
+            .ok_or_else(|| Stop::Failed("the stream ended with no event".into()))
     }
 
     pub(crate) async fn open(&mut self, method: Method, params: Value) -> Result<Stream, Stop> {
         self.open_as(&self.client.clone(), method, params).await
     }
 
-    async fn open_as(&mut self, client: &Client, method: Method, params: Value) -> Result<Stream, Stop> {
-        let request = client.describe(method, &params).map_err(|error| Stop::Untested(error.to_string()))?;
-        let stream = self.exchange(request, method, client.exchange(method, &params)).await?;
+    async fn open_as(
+        &mut self,
+        client: &Client,
+        method: Method,
+        params: Value,
+    ) -> Result<Stream, Stop> {
+        let request = client
+            .describe(method, &params)
+            .map_err(|error| Stop::Untested(error.to_string()))?;
+        let stream = self
+            .exchange(request, method, client.exchange(method, &params))
+            .await?;
         if stream.frames.is_none() {
             self.hear(method, &stream.head);
         }
@@ -146,7 +199,14 @@ impl<'a> Probe<'a> {
     /// Posts any text, as JSON-RPC.
     pub(crate) async fn post(&mut self, text: &str) -> Result<Said, Stop> {
         let client = self.client.clone();
-        Ok(self.exchange(format!("POST {text}"), Method::GetTask, client.exchange_text(text)).await?.head)
+        Ok(self
+            .exchange(
+                format!("POST {text}"),
+                Method::GetTask,
+                client.exchange_text(text),
+            )
+            .await?
+            .head)
     }
 
     async fn exchange(
@@ -156,10 +216,20 @@ impl<'a> Probe<'a> {
         reply: impl Future<Output = Result<Reply, CallError>>,
     ) -> Result<Stream, Stop> {
         let exchange = self.log.len();
-        self.log.push(Exchange { request: format!("{request:.MAX_SHOWN_CHARS$}"), reply: String::new() });
+        self.log.push(Exchange {
+            request: format!("{request:.MAX_SHOWN_CHARS$}"),
+            reply: String::new(),
+        });
         self.cite(exchange);
-        let reply = timeout(self.options.timeout, reply).await.map_err(|_| self.too_slow())?;
-        let Reply { status, headers, body, .. } = reply.map_err(|error| self.broken(exchange, &error))?;
+        let reply = timeout(self.options.timeout, reply)
+            .await
+            .map_err(|_| self.too_slow())?;
+        let Reply {
+            status,
+            headers,
+            body,
+            ..
+        } = reply.map_err(|error| self.broken(exchange, &error))?;
         let mut head = Said {
             dialect: self.dialect,
             status: status.as_u16(),
@@ -184,13 +254,23 @@ impl<'a> Probe<'a> {
                 None
             }
         };
-        given(!matches!(head.status, 429 | 503), "the agent is busy; try again later")?;
-        Ok(Stream { head, method, frames, is_spent: false })
+        given(
+            !matches!(head.status, 429 | 503),
+            "the agent is busy; try again later",
+        )?;
+        Ok(Stream {
+            head,
+            method,
+            frames,
+            is_spent: false,
+        })
     }
 
     /// The stream's next event. `None` when it has closed.
     pub(crate) async fn next(&mut self, stream: &mut Stream) -> Result<Option<Said>, Stop> {
-        self.next_within(stream, self.options.timeout).await.ok_or_else(|| self.too_slow())?
+        self.next_within(stream, self.options.timeout)
+            .await
+            .ok_or_else(|| self.too_slow())?
     }
 
     /// The same, or `None` if nothing happens in time.
@@ -200,17 +280,28 @@ impl<'a> Probe<'a> {
         patience: Duration,
     ) -> Option<Result<Option<Said>, Stop>> {
         let Some(frames) = &mut stream.frames else {
-            return Some(Ok((!std::mem::replace(&mut stream.is_spent, true)).then(|| stream.head.clone())));
+            return Some(Ok(
+                (!std::mem::replace(&mut stream.is_spent, true)).then(|| stream.head.clone())
+            ));
         };
-        let (exchange, is_event) =
-            (stream.head.exchange, |frame: &Frame| matches!(frame.event.as_deref(), None | Some("message" | "error")));
-        let mut events = frames.filter(|frame| std::future::ready(frame.as_ref().map_or(true, is_event)));
+        let (exchange, is_event) = (stream.head.exchange, |frame: &Frame| {
+            matches!(frame.event.as_deref(), None | Some("message" | "error"))
+        });
+        let mut events =
+            frames.filter(|frame| std::future::ready(frame.as_ref().map_or(true, is_event)));
         Some(match timeout(patience, events.next()).await.ok()? {
             None => Ok(None),
             Some(Err(error)) => Err(self.broken(exchange, &error)),
             Some(Ok(frame)) => {
-                self.note(exchange, &format!("data: {}", String::from_utf8_lossy(&frame.data)));
-                let event = Said { json: parse(&frame.data), is_event: true, ..stream.head.clone() };
+                self.note(
+                    exchange,
+                    &format!("data: {}", String::from_utf8_lossy(&frame.data)),
+                );
+                let event = Said {
+                    json: parse(&frame.data),
+                    is_event: true,
+                    ..stream.head.clone()
+                };
                 self.hear(stream.method, &event);
                 Ok(Some(event))
             }
@@ -218,7 +309,8 @@ impl<'a> Probe<'a> {
     }
 
     fn hear(&mut self, method: Method, said: &Said) {
-        said.result().inspect(|result| self.fixtures.notice(method, result));
+        said.result()
+            .inspect(|result| self.fixtures.notice(method, result));
         self.heard.push((method, said.clone()));
     }
 
@@ -240,6 +332,9 @@ impl<'a> Probe<'a> {
     }
 
     pub(crate) fn too_slow(&self) -> Stop {
-        Stop::Untested(format!("no answer came in {:?}; `--timeout` gives it longer", self.options.timeout))
+        Stop::Untested(format!(
+            "no answer came in {:?}; `--timeout` gives it longer",
+            self.options.timeout
+        ))
     }
 }

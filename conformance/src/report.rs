@@ -102,14 +102,35 @@ pub(crate) struct Rule {
 }
 
 impl Rule {
-    pub(crate) fn finding(self, interface: &str, outcome: Outcome, evidence: Vec<Exchange>) -> Finding {
+    pub(crate) fn finding(
+        self,
+        interface: &str,
+        outcome: Outcome,
+        evidence: Vec<Exchange>,
+    ) -> Finding {
         let (verdict, detail, exchanges) = match outcome {
             Ok(()) => (Verdict::Passed, None, Vec::new()),
             Err(Stop::Failed(why)) => (Verdict::Failed, Some(format!("{why:.600}")), evidence),
-            Err(Stop::Untested(why)) => (Verdict::NotTested, Some(format!("{why:.600}")), Vec::new()),
+            Err(Stop::Untested(why)) => {
+                (Verdict::NotTested, Some(format!("{why:.600}")), Vec::new())
+            }
         };
-        let Self { id, level, section, words: rule } = self;
-        Finding { id, interface: interface.into(), section, level, rule, verdict, detail, exchanges }
+        let Self {
+            id,
+            level,
+            section,
+            words: rule,
+        } = self;
+        Finding {
+            id,
+            interface: interface.into(),
+            section,
+            level,
+            rule,
+            verdict,
+            detail,
+            exchanges,
+        }
     }
 }
 
@@ -132,11 +153,23 @@ impl Finding {
         } else {
             format!("{} not met", self.level)
         };
-        status.set_message(format!("{word}: {}", self.detail.as_deref().unwrap_or_default()));
+        status.set_message(format!(
+            "{word}: {}",
+            self.detail.as_deref().unwrap_or_default()
+        ));
         status.set_description(
-            self.exchanges.iter().map(|one| format!("{}\n\n{}\n\n", one.request, one.reply)).collect::<String>(),
+            self.exchanges
+                .iter()
+                .map(|one| format!("{}\n\n{}\n\n", one.request, one.reply))
+                .collect::<String>(),
         );
-        let mut case = TestCase::new(format!("{} ({} {}): {}", self.id, self.level, self.section, self.rule), status);
+        let mut case = TestCase::new(
+            format!(
+                "{} ({} {}): {}",
+                self.id, self.level, self.section, self.rule
+            ),
+            status,
+        );
         case.set_classname(&self.interface);
         case
     }
@@ -149,15 +182,18 @@ impl Report {
     }
 
     fn has_answered(&self) -> bool {
-        self.findings
-            .iter()
-            .any(|finding| finding.id == crate::checks::REACHABLE.id && finding.verdict == Verdict::Passed)
+        self.findings.iter().any(|finding| {
+            finding.id == crate::checks::REACHABLE.id && finding.verdict == Verdict::Passed
+        })
     }
 
     /// The findings as JUnit XML, with one suite for the card and one for each interface.
     pub fn to_junit(&self) -> String {
         let mut report = quick_junit::Report::new("A2A 1.0 conformance");
-        for findings in self.findings.chunk_by(|one, next| one.interface == next.interface) {
+        for findings in self
+            .findings
+            .chunk_by(|one, next| one.interface == next.interface)
+        {
             let mut suite = TestSuite::new(&findings[0].interface);
             suite.add_test_cases(findings.iter().map(Finding::test_case));
             report.add_test_suite(suite);
@@ -170,6 +206,8 @@ impl Report {
             ));
             report.add_test_suite(suite);
         }
-        report.to_string().expect("writing to a string does not fail")
+        report
+            .to_string()
+            .expect("writing to a string does not fail")
     }
 }

@@ -15,22 +15,57 @@ pub(crate) struct Fault {
 }
 
 const fn fault(reason: &'static str, code: i64, grpc: &'static str, http: u16) -> Fault {
-    Fault { reason, code, grpc, http }
+    Fault {
+        reason,
+        code,
+        grpc,
+        http,
+    }
 }
 
 pub(crate) const TASK_NOT_FOUND: Fault = fault("TASK_NOT_FOUND", -32001, "NOT_FOUND", 404);
-pub(crate) const NOT_CANCELABLE: Fault = fault("TASK_NOT_CANCELABLE", -32002, "FAILED_PRECONDITION", 400);
-pub(crate) const NO_PUSH: Fault = fault("PUSH_NOTIFICATION_NOT_SUPPORTED", -32003, "FAILED_PRECONDITION", 400);
-pub(crate) const UNSUPPORTED: Fault = fault("UNSUPPORTED_OPERATION", -32004, "FAILED_PRECONDITION", 400);
-pub(crate) const CONTENT_TYPE: Fault = fault("CONTENT_TYPE_NOT_SUPPORTED", -32005, "INVALID_ARGUMENT", 400);
-pub(crate) const NO_EXTENDED_CARD: Fault =
-    fault("EXTENDED_AGENT_CARD_NOT_CONFIGURED", -32007, "FAILED_PRECONDITION", 400);
-pub(crate) const EXTENSION_REQUIRED: Fault = fault("EXTENSION_SUPPORT_REQUIRED", -32008, "FAILED_PRECONDITION", 400);
-pub(crate) const VERSION: Fault = fault("VERSION_NOT_SUPPORTED", -32009, "FAILED_PRECONDITION", 400);
+pub(crate) const NOT_CANCELABLE: Fault =
+    fault("TASK_NOT_CANCELABLE", -32002, "FAILED_PRECONDITION", 400);
+pub(crate) const NO_PUSH: Fault = fault(
+    "PUSH_NOTIFICATION_NOT_SUPPORTED",
+    -32003,
+    "FAILED_PRECONDITION",
+    400,
+);
+pub(crate) const UNSUPPORTED: Fault =
+    fault("UNSUPPORTED_OPERATION", -32004, "FAILED_PRECONDITION", 400);
+pub(crate) const CONTENT_TYPE: Fault = fault(
+    "CONTENT_TYPE_NOT_SUPPORTED",
+    -32005,
+    "INVALID_ARGUMENT",
+    400,
+);
+pub(crate) const NO_EXTENDED_CARD: Fault = fault(
+    "EXTENDED_AGENT_CARD_NOT_CONFIGURED",
+    -32007,
+    "FAILED_PRECONDITION",
+    400,
+);
+pub(crate) const EXTENSION_REQUIRED: Fault = fault(
+    "EXTENSION_SUPPORT_REQUIRED",
+    -32008,
+    "FAILED_PRECONDITION",
+    400,
+);
+pub(crate) const VERSION: Fault =
+    fault("VERSION_NOT_SUPPORTED", -32009, "FAILED_PRECONDITION", 400);
 /// It is not one of A2A's own, so it has no reason.
 pub(crate) const INVALID_PARAMS: Fault = fault("", -32602, "INVALID_ARGUMENT", 400);
-pub(crate) const OWN_FAULTS: [Fault; 8] =
-    [TASK_NOT_FOUND, NOT_CANCELABLE, NO_PUSH, UNSUPPORTED, CONTENT_TYPE, NO_EXTENDED_CARD, EXTENSION_REQUIRED, VERSION];
+pub(crate) const OWN_FAULTS: [Fault; 8] = [
+    TASK_NOT_FOUND,
+    NOT_CANCELABLE,
+    NO_PUSH,
+    UNSUPPORTED,
+    CONTENT_TYPE,
+    NO_EXTENDED_CARD,
+    EXTENSION_REQUIRED,
+    VERSION,
+];
 
 /// A reply, or one event of a stream.
 #[derive(Clone)]
@@ -60,35 +95,59 @@ impl Said {
     }
 
     pub(crate) fn result(&self) -> Option<&Value> {
-        (!self.is_error()).then(|| if self.dialect == Dialect::JsonRpc { &self.json["result"] } else { &self.json })
+        (!self.is_error()).then(|| {
+            if self.dialect == Dialect::JsonRpc {
+                &self.json["result"]
+            } else {
+                &self.json
+            }
+        })
     }
 
     /// The result of a call that had to succeed.
     pub(crate) fn ok(&self) -> Result<&Value, Stop> {
-        self.result().ok_or_else(|| Stop::Failed(format!("it answered {}", self.gist())))
+        self.result()
+            .ok_or_else(|| Stop::Failed(format!("it answered {}", self.gist())))
     }
 
     /// The result of a call that only sets a check up.
     pub(crate) fn needed(&self, what: &str) -> Result<&Value, Stop> {
-        self.result().ok_or_else(|| Stop::Untested(format!("{what}: it answered {}", self.gist())))
+        self.result()
+            .ok_or_else(|| Stop::Untested(format!("{what}: it answered {}", self.gist())))
     }
 
     pub(crate) fn content_type(&self) -> &str {
-        let declared = self.headers.get("content-type").and_then(|value| value.to_str().ok());
-        declared.and_then(|declared| declared.split(';').next()).unwrap_or_default().trim()
+        let declared = self
+            .headers
+            .get("content-type")
+            .and_then(|value| value.to_str().ok());
+        declared
+            .and_then(|declared| declared.split(';').next())
+            .unwrap_or_default()
+            .trim()
     }
 
     pub(crate) fn details(&self) -> &Value {
-        &self.json["error"][if self.dialect == Dialect::JsonRpc { "data" } else { "details" }]
+        &self.json["error"][if self.dialect == Dialect::JsonRpc {
+            "data"
+        } else {
+            "details"
+        }]
     }
 
     pub(crate) fn error_info(&self) -> Option<&Value> {
-        self.details().as_array()?.iter().find(|detail| detail["@type"] == "type.googleapis.com/google.rpc.ErrorInfo")
+        self.details()
+            .as_array()?
+            .iter()
+            .find(|detail| detail["@type"] == "type.googleapis.com/google.rpc.ErrorInfo")
     }
 
     /// The error that it names by its `ErrorInfo`, if that is one of A2A's own.
     pub(crate) fn named_fault(&self) -> Option<Fault> {
-        OWN_FAULTS.into_iter().find(|fault| self.error_info().is_some_and(|info| info["reason"] == fault.reason))
+        OWN_FAULTS.into_iter().find(|fault| {
+            self.error_info()
+                .is_some_and(|info| info["reason"] == fault.reason)
+        })
     }
 
     pub(crate) fn has_status_of(&self, fault: Fault) -> bool {
@@ -105,36 +164,56 @@ impl Said {
             (Dialect::JsonRpc, _) => self.json["error"]["code"] == fault.code,
             (_, Some(named)) => named.reason == fault.reason,
             (_, None) => {
-                self.has_status_of(fault) && self.json["error"].get("status").is_none_or(|name| name == fault.grpc)
+                self.has_status_of(fault)
+                    && self.json["error"]
+                        .get("status")
+                        .is_none_or(|name| name == fault.grpc)
             }
         }
     }
 
     pub(crate) fn expect(&self, fault: Fault) -> Outcome {
-        let name = if fault.reason.is_empty() { "an error for invalid parameters" } else { fault.reason };
-        ensure(self.is(fault), || format!("expected {name}, and it answered {}", self.gist()))
+        let name = if fault.reason.is_empty() {
+            "an error for invalid parameters"
+        } else {
+            fault.reason
+        };
+        ensure(self.is(fault), || {
+            format!("expected {name}, and it answered {}", self.gist())
+        })
     }
 
     pub(crate) fn gist(&self) -> String {
-        let (error, text) = (&self.json["error"], |value: &Value| value.as_str().unwrap_or_default().to_owned());
+        let (error, text) = (&self.json["error"], |value: &Value| {
+            value.as_str().unwrap_or_default().to_owned()
+        });
         let code = match self.dialect {
             _ if !self.is_error() => return "with a result".into(),
             Dialect::JsonRpc if !error["code"].is_null() => format!("error {}", error["code"]),
             Dialect::Grpc if error["status"].is_string() => text(&error["status"]),
             _ => format!("HTTP {}", self.status),
         };
-        let reason = self.named_fault().map(|fault| format!(" {}", fault.reason)).unwrap_or_default();
+        let reason = self
+            .named_fault()
+            .map(|fault| format!(" {}", fault.reason))
+            .unwrap_or_default();
         format!("{code}{reason} ({:.200})", text(&error["message"]))
     }
 }
 
 /// The state of a task or a status update, without its prefix.
 pub(crate) fn state(holder: &Value) -> &str {
-    holder["status"]["state"].as_str().unwrap_or_default().trim_start_matches("TASK_STATE_")
+    holder["status"]["state"]
+        .as_str()
+        .unwrap_or_default()
+        .trim_start_matches("TASK_STATE_")
 }
 
 pub(crate) fn has_ended(holder: &Value) -> bool {
-    matches!(state(holder), "COMPLETED" | "FAILED" | "CANCELED" | "REJECTED")
+    matches!(
+        state(holder),
+        "COMPLETED" | "FAILED" | "CANCELED" | "REJECTED"
+    )
 }
 
 pub(crate) fn is_interrupted(holder: &Value) -> bool {

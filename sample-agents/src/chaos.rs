@@ -3,8 +3,9 @@
 use crate::{About, request};
 use a2a_server::{Events, Handler, Host, Job};
 use a2a_types::{
-    CancelTaskRequest, Coordination, Error, ErrorKind, GetTaskRequest, ListTasksRequest, ListTasksResponse, Message,
-    Part, SendMessageRequest, SendMessageResponse, SubscribeToTaskRequest, Task,
+    CancelTaskRequest, Coordination, Error, ErrorKind, GetTaskRequest, ListTasksRequest,
+    ListTasksResponse, Message, Part, SendMessageRequest, SendMessageResponse,
+    SubscribeToTaskRequest, Task,
 };
 
 use axum::body::Body;
@@ -54,21 +55,38 @@ impl Order {
     /// An order is JSON, or the bare name of a mode.
     fn of(message: &Message) -> Result<Self, String> {
         let order: Self = match Mode::deserialize(json!(message.text().trim())) {
-            Ok(mode) => Self { mode, ..Self::default() },
+            Ok(mode) => Self {
+                mode,
+                ..Self::default()
+            },
             Err(_) => request(message, &ABOUT)?,
         };
-        let attempt = Coordination::of(message).ok().flatten().map_or(1, |block| block.attempt);
+        let attempt = Coordination::of(message)
+            .ok()
+            .flatten()
+            .map_or(1, |block| block.attempt);
         let reformed = order.times.is_some_and(|times| f64::from(attempt) > times);
-        Ok(if reformed { Self { value: order.value, ..Self::default() } } else { order })
+        Ok(if reformed {
+            Self {
+                value: order.value,
+                ..Self::default()
+            }
+        } else {
+            order
+        })
     }
 }
 
 fn mode_of(message: &Message) -> Mode {
-    Order::of(message).map(|order| order.mode).unwrap_or_default()
+    Order::of(message)
+        .map(|order| order.mode)
+        .unwrap_or_default()
 }
 
 async fn work(job: Job) -> Result<Vec<Part>, String> {
-    let Order { mode, ms, value, .. } = Order::of(job.message())?;
+    let Order {
+        mode, ms, value, ..
+    } = Order::of(job.message())?;
     let about_time = matches!(mode, Mode::Slow | Mode::RefuseCancel | Mode::IgnoreCancel);
     let ms = ms.unwrap_or(if about_time { 5000.0 } else { 0.0 });
     if ms > 0.0 {
@@ -78,12 +96,18 @@ async fn work(job: Job) -> Result<Vec<Part>, String> {
         Mode::Fail => Err(value.as_str().unwrap_or("failed on request").to_owned()),
         Mode::Ask | Mode::Authorize => {
             let words = value.as_str().unwrap_or("What shall I answer?");
-            let reply = if mode == Mode::Ask { job.ask(words).await } else { job.ask_for_authorization(words).await };
+            let reply = if mode == Mode::Ask {
+                job.ask(words).await
+            } else {
+                job.ask_for_authorization(words).await
+            };
             Ok(vec![Part::data(
                 json!({"ok": true, "value": reply.data().cloned().unwrap_or_else(|| reply.text().into())}),
             )])
         }
-        Mode::Invalid => Ok(vec![Part::data(json!({"ok": "not a boolean", "value": value}))]),
+        Mode::Invalid => Ok(vec![Part::data(
+            json!({"ok": "not a boolean", "value": value}),
+        )]),
         _ => Ok(vec![Part::data(json!({"ok": true, "value": value}))]),
     }
 }
@@ -103,14 +127,22 @@ pub(crate) async fn lose_reply(request: Request, next: Next) -> Response {
     let lose = Message::deserialize(&call.get("params").unwrap_or(&call)["message"])
         .is_ok_and(|sent| mode_of(&sent) == Mode::LoseReply);
     let response = next.run(Request::from_parts(head, body.into())).await;
-    let cut = || Body::from_stream(stream::iter([Err::<Vec<u8>, _>("the reply is lost on request")])).into_response();
+    let cut = || {
+        Body::from_stream(stream::iter([Err::<Vec<u8>, _>(
+            "the reply is lost on request",
+        )]))
+        .into_response()
+    };
     if lose { cut() } else { response }
 }
 
 struct Chaos<H>(H);
 
 impl<H: Handler> Handler for Chaos<H> {
-    async fn send_message(&self, request: SendMessageRequest) -> Result<SendMessageResponse, Error> {
+    async fn send_message(
+        &self,
+        request: SendMessageRequest,
+    ) -> Result<SendMessageResponse, Error> {
         self.0.send_message(request).await
     }
 
@@ -122,8 +154,12 @@ impl<H: Handler> Handler for Chaos<H> {
         let twice = mode_of(&request.message) == Mode::Twice;
         let events = self.0.send_streaming_message(request, after).await?;
         let repeated = events.flat_map(move |event| {
-            let is_last =
-                event.as_ref().is_ok_and(|event| event.body.status().is_some_and(|now| now.state.is_terminal()));
+            let is_last = event.as_ref().is_ok_and(|event| {
+                event
+                    .body
+                    .status()
+                    .is_some_and(|now| now.state.is_terminal())
+            });
             stream::iter(vec![event; if twice && is_last { 2 } else { 1 }])
         });
         Ok(repeated.boxed())
@@ -138,15 +174,28 @@ impl<H: Handler> Handler for Chaos<H> {
     }
 
     async fn cancel_task(&self, request: CancelTaskRequest) -> Result<Task, Error> {
-        let task = self.0.get_task(GetTaskRequest { id: request.id.clone(), history_length: None }).await?;
+        let task = self
+            .0
+            .get_task(GetTaskRequest {
+                id: request.id.clone(),
+                history_length: None,
+            })
+            .await?;
         match task.history.first().map(mode_of) {
-            Some(Mode::RefuseCancel) => Err(Error::new(ErrorKind::TaskNotCancelable, "refused on request")),
+            Some(Mode::RefuseCancel) => Err(Error::new(
+                ErrorKind::TaskNotCancelable,
+                "refused on request",
+            )),
             Some(Mode::IgnoreCancel) => Ok(task),
             _ => self.0.cancel_task(request).await,
         }
     }
 
-    async fn subscribe_to_task(&self, request: SubscribeToTaskRequest, after: Option<String>) -> Result<Events, Error> {
+    async fn subscribe_to_task(
+        &self,
+        request: SubscribeToTaskRequest,
+        after: Option<String>,
+    ) -> Result<Events, Error> {
         self.0.subscribe_to_task(request, after).await
     }
 }

@@ -21,11 +21,17 @@ pub(crate) const SUPPORT: About = About {
 };
 
 fn mentions(job: &Job, topics: &[&str]) -> bool {
-    words(&job.message().text()).iter().any(|word| topics.iter().any(|topic| word.starts_with(topic)))
+    words(&job.message().text())
+        .iter()
+        .any(|word| topics.iter().any(|topic| word.starts_with(topic)))
 }
 
 pub(crate) async fn triage(job: Job) -> Answer {
-    let next = if mentions(&job, &["charge", "refund", "invoice", "pay"]) { "billing" } else { "support" };
+    let next = if mentions(&job, &["charge", "refund", "invoice", "pay"]) {
+        "billing"
+    } else {
+        "support"
+    };
     answer(json!({"next": next, "said": format!("This is for {next}.")}))
 }
 
@@ -40,9 +46,15 @@ pub(crate) async fn support(job: Job) -> Answer {
 pub(crate) async fn billing(job: Job) -> Answer {
     let mut text = job.message().text();
     loop {
-        if let Some(order) = words(&text).iter().find(|word| word.len() >= 4 && word.parse::<u64>().is_ok()) {
+        if let Some(order) = words(&text)
+            .iter()
+            .find(|word| word.len() >= 4 && word.parse::<u64>().is_ok())
+        {
             return answer(json!({"next": null, "said": format!("Order {order} is refunded.")}));
         }
-        text = job.ask("What is the order's number? It has four digits or more.").await.text();
+        text = job
+            .ask("What is the order's number? It has four digits or more.")
+            .await
+            .text();
     }
 }

@@ -15,7 +15,15 @@ pub(crate) const EDITOR: About = About {
     description: "Approves a text, or names in `cut` the first word that only pads it.",
     example: "It is really very fast.",
 };
-const PADDING: [&str; 7] = ["really", "very", "just", "quite", "basically", "actually", "simply"];
+const PADDING: [&str; 7] = [
+    "really",
+    "very",
+    "just",
+    "quite",
+    "basically",
+    "actually",
+    "simply",
+];
 
 #[derive(Deserialize)]
 struct Draft {
@@ -26,11 +34,15 @@ struct Draft {
 
 pub(crate) async fn write(job: Job) -> Answer {
     let Draft { text, cut } = request(job.message(), &WRITER)?;
-    let kept = text.split_whitespace().filter(|piece| !words(piece).iter().any(|word| cut.contains(word)));
+    let kept = text
+        .split_whitespace()
+        .filter(|piece| !words(piece).iter().any(|word| cut.contains(word)));
     answer(json!({"text": kept.collect::<Vec<_>>().join(" ")}))
 }
 
 pub(crate) async fn edit(job: Job) -> Answer {
-    let padding = words(&job.message().text()).into_iter().find(|word| PADDING.contains(&word.as_str()));
+    let padding = words(&job.message().text())
+        .into_iter()
+        .find(|word| PADDING.contains(&word.as_str()));
     answer(json!({"approved": padding.is_none(), "cut": Vec::from_iter(padding)}))
 }

@@ -43,8 +43,12 @@ pub(crate) struct Fund {
 
 impl Fund {
     /// The book as it would be.
-    fn after(&self, Trade { company, amount }: &Trade) -> Result<BTreeMap<&'static str, f64>, String> {
-        let ((company, _), mut holdings) = (metrics::intensity(company, YEAR)?, self.holdings.clone());
+    fn after(
+        &self,
+        Trade { company, amount }: &Trade,
+    ) -> Result<BTreeMap<&'static str, f64>, String> {
+        let ((company, _), mut holdings) =
+            (metrics::intensity(company, YEAR)?, self.holdings.clone());
         let held = holdings.entry(company).or_default();
         *held += amount;
         if *held < 0.0 || holdings.values().sum::<f64>() <= 0.0 {
@@ -59,21 +63,38 @@ impl Fund {
         for (company, held) in &holdings {
             let (_, own) = metrics::intensity(company, YEAR)?;
             intensity += own * held / total;
-            high += if own > HIGH_INTENSITY { 100.0 * held / total } else { 0.0 };
+            high += if own > HIGH_INTENSITY {
+                100.0 * held / total
+            } else {
+                0.0
+            };
         }
         let largest = 100.0 * holdings.values().copied().fold(0.0, f64::max) / total;
         let limits = [
             ("portfolio intensity", intensity, MOST_INTENSITY),
-            ("percent in high-intensity holdings", high, MOST_IN_HIGH_INTENSITY),
+            (
+                "percent in high-intensity holdings",
+                high,
+                MOST_IN_HIGH_INTENSITY,
+            ),
             ("percent in one holding", largest, MOST_IN_ONE),
         ];
-        let breaches: Vec<_> = limits.iter().filter(|(_, after, most)| after > most).map(|(name, ..)| name).collect();
-        let limits = limits.map(|(name, after, most)| json!({"limit": name, "most": most, "after": two_places(after)}));
+        let breaches: Vec<_> = limits
+            .iter()
+            .filter(|(_, after, most)| after > most)
+            .map(|(name, ..)| name)
+            .collect();
+        let limits = limits.map(
+            |(name, after, most)| json!({"limit": name, "most": most, "after": two_places(after)}),
+        );
         answer(json!({"within": breaches.is_empty(), "breaches": breaches, "limits": limits}))
     }
 
     pub(crate) fn record(&mut self, job: &Job) -> Answer {
-        let key = Coordination::of(job.message()).ok().flatten().and_then(|block| block.idempotency_key);
+        let key = Coordination::of(job.message())
+            .ok()
+            .flatten()
+            .and_then(|block| block.idempotency_key);
         let key = key.unwrap_or_else(|| job.message().message_id.to_string());
         let earlier = self.trades.iter().position(|known| *known == key);
         if earlier.is_none() {
@@ -88,11 +109,24 @@ impl Fund {
 
 /// Two agents on one fund: its compliance desk, and its book.
 pub(crate) fn agents() -> [impl Fn(Job) -> Ready<Answer>; 2] {
-    let holdings =
-        [("STMicroelectronics", 30.0), ("Infineon", 25.0), ("Micron", 25.0), ("Example Software", 20.0)].into();
-    let fund = Arc::new(Mutex::new(Fund { holdings, trades: Vec::new() }));
+    let holdings = [
+        ("STMicroelectronics", 30.0),
+        ("Infineon", 25.0),
+        ("Micron", 25.0),
+        ("Example Software", 20.0),
+    ]
+    .into();
+    let fund = Arc::new(Mutex::new(Fund {
+        holdings,
+        trades: Vec::new(),
+    }));
     [Fund::check, Fund::record].map(|work| {
         let fund = Arc::clone(&fund);
-        move |job| ready(work(&mut fund.lock().unwrap_or_else(PoisonError::into_inner), &job))
+        move |job| {
+            ready(work(
+                &mut fund.lock().unwrap_or_else(PoisonError::into_inner),
+                &job,
+            ))
+        }
     })
 }

@@ -55,8 +55,13 @@ pub const NAMES: &[&str] = &[
 /// The routes of every sample agent, for a server that callers reach at `origin`.
 pub fn router(origin: &str) -> Router {
     let card = |name: &str, about: About| {
-        let mut card = AgentCard::new(name, about.description, "1.2.0", &format!("{origin}/{name}/a2a"))
-            .on_all_bindings(Some(name));
+        let mut card = AgentCard::new(
+            name,
+            about.description,
+            "1.2.0",
+            &format!("{origin}/{name}/a2a"),
+        )
+        .on_all_bindings(Some(name));
         card.skills.push(about.skill());
         card
     };
@@ -67,27 +72,60 @@ pub fn router(origin: &str) -> Router {
         ("metrics", metrics::ABOUT, boxed(metrics::work)),
         ("portfolio", portfolio::ABOUT, boxed(portfolio::work)),
         ("text", text::ABOUT, boxed(text::work)),
-        ("tally", sentiment::ABOUT, boxed(|job| sentiment::work(job, sentiment::tally))),
-        ("negation", sentiment::ABOUT, boxed(|job| sentiment::work(job, sentiment::with_negation))),
-        ("last-word", sentiment::ABOUT, boxed(|job| sentiment::work(job, sentiment::last_word))),
+        (
+            "tally",
+            sentiment::ABOUT,
+            boxed(|job| sentiment::work(job, sentiment::tally)),
+        ),
+        (
+            "negation",
+            sentiment::ABOUT,
+            boxed(|job| sentiment::work(job, sentiment::with_negation)),
+        ),
+        (
+            "last-word",
+            sentiment::ABOUT,
+            boxed(|job| sentiment::work(job, sentiment::last_word)),
+        ),
         ("triage", desk::TRIAGE, boxed(desk::triage)),
         ("billing", desk::BILLING, boxed(desk::billing)),
         ("support", desk::SUPPORT, boxed(desk::support)),
         ("writer", editing::WRITER, boxed(editing::write)),
         ("editor", editing::EDITOR, boxed(editing::edit)),
         ("chair", meeting::CHAIR, boxed(meeting::chair)),
-        ("sales", meeting::TEAM, boxed(|job| meeting::speak(job, &[9, 11, 14, 16]))),
-        ("design", meeting::TEAM, boxed(|job| meeting::speak(job, &[10, 11, 14, 15]))),
-        ("legal", meeting::TEAM, boxed(|job| meeting::speak(job, &[13, 14, 16]))),
+        (
+            "sales",
+            meeting::TEAM,
+            boxed(|job| meeting::speak(job, &[9, 11, 14, 16])),
+        ),
+        (
+            "design",
+            meeting::TEAM,
+            boxed(|job| meeting::speak(job, &[10, 11, 14, 15])),
+        ),
+        (
+            "legal",
+            meeting::TEAM,
+            boxed(|job| meeting::speak(job, &[13, 14, 16])),
+        ),
         ("travel", travel::ABOUT, boxed(travel::agency())),
     ];
-    let mut all = BTreeMap::from(agents.map(|(name, about, work)| (name, agent(card(name, about), Host::new(work)))));
-    all.insert("chaos", agent(card("chaos", chaos::ABOUT), chaos::handler()));
+    let mut all = BTreeMap::from(
+        agents.map(|(name, about, work)| (name, agent(card(name, about), Host::new(work)))),
+    );
+    all.insert(
+        "chaos",
+        agent(card("chaos", chaos::ABOUT), chaos::handler()),
+    );
     let mut router = Router::new();
     for (&name, (card, answer)) in &all {
         let (card, answer) = (Arc::clone(card), Arc::clone(answer));
         let endpoint = any(async move |request| respond(request, &*answer).await);
-        let endpoint = if name == "chaos" { endpoint.layer(from_fn(chaos::lose_reply)) } else { endpoint };
+        let endpoint = if name == "chaos" {
+            endpoint.layer(from_fn(chaos::lose_reply))
+        } else {
+            endpoint
+        };
         router = router
             .route(
                 &format!("/{name}{WELL_KNOWN_PATH}"),
@@ -96,11 +134,19 @@ pub fn router(origin: &str) -> Router {
             .nest_service(&format!("/{name}/a2a"), endpoint);
     }
     // A gRPC address has no path, so there the tenant names the agent.
-    let by_tenant = Arc::new(move |incoming: Incoming| match all.get(incoming.tenant().unwrap_or_default()) {
-        Some((_, answer)) => answer(incoming),
-        None => Box::pin(ready(incoming.refuse(Error::invalid_field("tenant", "must name a sample agent")))),
-    });
-    router.route(a2a_server::GRPC_ROUTE, any(async move |request| respond(request, &*by_tenant).await))
+    let by_tenant =
+        Arc::new(
+            move |incoming: Incoming| match all.get(incoming.tenant().unwrap_or_default()) {
+                Some((_, answer)) => answer(incoming),
+                None => Box::pin(ready(
+                    incoming.refuse(Error::invalid_field("tenant", "must name a sample agent")),
+                )),
+            },
+        );
+    router.route(
+        a2a_server::GRPC_ROUTE,
+        any(async move |request| respond(request, &*by_tenant).await),
+    )
 }
 
 type Answerer = dyn Fn(Incoming) -> BoxFuture<'static, Response> + Send + Sync;
@@ -125,7 +171,9 @@ type Answer = Result<Vec<Part>, String>;
 type Work = Box<dyn Fn(Job) -> BoxFuture<'static, Answer> + Send + Sync>;
 
 /// Agents of one type share one copy of the server's code.
-fn boxed<F: Future<Output = Answer> + Send + 'static>(work: impl Fn(Job) -> F + Send + Sync + 'static) -> Work {
+fn boxed<F: Future<Output = Answer> + Send + 'static>(
+    work: impl Fn(Job) -> F + Send + Sync + 'static,
+) -> Work {
     Box::new(move |job| Box::pin(work(job)))
 }
 
@@ -137,8 +185,13 @@ fn answer(data: serde_json::Value) -> Answer {
 fn words(text: &str) -> Vec<String> {
     // An accent may be a character of its own.
     let is_in_a_word = |c: char| c.is_alphanumeric() || matches!(c, '\'' | '\u{300}'..='\u{36f}');
-    let pieces = text.split(|c| !is_in_a_word(c)).map(|word| word.trim_matches('\''));
-    pieces.filter(|word| !word.is_empty()).map(str::to_lowercase).collect()
+    let pieces = text
+        .split(|c| !is_in_a_word(c))
+        .map(|word| word.trim_matches('\''));
+    pieces
+        .filter(|word| !word.is_empty())
+        .map(str::to_lowercase)
+        .collect()
 }
 
 /// What an agent's card says of its one skill.
@@ -163,8 +216,15 @@ impl About {
 
 /// The request in a message: its data part, or else its text as JSON.
 fn request<T: DeserializeOwned>(message: &Message, about: &About) -> Result<T, String> {
-    let request = message.data().map_or_else(|| serde_json::from_str(&message.text()), T::deserialize);
-    request.map_err(|error| format!("cannot read the request ({error}); send JSON such as {}", about.example))
+    let request = message
+        .data()
+        .map_or_else(|| serde_json::from_str(&message.text()), T::deserialize);
+    request.map_err(|error| {
+        format!(
+            "cannot read the request ({error}); send JSON such as {}",
+            about.example
+        )
+    })
 }
 
 fn two_places(number: f64) -> f64 {

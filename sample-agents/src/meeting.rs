@@ -30,15 +30,25 @@ struct Turn {
 }
 
 pub(crate) async fn chair(job: Job) -> Answer {
-    let Chat { speakers, transcript } = request(job.message(), &CHAIR)?;
+    let Chat {
+        speakers,
+        transcript,
+    } = request(job.message(), &CHAIR)?;
     let latest = transcript.last().map(|turn| turn.hour);
-    let has_agreed = |name: &String| transcript.iter().any(|turn| turn.speaker == *name && Some(turn.hour) == latest);
+    let has_agreed = |name: &String| {
+        transcript
+            .iter()
+            .any(|turn| turn.speaker == *name && Some(turn.hour) == latest)
+    };
     answer(json!({"speaker": speakers.iter().find(|name| !has_agreed(name))}))
 }
 
 pub(crate) async fn speak(job: Job, free_hours: &[u8]) -> Answer {
     let Chat { transcript, .. } = request(job.message(), &TEAM)?;
     let latest = transcript.last().map_or(0.0, |turn| turn.hour);
-    let hour = free_hours.iter().find(|hour| f64::from(**hour) >= latest).ok_or("the team has no later hour free")?;
+    let hour = free_hours
+        .iter()
+        .find(|hour| f64::from(**hour) >= latest)
+        .ok_or("the team has no later hour free")?;
     answer(json!({"hour": hour}))
 }

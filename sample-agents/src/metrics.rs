@@ -34,10 +34,19 @@ struct Question {
 
 /// The company's name as the table has it, and its intensity.
 pub(crate) fn intensity(company: &str, year: u32) -> Result<(&'static str, f64), String> {
-    let mut rows = TABLE.iter().filter(|row| row.0.eq_ignore_ascii_case(company.trim())).peekable();
-    rows.peek().ok_or_else(|| format!("no data for a company named {company}"))?;
-    let &(company, _, emissions, revenue) = rows.find(|row| row.1 == year).ok_or(format!("no data for {year}"))?;
-    Ok((company, emissions / revenue.ok_or(format!("no revenue for {year}"))?))
+    let mut rows = TABLE
+        .iter()
+        .filter(|row| row.0.eq_ignore_ascii_case(company.trim()))
+        .peekable();
+    rows.peek()
+        .ok_or_else(|| format!("no data for a company named {company}"))?;
+    let &(company, _, emissions, revenue) = rows
+        .find(|row| row.1 == year)
+        .ok_or(format!("no data for {year}"))?;
+    Ok((
+        company,
+        emissions / revenue.ok_or(format!("no revenue for {year}"))?,
+    ))
 }
 
 pub(crate) async fn work(job: Job) -> Result<Vec<Part>, String> {

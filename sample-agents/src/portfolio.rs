@@ -42,16 +42,26 @@ pub(crate) async fn work(job: Job) -> Result<Vec<Part>, String> {
     if let Some(short) = holdings.iter().find(|holding| holding.item.weight < 0.0) {
         return Err(format!("the weight of {} is negative", short.item.company));
     }
-    let known = || holdings.iter().filter_map(|holding| Some((&holding.item, holding.result.as_ref()?.intensity)));
+    let known = || {
+        holdings
+            .iter()
+            .filter_map(|holding| Some((&holding.item, holding.result.as_ref()?.intensity)))
+    };
     let total: f64 = holdings.iter().map(|holding| holding.item.weight).sum();
     let covered: f64 = known().map(|(position, _)| position.weight).sum();
     if covered == 0.0 {
         return Err("no holding has both a weight and an intensity".into());
     }
-    let waci: f64 = known().map(|(position, intensity)| position.weight / covered * intensity).sum();
+    let waci: f64 = known()
+        .map(|(position, intensity)| position.weight / covered * intensity)
+        .sum();
     let contributions = known().map(|(position, intensity)| {
         let contribution = position.weight / covered * intensity;
-        let share = if waci == 0.0 { 0.0 } else { contribution / waci };
+        let share = if waci == 0.0 {
+            0.0
+        } else {
+            contribution / waci
+        };
         json!({
             "company": position.company,
             "intensity": intensity,

@@ -23,12 +23,27 @@ pub(crate) fn tally(words: &[String]) -> i32 {
 }
 
 pub(crate) fn with_negation(words: &[String]) -> i32 {
-    let is_negated = |at: usize| at > 0 && ["not", "never", "hardly"].contains(&words[at - 1].as_str());
-    words.iter().enumerate().map(|(at, word)| if is_negated(at) { -mood(word) } else { mood(word) }).sum()
+    let is_negated =
+        |at: usize| at > 0 && ["not", "never", "hardly"].contains(&words[at - 1].as_str());
+    words
+        .iter()
+        .enumerate()
+        .map(|(at, word)| {
+            if is_negated(at) {
+                -mood(word)
+            } else {
+                mood(word)
+            }
+        })
+        .sum()
 }
 
 pub(crate) fn last_word(words: &[String]) -> i32 {
-    words.iter().map(|word| mood(word)).rfind(|mood| *mood != 0).unwrap_or(0)
+    words
+        .iter()
+        .map(|word| mood(word))
+        .rfind(|mood| *mood != 0)
+        .unwrap_or(0)
 }
 
 pub(crate) async fn work(job: Job, method: fn(&[String]) -> i32) -> Answer {

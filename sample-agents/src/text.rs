@@ -24,15 +24,24 @@ pub(crate) async fn work(job: Job) -> Result<Vec<Part>, String> {
         return Err("the message has no words; send a text part".into());
     }
     job.progress("counting");
-    let say = |sentence: String, last| job.chunk(Artifact::named("summary", vec![Part::text(sentence)]), last);
+    let say = |sentence: String, last| {
+        job.chunk(Artifact::named("summary", vec![Part::text(sentence)]), last)
+    };
     say(format!("{total} words, "), false);
     say(format!("{} distinct. ", counts.len()), false);
 
-    let letters: usize = counts.iter().map(|(word, count)| word.chars().count() * count).sum();
+    let letters: usize = counts
+        .iter()
+        .map(|(word, count)| word.chars().count() * count)
+        .sum();
     let mut ranked: Vec<_> = counts.into_iter().collect();
     ranked.sort_unstable_by_key(|&(word, count)| (Reverse(count), word));
     say(format!("The commonest is \"{}\".", ranked[0].0), true);
-    let top: Vec<_> = ranked.iter().take(5).map(|(word, count)| json!({"word": word, "count": count})).collect();
+    let top: Vec<_> = ranked
+        .iter()
+        .take(5)
+        .map(|(word, count)| json!({"word": word, "count": count}))
+        .collect();
     Ok(vec![Part::data(json!({
         "words": total,
         "distinct": ranked.len(),

@@ -37,10 +37,15 @@ impl Books {
             }
             Order::Book { what, city } => {
                 self.made += 1;
-                let (number, _) = self.standing.entry(key).or_insert((self.made, format!("{what} in {city}")));
+                let (number, _) = self
+                    .standing
+                    .entry(key)
+                    .or_insert((self.made, format!("{what} in {city}")));
                 answer(json!({"reference": format!("B-{number}")}))
             }
-            Order::Cancel(key) => answer(json!({"canceled": self.standing.remove(&key).map(|(_, what)| what)})),
+            Order::Cancel(key) => {
+                answer(json!({"canceled": self.standing.remove(&key).map(|(_, what)| what)}))
+            }
             Order::List {} => {
                 let in_order: BTreeMap<_, _> = self.standing.values().cloned().collect();
                 answer(json!({"bookings": Vec::from_iter(in_order.into_values())}))
@@ -52,7 +57,10 @@ impl Books {
 pub(crate) fn agency() -> impl Fn(Job) -> Ready<Answer> {
     let books = Mutex::new(Books::default());
     move |job| {
-        let key = Coordination::of(job.message()).ok().flatten().and_then(|block| block.idempotency_key);
+        let key = Coordination::of(job.message())
+            .ok()
+            .flatten()
+            .and_then(|block| block.idempotency_key);
         let key = key.unwrap_or_else(|| job.message().message_id.to_string());
         let mut books = books.lock().unwrap_or_else(PoisonError::into_inner);
         ready(request(job.message(), &ABOUT).and_then(|order| books.take(order, key)))

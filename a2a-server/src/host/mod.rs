@@ -6,9 +6,9 @@ mod tasks;
 use crate::answer::no_push;
 use crate::{Event, Events, Handler, Webhooks};
 use a2a_types::{
-    Artifact, CancelTaskRequest, Error, ErrorKind, GetTaskRequest, ListTasksRequest, ListTasksResponse, Message, Part,
-    PushConfigRequest, SendMessageRequest, SendMessageResponse, StreamResponse, SubscribeToTaskRequest, Task, TaskId,
-    TaskPushNotificationConfig, TaskState,
+    Artifact, CancelTaskRequest, Error, ErrorKind, GetTaskRequest, ListTasksRequest,
+    ListTasksResponse, Message, Part, PushConfigRequest, SendMessageRequest, SendMessageResponse,
+    StreamResponse, SubscribeToTaskRequest, Task, TaskId, TaskPushNotificationConfig, TaskState,
 };
 use futures::{FutureExt, StreamExt, TryStreamExt};
 use std::panic::AssertUnwindSafe;
@@ -75,43 +75,81 @@ where
 {
     /// A host with no tasks yet.
     pub fn new(work: F) -> Self {
-        Self { work, tasks: Tasks::default(), webhooks: None }
+        Self {
+            work,
+            tasks: Tasks::default(),
+            webhooks: None,
+        }
     }
 
     /// Sends push notifications, each up to eight times. The agent's card must declare them too.
     #[must_use]
     pub fn with_webhooks(self, webhooks: Webhooks) -> Self {
-        Self { webhooks: Some(webhooks), ..self }
+        Self {
+            webhooks: Some(webhooks),
+            ..self
+        }
     }
 
     fn sender(&self) -> Result<&Webhooks, Error> {
         self.webhooks.as_ref().ok_or_else(no_push)
     }
 
-    fn hook(&self, entry: &Entry, mut config: TaskPushNotificationConfig) -> Result<TaskPushNotificationConfig, Error> {
+    fn hook(
+        &self,
+        entry: &Entry,
+        mut config: TaskPushNotificationConfig,
+    ) -> Result<TaskPushNotificationConfig, Error> {
         config.task_id = Some(entry.snapshot().id);
-        entry.hooks().add(self.sender()?, config.clone(), entry.subscribe(Until::End)).map(|()| config)
+        entry
+            .hooks()
+            .add(self.sender()?, config.clone(), entry.subscribe(Until::End))
+            .map(|()| config)
     }
 
     /// The stream is opened before the work starts, so it misses nothing.
     fn start(&self, request: SendMessageRequest) -> Result<(Arc<Entry>, Events), Error> {
-        let (message, webhook) = (request.message, request.configuration.task_push_notification_config);
-        let webhook = webhook.map(|config| self.sender()?.admit(*config)).transpose()?;
+        let (message, webhook) = (
+            request.message,
+            request.configuration.task_push_notification_config,
+        );
+        let webhook = webhook
+            .map(|config| self.sender()?.admit(*config))
+            .transpose()?;
         if let Some(id) = &message.task_id {
-            let (entry, refusal) =
-                (self.tasks.get(id)?, unsupported(id, "has no open question; send a message without `taskId`"));
-            if message.context_id.as_ref().is_some_and(|context| *context != entry.snapshot().context_id) {
-                return Err(Error::invalid_field("message.contextId", "is not that of the task"));
+            let (entry, refusal) = (
+                self.tasks.get(id)?,
+                unsupported(id, "has no open question; send a message without `taskId`"),
+            );
+            if message
+                .context_id
+                .as_ref()
+                .is_some_and(|context| *context != entry.snapshot().context_id)
+            {
+                return Err(Error::invalid_field(
+                    "message.contextId",
+                    "is not that of the task",
+                ));
             }
-            webhook.iter().try_for_each(|config| Webhooks::check_room(&entry.hooks().list(), config))?;
+            webhook
+                .iter()
+                .try_for_each(|config| Webhooks::check_room(&entry.hooks().list(), config))?;
             let events = entry.reply(message).ok_or(refusal)?;
-            webhook.map(|config| self.hook(&entry, config)).transpose()?;
+            webhook
+                .map(|config| self.hook(&entry, config))
+                .transpose()?;
             return Ok((entry, events));
         }
         let entry = self.tasks.create(message.clone());
-        webhook.map(|config| self.hook(&entry, config)).transpose()?;
+        webhook
+            .map(|config| self.hook(&entry, config))
+            .transpose()?;
         let events = entry.subscribe(Until::Question);
-        let work = AssertUnwindSafe((self.work)(Job { message, entry: Arc::clone(&entry) })).catch_unwind();
+        let work = AssertUnwindSafe((self.work)(Job {
+            message,
+            entry: Arc::clone(&entry),
+        }))
+        .catch_unwind();
         let running = Arc::clone(&entry);
         tokio::spawn(async move {
             running.set_status(TaskState::Working, None);
@@ -132,7 +170,10 @@ where
 }
 
 fn unsupported(id: &TaskId, why: &str) -> Error {
-    Error::new(ErrorKind::UnsupportedOperation, format!("task `{id}` {why}"))
+    Error::new(
+        ErrorKind::UnsupportedOperation,
+        format!("task `{id}` {why}"),
+    )
 }
 
 impl<F, Work> Handler for Host<F>
@@ -140,13 +181,21 @@ where
     F: Fn(Job) -> Work + Send + Sync,
     Work: Future<Output = Result<Vec<Part>, String>> + Send + 'static,
 {
-    async fn send_message(&self, request: SendMessageRequest) -> Result<SendMessageResponse, Error> {
-        let (waits, history) = (!request.configuration.return_immediately, request.configuration.history_length);
+    async fn send_message(
+        &self,
+        request: SendMessageRequest,
+    ) -> Result<SendMessageResponse, Error> {
+        let (waits, history) = (
+            !request.configuration.return_immediately,
+            request.configuration.history_length,
+        );
         let (entry, mut events) = self.start(request)?;
         if waits {
             while events.next().await.is_some() {}
         }
-        Ok(SendMessageResponse::Task(entry.snapshot().with_history_length(history)))
+        Ok(SendMessageResponse::Task(
+            entry.snapshot().with_history_length(history),
+        ))
     }
 
     async fn send_streaming_message(
@@ -155,17 +204,25 @@ where
         _after: Option<String>,
     ) -> Result<Events, Error> {
         let history = request.configuration.history_length;
-        let trimmed = self.start(request)?.1.map_ok(move |event| match event.body {
-            StreamResponse::Task(task) => {
-                Event { body: StreamResponse::Task(task.with_history_length(history)), ..event }
-            }
-            _ => event,
-        });
+        let trimmed = self
+            .start(request)?
+            .1
+            .map_ok(move |event| match event.body {
+                StreamResponse::Task(task) => Event {
+                    body: StreamResponse::Task(task.with_history_length(history)),
+                    ..event
+                },
+                _ => event,
+            });
         Ok(trimmed.boxed())
     }
 
     async fn get_task(&self, request: GetTaskRequest) -> Result<Task, Error> {
-        Ok(self.tasks.get(&request.id)?.snapshot().with_history_length(request.history_length))
+        Ok(self
+            .tasks
+            .get(&request.id)?
+            .snapshot()
+            .with_history_length(request.history_length))
     }
 
     async fn list_tasks(&self, request: ListTasksRequest) -> Result<ListTasksResponse, Error> {
@@ -179,11 +236,18 @@ where
         let task = entry.snapshot();
         match task.status.state {
             TaskState::Canceled => Ok(task),
-            ended => Err(Error::new(ErrorKind::TaskNotCancelable, format!("task `{}` is already {ended}", task.id))),
+            ended => Err(Error::new(
+                ErrorKind::TaskNotCancelable,
+                format!("task `{}` is already {ended}", task.id),
+            )),
         }
     }
 
-    async fn subscribe_to_task(&self, request: SubscribeToTaskRequest, after: Option<String>) -> Result<Events, Error> {
+    async fn subscribe_to_task(
+        &self,
+        request: SubscribeToTaskRequest,
+        after: Option<String>,
+    ) -> Result<Events, Error> {
         let entry = self.tasks.get(&request.id)?;
         let events = match after {
             Some(after) => entry.resume(&after)?,
@@ -205,6 +269,8 @@ where
     }
 
     async fn delete_push_config(&self, request: PushConfigRequest) -> Result<(), Error> {
-        self.tasks.get(&request.task_id).map(|entry| entry.hooks().remove(&request.id))
+        self.tasks
+            .get(&request.task_id)
+            .map(|entry| entry.hooks().remove(&request.id))
     }
 }

@@ -24,7 +24,13 @@ impl Hooks {
         let id = config.id.clone().unwrap_or_default();
         Webhooks::check_room(&self.list(), &config)?;
         let shown = config.without_secrets();
-        self.0.insert(id, (shown, AbortOnDropHandle::new(tokio::spawn(deliver(sender.clone(), config, events)))));
+        self.0.insert(
+            id,
+            (
+                shown,
+                AbortOnDropHandle::new(tokio::spawn(deliver(sender.clone(), config, events))),
+            ),
+        );
         Ok(())
     }
 
@@ -40,8 +46,14 @@ impl Hooks {
 async fn deliver(sender: Webhooks, config: TaskPushNotificationConfig, mut events: Events) {
     while let Some(Ok(event)) = events.next().await {
         let mut failures = 0;
-        while let Err(why) =
-            sender.post(&config, ProtocolVersion::V1_0, event.id, serde_json::json!(event.body).to_string()).await
+        while let Err(why) = sender
+            .post(
+                &config,
+                ProtocolVersion::V1_0,
+                event.id,
+                serde_json::json!(event.body).to_string(),
+            )
+            .await
         {
             if failures + 1 == TRIES {
                 tracing::warn!("a webhook has missed an event: {why}");

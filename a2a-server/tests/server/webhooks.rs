@@ -10,14 +10,26 @@ use tokio::sync::mpsc;
 
 /// It fails every other request. Gives its port, and what it takes.
 async fn receiver() -> (u16, mpsc::UnboundedReceiver<Value>) {
-    let (listener, (tell, taken)) =
-        (tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap(), mpsc::unbounded_channel());
-    let (port, count) = (listener.local_addr().unwrap().port(), Arc::new(AtomicUsize::new(0)));
+    let (listener, (tell, taken)) = (
+        tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap(),
+        mpsc::unbounded_channel(),
+    );
+    let (port, count) = (
+        listener.local_addr().unwrap().port(),
+        Arc::new(AtomicUsize::new(0)),
+    );
     let take = async move |body: String| match count.fetch_add(1, SeqCst) % 2 {
         0 => StatusCode::BAD_GATEWAY,
-        _ => tell.send(body.parse().unwrap()).map(|()| StatusCode::OK).unwrap(),
+        _ => tell
+            .send(body.parse().unwrap())
+            .map(|()| StatusCode::OK)
+            .unwrap(),
     };
-    tokio::spawn(a2a_server::serve(listener, axum::Router::new().fallback(take), std::future::pending()));
+    tokio::spawn(a2a_server::serve(
+        listener,
+        axum::Router::new().fallback(take),
+        std::future::pending(),
+    ));
     (port, taken)
 }
 
@@ -63,10 +75,19 @@ fn a_webhook_that_could_not_be_posted_to_is_refused_by_its_field() {
         (json!({"url": "file:///notes"}), "url"),
         (json!({"url": "https://me:secret@hooks.example"}), "url"),
         (json!({"url": url, "token": "two\r\nlines"}), "token"),
-        (json!({"url": url, "authentication": {"credentials": "secret"}}), "authentication.scheme"),
+        (
+            json!({"url": url, "authentication": {"credentials": "secret"}}),
+            "authentication.scheme",
+        ),
         (json!({"url": url, "id": "x".repeat(257)}), "id"),
     ] {
-        let refusal = Webhooks::default().admit(config(webhook)).unwrap_err().message;
-        assert!(refusal.starts_with(&format!("{field}: ")) && !refusal.contains("secret"), "{refusal}");
+        let refusal = Webhooks::default()
+            .admit(config(webhook))
+            .unwrap_err()
+            .message;
+        assert!(
+            refusal.starts_with(&format!("{field}: ")) && !refusal.contains("secret"),
+            "{refusal}"
+        );
     }
 }

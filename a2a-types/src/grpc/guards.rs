@@ -20,7 +20,10 @@ pub(super) fn count_nested(mut bytes: &[u8], depth: usize) -> usize {
             5 => Ok(4),
             _ => Ok(0),
         };
-        let Some((field, rest)) = length.ok().and_then(|length| bytes.split_at_checked(length.try_into().ok()?)) else {
+        let Some((field, rest)) = length
+            .ok()
+            .and_then(|length| bytes.split_at_checked(length.try_into().ok()?))
+        else {
             break;
         };
         if key & 7 == 2 && depth < MAX_DEPTH {
@@ -39,9 +42,9 @@ impl<'de> Deserializer<'de> for WithNulls {
 
     fn deserialize_any<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
         match self.0 {
-            Value::Object(all) => {
-                visitor.visit_map(MapDeserializer::new(all.into_iter().map(|(key, one)| (key, Self(one)))))
-            }
+            Value::Object(all) => visitor.visit_map(MapDeserializer::new(
+                all.into_iter().map(|(key, one)| (key, Self(one))),
+            )),
             Value::Array(all) => visitor.visit_seq(SeqDeserializer::new(all.into_iter().map(Self))),
             plain => plain.deserialize_any(visitor),
         }
@@ -70,13 +73,19 @@ mod tests {
     use super::super::*;
 
     fn send(data: Value) -> Result<Bytes, String> {
-        Transcoder::of_method(Method::SendMessage).0.encode(json!({"message": {"parts": [{"data": data}]}}))
+        Transcoder::of_method(Method::SendMessage)
+            .0
+            .encode(json!({"message": {"parts": [{"data": data}]}}))
     }
 
     #[test]
     fn a_null_goes_out_as_a_null() {
         assert!(send(Value::Null).unwrap().ends_with(&[0x22, 2, 8, 0]));
-        assert!(send(json!({"a": null})).unwrap().ends_with(&[b'a', 0x12, 2, 8, 0]));
+        assert!(
+            send(json!({"a": null}))
+                .unwrap()
+                .ends_with(&[b'a', 0x12, 2, 8, 0])
+        );
     }
 
     #[test]
@@ -87,8 +96,21 @@ mod tests {
 
     #[test]
     fn too_many_values_are_refused_unread_and_long_text_is_not() {
-        let read = |data| Transcoder::of_method(Method::SendMessage).0.decode(send(data).unwrap());
-        assert!(read(json!(vec![true; MAX_VALUES])).unwrap_err().contains("limit"));
-        assert!(read(json!("A line, and then\n\n\tanother \u{12}\"one\".\n".repeat(100_000))).is_ok());
+        let read = |data| {
+            Transcoder::of_method(Method::SendMessage)
+                .0
+                .decode(send(data).unwrap())
+        };
+        assert!(
+            read(json!(vec![true; MAX_VALUES]))
+                .unwrap_err()
+                .contains("limit")
+        );
+        assert!(
+            read(json!(
+                "A line, and then\n\n\tanother \u{12}\"one\".\n".repeat(100_000)
+            ))
+            .is_ok()
+        );
     }
 }

@@ -41,7 +41,9 @@ impl Transcoder {
             },
             encode: |json| {
                 let may_be_too_deep = crate::limits::nests_past(&json, 24);
-                let bytes = T::deserialize(guards::WithNulls(json)).map_err(|error| error.to_string())?.encode_to_vec();
+                let bytes = T::deserialize(guards::WithNulls(json))
+                    .map_err(|error| error.to_string())?
+                    .encode_to_vec();
                 if may_be_too_deep {
                     T::decode(&bytes[..]).map_err(|error| error.to_string())?;
                 }
@@ -64,16 +66,27 @@ impl Transcoder {
             Method::CancelTask => pair!(CancelTaskRequest, Task),
             Method::GetTask => pair!(GetTaskRequest, Task),
             Method::ListTasks => pair!(ListTasksRequest, ListTasksResponse),
-            Method::CreateTaskPushNotificationConfig => pair!(TaskPushNotificationConfig, TaskPushNotificationConfig),
+            Method::CreateTaskPushNotificationConfig => {
+                pair!(TaskPushNotificationConfig, TaskPushNotificationConfig)
+            }
             Method::GetTaskPushNotificationConfig => {
-                pair!(GetTaskPushNotificationConfigRequest, TaskPushNotificationConfig)
+                pair!(
+                    GetTaskPushNotificationConfigRequest,
+                    TaskPushNotificationConfig
+                )
             }
             Method::ListTaskPushNotificationConfigs => {
-                pair!(ListTaskPushNotificationConfigsRequest, ListTaskPushNotificationConfigsResponse)
+                pair!(
+                    ListTaskPushNotificationConfigsRequest,
+                    ListTaskPushNotificationConfigsResponse
+                )
             }
             Method::DeleteTaskPushNotificationConfig => (
                 Self::of::<pb::DeleteTaskPushNotificationConfigRequest>(),
-                Self { decode: |_| Ok(json!({})), encode: |_| Ok(Vec::new()) },
+                Self {
+                    decode: |_| Ok(json!({})),
+                    encode: |_| Ok(Vec::new()),
+                },
             ),
             Method::GetExtendedAgentCard => pair!(GetExtendedAgentCardRequest, AgentCard),
         }
@@ -88,7 +101,9 @@ impl Transcoder {
         }
         let mut json = (self.decode)(message).map_err(explain)?;
         for_each_number(&mut json, &|number| {
-            let whole = number.as_f64().filter(|float| float.fract() == 0.0 && float.abs() < EXACT_BELOW as f64)?;
+            let whole = number
+                .as_f64()
+                .filter(|float| float.fract() == 0.0 && float.abs() < EXACT_BELOW as f64)?;
             Some((whole as i64).into())
         });
         json.sort_all_objects();
@@ -98,7 +113,8 @@ impl Transcoder {
     /// The JSON as a message.
     pub fn encode(self, mut json: Value) -> Result<Bytes, String> {
         for_each_number(&mut json, &|number| {
-            (number.as_i128()?.unsigned_abs() >= u128::from(EXACT_BELOW)).then(|| number.to_string().into())
+            (number.as_i128()?.unsigned_abs() >= u128::from(EXACT_BELOW))
+                .then(|| number.to_string().into())
         });
         (self.encode)(json).map(Bytes::from).map_err(explain)
     }
@@ -116,8 +132,12 @@ fn explain(why: String) -> String {
 fn for_each_number(json: &mut Value, change: &dyn Fn(&serde_json::Number) -> Option<Value>) {
     match json {
         Value::Number(number) if let Some(new) = change(number) => *json = new,
-        Value::Array(items) => items.iter_mut().for_each(|item| for_each_number(item, change)),
-        Value::Object(fields) => fields.values_mut().for_each(|field| for_each_number(field, change)),
+        Value::Array(items) => items
+            .iter_mut()
+            .for_each(|item| for_each_number(item, change)),
+        Value::Object(fields) => fields
+            .values_mut()
+            .for_each(|field| for_each_number(field, change)),
         _ => {}
     }
 }
@@ -147,18 +167,27 @@ impl Decoder for Frames {
 
 impl From<Status> for tonic::Status {
     fn from(status: Status) -> Self {
-        let (mut details, text) = (ErrorDetails::new(), |value: &Value| value.as_str().unwrap_or_default().to_owned());
+        let (mut details, text) = (ErrorDetails::new(), |value: &Value| {
+            value.as_str().unwrap_or_default().to_owned()
+        });
         if let Some(info) = status.detail(ERROR_INFO) {
             details.set_error_info(text(&info["reason"]), text(&info["domain"]), HashMap::new());
         }
-        for one in status.detail(BAD_REQUEST).and_then(|bad| bad["fieldViolations"].as_array()).into_iter().flatten() {
+        for one in status
+            .detail(BAD_REQUEST)
+            .and_then(|bad| bad["fieldViolations"].as_array())
+            .into_iter()
+            .flatten()
+        {
             details.add_bad_request_violation(text(&one["field"]), text(&one["description"]));
         }
         if let Some(wait) = status.retry_after() {
             details.set_retry_info(Some(wait));
         }
         let number = CODES.iter().position(|(name, _)| *name == status.status);
-        let code = number.map_or(tonic::Code::Unknown, |number| tonic::Code::from_i32(number as i32));
+        let code = number.map_or(tonic::Code::Unknown, |number| {
+            tonic::Code::from_i32(number as i32)
+        });
         // It travels in headers, of which clients take 8 KiB.
         Self::with_error_details(code, format!("{:.1000}", status.message), details)
     }
@@ -170,18 +199,29 @@ impl From<tonic::Status> for Status {
             ErrorDetail::ErrorInfo(info) => {
                 Some(json!({"@type": ERROR_INFO, "reason": info.reason, "domain": info.domain}))
             }
-            ErrorDetail::RetryInfo(info) => {
-                Some(json!({"@type": RETRY_INFO, "retryDelay": format!("{}s", info.retry_delay?.as_secs_f64())}))
-            }
+            ErrorDetail::RetryInfo(info) => Some(
+                json!({"@type": RETRY_INFO, "retryDelay": format!("{}s", info.retry_delay?.as_secs_f64())}),
+            ),
             ErrorDetail::BadRequest(bad) => {
-                let all =
-                    bad.field_violations.iter().map(|one| json!({"field": one.field, "description": one.description}));
+                let all = bad
+                    .field_violations
+                    .iter()
+                    .map(|one| json!({"field": one.field, "description": one.description}));
                 Some(json!({"@type": BAD_REQUEST, "fieldViolations": all.collect::<Value>()}))
             }
             _ => None,
         };
         let (name, code) = CODES[status.code() as usize];
-        let details = status.get_error_details_vec().into_iter().filter_map(detail).collect();
-        Self { code, status: name.into(), message: status.message().into(), details }
+        let details = status
+            .get_error_details_vec()
+            .into_iter()
+            .filter_map(detail)
+            .collect();
+        Self {
+            code,
+            status: name.into(),
+            message: status.message().into(),
+            details,
+        }
     }
 }

@@ -1,7 +1,9 @@
 //! Many tasks at once.
 
 use super::{count, plan, plan_for_each};
-use crate::load::{Load, call, complete, data_of, envelope, message, new_id, post, result_of, task_in};
+use crate::load::{
+    Load, call, complete, data_of, envelope, message, new_id, post, result_of, task_in,
+};
 use crate::muster::Muster;
 use crate::process::{Server, until};
 use crate::stub::{CHILDREN, Manner};
@@ -20,8 +22,14 @@ async fn observe(rig: &Rig, server: &Server, seconds: usize) -> Result<String> {
         polls.push(rig.stub.shared.polls.load(Relaxed) - before);
         files = files.max(server.open_files()?);
     }
-    let (busy, most) = ((server.cpu_ms()? - cpu) / 10.0 / seconds as f64, polls.iter().max().unwrap_or(&0));
-    let (mean, peak) = (polls.iter().sum::<usize>() / seconds, server.memory_mib("VmHWM")?);
+    let (busy, most) = (
+        (server.cpu_ms()? - cpu) / 10.0 / seconds as f64,
+        polls.iter().max().unwrap_or(&0),
+    );
+    let (mean, peak) = (
+        polls.iter().sum::<usize>() / seconds,
+        server.memory_mib("VmHWM")?,
+    );
     Ok(format!(
         "{busy:.1}% of a core, {mean} polls a second ({most} at most), {files} files at most, {peak:.0} MiB at the peak"
     ))
@@ -37,10 +45,17 @@ pub(super) async fn working(rig: &Rig) -> Result<()> {
         let start = async || {
             let mut params = message(&new_id(), json!({"text": "go"}));
             params["configuration"] = json!({"returnImmediately": true});
-            task_in("WORKING", call(&server.endpoint, "SendMessage", params).await?).map(drop)
+            task_in(
+                "WORKING",
+                call(&server.endpoint, "SendMessage", params).await?,
+            )
+            .map(drop)
         };
         Load::counted(16, TASKS, start).await?;
-        until("every send", async || Ok(shared.sends.load(Relaxed) >= TASKS * children)).await?;
+        until("every send", async || {
+            Ok(shared.sends.load(Relaxed) >= TASKS * children)
+        })
+        .await?;
         println!(
             "{TASKS} tasks, with {} children\n  the first 20 s: {}",
             TASKS * children,
@@ -52,13 +67,21 @@ pub(super) async fn working(rig: &Rig) -> Result<()> {
         let restart = Instant::now();
         let server = muster.serve()?;
         let resumed = async {
-            until("every claim", async || Ok(muster.resumed()? == TASKS)).await.map(|_| restart.elapsed().as_secs_f64())
+            until("every claim", async || Ok(muster.resumed()? == TASKS))
+                .await
+                .map(|_| restart.elapsed().as_secs_f64())
         };
         let (seconds, seen) = tokio::try_join!(resumed, observe(rig, &server, 20))?;
         println!("  after kill -9, all resumed in {seconds:.1} s; the first 20 s: {seen}");
         shared.is_released.send_replace(true);
-        let seconds = until("every end", async || Ok(count(&server, "WORKING").await? == 0)).await?;
-        let (completed, sends) = (count(&server, "COMPLETED").await?, shared.sends.load(Relaxed));
+        let seconds = until("every end", async || {
+            Ok(count(&server, "WORKING").await? == 0)
+        })
+        .await?;
+        let (completed, sends) = (
+            count(&server, "COMPLETED").await?,
+            shared.sends.load(Relaxed),
+        );
         if (completed, sends) != (TASKS, TASKS * children) {
             return Err(format!("{completed} tasks completed, after {sends} sends").into());
         }
@@ -70,12 +93,21 @@ pub(super) async fn working(rig: &Rig) -> Result<()> {
 pub(super) async fn waiting(rig: &Rig) -> Result<()> {
     const TASKS: usize = 100_000;
     const DEADLINE: Duration = Duration::from_secs(100);
-    let muster = Muster::new(rig, Manner::Asking, &plan("", &format!("deadline: {}s", DEADLINE.as_secs())))?;
+    let muster = Muster::new(
+        rig,
+        Manner::Asking,
+        &plan("", &format!("deadline: {}s", DEADLINE.as_secs())),
+    )?;
     let server = muster.serve()?;
     let ask = async || {
         task_in(
             "INPUT_REQUIRED",
-            call(&server.endpoint, "SendMessage", message(&new_id(), json!({"text": "go"}))).await?,
+            call(
+                &server.endpoint,
+                "SendMessage",
+                message(&new_id(), json!({"text": "go"})),
+            )
+            .await?,
         )
         .map(drop)
     };
@@ -85,9 +117,17 @@ pub(super) async fn waiting(rig: &Rig) -> Result<()> {
         return Err("some tasks no longer wait".into());
     }
     println!("{TASKS} tasks wait: {seen}");
-    until("every deadline", async || Ok(count(&server, "FAILED").await? == TASKS)).await?;
-    let (late, peak) = (last_due.elapsed().as_secs_f64(), server.memory_mib("VmHWM")?);
-    println!("  all had failed {late:.1} s after the last deadline, with {peak:.0} MiB at the peak");
+    until("every deadline", async || {
+        Ok(count(&server, "FAILED").await? == TASKS)
+    })
+    .await?;
+    let (late, peak) = (
+        last_due.elapsed().as_secs_f64(),
+        server.memory_mib("VmHWM")?,
+    );
+    println!(
+        "  all had failed {late:.1} s after the last deadline, with {peak:.0} MiB at the peak"
+    );
     Ok(())
 }
 
@@ -99,7 +139,11 @@ pub(super) async fn overload(rig: &Rig) -> Result<()> {
     }
     let muster = Muster::new(rig, Manner::Instant, &plan_for_each())?;
     let server = muster.serve()?;
-    let one = async || complete(&server.endpoint, &new_id(), input()).await.map(drop);
+    let one = async || {
+        complete(&server.endpoint, &new_id(), input())
+            .await
+            .map(drop)
+    };
     let before = Load::timed(8, rig.time, one).await?;
     let capacity = before.per_second();
 
@@ -120,24 +164,42 @@ pub(super) async fn overload(rig: &Rig) -> Result<()> {
         offers.resize_with(due, || tokio::spawn(offer(server.endpoint.clone())));
         sleep(Duration::from_millis(2)).await;
     }
-    let outcomes = futures::future::try_join_all(offers).await?.into_iter().collect::<Result<Vec<_>>>()?;
+    let outcomes = futures::future::try_join_all(offers)
+        .await?
+        .into_iter()
+        .collect::<Result<Vec<_>>>()?;
     let [accepted, refused] = [false, true].map(|wanted| {
         Load::of(
-            outcomes.iter().filter(|(is_refused, _)| *is_refused == wanted).map(|(_, took)| *took).collect(),
+            outcomes
+                .iter()
+                .filter(|(is_refused, _)| *is_refused == wanted)
+                .map(|(_, took)| *took)
+                .collect(),
             start.elapsed(),
         )
     });
     let stored = count(&server, "COMPLETED").await? + count(&server, "WORKING").await?;
     if refused.count() == 0.0 || stored as f64 != before.count() + accepted.count() {
-        return Err(format!("{} were refused, and {stored} tasks are stored", refused.count()).into());
+        return Err(format!(
+            "{} were refused, and {stored} tasks are stored",
+            refused.count()
+        )
+        .into());
     }
     println!(
         "It can take {capacity:.0} tasks of {WIDTH} children a second, and was offered {} in {time:?}",
         outcomes.len()
     );
-    for (what, load) in [("accepted and completed", accepted), ("refused with Retry-After", refused)] {
+    for (what, load) in [
+        ("accepted and completed", accepted),
+        ("refused with Retry-After", refused),
+    ] {
         let [p50, p99] = [0.5, 0.99].map(|quantile| load.latency_ms(quantile));
-        println!("  {} {what}: {:.0} a second, p50 {p50:.0} ms, p99 {p99:.0} ms", load.count(), load.per_second());
+        println!(
+            "  {} {what}: {:.0} a second, p50 {p50:.0} ms, p99 {p99:.0} ms",
+            load.count(),
+            load.per_second()
+        );
     }
     println!("  {:.0} MiB at the peak", server.memory_mib("VmHWM")?);
     Ok(())

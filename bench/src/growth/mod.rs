@@ -64,11 +64,18 @@ fn plan(step: &str, rest: &str) -> String {
 
 /// A plan with one child for each item of its input, whose result is their number.
 fn plan_for_each() -> String {
-    plan("for_each: '${{ input }}'", "output: ${{ size(steps.ask.result) }}")
+    plan(
+        "for_each: '${{ input }}'",
+        "output: ${{ size(steps.ask.result) }}",
+    )
 }
 
 async fn count(server: &Server, state: &str) -> Result<usize> {
-    let page =
-        call(&server.endpoint, "ListTasks", json!({"status": format!("TASK_STATE_{state}"), "pageSize": 1})).await?;
+    let page = call(
+        &server.endpoint,
+        "ListTasks",
+        json!({"status": format!("TASK_STATE_{state}"), "pageSize": 1}),
+    )
+    .await?;
     Ok(page["totalSize"].as_u64().ok_or("no total")? as usize)
 }

@@ -25,10 +25,18 @@ const FIGURES: [&str; 10] = [
 
 /// Its tasks have one child each. Gives the ids too.
 async fn fill(rig: &Rig, tasks: usize) -> Result<(Muster, Vec<Value>)> {
-    let (muster, ids) = (Muster::new(rig, Manner::Instant, &plan("", ""))?, RefCell::new(Vec::new()));
+    let (muster, ids) = (
+        Muster::new(rig, Manner::Instant, &plan("", ""))?,
+        RefCell::new(Vec::new()),
+    );
     let server = muster.serve()?;
     let add = async || {
-        let reply = call(&server.endpoint, "SendMessage", message(&new_id(), json!({"text": "go"}))).await?;
+        let reply = call(
+            &server.endpoint,
+            "SendMessage",
+            message(&new_id(), json!({"text": "go"})),
+        )
+        .await?;
         task_in("COMPLETED", reply).map(|mut task| ids.borrow_mut().push(task["id"].take()))
     };
     Load::counted(256, tasks, add).await?;
@@ -38,25 +46,53 @@ async fn fill(rig: &Rig, tasks: usize) -> Result<(Muster, Vec<Value>)> {
 async fn measure(rig: &Rig, muster: &Muster, ids: &[Value]) -> Result<[f64; FIGURES.len()]> {
     let start = Instant::now();
     let server = muster.serve()?;
-    let (start_up, url, second) = (start.elapsed().as_secs_f64() * 1000.0, &server.endpoint, Duration::from_secs(1));
+    let (start_up, url, second) = (
+        start.elapsed().as_secs_f64() * 1000.0,
+        &server.endpoint,
+        Duration::from_secs(1),
+    );
     let get = async || {
         let id = &ids[uuid::Uuid::new_v4().as_u64_pair().1 as usize % ids.len()];
-        task_in("COMPLETED", json!({"task": call(url, "GetTask", json!({"id": id})).await?})).map(drop)
+        task_in(
+            "COMPLETED",
+            json!({"task": call(url, "GetTask", json!({"id": id})).await?}),
+        )
+        .map(drop)
     };
     let list = async |params: Value, expected: usize| {
         let page = async || {
-            let listed = call(url, "ListTasks", params.clone()).await?["tasks"].as_array().map_or(0, Vec::len);
-            if listed == expected { Ok(()) } else { Err(format!("{listed} tasks on a page").into()) }
+            let listed = call(url, "ListTasks", params.clone()).await?["tasks"]
+                .as_array()
+                .map_or(0, Vec::len);
+            if listed == expected {
+                Ok(())
+            } else {
+                Err(format!("{listed} tasks on a page").into())
+            }
         };
-        Load::timed(1, second, page).await.map(|load| load.latency_ms(0.5))
+        Load::timed(1, second, page)
+            .await
+            .map(|load| load.latency_ms(0.5))
     };
     let get = Load::timed(1, second, get).await?.latency_ms(0.5);
     let busy = Load::timed(64, rig.time, async || fan_out(url).await).await?;
-    let (page, rare) = (list(json!({}), 50).await?, list(json!({"status": "TASK_STATE_FAILED"}), 0).await?);
-    let (token, context) = (muster.token()?, ids[ids.len() / 2].as_str().unwrap_or_default());
+    let (page, rare) = (
+        list(json!({}), 50).await?,
+        list(json!({"status": "TASK_STATE_FAILED"}), 0).await?,
+    );
+    let (token, context) = (
+        muster.token()?,
+        ids[ids.len() / 2].as_str().unwrap_or_default(),
+    );
     let look = async |path: &str| {
-        let once = async || read(url, &format!("/api/v1/{path}"), &token).await.map(drop);
-        Load::timed(1, second / 2, once).await.map(|load| load.latency_ms(0.5))
+        let once = async || {
+            read(url, &format!("/api/v1/{path}"), &token)
+                .await
+                .map(drop)
+        };
+        Load::timed(1, second / 2, once)
+            .await
+            .map(|load| load.latency_ms(0.5))
     };
     let figures = [
         start_up,
@@ -75,16 +111,26 @@ async fn measure(rig: &Rig, muster: &Muster, ids: &[Value]) -> Result<[f64; FIGU
 
 pub(super) async fn stored(rig: &Rig) -> Result<()> {
     let stores = [fill(rig, SIZES[0]).await?, fill(rig, SIZES[1]).await?];
-    println!("| | {} tasks | {} tasks | Ratio |\n|---|---|---|---|", SIZES[0], SIZES[1]);
+    println!(
+        "| | {} tasks | {} tasks | Ratio |\n|---|---|---|---|",
+        SIZES[0], SIZES[1]
+    );
     for command in ["verify", "export"] {
         let peak = |muster: &Muster| {
             let server = muster.serve()?;
-            muster.run(&["ledger", command]).and_then(|()| server.memory_mib("VmHWM"))
+            muster
+                .run(&["ledger", command])
+                .and_then(|()| server.memory_mib("VmHWM"))
         };
         let (small, large) = (peak(&stores[0].0)?, peak(&stores[1].0)?);
-        println!("| `{command}`, peak MiB | {small:.0} | {large:.0} | {:.2} |", large / small);
+        println!(
+            "| `{command}`, peak MiB | {small:.0} | {large:.0} | {:.2} |",
+            large / small
+        );
     }
-    stores.iter().try_for_each(|(muster, _)| muster.set_plan(Muster::FANOUT))?;
+    stores
+        .iter()
+        .try_for_each(|(muster, _)| muster.set_plan(Muster::FANOUT))?;
     let mut rounds = [Vec::new(), Vec::new()];
     for _ in 0..rig.rounds {
         for ((muster, ids), figures) in stores.iter().zip(&mut rounds) {
@@ -92,8 +138,15 @@ pub(super) async fn stored(rig: &Rig) -> Result<()> {
         }
     }
     for (at, name) in FIGURES.iter().enumerate() {
-        let [small, large] = rounds.each_ref().map(|rounds| summarise(rounds.iter().map(|round| round[at])));
-        println!("| {name} | {} | {} | {:.2} |", small.1, large.1, large.0 / small.0);
+        let [small, large] = rounds
+            .each_ref()
+            .map(|rounds| summarise(rounds.iter().map(|round| round[at])));
+        println!(
+            "| {name} | {} | {} | {:.2} |",
+            small.1,
+            large.1,
+            large.0 / small.0
+        );
     }
     Ok(())
 }

@@ -39,9 +39,17 @@ impl Framework {
         let frameworks = Path::new(env!("CARGO_MANIFEST_DIR")).join("frameworks");
         let python = frameworks.join(".venv").join(name).join("bin/python");
         if !python.exists() {
-            return Err(io::Error::other(format!("{name} is not installed; run conformance/peers/install")));
+            return Err(io::Error::other(format!(
+                "{name} is not installed; run conformance/peers/install"
+            )));
         }
         let script = frameworks.join(format!("on_{name}.py"));
-        start(Command::new(python).arg(script).args(flag).current_dir(folder).stdout(Stdio::piped()))
+        start(
+            Command::new(python)
+                .arg(script)
+                .args(flag)
+                .current_dir(folder)
+                .stdout(Stdio::piped()),
+        )
     }
 }

@@ -49,9 +49,16 @@ impl Drop for Process {
 /// A server's first line is its origin.
 fn start(command: &mut Command) -> io::Result<Agent> {
     let mut process = Process(command.spawn()?);
-    let line = process.0.stdout.take().and_then(|output| BufReader::new(output).lines().next());
+    let line = process
+        .0
+        .stdout
+        .take()
+        .and_then(|output| BufReader::new(output).lines().next());
     let url = line.ok_or_else(|| io::Error::other("the server ended before it had started"))??;
-    Ok(Agent { url, _running: Box::new(process) })
+    Ok(Agent {
+        url,
+        _running: Box::new(process),
+    })
 }
 
 /// Starts an OpenID provider on loopback. `provider.mjs` says which clients it has.
@@ -62,7 +69,10 @@ pub fn provider() -> io::Result<Agent> {
 /// Starts the Python SDK's agent under OpenTelemetry, sending its spans to this OTLP collector.
 pub fn traced(collector: &str) -> io::Result<Agent> {
     start(
-        Sdk::Python.command("traced")?.env("OTEL_EXPORTER_OTLP_ENDPOINT", collector).env("OTEL_SERVICE_NAME", "stock"),
+        Sdk::Python
+            .command("traced")?
+            .env("OTEL_EXPORTER_OTLP_ENDPOINT", collector)
+            .env("OTEL_SERVICE_NAME", "stock"),
     )
 }
 
@@ -79,7 +89,9 @@ impl Sdk {
             Self::Python | Self::Rust => (".venv", format!("{script}.py")),
         };
         if !peers.join(installed).exists() {
-            return Err(io::Error::other(format!("the {self:?} SDK is not installed; run conformance/peers/install")));
+            return Err(io::Error::other(format!(
+                "the {self:?} SDK is not installed; run conformance/peers/install"
+            )));
         }
         let mut command = Command::new(if self == Self::JavaScript {
             "node".into()
@@ -99,7 +111,10 @@ impl Sdk {
         if self == Self::Rust {
             return rust::agent(streaming);
         }
-        start(self.command("agent")?.args((!streaming).then_some("--no-streaming")))
+        start(
+            self.command("agent")?
+                .args((!streaming).then_some("--no-streaming")),
+        )
     }
 
     /// Starts an MCP server on streamable HTTP, on the official MCP SDK for this language. Its URL is whole.
@@ -124,7 +139,10 @@ impl Sdk {
     pub fn call(self, url: &str, binding: &str, quick: &Value, slow: &Value) -> io::Result<Value> {
         match self {
             Self::Rust => rust::call(url, binding, quick, slow),
-            _ => self.run("caller", &[url, binding, &quick.to_string(), &slow.to_string()]),
+            _ => self.run(
+                "caller",
+                &[url, binding, &quick.to_string(), &slow.to_string()],
+            ),
         }
     }
 

@@ -21,7 +21,9 @@ checks! {
 
 async fn refuses(probe: &mut Probe<'_>, text: &str, code: i32) -> Outcome {
     let said = probe.post(text).await?;
-    ensure(said.json["error"]["code"] == code, || format!("it answered {}", said.gist()))
+    ensure(said.json["error"]["code"] == code, || {
+        format!("it answered {}", said.gist())
+    })
 }
 
 async fn parse_error(probe: &mut Probe<'_>) -> Outcome {
@@ -29,11 +31,21 @@ async fn parse_error(probe: &mut Probe<'_>) -> Outcome {
 }
 
 async fn invalid_request(probe: &mut Probe<'_>) -> Outcome {
-    refuses(probe, r#"{"jsonrpc": "2.0", "id": 1, "params": {}}"#, -32600).await
+    refuses(
+        probe,
+        r#"{"jsonrpc": "2.0", "id": 1, "params": {}}"#,
+        -32600,
+    )
+    .await
 }
 
 async fn unknown_method(probe: &mut Probe<'_>) -> Outcome {
-    refuses(probe, r#"{"jsonrpc": "2.0", "id": 1, "method": "NoSuchMethod", "params": {}}"#, -32601).await
+    refuses(
+        probe,
+        r#"{"jsonrpc": "2.0", "id": 1, "method": "NoSuchMethod", "params": {}}"#,
+        -32601,
+    )
+    .await
 }
 
 /// Authentication may be refused by whatever stands in front of the agent, in a form of its own.
@@ -45,27 +57,47 @@ async fn envelope(probe: &mut Probe<'_>) -> Outcome {
     each_heard(probe, "there was no reply", |_, said| {
         let (reply, has) = (&said.json, |key| said.json.get(key).is_some());
         is_the_agents(said).then(|| {
-            ensure(reply["jsonrpc"] == "2.0", || "one lacks `\"jsonrpc\": \"2.0\"`".into())?;
-            ensure(reply["id"] == 1, || format!("one has the id {}, and its request had 1", reply["id"]))?;
-            ensure(has("result") != has("error"), || "one has both or neither of `result` and `error`".into())
+            ensure(reply["jsonrpc"] == "2.0", || {
+                "one lacks `\"jsonrpc\": \"2.0\"`".into()
+            })?;
+            ensure(reply["id"] == 1, || {
+                format!("one has the id {}, and its request had 1", reply["id"])
+            })?;
+            ensure(has("result") != has("error"), || {
+                "one has both or neither of `result` and `error`".into()
+            })
         })
     })
 }
 
 async fn content_type(probe: &mut Probe<'_>) -> Outcome {
-    let wanted = if probe.dialect == Dialect::JsonRpc { "application/json" } else { MEDIA_TYPE };
+    let wanted = if probe.dialect == Dialect::JsonRpc {
+        "application/json"
+    } else {
+        MEDIA_TYPE
+    };
     each_heard(probe, "there was no reply", |method, said| {
         let has_a_body = !method.streams() && !said.json.is_null() && is_the_agents(said);
-        has_a_body.then(|| ensure(said.content_type() == wanted, || format!("one was `{}`", said.content_type())))
+        has_a_body.then(|| {
+            ensure(said.content_type() == wanted, || {
+                format!("one was `{}`", said.content_type())
+            })
+        })
     })
 }
 
 async fn message(probe: &mut Probe<'_>) -> Outcome {
     each_heard(probe, "there was no error", |_, said| {
         let error = &said.json["error"];
-        let is_sound = error["code"].is_i64() && error["message"].as_str().is_some_and(|words| !words.is_empty());
-        (said.is_error() && is_the_agents(said))
-            .then(|| ensure(is_sound, || "one lacks `error.code` or `error.message`".into()))
+        let is_sound = error["code"].is_i64()
+            && error["message"]
+                .as_str()
+                .is_some_and(|words| !words.is_empty());
+        (said.is_error() && is_the_agents(said)).then(|| {
+            ensure(is_sound, || {
+                "one lacks `error.code` or `error.message`".into()
+            })
+        })
     })
 }
 
@@ -73,7 +105,9 @@ async fn details(probe: &mut Probe<'_>) -> Outcome {
     each_heard(probe, "no error had details", |_, said| {
         let (all, is_typed) = (said.details(), |detail: &Value| detail["@type"].is_string());
         (!all.is_null()).then(|| {
-            ensure(all.is_array() && items(all).iter().all(is_typed), || format!("one has {:.200}", all.to_string()))
+            ensure(all.is_array() && items(all).iter().all(is_typed), || {
+                format!("one has {:.200}", all.to_string())
+            })
         })
     })
 }
@@ -82,18 +116,32 @@ async fn info(probe: &mut Probe<'_>) -> Outcome {
     let expected = probe.own_errors.clone();
     each_heard(probe, "there was no such error", |_, said| {
         let is_own = said.named_fault().is_some() || expected.contains(&said.exchange);
-        let has_it =
-            said.named_fault().is_some() && said.error_info().is_some_and(|info| info["domain"] == "a2a-protocol.org");
-        is_own.then(|| ensure(has_it, || "one has no ErrorInfo with its reason and the domain a2a-protocol.org".into()))
+        let has_it = said.named_fault().is_some()
+            && said
+                .error_info()
+                .is_some_and(|info| info["domain"] == "a2a-protocol.org");
+        is_own.then(|| {
+            ensure(has_it, || {
+                "one has no ErrorInfo with its reason and the domain a2a-protocol.org".into()
+            })
+        })
     })
 }
 
 async fn status(probe: &mut Probe<'_>) -> Outcome {
     each_heard(probe, "no error named its reason", |_, said| {
         let fault = said.named_fault()?;
-        let wanted = if said.dialect == Dialect::Grpc { fault.grpc.into() } else { format!("HTTP {}", fault.http) };
+        let wanted = if said.dialect == Dialect::Grpc {
+            fault.grpc.into()
+        } else {
+            format!("HTTP {}", fault.http)
+        };
         Some(ensure(said.has_status_of(fault), || {
-            format!("{} should be {wanted}, and was {}", fault.reason, said.gist())
+            format!(
+                "{} should be {wanted}, and was {}",
+                fault.reason,
+                said.gist()
+            )
         }))
     })
 }

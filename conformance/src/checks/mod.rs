@@ -7,7 +7,12 @@ use futures::future::BoxFuture;
 
 macro_rules! rule {
     ($id:literal $level:ident $section:literal $words:literal) => {
-        $crate::report::Rule { id: $id, level: $crate::Level::$level, section: $section, words: $words }
+        $crate::report::Rule {
+            id: $id,
+            level: $crate::Level::$level,
+            section: $section,
+            words: $words,
+        }
     };
 }
 

@@ -22,13 +22,29 @@ async fn reads_as(probe: &mut Probe<'_>, task: &Value) -> Outcome {
         // Numbers in data may be written otherwise on another binding, so only its presence counts.
         let content = |part: &Value| json!([part["text"], part["url"], part.get("data").is_some()]);
         let artifact = |artifact: &Value| {
-            json!([artifact["artifactId"], items(&artifact["parts"]).iter().map(content).collect::<Value>()])
+            json!([
+                artifact["artifactId"],
+                items(&artifact["parts"])
+                    .iter()
+                    .map(content)
+                    .collect::<Value>()
+            ])
         };
         let artifacts: Value = items(&task["artifacts"]).iter().map(artifact).collect();
         json!({"id": task["id"], "contextId": task["contextId"], "state": state(task), "artifacts": artifacts})
     };
-    let (then, now) = (gist(task), gist(probe.call(Method::GetTask, json!({"id": task["id"]})).await?.ok()?));
-    ensure(then == now, || format!("the send gave {then}, and GetTask {now}"))
+    let (then, now) = (
+        gist(task),
+        gist(
+            probe
+                .call(Method::GetTask, json!({"id": task["id"]}))
+                .await?
+                .ok()?,
+        ),
+    );
+    ensure(then == now, || {
+        format!("the send gave {then}, and GetTask {now}")
+    })
 }
 
 async fn get(probe: &mut Probe<'_>) -> Outcome {
@@ -38,43 +54,77 @@ async fn get(probe: &mut Probe<'_>) -> Outcome {
 }
 
 async fn get_unknown(probe: &mut Probe<'_>) -> Outcome {
-    probe.expect(TASK_NOT_FOUND, Method::GetTask, json!({"id": new_id()})).await
+    probe
+        .expect(TASK_NOT_FOUND, Method::GetTask, json!({"id": new_id()}))
+        .await
 }
 
 async fn history(probe: &mut Probe<'_>) -> Outcome {
     let task = probe.task(0).await?;
-    given(!items(&probe.read(&task).await?["history"]).is_empty(), "the agent shows no history anyway")?;
-    let said = probe.call(Method::GetTask, json!({"id": task["id"], "historyLength": 0})).await?;
-    ensure(items(&said.ok()?["history"]).is_empty(), || "it gave history".into())
+    given(
+        !items(&probe.read(&task).await?["history"]).is_empty(),
+        "the agent shows no history anyway",
+    )?;
+    let said = probe
+        .call(
+            Method::GetTask,
+            json!({"id": task["id"], "historyLength": 0}),
+        )
+        .await?;
+    ensure(items(&said.ok()?["history"]).is_empty(), || {
+        "it gave history".into()
+    })
 }
 
 async fn other_binding(probe: &mut Probe<'_>) -> Outcome {
     let earlier = probe.fixtures.earlier.clone();
-    reads_as(probe, &earlier.ok_or_else(|| Stop::Untested("no task had ended on an earlier interface".into()))?).await
+    reads_as(
+        probe,
+        &earlier
+            .ok_or_else(|| Stop::Untested("no task had ended on an earlier interface".into()))?,
+    )
+    .await
 }
 
 async fn cancel_running(probe: &mut Probe<'_>) -> Outcome {
     let task = probe.running_task().await?;
-    let said = probe.call(Method::CancelTask, json!({"id": task["id"]})).await?;
+    let said = probe
+        .call(Method::CancelTask, json!({"id": task["id"]}))
+        .await?;
     if said.is(NOT_CANCELABLE) {
         // That is an answer for a running task only if it was still running.
         return probe
             .unless_ended(&task, &said)
             .await
             .map(drop)
-            .or_else(|stop| if matches!(stop, Stop::Failed(_)) { Ok(()) } else { Err(stop) });
+            .or_else(|stop| {
+                if matches!(stop, Stop::Failed(_)) {
+                    Ok(())
+                } else {
+                    Err(stop)
+                }
+            });
     }
-    ensure(probe.unless_ended(&task, &said).await?["id"] == task["id"], || {
-        "it gave something other than the task".into()
-    })
+    ensure(
+        probe.unless_ended(&task, &said).await?["id"] == task["id"],
+        || "it gave something other than the task".into(),
+    )
 }
 
 async fn cancel_ended(probe: &mut Probe<'_>) -> Outcome {
     let task = probe.ended_task().await?;
     given(state(&task) != "CANCELED", "the task was canceled already")?;
-    probe.expect(NOT_CANCELABLE, Method::CancelTask, json!({"id": task["id"]})).await
+    probe
+        .expect(
+            NOT_CANCELABLE,
+            Method::CancelTask,
+            json!({"id": task["id"]}),
+        )
+        .await
 }
 
 async fn cancel_unknown(probe: &mut Probe<'_>) -> Outcome {
-    probe.expect(TASK_NOT_FOUND, Method::CancelTask, json!({"id": new_id()})).await
+    probe
+        .expect(TASK_NOT_FOUND, Method::CancelTask, json!({"id": new_id()}))
+        .await
 }

@@ -30,13 +30,22 @@ async fn answers(probe: &mut Probe<'_>) -> Outcome {
             "the card says 1.0, and the endpoint speaks 0.3".into()
         })?;
     }
-    let is_a2a = said.json["error"].is_object() || said.result().is_some_and(|result| result.is_object());
-    ensure(is_a2a && !knows_no_method && !said.is(VERSION), || format!("it answered GetTask {}", said.gist()))
+    let is_a2a =
+        said.json["error"].is_object() || said.result().is_some_and(|result| result.is_object());
+    ensure(is_a2a && !knows_no_method && !said.is(VERSION), || {
+        format!("it answered GetTask {}", said.gist())
+    })
 }
 
 /// `GetTask` of no task, which starts no work, with one header changed.
 async fn ask_with(probe: &mut Probe<'_>, name: &'static str, value: &str) -> Result<Said, Stop> {
-    probe.call_as(&with_header(&probe.client, name, value), Method::GetTask, json!({"id": new_id()})).await
+    probe
+        .call_as(
+            &with_header(&probe.client, name, value),
+            Method::GetTask,
+            json!({"id": new_id()}),
+        )
+        .await
 }
 
 async fn unsupported(probe: &mut Probe<'_>) -> Outcome {
@@ -46,10 +55,16 @@ async fn unsupported(probe: &mut Probe<'_>) -> Outcome {
 
 async fn empty(probe: &mut Probe<'_>) -> Outcome {
     let said = ask_with(probe, VERSION_HEADER, "").await?;
-    given(!said.is_internal_error(), "it answered with an internal error")?;
+    given(
+        !said.is_internal_error(),
+        "it answered with an internal error",
+    )?;
     // An agent that speaks 0.3 has no such route, and a bare 404 may be just that.
-    let has_looked = said.is(TASK_NOT_FOUND) && (probe.dialect != Dialect::HttpJson || said.named_fault().is_some());
-    ensure(said.is_error() && !has_looked, || "it carried out an operation of 1.0".into())
+    let has_looked = said.is(TASK_NOT_FOUND)
+        && (probe.dialect != Dialect::HttpJson || said.named_fault().is_some());
+    ensure(said.is_error() && !has_looked, || {
+        "it carried out an operation of 1.0".into()
+    })
 }
 
 async fn patch(probe: &mut Probe<'_>) -> Outcome {
@@ -59,19 +74,32 @@ async fn patch(probe: &mut Probe<'_>) -> Outcome {
 async fn makes_no_difference(probe: &mut Probe<'_>, name: &'static str, value: &str) -> Outcome {
     let usual = probe.call(Method::GetTask, json!({"id": new_id()})).await?;
     let said = ask_with(probe, name, value).await?;
-    let is_alike = (said.status, &said.json["error"]["code"]) == (usual.status, &usual.json["error"]["code"]);
+    let is_alike =
+        (said.status, &said.json["error"]["code"]) == (usual.status, &usual.json["error"]["code"]);
     ensure(is_alike, || format!("it answered {}", said.gist()))?;
-    given(!usual.is_internal_error(), "it answers with an internal error either way")
+    given(
+        !usual.is_internal_error(),
+        "it answers with an internal error either way",
+    )
 }
 
 async fn unknown_extension(probe: &mut Probe<'_>) -> Outcome {
-    let all = [crate::required_extensions(probe.card), vec!["urn:muster:conformance:no-such-extension"]].concat();
+    let all = [
+        crate::required_extensions(probe.card),
+        vec!["urn:muster:conformance:no-such-extension"],
+    ]
+    .concat();
     makes_no_difference(probe, EXTENSIONS_HEADER, &all.join(",")).await
 }
 
 async fn required_extension(probe: &mut Probe<'_>) -> Outcome {
-    given(!crate::required_extensions(probe.card).is_empty(), "the card requires none")?;
+    given(
+        !crate::required_extensions(probe.card).is_empty(),
+        "the card requires none",
+    )?;
     let client = with_header(&probe.client, EXTENSIONS_HEADER, "");
-    let said = probe.call_as(&client, Method::SendMessage, probe.message()).await?;
+    let said = probe
+        .call_as(&client, Method::SendMessage, probe.message())
+        .await?;
     probe.hold(&said, EXTENSION_REQUIRED)
 }

@@ -26,7 +26,9 @@ pub(crate) struct Call {
 
 impl Call {
     pub(crate) fn header(&self, name: &str) -> &str {
-        self.headers.get(name).map_or("", |value| value.to_str().unwrap())
+        self.headers
+            .get(name)
+            .map_or("", |value| value.to_str().unwrap())
     }
 
     pub(crate) fn set_header(&mut self, name: &'static str, value: &str) {
@@ -70,7 +72,12 @@ pub(crate) const SOUND: Fault = Fault {
 pub(crate) async fn serve(fault: Fault) -> String {
     let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
     let origin = format!("http://{}", listener.local_addr().unwrap());
-    let mut card = AgentCard::new("Broken", "Is broken in one way", "1.0.0", &format!("{origin}/a2a"));
+    let mut card = AgentCard::new(
+        "Broken",
+        "Is broken in one way",
+        "1.0.0",
+        &format!("{origin}/a2a"),
+    );
     let words = || "work".to_owned();
     card.skills.push(Skill {
         id: words(),
@@ -81,51 +88,95 @@ pub(crate) async fn serve(fault: Fault) -> String {
     });
     card.capabilities.push_notifications = true;
     card.capabilities.extended_agent_card = true;
-    card.capabilities.extensions.push(Extension { uri: "urn:needed".into(), required: true, ..Extension::default() });
+    card.capabilities.extensions.push(Extension {
+        uri: "urn:needed".into(),
+        required: true,
+        ..Extension::default()
+    });
     (fault.card)(&mut card);
     let host = Host::new(move |job: Job| async move {
         // Tasks that end in the same millisecond have no order.
-        let millis = if job.message().text() == "slow" { fault.slow_seconds * 1000 } else { 3 };
+        let millis = if job.message().text() == "slow" {
+            fault.slow_seconds * 1000
+        } else {
+            3
+        };
         tokio::time::sleep(std::time::Duration::from_millis(millis)).await;
         Ok(vec![Part::text("done")])
     });
     let host = host.with_webhooks(Webhooks::allowing(vec!["127.0.0.1".parse().unwrap()]));
     let count = Arc::new(AtomicUsize::new(0));
-    let layer = from_fn(move |request, next| distort(fault, count.fetch_add(1, SeqCst), request, next));
-    tokio::spawn(a2a_server::serve(listener, a2a_server::router(&card, host).layer(layer), std::future::pending()));
+    let layer =
+        from_fn(move |request, next| distort(fault, count.fetch_add(1, SeqCst), request, next));
+    tokio::spawn(a2a_server::serve(
+        listener,
+        a2a_server::router(&card, host).layer(layer),
+        std::future::pending(),
+    ));
     origin
 }
 
 pub(crate) fn only(card: &mut AgentCard, binding: Binding) {
     let all = card.clone().on_all_bindings(None).supported_interfaces;
-    card.supported_interfaces = all.into_iter().filter(|one: &Interface| one.protocol_binding == binding).collect();
+    card.supported_interfaces = all
+        .into_iter()
+        .filter(|one: &Interface| one.protocol_binding == binding)
+        .collect();
 }
 
 async fn distort(fault: Fault, number: usize, request: Request, next: Next) -> Response {
     let (mut head, body) = request.into_parts();
     let bytes = to_bytes(body, usize::MAX).await.unwrap();
-    let (body, path): (Value, _) = (serde_json::from_slice(&bytes).unwrap_or_default(), head.uri.path());
-    let by_route =
-        Method::at_path(path.trim_start_matches("/a2a")).find(|(method, _)| method.takes_verb(head.method.as_str()));
+    let (body, path): (Value, _) = (
+        serde_json::from_slice(&bytes).unwrap_or_default(),
+        head.uri.path(),
+    );
+    let by_route = Method::at_path(path.trim_start_matches("/a2a"))
+        .find(|(method, _)| method.takes_verb(head.method.as_str()));
     let method = match path.strip_prefix(a2a_types::grpc::SERVICE_PATH) {
         _ if path.ends_with(".json") => "card",
         Some(name) => name,
-        None => body["method"].as_str().or(by_route.map(|(method, _)| method.name())).unwrap_or_default(),
+        None => body["method"]
+            .as_str()
+            .or(by_route.map(|(method, _)| method.name()))
+            .unwrap_or_default(),
     };
-    let call = Call { method: method.into(), headers: head.headers.clone(), body, number };
-    let fault = if call.method.starts_with(fault.on) { fault } else { SOUND };
+    let call = Call {
+        method: method.into(),
+        headers: head.headers.clone(),
+        body,
+        number,
+    };
+    let fault = if call.method.starts_with(fault.on) {
+        fault
+    } else {
+        SOUND
+    };
     let mut changed = call.clone();
     (fault.request)(&mut changed);
-    let bytes = if changed.body == call.body { bytes } else { changed.body.to_string().into() };
+    let bytes = if changed.body == call.body {
+        bytes
+    } else {
+        changed.body.to_string().into()
+    };
     head.headers = changed.headers;
     if call.method == "GetExtendedAgentCard" && !head.headers.contains_key("authorization") {
         return StatusCode::UNAUTHORIZED.into_response();
     }
 
-    let (mut head, body) = next.run(Request::from_parts(head, bytes.into())).await.into_parts();
+    let (mut head, body) = next
+        .run(Request::from_parts(head, bytes.into()))
+        .await
+        .into_parts();
     head.headers.remove("content-length");
-    head.headers.insert("last-modified", "Thu, 01 Jan 2026 00:00:00 GMT".parse().unwrap());
-    let is_stream = head.headers.get("content-type").is_some_and(|kind| kind == "text/event-stream");
+    head.headers.insert(
+        "last-modified",
+        "Thu, 01 Jan 2026 00:00:00 GMT".parse().unwrap(),
+    );
+    let is_stream = head
+        .headers
+        .get("content-type")
+        .is_some_and(|kind| kind == "text/event-stream");
     let is_grpc = call.header("content-type") == "application/grpc";
     (fault.head)(&mut head);
     let change = move |text: &[u8]| {
@@ -141,17 +192,27 @@ async fn distort(fault: Fault, number: usize, request: Request, next: Next) -> R
     } else if !is_stream {
         return Response::from_parts(
             head,
-            change(&to_bytes(body, usize::MAX).await.unwrap()).unwrap_or_default().into(),
+            change(&to_bytes(body, usize::MAX).await.unwrap())
+                .unwrap_or_default()
+                .into(),
         );
     }
     let mut events = body.into_data_stream().filter_map(move |chunk| {
         let text = String::from_utf8(chunk.unwrap().into()).unwrap();
-        std::future::ready(text.lines().find_map(|line| change(line.strip_prefix("data: ")?.as_bytes())))
+        std::future::ready(
+            text.lines()
+                .find_map(|line| change(line.strip_prefix("data: ")?.as_bytes())),
+        )
     });
     if fault.is_not_sse {
-        head.headers.insert("content-type", "application/json".parse().unwrap());
+        head.headers
+            .insert("content-type", "application/json".parse().unwrap());
         return Response::from_parts(head, events.next().await.unwrap().into());
     }
-    let frames = events.map(|event| Ok::<_, axum::Error>(Bytes::from(format!("data: {event}\n\n"))));
-    Response::from_parts(head, Body::from_stream(frames.chain(stream::pending().take(fault.never_closes.into()))))
+    let frames =
+        events.map(|event| Ok::<_, axum::Error>(Bytes::from(format!("data: {event}\n\n"))));
+    Response::from_parts(
+        head,
+        Body::from_stream(frames.chain(stream::pending().take(fault.never_closes.into()))),
+    )
 }

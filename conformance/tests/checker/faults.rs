@@ -15,16 +15,24 @@ fn reply(on: &'static str, reply: fn(&Call, &mut Value)) -> Fault {
 }
 
 fn request(on: &'static str, request: fn(&mut Call)) -> Fault {
-    Fault { on, request, ..SOUND }
+    Fault {
+        on,
+        request,
+        ..SOUND
+    }
 }
 
 fn remove(json: &mut Value, pointer: &str) {
     let (parent, key) = pointer.rsplit_once('/').unwrap();
-    json.pointer_mut(parent).and_then(Value::as_object_mut).map(|fields| fields.remove(key));
+    json.pointer_mut(parent)
+        .and_then(Value::as_object_mut)
+        .map(|fields| fields.remove(key));
 }
 
 fn set(json: &mut Value, pointer: &str, value: Value) {
-    json.pointer_mut(pointer).into_iter().for_each(|place| *place = value.clone());
+    json.pointer_mut(pointer)
+        .into_iter()
+        .for_each(|place| *place = value.clone());
 }
 
 /// Gives one error the code of an internal one.

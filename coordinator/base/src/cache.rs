@@ -24,6 +24,15 @@ impl<Key, Value: Cached> Weighter<Key, Arc<Value>> for BySize {
 
 pub fn cache<Key: Eq + Hash, Value: Cached>(bytes: u64) -> Cache<Key, Value> {
     // An item must fit in its shard, so there is only one.
-    let options = OptionsBuilder::new().shards(1).estimated_items_capacity(USUAL_ITEMS).weight_capacity(bytes).build();
-    Cache::with_options(options.expect("both capacities are given"), BySize, Default::default(), Default::default())
+    let options = OptionsBuilder::new()
+        .shards(1)
+        .estimated_items_capacity(USUAL_ITEMS)
+        .weight_capacity(bytes)
+        .build();
+    Cache::with_options(
+        options.expect("both capacities are given"),
+        BySize,
+        Default::default(),
+        Default::default(),
+    )
 }

@@ -21,7 +21,11 @@ impl Kind {
     }
 
     pub fn with_article(self) -> String {
-        format!("{} {}", if self == Self::Agent { "an" } else { "a" }, self.noun())
+        format!(
+            "{} {}",
+            if self == Self::Agent { "an" } else { "a" },
+            self.noun()
+        )
     }
 
     /// The key of a step that calls one.
@@ -42,11 +46,16 @@ impl std::str::FromStr for Callee {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        let (name, tool) = text.split_once('/').map_or((text, None), |(name, tool)| (name, Some(tool.trim())));
+        let (name, tool) = text
+            .split_once('/')
+            .map_or((text, None), |(name, tool)| (name, Some(tool.trim())));
         if tool.is_some_and(|tool| tool.is_empty() || tool.len() > 200) {
             return Err(format!("`{text:.64}` names no tool; write `server/tool`"));
         }
-        Ok(Self { name: name.trim().parse()?, tool: tool.map(str::to_owned) })
+        Ok(Self {
+            name: name.trim().parse()?,
+            tool: tool.map(str::to_owned),
+        })
     }
 }
 

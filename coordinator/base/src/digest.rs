@@ -56,7 +56,8 @@ impl<'de> Deserialize<'de> for Digest {
     fn deserialize<D: Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
         let mut bytes = [0; 32];
         let text = String::deserialize(from)?;
-        hex::decode_to_slice(text.trim_start_matches("sha256:"), &mut bytes).map_err(serde::de::Error::custom)?;
+        hex::decode_to_slice(text.trim_start_matches("sha256:"), &mut bytes)
+            .map_err(serde::de::Error::custom)?;
         Ok(Self(bytes))
     }
 }

@@ -15,6 +15,10 @@ pub use cache::{Cache, Cached, cache};
 pub use callee::{Callee, Kind};
 pub use digest::Digest;
 pub use moment::{Moment, parse_duration, parse_period, spell_duration};
-pub use names::{AgentName, Badge, Caller, KeyId, KeyName, PinId, PlanName, Role, StepName, TaskId, spell_uuid};
+pub use names::{
+    AgentName, Badge, Caller, KeyId, KeyName, PinId, PlanName, Role, StepName, TaskId, spell_uuid,
+};
 pub use resolution::Resolution;
-pub use text::{clip, counted, did_you_mean, nearest, one_or_more, printable, printable_json, to_json};
+pub use text::{
+    clip, counted, did_you_mean, nearest, one_or_more, printable, printable_json, to_json,
+};

@@ -7,7 +7,9 @@ use std::ops::Add;
 use std::time::Duration;
 
 /// Milliseconds since the Unix epoch.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,
+)]
 pub struct Moment(pub i64);
 
 impl Moment {
@@ -17,7 +19,9 @@ impl Moment {
 
     /// Rounded up, for the bound of a range.
     pub fn at_or_after(time: Timestamp) -> Self {
-        time.checked_add(Duration::from_nanos(999_999)).unwrap_or(time).into()
+        time.checked_add(Duration::from_nanos(999_999))
+            .unwrap_or(time)
+            .into()
     }
 
     /// Zero if `earlier` is not.
@@ -42,7 +46,10 @@ impl Add<Duration> for Moment {
     type Output = Self;
 
     fn add(self, wait: Duration) -> Self {
-        Self(self.0.saturating_add(wait.as_millis().try_into().unwrap_or(i64::MAX)))
+        Self(
+            self.0
+                .saturating_add(wait.as_millis().try_into().unwrap_or(i64::MAX)),
+        )
     }
 }
 
@@ -50,7 +57,10 @@ impl std::ops::Sub<Duration> for Moment {
     type Output = Self;
 
     fn sub(self, time: Duration) -> Self {
-        Self(self.0.saturating_sub(time.as_millis().try_into().unwrap_or(i64::MAX)))
+        Self(
+            self.0
+                .saturating_sub(time.as_millis().try_into().unwrap_or(i64::MAX)),
+        )
     }
 }
 
@@ -70,25 +80,52 @@ fn parse_up_to(text: &str, longest: Duration) -> Result<Duration, String> {
     let words = text.trim().to_lowercase();
     let span = words.parse::<Span>().ok();
     // To some it is months, and a retention of six minutes erases for good.
-    if !words.starts_with('p') && text.split(|letter: char| !letter.is_alphabetic()).any(|unit| unit == "M") {
-        return Err(format!("`{text}` could be minutes or months; write `m` for minutes, or days, such as 180d"));
-    } else if words.as_bytes().windows(2).any(|pair| pair[0].is_ascii_digit() && pair[1] == b',') {
-        return Err(format!("`{text}`: a comma could mark thousands or a fraction; write 2160h, or 1.5h"));
+    if !words.starts_with('p')
+        && text
+            .split(|letter: char| !letter.is_alphabetic())
+            .any(|unit| unit == "M")
+    {
+        return Err(format!(
+            "`{text}` could be minutes or months; write `m` for minutes, or days, such as 180d"
+        ));
+    } else if words
+        .as_bytes()
+        .windows(2)
+        .any(|pair| pair[0].is_ascii_digit() && pair[1] == b',')
+    {
+        return Err(format!(
+            "`{text}`: a comma could mark thousands or a fraction; write 2160h, or 1.5h"
+        ));
     } else if span.is_some_and(|span| span.get_months() != 0 || span.get_years() != 0) {
-        return Err(format!("`{text}`: months and years vary in length; write days, such as 30d or 365d"));
-    } else if span.is_none() && words.contains('.') && words.replace('.', "").parse::<Span>().is_ok() {
-        return Err(format!("`{text}`: write a fraction as in 0.5h, and only of hours or less; 1.5d is 36h"));
+        return Err(format!(
+            "`{text}`: months and years vary in length; write days, such as 30d or 365d"
+        ));
+    } else if span.is_none()
+        && words.contains('.')
+        && words.replace('.', "").parse::<Span>().is_ok()
+    {
+        return Err(format!(
+            "`{text}`: write a fraction as in 0.5h, and only of hours or less; 1.5d is 36h"
+        ));
     }
     let signed = span.and_then(|span| span.to_duration(SpanRelativeTo::days_are_24_hours()).ok());
     match signed.map(Duration::try_from) {
         Some(Ok(duration)) if duration <= longest => Ok(duration),
-        Some(Ok(_)) => Err(format!("`{text}` is longer than the limit of {} days", longest.as_secs() / 86_400)),
-        _ => Err(format!("`{text}` is not a duration; write a number and a unit, such as 500ms, 30s, 15m, 2h or 7d")),
+        Some(Ok(_)) => Err(format!(
+            "`{text}` is longer than the limit of {} days",
+            longest.as_secs() / 86_400
+        )),
+        _ => Err(format!(
+            "`{text}` is not a duration; write a number and a unit, such as 500ms, 30s, 15m, 2h or 7d"
+        )),
     }
 }
 
 pub fn spell_duration(duration: Duration) -> String {
-    format!("{:#}", SignedDuration::try_from(duration).unwrap_or(SignedDuration::MAX))
+    format!(
+        "{:#}",
+        SignedDuration::try_from(duration).unwrap_or(SignedDuration::MAX)
+    )
 }
 
 #[cfg(test)]
@@ -107,11 +144,16 @@ mod tests {
             ("a number and a unit", &["30", "-5s", "soon", ""][..]),
             ("minutes or months", &["6M", "6 M", "1h30M"]),
             ("thousands or a fraction", &["2,160h", "1,5m", "1,000 days"]),
-            ("vary in length", &["1 month", "6mo", "1y", "7 years", "P6M"]),
+            (
+                "vary in length",
+                &["1 month", "6mo", "1y", "7 years", "P6M"],
+            ),
             ("fraction", &["1.5d", "0.5 weeks", ".5s"]),
             ("limit of 366 days", &["400d"]),
         ] {
-            texts.iter().for_each(|text| assert!(parse_duration(text).unwrap_err().contains(cause), "{text}"));
+            texts.iter().for_each(|text| {
+                assert!(parse_duration(text).unwrap_err().contains(cause), "{text}")
+            });
         }
     }
 }

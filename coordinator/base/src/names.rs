@@ -22,7 +22,9 @@ impl TaskId {
     /// The id holds the time at which it was made.
     pub fn began(self) -> Option<crate::Moment> {
         let (seconds, nanos) = self.0.get_timestamp()?.to_unix();
-        Some(crate::Moment((seconds * 1000 + u64::from(nanos) / 1_000_000) as i64))
+        Some(crate::Moment(
+            (seconds * 1000 + u64::from(nanos) / 1_000_000) as i64,
+        ))
     }
 }
 
@@ -31,7 +33,9 @@ impl FromStr for TaskId {
 
     fn from_str(text: &str) -> Result<Self, String> {
         let id = text.trim().parse().ok().filter(|id: &Uuid| !id.is_nil());
-        id.map(Self).ok_or_else(|| format!("`{text:.100}` is not a task id; `muster tasks list` shows them"))
+        id.map(Self).ok_or_else(|| {
+            format!("`{text:.100}` is not a task id; `muster tasks list` shows them")
+        })
     }
 }
 
@@ -88,8 +92,13 @@ impl Caller {
 
 impl From<String> for Caller {
     fn from(name: String) -> Self {
-        let reserved = [Self::Operator, Self::Anonymous, Self::Muster].into_iter().find(|one| one.as_str() == name);
-        reserved.unwrap_or_else(|| name.parse().map_or_else(|_| Self::Subject(name.into()), Self::Key))
+        let reserved = [Self::Operator, Self::Anonymous, Self::Muster]
+            .into_iter()
+            .find(|one| one.as_str() == name);
+        reserved.unwrap_or_else(|| {
+            name.parse()
+                .map_or_else(|_| Self::Subject(name.into()), Self::Key)
+        })
     }
 }
 
@@ -118,7 +127,9 @@ pub struct Badge {
 
 macro_rules! name {
     ($name:ident, $what:literal, $rule:literal, $first:expr, $rest:expr) => {
-        #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
+        #[derive(
+            Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,
+        )]
         #[serde(try_from = "String")]
         #[schemars(with = "crate::json_schemas::Name", inline)]
         pub struct $name(Arc<str>);
@@ -136,7 +147,10 @@ macro_rules! name {
                 if text.len() <= 64 && text.starts_with($first) && text.chars().all($rest) {
                     return Ok(Self(text.into()));
                 }
-                Err(format!("`{text:.100}` cannot name {}: use up to 64 {}", $what, $rule))
+                Err(format!(
+                    "`{text:.100}` cannot name {}: use up to 64 {}",
+                    $what, $rule
+                ))
             }
         }
 
@@ -177,10 +191,27 @@ name!(
     starts_slug,
     in_slug
 );
-name!(PlanName, "a plan", "letters, digits, `-`, `_` and `.`, starting with a letter or digit", starts_slug, in_slug);
-name!(KeyName, "a key", "letters, digits, `-`, `_` and `.`, starting with a letter or digit", starts_slug, in_slug);
-name!(Role, "a role", "letters, digits, `-`, `_`, `.`, `:` and `/`", |c| in_slug(c) || c == '/', |c| in_slug(c)
-    || ":/".contains(c));
+name!(
+    PlanName,
+    "a plan",
+    "letters, digits, `-`, `_` and `.`, starting with a letter or digit",
+    starts_slug,
+    in_slug
+);
+name!(
+    KeyName,
+    "a key",
+    "letters, digits, `-`, `_` and `.`, starting with a letter or digit",
+    starts_slug,
+    in_slug
+);
+name!(
+    Role,
+    "a role",
+    "letters, digits, `-`, `_`, `.`, `:` and `/`",
+    |c| in_slug(c) || c == '/',
+    |c| in_slug(c) || ":/".contains(c)
+);
 
 impl Role {
     pub const OPERATOR: &str = "operator";

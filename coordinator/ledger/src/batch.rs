@@ -29,10 +29,16 @@ impl Linked {
 }
 
 /// `first` and whatever waits behind it, and whether that is as much as one commit takes.
-pub(super) fn fill<Job>(first: Job, queue: &mut mpsc::Receiver<Job>, size: impl Fn(&Job) -> usize) -> (Vec<Job>, bool) {
+pub(super) fn fill<Job>(
+    first: Job,
+    queue: &mut mpsc::Receiver<Job>,
+    size: impl Fn(&Job) -> usize,
+) -> (Vec<Job>, bool) {
     let (mut bytes, mut batch) = (size(&first), vec![first]);
     while batch.len() < MAX_JOBS && bytes < MAX_BYTES {
-        let Ok(next) = queue.try_recv() else { return (batch, false) };
+        let Ok(next) = queue.try_recv() else {
+            return (batch, false);
+        };
         bytes += size(&next);
         batch.push(next);
     }
@@ -47,7 +53,11 @@ pub(super) struct Pacer {
 }
 
 impl Pacer {
-    pub(super) fn pause_after<'a>(&mut self, batch: impl Iterator<Item = &'a Append>, was_full: bool) -> Duration {
+    pub(super) fn pause_after<'a>(
+        &mut self,
+        batch: impl Iterator<Item = &'a Append>,
+        was_full: bool,
+    ) -> Duration {
         let mut appends = 0u32;
         for append in batch {
             appends += 1;
@@ -55,7 +65,12 @@ impl Pacer {
                 self.bearable = (self.bearable * 3 + LONGEST_PAUSE.min(interval / PARTS)) / 4;
             }
         }
-        if was_full { Duration::ZERO } else { self.bearable.min(PAUSE_FOR_EACH_JOB * appends.saturating_sub(1)) }
+        if was_full {
+            Duration::ZERO
+        } else {
+            self.bearable
+                .min(PAUSE_FOR_EACH_JOB * appends.saturating_sub(1))
+        }
     }
 }
 
@@ -66,15 +81,33 @@ mod tests {
 
     /// In whole milliseconds, after many batches like this one.
     fn pause(appends: usize, interval_ms: u64, was_full: bool) -> u64 {
-        let one = Append { since_last: Some(Duration::from_millis(interval_ms)), ..append(new_task(None), 1, 1) };
+        let one = Append {
+            since_last: Some(Duration::from_millis(interval_ms)),
+            ..append(new_task(None), 1, 1)
+        };
         let mut pacer = Pacer::default();
-        let pauses = (0..50).map(|_| pacer.pause_after(std::iter::repeat_n(&one, appends), was_full));
+        let pauses =
+            (0..50).map(|_| pacer.pause_after(std::iter::repeat_n(&one, appends), was_full));
         (pauses.max().unwrap().as_secs_f64() * 1000.0).round() as u64
     }
 
     #[test]
     fn only_tasks_that_share_commits_and_take_long_anyway_are_kept_waiting() {
-        assert_eq!([pause(1, 5000, false), pause(64, 1, false), pause(512, 5000, true)], [0; 3]);
-        assert_eq!([pause(3, 5000, false), pause(64, 32, false), pause(64, 5000, false)], [5, 4, 10]);
+        assert_eq!(
+            [
+                pause(1, 5000, false),
+                pause(64, 1, false),
+                pause(512, 5000, true)
+            ],
+            [0; 3]
+        );
+        assert_eq!(
+            [
+                pause(3, 5000, false),
+                pause(64, 32, false),
+                pause(64, 5000, false)
+            ],
+            [5, 4, 10]
+        );
     }
 }

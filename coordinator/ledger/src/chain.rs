@@ -5,7 +5,9 @@ use schemars::JsonSchema;
 use std::fmt;
 use uuid::Uuid;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, serde::Serialize, serde::Deserialize, JsonSchema)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, Hash, serde::Serialize, serde::Deserialize, JsonSchema,
+)]
 #[serde(try_from = "String", into = "String")]
 pub struct ChainId(pub(super) Uuid);
 
@@ -13,7 +15,11 @@ impl TryFrom<String> for ChainId {
     type Error = String;
 
     fn try_from(text: String) -> Result<Self, String> {
-        if text == "registry" { Ok(Self::REGISTRY) } else { text.parse::<TaskId>().map(Self::from) }
+        if text == "registry" {
+            Ok(Self::REGISTRY)
+        } else {
+            text.parse::<TaskId>().map(Self::from)
+        }
     }
 }
 
@@ -75,7 +81,11 @@ pub struct Payload {
 
 impl Record {
     pub fn size(&self) -> usize {
-        self.body.len() + self.payload.as_ref().map_or(0, |payload| payload.content.len())
+        self.body.len()
+            + self
+                .payload
+                .as_ref()
+                .map_or(0, |payload| payload.content.len())
     }
 }
 
@@ -96,14 +106,34 @@ impl Head {
     fn next_hash(&self, chain: ChainId, at: Moment, body: &str, digest: Option<Digest>) -> Digest {
         let seq = u64::from(self.length + 1).to_be_bytes();
         let digest = digest.as_ref().map_or(&[][..], |digest| &digest.0);
-        Digest::of_fields(&[&self.hash.0, chain.0.as_bytes(), &seq, &at.0.to_be_bytes(), body.as_bytes(), digest])
+        Digest::of_fields(&[
+            &self.hash.0,
+            chain.0.as_bytes(),
+            &seq,
+            &at.0.to_be_bytes(),
+            body.as_bytes(),
+            digest,
+        ])
     }
 
     pub(super) fn link(&mut self, chain: ChainId, draft: Draft) -> Record {
-        let payload = draft.payload.map(|content| Payload { salt: Uuid::new_v4().into(), content });
+        let payload = draft.payload.map(|content| Payload {
+            salt: Uuid::new_v4().into(),
+            content,
+        });
         let digest = payload.as_ref().map(Payload::digest);
-        *self = Self { length: self.length + 1, hash: self.next_hash(chain, draft.at, &draft.body, digest) };
-        Record { seq: self.length, at: draft.at, body: draft.body, digest, payload, hash: self.hash }
+        *self = Self {
+            length: self.length + 1,
+            hash: self.next_hash(chain, draft.at, &draft.body, digest),
+        };
+        Record {
+            seq: self.length,
+            at: draft.at,
+            body: draft.body,
+            digest,
+            payload,
+            hash: self.hash,
+        }
     }
 
     /// Moves on to `record`, or says why it does not belong next.
@@ -118,7 +148,11 @@ impl Head {
     }
 
     /// The same, for a chain that may have been erased.
-    pub fn follow_even_if_bare(&mut self, chain: ChainId, record: &Record) -> Result<(), &'static str> {
+    pub fn follow_even_if_bare(
+        &mut self,
+        chain: ChainId,
+        record: &Record,
+    ) -> Result<(), &'static str> {
         if record.seq != self.length + 1 {
             return Err("the record is missing, or another stands in its place");
         }
@@ -129,7 +163,12 @@ impl Head {
             (linked, found @ Some(_)) if linked != found => {
                 return Err("the record's payload does not match its digest, so it was altered");
             }
-            _ => *self = Self { length: record.seq, hash: record.hash },
+            _ => {
+                *self = Self {
+                    length: record.seq,
+                    hash: record.hash,
+                }
+            }
         }
         Ok(())
     }

@@ -12,10 +12,17 @@ pub struct Erasure {
 
 impl Erasure {
     pub(super) fn draft(&self, at: Moment) -> Draft {
-        Draft { at, body: to_json(self), payload: None }
+        Draft {
+            at,
+            body: to_json(self),
+            payload: None,
+        }
     }
 
     pub fn of(record: &Record) -> Option<Self> {
-        record.body.starts_with("{\"erased_by\"").then(|| serde_json::from_str(&record.body).ok())?
+        record
+            .body
+            .starts_with("{\"erased_by\"")
+            .then(|| serde_json::from_str(&record.body).ok())?
     }
 }

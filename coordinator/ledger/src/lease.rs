@@ -54,17 +54,34 @@ impl Terms {
         match self.troubles.iter().flatten().next() {
             Some(trouble) => Err(trouble.clone()),
             None if self.is_renewed() => Ok(()),
-            None => Err(LedgerError::Store("the ledger's database has not renewed this node's lease in time".into())),
+            None => Err(LedgerError::Store(
+                "the ledger's database has not renewed this node's lease in time".into(),
+            )),
         }
     }
 }
 
 impl Lease {
     pub(super) fn new(owner: OwnerId, until: Option<Instant>) -> Self {
-        let (tenure, share) =
-            (Tenure { owner, ended: CancellationToken::new() }, until.is_none().then_some(Share { rank: 0, among: 1 }));
-        let terms = Terms { tenure, until, troubles: [None, None], is_serving: false, share };
-        Self { terms: watch::Sender::new(terms), role_changed: Notify::new(), committing_since: Mutex::default() }
+        let (tenure, share) = (
+            Tenure {
+                owner,
+                ended: CancellationToken::new(),
+            },
+            until.is_none().then_some(Share { rank: 0, among: 1 }),
+        );
+        let terms = Terms {
+            tenure,
+            until,
+            troubles: [None, None],
+            is_serving: false,
+            share,
+        };
+        Self {
+            terms: watch::Sender::new(terms),
+            role_changed: Notify::new(),
+            committing_since: Mutex::default(),
+        }
     }
 
     pub fn me(&self) -> OwnerId {
@@ -82,8 +99,11 @@ impl Lease {
 
     /// Waits until this owner may send. That is never, once its tenure has ended.
     pub async fn in_force_for(&self, owner: OwnerId) {
-        let holds =
-            |terms: &Terms| terms.tenure.owner == owner && !terms.tenure.ended.is_cancelled() && terms.check().is_ok();
+        let holds = |terms: &Terms| {
+            terms.tenure.owner == owner
+                && !terms.tenure.ended.is_cancelled()
+                && terms.check().is_ok()
+        };
         if !holds(&self.terms.borrow()) {
             Box::pin(async { self.terms.subscribe().wait_for(holds).await.is_ok() }).await;
         }
@@ -98,7 +118,9 @@ impl Lease {
                     let terms = terms.borrow_and_update();
                     terms.check().map(|()| terms.until)?
                 };
-                let Some(until) = until else { return pending().await };
+                let Some(until) = until else {
+                    return pending().await;
+                };
                 let _ = timeout_at(until, terms.changed()).await;
             }
         };
@@ -111,13 +133,17 @@ impl Lease {
 
     /// A node that serves takes a share of the work that is nobody's.
     pub fn set_serving(&self, is_serving: bool) {
-        self.terms.send_modify(|terms| terms.is_serving = is_serving);
+        self.terms
+            .send_modify(|terms| terms.is_serving = is_serving);
         self.role_changed.notify_one();
     }
 
     /// Nodes may disagree on this for a moment, so it only spreads work, and guards nothing.
     pub fn is_my_share(&self, chain: ChainId) -> bool {
-        self.terms.borrow().share.is_some_and(|share| chain.0.as_u64_pair().1 % share.among == share.rank)
+        self.terms
+            .borrow()
+            .share
+            .is_some_and(|share| chain.0.as_u64_pair().1 % share.among == share.rank)
     }
 
     /// Whether this is the node that does the chores which one is enough for.
@@ -135,13 +161,19 @@ impl Lease {
     }
 
     pub(super) fn note_commit(&self, is_under_way: bool) {
-        let mut since = self.committing_since.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut since = self
+            .committing_since
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner);
         *since = is_under_way.then(|| since.unwrap_or_else(Instant::now));
     }
 
     /// For how long no commit has got through.
     pub(super) fn stalled_for(&self) -> Duration {
-        let since = self.committing_since.lock().unwrap_or_else(PoisonError::into_inner);
+        let since = self
+            .committing_since
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner);
         since.map(|since| since.elapsed()).unwrap_or_default()
     }
 
@@ -157,13 +189,16 @@ impl Lease {
     /// Waits until it has none.
     pub(super) async fn lapse(&self) {
         while self.is_renewed() {
-            let Some(until) = self.terms.borrow().until else { break };
+            let Some(until) = self.terms.borrow().until else {
+                break;
+            };
             tokio::time::sleep_until(until).await;
         }
     }
 
     pub(super) fn renewed(&self, until: Instant, share: Option<Share>) {
-        self.terms.send_modify(|terms| (terms.until, terms.share) = (Some(until), share));
+        self.terms
+            .send_modify(|terms| (terms.until, terms.share) = (Some(until), share));
     }
 
     /// Says whether it had not ended before.
@@ -177,8 +212,12 @@ impl Lease {
     }
 
     pub(super) fn begin_tenure(&self, owner: OwnerId, until: Instant) {
-        let tenure = Tenure { owner, ended: CancellationToken::new() };
-        self.terms.send_modify(|terms| (terms.tenure, terms.until) = (tenure, Some(until)));
+        let tenure = Tenure {
+            owner,
+            ended: CancellationToken::new(),
+        };
+        self.terms
+            .send_modify(|terms| (terms.tenure, terms.until) = (tenure, Some(until)));
     }
 
     pub(super) fn report(&self, source: Source, trouble: Option<LedgerError>) {

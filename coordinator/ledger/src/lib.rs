@@ -94,7 +94,14 @@ impl Hold {
 
     /// The owner, and when to wake.
     fn columns(self, me: OwnerId) -> (Option<i64>, Option<i64>) {
-        (self.owner(me).map(|owner| owner.0), if let Self::Parked(wake) = self { Some(wake.0) } else { None })
+        (
+            self.owner(me).map(|owner| owner.0),
+            if let Self::Parked(wake) = self {
+                Some(wake.0)
+            } else {
+                None
+            },
+        )
     }
 }
 
@@ -188,13 +195,34 @@ pub struct Status {
 impl Append {
     /// `updated`, `needs` and `spent`, as both stores keep them.
     fn columns(&self) -> (Option<i64>, Option<u8>, Option<&str>) {
-        let Some(Status { updated, needs, spent, .. }) = &self.status else { return Default::default() };
-        (Some(updated.0), Some(*needs).filter(|needs| *needs != 0), spent.as_deref())
+        let Some(Status {
+            updated,
+            needs,
+            spent,
+            ..
+        }) = &self.status
+        else {
+            return Default::default();
+        };
+        (
+            Some(updated.0),
+            Some(*needs).filter(|needs| *needs != 0),
+            spent.as_deref(),
+        )
     }
     /// One that adds nothing, and sets no status.
     pub fn bare(target: Target, epoch: u32, hold: Hold) -> Self {
         let (drafts, consumed, marks) = Default::default();
-        Self { target, drafts, epoch, hold, status: None, consumed, marks, since_last: None }
+        Self {
+            target,
+            drafts,
+            epoch,
+            hold,
+            status: None,
+            consumed,
+            marks,
+            since_last: None,
+        }
     }
 }
 
@@ -232,12 +260,21 @@ pub struct Filter {
 impl Filter {
     /// The place before the first row, and the comparison and the order that lead on from a place.
     fn direction(&self) -> (Cursor, &'static str, &'static str) {
-        if self.oldest_first { (Cursor(i64::MIN, 0), ">", "ASC") } else { (Cursor(i64::MAX, 0), "<", "DESC") }
+        if self.oldest_first {
+            (Cursor(i64::MIN, 0), ">", "ASC")
+        } else {
+            (Cursor(i64::MAX, 0), "<", "DESC")
+        }
     }
 
     /// The task whose own id would serve as the context.
     fn context_as_id(&self) -> Option<Uuid> {
-        self.context.as_ref().and_then(|context| context.parse::<Uuid>().ok().filter(|id| id.to_string() == *context))
+        self.context.as_ref().and_then(|context| {
+            context
+                .parse::<Uuid>()
+                .ok()
+                .filter(|id| id.to_string() == *context)
+        })
     }
 }
 
@@ -289,6 +326,10 @@ impl Page {
         let has_more = rows.len() > size as usize;
         rows.truncate(size as usize);
         let next = rows.last().filter(|_| has_more).map(|last| last.place);
-        Self { tasks: rows, next, total }
+        Self {
+            tasks: rows,
+            next,
+            total,
+        }
     }
 }

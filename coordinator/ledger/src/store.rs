@@ -4,8 +4,9 @@ use crate::batch::Linked;
 use crate::postgres::{Database, Postgres};
 use crate::sqlite::Sqlite;
 use crate::{
-    Append, ChainId, Cursor, Delivered, Delivery, DueWebhook, Erasure, Fault, Filter, Head, Hold, Lease, LedgerError,
-    Letter, OwnerId, Page, Parked, Position, Record, Sealed, Sign, Target, Webhook, WebhookKey,
+    Append, ChainId, Cursor, Delivered, Delivery, DueWebhook, Erasure, Fault, Filter, Head, Hold,
+    Lease, LedgerError, Letter, OwnerId, Page, Parked, Position, Record, Sealed, Sign, Target,
+    Webhook, WebhookKey,
 };
 use muster_base::{Digest, Moment};
 use std::path::Path;
@@ -106,18 +107,28 @@ impl Ledger {
     }
 
     pub(super) fn of(store: Sqlite) -> Self {
-        Self { lease: Lease::new(store.me(), None).into(), store: Store::Sqlite(store) }
+        Self {
+            lease: Lease::new(store.me(), None).into(),
+            store: Store::Sqlite(store),
+        }
     }
 
     /// Becomes a node of the cluster on this database, creating its schema if need be.
     pub async fn join(database: &Database) -> Result<Self, LedgerError> {
         let (store, lease) = Postgres::open(database).await?;
-        Ok(Self { store: Store::Postgres(store), lease })
+        Ok(Self {
+            store: Store::Postgres(store),
+            lease,
+        })
     }
 
     /// For what only a cluster needs.
     pub fn cluster(&self) -> Option<&Postgres> {
-        if let Store::Postgres(store) = &self.store { Some(store) } else { None }
+        if let Store::Postgres(store) = &self.store {
+            Some(store)
+        } else {
+            None
+        }
     }
 
     /// A node lets go of its tasks, and commits no more, but can still read. SQLite's owner does so when it is dropped.
@@ -132,7 +143,9 @@ impl Ledger {
         match &self.store {
             Store::Sqlite(store) => store.is_alive(owner),
             // A node that is given up loses its tasks in the same transaction.
-            Store::Postgres(_) => ![OwnerId::NOBODY, OwnerId::GONE, OwnerId::ASIDE].contains(&owner),
+            Store::Postgres(_) => {
+                ![OwnerId::NOBODY, OwnerId::GONE, OwnerId::ASIDE].contains(&owner)
+            }
         }
     }
 
@@ -146,25 +159,45 @@ impl Ledger {
 
     /// It fails if the database is lost.
     pub async fn append(&self, append: Append) -> Result<Position, LedgerError> {
-        self.lease.unless_lost(self.link(self.lease.me(), append, false)).await?
+        self.lease
+            .unless_lost(self.link(self.lease.me(), append, false))
+            .await?
     }
 
     /// It waits out a lost database, for as long as the owner's tenure lasts.
-    pub fn append_as(&self, owner: OwnerId, append: Append) -> impl Future<Output = Result<Position, LedgerError>> {
+    pub fn append_as(
+        &self,
+        owner: OwnerId,
+        append: Append,
+    ) -> impl Future<Output = Result<Position, LedgerError>> {
         self.link(owner, append, false)
     }
 
     /// For a settled task.
-    pub async fn erase(&self, of: Position, erasure: &Erasure, at: Moment) -> Result<(), LedgerError> {
+    pub async fn erase(
+        &self,
+        of: Position,
+        erasure: &Erasure,
+        at: Moment,
+    ) -> Result<(), LedgerError> {
         // With no status, the chain leaves every list.
-        let append =
-            Append { drafts: vec![erasure.draft(at)], ..Append::bare(Target::After(of), of.epoch, Hold::Released) };
-        self.lease.unless_lost(self.link(self.lease.me(), append, true)).await?.map(drop)
+        let append = Append {
+            drafts: vec![erasure.draft(at)],
+            ..Append::bare(Target::After(of), of.epoch, Hold::Released)
+        };
+        self.lease
+            .unless_lost(self.link(self.lease.me(), append, true))
+            .await?
+            .map(drop)
     }
 
     /// Empties SQLite's log, which holds earlier versions of pages. False if a long read was in the way.
     pub async fn forget_old_pages(&self) -> Result<bool, LedgerError> {
-        if let Store::Sqlite(store) = &self.store { store.forget_old_pages().await } else { Ok(true) }
+        if let Store::Sqlite(store) = &self.store {
+            store.forget_old_pages().await
+        } else {
+            Ok(true)
+        }
     }
 
     /// Gives back the room of SQLite's log after a long read has made it grow. It runs until it is dropped.
@@ -174,14 +207,38 @@ impl Ledger {
         }
     }
 
-    async fn link(&self, by: OwnerId, mut append: Append, erases: bool) -> Result<Position, LedgerError> {
+    async fn link(
+        &self,
+        by: OwnerId,
+        mut append: Append,
+        erases: bool,
+    ) -> Result<Position, LedgerError> {
         let (chain, mut head) = match &append.target {
             Target::New(chain, ..) => (*chain, Head::default()),
             Target::After(position) => (position.chain, position.head),
         };
-        let records = append.drafts.drain(..).map(|draft| head.link(chain, draft)).collect();
+        let records = append
+            .drafts
+            .drain(..)
+            .map(|draft| head.link(chain, draft))
+            .collect();
         let (epoch, owner) = (append.epoch, append.hold.owner(by));
-        let row = self.write(Linked { append, records, head, by, erases }).await?;
-        Ok(Position { chain, head, epoch, owner, erased: erases, row })
+        let row = self
+            .write(Linked {
+                append,
+                records,
+                head,
+                by,
+                erases,
+            })
+            .await?;
+        Ok(Position {
+            chain,
+            head,
+            epoch,
+            owner,
+            erased: erases,
+            row,
+        })
     }
 }

@@ -43,13 +43,20 @@ impl Sealed {
         let (seq, problem) = match (length, hash) {
             _ if self.length == 0 => return None,
             (None, _) => (1, "the seal lists this chain, and it is gone"),
-            (Some(length), _) if length < self.length => (length + 1, "the seal covers this record, and it is gone"),
-            (_, hash) if hash != Some(self.head) => {
-                (self.length, "it is not the record that was sealed, so the chain was rewritten")
+            (Some(length), _) if length < self.length => {
+                (length + 1, "the seal covers this record, and it is gone")
             }
+            (_, hash) if hash != Some(self.head) => (
+                self.length,
+                "it is not the record that was sealed, so the chain was rewritten",
+            ),
             _ => return None,
         };
-        Some(Fault { task: self.task.to_string(), seq, problem: problem.into() })
+        Some(Fault {
+            task: self.task.to_string(),
+            seq,
+            problem: problem.into(),
+        })
     }
 }
 
@@ -66,20 +73,35 @@ pub struct Walk {
 
 impl Walk {
     pub fn new(chain: ChainId) -> Self {
-        Self { chain, head: Head::default(), fault: None, bare: None, full: None, is_erased: false }
+        Self {
+            chain,
+            head: Head::default(),
+            fault: None,
+            bare: None,
+            full: None,
+            is_erased: false,
+        }
     }
 
     pub fn step(&mut self, record: &Record) {
         if self.is_erased {
             self.fail("the record follows the erasure of its task");
-        } else if let Some(Err(problem)) =
-            self.fault.is_none().then(|| self.head.follow_even_if_bare(self.chain, record))
+        } else if let Some(Err(problem)) = self
+            .fault
+            .is_none()
+            .then(|| self.head.follow_even_if_bare(self.chain, record))
         {
             self.fail(problem);
         }
-        self.is_erased |= self.fault.is_none() && self.chain.task().is_some() && Erasure::of(record).is_some();
+        self.is_erased |=
+            self.fault.is_none() && self.chain.task().is_some() && Erasure::of(record).is_some();
         if record.digest.is_some() && self.fault.is_none() {
-            if record.payload.is_some() { &mut self.full } else { &mut self.bare }.get_or_insert(record.seq);
+            if record.payload.is_some() {
+                &mut self.full
+            } else {
+                &mut self.bare
+            }
+            .get_or_insert(record.seq);
         }
     }
 
@@ -94,8 +116,15 @@ impl Walk {
             self.fail("the record is missing from the end of the chain");
         }
         let of_payloads = match self.is_erased {
-            true => self.full.map(|seq| (seq, "the task was erased, and the record still has its payload")),
-            false => self.bare.map(|seq| (seq, "the record's payload is missing")),
+            true => self.full.map(|seq| {
+                (
+                    seq,
+                    "the task was erased, and the record still has its payload",
+                )
+            }),
+            false => self
+                .bare
+                .map(|seq| (seq, "the record's payload is missing")),
         };
         found.tasks += usize::from(self.chain.task().is_some());
         found.erased += usize::from(self.is_erased);
@@ -110,7 +139,11 @@ impl Walk {
 
 impl Verification {
     pub fn add(&mut self, faults: impl IntoIterator<Item = Fault>) {
-        self.faults.extend(faults.into_iter().take(MAX_FAULTS.saturating_sub(self.faults.len())));
+        self.faults.extend(
+            faults
+                .into_iter()
+                .take(MAX_FAULTS.saturating_sub(self.faults.len())),
+        );
         self.ok = self.faults.is_empty();
     }
 }
@@ -127,7 +160,10 @@ impl Ledger {
             chains = self.chains_after(Some(last)).await?;
         }
         let stray = |(chain, seq): (Result<ChainId, i64>, u32)| Fault {
-            task: chain.map_or_else(|key| format!("(chain {key}, whose row is gone)"), String::from),
+            task: chain.map_or_else(
+                |key| format!("(chain {key}, whose row is gone)"),
+                String::from,
+            ),
             seq,
             problem: "the record lies outside its chain's recorded length".into(),
         };
@@ -151,14 +187,22 @@ impl Ledger {
         // It may have been erased since its position was read.
         if walk.bare.is_some()
             && !position.erased
-            && let Some(now) = self.position(position.chain).await?.filter(|now| now.erased)
+            && let Some(now) = self
+                .position(position.chain)
+                .await?
+                .filter(|now| now.erased)
         {
             return Box::pin(self.walk(now)).await;
         } else if walk.head.length == position.head.length && walk.head != position.head {
-            walk.fault.get_or_insert((walk.head.length, "the chain does not end in its recorded head"));
+            walk.fault.get_or_insert((
+                walk.head.length,
+                "the chain does not end in its recorded head",
+            ));
         } else if walk.head == position.head && walk.is_erased != position.erased {
-            walk.fault
-                .get_or_insert((walk.head.length, "the chain and its row disagree on whether the task was erased"));
+            walk.fault.get_or_insert((
+                walk.head.length,
+                "the chain and its row disagree on whether the task was erased",
+            ));
         }
         Ok((walk, position))
     }

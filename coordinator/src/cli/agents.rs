@@ -19,26 +19,53 @@ pub(super) async fn run(api: &Api, command: AgentsCommand, out: Out) -> Outcome 
     let report = |done: Done<AgentView>, verb: &str| {
         out.warn(&done.warnings);
         out.either(&done, |Done { what: agent, .. }| {
-            let version = if agent.version.is_empty() { "unknown" } else { &agent.version };
-            terminal::one_line(&format!("{verb} `{}`: version {version} at {}", agent.name, agent.endpoint))
+            let version = if agent.version.is_empty() {
+                "unknown"
+            } else {
+                &agent.version
+            };
+            terminal::one_line(&format!(
+                "{verb} `{}`: version {version} at {}",
+                agent.name, agent.endpoint
+            ))
         });
     };
     match command {
-        AgentsCommand::Add(args) => report(api.post("/agents", &request(*args, Path::new(""))?).await?, "pinned"),
+        AgentsCommand::Add(args) => report(
+            api.post("/agents", &request(*args, Path::new(""))?).await?,
+            "pinned",
+        ),
         AgentsCommand::Check { names } => return drift::check(api, names, out).await,
         AgentsCommand::Diff { name } => return drift::diff(api, &name, out).await,
         AgentsCommand::Approve { name, digest, keep } => {
-            let done: Done<Approved> = api.post(&format!("/agents/{name}/approve"), &Approve { digest, keep }).await?;
+            let done: Done<Approved> = api
+                .post(
+                    &format!("/agents/{name}/approve"),
+                    &Approve { digest, keep },
+                )
+                .await?;
             out.warn(&done.warnings);
             out.either(&done, |done| terminal::one_line(&done.what.outcome));
         }
-        AgentsCommand::Pause { name } => report(api.post(&format!("/agents/{name}/pause"), &()).await?, "paused"),
-        AgentsCommand::Resume { name } => report(api.post(&format!("/agents/{name}/resume"), &()).await?, "resumed"),
+        AgentsCommand::Pause { name } => report(
+            api.post(&format!("/agents/{name}/pause"), &()).await?,
+            "paused",
+        ),
+        AgentsCommand::Resume { name } => report(
+            api.post(&format!("/agents/{name}/resume"), &()).await?,
+            "resumed",
+        ),
         AgentsCommand::Disable { name, yes } => {
             warn_of_disabling(api, &name, yes, out).await?;
-            report(api.post(&format!("/agents/{name}/disable"), &()).await?, "disabled");
+            report(
+                api.post(&format!("/agents/{name}/disable"), &()).await?,
+                "disabled",
+            );
         }
-        AgentsCommand::Enable { name } => report(api.post(&format!("/agents/{name}/enable"), &()).await?, "enabled"),
+        AgentsCommand::Enable { name } => report(
+            api.post(&format!("/agents/{name}/enable"), &()).await?,
+            "enabled",
+        ),
         AgentsCommand::Remove { name } => {
             let done: Done<Removed> = api.delete(&format!("/agents/{name}")).await?;
             out.warn(&done.warnings);
@@ -47,26 +74,40 @@ pub(super) async fn run(api: &Api, command: AgentsCommand, out: Out) -> Outcome 
         AgentsCommand::List => {
             let mut agents: Vec<AgentView> = api.get("/agents").await?;
             agents.retain(|agent| agent.provider.is_none());
-            let heading = ["NAME", "STATE", "VERSION", "A2A", "BINDING", "ENDPOINT", "SKILLS"];
-            out.list(&agents, &heading, "No agents yet. `muster agents add NAME URL` registers one.", |agent| {
-                row([
-                    &agent.name,
-                    &state(agent),
-                    &agent.version,
-                    &agent.protocol_version,
-                    &agent.binding,
-                    &agent.endpoint,
-                    &agent.skills.join(", "),
-                ])
-            });
+            let heading = [
+                "NAME", "STATE", "VERSION", "A2A", "BINDING", "ENDPOINT", "SKILLS",
+            ];
+            out.list(
+                &agents,
+                &heading,
+                "No agents yet. `muster agents add NAME URL` registers one.",
+                |agent| {
+                    row([
+                        &agent.name,
+                        &state(agent),
+                        &agent.version,
+                        &agent.protocol_version,
+                        &agent.binding,
+                        &agent.endpoint,
+                        &agent.skills.join(", "),
+                    ])
+                },
+            );
         }
-        AgentsCommand::Show { name } => out.either(&api.get(&format!("/agents/{name}")).await?, describe),
+        AgentsCommand::Show { name } => {
+            out.either(&api.get(&format!("/agents/{name}")).await?, describe)
+        }
     }
     Ok(Exit::Done)
 }
 
 /// Says what will fail. At a terminal, it asks before it fails open tasks.
-async fn warn_of_disabling(api: &Api, name: &AgentName, is_confirmed: bool, out: Out) -> Result<(), Failure> {
+async fn warn_of_disabling(
+    api: &Api,
+    name: &AgentName,
+    is_confirmed: bool,
+    out: Out,
+) -> Result<(), Failure> {
     let Dependents { open_tasks, plans } = api.get(&format!("/agents/{name}/dependents")).await?;
     let plans: Vec<_> = plans.iter().map(|plan| format!("`{plan}`")).collect();
     let victims = [
@@ -74,9 +115,17 @@ async fn warn_of_disabling(api: &Api, name: &AgentName, is_confirmed: bool, out:
         (!plans.is_empty()).then(|| format!("new tasks of {}", plans.join(", "))),
     ];
     let victims: Vec<_> = victims.into_iter().flatten().collect();
-    let of_whom = if victims.is_empty() { String::new() } else { format!(": those of {}", victims.join(", and of ")) };
-    out.note(format_args!("Disabling `{name}` fails every further call to it, undos too{of_whom}."));
-    out.note(format_args!("To have them wait instead: muster agents pause {name}"));
+    let of_whom = if victims.is_empty() {
+        String::new()
+    } else {
+        format!(": those of {}", victims.join(", and of "))
+    };
+    out.note(format_args!(
+        "Disabling `{name}` fails every further call to it, undos too{of_whom}."
+    ));
+    out.note(format_args!(
+        "To have them wait instead: muster agents pause {name}"
+    ));
     let must_ask = open_tasks > 0 && !is_confirmed && std::io::stdin().is_terminal();
     if must_ask && !terminal::confirm("Disable it?") {
         return Err(Code::Conflict.because("nothing was disabled"));
@@ -94,7 +143,11 @@ pub(super) fn state(agent: &AgentView) -> &'static str {
 }
 
 fn describe(agent: &AgentView) -> String {
-    let following = if agent.streaming { "streamed" } else { "polled" };
+    let following = if agent.streaming {
+        "streamed"
+    } else {
+        "polled"
+    };
     let listed = |all: Vec<String>| Some(all.join(", ")).filter(|all| !all.is_empty());
     let facts = [
         ("name", Some(agent.name.to_string())),
@@ -113,27 +166,67 @@ fn describe(agent: &AgentView) -> String {
         ("extensions", listed(agent.extensions.clone())),
         ("dedupes", agent.dedupes.then(|| "yes".into())),
         ("rate", agent.pace.rate.clone().map(String::from)),
-        ("at once", agent.pace.max_concurrent.map(|most| most.to_string())),
+        (
+            "at once",
+            agent.pace.max_concurrent.map(|most| most.to_string()),
+        ),
         ("tenant", agent.tenant.clone()),
         ("credentials", listed(agent.credentials.describe())),
-        ("only to", listed(agent.credentials.credential_origins.iter().map(ToString::to_string).collect())),
-        ("authorities", agent.credentials.ca_file.as_ref().map(|file| file.display().to_string())),
         (
-            if agent.require_signature { "must be signed by" } else { "may be signed by" },
+            "only to",
+            listed(
+                agent
+                    .credentials
+                    .credential_origins
+                    .iter()
+                    .map(ToString::to_string)
+                    .collect(),
+            ),
+        ),
+        (
+            "authorities",
+            agent
+                .credentials
+                .ca_file
+                .as_ref()
+                .map(|file| file.display().to_string()),
+        ),
+        (
+            if agent.require_signature {
+                "must be signed by"
+            } else {
+                "may be signed by"
+            },
             listed(agent.trust_keys.clone()),
         ),
-        ("calls approved by", agent.approval_role.as_ref().map(ToString::to_string)),
+        (
+            "calls approved by",
+            agent.approval_role.as_ref().map(ToString::to_string),
+        ),
         ("signed by", agent.signed_by.clone()),
-        ("policy", agent.allow_compatible.then(|| "compatible changes are let through".into())),
+        (
+            "policy",
+            agent
+                .allow_compatible
+                .then(|| "compatible changes are let through".into()),
+        ),
         ("skills", Some(agent.skills.join(", "))),
         ("card", Some(agent.digest.clone())),
         ("also approved", agent.also_approved.clone()),
         ("paused", agent.paused_at.map(|since| format!("{since:.0}"))),
-        ("drifted", agent.drifted_at.map(|since| format!("{since:.0}"))),
+        (
+            "drifted",
+            agent.drifted_at.map(|since| format!("{since:.0}")),
+        ),
         ("read from", Some(agent.source.clone())),
         ("pinned", Some(format!("{:.0}", agent.pinned_at))),
     ];
-    columns(&facts.into_iter().filter_map(|(name, value)| Some(vec![name.into(), value?])).collect::<Vec<_>>())
+    columns(
+        &facts
+            .into_iter()
+            .filter_map(|(name, value)| Some(vec![name.into(), value?]))
+            .collect::<Vec<_>>(),
+    )
 }
 
 /// Paths are from `folder`.
@@ -149,18 +242,33 @@ pub(super) fn request(args: AddAgentArgs, folder: &Path) -> Result<AddAgent, Fai
         approval_role: args.approval_role,
         ..trust(&args.card, folder)?
     };
-    let pace = Pace { rate: args.rate, max_concurrent: args.max_concurrent };
-    let (card, credentials) = (source(&args.card.place, folder)?, args.card.credentials.seen_from(folder));
-    Ok(AddAgent { options, credentials, pace, replace: args.replace, ..AddAgent::new(args.name, card) })
+    let pace = Pace {
+        rate: args.rate,
+        max_concurrent: args.max_concurrent,
+    };
+    let (card, credentials) = (
+        source(&args.card.place, folder)?,
+        args.card.credentials.seen_from(folder),
+    );
+    Ok(AddAgent {
+        options,
+        credentials,
+        pace,
+        replace: args.replace,
+        ..AddAgent::new(args.name, card)
+    })
 }
 
 /// The options that say whose signature counts.
 pub(super) fn trust(args: &CardArgs, folder: &Path) -> Result<PinOptions, Failure> {
-    let mut options = PinOptions { require_signature: args.require_signature, ..PinOptions::default() };
+    let mut options = PinOptions {
+        require_signature: args.require_signature,
+        ..PinOptions::default()
+    };
     for file in args.trust_keys.iter().map(|file| folder.join(file)) {
-        options
-            .trust_keys
-            .extend(PublicKey::read_all(&files::text(&file)?).map_err(|why| files::unusable(&file, why))?);
+        options.trust_keys.extend(
+            PublicKey::read_all(&files::text(&file)?).map_err(|why| files::unusable(&file, why))?,
+        );
     }
     Ok(options)
 }
@@ -172,10 +280,19 @@ pub(super) fn source(place: &str, folder: &Path) -> Result<CardSource, Failure> 
     let path = &folder.join(place);
     let text = files::text(path).map_err(|failure| match path.exists() {
         true => failure,
-        false => files::unusable(path, "there is no such file, and a URL starts with http:// or https://"),
+        false => files::unusable(
+            path,
+            "there is no such file, and a URL starts with http:// or https://",
+        ),
     })?;
     if text.len() > MAX_CARD_BYTES {
-        return Err(files::unusable(path, "it is larger than the limit of 1 MiB for a card"));
+        return Err(files::unusable(
+            path,
+            "it is larger than the limit of 1 MiB for a card",
+        ));
     }
-    Ok(CardSource::File { name: place.to_owned(), text })
+    Ok(CardSource::File {
+        name: place.to_owned(),
+        text,
+    })
 }

@@ -49,9 +49,16 @@ impl Api {
                 .filter(|token| !token.is_empty())
                 .map_or_else(|| data.operator_token(), Ok)
         };
-        match server.map(|url| (url, false)).or_else(|| Some((data.server()?, true))) {
+        match server
+            .map(|url| (url, false))
+            .or_else(|| Some((data.server()?, true)))
+        {
             Some((url, is_on_this_machine)) => {
-                work(&Self::new(Way::server(url, is_on_this_machine)?, &token()?)?).await
+                work(&Self::new(
+                    Way::server(url, is_on_this_machine)?,
+                    &token()?,
+                )?)
+                .await
             }
             None => Self::here(data, token, work).await,
         }
@@ -65,7 +72,10 @@ impl Api {
     ) -> Result<T, Failure> {
         super::directory::make(data)?;
         let service = Service::open(data, Capacity::of_this_process()).await?;
-        let way = Way::Here(front::router(Arc::clone(&service), front::Settings::default()), Arc::clone(&service));
+        let way = Way::Here(
+            front::router(Arc::clone(&service), front::Settings::default()),
+            Arc::clone(&service),
+        );
         let outcome = async { work(&Self::new(way, &token()?)?).await }.await;
         service.runtime.drain(Some(DRAIN)).await;
         outcome
@@ -73,12 +83,22 @@ impl Api {
 
     /// The coordinator, if it is in this process.
     pub(super) fn service(&self) -> Option<&Service> {
-        if let Way::Here(_, service) = &self.way { Some(service) } else { None }
+        if let Way::Here(_, service) = &self.way {
+            Some(service)
+        } else {
+            None
+        }
     }
 
     fn new(way: Way, token: &str) -> Result<Self, Failure> {
-        let mut authorization = HeaderValue::try_from(format!("Bearer {}", token.trim().trim_start_matches("Bearer ")))
-            .map_err(|_| Code::Invalid.because("the token holds characters that no token has; check MUSTER_TOKEN"))?;
+        let mut authorization = HeaderValue::try_from(format!(
+            "Bearer {}",
+            token.trim().trim_start_matches("Bearer ")
+        ))
+        .map_err(|_| {
+            Code::Invalid
+                .because("the token holds characters that no token has; check MUSTER_TOKEN")
+        })?;
         authorization.set_sensitive(true);
         Ok(Self { way, authorization })
     }
@@ -90,7 +110,9 @@ impl Api {
 
     /// Runs a task in this process until it has settled, or only a person can move it on. Nothing of it is shown.
     pub(super) async fn carry_on(&self, id: muster_base::TaskId) {
-        if let (Way::Here(_, service), Ok(mut interrupt)) = (&self.way, super::interrupt::Interrupt::catch()) {
+        if let (Way::Here(_, service), Ok(mut interrupt)) =
+            (&self.way, super::interrupt::Interrupt::catch())
+        {
             tokio::select! {
                 _ = service.runtime.look(id, muster_engine::runtime::Until::AtRest, |_| ()) => {}
                 _ = interrupt.next() => {}
@@ -102,12 +124,22 @@ impl Api {
         self.open(path).await?.whole().await
     }
 
-    pub(super) async fn post<T: DeserializeOwned>(&self, path: &str, body: &impl Serialize) -> Result<T, Failure> {
-        self.send(Method::POST, path, to_json(body)).await?.whole().await
+    pub(super) async fn post<T: DeserializeOwned>(
+        &self,
+        path: &str,
+        body: &impl Serialize,
+    ) -> Result<T, Failure> {
+        self.send(Method::POST, path, to_json(body))
+            .await?
+            .whole()
+            .await
     }
 
     pub(super) async fn delete<T: DeserializeOwned>(&self, path: &str) -> Result<T, Failure> {
-        self.send(Method::DELETE, path, String::new()).await?.whole().await
+        self.send(Method::DELETE, path, String::new())
+            .await?
+            .whole()
+            .await
     }
 
     pub(super) async fn open(&self, path: &str) -> Result<Reply, Failure> {
@@ -122,26 +154,46 @@ impl Api {
         let invalid = |error| Code::Invalid.because(error);
         let (status, chunks) = match &self.way {
             Way::Here(router, _) => {
-                let request =
-                    request.uri(format!("/api/v1{path}")).header(HOST, "localhost").body(body).map_err(invalid)?;
+                let request = request
+                    .uri(format!("/api/v1{path}"))
+                    .header(HOST, "localhost")
+                    .body(body)
+                    .map_err(invalid)?;
                 let Ok(response) = router.clone().oneshot(request).await;
                 (
                     response.status(),
-                    response.into_body().into_data_stream().map_err(|error| Code::Unavailable.because(error)).boxed(),
+                    response
+                        .into_body()
+                        .into_data_stream()
+                        .map_err(|error| Code::Unavailable.because(error))
+                        .boxed(),
                 )
             }
             Way::Server(client, base) => {
                 let base = base.as_str().trim_end_matches('/').to_owned();
-                let request = request.uri(format!("{base}/api/v1{path}")).body(body).map_err(invalid)?;
+                let request = request
+                    .uri(format!("{base}/api/v1{path}"))
+                    .body(body)
+                    .map_err(invalid)?;
                 let lost = move |error: reqwest::Error| {
                     let cause = a2a_client::CallError::from(error);
-                    Code::Unavailable.because(format!("no answer from the coordinator at {base}: {cause}"))
+                    Code::Unavailable
+                        .because(format!("no answer from the coordinator at {base}: {cause}"))
                 };
-                let response = client.execute(request.try_into().map_err(&lost)?).await.map_err(&lost)?;
-                (response.status(), response.bytes_stream().map_err(lost).boxed())
+                let response = client
+                    .execute(request.try_into().map_err(&lost)?)
+                    .await
+                    .map_err(&lost)?;
+                (
+                    response.status(),
+                    response.bytes_stream().map_err(lost).boxed(),
+                )
             }
         };
-        let reply = Reply { chunks, buffer: bytes::BytesMut::new() };
+        let reply = Reply {
+            chunks,
+            buffer: bytes::BytesMut::new(),
+        };
         if status.is_success() {
             return Ok(reply);
         }
@@ -160,11 +212,21 @@ impl Way {
         let builder = reqwest::Client::builder()
             .redirect(reqwest::redirect::Policy::none())
             .connect_timeout(Duration::from_secs(10));
-        let builder = if is_on_this_machine { builder.no_proxy() } else { builder };
-        let builder = if url.scheme() == "http" { builder.tls_certs_only([]) } else { builder };
+        let builder = if is_on_this_machine {
+            builder.no_proxy()
+        } else {
+            builder
+        };
+        let builder = if url.scheme() == "http" {
+            builder.tls_certs_only([])
+        } else {
+            builder
+        };
         let client = builder.pool_max_idle_per_host(0).build();
         Ok(Self::Server(
-            client.map_err(|error| Code::Unavailable.because(format!("cannot set up HTTP: {error}")))?,
+            client.map_err(|error| {
+                Code::Unavailable.because(format!("cannot set up HTTP: {error}"))
+            })?,
             url,
         ))
     }
@@ -183,7 +245,10 @@ impl Reply {
     pub(super) async fn line<T: DeserializeOwned>(&mut self) -> Result<Option<T>, Failure> {
         let mut searched = 0;
         loop {
-            if let Some(end) = self.buffer[searched..].iter().position(|byte| *byte == b'\n') {
+            if let Some(end) = self.buffer[searched..]
+                .iter()
+                .position(|byte| *byte == b'\n')
+            {
                 let line = self.buffer.split_to(searched + end + 1);
                 return if line.starts_with(b"{\"error\":") {
                     Err(parse::<ErrorBody>(&line)?.error)
@@ -193,7 +258,9 @@ impl Reply {
             }
             searched = self.buffer.len();
             let Some(chunk) = self.chunks.try_next().await? else {
-                let cut = || Code::Unavailable.because("the reply ended in the middle of a line; try again");
+                let cut = || {
+                    Code::Unavailable.because("the reply ended in the middle of a line; try again")
+                };
                 return self.buffer.is_empty().then_some(None).ok_or_else(cut);
             };
             self.buffer.extend_from_slice(&chunk);
@@ -203,12 +270,16 @@ impl Reply {
 
 /// A route with the fields of `query` that are set.
 pub(super) fn with_query(path: &str, query: &impl Serialize) -> String {
-    format!("{path}?{}", serde_urlencoded::to_string(query).unwrap_or_default())
+    format!(
+        "{path}?{}",
+        serde_urlencoded::to_string(query).unwrap_or_default()
+    )
 }
 
 fn parse<T: DeserializeOwned>(body: &[u8]) -> Result<T, Failure> {
     serde_json::from_slice(body).map_err(|error| {
-        Code::Unavailable
-            .because(format!("the reply cannot be read ({error}); is that a Muster server of this version?"))
+        Code::Unavailable.because(format!(
+            "the reply cannot be read ({error}); is that a Muster server of this version?"
+        ))
     })
 }

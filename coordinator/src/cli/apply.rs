@@ -26,11 +26,17 @@ struct LockFile {
 impl LockFile {
     fn read(path: &Path) -> Result<Self, Failure> {
         if !path.exists() {
-            return Ok(Self { format: FORMAT, environments: BTreeMap::new() });
+            return Ok(Self {
+                format: FORMAT,
+                environments: BTreeMap::new(),
+            });
         }
         match serde_json::from_str::<Self>(&files::text(path)?) {
             Ok(file) if file.format == FORMAT => Ok(file),
-            Ok(_) => Err(files::unusable(path, "a newer Muster has written it; upgrade")),
+            Ok(_) => Err(files::unusable(
+                path,
+                "a newer Muster has written it; upgrade",
+            )),
             Err(error) => Err(files::unusable(
                 path,
                 format!("{error}; restore it, or delete it to lock the cards as they are now"),
@@ -39,33 +45,71 @@ impl LockFile {
     }
 }
 
-pub(super) async fn run(api: &Api, Folder { agents, plans, warnings }: Folder, args: ApplyArgs, out: Out) -> Outcome {
+pub(super) async fn run(
+    api: &Api,
+    Folder {
+        agents,
+        plans,
+        warnings,
+    }: Folder,
+    args: ApplyArgs,
+    out: Out,
+) -> Outcome {
     out.warn(warnings);
-    let ApplyArgs { folder, env, locked, dry_run, prune, approve } = args;
+    let ApplyArgs {
+        folder,
+        env,
+        locked,
+        dry_run,
+        prune,
+        approve,
+    } = args;
     let (path, env) = (folder.join("muster.lock"), env.unwrap_or("default".into()));
     let mut file = LockFile::read(&path)?;
     let lock = file.environments.get(&env).cloned().unwrap_or_default();
     // A folder that cannot be written to is better found before the registry has changed.
     let draft = || {
-        tempfile::Builder::new().prefix(".muster").permissions(PermissionsExt::from_mode(0o666)).tempfile_in(&folder)
+        tempfile::Builder::new()
+            .prefix(".muster")
+            .permissions(PermissionsExt::from_mode(0o666))
+            .tempfile_in(&folder)
     };
     let draft = (!locked && !dry_run).then(draft).transpose();
     let draft = draft.map_err(|error| {
-        files::unusable(&path, format!("it cannot be written: {error}; `--locked` leaves it alone"))
+        files::unusable(
+            &path,
+            format!("it cannot be written: {error}; `--locked` leaves it alone"),
+        )
     })?;
 
-    let request = Apply { agents, plans, lock, locked, dry_run, prune, approve: approve.into_iter().collect() };
+    let request = Apply {
+        agents,
+        plans,
+        lock,
+        locked,
+        dry_run,
+        prune,
+        approve: approve.into_iter().collect(),
+    };
     let done: Done<Applied> = api.post("/apply", &request).await?;
-    done.what.diagnostics.iter().for_each(|warning| out.note(&warning.rendered));
+    done.what
+        .diagnostics
+        .iter()
+        .for_each(|warning| out.note(&warning.rendered));
     out.warn(&done.warnings);
     let is_stale = done.what.lock != request.lock || !locked && !path.exists();
     if let Some(mut draft) = draft.filter(|_| is_stale) {
-        file.environments.insert(env.clone(), done.what.lock.clone());
+        file.environments
+            .insert(env.clone(), done.what.lock.clone());
         let text = serde_json::to_string_pretty(&file).unwrap_or_default();
-        writeln!(draft, "{text}").and_then(|()| Ok(draft.persist(&path)?)).map_err(|error| {
-            Code::Unavailable
-                .because(format!("all is applied, but {} cannot be written: {error}; apply again", path.display()))
-        })?;
+        writeln!(draft, "{text}")
+            .and_then(|()| Ok(draft.persist(&path)?))
+            .map_err(|error| {
+                Code::Unavailable.because(format!(
+                    "all is applied, but {} cannot be written: {error}; apply again",
+                    path.display()
+                ))
+            })?;
     }
     out.either(&done, |done| in_words(&done.what, &env, dry_run, is_stale));
     Ok(Exit::Done)
@@ -75,7 +119,12 @@ fn in_words(Applied { changes, .. }: &Applied, env: &str, is_dry: bool, is_stale
     let mut rows = Vec::new();
     for step in changes {
         let mut details = step.details.iter();
-        rows.push(row([&step.action, &step.kind, &step.name, details.next().unwrap_or(&String::new())]));
+        rows.push(row([
+            &step.action,
+            &step.kind,
+            &step.name,
+            details.next().unwrap_or(&String::new()),
+        ]));
         rows.extend(details.map(|detail| row([&"", &"", &"", detail])));
     }
     let summary = match (changes.len(), is_dry) {
@@ -88,5 +137,7 @@ fn in_words(Applied { changes, .. }: &Applied, env: &str, is_dry: bool, is_stale
         (true, true) => " The lock file would be written.",
         (true, false) => " The lock file is written.",
     };
-    format!("{}\nEnvironment `{env}`. {summary}{lock}", columns(&rows)).trim_start().to_owned()
+    format!("{}\nEnvironment `{env}`. {summary}{lock}", columns(&rows))
+        .trim_start()
+        .to_owned()
 }

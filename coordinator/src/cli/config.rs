@@ -59,10 +59,15 @@ pub(super) fn merge(args: &mut ServeArgs, path: &Path) -> Result<Rest, Failure> 
     let text = files::text(path)?;
     // The line itself is not quoted, since a secret may have been put in it.
     let config: Config = toml::from_str(&text).map_err(|error| {
-        let line = text[..error.span().map_or(0, |span| span.start)].matches('\n').count() + 1;
+        let line = text[..error.span().map_or(0, |span| span.start)]
+            .matches('\n')
+            .count()
+            + 1;
         let hint = match text.lines().nth(line - 1).unwrap_or_default().trim() {
             "[oidc]" => "; write `[[oidc]]`",
-            written if written.contains('\u{a0}') => "; the line has a non-breaking space, so type a plain one",
+            written if written.contains('\u{a0}') => {
+                "; the line has a non-breaking space, so type a plain one"
+            }
             _ if error.message().ends_with("expected a string") => {
                 "; quote it, and give a time its unit, as in \"25s\""
             }
@@ -71,14 +76,37 @@ pub(super) fn merge(args: &mut ServeArgs, path: &Path) -> Result<Rest, Failure> 
         files::unusable(path, format!("line {line}: {}{hint}", error.message()))
     })?;
     let wrong = |key: &str, why: String| files::unusable(path, format!("`{key}`: {why}"));
-    let public_url = config.public_url.map(|url| http_url(&url)).transpose().map_err(|why| wrong("public_url", why))?;
-    let drain = config.drain.map(|time| parse_duration(&time)).transpose().map_err(|why| wrong("drain", why))?;
-    if let Some(host) = config.allow_host.iter().find(|host| url::Host::parse(host).is_err()) {
-        return Err(wrong("allow_host", format!("`{host}` is not a bare host name; leave out any scheme and port")));
+    let public_url = config
+        .public_url
+        .map(|url| http_url(&url))
+        .transpose()
+        .map_err(|why| wrong("public_url", why))?;
+    let drain = config
+        .drain
+        .map(|time| parse_duration(&time))
+        .transpose()
+        .map_err(|why| wrong("drain", why))?;
+    if let Some(host) = config
+        .allow_host
+        .iter()
+        .find(|host| url::Host::parse(host).is_err())
+    {
+        return Err(wrong(
+            "allow_host",
+            format!("`{host}` is not a bare host name; leave out any scheme and port"),
+        ));
     }
-    let protocol = config.allow_protocol.map(|version| older_protocol(version.to_string().trim_matches('"')));
-    let places = config.allow_webhook.iter().map(|place| place.parse()).collect::<Result<Vec<_>, _>>();
-    args.allow_protocol = args.allow_protocol.or(protocol.transpose().map_err(|why| wrong("allow_protocol", why))?);
+    let protocol = config
+        .allow_protocol
+        .map(|version| older_protocol(version.to_string().trim_matches('"')));
+    let places = config
+        .allow_webhook
+        .iter()
+        .map(|place| place.parse())
+        .collect::<Result<Vec<_>, _>>();
+    args.allow_protocol = args.allow_protocol.or(protocol
+        .transpose()
+        .map_err(|why| wrong("allow_protocol", why))?);
     let places = places.map_err(|why| wrong("allow_webhook", why))?;
     if args.allow_webhook.is_empty() {
         args.allow_webhook = places;
@@ -88,17 +116,36 @@ pub(super) fn merge(args: &mut ServeArgs, path: &Path) -> Result<Rest, Failure> 
     args.drain = args.drain.or(drain);
     args.max_tasks = args.max_tasks.or(config.max_tasks);
     let max_memory = config.max_memory.as_deref().map(memory_size).transpose();
-    args.max_memory = args.max_memory.or(max_memory.map_err(|why| wrong("max_memory", why))?);
+    args.max_memory = args
+        .max_memory
+        .or(max_memory.map_err(|why| wrong("max_memory", why))?);
     args.allow_anonymous |= config.allow_anonymous;
     args.no_dedupe |= config.no_dedupe;
-    let card_check =
-        config.card_check.map(|time| parse_duration(&time)).transpose().map_err(|why| wrong("card_check", why))?;
+    let card_check = config
+        .card_check
+        .map(|time| parse_duration(&time))
+        .transpose()
+        .map_err(|why| wrong("card_check", why))?;
     args.card_check = args.card_check.or(card_check);
-    let retention = config.retention.map(|time| muster_base::parse_period(&time)).transpose();
-    args.retention = args.retention.or(retention.map_err(|why| wrong("retention", why))?);
-    let webhook = config.approval_webhook.map(|url| http_url(&url)).transpose();
-    args.approval_webhook = args.approval_webhook.take().or(webhook.map_err(|why| wrong("approval_webhook", why))?);
-    args.approval_webhook_token_env = args.approval_webhook_token_env.take().or(config.approval_webhook_token_env);
+    let retention = config
+        .retention
+        .map(|time| muster_base::parse_period(&time))
+        .transpose();
+    args.retention = args
+        .retention
+        .or(retention.map_err(|why| wrong("retention", why))?);
+    let webhook = config
+        .approval_webhook
+        .map(|url| http_url(&url))
+        .transpose();
+    args.approval_webhook = args
+        .approval_webhook
+        .take()
+        .or(webhook.map_err(|why| wrong("approval_webhook", why))?);
+    args.approval_webhook_token_env = args
+        .approval_webhook_token_env
+        .take()
+        .or(config.approval_webhook_token_env);
     let beside = |file: Option<PathBuf>| file.map(|file| path.with_file_name("").join(file));
     args.tls_cert = args.tls_cert.take().or(beside(config.tls_cert));
     args.tls_key = args.tls_key.take().or(beside(config.tls_key));
@@ -107,5 +154,8 @@ pub(super) fn merge(args: &mut ServeArgs, path: &Path) -> Result<Rest, Failure> 
         settings.ca_file = beside(settings.ca_file);
         Issuer::new(settings).map_err(|why| wrong("oidc", why))
     });
-    Ok(Rest { allow_host: config.allow_host, issuers: issuers.collect::<Result<_, _>>()? })
+    Ok(Rest {
+        allow_host: config.allow_host,
+        issuers: issuers.collect::<Result<_, _>>()?,
+    })
 }

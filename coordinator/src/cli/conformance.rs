@@ -8,13 +8,30 @@ use muster_base::counted;
 use muster_server::service::CheckConformance;
 
 pub(super) async fn run(args: ConformanceArgs, out: Out) -> Outcome {
-    let ConformanceArgs { url, message, slow_message, skill, bearer_env, timeout, junit } = args;
+    let ConformanceArgs {
+        url,
+        message,
+        slow_message,
+        skill,
+        bearer_env,
+        timeout,
+        junit,
+    } = args;
     let timeout_ms = Some(timeout.as_millis().try_into().unwrap_or(u32::MAX));
-    let check = CheckConformance { url, message, slow_message, skill, bearer_env, timeout_ms };
+    let check = CheckConformance {
+        url,
+        message,
+        slow_message,
+        skill,
+        bearer_env,
+        timeout_ms,
+    };
     let options = check.options()?;
     // A file that cannot be written is better found before the agent has done any work.
     let save = |xml: &str| {
-        junit.iter().try_for_each(|path| std::fs::write(path, xml).map_err(|error| files::unusable(path, error)))
+        junit.iter().try_for_each(|path| {
+            std::fs::write(path, xml).map_err(|error| files::unusable(path, error))
+        })
     };
     save("")?;
     out.note(format!(
@@ -27,14 +44,29 @@ pub(super) async fn run(args: ConformanceArgs, out: Out) -> Outcome {
     let found = check.run().await?;
     out.either(&found, |found| in_words(&found.report));
     save(&found.report.to_junit())?;
-    Ok(if found.conforms { Exit::Done } else { Exit::Fault })
+    Ok(if found.conforms {
+        Exit::Done
+    } else {
+        Exit::Fault
+    })
 }
 
 fn in_words(report: &Report) -> String {
     let mut text = String::new();
-    for findings in report.findings.chunk_by(|one, next| one.interface == next.interface) {
-        let with = |verdict| findings.iter().filter(move |finding| finding.verdict == verdict);
-        text += &format!("{}: {}\n", one_line(&findings[0].interface), tally(findings));
+    for findings in report
+        .findings
+        .chunk_by(|one, next| one.interface == next.interface)
+    {
+        let with = |verdict| {
+            findings
+                .iter()
+                .filter(move |finding| finding.verdict == verdict)
+        };
+        text += &format!(
+            "{}: {}\n",
+            one_line(&findings[0].interface),
+            tally(findings)
+        );
         text.extend(with(Verdict::Failed).map(failure));
         let untested: Vec<_> = with(Verdict::NotTested).collect();
         for alike in untested.chunk_by(|one, next| one.detail == next.detail) {
@@ -48,21 +80,45 @@ fn in_words(report: &Report) -> String {
         text.push('\n');
     }
     let habits = report.habits.iter().map(|habit| {
-        row([&habit.question, &habit.answer.map_or("not tested", |yes| if yes { "yes" } else { "no" }), &habit.detail])
+        row([
+            &habit.question,
+            &habit
+                .answer
+                .map_or("not tested", |yes| if yes { "yes" } else { "no" }),
+            &habit.detail,
+        ])
     });
     if !report.habits.is_empty() {
-        text += &format!("For a coordinator\n{}\n\n", columns(&habits.collect::<Vec<_>>()));
+        text += &format!(
+            "For a coordinator\n{}\n\n",
+            columns(&habits.collect::<Vec<_>>())
+        );
     }
-    let verdict = match report.findings.iter().filter(|finding| finding.breaks_a_must()).count() {
-        0 if !report.conforms() => "Nothing can be said, since no interface could be checked".to_owned(),
+    let verdict = match report
+        .findings
+        .iter()
+        .filter(|finding| finding.breaks_a_must())
+        .count()
+    {
+        0 if !report.conforms() => {
+            "Nothing can be said, since no interface could be checked".to_owned()
+        }
         0 => "No MUST was seen to be broken".to_owned(),
-        broken => format!("Does not conform, by {} of a MUST", counted(broken, "check")),
+        broken => format!(
+            "Does not conform, by {} of a MUST",
+            counted(broken, "check")
+        ),
     };
     format!("{text}{verdict}. In all: {}.", tally(&report.findings))
 }
 
 fn tally(findings: &[Finding]) -> String {
-    let count = |verdict| findings.iter().filter(|finding| finding.verdict == verdict).count();
+    let count = |verdict| {
+        findings
+            .iter()
+            .filter(|finding| finding.verdict == verdict)
+            .count()
+    };
     format!(
         "{} passed, {} not met, {} not tested",
         count(Verdict::Passed),
@@ -72,8 +128,18 @@ fn tally(findings: &[Finding]) -> String {
 }
 
 fn failure(finding: &Finding) -> String {
-    let Finding { id, level, section, rule, .. } = finding;
-    let word = if finding.breaks_a_must() { "FAILED" } else { "not met" };
+    let Finding {
+        id,
+        level,
+        section,
+        rule,
+        ..
+    } = finding;
+    let word = if finding.breaks_a_must() {
+        "FAILED"
+    } else {
+        "not met"
+    };
     let mut text = format!(
         "  {word:10}  {id} ({level}, section {section}). {rule}: {}\n",
         one_line(finding.detail.as_deref().unwrap_or_default())
@@ -81,7 +147,11 @@ fn failure(finding: &Finding) -> String {
     // What an agent is free to leave out needs no proof.
     for exchange in finding.exchanges.iter().filter(|_| *level != Level::May) {
         for (mark, lines) in [('>', &exchange.request), ('<', &exchange.reply)] {
-            text.extend(lines.lines().map(|line| format!("      {mark} {}\n", one_line(line))));
+            text.extend(
+                lines
+                    .lines()
+                    .map(|line| format!("      {mark} {}\n", one_line(line))),
+            );
         }
     }
     text

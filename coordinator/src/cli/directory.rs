@@ -1,7 +1,8 @@
 //! What a command does about a data directory that is not there.
 
 use super::args::{
-    AgentsCommand, Command, KeysCommand, LedgerCommand, ModelsCommand, PlansCommand, ToolsCommand, VerifyArgs,
+    AgentsCommand, Command, KeysCommand, LedgerCommand, ModelsCommand, PlansCommand, ToolsCommand,
+    VerifyArgs,
 };
 use super::terminal::Out;
 use super::{files, run};
@@ -24,14 +25,25 @@ fn use_of(command: &Command) -> Use {
         | Command::Models(ModelsCommand::Add(_))
         | Command::Tools(ToolsCommand::Add(_))
         | Command::Keys(KeysCommand::Create { .. })
-        | Command::Plans(PlansCommand::Add { .. } | PlansCommand::Test { .. } | PlansCommand::Schema)
-        | Command::Ledger(LedgerCommand::Restore { .. } | LedgerCommand::Verify(VerifyArgs { file: Some(_), .. })) => {
-            Use::Other
-        }
+        | Command::Plans(
+            PlansCommand::Add { .. } | PlansCommand::Test { .. } | PlansCommand::Schema,
+        )
+        | Command::Ledger(
+            LedgerCommand::Restore { .. } | LedgerCommand::Verify(VerifyArgs { file: Some(_), .. }),
+        ) => Use::Other,
         Command::Plans(PlansCommand::Check { .. }) => Use::Compares,
         Command::Apply(args) if args.dry_run => Use::Compares,
-        Command::Plans(PlansCommand::Graph { plan }) if run::stored_name(plan).is_none() => Use::Other,
-        Command::Run(args) if args.plan.as_deref().is_some_and(|plan| run::stored_name(plan).is_none()) => Use::Other,
+        Command::Plans(PlansCommand::Graph { plan }) if run::stored_name(plan).is_none() => {
+            Use::Other
+        }
+        Command::Run(args)
+            if args
+                .plan
+                .as_deref()
+                .is_some_and(|plan| run::stored_name(plan).is_none()) =>
+        {
+            Use::Other
+        }
         Command::Run(_)
         | Command::Agents(_)
         | Command::Models(_)
@@ -57,26 +69,35 @@ fn use_of(command: &Command) -> Use {
 /// An empty directory for a command that stores nothing, to use in place of one that is not there.
 ///
 /// `is_named` says that the user has named the directory, and has not left it to the default.
-pub(super) fn stand_in(command: &Command, data: &DataDir, is_named: bool) -> Result<Option<TempDir>, Failure> {
+pub(super) fn stand_in(
+    command: &Command,
+    data: &DataDir,
+    is_named: bool,
+) -> Result<Option<TempDir>, Failure> {
     if data.database().is_some() || data.path().exists() {
         return Ok(None);
     }
     match use_of(command) {
         Use::Other => Ok(None),
-        Use::Reads if is_named => Err(Code::Invalid
-            .because(format!("there is no data directory {}; check `--data` and MUSTER_DATA", data.path().display()))),
+        Use::Reads if is_named => Err(Code::Invalid.because(format!(
+            "there is no data directory {}; check `--data` and MUSTER_DATA",
+            data.path().display()
+        ))),
         // A signing key that was made there would be lost.
         Use::Reads if matches!(command, Command::Keys(KeysCommand::Public)) => Ok(None),
-        Use::Reads | Use::Compares => {
-            tempfile::tempdir().map(Some).map_err(|error| files::unusable(&std::env::temp_dir(), error))
-        }
+        Use::Reads | Use::Compares => tempfile::tempdir()
+            .map(Some)
+            .map_err(|error| files::unusable(&std::env::temp_dir(), error)),
     }
 }
 
 /// Makes the directory if it is not there, and says so.
 pub(super) fn make(data: &DataDir) -> Result<(), Failure> {
     if data.make()? {
-        Out { json: false }.note(format_args!("Made the data directory {}.", data.path().display()));
+        Out { json: false }.note(format_args!(
+            "Made the data directory {}.",
+            data.path().display()
+        ));
     }
     Ok(())
 }

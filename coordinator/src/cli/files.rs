@@ -21,7 +21,10 @@ fn read(path: &Path) -> Result<Vec<u8>, String> {
         .read_to_end(&mut bytes)
         .map_err(|error| format!("it cannot be read: {error}"))?;
     if bytes.len() > MAX_BODY_BYTES {
-        Err(format!("it is larger than the limit of {} MiB", MAX_BODY_BYTES >> 20))
+        Err(format!(
+            "it is larger than the limit of {} MiB",
+            MAX_BODY_BYTES >> 20
+        ))
     } else {
         Ok(bytes)
     }
@@ -30,18 +33,36 @@ fn read(path: &Path) -> Result<Vec<u8>, String> {
 fn read_text(path: &Path) -> Result<String, String> {
     let bytes = read(path)?;
     let (text, _, is_malformed) = encoding_rs::UTF_8.decode(&bytes);
-    if is_malformed { Err("it is not UTF-8; save it as that".into()) } else { Ok(text.into_owned()) }
+    if is_malformed {
+        Err("it is not UTF-8; save it as that".into())
+    } else {
+        Ok(text.into_owned())
+    }
 }
 
 pub(super) fn unusable(path: &Path, why: impl std::fmt::Display) -> Failure {
-    Code::Invalid.because(format!("{}: {why}", if path == "-" { Path::new("standard input") } else { path }.display()))
+    Code::Invalid.because(format!(
+        "{}: {why}",
+        if path == "-" {
+            Path::new("standard input")
+        } else {
+            path
+        }
+        .display()
+    ))
 }
 
 /// A file to send in a message.
 pub(super) fn part(path: &Path) -> Result<Part, Failure> {
     Ok(Part {
-        filename: path.file_name().map(|name| name.to_string_lossy().into_owned()),
-        media_type: Some(mime_guess::from_path(path).first_or_octet_stream().to_string()),
+        filename: path
+            .file_name()
+            .map(|name| name.to_string_lossy().into_owned()),
+        media_type: Some(
+            mime_guess::from_path(path)
+                .first_or_octet_stream()
+                .to_string(),
+        ),
         ..Content::Raw(read(path).map_err(|why| unusable(path, why))?).into()
     })
 }
@@ -52,8 +73,15 @@ pub(super) fn text(path: &Path) -> Result<String, Failure> {
 
 /// A plan, with the schema files that it names.
 pub(super) fn plan(path: &Path) -> Result<Source, Failure> {
-    let folder = path.parent().filter(|folder| *folder != "").unwrap_or(Path::new("."));
-    Ok(with_schemas(path.display().to_string(), text(path)?, folder))
+    let folder = path
+        .parent()
+        .filter(|folder| *folder != "")
+        .unwrap_or(Path::new("."));
+    Ok(with_schemas(
+        path.display().to_string(),
+        text(path)?,
+        folder,
+    ))
 }
 
 pub(super) fn with_schemas(name: String, plan: String, folder: &Path) -> Source {
@@ -61,11 +89,19 @@ pub(super) fn with_schemas(name: String, plan: String, folder: &Path) -> Source 
 }
 
 /// The lines of a file of any size that are not blank, with their numbers.
-pub(super) fn lines(path: &Path) -> Result<impl Iterator<Item = Result<(usize, String), Failure>>, Failure> {
-    let decoded = encoding_rs_io::DecodeReaderBytes::new(open(path).map_err(|why| unusable(path, why))?);
-    let lines = std::io::BufReader::new(decoded).split(b'\n').zip(1..).map(move |(line, number)| {
-        line.map(|line| (number, String::from_utf8_lossy(&line).into_owned())).map_err(|error| unusable(path, error))
-    });
+pub(super) fn lines(
+    path: &Path,
+) -> Result<impl Iterator<Item = Result<(usize, String), Failure>>, Failure> {
+    let decoded =
+        encoding_rs_io::DecodeReaderBytes::new(open(path).map_err(|why| unusable(path, why))?);
+    let lines =
+        std::io::BufReader::new(decoded)
+            .split(b'\n')
+            .zip(1..)
+            .map(move |(line, number)| {
+                line.map(|line| (number, String::from_utf8_lossy(&line).into_owned()))
+                    .map_err(|error| unusable(path, error))
+            });
     Ok(lines.filter(|line| !line.as_ref().is_ok_and(|(_, line)| line.trim().is_empty())))
 }
 
@@ -82,7 +118,9 @@ impl Draft {
         }
         let file = tempfile::NamedTempFile::new_in(target.with_file_name("."));
         Ok(Self {
-            file: file.map_err(|error| unusable(target, format!("it cannot be written: {}", error.kind())))?,
+            file: file.map_err(|error| {
+                unusable(target, format!("it cannot be written: {}", error.kind()))
+            })?,
             target: target.into(),
         })
     }
@@ -93,7 +131,11 @@ impl Draft {
 
     pub(super) fn keep(self) -> Result<(), Failure> {
         let Self { file, target } = self;
-        let kept = file.as_file().sync_all().and_then(|()| Ok(file.persist_noclobber(&target)?));
-        kept.and_then(|_| File::open(target.with_file_name("."))?.sync_all()).map_err(|error| unusable(&target, error))
+        let kept = file
+            .as_file()
+            .sync_all()
+            .and_then(|()| Ok(file.persist_noclobber(&target)?));
+        kept.and_then(|_| File::open(target.with_file_name("."))?.sync_all())
+            .map_err(|error| unusable(&target, error))
     }
 }

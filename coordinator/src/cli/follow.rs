@@ -79,8 +79,9 @@ pub(super) async fn follow(
         // The watch begins at the first event, so a wait that it tells of may be long over.
         if needs_a_look && !is_canceling {
             let task: TaskView = api.get(&show).await?;
-            let is_asking =
-                prompt.put(&task.report.questions, |is_asking| live.iter().for_each(|live| live.hush(is_asking)));
+            let is_asking = prompt.put(&task.report.questions, |is_asking| {
+                live.iter().for_each(|live| live.hush(is_asking))
+            });
             if task.parked && !is_asking {
                 break;
             }
@@ -89,11 +90,21 @@ pub(super) async fn follow(
     drop(live);
     let task: TaskView = api.get(&show).await?;
     if task.ended_at.is_some() && !task.report.settled {
-        let who =
-            if api.is_here() { format!("`muster tasks watch {id}` or `muster serve`") } else { "the server".into() };
-        let is_undoing = task.report.compensations.iter().any(|undo| undo.outcome.is_none());
-        let what =
-            if is_undoing { "some work has not been undone yet" } else { "some children have not been seen to stop" };
+        let who = if api.is_here() {
+            format!("`muster tasks watch {id}` or `muster serve`")
+        } else {
+            "the server".into()
+        };
+        let is_undoing = task
+            .report
+            .compensations
+            .iter()
+            .any(|undo| undo.outcome.is_none());
+        let what = if is_undoing {
+            "some work has not been undone yet"
+        } else {
+            "some children have not been seen to stop"
+        };
         out.warn([format!("{what}; {who} goes on with that")]);
     }
     Ok(task)

@@ -15,9 +15,15 @@ pub(super) struct Interrupt([Signal; 2]);
 
 impl Interrupt {
     pub(super) fn catch() -> Result<Self, Failure> {
-        let catch =
-            |kind| signal(kind).map_err(|error| Code::Unavailable.because(format!("cannot catch signals: {error}")));
-        Ok(Self([catch(SignalKind::interrupt())?, catch(SignalKind::terminate())?]))
+        let catch = |kind| {
+            signal(kind).map_err(|error| {
+                Code::Unavailable.because(format!("cannot catch signals: {error}"))
+            })
+        };
+        Ok(Self([
+            catch(SignalKind::interrupt())?,
+            catch(SignalKind::terminate())?,
+        ]))
     }
 
     /// Shuts the coordinator down once its open sends have been answered, or at a further signal.

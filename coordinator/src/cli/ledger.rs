@@ -25,7 +25,9 @@ const SHOWN: [(&str, &str); 7] = [
 pub(super) async fn run(api: &Api, command: LedgerCommand, out: Out) -> Outcome {
     match command {
         LedgerCommand::Show { chain } if chain == "registry" => {
-            let tell = |Noted { seq, at, by, words, .. }: &Noted| {
+            let tell = |Noted {
+                            seq, at, by, words, ..
+                        }: &Noted| {
                 format!("{seq:>4}  {at:.3}  {}", one_line(&format!("{by} {words}")))
             };
             show(api, "/ledger/registry", tell, out).await?;
@@ -35,23 +37,29 @@ pub(super) async fn run(api: &Api, command: LedgerCommand, out: Out) -> Outcome 
             show(api, &format!("/ledger/tasks/{id}"), tell, out).await?;
         }
         LedgerCommand::Export { id, since, until } => {
-            if since.zip(until).is_some_and(|(since, until)| since >= until) {
+            if since
+                .zip(until)
+                .is_some_and(|(since, until)| since >= until)
+            {
                 return Err(Code::Invalid.because("`--since` must come before `--until`"));
             }
             let period = [("since", since), ("until", until)]
                 .into_iter()
                 .filter_map(|(name, time)| Some(format!("{name}={}", time?)));
-            let path = id.map_or(format!("/ledger/export?{}", period.collect::<Vec<_>>().join("&")), |id| {
-                format!("/ledger/export/{id}")
-            });
+            let path = id.map_or(
+                format!("/ledger/export?{}", period.collect::<Vec<_>>().join("&")),
+                |id| format!("/ledger/export/{id}"),
+            );
             let mut reply = api.open(&path).await?;
             while let Some(line) = reply.line::<Box<RawValue>>().await? {
                 out.line(line);
             }
         }
         LedgerCommand::Seal { file } => {
-            let (mut draft, mut reply) =
-                (file.as_deref().map(files::Draft::of).transpose()?, api.open("/ledger/seal").await?);
+            let (mut draft, mut reply) = (
+                file.as_deref().map(files::Draft::of).transpose()?,
+                api.open("/ledger/seal").await?,
+            );
             while let Some(line) = reply.line::<Box<RawValue>>().await? {
                 match &mut draft {
                     Some(draft) => draft
@@ -63,15 +71,21 @@ pub(super) async fn run(api: &Api, command: LedgerCommand, out: Out) -> Outcome 
             }
             draft.map(files::Draft::keep).transpose()?;
             if let Some(file) = file {
-                out.either(&serde_json::json!({"file": file}), |_| format!("sealed to {}", file.display()));
+                out.either(&serde_json::json!({"file": file}), |_| {
+                    format!("sealed to {}", file.display())
+                });
             }
         }
         LedgerCommand::Verify(args) => return verify::of_ledger(api, args, out).await,
         LedgerCommand::Erase { id, yes } => {
             if !yes {
                 let task = api.get::<TaskView>(&format!("/tasks/{id}")).await.ok();
-                let what = task
-                    .map(|task| format!(" ({}, of plan `{}`, for {})", task.state, task.report.plan.name, task.caller));
+                let what = task.map(|task| {
+                    format!(
+                        " ({}, of plan `{}`, for {})",
+                        task.state, task.report.plan.name, task.caller
+                    )
+                });
                 confirm_erasing(&format!("task {id}{}", what.unwrap_or_default()), out)?;
             }
             let done: Done<Erased> = api.post(&format!("/ledger/tasks/{id}/erase"), &()).await?;
@@ -87,11 +101,16 @@ pub(super) async fn run(api: &Api, command: LedgerCommand, out: Out) -> Outcome 
 
 pub(super) fn confirm_erasing(what: &str, out: Out) -> Result<(), Failure> {
     if !stdin().is_terminal() {
-        return Err(Code::Invalid.because("erasing cannot be undone, and there is no terminal to ask at; add `--yes`"));
+        return Err(Code::Invalid
+            .because("erasing cannot be undone, and there is no terminal to ask at; add `--yes`"));
     }
-    out.note(one_line(&format!("This removes all that was asked, sent and told in {what}, for good.")));
+    out.note(one_line(&format!(
+        "This removes all that was asked, sent and told in {what}, for good."
+    )));
     let is_yes = super::terminal::confirm("Erase it?");
-    is_yes.then_some(()).ok_or_else(|| Code::Conflict.because("nothing was erased"))
+    is_yes
+        .then_some(())
+        .ok_or_else(|| Code::Conflict.because("nothing was erased"))
 }
 
 async fn show<T: Serialize + DeserializeOwned>(
@@ -102,7 +121,11 @@ async fn show<T: Serialize + DeserializeOwned>(
 ) -> Result<(), Failure> {
     let (mut reply, mut entries) = (api.open(path).await?, Vec::new());
     while let Some(entry) = reply.line::<T>().await? {
-        if out.json { entries.push(entry) } else { out.line(tell(&entry)) }
+        if out.json {
+            entries.push(entry)
+        } else {
+            out.line(tell(&entry))
+        }
     }
     if out.json {
         out.pretty(&entries);
@@ -111,10 +134,23 @@ async fn show<T: Serialize + DeserializeOwned>(
 }
 
 fn tell(entry: &Told) -> String {
-    let mut told = format!("{:>4}  {:.3}  {}", entry.seq, entry.at, one_line(&entry.words));
-    for (value, name) in SHOWN.iter().filter_map(|(pointer, name)| Some((entry.payload.pointer(pointer)?, name))) {
+    let mut told = format!(
+        "{:>4}  {:.3}  {}",
+        entry.seq,
+        entry.at,
+        one_line(&entry.words)
+    );
+    for (value, name) in SHOWN
+        .iter()
+        .filter_map(|(pointer, name)| Some((entry.payload.pointer(pointer)?, name)))
+    {
         told += &format!("\n{:34}{name}: {}", "", clip(&to_json(value), 160));
     }
-    told.extend(entry.details.iter().map(|detail| format!("\n{:34}{}", "", one_line(detail))));
+    told.extend(
+        entry
+            .details
+            .iter()
+            .map(|detail| format!("\n{:34}{}", "", one_line(detail))),
+    );
     told
 }

@@ -24,8 +24,12 @@ pub(super) struct Live {
 }
 
 fn bar(template: &str) -> ProgressBar {
-    let style = ProgressStyle::with_template(template).expect("the templates are fixed").progress_chars("━╸ ");
-    ProgressBar::hidden().with_style(style).with_finish(ProgressFinish::AndClear)
+    let style = ProgressStyle::with_template(template)
+        .expect("the templates are fixed")
+        .progress_chars("━╸ ");
+    ProgressBar::hidden()
+        .with_style(style)
+        .with_finish(ProgressFinish::AndClear)
 }
 
 impl Live {
@@ -53,23 +57,31 @@ impl Live {
 
     /// A line that stays, above the bars.
     pub(super) fn say(&self, words: &str) {
-        self.screen.suspend(|| self.out.note(clip(&one_line(words), 300)));
+        self.screen
+            .suspend(|| self.out.note(clip(&one_line(words), 300)));
     }
 
     pub(super) fn show(&mut self, progress: &Progress) {
         if self.has_bars {
             progress.step.iter().for_each(|step| self.show_step(step));
-            progress.child.iter().for_each(|child| self.show_child(child));
+            progress
+                .child
+                .iter()
+                .for_each(|child| self.show_child(child));
         }
         let stays = match progress.event {
             Fact::AttemptEnded { outcome, .. } => outcome != Outcome::Accepted,
-            Fact::ChildEnded { .. } | Fact::Claimed { .. } | Fact::WatchEnded { .. } | Fact::CancelAnswered { .. } => {
-                true
-            }
+            Fact::ChildEnded { .. }
+            | Fact::Claimed { .. }
+            | Fact::WatchEnded { .. }
+            | Fact::CancelAnswered { .. } => true,
             // The breaker soon tells of an agent that is down, and one line does for all that a busy one turns away.
-            Fact::SendDeferred { cause: Some(WaitCause::Busy), .. } => {
-                self.busy.insert(progress.child.as_ref().map(|child| child.agent.clone()))
-            }
+            Fact::SendDeferred {
+                cause: Some(WaitCause::Busy),
+                ..
+            } => self
+                .busy
+                .insert(progress.child.as_ref().map(|child| child.agent.clone())),
             Fact::AgentHeld { .. } | Fact::AgentReleased { .. } => true,
             Fact::TaskPaused { .. } | Fact::TaskResumed { .. } | Fact::CommandUnreadable => true,
             Fact::SendDoubted { .. }
@@ -86,36 +98,59 @@ impl Live {
 
     fn show_step(&mut self, step: &StepView) {
         if step.ended_at.is_some() {
-            return self.steps.remove(&step.run).iter().for_each(|bar| self.screen.remove(bar));
+            return self
+                .steps
+                .remove(&step.run)
+                .iter()
+                .for_each(|bar| self.screen.remove(bar));
         } else if self.steps.len() == MAX_STEP_LINES && !self.steps.contains_key(&step.run) {
             return;
         }
         let shown = self.steps.entry(step.run).or_insert_with(|| {
-            let shown = self
-                .screen
-                .add(bar("{prefix:.bold} {bar:24.green} {pos}/{len} {wide_msg}").with_prefix(step.name.to_string()));
+            let shown = self.screen.add(
+                bar("{prefix:.bold} {bar:24.green} {pos}/{len} {wide_msg}")
+                    .with_prefix(step.name.to_string()),
+            );
             shown.set_length(step.slots as u64);
             shown
         });
         shown.set_position((step.filled + step.unfilled) as u64);
-        shown.set_message(if step.unfilled > 0 { format!("{} unfilled", step.unfilled) } else { String::new() });
+        shown.set_message(if step.unfilled > 0 {
+            format!("{} unfilled", step.unfilled)
+        } else {
+            String::new()
+        });
     }
 
     fn show_child(&mut self, child: &ChildView) {
         if child.outcome.is_some() {
-            return self.children.remove(&child.id).iter().for_each(|bar| self.screen.remove(bar));
+            return self
+                .children
+                .remove(&child.id)
+                .iter()
+                .for_each(|bar| self.screen.remove(bar));
         }
         if let Some(step) = self.steps.get(&child.run)
             && self.children.len() < MAX_CHILD_LINES
             && !self.children.contains_key(&child.id)
         {
-            let shown = self.screen.insert_after(step, bar("  {spinner:.cyan} {elapsed:>3} {wide_msg}"));
+            let shown = self
+                .screen
+                .insert_after(step, bar("  {spinner:.cyan} {elapsed:>3} {wide_msg}"));
             shown.enable_steady_tick(Duration::from_millis(120));
             self.children.insert(child.id.clone(), shown);
         }
         if let Some(shown) = self.children.get(&child.id) {
-            let attempt = if child.attempts > 1 { format!(", attempt {}", child.attempts) } else { String::new() };
-            shown.set_message(one_line(&format!("{} at {}{attempt}", tree::name(child), child.agent)));
+            let attempt = if child.attempts > 1 {
+                format!(", attempt {}", child.attempts)
+            } else {
+                String::new()
+            };
+            shown.set_message(one_line(&format!(
+                "{} at {}{attempt}",
+                tree::name(child),
+                child.agent
+            )));
         }
     }
 }

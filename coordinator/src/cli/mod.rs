@@ -60,10 +60,19 @@ type Outcome = Result<Exit, Failure>;
 /// Runs the `muster` command with this process's arguments.
 pub fn main() -> ExitCode {
     let cli = Cli::read();
-    let level = if matches!(cli.command, Command::Serve(_)) { tracing::Level::INFO } else { tracing::Level::WARN };
+    let level = if matches!(cli.command, Command::Serve(_)) {
+        tracing::Level::INFO
+    } else {
+        tracing::Level::WARN
+    };
     logging::start(cli.common.log_format, level);
 
-    let (out, is_run) = (Out { json: cli.common.json }, matches!(cli.command, Command::Run(_)));
+    let (out, is_run) = (
+        Out {
+            json: cli.common.json,
+        },
+        matches!(cli.command, Command::Run(_)),
+    );
     // One core is left to the ledger's writer. On two, a second worker adds more CPU than it does speed.
     let workers = std::thread::available_parallelism().map_or(1, |cores| (cores.get() - 1).max(1));
     // The CEL parser recurses deeply.
@@ -72,24 +81,32 @@ pub fn main() -> ExitCode {
         .enable_all()
         .thread_stack_size(16 << 20)
         .build();
-    let outcome = runtime.map_err(|error| Code::Unavailable.because(format!("cannot start: {error}")));
-    let exit = outcome.and_then(|runtime| runtime.block_on(dispatch(cli, out))).unwrap_or_else(|failure| {
-        out.failure(&failure);
-        match failure.code {
-            Code::Invalid | Code::NotFound | Code::Unauthorized | Code::Forbidden => Exit::Usage,
-            // For `run`, 1 would say that a task had failed.
-            Code::BadPlan if is_run => Exit::Usage,
-            _ => Exit::Fault,
-        }
-    });
+    let outcome =
+        runtime.map_err(|error| Code::Unavailable.because(format!("cannot start: {error}")));
+    let exit = outcome
+        .and_then(|runtime| runtime.block_on(dispatch(cli, out)))
+        .unwrap_or_else(|failure| {
+            out.failure(&failure);
+            match failure.code {
+                Code::Invalid | Code::NotFound | Code::Unauthorized | Code::Forbidden => {
+                    Exit::Usage
+                }
+                // For `run`, 1 would say that a task had failed.
+                Code::BadPlan if is_run => Exit::Usage,
+                _ => Exit::Fault,
+            }
+        });
     ExitCode::from(exit as u8)
 }
 
 async fn dispatch(Cli { command, common }: Cli, out: Out) -> Outcome {
     let database = common.database.filter(|url| !url.is_empty());
-    let database = database.map(|url| Database::parse(&url, std::env::var("PGPASSWORD").ok())).transpose();
-    let database =
-        database.map_err(|why| Code::Invalid.because(format!("`--database` or MUSTER_DATABASE is refused: {why}")))?;
+    let database = database
+        .map(|url| Database::parse(&url, std::env::var("PGPASSWORD").ok()))
+        .transpose();
+    let database = database.map_err(|why| {
+        Code::Invalid.because(format!("`--database` or MUSTER_DATABASE is refused: {why}"))
+    })?;
     let data = DataDir::new(common.data, database);
     let server = common.server;
     let mut stand_in = None;
@@ -99,7 +116,9 @@ async fn dispatch(Cli { command, common }: Cli, out: Out) -> Outcome {
         }
         stand_in = directory::stand_in(&command, &data, common.is_data_named)?;
     }
-    let data = stand_in.as_ref().map_or(data, |empty| DataDir::new(empty.path().into(), None));
+    let data = stand_in
+        .as_ref()
+        .map_or(data, |empty| DataDir::new(empty.path().into(), None));
     match command {
         Command::Demo { .. } | Command::Serve(_) if server.is_some() => {
             Err(Code::Invalid.because("this command runs a coordinator of its own, so it takes no `--server`"))

@@ -21,40 +21,74 @@ pub(super) struct Prompt {
 impl Prompt {
     pub(super) fn new(is_wanted: bool, out: Out) -> Self {
         let is_attended = is_wanted && stdin().is_terminal() && stderr().is_terminal();
-        Self { out, is_attended, shown: None, was_withdrawn: false, reading: None }
+        Self {
+            out,
+            is_attended,
+            shown: None,
+            was_withdrawn: false,
+            reading: None,
+        }
     }
 
     /// Whether the event may change which question belongs on the screen.
     pub(super) fn cares_about(&self, progress: &Progress) -> bool {
-        let is_shown = |shown: &Question| progress.child.as_ref().is_some_and(|child| child.id == shown.child);
+        let is_shown = |shown: &Question| {
+            progress
+                .child
+                .as_ref()
+                .is_some_and(|child| child.id == shown.child)
+        };
         self.is_attended
-            && (matches!(progress.event, Fact::QuestionAsked { .. }) || self.shown.as_ref().is_some_and(is_shown))
+            && (matches!(progress.event, Fact::QuestionAsked { .. })
+                || self.shown.as_ref().is_some_and(is_shown))
     }
 
     /// Shows the oldest question that a reply can answer, and says whether there is one. `prepare` is told first.
     pub(super) fn put(&mut self, questions: &[Question], prepare: impl FnOnce(bool)) -> bool {
-        let question = questions.iter().find(|question| self.is_attended && question.awaits != Wait::Resolution);
+        let question = questions
+            .iter()
+            .find(|question| self.is_attended && question.awaits != Wait::Resolution);
         prepare(question.is_some());
         if self.shown.as_ref().map(|shown| &shown.id) != question.map(|question| &question.id) {
-            if let Some(Question { place, .. }) = std::mem::replace(&mut self.shown, question.cloned()) {
-                self.out.note(format_args!("\n{place} no longer asks that."));
+            if let Some(Question { place, .. }) =
+                std::mem::replace(&mut self.shown, question.cloned())
+            {
+                self.out
+                    .note(format_args!("\n{place} no longer asks that."));
                 self.was_withdrawn = true;
             }
-            question.into_iter().for_each(|question| self.show(question));
+            question
+                .into_iter()
+                .for_each(|question| self.show(question));
         }
         question.is_some()
     }
 
-    fn show(&mut self, Question { place, agent, text, awaits, .. }: &Question) {
+    fn show(
+        &mut self,
+        Question {
+            place,
+            agent,
+            text,
+            awaits,
+            ..
+        }: &Question,
+    ) {
         if std::mem::take(&mut self.was_withdrawn) {
             let _ = tcflush(stdin(), QueueSelector::IFlush);
             self.reading.take_if(|reading| reading.try_recv().is_ok());
         }
         let (verb, caution) = match awaits {
-            Wait::Authorization => ("needs authorization", " (it is recorded, so give no secret)"),
+            Wait::Authorization => (
+                "needs authorization",
+                " (it is recorded, so give no secret)",
+            ),
             _ => ("asks", ""),
         };
-        self.out.note(format_args!("\n{place} ({agent}) {verb}: {}", one_line(text)));
+        self.out.note(format_args!(
+            "\n{place} ({agent}) {verb}: {}",
+            one_line(text)
+        ));
         eprint!("reply{caution}, or Ctrl-D to answer later> ");
     }
 
@@ -81,6 +115,10 @@ impl Prompt {
             self.close();
         }
         let words = line.filter(|line| !line.trim().is_empty())?;
-        Some(Answering { child: None, question, message: Message::user(vec![Part::text(words)]) })
+        Some(Answering {
+            child: None,
+            question,
+            message: Message::user(vec![Part::text(words)]),
+        })
     }
 }

@@ -23,14 +23,22 @@ pub(super) async fn run(api: &Api, args: RunArgs, out: Out) -> Outcome {
         (_, Some(model)) => pursue(api, model, &args).await?,
         _ => collect(&args)?,
     };
-    let mut message = Message::user(parts(args.input.as_deref(), args.goal.or(args.text), &args.files)?);
+    let mut message = Message::user(parts(
+        args.input.as_deref(),
+        args.goal.or(args.text),
+        &args.files,
+    )?);
     if let Some(key) = args.id {
         message.message_id = key.into();
     }
     message.context_id = args.context.map(Into::into);
     let mut task = start_and_follow(api, NewTask { plan, message }, args.settle, out).await?;
     if args.model.is_some() && !args.dry_run && !out.json {
-        task.standing.result = task.standing.text.take().map(|answer| Value::from(answer).into());
+        task.standing.result = task
+            .standing
+            .text
+            .take()
+            .map(|answer| Value::from(answer).into());
     }
     Ok(conclude(&task, out))
 }
@@ -44,10 +52,14 @@ pub(super) fn conclude(task: &TaskView, out: Out) -> Exit {
             out.line(tree::result(task));
         }
         task.text.iter().for_each(|text| out.note(text));
-        if task.report.questions.is_empty() && (task.report.approvals.is_empty() || task.ended_at.is_some()) {
+        if task.report.questions.is_empty()
+            && (task.report.approvals.is_empty() || task.ended_at.is_some())
+        {
             out.note(one_line(&task.status));
         }
-        tree::questions(task).chain(tree::undos(task)).for_each(|line| out.note(one_line(&line)));
+        tree::questions(task)
+            .chain(tree::undos(task))
+            .for_each(|line| out.note(one_line(&line)));
         out.warn(tree::concerns(task));
     }
     exit_for(task)
@@ -72,9 +84,13 @@ pub(super) fn choose(plan: &Path) -> Result<PlanChoice, Failure> {
 
 /// The stored plan that an argument names, unless it names a file.
 pub(super) fn stored_name(plan: &Path) -> Option<PlanName> {
-    let looks_like_a_file =
-        plan.extension().is_some_and(|ending| ["yaml", "yml", "json"].iter().any(|known| ending == *known));
-    plan.to_str()?.parse().ok().filter(|_| !plan.is_file() && !looks_like_a_file)
+    let looks_like_a_file = plan
+        .extension()
+        .is_some_and(|ending| ["yaml", "yml", "json"].iter().any(|known| ending == *known));
+    plan.to_str()?
+        .parse()
+        .ok()
+        .filter(|_| !plan.is_file() && !looks_like_a_file)
 }
 
 /// The plan that `--goal` stands for. The goal goes in the message, where nothing in it is taken for an expression.
@@ -82,38 +98,54 @@ async fn pursue(api: &Api, model: &str, args: &RunArgs) -> Result<PlanChoice, Fa
     let mut among = args.among.clone();
     if among.is_empty() {
         let all: Vec<muster_server::service::AgentView> = api.get("/agents").await?;
-        let usable =
-            all.iter().filter(|one| one.kind != muster_base::Kind::Model && one.enabled && one.drifted_at.is_none());
+        let usable = all.iter().filter(|one| {
+            one.kind != muster_base::Kind::Model && one.enabled && one.drifted_at.is_none()
+        });
         among = usable.map(|one| one.name.to_string()).collect();
     }
     if among.is_empty() {
-        return Err(
-            Code::Invalid.because("there is nothing for the model to call; add an agent or a tool server first")
-        );
+        return Err(Code::Invalid.because(
+            "there is nothing for the model to call; add an agent or a tool server first",
+        ));
     }
-    let (text, mode) = ("${{ message.text }}", args.mode.as_deref().unwrap_or("plan"));
+    let (text, mode) = (
+        "${{ message.text }}",
+        args.mode.as_deref().unwrap_or("plan"),
+    );
     let goal = json!({"model": model, "text": text, "among": among, "mode": mode, "dry_run": args.dry_run});
     let mut plan = json!({"name": "goal", "steps": {"goal": {"goal": goal}}, "output": "${{ steps.goal.result }}"});
     if !args.dry_run {
         plan["text"] = "${{ steps.goal.result.answer }}".into();
     }
-    Ok(PlanChoice::Source(files::with_schemas("--goal".into(), format!("{plan:#}"), Path::new("."))))
+    Ok(PlanChoice::Source(files::with_schemas(
+        "--goal".into(),
+        format!("{plan:#}"),
+        Path::new("."),
+    )))
 }
 
 /// The plan that `--agent` stands for.
 fn collect(args: &RunArgs) -> Result<PlanChoice, Failure> {
     let expect = match args.expect.as_deref().unwrap_or("any") {
-        inline if inline.trim_start().starts_with('{') => {
-            json::parse(inline).map_err(|why| Code::Invalid.because(format!("`--expect` is not valid JSON: {why}")))?
-        }
+        inline if inline.trim_start().starts_with('{') => json::parse(inline)
+            .map_err(|why| Code::Invalid.because(format!("`--expect` is not valid JSON: {why}")))?,
         word_or_file => Value::from(word_or_file),
     };
     let ask = json!({"agent": args.agents, "combine": "collect", "expect": expect});
-    let plan = json!({"name": "collect", "steps": {"ask": ask}, "output": "${{ steps.ask.result }}"});
-    Ok(PlanChoice::Source(files::with_schemas("--agent".into(), format!("{plan:#}"), Path::new("."))))
+    let plan =
+        json!({"name": "collect", "steps": {"ask": ask}, "output": "${{ steps.ask.result }}"});
+    Ok(PlanChoice::Source(files::with_schemas(
+        "--agent".into(),
+        format!("{plan:#}"),
+        Path::new("."),
+    )))
 }
 
-pub(super) fn parts(input: Option<&Path>, text: Option<String>, attached: &[PathBuf]) -> Result<Vec<Part>, Failure> {
+pub(super) fn parts(
+    input: Option<&Path>,
+    text: Option<String>,
+    attached: &[PathBuf],
+) -> Result<Vec<Part>, Failure> {
     let mut parts = Vec::new();
     if let Some(path) = input {
         if !path.exists() && path.to_string_lossy().starts_with(['{', '[']) {
@@ -122,12 +154,18 @@ pub(super) fn parts(input: Option<&Path>, text: Option<String>, attached: &[Path
         let text = files::text(path)?;
         if let Some((at, number)) = first_inexact_number(text.as_bytes()) {
             let line = text[..at].matches('\n').count() + 1;
-            return Err(files::unusable(path, format!("line {line} has {}", describe_number(number))));
+            return Err(files::unusable(
+                path,
+                format!("line {line} has {}", describe_number(number)),
+            ));
         }
         let input: Value = serde_json::from_str(&text).map_err(|error| {
             let why = match error.to_string() {
                 _ if a2a_types::comment_in_json(&text).is_some() => {
-                    format!("line {} has a comment, which JSON does not allow; remove it", error.line())
+                    format!(
+                        "line {} has a comment, which JSON does not allow; remove it",
+                        error.line()
+                    )
                 }
                 cause if cause.starts_with("recursion limit") => {
                     format!("it nests more than {MAX_JSON_DEPTH} levels deep")
@@ -143,19 +181,38 @@ pub(super) fn parts(input: Option<&Path>, text: Option<String>, attached: &[Path
         parts.push(files::part(path)?);
     }
     // A message needs a part, and a plan may need no input.
-    Ok(if parts.is_empty() { vec![Part::data(serde_json::Map::new().into())] } else { parts })
+    Ok(if parts.is_empty() {
+        vec![Part::data(serde_json::Map::new().into())]
+    } else {
+        parts
+    })
 }
 
-pub(super) async fn start_and_follow(api: &Api, task: NewTask, settle: Settle, out: Out) -> Result<TaskView, Failure> {
+pub(super) async fn start_and_follow(
+    api: &Api,
+    task: NewTask,
+    settle: Settle,
+    out: Out,
+) -> Result<TaskView, Failure> {
     let mut interrupt = Interrupt::catch()?;
-    let Submitted { id, is_new, diagnostics } = api.post("/tasks", &task).await.map_err(|mut failure| {
+    let Submitted {
+        id,
+        is_new,
+        diagnostics,
+    } = api.post("/tasks", &task).await.map_err(|mut failure| {
         failure.message = failure.message.replace("message.messageId:", "`--id`");
         failure
     })?;
-    diagnostics.iter().for_each(|warning| out.note(&warning.rendered));
+    diagnostics
+        .iter()
+        .for_each(|warning| out.note(&warning.rendered));
     out.note(format_args!(
         "task {id}{}",
-        if is_new { "" } else { ", which this `--id` made before; it keeps the plan that it began with" }
+        if is_new {
+            ""
+        } else {
+            ", which this `--id` made before; it keeps the plan that it began with"
+        }
     ));
     follow(api, id, settle, &mut interrupt, Some(Live::new(out)), out).await
 }

@@ -9,7 +9,9 @@ use a2a_types::{Message, Part};
 use muster_core::plan::Source;
 use muster_engine::registry::Credentials;
 use muster_server::front::NewTask;
-use muster_server::service::{AddAgent, AgentView, CardSource, CheckedPlan, Code, DataDir, Done, Failure, PlanChoice};
+use muster_server::service::{
+    AddAgent, AgentView, CardSource, CheckedPlan, Code, DataDir, Done, Failure, PlanChoice,
+};
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 use url::Url;
@@ -18,9 +20,18 @@ use url::Url;
 const PLAN: &str = include_str!("../../demo/plan.yaml");
 const INPUT: &str = include_str!("../../demo/portfolio.json");
 const SCHEMAS: [(&str, &str); 3] = [
-    ("schemas/portfolio.json", include_str!("../../demo/schemas/portfolio.json")),
-    ("schemas/intensity.json", include_str!("../../demo/schemas/intensity.json")),
-    ("schemas/waci.json", include_str!("../../demo/schemas/waci.json")),
+    (
+        "schemas/portfolio.json",
+        include_str!("../../demo/schemas/portfolio.json"),
+    ),
+    (
+        "schemas/intensity.json",
+        include_str!("../../demo/schemas/intensity.json"),
+    ),
+    (
+        "schemas/waci.json",
+        include_str!("../../demo/schemas/waci.json"),
+    ),
 ];
 
 /// Serves the sample agents for as long as the process lives, and gives each one's base URL.
@@ -31,12 +42,21 @@ async fn start(
 ) -> Result<BTreeMap<&'static str, Url>, Failure> {
     let (listener, origin) = serve::bind(serve::resolve(listen).await?).await?;
     let base = origin.as_str().trim_end_matches('/');
-    let librarian = library.map(|(folder, keys)| sample_agents::librarian(base, &folder, &keys)).transpose();
+    let librarian = library
+        .map(|(folder, keys)| sample_agents::librarian(base, &folder, &keys))
+        .transpose();
     let librarian = librarian.map_err(|why| Code::Invalid.because(why))?;
-    let names = sample_agents::NAMES.iter().copied().chain(librarian.is_some().then_some("librarian"));
-    let router = librarian.into_iter().fold(sample_agents::router(base), axum::Router::merge);
+    let names = sample_agents::NAMES
+        .iter()
+        .copied()
+        .chain(librarian.is_some().then_some("librarian"));
+    let router = librarian
+        .into_iter()
+        .fold(sample_agents::router(base), axum::Router::merge);
     tokio::spawn(a2a_server::serve(listener, router, std::future::pending()));
-    Ok(names.filter_map(|name| Some((name, origin.join(name).ok()?))).collect())
+    Ok(names
+        .filter_map(|name| Some((name, origin.join(name).ok()?)))
+        .collect())
 }
 
 async fn register(api: &Api, agents: &BTreeMap<&str, Url>) -> Result<(), Failure> {
@@ -48,10 +68,17 @@ async fn register(api: &Api, agents: &BTreeMap<&str, Url>) -> Result<(), Failure
                 && old.endpoint.path() == format!("/{name}/a2a")
                 && old.endpoint.host() == url.host()
         });
-        let credentials = Credentials { assert_caller: *name == "librarian", ..Credentials::default() };
+        let credentials = Credentials {
+            assert_caller: *name == "librarian",
+            ..Credentials::default()
+        };
         let name = name.parse().map_err(|why| Code::Invalid.because(why))?;
         let card = CardSource::Url(url.clone());
-        let request = AddAgent { replace, credentials, ..AddAgent::new(name, card) };
+        let request = AddAgent {
+            replace,
+            credentials,
+            ..AddAgent::new(name, card)
+        };
         api.post::<Done<AgentView>>("/agents", &request).await?;
     }
     Ok(())
@@ -68,8 +95,11 @@ pub(super) async fn serve(
         None => start(listen, None).await?,
         Some((data, server)) => {
             let start_and_register = async |api: &Api| {
-                let library =
-                    if let Some(folder) = library { Some((folder, api.get("/public-keys").await?)) } else { None };
+                let library = if let Some(folder) = library {
+                    Some((folder, api.get("/public-keys").await?))
+                } else {
+                    None
+                };
                 let agents = start(listen, library).await?;
                 register(api, &agents).await.map(|()| agents)
             };
@@ -78,21 +108,38 @@ pub(super) async fn serve(
                 .inspect(|_| out.note("The sample agents are registered."))?
         }
     };
-    let rows: Vec<_> = agents.iter().map(|(name, url)| vec![name.to_string(), url.to_string()]).collect();
-    out.line(if out.json { muster_base::to_json(&agents) } else { columns(&rows) });
+    let rows: Vec<_> = agents
+        .iter()
+        .map(|(name, url)| vec![name.to_string(), url.to_string()])
+        .collect();
+    out.line(if out.json {
+        muster_base::to_json(&agents)
+    } else {
+        columns(&rows)
+    });
     interrupt.next().await;
     Ok(Exit::Done)
 }
 
 pub(super) async fn demo(then_serve: Option<ServeArgs>, out: Out) -> Outcome {
-    let scratch = tempfile::tempdir()
-        .map_err(|error| Code::Unavailable.because(format!("cannot make a temporary folder: {error}")))?;
+    let scratch = tempfile::tempdir().map_err(|error| {
+        Code::Unavailable.because(format!("cannot make a temporary folder: {error}"))
+    })?;
     let data = DataDir::new(scratch.path().to_owned(), None);
     let agents = start("127.0.0.1:0", None).await?;
-    let schemas = SCHEMAS.into_iter().map(|(name, text)| (name.to_owned(), text.to_owned())).collect();
-    let plan = Source { file: "plan.yaml".into(), text: PLAN.into(), schemas, unreadable: BTreeMap::new() };
-    let message =
-        Message::user(vec![Part::data(serde_json::from_str(INPUT).map_err(|error| Code::Invalid.because(error))?)]);
+    let schemas = SCHEMAS
+        .into_iter()
+        .map(|(name, text)| (name.to_owned(), text.to_owned()))
+        .collect();
+    let plan = Source {
+        file: "plan.yaml".into(),
+        text: PLAN.into(),
+        schemas,
+        unreadable: BTreeMap::new(),
+    };
+    let message = Message::user(vec![Part::data(
+        serde_json::from_str(INPUT).map_err(|error| Code::Invalid.because(error))?,
+    )]);
 
     out.note("Running the worked example of arXiv:2610.14818 on sample A2A agents, over HTTP on this machine.");
     let task = Api::here(
@@ -100,7 +147,12 @@ pub(super) async fn demo(then_serve: Option<ServeArgs>, out: Out) -> Outcome {
         || data.operator_token(),
         async |api| {
             register(api, &agents).await?;
-            let plan = PlanChoice::Name(api.post::<CheckedPlan>("/plans", &plan).await?.name.to_string());
+            let plan = PlanChoice::Name(
+                api.post::<CheckedPlan>("/plans", &plan)
+                    .await?
+                    .name
+                    .to_string(),
+            );
             run::start_and_follow(api, NewTask { plan, message }, Settle::default(), out).await
         },
     )
@@ -108,12 +160,23 @@ pub(super) async fn demo(then_serve: Option<ServeArgs>, out: Out) -> Outcome {
     out.either(&task, |task| {
         let report = serde_json::to_string_pretty(&task.report).unwrap_or_default();
         let text = task.text.as_deref().unwrap_or_default();
-        format!("\nResult\n{}\n\nReport\n{report}\n\n{}\n\n{text}", tree::result(task), tree::draw(task))
+        format!(
+            "\nResult\n{}\n\nReport\n{report}\n\n{}\n\n{text}",
+            tree::result(task),
+            tree::draw(task)
+        )
     });
     if let Some(args) = then_serve {
-        out.note(format_args!("\nServing until Ctrl-C. Other commands reach it with `--data {}`.", data.store()));
+        out.note(format_args!(
+            "\nServing until Ctrl-C. Other commands reach it with `--data {}`.",
+            data.store()
+        ));
         return serve::serve(&data, args, out).await;
     }
     // The missing holding is the point of the example, so a partial result is a success here.
-    Ok(if run::exit_for(&task) == Exit::Fault { Exit::Fault } else { Exit::Done })
+    Ok(if run::exit_for(&task) == Exit::Fault {
+        Exit::Fault
+    } else {
+        Exit::Done
+    })
 }

@@ -25,29 +25,47 @@ const SOONEST_CARD_CHECK: Duration = Duration::from_millis(100);
 const BACKLOG: u32 = 4096;
 
 pub(super) async fn resolve(listen: &str) -> Result<SocketAddr, Failure> {
-    let found =
-        tokio::net::lookup_host(listen).await.ok().and_then(|addresses| addresses.min_by_key(SocketAddr::is_ipv6));
+    let found = tokio::net::lookup_host(listen)
+        .await
+        .ok()
+        .and_then(|addresses| addresses.min_by_key(SocketAddr::is_ipv6));
     found.ok_or_else(|| {
-        Code::Invalid.because(format!("`{listen}` is not an address to listen on, such as {DEFAULT_LISTEN}"))
+        Code::Invalid.because(format!(
+            "`{listen}` is not an address to listen on, such as {DEFAULT_LISTEN}"
+        ))
     })
 }
 
 /// A listener, and the URL that reaches it from this machine.
 pub(super) async fn bind(address: SocketAddr) -> Result<(TcpListener, Url), Failure> {
     let listen = || {
-        let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
+        let socket = if address.is_ipv4() {
+            TcpSocket::new_v4()
+        } else {
+            TcpSocket::new_v6()
+        }?;
         socket.set_reuseaddr(true)?;
         socket.bind(address)?;
         let listener = socket.listen(BACKLOG)?;
         let mut local = listener.local_addr()?;
         if local.ip().is_unspecified() {
-            local.set_ip(if local.is_ipv4() { Ipv4Addr::LOCALHOST.into() } else { Ipv6Addr::LOCALHOST.into() });
+            local.set_ip(if local.is_ipv4() {
+                Ipv4Addr::LOCALHOST.into()
+            } else {
+                Ipv6Addr::LOCALHOST.into()
+            });
         }
-        Ok((listener, format!("http://{local}").parse().map_err(std::io::Error::other)?))
+        Ok((
+            listener,
+            format!("http://{local}")
+                .parse()
+                .map_err(std::io::Error::other)?,
+        ))
     };
     listen().map_err(|error: std::io::Error| {
-        Code::Unavailable
-            .because(format!("cannot listen on {address}: {error}; choose another address with `--listen`"))
+        Code::Unavailable.because(format!(
+            "cannot listen on {address}: {error}; choose another address with `--listen`"
+        ))
     })
 }
 
@@ -60,18 +78,24 @@ fn tls(args: &ServeArgs) -> Result<Option<Tls>, Failure> {
             Ok(None)
         };
     };
-    let (key, clients) =
-        (args.tls_key.as_ref().unwrap_or(chain), args.tls_client_ca.as_deref().map(files::text).transpose()?);
-    Tls::new(&files::text(chain)?, &files::text(key)?, clients.as_deref()).map(Some).map_err(|error| {
-        match (&error, &args.tls_client_ca) {
+    let (key, clients) = (
+        args.tls_key.as_ref().unwrap_or(chain),
+        args.tls_client_ca.as_deref().map(files::text).transpose()?,
+    );
+    Tls::new(&files::text(chain)?, &files::text(key)?, clients.as_deref())
+        .map(Some)
+        .map_err(|error| match (&error, &args.tls_client_ca) {
             (TlsError::Chain | TlsError::Certificate, _) => files::unusable(chain, error),
             (TlsError::Clients, Some(authorities)) => files::unusable(authorities, error),
             _ => files::unusable(key, format!("{error}; `--tls-key` names the key")),
-        }
-    })
+        })
 }
 
-fn check_exposure(address: SocketAddr, args: &ServeArgs, must_authenticate: bool) -> Result<(), Failure> {
+fn check_exposure(
+    address: SocketAddr,
+    args: &ServeArgs,
+    must_authenticate: bool,
+) -> Result<(), Failure> {
     let is_exposed = !address.ip().is_loopback();
     if is_exposed && !must_authenticate && !args.allow_anonymous {
         return Err(Code::Invalid.because(format!(
@@ -81,8 +105,15 @@ fn check_exposure(address: SocketAddr, args: &ServeArgs, must_authenticate: bool
     } else if must_authenticate && args.allow_anonymous {
         tracing::warn!("`--allow-anonymous` has no effect, because there is a key or an issuer");
     }
-    if args.tls_cert.is_some() && args.public_url.as_ref().is_some_and(|url| url.scheme() == "http") {
-        tracing::warn!("the cards will name http, as `--public-url` does, although this port speaks only TLS");
+    if args.tls_cert.is_some()
+        && args
+            .public_url
+            .as_ref()
+            .is_some_and(|url| url.scheme() == "http")
+    {
+        tracing::warn!(
+            "the cards will name http, as `--public-url` does, although this port speaks only TLS"
+        );
     }
     if is_exposed && must_authenticate && args.tls_cert.is_none() {
         tracing::warn!(
@@ -93,19 +124,39 @@ fn check_exposure(address: SocketAddr, args: &ServeArgs, must_authenticate: bool
 }
 
 pub(super) async fn serve(data: &DataDir, mut args: ServeArgs, out: Out) -> Outcome {
-    let config::Rest { allow_host, issuers } =
-        args.config.take().map(|path| config::merge(&mut args, &path)).transpose()?.unwrap_or_default();
-    let (address, tls) = (resolve(args.listen.as_deref().unwrap_or(DEFAULT_LISTEN)).await?, tls(&args)?);
-    let card_check = Some(args.card_check.unwrap_or(DEFAULT_CARD_CHECK)).filter(|pause| *pause >= SOONEST_CARD_CHECK);
-    let card_check = card_check
-        .ok_or_else(|| Code::Invalid.because("`--card-check`, or `card_check` in the file, must be 100ms or more"))?;
-    if args.retention.is_some_and(|period| period < Duration::from_secs(1)) {
+    let config::Rest {
+        allow_host,
+        issuers,
+    } = args
+        .config
+        .take()
+        .map(|path| config::merge(&mut args, &path))
+        .transpose()?
+        .unwrap_or_default();
+    let (address, tls) = (
+        resolve(args.listen.as_deref().unwrap_or(DEFAULT_LISTEN)).await?,
+        tls(&args)?,
+    );
+    let card_check = Some(args.card_check.unwrap_or(DEFAULT_CARD_CHECK))
+        .filter(|pause| *pause >= SOONEST_CARD_CHECK);
+    let card_check = card_check.ok_or_else(|| {
+        Code::Invalid.because("`--card-check`, or `card_check` in the file, must be 100ms or more")
+    })?;
+    if args
+        .retention
+        .is_some_and(|period| period < Duration::from_secs(1))
+    {
         return Err(Code::Invalid.because(
             "`--retention`, or `retention` in the file, must be 1s or more; leave it out to keep everything",
         ));
     }
-    let herald = args.approval_webhook.take().map(|url| Herald::new(url, args.approval_webhook_token_env.as_deref()));
-    let herald = herald.transpose().map_err(|why| Code::Invalid.because(why))?;
+    let herald = args
+        .approval_webhook
+        .take()
+        .map(|url| Herald::new(url, args.approval_webhook_token_env.as_deref()));
+    let herald = herald
+        .transpose()
+        .map_err(|why| Code::Invalid.because(why))?;
     if data.database().is_some() {
         Identity::check_cluster_key().map_err(|why| Code::Invalid.because(why))?;
     }
@@ -114,9 +165,15 @@ pub(super) async fn serve(data: &DataDir, mut args: ServeArgs, out: Out) -> Outc
     }
     let _claim = data.claim()?;
     let mut interrupt = Interrupt::catch()?;
-    let tasks = args.max_tasks.map_or(Capacity::DEFAULT_TASKS, NonZeroUsize::get);
+    let tasks = args
+        .max_tasks
+        .map_or(Capacity::DEFAULT_TASKS, NonZeroUsize::get);
     let usual = Capacity::of_this_process();
-    let capacity = Capacity { tasks, memory: args.max_memory.unwrap_or(usual.memory), ..usual };
+    let capacity = Capacity {
+        tasks,
+        memory: args.max_memory.unwrap_or(usual.memory),
+        ..usual
+    };
     let service = Service::open(data, capacity).await?;
     service.is_ready().await?;
     service.trust(issuers);
@@ -127,36 +184,65 @@ pub(super) async fn serve(data: &DataDir, mut args: ServeArgs, out: Out) -> Outc
         None => (data.announce_server(url.clone())?, None),
         // The certificate need not name this machine, so its commands get a port of their own.
         Some(_) => {
-            let ((local, own), router) =
-                (bind((Ipv4Addr::LOCALHOST, 0).into()).await?, front::local_router(Arc::clone(&service)));
+            let ((local, own), router) = (
+                bind((Ipv4Addr::LOCALHOST, 0).into()).await?,
+                front::local_router(Arc::clone(&service)),
+            );
             let _ = url.set_scheme("https");
             let serving = tokio::spawn(a2a_server::serve(local, router, std::future::pending()));
-            (data.announce_server(own)?, Some(AbortOnDropHandle::new(serving)))
+            (
+                data.announce_server(own)?,
+                Some(AbortOnDropHandle::new(serving)),
+            )
         }
     };
     let _trial = AbortOnDropHandle::new(tokio::spawn(Arc::clone(&service).try_issuers()));
-    let _herald = herald.map(|herald| AbortOnDropHandle::new(tokio::spawn(herald.run(Arc::clone(&service)))));
-    let _retention =
-        args.retention.map(|period| AbortOnDropHandle::new(tokio::spawn(Arc::clone(&service).retain_for(period))));
-    let _upkeep = AbortOnDropHandle::new(tokio::spawn(Arc::clone(&service.runtime.ledger).keep_log_short()));
+    let _herald =
+        herald.map(|herald| AbortOnDropHandle::new(tokio::spawn(herald.run(Arc::clone(&service)))));
+    let _retention = args.retention.map(|period| {
+        AbortOnDropHandle::new(tokio::spawn(Arc::clone(&service).retain_for(period)))
+    });
+    let _upkeep = AbortOnDropHandle::new(tokio::spawn(
+        Arc::clone(&service.runtime.ledger).keep_log_short(),
+    ));
     let runtime = Arc::clone(&service.runtime);
-    let _memory = AbortOnDropHandle::new(tokio::spawn(async move { runtime.memory.return_to_the_system().await }));
-    let _card_checks = AbortOnDropHandle::new(tokio::spawn(Arc::clone(&service).watch_cards(card_check)));
-    args.public_url.iter().try_for_each(|public| service.invite_pushes(public.clone()))?;
+    let _memory = AbortOnDropHandle::new(tokio::spawn(async move {
+        runtime.memory.return_to_the_system().await
+    }));
+    let _card_checks =
+        AbortOnDropHandle::new(tokio::spawn(Arc::clone(&service).watch_cards(card_check)));
+    args.public_url
+        .iter()
+        .try_for_each(|public| service.invite_pushes(public.clone()))?;
     service.runtime.adopt_orphans();
     let webhooks = a2a_server::Webhooks::allowing(args.allow_webhook);
-    let _outbox = AbortOnDropHandle::new(tokio::spawn(front::deliver(Arc::clone(&service.runtime), webhooks.clone())));
+    let _outbox = AbortOnDropHandle::new(tokio::spawn(front::deliver(
+        Arc::clone(&service.runtime),
+        webhooks.clone(),
+    )));
 
     let origin = url.as_str().trim_end_matches('/');
-    tracing::info!("serving {} on {origin}; the card is at {}", data.store(), agent_card::WELL_KNOWN_PATH);
+    tracing::info!(
+        "serving {} on {origin}; the card is at {}",
+        data.store(),
+        agent_card::WELL_KNOWN_PATH
+    );
     if out.json {
         out.line(serde_json::json!({"url": origin}));
     }
     // A log is kept and passed around, so only a person at a terminal is given a way in.
-    let invitation = std::io::stderr().is_terminal().then(front::Invitation::new).transpose()?;
+    let invitation = std::io::stderr()
+        .is_terminal()
+        .then(front::Invitation::new)
+        .transpose()?;
     if let Some((_, path)) = &invitation {
-        let base = args.public_url.as_ref().map_or(origin, |public| public.as_str().trim_end_matches('/'));
-        out.note(format_args!("\nThis link signs you in to the console, once, within the hour:\n\n  {base}{path}\n"));
+        let base = args
+            .public_url
+            .as_ref()
+            .map_or(origin, |public| public.as_str().trim_end_matches('/'));
+        out.note(format_args!(
+            "\nThis link signs you in to the console, once, within the hour:\n\n  {base}{path}\n"
+        ));
     }
     let settings = front::Settings {
         invitation: invitation.map(|(invitation, _)| invitation).into(),
@@ -171,11 +257,20 @@ pub(super) async fn serve(data: &DataDir, mut args: ServeArgs, out: Out) -> Outc
     // The listener stays open through the drain, so that callers are told to come back and /readyz says why.
     let shutdown = async {
         interrupt.next().await;
-        let limit = args.drain.map_or("until their deadlines".into(), |time| format!("up to {}", spell_duration(time)));
+        let limit = args.drain.map_or("until their deadlines".into(), |time| {
+            format!("up to {}", spell_duration(time))
+        });
         tracing::info!("shutting down; open sends have {limit} to be answered");
         interrupt.drain(&service, args.drain).await;
     };
-    let listener = Listener::from(listener).at_most(capacity.connections).with_tls(tls);
-    a2a_server::serve(listener, front::router(Arc::clone(&service), settings), shutdown).await;
+    let listener = Listener::from(listener)
+        .at_most(capacity.connections)
+        .with_tls(tls);
+    a2a_server::serve(
+        listener,
+        front::router(Arc::clone(&service), settings),
+        shutdown,
+    )
+    .await;
     Ok(Exit::Done)
 }

@@ -32,12 +32,18 @@ pub(super) fn milliseconds(count: u64) -> String {
 
 /// Rows in aligned columns. The last column is left as it is.
 pub(super) fn columns(rows: &[Vec<String>]) -> String {
-    let width =
-        |column: usize| rows.iter().filter_map(|row| row.get(column)).map(|cell| one_line(cell).chars().count()).max();
+    let width = |column: usize| {
+        rows.iter()
+            .filter_map(|row| row.get(column))
+            .map(|cell| one_line(cell).chars().count())
+            .max()
+    };
     let widths: Vec<_> = (0..).map_while(width).collect();
     let line = |row: &Vec<String>| {
-        let cells =
-            row.iter().zip(&widths).map(|(cell, width)| format!("{:width$}", one_line(cell), width = *width.min(&200)));
+        let cells = row
+            .iter()
+            .zip(&widths)
+            .map(|(cell, width)| format!("{:width$}", one_line(cell), width = *width.min(&200)));
         cells.collect::<Vec<_>>().join("  ").trim_end().to_owned()
     };
     rows.iter().map(line).collect::<Vec<_>>().join("\n")
@@ -55,7 +61,11 @@ impl Out {
             if error.kind() != ErrorKind::BrokenPipe {
                 self.note(format_args!("error: cannot write the output: {error}"));
             }
-            std::process::exit(if error.kind() == ErrorKind::BrokenPipe { 141 } else { 1 });
+            std::process::exit(if error.kind() == ErrorKind::BrokenPipe {
+                141
+            } else {
+                1
+            });
         }
     }
 
@@ -65,7 +75,11 @@ impl Out {
 
     /// `value` with `--json`, and otherwise `words`.
     pub(super) fn either<T: Serialize>(self, value: &T, words: impl FnOnce(&T) -> String) {
-        if self.json { self.pretty(value) } else { self.line(words(value)) }
+        if self.json {
+            self.pretty(value)
+        } else {
+            self.line(words(value))
+        }
     }
 
     /// A list: an array with `--json`, and otherwise a table, or a hint on stderr if it is empty.
@@ -80,7 +94,14 @@ impl Out {
             return self.note(empty);
         }
         let heading = heading.iter().map(ToString::to_string).collect();
-        self.either(&items, |items| columns(&[heading].into_iter().chain(items.iter().map(cells)).collect::<Vec<_>>()));
+        self.either(&items, |items| {
+            columns(
+                &[heading]
+                    .into_iter()
+                    .chain(items.iter().map(cells))
+                    .collect::<Vec<_>>(),
+            )
+        });
     }
 
     pub(super) fn note(self, text: impl Display) {
@@ -97,10 +118,15 @@ impl Out {
         if failure.diagnostics.is_empty() {
             self.note(format_args!("error: {failure}"));
         }
-        failure.diagnostics.iter().for_each(|diagnostic| self.note(&diagnostic.rendered));
+        failure
+            .diagnostics
+            .iter()
+            .for_each(|diagnostic| self.note(&diagnostic.rendered));
         // What a check found is its data.
         if self.json && !failure.diagnostics.is_empty() {
-            self.pretty(&ErrorBody { error: failure.clone() });
+            self.pretty(&ErrorBody {
+                error: failure.clone(),
+            });
         }
     }
 }
@@ -108,6 +134,7 @@ impl Out {
 /// Asks at the terminal. Anything but a yes is a no.
 pub(super) fn confirm(question: &str) -> bool {
     eprint!("{question} [y/N] ");
-    let answer = tokio::task::block_in_place(|| std::io::stdin().lines().next().and_then(Result::ok));
+    let answer =
+        tokio::task::block_in_place(|| std::io::stdin().lines().next().and_then(Result::ok));
     answer.is_some_and(|answer| ["y", "yes"].contains(&&*answer.trim().to_lowercase()))
 }

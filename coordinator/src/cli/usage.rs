@@ -8,20 +8,57 @@ use muster_server::service::{Usage, UsageQuery, UsageRow};
 
 pub(super) async fn run(
     api: &Api,
-    UsageArgs { by, since, until, agent, plan, caller }: UsageArgs,
+    UsageArgs {
+        by,
+        since,
+        until,
+        agent,
+        plan,
+        caller,
+    }: UsageArgs,
     out: Out,
 ) -> Outcome {
-    let usage: Usage =
-        api.get(&with_query("/usage", &UsageQuery { by, since, until, agent, plan, caller, limit: None })).await?;
+    let usage: Usage = api
+        .get(&with_query(
+            "/usage",
+            &UsageQuery {
+                by,
+                since,
+                until,
+                agent,
+                plan,
+                caller,
+                limit: None,
+            },
+        ))
+        .await?;
     if !out.json {
-        let any = if usage.rows.is_empty() { "Nothing was spent by tasks" } else { "Tasks" };
-        out.note(format_args!("{any} last updated from {:.0} to {:.0}.", usage.since, usage.until));
+        let any = if usage.rows.is_empty() {
+            "Nothing was spent by tasks"
+        } else {
+            "Tasks"
+        };
+        out.note(format_args!(
+            "{any} last updated from {:.0} to {:.0}.",
+            usage.since, usage.until
+        ));
     }
-    let heading =
-        ["NAME", "TASKS", "CONTEXTS", "CALLS", "VALID", "ACCEPTED", "UNRESOLVED", "TIME", "TOKENS IN", "TOKENS OUT"];
+    let heading = [
+        "NAME",
+        "TASKS",
+        "CONTEXTS",
+        "CALLS",
+        "VALID",
+        "ACCEPTED",
+        "UNRESOLVED",
+        "TIME",
+        "TOKENS IN",
+        "TOKENS OUT",
+    ];
     let cells = |one: &UsageRow| {
-        let [input, output] =
-            one.tokens.map_or(["-".into(), "-".into()], |all| [all.input, all.output].map(|count| count.to_string()));
+        let [input, output] = one.tokens.map_or(["-".into(), "-".into()], |all| {
+            [all.input, all.output].map(|count| count.to_string())
+        });
         let time = milliseconds(one.total_ms);
         row([
             &one.name,

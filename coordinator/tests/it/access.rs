@@ -65,7 +65,11 @@ const ROUTES: &[(&str, &str, Open)] = {
         ("GET", "/api/v1/plan-schema", ToOperators(200)),
         ("GET", "/api/v1/tasks/{id}/outline", ToOperators(200)),
         ("GET", "/api/v1/tasks/{id}/children", ToOperators(200)),
-        ("GET", "/api/v1/tasks/{id}/children/{number}", ToOperators(200)),
+        (
+            "GET",
+            "/api/v1/tasks/{id}/children/{number}",
+            ToOperators(200),
+        ),
         ("GET", "/api/v1/contexts", ToOperators(200)),
         ("GET", "/api/v1/contexts/turns", ToOperators(400)),
         ("POST", "/api/v1/contexts/erase", ToOperators(400)),
@@ -138,16 +142,30 @@ impl Rig {
     fn new() -> Self {
         let muster = Muster::new();
         let asking = Mock::polled(|call| {
-            reply(call, task("t", if call.method == "CancelTask" { "CANCELED" } else { "INPUT_REQUIRED" }))
+            reply(
+                call,
+                task(
+                    "t",
+                    if call.method == "CancelTask" {
+                        "CANCELED"
+                    } else {
+                        "INPUT_REQUIRED"
+                    },
+                ),
+            )
         });
         muster.add_agent("a", &asking.url);
         muster.add_plan("p", "steps: { s: { agent: a, expect: any } }");
-        let server = muster.serve("--allow-protocol 0.3 --allow-webhook 127.0.0.1 --public-url http://localhost");
+        let server = muster
+            .serve("--allow-protocol 0.3 --allow-webhook 127.0.0.1 --public-url http://localhost");
         let callers = vec![
             (Who::Nobody, None),
             (Who::Wrong, Some(format!("mst_{}", "0".repeat(64)))),
             (Who::Wrong, Some("no.such.token".into())),
-            (Who::Expired, Some(muster.key("expired --role operator --expires 5s"))),
+            (
+                Who::Expired,
+                Some(muster.key("expired --role operator --expires 5s")),
+            ),
             (Who::Revoked, Some(muster.key("revoked --role operator"))),
             (Who::Another, Some(muster.key("another --role other"))),
             (Who::Owner, Some(muster.key("owner"))),
@@ -157,19 +175,35 @@ impl Rig {
         muster.run("keys revoke revoked").exits(0);
         until(|| muster.run("keys list --json").json()[1]["state"] == "expired");
         let hook = host(|_| axum::Router::new().fallback(async || ()));
-        Self { owner: callers[6].1.clone().unwrap(), muster, server, callers, hook }
+        Self {
+            owner: callers[6].1.clone().unwrap(),
+            muster,
+            server,
+            callers,
+            hook,
+        }
     }
 
     /// A task of the owner's that waits for a reply, with a webhook.
     fn task(&self) -> Value {
         let mut params = message(&uuid::Uuid::new_v4().to_string(), json!({}));
-        params["configuration"] = json!({"taskPushNotificationConfig": {"id": "hook", "url": self.hook}});
+        params["configuration"] =
+            json!({"taskPushNotificationConfig": {"id": "hook", "url": self.hook}});
         self.server.call_as(&self.owner, "SendMessage", params).1["task"].take()
     }
 
     /// The status, and the body or the first event.
-    fn ask(&self, client: &Client, token: &Option<String>, method: Method, task: &Value) -> (u16, String) {
-        let (id, mut reply) = (&task["id"], without_waiting(message(&uuid::Uuid::new_v4().to_string(), json!({}))));
+    fn ask(
+        &self,
+        client: &Client,
+        token: &Option<String>,
+        method: Method,
+        task: &Value,
+    ) -> (u16, String) {
+        let (id, mut reply) = (
+            &task["id"],
+            without_waiting(message(&uuid::Uuid::new_v4().to_string(), json!({}))),
+        );
         reply["message"]["taskId"] = id.clone();
         let params = match method {
             Method::SendMessage | Method::SendStreamingMessage => reply,
@@ -180,7 +214,10 @@ impl Rig {
             Method::ListTaskPushNotificationConfigs => json!({"taskId": id}),
             _ => json!({"taskId": id, "id": "hook"}),
         };
-        let client = token.iter().filter_map(|token| Bearer::new(token)).fold(client.clone(), Client::with_bearer);
+        let client = token
+            .iter()
+            .filter_map(|token| Bearer::new(token))
+            .fold(client.clone(), Client::with_bearer);
         RUNTIME.block_on(async {
             let reply = client.exchange(method, &params).await.unwrap();
             let body = match reply.body {
@@ -193,25 +230,45 @@ impl Rig {
 
     fn a2a(&self, path: &str, dialect: Dialect, tenant: Option<&str>) {
         let endpoint = format!("{}{path}", self.server.url).parse().unwrap();
-        let client = Client::speaking(dialect, &Http::default(), endpoint).unwrap().with_tenant(tenant.map(Into::into));
+        let client = Client::speaking(dialect, &Http::default(), endpoint)
+            .unwrap()
+            .with_tenant(tenant.map(Into::into));
         let nothing = uuid::Uuid::new_v4().to_string();
-        for method in Method::all().filter(|method| dialect != Dialect::JsonRpcV03 || method.name_in_v03().is_some()) {
+        for method in Method::all()
+            .filter(|method| dialect != Dialect::JsonRpcV03 || method.name_in_v03().is_some())
+        {
             let mut task = self.task();
             for (who, token) in &self.callers {
                 let (status, said) = self.ask(&client, token, method, &task);
-                let (id, case) =
-                    (task["id"].as_str().unwrap(), format!("{who:?}, {method}, {dialect:?} at {path}: {said}"));
+                let (id, case) = (
+                    task["id"].as_str().unwrap(),
+                    format!("{who:?}, {method}, {dialect:?} at {path}: {said}"),
+                );
                 match who {
-                    Who::Nobody | Who::Wrong | Who::Expired | Who::Revoked => assert_eq!(status, 401, "{case}"),
+                    Who::Nobody | Who::Wrong | Who::Expired | Who::Revoked => {
+                        assert_eq!(status, 401, "{case}")
+                    }
                     Who::Another if method != Method::GetExtendedAgentCard => {
-                        let absent = self.ask(&client, token, method, &json!({"id": nothing, "contextId": nothing}));
+                        let absent = self.ask(
+                            &client,
+                            token,
+                            method,
+                            &json!({"id": nothing, "contextId": nothing}),
+                        );
                         assert_eq!((status, said.replace(id, &nothing)), absent, "{case}");
-                        assert!(said.contains("there is no task") || method == Method::ListTasks, "{case}");
+                        assert!(
+                            said.contains("there is no task") || method == Method::ListTasks,
+                            "{case}"
+                        );
                     }
                     _ => {
-                        let names_it =
-                            said.contains(id) || !method.name().contains("Task") || method.name().starts_with("Delete");
-                        assert!(status == 200 && names_it && !said.contains("\"error\""), "{case}");
+                        let names_it = said.contains(id)
+                            || !method.name().contains("Task")
+                            || method.name().starts_with("Delete");
+                        assert!(
+                            status == 200 && names_it && !said.contains("\"error\""),
+                            "{case}"
+                        );
                         task = self.task();
                     }
                 }
@@ -225,22 +282,40 @@ fn every_route_on_every_binding_answers_each_kind_of_caller_as_the_table_says() 
     let rig = Rig::new();
     let listed: Value = rig
         .server
-        .get("/api/v1/routes", &[("authorization", &format!("Bearer {}", rig.muster.token()))])
+        .get(
+            "/api/v1/routes",
+            &[("authorization", &format!("Bearer {}", rig.muster.token()))],
+        )
         .1
         .parse()
         .unwrap();
-    let listed = listed
-        .as_array()
-        .unwrap()
-        .iter()
-        .map(|route| (route["method"].as_str().unwrap(), route["path"].as_str().unwrap()));
-    assert_eq!(listed.collect::<BTreeSet<_>>(), ROUTES.iter().map(|(method, path, _)| (*method, *path)).collect());
+    let listed = listed.as_array().unwrap().iter().map(|route| {
+        (
+            route["method"].as_str().unwrap(),
+            route["path"].as_str().unwrap(),
+        )
+    });
+    assert_eq!(
+        listed.collect::<BTreeSet<_>>(),
+        ROUTES
+            .iter()
+            .map(|(method, path, _)| (*method, *path))
+            .collect()
+    );
 
     let id = rig.task()["id"].take();
-    rig.muster.run(&format!("tasks cancel {} --settle 2m", id.as_str().unwrap())).exits(0);
+    rig.muster
+        .run(&format!(
+            "tasks cancel {} --settle 2m",
+            id.as_str().unwrap()
+        ))
+        .exits(0);
     for (method, path, open) in ROUTES.iter().filter(|route| route.2 != Open::ByA2a) {
         let name = if *open == Open::ToAll { "p" } else { "absent" };
-        let path = path.replace("{name}", name).replace("{child}/{attempt}", "0/1").replace("{task}", "{id}");
+        let path = path
+            .replace("{name}", name)
+            .replace("{child}/{attempt}", "0/1")
+            .replace("{task}", "{id}");
         let path = path
             .replace("{number}", "0")
             .replace("approvals/{id}", "approvals/{id}.a0")
@@ -252,13 +327,23 @@ fn every_route_on_every_binding_answers_each_kind_of_caller_as_the_table_says() 
 
                 (Open::ToOperators(status), Who::Operator | Who::OperatorByRole) => *status,
                 (Open::ToOperators(_), Who::Another | Who::Owner) => 403,
-                (Open::ToTokens(status), Who::Another | Who::Owner | Who::Operator | Who::OperatorByRole) => *status,
+                (
+                    Open::ToTokens(status),
+                    Who::Another | Who::Owner | Who::Operator | Who::OperatorByRole,
+                ) => *status,
                 _ => 401,
             };
             let bearer = token.as_ref().map(|token| format!("Bearer {token}"));
-            let headers: Vec<_> = bearer.iter().map(|bearer| ("authorization", bearer.as_str())).collect();
-            let (status, said) =
-                rig.server.request(method, &path, &headers, if *method == "POST" { "{}" } else { "" }.into());
+            let headers: Vec<_> = bearer
+                .iter()
+                .map(|bearer| ("authorization", bearer.as_str()))
+                .collect();
+            let (status, said) = rig.server.request(
+                method,
+                &path,
+                &headers,
+                if *method == "POST" { "{}" } else { "" }.into(),
+            );
             assert_eq!(status, expected, "{who:?}, {method} {path}: {said}");
         }
     }
@@ -267,17 +352,34 @@ fn every_route_on_every_binding_answers_each_kind_of_caller_as_the_table_says() 
             .into_iter()
             .for_each(|dialect| rig.a2a(path, dialect, None));
     }
-    [None, Some("p")].into_iter().for_each(|tenant| rig.a2a("", Dialect::Grpc, tenant));
+    [None, Some("p")]
+        .into_iter()
+        .for_each(|tenant| rig.a2a("", Dialect::Grpc, tenant));
 }
 
 #[test]
 fn no_route_is_added_behind_the_back_of_the_list() {
-    let folders = ["coordinator/src", "coordinator/server/src"].map(|folder| repository().join(folder));
-    for file in folders.into_iter().flat_map(walkdir::WalkDir::new).map(Result::unwrap) {
+    let folders =
+        ["coordinator/src", "coordinator/server/src"].map(|folder| repository().join(folder));
+    for file in folders
+        .into_iter()
+        .flat_map(walkdir::WalkDir::new)
+        .map(Result::unwrap)
+    {
         let text = std::fs::read_to_string(file.path()).unwrap_or_default();
-        let adds_one = [".route(", "_service(", "Router::new", "router.merge(", "router.nest("]
-            .iter()
-            .any(|words| text.contains(words));
-        assert_eq!(adds_one, file.path().ends_with("front/routes.rs"), "{file:?}");
+        let adds_one = [
+            ".route(",
+            "_service(",
+            "Router::new",
+            "router.merge(",
+            "router.nest(",
+        ]
+        .iter()
+        .any(|words| text.contains(words));
+        assert_eq!(
+            adds_one,
+            file.path().ends_with("front/routes.rs"),
+            "{file:?}"
+        );
     }
 }

@@ -16,7 +16,14 @@ fn survives(abuse: impl FnOnce(&Muster, &Server)) {
     let (muster, open) = (Muster::new(), Arc::new(AtomicBool::new(false)));
     let is_open = Arc::clone(&open);
     let agent = Mock::polled(move |call| {
-        reply(call, if is_open.load(SeqCst) { done("t", json!(1)) } else { task("t", "WORKING") })
+        reply(
+            call,
+            if is_open.load(SeqCst) {
+                done("t", json!(1))
+            } else {
+                task("t", "WORKING")
+            },
+        )
     });
     muster.add_agent("bystander", &agent.url);
     muster.add_plan("p", "steps: { s: { agent: bystander, expect: any } }");
@@ -24,7 +31,10 @@ fn survives(abuse: impl FnOnce(&Muster, &Server)) {
     server.call("SendMessage", without_waiting(request.clone()));
     abuse(&muster, &server);
     open.store(true, SeqCst);
-    assert_eq!(server.call("SendMessage", request)["task"]["artifacts"][0]["parts"][0]["data"], json!({"s": 1}));
+    assert_eq!(
+        server.call("SendMessage", request)["task"]["artifacts"][0]["parts"][0]["data"],
+        json!({"s": 1})
+    );
     assert_eq!(agent.calls("Send").len(), 1);
     muster.run("ledger verify").exits(0);
 }
@@ -33,25 +43,52 @@ fn survives(abuse: impl FnOnce(&Muster, &Server)) {
 fn wrong_requests() {
     survives(|muster, server| {
         let nested = |depth: usize| {
-            envelope("SendMessage", message("m", json!("X")))
-                .replace("\"X\"", &format!("{}{}", "[".repeat(depth), "]".repeat(depth)))
+            envelope("SendMessage", message("m", json!("X"))).replace(
+                "\"X\"",
+                &format!("{}{}", "[".repeat(depth), "]".repeat(depth)),
+            )
         };
-        let huge = || envelope("SendMessage", message("m", json!("x".repeat(OVER_THE_LIMIT))));
+        let huge = || {
+            envelope(
+                "SendMessage",
+                message("m", json!("x".repeat(OVER_THE_LIMIT))),
+            )
+        };
         for (body, status, words) in [
             ("{\"jsonrpc\"".to_owned(), 200, "not valid JSON"),
-            (envelope("SendMessage", json!({"message": {"parts": "text"}})), 200, "message.parts: invalid type"),
-            (envelope("Launch", json!({})), 200, "there is no method `Launch`"),
+            (
+                envelope("SendMessage", json!({"message": {"parts": "text"}})),
+                200,
+                "message.parts: invalid type",
+            ),
+            (
+                envelope("Launch", json!({})),
+                200,
+                "there is no method `Launch`",
+            ),
             (nested(65), 200, "more than 64 levels"),
             (nested(100_000), 200, "nests too deeply"),
             (huge(), 413, "limit of 16 MiB"),
-            (envelope("SendMessage", message("m", json!(vec![0; 1_000_001]))), 413, "1000000 JSON values"),
+            (
+                envelope("SendMessage", message("m", json!(vec![0; 1_000_001]))),
+                413,
+                "1000000 JSON values",
+            ),
         ] {
             let (found, reply) = post(&format!("{}/a2a", server.url), &[], body);
             assert!(found == status && reply.contains(words), "{found} {reply}");
         }
         let bearer = format!("Bearer {}", muster.token());
         for (body, status) in [("{".to_owned(), 400), (huge(), 413)] {
-            assert_eq!(post(&format!("{}/api/v1/tasks", server.url), &[("authorization", &bearer)], body).0, status);
+            assert_eq!(
+                post(
+                    &format!("{}/api/v1/tasks", server.url),
+                    &[("authorization", &bearer)],
+                    body
+                )
+                .0,
+                status
+            );
         }
         assert_eq!(server.call("ListTasks", json!({}))["totalSize"], 1);
     });
@@ -60,21 +97,39 @@ fn wrong_requests() {
 #[test]
 fn wrong_files() {
     survives(|muster, _| {
-        let levels: String = (1..30).map(|n| format!("l{n}: &l{n} [*l{0}, *l{0}, *l{0}]\n", n - 1)).collect();
-        muster.write("bomb.yaml", format!("l0: &l0 [x]\n{levels}")).run("plans add bomb.yaml").exits(1).says("aliases");
+        let levels: String = (1..30)
+            .map(|n| format!("l{n}: &l{n} [*l{0}, *l{0}, *l{0}]\n", n - 1))
+            .collect();
+        muster
+            .write("bomb.yaml", format!("l0: &l0 [x]\n{levels}"))
+            .run("plans add bomb.yaml")
+            .exits(1)
+            .says("aliases");
         muster
             .write("huge.json", vec![b' '; OVER_THE_LIMIT])
             .run("run p --input huge.json")
             .exits(2)
             .says("limit of 16 MiB");
-        muster.write("broken.json", "{\n'a': 1}").run("run p --input broken.json").exits(2).says("line 2");
-        muster.write("latin.yaml", b"name: caf\xe9").run("plans check latin.yaml").exits(2).says("not UTF-8");
+        muster
+            .write("broken.json", "{\n'a': 1}")
+            .run("run p --input broken.json")
+            .exits(2)
+            .says("line 2");
+        muster
+            .write("latin.yaml", b"name: caf\xe9")
+            .run("plans check latin.yaml")
+            .exits(2)
+            .says("not UTF-8");
         let list = format!("{:?}", [0; 100]);
         let runaway = format!(
             "value: '${{{{ {list}.all(a, {list}.all(b, {list}.all(c, {list}.all(d, {list}.all(e, true))))) }}}}'"
         );
         assert_eq!(
-            muster.run_step(&runaway).exits(1).says("passed the limit").json()["report"]["reason"],
+            muster
+                .run_step(&runaway)
+                .exits(1)
+                .says("passed the limit")
+                .json()["report"]["reason"],
             "expression"
         );
     });
@@ -82,13 +137,22 @@ fn wrong_files() {
 
 #[test]
 fn a_remote_ref_is_not_fetched() {
-    let (muster, listener) = (Muster::new(), std::net::TcpListener::bind("127.0.0.1:0").unwrap());
+    let (muster, listener) = (
+        Muster::new(),
+        std::net::TcpListener::bind("127.0.0.1:0").unwrap(),
+    );
     listener.set_nonblocking(true).unwrap();
     for key in ["$ref", "$schema"] {
-        let keys = format!("value: 1, expect: {{ {key}: 'http://{}/schema.json' }}", listener.local_addr().unwrap());
+        let keys = format!(
+            "value: 1, expect: {{ {key}: 'http://{}/schema.json' }}",
+            listener.local_addr().unwrap()
+        );
         muster.run_step(&keys).exits(2).says("nothing is fetched");
     }
-    assert_eq!(listener.accept().unwrap_err().kind(), std::io::ErrorKind::WouldBlock);
+    assert_eq!(
+        listener.accept().unwrap_err().kind(),
+        std::io::ErrorKind::WouldBlock
+    );
 }
 
 #[test]
@@ -101,19 +165,36 @@ fn answers_that_are_too_large_too_deep_or_endless() {
             let chatter = json!({"statusUpdate": {"taskId": "t", "status": {"state": "TASK_STATE_WORKING", "message": {"parts": text}}}});
             match call.subject() {
                 "large" => reply(call, done("t", json!("x".repeat(OVER_THE_LIMIT)))),
-                "deep" => reply(call, done("t", (0..100).fold(json!(1), |inner, _| json!([inner])))),
+                "deep" => reply(
+                    call,
+                    done("t", (0..100).fold(json!(1), |inner, _| json!([inner]))),
+                ),
                 "many" => reply(call, done("t", json!(vec![0; 1_000_001]))),
                 "halves" => {
-                    let half = |id| json!({"artifactId": id, "parts": [{"text": "x".repeat(9 << 20)}]});
-                    let halves =
-                        ["a", "b"].map(|id| event(json!({"artifactUpdate": {"taskId": "t", "artifact": half(id)}})));
+                    let half =
+                        |id| json!({"artifactId": id, "parts": [{"text": "x".repeat(9 << 20)}]});
+                    let halves = ["a", "b"].map(|id| {
+                        event(json!({"artifactUpdate": {"taskId": "t", "artifact": half(id)}}))
+                    });
                     sse(opening
                         .chain(stream::iter(halves))
-                        .chain(stream::iter([event(json!({"task": task("t", "COMPLETED")}))])))
+                        .chain(stream::iter([event(
+                            json!({"task": task("t", "COMPLETED")}),
+                        )])))
                 }
                 "chunks" => sse(opening.chain(stream::repeat(event(chunk)))),
                 "chatter" => sse(opening.chain(stream::repeat(event(chatter)))),
-                _ => reply(call, task("t", if call.method == "CancelTask" { "CANCELED" } else { "WORKING" })),
+                _ => reply(
+                    call,
+                    task(
+                        "t",
+                        if call.method == "CancelTask" {
+                            "CANCELED"
+                        } else {
+                            "WORKING"
+                        },
+                    ),
+                ),
             }
         });
         muster.add_agent("a", &agent.url);
@@ -125,9 +206,16 @@ fn answers_that_are_too_large_too_deep_or_endless() {
             ("chunks", "16 MiB", Some("confirmed")),
             ("chatter", "64 MiB", Some("confirmed")),
         ] {
-            let task = muster.run_step(&format!("agent: a, expect: any, send: {text}")).exits(1).says(words).json();
+            let task = muster
+                .run_step(&format!("agent: a, expect: any, send: {text}"))
+                .exits(1)
+                .says(words)
+                .json();
             assert_eq!(
-                (&task["children"][0]["outcome"], task["children"][0]["cancel"].as_str()),
+                (
+                    &task["children"][0]["outcome"],
+                    task["children"][0]["cancel"].as_str()
+                ),
                 (&json!("invalid"), cancel),
                 "{text}"
             );
@@ -140,11 +228,17 @@ fn stalled_clients() {
     survives(|_, server| {
         let stall = |path: &str, after: &str| {
             let mut socket = TcpStream::connect(server.url.trim_start_matches("http://")).unwrap();
-            socket.write_all(format!("POST {path} HTTP/1.1\r\nHost: localhost\r\n{after}").as_bytes()).unwrap();
+            socket
+                .write_all(format!("POST {path} HTTP/1.1\r\nHost: localhost\r\n{after}").as_bytes())
+                .unwrap();
             socket
         };
         let body = "Content-Length: 100\r\n\r\n{";
-        let stalled = [stall("/a2a", body), stall("/mcp", body), stall("/a2a", "Content-Le")];
+        let stalled = [
+            stall("/a2a", body),
+            stall("/mcp", body),
+            stall("/a2a", "Content-Le"),
+        ];
         assert_eq!(server.get("/readyz", &[]).0, 200);
         let [of_a2a, of_mcp, in_the_headers] = stalled.map(|mut socket| {
             let mut reply = String::new();
@@ -152,7 +246,10 @@ fn stalled_clients() {
             reply
         });
         for reply in [of_a2a, of_mcp] {
-            assert!(reply.starts_with("HTTP/1.1 408") && reply.contains("stalled"), "{reply}");
+            assert!(
+                reply.starts_with("HTTP/1.1 408") && reply.contains("stalled"),
+                "{reply}"
+            );
         }
         assert_eq!(in_the_headers, "", "the connection is closed");
     });
@@ -161,11 +258,21 @@ fn stalled_clients() {
 #[test]
 fn an_agents_text_puts_no_control_sequence_on_the_terminal() {
     const NASTY: &str = "a\u{1b}]0;title\u{7}\u{9b}2J\r\u{202e}z";
-    let agent = Mock::with_card(json!({"name": NASTY, "version": NASTY, NASTY: 1, "capabilities": {}}), |call| {
-        let mut failed = task(NASTY, "FAILED");
-        failed["status"]["message"] = json!({"parts": [{"text": NASTY}]});
-        reply(call, if call.subject() == "good" { done(NASTY, json!(NASTY)) } else { failed })
-    });
+    let agent = Mock::with_card(
+        json!({"name": NASTY, "version": NASTY, NASTY: 1, "capabilities": {}}),
+        |call| {
+            let mut failed = task(NASTY, "FAILED");
+            failed["status"]["message"] = json!({"parts": [{"text": NASTY}]});
+            reply(
+                call,
+                if call.subject() == "good" {
+                    done(NASTY, json!(NASTY))
+                } else {
+                    failed
+                },
+            )
+        },
+    );
     let muster = Muster::new();
     muster.add_agent("a", &agent.url);
     muster.add_plan("p", "steps: { s: { agent: a, expect: any, for_each: [good, bad], require: any } }\noutput: ${{ steps.s.result[0] }}");
@@ -179,6 +286,9 @@ fn an_agents_text_puts_no_control_sequence_on_the_terminal() {
     for words in commands.split(';') {
         let output = muster.run(words).says("\\u001b]0;title");
         let printed = output.stdout + &output.stderr;
-        assert!(!printed.contains(|c: char| c.is_control() && c != '\n' || c == '\u{202e}'), "{words}: {printed:?}");
+        assert!(
+            !printed.contains(|c: char| c.is_control() && c != '\n' || c == '\u{202e}'),
+            "{words}: {printed:?}"
+        );
     }
 }

@@ -26,7 +26,12 @@ fn a_large_task_that_waits_is_unloaded_and_still_hears_of_answers_cancels_and_de
     let (agent, released) = gated(&muster);
     let plan = |deadline| {
         let step = "{ agent: a, expect: any, for_each: ['0', '1'] }";
-        muster.add_plan("p", &format!("deadline: {deadline}\nsteps: {{ s: {step} }}\noutput: ${{{{ size(input) }}}}"));
+        muster.add_plan(
+            "p",
+            &format!(
+                "deadline: {deadline}\nsteps: {{ s: {step} }}\noutput: ${{{{ size(input) }}}}"
+            ),
+        );
     };
     plan("1h");
     let server = muster.serve("--max-memory 64MB");
@@ -34,7 +39,10 @@ fn a_large_task_that_waits_is_unloaded_and_still_hears_of_answers_cancels_and_de
     let [answered, canceled] = ["answered", "canceled"].map(start);
     until(|| agent.calls("Send").len() == 4);
     until_unloaded(&muster, &server);
-    assert_eq!(server.call("CancelTask", json!({"id": canceled}))["status"]["state"], "TASK_STATE_CANCELED");
+    assert_eq!(
+        server.call("CancelTask", json!({"id": canceled}))["status"]["state"],
+        "TASK_STATE_CANCELED"
+    );
     plan("3s");
     let late = start("late");
     let ended = |count| until(|| server.metric(&muster.token(), "muster_tasks_total") == count);
@@ -51,13 +59,18 @@ fn more_large_tasks_than_fit_in_memory_all_finish_across_a_restart() {
     const TASKS: usize = 40;
     let muster = Muster::new();
     let (agent, released) = gated(&muster);
-    muster.add_plan("p", "steps: { s: { agent: a, expect: any, send: '0' } }\noutput: ${{ size(input) }}");
+    muster.add_plan(
+        "p",
+        "steps: { s: { agent: a, expect: any, send: '0' } }\noutput: ${{ size(input) }}",
+    );
     let (server, mut most) = (muster.serve("--max-memory 64MB"), 0.0);
     let mut watch = |server: &Server| most = server.metric(&muster.token(), LOADED).max(most);
     std::thread::scope(|scope| {
         for number in 0..TASKS {
             let server = &server;
-            scope.spawn(move || until(|| server.call("SendMessage", large(&number.to_string()))["task"].is_object()));
+            scope.spawn(move || {
+                until(|| server.call("SendMessage", large(&number.to_string()))["task"].is_object())
+            });
         }
         until(|| {
             watch(&server);
@@ -75,8 +88,18 @@ fn more_large_tasks_than_fit_in_memory_all_finish_across_a_restart() {
     assert!(most > 0.0 && most < 48e6, "{most}");
 
     let refusal = server.call("SendMessage", message("too large", json!(vec![7; 900_000])));
-    assert!(refusal["code"] == -32602 && refusal["message"].as_str().unwrap().contains("--max-memory"), "{refusal}");
-    muster.run("serve --max-memory 512").exits(2).says("with its unit");
+    assert!(
+        refusal["code"] == -32602
+            && refusal["message"]
+                .as_str()
+                .unwrap()
+                .contains("--max-memory"),
+        "{refusal}"
+    );
+    muster
+        .run("serve --max-memory 512")
+        .exits(2)
+        .says("with its unit");
 }
 
 #[test]
@@ -85,9 +108,19 @@ fn subscribers_of_a_large_task_share_it_and_each_gets_every_update() {
     let ((agent, released), server) = (gated(&muster), muster.serve(""));
     let task = json!({"id": server.call("SendMessage", large("m"))["task"]["id"]});
     until(|| agent.calls("Send").len() == 5);
-    let subscribe = |after: &str| Stream::open(&server, Dialect::JsonRpc, (Method::SubscribeToTask, &task), after);
+    let subscribe = |after: &str| {
+        Stream::open(
+            &server,
+            Dialect::JsonRpc,
+            (Method::SubscribeToTask, &task),
+            after,
+        )
+    };
     let mut streams: Vec<_> = (0..4).map(|_| subscribe("").unwrap()).collect();
-    let starts: Vec<_> = streams.iter_mut().map(|stream| stream.take(1).remove(0).0).collect();
+    let starts: Vec<_> = streams
+        .iter_mut()
+        .map(|stream| stream.take(1).remove(0).0)
+        .collect();
     until_unloaded(&muster, &server);
     released.store(2, SeqCst);
     let first: Vec<_> = streams.iter_mut().map(|stream| stream.take(2)).collect();
@@ -95,7 +128,10 @@ fn subscribers_of_a_large_task_share_it_and_each_gets_every_update() {
     released.store(5, SeqCst);
     for ((mut stream, mut told), start) in streams.into_iter().zip(first).zip(starts) {
         told.extend(stream.take(usize::MAX));
-        assert_eq!(told.last().unwrap().1["statusUpdate"]["status"]["state"], "TASK_STATE_COMPLETED");
+        assert_eq!(
+            told.last().unwrap().1["statusUpdate"]["status"]["state"],
+            "TASK_STATE_COMPLETED"
+        );
         assert_eq!(told, subscribe(&start).unwrap().take(usize::MAX));
     }
 }
@@ -119,17 +155,27 @@ fn lists_and_cards_that_are_kept_show_each_change() {
     // Each signing gives other bytes.
     assert_eq!(card(), card());
     muster.add_plan("another", "steps: { s: { value: 1 } }");
-    assert_eq!(column(&card().parse::<Value>().unwrap()["skills"], "id"), json!(["another", "p"]));
+    assert_eq!(
+        column(&card().parse::<Value>().unwrap()["skills"], "id"),
+        json!(["another", "p"])
+    );
 }
 
 #[test]
 fn one_key_cannot_take_every_place() {
     let muster = Muster::new();
-    let (_agent, tokens) = (gated(&muster), ["greedy", "other"].map(|name| muster.key(name)));
+    let (_agent, tokens) = (
+        gated(&muster),
+        ["greedy", "other"].map(|name| muster.key(name)),
+    );
     let server = muster.serve("--max-tasks 10");
     let taken = tokens.map(|token| {
         let send = |number: &usize| {
-            server.call_as(&token, "SendMessage", without_waiting(message(&number.to_string(), json!({}))))
+            server.call_as(
+                &token,
+                "SendMessage",
+                without_waiting(message(&number.to_string(), json!({}))),
+            )
         };
         (0..10).filter(|number| send(number).0 == 200).count()
     });
@@ -150,24 +196,47 @@ fn one_callers_silent_webhooks_do_not_keep_anothers_waiting() {
         assert_eq!(server.call_as(token, "SendMessage", params).0, 200);
     };
     (0..SILENT).for_each(|id| send(&greedy, id, &silent));
-    let untried = || muster.sql("SELECT count(*) FROM webhooks WHERE failures = 0").parse::<usize>().unwrap();
+    let untried = || {
+        muster
+            .sql("SELECT count(*) FROM webhooks WHERE failures = 0")
+            .parse::<usize>()
+            .unwrap()
+    };
     let before = untried();
     send(&other, 0, &url);
     until(|| receiver.has_the_end());
     // In the order of their arrival, it would have come with the last of them. A round of tries is 128.
-    assert!(untried() + 2 * 128 > before, "{} of {before} are left", untried());
+    assert!(
+        untried() + 2 * 128 > before,
+        "{} of {before} are left",
+        untried()
+    );
 }
 
 #[test]
 fn sqlites_log_is_cut_back_after_a_long_read_and_an_erasure_does_not_hold_up_commits() {
     let muster = Muster::on(None);
     muster.add_plan("p", "steps: { s: { value: 1 } }");
-    let (server, ledger) = (muster.serve(""), muster.folder.path().join(".muster/ledger.db"));
-    let send = |text: &str| server.call("SendMessage", message(&uuid::Uuid::new_v4().to_string(), json!(text)));
+    let (server, ledger) = (
+        muster.serve(""),
+        muster.folder.path().join(".muster/ledger.db"),
+    );
+    let send = |text: &str| {
+        server.call(
+            "SendMessage",
+            message(&uuid::Uuid::new_v4().to_string(), json!(text)),
+        )
+    };
     let id = send("a canary")["task"]["id"].take();
     let reader = rusqlite::Connection::open(&ledger).unwrap();
-    reader.execute_batch("BEGIN; SELECT count(*) FROM chains").unwrap();
-    let log = || std::fs::metadata(ledger.with_extension("db-wal")).unwrap().len();
+    reader
+        .execute_batch("BEGIN; SELECT count(*) FROM chains")
+        .unwrap();
+    let log = || {
+        std::fs::metadata(ledger.with_extension("db-wal"))
+            .unwrap()
+            .len()
+    };
     while log() <= 64 << 20 {
         send(&"x".repeat(8 << 20));
     }
@@ -177,7 +246,10 @@ fn sqlites_log_is_cut_back_after_a_long_read_and_an_erasure_does_not_hold_up_com
     // It waits for the log for 10 s. A wait with the write lock in hand would let no commit through.
     let mut commits = 0;
     while !erasing.has_ended() {
-        assert_eq!(send("meanwhile")["task"]["status"]["state"], "TASK_STATE_COMPLETED");
+        assert_eq!(
+            send("meanwhile")["task"]["status"]["state"],
+            "TASK_STATE_COMPLETED"
+        );
         commits += 1;
     }
     assert!(commits > 2, "{commits}");

@@ -32,8 +32,14 @@ pub(crate) fn said(content: impl Into<Value>) -> Response {
 
 /// The JSON with which the user's message begins.
 pub(crate) fn data_in(request: &Value) -> Value {
-    let text = request["messages"].as_array().unwrap().last().unwrap()["content"].as_str().unwrap();
-    serde_json::Deserializer::from_str(text).into_iter().next().unwrap().unwrap()
+    let text = request["messages"].as_array().unwrap().last().unwrap()["content"]
+        .as_str()
+        .unwrap();
+    serde_json::Deserializer::from_str(text)
+        .into_iter()
+        .next()
+        .unwrap()
+        .unwrap()
 }
 
 impl Chat {
@@ -46,7 +52,10 @@ impl Chat {
             log.push((headers, request.clone()));
             script(&request, log.len() - 1)
         };
-        Self { url: host(|_| Router::new().route("/v1/chat/completions", post(answer))) + "/v1", requests }
+        Self {
+            url: host(|_| Router::new().route("/v1/chat/completions", post(answer))) + "/v1",
+            requests,
+        }
     }
 
     /// It says these in turn, and then the last again.
@@ -56,11 +65,21 @@ impl Chat {
     }
 
     pub(crate) fn add_to(&self, muster: &Muster, name: &str) {
-        muster.run(&format!("models add {name} --base-url {} --model small --replace", self.url)).exits(0);
+        muster
+            .run(&format!(
+                "models add {name} --base-url {} --model small --replace",
+                self.url
+            ))
+            .exits(0);
     }
 
     pub(crate) fn requests(&self) -> Vec<Value> {
-        self.requests.lock().unwrap().iter().map(|(_, request)| request.clone()).collect()
+        self.requests
+            .lock()
+            .unwrap()
+            .iter()
+            .map(|(_, request)| request.clone())
+            .collect()
     }
 
     pub(crate) fn headers(&self) -> HeaderMap {
@@ -69,6 +88,13 @@ impl Chat {
 
     /// The user's message of one request.
     pub(crate) fn told(&self, nth: usize) -> String {
-        self.requests()[nth]["messages"].as_array().unwrap().last().unwrap()["content"].as_str().unwrap().to_owned()
+        self.requests()[nth]["messages"]
+            .as_array()
+            .unwrap()
+            .last()
+            .unwrap()["content"]
+            .as_str()
+            .unwrap()
+            .to_owned()
     }
 }

@@ -26,13 +26,19 @@ fn set_up(keys: &str) -> (Muster, Mock, Arc<AtomicBool>) {
     muster.add_agent("a", &agent.url);
     muster.add_plan(
         "p",
-        &format!("steps: {{ s: {{ agent: a, expect: any, {keys} }} }}\noutput: ${{{{ steps.s.result }}}}"),
+        &format!(
+            "steps: {{ s: {{ agent: a, expect: any, {keys} }} }}\noutput: ${{{{ steps.s.result }}}}"
+        ),
     );
     (muster, agent, open)
 }
 
 fn sent(agent: &Mock) -> Vec<String> {
-    let mut texts: Vec<_> = agent.calls("Send").iter().map(|call| call.subject().to_owned()).collect();
+    let mut texts: Vec<_> = agent
+        .calls("Send")
+        .iter()
+        .map(|call| call.subject().to_owned())
+        .collect();
     texts.sort();
     texts
 }
@@ -78,10 +84,19 @@ fn a_killed_run_is_picked_up_by_its_id_and_by_nothing_that_only_reads() {
     drop(run);
     open.store(true, SeqCst);
     muster.run_step("value: 1").exits(0);
-    assert_eq!((muster.show(&id)["state"].take(), muster.events(&id, "claimed").len()), (json!("working"), 0));
+    assert_eq!(
+        (
+            muster.show(&id)["state"].take(),
+            muster.events(&id, "claimed").len()
+        ),
+        (json!("working"), 0)
+    );
 
     let task = muster.run("run p --id nightly --json").exits(0).json();
-    assert_eq!((&task["id"], &task["result"], sent(&agent).len()), (&id, &json!(["x", "y"]), 2));
+    assert_eq!(
+        (&task["id"], &task["result"], sent(&agent).len()),
+        (&id, &json!(["x", "y"]), 2)
+    );
 }
 
 #[test]
@@ -91,9 +106,18 @@ fn canceling_an_orphan_starts_no_further_child() {
     let id = muster.task_once(acknowledged(1))["id"].take();
     until(|| agent.calls("Send").len() == 2);
     drop(run);
-    let task = muster.run(&format!("tasks cancel {} --json --settle 2m", id.as_str().unwrap())).exits(0).json();
+    let task = muster
+        .run(&format!(
+            "tasks cancel {} --json --settle 2m",
+            id.as_str().unwrap()
+        ))
+        .exits(0)
+        .json();
     assert_eq!(
-        (column(&task["children"], "outcome"), &task["children"][0]["cancel"]),
+        (
+            column(&task["children"], "outcome"),
+            &task["children"][0]["cancel"]
+        ),
         (json!(["canceled", "unknown"]), &json!("confirmed"))
     );
     assert_eq!(sent(&agent), ["mute", "x"]);
@@ -119,20 +143,36 @@ fn sigterm_cancels_nothing_and_names_a_send_that_is_still_open() {
     let (muster, agent, _) = set_up("for_each: [x, mute], deadline: 50s");
     let server = muster.serve("--drain 100ms");
     let url = format!("{}/a2a", server.url);
-    let caller = std::thread::spawn(move || post(&url, &[], envelope("SendMessage", message("m", json!({})))));
+    let caller = std::thread::spawn(move || {
+        post(&url, &[], envelope("SendMessage", message("m", json!({}))))
+    });
     muster.task_once(acknowledged(1));
     server.process.signal("TERM");
-    server.process.finish().exits(0).says("the send of s[1] to `a` is still open");
+    server
+        .process
+        .finish()
+        .exits(0)
+        .says("the send of s[1] to `a` is still open");
     let (status, reply) = caller.join().unwrap();
-    assert!(status == 503 && reply.contains("is kept"), "{status} {reply}");
-    assert_eq!((muster.task_once(|_| true)["state"].take(), agent.calls("Cancel").len()), (json!("working"), 0));
+    assert!(
+        status == 503 && reply.contains("is kept"),
+        "{status} {reply}"
+    );
+    assert_eq!(
+        (
+            muster.task_once(|_| true)["state"].take(),
+            agent.calls("Cancel").len()
+        ),
+        (json!("working"), 0)
+    );
 }
 
 #[test]
 fn nothing_is_sent_while_commits_fail_and_work_resumes_when_they_succeed() {
     let (muster, agent, open) = set_up("for_each: [x, y], concurrency: 1");
     let server = muster.serve("");
-    let id = server.call("SendMessage", without_waiting(message("m", json!({}))))["task"]["id"].take();
+    let id =
+        server.call("SendMessage", without_waiting(message("m", json!({}))))["task"]["id"].take();
     muster.task_once(acknowledged(1));
     let (outage, mend) = match muster.database {
         None => (
@@ -149,12 +189,21 @@ fn nothing_is_sent_while_commits_fail_and_work_resumes_when_they_succeed() {
     open.store(true, SeqCst);
     until(|| agent.calls("GetTask").len() > polls);
 
-    let (status, body) =
-        post(&format!("{}/a2a", server.url), &[], envelope("SendMessage", message("second", json!({}))));
+    let (status, body) = post(
+        &format!("{}/a2a", server.url),
+        &[],
+        envelope("SendMessage", message("second", json!({}))),
+    );
     assert!(status == 503 && body.contains("outage"), "{status} {body}");
-    assert_eq!((muster.show(&id)["report"]["counts"].take(), sent(&agent)), (json!({}), vec!["x".to_owned()]));
+    assert_eq!(
+        (muster.show(&id)["report"]["counts"].take(), sent(&agent)),
+        (json!({}), vec!["x".to_owned()])
+    );
     muster.sql(mend);
-    assert_eq!(muster.task_once(|task| task["state"] == "completed")["result"], json!(["x", "y"]));
+    assert_eq!(
+        muster.task_once(|task| task["state"] == "completed")["result"],
+        json!(["x", "y"])
+    );
     assert_eq!(sent(&agent), ["x", "y"]);
 }
 
@@ -171,7 +220,10 @@ fn blocking(muster: &Muster) -> (Mock, tokio::sync::watch::Sender<bool>) {
         axum::response::Response::new(axum::body::Body::from_stream(answer))
     });
     muster.add_agent("a", &agent.url);
-    muster.add_plan("p", "steps: { s: { agent: a, expect: any, for_each: [x, y] } }");
+    muster.add_plan(
+        "p",
+        "steps: { s: { agent: a, expect: any, for_each: [x, y] } }",
+    );
     (agent, gate)
 }
 
@@ -210,7 +262,11 @@ fn a_second_signal_ends_the_drain() {
     server.process.signal("TERM");
     until(|| server.get("/readyz", &[]).0 == 503);
     server.process.signal("TERM");
-    server.process.finish().exits(0).says("the send of s[1] to `a` is still open");
+    server
+        .process
+        .finish()
+        .exits(0)
+        .says("the send of s[1] to `a` is still open");
 }
 
 #[test]
@@ -222,20 +278,23 @@ fn a_store_that_stalls_puts_no_open_send_in_doubt() {
     until(|| agent.calls("Send").len() == 2);
     match muster.database {
         None => {
-            let db = rusqlite::Connection::open(muster.folder.path().join(".muster/ledger.db")).unwrap();
+            let db =
+                rusqlite::Connection::open(muster.folder.path().join(".muster/ledger.db")).unwrap();
             db.execute_batch("BEGIN IMMEDIATE").unwrap();
             gate.send_replace(true);
             let_pass(15);
         }
         Some(_) => std::thread::scope(|scope| {
             scope.spawn(|| muster.sql("LOCK nodes, records; SELECT pg_sleep(15)"));
-            let locks =
-                "SELECT count(*) FROM pg_stat_activity WHERE datname = current_database() AND wait_event = 'PgSleep'";
+            let locks = "SELECT count(*) FROM pg_stat_activity WHERE datname = current_database() AND wait_event = 'PgSleep'";
             until(|| muster.sql(locks) == "1");
             gate.send_replace(true);
         }),
     }
-    assert_eq!(once(&muster, &id, has_ended)["result"]["s"], json!(["x", "y"]));
+    assert_eq!(
+        once(&muster, &id, has_ended)["result"]["s"],
+        json!(["x", "y"])
+    );
     assert!(muster.events(&id, "send_doubted").is_empty());
 }
 
@@ -252,6 +311,9 @@ fn work_that_finished_while_no_coordinator_ran_is_taken_and_not_undone() {
     until(|| jiff::Timestamp::now() > deadline.as_str().unwrap().parse().unwrap());
 
     let _server = muster.serve("");
-    assert_eq!(once(&muster, &id, has_ended)["result"]["s"], json!(["x", "y"]));
+    assert_eq!(
+        once(&muster, &id, has_ended)["result"]["s"],
+        json!(["x", "y"])
+    );
     assert_eq!(sent(&agent), ["x", "y"]);
 }

@@ -13,9 +13,13 @@ const MEND: &str = "UPDATE records SET at = at - 1 WHERE chain = 1";
 fn damaged(agent: &Mock, keys: &str) -> (Muster, Value) {
     let muster = Muster::new();
     muster.add_agent("a", &agent.url);
-    muster.add_plan("p", &format!("steps: {{ s: {{ agent: a, expect: any, {keys} }} }}"));
+    muster.add_plan(
+        "p",
+        &format!("steps: {{ s: {{ agent: a, expect: any, {keys} }} }}"),
+    );
     let server = muster.serve("");
-    let id = server.call("SendMessage", without_waiting(message("m", json!({}))))["task"]["id"].take();
+    let id =
+        server.call("SendMessage", without_waiting(message("m", json!({}))))["task"]["id"].take();
     muster.task_once(|task| task["parked"] == true || acknowledged(1)(task));
     drop(server);
     muster.sql(DAMAGE);
@@ -23,7 +27,13 @@ fn damaged(agent: &Mock, keys: &str) -> (Muster, Value) {
 }
 
 fn set_aside(muster: &Muster) -> Value {
-    column(&muster.run("tasks list --needs damaged --json").exits(0).json(), "id")
+    column(
+        &muster
+            .run("tasks list --needs damaged --json")
+            .exits(0)
+            .json(),
+        "id",
+    )
 }
 
 #[test]
@@ -32,9 +42,19 @@ fn it_is_set_aside_and_reported_and_goes_on_once_it_is_mended() {
     let (muster, id) = damaged(&agent, "");
     let server = muster.serve("");
     until(|| set_aside(&muster) == json!([id]));
-    assert_eq!(muster.sql("SELECT count(*) FROM chains WHERE owner >= 0"), "0", "no poll finds it");
-    assert_eq!(server.read(&muster.token(), "/overview")["needs"]["damaged"]["total"], 1);
-    muster.run(&format!("tasks cancel {}", id.as_str().unwrap())).exits(1).says("`muster ledger erase");
+    assert_eq!(
+        muster.sql("SELECT count(*) FROM chains WHERE owner >= 0"),
+        "0",
+        "no poll finds it"
+    );
+    assert_eq!(
+        server.read(&muster.token(), "/overview")["needs"]["damaged"]["total"],
+        1
+    );
+    muster
+        .run(&format!("tasks cancel {}", id.as_str().unwrap()))
+        .exits(1)
+        .says("`muster ledger erase");
     drop(server);
 
     muster.sql(MEND);
@@ -47,7 +67,10 @@ fn it_is_set_aside_and_reported_and_goes_on_once_it_is_mended() {
 #[test]
 fn it_can_be_erased_with_the_approval_that_it_waited_for() {
     let (muster, id) = damaged(&Mock::answering(), "approval: { role: boss }");
-    muster.run(&format!("ledger erase {} --yes", id.as_str().unwrap())).exits(0).says("none of its children");
+    muster
+        .run(&format!("ledger erase {} --yes", id.as_str().unwrap()))
+        .exits(0)
+        .says("none of its children");
     assert_eq!(muster.run("tasks list --json").exits(0).json(), json!([]));
     assert_eq!(muster.sql("SELECT count(*) FROM marks"), "0");
     assert!(!muster.stored().contains("ROLE_USER"));

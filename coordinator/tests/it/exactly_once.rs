@@ -25,12 +25,26 @@ impl Agent {
     /// Its payments are counted in `runs`.
     fn start(script: &str, muster: &Muster, runs: &Runs) -> Self {
         let python = repository().join("conformance/peers/.venv/bin/python");
-        let mut command = Command::new(if script.ends_with(".py") { python } else { "node".into() });
+        let mut command = Command::new(if script.ends_with(".py") {
+            python
+        } else {
+            "node".into()
+        });
         command.arg(repository().join("examples/exactly-once").join(script));
-        command.args(["--port", "0", "--data"]).arg(muster.folder.path().join("agent"));
-        let mut process = command.stdout(Stdio::piped()).spawn().expect("`conformance/peers/install` has been run");
-        let mut lines = BufReader::new(process.stdout.take().unwrap()).lines().map_while(Result::ok);
-        let url = lines.next().unwrap().parse::<Value>().unwrap()["url"].as_str().unwrap().to_owned();
+        command
+            .args(["--port", "0", "--data"])
+            .arg(muster.folder.path().join("agent"));
+        let mut process = command
+            .stdout(Stdio::piped())
+            .spawn()
+            .expect("`conformance/peers/install` has been run");
+        let mut lines = BufReader::new(process.stdout.take().unwrap())
+            .lines()
+            .map_while(Result::ok);
+        let url = lines.next().unwrap().parse::<Value>().unwrap()["url"]
+            .as_str()
+            .unwrap()
+            .to_owned();
         let runs = Runs::clone(runs);
         std::thread::spawn(move || {
             for paid in lines {
@@ -45,19 +59,39 @@ impl Agent {
 fn survives_kills_of_muster(script: &str) {
     let (muster, runs) = (Muster::new(), Runs::default());
     let agent = Agent::start(script, &muster, &runs);
-    let traffic = Traffic::at_agent(muster, &agent.url, runs, &PLAN.replace(", idempotent: true", ""));
+    let traffic = Traffic::at_agent(
+        muster,
+        &agent.url,
+        runs,
+        &PLAN.replace(", idempotent: true", ""),
+    );
     assert_eq!(soak(&traffic).into_keys().collect::<Vec<_>>(), ["accepted"]);
-    assert!(traffic.runs.lock().unwrap().values().all(|count| *count == 1));
+    assert!(
+        traffic
+            .runs
+            .lock()
+            .unwrap()
+            .values()
+            .all(|count| *count == 1)
+    );
 }
 
 fn survives_its_own_kills(script: &str) {
     let (muster, runs) = (Muster::new(), Runs::default());
     let mut agent = Agent::start(script, &muster, &runs);
     let mut gateway = crate::gateway::Gateway::to(&agent.url);
-    let endpoint = muster.run(&format!("agents add a {} --json", agent.url)).exits(0).json()["endpoint"].take();
+    let endpoint = muster
+        .run(&format!("agents add a {} --json", agent.url))
+        .exits(0)
+        .json()["endpoint"]
+        .take();
     let endpoint = endpoint.as_str().unwrap().replace(&agent.url, &gateway.url);
-    muster.add_agent("a", &format!("{} --endpoint {endpoint} --replace", agent.url));
-    let step = "agent: a, expect: text, for_each: '${{ input }}', send: 'pay ${{ item }}', concurrency: 8";
+    muster.add_agent(
+        "a",
+        &format!("{} --endpoint {endpoint} --replace", agent.url),
+    );
+    let step =
+        "agent: a, expect: text, for_each: '${{ input }}', send: 'pay ${{ item }}', concurrency: 8";
     muster.add_plan("p", &format!("steps: {{ s: {{ {step} }} }}"));
     let server = muster.serve("");
     let id = start(&server, json!(Vec::from_iter(0..200)));
@@ -68,7 +102,10 @@ fn survives_its_own_kills(script: &str) {
         agent = Agent::start(script, &muster, &runs);
         gateway.lead_to(&agent.url);
     }
-    assert_eq!(once(&muster, &id, has_ended)["report"]["counts"], json!({"accepted": 200}));
+    assert_eq!(
+        once(&muster, &id, has_ended)["report"]["counts"],
+        json!({"accepted": 200})
+    );
     assert!(runs.lock().unwrap().values().all(|count| *count == 1));
 }
 

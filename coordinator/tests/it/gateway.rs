@@ -28,7 +28,12 @@ impl Gateway {
         reserved.bind("127.0.0.1:0".parse().unwrap()).unwrap();
         reserved.set_reuseport(true).unwrap();
         let url = format!("http://{}", reserved.local_addr().unwrap());
-        let mut gateway = Self { url, server: server.into(), reserved, running: None };
+        let mut gateway = Self {
+            url,
+            server: server.into(),
+            reserved,
+            running: None,
+        };
         gateway.come_back();
         gateway
     }
@@ -54,7 +59,10 @@ impl Gateway {
 
     /// Answers every request with a page of its own.
     pub(crate) fn answer_with(&mut self, status: u16) {
-        let page = (StatusCode::from_u16(status).unwrap(), Html("<html><h1>Back soon</h1></html>"));
+        let page = (
+            StatusCode::from_u16(status).unwrap(),
+            Html("<html><h1>Back soon</h1></html>"),
+        );
         self.lead_to(&host(|_| axum::Router::new().fallback(async move || page)));
     }
 
@@ -62,13 +70,17 @@ impl Gateway {
         self.go_down();
         let port = url::Url::parse(origin).unwrap().port().unwrap();
         let _runtime = RUNTIME.enter();
-        let listener = bound_to(self.reserved.local_addr().unwrap()).listen(1024).unwrap();
+        let listener = bound_to(self.reserved.local_addr().unwrap())
+            .listen(1024)
+            .unwrap();
         self.running = Some(RUNTIME.spawn(async move {
             let mut connections = JoinSet::new();
             while let Ok((mut caller, _)) = listener.accept().await {
                 connections.spawn(async move {
                     let mut server = TcpStream::connect(("127.0.0.1", port)).await?;
-                    [&caller, &server].iter().try_for_each(|side| side.set_nodelay(true))?;
+                    [&caller, &server]
+                        .iter()
+                        .try_for_each(|side| side.set_nodelay(true))?;
                     tokio::io::copy_bidirectional(&mut caller, &mut server).await
                 });
             }

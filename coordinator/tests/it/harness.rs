@@ -18,20 +18,32 @@ const CLUSTER_KEY: &str = "the key of every test's cluster";
 pub(crate) static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| Runtime::new().unwrap());
 pub(crate) static HTTP: LazyLock<reqwest::Client> = LazyLock::new(|| {
     let builder = reqwest::Client::builder().no_proxy().tls_certs_only([]);
-    builder.pool_max_idle_per_host(0).read_timeout(5 * patience()).build().unwrap()
+    builder
+        .pool_max_idle_per_host(0)
+        .read_timeout(5 * patience())
+        .build()
+        .unwrap()
 });
 
 /// Serves the routes that `router` makes for an origin, and gives that origin.
 pub(crate) fn host(router: impl FnOnce(&str) -> Router) -> String {
-    let listener = RUNTIME.block_on(tokio::net::TcpListener::bind("127.0.0.1:0")).unwrap();
+    let listener = RUNTIME
+        .block_on(tokio::net::TcpListener::bind("127.0.0.1:0"))
+        .unwrap();
     let origin = format!("http://{}", listener.local_addr().unwrap());
-    RUNTIME.spawn(a2a_server::serve(listener, router(&origin), std::future::pending()));
+    RUNTIME.spawn(a2a_server::serve(
+        listener,
+        router(&origin),
+        std::future::pending(),
+    ));
     origin
 }
 
 /// It only turns a hang into a failure.
 fn patience() -> Duration {
-    Duration::from_secs(std::env::var("MUSTER_TEST_PATIENCE").map_or(120, |seconds| seconds.parse().unwrap()))
+    Duration::from_secs(
+        std::env::var("MUSTER_TEST_PATIENCE").map_or(120, |seconds| seconds.parse().unwrap()),
+    )
 }
 
 /// Waits until `look` gives something.
@@ -54,7 +66,11 @@ pub(crate) fn until(mut holds: impl FnMut() -> bool) {
 
 /// The value at `key` in each item of a list.
 pub(crate) fn column(list: &Value, key: &str) -> Value {
-    list.as_array().unwrap().iter().map(|row| row[key].clone()).collect()
+    list.as_array()
+        .unwrap()
+        .iter()
+        .map(|row| row[key].clone())
+        .collect()
 }
 
 pub(crate) fn repository() -> PathBuf {
@@ -112,10 +128,20 @@ impl Drop for Process {
 
 impl Process {
     fn of(command: &mut Command) -> Self {
-        let mut child = command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+        let mut child = command
+            .stdin(Stdio::null())
+            .stdout(Stdio::piped())
+            .stderr(Stdio::piped())
+            .spawn()
+            .unwrap();
         // A log that nobody read would fill its pipe, and stop the process.
         let log = BufReader::new(child.stderr.take().unwrap());
-        Self(Some(child), Some(std::thread::spawn(move || log.bytes().map(Result::unwrap).collect())))
+        Self(
+            Some(child),
+            Some(std::thread::spawn(move || {
+                log.bytes().map(Result::unwrap).collect()
+            })),
+        )
     }
 
     pub(crate) fn id(&self) -> u32 {
@@ -128,13 +154,22 @@ impl Process {
 
     pub(crate) fn signal(&self, name: &str) {
         let kill = format!("kill -s {name} {}", self.id());
-        assert!(Command::new("sh").args(["-c", &kill]).status().unwrap().success());
+        assert!(
+            Command::new("sh")
+                .args(["-c", &kill])
+                .status()
+                .unwrap()
+                .success()
+        );
     }
 
     pub(crate) fn first_line(&mut self) -> Value {
         let mut line = String::new();
-        BufReader::new(self.0.as_mut().unwrap().stdout.as_mut().unwrap()).read_line(&mut line).unwrap();
-        line.parse().unwrap_or_else(|_| panic!("{:?}", Self(self.0.take(), self.1.take()).finish()))
+        BufReader::new(self.0.as_mut().unwrap().stdout.as_mut().unwrap())
+            .read_line(&mut line)
+            .unwrap();
+        line.parse()
+            .unwrap_or_else(|_| panic!("{:?}", Self(self.0.take(), self.1.take()).finish()))
     }
 
     pub(crate) fn finish(mut self) -> Output {
@@ -148,8 +183,16 @@ impl Process {
         assert!(!watchdog.is_finished(), "the process never ended");
         watchdog.abort();
         let text = |bytes| String::from_utf8(bytes).unwrap();
-        let log = self.1.take().map(|reader| reader.join().unwrap()).unwrap_or_default();
-        Output { code: output.status.code().unwrap_or(-1), stdout: text(output.stdout), stderr: text(log) }
+        let log = self
+            .1
+            .take()
+            .map(|reader| reader.join().unwrap())
+            .unwrap_or_default();
+        Output {
+            code: output.status.code().unwrap_or(-1),
+            stdout: text(output.stdout),
+            stderr: text(log),
+        }
     }
 }
 
@@ -161,33 +204,54 @@ impl Muster {
     }
 
     pub(crate) fn on(database: Option<String>) -> Self {
-        Self { folder: tempfile::tempdir().unwrap(), env: Vec::new(), database }
+        Self {
+            folder: tempfile::tempdir().unwrap(),
+            env: Vec::new(),
+            database,
+        }
     }
 
     /// Runs statements on its store, with the guards off, and gives the rows of the last. On SQLite those are one id or number each.
     pub(crate) fn sql(&self, statements: &str) -> String {
         let Some(url) = &self.database else {
-            let db = rusqlite::Connection::open(self.folder.path().join(".muster/ledger.db")).unwrap();
-            db.set_db_config(rusqlite::config::DbConfig::SQLITE_DBCONFIG_ENABLE_TRIGGER, false).unwrap();
+            let db =
+                rusqlite::Connection::open(self.folder.path().join(".muster/ledger.db")).unwrap();
+            db.set_db_config(
+                rusqlite::config::DbConfig::SQLITE_DBCONFIG_ENABLE_TRIGGER,
+                false,
+            )
+            .unwrap();
             let (before, last) = statements.rsplit_once(';').unwrap_or(("", statements));
             db.execute_batch(before).unwrap();
             let mut query = db.prepare(last).unwrap();
             let rows = query
                 .query_map([], |row| match row.get(0)? {
-                    rusqlite::types::Value::Blob(id) => Ok(uuid::Uuid::from_slice(&id).unwrap().to_string()),
+                    rusqlite::types::Value::Blob(id) => {
+                        Ok(uuid::Uuid::from_slice(&id).unwrap().to_string())
+                    }
                     _ => row.get::<_, i64>(0).map(|number| number.to_string()),
                 })
                 .unwrap();
             return rows.map(Result::unwrap).collect::<Vec<_>>().join("\n");
         };
-        let force = if statements.contains("records SET") { "ALTER TABLE records DISABLE TRIGGER ALL;" } else { "" };
-        scratch_postgres::sql(url, &format!("SET search_path = muster; {force} {statements}")).unwrap()
+        let force = if statements.contains("records SET") {
+            "ALTER TABLE records DISABLE TRIGGER ALL;"
+        } else {
+            ""
+        };
+        scratch_postgres::sql(
+            url,
+            &format!("SET search_path = muster; {force} {statements}"),
+        )
+        .unwrap()
     }
 
     /// With the sample agents served, and the first four registered. Gives their origin too.
     pub(crate) fn with_samples() -> (Self, String) {
         let (muster, origin) = (Self::new(), host(sample_agents::router));
-        sample_agents::NAMES[..4].iter().for_each(|name| muster.add_agent(name, &format!("{origin}/{name}")));
+        sample_agents::NAMES[..4]
+            .iter()
+            .for_each(|name| muster.add_agent(name, &format!("{origin}/{name}")));
         (muster, origin)
     }
 
@@ -211,8 +275,11 @@ impl Muster {
 
     /// Runs a plan of one step, `s`, with these keys.
     pub(crate) fn run_step(&self, keys: &str) -> Output {
-        self.write("step.yaml", format!("name: step\nsteps: {{ s: {{ {keys} }} }}"))
-            .run("run step.yaml --json --settle 2m")
+        self.write(
+            "step.yaml",
+            format!("name: step\nsteps: {{ s: {{ {keys} }} }}"),
+        )
+        .run("run step.yaml --json --settle 2m")
     }
 
     pub(crate) fn start_with(&self, args: &[&str]) -> Process {
@@ -225,7 +292,10 @@ impl Muster {
 
     fn command(&self, program: &str) -> Command {
         let mut command = Command::new(program);
-        command.current_dir(self.folder.path()).env_clear().env("MUSTER_CLUSTER_KEY", CLUSTER_KEY);
+        command
+            .current_dir(self.folder.path())
+            .env_clear()
+            .env("MUSTER_CLUSTER_KEY", CLUSTER_KEY);
         command.envs(self.env.iter().cloned());
         command.envs(self.database.iter().map(|url| ("MUSTER_DATABASE", url)));
         command
@@ -234,11 +304,26 @@ impl Muster {
     /// Starts it at a terminal, where `keys` have been typed ahead. Gives the screen too.
     pub(crate) fn start_at_terminal(&self, words: &str, keys: &str) -> (Process, std::fs::File) {
         let rustix_openpty::Pty { controller, user } = rustix_openpty::openpty(None, None).unwrap();
-        let (mut terminal, side) = (std::fs::File::from(controller), || user.try_clone().unwrap());
+        let (mut terminal, side) = (std::fs::File::from(controller), || {
+            user.try_clone().unwrap()
+        });
         terminal.write_all(keys.as_bytes()).unwrap();
         let mut command = self.command(env!("CARGO_BIN_EXE_muster"));
         command.args(words.split_whitespace()).env("TERM", "xterm");
-        (Process(Some(command.stdin(side()).stdout(side()).stderr(side()).spawn().unwrap()), None), terminal)
+        (
+            Process(
+                Some(
+                    command
+                        .stdin(side())
+                        .stdout(side())
+                        .stderr(side())
+                        .spawn()
+                        .unwrap(),
+                ),
+                None,
+            ),
+            terminal,
+        )
     }
 
     /// The screen is the output's `stdout`.
@@ -247,7 +332,10 @@ impl Muster {
         let mut screen = Vec::new();
         // On Linux, a terminal whose other side has closed gives an error and not an end.
         let _ = terminal.read_to_end(&mut screen);
-        Output { stdout: String::from_utf8(screen).unwrap(), ..process.finish() }
+        Output {
+            stdout: String::from_utf8(screen).unwrap(),
+            ..process.finish()
+        }
     }
 
     pub(crate) fn start(&self, words: &str) -> Process {
@@ -260,7 +348,12 @@ impl Muster {
 
     pub(crate) fn run_as(&self, token: &str, words: &str) -> Output {
         let mut command = self.command(env!("CARGO_BIN_EXE_muster"));
-        Process::of(command.args(words.split_whitespace()).env("MUSTER_TOKEN", token)).finish()
+        Process::of(
+            command
+                .args(words.split_whitespace())
+                .env("MUSTER_TOKEN", token),
+        )
+        .finish()
     }
 
     pub(crate) fn serve(&self, flags: &str) -> Server {
@@ -268,49 +361,89 @@ impl Muster {
     }
 
     pub(crate) fn show(&self, id: &Value) -> Value {
-        self.run(&format!("tasks show {} --json", id.as_str().unwrap())).exits(0).json()
+        self.run(&format!("tasks show {} --json", id.as_str().unwrap()))
+            .exits(0)
+            .json()
     }
 
     /// The latest task, once `holds` for it.
     #[track_caller]
     pub(crate) fn task_once(&self, holds: impl Fn(&Value) -> bool) -> Value {
-        eventually(|| self.run("tasks list --json").json().get(0).map(|task| self.show(&task["id"])).filter(&holds))
+        eventually(|| {
+            self.run("tasks list --json")
+                .json()
+                .get(0)
+                .map(|task| self.show(&task["id"]))
+                .filter(&holds)
+        })
     }
 
     /// The task's events of one type.
     pub(crate) fn events(&self, id: &Value, kind: &str) -> Vec<Value> {
-        let all = self.run(&format!("ledger show {} --json", id.as_str().unwrap())).exits(0).json();
-        all.as_array().unwrap().iter().filter(|entry| entry["event"]["type"] == kind).cloned().collect()
+        let all = self
+            .run(&format!("ledger show {} --json", id.as_str().unwrap()))
+            .exits(0)
+            .json();
+        all.as_array()
+            .unwrap()
+            .iter()
+            .filter(|entry| entry["event"]["type"] == kind)
+            .cloned()
+            .collect()
     }
 
     /// Makes a key with these words, and gives its token.
     pub(crate) fn key(&self, words: &str) -> String {
-        self.run(&format!("keys create {words}")).exits(0).stdout.trim().to_owned()
+        self.run(&format!("keys create {words}"))
+            .exits(0)
+            .stdout
+            .trim()
+            .to_owned()
     }
 
     /// Every file of the data directory, and the rows of any database, as text.
     pub(crate) fn stored(&self) -> String {
         let files = walkdir::WalkDir::new(self.folder.path().join(".muster")).into_iter();
         let bytes = files.flat_map(|file| std::fs::read(file.unwrap().path()).unwrap_or_default());
-        let tables = ["settings", "chains", "records", "inbox", "webhooks", "marks", "tallies"];
+        let tables = [
+            "settings", "chains", "records", "inbox", "webhooks", "marks", "tallies",
+        ];
         let rows = |url| {
             tables.map(|table| {
-                scratch_postgres::sql(url, &format!("SET bytea_output = escape; TABLE muster.{table}")).unwrap()
+                scratch_postgres::sql(
+                    url,
+                    &format!("SET bytea_output = escape; TABLE muster.{table}"),
+                )
+                .unwrap()
             })
         };
         String::from_utf8_lossy(&bytes.collect::<Vec<_>>()).into_owned()
-            + &self.database.as_deref().map(rows).unwrap_or_default().concat()
+            + &self
+                .database
+                .as_deref()
+                .map(rows)
+                .unwrap_or_default()
+                .concat()
     }
 
     pub(crate) fn token(&self) -> String {
-        std::fs::read_to_string(self.folder.path().join(".muster/operator.token")).unwrap().trim().to_owned()
+        std::fs::read_to_string(self.folder.path().join(".muster/operator.token"))
+            .unwrap()
+            .trim()
+            .to_owned()
     }
 }
 
 /// Whether this many of the task's children have a remote id.
 pub(crate) fn acknowledged(count: usize) -> impl Fn(&Value) -> bool {
     move |task| {
-        task["children"].as_array().unwrap().iter().filter(|child| child["remoteTaskId"].is_string()).count() == count
+        task["children"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .filter(|child| child["remoteTaskId"].is_string())
+            .count()
+            == count
     }
 }
 
@@ -321,7 +454,10 @@ pub(crate) struct Server {
 
 impl Server {
     pub(crate) fn of(mut process: Process) -> Self {
-        Self { url: process.first_line()["url"].as_str().unwrap().to_owned(), process }
+        Self {
+            url: process.first_line()["url"].as_str().unwrap().to_owned(),
+            process,
+        }
     }
 
     pub(crate) fn call(&self, method: &str, params: Value) -> Value {
@@ -331,13 +467,27 @@ impl Server {
     /// The HTTP status, and the call's result or else its error.
     pub(crate) fn call_as(&self, token: &str, method: &str, params: Value) -> (u16, Value) {
         let bearer = format!("Bearer {token}");
-        let (status, body) =
-            post(&format!("{}/a2a", self.url), &[("authorization", &bearer)], envelope(method, params));
+        let (status, body) = post(
+            &format!("{}/a2a", self.url),
+            &[("authorization", &bearer)],
+            envelope(method, params),
+        );
         (status, outcome(&body))
     }
 
-    pub(crate) fn request(&self, method: &str, path: &str, headers: &[(&str, &str)], body: String) -> (u16, String) {
-        fetch(HTTP.request(method.parse().unwrap(), format!("{}{path}", self.url)).body(body), headers).unwrap()
+    pub(crate) fn request(
+        &self,
+        method: &str,
+        path: &str,
+        headers: &[(&str, &str)],
+        body: String,
+    ) -> (u16, String) {
+        fetch(
+            HTTP.request(method.parse().unwrap(), format!("{}{path}", self.url))
+                .body(body),
+            headers,
+        )
+        .unwrap()
     }
 
     pub(crate) fn get(&self, path: &str, headers: &[(&str, &str)]) -> (u16, String) {
@@ -349,31 +499,58 @@ impl Server {
     /// What the operator API has at the path.
     #[track_caller]
     pub(crate) fn read(&self, token: &str, path: &str) -> Value {
-        let (status, body) = self.get(&format!("/api/v1{path}"), &[("authorization", &format!("Bearer {token}"))]);
+        let (status, body) = self.get(
+            &format!("/api/v1{path}"),
+            &[("authorization", &format!("Bearer {token}"))],
+        );
         assert_eq!(status, 200, "{body}");
         body.parse().unwrap()
     }
 
     /// The sum over all its labels.
     pub(crate) fn metric(&self, token: &str, name: &str) -> f64 {
-        let text = self.get("/metrics", &[("authorization", &format!("Bearer {token}"))]).1;
-        let lines = text.lines().filter(|line| line.split([' ', '{']).next() == Some(name));
-        lines.map(|line| line.rsplit(' ').next().unwrap().parse::<f64>().unwrap()).sum()
+        let text = self
+            .get("/metrics", &[("authorization", &format!("Bearer {token}"))])
+            .1;
+        let lines = text
+            .lines()
+            .filter(|line| line.split([' ', '{']).next() == Some(name));
+        lines
+            .map(|line| line.rsplit(' ').next().unwrap().parse::<f64>().unwrap())
+            .sum()
     }
 }
 
 /// Runs one of the tools that `tests/tools/install` installs, or that is on the `PATH`.
-pub(crate) fn tool(folder: &std::path::Path, program: &str, args: &[&str], env: &[(&str, &str)]) -> Output {
+pub(crate) fn tool(
+    folder: &std::path::Path,
+    program: &str,
+    args: &[&str],
+    env: &[(&str, &str)],
+) -> Output {
     let mut command = Command::new(program);
-    command.args(args).current_dir(folder).envs(env.iter().copied());
-    let output = Process::of(command.env("no_proxy", "127.0.0.1").env("NO_PROXY", "127.0.0.1")).finish();
+    command
+        .args(args)
+        .current_dir(folder)
+        .envs(env.iter().copied());
+    let output = Process::of(
+        command
+            .env("no_proxy", "127.0.0.1")
+            .env("NO_PROXY", "127.0.0.1"),
+    )
+    .finish();
     println!("{}", output.stdout);
     output
 }
 
-fn fetch(request: reqwest::RequestBuilder, headers: &[(&str, &str)]) -> reqwest::Result<(u16, String)> {
+fn fetch(
+    request: reqwest::RequestBuilder,
+    headers: &[(&str, &str)],
+) -> reqwest::Result<(u16, String)> {
     RUNTIME.block_on(async {
-        let headers = headers.iter().map(|(name, value)| (name.parse().unwrap(), value.parse().unwrap()));
+        let headers = headers
+            .iter()
+            .map(|(name, value)| (name.parse().unwrap(), value.parse().unwrap()));
         let response = request.headers(headers.collect()).send().await?;
         Ok((response.status().as_u16(), response.text().await?))
     })
@@ -383,8 +560,18 @@ pub(crate) fn post(url: &str, headers: &[(&str, &str)], body: String) -> (u16, S
     try_post(url, headers, body).unwrap()
 }
 
-pub(crate) fn try_post(url: &str, headers: &[(&str, &str)], body: String) -> reqwest::Result<(u16, String)> {
-    fetch(HTTP.post(url).header("content-type", "application/json").header("a2a-version", "1.0").body(body), headers)
+pub(crate) fn try_post(
+    url: &str,
+    headers: &[(&str, &str)],
+    body: String,
+) -> reqwest::Result<(u16, String)> {
+    fetch(
+        HTTP.post(url)
+            .header("content-type", "application/json")
+            .header("a2a-version", "1.0")
+            .body(body),
+        headers,
+    )
 }
 
 pub(crate) fn envelope(method: &str, params: Value) -> String {
@@ -398,7 +585,11 @@ pub(crate) fn call(url: &str, method: &str, params: Value) -> Value {
 
 fn outcome(body: &str) -> Value {
     let mut reply: Value = body.parse().unwrap();
-    if reply.get("error").is_some() { reply["error"].take() } else { reply["result"].take() }
+    if reply.get("error").is_some() {
+        reply["error"].take()
+    } else {
+        reply["result"].take()
+    }
 }
 
 /// The parameters of `SendMessage`, for one data part.

@@ -10,11 +10,19 @@ use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 const ASKERS: usize = 270;
 
 fn parked(muster: &Muster) -> Vec<Value> {
-    muster.sql("SELECT id FROM chains WHERE owner = 0 ORDER BY wake, key").lines().map(Value::from).collect()
+    muster
+        .sql("SELECT id FROM chains WHERE owner = 0 ORDER BY wake, key")
+        .lines()
+        .map(Value::from)
+        .collect()
 }
 
 fn total(server: &Server, state: &str) -> Value {
-    server.call("ListTasks", json!({"status": format!("TASK_STATE_{state}"), "pageSize": 1}))["totalSize"].take()
+    server.call(
+        "ListTasks",
+        json!({"status": format!("TASK_STATE_{state}"), "pageSize": 1}),
+    )["totalSize"]
+        .take()
 }
 
 #[test]
@@ -24,15 +32,25 @@ fn a_parked_task_takes_a_reply_and_a_cancel_meets_its_deadline_and_hears_of_its_
     let agent = Mock::polled(move |call| match (&*call.method, call.subject()) {
         ("CancelTask", id) => reply(call, task(id, "CANCELED")),
         (_, "yes") => reply(call, done("t", json!("replied"))),
-        ("GetTask", "restless") if seen.load(SeqCst) => reply(call, done("restless", json!("by itself"))),
-        (_, subject) => reply(call, task(if subject == "restless" { subject } else { "t" }, "INPUT_REQUIRED")),
+        ("GetTask", "restless") if seen.load(SeqCst) => {
+            reply(call, done("restless", json!("by itself")))
+        }
+        (_, subject) => reply(
+            call,
+            task(
+                if subject == "restless" { subject } else { "t" },
+                "INPUT_REQUIRED",
+            ),
+        ),
     });
     let muster = Muster::new();
     muster.add_agent("a", &agent.url);
     let add_plan = |deadline, words| {
         muster.add_plan(
             "p",
-            &format!("deadline: {deadline}\nsteps: {{ s: {{ agent: a, expect: any, send: {words} }} }}"),
+            &format!(
+                "deadline: {deadline}\nsteps: {{ s: {{ agent: a, expect: any, send: {words} }} }}"
+            ),
         );
     };
     add_plan("24h", "ask");
@@ -47,11 +65,18 @@ fn a_parked_task_takes_a_reply_and_a_cancel_meets_its_deadline_and_hears_of_its_
     drop(server);
 
     let (server, ids) = (muster.serve(""), parked(&muster));
-    let [.., replied, canceled] = &ids[..] else { panic!("{ids:?}") };
-    let words =
-        json!({"message": {"messageId": "r", "taskId": replied, "role": "ROLE_USER", "parts": [{"text": "yes"}]}});
-    assert_eq!(server.call("SendMessage", words)["task"]["artifacts"][0]["parts"][0]["data"], json!({"s": "replied"}));
-    assert_eq!(server.call("CancelTask", json!({"id": canceled}))["status"]["state"], "TASK_STATE_CANCELED");
+    let [.., replied, canceled] = &ids[..] else {
+        panic!("{ids:?}")
+    };
+    let words = json!({"message": {"messageId": "r", "taskId": replied, "role": "ROLE_USER", "parts": [{"text": "yes"}]}});
+    assert_eq!(
+        server.call("SendMessage", words)["task"]["artifacts"][0]["parts"][0]["data"],
+        json!({"s": "replied"})
+    );
+    assert_eq!(
+        server.call("CancelTask", json!({"id": canceled}))["status"]["state"],
+        "TASK_STATE_CANCELED"
+    );
     has_gone_on.store(true, SeqCst);
     until(|| muster.show(&restless)["result"] == json!({"s": "by itself"}));
     until(|| muster.show(&hasty)["report"]["reason"] == "deadline");
@@ -64,9 +89,17 @@ fn a_parked_task_takes_a_reply_and_a_cancel_meets_its_deadline_and_hears_of_its_
 fn many_more_children_than_files_all_finish() {
     let (muster, samples) = Muster::with_samples();
     let names: Vec<_> = (0..12).map(|number| format!("a{number}")).collect();
-    names.iter().for_each(|name| muster.add_agent(name, &format!("{samples}/chaos")));
+    names
+        .iter()
+        .for_each(|name| muster.add_agent(name, &format!("{samples}/chaos")));
     let step = "for_each: '${{ input }}', combine: collect, expect: any, send: { ms: 500 }";
-    muster.add_plan("p", &format!("steps: {{ s: {{ agent: [{}], {step} }} }}", names.join(", ")));
+    muster.add_plan(
+        "p",
+        &format!(
+            "steps: {{ s: {{ agent: [{}], {step} }} }}",
+            names.join(", ")
+        ),
+    );
     muster.write("in.json", json!(vec![0; 40]).to_string());
     let run = [
         "-c",
@@ -86,15 +119,28 @@ fn many_more_children_than_files_all_finish() {
 #[test]
 fn a_task_past_the_limit_is_refused_with_retry_after_and_is_taken_later() {
     let (muster, _) = Muster::with_samples();
-    muster.add_plan("p", "steps: { s: { agent: chaos, expect: any, send: { ms: 600000 } } }");
+    muster.add_plan(
+        "p",
+        "steps: { s: { agent: chaos, expect: any, send: { ms: 600000 } } }",
+    );
     let server = muster.serve("--max-tasks 2");
     let send = |id| {
-        post(&format!("{}/a2a", server.url), &[], envelope("SendMessage", without_waiting(message(id, json!({})))))
+        post(
+            &format!("{}/a2a", server.url),
+            &[],
+            envelope("SendMessage", without_waiting(message(id, json!({})))),
+        )
     };
     let [first, _, (status, refusal)] = ["1", "2", "3"].map(send);
-    assert!(status == 503 && refusal.contains("--max-tasks"), "{refusal}");
+    assert!(
+        status == 503 && refusal.contains("--max-tasks"),
+        "{refusal}"
+    );
     assert_eq!((send("1").0, total(&server, "WORKING")), (200, json!(2)));
 
-    server.call("CancelTask", json!({"id": first.1.parse::<Value>().unwrap()["result"]["task"]["id"]}));
+    server.call(
+        "CancelTask",
+        json!({"id": first.1.parse::<Value>().unwrap()["result"]["task"]["id"]}),
+    );
     until(|| send("3").0 == 200);
 }

@@ -22,7 +22,10 @@ fn troubled(flags: &str) -> (Muster, Server, Value) {
     let modes = json!([{}, {}, {"mode": "invalid"}, {"mode": "fail", "value": "hush"}, {"mode": "refuse_cancel", "ms": 600_000}]);
     let id = server.call("SendMessage", message("one", json!({"all": modes})))["task"]["id"].take();
     until(|| muster.show(&id)["children"][4]["cancel"] == "refused");
-    server.call("SendMessage", message("two", json!({"all": [{"mode": "ask"}]})));
+    server.call(
+        "SendMessage",
+        message("two", json!({"all": [{"mode": "ask"}]})),
+    );
     fickle.change_card(json!({"version": "2.0.0"}));
     muster.run("agents check fickle");
     (muster, server, id)
@@ -35,7 +38,9 @@ fn scrape(server: &Server, token: &str) -> (u16, String) {
 #[test]
 fn metrics_count_what_happened_under_bounded_labels() {
     let (muster, server, id) = troubled("");
-    muster.run_step("agent: chaos, send: {}, expect: any").exits(0);
+    muster
+        .run_step("agent: chaos, send: {}, expect: any")
+        .exits(0);
     let watcher = muster.key("prometheus --role metrics");
     let (_, text) = scrape(&server, &watcher);
     for line in [
@@ -56,14 +61,34 @@ fn metrics_count_what_happened_under_bounded_labels() {
         r#"agent_drifted{agent="chaos"} 0"#,
         "ready 1",
     ] {
-        assert!(text.contains(&format!("\nmuster_{line}\n")), "no {line} in\n{text}");
+        assert!(
+            text.contains(&format!("\nmuster_{line}\n")),
+            "no {line} in\n{text}"
+        );
     }
-    assert!(!text.contains(id.as_str().unwrap()) && !text.contains("commit_duration_seconds_count 0"));
-    assert_eq!(server.get("/api/v1/tasks", &[("authorization", &format!("Bearer {watcher}"))]).0, 403);
+    assert!(
+        !text.contains(id.as_str().unwrap()) && !text.contains("commit_duration_seconds_count 0")
+    );
+    assert_eq!(
+        server
+            .get(
+                "/api/v1/tasks",
+                &[("authorization", &format!("Bearer {watcher}"))]
+            )
+            .0,
+        403
+    );
 
     let rules = std::fs::read_to_string(repository().join("deploy/alerts.yaml")).unwrap();
-    for name in rules.split(|c: char| !c.is_ascii_lowercase() && c != '_').filter(|word| word.starts_with("muster_")) {
-        assert!(text.lines().any(|line| line.split([' ', '{']).next() == Some(name)), "an alert reads {name}");
+    for name in rules
+        .split(|c: char| !c.is_ascii_lowercase() && c != '_')
+        .filter(|word| word.starts_with("muster_"))
+    {
+        assert!(
+            text.lines()
+                .any(|line| line.split([' ', '{']).next() == Some(name)),
+            "an alert reads {name}"
+        );
     }
 }
 
@@ -72,10 +97,22 @@ fn metrics_count_what_happened_under_bounded_labels() {
 fn promtool_accepts_the_metrics_and_the_rules() {
     let (muster, server, _) = troubled("");
     muster.write("metrics", scrape(&server, &muster.token()).1);
-    tool(muster.folder.path(), "sh", &["-c", "promtool check metrics < metrics"], &[]).exits(0);
+    tool(
+        muster.folder.path(),
+        "sh",
+        &["-c", "promtool check metrics < metrics"],
+        &[],
+    )
+    .exits(0);
     let deploy = repository().join("deploy");
     tool(&deploy, "promtool", &["check", "rules", "alerts.yaml"], &[]).exits(0);
-    tool(&deploy, "promtool", &["test", "rules", "alerts.test.yaml"], &[]).exits(0);
+    tool(
+        &deploy,
+        "promtool",
+        &["test", "rules", "alerts.test.yaml"],
+        &[],
+    )
+    .exits(0);
 }
 
 #[test]
@@ -85,9 +122,21 @@ fn the_log_can_be_json_with_ids_and_without_what_agents_said() {
         server.process.signal("KILL");
         server.process.finish().stderr
     };
-    let lines: Vec<Value> = log.lines().map(|line| line.parse().unwrap_or_else(|_| panic!("{log}"))).collect();
-    let failed = lines.iter().find(|line| line["outcome"] == "failed").unwrap();
+    let lines: Vec<Value> = log
+        .lines()
+        .map(|line| line.parse().unwrap_or_else(|_| panic!("{log}")))
+        .collect();
+    let failed = lines
+        .iter()
+        .find(|line| line["outcome"] == "failed")
+        .unwrap();
     let child = format!("{}.3", id.as_str().unwrap());
-    assert_eq!([&failed["task"], &failed["child"], &failed["agent"]], [&id, &json!(child), &json!("chaos")]);
-    assert!(failed["timestamp"].is_string() && !log.contains("hush"), "{log}");
+    assert_eq!(
+        [&failed["task"], &failed["child"], &failed["agent"]],
+        [&id, &json!(child), &json!("chaos")]
+    );
+    assert!(
+        failed["timestamp"].is_string() && !log.contains("hush"),
+        "{log}"
+    );
 }

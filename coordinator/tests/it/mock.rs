@@ -29,7 +29,10 @@ impl Call {
 
     /// The first part's text, or the id of the task that is asked about.
     pub(crate) fn subject(&self) -> &str {
-        self.params["message"]["parts"][0]["text"].as_str().or(self.params["id"].as_str()).unwrap_or_default()
+        self.params["message"]["parts"][0]["text"]
+            .as_str()
+            .or(self.params["id"].as_str())
+            .unwrap_or_default()
     }
 }
 
@@ -43,9 +46,17 @@ pub(crate) struct Mock {
 struct Shelf(Box<dyn Fn(&HeaderMap) -> Response + Send>, Vec<HeaderMap>);
 
 pub(crate) fn card(url: &str, changes: &Value) -> Value {
-    let mut card = json!(agent_card::AgentCard::new("Mock", "Does as scripted", "1.0.0", &format!("{url}/rpc")));
-    card["skills"] = json!([{"id": "work", "name": "Work", "description": "Works", "tags": ["test"]}]);
-    card.as_object_mut().unwrap().extend(changes.as_object().unwrap().clone());
+    let mut card = json!(agent_card::AgentCard::new(
+        "Mock",
+        "Does as scripted",
+        "1.0.0",
+        &format!("{url}/rpc")
+    ));
+    card["skills"] =
+        json!([{"id": "work", "name": "Work", "description": "Works", "tags": ["test"]}]);
+    card.as_object_mut()
+        .unwrap()
+        .extend(changes.as_object().unwrap().clone());
     card
 }
 
@@ -59,11 +70,17 @@ impl Mock {
     }
 
     /// An agent with no `ListTasks`.
-    pub(crate) fn with_card(changes: Value, script: impl Fn(&Call) -> Response + Send + Sync + 'static) -> Self {
-        Self::start(
-            changes,
-            move |call| if call.method == "ListTasks" { refuse(-32601, "no such method") } else { script(call) },
-        )
+    pub(crate) fn with_card(
+        changes: Value,
+        script: impl Fn(&Call) -> Response + Send + Sync + 'static,
+    ) -> Self {
+        Self::start(changes, move |call| {
+            if call.method == "ListTasks" {
+                refuse(-32601, "no such method")
+            } else {
+                script(call)
+            }
+        })
     }
 
     /// An agent whose script answers `ListTasks` too.
@@ -75,19 +92,38 @@ impl Mock {
         let (calls, script) = (Arc::<Mutex<Vec<Call>>>::default(), Arc::new(script));
         let log = Arc::clone(&calls);
         let answer = move |headers, RawQuery(query), Json(mut request): Json<Value>| async move {
-            let (method, mut log) = (request["method"].as_str().unwrap().to_owned(), log.lock().unwrap());
-            let nth = log.iter().filter(|earlier| earlier.method == method).count();
-            log.push(Call { method, params: request["params"].take(), headers, query: query.unwrap_or_default(), nth });
+            let (method, mut log) = (
+                request["method"].as_str().unwrap().to_owned(),
+                log.lock().unwrap(),
+            );
+            let nth = log
+                .iter()
+                .filter(|earlier| earlier.method == method)
+                .count();
+            log.push(Call {
+                method,
+                params: request["params"].take(),
+                headers,
+                query: query.unwrap_or_default(),
+                nth,
+            });
             script(log.last().unwrap())
         };
-        let shelf = Arc::new(Mutex::new(Shelf(Box::new(|_| ().into_response()), Vec::new())));
+        let shelf = Arc::new(Mutex::new(Shelf(
+            Box::new(|_| ().into_response()),
+            Vec::new(),
+        )));
         let own = Arc::clone(&shelf);
         let show = move |headers: HeaderMap| async move {
             let mut shelf = own.lock().unwrap();
             shelf.1.push(headers.clone());
             shelf.0(&headers)
         };
-        let url = host(|_| Router::new().route(agent_card::WELL_KNOWN_PATH, get(show)).route("/rpc", post(answer)));
+        let url = host(|_| {
+            Router::new()
+                .route(agent_card::WELL_KNOWN_PATH, get(show))
+                .route("/rpc", post(answer))
+        });
         let mock = Self { url, calls, shelf };
         mock.change_card(changes);
         mock
@@ -119,7 +155,13 @@ impl Mock {
 
     /// The calls whose method starts with `prefix`.
     pub(crate) fn calls(&self, prefix: &str) -> Vec<Call> {
-        self.calls.lock().unwrap().iter().filter(|call| call.method.starts_with(prefix)).cloned().collect()
+        self.calls
+            .lock()
+            .unwrap()
+            .iter()
+            .filter(|call| call.method.starts_with(prefix))
+            .cloned()
+            .collect()
     }
 }
 
@@ -153,7 +195,11 @@ pub(crate) fn event(result: Value) -> Value {
 
 pub(crate) fn sse(events: impl Stream<Item = Value> + Send + 'static) -> Response {
     let frames = events.map(|event| Ok::<_, Infallible>(format!("data: {event}\r\n\r\n")));
-    ([("content-type", "text/event-stream")], Body::from_stream(frames)).into_response()
+    (
+        [("content-type", "text/event-stream")],
+        Body::from_stream(frames),
+    )
+        .into_response()
 }
 
 /// A reply whose body never comes.

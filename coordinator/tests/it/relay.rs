@@ -30,10 +30,13 @@ pub(crate) struct Relay {
 
 impl Relay {
     pub(crate) fn to(database: &str) -> Self {
-        let (mut url, listener) =
-            (url::Url::parse(database).unwrap(), RUNTIME.block_on(TcpListener::bind("127.0.0.1:0")).unwrap());
+        let (mut url, listener) = (
+            url::Url::parse(database).unwrap(),
+            RUNTIME.block_on(TcpListener::bind("127.0.0.1:0")).unwrap(),
+        );
         let port = url.port().unwrap();
-        url.set_port(Some(listener.local_addr().unwrap().port())).unwrap();
+        url.set_port(Some(listener.local_addr().unwrap().port()))
+            .unwrap();
         let relay = Self {
             url: url.into(),
             is_silent: watch::Sender::new(false),
@@ -52,7 +55,9 @@ impl Relay {
 
     async fn carry(self, mut node: TcpStream, port: u16) -> std::io::Result<()> {
         let mut database = TcpStream::connect(("127.0.0.1", port)).await?;
-        [&node, &database].iter().try_for_each(|side| side.set_nodelay(true))?;
+        [&node, &database]
+            .iter()
+            .try_for_each(|side| side.set_nodelay(true))?;
         let (mut up, mut down, mut cut) = (vec![0; 1 << 16], vec![0; 1 << 16], None);
         let abandoned = self.abandoned.subscribe();
         loop {
@@ -60,14 +65,30 @@ impl Relay {
                 read = node.read(&mut up) => (&up[..read?], &mut database, true),
                 read = database.read(&mut down) => (&down[..read?], &mut node, false),
             };
-            let _ = self.is_silent.subscribe().wait_for(|is_silent| !is_silent).await;
+            let _ = self
+                .is_silent
+                .subscribe()
+                .wait_for(|is_silent| !is_silent)
+                .await;
             if abandoned.has_changed().unwrap() && !bytes.is_empty() {
                 continue;
             }
             if is_up && bytes.windows(14).any(|window| window == b"muster.append(") {
-                cut = self.cut.lock().unwrap().take().or(self.cuts_commits.borrow().then_some(Cut::BeforeItArrives));
+                cut = self
+                    .cut
+                    .lock()
+                    .unwrap()
+                    .take()
+                    .or(self.cuts_commits.borrow().then_some(Cut::BeforeItArrives));
             }
-            if bytes.is_empty() || cut == Some(if is_up { Cut::BeforeItArrives } else { Cut::BeforeItsAnswer }) {
+            if bytes.is_empty()
+                || cut
+                    == Some(if is_up {
+                        Cut::BeforeItArrives
+                    } else {
+                        Cut::BeforeItsAnswer
+                    })
+            {
                 return Ok(());
             }
             to.write_all(bytes).await?;

@@ -4,18 +4,29 @@ use crate::harness::*;
 use serde_json::Value;
 
 fn hold(file: &str, now: &Value) {
-    let (path, now) = (repository().join("coordinator/tests/snapshots").join(file), format!("{now:#}\n"));
+    let (path, now) = (
+        repository().join("coordinator/tests/snapshots").join(file),
+        format!("{now:#}\n"),
+    );
     if std::env::var_os("MUSTER_UPDATE").is_some() {
         std::fs::write(&path, &now).unwrap();
     }
     let kept = std::fs::read_to_string(path).unwrap();
-    let first = (1..).zip(now.lines().zip(kept.lines())).find(|(_, (now, then))| now != then);
-    assert!(now == kept, "{file} has changed, first at {first:?}; CONTRIBUTING.md says what may change");
+    let first = (1..)
+        .zip(now.lines().zip(kept.lines()))
+        .find(|(_, (now, then))| now != then);
+    assert!(
+        now == kept,
+        "{file} has changed, first at {first:?}; CONTRIBUTING.md says what may change"
+    );
 }
 
 #[test]
 fn the_plan_schema_matches_its_snapshot() {
-    hold("plan-schema.json", &Muster::on(None).run("plans schema").exits(0).json());
+    hold(
+        "plan-schema.json",
+        &Muster::on(None).run("plans schema").exits(0).json(),
+    );
 }
 
 #[test]

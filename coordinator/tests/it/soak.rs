@@ -11,15 +11,31 @@ const MOST_EXTRA_KILLS: usize = 200;
 /// Kills a server under load, again and again. `MUSTER_KILLS` sets how often, and `MUSTER_SOAK_SEED` the moments.
 fn kill_under_load(traffic: &Traffic) {
     let muster = &traffic.muster;
-    let setting = |name| std::env::var(name).ok().map(|value| value.parse::<u64>().expect("a whole number"));
-    let (least, seed) = (setting("MUSTER_KILLS").unwrap_or(15) as usize, setting("MUSTER_SOAK_SEED").unwrap_or(1));
+    let setting = |name| {
+        std::env::var(name)
+            .ok()
+            .map(|value| value.parse::<u64>().expect("a whole number"))
+    };
+    let (least, seed) = (
+        setting("MUSTER_KILLS").unwrap_or(15) as usize,
+        setting("MUSTER_SOAK_SEED").unwrap_or(1),
+    );
     let mut rng = fastrand::Rng::with_seed(seed);
     let mut pause = |most| std::thread::sleep(Duration::from_millis(rng.u64(..most)));
-    let doubts = || muster.run("ledger export").stdout.matches("send_doubted").count();
+    let doubts = || {
+        muster
+            .run("ledger export")
+            .stdout
+            .matches("send_doubted")
+            .count()
+    };
     let mut kills = 0;
     // Kills that never met an open send would prove little.
     while kills < least || doubts() == 0 {
-        assert!(kills < least + MOST_EXTRA_KILLS, "seed {seed}: no kill has met an open send");
+        assert!(
+            kills < least + MOST_EXTRA_KILLS,
+            "seed {seed}: no kill has met an open send"
+        );
         if kills % 5 == 4 {
             // This one dies while it starts, or while it takes the tasks over.
             let _starting = muster.start("serve --listen 127.0.0.1:0");
@@ -68,15 +84,33 @@ fn a_full_disk_is_a_clear_error_and_work_resumes_when_there_is_room() {
     let mount = format!(
         "mkdir {folder} && mount -t tmpfs -o size=32m,mode=700 none {folder} && cp -p .muster/* {folder}; exec \"$@\""
     );
-    let serve = [env!("CARGO_BIN_EXE_muster"), "serve", "--json", "--listen", "127.0.0.1:0", "--data", folder];
-    let server =
-        Server::of(traffic.muster.start_program("unshare", &[&["-rm", "sh", "-c", &mount, "sh"], &serve[..]].concat()));
+    let serve = [
+        env!("CARGO_BIN_EXE_muster"),
+        "serve",
+        "--json",
+        "--listen",
+        "127.0.0.1:0",
+        "--data",
+        folder,
+    ];
+    let server = Server::of(traffic.muster.start_program(
+        "unshare",
+        &[&["-rm", "sh", "-c", &mount, "sh"], &serve[..]].concat(),
+    ));
     (0..20).for_each(|_| assert_eq!(traffic.call(&server.url), None));
 
     let filler = format!("/proc/{}/cwd/{folder}/filler", server.process.id());
-    assert_eq!(std::fs::write(&filler, vec![1; 32 << 20]).unwrap_err().kind(), std::io::ErrorKind::StorageFull);
+    assert_eq!(
+        std::fs::write(&filler, vec![1; 32 << 20])
+            .unwrap_err()
+            .kind(),
+        std::io::ErrorKind::StorageFull
+    );
     let refusal = eventually(|| traffic.call(&server.url));
-    assert!(refusal.contains("disk is full") && refusal.contains("free some space"), "{refusal}");
+    assert!(
+        refusal.contains("disk is full") && refusal.contains("free some space"),
+        "{refusal}"
+    );
 
     std::fs::remove_file(filler).unwrap();
     assert!(traffic.audit(&server, &traffic.muster.token())["accepted"] >= 40);

@@ -7,7 +7,11 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 
 fn subjects(agent: &Mock) -> Vec<String> {
-    agent.calls("Send").iter().map(|call| call.subject().to_owned()).collect()
+    agent
+        .calls("Send")
+        .iter()
+        .map(|call| call.subject().to_owned())
+        .collect()
 }
 
 fn key(call: &Call) -> &Value {
@@ -15,7 +19,10 @@ fn key(call: &Call) -> &Value {
 }
 
 fn redrive(muster: &Muster, task: &Value) -> Output {
-    muster.run(&format!("tasks redrive {} --json --settle 2m", task["id"].as_str().unwrap()))
+    muster.run(&format!(
+        "tasks redrive {} --json --settle 2m",
+        task["id"].as_str().unwrap()
+    ))
 }
 
 /// An agent that fails the message `flaky` the first time, and otherwise answers with what it was sent.
@@ -44,9 +51,13 @@ fn work_that_completes_after_the_task_has_ended_is_undone_once_across_a_kill() {
     });
     let muster = Muster::new();
     muster.add_agent("a", &agent.url);
-    muster.add_plan("p", "steps: { s: { agent: a, send: book, expect: any, compensate: { expect: any } } }");
+    muster.add_plan(
+        "p",
+        "steps: { s: { agent: a, send: book, expect: any, compensate: { expect: any } } }",
+    );
     let server = muster.serve("");
-    let id = server.call("SendMessage", without_waiting(message("m", json!({}))))["task"]["id"].take();
+    let id =
+        server.call("SendMessage", without_waiting(message("m", json!({}))))["task"]["id"].take();
     muster.task_once(acknowledged(1));
     server.call("CancelTask", json!({"id": id}));
     muster.task_once(|task| task["children"][0]["cancel"] == "refused");
@@ -55,8 +66,16 @@ fn work_that_completes_after_the_task_has_ended_is_undone_once_across_a_kill() {
 
     let _server = muster.serve("");
     let report = muster.task_once(|task| task["report"]["settled"] == true)["report"].take();
-    assert_eq!((column(&report["compensations"], "outcome"), &report["unresolved"]), (json!(["accepted"]), &json!([])));
-    let [work, undo] = &agent.calls("Send")[..] else { panic!("{:?}", subjects(&agent)) };
+    assert_eq!(
+        (
+            column(&report["compensations"], "outcome"),
+            &report["unresolved"]
+        ),
+        (json!(["accepted"]), &json!([]))
+    );
+    let [work, undo] = &agent.calls("Send")[..] else {
+        panic!("{:?}", subjects(&agent))
+    };
     assert_eq!(
         undo.params["message"]["parts"][0]["data"],
         json!({"idempotency_key": key(work), "remote_task_id": "t", "sent": "book", "result": null})
@@ -74,13 +93,22 @@ fn a_redrive_keeps_what_stands_and_does_again_what_was_undone() {
     );
     let first = muster.run("run p --json --settle 2m").exits(1).json();
     let second = redrive(&muster, &first).exits(0).json();
-    assert_eq!(second["result"], json!({"one": ["kept"], "two": ["undone"], "three": ["flaky"]}));
+    assert_eq!(
+        second["result"],
+        json!({"one": ["kept"], "two": ["undone"], "three": ["flaky"]})
+    );
     assert_eq!(
         (&second["redriveOf"], column(&second["children"], "reused")),
         (&first["id"], json!([true, false, false]))
     );
-    assert_eq!(redrive(&muster, &first).exits(0).says("made before").json()["id"], second["id"]);
-    assert_eq!(subjects(&agent), ["kept", "undone", "flaky", "undo", "undone", "flaky"]);
+    assert_eq!(
+        redrive(&muster, &first).exits(0).says("made before").json()["id"],
+        second["id"]
+    );
+    assert_eq!(
+        subjects(&agent),
+        ["kept", "undone", "flaky", "undo", "undone", "flaky"]
+    );
     let sent = agent.calls("Send");
     assert!(key(&sent[1]) != key(&sent[4]) && key(&sent[2]) == key(&sent[5]));
     muster.run("ledger verify").exits(0);
@@ -90,21 +118,42 @@ fn a_redrive_keeps_what_stands_and_does_again_what_was_undone() {
 fn a_redrive_waits_for_an_operators_word_on_unknown_work() {
     let (muster, agent) = set_up("steps: { s: { agent: a, expect: { type: array }, send: lost } }");
     let first = muster.run("run p --json --settle 2m").exits(1).json();
-    redrive(&muster, &first).exits(1).says("muster tasks resolve");
-    let resolve = |result| muster.run(&format!("tasks resolve {} --happened {result}", first["id"].as_str().unwrap()));
+    redrive(&muster, &first)
+        .exits(1)
+        .says("muster tasks resolve");
+    let resolve = |result| {
+        muster.run(&format!(
+            "tasks resolve {} --happened {result}",
+            first["id"].as_str().unwrap()
+        ))
+    };
     resolve("7").exits(2).says("schema");
     resolve("[7]").exits(1);
-    assert_eq!(redrive(&muster, &first).exits(0).json()["result"], json!({"s": [7]}));
+    assert_eq!(
+        redrive(&muster, &first).exits(0).json()["result"],
+        json!({"s": [7]})
+    );
     assert_eq!(subjects(&agent), ["lost"]);
 }
 
 #[test]
 fn a_redrive_follows_items_that_have_shifted_and_names_work_that_it_leaves_behind() {
-    let (muster, agent) = set_up("steps: { s: { agent: a, expect: any, for_each: [x, y, z, flaky], require: any } }");
+    let (muster, agent) =
+        set_up("steps: { s: { agent: a, expect: any, for_each: [x, y, z, flaky], require: any } }");
     let first = muster.run("run p --json").exits(4).json();
-    muster.write("new.yaml", "name: p\nsteps: { s: { agent: a, expect: any, for_each: [flaky, z, y, y] } }");
-    let with_plan = |plan| muster.run(&format!("tasks redrive {} --plan {plan}", first["id"].as_str().unwrap()));
-    with_plan("new.yaml").exits(0).says("left behind: the earlier task's s[0] at a");
+    muster.write(
+        "new.yaml",
+        "name: p\nsteps: { s: { agent: a, expect: any, for_each: [flaky, z, y, y] } }",
+    );
+    let with_plan = |plan| {
+        muster.run(&format!(
+            "tasks redrive {} --plan {plan}",
+            first["id"].as_str().unwrap()
+        ))
+    };
+    with_plan("new.yaml")
+        .exits(0)
+        .says("left behind: the earlier task's s[0] at a");
     let mut again = subjects(&agent).split_off(4);
     again.sort();
     assert_eq!(again, ["flaky", "y"]);
@@ -122,7 +171,10 @@ fn a_redrive_keeps_a_substitutes_result_and_an_answer_that_passes_now() {
     muster.add_plan("p", plan);
     let first = muster.run("run p --json").exits(1).json();
     muster.add_plan("p", &plan.replace("object", "array"));
-    assert_eq!(redrive(&muster, &first).exits(0).json()["result"], json!({"one": ["flaky"], "two": ["listed"]}));
+    assert_eq!(
+        redrive(&muster, &first).exits(0).json()["result"],
+        json!({"one": ["flaky"], "two": ["listed"]})
+    );
     assert_eq!(subjects(&agent), ["flaky", "flaky", "listed"]);
 }
 
@@ -130,11 +182,16 @@ fn a_redrive_keeps_a_substitutes_result_and_an_answer_that_passes_now() {
 fn a_redrive_keeps_work_that_completed_late() {
     let (muster, _) = Muster::with_samples();
     let first = muster
-        .run_step("agent: chaos, expect: any, deadline: 1s, send: { mode: refuse_cancel, ms: 4000 }")
+        .run_step(
+            "agent: chaos, expect: any, deadline: 1s, send: { mode: refuse_cancel, ms: 4000 }",
+        )
         .exits(1)
         .json();
     assert_eq!(first["report"]["exceptions"][0]["completedLate"], true);
-    assert_eq!(redrive(&muster, &first).exits(0).json()["children"][0]["reused"], true);
+    assert_eq!(
+        redrive(&muster, &first).exits(0).json()["children"][0]["reused"],
+        true
+    );
 }
 
 #[test]
@@ -195,9 +252,16 @@ fn book_twice(undo_keys: &str, later_steps: &str) -> (Value, Vec<Value>) {
     let step = format!(
         "agent: a, send: book, expect: {{ type: object }}, retry: 1, compensate: {{ {undo_keys} expect: any }}"
     );
-    muster.add_plan("p", &format!("steps: {{ hotel: {{ {step} }}, {later_steps} }}"));
+    muster.add_plan(
+        "p",
+        &format!("steps: {{ hotel: {{ {step} }}, {later_steps} }}"),
+    );
     let mut task = muster.run("run p --json --settle 2m").json();
-    let undos = agent.calls("Send").into_iter().skip(2).map(|call| call.params["message"]["parts"][0]["data"].clone());
+    let undos = agent
+        .calls("Send")
+        .into_iter()
+        .skip(2)
+        .map(|call| call.params["message"]["parts"][0]["data"].clone());
     (task["report"].take(), undos.collect())
 }
 
@@ -205,21 +269,37 @@ fn book_twice(undo_keys: &str, later_steps: &str) -> (Value, Vec<Value>) {
 fn an_undo_that_could_take_back_the_attempt_that_stands_is_withheld() {
     for (send, cause) in [
         ("", "idempotency key"),
-        ("send: { cancel: '${{ child.idempotency_key }}', task: '${{ child.remote_task_id }}' },", "idempotency key"),
+        (
+            "send: { cancel: '${{ child.idempotency_key }}', task: '${{ child.remote_task_id }}' },",
+            "idempotency key",
+        ),
         ("send: { cancel: '${{ child.sent }}' },", "read the same"),
-        ("send: { cancel: hotel, known: '${{ result }}' },", "read the same"),
+        (
+            "send: { cancel: hotel, known: '${{ result }}' },",
+            "read the same",
+        ),
     ] {
         let (report, undos) = book_twice(send, "");
-        assert_eq!((undos, column(&report["unresolved"], "outcome")), (Vec::new(), json!(["canceled"])), "{send}");
+        assert_eq!(
+            (undos, column(&report["unresolved"], "outcome")),
+            (Vec::new(), json!(["canceled"])),
+            "{send}"
+        );
         let detail = report["unresolved"][0]["detail"].as_str().unwrap();
-        assert!(detail.starts_with("the undo of attempt 1 was withheld") && detail.contains(cause), "{detail}");
+        assert!(
+            detail.starts_with("the undo of attempt 1 was withheld") && detail.contains(cause),
+            "{detail}"
+        );
     }
 }
 
 #[test]
 fn an_undo_goes_ahead_if_it_names_its_own_attempt_or_nothing_stands() {
     let (report, undos) = book_twice("send: { cancel: '${{ child.remote_task_id }}' },", "");
-    assert_eq!((undos, &report["unresolved"]), (vec![json!({"cancel": "first"})], &json!([])));
+    assert_eq!(
+        (undos, &report["unresolved"]),
+        (vec![json!({"cancel": "first"})], &json!([]))
+    );
     let (report, undos) = book_twice("", "then: { value: '${{ 1 / 0 }}', needs: hotel }");
     assert_eq!((undos.len(), &report["unresolved"]), (2, &json!([])));
 }
@@ -229,26 +309,51 @@ fn the_undo_of_a_substitutes_forerunner_is_withheld_only_if_it_could_reach_the_w
     for (second, sends) in [("a", 2), ("b", 3)] {
         let agent = Mock::polled(|call| reply(call, done(&call.nth.to_string(), json!(call.nth))));
         let muster = Muster::new();
-        ["a", "b"].iter().for_each(|name| muster.add_agent(name, &agent.url));
+        ["a", "b"]
+            .iter()
+            .for_each(|name| muster.add_agent(name, &agent.url));
         let undo = "compensate: { send: cancel the order, expect: any }";
-        let task = muster.run_step(&format!("agent: [a, {second}], expect: {{ const: 1 }}, {undo}")).json();
-        assert_eq!((&task["result"]["s"], agent.calls("Send").len()), (&json!(1), sends), "{task}");
+        let task = muster
+            .run_step(&format!(
+                "agent: [a, {second}], expect: {{ const: 1 }}, {undo}"
+            ))
+            .json();
+        assert_eq!(
+            (&task["result"]["s"], agent.calls("Send").len()),
+            (&json!(1), sends),
+            "{task}"
+        );
     }
 }
 
 #[test]
 fn a_redrive_does_not_undo_by_its_key_the_work_that_the_first_task_has_used() {
     let step = |expect| {
-        format!("steps: {{ s: {{ agent: a, send: book, expect: {expect}, compensate: {{ expect: text }} }} }}")
+        format!(
+            "steps: {{ s: {{ agent: a, send: book, expect: {expect}, compensate: {{ expect: text }} }} }}"
+        )
     };
     let (muster, agent) = set_up(&step("any"));
     let first = muster.run("run p --json --settle 2m").exits(0).json();
     muster.add_plan("p", &step("{ type: object }"));
-    let second = redrive(&muster, &first).exits(1).says("was withheld").json();
+    let second = redrive(&muster, &first)
+        .exits(1)
+        .says("was withheld")
+        .json();
     assert_eq!(subjects(&agent), ["book", "book"]);
 
-    let resolve = |flag| muster.run(&format!("tasks resolve {} {flag} --json", second["id"].as_str().unwrap()));
-    resolve("--did-not-happen").exits(2).says("could still take back");
-    assert_eq!(resolve("--happened null").json()["report"]["unresolved"], json!([]));
+    let resolve = |flag| {
+        muster.run(&format!(
+            "tasks resolve {} {flag} --json",
+            second["id"].as_str().unwrap()
+        ))
+    };
+    resolve("--did-not-happen")
+        .exits(2)
+        .says("could still take back");
+    assert_eq!(
+        resolve("--happened null").json()["report"]["unresolved"],
+        json!([])
+    );
     assert_eq!(agent.calls("Send").len(), 2);
 }

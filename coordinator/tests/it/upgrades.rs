@@ -6,11 +6,19 @@ use crate::recorded::{recorded, recorded_database};
 #[test]
 fn a_data_directory_is_not_migrated_while_an_older_process_has_it_open() {
     let muster = Muster::on(None);
-    muster.write(".muster/ledger.db", std::fs::read(recorded("ledger.db")).unwrap());
+    muster.write(
+        ".muster/ledger.db",
+        std::fs::read(recorded("ledger.db")).unwrap(),
+    );
     muster.write(".muster/owners/older.lock", "");
-    let older = std::fs::File::open(muster.folder.path().join(".muster/owners/older.lock")).unwrap();
+    let older =
+        std::fs::File::open(muster.folder.path().join(".muster/owners/older.lock")).unwrap();
     older.lock().unwrap();
-    muster.run("tasks list").exits(1).says("an older Muster is using").says("stop that first");
+    muster
+        .run("tasks list")
+        .exits(1)
+        .says("an older Muster is using")
+        .says("stop that first");
     assert_eq!(muster.sql("PRAGMA user_version"), "1");
 
     drop(older);
@@ -22,11 +30,17 @@ fn a_data_directory_is_not_migrated_while_an_older_process_has_it_open() {
 fn a_kill_at_any_moment_of_a_migration_leaves_a_ledger_that_opens_whole() {
     for wait in (0..60).step_by(4) {
         let muster = Muster::on(None);
-        muster.write(".muster/ledger.db", std::fs::read(recorded("ledger.db")).unwrap());
+        muster.write(
+            ".muster/ledger.db",
+            std::fs::read(recorded("ledger.db")).unwrap(),
+        );
         let migrating = muster.start("tasks list");
         std::thread::sleep(std::time::Duration::from_millis(wait));
         drop(migrating);
-        muster.run("ledger verify").exits(0).says("10 tasks, of which 1 erased");
+        muster
+            .run("ledger verify")
+            .exits(0)
+            .says("10 tasks, of which 1 erased");
     }
 }
 
@@ -37,14 +51,20 @@ const FORMAT: &str = "SELECT format FROM settings";
 fn a_database_is_not_migrated_under_an_older_node_and_none_joins_afterwards() {
     let muster = Muster::on(Some(recorded_database()));
     muster.sql("UPDATE nodes SET expires = now() + interval '1 hour'");
-    muster.run("tasks list").exits(1).says("holds 1 lease").says("stop every older node");
+    muster
+        .run("tasks list")
+        .exits(1)
+        .says("holds 1 lease")
+        .says("stop every older node");
     assert_eq!(muster.sql(FORMAT), "1");
 
     muster.sql("UPDATE nodes SET expires = now()");
     muster.run("ledger verify").exits(0);
     assert_eq!(muster.sql(FORMAT), "2");
-    let as_format_1_joins = "INSERT INTO muster.nodes VALUES (7, now() + interval '5 s') ON CONFLICT DO NOTHING";
-    let refusal = scratch_postgres::sql(muster.database.as_ref().unwrap(), as_format_1_joins).unwrap_err();
+    let as_format_1_joins =
+        "INSERT INTO muster.nodes VALUES (7, now() + interval '5 s') ON CONFLICT DO NOTHING";
+    let refusal =
+        scratch_postgres::sql(muster.database.as_ref().unwrap(), as_format_1_joins).unwrap_err();
     assert!(refusal.contains("upgrade it"), "{refusal}");
 }
 
@@ -69,6 +89,9 @@ fn a_migration_that_is_killed_halfway_leaves_the_database_as_it_was() {
 
     let added = "SELECT count(*) FROM pg_proc WHERE proname = 'refuse_other_format'";
     assert_eq!([FORMAT, added].map(|query| muster.sql(query)), ["1", "0"]);
-    muster.run("ledger verify").exits(0).says("10 tasks, of which 1 erased");
+    muster
+        .run("ledger verify")
+        .exits(0)
+        .says("10 tasks, of which 1 erased");
     assert_eq!([FORMAT, added].map(|query| muster.sql(query)), ["2", "1"]);
 }

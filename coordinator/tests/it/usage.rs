@@ -20,7 +20,11 @@ fn valid_accepted_and_unresolved_work_are_counted_apart() {
     let agent = Mock::polled(|call| {
         let mut task = done("t", call.subject().parse().unwrap_or(json!("no number")));
         task["metadata"] = json!({"usage": {"input_tokens": 10, "output_tokens": 1}});
-        if call.subject() == "cut" { StatusCode::BAD_GATEWAY.into_response() } else { reply(call, task) }
+        if call.subject() == "cut" {
+            StatusCode::BAD_GATEWAY.into_response()
+        } else {
+            reply(call, task)
+        }
     });
     let muster = Muster::new();
     muster.add_agent("a", &agent.url);
@@ -42,24 +46,69 @@ fn valid_accepted_and_unresolved_work_are_counted_apart() {
 
     let usage = |flags: &str| -> Value {
         let rows = muster.run(&format!("usage --json {flags}")).exits(0).json()["rows"].take();
-        let keys = ["name", "tasks", "contexts", "calls", "valid", "accepted", "unresolved", "tokens"];
-        rows.as_array().unwrap().iter().map(|row| Value::from_iter(keys.map(|key| row[key].clone()))).collect()
+        let keys = [
+            "name",
+            "tasks",
+            "contexts",
+            "calls",
+            "valid",
+            "accepted",
+            "unresolved",
+            "tokens",
+        ];
+        rows.as_array()
+            .unwrap()
+            .iter()
+            .map(|row| Value::from_iter(keys.map(|key| row[key].clone())))
+            .collect()
     };
     let tokens = |answers: u64| json!({"input": 10 * answers, "output": answers});
-    assert_eq!(usage(""), json!([["a", 3, 2, 6, 4, 3, 1, tokens(5)], ["b", 3, 2, 3, 3, 3, 0, null]]));
-    assert_eq!(usage("--by plan"), json!([["p", 3, 2, 9, 7, 6, 1, tokens(5)]]));
-    let (anns, bobs) = (json!(["ann", 2, 1, 4, 3, 2, 0, tokens(4)]), json!(["bob", 1, 1, 2, 1, 1, 1, tokens(1)]));
+    assert_eq!(
+        usage(""),
+        json!([
+            ["a", 3, 2, 6, 4, 3, 1, tokens(5)],
+            ["b", 3, 2, 3, 3, 3, 0, null]
+        ])
+    );
+    assert_eq!(
+        usage("--by plan"),
+        json!([["p", 3, 2, 9, 7, 6, 1, tokens(5)]])
+    );
+    let (anns, bobs) = (
+        json!(["ann", 2, 1, 4, 3, 2, 0, tokens(4)]),
+        json!(["bob", 1, 1, 2, 1, 1, 1, tokens(1)]),
+    );
     assert_eq!(usage("--by caller --agent a"), json!([anns, bobs]));
-    assert_eq!(usage(&format!("--by caller --agent a --until {between}")), json!([anns]));
-    assert_eq!(usage(&format!("--by caller --agent a --since {between}")), json!([bobs]));
+    assert_eq!(
+        usage(&format!("--by caller --agent a --until {between}")),
+        json!([anns])
+    );
+    assert_eq!(
+        usage(&format!("--by caller --agent a --since {between}")),
+        json!([bobs])
+    );
     assert_eq!(usage("--plan absent"), json!([]));
     muster.run("usage").exits(0).says("UNRESOLVED");
 
-    assert_eq!(column(&muster.run("tasks list --needs unknown --json").json(), "id"), json!([doubtful]));
-    muster.run("contexts erase shared --caller bob").says("the unresolved work of 1 task");
-    muster.run(&format!("tasks resolve {} --did-not-happen", doubtful.as_str().unwrap()));
     assert_eq!(
-        (&usage("--caller bob")[0][6], muster.run("tasks list --needs unknown --json").json()),
+        column(
+            &muster.run("tasks list --needs unknown --json").json(),
+            "id"
+        ),
+        json!([doubtful])
+    );
+    muster
+        .run("contexts erase shared --caller bob")
+        .says("the unresolved work of 1 task");
+    muster.run(&format!(
+        "tasks resolve {} --did-not-happen",
+        doubtful.as_str().unwrap()
+    ));
+    assert_eq!(
+        (
+            &usage("--caller bob")[0][6],
+            muster.run("tasks list --needs unknown --json").json()
+        ),
         (&json!(0), json!([]))
     );
 }

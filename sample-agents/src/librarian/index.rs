@@ -30,9 +30,15 @@ pub(super) struct Index {
 /// A paragraph, with any heading just above it.
 fn passages<'a>(source: &'a str, version: &'a str, text: &'a str) -> Vec<Passage> {
     let (lines, mut found, mut first): (Vec<_>, _, _) = (text.lines().collect(), Vec::new(), None);
-    for (at, line) in lines.iter().enumerate().filter(|(_, line)| !line.trim().is_empty()) {
+    for (at, line) in lines
+        .iter()
+        .enumerate()
+        .filter(|(_, line)| !line.trim().is_empty())
+    {
         let start = *first.get_or_insert(at);
-        let ends_a_paragraph = lines.get(at + 1).is_none_or(|next| next.trim().is_empty() && !line.starts_with('#'));
+        let ends_a_paragraph = lines
+            .get(at + 1)
+            .is_none_or(|next| next.trim().is_empty() && !line.starts_with('#'));
         if ends_a_paragraph || at + 1 - start >= MAX_PASSAGE_LINES {
             let id = format!("{source}@{version}#L{}-{}", start + 1, at + 1);
             found.push(Passage {
@@ -50,19 +56,33 @@ fn passages<'a>(source: &'a str, version: &'a str, text: &'a str) -> Vec<Passage
 
 impl Index {
     pub(super) fn of(documents: &[&Document]) -> rusqlite::Result<Self> {
-        let readable =
-            || documents.iter().filter_map(|document| Some((&document.file.source, document.content.as_ref().ok()?)));
-        let all: Vec<_> = readable().flat_map(|(source, (version, text))| passages(source, version, text)).collect();
+        let readable = || {
+            documents.iter().filter_map(|document| {
+                Some((&document.file.source, document.content.as_ref().ok()?))
+            })
+        };
+        let all: Vec<_> = readable()
+            .flat_map(|(source, (version, text))| passages(source, version, text))
+            .collect();
         let db = Connection::open_in_memory()?;
         db.execute_batch(
             "CREATE VIRTUAL TABLE passages USING fts5(text, content = '', tokenize = 'porter unicode61'); BEGIN",
         )?;
         for (row, passage) in (0u32..).zip(&all) {
-            db.execute("INSERT INTO passages (rowid, text) VALUES (?, ?)", (row, &passage.text))?;
+            db.execute(
+                "INSERT INTO passages (rowid, text) VALUES (?, ?)",
+                (row, &passage.text),
+            )?;
         }
         db.execute_batch("COMMIT")?;
-        let listing: String = readable().map(|(source, (version, _))| format!("{source}\0{version}\0")).collect();
-        Ok(Self { version: version_of(&listing), passages: all, db })
+        let listing: String = readable()
+            .map(|(source, (version, _))| format!("{source}\0{version}\0"))
+            .collect();
+        Ok(Self {
+            version: version_of(&listing),
+            passages: all,
+            db,
+        })
     }
 
     pub(super) fn passage(&self, id: &str) -> Option<&Passage> {
@@ -82,17 +102,28 @@ impl Index {
             .into_iter()
             .filter(|word| !COMMON_WORDS.split_whitespace().any(|common| common == word));
         // In quotes, a word is no operator.
-        let terms: Vec<_> =
-            telling.map(|word| format!("\"{word}\"")).collect::<BTreeSet<_>>().into_iter().take(MAX_TERMS).collect();
+        let terms: Vec<_> = telling
+            .map(|word| format!("\"{word}\""))
+            .collect::<BTreeSet<_>>()
+            .into_iter()
+            .take(MAX_TERMS)
+            .collect();
         if terms.is_empty() {
             return Ok(Vec::new());
         }
         let mut held = vec![0; self.passages.len()];
         for term in &terms {
-            self.matches(term)?.into_iter().for_each(|row| held[row as usize] += 1);
+            self.matches(term)?
+                .into_iter()
+                .for_each(|row| held[row as usize] += 1);
         }
-        let relevant =
-            self.matches(&terms.join(" OR "))?.into_iter().filter(|row| 2 * held[*row as usize] >= terms.len());
-        Ok(relevant.take(most).map(|row| &self.passages[row as usize]).collect())
+        let relevant = self
+            .matches(&terms.join(" OR "))?
+            .into_iter()
+            .filter(|row| 2 * held[*row as usize] >= terms.len());
+        Ok(relevant
+            .take(most)
+            .map(|row| &self.passages[row as usize])
+            .collect())
     }
 }

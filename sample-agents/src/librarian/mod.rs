@@ -41,9 +41,16 @@ const SKILLS: [About; 3] = [
 #[derive(Deserialize)]
 #[serde(untagged, expecting = "it needs `question`, `citations` or `publish`")]
 enum Order {
-    Retrieve { question: String, limit: Option<f64> },
-    Verify { citations: Vec<Citation> },
-    Publish { publish: bool },
+    Retrieve {
+        question: String,
+        limit: Option<f64>,
+    },
+    Verify {
+        citations: Vec<Citation>,
+    },
+    Publish {
+        publish: bool,
+    },
 }
 
 #[derive(Deserialize)]
@@ -69,9 +76,13 @@ fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 
 impl Edition {
     fn of(folder: &Path) -> Result<Self, String> {
-        std::fs::read_dir(folder).map_err(|error| format!("the library's folder cannot be read: {error}"))?;
+        std::fs::read_dir(folder)
+            .map_err(|error| format!("the library's folder cannot be read: {error}"))?;
         Ok(Self {
-            documents: shelves::list(folder).into_iter().map(shelves::File::read).collect(),
+            documents: shelves::list(folder)
+                .into_iter()
+                .map(shelves::File::read)
+                .collect(),
             indexes: HashMap::new(),
         })
     }
@@ -82,7 +93,9 @@ fn verify(index: &Index, citations: &[Citation]) -> Value {
     let fault = |Citation { id, quote }: &Citation| {
         let why = match index.passage(id) {
             None => "the index has no such passage",
-            Some(passage) if quote.trim().is_empty() || !plain(&passage.text).contains(&plain(quote)) => {
+            Some(passage)
+                if quote.trim().is_empty() || !plain(&passage.text).contains(&plain(quote)) =>
+            {
                 "the passage does not hold that quotation"
             }
             Some(_) => return None,
@@ -102,16 +115,24 @@ impl Library {
             let whole = Edition::of(&self.folder)?;
             *locked(&self.edition) = whole;
         }
-        let (now, Edition { documents, indexes }) = (shelves::list(&self.folder), &mut *locked(&self.edition));
+        let (now, Edition { documents, indexes }) =
+            (shelves::list(&self.folder), &mut *locked(&self.edition));
         // A right that has been taken away is gone at once, though the index is older.
         let is_open = |document: &Document| {
-            let mut present = now.iter().filter(|file| file.source == document.file.source);
+            let mut present = now
+                .iter()
+                .filter(|file| file.source == document.file.source);
             document.file.is_open_to(reader) && present.all(|file| file.is_open_to(reader))
         };
-        let (which, open): (Vec<_>, Vec<_>) =
-            (documents.iter().map(is_open).collect(), documents.iter().filter(|one| is_open(one)).collect());
+        let (which, open): (Vec<_>, Vec<_>) = (
+            documents.iter().map(is_open).collect(),
+            documents.iter().filter(|one| is_open(one)).collect(),
+        );
         if !indexes.contains_key(&which) {
-            indexes.insert(which.clone(), Index::of(&open).map_err(|error| error.to_string())?);
+            indexes.insert(
+                which.clone(),
+                Index::of(&open).map_err(|error| error.to_string())?,
+            );
         }
         let index = &indexes[&which];
         let mut said = match order {
@@ -122,21 +143,33 @@ impl Library {
                 json!({"passages": found, "note": found.is_empty().then_some("No passage that you may read bears on this question.")})
             }
             Order::Verify { citations } => verify(index, &citations),
-            Order::Publish { .. } => json!({"documents": open.iter().filter(|one| one.content.is_ok()).count()}),
+            Order::Publish { .. } => {
+                json!({"documents": open.iter().filter(|one| one.content.is_ok()).count()})
+            }
         };
-        let unreadable =
-            open.iter().filter_map(|one| Some(json!({"source": one.file.source, "why": one.content.as_ref().err()?})));
+        let unreadable = open.iter().filter_map(|one| {
+            Some(json!({"source": one.file.source, "why": one.content.as_ref().err()?}))
+        });
         (said["index"], said["unreadable"]) = (index.version.as_str().into(), unreadable.collect());
-        said["stale"] = now.iter().filter(|file| file.is_open_to(reader)).ne(open.iter().map(|one| &one.file)).into();
+        said["stale"] = now
+            .iter()
+            .filter(|file| file.is_open_to(reader))
+            .ne(open.iter().map(|one| &one.file))
+            .into();
         answer(said)
     }
 
     async fn work(self: Arc<Self>, reader: Reader, job: Job) -> Answer {
         let order = match job.message().data() {
             Some(_) => request(job.message(), &SKILLS[0])?,
-            None => Order::Retrieve { question: job.message().text(), limit: None },
+            None => Order::Retrieve {
+                question: job.message().text(),
+                limit: None,
+            },
         };
-        tokio::task::spawn_blocking(move || self.serve(&reader, order)).await.map_err(|error| error.to_string())?
+        tokio::task::spawn_blocking(move || self.serve(&reader, order))
+            .await
+            .map_err(|error| error.to_string())?
     }
 }
 
@@ -144,12 +177,25 @@ impl Library {
 /// `public` is what that coordinator's `muster keys public` prints.
 pub fn librarian(origin: &str, folder: &Path, public: &Value) -> Result<Router, String> {
     let endpoint = format!("{origin}/librarian/a2a");
-    let trust = Trust::new(public, &endpoint).ok_or("the coordinator's public keys cannot be read")?;
-    let library = Arc::new(Library { folder: folder.to_owned(), edition: Edition::of(folder)?.into() });
-    let mut card = AgentCard::new("librarian", "Answers from a folder of documents.", "1.0.0", &endpoint);
+    let trust =
+        Trust::new(public, &endpoint).ok_or("the coordinator's public keys cannot be read")?;
+    let library = Arc::new(Library {
+        folder: folder.to_owned(),
+        edition: Edition::of(folder)?.into(),
+    });
+    let mut card = AgentCard::new(
+        "librarian",
+        "Answers from a folder of documents.",
+        "1.0.0",
+        &endpoint,
+    );
     card.skills = SKILLS.iter().map(About::skill).collect::<Vec<Skill>>();
     // Each reader has a host of its own, so that none can list another's tasks.
-    let shared = Arc::new((card.clone(), trust, Mutex::<HashMap<Reader, Arc<crate::Answerer>>>::default()));
+    let shared = Arc::new((
+        card.clone(),
+        trust,
+        Mutex::<HashMap<Reader, Arc<crate::Answerer>>>::default(),
+    ));
     let respond = async move |request: Request| {
         let (card, trust, hosts) = &*shared;
         let Some(reader) = trust.reader(request.headers()) else {
@@ -157,8 +203,15 @@ pub fn librarian(origin: &str, folder: &Path, public: &Value) -> Result<Router, 
             return Incoming::turn_away(request, Error::new(ErrorKind::Unauthenticated, why));
         };
         let (own, library) = (reader.clone(), Arc::clone(&library));
-        let new_host =
-            || crate::agent(card.clone(), Host::new(boxed(move |job| Arc::clone(&library).work(own.clone(), job)))).1;
+        let new_host = || {
+            crate::agent(
+                card.clone(),
+                Host::new(boxed(move |job| {
+                    Arc::clone(&library).work(own.clone(), job)
+                })),
+            )
+            .1
+        };
         let host = Arc::clone(locked(hosts).entry(reader).or_insert_with(new_host));
         crate::respond(request, &*host).await
     };

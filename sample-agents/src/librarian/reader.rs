@@ -19,8 +19,13 @@ pub(super) struct Trust {
 impl Trust {
     /// `public` is what `muster keys public` prints. A token must be meant for `endpoint`.
     pub(super) fn new(public: &serde_json::Value, endpoint: &str) -> Option<Self> {
-        let keys =
-            JwkSet::deserialize(public).ok()?.keys.iter().map(DecodingKey::from_jwk).collect::<Result<_, _>>().ok()?;
+        let keys = JwkSet::deserialize(public)
+            .ok()?
+            .keys
+            .iter()
+            .map(DecodingKey::from_jwk)
+            .collect::<Result<_, _>>()
+            .ok()?;
         let mut rules = Validation::new(Algorithm::ES256);
         rules.set_issuer(&[public["issuer"].as_str()?]);
         rules.set_audience(&[endpoint]);
@@ -30,6 +35,9 @@ impl Trust {
 
     pub(super) fn reader(&self, headers: &HeaderMap) -> Option<Reader> {
         let token = headers.get("muster-caller")?.to_str().ok()?;
-        self.keys.iter().find_map(|key| jsonwebtoken::decode(token, key, &self.rules).ok()).map(|token| token.claims)
+        self.keys
+            .iter()
+            .find_map(|key| jsonwebtoken::decode(token, key, &self.rules).ok())
+            .map(|token| token.claims)
     }
 }

@@ -20,12 +20,18 @@ const REST: Duration = Duration::from_secs(5);
 
 pub(in crate::growth) async fn memory(rig: &Rig) -> Result<()> {
     let record = |number| json!({"id": number, "name": format!("Supplier {number}"), "country": "DE", "open": true});
-    let inputs = [("numbers", json!(vec![7; 950_000])), ("records", (0..32_000).map(record).collect())];
+    let inputs = [
+        ("numbers", json!(vec![7; 950_000])),
+        ("records", (0..32_000).map(record).collect()),
+    ];
     println!(
         "| Tasks | Input | Refused for now | Peak MiB | A waiting task, to its input | MiB a subscriber | Peak MiB after `kill -9` | Seconds in all |"
     );
     println!("|---|---|---|---|---|---|---|---|");
-    for (scale, (name, input)) in SCALES.into_iter().flat_map(|scale| inputs.iter().map(move |input| (scale, input))) {
+    for (scale, (name, input)) in SCALES
+        .into_iter()
+        .flat_map(|scale| inputs.iter().map(move |input| (scale, input)))
+    {
         let began = Instant::now();
         let (tasks, input, shared) = (TASKS * scale, input.to_string(), &rig.stub.shared);
         let input_mib = input.len() as f64 / f64::from(1 << 20);
@@ -37,12 +43,20 @@ pub(in crate::growth) async fn memory(rig: &Rig) -> Result<()> {
         let idle = server.memory_mib("VmRSS")?;
         let measure = async {
             let (ids, refusals) = start_all(&server, tasks, &input).await?;
-            until("every send", async || Ok(shared.sends.load(Relaxed) >= tasks)).await?;
+            until("every send", async || {
+                Ok(shared.sends.load(Relaxed) >= tasks)
+            })
+            .await?;
             sleep(REST).await;
             let waiting = server.memory_mib("VmRSS")?;
             let _streams = subscribe(&server, &ids[0], SUBSCRIBERS * scale).await?;
             sleep(REST).await;
-            Ok((refusals, waiting, server.memory_mib("VmRSS")?, server.memory_mib("VmHWM")?))
+            Ok((
+                refusals,
+                waiting,
+                server.memory_mib("VmRSS")?,
+                server.memory_mib("VmHWM")?,
+            ))
         };
         let (refusals, waiting, subscribed, peak) = capped(&server, measure).await?;
 
@@ -51,10 +65,17 @@ pub(in crate::growth) async fn memory(rig: &Rig) -> Result<()> {
         let finish = async {
             until("every claim", async || Ok(muster.resumed()? == tasks)).await?;
             shared.is_released.send_replace(true);
-            until("every end", async || Ok(ended(&muster, &server).await? == tasks)).await
+            until("every end", async || {
+                Ok(ended(&muster, &server).await? == tasks)
+            })
+            .await
         };
         capped(&server, finish).await?;
-        if (count(&server, "COMPLETED").await?, shared.sends.load(Relaxed)) != (tasks, tasks) {
+        if (
+            count(&server, "COMPLETED").await?,
+            shared.sends.load(Relaxed),
+        ) != (tasks, tasks)
+        {
             return Err("a task has failed, or was sent twice".into());
         }
         println!(
@@ -69,7 +90,12 @@ pub(in crate::growth) async fn memory(rig: &Rig) -> Result<()> {
 }
 
 async fn ended(muster: &Muster, server: &Server) -> Result<usize> {
-    let page = crate::load::read(&server.endpoint, "/api/v1/tasks?state=completed&limit=1", &muster.token()?).await?;
+    let page = crate::load::read(
+        &server.endpoint,
+        "/api/v1/tasks?state=completed&limit=1",
+        &muster.token()?,
+    )
+    .await?;
     Ok(page.parse::<Value>()?["total"].as_u64().ok_or("no total")? as usize)
 }
 
@@ -101,11 +127,23 @@ async fn start_all(server: &Server, tasks: usize, input: &str) -> Result<(Vec<Va
 }
 
 /// Each has read its first event, which holds the task's input.
-async fn subscribe(server: &Server, task: &Value, subscribers: usize) -> Result<Vec<reqwest::Response>> {
-    let (body, refusals) = (envelope("SubscribeToTask", &json!({"id": task})), Cell::new(0));
+async fn subscribe(
+    server: &Server,
+    task: &Value,
+    subscribers: usize,
+) -> Result<Vec<reqwest::Response>> {
+    let (body, refusals) = (
+        envelope("SubscribeToTask", &json!({"id": task})),
+        Cell::new(0),
+    );
     let one = async |_| {
         let mut stream = insist(server, &body, &refusals).await?;
-        while !stream.chunk().await?.ok_or("the stream has ended")?.ends_with(b"\n") {}
+        while !stream
+            .chunk()
+            .await?
+            .ok_or("the stream has ended")?
+            .ends_with(b"\n")
+        {}
         Ok(stream)
     };
     futures::future::try_join_all((0..subscribers).map(one)).await

@@ -43,5 +43,10 @@ fn without_waiting(part: Value) -> Value {
 
 /// One caller, who runs a plan of one child again and again.
 async fn bystander(endpoint: &str, time: Duration) -> Result<Load> {
-    Load::timed(1, time, async || complete(endpoint, &new_id(), json!({"text": "go"})).await.map(drop)).await
+    Load::timed(1, time, async || {
+        complete(endpoint, &new_id(), json!({"text": "go"}))
+            .await
+            .map(drop)
+    })
+    .await
 }

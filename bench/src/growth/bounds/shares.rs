@@ -21,11 +21,16 @@ pub(in crate::growth) async fn shares(rig: &Rig) -> Result<()> {
         rig.stub.shared.is_released.send_replace(false);
         let [greedy, other] = [muster.key("greedy")?, muster.key("other")?];
         let places = (PLACES * scale).to_string();
-        let flags = [&MAX_MEMORY[..], &["--max-tasks", &places, "--allow-webhook", "127.0.0.1"]].concat();
+        let flags = [
+            &MAX_MEMORY[..],
+            &["--max-tasks", &places, "--allow-webhook", "127.0.0.1"],
+        ]
+        .concat();
         let server = muster.serve_with(&flags)?;
 
         let silent = SILENT_WEBHOOKS * scale;
-        let [alone, crowded] = capped(&server, webhooks(&server, [&greedy, &other], silent)).await?;
+        let [alone, crowded] =
+            capped(&server, webhooks(&server, [&greedy, &other], silent)).await?;
         println!(
             "Beside {silent} silent webhooks, another caller's is called after {crowded:.0?}; alone, after {alone:.0?}"
         );
@@ -57,7 +62,11 @@ async fn fill(server: &Server, token: &str, tasks: usize) -> Result<usize> {
 }
 
 /// How long the second caller's webhook takes to be called, before and after the first has added silent ones.
-async fn webhooks(server: &Server, [greedy, other]: [&str; 2], silent: usize) -> Result<[Duration; 2]> {
+async fn webhooks(
+    server: &Server,
+    [greedy, other]: [&str; 2],
+    silent: usize,
+) -> Result<[Duration; 2]> {
     let start_with = async |token: &str, receiver: &TcpListener| {
         let mut params = without_waiting(json!({"text": "go"}));
         params["configuration"]["taskPushNotificationConfig"] =

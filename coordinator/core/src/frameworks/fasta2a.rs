@@ -9,9 +9,13 @@ pub(crate) const WRAPPER_KEY: &str = "result";
 /// The typed output in the part, if it is such a wrapper.
 pub(crate) fn unwrapped(part: &Part) -> Option<&Value> {
     let wrapper = part.as_data()?.as_object()?;
-    wrapper.get(WRAPPER_KEY).filter(|_| wrapper.len() == 1 && part.metadata.contains_key("json_schema"))
+    wrapper
+        .get(WRAPPER_KEY)
+        .filter(|_| wrapper.len() == 1 && part.metadata.contains_key("json_schema"))
 }
 
 pub(super) fn is_aside(part: &Part) -> bool {
-    part.metadata.get("type").is_some_and(|kind| kind == "thinking")
+    part.metadata
+        .get("type")
+        .is_some_and(|kind| kind == "thinking")
 }

@@ -23,11 +23,15 @@ pub fn keeps_only_last_text(card: &AgentCard) -> bool {
 
 /// A tool's result is an agent message with `{"tool_results": [{"toolCallId": …}]}`.
 pub(super) fn is_aside(part: &Part) -> bool {
-    part.as_data().is_some_and(|data| data["tool_results"][0].get("toolCallId").is_some())
+    part.as_data()
+        .is_some_and(|data| data["tool_results"][0].get("toolCallId").is_some())
 }
 
 pub(super) fn is_interrupt(artifact: &Artifact) -> bool {
-    let is_interrupt = |part: &Part| part.as_data().is_some_and(|data| data.get("value").is_some());
+    let is_interrupt = |part: &Part| {
+        part.as_data()
+            .is_some_and(|data| data.get("value").is_some())
+    };
     artifact.name.as_deref() == Some("Interrupt") && artifact.parts.iter().all(is_interrupt)
 }
 
@@ -40,7 +44,11 @@ pub(super) fn is_empty_response(artifact: &Artifact) -> bool {
 /// The question of a graph that has called `interrupt`. The status holds at most what the graph said before that.
 pub fn question(artifacts: &[Artifact]) -> Option<Message> {
     let artifact = artifacts.last().filter(|last| is_interrupt(last))?;
-    let words = artifact.parts.iter().filter_map(|part| part.as_data()?["value"].as_str()).map(Part::text);
+    let words = artifact
+        .parts
+        .iter()
+        .filter_map(|part| part.as_data()?["value"].as_str())
+        .map(Part::text);
     let parts = words.chain(artifact.parts.iter().cloned()).collect();
     Some(Message {
         message_id: artifact.artifact_id.as_str().into(),

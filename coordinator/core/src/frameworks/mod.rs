@@ -17,7 +17,10 @@ pub const USAGE_KEYS: [&str; 2] = [adk::USAGE, kagent::USAGE];
 
 /// Whether the part is reasoning or tool traffic, and so is no part of an answer or of a question's words.
 pub fn is_aside(part: &Part) -> bool {
-    adk::is_aside(part) || kagent::is_aside(part) || fasta2a::is_aside(part) || langgraph::is_aside(part)
+    adk::is_aside(part)
+        || kagent::is_aside(part)
+        || fasta2a::is_aside(part)
+        || langgraph::is_aside(part)
 }
 
 /// Whether a message or an artifact with this metadata is a token, which the framework sends again in a whole one.

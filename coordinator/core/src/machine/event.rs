@@ -19,7 +19,9 @@ pub struct Event {
 }
 
 /// Counts a task's frames in the order in which they began. The plan's own is 0.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,
+)]
 pub struct FrameNo(pub usize);
 
 impl FrameNo {
@@ -27,15 +29,21 @@ impl FrameNo {
 }
 
 /// Counts a task's runs from 0, in the order in which they began.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,
+)]
 pub struct RunNo(pub usize);
 
 /// Counts a task's children from 0, in the order in which they began.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,
+)]
 pub struct ChildNo(pub usize);
 
 /// A child, and which of its attempts, from 1.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,
+)]
 pub struct AttemptId(pub ChildNo, pub usize);
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -430,8 +438,15 @@ impl Fact {
         matches!(
             self,
             Self::ChildEnded { .. }
-                | Self::AttemptEnded { retry_at: None, escalated: false, .. }
-                | Self::Resolved { again_until: None, .. }
+                | Self::AttemptEnded {
+                    retry_at: None,
+                    escalated: false,
+                    ..
+                }
+                | Self::Resolved {
+                    again_until: None,
+                    ..
+                }
         )
     }
 }

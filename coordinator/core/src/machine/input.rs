@@ -72,36 +72,58 @@ impl Asked {
     }
 
     pub(super) fn id(&self) -> Option<&MessageId> {
-        self.status.message.as_ref().map(|message| &message.message_id)
+        self.status
+            .message
+            .as_ref()
+            .map(|message| &message.message_id)
     }
 
     pub(super) fn parts(&self) -> &[Part] {
-        self.status.message.as_ref().map_or(&[], |message| &message.parts)
+        self.status
+            .message
+            .as_ref()
+            .map_or(&[], |message| &message.parts)
     }
 
     /// The text of its status without reasoning, if that has any.
     pub(super) fn text(&self) -> Option<String> {
-        let said: Vec<_> = self.parts().iter().filter(|part| !is_aside(part)).filter_map(Part::as_text).collect();
+        let said: Vec<_> = self
+            .parts()
+            .iter()
+            .filter(|part| !is_aside(part))
+            .filter_map(Part::as_text)
+            .collect();
         let said = said.join("\n");
-        let said = without_reasoning(&said).map(String::from).filter(|text| !text.trim().is_empty());
-        said.into_iter().chain(adk::describe_calls(self.parts())).reduce(|all, next| all + "\n" + &next)
+        let said = without_reasoning(&said)
+            .map(String::from)
+            .filter(|text| !text.trim().is_empty());
+        said.into_iter()
+            .chain(adk::describe_calls(self.parts()))
+            .reduce(|all, next| all + "\n" + &next)
     }
 
     /// Its text, or else its data.
     pub fn words(&self) -> String {
         let message = self.status.message.as_ref();
-        self.text().or_else(|| message?.data().map(to_json)).unwrap_or_else(|| {
-            format!(
-                "The agent needs {}, and does not say what for.",
-                if self.needs_authorization() { "authorization" } else { "input" }
-            )
-        })
+        self.text()
+            .or_else(|| message?.data().map(to_json))
+            .unwrap_or_else(|| {
+                format!(
+                    "The agent needs {}, and does not say what for.",
+                    if self.needs_authorization() {
+                        "authorization"
+                    } else {
+                        "input"
+                    }
+                )
+            })
     }
 
     /// Whether this is only what is left of a question that has had its reply.
     /// The Python SDK takes the message out of the status then, and the JavaScript SDK leaves it all as it was.
     pub(super) fn echoes(&self, answered: &Self) -> bool {
-        (self.status.state, self.status.timestamp) == (answered.status.state, answered.status.timestamp)
+        (self.status.state, self.status.timestamp)
+            == (answered.status.state, answered.status.timestamp)
             && (self.status.message.is_none() || self.status.message == answered.status.message)
     }
 }
@@ -172,6 +194,10 @@ pub enum Finish {
 
 impl Finish {
     pub(super) fn fate(&self) -> Fate {
-        if matches!(self, Self::InDoubt(_)) { Fate::InDoubt } else { Fate::Ended }
+        if matches!(self, Self::InDoubt(_)) {
+            Fate::InDoubt
+        } else {
+            Fate::Ended
+        }
     }
 }

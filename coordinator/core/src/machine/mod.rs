@@ -49,7 +49,8 @@ pub use input::{Asked, Finish, Input, Observation, Obstacle, Reply, Ruling, SEAR
 pub use muster_base::Resolution;
 pub(crate) use outcomes::Reason;
 pub use outcomes::{
-    Activity, Cancel, Fate, Ignored, Need, Outcome, Stage, Standing, StepEnd, TaskEnd, Wait, WaitCause,
+    Activity, Cancel, Fate, Ignored, Need, Outcome, Stage, Standing, StepEnd, TaskEnd, Wait,
+    WaitCause,
 };
 pub use outgoing::{Evidence, Outgoing, Trail};
 pub use redrive::Heir;

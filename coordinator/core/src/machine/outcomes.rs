@@ -119,8 +119,14 @@ worded! {
 }
 
 impl Stage {
-    pub const ALL: [Self; 6] =
-        [Self::Working, Self::InputRequired, Self::AuthRequired, Self::Completed, Self::Failed, Self::Canceled];
+    pub const ALL: [Self; 6] = [
+        Self::Working,
+        Self::InputRequired,
+        Self::AuthRequired,
+        Self::Completed,
+        Self::Failed,
+        Self::Canceled,
+    ];
 
     pub fn named(word: &str) -> Option<Self> {
         Self::ALL.into_iter().find(|stage| stage.word() == word)

@@ -37,7 +37,10 @@ pub enum Evidence {
 impl Outgoing {
     /// The message as its receiver reads it.
     pub(crate) fn into_message(mut self) -> Message {
-        self.message.metadata.insert(COORDINATION_URI.to_owned(), serde_json::json!(self.coordination));
+        self.message.metadata.insert(
+            COORDINATION_URI.to_owned(),
+            serde_json::json!(self.coordination),
+        );
         self.message
     }
 }
@@ -63,22 +66,32 @@ impl State {
 
     pub(super) fn trail(&self, program: &Program, id: AttemptId) -> Option<Trail> {
         self.attempt(id).filter(|attempt| !attempt.manner.bare)?;
-        let (agent, session) = (self.child(id.0).agent.as_str().as_bytes(), self.work_of(program, id.0).1.session);
+        let (agent, session) = (
+            self.child(id.0).agent.as_str().as_bytes(),
+            self.work_of(program, id.0).1.session,
+        );
         let context = match session {
             Session::Attempt => self.derive_for(id.0, "context", &[id.1]),
             Session::Task => Digest::of_fields(&[self.origin().0.as_bytes(), agent]),
-            Session::Context => {
-                Digest::of_fields(&[self.caller.as_str().as_bytes(), self.context_id().as_str().as_bytes(), agent])
-            }
+            Session::Context => Digest::of_fields(&[
+                self.caller.as_str().as_bytes(),
+                self.context_id().as_str().as_bytes(),
+                agent,
+            ]),
         };
         let message = (session != Session::Attempt).then(|| self.message_id(id.0, id.1));
-        Some(Trail { context: spell_uuid(context.to_uuid()), message })
+        Some(Trail {
+            context: spell_uuid(context.to_uuid()),
+            message,
+        })
     }
 
     /// Whether another coordinator may have sent the attempt, because this one runs on a copy of its ledger.
     fn may_have_gone_from_a_copy(&self, id: AttemptId) -> bool {
         let was_resumed = self.epoch > 1 || self.first_resolved.is_some();
-        let is_resend = self.attempt(id).is_some_and(|attempt| attempt.doubt.is_some());
+        let is_resend = self
+            .attempt(id)
+            .is_some_and(|attempt| attempt.doubt.is_some());
         // A recheck is there to get a fresh answer.
         let is_recheck = self.run(self.child(id.0).run).recheck_for.is_some();
         was_resumed && !is_resend && !is_recheck
@@ -98,7 +111,11 @@ impl State {
             },
             None => Message {
                 context_id: trail.as_ref().map(|trail| trail.context.clone()),
-                parts: attempt.parts.as_deref().unwrap_or(&self.request.message.parts).to_vec(),
+                parts: attempt
+                    .parts
+                    .as_deref()
+                    .unwrap_or(&self.request.message.parts)
+                    .to_vec(),
                 ..Message::default()
             },
         };
@@ -110,21 +127,33 @@ impl State {
         let parent = self.request.parent.as_ref();
         let mut block = Coordination::default();
         block.parent_task_id = Some(self.id.into());
-        block.root_task_id = parent.and_then(|parent| parent.root.clone()).or_else(|| block.parent_task_id.clone());
+        block.root_task_id = parent
+            .and_then(|parent| parent.root.clone())
+            .or_else(|| block.parent_task_id.clone());
         block.child_id = Some(self.child_id(id.0));
         block.attempt = id.1 as u32;
         block.depth = parent.map_or(0, |parent| parent.depth) + 1;
         block.deadline = Some(attempt.announced_deadline.timestamp());
         block.idempotency_key = Some(spell_uuid(self.idempotency_key(child)));
-        block.question = attempt.talk.as_ref().and_then(|talk| talk.asked.id().cloned());
+        block.question = attempt
+            .talk
+            .as_ref()
+            .and_then(|talk| talk.asked.id().cloned());
         let (step, call) = self.work_of(program, id.0);
         let (skill, system) = (call.skill.clone(), call.system.clone());
         let schema = match &step.expect {
-            crate::plan::Expect::Schema(schema) if call.kind == muster_base::Kind::Model => Some(schema.text.clone()),
+            crate::plan::Expect::Schema(schema) if call.kind == muster_base::Kind::Model => {
+                Some(schema.text.clone())
+            }
             _ => None,
         };
         // The label that a caller gave its input for this plan means nothing to a child.
-        message.parts.iter_mut().for_each(|part| drop(part.media_type.take_if(|label| label.starts_with(End::FAMILY))));
+        message.parts.iter_mut().for_each(|part| {
+            drop(
+                part.media_type
+                    .take_if(|label| label.starts_with(End::FAMILY)),
+            )
+        });
         let contracts = program.contracts(attempt.pin);
         let labels = contracts
             .filter(|_| attempt.talk.is_none())
@@ -138,15 +167,27 @@ impl State {
             .flat_map(|(own, _)| [own.as_str(), "application/json", "text/plain"])
             .map(str::to_owned)
             .collect();
-        message.metadata.retain(|key, _| key != "skillId" && key != COORDINATION_URI);
-        message.metadata.extend(skill.clone().map(|skill| ("skillId".to_owned(), skill.into())));
+        message
+            .metadata
+            .retain(|key, _| key != "skillId" && key != COORDINATION_URI);
+        message.metadata.extend(
+            skill
+                .clone()
+                .map(|skill| ("skillId".to_owned(), skill.into())),
+        );
 
         let trace = self.trace();
-        let (traceparent, tracestate) = (trace.header(self.span_of_attempt(id)), trace.state.clone());
+        let (traceparent, tracestate) =
+            (trace.header(self.span_of_attempt(id)), trace.state.clone());
         let is_instructed = call.instruct && attempt.talk.is_none();
-        let evidence = if self.has_ids_by_place() { Evidence::Id } else { Evidence::IdAndMessage };
+        let evidence = if self.has_ids_by_place() {
+            Evidence::Id
+        } else {
+            Evidence::IdAndMessage
+        };
         let look_first =
-            (trail.is_some() && !call.idempotent && self.may_have_gone_from_a_copy(id)).then_some(evidence);
+            (trail.is_some() && !call.idempotent && self.may_have_gone_from_a_copy(id))
+                .then_some(evidence);
         Some(Outgoing {
             message,
             coordination: block,

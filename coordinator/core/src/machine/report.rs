@@ -2,7 +2,9 @@
 
 use super::state::child::{Attempt, Phase};
 use super::state::panel::Disagreement;
-use super::{AttemptId, Cancel, Child, Fate, Outcome, Place, PlanRef, Reason, State, TaskEnd, Wait};
+use super::{
+    AttemptId, Cancel, Child, Fate, Outcome, Place, PlanRef, Reason, State, TaskEnd, Wait,
+};
 use a2a_types::{MessageId, Metadata, Part};
 use muster_base::{AgentName, clip, json_schemas};
 use schemars::JsonSchema;
@@ -110,8 +112,10 @@ pub struct Compensation {
 impl State {
     pub fn question(&self, id: AttemptId) -> Question {
         let child = self.child(id.0);
-        let (asked, remark) =
-            (self.asked(id).map(|(asked, _)| asked), self.remark(id).map(|remark| format!(" ({remark})")));
+        let (asked, remark) = (
+            self.asked(id).map(|(asked, _)| asked),
+            self.remark(id).map(|remark| format!(" ({remark})")),
+        );
         let text = match asked {
             Some(asked) => clip(&asked.words(), 2000) + &remark.unwrap_or_default(),
             None => format!(
@@ -121,7 +125,9 @@ impl State {
                 child.last_error.as_deref().unwrap_or_default()
             ),
         };
-        let message = asked.and_then(|asked| asked.status.message.clone()).unwrap_or_default();
+        let message = asked
+            .and_then(|asked| asked.status.message.clone())
+            .unwrap_or_default();
         Question {
             id: self.question_id(id),
             child: self.child_id(id.0),
@@ -136,15 +142,22 @@ impl State {
     }
 
     pub fn is_complete(&self) -> bool {
-        self.ending.as_ref().is_some_and(|ending| ending.state == TaskEnd::Completed)
+        self.ending
+            .as_ref()
+            .is_some_and(|ending| ending.state == TaskEnd::Completed)
             && self.shortfalls.is_empty()
-            && self.runs.iter().all(|run| run.unfilled == 0 && !run.blocks || run.recheck_for.is_some())
+            && self
+                .runs
+                .iter()
+                .all(|run| run.unfilled == 0 && !run.blocks || run.recheck_for.is_some())
     }
 
     pub fn report(&self) -> Report {
         let exception = |child: &Child| {
             let is_partial = self.shortfalls.contains_key(&child.number);
-            let verdict = child.ending().filter(|verdict| verdict.outcome != Outcome::Accepted || is_partial)?;
+            let verdict = child
+                .ending()
+                .filter(|verdict| verdict.outcome != Outcome::Accepted || is_partial)?;
             let cancel = child.attempts.last().and_then(|attempt| attempt.cancel);
             Some(Exception {
                 cancel,
@@ -162,20 +175,46 @@ impl State {
             settled: self.settled,
             reason: self.ending.as_ref().and_then(|ending| ending.reason),
             counts: self.counts.clone(),
-            exceptions: self.workers().filter_map(exception).take(MAX_LISTED).collect(),
-            conflicts: self.conflicts.iter().take(MAX_LISTED).map(conflict).collect(),
-            questions: self.waits.iter().take(MAX_LISTED).map(|id| self.question(id)).collect(),
+            exceptions: self
+                .workers()
+                .filter_map(exception)
+                .take(MAX_LISTED)
+                .collect(),
+            conflicts: self
+                .conflicts
+                .iter()
+                .take(MAX_LISTED)
+                .map(conflict)
+                .collect(),
+            questions: self
+                .waits
+                .iter()
+                .take(MAX_LISTED)
+                .map(|id| self.question(id))
+                .collect(),
             approvals: self.awaited().take(MAX_LISTED).collect(),
             waiting_for: self.agent_waits(),
             paused: self.pause.clone(),
-            compensations: self.children.iter().filter_map(|child| self.compensation(child)).collect(),
-            unresolved: self.children.iter().flat_map(|child| self.unresolved(child)).collect(),
+            compensations: self
+                .children
+                .iter()
+                .filter_map(|child| self.compensation(child))
+                .collect(),
+            unresolved: self
+                .children
+                .iter()
+                .flat_map(|child| self.unresolved(child))
+                .collect(),
             restored: self.is_restored(),
         }
     }
 
     fn exception(&self, child: &Child, outcome: Outcome, detail: Option<String>) -> Exception {
-        let (place, item, agent) = (self.place_of(child), self.small_item_of(child).cloned(), child.agent.clone());
+        let (place, item, agent) = (
+            self.place_of(child),
+            self.small_item_of(child).cloned(),
+            child.agent.clone(),
+        );
         Exception {
             place,
             item,
@@ -193,11 +232,24 @@ impl State {
     fn compensation(&self, undo: &Child) -> Option<Compensation> {
         let AttemptId(work, attempt) = undo.undoes?;
         let (outcome, detail) = match undo.cleared {
-            Some((true, _)) => (Some(Outcome::Accepted), Some("an operator says that it happened".to_owned())),
-            _ => (undo.ending().map(|ending| ending.outcome), undo.ending().and_then(|ending| ending.detail.clone())),
+            Some((true, _)) => (
+                Some(Outcome::Accepted),
+                Some("an operator says that it happened".to_owned()),
+            ),
+            _ => (
+                undo.ending().map(|ending| ending.outcome),
+                undo.ending().and_then(|ending| ending.detail.clone()),
+            ),
         };
         let (place, child) = (self.place_of(undo), self.child_id(work));
-        Some(Compensation { place, child, attempt, agent: undo.agent.clone(), outcome, detail })
+        Some(Compensation {
+            place,
+            child,
+            attempt,
+            agent: undo.agent.clone(),
+            outcome,
+            detail,
+        })
     }
 
     pub(crate) fn is_unresolved(&self, child: &Child) -> bool {
@@ -214,7 +266,9 @@ impl State {
             ..self.exception(child, outcome, Some(detail))
         };
         if let Some(AttemptId(_, number)) = child.undoes {
-            let failure = child.ending().filter(|_| !child.is_accepted() && child.cleared.is_none());
+            let failure = child
+                .ending()
+                .filter(|_| !child.is_accepted() && child.cleared.is_none());
             let failed = failure.map(|ending| {
                 let how = match ending.outcome {
                     Outcome::Invalid => "gave an answer that does not pass",
@@ -224,27 +278,50 @@ impl State {
                     _ => "may not have run to its end",
                 };
                 let why = ending.detail.as_deref().unwrap_or_default();
-                entry(ending.outcome, format!("the undo of attempt {number} {how}: {why}"), child.attempts.last())
+                entry(
+                    ending.outcome,
+                    format!("the undo of attempt {number} {how}: {why}"),
+                    child.attempts.last(),
+                )
             });
             return failed.into_iter().collect();
         }
         // Only an idempotent child tries again after doubt, and its accepted attempt confirms the one effect there is.
-        let is_confirmed = child.is_accepted() && child.attempts.last().is_some_and(|last| last.undo.is_none());
-        let loose = child.attempts.iter().zip(1..).filter_map(|(attempt, number)| {
-            let (outcome, what) = match attempt.phase {
-                Phase::Closed(Fate::StillRunning) => (attempt.outcome?, "was asked to stop, and was not seen to end"),
-                Phase::Closed(Fate::InDoubt) if is_confirmed => return None,
-                Phase::Closed(Fate::InDoubt) if attempt.remote.is_some() => {
-                    (attempt.outcome?, "was taken on, and its agent cannot say what became of it")
-                }
-                Phase::Closed(Fate::InDoubt) if attempt.outcome == Some(Outcome::Invalid) => {
-                    (Outcome::Invalid, "got a reply that could not be read, and may still run")
-                }
-                Phase::Closed(Fate::InDoubt) => (Outcome::Unknown, "may have arrived, and may still run"),
-                _ => return None,
-            };
-            Some(entry(outcome, format!("attempt {number} {what}"), Some(attempt)))
-        });
+        let is_confirmed = child.is_accepted()
+            && child
+                .attempts
+                .last()
+                .is_some_and(|last| last.undo.is_none());
+        let loose = child
+            .attempts
+            .iter()
+            .zip(1..)
+            .filter_map(|(attempt, number)| {
+                let (outcome, what) = match attempt.phase {
+                    Phase::Closed(Fate::StillRunning) => (
+                        attempt.outcome?,
+                        "was asked to stop, and was not seen to end",
+                    ),
+                    Phase::Closed(Fate::InDoubt) if is_confirmed => return None,
+                    Phase::Closed(Fate::InDoubt) if attempt.remote.is_some() => (
+                        attempt.outcome?,
+                        "was taken on, and its agent cannot say what became of it",
+                    ),
+                    Phase::Closed(Fate::InDoubt) if attempt.outcome == Some(Outcome::Invalid) => (
+                        Outcome::Invalid,
+                        "got a reply that could not be read, and may still run",
+                    ),
+                    Phase::Closed(Fate::InDoubt) => {
+                        (Outcome::Unknown, "may have arrived, and may still run")
+                    }
+                    _ => return None,
+                };
+                Some(entry(
+                    outcome,
+                    format!("attempt {number} {what}"),
+                    Some(attempt),
+                ))
+            });
         loose.collect()
     }
 }

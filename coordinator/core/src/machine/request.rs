@@ -63,7 +63,11 @@ pub struct Asking {
 
 impl Default for Asking {
     fn default() -> Self {
-        Self { trace: None, version: ProtocolVersion::V1_0, accepts: Vec::new() }
+        Self {
+            trace: None,
+            version: ProtocolVersion::V1_0,
+            accepts: Vec::new(),
+        }
     }
 }
 
@@ -92,10 +96,18 @@ impl Request {
             depth: block.depth,
             deadline: block.deadline.map(Moment::from),
         });
-        if let Some(depth) = parent.as_ref().map(|parent| parent.depth).filter(|depth| *depth > MAX_DEPTH) {
-            let problem =
-                format!("is {depth}, past the limit of {MAX_DEPTH}; do these coordinators call each other in a loop?");
-            return Err(Error::invalid_field(&format!("message.metadata[\"{COORDINATION_URI}\"].depth"), problem));
+        if let Some(depth) = parent
+            .as_ref()
+            .map(|parent| parent.depth)
+            .filter(|depth| *depth > MAX_DEPTH)
+        {
+            let problem = format!(
+                "is {depth}, past the limit of {MAX_DEPTH}; do these coordinators call each other in a loop?"
+            );
+            return Err(Error::invalid_field(
+                &format!("message.metadata[\"{COORDINATION_URI}\"].depth"),
+                problem,
+            ));
         }
         Ok(Self {
             input: find_input(&message, plan)?,
@@ -112,16 +124,35 @@ impl Request {
         })
     }
 
-    pub fn asked(self, Asking { trace, version, accepts }: Asking, plan: &Plan) -> Self {
-        let is_typed = accepts.iter().any(|mode| mode.eq_ignore_ascii_case(&End::Output.media_type(&plan.name)));
+    pub fn asked(
+        self,
+        Asking {
+            trace,
+            version,
+            accepts,
+        }: Asking,
+        plan: &Plan,
+    ) -> Self {
+        let is_typed = accepts
+            .iter()
+            .any(|mode| mode.eq_ignore_ascii_case(&End::Output.media_type(&plan.name)));
         let typed = (is_typed && plan.schema_of(End::Output).is_some()).then_some(Form::Typed);
         let form = typed.or(agent_card::is_only_text(&accepts).then_some(Form::Text));
-        Self { trace, protocol: (version != ProtocolVersion::V1_0).then_some(version), form, ..self }
+        Self {
+            trace,
+            protocol: (version != ProtocolVersion::V1_0).then_some(version),
+            form,
+            ..self
+        }
     }
 
     /// The input, if it was found in the message's text, and so is stored beside it.
     pub(super) fn found_input(&self) -> Option<&Value> {
-        if let InputSource::Found(value) = &self.input { Some(value) } else { None }
+        if let InputSource::Found(value) = &self.input {
+            Some(value)
+        } else {
+            None
+        }
     }
 
     pub fn input(&self) -> Value {
@@ -135,11 +166,18 @@ impl Request {
 
 fn find_input(message: &Message, plan: &Plan) -> Result<InputSource, Error> {
     let Some(schema) = &plan.input else {
-        return Ok(if message.data().is_some() { InputSource::Data } else { InputSource::Text });
+        return Ok(if message.data().is_some() {
+            InputSource::Data
+        } else {
+            InputSource::Text
+        });
     };
     let check = |value: &Value| {
         schema.check(value).map_err(|violation| {
-            let problem = format!("{} (see the input schema of plan `{}`)", violation.message, plan.name);
+            let problem = format!(
+                "{} (see the input schema of plan `{}`)",
+                violation.message, plan.name
+            );
             Error::invalid_field(&format!("input{}", violation.pointer), problem)
         })
     };
@@ -148,24 +186,38 @@ fn find_input(message: &Message, plan: &Plan) -> Result<InputSource, Error> {
     }
     let text = message.text();
     // A schema with `properties` and no `type` lets any string through, but wants JSON all the same.
-    let describes_json =
-        ["properties", "required", "items"].iter().any(|key| plan.document["input"].get(key).is_some());
+    let describes_json = ["properties", "required", "items"]
+        .iter()
+        .any(|key| plan.document["input"].get(key).is_some());
     let as_text = check(&text.as_str().into());
     if as_text.is_ok() && !describes_json {
         return Ok(InputSource::Text);
     }
-    let JsonInText { values: found, fault, .. } = JsonInText::find(&text);
+    let JsonInText {
+        values: found,
+        fault,
+        ..
+    } = JsonInText::find(&text);
     if let Some(fault) = fault {
-        return Err(Error::invalid_field("input", format!("the text holds {fault}")));
+        return Err(Error::invalid_field(
+            "input",
+            format!("the text holds {fault}"),
+        ));
     }
     let mut valid = found.iter().filter(|value| check(value).is_ok());
     match (valid.next(), found.first()) {
         (Some(one), _) if valid.all(|other| other == one) => Ok(InputSource::Found(one.clone())),
-        (Some(_), _) => Err(Error::invalid_field("input", "the text holds several different inputs; send one")),
+        (Some(_), _) => Err(Error::invalid_field(
+            "input",
+            "the text holds several different inputs; send one",
+        )),
         (None, Some(first)) => check(first).map(|()| InputSource::Text),
         (None, None) if describes_json => Err(Error::invalid_field(
             "input",
-            format!("plan `{}` takes JSON; send it as a data part, or in the text", plan.name),
+            format!(
+                "plan `{}` takes JSON; send it as a data part, or in the text",
+                plan.name
+            ),
         )),
         (None, None) => as_text.map(|()| InputSource::Text),
     }

@@ -28,7 +28,9 @@ pub(super) struct View<'a> {
 
 impl<'a> View<'a> {
     pub(super) fn of_frame(state: &'a State, frame: FrameNo) -> Self {
-        let around = Some(state.frame(frame)).filter(|frame| frame.request.is_none()).and_then(|frame| frame.parent);
+        let around = Some(state.frame(frame))
+            .filter(|frame| frame.request.is_none())
+            .and_then(|frame| frame.parent);
         let item = around.and_then(|(run, slot)| state.item_at(state.run(run), slot));
         Self {
             state,
@@ -44,7 +46,10 @@ impl<'a> View<'a> {
     }
 
     pub(super) fn of_slot(state: &'a State, run: &'a Run, slot: usize) -> Self {
-        Self { item: state.item_at(run, slot), ..Self::of_frame(state, run.frame) }
+        Self {
+            item: state.item_at(run, slot),
+            ..Self::of_frame(state, run.frame)
+        }
     }
 
     pub(super) fn of_attempt(state: &'a State, child: &'a Child, attempt: usize) -> Self {
@@ -66,7 +71,11 @@ impl<'a> View<'a> {
     pub(super) fn undoing(self, of: AttemptId) -> Self {
         let work = self.state.child(of.0);
         let result = work.known_result().filter(|_| of == work.last_attempt());
-        Self { undoes: Some(of), result: result.unwrap_or(&NULL), ..self }
+        Self {
+            undoes: Some(of),
+            result: result.unwrap_or(&NULL),
+            ..self
+        }
     }
 
     pub(super) fn with_result(self, result: &'a Value) -> Self {
@@ -91,31 +100,54 @@ impl<'a> View<'a> {
     }
 
     pub(super) fn run_of(&self, name: &StepName) -> Option<&'a Run> {
-        let first = || self.frames().find_map(|frame| frame.runs.get(name)).map(|run| self.state.run(*run));
+        let first = || {
+            self.frames()
+                .find_map(|frame| frame.runs.get(name))
+                .map(|run| self.state.run(*run))
+        };
         let of_earlier_proposals = || {
-            let round = self.state.ancestry(self.frame).find_map(|frame| self.state.round_of_proposal(frame))?;
+            let round = self
+                .state
+                .ancestry(self.frame)
+                .find_map(|frame| self.state.round_of_proposal(frame))?;
             self.state.done_before(round).find(|run| run.step == *name)
         };
-        self.basis.filter(|run| run.step == *name).or_else(first).or_else(of_earlier_proposals)
+        self.basis
+            .filter(|run| run.step == *name)
+            .or_else(first)
+            .or_else(of_earlier_proposals)
     }
 
     /// What the innermost plan was asked.
     pub(super) fn request(&self) -> &'a Request {
-        self.frames().find_map(|frame| frame.request.as_deref()).unwrap_or(&self.state.request)
+        self.frames()
+            .find_map(|frame| frame.request.as_deref())
+            .unwrap_or(&self.state.request)
     }
 
     /// The innermost round, and the results of those before it.
     fn round(&self) -> Option<(&'a Frame, impl DoubleEndedIterator<Item = &'a Value>)> {
-        let (frame, state) = (self.frames().find(|frame| frame.round.is_some())?, self.state);
+        let (frame, state) = (
+            self.frames().find(|frame| frame.round.is_some())?,
+            self.state,
+        );
         let ((run, slot), round) = frame.parent.zip(frame.round)?;
         let earlier = state.run(run).slots[slot].frames()[..round - 1].iter();
-        Some((frame, earlier.filter_map(move |earlier| state.frame(*earlier).verdict.as_ref()?.accepted())))
+        Some((
+            frame,
+            earlier.filter_map(move |earlier| state.frame(*earlier).verdict.as_ref()?.accepted()),
+        ))
     }
 
     fn undone(&self) -> Option<Value> {
         let (of, state) = (self.undoes?, self.state);
         let attempt = state.attempt(of)?;
-        let sent = gist(attempt.parts.as_deref().unwrap_or(&state.request.message.parts));
+        let sent = gist(
+            attempt
+                .parts
+                .as_deref()
+                .unwrap_or(&state.request.message.parts),
+        );
         let key = state.idempotency_key(state.child(of.0));
         Some(json!({"idempotency_key": key, "remote_task_id": attempt.remote, "sent": sent}))
     }
@@ -133,7 +165,13 @@ pub fn gist(parts: &[Part]) -> Value {
 impl Scope for View<'_> {
     fn variable(&self, variable: Variable) -> Cow<'_, Value> {
         let state = self.state;
-        let plans_values = || self.frames().last().unwrap_or(state.frame(self.frame)).values.get_or_init(Box::default);
+        let plans_values = || {
+            self.frames()
+                .last()
+                .unwrap_or(state.frame(self.frame))
+                .values
+                .get_or_init(Box::default)
+        };
         Cow::Borrowed(match variable {
             Variable::Input => plans_values().input.get_or_init(|| self.request().input()),
             Variable::Message => plans_values().message.get_or_init(|| {
@@ -164,10 +202,17 @@ impl Scope for View<'_> {
     }
 
     fn step(&self, name: &StepName, field: StepField) -> Cow<'_, Value> {
-        match (field, self.run_of(name).and_then(|run| Some((run, run.end?.0)))) {
+        match (
+            field,
+            self.run_of(name).and_then(|run| Some((run, run.end?.0))),
+        ) {
             (StepField::State, Some((_, end))) => Cow::Owned(end.to_string().into()),
-            (StepField::Result, Some((run, StepEnd::Completed))) => Cow::Borrowed(self.state.result_of(run)),
-            (StepField::Items, Some((run, StepEnd::Completed))) => Cow::Borrowed(self.state.items_of(run)),
+            (StepField::Result, Some((run, StepEnd::Completed))) => {
+                Cow::Borrowed(self.state.result_of(run))
+            }
+            (StepField::Items, Some((run, StepEnd::Completed))) => {
+                Cow::Borrowed(self.state.items_of(run))
+            }
             (StepField::Votes, Some((run, _))) => Cow::Borrowed(self.state.votes_of(run)),
             _ => Cow::Borrowed(&NULL),
         }
@@ -184,7 +229,11 @@ impl State {
     pub(super) fn result_of<'a>(&'a self, run: &'a Run) -> &'a Value {
         let mut results = run.slots.iter().filter_map(|slot| self.filling(slot));
         match run.items {
-            Some(_) => run.values.get_or_init(Box::default).results.get_or_init(|| results.cloned().collect()),
+            Some(_) => run
+                .values
+                .get_or_init(Box::default)
+                .results
+                .get_or_init(|| results.cloned().collect()),
             None => results.next().unwrap_or(&NULL),
         }
     }
@@ -201,13 +250,20 @@ impl State {
                 "detail": verdict.and_then(|verdict| verdict.detail.as_ref()),
             })
         };
-        run.values.get_or_init(Box::default).items.get_or_init(|| run.slots.iter().enumerate().map(entry).collect())
+        run.values
+            .get_or_init(Box::default)
+            .items
+            .get_or_init(|| run.slots.iter().enumerate().map(entry).collect())
     }
 
     /// For a repeat, the votes are those of its last round.
     fn votes_of<'a>(&'a self, run: &'a Run) -> &'a Value {
         let tally = |slot: &Slot| {
-            let round = slot.frames().last().map(|frame| self.frame(*frame)).filter(|frame| frame.round.is_some());
+            let round = slot
+                .frames()
+                .last()
+                .map(|frame| self.frame(*frame))
+                .filter(|frame| frame.round.is_some());
             match (slot, round.and_then(|round| round.runs.values().next())) {
                 (Slot::Panel(panel), _) => json!(panel.votes),
                 (_, Some(inner)) => self.votes_of(self.run(*inner)).clone(),
@@ -216,6 +272,12 @@ impl State {
         };
         let mut tallies = run.slots.iter().map(tally);
         let votes = &run.values.get_or_init(Box::default).votes;
-        votes.get_or_init(|| if run.items.is_some() { tallies.collect() } else { tallies.next().unwrap_or_default() })
+        votes.get_or_init(|| {
+            if run.items.is_some() {
+                tallies.collect()
+            } else {
+                tallies.next().unwrap_or_default()
+            }
+        })
     }
 }

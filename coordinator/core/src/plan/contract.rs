@@ -30,7 +30,9 @@ impl Published {
         let usable = |entry: serde_json::Result<agent_card::MediaSchema>| {
             let entry = entry.map_err(|error| format!("a schema that cannot be read ({error})"))?;
             let unusable = |why: &str| format!("a schema for `{:.100}` {why}", entry.media_type);
-            let mut schema = entry.schema.ok_or_else(|| unusable("only by URL, and Muster fetches none"))?;
+            let mut schema = entry
+                .schema
+                .ok_or_else(|| unusable("only by URL, and Muster fetches none"))?;
             match (entry.dialect, schema.as_object_mut()) {
                 (Some(other), _) if !other.contains("//json-schema.org/") => {
                     return Err(unusable("that is not JSON Schema"));
@@ -38,28 +40,52 @@ impl Published {
                 (Some(draft), Some(keys)) => drop(keys.entry("$schema").or_insert(draft.into())),
                 _ => {}
             }
-            Schema::compile_published(&schema).map_err(|(fault, _)| unusable(&format!("that is wrong {fault}")))?;
+            Schema::compile_published(&schema)
+                .map_err(|(fault, _)| unusable(&format!("that is wrong {fault}")))?;
             Ok((entry.media_type, schema))
         };
         let (mut published, mut warnings) = (Self::default(), Vec::new());
         for entry in card.schemas().map(usable) {
             match entry {
                 Ok((media_type, schema)) => drop(published.schemas.insert(media_type, schema)),
-                Err(what) => warnings.push(format!("the card gives {what}; nothing is checked against it")),
+                Err(what) => warnings.push(format!(
+                    "the card gives {what}; nothing is checked against it"
+                )),
             }
         }
         let described = |modes: &[String]| -> Vec<String> {
-            let is_named = |media_type: &&String| modes.iter().any(|mode| agent_card::mode_covers(media_type, mode));
+            let is_named = |media_type: &&String| {
+                modes
+                    .iter()
+                    .any(|mode| agent_card::mode_covers(media_type, mode))
+            };
             published.schemas.keys().filter(is_named).cloned().collect()
         };
-        let only = card.skills.first().filter(|_| card.skills.len() == 1).map(|skill| skill.id.as_str());
-        let skills = card.skills.iter().map(|skill| (skill.id.as_str(), Some(skill.id.as_str())));
+        let only = card
+            .skills
+            .first()
+            .filter(|_| card.skills.len() == 1)
+            .map(|skill| skill.id.as_str());
+        let skills = card
+            .skills
+            .iter()
+            .map(|skill| (skill.id.as_str(), Some(skill.id.as_str())));
         let modes = skills.chain([("", only)]).map(|(name, skill)| {
             let (inputs, outputs) = card.modes(skill);
-            let output = <[String; 1]>::try_from(described(outputs)).ok().map(|[only]| only);
-            (name.to_owned(), Modes { inputs: described(inputs), output })
+            let output = <[String; 1]>::try_from(described(outputs))
+                .ok()
+                .map(|[only]| only);
+            (
+                name.to_owned(),
+                Modes {
+                    inputs: described(inputs),
+                    output,
+                },
+            )
         });
-        published.modes = modes.filter(|(_, modes)| *modes != Modes::default()).collect();
+        published.modes = modes
+            .filter(|(_, modes)| *modes != Modes::default())
+            .collect();
         (published, warnings)
     }
 
@@ -69,7 +95,9 @@ impl Published {
 
     /// Whether the part is labelled with one of these media types.
     pub fn describes(&self, part: &Part) -> bool {
-        part.media_type.as_ref().is_some_and(|media_type| self.schemas.contains_key(media_type))
+        part.media_type
+            .as_ref()
+            .is_some_and(|media_type| self.schemas.contains_key(media_type))
     }
 }
 
@@ -83,9 +111,15 @@ pub struct Contracts {
 impl Contracts {
     pub fn of(published: &Published) -> Self {
         let compile = |(media_type, schema): (&String, _)| {
-            Some((media_type.clone(), Expect::Schema(Schema::compile_published(schema).ok()?)))
+            Some((
+                media_type.clone(),
+                Expect::Schema(Schema::compile_published(schema).ok()?),
+            ))
         };
-        Self { schemas: published.schemas.iter().filter_map(compile).collect(), modes: published.modes.clone() }
+        Self {
+            schemas: published.schemas.iter().filter_map(compile).collect(),
+            modes: published.modes.clone(),
+        }
     }
 
     pub fn is_empty(&self) -> bool {
@@ -94,37 +128,50 @@ impl Contracts {
 
     /// The media type of the skill's answer, and its schema.
     pub fn output(&self, skill: Option<&str>) -> Option<(&String, &Expect)> {
-        self.schemas.get_key_value(self.modes.get(skill.unwrap_or_default())?.output.as_ref()?)
+        self.schemas
+            .get_key_value(self.modes.get(skill.unwrap_or_default())?.output.as_ref()?)
     }
 
     /// The schemas of what the skill takes and gives, as JSON.
     pub fn texts(&self, skill: Option<&str>) -> [Option<&str>; 2] {
         let modes = self.modes.get(skill.unwrap_or_default());
-        [modes.and_then(|modes| modes.inputs.first()), modes.and_then(|modes| modes.output.as_ref())].map(
-            |media_type| {
-                if let Expect::Schema(schema) = self.schemas.get(media_type?)? {
-                    Some(schema.text.as_str())
-                } else {
-                    None
-                }
-            },
-        )
+        [
+            modes.and_then(|modes| modes.inputs.first()),
+            modes.and_then(|modes| modes.output.as_ref()),
+        ]
+        .map(|media_type| {
+            if let Expect::Schema(schema) = self.schemas.get(media_type?)? {
+                Some(schema.text.as_str())
+            } else {
+                None
+            }
+        })
     }
 
     /// The media type to label a part with, or why the skill would not take it. Of a message's data parts, the first
     /// must pass one of the skill's schemas. Any that claims one of their types must pass that one.
-    fn admit(&self, skill: Option<&str>, part: &Part, is_first: bool) -> Result<Option<&str>, String> {
-        let (Some(modes), Some(data)) = (self.modes.get(skill.unwrap_or_default()), part.as_data()) else {
+    fn admit(
+        &self,
+        skill: Option<&str>,
+        part: &Part,
+        is_first: bool,
+    ) -> Result<Option<&str>, String> {
+        let (Some(modes), Some(data)) = (self.modes.get(skill.unwrap_or_default()), part.as_data())
+        else {
             return Ok(None);
         };
-        let claimed = modes
-            .inputs
-            .iter()
-            .find(|own| part.media_type.as_ref().is_some_and(|claimed| agent_card::mode_covers(own, claimed)));
-        let applies = |media_type: &&String| claimed.map_or(is_first, |claimed| claimed == *media_type);
+        let claimed = modes.inputs.iter().find(|own| {
+            part.media_type
+                .as_ref()
+                .is_some_and(|claimed| agent_card::mode_covers(own, claimed))
+        });
+        let applies =
+            |media_type: &&String| claimed.map_or(is_first, |claimed| claimed == *media_type);
         let (mut fault, data) = (None, super::json::normalised(data.clone()));
         for media_type in modes.inputs.iter().filter(applies) {
-            let Some(Expect::Schema(schema)) = self.schemas.get(media_type) else { continue };
+            let Some(Expect::Schema(schema)) = self.schemas.get(media_type) else {
+                continue;
+            };
             match schema.check(&data) {
                 Ok(()) => return Ok(Some(media_type)),
                 Err(violation) => fault = fault.or(Some((media_type, violation))),
@@ -140,6 +187,10 @@ impl Contracts {
     /// What [`admit`](Self::admit) says of each part.
     pub fn labels(&self, skill: Option<&str>, parts: &[Part]) -> Result<Vec<Option<&str>>, String> {
         let first = parts.iter().position(|part| part.as_data().is_some());
-        parts.iter().enumerate().map(|(at, part)| self.admit(skill, part, first == Some(at))).collect()
+        parts
+            .iter()
+            .enumerate()
+            .map(|(at, part)| self.admit(skill, part, first == Some(at)))
+            .collect()
     }
 }

@@ -136,13 +136,28 @@ pub(super) struct ApprovalDocument {
 }
 
 /// The keys of a step that a `compensate` may have too.
-const UNDO_KEYS: [&str; 10] =
-    ["send", "agent", "tool", "skill", "expect", "retry", "deadline", "timeout", "idempotent", "on_unavailable"];
+const UNDO_KEYS: [&str; 10] = [
+    "send",
+    "agent",
+    "tool",
+    "skill",
+    "expect",
+    "retry",
+    "deadline",
+    "timeout",
+    "idempotent",
+    "on_unavailable",
+];
 
 fn undo(_: &mut SchemaGenerator) -> Schema {
     let keys: Map<_, _> = UNDO_KEYS
         .iter()
-        .map(|key| (key.to_string(), json!({"$ref": format!("#/$defs/Step/properties/{key}")})))
+        .map(|key| {
+            (
+                key.to_string(),
+                json!({"$ref": format!("#/$defs/Step/properties/{key}")}),
+            )
+        })
         .collect();
     json_schema!({"type": "object", "properties": keys, "additionalProperties": false})
 }
@@ -188,7 +203,10 @@ pub(super) struct StepDocument {
     /// A skill that the agent's pinned card must offer. Without `agent`: every agent that offers it.
     pub skill: Option<String>,
     /// In place of an agent: the step's result.
-    #[expect(dead_code, reason = "it may be null, so it is read from the document itself")]
+    #[expect(
+        dead_code,
+        reason = "it may be null, so it is read from the document itself"
+    )]
     pub value: Option<Value>,
     /// In place of an agent: a group of steps.
     #[serde(default)]
@@ -358,7 +376,8 @@ fn require(_: &mut SchemaGenerator) -> Schema {
 
 /// The JSON Schema of a plan file.
 pub fn json_schema() -> &'static Value {
-    static SCHEMA: LazyLock<Value> = LazyLock::new(|| schemars::schema_for!(PlanDocument).to_value());
+    static SCHEMA: LazyLock<Value> =
+        LazyLock::new(|| schemars::schema_for!(PlanDocument).to_value());
     &SCHEMA
 }
 
@@ -369,8 +388,14 @@ pub(super) struct Keys<'a> {
 
 impl<'a> Keys<'a> {
     pub(super) fn of(schema: &'a Value) -> Self {
-        let known = schema["properties"].as_object().into_iter().flat_map(Map::keys).map(String::as_str);
-        Self { known: known.collect() }
+        let known = schema["properties"]
+            .as_object()
+            .into_iter()
+            .flat_map(Map::keys)
+            .map(String::as_str);
+        Self {
+            known: known.collect(),
+        }
     }
 
     pub(super) fn plan() -> Self {
@@ -402,6 +427,8 @@ impl<'a> Keys<'a> {
     }
 
     pub(super) fn undo() -> Self {
-        Self { known: UNDO_KEYS.into() }
+        Self {
+            known: UNDO_KEYS.into(),
+        }
     }
 }

@@ -62,24 +62,46 @@ impl Program {
         proposed: &dyn Fn(&str) -> Option<&'p Plan>,
     ) -> Vec<Node> {
         let inner = |step: &str, plan: Option<&PlanName>| {
-            plan.map_or_else(|| proposed(step), |plan| has_run(step).then(|| self.plan(plan)))
+            plan.map_or_else(
+                || proposed(step),
+                |plan| has_run(step).then(|| self.plan(plan)),
+            )
         };
-        nodes(&self.root.body, "", &|step, plan| inner(step, plan).map(|plan| &plan.body))
+        nodes(&self.root.body, "", &|step, plan| {
+            inner(step, plan).map(|plan| &plan.body)
+        })
     }
 }
 
-fn nodes<'p>(body: &Body, prefix: &str, open: &dyn Fn(&str, Option<&PlanName>) -> Option<&'p Body>) -> Vec<Node> {
+fn nodes<'p>(
+    body: &Body,
+    prefix: &str,
+    open: &dyn Fn(&str, Option<&PlanName>) -> Option<&'p Body>,
+) -> Vec<Node> {
     let node = |step: &Step| {
         let whole_name = format!("{prefix}{}", step.name);
         let within = |inner: &Body| nodes(inner, &format!("{whole_name}."), open);
         let mut words = Vec::from_iter(
-            step.for_each.as_ref().map(|list| format!("for each of {}", list.source().unwrap_or("a list"))),
+            step.for_each
+                .as_ref()
+                .map(|list| format!("for each of {}", list.source().unwrap_or("a list"))),
         );
-        words.extend(step.condition.as_ref().and_then(|test| Some(format!("if {}", test.source()?))));
+        words.extend(
+            step.condition
+                .as_ref()
+                .and_then(|test| Some(format!("if {}", test.source()?))),
+        );
         let mut worker = step;
         if let Work::Repeat(round, repeat) = &step.work {
-            let until = repeat.until.as_ref().and_then(|test| Some(format!(", until {}", test.source()?)));
-            words.push(format!("up to {} rounds{}", repeat.max, until.unwrap_or_default()));
+            let until = repeat
+                .until
+                .as_ref()
+                .and_then(|test| Some(format!(", until {}", test.source()?)));
+            words.push(format!(
+                "up to {} rounds{}",
+                repeat.max,
+                until.unwrap_or_default()
+            ));
             worker = &round.steps[0];
         }
         let (kind, who, steps) = match &worker.work {
@@ -87,12 +109,18 @@ fn nodes<'p>(body: &Body, prefix: &str, open: &dyn Fn(&str, Option<&PlanName>) -
             Work::Plan(name, ..) => (
                 Kind::Plan,
                 Some(format!("plan {name}")),
-                open(&whole_name, Some(name)).map(within).unwrap_or_default(),
+                open(&whole_name, Some(name))
+                    .map(within)
+                    .unwrap_or_default(),
             ),
             Work::Call(call) => (Kind::Call, Some(callees(call)), Vec::new()),
             Work::Goal(round, _) => {
                 let model = round.steps[0].call().map(callees).unwrap_or_default();
-                (Kind::Goal, Some(format!("goal for {model}")), open(&whole_name, None).map(within).unwrap_or_default())
+                (
+                    Kind::Goal,
+                    Some(format!("goal for {model}")),
+                    open(&whole_name, None).map(within).unwrap_or_default(),
+                )
             }
             Work::Value(_) | Work::Repeat(..) | Work::Proposed => (Kind::Value, None, Vec::new()),
         };
@@ -103,9 +131,15 @@ fn nodes<'p>(body: &Body, prefix: &str, open: &dyn Fn(&str, Option<&PlanName>) -
             after: step
                 .after
                 .iter()
-                .map(|one| Edge { step: one.step.clone(), in_condition: one.in_condition })
+                .map(|one| Edge {
+                    step: one.step.clone(),
+                    in_condition: one.in_condition,
+                })
                 .collect(),
-            undo: worker.call().and_then(|call| call.undo.as_ref()?.call()).map(callees),
+            undo: worker
+                .call()
+                .and_then(|call| call.undo.as_ref()?.call())
+                .map(callees),
             needs_approval: worker.call().is_some_and(|call| call.approval.is_some()),
             steps,
         }
@@ -118,14 +152,22 @@ fn draw(nodes: &[Node], prefix: &str, depth: usize, lines: &mut Vec<String>) {
     let indent = "    ".repeat(depth);
     let name = |position: usize| format!("{prefix}_{position}");
     for (position, node) in nodes.iter().enumerate() {
-        let (id, words) = (name(position), [&[node.name.to_string()], &node.words[..]].concat());
+        let (id, words) = (
+            name(position),
+            [&[node.name.to_string()], &node.words[..]].concat(),
+        );
         match node.kind {
             Kind::Group => {
-                lines.push(format!("{indent}subgraph {id}[\"{}\"]", label(&words, ", ")));
+                lines.push(format!(
+                    "{indent}subgraph {id}[\"{}\"]",
+                    label(&words, ", ")
+                ));
                 draw(&node.steps, &id, depth + 1, lines);
                 lines.push(format!("{indent}end"));
             }
-            Kind::Plan | Kind::Goal => lines.push(format!("{indent}{id}[[\"{}\"]]", label(&words, "<br/>"))),
+            Kind::Plan | Kind::Goal => {
+                lines.push(format!("{indent}{id}[[\"{}\"]]", label(&words, "<br/>")))
+            }
             Kind::Call => lines.push(format!("{indent}{id}[\"{}\"]", label(&words, "<br/>"))),
             Kind::Value => lines.push(format!("{indent}{id}([\"{}\"])", label(&words, "<br/>"))),
         }
@@ -138,20 +180,30 @@ fn draw(nodes: &[Node], prefix: &str, depth: usize, lines: &mut Vec<String>) {
         for edge in &node.after {
             let arrow = if edge.in_condition { "-.->" } else { "-->" };
             let from = nodes.iter().position(|other| other.name == edge.step);
-            lines.extend(from.map(|from| format!("{indent}{} {arrow} {}", name(from), name(position))));
+            lines.extend(
+                from.map(|from| format!("{indent}{} {arrow} {}", name(from), name(position))),
+            );
         }
     }
 }
 
 fn callees(call: &Call) -> String {
-    let names = call.references().iter().map(|one| one.name.as_str()).collect::<Vec<_>>().join(", ");
+    let names = call
+        .references()
+        .iter()
+        .map(|one| one.name.as_str())
+        .collect::<Vec<_>>()
+        .join(", ");
     let who = match call.agents {
         Agents::Listed(_) if call.kind == muster_base::Kind::Tools => {
             format!("{names}/{}", call.skill.as_deref().unwrap_or_default())
         }
         Agents::Listed(_) => names,
         Agents::Chosen(..) => format!("chosen among {names}"),
-        Agents::Offering => format!("all that offer {}", call.skill.as_deref().unwrap_or_default()),
+        Agents::Offering => format!(
+            "all that offer {}",
+            call.skill.as_deref().unwrap_or_default()
+        ),
         Agents::Same => "the same agent".to_owned(),
     };
     match call.combine {
@@ -166,14 +218,16 @@ fn callees(call: &Call) -> String {
 /// Whatever Mermaid, Markdown or HTML could take for its own is written as an entity.
 fn label(words: &[String], between: &str) -> String {
     let escape = |words: &String| {
-        muster_base::clip(words, 80).chars().fold(String::new(), |mut text, c| {
-            if c.is_alphanumeric() || " .,:_-=!?()+/'…".contains(c) {
-                text.push(c);
-            } else {
-                let _ = write!(text, "#{};", c as u32);
-            }
-            text
-        })
+        muster_base::clip(words, 80)
+            .chars()
+            .fold(String::new(), |mut text, c| {
+                if c.is_alphanumeric() || " .,:_-=!?()+/'…".contains(c) {
+                    text.push(c);
+                } else {
+                    let _ = write!(text, "#{};", c as u32);
+                }
+                text
+            })
     };
     words.iter().map(escape).collect::<Vec<_>>().join(between)
 }

@@ -35,7 +35,10 @@ pub(crate) fn weight(value: &Value) -> usize {
     64 + match value {
         Value::String(text) => text.len(),
         Value::Array(items) => items.iter().map(weight).sum(),
-        Value::Object(fields) => fields.iter().map(|(key, field)| key.len() + weight(field)).sum(),
+        Value::Object(fields) => fields
+            .iter()
+            .map(|(key, field)| key.len() + weight(field))
+            .sum(),
         _ => 0,
     }
 }

@@ -95,7 +95,12 @@ impl Body {
     /// Every step, at any depth, but not those of other plans.
     fn walk(&self) -> Vec<&Step> {
         let mut found: Vec<_> = self.steps.iter().collect();
-        found.extend(self.steps.iter().filter_map(Step::body).flat_map(Self::walk));
+        found.extend(
+            self.steps
+                .iter()
+                .filter_map(Step::body)
+                .flat_map(Self::walk),
+        );
         found
     }
 }
@@ -103,8 +108,14 @@ impl Body {
 impl Plan {
     /// Every step and undo that is written in the plan, at any depth. A `repeat` counts as the step that it repeats.
     fn written_steps(&self) -> impl Iterator<Item = &Step> {
-        let steps = self.body.walk().into_iter().filter(|step| !matches!(step.work, Work::Repeat(..)));
-        steps.flat_map(|step| [Some(step), step.call().and_then(|call| call.undo.as_ref())]).flatten()
+        let steps = self
+            .body
+            .walk()
+            .into_iter()
+            .filter(|step| !matches!(step.work, Work::Repeat(..)));
+        steps
+            .flat_map(|step| [Some(step), step.call().and_then(|call| call.undo.as_ref())])
+            .flatten()
     }
 }
 
@@ -142,7 +153,11 @@ impl Step {
     }
 
     pub fn call(&self) -> Option<&Call> {
-        if let Work::Call(call) = &self.work { Some(call) } else { None }
+        if let Work::Call(call) = &self.work {
+            Some(call)
+        } else {
+            None
+        }
     }
 
     fn body(&self) -> Option<&Body> {
@@ -154,8 +169,16 @@ impl Step {
 
     /// The agents, models and tool servers that it names itself.
     fn callees(&self) -> impl Iterator<Item = &AgentName> {
-        let among = if let Work::Goal(_, goal) = &self.work { &goal.among[..] } else { &[] };
-        self.call().into_iter().flat_map(Call::references).map(|one| &one.name).chain(among.iter().map(|one| &one.name))
+        let among = if let Work::Goal(_, goal) = &self.work {
+            &goal.among[..]
+        } else {
+            &[]
+        };
+        self.call()
+            .into_iter()
+            .flat_map(Call::references)
+            .map(|one| &one.name)
+            .chain(among.iter().map(|one| &one.name))
     }
 }
 
@@ -222,7 +245,9 @@ impl Call {
     /// The agent, if the step has just one and its result is the slot's.
     pub(crate) fn only_agent(&self) -> Option<&AgentName> {
         match (&self.agents, &self.combine) {
-            (Agents::Listed(listed), Combine::First { .. }) if listed.len() == 1 => Some(&listed[0].name),
+            (Agents::Listed(listed), Combine::First { .. }) if listed.len() == 1 => {
+                Some(&listed[0].name)
+            }
             _ => None,
         }
     }

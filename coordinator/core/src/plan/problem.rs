@@ -49,7 +49,10 @@ impl Path {
 
     /// The innermost key, passing over positions in lists.
     pub(super) fn key(&self) -> &str {
-        self.0.iter().rfind(|key| key.parse::<usize>().is_err()).map_or("", String::as_str)
+        self.0
+            .iter()
+            .rfind(|key| key.parse::<usize>().is_err())
+            .map_or("", String::as_str)
     }
 }
 
@@ -74,7 +77,13 @@ pub struct Problem {
 
 impl Problem {
     pub(super) fn new(path: &Path, message: impl Into<String>) -> Self {
-        Self { severity: Severity::Error, message: message.into(), help: None, path: path.clone(), focus: Focus::Value }
+        Self {
+            severity: Severity::Error,
+            message: message.into(),
+            help: None,
+            path: path.clone(),
+            focus: Focus::Value,
+        }
     }
 
     /// A problem whose message begins with the part of the file that it is in.
@@ -83,19 +92,31 @@ impl Problem {
     }
 
     pub(super) fn help(self, help: impl Into<String>) -> Self {
-        Self { help: Some(help.into()), ..self }
+        Self {
+            help: Some(help.into()),
+            ..self
+        }
     }
 
     pub(super) fn on_key(self) -> Self {
-        Self { focus: Focus::Key, ..self }
+        Self {
+            focus: Focus::Key,
+            ..self
+        }
     }
 
     pub(super) fn on_text(self, text: impl Into<String>) -> Self {
-        Self { focus: Focus::Text(text.into()), ..self }
+        Self {
+            focus: Focus::Text(text.into()),
+            ..self
+        }
     }
 
     pub fn in_words(&self) -> String {
-        self.help.as_ref().map_or_else(|| self.message.clone(), |help| format!("{}; {help}", self.message))
+        self.help.as_ref().map_or_else(
+            || self.message.clone(),
+            |help| format!("{}; {help}", self.message),
+        )
     }
 }
 
@@ -114,29 +135,58 @@ pub struct Diagnostic {
 
 impl Diagnostic {
     pub(super) fn new(problem: Problem, file: &str, text: &str, span: Range<usize>) -> Self {
-        let Problem { severity, message, help, .. } = problem;
+        let Problem {
+            severity,
+            message,
+            help,
+            ..
+        } = problem;
         let start = text.floor_char_boundary(span.start);
         let line_start = text[..start].rfind('\n').map_or(0, |end| end + 1);
-        let line_end = text[start..].find(['\r', '\n']).map_or(text.len(), |length| start + length);
-        let (line, column) = (text[..start].matches('\n').count() + 1, text[line_start..start].chars().count() + 1);
+        let line_end = text[start..]
+            .find(['\r', '\n'])
+            .map_or(text.len(), |length| start + length);
+        let (line, column) = (
+            text[..start].matches('\n').count() + 1,
+            text[line_start..start].chars().count() + 1,
+        );
 
-        let label = if severity == Severity::Error { "error" } else { "warning" };
+        let label = if severity == Severity::Error {
+            "error"
+        } else {
+            "warning"
+        };
         let mut rendered = format!("{label}: {message}\n");
         // Generated files are often one enormous line, which would bury the message.
         if line_end - line_start > 400 || text.is_empty() {
             rendered += &format!("  at {file}:{line}:{column}\n");
         } else {
             let end = text.floor_char_boundary(span.end).clamp(start, line_end);
-            let snippet = miette::Report::new(MietteDiagnostic::new("").with_label(LabeledSpan::underline(start..end)))
-                .with_source_code(NamedSource::new(file, text.to_owned()));
+            let snippet = miette::Report::new(
+                MietteDiagnostic::new("").with_label(LabeledSpan::underline(start..end)),
+            )
+            .with_source_code(NamedSource::new(file, text.to_owned()));
             let mut drawn = String::new();
-            let handler = GraphicalReportHandler::new_themed(GraphicalTheme::unicode_nocolor()).with_context_lines(1);
+            let handler = GraphicalReportHandler::new_themed(GraphicalTheme::unicode_nocolor())
+                .with_context_lines(1);
             let _ = handler.render_report(&mut drawn, snippet.as_ref());
-            rendered.extend(drawn.split_inclusive('\n').skip_while(|line| !line.contains('╭')));
+            rendered.extend(
+                drawn
+                    .split_inclusive('\n')
+                    .skip_while(|line| !line.contains('╭')),
+            );
         }
         if let Some(help) = &help {
             rendered += &format!("  help: {help}\n");
         }
-        Self { severity, message, help, file: file.to_owned(), line, column, rendered }
+        Self {
+            severity,
+            message,
+            help,
+            file: file.to_owned(),
+            line,
+            column,
+            rendered,
+        }
     }
 }

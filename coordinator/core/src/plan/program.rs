@@ -64,14 +64,24 @@ impl Program {
         shelf: &dyn Shelf,
     ) -> Result<(), Problem> {
         for step in plan.body.walk() {
-            let Work::Plan(name, ..) = &step.work else { continue };
+            let Work::Plan(name, ..) = &step.work else {
+                continue;
+            };
             let path = step.path.join("plan");
             let fault = |what: String, help: String| {
                 let problem = Problem::about(&path, what).help(help);
-                if let Some(entry) = entry { problem.within(plan, entry) } else { problem }
+                if let Some(entry) = entry {
+                    problem.within(plan, entry)
+                } else {
+                    problem
+                }
             };
             if trail.contains(name) {
-                let circle: Vec<_> = trail.iter().chain([name]).map(|name| format!("`{name}`")).collect();
+                let circle: Vec<_> = trail
+                    .iter()
+                    .chain([name])
+                    .map(|name| format!("`{name}`"))
+                    .collect();
                 return Err(fault(
                     format!("closes a circle of plans: {}", circle.join(" runs ")),
                     "`repeat` makes a loop".into(),
@@ -90,7 +100,8 @@ impl Program {
                 fault(format!("runs the plan `{name}`, which is not stored"), help)
             })?;
             let entry = entry.unwrap_or(&path);
-            self.nested.insert(name.clone(), (Arc::clone(&inner), entry.clone()));
+            self.nested
+                .insert(name.clone(), (Arc::clone(&inner), entry.clone()));
             trail.push(name.clone());
             self.link_from(&inner, trail, Some(entry), shelf)?;
             trail.pop();
@@ -104,8 +115,17 @@ impl Program {
 
     /// What the pinned agent's answer to the step is held to.
     pub fn expect<'a>(&'a self, step: &'a Step, pin: PinId) -> &'a Expect {
-        let published = || Some(self.contracts(pin)?.output(step.call()?.skill.as_deref())?.1);
-        matches!(step.expect, Expect::Published).then(published).flatten().unwrap_or(&step.expect)
+        let published = || {
+            Some(
+                self.contracts(pin)?
+                    .output(step.call()?.skill.as_deref())?
+                    .1,
+            )
+        };
+        matches!(step.expect, Expect::Published)
+            .then(published)
+            .flatten()
+            .unwrap_or(&step.expect)
     }
 
     /// A proposal that was taken, given the names of the steps that had completed `earlier`.
@@ -115,9 +135,14 @@ impl Program {
         earlier: impl FnOnce() -> Vec<muster_base::StepName>,
     ) -> &Plan {
         let compile = || {
-            Plan::compile_after(Arc::clone(document), earlier()).expect("it was compiled before it was recorded").into()
+            Plan::compile_after(Arc::clone(document), earlier())
+                .expect("it was compiled before it was recorded")
+                .into()
         };
-        let (all, key) = (self.proposed.get_or_init(Default::default), Arc::as_ptr(document).addr());
+        let (all, key) = (
+            self.proposed.get_or_init(Default::default),
+            Arc::as_ptr(document).addr(),
+        );
         all.get(&key).unwrap_or_else(|| all.insert(key, compile()))
     }
 
@@ -131,11 +156,16 @@ impl Program {
     }
 
     pub(super) fn plans(&self) -> impl Iterator<Item = &Plan> {
-        [&*self.root].into_iter().chain(self.nested.values().map(|(plan, _)| &**plan))
+        [&*self.root]
+            .into_iter()
+            .chain(self.nested.values().map(|(plan, _)| &**plan))
     }
 
     pub(crate) fn nested_digests(&self) -> BTreeMap<PlanName, Digest> {
-        self.nested.iter().map(|(name, (plan, _))| (name.clone(), plan.digest)).collect()
+        self.nested
+            .iter()
+            .map(|(name, (plan, _))| (name.clone(), plan.digest))
+            .collect()
     }
 
     /// Whether some expression may cost far more than the size of its data.
@@ -152,6 +182,10 @@ impl Problem {
     /// A nested plan's problem, placed where the root reaches that plan.
     pub(super) fn within(self, plan: &Plan, entry: &Path) -> Self {
         let message = format!("in the nested plan `{}`, {}", plan.name, self.message);
-        Self { severity: self.severity, help: self.help, ..Self::new(entry, message) }
+        Self {
+            severity: self.severity,
+            help: self.help,
+            ..Self::new(entry, message)
+        }
     }
 }

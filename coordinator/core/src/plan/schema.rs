@@ -15,8 +15,12 @@ static DURATION: LazyLock<Validator> = LazyLock::new(|| validator_of_format("dur
 static UUID: LazyLock<Validator> = LazyLock::new(|| validator_of_format("uuid"));
 
 fn validator_of_format(format: &str) -> Validator {
-    let options = jsonschema::options().offline().should_validate_formats(true);
-    options.build(&serde_json::json!({"format": format})).expect("it is a schema")
+    let options = jsonschema::options()
+        .offline()
+        .should_validate_formats(true);
+    options
+        .build(&serde_json::json!({"format": format}))
+        .expect("it is a schema")
 }
 
 pub struct Schema {
@@ -37,7 +41,11 @@ pub struct Violation {
 
 impl fmt::Display for Violation {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let place = if self.pointer.is_empty() { "the top level" } else { &self.pointer };
+        let place = if self.pointer.is_empty() {
+            "the top level"
+        } else {
+            &self.pointer
+        };
         write!(f, "at {place}: {}", self.message)
     }
 }
@@ -45,9 +53,9 @@ impl fmt::Display for Violation {
 impl From<ValidationError<'_>> for Violation {
     fn from(error: ValidationError<'_>) -> Self {
         let pointer = match error.kind() {
-            ValidationErrorKind::Required { property: Value::String(name) } => {
-                error.instance_path().join(name.as_str())
-            }
+            ValidationErrorKind::Required {
+                property: Value::String(name),
+            } => error.instance_path().join(name.as_str()),
             _ => error.instance_path().clone(),
         };
         // The value may be megabytes long, and comes first in the library's message.
@@ -61,11 +69,16 @@ impl From<ValidationError<'_>> for Violation {
             ValidationErrorKind::Format { format } if format == "date-time" => {
                 ", such as 2026-01-31T09:00:00Z with its zone"
             }
-            ValidationErrorKind::Format { format } if format == "time" => ", such as 09:00:00Z with its zone",
+            ValidationErrorKind::Format { format } if format == "time" => {
+                ", such as 09:00:00Z with its zone"
+            }
             _ => "",
         };
         let message = clip(&error.masked_with(shown).to_string(), 400) + example;
-        Self { pointer: clip(pointer.as_str(), 200), message }
+        Self {
+            pointer: clip(pointer.as_str(), 200),
+            message,
+        }
     }
 }
 
@@ -85,11 +98,25 @@ impl Schema {
         Self::build(jsonschema::options().should_validate_formats(false), schema)
     }
 
-    fn build(options: ValidationOptions<'_>, schema: &Value) -> Result<Self, (Violation, &'static str)> {
+    fn build(
+        options: ValidationOptions<'_>,
+        schema: &Value,
+    ) -> Result<Self, (Violation, &'static str)> {
         let patterns = PatternOptions::fancy_regex().backtrack_limit(MAX_BACKTRACKING);
-        let built = options.offline().with_pattern_options(patterns).build(schema);
-        let described = schema["properties"].as_object().into_iter().flat_map(|properties| properties.keys().cloned());
-        let required = schema["required"].as_array().into_iter().flatten().filter_map(Value::as_str).map(str::to_owned);
+        let built = options
+            .offline()
+            .with_pattern_options(patterns)
+            .build(schema);
+        let described = schema["properties"]
+            .as_object()
+            .into_iter()
+            .flat_map(|properties| properties.keys().cloned());
+        let required = schema["required"]
+            .as_array()
+            .into_iter()
+            .flatten()
+            .filter_map(Value::as_str)
+            .map(str::to_owned);
         let keys = described.chain(required).collect();
         built.map(|validator| Self { validator: Box::new(validator), keys, text: schema.to_string() }).map_err(|error| {
             let help = match error.kind() {
@@ -110,6 +137,10 @@ impl Schema {
     }
 
     pub fn check(&self, value: &Value) -> Result<(), Violation> {
-        if self.validator.is_valid(value) { Ok(()) } else { Ok(self.validator.validate(value)?) }
+        if self.validator.is_valid(value) {
+            Ok(())
+        } else {
+            Ok(self.validator.validate(value)?)
+        }
     }
 }

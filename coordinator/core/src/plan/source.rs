@@ -26,8 +26,14 @@ type Checked<T> = Result<(T, Vec<Diagnostic>), Vec<Diagnostic>>;
 
 impl Source {
     /// Gathers a plan's schema files through `read`.
-    pub fn gather(file: String, text: String, read: impl Fn(&str) -> Result<String, String>) -> Self {
-        let mut document = Yaml::read(&file, &text).map(|(_, document)| document).unwrap_or_default();
+    pub fn gather(
+        file: String,
+        text: String,
+        read: impl Fn(&str) -> Result<String, String>,
+    ) -> Self {
+        let mut document = Yaml::read(&file, &text)
+            .map(|(_, document)| document)
+            .unwrap_or_default();
         let (mut schemas, mut unreadable) = (BTreeMap::new(), BTreeMap::new());
         for (_, name, _) in schema_files(&mut document) {
             match read(&name) {
@@ -35,13 +41,20 @@ impl Source {
                 Err(why) => unreadable.insert(name, why),
             };
         }
-        Self { file, text, schemas, unreadable }
+        Self {
+            file,
+            text,
+            schemas,
+            unreadable,
+        }
     }
 
     /// The program and any warnings, or else everything that is wrong with it. Without `pins`, any agent will do.
     pub fn check(&self, shelf: &dyn Shelf, pins: Option<&Pins>) -> Checked<Program> {
         self.compile_and(|plan, problems| {
-            let program = Program::link(plan, shelf).map_err(|problem| problems.push(problem)).ok()?;
+            let program = Program::link(plan, shelf)
+                .map_err(|problem| problems.push(problem))
+                .ok()?;
             problems.extend(pins.into_iter().flat_map(|pins| program.check_agents(pins)));
             Some(program)
         })
@@ -60,17 +73,32 @@ impl Source {
         self.compile_and(|plan, _| Some(plan))
     }
 
-    fn compile_and<T>(&self, then: impl FnOnce(Arc<Plan>, &mut Vec<Problem>) -> Option<T>) -> Checked<T> {
-        let (yaml, mut document) = Yaml::read(&self.file, &self.text).map_err(|fault| vec![*fault])?;
+    fn compile_and<T>(
+        &self,
+        then: impl FnOnce(Arc<Plan>, &mut Vec<Problem>) -> Option<T>,
+    ) -> Checked<T> {
+        let (yaml, mut document) =
+            Yaml::read(&self.file, &self.text).map_err(|fault| vec![*fault])?;
         let mut problems = Vec::new();
         for (path, name, value) in schema_files(&mut document) {
             *value = match self.schemas.get(&name) {
                 Some(text) => Yaml::read(&name, text).map_err(|fault| vec![*fault])?.1,
                 None => {
-                    let why = self.unreadable.get(&name).map_or("it was not sent with the plan", String::as_str);
-                    let message = format!("{} names the schema file `{name}`, but {why}", path.subject());
-                    let words = if path.0.len() > 1 { ", or write `text`, `parts` or `any`" } else { "" };
-                    let help = format!("give a JSON Schema, or its path from the plan's folder{words}");
+                    let why = self
+                        .unreadable
+                        .get(&name)
+                        .map_or("it was not sent with the plan", String::as_str);
+                    let message = format!(
+                        "{} names the schema file `{name}`, but {why}",
+                        path.subject()
+                    );
+                    let words = if path.0.len() > 1 {
+                        ", or write `text`, `parts` or `any`"
+                    } else {
+                        ""
+                    };
+                    let help =
+                        format!("give a JSON Schema, or its path from the plan's folder{words}");
                     problems.push(Problem::new(&path, message).help(help));
                     Value::Bool(true)
                 }
@@ -81,7 +109,9 @@ impl Source {
             problems.extend(plan.lax_schemas());
         }
         let made = plan.clone().and_then(|plan| then(plan, &mut problems));
-        let sound = problems.iter().all(|problem| problem.severity == Severity::Warning);
+        let sound = problems
+            .iter()
+            .all(|problem| problem.severity == Severity::Warning);
         problems.extend(plan.iter().filter(|_| sound).flat_map(|plan| plan.lint()));
         let diagnostics = yaml.place_all(problems);
         match made {
@@ -95,7 +125,10 @@ impl Source {
 fn schema_files(document: &mut Value) -> Vec<(Path, String, &mut Value)> {
     let mut places = Vec::new();
     find_schemas(document, &Path::default(), &mut places);
-    places.into_iter().filter_map(|(path, value)| Some((path, value.as_str()?.to_owned(), value))).collect()
+    places
+        .into_iter()
+        .filter_map(|(path, value)| Some((path, value.as_str()?.to_owned(), value)))
+        .collect()
 }
 
 /// `holder` is the plan, a step, or a `compensate`.
@@ -104,12 +137,16 @@ fn find_schemas<'a>(holder: &'a mut Value, path: &Path, places: &mut Vec<(Path, 
         let (is_plan, path) = (path.0.is_empty(), path.join(key));
         match (key.as_str(), value) {
             ("input", value) if is_plan => places.push((path, value)),
-            ("expect", value) if !is_plan && !matches!(value.as_str(), Some("text" | "parts" | "any")) => {
+            ("expect", value)
+                if !is_plan && !matches!(value.as_str(), Some("text" | "parts" | "any")) =>
+            {
                 places.push((path, value))
             }
             ("compensate", undo) => find_schemas(undo, &path, places),
             ("steps", Value::Object(steps)) => {
-                steps.iter_mut().for_each(|(name, step)| find_schemas(step, &path.join(name), places));
+                steps
+                    .iter_mut()
+                    .for_each(|(name, step)| find_schemas(step, &path.join(name), places));
             }
             _ => {}
         }

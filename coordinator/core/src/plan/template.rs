@@ -28,11 +28,20 @@ impl Template {
             Value::String(text) => Self::compile_text(text, path, names, named)?,
             Value::Array(items) => {
                 let compile = |(index, item)| Self::compile(item, &path.join(index), names, named);
-                Self::List(items.iter().enumerate().map(compile).collect::<Result<_, _>>()?)
+                Self::List(
+                    items
+                        .iter()
+                        .enumerate()
+                        .map(compile)
+                        .collect::<Result<_, _>>()?,
+                )
             }
             Value::Object(fields) => {
                 let compile = |(key, field): (&String, _)| {
-                    Ok((key.clone(), Self::compile(field, &path.join(key), names, named)?))
+                    Ok((
+                        key.clone(),
+                        Self::compile(field, &path.join(key), names, named)?,
+                    ))
                 };
                 Self::Map(fields.iter().map(compile).collect::<Result<_, Problem>>()?)
             }
@@ -40,43 +49,72 @@ impl Template {
         })
     }
 
-    fn compile_text(text: &str, path: &Path, names: &Names<'_>, named: &mut Vec<StepName>) -> Result<Self, Problem> {
+    fn compile_text(
+        text: &str,
+        path: &Path,
+        names: &Names<'_>,
+        named: &mut Vec<StepName>,
+    ) -> Result<Self, Problem> {
         let mut pieces = Vec::new();
         let mut rest = text;
         while let Some((before, inside)) = rest.split_once("${{") {
             let end = closing(inside).ok_or_else(|| {
-                let problem = Problem::new(path, format!("{} has a `${{{{` with no `}}}}`", path.subject()));
-                problem
-                    .on_text("${{")
-                    .help(format!("close it, and its strings and braces. If it looks closed, {QUOTE_IT}"))
+                let problem = Problem::new(
+                    path,
+                    format!("{} has a `${{{{` with no `}}}}`", path.subject()),
+                );
+                problem.on_text("${{").help(format!(
+                    "close it, and its strings and braces. If it looks closed, {QUOTE_IT}"
+                ))
             })?;
             pieces.push(Self::Literal(before.into()));
-            pieces.push(Self::Whole(Expression::compile(inside[..end].trim(), path, names, named)?));
+            pieces.push(Self::Whole(Expression::compile(
+                inside[..end].trim(),
+                path,
+                names,
+                named,
+            )?));
             rest = &inside[end + 2..];
         }
         let blank = |piece: &Self| matches!(piece, Self::Literal(Value::String(text)) if text.trim().is_empty());
         Ok(match pieces.as_slice() {
             [] => Self::Literal(text.into()),
             [before, _] if blank(before) && rest.trim().is_empty() => pieces.swap_remove(1),
-            _ => Self::Text(pieces.into_iter().chain([Self::Literal(rest.into())]).collect()),
+            _ => Self::Text(
+                pieces
+                    .into_iter()
+                    .chain([Self::Literal(rest.into())])
+                    .collect(),
+            ),
         })
     }
 
     /// The source, if the template is one expression.
     pub fn source(&self) -> Option<&str> {
-        if let Self::Whole(expression) = self { Some(expression.source()) } else { None }
+        if let Self::Whole(expression) = self {
+            Some(expression.source())
+        } else {
+            None
+        }
     }
 
     pub(crate) fn evaluate(&self, scope: &dyn Scope, budget: &Budget) -> Result<Value, String> {
         let value = self.fill(scope, budget)?;
         if a2a_types::is_too_deep(&value) {
-            return Err(format!("the value nests more than {} levels deep", a2a_types::MAX_JSON_DEPTH));
+            return Err(format!(
+                "the value nests more than {} levels deep",
+                a2a_types::MAX_JSON_DEPTH
+            ));
         }
         Ok(value)
     }
 
     /// The value as text: a string as it is, and anything else as JSON.
-    pub(crate) fn evaluate_text(&self, scope: &dyn Scope, budget: &Budget) -> Result<String, String> {
+    pub(crate) fn evaluate_text(
+        &self,
+        scope: &dyn Scope,
+        budget: &Budget,
+    ) -> Result<String, String> {
         Ok(match self.fill(scope, budget)? {
             Value::String(text) => text,
             other => other.to_string(),
@@ -86,9 +124,13 @@ impl Template {
     pub fn holds(&self, scope: &dyn Scope, budget: &Budget) -> Result<bool, String> {
         let value = self.fill(scope, budget)?;
         let source = self.source().unwrap_or_default();
-        value
-            .as_bool()
-            .ok_or_else(|| format!("`{}` gives {}, not true or false", clip(source, 200), super::json::kind(&value)))
+        value.as_bool().ok_or_else(|| {
+            format!(
+                "`{}` gives {}, not true or false",
+                clip(source, 200),
+                super::json::kind(&value)
+            )
+        })
     }
 
     fn fill(&self, scope: &dyn Scope, budget: &Budget) -> Result<Value, String> {
@@ -96,13 +138,17 @@ impl Template {
             Self::Literal(value) => budget.copy(value),
             Self::Whole(expression) => expression.evaluate(scope, budget),
             Self::Text(pieces) => {
-                let text: Result<String, _> = pieces.iter().map(|piece| piece.evaluate_text(scope, budget)).collect();
+                let text: Result<String, _> = pieces
+                    .iter()
+                    .map(|piece| piece.evaluate_text(scope, budget))
+                    .collect();
                 text.map(Value::String)
             }
             Self::List(items) => items.iter().map(|item| item.fill(scope, budget)).collect(),
-            Self::Map(fields) => {
-                fields.iter().map(|(key, field)| Ok((key.clone(), field.fill(scope, budget)?))).collect()
-            }
+            Self::Map(fields) => fields
+                .iter()
+                .map(|(key, field)| Ok((key.clone(), field.fill(scope, budget)?)))
+                .collect(),
         }
     }
 }

@@ -200,7 +200,8 @@ struct Cast<'a> {
 
 /// The names in a path such as `doc[2].edit#3`.
 pub(crate) fn step_names(path: &str) -> impl Iterator<Item = &str> {
-    path.split('.').filter_map(|step| step.split(['[', '#']).next())
+    path.split('.')
+        .filter_map(|step| step.split(['[', '#']).next())
 }
 
 type Faults = Vec<Diagnostic>;
@@ -225,21 +226,44 @@ impl<'a> TrialFile<'a> {
         let mut compiler = Compiler::new(&mut problems);
         for (skill, agents) in self.written.skills.iter().flatten() {
             let wrong = |why: String| Problem::new(&root.join("skills").join(skill), why);
-            for name in agents.iter().filter_map(|name| compiler.keep(name.parse().map_err(wrong))) {
-                pins.entry(name).or_insert_with(PinSnapshot::default).skills.push(skill.clone());
+            for name in agents
+                .iter()
+                .filter_map(|name| compiler.keep(name.parse().map_err(wrong)))
+            {
+                pins.entry(name)
+                    .or_insert_with(PinSnapshot::default)
+                    .skills
+                    .push(skill.clone());
             }
         }
-        if let Some((skill, _)) = program.offers(&pins).iter().find(|(_, agents)| agents.is_empty()) {
-            let problem = Problem::new(&root.join("skills"), format!("no agent offers the skill `{skill:.64}`"));
-            compiler.problems.push(problem.help(format!("add `skills: {{ {skill:.64}: [a, b] }}`")));
-        }
-        if self.written.tests.is_empty() {
+        if let Some((skill, _)) = program
+            .offers(&pins)
+            .iter()
+            .find(|(_, agents)| agents.is_empty())
+        {
+            let problem = Problem::new(
+                &root.join("skills"),
+                format!("no agent offers the skill `{skill:.64}`"),
+            );
             compiler
                 .problems
-                .push(Problem::new(&root.join("tests"), "there are no tests").help("write each under its name"));
+                .push(problem.help(format!("add `skills: {{ {skill:.64}: [a, b] }}`")));
         }
-        let steps = program.plans().flat_map(|plan| plan.body.walk()).map(|step| step.name.as_str()).collect();
-        let cast = Cast { agents: program.agents(&pins).into_iter().collect(), steps };
+        if self.written.tests.is_empty() {
+            compiler.problems.push(
+                Problem::new(&root.join("tests"), "there are no tests")
+                    .help("write each under its name"),
+            );
+        }
+        let steps = program
+            .plans()
+            .flat_map(|plan| plan.body.walk())
+            .map(|step| step.name.as_str())
+            .collect();
+        let cast = Cast {
+            agents: program.agents(&pins).into_iter().collect(),
+            steps,
+        };
         let mut trials = Vec::new();
         for (name, written) in &self.written.tests {
             let trial = compiler.trial(name, written, &root.join("tests").join(name), &cast);
@@ -247,17 +271,28 @@ impl<'a> TrialFile<'a> {
             let before = compiler.problems.len();
             let shared = compiler.rules(self.written.agents.clone(), &root.join("agents"), &cast);
             let has_faults = compiler.problems.len() > before;
-            trials.extend(trial.map(|trial| Trial { rules: trial.rules.into_iter().chain(shared).collect(), ..trial }));
+            trials.extend(trial.map(|trial| Trial {
+                rules: trial.rules.into_iter().chain(shared).collect(),
+                ..trial
+            }));
             if has_faults {
                 break;
             }
         }
-        if problems.is_empty() { Ok((trials, pins)) } else { Err(self.yaml.place_all(problems)) }
+        if problems.is_empty() {
+            Ok((trials, pins))
+        } else {
+            Err(self.yaml.place_all(problems))
+        }
     }
 }
 
 impl Compiler<'_> {
-    fn read_as<T: DeserializeOwned + JsonSchema>(&mut self, value: &Value, path: &Path) -> Option<T> {
+    fn read_as<T: DeserializeOwned + JsonSchema>(
+        &mut self,
+        value: &Value,
+        path: &Path,
+    ) -> Option<T> {
         self.read(value, path, &Keys::of(schemars::schema_for!(T).as_value()))
     }
 
@@ -266,15 +301,21 @@ impl Compiler<'_> {
         let place = path.join("expect");
         let mut expected: Expected = self.read_as(&written.expect, &place)?;
         if written.expect.as_object().is_some_and(Map::is_empty) {
-            self.problems
-                .push(Problem::about(&place, "expects nothing").help("give a `state`, a `result` or a `report`"));
+            self.problems.push(
+                Problem::about(&place, "expects nothing")
+                    .help("give a `state`, a `result` or a `report`"),
+            );
         }
         for (key, agents) in [("calls", &expected.calls), ("sent", &expected.sent)] {
-            agents.iter().flat_map(Map::keys).for_each(|agent| drop(self.member(agent, &place.join(key), cast)));
+            agents
+                .iter()
+                .flat_map(Map::keys)
+                .for_each(|agent| drop(self.member(agent, &place.join(key), cast)));
         }
         let rules = self.rules(written.agents, &path.join("agents"), cast);
         let outages = written.outages.iter().flatten().enumerate();
-        let outages = outages.filter_map(|(index, one)| self.outage(one, &path.join("outages").join(index), cast));
+        let outages = outages
+            .filter_map(|(index, one)| self.outage(one, &path.join("outages").join(index), cast));
         Some(Trial {
             outages: outages.collect(),
             name: name.to_owned(),
@@ -286,7 +327,9 @@ impl Compiler<'_> {
             resolutions: written.resolutions.unwrap_or_default(),
             approvals: written.approvals.unwrap_or_default(),
             replies: written.replies.unwrap_or_default(),
-            reply_after: self.wait(written.reply_after, &path.join("reply_after")).unwrap_or_default(),
+            reply_after: self
+                .wait(written.reply_after, &path.join("reply_after"))
+                .unwrap_or_default(),
             cancel_after: self.wait(written.cancel_after, &path.join("cancel_after")),
             crash_after: self.wait(written.crash_after, &path.join("crash_after")),
             within: self.wait(expected.within.take(), &place.join("within")),
@@ -302,43 +345,96 @@ impl Compiler<'_> {
             None if kind == OutageKind::Paused => None,
             None => {
                 let problem = Problem::about(path, "has an outage with no `agent`");
-                return self.keep(Err(problem.help("only `kind: paused` may have none, and then pauses the task")));
+                return self.keep(Err(
+                    problem.help("only `kind: paused` may have none, and then pauses the task")
+                ));
             }
         };
-        let from = self.wait(written.from, &path.join("from")).unwrap_or_default();
-        Some(Outage { agent, kind, from, length: self.duration(Some(written.length), &path.join("for"))? })
+        let from = self
+            .wait(written.from, &path.join("from"))
+            .unwrap_or_default();
+        Some(Outage {
+            agent,
+            kind,
+            from,
+            length: self.duration(Some(written.length), &path.join("for"))?,
+        })
     }
 
     fn member(&mut self, name: &str, path: &Path, cast: &Cast<'_>) -> Option<AgentName> {
-        self.keep(cast.agents.iter().find(|agent| agent.as_str() == name).cloned().ok_or_else(|| {
-            let problem = Problem::about(&path.join(name), format!("names `{name:.64}`, which the plan does not call"));
-            problem.on_key().help(did_you_mean(name, cast.agents.iter().map(AgentName::as_str)))
-        }))
+        self.keep(
+            cast.agents
+                .iter()
+                .find(|agent| agent.as_str() == name)
+                .cloned()
+                .ok_or_else(|| {
+                    let problem = Problem::about(
+                        &path.join(name),
+                        format!("names `{name:.64}`, which the plan does not call"),
+                    );
+                    problem.on_key().help(did_you_mean(
+                        name,
+                        cast.agents.iter().map(AgentName::as_str),
+                    ))
+                }),
+        )
     }
 
-    fn rules(&mut self, written: Option<Map<String, Value>>, path: &Path, cast: &Cast<'_>) -> Vec<Rule> {
+    fn rules(
+        &mut self,
+        written: Option<Map<String, Value>>,
+        path: &Path,
+        cast: &Cast<'_>,
+    ) -> Vec<Rule> {
         let mut rules = Vec::new();
         for (name, written) in written.into_iter().flatten() {
-            let Some(agent) = self.member(&name, path, cast) else { continue };
+            let Some(agent) = self.member(&name, path, cast) else {
+                continue;
+            };
             let listed = one_or_many(Some(written), &path.join(name));
-            rules.extend(listed.iter().filter_map(|(path, rule)| self.rule(agent.clone(), rule, path, cast)));
+            rules.extend(
+                listed
+                    .iter()
+                    .filter_map(|(path, rule)| self.rule(agent.clone(), rule, path, cast)),
+            );
         }
         rules
     }
 
-    fn rule(&mut self, agent: AgentName, value: &Value, path: &Path, cast: &Cast<'_>) -> Option<Rule> {
+    fn rule(
+        &mut self,
+        agent: AgentName,
+        value: &Value,
+        path: &Path,
+        cast: &Cast<'_>,
+    ) -> Option<Rule> {
         let written: RuleDocument = self.read_as(value, path)?;
-        if let Some(name) =
-            written.step.iter().flat_map(|step| step_names(step)).find(|name| !cast.steps.contains(name))
+        if let Some(name) = written
+            .step
+            .iter()
+            .flat_map(|step| step_names(step))
+            .find(|name| !cast.steps.contains(name))
         {
-            let problem =
-                Problem::about(&path.join("step"), format!("names `{name:.64}`, which is no step of the plan"));
-            return self.keep(Err(problem.help(did_you_mean(name, cast.steps.iter().copied()))));
+            let problem = Problem::about(
+                &path.join("step"),
+                format!("names `{name:.64}`, which is no step of the plan"),
+            );
+            return self.keep(Err(
+                problem.help(did_you_mean(name, cast.steps.iter().copied()))
+            ));
         }
-        let answer = value.get("answer").map(|_| written.answer.unwrap_or_default());
-        let deeds =
-            [("answer", Deed::Answer, answer), ("fail", Deed::Fail, written.fail), ("ask", Deed::Ask, written.ask)];
-        let mut given: Vec<_> = deeds.into_iter().filter_map(|(key, deed, words)| Some((key, deed, words?))).collect();
+        let answer = value
+            .get("answer")
+            .map(|_| written.answer.unwrap_or_default());
+        let deeds = [
+            ("answer", Deed::Answer, answer),
+            ("fail", Deed::Fail, written.fail),
+            ("ask", Deed::Ask, written.ask),
+        ];
+        let mut given: Vec<_> = deeds
+            .into_iter()
+            .filter_map(|(key, deed, words)| Some((key, deed, words?)))
+            .collect();
         let is_done = matches!(written.fault, None | Some(Fault::LoseReply));
         if given.len() != usize::from(is_done) {
             let what = if is_done {
@@ -347,18 +443,27 @@ impl Compiler<'_> {
                 "has a `fault` that leaves nothing to answer"
             };
             let problem = Problem::about(path, format!("has a rule for `{agent}` that {what}"));
-            return self.keep(Err(problem.help("only `fault: lose_reply` goes with one of those keys")));
+            return self.keep(Err(
+                problem.help("only `fault: lose_reply` goes with one of those keys")
+            ));
         }
         let (variables, named) = (&[Variable::Sent], &mut Vec::new());
         Some(Rule {
             agent,
             step: written.step,
-            when: written.when.and_then(|test| self.test(test, &path.join("when"), variables, named)),
+            when: written
+                .when
+                .and_then(|test| self.test(test, &path.join("when"), variables, named)),
             times: self.bounded(written.times, &path.join("times"), 1, 1_000_000),
-            after: self.wait(written.after, &path.join("after")).unwrap_or_default(),
-            deed: given
-                .pop()
-                .and_then(|(key, deed, words)| Some((deed, self.template(words, &path.join(key), variables, named)?))),
+            after: self
+                .wait(written.after, &path.join("after"))
+                .unwrap_or_default(),
+            deed: given.pop().and_then(|(key, deed, words)| {
+                Some((
+                    deed,
+                    self.template(words, &path.join(key), variables, named)?,
+                ))
+            }),
             fault: written.fault,
             on_cancel: written.on_cancel.unwrap_or_default(),
         })

@@ -19,7 +19,10 @@ fn check(text: &str) -> Result<Arc<Plan>, Vec<Diagnostic>> {
     };
     let source = Source::gather("plan.yaml".into(), text.into(), read);
     source
-        .check(&BTreeMap::new(), Some(&BTreeMap::from([("metrics".parse().unwrap(), pin)])))
+        .check(
+            &BTreeMap::new(),
+            Some(&BTreeMap::from([("metrics".parse().unwrap(), pin)])),
+        )
         .map(|(program, _)| program.root)
 }
 
@@ -33,8 +36,16 @@ fn with_step(lines: &str) -> String {
 fn a_wrong_plan_is_refused_with_its_line_and_a_hint() {
     let call = |line: &str| with_step(&format!("agent: metrics\nexpect: any\n{line}"));
     let cases = [
-        (call("send: ${{ steps.intensty.result }}"), 8, "did you mean `intensity`?"),
-        (call("send: ${{ steps.intensity.total }}"), 8, "steps.intensity.result.total"),
+        (
+            call("send: ${{ steps.intensty.result }}"),
+            8,
+            "did you mean `intensity`?",
+        ),
+        (
+            call("send: ${{ steps.intensity.total }}"),
+            8,
+            "steps.intensity.result.total",
+        ),
         (call("send: ${{ item }}"), 8, "step with `for_each`"),
         (call("send: ${{ 1 + }}"), 8, "expressions are CEL"),
         (call("send: ${{ input"), 8, "close it"),
@@ -42,9 +53,21 @@ fn a_wrong_plan_is_refused_with_its_line_and_a_hint() {
         (call("retyr: 2"), 8, "did you mean `retry`?"),
         (call("retry: twice"), 8, "write a whole number, or a map"),
         (call("retry: { delay: 1s }"), 8, "max"),
-        (call("retry: { max: 1, delay: 1m, max_delay: 1s }"), 8, "less than its `delay`"),
-        (call("retry: { max: 1, if: '${{ error.text }}' }"), 8, "detail"),
-        (call("send: ${{ error.detail }}"), 8, "the `if` of a `retry`"),
+        (
+            call("retry: { max: 1, delay: 1m, max_delay: 1s }"),
+            8,
+            "less than its `delay`",
+        ),
+        (
+            call("retry: { max: 1, if: '${{ error.text }}' }"),
+            8,
+            "detail",
+        ),
+        (
+            call("send: ${{ error.detail }}"),
+            8,
+            "the `if` of a `retry`",
+        ),
         (call("on_unavailable: skip"), 8, "wait"),
         (call("goal: {}"), 8, "has both `agent` and `goal`"),
         (call("system: Be brief"), 8, "calls no `model`"),
@@ -54,9 +77,21 @@ fn a_wrong_plan_is_refused_with_its_line_and_a_hint() {
         (call("by: ${{ result }}"), 8, "`combine: vote`"),
         (call("combine: vote\nby: label"), 9, "inside one"),
         (call("among: [metrics]"), 8, "no expression"),
-        (with_step("agent: [metrics, metrics]\nexpect: any\nhedge: 0s"), 8, "`idempotent: true`"),
-        (with_step("agent: ${{ input }}\nexpect: any"), 6, "add `among"),
-        (with_step("skill: cont\nexpect: any"), 6, "did you mean `count`?"),
+        (
+            with_step("agent: [metrics, metrics]\nexpect: any\nhedge: 0s"),
+            8,
+            "`idempotent: true`",
+        ),
+        (
+            with_step("agent: ${{ input }}\nexpect: any"),
+            6,
+            "add `among",
+        ),
+        (
+            with_step("skill: cont\nexpect: any"),
+            6,
+            "did you mean `count`?",
+        ),
         (call("needs: [intensity, c]"), 8, "needs `c`"),
         (call("needs: b"), 5, "`b` waits for `b`"),
         (call("skill: cont"), 8, "did you mean `count`?"),
@@ -72,31 +107,87 @@ fn a_wrong_plan_is_refused_with_its_line_and_a_hint() {
         (call("send: [${{ input }}]"), 8, "in quotes"),
         (call("send: ${{ true ? 1 : 2 }}"), 8, "in quotes"),
         (call("send:\n  - ${{ true ? 1 : 2 }}"), 9, "in quotes"),
-        (call("send: Invoice #${{ input }}"), 8, "cuts the value short"),
-        (with_step("agent: metric\nexpect: any"), 6, "did you mean `metrics`?"),
-        (with_step("agent: metrics@^2\nexpect: any"), 6, "version is `1.2.0`"),
-        (with_step("agent:\n  - metrics\n  - other\nexpect: any"), 8, "`other`, which is not registered"),
+        (
+            call("send: Invoice #${{ input }}"),
+            8,
+            "cuts the value short",
+        ),
+        (
+            with_step("agent: metric\nexpect: any"),
+            6,
+            "did you mean `metrics`?",
+        ),
+        (
+            with_step("agent: metrics@^2\nexpect: any"),
+            6,
+            "version is `1.2.0`",
+        ),
+        (
+            with_step("agent:\n  - metrics\n  - other\nexpect: any"),
+            8,
+            "`other`, which is not registered",
+        ),
         (with_step("agent: metrics"), 5, "add `expect:`"),
-        (with_step("agent: metrics\nexpect: m.json"), 7, "it is not there"),
-        (with_step("agent: metrics\nexpect:\n  properties:\n    a: { type: text }"), 9, "bad schema"),
-        (with_step("agent: metrics\nexpect: { $ref: 'https://schemas.example/x' }"), 7, "nothing is fetched"),
-        (with_step("agent: metrics\nexpect: { $ref: 'file:///etc/hostname' }"), 7, "nothing is fetched"),
-        (with_step("agent: metrics\nexpect: { pattern: '(a' }"), 7, "JavaScript regular expression"),
+        (
+            with_step("agent: metrics\nexpect: m.json"),
+            7,
+            "it is not there",
+        ),
+        (
+            with_step("agent: metrics\nexpect:\n  properties:\n    a: { type: text }"),
+            9,
+            "bad schema",
+        ),
+        (
+            with_step("agent: metrics\nexpect: { $ref: 'https://schemas.example/x' }"),
+            7,
+            "nothing is fetched",
+        ),
+        (
+            with_step("agent: metrics\nexpect: { $ref: 'file:///etc/hostname' }"),
+            7,
+            "nothing is fetched",
+        ),
+        (
+            with_step("agent: metrics\nexpect: { pattern: '(a' }"),
+            7,
+            "JavaScript regular expression",
+        ),
         (with_step("value: 1\nretry: 1"), 7, "calls no agent"),
         (
-            "name: p\nsteps:\n  a: { value: '${{ steps.b.result }}' }\n  b: { value: 1, needs: a }".into(),
+            "name: p\nsteps:\n  a: { value: '${{ steps.b.result }}' }\n  b: { value: 1, needs: a }"
+                .into(),
             3,
             "`a` waits for `b` waits for `a`",
         ),
-        ("name: p\nsteps:\n  my-step: { value: 1 }".into(), 3, "hyphen"),
-        ("name: p\nlimits: { tokens: 0 }\nsteps: { a: { value: 1 } }".into(), 2, "it must be from 1"),
+        (
+            "name: p\nsteps:\n  my-step: { value: 1 }".into(),
+            3,
+            "hyphen",
+        ),
+        (
+            "name: p\nlimits: { tokens: 0 }\nsteps: { a: { value: 1 } }".into(),
+            2,
+            "it must be from 1",
+        ),
         ("steps: { a: { value: 1 } }".into(), 1, "`name`"),
         (String::new(), 1, "is empty"),
     ];
     for (text, line, words) in cases {
-        let first = check(&text).err().unwrap_or_else(|| panic!("accepted:\n{text}")).remove(0);
-        let said = format!("{} {}", first.message, first.help.as_deref().unwrap_or_default());
-        assert!(first.line == line && said.contains(words), "{text}\n{}", first.rendered);
+        let first = check(&text)
+            .err()
+            .unwrap_or_else(|| panic!("accepted:\n{text}"))
+            .remove(0);
+        let said = format!(
+            "{} {}",
+            first.message,
+            first.help.as_deref().unwrap_or_default()
+        );
+        assert!(
+            first.line == line && said.contains(words),
+            "{text}\n{}",
+            first.rendered
+        );
     }
 }
 
@@ -104,22 +195,49 @@ fn a_wrong_plan_is_refused_with_its_line_and_a_hint() {
 fn a_schema_that_would_let_wrong_answers_through_is_refused_but_a_stored_one_still_opens() {
     for (expect, words) in [
         ("{ words: integer }", "go under `properties`"),
-        ("{ type: object, requried: [x] }", "did you mean `required`?"),
-        ("{ type: array, items: { anyOf: [{ require: [x] }] } }", "did you mean `required`?"),
+        (
+            "{ type: object, requried: [x] }",
+            "did you mean `required`?",
+        ),
+        (
+            "{ type: array, items: { anyOf: [{ require: [x] }] } }",
+            "did you mean `required`?",
+        ),
         ("{ $reff: '#/$defs/a' }", "did you mean `$ref`?"),
-        ("{ type: string, format: datetime }", "did you mean `date-time`?"),
+        (
+            "{ type: string, format: datetime }",
+            "did you mean `date-time`?",
+        ),
         ("{ type: string, format: emial }", "did you mean `email`?"),
         ("{ required: [x], minLength: 5 }", "add `type: object`"),
-        ("{ $ref: '#/$defs/a', $defs: { a: { $ref: '#/$defs/b' }, b: { required: [x] } } }", "add `type: object`"),
+        (
+            "{ $ref: '#/$defs/a', $defs: { a: { $ref: '#/$defs/b' }, b: { required: [x] } } }",
+            "add `type: object`",
+        ),
         ("{ required: [x] }", "add `type: object`"),
-        ("{ properties: { x: {} }, anyOf: [{ required: [x] }] }", "add `type: object`"),
-        ("{ $ref: '#/$defs/a', $defs: { a: { properties: { x: {} } } } }", "add `type: object`"),
+        (
+            "{ properties: { x: {} }, anyOf: [{ required: [x] }] }",
+            "add `type: object`",
+        ),
+        (
+            "{ $ref: '#/$defs/a', $defs: { a: { properties: { x: {} } } } }",
+            "add `type: object`",
+        ),
         ("{ items: { type: string } }", "add `type: array`"),
     ] {
         let text = with_step(&format!("agent: metrics\nexpect: {expect}"));
-        let found = check(&text).err().unwrap_or_else(|| panic!("accepted: {expect}"));
-        assert!(found.len() == 1 && found[0].rendered.contains(words), "{expect}: {}", found[0].rendered);
-        assert!(Plan::compile(read_yaml("stored", &text).ok().unwrap().into()).is_ok(), "{expect}");
+        let found = check(&text)
+            .err()
+            .unwrap_or_else(|| panic!("accepted: {expect}"));
+        assert!(
+            found.len() == 1 && found[0].rendered.contains(words),
+            "{expect}: {}",
+            found[0].rendered
+        );
+        assert!(
+            Plan::compile(read_yaml("stored", &text).ok().unwrap().into()).is_ok(),
+            "{expect}"
+        );
     }
     for expect in [
         "{ type: object, x-note: 1, discriminator: { propertyName: a }, example: { a: 1 }, properties: { requried: {} } }",
@@ -128,46 +246,80 @@ fn a_schema_that_would_let_wrong_answers_through_is_refused_but_a_stored_one_sti
         "{ anyOf: [{ type: string }, { type: object, allOf: [{ required: [x] }] }] }",
         "{ allOf: [{ type: object }, { required: [x] }] }",
     ] {
-        assert!(check(&with_step(&format!("agent: metrics\nexpect: {expect}"))).is_ok(), "{expect}");
+        assert!(
+            check(&with_step(&format!("agent: metrics\nexpect: {expect}"))).is_ok(),
+            "{expect}"
+        );
     }
 }
 
 #[test]
 fn formats_are_checked_under_an_older_draft_too() {
-    for (format, right) in
-        [("uuid", "0b0e4c2e-6d0c-4f0e-9c1d-3a5f1d2b7c88"), ("duration", "PT1H"), ("date", "2027-01-31")]
-    {
+    for (format, right) in [
+        ("uuid", "0b0e4c2e-6d0c-4f0e-9c1d-3a5f1d2b7c88"),
+        ("duration", "PT1H"),
+        ("date", "2027-01-31"),
+    ] {
         let written = serde_json::json!({"$schema": "http://json-schema.org/draft-07/schema#", "format": format});
         let schema = Schema::compile(&written).ok().unwrap();
-        assert_eq!([right, "soon"].map(|text| schema.check(&text.into()).is_ok()), [true, false], "{format}");
+        assert_eq!(
+            [right, "soon"].map(|text| schema.check(&text.into()).is_ok()),
+            [true, false],
+            "{format}"
+        );
     }
 }
 
 #[test]
 fn look_ahead_works_and_backtracking_is_bounded() {
-    let schema = |pattern: &str| Schema::compile(&serde_json::json!({"pattern": pattern})).ok().unwrap();
+    let schema = |pattern: &str| {
+        Schema::compile(&serde_json::json!({"pattern": pattern}))
+            .ok()
+            .unwrap()
+    };
     let address = schema(r"^(?!\.)(?!.*\.\.)[a-z.]+@[a-z]+$");
-    assert_eq!(["a.b@c", ".a@c", "a..b@c"].map(|text| address.check(&text.into()).is_ok()), [true, false, false]);
+    assert_eq!(
+        ["a.b@c", ".a@c", "a..b@c"].map(|text| address.check(&text.into()).is_ok()),
+        [true, false, false]
+    );
     let endless = schema(r"^(a|a(?=a))*\1b").check(&"a".repeat(200).into());
     assert!(endless.unwrap_err().message.contains("backtracking"));
 }
 
 #[test]
 fn a_slip_that_is_legal_gets_a_warning() {
-    let warnings = |lines: &str| check(&with_step(&format!("agent: metrics\n{lines}"))).ok().unwrap().lint();
+    let warnings = |lines: &str| {
+        check(&with_step(&format!("agent: metrics\n{lines}")))
+            .ok()
+            .unwrap()
+            .lint()
+    };
     for (lines, words) in [
-        ("expect: any\nsend: ['${{ 1 }} {{ input.x }}']", "is plain text"),
+        (
+            "expect: any\nsend: ['${{ 1 }} {{ input.x }}']",
+            "is plain text",
+        ),
         ("expect: any\ntimeout: 1h", "comes first"),
     ] {
-        let found: Vec<_> = warnings(lines).iter().map(|warning| warning.in_words()).collect();
-        assert!(found.len() == 1 && found[0].contains(words), "{lines}: {found:?}");
+        let found: Vec<_> = warnings(lines)
+            .iter()
+            .map(|warning| warning.in_words())
+            .collect();
+        assert!(
+            found.len() == 1 && found[0].contains(words),
+            "{lines}: {found:?}"
+        );
     }
     assert!(warnings("expect: any\nsend: ${{ input }}").is_empty());
 }
 
 #[test]
 fn a_diagnostic_points_at_the_words_at_fault() {
-    let rendered = check(&with_step("value: a ${{ steps.intensty.result }}")).err().unwrap().remove(0).rendered;
+    let rendered = check(&with_step("value: a ${{ steps.intensty.result }}"))
+        .err()
+        .unwrap()
+        .remove(0)
+        .rendered;
     let expected = "error: step `b` refers to `steps.intensty`, which does not exist
    ╭─[plan.yaml:6:18]
  5 │   b:
@@ -181,25 +333,50 @@ fn a_diagnostic_points_at_the_words_at_fault() {
 
 #[test]
 fn an_alias_bomb_and_deep_nesting_are_refused() {
-    let levels: String =
-        (1..12).map(|n| format!("  l{n}: &l{n} [{}]\n", format!("*l{}, ", n - 1).repeat(10))).collect();
-    for value in [format!("\n  l0: &l0 [x]\n{levels}"), format!("{}{}", "[".repeat(5000), "]".repeat(5000))] {
-        let message = check(&with_step(&format!("value: {value}"))).err().unwrap().remove(0).message;
+    let levels: String = (1..12)
+        .map(|n| format!("  l{n}: &l{n} [{}]\n", format!("*l{}, ", n - 1).repeat(10)))
+        .collect();
+    for value in [
+        format!("\n  l0: &l0 [x]\n{levels}"),
+        format!("{}{}", "[".repeat(5000), "]".repeat(5000)),
+    ] {
+        let message = check(&with_step(&format!("value: {value}")))
+            .err()
+            .unwrap()
+            .remove(0)
+            .message;
         assert!(message.contains("too deep, or too large"), "{message}");
     }
 }
 
 #[test]
 fn the_way_a_file_was_saved_changes_nothing() {
-    let clean = with_step("agent: metrics@^1.2\nexpect: n.json\nsend: { country: NO, on: yes, n: 1.0 }");
+    let clean =
+        with_step("agent: metrics@^1.2\nexpect: n.json\nsend: { country: NO, on: yes, n: 1.0 }");
     let plan = check(&clean).ok().unwrap();
-    assert_eq!(plan.document["steps"]["b"]["send"], json!({"country": "NO", "on": "yes", "n": 1}));
-    assert_eq!(plan.document["steps"]["b"]["expect"], json!({"type": "integer"}));
-    let commented = format!("# ${{{{ a }}}}\n---\n{}", clean.replace("value: 1", "value: 1 # was ${{ 2 }}\n"));
-    for saved in [format!("\u{feff}{}", clean.replace('\n', "\r\n")), commented, format!("{:#}", plan.document)] {
+    assert_eq!(
+        plan.document["steps"]["b"]["send"],
+        json!({"country": "NO", "on": "yes", "n": 1})
+    );
+    assert_eq!(
+        plan.document["steps"]["b"]["expect"],
+        json!({"type": "integer"})
+    );
+    let commented = format!(
+        "# ${{{{ a }}}}\n---\n{}",
+        clean.replace("value: 1", "value: 1 # was ${{ 2 }}\n")
+    );
+    for saved in [
+        format!("\u{feff}{}", clean.replace('\n', "\r\n")),
+        commented,
+        format!("{:#}", plan.document),
+    ] {
         assert_eq!(check(&saved).ok().unwrap().digest, plan.digest, "{saved}");
     }
-    assert_eq!(Plan::compile(Arc::clone(&plan.document)).unwrap().digest, plan.digest);
+    assert_eq!(
+        Plan::compile(Arc::clone(&plan.document)).unwrap().digest,
+        plan.digest
+    );
 }
 
 #[test]
@@ -214,5 +391,12 @@ fn the_editors_schema_agrees_with_the_checker() {
 
 #[test]
 fn a_share_of_slots_is_rounded_up_exactly() {
-    assert_eq!([Require::Share(8000).of(5), Require::Share(8000).of(6), Require::Share(700).of(100)], [4, 5, 7]);
+    assert_eq!(
+        [
+            Require::Share(8000).of(5),
+            Require::Share(8000).of(6),
+            Require::Share(700).of(100)
+        ],
+        [4, 5, 7]
+    );
 }

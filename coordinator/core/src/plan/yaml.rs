@@ -22,7 +22,9 @@ pub(super) struct Yaml<'a> {
 
 /// Any file in YAML or JSON, by the same rules as a plan.
 pub fn read_yaml(file: &str, text: &str) -> Result<Value, Vec<Diagnostic>> {
-    Yaml::read(file, text).map(|(_, value)| value).map_err(|fault| vec![*fault])
+    Yaml::read(file, text)
+        .map(|(_, value)| value)
+        .map_err(|fault| vec![*fault])
 }
 
 /// What comes next in the collection that is being read.
@@ -35,14 +37,28 @@ enum Open {
 impl<'a> Yaml<'a> {
     pub(super) fn read(file: &'a str, text: &'a str) -> Result<(Self, Value), Box<Diagnostic>> {
         let text = text.trim_start_matches('\u{feff}');
-        let mut yaml = Self { file, text, keys: HashMap::new(), values: HashMap::new() };
+        let mut yaml = Self {
+            file,
+            text,
+            keys: HashMap::new(),
+            values: HashMap::new(),
+        };
         if text.len() > MAX_FILE_BYTES {
-            return Err(yaml.fault(0..0, "the file is larger than the limit of 1 MiB", "pass large data as input"));
+            return Err(yaml.fault(
+                0..0,
+                "the file is larger than the limit of 1 MiB",
+                "pass large data as input",
+            ));
         }
         // YAML would read it as part of the next key, and a schema would then check nothing.
-        if let Some(at) = a2a_types::comment_in_json(text).filter(|at| text[*at..].starts_with('/')) {
+        if let Some(at) = a2a_types::comment_in_json(text).filter(|at| text[*at..].starts_with('/'))
+        {
             let message = "this is a comment, which JSON does not allow";
-            return Err(yaml.fault(at..at + 2, message, "remove it, or start it with `#`, as in YAML"));
+            return Err(yaml.fault(
+                at..at + 2,
+                message,
+                "remove it, or start it with `#`, as in YAML",
+            ));
         }
         let mut options = serde_saphyr::Options::default();
         options.strict_booleans = true;
@@ -61,35 +77,62 @@ impl<'a> Yaml<'a> {
     }
 
     fn fault(&self, span: Range<usize>, message: &str, help: &str) -> Box<Diagnostic> {
-        Box::new(Diagnostic::new(Problem::new(&Path::default(), message).help(help), self.file, self.text, span))
+        Box::new(Diagnostic::new(
+            Problem::new(&Path::default(), message).help(help),
+            self.file,
+            self.text,
+            span,
+        ))
     }
 
     fn explain(&self, error: &serde_saphyr::Error) -> Box<Diagnostic> {
-        let chars = error.location().map_or(0, |location| location.span().offset()) as usize;
-        let at = self.text.char_indices().nth(chars).map_or(self.text.len(), |(at, _)| at);
+        let chars = error
+            .location()
+            .map_or(0, |location| location.span().offset()) as usize;
+        let at = self
+            .text
+            .char_indices()
+            .nth(chars)
+            .map_or(self.text.len(), |(at, _)| at);
         // It looks like a space, and the parser stumbles only further on.
         if let Some(colon) = self.text.find(":\u{a0}").filter(|colon| *colon <= at) {
             let message = "this is not valid YAML: a non-breaking space follows a key";
-            return self.fault(colon + 1..colon + 3, message, "type a plain space in its place");
+            return self.fault(
+                colon + 1..colon + 3,
+                message,
+                "type a plain space in its place",
+            );
         }
-        let line = self.text[self.text[..at].rfind('\n').map_or(0, |end| end + 1)..].lines().next().unwrap_or("");
+        let line = self.text[self.text[..at].rfind('\n').map_or(0, |end| end + 1)..]
+            .lines()
+            .next()
+            .unwrap_or("");
         let full = error.render_with_formatter(&serde_saphyr::UserMessageFormatter);
         let cause = full.split(" at line ").next().unwrap_or(&full);
-        let (message, help) =
-            if error.budget_breach().is_some() || cause.contains("too large") || cause.contains("limit exceeded") {
-                let limits =
-                    format!("a file may nest {MAX_DEPTH} levels deep, and its aliases may add {MAX_ALIASED} values");
-                ("the file is too deep, or too large once its aliases are expanded".to_owned(), limits)
-            } else if cause.contains("duplicate") {
-                (cause.to_owned(), "keep one of the two".to_owned())
-            } else if line.contains("${{") {
-                (format!("this is not valid YAML: {cause}"), QUOTE_IT.to_owned())
-            } else {
-                (
-                    format!("this is not valid YAML: {cause}"),
-                    "check the indentation (spaces, not tabs), quotes and brackets".into(),
-                )
-            };
+        let (message, help) = if error.budget_breach().is_some()
+            || cause.contains("too large")
+            || cause.contains("limit exceeded")
+        {
+            let limits = format!(
+                "a file may nest {MAX_DEPTH} levels deep, and its aliases may add {MAX_ALIASED} values"
+            );
+            (
+                "the file is too deep, or too large once its aliases are expanded".to_owned(),
+                limits,
+            )
+        } else if cause.contains("duplicate") {
+            (cause.to_owned(), "keep one of the two".to_owned())
+        } else if line.contains("${{") {
+            (
+                format!("this is not valid YAML: {cause}"),
+                QUOTE_IT.to_owned(),
+            )
+        } else {
+            (
+                format!("this is not valid YAML: {cause}"),
+                "check the indentation (spaces, not tabs), quotes and brackets".into(),
+            )
+        };
         self.fault(at..at + 1, &message, &help)
     }
 
@@ -116,17 +159,26 @@ impl<'a> Yaml<'a> {
             let span = span.byte_range().unwrap_or_default();
             if let Some(tag) = event.tag() {
                 let message = format!("the tag `{}` is not allowed", tag.original());
-                return Err(self.fault(span, &message, "remove it; quote a value to make it a string"));
+                return Err(self.fault(
+                    span,
+                    &message,
+                    "remove it; quote a value to make it a string",
+                ));
             }
             if event.is_node() {
                 let scalar = event.scalar();
                 is_like_json |= open.is_empty() && self.text[span.start..].starts_with(['{', '[']);
                 if let Some((text, ScalarStyle::Plain { .. })) = scalar
-                    && (is_like_json || matches!(open.last(), Some(Open::Key)) && text.starts_with('/'))
+                    && (is_like_json
+                        || matches!(open.last(), Some(Open::Key)) && text.starts_with('/'))
                     && holds_a_comment(text)
                 {
                     let message = "YAML reads this as text, and not as a comment";
-                    return Err(self.fault(span, message, "start a comment with `#`, or put the text in quotes"));
+                    return Err(self.fault(
+                        span,
+                        message,
+                        "start a comment with `#`, or put the text in quotes",
+                    ));
                 }
                 if let Some(next @ Open::Key) = open.last_mut() {
                     let key = scalar.map_or("", |(text, _)| text);
@@ -160,11 +212,17 @@ impl<'a> Yaml<'a> {
     /// `Invoice #${{ id }}` is the word `Invoice` and a comment.
     fn refuse_cut_value(&self, end: usize) -> Result<(), Box<Diagnostic>> {
         let rest = self.text[end..].trim_start_matches([' ', '\t']);
-        let Some(comment) = rest.strip_prefix('#').and_then(|comment| comment.lines().next()) else { return Ok(()) };
+        let Some(comment) = rest
+            .strip_prefix('#')
+            .and_then(|comment| comment.lines().next())
+        else {
+            return Ok(());
+        };
         let glued = !comment.starts_with([' ', '\t']) && comment.contains("${{");
         if glued || comment.trim_start().starts_with("${{") {
             let at = self.text.len() - rest.len();
-            let message = "YAML reads everything from this `#` as a comment, which cuts the value short";
+            let message =
+                "YAML reads everything from this `#` as a comment, which cuts the value short";
             return Err(self.fault(at..at + 1 + comment.len(), message, QUOTE_IT));
         }
         Ok(())
@@ -172,7 +230,11 @@ impl<'a> Yaml<'a> {
 
     /// The first problems, in the order of their lines.
     pub(super) fn place_all(&self, problems: Vec<Problem>) -> Vec<Diagnostic> {
-        let mut diagnostics: Vec<_> = problems.into_iter().take(20).map(|problem| self.place(problem)).collect();
+        let mut diagnostics: Vec<_> = problems
+            .into_iter()
+            .take(20)
+            .map(|problem| self.place(problem))
+            .collect();
         diagnostics.sort_by_key(|diagnostic| (diagnostic.line, diagnostic.column));
         diagnostics
     }
@@ -183,14 +245,21 @@ impl<'a> Yaml<'a> {
         let mut on_key = matches!(problem.focus, Focus::Key);
         let mut span = loop {
             let (value, key) = (self.values.get(&path), self.keys.get(&path));
-            match if on_key { key.or(value) } else { value.filter(|span| !span.is_empty()).or(key).or(value) } {
+            match if on_key {
+                key.or(value)
+            } else {
+                value.filter(|span| !span.is_empty()).or(key).or(value)
+            } {
                 Some(span) => break span.clone(),
                 None if path.0.pop().is_none() => break 0..0,
                 None => on_key = false,
             }
         };
         if let Focus::Text(text) = &problem.focus
-            && let Some(at) = self.text.get(span.clone()).and_then(|value| value.find(text.as_str()))
+            && let Some(at) = self
+                .text
+                .get(span.clone())
+                .and_then(|value| value.find(text.as_str()))
         {
             span = span.start + at..span.start + at + text.len();
         }
@@ -211,7 +280,9 @@ fn is_too_large(scalar: &str) -> bool {
 /// A URL and `image/*` hold none.
 fn holds_a_comment(text: &str) -> bool {
     text.replace("://", "").contains("//")
-        || text.split_once("/*").is_some_and(|(_, rest)| rest.starts_with([' ', '*']) || rest.contains("*/"))
+        || text
+            .split_once("/*")
+            .is_some_and(|(_, rest)| rest.starts_with([' ', '*']) || rest.contains("*/"))
 }
 
 fn path_of(open: &[Open]) -> Path {

@@ -18,7 +18,10 @@ pub(super) struct Remote {
     /// `None` while it works.
     pub end: Option<End>,
     /// When it began, and when it came to be as it is.
-    #[cfg_attr(not(test), expect(dead_code, reason = "the simulator's checkers read it"))]
+    #[cfg_attr(
+        not(test),
+        expect(dead_code, reason = "the simulator's checkers read it")
+    )]
     pub began: Moment,
     pub since: Moment,
     on_cancel: OnCancel,
@@ -31,7 +34,10 @@ pub(super) struct Sent {
     pub place: String,
     pub message: Message,
     /// How many events were on disk when it left.
-    #[cfg_attr(not(test), expect(dead_code, reason = "the simulator's checkers read it"))]
+    #[cfg_attr(
+        not(test),
+        expect(dead_code, reason = "the simulator's checkers read it")
+    )]
     pub stored: usize,
     has_arrived: bool,
     /// An outage kept it from its agent.
@@ -83,7 +89,12 @@ impl RemoteNo {
     }
 
     pub(super) fn of(id: &TaskId) -> Self {
-        Self(id.as_str().trim_start_matches("remote-").parse().expect("the world gave this id"))
+        Self(
+            id.as_str()
+                .trim_start_matches("remote-")
+                .parse()
+                .expect("the world gave this id"),
+        )
     }
 }
 
@@ -91,7 +102,12 @@ impl<'a> Truth<'a> {
     pub(super) fn of(attempt: AttemptId, remotes: &'a [Remote], sent: &[Sent]) -> Self {
         match remotes.iter().find(|remote| remote.attempt == attempt) {
             Some(remote) => Self::Began(remote),
-            None if sent.iter().any(|sent| sent.attempt == attempt && !sent.has_arrived) => Self::OnItsWay,
+            None if sent
+                .iter()
+                .any(|sent| sent.attempt == attempt && !sent.has_arrived) =>
+            {
+                Self::OnItsWay
+            }
             None => Self::NeverBegan,
         }
     }
@@ -107,17 +123,36 @@ impl Remote {
             None => return Observation::Working,
             Some(End::Forget) => return Observation::Missing,
             Some(End::Ask(words)) => {
-                let message = Message { parts: vec![Part::text(words)], ..Message::default() };
+                let message = Message {
+                    parts: vec![Part::text(words)],
+                    ..Message::default()
+                };
                 let (state, timestamp) = (TaskState::InputRequired, Some(self.since.timestamp()));
                 let message_id = format!("question-{}", self.messages.len()).into();
-                let status = TaskStatus { state, message: Some(Message { message_id, ..message }), timestamp };
+                let status = TaskStatus {
+                    state,
+                    message: Some(Message {
+                        message_id,
+                        ..message
+                    }),
+                    timestamp,
+                };
                 return Observation::Asked(
-                    Asked { status, context: None, artifacts: Vec::new(), stamps: Vec::new() }.into(),
+                    Asked {
+                        status,
+                        context: None,
+                        artifacts: Vec::new(),
+                        stamps: Vec::new(),
+                    }
+                    .into(),
                 );
             }
             Some(End::Answer(part)) => {
                 let artifacts = vec![Artifact::named("result", vec![part])];
-                Finish::Completed(Box::new(Answer { artifacts, ..Answer::default() }))
+                Finish::Completed(Box::new(Answer {
+                    artifacts,
+                    ..Answer::default()
+                }))
             }
             Some(End::Fail(why)) => Finish::Failed(why),
             Some(End::Canceled) => Finish::Canceled,
@@ -158,7 +193,11 @@ impl<D: Director> World<'_, D> {
             Errand::Seek(Some(_)) if self.director.can_list(&agent) => {
                 self.lines[line.0].wants = Wants::AnyTask;
                 let is_its = |remote: &Remote| remote.attempt == attempt;
-                self.remotes.iter().position(is_its).into_iter().for_each(|found| self.show(line, RemoteNo(found)));
+                self.remotes
+                    .iter()
+                    .position(is_its)
+                    .into_iter()
+                    .for_each(|found| self.show(line, RemoteNo(found)));
                 if self.lines[line.0].wants == Wants::AnyTask {
                     self.tell(line, Observation::Silent(None));
                     if self.director.names_tasks_early(&agent) {
@@ -166,7 +205,10 @@ impl<D: Director> World<'_, D> {
                     }
                 }
             }
-            Errand::Seek(_) => self.tell(line, Observation::CannotSeek("the agent cannot list its tasks".into())),
+            Errand::Seek(_) => self.tell(
+                line,
+                Observation::CannotSeek("the agent cannot list its tasks".into()),
+            ),
             Errand::Follow(id) => self.cue(lag, Cue::Poll(line, RemoteNo::of(&id))),
             Errand::Stop(id) => {
                 self.cancels.insert(line, RemoteNo::of(&id));
@@ -185,7 +227,9 @@ impl<D: Director> World<'_, D> {
             {
                 self.cue(until.since(self.now) + POLL, cue)
             }
-            Cue::NotFound(line) if self.lines[line.0].wants == Wants::AnyTask => self.tell(line, Observation::NotFound),
+            Cue::NotFound(line) if self.lines[line.0].wants == Wants::AnyTask => {
+                self.tell(line, Observation::NotFound)
+            }
             Cue::NotFound(_) => {}
             Cue::Poll(line, number) => self.report(line, number),
             Cue::Name(line, number) if self.lines[line.0].wants == Wants::Name(number) => {
@@ -197,9 +241,10 @@ impl<D: Director> World<'_, D> {
                 match self.remotes[number.0].on_cancel {
                     _ if !self.remotes[number.0].is_running() => {}
                     OnCancel::Stop => self.end(number, End::Canceled),
-                    OnCancel::Refuse => {
-                        self.tell(line, Observation::CancelRefused("the agent refuses to cancel".into()))
-                    }
+                    OnCancel::Refuse => self.tell(
+                        line,
+                        Observation::CancelRefused("the agent refuses to cancel".into()),
+                    ),
                     OnCancel::Ignore => self.tell(line, Observation::CancelTaken),
                 }
                 self.report(line, number);
@@ -216,30 +261,65 @@ impl<D: Director> World<'_, D> {
             self.sent[sent].met_outage = true;
             return Ok(());
         }
-        let Sent { attempt, agent, place, message, .. } = &self.sent[sent];
+        let Sent {
+            attempt,
+            agent,
+            place,
+            message,
+            ..
+        } = &self.sent[sent];
         let (attempt, asker) = (*attempt, message.task_id.as_ref().map(RemoteNo::of));
-        let has_it = |remote: &Remote| remote.messages.iter().any(|old| old.message_id == message.message_id);
-        let same = self.director.manner(agent).dedupes.then(|| self.remotes.iter().position(has_it)).flatten();
+        let has_it = |remote: &Remote| {
+            remote
+                .messages
+                .iter()
+                .any(|old| old.message_id == message.message_id)
+        };
+        let same = self
+            .director
+            .manner(agent)
+            .dedupes
+            .then(|| self.remotes.iter().position(has_it))
+            .flatten();
         if let Some(number) = same.map(RemoteNo) {
             self.tell(
                 line,
-                if asker.is_some() { Observation::ReplyTaken } else { Observation::Acknowledged(number.id()) },
+                if asker.is_some() {
+                    Observation::ReplyTaken
+                } else {
+                    Observation::Acknowledged(number.id())
+                },
             );
             self.report(line, number);
             return Ok(());
-        } else if asker.is_some_and(|asker| !matches!(self.remotes[asker.0].end, Some(End::Ask(_)))) {
-            self.tell(line, Observation::Refused("the task has no open question".into()));
+        } else if asker.is_some_and(|asker| !matches!(self.remotes[asker.0].end, Some(End::Ask(_))))
+        {
+            self.tell(
+                line,
+                Observation::Refused("the task has no open question".into()),
+            );
             return Ok(());
         }
-        let Conduct { fault, after, names_after, end, on_cancel } = self.director.conduct(agent, place, message)?;
+        let Conduct {
+            fault,
+            after,
+            names_after,
+            end,
+            on_cancel,
+        } = self.director.conduct(agent, place, message)?;
         let message = message.clone();
         let lost = || Observation::InDoubt("the connection closed with no reply".into());
         let turned_away = match fault {
-            Some(Fault::Unreachable) => {
-                Some(Observation::NotStarted { detail: "cannot connect".into(), obstacle: Obstacle::Unreachable })
+            Some(Fault::Unreachable) => Some(Observation::NotStarted {
+                detail: "cannot connect".into(),
+                obstacle: Obstacle::Unreachable,
+            }),
+            Some(Fault::Refuse) => {
+                Some(Observation::Refused("the agent refused the request".into()))
             }
-            Some(Fault::Refuse) => Some(Observation::Refused("the agent refused the request".into())),
-            Some(Fault::Throw) => Some(Observation::Threw("the agent had an internal error".into())),
+            Some(Fault::Throw) => {
+                Some(Observation::Threw("the agent had an internal error".into()))
+            }
             Some(Fault::LoseRequest) => Some(lost()),
             _ => None,
         };
@@ -307,11 +387,16 @@ impl<D: Director> World<'_, D> {
     /// A search finds the task, if its agent lists it.
     fn show(&mut self, line: LineNo, number: RemoteNo) {
         let remote = &self.remotes[number.0];
-        let is_unnamed = remote.end.is_none() && !self.director.names_tasks_early(&self.lines[line.0].agent);
+        let is_unnamed =
+            remote.end.is_none() && !self.director.names_tasks_early(&self.lines[line.0].agent);
         if is_unnamed || remote.end == Some(End::Forget) {
             return;
         }
-        let found = if remote.is_running() { Observation::Acknowledged(number.id()) } else { remote.news(number) };
+        let found = if remote.is_running() {
+            Observation::Acknowledged(number.id())
+        } else {
+            remote.news(number)
+        };
         self.lines[line.0].wants = Wants::Nothing;
         self.tell(line, found);
     }
@@ -332,8 +417,10 @@ impl<D: Director> World<'_, D> {
     /// What the agent says is heard only once it can be reached.
     pub(super) fn tell(&mut self, number: LineNo, observation: Observation) {
         let line = &mut self.lines[number.0];
-        line.free_at =
-            self.outages.unreachable_until(&line.agent).map_or(line.free_at, |until| until.max(line.free_at));
+        line.free_at = self
+            .outages
+            .unreachable_until(&line.agent)
+            .map_or(line.free_at, |until| until.max(line.free_at));
         self.tell_now(number, observation);
     }
 

@@ -36,7 +36,13 @@ pub(super) struct Crash {
 
 /// What someone who could see into the agent would know of an attempt.
 pub(super) enum Truth<'a> {
-    Began(#[cfg_attr(not(test), expect(dead_code, reason = "only the simulator has an operator"))] &'a Remote),
+    Began(
+        #[cfg_attr(
+            not(test),
+            expect(dead_code, reason = "only the simulator has an operator")
+        )]
+        &'a Remote,
+    ),
     OnItsWay,
     NeverBegan,
 }
@@ -44,7 +50,12 @@ pub(super) enum Truth<'a> {
 /// The defaults are those of a world in which nothing goes wrong, and nothing takes time.
 pub(super) trait Director {
     /// `place` is the child's, as reports give it.
-    fn conduct(&mut self, agent: &AgentName, place: &str, message: &Message) -> Result<Conduct, String>;
+    fn conduct(
+        &mut self,
+        agent: &AgentName,
+        place: &str,
+        message: &Message,
+    ) -> Result<Conduct, String>;
 
     /// What a person does about an attempt that has begun to wait for one, and how much later.
     fn attend(&mut self, _: &State, _: AttemptId, _: Truth<'_>) -> Option<(Duration, Input)> {

@@ -25,7 +25,8 @@ impl Outages {
     /// What the registry or the breaker says, if either holds the message.
     pub(super) fn hold(&mut self, ask: Ask<'_>) -> Option<Admission> {
         let outage = self.0.get_mut(ask.agent)?;
-        outage.is_breaker_open |= outage.kind == OutageKind::Hang && matches!(ask.purpose, Purpose::TimedOut(_));
+        outage.is_breaker_open |=
+            outage.kind == OutageKind::Hang && matches!(ask.purpose, Purpose::TimedOut(_));
         let cause = match outage.kind {
             _ if outage.is_breaker_open => WaitCause::Down,
             _ if ask.purpose == Purpose::Reply => return None,
@@ -33,13 +34,24 @@ impl Outages {
             OutageKind::Drifted => WaitCause::Drifted,
             _ => return None,
         };
-        Some(Admission::Held(cause, format!("the agent `{}` has {OUTAGE} ({cause})", ask.agent)))
+        Some(Admission::Held(
+            cause,
+            format!("the agent `{}` has {OUTAGE} ({cause})", ask.agent),
+        ))
     }
 
     /// When the agent can be reached again, if it cannot be now.
     pub(super) fn unreachable_until(&self, agent: &AgentName) -> Option<Moment> {
-        let is_reachable = |kind| matches!(kind, OutageKind::Busy | OutageKind::Paused | OutageKind::Drifted);
-        self.0.get(agent).filter(|outage| !is_reachable(outage.kind)).map(|outage| outage.until)
+        let is_reachable = |kind| {
+            matches!(
+                kind,
+                OutageKind::Busy | OutageKind::Paused | OutageKind::Drifted
+            )
+        };
+        self.0
+            .get(agent)
+            .filter(|outage| !is_reachable(outage.kind))
+            .map(|outage| outage.until)
     }
 }
 
@@ -48,19 +60,37 @@ impl<D: Director> World<'_, D> {
         if outage.agent.is_some() {
             return self.schedule(outage.from, Happening::OutageBegins(outage.clone()));
         }
-        self.schedule(outage.from, Happening::Order(Input::Pause(Caller::Operator)));
-        self.schedule(outage.from + outage.length, Happening::Order(Input::Resume(Caller::Operator)));
+        self.schedule(
+            outage.from,
+            Happening::Order(Input::Pause(Caller::Operator)),
+        );
+        self.schedule(
+            outage.from + outage.length,
+            Happening::Order(Input::Resume(Caller::Operator)),
+        );
     }
 
     /// One that would overlap another of the same agent follows it instead.
     pub(super) fn begin_outage(&mut self, outage: Outage) {
-        let Some(agent) = outage.agent.clone() else { return };
+        let Some(agent) = outage.agent.clone() else {
+            return;
+        };
         if let Some(ongoing) = self.outages.0.get(&agent) {
-            return self.schedule(ongoing.until.since(self.now), Happening::OutageBegins(outage));
+            return self.schedule(
+                ongoing.until.since(self.now),
+                Happening::OutageBegins(outage),
+            );
         }
         let Outage { kind, length, .. } = outage;
         self.schedule(length, Happening::OutageEnds(agent.clone()));
-        self.outages.0.insert(agent.clone(), Ongoing { kind, until: self.now + length, is_breaker_open: false });
+        self.outages.0.insert(
+            agent.clone(),
+            Ongoing {
+                kind,
+                until: self.now + length,
+                is_breaker_open: false,
+            },
+        );
         self.announce_change();
         if self.outages.unreachable_until(&agent).is_none() {
             return;
@@ -71,14 +101,19 @@ impl<D: Director> World<'_, D> {
                 Wants::Name(_) if kind == OutageKind::Hang => {}
                 Wants::Name(_) => {
                     self.lines[line.0].wants = Wants::Nothing;
-                    self.tell_now(line, Observation::Outage(format!("the connection was cut, in {OUTAGE}")));
+                    self.tell_now(
+                        line,
+                        Observation::Outage(format!("the connection was cut, in {OUTAGE}")),
+                    );
                 }
                 Wants::AnyTask | Wants::News(_) => self.fall_silent(line),
             }
         }
         for number in 0..self.remotes.len() {
             let remote = &self.remotes[number];
-            if kind == OutageKind::Redeploy && remote.is_running() && self.state.child(remote.attempt.0).agent == agent
+            if kind == OutageKind::Redeploy
+                && remote.is_running()
+                && self.state.child(remote.attempt.0).agent == agent
             {
                 self.end(RemoteNo(number), End::Forget);
             }
@@ -98,8 +133,13 @@ impl<D: Director> World<'_, D> {
 
     /// Says whether an outage has kept the message at this position from its agent.
     pub(super) fn meets_outage(&mut self, line: LineNo, sent: usize) -> bool {
-        let Some(outage) = self.outages.0.get_mut(&self.sent[sent].agent) else { return false };
-        let not_started = |what, obstacle| Observation::NotStarted { detail: format!("{what}, in {OUTAGE}"), obstacle };
+        let Some(outage) = self.outages.0.get_mut(&self.sent[sent].agent) else {
+            return false;
+        };
+        let not_started = |what, obstacle| Observation::NotStarted {
+            detail: format!("{what}, in {OUTAGE}"),
+            obstacle,
+        };
         let seen = match outage.kind {
             OutageKind::Paused | OutageKind::Drifted => return false,
             OutageKind::Hang => {
@@ -107,7 +147,9 @@ impl<D: Director> World<'_, D> {
                 return true;
             }
             OutageKind::Busy => not_started("HTTP 429", Obstacle::Busy(Duration::ZERO)),
-            OutageKind::Down | OutageKind::Redeploy => not_started("cannot connect", Obstacle::Unreachable),
+            OutageKind::Down | OutageKind::Redeploy => {
+                not_started("cannot connect", Obstacle::Unreachable)
+            }
             OutageKind::Gateway => Observation::Outage(format!("HTTP 502, in {OUTAGE}")),
         };
         outage.is_breaker_open = outage.kind != OutageKind::Busy;
@@ -116,15 +158,23 @@ impl<D: Director> World<'_, D> {
     }
 
     pub(super) fn fall_silent(&mut self, line: LineNo) {
-        self.tell_now(line, Observation::Silent(Some(format!("there is no answer, in {OUTAGE}"))));
+        self.tell_now(
+            line,
+            Observation::Silent(Some(format!("there is no answer, in {OUTAGE}"))),
+        );
     }
 
     fn announce_change(&mut self) {
-        self.owner.iter_mut().for_each(|owner| owner.mailbox.push(Input::AgentsChanged));
+        self.owner
+            .iter_mut()
+            .for_each(|owner| owner.mailbox.push(Input::AgentsChanged));
     }
 
     fn lines_to(&self, agent: &AgentName) -> Vec<LineNo> {
-        let attempts = self.state.open_attempts().filter(|id| self.state.child(id.0).agent == *agent);
+        let attempts = self
+            .state
+            .open_attempts()
+            .filter(|id| self.state.child(id.0).agent == *agent);
         attempts.flat_map(|id| self.lines_of(id)).collect()
     }
 }

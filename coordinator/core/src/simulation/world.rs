@@ -5,7 +5,9 @@ use super::director::{Crash, Director, Truth};
 use super::outages::Outages;
 use super::ownership::{Frozen, Upheaval};
 use crate::machine;
-use crate::machine::{Admission, AttemptId, Duty, Event, Fact, Input, Observation, Request, Roster, Scribe, State};
+use crate::machine::{
+    Admission, AttemptId, Duty, Event, Fact, Input, Observation, Request, Roster, Scribe, State,
+};
 use crate::plan::test_file::Outage;
 use crate::plan::{Pins, Program};
 use muster_base::{AgentName, Caller, Moment, PinId, TaskId};
@@ -84,9 +86,13 @@ pub(super) fn fold(id: TaskId, ledger: &[Event]) -> Result<State, String> {
     let (mut writer, mut reader) = (Scribe::default(), Scribe::default());
     let mut stored = |event: &Event| {
         let (body, payload) = writer.write(std::slice::from_ref(event));
-        reader.read(event.at, &body, payload.as_deref()).map(|mut events| events.remove(0))
+        reader
+            .read(event.at, &body, payload.as_deref())
+            .map(|mut events| events.remove(0))
     };
-    let mut events = ledger.iter().map(|event| stored(event).map_err(|error| error.to_string()));
+    let mut events = ledger
+        .iter()
+        .map(|event| stored(event).map_err(|error| error.to_string()));
     let first = events.next().ok_or("the ledger is empty")??;
     let mut state = State::begin(id, &first).map_err(|why| why.to_string())?;
     events.try_for_each(|event| state.apply(&event?).map_err(|why| why.to_string()))?;
@@ -94,10 +100,22 @@ pub(super) fn fold(id: TaskId, ledger: &[Event]) -> Result<State, String> {
 }
 
 impl<'a, D: Director> World<'a, D> {
-    pub(super) fn new(id: TaskId, program: &'a Program, pins: &Pins, request: Request, director: D) -> Self {
+    pub(super) fn new(
+        id: TaskId,
+        program: &'a Program,
+        pins: &Pins,
+        request: Request,
+        director: D,
+    ) -> Self {
         let roster = Roster::of(program, pins, |_| PinId(0));
-        let (state, first) =
-            machine::create(id, program, roster, (Caller::Operator, Default::default()), request, DAWN);
+        let (state, first) = machine::create(
+            id,
+            program,
+            roster,
+            (Caller::Operator, Default::default()),
+            request,
+            DAWN,
+        );
         Self {
             director,
             state,
@@ -112,7 +130,10 @@ impl<'a, D: Director> World<'a, D> {
             agenda: BTreeMap::new(),
             scheduled: 0,
             letters: Vec::new(),
-            owner: Some(Owner { has_work: true, ..Owner::default() }),
+            owner: Some(Owner {
+                has_work: true,
+                ..Owner::default()
+            }),
             frozen: Vec::new(),
             lives: 0,
             commits: 0,
@@ -123,29 +144,57 @@ impl<'a, D: Director> World<'a, D> {
 
     pub(super) fn schedule(&mut self, wait: Duration, happening: Happening) {
         self.scheduled += 1;
-        self.agenda.insert((self.now + wait, self.scheduled), happening);
+        self.agenda
+            .insert((self.now + wait, self.scheduled), happening);
     }
 
     pub(super) fn lines_of(&self, attempt: AttemptId) -> Vec<LineNo> {
-        let owners = self.owner.iter().chain(self.frozen.iter().map(|frozen| &frozen.owner));
-        owners.filter_map(|owner| owner.jobs.get(&attempt)).flat_map(|(_, lines)| lines).copied().collect()
+        let owners = self
+            .owner
+            .iter()
+            .chain(self.frozen.iter().map(|frozen| &frozen.owner));
+        owners
+            .filter_map(|owner| owner.jobs.get(&attempt))
+            .flat_map(|(_, lines)| lines)
+            .copied()
+            .collect()
     }
 
     /// Runs until the task has settled, or until `is_over` says so when nothing more is due but its timers.
     pub(super) fn run(&mut self, is_over: impl Fn(&State) -> bool) -> Result<(), String> {
         for _ in 0..MAX_HAPPENINGS {
-            if self.owner.as_ref().is_some_and(|owner| owner.committing.is_none()) && self.hand_over_if_drained() {
+            if self
+                .owner
+                .as_ref()
+                .is_some_and(|owner| owner.committing.is_none())
+                && self.hand_over_if_drained()
+            {
                 continue;
             }
-            let idle = self.owner.as_ref().filter(|owner| owner.committing.is_none());
-            let has_work =
-                idle.is_some_and(|owner| owner.has_work || !owner.mailbox.is_empty() || !self.letters.is_empty());
-            let timer = idle.and_then(|_| if has_work { Some(self.now) } else { self.state.next_timer() });
+            let idle = self
+                .owner
+                .as_ref()
+                .filter(|owner| owner.committing.is_none());
+            let has_work = idle.is_some_and(|owner| {
+                owner.has_work || !owner.mailbox.is_empty() || !self.letters.is_empty()
+            });
+            let timer = idle.and_then(|_| {
+                if has_work {
+                    Some(self.now)
+                } else {
+                    self.state.next_timer()
+                }
+            });
             let next = self.agenda.first_key_value().map(|((time, _), _)| *time);
-            if idle.is_some() && (self.state.settled || !has_work && next.is_none() && is_over(&self.state)) {
+            if idle.is_some()
+                && (self.state.settled || !has_work && next.is_none() && is_over(&self.state))
+            {
                 return Ok(());
             }
-            match (timer.filter(|timer| next.is_none_or(|next| *timer < next)), self.agenda.first_entry()) {
+            match (
+                timer.filter(|timer| next.is_none_or(|next| *timer < next)),
+                self.agenda.first_entry(),
+            ) {
                 (Some(timer), _) => {
                     self.now = self.now.max(timer);
                     self.decide();
@@ -155,10 +204,14 @@ impl<'a, D: Director> World<'a, D> {
                     self.now = time;
                     self.happen(happening)?;
                 }
-                (None, None) => return Err("the task has not settled, and nothing is left to happen".into()),
+                (None, None) => {
+                    return Err("the task has not settled, and nothing is left to happen".into());
+                }
             }
         }
-        Err(format!("the task has not settled after {MAX_HAPPENINGS} steps"))
+        Err(format!(
+            "the task has not settled after {MAX_HAPPENINGS} steps"
+        ))
     }
 
     fn happen(&mut self, happening: Happening) -> Result<(), String> {
@@ -166,9 +219,15 @@ impl<'a, D: Director> World<'a, D> {
             (Happening::Agent(cue), _) => self.act(cue)?,
             (Happening::Order(input), _) => self.letters.push(input),
             (Happening::Hear(line, seen), owner) if self.lines[line.0].is_open => {
-                let hearer = self.frozen.iter_mut().map(|frozen| &mut frozen.owner).find(|owner| owner.has(line));
+                let hearer = self
+                    .frozen
+                    .iter_mut()
+                    .map(|frozen| &mut frozen.owner)
+                    .find(|owner| owner.has(line));
                 if let Some(hearer) = hearer.or(owner.as_mut()) {
-                    hearer.mailbox.push(Input::Seen(self.lines[line.0].attempt, seen));
+                    hearer
+                        .mailbox
+                        .push(Input::Seen(self.lines[line.0].attempt, seen));
                 }
             }
             (Happening::Bell, Some(owner)) => owner.has_work = true,
@@ -189,7 +248,11 @@ impl<'a, D: Director> World<'a, D> {
 
     fn decide(&mut self) {
         let Some(owner) = &mut self.owner else { return };
-        let inputs = owner.mailbox.drain(..).chain(self.letters.iter().cloned()).collect();
+        let inputs = owner
+            .mailbox
+            .drain(..)
+            .chain(self.letters.iter().cloned())
+            .collect();
         let mut is_held = false;
         let mut admit = |ask: machine::Ask<'_>| {
             if owner.is_draining && ask.purpose.is_a_send() {
@@ -206,7 +269,10 @@ impl<'a, D: Director> World<'a, D> {
         if !decided.events.is_empty() || !self.letters.is_empty() {
             owner.committing = Some((decided.events, self.letters.len()));
             let (wait, failure) = self.director.commit();
-            self.schedule(wait, failure.map_or(Happening::Committed(self.lives), Happening::Crash));
+            self.schedule(
+                wait,
+                failure.map_or(Happening::Committed(self.lives), Happening::Crash),
+            );
         }
         if is_held {
             self.schedule(BELL, Happening::Bell);
@@ -216,15 +282,27 @@ impl<'a, D: Director> World<'a, D> {
     /// The commit reaches the disk, where people can see what it asks of them.
     pub(super) fn store(&mut self) {
         let Some(owner) = &mut self.owner else { return };
-        let Some((events, answered)) = owner.committing.take() else { return };
+        let Some((events, answered)) = owner.committing.take() else {
+            return;
+        };
         self.letters.drain(..answered);
         self.commits += 1;
-        owner.touched.extend(events.iter().filter_map(|event| event.fact.attempt()));
+        owner
+            .touched
+            .extend(events.iter().filter_map(|event| event.fact.attempt()));
         for event in events {
-            if let Fact::QuestionAsked { attempt } | Fact::AttemptEnded { attempt, escalated: true, .. } = event.fact
+            if let Fact::QuestionAsked { attempt }
+            | Fact::AttemptEnded {
+                attempt,
+                escalated: true,
+                ..
+            } = event.fact
                 && self.state.waits.contains(attempt)
-                && let Some((wait, input)) =
-                    self.director.attend(&self.state, attempt, Truth::of(attempt, &self.remotes, &self.sent))
+                && let Some((wait, input)) = self.director.attend(
+                    &self.state,
+                    attempt,
+                    Truth::of(attempt, &self.remotes, &self.sent),
+                )
             {
                 self.schedule(wait, Happening::Order(input));
             }
@@ -239,13 +317,22 @@ impl<'a, D: Director> World<'a, D> {
     }
 
     fn reconcile(&mut self) {
-        let Some(mut owner) = self.owner.take() else { return };
+        let Some(mut owner) = self.owner.take() else {
+            return;
+        };
         for id in owner.touched.drain(..) {
-            let (before, mut lines) =
-                owner.jobs.remove(&id).map_or((None, Vec::new()), |(duty, lines)| (Some(duty), lines));
-            let (duty, errand) = (self.state.duty(id), self.state.errand(self.program, id, before.as_ref()));
+            let (before, mut lines) = owner
+                .jobs
+                .remove(&id)
+                .map_or((None, Vec::new()), |(duty, lines)| (Some(duty), lines));
+            let (duty, errand) = (
+                self.state.duty(id),
+                self.state.errand(self.program, id, before.as_ref()),
+            );
             if duty.is_none() || errand.is_some() && duty != Some(Duty::Listen) {
-                lines.drain(..).for_each(|line| self.lines[line.0].is_open = false);
+                lines
+                    .drain(..)
+                    .for_each(|line| self.lines[line.0].is_open = false);
             }
             lines.extend(errand.map(|errand| self.open_line(id, errand)));
             owner.jobs.extend(duty.map(|duty| (id, (duty, lines))));

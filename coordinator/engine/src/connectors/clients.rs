@@ -40,11 +40,15 @@ pub struct Way {
 
 impl Way {
     pub(super) fn client(&self) -> Result<&Client, &String> {
-        self.own.as_deref().map_or(self.lane.client.as_ref(), |(client, _)| Ok(client))
+        self.own
+            .as_deref()
+            .map_or(self.lane.client.as_ref(), |(client, _)| Ok(client))
     }
 
     pub(super) fn access(&self) -> &Access {
-        self.own.as_deref().map_or(&self.lane.access, |(_, access)| access)
+        self.own
+            .as_deref()
+            .map_or(&self.lane.access, |(_, access)| access)
     }
 }
 
@@ -71,10 +75,18 @@ pub struct Lane {
 
 impl Lane {
     pub(super) fn card(&self) -> Option<&agent_card::AgentCard> {
-        self.card.get_or_init(|| agent_card::read(&self.pin.card).ok().map(|reading| reading.card)).as_ref()
+        self.card
+            .get_or_init(|| {
+                agent_card::read(&self.pin.card)
+                    .ok()
+                    .map(|reading| reading.card)
+            })
+            .as_ref()
     }
     pub(super) fn may_push(&self) -> bool {
-        self.pin.offer.push && !self.is_suspect.load(Relaxed) && !self.refuses_webhooks.load(Relaxed)
+        self.pin.offer.push
+            && !self.is_suspect.load(Relaxed)
+            && !self.refuses_webhooks.load(Relaxed)
     }
 
     pub(super) fn suspect_webhooks(&self) {
@@ -82,7 +94,10 @@ impl Lane {
     }
 
     pub(super) fn note_send_without_webhook(&self, error: Option<&CallError>) {
-        if self.is_suspect.swap(false, Relaxed) && error.is_none() && !self.refuses_webhooks.swap(true, Relaxed) {
+        if self.is_suspect.swap(false, Relaxed)
+            && error.is_none()
+            && !self.refuses_webhooks.swap(true, Relaxed)
+        {
             tracing::warn!(
                 "{} refuses a webhook at `--public-url`, so its children are only polled",
                 self.pin.endpoint
@@ -105,17 +120,36 @@ impl Lanes {
     pub fn way(&self, catalogue: &Catalogue, state: &State, attempt: AttemptId) -> Option<Way> {
         let id = state.pin_of(attempt);
         let lane = self.to(&state.child(attempt.0).agent, id, catalogue.pin(id)?);
-        let own = lane.client.as_ref().ok().filter(|_| lane.pin.credentials.assert_caller).map(|client| {
-            let access = lane.access.on_behalf(catalogue.behalf_of(state));
-            Box::new((client.clone().with_credentials(Arc::new(access.clone())), access))
-        });
+        let own = lane
+            .client
+            .as_ref()
+            .ok()
+            .filter(|_| lane.pin.credentials.assert_caller)
+            .map(|client| {
+                let access = lane.access.on_behalf(catalogue.behalf_of(state));
+                Box::new((
+                    client.clone().with_credentials(Arc::new(access.clone())),
+                    access,
+                ))
+            });
         Some(Way { lane, own })
     }
 
     pub fn to(&self, name: &AgentName, id: PinId, pin: &Arc<Pin>) -> Arc<Lane> {
         let is_grpc = pin.dialect() == Dialect::Grpc;
-        let access = || Access::new(pin.credentials.clone(), Some((&self.identity, name, Some(&pin.endpoint))));
-        let http = || if is_grpc { Http::default() } else { self.http.clone() };
+        let access = || {
+            Access::new(
+                pin.credentials.clone(),
+                Some((&self.identity, name, Some(&pin.endpoint))),
+            )
+        };
+        let http = || {
+            if is_grpc {
+                Http::default()
+            } else {
+                self.http.clone()
+            }
+        };
         let open = |access: Access| Lane {
             pin: Arc::clone(pin),
             http: self.http.clone(),
@@ -123,7 +157,11 @@ impl Lanes {
             card: Default::default(),
             client: pin.client(&http(), &access).map(Client::marking_unreadable),
             access,
-            streams: if is_grpc { Semaphore::new(GRPC_STREAMS).into() } else { Arc::clone(&self.streams) },
+            streams: if is_grpc {
+                Semaphore::new(GRPC_STREAMS).into()
+            } else {
+                Arc::clone(&self.streams)
+            },
             polls: Semaphore::new(self.calls.min(MAX_POLLS)),
             urgent: Semaphore::new(self.calls),
             pollers: AtomicU32::new(0),
@@ -163,10 +201,21 @@ impl<'a> Rhythm<'a> {
         let crowd = POLL_SPACING * self.lane.pollers.load(Relaxed);
         let (pause, is_crowded) = (self.pause.max(crowd / 100), crowd > SLOWEST_POLL);
         let is_pushed = self.lane.has_pushed.load(Relaxed) && self.lane.may_push();
-        let slowest = slowest.max(crowd).max(if is_pushed { SLOWEST_POLL_WITH_PUSHES } else { Duration::ZERO });
-        self.pause = if is_crowded || is_pushed { pause * 4 } else { pause * 3 / 2 }.min(slowest);
+        let slowest = slowest.max(crowd).max(if is_pushed {
+            SLOWEST_POLL_WITH_PUSHES
+        } else {
+            Duration::ZERO
+        });
+        self.pause = if is_crowded || is_pushed {
+            pause * 4
+        } else {
+            pause * 3 / 2
+        }
+        .min(slowest);
         let left = due.and_then(|due| due.checked_duration_since(Instant::now()));
-        left.map_or(pause, |left| pause.min(left.saturating_sub(LAST_LOOK).max(LAST_LOOK / 2)))
+        left.map_or(pause, |left| {
+            pause.min(left.saturating_sub(LAST_LOOK).max(LAST_LOOK / 2))
+        })
     }
 }
 

@@ -16,11 +16,17 @@ use muster_core::machine::{Errand, Observation};
 
 /// Runs until the work has been seen to end, or can no longer be seen. Dropping it is how it is called off.
 pub async fn run(way: &clients::Way, errand: Box<Errand>, witness: &impl Witness) {
-    let Some(provider) = &way.lane.pin.provider else { return a2a::run(way, errand, witness).await };
+    let Some(provider) = &way.lane.pin.provider else {
+        return a2a::run(way, errand, witness).await;
+    };
     let call = async move {
         let seen = match (provider, *errand) {
-            (Provider::Model(model), Errand::Send(outgoing)) => model::call(way, model, &outgoing, witness).await,
-            (Provider::Tools(tools), Errand::Send(outgoing)) => mcp::call(way, tools, &outgoing, witness).await,
+            (Provider::Model(model), Errand::Send(outgoing)) => {
+                model::call(way, model, &outgoing, witness).await
+            }
+            (Provider::Tools(tools), Errand::Send(outgoing)) => {
+                mcp::call(way, tools, &outgoing, witness).await
+            }
             _ => Observation::CannotSeek("a tool's server cannot be asked about a call".into()),
         };
         witness.report(vec![seen]).await;

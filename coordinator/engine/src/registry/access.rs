@@ -51,16 +51,41 @@ struct Tls {
 }
 
 impl Access {
-    pub fn new(credentials: Credentials, agent: Option<(&Arc<Identity>, &AgentName, Option<&Url>)>) -> Self {
+    pub fn new(
+        credentials: Credentials,
+        agent: Option<(&Arc<Identity>, &AgentName, Option<&Url>)>,
+    ) -> Self {
         let audience = agent.map(|(identity, name, endpoint)| {
-            (Arc::clone(identity), endpoint.map(Url::to_string).into_iter().chain([name.to_string()]).collect())
+            (
+                Arc::clone(identity),
+                endpoint
+                    .map(Url::to_string)
+                    .into_iter()
+                    .chain([name.to_string()])
+                    .collect(),
+            )
         });
-        let shared = Shared { credentials, audience, tokens: Tokens::default(), tls: Mutex::default() };
-        Self { shared: shared.into(), behalf: Behalf { caller: Caller::Muster, roles: BTreeSet::new(), task: None } }
+        let shared = Shared {
+            credentials,
+            audience,
+            tokens: Tokens::default(),
+            tls: Mutex::default(),
+        };
+        Self {
+            shared: shared.into(),
+            behalf: Behalf {
+                caller: Caller::Muster,
+                roles: BTreeSet::new(),
+                task: None,
+            },
+        }
     }
 
     pub(crate) fn on_behalf(&self, behalf: Behalf) -> Self {
-        Self { shared: Arc::clone(&self.shared), behalf }
+        Self {
+            shared: Arc::clone(&self.shared),
+            behalf,
+        }
     }
 
     /// Itself, unless there is nothing to it.
@@ -75,18 +100,36 @@ impl Access {
     }
 
     async fn proof(&self, to: &Url) -> Result<Proof, CallError> {
-        let fail = |why| CallError::NoCredentials { why, is_passing: false };
-        let (Shared { credentials, tokens, .. }, tls) = (&*self.shared, self.shared.tls().map_err(fail)?);
+        let fail = |why| CallError::NoCredentials {
+            why,
+            is_passing: false,
+        };
+        let (
+            Shared {
+                credentials,
+                tokens,
+                ..
+            },
+            tls,
+        ) = (&*self.shared, self.shared.tls().map_err(fail)?);
         let has_tls = credentials.ca_file.is_some() || credentials.client_cert.is_some();
         if !credentials.may_go_to(to) {
             return Ok(Proof::default().over(tls.trusting));
         }
-        let mut proof = if has_tls { Proof::default().over(tls.showing) } else { Proof::default() };
+        let mut proof = if has_tls {
+            Proof::default().over(tls.showing)
+        } else {
+            Proof::default()
+        };
         let unfit = || fail("a secret holds characters that a header cannot".into());
         let [bearer, key, password, oauth] = credentials.secrets();
         if let Some(token) = bearer {
             proof = proof
-                .with_header(AUTHORIZATION, "Bearer ", token.read().map_err(fail)?.trim_start_matches("Bearer "))
+                .with_header(
+                    AUTHORIZATION,
+                    "Bearer ",
+                    token.read().map_err(fail)?.trim_start_matches("Bearer "),
+                )
                 .ok_or_else(unfit)?;
         }
         if let Some((user, password)) = credentials.basic_user.as_ref().zip(password) {
@@ -94,13 +137,20 @@ impl Access {
         }
         if oauth.is_some() {
             let (token, earlier) = tokens.get(&tls.trusting, credentials).await?;
-            proof = earlier.iter().fold(proof, |proof, earlier| proof.hiding(&earlier.0));
-            proof = proof.with_header(AUTHORIZATION, "Bearer ", &token.0).ok_or_else(unfit)?;
+            proof = earlier
+                .iter()
+                .fold(proof, |proof, earlier| proof.hiding(&earlier.0));
+            proof = proof
+                .with_header(AUTHORIZATION, "Bearer ", &token.0)
+                .ok_or_else(unfit)?;
         }
         if let Some(key) = key {
             let (name, key) = (credentials.api_key_name(), key.read().map_err(fail)?);
             let with_key = match credentials.api_key_in.unwrap_or(KeyPlace::Header) {
-                KeyPlace::Header => name.parse().ok().and_then(|name| proof.with_header(name, "", &key)),
+                KeyPlace::Header => name
+                    .parse()
+                    .ok()
+                    .and_then(|name| proof.with_header(name, "", &key)),
                 KeyPlace::Cookie => proof.with_header(COOKIE, &format!("{name}="), &key),
                 KeyPlace::Query => Some(proof.with_query(name, &key)),
             };
@@ -109,31 +159,54 @@ impl Access {
         if credentials.assert_caller {
             let token = self.assertion().map_err(fail)?;
             if proof.authorization().is_none() {
-                proof = proof.with_header(AUTHORIZATION, "Bearer ", &token).ok_or_else(unfit)?;
+                proof = proof
+                    .with_header(AUTHORIZATION, "Bearer ", &token)
+                    .ok_or_else(unfit)?;
             }
-            proof = proof.with_header(CALLER_HEADER, "", &token).ok_or_else(unfit)?;
+            proof = proof
+                .with_header(CALLER_HEADER, "", &token)
+                .ok_or_else(unfit)?;
         }
         Ok(proof)
     }
 
     fn assertion(&self) -> Result<String, String> {
-        let (identity, audience) =
-            self.shared.audience.as_ref().ok_or("`--assert-caller` works only in `agents add`")?;
-        let (Behalf { caller, roles, task }, now) = (&self.behalf, jiff::Timestamp::now().as_second());
+        let (identity, audience) = self
+            .shared
+            .audience
+            .as_ref()
+            .ok_or("`--assert-caller` works only in `agents add`")?;
+        let (
+            Behalf {
+                caller,
+                roles,
+                task,
+            },
+            now,
+        ) = (&self.behalf, jiff::Timestamp::now().as_second());
         let mut claims = json!({
             "iss": identity.issuer()?, "aud": audience, "sub": caller, "roles": roles,
             "iat": now, "exp": now + ASSERTION_SECONDS, "jti": uuid::Uuid::new_v4(),
         });
         task.iter().for_each(|task| claims["task"] = json!(task));
-        identity.key()?.token(&claims).map_err(|error| error.to_string())
+        identity
+            .key()?
+            .token(&claims)
+            .map_err(|error| error.to_string())
     }
 }
 
 impl Shared {
     /// A certificate that is renewed in place is used from the next request on.
     fn tls(&self) -> Result<Tls, String> {
-        let Credentials { ca_file, client_cert, client_key, .. } = &self.credentials;
-        let stamps = [ca_file, client_cert, client_key].map(|file| file.as_ref()?.metadata().ok()?.modified().ok());
+        let Credentials {
+            ca_file,
+            client_cert,
+            client_key,
+            ..
+        } = &self.credentials;
+        let stamps = [ca_file, client_cert, client_key]
+            .map(|file| file.as_ref()?.metadata().ok()?.modified().ok());
         let mut known = self.tls.lock().unwrap_or_else(PoisonError::into_inner);
         if let Some(known) = known.as_ref().filter(|known| known.stamps == stamps) {
             return Ok(known.clone());
@@ -149,7 +222,13 @@ impl Shared {
                 )
             })
         })?;
-        Ok(known.insert(Tls { stamps, trusting, showing }).clone())
+        Ok(known
+            .insert(Tls {
+                stamps,
+                trusting,
+                showing,
+            })
+            .clone())
     }
 }
 
@@ -165,7 +244,9 @@ impl a2a_client::Credentials for Access {
     }
 
     fn renew(&self, refused: &Proof) -> bool {
-        let token = refused.authorization().and_then(|value| value.strip_prefix("Bearer "));
+        let token = refused
+            .authorization()
+            .and_then(|value| value.strip_prefix("Bearer "));
         token.is_some_and(|token| self.shared.tokens.give_up(token))
     }
 }

@@ -64,13 +64,23 @@ pub struct Drift {
 impl Agent {
     /// Whether a pin with no extended card has the public one of an approved pin that has.
     pub fn lacks_only_the_extended(&self, new: &Pin) -> bool {
-        let is_its =
-            |pin: &Arc<Pin>| pin.options.open(&pin.card).is_ok_and(|opened| opened.reading.digest == new.digest);
-        self.also.iter().chain([&self.pin]).filter(|pin| pin.extended_card.is_some()).any(is_its)
+        let is_its = |pin: &Arc<Pin>| {
+            pin.options
+                .open(&pin.card)
+                .is_ok_and(|opened| opened.reading.digest == new.digest)
+        };
+        self.also
+            .iter()
+            .chain([&self.pin])
+            .filter(|pin| pin.extended_card.is_some())
+            .any(is_its)
     }
 
     pub fn approves(&self, digest: &str) -> bool {
-        self.also.iter().chain([&self.pin]).any(|pin| pin.digest == digest)
+        self.also
+            .iter()
+            .chain([&self.pin])
+            .any(|pin| pin.digest == digest)
     }
 }
 
@@ -87,19 +97,31 @@ pub struct StoredPlan {
 
 impl StoredPlan {
     pub fn new(plan: &Plan, source: String) -> Self {
-        Self { document: Arc::clone(&plan.document), source, digest: plan.digest, compiled: OnceLock::new() }
+        Self {
+            document: Arc::clone(&plan.document),
+            source,
+            digest: plan.digest,
+            compiled: OnceLock::new(),
+        }
     }
 
     pub(super) fn read(payload: &str, digest: Digest) -> serde_json::Result<Self> {
-        Ok(Self { digest, ..serde_json::from_str(payload)? })
+        Ok(Self {
+            digest,
+            ..serde_json::from_str(payload)?
+        })
     }
 
     pub fn plan(&self) -> Result<Arc<Plan>, String> {
-        self.compiled.get_or_init(|| Plan::compile(Arc::clone(&self.document)).map(Arc::new)).clone()
+        self.compiled
+            .get_or_init(|| Plan::compile(Arc::clone(&self.document)).map(Arc::new))
+            .clone()
     }
 
     pub fn description(&self) -> Option<&str> {
-        self.document["description"].as_str().filter(|text| !text.trim().is_empty())
+        self.document["description"]
+            .as_str()
+            .filter(|text| !text.trim().is_empty())
     }
 }
 
@@ -107,7 +129,8 @@ impl Catalogue {
     pub(super) fn fold(&mut self, record: &Record) -> Result<(), String> {
         self.head.follow(ChainId::REGISTRY, record)?;
         let entry = Entry::read(record).map_err(|error| format!("it cannot be read ({error})"))?;
-        self.apply(entry.change, record.at).ok_or_else(|| "it does not follow from the records before it".into())
+        self.apply(entry.change, record.at)
+            .ok_or_else(|| "it does not follow from the records before it".into())
     }
 
     /// The catalogue as it would be after these changes.
@@ -127,12 +150,23 @@ impl Catalogue {
 
     fn apply(&mut self, change: Change, at: Moment) -> Option<()> {
         match change {
-            Change::AgentPinned { name, pace, keep, pin, .. } => self.pin_agent(name, pin?, pace, keep, at),
+            Change::AgentPinned {
+                name,
+                pace,
+                keep,
+                pin,
+                ..
+            } => self.pin_agent(name, pin?, pace, keep, at),
             Change::AgentDrifted { name, seen, .. } => {
                 let (Agent { pin, drift, .. }, seen) = (self.agents.get_mut(&name)?, seen?);
                 let since = drift.as_ref().map_or(at, |drift| drift.since);
                 let is_compatible = seen.is_compatible_with(pin);
-                *drift = Some(Drift { since, seen, has_changed: drift.is_some(), is_compatible });
+                *drift = Some(Drift {
+                    since,
+                    seen,
+                    has_changed: drift.is_some(),
+                    is_compatible,
+                });
                 self.snapshots.get_mut(&name)?.drifted = true;
             }
             Change::DriftReviewed { name, .. } => {
@@ -140,7 +174,10 @@ impl Catalogue {
                 agent.reviewed = Some(Arc::clone(&agent.drift.as_ref()?.seen));
             }
             Change::DriftEnded { name } => {
-                (self.agents.get_mut(&name)?.drift, self.snapshots.get_mut(&name)?.drifted) = (None, false)
+                (
+                    self.agents.get_mut(&name)?.drift,
+                    self.snapshots.get_mut(&name)?.drifted,
+                ) = (None, false)
             }
             Change::RolloutEnded { name } => self.agents.get_mut(&name)?.also = None,
             Change::AgentDisabled { name } => self.set_disabled(&name, true)?,
@@ -150,7 +187,9 @@ impl Catalogue {
             Change::NamesTasksEarly { pin } => drop(self.early_namers.insert(pin)),
             Change::Restored { suspends_keys } => {
                 self.restored = Some(at);
-                self.keys.values_mut().for_each(|issued| Arc::make_mut(issued).is_suspended |= suspends_keys);
+                self.keys
+                    .values_mut()
+                    .for_each(|issued| Arc::make_mut(issued).is_suspended |= suspends_keys);
             }
             Change::ContextRefused { pin } => drop(self.bare.insert(pin)),
             Change::AgentRemoved { name } => {
@@ -164,13 +203,26 @@ impl Catalogue {
             Change::PlanRemoved { name } => drop(self.plans.remove(&name)),
             Change::KeyCreated { name, key } => {
                 let old = self.keys.get(&name);
-                let id = old.filter(|old| old.revoked_at.is_none()).map_or(KeyId(self.head.length), |old| old.id);
+                let id = old
+                    .filter(|old| old.revoked_at.is_none())
+                    .map_or(KeyId(self.head.length), |old| old.id);
                 old.map(|old| self.by_token.remove(&old.key.digest));
                 self.by_token.insert(key.digest, name.clone());
-                self.keys
-                    .insert(name, IssuedKey { id, key, created_at: at, revoked_at: None, is_suspended: false }.into());
+                self.keys.insert(
+                    name,
+                    IssuedKey {
+                        id,
+                        key,
+                        created_at: at,
+                        revoked_at: None,
+                        is_suspended: false,
+                    }
+                    .into(),
+                );
             }
-            Change::KeyRevoked { name } => Arc::make_mut(self.keys.get_mut(&name)?).revoked_at = Some(at),
+            Change::KeyRevoked { name } => {
+                Arc::make_mut(self.keys.get_mut(&name)?).revoked_at = Some(at)
+            }
         }
         Some(())
     }
@@ -191,19 +243,52 @@ impl Catalogue {
         let (also, drift) = match old.filter(|old| old.pin.has_flags_of(&pin)) {
             Some(old) if old.pin.digest == pin.digest => (old.also, None),
             // Approving one card says nothing of a later one that has been seen since.
-            Some(old) if old.reviewed.as_ref().is_some_and(|seen| seen.digest() == pin.digest) => {
-                (keep.then_some(old.pin), old.drift.filter(|drift| drift.seen.digest() != pin.digest))
+            Some(old)
+                if old
+                    .reviewed
+                    .as_ref()
+                    .is_some_and(|seen| seen.digest() == pin.digest) =>
+            {
+                (
+                    keep.then_some(old.pin),
+                    old.drift.filter(|drift| drift.seen.digest() != pin.digest),
+                )
             }
             old => (old.filter(|_| keep).map(|old| old.pin), None),
         };
-        let drift = drift.map(|drift| Drift { is_compatible: drift.seen.is_compatible_with(&pin), ..drift });
-        self.snapshots.insert(name.clone(), PinSnapshot { disabled, drifted: drift.is_some(), ..snapshot });
-        self.agents
-            .insert(name, Agent { id, pin, pinned_at: at, pace, disabled, paused_at, also, drift, reviewed: None });
+        let drift = drift.map(|drift| Drift {
+            is_compatible: drift.seen.is_compatible_with(&pin),
+            ..drift
+        });
+        self.snapshots.insert(
+            name.clone(),
+            PinSnapshot {
+                disabled,
+                drifted: drift.is_some(),
+                ..snapshot
+            },
+        );
+        self.agents.insert(
+            name,
+            Agent {
+                id,
+                pin,
+                pinned_at: at,
+                pace,
+                disabled,
+                paused_at,
+                also,
+                drift,
+                reviewed: None,
+            },
+        );
     }
 
     fn set_disabled(&mut self, name: &AgentName, disabled: bool) -> Option<()> {
-        (self.snapshots.get_mut(name)?.disabled, self.agents.get_mut(name)?.disabled) = (disabled, disabled);
+        (
+            self.snapshots.get_mut(name)?.disabled,
+            self.agents.get_mut(name)?.disabled,
+        ) = (disabled, disabled);
         Some(())
     }
 
@@ -212,11 +297,15 @@ impl Catalogue {
     }
 
     pub fn key_for(&self, token: &str) -> Option<(&KeyName, &Arc<IssuedKey>)> {
-        self.keys.get_key_value(self.by_token.get(&Digest::of(token.as_bytes()))?)
+        self.keys
+            .get_key_value(self.by_token.get(&Digest::of(token.as_bytes()))?)
     }
 
     pub fn manner(&self, id: PinId) -> Manner {
-        let (dedupes, version) = self.pin(id).map(|pin| (pin.dedupes, pin.protocol_version)).unzip();
+        let (dedupes, version) = self
+            .pin(id)
+            .map(|pin| (pin.dedupes, pin.protocol_version))
+            .unzip();
         let kind = self.pin(id).map(|pin| pin.kind()).unwrap_or_default();
         Manner {
             kind,
@@ -232,7 +321,8 @@ impl Catalogue {
 
     /// Gives a program the schemas that pins publish, and the approvals that they need.
     pub fn bind(&self, program: &mut Program) {
-        (program.contracts, program.guards) = (Arc::clone(&self.contracts), Arc::clone(&self.guards));
+        (program.contracts, program.guards) =
+            (Arc::clone(&self.contracts), Arc::clone(&self.guards));
         program.snapshots = Arc::clone(&self.snapshots_by_pin);
     }
 

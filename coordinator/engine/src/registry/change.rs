@@ -105,7 +105,8 @@ pub enum Sighting {
 impl Sighting {
     /// Whether it is the same card, with the same verdict.
     pub fn is_like(&self, other: &Self) -> bool {
-        self.digest() == other.digest() && matches!(self, Self::Usable(_)) == matches!(other, Self::Usable(_))
+        self.digest() == other.digest()
+            && matches!(self, Self::Usable(_)) == matches!(other, Self::Usable(_))
     }
     pub fn digest(&self) -> &str {
         match self {
@@ -131,16 +132,25 @@ impl Entry {
             Change::PlanAdded { plan, .. } => Some(to_json(plan)),
             _ => None,
         };
-        Draft { at, body: to_json(self), payload }
+        Draft {
+            at,
+            body: to_json(self),
+            payload,
+        }
     }
 
     pub fn read(record: &Record) -> serde_json::Result<Self> {
-        let payload = record.payload.as_ref().map_or("", |payload| &payload.content);
+        let payload = record
+            .payload
+            .as_ref()
+            .map_or("", |payload| &payload.content);
         let mut entry: Self = serde_json::from_str(&record.body)?;
         match &mut entry.change {
             Change::AgentPinned { pin, .. } => *pin = Some(serde_json::from_str(payload)?),
             Change::AgentDrifted { seen, .. } => *seen = Some(serde_json::from_str(payload)?),
-            Change::PlanAdded { plan, digest, .. } => *plan = Some(StoredPlan::read(payload, *digest)?.into()),
+            Change::PlanAdded { plan, digest, .. } => {
+                *plan = Some(StoredPlan::read(payload, *digest)?.into())
+            }
             _ => {}
         }
         Ok(entry)
@@ -161,31 +171,73 @@ impl Change {
 
     pub fn in_words(&self) -> String {
         match self {
-            Self::AgentPinned { name, digest, keep, by_policy, pin, .. } => {
-                let how = if *by_policy { " by its policy, with no review" } else { "" };
+            Self::AgentPinned {
+                name,
+                digest,
+                keep,
+                by_policy,
+                pin,
+                ..
+            } => {
+                let how = if *by_policy {
+                    " by its policy, with no review"
+                } else {
+                    ""
+                };
                 let facts = pin.as_ref().map(|pin| pin.in_words());
-                let kept = if *keep { ", and kept the earlier card approved" } else { "" };
-                let role = pin.as_ref().and_then(|pin| pin.options.approval_role.as_ref());
-                let guard = role.map(|role| format!(", with every call approved by `{role}`")).unwrap_or_default();
-                format!("pinned `{name}`{how}: {} ({digest:.19}){guard}{kept}", facts.unwrap_or_default())
+                let kept = if *keep {
+                    ", and kept the earlier card approved"
+                } else {
+                    ""
+                };
+                let role = pin
+                    .as_ref()
+                    .and_then(|pin| pin.options.approval_role.as_ref());
+                let guard = role
+                    .map(|role| format!(", with every call approved by `{role}`"))
+                    .unwrap_or_default();
+                format!(
+                    "pinned `{name}`{how}: {} ({digest:.19}){guard}{kept}",
+                    facts.unwrap_or_default()
+                )
             }
-            Self::AgentDrifted { name, digest, .. } => format!("found that `{name}` has drifted, to {digest:.19}"),
-            Self::DriftReviewed { name, digest } => format!("was shown how `{name}` differs at {digest:.19}"),
-            Self::DriftEnded { name } => format!("found that `{name}` serves an approved card again"),
+            Self::AgentDrifted { name, digest, .. } => {
+                format!("found that `{name}` has drifted, to {digest:.19}")
+            }
+            Self::DriftReviewed { name, digest } => {
+                format!("was shown how `{name}` differs at {digest:.19}")
+            }
+            Self::DriftEnded { name } => {
+                format!("found that `{name}` serves an approved card again")
+            }
             Self::RolloutEnded { name } => format!("withdrew the second approved card of `{name}`"),
             Self::AgentDisabled { name } => format!("disabled `{name}`"),
             Self::AgentEnabled { name } => format!("enabled `{name}`"),
             Self::AgentPaused { name } => format!("paused `{name}`"),
             Self::AgentResumed { name } => format!("resumed `{name}`"),
-            Self::NamesTasksEarly { pin } => format!("found that the agent of record {} names its tasks early", pin.0),
+            Self::NamesTasksEarly { pin } => format!(
+                "found that the agent of record {} names its tasks early",
+                pin.0
+            ),
             Self::AgentRemoved { name } => format!("removed `{name}`"),
-            Self::ContextRefused { pin } => format!("found that the agent of record {} takes no `contextId`", pin.0),
-            Self::PlanAdded { name, digest, .. } => format!("stored plan `{name}` ({:.19})", digest.to_string()),
+            Self::ContextRefused { pin } => format!(
+                "found that the agent of record {} takes no `contextId`",
+                pin.0
+            ),
+            Self::PlanAdded { name, digest, .. } => {
+                format!("stored plan `{name}` ({:.19})", digest.to_string())
+            }
             Self::PlanRemoved { name } => format!("removed plan `{name}`"),
-            Self::KeyCreated { name, key } => format!("made the key `{name}`: {}", to_json(&key.grant)),
+            Self::KeyCreated { name, key } => {
+                format!("made the key `{name}`: {}", to_json(&key.grant))
+            }
             Self::KeyRevoked { name } => format!("revoked the key `{name}`"),
-            Self::Restored { suspends_keys: false } => "restored the ledger from a backup".into(),
-            Self::Restored { .. } => "restored the ledger from a backup, and suspended its keys".into(),
+            Self::Restored {
+                suspends_keys: false,
+            } => "restored the ledger from a backup".into(),
+            Self::Restored { .. } => {
+                "restored the ledger from a backup, and suspended its keys".into()
+            }
         }
     }
 }
@@ -213,6 +265,9 @@ mod tests {
             assert_eq!(to_json(&serde_json::from_str::<Entry>(body).unwrap()), body);
         }
         let seen = r#"{"unusable":{"card":"{}","digest":"d","why":"it has no name"}}"#;
-        assert_eq!(to_json(&serde_json::from_str::<Sighting>(seen).unwrap()), seen);
+        assert_eq!(
+            to_json(&serde_json::from_str::<Sighting>(seen).unwrap()),
+            seen
+        );
     }
 }

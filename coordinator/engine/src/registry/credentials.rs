@@ -11,7 +11,9 @@ const MAX_FILE_BYTES: u64 = 1 << 20;
 /// The flags of `agents add`, which are also keys in the operator API and in an agent's file.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, clap::Args, JsonSchema)]
 #[serde(rename_all = "camelCase", default)]
-#[command(next_help_heading = "Credentials (variables and files are read where the coordinator runs)")]
+#[command(
+    next_help_heading = "Credentials (variables and files are read where the coordinator runs)"
+)]
 pub struct Credentials {
     /// The environment variable that holds the agent's bearer token
     #[arg(long, value_name = "VAR")]
@@ -102,7 +104,8 @@ impl Secret<'_> {
             }
             Self::Env(_, name) => std::env::var(name).unwrap_or_default(),
             Self::File(path)
-                if !path.exists() && may_be_secret(&path.file_name().unwrap_or_default().to_string_lossy()) =>
+                if !path.exists()
+                    && may_be_secret(&path.file_name().unwrap_or_default().to_string_lossy()) =>
             {
                 return Err(
                     "there is no such file; give the path of the file that holds the secret, and not the secret".into(),
@@ -123,7 +126,9 @@ impl Secret<'_> {
                  running, it makes the calls, so restart it with the variable set"
             )),
             "" => Err(format!("{self} is empty; put the secret in it")),
-            value if value.contains(char::is_control) => Err(format!("{self} must hold the secret alone, on one line")),
+            value if value.contains(char::is_control) => {
+                Err(format!("{self} must hold the secret alone, on one line"))
+            }
             value => Ok(value.to_owned()),
         }
     }
@@ -141,7 +146,9 @@ impl std::fmt::Display for Secret<'_> {
 /// Whether a name that leads nowhere had better not be repeated.
 fn may_be_secret(name: &str) -> bool {
     let is_like_a_variable = name.contains('_') && !name.contains(char::is_lowercase);
-    name.len() >= 12 && !is_like_a_variable && (name.len() >= 24 || name.contains(|c: char| c.is_ascii_digit()))
+    name.len() >= 12
+        && !is_like_a_variable
+        && (name.len() >= 24 || name.contains(|c: char| c.is_ascii_digit()))
 }
 
 fn is_variable(name: &str) -> bool {
@@ -150,7 +157,8 @@ fn is_variable(name: &str) -> bool {
 
 pub(crate) fn read_file(path: &Path) -> Result<String, String> {
     let mut bytes = Vec::new();
-    let read = std::fs::File::open(path).and_then(|file| file.take(MAX_FILE_BYTES).read_to_end(&mut bytes));
+    let read = std::fs::File::open(path)
+        .and_then(|file| file.take(MAX_FILE_BYTES).read_to_end(&mut bytes));
     read.map_err(|error| format!("the coordinator cannot read {}: {error}", path.display()))?;
     Ok(encoding_rs::UTF_8.decode(&bytes).0.into_owned())
 }
@@ -163,7 +171,8 @@ pub fn secret_from(stem: &'static str, variable: &str) -> Result<String, String>
 /// Reads a token from this process's environment.
 pub fn bearer_from(variable: &str) -> Result<a2a_client::Bearer, String> {
     let token = Secret::Env("bearer", variable).read()?;
-    a2a_client::Bearer::new(&token).ok_or_else(|| format!("the variable {variable} holds what no header can"))
+    a2a_client::Bearer::new(&token)
+        .ok_or_else(|| format!("the variable {variable} holds what no header can"))
 }
 
 /// Whether a secret that is sent to this URL is safe on the way.
@@ -176,16 +185,27 @@ impl Credentials {
         [
             ("bearer", &self.bearer_env, &self.bearer_file),
             ("api-key", &self.api_key_env, &self.api_key_file),
-            ("basic-password", &self.basic_password_env, &self.basic_password_file),
-            ("oauth-secret", &self.oauth_secret_env, &self.oauth_secret_file),
+            (
+                "basic-password",
+                &self.basic_password_env,
+                &self.basic_password_file,
+            ),
+            (
+                "oauth-secret",
+                &self.oauth_secret_env,
+                &self.oauth_secret_file,
+            ),
         ]
         .map(|(stem, variable, file)| (stem, variable.as_deref(), file.as_deref()))
     }
 
     /// The bearer token, the API key, the password and the client's secret.
     pub(super) fn secrets(&self) -> [Option<Secret<'_>>; 4] {
-        self.sources()
-            .map(|(stem, variable, file)| variable.map(|name| Secret::Env(stem, name)).or(file.map(Secret::File)))
+        self.sources().map(|(stem, variable, file)| {
+            variable
+                .map(|name| Secret::Env(stem, name))
+                .or(file.map(Secret::File))
+        })
     }
 
     pub fn api_key_name(&self) -> &str {
@@ -194,11 +214,15 @@ impl Credentials {
 
     /// Whether anything is sent that says who is calling.
     pub fn identifies(&self) -> bool {
-        self.secrets().iter().any(Option::is_some) || self.client_cert.is_some() || self.assert_caller
+        self.secrets().iter().any(Option::is_some)
+            || self.client_cert.is_some()
+            || self.assert_caller
     }
 
     pub(crate) fn may_go_to(&self, url: &Url) -> bool {
-        self.credential_origins.iter().any(|named| named.origin() == url.origin())
+        self.credential_origins
+            .iter()
+            .any(|named| named.origin() == url.origin())
     }
 
     /// Binds them to the origins of these URLs, unless the operator has said which.
@@ -209,7 +233,12 @@ impl Credentials {
         self.credential_origins = self
             .credential_origins
             .iter()
-            .map(|url| url.origin().ascii_serialization().parse().unwrap_or(url.clone()))
+            .map(|url| {
+                url.origin()
+                    .ascii_serialization()
+                    .parse()
+                    .unwrap_or(url.clone())
+            })
             .collect();
         self.credential_origins.dedup();
         self
@@ -228,8 +257,15 @@ impl Credentials {
             ..
         } = &mut self;
         let of_tls = [client_cert, client_key, ca_file];
-        for path in
-            [bearer_file, api_key_file, basic_password_file, oauth_secret_file].into_iter().chain(of_tls).flatten()
+        for path in [
+            bearer_file,
+            api_key_file,
+            basic_password_file,
+            oauth_secret_file,
+        ]
+        .into_iter()
+        .chain(of_tls)
+        .flatten()
         {
             *path = std::path::absolute(folder.join(&path)).unwrap_or_else(|_| path.clone());
         }
@@ -238,17 +274,31 @@ impl Credentials {
 
     /// Refuses flags that do not go together, and secrets that cannot be read.
     pub fn check(&self) -> Result<(), String> {
-        if let Some((stem, ..)) = self.sources().iter().find(|(_, variable, file)| variable.is_some() && file.is_some())
+        if let Some((stem, ..)) = self
+            .sources()
+            .iter()
+            .find(|(_, variable, file)| variable.is_some() && file.is_some())
         {
-            return Err(format!("give `--{stem}-env` or `--{stem}-file`, and not both"));
+            return Err(format!(
+                "give `--{stem}-env` or `--{stem}-file`, and not both"
+            ));
         }
         let [bearer, key, password, secret] = self.secrets().map(|secret| secret.is_some());
-        let oauth = [self.oauth_token_url.is_some(), self.oauth_client_id.is_some(), secret];
-        let key_takes_authorization = key && self.api_key_name().eq_ignore_ascii_case("authorization");
+        let oauth = [
+            self.oauth_token_url.is_some(),
+            self.oauth_client_id.is_some(),
+            secret,
+        ];
+        let key_takes_authorization =
+            key && self.api_key_name().eq_ignore_ascii_case("authorization");
         let token_url = self.oauth_token_url.as_ref();
         let faults = [
             (
-                [bearer, password, secret, key_takes_authorization].iter().filter(|is| **is).count() > 1,
+                [bearer, password, secret, key_takes_authorization]
+                    .iter()
+                    .filter(|is| **is)
+                    .count()
+                    > 1,
                 "a bearer token, basic authentication and OAuth all take the `Authorization` header; give one of them",
             ),
             (
@@ -256,7 +306,9 @@ impl Credentials {
                 "say where the API key is, with `--api-key-env` or `--api-key-file`",
             ),
             (
-                self.api_key_name().parse::<a2a_client::HeaderName>().is_err(),
+                self.api_key_name()
+                    .parse::<a2a_client::HeaderName>()
+                    .is_err(),
                 "`--api-key-name` takes a bare name, such as X-API-Key",
             ),
             (
@@ -264,37 +316,58 @@ impl Credentials {
                 "basic authentication needs `--basic-user`, and `--basic-password-env` or `--basic-password-file`",
             ),
             (
-                self.basic_user.as_ref().is_some_and(|user| user.contains(':')),
+                self.basic_user
+                    .as_ref()
+                    .is_some_and(|user| user.contains(':')),
                 "`--basic-user` takes a name with no colon",
             ),
             (
                 oauth.contains(&false)
-                    && (oauth.contains(&true) || self.oauth_in_form || !self.oauth_params.is_empty()),
+                    && (oauth.contains(&true)
+                        || self.oauth_in_form
+                        || !self.oauth_params.is_empty()),
                 "OAuth needs `--oauth-token-url`, `--oauth-client-id`, and `--oauth-secret-env` or `--oauth-secret-file`",
             ),
             (
-                token_url
-                    .is_some_and(|url| !is_confidential(url) || !url.username().is_empty() || url.password().is_some()),
+                token_url.is_some_and(|url| {
+                    !is_confidential(url) || !url.username().is_empty() || url.password().is_some()
+                }),
                 "`--oauth-token-url` must be https, or on this machine, with no user name or password in it",
             ),
             (
-                self.oauth_params.iter().any(|pair| !pair.contains('=') || pair.starts_with("client_secret=")),
+                self.oauth_params
+                    .iter()
+                    .any(|pair| !pair.contains('=') || pair.starts_with("client_secret=")),
                 "`--oauth-param` takes NAME=VALUE, such as scope=read, and never the secret, since it is stored",
             ),
-            (self.client_key.is_some() && self.client_cert.is_none(), "`--client-key` needs `--client-cert`"),
             (
-                self.credential_origins.iter().any(|url| !url.origin().is_tuple() || !url.username().is_empty()),
+                self.client_key.is_some() && self.client_cert.is_none(),
+                "`--client-key` needs `--client-cert`",
+            ),
+            (
+                self.credential_origins
+                    .iter()
+                    .any(|url| !url.origin().is_tuple() || !url.username().is_empty()),
                 "`--credential-origin` takes an origin, such as https://agents.example",
             ),
         ];
-        faults.into_iter().try_for_each(|(is_so, why)| if is_so { Err(why.to_owned()) } else { Ok(()) })?;
-        self.secrets().into_iter().flatten().try_for_each(|secret| secret.read().map(drop))
+        faults
+            .into_iter()
+            .try_for_each(|(is_so, why)| if is_so { Err(why.to_owned()) } else { Ok(()) })?;
+        self.secrets()
+            .into_iter()
+            .flatten()
+            .try_for_each(|secret| secret.read().map(drop))
     }
 
     /// Each one in words.
     pub fn describe(&self) -> Vec<String> {
         let [bearer, key, password, secret] = self.secrets();
-        let oauth = self.oauth_client_id.as_ref().zip(self.oauth_token_url.as_ref()).zip(secret);
+        let oauth = self
+            .oauth_client_id
+            .as_ref()
+            .zip(self.oauth_token_url.as_ref())
+            .zip(secret);
         let all = [
             bearer.map(|secret| format!("a bearer token from {secret}")),
             key.map(|secret| format!("an API key as {} from {secret}", self.api_key_name())),
@@ -302,9 +375,14 @@ impl Credentials {
                 .as_ref()
                 .zip(password)
                 .map(|(user, secret)| format!("user {user}, with a password from {secret}")),
-            oauth.map(|((id, url), secret)| format!("OAuth client {id} at {url}, with a secret from {secret}")),
-            self.client_cert.as_ref().map(|file| format!("the certificate in {}", file.display())),
-            self.assert_caller.then(|| "a token that names the caller".into()),
+            oauth.map(|((id, url), secret)| {
+                format!("OAuth client {id} at {url}, with a secret from {secret}")
+            }),
+            self.client_cert
+                .as_ref()
+                .map(|file| format!("the certificate in {}", file.display())),
+            self.assert_caller
+                .then(|| "a token that names the caller".into()),
         ];
         all.into_iter().flatten().collect()
     }

@@ -4,17 +4,25 @@ use super::{Pin, Sighting};
 use agent_card::{Aspect, Difference};
 
 pub fn between_cards(old: &str, new: &str) -> Vec<Difference> {
-    agent_card::read(old).and_then(|old| Ok(agent_card::diff(&old, &agent_card::read(new)?))).unwrap_or_default()
+    agent_card::read(old)
+        .and_then(|old| Ok(agent_card::diff(&old, &agent_card::read(new)?)))
+        .unwrap_or_default()
 }
 
 pub fn between_pins(old: &Pin, new: &Pin) -> Vec<Difference> {
     let mut changes = between_cards(&old.card, &new.card);
     // What an agent offers is taken from its extended card, where it has one.
     let [was, is] = [old, new].map(|pin| pin.extended_card.as_ref().unwrap_or(&pin.card));
-    let further: Vec<_> = between_cards(was, is).into_iter().filter(|change| !changes.contains(change)).collect();
+    let further: Vec<_> = between_cards(was, is)
+        .into_iter()
+        .filter(|change| !changes.contains(change))
+        .collect();
     changes.extend(further);
     if old.signed_by.is_some() && new.signed_by.is_none() {
-        changes.push(Difference::grave(Aspect::Authentication, "the card is no longer signed by a trusted key"));
+        changes.push(Difference::grave(
+            Aspect::Authentication,
+            "the card is no longer signed by a trusted key",
+        ));
     }
     if !old.leads_to_the_same(new) && changes.iter().all(|change| change.compatible) {
         changes.push(Difference::grave(

@@ -32,7 +32,10 @@ struct Keys {
 }
 
 fn cluster_key() -> Option<String> {
-    std::env::var(CLUSTER_KEY).ok().map(|key| key.trim().to_owned()).filter(|key| !key.is_empty())
+    std::env::var(CLUSTER_KEY)
+        .ok()
+        .map(|key| key.trim().to_owned())
+        .filter(|key| !key.is_empty())
 }
 
 struct Lock(RandomizedNonceKey);
@@ -40,7 +43,9 @@ struct Lock(RandomizedNonceKey);
 impl Lock {
     fn of(secret: &str) -> Result<Self, String> {
         let key = Digest::of_fields(&[b"lock", secret.as_bytes()]);
-        RandomizedNonceKey::new(&AES_256_GCM, &key.0).map(Self).map_err(|error| error.to_string())
+        RandomizedNonceKey::new(&AES_256_GCM, &key.0)
+            .map(Self)
+            .map_err(|error| error.to_string())
     }
 
     fn of_the_cluster() -> Result<Self, String> {
@@ -58,35 +63,58 @@ impl Lock {
 
     fn close(&self, secret: String) -> Result<String, String> {
         let mut bytes = secret.into_bytes();
-        let nonce = self.0.seal_in_place_append_tag(Aad::empty(), &mut bytes).map_err(|error| error.to_string())?;
+        let nonce = self
+            .0
+            .seal_in_place_append_tag(Aad::empty(), &mut bytes)
+            .map_err(|error| error.to_string())?;
         Ok(hex::encode([nonce.as_ref().as_slice(), &bytes].concat()))
     }
 
     fn open(&self, locked: &str) -> Option<Vec<u8>> {
         let mut bytes = hex::decode(locked).ok()?;
         let (nonce, rest) = bytes.split_first_chunk_mut::<NONCE_LEN>()?;
-        Some(self.0.open_in_place(Nonce::from(&*nonce), Aad::empty(), rest).ok()?.to_vec())
+        Some(
+            self.0
+                .open_in_place(Nonce::from(&*nonce), Aad::empty(), rest)
+                .ok()?
+                .to_vec(),
+        )
     }
 }
 
 impl Keys {
     fn of(pem: &str) -> Result<Self, String> {
         let secret = pem.split_whitespace().collect::<String>();
-        let (signing, for_pushes) = (SigningKey::from_pem(pem), Digest::of_fields(&[b"push", secret.as_bytes()]));
-        Ok(Self { signing: signing.map_err(|why| why.to_string())?, lock: Lock::of(&secret)?, for_pushes })
+        let (signing, for_pushes) = (
+            SigningKey::from_pem(pem),
+            Digest::of_fields(&[b"push", secret.as_bytes()]),
+        );
+        Ok(Self {
+            signing: signing.map_err(|why| why.to_string())?,
+            lock: Lock::of(&secret)?,
+            for_pushes,
+        })
     }
 }
 
 fn read_key(file: &Path) -> Result<(String, Keys), String> {
     let pem = read_file(file)?;
-    let keys =
-        Keys::of(&pem).map_err(|why| format!("{}: {why}; restore it, or delete it for a new one", file.display()))?;
+    let keys = Keys::of(&pem).map_err(|why| {
+        format!(
+            "{}: {why}; restore it, or delete it for a new one",
+            file.display()
+        )
+    })?;
     Ok((pem, keys))
 }
 
 fn create_key(file: &Path) -> std::io::Result<()> {
     let mut draft = tempfile::NamedTempFile::new_in(file.with_file_name("."))?;
-    draft.write_all(SigningKey::generate().map_err(std::io::Error::other)?.as_bytes())?;
+    draft.write_all(
+        SigningKey::generate()
+            .map_err(std::io::Error::other)?
+            .as_bytes(),
+    )?;
     draft.as_file().sync_all()?;
     // If another process gets there first, its key stands.
     let _ = draft.persist_noclobber(file);
@@ -98,14 +126,17 @@ impl Home {
         let stored = match self {
             Self::File(file) if file.exists() => return Ok(read_key(file)?.1),
             Self::File(file) => {
-                create_key(file).map_err(|error| format!("cannot make {}: {error}", file.display()))?;
+                create_key(file)
+                    .map_err(|error| format!("cannot make {}: {error}", file.display()))?;
                 return Ok(read_key(file)?.1);
             }
             Self::Cluster(stored) => stored,
         };
         let lock = Lock::of_the_cluster()?;
         let pem = stored.as_deref().and_then(|stored| lock.open(stored));
-        let pem = pem.ok_or(format!("{CLUSTER_KEY} is not the one that this cluster was set up with"))?;
+        let pem = pem.ok_or(format!(
+            "{CLUSTER_KEY} is not the one that this cluster was set up with"
+        ))?;
         Keys::of(&String::from_utf8_lossy(&pem))
     }
 }
@@ -118,13 +149,19 @@ impl std::fmt::Debug for Identity {
 
 impl Identity {
     pub fn at(file: PathBuf) -> Self {
-        Self { home: Home::File(file), keys: OnceLock::new() }
+        Self {
+            home: Home::File(file),
+            keys: OnceLock::new(),
+        }
     }
 
     /// What a cluster's database is to keep: the key in `file` if there is one, or else a new one.
     pub fn for_a_cluster(file: &Path) -> Result<String, String> {
-        let pem =
-            if file.exists() { read_key(file)?.0 } else { SigningKey::generate().map_err(|why| why.to_string())? };
+        let pem = if file.exists() {
+            read_key(file)?.0
+        } else {
+            SigningKey::generate().map_err(|why| why.to_string())?
+        };
         Lock::of_the_cluster()?.close(pem)
     }
 
@@ -139,17 +176,25 @@ impl Identity {
         match stored {
             _ if cluster_key().is_none() => Ok(None),
             None => Self::for_a_cluster(file).map(Some),
-            Some(pem) if pem.contains("PRIVATE KEY") => Lock::of_the_cluster()?.close(pem.to_owned()).map(Some),
+            Some(pem) if pem.contains("PRIVATE KEY") => {
+                Lock::of_the_cluster()?.close(pem.to_owned()).map(Some)
+            }
             Some(_) => Ok(None),
         }
     }
 
     pub fn of_a_cluster(stored: Option<String>) -> Self {
-        Self { home: Home::Cluster(stored), keys: OnceLock::new() }
+        Self {
+            home: Home::Cluster(stored),
+            keys: OnceLock::new(),
+        }
     }
 
     fn keys(&self) -> Result<&Keys, String> {
-        self.keys.get_or_init(|| self.home.keys()).as_ref().map_err(String::clone)
+        self.keys
+            .get_or_init(|| self.home.keys())
+            .as_ref()
+            .map_err(String::clone)
     }
 
     pub fn key(&self) -> Result<&SigningKey, String> {
@@ -191,6 +236,9 @@ mod tests {
                 .unwrap()
                 .open("000102030405060708090a0ba58c95e98d5eeb485fa149459e4e1ade0c4e73413cbf8a27")
         };
-        assert_eq!([open("a key"), open("another")], [Some(b"a secret".to_vec()), None]);
+        assert_eq!(
+            [open("a key"), open("another")],
+            [Some(b"a secret".to_vec()), None]
+        );
     }
 }

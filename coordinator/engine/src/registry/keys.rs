@@ -36,7 +36,9 @@ pub struct Grant {
 
 impl Grant {
     pub fn is_operator(&self) -> bool {
-        self.roles.iter().any(|role| role.as_str() == Role::OPERATOR)
+        self.roles
+            .iter()
+            .any(|role| role.as_str() == Role::OPERATOR)
     }
 
     pub fn may_run(&self, plan: &str) -> bool {
@@ -53,12 +55,20 @@ impl Grant {
             is_left_out
         }
         let kept = [
-            ("`--plan`", !self.is_operator() && keep(&mut self.plans, &old.plans)),
+            (
+                "`--plan`",
+                !self.is_operator() && keep(&mut self.plans, &old.plans),
+            ),
             ("`--may-call`", keep(&mut self.may_call, &old.may_call)),
             ("`--rate`", keep(&mut self.rate, &old.rate)),
-            ("`--max-concurrent`", keep(&mut self.max_concurrent, &old.max_concurrent)),
+            (
+                "`--max-concurrent`",
+                keep(&mut self.max_concurrent, &old.max_concurrent),
+            ),
         ];
-        kept.into_iter().filter_map(|(flag, is_kept)| is_kept.then_some(flag)).collect()
+        kept.into_iter()
+            .filter_map(|(flag, is_kept)| is_kept.then_some(flag))
+            .collect()
     }
 
     pub fn role_set(&self) -> BTreeSet<Role> {
@@ -88,7 +98,8 @@ pub struct IssuedKey {
 /// A new token, in the form that the operator's has too.
 pub fn new_token() -> std::io::Result<String> {
     let mut secret = [0; 32];
-    aws_lc_rs::rand::fill(&mut secret).map_err(|_| std::io::Error::other("the system gives no random bytes"))?;
+    aws_lc_rs::rand::fill(&mut secret)
+        .map_err(|_| std::io::Error::other("the system gives no random bytes"))?;
     Ok(format!("{TOKEN_PREFIX}{}", hex::encode(secret)))
 }
 

@@ -42,7 +42,11 @@ pub struct Registry {
 
 impl Registry {
     pub fn new(ledger: Arc<Ledger>) -> Self {
-        Self { ledger, current: watch::Sender::default(), refreshing: Mutex::default() }
+        Self {
+            ledger,
+            current: watch::Sender::default(),
+            refreshing: Mutex::default(),
+        }
     }
 
     pub fn catalogue(&self) -> Arc<Catalogue> {
@@ -51,7 +55,11 @@ impl Registry {
 
     /// Waits until the catalogue is later than this [version](Catalogue::version).
     pub async fn moves_past(&self, version: u32) {
-        let _ = self.current.subscribe().wait_for(|catalogue| catalogue.version() > version).await;
+        let _ = self
+            .current
+            .subscribe()
+            .wait_for(|catalogue| catalogue.version() > version)
+            .await;
     }
 
     /// Catches up with the ledger, which another process may have written to.
@@ -62,8 +70,11 @@ impl Registry {
             ))
         };
         let _turn = self.refreshing.lock().await;
-        let position =
-            self.ledger.position(ChainId::REGISTRY).await?.ok_or_else(|| damaged(1, "its chain is missing"))?;
+        let position = self
+            .ledger
+            .position(ChainId::REGISTRY)
+            .await?
+            .ok_or_else(|| damaged(1, "its chain is missing"))?;
         let mut catalogue = self.catalogue();
         while catalogue.head.length < position.head.length {
             let records = self.ledger.records(position, catalogue.head.length).await?;
@@ -71,7 +82,9 @@ impl Registry {
                 return Err(damaged(catalogue.head.length + 1, "the record is missing"));
             }
             for record in records {
-                Arc::make_mut(&mut catalogue).fold(&record).map_err(|why| damaged(record.seq, &why))?;
+                Arc::make_mut(&mut catalogue)
+                    .fold(&record)
+                    .map_err(|why| damaged(record.seq, &why))?;
             }
         }
         self.current.send_if_modified(|current| {
@@ -91,8 +104,9 @@ impl Registry {
 
     /// Notes that the pin's agent has named a task before it had ended.
     pub(crate) async fn note_early_naming(&self, pin: PinId) -> Result<(), LedgerError> {
-        let propose =
-            |catalogue: &Catalogue| Ok((!catalogue.names_tasks_early(pin)).then_some(Change::NamesTasksEarly { pin }));
+        let propose = |catalogue: &Catalogue| {
+            Ok((!catalogue.names_tasks_early(pin)).then_some(Change::NamesTasksEarly { pin }))
+        };
         self.change(&Caller::Muster, propose).await.map(drop)
     }
 
@@ -103,13 +117,25 @@ impl Registry {
         mut propose: impl FnMut(&Catalogue) -> Result<Changes, E>,
     ) -> Result<(Arc<Catalogue>, Arc<Catalogue>), E> {
         loop {
-            let ((position, catalogue), now) = (self.refresh().await?, jiff::Timestamp::now().into());
-            let drafts: Vec<_> =
-                propose(&catalogue)?.into_iter().map(|change| Entry { change, by: by.clone() }.draft(now)).collect();
+            let ((position, catalogue), now) =
+                (self.refresh().await?, jiff::Timestamp::now().into());
+            let drafts: Vec<_> = propose(&catalogue)?
+                .into_iter()
+                .map(|change| {
+                    Entry {
+                        change,
+                        by: by.clone(),
+                    }
+                    .draft(now)
+                })
+                .collect();
             if drafts.is_empty() {
                 return Ok((Arc::clone(&catalogue), catalogue));
             }
-            let append = Append { drafts, ..Append::bare(Target::After(position), 0, Hold::Released) };
+            let append = Append {
+                drafts,
+                ..Append::bare(Target::After(position), 0, Hold::Released)
+            };
             match self.ledger.append(append).await {
                 Ok(_) => return Ok((catalogue, self.refresh().await?.1)),
                 // Someone else's change got in first, so ours is proposed again on top of it.

@@ -43,7 +43,11 @@ struct Token {
 }
 
 pub(super) fn basic(proof: Proof, user: &str, password: &str) -> Option<Proof> {
-    proof.hiding(password).with_header(AUTHORIZATION, "Basic ", &STANDARD.encode(format!("{user}:{password}")))
+    proof.hiding(password).with_header(
+        AUTHORIZATION,
+        "Basic ",
+        &STANDARD.encode(format!("{user}:{password}")),
+    )
 }
 
 impl Tokens {
@@ -54,14 +58,29 @@ impl Tokens {
     /// A token, and the one before it. `None` if it is time to ask for another.
     fn known(&self) -> Option<Result<(Secret, Option<Secret>), CallError>> {
         let (held, now) = (self.held(), Instant::now());
-        let failure = held.failure.as_ref().filter(|(at, _)| now < *at + REST).map(|(_, error)| error);
+        let failure = held
+            .failure
+            .as_ref()
+            .filter(|(at, _)| now < *at + REST)
+            .map(|(_, error)| error);
         // While the server fails, a token that is due to be renewed is still good to its end.
-        let token =
-            held.token.as_ref().filter(|token| now < if failure.is_some() { token.ends_at } else { token.renew_at });
-        token.map(|token| Ok((token.value.clone(), held.earlier.clone()))).or(failure.cloned().map(Err))
+        let token = held.token.as_ref().filter(|token| {
+            now < if failure.is_some() {
+                token.ends_at
+            } else {
+                token.renew_at
+            }
+        });
+        token
+            .map(|token| Ok((token.value.clone(), held.earlier.clone())))
+            .or(failure.cloned().map(Err))
     }
 
-    pub(super) async fn get(&self, http: &Http, client: &Credentials) -> Result<(Secret, Option<Secret>), CallError> {
+    pub(super) async fn get(
+        &self,
+        http: &Http,
+        client: &Credentials,
+    ) -> Result<(Secret, Option<Secret>), CallError> {
         if let Some(known) = self.known() {
             return known;
         }
@@ -99,15 +118,23 @@ impl Tokens {
 
 async fn request(http: &Http, client: &Credentials) -> Result<Token, CallError> {
     let fail = |is_passing, why: String| CallError::NoCredentials { why, is_passing };
-    let ([.., Some(secret)], Some(url), Some(id)) =
-        (client.secrets(), &client.oauth_token_url, &client.oauth_client_id)
-    else {
+    let ([.., Some(secret)], Some(url), Some(id)) = (
+        client.secrets(),
+        &client.oauth_token_url,
+        &client.oauth_client_id,
+    ) else {
         return Err(fail(false, "the OAuth client is not complete".into()));
     };
     let secret = secret.read().map_err(|why| fail(false, why))?;
     let mut form = vec![("grant_type", "client_credentials")];
-    form.extend(client.oauth_params.iter().filter_map(|pair| pair.split_once('=')));
-    let encode = |text: &str| url::form_urlencoded::byte_serialize(text.as_bytes()).collect::<String>();
+    form.extend(
+        client
+            .oauth_params
+            .iter()
+            .filter_map(|pair| pair.split_once('=')),
+    );
+    let encode =
+        |text: &str| url::form_urlencoded::byte_serialize(text.as_bytes()).collect::<String>();
     let mut proof = Proof::default().hiding(&secret).hiding(&encode(&secret));
     if client.oauth_in_form {
         form.extend([("client_id", id.as_str()), ("client_secret", &secret)]);
@@ -116,17 +143,40 @@ async fn request(http: &Http, client: &Credentials) -> Result<Token, CallError> 
     }
     let began = Instant::now();
     let reply = http.fetch(url, Some(&form), &proof).await;
-    let (status, body) = reply.map_err(|error| fail(true, format!("no token came from {url}: {error}")))?;
+    let (status, body) =
+        reply.map_err(|error| fail(true, format!("no token came from {url}: {error}")))?;
     let body: Value = serde_json::from_slice(&body).unwrap_or_default();
-    let Some(value) = body["access_token"].as_str().filter(|token| status == 200 && !token.is_empty()) else {
-        let said: Vec<_> = ["error", "error_description"].iter().filter_map(|key| body[key].as_str()).collect();
-        let why = format!("{url} gave no token (HTTP {status}) {}", clip(&said.join(": "), 300));
-        return Err(fail(status == 429 || status >= 500, format!("{}; check the `--oauth-…` flags", why.trim_end())));
+    let Some(value) = body["access_token"]
+        .as_str()
+        .filter(|token| status == 200 && !token.is_empty())
+    else {
+        let said: Vec<_> = ["error", "error_description"]
+            .iter()
+            .filter_map(|key| body[key].as_str())
+            .collect();
+        let why = format!(
+            "{url} gave no token (HTTP {status}) {}",
+            clip(&said.join(": "), 300)
+        );
+        return Err(fail(
+            status == 429 || status >= 500,
+            format!("{}; check the `--oauth-…` flags", why.trim_end()),
+        ));
     };
     // Some servers write the number as a string.
-    let seconds = body["expires_in"].to_string().trim_matches('"').parse().ok();
-    let life =
-        seconds.and_then(|seconds| Duration::try_from_secs_f64(seconds).ok()).unwrap_or(USUAL_LIFE).min(LONGEST_LIFE);
+    let seconds = body["expires_in"]
+        .to_string()
+        .trim_matches('"')
+        .parse()
+        .ok();
+    let life = seconds
+        .and_then(|seconds| Duration::try_from_secs_f64(seconds).ok())
+        .unwrap_or(USUAL_LIFE)
+        .min(LONGEST_LIFE);
     let ends_at = began + life;
-    Ok(Token { value: Secret(value.into()), renew_at: ends_at - MOST_MARGIN.min(life / 4), ends_at })
+    Ok(Token {
+        value: Secret(value.into()),
+        renew_at: ends_at - MOST_MARGIN.min(life / 4),
+        ends_at,
+    })
 }

@@ -29,14 +29,27 @@ impl FromStr for Rate {
 
     fn from_str(text: &str) -> Result<Self, String> {
         let parts = text.split_once('/').and_then(|(count, time)| {
-            let time = parse_duration(time).or_else(|_| parse_duration(&format!("1{}", time.trim())));
+            let time =
+                parse_duration(time).or_else(|_| parse_duration(&format!("1{}", time.trim())));
             let count = count.trim().parse().ok()?;
-            Some((time.ok().filter(|time| !time.is_zero())?.checked_div(count)?, count))
+            Some((
+                time.ok()
+                    .filter(|time| !time.is_zero())?
+                    .checked_div(count)?,
+                count,
+            ))
         });
-        let wrong =
-            || format!("`{text:.64}` is not a rate; write a whole number and a time, such as 10/s, 100/min or 1/5s");
+        let wrong = || {
+            format!(
+                "`{text:.64}` is not a rate; write a whole number and a time, such as 10/s, 100/min or 1/5s"
+            )
+        };
         let (interval, count) = parts.ok_or_else(wrong)?;
-        Ok(Self { written: text.trim().to_owned(), interval, count })
+        Ok(Self {
+            written: text.trim().to_owned(),
+            interval,
+            count,
+        })
     }
 }
 
@@ -60,8 +73,18 @@ mod tests {
 
     #[test]
     fn a_rate_is_a_count_over_a_time() {
-        for (text, ms) in [("10/s", 100), ("120/min", 500), ("60 / m", 1000), ("1/5s", 5000), ("3600/hour", 1000)] {
-            assert_eq!(text.parse::<Rate>().unwrap().interval, Duration::from_millis(ms), "{text}");
+        for (text, ms) in [
+            ("10/s", 100),
+            ("120/min", 500),
+            ("60 / m", 1000),
+            ("1/5s", 5000),
+            ("3600/hour", 1000),
+        ] {
+            assert_eq!(
+                text.parse::<Rate>().unwrap().interval,
+                Duration::from_millis(ms),
+                "{text}"
+            );
         }
         for wrong in ["10", "0/s", "-1/s", "1.5/s", "10/", "10/0s", "fast"] {
             assert!(wrong.parse::<Rate>().is_err(), "{wrong}");

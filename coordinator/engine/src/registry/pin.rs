@@ -70,8 +70,12 @@ pub struct PinnedSkill {
     pub(super) text_only: bool,
 }
 
-fn binding_by_any_name<'de, D: serde::Deserializer<'de>>(from: D) -> Result<Option<Binding>, D::Error> {
-    Ok(Option::<String>::deserialize(from)?.as_deref().map(Binding::named))
+fn binding_by_any_name<'de, D: serde::Deserializer<'de>>(
+    from: D,
+) -> Result<Option<Binding>, D::Error> {
+    Ok(Option::<String>::deserialize(from)?
+        .as_deref()
+        .map(Binding::named))
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -112,21 +116,33 @@ impl Pin {
     }
 
     pub fn dialect(&self) -> Dialect {
-        self.binding.dialect(self.protocol_version).unwrap_or(Dialect::JsonRpc)
+        self.binding
+            .dialect(self.protocol_version)
+            .unwrap_or(Dialect::JsonRpc)
     }
 
     /// A client that calls where the pin says, with its credentials and extensions.
     pub fn client(&self, http: &Http, access: &Access) -> Result<Client, String> {
-        let client =
-            Client::speaking(self.dialect(), http, self.endpoint.clone()).map_err(|error| error.to_string())?;
+        let client = Client::speaking(self.dialect(), http, self.endpoint.clone())
+            .map_err(|error| error.to_string())?;
         let mut client = client.with_tenant(self.tenant.clone());
         if !self.offer.extensions.is_empty() {
-            let name = if self.dialect() == Dialect::JsonRpcV03 { "x-a2a-extensions" } else { EXTENSIONS_HEADER };
-            let list =
-                self.offer.extensions.join(",").try_into().map_err(|_| "an extension's URI cannot go in a header")?;
+            let name = if self.dialect() == Dialect::JsonRpcV03 {
+                "x-a2a-extensions"
+            } else {
+                EXTENSIONS_HEADER
+            };
+            let list = self
+                .offer
+                .extensions
+                .join(",")
+                .try_into()
+                .map_err(|_| "an extension's URI cannot go in a header")?;
             client = client.with_header(HeaderName::from_static(name), list);
         }
-        Ok(access.if_any().into_iter().fold(client, |client, access| client.with_credentials(Arc::new(access.clone()))))
+        Ok(access.if_any().into_iter().fold(client, |client, access| {
+            client.with_credentials(Arc::new(access.clone()))
+        }))
     }
 
     /// Whether the two differ in nothing but the card's layout and where it was read.
@@ -141,15 +157,34 @@ impl Pin {
     }
 
     pub(super) fn has_flags_of(&self, other: &Self) -> bool {
-        (&self.card_url, &self.options, &self.credentials, &self.provider)
-            == (&other.card_url, &other.options, &other.credentials, &other.provider)
+        (
+            &self.card_url,
+            &self.options,
+            &self.credentials,
+            &self.provider,
+        ) == (
+            &other.card_url,
+            &other.options,
+            &other.credentials,
+            &other.provider,
+        )
     }
 
     /// Whether a message that was made for this pin may be sent again now that the agent has that one.
     pub(crate) fn leads_to_the_same(&self, other: &Self) -> bool {
-        (&self.endpoint, self.dialect(), &self.tenant, self.dedupes, &self.options.approval_role)
-            == (&other.endpoint, other.dialect(), &other.tenant, other.dedupes, &other.options.approval_role)
-            && self.provider == other.provider
+        (
+            &self.endpoint,
+            self.dialect(),
+            &self.tenant,
+            self.dedupes,
+            &self.options.approval_role,
+        ) == (
+            &other.endpoint,
+            other.dialect(),
+            &other.tenant,
+            other.dedupes,
+            &other.options.approval_role,
+        ) && self.provider == other.provider
     }
 
     pub(crate) fn takes_only_text(&self, skill: Option<&str>) -> bool {
@@ -162,19 +197,45 @@ impl Pin {
 
     pub(super) fn snapshot(&self) -> PinSnapshot {
         let contracts = Some(Contracts::of(&self.offer.schemas).into());
-        let skills = self.offer.skills.iter().map(|skill| skill.id.clone()).collect();
+        let skills = self
+            .offer
+            .skills
+            .iter()
+            .map(|skill| skill.id.clone())
+            .collect();
         let mut blurbs = std::collections::BTreeMap::new();
-        if let Ok(Reading { card, .. }) = agent_card::read(self.extended_card.as_ref().unwrap_or(&self.card)) {
+        if let Ok(Reading { card, .. }) =
+            agent_card::read(self.extended_card.as_ref().unwrap_or(&self.card))
+        {
             let blurb = |skill: agent_card::Skill| {
-                let example =
-                    skill.examples.first().map(|example| format!(" For example, send: {example}")).unwrap_or_default();
-                (skill.id, muster_base::clip(&(skill.description + &example), 2000))
+                let example = skill
+                    .examples
+                    .first()
+                    .map(|example| format!(" For example, send: {example}"))
+                    .unwrap_or_default();
+                (
+                    skill.id,
+                    muster_base::clip(&(skill.description + &example), 2000),
+                )
             };
             blurbs.extend(
-                card.skills.into_iter().map(blurb).chain([(String::new(), muster_base::clip(&card.description, 2000))]),
+                card.skills
+                    .into_iter()
+                    .map(blurb)
+                    .chain([(String::new(), muster_base::clip(&card.description, 2000))]),
             );
         }
-        let (version, semver, kind) = (self.version.clone(), self.semver.clone(), Some(self.kind()));
-        PinSnapshot { version, semver, skills, contracts, disabled: false, drifted: false, kind, blurbs: blurbs.into() }
+        let (version, semver, kind) =
+            (self.version.clone(), self.semver.clone(), Some(self.kind()));
+        PinSnapshot {
+            version,
+            semver,
+            skills,
+            contracts,
+            disabled: false,
+            drifted: false,
+            kind,
+            blurbs: blurbs.into(),
+        }
     }
 }

@@ -34,7 +34,10 @@ impl PinOptions {
             warnings: Vec::from_iter(warning.map(Into::into)),
         };
         let reading = read(text)?;
-        match (agent_card::verify(text, &self.trust_keys), self.trust_keys.is_empty()) {
+        match (
+            agent_card::verify(text, &self.trust_keys),
+            self.trust_keys.is_empty(),
+        ) {
             (_, true) if self.require_signature => {
                 Err("`--require-signature` needs a key to trust; add `--trust-key FILE`".into())
             }
@@ -46,9 +49,10 @@ impl PinOptions {
             (Err(SignatureError::Unsigned), _) if self.require_signature => {
                 Err("the card is not signed, and a signature is required".into())
             }
-            (Err(SignatureError::Unsigned), _) => {
-                Ok(unsigned(reading, Some("the card is not signed; `--require-signature` would refuse it")))
-            }
+            (Err(SignatureError::Unsigned), _) => Ok(unsigned(
+                reading,
+                Some("the card is not signed; `--require-signature` would refuse it"),
+            )),
             (Err(error), _) => Err(error.to_string()),
             (Ok(verified), _) => {
                 let uncovered = muster_base::clip(&verified.uncovered.join(", "), 1000);
@@ -56,7 +60,11 @@ impl PinOptions {
                     "the signature does not cover these fields, of which any that A2A does not define are ignored: {uncovered}"
                 );
                 let warnings = Vec::from_iter((!uncovered.is_empty()).then_some(warning));
-                Ok(Opened { reading: read(&verified.text)?, signed_by: Some(verified.key), warnings })
+                Ok(Opened {
+                    reading: read(&verified.text)?,
+                    signed_by: Some(verified.key),
+                    warnings,
+                })
             }
         }
     }
@@ -65,24 +73,41 @@ impl PinOptions {
 /// The first interface that the card prefers, of those that the operator's choices leave.
 fn choose(card: &AgentCard, options: &PinOptions) -> Result<Interface, String> {
     let listed = |interfaces: &[&Interface]| {
-        interfaces.iter().map(|one| one.protocol_binding.to_string()).collect::<Vec<_>>().join(" and ")
+        interfaces
+            .iter()
+            .map(|one| one.protocol_binding.to_string())
+            .collect::<Vec<_>>()
+            .join(" and ")
     };
     let all: Vec<_> = card.supported_interfaces.iter().collect();
-    let (candidates, wanted) = match (options.protocol.unwrap_or(ProtocolVersion::V1_0), &options.binding) {
-        (ProtocolVersion::V1_0, wanted) => {
-            (card.standard_interfaces().map_err(|error| error.to_string())?, wanted.as_ref())
-        }
+    let (candidates, wanted) = match (
+        options.protocol.unwrap_or(ProtocolVersion::V1_0),
+        &options.binding,
+    ) {
+        (ProtocolVersion::V1_0, wanted) => (
+            card.standard_interfaces()
+                .map_err(|error| error.to_string())?,
+            wanted.as_ref(),
+        ),
         (ProtocolVersion::V0_3, None | Some(Binding::JsonRpc)) => {
             // The operator's word also stands against a card that claims another version.
-            let (old, others): (Vec<_>, _) = all.iter().partition(|one| one.dialect() == Some(Dialect::JsonRpcV03));
+            let (old, others): (Vec<_>, _) = all
+                .iter()
+                .partition(|one| one.dialect() == Some(Dialect::JsonRpcV03));
             ([old, others].concat(), Some(&Binding::JsonRpc))
         }
         (ProtocolVersion::V0_3, Some(_)) => {
             return Err("Muster speaks A2A 0.3 only over JSONRPC; leave out `--binding`".into());
         }
-        (other, _) => return Err(format!("Muster speaks A2A 1.0 and 0.3, and not `--protocol {other}`")),
+        (other, _) => {
+            return Err(format!(
+                "Muster speaks A2A 1.0 and 0.3, and not `--protocol {other}`"
+            ));
+        }
     };
-    let chosen = candidates.iter().find(|one| wanted.is_none_or(|wanted| one.protocol_binding == *wanted));
+    let chosen = candidates
+        .iter()
+        .find(|one| wanted.is_none_or(|wanted| one.protocol_binding == *wanted));
     chosen.map(|one| Interface::clone(one)).ok_or_else(|| {
         let version = options.protocol.unwrap_or(ProtocolVersion::V1_0);
         format!(
@@ -96,30 +121,51 @@ fn choose(card: &AgentCard, options: &PinOptions) -> Result<Interface, String> {
 impl Pin {
     /// The pin, and warnings.
     pub fn new(
-        Card { text, source, url: card_url }: Card,
-        Opened { reading, signed_by, .. }: &Opened,
+        Card {
+            text,
+            source,
+            url: card_url,
+        }: Card,
+        Opened {
+            reading, signed_by, ..
+        }: &Opened,
         options: PinOptions,
         mut credentials: Credentials,
     ) -> Result<(Self, Vec<String>), String> {
         let card = &reading.card;
         let interface = choose(card, &options)?;
-        card.check_extensions(&options.extensions).map_err(|error| error.to_string())?;
-        if let Some(uri) = options.extensions.iter().find(|uri| card.extension(uri).is_none()) {
+        card.check_extensions(&options.extensions)
+            .map_err(|error| error.to_string())?;
+        if let Some(uri) = options
+            .extensions
+            .iter()
+            .find(|uri| card.extension(uri).is_none())
+        {
             return Err(format!("the card declares no extension `{uri:.200}`"));
         }
         let semver = card.semver();
-        if let Some(range) =
-            options.version.as_ref().filter(|range| !semver.as_ref().is_some_and(|own| range.matches(own)))
+        if let Some(range) = options
+            .version
+            .as_ref()
+            .filter(|range| !semver.as_ref().is_some_and(|own| range.matches(own)))
         {
-            return Err(format!("the card's version, `{:.64}`, does not meet `--version {range}`", card.version));
+            return Err(format!(
+                "the card's version, `{:.64}`, does not meet `--version {range}`",
+                card.version
+            ));
         }
-        let endpoint =
-            options.endpoint.clone().map_or_else(|| advertised_endpoint(&interface, card_url.as_ref()), Ok)?;
+        let endpoint = options
+            .endpoint
+            .clone()
+            .map_or_else(|| advertised_endpoint(&interface, card_url.as_ref()), Ok)?;
         if !matches!(endpoint.scheme(), "http" | "https")
             || !endpoint.username().is_empty()
             || endpoint.password().is_some()
         {
-            return Err("the endpoint must be an http or https URL with no user name or password in it".into());
+            return Err(
+                "the endpoint must be an http or https URL with no user name or password in it"
+                    .into(),
+            );
         }
         if card_url.is_none() {
             // The operator who hands over a file names what is in it.
@@ -153,8 +199,10 @@ impl Pin {
         };
         let mut warnings = pin.take_offer(card, extensions);
         if interface.dialect() != Some(pin.dialect()) {
-            warnings
-                .push(format!("the card does not say that {} speaks A2A 0.3, so that is on your word", pin.endpoint));
+            warnings.push(format!(
+                "the card does not say that {} speaks A2A 0.3, so that is on your word",
+                pin.endpoint
+            ));
         }
         Ok((pin, warnings))
     }
@@ -172,7 +220,9 @@ impl Pin {
             return Err("its tools take more than the limit of 1 MiB; name those that you need with `--allow`".into());
         }
         let mut pin = Self {
-            digest: agent_card::read(&text).map_err(|error| error.to_string())?.digest,
+            digest: agent_card::read(&text)
+                .map_err(|error| error.to_string())?
+                .digest,
             card: text,
             extended_card: None,
             source: endpoint.to_string(),
@@ -196,8 +246,10 @@ impl Pin {
 
     /// Takes what the agent offers from the card that it shows to this caller. Where calls go stays as it is.
     pub fn extend(&mut self, text: String) -> Result<Vec<String>, String> {
-        let Reading { card, digest, .. } = agent_card::read(&text).map_err(|error| error.to_string())?;
-        card.check_extensions(&self.offer.extensions).map_err(|error| error.to_string())?;
+        let Reading { card, digest, .. } =
+            agent_card::read(&text).map_err(|error| error.to_string())?;
+        card.check_extensions(&self.offer.extensions)
+            .map_err(|error| error.to_string())?;
         self.digest = Digest::of_fields(&[self.digest.as_bytes(), digest.as_bytes()]).to_string();
         self.extended_card = Some(text);
         Ok(self.take_offer(&card, self.offer.extensions.clone()))
@@ -209,12 +261,16 @@ impl Pin {
             text_only: card.takes_only_text(Some(&skill.id)),
         };
         extensions.extend(
-            [COORDINATION_URI, SCHEMAS_URI].map(String::from).into_iter().filter(|uri| card.extension(uri).is_some()),
+            [COORDINATION_URI, SCHEMAS_URI]
+                .map(String::from)
+                .into_iter()
+                .filter(|uri| card.extension(uri).is_some()),
         );
         extensions.sort();
         extensions.dedup();
-        let promises =
-            card.extension(COORDINATION_URI).is_some_and(|ours| ours.params.get("dedupes") == Some(&true.into()));
+        let promises = card
+            .extension(COORDINATION_URI)
+            .is_some_and(|ours| ours.params.get("dedupes") == Some(&true.into()));
         self.dedupes = self.options.dedupes || promises;
         let (schemas, warnings) = Published::read(card);
         self.offer = Offer {
@@ -231,12 +287,17 @@ impl Pin {
 
 /// The card's own URL, unless following it would be a mistake that only the operator can rule out.
 fn advertised_endpoint(interface: &Interface, fetched_from: Option<&Url>) -> Result<Url, String> {
-    let endpoint =
-        interface.endpoint(fetched_from).map_err(|error| format!("the card's URL cannot be read: {error}"))?;
+    let endpoint = interface
+        .endpoint(fetched_from)
+        .map_err(|error| format!("the card's URL cannot be read: {error}"))?;
     let is_unspecified = matches!(endpoint.host_str(), Some("0.0.0.0" | "[::]"));
-    let likely = fetched_from.and_then(|card| card.join(endpoint.path()).ok()).map_or("URL".into(), String::from);
+    let likely = fetched_from
+        .and_then(|card| card.join(endpoint.path()).ok())
+        .map_or("URL".into(), String::from);
     if is_unspecified {
-        Err(format!("the card gives {endpoint}, which is an address to listen on; add `--endpoint {likely}`"))
+        Err(format!(
+            "the card gives {endpoint}, which is an address to listen on; add `--endpoint {likely}`"
+        ))
     } else {
         Ok(endpoint)
     }

@@ -64,21 +64,32 @@ fn media_type(tool: &str, end: &str) -> String {
         b'a'..=b'z' | b'0'..=b'9' | b'_' | b'-' => char::from(byte).to_string(),
         other => format!(".{other:02x}"),
     };
-    format!("application/vnd.mcp.{}.{end}+json", tool.bytes().map(spell).collect::<String>())
+    format!(
+        "application/vnd.mcp.{}.{end}+json",
+        tool.bytes().map(spell).collect::<String>()
+    )
 }
 
 impl Tool {
     /// Whether the card has it with these very schemas.
     pub(crate) fn is_on(&self, card: &AgentCard) -> bool {
-        let pinned =
-            |end| card.schemas().flatten().find(|entry| entry.media_type == media_type(&self.name, end))?.schema;
+        let pinned = |end| {
+            card.schemas()
+                .flatten()
+                .find(|entry| entry.media_type == media_type(&self.name, end))?
+                .schema
+        };
         pinned("input").as_ref() == Some(&self.input) && pinned("output") == self.output
     }
 }
 
 impl Provider {
     pub fn kind(&self) -> Kind {
-        if matches!(self, Self::Model(_)) { Kind::Model } else { Kind::Tools }
+        if matches!(self, Self::Model(_)) {
+            Kind::Model
+        } else {
+            Kind::Tools
+        }
     }
 
     pub fn card(&self, name: &AgentName, endpoint: &Url, mut tools: Vec<Tool>) -> AgentCard {
@@ -88,17 +99,29 @@ impl Provider {
         };
         let mut card = AgentCard::new(name.as_str(), description, version, "");
         card.capabilities.streaming = false;
-        card.supported_interfaces = vec![Interface::new(Binding::Other(binding.into()), endpoint.as_str())];
+        card.supported_interfaces = vec![Interface::new(
+            Binding::Other(binding.into()),
+            endpoint.as_str(),
+        )];
         tools.retain(
             |tool| matches!(self, Self::Tools(Tools { allow, .. }) if allow.is_empty() || allow.contains(&tool.name)),
         );
         tools.sort_by(|one, other| one.name.cmp(&other.name));
-        for Tool { name, description, input, output } in tools {
-            let [takes, gives] = [("input", Some(input)), ("output", output)].map(|(end, schema)| {
-                let Some(schema) = schema else { return "text/plain".into() };
-                card.publish_schema(&media_type(&name, end), schema);
-                media_type(&name, end)
-            });
+        for Tool {
+            name,
+            description,
+            input,
+            output,
+        } in tools
+        {
+            let [takes, gives] =
+                [("input", Some(input)), ("output", output)].map(|(end, schema)| {
+                    let Some(schema) = schema else {
+                        return "text/plain".into();
+                    };
+                    card.publish_schema(&media_type(&name, end), schema);
+                    media_type(&name, end)
+                });
             let (input_modes, output_modes) = (vec![takes], vec![gives]);
             card.skills.push(Skill {
                 id: name.clone(),

@@ -31,11 +31,17 @@ impl Callbacks {
     }
 
     pub(super) fn webhook(&self, task: TaskId, attempt: AttemptId) -> TaskPushNotificationConfig {
-        let (base, token) = (self.public_url.as_str().trim_end_matches('/'), Secret(self.token(task, attempt)));
+        let (base, token) = (
+            self.public_url.as_str().trim_end_matches('/'),
+            Secret(self.token(task, attempt)),
+        );
         TaskPushNotificationConfig {
             url: format!("{base}/push/{task}/{}/{}", attempt.0.0, attempt.1),
             // Agents send one or the other.
-            authentication: Some(AuthenticationInfo { scheme: "Bearer".into(), credentials: Some(token.clone()) }),
+            authentication: Some(AuthenticationInfo {
+                scheme: "Bearer".into(),
+                credentials: Some(token.clone()),
+            }),
             token: Some(token),
             // It is the same for a reply, which then adds no second webhook.
             id: Some("muster".into()),
@@ -51,28 +57,51 @@ impl Runtime {
         attempt: AttemptId,
         mut tokens: impl Iterator<Item = &'a str>,
     ) -> Push {
-        let expected = self.callbacks.get().map(|callbacks| callbacks.token(task, attempt));
-        if !expected.is_some_and(|expected| tokens.any(|token| token.as_bytes().ct_eq(expected.as_bytes()).into())) {
+        let expected = self
+            .callbacks
+            .get()
+            .map(|callbacks| callbacks.token(task, attempt));
+        if !expected.is_some_and(|expected| {
+            tokens.any(|token| token.as_bytes().ct_eq(expected.as_bytes()).into())
+        }) {
             return Push::WrongToken;
         }
         if let Some(handle) = self.handle(task) {
-            return handle.mail.try_send(Mail::Push(attempt)).map_or(Push::TooMany, |()| Push::Taken);
+            return handle
+                .mail
+                .try_send(Mail::Push(attempt))
+                .map_or(Push::TooMany, |()| Push::Taken);
         }
-        let Ok(turn) = Arc::clone(&self.glances).try_acquire_owned() else { return Push::TooMany };
+        let Ok(turn) = Arc::clone(&self.glances).try_acquire_owned() else {
+            return Push::TooMany;
+        };
         // The agent may answer no `GetTask` until this push has been answered.
         let runtime = Arc::clone(self);
         tokio::spawn(async move {
             // One that is lost here is made up for by polling.
-            runtime.draining.run_until_cancelled(runtime.pass_push_on(task, attempt)).await;
+            runtime
+                .draining
+                .run_until_cancelled(runtime.pass_push_on(task, attempt))
+                .await;
             drop(turn);
         });
         Push::Taken
     }
 
-    async fn pass_push_on(self: &Arc<Self>, task: TaskId, attempt: AttemptId) -> Result<(), RuntimeError> {
+    async fn pass_push_on(
+        self: &Arc<Self>,
+        task: TaskId,
+        attempt: AttemptId,
+    ) -> Result<(), RuntimeError> {
         let position = self.position(task).await?;
-        if position.owner.is_some_and(|owner| self.ledger.is_alive(owner)) {
-            return Ok(self.ledger.post(position, to_json(&Order::Pushed { attempt })).await?);
+        if position
+            .owner
+            .is_some_and(|owner| self.ledger.is_alive(owner))
+        {
+            return Ok(self
+                .ledger
+                .post(position, to_json(&Order::Pushed { attempt }))
+                .await?);
         }
         self.wake_if_there_is_news(task).await;
         Ok(())

@@ -11,15 +11,26 @@ const MAX_EVENTS_A_RECORD: usize = 2000;
 pub(super) fn encode(scribe: &mut Scribe, events: &[Event]) -> Vec<Draft> {
     let draft = |events: &[Event]| {
         let (body, payload) = scribe.write(events);
-        Draft { at: events[0].at, body, payload }
+        Draft {
+            at: events[0].at,
+            body,
+            payload,
+        }
     };
     events.chunks(MAX_EVENTS_A_RECORD).map(draft).collect()
 }
 
 /// A task has a mark for each pending approval, labelled with its role.
 pub(super) fn mark(fact: &Fact) -> Option<Mark> {
-    let label = if let Fact::ApprovalRequested { role, .. } = fact { Some(role.to_string()) } else { None };
-    Some(Mark { number: fact.approval()?.0 as u32, label })
+    let label = if let Fact::ApprovalRequested { role, .. } = fact {
+        Some(role.to_string())
+    } else {
+        None
+    };
+    Some(Mark {
+        number: fact.approval()?.0 as u32,
+        label,
+    })
 }
 
 /// Reads the record that follows `head`. An altered one is neither acted on nor shown as if it were true.
@@ -30,7 +41,15 @@ pub(super) fn decode(
     record: &Record,
 ) -> Result<Vec<Event>, RuntimeError> {
     let seq = head.length + 1;
-    head.follow(task.into(), record).map_err(|why| RuntimeError::Damaged(task, seq, why.into()))?;
-    let events = scribe.read(record.at, &record.body, record.payload.as_ref().map(|payload| payload.content.as_str()));
+    head.follow(task.into(), record)
+        .map_err(|why| RuntimeError::Damaged(task, seq, why.into()))?;
+    let events = scribe.read(
+        record.at,
+        &record.body,
+        record
+            .payload
+            .as_ref()
+            .map(|payload| payload.content.as_str()),
+    );
     events.map_err(|error| RuntimeError::Damaged(task, seq, format!("it cannot be read ({error})")))
 }

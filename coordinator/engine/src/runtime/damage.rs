@@ -33,6 +33,9 @@ impl Runtime {
     pub async fn is_beyond_repair(self: &Arc<Self>, id: TaskId, position: Position) -> bool {
         position.owner == Some(OwnerId::ASIDE)
             || self.may_claim(position)
-                && matches!(self.look(id, Until::Now, |_| ()).await, Err(RuntimeError::Damaged(..)))
+                && matches!(
+                    self.look(id, Until::Now, |_| ()).await,
+                    Err(RuntimeError::Damaged(..))
+                )
     }
 }

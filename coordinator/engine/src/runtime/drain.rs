@@ -33,16 +33,24 @@ impl Runtime {
         self.ledger.leave().await;
         self.drivers.wait().await;
         self.helpers.wait().await;
-        self.telemetry.tracer.iter().for_each(|tracer| tokio::task::block_in_place(|| tracer.finish()));
+        self.telemetry
+            .tracer
+            .iter()
+            .for_each(|tracer| tokio::task::block_in_place(|| tracer.finish()));
     }
 
     /// Runs until it is dropped.
     async fn report_open_sends(&self) {
         sleep(FIRST_REPORT).await;
         loop {
-            for (agent, gate) in locked(&self.gates).iter().filter(|(_, gate)| gate.load().sends > 0) {
+            for (agent, gate) in locked(&self.gates)
+                .iter()
+                .filter(|(_, gate)| gate.load().sends > 0)
+            {
                 let sends = counted(gate.load().sends as usize, "open send");
-                tracing::warn!("waiting for {sends} to `{agent}`; a second signal leaves now, and puts those in doubt");
+                tracing::warn!(
+                    "waiting for {sends} to `{agent}`; a second signal leaves now, and puts those in doubt"
+                );
             }
             sleep(BETWEEN_REPORTS).await;
         }

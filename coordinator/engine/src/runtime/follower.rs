@@ -50,15 +50,25 @@ impl Reader {
             return Ok(false);
         }
         if self.page.is_empty() {
-            let page = self.runtime.ledger.records(self.position, self.head.length).await?;
+            let page = self
+                .runtime
+                .ledger
+                .records(self.position, self.head.length)
+                .await?;
             self.accept(self.position, page).await?;
         }
-        if self.page.is_empty() { Err(self.damaged(1, "the record is missing")) } else { Ok(true) }
+        if self.page.is_empty() {
+            Err(self.damaged(1, "the record is missing"))
+        } else {
+            Ok(true)
+        }
     }
 
     /// Takes the records that follow `head`, unless the task has been erased meanwhile.
     async fn accept(&mut self, position: Position, page: Vec<Record>) -> Result<(), RuntimeError> {
-        let is_bare = |record: &Record| record.payload.is_none() && (record.digest.is_some() || position.erased);
+        let is_bare = |record: &Record| {
+            record.payload.is_none() && (record.digest.is_some() || position.erased)
+        };
         if page.iter().any(is_bare) && Box::pin(self.runtime.position(self.id)).await?.erased {
             return Err(RuntimeError::Erased(self.id));
         }
@@ -69,8 +79,11 @@ impl Reader {
     /// The next event of those that are at hand.
     fn next_at_hand(&mut self) -> Result<Option<Event>, RuntimeError> {
         while self.events.as_slice().is_empty() {
-            let Some(record) = self.page.pop_front() else { return Ok(None) };
-            self.events = codec::decode(self.id, &mut self.head, &mut self.scribe, &record)?.into_iter();
+            let Some(record) = self.page.pop_front() else {
+                return Ok(None);
+            };
+            self.events =
+                codec::decode(self.id, &mut self.head, &mut self.scribe, &record)?.into_iter();
         }
         self.given += 1;
         Ok(self.events.next())
@@ -78,7 +91,11 @@ impl Reader {
 
     /// Whether the next event takes long to read.
     fn is_next_long(&self) -> bool {
-        self.events.as_slice().is_empty() && self.page.front().is_some_and(|record| record.size() >= LONG_PAGE)
+        self.events.as_slice().is_empty()
+            && self
+                .page
+                .front()
+                .is_some_and(|record| record.size() >= LONG_PAGE)
     }
 
     async fn read(&mut self) -> Result<Option<Event>, RuntimeError> {
@@ -97,7 +114,11 @@ impl Reader {
 
     /// Looks at the chain again. Everything that was known of it must have been read.
     async fn refresh(&mut self) -> Result<(), RuntimeError> {
-        let news = self.runtime.ledger.news(self.id.into(), self.head.length).await?;
+        let news = self
+            .runtime
+            .ledger
+            .news(self.id.into(), self.head.length)
+            .await?;
         let (position, page) = news.ok_or(RuntimeError::NotFound(self.id))?;
         self.accept(position, page).await
     }
@@ -109,10 +130,17 @@ impl Reader {
 
 impl Runtime {
     pub async fn position(&self, id: TaskId) -> Result<Position, RuntimeError> {
-        self.ledger.position(id.into()).await?.ok_or(RuntimeError::NotFound(id))
+        self.ledger
+            .position(id.into())
+            .await?
+            .ok_or(RuntimeError::NotFound(id))
     }
 
-    async fn wait_for_room<T>(&self, policy: WithoutRoom, wait: impl Future<Output = T>) -> Result<T, RuntimeError> {
+    async fn wait_for_room<T>(
+        &self,
+        policy: WithoutRoom,
+        wait: impl Future<Output = T>,
+    ) -> Result<T, RuntimeError> {
         match policy {
             WithoutRoom::Wait => Ok(Box::pin(wait).await),
             WithoutRoom::FailSoon => self.memory.soon(wait).await,
@@ -128,18 +156,29 @@ impl Runtime {
         let mut granted = None;
         loop {
             let turn = self.memory.first_reads.acquire().await;
-            let (position, page) = self.ledger.news(id.into(), 0).await?.ok_or(RuntimeError::NotFound(id))?;
+            let (position, page) = self
+                .ledger
+                .news(id.into(), 0)
+                .await?
+                .ok_or(RuntimeError::NotFound(id))?;
             let payloads = page.iter().filter_map(|record| record.payload.as_ref());
-            let bytes: usize = payloads.map(|payload| 2 * footprint_of_text(payload.content.as_bytes())).sum();
+            let bytes: usize = payloads
+                .map(|payload| 2 * footprint_of_text(payload.content.as_bytes()))
+                .sum();
             let is_long = page.len() < position.head.length as usize;
             let at_once = || Some((self.memory.states.room_now(bytes)?, None));
-            if let Some((room, long_fold)) = granted.or_else(|| if is_long { None } else { at_once() }) {
+            if let Some((room, long_fold)) =
+                granted.or_else(|| if is_long { None } else { at_once() })
+            {
                 return Ok((position, page, room, long_fold));
             }
             drop((page, turn));
             let wait = async {
-                let long_fold =
-                    if is_long { Some(Arc::clone(&self.memory.long_fold).lock_owned().await) } else { None };
+                let long_fold = if is_long {
+                    Some(Arc::clone(&self.memory.long_fold).lock_owned().await)
+                } else {
+                    None
+                };
                 (self.memory.states.room_for(bytes).await, long_fold)
             };
             granted = Some(self.wait_for_room(policy, wait).await?);
@@ -148,7 +187,11 @@ impl Runtime {
 
     /// Waits until a task has more than `length` records, and resumes it if its owner has died.
     /// False if this process has stopped running tasks.
-    pub async fn wait_past(self: &Arc<Self>, id: TaskId, length: u32) -> Result<bool, RuntimeError> {
+    pub async fn wait_past(
+        self: &Arc<Self>,
+        id: TaskId,
+        length: u32,
+    ) -> Result<bool, RuntimeError> {
         loop {
             let commits = self.commits_of(id);
             let position = self.position(id).await?;
@@ -175,7 +218,11 @@ impl Runtime {
             Some(mut commits) => drop(commits.changed().await),
             None if self.is_draining() => return Ok(false),
             None if self.resume(position)? => {}
-            None => drop(self.draining.run_until_cancelled(self.ledger.wait_past(position)).await),
+            None => drop(
+                self.draining
+                    .run_until_cancelled(self.ledger.wait_past(position))
+                    .await,
+            ),
         }
         Ok(true)
     }
@@ -184,24 +231,43 @@ impl Runtime {
 impl Follower {
     /// A follower that has folded the task's first event, and that event.
     pub async fn open(runtime: &Arc<Runtime>, id: TaskId) -> Result<(Self, Event), RuntimeError> {
-        Self::open_with(runtime, id, WithoutRoom::FailSoon).await.map(|(follower, first, _)| (follower, first))
+        Self::open_with(runtime, id, WithoutRoom::FailSoon)
+            .await
+            .map(|(follower, first, _)| (follower, first))
     }
 
     /// As [`Self::open`], for one who goes on to fold much of the task without a pause.
-    pub async fn open_to_fold(runtime: &Arc<Runtime>, id: TaskId) -> Result<(Self, LongFold), RuntimeError> {
-        Self::open_with(runtime, id, WithoutRoom::FailSoon).await.map(|(follower, _, turn)| (follower, turn))
+    pub async fn open_to_fold(
+        runtime: &Arc<Runtime>,
+        id: TaskId,
+    ) -> Result<(Self, LongFold), RuntimeError> {
+        Self::open_with(runtime, id, WithoutRoom::FailSoon)
+            .await
+            .map(|(follower, _, turn)| (follower, turn))
     }
 
     /// A follower that has folded all that there is.
-    pub(super) async fn load(runtime: &Arc<Runtime>, id: TaskId, policy: WithoutRoom) -> Result<Self, RuntimeError> {
+    pub(super) async fn load(
+        runtime: &Arc<Runtime>,
+        id: TaskId,
+        policy: WithoutRoom,
+    ) -> Result<Self, RuntimeError> {
         let (mut follower, _, _turn) = Self::open_with(runtime, id, policy).await?;
         follower.catch_up().await.map(|()| follower)
     }
 
     /// As [`Self::load`], for a task whose size is known from the last time.
-    pub(super) async fn reload(runtime: &Arc<Runtime>, id: TaskId, footprint: usize) -> Result<Self, RuntimeError> {
+    pub(super) async fn reload(
+        runtime: &Arc<Runtime>,
+        id: TaskId,
+        footprint: usize,
+    ) -> Result<Self, RuntimeError> {
         let room = runtime.memory.states.room_for(footprint).await;
-        let (position, page) = runtime.ledger.news(id.into(), 0).await?.ok_or(RuntimeError::NotFound(id))?;
+        let (position, page) = runtime
+            .ledger
+            .news(id.into(), 0)
+            .await?
+            .ok_or(RuntimeError::NotFound(id))?;
         let (mut follower, _) = Self::begin(runtime, id, (position, page), room).await?;
         follower.catch_up().await.map(|()| follower)
     }
@@ -218,7 +284,9 @@ impl Follower {
         policy: WithoutRoom,
     ) -> Result<(Self, Event, LongFold), RuntimeError> {
         let (position, page, room, turn) = runtime.first_page(id, policy).await?;
-        Self::begin(runtime, id, (position, page), room).await.map(|(follower, first)| (follower, first, turn))
+        Self::begin(runtime, id, (position, page), room)
+            .await
+            .map(|(follower, first)| (follower, first, turn))
     }
 
     async fn begin(
@@ -231,10 +299,29 @@ impl Follower {
             return Err(RuntimeError::Erased(id));
         }
         let (runtime, (head, scribe, events, given)) = (Arc::clone(runtime), Default::default());
-        let mut reader = Reader { runtime, id, position, head, page: VecDeque::new(), scribe, events, given };
+        let mut reader = Reader {
+            runtime,
+            id,
+            position,
+            head,
+            page: VecDeque::new(),
+            scribe,
+            events,
+            given,
+        };
         reader.accept(position, page).await?;
-        let first = reader.read().await?.ok_or_else(|| reader.damaged(1, "the record is missing"))?;
-        Ok((Self { state: State::begin(id, &first).map_err(|misfit| reader.damaged(0, misfit))?, reader, room }, first))
+        let first = reader
+            .read()
+            .await?
+            .ok_or_else(|| reader.damaged(1, "the record is missing"))?;
+        Ok((
+            Self {
+                state: State::begin(id, &first).map_err(|misfit| reader.damaged(0, misfit))?,
+                reader,
+                room,
+            },
+            first,
+        ))
     }
 
     /// The number of the last event that was folded.
@@ -244,7 +331,12 @@ impl Follower {
 
     /// What a writer needs to go on from here. The follower must have caught up.
     pub(super) fn into_parts(self) -> (State, Scribe, Position, Room) {
-        (self.state, self.reader.scribe, self.reader.position, self.room)
+        (
+            self.state,
+            self.reader.scribe,
+            self.reader.position,
+            self.room,
+        )
     }
 
     /// It gives back its room, so its caller may wait for other tasks.
@@ -258,15 +350,20 @@ impl Follower {
 
     /// Folds the next event that is known to be there.
     pub async fn step(&mut self) -> Result<Option<Event>, RuntimeError> {
-        let Some(event) = self.reader.read().await? else { return Ok(None) };
+        let Some(event) = self.reader.read().await? else {
+            return Ok(None);
+        };
         self.apply(&event)?;
         Ok(Some(event))
     }
 
     fn apply(&mut self, event: &Event) -> Result<(), RuntimeError> {
-        self.state.apply(event).map_err(|misfit| self.reader.damaged(0, misfit))?;
+        self.state
+            .apply(event)
+            .map_err(|misfit| self.reader.damaged(0, misfit))?;
         if self.is_between_records() {
-            self.room.resize(self.state.footprint().max(self.room.bytes()));
+            self.room
+                .resize(self.state.footprint().max(self.room.bytes()));
         }
         Ok(())
     }
@@ -324,7 +421,10 @@ impl Follower {
             }
             // The task's driver may need the room in order to go on, and this must not wait for it with that in hand.
             self.room.resize(0);
-            if !runtime.wait_for_change(commits, self.reader.position).await? {
+            if !runtime
+                .wait_for_change(commits, self.reader.position)
+                .await?
+            {
                 return Ok(None);
             }
         }

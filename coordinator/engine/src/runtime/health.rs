@@ -26,8 +26,13 @@ pub struct Health {
 impl Runtime {
     pub fn health(&self, agent: &AgentName) -> Health {
         let gates = locked(&self.gates);
-        let Some(gate) = gates.get(agent) else { return Health::default() };
-        let down_since = gate.breaker().outage().map(|(since, _)| (now() - since.elapsed()).timestamp());
+        let Some(gate) = gates.get(agent) else {
+            return Health::default();
+        };
+        let down_since = gate
+            .breaker()
+            .outage()
+            .map(|(since, _)| (now() - since.elapsed()).timestamp());
         Health {
             queued: gate.load().queued,
             in_flight: gate.load().places,

@@ -52,15 +52,21 @@ pub enum RuntimeError {
         "task {0} is damaged at record {1}: {2}; `muster ledger verify` checks the rest, and `muster ledger erase {0}` gives it up"
     )]
     Damaged(TaskId, u32, String),
-    #[error("the content of task {0} has been erased; `muster ledger show {0}` tells when, and by whom")]
+    #[error(
+        "the content of task {0} has been erased; `muster ledger show {0}` tells when, and by whom"
+    )]
     Erased(TaskId),
     #[error("the coordinator is shutting down")]
     Draining,
     #[error("the coordinator takes no new task now, because {0}; send it again shortly")]
     Busy(String),
-    #[error("the coordinator has no memory to spare now, of its {0} (`--max-memory`); try again shortly")]
+    #[error(
+        "the coordinator has no memory to spare now, of its {0} (`--max-memory`); try again shortly"
+    )]
     OutOfMemory(ByteSize),
-    #[error("the request needs a `--max-memory` of {0}, and the coordinator has {1}; send large data by URL")]
+    #[error(
+        "the request needs a `--max-memory` of {0}, and the coordinator has {1}; send large data by URL"
+    )]
     TooLarge(ByteSize, ByteSize),
     #[error(transparent)]
     Ledger(#[from] LedgerError),
@@ -133,13 +139,16 @@ impl Until {
             Self::Paused => state.ending.is_some() || state.is_waiting(),
             Self::Warned => !state.waits.was_withdrawn || state.ending.is_some(),
             Self::Ended => state.ending.is_some(),
-            Self::Decided(number) => {
-                state.approvals.get(number.0).is_none_or(|one| one.standing != machine::Standing::Pending)
-            }
+            Self::Decided(number) => state
+                .approvals
+                .get(number.0)
+                .is_none_or(|one| one.standing != machine::Standing::Pending),
             Self::PauseIs(is_paused) => state.pause.is_some() == is_paused || state.settled,
             Self::AtRest => state.settled || state.is_parked(),
             Self::Resolved(attempt) => !state.is_resolvable(attempt) || state.settled,
-            Self::Answered(attempt, question) => state.asked(attempt).is_none_or(|(_, open)| open != question),
+            Self::Answered(attempt, question) => state
+                .asked(attempt)
+                .is_none_or(|(_, open)| open != question),
         }
     }
 }
@@ -163,7 +172,12 @@ fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 }
 
 impl Runtime {
-    pub fn new(ledger: Ledger, identity: Identity, capacity: Capacity, telemetry: Telemetry) -> Arc<Self> {
+    pub fn new(
+        ledger: Ledger,
+        identity: Identity,
+        capacity: Capacity,
+        telemetry: Telemetry,
+    ) -> Arc<Self> {
         let ledger = Arc::new(ledger);
         let runtime = Arc::new(Self {
             registry: Registry::new(Arc::clone(&ledger)),
@@ -192,8 +206,12 @@ impl Runtime {
             draining: CancellationToken::new(),
             closed: CancellationToken::new(),
         });
-        runtime.helpers.spawn(Arc::clone(&runtime).listen_to_others());
-        runtime.drivers.spawn(Arc::clone(&runtime).bid_for_allowances());
+        runtime
+            .helpers
+            .spawn(Arc::clone(&runtime).listen_to_others());
+        runtime
+            .drivers
+            .spawn(Arc::clone(&runtime).bid_for_allowances());
         runtime
     }
 
@@ -221,17 +239,29 @@ impl Runtime {
         if self.is_draining() {
             return Err(RuntimeError::Draining);
         }
-        self.ledger.lease.check().map_err(|lost| RuntimeError::Busy(lost.to_string()))?;
+        self.ledger
+            .lease
+            .check()
+            .map_err(|lost| RuntimeError::Busy(lost.to_string()))?;
         self.check_share(&task.caller)?;
-        if let Some(agent) = self.swamped(task.roster.pins.keys()).filter(|_| !self.has_few_tasks(&task.caller)) {
-            return Err(RuntimeError::Busy(format!("too many wait to be sent to `{agent}`")));
+        if let Some(agent) = self
+            .swamped(task.roster.pins.keys())
+            .filter(|_| !self.has_few_tasks(&task.caller))
+        {
+            return Err(RuntimeError::Busy(format!(
+                "too many wait to be sent to `{agent}`"
+            )));
         }
-        self.starting.try_acquire().map_err(|_| RuntimeError::Busy("too many wait for the disk".into()))
+        self.starting
+            .try_acquire()
+            .map_err(|_| RuntimeError::Busy("too many wait for the disk".into()))
     }
 
     /// Makes a task, and returns once it is on disk. The task goes on whether or not anyone still waits for this.
     pub async fn start(self: &Arc<Self>, mut task: NewTask) -> Result<TaskId, RuntimeError> {
-        let _turn = self.room_for(&task).inspect_err(|_| _ = self.telemetry.metrics.refused.inc())?;
+        let _turn = self
+            .room_for(&task)
+            .inspect_err(|_| _ = self.telemetry.metrics.refused.inc())?;
         let id = TaskId(uuid::Uuid::now_v7());
         if let Some(tracer) = &self.telemetry.tracer {
             task.request.trace = tracer.sample(id, task.request.trace.take());
@@ -239,11 +269,22 @@ impl Runtime {
         let listing = Listing {
             caller: task.caller.as_str().to_owned(),
             plan: task.program.root.name.to_string(),
-            context: task.request.message.context_id.as_ref().map(ToString::to_string),
+            context: task
+                .request
+                .message
+                .context_id
+                .as_ref()
+                .map(ToString::to_string),
             dedupe: task.dedupe,
         };
-        let (state, first) =
-            machine::create(id, &task.program, task.roster, (task.caller, task.badge), task.request, now());
+        let (state, first) = machine::create(
+            id,
+            &task.program,
+            task.roster,
+            (task.caller, task.badge),
+            task.request,
+            now(),
+        );
         let (created, outcome) = oneshot::channel();
         let beginning = driver::Beginning {
             share: limits::caller_shares::Share::of(self, &state),
@@ -258,8 +299,13 @@ impl Runtime {
         };
         driver::spawn(self, id, Origin::Given(Box::new(beginning), created));
         // A driver leaves without a word only if its tenure ends, and its commit may have come before that.
-        let unheard = |_| LedgerError::Store("this node lost its lease while it recorded the task".into());
-        self.ledger.lease.unless_lost(outcome).await?.map_err(unheard)??;
+        let unheard =
+            |_| LedgerError::Store("this node lost its lease while it recorded the task".into());
+        self.ledger
+            .lease
+            .unless_lost(outcome)
+            .await?
+            .map_err(unheard)??;
         Ok(id)
     }
 
@@ -282,7 +328,11 @@ impl Runtime {
             });
             let seen = driver::mailbox::ask(mail, Mail::Look(look), seen);
             // Without the database, another node may have the task by now. One who waits anyway can wait that out.
-            let seen = if until == Until::Now { self.ledger.lease.unless_lost(seen).await? } else { seen.await };
+            let seen = if until == Until::Now {
+                self.ledger.lease.unless_lost(seen).await?
+            } else {
+                seen.await
+            };
             if let Some(seen) = seen {
                 return Ok(seen);
             }
@@ -298,7 +348,9 @@ impl Runtime {
         let mut follower = Follower::load(self, id, WithoutRoom::FailSoon).await?;
         // A large state is not kept while it waits.
         let mut has_news = true;
-        while follower.state.footprint() >= LARGE && !(until.holds(&follower.state) || follower.state.settled) {
+        while follower.state.footprint() >= LARGE
+            && !(until.holds(&follower.state) || follower.state.settled)
+        {
             if !has_news {
                 return Ok(follower);
             }
@@ -315,7 +367,9 @@ impl Runtime {
                 }
             }
         }
-        while !(follower.is_between_records() && until.holds(&follower.state)) && follower.next().await?.is_some() {}
+        while !(follower.is_between_records() && until.holds(&follower.state))
+            && follower.next().await?.is_some()
+        {}
         // A task that settles as it ends has both events in one commit, and nobody should see half of it.
         follower.catch_up().await?;
         Ok(follower)

@@ -6,23 +6,53 @@ use tracing::field::display;
 pub(super) fn tell(state: &State, Event { fact, .. }: &Event) {
     let (task, plan) = (display(state.id), state.plan.name.as_str());
     let about = |AttemptId(child, attempt): AttemptId, outcome: Option<&str>, words: &str| {
-        let (step, agent) = (state.label(state.child(child)), state.child(child).agent.as_str());
+        let (step, agent) = (
+            state.label(state.child(child)),
+            state.child(child).agent.as_str(),
+        );
         tracing::info!(task, child = %state.child_id(child), step, agent, attempt, outcome, "{words}");
     };
     match *fact {
-        Fact::AttemptEnded { attempt, outcome, escalated: true, .. } => {
-            about(attempt, Some(outcome.word()), "a child waits for an operator")
-        }
-        Fact::AttemptEnded { attempt, outcome, .. } if ![Outcome::Accepted, Outcome::Canceled].contains(&outcome) => {
+        Fact::AttemptEnded {
+            attempt,
+            outcome,
+            escalated: true,
+            ..
+        } => about(
+            attempt,
+            Some(outcome.word()),
+            "a child waits for an operator",
+        ),
+        Fact::AttemptEnded {
+            attempt, outcome, ..
+        } if ![Outcome::Accepted, Outcome::Canceled].contains(&outcome) => {
             about(attempt, Some(outcome.word()), "an attempt was not accepted")
         }
-        Fact::CancelAnswered { attempt, cancel: Cancel::Refused } => about(attempt, None, "an agent refused a cancel"),
-        Fact::WatchEnded { attempt, .. } if state.is_resolvable(attempt) => about(attempt, None, "work is unresolved"),
-        Fact::CommandUnreadable => {
-            tracing::error!(task, plan, "a task is paused, because a command in its inbox cannot be read")
+        Fact::CancelAnswered {
+            attempt,
+            cancel: Cancel::Refused,
+        } => about(attempt, None, "an agent refused a cancel"),
+        Fact::WatchEnded { attempt, .. } if state.is_resolvable(attempt) => {
+            about(attempt, None, "work is unresolved")
         }
-        Fact::TaskEnded { state: TaskEnd::Failed, reason, .. } => {
-            tracing::info!(task, plan, reason = reason.map(|reason| reason.word()), "a task failed")
+        Fact::CommandUnreadable => {
+            tracing::error!(
+                task,
+                plan,
+                "a task is paused, because a command in its inbox cannot be read"
+            )
+        }
+        Fact::TaskEnded {
+            state: TaskEnd::Failed,
+            reason,
+            ..
+        } => {
+            tracing::info!(
+                task,
+                plan,
+                reason = reason.map(|reason| reason.word()),
+                "a task failed"
+            )
         }
         _ => tracing::debug!(
             task,

@@ -1,7 +1,9 @@
 //! This process's metrics. A label is a registered agent, a stored plan or a fixed word, so their number is bounded.
 
 use muster_base::{AgentName, PlanName};
-use muster_core::machine::{AgentWait, Cancel, Event, Fact, Fate, Ignored, Need, Outcome, Spent, State, TaskEnd};
+use muster_core::machine::{
+    AgentWait, Cancel, Event, Fact, Fate, Ignored, Need, Outcome, Spent, State, TaskEnd,
+};
 use prometheus_client::encoding::{EncodeLabelValue, LabelValueEncoder, prometheus_text};
 use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;
@@ -13,8 +15,12 @@ use std::sync::Arc;
 use std::time::Duration;
 
 pub const CONTENT_TYPE: &str = prometheus_text::CONTENT_TYPE;
-const WORK_SECONDS: [f64; 14] = [0.005, 0.025, 0.1, 0.25, 0.5, 1.0, 2.5, 5.0, 10.0, 30.0, 60.0, 300.0, 1800.0, 7200.0];
-const COMMIT_SECONDS: [f64; 11] = [0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1.0, 5.0];
+const WORK_SECONDS: [f64; 14] = [
+    0.005, 0.025, 0.1, 0.25, 0.5, 1.0, 2.5, 5.0, 10.0, 30.0, 60.0, 300.0, 1800.0, 7200.0,
+];
+const COMMIT_SECONDS: [f64; 11] = [
+    0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1.0, 5.0,
+];
 const TASK_OUTCOMES: [&str; 4] = ["completed", "partial", "failed", "canceled"];
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -48,7 +54,14 @@ fn outcome(word: &'static str) -> (&'static str, Label) {
 
 /// A plan that came with its request may have any name.
 fn plan(state: &State) -> (&'static str, Label) {
-    ("plan", if state.request.plan.is_some() { Label::Word("(inline)") } else { Label::Plan(state.plan.name.clone()) })
+    (
+        "plan",
+        if state.request.plan.is_some() {
+            Label::Word("(inline)")
+        } else {
+            Label::Plan(state.plan.name.clone())
+        },
+    )
 }
 
 #[derive(Clone)]
@@ -109,14 +122,28 @@ fn add<M: Metric + Clone>(registry: &mut Registry, name: &str, help: &str, metri
 
 fn add_waits(gauges: &mut Registry, waits: &[AgentWait]) {
     let mut family = |name, help| add(gauges, name, help, Family::<Labels<2>, Gauge>::default());
-    let tasks = family("agent_waiting_tasks", "Tasks with children that wait for the agent");
-    let since = family("agent_wait_since_seconds", "When the longest of those waits began, in Unix time");
-    let until = family("agent_wait_until_seconds", "When the first of those waits runs out, in Unix time");
+    let tasks = family(
+        "agent_waiting_tasks",
+        "Tasks with children that wait for the agent",
+    );
+    let since = family(
+        "agent_wait_since_seconds",
+        "When the longest of those waits began, in Unix time",
+    );
+    let until = family(
+        "agent_wait_until_seconds",
+        "When the first of those waits runs out, in Unix time",
+    );
     for wait in waits {
-        let labels = [agent(&wait.agent), ("cause", Label::Word(wait.cause.word()))];
+        let labels = [
+            agent(&wait.agent),
+            ("cause", Label::Word(wait.cause.word())),
+        ];
         tasks.get_or_create(&labels).inc();
         for (times, time) in [(&since, Some(wait.since)), (&until, wait.until)] {
-            let Some(time) = time.map(|time| time.as_second()) else { continue };
+            let Some(time) = time.map(|time| time.as_second()) else {
+                continue;
+            };
             let earliest = times.get_or_create(&labels);
             if earliest.get() == 0 || time < earliest.get() {
                 earliest.set(time);
@@ -128,10 +155,22 @@ fn add_waits(gauges: &mut Registry, waits: &[AgentWait]) {
 impl Metrics {
     pub(super) fn new() -> Self {
         let mut registry = Registry::with_prefix("muster");
-        let (all, times) = (&mut registry, || Times::new_with_constructor(|| Histogram::new(WORK_SECONDS)));
+        let (all, times) = (&mut registry, || {
+            Times::new_with_constructor(|| Histogram::new(WORK_SECONDS))
+        });
         Self {
-            started: add(all, "tasks_started", "Tasks that were taken on", Family::default()),
-            refused: add(all, "tasks_refused", "Tasks that were turned away, for lack of room", Counter::default()),
+            started: add(
+                all,
+                "tasks_started",
+                "Tasks that were taken on",
+                Family::default(),
+            ),
+            refused: add(
+                all,
+                "tasks_refused",
+                "Tasks that were turned away, for lack of room",
+                Counter::default(),
+            ),
             failed_authentications: add(
                 all,
                 "auth_failures",
@@ -139,22 +178,57 @@ impl Metrics {
                 Counter::default(),
             ),
             tasks: add(all, "tasks", "Tasks that ended", Family::default()),
-            task_times: add(all, "task_duration_seconds", "From a task's start to its end", times()),
+            task_times: add(
+                all,
+                "task_duration_seconds",
+                "From a task's start to its end",
+                times(),
+            ),
             children: add(all, "children", "Children that ended", Family::default()),
             undos: add(all, "undos", "Undos that ended", Family::default()),
             attempts: add(all, "attempts", "Attempts that ended", Family::default()),
-            attempt_times: add(all, "attempt_duration_seconds", "From an attempt's send to its outcome", times()),
-            unknowns: add(all, "unknowns", "Attempts whose work was not seen to end", Family::default()),
-            refused_cancels: add(all, "cancels_refused", "Cancels that an agent refused", Family::default()),
-            tokens: add(all, "tokens", "Tokens that agents reported", Family::default()),
+            attempt_times: add(
+                all,
+                "attempt_duration_seconds",
+                "From an attempt's send to its outcome",
+                times(),
+            ),
+            unknowns: add(
+                all,
+                "unknowns",
+                "Attempts whose work was not seen to end",
+                Family::default(),
+            ),
+            refused_cancels: add(
+                all,
+                "cancels_refused",
+                "Cancels that an agent refused",
+                Family::default(),
+            ),
+            tokens: add(
+                all,
+                "tokens",
+                "Tokens that agents reported",
+                Family::default(),
+            ),
             commit_times: add(
                 all,
                 "commit_duration_seconds",
                 "A task's wait for a commit",
                 Histogram::new(COMMIT_SECONDS),
             ),
-            failed_commits: add(all, "commit_failures", "Commits that the store failed", Counter::default()),
-            commits_waiting: add(all, "commits_waiting", "Tasks that wait for a commit", Gauge::default()),
+            failed_commits: add(
+                all,
+                "commit_failures",
+                "Commits that the store failed",
+                Counter::default(),
+            ),
+            commits_waiting: add(
+                all,
+                "commits_waiting",
+                "Tasks that wait for a commit",
+                Gauge::default(),
+            ),
             registry: registry.into(),
         }
     }
@@ -169,9 +243,17 @@ impl Metrics {
             match fact {
                 Fact::TaskCreated { .. } => _ = self.started.get_or_create(&[plan(state)]).inc(),
                 Fact::TaskEnded { state: end, .. } => {
-                    let word = if *end == TaskEnd::Completed && !state.is_complete() { "partial" } else { end.word() };
-                    self.tasks.get_or_create(&[plan(state), outcome(word)]).inc();
-                    self.task_times.get_or_create(&[plan(state)]).observe(at.since(state.created).as_secs_f64());
+                    let word = if *end == TaskEnd::Completed && !state.is_complete() {
+                        "partial"
+                    } else {
+                        end.word()
+                    };
+                    self.tasks
+                        .get_or_create(&[plan(state), outcome(word)])
+                        .inc();
+                    self.task_times
+                        .get_or_create(&[plan(state)])
+                        .observe(at.since(state.created).as_secs_f64());
                 }
                 _ => {}
             }
@@ -179,15 +261,32 @@ impl Metrics {
         };
         let agent = || agent(&child.agent);
         match *fact {
-            Fact::AttemptEnded { attempt, outcome: ended, .. } => {
-                self.attempts.get_or_create(&[agent(), outcome(ended.word())]).inc();
-                let took = state.attempt(attempt).map(|attempt| at.since(attempt.began)).unwrap_or_default();
-                self.attempt_times.get_or_create(&[agent()]).observe(took.as_secs_f64());
+            Fact::AttemptEnded {
+                attempt,
+                outcome: ended,
+                ..
+            } => {
+                self.attempts
+                    .get_or_create(&[agent(), outcome(ended.word())])
+                    .inc();
+                let took = state
+                    .attempt(attempt)
+                    .map(|attempt| at.since(attempt.began))
+                    .unwrap_or_default();
+                self.attempt_times
+                    .get_or_create(&[agent()])
+                    .observe(took.as_secs_f64());
             }
-            Fact::CancelAnswered { cancel: Cancel::Refused, .. } => {
+            Fact::CancelAnswered {
+                cancel: Cancel::Refused,
+                ..
+            } => {
                 self.refused_cancels.get_or_create(&[agent()]).inc();
             }
-            Fact::AnswerIgnored { why: Ignored::Duplicate, .. } => return,
+            Fact::AnswerIgnored {
+                why: Ignored::Duplicate,
+                ..
+            } => return,
             _ => {}
         }
         if let Fact::AttemptEnded { work, .. } | Fact::WatchEnded { work, .. } = fact
@@ -196,25 +295,49 @@ impl Metrics {
             self.unknowns.get_or_create(&[agent()]).inc();
         }
         if let Some(ending) = child.ending().filter(|_| fact.ends_child()) {
-            let family = if child.undoes.is_some() { &self.undos } else { &self.children };
-            family.get_or_create(&[agent(), outcome(ending.outcome.word())]).inc();
+            let family = if child.undoes.is_some() {
+                &self.undos
+            } else {
+                &self.children
+            };
+            family
+                .get_or_create(&[agent(), outcome(ending.outcome.word())])
+                .inc();
         }
-        for (kind, count) in note.tokens.iter().flat_map(|all| [("input", all.input), ("output", all.output)]) {
-            self.tokens.get_or_create(&[agent(), ("kind", Label::Word(kind))]).inc_by(count);
+        for (kind, count) in note
+            .tokens
+            .iter()
+            .flat_map(|all| [("input", all.input), ("output", all.output)])
+        {
+            self.tokens
+                .get_or_create(&[agent(), ("kind", Label::Word(kind))])
+                .inc_by(count);
         }
     }
 
     /// A counter that appears only with its first event would hide that event from `increase()`.
     fn start_at_zero(&self, now: &Readings) {
-        for (name, word) in now.plans.iter().flat_map(|name| TASK_OUTCOMES.map(|word| (name, word))) {
-            drop(self.tasks.get_or_create(&[("plan", Label::Plan(name.clone())), outcome(word)]));
+        for (name, word) in now
+            .plans
+            .iter()
+            .flat_map(|name| TASK_OUTCOMES.map(|word| (name, word)))
+        {
+            drop(
+                self.tasks
+                    .get_or_create(&[("plan", Label::Plan(name.clone())), outcome(word)]),
+            );
         }
-        let outcomes: Vec<Outcome> = Spent::default().outcomes().map(|(outcome, _)| outcome).collect();
+        let outcomes: Vec<Outcome> = Spent::default()
+            .outcomes()
+            .map(|(outcome, _)| outcome)
+            .collect();
         for (name, _) in &now.agents {
             [&self.unknowns, &self.refused_cancels]
                 .iter()
                 .for_each(|family| drop(family.get_or_create(&[agent(name)])));
-            for (family, ended) in outcomes.iter().flat_map(|ended| [(&self.attempts, ended), (&self.children, ended)])
+            for (family, ended) in outcomes
+                .iter()
+                .flat_map(|ended| [(&self.attempts, ended), (&self.children, ended)])
             {
                 drop(family.get_or_create(&[agent(name), outcome(ended.word())]));
             }
@@ -226,8 +349,20 @@ impl Metrics {
         type Gauges = Family<Labels<1>, Gauge>;
         self.start_at_zero(now);
         let mut gauges = Registry::with_prefix("muster");
-        add(&mut gauges, "ready", "Whether it takes work", Gauge::<i64>::default()).set(now.is_ready.into());
-        add(&mut gauges, "tasks_running", "Tasks in memory", Gauge::<i64>::default()).set(now.running as i64);
+        add(
+            &mut gauges,
+            "ready",
+            "Whether it takes work",
+            Gauge::<i64>::default(),
+        )
+        .set(now.is_ready.into());
+        add(
+            &mut gauges,
+            "tasks_running",
+            "Tasks in memory",
+            Gauge::<i64>::default(),
+        )
+        .set(now.running as i64);
         let reserved = add(
             &mut gauges,
             "memory_reserved_bytes",
@@ -235,15 +370,28 @@ impl Metrics {
             Gauge::<i64>::default(),
         );
         reserved.set(now.reserved_bytes as i64);
-        let needing = add(&mut gauges, "tasks_needing", "Tasks in the ledger that need a person", Gauges::default());
+        let needing = add(
+            &mut gauges,
+            "tasks_needing",
+            "Tasks in the ledger that need a person",
+            Gauges::default(),
+        );
         for (need, tasks) in &now.needing {
-            needing.get_or_create(&[("need", Label::Word(need.word()))]).set((*tasks).into());
+            needing
+                .get_or_create(&[("need", Label::Word(need.word()))])
+                .set((*tasks).into());
         }
         let of_agents = [
             ("agent_queued", "Children that wait to be sent"),
-            ("agent_in_flight", "Attempts that the agent may be at work on"),
+            (
+                "agent_in_flight",
+                "Attempts that the agent may be at work on",
+            ),
             ("agent_down", "Whether its breaker has tripped"),
-            ("agent_drifted", "Whether it serves a card that is not approved"),
+            (
+                "agent_drifted",
+                "Whether it serves a card that is not approved",
+            ),
             ("agent_paused", "Whether an operator has paused it"),
         ];
         for (column, (name, help)) in of_agents.into_iter().enumerate() {

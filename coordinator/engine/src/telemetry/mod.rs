@@ -20,7 +20,10 @@ pub struct Telemetry {
 
 impl Telemetry {
     pub fn from_env() -> Result<Self, String> {
-        Ok(Self { metrics: Metrics::new(), tracer: Tracer::from_env()? })
+        Ok(Self {
+            metrics: Metrics::new(),
+            tracer: Tracer::from_env()?,
+        })
     }
 
     /// `state` has all of `events` folded in.
@@ -35,6 +38,8 @@ impl Telemetry {
             self.metrics.count(state, event);
             logs::tell(state, event);
         }
-        self.tracer.iter().for_each(|tracer| tracer.trace(state, program, events, inputs));
+        self.tracer
+            .iter()
+            .for_each(|tracer| tracer.trace(state, program, events, inputs));
     }
 }

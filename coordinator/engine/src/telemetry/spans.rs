@@ -50,9 +50,15 @@ impl Span {
         let content = clip(&to_json(payload), MAX_PAYLOAD_CHARS);
         let mut message = json!({"role": role, "parts": [{"type": "text", "content": content}]});
         if !is_input {
-            message["finish_reason"] = if self.error.is_some() { "error" } else { "stop" }.into();
+            message["finish_reason"] = if self.error.is_some() {
+                "error"
+            } else {
+                "stop"
+            }
+            .into();
         }
-        self.attributes.extend([text(ours, json!([message])), text(theirs, content)]);
+        self.attributes
+            .extend([text(ours, json!([message])), text(theirs, content)]);
     }
 }
 
@@ -72,13 +78,16 @@ fn of_task(state: &State) -> Option<Span> {
         id: state.span_of_task(),
         parent: state.trace().parent(),
         times: (state.created, state.updated),
-        error: (ending.state == TaskEnd::Failed).then(|| ending.reason.map_or("failed", |reason| reason.word())),
+        error: (ending.state == TaskEnd::Failed)
+            .then(|| ending.reason.map_or("failed", |reason| reason.word())),
         attributes,
     })
 }
 
 fn of_run(state: &State, run: &Run) -> Option<Span> {
-    let (word, Some(ended)) = state.step_state(run) else { return None };
+    let (word, Some(ended)) = state.step_state(run) else {
+        return None;
+    };
     let attributes = vec![
         text("openinference.span.kind", "CHAIN"),
         text("muster.step", state.place(run, None)),
@@ -88,7 +97,11 @@ fn of_run(state: &State, run: &Run) -> Option<Span> {
         name: format!("step {}", run.step),
         kind: SpanKind::Internal,
         id: state.span_of_run(run.number),
-        parent: Some(state.parent_of(run).map_or_else(|| state.span_of_task(), |outer| state.span_of_run(outer))),
+        parent: Some(
+            state
+                .parent_of(run)
+                .map_or_else(|| state.span_of_task(), |outer| state.span_of_run(outer)),
+        ),
         times: (run.started, ended),
         error: matches!(run.end, Some((StepEnd::Failed, _))).then_some("step_failed"),
         attributes,
@@ -98,11 +111,32 @@ fn of_run(state: &State, run: &Run) -> Option<Span> {
 fn of_attempt(state: &State, program: &Program, id: AttemptId) -> Option<Span> {
     let (child, attempt) = (state.child(id.0), state.attempt(id)?);
     let (outcome, ended) = attempt.outcome.zip(attempt.ended())?;
-    let (call, pin) = (state.work_of(program, id.0).1, program.snapshots.get(&state.pin_of(id)));
+    let (call, pin) = (
+        state.work_of(program, id.0).1,
+        program.snapshots.get(&state.pin_of(id)),
+    );
     let (kind, operation, provider, (key, subject)) = match call.kind {
-        Kind::Agent => ("AGENT", "invoke_agent", "a2a", ("gen_ai.agent.name", child.agent.as_str())),
-        Kind::Model => ("LLM", "chat", "openai", ("gen_ai.request.model", pin.map_or("", |pin| &pin.version))),
-        Kind::Tools => ("TOOL", "execute_tool", "mcp", ("gen_ai.tool.name", call.skill.as_deref().unwrap_or_default())),
+        Kind::Agent => (
+            "AGENT",
+            "invoke_agent",
+            "a2a",
+            ("gen_ai.agent.name", child.agent.as_str()),
+        ),
+        Kind::Model => (
+            "LLM",
+            "chat",
+            "openai",
+            ("gen_ai.request.model", pin.map_or("", |pin| &pin.version)),
+        ),
+        Kind::Tools => (
+            "TOOL",
+            "execute_tool",
+            "mcp",
+            (
+                "gen_ai.tool.name",
+                call.skill.as_deref().unwrap_or_default(),
+            ),
+        ),
     };
     let mut attributes = vec![
         text("openinference.span.kind", kind),
@@ -115,17 +149,41 @@ fn of_attempt(state: &State, program: &Program, id: AttemptId) -> Option<Span> {
         KeyValue::new("muster.attempt", id.1 as i64),
         text("muster.outcome", outcome),
     ];
-    attributes.extend(attempt.remote.as_ref().map(|remote| text("muster.remote_task.id", clip(remote.as_str(), 200))));
-    attributes.extend(call.skill.iter().filter(|_| call.kind == Kind::Agent).map(|skill| text("muster.skill", skill)));
+    attributes.extend(
+        attempt
+            .remote
+            .as_ref()
+            .map(|remote| text("muster.remote_task.id", clip(remote.as_str(), 200))),
+    );
+    attributes.extend(
+        call.skill
+            .iter()
+            .filter(|_| call.kind == Kind::Agent)
+            .map(|skill| text("muster.skill", skill)),
+    );
     for model in attempt.receipt.iter().flat_map(|receipt| &receipt.model) {
-        attributes.extend([text("gen_ai.response.model", model), text("llm.model_name", model)]);
+        attributes.extend([
+            text("gen_ai.response.model", model),
+            text("llm.model_name", model),
+        ]);
     }
-    for (keys, count) in attempt.receipt.iter().flat_map(|receipt| receipt.tokens).flat_map(|all| {
-        [
-            (["gen_ai.usage.input_tokens", "llm.token_count.prompt"], all.input),
-            (["gen_ai.usage.output_tokens", "llm.token_count.completion"], all.output),
-        ]
-    }) {
+    for (keys, count) in attempt
+        .receipt
+        .iter()
+        .flat_map(|receipt| receipt.tokens)
+        .flat_map(|all| {
+            [
+                (
+                    ["gen_ai.usage.input_tokens", "llm.token_count.prompt"],
+                    all.input,
+                ),
+                (
+                    ["gen_ai.usage.output_tokens", "llm.token_count.completion"],
+                    all.output,
+                ),
+            ]
+        })
+    {
         attributes.extend(keys.map(|key| KeyValue::new(key, count as i64)));
     }
     Some(Span {
@@ -140,13 +198,23 @@ fn of_attempt(state: &State, program: &Program, id: AttemptId) -> Option<Span> {
 }
 
 impl Tracer {
-    pub(super) fn trace(&self, state: &State, program: &Program, events: &[Event], inputs: &mut Inputs) {
+    pub(super) fn trace(
+        &self,
+        state: &State,
+        program: &Program,
+        events: &[Event],
+        inputs: &mut Inputs,
+    ) {
         if !state.trace().is_sampled() {
             return;
         }
         let stopped = |runs: Vec<RunNo>| {
-            let open = runs.into_iter().map(|run| state.run(run)).filter(|run| run.end.is_none());
-            open.filter_map(|run| of_run(state, run)).for_each(|span| self.send(state, span));
+            let open = runs
+                .into_iter()
+                .map(|run| state.run(run))
+                .filter(|run| run.end.is_none());
+            open.filter_map(|run| of_run(state, run))
+                .for_each(|span| self.send(state, span));
         };
         for Event { fact, note, .. } in events {
             let (span, input) = match *fact {
@@ -154,8 +222,13 @@ impl Tracer {
                     inputs.0.insert(attempt, note.parts.clone());
                     continue;
                 }
-                Fact::AttemptEnded { attempt, .. } => (of_attempt(state, program, attempt), inputs.0.remove(&attempt)),
-                Fact::StepCompleted { run } | Fact::StepFailed { run } => (of_run(state, state.run(run)), None),
+                Fact::AttemptEnded { attempt, .. } => (
+                    of_attempt(state, program, attempt),
+                    inputs.0.remove(&attempt),
+                ),
+                Fact::StepCompleted { run } | Fact::StepFailed { run } => {
+                    (of_run(state, state.run(run)), None)
+                }
                 Fact::FrameEnded { frame, .. } => {
                     stopped(state.runs_of(Some(frame)));
                     continue;
@@ -169,11 +242,22 @@ impl Tracer {
             let Some(mut span) = span else { continue };
             if self.has_payloads {
                 input.iter().for_each(|parts| {
-                    span.with_payload(true, &parts.as_deref().unwrap_or(&state.request.message.parts))
+                    span.with_payload(
+                        true,
+                        &parts.as_deref().unwrap_or(&state.request.message.parts),
+                    )
                 });
-                note.result.iter().for_each(|result| span.with_payload(false, result));
-                note.answer.iter().for_each(|answer| span.with_payload(false, answer));
-                span.attributes.extend(note.detail.iter().map(|detail| text("muster.detail", detail)));
+                note.result
+                    .iter()
+                    .for_each(|result| span.with_payload(false, result));
+                note.answer
+                    .iter()
+                    .for_each(|answer| span.with_payload(false, answer));
+                span.attributes.extend(
+                    note.detail
+                        .iter()
+                        .map(|detail| text("muster.detail", detail)),
+                );
             }
             self.send(state, span);
         }
@@ -181,12 +265,23 @@ impl Tracer {
 
     /// Sends again what the task's last owner may not have got out. A span that comes twice has the same id.
     pub(crate) fn take_over(&self, state: &State, program: &Program) {
-        let attempts =
-            state.children.iter().flat_map(|child| (1..=child.attempts.len()).map(|at| AttemptId(child.number, at)));
-        let attempts = attempts
-            .filter(|id| state.attempt(*id).and_then(|one| one.ended()).is_some_and(|at| at + UNSENT > state.updated));
-        let runs = state.runs.iter().filter(|run| !matches!(run.end, Some((StepEnd::Skipped, _))));
-        let spans = of_task(state).into_iter().chain(runs.filter_map(|run| of_run(state, run)));
+        let attempts = state
+            .children
+            .iter()
+            .flat_map(|child| (1..=child.attempts.len()).map(|at| AttemptId(child.number, at)));
+        let attempts = attempts.filter(|id| {
+            state
+                .attempt(*id)
+                .and_then(|one| one.ended())
+                .is_some_and(|at| at + UNSENT > state.updated)
+        });
+        let runs = state
+            .runs
+            .iter()
+            .filter(|run| !matches!(run.end, Some((StepEnd::Skipped, _))));
+        let spans = of_task(state)
+            .into_iter()
+            .chain(runs.filter_map(|run| of_run(state, run)));
         let spans = spans.filter(|span| span.times.1 + UNSENT > state.updated);
         if state.trace().is_sampled() {
             spans
@@ -195,7 +290,19 @@ impl Tracer {
         }
     }
 
-    fn send(&self, state: &State, Span { name, kind, id, parent, times, error, mut attributes }: Span) {
+    fn send(
+        &self,
+        state: &State,
+        Span {
+            name,
+            kind,
+            id,
+            parent,
+            times,
+            error,
+            mut attributes,
+        }: Span,
+    ) {
         let (trace, context) = (state.trace(), clip(state.context_id().as_str(), 200));
         attributes.extend([
             text("muster.task.id", state.id),
@@ -203,9 +310,19 @@ impl Tracer {
             text("session.id", context),
         ]);
         attributes.extend(error.map(|word| text("error.type", word)));
-        let vendors = trace.state.as_ref().and_then(|vendors| vendors.parse().ok()).unwrap_or_default();
+        let vendors = trace
+            .state
+            .as_ref()
+            .and_then(|vendors| vendors.parse().ok())
+            .unwrap_or_default();
         self.processor.on_end(SpanData {
-            span_context: SpanContext::new(TraceId::from(trace.id()), id.into(), TraceFlags::SAMPLED, false, vendors),
+            span_context: SpanContext::new(
+                TraceId::from(trace.id()),
+                id.into(),
+                TraceFlags::SAMPLED,
+                false,
+                vendors,
+            ),
             parent_span_id: parent.map_or(SpanId::INVALID, SpanId::from),
             parent_span_is_remote: parent.is_some() && kind == SpanKind::Server,
             span_kind: kind,

@@ -76,24 +76,49 @@ pub(super) struct WebhookRow<'a> {
 }
 
 impl<'a> WebhookRow<'a> {
-    pub(super) fn of(Webhook { id, shown, secret, first }: &'a Webhook) -> Self {
-        Self { id: text(id), shown: text(shown), secret: text(secret), first: *first }
+    pub(super) fn of(
+        Webhook {
+            id,
+            shown,
+            secret,
+            first,
+        }: &'a Webhook,
+    ) -> Self {
+        Self {
+            id: text(id),
+            shown: text(shown),
+            secret: text(secret),
+            first: *first,
+        }
     }
 }
 
 impl<'a> Change<'a> {
-    pub(super) fn of(Linked { append, head, by, erases, .. }: &'a Linked) -> Self {
+    pub(super) fn of(
+        Linked {
+            append,
+            head,
+            by,
+            erases,
+            ..
+        }: &'a Linked,
+    ) -> Self {
         let target = match &append.target {
-            Target::After(from) => {
-                Whose::Known { key: from.row.key, from_epoch: from.epoch, from_length: from.head.length }
-            }
+            Target::After(from) => Whose::Known {
+                key: from.row.key,
+                from_epoch: from.epoch,
+                from_length: from.head.length,
+            },
             Target::New(chain, listing, webhook) => Whose::New {
                 id: chain.0,
                 caller: text(&listing.caller),
                 plan: text(&listing.plan),
                 context: listing.context.as_deref().map(text),
                 dedupe: listing.dedupe.as_ref().map(|dedupe| Bytes(&dedupe.key)),
-                content: listing.dedupe.as_ref().map(|dedupe| Bytes(&dedupe.content.0)),
+                content: listing
+                    .dedupe
+                    .as_ref()
+                    .map(|dedupe| Bytes(&dedupe.content.0)),
                 webhook: webhook.as_deref().map(WebhookRow::of),
             },
         };
@@ -112,7 +137,10 @@ impl<'a> Change<'a> {
             marks: append
                 .marks
                 .iter()
-                .map(|mark| Mark { number: mark.number, label: mark.label.as_deref().map(text) })
+                .map(|mark| Mark {
+                    number: mark.number,
+                    label: mark.label.as_deref().map(text),
+                })
                 .collect(),
             consumed: append.consumed.iter().map(|letter| letter.0).collect(),
             erases: *erases,

@@ -57,8 +57,15 @@ fn for_one_host(all: &Config, place: usize) -> Config {
         Host::Tcp(name) => one.host(name),
         Host::Unix(folder) => one.host_path(folder),
     };
-    one.port(*all.get_ports().get(place).or(all.get_ports().first()).unwrap_or(&5432));
-    all.get_hostaddrs().get(place).map(|address| one.hostaddr(*address));
+    one.port(
+        *all.get_ports()
+            .get(place)
+            .or(all.get_ports().first())
+            .unwrap_or(&5432),
+    );
+    all.get_hostaddrs()
+        .get(place)
+        .map(|address| one.hostaddr(*address));
     all.get_user().map(|user| one.user(user));
     all.get_password().map(|password| one.password(password));
     all.get_dbname().map(|name| one.dbname(name));
@@ -79,7 +86,13 @@ struct Try<'a>(&'a Dialer, usize, Instant);
 
 impl Drop for Try<'_> {
     fn drop(&mut self) {
-        let Self(Dialer { hosts, favourite, .. }, host, began) = *self;
+        let Self(
+            Dialer {
+                hosts, favourite, ..
+            },
+            host,
+            began,
+        ) = *self;
         if began.elapsed() >= SLOW {
             let _ = favourite.compare_exchange(host, (host + 1) % hosts.len(), Relaxed, Relaxed);
         }
@@ -88,8 +101,15 @@ impl Drop for Try<'_> {
 
 impl Dialer {
     pub(super) fn new(config: &Config, tls: MakeRustlsConnect) -> Self {
-        let hosts = (0..config.get_hosts().len()).map(|place| for_one_host(config, place)).collect();
-        Self { hosts, tls, favourite: Arc::default(), hang_ups: watch::Sender::default() }
+        let hosts = (0..config.get_hosts().len())
+            .map(|place| for_one_host(config, place))
+            .collect();
+        Self {
+            hosts,
+            tls,
+            favourite: Arc::default(),
+            hang_ups: watch::Sender::default(),
+        }
     }
 
     /// Closes every connection of every pool, so that the statements that wait on them are sent again on new ones.
@@ -99,9 +119,13 @@ impl Dialer {
 
     async fn dial(&self, host: usize) -> Result<Connection, Failed> {
         let (config, attempt) = (&self.hosts[host], Try(self, host, Instant::now()));
-        let dialled =
-            tokio::time::timeout(*config.get_connect_timeout().unwrap_or(&PATIENCE), config.connect(self.tls.clone()));
-        let (client, socket) = dialled.await.map_err(|_| Failed::because("it does not answer"))??;
+        let dialled = tokio::time::timeout(
+            *config.get_connect_timeout().unwrap_or(&PATIENCE),
+            config.connect(self.tls.clone()),
+        );
+        let (client, socket) = dialled
+            .await
+            .map_err(|_| Failed::because("it does not answer"))??;
         drop(attempt);
         self.favourite.store(host, Relaxed);
         let mut hang_ups = self.hang_ups.subscribe();
@@ -111,7 +135,10 @@ impl Dialer {
                 Ok(()) = hang_ups.changed() => {}
             }
         };
-        Ok(Connection { client, _socket: AbortOnDropHandle::new(tokio::spawn(socket)) })
+        Ok(Connection {
+            client,
+            _socket: AbortOnDropHandle::new(tokio::spawn(socket)),
+        })
     }
 }
 
@@ -143,6 +170,10 @@ impl managed::Manager for Dialer {
     }
 
     async fn recycle(&self, connection: &mut Connection, _: &Metrics) -> RecycleResult<Failed> {
-        if connection.is_closed() { Err(RecycleError::message("it is closed")) } else { Ok(()) }
+        if connection.is_closed() {
+            Err(RecycleError::message("it is closed"))
+        } else {
+            Ok(())
+        }
     }
 }

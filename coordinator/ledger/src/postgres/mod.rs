@@ -51,7 +51,12 @@ struct Shared {
 impl Database {
     /// It creates nothing.
     pub async fn has_ledger(&self) -> Result<bool, LedgerError> {
-        let rows = statements::ask(&self.pool(1)?, "SELECT to_regclass('muster.chains') IS NOT NULL", &[]).await;
+        let rows = statements::ask(
+            &self.pool(1)?,
+            "SELECT to_regclass('muster.chains') IS NOT NULL",
+            &[],
+        )
+        .await;
         Ok(rows.map_err(|failed| self.cannot_open(&failed))?[0].get(0))
     }
 
@@ -77,17 +82,28 @@ impl Database {
 
 impl Postgres {
     pub(super) async fn open(database: &Database) -> Result<(Self, Arc<Lease>), LedgerError> {
-        let (pool, for_the_lease, thread) = (database.pool(CONNECTIONS)?, database.pool(1)?, LeaseThread::start()?);
+        let (pool, for_the_lease, thread) = (
+            database.pool(CONNECTIONS)?,
+            database.pool(1)?,
+            LeaseThread::start()?,
+        );
         // A connection is served by the thread that made it.
         let (place, own) = (database.clone(), for_the_lease.clone());
         let entering = thread.runtime.spawn(async move {
             drop(place.prepared_in(&own).await?);
             Ok::<_, LedgerError>(nodes::enter(&own).await?)
         });
-        let (owner, until) = entering.await.map_err(|error| Failed::because(error.to_string()))??;
+        let (owner, until) = entering
+            .await
+            .map_err(|error| Failed::because(error.to_string()))??;
         let lease = Arc::new(Lease::new(owner, Some(until)));
         let signs = watch::Sender::new(Signs::ALL);
-        let shared = Arc::new(Shared { pool, lease: Arc::clone(&lease), watchers: Default::default(), signs });
+        let shared = Arc::new(Shared {
+            pool,
+            lease: Arc::clone(&lease),
+            watchers: Default::default(),
+            signs,
+        });
         let (queue, jobs) = mpsc::channel(crate::batch::QUEUE);
         let renewing = nodes::keep_lease(Arc::clone(&shared), for_the_lease, Handle::current());
         let renewals = AbortOnDropHandle::new(thread.runtime.spawn(renewing));
@@ -96,7 +112,16 @@ impl Postgres {
             tokio::spawn(Arc::clone(&shared).watch_chains()),
             tokio::spawn(Arc::clone(&shared).watch_for_signs()),
         ];
-        Ok((Self { shared, queue, renewals, _thread: thread, _chores: chores.map(AbortOnDropHandle::new) }, lease))
+        Ok((
+            Self {
+                shared,
+                queue,
+                renewals,
+                _thread: thread,
+                _chores: chores.map(AbortOnDropHandle::new),
+            },
+            lease,
+        ))
     }
 
     async fn ask(&self, sql: &str, params: &Params<'_>) -> Result<Vec<Row>, LedgerError> {
@@ -109,8 +134,12 @@ impl Postgres {
         replace: impl FnOnce(Option<&str>) -> Result<Option<String>, E>,
     ) -> Result<Option<String>, E> {
         let key = |rows: Vec<Row>| rows.first().and_then(|row| row.get::<_, Option<String>>(0));
-        let old = key(self.ask("SELECT signing_key FROM muster.settings", &[]).await?);
-        let Some(new) = replace(old.as_deref())? else { return Ok(old) };
+        let old = key(self
+            .ask("SELECT signing_key FROM muster.settings", &[])
+            .await?);
+        let Some(new) = replace(old.as_deref())? else {
+            return Ok(old);
+        };
         // If another node gets there first, its key stands.
         let sql = "UPDATE muster.settings \
                    SET signing_key = CASE WHEN signing_key IS NOT DISTINCT FROM $1 THEN $2 ELSE signing_key END \
@@ -118,7 +147,8 @@ impl Postgres {
         let stored = key(self.ask(sql, params![old.as_deref(), new.as_str()]).await?);
         if old.is_some() {
             // This takes the old row out of the table's file. It is skipped while a dump has the table open.
-            self.ask("VACUUM (FULL, SKIP_LOCKED) muster.settings", &[]).await?;
+            self.ask("VACUUM (FULL, SKIP_LOCKED) muster.settings", &[])
+                .await?;
             tracing::warn!(
                 "the signing key is encrypted now; the database's earlier backups still hold it in the clear"
             );
@@ -130,6 +160,9 @@ impl Postgres {
 impl Shared {
     /// It fails at once while the database is lost, and when it comes to be.
     async fn ask(&self, sql: &str, params: &Params<'_>) -> Result<Vec<Row>, LedgerError> {
-        Ok(self.lease.unless_lost(statements::ask(&self.pool, sql, params)).await??)
+        Ok(self
+            .lease
+            .unless_lost(statements::ask(&self.pool, sql, params))
+            .await??)
     }
 }

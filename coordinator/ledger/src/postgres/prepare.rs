@@ -7,8 +7,11 @@ use muster_base::counted;
 use tokio_postgres::Transaction;
 
 /// Format 1.
-pub(super) const SCHEMA: &str =
-    concat!(include_str!("schema.sql"), include_str!("append.sql"), include_str!("nodes.sql"));
+pub(super) const SCHEMA: &str = concat!(
+    include_str!("schema.sql"),
+    include_str!("append.sql"),
+    include_str!("nodes.sql")
+);
 const MIGRATIONS: Migrations = [include_str!("format2.sql")];
 const OLDEST_SERVER: i32 = 14;
 
@@ -21,7 +24,10 @@ pub(super) async fn prepare(connection: &mut Pooled) -> Result<(), Failed> {
     )
     .await?;
     let is_new = create_if_missing(&db).await?;
-    let format: i64 = db.query_typed_one("SELECT coalesce(max(format), 0) FROM muster.settings", &[]).await?.get(0);
+    let format: i64 = db
+        .query_typed_one("SELECT coalesce(max(format), 0) FROM muster.settings", &[])
+        .await?
+        .get(0);
     let migrations = still_to_run(&MIGRATIONS, format).map_err(Failed::because)?;
     if migrations.is_empty() {
         return Ok(db.commit().await?);
@@ -31,7 +37,8 @@ pub(super) async fn prepare(connection: &mut Pooled) -> Result<(), Failed> {
     for migration in migrations {
         db.batch_execute(migration).await?;
     }
-    db.batch_execute(&format!("UPDATE muster.settings SET format = {FORMAT}")).await?;
+    db.batch_execute(&format!("UPDATE muster.settings SET format = {FORMAT}"))
+        .await?;
     db.commit().await?;
     if !is_new {
         tracing::info!("migrated the ledger from format {format} to {FORMAT}");
@@ -45,14 +52,29 @@ async fn create_if_missing(db: &Transaction<'_>) -> Result<bool, Failed> {
                EXISTS (SELECT FROM pg_namespace WHERE nspname = 'muster'), \
                ARRAY(SELECT tablename::text FROM pg_tables WHERE schemaname = 'muster')";
     let found = db.query_typed_one(sql, &[]).await?;
-    let (version, has_schema, tables): (i32, bool, Vec<&str>) = (found.get(0), found.get(1), found.get(2));
+    let (version, has_schema, tables): (i32, bool, Vec<&str>) =
+        (found.get(0), found.get(1), found.get(2));
     if version < OLDEST_SERVER {
-        return Err(Failed::because(format!("it is PostgreSQL {version}, and Muster needs {OLDEST_SERVER} or later")));
+        return Err(Failed::because(format!(
+            "it is PostgreSQL {version}, and Muster needs {OLDEST_SERVER} or later"
+        )));
     } else if tables.is_empty() {
-        let create = if has_schema { "" } else { "CREATE SCHEMA muster;" };
-        db.batch_execute(&format!("{create}{SCHEMA} INSERT INTO muster.settings VALUES (1)")).await?;
-    } else if !["settings", "chains"].iter().all(|table| tables.contains(table)) {
-        return Err(Failed::because("its schema `muster` is another program's; choose another database"));
+        let create = if has_schema {
+            ""
+        } else {
+            "CREATE SCHEMA muster;"
+        };
+        db.batch_execute(&format!(
+            "{create}{SCHEMA} INSERT INTO muster.settings VALUES (1)"
+        ))
+        .await?;
+    } else if !["settings", "chains"]
+        .iter()
+        .all(|table| tables.contains(table))
+    {
+        return Err(Failed::because(
+            "its schema `muster` is another program's; choose another database",
+        ));
     }
     Ok(tables.is_empty())
 }
@@ -62,7 +84,10 @@ async fn shut_out_older_nodes(db: &Transaction<'_>, format: i64) -> Result<(), F
     // `give_up` takes these two locks in this order too.
     db.batch_execute("SELECT pg_advisory_xact_lock(1297306706, 1); LOCK muster.nodes; SELECT muster.give_up(NULL)")
         .await?;
-    let living: i64 = db.query_typed_one("SELECT count(*) FROM muster.nodes", &[]).await?.get(0);
+    let living: i64 = db
+        .query_typed_one("SELECT count(*) FROM muster.nodes", &[])
+        .await?
+        .get(0);
     if living == 0 {
         return Ok(());
     }

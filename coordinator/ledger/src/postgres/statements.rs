@@ -79,15 +79,28 @@ impl From<tokio_postgres::Error> for Failed {
             }
             Some(&SqlState::DISK_FULL) => "; free some space, and work resumes by itself",
             None if why.contains("password missing") => "; put it in the URL, or in PGPASSWORD",
-            None if why.contains("does not support TLS") => "; turn it on, or add `sslmode=disable` to the URL",
-            None if why.contains("UnknownIssuer") => "; name its authority with `sslrootcert=FILE` in the URL",
+            None if why.contains("does not support TLS") => {
+                "; turn it on, or add `sslmode=disable` to the URL"
+            }
+            None if why.contains("UnknownIssuer") => {
+                "; name its authority with `sslrootcert=FILE` in the URL"
+            }
             _ => "",
         };
         let class = code.map(|code| &code.code()[..2]);
         let is_final = matches!(class, Some("22" | "23" | "54" | "P0"));
-        let cause = std::error::Error::source(&error).and_then(|cause| cause.downcast_ref::<std::io::Error>());
-        let is_out_of_files = matches!(cause.and_then(Errno::from_io_error), Some(Errno::MFILE | Errno::NFILE));
-        Self { why: why + mend, is_final, is_cut: matches!(class, None | Some("08" | "57")), is_out_of_files }
+        let cause = std::error::Error::source(&error)
+            .and_then(|cause| cause.downcast_ref::<std::io::Error>());
+        let is_out_of_files = matches!(
+            cause.and_then(Errno::from_io_error),
+            Some(Errno::MFILE | Errno::NFILE)
+        );
+        Self {
+            why: why + mend,
+            is_final,
+            is_cut: matches!(class, None | Some("08" | "57")),
+            is_out_of_files,
+        }
     }
 }
 
@@ -102,7 +115,12 @@ impl From<PoolError<Self>> for Failed {
 
 impl Failed {
     pub(super) fn because(why: impl Into<String>) -> Self {
-        Self { why: why.into(), is_final: false, is_cut: false, is_out_of_files: false }
+        Self {
+            why: why.into(),
+            is_final: false,
+            is_cut: false,
+            is_out_of_files: false,
+        }
     }
 }
 
@@ -129,7 +147,11 @@ impl Drop for InUse {
 
 async fn ask_once(pool: &Pool, sql: &str, params: &Params<'_>) -> Result<Vec<Row>, Failed> {
     let mut connection = InUse(None);
-    let rows = connection.0.insert(connection_from(pool).await?).query_typed(sql, params).await?;
+    let rows = connection
+        .0
+        .insert(connection_from(pool).await?)
+        .query_typed(sql, params)
+        .await?;
     connection.0 = None;
     Ok(rows)
 }

@@ -24,8 +24,13 @@ pub(super) struct Signs {
 
 impl Signs {
     /// When the poll fails, all look for themselves, and say why they cannot.
-    pub(super) const ALL: Self =
-        Self { has_letters: true, registry: 0, has_orphans: true, has_due_webhooks: true, has_stirring: true };
+    pub(super) const ALL: Self = Self {
+        has_letters: true,
+        registry: 0,
+        has_orphans: true,
+        has_due_webhooks: true,
+        has_stirring: true,
+    };
 
     pub(super) fn show(self, sign: Sign) -> bool {
         match sign {
@@ -43,14 +48,25 @@ impl Shared {
         loop {
             sleep(POLL).await;
             let (me, now) = (self.lease.me(), Moment::from(jiff::Timestamp::now()));
-            let rows = timeout(PATIENCE, self.ask("SELECT * FROM muster.signs($1, $2)", params![me.0, now.0])).await;
-            self.signs.send_replace(rows.iter().flatten().flatten().next().map_or(Signs::ALL, |row| Signs {
-                has_letters: row.get(0),
-                registry: row.get(1),
-                has_orphans: row.get(2),
-                has_due_webhooks: row.get(3),
-                has_stirring: row.get(4),
-            }));
+            let rows = timeout(
+                PATIENCE,
+                self.ask("SELECT * FROM muster.signs($1, $2)", params![me.0, now.0]),
+            )
+            .await;
+            self.signs
+                .send_replace(
+                    rows.iter()
+                        .flatten()
+                        .flatten()
+                        .next()
+                        .map_or(Signs::ALL, |row| Signs {
+                            has_letters: row.get(0),
+                            registry: row.get(1),
+                            has_orphans: row.get(2),
+                            has_due_webhooks: row.get(3),
+                            has_stirring: row.get(4),
+                        }),
+                );
         }
     }
 }

@@ -43,13 +43,18 @@ fn given_up() -> LedgerError {
 impl Postgres {
     pub(crate) async fn write(&self, write: Linked) -> Result<RowRef, LedgerError> {
         let ((done, written), (_, dedupe)) = (oneshot::channel(), lock_order(&write));
-        self.queue.send(Job { write, done }).await.map_err(|_| given_up())?;
+        self.queue
+            .send(Job { write, done })
+            .await
+            .map_err(|_| given_up())?;
         match (written.await.map_err(|_| given_up())??, dedupe) {
             (Some(key), _) => Ok(RowRef { key, kind: None }),
             (None, None) => Err(LedgerError::Fenced),
             (None, Some(key)) => {
                 let first = self.deduped(key).await?;
-                Err(first.map_or(LedgerError::Fenced, |(first, content)| LedgerError::Duplicate(first, content)))
+                Err(first.map_or(LedgerError::Fenced, |(first, content)| {
+                    LedgerError::Duplicate(first, content)
+                }))
             }
         }
     }
@@ -58,7 +63,9 @@ impl Postgres {
         // The lock keeps a letter from slipping in behind the commit that settles its task.
         let sql = "INSERT INTO muster.inbox (chain, body) \
                    SELECT key, $2 FROM muster.chains WHERE key = $1 AND owner IS NOT NULL FOR SHARE";
-        self.ask(sql, params![to.row.key, body.as_bytes()]).await.map(drop)
+        self.ask(sql, params![to.row.key, body.as_bytes()])
+            .await
+            .map(drop)
     }
 }
 
@@ -70,7 +77,14 @@ struct Writer {
 
 /// Runs until it is dropped. A job that is dropped unanswered was one of a tenure that has ended.
 pub(super) async fn run(pool: Pool, lease: Arc<Lease>, mut jobs: mpsc::Receiver<Job>) {
-    let (mut writer, mut pacer) = (Writer { pool, lease, batches: 0 }, Pacer::default());
+    let (mut writer, mut pacer) = (
+        Writer {
+            pool,
+            lease,
+            batches: 0,
+        },
+        Pacer::default(),
+    );
     loop {
         let (mut batch, is_full) = match timeout(IDLE_COMMIT, jobs.recv()).await {
             Ok(Some(first)) => batch::fill(first, &mut jobs, |job| job.write.bytes()),
@@ -82,10 +96,17 @@ pub(super) async fn run(pool: Pool, lease: Arc<Lease>, mut jobs: mpsc::Receiver<
         let tenure = writer.lease.tenure();
         batch.retain(|job| job.write.by == tenure.owner);
         batch.sort_by_key(|job| lock_order(&job.write));
-        tenure.ended.run_until_cancelled(writer.commit(tenure.owner, batch)).await;
+        tenure
+            .ended
+            .run_until_cancelled(writer.commit(tenure.owner, batch))
+            .await;
         writer.lease.report(Source::Commit, None);
         // A pause for each node, so that together they commit about as often as one would.
-        for _ in 0..if pause.is_zero() { 0 } else { MOST_PAUSES.min(writer.lease.peers()) } {
+        for _ in 0..if pause.is_zero() {
+            0
+        } else {
+            MOST_PAUSES.min(writer.lease.peers())
+        } {
             sleep(pause).await;
             if jobs.len() >= WORTHWHILE {
                 break;
@@ -102,9 +123,14 @@ impl Writer {
             let outcome = self.insist(me, &batch).await;
             self.lease.note_commit(false);
             match outcome {
-                Ok(keys) => batch.into_iter().zip(keys).for_each(|(job, key)| drop(job.done.send(Ok(key)))),
+                Ok(keys) => batch
+                    .into_iter()
+                    .zip(keys)
+                    .for_each(|(job, key)| drop(job.done.send(Ok(key)))),
                 // Nothing was committed. Trying each job alone lets the others through.
-                Err(_) if batch.len() > 1 => parts.extend(batch.into_iter().rev().map(|job| vec![job])),
+                Err(_) if batch.len() > 1 => {
+                    parts.extend(batch.into_iter().rev().map(|job| vec![job]))
+                }
                 Err(failed) => drop(batch.pop().map(|job| job.done.send(Err(failed.into())))),
             }
         }
@@ -113,21 +139,51 @@ impl Writer {
     /// An outage only delays a commit, so that what its tasks have heard in the meantime is not lost.
     async fn insist(&mut self, me: OwnerId, batch: &[Job]) -> Result<Vec<Option<i64>>, Failed> {
         self.batches += 1;
-        let changes = to_json(&batch.iter().map(|job| Change::of(&job.write)).collect::<Vec<_>>());
-        let records =
-            || (1i64..).zip(batch).flat_map(|(place, job)| job.write.records.iter().map(move |one| (place, one)));
-        let numbers = |of: fn(&Record) -> i64| records().map(|(_, one)| of(one)).collect::<Vec<_>>();
-        let bytes = |of: fn(&Record) -> Option<&[u8]>| records().map(|(_, one)| of(one)).collect::<Vec<_>>();
-        let (changes, places) = (changes.as_str(), records().map(|(place, _)| place).collect::<Vec<_>>());
+        let changes = to_json(
+            &batch
+                .iter()
+                .map(|job| Change::of(&job.write))
+                .collect::<Vec<_>>(),
+        );
+        let records = || {
+            (1i64..)
+                .zip(batch)
+                .flat_map(|(place, job)| job.write.records.iter().map(move |one| (place, one)))
+        };
+        let numbers =
+            |of: fn(&Record) -> i64| records().map(|(_, one)| of(one)).collect::<Vec<_>>();
+        let bytes = |of: fn(&Record) -> Option<&[u8]>| {
+            records().map(|(_, one)| of(one)).collect::<Vec<_>>()
+        };
+        let (changes, places) = (
+            changes.as_str(),
+            records().map(|(place, _)| place).collect::<Vec<_>>(),
+        );
         let (seqs, ats) = (numbers(|one| one.seq.into()), numbers(|one| one.at.0));
         let [hashes, digests, salts, bodies, payloads] = [
             bytes(|one| Some(&one.hash.0)),
             bytes(|one| one.digest.as_ref().map(|Digest(bytes)| &bytes[..])),
             bytes(|one| one.payload.as_ref().map(|payload| &payload.salt[..])),
             bytes(|one| Some(one.body.as_bytes())),
-            bytes(|one| one.payload.as_ref().map(|payload| payload.content.as_bytes())),
+            bytes(|one| {
+                one.payload
+                    .as_ref()
+                    .map(|payload| payload.content.as_bytes())
+            }),
         ];
-        let params = params![me.0, self.batches, changes, places, seqs, ats, hashes, digests, salts, bodies, payloads];
+        let params = params![
+            me.0,
+            self.batches,
+            changes,
+            places,
+            seqs,
+            ats,
+            hashes,
+            digests,
+            salts,
+            bodies,
+            payloads
+        ];
         loop {
             self.lease.renewal().await;
             let sql = "SELECT muster.append($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11)";

@@ -20,9 +20,16 @@ pub(super) fn next(db: &Transaction<'_>, kind: i64, state: &str) -> rusqlite::Re
 }
 
 fn find_or_add(db: &Transaction<'_>, words: [&str; 3]) -> rusqlite::Result<i64> {
-    let mut query = db.prepare_cached("SELECT kind FROM kinds WHERE caller = ? AND plan = ? AND state = ?")?;
-    let add = || db.prepare_cached("INSERT INTO kinds (caller, plan, state, tasks) VALUES (?, ?, ?, 0)")?.insert(words);
-    query.query_row(words, |row| row.get(0)).optional()?.map_or_else(add, Ok)
+    let mut query =
+        db.prepare_cached("SELECT kind FROM kinds WHERE caller = ? AND plan = ? AND state = ?")?;
+    let add = || {
+        db.prepare_cached("INSERT INTO kinds (caller, plan, state, tasks) VALUES (?, ?, ?, 0)")?
+            .insert(words)
+    };
+    query
+        .query_row(words, |row| row.get(0))
+        .optional()?
+        .map_or_else(add, Ok)
 }
 
 impl Tally {
@@ -34,7 +41,8 @@ impl Tally {
 
     pub(super) fn save(self, db: &Transaction<'_>) -> rusqlite::Result<()> {
         for (kind, change) in self.0.into_iter().filter(|(_, change)| *change != 0) {
-            db.prepare_cached("UPDATE kinds SET tasks = tasks + ? WHERE kind = ?")?.execute(params![change, kind])?;
+            db.prepare_cached("UPDATE kinds SET tasks = tasks + ? WHERE kind = ?")?
+                .execute(params![change, kind])?;
         }
         Ok(())
     }

@@ -17,7 +17,9 @@ const CHECK: Duration = Duration::from_secs(1);
 /// For the writer's connection, between two commits. False if a reader or another process was in the way.
 pub(super) fn truncate(connection: &Connection) -> rusqlite::Result<bool> {
     connection.busy_timeout(READER_PATIENCE)?;
-    let is_busy = connection.query_row("PRAGMA wal_checkpoint(TRUNCATE)", [], |row| row.get::<_, bool>(0));
+    let is_busy = connection.query_row("PRAGMA wal_checkpoint(TRUNCATE)", [], |row| {
+        row.get::<_, bool>(0)
+    });
     connection.busy_timeout(BUSY_TIMEOUT)?;
     Ok(!is_busy?)
 }

@@ -48,7 +48,9 @@ impl From<rusqlite::Error> for LedgerError {
         let mend = match error.sqlite_error_code() {
             Some(ErrorCode::DiskFull) => "; free some space, and work resumes by itself",
             Some(ErrorCode::DatabaseBusy) => "; another program is holding a write lock on it",
-            Some(ErrorCode::DatabaseCorrupt | ErrorCode::NotADatabase) => "; restore it from a backup",
+            Some(ErrorCode::DatabaseCorrupt | ErrorCode::NotADatabase) => {
+                "; restore it from a backup"
+            }
             _ => "",
         };
         Self::Store(format!("the ledger's database failed: {error}{mend}"))
@@ -91,24 +93,39 @@ impl Sqlite {
     }
 
     pub fn moved_to(directory: &Path) -> Option<String> {
-        std::fs::read_to_string(directory.join(MOVED)).ok().map(|place| place.trim().to_owned())
+        std::fs::read_to_string(directory.join(MOVED))
+            .ok()
+            .map(|place| place.trim().to_owned())
     }
 
     /// Keeps it from being opened again, since its open tasks would then run in two places.
     pub fn retire(directory: &Path, place: &str) -> Result<(), LedgerError> {
         std::fs::write(directory.join(MOVED), format!("{place}\n"))?;
-        Ok([&directory.join(MOVED), directory].iter().try_for_each(|path| std::fs::File::open(path)?.sync_all())?)
+        Ok([&directory.join(MOVED), directory]
+            .iter()
+            .try_for_each(|path| std::fs::File::open(path)?.sync_all())?)
     }
 
     fn open_as(owner: Owner) -> Result<Self, LedgerError> {
         let file = Self::file(&owner.directory);
         // SQLite would let everyone read it, and gives its log the same mode. If it is there, this does not open it.
-        let _ = std::fs::File::options().write(true).create_new(true).mode(0o600).open(&file);
+        let _ = std::fs::File::options()
+            .write(true)
+            .create_new(true)
+            .mode(0o600)
+            .open(&file);
         let mut connection = connect(&file)?;
         prepare::prepare(&mut connection, &owner)?;
         let (queries, readers) = spawn_readers(&file)?;
         let (queue, writer) = write::spawn(connection);
-        Ok(Self { queries, _readers: readers, queue, _writer: writer, owner, holds_erased_pages: false.into() })
+        Ok(Self {
+            queries,
+            _readers: readers,
+            queue,
+            _writer: writer,
+            owner,
+            holds_erased_pages: false.into(),
+        })
     }
 
     pub(super) fn me(&self) -> OwnerId {
@@ -123,8 +140,14 @@ impl Sqlite {
         &self,
         query: impl FnOnce(&Connection) -> rusqlite::Result<T> + Send + 'static,
     ) -> Result<T, LedgerError> {
-        let (stopped, (done, outcome)) = (|| LedgerError::Store("a read was cut short".into()), oneshot::channel());
-        self.queries.send(Box::new(move |db| drop(done.send(query(db))))).await.map_err(|_| stopped())?;
+        let (stopped, (done, outcome)) = (
+            || LedgerError::Store("a read was cut short".into()),
+            oneshot::channel(),
+        );
+        self.queries
+            .send(Box::new(move |db| drop(done.send(query(db)))))
+            .await
+            .map_err(|_| stopped())?;
         Ok(outcome.await.map_err(|_| stopped())??)
     }
 }
@@ -132,21 +155,36 @@ impl Sqlite {
 /// Readers have threads of their own, so that a queue of reads moves on while the runtime is busy.
 fn spawn_readers(file: &Path) -> Result<(mpsc::Sender<Query>, Vec<Thread>), LedgerError> {
     let (queue, queries) = mpsc::channel::<Query>(QUEUE);
-    let (queries, connections) = (Arc::new(Mutex::new(queries)), [(); READERS].map(|()| connect(file)));
+    let (queries, connections) = (
+        Arc::new(Mutex::new(queries)),
+        [(); READERS].map(|()| connect(file)),
+    );
     let mut threads = Vec::new();
     for connection in connections.into_iter().collect::<Result<Vec<_>, _>>()? {
         // A connection opens its log at its first read, and by then sockets may have used up the process's files.
         connection.pragma_query_value(None, "schema_version", |_| Ok(()))?;
         let queries = Arc::clone(&queries);
-        let next = move || queries.lock().unwrap_or_else(PoisonError::into_inner).blocking_recv();
-        threads.push(Thread::spawn("reader", move || std::iter::from_fn(next).for_each(|query| query(&connection))));
+        let next = move || {
+            queries
+                .lock()
+                .unwrap_or_else(PoisonError::into_inner)
+                .blocking_recv()
+        };
+        threads.push(Thread::spawn("reader", move || {
+            std::iter::from_fn(next).for_each(|query| query(&connection))
+        }));
     }
     Ok((queue, threads))
 }
 
 impl Thread {
     fn spawn(name: &str, work: impl FnOnce() + Send + 'static) -> Self {
-        Self(Some(std::thread::Builder::new().name(name.into()).spawn(work).expect("a thread can be started")))
+        Self(Some(
+            std::thread::Builder::new()
+                .name(name.into())
+                .spawn(work)
+                .expect("a thread can be started"),
+        ))
     }
 }
 
@@ -171,6 +209,10 @@ mod tests {
     fn each_connection_asks_for_a_full_flush() {
         let folder = tempfile::tempdir().unwrap();
         let connection = super::connect(&folder.path().join("ledger.db")).unwrap();
-        assert!(connection.pragma_query_value(None, "fullfsync", |row| row.get::<_, bool>(0)).unwrap());
+        assert!(
+            connection
+                .pragma_query_value(None, "fullfsync", |row| row.get::<_, bool>(0))
+                .unwrap()
+        );
     }
 }

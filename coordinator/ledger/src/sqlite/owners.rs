@@ -12,13 +12,18 @@ pub(super) struct Owner {
 }
 
 fn lock_file(directory: &Path, owner: OwnerId) -> PathBuf {
-    directory.join("owners").join(format!("{:016x}.lock", owner.0))
+    directory
+        .join("owners")
+        .join(format!("{:016x}.lock", owner.0))
 }
 
 /// In doubt an owner counts as alive, since taking a live owner's tasks would put its sends in doubt.
 fn is_locked(path: &Path) -> bool {
     match File::open(path) {
-        Ok(file) => matches!(file.try_lock_shared(), Err(TryLockError::WouldBlock | TryLockError::Error(_))),
+        Ok(file) => matches!(
+            file.try_lock_shared(),
+            Err(TryLockError::WouldBlock | TryLockError::Error(_))
+        ),
         Err(error) => error.kind() != io::ErrorKind::NotFound,
     }
 }
@@ -42,12 +47,21 @@ impl Owner {
         let id = OwnerId::random();
         let lock = File::create_new(lock_file(directory, id))?;
         lock.lock()?;
-        Ok((Self { id, directory: directory.to_owned(), _lock: lock }, opening))
+        Ok((
+            Self {
+                id,
+                directory: directory.to_owned(),
+                _lock: lock,
+            },
+            opening,
+        ))
     }
 
     /// Whether no other process has the store open.
     pub(super) fn is_alone(&self) -> io::Result<bool> {
-        let others = fs::read_dir(self.directory.join("owners"))?.collect::<io::Result<Vec<_>>>()?.into_iter();
+        let others = fs::read_dir(self.directory.join("owners"))?
+            .collect::<io::Result<Vec<_>>>()?
+            .into_iter();
         Ok(!others
             .map(|entry| entry.path())
             .any(|path| path != lock_file(&self.directory, self.id) && is_locked(&path)))

@@ -20,9 +20,15 @@ fn pragma(connection: &Connection, name: &str) -> rusqlite::Result<i64> {
 pub(super) fn prepare(connection: &mut Connection, owner: &Owner) -> Result<(), LedgerError> {
     let is_new = pragma(connection, "schema_version")? == 0;
     if !is_new && pragma(connection, "application_id")? != APPLICATION_ID {
-        return Err(LedgerError::Store("ledger.db is another program's database; choose another `--data`".into()));
+        return Err(LedgerError::Store(
+            "ledger.db is another program's database; choose another `--data`".into(),
+        ));
     }
-    let format = if is_new { 1 } else { pragma(connection, "user_version")? };
+    let format = if is_new {
+        1
+    } else {
+        pragma(connection, "user_version")?
+    };
     let migrations = still_to_run(&MIGRATIONS, format).map_err(LedgerError::Store)?;
     if !migrations.is_empty() && !owner.is_alone()? {
         return Err(LedgerError::Store(format!(
@@ -41,7 +47,9 @@ pub(super) fn prepare(connection: &mut Connection, owner: &Owner) -> Result<(), 
         transaction.execute_batch(include_str!("schema.sql"))?;
         transaction.pragma_update(None, "application_id", APPLICATION_ID)?;
     }
-    migrations.iter().try_for_each(|migration| transaction.execute_batch(migration))?;
+    migrations
+        .iter()
+        .try_for_each(|migration| transaction.execute_batch(migration))?;
     transaction.pragma_update(None, "user_version", FORMAT as i64)?;
     transaction.commit()?;
     if !is_new {
@@ -55,7 +63,8 @@ fn configure(connection: &Connection) -> Result<(), LedgerError> {
     connection.pragma_update(None, "page_size", PAGE_BYTES)?;
     // Both are read back, because SQLite passes over a setting that the file system cannot honour.
     connection.pragma_update(None, "synchronous", "FULL")?;
-    let journal: String = connection.pragma_update_and_check(None, "journal_mode", "WAL", |row| row.get(0))?;
+    let journal: String =
+        connection.pragma_update_and_check(None, "journal_mode", "WAL", |row| row.get(0))?;
     if journal != "wal" || pragma(connection, "synchronous")? != 2 {
         return Err(LedgerError::Store(
             "this file system cannot keep a durable log; put `--data` on a local disk".into(),
@@ -73,8 +82,7 @@ impl super::Sqlite {
     pub fn check_copy(file: &Path) -> Result<(), String> {
         let read = || {
             let copy = Connection::open_with_flags(file, OpenFlags::SQLITE_OPEN_READ_ONLY)?;
-            let sql =
-                "SELECT * FROM pragma_application_id, pragma_journal_mode, pragma_quick_check(1), pragma_user_version";
+            let sql = "SELECT * FROM pragma_application_id, pragma_journal_mode, pragma_quick_check(1), pragma_user_version";
             copy.query_row(sql, [], |row| <(i64, String, String, i64)>::try_from(row))
         };
         let (id, journal, check, format) =
@@ -82,9 +90,11 @@ impl super::Sqlite {
         if id != APPLICATION_ID {
             Err("it is not a file that `muster ledger backup` wrote".into())
         } else if journal == "wal" {
-            Err("it is a plain copy of a ledger, whose open work would be sent blindly; \
+            Err(
+                "it is a plain copy of a ledger, whose open work would be sent blindly; \
                  put it in a folder as ledger.db, and back that up first"
-                .into())
+                    .into(),
+            )
         } else if check != "ok" {
             Err(format!("it is damaged: {check}"))
         } else {

@@ -2,19 +2,22 @@
 
 use super::Sqlite;
 use crate::{
-    ChainId, Cursor, FOLLOWER_POLL, Head, LedgerError, Letter, LetterId, OwnerId, PAGE_BYTES, PAGE_ROWS, Parked,
-    Payload, Position, Record, RowRef,
+    ChainId, Cursor, FOLLOWER_POLL, Head, LedgerError, Letter, LetterId, OwnerId, PAGE_BYTES,
+    PAGE_ROWS, Parked, Payload, Position, Record, RowRef,
 };
 use muster_base::{Digest, Moment};
 use rusqlite::{Connection, OptionalExtension, Row, params};
 use uuid::Uuid;
 
-pub(super) const POSITION: &str = "SELECT key, id, length, head, epoch, owner, kind, erased FROM chains";
+pub(super) const POSITION: &str =
+    "SELECT key, id, length, head, epoch, owner, kind, erased FROM chains";
 
 type Read<T> = Result<T, LedgerError>;
 
 fn bytes<'a>(row: &'a Row<'_>, column: usize) -> Option<&'a [u8]> {
-    row.get_ref_unwrap(column).as_bytes_or_null().unwrap_or(Some(&[]))
+    row.get_ref_unwrap(column)
+        .as_bytes_or_null()
+        .unwrap_or(Some(&[]))
 }
 
 fn text(row: &Row<'_>, column: usize) -> Option<String> {
@@ -31,22 +34,35 @@ pub(super) fn chain(row: &Row<'_>, column: usize) -> ChainId {
 
 pub(super) fn position(row: &Row<'_>) -> rusqlite::Result<Position> {
     Ok(Position {
-        row: RowRef { key: row.get(0)?, kind: row.get(6)? },
+        row: RowRef {
+            key: row.get(0)?,
+            kind: row.get(6)?,
+        },
         chain: chain(row, 1),
-        head: Head { length: row.get(2).unwrap_or(0), hash: digest(row, 3).unwrap_or_default() },
+        head: Head {
+            length: row.get(2).unwrap_or(0),
+            hash: digest(row, 3).unwrap_or_default(),
+        },
         epoch: row.get(4).unwrap_or(0),
         owner: row.get::<_, Option<i64>>(5)?.map(OwnerId),
         erased: row.get(7).unwrap_or(false),
     })
 }
 
-pub(super) fn by_dedupe_key(connection: &Connection, key: [u8; 16]) -> rusqlite::Result<(ChainId, Digest)> {
+pub(super) fn by_dedupe_key(
+    connection: &Connection,
+    key: [u8; 16],
+) -> rusqlite::Result<(ChainId, Digest)> {
     let mut query = connection.prepare_cached("SELECT id, content FROM chains WHERE dedupe = ?")?;
-    query.query_row([key], |row| Ok((chain(row, 0), digest(row, 1).unwrap_or_default())))
+    query.query_row([key], |row| {
+        Ok((chain(row, 0), digest(row, 1).unwrap_or_default()))
+    })
 }
 
 fn position_of(db: &Connection, chain: ChainId) -> rusqlite::Result<Option<Position>> {
-    db.prepare_cached(&format!("{POSITION} WHERE id = ?"))?.query_row([chain.0.as_bytes()], position).optional()
+    db.prepare_cached(&format!("{POSITION} WHERE id = ?"))?
+        .query_row([chain.0.as_bytes()], position)
+        .optional()
 }
 
 fn records(db: &Connection, of: Position, after: u32) -> rusqlite::Result<Vec<Record>> {
@@ -68,7 +84,10 @@ fn records(db: &Connection, of: Position, after: u32) -> rusqlite::Result<Vec<Re
             payload: bytes(row, 6)
                 .filter(|bytes| bytes.iter().any(|byte| *byte != 0))
                 .and_then(|_| text(row, 6))
-                .map(|content| Payload { salt: bytes(row, 5).unwrap_or_default().into(), content }),
+                .map(|content| Payload {
+                    salt: bytes(row, 5).unwrap_or_default().into(),
+                    content,
+                }),
         };
         size += record.size();
         records.push(record);
@@ -89,7 +108,9 @@ impl Sqlite {
     pub(crate) async fn chains_after(&self, last: Option<Position>) -> Read<Vec<Position>> {
         let sql = format!("{POSITION} WHERE key > ? ORDER BY key LIMIT {PAGE_ROWS}");
         self.read(move |db| {
-            db.prepare_cached(&sql)?.query_map([last.map_or(-1, |last| last.row.key)], position)?.collect()
+            db.prepare_cached(&sql)?
+                .query_map([last.map_or(-1, |last| last.row.key)], position)?
+                .collect()
         })
         .await
     }
@@ -98,8 +119,17 @@ impl Sqlite {
         self.read(move |db| records(db, of, after)).await
     }
 
-    pub(crate) async fn news(&self, chain: ChainId, after: u32) -> Read<Option<(Position, Vec<Record>)>> {
-        self.read(move |db| position_of(db, chain)?.map(|at| Ok((at, records(db, at, after)?))).transpose()).await
+    pub(crate) async fn news(
+        &self,
+        chain: ChainId,
+        after: u32,
+    ) -> Read<Option<(Position, Vec<Record>)>> {
+        self.read(move |db| {
+            position_of(db, chain)?
+                .map(|at| Ok((at, records(db, at, after)?)))
+                .transpose()
+        })
+        .await
     }
 
     pub(crate) async fn strays(&self, most: usize) -> Read<Vec<(Result<ChainId, i64>, u32)>> {
@@ -125,10 +155,16 @@ impl Sqlite {
             let mut orphans = Vec::new();
             let mut owned = db.prepare_cached("SELECT id FROM chains WHERE owner = ?")?;
             let mut all = db.prepare_cached("SELECT DISTINCT owner FROM chains WHERE owner > 0")?;
-            for owner in all.query_map([], |row| row.get(0).map(OwnerId))?.collect::<Result<Vec<_>, _>>()? {
+            for owner in all
+                .query_map([], |row| row.get(0).map(OwnerId))?
+                .collect::<Result<Vec<_>, _>>()?
+            {
                 if !super::owners::is_alive(&directory, owner) {
-                    orphans
-                        .extend(owned.query_map([owner.0], |row| Ok(chain(row, 0)))?.collect::<Result<Vec<_>, _>>()?);
+                    orphans.extend(
+                        owned
+                            .query_map([owner.0], |row| Ok(chain(row, 0)))?
+                            .collect::<Result<Vec<_>, _>>()?,
+                    );
                 }
             }
             Ok(orphans)
@@ -136,33 +172,65 @@ impl Sqlite {
         .await
     }
 
-    pub(crate) async fn parked(&self, now: Moment, last: Option<Parked>, most: u32) -> Read<Vec<Parked>> {
+    pub(crate) async fn parked(
+        &self,
+        now: Moment,
+        last: Option<Parked>,
+        most: u32,
+    ) -> Read<Vec<Parked>> {
         let sql = "SELECT id, wake, key FROM chains WHERE owner = 0 AND wake <= ? AND (wake, key) > (?, ?) \
                    ORDER BY wake, key LIMIT ?";
         let Cursor(wake, key) = last.map_or(Cursor(i64::MIN, 0), |last| last.place);
-        let parked = |row: &Row<'_>| Ok(Parked { chain: chain(row, 0), place: Cursor(row.get(1)?, row.get(2)?) });
-        self.read(move |db| db.prepare_cached(sql)?.query_map(params![now.0, wake, key, most], parked)?.collect()).await
+        let parked = |row: &Row<'_>| {
+            Ok(Parked {
+                chain: chain(row, 0),
+                place: Cursor(row.get(1)?, row.get(2)?),
+            })
+        };
+        self.read(move |db| {
+            db.prepare_cached(sql)?
+                .query_map(params![now.0, wake, key, most], parked)?
+                .collect()
+        })
+        .await
     }
 
     pub(crate) async fn letters_to(&self, to: Position) -> Read<Vec<Letter>> {
         let sql = "SELECT id, body FROM inbox WHERE chain = ? ORDER BY id";
-        let letter =
-            move |row: &Row<'_>| Ok(Letter { id: LetterId(row.get(0)?), to, body: text(row, 1).unwrap_or_default() });
-        self.read(move |db| db.prepare_cached(sql)?.query_map([to.row.key], letter)?.collect()).await
+        let letter = move |row: &Row<'_>| {
+            Ok(Letter {
+                id: LetterId(row.get(0)?),
+                to,
+                body: text(row, 1).unwrap_or_default(),
+            })
+        };
+        self.read(move |db| {
+            db.prepare_cached(sql)?
+                .query_map([to.row.key], letter)?
+                .collect()
+        })
+        .await
     }
 
     pub(crate) async fn letters(&self, owner: OwnerId) -> Read<Vec<Letter>> {
         let sql = format!("{LETTERS} WHERE owner = ? ORDER BY inbox.id");
-        self.read(move |db| db.prepare_cached(&sql)?.query_map([owner.0], letter)?.collect()).await
+        self.read(move |db| {
+            db.prepare_cached(&sql)?
+                .query_map([owner.0], letter)?
+                .collect()
+        })
+        .await
     }
 
     pub(crate) async fn inbox(&self) -> Read<Vec<Letter>> {
-        self.read(|db| db.prepare(LETTERS)?.query_map([], letter)?.collect()).await
+        self.read(|db| db.prepare(LETTERS)?.query_map([], letter)?.collect())
+            .await
     }
 
     pub(crate) async fn unsettled(&self) -> Read<Vec<Position>> {
         let sql = format!("{POSITION} WHERE owner IS NOT NULL");
-        self.read(move |db| db.prepare(&sql)?.query_map([], position)?.collect()).await
+        self.read(move |db| db.prepare(&sql)?.query_map([], position)?.collect())
+            .await
     }
 }
 
@@ -170,5 +238,9 @@ const LETTERS: &str = "SELECT key, chains.id, length, head, epoch, owner, kind, 
                        FROM inbox CROSS JOIN chains ON key = chain";
 
 fn letter(row: &Row<'_>) -> rusqlite::Result<Letter> {
-    Ok(Letter { id: LetterId(row.get(8)?), to: position(row)?, body: text(row, 9).unwrap_or_default() })
+    Ok(Letter {
+        id: LetterId(row.get(8)?),
+        to: position(row)?,
+        body: text(row, 9).unwrap_or_default(),
+    })
 }

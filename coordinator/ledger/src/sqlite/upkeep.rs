@@ -24,21 +24,45 @@ pub(super) fn wipe(db: &Transaction<'_>, chain: i64) -> rusqlite::Result<()> {
 
 impl Sqlite {
     pub(crate) async fn set_aside(&self, at: Position, needs: u8) -> Result<bool, LedgerError> {
-        let sql = "UPDATE chains SET owner = -1, wake = NULL, needs = ? WHERE key = ? AND owner = ?";
-        self.execute(sql, vec![needs.into(), at.row.key.into(), at.owner.map(|owner| owner.0).into()]).await
+        let sql =
+            "UPDATE chains SET owner = -1, wake = NULL, needs = ? WHERE key = ? AND owner = ?";
+        self.execute(
+            sql,
+            vec![
+                needs.into(),
+                at.row.key.into(),
+                at.owner.map(|owner| owner.0).into(),
+            ],
+        )
+        .await
     }
 
     pub(crate) async fn take_back_set_aside(&self) -> Result<(), LedgerError> {
-        self.execute("UPDATE chains SET owner = 1 WHERE owner = -1", Vec::new()).await.map(drop)
+        self.execute("UPDATE chains SET owner = 1 WHERE owner = -1", Vec::new())
+            .await
+            .map(drop)
     }
 
-    pub(crate) async fn older_than(&self, time: Moment, most: u32) -> Result<Vec<Position>, LedgerError> {
-        let sql =
-            format!("{POSITION} WHERE kind IN (SELECT kind FROM kinds) AND updated < ? AND owner IS NULL LIMIT ?");
-        self.read(move |db| db.prepare_cached(&sql)?.query_map(params![time.0, most], position)?.collect()).await
+    pub(crate) async fn older_than(
+        &self,
+        time: Moment,
+        most: u32,
+    ) -> Result<Vec<Position>, LedgerError> {
+        let sql = format!(
+            "{POSITION} WHERE kind IN (SELECT kind FROM kinds) AND updated < ? AND owner IS NULL LIMIT ?"
+        );
+        self.read(move |db| {
+            db.prepare_cached(&sql)?
+                .query_map(params![time.0, most], position)?
+                .collect()
+        })
+        .await
     }
 
-    pub(crate) async fn hold_against(&self, sealed: Vec<Sealed>) -> Result<Vec<Fault>, LedgerError> {
+    pub(crate) async fn hold_against(
+        &self,
+        sealed: Vec<Sealed>,
+    ) -> Result<Vec<Fault>, LedgerError> {
         let sql = "SELECT length, hash FROM chains LEFT JOIN records ON chain = key AND seq = ? WHERE chains.id = ?";
         self.read(move |db| {
             let mut query = db.prepare_cached(sql)?;
@@ -46,9 +70,17 @@ impl Sqlite {
                 let now = query.query_row(params![one.length, one.task.0.as_bytes()], |row| {
                     Ok((row.get(0).unwrap_or(0), digest(row, 1)))
                 });
-                now.optional().map(|now| one.fault(now.map(|(length, _)| length), now.and_then(|(_, hash)| hash)))
+                now.optional().map(|now| {
+                    one.fault(
+                        now.map(|(length, _)| length),
+                        now.and_then(|(_, hash)| hash),
+                    )
+                })
             };
-            sealed.iter().filter_map(|one| fault(one).transpose()).collect()
+            sealed
+                .iter()
+                .filter_map(|one| fault(one).transpose())
+                .collect()
         })
         .await
     }
@@ -64,12 +96,21 @@ impl Sqlite {
              UPDATE chains SET owner = 1 WHERE owner > 0;
              UPDATE records SET payload = x'' WHERE typeof(payload) = 'blob' AND chain IN (SELECT key FROM chains WHERE erased);",
         )?;
-        let open = copy
-            .execute("INSERT INTO inbox (chain, body) SELECT key, ? FROM chains WHERE owner IS NOT NULL", [letter])?;
+        let open = copy.execute(
+            "INSERT INTO inbox (chain, body) SELECT key, ? FROM chains WHERE owner IS NOT NULL",
+            [letter],
+        )?;
         // This gives back the room of erased payloads, and leaves no stale copy of any other.
-        if copy.query_row("SELECT EXISTS (SELECT 1 FROM chains WHERE erased)", [], |row| row.get(0))? {
+        if copy.query_row(
+            "SELECT EXISTS (SELECT 1 FROM chains WHERE erased)",
+            [],
+            |row| row.get(0),
+        )? {
             copy.execute_batch("VACUUM")?;
         }
-        Ok((copy.query_row("SELECT count(*) - 1 FROM chains", [], |row| row.get(0))?, open))
+        Ok((
+            copy.query_row("SELECT count(*) - 1 FROM chains", [], |row| row.get(0))?,
+            open,
+        ))
     }
 }

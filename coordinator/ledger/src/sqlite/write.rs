@@ -5,7 +5,9 @@ use super::kinds::Tally;
 use super::{Sqlite, Thread, log, marks, outbox, read, upkeep};
 use crate::batch;
 use crate::batch::{Linked, Pacer, QUEUE};
-use crate::{Append, ChainId, Head, Hold, LedgerError, Listing, OwnerId, Position, Record, RowRef, Target};
+use crate::{
+    Append, ChainId, Head, Hold, LedgerError, Listing, OwnerId, Position, Record, RowRef, Target,
+};
 use rusqlite::types::Value;
 use rusqlite::{Connection, Transaction, TransactionBehavior, params, params_from_iter};
 use tokio::sync::{mpsc, oneshot};
@@ -34,11 +36,17 @@ impl Sqlite {
 
     pub(crate) async fn post(&self, to: Position, body: String) -> Result<(), LedgerError> {
         let sql = "INSERT INTO inbox (chain, body) SELECT key, ? FROM chains WHERE key = ? AND owner IS NOT NULL";
-        self.execute(sql, vec![body.into(), to.row.key.into()]).await.map(drop)
+        self.execute(sql, vec![body.into(), to.row.key.into()])
+            .await
+            .map(drop)
     }
 
     /// Commits one statement, and says whether it changed anything.
-    pub(super) async fn execute(&self, sql: &'static str, values: Vec<Value>) -> Result<bool, LedgerError> {
+    pub(super) async fn execute(
+        &self,
+        sql: &'static str,
+        values: Vec<Value>,
+    ) -> Result<bool, LedgerError> {
         self.attempt(Write::Statement(sql, values)).await
     }
 
@@ -57,7 +65,10 @@ impl Sqlite {
     async fn submit(&self, write: Write) -> Written {
         let stopped = || LedgerError::Store("the ledger's writer has stopped".into());
         let (done, written) = oneshot::channel();
-        self.queue.send(Job { write, done }).await.map_err(|_| stopped())?;
+        self.queue
+            .send(Job { write, done })
+            .await
+            .map_err(|_| stopped())?;
         written.await.map_err(|_| stopped())?
     }
 }
@@ -68,16 +79,22 @@ pub(super) fn spawn(mut connection: Connection) -> (mpsc::Sender<Job>, Thread) {
         let mut pacer = Pacer::default();
         while let Some(first) = jobs.blocking_recv() {
             let (batch, is_full) = batch::fill(first, &mut jobs, |job| job.write.bytes());
-            let (truncations, batch): (Vec<_>, Vec<_>) =
-                batch.into_iter().partition(|job| matches!(job.write, Write::TruncateLog));
+            let (truncations, batch): (Vec<_>, Vec<_>) = batch
+                .into_iter()
+                .partition(|job| matches!(job.write, Write::TruncateLog));
             let outcomes = commit(&mut connection, &batch);
-            let pause = pacer.pause_after(batch.iter().filter_map(|job| job.write.append()), is_full);
+            let pause =
+                pacer.pause_after(batch.iter().filter_map(|job| job.write.append()), is_full);
             for (job, outcome) in batch.into_iter().zip(outcomes) {
                 let _ = job.done.send(outcome);
             }
             if !truncations.is_empty() {
-                let outcome = log::truncate(&connection).map_err(LedgerError::from).and_then(done_or_fenced);
-                truncations.into_iter().for_each(|job| _ = job.done.send(outcome.clone()));
+                let outcome = log::truncate(&connection)
+                    .map_err(LedgerError::from)
+                    .and_then(done_or_fenced);
+                truncations
+                    .into_iter()
+                    .for_each(|job| _ = job.done.send(outcome.clone()));
             }
             std::thread::sleep(pause);
         }
@@ -93,7 +110,10 @@ fn commit(connection: &mut Connection, batch: &[Job]) -> Vec<Written> {
     let all_failed = |error: rusqlite::Error| vec![Err(error.into()); batch.len()];
     let write = |transaction: &Transaction<'_>| {
         let mut tally = Tally::default();
-        let outcomes = batch.iter().map(|job| job.write.run(transaction, &mut tally)).collect::<Result<_, _>>()?;
+        let outcomes = batch
+            .iter()
+            .map(|job| job.write.run(transaction, &mut tally))
+            .collect::<Result<_, _>>()?;
         tally.save(transaction).map(|()| outcomes)
     };
     let written = match connection.transaction_with_behavior(TransactionBehavior::Immediate) {
@@ -106,28 +126,48 @@ fn commit(connection: &mut Connection, batch: &[Job]) -> Vec<Written> {
     // Nothing was committed. Trying each job alone lets the others through, and costs the usual case no savepoints.
     match batch {
         [_] => all_failed(written),
-        _ => batch.chunks(1).flat_map(|alone| commit(connection, alone)).collect(),
+        _ => batch
+            .chunks(1)
+            .flat_map(|alone| commit(connection, alone))
+            .collect(),
     }
 }
 
 impl Write {
     fn append(&self) -> Option<&Append> {
-        if let Self::Records(write) = self { Some(&write.append) } else { None }
+        if let Self::Records(write) = self {
+            Some(&write.append)
+        } else {
+            None
+        }
     }
 
     fn bytes(&self) -> usize {
         match self {
             Self::Records(write) => write.bytes(),
             Self::TruncateLog => 0,
-            Self::Statement(_, values) => {
-                values.iter().map(|value| if let Value::Text(text) = value { text.len() } else { 0 }).sum()
-            }
+            Self::Statement(_, values) => values
+                .iter()
+                .map(|value| {
+                    if let Value::Text(text) = value {
+                        text.len()
+                    } else {
+                        0
+                    }
+                })
+                .sum(),
         }
     }
 
     /// The inner error is a refusal, which has written nothing and leaves the transaction sound.
     fn run(&self, db: &Transaction<'_>, tally: &mut Tally) -> rusqlite::Result<Written> {
-        let &Linked { ref append, ref records, head, by: me, erases } = match self {
+        let &Linked {
+            ref append,
+            ref records,
+            head,
+            by: me,
+            erases,
+        } = match self {
             Self::Records(write) => write,
             Self::Statement(sql, values) => {
                 let has_changed = db.prepare_cached(sql)?.execute(params_from_iter(values))? > 0;
@@ -140,13 +180,32 @@ impl Write {
             Target::After(from) => move_head(db, from, append, head, me)?,
         };
         let Ok(row) = written else { return Ok(written) };
-        tally.shift(if let Target::After(from) = &append.target { from.row.kind } else { None }, row.kind);
-        let sql =
-            "INSERT INTO records (chain, seq, at, hash, digest, salt, body, payload) VALUES (?, ?, ?, ?, ?, ?, ?, ?)";
-        for Record { seq, at, body, digest, payload, hash } in records {
-            let (salt, payload) = payload.as_ref().map(|payload| (&payload.salt, &payload.content)).unzip();
+        tally.shift(
+            if let Target::After(from) = &append.target {
+                from.row.kind
+            } else {
+                None
+            },
+            row.kind,
+        );
+        let sql = "INSERT INTO records (chain, seq, at, hash, digest, salt, body, payload) VALUES (?, ?, ?, ?, ?, ?, ?, ?)";
+        for Record {
+            seq,
+            at,
+            body,
+            digest,
+            payload,
+            hash,
+        } in records
+        {
+            let (salt, payload) = payload
+                .as_ref()
+                .map(|payload| (&payload.salt, &payload.content))
+                .unzip();
             let digest = digest.map(|digest| digest.0);
-            db.prepare_cached(sql)?.execute(params![row.key, seq, at.0, hash.0, digest, salt, body, payload])?;
+            db.prepare_cached(sql)?.execute(params![
+                row.key, seq, at.0, hash.0, digest, salt, body, payload
+            ])?;
         }
         match (&append.target, records.last()) {
             (Target::New(.., Some(webhook)), _) => outbox::add_first(db, row.key, webhook)?,
@@ -155,10 +214,12 @@ impl Write {
         }
         marks::change(db, row.key, &append.marks)?;
         for letter in &append.consumed {
-            db.prepare_cached("DELETE FROM inbox WHERE id = ?")?.execute([letter.0])?;
+            db.prepare_cached("DELETE FROM inbox WHERE id = ?")?
+                .execute([letter.0])?;
         }
         if append.hold == Hold::Released {
-            db.prepare_cached("DELETE FROM inbox WHERE chain = ?")?.execute([row.key])?;
+            db.prepare_cached("DELETE FROM inbox WHERE chain = ?")?
+                .execute([row.key])?;
         }
         if erases {
             upkeep::wipe(db, row.key)?;
@@ -175,16 +236,39 @@ fn add_chain(
     Head { length, hash }: Head,
     me: OwnerId,
 ) -> rusqlite::Result<Written> {
-    let kind = append.status.as_ref().map(|status| kinds::first(db, listing, status.state)).transpose()?;
+    let kind = append
+        .status
+        .as_ref()
+        .map(|status| kinds::first(db, listing, status.state))
+        .transpose()?;
     let ((owner, wake), (updated, needs, spent)) = (append.hold.columns(me), append.columns());
-    let (dedupe, content) = listing.dedupe.map(|dedupe| (dedupe.key, dedupe.content.0)).unzip();
+    let (dedupe, content) = listing
+        .dedupe
+        .map(|dedupe| (dedupe.key, dedupe.content.0))
+        .unzip();
     let sql = "INSERT INTO chains (id, length, head, epoch, owner, wake, context, dedupe, content, kind, updated, needs, spent) \
                VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT (dedupe) DO NOTHING";
     let (id, context) = (id.as_bytes(), &listing.context);
-    let values =
-        params![id, length, hash.0, append.epoch, owner, wake, context, dedupe, content, kind, updated, needs, spent];
+    let values = params![
+        id,
+        length,
+        hash.0,
+        append.epoch,
+        owner,
+        wake,
+        context,
+        dedupe,
+        content,
+        kind,
+        updated,
+        needs,
+        spent
+    ];
     if db.prepare_cached(sql)?.execute(values)? == 1 {
-        return Ok(Ok(RowRef { key: db.last_insert_rowid(), kind }));
+        return Ok(Ok(RowRef {
+            key: db.last_insert_rowid(),
+            kind,
+        }));
     }
     let (first, content) = read::by_dedupe_key(db, dedupe.unwrap_or_default())?;
     Ok(Err(LedgerError::Duplicate(first, content)))
@@ -222,5 +306,9 @@ fn move_head(
         from.head.length
     ];
     let moved = db.prepare_cached(sql)?.execute(values)? == 1;
-    Ok(if moved { Ok(RowRef { key, kind }) } else { Err(LedgerError::Fenced) })
+    Ok(if moved {
+        Ok(RowRef { key, kind })
+    } else {
+        Err(LedgerError::Fenced)
+    })
 }

@@ -4,8 +4,8 @@ use super::routes::Routes;
 use super::wire::{Asked, Backup, Lines, Named, Sent, json, lines};
 use super::{Front, intake, openapi, session};
 use crate::service::{
-    Answering, CheckCard, CheckConformance, Code, Failure, Graph, Period, PlanChoice, Principal, Progress, Resolve,
-    Submission, Submitted, TaskView, TestPlan, Told,
+    Answering, CheckCard, CheckConformance, Code, Failure, Graph, Period, PlanChoice, Principal,
+    Progress, Resolve, Submission, Submitted, TaskView, TestPlan, Told,
 };
 use axum::extract::{Request, State};
 use axum::http::Method;
@@ -32,48 +32,100 @@ const DELETE: Method = Method::DELETE;
 
 pub(super) fn routes(front: &Arc<Front>) -> Routes {
     let nothing = async || Code::NotFound.because("the operator API has no such route");
-    let for_operators =
-        [agents(), providers(), plans(), tasks(), accounts(), ledger()].into_iter().fold(itself(), Routes::merge);
+    let for_operators = [
+        agents(),
+        providers(),
+        plans(),
+        tasks(),
+        accounts(),
+        ledger(),
+    ]
+    .into_iter()
+    .fold(itself(), Routes::merge);
     for_operators
-        .wrap(|router| router.fallback(nothing).layer(middleware::from_fn(require_operator)))
+        .wrap(|router| {
+            router
+                .fallback(nothing)
+                .layer(middleware::from_fn(require_operator))
+        })
         .merge(for_any_token())
-        .wrap(|router| router.layer(middleware::from_fn_with_state(Arc::clone(front), require_token)))
+        .wrap(|router| {
+            router.layer(middleware::from_fn_with_state(
+                Arc::clone(front),
+                require_token,
+            ))
+        })
 }
 
 /// It names agents and plans, and so takes a token: an operator's, or one with the role for it.
 pub(super) fn metrics(front: &Arc<Front>) -> Routes {
     let scrape = async |api: Api, who: Who| {
         who.check_watcher()?;
-        api.service.metrics().await.map(|text| ([(CONTENT_TYPE, muster_engine::telemetry::CONTENT_TYPE)], text))
+        api.service.metrics().await.map(|text| {
+            (
+                [(CONTENT_TYPE, muster_engine::telemetry::CONTENT_TYPE)],
+                text,
+            )
+        })
     };
     let gate = middleware::from_fn_with_state(Arc::clone(front), require_token);
-    Routes::default().get("/metrics", scrape).wrap(|router| router.route_layer(gate))
+    Routes::default()
+        .get("/metrics", scrape)
+        .wrap(|router| router.route_layer(gate))
 }
 
 fn itself() -> Routes {
     let all = |api: &Api| api.routes.get().cloned().unwrap_or_default();
     Routes::default()
-        .operation(GET, "/openapi.json", "This document", async move |api: Api| Json(openapi::document(&all(&api))))
-        .operation(GET, "/routes", "Every route of the server", async move |api: Api| Json(all(&api)))
-        .operation(GET, "/overview", "What needs a person, and what is slow", async |api: Api| {
-            json(api.service.overview().await)
-        })
+        .operation(
+            GET,
+            "/openapi.json",
+            "This document",
+            async move |api: Api| Json(openapi::document(&all(&api))),
+        )
+        .operation(
+            GET,
+            "/routes",
+            "Every route of the server",
+            async move |api: Api| Json(all(&api)),
+        )
+        .operation(
+            GET,
+            "/overview",
+            "What needs a person, and what is slow",
+            async |api: Api| json(api.service.overview().await),
+        )
         .operation(
             POST,
             "/apply",
             "Bring the agents and plans in line with these",
             async |api: Api, who: Who, Sent(all)| json(api.service.apply(&who.caller, all).await),
         )
-        .operation(GET, "/keys", "List callers' keys", async |api: Api| json(api.service.keys().await))
-        .operation(POST, "/keys", "Make a key", async |api: Api, who: Who, Sent(key)| {
-            json(api.service.create_key(&who.caller, key).await)
+        .operation(GET, "/keys", "List callers' keys", async |api: Api| {
+            json(api.service.keys().await)
         })
-        .operation(POST, "/keys/{name}/revoke", "Revoke a key", async |api: Api, who: Who, Named::<_>(name)| {
-            json(api.service.revoke_key(&who.caller, &name).await)
-        })
-        .operation(GET, "/public-keys", "The keys that verify its cards and seals", async |api: Api| {
-            json(api.service.public_keys())
-        })
+        .operation(
+            POST,
+            "/keys",
+            "Make a key",
+            async |api: Api, who: Who, Sent(key)| {
+                json(api.service.create_key(&who.caller, key).await)
+            },
+        )
+        .operation(
+            POST,
+            "/keys/{name}/revoke",
+            "Revoke a key",
+            async |api: Api, who: Who, Named::<_>(name)| {
+                json(api.service.revoke_key(&who.caller, &name).await)
+            },
+        )
+        .operation(
+            GET,
+            "/public-keys",
+            "The keys that verify its cards and seals",
+            async |api: Api| json(api.service.public_keys()),
+        )
 }
 
 fn agents() -> Routes {
@@ -85,26 +137,66 @@ fn agents() -> Routes {
     };
     let set_paused = |is_paused| {
         async move |api: Api, who: Who, Named(name): Name| {
-            json(api.service.set_agent_paused(&who.caller, &name, is_paused).await)
+            json(
+                api.service
+                    .set_agent_paused(&who.caller, &name, is_paused)
+                    .await,
+            )
         }
     };
     Routes::default()
-        .operation(GET, "/agents", "List the agents, models and tool servers", async |api: Api| {
-            json(api.service.agents().await)
-        })
-        .operation(POST, "/agents", "Register an agent", async |api: Api, who: Who, Sent(agent)| {
-            json(api.service.add_agent(&who.caller, agent).await)
-        })
-        .operation(GET, "/agents/{name}", "An agent, with its card", async |api: Api, Named(name): Name| {
-            json(api.service.agent(&name).await)
-        })
-        .operation(DELETE, "/agents/{name}", "Remove an agent", async |api: Api, who: Who, Named(name): Name| {
-            json(api.service.remove_agent(&who.caller, &name).await)
-        })
-        .operation(POST, "/agents/{name}/enable", "Let an agent take work", set_enabled(true))
-        .operation(POST, "/agents/{name}/disable", "Keep work from an agent", set_enabled(false))
-        .operation(POST, "/agents/{name}/pause", "Hold an agent's new work", set_paused(true))
-        .operation(POST, "/agents/{name}/resume", "Let an agent's held work go on", set_paused(false))
+        .operation(
+            GET,
+            "/agents",
+            "List the agents, models and tool servers",
+            async |api: Api| json(api.service.agents().await),
+        )
+        .operation(
+            POST,
+            "/agents",
+            "Register an agent",
+            async |api: Api, who: Who, Sent(agent)| {
+                json(api.service.add_agent(&who.caller, agent).await)
+            },
+        )
+        .operation(
+            GET,
+            "/agents/{name}",
+            "An agent, with its card",
+            async |api: Api, Named(name): Name| json(api.service.agent(&name).await),
+        )
+        .operation(
+            DELETE,
+            "/agents/{name}",
+            "Remove an agent",
+            async |api: Api, who: Who, Named(name): Name| {
+                json(api.service.remove_agent(&who.caller, &name).await)
+            },
+        )
+        .operation(
+            POST,
+            "/agents/{name}/enable",
+            "Let an agent take work",
+            set_enabled(true),
+        )
+        .operation(
+            POST,
+            "/agents/{name}/disable",
+            "Keep work from an agent",
+            set_enabled(false),
+        )
+        .operation(
+            POST,
+            "/agents/{name}/pause",
+            "Hold an agent's new work",
+            set_paused(true),
+        )
+        .operation(
+            POST,
+            "/agents/{name}/resume",
+            "Let an agent's held work go on",
+            set_paused(false),
+        )
         .operation(
             GET,
             "/agents/{name}/dependents",
@@ -115,7 +207,9 @@ fn agents() -> Routes {
             POST,
             "/agents/{name}/diff",
             "Fetch its card, and review that",
-            async |api: Api, who: Who, Named(name): Name| json(api.service.diff_agent(&who.caller, &name).await),
+            async |api: Api, who: Who, Named(name): Name| {
+                json(api.service.diff_agent(&who.caller, &name).await)
+            },
         )
         .operation(
             POST,
@@ -125,15 +219,26 @@ fn agents() -> Routes {
                 json(api.service.approve_agent(&who.caller, &name, which).await)
             },
         )
-        .operation(POST, "/agent-checks", "Check cards for drift", async |api: Api, who: Who, Sent(which)| {
-            json(api.service.check_agents(&who.caller, which).await)
-        })
-        .operation(GET, "/agent-health", "How this node finds each agent", async |api: Api| {
-            Json(api.service.agent_health())
-        })
-        .operation(POST, "/card-checks", "Say whether a card is usable", async |Sent::<CheckCard>(check)| {
-            json(check.run().await)
-        })
+        .operation(
+            POST,
+            "/agent-checks",
+            "Check cards for drift",
+            async |api: Api, who: Who, Sent(which)| {
+                json(api.service.check_agents(&who.caller, which).await)
+            },
+        )
+        .operation(
+            GET,
+            "/agent-health",
+            "How this node finds each agent",
+            async |api: Api| Json(api.service.agent_health()),
+        )
+        .operation(
+            POST,
+            "/card-checks",
+            "Say whether a card is usable",
+            async |Sent::<CheckCard>(check)| json(check.run().await),
+        )
         .operation(
             POST,
             "/conformance-checks",
@@ -151,63 +256,131 @@ fn providers() -> Routes {
     };
     Routes::default()
         .operation(GET, "/models", "List the models", list(Kind::Model))
-        .operation(POST, "/models", "Register a model", async |api: Api, who: Who, Sent(model)| {
-            json(api.service.add_model(&who.caller, model).await)
-        })
-        .operation(DELETE, "/models/{name}", "Remove a model", remove(Kind::Model))
+        .operation(
+            POST,
+            "/models",
+            "Register a model",
+            async |api: Api, who: Who, Sent(model)| {
+                json(api.service.add_model(&who.caller, model).await)
+            },
+        )
+        .operation(
+            DELETE,
+            "/models/{name}",
+            "Remove a model",
+            remove(Kind::Model),
+        )
         .operation(GET, "/tools", "List the tool servers", list(Kind::Tools))
-        .operation(POST, "/tools", "Pin an MCP server's tools", async |api: Api, who: Who, Sent(tools)| {
-            json(api.service.add_tools(&who.caller, tools).await)
-        })
-        .operation(DELETE, "/tools/{name}", "Remove a tool server", remove(Kind::Tools))
+        .operation(
+            POST,
+            "/tools",
+            "Pin an MCP server's tools",
+            async |api: Api, who: Who, Sent(tools)| {
+                json(api.service.add_tools(&who.caller, tools).await)
+            },
+        )
+        .operation(
+            DELETE,
+            "/tools/{name}",
+            "Remove a tool server",
+            remove(Kind::Tools),
+        )
 }
 
 fn plans() -> Routes {
     type Name = Named<PlanName>;
     Routes::default()
-        .operation(GET, "/plans", "List the stored plans", async |api: Api| json(api.service.plans().await))
-        .operation(POST, "/plans", "Store a plan", async |api: Api, who: Who, Sent(plan)| {
-            json(api.service.add_plan(&who.caller, plan).await)
+        .operation(GET, "/plans", "List the stored plans", async |api: Api| {
+            json(api.service.plans().await)
         })
-        .operation(GET, "/plans/{name}", "A plan, with its source", async |api: Api, Named(name): Name| {
-            json(api.service.plan(&name).await)
-        })
-        .operation(DELETE, "/plans/{name}", "Withdraw a plan", async |api: Api, who: Who, Named(name): Name| {
-            json(api.service.remove_plan(&who.caller, &name).await)
-        })
-        .operation(GET, "/plans/{name}/graph", "Draw a stored plan", async |api: Api, Named(name): Name| {
-            json(api.service.graph(&name).await)
-        })
-        .operation(POST, "/plan-graphs", "Draw a plan", async |Sent::<Source>(plan)| {
-            json(tokio::task::block_in_place(|| plan.compile()).map(|(plan, _)| Graph::of(&plan)))
-        })
-        .operation(POST, "/plan-checks", "Check a plan", async |api: Api, Sent(plan)| {
-            json(api.service.check_plan(plan).await)
-        })
-        .operation(POST, "/plan-tests", "Run a plan's tests", async |Sent::<TestPlan>(tests)| {
-            json(tokio::task::block_in_place(|| tests.run()))
-        })
-        .operation(GET, "/plan-schema", "The JSON Schema of a plan file", async || {
-            Json(muster_core::plan::json_schema())
-        })
+        .operation(
+            POST,
+            "/plans",
+            "Store a plan",
+            async |api: Api, who: Who, Sent(plan)| {
+                json(api.service.add_plan(&who.caller, plan).await)
+            },
+        )
+        .operation(
+            GET,
+            "/plans/{name}",
+            "A plan, with its source",
+            async |api: Api, Named(name): Name| json(api.service.plan(&name).await),
+        )
+        .operation(
+            DELETE,
+            "/plans/{name}",
+            "Withdraw a plan",
+            async |api: Api, who: Who, Named(name): Name| {
+                json(api.service.remove_plan(&who.caller, &name).await)
+            },
+        )
+        .operation(
+            GET,
+            "/plans/{name}/graph",
+            "Draw a stored plan",
+            async |api: Api, Named(name): Name| json(api.service.graph(&name).await),
+        )
+        .operation(
+            POST,
+            "/plan-graphs",
+            "Draw a plan",
+            async |Sent::<Source>(plan)| {
+                json(
+                    tokio::task::block_in_place(|| plan.compile())
+                        .map(|(plan, _)| Graph::of(&plan)),
+                )
+            },
+        )
+        .operation(
+            POST,
+            "/plan-checks",
+            "Check a plan",
+            async |api: Api, Sent(plan)| json(api.service.check_plan(plan).await),
+        )
+        .operation(
+            POST,
+            "/plan-tests",
+            "Run a plan's tests",
+            async |Sent::<TestPlan>(tests)| json(tokio::task::block_in_place(|| tests.run())),
+        )
+        .operation(
+            GET,
+            "/plan-schema",
+            "The JSON Schema of a plan file",
+            async || Json(muster_core::plan::json_schema()),
+        )
 }
 
 fn tasks() -> Routes {
     type Id = Named<TaskId>;
     Routes::default()
-        .operation(GET, "/tasks", "List tasks", async |api: Api, who: Who, Asked(query)| {
-            json(api.service.list(&who, query).await)
-        })
+        .operation(
+            GET,
+            "/tasks",
+            "List tasks",
+            async |api: Api, who: Who, Asked(query)| json(api.service.list(&who, query).await),
+        )
         .operation(POST, "/tasks", "Start a task", create_task)
-        .operation(GET, "/tasks/{id}", "A task, with every step and child", show_task)
-        .operation(GET, "/tasks/{id}/outline", "A task, with its graph and counts", async |api: Api, Named(id): Id| {
-            json(api.service.outline(id).await)
-        })
+        .operation(
+            GET,
+            "/tasks/{id}",
+            "A task, with every step and child",
+            show_task,
+        )
+        .operation(
+            GET,
+            "/tasks/{id}/outline",
+            "A task, with its graph and counts",
+            async |api: Api, Named(id): Id| json(api.service.outline(id).await),
+        )
         .operation(
             GET,
             "/tasks/{id}/children",
             "A page of its children",
-            async |api: Api, Named(id): Id, Asked(query)| json(api.service.children(id, query).await),
+            async |api: Api, Named(id): Id, Asked(query)| {
+                json(api.service.children(id, query).await)
+            },
         )
         .operation(
             GET,
@@ -217,18 +390,37 @@ fn tasks() -> Routes {
                 json(api.service.exchanges(id, ChildNo(child as usize)).await)
             },
         )
-        .operation(POST, "/tasks/{id}/pause", "Hold a task's new sends", async |api: Api, who: Who, id: Id| {
-            api.service.set_task_paused(id.0, who.0.caller, true).await?;
-            show_task(api, id).await
-        })
-        .operation(POST, "/tasks/{id}/resume", "Let a paused task go on", async |api: Api, who: Who, id: Id| {
-            api.service.set_task_paused(id.0, who.0.caller, false).await?;
-            show_task(api, id).await
-        })
-        .operation(POST, "/tasks/{id}/cancel", "Cancel a task", async |api: Api, who: Who, id: Id| {
-            api.service.cancel(id.0, who.0.caller).await?;
-            show_task(api, id).await
-        })
+        .operation(
+            POST,
+            "/tasks/{id}/pause",
+            "Hold a task's new sends",
+            async |api: Api, who: Who, id: Id| {
+                api.service
+                    .set_task_paused(id.0, who.0.caller, true)
+                    .await?;
+                show_task(api, id).await
+            },
+        )
+        .operation(
+            POST,
+            "/tasks/{id}/resume",
+            "Let a paused task go on",
+            async |api: Api, who: Who, id: Id| {
+                api.service
+                    .set_task_paused(id.0, who.0.caller, false)
+                    .await?;
+                show_task(api, id).await
+            },
+        )
+        .operation(
+            POST,
+            "/tasks/{id}/cancel",
+            "Cancel a task",
+            async |api: Api, who: Who, id: Id| {
+                api.service.cancel(id.0, who.0.caller).await?;
+                show_task(api, id).await
+            },
+        )
         .operation(
             POST,
             "/tasks/{id}/resolve",
@@ -251,59 +443,114 @@ fn tasks() -> Routes {
             POST,
             "/tasks/{id}/redrive",
             "Run a settled task again",
-            async |api: Api, who: Who, Named(id): Id, Sent(how)| json(api.service.redrive(&who.caller, id, how).await),
+            async |api: Api, who: Who, Named(id): Id, Sent(how)| {
+                json(api.service.redrive(&who.caller, id, how).await)
+            },
         )
-        .operation(GET, "/tasks/{id}/watch", "Its events, until it settles", watch_task)
+        .operation(
+            GET,
+            "/tasks/{id}/watch",
+            "Its events, until it settles",
+            watch_task,
+        )
 }
 
 fn accounts() -> Routes {
     Routes::default()
-        .operation(GET, "/contexts", "List contexts", async |api: Api, Asked(query)| {
-            json(api.service.contexts(query).await)
-        })
-        .operation(GET, "/contexts/turns", "A context's tasks and turns", async |api: Api, Asked(query)| {
-            json(api.service.context(query).await)
-        })
-        .operation(POST, "/contexts/erase", "Erase a context's tasks", async |api: Api, who: Who, Sent(which)| {
-            json(api.service.erase_context(&who.caller, which).await)
-        })
-        .operation(GET, "/usage", "Calls, time and tokens", async |api: Api, Asked(query)| {
-            json(api.service.usage(query).await)
-        })
+        .operation(
+            GET,
+            "/contexts",
+            "List contexts",
+            async |api: Api, Asked(query)| json(api.service.contexts(query).await),
+        )
+        .operation(
+            GET,
+            "/contexts/turns",
+            "A context's tasks and turns",
+            async |api: Api, Asked(query)| json(api.service.context(query).await),
+        )
+        .operation(
+            POST,
+            "/contexts/erase",
+            "Erase a context's tasks",
+            async |api: Api, who: Who, Sent(which)| {
+                json(api.service.erase_context(&who.caller, which).await)
+            },
+        )
+        .operation(
+            GET,
+            "/usage",
+            "Calls, time and tokens",
+            async |api: Api, Asked(query)| json(api.service.usage(query).await),
+        )
 }
 
 fn ledger() -> Routes {
     type Id = Named<TaskId>;
     Routes::default()
-        .operation(GET, "/ledger/tasks/{id}", "A task's events, in words", tell_task)
+        .operation(
+            GET,
+            "/ledger/tasks/{id}",
+            "A task's events, in words",
+            tell_task,
+        )
         .operation(
             POST,
             "/ledger/tasks/{id}/erase",
             "Erase a task's content",
-            async |api: Api, who: Who, Named(id): Id| json(api.service.erase(&who.caller, id).await),
+            async |api: Api, who: Who, Named(id): Id| {
+                json(api.service.erase(&who.caller, id).await)
+            },
         )
-        .operation(GET, "/ledger/registry", "The registry's events", async |api: Api| {
-            api.service.registry_story().await.map(lines)
-        })
-        .operation(GET, "/ledger/seal", "A signed list of all chains", async |api: Api| {
-            lines(Arc::clone(&api.service).seal())
-        })
+        .operation(
+            GET,
+            "/ledger/registry",
+            "The registry's events",
+            async |api: Api| api.service.registry_story().await.map(lines),
+        )
+        .operation(
+            GET,
+            "/ledger/seal",
+            "A signed list of all chains",
+            async |api: Api| lines(Arc::clone(&api.service).seal()),
+        )
         .operation(
             POST,
             "/ledger/seal-checks",
             "Hold chains against a seal's lines",
-            async |api: Api, Sent(SealCheck { chains })| json(api.service.runtime.ledger.hold_against(chains).await),
+            async |api: Api, Sent(SealCheck { chains })| {
+                json(api.service.runtime.ledger.hold_against(chains).await)
+            },
         )
-        .operation(GET, "/ledger/export", "Export the ledger", async |api: Api, Asked(period)| {
-            api.service.export(None, period).await.map(lines)
-        })
-        .operation(GET, "/ledger/export/{id}", "Export a task", async |api: Api, Named(id): Id| {
-            api.service.export(Some(id), Period::default()).await.map(lines)
-        })
-        .operation(GET, "/ledger/verify", "Check every chain", async |api: Api| json(api.service.verify().await))
-        .operation(GET, "/ledger/backup", "A consistent copy of the ledger", async |api: Api| {
-            api.service.backup().await.map(Backup)
-        })
+        .operation(
+            GET,
+            "/ledger/export",
+            "Export the ledger",
+            async |api: Api, Asked(period)| api.service.export(None, period).await.map(lines),
+        )
+        .operation(
+            GET,
+            "/ledger/export/{id}",
+            "Export a task",
+            async |api: Api, Named(id): Id| {
+                api.service
+                    .export(Some(id), Period::default())
+                    .await
+                    .map(lines)
+            },
+        )
+        .operation(
+            GET,
+            "/ledger/verify",
+            "Check every chain",
+            async |api: Api| json(api.service.verify().await),
+        )
+        .operation(
+            GET,
+            "/ledger/backup",
+            "A consistent copy of the ledger",
+            async |api: Api| api.service.backup().await.map(Backup),
+        )
 }
 
 /// Approvals are for whoever holds their role.
@@ -315,14 +562,23 @@ fn for_any_token() -> Routes {
         }
     };
     Routes::default()
-        .operation(GET, "/me", "Whose token this is", async |Extension(who): Who| {
-            let roles = if who.caller == Caller::Operator {
-                Role::OPERATOR.parse().into_iter().collect()
-            } else {
-                who.grant.roles.clone()
-            };
-            Json(Me { is_operator: who.is_operator(), caller: who.caller, roles })
-        })
+        .operation(
+            GET,
+            "/me",
+            "Whose token this is",
+            async |Extension(who): Who| {
+                let roles = if who.caller == Caller::Operator {
+                    Role::OPERATOR.parse().into_iter().collect()
+                } else {
+                    who.grant.roles.clone()
+                };
+                Json(Me {
+                    is_operator: who.is_operator(),
+                    caller: who.caller,
+                    roles,
+                })
+            },
+        )
         .operation(
             GET,
             "/approvals",
@@ -331,10 +587,18 @@ fn for_any_token() -> Routes {
                 lines(stretch.of(Arc::clone(&api.service).approvals(who)))
             },
         )
-        .operation(GET, "/approvals/{id}", "An approval", async |api: Api, who: Who, Named(id): Id| {
-            json(api.service.approval(&who, id).await)
-        })
-        .operation(POST, "/approvals/{id}/approve", "Let exactly that message be sent", decide(true))
+        .operation(
+            GET,
+            "/approvals/{id}",
+            "An approval",
+            async |api: Api, who: Who, Named(id): Id| json(api.service.approval(&who, id).await),
+        )
+        .operation(
+            POST,
+            "/approvals/{id}/approve",
+            "Let exactly that message be sent",
+            decide(true),
+        )
         .operation(POST, "/approvals/{id}/deny", "Refuse it", decide(false))
 }
 
@@ -346,14 +610,20 @@ async fn require_operator(who: Who, request: Request, next: Next) -> Result<Resp
 async fn require_token(api: Api, request: Request, next: Next) -> Result<Response, Failure> {
     let token = session::token(&api, &request)?;
     let who = api.service.identify(token.as_deref()).await?;
-    let (mut request, _room) = match intake::receive(&api.service.runtime, &who.caller, request).await {
-        Ok(received) => received,
-        Err(refusal) => return Ok(*refusal),
-    };
+    let (mut request, _room) =
+        match intake::receive(&api.service.runtime, &who.caller, request).await {
+            Ok(received) => received,
+            Err(refusal) => return Ok(*refusal),
+        };
     request.extensions_mut().insert(who);
     let mut response = next.run(request).await;
-    let safeguards = [(CACHE_CONTROL, "no-store"), (X_CONTENT_TYPE_OPTIONS, "nosniff")];
-    response.headers_mut().extend(safeguards.map(|(name, value)| (name, HeaderValue::from_static(value))));
+    let safeguards = [
+        (CACHE_CONTROL, "no-store"),
+        (X_CONTENT_TYPE_OPTIONS, "nosniff"),
+    ];
+    response
+        .headers_mut()
+        .extend(safeguards.map(|(name, value)| (name, HeaderValue::from_static(value))));
     Ok(response)
 }
 
@@ -385,10 +655,12 @@ impl Stretch {
         self,
         items: S,
     ) -> impl futures::Stream<Item = S::Item> + use<T, S> {
-        let wanted = items
-            .enumerate()
-            .filter(move |(position, item)| std::future::ready(*position >= self.offset as usize || item.is_err()));
-        wanted.map(|(_, item)| item).take(self.limit.map_or(usize::MAX, |limit| limit as usize))
+        let wanted = items.enumerate().filter(move |(position, item)| {
+            std::future::ready(*position >= self.offset as usize || item.is_err())
+        });
+        wanted
+            .map(|(_, item)| item)
+            .take(self.limit.map_or(usize::MAX, |limit| limit as usize))
     }
 }
 
@@ -399,7 +671,11 @@ pub struct NewTask {
     pub message: a2a_types::Message,
 }
 
-async fn create_task(State(api): Api, who: Who, Sent(NewTask { plan, message }): Sent<NewTask>) -> Reply<Submitted> {
+async fn create_task(
+    State(api): Api,
+    who: Who,
+    Sent(NewTask { plan, message }): Sent<NewTask>,
+) -> Reply<Submitted> {
     let submission = Submission {
         who: &who,
         plan,
@@ -415,13 +691,23 @@ async fn show_task(State(api): Api, Named(id): Named<TaskId>) -> Reply<TaskView>
     json(api.service.runtime.look(id, Until::Now, TaskView::of).await)
 }
 
-async fn tell_task(api: Api, Named(id): Named<TaskId>, Asked(stretch): Asked<Stretch>) -> Result<Lines<Told>, Failure> {
+async fn tell_task(
+    api: Api,
+    Named(id): Named<TaskId>,
+    Asked(stretch): Asked<Stretch>,
+) -> Result<Lines<Told>, Failure> {
     Ok(lines(stretch.of(api.service.story(id).await?)))
 }
 
-async fn watch_task(api: Api, who: Who, Named(id): Named<TaskId>) -> Result<Lines<Progress>, Failure> {
-    let events =
-        api.service.watch(id).await?.map(move |event| who.check(&api.service.runtime.registry.catalogue()).and(event));
+async fn watch_task(
+    api: Api,
+    who: Who,
+    Named(id): Named<TaskId>,
+) -> Result<Lines<Progress>, Failure> {
+    let events = api.service.watch(id).await?.map(move |event| {
+        who.check(&api.service.runtime.registry.catalogue())
+            .and(event)
+    });
     // It ends with its first failure.
     Ok(lines(events.scan(false, |has_failed, event| {
         std::future::ready((!std::mem::replace(has_failed, event.is_err())).then_some(event))

@@ -48,19 +48,30 @@ pub(super) struct Cards {
 
 impl Default for Cards {
     fn default() -> Self {
-        Self { built: cache(CACHE_BYTES), building: Default::default() }
+        Self {
+            built: cache(CACHE_BYTES),
+            building: Default::default(),
+        }
     }
 }
 
-pub(super) async fn serve(State(front): State<Arc<Front>>, plan: Option<Path<String>>, request: Request) -> Response {
+pub(super) async fn serve(
+    State(front): State<Arc<Front>>,
+    plan: Option<Path<String>>,
+    request: Request,
+) -> Response {
     let host = guard::host(&request).to_owned();
-    match front.card(plan.as_deref().map(String::as_str), &host, None).await {
+    match front
+        .card(plan.as_deref().map(String::as_str), &host, None)
+        .await
+    {
         Err(failure) => failure.into_response(),
         Ok(Some(built)) => built.prepared.serve(request.headers()),
-        Ok(None) => {
-            (StatusCode::NOT_FOUND, "There is no such plan. The card at /.well-known/agent-card.json lists them.\n")
-                .into_response()
-        }
+        Ok(None) => (
+            StatusCode::NOT_FOUND,
+            "There is no such plan. The card at /.well-known/agent-card.json lists them.\n",
+        )
+            .into_response(),
     }
 }
 
@@ -71,12 +82,20 @@ impl Settings {
             Some(public) => public.as_str().trim_end_matches('/').to_owned(),
             None => format!("{}://{host}", if self.has_tls { "https" } else { "http" }),
         };
-        let url = plan.map_or_else(|| format!("{base}/a2a"), |plan| format!("{base}/plans/{plan}/a2a"));
+        let url = plan.map_or_else(
+            || format!("{base}/a2a"),
+            |plan| format!("{base}/plans/{plan}/a2a"),
+        );
         let description = "A durable coordinator. Each skill is a plan; pick one with `message.metadata.skillId`.";
         let mut card = AgentCard::new("Muster", description, VERSION, &url).on_all_bindings(plan);
-        if self.public_url.as_ref().is_some_and(|public| public.path() != "/") {
+        if self
+            .public_url
+            .as_ref()
+            .is_some_and(|public| public.path() != "/")
+        {
             // gRPC's paths start at the root, which is then someone else's.
-            card.supported_interfaces.retain(|interface| interface.protocol_binding != Binding::Grpc);
+            card.supported_interfaces
+                .retain(|interface| interface.protocol_binding != Binding::Grpc);
         }
         let old = || Interface {
             protocol_version: ProtocolVersion::V0_3.to_string(),
@@ -85,7 +104,10 @@ impl Settings {
         card.supported_interfaces.extend(self.serves_v03.then(old));
         // Files of any type are passed on to children.
         card.default_input_modes.push("*/*".into());
-        card.security_schemes.insert("bearer".into(), json!({"httpAuthSecurityScheme": {"scheme": "Bearer"}}));
+        card.security_schemes.insert(
+            "bearer".into(),
+            json!({"httpAuthSecurityScheme": {"scheme": "Bearer"}}),
+        );
         card.capabilities.push_notifications = true;
         card.capabilities.extended_agent_card = true;
         card.capabilities.extensions.push(Extension {
@@ -121,9 +143,17 @@ impl Front {
         let _turn = self.cards.building.lock().await;
         let build = || {
             let card = self.signed_card(plan, host, reader)?;
-            Ok::<_, Failure>(card.map(|card| Arc::new(Built { prepared: PreparedCard::new(&card), card })))
+            Ok::<_, Failure>(card.map(|card| {
+                Arc::new(Built {
+                    prepared: PreparedCard::new(&card),
+                    card,
+                })
+            }))
         };
-        Ok(runtime.aside(build).await?.inspect(|built| _ = vacancy.insert(Arc::clone(built))))
+        Ok(runtime
+            .aside(build)
+            .await?
+            .inspect(|built| _ = vacancy.insert(Arc::clone(built))))
     }
 
     fn signed_card(
@@ -132,28 +162,66 @@ impl Front {
         host: &str,
         reader: Option<&Principal>,
     ) -> Result<Option<AgentCard>, Failure> {
-        let Some(mut card) = self.unsigned_card(plan, host, reader) else { return Ok(None) };
+        let Some(mut card) = self.unsigned_card(plan, host, reader) else {
+            return Ok(None);
+        };
         if self.service.must_authenticate() {
             // A requirement with no scopes is an empty value, which the SDKs' signatures would not cover.
-            card.security_requirements.push(json!({"schemes": {"bearer": {"list": ["caller"]}}}));
+            card.security_requirements
+                .push(json!({"schemes": {"bearer": {"list": ["caller"]}}}));
         }
-        let mut documents: Vec<_> = self.service.issuers().iter().filter_map(|issuer| issuer.discovery_url()).collect();
+        let mut documents: Vec<_> = self
+            .service
+            .issuers()
+            .iter()
+            .filter_map(|issuer| issuer.discovery_url())
+            .collect();
         documents.dedup();
         for (position, url) in documents.iter().enumerate() {
-            let name = if position == 0 { "oidc".into() } else { format!("oidc{}", position + 1) };
-            card.security_requirements.push(json!({"schemes": {&name: {"list": ["openid"]}}}));
-            card.security_schemes.insert(name, json!({"openIdConnectSecurityScheme": {"openIdConnectUrl": url}}));
+            let name = if position == 0 {
+                "oidc".into()
+            } else {
+                format!("oidc{}", position + 1)
+            };
+            card.security_requirements
+                .push(json!({"schemes": {&name: {"list": ["openid"]}}}));
+            card.security_schemes.insert(
+                name,
+                json!({"openIdConnectSecurityScheme": {"openIdConnectUrl": url}}),
+            );
         }
-        let signed =
-            self.service.runtime.lanes.identity.key().and_then(|key| card.sign(key).map_err(|error| error.to_string()));
-        signed.map(|()| Some(card)).map_err(|why| Code::Unavailable.because(why))
+        let signed = self
+            .service
+            .runtime
+            .lanes
+            .identity
+            .key()
+            .and_then(|key| card.sign(key).map_err(|error| error.to_string()));
+        signed
+            .map(|()| Some(card))
+            .map_err(|why| Code::Unavailable.because(why))
     }
 
-    fn unsigned_card(&self, plan: Option<&str>, host: &str, reader: Option<&Principal>) -> Option<AgentCard> {
-        let (catalogue, mut card) = (self.service.runtime.registry.catalogue(), self.settings.offer(plan, host));
-        let may_run = |name: &str| reader.is_none_or(|reader| reader.is_operator() || reader.grant.may_run(name));
+    fn unsigned_card(
+        &self,
+        plan: Option<&str>,
+        host: &str,
+        reader: Option<&Principal>,
+    ) -> Option<AgentCard> {
+        let (catalogue, mut card) = (
+            self.service.runtime.registry.catalogue(),
+            self.settings.offer(plan, host),
+        );
+        let may_run = |name: &str| {
+            reader.is_none_or(|reader| reader.is_operator() || reader.grant.may_run(name))
+        };
         let is_shown = |name: &str| plan.is_none_or(|plan| plan == name) && may_run(name);
-        let plans = || catalogue.plans.iter().filter(|(name, _)| is_shown(name.as_str()));
+        let plans = || {
+            catalogue
+                .plans
+                .iter()
+                .filter(|(name, _)| is_shown(name.as_str()))
+        };
         plans().for_each(|(name, stored)| add_skill(&mut card, name, stored));
         if plan.is_some() {
             let ((name, stored), skill) = plans().next().zip(card.skills.first())?;
@@ -163,30 +231,51 @@ impl Front {
         }
         if let Some(reader) = reader {
             if reader.grant.no_dedupe {
-                card.capabilities.extensions[0].params.shift_remove("dedupes");
+                card.capabilities.extensions[0]
+                    .params
+                    .shift_remove("dedupes");
             }
             let facts = |(name, stored): (&PlanName, &Arc<StoredPlan>)| {
-                let program = muster_core::plan::Program::link(stored.plan().ok()?, &*catalogue).ok()?;
-                let (deadline, agents) = (spell_duration(program.root.deadline), program.agents(&catalogue.snapshots));
-                Some((name.to_string(), json!({"digest": stored.digest, "deadline": deadline, "agents": agents})))
+                let program =
+                    muster_core::plan::Program::link(stored.plan().ok()?, &*catalogue).ok()?;
+                let (deadline, agents) = (
+                    spell_duration(program.root.deadline),
+                    program.agents(&catalogue.snapshots),
+                );
+                Some((
+                    name.to_string(),
+                    json!({"digest": stored.digest, "deadline": deadline, "agents": agents}),
+                ))
             };
-            card.capabilities.extensions[0].params.insert("plans".into(), plans().filter_map(facts).collect());
+            card.capabilities.extensions[0]
+                .params
+                .insert("plans".into(), plans().filter_map(facts).collect());
         }
         Some(card)
     }
 }
 
 fn add_skill(card: &mut AgentCard, name: &PlanName, stored: &StoredPlan) {
-    let (plan, defaults) = (stored.plan().ok(), [card.default_input_modes.clone(), card.default_output_modes.clone()]);
+    let (plan, defaults) = (
+        stored.plan().ok(),
+        [
+            card.default_input_modes.clone(),
+            card.default_output_modes.clone(),
+        ],
+    );
     let mut modes = |end: End, defaults: &[String]| {
-        let Some(schema) = plan.as_ref().and_then(|plan| plan.schema_of(end)) else { return Vec::new() };
+        let Some(schema) = plan.as_ref().and_then(|plan| plan.schema_of(end)) else {
+            return Vec::new();
+        };
         card.publish_schema(&end.media_type(name), schema.clone());
         [&[end.media_type(name)], defaults].concat()
     };
     let skill = Skill {
         id: name.to_string(),
         name: name.to_string(),
-        description: stored.description().map_or_else(|| format!("Runs the plan `{name}`."), str::to_owned),
+        description: stored
+            .description()
+            .map_or_else(|| format!("Runs the plan `{name}`."), str::to_owned),
         tags: vec!["plan".into()],
         examples: Vec::new(),
         input_modes: modes(End::Input, &defaults[0]),

@@ -26,7 +26,10 @@ fn file(name: &str) -> Response {
     let Some((_, text)) = FILES.iter().find(|(known, _)| *known == name) else {
         return StatusCode::NOT_FOUND.into_response();
     };
-    let media_type = format!("{}; charset=utf-8", mime_guess::from_path(name).first_or_text_plain());
+    let media_type = format!(
+        "{}; charset=utf-8",
+        mime_guess::from_path(name).first_or_text_plain()
+    );
     let safeguards = [
         (CONTENT_SECURITY_POLICY, POLICY),
         (X_CONTENT_TYPE_OPTIONS, "nosniff"),
@@ -41,7 +44,9 @@ pub(super) fn routes() -> Routes {
     Routes::default()
         .get("/console", async || file("index.html"))
         .get("/console/", async || Redirect::permanent("../console"))
-        .get("/console/{file}", async |Path(name): Path<String>| file(&name))
+        .get("/console/{file}", async |Path(name): Path<String>| {
+            file(&name)
+        })
         .post("/console/session", session::sign_in)
         .delete("/console/session", session::sign_out)
 }

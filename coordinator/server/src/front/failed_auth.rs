@@ -44,18 +44,41 @@ impl Record {
     }
 }
 
-pub(super) async fn watch(State(front): State<Arc<super::Front>>, request: Request, next: Next) -> Response {
-    let peer = request.extensions().get::<ConnectInfo<SocketAddr>>().map(|peer| peer.0);
+pub(super) async fn watch(
+    State(front): State<Arc<super::Front>>,
+    request: Request,
+    next: Next,
+) -> Response {
+    let peer = request
+        .extensions()
+        .get::<ConnectInfo<SocketAddr>>()
+        .map(|peer| peer.0);
     let uri = request.uri().clone();
     let response = next.run(request).await;
     // In gRPC a refusal has the status 200.
-    let is_refused = response.status() == StatusCode::UNAUTHORIZED || response.headers().contains_key(WWW_AUTHENTICATE);
+    let is_refused = response.status() == StatusCode::UNAUTHORIZED
+        || response.headers().contains_key(WWW_AUTHENTICATE);
     // A command that runs the coordinator in its own process has no peer, and prints the refusal itself.
-    let Some(peer) = peer.filter(|_| is_refused) else { return response };
+    let Some(peer) = peer.filter(|_| is_refused) else {
+        return response;
+    };
 
-    front.service.runtime.telemetry.metrics.failed_authentications.inc();
+    front
+        .service
+        .runtime
+        .telemetry
+        .metrics
+        .failed_authentications
+        .inc();
     let (failures, turn) = {
-        let (mut record, now) = (front.failed_auth.0.lock().unwrap_or_else(PoisonError::into_inner), Instant::now());
+        let (mut record, now) = (
+            front
+                .failed_auth
+                .0
+                .lock()
+                .unwrap_or_else(PoisonError::into_inner),
+            Instant::now(),
+        );
         (record.count(now), record.next_turn(now))
     };
     if let Some(failures) = failures {
@@ -72,10 +95,18 @@ mod tests {
     #[test]
     fn refusals_that_come_together_wait_in_turn_and_share_a_line_in_the_log() {
         let (mut record, now) = (Record::default(), Instant::now());
-        let waits: Vec<_> = (0..30).map(|_| (record.next_turn(now) - now).as_millis()).collect();
-        assert_eq!([waits[0], waits[1], waits[19], waits[29]], [100, 200, 2000, 2000]);
+        let waits: Vec<_> = (0..30)
+            .map(|_| (record.next_turn(now) - now).as_millis())
+            .collect();
+        assert_eq!(
+            [waits[0], waits[1], waits[19], waits[29]],
+            [100, 200, 2000, 2000]
+        );
         let later = now + Duration::from_secs(60);
         assert_eq!(record.next_turn(later) - later, SPACING);
-        assert_eq!([now, now, now, later].map(|time| record.count(time)), [Some(1), None, None, Some(3)]);
+        assert_eq!(
+            [now, now, now, later].map(|time| record.count(time)),
+            [Some(1), None, None, Some(3)]
+        );
     }
 }

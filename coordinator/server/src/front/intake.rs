@@ -17,8 +17,17 @@ type Verdict = OnceLock<Result<UploadRoom, RuntimeError>>;
 
 impl Upload {
     /// A body that does not say how long it is waits for leave when it turns out to be large.
-    pub(super) async fn admit(runtime: &Arc<Runtime>, caller: &Caller, request: &mut Request) -> Result<Self, Failure> {
-        match request.body().size_hint().exact().map(|length| length as usize) {
+    pub(super) async fn admit(
+        runtime: &Arc<Runtime>,
+        caller: &Caller,
+        request: &mut Request,
+    ) -> Result<Self, Failure> {
+        match request
+            .body()
+            .size_hint()
+            .exact()
+            .map(|length| length as usize)
+        {
             // One that is too long is refused unread.
             Some(length) if !(LARGE..=MAX_BODY_BYTES).contains(&length) => Ok(Self(None)),
             Some(length) => {
@@ -27,7 +36,11 @@ impl Upload {
             }
             None => {
                 let (verdict, body) = (Arc::default(), std::mem::take(request.body_mut()));
-                *request.body_mut() = metered((Arc::clone(runtime), caller.clone()), body, Arc::clone(&verdict));
+                *request.body_mut() = metered(
+                    (Arc::clone(runtime), caller.clone()),
+                    body,
+                    Arc::clone(&verdict),
+                );
                 Ok(Self(Some(verdict)))
             }
         }
@@ -35,24 +48,36 @@ impl Upload {
 
     /// Set if the body was cut off for want of leave.
     pub(super) fn refusal(&self) -> Option<Failure> {
-        self.0.as_ref()?.get()?.as_ref().err().cloned().map(Failure::from)
+        self.0
+            .as_ref()?
+            .get()?
+            .as_ref()
+            .err()
+            .cloned()
+            .map(Failure::from)
     }
 }
 
 fn metered(asker: (Arc<Runtime>, Caller), body: Body, verdict: Arc<Verdict>) -> Body {
     let start = (body.into_data_stream(), 0, asker, verdict);
-    Body::from_stream(stream::try_unfold(start, async |(mut chunks, received, asker, verdict)| {
-        if received >= LARGE && verdict.get().is_none() {
-            let (runtime, caller) = &asker;
-            let outcome = runtime.memory.room_to_receive(caller, MAX_BODY_BYTES).await;
-            verdict.get_or_init(|| outcome).as_ref().map_err(|refusal| axum::Error::new(refusal.clone()))?;
-        }
-        let chunk = chunks.next().await.transpose()?;
-        Ok::<_, axum::Error>(chunk.map(|chunk| {
-            let received = received + chunk.len();
-            (chunk, (chunks, received, asker, verdict))
-        }))
-    }))
+    Body::from_stream(stream::try_unfold(
+        start,
+        async |(mut chunks, received, asker, verdict)| {
+            if received >= LARGE && verdict.get().is_none() {
+                let (runtime, caller) = &asker;
+                let outcome = runtime.memory.room_to_receive(caller, MAX_BODY_BYTES).await;
+                verdict
+                    .get_or_init(|| outcome)
+                    .as_ref()
+                    .map_err(|refusal| axum::Error::new(refusal.clone()))?;
+            }
+            let chunk = chunks.next().await.transpose()?;
+            Ok::<_, axum::Error>(chunk.map(|chunk| {
+                let received = received + chunk.len();
+                (chunk, (chunks, received, asker, verdict))
+            }))
+        },
+    ))
 }
 
 /// Receives a request whose body is JSON, and gives it again with room to parse that. An error is the reply.
@@ -61,14 +86,21 @@ pub(super) async fn receive(
     caller: &Caller,
     mut request: Request,
 ) -> Result<(Request, Room), Box<Response>> {
-    let upload = Upload::admit(runtime, caller, &mut request).await.map_err(IntoResponse::into_response)?;
+    let upload = Upload::admit(runtime, caller, &mut request)
+        .await
+        .map_err(IntoResponse::into_response)?;
     let (head, body) = request.into_parts();
     let body = a2a_server::read_body(body).await;
     if let Some(refusal) = upload.refusal() {
         return Err(refusal.into_response().into());
     }
-    let body = body.map_err(|error| (error.status(), Code::Invalid.because(error)).into_response())?;
-    let room = runtime.memory.room_to_parse(&body).await.map_err(|error| Failure::from(error).into_response())?;
+    let body =
+        body.map_err(|error| (error.status(), Code::Invalid.because(error)).into_response())?;
+    let room = runtime
+        .memory
+        .room_to_parse(&body)
+        .await
+        .map_err(|error| Failure::from(error).into_response())?;
     Ok((Request::from_parts(head, Body::from(body)), room))
 }
 

@@ -14,8 +14,9 @@ use muster_core::machine::{Asking, TaskEnd, Trace};
 use muster_core::plan::Plan;
 use muster_engine::runtime::Until;
 use rmcp::model::{
-    CallToolRequestParams, CallToolResponse, CallToolResult, ContentBlock, Implementation, ListToolsResult,
-    PaginatedRequestParams, ProtocolVersion, ServerCapabilities, ServerConfig, Tool,
+    CallToolRequestParams, CallToolResponse, CallToolResult, ContentBlock, Implementation,
+    ListToolsResult, PaginatedRequestParams, ProtocolVersion, ServerCapabilities, ServerConfig,
+    Tool,
 };
 use rmcp::service::RequestContext;
 use rmcp::transport::streamable_http_server::session::never::NeverSessionManager;
@@ -35,22 +36,36 @@ struct Plans {
     room: Arc<RequestRoom>,
 }
 
-pub(super) async fn answer(State(front): State<Arc<Front>>, request: Request) -> Result<Response, Failure> {
+pub(super) async fn answer(
+    State(front): State<Arc<Front>>,
+    request: Request,
+) -> Result<Response, Failure> {
     let headers = request.headers();
     let trace = guard::header(headers, "traceparent")
         .and_then(|parent| Trace::parse(parent, guard::header(headers, "tracestate")));
     let who = front.service.authenticate(guard::bearer(headers)).await?;
     // The SDK would wait for a body for ever, and copy one of any number of values several times.
-    let (request, room) = match intake::receive(&front.service.runtime, &who.caller, request).await {
+    let (request, room) = match intake::receive(&front.service.runtime, &who.caller, request).await
+    {
         Ok(received) => received,
         Err(refusal) => return Ok(*refusal),
     };
-    let plans = Plans { who, front, trace, room: Arc::new(RequestRoom::new(room)) };
+    let plans = Plans {
+        who,
+        front,
+        trace,
+        room: Arc::new(RequestRoom::new(room)),
+    };
     // `Host` and `Origin` have been checked already.
-    let config = StreamableHttpServerConfig::default().disable_allowed_hosts().with_legacy_session_mode(false);
+    let config = StreamableHttpServerConfig::default()
+        .disable_allowed_hosts()
+        .with_legacy_session_mode(false);
     let config = config.with_max_request_body_bytes(a2a_types::MAX_BODY_BYTES);
-    let server =
-        StreamableHttpService::new(move || Ok(plans.clone()), Arc::new(NeverSessionManager::default()), config);
+    let server = StreamableHttpService::new(
+        move || Ok(plans.clone()),
+        Arc::new(NeverSessionManager::default()),
+        config,
+    );
     Ok(server.handle(request).await.into_response())
 }
 
@@ -60,7 +75,11 @@ fn takes_an_object(plan: &Plan) -> bool {
 }
 
 fn tool(plan: &Plan) -> Option<Tool> {
-    let mut own = plan.document.get("input").cloned().unwrap_or(json!({"description": "Text, or any JSON"}));
+    let mut own = plan
+        .document
+        .get("input")
+        .cloned()
+        .unwrap_or(json!({"description": "Text, or any JSON"}));
     let schema = if takes_an_object(plan) {
         own
     } else {
@@ -71,8 +90,15 @@ fn tool(plan: &Plan) -> Option<Tool> {
             .for_each(|keys| _ = keys.entry("$id").or_insert("urn:muster:input".into()));
         json!({"type": "object", "properties": {"input": own}, "required": ["input"]})
     };
-    let description = plan.description.clone().unwrap_or_else(|| format!("Runs the plan {}.", plan.name));
-    Some(Tool::new(plan.name.to_string(), description, schema.as_object()?.clone()))
+    let description = plan
+        .description
+        .clone()
+        .unwrap_or_else(|| format!("Runs the plan {}.", plan.name));
+    Some(Tool::new(
+        plan.name.to_string(),
+        description,
+        schema.as_object()?.clone(),
+    ))
 }
 
 fn outcome(state: &machine::State) -> CallToolResult {
@@ -94,26 +120,55 @@ fn outcome(state: &machine::State) -> CallToolResult {
 }
 
 impl Plans {
-    async fn start(&self, name: &str, mut arguments: Map<String, Value>, meta: &Value) -> Result<TaskId, Failure> {
+    async fn start(
+        &self,
+        name: &str,
+        mut arguments: Map<String, Value>,
+        meta: &Value,
+    ) -> Result<TaskId, Failure> {
         let catalogue = self.front.service.runtime.registry.catalogue();
-        let is_wrapped =
-            catalogue.plans.get(name).and_then(|stored| stored.plan().ok()).is_some_and(|plan| !takes_an_object(&plan));
+        let is_wrapped = catalogue
+            .plans
+            .get(name)
+            .and_then(|stored| stored.plan().ok())
+            .is_some_and(|plan| !takes_an_object(&plan));
         let input = match is_wrapped {
-            true => arguments.remove("input").ok_or_else(|| Code::Invalid.because("the arguments need `input`"))?,
+            true => arguments
+                .remove("input")
+                .ok_or_else(|| Code::Invalid.because("the arguments need `input`"))?,
             false => arguments.into(),
         };
         if a2a_types::is_too_deep(&input) {
             return Err(Code::Invalid.because("the arguments nest too deeply"));
         } else if !(meta[MESSAGE_ID].is_null() || meta[MESSAGE_ID].is_string()) {
-            return Err(Code::Invalid.because(format!("`{MESSAGE_ID}` in `_meta` must be a string")));
+            return Err(
+                Code::Invalid.because(format!("`{MESSAGE_ID}` in `_meta` must be a string"))
+            );
         }
-        let mut message = Message::user(vec![input.as_str().map_or_else(|| Part::data(input.clone()), Part::text)]);
-        message.message_id = meta[MESSAGE_ID].as_str().map_or(message.message_id, Into::into);
-        let trace = meta["traceparent"].as_str().and_then(|parent| Trace::parse(parent, meta["tracestate"].as_str()));
-        let asking = Asking { trace: trace.or(self.trace.clone()), ..Asking::default() };
+        let mut message = Message::user(vec![
+            input
+                .as_str()
+                .map_or_else(|| Part::data(input.clone()), Part::text),
+        ]);
+        message.message_id = meta[MESSAGE_ID]
+            .as_str()
+            .map_or(message.message_id, Into::into);
+        let trace = meta["traceparent"]
+            .as_str()
+            .and_then(|parent| Trace::parse(parent, meta["tracestate"].as_str()));
+        let asking = Asking {
+            trace: trace.or(self.trace.clone()),
+            ..Asking::default()
+        };
         let plan = PlanChoice::Name(name.to_owned());
-        let submission =
-            Submission { who: &self.who, plan, message, asking, webhook: None, dedupe: !self.who.grant.no_dedupe };
+        let submission = Submission {
+            who: &self.who,
+            plan,
+            message,
+            asking,
+            webhook: None,
+            dedupe: !self.who.grant.no_dedupe,
+        };
         Ok(self.front.service.submit(submission).await?.id)
     }
 
@@ -123,9 +178,15 @@ impl Plans {
         context: RequestContext<RoleServer>,
     ) -> Result<CallToolResult, Failure> {
         let (meta, service) = (json!(context.meta), &self.front.service);
-        let id = self.start(&request.name, request.arguments.unwrap_or_default(), &meta).await?;
+        let id = self
+            .start(&request.name, request.arguments.unwrap_or_default(), &meta)
+            .await?;
         self.room.give_back();
-        if let Some(seen) = context.ct.run_until_cancelled(service.runtime.look(id, Until::Paused, outcome)).await {
+        if let Some(seen) = context
+            .ct
+            .run_until_cancelled(service.runtime.look(id, Until::Paused, outcome))
+            .await
+        {
             self.who.check(&service.runtime.registry.catalogue())?;
             return Ok(seen?);
         }
@@ -152,9 +213,15 @@ impl ServerHandler for Plans {
         _: RequestContext<RoleServer>,
     ) -> Result<ListToolsResult, ErrorData> {
         let catalogue = self.front.service.runtime.registry.catalogue();
-        let allowed =
-            catalogue.plans.iter().filter(|(name, _)| self.who.is_operator() || self.who.grant.may_run(name.as_str()));
-        Ok(ListToolsResult::with_all_items(allowed.filter_map(|(_, stored)| tool(&*stored.plan().ok()?)).collect()))
+        let allowed = catalogue
+            .plans
+            .iter()
+            .filter(|(name, _)| self.who.is_operator() || self.who.grant.may_run(name.as_str()));
+        Ok(ListToolsResult::with_all_items(
+            allowed
+                .filter_map(|(_, stored)| tool(&*stored.plan().ok()?))
+                .collect(),
+        ))
     }
 
     async fn call_tool(
@@ -165,13 +232,18 @@ impl ServerHandler for Plans {
         // It runs on, to cancel the task, even if the SDK drops this call.
         let plans = self.clone();
         let running = tokio::spawn(async move { plans.run(request, context).await });
-        match running.await.map_err(|error| ErrorData::internal_error(error.to_string(), None))? {
+        match running
+            .await
+            .map_err(|error| ErrorData::internal_error(error.to_string(), None))?
+        {
             Ok(result) => Ok(result.into()),
             Err(failure) if matches!(failure.code, Code::NotFound | Code::Forbidden) => {
                 Err(ErrorData::invalid_params(failure.message, None))
             }
             // A model can mend its arguments only if it is shown what is wrong with them.
-            Err(failure) => Ok(CallToolResult::error(vec![ContentBlock::text(failure.message)]).into()),
+            Err(failure) => {
+                Ok(CallToolResult::error(vec![ContentBlock::text(failure.message)]).into())
+            }
         }
     }
 }

@@ -62,10 +62,10 @@ struct Front {
 
 pub fn router(service: Arc<Service>, settings: Settings) -> Router {
     let mut offer = settings.offer(None, "localhost");
-    offer
-        .capabilities
-        .extensions
-        .push(agent_card::Extension { uri: agent_card::SCHEMAS_URI.into(), ..Default::default() });
+    offer.capabilities.extensions.push(agent_card::Extension {
+        uri: agent_card::SCHEMAS_URI.into(),
+        ..Default::default()
+    });
     let snapshots = snapshots::Snapshots::new(&service.runtime);
     let front = Arc::new(Front {
         service,
@@ -77,14 +77,20 @@ pub fn router(service: Arc<Service>, settings: Settings) -> Router {
         snapshots,
         feeds: Default::default(),
     });
-    let nothing = async || (StatusCode::NOT_FOUND, "Nothing is here. The card is at /.well-known/agent-card.json.\n");
+    let nothing = async || {
+        (
+            StatusCode::NOT_FOUND,
+            "Nothing is here. The card is at /.well-known/agent-card.json.\n",
+        )
+    };
     let guard = axum::middleware::from_fn_with_state(Arc::clone(&front), guard::refuse_foreigners);
     let watch = axum::middleware::from_fn_with_state(Arc::clone(&front), failed_auth::watch);
     let Routes { router, list } = Routes::default()
         .get("/.well-known/agent-card.json", cards::serve)
-        .get("/.well-known/jwks.json", async |State(front): State<Arc<Front>>| {
-            front.service.public_keys().map(axum::Json)
-        })
+        .get(
+            "/.well-known/jwks.json",
+            async |State(front): State<Arc<Front>>| front.service.public_keys().map(axum::Json),
+        )
         .agent("/a2a", &front, agent::coordinator)
         .post(a2a_server::GRPC_ROUTE, agent::coordinator)
         .get("/plans/{name}/.well-known/agent-card.json", cards::serve)
@@ -103,7 +109,8 @@ pub fn router(service: Arc<Service>, settings: Settings) -> Router {
 
 /// The operator API alone, for commands on this machine.
 pub fn local_router(service: Arc<Service>) -> Router {
-    router(service, Settings::default()).layer(axum::middleware::from_fn(guard::refuse_all_but_the_api))
+    router(service, Settings::default())
+        .layer(axum::middleware::from_fn(guard::refuse_all_but_the_api))
 }
 
 async fn readiness(State(front): State<Arc<Front>>) -> (StatusCode, String) {

@@ -64,16 +64,27 @@ impl<T: JsonSchema> Described for Asked<T> {
         let all = all.as_value();
         for (name, mut schema) in all["properties"].as_object().cloned().into_iter().flatten() {
             // A query has no null.
-            for (key, null) in [("type", json!("null")), ("enum", Value::Null), ("anyOf", json!({"type": "null"}))] {
+            for (key, null) in [
+                ("type", json!("null")),
+                ("enum", Value::Null),
+                ("anyOf", json!({"type": "null"})),
+            ] {
                 schema
                     .get_mut(key)
                     .and_then(Value::as_array_mut)
                     .into_iter()
                     .for_each(|choices| choices.retain(|one| *one != null));
             }
-            schema.as_object_mut().into_iter().for_each(|keys| keys.retain(|_, value| !value.is_null()));
-            let required = all["required"].as_array().is_some_and(|names| names.contains(&json!(name)));
-            draft.parameters.push(json!({"name": name, "in": "query", "required": required, "schema": schema}));
+            schema
+                .as_object_mut()
+                .into_iter()
+                .for_each(|keys| keys.retain(|_, value| !value.is_null()));
+            let required = all["required"]
+                .as_array()
+                .is_some_and(|names| names.contains(&json!(name)));
+            draft
+                .parameters
+                .push(json!({"name": name, "in": "query", "required": required, "schema": schema}));
         }
     }
 }
@@ -81,13 +92,15 @@ impl<T: JsonSchema> Described for Asked<T> {
 impl<T: JsonSchema> Described for Sent<T> {
     fn describe(draft: &mut Draft<'_>) {
         let schema = draft.requests.subschema_for::<T>();
-        draft.operation["requestBody"] = json!({"required": true, "content": {"application/json": {"schema": schema}}});
+        draft.operation["requestBody"] =
+            json!({"required": true, "content": {"application/json": {"schema": schema}}});
     }
 }
 
 impl Draft<'_> {
     fn reply(&mut self, description: &str, media_type: &str, content: Value) {
-        self.operation["responses"]["200"] = json!({"description": description, "content": {media_type: content}});
+        self.operation["responses"]["200"] =
+            json!({"description": description, "content": {media_type: content}});
     }
 }
 
@@ -145,34 +158,60 @@ typed! { () (A) (A, B) (A, B, C) (A, B, C, D) }
 
 /// `POST /agents/{name}/diff` is `post_agents_name_diff`.
 fn operation_id(method: &str, path: &str) -> String {
-    let words = path.split(|c: char| !c.is_ascii_alphanumeric()).filter(|word| !word.is_empty());
-    [method].into_iter().chain(words).collect::<Vec<_>>().join("_")
+    let words = path
+        .split(|c: char| !c.is_ascii_alphanumeric())
+        .filter(|word| !word.is_empty());
+    [method]
+        .into_iter()
+        .chain(words)
+        .collect::<Vec<_>>()
+        .join("_")
 }
 
 pub(super) fn document(routes: &[Route]) -> Value {
-    let settings =
-        |path: &'static str| SchemaSettings::draft2020_12().with(|settings| settings.definitions_path = path.into());
+    let settings = |path: &'static str| {
+        SchemaSettings::draft2020_12().with(|settings| settings.definitions_path = path.into())
+    };
     let mut requests = settings("/requests").for_deserialize().into_generator();
-    let mut replies = settings("/components/schemas").for_serialize().into_generator();
+    let mut replies = settings("/components/schemas")
+        .for_serialize()
+        .into_generator();
     let failure = json!({"application/json": {"schema": replies.subschema_for::<ErrorBody>()}});
-    let responses = FAILURES.map(|(status, _)| (status, json!({"$ref": format!("#/components/responses/{status}")})));
+    let responses = FAILURES.map(|(status, _)| {
+        (
+            status,
+            json!({"$ref": format!("#/components/responses/{status}")}),
+        )
+    });
     let mut paths = json!({});
-    for (route, Operation { summary, describe }) in
-        routes.iter().filter_map(|route| Some((route, route.operation.clone()?)))
+    for (route, Operation { summary, describe }) in routes
+        .iter()
+        .filter_map(|route| Some((route, route.operation.clone()?)))
     {
-        let (method, short) = (route.method.to_lowercase(), route.path.trim_start_matches("/api/v1"));
+        let (method, short) = (
+            route.method.to_lowercase(),
+            route.path.trim_start_matches("/api/v1"),
+        );
         let operation = json!({
             "operationId": operation_id(&method, short),
             "summary": summary,
             "responses": Value::from_iter(responses.clone()),
         });
-        let mut draft =
-            Draft { operation, parameters: Vec::new(), path: short, requests: &mut requests, replies: &mut replies };
+        let mut draft = Draft {
+            operation,
+            parameters: Vec::new(),
+            path: short,
+            requests: &mut requests,
+            replies: &mut replies,
+        };
         describe(&mut draft);
         draft.operation["parameters"] = draft.parameters.into();
         paths[&route.path][method] = draft.operation;
     }
-    let (read, mut schemas): (_, Map<_, _>) = (requests.take_definitions(true), replies.take_definitions(true));
+    let (read, mut schemas): (_, Map<_, _>) = (
+        requests.take_definitions(true),
+        replies.take_definitions(true),
+    );
     let mut renames = Vec::new();
     for (name, schema) in read {
         let own = if schemas.get(&name).is_some_and(|written| *written != schema) {
@@ -180,7 +219,10 @@ pub(super) fn document(routes: &[Route]) -> Value {
         } else {
             name.clone()
         };
-        renames.push((format!("\"#/requests/{name}\""), format!("\"{SCHEMAS}{own}\"")));
+        renames.push((
+            format!("\"#/requests/{name}\""),
+            format!("\"{SCHEMAS}{own}\""),
+        ));
         schemas.insert(own, schema);
     }
     let document = json!({
@@ -194,5 +236,11 @@ pub(super) fn document(routes: &[Route]) -> Value {
             "schemas": schemas,
         },
     });
-    renames.iter().fold(document.to_string(), |text, (from, to)| text.replace(from, to)).parse().unwrap_or_default()
+    renames
+        .iter()
+        .fold(document.to_string(), |text, (from, to)| {
+            text.replace(from, to)
+        })
+        .parse()
+        .unwrap_or_default()
 }

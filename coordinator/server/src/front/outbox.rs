@@ -3,7 +3,9 @@
 use super::task::Parts;
 use super::updates::Updates;
 use a2a_server::{Event, Webhooks};
-use a2a_types::{Error, ErrorKind, Method, ProtocolVersion, TaskPushNotificationConfig, Translation};
+use a2a_types::{
+    Error, ErrorKind, Method, ProtocolVersion, TaskPushNotificationConfig, Translation,
+};
 use muster_base::{Badge, Caller, Moment, TaskId, to_json};
 use muster_engine::runtime::{Runtime, RuntimeError};
 use muster_ledger::{Delivered, Delivery, DueWebhook, Sign, Webhook, WebhookKey};
@@ -40,10 +42,24 @@ pub(super) fn row(
     version: ProtocolVersion,
     first: u64,
 ) -> Result<Webhook, Error> {
-    let config = TaskPushNotificationConfig { task_id: None, ..config.clone() };
-    let (id, shown) = (config.id.clone().unwrap_or_default(), to_json(&config.without_secrets()));
-    let secret = runtime.lanes.identity.lock(to_json(&Address { config, version }));
-    Ok(Webhook { id, shown, secret: secret.map_err(|why| Error::new(ErrorKind::Internal, why))?, first })
+    let config = TaskPushNotificationConfig {
+        task_id: None,
+        ..config.clone()
+    };
+    let (id, shown) = (
+        config.id.clone().unwrap_or_default(),
+        to_json(&config.without_secrets()),
+    );
+    let secret = runtime
+        .lanes
+        .identity
+        .lock(to_json(&Address { config, version }));
+    Ok(Webhook {
+        id,
+        shown,
+        secret: secret.map_err(|why| Error::new(ErrorKind::Internal, why))?,
+        first,
+    })
 }
 
 fn now() -> Moment {
@@ -52,7 +68,11 @@ fn now() -> Moment {
 
 /// Runs until it is dropped. What is cut short then is sent again by the next server.
 pub async fn deliver(runtime: Arc<Runtime>, sender: Webhooks) {
-    let mut turns = Turns { runtime: Arc::clone(&runtime), sender, running: HashMap::new() };
+    let mut turns = Turns {
+        runtime: Arc::clone(&runtime),
+        sender,
+        running: HashMap::new(),
+    };
     let mut last_search = Instant::now();
     loop {
         turns.running.retain(|_, (_, turn)| !turn.is_finished());
@@ -81,19 +101,37 @@ impl Turns {
     /// A caller has no more turns at once than it leaves free. Gives the callers that have as many as they may.
     async fn start_due(&mut self, except: &[String]) -> Vec<String> {
         // A store that fails is reported by those who write to it.
-        let due = self.runtime.ledger.due_webhooks(now(), MAX_AT_ONCE, except).await.unwrap_or_default();
+        let due = self
+            .runtime
+            .ledger
+            .due_webhooks(now(), MAX_AT_ONCE, except)
+            .await
+            .unwrap_or_default();
         let mut counts = HashMap::<String, usize>::new();
-        self.running.values().for_each(|(caller, _)| *counts.entry(caller.clone()).or_default() += 1);
+        self.running
+            .values()
+            .for_each(|(caller, _)| *counts.entry(caller.clone()).or_default() += 1);
         for DueWebhook { key, caller } in due {
             let own = counts.entry(caller.clone()).or_default();
             if *own < MAX_AT_ONCE - self.running.len() && !self.running.contains_key(&key) {
                 *own += 1;
-                let turn = Turn { runtime: Arc::clone(&self.runtime), sender: self.sender.clone(), key };
-                self.running.insert(key, (caller, AbortOnDropHandle::new(tokio::spawn(turn.run()))));
+                let turn = Turn {
+                    runtime: Arc::clone(&self.runtime),
+                    sender: self.sender.clone(),
+                    key,
+                };
+                self.running.insert(
+                    key,
+                    (caller, AbortOnDropHandle::new(tokio::spawn(turn.run()))),
+                );
             }
         }
         let free = MAX_AT_ONCE - self.running.len();
-        counts.into_iter().filter(|(_, own)| *own >= free).map(|(caller, _)| caller).collect()
+        counts
+            .into_iter()
+            .filter(|(_, own)| *own >= free)
+            .map(|(caller, _)| caller)
+            .collect()
     }
 }
 
@@ -106,7 +144,9 @@ struct Turn {
 impl Turn {
     async fn run(self) {
         let ledger = &self.runtime.ledger;
-        let Ok(Some(mut delivery)) = ledger.delivery(self.key, now()).await else { return };
+        let Ok(Some(mut delivery)) = ledger.delivery(self.key, now()).await else {
+            return;
+        };
         let last = match self.post_all(&mut delivery).await {
             Ok(last) => last,
             Err(why) if delivery.failures + 1 >= MAX_FAILURES => {
@@ -118,10 +158,16 @@ impl Turn {
                     tracing::warn!(task = %delivery.chain, "a webhook will be tried again: {why}");
                 }
                 let pause = FIRST_RETRY.saturating_mul(2u32.saturating_pow(delivery.failures));
-                Delivered::Failed { retry_at: now() + pause.min(SLOWEST_RETRY) }
+                Delivered::Failed {
+                    retry_at: now() + pause.min(SLOWEST_RETRY),
+                }
             }
         };
-        if ledger.note_delivery(self.key, &delivery.secret, last).await.is_err() {
+        if ledger
+            .note_delivery(self.key, &delivery.secret, last)
+            .await
+            .is_err()
+        {
             // It is still due, and a receiver should not get the same event as fast as the store can fail.
             sleep(Duration::from_secs(1)).await;
         }
@@ -129,8 +175,12 @@ impl Turn {
 
     async fn post_all(&self, delivery: &mut Delivery) -> Result<Delivered, String> {
         let (ledger, began) = (&self.runtime.ledger, Instant::now());
-        let address =
-            self.runtime.lanes.identity.unlock(&delivery.secret).and_then(|text| serde_json::from_slice(&text).ok());
+        let address = self
+            .runtime
+            .lanes
+            .identity
+            .unlock(&delivery.secret)
+            .and_then(|text| serde_json::from_slice(&text).ok());
         let (Some(task), Some::<Address>(address)) = (delivery.chain.task(), address) else {
             return Err("`signing.key` is not the key that locked it; put the old one back".into());
         };
@@ -144,7 +194,12 @@ impl Turn {
         // Folding a large task again for each of its events would be quadratic, so more are given time to come.
         let rest = (began.elapsed() * 20).min(LONGEST_REST);
         for (id, body) in batch.bodies {
-            match self.runtime.registry.catalogue().key_behind(&batch.caller, &batch.badge) {
+            match self
+                .runtime
+                .registry
+                .catalogue()
+                .key_behind(&batch.caller, &batch.badge)
+            {
                 None if batch.badge.key.is_some() => return Ok(Delivered::Finally),
                 Some(key) if key.is_suspended => {
                     return Err("its caller's key came back with a restored backup, and has not been replaced".into());
@@ -152,11 +207,20 @@ impl Turn {
                 _ => {}
             }
             // It may have been deleted or replaced since the last one.
-            let current = ledger.delivery(self.key, now()).await.map_err(|error| error.to_string())?;
-            if began.elapsed() >= LONGEST_TURN || current.is_none_or(|current| current.secret != delivery.secret) {
+            let current = ledger
+                .delivery(self.key, now())
+                .await
+                .map_err(|error| error.to_string())?;
+            if began.elapsed() >= LONGEST_TURN
+                || current.is_none_or(|current| current.secret != delivery.secret)
+            {
                 return Ok(Delivered::ForNow(now()));
             }
-            let delivered = match self.sender.post(&address.config, address.version, id, body).await {
+            let delivered = match self
+                .sender
+                .post(&address.config, address.version, id, body)
+                .await
+            {
                 Ok(()) => {
                     delivery.failures = 0;
                     Delivered::Event(id)
@@ -167,7 +231,10 @@ impl Turn {
                     Delivered::Missed(id)
                 }
             };
-            ledger.note_delivery(self.key, &delivery.secret, delivered).await.map_err(|error| error.to_string())?;
+            ledger
+                .note_delivery(self.key, &delivery.secret, delivered)
+                .await
+                .map_err(|error| error.to_string())?;
         }
         if let Delivered::AllOf { .. } = batch.afterwards {
             sleep(rest.saturating_sub(began.elapsed())).await;
@@ -194,17 +261,33 @@ impl Batch {
         delivery: &Delivery,
         address: &Address,
     ) -> Result<Option<Self>, RuntimeError> {
-        let Some(mut updates) = Updates::after(runtime, task, delivery.last.unwrap_or(delivery.first)).await? else {
+        let Some(mut updates) =
+            Updates::after(runtime, task, delivery.last.unwrap_or(delivery.first)).await?
+        else {
             return Ok(None);
         };
-        let opening = delivery.last.is_none().then(|| updates.snapshot(Parts::with_history_length(Some(0))));
-        let mut bodies = Vec::from_iter(opening.map(|snapshot| (snapshot.id, body(address, &updates, &snapshot))));
+        let opening = delivery
+            .last
+            .is_none()
+            .then(|| updates.snapshot(Parts::with_history_length(Some(0))));
+        let mut bodies = Vec::from_iter(
+            opening.map(|snapshot| (snapshot.id, body(address, &updates, &snapshot))),
+        );
         let mut bytes = 0;
         let afterwards = loop {
             match updates.next_known().await? {
-                Some(event) => bytes += bodies.push_mut((event.id, body(address, &updates, &event))).1.len(),
+                Some(event) => {
+                    bytes += bodies
+                        .push_mut((event.id, body(address, &updates, &event)))
+                        .1
+                        .len()
+                }
                 None if updates.is_over() => break Delivered::Finally,
-                None => break Delivered::AllOf { records: updates.records() },
+                None => {
+                    break Delivered::AllOf {
+                        records: updates.records(),
+                    };
+                }
             }
             if bytes >= BATCH_BYTES {
                 break Delivered::ForNow(now());
@@ -225,5 +308,7 @@ fn body(address: &Address, updates: &Updates, event: &Event) -> String {
         return to_json(&event.body);
     }
     let task = updates.snapshot(Parts::with_history_length(Some(0))).body;
-    Translation::Down.result(Method::SubscribeToTask, json!(task)).to_string()
+    Translation::Down
+        .result(Method::SubscribeToTask, json!(task))
+        .to_string()
 }

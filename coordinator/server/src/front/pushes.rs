@@ -16,16 +16,24 @@ pub(super) async fn take(
     request: Request,
 ) -> Response {
     let (head, body) = request.into_parts();
-    let tokens = guard::header(&head.headers, a2a_types::TOKEN_HEADER).into_iter().chain(guard::bearer(&head.headers));
-    match front.service.runtime.take_push(task, AttemptId(ChildNo(child), attempt), tokens) {
+    let tokens = guard::header(&head.headers, a2a_types::TOKEN_HEADER)
+        .into_iter()
+        .chain(guard::bearer(&head.headers));
+    match front
+        .service
+        .runtime
+        .take_push(task, AttemptId(ChildNo(child), attempt), tokens)
+    {
         Push::Taken => {
             // A sender may read no answer until it has written everything.
             drop(a2a_server::read_body(body).await);
             StatusCode::NO_CONTENT.into_response()
         }
-        Push::WrongToken => {
-            (StatusCode::UNAUTHORIZED, "This is not the token that came with this webhook.\n").into_response()
-        }
+        Push::WrongToken => (
+            StatusCode::UNAUTHORIZED,
+            "This is not the token that came with this webhook.\n",
+        )
+            .into_response(),
         Push::TooMany => (StatusCode::TOO_MANY_REQUESTS, [(RETRY_AFTER, "1")]).into_response(),
     }
 }

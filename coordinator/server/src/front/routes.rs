@@ -25,10 +25,22 @@ pub(super) struct Routes {
 }
 
 impl Routes {
-    fn add<T: 'static>(mut self, method: Method, path: &str, handler: impl Handler<T, Arc<Front>>) -> Self {
-        self.list.push(Route { method: method.to_string(), path: path.into(), operation: None });
+    fn add<T: 'static>(
+        mut self,
+        method: Method,
+        path: &str,
+        handler: impl Handler<T, Arc<Front>>,
+    ) -> Self {
+        self.list.push(Route {
+            method: method.to_string(),
+            path: path.into(),
+            operation: None,
+        });
         let filter = MethodFilter::try_from(method).expect("only the usual methods are routed");
-        Self { router: self.router.route(path, on(filter, handler)), ..self }
+        Self {
+            router: self.router.route(path, on(filter, handler)),
+            ..self
+        }
     }
 
     pub(super) fn get<T: 'static>(self, path: &str, handler: impl Handler<T, Arc<Front>>) -> Self {
@@ -39,7 +51,11 @@ impl Routes {
         self.add(Method::POST, path, handler)
     }
 
-    pub(super) fn delete<T: 'static>(self, path: &str, handler: impl Handler<T, Arc<Front>>) -> Self {
+    pub(super) fn delete<T: 'static>(
+        self,
+        path: &str,
+        handler: impl Handler<T, Arc<Front>>,
+    ) -> Self {
         self.add(Method::DELETE, path, handler)
     }
 
@@ -55,17 +71,21 @@ impl Routes {
         H: Handler<T, Arc<Front>> + Typed<Takes>,
     {
         let mut routes = self.add(method, path, handler);
-        routes
-            .list
-            .last_mut()
-            .into_iter()
-            .for_each(|route| route.operation = Some(Operation { summary, describe: H::describe }));
+        routes.list.last_mut().into_iter().for_each(|route| {
+            route.operation = Some(Operation {
+                summary,
+                describe: H::describe,
+            })
+        });
         routes
     }
 
     pub(super) fn merge(mut self, other: Self) -> Self {
         self.list.extend(other.list);
-        Self { router: self.router.merge(other.router), ..self }
+        Self {
+            router: self.router.merge(other.router),
+            ..self
+        }
     }
 
     /// An A2A endpoint, which takes everything at the path and beneath it.
@@ -75,18 +95,38 @@ impl Routes {
         front: &Arc<Front>,
         handler: impl Handler<T, Arc<Front>>,
     ) -> Self {
-        self.list.push(Route { method: "A2A".into(), path: path.into(), operation: None });
-        Self { router: self.router.nest_service(path, any(handler).with_state(Arc::clone(front))), ..self }
+        self.list.push(Route {
+            method: "A2A".into(),
+            path: path.into(),
+            operation: None,
+        });
+        Self {
+            router: self
+                .router
+                .nest_service(path, any(handler).with_state(Arc::clone(front))),
+            ..self
+        }
     }
 
     pub(super) fn nest(mut self, prefix: &str, inner: Self) -> Self {
-        self.list
-            .extend(inner.list.into_iter().map(|route| Route { path: format!("{prefix}{}", route.path), ..route }));
-        Self { router: self.router.nest(prefix, inner.router), ..self }
+        self.list.extend(inner.list.into_iter().map(|route| Route {
+            path: format!("{prefix}{}", route.path),
+            ..route
+        }));
+        Self {
+            router: self.router.nest(prefix, inner.router),
+            ..self
+        }
     }
 
     /// Puts a guard or a fallback around the routes so far.
-    pub(super) fn wrap(self, change: impl FnOnce(Router<Arc<Front>>) -> Router<Arc<Front>>) -> Self {
-        Self { router: change(self.router), ..self }
+    pub(super) fn wrap(
+        self,
+        change: impl FnOnce(Router<Arc<Front>>) -> Router<Arc<Front>>,
+    ) -> Self {
+        Self {
+            router: change(self.router),
+            ..self
+        }
     }
 }

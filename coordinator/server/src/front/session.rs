@@ -36,7 +36,10 @@ impl Invitation {
     pub fn new() -> Result<(Self, String), Failure> {
         let code = secret()?;
         Ok((
-            Self { code: Digest::of(code.as_bytes()), until: Instant::now() + INVITATION_LIFE },
+            Self {
+                code: Digest::of(code.as_bytes()),
+                until: Instant::now() + INVITATION_LIFE,
+            },
             format!("/console#/welcome/{code}"),
         ))
     }
@@ -69,8 +72,17 @@ fn now() -> Moment {
 
 /// Two coordinators on one host must not take each other's cookies.
 fn cookie_name(front: &Front, part: usize) -> Result<String, Failure> {
-    let issuer = front.service.runtime.lanes.identity.issuer().map_err(|why| Code::Unavailable.because(why))?;
-    Ok(format!("muster_{}_{part}", hex::encode(&Digest::of(issuer.as_bytes()).0[..4])))
+    let issuer = front
+        .service
+        .runtime
+        .lanes
+        .identity
+        .issuer()
+        .map_err(|why| Code::Unavailable.because(why))?;
+    Ok(format!(
+        "muster_{}_{part}",
+        hex::encode(&Digest::of(issuer.as_bytes()).0[..4])
+    ))
 }
 
 /// Sets each cookie that `locked` needs, and clears the others.
@@ -78,11 +90,20 @@ fn cookies(front: &Front, asked: &HeaderMap, locked: &str) -> Result<HeaderMap, 
     let is_secure = guard::header(asked, ORIGIN).is_some_and(|origin| origin.starts_with("https:"));
     let (mut headers, secure) = (HeaderMap::new(), if is_secure { "; Secure" } else { "" });
     for part in 0..MOST_COOKIES {
-        let value = locked.get(part * COOKIE_BYTES..locked.len().min((part + 1) * COOKIE_BYTES)).unwrap_or_default();
+        let value = locked
+            .get(part * COOKIE_BYTES..locked.len().min((part + 1) * COOKIE_BYTES))
+            .unwrap_or_default();
         let age = if value.is_empty() { 0 } else { LIFE.as_secs() };
-        let cookie =
-            format!("{}={value}; Path=/; Max-Age={age}; HttpOnly; SameSite=Strict{secure}", cookie_name(front, part)?);
-        headers.append(SET_COOKIE, cookie.try_into().map_err(|error| Code::Unavailable.because(error))?);
+        let cookie = format!(
+            "{}={value}; Path=/; Max-Age={age}; HttpOnly; SameSite=Strict{secure}",
+            cookie_name(front, part)?
+        );
+        headers.append(
+            SET_COOKIE,
+            cookie
+                .try_into()
+                .map_err(|error| Code::Unavailable.because(error))?,
+        );
     }
     Ok(headers)
 }
@@ -95,28 +116,50 @@ pub(super) async fn sign_in(
     let token = match how {
         SignIn::Token(token) => token.trim().to_owned(),
         SignIn::Invitation(code) => {
-            let mut open = front.settings.invitation.lock().unwrap_or_else(PoisonError::into_inner);
+            let mut open = front
+                .settings
+                .invitation
+                .lock()
+                .unwrap_or_else(PoisonError::into_inner);
             let taken = open
                 .take_if(|open| open.code == Digest::of(code.as_bytes()))
                 .filter(|taken| Instant::now() < taken.until);
             taken.ok_or_else(|| {
-                Code::Unauthorized.because("that link has been used, or is too old; sign in with a token")
+                Code::Unauthorized
+                    .because("that link has been used, or is too old; sign in with a token")
             })?;
             front.service.operator_token().to_owned()
         }
     };
     front.service.identify(Some(&token)).await?;
     let proof = secret()?;
-    let session = Session { token, proof: Digest::of(proof.as_bytes()), until: now() + LIFE };
-    let locked =
-        front.service.runtime.lanes.identity.lock(to_json(&session)).map_err(|why| Code::Unavailable.because(why))?;
+    let session = Session {
+        token,
+        proof: Digest::of(proof.as_bytes()),
+        until: now() + LIFE,
+    };
+    let locked = front
+        .service
+        .runtime
+        .lanes
+        .identity
+        .lock(to_json(&session))
+        .map_err(|why| Code::Unavailable.because(why))?;
     if locked.len() > MOST_COOKIES * COOKIE_BYTES {
-        return Err(Code::Invalid.because("the token is too long for a browser to keep; sign in with a key"));
+        return Err(Code::Invalid
+            .because("the token is too long for a browser to keep; sign in with a key"));
     }
-    Ok((cookies(&front, &asked, &locked)?, [(CACHE_CONTROL, "no-store")], Json(json!({"proof": proof}))))
+    Ok((
+        cookies(&front, &asked, &locked)?,
+        [(CACHE_CONTROL, "no-store")],
+        Json(json!({"proof": proof})),
+    ))
 }
 
-pub(super) async fn sign_out(State(front): State<Arc<Front>>, asked: HeaderMap) -> Result<HeaderMap, Failure> {
+pub(super) async fn sign_out(
+    State(front): State<Arc<Front>>,
+    asked: HeaderMap,
+) -> Result<HeaderMap, Failure> {
     cookies(&front, &asked, "")
 }
 
@@ -129,12 +172,17 @@ pub(super) fn token(front: &Front, request: &Request) -> Result<Option<String>, 
     let mut locked = String::new();
     for part in 0..MOST_COOKIES {
         let name = cookie_name(front, part)? + "=";
-        let mut all = headers.get_all(COOKIE).iter().flat_map(|line| line.as_bytes().split(|byte| *byte == b';'));
-        locked.extend(all.find_map(|cookie| str::from_utf8(cookie).ok()?.trim().strip_prefix(&name)));
+        let mut all = headers
+            .get_all(COOKIE)
+            .iter()
+            .flat_map(|line| line.as_bytes().split(|byte| *byte == b';'));
+        locked
+            .extend(all.find_map(|cookie| str::from_utf8(cookie).ok()?.trim().strip_prefix(&name)));
     }
     let opened = front.service.runtime.lanes.identity.unlock(&locked);
     let session = opened.and_then(|plain| serde_json::from_slice::<Session>(&plain).ok());
-    let session = session.filter(|session| session.proof == Digest::of(proof.as_bytes()) && now() < session.until);
+    let session = session
+        .filter(|session| session.proof == Digest::of(proof.as_bytes()) && now() < session.until);
     session
         .map(|session| Some(session.token))
         .ok_or_else(|| Code::Unauthorized.because("the session has ended; sign in again"))

@@ -21,7 +21,11 @@ pub(super) struct Snapshot {
 impl Snapshot {
     fn of(state: &State, parts: Parts) -> Self {
         let task = task::snapshot(state, parts);
-        let bytes = if state.footprint() < LARGE { 0 } else { footprint_of_text(to_json(&task).as_bytes()) };
+        let bytes = if state.footprint() < LARGE {
+            0
+        } else {
+            footprint_of_text(to_json(&task).as_bytes())
+        };
         Self { task, bytes }
     }
 
@@ -42,10 +46,18 @@ pub(super) struct Snapshots(Arc<Cache<(TaskId, u32, Parts), Snapshot>>);
 impl Snapshots {
     /// It takes the usual snapshot of each large task that comes to rest in this process, which spares even the first fold.
     pub(super) fn new(runtime: &Runtime) -> Self {
-        let (kept, parts) = (Arc::new(cache(CACHE_BYTES)), Parts { history: 0, artifacts: false });
+        let (kept, parts) = (
+            Arc::new(cache(CACHE_BYTES)),
+            Parts {
+                history: 0,
+                artifacts: false,
+            },
+        );
         let snapshots = Self(Arc::clone(&kept));
         runtime.watch_large_tasks(move |state, records| {
-            if let Some(snapshot) = Some(Snapshot::of(state, parts)).filter(Snapshot::is_worth_keeping) {
+            if let Some(snapshot) =
+                Some(Snapshot::of(state, parts)).filter(Snapshot::is_worth_keeping)
+            {
                 kept.insert((state.id, records, parts), snapshot.into());
             }
         });
@@ -59,11 +71,19 @@ impl Snapshots {
         parts: Parts,
     ) -> Result<Snapshot, RuntimeError> {
         // Those who miss together wait for the first.
-        let vacancy = match self.0.get_value_or_guard_async(&(listed.id, listed.records, parts)).await {
+        let vacancy = match self
+            .0
+            .get_value_or_guard_async(&(listed.id, listed.records, parts))
+            .await
+        {
             Ok(known) => return Ok(Snapshot::clone(&known)),
             Err(vacancy) => vacancy,
         };
-        let snapshot = runtime.look(listed.id, Until::Now, move |state| Snapshot::of(state, parts)).await?;
+        let snapshot = runtime
+            .look(listed.id, Until::Now, move |state| {
+                Snapshot::of(state, parts)
+            })
+            .await?;
         if snapshot.is_worth_keeping() {
             let _ = vacancy.insert(snapshot.clone().into());
         }

@@ -54,8 +54,19 @@ impl Feeds {
 impl Subscription {
     /// `first` is the update that `updates` has given last, if the subscriber is still to be sent that.
     pub(super) fn new(front: Arc<Front>, first: Option<Event>, updates: Updates) -> Self {
-        let (task, last) = (updates.state().id, first.as_ref().map_or(updates.snapshot_id(), |first| first.id));
-        let mut subscription = Self { front, task, last, ready: first.into_iter().collect(), source: Source::Unloaded };
+        let (task, last) = (
+            updates.state().id,
+            first
+                .as_ref()
+                .map_or(updates.snapshot_id(), |first| first.id),
+        );
+        let mut subscription = Self {
+            front,
+            task,
+            last,
+            ready: first.into_iter().collect(),
+            source: Source::Unloaded,
+        };
         subscription.source = subscription.source_from(updates.into());
         subscription
     }
@@ -66,7 +77,9 @@ impl Subscription {
             self.source = match std::mem::replace(&mut self.source, Source::Ended) {
                 Source::Ended => break,
                 Source::Own(mut updates) => {
-                    let Some(update) = updates.next().await? else { break };
+                    let Some(update) = updates.next().await? else {
+                        break;
+                    };
                     self.push(update);
                     self.source_from(updates)
                 }
@@ -93,7 +106,8 @@ impl Subscription {
 
     /// Folds the task, and reads as many updates as are worth keeping at hand.
     async fn catch_up(&mut self) -> Result<Source, RuntimeError> {
-        let Some(mut updates) = reload(&self.front.service.runtime, self.task, self.last).await? else {
+        let Some(mut updates) = reload(&self.front.service.runtime, self.task, self.last).await?
+        else {
             return Ok(Source::Ended);
         };
         while self.ready.len() < BACKLOG
@@ -120,7 +134,13 @@ impl Subscription {
             Some(_) => Source::Unloaded,
             None => {
                 let (sender, receiver) = broadcast::channel(BACKLOG);
-                feeds.insert(self.task, Feed { sender: sender.clone(), last });
+                feeds.insert(
+                    self.task,
+                    Feed {
+                        sender: sender.clone(),
+                        last,
+                    },
+                );
                 tokio::spawn(run_feed(Arc::clone(&self.front), updates, sender));
                 Source::Shared(receiver)
             }
@@ -157,7 +177,10 @@ async fn send_updates(front: &Front, mut updates: Box<Updates>) -> Result<(), Ru
         if updates.is_over() {
             return Ok(());
         }
-        let (last, mut news) = (updates.snapshot_id(), pin!(runtime.wait_past(task, updates.records())));
+        let (last, mut news) = (
+            updates.snapshot_id(),
+            pin!(runtime.wait_past(task, updates.records())),
+        );
         let has_news = tokio::select! {
             biased;
             () = std::future::ready(()), if runtime.memory.must_make_way(updates.state(), loaded.elapsed()) => None,
@@ -172,7 +195,9 @@ async fn send_updates(front: &Front, mut updates: Box<Updates>) -> Result<(), Ru
                 if !news.await? {
                     return Ok(());
                 }
-                let Some(reloaded) = reload(runtime, task, last).await? else { return Ok(()) };
+                let Some(reloaded) = reload(runtime, task, last).await? else {
+                    return Ok(());
+                };
                 (updates, loaded) = (reloaded.into(), Instant::now());
             }
         }
@@ -180,7 +205,11 @@ async fn send_updates(front: &Front, mut updates: Box<Updates>) -> Result<(), Ru
 }
 
 /// A lack of memory must not end a stream that is open.
-async fn reload(runtime: &Arc<Runtime>, task: TaskId, last: u64) -> Result<Option<Updates>, RuntimeError> {
+async fn reload(
+    runtime: &Arc<Runtime>,
+    task: TaskId,
+    last: u64,
+) -> Result<Option<Updates>, RuntimeError> {
     loop {
         match Updates::after(runtime, task, last).await {
             Err(RuntimeError::OutOfMemory(_)) => {}

@@ -2,8 +2,8 @@
 
 use crate::service::audit::describe;
 use a2a_types::{
-    Artifact, COORDINATION_URI, Message, Metadata, Part, StreamResponse, Task, TaskArtifactUpdateEvent, TaskStatus,
-    TaskStatusUpdateEvent,
+    Artifact, COORDINATION_URI, Message, Metadata, Part, StreamResponse, Task,
+    TaskArtifactUpdateEvent, TaskStatus, TaskStatusUpdateEvent,
 };
 use muster_core::machine::{Event, Fact, Form, State, TaskEnd};
 use muster_core::plan::End;
@@ -19,17 +19,28 @@ pub(super) struct Parts {
 
 impl Parts {
     pub(super) fn with_history_length(length: Option<u32>) -> Self {
-        Self { history: length.map_or(usize::MAX, |length| length as usize), artifacts: true }
+        Self {
+            history: length.map_or(usize::MAX, |length| length as usize),
+            artifacts: true,
+        }
     }
 }
 
 pub(super) fn snapshot(state: &State, parts: Parts) -> Task {
-    let said: Vec<_> = [&state.request.message].into_iter().chain(state.replies.iter().map(|reply| &**reply)).collect();
+    let said: Vec<_> = [&state.request.message]
+        .into_iter()
+        .chain(state.replies.iter().map(|reply| &**reply))
+        .collect();
     Task {
         id: state.id.into(),
         context_id: state.context_id(),
         status: status(state, describe::status(state)),
-        artifacts: parts.artifacts.then(|| result(state)).flatten().into_iter().collect(),
+        artifacts: parts
+            .artifacts
+            .then(|| result(state))
+            .flatten()
+            .into_iter()
+            .collect(),
         history: said[said.len().saturating_sub(parts.history)..]
             .iter()
             .map(|message| addressed(state, Message::clone(message)))
@@ -40,7 +51,8 @@ pub(super) fn snapshot(state: &State, parts: Parts) -> Task {
 
 /// The end of a child in words, given the state just after it. While a question is shown, the status is that question.
 pub(super) fn progress(state: &State, event: &Event) -> Option<StreamResponse> {
-    let is_news = event.fact.ends_child() || matches!(event.fact, Fact::AgentHeld { .. } | Fact::TaskPaused { .. });
+    let is_news = event.fact.ends_child()
+        || matches!(event.fact, Fact::AgentHeld { .. } | Fact::TaskPaused { .. });
     (is_news && !state.is_waiting() && state.ending.is_none())
         .then(|| update(state, describe::tell(state, event), Metadata::new()))
 }
@@ -64,11 +76,20 @@ pub(super) fn standing(state: &State) -> Vec<StreamResponse> {
 
 fn update(state: &State, words: String, metadata: Metadata) -> StreamResponse {
     let (task_id, context_id, status) = (state.id.into(), state.context_id(), status(state, words));
-    StreamResponse::StatusUpdate(TaskStatusUpdateEvent { task_id, context_id, status, metadata })
+    StreamResponse::StatusUpdate(TaskStatusUpdateEvent {
+        task_id,
+        context_id,
+        status,
+        metadata,
+    })
 }
 
 fn addressed(state: &State, message: Message) -> Message {
-    Message { task_id: Some(state.id.into()), context_id: Some(state.context_id()), ..message }
+    Message {
+        task_id: Some(state.id.into()),
+        context_id: Some(state.context_id()),
+        ..message
+    }
 }
 
 fn status(state: &State, words: String) -> TaskStatus {
@@ -80,8 +101,14 @@ fn status(state: &State, words: String) -> TaskStatus {
     {
         // The child's question, whole, under an id that stays the same for as long as it is shown.
         message.message_id = question;
-        if let Some(own) = asked.status.message.clone().filter(|own| !own.parts.is_empty()) {
-            (message.parts, message.metadata, message.extensions) = (own.parts, own.metadata, own.extensions);
+        if let Some(own) = asked
+            .status
+            .message
+            .clone()
+            .filter(|own| !own.parts.is_empty())
+        {
+            (message.parts, message.metadata, message.extensions) =
+                (own.parts, own.metadata, own.extensions);
             message.parts.extend(state.remark(id).map(Part::text));
         }
     }
@@ -93,16 +120,32 @@ fn status(state: &State, words: String) -> TaskStatus {
 }
 
 fn result(state: &State) -> Option<Artifact> {
-    let ending = state.ending.as_ref().filter(|ending| ending.state == TaskEnd::Completed)?;
-    let (result, text) = (ending.result.as_deref().cloned().unwrap_or_default(), ending.text.clone().map(Part::text));
+    let ending = state
+        .ending
+        .as_ref()
+        .filter(|ending| ending.state == TaskEnd::Completed)?;
+    let (result, text) = (
+        ending.result.as_deref().cloned().unwrap_or_default(),
+        ending.text.clone().map(Part::text),
+    );
     let attached = ending.attached.as_deref().unwrap_or_default();
     let mut parts = match (state.request.form, result, text) {
-        (None | Some(Form::Text), Value::Null, text) if !attached.is_empty() => Vec::from_iter(text),
+        (None | Some(Form::Text), Value::Null, text) if !attached.is_empty() => {
+            Vec::from_iter(text)
+        }
         (None | Some(Form::Text), Value::String(result), None) => vec![Part::text(result)],
-        (Some(Form::Text), result, text) => vec![text.unwrap_or_else(|| Part::text(result.to_string()))],
+        (Some(Form::Text), result, text) => {
+            vec![text.unwrap_or_else(|| Part::text(result.to_string()))]
+        }
         (form, result, text) => {
             let media_type = form.map(|_| End::Output.media_type(&state.plan.name));
-            [Part { media_type, ..Part::data(result) }].into_iter().chain(text).collect()
+            [Part {
+                media_type,
+                ..Part::data(result)
+            }]
+            .into_iter()
+            .chain(text)
+            .collect()
         }
     };
     parts.extend_from_slice(attached);
@@ -111,7 +154,10 @@ fn result(state: &State) -> Option<Artifact> {
 
 fn report(state: &State) -> Metadata {
     let mut report = state.report();
-    let omitted = [("compensations", cut(&mut report.compensations)), ("unresolved", cut(&mut report.unresolved))];
+    let omitted = [
+        ("compensations", cut(&mut report.compensations)),
+        ("unresolved", cut(&mut report.unresolved)),
+    ];
     let mut report = serde_json::to_value(report).unwrap_or_default();
     omitted
         .into_iter()

@@ -35,7 +35,11 @@ impl Updates {
     }
 
     fn of(follower: Follower) -> Self {
-        Self { follower, told: (None, false), ready: VecDeque::new() }
+        Self {
+            follower,
+            told: (None, false),
+            ready: VecDeque::new(),
+        }
     }
 
     /// From now.
@@ -48,11 +52,17 @@ impl Updates {
     }
 
     /// From just after the event with the id `last`. `None` if the task has not come so far.
-    pub(super) async fn after(runtime: &Arc<Runtime>, id: TaskId, last: u64) -> Result<Option<Self>, RuntimeError> {
+    pub(super) async fn after(
+        runtime: &Arc<Runtime>,
+        id: TaskId,
+        last: u64,
+    ) -> Result<Option<Self>, RuntimeError> {
         let (follower, _turn) = Follower::open_to_fold(runtime, id).await?;
         let mut updates = Self::of(follower);
         while u64::from(updates.follower.seq()) < last / PLACES {
-            let Some(event) = updates.follower.step().await? else { return Ok(None) };
+            let Some(event) = updates.follower.step().await? else {
+                return Ok(None);
+            };
             updates.take(&event, u64::from(updates.follower.seq()) == last / PLACES);
         }
         updates.ready.retain(|event| event.id > last);
@@ -68,7 +78,10 @@ impl Updates {
     }
 
     pub(super) fn snapshot(&self, parts: Parts) -> Event {
-        Event { id: self.snapshot_id(), body: StreamResponse::Task(task::snapshot(self.state(), parts)) }
+        Event {
+            id: self.snapshot_id(),
+            body: StreamResponse::Task(task::snapshot(self.state(), parts)),
+        }
     }
 
     /// Whether all that was in the ledger, when that was last read, has been told.
@@ -84,7 +97,9 @@ impl Updates {
     /// The next update, however long it takes. `None` after the last, or if this process stops running tasks.
     pub(super) async fn next(&mut self) -> Result<Option<Event>, RuntimeError> {
         while self.ready.is_empty() && !self.told.1 {
-            let Some(event) = self.follower.next().await? else { break };
+            let Some(event) = self.follower.next().await? else {
+                break;
+            };
             self.take(&event, true);
         }
         Ok(self.ready.pop_front())
@@ -93,7 +108,9 @@ impl Updates {
     /// The next update, if it is in the ledger already. Unlike [`next`](Self::next), this wakes no parked task.
     pub(super) async fn next_known(&mut self) -> Result<Option<Event>, RuntimeError> {
         while self.ready.is_empty() && !self.told.1 {
-            let Some(event) = self.follower.next_known().await? else { break };
+            let Some(event) = self.follower.next_known().await? else {
+                break;
+            };
             self.take(&event, true);
         }
         Ok(self.ready.pop_front())
@@ -106,18 +123,29 @@ impl Updates {
 
     fn take(&mut self, event: &Recorded, is_wanted: bool) {
         let state = &self.follower.state;
-        let now = if self.follower.is_between_records() { standing(state) } else { self.told };
+        let now = if self.follower.is_between_records() {
+            standing(state)
+        } else {
+            self.told
+        };
         let has_changed = std::mem::replace(&mut self.told, now) != now;
         if is_wanted {
-            let updates = task::progress(state, event)
-                .into_iter()
-                .chain(has_changed.then(|| task::standing(state)).into_iter().flatten());
+            let updates = task::progress(state, event).into_iter().chain(
+                has_changed
+                    .then(|| task::standing(state))
+                    .into_iter()
+                    .flatten(),
+            );
             let ids = u64::from(self.follower.seq()) * PLACES..;
-            self.ready.extend(ids.zip(updates).map(|(id, body)| Event { id, body }));
+            self.ready
+                .extend(ids.zip(updates).map(|(id, body)| Event { id, body }));
         }
     }
 }
 
 fn standing(state: &State) -> Standing {
-    (state.shown().filter(|_| state.ending.is_none()), state.ending.is_some())
+    (
+        state.shown().filter(|_| state.ending.is_none()),
+        state.ending.is_some(),
+    )
 }

@@ -32,9 +32,14 @@ pub(super) fn lines<T>(items: impl Stream<Item = Result<T, Failure>> + Send + 's
 
 impl<T: Serialize + 'static> IntoResponse for Lines<T> {
     fn into_response(self) -> Response {
-        let lines =
-            self.0.map(|item| item.map_or_else(|error| to_json(&ErrorBody { error }), |item| to_json(&item)) + "\n");
-        ([(CONTENT_TYPE, JSON_LINES)], Body::from_stream(lines.map(Ok::<_, Infallible>))).into_response()
+        let lines = self.0.map(|item| {
+            item.map_or_else(|error| to_json(&ErrorBody { error }), |item| to_json(&item)) + "\n"
+        });
+        (
+            [(CONTENT_TYPE, JSON_LINES)],
+            Body::from_stream(lines.map(Ok::<_, Infallible>)),
+        )
+            .into_response()
     }
 }
 
@@ -43,7 +48,8 @@ pub(super) struct Backup(pub std::fs::File);
 
 impl IntoResponse for Backup {
     fn into_response(self) -> Response {
-        let chunks = tokio_util::io::ReaderStream::with_capacity(tokio::fs::File::from_std(self.0), 1 << 18);
+        let chunks =
+            tokio_util::io::ReaderStream::with_capacity(tokio::fs::File::from_std(self.0), 1 << 18);
         ([(CONTENT_TYPE, SQLITE)], Body::from_stream(chunks)).into_response()
     }
 }
@@ -66,11 +72,16 @@ impl IntoResponse for Failure {
             Code::Unavailable => StatusCode::SERVICE_UNAVAILABLE,
             Code::Damaged => StatusCode::INTERNAL_SERVER_ERROR,
         };
-        let wait =
-            self.as_a2a.as_ref().and_then(|error| error.retry_after).map_or(1, |wait| wait.as_secs_f64().ceil() as u64);
+        let wait = self
+            .as_a2a
+            .as_ref()
+            .and_then(|error| error.retry_after)
+            .map_or(1, |wait| wait.as_secs_f64().ceil() as u64);
         let advice = match self.code {
             Code::Unauthorized => Some([(WWW_AUTHENTICATE, "Bearer".to_owned())]),
-            Code::OverQuota | Code::Unavailable if !self.is_in_doubt => Some([(RETRY_AFTER, wait.to_string())]),
+            Code::OverQuota | Code::Unavailable if !self.is_in_doubt => {
+                Some([(RETRY_AFTER, wait.to_string())])
+            }
             _ => None,
         };
         (status, advice, Json(ErrorBody { error: self })).into_response()
@@ -80,14 +91,22 @@ impl IntoResponse for Failure {
 /// A name or an id in a route: the first, unless another is asked for.
 pub(super) struct Named<T, const NTH: usize = 0>(pub T);
 
-impl<S: Send + Sync, T: FromStr<Err: Display>, const NTH: usize> FromRequestParts<S> for Named<T, NTH> {
+impl<S: Send + Sync, T: FromStr<Err: Display>, const NTH: usize> FromRequestParts<S>
+    for Named<T, NTH>
+{
     type Rejection = Failure;
 
     async fn from_request_parts(parts: &mut Parts, state: &S) -> Result<Self, Failure> {
         let all = RawPathParams::from_request_parts(parts, state)
             .await
             .map_err(|why| Code::Invalid.because(why.body_text()))?;
-        all.iter().nth(NTH).unwrap_or_default().1.parse().map(Self).map_err(|why| Code::Invalid.because(why))
+        all.iter()
+            .nth(NTH)
+            .unwrap_or_default()
+            .1
+            .parse()
+            .map(Self)
+            .map_err(|why| Code::Invalid.because(why))
     }
 }
 
@@ -121,11 +140,16 @@ impl<S: Sync, T: DeserializeOwned> FromRequest<S> for Sent<T> {
                 Code::Invalid.because("the request must be a JSON object, not a list"),
             ));
         }
-        serde_path_to_error::deserialize(&mut serde_json::Deserializer::from_slice(&body)).map(Self).map_err(|error| {
-            (
-                StatusCode::BAD_REQUEST,
-                Code::Invalid.because(format!("the request cannot be read: {:.400}", error.to_string())),
-            )
-        })
+        serde_path_to_error::deserialize(&mut serde_json::Deserializer::from_slice(&body))
+            .map(Self)
+            .map_err(|error| {
+                (
+                    StatusCode::BAD_REQUEST,
+                    Code::Invalid.because(format!(
+                        "the request cannot be read: {:.400}",
+                        error.to_string()
+                    )),
+                )
+            })
     }
 }

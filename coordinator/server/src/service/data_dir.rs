@@ -39,7 +39,9 @@ impl DataDir {
 
     /// Where the ledger is, in words.
     pub fn store(&self) -> String {
-        self.1.as_ref().map_or_else(|| self.0.display().to_string(), Database::to_string)
+        self.1
+            .as_ref()
+            .map_or_else(|| self.0.display().to_string(), Database::to_string)
     }
 
     pub fn path(&self) -> &Path {
@@ -53,8 +55,12 @@ impl DataDir {
             Some(database) => (database.has_ledger().await?, "--database"),
             None => (self.has_ledger(), "--data"),
         };
-        let missing =
-            || Code::Invalid.because(format!("there is no ledger in {}; give the right `{flag}`", self.store()));
+        let missing = || {
+            Code::Invalid.because(format!(
+                "there is no ledger in {}; give the right `{flag}`",
+                self.store()
+            ))
+        };
         is_there.then_some(()).ok_or_else(missing)
     }
 
@@ -98,8 +104,12 @@ impl DataDir {
     /// Makes the directory, for its owner alone. False if it was there.
     pub fn make(&self) -> Result<bool, Failure> {
         let is_missing = !self.0.exists();
-        let made = std::fs::DirBuilder::new().recursive(true).mode(0o700).create(&self.0);
-        made.map(|()| is_missing).map_err(|error| self.unusable(&error))
+        let made = std::fs::DirBuilder::new()
+            .recursive(true)
+            .mode(0o700)
+            .create(&self.0);
+        made.map(|()| is_missing)
+            .map_err(|error| self.unusable(&error))
     }
 
     /// Makes the token if it is not there, for its owner alone. Gives the token.
@@ -133,27 +143,39 @@ impl DataDir {
 
     /// The address of the server that is running on this directory, unless another database than its was asked for.
     pub fn server(&self) -> Option<Url> {
-        self.note().filter(|note| self.1.is_none() || note.database == Some(self.store())).map(|note| note.url)
+        self.note()
+            .filter(|note| self.1.is_none() || note.database == Some(self.store()))
+            .map(|note| note.url)
     }
 
     /// Keeps other servers out until the file is dropped. Only the nodes of one cluster may share a directory.
     pub fn claim(&self) -> Result<File, Failure> {
         self.check_free()?;
-        let file = File::create(self.0.join("server.lock")).map_err(|error| self.unusable(&error))?;
-        match if self.1.is_some() { file.try_lock_shared() } else { file.try_lock() } {
+        let file =
+            File::create(self.0.join("server.lock")).map_err(|error| self.unusable(&error))?;
+        match if self.1.is_some() {
+            file.try_lock_shared()
+        } else {
+            file.try_lock()
+        } {
             Ok(()) => Ok(file),
-            Err(TryLockError::WouldBlock) => {
-                Err(Code::Conflict.because(format!("a server is running on {} already", self.0.display())))
-            }
+            Err(TryLockError::WouldBlock) => Err(Code::Conflict.because(format!(
+                "a server is running on {} already",
+                self.0.display()
+            ))),
             Err(TryLockError::Error(error)) => Err(self.unusable(&error)),
         }
     }
 
     fn check_free(&self) -> Result<(), Failure> {
-        match self.note().filter(|note| self.1.is_none() || note.database != Some(self.store())) {
-            Some(ServerNote { url, .. }) => {
-                Err(Code::Conflict.because(format!("a server is running on {} already, at {url}", self.0.display())))
-            }
+        match self
+            .note()
+            .filter(|note| self.1.is_none() || note.database != Some(self.store()))
+        {
+            Some(ServerNote { url, .. }) => Err(Code::Conflict.because(format!(
+                "a server is running on {} already, at {url}",
+                self.0.display()
+            ))),
             None => Ok(()),
         }
     }
@@ -161,8 +183,10 @@ impl DataDir {
     /// The note holds until the file is dropped.
     pub fn announce_server(&self, url: Url) -> Result<File, Failure> {
         let write = || {
-            let draft =
-                self.draft(&to_json(&ServerNote { url, database: self.1.as_ref().map(Database::to_string) }))?;
+            let draft = self.draft(&to_json(&ServerNote {
+                url,
+                database: self.1.as_ref().map(Database::to_string),
+            }))?;
             draft.as_file().lock()?;
             Ok(draft.persist(self.0.join("server.json"))?)
         };
@@ -173,8 +197,15 @@ impl DataDir {
 impl Service {
     /// From now on, children that can push are asked to, at this address.
     pub fn invite_pushes(&self, public_url: Url) -> Result<(), Failure> {
-        let secret = self.runtime.lanes.identity.push_secret().map_err(|why| Code::Unavailable.because(why))?;
-        self.runtime.callbacks.get_or_init(|| Callbacks { public_url, secret });
+        let secret = self
+            .runtime
+            .lanes
+            .identity
+            .push_secret()
+            .map_err(|why| Code::Unavailable.because(why))?;
+        self.runtime
+            .callbacks
+            .get_or_init(|| Callbacks { public_url, secret });
         Ok(())
     }
 }

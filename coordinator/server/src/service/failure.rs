@@ -47,27 +47,48 @@ pub struct Failure {
 
 impl Code {
     pub fn because(self, message: impl ToString) -> Failure {
-        Failure { code: self, message: message.to_string(), diagnostics: Vec::new(), as_a2a: None, is_in_doubt: false }
+        Failure {
+            code: self,
+            message: message.to_string(),
+            diagnostics: Vec::new(),
+            as_a2a: None,
+            is_in_doubt: false,
+        }
     }
 }
 
 impl From<a2a_types::Error> for Failure {
     fn from(error: a2a_types::Error) -> Self {
-        let code = if error.kind == a2a_types::ErrorKind::InvalidParams { Code::Invalid } else { Code::Conflict };
-        Self { as_a2a: Some(Box::new(error.clone())), ..code.because(error.message) }
+        let code = if error.kind == a2a_types::ErrorKind::InvalidParams {
+            Code::Invalid
+        } else {
+            Code::Conflict
+        };
+        Self {
+            as_a2a: Some(Box::new(error.clone())),
+            ..code.because(error.message)
+        }
     }
 }
 
 impl From<Vec<Diagnostic>> for Failure {
     fn from(diagnostics: Vec<Diagnostic>) -> Self {
-        let first = diagnostics.first().map(|first| format!(": {}:{}: {}", first.file, first.line, first.message));
-        Self { diagnostics, ..Code::BadPlan.because(format!("the plan is refused{}", first.unwrap_or_default())) }
+        let first = diagnostics
+            .first()
+            .map(|first| format!(": {}:{}: {}", first.file, first.line, first.message));
+        Self {
+            diagnostics,
+            ..Code::BadPlan.because(format!("the plan is refused{}", first.unwrap_or_default()))
+        }
     }
 }
 
 impl From<LedgerError> for Failure {
     fn from(error: LedgerError) -> Self {
-        Self { is_in_doubt: true, ..Code::Unavailable.because(error) }
+        Self {
+            is_in_doubt: true,
+            ..Code::Unavailable.because(error)
+        }
     }
 }
 

@@ -35,7 +35,9 @@ pub use plans::plan_tests::{TestPlan, Tried};
 pub use plans::{CheckedPlan, Graph, PlanView};
 pub use reports::usage::{Grouping, Usage, UsageQuery, UsageRow};
 pub(crate) use tasks::Submission;
-pub use tasks::contexts::{ContextName, ContextPage, ContextView, ContextsQuery, ErasedContext, Turn, TurnsQuery};
+pub use tasks::contexts::{
+    ContextName, ContextPage, ContextView, ContextsQuery, ErasedContext, Turn, TurnsQuery,
+};
 pub(crate) use tasks::listing::TaskSummary;
 pub use tasks::listing::{TaskPage, TaskQuery};
 pub use tasks::redrive::Redrive;
@@ -75,21 +77,23 @@ pub struct Removed {
 }
 
 fn refuse_unknown(keys: &a2a_types::Metadata) -> Result<(), Failure> {
-    keys.keys()
-        .next()
-        .map_or(Ok(()), |key| Err(Code::Invalid.because(format!("the request has an unknown key, `{key:.100}`"))))
+    keys.keys().next().map_or(Ok(()), |key| {
+        Err(Code::Invalid.because(format!("the request has an unknown key, `{key:.100}`")))
+    })
 }
 
 impl Service {
     /// Opens the store. [`Runtime::drain`] closes it.
     pub async fn open(data: &DataDir, capacity: Capacity) -> Result<Arc<Self>, Failure> {
-        let telemetry = muster_engine::telemetry::Telemetry::from_env().map_err(|why| Code::Invalid.because(why))?;
+        let telemetry = muster_engine::telemetry::Telemetry::from_env()
+            .map_err(|why| Code::Invalid.because(why))?;
         let operator_token = data.prepare()?;
         let ledger = data.open_ledger().await?;
         let identity = match ledger.cluster() {
             Some(cluster) => {
                 let replace = |stored: Option<&str>| {
-                    Identity::to_store(stored, &data.key_file()).map_err(|why| Code::Invalid.because(why))
+                    Identity::to_store(stored, &data.key_file())
+                        .map_err(|why| Code::Invalid.because(why))
                 };
                 Identity::of_a_cluster(cluster.signing_key(replace).await?)
             }

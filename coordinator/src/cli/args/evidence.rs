@@ -105,6 +105,9 @@ pub(in crate::cli) struct VerifyArgs {
 }
 
 pub(super) fn past(text: &str) -> Result<Timestamp, String> {
-    super::registry::exact_time(text)
-        .or_else(|_| parse_period(text).map(|age| Timestamp::now() - age).map_err(super::registry::or_a_date))
+    super::registry::exact_time(text).or_else(|_| {
+        parse_period(text)
+            .map(|age| Timestamp::now() - age)
+            .map_err(super::registry::or_a_date)
+    })
 }

@@ -13,7 +13,9 @@ mod tasks;
 pub(super) use accounts::{ContextsCommand, UsageArgs};
 pub(super) use evidence::{ApprovalsCommand, DecideArgs, LedgerCommand, VerifyArgs};
 pub(super) use providers::{AddModelArgs, AddToolsArgs, ModelsCommand, TermsArgs, ToolsCommand};
-pub(super) use registry::{AddAgentArgs, AgentsCommand, ApplyArgs, CardArgs, CardCommand, KeysCommand};
+pub(super) use registry::{
+    AddAgentArgs, AgentsCommand, ApplyArgs, CardArgs, CardCommand, KeysCommand,
+};
 pub(super) use serving::{ServeArgs, memory_size, older_protocol};
 pub(super) use tasks::{RunArgs, Settle, TasksCommand};
 
@@ -37,7 +39,13 @@ pub(super) struct Cli {
 #[derive(Args, Clone)]
 pub(super) struct Common {
     /// The data directory
-    #[arg(long, global = true, env = "MUSTER_DATA", default_value = ".muster", value_name = "DIR")]
+    #[arg(
+        long,
+        global = true,
+        env = "MUSTER_DATA",
+        default_value = ".muster",
+        value_name = "DIR"
+    )]
     pub data: PathBuf,
     /// The user has named it, and has not left it to the default.
     #[arg(skip)]
@@ -46,13 +54,25 @@ pub(super) struct Common {
     #[arg(long, global = true, value_name = "URL", value_parser = http_url)]
     pub server: Option<Url>,
     /// Keep the ledger in PostgreSQL, which many nodes can share: postgres://USER@HOST/DATABASE
-    #[arg(long, global = true, env = "MUSTER_DATABASE", hide_env_values = true, value_name = "URL")]
+    #[arg(
+        long,
+        global = true,
+        env = "MUSTER_DATABASE",
+        hide_env_values = true,
+        value_name = "URL"
+    )]
     pub database: Option<String>,
     /// Print JSON
     #[arg(long, global = true)]
     pub json: bool,
     /// How the log is written
-    #[arg(long, global = true, env = "MUSTER_LOG_FORMAT", default_value = "text", value_name = "FORMAT")]
+    #[arg(
+        long,
+        global = true,
+        env = "MUSTER_LOG_FORMAT",
+        default_value = "text",
+        value_name = "FORMAT"
+    )]
     pub log_format: super::logging::LogFormat,
 }
 
@@ -149,17 +169,25 @@ impl Cli {
 impl Command {
     /// Whether it is about what a ledger holds already, so that making a data directory for it would hide a slip.
     pub(super) fn needs_a_ledger(&self) -> bool {
-        matches!(self, Self::Ledger(_) | Self::Tasks(_) | Self::Approvals(_) | Self::Contexts(_) | Self::Usage(_))
-            && !matches!(
-                self,
-                Self::Tasks(TasksCommand::List { .. })
-                    | Self::Approvals(ApprovalsCommand::List)
-                    | Self::Ledger(
-                        LedgerCommand::Restore { in_place: false, .. }
-                            | LedgerCommand::Move
-                            | LedgerCommand::Verify(VerifyArgs { file: Some(_), .. })
-                    )
-            )
+        matches!(
+            self,
+            Self::Ledger(_)
+                | Self::Tasks(_)
+                | Self::Approvals(_)
+                | Self::Contexts(_)
+                | Self::Usage(_)
+        ) && !matches!(
+            self,
+            Self::Tasks(TasksCommand::List { .. })
+                | Self::Approvals(ApprovalsCommand::List)
+                | Self::Ledger(
+                    LedgerCommand::Restore {
+                        in_place: false,
+                        ..
+                    } | LedgerCommand::Move
+                        | LedgerCommand::Verify(VerifyArgs { file: Some(_), .. })
+                )
+        )
     }
 }
 
@@ -228,7 +256,10 @@ pub(super) enum PlansCommand {
 }
 
 pub(super) fn http_url(text: &str) -> Result<Url, String> {
-    let url = text.parse().ok().filter(|url: &Url| matches!(url.scheme(), "http" | "https"));
+    let url = text
+        .parse()
+        .ok()
+        .filter(|url: &Url| matches!(url.scheme(), "http" | "https"));
     url.ok_or_else(|| "expected a URL that starts with http:// or https://".to_owned())
 }
 
@@ -241,11 +272,23 @@ mod tests {
     fn no_command_reuses_the_name_of_a_common_flag() {
         fn check(command: &clap::Command, common: &[&clap::Id]) {
             for inner in command.get_subcommands() {
-                assert_eq!(inner.get_arguments().map(clap::Arg::get_id).find(|id| common.contains(id)), None);
+                assert_eq!(
+                    inner
+                        .get_arguments()
+                        .map(clap::Arg::get_id)
+                        .find(|id| common.contains(id)),
+                    None
+                );
                 check(inner, common);
             }
         }
         let root = Cli::command();
-        check(&root, &root.get_arguments().map(clap::Arg::get_id).collect::<Vec<_>>());
+        check(
+            &root,
+            &root
+                .get_arguments()
+                .map(clap::Arg::get_id)
+                .collect::<Vec<_>>(),
+        );
     }
 }

@@ -95,7 +95,16 @@ pub(in crate::cli) struct AddToolsArgs {
 
 /// A value that is not JSON is text.
 fn option(text: &str) -> Result<(String, Value), String> {
-    let (name, value) = text.split_once('=').ok_or("write it as NAME=VALUE, such as temperature=0")?;
+    let (name, value) = text
+        .split_once('=')
+        .ok_or("write it as NAME=VALUE, such as temperature=0")?;
     let is_json = value.parse::<Value>().is_ok();
-    Ok((name.trim().to_owned(), if is_json { muster_core::plan::json::parse(value)? } else { value.into() }))
+    Ok((
+        name.trim().to_owned(),
+        if is_json {
+            muster_core::plan::json::parse(value)?
+        } else {
+            value.into()
+        },
+    ))
 }

@@ -195,13 +195,16 @@ fn binding(text: &str) -> Result<Binding, &'static str> {
 }
 
 fn card_of(text: &str) -> Result<(AgentName, Option<String>), String> {
-    let (name, digest) = text.split_once('=').map_or((text, None), |(name, digest)| (name, Some(digest.into())));
+    let (name, digest) = text
+        .split_once('=')
+        .map_or((text, None), |(name, digest)| (name, Some(digest.into())));
     Ok((name.parse()?, digest))
 }
 
 /// A date stands for its start in UTC.
 pub(super) fn exact_time(text: &str) -> Result<Timestamp, jiff::Error> {
-    text.parse().or_else(|_| format!("{text}T00:00:00Z").parse())
+    text.parse()
+        .or_else(|_| format!("{text}T00:00:00Z").parse())
 }
 
 pub(super) fn or_a_date(why: String) -> String {
@@ -209,5 +212,9 @@ pub(super) fn or_a_date(why: String) -> String {
 }
 
 fn moment(text: &str) -> Result<Timestamp, String> {
-    exact_time(text).or_else(|_| parse_duration(text).map(|life| Timestamp::now() + life).map_err(or_a_date))
+    exact_time(text).or_else(|_| {
+        parse_duration(text)
+            .map(|life| Timestamp::now() + life)
+            .map_err(or_a_date)
+    })
 }

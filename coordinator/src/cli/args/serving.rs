@@ -76,6 +76,11 @@ pub(in crate::cli) fn memory_size(text: &str) -> Result<usize, String> {
 }
 
 pub(in crate::cli) fn older_protocol(text: &str) -> Result<ProtocolVersion, String> {
-    let version = text.parse().ok().filter(|version| *version == ProtocolVersion::V0_3);
-    version.ok_or_else(|| "expected 0.3, the only older version that Muster speaks; 1.0 is always on".to_owned())
+    let version = text
+        .parse()
+        .ok()
+        .filter(|version| *version == ProtocolVersion::V0_3);
+    version.ok_or_else(|| {
+        "expected 0.3, the only older version that Muster speaks; 1.0 is always on".to_owned()
+    })
 }

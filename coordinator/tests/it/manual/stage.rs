@@ -28,43 +28,82 @@ pub(super) struct Stage {
 
 fn scripted_model(request: &Value, _: usize) -> Response {
     let steps = json!({"each": {"agent": "metrics", "send": {"company": "Micron", "year": 2023}}});
-    said(match request.to_string().contains("catalogue").then(|| data_in(request)) {
-        None if request.to_string().contains("passages") => {
-            let passage = &data_in(request)["passages"][0];
-            json!({"answer": "See this.", "citations": [{"id": passage["id"], "quote": passage["text"]}]})
-        }
-        None => json!({"positive": true}),
-        Some(briefing) if briefing["progress"] == json!([]) => json!({"next": "plan", "plan": {"steps": steps}}),
-        Some(_) => json!({"next": "answer", "text": "It is done."}),
-    })
+    said(
+        match request
+            .to_string()
+            .contains("catalogue")
+            .then(|| data_in(request))
+        {
+            None if request.to_string().contains("passages") => {
+                let passage = &data_in(request)["passages"][0];
+                json!({"answer": "See this.", "citations": [{"id": passage["id"], "quote": passage["text"]}]})
+            }
+            None => json!({"positive": true}),
+            Some(briefing) if briefing["progress"] == json!([]) => {
+                json!({"next": "plan", "plan": {"steps": steps}})
+            }
+            Some(_) => json!({"next": "answer", "text": "It is done."}),
+        },
+    )
 }
 
 impl Stage {
     pub(super) fn new() -> Self {
-        let (mut muster, stock, model) = (Muster::on(None), Mock::answering(), Chat::new(scripted_model));
+        let (mut muster, stock, model) = (
+            Muster::on(None),
+            Mock::answering(),
+            Chat::new(scripted_model),
+        );
         let example = "examples/carbon-intensity";
-        for path in ["examples", "LICENSE", &format!("{example}/portfolio.json"), &format!("{example}/schemas")] {
-            let link = muster.folder.path().join(Path::new(path).file_name().unwrap());
+        for path in [
+            "examples",
+            "LICENSE",
+            &format!("{example}/portfolio.json"),
+            &format!("{example}/schemas"),
+        ] {
+            let link = muster
+                .folder
+                .path()
+                .join(Path::new(path).file_name().unwrap());
             std::os::unix::fs::symlink(repository().join(path), link).unwrap();
         }
         let programs = Path::new(env!("CARGO_BIN_EXE_muster")).parent().unwrap();
-        muster.env.push(("PATH", format!("{}:{}", programs.display(), std::env::var("PATH").unwrap())));
+        muster.env.push((
+            "PATH",
+            format!("{}:{}", programs.display(), std::env::var("PATH").unwrap()),
+        ));
         muster.env.push(("CURL_HOME", ".".into()));
-        muster.env.extend(["STOCK_TOKEN", "OPENAI_API_KEY", "API_TOKEN"].map(|name| (name, SECRET.into())));
-        muster.write(".curlrc", "fail-with-body").write(".shell", "").write("secret", SECRET).write("muster.toml", "");
+        muster.env.extend(
+            ["STOCK_TOKEN", "OPENAI_API_KEY", "API_TOKEN"].map(|name| (name, SECRET.into())),
+        );
+        muster
+            .write(".curlrc", "fail-with-body")
+            .write(".shell", "")
+            .write("secret", SECRET)
+            .write("muster.toml", "");
 
-        let agents = ["stock.example", "stock.staging.example", "login.example"].map(|host| format!("https://{host}"));
-        let ports = ["127.0.0.1:8000", "127.0.0.1:2024", "localhost:4318"].map(|place| format!("http://{place}"));
-        let models =
-            ["https://api.openai.com/v1", "http://127.0.0.1:8080/v1"].map(|url| (url.into(), model.url.clone()));
+        let agents = ["stock.example", "stock.staging.example", "login.example"]
+            .map(|host| format!("https://{host}"));
+        let ports = ["127.0.0.1:8000", "127.0.0.1:2024", "localhost:4318"]
+            .map(|place| format!("http://{place}"));
+        let models = ["https://api.openai.com/v1", "http://127.0.0.1:8080/v1"]
+            .map(|url| (url.into(), model.url.clone()));
         let words = [
-            ("/run/secrets/stock", &*muster.folder.path().join("secret").to_string_lossy()),
+            (
+                "/run/secrets/stock",
+                &*muster.folder.path().join("secret").to_string_lossy(),
+            ),
             ("/var/lib/muster-new", "new"),
             ("--listen 0.0.0.0:7420", ""),
             ("=…", &format!("={SECRET}")),
         ]
         .map(|(said, here)| (said.to_owned(), here.to_owned()));
-        let stand_ins = agents.into_iter().chain(ports).map(|url| (url, stock.url.clone())).chain(models).chain(words);
+        let stand_ins = agents
+            .into_iter()
+            .chain(ports)
+            .map(|url| (url, stock.url.clone()))
+            .chain(models)
+            .chain(words);
         let mut stage = Self {
             stand_ins: stand_ins.collect(),
             muster,
@@ -79,7 +118,11 @@ impl Stage {
     }
 
     pub(super) fn localised(&self, text: &str) -> String {
-        self.stand_ins.iter().fold(text.to_owned(), |text, (said, here)| text.replace(said, here))
+        self.stand_ins
+            .iter()
+            .fold(text.to_owned(), |text, (said, here)| {
+                text.replace(said, here)
+            })
     }
 
     fn stand_in(&mut self, said: &str, here: impl Into<String>) {
@@ -89,14 +132,21 @@ impl Stage {
     fn script(&mut self, command: &str) -> String {
         self.provide_for(command);
         let command = self.localised(command);
-        assert!(!command.replace("https://muster.example", "").contains(".example"), "nothing stands in for {command}");
+        assert!(
+            !command
+                .replace("https://muster.example", "")
+                .contains(".example"),
+            "nothing stands in for {command}"
+        );
         command
     }
 
     pub(super) fn run(&mut self, command: &str) -> Output {
         let script = format!("{RESUME} {}\n{KEEP}", self.script(command));
         // It ends the shell's children too, which would keep the pipes open.
-        self.muster.start_program("timeout", &["--signal=KILL", "300", "bash", "-c", &script]).finish()
+        self.muster
+            .start_program("timeout", &["--signal=KILL", "300", "bash", "-c", &script])
+            .finish()
     }
 
     /// Starts it on a free port, which stands for its usual one from then on.
@@ -104,15 +154,23 @@ impl Stage {
         // A data directory has one server at a time.
         self.server = None;
         let file = format!("server-{}.out", self.stand_ins.len());
-        let script = format!("{RESUME} exec env {} --json --listen 127.0.0.1:0 > {file}", self.script(command));
+        let script = format!(
+            "{RESUME} exec env {} --json --listen 127.0.0.1:0 > {file}",
+            self.script(command)
+        );
         let process = self.muster.start_program("bash", &["-c", &script]);
         let said: Value = eventually(|| {
             let text = std::fs::read_to_string(self.muster.folder.path().join(&file)).ok()?;
-            text.lines().filter(|line| line.starts_with('{')).find_map(|line| line.parse().ok())
+            text.lines()
+                .filter(|line| line.starts_with('{'))
+                .find_map(|line| line.parse().ok())
         });
         match (said["url"].as_str(), said["text"].as_str()) {
             (Some(url), _) => self.stand_in("http://127.0.0.1:7420", url),
-            (None, url) => self.stand_in("http://127.0.0.1:7421", url.unwrap().trim_end_matches("/text")),
+            (None, url) => self.stand_in(
+                "http://127.0.0.1:7421",
+                url.unwrap().trim_end_matches("/text"),
+            ),
         }
         if command.contains("muster samples") {
             self.samples.push(process);
@@ -140,13 +198,18 @@ impl Stage {
             self.must("plans add examples/maker-checker.yaml");
         }
         if names(&["fast"]) && !names(&["models add"]) {
-            ["fast", "local"].iter().for_each(|name| self.model.add_to(&self.muster, name));
+            ["fast", "local"]
+                .iter()
+                .for_each(|name| self.model.add_to(&self.muster, name));
         }
         if names(&["search"]) {
             self.provide_search(!names(&["tools add"]));
         }
         if names(&["node server.js"]) {
-            self.stand_in("node server.js", peers::Sdk::JavaScript.tools_command().unwrap().join(" "));
+            self.stand_in(
+                "node server.js",
+                peers::Sdk::JavaScript.tools_command().unwrap().join(" "),
+            );
         }
         if names(&["stock", "apply conf"]) {
             self.provide_stock(text);
@@ -165,17 +228,24 @@ impl Stage {
             self.serve("muster serve");
         }
         if names(&["all.jsonl"]) {
-            self.muster.write("all.jsonl", self.must("ledger export").stdout);
+            self.muster
+                .write("all.jsonl", self.must("ledger export").stdout);
         }
         if names(&["restore monday.db"]) {
             self.must("ledger backup monday.db");
-            self.run("muster keys public && mkdir safe && cp .muster/{signing.key,operator.token} safe").exits(0);
+            self.run(
+                "muster keys public && mkdir safe && cp .muster/{signing.key,operator.token} safe",
+            )
+            .exits(0);
         }
         if names(&[" erase "]) && !names(&["--yes"]) {
             self.stand_in(" erase ", " erase --yes ");
         }
         if names(&["MUSTER_TOKEN=mst_…"]) {
-            self.stand_in("mst_…", self.muster.key("officer --role compliance-officer"));
+            self.stand_in(
+                "mst_…",
+                self.muster.key("officer --role compliance-officer"),
+            );
         }
         if text.split(' ').any(|word| word == "ID") {
             let id = self.provide_id(text);
@@ -186,21 +256,25 @@ impl Stage {
     /// Another coordinator, whose plans are the tools.
     fn provide_search(&mut self, is_registered: bool) {
         let other = Muster::on(None);
-        ["find", "fetch"]
-            .iter()
-            .for_each(|name| other.add_plan(name, "input: { type: object }\nsteps: { s: { value: 1 } }"));
+        ["find", "fetch"].iter().for_each(|name| {
+            other.add_plan(name, "input: { type: object }\nsteps: { s: { value: 1 } }")
+        });
         let server = other.serve("");
         self.stand_in("https://mcp.example", &server.url);
         self.muster.env.push(("SEARCH_TOKEN", other.token()));
         if is_registered {
-            self.must(&format!("tools add search --url {}/mcp --replace", server.url));
+            self.must(&format!(
+                "tools add search --url {}/mcp --replace",
+                server.url
+            ));
         }
         self.search = Some((other, server));
     }
 
     fn provide_stock(&mut self, text: &str) {
         let mut card = mock::card(&self.stock.url, &json!({"version": "1.2.0"}));
-        card["supportedInterfaces"][0]["protocolVersion"] = if text.contains("0.3") { "0.3" } else { "1.0" }.into();
+        card["supportedInterfaces"][0]["protocolVersion"] =
+            if text.contains("0.3") { "0.3" } else { "1.0" }.into();
         let key = SigningKey::from_pem(&SigningKey::generate().unwrap()).unwrap();
         if text.contains("--trust-key") {
             let mut signed = agent_card::read(&card.to_string()).unwrap().card;
@@ -208,8 +282,12 @@ impl Stage {
             card = json!(signed);
         }
         self.stock.change_card(card);
-        self.muster.write("stock.jwks", json!({"keys": [key.public()]}).to_string());
-        self.muster.write("conf/agents/stock.yaml", format!("card: {}\nenv: {{ prod: {{}} }}", self.stock.url));
+        self.muster
+            .write("stock.jwks", json!({"keys": [key.public()]}).to_string());
+        self.muster.write(
+            "conf/agents/stock.yaml",
+            format!("card: {}\nenv: {{ prod: {{}} }}", self.stock.url),
+        );
         if text.contains("--locked") {
             self.must("apply conf --env prod");
         } else if text.starts_with("muster agents") && !text.contains(" add ") {
@@ -228,21 +306,33 @@ impl Stage {
         if is("approvals") {
             let pending = || self.must("approvals list --json").json()[0]["id"].clone();
             if pending().is_null() {
-                step("agent: text, send: a, expect: any, approval: { role: compliance-officer }", 3);
+                step(
+                    "agent: text, send: a, expect: any, approval: { role: compliance-officer }",
+                    3,
+                );
             }
             let (id, name) = (pending(), format!("approver{}", self.stand_ins.len()));
-            let token = self.muster.key(&format!("{name} --role compliance-officer"));
+            let token = self
+                .muster
+                .key(&format!("{name} --role compliance-officer"));
             self.run(&format!(": ${{MUSTER_TOKEN:={token}}}")).exits(0);
             id
         } else if ["reply", "cancel", "pause", "resume"].into_iter().any(is) {
-            self.muster.run("run examples/handoff.yaml --text charged --json").exits(3).json()["id"].take()
+            self.muster
+                .run("run examples/handoff.yaml --text charged --json")
+                .exits(3)
+                .json()["id"]
+                .take()
         } else if is("resolve") {
             let agent = Mock::polled(|call| match call.nth {
                 3 => StatusCode::BAD_GATEWAY.into_response(),
                 _ => mock::reply(call, mock::done("t", json!(1))),
             });
             self.must(&format!("agents add shaky {} --replace", agent.url));
-            step("agent: shaky, for_each: [0, 1, 2, 3], concurrency: 1, expect: any, on_unknown: escalate", 3)
+            step(
+                "agent: shaky, for_each: [0, 1, 2, 3], concurrency: 1, expect: any, on_unknown: escalate",
+                3,
+            )
         } else {
             step("value: 1", 0)
         }

@@ -6,8 +6,7 @@ use super::reasoning::without_reasoning;
 use super::wording::{has_several_words, is_sentence};
 use a2a_types::Part;
 
-pub(super) const UNCLEAR_PIECES: &str =
-    "the answer came in several messages or artifacts, and nothing shows whether they are one text or several";
+pub(super) const UNCLEAR_PIECES: &str = "the answer came in several messages or artifacts, and nothing shows whether they are one text or several";
 
 /// One thing that the agent said or made.
 pub(super) struct Document<'a> {
@@ -29,21 +28,38 @@ impl<'a> Document<'a> {
     /// `positions` and `name` are those of the artifacts or messages that the parts came in.
     pub(super) fn new(parts: Vec<&'a Part>, positions: Vec<usize>, name: Option<&'a str>) -> Self {
         let text = text_of(&parts).and_then(|text| match reasoning::has_tag(&text) {
-            true => without_reasoning(&text).map(Into::into).ok_or_else(|| reasoning::CUT_SHORT.to_owned()),
+            true => without_reasoning(&text)
+                .map(Into::into)
+                .ok_or_else(|| reasoning::CUT_SHORT.to_owned()),
             false => Ok(text),
         });
-        Self { parts, text, positions, may_be_a_piece: false, may_split_a_number: false, shares_a_name: false, name }
+        Self {
+            parts,
+            text,
+            positions,
+            may_be_a_piece: false,
+            may_split_a_number: false,
+            shares_a_name: false,
+            name,
+        }
     }
 
     /// A tool's result, in which a tag of reasoning is only text.
     pub(super) fn verbatim(parts: &'a [Part]) -> Self {
         let parts: Vec<_> = parts.iter().collect();
-        Self { text: text_of(&parts), parts, ..Self::new(Vec::new(), vec![0], None) }
+        Self {
+            text: text_of(&parts),
+            parts,
+            ..Self::new(Vec::new(), vec![0], None)
+        }
     }
 
     /// Its text, if it has one that is not blank.
     pub(super) fn words(&self) -> Option<&str> {
-        self.text.as_deref().ok().filter(|text| !text.trim().is_empty())
+        self.text
+            .as_deref()
+            .ok()
+            .filter(|text| !text.trim().is_empty())
     }
 
     pub(super) fn has_data(&self) -> bool {
@@ -57,31 +73,49 @@ impl<'a> Document<'a> {
 
     pub(super) fn is_only_reasoning(&self) -> bool {
         !self.says_something()
-            && self.parts.iter().filter_map(|part| part.as_text()).any(|text| !text.trim().is_empty())
+            && self
+                .parts
+                .iter()
+                .filter_map(|part| part.as_text())
+                .any(|text| !text.trim().is_empty())
     }
 
     /// Whether it repeats a text that was streamed. Two short artifacts, such as `PASS` and `PASS`, are alike by chance.
     pub(super) fn is_copy_of(&self, streamed: &Self) -> bool {
-        let Some((words, original)) = self.words().zip(streamed.words()) else { return false };
-        let copies_the_end = streamed.parts.len() > 1 && is_sentence(words) && repeats_the_end(original, words);
+        let Some((words, original)) = self.words().zip(streamed.words()) else {
+            return false;
+        };
+        let copies_the_end =
+            streamed.parts.len() > 1 && is_sentence(words) && repeats_the_end(original, words);
         if words.trim() != original.trim() && !copies_the_end {
             return false;
         }
-        let is_plain_text = streamed.parts.iter().all(|part| part.as_text().is_some() && part.filename.is_none());
+        let is_plain_text = streamed
+            .parts
+            .iter()
+            .all(|part| part.as_text().is_some() && part.filename.is_none());
         let mut names = [self.name, streamed.name].into_iter().flatten();
         let is_named_so = names.any(|name| name.contains("stream") || name.contains("final"));
-        is_plain_text && !self.may_be_a_piece && (streamed.parts.len() > 1 || has_several_words(words) || is_named_so)
+        is_plain_text
+            && !self.may_be_a_piece
+            && (streamed.parts.len() > 1 || has_several_words(words) || is_named_so)
     }
 
     /// Its parts as they came, unless its text is no longer just their texts in a row. Then one part holds the text.
     pub(super) fn cleaned_parts(&self) -> Result<Vec<Part>, String> {
         let text = self.text.as_ref()?;
-        let is_unchanged = self.parts.iter().filter_map(|part| part.as_text()).collect::<String>() == *text;
+        let is_unchanged = self
+            .parts
+            .iter()
+            .filter_map(|part| part.as_text())
+            .collect::<String>()
+            == *text;
         let mut unplaced = Some(text).filter(|text| !text.is_empty());
         let cleaned = self.parts.iter().filter_map(|&part| match part.as_text() {
-            Some(_) if !is_unchanged => {
-                Some(Part { content: a2a_types::Content::Text(unplaced.take()?.clone()), ..part.clone() })
-            }
+            Some(_) if !is_unchanged => Some(Part {
+                content: a2a_types::Content::Text(unplaced.take()?.clone()),
+                ..part.clone()
+            }),
             _ => Some(part.clone()),
         });
         Ok(cleaned.collect())
@@ -91,8 +125,15 @@ impl<'a> Document<'a> {
 /// The text parts as one text. They are chunks, unless each is a different file.
 fn text_of(parts: &[&Part]) -> Result<String, String> {
     let texts: Vec<_> = parts.iter().filter_map(|part| part.as_text()).collect();
-    let mut files: Vec<_> =
-        parts.iter().filter(|part| part.as_text().is_some()).filter_map(|part| part.filename.as_ref()).collect();
+    let mut files: Vec<_> = parts
+        .iter()
+        .filter(|part| part.as_text().is_some())
+        .filter_map(|part| part.filename.as_ref())
+        .collect();
     files.dedup();
-    if files.len() > 1 && files.len() == texts.len() { Ok(texts.join("\n")) } else { join_chunks(&texts) }
+    if files.len() > 1 && files.len() == texts.len() {
+        Ok(texts.join("\n"))
+    } else {
+        join_chunks(&texts)
+    }
 }

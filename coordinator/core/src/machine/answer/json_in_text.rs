@@ -9,13 +9,32 @@ use serde_json::Value;
 use std::ops::Range;
 
 /// The languages of fences that hold an answer. Any other fence holds a program.
-const DATA_LANGUAGES: [&str; 9] = ["", "json", "jsonc", "json5", "jsonl", "text", "txt", "plaintext", "output"];
+const DATA_LANGUAGES: [&str; 9] = [
+    "",
+    "json",
+    "jsonc",
+    "json5",
+    "jsonl",
+    "text",
+    "txt",
+    "plaintext",
+    "output",
+];
 /// After one of these words, `[1, 2]` is a list and not a citation.
 const INTRODUCERS: [&str; 4] = ["is", "are", "was", "were"];
 /// These introduce a list too, if it has several items. "None were found [1]" cites.
 const FINDING_WORDS: [&str; 5] = ["be", "found", "got", "gives", "returns"];
 /// After one of these, it is a citation.
-const CITING_WORDS: [&str; 8] = ["in", "see", "source", "sources", "ref", "refs", "reference", "references"];
+const CITING_WORDS: [&str; 8] = [
+    "in",
+    "see",
+    "source",
+    "sources",
+    "ref",
+    "refs",
+    "reference",
+    "references",
+];
 
 #[derive(Debug, Default)]
 pub(crate) struct JsonInText {
@@ -35,9 +54,15 @@ impl JsonInText {
         let mut found = Self::default();
         let text = text.trim_start_matches('\u{feff}').trim();
         // The whole text may be in backticks, on one line.
-        let bare = if text.contains('\n') || !text.ends_with('`') { text } else { text.trim_matches('`') };
+        let bare = if text.contains('\n') || !text.ends_with('`') {
+            text
+        } else {
+            text.trim_matches('`')
+        };
         if a2a_types::has_too_many_values(text.as_bytes()) {
-            found.fail(format!("more than the limit of {MAX_JSON_VALUES} JSON values"));
+            found.fail(format!(
+                "more than the limit of {MAX_JSON_VALUES} JSON values"
+            ));
         } else if is_json(bare) {
             found.take(bare);
         } else {
@@ -68,7 +93,8 @@ impl JsonInText {
         if self.malformed.is_some() {
             return;
         }
-        let inside = span.trim_start_matches(|one: char| one == '{' || one == '[' || one.is_whitespace());
+        let inside =
+            span.trim_start_matches(|one: char| one == '{' || one == '[' || one.is_whitespace());
         let is_a_try = match self.values.last() {
             None => inside.starts_with(['"', '\'']),
             // A template, such as `{"n": ...}`, may follow the answer.
@@ -77,7 +103,8 @@ impl JsonInText {
                 span.starts_with('{') && fields.keys().take(20).any(|key| has_key(span, key))
             }
             Some(_) => {
-                span.starts_with('[') && inside.starts_with(|first: char| first == '"' || first.is_ascii_digit())
+                span.starts_with('[')
+                    && inside.starts_with(|first: char| first == '"' || first.is_ascii_digit())
             }
         };
         self.malformed = is_a_try.then(|| parse(span).err()).flatten();
@@ -132,10 +159,16 @@ impl JsonInText {
                     self.weigh(prose, range);
                 }
                 // A bracket alone, as in a smiley before a fence, matters only if no value follows it.
-                Kind::CutShort if span.trim_end() == "[" => self.malformed = Some("a list that is cut short".into()),
-                Kind::CutShort | Kind::Unclosed => self.fail(format!("JSON that is cut short: {}", clip(span, 60))),
+                Kind::CutShort if span.trim_end() == "[" => {
+                    self.malformed = Some("a list that is cut short".into())
+                }
+                Kind::CutShort | Kind::Unclosed => {
+                    self.fail(format!("JSON that is cut short: {}", clip(span, 60)))
+                }
                 Kind::Bracketed => self.note_malformed(span),
-                Kind::StrayCloser if has_json => self.fail(format!("a piece of JSON that ends with a stray `{span}`")),
+                Kind::StrayCloser if has_json => {
+                    self.fail(format!("a piece of JSON that ends with a stray `{span}`"))
+                }
                 Kind::StrayCloser | Kind::Quoted => {}
             }
         }
@@ -149,7 +182,8 @@ impl JsonInText {
         };
         let before = &prose[..range.start];
         let after = &prose[range.end..];
-        let is_index = before.ends_with(|last: char| last.is_ascii_alphanumeric() || "_)]".contains(last));
+        let is_index =
+            before.ends_with(|last: char| last.is_ascii_alphanumeric() || "_)]".contains(last));
         let (may_be_prose, length) = match &value {
             Value::Array(items) => {
                 let is_key = is_index && matches!(items[..], [Value::String(_)]);
@@ -173,15 +207,22 @@ fn is_set_off(before: &str, after: &str) -> bool {
     let after = after.trim_start_matches(DECORATION);
     let starts_line = before.is_empty() || before.ends_with('\n');
     let ends_line = after.is_empty() || after.starts_with('\n');
-    let is_introduced =
-        before.ends_with([':', '：', '=']) || before.ends_with("```json") || follows_any(before, &INTRODUCERS);
-    starts_line && ends_line || is_introduced && !after.starts_with('(') && !follows_any(before, &CITING_WORDS)
+    let is_introduced = before.ends_with([':', '：', '='])
+        || before.ends_with("```json")
+        || follows_any(before, &INTRODUCERS);
+    starts_line && ends_line
+        || is_introduced && !after.starts_with('(') && !follows_any(before, &CITING_WORDS)
 }
 
 /// Whether the last word `before` a value is one of these.
 fn follows_any(before: &str, words: &[&str]) -> bool {
-    let last_word = before.trim_end_matches([' ', ':', '*', '`']).rsplit(|one: char| !one.is_alphabetic()).next();
-    words.iter().any(|word| last_word.is_some_and(|last| last.eq_ignore_ascii_case(word)))
+    let last_word = before
+        .trim_end_matches([' ', ':', '*', '`'])
+        .rsplit(|one: char| !one.is_alphabetic())
+        .next();
+    words
+        .iter()
+        .any(|word| last_word.is_some_and(|last| last.eq_ignore_ascii_case(word)))
 }
 
 /// Whether the key stands before a colon in this malformed object, in any kind of quotes or in none.
@@ -200,6 +241,9 @@ fn parse(text: &str) -> Result<Value, String> {
     match serde_json::from_str(text) {
         Ok(value) if a2a_types::is_too_deep(&value) => Err(too_deep()),
         Ok(value) => Ok(json::normalised(value)),
-        Err(error) => Err(format!("JSON that is not well-formed ({error}): {}", clip(text, 60))),
+        Err(error) => Err(format!(
+            "JSON that is not well-formed ({error}): {}",
+            clip(text, 60)
+        )),
     }
 }

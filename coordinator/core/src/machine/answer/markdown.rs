@@ -33,9 +33,18 @@ impl Code {
         for (event, range) in Parser::new(&without_html).into_offset_iter() {
             match (event, &mut open) {
                 (Event::Start(Tag::CodeBlock(CodeBlockKind::Fenced(info))), _) => {
-                    let language = info.split_whitespace().next().unwrap_or_default().to_lowercase();
+                    let language = info
+                        .split_whitespace()
+                        .next()
+                        .unwrap_or_default()
+                        .to_lowercase();
                     let is_closed = is_closed(&text[range.clone()]);
-                    open = Some(Fence { range, language, content: String::new(), is_closed });
+                    open = Some(Fence {
+                        range,
+                        language,
+                        content: String::new(),
+                        is_closed,
+                    });
                 }
                 (Event::Text(_), Some(fence)) => fence.content.push_str(&text[range]),
                 (Event::End(TagEnd::CodeBlock), _) => code.fences.extend(open.take()),
@@ -49,6 +58,9 @@ impl Code {
 
 /// The parser ends an open block at the end of the text, and does not say that it did.
 fn is_closed(block: &str) -> bool {
-    let last_line = block.trim_end().rsplit_once('\n').map_or("", |(_, last)| last);
+    let last_line = block
+        .trim_end()
+        .rsplit_once('\n')
+        .map_or("", |(_, last)| last);
     last_line.ends_with("```") || last_line.ends_with("~~~")
 }

@@ -134,19 +134,30 @@ impl Answer {
         let value = source.value(expect)?;
         match a2a_types::unreadable::fault_in(&value) {
             Some(fault) => Err(format!("the answer holds {fault}")),
-            None => Ok(Found { value, found_in: source.found_in }),
+            None => Ok(Found {
+                value,
+                found_in: source.found_in,
+            }),
         }
     }
 
     /// The fault that [`Self::result`] names, if it is one of the schema.
     pub fn flaw(&self, expect: &Expect, artifact: Option<&str>) -> Option<Flaw> {
-        let Expect::Schema(schema) = expect else { return None };
+        let Expect::Schema(schema) = expect else {
+            return None;
+        };
         self.source(expect, artifact).ok()?.flaw(schema)
     }
 
     /// Every part, in the order in which the agent gave them.
     pub fn into_parts(self) -> Vec<Part> {
         let said = self.history.into_iter().flat_map(|message| message.parts);
-        said.chain(self.artifacts.into_iter().flat_map(|artifact| artifact.parts)).chain(self.message).collect()
+        said.chain(
+            self.artifacts
+                .into_iter()
+                .flat_map(|artifact| artifact.parts),
+        )
+        .chain(self.message)
+        .collect()
     }
 }

@@ -37,15 +37,35 @@ fn merged(mut artifacts: Vec<Artifact>) -> Vec<Artifact> {
 }
 
 /// What the artifacts have gained since they were stamped so.
-fn added_since<'a>(artifacts: &[Artifact], stamps: impl IntoIterator<Item = &'a Stamp>) -> Vec<Artifact> {
-    let by_id: HashMap<_, _> = stamps.into_iter().map(|stamp| (&stamp.artifact_id, stamp)).collect();
+fn added_since<'a>(
+    artifacts: &[Artifact],
+    stamps: impl IntoIterator<Item = &'a Stamp>,
+) -> Vec<Artifact> {
+    let by_id: HashMap<_, _> = stamps
+        .into_iter()
+        .map(|stamp| (&stamp.artifact_id, stamp))
+        .collect();
     let added = |artifact: &Artifact| {
-        let still_holds =
-            |stamp: &&&Stamp| artifact.parts.get(..stamp.parts).is_some_and(|parts| digest_of(parts) == stamp.digest);
-        let known = by_id.get(&artifact.artifact_id).filter(still_holds).map_or(0, |stamp| stamp.parts);
-        Artifact { parts: artifact.parts[known..].to_vec(), ..artifact.clone() }
+        let still_holds = |stamp: &&&Stamp| {
+            artifact
+                .parts
+                .get(..stamp.parts)
+                .is_some_and(|parts| digest_of(parts) == stamp.digest)
+        };
+        let known = by_id
+            .get(&artifact.artifact_id)
+            .filter(still_holds)
+            .map_or(0, |stamp| stamp.parts);
+        Artifact {
+            parts: artifact.parts[known..].to_vec(),
+            ..artifact.clone()
+        }
     };
-    artifacts.iter().map(added).filter(|artifact| !artifact.parts.is_empty()).collect()
+    artifacts
+        .iter()
+        .map(added)
+        .filter(|artifact| !artifact.parts.is_empty())
+        .collect()
 }
 
 /// Stamps a task's artifacts at a question, and finds the question in them.
@@ -60,30 +80,64 @@ pub(in crate::machine) fn stamp_question(
     let artifacts = merged(artifacts);
     let added = added_since(&artifacts, earlier);
     let documents = in_artifacts(&added, |_| true);
-    let spoken: Vec<_> = documents.iter().filter(|document| document.words().is_some()).collect();
+    let spoken: Vec<_> = documents
+        .iter()
+        .filter(|document| document.words().is_some())
+        .collect();
     // Tokens that could not be told from documents are shown together.
-    let first = spoken.iter().rposition(|document| !document.may_be_a_piece).unwrap_or(0);
-    let words = spoken[first..].iter().filter_map(|document| document.words()).collect::<Vec<_>>().join("\n");
-    let is_the_question = status_words.is_none_or(|said| said.trim() == words.trim() || asks(&words));
-    let last = if is_the_question { &spoken[first..] } else { &[] };
+    let first = spoken
+        .iter()
+        .rposition(|document| !document.may_be_a_piece)
+        .unwrap_or(0);
+    let words = spoken[first..]
+        .iter()
+        .filter_map(|document| document.words())
+        .collect::<Vec<_>>()
+        .join("\n");
+    let is_the_question =
+        status_words.is_none_or(|said| said.trim() == words.trim() || asks(&words));
+    let last = if is_the_question {
+        &spoken[first..]
+    } else {
+        &[]
+    };
 
-    let ids: HashSet<_> = last.iter().flat_map(|one| &one.positions).map(|at| &added[*at].artifact_id).collect();
+    let ids: HashSet<_> = last
+        .iter()
+        .flat_map(|one| &one.positions)
+        .map(|at| &added[*at].artifact_id)
+        .collect();
     let stamp = |artifact: &Artifact| Stamp {
         artifact_id: artifact.artifact_id.clone(),
         parts: artifact.parts.len(),
         digest: digest_of(&artifact.parts),
         is_question: ids.contains(&artifact.artifact_id),
     };
-    let stamps = earlier.iter().filter(|stamp| stamp.is_question).cloned().chain(artifacts.iter().map(stamp)).collect();
-    let message = last.last().filter(|_| status_words.is_none()).map(|document| {
-        let others = document.parts.iter().filter(|part| part.as_text().is_none()).map(|&part| part.clone());
-        Message {
-            message_id: added[document.positions[0]].artifact_id.as_str().into(),
-            role: Role::Agent,
-            parts: [Part::text(unreadable::unmark(&words))].into_iter().chain(others).collect(),
-            ..Message::default()
-        }
-    });
+    let stamps = earlier
+        .iter()
+        .filter(|stamp| stamp.is_question)
+        .cloned()
+        .chain(artifacts.iter().map(stamp))
+        .collect();
+    let message = last
+        .last()
+        .filter(|_| status_words.is_none())
+        .map(|document| {
+            let others = document
+                .parts
+                .iter()
+                .filter(|part| part.as_text().is_none())
+                .map(|&part| part.clone());
+            Message {
+                message_id: added[document.positions[0]].artifact_id.as_str().into(),
+                role: Role::Agent,
+                parts: [Part::text(unreadable::unmark(&words))]
+                    .into_iter()
+                    .chain(others)
+                    .collect(),
+                ..Message::default()
+            }
+        });
     (message, stamps)
 }
 
@@ -96,7 +150,11 @@ impl Answer {
         stamps: &[Stamp],
         wanted: Option<&str>,
     ) {
-        if let Some(position) = self.history.iter().position(|message| Some(&message.message_id) == last_question) {
+        if let Some(position) = self
+            .history
+            .iter()
+            .position(|message| Some(&message.message_id) == last_question)
+        {
             self.history.drain(..=position);
         }
         if stamps.is_empty() {
@@ -104,7 +162,10 @@ impl Answer {
         }
         let all = merged(std::mem::take(&mut self.artifacts));
         let rest = added_since(&all, stamps.iter().filter(|stamp| stamp.is_question));
-        if !in_artifacts(&added_since(&all, stamps), |_| true).iter().any(|document| document.says_something()) {
+        if !in_artifacts(&added_since(&all, stamps), |_| true)
+            .iter()
+            .any(|document| document.says_something())
+        {
             let documents = in_artifacts(&all, |_| true);
             let last_words = documents.iter().rev().find_map(|document| document.words());
             let was_shown = stamps.iter().any(|stamp| stamp.is_question);
@@ -113,7 +174,8 @@ impl Answer {
                 _ => EarlierTurns::MadeAllArtifacts,
             };
         }
-        let keeps_wanted = wanted.is_none_or(|name| rest.iter().any(|artifact| is_named(artifact, name)));
+        let keeps_wanted =
+            wanted.is_none_or(|name| rest.iter().any(|artifact| is_named(artifact, name)));
         self.artifacts = if keeps_wanted { rest } else { all };
     }
 }

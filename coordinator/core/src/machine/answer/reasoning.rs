@@ -25,7 +25,10 @@ pub(super) struct Reasoning {
 
 /// The text without its reasoning. `None` if it ends inside its reasoning, and so never came to an answer.
 pub fn without_reasoning(text: &str) -> Option<Cow<'_, str>> {
-    let Reasoning { blocks, is_cut_short } = Reasoning::in_text(text);
+    let Reasoning {
+        blocks,
+        is_cut_short,
+    } = Reasoning::in_text(text);
     if is_cut_short {
         return None;
     } else if blocks.is_empty() {
@@ -33,8 +36,10 @@ pub fn without_reasoning(text: &str) -> Option<Cow<'_, str>> {
     }
     let starts = [0].into_iter().chain(blocks.iter().map(|block| block.end));
     let ends = blocks.iter().map(|block| block.start).chain([text.len()]);
-    let between =
-        starts.zip(ends).map(|(start, end)| without_blank_edges(&text[start..end])).filter(|kept| !kept.is_empty());
+    let between = starts
+        .zip(ends)
+        .map(|(start, end)| without_blank_edges(&text[start..end]))
+        .filter(|kept| !kept.is_empty());
     Some(between.collect::<Vec<_>>().join("\n").into())
 }
 
@@ -56,8 +61,14 @@ struct Tag {
 
 fn tags(text: &str) -> impl Iterator<Item = Tag> {
     text.match_indices(['<', '[']).filter_map(|(start, _)| {
-        let tag = OPENERS.iter().chain(&CLOSERS).find(|tag| text[start..].starts_with(**tag))?;
-        Some(Tag { range: start..start + tag.len(), opens: OPENERS.contains(tag) })
+        let tag = OPENERS
+            .iter()
+            .chain(&CLOSERS)
+            .find(|tag| text[start..].starts_with(**tag))?;
+        Some(Tag {
+            range: start..start + tag.len(),
+            opens: OPENERS.contains(tag),
+        })
     })
 }
 
@@ -69,8 +80,10 @@ impl Reasoning {
             return found;
         }
         let context = Context::of(text);
-        let last_closer =
-            tags.iter().rfind(|tag| !tag.opens && !context.is_quoted(tag)).map_or(0, |tag| tag.range.start);
+        let last_closer = tags
+            .iter()
+            .rfind(|tag| !tag.opens && !context.is_quoted(tag))
+            .map_or(0, |tag| tag.range.start);
         let mut rest = &tags[..];
         // A closing tag on the same line as a mention of an opening one is a mention too.
         let mut mentioned_until = 0;
@@ -82,11 +95,14 @@ impl Reasoning {
                     found.is_cut_short = true;
                     break;
                 };
-                found.blocks.push(tag.range.start..later[position].range.end);
+                found
+                    .blocks
+                    .push(tag.range.start..later[position].range.end);
                 rest = &later[position + 1..];
             } else if tag.opens {
                 if !context.is_quoted_or_code(tag) && tag.range.start >= mentioned_until {
-                    mentioned_until = tag.range.end + context.after(tag).find('\n').unwrap_or(text.len());
+                    mentioned_until =
+                        tag.range.end + context.after(tag).find('\n').unwrap_or(text.len());
                 }
             } else if tag.range.start >= mentioned_until && context.closes_block(tag) {
                 found.blocks.clear();
@@ -108,7 +124,10 @@ struct Context<'a> {
 impl<'a> Context<'a> {
     fn of(text: &'a str) -> Self {
         let (closed, open): (Vec<_>, Vec<_>) = quotes(text).partition(|quote| quote.is_closed);
-        let cut_short = open.into_iter().map(|quote| quote.range).filter(|range| range.end >= text.trim_end().len());
+        let cut_short = open
+            .into_iter()
+            .map(|quote| quote.range)
+            .filter(|range| range.end >= text.trim_end().len());
         // A fence may come straight after a tag. The replacement keeps every position as it was.
         let Code { fences, inline } = Code::in_text(&text.replace(">```", "\n```"));
         Self {
@@ -135,7 +154,9 @@ impl<'a> Context<'a> {
 
     fn starts_line(&self, tag: &Tag) -> bool {
         let before = self.before(tag);
-        before.is_empty() || before.ends_with('\n') || CLOSERS.iter().any(|closer| before.ends_with(closer))
+        before.is_empty()
+            || before.ends_with('\n')
+            || CLOSERS.iter().any(|closer| before.ends_with(closer))
     }
 
     fn follows_sentence(&self, tag: &Tag) -> bool {
@@ -150,10 +171,21 @@ impl<'a> Context<'a> {
 
     fn is_quoted(&self, tag: &Tag) -> bool {
         let is_between = |open, close| {
-            self.before(tag).ends_with(open) && self.after(tag).trim_start_matches(' ').starts_with(close)
+            self.before(tag).ends_with(open)
+                && self.after(tag).trim_start_matches(' ').starts_with(close)
         };
-        let pairs = [("`", "`"), ("'", "'"), ("“", "”"), ("(", ")"), ("*", "*"), ("|", "|"), ("<code>", "</code>")];
-        let is_enclosed = pairs.into_iter().any(|(open, close)| is_between(open, close));
+        let pairs = [
+            ("`", "`"),
+            ("'", "'"),
+            ("“", "”"),
+            ("(", ")"),
+            ("*", "*"),
+            ("|", "|"),
+            ("<code>", "</code>"),
+        ];
+        let is_enclosed = pairs
+            .into_iter()
+            .any(|(open, close)| is_between(open, close));
         self.strings.surround(tag.range.start) || is_enclosed && !self.after(tag).starts_with("```")
     }
 
@@ -161,15 +193,22 @@ impl<'a> Context<'a> {
         let lead = &self.text[self.before(tag).len()..tag.range.start];
         let is_indented = self.before(tag).ends_with('\n') && lead.len() >= 4;
         let is_in_block_quote = self.before(tag).ends_with("\n>") || self.before(tag) == ">";
-        self.is_quoted(tag) || self.code.surround(tag.range.start) || is_indented || is_in_block_quote
+        self.is_quoted(tag)
+            || self.code.surround(tag.range.start)
+            || is_indented
+            || is_in_block_quote
     }
 
     fn opens_block(&self, tag: &Tag, has_closer: bool) -> bool {
         let after = self.after(tag);
         let is_subject = after.starts_with(" and </")
-            || !has_closer && [" is ", " tag", " block"].iter().any(|words| after.starts_with(words));
+            || !has_closer
+                && [" is ", " tag", " block"]
+                    .iter()
+                    .any(|words| after.starts_with(words));
         let touches_words = after.starts_with(char::is_alphanumeric);
-        let starts_sentence = self.follows_sentence(tag) && (!after.starts_with(' ') || !has_closer);
+        let starts_sentence =
+            self.follows_sentence(tag) && (!after.starts_with(' ') || !has_closer);
         let is_placed_so = self.starts_line(tag) || self.ends_line(tag) || starts_sentence;
         !self.is_quoted_or_code(tag)
             && !is_subject
@@ -183,14 +222,23 @@ impl<'a> Context<'a> {
             last == ' ' || last.is_alphabetic() && !last.is_lowercase() && !last.is_uppercase()
         });
         let after = self.after(tag).trim_start();
-        let sentence_goes_on = !after.is_empty() && !after.starts_with(['{', '[']) && !after.starts_with("```");
-        let is_in_sentence = follows_word && sentence_goes_on && !self.follows_sentence(tag) && !self.starts_line(tag);
+        let sentence_goes_on =
+            !after.is_empty() && !after.starts_with(['{', '[']) && !after.starts_with("```");
+        let is_in_sentence = follows_word
+            && sentence_goes_on
+            && !self.follows_sentence(tag)
+            && !self.starts_line(tag);
         !self.is_quoted_or_code(tag) && !is_in_sentence
     }
 
     /// Which of the tags that follow an opening one closes its block.
     fn closer_among(&self, later: &[Tag]) -> Option<usize> {
-        let closers = || later.iter().enumerate().filter(|(_, tag)| !tag.opens && !self.is_quoted(tag));
+        let closers = || {
+            later
+                .iter()
+                .enumerate()
+                .filter(|(_, tag)| !tag.opens && !self.is_quoted(tag))
+        };
         let clear = closers().find(|(_, tag)| self.closes_block(tag));
         // Reasoning may leave a fence open, or end in mid-sentence. Then the one tag that could close it does.
         let only = || closers().next().filter(|_| closers().count() == 1);

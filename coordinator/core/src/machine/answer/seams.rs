@@ -9,8 +9,8 @@ use super::markdown::Code;
 use super::reasoning::Reasoning;
 use super::spans::{Kind, Ranges, is_json, quotes, spans};
 use super::wording::{
-    ends_a_sentence, has_several_words, is_closing_phrase, is_progress_note, is_whole, may_share_a_number,
-    starts_in_mid_text, starts_like_a_document, trails_off,
+    ends_a_sentence, has_several_words, is_closing_phrase, is_progress_note, is_whole,
+    may_share_a_number, starts_in_mid_text, starts_like_a_document, trails_off,
 };
 
 /// How one text meets the next.
@@ -38,14 +38,20 @@ pub(super) fn seams(texts: &[&str], ends_with_final_status: bool) -> Vec<Seam> {
     };
     let mut seams: Vec<_> = texts.windows(2).zip(&enclosures).map(judge).collect();
     if ends_with_final_status && let [earlier @ .., last] = &mut seams[..] {
-        let mut stretch = earlier.iter().rev().take_while(|seam| **seam != Seam::Apart);
+        let mut stretch = earlier
+            .iter()
+            .rev()
+            .take_while(|seam| **seam != Seam::Apart);
         let follows_tokens = stretch.any(|seam| *seam == Seam::Joined);
         let status = texts[texts.len() - 1];
         let goes_on = match enclosures[earlier.len()] {
             Enclosure::Closed => true,
             // An earlier message may quote JSON in part. But JSON in the status would then be a piece of that.
             Enclosure::Open if !JsonInText::find(status).values.is_empty() => true,
-            _ => *last != Seam::Apart && status_goes_on(&texts[..texts.len() - 1].concat(), status, follows_tokens),
+            _ => {
+                *last != Seam::Apart
+                    && status_goes_on(&texts[..texts.len() - 1].concat(), status, follows_tokens)
+            }
         };
         *last = if goes_on { Seam::Joined } else { Seam::Apart };
     }
@@ -86,7 +92,12 @@ fn enclosures(texts: &[&str]) -> Vec<Enclosure> {
     let whole = texts.concat();
     let mut closed = Reasoning::in_text(&whole).blocks;
     let mut open = Vec::new();
-    closed.extend(Code::in_text(&whole).fences.into_iter().map(|fence| fence.range));
+    closed.extend(
+        Code::in_text(&whole)
+            .fences
+            .into_iter()
+            .map(|fence| fence.range),
+    );
     for (range, kind) in spans(&whole) {
         match kind {
             Kind::Json => closed.push(range),
@@ -95,10 +106,19 @@ fn enclosures(texts: &[&str]) -> Vec<Enclosure> {
         }
     }
     for quote in quotes(&whole) {
-        if quote.is_closed { &mut closed } else { &mut open }.push(quote.range);
+        if quote.is_closed {
+            &mut closed
+        } else {
+            &mut open
+        }
+        .push(quote.range);
     }
     // `tr` and `ue` are one value, where `1` and `2` may be two.
-    if is_json(&whole) && !texts.iter().all(|text| is_json(text) || text.trim().is_empty()) {
+    if is_json(&whole)
+        && !texts
+            .iter()
+            .all(|text| is_json(text) || text.trim().is_empty())
+    {
         closed.push(0..whole.len());
     }
     let [closed, open] = [closed, open].map(Ranges::from_iter);
@@ -115,8 +135,10 @@ fn enclosures(texts: &[&str]) -> Vec<Enclosure> {
 }
 
 fn by_wording(first: &str, second: &str) -> Seam {
-    let has_space_between = first.ends_with(char::is_whitespace) || second.starts_with(char::is_whitespace);
-    let starts_anew = starts_like_a_document(second) || second.starts_with(|first: char| first.is_ascii_digit());
+    let has_space_between =
+        first.ends_with(char::is_whitespace) || second.starts_with(char::is_whitespace);
+    let starts_anew =
+        starts_like_a_document(second) || second.starts_with(|first: char| first.is_ascii_digit());
     let is_blank = |text: &str| text.trim().is_empty();
     let ends_a_note = match has_space_between {
         true if first.ends_with('\n') || second.starts_with('\n') => {
@@ -127,11 +149,17 @@ fn by_wording(first: &str, second: &str) -> Seam {
     };
     if ends_a_note {
         Seam::Apart
-    } else if (first.ends_with('\n') || second.starts_with(['\r', '\n'])) && !is_blank(first) && !is_blank(second) {
+    } else if (first.ends_with('\n') || second.starts_with(['\r', '\n']))
+        && !is_blank(first)
+        && !is_blank(second)
+    {
         Seam::LineBreak
     } else if has_space_between || starts_in_mid_text(second) {
         Seam::Joined
-    } else if starts_anew && !may_share_a_number(first, second) && (is_whole(first) || is_progress_note(second)) {
+    } else if starts_anew
+        && !may_share_a_number(first, second)
+        && (is_whole(first) || is_progress_note(second))
+    {
         Seam::Apart
     } else {
         Seam::Unclear
@@ -146,7 +174,8 @@ fn settle(stretch: &mut [Seam], texts: &[&str]) {
         return;
     }
     for (seam, pair) in stretch.iter_mut().zip(texts.windows(2)) {
-        let is_statement = starts_like_a_document(pair[1]) && (has_several_words(pair[1]) || is_whole(pair[1]));
+        let is_statement =
+            starts_like_a_document(pair[1]) && (has_several_words(pair[1]) || is_whole(pair[1]));
         if *seam == Seam::Unclear && is_statement && !pair[0].ends_with(char::is_uppercase) {
             *seam = Seam::Apart;
         }

@@ -3,7 +3,8 @@
 use super::documents::Document;
 use super::pieces::{in_artifacts, in_messages};
 use super::wording::{
-    announces_work, ends_with_ellipsis, is_closing_phrase, is_progress_data, is_progress_note, trails_off,
+    announces_work, ends_with_ellipsis, is_closing_phrase, is_progress_data, is_progress_note,
+    trails_off,
 };
 use super::{Answer, EarlierTurns, FoundIn, JsonInText, Origin, reasoning};
 use crate::frameworks::langgraph;
@@ -22,7 +23,11 @@ pub(super) struct Source<'a> {
 
 impl<'a> Source<'a> {
     fn new(documents: Vec<Document<'a>>, found_in: FoundIn) -> Self {
-        Self { documents, earlier: Vec::new(), found_in: Some(found_in) }
+        Self {
+            documents,
+            earlier: Vec::new(),
+            found_in: Some(found_in),
+        }
     }
 
     fn says_something(&self) -> bool {
@@ -33,7 +38,8 @@ impl<'a> Source<'a> {
     fn is_plain_prose(&self) -> bool {
         self.documents.iter().all(|document| {
             let found = document.text.as_deref().map(JsonInText::find);
-            !document.has_data() && found.is_ok_and(|found| found.values.is_empty() && found.fault.is_none())
+            !document.has_data()
+                && found.is_ok_and(|found| found.values.is_empty() && found.fault.is_none())
         })
     }
 
@@ -56,28 +62,42 @@ pub(super) fn is_named(artifact: &Artifact, name: &str) -> bool {
 }
 
 impl Answer {
-    pub(super) fn source(&self, expect: &Expect, artifact: Option<&str>) -> Result<Source<'_>, String> {
+    pub(super) fn source(
+        &self,
+        expect: &Expect,
+        artifact: Option<&str>,
+    ) -> Result<Source<'_>, String> {
         if let Some(name) = artifact {
             return self.named_artifact(name);
         } else if self.origin == Origin::Tool {
-            return Ok(Source::new(vec![Document::verbatim(&self.message)], FoundIn::Reply));
+            return Ok(Source::new(
+                vec![Document::verbatim(&self.message)],
+                FoundIn::Reply,
+            ));
         }
         let made = Source::new(in_artifacts(&self.artifacts, |_| true), FoundIn::Artifacts);
         if self.earlier_turns != EarlierTurns::None {
             let said = self.said(expect)?;
             let has_nothing_new = !said.says_something() || said.documents.iter().any(is_closing);
             if self.earlier_turns == EarlierTurns::MayHaveShownTheAnswer && has_nothing_new {
-                return Err("the agent made nothing after the artifact that was shown as its question; \
+                return Err(
+                    "the agent made nothing after the artifact that was shown as its question; \
                             if that is its answer too, name it with `artifact`"
-                    .into());
+                        .into(),
+                );
             } else if made.gives_way_to(&said, expect) {
                 return Ok(said);
             }
         }
         let is_enough = match expect {
-            Expect::Parts => made.documents.iter().any(|document| !document.is_only_reasoning()),
+            Expect::Parts => made
+                .documents
+                .iter()
+                .any(|document| !document.is_only_reasoning()),
             // An artifact may be a report in prose, beside a final status that has the JSON.
-            Expect::Schema(_) => made.says_something() && (self.message.is_empty() || !made.is_plain_prose()),
+            Expect::Schema(_) => {
+                made.says_something() && (self.message.is_empty() || !made.is_plain_prose())
+            }
             _ => made.says_something(),
         };
         if is_enough {
@@ -88,7 +108,11 @@ impl Answer {
             return Ok(said);
         }
         // All that is left is files and blank text.
-        let source = if made.documents.is_empty() { said } else { made };
+        let source = if made.documents.is_empty() {
+            said
+        } else {
+            made
+        };
         if source.documents.iter().any(Document::is_only_reasoning) {
             return Err(reasoning::NOTHING_ELSE.into());
         }
@@ -98,9 +122,14 @@ impl Answer {
     fn named_artifact(&self, name: &str) -> Result<Source<'_>, String> {
         let documents = in_artifacts(&self.artifacts, |artifact| is_named(artifact, name));
         if documents.is_empty() {
-            let labels =
-                self.artifacts.iter().map(|artifact| artifact.name.as_deref().unwrap_or(&artifact.artifact_id));
-            return Err(format!("the answer has no artifact `{name}`; {}", did_you_mean(name, labels)));
+            let labels = self
+                .artifacts
+                .iter()
+                .map(|artifact| artifact.name.as_deref().unwrap_or(&artifact.artifact_id));
+            return Err(format!(
+                "the answer has no artifact `{name}`; {}",
+                did_you_mean(name, labels)
+            ));
         } else if documents.iter().all(Document::is_only_reasoning) {
             return Err(reasoning::NOTHING_ELSE.into());
         }
@@ -111,9 +140,15 @@ impl Answer {
     fn said(&self, expect: &Expect) -> Result<Source<'_>, String> {
         if self.origin == Origin::Task && langgraph::is_stock_phrase(&self.message) {
             // LangGraph's messages are whole, and its stream gives the last one as the answer.
-            let mut each = self.history.iter().rev().filter_map(|message| in_messages(&[], &message.parts).pop());
+            let mut each = self
+                .history
+                .iter()
+                .rev()
+                .filter_map(|message| in_messages(&[], &message.parts).pop());
             let last = each.find(|document| !document.words().is_some_and(trails_off));
-            return Ok(last.map(|last| Source::new(vec![last], FoundIn::History)).unwrap_or_default());
+            return Ok(last
+                .map(|last| Source::new(vec![last], FoundIn::History))
+                .unwrap_or_default());
         }
         let mut documents = in_messages(&self.history, &self.message);
         documents.retain(|document| self.is_final(document) || !is_progress(document));
@@ -128,11 +163,15 @@ impl Answer {
             return Ok(Source::new(documents, FoundIn::Reply));
         }
         if let [earlier @ .., last] = &documents[..]
-            && let Some(words) = last.words().filter(|_| !self.is_final(last) && !matches!(expect, Expect::Schema(_)))
+            && let Some(words) = last
+                .words()
+                .filter(|_| !self.is_final(last) && !matches!(expect, Expect::Schema(_)))
             && (ends_with_ellipsis(words)
                 || announces_work(words) && earlier.iter().any(|one| is_an_answer(one, expect)))
         {
-            return Err(format!("the agent's last message may be a note on its progress, and not its answer: {words}"));
+            return Err(format!(
+                "the agent's last message may be a note on its progress, and not its answer: {words}"
+            ));
         }
         self.last_of(documents, expect)
     }
@@ -142,15 +181,29 @@ impl Answer {
         document.positions == [self.history.len()]
     }
 
-    fn last_of<'a>(&self, mut documents: Vec<Document<'a>>, expect: &Expect) -> Result<Source<'a>, String> {
+    fn last_of<'a>(
+        &self,
+        mut documents: Vec<Document<'a>>,
+        expect: &Expect,
+    ) -> Result<Source<'a>, String> {
         let counts = |document: &Document<'_>| match expect {
-            Expect::Parts => document.says_something() || document.parts.iter().any(|part| part.as_text().is_none()),
+            Expect::Parts => {
+                document.says_something()
+                    || document.parts.iter().any(|part| part.as_text().is_none())
+            }
             _ => document.says_something(),
         };
-        let Some(position) = documents.iter().rposition(counts).or(documents.len().checked_sub(1)) else {
+        let Some(position) = documents
+            .iter()
+            .rposition(counts)
+            .or(documents.len().checked_sub(1))
+        else {
             return Ok(Source::default());
         };
-        if documents[position + 1..].iter().any(Document::is_only_reasoning) {
+        if documents[position + 1..]
+            .iter()
+            .any(Document::is_only_reasoning)
+        {
             // The agent went on thinking after its last words, so those were not its answer.
             return Err(reasoning::NOTHING_ELSE.into());
         }
@@ -161,8 +214,16 @@ impl Answer {
             Origin::Task => FoundIn::History,
             Origin::Reply | Origin::Tool => FoundIn::Reply,
         };
-        let earlier = if self.is_final(&last[0]) { Vec::new() } else { documents };
-        Ok(Source { documents: last, earlier, found_in: Some(found_in) })
+        let earlier = if self.is_final(&last[0]) {
+            Vec::new()
+        } else {
+            documents
+        };
+        Ok(Source {
+            documents: last,
+            earlier,
+            found_in: Some(found_in),
+        })
     }
 }
 
@@ -179,9 +240,16 @@ fn is_progress(document: &Document<'_>) -> bool {
 /// Whether a message before a closing phrase such as "Done" is the answer, and not an account of the work.
 fn is_an_answer(document: &Document<'_>, expect: &Expect) -> bool {
     let wants_json = matches!(expect, Expect::Schema(_));
-    let tells_of_work =
-        |data: &serde_json::Value| ["status", "stage", "step", "tool"].iter().any(|key| data.get(key).is_some());
+    let tells_of_work = |data: &serde_json::Value| {
+        ["status", "stage", "step", "tool"]
+            .iter()
+            .any(|key| data.get(key).is_some())
+    };
     let is_account = document.words().is_some_and(announces_work)
-        || document.parts.iter().filter_map(|part| part.as_data()).any(tells_of_work);
+        || document
+            .parts
+            .iter()
+            .filter_map(|part| part.as_data())
+            .any(tells_of_work);
     document.says_something() && (wants_json || !is_account)
 }

@@ -46,7 +46,8 @@ fn bracketed(text: &str) -> (usize, Kind) {
         Some(Err(error)) if error.is_eof() => return (text.len(), Kind::CutShort),
         _ => {}
     }
-    let inside = text.trim_start_matches(|one: char| one == '{' || one == '[' || one.is_whitespace());
+    let inside =
+        text.trim_start_matches(|one: char| one == '{' || one == '[' || one.is_whitespace());
     match balanced_length(text) {
         Some(length) => (length, Kind::Bracketed),
         // `serde_json` takes a number that is cut short, such as `1.`, for a malformed one.
@@ -58,7 +59,8 @@ fn bracketed(text: &str) -> (usize, Kind) {
 
 fn ends_inside_a_number(text: &str) -> bool {
     text.ends_with(['.', 'e', 'E', '+', '-'])
-        && serde_json::from_str::<IgnoredAny>(&format!("{text}0")).is_err_and(|error| error.is_eof())
+        && serde_json::from_str::<IgnoredAny>(&format!("{text}0"))
+            .is_err_and(|error| error.is_eof())
 }
 
 /// How far it is to the bracket that closes the one that `text` starts with.
@@ -107,15 +109,30 @@ fn quote_at(text: &str, start: usize) -> Option<Quote> {
     let mut is_escaped = false;
     for (offset, byte) in (start + 1..).zip(text[start + 1..].bytes()) {
         match byte {
-            b'\n' => return Some(Quote { range: start..offset, is_closed: false }),
+            b'\n' => {
+                return Some(Quote {
+                    range: start..offset,
+                    is_closed: false,
+                });
+            }
             _ if is_escaped => is_escaped = false,
             b'\\' => is_escaped = true,
-            b'"' if text[offset + 1..].starts_with(|after: char| after.is_ascii_alphanumeric()) => return None,
-            b'"' => return Some(Quote { range: start..offset + 1, is_closed: true }),
+            b'"' if text[offset + 1..].starts_with(|after: char| after.is_ascii_alphanumeric()) => {
+                return None;
+            }
+            b'"' => {
+                return Some(Quote {
+                    range: start..offset + 1,
+                    is_closed: true,
+                });
+            }
             _ => {}
         }
     }
-    Some(Quote { range: start..text.len(), is_closed: false })
+    Some(Quote {
+        range: start..text.len(),
+        is_closed: false,
+    })
 }
 
 /// Whether the whole text is one JSON value.
@@ -145,6 +162,8 @@ impl Ranges {
     /// Whether a range starts before this position and ends after it.
     pub(super) fn surround(&self, position: usize) -> bool {
         let started = self.0.partition_point(|range| range.start < position);
-        self.0[..started].last().is_some_and(|range| position < range.end)
+        self.0[..started]
+            .last()
+            .is_some_and(|range| position < range.end)
     }
 }

@@ -7,45 +7,82 @@ use crate::frameworks::{is_aside, is_placeholder, langgraph};
 use a2a_types::{Message, Part, Role, Task, TaskId};
 
 fn final_parts(task: &Task) -> &[Part] {
-    task.status.message.as_ref().filter(|message| message.role != Role::User).map_or(&[], |message| &message.parts)
+    task.status
+        .message
+        .as_ref()
+        .filter(|message| message.role != Role::User)
+        .map_or(&[], |message| &message.parts)
 }
 
 /// Whether the answer of this completed task may be in its history, or may have begun there.
 pub fn needs_history(task: &Task) -> bool {
     let is_data = |part: &Part| !is_aside(part) && part.as_data().is_some();
-    let is_words =
-        |part: &Part| !is_aside(part) && part.as_text().is_some_and(|text| !text.trim().is_empty() && !has_tag(text));
-    let mut made = task.artifacts.iter().filter(|artifact| !is_placeholder(artifact)).flat_map(|one| &one.parts);
+    let is_words = |part: &Part| {
+        !is_aside(part)
+            && part
+                .as_text()
+                .is_some_and(|text| !text.trim().is_empty() && !has_tag(text))
+    };
+    let mut made = task
+        .artifacts
+        .iter()
+        .filter(|artifact| !is_placeholder(artifact))
+        .flat_map(|one| &one.parts);
     // Artifacts that end with a question may all be of an earlier turn.
-    let ends_with_question = made.clone().next_back().and_then(Part::as_text).is_some_and(asks);
+    let ends_with_question = made
+        .clone()
+        .next_back()
+        .and_then(Part::as_text)
+        .is_some_and(asks);
     let has_answer = !ends_with_question && made.any(|part| is_data(part) || is_words(part));
     !has_answer && !final_parts(task).iter().any(is_data)
 }
 
 /// Whether the task's final status can serve as its answer if its history cannot be had.
 pub fn is_status_enough(task: &Task) -> bool {
-    let text: String = final_parts(task).iter().filter(|part| !is_aside(part)).filter_map(Part::as_text).collect();
+    let text: String = final_parts(task)
+        .iter()
+        .filter(|part| !is_aside(part))
+        .filter_map(Part::as_text)
+        .collect();
     !text.trim().is_empty() && !is_closing_phrase(&text)
 }
 
 /// The agent's messages of a task since the last message to it. A history may hold other tasks of the context too.
 pub fn this_turn<'a>(task: &TaskId, history: &'a [Message]) -> Vec<&'a Message> {
-    let own = history.iter().rev().filter(|message| message.task_id.as_ref().is_none_or(|id| id == task));
-    let mut turn: Vec<_> = own.take_while(|message| message.role != Role::User).collect();
+    let own = history
+        .iter()
+        .rev()
+        .filter(|message| message.task_id.as_ref().is_none_or(|id| id == task));
+    let mut turn: Vec<_> = own
+        .take_while(|message| message.role != Role::User)
+        .collect();
     turn.reverse();
     turn
 }
 
 /// Whether a direct message is plainly a whole answer, and not the first token of one.
 pub fn is_whole_reply(message: &Message) -> bool {
-    let text: String = message.parts.iter().filter(|part| !is_aside(part)).filter_map(Part::as_text).collect();
-    let has_data_or_file = message.parts.iter().any(|part| !is_aside(part) && part.as_text().is_none());
+    let text: String = message
+        .parts
+        .iter()
+        .filter(|part| !is_aside(part))
+        .filter_map(Part::as_text)
+        .collect();
+    let has_data_or_file = message
+        .parts
+        .iter()
+        .any(|part| !is_aside(part) && part.as_text().is_none());
     has_data_or_file || is_whole(&text) && !is_progress_note(&text)
 }
 
 /// Only what the reading of an answer needs, since an invalid answer is stored.
 fn trimmed(message: &Message) -> Message {
-    Message { context_id: None, task_id: None, ..message.clone() }
+    Message {
+        context_id: None,
+        task_id: None,
+        ..message.clone()
+    }
 }
 
 impl Answer {
@@ -57,13 +94,23 @@ impl Answer {
             if task.history.is_empty() && langgraph::is_stock_phrase(&message) {
                 return Err("the agent gave only a stock phrase, and no history in which to find its answer".into());
             }
-            history = this_turn(&task.id, &task.history).into_iter().map(trimmed).collect();
+            history = this_turn(&task.id, &task.history)
+                .into_iter()
+                .map(trimmed)
+                .collect();
             // Some SDKs put the final status in the history too.
             let status = task.status.message.as_ref();
-            history
-                .pop_if(|last| status.is_some_and(|own| own.message_id == last.message_id && own.parts == last.parts));
+            history.pop_if(|last| {
+                status
+                    .is_some_and(|own| own.message_id == last.message_id && own.parts == last.parts)
+            });
         }
-        Ok(Self { artifacts: task.artifacts, message, history, ..Self::default() })
+        Ok(Self {
+            artifacts: task.artifacts,
+            message,
+            history,
+            ..Self::default()
+        })
     }
 
     /// The answer in a stream of direct messages. Those with one id are chunks of one message.
@@ -71,14 +118,25 @@ impl Answer {
         let mut merged: Vec<Message> = Vec::new();
         for message in messages {
             match merged.last_mut() {
-                Some(last) if last.message_id == message.message_id => last.parts.extend(message.parts),
+                Some(last) if last.message_id == message.message_id => {
+                    last.parts.extend(message.parts)
+                }
                 _ => merged.push(message),
             }
         }
-        let reply = Self { origin: Origin::Reply, ..Self::default() };
+        let reply = Self {
+            origin: Origin::Reply,
+            ..Self::default()
+        };
         match <[Message; 1]>::try_from(merged) {
-            Ok([only]) => Self { message: only.parts, ..reply },
-            Err(several) => Self { history: several.iter().map(trimmed).collect(), ..reply },
+            Ok([only]) => Self {
+                message: only.parts,
+                ..reply
+            },
+            Err(several) => Self {
+                history: several.iter().map(trimmed).collect(),
+                ..reply
+            },
         }
     }
 }

@@ -35,19 +35,45 @@ const NOTE_OPENINGS: [&str; 24] = [
     "i'll search",
 ];
 /// With one of these verbs, a line that starts like a note is a statement, such as "Processing takes two days".
-const VERBS: [&str; 10] = ["is", "are", "was", "were", "has", "have", "takes", "costs", "will", "can"];
+const VERBS: [&str; 10] = [
+    "is", "are", "was", "were", "has", "have", "takes", "costs", "will", "can",
+];
 /// Words that say only that the work is over.
-const ENDINGS: [&str; 9] =
-    ["done", "complete", "completed", "finished", "processed", "success", "successful", "successfully", "succeeded"];
+const ENDINGS: [&str; 9] = [
+    "done",
+    "complete",
+    "completed",
+    "finished",
+    "processed",
+    "success",
+    "successful",
+    "successfully",
+    "succeeded",
+];
 /// Words that may stand beside those, and add nothing.
-const FILLERS: [&str; 12] =
-    ["the", "your", "all", "task", "request", "job", "work", "operation", "is", "was", "has", "been"];
+const FILLERS: [&str; 12] = [
+    "the",
+    "your",
+    "all",
+    "task",
+    "request",
+    "job",
+    "work",
+    "operation",
+    "is",
+    "was",
+    "has",
+    "been",
+];
 
 /// Whether it is a phrase such as "Success!" or "The task has been completed", with which agents end after their answer.
 pub(super) fn is_closing_phrase(text: &str) -> bool {
-    let is_among = |known: &[&str], word: &str| known.iter().any(|one| word.eq_ignore_ascii_case(one));
+    let is_among =
+        |known: &[&str], word: &str| known.iter().any(|one| word.eq_ignore_ascii_case(one));
     let mut words = text.trim().trim_end_matches(SENTENCE_ENDS).split(' ');
-    words.clone().all(|word| is_among(&ENDINGS, word) || is_among(&FILLERS, word))
+    words
+        .clone()
+        .all(|word| is_among(&ENDINGS, word) || is_among(&FILLERS, word))
         && words.any(|word| is_among(&ENDINGS, word))
 }
 
@@ -66,16 +92,24 @@ fn has_verb(line: &str) -> bool {
 /// pass over an only message.
 pub(super) fn announces_work(text: &str) -> bool {
     short_line(text).is_some_and(|line| {
-        let starts_with_activity = line.split([' ', '.']).next().is_some_and(|word| word.ends_with("ing"));
+        let starts_with_activity = line
+            .split([' ', '.'])
+            .next()
+            .is_some_and(|word| word.ends_with("ing"));
         starts_with_activity && !has_verb(&line)
-            || ["let me ", "i'll ", "i will "].iter().any(|one| line.starts_with(one))
+            || ["let me ", "i'll ", "i will "]
+                .iter()
+                .any(|one| line.starts_with(one))
     })
 }
 
 /// Whether it is a line such as "Looking up the rates...".
 pub(super) fn trails_off(text: &str) -> bool {
     short_line(text).is_some_and(|line| {
-        let has_activity = line.split([' ', '.', '…']).any(|word| word.ends_with("ing")) || line.starts_with("正在");
+        let has_activity = line
+            .split([' ', '.', '…'])
+            .any(|word| word.ends_with("ing"))
+            || line.starts_with("正在");
         ends_with_ellipsis(text) && (has_activity || announces_work(text))
     })
 }
@@ -92,9 +126,14 @@ pub(super) fn asks(text: &str) -> bool {
 
 pub(super) fn is_progress_note(text: &str) -> bool {
     let opens_as_one = |line: String| {
-        let gives_a_fact = has_verb(&line) || line.contains(|one: char| one == ':' || one.is_ascii_digit());
+        let gives_a_fact =
+            has_verb(&line) || line.contains(|one: char| one == ':' || one.is_ascii_digit());
         let is_one_sentence = !line.trim_end_matches(SENTENCE_ENDS).contains(SENTENCE_ENDS);
-        NOTE_OPENINGS.iter().any(|opening| line.starts_with(opening)) && is_one_sentence && !gives_a_fact
+        NOTE_OPENINGS
+            .iter()
+            .any(|opening| line.starts_with(opening))
+            && is_one_sentence
+            && !gives_a_fact
     };
     trails_off(text) || short_line(text).is_some_and(opens_as_one)
 }
@@ -103,9 +142,16 @@ pub(super) fn is_progress_note(text: &str) -> bool {
 pub(super) fn is_progress_data(data: &Value) -> bool {
     const MEASURES: [&str; 2] = ["progress", "percent"];
     const COMPANIONS: [&str; 5] = ["total", "step", "stage", "status", "message"];
-    let keys: Vec<_> = data.as_object().into_iter().flat_map(|fields| fields.keys()).map(String::as_str).collect();
+    let keys: Vec<_> = data
+        .as_object()
+        .into_iter()
+        .flat_map(|fields| fields.keys())
+        .map(String::as_str)
+        .collect();
     keys.iter().any(|key| MEASURES.contains(key))
-        && keys.iter().all(|key| MEASURES.contains(key) || COMPANIONS.contains(key))
+        && keys
+            .iter()
+            .all(|key| MEASURES.contains(key) || COMPANIONS.contains(key))
 }
 
 pub(super) fn has_several_words(text: &str) -> bool {
@@ -113,9 +159,13 @@ pub(super) fn has_several_words(text: &str) -> bool {
 }
 
 pub(super) fn starts_like_a_document(text: &str) -> bool {
-    let cited = text.strip_prefix('[').and_then(|rest| rest.split_once(']')).map(|(inside, _)| inside);
+    let cited = text
+        .strip_prefix('[')
+        .and_then(|rest| rest.split_once(']'))
+        .map(|(inside, _)| inside);
     let is_citation = cited.is_some_and(|inside| inside.parse::<u8>().is_ok());
-    let starts_with_markup = text.starts_with(['{', '[', '#']) || text.starts_with("```") || text.starts_with("**");
+    let starts_with_markup =
+        text.starts_with(['{', '[', '#']) || text.starts_with("```") || text.starts_with("**");
     text.starts_with(char::is_uppercase) || starts_with_markup && !is_citation
 }
 
@@ -137,12 +187,20 @@ pub(super) fn is_whole(text: &str) -> bool {
     let is_collection = text.starts_with(['{', '[']) && is_json(text);
     let ends_with_code = text.trim_end().ends_with(['}', ']', '`']);
     let starts_with_words = text.starts_with(char::is_uppercase) || text.starts_with("```");
-    is_sentence(text) || is_collection || starts_with_words && ends_with_code && has_several_words(text)
+    is_sentence(text)
+        || is_collection
+        || starts_with_words && ends_with_code && has_several_words(text)
 }
 
 /// Whether one number could end the first text and go on in the second.
 pub(super) fn may_share_a_number(first: &str, second: &str) -> bool {
     let is_digit = |one: char| one.is_ascii_digit();
-    let ends_in_number = first.ends_with('-') || first.trim_end_matches(['.', 'e', 'E', '+']).ends_with(is_digit);
-    ends_in_number && second.trim_start_matches(['.', 'e', 'E', '+', '-']).starts_with(is_digit)
+    let ends_in_number = first.ends_with('-')
+        || first
+            .trim_end_matches(['.', 'e', 'E', '+'])
+            .ends_with(is_digit);
+    ends_in_number
+        && second
+            .trim_start_matches(['.', 'e', 'E', '+', '-'])
+            .starts_with(is_digit)
 }

@@ -10,16 +10,38 @@ use muster_base::Moment;
 
 impl State {
     pub(super) fn vetting(&mut self, child: ChildNo) -> Option<&mut Vetting> {
-        Some(self.children.get_mut(child.0)?.vetting.get_or_insert_default())
+        Some(
+            self.children
+                .get_mut(child.0)?
+                .vetting
+                .get_or_insert_default(),
+        )
     }
 
-    pub(super) fn apply_to_approval(&mut self, at: Moment, number: ApprovalNo, fact: &Fact, note: &Note) -> Option<()> {
-        if let Fact::ApprovalRequested { child, ref role, pin, ref skill, expires, .. } = *fact {
+    pub(super) fn apply_to_approval(
+        &mut self,
+        at: Moment,
+        number: ApprovalNo,
+        fact: &Fact,
+        note: &Note,
+    ) -> Option<()> {
+        if let Fact::ApprovalRequested {
+            child,
+            ref role,
+            pin,
+            ref skill,
+            expires,
+            ..
+        } = *fact
+        {
             (number.0 == self.approvals.len()).then_some(())?;
             let vetting = self.vetting(child)?;
             vetting.approvals.push(number);
             vetting.asked.push(role.clone());
-            self.kept_bytes += note.evidence.as_deref().map_or(0, crate::plan::json::weight);
+            self.kept_bytes += note
+                .evidence
+                .as_deref()
+                .map_or(0, crate::plan::json::weight);
             self.approvals.push(Approval {
                 child,
                 role: role.clone(),
@@ -36,7 +58,9 @@ impl State {
                 attempts: Vec::new(),
             });
             self.pending.approvals.insert(number);
-            self.pending.alarms.insert((expires, Chore::Approval(number)));
+            self.pending
+                .alarms
+                .insert((expires, Chore::Approval(number)));
             self.touch(at);
             return self.set_next(child, None);
         }
@@ -54,7 +78,9 @@ impl State {
             Some(by) => approval.decision = Some((by.clone(), at, note.detail.clone())),
             None => approval.detail.clone_from(&note.detail),
         }
-        self.pending.alarms.remove(&(expires, Chore::Approval(number)));
+        self.pending
+            .alarms
+            .remove(&(expires, Chore::Approval(number)));
         if self.pending.approvals.remove(&number) {
             self.touch(at);
         }
@@ -65,7 +91,9 @@ impl State {
         let vetting = self.vetting(child)?;
         vetting.approvals.retain(|own| *own != number);
         vetting.refusal =
-            vetting.refusal.or(matches!(standing, Standing::Denied | Standing::Expired).then_some(standing));
+            vetting
+                .refusal
+                .or(matches!(standing, Standing::Denied | Standing::Expired).then_some(standing));
         if let Fact::ApprovalSuperseded { basis, .. } = *fact {
             (vetting.basis, vetting.recheck, vetting.stale) = (basis.or(vetting.basis), None, 0);
         }

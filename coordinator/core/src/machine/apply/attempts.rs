@@ -7,7 +7,13 @@ use crate::machine::{Cancel, Fact, Fate, Ignored, Manner, Outcome};
 use muster_base::{Moment, PinId};
 
 impl Attempt {
-    pub(super) fn new(at: Moment, deadline: Moment, pin: PinId, manner: Manner, note: &Note) -> Self {
+    pub(super) fn new(
+        at: Moment,
+        deadline: Moment,
+        pin: PinId,
+        manner: Manner,
+        note: &Note,
+    ) -> Self {
         Self {
             deadline,
             announced_deadline: deadline,
@@ -51,7 +57,10 @@ impl Attempt {
             Fact::Queued { until, .. } => until.or(self.grace),
             _ => None,
         };
-        if !matches!(fact, Fact::Queued { .. } | Fact::SendDeferred { .. } | Fact::SendResumed { .. }) {
+        if !matches!(
+            fact,
+            Fact::Queued { .. } | Fact::SendDeferred { .. } | Fact::SendResumed { .. }
+        ) {
             self.setback = None;
         }
         match *fact {
@@ -59,10 +68,17 @@ impl Attempt {
             Fact::ContactLost { .. } => self.fell_silent = Some(at),
             Fact::SendDoubted { seek_until, .. } => {
                 self.is_send_open = false;
-                self.doubt.get_or_insert_with(|| note.detail.clone().unwrap_or_default());
+                self.doubt
+                    .get_or_insert_with(|| note.detail.clone().unwrap_or_default());
                 self.phase = seek_until.map_or(self.phase, |until| Phase::Seeking { until });
             }
-            Fact::SendDeferred { until, bare, excused, cause, .. } => {
+            Fact::SendDeferred {
+                until,
+                bare,
+                excused,
+                cause,
+                ..
+            } => {
                 (self.phase, self.is_send_open) = (Phase::Deferred { until }, false);
                 self.manner.bare |= bare;
                 self.deferrals += 1;
@@ -72,21 +88,36 @@ impl Attempt {
                 self.setback = cause.map(|cause| Box::new(Hold { cause, why, since }));
             }
             Fact::SendResumed { deadline, .. } => {
-                (self.phase, self.is_send_open, self.resends) = (Phase::Sending, true, self.resends + 1);
+                (self.phase, self.is_send_open, self.resends) =
+                    (Phase::Sending, true, self.resends + 1);
                 self.deadline = deadline.unwrap_or(self.deadline);
                 if self.doubt.is_none() {
                     self.announced_deadline = self.deadline;
                 }
             }
-            Fact::Acknowledged { watch_until: Some(until), .. } => self.extend_watch(until),
+            Fact::Acknowledged {
+                watch_until: Some(until),
+                ..
+            } => self.extend_watch(until),
             Fact::Acknowledged { .. } => self.phase = Phase::Running,
             Fact::QuestionAsked { .. } => {
                 let earlier = self.talk.take();
                 // A question that takes the place of an open one does not start the pause anew.
-                let since = earlier.as_ref().filter(|_| self.phase == Phase::Asking).map_or(at, |talk| talk.since);
+                let since = earlier
+                    .as_ref()
+                    .filter(|_| self.phase == Phase::Asking)
+                    .map_or(at, |talk| talk.since);
                 let number = earlier.as_ref().map_or(1, |talk| talk.number + 1);
                 let remark = note.detail.clone();
-                let talk = |asked| Box::new(Talk { number, asked, since, remark, reply: None });
+                let talk = |asked| {
+                    Box::new(Talk {
+                        number,
+                        asked,
+                        since,
+                        remark,
+                        reply: None,
+                    })
+                };
                 self.talk = note.question.clone().map(talk);
                 self.phase = Phase::Asking;
             }
@@ -94,22 +125,44 @@ impl Attempt {
                 (self.deadline, self.announced_deadline) = (deadline, deadline);
                 (self.deferrals, self.counted_deferrals) = (0, 0);
                 (self.doubt, self.is_after_restore) = (None, true);
-                self.phase = if note.reply.is_some() { Phase::Deferred { until: at } } else { Phase::Running };
-                self.talk.iter_mut().for_each(|talk| talk.reply.clone_from(&note.reply));
+                self.phase = if note.reply.is_some() {
+                    Phase::Deferred { until: at }
+                } else {
+                    Phase::Running
+                };
+                self.talk
+                    .iter_mut()
+                    .for_each(|talk| talk.reply.clone_from(&note.reply));
             }
-            Fact::AttemptEnded { outcome, work, excused, .. } => {
+            Fact::AttemptEnded {
+                outcome,
+                work,
+                excused,
+                ..
+            } => {
                 self.is_excused = excused;
                 (self.outcome, self.phase) = (Some(outcome), Phase::Closed(work));
                 (self.ended, self.receipt) = (at, Receipt::of(note, self.manner));
-                self.completed = work == Fate::Ended && matches!(outcome, Outcome::Accepted | Outcome::Invalid);
+                self.completed =
+                    work == Fate::Ended && matches!(outcome, Outcome::Accepted | Outcome::Invalid);
                 if let Fate::Stopping(until) = work {
-                    (self.phase, self.cancel) = (Phase::Stopping { until, answered: false }, Some(Cancel::Unconfirmed));
+                    (self.phase, self.cancel) = (
+                        Phase::Stopping {
+                            until,
+                            answered: false,
+                        },
+                        Some(Cancel::Unconfirmed),
+                    );
                 }
             }
             Fact::Resolved { again_until, .. } => {
                 self.completed |= again_until.is_none();
                 if !self.is_open() {
-                    self.phase = Phase::Closed(if self.completed { Fate::Ended } else { Fate::NeverStarted });
+                    self.phase = Phase::Closed(if self.completed {
+                        Fate::Ended
+                    } else {
+                        Fate::NeverStarted
+                    });
                 }
             }
             Fact::CancelAnswered { cancel, .. } => {
@@ -118,14 +171,19 @@ impl Attempt {
                     *answered = true;
                 }
             }
-            Fact::AnswerIgnored { why: Ignored::Late, .. } => {
+            Fact::AnswerIgnored {
+                why: Ignored::Late, ..
+            } => {
                 self.completed = true;
                 if !self.is_open() {
                     self.phase = Phase::Closed(Fate::Ended);
                 }
             }
             Fact::WatchEnded { work, cancel, .. } => {
-                (self.phase, self.cancel) = (Phase::Closed(if self.completed { Fate::Ended } else { work }), cancel);
+                (self.phase, self.cancel) = (
+                    Phase::Closed(if self.completed { Fate::Ended } else { work }),
+                    cancel,
+                );
             }
             _ => {}
         }
@@ -133,7 +191,9 @@ impl Attempt {
 
     /// The time in which the agent was out of reach does not count against the attempt's `timeout`.
     fn give_back_silence(&mut self, at: Moment) {
-        let (Some(limit), Some(since)) = (self.grace, self.fell_silent) else { return };
+        let (Some(limit), Some(since)) = (self.grace, self.fell_silent) else {
+            return;
+        };
         let later = |time: Moment| (time + at.since(since)).min(limit).max(time);
         self.deadline = later(self.deadline);
         if let Phase::Seeking { until } = &mut self.phase {

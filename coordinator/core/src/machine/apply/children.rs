@@ -14,7 +14,15 @@ use muster_base::{AgentName, Moment};
 impl State {
     pub(super) fn apply_to_child(&mut self, at: Moment, fact: &Fact, note: &Note) -> Option<()> {
         match *fact {
-            Fact::ChildStarted { child, run, slot, ref agent, hedge_at, undoable, earlier } => {
+            Fact::ChildStarted {
+                child,
+                run,
+                slot,
+                ref agent,
+                hedge_at,
+                undoable,
+                earlier,
+            } => {
                 let slots = &mut self.runs.get_mut(run.0)?.slots;
                 if slot == slots.len() {
                     slots.push(Slot::Delegated(child));
@@ -23,16 +31,26 @@ impl State {
                 }
                 earlier.map_or(Some(()), |position| self.claim(position))?;
                 self.edit_ancestry(self.run(run).frame, |frame| frame.children += 1);
-                note.digest.iter().for_each(|digest| self.proposed_calls.entry(digest.0).or_default().push(child));
-                let siblings =
-                    self.run(run).slots[slot].children().iter().filter_map(|other| self.children.get(other.0));
+                note.digest.iter().for_each(|digest| {
+                    self.proposed_calls.entry(digest.0).or_default().push(child)
+                });
+                let siblings = self.run(run).slots[slot]
+                    .children()
+                    .iter()
+                    .filter_map(|other| self.children.get(other.0));
                 let repeat = siblings.filter(|sibling| sibling.agent == *agent).count() as u32;
                 let child = self.add_child(child, (run, slot), agent, at)?;
                 (child.undoable, child.earlier, child.repeat) = (undoable, earlier, repeat);
             }
-            Fact::UndoStarted { child, of, ref agent } => {
+            Fact::UndoStarted {
+                child,
+                of,
+                ref agent,
+            } => {
                 let repeat = self.attempt(of)?.undos;
-                self.edit(of, |attempt| (attempt.undo, attempt.undos) = (Some(child), repeat + 1))?;
+                self.edit(of, |attempt| {
+                    (attempt.undo, attempt.undos) = (Some(child), repeat + 1)
+                })?;
                 let Child { run, slot, .. } = *self.child(of.0);
                 self.runs[run.0].undoing += 1;
                 let child = self.add_child(child, (run, slot), agent, at)?;
@@ -40,27 +58,51 @@ impl State {
             }
             Fact::ChildEnded { child, outcome } => self.end_child(child, outcome, at, note)?,
             Fact::ChildPassedOver { child } => {
-                let Child { run, slot, agent, .. } = self.children.get(child.0)?;
-                let Slot::Panel(panel) = &mut self.runs[run.0].slots[*slot] else { return None };
+                let Child {
+                    run, slot, agent, ..
+                } = self.children.get(child.0)?;
+                let Slot::Panel(panel) = &mut self.runs[run.0].slots[*slot] else {
+                    return None;
+                };
                 panel.agents.push(agent.clone());
                 self.children[child.0].is_passed_over = true;
             }
             Fact::Queued { attempt: id, until } if self.attempt(id).is_none() => {
-                self.edit_child(id.0, |child| (child.next, child.gives_up_at) = (Some(Next::Place), until))?;
+                self.edit_child(id.0, |child| {
+                    (child.next, child.gives_up_at) = (Some(Next::Place), until)
+                })?;
                 self.set_clock(id, at)?;
             }
-            Fact::AttemptStarted { attempt: id, deadline, child_deadline, manner, ref approvals } => {
+            Fact::AttemptStarted {
+                attempt: id,
+                deadline,
+                child_deadline,
+                manner,
+                ref approvals,
+            } => {
                 for approval in approvals {
                     self.approvals.get_mut(approval.0)?.attempts.push(id.1);
                 }
                 self.set_next(id.0, None)?;
-                let child = Some(&mut self.children[id.0.0]).filter(|child| id == child.next_attempt())?;
-                child.deadline.get_or_insert(child_deadline.unwrap_or(deadline));
-                let outgoing_bytes = footprint::of_parts(note.parts.as_deref().unwrap_or(&self.request.message.parts));
-                let attempt = Attempt::new(at, deadline, *self.pins.get(&child.agent)?, manner, note);
-                child.attempts.push(Attempt { outgoing_bytes, ..attempt });
+                let child =
+                    Some(&mut self.children[id.0.0]).filter(|child| id == child.next_attempt())?;
+                child
+                    .deadline
+                    .get_or_insert(child_deadline.unwrap_or(deadline));
+                let outgoing_bytes = footprint::of_parts(
+                    note.parts.as_deref().unwrap_or(&self.request.message.parts),
+                );
+                let attempt =
+                    Attempt::new(at, deadline, *self.pins.get(&child.agent)?, manner, note);
+                child.attempts.push(Attempt {
+                    outgoing_bytes,
+                    ..attempt
+                });
                 self.outgoing_bytes += outgoing_bytes;
-                child.vetting.iter_mut().for_each(|vetting| (vetting.recheck, vetting.stale) = (None, 0));
+                child
+                    .vetting
+                    .iter_mut()
+                    .for_each(|vetting| (vetting.recheck, vetting.stale) = (None, 0));
                 let frame = self.runs[child.run.0].frame;
                 self.edit_ancestry(frame, |frame| {
                     frame.attempts += 1;
@@ -69,7 +111,9 @@ impl State {
                 self.pending.attempts.insert(id);
                 self.pending.timers.insert((deadline, id));
             }
-            Fact::Cleared { child, happened, .. } => {
+            Fact::Cleared {
+                child, happened, ..
+            } => {
                 self.clear(child, happened, note)?;
                 self.vouch(child);
             }
@@ -82,15 +126,24 @@ impl State {
         Some(())
     }
 
-    fn apply_to_attempt(&mut self, at: Moment, id: AttemptId, fact: &Fact, note: &Note) -> Option<()> {
+    fn apply_to_attempt(
+        &mut self,
+        at: Moment,
+        id: AttemptId,
+        fact: &Fact,
+        note: &Note,
+    ) -> Option<()> {
         let keeps_parts = self.children.get(id.0.0)?.undoable;
         let mut sent_bytes = 0;
         self.edit(id, |attempt| {
             if let Some(remote) = &note.remote {
                 (attempt.remote, attempt.acknowledged) = (Some(remote.clone()), at);
             }
-            attempt.silence =
-                note.detail.as_deref().filter(|_| matches!(fact, Fact::ContactLost { .. })).map(Into::into);
+            attempt.silence = note
+                .detail
+                .as_deref()
+                .filter(|_| matches!(fact, Fact::ContactLost { .. }))
+                .map(Into::into);
             attempt.apply(at, fact, note);
             if attempt.remote.is_some() || attempt.outcome.is_some() {
                 attempt.parts.take_if(|_| !keeps_parts);
@@ -98,12 +151,17 @@ impl State {
             }
         })?;
         self.outgoing_bytes -= sent_bytes;
-        if let Some(Tokens { input, output }) =
-            note.tokens.filter(|_| self.attempt(id).is_some_and(|one| one.manner.kind == Kind::Model))
-        {
-            let (frame, more) =
-                (self.run(self.child(id.0).run).frame, u32::try_from(input + output).unwrap_or(u32::MAX));
-            self.edit_ancestry(frame, |frame| frame.tokens = frame.tokens.saturating_add(more));
+        if let Some(Tokens { input, output }) = note.tokens.filter(|_| {
+            self.attempt(id)
+                .is_some_and(|one| one.manner.kind == Kind::Model)
+        }) {
+            let (frame, more) = (
+                self.run(self.child(id.0).run).frame,
+                u32::try_from(input + output).unwrap_or(u32::MAX),
+            );
+            self.edit_ancestry(frame, |frame| {
+                frame.tokens = frame.tokens.saturating_add(more)
+            });
         }
         match *fact {
             Fact::Queued { .. } => self.set_clock(id, at)?,
@@ -113,26 +171,38 @@ impl State {
                 self.children[id.0.0].deadline = Some(child_deadline);
                 self.replies.extend(note.reply.clone());
             }
-            Fact::AttemptEnded { outcome, retry_at: None, escalated: false, .. } => {
-                self.end_child(id.0, outcome, at, note)?
-            }
-            Fact::AttemptEnded { retry_at, escalated, .. } => {
+            Fact::AttemptEnded {
+                outcome,
+                retry_at: None,
+                escalated: false,
+                ..
+            } => self.end_child(id.0, outcome, at, note)?,
+            Fact::AttemptEnded {
+                retry_at,
+                escalated,
+                ..
+            } => {
                 self.set_waiting(id, escalated, at);
                 self.set_next(id.0, retry_at.map(Next::At))?;
                 self.children[id.0.0].last_error.clone_from(&note.detail);
             }
-            Fact::Resolved { again_until: None, .. } => self.end_child(id.0, Outcome::Accepted, at, note)?,
+            Fact::Resolved {
+                again_until: None, ..
+            } => self.end_child(id.0, Outcome::Accepted, at, note)?,
             Fact::Resolved { again_until, .. } => {
                 self.set_waiting(id, false, at);
                 self.children[id.0.0].deadline = again_until;
                 self.vouch(id.0);
                 self.set_next(id.0, Some(Next::At(at)))?;
             }
-            Fact::AnswerIgnored { why: Ignored::Late, .. } => self.children[id.0.0].late += 1,
+            Fact::AnswerIgnored {
+                why: Ignored::Late, ..
+            } => self.children[id.0.0].late += 1,
             Fact::AnswerIgnored { .. } => self.children[id.0.0].duplicates += 1,
-            Fact::WatchEnded { work: Fate::InDoubt, .. } if self.attempt(id)?.remote.is_none() => {
-                self.mark_unknown(id, note)
-            }
+            Fact::WatchEnded {
+                work: Fate::InDoubt,
+                ..
+            } if self.attempt(id)?.remote.is_none() => self.mark_unknown(id, note),
             _ => {}
         }
         Some(())
@@ -152,9 +222,13 @@ impl State {
         at: Moment,
     ) -> Option<&mut Child> {
         (number.0 == self.children.len()).then_some(())?;
-        let siblings = self.open_panel(run, slot).map_or(&[][..], |panel| &panel.children);
+        let siblings = self
+            .open_panel(run, slot)
+            .map_or(&[][..], |panel| &panel.children);
         let continues = siblings.iter().copied().find(|sibling| {
-            self.children.get(sibling.0).is_some_and(|sibling| sibling.is_passed_over && sibling.agent == *agent)
+            self.children
+                .get(sibling.0)
+                .is_some_and(|sibling| sibling.is_passed_over && sibling.agent == *agent)
         });
         self.children.push(Child {
             number,
@@ -202,12 +276,20 @@ impl State {
         }
     }
 
-    fn end_child(&mut self, number: ChildNo, outcome: Outcome, at: Moment, note: &Note) -> Option<()> {
+    fn end_child(
+        &mut self,
+        number: ChildNo,
+        outcome: Outcome,
+        at: Moment,
+        note: &Note,
+    ) -> Option<()> {
         self.set_next(number, None)?;
         self.set_waiting(self.child(number).last_attempt(), false, at);
         self.child(number).verdict.is_none().then_some(())?;
         self.children[number.0].verdict = Some(self.keep(outcome, at, note));
-        let Child { run, slot, undoes, .. } = *self.child(number);
+        let Child {
+            run, slot, undoes, ..
+        } = *self.child(number);
         if undoes.is_some() {
             self.runs[run.0].undoing -= 1;
             return Some(());
@@ -218,7 +300,12 @@ impl State {
             self.pending.agenda.insert(Chore::Slot(run, slot));
         }
         *self.counts.entry(outcome).or_default() += 1;
-        self.shortfalls.extend(note.detail.as_ref().filter(|_| note.partial).map(|why| (number, why.clone())));
+        self.shortfalls.extend(
+            note.detail
+                .as_ref()
+                .filter(|_| note.partial)
+                .map(|why| (number, why.clone())),
+        );
         self.touch(at);
         Some(())
     }
@@ -226,24 +313,43 @@ impl State {
     fn mark_unknown(&mut self, id: AttemptId, note: &Note) {
         let child = &mut self.children[id.0.0];
         let is_last = id == child.last_attempt() && !child.is_accepted();
-        let Some(verdict) = child.verdict.as_ref().filter(|_| is_last) else { return };
+        let Some(verdict) = child.verdict.as_ref().filter(|_| is_last) else {
+            return;
+        };
         if child.undoes.is_none() {
-            self.counts.entry(verdict.outcome).and_modify(|count| *count -= 1);
+            self.counts
+                .entry(verdict.outcome)
+                .and_modify(|count| *count -= 1);
             self.counts.retain(|_, count| *count > 0);
             *self.counts.entry(Outcome::Unknown).or_default() += 1;
         }
-        let causes: Vec<_> = verdict.detail.iter().chain(&note.detail).map(String::as_str).collect();
+        let causes: Vec<_> = verdict
+            .detail
+            .iter()
+            .chain(&note.detail)
+            .map(String::as_str)
+            .collect();
         let detail = Some(causes.join("; "));
-        child.vanished = Some(Box::new(Verdict { outcome: Outcome::Unknown, at: verdict.at, result: None, detail }));
+        child.vanished = Some(Box::new(Verdict {
+            outcome: Outcome::Unknown,
+            at: verdict.at,
+            result: None,
+            detail,
+        }));
     }
 
     fn clear(&mut self, number: ChildNo, happened: bool, note: &Note) -> Option<()> {
         let child = self.children.get_mut(number.0)?;
         child.cleared = Some((happened, note.result.clone()));
         // Several loose attempts are an idempotent child's, and so had one effect between them.
-        let loose = child.attempts.iter_mut().rev().filter(|attempt| attempt.is_loose());
+        let loose = child
+            .attempts
+            .iter_mut()
+            .rev()
+            .filter(|attempt| attempt.is_loose());
         for (position, attempt) in loose.enumerate() {
-            (attempt.phase, attempt.completed) = (Phase::Closed(Fate::Ended), happened && position == 0);
+            (attempt.phase, attempt.completed) =
+                (Phase::Closed(Fate::Ended), happened && position == 0);
         }
         if let Some(of) = child.undoes.filter(|_| !happened) {
             self.edit(of, |attempt| attempt.undo = None)?;

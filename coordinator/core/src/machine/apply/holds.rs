@@ -5,7 +5,12 @@ use crate::machine::{AttemptId, State, WaitCause};
 use muster_base::{AgentName, Moment};
 
 impl State {
-    pub(super) fn set_hold(&mut self, agent: &AgentName, hold: Option<Hold>, at: Moment) -> Option<()> {
+    pub(super) fn set_hold(
+        &mut self,
+        agent: &AgentName,
+        hold: Option<Hold>,
+        at: Moment,
+    ) -> Option<()> {
         let is_released = hold.is_none();
         let old = match hold {
             Some(hold) => self.holds.insert(agent.clone(), hold),
@@ -37,9 +42,13 @@ impl State {
 
     /// Stops the clock of a queued attempt that a pause holds. Once none does, its child gets the lost time back.
     pub(super) fn set_clock(&mut self, id: AttemptId, at: Moment) -> Option<()> {
-        let is_agent_paused = self.hold_on(id).is_some_and(|hold| hold.cause == WaitCause::Paused);
+        let is_agent_paused = self
+            .hold_on(id)
+            .is_some_and(|hold| hold.cause == WaitCause::Paused);
         let is_paused = is_agent_paused || (self.pause.is_some() && !self.is_talking(id));
-        let stopped_at = self.attempt(id).map_or(self.child(id.0).stopped_at, |attempt| attempt.stopped_at);
+        let stopped_at = self
+            .attempt(id)
+            .map_or(self.child(id.0).stopped_at, |attempt| attempt.stopped_at);
         if is_paused == stopped_at.is_some() {
             return Some(());
         }
@@ -48,7 +57,9 @@ impl State {
         self.edit_child(id.0, |child| child.deadline = deadline)?;
         let stopped_at = is_paused.then_some(at);
         match self.attempt(id) {
-            Some(_) => self.edit(id, |attempt| (attempt.stopped_at, attempt.grace) = (stopped_at, deadline)),
+            Some(_) => self.edit(id, |attempt| {
+                (attempt.stopped_at, attempt.grace) = (stopped_at, deadline)
+            }),
             None => self.edit_child(id.0, |child| child.stopped_at = stopped_at),
         }
     }

@@ -16,17 +16,29 @@ struct Indexed {
 impl Indexed {
     fn of_attempt(attempt: &Attempt) -> Self {
         let is_set_back = attempt.waits_after_setback().is_some();
-        Self { timer: attempt.timer(), is_queued: attempt.phase == Phase::Queued, is_set_back }
+        Self {
+            timer: attempt.timer(),
+            is_queued: attempt.phase == Phase::Queued,
+            is_set_back,
+        }
     }
 
     fn of_next_attempt(child: &Child) -> Self {
-        Self { timer: child.timer(), is_queued: child.next == Some(Next::Place), is_set_back: false }
+        Self {
+            timer: child.timer(),
+            is_queued: child.next == Some(Next::Place),
+            is_set_back: false,
+        }
     }
 }
 
 impl State {
     pub(super) fn edit(&mut self, id: AttemptId, change: impl FnOnce(&mut Attempt)) -> Option<()> {
-        let attempt = self.children.get_mut(id.0.0)?.attempts.get_mut(id.1.checked_sub(1)?)?;
+        let attempt = self
+            .children
+            .get_mut(id.0.0)?
+            .attempts
+            .get_mut(id.1.checked_sub(1)?)?;
         let before = Indexed::of_attempt(attempt);
         change(attempt);
         let after = Indexed::of_attempt(attempt);
@@ -37,7 +49,11 @@ impl State {
         Some(())
     }
 
-    pub(super) fn edit_child(&mut self, number: ChildNo, change: impl FnOnce(&mut Child)) -> Option<()> {
+    pub(super) fn edit_child(
+        &mut self,
+        number: ChildNo,
+        change: impl FnOnce(&mut Child),
+    ) -> Option<()> {
         let child = self.children.get_mut(number.0)?;
         let before = Indexed::of_next_attempt(child);
         change(child);
@@ -57,8 +73,12 @@ impl State {
 
     fn reindex(&mut self, id: AttemptId, before: Indexed, after: Indexed) {
         if before.timer != after.timer {
-            before.timer.map(|time| self.pending.timers.remove(&(time, id)));
-            self.pending.timers.extend(after.timer.map(|time| (time, id)));
+            before
+                .timer
+                .map(|time| self.pending.timers.remove(&(time, id)));
+            self.pending
+                .timers
+                .extend(after.timer.map(|time| (time, id)));
         }
         let agent = &self.children[id.0.0].agent;
         if before.is_queued != after.is_queued {
@@ -70,7 +90,12 @@ impl State {
     }
 }
 
-fn set_membership(index: &mut BTreeMap<AgentName, BTreeSet<AttemptId>>, agent: &AgentName, id: AttemptId, is_in: bool) {
+fn set_membership(
+    index: &mut BTreeMap<AgentName, BTreeSet<AttemptId>>,
+    agent: &AgentName,
+    id: AttemptId,
+    is_in: bool,
+) {
     let set = index.entry(agent.clone()).or_default();
     if is_in {
         set.insert(id);

@@ -30,7 +30,15 @@ impl State {
     pub fn begin(id: TaskId, first: &Event) -> Result<Self, Misfit> {
         let (
             Fact::TaskCreated {
-                format: format @ 1..=FORMAT, plan, nested, pins, offers, caller, badge, deadline, ..
+                format: format @ 1..=FORMAT,
+                plan,
+                nested,
+                pins,
+                offers,
+                caller,
+                badge,
+                deadline,
+                ..
             },
             Some(request),
         ) = (first.fact.clone(), first.note.request.clone())
@@ -67,7 +75,10 @@ impl State {
                 .as_ref()
                 .filter(|inheritance| inheritance.was_restored)
                 .map(|_| Default::default()),
-            frames: vec![Frame { request: Some(request.clone()), ..Frame::default() }],
+            frames: vec![Frame {
+                request: Some(request.clone()),
+                ..Frame::default()
+            }],
             held_bytes: footprint::of_request(&request),
             outgoing_bytes: 0,
             request,
@@ -85,20 +96,29 @@ impl State {
             proposed_calls: Default::default(),
             kept_bytes: 0,
             accounts: Default::default(),
-            pending: Pending { agenda: [Chore::Frame(FrameNo::ROOT)].into(), ..Pending::default() },
+            pending: Pending {
+                agenda: [Chore::Frame(FrameNo::ROOT)].into(),
+                ..Pending::default()
+            },
         })
     }
 
     pub fn apply(&mut self, event: &Event) -> Result<(), Misfit> {
         let (Event { at, fact, note }, shown) = (event, self.shown());
         // An agent may give the words of its question a moment after it has begun to wait.
-        let had_words = shown.and_then(|(id, _)| self.asked(id)).map(|(asked, _)| asked.id().is_some());
+        let had_words = shown
+            .and_then(|(id, _)| self.asked(id))
+            .map(|(asked, _)| asked.id().is_some());
         match fact.child() {
-            Some(child) => self.apply_to_child(*at, fact, note).map(|()| self.reckon(child)),
+            Some(child) => self
+                .apply_to_child(*at, fact, note)
+                .map(|()| self.reckon(child)),
             None => self.apply_to_task(*at, fact, note),
         }
         .ok_or(Misfit)?;
-        fact.child().into_iter().for_each(|child| self.account_for(child, *at, fact, note));
+        fact.child()
+            .into_iter()
+            .for_each(|child| self.account_for(child, *at, fact, note));
         self.count_held(fact, note);
         if note.reply.is_some() {
             self.waits.was_withdrawn = false;
@@ -117,41 +137,86 @@ impl State {
             Fact::AttemptStarted { attempt, .. } => self.child(attempt.0).undoable,
             _ => true,
         };
-        let parts = note.parts.as_deref().filter(|_| is_kept).or(note.reply.as_ref().map(|reply| &reply.parts[..]));
-        self.held_bytes +=
-            parts.map_or(0, footprint::of_parts) + note.request.as_deref().map_or(0, footprint::of_request);
+        let parts = note
+            .parts
+            .as_deref()
+            .filter(|_| is_kept)
+            .or(note.reply.as_ref().map(|reply| &reply.parts[..]));
+        self.held_bytes += parts.map_or(0, footprint::of_parts)
+            + note.request.as_deref().map_or(0, footprint::of_request);
     }
 
     fn apply_to_task(&mut self, at: Moment, fact: &Fact, note: &Note) -> Option<()> {
         match *fact {
             Fact::TaskCreated { .. } => return None,
-            Fact::Claimed { epoch, watch_until, look_until } => {
+            Fact::Claimed {
+                epoch,
+                watch_until,
+                look_until,
+            } => {
                 self.epoch = epoch;
-                self.look = look_until.map(|until| Look { until, unheard: self.pending.attempts.clone() });
+                self.look = look_until.map(|until| Look {
+                    until,
+                    unheard: self.pending.attempts.clone(),
+                });
                 for id in self.open_attempts().collect::<Vec<_>>() {
                     self.edit(id, |attempt| {
                         attempt.silence = None;
-                        attempt.grace.take_if(|_| matches!(attempt.phase, Phase::Running | Phase::Seeking { .. }));
+                        attempt.grace.take_if(|_| {
+                            matches!(attempt.phase, Phase::Running | Phase::Seeking { .. })
+                        });
                         attempt.extend_watch(watch_until);
                     })?;
                 }
                 // The new owner needs time to find out whether an agent that was down is back.
-                for id in self.pending.queues.values().flatten().copied().collect::<Vec<_>>() {
+                for id in self
+                    .pending
+                    .queues
+                    .values()
+                    .flatten()
+                    .copied()
+                    .collect::<Vec<_>>()
+                {
                     self.edit_child(id.0, |child| {
                         child.gives_up_at = child.gives_up_at.map(|time| time.max(watch_until))
                     })?;
                 }
             }
             Fact::TaskEnded { state, reason, .. } => {
-                let Note { result, text, parts: attached, detail, .. } = note.clone();
-                let outcome = if state == TaskEnd::Completed { Outcome::Accepted } else { Outcome::Failed };
-                self.frames[FrameNo::ROOT.0].verdict = Some(Verdict { outcome, at, result: None, detail: None });
-                self.ending = Some(Ending { state, reason, result, text, attached, detail });
+                let Note {
+                    result,
+                    text,
+                    parts: attached,
+                    detail,
+                    ..
+                } = note.clone();
+                let outcome = if state == TaskEnd::Completed {
+                    Outcome::Accepted
+                } else {
+                    Outcome::Failed
+                };
+                self.frames[FrameNo::ROOT.0].verdict = Some(Verdict {
+                    outcome,
+                    at,
+                    result: None,
+                    detail: None,
+                });
+                self.ending = Some(Ending {
+                    state,
+                    reason,
+                    result,
+                    text,
+                    attached,
+                    detail,
+                });
                 self.updated = at;
                 self.pending.alarms.clear();
-                (0..self.children.len()).for_each(|child| self.reckon(super::event::ChildNo(child)));
+                (0..self.children.len())
+                    .for_each(|child| self.reckon(super::event::ChildNo(child)));
             }
-            _ if let Some(approval) = fact.approval() => self.apply_to_approval(at, approval, fact, note)?,
+            _ if let Some(approval) = fact.approval() => {
+                self.apply_to_approval(at, approval, fact, note)?
+            }
             Fact::Restored => {
                 self.restored = Some(Default::default());
                 self.children
@@ -161,12 +226,32 @@ impl State {
             }
             Fact::ReplyTurnedAway { .. } => self.waits.was_withdrawn = false,
             Fact::LookEnded => self.look = None,
-            Fact::AgentHeld { ref agent, cause, .. } => {
-                self.set_hold(agent, Some(Hold { cause, why: note.detail.clone()?, since: at }), at)?
-            }
+            Fact::AgentHeld {
+                ref agent, cause, ..
+            } => self.set_hold(
+                agent,
+                Some(Hold {
+                    cause,
+                    why: note.detail.clone()?,
+                    since: at,
+                }),
+                at,
+            )?,
             Fact::AgentReleased { ref agent } => self.set_hold(agent, None, at)?,
-            Fact::TaskPaused { ref by } => self.set_pause(Some(Pause { by: by.clone(), since: at.timestamp() }), at)?,
-            Fact::CommandUnreadable => self.set_pause(Some(Pause { by: Caller::Muster, since: at.timestamp() }), at)?,
+            Fact::TaskPaused { ref by } => self.set_pause(
+                Some(Pause {
+                    by: by.clone(),
+                    since: at.timestamp(),
+                }),
+                at,
+            )?,
+            Fact::CommandUnreadable => self.set_pause(
+                Some(Pause {
+                    by: Caller::Muster,
+                    since: at.timestamp(),
+                }),
+                at,
+            )?,
             Fact::TaskResumed { .. } => self.set_pause(None, at)?,
             Fact::AgentRepinned { ref agent, pin } => {
                 *self.pins.get_mut(agent)? = pin;
@@ -180,14 +265,21 @@ impl State {
 
     fn keep(&mut self, outcome: Outcome, at: Moment, note: &Note) -> Verdict {
         self.kept_bytes += size_of::<Verdict>() + note.result.as_deref().map_or(0, json::weight);
-        Verdict { outcome, at, result: note.result.clone(), detail: note.detail.clone() }
+        Verdict {
+            outcome,
+            at,
+            result: note.result.clone(),
+            detail: note.detail.clone(),
+        }
     }
 
     /// Changes the frame, and each one around it.
     fn edit_ancestry(&mut self, mut frame: FrameNo, change: impl Fn(&mut Frame)) {
         loop {
             change(&mut self.frames[frame.0]);
-            let Some((run, _)) = self.frame(frame).parent else { return };
+            let Some((run, _)) = self.frame(frame).parent else {
+                return;
+            };
             frame = self.run(run).frame;
         }
     }

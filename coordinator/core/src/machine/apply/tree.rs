@@ -14,24 +14,55 @@ use std::sync::Arc;
 impl State {
     pub(super) fn apply_to_tree(&mut self, at: Moment, fact: &Fact, note: &Note) -> Option<()> {
         match *fact {
-            Fact::FrameOpened { frame, run, slot, round, deadline } => {
-                let slots = &mut self.runs.get_mut(run.0).filter(|_| frame.0 == self.frames.len())?.slots;
+            Fact::FrameOpened {
+                frame,
+                run,
+                slot,
+                round,
+                deadline,
+            } => {
+                let slots = &mut self
+                    .runs
+                    .get_mut(run.0)
+                    .filter(|_| frame.0 == self.frames.len())?
+                    .slots;
                 if slot == slots.len() {
                     slots.push(Slot::Nested(Vec::with_capacity(1)));
                 }
-                let Slot::Nested(frames) = slots.get_mut(slot)? else { return None };
+                let Slot::Nested(frames) = slots.get_mut(slot)? else {
+                    return None;
+                };
                 frames.push(frame);
                 (round.unwrap_or(1) == frames.len()).then_some(())?;
                 let request = note.request.clone();
-                self.frames.push(Frame { parent: Some((run, slot)), round, request, deadline, ..Frame::default() });
-                self.pending.alarms.extend(deadline.map(|time| (time, Chore::Frame(frame))));
+                self.frames.push(Frame {
+                    parent: Some((run, slot)),
+                    round,
+                    request,
+                    deadline,
+                    ..Frame::default()
+                });
+                self.pending
+                    .alarms
+                    .extend(deadline.map(|time| (time, Chore::Frame(frame))));
                 self.pending.agenda.insert(Chore::Frame(frame));
             }
-            Fact::FrameEnded { frame: number, outcome, reason, again } => {
+            Fact::FrameEnded {
+                frame: number,
+                outcome,
+                reason,
+                again,
+            } => {
                 let verdict = Some(self.keep(outcome, at, note));
-                let frame = self.frames.get_mut(number.0).filter(|frame| frame.verdict.is_none())?;
-                (frame.verdict, frame.reason, frame.again, frame.values) = (verdict, reason, again, Default::default());
-                frame.deadline.map(|time| self.pending.alarms.remove(&(time, Chore::Frame(number))));
+                let frame = self
+                    .frames
+                    .get_mut(number.0)
+                    .filter(|frame| frame.verdict.is_none())?;
+                (frame.verdict, frame.reason, frame.again, frame.values) =
+                    (verdict, reason, again, Default::default());
+                frame
+                    .deadline
+                    .map(|time| self.pending.alarms.remove(&(time, Chore::Frame(number))));
                 let (run, slot) = frame.parent?;
                 if again {
                     self.pending.agenda.insert(Chore::Slot(run, slot));
@@ -39,9 +70,20 @@ impl State {
                     self.count_slot(run, outcome)?;
                 }
             }
-            Fact::StepStarted { run, frame, ref step, items, recheck_for } => {
+            Fact::StepStarted {
+                run,
+                frame,
+                ref step,
+                items,
+                recheck_for,
+            } => {
                 (items == note.items.as_ref().map(|items| items.len())).then_some(())?;
-                self.kept_bytes += note.items.iter().flat_map(|items| items.iter()).map(json::weight).sum::<usize>();
+                self.kept_bytes += note
+                    .items
+                    .iter()
+                    .flat_map(|items| items.iter())
+                    .map(json::weight)
+                    .sum::<usize>();
                 self.pending.agenda.insert(Chore::Run(run));
                 if let Some(child) = recheck_for {
                     let vetting = self.vetting(child)?;
@@ -51,32 +93,62 @@ impl State {
                 let run = self.add_run(run, frame, step, recheck_for, at)?;
                 (run.size, run.items) = (items.unwrap_or(1), note.items.clone());
             }
-            Fact::StepSkipped { run, frame, ref step, blocked } => {
+            Fact::StepSkipped {
+                run,
+                frame,
+                ref step,
+                blocked,
+            } => {
                 self.add_run(run, frame, step, None, at)?;
                 self.end_run(run, StepEnd::Skipped, blocked, at, note)?;
             }
-            Fact::StepCompleted { run } => self.end_run(run, StepEnd::Completed, false, at, note)?,
+            Fact::StepCompleted { run } => {
+                self.end_run(run, StepEnd::Completed, false, at, note)?
+            }
             Fact::StepFailed { run } => self.end_run(run, StepEnd::Failed, true, at, note)?,
             Fact::SlotComputed { run, outcome } => {
                 let verdict = self.keep(outcome, at, note);
-                self.count_slot(run, outcome)?.slots.push(Slot::Computed(verdict));
+                self.count_slot(run, outcome)?
+                    .slots
+                    .push(Slot::Computed(verdict));
             }
             Fact::SlotOpened { run, ref agents } => {
                 let (agents, children) = (agents.clone(), Vec::new());
-                let panel = Panel { agents, children, hedge_at: None, verdict: None, filling: None, votes: None };
+                let panel = Panel {
+                    agents,
+                    children,
+                    hedge_at: None,
+                    verdict: None,
+                    filling: None,
+                    votes: None,
+                };
                 let slots = &mut self.runs.get_mut(run.0)?.slots;
                 self.pending.agenda.insert(Chore::Slot(run, slots.len()));
                 slots.push(Slot::Panel(Box::new(panel)));
             }
-            Fact::SlotEnded { run, slot, outcome, ref filling } => {
+            Fact::SlotEnded {
+                run,
+                slot,
+                outcome,
+                ref filling,
+            } => {
                 let result = match filling {
                     Some(filling) => Some(self.combined(filling)?),
                     None => None,
                 };
                 let panel = self.set_hedge(run, slot, None)?;
-                panel.verdict = Some(Verdict { outcome, at, result, detail: note.detail.clone() });
+                panel.verdict = Some(Verdict {
+                    outcome,
+                    at,
+                    result,
+                    detail: note.detail.clone(),
+                });
                 (panel.filling, panel.votes) = (filling.clone(), note.votes.clone());
-                self.conflicts.extend(note.conflicts.iter().map(|conflict| (run, slot, conflict.clone())));
+                self.conflicts.extend(
+                    note.conflicts
+                        .iter()
+                        .map(|conflict| (run, slot, conflict.clone())),
+                );
                 self.count_slot(run, outcome)?;
             }
             _ => return None,
@@ -92,7 +164,11 @@ impl State {
         recheck_for: Option<ChildNo>,
         at: Moment,
     ) -> Option<&mut Run> {
-        let runs = &mut self.frames.get_mut(frame.0).filter(|_| number.0 == self.runs.len())?.runs;
+        let runs = &mut self
+            .frames
+            .get_mut(frame.0)
+            .filter(|_| number.0 == self.runs.len())?
+            .runs;
         runs.extend(recheck_for.is_none().then(|| (step.clone(), number)));
         self.kept_bytes += size_of::<Run>();
         self.runs.push(Run {
@@ -118,14 +194,26 @@ impl State {
         self.runs.last_mut()
     }
 
-    fn end_run(&mut self, run: RunNo, end: StepEnd, blocks: bool, at: Moment, note: &Note) -> Option<()> {
+    fn end_run(
+        &mut self,
+        run: RunNo,
+        end: StepEnd,
+        blocks: bool,
+        at: Moment,
+        note: &Note,
+    ) -> Option<()> {
         let run = self.runs.get_mut(run.0)?;
         (run.end, run.blocks, run.detail) = (Some((end, at)), blocks, note.detail.clone());
         self.pending.agenda.insert(Chore::Frame(run.frame));
-        let (number, Some(child)) = (run.number, run.recheck_for) else { return Some(()) };
+        let (number, Some(child)) = (run.number, run.recheck_for) else {
+            return Some(());
+        };
         // With no approval to supersede, the new result simply takes the place of the old.
         let vetting = self.vetting(child)?;
-        if end == StepEnd::Completed && vetting.approvals.is_empty() && vetting.recheck == Some(number) {
+        if end == StepEnd::Completed
+            && vetting.approvals.is_empty()
+            && vetting.recheck == Some(number)
+        {
             vetting.basis = vetting.recheck.take();
         }
         self.set_next(child, Some(crate::machine::state::child::Next::At(at)))
@@ -134,27 +222,57 @@ impl State {
     /// Counts one of the run's slots as ended.
     pub(super) fn count_slot(&mut self, number: RunNo, outcome: Outcome) -> Option<&mut Run> {
         let run = self.runs.get_mut(number.0)?;
-        *if outcome == Outcome::Accepted { &mut run.filled } else { &mut run.unfilled } += 1;
+        *if outcome == Outcome::Accepted {
+            &mut run.filled
+        } else {
+            &mut run.unfilled
+        } += 1;
         self.pending.agenda.insert(Chore::Run(number));
         Some(run)
     }
 
-    pub(super) fn set_hedge(&mut self, run: RunNo, slot: usize, hedge_at: Option<Moment>) -> Option<&mut Panel> {
-        let Slot::Panel(panel) = self.runs.get_mut(run.0)?.slots.get_mut(slot)? else { return None };
+    pub(super) fn set_hedge(
+        &mut self,
+        run: RunNo,
+        slot: usize,
+        hedge_at: Option<Moment>,
+    ) -> Option<&mut Panel> {
+        let Slot::Panel(panel) = self.runs.get_mut(run.0)?.slots.get_mut(slot)? else {
+            return None;
+        };
         let chore = Chore::Slot(run, slot);
-        std::mem::replace(&mut panel.hedge_at, hedge_at).map(|time| self.pending.alarms.remove(&(time, chore)));
-        self.pending.alarms.extend(hedge_at.map(|time| (time, chore)));
+        std::mem::replace(&mut panel.hedge_at, hedge_at)
+            .map(|time| self.pending.alarms.remove(&(time, chore)));
+        self.pending
+            .alarms
+            .extend(hedge_at.map(|time| (time, chore)));
         Some(panel)
     }
 
     fn combined(&self, filling: &Filling) -> Option<Arc<Value>> {
-        let result = |child: &ChildNo| self.children.get(child.0).map(|child| child.result().clone());
+        let result = |child: &ChildNo| {
+            self.children
+                .get(child.0)
+                .map(|child| child.result().clone())
+        };
         Some(Arc::new(match filling {
             Filling::One(_) | Filling::Agreed(_) => result(filling.children().first()?)?,
             Filling::List(children) => children.iter().map(result).collect::<Option<_>>()?,
             Filling::Merged(children) => {
-                let fields = |child| if let Value::Object(fields) = result(child)? { Some(fields) } else { None };
-                children.iter().map(fields).collect::<Option<Vec<_>>>()?.into_iter().flatten().collect()
+                let fields = |child| {
+                    if let Value::Object(fields) = result(child)? {
+                        Some(fields)
+                    } else {
+                        None
+                    }
+                };
+                children
+                    .iter()
+                    .map(fields)
+                    .collect::<Option<Vec<_>>>()?
+                    .into_iter()
+                    .flatten()
+                    .collect()
             }
         }))
     }

@@ -56,37 +56,64 @@ impl Scribe {
             put(if body.is_empty() { "[" } else { "," }, fact, &mut body);
             if !note.is_empty() {
                 payload.reserve(USUAL_NOTE);
-                put(if payload.is_empty() { "{\"" } else { ",\"" }, &(self.events + 1), &mut payload);
+                put(
+                    if payload.is_empty() { "{\"" } else { ",\"" },
+                    &(self.events + 1),
+                    &mut payload,
+                );
                 self.write_note(fact, note, &mut payload);
             }
             self.count(note);
         }
-        let close = |json, end| printable_json(String::from_utf8(json).expect("JSON is UTF-8") + end);
-        (close(body, "]"), (!payload.is_empty()).then(|| close(payload, "}")))
+        let close =
+            |json, end| printable_json(String::from_utf8(json).expect("JSON is UTF-8") + end);
+        (
+            close(body, "]"),
+            (!payload.is_empty()).then(|| close(payload, "}")),
+        )
     }
 
-    pub fn read(&mut self, at: Moment, body: &str, payload: Option<&str>) -> serde_json::Result<Vec<Event>> {
-        let notes: BTreeMap<u32, &RawValue> = payload.map(serde_json::from_str).transpose()?.unwrap_or_default();
+    pub fn read(
+        &mut self,
+        at: Moment,
+        body: &str,
+        payload: Option<&str>,
+    ) -> serde_json::Result<Vec<Event>> {
+        let notes: BTreeMap<u32, &RawValue> = payload
+            .map(serde_json::from_str)
+            .transpose()?
+            .unwrap_or_default();
         let event = |fact| {
             let note = match notes.get(&(self.events + 1)).map(|note| note.get()) {
                 None => Note::default(),
                 Some(text) if !text.contains(MARK) => serde_json::from_str(text)?,
                 Some(text) => {
                     let mut note = serde_json::from_str(text)?;
-                    self.restore(&mut note).ok_or_else(|| serde::de::Error::custom("a pointer leads nowhere"))?;
+                    self.restore(&mut note)
+                        .ok_or_else(|| serde::de::Error::custom("a pointer leads nowhere"))?;
                     serde_json::from_value(note)?
                 }
             };
             self.count(&note);
             Ok(Event { at, fact, note })
         };
-        serde_json::from_str::<Vec<Fact>>(body)?.into_iter().map(event).collect()
+        serde_json::from_str::<Vec<Fact>>(body)?
+            .into_iter()
+            .map(event)
+            .collect()
     }
 
     fn count(&mut self, note: &Note) {
         self.events += 1;
-        let held = note.result.clone().map(Held::Result).or_else(|| note.items.clone().map(Held::Items));
-        self.held.extend(held.or_else(|| note.request.clone().map(Held::Request)).map(|held| (self.events, held)));
+        let held = note
+            .result
+            .clone()
+            .map(Held::Result)
+            .or_else(|| note.items.clone().map(Held::Items));
+        self.held.extend(
+            held.or_else(|| note.request.clone().map(Held::Request))
+                .map(|held| (self.events, held)),
+        );
         if let Some(parts) = &note.parts {
             self.last_sent = Some((self.events, Arc::clone(parts)));
         }
@@ -94,7 +121,10 @@ impl Scribe {
 
     fn write_note(&mut self, fact: &Fact, note: &Note, payload: &mut Vec<u8>) {
         // What comes from a caller or an agent is seldom a repeat, so it is not searched.
-        if matches!(fact, Fact::TaskCreated { .. } | Fact::AttemptEnded { .. } | Fact::Acknowledged { .. }) {
+        if matches!(
+            fact,
+            Fact::TaskCreated { .. } | Fact::AttemptEnded { .. } | Fact::Acknowledged { .. }
+        ) {
             let start = payload.len();
             put("\":", note, payload);
             if str::from_utf8(&payload[start..]).is_ok_and(|plain| !plain.contains(MARK)) {
@@ -117,11 +147,19 @@ impl Scribe {
     /// Where a whole part may be already: in the caller's message, or in the last that was sent.
     fn hint(&self, part: &Part) -> Option<String> {
         let position = |parts: &[Part]| parts.iter().position(|other| other == part);
-        let asked =
-            if let Some(Held::Request(request)) = self.held.get(&1) { position(&request.message.parts) } else { None };
-        let sent =
-            || self.last_sent.as_ref().and_then(|(event, parts)| Some(format!("/{event}/parts/{}", position(parts)?)));
-        asked.map(|at| format!("/1/request/message/parts/{at}")).or_else(sent)
+        let asked = if let Some(Held::Request(request)) = self.held.get(&1) {
+            position(&request.message.parts)
+        } else {
+            None
+        };
+        let sent = || {
+            self.last_sent
+                .as_ref()
+                .and_then(|(event, parts)| Some(format!("/{event}/parts/{}", position(parts)?)))
+        };
+        asked
+            .map(|at| format!("/1/request/message/parts/{at}"))
+            .or_else(sent)
     }
 
     fn update_index(&mut self) {
@@ -129,23 +167,37 @@ impl Scribe {
             if let (print, size) = fingerprint(value)
                 && size >= least
             {
-                self.index.entry(print).or_insert_with(|| pointer.to_string().into());
+                self.index
+                    .entry(print)
+                    .or_insert_with(|| pointer.to_string().into());
             }
         };
         let mut add_with_fields = |value: &Value, least_field, pointer: std::fmt::Arguments<'_>| {
             add(value, LEAST_SHARED, pointer);
-            for (key, field) in value.as_object().into_iter().flatten().filter(|(key, _)| !key.contains(['~', '/'])) {
+            for (key, field) in value
+                .as_object()
+                .into_iter()
+                .flatten()
+                .filter(|(key, _)| !key.contains(['~', '/']))
+            {
                 add(field, least_field, format_args!("{pointer}/{key}"));
             }
         };
         for (event, held) in self.held.range(self.indexed + 1..) {
             match held {
-                Held::Result(result) => add_with_fields(result, LEAST_FIELD, format_args!("/{event}/result")),
-                Held::Items(items) => (items.iter().enumerate())
-                    .for_each(|(at, item)| add_with_fields(item, LEAST_FIELD, format_args!("/{event}/items/{at}"))),
+                Held::Result(result) => {
+                    add_with_fields(result, LEAST_FIELD, format_args!("/{event}/result"))
+                }
+                Held::Items(items) => (items.iter().enumerate()).for_each(|(at, item)| {
+                    add_with_fields(item, LEAST_FIELD, format_args!("/{event}/items/{at}"))
+                }),
                 Held::Request(request) => {
-                    for (at, (key, value)) in
-                        request.message.parts.iter().enumerate().filter_map(|(at, part)| Some((at, content(part)?)))
+                    for (at, (key, value)) in request
+                        .message
+                        .parts
+                        .iter()
+                        .enumerate()
+                        .filter_map(|(at, part)| Some((at, content(part)?)))
                     {
                         add_with_fields(
                             &value,
@@ -164,14 +216,21 @@ impl Scribe {
         let (event, field) = (steps.next()?.parse().ok()?, steps.next()?);
         if field == "parts" {
             let (_, parts) = self.last_sent.as_ref().filter(|(last, _)| *last == event)?;
-            return Some(Cow::Owned(json!(parts.get(steps.next()?.parse::<usize>().ok()?)?)));
+            return Some(Cow::Owned(json!(
+                parts.get(steps.next()?.parse::<usize>().ok()?)?
+            )));
         }
         let whole = match self.held.get(&event)? {
             Held::Result(result) => Cow::Borrowed(&**result),
             Held::Items(items) => Cow::Borrowed(items.get(steps.next()?.parse::<usize>().ok()?)?),
             Held::Request(request) => {
-                let part = request.message.parts.get(steps.nth(2)?.parse::<usize>().ok()?)?;
-                let Some(wanted) = steps.next() else { return Some(Cow::Owned(json!(part))) };
+                let part = request
+                    .message
+                    .parts
+                    .get(steps.nth(2)?.parse::<usize>().ok()?)?;
+                let Some(wanted) = steps.next() else {
+                    return Some(Cow::Owned(json!(part)));
+                };
                 content(part).filter(|(key, _)| *key == wanted)?.1
             }
         };
@@ -185,9 +244,14 @@ impl Scribe {
         if (1..=MAX_SEARCH_DEPTH).contains(&depth)
             && let (print, LEAST_SHARED..) = fingerprint(value)
         {
-            let hints = hints.iter().filter(|_| depth == PART_DEPTH).map(String::as_str);
+            let hints = hints
+                .iter()
+                .filter(|_| depth == PART_DEPTH)
+                .map(String::as_str);
             let mut pointers = hints.chain(self.index.get(&print).map(|pointer| &**pointer));
-            if let Some(pointer) = pointers.find(|pointer| self.find(pointer).is_some_and(|old| is_same(&old, value))) {
+            if let Some(pointer) =
+                pointers.find(|pointer| self.find(pointer).is_some_and(|old| is_same(&old, value)))
+            {
                 *value = json!({"=": pointer});
                 return;
             }
@@ -230,13 +294,18 @@ fn inner(value: &mut Value) -> impl Iterator<Item = &mut Value> {
         Value::Object(fields) => (None, Some(fields.values_mut())),
         _ => (None, None),
     };
-    items.into_iter().flatten().chain(fields.into_iter().flatten())
+    items
+        .into_iter()
+        .flatten()
+        .chain(fields.into_iter().flatten())
 }
 
 /// Empties an object whose only key is made of `=`, and gives what it held.
 fn take_marked(value: &mut Value) -> Option<(String, Value)> {
     let is_mark = |key: &String| !key.is_empty() && key.bytes().all(|byte| byte == b'=');
-    let fields = value.as_object_mut().filter(|fields| fields.len() == 1 && fields.keys().all(is_mark))?;
+    let fields = value
+        .as_object_mut()
+        .filter(|fields| fields.len() == 1 && fields.keys().all(is_mark))?;
     std::mem::take(fields).into_iter().next()
 }
 
@@ -244,10 +313,18 @@ fn take_marked(value: &mut Value) -> Option<(String, Value)> {
 fn is_same(one: &Value, other: &Value) -> bool {
     match (one, other) {
         (Value::Array(one), Value::Array(other)) => {
-            one.len() == other.len() && one.iter().zip(other).all(|(one, other)| is_same(one, other))
+            one.len() == other.len()
+                && one
+                    .iter()
+                    .zip(other)
+                    .all(|(one, other)| is_same(one, other))
         }
         (Value::Object(one), Value::Object(other)) => {
-            one.keys().eq(other.keys()) && one.values().zip(other.values()).all(|(one, other)| is_same(one, other))
+            one.keys().eq(other.keys())
+                && one
+                    .values()
+                    .zip(other.values())
+                    .all(|(one, other)| is_same(one, other))
         }
         _ => one == other,
     }
@@ -263,7 +340,10 @@ fn fingerprint(value: &Value) -> (u64, usize) {
                 bytes.len()
             }
             Value::Array(items) => items.iter().map(|item| feed(item, hasher)).sum(),
-            Value::Object(fields) => fields.iter().map(|(key, field)| key.len() + 3 + feed(field, hasher)).sum(),
+            Value::Object(fields) => fields
+                .iter()
+                .map(|(key, field)| key.len() + 3 + feed(field, hasher))
+                .sum(),
             other => {
                 other.hash(hasher);
                 1
@@ -283,31 +363,54 @@ mod tests {
 
     /// The payload of these notes, once they have been seen to read back as they were.
     fn stored(notes: Vec<Note>) -> String {
-        let events: Vec<_> =
-            notes.into_iter().map(|note| Event { at: Moment(0), fact: Fact::TaskSettled, note }).collect();
+        let events: Vec<_> = notes
+            .into_iter()
+            .map(|note| Event {
+                at: Moment(0),
+                fact: Fact::TaskSettled,
+                note,
+            })
+            .collect();
         let (body, payload) = Scribe::default().write(&events);
-        let read = Scribe::default().read(Moment(0), &body, payload.as_deref()).unwrap();
-        let texts = |events: &[Event]| events.iter().map(|event| to_json(&event.note)).collect::<Vec<_>>();
+        let read = Scribe::default()
+            .read(Moment(0), &body, payload.as_deref())
+            .unwrap();
+        let texts = |events: &[Event]| {
+            events
+                .iter()
+                .map(|event| to_json(&event.note))
+                .collect::<Vec<_>>()
+        };
         assert_eq!(texts(&read), texts(&events));
         payload.unwrap()
     }
 
     #[test]
     fn a_value_is_stored_once() {
-        let (item, essay) = (json!({"company": "STMicroelectronics", "weight": 30}), "word ".repeat(100));
+        let (item, essay) = (
+            json!({"company": "STMicroelectronics", "weight": 30}),
+            "word ".repeat(100),
+        );
         let sent = || Note {
             parts: Some([Part::text("a prompt ".repeat(9)), Part::data(item.clone())].into()),
             ..Note::default()
         };
         let payload = stored(vec![
-            Note { items: Some([json!(0), item.clone()].into()), ..Note::default() },
+            Note {
+                items: Some([json!(0), item.clone()].into()),
+                ..Note::default()
+            },
             sent(),
             sent(),
             sent(),
             Note::result(json!({"essay": essay, "n": 1})),
             Note::result(json!({"all": [{"essay": essay, "n": 1}], "best": essay, "of": item})),
         ]);
-        assert_eq!(["STMicro", "\"a prompt", &essay].map(|text| payload.matches(text).count()), [1, 1, 1], "{payload}");
+        assert_eq!(
+            ["STMicro", "\"a prompt", &essay].map(|text| payload.matches(text).count()),
+            [1, 1, 1],
+            "{payload}"
+        );
     }
 
     #[test]
@@ -320,7 +423,10 @@ mod tests {
             json!({"=": "/1/result"}),
             json!([{"==": {"=": {"a": long(1), "b": long(1)}}}, {"=": 1, "b": 2}, {"": 3}]),
         ];
-        let sent = |value: &Value| Note { parts: Some([Part::data(value.clone())].into()), ..Note::default() };
+        let sent = |value: &Value| Note {
+            parts: Some([Part::data(value.clone())].into()),
+            ..Note::default()
+        };
         stored(values.iter().map(sent).collect());
         stored(values.into_iter().map(Note::result).collect());
     }

@@ -70,21 +70,36 @@ impl Note {
 
     pub fn detail(words: impl AsRef<str>) -> Self {
         Self {
-            detail: Some(muster_base::clip(&a2a_types::unreadable::unmark(words.as_ref()), Self::MAX_DETAIL_CHARS)),
+            detail: Some(muster_base::clip(
+                &a2a_types::unreadable::unmark(words.as_ref()),
+                Self::MAX_DETAIL_CHARS,
+            )),
             ..Self::default()
         }
     }
 
     pub fn result(result: Value) -> Self {
-        Self { result: (!result.is_null()).then(|| result.into()), ..Self::default() }
+        Self {
+            result: (!result.is_null()).then(|| result.into()),
+            ..Self::default()
+        }
     }
 
     pub(crate) fn with_shortfall(self, shortfall: Option<&str>) -> Self {
-        Self { partial: shortfall.is_some(), detail: shortfall.and_then(|why| Self::detail(why).detail), ..self }
+        Self {
+            partial: shortfall.is_some(),
+            detail: shortfall.and_then(|why| Self::detail(why).detail),
+            ..self
+        }
     }
 
     pub(crate) fn with_answer(self, mut answer: Box<Answer>) -> Self {
-        Self { tokens: answer.tokens.take(), model: answer.model.take(), answer: Some(answer), ..self }
+        Self {
+            tokens: answer.tokens.take(),
+            model: answer.model.take(),
+            answer: Some(answer),
+            ..self
+        }
     }
 
     pub fn is_empty(&self) -> bool {

@@ -5,7 +5,9 @@ use super::{Admission, Decision, Purpose};
 use crate::machine::codec::payload::Note;
 use crate::machine::event::ChildNo;
 use crate::machine::scope::View;
-use crate::machine::{ApprovalNo, AttemptId, Fact, Outcome, Ruling, RunNo, Standing, StepEnd, WaitCause};
+use crate::machine::{
+    ApprovalNo, AttemptId, Fact, Outcome, Ruling, RunNo, Standing, StepEnd, WaitCause,
+};
 use crate::plan::{ApprovalRule, Budget};
 use muster_base::{Digest, Role, spell_duration, to_json};
 use std::time::Duration;
@@ -29,11 +31,20 @@ impl<'a> Decision<'a> {
     }
 
     fn live_approvals(&self, child: ChildNo) -> Vec<ApprovalNo> {
-        self.state.child(child).vetting.as_ref().map(|vetting| vetting.approvals.clone()).unwrap_or_default()
+        self.state
+            .child(child)
+            .vetting
+            .as_ref()
+            .map(|vetting| vetting.approvals.clone())
+            .unwrap_or_default()
     }
 
     fn was_asked(&self, child: ChildNo, role: &Role) -> bool {
-        self.state.child(child).vetting.as_ref().is_some_and(|vetting| vetting.asked.contains(role))
+        self.state
+            .child(child)
+            .vetting
+            .as_ref()
+            .is_some_and(|vetting| vetting.asked.contains(role))
     }
 
     /// For an attempt that is yet to be made.
@@ -44,14 +55,21 @@ impl<'a> Decision<'a> {
         }
         let preview = self.preview(id);
         // A recheck takes the child out of its queue, so it must get back its paused time first.
-        if matches!(preview, Admission::Go(_) | Admission::Repin(_) | Admission::Held(WaitCause::Down, _)) {
+        if matches!(
+            preview,
+            Admission::Go(_) | Admission::Repin(_) | Admission::Held(WaitCause::Down, _)
+        ) {
             self.end_hold(id);
         }
         match preview {
             Admission::Barred(why) => self.fail_child(id.0, &why),
             // An approver need not wait for an agent that is only down.
             Admission::Held(cause, why) if cause != WaitCause::Down => {
-                return if self.hold(id, cause, why) { Clearance::Stopped } else { Clearance::Held };
+                return if self.hold(id, cause, why) {
+                    Clearance::Stopped
+                } else {
+                    Clearance::Held
+                };
             }
             _ => match self.vet(id) {
                 Ok(Some(parts)) => return Clearance::Go(Some(parts)),
@@ -66,7 +84,8 @@ impl<'a> Decision<'a> {
     pub(super) fn has_stale_recheck(&self, id: AttemptId) -> bool {
         let attempt = self.attempt(id);
         let is_unsent = attempt.doubt.is_none() && attempt.talk.is_none();
-        let is_rechecked = !self.live_approvals(id.0).is_empty() && self.rechecked_run(id).is_some();
+        let is_rechecked =
+            !self.live_approvals(id.0).is_empty() && self.rechecked_run(id).is_some();
         is_unsent && is_rechecked && self.now.since(attempt.began) > FRESH
     }
 
@@ -84,25 +103,40 @@ impl<'a> Decision<'a> {
         let (state, skill) = (&*self.state, &self.work_of(id.0).1.skill);
         let recipient = (&state.child(id.0).agent, state.pin_of(id), skill);
         let sent = parts.as_deref().unwrap_or(&state.request.message.parts);
-        Digest::of(to_json(&(state.child_id(id.0), (&state.plan, &state.nested), recipient, sent)).as_bytes())
+        Digest::of(
+            to_json(&(
+                state.child_id(id.0),
+                (&state.plan, &state.nested),
+                recipient,
+                sent,
+            ))
+            .as_bytes(),
+        )
     }
 
     /// The parts, if they may go now. An error is that of an expression.
     fn vet(&mut self, id: AttemptId) -> Result<Option<Parts>, String> {
         let (parts, rule) = (self.compose(id)?, self.rule_of(id.0));
         let digest = self.action_digest(id, &parts);
-        if let Some(old) = self.live_approvals(id.0).into_iter().find(|old| self.state.approval(*old).digest != digest)
+        if let Some(old) = self
+            .live_approvals(id.0)
+            .into_iter()
+            .find(|old| self.state.approval(*old).digest != digest)
         {
-            let what = if self.state.approval(old).pin == self.state.pin_of(id) { "message" } else { "agent's pin" };
+            let what = if self.state.approval(old).pin == self.state.pin_of(id) {
+                "message"
+            } else {
+                "agent's pin"
+            };
             self.supersede(id.0, None, &format!("the {what} has changed"));
         }
         let (child, live) = (self.state.child(id.0), self.live_approvals(id.0));
         let view = View::of_attempt(self.state, child, id.1);
         // Once a person has been asked, no later result takes the decision away from them.
         let applies = match rule.map(|rule| (&rule.condition, &rule.role)) {
-            Some((Some(test), role)) if !self.was_asked(id.0, role) => {
-                test.holds(&view, &Budget::default()).map_err(|why| format!("`approval`: {why}"))?
-            }
+            Some((Some(test), role)) if !self.was_asked(id.0, role) => test
+                .holds(&view, &Budget::default())
+                .map_err(|why| format!("`approval`: {why}"))?,
             other => other.is_some(),
         };
         let needed = rule
@@ -110,20 +144,37 @@ impl<'a> Decision<'a> {
             .map(|rule| &rule.role)
             .into_iter()
             .chain(self.program.guards.get(&self.state.pin_of(id)));
-        let Some(role) =
-            needed.into_iter().find(|role| !live.iter().any(|own| self.state.approval(*own).role == **role)).cloned()
+        let Some(role) = needed
+            .into_iter()
+            .find(|role| {
+                !live
+                    .iter()
+                    .any(|own| self.state.approval(*own).role == **role)
+            })
+            .cloned()
         else {
-            let is_pending = live.iter().any(|own| self.state.approval(*own).standing == Standing::Pending);
+            let is_pending = live
+                .iter()
+                .any(|own| self.state.approval(*own).standing == Standing::Pending);
             return if is_pending {
                 Ok(None)
-            } else if live.is_empty() && !self.rechecked_run(id).is_some_and(|run| self.has_reused(run)) {
+            } else if live.is_empty()
+                && !self
+                    .rechecked_run(id)
+                    .is_some_and(|run| self.has_reused(run))
+            {
                 Ok(Some(parts))
             } else {
                 self.recheck(id, parts)
             };
         };
-        let evidence = rule.and_then(|rule| rule.show.as_ref()).map(|show| show.evaluate(&view, &Budget::default()));
-        let evidence = evidence.transpose().map_err(|why| format!("`show`: {why}"))?.map(Into::into);
+        let evidence = rule
+            .and_then(|rule| rule.show.as_ref())
+            .map(|show| show.evaluate(&view, &Budget::default()));
+        let evidence = evidence
+            .transpose()
+            .map_err(|why| format!("`show`: {why}"))?
+            .map(Into::into);
         let requested = Fact::ApprovalRequested {
             approval: ApprovalNo(self.state.approvals.len()),
             child: id.0,
@@ -132,13 +183,24 @@ impl<'a> Decision<'a> {
             skill: self.work_of(id.0).1.skill.clone(),
             expires: self.now + rule.map_or(ApprovalRule::DEFAULT_EXPIRES, |rule| rule.expires),
         };
-        self.emit(requested, Note { parts: parts.map(Into::into), evidence, digest: Some(digest), ..Note::default() });
+        self.emit(
+            requested,
+            Note {
+                parts: parts.map(Into::into),
+                evidence,
+                digest: Some(digest),
+                ..Note::default()
+            },
+        );
         Ok(None)
     }
 
     fn supersede(&mut self, child: ChildNo, basis: Option<RunNo>, why: &str) {
         for approval in self.live_approvals(child) {
-            self.emit(Fact::ApprovalSuperseded { approval, basis }, Note::detail(why));
+            self.emit(
+                Fact::ApprovalSuperseded { approval, basis },
+                Note::detail(why),
+            );
         }
     }
 
@@ -146,7 +208,10 @@ impl<'a> Decision<'a> {
     fn rechecked_run(&self, id: AttemptId) -> Option<RunNo> {
         let name = self.rule_of(id.0)?.recheck.as_ref()?;
         let shown = View::of_attempt(self.state, self.state.child(id.0), id.1).run_of(name)?;
-        shown.end.filter(|(end, _)| *end != StepEnd::Skipped).map(|_| shown.number)
+        shown
+            .end
+            .filter(|(end, _)| *end != StepEnd::Skipped)
+            .map(|_| shown.number)
     }
 
     /// A result that a redrive took over may be of any age, so it cannot show that no approval is needed.
@@ -162,17 +227,26 @@ impl<'a> Decision<'a> {
     /// For an attempt that has all its approvals.
     fn recheck(&mut self, id: AttemptId, parts: Parts) -> Result<Option<Parts>, String> {
         let (state, vetting) = (&*self.state, self.state.child(id.0).vetting.as_ref());
-        let Some(shown) = self.rechecked_run(id).map(|run| state.run(run)) else { return Ok(Some(parts)) };
-        let (again, stale) =
-            vetting.map_or((None, 0), |vetting| (vetting.recheck.map(|run| state.run(run)), vetting.stale));
+        let Some(shown) = self.rechecked_run(id).map(|run| state.run(run)) else {
+            return Ok(Some(parts));
+        };
+        let (again, stale) = vetting.map_or((None, 0), |vetting| {
+            (vetting.recheck.map(|run| state.run(run)), vetting.stale)
+        });
         match again.and_then(|again| Some((again, again.end?))) {
             Some((again, (StepEnd::Completed, _)))
                 if shown.blocks || state.result_of(again) != state.result_of(shown) =>
             {
-                self.supersede(id.0, Some(again.number), &format!("the result of `{}` has changed", shown.step));
+                self.supersede(
+                    id.0,
+                    Some(again.number),
+                    &format!("the result of `{}` has changed", shown.step),
+                );
                 return self.vet(id);
             }
-            Some((_, (StepEnd::Completed, at))) if self.now.since(at) <= FRESH * (1 << stale.min(20)) => {
+            Some((_, (StepEnd::Completed, at)))
+                if self.now.since(at) <= FRESH * (1 << stale.min(20)) =>
+            {
                 return Ok(Some(parts));
             }
             Some((again, (StepEnd::Failed, _))) => {
@@ -185,10 +259,23 @@ impl<'a> Decision<'a> {
             }
             _ => {
                 let (run, items) = (RunNo(state.runs.len()), shown.items.clone());
-                let (frame, step, count) = (shown.frame, shown.step.clone(), items.as_ref().map(|items| items.len()));
+                let (frame, step, count) = (
+                    shown.frame,
+                    shown.step.clone(),
+                    items.as_ref().map(|items| items.len()),
+                );
                 self.emit(
-                    Fact::StepStarted { run, frame, step, items: count, recheck_for: Some(id.0) },
-                    Note { items, ..Note::default() },
+                    Fact::StepStarted {
+                        run,
+                        frame,
+                        step,
+                        items: count,
+                        recheck_for: Some(id.0),
+                    },
+                    Note {
+                        items,
+                        ..Note::default()
+                    },
                 );
             }
         }
@@ -196,7 +283,15 @@ impl<'a> Decision<'a> {
     }
 
     /// Takes a person's decision. One that is late, repeated, or about a message that has changed, changes nothing.
-    pub(super) fn rule_on(&mut self, Ruling { approval: number, by, is_granted, why }: Ruling) {
+    pub(super) fn rule_on(
+        &mut self,
+        Ruling {
+            approval: number,
+            by,
+            is_granted,
+            why,
+        }: Ruling,
+    ) {
         let is_open = |this: &Self| this.state.pending.approvals.contains(&number);
         let has_asked = by == self.state.caller || self.state.redrivers().contains(&by);
         if !is_open(self) || has_asked || self.now >= self.state.approval(number).expires {
@@ -209,8 +304,13 @@ impl<'a> Decision<'a> {
         }
         // If the new pin needs no approval, this decision lets the message go, and is recorded as the grant that it is.
         let is_still_guarded = self.program.guards.contains_key(&self.state.pin_of(id))
-            || self.rule_of(child).is_some_and(|rule| self.was_asked(child, &rule.role));
-        if is_granted && is_still_guarded && self.state.approval(number).pin != self.state.pin_of(id) {
+            || self
+                .rule_of(child)
+                .is_some_and(|rule| self.was_asked(child, &rule.role));
+        if is_granted
+            && is_still_guarded
+            && self.state.approval(number).pin != self.state.pin_of(id)
+        {
             self.supersede(child, None, "the agent's pin has changed");
             return self.send_or_queue(id, None);
         }
@@ -220,26 +320,57 @@ impl<'a> Decision<'a> {
         };
         if is_granted {
             let waited = self.now.since(self.state.approval(number).requested);
-            let child_deadline = self.state.child(child).deadline.map(|time| self.within_ceiling(child, time + waited));
-            self.emit(Fact::ApprovalGranted { approval: number, by, child_deadline }, note);
+            let child_deadline = self
+                .state
+                .child(child)
+                .deadline
+                .map(|time| self.within_ceiling(child, time + waited));
+            self.emit(
+                Fact::ApprovalGranted {
+                    approval: number,
+                    by,
+                    child_deadline,
+                },
+                note,
+            );
         } else {
-            let detail = format!("`{by}` denied its approval{}", why.map(|why| format!(": {why}")).unwrap_or_default());
-            self.emit(Fact::ApprovalDenied { approval: number, by }, note);
+            let detail = format!(
+                "`{by}` denied its approval{}",
+                why.map(|why| format!(": {why}")).unwrap_or_default()
+            );
+            self.emit(
+                Fact::ApprovalDenied {
+                    approval: number,
+                    by,
+                },
+                note,
+            );
             self.fail_child(child, &detail);
         }
     }
 
     pub(super) fn expire(&mut self, number: ApprovalNo) {
         let approval = self.state.approval(number);
-        let (child, allowed) = (approval.child, spell_duration(approval.expires.since(approval.requested)));
-        let why = format!("nobody with the role `{}` approved it in {allowed}", approval.role);
+        let (child, allowed) = (
+            approval.child,
+            spell_duration(approval.expires.since(approval.requested)),
+        );
+        let why = format!(
+            "nobody with the role `{}` approved it in {allowed}",
+            approval.role
+        );
         self.emit(Fact::ApprovalExpired { approval: number }, Note::default());
         self.fail_child(child, &why);
     }
 
     /// Ends a child that has no attempt under way, and with it whatever was to clear its next one.
     pub(super) fn end_child(&mut self, child: ChildNo, outcome: Outcome, why: &str) {
-        let recheck = self.state.child(child).vetting.as_ref().and_then(|vetting| vetting.recheck);
+        let recheck = self
+            .state
+            .child(child)
+            .vetting
+            .as_ref()
+            .and_then(|vetting| vetting.recheck);
         if let Some(run) = recheck.filter(|run| self.state.run(*run).end.is_none()) {
             self.stop_run(run, Outcome::Canceled, why);
             self.emit(Fact::StepFailed { run }, Note::detail(why));

@@ -9,22 +9,33 @@ use crate::machine::codec::payload::Note;
 use crate::machine::goal::Objection;
 use crate::machine::scope::View;
 use crate::machine::state::child::{Next, Phase};
-use crate::machine::{Answer, AttemptId, Fact, Fate, Finish, Ignored, Observation, Outcome, SEARCH, WaitCause};
+use crate::machine::{
+    Answer, AttemptId, Fact, Fate, Finish, Ignored, Observation, Outcome, SEARCH, WaitCause,
+};
 use crate::plan::{Budget, OnUnknown, Session};
 use muster_base::Kind;
 use muster_base::{Moment, spell_duration};
 
 impl Decision<'_> {
     pub(super) fn observe(&mut self, id: AttemptId, mut observation: Observation) {
-        let Some(attempt) = self.state.attempt(id) else { return };
+        let Some(attempt) = self.state.attempt(id) else {
+            return;
+        };
         if let Observation::Finished(_, Finish::Completed(answer)) = &mut observation {
             self.leave_out_questions(id, answer);
         }
         match (attempt.phase, observation) {
             (Phase::Stopping { .. }, observation) => self.observe_stopping(id, observation),
             (Phase::Closed(fate), Observation::Finished(_, Finish::Completed(answer))) => {
-                let why = if fate == Fate::Ended { Ignored::Duplicate } else { Ignored::Late };
-                self.emit(Fact::AnswerIgnored { attempt: id, why }, Note::default().with_answer(answer));
+                let why = if fate == Fate::Ended {
+                    Ignored::Duplicate
+                } else {
+                    Ignored::Late
+                };
+                self.emit(
+                    Fact::AnswerIgnored { attempt: id, why },
+                    Note::default().with_answer(answer),
+                );
             }
             (Phase::Closed(_) | Phase::Deferred { .. } | Phase::Queued, _) => {}
             (_, observation) => self.observe_live(id, observation),
@@ -44,14 +55,29 @@ impl Decision<'_> {
         };
         let (outcome, work, note) = match observation {
             Observation::Acknowledged(remote) if attempt.remote.is_none() => {
-                let note = Note { remote: Some(remote), ..Note::default() };
-                return self.emit(Fact::Acknowledged { attempt: id, watch_until: None }, note);
+                let note = Note {
+                    remote: Some(remote),
+                    ..Note::default()
+                };
+                return self.emit(
+                    Fact::Acknowledged {
+                        attempt: id,
+                        watch_until: None,
+                    },
+                    note,
+                );
             }
             Observation::ReplyTaken | Observation::Working => {
                 return match (attempt.phase, matches!(observation, Observation::Working)) {
                     (Phase::Asking, true) => self.close_question(id),
                     (Phase::Sending, false) | (Phase::Seeking { .. }, true) if is_reply => {
-                        self.emit(Fact::Acknowledged { attempt: id, watch_until: None }, Note::default());
+                        self.emit(
+                            Fact::Acknowledged {
+                                attempt: id,
+                                watch_until: None,
+                            },
+                            Note::default(),
+                        );
                     }
                     _ => {}
                 };
@@ -59,13 +85,19 @@ impl Decision<'_> {
             Observation::Silent(why) => {
                 return match (why, &attempt.silence) {
                     (Some(why), None) => self.lose_contact(id, &why),
-                    (None, Some(_)) => self.emit(Fact::ContactRegained { attempt: id }, Note::default()),
+                    (None, Some(_)) => {
+                        self.emit(Fact::ContactRegained { attempt: id }, Note::default())
+                    }
                     _ => {}
                 };
             }
             Observation::Asked(asked) => return self.hear(id, asked),
-            Observation::NotStarted { detail, obstacle } => return self.on_not_started(id, &detail, obstacle),
-            Observation::Refused(detail) | Observation::ContextRefused(detail) | Observation::Threw(detail)
+            Observation::NotStarted { detail, obstacle } => {
+                return self.on_not_started(id, &detail, obstacle);
+            }
+            Observation::Refused(detail)
+            | Observation::ContextRefused(detail)
+            | Observation::Threw(detail)
                 if attempt.doubt.is_some() =>
             {
                 return self.doubt_without_resend(id, &detail);
@@ -73,25 +105,45 @@ impl Decision<'_> {
             Observation::Refused(detail) | Observation::ContextRefused(detail) if is_reply => {
                 return self.ask_again(id, &detail);
             }
-            Observation::ContextRefused(detail) if self.work_of(id.0).1.session != Session::Attempt => {
-                (Outcome::Failed, Fate::NeverStarted, Note::detail(format!("{NO_SESSION}: {detail}")))
+            Observation::ContextRefused(detail)
+                if self.work_of(id.0).1.session != Session::Attempt =>
+            {
+                (
+                    Outcome::Failed,
+                    Fate::NeverStarted,
+                    Note::detail(format!("{NO_SESSION}: {detail}")),
+                )
             }
             Observation::ContextRefused(detail) => {
                 let (until, cause, limit) = (self.now, None, None);
-                let deferred = Fact::SendDeferred { attempt: id, until, bare: true, excused: false, cause, limit };
+                let deferred = Fact::SendDeferred {
+                    attempt: id,
+                    until,
+                    bare: true,
+                    excused: false,
+                    cause,
+                    limit,
+                };
                 return self.emit(deferred, Note::detail(detail));
             }
             Observation::InDoubt(detail) => return self.doubt(id, &detail),
             Observation::Outage(detail) => return self.doubt_after_outage(id, &detail),
             Observation::CannotSeek(why) => return self.give_up_seeking(id, Some(&why)),
             Observation::NotFound => {
-                let why = format!("no task of it was found in {}, though it may have run", spell_duration(SEARCH));
+                let why = format!(
+                    "no task of it was found in {}, though it may have run",
+                    spell_duration(SEARCH)
+                );
                 return self.give_up_seeking(id, Some(&why));
             }
-            Observation::Refused(detail) => (Outcome::Failed, Fate::NeverStarted, Note::detail(detail)),
-            Observation::Threw(detail) => {
-                (Outcome::Failed, if is_reply { unseen() } else { Fate::Ended }, Note::detail(detail))
+            Observation::Refused(detail) => {
+                (Outcome::Failed, Fate::NeverStarted, Note::detail(detail))
             }
+            Observation::Threw(detail) => (
+                Outcome::Failed,
+                if is_reply { unseen() } else { Fate::Ended },
+                Note::detail(detail),
+            ),
             Observation::Unreadable(detail) => (Outcome::Invalid, unseen(), Note::detail(detail)),
             Observation::Missing if self.now >= attempt.acknowledged + NOT_FOUND_GRACE => {
                 let note = Note::detail("the agent no longer knows the task that it had taken on");
@@ -106,11 +158,14 @@ impl Decision<'_> {
                     Finish::Completed(answer) => self.judge(id, answer),
                     Finish::Unreadable(detail) => (Outcome::Invalid, Note::detail(detail)),
                     Finish::Failed(detail) => (Outcome::Failed, Note::detail(detail)),
-                    Finish::Incomplete(detail, answer) => (Outcome::Failed, Note::detail(detail).with_answer(answer)),
-                    Finish::InDoubt(detail) => (Outcome::Unknown, Note::detail(detail)),
-                    Finish::Canceled => {
-                        (Outcome::Failed, Note::detail("the task was canceled at the agent, not by Muster"))
+                    Finish::Incomplete(detail, answer) => {
+                        (Outcome::Failed, Note::detail(detail).with_answer(answer))
                     }
+                    Finish::InDoubt(detail) => (Outcome::Unknown, Note::detail(detail)),
+                    Finish::Canceled => (
+                        Outcome::Failed,
+                        Note::detail("the task was canceled at the agent, not by Muster"),
+                    ),
                 };
                 (outcome, work, Note { remote, ..note })
             }
@@ -125,7 +180,10 @@ impl Decision<'_> {
     fn judge(&self, id: AttemptId, answer: Box<Answer>) -> (Outcome, Note) {
         let (step, call) = self.work_of(id.0);
         let view = View::of_attempt(self.state, self.state.child(id.0), id.1);
-        let found = answer.result(self.program.expect(step, self.state.pin_of(id)), call.artifact.as_deref());
+        let found = answer.result(
+            self.program.expect(step, self.state.pin_of(id)),
+            call.artifact.as_deref(),
+        );
         let found_in = found.as_ref().ok().and_then(|found| found.found_in);
         let found = found.map(|found| found.value);
         let objection = found
@@ -142,10 +200,22 @@ impl Decision<'_> {
         match checked {
             Ok(result) => (
                 Outcome::Accepted,
-                Note { tokens: answer.tokens, model: answer.model, found_in, ..Note::result(result) }
-                    .with_shortfall(answer.shortfall.as_deref()),
+                Note {
+                    tokens: answer.tokens,
+                    model: answer.model,
+                    found_in,
+                    ..Note::result(result)
+                }
+                .with_shortfall(answer.shortfall.as_deref()),
             ),
-            Err(why) => (Outcome::Invalid, Note { valid, ..Note::detail(why) }.with_answer(answer)),
+            Err(why) => (
+                Outcome::Invalid,
+                Note {
+                    valid,
+                    ..Note::detail(why)
+                }
+                .with_answer(answer),
+            ),
         }
     }
 
@@ -157,16 +227,23 @@ impl Decision<'_> {
         }
         let child = self.state.child(id.0);
         // A child that waits for an operator has not been failed by its agent, unless it is an undo.
-        let is_the_agents = |cause| matches!(cause, WaitCause::Down | WaitCause::Busy) || child.undoes.is_some();
-        let wait = self.state.wait_for_agent(id).filter(|hold| is_the_agents(hold.cause));
+        let is_the_agents =
+            |cause| matches!(cause, WaitCause::Down | WaitCause::Busy) || child.undoes.is_some();
+        let wait = self
+            .state
+            .wait_for_agent(id)
+            .filter(|hold| is_the_agents(hold.cause));
         let in_vain = wait.map(|hold| self.waited_in_vain(id, &hold.why));
         let Some(attempt) = self.state.attempt(id) else {
-            let is_over = child.next == Some(Next::Place) || child.deadline.is_some_and(|time| time <= self.now);
+            let is_over = child.next == Some(Next::Place)
+                || child.deadline.is_some_and(|time| time <= self.now);
             return match in_vain {
                 Some(why) => self.fail_child(id.0, &why),
-                None if is_over => {
-                    self.end_child(id.0, Outcome::TimedOut, "its deadline passed before it could be tried again")
-                }
+                None if is_over => self.end_child(
+                    id.0,
+                    Outcome::TimedOut,
+                    "its deadline passed before it could be tried again",
+                ),
                 None => self.send_or_queue(id, None),
             };
         };
@@ -174,19 +251,35 @@ impl Decision<'_> {
             (Phase::Stopping { .. }, _) => self.give_up_watching(id),
             (Phase::Seeking { .. }, _) if attempt.talk.is_some() => self.give_up_on_reply(id),
             (Phase::Seeking { .. }, _) => self.give_up_seeking(id, None),
-            (Phase::Deferred { .. }, _) if self.now < attempt.limit() => self.send_or_queue(id, None),
-            (_, Some(why)) if self.fate_if_stopped(id) == Fate::NeverStarted => self.fail_unsent(id, &why, self.now),
+            (Phase::Deferred { .. }, _) if self.now < attempt.limit() => {
+                self.send_or_queue(id, None)
+            }
+            (_, Some(why)) if self.fate_if_stopped(id) == Fate::NeverStarted => {
+                self.fail_unsent(id, &why, self.now)
+            }
             _ => self.time_out(id),
         }
     }
 
     fn time_out(&mut self, id: AttemptId) {
         let (attempt, (_, call)) = (self.attempt(id), self.work_of(id.0));
-        let detail = match call.timeout.filter(|_| Some(attempt.limit()) < self.state.child(id.0).deadline) {
-            Some(timeout) => format!("no answer within the attempt's timeout of {}", spell_duration(timeout)),
-            None => format!("no answer within the child's deadline of {}", spell_duration(call.deadline)),
+        let detail = match call
+            .timeout
+            .filter(|_| Some(attempt.limit()) < self.state.child(id.0).deadline)
+        {
+            Some(timeout) => format!(
+                "no answer within the attempt's timeout of {}",
+                spell_duration(timeout)
+            ),
+            None => format!(
+                "no answer within the child's deadline of {}",
+                spell_duration(call.deadline)
+            ),
         };
-        let (note, work) = (Note::detail(self.with_silence(id, &detail)), self.fate_if_stopped(id));
+        let (note, work) = (
+            Note::detail(self.with_silence(id, &detail)),
+            self.fate_if_stopped(id),
+        );
         let is_unanswered = attempt.phase == Phase::Sending && attempt.remote.is_none();
         if is_unanswered && self.report_hang(id) && self.waits_for_agents(id) {
             self.end_excused(id, Outcome::TimedOut, work, note);
@@ -195,32 +288,68 @@ impl Decision<'_> {
         }
     }
 
-    pub(super) fn end_attempt(&mut self, id: AttemptId, outcome: Outcome, work: Fate, note: Note, not_before: Moment) {
+    pub(super) fn end_attempt(
+        &mut self,
+        id: AttemptId,
+        outcome: Outcome,
+        work: Fate,
+        note: Note,
+        not_before: Moment,
+    ) {
         let detail = note.detail.as_deref().unwrap_or_default();
         let next_try = if self.work_of(id.0).1.proposes && note.valid {
             self.next_try_after_invention(id)
         } else {
-            self.next_try(id, &Failure { outcome, detail, is_excused: false, not_before })
+            self.next_try(
+                id,
+                &Failure {
+                    outcome,
+                    detail,
+                    is_excused: false,
+                    not_before,
+                },
+            )
         };
         self.record_end(id, (outcome, work), note, next_try, false);
     }
 
     /// An outage has ended the attempt, so the next one uses no `retry`.
     pub(super) fn end_excused(&mut self, id: AttemptId, outcome: Outcome, work: Fate, note: Note) {
-        let next_try = self.next_try(id, &Failure { outcome, detail: "", is_excused: true, not_before: self.now });
+        let next_try = self.next_try(
+            id,
+            &Failure {
+                outcome,
+                detail: "",
+                is_excused: true,
+                not_before: self.now,
+            },
+        );
         self.record_end(id, (outcome, work), note, next_try, true);
     }
 
     /// Ends the child too, whatever tries it has left.
-    pub(super) fn end_last_attempt(&mut self, id: AttemptId, outcome: Outcome, work: Fate, note: Note) {
+    pub(super) fn end_last_attempt(
+        &mut self,
+        id: AttemptId,
+        outcome: Outcome,
+        work: Fate,
+        note: Note,
+    ) {
         self.record_end(id, (outcome, work), note, NextTry::Never(None), false);
     }
 
     /// An answer with invented numbers goes back once, whatever came before it.
     fn next_try_after_invention(&self, id: AttemptId) -> NextTry {
         let child = self.state.child(id.0);
-        let is_first = !child.attempts.iter().any(|earlier| earlier.draft().is_some_and(|(_, was_valid)| *was_valid));
-        if is_first && Some(self.now) < child.deadline { NextTry::At(self.now) } else { NextTry::Never(None) }
+        let is_first = !child
+            .attempts
+            .iter()
+            .any(|earlier| earlier.draft().is_some_and(|(_, was_valid)| *was_valid));
+        if is_first && Some(self.now) < child.deadline {
+            NextTry::At(self.now)
+        } else {
+            NextTry::Never(None)
+        }
     }
 
     fn record_end(
@@ -236,10 +365,14 @@ impl Decision<'_> {
             self.close_question(id);
         }
         // `retry` is consent to repeat work that has definitely ended. Anything less needs `idempotent`.
-        let has_ended = matches!(work, Fate::Ended | Fate::NeverStarted) && outcome != Outcome::TimedOut;
+        let has_ended =
+            matches!(work, Fate::Ended | Fate::NeverStarted) && outcome != Outcome::TimedOut;
         let (retry_at, why_not) = match next_try {
             NextTry::At(time) if has_ended || call.idempotent => (Some(time), None),
-            NextTry::At(_) => (None, (call.retry.max > 0).then(|| "the step is not `idempotent`".to_owned())),
+            NextTry::At(_) => (
+                None,
+                (call.retry.max > 0).then(|| "the step is not `idempotent`".to_owned()),
+            ),
             NextTry::Never(why) => (None, why),
         };
         if let Some((detail, why)) = note.detail.as_mut().zip(why_not) {
@@ -251,6 +384,16 @@ impl Decision<'_> {
             && outcome == Outcome::Unknown
             && (call.on_unknown == OnUnknown::Escalate || is_restored);
         let excused = is_excused && retry_at.is_some();
-        self.emit(Fact::AttemptEnded { attempt: id, outcome, work, retry_at, escalated, excused }, note);
+        self.emit(
+            Fact::AttemptEnded {
+                attempt: id,
+                outcome,
+                work,
+                retry_at,
+                escalated,
+                excused,
+            },
+            note,
+        );
     }
 }

@@ -29,7 +29,15 @@ impl Decision<'_> {
     }
 
     pub(super) fn doubt_after_outage(&mut self, id: AttemptId, detail: &str) {
-        self.put_in_doubt(id, detail, if self.waits_for_agents(id) { Cause::Outage } else { Cause::Unknown });
+        self.put_in_doubt(
+            id,
+            detail,
+            if self.waits_for_agents(id) {
+                Cause::Outage
+            } else {
+                Cause::Unknown
+            },
+        );
     }
 
     pub(super) fn doubt_after_crash(&mut self, id: AttemptId, detail: &str) {
@@ -44,17 +52,38 @@ impl Decision<'_> {
         let (attempt, (_, call)) = (self.attempt(id), self.work_of(id.0));
         let is_excused = cause == Cause::Outage;
         let may_resend = cause != Cause::EarlierSend && attempt.manner.dedupes;
-        let failure = Failure { outcome: Outcome::Unknown, detail, is_excused, not_before: self.now };
-        let doubted = |seek_until| Fact::SendDoubted { attempt: id, seek_until };
+        let failure = Failure {
+            outcome: Outcome::Unknown,
+            detail,
+            is_excused,
+            not_before: self.now,
+        };
+        let doubted = |seek_until| Fact::SendDoubted {
+            attempt: id,
+            seek_until,
+        };
 
         let work = if attempt.manner.kind == Kind::Model {
             Fate::Ended
-        } else if let Some(until) = self.time_to_resend(id, is_excused, self.now).filter(|_| may_resend) {
+        } else if let Some(until) = self
+            .time_to_resend(id, is_excused, self.now)
+            .filter(|_| may_resend)
+        {
             let (excused, limit) = (is_excused, self.grace_for(id));
             self.emit(doubted(None), Note::detail(detail));
-            let deferred = Fact::SendDeferred { attempt: id, until, bare: false, excused, cause: None, limit };
+            let deferred = Fact::SendDeferred {
+                attempt: id,
+                until,
+                bare: false,
+                excused,
+                cause: None,
+                limit,
+            };
             return self.emit(deferred, Note::default());
-        } else if call.idempotent && attempt.talk.is_none() && matches!(self.next_try(id, &failure), NextTry::At(_)) {
+        } else if call.idempotent
+            && attempt.talk.is_none()
+            && matches!(self.next_try(id, &failure), NextTry::At(_))
+        {
             // The next attempt need not wait for this one to be found.
             self.emit(doubted(None), Note::detail(detail));
             Fate::Stopping(self.now + WATCH)
@@ -72,7 +101,14 @@ impl Decision<'_> {
     /// One child's sends do not open the breaker of an agent that answers reads. A substitute takes over all the same.
     fn give_way_after_doubts(&mut self, number: ChildNo, why: &str) {
         let child = self.state.child(number);
-        let (next, doubts) = (child.next_attempt(), child.attempts.iter().filter(|attempt| attempt.is_excused).count());
+        let (next, doubts) = (
+            child.next_attempt(),
+            child
+                .attempts
+                .iter()
+                .filter(|attempt| attempt.is_excused)
+                .count(),
+        );
         if child.verdict.is_none() && doubts > FREE_DOUBTS && self.has_substitute(next, false) {
             self.end_unless_it_waits(next, why, true, self.now);
         }
@@ -82,18 +118,40 @@ impl Decision<'_> {
     fn seek_until(&self, id: AttemptId) -> Moment {
         let (attempt, least) = (self.attempt(id), self.now + WATCH);
         // A reply's task is known, and is only watched for a sign that the reply arrived.
-        let until = if attempt.talk.is_some() { least.min(attempt.deadline) } else { attempt.deadline };
+        let until = if attempt.talk.is_some() {
+            least.min(attempt.deadline)
+        } else {
+            attempt.deadline
+        };
         // A person is not called in before there has been a search, even if the attempt's time is over.
-        if self.work_of(id.0).1.on_unknown == OnUnknown::Escalate { until.max(least) } else { until }
+        if self.work_of(id.0).1.on_unknown == OnUnknown::Escalate {
+            until.max(least)
+        } else {
+            until
+        }
     }
 
     /// Ends the search with nothing found. `why` is `None` if its time has run out.
     pub(super) fn give_up_seeking(&mut self, id: AttemptId, why: Option<&str>) {
         let is_watched = why.is_none() && self.work_of(id.0).1.on_unknown == OnUnknown::Fail;
-        let work = if is_watched { Fate::Stopping(self.now + WATCH) } else { Fate::InDoubt };
-        let why = why.unwrap_or("no task of it was found before its time ran out, though it may have run");
-        let detail = format!("{}; {why}", self.attempt(id).doubt.as_deref().unwrap_or_default());
-        self.end_attempt(id, Outcome::Unknown, work, Note::detail(self.with_silence(id, &detail)), self.now);
+        let work = if is_watched {
+            Fate::Stopping(self.now + WATCH)
+        } else {
+            Fate::InDoubt
+        };
+        let why = why
+            .unwrap_or("no task of it was found before its time ran out, though it may have run");
+        let detail = format!(
+            "{}; {why}",
+            self.attempt(id).doubt.as_deref().unwrap_or_default()
+        );
+        self.end_attempt(
+            id,
+            Outcome::Unknown,
+            work,
+            Note::detail(self.with_silence(id, &detail)),
+            self.now,
+        );
     }
 
     /// Takes an operator's word on a child's latest attempt. One that comes late, or twice, changes nothing.
@@ -102,28 +160,59 @@ impl Decision<'_> {
             return;
         }
         let (happened, note) = match resolution {
-            Resolution::Happened(result) if self.state.check_result(self.program, id.0, &result).is_err() => return,
+            Resolution::Happened(result)
+                if self
+                    .state
+                    .check_result(self.program, id.0, &result)
+                    .is_err() =>
+            {
+                return;
+            }
             Resolution::Happened(result) => (true, Note::result(result)),
             Resolution::DidNotHappen => (false, Note::default()),
         };
         if !self.state.is_escalated(id) {
-            return self.emit(Fact::Cleared { child: id.0, happened, by }, note);
+            return self.emit(
+                Fact::Cleared {
+                    child: id.0,
+                    happened,
+                    by,
+                },
+                note,
+            );
         }
         // The child's clock stood still from the send, of which nothing came, until now.
         let attempt = self.attempt(id);
-        let left = self.state.child(id.0).deadline.unwrap_or(attempt.deadline).since(attempt.began);
+        let left = self
+            .state
+            .child(id.0)
+            .deadline
+            .unwrap_or(attempt.deadline)
+            .since(attempt.began);
         let again_until = (!happened).then(|| self.within_ceiling(id.0, self.now + left));
-        self.emit(Fact::Resolved { attempt: id, again_until, by }, note);
+        self.emit(
+            Fact::Resolved {
+                attempt: id,
+                again_until,
+                by,
+            },
+            note,
+        );
     }
 }
 
 impl State {
     /// Whether the attempt waits for an operator, or is the last of a child that has left work unresolved.
     pub fn is_resolvable(&self, id: AttemptId) -> bool {
-        let child = self.children.get(id.0.0).filter(|child| child.last_attempt() == id);
+        let child = self
+            .children
+            .get(id.0.0)
+            .filter(|child| child.last_attempt() == id);
         child.is_some_and(|child| match child.verdict {
             None => self.is_escalated(id),
-            Some(_) => child.attempts.iter().all(|attempt| !attempt.is_open()) && self.is_unresolved(child),
+            Some(_) => {
+                child.attempts.iter().all(|attempt| !attempt.is_open()) && self.is_unresolved(child)
+            }
         })
     }
 
@@ -136,22 +225,35 @@ impl State {
     ///
     /// It cannot if this attempt was waiting already at the first resolution. Each one has then had to name its child.
     pub fn needs_child_named(&self, id: AttemptId) -> bool {
-        let waits_since = self.attempt(id).and_then(Attempt::ended).filter(|_| self.is_escalated(id));
-        self.first_resolved.is_some_and(|first| waits_since.is_none_or(|since| since >= first))
+        let waits_since = self
+            .attempt(id)
+            .and_then(Attempt::ended)
+            .filter(|_| self.is_escalated(id));
+        self.first_resolved
+            .is_some_and(|first| waits_since.is_none_or(|since| since >= first))
     }
 
     /// Whether an operator has said so of an attempt that was resolvable.
     pub fn did_not_happen(&self, id: AttemptId) -> bool {
-        let is_waved_on = |attempt: &Attempt| !attempt.completed && attempt.phase == Phase::Closed(Fate::NeverStarted);
+        let is_waved_on = |attempt: &Attempt| {
+            !attempt.completed && attempt.phase == Phase::Closed(Fate::NeverStarted)
+        };
         let child = self.child(id.0);
         child.cleared.as_ref().map_or(
-            child.attempts.len() > id.1 || child.next.is_some() || self.attempt(id).is_some_and(is_waved_on),
+            child.attempts.len() > id.1
+                || child.next.is_some()
+                || self.attempt(id).is_some_and(is_waved_on),
             |(happened, _)| !happened,
         )
     }
 
     /// Holds a result that a person gives to the same `expect` and `check` as an agent's.
-    pub fn check_result(&self, program: &Program, child: ChildNo, result: &Value) -> Result<(), String> {
+    pub fn check_result(
+        &self,
+        program: &Program,
+        child: ChildNo,
+        result: &Value,
+    ) -> Result<(), String> {
         let ((step, _), child) = (self.work_of(program, child), self.child(child));
         if child.is_withheld() {
             // No agent was asked, so there is no answer to stand in for.

@@ -37,13 +37,17 @@ impl Decision<'_> {
 
     fn proposal(&self, pursuit: &Pursuit<'_>, round: FrameNo) -> Result<Proposal, String> {
         let run = self.state.run(self.state.frame(round).runs[Goal::PROPOSE]);
-        pursuit.weigh(self.state.result_of(run)).map_err(Objection::into_words)
+        pursuit
+            .weigh(self.state.result_of(run))
+            .map_err(Objection::into_words)
     }
 
     /// The message of a goal's model.
     pub(super) fn briefing(&mut self, run: RunNo) -> Result<Parts, String> {
         self.effort += Budget::WHOLE / 16;
-        Ok(Some(vec![Part::data(self.pursuit(self.state.run(run).frame)?.briefing())]))
+        Ok(Some(vec![Part::data(
+            self.pursuit(self.state.run(run).frame)?.briefing(),
+        )]))
     }
 
     /// Why a goal's model has not made a proposal that can be taken, if it has not.
@@ -65,7 +69,10 @@ impl Decision<'_> {
             let Proposal::Plan(plan) = self.proposal(&pursuit, round)? else {
                 return Err("no plan was proposed".into());
             };
-            let part = pursuit.input.as_str().map_or_else(|| Part::data(pursuit.input.clone()), Part::text);
+            let part = pursuit
+                .input
+                .as_str()
+                .map_or_else(|| Part::data(pursuit.input.clone()), Part::text);
             let message = Message {
                 message_id: self.state.request.message.message_id.clone(),
                 parts: vec![part],
@@ -73,21 +80,47 @@ impl Decision<'_> {
             };
             let mut request = Request::admit(message, &plan).map_err(|refusal| refusal.message)?;
             request.plan = Some(Arc::clone(&plan.document));
-            Ok((request, pursuit.goal.patience.min(plan.deadline), pursuit.acts_left(), pursuit.goal.max))
+            Ok((
+                request,
+                pursuit.goal.patience.min(plan.deadline),
+                pursuit.acts_left(),
+                pursuit.goal.max,
+            ))
         });
         match opening {
             Ok((.., 0, max)) => {
-                let why =
-                    format!("the model had no answer after {}, which is the goal's `max`", counted(max, "proposal"));
+                let why = format!(
+                    "the model had no answer after {}, which is the goal's `max`",
+                    counted(max, "proposal")
+                );
                 self.fail_frame(round, Reason::Budget, &why);
             }
             Ok((request, patience, ..)) => {
-                let (frame, deadline) = (FrameNo(self.state.frames.len()), Some(self.now + patience));
-                let note = Note { request: Some(request.into()), ..Note::default() };
-                self.emit(Fact::FrameOpened { frame, run, slot: 0, round: None, deadline }, note);
+                let (frame, deadline) =
+                    (FrameNo(self.state.frames.len()), Some(self.now + patience));
+                let note = Note {
+                    request: Some(request.into()),
+                    ..Note::default()
+                };
+                self.emit(
+                    Fact::FrameOpened {
+                        frame,
+                        run,
+                        slot: 0,
+                        round: None,
+                        deadline,
+                    },
+                    note,
+                );
             }
             // A pin has changed since the proposal was checked.
-            Err(why) => self.emit(Fact::SlotComputed { run, outcome: Outcome::Failed }, Note::detail(why)),
+            Err(why) => self.emit(
+                Fact::SlotComputed {
+                    run,
+                    outcome: Outcome::Failed,
+                },
+                Note::detail(why),
+            ),
         }
     }
 
@@ -99,7 +132,12 @@ impl Decision<'_> {
         budget: &Budget,
     ) -> Result<(), String> {
         let (state, pursuit) = (&*self.state, self.pursuit(frame)?);
-        let ended = |outcome, again| Fact::FrameEnded { frame, outcome, reason: None, again };
+        let ended = |outcome, again| Fact::FrameEnded {
+            frame,
+            outcome,
+            reason: None,
+            again,
+        };
         let act = state.run(state.frame(frame).runs[Goal::ACT]);
         if !act.slots.is_empty() {
             // A model does not get to look for a way around a person's refusal.
@@ -107,14 +145,25 @@ impl Decision<'_> {
                 .approvals
                 .iter()
                 .map(|approval| state.child(approval.child))
-                .filter(|child| state.ancestry(state.run(child.run).frame).any(|around| around == frame));
-            match own.filter_map(|child| Some((child.vetting.as_ref()?.refusal?, state.label(child)))).next() {
-                Some((Standing::Denied, which)) => {
-                    self.fail_frame(frame, Reason::Denied, &format!("the approval of {which} was denied"))
-                }
-                Some((_, which)) => {
-                    self.fail_frame(frame, Reason::ApprovalExpired, &format!("the approval of {which} expired"))
-                }
+                .filter(|child| {
+                    state
+                        .ancestry(state.run(child.run).frame)
+                        .any(|around| around == frame)
+                });
+            match own
+                .filter_map(|child| Some((child.vetting.as_ref()?.refusal?, state.label(child))))
+                .next()
+            {
+                Some((Standing::Denied, which)) => self.fail_frame(
+                    frame,
+                    Reason::Denied,
+                    &format!("the approval of {which} was denied"),
+                ),
+                Some((_, which)) => self.fail_frame(
+                    frame,
+                    Reason::ApprovalExpired,
+                    &format!("the approval of {which} expired"),
+                ),
                 None => self.emit(ended(Outcome::Accepted, true), Note::default()),
             }
             return Ok(());
@@ -123,15 +172,28 @@ impl Decision<'_> {
             Proposal::Plan(plan) => Value::clone(&plan.document),
             Proposal::Answer(text) => json!({"answer": text, "results": pursuit.results()}),
             Proposal::Decline(why) => {
-                self.fail_frame(frame, Reason::Declined, &format!("the model declined the goal: {why}"));
+                self.fail_frame(
+                    frame,
+                    Reason::Declined,
+                    &format!("the model declined the goal: {why}"),
+                );
                 return Ok(());
             }
         };
         if a2a_types::is_too_deep(&result) {
-            return Err(format!("the result nests more than {} levels deep", a2a_types::MAX_JSON_DEPTH));
+            return Err(format!(
+                "the result nests more than {} levels deep",
+                a2a_types::MAX_JSON_DEPTH
+            ));
         }
         let step = state.step_of(self.program, run);
-        match check_value(step, &step.expect, View::of_slot(state, state.run(run), slot), &result, budget) {
+        match check_value(
+            step,
+            &step.expect,
+            View::of_slot(state, state.run(run), slot),
+            &result,
+            budget,
+        ) {
             Ok(()) => self.emit(ended(Outcome::Accepted, false), Note::result(result)),
             Err(why) => self.emit(ended(Outcome::Invalid, false), Note::detail(why)),
         }
@@ -147,29 +209,57 @@ impl Decision<'_> {
         parts: &Parts,
     ) -> Precedent {
         let state = &*self.state;
-        let round_of =
-            |run: RunNo| state.ancestry(state.run(run).frame).find_map(|frame| state.round_of_proposal(frame));
-        let Some(round) = round_of(run) else { return Precedent::None(None) };
+        let round_of = |run: RunNo| {
+            state
+                .ancestry(state.run(run).frame)
+                .find_map(|frame| state.round_of_proposal(frame))
+        };
+        let Some(round) = round_of(run) else {
+            return Precedent::None(None);
+        };
         let mut sent = json!((
             state.frame(round).parent,
             agent,
-            call.skill.as_ref().filter(|_| call.kind != muster_base::Kind::Agent),
+            call.skill
+                .as_ref()
+                .filter(|_| call.kind != muster_base::Kind::Agent),
             parts
         ));
         sent.sort_all_objects();
         let digest = Digest::of(to_json(&sent).as_bytes());
-        let earlier = state.proposed_calls.get(&digest.0).into_iter().flatten().map(|child| state.child(*child));
-        let earlier: Vec<_> = earlier.filter(|child| round_of(child.run) != Some(round)).collect();
-        let (step, view) = (state.step_of(self.program, run), || View::of_slot(state, state.run(run), slot));
+        let earlier = state
+            .proposed_calls
+            .get(&digest.0)
+            .into_iter()
+            .flatten()
+            .map(|child| state.child(*child));
+        let earlier: Vec<_> = earlier
+            .filter(|child| round_of(child.run) != Some(round))
+            .collect();
+        let (step, view) = (state.step_of(self.program, run), || {
+            View::of_slot(state, state.run(run), slot)
+        });
         let expect = self.program.expect(step, state.pins[agent]);
-        let passes = |result: &&Value| check_value(step, expect, view(), result, &Budget::default()).is_ok();
-        if let Some(result) = earlier.iter().filter_map(|child| child.known_result()).find(passes) {
+        let passes =
+            |result: &&Value| check_value(step, expect, view(), result, &Budget::default()).is_ok();
+        if let Some(result) = earlier
+            .iter()
+            .filter_map(|child| child.known_result())
+            .find(passes)
+        {
             return Precedent::Done(result.clone());
         }
         let is_clear = |attempt: &crate::machine::state::child::Attempt| {
-            !attempt.completed && matches!(attempt.phase, Phase::Closed(Fate::Ended | Fate::NeverStarted))
+            !attempt.completed
+                && matches!(
+                    attempt.phase,
+                    Phase::Closed(Fate::Ended | Fate::NeverStarted)
+                )
         };
-        match earlier.iter().find(|child| child.is_accepted() || !child.attempts.iter().all(is_clear)) {
+        match earlier
+            .iter()
+            .find(|child| child.is_accepted() || !child.attempts.iter().all(is_clear))
+        {
             Some(child) => Precedent::MayBeDone(format!(
                 "it was not sent, because {} sent the same, which may have been done",
                 state.label(child)

@@ -18,9 +18,20 @@ impl Decision<'_> {
             None => true,
         };
         if is_news {
-            let until = self.state.child(id.0).deadline.or(self.time_to_give_up(id, cause));
+            let until = self
+                .state
+                .child(id.0)
+                .deadline
+                .or(self.time_to_give_up(id, cause));
             let until = until.filter(|_| cause != WaitCause::Paused);
-            self.emit(Fact::AgentHeld { agent: agent.clone(), cause, until }, Note::detail(why));
+            self.emit(
+                Fact::AgentHeld {
+                    agent: agent.clone(),
+                    cause,
+                    until,
+                },
+                Note::detail(why),
+            );
             self.state.pending.must_review = true;
         }
         self.give_way(id)
@@ -29,10 +40,15 @@ impl Decision<'_> {
     /// Ends the hold on the attempt's agent, which has been found to take work.
     pub(super) fn end_hold(&mut self, id: AttemptId) {
         let agent = self.state.child(id.0).agent.clone();
-        let Some(cause) = self.state.holds.get(&agent).map(|hold| hold.cause) else { return };
+        let Some(cause) = self.state.holds.get(&agent).map(|hold| hold.cause) else {
+            return;
+        };
         // A breaker lets a single send through as a trial, and stays open.
-        let is_trial =
-            cause == WaitCause::Down && matches!(self.ask(id, Purpose::Preview), Admission::Held(WaitCause::Down, _));
+        let is_trial = cause == WaitCause::Down
+            && matches!(
+                self.ask(id, Purpose::Preview),
+                Admission::Held(WaitCause::Down, _)
+            );
         if !is_trial {
             self.emit(Fact::AgentReleased { agent }, Note::default());
         }
@@ -57,7 +73,11 @@ impl Decision<'_> {
 
     /// Puts the attempt in its agent's queue. If it is there already, this only gives its wait a bound.
     pub(super) fn queue(&mut self, id: AttemptId) {
-        let cause = self.state.hold_on(id).map(|hold| hold.cause).filter(|_| !self.is_stopped(id));
+        let cause = self
+            .state
+            .hold_on(id)
+            .map(|hold| hold.cause)
+            .filter(|_| !self.is_stopped(id));
         let until = cause.and_then(|cause| match self.state.attempt(id) {
             Some(attempt) => self.grace_for(id).filter(|_| attempt.grace.is_none()),
             None if self.state.wait_limit(id).is_some() && self.state.is_queued(id) => None,
@@ -71,7 +91,8 @@ impl Decision<'_> {
     /// For a child whose clock has not begun. One that waits for an operator is bounded by its task, unless it is an undo.
     fn time_to_give_up(&self, id: AttemptId, cause: WaitCause) -> Option<Moment> {
         let child = self.state.child(id.0);
-        let is_bounded = cause == WaitCause::Down || (cause == WaitCause::Drifted && child.undoes.is_some());
+        let is_bounded =
+            cause == WaitCause::Down || (cause == WaitCause::Drifted && child.undoes.is_some());
         (is_bounded && child.deadline.is_none()).then(|| self.now + self.work_of(id.0).1.deadline)
     }
 
@@ -88,7 +109,9 @@ impl Decision<'_> {
 
     /// Ends the attempt if its agent is held and it should not wait. Says whether it did.
     pub(super) fn give_way(&mut self, id: AttemptId) -> bool {
-        let Some(why) = self.state.hold_on(id).map(|hold| hold.why.clone()) else { return false };
+        let Some(why) = self.state.hold_on(id).map(|hold| hold.why.clone()) else {
+            return false;
+        };
         // A hold is on record until the head of its queue is next served, though the agent may be back.
         if !self.is_held_now(id) {
             return false;
@@ -98,7 +121,12 @@ impl Decision<'_> {
     }
 
     /// The same, for an attempt that its agent has just turned away.
-    pub(super) fn give_way_after_setback(&mut self, id: AttemptId, why: &str, not_before: Moment) -> bool {
+    pub(super) fn give_way_after_setback(
+        &mut self,
+        id: AttemptId,
+        why: &str,
+        not_before: Moment,
+    ) -> bool {
         // Two agents that are both busy would pass the slot back and forth without a pause.
         let has_substitute = self.has_substitute(id, false);
         self.end_unless_it_waits(id, why, has_substitute, not_before)
@@ -111,15 +139,22 @@ impl Decision<'_> {
         has_substitute: bool,
         not_before: Moment,
     ) -> bool {
-        let may_have_begun =
-            self.state.attempt(id).is_some_and(|attempt| attempt.doubt.is_some() || attempt.talk.is_some());
+        let may_have_begun = self
+            .state
+            .attempt(id)
+            .is_some_and(|attempt| attempt.doubt.is_some() || attempt.talk.is_some());
         let waits = self.waits_for_agents(id);
         if !may_have_begun && (has_substitute || self.has_quorum(id.0)) {
             if has_substitute && waits {
                 self.emit(Fact::ChildPassedOver { child: id.0 }, Note::default());
             }
             match self.state.attempt(id) {
-                Some(_) => self.end_last_attempt(id, Outcome::Failed, Fate::NeverStarted, Note::detail(why)),
+                Some(_) => self.end_last_attempt(
+                    id,
+                    Outcome::Failed,
+                    Fate::NeverStarted,
+                    Note::detail(why),
+                ),
                 None => self.fail_child(id.0, why),
             }
             return true;
@@ -134,11 +169,24 @@ impl Decision<'_> {
     pub(super) fn has_substitute(&mut self, id: AttemptId, may_go_back: bool) -> bool {
         let (state, child) = (&*self.state, self.state.child(id.0));
         let is_in_turn = matches!(self.work_of(id.0).1.combine, Combine::First { .. });
-        let Some(panel) = state.open_panel(child.run, child.slot).filter(|_| is_in_turn) else { return false };
+        let Some(panel) = state
+            .open_panel(child.run, child.slot)
+            .filter(|_| is_in_turn)
+        else {
+            return false;
+        };
         let (tried, later) = panel.agents.split_at(panel.children.len());
-        later.iter().filter(|agent| **agent != child.agent && (may_go_back || !tried.contains(agent))).any(|agent| {
-            let ask = Ask { state, agent, pin: state.pins[agent], purpose: Purpose::Preview };
-            matches!((self.admit)(ask), Admission::Go(_) | Admission::Repin(_))
-        })
+        later
+            .iter()
+            .filter(|agent| **agent != child.agent && (may_go_back || !tried.contains(agent)))
+            .any(|agent| {
+                let ask = Ask {
+                    state,
+                    agent,
+                    pin: state.pins[agent],
+                    purpose: Purpose::Preview,
+                };
+                matches!((self.admit)(ask), Admission::Go(_) | Admission::Repin(_))
+            })
     }
 }

@@ -15,7 +15,8 @@ use muster_base::Kind;
 use muster_base::{AgentName, Moment};
 use serde_json::Value;
 
-pub(super) const NO_SESSION: &str = "the agent takes no `contextId` from a client, so it cannot keep a `session`";
+pub(super) const NO_SESSION: &str =
+    "the agent takes no `contextId` from a client, so it cannot keep a `session`";
 
 impl Decision<'_> {
     /// Makes a child, unless that fails its step or a plan around it.
@@ -36,16 +37,38 @@ impl Decision<'_> {
         let (earlier, reused) = self.inheritance(call, (run, slot), &agent, &parts).unzip();
         let (child, undoable) = (ChildNo(self.state.children.len()), call.undo.is_some());
         let precedent = self.precedent(call, (run, slot), &agent, &parts);
-        let digest = if let Precedent::None(digest) = precedent { digest } else { None };
+        let digest = if let Precedent::None(digest) = precedent {
+            digest
+        } else {
+            None
+        };
         self.emit(
-            Fact::ChildStarted { child, run, slot, agent, hedge_at, undoable, earlier },
-            Note { digest, ..Note::default() },
+            Fact::ChildStarted {
+                child,
+                run,
+                slot,
+                agent,
+                hedge_at,
+                undoable,
+                earlier,
+            },
+            Note {
+                digest,
+                ..Note::default()
+            },
         );
         match (reused.flatten(), precedent) {
             (Some(result), _) | (_, Precedent::Done(result)) => {
-                let shortfall = earlier.and_then(|position| self.state.earlier(position)?.shortfall.as_deref());
+                let shortfall =
+                    earlier.and_then(|position| self.state.earlier(position)?.shortfall.as_deref());
                 let note = Note::result(result).with_shortfall(shortfall);
-                self.emit(Fact::ChildEnded { child, outcome: Outcome::Accepted }, note)
+                self.emit(
+                    Fact::ChildEnded {
+                        child,
+                        outcome: Outcome::Accepted,
+                    },
+                    note,
+                )
             }
             (_, Precedent::MayBeDone(why)) => self.fail_child(child, &why),
             (None, Precedent::None(_)) => self.send_or_queue(AttemptId(child, 1), Some(parts)),
@@ -61,12 +84,17 @@ impl Decision<'_> {
         let parts = if call.proposes {
             self.briefing(run)?
         } else {
-            self.word(&call.wording, |state| View::of_slot(state, state.run(run), slot))?
+            self.word(&call.wording, |state| {
+                View::of_slot(state, state.run(run), slot)
+            })?
         };
         Ok(self.instructed(
             parts,
             call,
-            self.program.expect(self.state.step_of(self.program, run), self.state.pins[agent]),
+            self.program.expect(
+                self.state.step_of(self.program, run),
+                self.state.pins[agent],
+            ),
             None,
         ))
     }
@@ -79,19 +107,38 @@ impl Decision<'_> {
         agent: &AgentName,
         parts: &Parts,
     ) -> Option<(usize, Option<Value>)> {
-        let (state, step, run) = (&*self.state, self.state.step_of(self.program, run), self.state.run(run));
+        let (state, step, run) = (
+            &*self.state,
+            self.state.step_of(self.program, run),
+            self.state.run(run),
+        );
         let position = state.find_earlier((run, slot), agent, call, parts.as_deref())?;
         let expect = self.program.expect(step, state.pins[agent]);
-        let result = state.earlier(position)?.done.as_ref().and_then(|done| match done {
-            Done::Result(result) => Some(result.clone()),
-            Done::Answer(answer) => answer.result(expect, call.artifact.as_deref()).ok().map(|found| found.value),
-        });
+        let result = state
+            .earlier(position)?
+            .done
+            .as_ref()
+            .and_then(|done| match done {
+                Done::Result(result) => Some(result.clone()),
+                Done::Answer(answer) => answer
+                    .result(expect, call.artifact.as_deref())
+                    .ok()
+                    .map(|found| found.value),
+            });
         let passes = |result: &Value| {
-            check_value(step, expect, View::of_slot(state, run, slot), result, &Budget::default()).is_ok()
+            check_value(
+                step,
+                expect,
+                View::of_slot(state, run, slot),
+                result,
+                &Budget::default(),
+            )
+            .is_ok()
         };
         // A model is asked again, unless it had proposed something that can still be taken.
         let stands = |reply: &Value| {
-            !call.proposes || reply["next"] != "decline" && self.objection_to(run.number, reply).is_none()
+            !call.proposes
+                || reply["next"] != "decline" && self.objection_to(run.number, reply).is_none()
         };
         Some((position, result.filter(passes).filter(stands)))
     }
@@ -113,7 +160,10 @@ impl Decision<'_> {
     pub(super) fn serve_queues(&mut self) -> bool {
         let mut heads = Vec::new();
         for (agent, queue) in &self.state.pending.queues {
-            heads.extend(self.reply_past_hold(agent).filter(|reply| Some(reply) != queue.first()));
+            heads.extend(
+                self.reply_past_hold(agent)
+                    .filter(|reply| Some(reply) != queue.first()),
+            );
             heads.extend(queue.first());
         }
         let before = self.events.len();
@@ -130,7 +180,10 @@ impl Decision<'_> {
         match self.state.attempt(id).is_some() {
             _ if self.doubt_if_restored(id) => Clearance::Stopped,
             true if self.has_stale_recheck(id) => {
-                self.start_over(id, "it had waited too long to be sent without another recheck");
+                self.start_over(
+                    id,
+                    "it had waited too long to be sent without another recheck",
+                );
                 Clearance::Stopped
             }
             true => Clearance::Go(composed),
@@ -140,7 +193,12 @@ impl Decision<'_> {
 
     pub(super) fn ask(&mut self, id: AttemptId, purpose: Purpose) -> Admission {
         let state = &*self.state;
-        (self.admit)(Ask { state, agent: &state.child(id.0).agent, pin: state.pin_of(id), purpose })
+        (self.admit)(Ask {
+            state,
+            agent: &state.child(id.0).agent,
+            pin: state.pin_of(id),
+            purpose,
+        })
     }
 
     /// False if it must wait for its agent.
@@ -155,21 +213,31 @@ impl Decision<'_> {
             None => Purpose::Attempt,
         };
         let admission = self.ask(id, purpose);
-        if self.state.hold_on(id).is_some() && matches!(admission, Admission::Go(_) | Admission::Wait) {
+        if self.state.hold_on(id).is_some()
+            && matches!(admission, Admission::Go(_) | Admission::Wait)
+        {
             self.end_hold(id);
         }
         match admission {
             Admission::Wait | Admission::Draining => return false,
             Admission::Held(cause, why) => return self.hold(id, cause, why),
             Admission::Repin(pin) => {
-                self.emit(Fact::AgentRepinned { agent: self.state.child(id.0).agent.clone(), pin }, Note::default());
+                self.emit(
+                    Fact::AgentRepinned {
+                        agent: self.state.child(id.0).agent.clone(),
+                        pin,
+                    },
+                    Note::default(),
+                );
                 // What was composed may quote the old card's schema.
                 return self.try_to_send(id, None);
             }
             Admission::Moved(why) if self.attempt(id).doubt.is_none() => self.start_over(id, &why),
             Admission::Moved(why) | Admission::Barred(why) => self.fail_unsent(id, &why, self.now),
             Admission::Go(_) if purpose != Purpose::Attempt => self.resume_send(id),
-            Admission::Go(manner) if manner.bare && self.work_of(id.0).1.session != Session::Attempt => {
+            Admission::Go(manner)
+                if manner.bare && self.work_of(id.0).1.session != Session::Attempt =>
+            {
                 self.fail_child(id.0, NO_SESSION);
             }
             Admission::Go(manner) => drop(self.start_attempt(id, manner, composed)),
@@ -183,15 +251,27 @@ impl Decision<'_> {
     }
 
     fn resume_send(&mut self, id: AttemptId) {
-        let limit = self.attempt(id).grace.map(|limit| self.within_ceiling(id.0, limit));
+        let limit = self
+            .attempt(id)
+            .grace
+            .map(|limit| self.within_ceiling(id.0, limit));
         let deadline = limit.map(|limit| self.attempt_deadline(id.0, limit));
-        self.emit(Fact::SendResumed { attempt: id, deadline }, Note::default());
+        self.emit(
+            Fact::SendResumed {
+                attempt: id,
+                deadline,
+            },
+            Note::default(),
+        );
         self.unsent.insert(id);
     }
 
     /// For a send that goes now, of a child that has until `limit`.
     fn attempt_deadline(&self, child: ChildNo, limit: Moment) -> Moment {
-        self.work_of(child).1.timeout.map_or(limit, |timeout| limit.min(self.now + timeout))
+        self.work_of(child)
+            .1
+            .timeout
+            .map_or(limit, |timeout| limit.min(self.now + timeout))
     }
 
     pub(super) fn fail_child(&mut self, child: ChildNo, why: &str) {
@@ -201,39 +281,74 @@ impl Decision<'_> {
     /// An error in an expression fails the whole step, but an undo has none of its own.
     pub(super) fn fail_expression(&mut self, number: ChildNo, why: String) {
         let child = self.state.child(number);
-        if child.undoes.is_some() { self.fail_child(number, &why) } else { self.fail_slot(child.run, child.slot, why) }
+        if child.undoes.is_some() {
+            self.fail_child(number, &why)
+        } else {
+            self.fail_slot(child.run, child.slot, why)
+        }
     }
 
     /// False if a limit, an expression or the agent's schema has stopped the child instead.
-    pub(super) fn start_attempt(&mut self, id: AttemptId, manner: Manner, composed: Option<Parts>) -> bool {
+    pub(super) fn start_attempt(
+        &mut self,
+        id: AttemptId,
+        manner: Manner,
+        composed: Option<Parts>,
+    ) -> bool {
         let ((_, call), child) = (self.work_of(id.0), self.state.child(id.0));
         let (run, is_undo) = (child.run, child.undoes.is_some());
         let limit = self.within_ceiling(id.0, child.deadline.unwrap_or(self.now + call.deadline));
-        if !is_undo && self.passes_limits(self.state.run(run).frame, 0, 1, call.kind == Kind::Model) {
+        if !is_undo && self.passes_limits(self.state.run(run).frame, 0, 1, call.kind == Kind::Model)
+        {
             return false;
         }
-        let parts: Option<std::sync::Arc<[_]>> = match composed.map_or_else(|| self.compose(id), Ok) {
+        let parts: Option<std::sync::Arc<[_]>> = match composed.map_or_else(|| self.compose(id), Ok)
+        {
             Ok(parts) => parts.map(Into::into),
             Err(why) => {
                 self.fail_expression(id.0, why);
                 return false;
             }
         };
-        let (contracts, sent) = (self.program.contracts(self.state.pin_of(id)), parts.as_deref());
-        let labels =
-            contracts.map(|all| all.labels(call.skill.as_deref(), sent.unwrap_or(&self.state.request.message.parts)));
+        let (contracts, sent) = (
+            self.program.contracts(self.state.pin_of(id)),
+            parts.as_deref(),
+        );
+        let labels = contracts.map(|all| {
+            all.labels(
+                call.skill.as_deref(),
+                sent.unwrap_or(&self.state.request.message.parts),
+            )
+        });
         if let Some(Err(why)) = labels {
             self.fail_child(id.0, &why);
             return false;
         }
-        let manner = Manner { kind: call.kind, ..manner };
+        let manner = Manner {
+            kind: call.kind,
+            ..manner
+        };
         let deadline = self.attempt_deadline(id.0, limit);
         let child_deadline = Some(limit).filter(|limit| id.1 == 1 && *limit != deadline);
-        let approvals =
-            self.state.child(id.0).vetting.as_ref().map(|vetting| vetting.approvals.clone()).unwrap_or_default();
+        let approvals = self
+            .state
+            .child(id.0)
+            .vetting
+            .as_ref()
+            .map(|vetting| vetting.approvals.clone())
+            .unwrap_or_default();
         self.emit(
-            Fact::AttemptStarted { attempt: id, deadline, child_deadline, manner, approvals },
-            Note { parts, ..Note::default() },
+            Fact::AttemptStarted {
+                attempt: id,
+                deadline,
+                child_deadline,
+                manner,
+                approvals,
+            },
+            Note {
+                parts,
+                ..Note::default()
+            },
         );
         self.unsent.insert(id);
         true
@@ -242,8 +357,16 @@ impl Decision<'_> {
     /// No child's time passes that of a frame around it, or the task's. An undo begins when those are over.
     pub(super) fn within_ceiling(&self, child: ChildNo, time: Moment) -> Moment {
         let (state, child) = (&*self.state, self.state.child(child));
-        let frames = state.ancestry(state.run(child.run).frame).filter_map(|frame| state.frame(frame).deadline);
-        let ceilings = frames.chain([state.clock.own]).chain(state.clock.inherited_at(self.now));
-        if child.undoes.is_some() { time } else { ceilings.fold(time, Moment::min) }
+        let frames = state
+            .ancestry(state.run(child.run).frame)
+            .filter_map(|frame| state.frame(frame).deadline);
+        let ceilings = frames
+            .chain([state.clock.own])
+            .chain(state.clock.inherited_at(self.now));
+        if child.undoes.is_some() {
+            time
+        } else {
+            ceilings.fold(time, Moment::min)
+        }
     }
 }

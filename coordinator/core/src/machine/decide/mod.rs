@@ -91,8 +91,14 @@ pub struct Roster {
 
 impl Roster {
     pub fn of(program: &Program, pins: &Pins, pin_of: impl Fn(&AgentName) -> PinId) -> Self {
-        let called = program.agents(pins).into_iter().map(|name| (name.clone(), pin_of(&name)));
-        Self { pins: called.collect(), offers: program.offers(pins) }
+        let called = program
+            .agents(pins)
+            .into_iter()
+            .map(|name| (name.clone(), pin_of(&name)));
+        Self {
+            pins: called.collect(),
+            offers: program.offers(pins),
+        }
     }
 }
 
@@ -106,14 +112,36 @@ pub fn create(
     now: Moment,
 ) -> (State, Event) {
     let (root, nested) = (&program.root, program.nested_digests());
-    let (plan, deadline) = (PlanRef { name: root.name.clone(), digest: root.digest }, now + root.deadline);
+    let (plan, deadline) = (
+        PlanRef {
+            name: root.name.clone(),
+            digest: root.digest,
+        },
+        now + root.deadline,
+    );
     let redriven_by = request.redrivers().last().cloned();
     let event = Event {
         at: now,
-        fact: Fact::TaskCreated { format: FORMAT, plan, nested, pins, offers, caller, badge, deadline, redriven_by },
-        note: Note { request: Some(request.into()), ..Note::default() },
+        fact: Fact::TaskCreated {
+            format: FORMAT,
+            plan,
+            nested,
+            pins,
+            offers,
+            caller,
+            badge,
+            deadline,
+            redriven_by,
+        },
+        note: Note {
+            request: Some(request.into()),
+            ..Note::default()
+        },
     };
-    (State::begin(id, &event).expect("this is a first event"), event)
+    (
+        State::begin(id, &event).expect("this is a first event"),
+        event,
+    )
 }
 
 /// Takes in what has happened, fires the timers that are due, and moves the task as far as it can go.
@@ -128,7 +156,15 @@ pub fn decide(
     admit: &mut dyn FnMut(Ask<'_>) -> Admission,
 ) -> Decided {
     let (events, unsent) = (Vec::new(), HashSet::new());
-    let mut decision = Decision { state, program, now, admit, events, unsent, effort: 0 };
+    let mut decision = Decision {
+        state,
+        program,
+        now,
+        admit,
+        events,
+        unsent,
+        effort: 0,
+    };
     // Inputs come first: an answer that is already here is worth more than a timer that fell due beside it.
     inputs.into_iter().for_each(|input| decision.take(input));
     if !decision.is_still_looking() {
@@ -137,12 +173,16 @@ pub fn decide(
     }
     let Decision { state, effort, .. } = &decision;
     let (pending, is_clear) = (&state.pending, state.frame(FrameNo::ROOT).debtors == 0);
-    let is_quiet = pending.attempts.is_empty() && pending.timers.is_empty() && pending.queues.is_empty();
+    let is_quiet =
+        pending.attempts.is_empty() && pending.timers.is_empty() && pending.queues.is_empty();
     let more = *effort >= Budget::WHOLE;
     if state.ending.is_some() && !state.settled && is_quiet && is_clear {
         decision.emit(Fact::TaskSettled, Note::default());
     }
-    Decided { events: decision.events, more }
+    Decided {
+        events: decision.events,
+        more,
+    }
 }
 
 struct Decision<'a> {
@@ -159,8 +199,14 @@ struct Decision<'a> {
 
 impl<'a> Decision<'a> {
     fn emit(&mut self, fact: Fact, note: Note) {
-        let event = Event { at: self.now, fact, note };
-        self.state.apply(&event).expect("the machine decides only what fits its state");
+        let event = Event {
+            at: self.now,
+            fact,
+            note,
+        };
+        self.state
+            .apply(&event)
+            .expect("the machine decides only what fits its state");
         self.events.push(event);
     }
 
@@ -201,18 +247,29 @@ impl<'a> Decision<'a> {
                 self.emit(Fact::ReplyTurnedAway { by }, Note::default())
             }
             Input::TurnedAway(_) => {}
-            Input::Pause(by) if self.state.pause.is_none() => self.emit(Fact::TaskPaused { by }, Note::default()),
+            Input::Pause(by) if self.state.pause.is_none() => {
+                self.emit(Fact::TaskPaused { by }, Note::default())
+            }
             Input::Resume(by) if self.state.pause.is_some() => {
                 self.emit(Fact::TaskResumed { by }, Note::default());
                 self.state.pending.must_review = true;
             }
             Input::Pause(_) | Input::Resume(_) => {}
-            Input::Unreadable(text) => self.emit(Fact::CommandUnreadable, Note { text: Some(text), ..Note::default() }),
+            Input::Unreadable(text) => self.emit(
+                Fact::CommandUnreadable,
+                Note {
+                    text: Some(text),
+                    ..Note::default()
+                },
+            ),
             Input::AgentsChanged => self.state.pending.must_review = true,
             Input::Seen(id, observation) => {
                 // A poll that fails shows nothing of the work.
                 if !matches!(observation, super::Observation::Silent(Some(_))) {
-                    self.state.look.iter_mut().for_each(|look| _ = look.unheard.remove(&id));
+                    self.state
+                        .look
+                        .iter_mut()
+                        .for_each(|look| _ = look.unheard.remove(&id));
                 }
                 self.observe(id, observation);
             }
@@ -228,16 +285,32 @@ impl<'a> Decision<'a> {
                 &format!("the task's deadline passed, {allowed} after it began"),
             );
         }
-        while let Some((_, chore)) = self.state.pending.alarms.first().copied().filter(|alarm| alarm.0 <= self.now) {
+        while let Some((_, chore)) = self
+            .state
+            .pending
+            .alarms
+            .first()
+            .copied()
+            .filter(|alarm| alarm.0 <= self.now)
+        {
             self.state.pending.alarms.pop_first();
             match chore {
-                Chore::Frame(frame) => self.fail_frame(frame, Reason::Deadline, "its deadline passed"),
+                Chore::Frame(frame) => {
+                    self.fail_frame(frame, Reason::Deadline, "its deadline passed")
+                }
                 Chore::Approval(approval) => self.expire(approval),
                 hedge => drop(self.state.pending.agenda.insert(hedge)),
             }
         }
         // Each one moves on or is removed, and may set another that is due at once.
-        while let Some((_, id)) = self.state.pending.timers.first().copied().filter(|timer| timer.0 <= self.now) {
+        while let Some((_, id)) = self
+            .state
+            .pending
+            .timers
+            .first()
+            .copied()
+            .filter(|timer| timer.0 <= self.now)
+        {
             self.on_timer(id);
         }
     }

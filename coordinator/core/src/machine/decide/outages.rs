@@ -27,7 +27,14 @@ impl Decision<'_> {
         match self.time_to_resend(id, excused, not_before) {
             Some(until) => {
                 let limit = self.grace_for(id);
-                let deferred = Fact::SendDeferred { attempt: id, until, bare: false, excused, cause, limit };
+                let deferred = Fact::SendDeferred {
+                    attempt: id,
+                    until,
+                    bare: false,
+                    excused,
+                    cause,
+                    limit,
+                };
                 self.emit(deferred, Note::detail(detail));
             }
             None if excused => self.fail_unsent(id, &self.waited_in_vain(id, detail), not_before),
@@ -36,7 +43,12 @@ impl Decision<'_> {
     }
 
     /// When the same message may go out again, if it may.
-    pub(super) fn time_to_resend(&self, id: AttemptId, is_excused: bool, not_before: Moment) -> Option<Moment> {
+    pub(super) fn time_to_resend(
+        &self,
+        id: AttemptId,
+        is_excused: bool,
+        not_before: Moment,
+    ) -> Option<Moment> {
         let attempt = self.attempt(id);
         let time = self.resend_time(id, attempt.deferrals).max(not_before);
         let has_resends = is_excused || attempt.counted_deferrals < MAX_RESENDS;
@@ -45,7 +57,10 @@ impl Decision<'_> {
 
     /// The child's deadline, if that is later than the attempt's. A `timeout` is for the work, and not for the wait.
     pub(super) fn grace_for(&self, id: AttemptId) -> Option<Moment> {
-        self.state.child(id.0).deadline.filter(|deadline| *deadline > self.attempt(id).deadline)
+        self.state
+            .child(id.0)
+            .deadline
+            .filter(|deadline| *deadline > self.attempt(id).deadline)
     }
 
     /// The attempt's current message will not be sent.
@@ -54,7 +69,13 @@ impl Decision<'_> {
             None => self.fail_child(id.0, why),
             Some(attempt) if attempt.doubt.is_some() => self.doubt_without_resend(id, why),
             Some(attempt) if attempt.talk.is_some() => self.ask_again(id, why),
-            Some(_) => self.end_attempt(id, Outcome::Failed, Fate::NeverStarted, Note::detail(why), not_before),
+            Some(_) => self.end_attempt(
+                id,
+                Outcome::Failed,
+                Fate::NeverStarted,
+                Note::detail(why),
+                not_before,
+            ),
         }
     }
 
@@ -65,15 +86,29 @@ impl Decision<'_> {
 
     /// Tells of a send that has reached its time-out unanswered. Says whether the agent has been found to hang.
     pub(super) fn report_hang(&mut self, id: AttemptId) -> bool {
-        matches!(self.ask(id, Purpose::TimedOut(id.0)), Admission::Held(WaitCause::Down, _))
+        matches!(
+            self.ask(id, Purpose::TimedOut(id.0)),
+            Admission::Held(WaitCause::Down, _)
+        )
     }
 
     /// The attempt's task cannot be read or looked for. Its `timeout` does not end it while that lasts.
     pub(super) fn lose_contact(&mut self, id: AttemptId, why: &str) {
         let has_stand_in = self.work_of(id.0).1.idempotent && self.has_substitute(id, false);
-        let deadline = self.state.child(id.0).deadline.filter(|deadline| Some(*deadline) > self.attempt(id).timer());
+        let deadline = self
+            .state
+            .child(id.0)
+            .deadline
+            .filter(|deadline| Some(*deadline) > self.attempt(id).timer());
         let limit = deadline.filter(|_| self.waits_for_agents(id) && !has_stand_in);
-        let what = if self.attempt(id).remote.is_some() { "read" } else { "looked for" };
-        self.emit(Fact::ContactLost { attempt: id, limit }, Note::detail(format!("its task cannot be {what}: {why}")));
+        let what = if self.attempt(id).remote.is_some() {
+            "read"
+        } else {
+            "looked for"
+        };
+        self.emit(
+            Fact::ContactLost { attempt: id, limit },
+            Note::detail(format!("its task cannot be {what}: {why}")),
+        );
     }
 }

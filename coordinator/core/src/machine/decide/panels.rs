@@ -27,7 +27,9 @@ impl Decision<'_> {
     pub(super) fn open_slot(&mut self, call: &Call, run: RunNo, slot: usize) {
         match self.choose_agents(call, &View::of_slot(self.state, self.state.run(run), slot)) {
             Ok(mut agents) => {
-                if self.state.redrive_of().is_some() && matches!(call.combine, Combine::First { .. }) {
+                if self.state.redrive_of().is_some()
+                    && matches!(call.combine, Combine::First { .. })
+                {
                     self.put_finisher_first(&mut agents, call, (run, slot));
                 }
                 self.emit(Fact::SlotOpened { run, agents }, Note::default());
@@ -52,14 +54,23 @@ impl Decision<'_> {
 
     fn choose_agents(&self, call: &Call, view: &View<'_>) -> Result<Vec<AgentName>, String> {
         let (choice, among) = match &call.agents {
-            Agents::Listed(listed) => return Ok(listed.iter().map(|one| one.name.clone()).collect()),
+            Agents::Listed(listed) => {
+                return Ok(listed.iter().map(|one| one.name.clone()).collect());
+            }
             Agents::Offering | Agents::Same => {
-                let offering = call.skill.as_ref().and_then(|skill| self.state.offers.get(skill));
-                return offering.cloned().ok_or_else(|| "no agent offers the skill".to_owned());
+                let offering = call
+                    .skill
+                    .as_ref()
+                    .and_then(|skill| self.state.offers.get(skill));
+                return offering
+                    .cloned()
+                    .ok_or_else(|| "no agent offers the skill".to_owned());
             }
             Agents::Chosen(choice, among) => (choice.evaluate(view, &Budget::default())?, among),
         };
-        let names = choice.as_array().map_or(std::slice::from_ref(&choice), Vec::as_slice);
+        let names = choice
+            .as_array()
+            .map_or(std::slice::from_ref(&choice), Vec::as_slice);
         if !(1..=among.len()).contains(&names.len()) {
             return Err(format!(
                 "`agent` gives {}, and must give from 1 to {}",
@@ -68,10 +79,17 @@ impl Decision<'_> {
             ));
         }
         let allowed = |name: &Value| {
-            among.iter().find(|one| *name == one.name.as_str()).map(|one| one.name.clone()).ok_or_else(|| {
-                let choices = did_you_mean("", among.iter().map(|one| one.name.as_str()));
-                format!("`agent` gives {}, which is not in `among`; {choices}", clip(&name.to_string(), 64))
-            })
+            among
+                .iter()
+                .find(|one| *name == one.name.as_str())
+                .map(|one| one.name.clone())
+                .ok_or_else(|| {
+                    let choices = did_you_mean("", among.iter().map(|one| one.name.as_str()));
+                    format!(
+                        "`agent` gives {}, which is not in `among`; {choices}",
+                        clip(&name.to_string(), 64)
+                    )
+                })
         };
         names.iter().map(allowed).collect()
     }
@@ -79,7 +97,11 @@ impl Decision<'_> {
     /// Moves one slot as far as it can go.
     pub(super) fn tend_panel(&mut self, call: &Call, run: RunNo, slot: usize) {
         while let Some(panel) = self.state.open_panel(run, slot) {
-            let children: Vec<_> = panel.children.iter().map(|child| self.state.child(*child)).collect();
+            let children: Vec<_> = panel
+                .children
+                .iter()
+                .map(|child| self.state.child(*child))
+                .collect();
             let next = match &call.combine {
                 Combine::First { .. } => self.take_first(call, panel, &children),
                 _ => self.take_together(call, panel, &children),
@@ -88,18 +110,35 @@ impl Decision<'_> {
                 Next::Wait => return self.stop_waiting_past_quorum(&panel.children.clone()),
                 Next::Start => {
                     let is_last = children.len() + 1 == panel.agents.len();
-                    let hedge =
-                        if let Combine::First { hedge } = call.combine { hedge.filter(|_| !is_last) } else { None };
-                    let (agent, hedge_at) = (panel.agents[children.len()].clone(), hedge.map(|wait| self.now + wait));
+                    let hedge = if let Combine::First { hedge } = call.combine {
+                        hedge.filter(|_| !is_last)
+                    } else {
+                        None
+                    };
+                    let (agent, hedge_at) = (
+                        panel.agents[children.len()].clone(),
+                        hedge.map(|wait| self.now + wait),
+                    );
                     self.start_child(call, (run, slot), agent, hedge_at);
                 }
                 Next::End(outcome, filling, note) => {
-                    let why =
-                        if filling.is_some() { "its slot had been filled" } else { "its slot could not be filled" };
+                    let why = if filling.is_some() {
+                        "its slot had been filled"
+                    } else {
+                        "its slot could not be filled"
+                    };
                     for child in panel.children.clone() {
                         self.stop_child(child, Outcome::Canceled, why);
                     }
-                    self.emit(Fact::SlotEnded { run, slot, outcome, filling }, *note);
+                    self.emit(
+                        Fact::SlotEnded {
+                            run,
+                            slot,
+                            outcome,
+                            filling,
+                        },
+                        *note,
+                    );
                 }
             }
         }
@@ -109,10 +148,19 @@ impl Decision<'_> {
     pub(super) fn has_quorum(&self, child: ChildNo) -> bool {
         let (call, child) = (self.work_of(child).1, self.state.child(child));
         // Accepted votes may still disagree, and a vote ends by itself once enough agree.
-        let quorum = call.quorum.filter(|_| matches!(call.combine, Combine::Collect | Combine::Merge));
-        quorum.zip(self.state.open_panel(child.run, child.slot)).is_some_and(|(quorum, panel)| {
-            panel.children.iter().filter(|other| self.state.child(**other).is_accepted()).count() >= quorum
-        })
+        let quorum = call
+            .quorum
+            .filter(|_| matches!(call.combine, Combine::Collect | Combine::Merge));
+        quorum
+            .zip(self.state.open_panel(child.run, child.slot))
+            .is_some_and(|(quorum, panel)| {
+                panel
+                    .children
+                    .iter()
+                    .filter(|other| self.state.child(**other).is_accepted())
+                    .count()
+                    >= quorum
+            })
     }
 
     fn stop_waiting_past_quorum(&mut self, children: &[ChildNo]) {
@@ -127,26 +175,39 @@ impl Decision<'_> {
     }
 
     fn take_first(&self, call: &Call, panel: &Panel, children: &[&Child]) -> Next {
-        let Some(latest) = children.last() else { return Next::Start };
+        let Some(latest) = children.last() else {
+            return Next::Start;
+        };
         if let Some(winner) = children.iter().find(|child| child.is_accepted()) {
             return filled(Filling::One(winner.number), Note::default());
         }
         let has_next = children.len() < panel.agents.len();
         let Some(verdict) = &latest.verdict else {
-            return if panel.hedge_at.is_some_and(|time| time <= self.now) { Next::Start } else { Next::Wait };
+            return if panel.hedge_at.is_some_and(|time| time <= self.now) {
+                Next::Start
+            } else {
+                Next::Wait
+            };
         };
         // Like `retry`, a second agent is consent only to repeat work that has definitely ended.
         let is_over = |phase| matches!(phase, Phase::Closed(Fate::Ended | Fate::NeverStarted));
-        let has_ended =
-            verdict.outcome != Outcome::TimedOut && latest.attempts.iter().all(|attempt| is_over(attempt.phase));
+        let has_ended = verdict.outcome != Outcome::TimedOut
+            && latest.attempts.iter().all(|attempt| is_over(attempt.phase));
         if has_next && (has_ended || call.idempotent) {
             Next::Start
         } else if children.iter().any(|child| child.verdict.is_none()) {
             Next::Wait
         } else {
-            let held_back =
-                if has_next { "; the next agent is not tried, because the step is not `idempotent`" } else { "" };
-            let detail = format!("{}: {}{held_back}", latest.agent, verdict.detail.as_deref().unwrap_or_default());
+            let held_back = if has_next {
+                "; the next agent is not tried, because the step is not `idempotent`"
+            } else {
+                ""
+            };
+            let detail = format!(
+                "{}: {}{held_back}",
+                latest.agent,
+                verdict.detail.as_deref().unwrap_or_default()
+            );
             Next::End(verdict.outcome, None, Box::new(Note::detail(detail)))
         }
     }
@@ -154,14 +215,31 @@ impl Decision<'_> {
     /// Only a vote may be decided before everyone has answered. Nothing else here depends on who answers first.
     fn take_together(&self, call: &Call, panel: &Panel, children: &[&Child]) -> Next {
         let size = panel.agents.len();
-        let quorum =
-            call.quorum.unwrap_or(if matches!(call.combine, Combine::Vote { .. }) { size / 2 + 1 } else { size });
-        let accepted: Vec<_> = children.iter().copied().filter(|child| child.is_accepted()).collect();
-        let pending = size - children.iter().filter(|child| child.verdict.is_some()).count();
+        let quorum = call
+            .quorum
+            .unwrap_or(if matches!(call.combine, Combine::Vote { .. }) {
+                size / 2 + 1
+            } else {
+                size
+            });
+        let accepted: Vec<_> = children
+            .iter()
+            .copied()
+            .filter(|child| child.is_accepted())
+            .collect();
+        let pending = size
+            - children
+                .iter()
+                .filter(|child| child.verdict.is_some())
+                .count();
         let numbers = || accepted.iter().map(|child| child.number).collect();
         match &call.combine {
             _ if accepted.len() + pending < quorum => {
-                let detail = format!("it needs {} from {}", counted(quorum, "accepted result"), counted(size, "agent"));
+                let detail = format!(
+                    "it needs {} from {}",
+                    counted(quorum, "accepted result"),
+                    counted(size, "agent")
+                );
                 Next::End(Outcome::Failed, None, Box::new(Note::detail(detail)))
             }
             _ if children.len() < size => Next::Start,
@@ -170,10 +248,15 @@ impl Decision<'_> {
             Combine::Merge => match differences(&accepted) {
                 none if none.is_empty() => filled(Filling::Merged(numbers()), Note::default()),
                 conflicts => {
-                    let keys: Vec<_> =
-                        conflicts.iter().flat_map(|conflict| &conflict.key).map(|key| format!("`{key}`")).collect();
-                    let note =
-                        Note { conflicts, ..Note::detail(format!("the agents differ over {}", keys.join(", "))) };
+                    let keys: Vec<_> = conflicts
+                        .iter()
+                        .flat_map(|conflict| &conflict.key)
+                        .map(|key| format!("`{key}`"))
+                        .collect();
+                    let note = Note {
+                        conflicts,
+                        ..Note::detail(format!("the agents differ over {}", keys.join(", ")))
+                    };
                     Next::End(Outcome::Conflict, None, Box::new(note))
                 }
             },
@@ -181,29 +264,58 @@ impl Decision<'_> {
         }
     }
 
-    fn count_votes(&self, by: Option<&Template>, accepted: &[&Child], quorum: usize, pending: usize) -> Next {
+    fn count_votes(
+        &self,
+        by: Option<&Template>,
+        accepted: &[&Child],
+        quorum: usize,
+        pending: usize,
+    ) -> Next {
         if accepted.len() < quorum {
             return Next::Wait;
         }
         let ballot = |child: &&Child| {
-            let view = View::of_attempt(self.state, child, child.attempts.len()).with_result(child.result());
+            let view = View::of_attempt(self.state, child, child.attempts.len())
+                .with_result(child.result());
             // An answer for which `by` fails is invalid, and so is not among these.
-            by.map_or_else(|| child.result().clone(), |by| by.evaluate(&view, &Budget::default()).unwrap_or_default())
+            by.map_or_else(
+                || child.result().clone(),
+                |by| by.evaluate(&view, &Budget::default()).unwrap_or_default(),
+            )
         };
         let ballots: Vec<_> = accepted.iter().map(ballot).collect();
         let sides = panel::sides(accepted.iter().map(|child| &child.agent).zip(&ballots));
-        let carried: Vec<&Side> = sides.iter().filter(|side| side.agents.len() >= quorum).collect();
+        let carried: Vec<&Side> = sides
+            .iter()
+            .filter(|side| side.agents.len() >= quorum)
+            .collect();
         let agrees = |ballot: &Value| matches!(carried[..], [only] if only.value == *ballot);
-        let winners: Vec<_> =
-            accepted.iter().zip(&ballots).filter(|(_, ballot)| agrees(ballot)).map(|(child, _)| child.number).collect();
-        let conflicts =
-            (sides.len() > 1).then(|| Disagreement { key: None, sides: sides.clone() }).into_iter().collect();
-        let note = Note { votes: Some(sides.clone()), conflicts, ..Note::default() };
+        let winners: Vec<_> = accepted
+            .iter()
+            .zip(&ballots)
+            .filter(|(_, ballot)| agrees(ballot))
+            .map(|(child, _)| child.number)
+            .collect();
+        let conflicts = (sides.len() > 1)
+            .then(|| Disagreement {
+                key: None,
+                sides: sides.clone(),
+            })
+            .into_iter()
+            .collect();
+        let note = Note {
+            votes: Some(sides.clone()),
+            conflicts,
+            ..Note::default()
+        };
         match winners.first() {
             Some(_) => filled(Filling::Agreed(winners), note),
             None if pending > 0 && carried.is_empty() => Next::Wait,
             None => {
-                let detail = Some(format!("no one answer has the {} that it needs", counted(quorum, "vote")));
+                let detail = Some(format!(
+                    "no one answer has the {} that it needs",
+                    counted(quorum, "vote")
+                ));
                 Next::End(Outcome::Conflict, None, Box::new(Note { detail, ..note }))
             }
         }
@@ -212,11 +324,21 @@ impl Decision<'_> {
 
 /// The keys over which the children's objects differ, in sorted order.
 fn differences(accepted: &[&Child]) -> Vec<Disagreement> {
-    let keys: BTreeSet<_> =
-        accepted.iter().filter_map(|child| child.result().as_object()).flat_map(|fields| fields.keys()).collect();
+    let keys: BTreeSet<_> = accepted
+        .iter()
+        .filter_map(|child| child.result().as_object())
+        .flat_map(|fields| fields.keys())
+        .collect();
     let compare = |key: &String| {
-        let sides = panel::sides(accepted.iter().filter_map(|child| Some((&child.agent, child.result().get(key)?))));
-        (sides.len() > 1).then(|| Disagreement { key: Some(key.clone()), sides })
+        let sides = panel::sides(
+            accepted
+                .iter()
+                .filter_map(|child| Some((&child.agent, child.result().get(key)?))),
+        );
+        (sides.len() > 1).then(|| Disagreement {
+            key: Some(key.clone()),
+            sides,
+        })
     };
     keys.into_iter().filter_map(compare).collect()
 }

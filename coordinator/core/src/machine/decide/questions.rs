@@ -21,39 +21,72 @@ fn stamped(asked: &Asked, last: Option<&Asked>) -> Asked {
     let status_words = asked.text().or(has_other_parts.then(String::new));
     let (found, stamps) = stamp_question(asked.artifacts.clone(), earlier, status_words.as_deref());
 
-    let last = last.map(|last| &last.status).filter(|status| status.message.is_some());
-    let last_from_artifact = last.and_then(|status| status.message.as_ref()).filter(|message| {
-        earlier.iter().any(|stamp| stamp.is_question && stamp.artifact_id == message.message_id.as_str())
-    });
+    let last = last
+        .map(|last| &last.status)
+        .filter(|status| status.message.is_some());
+    let last_from_artifact = last
+        .and_then(|status| status.message.as_ref())
+        .filter(|message| {
+            earlier
+                .iter()
+                .any(|stamp| stamp.is_question && stamp.artifact_id == message.message_id.as_str())
+        });
     // After a reply, the status may stay as it was while the artifacts of the answer arrive.
     let is_same_status = last.is_some_and(|status| {
-        status.timestamp == asked.status.timestamp && (status.timestamp.is_some() || last_from_artifact.is_none())
+        status.timestamp == asked.status.timestamp
+            && (status.timestamp.is_some() || last_from_artifact.is_none())
     });
     let message = match status_words {
         Some(_) => asked.status.message.clone(),
         None if is_same_status => None,
-        None => found.or_else(|| last_from_artifact.or(asked.status.message.as_ref()).cloned()),
+        None => found.or_else(|| {
+            last_from_artifact
+                .or(asked.status.message.as_ref())
+                .cloned()
+        }),
     };
-    let status = TaskStatus { message, ..asked.status };
-    Asked { status, context: asked.context.clone(), artifacts: Vec::new(), stamps }
+    let status = TaskStatus {
+        message,
+        ..asked.status
+    };
+    Asked {
+        status,
+        context: asked.context.clone(),
+        artifacts: Vec::new(),
+        stamps,
+    }
 }
 
 impl Decision<'_> {
     /// The agent's questions are still on its task, but belong to earlier turns.
     pub(super) fn leave_out_questions(&self, id: AttemptId, answer: &mut Answer) {
         if let Some(talk) = &self.attempt(id).talk {
-            answer.leave_out_questions(talk.asked.id(), &talk.asked.stamps, self.work_of(id.0).1.artifact.as_deref());
+            answer.leave_out_questions(
+                talk.asked.id(),
+                &talk.asked.stamps,
+                self.work_of(id.0).1.artifact.as_deref(),
+            );
         }
     }
 
     pub(super) fn hear(&mut self, id: AttemptId, asked: Arc<Asked>) {
         let attempt = self.attempt(id);
         let last = attempt.talk.as_ref().map(|talk| &*talk.asked);
-        let asked = if asked.artifacts.is_empty() { asked } else { stamped(&asked, last).into() };
+        let asked = if asked.artifacts.is_empty() {
+            asked
+        } else {
+            stamped(&asked, last).into()
+        };
         let is_news = match &attempt.talk {
             None => attempt.remote.is_some(),
             Some(talk) if attempt.phase == Phase::Asking => {
-                let parts = |asked: &Asked| asked.status.message.as_ref().map(|message| message.parts.clone());
+                let parts = |asked: &Asked| {
+                    asked
+                        .status
+                        .message
+                        .as_ref()
+                        .map(|message| message.parts.clone())
+                };
                 // A reply names its question, so one that was refused may have met another in the same words.
                 talk.remark.is_some() && asked.id().is_some_and(|new| Some(new) != talk.asked.id())
                     || asked.status.state != talk.asked.status.state
@@ -64,21 +97,51 @@ impl Decision<'_> {
         let refusal = match self.work_of(id.0).1.on_question {
             _ if !is_news => return,
             OnQuestion::Fail => {
-                format!("the agent waits for a person, and nobody is asked for this call: {}", asked.words())
+                format!(
+                    "the agent waits for a person, and nobody is asked for this call: {}",
+                    asked.words()
+                )
             }
-            _ if attempt.talk.as_ref().is_some_and(|talk| talk.number >= MAX_QUESTIONS) => {
+            _ if attempt
+                .talk
+                .as_ref()
+                .is_some_and(|talk| talk.number >= MAX_QUESTIONS) =>
+            {
                 format!("the agent has passed the limit of {MAX_QUESTIONS} questions")
             }
             OnQuestion::Relay => {
-                return self
-                    .emit(Fact::QuestionAsked { attempt: id }, Note { question: Some(asked), ..Note::default() });
+                return self.emit(
+                    Fact::QuestionAsked { attempt: id },
+                    Note {
+                        question: Some(asked),
+                        ..Note::default()
+                    },
+                );
             }
         };
-        self.end_attempt(id, Outcome::Failed, self.fate_if_stopped(id), Note::detail(refusal), self.now);
+        self.end_attempt(
+            id,
+            Outcome::Failed,
+            self.fate_if_stopped(id),
+            Note::detail(refusal),
+            self.now,
+        );
     }
 
-    pub(super) fn reply(&mut self, Reply { attempt, question, message, by }: Reply) {
-        if self.state.asked(attempt).is_some_and(|(_, open)| open == question) {
+    pub(super) fn reply(
+        &mut self,
+        Reply {
+            attempt,
+            question,
+            message,
+            by,
+        }: Reply,
+    ) {
+        if self
+            .state
+            .asked(attempt)
+            .is_some_and(|(_, open)| open == question)
+        {
             self.record_close(attempt, Some(message), by);
         }
     }
@@ -90,20 +153,39 @@ impl Decision<'_> {
 
     fn record_close(&mut self, id: AttemptId, reply: Option<Arc<Message>>, by: Option<Caller>) {
         let attempt = self.attempt(id);
-        let paused = self.now.since(attempt.talk.as_ref().map_or(self.now, |talk| talk.since));
-        let [deadline, child_deadline] =
-            [attempt.deadline, self.state.child(id.0).deadline.unwrap_or(attempt.deadline)]
-                .map(|time| self.within_ceiling(id.0, time + paused));
+        let paused = self
+            .now
+            .since(attempt.talk.as_ref().map_or(self.now, |talk| talk.since));
+        let [deadline, child_deadline] = [
+            attempt.deadline,
+            self.state.child(id.0).deadline.unwrap_or(attempt.deadline),
+        ]
+        .map(|time| self.within_ceiling(id.0, time + paused));
         self.emit(
-            Fact::QuestionClosed { attempt: id, deadline, child_deadline, by },
-            Note { reply, ..Note::default() },
+            Fact::QuestionClosed {
+                attempt: id,
+                deadline,
+                child_deadline,
+                by,
+            },
+            Note {
+                reply,
+                ..Note::default()
+            },
         );
     }
 
     /// The reply certainly had no effect, so the question stands, and nothing is lost by asking it again.
     pub(super) fn ask_again(&mut self, id: AttemptId, why: &str) {
-        let question = self.attempt(id).talk.as_ref().map(|talk| Arc::clone(&talk.asked));
-        let note = Note { question, ..Note::detail(format!("the last reply did not get through: {why}")) };
+        let question = self
+            .attempt(id)
+            .talk
+            .as_ref()
+            .map(|talk| Arc::clone(&talk.asked));
+        let note = Note {
+            question,
+            ..Note::detail(format!("the last reply did not get through: {why}"))
+        };
         self.emit(Fact::QuestionAsked { attempt: id }, note);
     }
 
@@ -114,6 +196,12 @@ impl Decision<'_> {
             "nothing shows, after {}, whether the reply to its question arrived: {why}",
             muster_base::spell_duration(WATCH)
         );
-        self.end_attempt(id, Outcome::Unknown, self.fate_if_stopped(id), Note::detail(detail), self.now);
+        self.end_attempt(
+            id,
+            Outcome::Unknown,
+            self.fate_if_stopped(id),
+            Note::detail(detail),
+            self.now,
+        );
     }
 }

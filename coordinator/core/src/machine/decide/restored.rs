@@ -4,16 +4,20 @@ use super::Decision;
 use crate::machine::codec::payload::Note;
 use crate::machine::{AttemptId, Fact, Fate, Manner, Outcome};
 
-const WHY: &str = "the ledger was restored from a backup, and this may have been sent after the copy was made";
+const WHY: &str =
+    "the ledger was restored from a backup, and this may have been sent after the copy was made";
 
 impl Decision<'_> {
     /// Puts the message in doubt, unless it is safe to send. Says whether it did.
     pub(super) fn doubt_if_restored(&mut self, id: AttemptId) -> bool {
-        let Some(vouched) = &self.state.restored else { return false };
+        let Some(vouched) = &self.state.restored else {
+            return false;
+        };
         let (child, attempt) = (self.state.child(id.0), self.state.attempt(id));
         // Even an idempotent undo could take back the work of a task that the original has completed.
         let is_harmless = child.undoes.is_none() && self.work_of(id.0).1.idempotent;
-        let is_known = attempt.is_some_and(|attempt| attempt.manner.dedupes || attempt.is_after_restore);
+        let is_known =
+            attempt.is_some_and(|attempt| attempt.manner.dedupes || attempt.is_after_restore);
         if is_harmless || is_known || vouched.contains(&child.work()) {
             return false;
         }

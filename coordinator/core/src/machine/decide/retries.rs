@@ -36,13 +36,22 @@ impl Decision<'_> {
     /// It does not ask whether the work may be repeated.
     pub(super) fn next_try(&self, id: AttemptId, failure: &Failure<'_>) -> NextTry {
         let (child, retry) = (self.state.child(id.0), &self.work_of(id.0).1.retry);
-        let earlier = child.attempts.iter().filter(|attempt| !attempt.is_excused).filter_map(|attempt| attempt.outcome);
+        let earlier = child
+            .attempts
+            .iter()
+            .filter(|attempt| !attempt.is_excused)
+            .filter_map(|attempt| attempt.outcome);
         let outcomes: Vec<_> = earlier.chain([failure.outcome]).collect();
-        let doubts = outcomes.iter().filter(|outcome| is_doubt(**outcome)).count();
+        let doubts = outcomes
+            .iter()
+            .filter(|outcome| is_doubt(**outcome))
+            .count();
         let retries = outcomes.len() - doubts.min(FREE_DOUBTS);
 
         let is_free = failure.is_excused || (is_doubt(failure.outcome) && doubts <= FREE_DOUBTS);
-        let time = if failure.outcome == Outcome::Accepted || (!failure.is_excused && retries > retry.max) {
+        let time = if failure.outcome == Outcome::Accepted
+            || (!failure.is_excused && retries > retry.max)
+        {
             return NextTry::Never(None);
         } else if is_free {
             self.resend_time(id, id.1 - 1)
@@ -56,12 +65,23 @@ impl Decision<'_> {
             NextTry::At(time)
         } else {
             let wait = spell_duration(time.since(self.now));
-            NextTry::Never(retry.delay.map(|_| format!("a wait of {wait} would pass the child's deadline")))
+            NextTry::Never(
+                retry
+                    .delay
+                    .map(|_| format!("a wait of {wait} would pass the child's deadline")),
+            )
         }
     }
 
-    fn check_condition(&self, id: AttemptId, retry: &Retry, failure: &Failure<'_>) -> Result<(), String> {
-        let Some(condition) = &retry.condition else { return Ok(()) };
+    fn check_condition(
+        &self,
+        id: AttemptId,
+        retry: &Retry,
+        failure: &Failure<'_>,
+    ) -> Result<(), String> {
+        let Some(condition) = &retry.condition else {
+            return Ok(());
+        };
         let error = json!({"outcome": failure.outcome, "detail": failure.detail});
         let view = View::of_attempt(self.state, self.state.child(id.0), id.1).with_error(&error);
         match condition.holds(&view, &Budget::default()) {
@@ -73,8 +93,15 @@ impl Decision<'_> {
 
     /// When to send again at no cost to `retry`. The waits shorten towards the child's deadline, so that all of it is used.
     pub(super) fn resend_time(&self, id: AttemptId, round: usize) -> Moment {
-        let left = self.state.child(id.0).deadline.map_or(Duration::MAX, |deadline| deadline.since(self.now));
-        self.now + self.backoff(id, &Retry::default(), round).min(FIRST_BACKOFF.max(left / 2))
+        let left = self
+            .state
+            .child(id.0)
+            .deadline
+            .map_or(Duration::MAX, |deadline| deadline.since(self.now));
+        self.now
+            + self
+                .backoff(id, &Retry::default(), round)
+                .min(FIRST_BACKOFF.max(left / 2))
     }
 
     /// Doubles with each round, and is cut by up to half, though never below the plan's `delay`.

@@ -16,22 +16,51 @@ pub(super) const NOT_FOUND_GRACE: Duration = Duration::from_secs(3);
 impl Decision<'_> {
     /// Ends everything in the frame that has no outcome yet.
     pub(super) fn stop_frame(&mut self, frame: FrameNo, outcome: Outcome, why: &str) {
-        let mut open: Vec<_> =
-            self.state.frame(frame).runs.values().copied().filter(|run| self.state.is_open(*run)).collect();
+        let mut open: Vec<_> = self
+            .state
+            .frame(frame)
+            .runs
+            .values()
+            .copied()
+            .filter(|run| self.state.is_open(*run))
+            .collect();
         open.sort();
-        open.into_iter().for_each(|run| self.stop_run(run, outcome, why));
+        open.into_iter()
+            .for_each(|run| self.stop_run(run, outcome, why));
     }
 
     /// A run is stopped once, so this look at each of its slots is no rescan.
     pub(super) fn stop_run(&mut self, run: RunNo, outcome: Outcome, why: &str) {
-        let slots = self.state.run(run).slots.iter().filter(|slot| self.state.verdict(slot).is_none());
-        let children: Vec<_> = slots.clone().flat_map(|slot| slot.children()).copied().collect();
+        let slots = self
+            .state
+            .run(run)
+            .slots
+            .iter()
+            .filter(|slot| self.state.verdict(slot).is_none());
+        let children: Vec<_> = slots
+            .clone()
+            .flat_map(|slot| slot.children())
+            .copied()
+            .collect();
         let frames = slots.filter_map(|slot| slot.frames().last().copied());
-        for frame in frames.filter(|frame| self.state.frame(*frame).verdict.is_none()).collect::<Vec<_>>() {
+        for frame in frames
+            .filter(|frame| self.state.frame(*frame).verdict.is_none())
+            .collect::<Vec<_>>()
+        {
             self.stop_frame(frame, outcome, why);
-            self.emit(Fact::FrameEnded { frame, outcome, reason: None, again: false }, Note::detail(why));
+            self.emit(
+                Fact::FrameEnded {
+                    frame,
+                    outcome,
+                    reason: None,
+                    again: false,
+                },
+                Note::detail(why),
+            );
         }
-        children.into_iter().for_each(|child| self.stop_child(child, outcome, why));
+        children
+            .into_iter()
+            .for_each(|child| self.stop_child(child, outcome, why));
     }
 
     pub(super) fn stop_child(&mut self, number: ChildNo, outcome: Outcome, why: &str) {
@@ -41,8 +70,10 @@ impl Decision<'_> {
         }
         // Without this, an agent that is down would pass for a slow one.
         let wait = self.state.wait_for_agent(child.current_attempt());
-        let why =
-            &wait.map_or_else(|| why.to_owned(), |hold| format!("{why}; it was waiting for its agent: {}", hold.why));
+        let why = &wait.map_or_else(
+            || why.to_owned(),
+            |hold| format!("{why}; it was waiting for its agent: {}", hold.why),
+        );
         let attempt = child.last_attempt();
         let fact = match child.attempts.last().filter(|last| last.outcome.is_none()) {
             Some(_) => Fact::AttemptEnded {
@@ -53,30 +84,58 @@ impl Decision<'_> {
                 escalated: false,
                 excused: false,
             },
-            None if self.state.is_escalated(attempt) => return self.end_child(number, Outcome::Unknown, why),
+            None if self.state.is_escalated(attempt) => {
+                return self.end_child(number, Outcome::Unknown, why);
+            }
             None => {
-                let last = child.attempts.last().and_then(|last| last.outcome).zip(child.last_error.as_ref());
-                let before = last.map(|(outcome, detail)| format!("; its last attempt had ended {outcome}: {detail}"));
-                return self.end_child(number, outcome, &format!("{why}{}", before.unwrap_or_default()));
+                let last = child
+                    .attempts
+                    .last()
+                    .and_then(|last| last.outcome)
+                    .zip(child.last_error.as_ref());
+                let before = last.map(|(outcome, detail)| {
+                    format!("; its last attempt had ended {outcome}: {detail}")
+                });
+                return self.end_child(
+                    number,
+                    outcome,
+                    &format!("{why}{}", before.unwrap_or_default()),
+                );
             }
         };
-        let is_held_back =
-            self.unsent.contains(&attempt) && matches!(fact, Fact::AttemptEnded { work: Fate::Stopping(_), .. });
+        let is_held_back = self.unsent.contains(&attempt)
+            && matches!(
+                fact,
+                Fact::AttemptEnded {
+                    work: Fate::Stopping(_),
+                    ..
+                }
+            );
         self.emit(fact, Note::detail(self.with_silence(attempt, why)));
         if is_held_back {
             // This resend will not go out after all, so there is no send to listen to.
-            self.emit(Fact::SendDoubted { attempt, seek_until: None }, Note::default());
+            self.emit(
+                Fact::SendDoubted {
+                    attempt,
+                    seek_until: None,
+                },
+                Note::default(),
+            );
         }
     }
 
     /// Without this, an agent that is down would pass for a slow one.
     pub(super) fn with_silence(&self, id: AttemptId, why: &str) -> String {
-        self.attempt(id).silence.as_ref().map_or_else(|| why.to_owned(), |silence| format!("{why}; {silence}"))
+        self.attempt(id)
+            .silence
+            .as_ref()
+            .map_or_else(|| why.to_owned(), |silence| format!("{why}; {silence}"))
     }
 
     pub(super) fn fate_if_stopped(&self, id: AttemptId) -> Fate {
         let attempt = self.attempt(id);
-        let is_unsent = self.unsent.contains(&id) || matches!(attempt.phase, Phase::Deferred { .. } | Phase::Queued);
+        let is_unsent = self.unsent.contains(&id)
+            || matches!(attempt.phase, Phase::Deferred { .. } | Phase::Queued);
         if is_unsent && attempt.doubt.is_none() && attempt.remote.is_none() {
             Fate::NeverStarted
         } else if attempt.manner.kind == muster_base::Kind::Model {
@@ -90,19 +149,39 @@ impl Decision<'_> {
     /// Work that could be undone is watched for as long as it was given, so that a late completion is not missed.
     pub(super) fn watch_until(&self, id: AttemptId) -> Moment {
         let child = self.state.child(id.0);
-        child.deadline.filter(|_| child.undoable).into_iter().fold(self.now + WATCH, Moment::max)
+        child
+            .deadline
+            .filter(|_| child.undoable)
+            .into_iter()
+            .fold(self.now + WATCH, Moment::max)
     }
 
     pub(super) fn observe_stopping(&mut self, id: AttemptId, observation: Observation) {
         let attempt = self.attempt(id);
         let (is_named, cancel) = (attempt.remote.is_some(), attempt.cancel);
         let (is_doubted, is_send_open) = (attempt.doubt.is_some(), attempt.is_send_open);
-        let answered = |cancel| Fact::CancelAnswered { attempt: id, cancel };
-        let closed = |work, cancel| Fact::WatchEnded { attempt: id, work, cancel };
+        let answered = |cancel| Fact::CancelAnswered {
+            attempt: id,
+            cancel,
+        };
+        let closed = |work, cancel| Fact::WatchEnded {
+            attempt: id,
+            work,
+            cancel,
+        };
         let (fact, note) = match observation {
             Observation::Acknowledged(remote) if !is_named => {
-                let fact = Fact::Acknowledged { attempt: id, watch_until: Some(self.watch_until(id)) };
-                (fact, Note { remote: Some(remote), ..Note::default() })
+                let fact = Fact::Acknowledged {
+                    attempt: id,
+                    watch_until: Some(self.watch_until(id)),
+                };
+                (
+                    fact,
+                    Note {
+                        remote: Some(remote),
+                        ..Note::default()
+                    },
+                )
             }
             Observation::CancelTaken => (answered(Cancel::Unconfirmed), Note::default()),
             Observation::CancelRefused(detail) => (answered(Cancel::Refused), Note::detail(detail)),
@@ -125,33 +204,55 @@ impl Decision<'_> {
             | Observation::Unreadable(detail)
                 if !is_named =>
             {
-                (Fact::SendDoubted { attempt: id, seek_until: None }, Note::detail(detail))
+                (
+                    Fact::SendDoubted {
+                        attempt: id,
+                        seek_until: None,
+                    },
+                    Note::detail(detail),
+                )
             }
             Observation::CannotSeek(why) if !is_named && !is_send_open => {
                 (closed(Fate::InDoubt, cancel), Note::detail(why))
             }
-            Observation::Missing if self.now >= attempt.acknowledged + NOT_FOUND_GRACE => {
-                (closed(Fate::InDoubt, cancel), Note::detail("the agent no longer knows the task"))
-            }
+            Observation::Missing if self.now >= attempt.acknowledged + NOT_FOUND_GRACE => (
+                closed(Fate::InDoubt, cancel),
+                Note::detail("the agent no longer knows the task"),
+            ),
             Observation::Finished(remote, finish) => {
                 let work = finish.fate();
                 let (cancel, note) = match finish {
                     Finish::InDoubt(detail) => (cancel, Note::detail(detail)),
                     Finish::Canceled => (Some(Cancel::Confirmed), Note::default()),
                     Finish::Unreadable(detail) => {
-                        self.emit(Fact::AnswerIgnored { attempt: id, why: Ignored::Late }, Note::detail(detail));
+                        self.emit(
+                            Fact::AnswerIgnored {
+                                attempt: id,
+                                why: Ignored::Late,
+                            },
+                            Note::detail(detail),
+                        );
                         (cancel, Note::detail("it completed"))
                     }
                     Finish::Failed(detail) | Finish::Incomplete(detail, _) => {
                         (cancel, Note::detail(format!("it failed: {detail}")))
                     }
                     Finish::Completed(answer) => {
-                        let late = Fact::AnswerIgnored { attempt: id, why: Ignored::Late };
+                        let late = Fact::AnswerIgnored {
+                            attempt: id,
+                            why: Ignored::Late,
+                        };
                         self.emit(late, Note::default().with_answer(answer));
                         (cancel, Note::detail("it completed"))
                     }
                 };
-                (closed(work, cancel), Note { remote: remote.filter(|_| !is_named), ..note })
+                (
+                    closed(work, cancel),
+                    Note {
+                        remote: remote.filter(|_| !is_named),
+                        ..note
+                    },
+                )
             }
             _ => return,
         };
@@ -162,10 +263,19 @@ impl Decision<'_> {
         let attempt = self.attempt(id);
         let (work, what) = match attempt.phase {
             _ if attempt.remote.is_none() => (Fate::InDoubt, "no task of it appeared"),
-            Phase::Stopping { answered: false, .. } => (Fate::StillRunning, "the agent never answered the cancel"),
+            Phase::Stopping {
+                answered: false, ..
+            } => (Fate::StillRunning, "the agent never answered the cancel"),
             _ => (Fate::StillRunning, "the work did not stop"),
         };
         let note = Note::detail(format!("{what} while it was watched"));
-        self.emit(Fact::WatchEnded { attempt: id, work, cancel: attempt.cancel }, note);
+        self.emit(
+            Fact::WatchEnded {
+                attempt: id,
+                work,
+                cancel: attempt.cancel,
+            },
+            note,
+        );
     }
 }

@@ -13,7 +13,10 @@ const NEARLY_DUE: Duration = Duration::from_secs(2);
 const LONGEST_LOOK: Duration = Duration::from_secs(30);
 
 fn may_have_finished(attempt: &Attempt) -> bool {
-    matches!(attempt.phase, Phase::Sending | Phase::Seeking { .. } | Phase::Running)
+    matches!(
+        attempt.phase,
+        Phase::Sending | Phase::Seeking { .. } | Phase::Running
+    )
 }
 
 impl Decision<'_> {
@@ -32,7 +35,8 @@ impl Decision<'_> {
         self.state.pending.must_review = true;
         for id in open {
             let attempt = self.attempt(id);
-            let detail = "the coordinator stopped after recording the send, before it had recorded a reply";
+            let detail =
+                "the coordinator stopped after recording the send, before it had recorded a reply";
             match attempt.phase {
                 Phase::Sending => self.doubt_after_crash(id, detail),
                 _ if attempt.is_send_open && attempt.remote.is_none() => {
@@ -45,10 +49,13 @@ impl Decision<'_> {
 
     /// While a look lasts, the task goes as far as the answers take it. So one whose work was all done completes.
     pub(super) fn is_still_looking(&mut self) -> bool {
-        let Some(until) = self.state.look.as_ref().map(|look| look.until) else { return false };
+        let Some(until) = self.state.look.as_ref().map(|look| look.until) else {
+            return false;
+        };
         self.advance();
         let mut unheard = self.state.look.iter().flat_map(|look| &look.unheard);
-        let awaits_news = self.now < until && unheard.any(|id| may_have_finished(self.attempt(*id)));
+        let awaits_news =
+            self.now < until && unheard.any(|id| may_have_finished(self.attempt(*id)));
         if awaits_news || self.is_spent() {
             return true;
         }

@@ -24,7 +24,9 @@ impl Decision<'_> {
             Chore::Run(run) if state.run(run).debtors == 0 || !self.is_released(run) => return,
             Chore::Run(run) => match state.step_of(self.program, run).call() {
                 Some(call) => return self.start_undos(run, call),
-                None => (0..state.run(run).slots.len()).filter_map(|slot| self.last_in_debt(run, slot)).collect(),
+                None => (0..state.run(run).slots.len())
+                    .filter_map(|slot| self.last_in_debt(run, slot))
+                    .collect(),
             },
         };
         self.state.pending.agenda.extend(next);
@@ -32,7 +34,10 @@ impl Decision<'_> {
 
     fn last_in_debt(&self, run: RunNo, slot: usize) -> Option<Chore> {
         let frames = self.state.run(run).slots[slot].frames().iter();
-        frames.rev().find(|frame| self.state.frame(**frame).debtors > 0).map(|frame| Chore::Frame(*frame))
+        frames
+            .rev()
+            .find(|frame| self.state.frame(**frame).debtors > 0)
+            .map(|frame| Chore::Frame(*frame))
     }
 
     /// Whether nothing that came after the run, or after anything around it, still has debtors.
@@ -40,11 +45,21 @@ impl Decision<'_> {
         let (state, run) = (&*self.state, self.state.run(number));
         let frame = state.frame(run.frame);
         // A run begins after all that it depends on, so one pass in that order finds its dependants' dependants too.
-        let mut later: Vec<_> = frame.runs.values().copied().filter(|other| *other > number).collect();
+        let mut later: Vec<_> = frame
+            .runs
+            .values()
+            .copied()
+            .filter(|other| *other > number)
+            .collect();
         later.sort();
         let mut built_on = vec![&run.step];
         for other in later {
-            if state.step_of(self.program, other).after.iter().any(|dependency| built_on.contains(&&dependency.step)) {
+            if state
+                .step_of(self.program, other)
+                .after
+                .iter()
+                .any(|dependency| built_on.contains(&&dependency.step))
+            {
                 if state.run(other).debtors > 0 {
                     return false;
                 }
@@ -52,19 +67,25 @@ impl Decision<'_> {
             }
         }
         frame.parent.is_none_or(|(parent, slot)| {
-            self.last_in_debt(parent, slot) == Some(Chore::Frame(run.frame)) && self.is_released(parent)
+            self.last_in_debt(parent, slot) == Some(Chore::Frame(run.frame))
+                && self.is_released(parent)
         })
     }
 
     fn start_undos(&mut self, run: RunNo, call: &Call) {
         let concurrency = self.state.step_of(self.program, run).concurrency;
-        let named = call.undo.as_ref().and_then(|undo| undo.call()?.only_agent());
+        let named = call
+            .undo
+            .as_ref()
+            .and_then(|undo| undo.call()?.only_agent());
         while let Some(of) = self.state.run(run).owed.last().copied()
             && self.state.run(run).undoing < concurrency
             && !self.is_spent()
         {
-            let (child, agent) =
-                (ChildNo(self.state.children.len()), named.unwrap_or(&self.state.child(of.0).agent).clone());
+            let (child, agent) = (
+                ChildNo(self.state.children.len()),
+                named.unwrap_or(&self.state.child(of.0).agent).clone(),
+            );
             self.emit(Fact::UndoStarted { child, of, agent }, Note::default());
             match self.reason_to_withhold(child, of) {
                 Some(why) => self.end_child(child, Outcome::Canceled, &why),

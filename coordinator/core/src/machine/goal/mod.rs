@@ -5,7 +5,9 @@ pub mod numbers;
 use super::event::FrameNo;
 use super::scope::View;
 use super::{Run, RunNo, State, StepEnd};
-use crate::plan::{Budget, Goal, PinSnapshot, Pins, Plan, Program, Scope, Variable, Work, json, narrowed};
+use crate::plan::{
+    Budget, Goal, PinSnapshot, Pins, Plan, Program, Scope, Variable, Work, json, narrowed,
+};
 use muster_base::{Kind, StepName, clip, to_json};
 use numbers::{Figure, Sources, each_text, figures};
 use serde_json::{Map, Value, json};
@@ -44,27 +46,42 @@ impl State {
     /// The frame of the plan that was run in each round before this one.
     fn acts_before(&self, round: FrameNo) -> impl Iterator<Item = FrameNo> {
         let earlier = self.frame(round).parent.zip(self.frame(round).round);
-        let earlier =
-            earlier.map_or(&[][..], |((run, slot), number)| &self.run(run).slots[slot].frames()[..number - 1]);
+        let earlier = earlier.map_or(&[][..], |((run, slot), number)| {
+            &self.run(run).slots[slot].frames()[..number - 1]
+        });
         earlier.iter().filter_map(|round| {
-            self.run(*self.frame(*round).runs.get(Goal::ACT)?).slots.first()?.frames().first().copied()
+            self.run(*self.frame(*round).runs.get(Goal::ACT)?)
+                .slots
+                .first()?
+                .frames()
+                .first()
+                .copied()
         })
     }
 
     /// The steps of those plans that completed. No two have the same name.
     pub(super) fn done_before(&self, round: FrameNo) -> impl Iterator<Item = &Run> {
-        let runs = self.acts_before(round).flat_map(|act| self.frame(act).runs.values()).map(|run| self.run(*run));
+        let runs = self
+            .acts_before(round)
+            .flat_map(|act| self.frame(act).runs.values())
+            .map(|run| self.run(*run));
         runs.filter(|run| matches!(run.end, Some((StepEnd::Completed, _))))
     }
 
     pub(super) fn names_before(&self, round: FrameNo) -> Vec<StepName> {
-        self.done_before(round).map(|run| run.step.clone()).collect()
+        self.done_before(round)
+            .map(|run| run.step.clone())
+            .collect()
     }
 
     /// The plan that the model last proposed for one of the run's slots, and that was run.
     pub fn latest_proposal<'p>(&self, program: &'p Program, run: &Run) -> Option<&'p Plan> {
         let is_proposal = |frame: &&FrameNo| self.round_of_proposal(**frame).is_some();
-        self.body_of(program, *run.slots.first()?.frames().iter().find(is_proposal)?).1
+        self.body_of(
+            program,
+            *run.slots.first()?.frames().iter().find(is_proposal)?,
+        )
+        .1
     }
 }
 
@@ -94,15 +111,34 @@ fn listed(figures: impl Iterator<Item = String>) -> Option<String> {
 
 impl<'a> Pursuit<'a> {
     /// An error is that of an expression.
-    pub(super) fn of(state: &'a State, program: &'a Program, round: FrameNo) -> Result<Self, String> {
+    pub(super) fn of(
+        state: &'a State,
+        program: &'a Program,
+        round: FrameNo,
+    ) -> Result<Self, String> {
         let (run, slot): (RunNo, _) = state.frame(round).parent.ok_or("it is in no goal")?;
-        let Work::Goal(_, goal) = &state.step_of(program, run).work else { return Err("it is in no goal".into()) };
-        let (view, budget) = (View::of_slot(state, state.run(run), slot), Budget::default());
+        let Work::Goal(_, goal) = &state.step_of(program, run).work else {
+            return Err("it is in no goal".into());
+        };
+        let (view, budget) = (
+            View::of_slot(state, state.run(run), slot),
+            Budget::default(),
+        );
         let input = match &goal.input {
             Some(input) => input.evaluate(&view, &budget)?,
-            None => view.item().cloned().unwrap_or_else(|| view.variable(Variable::Input).into_owned()),
+            None => view
+                .item()
+                .cloned()
+                .unwrap_or_else(|| view.variable(Variable::Input).into_owned()),
         };
-        Ok(Self { text: goal.text.evaluate_text(&view, &budget)?.into(), state, program, goal, round, input })
+        Ok(Self {
+            text: goal.text.evaluate_text(&view, &budget)?.into(),
+            state,
+            program,
+            goal,
+            round,
+            input,
+        })
     }
 
     /// How many more plans or calls may be run.
@@ -114,16 +150,35 @@ impl<'a> Pursuit<'a> {
     fn catalogue(&self) -> Pins {
         let pinned = |name: &muster_base::AgentName| {
             // A plan's tests have no registry.
-            let named =
-                self.goal.among.iter().filter(|callee| callee.name == *name).filter_map(|callee| callee.tool.clone());
-            let unknown = || PinSnapshot { skills: named.collect(), ..PinSnapshot::default() };
+            let named = self
+                .goal
+                .among
+                .iter()
+                .filter(|callee| callee.name == *name)
+                .filter_map(|callee| callee.tool.clone());
+            let unknown = || PinSnapshot {
+                skills: named.collect(),
+                ..PinSnapshot::default()
+            };
             Some((
                 name.clone(),
-                self.program.snapshots.get(self.state.pins.get(name)?).cloned().unwrap_or_else(unknown),
+                self.program
+                    .snapshots
+                    .get(self.state.pins.get(name)?)
+                    .cloned()
+                    .unwrap_or_else(unknown),
             ))
         };
-        let all =
-            narrowed(&self.goal.among.iter().map(|callee| &callee.name).filter_map(pinned).collect(), &self.goal.among);
+        let all = narrowed(
+            &self
+                .goal
+                .among
+                .iter()
+                .map(|callee| &callee.name)
+                .filter_map(pinned)
+                .collect(),
+            &self.goal.among,
+        );
         match &self.state.request.may_call[..] {
             [] => all,
             allowed => narrowed(&all, allowed),
@@ -134,15 +189,28 @@ impl<'a> Pursuit<'a> {
         let mut entries = Vec::new();
         for (name, pin) in self.catalogue() {
             let skills = pin.skills.iter().map(|skill| Some(skill.as_str()));
-            for skill in skills.chain((pin.skills.is_empty() && pin.kind != Some(Kind::Tools)).then_some(None)) {
+            for skill in skills
+                .chain((pin.skills.is_empty() && pin.kind != Some(Kind::Tools)).then_some(None))
+            {
                 let mut entry = match skill {
-                    Some(tool) if pin.kind == Some(Kind::Tools) => json!({"tool": format!("{name}/{tool}")}),
+                    Some(tool) if pin.kind == Some(Kind::Tools) => {
+                        json!({"tool": format!("{name}/{tool}")})
+                    }
                     Some(skill) if pin.skills.len() > 1 => json!({"agent": name, "skill": skill}),
                     _ => json!({"agent": name}),
                 };
-                entry["does"] = pin.blurbs.get(skill.unwrap_or_default()).map(String::as_str).into();
-                let schemas = pin.contracts.iter().flat_map(|all| ["takes", "gives"].into_iter().zip(all.texts(skill)));
-                for (key, schema) in schemas.filter_map(|(key, text)| Some((key, text?.parse::<Value>().ok()?))) {
+                entry["does"] = pin
+                    .blurbs
+                    .get(skill.unwrap_or_default())
+                    .map(String::as_str)
+                    .into();
+                let schemas = pin
+                    .contracts
+                    .iter()
+                    .flat_map(|all| ["takes", "gives"].into_iter().zip(all.texts(skill)));
+                for (key, schema) in
+                    schemas.filter_map(|(key, text)| Some((key, text?.parse::<Value>().ok()?)))
+                {
                     entry[key] = shown(&schema);
                 }
                 entries.push(entry);
@@ -154,8 +222,14 @@ impl<'a> Pursuit<'a> {
     fn progress(&self) -> Vec<Value> {
         let state = self.state;
         let of_step = |act: FrameNo, run: &Run| {
-            let (word, plan) =
-                (state.step_state(run).0, state.frame(act).request.as_ref().and_then(|request| request.plan.as_ref()));
+            let (word, plan) = (
+                state.step_state(run).0,
+                state
+                    .frame(act)
+                    .request
+                    .as_ref()
+                    .and_then(|request| request.plan.as_ref()),
+            );
             let mut entry = json!({"step": run.step, "was": plan.map(|plan| shown(&plan["steps"][run.step.as_str()])), "state": word});
             match run.end {
                 Some((StepEnd::Completed, _)) => entry["result"] = shown(state.result_of(run)),
@@ -163,7 +237,11 @@ impl<'a> Pursuit<'a> {
                     entry["why"] = run
                         .detail
                         .as_ref()
-                        .or(state.frame(act).verdict.as_ref().and_then(|end| end.detail.as_ref()))
+                        .or(state
+                            .frame(act)
+                            .verdict
+                            .as_ref()
+                            .and_then(|end| end.detail.as_ref()))
                         .cloned()
                         .into()
                 }
@@ -176,10 +254,18 @@ impl<'a> Pursuit<'a> {
             }
             entry
         };
-        let steps = |act| state.frame(act).runs.values().map(move |run| (act, state.run(*run)));
+        let steps = |act| {
+            state
+                .frame(act)
+                .runs
+                .values()
+                .map(move |run| (act, state.run(*run)))
+        };
         let mut all: Vec<_> = state.acts_before(self.round).flat_map(steps).collect();
         all.sort_by_key(|(_, run)| run.number);
-        all.into_iter().map(|(act, run)| of_step(act, run)).collect()
+        all.into_iter()
+            .map(|(act, run)| of_step(act, run))
+            .collect()
     }
 
     /// All that the model is told. As JSON, nothing that an agent wrote can pass for another part of it.
@@ -201,47 +287,68 @@ impl<'a> Pursuit<'a> {
     }
 
     fn results_so_far(&self) -> impl Iterator<Item = &Value> {
-        self.state.done_before(self.round).map(|run| self.state.result_of(run))
+        self.state
+            .done_before(self.round)
+            .map(|run| self.state.result_of(run))
     }
 
     /// Takes a reply that has passed the schema of proposals.
     pub(super) fn weigh(&self, reply: &Value) -> Result<Proposal, Objection> {
         let words = || {
-            let text = reply["text"].as_str().filter(|text| !text.trim().is_empty());
-            text.map(str::to_owned).ok_or_else(|| Objection::Unsound("it has no `text`".into()))
+            let text = reply["text"]
+                .as_str()
+                .filter(|text| !text.trim().is_empty());
+            text.map(str::to_owned)
+                .ok_or_else(|| Objection::Unsound("it has no `text`".into()))
         };
         let document = match (reply["next"].as_str(), reply["name"].as_str()) {
             (Some("plan"), _) => reply["plan"].clone(),
             (Some("call"), Some(name)) => json!({"steps": {name: reply["call"]}}),
-            (Some("call"), None) => return Err(Objection::Unsound("the call has no `name`".into())),
+            (Some("call"), None) => {
+                return Err(Objection::Unsound("the call has no `name`".into()));
+            }
             (Some("answer"), _) if self.goal.is_dry => {
-                return Err(Objection::Unsound("a plan is asked for, and not an answer".into()));
+                return Err(Objection::Unsound(
+                    "a plan is asked for, and not an answer".into(),
+                ));
             }
             (Some("answer"), _) => {
-                return words().and_then(|text| self.check_answer(&text).map(|()| Proposal::Answer(text)));
+                return words()
+                    .and_then(|text| self.check_answer(&text).map(|()| Proposal::Answer(text)));
             }
             _ => return words().map(Proposal::Decline),
         };
         if json::weight(&document) > 1 << 20 {
             return Err(Objection::Unsound("the plan is too large".into()));
         }
-        let plan = Plan::proposed(document, self.state.names_before(self.round), &self.catalogue());
+        let plan = Plan::proposed(
+            document,
+            self.state.names_before(self.round),
+            &self.catalogue(),
+        );
         let plan = plan.and_then(|plan| self.check_literals(&plan.document).map(|()| plan));
-        plan.map(|plan| Proposal::Plan(Box::new(plan))).map_err(Objection::Unsound)
+        plan.map(|plan| Proposal::Plan(Box::new(plan)))
+            .map_err(Objection::Unsound)
     }
 
     fn check_answer(&self, text: &str) -> Result<(), Objection> {
         let (state, asked) = (self.state, Sources::of([&self.text, &self.input]));
         let mut sources = Sources::of(self.results_so_far());
         // An agent that repeats what it was sent does not make that true. A year is a fair thing to infer.
-        for plan in state.acts_before(self.round).filter_map(|act| state.frame(act).request.as_ref()?.plan.as_ref()) {
+        for plan in state
+            .acts_before(self.round)
+            .filter_map(|act| state.frame(act).request.as_ref()?.plan.as_ref())
+        {
             each_text(plan, &mut |text| {
                 let is_its_own = |one: &Figure<'_>| {
                     one.written.len() >= TELLING_CHARS
                         && !is_constant(one)
                         && !(one.written.len() == 4 && (1900.0..2100.0).contains(&one.value))
                 };
-                figures(text).into_iter().filter(is_its_own).for_each(|one| sources.forget(&one));
+                figures(text)
+                    .into_iter()
+                    .filter(is_its_own)
+                    .for_each(|one| sources.forget(&one));
             });
         }
         let invented = figures(text)
@@ -257,11 +364,16 @@ impl<'a> Pursuit<'a> {
 
     /// A plan may not retype a result's figures, nor make a result of a figure of the model's own.
     fn check_literals(&self, document: &Value) -> Result<(), String> {
-        let (asked, results) = (Sources::of([&self.text, &self.input]), Sources::of(self.results_so_far()));
+        let (asked, results) = (
+            Sources::of([&self.text, &self.input]),
+            Sources::of(self.results_so_far()),
+        );
         let find = |value: &Value, is_wrong: &dyn Fn(&Figure<'_>, &str) -> bool| {
             let mut wrong = Vec::new();
             each_text(value, &mut |text| {
-                let all = figures(text).into_iter().filter(|one| !asked.has_exactly(one) && is_wrong(one, text));
+                let all = figures(text)
+                    .into_iter()
+                    .filter(|one| !asked.has_exactly(one) && is_wrong(one, text));
                 wrong.extend(all.map(|one| one.written.to_owned()));
             });
             listed(wrong.into_iter())
@@ -271,11 +383,15 @@ impl<'a> Pursuit<'a> {
             let is_call = holder.get("agent").or(holder.get("tool")).is_some();
             for value in ["send", "for_each", "value", "output"].map(|key| &holder[key]) {
                 let is_retyped = |one: &Figure<'_>, _: &str| {
-                    one.written.len() >= TELLING_CHARS && !is_constant(one) && results.has_exactly(one)
+                    one.written.len() >= TELLING_CHARS
+                        && !is_constant(one)
+                        && results.has_exactly(one)
                 };
                 let is_made_up = |one: &Figure<'_>, text: &str| {
-                    let reads_data =
-                        text.contains("${{") && ["steps.", "input", "item"].iter().any(|name| text.contains(name));
+                    let reads_data = text.contains("${{")
+                        && ["steps.", "input", "item"]
+                            .iter()
+                            .any(|name| text.contains(name));
                     !(is_call || reads_data && is_constant(one))
                 };
                 if let Some(all) = find(value, &is_retyped) {
@@ -283,10 +399,17 @@ impl<'a> Pursuit<'a> {
                         "the plan retypes {all} from a result; refer to it as `${{{{ steps.NAME.result }}}}`"
                     ));
                 } else if let Some(all) = find(value, &is_made_up) {
-                    return Err(format!("the plan would make a result of {all}, which the request does not hold"));
+                    return Err(format!(
+                        "the plan would make a result of {all}, which the request does not hold"
+                    ));
                 }
             }
-            holders.extend(holder["steps"].as_object().into_iter().flat_map(Map::values));
+            holders.extend(
+                holder["steps"]
+                    .as_object()
+                    .into_iter()
+                    .flat_map(Map::values),
+            );
         }
         Ok(())
     }

@@ -30,18 +30,25 @@ pub struct Figure<'a> {
 
 /// The length of the number that starts `text`: digits in groups of three or not, a fraction, and an exponent.
 fn length_of(text: &str) -> usize {
-    let digits = |from: usize| text.get(from..).map_or(0, |rest| rest.bytes().take_while(u8::is_ascii_digit).count());
+    let digits = |from: usize| {
+        text.get(from..).map_or(0, |rest| {
+            rest.bytes().take_while(u8::is_ascii_digit).count()
+        })
+    };
     let mut end = digits(0);
     let may_be_grouped = (1..=3).contains(&end);
     while may_be_grouped && text[end..].starts_with(',') && digits(end + 1) == 3 {
         end += 4;
     }
     for marks in [&["."][..], &["e", "E", "e-", "E-", "e+", "E+"]] {
-        let more = marks.iter().filter(|mark| text[end..].starts_with(**mark)).find_map(|mark| {
-            Some(digits(end + mark.len()))
-                .filter(|count| *count > 0 && (*mark == "." || *count <= 3))
-                .map(|count| mark.len() + count)
-        });
+        let more = marks
+            .iter()
+            .filter(|mark| text[end..].starts_with(**mark))
+            .find_map(|mark| {
+                Some(digits(end + mark.len()))
+                    .filter(|count| *count > 0 && (*mark == "." || *count <= 3))
+                    .map(|count| mark.len() + count)
+            });
         end += more.unwrap_or(0);
     }
     end
@@ -63,21 +70,38 @@ pub fn figures(text: &str) -> Vec<Figure<'_>> {
         if length == 0 {
             let is_foreign = first.is_numeric() && !"²³¹⁰⁴⁵⁶⁷⁸⁹₀₁₂₃₄₅₆₇₈₉".contains(first);
             let written = &rest[..first.len_utf8()];
-            found.extend(is_foreign.then_some(Figure { written, value: f64::NAN, unit: 0.0, scale: 1.0 }));
+            found.extend(is_foreign.then_some(Figure {
+                written,
+                value: f64::NAN,
+                unit: 0.0,
+                scale: 1.0,
+            }));
             at += written.len();
             continue;
         }
-        let (plain, after) = (rest[..length].replace(',', "").to_lowercase(), &rest[length..]);
+        let (plain, after) = (
+            rest[..length].replace(',', "").to_lowercase(),
+            &rest[length..],
+        );
         let (digits, exponent) = plain.split_once('e').unwrap_or((&plain, "0"));
-        let places = digits.split_once('.').map_or(0, |(_, fraction)| fraction.len() as i32);
+        let places = digits
+            .split_once('.')
+            .map_or(0, |(_, fraction)| fraction.len() as i32);
         let value: f64 = plain.parse().unwrap_or(f64::NAN);
         let stem = before
             .trim_end_matches(['$', '€', '£', '¥'])
             .strip_suffix(['-', '−'])
             .filter(|stem| !stem.ends_with(char::is_alphanumeric));
         let starts_a_line = before.is_empty() || before.trim_end_matches(' ').ends_with('\n');
-        let capitals = before.bytes().rev().take_while(u8::is_ascii_uppercase).count();
-        if starts_a_line && [1.0, item].contains(&value) && (after.starts_with(". ") || after.starts_with(") ")) {
+        let capitals = before
+            .bytes()
+            .rev()
+            .take_while(u8::is_ascii_uppercase)
+            .count();
+        if starts_a_line
+            && [1.0, item].contains(&value)
+            && (after.starts_with(". ") || after.starts_with(") "))
+        {
             item = value + 1.0;
         } else if !((1..=2).contains(&capitals) && length == 1) {
             found.push(Figure {
@@ -107,16 +131,26 @@ pub struct Sources {
 
 impl Sources {
     pub fn of<'a>(values: impl IntoIterator<Item = &'a Value>) -> Self {
-        let mut all = Self { sorted: Vec::new(), long: HashSet::new() };
-        values.into_iter().for_each(|value| each_text(value, &mut |text| all.add(text)));
+        let mut all = Self {
+            sorted: Vec::new(),
+            long: HashSet::new(),
+        };
+        values
+            .into_iter()
+            .for_each(|value| each_text(value, &mut |text| all.add(text)));
         all.sorted.sort_by(f64::total_cmp);
         all
     }
 
     fn add(&mut self, text: &str) {
-        for figure in figures(text).into_iter().filter(|figure| figure.value.is_finite()) {
+        for figure in figures(text)
+            .into_iter()
+            .filter(|figure| figure.value.is_finite())
+        {
             self.sorted.push(figure.value);
-            self.long.extend(Some(digits_of(figure.written)).filter(|digits| digits.len() > EXACT_DIGITS));
+            self.long.extend(
+                Some(digits_of(figure.written)).filter(|digits| digits.len() > EXACT_DIGITS),
+            );
         }
     }
 
@@ -128,7 +162,10 @@ impl Sources {
     fn has_within(&self, value: f64, distance: f64) -> bool {
         let distance = distance + value.abs() * f64::EPSILON * 2.0;
         self.sorted
-            .get(self.sorted.partition_point(|known| *known < value - distance))
+            .get(
+                self.sorted
+                    .partition_point(|known| *known < value - distance),
+            )
             .is_some_and(|known| *known <= value + distance)
     }
 
@@ -137,11 +174,22 @@ impl Sources {
     }
 
     /// Whether it is one of these, rounded to the digits shown or written as a percentage.
-    pub(crate) fn bears_out(&self, Figure { written, value, unit, scale }: &Figure<'_>) -> bool {
+    pub(crate) fn bears_out(
+        &self,
+        Figure {
+            written,
+            value,
+            unit,
+            scale,
+        }: &Figure<'_>,
+    ) -> bool {
         if *unit == 1.0 && digits_of(written).len() > EXACT_DIGITS {
             return self.long.contains(&digits_of(written));
         }
-        value.is_finite() && [1.0, *scale].iter().any(|scale| self.has_within(value * scale, unit * scale / 2.0))
+        value.is_finite()
+            && [1.0, *scale]
+                .iter()
+                .any(|scale| self.has_within(value * scale, unit * scale / 2.0))
     }
 }
 
@@ -172,7 +220,11 @@ mod tests {
         let known = json!({"waci": 163.59, "coverage": 0.8, "share": 0.8404, "loss": -12.5, "big": 1_234_567, "on": "2023-06-30", "id": 9_007_199_254_740_993_u64});
         let sources = Sources::of([&known]);
         let invented = |text| {
-            figures(text).iter().filter(|one| !sources.bears_out(one)).map(|one| one.written).collect::<Vec<_>>()
+            figures(text)
+                .iter()
+                .filter(|one| !sources.bears_out(one))
+                .map(|one| one.written)
+                .collect::<Vec<_>>()
         };
         for sound in [
             "163.59, 163.6 or 164 t CO2e.",

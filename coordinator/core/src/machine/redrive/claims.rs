@@ -25,13 +25,27 @@ pub(crate) struct Unclaimed {
 pub struct ItemDigests(Vec<Digest>, HashSet<Digest>);
 
 fn lineage_key(kind: Digest, lineage: &[Digest]) -> [u8; 32] {
-    Digest::of_fields(&[&kind].into_iter().chain(lineage).map(|digest| &digest.0[..]).collect::<Vec<_>>()).0
+    Digest::of_fields(
+        &[&kind]
+            .into_iter()
+            .chain(lineage)
+            .map(|digest| &digest.0[..])
+            .collect::<Vec<_>>(),
+    )
+    .0
 }
 
 impl Unclaimed {
     pub(crate) fn of(work: &[Earlier]) -> Self {
-        let by_lineage = work.iter().map(|work| lineage_key(work.kind, &work.lineage)).zip(0..).collect();
-        Self { positions: (0..work.len()).collect(), by_lineage }
+        let by_lineage = work
+            .iter()
+            .map(|work| lineage_key(work.kind, &work.lineage))
+            .zip(0..)
+            .collect();
+        Self {
+            positions: (0..work.len()).collect(),
+            by_lineage,
+        }
     }
 
     pub(crate) fn positions(&self) -> impl Iterator<Item = usize> {
@@ -43,7 +57,10 @@ impl Run {
     fn item_digests(&self) -> Option<&ItemDigests> {
         let items = self.items.as_ref()?;
         Some(self.digests.get_or_init(|| {
-            let digests: Vec<_> = items.iter().map(|item| Digest::of(to_json(item).as_bytes())).collect();
+            let digests: Vec<_> = items
+                .iter()
+                .map(|item| Digest::of(to_json(item).as_bytes()))
+                .collect();
             Box::new(ItemDigests(digests.clone(), digests.into_iter().collect()))
         }))
     }
@@ -51,17 +68,33 @@ impl Run {
 
 impl State {
     pub fn claim(&mut self, position: usize) -> Option<()> {
-        let key = self.earlier(position).map(|work| lineage_key(work.kind, &work.lineage))?;
+        let key = self
+            .earlier(position)
+            .map(|work| lineage_key(work.kind, &work.lineage))?;
         self.unclaimed.by_lineage.remove(&(key, position));
         self.unclaimed.positions.remove(&position).then_some(())
     }
 
     /// Each item and round around the slot, from the outside in. An item comes with the others of its list.
-    pub fn levels<'a>(&'a self, run: &'a Run, slot: usize) -> Vec<(Digest, Option<&'a HashSet<Digest>>)> {
+    pub fn levels<'a>(
+        &'a self,
+        run: &'a Run,
+        slot: usize,
+    ) -> Vec<(Digest, Option<&'a HashSet<Digest>>)> {
         let frame = self.frame(run.frame);
-        let mut levels = frame.parent.map(|(run, slot)| self.levels(self.run(run), slot)).unwrap_or_default();
-        levels.extend(frame.round.map(|round| (Digest::of(format!("round {round}").as_bytes()), None)));
-        levels.extend(run.item_digests().map(|ItemDigests(each, all)| (each[slot], Some(all))));
+        let mut levels = frame
+            .parent
+            .map(|(run, slot)| self.levels(self.run(run), slot))
+            .unwrap_or_default();
+        levels.extend(
+            frame
+                .round
+                .map(|round| (Digest::of(format!("round {round}").as_bytes()), None)),
+        );
+        levels.extend(
+            run.item_digests()
+                .map(|ItemDigests(each, all)| (each[slot], Some(all))),
+        );
         levels
     }
 
@@ -72,24 +105,48 @@ impl State {
         call: &Call,
         parts: Option<&[Part]>,
     ) -> Option<usize> {
-        let work = &self.request.inheritance.as_ref().filter(|_| run.recheck_for.is_none())?.work;
+        let work = &self
+            .request
+            .inheritance
+            .as_ref()
+            .filter(|_| run.recheck_for.is_none())?
+            .work;
         let (place, levels) = (self.place(run, Some(slot)), self.levels(run, slot));
         let (kind, seat) = (kind_of(&place, agent, call, parts), place.to_string());
         let lineage: Vec<_> = levels.iter().map(|(digest, _)| *digest).collect();
         let from = |seat: &str| {
-            let start = work.partition_point(|work| (work.kind.0, work.seat.as_str()) < (kind.0, seat));
-            self.unclaimed.positions.range(start..).copied().take_while(|position| work[*position].kind == kind)
+            let start =
+                work.partition_point(|work| (work.kind.0, work.seat.as_str()) < (kind.0, seat));
+            self.unclaimed
+                .positions
+                .range(start..)
+                .copied()
+                .take_while(|position| work[*position].kind == kind)
         };
-        let in_seat = from(&seat).next().filter(|position| work[*position].seat == seat);
+        let in_seat = from(&seat)
+            .next()
+            .filter(|position| work[*position].seat == seat);
         let key = lineage_key(kind, &lineage);
-        let with_item = self.unclaimed.by_lineage.range((key, 0)..=(key, usize::MAX)).next().map(|(_, at)| *at);
+        let with_item = self
+            .unclaimed
+            .by_lineage
+            .range((key, 0)..=(key, usize::MAX))
+            .next()
+            .map(|(_, at)| *at);
         // An item may have changed in a part that the message leaves out. Its old self is then gone from the list.
         let is_orphan = |position: &usize| {
             let mut pairs = work[*position].lineage.iter().zip(&levels);
             let parting = pairs.find(|(then, (now, _))| *then != now);
             parting.is_none_or(|(then, (_, list))| list.is_some_and(|list| !list.contains(then)))
         };
-        (in_seat.filter(|position| work[*position].lineage == lineage).or(with_item))
-            .or_else(|| in_seat.into_iter().chain(from("").take(MAX_TRIED)).find(is_orphan))
+        (in_seat
+            .filter(|position| work[*position].lineage == lineage)
+            .or(with_item))
+        .or_else(|| {
+            in_seat
+                .into_iter()
+                .chain(from("").take(MAX_TRIED))
+                .find(is_orphan)
+        })
     }
 }

@@ -48,7 +48,11 @@ pub(super) struct Earlier {
 
 impl Earlier {
     pub(super) fn result(&self) -> Option<&Value> {
-        if let Some(Done::Result(result)) = &self.done { Some(result) } else { None }
+        if let Some(Done::Result(result)) = &self.done {
+            Some(result)
+        } else {
+            None
+        }
     }
 }
 
@@ -62,7 +66,12 @@ pub(super) enum Done {
 }
 
 /// `None` stands for the caller's parts, which a redrive does not change.
-pub(super) fn kind_of(place: &Place, agent: &AgentName, call: &Call, parts: Option<&[Part]>) -> Digest {
+pub(super) fn kind_of(
+    place: &Place,
+    agent: &AgentName,
+    call: &Call,
+    parts: Option<&[Part]>,
+) -> Digest {
     Digest::of(to_json(&(&place.step, agent, &call.skill, parts)).as_bytes())
 }
 
@@ -77,11 +86,22 @@ impl Heir {
     pub fn note(&mut self, event: &Event) {
         match event.fact {
             // A redrive composes the message as it was before any recheck changed it.
-            Fact::AttemptStarted { attempt: AttemptId(child, 1), .. } | Fact::ApprovalRequested { child, .. } => {
-                self.sent.entry(child).or_insert_with(|| event.note.parts.clone());
+            Fact::AttemptStarted {
+                attempt: AttemptId(child, 1),
+                ..
             }
-            Fact::AttemptEnded { attempt, .. } | Fact::AnswerIgnored { attempt, why: Ignored::Late } => {
-                self.answers.extend(event.note.answer.clone().map(|answer| (attempt.0, answer)));
+            | Fact::ApprovalRequested { child, .. } => {
+                self.sent
+                    .entry(child)
+                    .or_insert_with(|| event.note.parts.clone());
+            }
+            Fact::AttemptEnded { attempt, .. }
+            | Fact::AnswerIgnored {
+                attempt,
+                why: Ignored::Late,
+            } => {
+                self.answers
+                    .extend(event.note.answer.clone().map(|answer| (attempt.0, answer)));
             }
             _ => {}
         }
@@ -97,11 +117,17 @@ impl Heir {
         by: Caller,
         restored: Option<Moment>,
     ) -> Result<Request, a2a_types::Error> {
-        let unclaimed = old.unclaimed.positions().filter_map(|position| old.earlier(position)).cloned();
+        let unclaimed = old
+            .unclaimed
+            .positions()
+            .filter_map(|position| old.earlier(position))
+            .cloned();
         // A slot that went back to an agent has several children there, and those that it passed over did not do the work.
         let (mut work, mut passed_over) = (Vec::new(), BTreeMap::new());
         for child in old.workers() {
-            let Some(own) = self.take(old, program, child) else { continue };
+            let Some(own) = self.take(old, program, child) else {
+                continue;
+            };
             let seat = (child.run, child.slot, &child.agent);
             passed_over.remove(&seat);
             if child.is_passed_over {
@@ -112,31 +138,63 @@ impl Heir {
         }
         work.extend(passed_over.into_values().chain(unclaimed));
         work.sort_by(|one, other| (one.kind.0, &one.seat).cmp(&(other.kind.0, &other.seat)));
-        let message = Message { context_id: Some(old.context_id()), ..old.request.message.clone() };
+        let message = Message {
+            context_id: Some(old.context_id()),
+            ..old.request.message.clone()
+        };
         let mut request = Request::admit(message, plan)?;
-        request.parent.iter_mut().for_each(|parent| parent.deadline = None);
+        request
+            .parent
+            .iter_mut()
+            .for_each(|parent| parent.deadline = None);
         request.history.clone_from(&old.request.history);
         let by = old.redrivers().iter().cloned().chain([by]).collect();
         let was_restored = old.is_restored() || Some(old.created) <= restored;
-        request.inheritance = Some(Inheritance { of: old.id, origin: old.origin(), by, was_restored, work });
+        request.inheritance = Some(Inheritance {
+            of: old.id,
+            origin: old.origin(),
+            by,
+            was_restored,
+            work,
+        });
         Ok(request)
     }
 
     fn take(&mut self, old: &State, program: &Program, child: &Child) -> Option<Earlier> {
         old.run(child.run).recheck_for.is_none().then_some(())?;
         let (place, call) = (old.place_of(child), old.work_of(program, child.number).1);
-        let lineage = old.levels(old.run(child.run), child.slot).into_iter().map(|(digest, _)| digest).collect();
-        let Some(parts) = self.sent.get(&child.number).filter(|_| !child.attempts.is_empty()) else {
-            return Some(Earlier { seat: place.to_string(), lineage, ..old.earlier(child.earlier?)?.clone() });
+        let lineage = old
+            .levels(old.run(child.run), child.slot)
+            .into_iter()
+            .map(|(digest, _)| digest)
+            .collect();
+        let Some(parts) = self
+            .sent
+            .get(&child.number)
+            .filter(|_| !child.attempts.is_empty())
+        else {
+            return Some(Earlier {
+                seat: place.to_string(),
+                lineage,
+                ..old.earlier(child.earlier?)?.clone()
+            });
         };
-        let result = child.known_result().filter(|_| child.attempts.last().is_some_and(|last| last.undo.is_none()));
+        let result = child.known_result().filter(|_| {
+            child
+                .attempts
+                .last()
+                .is_some_and(|last| last.undo.is_none())
+        });
         if result.is_none() && child.attempts.iter().any(|attempt| attempt.undo.is_some()) {
             return None;
         }
         // An answer that did not count could win this time, and change the message of all that was built on the winner's.
         let has_lost = matches!(call.combine, Combine::First { .. } | Combine::Vote { .. })
             && matches!(&old.run(child.run).slots[child.slot], Slot::Panel(panel) if panel.filling.is_some());
-        let done = result.cloned().map(Done::Result).or_else(|| self.answers.remove(&child.number).map(Done::Answer));
+        let done = result
+            .cloned()
+            .map(Done::Result)
+            .or_else(|| self.answers.remove(&child.number).map(Done::Answer));
         Some(Earlier {
             kind: kind_of(&place, &child.agent, call, parts.as_deref()),
             seat: place.to_string(),
@@ -151,20 +209,33 @@ impl Heir {
 
 impl Request {
     pub(super) fn redrivers(&self) -> &[Caller] {
-        self.inheritance.as_ref().map_or(&[], |inheritance| &inheritance.by)
+        self.inheritance
+            .as_ref()
+            .map_or(&[], |inheritance| &inheritance.by)
     }
 
     /// For a redrive: when the first task of its line began.
     pub fn first_asked(&self) -> Option<Moment> {
-        let (seconds, nanoseconds) = self.inheritance.as_ref()?.origin.0.get_timestamp()?.to_unix();
-        jiff::Timestamp::new(seconds as i64, nanoseconds as i32).ok().map(Moment::from)
+        let (seconds, nanoseconds) = self
+            .inheritance
+            .as_ref()?
+            .origin
+            .0
+            .get_timestamp()?
+            .to_unix();
+        jiff::Timestamp::new(seconds as i64, nanoseconds as i32)
+            .ok()
+            .map(Moment::from)
     }
 }
 
 impl State {
     /// The task that this one redrives.
     pub fn redrive_of(&self) -> Option<TaskId> {
-        self.request.inheritance.as_ref().map(|inheritance| inheritance.of)
+        self.request
+            .inheritance
+            .as_ref()
+            .map(|inheritance| inheritance.of)
     }
 
     /// They have asked for its work as much as its caller has.
@@ -178,7 +249,10 @@ impl State {
     }
 
     pub(super) fn origin(&self) -> TaskId {
-        self.request.inheritance.as_ref().map_or(self.id, |inheritance| inheritance.origin)
+        self.request
+            .inheritance
+            .as_ref()
+            .map_or(self.id, |inheritance| inheritance.origin)
     }
 
     pub(super) fn earlier(&self, position: usize) -> Option<&Earlier> {
@@ -187,17 +261,31 @@ impl State {
 
     /// Once a redrive has completed: the earlier work that was done, was not undone, and was not wanted again.
     pub fn left_behind(&self) -> impl Iterator<Item = (&str, &AgentName)> {
-        let has_completed = self.ending.as_ref().is_some_and(|ending| ending.state == TaskEnd::Completed);
-        let unclaimed = self.unclaimed.positions().filter_map(|position| self.earlier(position));
-        unclaimed.filter(move |work| has_completed && work.done.is_some()).map(|work| (work.seat.as_str(), &work.agent))
+        let has_completed = self
+            .ending
+            .as_ref()
+            .is_some_and(|ending| ending.state == TaskEnd::Completed);
+        let unclaimed = self
+            .unclaimed
+            .positions()
+            .filter_map(|position| self.earlier(position));
+        unclaimed
+            .filter(move |work| has_completed && work.done.is_some())
+            .map(|work| (work.seat.as_str(), &work.agent))
     }
 
     /// The children whose work a redrive might repeat, or whose later undo might take the redrive's work back.
     pub fn redrive_blockers(&self, program: &Program) -> Vec<ChildNo> {
         let is_harmless = |child: &Child| {
-            child.undoes.is_none() && !child.undoable && self.work_of(program, child.number).1.idempotent
+            child.undoes.is_none()
+                && !child.undoable
+                && self.work_of(program, child.number).1.idempotent
         };
         let blocks = |child: &&Child| self.is_unresolved(child) && !is_harmless(child);
-        self.children.iter().filter(blocks).map(|child| child.number).collect()
+        self.children
+            .iter()
+            .filter(blocks)
+            .map(|child| child.number)
+            .collect()
     }
 }

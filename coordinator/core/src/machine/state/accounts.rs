@@ -40,7 +40,9 @@ const COLUMNS: usize = 13;
 
 impl Spent {
     pub fn outcomes(&self) -> impl Iterator<Item = (Outcome, u64)> {
-        OUTCOMES.into_iter().map(|(outcome, column)| (outcome, self.0[column]))
+        OUTCOMES
+            .into_iter()
+            .map(|(outcome, column)| (outcome, self.0[column]))
     }
 
     pub fn calls(&self) -> u64 {
@@ -67,19 +69,31 @@ impl Spent {
     }
 
     pub fn tokens(&self) -> Tokens {
-        Tokens { input: self.0[INPUT_TOKENS], output: self.0[OUTPUT_TOKENS] }
+        Tokens {
+            input: self.0[INPUT_TOKENS],
+            output: self.0[OUTPUT_TOKENS],
+        }
     }
 
     pub fn add(&mut self, more: &Self) {
         for (column, (sum, more)) in self.0.iter_mut().zip(more.0).enumerate() {
-            *sum = if column == LONGEST_MS { more.max(*sum) } else { sum.saturating_add(more) };
+            *sum = if column == LONGEST_MS {
+                more.max(*sum)
+            } else {
+                sum.saturating_add(more)
+            };
         }
     }
 
     /// Reads what [`State::spending`] wrote.
     pub fn read(text: &str) -> impl Iterator<Item = (&str, Self)> {
         let rows: BTreeMap<&str, Vec<u64>> = serde_json::from_str(text).unwrap_or_default();
-        rows.into_iter().map(|(agent, row)| (agent, Self(std::array::from_fn(|at| *row.get(at).unwrap_or(&0)))))
+        rows.into_iter().map(|(agent, row)| {
+            (
+                agent,
+                Self(std::array::from_fn(|at| *row.get(at).unwrap_or(&0))),
+            )
+        })
     }
 }
 
@@ -93,16 +107,26 @@ pub(crate) struct Accounts {
 
 impl Accounts {
     fn at(&mut self, agent: &AgentName) -> &mut Spent {
-        let position = self.spent.iter().position(|(known, _)| known == agent).unwrap_or_else(|| {
-            self.spent.push((agent.clone(), Spent::default()));
-            self.spent.len() - 1
-        });
+        let position = self
+            .spent
+            .iter()
+            .position(|(known, _)| known == agent)
+            .unwrap_or_else(|| {
+                self.spent.push((agent.clone(), Spent::default()));
+                self.spent.len() - 1
+            });
         &mut self.spent[position].1
     }
 }
 
 impl Need {
-    pub const ALL: [Self; 5] = [Self::Approval, Self::Question, Self::Unknown, Self::FailedUndo, Self::Damaged];
+    pub const ALL: [Self; 5] = [
+        Self::Approval,
+        Self::Question,
+        Self::Unknown,
+        Self::FailedUndo,
+        Self::Damaged,
+    ];
 
     /// Its place in [`State::needs`], which is stored.
     pub fn bit(self) -> u8 {
@@ -114,14 +138,28 @@ impl State {
     /// Follows the folding of a fact about the child.
     pub(crate) fn account_for(&mut self, child: ChildNo, at: Moment, fact: &Fact, note: &Note) {
         let mut more = Spent::default();
-        if let Fact::AttemptEnded { attempt, outcome, .. } = *fact {
-            let took = self.attempt(attempt).map_or(0, |attempt| at.since(attempt.began).as_millis() as u64);
-            OUTCOMES.iter().filter(|(known, _)| *known == outcome).for_each(|(_, column)| more.0[*column] = 1);
+        if let Fact::AttemptEnded {
+            attempt, outcome, ..
+        } = *fact
+        {
+            let took = self
+                .attempt(attempt)
+                .map_or(0, |attempt| at.since(attempt.began).as_millis() as u64);
+            OUTCOMES
+                .iter()
+                .filter(|(known, _)| *known == outcome)
+                .for_each(|(_, column)| more.0[*column] = 1);
             (more.0[MS], more.0[LONGEST_MS], more.0[ONLY_VALID]) = (took, took, note.valid.into());
         }
-        if let Some(tokens) =
-            note.tokens.filter(|_| !matches!(fact, Fact::AnswerIgnored { why: Ignored::Duplicate, .. }))
-        {
+        if let Some(tokens) = note.tokens.filter(|_| {
+            !matches!(
+                fact,
+                Fact::AnswerIgnored {
+                    why: Ignored::Duplicate,
+                    ..
+                }
+            )
+        }) {
             (more.0[INPUT_TOKENS], more.0[OUTPUT_TOKENS]) = (tokens.input, tokens.output);
         }
         if more != Spent::default() {
@@ -136,9 +174,14 @@ impl State {
     fn note_need(&mut self, child: ChildNo) {
         let new = self.need_of(self.child(child));
         let (accounts, agent) = (&mut self.accounts, &self.children[child.0].agent);
-        let old = if let Some(need) = new { accounts.needy.insert(child, need) } else { accounts.needy.remove(&child) };
+        let old = if let Some(need) = new {
+            accounts.needy.insert(child, need)
+        } else {
+            accounts.needy.remove(&child)
+        };
         for (need, change) in old.zip(Some(-1)).into_iter().chain(new.zip(Some(1))) {
-            accounts.counts[need as usize] = accounts.counts[need as usize].saturating_add_signed(change);
+            accounts.counts[need as usize] =
+                accounts.counts[need as usize].saturating_add_signed(change);
             if need != Need::Question {
                 let unresolved = &mut accounts.at(agent).0[UNRESOLVED];
                 *unresolved = unresolved.saturating_add_signed(change.into());
@@ -149,9 +192,14 @@ impl State {
     fn need_of(&self, child: &Child) -> Option<Need> {
         let last = child.last_attempt();
         if self.is_resolvable(last) {
-            return Some(if child.undoes.is_some() { Need::FailedUndo } else { Need::Unknown });
+            return Some(if child.undoes.is_some() {
+                Need::FailedUndo
+            } else {
+                Need::Unknown
+            });
         }
-        (self.waits.contains(last) && self.wait_of(last) != Wait::Resolution).then_some(Need::Question)
+        (self.waits.contains(last) && self.wait_of(last) != Wait::Resolution)
+            .then_some(Need::Question)
     }
 
     /// The bit of each [`Need`] that it has.
@@ -165,8 +213,17 @@ impl State {
 
     /// The children that need a person, and what for.
     pub fn needy(&self) -> impl Iterator<Item = (ChildNo, Need)> {
-        let approvals = self.pending.approvals.iter().map(|number| (self.approval(*number).child, Need::Approval));
-        approvals.chain(self.accounts.needy.iter().map(|(child, need)| (*child, *need)))
+        let approvals = self
+            .pending
+            .approvals
+            .iter()
+            .map(|number| (self.approval(*number).child, Need::Approval));
+        approvals.chain(
+            self.accounts
+                .needy
+                .iter()
+                .map(|(child, need)| (*child, *need)),
+        )
     }
 
     pub fn need_for(&self, child: ChildNo) -> Option<Need> {
@@ -176,7 +233,13 @@ impl State {
     /// What it has spent, as its row in the ledger keeps that. Trailing zeros are left out.
     pub fn spending(&self) -> Option<String> {
         fn row((agent, Spent(all)): &(AgentName, Spent)) -> (&AgentName, &[u64]) {
-            (agent, &all[..all.iter().rposition(|number| *number > 0).map_or(0, |last| last + 1)])
+            (
+                agent,
+                &all[..all
+                    .iter()
+                    .rposition(|number| *number > 0)
+                    .map_or(0, |last| last + 1)],
+            )
         }
         let rows: BTreeMap<_, _> = self.accounts.spent.iter().map(row).collect();
         (!rows.is_empty()).then(|| to_json(&rows))

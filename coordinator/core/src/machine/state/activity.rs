@@ -26,13 +26,21 @@ impl State {
     }
 
     pub fn pending_approval(&self, child: &Child) -> Option<ApprovalNo> {
-        let mut asked = child.vetting.iter().flat_map(|vetting| &vetting.approvals).copied();
+        let mut asked = child
+            .vetting
+            .iter()
+            .flat_map(|vetting| &vetting.approvals)
+            .copied();
         asked.find(|number| self.approval(*number).standing == Standing::Pending)
     }
 
     /// When the child goes on by itself, if nothing happens before.
     pub fn next_move(&self, child: &Child) -> Option<Moment> {
-        let expiry = self.pending_approval(child).map(|number| self.approval(number).expires);
-        expiry.or(child.timer()).or_else(|| child.attempts.last()?.timer())
+        let expiry = self
+            .pending_approval(child)
+            .map(|number| self.approval(number).expires);
+        expiry
+            .or(child.timer())
+            .or_else(|| child.attempts.last()?.timer())
     }
 }

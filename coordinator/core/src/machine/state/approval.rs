@@ -11,7 +11,9 @@ use serde_json::Value;
 use std::sync::Arc;
 
 /// Counts a task's approvals from 0. One that takes another's place has a number of its own.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,
+)]
 pub struct ApprovalNo(pub usize);
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -29,11 +31,12 @@ impl std::str::FromStr for ApprovalId {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        let id = text
-            .trim()
-            .split_once(".a")
-            .and_then(|(task, number)| Some(Self(task.parse().ok()?, ApprovalNo(number.parse().ok()?))));
-        id.ok_or_else(|| format!("`{text:.100}` is not an approval's id; `muster approvals list` shows them"))
+        let id = text.trim().split_once(".a").and_then(|(task, number)| {
+            Some(Self(task.parse().ok()?, ApprovalNo(number.parse().ok()?)))
+        });
+        id.ok_or_else(|| {
+            format!("`{text:.100}` is not an approval's id; `muster approvals list` shows them")
+        })
     }
 }
 
@@ -103,8 +106,17 @@ pub struct Awaited {
 
 impl std::fmt::Display for Awaited {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        let Self { id, place, agent, role, expires_at } = self;
-        write!(f, "{place} ({agent}) needs approval {id}, from a holder of the role `{role}`, by {expires_at:.0}")
+        let Self {
+            id,
+            place,
+            agent,
+            role,
+            expires_at,
+        } = self;
+        write!(
+            f,
+            "{place} ({agent}) needs approval {id}, from a holder of the role `{role}`, by {expires_at:.0}"
+        )
     }
 }
 
@@ -119,7 +131,13 @@ impl State {
             let approval = self.approval(*number);
             let (child, id) = (self.child(approval.child), ApprovalId(self.id, *number));
             let (role, expires_at) = (approval.role.clone(), approval.expires.timestamp());
-            Awaited { id, place: self.place_of(child), agent: child.agent.clone(), role, expires_at }
+            Awaited {
+                id,
+                place: self.place_of(child),
+                agent: child.agent.clone(),
+                role,
+                expires_at,
+            }
         })
     }
 }

@@ -122,11 +122,25 @@ pub struct Receipt {
 
 impl Receipt {
     pub fn of(note: &crate::machine::codec::payload::Note, manner: Manner) -> Option<Box<Self>> {
-        let answer = note.answer.as_ref().filter(|_| manner.kind == muster_base::Kind::Model);
-        let said = answer.map(|answer| answer.message.first().and_then(Part::as_text).unwrap_or_default());
+        let answer = note
+            .answer
+            .as_ref()
+            .filter(|_| manner.kind == muster_base::Kind::Model);
+        let said = answer.map(|answer| {
+            answer
+                .message
+                .first()
+                .and_then(Part::as_text)
+                .unwrap_or_default()
+        });
         let draft = said.map(|text| (muster_base::clip(text, 8000), note.valid));
-        (note.tokens.is_some() || note.model.is_some() || draft.is_some())
-            .then(|| Box::new(Self { tokens: note.tokens, model: note.model.clone(), draft }))
+        (note.tokens.is_some() || note.model.is_some() || draft.is_some()).then(|| {
+            Box::new(Self {
+                tokens: note.tokens,
+                model: note.model.clone(),
+                draft,
+            })
+        })
     }
 }
 
@@ -167,11 +181,14 @@ impl Attempt {
 
     /// When its time runs out.
     pub fn limit(&self) -> Moment {
-        self.grace.map_or(self.deadline, |grace| grace.max(self.deadline))
+        self.grace
+            .map_or(self.deadline, |grace| grace.max(self.deadline))
     }
 
     pub(crate) fn waits_after_setback(&self) -> Option<&Hold> {
-        self.setback.as_deref().filter(|_| matches!(self.phase, Phase::Deferred { .. } | Phase::Queued))
+        self.setback
+            .as_deref()
+            .filter(|_| matches!(self.phase, Phase::Deferred { .. } | Phase::Queued))
     }
 
     pub fn draft(&self) -> Option<&(String, bool)> {
@@ -189,18 +206,26 @@ impl Attempt {
 
     /// Whether its agent may be at work on it now.
     pub fn takes_a_place(&self) -> bool {
-        matches!(self.phase, Phase::Sending | Phase::Seeking { .. } | Phase::Running | Phase::Stopping { .. })
+        matches!(
+            self.phase,
+            Phase::Sending | Phase::Seeking { .. } | Phase::Running | Phase::Stopping { .. }
+        )
     }
 
     /// Whether a message of its is out, and has had no answer.
     pub fn is_sending(&self) -> bool {
-        let is_listened_to = matches!(self.phase, Phase::Stopping { .. }) && self.is_send_open && self.remote.is_none();
+        let is_listened_to = matches!(self.phase, Phase::Stopping { .. })
+            && self.is_send_open
+            && self.remote.is_none();
         self.phase == Phase::Sending || is_listened_to
     }
 
     /// Whether it was given up on with its work neither seen to end nor known never to have begun.
     pub(crate) fn is_loose(&self) -> bool {
-        matches!(self.phase, Phase::Closed(Fate::StillRunning | Fate::InDoubt))
+        matches!(
+            self.phase,
+            Phase::Closed(Fate::StillRunning | Fate::InDoubt)
+        )
     }
 }
 
@@ -216,32 +241,51 @@ impl Child {
     }
 
     pub fn is_accepted(&self) -> bool {
-        self.verdict.as_ref().is_some_and(|verdict| verdict.outcome == Outcome::Accepted)
+        self.verdict
+            .as_ref()
+            .is_some_and(|verdict| verdict.outcome == Outcome::Accepted)
     }
 
     /// Its accepted result, or else null.
     pub fn result(&self) -> &Value {
-        self.verdict.as_ref().and_then(Verdict::accepted).unwrap_or(&Value::Null)
+        self.verdict
+            .as_ref()
+            .and_then(Verdict::accepted)
+            .unwrap_or(&Value::Null)
     }
 
     /// The result that was accepted, or that an operator has vouched for since.
     pub fn known_result(&self) -> Option<&Value> {
         let vouched = self.cleared.as_ref().filter(|(happened, _)| *happened);
-        self.verdict.as_ref()?.accepted().or(vouched.map(|(_, result)| result.as_deref().unwrap_or(&Value::Null)))
+        self.verdict
+            .as_ref()?
+            .accepted()
+            .or(vouched.map(|(_, result)| result.as_deref().unwrap_or(&Value::Null)))
     }
 
     /// The child whose work this one does or undoes, and whether it undoes it.
     pub fn work(&self) -> (ChildNo, bool) {
-        (self.undoes.map_or(self.number, |of| of.0), self.undoes.is_some())
+        (
+            self.undoes.map_or(self.number, |of| of.0),
+            self.undoes.is_some(),
+        )
     }
 
     /// It is an undo that was never sent, because it could have taken back other work. Nothing else cancels an undo.
     pub fn is_withheld(&self) -> bool {
-        self.undoes.is_some() && self.verdict.as_ref().is_some_and(|verdict| verdict.outcome == Outcome::Canceled)
+        self.undoes.is_some()
+            && self
+                .verdict
+                .as_ref()
+                .is_some_and(|verdict| verdict.outcome == Outcome::Canceled)
     }
 
     pub fn is_queued(&self) -> bool {
-        self.next == Some(Next::Place) || self.attempts.last().is_some_and(|last| last.phase == Phase::Queued)
+        self.next == Some(Next::Place)
+            || self
+                .attempts
+                .last()
+                .is_some_and(|last| last.phase == Phase::Queued)
     }
 
     /// Its result is that of the task which this one redrives, or of an earlier round of its goal.
@@ -255,7 +299,11 @@ impl Child {
 
     /// The attempt that is under way, or else the one that is to come.
     pub fn current_attempt(&self) -> AttemptId {
-        if self.next.is_some() { self.next_attempt() } else { self.last_attempt() }
+        if self.next.is_some() {
+            self.next_attempt()
+        } else {
+            self.last_attempt()
+        }
     }
 
     pub(crate) fn next_attempt(&self) -> AttemptId {
@@ -266,7 +314,10 @@ impl Child {
     pub fn timer(&self) -> Option<Moment> {
         match self.next? {
             Next::At(time) => Some(time),
-            Next::Place => self.deadline.or(self.gives_up_at).filter(|_| self.stopped_at.is_none()),
+            Next::Place => self
+                .deadline
+                .or(self.gives_up_at)
+                .filter(|_| self.stopped_at.is_none()),
         }
     }
 }

@@ -34,26 +34,47 @@ impl State {
         match (attempt.phase, attempt.remote.clone()) {
             (Phase::Deferred { .. } | Phase::Queued | Phase::Closed(_), _) => None,
             (Phase::Sending, _) => Some(Duty::Send(attempt.resends)),
-            (_, None) => Some(if attempt.is_send_open { Duty::Listen } else { Duty::Seek }),
-            (Phase::Stopping { answered: false, .. }, Some(remote)) => Some(Duty::Stop(remote)),
+            (_, None) => Some(if attempt.is_send_open {
+                Duty::Listen
+            } else {
+                Duty::Seek
+            }),
+            (
+                Phase::Stopping {
+                    answered: false, ..
+                },
+                Some(remote),
+            ) => Some(Duty::Stop(remote)),
             (_, Some(remote)) => Some(Duty::Follow(remote)),
         }
     }
 
     /// The attempts that would be in doubt if the task's owner left now.
     pub fn open_sends(&self) -> impl Iterator<Item = AttemptId> {
-        self.open_attempts().filter(|id| matches!(self.duty(*id), Some(Duty::Send(_) | Duty::Listen)))
+        self.open_attempts()
+            .filter(|id| matches!(self.duty(*id), Some(Duty::Send(_) | Duty::Listen)))
     }
 
     /// The call to begin now that the attempt's duty is no longer `before`, unless the one under way meets it too.
     /// It takes the place of those under way, except for [`Duty::Listen`].
-    pub fn errand(&self, program: &Program, id: AttemptId, before: Option<&Duty>) -> Option<Errand> {
+    pub fn errand(
+        &self,
+        program: &Program,
+        id: AttemptId,
+        before: Option<&Duty>,
+    ) -> Option<Errand> {
         let is_in_doubt = matches!(self.attempt(id)?.phase, Phase::Seeking { .. });
         match (self.duty(id)?, before) {
             (now, Some(before)) if now == *before => None,
             // A send goes on to follow its task, unless it was a reply that failed. So does a stop.
-            (Duty::Follow(_), Some(Duty::Send(_) | Duty::Stop(_))) if !is_in_doubt && self.remark(id).is_none() => None,
-            (Duty::Send(_), _) => self.outgoing(program, id).map(|outgoing| Errand::Send(Box::new(outgoing))),
+            (Duty::Follow(_), Some(Duty::Send(_) | Duty::Stop(_)))
+                if !is_in_doubt && self.remark(id).is_none() =>
+            {
+                None
+            }
+            (Duty::Send(_), _) => self
+                .outgoing(program, id)
+                .map(|outgoing| Errand::Send(Box::new(outgoing))),
             (Duty::Listen | Duty::Seek, _) => Some(Errand::Seek(self.trail(program, id))),
             (Duty::Follow(remote), _) => Some(Errand::Follow(remote)),
             (Duty::Stop(remote), _) => Some(Errand::Stop(remote)),

@@ -37,7 +37,10 @@ fn of_value(value: &Value) -> usize {
 }
 
 fn of_fields(fields: &serde_json::Map<String, Value>) -> usize {
-    fields.iter().map(|(key, field)| KEY + key.len() + of_value(field)).sum()
+    fields
+        .iter()
+        .map(|(key, field)| KEY + key.len() + of_value(field))
+        .sum()
 }
 
 pub(crate) fn of_parts(parts: &[Part]) -> usize {
@@ -46,16 +49,29 @@ pub(crate) fn of_parts(parts: &[Part]) -> usize {
         Content::Text(text) | Content::Url(text) => text.len(),
         Content::Raw(bytes) => bytes.len(),
     };
-    parts.iter().map(|part| size_of::<Part>() + content(part) + of_fields(&part.metadata)).sum()
+    parts
+        .iter()
+        .map(|part| size_of::<Part>() + content(part) + of_fields(&part.metadata))
+        .sum()
 }
 
 pub(crate) fn of_request(request: &Request) -> usize {
     let message = of_parts(&request.message.parts) + of_fields(&request.message.metadata);
-    let inherited = request.inheritance.iter().flat_map(|inheritance| &inheritance.work);
+    let inherited = request
+        .inheritance
+        .iter()
+        .flat_map(|inheritance| &inheritance.work);
     // Expressions see a copy of the message.
     2 * message
-        + request.found_input().into_iter().chain(&request.history).map(of_value).sum::<usize>()
-        + inherited.map(|work| size_of::<Earlier>() + work.result().map_or(0, of_value)).sum::<usize>()
+        + request
+            .found_input()
+            .into_iter()
+            .chain(&request.history)
+            .map(of_value)
+            .sum::<usize>()
+        + inherited
+            .map(|work| size_of::<Earlier>() + work.result().map_or(0, of_value))
+            .sum::<usize>()
 }
 
 impl State {
@@ -83,8 +99,13 @@ mod tests {
     #[test]
     fn a_text_tells_what_its_value_will_take() {
         let record = json!({"name": "a, b: \"[c]\"", "scores": [1, 2.5]});
-        for value in [json!(vec![7; 1000]), json!(vec![record; 1000]), json!(",:[{".repeat(1000))] {
-            let ratio = footprint_of_text(value.to_string().as_bytes()) as f64 / of_value(&value) as f64;
+        for value in [
+            json!(vec![7; 1000]),
+            json!(vec![record; 1000]),
+            json!(",:[{".repeat(1000)),
+        ] {
+            let ratio =
+                footprint_of_text(value.to_string().as_bytes()) as f64 / of_value(&value) as f64;
             assert!((0.95..1.1).contains(&ratio), "{ratio}");
         }
     }

@@ -38,18 +38,25 @@ pub struct AgentWait {
 impl State {
     /// Whether the attempt, made or not, waits for a place at its agent.
     pub fn is_queued(&self, id: AttemptId) -> bool {
-        self.pending.queues.get(&self.child(id.0).agent).is_some_and(|queue| queue.contains(&id))
+        self.pending
+            .queues
+            .get(&self.child(id.0).agent)
+            .is_some_and(|queue| queue.contains(&id))
     }
 
     /// A reply that waits for a place at the agent.
     pub fn queued_reply(&self, agent: &AgentName) -> Option<AttemptId> {
         let is_reply = |id: &AttemptId| self.child(id.0).agent == *agent && self.is_talking(*id);
-        self.open_attempts().filter(is_reply).find(|id| self.is_queued(*id))
+        self.open_attempts()
+            .filter(is_reply)
+            .find(|id| self.is_queued(*id))
     }
 
     /// Whether it has a message that would go to the agent now, if there were room.
     pub fn wants_place_at(&self, agent: &AgentName) -> bool {
-        self.queued_at(agent) > 0 && self.look.is_none() && (self.pause.is_none() || self.queued_reply(agent).is_some())
+        self.queued_at(agent) > 0
+            && self.look.is_none()
+            && (self.pause.is_none() || self.queued_reply(agent).is_some())
     }
 
     /// The hold on the attempt's agent, if that applies to it. A reply is held only by an agent that is down.
@@ -73,17 +80,30 @@ impl State {
     }
 
     pub fn agent_waits(&self) -> Vec<AgentWait> {
-        let agents: BTreeSet<_> = self.holds.keys().chain(self.pending.set_back.keys()).collect();
+        let agents: BTreeSet<_> = self
+            .holds
+            .keys()
+            .chain(self.pending.set_back.keys())
+            .collect();
         let wait_at = |agent: &AgentName| {
-            let firsts = [&self.pending.queues, &self.pending.set_back].map(|index| index.get(agent)?.first().copied());
-            let (id, hold) = firsts.into_iter().flatten().find_map(|id| Some((id, self.wait_for_agent(id)?)))?;
+            let firsts = [&self.pending.queues, &self.pending.set_back]
+                .map(|index| index.get(agent)?.first().copied());
+            let (id, hold) = firsts
+                .into_iter()
+                .flatten()
+                .find_map(|id| Some((id, self.wait_for_agent(id)?)))?;
             let task_deadline = self.ending.is_none().then(|| self.deadline());
             Some(AgentWait {
                 agent: agent.clone(),
                 cause: hold.cause,
                 why: hold.why.clone(),
                 since: hold.since.timestamp(),
-                until: self.wait_limit(id).into_iter().chain(task_deadline).min().map(Moment::timestamp),
+                until: self
+                    .wait_limit(id)
+                    .into_iter()
+                    .chain(task_deadline)
+                    .min()
+                    .map(Moment::timestamp),
             })
         };
         agents.into_iter().filter_map(wait_at).collect()

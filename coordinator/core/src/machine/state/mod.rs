@@ -14,7 +14,9 @@ pub(super) mod waits;
 
 use super::event::{ChildNo, FrameNo};
 use super::redrive::claims::Unclaimed;
-use super::{Asked, AttemptId, Child, Outcome, PlanRef, Reason, Request, Run, RunNo, TaskEnd, Wait};
+use super::{
+    Asked, AttemptId, Child, Outcome, PlanRef, Reason, Request, Run, RunNo, TaskEnd, Wait,
+};
 use a2a_types::{ContextId, Message, TaskState};
 use approval::{Approval, ApprovalNo};
 use child::{Attempt, Phase};
@@ -142,16 +144,29 @@ pub struct Ending {
 impl State {
     /// The caller's own, or else the task's id.
     pub fn context_id(&self) -> ContextId {
-        self.request.message.context_id.clone().unwrap_or_else(|| self.id.to_string().into())
+        self.request
+            .message
+            .context_id
+            .clone()
+            .unwrap_or_else(|| self.id.to_string().into())
     }
 
     pub fn deadline(&self) -> Moment {
-        let Clock { own, inherited, paused_at } = self.clock;
-        inherited.filter(|_| paused_at.is_none()).map_or(own, |inherited| inherited.min(own))
+        let Clock {
+            own,
+            inherited,
+            paused_at,
+        } = self.clock;
+        inherited
+            .filter(|_| paused_at.is_none())
+            .map_or(own, |inherited| inherited.min(own))
     }
 
     pub fn task_state(&self) -> TaskState {
-        match (self.ending.as_ref().map(|ending| ending.state), self.waits.first().map(|id| self.wait_of(id))) {
+        match (
+            self.ending.as_ref().map(|ending| ending.state),
+            self.waits.first().map(|id| self.wait_of(id)),
+        ) {
             (None, None) if self.is_waiting() => TaskState::AuthRequired,
             (None, None) => TaskState::Working,
             (None, Some(Wait::Authorization)) => TaskState::AuthRequired,
@@ -173,8 +188,16 @@ impl State {
 
     /// The wait that callers are shown, and the number of its question or approval. Questions come first.
     pub fn shown(&self) -> Option<(AttemptId, Option<usize>)> {
-        let approval = |number: &ApprovalNo| (self.child(self.approval(*number).child).next_attempt(), Some(number.0));
-        let question = self.waits.first().map(|id| (id, self.asked(id).map(|(_, number)| number)));
+        let approval = |number: &ApprovalNo| {
+            (
+                self.child(self.approval(*number).child).next_attempt(),
+                Some(number.0),
+            )
+        };
+        let question = self
+            .waits
+            .first()
+            .map(|id| (id, self.asked(id).map(|(_, number)| number)));
         question.or_else(|| self.pending.approvals.first().map(approval))
     }
 
@@ -185,18 +208,28 @@ impl State {
 
     /// The attempt's open question, and its number.
     pub fn asked(&self, id: AttemptId) -> Option<(&Asked, usize)> {
-        let talk = self.attempt(id).filter(|attempt| attempt.phase == Phase::Asking)?.talk.as_ref()?;
+        let talk = self
+            .attempt(id)
+            .filter(|attempt| attempt.phase == Phase::Asking)?
+            .talk
+            .as_ref()?;
         Some((&talk.asked, talk.number))
     }
 
     /// Why the attempt's open question is being asked again, if it is.
     pub fn remark(&self, id: AttemptId) -> Option<&str> {
-        self.asked(id).and(self.attempt(id))?.talk.as_ref()?.remark.as_deref()
+        self.asked(id)
+            .and(self.attempt(id))?
+            .talk
+            .as_ref()?
+            .remark
+            .as_deref()
     }
 
     /// Whether the attempt has asked anything, so that what it is sent is a reply.
     pub fn is_talking(&self, id: AttemptId) -> bool {
-        self.attempt(id).is_some_and(|attempt| attempt.talk.is_some())
+        self.attempt(id)
+            .is_some_and(|attempt| attempt.talk.is_some())
     }
 
     /// What an attempt in `waits` is waiting for.
@@ -226,12 +259,16 @@ impl State {
     }
 
     pub fn attempt(&self, id: AttemptId) -> Option<&Attempt> {
-        self.children.get(id.0.0)?.attempts.get(id.1.checked_sub(1)?)
+        self.children
+            .get(id.0.0)?
+            .attempts
+            .get(id.1.checked_sub(1)?)
     }
 
     /// The pin that the attempt was made under, or that it would be.
     pub fn pin_of(&self, id: AttemptId) -> PinId {
-        self.attempt(id).map_or_else(|| self.pins[&self.child(id.0).agent], |attempt| attempt.pin)
+        self.attempt(id)
+            .map_or_else(|| self.pins[&self.child(id.0).agent], |attempt| attempt.pin)
     }
 
     pub fn open_attempts(&self) -> impl Iterator<Item = AttemptId> {
@@ -239,7 +276,13 @@ impl State {
     }
 
     pub(super) fn queue_at(&self, agent: &AgentName) -> Vec<AttemptId> {
-        self.pending.queues.get(agent).into_iter().flatten().copied().collect()
+        self.pending
+            .queues
+            .get(agent)
+            .into_iter()
+            .flatten()
+            .copied()
+            .collect()
     }
 
     pub fn queued_at(&self, agent: &AgentName) -> usize {
@@ -253,6 +296,13 @@ impl State {
         }
         let Pending { timers, alarms, .. } = &self.pending;
         let deadline = self.ending.is_none().then(|| self.deadline());
-        [timers.first().map(|timer| timer.0), alarms.first().map(|alarm| alarm.0), deadline].into_iter().flatten().min()
+        [
+            timers.first().map(|timer| timer.0),
+            alarms.first().map(|alarm| alarm.0),
+            deadline,
+        ]
+        .into_iter()
+        .flatten()
+        .min()
     }
 }

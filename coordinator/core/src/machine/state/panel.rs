@@ -60,7 +60,10 @@ pub(crate) fn sides<'a>(given: impl Iterator<Item = (&'a AgentName, &'a Value)>)
     for (agent, value) in given {
         match sides.iter_mut().find(|side| side.value == *value) {
             Some(side) => side.agents.push(agent.clone()),
-            None => sides.push(Side { value: value.clone(), agents: vec![agent.clone()] }),
+            None => sides.push(Side {
+                value: value.clone(),
+                agents: vec![agent.clone()],
+            }),
         }
     }
     sides

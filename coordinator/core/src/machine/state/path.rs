@@ -36,15 +36,30 @@ impl State {
     /// The place of one of the run's slots, or with `None` of the run as a whole.
     pub fn place(&self, run: &Run, slot: Option<usize>) -> Place {
         let (frame, index) = (self.frame(run.frame), slot.filter(|_| run.items.is_some()));
-        let own = Place { step: run.step.to_string(), index, path: None };
-        let Some((parent, slot)) = frame.parent else { return own };
+        let own = Place {
+            step: run.step.to_string(),
+            index,
+            path: None,
+        };
+        let Some((parent, slot)) = frame.parent else {
+            return own;
+        };
         let around = self.place(self.run(parent), Some(slot));
         match frame.round {
             // Only a goal's rounds have steps with names of their own.
-            Some(round) if run.step.as_str() == crate::plan::Goal::PROPOSE && run.step != self.run(parent).step => {
-                Place { path: Some(format!("{around}#{round}.{}", run.step)), ..around }
+            Some(round)
+                if run.step.as_str() == crate::plan::Goal::PROPOSE
+                    && run.step != self.run(parent).step =>
+            {
+                Place {
+                    path: Some(format!("{around}#{round}.{}", run.step)),
+                    ..around
+                }
             }
-            Some(round) => Place { path: Some(format!("{around}#{round}")), ..around },
+            Some(round) => Place {
+                path: Some(format!("{around}#{round}")),
+                ..around
+            },
             None => Place {
                 step: format!("{}.{}", around.step, own.step),
                 index: index.or(around.index),
@@ -77,7 +92,9 @@ impl State {
         if let Some(items) = &run.items {
             return Some((items.get(slot)?, slot));
         }
-        let (parent, slot) = Some(self.frame(run.frame)).filter(|frame| frame.request.is_none())?.parent?;
+        let (parent, slot) = Some(self.frame(run.frame))
+            .filter(|frame| frame.request.is_none())?
+            .parent?;
         self.item_at(self.run(parent), slot)
     }
 
@@ -94,13 +111,18 @@ impl State {
 
     /// The id of the attempt's open question. It is the `messageId` of the status that shows it.
     pub fn question_id(&self, id: AttemptId) -> Option<MessageId> {
-        self.asked(id).map(|(_, number)| format!("{}.{}.{number}", self.child_id(id.0), id.1).into())
+        self.asked(id)
+            .map(|(_, number)| format!("{}.{}.{number}", self.child_id(id.0), id.1).into())
     }
 
     pub(crate) fn idempotency_key(&self, child: &Child) -> Uuid {
         match child.undoes {
             Some(AttemptId(work, attempt)) => self.derive_for(work, "undo", &[attempt]).to_uuid(),
-            None if let Some(earlier) = child.earlier.and_then(|position| self.earlier(position)) => earlier.key,
+            None if let Some(earlier) =
+                child.earlier.and_then(|position| self.earlier(position)) =>
+            {
+                earlier.key
+            }
             None if let Some(first) = child.continues => self.idempotency_key(self.child(first)),
             None => self.derive_for(child.number, "key", &[]).to_uuid(),
         }
@@ -110,7 +132,11 @@ impl State {
     pub fn derive(&self, purpose: &str, numbers: impl IntoIterator<Item = usize>) -> Digest {
         // With no lengths between them, these fit one block of the hash.
         let mut bytes = [self.id.0.as_bytes(), purpose.as_bytes(), &[0]].concat();
-        bytes.extend(numbers.into_iter().flat_map(|number| (number as u64).to_be_bytes()));
+        bytes.extend(
+            numbers
+                .into_iter()
+                .flat_map(|number| (number as u64).to_be_bytes()),
+        );
         Digest::of(&bytes)
     }
 
@@ -125,7 +151,10 @@ impl State {
     pub(crate) fn derive_for(&self, child: ChildNo, purpose: &str, numbers: &[usize]) -> Digest {
         let numbers = numbers.iter().copied();
         if self.has_ids_by_place() {
-            self.derive(&format!("{purpose} {}", self.address(self.child(child))), numbers)
+            self.derive(
+                &format!("{purpose} {}", self.address(self.child(child))),
+                numbers,
+            )
         } else {
             self.derive(purpose, [child.0].into_iter().chain(numbers))
         }
@@ -133,17 +162,35 @@ impl State {
 
     /// Tells a child from all others of its task, whatever order they began in.
     fn address(&self, child: &Child) -> String {
-        let Child { run, slot, agent, repeat, .. } = child;
+        let Child {
+            run,
+            slot,
+            agent,
+            repeat,
+            ..
+        } = child;
         match child.undoes {
-            Some(AttemptId(work, attempt)) => format!("{} undo {attempt} {repeat}", self.address(self.child(work))),
-            None => format!("{} {agent} {repeat}", self.slot_address(self.run(*run), *slot)),
+            Some(AttemptId(work, attempt)) => {
+                format!("{} undo {attempt} {repeat}", self.address(self.child(work)))
+            }
+            None => format!(
+                "{} {agent} {repeat}",
+                self.slot_address(self.run(*run), *slot)
+            ),
         }
     }
 
     fn slot_address(&self, run: &Run, slot: usize) -> String {
         let frame = self.frame(run.frame);
-        let around = frame.parent.map(|(parent, slot)| self.slot_address(self.run(parent), slot)).unwrap_or_default();
+        let around = frame
+            .parent
+            .map(|(parent, slot)| self.slot_address(self.run(parent), slot))
+            .unwrap_or_default();
         let recheck = run.recheck_for.map_or(0, |_| run.number.0);
-        format!("{around}/{} {} {recheck} {slot}", frame.round.unwrap_or(0), run.step)
+        format!(
+            "{around}/{} {} {recheck} {slot}",
+            frame.round.unwrap_or(0),
+            run.step
+        )
     }
 }

@@ -99,7 +99,11 @@ impl Slot {
     }
 
     pub(crate) fn frames(&self) -> &[FrameNo] {
-        if let Self::Nested(frames) = self { frames } else { &[] }
+        if let Self::Nested(frames) = self {
+            frames
+        } else {
+            &[]
+        }
     }
 }
 
@@ -129,7 +133,9 @@ impl State {
 
     /// The frame, and then each one around it.
     pub(crate) fn ancestry(&self, frame: FrameNo) -> impl Iterator<Item = FrameNo> {
-        std::iter::successors(Some(frame), |frame| Some(self.run(self.frame(*frame).parent?.0).frame))
+        std::iter::successors(Some(frame), |frame| {
+            Some(self.run(self.frame(*frame).parent?.0).frame)
+        })
     }
 
     pub fn slot_of(&self, frame: FrameNo) -> Option<(RunNo, usize)> {
@@ -148,7 +154,10 @@ impl State {
 
     /// When the run's frame ended, if it has. A run that has no end of its own was stopped then.
     pub(crate) fn frame_end(&self, run: &Run) -> Option<Moment> {
-        self.frame(run.frame).verdict.as_ref().map(|verdict| verdict.at)
+        self.frame(run.frame)
+            .verdict
+            .as_ref()
+            .map(|verdict| verdict.at)
     }
 
     /// How the run stands, in a word, and when it ended.
@@ -177,22 +186,42 @@ impl State {
             Slot::Delegated(child) => self.child(*child).verdict.as_ref(),
             Slot::Panel(panel) => panel.verdict.as_ref(),
             Slot::Computed(verdict) => Some(verdict),
-            Slot::Nested(frames) => Some(self.frame(*frames.last()?)).filter(|last| !last.again)?.verdict.as_ref(),
+            Slot::Nested(frames) => Some(self.frame(*frames.last()?))
+                .filter(|last| !last.again)?
+                .verdict
+                .as_ref(),
         }
     }
 
     /// The run's slots that ended unfilled, with their positions.
     pub fn gaps<'a>(&'a self, run: &'a Run) -> impl Iterator<Item = (usize, &'a Verdict)> {
-        let ended = run.slots.iter().enumerate().filter_map(|(index, slot)| Some((index, self.verdict(slot)?)));
+        let ended = run
+            .slots
+            .iter()
+            .enumerate()
+            .filter_map(|(index, slot)| Some((index, self.verdict(slot)?)));
         ended.filter(|(_, verdict)| verdict.outcome != Outcome::Accepted)
     }
 
     /// The frame's steps, and its plan if it is one.
-    pub(crate) fn body_of<'p>(&self, program: &'p Program, frame: FrameNo) -> (&'p Body, Option<&'p Plan>) {
-        let plan = match self.frame(frame).parent.map(|(run, _)| &self.step_of(program, run).work) {
-            Some(Work::Group(body, _) | Work::Repeat(body, _) | Work::Goal(body, _)) => return (body, None),
+    pub(crate) fn body_of<'p>(
+        &self,
+        program: &'p Program,
+        frame: FrameNo,
+    ) -> (&'p Body, Option<&'p Plan>) {
+        let plan = match self
+            .frame(frame)
+            .parent
+            .map(|(run, _)| &self.step_of(program, run).work)
+        {
+            Some(Work::Group(body, _) | Work::Repeat(body, _) | Work::Goal(body, _)) => {
+                return (body, None);
+            }
             Some(Work::Proposed) => {
-                let (request, round) = (self.frame(frame).request.as_ref(), self.round_of_proposal(frame));
+                let (request, round) = (
+                    self.frame(frame).request.as_ref(),
+                    self.round_of_proposal(frame),
+                );
                 let (document, round) = request
                     .and_then(|request| request.plan.as_ref())
                     .zip(round)
@@ -207,14 +236,21 @@ impl State {
 
     pub(crate) fn step_of<'p>(&self, program: &'p Program, run: RunNo) -> &'p Step {
         let run = self.run(run);
-        self.body_of(program, run.frame).0.step(&run.step).expect("a task keeps the plans that it began with")
+        self.body_of(program, run.frame)
+            .0
+            .step(&run.step)
+            .expect("a task keeps the plans that it began with")
     }
 
     /// The step and the call that a child carries out. For an undo, that is its step's `compensate`.
     pub fn work_of<'p>(&self, program: &'p Program, child: ChildNo) -> (&'p Step, &'p Call) {
         let child = self.child(child);
         let step = self.step_of(program, child.run);
-        let step = step.call().and_then(|call| call.undo.as_ref()).filter(|_| child.undoes.is_some()).unwrap_or(step);
+        let step = step
+            .call()
+            .and_then(|call| call.undo.as_ref())
+            .filter(|_| child.undoes.is_some())
+            .unwrap_or(step);
         (step, step.call().expect("only a call has children"))
     }
 }

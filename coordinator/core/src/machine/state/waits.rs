@@ -28,11 +28,15 @@ impl Waits {
     /// One that waits already keeps its place.
     pub fn join(&mut self, id: AttemptId) {
         self.issued += 1;
-        self.line.insert(*self.tickets.entry(id).or_insert(self.issued), id);
+        self.line
+            .insert(*self.tickets.entry(id).or_insert(self.issued), id);
     }
 
     /// Says whether it was waiting.
     pub fn leave(&mut self, id: AttemptId) -> bool {
-        self.tickets.remove(&id).and_then(|ticket| self.line.remove(&ticket)).is_some()
+        self.tickets
+            .remove(&id)
+            .and_then(|ticket| self.line.remove(&ticket))
+            .is_some()
     }
 }

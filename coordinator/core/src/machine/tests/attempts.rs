@@ -6,7 +6,11 @@ use std::time::Duration;
 fn attempts(keys: &str, go_wrong: fn(&mut Rig)) -> (usize, &'static str) {
     let mut rig = one_step(keys);
     while rig.state.ending.is_none() {
-        if rig.duty(0) == Some(Duty::Send(0)) { go_wrong(&mut rig) } else { _ = rig.tick() }
+        if rig.duty(0) == Some(Duty::Send(0)) {
+            go_wrong(&mut rig)
+        } else {
+            _ = rig.tick()
+        }
     }
     (rig.latest(0).1, rig.outcomes()[0])
 }
@@ -20,7 +24,11 @@ fn work_is_repeated_only_with_the_plans_consent() {
     let is_garbled: fn(&mut Rig) = |rig| _ = rig.see(0, Observation::Unreadable("html".into()));
     let is_forgotten: fn(&mut Rig) = |rig| {
         rig.see(0, acknowledged()).see(0, Observation::Missing);
-        assert_eq!(rig.duty(0), Some(Duty::Follow("r".into())), "an early `not found` is not believed");
+        assert_eq!(
+            rig.duty(0),
+            Some(Duty::Follow("r".into())),
+            "an early `not found` is not believed"
+        );
         rig.now = rig.now + Duration::from_secs(3);
         rig.see(0, Observation::Missing);
     };
@@ -34,8 +42,13 @@ fn work_is_repeated_only_with_the_plans_consent() {
         (is_cut, "unknown", [1, 1, 4, 6]),
     ];
     for (fault, outcome, counts) in cases {
-        let made = ["", "retry: 2", "idempotent: true", "retry: 2, idempotent: true"]
-            .map(|keys| attempts(&format!("timeout: 1m, {keys}"), fault));
+        let made = [
+            "",
+            "retry: 2",
+            "idempotent: true",
+            "retry: 2, idempotent: true",
+        ]
+        .map(|keys| attempts(&format!("timeout: 1m, {keys}"), fault));
         assert_eq!(made, counts.map(|count| (count, outcome)));
     }
 }
@@ -56,9 +69,19 @@ fn derived_ids_never_change() {
     ] {
         rig.state.format = format;
         let sent = rig.sent(0);
-        let key = Coordination::of(&sent).unwrap().unwrap().idempotency_key.unwrap();
-        assert_eq!(format!("{} {} {key}", sent.message_id, sent.context_id.unwrap()), ids);
-        assert_eq!(format!("{:x}", rig.state.span_of_attempt(rig.latest(0))), "46180ea24393429e");
+        let key = Coordination::of(&sent)
+            .unwrap()
+            .unwrap()
+            .idempotency_key
+            .unwrap();
+        assert_eq!(
+            format!("{} {} {key}", sent.message_id, sent.context_id.unwrap()),
+            ids
+        );
+        assert_eq!(
+            format!("{:x}", rig.state.span_of_attempt(rig.latest(0))),
+            "46180ea24393429e"
+        );
     }
 }
 
@@ -67,14 +90,21 @@ fn a_retry_keeps_the_key_changes_the_message_id_and_sees_the_last_error() {
     let mut rig = one_step("retry: 1, timeout: 10s, send: '${{ attempt }}'");
     let first = rig.sent(0);
     let second = rig.see(0, failed()).tick().sent(0);
-    let [before, after] = [&first, &second].map(|message| Coordination::of(message).unwrap().unwrap());
-    assert_eq!(second.data(), Some(&json!({"number": 2, "last_error": "no"})));
+    let [before, after] =
+        [&first, &second].map(|message| Coordination::of(message).unwrap().unwrap());
+    assert_eq!(
+        second.data(),
+        Some(&json!({"number": 2, "last_error": "no"}))
+    );
     assert_eq!(
         (&after.idempotency_key, &after.child_id, after.attempt),
         (&before.idempotency_key, &before.child_id, 2)
     );
     assert_ne!(first.message_id, second.message_id);
-    assert_eq!(after.deadline, Some((rig.now + Duration::from_secs(10)).timestamp()));
+    assert_eq!(
+        after.deadline,
+        Some((rig.now + Duration::from_secs(10)).timestamp())
+    );
 }
 
 #[test]
@@ -86,20 +116,32 @@ fn a_send_that_did_not_start_goes_again_unchanged_and_survives_a_crash() {
     let mut rig = one_step("");
     let (first, began) = (rig.sent(0), rig.now);
     assert_eq!(rig.see(0, busy(7)).take(vec![Input::Claim]).duty(0), None);
-    assert_eq!((rig.tick().sent(0), rig.now.since(began).as_secs()), (first, 7));
+    assert_eq!(
+        (rig.tick().sent(0), rig.now.since(began).as_secs()),
+        (first, 7)
+    );
     for _ in 0..3 {
         rig.see(0, busy(0)).tick();
     }
     assert_eq!(rig.see(0, busy(0)).outcomes(), ["failed"]);
-    assert_eq!((&rig.report()["settled"], &rig.report()["unresolved"]), (&json!(true), &json!([])));
+    assert_eq!(
+        (&rig.report()["settled"], &rig.report()["unresolved"]),
+        (&json!(true), &json!([]))
+    );
 }
 
 #[test]
 fn retry_after_holds_from_one_attempt_to_the_next() {
     let mut rig = one_step("on_unavailable: fail, retry: 1");
     let began = rig.now;
-    rig.see(0, Observation::NotStarted { detail: "busy".into(), obstacle: Obstacle::Busy(Duration::from_secs(60)) })
-        .tick();
+    rig.see(
+        0,
+        Observation::NotStarted {
+            detail: "busy".into(),
+            obstacle: Obstacle::Busy(Duration::from_secs(60)),
+        },
+    )
+    .tick();
     assert_eq!((rig.latest(0).1, rig.now.since(began).as_secs()), (2, 60));
 }
 
@@ -111,15 +153,24 @@ fn a_child_that_never_appears_is_unknown_but_its_slot_keeps_what_it_was_told() {
   later: { agent: a, expect: any, needs: s }
 output: ${{ steps.s.items[1].outcome }}",
     );
-    rig.see(0, completed(json!(1))).tick().tick().see(2, completed(json!(1)));
-    assert_eq!((rig.result(), &rig.report()["counts"]), (json!("timed_out"), &json!({"accepted": 2, "unknown": 1})));
+    rig.see(0, completed(json!(1)))
+        .tick()
+        .tick()
+        .see(2, completed(json!(1)));
+    assert_eq!(
+        (rig.result(), &rig.report()["counts"]),
+        (json!("timed_out"), &json!({"accepted": 2, "unknown": 1}))
+    );
 }
 
 #[test]
 fn after_a_crash_a_named_child_is_followed_and_an_unnamed_one_is_unresolved() {
     let mut rig = one_step("for_each: [1, 2], require: any");
     rig.see(0, acknowledged()).take(vec![Input::Claim]);
-    assert_eq!((rig.duty(0), rig.duty(1)), (Some(Duty::Follow("r".into())), Some(Duty::Seek)));
+    assert_eq!(
+        (rig.duty(0), rig.duty(1)),
+        (Some(Duty::Follow("r".into())), Some(Duty::Seek))
+    );
     rig.see(1, cannot_seek());
     assert_eq!(rig.see(0, completed(json!(5))).result(), json!({"s": [5]}));
     assert_eq!(rig.report()["unresolved"][0]["index"], 1);
@@ -130,23 +181,53 @@ fn a_cancel_records_who_confirmed_who_refused_and_who_never_answered() {
     let mut rig = one_step("for_each: [0, 1, 2, 3, 4, 5]");
     (0..4).for_each(|child| _ = rig.see(child, acknowledged()));
     rig.cancel();
-    assert_eq!((rig.state.stage().word(), rig.state.settled), ("canceled", false));
-    assert_eq!((rig.duty(0), rig.duty(4)), (Some(Duty::Stop("r".into())), Some(Duty::Listen)));
+    assert_eq!(
+        (rig.state.stage().word(), rig.state.settled),
+        ("canceled", false)
+    );
+    assert_eq!(
+        (rig.duty(0), rig.duty(4)),
+        (Some(Duty::Stop("r".into())), Some(Duty::Listen))
+    );
 
     let stopped = || Observation::Finished(None, Finish::Canceled);
-    rig.see(0, stopped()).see(1, Observation::CancelRefused("no".into()));
-    rig.see(2, Observation::CancelTaken).see(2, completed(json!(1)));
-    assert_eq!(rig.see(4, acknowledged()).duty(4), Some(Duty::Stop("r".into())), "whatever appears is canceled");
+    rig.see(0, stopped())
+        .see(1, Observation::CancelRefused("no".into()));
+    rig.see(2, Observation::CancelTaken)
+        .see(2, completed(json!(1)));
+    assert_eq!(
+        rig.see(4, acknowledged()).duty(4),
+        Some(Duty::Stop("r".into())),
+        "whatever appears is canceled"
+    );
     let began = rig.now;
     let report = rig.see(4, stopped()).tick().report();
 
-    assert_eq!((rig.now.since(began).as_secs(), &report["settled"]), (30, &json!(true)));
+    assert_eq!(
+        (rig.now.since(began).as_secs(), &report["settled"]),
+        (30, &json!(true))
+    );
     assert_eq!(report["counts"], json!({"canceled": 5, "unknown": 1}));
-    let column =
-        |list: &str, key: &str| json!(report[list].as_array().unwrap().iter().map(|row| &row[key]).collect::<Vec<_>>());
+    let column = |list: &str, key: &str| {
+        json!(
+            report[list]
+                .as_array()
+                .unwrap()
+                .iter()
+                .map(|row| &row[key])
+                .collect::<Vec<_>>()
+        )
+    };
     assert_eq!(
         column("exceptions", "cancel"),
-        json!(["confirmed", "refused", "unconfirmed", "unconfirmed", "confirmed", "unconfirmed"])
+        json!([
+            "confirmed",
+            "refused",
+            "unconfirmed",
+            "unconfirmed",
+            "confirmed",
+            "unconfirmed"
+        ])
     );
     assert_eq!(column("unresolved", "index"), json!([1, 3, 5]));
     assert_eq!(rig.state.children[2].late, 1);
@@ -157,7 +238,10 @@ fn a_cancel_that_a_crash_kept_from_going_out_still_goes_out() {
     let mut rig = one_step("");
     rig.see(0, acknowledged()).cancel();
     rig.now = rig.now + Duration::from_secs(3600);
-    assert_eq!(rig.take(vec![Input::Claim]).duty(0), Some(Duty::Stop("r".into())));
+    assert_eq!(
+        rig.take(vec![Input::Claim]).duty(0),
+        Some(Duty::Stop("r".into()))
+    );
 }
 
 #[test]
@@ -169,14 +253,20 @@ fn late_and_repeated_answers_change_no_result() {
         .tick()
         .see(1, completed(json!(3)));
     assert_eq!(rig.result(), json!({"s": [1]}));
-    assert_eq!((rig.state.children[0].duplicates, rig.state.children[1].late), (1, 1));
+    assert_eq!(
+        (rig.state.children[0].duplicates, rig.state.children[1].late),
+        (1, 1)
+    );
 }
 
 #[test]
 fn permission_is_checked_before_each_attempt() {
     let mut rig = one_step("retry: 5");
     rig.see(0, failed()).barred = true;
-    assert_eq!((rig.tick().outcomes(), rig.latest(0).1), (vec!["failed"], 1));
+    assert_eq!(
+        (rig.tick().outcomes(), rig.latest(0).1),
+        (vec!["failed"], 1)
+    );
     assert_eq!(rig.report()["exceptions"][0]["detail"], "disabled");
 }
 
@@ -196,5 +286,10 @@ fn a_parents_block_caps_the_deadline_and_the_depth() {
         (rig.tick().outcomes(), rig.now, &rig.report()["reason"]),
         (vec!["timed_out"], Moment(1_005_000), &json!("deadline"))
     );
-    assert!(Request::admit(from_parent(9.0), &plan(yaml).root).unwrap_err().message.contains("in a loop"));
+    assert!(
+        Request::admit(from_parent(9.0), &plan(yaml).root)
+            .unwrap_err()
+            .message
+            .contains("in a loop")
+    );
 }

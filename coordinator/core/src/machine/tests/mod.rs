@@ -32,12 +32,19 @@ fn pins() -> BTreeMap<AgentName, PinSnapshot> {
         skills: (name != "a").then(|| "k".into()).into_iter().collect(),
         ..Default::default()
     };
-    ["a", "b", "c"].map(|name| (name.parse().unwrap(), pin(name))).into()
+    ["a", "b", "c"]
+        .map(|name| (name.parse().unwrap(), pin(name)))
+        .into()
 }
 
 fn plan(yaml: &str) -> Program {
-    let source = Source::gather("plan.yaml".into(), format!("name: p\n{yaml}"), |_| Err(String::new()));
-    source.check(&BTreeMap::new(), Some(&pins())).unwrap_or_else(|faults| panic!("{}", faults[0].rendered)).0
+    let source = Source::gather("plan.yaml".into(), format!("name: p\n{yaml}"), |_| {
+        Err(String::new())
+    });
+    source
+        .check(&BTreeMap::new(), Some(&pins()))
+        .unwrap_or_else(|faults| panic!("{}", faults[0].rendered))
+        .0
 }
 
 /// A plan of one step, `s`, that calls the agent `a` and has these further keys.
@@ -54,7 +61,10 @@ fn cannot_seek() -> Observation {
 }
 
 fn completed(value: Value) -> Observation {
-    let answer = Answer { artifacts: vec![Artifact::named("out", vec![Part::data(value)])], ..Answer::default() };
+    let answer = Answer {
+        artifacts: vec![Artifact::named("out", vec![Part::data(value)])],
+        ..Answer::default()
+    };
     Observation::Finished(None, Finish::Completed(Box::new(answer)))
 }
 
@@ -73,20 +83,63 @@ fn doubt() -> Observation {
 impl State {
     /// All but the agenda and the caches, which a fresh fold has more and less of.
     pub(crate) fn essence(&self) -> String {
-        let state::Pending { attempts, timers, queues, set_back, .. } = &self.pending;
+        let state::Pending {
+            attempts,
+            timers,
+            queues,
+            set_back,
+            ..
+        } = &self.pending;
         let queues = (queues, set_back);
-        let frames: Vec<_> =
-            self.frames.iter().map(|frame| (&frame.verdict, frame.deadline, frame.children, frame.debtors)).collect();
+        let frames: Vec<_> = self
+            .frames
+            .iter()
+            .map(|frame| {
+                (
+                    &frame.verdict,
+                    frame.deadline,
+                    frame.children,
+                    frame.debtors,
+                )
+            })
+            .collect();
         let runs: Vec<_> = self
             .runs
             .iter()
-            .map(|run| (&run.slots, run.end, run.filled, run.unfilled, &run.owed, run.undoing))
+            .map(|run| {
+                (
+                    &run.slots,
+                    run.end,
+                    run.filled,
+                    run.unfilled,
+                    &run.owed,
+                    run.undoing,
+                )
+            })
             .collect();
-        let rest =
-            (&self.children, &self.ending, &self.clock, &self.waits, self.settled, self.next_timer(), self.report());
+        let rest = (
+            &self.children,
+            &self.ending,
+            &self.clock,
+            &self.waits,
+            self.settled,
+            self.next_timer(),
+            self.report(),
+        );
         format!(
             "{:?}",
-            (attempts, timers, queues, frames, runs, rest, &self.pins, &self.holds, &self.approvals, &self.restored)
+            (
+                attempts,
+                timers,
+                queues,
+                frames,
+                runs,
+                rest,
+                &self.pins,
+                &self.holds,
+                &self.approvals,
+                &self.restored
+            )
         )
     }
 }
@@ -112,7 +165,15 @@ impl Rig {
             request,
             now,
         );
-        let mut rig = Self { state, plan, now, events: vec![first], barred: false, held: BTreeMap::new(), manner };
+        let mut rig = Self {
+            state,
+            plan,
+            now,
+            events: vec![first],
+            barred: false,
+            held: BTreeMap::new(),
+            manner,
+        };
         rig.take(Vec::new());
         rig
     }
@@ -132,9 +193,15 @@ impl Rig {
             note: serde_json::from_str(&to_json(&event.note)).unwrap(),
         };
         let mut folded = State::begin(self.state.id, &stored(&self.events[0])).unwrap();
-        self.events[1..].iter().for_each(|event| folded.apply(&stored(event)).unwrap());
+        self.events[1..]
+            .iter()
+            .for_each(|event| folded.apply(&stored(event)).unwrap());
         assert_eq!(folded.essence(), self.state.essence());
-        if decided.more { self.take(Vec::new()) } else { self }
+        if decided.more {
+            self.take(Vec::new())
+        } else {
+            self
+        }
     }
 
     fn latest(&self, child: usize) -> AttemptId {
@@ -160,14 +227,22 @@ impl Rig {
     }
 
     fn sent(&self, child: usize) -> Message {
-        self.state.outgoing(&self.plan, self.latest(child)).unwrap().into_message()
+        self.state
+            .outgoing(&self.plan, self.latest(child))
+            .unwrap()
+            .into_message()
     }
 
     fn outcomes(&self) -> Vec<&'static str> {
         self.state
             .children
             .iter()
-            .map(|child| child.verdict.as_ref().map_or("working", |verdict| verdict.outcome.word()))
+            .map(|child| {
+                child
+                    .verdict
+                    .as_ref()
+                    .map_or("working", |verdict| verdict.outcome.word())
+            })
             .collect()
     }
 

@@ -32,20 +32,39 @@ impl Compiler<'_> {
     ) -> Option<ApprovalRule> {
         let written: ApprovalDocument = self.read(value, path, &Keys::approval())?;
         let recheck = written.recheck.and_then(|name| {
-            let step = self.steps.iter().find(|step| step.as_str() == name).cloned().ok_or_else(|| {
-                Problem::about(&path.join("recheck"), format!("rechecks `{name:.64}`, which does not exist"))
+            let step = self
+                .steps
+                .iter()
+                .find(|step| step.as_str() == name)
+                .cloned()
+                .ok_or_else(|| {
+                    Problem::about(
+                        &path.join("recheck"),
+                        format!("rechecks `{name:.64}`, which does not exist"),
+                    )
                     .help(did_you_mean(&name, self.steps.iter().map(StepName::as_str)))
-            });
+                });
             self.keep(step)
         });
         named.extend(recheck.clone());
-        let show = written.show.map(|show| self.results_if_names(show, &path.join("show")));
+        let show = written
+            .show
+            .map(|show| self.results_if_names(show, &path.join("show")));
         let show = show.and_then(|show| self.keep(show));
         Some(ApprovalRule {
-            condition: written.condition.and_then(|test| self.test(test, &path.join("if"), variables, named)),
+            condition: written
+                .condition
+                .and_then(|test| self.test(test, &path.join("if"), variables, named)),
             show: show.and_then(|show| self.template(show, &path.join("show"), variables, named)),
-            expires: self.duration(written.expires, &path.join("expires")).unwrap_or(ApprovalRule::DEFAULT_EXPIRES),
-            role: self.keep(written.role.parse().map_err(|why: String| Problem::new(&path.join("role"), why)))?,
+            expires: self
+                .duration(written.expires, &path.join("expires"))
+                .unwrap_or(ApprovalRule::DEFAULT_EXPIRES),
+            role: self.keep(
+                written
+                    .role
+                    .parse()
+                    .map_err(|why: String| Problem::new(&path.join("role"), why)),
+            )?,
             recheck,
             path: path.clone(),
         })
@@ -54,15 +73,29 @@ impl Compiler<'_> {
     /// The name of a step, or a list of them, stands for their results. A mistyped one must not pass for evidence.
     fn results_if_names(&self, show: Value, path: &Path) -> Result<Value, Problem> {
         let entry = |name: &str| {
-            let step = self.steps.iter().find(|step| name == step.as_str()).ok_or_else(|| {
-                Problem::about(path, format!("shows `{name:.64}`, which does not exist"))
-                    .help(did_you_mean(name, self.steps.iter().map(StepName::as_str)))
-            })?;
-            Ok((step.to_string(), Value::from(format!("${{{{ steps.{step}.result }}}}"))))
+            let step = self
+                .steps
+                .iter()
+                .find(|step| name == step.as_str())
+                .ok_or_else(|| {
+                    Problem::about(path, format!("shows `{name:.64}`, which does not exist"))
+                        .help(did_you_mean(name, self.steps.iter().map(StepName::as_str)))
+                })?;
+            Ok((
+                step.to_string(),
+                Value::from(format!("${{{{ steps.{step}.result }}}}")),
+            ))
         };
-        let words = show.as_array().map_or(std::slice::from_ref(&show), Vec::as_slice).iter().map(Value::as_str);
+        let words = show
+            .as_array()
+            .map_or(std::slice::from_ref(&show), Vec::as_slice)
+            .iter()
+            .map(Value::as_str);
         let is_a_word = |text: &&str| !text.contains(char::is_whitespace) && !text.contains("${{");
-        match words.map(|text| text.filter(is_a_word)).collect::<Option<Vec<_>>>() {
+        match words
+            .map(|text| text.filter(is_a_word))
+            .collect::<Option<Vec<_>>>()
+        {
             Some(names) => names.into_iter().map(entry).collect(),
             None => Ok(show),
         }
@@ -71,9 +104,13 @@ impl Compiler<'_> {
 
 /// A step that is run again must be one that only looks: nothing would undo, or approve, its second run.
 pub(crate) fn check_rechecks(steps: &[Step]) -> Result<(), Problem> {
-    let inner = steps
-        .iter()
-        .filter_map(|step| if let Work::Repeat(body, _) = &step.work { body.steps.first() } else { Some(step) });
+    let inner = steps.iter().filter_map(|step| {
+        if let Work::Repeat(body, _) = &step.work {
+            body.steps.first()
+        } else {
+            Some(step)
+        }
+    });
     for rule in inner.filter_map(|step| step.call()?.approval.as_ref()) {
         let Some(name) = &rule.recheck else { continue };
         let what = match steps.iter().find(|step| step.name == *name).map(Step::call) {
@@ -84,7 +121,10 @@ pub(crate) fn check_rechecks(steps: &[Step]) -> Result<(), Problem> {
             }
             Some(Some(_)) => continue,
         };
-        let problem = Problem::about(&rule.path.join("recheck"), format!("rechecks `{name}`, which {what}"));
+        let problem = Problem::about(
+            &rule.path.join("recheck"),
+            format!("rechecks `{name}`, which {what}"),
+        );
         return Err(problem.help("name a step beside it that asks an agent, and changes nothing"));
     }
     Ok(())

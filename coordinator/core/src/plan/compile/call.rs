@@ -36,16 +36,24 @@ impl Compiler<'_> {
             None => self.agents(written, path, variables, named)?,
         };
         if kind_of(written) != Kind::Agent
-            && written.compensate.as_ref().is_some_and(|undo| undo.get("agent").or(undo.get("tool")).is_none())
+            && written
+                .compensate
+                .as_ref()
+                .is_some_and(|undo| undo.get("agent").or(undo.get("tool")).is_none())
         {
             self.problems.push(
                 Problem::about(&path.join("compensate"), "does not say what to call")
                     .help("give it a `tool` or an `agent`"),
             );
         }
-        let undo =
-            written.compensate.take().and_then(|undo| self.undo(&undo, name, &path.join("compensate"), variables));
-        Some(Call { undo, ..self.call_to(agents, written, path, variables, named)? })
+        let undo = written
+            .compensate
+            .take()
+            .and_then(|undo| self.undo(&undo, name, &path.join("compensate"), variables));
+        Some(Call {
+            undo,
+            ..self.call_to(agents, written, path, variables, named)?
+        })
     }
 
     /// The models or the tool server that the step names, if it names any.
@@ -53,24 +61,38 @@ impl Compiler<'_> {
         if let Some(models) = written.model.clone() {
             written.instruct.get_or_insert(true);
             written.idempotent.get_or_insert(true);
-            if written.system.as_ref().is_some_and(|text| text.contains("${{")) && path.key() != "goal" {
+            if written
+                .system
+                .as_ref()
+                .is_some_and(|text| text.contains("${{"))
+                && path.key() != "goal"
+            {
                 self.problems.push(
-                    Problem::about(&path.join("system"), "has an expression in `system`").help("data goes in `send`"),
+                    Problem::about(&path.join("system"), "has an expression in `system`")
+                        .help("data goes in `send`"),
                 );
             }
-            return Some(self.references(models, &path.join("model")).map(Agents::Listed));
+            return Some(
+                self.references(models, &path.join("model"))
+                    .map(Agents::Listed),
+            );
         }
         let (callee, path) = (written.tool.as_ref()?.parse::<Callee>(), path.join("tool"));
-        let callee =
-            callee.ok().filter(|callee| callee.tool.is_some() && written.agent.is_none() && written.skill.is_none());
+        let callee = callee.ok().filter(|callee| {
+            callee.tool.is_some() && written.agent.is_none() && written.skill.is_none()
+        });
         let wrong = || {
             Problem::about(&path, "has a wrong `tool`")
                 .help("write `server/name`, with no `agent` or `skill` beside it")
         };
-        Some(self.keep(callee.ok_or_else(wrong)).and_then(|Callee { name, tool }| {
-            written.skill = tool;
-            self.references(name.as_str().into(), &path).map(Agents::Listed)
-        }))
+        Some(
+            self.keep(callee.ok_or_else(wrong))
+                .and_then(|Callee { name, tool }| {
+                    written.skill = tool;
+                    self.references(name.as_str().into(), &path)
+                        .map(Agents::Listed)
+                }),
+        )
     }
 
     fn call_to(
@@ -82,11 +104,16 @@ impl Compiler<'_> {
         named: &mut Vec<StepName>,
     ) -> Option<Call> {
         let variables = [variables, &[Variable::Attempt]].concat();
-        let retry = written.retry.take().and_then(|retry| self.retry(retry, &path.join("retry"), &variables, named));
+        let retry = written
+            .retry
+            .take()
+            .and_then(|retry| self.retry(retry, &path.join("retry"), &variables, named));
         Some(Call {
             retry: retry.unwrap_or_default(),
             wording: self.wording(written, path, &variables, named),
-            deadline: self.duration(written.deadline.take(), &path.join("deadline")).unwrap_or(DEFAULT_DEADLINE),
+            deadline: self
+                .duration(written.deadline.take(), &path.join("deadline"))
+                .unwrap_or(DEFAULT_DEADLINE),
             timeout: self.duration(written.timeout.take(), &path.join("timeout")),
             combine: self.combine(written, &agents, path, &variables, named)?,
             agents,
@@ -110,11 +137,19 @@ impl Compiler<'_> {
     }
 
     /// It runs when the task has ended, so the steps that it names need not come first, and nobody is there to ask.
-    fn undo(&mut self, value: &Value, name: &StepName, path: &Path, variables: &[Variable]) -> Option<Step> {
+    fn undo(
+        &mut self,
+        value: &Value,
+        name: &StepName,
+        path: &Path,
+        variables: &[Variable],
+    ) -> Option<Step> {
         let mut written: StepDocument = self.read(value, path, &Keys::undo())?;
         let agents = match &written.agent.clone() {
             _ if let Some(provider) = self.provider(&mut written, path) => provider?,
-            Some(agent) => Agents::Listed(vec![self.keep(AgentRef::read(agent, path.join("agent")))?]),
+            Some(agent) => {
+                Agents::Listed(vec![self.keep(AgentRef::read(agent, path.join("agent")))?])
+            }
             None => Agents::Same,
         };
         let variables = [variables, &[Variable::Result, Variable::Child]].concat();
@@ -124,8 +159,16 @@ impl Compiler<'_> {
             call.deadline = UNDO_DEADLINE;
             call.timeout.get_or_insert(DEFAULT_DEADLINE);
         }
-        let work = Work::Call(Box::new(Call { on_question: OnQuestion::Fail, ..call }));
-        Some(Step::bare(name.clone(), path, work, self.expect(written.expect, path)))
+        let work = Work::Call(Box::new(Call {
+            on_question: OnQuestion::Fail,
+            ..call
+        }));
+        Some(Step::bare(
+            name.clone(),
+            path,
+            work,
+            self.expect(written.expect, path),
+        ))
     }
 
     pub(crate) fn wording(
@@ -135,14 +178,30 @@ impl Compiler<'_> {
         variables: &[Variable],
         named: &mut Vec<StepName>,
     ) -> Wording {
-        let parts = written.attach.iter().filter_map(Value::as_array).flatten().enumerate();
+        let parts = written
+            .attach
+            .iter()
+            .filter_map(Value::as_array)
+            .flatten()
+            .enumerate();
         for (index, part) in parts.filter(|(_, part)| !part.to_string().contains("${{")) {
-            let wrong = |why| Problem::about(&path.join("attach").join(index), format!("cannot attach this: {why}"));
+            let wrong = |why| {
+                Problem::about(
+                    &path.join("attach").join(index),
+                    format!("cannot attach this: {why}"),
+                )
+            };
             self.keep(a2a_types::Part::deserialize(part).map_err(wrong));
         }
         Wording {
-            send: written.send.take().and_then(|send| self.template(send, &path.join("send"), variables, named)),
-            attach: written.attach.take().and_then(|parts| self.list(parts, &path.join("attach"), variables, named)),
+            send: written
+                .send
+                .take()
+                .and_then(|send| self.template(send, &path.join("send"), variables, named)),
+            attach: written
+                .attach
+                .take()
+                .and_then(|parts| self.list(parts, &path.join("attach"), variables, named)),
         }
     }
 }

@@ -30,7 +30,8 @@ In place of a call, a STEP may have "value": an expression that works something 
 A step's name is letters, digits and `_`, and must be new.
 Pass data by reference, and never retype it. Strings may hold CEL expressions: "${{ input.year }}", "${{ item.company }}", "${{ steps.NAME.result }}", or "${{ steps.NAME.items }}" for each item with its result. They may name the steps in `progress` that completed."#;
 const PLAN_FORM: &str = r#"{"next": "plan", "plan": {"steps": {NAME: STEP, ...}}} to run a plan, whose steps wait for those that they name. You then see its results."#;
-const CALL_FORM: &str = r#"{"next": "call", "name": NAME, "call": STEP} to run one step. You then see its result."#;
+const CALL_FORM: &str =
+    r#"{"next": "call", "name": NAME, "call": STEP} to run one step. You then see its result."#;
 
 pub struct Goal {
     pub text: Template,
@@ -55,10 +56,16 @@ impl Goal {
 fn proposal_schema(mode: GoalMode) -> Value {
     let (word, own) = match mode {
         GoalMode::Plan => ("plan", json!({"plan": {"type": "object"}})),
-        GoalMode::Step => ("call", json!({"name": {"type": "string"}, "call": {"type": "object"}})),
+        GoalMode::Step => (
+            "call",
+            json!({"name": {"type": "string"}, "call": {"type": "object"}}),
+        ),
     };
     let mut keys = json!({"next": {"enum": [word, "answer", "decline"]}});
-    own.as_object().into_iter().flatten().for_each(|(key, schema)| keys[key] = schema.clone());
+    own.as_object()
+        .into_iter()
+        .flatten()
+        .for_each(|(key, schema)| keys[key] = schema.clone());
     keys["text"] = json!({"type": "string"});
     json!({"type": "object", "required": ["next"], "properties": keys, "additionalProperties": false})
 }
@@ -72,12 +79,20 @@ impl Compiler<'_> {
         named: &mut Vec<StepName>,
     ) -> Option<Work> {
         let path = at.join("goal");
-        self.uses.update(|uses| crate::plan::expr::Uses { goals: true, ..uses });
+        self.uses.update(|uses| crate::plan::expr::Uses {
+            goals: true,
+            ..uses
+        });
         let written: GoalDocument = self.read(&step.goal.take()?, &path, &Keys::goal())?;
-        let (mode, among) = (written.mode.unwrap_or_default(), one_or_many(Some(written.among), &path.join("among")));
+        let (mode, among) = (
+            written.mode.unwrap_or_default(),
+            one_or_many(Some(written.among), &path.join("among")),
+        );
         if !(1..=MAX_AMONG).contains(&among.len()) {
-            let problem =
-                Problem::about(&path.join("among"), format!("needs from 1 to {MAX_AMONG} agents and tools in `among`"));
+            let problem = Problem::about(
+                &path.join("among"),
+                format!("needs from 1 to {MAX_AMONG} agents and tools in `among`"),
+            );
             return self.keep(Err(problem));
         }
         let callee = |(path, name): (Path, Value)| {
@@ -90,28 +105,67 @@ impl Compiler<'_> {
         let goal = Goal {
             among: self.keep(among.into_iter().map(callee).collect())?,
             text: self.template(written.text.into(), &path.join("text"), variables, named)?,
-            input: step.send.take().and_then(|send| self.template(send, &at.join("send"), variables, named)),
-            max: self.bounded(written.max, &path.join("max"), 1, MAX_ACTS).unwrap_or(usual),
-            patience: self.duration(written.timeout, &path.join("timeout")).unwrap_or(DEFAULT_PATIENCE),
+            input: step
+                .send
+                .take()
+                .and_then(|send| self.template(send, &at.join("send"), variables, named)),
+            max: self
+                .bounded(written.max, &path.join("max"), 1, MAX_ACTS)
+                .unwrap_or(usual),
+            patience: self
+                .duration(written.timeout, &path.join("timeout"))
+                .unwrap_or(DEFAULT_PATIENCE),
             is_dry: written.dry_run.unwrap_or(false),
             path: path.clone(),
         };
         let steps = self.round(written.model, mode, goal.is_dry, &path)?;
-        Some(Work::Goal(Body { steps: steps.into(), output: None }, Box::new(goal)))
+        Some(Work::Goal(
+            Body {
+                steps: steps.into(),
+                output: None,
+            },
+            Box::new(goal),
+        ))
     }
 
-    fn round(&mut self, model: Value, mode: GoalMode, is_dry: bool, path: &Path) -> Option<[Step; 2]> {
-        let (propose, act): (StepName, StepName) = (Goal::PROPOSE.parse().ok()?, Goal::ACT.parse().ok()?);
-        let rules = RULES.replace("FORM", if mode == GoalMode::Plan { PLAN_FORM } else { CALL_FORM });
-        let mut asking = serde_json::from_value(json!({"model": model, "system": rules, "retry": CORRECTIONS})).ok()?;
-        let call = Call { proposes: true, ..self.call(&mut asking, &propose, path, &[], &mut Vec::new())? };
+    fn round(
+        &mut self,
+        model: Value,
+        mode: GoalMode,
+        is_dry: bool,
+        path: &Path,
+    ) -> Option<[Step; 2]> {
+        let (propose, act): (StepName, StepName) =
+            (Goal::PROPOSE.parse().ok()?, Goal::ACT.parse().ok()?);
+        let rules = RULES.replace(
+            "FORM",
+            if mode == GoalMode::Plan {
+                PLAN_FORM
+            } else {
+                CALL_FORM
+            },
+        );
+        let mut asking =
+            serde_json::from_value(json!({"model": model, "system": rules, "retry": CORRECTIONS}))
+                .ok()?;
+        let call = Call {
+            proposes: true,
+            ..self.call(&mut asking, &propose, path, &[], &mut Vec::new())?
+        };
         let expect = Expect::Schema(self.schema(&proposal_schema(mode), path)?);
 
         let around = std::mem::replace(&mut self.steps, vec![propose.clone()]);
-        let test = if is_dry { json!(false) } else { json!("${{ steps.propose.result.next in ['plan', 'call'] }}") };
+        let test = if is_dry {
+            json!(false)
+        } else {
+            json!("${{ steps.propose.result.next in ['plan', 'call'] }}")
+        };
         let condition = self.test(test, path, &[], &mut Vec::new());
         self.steps = around;
-        let after = vec![Dependency { step: propose.clone(), in_condition: false }];
+        let after = vec![Dependency {
+            step: propose.clone(),
+            in_condition: false,
+        }];
         Some([
             Step::bare(propose, path, Work::Call(Box::new(call)), expect),
             Step {

@@ -22,7 +22,12 @@ use std::time::Duration;
 
 pub(super) const DEFAULT_DEADLINE: Duration = Duration::from_secs(24 * 3600);
 const MAX_CHILDREN: usize = 1_000_000;
-const EVERYWHERE: [Variable; 4] = [Variable::Input, Variable::Message, Variable::Task, Variable::History];
+const EVERYWHERE: [Variable; 4] = [
+    Variable::Input,
+    Variable::Message,
+    Variable::Task,
+    Variable::History,
+];
 
 impl Plan {
     /// Compiles a stored document.
@@ -31,31 +36,70 @@ impl Plan {
     }
 
     /// The same for one that may name `earlier` steps, which are not in it.
-    pub(super) fn compile_after(document: Arc<Value>, earlier: Vec<StepName>) -> Result<Self, String> {
+    pub(super) fn compile_after(
+        document: Arc<Value>,
+        earlier: Vec<StepName>,
+    ) -> Result<Self, String> {
         let mut problems = Vec::new();
         let plan = Self::draft(document, earlier, &mut problems).filter(|_| problems.is_empty());
-        plan.ok_or_else(|| problems.iter().map(Problem::in_words).collect::<Vec<_>>().join(". "))
+        plan.ok_or_else(|| {
+            problems
+                .iter()
+                .map(Problem::in_words)
+                .collect::<Vec<_>>()
+                .join(". ")
+        })
     }
 
     /// As much of a plan as could be made. It is sound only if no problem was added.
-    pub(super) fn draft(document: Arc<Value>, earlier: Vec<StepName>, problems: &mut Vec<Problem>) -> Option<Self> {
+    pub(super) fn draft(
+        document: Arc<Value>,
+        earlier: Vec<StepName>,
+        problems: &mut Vec<Problem>,
+    ) -> Option<Self> {
         let root = Path::default();
-        let mut compiler = Compiler { steps: earlier, ..Compiler::new(problems) };
+        let mut compiler = Compiler {
+            steps: earlier,
+            ..Compiler::new(problems)
+        };
         let written: PlanDocument = compiler.read(&document, &root, &Keys::plan())?;
-        let body = compiler.body(&written.steps, written.output, &root, &EVERYWHERE, &mut Vec::new())?;
-        compiler.steps.extend(written.steps.keys().filter_map(|name| name.parse().ok()));
-        let text = written
-            .text
-            .and_then(|text| compiler.template(text.into(), &root.join("text"), &EVERYWHERE, &mut Vec::new()));
-        let attach =
-            written.attach.and_then(|parts| compiler.list(parts, &root.join("attach"), &EVERYWHERE, &mut Vec::new()));
+        let body = compiler.body(
+            &written.steps,
+            written.output,
+            &root,
+            &EVERYWHERE,
+            &mut Vec::new(),
+        )?;
+        compiler
+            .steps
+            .extend(written.steps.keys().filter_map(|name| name.parse().ok()));
+        let text = written.text.and_then(|text| {
+            compiler.template(
+                text.into(),
+                &root.join("text"),
+                &EVERYWHERE,
+                &mut Vec::new(),
+            )
+        });
+        let attach = written.attach.and_then(|parts| {
+            compiler.list(parts, &root.join("attach"), &EVERYWHERE, &mut Vec::new())
+        });
         Some(Self {
             text,
             attach,
-            input: written.input.and_then(|schema| compiler.schema(&schema, &root.join("input"))),
-            deadline: compiler.duration(written.deadline, &root.join("deadline")).unwrap_or(DEFAULT_DEADLINE),
+            input: written
+                .input
+                .and_then(|schema| compiler.schema(&schema, &root.join("input"))),
+            deadline: compiler
+                .duration(written.deadline, &root.join("deadline"))
+                .unwrap_or(DEFAULT_DEADLINE),
             limits: compiler.limits(written.limits, &root.join("limits")),
-            name: compiler.keep(written.name.parse().map_err(|why: String| Problem::new(&root.join("name"), why)))?,
+            name: compiler.keep(
+                written
+                    .name
+                    .parse()
+                    .map_err(|why: String| Problem::new(&root.join("name"), why)),
+            )?,
             description: written.description,
             uses: compiler.uses.get(),
             digest: Digest::of(to_json(&document).as_bytes()),
@@ -76,25 +120,58 @@ pub(super) struct Compiler<'a> {
 
 impl<'a> Compiler<'a> {
     pub(super) fn new(problems: &'a mut Vec<Problem>) -> Self {
-        Self { problems, steps: Vec::new(), count: 0, uses: Cell::default() }
+        Self {
+            problems,
+            steps: Vec::new(),
+            count: 0,
+            uses: Cell::default(),
+        }
     }
 
     fn limits(&mut self, written: Option<Value>, path: &Path) -> Limits {
-        let written: LimitsDocument =
-            written.and_then(|limits| self.read(&limits, path, &Keys::limits())).unwrap_or_default();
+        let written: LimitsDocument = written
+            .and_then(|limits| self.read(&limits, path, &Keys::limits()))
+            .unwrap_or_default();
         Limits {
             children: self.bounded(written.children, &path.join("children"), 1, MAX_CHILDREN),
-            attempts: self.bounded(written.attempts, &path.join("attempts"), 1, 100 * MAX_CHILDREN),
-            model_calls: self.bounded(written.model_calls, &path.join("model_calls"), 1, 100 * MAX_CHILDREN),
+            attempts: self.bounded(
+                written.attempts,
+                &path.join("attempts"),
+                1,
+                100 * MAX_CHILDREN,
+            ),
+            model_calls: self.bounded(
+                written.model_calls,
+                &path.join("model_calls"),
+                1,
+                100 * MAX_CHILDREN,
+            ),
             tokens: self.bounded(written.tokens, &path.join("tokens"), 1, u32::MAX as usize),
         }
     }
 
-    pub(super) fn bounded(&mut self, value: Option<usize>, path: &Path, least: usize, most: usize) -> Option<usize> {
+    pub(super) fn bounded(
+        &mut self,
+        value: Option<usize>,
+        path: &Path,
+        least: usize,
+        most: usize,
+    ) -> Option<usize> {
         let value = value?;
-        let wrong =
-            || Problem::about(path, format!("has a `{}` of {value}; it must be from {least} to {most}", path.key()));
-        self.keep(Some(value).filter(|value| (least..=most).contains(value)).ok_or_else(wrong))
+        let wrong = || {
+            Problem::about(
+                path,
+                format!(
+                    "has a `{}` of {value}; it must be from {least} to {most}",
+                    path.key()
+                ),
+            )
+        };
+        self.keep(
+            Some(value)
+                .filter(|value| (least..=most).contains(value))
+                .ok_or_else(wrong),
+        )
     }
 
     pub(super) fn keep<T>(&mut self, outcome: Result<T, Problem>) -> Option<T> {
@@ -110,27 +187,46 @@ impl<'a> Compiler<'a> {
     ) -> Option<T> {
         let subject = path.subject();
         let Some(fields) = value.as_object() else {
-            let found = if value.is_null() { "empty" } else { json::kind(value) };
-            let problem = Problem::new(path, format!("{subject} must be a map of keys, but is {found}"));
+            let found = if value.is_null() {
+                "empty"
+            } else {
+                json::kind(value)
+            };
+            let problem = Problem::new(
+                path,
+                format!("{subject} must be a map of keys, but is {found}"),
+            );
             return self.keep(Err(problem.help(format!("start with `{}:`", known[0]))));
         };
         let before = self.problems.len();
         for (key, field) in fields {
             let (what, help) = if !known.contains(&key.as_str()) {
-                (format!("has an unknown key, `{key:.64}`"), did_you_mean(key, known.iter().copied()))
+                (
+                    format!("has an unknown key, `{key:.64}`"),
+                    did_you_mean(key, known.iter().copied()),
+                )
             } else if field.is_null() && !["value", "answer", "result"].contains(&key.as_str()) {
-                (format!("gives `{key}` no value"), "give it one, indented beneath it, or remove the key".into())
+                (
+                    format!("gives `{key}` no value"),
+                    "give it one, indented beneath it, or remove the key".into(),
+                )
             } else {
                 continue;
             };
-            self.problems.push(Problem::new(&path.join(key), format!("{subject} {what}")).on_key().help(help));
+            self.problems.push(
+                Problem::new(&path.join(key), format!("{subject} {what}"))
+                    .on_key()
+                    .help(help),
+            );
         }
         if self.problems.len() > before {
             return None;
         }
         self.keep(serde_path_to_error::deserialize(value).map_err(|error| {
             let Some(key) = error.path().iter().next().map(ToString::to_string) else {
-                return Problem::new(path, format!("{subject} has a {}", error.inner())).on_key().help("add it");
+                return Problem::new(path, format!("{subject} has a {}", error.inner()))
+                    .on_key()
+                    .help("add it");
             };
             let cause = error
                 .inner()
@@ -142,12 +238,20 @@ impl<'a> Compiler<'a> {
                 ("steps", _) => "write each step under its name, with no `-` before it",
                 ("tests", _) => "write each test under its name, with no `-` before it",
                 (_, Value::String(text)) if text.contains("${{") => "this key takes no expression",
-                _ if path.0.first().is_some_and(|key| key == "tests" || key == "agents") => {
+                _ if path
+                    .0
+                    .first()
+                    .is_some_and(|key| key == "tests" || key == "agents") =>
+                {
                     "the manual's page on testing gives every key"
                 }
                 _ => "`muster plans schema` gives every key's type",
             };
-            Problem::new(&path.join(&key), format!("{subject} has a wrong `{key}`: {cause:.200}")).help(help)
+            Problem::new(
+                &path.join(&key),
+                format!("{subject} has a wrong `{key}`: {cause:.200}"),
+            )
+            .help(help)
         }))
     }
 
@@ -158,28 +262,54 @@ impl<'a> Compiler<'a> {
         variables: &[Variable],
         named: &mut Vec<StepName>,
     ) -> Option<Template> {
-        let template =
-            Template::compile(&value, path, &Names { steps: &self.steps, variables, uses: &self.uses }, named);
+        let template = Template::compile(
+            &value,
+            path,
+            &Names {
+                steps: &self.steps,
+                variables,
+                uses: &self.uses,
+            },
+            named,
+        );
         self.keep(template)
     }
 
     pub(super) fn schema(&mut self, schema: &Value, path: &Path) -> Option<Schema> {
         self.keep(Schema::compile(schema).map_err(|(violation, help)| {
-            let inside = violation.pointer.split('/').skip(1).fold(path.clone(), |path, key| path.join(key));
-            Problem::new(&inside, format!("{} has a bad schema: {violation}", path.subject())).help(help)
+            let inside = violation
+                .pointer
+                .split('/')
+                .skip(1)
+                .fold(path.clone(), |path, key| path.join(key));
+            Problem::new(
+                &inside,
+                format!("{} has a bad schema: {violation}", path.subject()),
+            )
+            .help(help)
         }))
     }
 
     /// A duration that may be zero.
     pub(super) fn wait(&mut self, value: Option<Value>, path: &Path) -> Option<Duration> {
-        let text = value.map(|value| value.as_str().map_or_else(|| value.to_string(), str::to_owned))?;
-        self.keep(parse_duration(&text).map_err(|why| Problem::new(path, format!("{}: {why}", path.subject()))))
+        let text = value.map(|value| {
+            value
+                .as_str()
+                .map_or_else(|| value.to_string(), str::to_owned)
+        })?;
+        self.keep(
+            parse_duration(&text)
+                .map_err(|why| Problem::new(path, format!("{}: {why}", path.subject()))),
+        )
     }
 
     pub(super) fn duration(&mut self, value: Option<Value>, path: &Path) -> Option<Duration> {
         let duration = Some(self.wait(value, path)?).filter(|duration| duration.as_millis() > 0);
-        self.keep(
-            duration.ok_or_else(|| Problem::new(path, format!("{} is left no time; give 1ms or more", path.subject()))),
-        )
+        self.keep(duration.ok_or_else(|| {
+            Problem::new(
+                path,
+                format!("{} is left no time; give 1ms or more", path.subject()),
+            )
+        }))
     }
 }

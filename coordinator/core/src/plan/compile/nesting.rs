@@ -25,23 +25,49 @@ impl Compiler<'_> {
         let place = path.join("steps");
         self.count += written.len();
         if written.is_empty() || self.count > MAX_STEPS {
-            let problem =
-                Problem::new(&place, format!("a plan needs from 1 to {MAX_STEPS} steps, and a group at least one"));
-            return self.keep(Err(problem.on_key().help("`for_each` gives one step many children")));
+            let problem = Problem::new(
+                &place,
+                format!("a plan needs from 1 to {MAX_STEPS} steps, and a group at least one"),
+            );
+            return self.keep(Err(problem
+                .on_key()
+                .help("`for_each` gives one step many children")));
         }
-        let parse = |name: &String| name.parse().map_err(|why: String| Problem::new(&place.join(name), why).on_key());
-        let own: Vec<StepName> = written.keys().filter_map(|name| self.keep(parse(name))).collect();
+        let parse = |name: &String| {
+            name.parse()
+                .map_err(|why: String| Problem::new(&place.join(name), why).on_key())
+        };
+        let own: Vec<StepName> = written
+            .keys()
+            .filter_map(|name| self.keep(parse(name)))
+            .collect();
 
-        let visible = own.iter().chain(self.steps.iter().filter(|name| !own.contains(name))).cloned().collect();
+        let visible = own
+            .iter()
+            .chain(self.steps.iter().filter(|name| !own.contains(name)))
+            .cloned()
+            .collect();
         let around = std::mem::replace(&mut self.steps, visible);
-        let compile = |name: &StepName| self.step(&written[name.as_str()], name.clone(), &place.join(name), variables);
+        let compile = |name: &StepName| {
+            self.step(
+                &written[name.as_str()],
+                name.clone(),
+                &place.join(name),
+                variables,
+            )
+        };
         let mut steps: Vec<_> = own.iter().filter_map(compile).collect();
         let mut named = Vec::new();
-        let output = output.and_then(|output| self.template(output, &path.join("output"), variables, &mut named));
+        let output = output
+            .and_then(|output| self.template(output, &path.join("output"), variables, &mut named));
         self.steps = around;
 
         for step in &mut steps {
-            named.extend(step.after.extract_if(.., |other| !own.contains(&other.step)).map(|other| other.step));
+            named.extend(
+                step.after
+                    .extract_if(.., |other| !own.contains(&other.step))
+                    .map(|other| other.step),
+            );
         }
         outer.extend(named.into_iter().filter(|name| !own.contains(name)));
         self.keep(order::refuse_cycles(&steps));
@@ -59,7 +85,16 @@ impl Compiler<'_> {
         named: &mut Vec<StepName>,
     ) -> Option<Work> {
         let deadline = self.duration(written.deadline.take(), &path.join("deadline"));
-        Some(Work::Group(self.body(&written.steps.take()?, written.output.take(), path, variables, named)?, deadline))
+        Some(Work::Group(
+            self.body(
+                &written.steps.take()?,
+                written.output.take(),
+                path,
+                variables,
+                named,
+            )?,
+            deadline,
+        ))
     }
 
     pub(crate) fn stored_plan(
@@ -72,7 +107,8 @@ impl Compiler<'_> {
         let deadline = self.duration(written.deadline.take(), &path.join("deadline"));
         let wording = Box::new(self.wording(written, path, variables, named));
         let name = written.plan.take()?.parse().map_err(|why: String| {
-            Problem::new(&path.join("plan"), why).help("give the name of a plan that `muster plans add` has stored")
+            Problem::new(&path.join("plan"), why)
+                .help("give the name of a plan that `muster plans add` has stored")
         });
         Some(Work::Plan(self.keep(name)?, wording, deadline))
     }
@@ -86,12 +122,20 @@ impl Compiler<'_> {
     ) -> Option<Repeat> {
         let RepeatDocument { until, max, on_max } = self.read(written, path, &Keys::repeat())?;
         if until.is_none() && on_max == Some(OnMax::Fail) {
-            let problem = Problem::about(&path.join("on_max"), "has no `until`, so it would always fail");
-            self.problems.push(problem.help("add `until`, or remove `on_max` to run every round"));
+            let problem = Problem::about(
+                &path.join("on_max"),
+                "has no `until`, so it would always fail",
+            );
+            self.problems
+                .push(problem.help("add `until`, or remove `on_max` to run every round"));
         }
         let variables = [variables, &[Variable::Result]].concat();
         Some(Repeat {
-            on_max: if until.is_some() { on_max.unwrap_or_default() } else { OnMax::Last },
+            on_max: if until.is_some() {
+                on_max.unwrap_or_default()
+            } else {
+                OnMax::Last
+            },
             until: until.and_then(|until| self.test(until, &path.join("until"), &variables, named)),
             max: self.bounded(Some(max), &path.join("max"), 1, MAX_ROUNDS)?,
         })

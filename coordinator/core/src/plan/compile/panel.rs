@@ -37,33 +37,57 @@ impl Compiler<'_> {
         variables: &[Variable],
         named: &mut Vec<StepName>,
     ) -> Option<Agents> {
-        let is_expression = written.agent.as_ref().and_then(Value::as_str).is_some_and(|text| text.contains("${{"));
+        let is_expression = written
+            .agent
+            .as_ref()
+            .and_then(Value::as_str)
+            .is_some_and(|text| text.contains("${{"));
         let (key, what, help) = match (written.agent.take(), written.among.take()) {
             (None, None) => return Some(Agents::Offering),
             (Some(listed), None) if !is_expression => {
-                return self.references(listed, &path.join("agent")).map(Agents::Listed);
+                return self
+                    .references(listed, &path.join("agent"))
+                    .map(Agents::Listed);
             }
             (Some(choice), Some(among)) if is_expression => {
                 let choice = self.template(choice, &path.join("agent"), variables, named);
-                return Some(Agents::Chosen(choice?, self.references(among, &path.join("among"))?));
+                return Some(Agents::Chosen(
+                    choice?,
+                    self.references(among, &path.join("among"))?,
+                ));
             }
             (_, None) => (
                 "agent",
                 "chooses its agent by an expression, with no `among`",
                 "add `among: [a, b]`, the agents that it may give",
             ),
-            _ => ("among", "has `among`, but no expression in `agent`", "list the agents in `agent` itself"),
+            _ => (
+                "among",
+                "has `among`, but no expression in `agent`",
+                "list the agents in `agent` itself",
+            ),
         };
-        self.keep(Err(Problem::new(&path.join(key), format!("{} {what}", path.subject())).help(help)))
+        self.keep(Err(Problem::new(
+            &path.join(key),
+            format!("{} {what}", path.subject()),
+        )
+        .help(help)))
     }
 
     pub(crate) fn references(&mut self, names: Value, path: &Path) -> Option<Vec<AgentRef>> {
         let names = one_or_many(Some(names), path);
         if !(1..=MAX_AGENTS).contains(&names.len()) {
-            return self
-                .keep(Err(Problem::new(path, format!("{} needs from 1 to {MAX_AGENTS} agents", path.subject()))));
+            return self.keep(Err(Problem::new(
+                path,
+                format!("{} needs from 1 to {MAX_AGENTS} agents", path.subject()),
+            )));
         }
-        self.keep(names.into_iter().map(|(path, name)| AgentRef::read(&name, path)).collect())
+        self.keep(
+            names
+                .into_iter()
+                .map(|(path, name)| AgentRef::read(&name, path))
+                .collect(),
+        )
     }
 
     pub(crate) fn combine(
@@ -75,7 +99,11 @@ impl Compiler<'_> {
         named: &mut Vec<StepName>,
     ) -> Option<Combine> {
         let word = written.combine.unwrap_or_default();
-        let listed = if let Agents::Listed(listed) = agents { listed.len() } else { MAX_AGENTS };
+        let listed = if let Agents::Listed(listed) = agents {
+            listed.len()
+        } else {
+            MAX_AGENTS
+        };
         let fault = if written.hedge.is_some() && (word != CombineWord::First || listed == 1) {
             Some((
                 "hedge",
@@ -96,23 +124,39 @@ impl Compiler<'_> {
                 "has `quorum`, but takes the first result".into(),
                 "set `combine` to `collect`, `vote` or `merge`",
             ))
-        } else if written.quorum.is_some_and(|quorum| !(1..=listed).contains(&quorum)) {
-            Some(("quorum", format!("needs a `quorum` from 1 to {listed}"), "it cannot pass the number of agents"))
+        } else if written
+            .quorum
+            .is_some_and(|quorum| !(1..=listed).contains(&quorum))
+        {
+            Some((
+                "quorum",
+                format!("needs a `quorum` from 1 to {listed}"),
+                "it cannot pass the number of agents",
+            ))
         } else {
             None
         };
         if let Some((key, what, help)) = fault {
-            return self
-                .keep(Err(Problem::new(&path.join(key), format!("{} {what}", path.subject())).on_key().help(help)));
+            return self.keep(Err(Problem::new(
+                &path.join(key),
+                format!("{} {what}", path.subject()),
+            )
+            .on_key()
+            .help(help)));
         }
         Some(match word {
-            CombineWord::First => Combine::First { hedge: self.wait(written.hedge.take(), &path.join("hedge")) },
+            CombineWord::First => Combine::First {
+                hedge: self.wait(written.hedge.take(), &path.join("hedge")),
+            },
             CombineWord::Collect => Combine::Collect,
             CombineWord::Merge => Combine::Merge,
             CombineWord::Vote => {
                 let variables = [variables, &[Variable::Result]].concat();
                 Combine::Vote {
-                    by: written.by.take().and_then(|by| self.expression(by, &path.join("by"), &variables, named)),
+                    by: written
+                        .by
+                        .take()
+                        .and_then(|by| self.expression(by, &path.join("by"), &variables, named)),
                 }
             }
         })

@@ -34,19 +34,31 @@ impl Compiler<'_> {
             count if count.is_u64() => (json!({"max": count}), path.clone()),
             _ => {
                 let problem = Problem::about(path, "has a wrong `retry`");
-                return self.keep(Err(problem.help("write a whole number, or a map such as `{ max: 3, delay: 1m }`")));
+                return self.keep(Err(
+                    problem.help("write a whole number, or a map such as `{ max: 3, delay: 1m }`")
+                ));
             }
         };
         let written: RetryDocument = self.read(&policy, path, &Keys::retry())?;
         let delay = self.duration(written.delay, &path.join("delay"));
         let max_delay = self.duration(written.max_delay, &path.join("max_delay"));
         if max_delay.is_some() && max_delay < delay {
-            let problem = Problem::about(&path.join("max_delay"), "has a `max_delay` that is less than its `delay`");
+            let problem = Problem::about(
+                &path.join("max_delay"),
+                "has a `max_delay` that is less than its `delay`",
+            );
             self.problems.push(problem.help("raise it, or remove it"));
         }
         let variables = [variables, &[Variable::Error]].concat();
-        let condition = written.condition.and_then(|test| self.test(test, &path.join("if"), &variables, named));
+        let condition = written
+            .condition
+            .and_then(|test| self.test(test, &path.join("if"), &variables, named));
         let max = self.bounded(Some(written.max), &path_of_max, 0, MAX_RETRY)?;
-        Some(Retry { max, delay, max_delay, condition })
+        Some(Retry {
+            max,
+            delay,
+            max_delay,
+            condition,
+        })
     }
 }

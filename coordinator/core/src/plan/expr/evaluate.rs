@@ -32,22 +32,37 @@ impl<'a> Evaluator<'a> {
             Node::Step(name, field) => Val::Json(self.scope.step(name, *field)),
             Node::Local(outwards) => {
                 let local = std::iter::successors(self.locals, |local| local.outer).nth(*outwards);
-                local.map_or(Ok(Val::owned(Value::Null)), |local| local.value.reborrow(self.budget))?
+                local.map_or(Ok(Val::owned(Value::Null)), |local| {
+                    local.value.reborrow(self.budget)
+                })?
             }
             Node::Has(holder, key) => Val::owned(match self.evaluate(holder)? {
                 Val::Map(entries) => entries.iter().any(|(own, _)| own == key),
-                other => other.as_json().is_some_and(|holder| holder.get(key).is_some()),
+                other => other
+                    .as_json()
+                    .is_some_and(|holder| holder.get(key).is_some()),
             }),
             Node::Index(pair) => {
                 let key = self.json(&pair[1])?;
                 self.budget.spend(key.as_str().map_or(0, str::len))?;
                 self.select(self.evaluate(&pair[0])?, &key)?
             }
-            Node::List(items) => Val::list(items.iter().map(|item| self.owned(item)).collect::<Outcome<_>>()?),
+            Node::List(items) => Val::list(
+                items
+                    .iter()
+                    .map(|item| self.owned(item))
+                    .collect::<Outcome<_>>()?,
+            ),
             Node::Map(entries) => {
-                let entry = |[key, value]: &'a [Node; 2]| match self.evaluate(key)?.into_json(self.budget)? {
+                let entry = |[key, value]: &'a [Node; 2]| match self
+                    .evaluate(key)?
+                    .into_json(self.budget)?
+                {
                     Value::String(key) => Ok((key, self.owned(value)?)),
-                    other => Err(format!("a map's key must be a string, not {}", json::kind(&other))),
+                    other => Err(format!(
+                        "a map's key must be a string, not {}",
+                        json::kind(&other)
+                    )),
                 };
                 Val::map(entries.iter().map(entry).collect::<Outcome<_>>()?)
             }
@@ -55,17 +70,29 @@ impl<'a> Evaluator<'a> {
             Node::Logic(decisive, pair) => {
                 Val::owned(self.search(*decisive, pair.iter().map(|side| self.truth(side)))?)
             }
-            Node::Choice(parts) => self.evaluate(if self.truth(&parts[0])? { &parts[1] } else { &parts[2] })?,
-            Node::Binary(operator, pair) => {
-                operator.apply(self.evaluate(&pair[0])?, self.evaluate(&pair[1])?, self.budget)?
-            }
+            Node::Choice(parts) => self.evaluate(if self.truth(&parts[0])? {
+                &parts[1]
+            } else {
+                &parts[2]
+            })?,
+            Node::Binary(operator, pair) => operator.apply(
+                self.evaluate(&pair[0])?,
+                self.evaluate(&pair[1])?,
+                self.budget,
+            )?,
             Node::Function(function, args) => {
-                let args = args.iter().map(|arg| self.evaluate(arg)).collect::<Outcome<Vec<_>>>()?;
+                let args = args
+                    .iter()
+                    .map(|arg| self.evaluate(arg))
+                    .collect::<Outcome<Vec<_>>>()?;
                 function.apply(&args, self.budget)?
             }
-            Node::Library(call, args) => {
-                call.apply(args.iter().map(|arg| self.evaluate(arg)).collect::<Outcome<_>>()?, self.budget)?
-            }
+            Node::Library(call, args) => call.apply(
+                args.iter()
+                    .map(|arg| self.evaluate(arg))
+                    .collect::<Outcome<_>>()?,
+                self.budget,
+            )?,
             Node::Loop(range, body) => self.run_loop(self.evaluate(range)?, body)?,
         })
     }
@@ -88,8 +115,12 @@ impl<'a> Evaluator<'a> {
         let position = key.as_u64().map(|position| position as usize);
         Ok(match holder {
             Val::Json(Cow::Borrowed(holder)) => Val::borrowed(self.index(holder, key)?),
-            Val::List(mut items) if let Some(at) = position.filter(|at| *at < items.len()) => items.swap_remove(at),
-            Val::Map(mut entries) if let Some(at) = entries.iter().position(|(own, _)| key == own) => {
+            Val::List(mut items) if let Some(at) = position.filter(|at| *at < items.len()) => {
+                items.swap_remove(at)
+            }
+            Val::Map(mut entries)
+                if let Some(at) = entries.iter().position(|(own, _)| key == own) =>
+            {
                 entries.swap_remove(at).1
             }
             time @ Val::Time(_) => return Err(format!("{} has no keys or items", time.kind())),
@@ -99,17 +130,32 @@ impl<'a> Evaluator<'a> {
 
     fn index<'v>(self, holder: &'v Value, key: &Value) -> Outcome<&'v Value> {
         match (holder, key) {
-            (Value::Object(fields), Value::String(key)) if fields.is_empty() => {
-                Err(format!("there is no key `{}`, because the map is empty", clip(key, 64)))
-            }
+            (Value::Object(fields), Value::String(key)) if fields.is_empty() => Err(format!(
+                "there is no key `{}`, because the map is empty",
+                clip(key, 64)
+            )),
             (Value::Object(fields), Value::String(key)) => fields.get(key).ok_or_else(|| {
                 let known = fields.keys().take(21).map(String::as_str);
-                format!("there is no key `{}`; {}", clip(key, 64), did_you_mean(key, known))
+                format!(
+                    "there is no key `{}`; {}",
+                    clip(key, 64),
+                    did_you_mean(key, known)
+                )
             }),
-            (Value::Array(items), Value::Number(position)) => (position.as_u64().and_then(|at| items.get(at as usize)))
-                .ok_or_else(|| format!("there is no item {position} in a list of {}", items.len())),
-            (_, Value::String(key)) => Err(format!("{} has no key `{}`", json::kind(holder), clip(key, 64))),
-            _ => Err(format!("{} cannot be indexed by {}", json::kind(holder), json::kind(key))),
+            (Value::Array(items), Value::Number(position)) => (position
+                .as_u64()
+                .and_then(|at| items.get(at as usize)))
+            .ok_or_else(|| format!("there is no item {position} in a list of {}", items.len())),
+            (_, Value::String(key)) => Err(format!(
+                "{} has no key `{}`",
+                json::kind(holder),
+                clip(key, 64)
+            )),
+            _ => Err(format!(
+                "{} cannot be indexed by {}",
+                json::kind(holder),
+                json::kind(key)
+            )),
         }
     }
 
@@ -131,31 +177,48 @@ impl<'a> Evaluator<'a> {
     }
 
     fn with<T>(self, value: &Val<'_>, body: impl FnOnce(Evaluator<'_>) -> T) -> T {
-        body(Evaluator { locals: Some(&Local { value, outer: self.locals }), ..self })
+        body(Evaluator {
+            locals: Some(&Local {
+                value,
+                outer: self.locals,
+            }),
+            ..self
+        })
     }
 
     /// Agents that keep JSON in protobuf send keys in any order, and a result must not depend on it.
     fn sorted_keys<'k>(self, keys: impl Iterator<Item = &'k String>) -> Outcome<Val<'static>> {
         let mut keys: Vec<_> = keys.collect();
-        self.budget.spend(keys.iter().map(|key| key.len() + 4 * Budget::OPERATION).sum())?;
+        self.budget.spend(
+            keys.iter()
+                .map(|key| key.len() + 4 * Budget::OPERATION)
+                .sum(),
+        )?;
         keys.sort_unstable();
-        Ok(Val::owned(keys.into_iter().map(String::as_str).collect::<Value>()))
+        Ok(Val::owned(
+            keys.into_iter().map(String::as_str).collect::<Value>(),
+        ))
     }
 
     fn run_loop(self, range: Val<'a>, body: &'a Loop) -> Outcome<Val<'static>> {
         let range = match range {
             Val::Map(entries) => self.sorted_keys(entries.iter().map(|(key, _)| key))?,
-            Val::Json(ref json) if let Some(fields) = json.as_object() => self.sorted_keys(fields.keys())?,
+            Val::Json(ref json) if let Some(fields) = json.as_object() => {
+                self.sorted_keys(fields.keys())?
+            }
             other => other,
         };
-        let items = range.items().ok_or_else(|| format!("cannot loop over {}", range.kind()))?;
+        let items = range
+            .items()
+            .ok_or_else(|| format!("cannot loop over {}", range.kind()))?;
         let passes = |test: &Node, item: &Val<'_>| self.with(item, |inner| inner.truth(test));
         match body {
-            Loop::Search(decisive, test) => {
-                self.search(*decisive, items.map(|item| passes(test, &item))).map(Val::owned)
-            }
+            Loop::Search(decisive, test) => self
+                .search(*decisive, items.map(|item| passes(test, &item)))
+                .map(Val::owned),
             Loop::ExistsOne(test) => {
-                let matches: Outcome<usize> = items.map(|item| passes(test, &item).map(usize::from)).sum();
+                let matches: Outcome<usize> =
+                    items.map(|item| passes(test, &item).map(usize::from)).sum();
                 Ok(Val::owned(matches? == 1))
             }
             Loop::Collect(test, keep) => {

@@ -30,10 +30,14 @@ impl Function {
         ("max", Self::Extreme(Ordering::Greater)),
         ("round", Self::Round),
     ];
-    pub(super) const USAGE: &str = "write size(x), type(x), sum(list), min(list), max(a, b), round(x) or round(x, 2)";
+    pub(super) const USAGE: &str =
+        "write size(x), type(x), sum(list), min(list), max(a, b), round(x) or round(x, 2)";
 
     pub(super) fn named(name: &str) -> Option<Self> {
-        Self::NAMES.iter().find(|row| row.0 == name).map(|row| row.1)
+        Self::NAMES
+            .iter()
+            .find(|row| row.0 == name)
+            .map(|row| row.1)
     }
 
     pub(super) fn takes(self, arguments: usize) -> bool {
@@ -55,8 +59,15 @@ impl Function {
                 None => extreme(args.iter().map(Cow::Borrowed), keep, budget),
             },
             Self::Round => {
-                let number = first.as_json().ok_or_else(|| format!("`round` takes a number, not {}", first.kind()))?;
-                round(number, args.get(1).map_or(Some(0), |digits| digits.as_json()?.as_i64())).map(Val::owned)
+                let number = first
+                    .as_json()
+                    .ok_or_else(|| format!("`round` takes a number, not {}", first.kind()))?;
+                round(
+                    number,
+                    args.get(1)
+                        .map_or(Some(0), |digits| digits.as_json()?.as_i64()),
+                )
+                .map(Val::owned)
             }
         }
     }
@@ -64,7 +75,9 @@ impl Function {
 
 fn size(value: &Val<'_>, budget: &Budget) -> Outcome<usize> {
     match (value, value.as_json()) {
-        (_, Some(Value::String(text))) => budget.spend(text.len() / 8).map(|()| text.chars().count()),
+        (_, Some(Value::String(text))) => {
+            budget.spend(text.len() / 8).map(|()| text.chars().count())
+        }
         (_, Some(Value::Array(items))) => Ok(items.len()),
         (_, Some(Value::Object(fields))) => Ok(fields.len()),
         (Val::List(items), _) => Ok(items.len()),
@@ -74,16 +87,25 @@ fn size(value: &Val<'_>, budget: &Budget) -> Outcome<usize> {
 }
 
 fn sum(list: &Val<'_>, budget: &Budget) -> Outcome<Val<'static>> {
-    let items = list.items().ok_or_else(|| format!("`sum` takes a list, not {}", list.kind()))?;
+    let items = list
+        .items()
+        .ok_or_else(|| format!("`sum` takes a list, not {}", list.kind()))?;
     budget.spend(items.len() * Budget::OPERATION)?;
     let mut total = None;
     for item in items {
-        if !matches!(*item, Val::Time(Time::Duration(_))) && !item.as_json().is_some_and(Value::is_number) {
-            return Err(format!("`sum` takes numbers or durations, but the list holds {}", item.kind()));
+        if !matches!(*item, Val::Time(Time::Duration(_)))
+            && !item.as_json().is_some_and(Value::is_number)
+        {
+            return Err(format!(
+                "`sum` takes numbers or durations, but the list holds {}",
+                item.kind()
+            ));
         }
         total = Some(match total {
             None => item.copy(budget)?,
-            Some(total) => Operator::Add.apply(total, item.into_owned(), budget)?.into_owned(budget)?,
+            Some(total) => Operator::Add
+                .apply(total, item.into_owned(), budget)?
+                .into_owned(budget)?,
         });
     }
     Ok(total.unwrap_or(Val::owned(0)))
@@ -104,10 +126,19 @@ fn extreme<'a>(
 
 /// Halves go away from zero.
 fn round(value: &Value, digits: Option<i64>) -> Outcome<Value> {
-    let digits = digits.filter(|digits| (0..=15).contains(digits)).ok_or("`round` takes 0 to 15 digits")?;
-    let float = value.as_f64().ok_or_else(|| format!("`round` takes a number, not {}", json::kind(value)))?;
+    let digits = digits
+        .filter(|digits| (0..=15).contains(digits))
+        .ok_or("`round` takes 0 to 15 digits")?;
+    let float = value
+        .as_f64()
+        .ok_or_else(|| format!("`round` takes a number, not {}", json::kind(value)))?;
     // Shifting the decimal text, not multiplying, is what makes 1.005 round up as it is written.
-    let shifted = format!("{float}e{digits}").parse::<f64>().ok().filter(|_| value.is_f64());
+    let shifted = format!("{float}e{digits}")
+        .parse::<f64>()
+        .ok()
+        .filter(|_| value.is_f64());
     let rounded = shifted.and_then(|shifted| format!("{}e-{digits}", shifted.round()).parse().ok());
-    Ok(rounded.and_then(json::number).unwrap_or_else(|| value.clone()))
+    Ok(rounded
+        .and_then(json::number)
+        .unwrap_or_else(|| value.clone()))
 }

@@ -44,23 +44,49 @@ pub(super) struct Call {
 
 impl Call {
     pub(super) fn new(name: &str, is_method: bool, arguments: usize) -> Self {
-        let mut args = (0..arguments).map(|index| IdedExpr { id: 0, expr: Expr::Ident(format!("a{index}")) });
-        let target = if is_method { args.next().map(Box::new) } else { None };
-        let call = CallExpr { func_name: name.to_owned(), target, args: args.collect() };
-        Self { name: name.to_owned(), expr: IdedExpr { id: 0, expr: Expr::Call(call) } }
+        let mut args = (0..arguments).map(|index| IdedExpr {
+            id: 0,
+            expr: Expr::Ident(format!("a{index}")),
+        });
+        let target = if is_method {
+            args.next().map(Box::new)
+        } else {
+            None
+        };
+        let call = CallExpr {
+            func_name: name.to_owned(),
+            target,
+            args: args.collect(),
+        };
+        Self {
+            name: name.to_owned(),
+            expr: IdedExpr {
+                id: 0,
+                expr: Expr::Call(call),
+            },
+        }
     }
 
     pub(super) fn apply<'a>(&self, args: Vec<Val<'a>>, budget: &Budget) -> Outcome<Val<'a>> {
         // The library knows only JSON, so `join` gets a list of times as strings.
-        let as_json = |arg| if matches!(arg, Val::Time(_)) { arg } else { Val::Json(arg.into_cow()) };
+        let as_json = |arg| {
+            if matches!(arg, Val::Time(_)) {
+                arg
+            } else {
+                Val::Json(arg.into_cow())
+            }
+        };
         let args: Vec<_> = args.into_iter().map(as_json).collect();
         budget.spend(args.iter().map(Val::weight).sum::<usize>() + 20 * Budget::OPERATION)?;
         budget.spend(self.surcharge(&args))?;
-        if time::FUNCTIONS.contains(&self.name.as_str()) || args.iter().any(|arg| matches!(arg, Val::Time(_))) {
+        if time::FUNCTIONS.contains(&self.name.as_str())
+            || args.iter().any(|arg| matches!(arg, Val::Time(_)))
+        {
             return time::call(&self.name, &args);
         }
         if let ("matches", [text, pattern]) = (self.name.as_str(), &args[..])
-            && let [Some(Value::String(text)), Some(Value::String(pattern))] = [text, pattern].map(Val::as_json)
+            && let [Some(Value::String(text)), Some(Value::String(pattern))] =
+                [text, pattern].map(Val::as_json)
         {
             return patterns::is_match(text, pattern, budget).map(Val::owned);
         }
@@ -70,12 +96,24 @@ impl Call {
 
     /// What the call costs beyond reading its arguments, paid before it is made.
     fn surcharge(&self, args: &[Val<'_>]) -> usize {
-        let json = |index: usize| if let Some(Val::Json(value)) = args.get(index) { &**value } else { &Value::Null };
+        let json = |index: usize| {
+            if let Some(Val::Json(value)) = args.get(index) {
+                &**value
+            } else {
+                &Value::Null
+            }
+        };
         let text = |index| json(index).as_str().unwrap_or_default();
         match self.name.as_str() {
             "split" => (text(0).matches(text(1)).count() + 1) * 2 * Budget::OPERATION,
-            "replace" => text(0).matches(text(1)).count().saturating_mul(text(2).len()),
-            "join" => json(0).as_array().map_or(0, Vec::len).saturating_mul(text(1).len()),
+            "replace" => text(0)
+                .matches(text(1))
+                .count()
+                .saturating_mul(text(2).len()),
+            "join" => json(0)
+                .as_array()
+                .map_or(0, Vec::len)
+                .saturating_mul(text(1).len()),
             _ => 0,
         }
     }
@@ -85,7 +123,9 @@ impl Call {
         for (index, arg) in args.into_iter().enumerate() {
             scope.add_variable_from_value(format!("a{index}"), arg);
         }
-        scope.resolve(&self.expr).map_err(|error| clip(&error.to_string(), 200))
+        scope
+            .resolve(&self.expr)
+            .map_err(|error| clip(&error.to_string(), 200))
     }
 }
 
@@ -102,9 +142,14 @@ fn from_cel(value: cel::Value) -> Outcome<Value> {
         cel::Value::Bool(value) => Ok(value.into()),
         cel::Value::Int(value) => Ok(value.into()),
         cel::Value::UInt(value) => Ok(value.into()),
-        cel::Value::Float(value) => json::number(value).ok_or_else(|| format!("JSON has no number {value}")),
+        cel::Value::Float(value) => {
+            json::number(value).ok_or_else(|| format!("JSON has no number {value}"))
+        }
         cel::Value::String(text) => Ok(Arc::unwrap_or_clone(text).into()),
-        cel::Value::List(items) => Arc::unwrap_or_clone(items).into_iter().map(from_cel).collect(),
+        cel::Value::List(items) => Arc::unwrap_or_clone(items)
+            .into_iter()
+            .map(from_cel)
+            .collect(),
         other => Err(format!("JSON has no {}", other.type_of())),
     }
 }

@@ -7,7 +7,9 @@ use super::{Names, StepField, Uses, Variable, library, time};
 use crate::plan::json;
 use crate::plan::problem::{Path, Problem};
 use cel::IdedExpr;
-use cel::common::ast::{CallExpr, ComprehensionExpr, EntryExpr, Expr, LiteralValue, operators as cel_op};
+use cel::common::ast::{
+    CallExpr, ComprehensionExpr, EntryExpr, Expr, LiteralValue, operators as cel_op,
+};
 use muster_base::{StepName, did_you_mean};
 use serde_json::Value;
 
@@ -44,23 +46,48 @@ const IN_A_SLOT: &str = "the work and the checks of a step with `for_each`";
 const IN_A_ROUND: &str = "the work, the checks and the `until` of a step with `repeat`";
 const VARIABLES: [(&str, Variable, &[&str], &str); 14] = [
     ("input", Variable::Input, &[], "a plan"),
-    ("message", Variable::Message, &["id", "text", "parts", "metadata"], "a plan"),
-    ("task", Variable::Task, &["id", "context_id", "caller"], "a plan"),
+    (
+        "message",
+        Variable::Message,
+        &["id", "text", "parts", "metadata"],
+        "a plan",
+    ),
+    (
+        "task",
+        Variable::Task,
+        &["id", "context_id", "caller"],
+        "a plan",
+    ),
     ("history", Variable::History, &[], "a plan"),
     ("item", Variable::Item, &[], IN_A_SLOT),
     ("index", Variable::Index, &[], IN_A_SLOT),
     ("round", Variable::Round, &[], IN_A_ROUND),
     ("previous", Variable::Previous, &[], IN_A_ROUND),
     ("rounds", Variable::Rounds, &[], IN_A_ROUND),
-    ("attempt", Variable::Attempt, &["number", "last_error"], "`send`, `attach` and `check` of a step with `agent`"),
+    (
+        "attempt",
+        Variable::Attempt,
+        &["number", "last_error"],
+        "`send`, `attach` and `check` of a step with `agent`",
+    ),
     (
         "result",
         Variable::Result,
         &[],
         "`check`, `by`, `until` and `compensate`; another step's result is `steps.NAME.result`",
     ),
-    ("child", Variable::Child, &["idempotency_key", "remote_task_id", "sent"], "the `send` of a `compensate`"),
-    ("error", Variable::Error, &["outcome", "detail"], "the `if` of a `retry`"),
+    (
+        "child",
+        Variable::Child,
+        &["idempotency_key", "remote_task_id", "sent"],
+        "the `send` of a `compensate`",
+    ),
+    (
+        "error",
+        Variable::Error,
+        &["outcome", "detail"],
+        "the `if` of a `retry`",
+    ),
     ("sent", Variable::Sent, &[], "the answers of a plan's tests"),
 ];
 const STEP_FIELDS: [(&str, StepField); 4] = [
@@ -81,11 +108,17 @@ type Lowered<T = Node> = Result<T, Problem>;
 
 impl Lowering<'_> {
     fn fault(&self, text: &str, what: &str, help: impl Into<String>) -> Problem {
-        Problem::new(self.path, format!("{} {what}", self.path.subject())).on_text(text).help(help)
+        Problem::new(self.path, format!("{} {what}", self.path.subject()))
+            .on_text(text)
+            .help(help)
     }
 
     fn unsupported(&self) -> Problem {
-        self.fault("${{", "uses a part of CEL that JSON has no place for", "use strings, numbers, lists and maps")
+        self.fault(
+            "${{",
+            "uses a part of CEL that JSON has no place for",
+            "use strings, numbers, lists and maps",
+        )
     }
 
     pub(super) fn lower(&mut self, expr: &IdedExpr) -> Lowered {
@@ -93,7 +126,9 @@ impl Lowering<'_> {
             return Ok(step);
         }
         Ok(match &expr.expr {
-            Expr::Literal(literal) => Node::Literal(literal_value(literal).ok_or_else(|| self.unsupported())?),
+            Expr::Literal(literal) => {
+                Node::Literal(literal_value(literal).ok_or_else(|| self.unsupported())?)
+            }
             Expr::Ident(name) => self.name(name)?,
             Expr::Select(select) => {
                 let holder = self.lower(&select.operand)?;
@@ -101,13 +136,18 @@ impl Lowering<'_> {
                     Node::Has(Box::new(holder), select.field.clone())
                 } else {
                     self.check_field(&holder, &select.field)?;
-                    Node::Index(Box::new([holder, Node::Literal(select.field.as_str().into())]))
+                    Node::Index(Box::new([
+                        holder,
+                        Node::Literal(select.field.as_str().into()),
+                    ]))
                 }
             }
             Expr::List(list) => Node::List(self.lower_all(&list.elements)?),
             Expr::Map(map) => {
                 let entry = |entry: &cel::common::ast::IdedEntryExpr| match &entry.expr {
-                    EntryExpr::MapEntry(entry) => Ok([self.lower(&entry.key)?, self.lower(&entry.value)?]),
+                    EntryExpr::MapEntry(entry) => {
+                        Ok([self.lower(&entry.key)?, self.lower(&entry.value)?])
+                    }
                     EntryExpr::StructField(_) => Err(self.unsupported()),
                 };
                 Node::Map(map.entries.iter().map(entry).collect::<Lowered<_>>()?)
@@ -115,7 +155,10 @@ impl Lowering<'_> {
             Expr::Call(call) => self.call(call)?,
             Expr::Comprehension(comprehension) => {
                 let range = self.lower(&comprehension.iter_range)?;
-                self.names.uses.update(|uses| Uses { loops: true, ..uses });
+                self.names.uses.update(|uses| Uses {
+                    loops: true,
+                    ..uses
+                });
                 self.locals.push(comprehension.iter_var.clone());
                 let body = self.loop_body(comprehension)?;
                 self.locals.pop();
@@ -125,7 +168,10 @@ impl Lowering<'_> {
         })
     }
 
-    fn lower_all<'e>(&mut self, exprs: impl IntoIterator<Item = &'e IdedExpr>) -> Lowered<Vec<Node>> {
+    fn lower_all<'e>(
+        &mut self,
+        exprs: impl IntoIterator<Item = &'e IdedExpr>,
+    ) -> Lowered<Vec<Node>> {
         exprs.into_iter().map(|expr| self.lower(expr)).collect()
     }
 
@@ -138,17 +184,32 @@ impl Lowering<'_> {
         }
         let (what, help) = match VARIABLES.iter().find(|row| row.0 == name) {
             Some(row) if self.names.variables.contains(&row.1) => {
-                self.names.uses.update(|uses| Uses { history: uses.history || row.1 == Variable::History, ..uses });
+                self.names.uses.update(|uses| Uses {
+                    history: uses.history || row.1 == Variable::History,
+                    ..uses
+                });
                 return Ok(Node::Variable(row.1));
             }
-            Some(row) => ("which has no value here", format!("`{name}` can be used in {}", row.3)),
-            None if name == "steps" => ("without naming a step", "write `steps.NAME.result`".to_owned()),
-            None if self.names.steps.iter().any(|step| step.as_str() == name) => {
-                ("which does not exist", format!("did you mean `steps.{name}.result`?"))
-            }
+            Some(row) => (
+                "which has no value here",
+                format!("`{name}` can be used in {}", row.3),
+            ),
+            None if name == "steps" => (
+                "without naming a step",
+                "write `steps.NAME.result`".to_owned(),
+            ),
+            None if self.names.steps.iter().any(|step| step.as_str() == name) => (
+                "which does not exist",
+                format!("did you mean `steps.{name}.result`?"),
+            ),
             None => {
-                let usable = VARIABLES.iter().filter(|row| self.names.variables.contains(&row.1)).map(|row| row.0);
-                let known = usable.chain(["steps"]).chain(self.locals.iter().map(String::as_str));
+                let usable = VARIABLES
+                    .iter()
+                    .filter(|row| self.names.variables.contains(&row.1))
+                    .map(|row| row.0);
+                let known = usable
+                    .chain(["steps"])
+                    .chain(self.locals.iter().map(String::as_str));
                 ("which does not exist", did_you_mean(name, known))
             }
         };
@@ -156,12 +217,18 @@ impl Lowering<'_> {
     }
 
     fn check_field(&self, holder: &Node, field: &str) -> Lowered<()> {
-        let row = VARIABLES.iter().find(|row| matches!(holder, Node::Variable(variable) if *variable == row.1));
+        let row = VARIABLES
+            .iter()
+            .find(|row| matches!(holder, Node::Variable(variable) if *variable == row.1));
         match row {
             Some((name, _, fields, _)) if !fields.is_empty() && !fields.contains(&field) => {
                 let text = format!("{name}.{field}");
                 let help = did_you_mean(field, fields.iter().copied());
-                Err(self.fault(&text, &format!("refers to `{text}`, which does not exist"), help))
+                Err(self.fault(
+                    &text,
+                    &format!("refers to `{text}`, which does not exist"),
+                    help,
+                ))
             }
             _ => Ok(()),
         }
@@ -170,21 +237,36 @@ impl Lowering<'_> {
     /// `steps.NAME` and `steps.NAME.FIELD`, with a dot or with brackets.
     fn step_reference(&mut self, expr: &IdedExpr) -> Lowered<Option<Node>> {
         let shadowed = self.locals.iter().any(|local| local == "steps");
-        let is_steps = |expr: &IdedExpr| !shadowed && matches!(&expr.expr, Expr::Ident(name) if name == "steps");
-        let Some((holder, last)) = selection(expr) else { return Ok(None) };
+        let is_steps = |expr: &IdedExpr| {
+            !shadowed && matches!(&expr.expr, Expr::Ident(name) if name == "steps")
+        };
+        let Some((holder, last)) = selection(expr) else {
+            return Ok(None);
+        };
         let (name, field) = match selection(holder) {
             Some((root, name)) if is_steps(root) => (name, Some(last)),
             _ if is_steps(holder) => (last, None),
             _ => return Ok(None),
         };
         let text = format!("steps.{name}");
-        let step = self.names.steps.iter().find(|step| step.as_str() == name).ok_or_else(|| {
-            let help = did_you_mean(name, self.names.steps.iter().map(StepName::as_str));
-            self.fault(&text, &format!("refers to `{text}`, which does not exist"), help)
-        })?;
+        let step = self
+            .names
+            .steps
+            .iter()
+            .find(|step| step.as_str() == name)
+            .ok_or_else(|| {
+                let help = did_you_mean(name, self.names.steps.iter().map(StepName::as_str));
+                self.fault(
+                    &text,
+                    &format!("refers to `{text}`, which does not exist"),
+                    help,
+                )
+            })?;
         self.named.push(step.clone());
         let Some(field) = field else {
-            let entry = |(key, field): (&str, _)| [Node::Literal(key.into()), Node::Step(step.clone(), field)];
+            let entry = |(key, field): (&str, _)| {
+                [Node::Literal(key.into()), Node::Step(step.clone(), field)]
+            };
             return Ok(Some(Node::Map(STEP_FIELDS.map(entry).into())));
         };
         let known = STEP_FIELDS.iter().find(|row| row.0 == field).ok_or_else(|| {
@@ -199,15 +281,22 @@ impl Lowering<'_> {
         let name = call.func_name.as_str();
         let mut args = self.lower_all(call.target.as_deref().into_iter().chain(&call.args))?;
         let count = args.len();
-        let wrong_count =
-            || self.fault(name, &format!("calls `{name}` with the wrong number of arguments"), Function::USAGE);
+        let wrong_count = || {
+            self.fault(
+                name,
+                &format!("calls `{name}` with the wrong number of arguments"),
+                Function::USAGE,
+            )
+        };
         if name == cel_op::NEGATE {
             args.insert(0, Node::Literal(0.into()));
         }
         let pair = |args: Vec<Node>| Box::<[Node; 2]>::try_from(args).map_err(|_| wrong_count());
         Ok(match name {
             cel_op::LOGICAL_NOT => Node::Not(Box::new(args.pop().ok_or_else(wrong_count)?)),
-            cel_op::LOGICAL_OR | cel_op::LOGICAL_AND => Node::Logic(name == cel_op::LOGICAL_OR, pair(args)?),
+            cel_op::LOGICAL_OR | cel_op::LOGICAL_AND => {
+                Node::Logic(name == cel_op::LOGICAL_OR, pair(args)?)
+            }
             cel_op::CONDITIONAL => Node::Choice(args.try_into().map_err(|_| wrong_count())?),
             cel_op::INDEX => Node::Index(pair(args)?),
             cel_op::NEGATE => Node::Binary(Operator::Subtract, pair(args)?),
@@ -220,8 +309,14 @@ impl Lowering<'_> {
                 }
             }
             _ if library::FUNCTIONS.contains(&name) || time::FUNCTIONS.contains(&name) => {
-                self.names.uses.update(|uses| Uses { loops: true, ..uses });
-                Node::Library(Box::new(library::Call::new(name, call.target.is_some(), count)), args)
+                self.names.uses.update(|uses| Uses {
+                    loops: true,
+                    ..uses
+                });
+                Node::Library(
+                    Box::new(library::Call::new(name, call.target.is_some(), count)),
+                    args,
+                )
             }
             _ => {
                 let macros = ["has", "all", "exists", "exists_one", "map", "filter"];
@@ -231,19 +326,31 @@ impl Lowering<'_> {
                     let known = Function::NAMES.iter().map(|row| row.0).chain(macros);
                     did_you_mean(name, known.chain(library::FUNCTIONS).chain(time::FUNCTIONS))
                 };
-                return Err(self.fault(name, &format!("calls `{name}`, which does not exist in this form"), help));
+                return Err(self.fault(
+                    name,
+                    &format!("calls `{name}`, which does not exist in this form"),
+                    help,
+                ));
             }
         })
     }
 
     /// The parser has expanded each macro into a fold. Its first value and its step say which macro it was.
     fn loop_body(&mut self, fold: &ComprehensionExpr) -> Lowered<Loop> {
-        let Expr::Call(step) = &fold.loop_step.expr else { return Err(self.unsupported()) };
+        let Expr::Call(step) = &fold.loop_step.expr else {
+            return Err(self.unsupported());
+        };
         Ok(match (&fold.accu_init.expr, step.args.as_slice()) {
-            (Expr::Literal(LiteralValue::Boolean(first)), [_, test]) => Loop::Search(!**first, self.lower(test)?),
-            (Expr::Literal(LiteralValue::Int(_)), [test, _, _]) => Loop::ExistsOne(self.lower(test)?),
+            (Expr::Literal(LiteralValue::Boolean(first)), [_, test]) => {
+                Loop::Search(!**first, self.lower(test)?)
+            }
+            (Expr::Literal(LiteralValue::Int(_)), [test, _, _]) => {
+                Loop::ExistsOne(self.lower(test)?)
+            }
             (Expr::List(_), [_, _]) => Loop::Collect(None, self.appended(&fold.loop_step)?),
-            (Expr::List(_), [test, append, _]) => Loop::Collect(Some(self.lower(test)?), self.appended(append)?),
+            (Expr::List(_), [test, append, _]) => {
+                Loop::Collect(Some(self.lower(test)?), self.appended(append)?)
+            }
             _ => return Err(self.unsupported()),
         })
     }
@@ -251,7 +358,13 @@ impl Lowering<'_> {
     /// The `x` of `@result + [x]`.
     fn appended(&mut self, append: &IdedExpr) -> Lowered {
         if let Expr::Call(add) = &append.expr
-            && let [_, IdedExpr { expr: Expr::List(list), .. }] = add.args.as_slice()
+            && let [
+                _,
+                IdedExpr {
+                    expr: Expr::List(list),
+                    ..
+                },
+            ] = add.args.as_slice()
             && let [element] = list.elements.as_slice()
         {
             return self.lower(element);
@@ -264,7 +377,13 @@ fn selection(expr: &IdedExpr) -> Option<(&IdedExpr, &str)> {
     match &expr.expr {
         Expr::Select(select) if !select.test => Some((&select.operand, &select.field)),
         Expr::Call(call) if call.func_name == cel_op::INDEX => match call.args.as_slice() {
-            [holder, IdedExpr { expr: Expr::Literal(LiteralValue::String(key)), .. }] => Some((holder, key.inner())),
+            [
+                holder,
+                IdedExpr {
+                    expr: Expr::Literal(LiteralValue::String(key)),
+                    ..
+                },
+            ] => Some((holder, key.inner())),
             _ => None,
         },
         _ => None,

@@ -94,9 +94,13 @@ impl Budget {
     const OPERATION: usize = 64;
 
     fn spend(&self, units: usize) -> Result<(), String> {
-        self.spent.set(self.spent.get().saturating_add(units).min(Self::WHOLE));
+        self.spent
+            .set(self.spent.get().saturating_add(units).min(Self::WHOLE));
         if self.spent.get() + self.spared.get() >= Self::WHOLE {
-            return Err("it passed the limit of 4 million operations or 256 MiB; let an agent do this work".into());
+            return Err(
+                "it passed the limit of 4 million operations or 256 MiB; let an agent do this work"
+                    .into(),
+            );
         }
         Ok(())
     }
@@ -129,8 +133,10 @@ impl Expression {
     ) -> Result<Self, Problem> {
         let subject = path.subject();
         if source.len() > MAX_SOURCE_BYTES {
-            let problem =
-                Problem::new(path, format!("{subject} has an expression of more than {MAX_SOURCE_BYTES} bytes"));
+            let problem = Problem::new(
+                path,
+                format!("{subject} has an expression of more than {MAX_SOURCE_BYTES} bytes"),
+            );
             return Err(problem.help("split it over `value` steps"));
         }
         let parser = cel::parser::Parser::new().max_recursion_depth(MAX_NESTING);
@@ -145,8 +151,17 @@ impl Expression {
                     "expressions are CEL, nested at most {MAX_NESTING} deep, as in `${{{{ input.year + 1 }}}}`"
                 ))
         })?;
-        let root = lower::Lowering { path, names, named, locals: Vec::new() }.lower(&parsed)?;
-        Ok(Self { source: source.to_owned(), root })
+        let root = lower::Lowering {
+            path,
+            names,
+            named,
+            locals: Vec::new(),
+        }
+        .lower(&parsed)?;
+        Ok(Self {
+            source: source.to_owned(),
+            root,
+        })
     }
 
     pub(super) fn source(&self) -> &str {
@@ -154,8 +169,14 @@ impl Expression {
     }
 
     pub(super) fn evaluate(&self, scope: &dyn Scope, budget: &Budget) -> Result<Value, String> {
-        let evaluator = evaluate::Evaluator { scope, budget, locals: None };
-        let value = evaluator.evaluate(&self.root).and_then(|value| value.into_json(budget));
+        let evaluator = evaluate::Evaluator {
+            scope,
+            budget,
+            locals: None,
+        };
+        let value = evaluator
+            .evaluate(&self.root)
+            .and_then(|value| value.into_json(budget));
         value.map_err(|why| format!("cannot evaluate `{}`: {why}", clip(&self.source, 200)))
     }
 }

@@ -61,12 +61,29 @@ impl Operator {
         }
     }
 
-    pub(super) fn apply<'a>(self, left: Val<'a>, right: Val<'a>, budget: &Budget) -> Outcome<Val<'a>> {
+    pub(super) fn apply<'a>(
+        self,
+        left: Val<'a>,
+        right: Val<'a>,
+        budget: &Budget,
+    ) -> Outcome<Val<'a>> {
         // A type is added to a string by its name.
-        let named =
-            |side| if self == Self::Add && matches!(side, Val::Type(_)) { Val::Json(side.into_cow()) } else { side };
+        let named = |side| {
+            if self == Self::Add && matches!(side, Val::Type(_)) {
+                Val::Json(side.into_cow())
+            } else {
+                side
+            }
+        };
         let [left, right] = [left, right].map(named);
-        let cannot = || format!("`{}` cannot take {} and {}", self.symbol(), left.kind(), right.kind());
+        let cannot = || {
+            format!(
+                "`{}` cannot take {} and {}",
+                self.symbol(),
+                left.kind(),
+                right.kind()
+            )
+        };
         Ok(match (self, left.as_json(), right.as_json()) {
             (Self::Equal, ..) => Val::owned(equal(&left, &right, budget)?),
             (Self::NotEqual, ..) => Val::owned(!equal(&left, &right, budget)?),
@@ -84,9 +101,16 @@ impl Operator {
                 budget.spend(a.len() + b.len())?;
                 Val::owned(format!("{a}{b}"))
             }
-            (_, Some(Value::Number(a)), Some(Value::Number(b))) => Val::owned(self.calculate(a, b)?),
+            (_, Some(Value::Number(a)), Some(Value::Number(b))) => {
+                Val::owned(self.calculate(a, b)?)
+            }
             (Self::Add, ..) if let Some((first, second)) = left.items().zip(right.items()) => {
-                Val::list(first.chain(second).map(|item| item.copy(budget)).collect::<Outcome<_>>()?)
+                Val::list(
+                    first
+                        .chain(second)
+                        .map(|item| item.copy(budget))
+                        .collect::<Outcome<_>>()?,
+                )
             }
             _ => return Err(cannot()),
         })
@@ -108,7 +132,10 @@ impl Operator {
                 Self::Divide => Some(a / b),
                 _ => Some(a % b),
             };
-            return exact.and_then(Number::from_i128).map(Value::Number).ok_or_else(overflow);
+            return exact
+                .and_then(Number::from_i128)
+                .map(Value::Number)
+                .ok_or_else(overflow);
         }
         let (a, b) = a.as_f64().zip(b.as_f64()).ok_or_else(overflow)?;
         let float = match self {
@@ -131,40 +158,64 @@ fn equal(left: &Val<'_>, right: &Val<'_>, budget: &Budget) -> Outcome<bool> {
         },
         (Val::Time(a), Val::Time(b)) => Ok(a == b),
         (Val::Type(a), Val::Type(b)) => Ok(a.matches(*b)),
-        (Val::Type(kind), Val::Json(name)) | (Val::Json(name), Val::Type(kind)) => Ok(**name == kind.name()),
+        (Val::Type(kind), Val::Json(name)) | (Val::Json(name), Val::Type(kind)) => {
+            Ok(**name == kind.name())
+        }
         (Val::List(a), Val::List(b)) if a.len() == b.len() => all_equal(a.iter().zip(b), budget),
         (Val::Map(a), Val::Map(b)) if a.len() == b.len() => {
             budget.spend(a.len() * b.len())?;
             let other = |key: &String| b.iter().find(|(own, _)| own == key).map(|(_, value)| value);
-            let pairs: Option<Vec<_>> = a.iter().map(|(key, value)| Some((value, other(key)?))).collect();
+            let pairs: Option<Vec<_>> = a
+                .iter()
+                .map(|(key, value)| Some((value, other(key)?)))
+                .collect();
             pairs.map_or(Ok(false), |pairs| all_equal(pairs.into_iter(), budget))
         }
         _ => Ok(false),
     }
 }
 
-fn all_equal<'v>(pairs: impl Iterator<Item = (&'v Val<'v>, &'v Val<'v>)>, budget: &Budget) -> Outcome<bool> {
-    pairs.map(|(a, b)| equal(a, b, budget)).find(|same| *same != Ok(true)).unwrap_or(Ok(true))
+fn all_equal<'v>(
+    pairs: impl Iterator<Item = (&'v Val<'v>, &'v Val<'v>)>,
+    budget: &Budget,
+) -> Outcome<bool> {
+    pairs
+        .map(|(a, b)| equal(a, b, budget))
+        .find(|same| *same != Ok(true))
+        .unwrap_or(Ok(true))
 }
 
 /// `None` if `in` cannot take the two.
 fn contains(holder: &Val<'_>, wanted: &Val<'_>, budget: &Budget) -> Outcome<Option<bool>> {
     // A time or a type that has left an expression is a string, and so is one that is a map's key.
-    let as_text = matches!(wanted, Val::Time(_) | Val::Type(_)).then(|| Val::Json(wanted.clone().into_cow()));
+    let as_text =
+        matches!(wanted, Val::Time(_) | Val::Type(_)).then(|| Val::Json(wanted.clone().into_cow()));
     if let Some(items) = holder.items() {
         budget.spend(items.len() * Budget::OPERATION / 8)?;
         let is_wanted = |item: &Val<'_>| match (&as_text, item) {
             (Some(text), Val::Json(_)) => equal(text, item, budget),
             _ => equal(wanted, item, budget),
         };
-        let found = items.map(|item| is_wanted(&item)).find(|found| *found != Ok(false));
+        let found = items
+            .map(|item| is_wanted(&item))
+            .find(|found| *found != Ok(false));
         return Ok(Some(found.transpose()?.is_some()));
     }
-    let Some(key) = as_text.as_ref().unwrap_or(wanted).as_json().and_then(Value::as_str) else { return Ok(None) };
+    let Some(key) = as_text
+        .as_ref()
+        .unwrap_or(wanted)
+        .as_json()
+        .and_then(Value::as_str)
+    else {
+        return Ok(None);
+    };
     budget.spend(key.len())?;
     Ok(match holder {
         Val::Map(entries) => Some(entries.iter().any(|(own, _)| own == key)),
-        other => other.as_json().and_then(Value::as_object).map(|fields| fields.contains_key(key)),
+        other => other
+            .as_json()
+            .and_then(Value::as_object)
+            .map(|fields| fields.contains_key(key)),
     })
 }
 
@@ -179,7 +230,8 @@ fn time_order(left: &Val<'_>, right: &Val<'_>) -> Option<Ordering> {
 pub(super) fn order(left: &Val<'_>, right: &Val<'_>, budget: &Budget) -> Outcome<Ordering> {
     match left.as_json().zip(right.as_json()) {
         Some((a, b)) => compare(a, b, budget),
-        None => time_order(left, right).ok_or_else(|| format!("cannot compare {} with {}", left.kind(), right.kind())),
+        None => time_order(left, right)
+            .ok_or_else(|| format!("cannot compare {} with {}", left.kind(), right.kind())),
     }
 }
 
@@ -189,7 +241,9 @@ fn compare(a: &Value, b: &Value, budget: &Budget) -> Outcome<Ordering> {
             (Some(a), Some(b)) => Some(a.cmp(&b)),
             _ => a.as_f64().partial_cmp(&b.as_f64()),
         },
-        (Value::String(a), Value::String(b)) => budget.spend(a.len().min(b.len())).map(|()| Some(a.cmp(b)))?,
+        (Value::String(a), Value::String(b)) => budget
+            .spend(a.len().min(b.len()))
+            .map(|()| Some(a.cmp(b)))?,
         (Value::Bool(a), Value::Bool(b)) => Some(a.cmp(b)),
         _ => None,
     };

@@ -49,14 +49,19 @@ pub(super) fn is_match(text: &str, source: &str, budget: &Budget) -> Outcome<boo
         return pattern.is_match(text, budget);
     }
     let pattern = match COMPILED.get(source) {
-        Some(pattern) => budget.count_without_spending(pattern.price).map(|()| pattern)?,
+        Some(pattern) => budget
+            .count_without_spending(pattern.price)
+            .map(|()| pattern)?,
         None => {
             let pattern = Arc::new(Pattern::compile(source, budget)?);
             COMPILED.insert(source.to_owned(), Arc::clone(&pattern));
             pattern
         }
     };
-    counted.entry(source.to_owned()).or_insert(pattern).is_match(text, budget)
+    counted
+        .entry(source.to_owned())
+        .or_insert(pattern)
+        .is_match(text, budget)
 }
 
 /// Counts the characters that ignoring case has to go through, which the parser does one by one.
@@ -80,15 +85,22 @@ impl ast::Visitor for CaseFolding {
             Ast::Group(group) => group.flags(),
             _ => None,
         };
-        self.is_on |= flags.is_some_and(|flags| flags.flag_state(ast::Flag::CaseInsensitive) == Some(true));
-        self.characters += if matches!(node, Ast::ClassUnicode(_)) { ALL_CHARACTERS } else { 0 };
+        self.is_on |=
+            flags.is_some_and(|flags| flags.flag_state(ast::Flag::CaseInsensitive) == Some(true));
+        self.characters += if matches!(node, Ast::ClassUnicode(_)) {
+            ALL_CHARACTERS
+        } else {
+            0
+        };
         Ok(())
     }
 
     fn visit_class_set_item_pre(&mut self, item: &ClassSetItem) -> Result<(), Infallible> {
         self.characters += match item {
             ClassSetItem::Empty(_) | ClassSetItem::Literal(_) | ClassSetItem::Union(_) => 0,
-            ClassSetItem::Range(range) => (range.end.c as usize).saturating_sub(range.start.c as usize),
+            ClassSetItem::Range(range) => {
+                (range.end.c as usize).saturating_sub(range.start.c as usize)
+            }
             ClassSetItem::Perl(ast::ClassPerl { negated: false, .. })
             | ClassSetItem::Ascii(ast::ClassAscii { negated: false, .. }) => ALL_CHARACTERS / 8,
             _ => ALL_CHARACTERS,
@@ -96,7 +108,10 @@ impl ast::Visitor for CaseFolding {
         Ok(())
     }
 
-    fn visit_class_set_binary_op_pre(&mut self, _: &ast::ClassSetBinaryOp) -> Result<(), Infallible> {
+    fn visit_class_set_binary_op_pre(
+        &mut self,
+        _: &ast::ClassSetBinaryOp,
+    ) -> Result<(), Infallible> {
         self.characters += 2 * ALL_CHARACTERS;
         Ok(())
     }
@@ -106,8 +121,14 @@ impl ast::Visitor for CaseFolding {
 fn positions(pattern: &Hir) -> usize {
     match pattern.kind() {
         HirKind::Literal(literal) => literal.0.len(),
-        HirKind::Repetition(many) => positions(&many.sub).saturating_mul(many.max.unwrap_or(many.min).max(1) as usize),
-        other => other.subs().iter().map(positions).fold(1, usize::saturating_add),
+        HirKind::Repetition(many) => {
+            positions(&many.sub).saturating_mul(many.max.unwrap_or(many.min).max(1) as usize)
+        }
+        other => other
+            .subs()
+            .iter()
+            .map(positions)
+            .fold(1, usize::saturating_add),
     }
 }
 
@@ -115,18 +136,35 @@ impl Pattern {
     fn compile(source: &str, budget: &Budget) -> Outcome<Self> {
         let refusal = |why: &dyn std::fmt::Display| {
             let why = why.to_string();
-            let cause = why.lines().last().unwrap_or_default().trim_start_matches("error: ");
-            format!("`{}` is not a regular expression that can be used: {cause}", clip(source, 64))
+            let cause = why
+                .lines()
+                .last()
+                .unwrap_or_default()
+                .trim_start_matches("error: ");
+            format!(
+                "`{}` is not a regular expression that can be used: {cause}",
+                clip(source, 64)
+            )
         };
         let spent_before = budget.spent();
-        budget.spend(source.len().saturating_mul(PARSING).saturating_add(LEAST_PRICE))?;
-        let syntax = ast::parse::Parser::new().parse(source).map_err(|error| refusal(&error))?;
+        budget.spend(
+            source
+                .len()
+                .saturating_mul(PARSING)
+                .saturating_add(LEAST_PRICE),
+        )?;
+        let syntax = ast::parse::Parser::new()
+            .parse(source)
+            .map_err(|error| refusal(&error))?;
         let Ok(folded) = ast::visit(&syntax, CaseFolding::default());
         budget.spend(folded * STEPPING)?;
-        let parsed = Translator::new().translate(source, &syntax).map_err(|error| refusal(&error))?;
+        let parsed = Translator::new()
+            .translate(source, &syntax)
+            .map_err(|error| refusal(&error))?;
         let limits = thompson::Config::new().nfa_size_limit(Some(LARGEST_AUTOMATON));
-        let built =
-            NFA::compiler().configure(limits.which_captures(thompson::WhichCaptures::Implicit)).build_from_hir(&parsed);
+        let built = NFA::compiler()
+            .configure(limits.which_captures(thompson::WhichCaptures::Implicit))
+            .build_from_hir(&parsed);
         budget.spend(built.as_ref().map_or(LARGEST_AUTOMATON, NFA::memory_usage) * BUILDING)?;
         let automaton = built.map_err(|error| refusal(&error))?;
 
@@ -135,8 +173,10 @@ impl Pattern {
             .skip_cache_capacity_check(true)
             .minimum_cache_clear_count(Some(0))
             .unicode_word_boundary(true);
-        let quick =
-            DFA::builder().configure(settings).build_from_nfa(automaton.clone()).map_err(|error| refusal(&error))?;
+        let quick = DFA::builder()
+            .configure(settings)
+            .build_from_nfa(automaton.clone())
+            .map_err(|error| refusal(&error))?;
         let slow = PikeVM::new_from_nfa(automaton).map_err(|error| refusal(&error))?;
         Ok(Self {
             states: quick.create_cache().into(),
@@ -153,7 +193,11 @@ impl Pattern {
             return Ok(found);
         }
         let steps = text.len().saturating_mul(self.positions);
-        budget.spend(steps.saturating_mul(STEPPING).saturating_add(self.slow.get_nfa().memory_usage()))?;
+        budget.spend(
+            steps
+                .saturating_mul(STEPPING)
+                .saturating_add(self.slow.get_nfa().memory_usage()),
+        )?;
         Ok(self.slow.is_match(&mut self.slow.create_cache(), input))
     }
 
@@ -199,24 +243,46 @@ mod tests {
     fn costly_patterns_run_out_of_budget_whether_or_not_they_are_cached() {
         let [cold, warm] = [(); 2].map(|()| {
             let budget = Budget::default();
-            (0..1000).take_while(|number| is_match("", &format!(r"\w{{1,100}}{number}"), &budget).is_ok()).count()
+            (0..1000)
+                .take_while(|number| {
+                    is_match("", &format!(r"\w{{1,100}}{number}"), &budget).is_ok()
+                })
+                .count()
         });
         assert!((1..50).contains(&cold) && cold == warm, "{cold} and {warm}");
-        assert!(cost("", &format!("(?i){}", r"[\s\S]".repeat(1000))).0.unwrap_err().contains("passed the limit"));
-        assert_eq!(cost("Größe", &format!("(?i){}", "[a-zäöüß]?".repeat(100))).0, Ok(true));
+        assert!(
+            cost("", &format!("(?i){}", r"[\s\S]".repeat(1000)))
+                .0
+                .unwrap_err()
+                .contains("passed the limit")
+        );
+        assert_eq!(
+            cost("Größe", &format!("(?i){}", "[a-zäöüß]?".repeat(100))).0,
+            Ok(true)
+        );
     }
 
     #[test]
     fn a_pattern_that_must_be_tried_position_by_position_pays_for_that_first() {
         let mut random = fastrand::Rng::with_seed(1);
-        let text: String = (0..200_000).map(|_| if random.bool() { 'a' } else { 'b' }).collect();
-        assert!(cost(&text, "a[ab]{900}c").0.unwrap_err().contains("passed the limit"));
+        let text: String = (0..200_000)
+            .map(|_| if random.bool() { 'a' } else { 'b' })
+            .collect();
+        assert!(
+            cost(&text, "a[ab]{900}c")
+                .0
+                .unwrap_err()
+                .contains("passed the limit")
+        );
         assert_eq!(cost("größer als", r"\bals\b").0, Ok(true));
         assert_eq!(cost("größerals", r"\bals\b").0, Ok(false));
     }
 
     #[test]
     fn a_pattern_that_cannot_be_used_is_named_with_the_cause() {
-        assert_eq!(cost("", "(a").0.unwrap_err(), "`(a` is not a regular expression that can be used: unclosed group");
+        assert_eq!(
+            cost("", "(a").0.unwrap_err(),
+            "`(a` is not a regular expression that can be used: unclosed group"
+        );
     }
 }

@@ -17,7 +17,11 @@ impl Scope for Given {
 fn fill(text: &str) -> Result<Value, String> {
     let input = json!({"n": 3, "half": 0.5, "big": 9007199254740993u64, "name": "Ünit", "none": null,
                        "list": [3, 1, 2], "map": {"b": 1, "a": 2}, "trap": "${{ 1 + 1 }}", "hundred": vec![0; 100]});
-    let names = Names { steps: &[], variables: &[Variable::Input], uses: &Cell::default() };
+    let names = Names {
+        steps: &[],
+        variables: &[Variable::Input],
+        uses: &Cell::default(),
+    };
     let template = Template::compile(&text.into(), &Path::default(), &names, &mut Vec::new())
         .map_err(|problem| problem.in_words())?;
     template.evaluate(&Given(input), &Budget::default())
@@ -32,15 +36,30 @@ fn expressions_give_these_values() {
     let cases = [
         ("input.n + 1", json!(4)),
         ("input.n * input.half", json!(1.5)),
-        ("[7 / 2, 6 / 2, 7 % 2, -input.n, 1.5 + 1.5]", json!([3.5, 3, 1, -3, 3])),
-        ("input.n == 3.0 && 2 < 2.5 && 3.0 in input.list && [3.0] == [3]", json!(true)),
+        (
+            "[7 / 2, 6 / 2, 7 % 2, -input.n, 1.5 + 1.5]",
+            json!([3.5, 3, 1, -3, 3]),
+        ),
+        (
+            "input.n == 3.0 && 2 < 2.5 && 3.0 in input.list && [3.0] == [3]",
+            json!(true),
+        ),
         (
             "[input.big, input.big + 2, input.big > input.big - 1]",
             json!([9007199254740993u64, 9007199254740995u64, true]),
         ),
-        ("[sum(input.list), sum([]), min(input.list), max(1, 2.5), input.list.max()]", json!([6, 0, 1, 2.5, 3])),
-        ("[round(2.5), round(-2.5), round(1.005, 2), round(input.big)]", json!([3, -3, 1.01, 9007199254740993u64])),
-        ("input.list.filter(x, x > 1).map(x, input.list.map(y, y < x, x * y))", json!([[3, 6], [2]])),
+        (
+            "[sum(input.list), sum([]), min(input.list), max(1, 2.5), input.list.max()]",
+            json!([6, 0, 1, 2.5, 3]),
+        ),
+        (
+            "[round(2.5), round(-2.5), round(1.005, 2), round(input.big)]",
+            json!([3, -3, 1.01, 9007199254740993u64]),
+        ),
+        (
+            "input.list.filter(x, x > 1).map(x, input.list.map(y, y < x, x * y))",
+            json!([[3, 6], [2]]),
+        ),
         (
             "[input.list.all(x, x > 0), input.list.exists(x, x > 3), input.list.exists_one(x, x == 1)]",
             json!([true, false, true]),
@@ -51,7 +70,10 @@ fn expressions_give_these_values() {
             json!([true, false, true, 1, 2]),
         ),
         ("input.nope || true", json!(true)),
-        ("input.none == null ? {'a': {'b': '}}'}} : 0", json!({"a": {"b": "}}"}})),
+        (
+            "input.none == null ? {'a': {'b': '}}'}} : 0",
+            json!({"a": {"b": "}}"}}),
+        ),
         (
             "[size(input.name), input.name.startsWith('Ü'), 'a,b'.split(',').join('+'), 'ab'.matches('^a.$')]",
             json!([4, true, "a+b", true]),
@@ -60,15 +82,30 @@ fn expressions_give_these_values() {
             "[string(input.n) + '!', int('12'), int(2.9), double('0.5'), 'abc'.substring(1)]",
             json!(["3!", 12, 2, 0.5, "bc"]),
         ),
-        ("[type(input.n) == double, type(input.name) == string, type(input.none) == list]", json!([true, true, false])),
+        (
+            "[type(input.n) == double, type(input.name) == string, type(input.none) == list]",
+            json!([true, true, false]),
+        ),
         (
             "[type(3.5) == int, type(3.5) == double, type(3) == int, type(3.0) == double]",
             json!([false, true, true, true]),
         ),
-        ("[type(-3) == uint, type(3) == uint, type(3.5) != int, int == double]", json!([false, true, true, false])),
-        ("[type(3.5) in [int, string], type(3) in [int, string], type(1) == type(2.5)]", json!([false, true, true])),
-        ("['a ' + type(3), type(3) in {'number': 1}, type(1e16) == int]", json!(["a number", true, true])),
-        ("[type(3.5), string(type('a')), type(3) == 'number']", json!(["number", "string", true])),
+        (
+            "[type(-3) == uint, type(3) == uint, type(3.5) != int, int == double]",
+            json!([false, true, true, false]),
+        ),
+        (
+            "[type(3.5) in [int, string], type(3) in [int, string], type(1) == type(2.5)]",
+            json!([false, true, true]),
+        ),
+        (
+            "['a ' + type(3), type(3) in {'number': 1}, type(1e16) == int]",
+            json!(["a number", true, true]),
+        ),
+        (
+            "[type(3.5), string(type('a')), type(3) == 'number']",
+            json!(["number", "string", true]),
+        ),
     ];
     for (source, value) in cases {
         assert_eq!(eval(source), Ok(value), "{source}");
@@ -79,34 +116,87 @@ fn expressions_give_these_values() {
 fn times_give_these_values() {
     let fields = "[T.getFullYear(Z), T.getMonth(Z), T.getDate(Z), T.getDayOfMonth(Z), T.getDayOfWeek(Z), \
                   T.getDayOfYear(Z), T.getHours(Z), T.getMinutes(Z), T.getSeconds(Z), T.getMilliseconds(Z)]";
-    let in_zone = |zone| fields.replace('Z', zone).replace('T', "timestamp('2027-01-01T01:30:05.25+02:00')");
-    assert_eq!(eval(&in_zone("")), Ok(json!([2026, 11, 31, 30, 4, 364, 23, 30, 5, 250])));
+    let in_zone = |zone| {
+        fields
+            .replace('Z', zone)
+            .replace('T', "timestamp('2027-01-01T01:30:05.25+02:00')")
+    };
+    assert_eq!(
+        eval(&in_zone("")),
+        Ok(json!([2026, 11, 31, 30, 4, 364, 23, 30, 5, 250]))
+    );
     for zone in ["'Asia/Kathmandu'", "'+05:45'", "'05:45'"] {
-        assert_eq!(eval(&in_zone(zone)), Ok(json!([2027, 0, 1, 0, 5, 0, 5, 15, 5, 250])), "{zone}");
+        assert_eq!(
+            eval(&in_zone(zone)),
+            Ok(json!([2027, 0, 1, 0, 5, 0, 5, 15, 5, 250])),
+            "{zone}"
+        );
     }
     let cases = [
-        ("timestamp('2026-07-01T12:00:00Z').getHours('Europe/Paris')", json!(14)),
-        ("timestamp('2026-07-01T12:00:00Z').getMinutes('-00:20')", json!(40)),
-        ("timestamp('2026-01-31T00:00:00Z') + duration('24h')", json!("2026-02-01T00:00:00Z")),
-        ("duration('1.5s') + timestamp(0) - duration('1h')", json!("1969-12-31T23:00:01.5Z")),
-        ("timestamp('9999-12-31T23:59:59Z') - timestamp('9999-12-31T23:00:00Z')", json!("3599s")),
-        ("timestamp('9999-12-31T23:59:59Z').getHours('America/New_York')", json!(18)),
-        ("[duration('1h30m'), duration('0'), duration('1us') - duration('1ms')]", json!(["5400s", "0s", "-0.000999s"])),
+        (
+            "timestamp('2026-07-01T12:00:00Z').getHours('Europe/Paris')",
+            json!(14),
+        ),
+        (
+            "timestamp('2026-07-01T12:00:00Z').getMinutes('-00:20')",
+            json!(40),
+        ),
+        (
+            "timestamp('2026-01-31T00:00:00Z') + duration('24h')",
+            json!("2026-02-01T00:00:00Z"),
+        ),
+        (
+            "duration('1.5s') + timestamp(0) - duration('1h')",
+            json!("1969-12-31T23:00:01.5Z"),
+        ),
+        (
+            "timestamp('9999-12-31T23:59:59Z') - timestamp('9999-12-31T23:00:00Z')",
+            json!("3599s"),
+        ),
+        (
+            "timestamp('9999-12-31T23:59:59Z').getHours('America/New_York')",
+            json!(18),
+        ),
+        (
+            "[duration('1h30m'), duration('0'), duration('1us') - duration('1ms')]",
+            json!(["5400s", "0s", "-0.000999s"]),
+        ),
         (
             "[duration('90m').getHours(), duration('90m').getMinutes(), duration('-1.5s').getSeconds()]",
             json!([1, 90, -1]),
         ),
-        ("[duration(string(1 / 3) + 'h'), duration(string(0.1 + 0.2) + 's')]", json!(["1200s", "0.3s"])),
-        ("[duration('1.5h30m'), duration('-.5s1m'), duration('+1.s')]", json!(["7200s", "-60.5s", "1s"])),
-        ("(duration('1s') + duration('5ms')).getMilliseconds()", json!(1005)),
+        (
+            "[duration(string(1 / 3) + 'h'), duration(string(0.1 + 0.2) + 's')]",
+            json!(["1200s", "0.3s"]),
+        ),
+        (
+            "[duration('1.5h30m'), duration('-.5s1m'), duration('+1.s')]",
+            json!(["7200s", "-60.5s", "1s"]),
+        ),
+        (
+            "(duration('1s') + duration('5ms')).getMilliseconds()",
+            json!(1005),
+        ),
         (
             "[int(timestamp('1969-12-31T23:59:59.5Z')), string(timestamp(timestamp(60)))]",
             json!([-1, "1970-01-01T00:01:00Z"]),
         ),
-        ("timestamp('2026-01-01T01:00:00+02:00') < timestamp('2026-01-01T00:00:00Z')", json!(true)),
-        ("[duration('1m') >= duration('60s'), duration('1m') > duration('60s')]", json!([true, false])),
-        ("[timestamp('1970-01-01T01:00:00+01:00') == timestamp(0), timestamp(0) != 0]", json!([true, true])),
-        ("[timestamp(0) in [timestamp(0)], timestamp(0) in [timestamp(1)]]", json!([true, false])),
+        (
+            "timestamp('2026-01-01T01:00:00+02:00') < timestamp('2026-01-01T00:00:00Z')",
+            json!(true),
+        ),
+        (
+            "[duration('1m') >= duration('60s'), duration('1m') > duration('60s')]",
+            json!([true, false]),
+        ),
+        (
+            "[timestamp('1970-01-01T01:00:00+01:00') == timestamp(0), timestamp(0) != 0]",
+            json!([true, true]),
+        ),
+        (
+            "[timestamp(0) in [timestamp(0)], timestamp(0) in [timestamp(1)]]",
+            json!([true, false]),
+        ),
     ];
     for (source, value) in cases {
         assert_eq!(eval(source), Ok(value), "{source}");
@@ -117,17 +207,35 @@ fn times_give_these_values() {
 fn times_keep_their_type_until_they_leave_the_expression() {
     let cases = [
         ("max(duration('2h'), duration('3h'))", json!("10800s")),
-        ("min(['3h', '2h', '100s'].map(text, duration(text))).getSeconds()", json!(100)),
+        (
+            "min(['3h', '2h', '100s'].map(text, duration(text))).getSeconds()",
+            json!(100),
+        ),
         (
             "max([timestamp('2026-01-01T00:00:00.5Z'), timestamp('2026-01-01T00:00:00Z')])",
             json!("2026-01-01T00:00:00.5Z"),
         ),
         ("sum([duration('1m'), duration('30s')])", json!("90s")),
-        ("[duration('90s') in [duration('90s')], duration('90s') in [duration('1m30s'), 1]]", json!([true, true])),
-        ("[duration('90s') in ['90s'], '90s' in [duration('90s')]]", json!([true, false])),
-        ("[duration('2h'), duration('3h')].filter(one, one > duration('150m'))", json!(["10800s"])),
-        ("([duration('1s')] + [1, duration('2s')])[2] + duration('1s')", json!("3s")),
-        ("{'a': {'due': timestamp(0)}}.a.due + duration('1h')", json!("1970-01-01T01:00:00Z")),
+        (
+            "[duration('90s') in [duration('90s')], duration('90s') in [duration('1m30s'), 1]]",
+            json!([true, true]),
+        ),
+        (
+            "[duration('90s') in ['90s'], '90s' in [duration('90s')]]",
+            json!([true, false]),
+        ),
+        (
+            "[duration('2h'), duration('3h')].filter(one, one > duration('150m'))",
+            json!(["10800s"]),
+        ),
+        (
+            "([duration('1s')] + [1, duration('2s')])[2] + duration('1s')",
+            json!("3s"),
+        ),
+        (
+            "{'a': {'due': timestamp(0)}}.a.due + duration('1h')",
+            json!("1970-01-01T01:00:00Z"),
+        ),
         (
             "[{'a': duration('1s'), 'b': 1} == {'b': 1, 'a': duration('1s')}, [timestamp(0)] == [timestamp(1)]]",
             json!([true, false]),
@@ -136,7 +244,10 @@ fn times_keep_their_type_until_they_leave_the_expression() {
             "[{'b': timestamp(0), 'a': 1}].map(m, [size(m), has(m.b), 'a' in m, m.map(key, key)])",
             json!([[2, true, true, ["a", "b"]]]),
         ),
-        ("[duration('1s'), duration('2s')].join(', ')", json!("1s, 2s")),
+        (
+            "[duration('1s'), duration('2s')].join(', ')",
+            json!("1s, 2s"),
+        ),
         ("type(duration('1s')) == string", json!(false)),
     ];
     for (source, value) in cases {
@@ -147,7 +258,10 @@ fn times_keep_their_type_until_they_leave_the_expression() {
 #[test]
 fn one_expression_keeps_its_type_and_input_is_never_evaluated() {
     assert_eq!(fill(" ${{ input.list }}\n"), Ok(json!([3, 1, 2])));
-    assert_eq!(fill("${{ input.n }} of ${{ input.list }}: ${{ input.name }}"), Ok(json!("3 of [3,1,2]: Ünit")));
+    assert_eq!(
+        fill("${{ input.n }} of ${{ input.list }}: ${{ input.name }}"),
+        Ok(json!("3 of [3,1,2]: Ünit"))
+    );
     assert_eq!(fill("say ${{ input.trap }}"), Ok(json!("say ${{ 1 + 1 }}")));
 }
 
@@ -159,10 +273,16 @@ fn each_fault_is_named() {
         ("input.name + 1", "`+` cannot take a string and a number"),
         ("1 / 0", "division by zero"),
         ("input.big * input.big", "too large"),
-        ("timestamp('2026-01-31T09:00:00')", "is no timestamp; write it like"),
+        (
+            "timestamp('2026-01-31T09:00:00')",
+            "is no timestamp; write it like",
+        ),
         ("timestamp('2026-02-30T09:00:00Z')", "is no timestamp"),
         ("timestamp(input.big)", "within the years 1 to 9999"),
-        ("timestamp('0001-01-01T00:00:00Z') - duration('1s')", "within the years 1 to 9999"),
+        (
+            "timestamp('0001-01-01T00:00:00Z') - duration('1s')",
+            "within the years 1 to 9999",
+        ),
         ("duration('2,160h')", "is no duration"),
         ("duration('')", "is no duration"),
         ("duration('h')", "is no duration"),
@@ -171,16 +291,31 @@ fn each_fault_is_named() {
         ("duration('-9223372036854775807s')", "within 10,000 years"),
         ("timestamp('2026-01-01T09:00-10:00')", "is no timestamp"),
         ("timestamp('2026-01-01T09:00:00+25:00')", "is no timestamp"),
-        ("timestamp('2026-07-01T09:00:00+05:00[Europe/Paris]')", "is no timestamp"),
+        (
+            "timestamp('2026-07-01T09:00:00+05:00[Europe/Paris]')",
+            "is no timestamp",
+        ),
         ("timestamp(0).getHours('+25:00')", "is no time zone"),
         ("duration('1d')", "in h, m, s, ms, us or ns"),
         ("timestamp(0).getHours('Paris')", "is no time zone"),
         ("'2026-01-31'.getMonth()", "`getMonth` cannot take a string"),
-        ("duration('1s').getMonth()", "`getMonth` cannot take a duration"),
-        ("timestamp(0) < duration('1s')", "`<` cannot take a timestamp and a duration"),
-        ("timestamp(0) + 1", "`+` cannot take a timestamp and a number"),
+        (
+            "duration('1s').getMonth()",
+            "`getMonth` cannot take a duration",
+        ),
+        (
+            "timestamp(0) < duration('1s')",
+            "`<` cannot take a timestamp and a duration",
+        ),
+        (
+            "timestamp(0) + 1",
+            "`+` cannot take a timestamp and a number",
+        ),
         ("min([])", "empty list"),
-        ("max(duration('1s'), timestamp(0))", "cannot compare a timestamp with a duration"),
+        (
+            "max(duration('1s'), timestamp(0))",
+            "cannot compare a timestamp with a duration",
+        ),
         ("[duration('1s')][1]", "no item 1 in a list of 1"),
         ("input.n ? 1 : 2", "expected true or false"),
         ("rund(1)", "did you mean `round`?"),
@@ -198,7 +333,8 @@ fn each_fault_is_named() {
 #[test]
 fn a_runaway_is_stopped_whatever_it_spends() {
     let loops = "input.hundred.all(a, input.hundred.all(b, input.hundred.all(c, input.hundred.all(d, input.hundred.all(e, true)))))";
-    let doubling = |double: &str| format!("['xxxxxxxx']{}", format!(".map(s, {double})").repeat(40));
+    let doubling =
+        |double: &str| format!("['xxxxxxxx']{}", format!(".map(s, {double})").repeat(40));
     for source in [
         loops.into(),
         format!("{loops} || true"),
@@ -222,8 +358,11 @@ fn a_deep_expression_is_refused_and_overflows_no_stack() {
         "[".repeat(4000),
     ];
     let on_a_workers_stack = std::thread::Builder::new().stack_size(16 << 20);
-    let errors =
-        on_a_workers_stack.spawn(move || deep.map(|source| eval(&source).unwrap_err())).unwrap().join().unwrap();
+    let errors = on_a_workers_stack
+        .spawn(move || deep.map(|source| eval(&source).unwrap_err()))
+        .unwrap()
+        .join()
+        .unwrap();
     for error in errors {
         assert!(error.contains("cannot be read"), "{error}");
     }

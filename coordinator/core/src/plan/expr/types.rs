@@ -27,7 +27,10 @@ impl Type {
             "int" => Some(Self::Int),
             "uint" => Some(Self::Uint),
             "double" => Some(Self::Double),
-            _ => ["null_type", "bool", "string", "list", "map"].into_iter().find(|own| *own == name).map(Self::Other),
+            _ => ["null_type", "bool", "string", "list", "map"]
+                .into_iter()
+                .find(|own| *own == name)
+                .map(Self::Other),
         }
     }
 
@@ -35,8 +38,13 @@ impl Type {
         Self::Other(match value {
             Val::Json(json) => match &**json {
                 Value::Number(number) => {
-                    let whole = number.as_f64().filter(|float| float.fract() == 0.0 && float.abs() <= u64::MAX as f64);
-                    return Self::Number { is_int: whole.is_some(), is_uint: whole.is_some_and(|float| float >= 0.0) };
+                    let whole = number
+                        .as_f64()
+                        .filter(|float| float.fract() == 0.0 && float.abs() <= u64::MAX as f64);
+                    return Self::Number {
+                        is_int: whole.is_some(),
+                        is_uint: whole.is_some_and(|float| float >= 0.0),
+                    };
                 }
                 Value::Null => "null_type",
                 Value::Bool(_) => "bool",
@@ -54,18 +62,24 @@ impl Type {
 
     /// The string that it becomes when it leaves the expression.
     pub(super) fn name(self) -> &'static str {
-        if let Self::Other(name) = self { name } else { "number" }
+        if let Self::Other(name) = self {
+            name
+        } else {
+            "number"
+        }
     }
 
     /// Whether `==` holds between the two.
     pub(super) fn matches(self, other: Self) -> bool {
         match (self, other) {
-            (Self::Number { is_int, is_uint }, name) | (name, Self::Number { is_int, is_uint }) => match name {
-                Self::Int => is_int,
-                Self::Uint => is_uint,
-                Self::Double | Self::Number { .. } => true,
-                Self::Other(_) => false,
-            },
+            (Self::Number { is_int, is_uint }, name) | (name, Self::Number { is_int, is_uint }) => {
+                match name {
+                    Self::Int => is_int,
+                    Self::Uint => is_uint,
+                    Self::Double | Self::Number { .. } => true,
+                    Self::Other(_) => false,
+                }
+            }
             _ => self == other,
         }
     }

@@ -29,7 +29,11 @@ impl<'a> Val<'a> {
     }
 
     pub(super) fn list(items: Vec<Val<'static>>) -> Self {
-        if items.iter().all(Val::is_json) { Self::Json(Val::List(items).into_cow()) } else { Self::List(items) }
+        if items.iter().all(Val::is_json) {
+            Self::Json(Val::List(items).into_cow())
+        } else {
+            Self::List(items)
+        }
     }
 
     /// Of entries with one key, the last counts.
@@ -50,14 +54,24 @@ impl<'a> Val<'a> {
     }
 
     pub(super) fn as_json(&self) -> Option<&Value> {
-        if let Self::Json(value) = self { Some(value) } else { None }
+        if let Self::Json(value) = self {
+            Some(value)
+        } else {
+            None
+        }
     }
 
     /// Its items, if it is a list of either kind.
     pub(super) fn items(&self) -> Option<Box<dyn ExactSizeIterator<Item = Cow<'_, Val<'_>>> + '_>> {
         match self {
             Self::List(items) => Some(Box::new(items.iter().map(Cow::Borrowed))),
-            other => Some(Box::new(other.as_json()?.as_array()?.iter().map(|item| Cow::Owned(Val::borrowed(item))))),
+            other => Some(Box::new(
+                other
+                    .as_json()?
+                    .as_array()?
+                    .iter()
+                    .map(|item| Cow::Owned(Val::borrowed(item))),
+            )),
         }
     }
 
@@ -69,7 +83,10 @@ impl<'a> Val<'a> {
             Self::Time(time) => time.to_string().into(),
             Self::Type(kind) => kind.name().into(),
             Self::List(items) => items.into_iter().map(to_json).collect(),
-            Self::Map(entries) => entries.into_iter().map(|(key, value)| (key, to_json(value))).collect(),
+            Self::Map(entries) => entries
+                .into_iter()
+                .map(|(key, value)| (key, to_json(value)))
+                .collect(),
         })
     }
 
@@ -109,7 +126,12 @@ impl<'a> Val<'a> {
             Self::Json(value) => json::weight(value),
             Self::Time(_) | Self::Type(_) => own,
             Self::List(items) => own + items.iter().map(Val::weight).sum::<usize>(),
-            Self::Map(entries) => own + entries.iter().map(|(key, value)| key.len() + value.weight()).sum::<usize>(),
+            Self::Map(entries) => {
+                own + entries
+                    .iter()
+                    .map(|(key, value)| key.len() + value.weight())
+                    .sum::<usize>()
+            }
         }
     }
 

@@ -32,14 +32,33 @@ impl Director for Weather {
         let luck = Digest::of_fields(&[&self.seed.to_be_bytes(), who.as_bytes(), &[*calls]]);
         let mut rng = Rng::with_seed(u64::from_be_bytes(*luck.0.first_chunk().unwrap()));
         let answer = |value| Some(End::Answer(Part::data(value)));
-        let usual =
-            Conduct { after: Duration::from_millis(rng.u64(500..1500)), end: answer(json!(1)), ..Conduct::default() };
+        let usual = Conduct {
+            after: Duration::from_millis(rng.u64(500..1500)),
+            end: answer(json!(1)),
+            ..Conduct::default()
+        };
         Ok(match rng.u32(..1000) / self.each {
-            0 => Conduct { end: Some(End::Fail("no".into())), ..usual },
-            1 => Conduct { end: answer(json!({})), ..usual },
-            2 => Conduct { end: answer(json!(rng.u8(2..5))), ..usual },
-            3 => Conduct { after: usual.after * 10, ..usual },
-            4 => Conduct { fault: Some(Fault::Hang), end: None, ..usual },
+            0 => Conduct {
+                end: Some(End::Fail("no".into())),
+                ..usual
+            },
+            1 => Conduct {
+                end: answer(json!({})),
+                ..usual
+            },
+            2 => Conduct {
+                end: answer(json!(rng.u8(2..5))),
+                ..usual
+            },
+            3 => Conduct {
+                after: usual.after * 10,
+                ..usual
+            },
+            4 => Conduct {
+                fault: Some(Fault::Hang),
+                end: None,
+                ..usual
+            },
             _ => usual,
         })
     }
@@ -55,12 +74,26 @@ struct Figures {
 }
 
 fn measure(mut step: Value, each: u32, is_shared: bool) -> Figures {
-    (step["expect"], step["idempotent"], step["timeout"]) = (json!({"type": "integer"}), true.into(), "20s".into());
-    let output = if step["combine"] == "collect" { "${{ steps.s.result[0] }}" } else { "${{ steps.s.result }}" };
+    (step["expect"], step["idempotent"], step["timeout"]) =
+        (json!({"type": "integer"}), true.into(), "20s".into());
+    let output = if step["combine"] == "collect" {
+        "${{ steps.s.result[0] }}"
+    } else {
+        "${{ steps.s.result }}"
+    };
     let cast = Cast::of(&[json!({"name": "p", "steps": {"s": step}, "output": output})]);
     let (mut times, mut results, mut calls) = (Vec::new(), Vec::new(), 0);
     for seed in 0..SEEDS as u64 {
-        let mut world = world(&cast, seed, Weather { seed, each, is_shared, calls: BTreeMap::new() });
+        let mut world = world(
+            &cast,
+            seed,
+            Weather {
+                seed,
+                each,
+                is_shared,
+                calls: BTreeMap::new(),
+            },
+        );
         world.run(|_| false).unwrap();
         times.push(world.state.updated.since(DAWN));
         results.extend(world.state.ending.and_then(|ending| ending.result));
@@ -83,19 +116,35 @@ fn the_manual_has_the_figures_of_the_comparison() {
     let ways = [
         ("One agent", json!({"agent": "a"})),
         ("One agent, `retry: 2`", json!({"agent": "a", "retry": 2})),
-        ("Fan-out to 3, `quorum: 1`", json!({"agent": three, "combine": "collect", "quorum": 1})),
+        (
+            "Fan-out to 3, `quorum: 1`",
+            json!({"agent": three, "combine": "collect", "quorum": 1}),
+        ),
         ("3 with `hedge: 2s`", json!({"agent": three, "hedge": "2s"})),
         ("Vote of 3", json!({"agent": three, "combine": "vote"})),
     ];
     let mut table = String::new();
-    for (weather, each, is_shared) in [("Sound", 1, false), ("Flaky", 40, false), ("Flaky together", 40, true)] {
+    for (weather, each, is_shared) in [
+        ("Sound", 1, false),
+        ("Flaky", 40, false),
+        ("Flaky together", 40, true),
+    ] {
         for (way, step) in &ways {
-            let Figures { p50, p99, accepted, wrong, calls } = measure(step.clone(), each, is_shared);
+            let Figures {
+                p50,
+                p99,
+                accepted,
+                wrong,
+                calls,
+            } = measure(step.clone(), each, is_shared);
             table += &format!(
                 "| {weather} | {way} | {p50:.1} s | {p99:.1} s | {accepted:.1}% | {wrong:.1}% | {calls:.2} |\n"
             );
         }
     }
     let manual = include_str!("../../../../../docs/coordination.md");
-    assert!(manual.contains(&table), "docs/coordination.md should have these rows:\n{table}");
+    assert!(
+        manual.contains(&table),
+        "docs/coordination.md should have these rows:\n{table}"
+    );
 }

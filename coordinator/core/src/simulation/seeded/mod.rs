@@ -2,7 +2,10 @@
 //!
 //! `MUSTER_SEEDS=FROM..TO` chooses the seeds. A seed decides everything, so one that fails does so again.
 
-#![allow(clippy::disallowed_methods, reason = "these tests read their seeds and their recorded histories")]
+#![allow(
+    clippy::disallowed_methods,
+    reason = "these tests read their seeds and their recorded histories"
+)]
 
 mod approvals;
 mod chaos;
@@ -31,9 +34,18 @@ const SEEDS_A_PLAN: u64 = 10;
 const QUICK_SET: std::ops::Range<u64> = 0..3000;
 
 fn world<D: Director>(cast: &Cast, seed: u64, director: D) -> World<'_, D> {
-    let message = Message { parts: vec![Part::text("go")], ..Message::default() };
+    let message = Message {
+        parts: vec![Part::text("go")],
+        ..Message::default()
+    };
     let request = Request::admit(message, &cast.program.root).unwrap();
-    World::new(TaskId(uuid::Uuid::from_u128(seed.into())), &cast.program, &cast.pins, request, director)
+    World::new(
+        TaskId(uuid::Uuid::from_u128(seed.into())),
+        &cast.program,
+        &cast.pins,
+        request,
+        director,
+    )
 }
 
 fn cast_of(seed: u64) -> Cast {
@@ -41,48 +53,101 @@ fn cast_of(seed: u64) -> Cast {
 }
 
 /// Runs a seed, and gives the world as it was left, with the first rule that was broken in it.
-fn simulate(cast: &Cast, seed: u64, checks_every_prefix: bool) -> (World<'_, Chaos>, Result<(), String>) {
+fn simulate(
+    cast: &Cast,
+    seed: u64,
+    checks_every_prefix: bool,
+) -> (World<'_, Chaos>, Result<(), String>) {
     let mut rng = Rng::with_seed(seed);
-    play(cast, world(cast, seed, Chaos::new(rng.fork(), checks_every_prefix)), rng)
+    play(
+        cast,
+        world(cast, seed, Chaos::new(rng.fork(), checks_every_prefix)),
+        rng,
+    )
 }
 
 /// Runs the task's redrive in a world of its own, if there is cause for one and nothing blocks it.
-fn redrive<'a>(cast: &'a Cast, seed: u64, first: &World<'_, Chaos>) -> Option<(World<'a, Chaos>, Result<(), String>)> {
+fn redrive<'a>(
+    cast: &'a Cast,
+    seed: u64,
+    first: &World<'_, Chaos>,
+) -> Option<(World<'a, Chaos>, Result<(), String>)> {
     if first.state.is_complete() || !first.state.redrive_blockers(&cast.program).is_empty() {
         return None;
     }
     let (mut heir, mut rng) = (Heir::default(), Rng::with_seed(!seed));
     first.ledger.iter().for_each(|event| heir.note(event));
-    let request = heir.request(&first.state, &cast.program, &cast.program.root, Caller::Operator, None).unwrap();
+    let request = heir
+        .request(
+            &first.state,
+            &cast.program,
+            &cast.program.root,
+            Caller::Operator,
+            None,
+        )
+        .unwrap();
     let id = TaskId(uuid::Uuid::from_u64_pair(1, seed));
-    let (second, checked) =
-        play(cast, World::new(id, &cast.program, &cast.pins, request, Chaos::new(rng.fork(), false)), rng);
+    let (second, checked) = play(
+        cast,
+        World::new(
+            id,
+            &cast.program,
+            &cast.pins,
+            request,
+            Chaos::new(rng.fork(), false),
+        ),
+        rng,
+    );
     let checked = checked.and_then(|()| checks::nothing_redone(cast, first, &second));
     Some((second, checked))
 }
 
-fn play<'a>(cast: &Cast, mut world: World<'a, Chaos>, mut rng: Rng) -> (World<'a, Chaos>, Result<(), String>) {
+fn play<'a>(
+    cast: &Cast,
+    mut world: World<'a, Chaos>,
+    mut rng: Rng,
+) -> (World<'a, Chaos>, Result<(), String>) {
     let moment = |rng: &mut Rng| Duration::from_millis(chaos::spread(rng, 90_000));
     for _ in 0..rng.choice([0, 0, 1, 2, 6]).unwrap() {
-        let crash = Happening::Crash(Crash { outage: moment(&mut rng) / 2, is_stored: rng.bool() });
+        let crash = Happening::Crash(Crash {
+            outage: moment(&mut rng) / 2,
+            is_stored: rng.bool(),
+        });
         world.schedule(moment(&mut rng), crash);
     }
     for _ in 0..rng.choice([0, 0, 1, 3]).unwrap() {
-        let freeze = Upheaval::Freeze { lease: moment(&mut rng) / 16, pause: moment(&mut rng) / 2 };
-        world.schedule(moment(&mut rng), Happening::Upheaval(if rng.bool() { freeze } else { Upheaval::Drain }));
+        let freeze = Upheaval::Freeze {
+            lease: moment(&mut rng) / 16,
+            pause: moment(&mut rng) / 2,
+        };
+        world.schedule(
+            moment(&mut rng),
+            Happening::Upheaval(if rng.bool() { freeze } else { Upheaval::Drain }),
+        );
     }
-    outages::generate(&mut rng).iter().for_each(|outage| world.plan_outage(outage));
+    outages::generate(&mut rng)
+        .iter()
+        .for_each(|outage| world.plan_outage(outage));
     if rng.u8(..6) == 0 {
-        world.schedule(moment(&mut rng), Happening::Order(Input::Cancel(Caller::Operator)));
+        world.schedule(
+            moment(&mut rng),
+            Happening::Order(Input::Cancel(Caller::Operator)),
+        );
     }
-    let ran = catch_unwind(AssertUnwindSafe(|| world.run(|_| false))).unwrap_or(Err("a panic".into()));
+    let ran =
+        catch_unwind(AssertUnwindSafe(|| world.run(|_| false))).unwrap_or(Err("a panic".into()));
     let checked = ran.and_then(|()| checks::all(cast, &world));
     (world, checked)
 }
 
 fn transcript(ledger: &[Event]) -> String {
     let line = |event: &Event| {
-        format!("{:>8} {} {}\n", event.at.0 - ledger[0].at.0, to_json(&event.fact), to_json(&event.note))
+        format!(
+            "{:>8} {} {}\n",
+            event.at.0 - ledger[0].at.0,
+            to_json(&event.fact),
+            to_json(&event.note)
+        )
     };
     ledger.iter().map(line).collect()
 }
@@ -99,7 +164,11 @@ fn no_seed_breaks_a_rule() {
             cast = cast_of(seed);
         }
         let (world, checked) = simulate(&cast, seed, false);
-        let (second, checked) = match checked.is_ok().then(|| redrive(&cast, seed, &world)).flatten() {
+        let (second, checked) = match checked
+            .is_ok()
+            .then(|| redrive(&cast, seed, &world))
+            .flatten()
+        {
             Some((second, checked)) => (Some(second), checked),
             None => (None, checked),
         };
@@ -107,15 +176,28 @@ fn no_seed_breaks_a_rule() {
         if let Err(broken) = checked {
             let events: Vec<_> = worlds().map(|world| transcript(&world.ledger)).collect();
             let (plans, events) = (&cast.text, events.join("\nIts redrive:\n"));
-            panic!("{plans}\n{events}\nbroken: {broken}\nreplay with MUSTER_SEEDS={seed}..{}", seed + 1);
+            panic!(
+                "{plans}\n{events}\nbroken: {broken}\nreplay with MUSTER_SEEDS={seed}..{}",
+                seed + 1
+            );
         }
-        worlds().flat_map(checks::tally).for_each(|(what, count)| *tally.entry(what).or_default() += count);
+        worlds()
+            .flat_map(checks::tally)
+            .for_each(|(what, count)| *tally.entry(what).or_default() += count);
     }
     println!("{} seeds: {tally:#?}", seeds.end - seeds.start);
     if seeds == QUICK_SET {
         // A simulator that stopped reaching these would pass for the wrong reason.
-        let outcomes = ["accepted", "invalid", "failed", "timed_out", "canceled", "unknown", "lost"]
-            .map(|word| format!("child {word}"));
+        let outcomes = [
+            "accepted",
+            "invalid",
+            "failed",
+            "timed_out",
+            "canceled",
+            "unknown",
+            "lost",
+        ]
+        .map(|word| format!("child {word}"));
         let rest = [
             "task completed",
             "task failed",
@@ -144,7 +226,10 @@ fn no_seed_breaks_a_rule() {
             "looks after a takeover",
         ];
         for what in outcomes.iter().map(String::as_str).chain(rest) {
-            assert!(tally.get(what).is_some_and(|count| *count >= 10), "too few of: {what}");
+            assert!(
+                tally.get(what).is_some_and(|count| *count >= 10),
+                "too few of: {what}"
+            );
         }
     }
 }

@@ -64,25 +64,46 @@ impl Cast {
             plain: Vec::new(),
         };
         let root = author.plan("root", 0);
-        let most_children = root["limits"]["children"].as_u64().map(|most| most as usize);
+        let most_children = root["limits"]["children"]
+            .as_u64()
+            .map(|most| most as usize);
         author.stored.push(root);
-        Self { calls: author.calls, most_children, ..Self::of(&author.stored) }
+        Self {
+            calls: author.calls,
+            most_children,
+            ..Self::of(&author.stored)
+        }
     }
 
     /// The last of `documents` is the root.
     pub(super) fn of(documents: &[Value]) -> Self {
-        let pin = || PinSnapshot { skills: vec!["k".into()], ..PinSnapshot::default() };
+        let pin = || PinSnapshot {
+            skills: vec!["k".into()],
+            ..PinSnapshot::default()
+        };
         let pins: Pins = AGENTS.map(|name| (name.parse().unwrap(), pin())).into();
         let (mut shelf, mut program) = (BTreeMap::<PlanName, Arc<Plan>>::new(), None);
         for document in documents {
-            let source = Source::gather("plan.json".into(), format!("{document:#}"), |_| Err(String::new()));
-            let (made, _) =
-                source.check(&shelf, Some(&pins)).unwrap_or_else(|faults| panic!("{document}\n{}", faults[0].rendered));
+            let source = Source::gather("plan.json".into(), format!("{document:#}"), |_| {
+                Err(String::new())
+            });
+            let (made, _) = source
+                .check(&shelf, Some(&pins))
+                .unwrap_or_else(|faults| panic!("{document}\n{}", faults[0].rendered));
             shelf.insert(made.root.name.clone(), Arc::clone(&made.root));
             program = Some(made);
         }
-        let text = documents.iter().map(|document| format!("{document}\n")).collect();
-        Self { program: program.unwrap(), pins, text, calls: BTreeMap::new(), most_children: None }
+        let text = documents
+            .iter()
+            .map(|document| format!("{document}\n"))
+            .collect();
+        Self {
+            program: program.unwrap(),
+            pins,
+            text,
+            calls: BTreeMap::new(),
+            most_children: None,
+        }
     }
 }
 
@@ -111,7 +132,12 @@ impl Author {
         let mut plan = json!({"name": name, "steps": self.steps(depth, &[])});
         if self.is_timed() {
             self.maybe(3, &mut plan, "deadline", ["20s", "2m", "10m"]);
-            self.maybe(10, &mut plan, "limits", [json!({"children": 5}), json!({"attempts": 8})]);
+            self.maybe(
+                10,
+                &mut plan,
+                "limits",
+                [json!({"children": 5}), json!({"attempts": 8})],
+            );
         }
         plan
     }
@@ -121,13 +147,35 @@ impl Author {
         for _ in 0..self.rng.usize(1..=3 - depth.min(1)) {
             self.named += 1;
             let name = format!("s{}", self.named);
-            let source = self.rng.choice(&earlier).cloned().filter(|_| !self.one_in(3));
-            let mut builds_on: Vec<_> =
-                around.iter().chain(source.iter().flat_map(|(_, calls)| calls)).cloned().collect();
+            let source = self
+                .rng
+                .choice(&earlier)
+                .cloned()
+                .filter(|_| !self.one_in(3));
+            let mut builds_on: Vec<_> = around
+                .iter()
+                .chain(source.iter().flat_map(|(_, calls)| calls))
+                .cloned()
+                .collect();
             let known: Vec<_> = self.calls.keys().cloned().collect();
-            let mut step = self.step(&name, depth, &builds_on, source.as_ref().map(|(name, _)| name.as_str()));
-            builds_on.extend(self.calls.keys().filter(|call| !known.contains(call)).cloned());
-            if self.maybe(3, &mut step, "for_each", [json!([1]), json!([1, 2]), json!([1, 2, 3])]) {
+            let mut step = self.step(
+                &name,
+                depth,
+                &builds_on,
+                source.as_ref().map(|(name, _)| name.as_str()),
+            );
+            builds_on.extend(
+                self.calls
+                    .keys()
+                    .filter(|call| !known.contains(call))
+                    .cloned(),
+            );
+            if self.maybe(
+                3,
+                &mut step,
+                "for_each",
+                [json!([1]), json!([1, 2]), json!([1, 2, 3])],
+            ) {
                 self.maybe(2, &mut step, "require", ["any", "50%"]);
                 self.maybe(3, &mut step, "concurrency", [1, 2]);
             }
@@ -135,9 +183,11 @@ impl Author {
                 && step.get("agent").is_some_and(Value::is_string)
             {
                 let on_max = self.rng.choice(["fail", "last"]);
-                step["repeat"] = json!({"until": "${{ result.n == 1 }}", "max": 3, "on_max": on_max});
+                step["repeat"] =
+                    json!({"until": "${{ result.n == 1 }}", "max": 3, "on_max": on_max});
             }
-            self.plain.retain(|plain| *plain != name || step.get("repeat").is_none());
+            self.plain
+                .retain(|plain| *plain != name || step.get("repeat").is_none());
             self.maybe(3, &mut step, "on_failure", ["continue"]);
             steps.insert(name.clone(), step);
             earlier.push((name, builds_on));
@@ -145,7 +195,13 @@ impl Author {
         steps.into()
     }
 
-    fn step(&mut self, name: &str, depth: usize, builds_on: &[String], source: Option<&str>) -> Value {
+    fn step(
+        &mut self,
+        name: &str,
+        depth: usize,
+        builds_on: &[String],
+        source: Option<&str>,
+    ) -> Value {
         let mut step = match self.rng.u8(..12) {
             0 | 1 if depth < 2 => json!({"steps": self.steps(depth + 1, builds_on)}),
             2 if depth < 2 => {
@@ -155,7 +211,9 @@ impl Author {
             }
             _ => return self.call(name, builds_on, source),
         };
-        source.into_iter().for_each(|source| step["needs"] = source.into());
+        source
+            .into_iter()
+            .for_each(|source| step["needs"] = source.into());
         if self.is_timed() {
             self.maybe(4, &mut step, "deadline", ["5s", "1m"]);
         }
@@ -179,7 +237,9 @@ impl Author {
                 .filter(|way| self.is_timed() || *way != "vote");
             step["combine"] = combine.unwrap_or("first").into();
             match combine {
-                Some("first") if idempotent && self.is_timed() => self.maybe(2, &mut step, "hedge", ["0s", "1s"]),
+                Some("first") if idempotent && self.is_timed() => {
+                    self.maybe(2, &mut step, "hedge", ["0s", "1s"])
+                }
                 Some("collect" | "merge") => self.maybe(2, &mut step, "quorum", [1]),
                 _ => false,
             };
@@ -187,7 +247,11 @@ impl Author {
         let policy = json!({"max": 2, "delay": "1s", "if": "${{ error.outcome != 'invalid' }}"});
         self.maybe(2, &mut step, "retry", [json!(1), json!(2), policy]);
         let by_task = json!({"expect": "any", "send": {"cancel": "${{ child.remote_task_id }}"}});
-        let undos = [by_task, json!({"expect": "any"}), json!({"expect": "any", "retry": 2, "agent": agents[3]})];
+        let undos = [
+            by_task,
+            json!({"expect": "any"}),
+            json!({"expect": "any", "retry": 2, "agent": agents[3]}),
+        ];
         let undoable = self.maybe(3, &mut step, "compensate", undos);
         if self.is_timed() {
             self.maybe(2, &mut step, "deadline", ["10s", "1m"]);
@@ -198,12 +262,23 @@ impl Author {
             self.maybe(8, &mut step, "session", ["task", "context"]);
         }
         let needs_approval = self.is_timed()
-            && self.maybe(5, &mut step, "approval", [json!({"role": "r"}), json!({"role": "r", "expires": "20s"})]);
+            && self.maybe(
+                5,
+                &mut step,
+                "approval",
+                [json!({"role": "r"}), json!({"role": "r", "expires": "20s"})],
+            );
         let may_run_again = |name: &&str| self.plain.iter().any(|plain| plain == name);
         let recheck = source.filter(may_run_again).filter(|_| needs_approval);
-        recheck.into_iter().for_each(|source| step["approval"]["recheck"] = source.into());
-        self.plain.extend((idempotent && !undoable && !needs_approval).then(|| name.to_owned()));
-        let retry = step["retry"].as_u64().or(step["retry"]["max"].as_u64()).unwrap_or(0) as usize;
+        recheck
+            .into_iter()
+            .for_each(|source| step["approval"]["recheck"] = source.into());
+        self.plain
+            .extend((idempotent && !undoable && !needs_approval).then(|| name.to_owned()));
+        let retry = step["retry"]
+            .as_u64()
+            .or(step["retry"]["max"].as_u64())
+            .unwrap_or(0) as usize;
         let deadline = parse_duration(step["deadline"].as_str().unwrap_or("15m")).ok();
         let (is_alone, in_turn) = (step["agent"].is_string(), step["combine"] == "first");
         self.calls.insert(

@@ -15,15 +15,27 @@ use std::time::Duration;
 struct Shuffler(Rng);
 
 impl Director for Shuffler {
-    fn conduct(&mut self, agent: &AgentName, place: &str, message: &Message) -> Result<Conduct, String> {
+    fn conduct(
+        &mut self,
+        agent: &AgentName,
+        place: &str,
+        message: &Message,
+    ) -> Result<Conduct, String> {
         let attempt = Coordination::of(message).unwrap().unwrap().attempt;
-        let asked = format!("{agent} {place} {attempt} {:?}", message.data().filter(|data| data.get("step").is_some()));
+        let asked = format!(
+            "{agent} {place} {attempt} {:?}",
+            message.data().filter(|data| data.get("step").is_some())
+        );
         let end = match Digest::of(asked.as_bytes()).0[0] {
             0..12 => End::Fail("no".into()),
             12..24 => End::Answer(Part::data(json!({"n": "poison"}))),
             byte => End::Answer(Part::data(json!({"n": byte % 3, agent.as_str(): byte}))),
         };
-        Ok(Conduct { after: Duration::from_millis(spread(&mut self.0, 5000)), end: Some(end), ..Conduct::default() })
+        Ok(Conduct {
+            after: Duration::from_millis(spread(&mut self.0, 5000)),
+            end: Some(end),
+            ..Conduct::default()
+        })
     }
 }
 
@@ -39,16 +51,23 @@ fn the_output_does_not_depend_on_arrival_order() {
             let ending = world.state.ending.as_ref().unwrap();
             completed += usize::from(ending.result.is_some());
             outputs.insert(format!("{} {}", ending.state, json!(ending.result)));
-            let ends =
-                world.ledger.iter().filter(|event| event.fact.ends_child()).filter_map(|event| event.fact.child());
+            let ends = world
+                .ledger
+                .iter()
+                .filter(|event| event.fact.ends_child())
+                .filter_map(|event| event.fact.child());
             orders.insert(
-                ends.map(|child| world.state.place_of(world.state.child(child)).to_string()).collect::<Vec<_>>(),
+                ends.map(|child| world.state.place_of(world.state.child(child)).to_string())
+                    .collect::<Vec<_>>(),
             );
         }
         assert_eq!(outputs.len(), 1, "{}{outputs:#?}", cast.text);
         reordered += usize::from(orders.len() > 1);
     }
-    assert!(reordered > 50 && completed > 300, "{reordered} plans were reordered, and {completed} runs completed");
+    assert!(
+        reordered > 50 && completed > 300,
+        "{reordered} plans were reordered, and {completed} runs completed"
+    );
 }
 
 #[test]
@@ -56,6 +75,11 @@ fn folding_any_prefix_of_the_events_gives_the_live_state() {
     for seed in (0..1500).step_by(10) {
         let cast = cast_of(seed);
         let (world, checked) = simulate(&cast, seed, true);
-        assert_eq!(checked, Ok(()), "seed {seed}\n{}", transcript(&world.ledger));
+        assert_eq!(
+            checked,
+            Ok(()),
+            "seed {seed}\n{}",
+            transcript(&world.ledger)
+        );
     }
 }

@@ -17,7 +17,9 @@ pub(crate) struct Contact {
 
 impl Contact {
     pub(crate) async fn lose(&mut self, witness: &impl Witness, cause: String) {
-        let is_recent = self.last_report.is_some_and(|time| time.elapsed() < BETWEEN_FURTHER_SILENCES);
+        let is_recent = self
+            .last_report
+            .is_some_and(|time| time.elapsed() < BETWEEN_FURTHER_SILENCES);
         if self.is_silent || (self.silences >= PROMPT_SILENCES && is_recent) {
             return;
         }

@@ -39,23 +39,44 @@ fn content_of(message: &Message) -> Digest {
         Content::Text(text) | Content::Url(text) => text.clone(),
         Content::Raw(bytes) => Digest::of(bytes).to_string(),
     };
-    Digest::of(to_json(&message.parts.iter().map(|part| plain(&part.content)).collect::<Vec<_>>()).as_bytes())
+    Digest::of(
+        to_json(
+            &message
+                .parts
+                .iter()
+                .map(|part| plain(&part.content))
+                .collect::<Vec<_>>(),
+        )
+        .as_bytes(),
+    )
 }
 
 impl Suspect {
     pub(crate) fn new(message: &Message, trail: Trail, evidence: Evidence) -> Self {
-        Self { trail, evidence, id: message.message_id.clone(), content: content_of(message) }
+        Self {
+            trail,
+            evidence,
+            id: message.message_id.clone(),
+            content: content_of(message),
+        }
     }
 }
 
 impl<W: Witness> Line<'_, W> {
     /// `None` if the message is to be sent.
     pub(crate) async fn look_before_sending(&self, suspect: &Suspect) -> Option<Next> {
-        let not_started = |detail, obstacle| Some(Next::Report(vec![Observation::NotStarted { detail, obstacle }]));
+        let not_started = |detail, obstacle| {
+            Some(Next::Report(vec![Observation::NotStarted {
+                detail,
+                obstacle,
+            }]))
+        };
         let why = match self.search(&suspect.trail).await {
             Listing::Found(id) => return Some(self.adopt(id, suspect).await),
             Listing::NotListed | Listing::Impossible(_) => return None,
-            Listing::NoAnswer(why) | Listing::TurnedAway(why) if self.witness.is_agent_down(&why).await => {
+            Listing::NoAnswer(why) | Listing::TurnedAway(why)
+                if self.witness.is_agent_down(&why).await =>
+            {
                 return not_started(why, Obstacle::Unreachable);
             }
             Listing::TurnedAway(why) => return not_started(why, Obstacle::Busy(PAUSE)),
@@ -69,12 +90,16 @@ impl<W: Witness> Line<'_, W> {
 
     async fn search(&self, trail: &Trail) -> Listing {
         let _turn = self.turns.acquire().await;
-        let share = self.witness.due().map(|due| due.saturating_duration_since(Instant::now()) / PARTS);
+        let share = self
+            .witness
+            .due()
+            .map(|due| due.saturating_duration_since(Instant::now()) / PARTS);
         let end = Instant::now() + share.map_or(LONGEST_LOOK, |share| share.min(LONGEST_LOOK));
         let (mut failures, mut pause) = (0, PAUSE);
         loop {
             let listing = timeout_at(end, look_once(self.client, trail)).await;
-            let listing = listing.unwrap_or_else(|_| Listing::NoAnswer("the agent does not answer".into()));
+            let listing =
+                listing.unwrap_or_else(|_| Listing::NoAnswer("the agent does not answer".into()));
             let is_worth_another = match &listing {
                 Listing::NoAnswer(_) | Listing::Threw(_) => {
                     failures += 1;
@@ -95,13 +120,16 @@ impl<W: Witness> Line<'_, W> {
     async fn adopt(&self, id: TaskId, suspect: &Suspect) -> Next {
         let mut why = "cannot be read";
         for _ in 0..TRIES {
-            let Some(stored) = stored_message(self.client, self.turns, &id, &suspect.id).await else {
+            let Some(stored) = stored_message(self.client, self.turns, &id, &suspect.id).await
+            else {
                 sleep(PAUSE).await;
                 continue;
             };
             why = match stored.map(|message| content_of(&message) == suspect.content) {
                 Some(false) => "was sent another message",
-                None if suspect.evidence == Evidence::IdAndMessage => "does not show what it was sent",
+                None if suspect.evidence == Evidence::IdAndMessage => {
+                    "does not show what it was sent"
+                }
                 _ => return self.go_on_polling(id).await,
             };
             break;

@@ -15,19 +15,31 @@ const HISTORY_LENGTHS: [Option<u32>; 2] = [None, Some(100_000)];
 /// `None` if the agent took too long.
 type Fetched<T> = Option<Result<T, CallError>>;
 
-async fn get(client: &Client, turns: &Semaphore, id: &TaskId, history_length: Option<u32>) -> Fetched<Task> {
+async fn get(
+    client: &Client,
+    turns: &Semaphore,
+    id: &TaskId,
+    history_length: Option<u32>,
+) -> Fetched<Task> {
     let _turn = turns.acquire().await;
-    let request = GetTaskRequest { id: id.clone(), history_length };
-    Box::pin(timeout(REPEATABLE_TIMEOUT, client.get_task(&request))).await.ok()
+    let request = GetTaskRequest {
+        id: id.clone(),
+        history_length,
+    };
+    Box::pin(timeout(REPEATABLE_TIMEOUT, client.get_task(&request)))
+        .await
+        .ok()
 }
 
 /// The task as it stands, with all that its answer needs.
 pub(crate) async fn read(client: &Client, turns: &Semaphore, id: &TaskId) -> Fetched<Task> {
     match get(client, turns, id, Some(0)).await? {
-        Ok(mut task) if lacks_history(&task) => Some(match Box::pin(add_history(client, turns, &mut task)).await? {
-            Err(error) if !(is_lasting(&error) && is_status_enough(&task)) => Err(error),
-            _ => Ok(task),
-        }),
+        Ok(mut task) if lacks_history(&task) => Some(
+            match Box::pin(add_history(client, turns, &mut task)).await? {
+                Err(error) if !(is_lasting(&error) && is_status_enough(&task)) => Err(error),
+                _ => Ok(task),
+            },
+        ),
         other => Some(other),
     }
 }
@@ -45,7 +57,10 @@ pub(crate) async fn stored_message(
             Err(error) if length.is_some() && error.delivery() == Delivery::Refused => break,
             Err(_) => return None,
         };
-        if let Some(message) = history.into_iter().find(|message| message.message_id == *id) {
+        if let Some(message) = history
+            .into_iter()
+            .find(|message| message.message_id == *id)
+        {
             return Some(Some(message));
         }
     }
@@ -62,7 +77,12 @@ pub(crate) enum CameIn {
 }
 
 /// Adds what its answer needs to a task that has ended. False if that must be tried again later.
-pub(crate) async fn complete(client: &Client, turns: &Semaphore, task: &mut Task, came_in: CameIn) -> bool {
+pub(crate) async fn complete(
+    client: &Client,
+    turns: &Semaphore,
+    task: &mut Task,
+    came_in: CameIn,
+) -> bool {
     if !lacks_history(task) {
         return true;
     }
@@ -78,15 +98,22 @@ pub(crate) async fn complete(client: &Client, turns: &Semaphore, task: &mut Task
 
 /// Whether the agent has no `GetTask`, or has forgotten the task. A refusal of credentials says neither.
 fn has_nothing_more(error: &CallError) -> bool {
-    let is_about_access =
-        matches!(error, CallError::Status { status: 401 | 403, .. } | CallError::NoCredentials { .. })
-            || error.kind() == Some(ErrorKind::Unauthenticated);
+    let is_about_access = matches!(
+        error,
+        CallError::Status {
+            status: 401 | 403,
+            ..
+        } | CallError::NoCredentials { .. }
+    ) || error.kind() == Some(ErrorKind::Unauthenticated);
     error.delivery() == Delivery::Refused && !is_about_access
 }
 
 /// Whether the agent answered, so that asking again is unlikely to help.
 fn is_lasting(error: &CallError) -> bool {
-    matches!(error.delivery(), Delivery::Refused | Delivery::Threw | Delivery::Unreadable) && !error.is_page()
+    matches!(
+        error.delivery(),
+        Delivery::Refused | Delivery::Threw | Delivery::Unreadable
+    ) && !error.is_page()
 }
 
 fn lacks_history(task: &Task) -> bool {
@@ -100,7 +127,10 @@ async fn add_history(client: &Client, turns: &Semaphore, task: &mut Task) -> Fet
             Err(error) if length.is_some() && error.delivery() == Delivery::Refused => break,
             Err(error) => return Some(Err(error)),
         };
-        let reaches_the_request = stored.history.iter().any(|message| message.role == Role::User);
+        let reaches_the_request = stored
+            .history
+            .iter()
+            .any(|message| message.role == Role::User);
         merge(task, stored);
         if reaches_the_request {
             break;

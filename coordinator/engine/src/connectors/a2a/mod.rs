@@ -35,11 +35,15 @@ const TRACESTATE: HeaderName = HeaderName::from_static("tracestate");
 
 pub(super) async fn run(way: &Way, errand: Box<Errand>, witness: &impl Witness) {
     // All but the pause between polls is boxed, so that a child which only waits takes little memory.
-    let Some(mut poller) = Box::pin(begin(way, errand, witness)).await else { return };
+    let Some(mut poller) = Box::pin(begin(way, errand, witness)).await else {
+        return;
+    };
     loop {
         poller.pause().await;
         let is_over = async {
-            let Some(last) = poller.look().await else { return false };
+            let Some(last) = poller.look().await else {
+                return false;
+            };
             witness.report(vec![last]).await;
             true
         };
@@ -50,11 +54,30 @@ pub(super) async fn run(way: &Way, errand: Box<Errand>, witness: &impl Witness) 
 }
 
 /// Does the errand, as far as it can be done without polling.
-async fn begin<'a, W: Witness>(way: &'a Way, errand: Box<Errand>, witness: &'a W) -> Option<Box<Poller<'a, W>>> {
+async fn begin<'a, W: Witness>(
+    way: &'a Way,
+    errand: Box<Errand>,
+    witness: &'a W,
+) -> Option<Box<Poller<'a, W>>> {
     let lane = &*way.lane;
-    let line = way.client().map(|client| Line { client, lane, turns: &lane.urgent, witness, replies_to: None });
+    let line = way.client().map(|client| Line {
+        client,
+        lane,
+        turns: &lane.urgent,
+        witness,
+        replies_to: None,
+    });
     let poller = |line: &Line<'a, W>, id, rhythm, is_asking| {
-        Some(Box::new(Poller::new(&Line { turns: &lane.polls, replies_to: None, ..*line }, id, rhythm, is_asking)))
+        Some(Box::new(Poller::new(
+            &Line {
+                turns: &lane.polls,
+                replies_to: None,
+                ..*line
+            },
+            id,
+            rhythm,
+            is_asking,
+        )))
     };
     let last = match (line, *errand) {
         (Err(why), Errand::Send(_)) => vec![Observation::Refused(why.clone())],
@@ -68,7 +91,9 @@ async fn begin<'a, W: Witness>(way: &'a Way, errand: Box<Errand>, witness: &'a W
         (Ok(line), Errand::Stop(id)) => vec![Box::pin(line.stop(&id)).await],
         (Ok(line), Errand::Send(outgoing)) => match send(&line, outgoing).await {
             Next::Report(last) => last,
-            Next::Poll { id, is_asking } => return poller(&line, id, Rhythm::new(lane, FIRST_POLL), is_asking),
+            Next::Poll { id, is_asking } => {
+                return poller(&line, id, Rhythm::new(lane, FIRST_POLL), is_asking);
+            }
         },
     };
     witness.report(last).await;
@@ -77,11 +102,15 @@ async fn begin<'a, W: Witness>(way: &'a Way, errand: Box<Errand>, witness: &'a W
 
 /// One look at a task that was waiting for a person.
 pub(crate) async fn glance(way: &Way, id: &TaskId) -> Vec<Observation> {
-    let Ok(client) = way.client() else { return Vec::new() };
+    let Ok(client) = way.client() else {
+        return Vec::new();
+    };
     match read(client, &way.lane.urgent, id).await {
         Some(Ok(task)) if is_over(&task) => vec![finished(task)],
         Some(Ok(task)) => news(&task, &mut true),
-        Some(Err(error)) if error.kind() == Some(ErrorKind::TaskNotFound) => vec![Observation::Missing],
+        Some(Err(error)) if error.kind() == Some(ErrorKind::TaskNotFound) => {
+            vec![Observation::Missing]
+        }
         _ => Vec::new(),
     }
 }
@@ -94,10 +123,14 @@ pub(super) async fn with_a_socket<T, Call: Future<Output = Result<T, CallError>>
     loop {
         witness.may_send().await;
         if !witness.is_wanted() {
-            return Err(CallError::Unreachable("it was called off before it had left".into()));
+            return Err(CallError::Unreachable(
+                "it was called off before it had left".into(),
+            ));
         }
         match call().await {
-            Err(CallError::Unreachable(why)) if why == std::io::Error::from(Errno::MFILE).to_string() => {
+            Err(CallError::Unreachable(why))
+                if why == std::io::Error::from(Errno::MFILE).to_string() =>
+            {
                 tokio::time::sleep(FIRST_POLL * 5).await;
             }
             other => return other,
@@ -130,20 +163,39 @@ fn ready(line: &Line<'_, impl Witness>, outgoing: Outgoing, is_streamed: bool) -
     } = outgoing;
     let (pin, mut client) = (&line.lane.pin, line.client.clone());
     message.extensions.retain(|uri| uri != COORDINATION_URI);
-    message.extensions.extend(pin.offer.extensions.iter().find(|uri| *uri == COORDINATION_URI).cloned());
+    message.extensions.extend(
+        pin.offer
+            .extensions
+            .iter()
+            .find(|uri| *uri == COORDINATION_URI)
+            .cloned(),
+    );
     for (name, value) in [(TRACEPARENT, Some(traceparent)), (TRACESTATE, tracestate)] {
         if let Some(value) = value.and_then(|value| HeaderValue::try_from(value).ok()) {
             client = client.with_header(name, value);
         }
     }
     if pin.takes_only_text(skill.as_deref()) {
-        let plain = message.parts.iter_mut().filter(|part| !pin.offer.schemas.describes(part) && !is_aside(part));
+        let plain = message
+            .parts
+            .iter_mut()
+            .filter(|part| !pin.offer.schemas.describes(part) && !is_aside(part));
         plain.for_each(data_to_text);
     }
-    if message.parts.len() > 1 && (is_instructed || line.lane.card().is_some_and(langgraph::keeps_only_last_text)) {
+    if message.parts.len() > 1
+        && (is_instructed
+            || line
+                .lane
+                .card()
+                .is_some_and(langgraph::keeps_only_last_text))
+    {
         join_texts(&mut message.parts, is_instructed);
     }
-    let webhook = line.lane.may_push().then(|| line.witness.webhook()).flatten();
+    let webhook = line
+        .lane
+        .may_push()
+        .then(|| line.witness.webhook())
+        .flatten();
     if let Some(token) = webhook.as_ref().and_then(|webhook| webhook.token.as_ref()) {
         client = client.hiding(&token.0);
     }
@@ -155,24 +207,50 @@ fn ready(line: &Line<'_, impl Witness>, outgoing: Outgoing, is_streamed: bool) -
         // The remote id is wanted early, to cancel and to recover.
         return_immediately: !is_streamed,
     };
-    let suspect = look_first.and_then(|evidence| Some(Suspect::new(&message, trail.clone()?, evidence).into()));
-    let params = to_raw_value(&Params::new(message, coordination, configuration)).expect("a message is plain JSON");
-    Ready { client, params, suspect, replies_to, trail, has_webhook }
+    let suspect = look_first
+        .and_then(|evidence| Some(Suspect::new(&message, trail.clone()?, evidence).into()));
+    let params = to_raw_value(&Params::new(message, coordination, configuration))
+        .expect("a message is plain JSON");
+    Ready {
+        client,
+        params,
+        suspect,
+        replies_to,
+        trail,
+        has_webhook,
+    }
 }
 
 async fn send(line: &Line<'_, impl Witness>, outgoing: Box<Outgoing>) -> Next {
     let pin = &line.lane.pin;
-    let stream = pin.offer.streaming.then(|| line.lane.streams.try_acquire().ok()).flatten();
-    let Ready { client, params, suspect, replies_to, trail, has_webhook } =
-        ready(line, *{ outgoing }, stream.is_some());
-    let line = Line { client: &client, replies_to, ..*line };
+    let stream = pin
+        .offer
+        .streaming
+        .then(|| line.lane.streams.try_acquire().ok())
+        .flatten();
+    let Ready {
+        client,
+        params,
+        suspect,
+        replies_to,
+        trail,
+        has_webhook,
+    } = ready(line, *{ outgoing }, stream.is_some());
+    let line = Line {
+        client: &client,
+        replies_to,
+        ..*line
+    };
     if let Some(suspect) = suspect
         && let Some(instead) = Box::pin(line.look_before_sending(&suspect)).await
     {
         return instead;
     }
     let sent = if stream.is_some() {
-        let opened = with_a_socket(line.witness, || client.stream(Method::SendStreamingMessage, &params)).await;
+        let opened = with_a_socket(line.witness, || {
+            client.stream(Method::SendStreamingMessage, &params)
+        })
+        .await;
         drop(params);
         Box::pin(async { line.listen(opened?).await }).await
     } else {
@@ -189,11 +267,18 @@ async fn send(line: &Line<'_, impl Witness>, outgoing: Box<Outgoing>) -> Next {
     };
     drop(stream);
     Next::Report(vec![match (error.delivery(), &line.replies_to, trail) {
-        (Delivery::Threw, Some(id), _) => Box::pin(line.look_after_reply_threw(id, error.to_string())).await,
-        (Delivery::Threw, None, Some(trail)) => Box::pin(line.seek_after_throw(&trail, error.to_string())).await,
+        (Delivery::Threw, Some(id), _) => {
+            Box::pin(line.look_after_reply_threw(id, error.to_string())).await
+        }
+        (Delivery::Threw, None, Some(trail)) => {
+            Box::pin(line.seek_after_throw(&trail, error.to_string())).await
+        }
         _ if has_webhook && refuses_webhook(&error) => {
             line.lane.suspect_webhooks();
-            Observation::NotStarted { detail: error.to_string(), obstacle: Obstacle::Other(std::time::Duration::ZERO) }
+            Observation::NotStarted {
+                detail: error.to_string(),
+                obstacle: Obstacle::Other(std::time::Duration::ZERO),
+            }
         }
         (_, None, Some(trail)) if refuses_context(&error, &trail.context) => {
             Observation::ContextRefused(error.to_string())

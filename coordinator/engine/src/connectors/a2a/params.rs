@@ -24,14 +24,23 @@ impl Serialize for WithBlock {
     fn serialize<S: Serializer>(&self, to: S) -> Result<S::Ok, S::Error> {
         let mut map = to.serialize_map(None)?;
         map.serialize_entry(COORDINATION_URI, &self.1)?;
-        self.0.iter().try_for_each(|(key, value)| map.serialize_entry(key, value))?;
+        self.0
+            .iter()
+            .try_for_each(|(key, value)| map.serialize_entry(key, value))?;
         map.end()
     }
 }
 
 impl Params {
-    pub(crate) fn new(mut message: Message, block: Coordination, configuration: SendMessageConfiguration) -> Self {
+    pub(crate) fn new(
+        mut message: Message,
+        block: Coordination,
+        configuration: SendMessageConfiguration,
+    ) -> Self {
         let metadata = WithBlock(std::mem::take(&mut message.metadata), block);
-        Self { message: Addressed { message, metadata }, configuration }
+        Self {
+            message: Addressed { message, metadata },
+            configuration,
+        }
     }
 }

@@ -32,7 +32,15 @@ pub(crate) struct Poller<'a, W> {
 
 impl<'a, W: Witness> Poller<'a, W> {
     pub(crate) fn new(line: &Line<'a, W>, id: TaskId, rhythm: Rhythm<'a>, is_asking: bool) -> Self {
-        let (&Line { client, turns, witness, .. }, last_at_work) = (line, Instant::now());
+        let (
+            &Line {
+                client,
+                turns,
+                witness,
+                ..
+            },
+            last_at_work,
+        ) = (line, Instant::now());
         Self {
             client,
             turns,
@@ -50,8 +58,15 @@ impl<'a, W: Witness> Poller<'a, W> {
         if !self.is_asking {
             self.last_at_work = Instant::now();
         }
-        let pause = self.rhythm.next(SLOWEST_POLL.max(pause_for_a_person(self.last_at_work)), self.witness.due());
-        if self.rhythm.lane.may_push() { Box::pin(self.pause_until_pushed(pause)).await } else { sleep(pause).await }
+        let pause = self.rhythm.next(
+            SLOWEST_POLL.max(pause_for_a_person(self.last_at_work)),
+            self.witness.due(),
+        );
+        if self.rhythm.lane.may_push() {
+            Box::pin(self.pause_until_pushed(pause)).await
+        } else {
+            sleep(pause).await
+        }
     }
 
     async fn pause_until_pushed(&self, longest: Duration) {
@@ -71,17 +86,23 @@ impl<'a, W: Witness> Poller<'a, W> {
         let seen = match outcome {
             Ok(task) if is_over(&task) => return Some(finished(task)),
             Ok(task) => news(&task, &mut self.is_asking),
-            Err(error) if error.kind() == Some(ErrorKind::TaskNotFound) => vec![Observation::Missing],
+            Err(error) if error.kind() == Some(ErrorKind::TaskNotFound) => {
+                vec![Observation::Missing]
+            }
             Err(error) if error.delivery() != Delivery::Unreadable || error.is_page() => {
                 return Box::pin(self.fall_silent(error.to_string())).await;
             }
-            Err(error @ CallError::Malformed(_)) if bad_since.elapsed() < PATIENCE_WITH_BAD_JSON => {
+            Err(error @ CallError::Malformed(_))
+                if bad_since.elapsed() < PATIENCE_WITH_BAD_JSON =>
+            {
                 self.bad_since = Some(bad_since);
                 return Box::pin(self.fall_silent(error.to_string())).await;
             }
             Err(error) => return Some(Observation::Unreadable(error.to_string())),
         };
-        self.witness.report(seen.into_iter().chain(self.contact.regain()).collect()).await;
+        self.witness
+            .report(seen.into_iter().chain(self.contact.regain()).collect())
+            .await;
         None
     }
 

@@ -24,32 +24,50 @@ const REJECTIONS: [&str; 14] = [
     "bytheserver",
 ];
 /// These say so only of a `contextId` that is named as such.
-const FIELD_FAULTS: [&str; 5] =
-    ["contextidisinvalid", "contextidisnot", "contextidmust", "contextidcannot", "badcontextid"];
+const FIELD_FAULTS: [&str; 5] = [
+    "contextidisinvalid",
+    "contextidisnot",
+    "contextidmust",
+    "contextidcannot",
+    "badcontextid",
+];
 /// These speak of another kind of context, or of the message's content. Such an error may quote the `contextId` too.
-const OTHER_SUBJECTS: [&str; 9] =
-    ["window", "length", "toolong", "toolarge", "token", "limit", "exceed", "policy", "security"];
+const OTHER_SUBJECTS: [&str; 9] = [
+    "window", "length", "toolong", "toolarge", "token", "limit", "exceed", "policy", "security",
+];
 
 fn refusal(error: &CallError) -> Option<&a2a_types::Error> {
-    let CallError::Protocol(refusal) = error else { return None };
+    let CallError::Protocol(refusal) = error else {
+        return None;
+    };
     (error.delivery() == Delivery::Refused).then_some(refusal)
 }
 
 /// The letters and digits of a text, in lower case. So `context_id`, `contextId` and "Context ID" are one word.
 fn squeezed(text: &str) -> String {
-    text.chars().filter(char::is_ascii_alphanumeric).map(|one| one.to_ascii_lowercase()).collect()
+    text.chars()
+        .filter(char::is_ascii_alphanumeric)
+        .map(|one| one.to_ascii_lowercase())
+        .collect()
 }
 
 /// Whether the agent refuses the message's `contextId`, and not something else that is called a context.
 pub(crate) fn refuses_context(error: &CallError, context: &ContextId) -> bool {
-    let Some(refusal) = refusal(error) else { return false };
-    says_so(&refusal.message) || refusal.details.iter().any(|details| blames_the_field(details, context))
+    let Some(refusal) = refusal(error) else {
+        return false;
+    };
+    says_so(&refusal.message)
+        || refusal
+            .details
+            .iter()
+            .any(|details| blames_the_field(details, context))
 }
 
 fn says_so(words: &str) -> bool {
     let words = squeezed(words);
     let says_any = |phrases: &[&str]| phrases.iter().any(|phrase| words.contains(phrase));
-    (words.contains("context") && says_any(&REJECTIONS) || says_any(&FIELD_FAULTS)) && !says_any(&OTHER_SUBJECTS)
+    (words.contains("context") && says_any(&REJECTIONS) || says_any(&FIELD_FAULTS))
+        && !says_any(&OTHER_SUBJECTS)
 }
 
 /// Whether an error's details lay the fault on the field. They do that in one of these ways:
@@ -67,7 +85,10 @@ fn blames_the_field(details: &Value, context: &ContextId) -> bool {
     match details {
         Value::String(words) => says_so(words),
         Value::Array(items) => items.iter().any(|item| blames_the_field(item, context)),
-        Value::Object(fields) => fields.iter().filter(|(key, _)| *key != "input").any(in_field),
+        Value::Object(fields) => fields
+            .iter()
+            .filter(|(key, _)| *key != "input")
+            .any(in_field),
         _ => false,
     }
 }
@@ -77,7 +98,8 @@ pub(crate) fn refuses_webhook(error: &CallError) -> bool {
         let said = format!("{} {}", refusal.message, to_json(&refusal.details)).to_lowercase();
         said.contains("push") || said.contains("webhook")
     };
-    error.kind() == Some(ErrorKind::PushNotificationNotSupported) || refusal(error).is_some_and(speaks_of_it)
+    error.kind() == Some(ErrorKind::PushNotificationNotSupported)
+        || refusal(error).is_some_and(speaks_of_it)
 }
 
 #[cfg(test)]
@@ -112,13 +134,26 @@ mod tests {
             assert!(!is_about_it(words, Value::Null), "{words}");
         }
         for (details, expected) in [
-            (json!({"fieldViolations": [{"field": "message.context_id", "description": "no"}]}), true),
-            (json!([{"loc": ["message", "contextId"], "msg": "no"}]), true),
+            (
+                json!({"fieldViolations": [{"field": "message.context_id", "description": "no"}]}),
+                true,
+            ),
+            (
+                json!([{"loc": ["message", "contextId"], "msg": "no"}]),
+                true,
+            ),
             (json!({"contextId": "not allowed"}), true),
             (json!({"metadata": {"contextId": "c-1"}}), false),
-            (json!([{"loc": ["parts"], "input": {"text": "Is the context unknown?"}}]), false),
+            (
+                json!([{"loc": ["parts"], "input": {"text": "Is the context unknown?"}}]),
+                false,
+            ),
         ] {
-            assert_eq!(is_about_it("Invalid params", details.clone()), expected, "{details}");
+            assert_eq!(
+                is_about_it("Invalid params", details.clone()),
+                expected,
+                "{details}"
+            );
         }
     }
 }

@@ -38,12 +38,19 @@ pub(crate) enum Next {
 impl<W: Witness> Line<'_, W> {
     /// What it means that the agent has answered a send with this task.
     pub(crate) fn taken(&self, id: &TaskId) -> Observation {
-        if self.replies_to.is_some() { Observation::ReplyTaken } else { Observation::Acknowledged(id.clone()) }
+        if self.replies_to.is_some() {
+            Observation::ReplyTaken
+        } else {
+            Observation::Acknowledged(id.clone())
+        }
     }
 
     /// An agent that answers a reply with another task has left the first one waiting, and the reply is not its.
     pub(crate) fn stray(&self, id: &TaskId) -> Option<Observation> {
-        let expected = self.replies_to.as_ref().filter(|expected| *expected != id)?;
+        let expected = self
+            .replies_to
+            .as_ref()
+            .filter(|expected| *expected != id)?;
         Some(Observation::Unreadable(format!(
             "the agent answered a reply to task {expected:.100} with another task, {id:.100}"
         )))
@@ -63,8 +70,18 @@ impl<W: Witness> Line<'_, W> {
                 if self.replies_to.is_none() && !task.status.state.is_interrupted() {
                     self.witness.note_open_task();
                 }
-                self.witness.report([self.taken(&task.id)].into_iter().chain(question(&task)).collect()).await;
-                return Next::Poll { is_asking: task.status.state.is_interrupted(), id: task.id };
+                self.witness
+                    .report(
+                        [self.taken(&task.id)]
+                            .into_iter()
+                            .chain(question(&task))
+                            .collect(),
+                    )
+                    .await;
+                return Next::Poll {
+                    is_asking: task.status.state.is_interrupted(),
+                    id: task.id,
+                };
             }
         }])
     }
@@ -72,7 +89,10 @@ impl<W: Witness> Line<'_, W> {
     /// For a task whose reply or stream cannot give its end or its answer.
     pub(crate) async fn go_on_polling(&self, id: TaskId) -> Next {
         self.witness.report(vec![self.taken(&id)]).await;
-        Next::Poll { id, is_asking: false }
+        Next::Poll {
+            id,
+            is_asking: false,
+        }
     }
 
     /// Looks until the task is found. It is read at once, so that one which has ended is not taken for one to stop.
@@ -96,12 +116,19 @@ impl<W: Witness> Line<'_, W> {
                     last_answer = None;
                     contact.lose(self.witness, why).await;
                 }
-                Listing::NotListed | Listing::Threw(_) if searched >= SEARCH && self.witness.names_tasks_early() => {
+                Listing::NotListed | Listing::Threw(_)
+                    if searched >= SEARCH && self.witness.names_tasks_early() =>
+                {
                     return Observation::NotFound;
                 }
-                Listing::NotListed | Listing::Threw(_) => match last_answer.replace(Instant::now()) {
+                Listing::NotListed | Listing::Threw(_) => match last_answer.replace(Instant::now())
+                {
                     Some(then) => searched += then.elapsed(),
-                    None => self.witness.report(vec![contact.regain().unwrap_or(Observation::Silent(None))]).await,
+                    None => {
+                        self.witness
+                            .report(vec![contact.regain().unwrap_or(Observation::Silent(None))])
+                            .await
+                    }
                 },
             }
         }
@@ -119,9 +146,13 @@ impl<W: Witness> Line<'_, W> {
             Listing::NoAnswer(why) | Listing::TurnedAway(why) => {
                 return Observation::InDoubt(format!("{thrown}; and then {why}"));
             }
-            Listing::NotListed | Listing::Threw(_) | Listing::Impossible(_) => return Observation::Threw(thrown),
+            Listing::NotListed | Listing::Threw(_) | Listing::Impossible(_) => {
+                return Observation::Threw(thrown);
+            }
         };
-        self.witness.report(vec![Observation::Acknowledged(id.clone())]).await;
+        self.witness
+            .report(vec![Observation::Acknowledged(id.clone())])
+            .await;
         self.look_after_throw(&id, thrown).await
     }
 
@@ -151,7 +182,9 @@ impl<W: Witness> Line<'_, W> {
             Observation::Finished(remote, Finish::Failed(words)) => {
                 Observation::Finished(remote, Finish::Failed(format!("{thrown}; {words}")))
             }
-            Observation::Finished(remote, Finish::Canceled) => Observation::Finished(remote, Finish::Failed(thrown)),
+            Observation::Finished(remote, Finish::Canceled) => {
+                Observation::Finished(remote, Finish::Failed(thrown))
+            }
             other => other,
         }
     }
@@ -161,7 +194,12 @@ impl<W: Witness> Line<'_, W> {
     async fn cancel_if_abandoned(&self, id: &TaskId) {
         sleep(ABANDONED).await;
         let is_abandoned = matches!(self.read(id).await, Some(Ok(task)) if task.status.state == TaskState::Submitted);
-        if !is_abandoned || !matches!(self.cancel(id).await, Observation::Finished(_, Finish::Canceled)) {
+        if !is_abandoned
+            || !matches!(
+                self.cancel(id).await,
+                Observation::Finished(_, Finish::Canceled)
+            )
+        {
             std::future::pending().await
         }
     }
@@ -194,17 +232,29 @@ impl<W: Witness> Line<'_, W> {
         let (request, mut pause) = (CancelTaskRequest { id: id.clone() }, FIRST_POLL);
         loop {
             let turn = self.turns.acquire().await;
-            match Box::pin(timeout(REPEATABLE_TIMEOUT, self.client.cancel_task(&request))).await {
+            match Box::pin(timeout(
+                REPEATABLE_TIMEOUT,
+                self.client.cancel_task(&request),
+            ))
+            .await
+            {
                 Ok(Ok(mut task)) if is_over(&task) => {
                     drop(turn);
-                    let is_whole = complete(self.client, self.turns, &mut task, CameIn::Reply).await;
-                    return if is_whole { finished(task) } else { Observation::CancelTaken };
+                    let is_whole =
+                        complete(self.client, self.turns, &mut task, CameIn::Reply).await;
+                    return if is_whole {
+                        finished(task)
+                    } else {
+                        Observation::CancelTaken
+                    };
                 }
                 Ok(Ok(_)) => return Observation::CancelTaken,
                 Ok(Err(error)) if error.kind() == Some(ErrorKind::TaskNotFound) => {}
                 Ok(Err(error)) => match error.delivery() {
                     _ if error.is_page() => {}
-                    Delivery::Refused | Delivery::Threw => return Observation::CancelRefused(error.to_string()),
+                    Delivery::Refused | Delivery::Threw => {
+                        return Observation::CancelRefused(error.to_string());
+                    }
                     Delivery::Unreadable => return Observation::CancelTaken,
                     Delivery::NotStarted | Delivery::InDoubt => {}
                 },

@@ -26,13 +26,23 @@ pub(crate) enum Listing {
 }
 
 pub(crate) async fn look_once(client: &Client, trail: &Trail) -> Listing {
-    let history_length = Some(if trail.message.is_some() { WHOLE_HISTORY } else { 0 });
-    let mut request =
-        ListTasksRequest { context_id: Some(trail.context.clone()), history_length, ..Default::default() };
+    let history_length = Some(if trail.message.is_some() {
+        WHOLE_HISTORY
+    } else {
+        0
+    });
+    let mut request = ListTasksRequest {
+        context_id: Some(trail.context.clone()),
+        history_length,
+        ..Default::default()
+    };
     // An agent that ignores the filter lists other people's tasks too.
     let is_ours = |task: &Task| {
         task.context_id == trail.context
-            && trail.message.as_ref().is_none_or(|id| task.history.iter().any(|message| message.message_id == *id))
+            && trail
+                .message
+                .as_ref()
+                .is_none_or(|id| task.history.iter().any(|message| message.message_id == *id))
     };
     for _ in 0..MAX_PAGES {
         let page = match tokio::time::timeout(PATIENCE, client.list_tasks(&request)).await {
@@ -41,7 +51,9 @@ pub(crate) async fn look_once(client: &Client, trail: &Trail) -> Listing {
                 return Listing::TurnedAway(error.to_string());
             }
             Ok(Err(error)) if is_away(&error) => return Listing::NoAnswer(error.to_string()),
-            Ok(Err(error)) if matches!(error.delivery(), Delivery::Refused | Delivery::Unreadable) => {
+            Ok(Err(error))
+                if matches!(error.delivery(), Delivery::Refused | Delivery::Unreadable) =>
+            {
                 return Listing::Impossible(format!("the agent cannot list its tasks: {error}"));
             }
             Ok(Err(error)) => return Listing::Threw(error.to_string()),

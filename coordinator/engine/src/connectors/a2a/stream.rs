@@ -46,8 +46,11 @@ impl Heard {
     /// Keeps the message of an event, unless that is the final status, which the task keeps.
     fn note(&mut self, event: &StreamResponse) {
         let status = event.status().filter(|status| !status.state.is_terminal());
-        let Some(message) = status.and_then(|status| status.message.as_ref()) else { return };
-        let is_repeat = matches!(event, StreamResponse::Task(_)) && self.messages.last() == Some(message);
+        let Some(message) = status.and_then(|status| status.message.as_ref()) else {
+            return;
+        };
+        let is_repeat =
+            matches!(event, StreamResponse::Task(_)) && self.messages.last() == Some(message);
         if !is_repeat {
             self.push(message.clone());
         }
@@ -57,8 +60,10 @@ impl Heard {
 impl<W: Witness> Line<'_, W> {
     /// An error is one from before the stream's first event, and so is the send's.
     pub(crate) async fn listen(&self, mut events: Events) -> Result<Next, CallError> {
-        let mut event =
-            events.next().await.ok_or_else(|| CallError::Cut("the stream ended before its first event".into()))??;
+        let mut event = events
+            .next()
+            .await
+            .ok_or_else(|| CallError::Cut("the stream ended before its first event".into()))??;
         let mut heard = Heard::default();
         while let StreamResponse::Message(message) = event {
             heard.push(message);
@@ -73,11 +78,23 @@ impl<W: Witness> Line<'_, W> {
         })
     }
 
-    async fn listen_to_task(&self, mut event: StreamResponse, mut events: Events, mut heard: Heard) -> Next {
+    async fn listen_to_task(
+        &self,
+        mut event: StreamResponse,
+        mut events: Events,
+        mut heard: Heard,
+    ) -> Next {
         let id = event.task_id().cloned().unwrap_or_default();
-        let mut task = Task { id: id.clone(), ..Task::default() };
+        let mut task = Task {
+            id: id.clone(),
+            ..Task::default()
+        };
         if !is_final(&event) {
-            if self.replies_to.is_none() && event.status().is_some_and(|status| !status.state.is_interrupted()) {
+            if self.replies_to.is_none()
+                && event
+                    .status()
+                    .is_some_and(|status| !status.state.is_interrupted())
+            {
                 self.witness.note_open_task();
             }
             self.witness.report(vec![self.taken(&id)]).await;
@@ -87,11 +104,14 @@ impl<W: Witness> Line<'_, W> {
         let last = loop {
             let has_status = event.status().is_some();
             if let StreamResponse::ArtifactUpdate(update) = &event {
-                appended = if update.append { appended } else { 0 } + to_json(&update.artifact.parts).len();
+                appended = if update.append { appended } else { 0 }
+                    + to_json(&update.artifact.parts).len();
             }
             // Some agents relay the events of their own children.
             match event {
-                StreamResponse::Message(message) if message.task_id.as_ref().is_none_or(|own| *own == id) => {
+                StreamResponse::Message(message)
+                    if message.task_id.as_ref().is_none_or(|own| *own == id) =>
+                {
                     heard.push(message);
                 }
                 event if event.task_id() == Some(&id) => {
@@ -107,7 +127,9 @@ impl<W: Witness> Line<'_, W> {
             }
             if appended > MAX_BODY_BYTES {
                 break Observation::Unreadable(too_large());
-            } else if task.artifacts.len() > MAX_ARTIFACTS || (task.status.state.is_terminal() && !is_over(&task)) {
+            } else if task.artifacts.len() > MAX_ARTIFACTS
+                || (task.status.state.is_terminal() && !is_over(&task))
+            {
                 return self.go_on_polling(id).await;
             } else if is_over(&task) {
                 return self.conclude_stream(task, heard, events).await;
@@ -128,7 +150,12 @@ impl<W: Witness> Line<'_, W> {
                     break Box::pin(self.look_after_throw(&id, thrown.to_string())).await;
                 }
                 // A broken stream says nothing about the work, and `GetTask` does.
-                Some(Err(_)) | None => return Next::Poll { id, is_asking: was_asking },
+                Some(Err(_)) | None => {
+                    return Next::Poll {
+                        id,
+                        is_asking: was_asking,
+                    };
+                }
             };
         };
         Next::Report(vec![last])
@@ -145,9 +172,13 @@ impl<W: Witness> Line<'_, W> {
             task = stored;
         }
         let is_completed = task.status.state == TaskState::Completed;
-        let has_lost_messages = heard.is_too_large() && !is_status_enough(&task) && needs_history(&task);
+        let has_lost_messages =
+            heard.is_too_large() && !is_status_enough(&task) && needs_history(&task);
         if is_completed && (has_lost_messages || to_json(&task.artifacts).len() > MAX_BODY_BYTES) {
-            return Next::Report(vec![Observation::Finished(Some(task.id), Finish::Unreadable(too_large()))]);
+            return Next::Report(vec![Observation::Finished(
+                Some(task.id),
+                Finish::Unreadable(too_large()),
+            )]);
         }
         if !heard.messages.is_empty() {
             task.history = heard.messages;
@@ -162,10 +193,19 @@ impl<W: Witness> Line<'_, W> {
     async fn look_past_silence(&self, id: &TaskId, is_asking: bool) -> Observation {
         let began = Instant::now();
         loop {
-            sleep(if is_asking { SILENCE.max(pause_for_a_person(began)) } else { SILENCE }).await;
+            sleep(if is_asking {
+                SILENCE.max(pause_for_a_person(began))
+            } else {
+                SILENCE
+            })
+            .await;
             match self.read(id).await {
                 Some(Ok(task)) if is_over(&task) => return finished(task),
-                Some(Ok(task)) => self.witness.report(question(&task).into_iter().collect()).await,
+                Some(Ok(task)) => {
+                    self.witness
+                        .report(question(&task).into_iter().collect())
+                        .await
+                }
                 _ => {}
             }
         }
@@ -176,25 +216,39 @@ impl<W: Witness> Line<'_, W> {
 ///
 /// A stream should close after one direct message, but some agents send one for each token. So the stream is read to
 /// its end, unless its only message is plainly whole and nothing follows it.
-async fn after_direct_message(heard: &mut Heard, events: &mut Events) -> Result<StreamResponse, Observation> {
+async fn after_direct_message(
+    heard: &mut Heard,
+    events: &mut Events,
+) -> Result<StreamResponse, Observation> {
     if heard.is_too_large() {
         return Err(Observation::Unreadable(too_large()));
     }
     let is_whole = matches!(&heard.messages[..], [only] if is_whole_reply(only));
-    let next = if is_whole { timeout(SILENCE, events.next()).await.ok().flatten() } else { events.next().await };
+    let next = if is_whole {
+        timeout(SILENCE, events.next()).await.ok().flatten()
+    } else {
+        events.next().await
+    };
     match next {
         Some(Ok(event)) => Ok(event),
-        Some(Err(CallError::Protocol(thrown))) => Err(Observation::Finished(None, Finish::Failed(thrown.to_string()))),
+        Some(Err(CallError::Protocol(thrown))) => Err(Observation::Finished(
+            None,
+            Finish::Failed(thrown.to_string()),
+        )),
         Some(Err(error)) if !is_whole => {
             let count = counted(heard.messages.len(), "message");
-            Err(Observation::Unreadable(format!("the answer broke off after {count}: {error}")))
+            Err(Observation::Unreadable(format!(
+                "the answer broke off after {count}: {error}"
+            )))
         }
         Some(Err(_)) | None => Err(direct(std::mem::take(&mut heard.messages))),
     }
 }
 
 fn is_final(event: &StreamResponse) -> bool {
-    event.status().is_some_and(|status| status.state.is_terminal())
+    event
+        .status()
+        .is_some_and(|status| status.state.is_terminal())
 }
 
 /// Reading to the stream's end also frees its connection for the next call.
@@ -213,5 +267,8 @@ async fn final_and_repeats(mut task: Task, events: Events) -> Vec<Observation> {
 }
 
 fn too_large() -> String {
-    format!("the answer is larger than the limit of {} MiB", MAX_BODY_BYTES >> 20)
+    format!(
+        "the answer is larger than the limit of {} MiB",
+        MAX_BODY_BYTES >> 20
+    )
 }

@@ -11,7 +11,8 @@ use reqwest::{Response, StatusCode};
 use rmcp::model::{ClientJsonRpcMessage, ClientRequest, JsonRpcMessage, ServerJsonRpcMessage};
 use rmcp::transport::common::http_header::HEADER_SESSION_ID;
 use rmcp::transport::streamable_http_client::{
-    HttpStatusError, SseError, StreamableHttpClient, StreamableHttpError, StreamableHttpPostResponse,
+    HttpStatusError, SseError, StreamableHttpClient, StreamableHttpError,
+    StreamableHttpPostResponse,
 };
 use serde_json::{Value, json};
 use sse_stream::{Sse, SseStream};
@@ -41,19 +42,31 @@ impl StreamableHttpClient for ReadableHttp {
         headers: Headers,
     ) -> Outcome<StreamableHttpPostResponse> {
         let id = match &message {
-            JsonRpcMessage::Request(call) if matches!(call.request, ClientRequest::CallToolRequest(_)) => {
+            JsonRpcMessage::Request(call)
+                if matches!(call.request, ClientRequest::CallToolRequest(_)) =>
+            {
                 json!(call.id)
             }
             _ => {
-                return Ok(match self.0.post_message(uri, message, session, token, headers).await? {
-                    StreamableHttpPostResponse::Sse(events, session) => {
-                        StreamableHttpPostResponse::Sse(readable_events(events), session)
-                    }
-                    other => other,
-                });
+                return Ok(
+                    match self
+                        .0
+                        .post_message(uri, message, session, token, headers)
+                        .await?
+                    {
+                        StreamableHttpPostResponse::Sse(events, session) => {
+                            StreamableHttpPostResponse::Sse(readable_events(events), session)
+                        }
+                        other => other,
+                    },
+                );
             }
         };
-        let mut request = self.0.post(&*uri).headers(headers.into_iter().collect()).json(&message);
+        let mut request = self
+            .0
+            .post(&*uri)
+            .headers(headers.into_iter().collect())
+            .json(&message);
         request = request.header(ACCEPT, "text/event-stream, application/json");
         if let Some(session) = &session {
             request = request.header(HEADER_SESSION_ID, &**session);
@@ -83,27 +96,48 @@ impl StreamableHttpClient for ReadableHttp {
         token: Option<String>,
         headers: Headers,
     ) -> Outcome<Events> {
-        self.0.get_stream(uri, session, last_event, token, headers).await.map(readable_events)
+        self.0
+            .get_stream(uri, session, last_event, token, headers)
+            .await
+            .map(readable_events)
     }
 }
 
 fn readable_events(events: Events) -> Events {
     let pass = |data: String| String::from_utf8_lossy(&readable(data.into())).into_owned();
-    events.map_ok(move |event| Sse { data: event.data.map(pass), ..event }).boxed()
+    events
+        .map_ok(move |event| Sse {
+            data: event.data.map(pass),
+            ..event
+        })
+        .boxed()
 }
 
 /// The response to the tool's call with this `id`.
 async fn read_response(response: Response, id: &Value) -> Outcome<StreamableHttpPostResponse> {
     let status = response.status();
-    let header = |name| response.headers().get(name).and_then(|value| value.to_str().ok()).map(str::to_owned);
+    let header = |name| {
+        response
+            .headers()
+            .get(name)
+            .and_then(|value| value.to_str().ok())
+            .map(str::to_owned)
+    };
     let refusal = HttpStatusError::new(status.as_u16(), header(RETRY_AFTER));
-    let is_stream = header(CONTENT_TYPE).is_some_and(|kind| kind.to_ascii_lowercase().starts_with("text/event-stream"));
+    let is_stream = header(CONTENT_TYPE)
+        .is_some_and(|kind| kind.to_ascii_lowercase().starts_with("text/event-stream"));
     if matches!(status, StatusCode::ACCEPTED | StatusCode::NO_CONTENT) {
         return Ok(StreamableHttpPostResponse::Accepted);
-    } else if matches!(status, StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN | StatusCode::TOO_MANY_REQUESTS) {
+    } else if matches!(
+        status,
+        StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN | StatusCode::TOO_MANY_REQUESTS
+    ) {
         return Err(refusal.into());
     } else if status.is_success() && is_stream {
-        return Ok(StreamableHttpPostResponse::Sse(stream_of(response, id.clone()), None));
+        return Ok(StreamableHttpPostResponse::Sse(
+            stream_of(response, id.clone()),
+            None,
+        ));
     }
     let body = match a2a_client::read_body(response, MAX_BODY_BYTES).await {
         Ok(body) => readable(body),
@@ -131,13 +165,27 @@ fn stream_of(response: Response, id: Value) -> Events {
     let bytes = response.bytes_stream().map(move |chunk| {
         let chunk = chunk.map_err(|error| io::Error::other(error.without_url()))?;
         total += chunk.len();
-        if total > MAX_STREAM_BYTES { Err(io::Error::from(io::ErrorKind::FileTooLarge)) } else { Ok(chunk) }
+        if total > MAX_STREAM_BYTES {
+            Err(io::Error::from(io::ErrorKind::FileTooLarge))
+        } else {
+            Ok(chunk)
+        }
     });
     let is_too_large = |cause: &io::Error| cause.kind() == io::ErrorKind::FileTooLarge;
-    let too_large = format!("it is larger than the limit of {} MiB", MAX_BODY_BYTES >> 20);
+    let too_large = format!(
+        "it is larger than the limit of {} MiB",
+        MAX_BODY_BYTES >> 20
+    );
     let events = SseStream::from_bytes_stream(bytes).map(move |event| {
         let why = match event {
-            Ok(event) if event.data.as_ref().is_none_or(|data| data.len() <= MAX_BODY_BYTES) => return Ok(event),
+            Ok(event)
+                if event
+                    .data
+                    .as_ref()
+                    .is_none_or(|data| data.len() <= MAX_BODY_BYTES) =>
+            {
+                return Ok(event);
+            }
             Err(SseError::Body(cause)) if !cause.downcast_ref().is_some_and(is_too_large) => {
                 return Err(SseError::Body(cause));
             }

@@ -19,16 +19,26 @@ pub(super) const UNREADABLE: ErrorCode = ErrorCode(-31_999_018);
 
 /// The error that stands in for the response to request `id`.
 pub(super) fn unreadable_response(id: &Value, why: &str) -> Vec<u8> {
-    let error = json!({"code": UNREADABLE.0, "message": format!("the tool's reply cannot be read: {why}")});
-    json!({"jsonrpc": "2.0", "id": id, "error": error}).to_string().into()
+    let error =
+        json!({"code": UNREADABLE.0, "message": format!("the tool's reply cannot be read: {why}")});
+    json!({"jsonrpc": "2.0", "id": id, "error": error})
+        .to_string()
+        .into()
 }
 
 /// The message in a form that the SDK can read. Anything that is no response, such as a line of a log, stays as it is.
 pub(super) fn readable(message: Vec<u8>) -> Vec<u8> {
-    let refuse =
-        |message: Vec<u8>, why: &str| response_id(&message).map_or(message, |id| unreadable_response(&id, why));
+    let refuse = |message: Vec<u8>, why: &str| {
+        response_id(&message).map_or(message, |id| unreadable_response(&id, why))
+    };
     if a2a_types::has_too_many_values(&message) {
-        return refuse(message, &format!("it holds more than the limit of {} JSON values", a2a_types::MAX_JSON_VALUES));
+        return refuse(
+            message,
+            &format!(
+                "it holds more than the limit of {} JSON values",
+                a2a_types::MAX_JSON_VALUES
+            ),
+        );
     }
     // A large number in a tool's schema is only a bound, and must read as it did when the tool was pinned.
     let is_listing = |message: &Value| message["result"]["tools"].is_array();
@@ -38,8 +48,11 @@ pub(super) fn readable(message: Vec<u8>) -> Vec<u8> {
         return message;
     }
     let message = unreadable::mark(message);
-    let Err(error) = serde_json::from_slice::<ServerJsonRpcMessage>(&message) else { return message };
-    let why = serde_json::from_slice::<Value>(&message).map_or_else(|syntax| syntax.to_string(), |_| error.to_string());
+    let Err(error) = serde_json::from_slice::<ServerJsonRpcMessage>(&message) else {
+        return message;
+    };
+    let why = serde_json::from_slice::<Value>(&message)
+        .map_or_else(|syntax| syntax.to_string(), |_| error.to_string());
     refuse(message, &why)
 }
 
@@ -72,7 +85,9 @@ fn response_id(message: &[u8]) -> Option<Value> {
     }
 
     // The `id` may come after the string that is at fault, so escapes and control characters are taken out first.
-    let unescaped = String::from_utf8_lossy(message).replace("\\\\", "").replace("\\\"", "");
+    let unescaped = String::from_utf8_lossy(message)
+        .replace("\\\\", "")
+        .replace("\\\"", "");
     let tolerant = unescaped.replace(|one: char| one == '\\' || one.is_control(), " ");
     let mut envelope = Envelope::default();
     let _ = serde_json::Deserializer::from_str(&tolerant).deserialize_map(&mut envelope);
@@ -84,7 +99,12 @@ fn response_id(message: &[u8]) -> Option<Value> {
 pub(super) struct ReadableOutput;
 
 impl CommandWrapper for ReadableOutput {
-    fn post_spawn(&mut self, _: &mut Command, child: &mut Child, _: &CommandWrap) -> io::Result<()> {
+    fn post_spawn(
+        &mut self,
+        _: &mut Command,
+        child: &mut Child,
+        _: &CommandWrap,
+    ) -> io::Result<()> {
         let (sender, receiver) = pipe::pipe()?;
         let filtered = ChildStdout::from_std(receiver.into_blocking_fd()?.into())?;
         if let Some(output) = child.stdout.replace(filtered) {
@@ -100,7 +120,12 @@ async fn copy_lines(output: ChildStdout, mut to: pipe::Sender) -> io::Result<()>
     let mut is_at_line_start = true;
     loop {
         let mut line = Vec::new();
-        if (&mut output).take(MAX_BODY_BYTES as u64 + 1).read_until(b'\n', &mut line).await? == 0 {
+        if (&mut output)
+            .take(MAX_BODY_BYTES as u64 + 1)
+            .read_until(b'\n', &mut line)
+            .await?
+            == 0
+        {
             return Ok(());
         }
         let ends_line = line.ends_with(b"\n");

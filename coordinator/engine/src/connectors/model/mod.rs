@@ -22,9 +22,10 @@ fn piece(part: &Part) -> Result<Value, String> {
         Content::Text(words) => text(words),
         Content::Data(data) => text(&data.to_string()),
         Content::Url(url) if kind.starts_with("image/") => image(url),
-        Content::Raw(bytes) if kind.starts_with("image/") => {
-            image(&format!("data:{kind};base64,{}", BASE64_STANDARD.encode(bytes)))
-        }
+        Content::Raw(bytes) if kind.starts_with("image/") => image(&format!(
+            "data:{kind};base64,{}",
+            BASE64_STANDARD.encode(bytes)
+        )),
         Content::Raw(bytes) if let Ok(words) = str::from_utf8(bytes) => text(words),
         _ => {
             return Err(format!(
@@ -35,30 +36,59 @@ fn piece(part: &Part) -> Result<Value, String> {
 }
 
 fn request(model: &Model, outgoing: &Outgoing) -> Result<Value, String> {
-    let pieces = outgoing.message.parts.iter().map(piece).collect::<Result<Vec<_>, _>>()?;
+    let pieces = outgoing
+        .message
+        .parts
+        .iter()
+        .map(piece)
+        .collect::<Result<Vec<_>, _>>()?;
     // Not every server takes a list of pieces.
     let texts: Option<Vec<_>> = pieces.iter().map(|piece| piece["text"].as_str()).collect();
     let content = texts.map_or_else(|| json!(pieces), |texts| texts.join("\n\n").into());
-    let system = outgoing.system.iter().map(|rules| json!({"role": "system", "content": rules}));
+    let system = outgoing
+        .system
+        .iter()
+        .map(|rules| json!({"role": "system", "content": rules}));
     let mut body = Value::Object(model.options.clone());
     body["model"] = model.id.as_str().into();
-    body["messages"] = system.chain([json!({"role": "user", "content": content})]).collect();
+    body["messages"] = system
+        .chain([json!({"role": "user", "content": content})])
+        .collect();
     // `strict` would refuse most schemas, and the answer is checked here anyway.
-    let schema = outgoing.schema.as_ref().and_then(|text| text.parse::<Value>().ok());
-    if let Some(schema) = schema.filter(|schema| schema["type"] == "object" && !model.no_structured_output) {
-        body["response_format"] = json!({"type": "json_schema", "json_schema": {"name": "answer", "schema": schema}});
+    let schema = outgoing
+        .schema
+        .as_ref()
+        .and_then(|text| text.parse::<Value>().ok());
+    if let Some(schema) =
+        schema.filter(|schema| schema["type"] == "object" && !model.no_structured_output)
+    {
+        body["response_format"] =
+            json!({"type": "json_schema", "json_schema": {"name": "answer", "schema": schema}});
     }
     Ok(body)
 }
 
-async fn failure(status: u16, headers: &HeaderMap, body: &[u8], witness: &impl Witness) -> Observation {
-    let (said, header) =
-        (serde_json::from_slice::<Value>(body).unwrap_or_default(), |name| headers.get(name)?.to_str().ok());
-    let error = [&said[0]["error"], &said["error"]].into_iter().find(|error| !error.is_null()).unwrap_or(&said);
-    let words = error["message"].as_str().or(error.as_str()).map_or_else(|| String::from_utf8_lossy(body), Into::into);
+async fn failure(
+    status: u16,
+    headers: &HeaderMap,
+    body: &[u8],
+    witness: &impl Witness,
+) -> Observation {
+    let (said, header) = (
+        serde_json::from_slice::<Value>(body).unwrap_or_default(),
+        |name| headers.get(name)?.to_str().ok(),
+    );
+    let error = [&said[0]["error"], &said["error"]]
+        .into_iter()
+        .find(|error| !error.is_null())
+        .unwrap_or(&said);
+    let words = error["message"]
+        .as_str()
+        .or(error.as_str())
+        .map_or_else(|| String::from_utf8_lossy(body), Into::into);
     let detail = format!("HTTP {status}: {}", clip(words.trim(), 600));
-    let in_ms =
-        header("retry-after-ms").and_then(|text| Duration::try_from_secs_f64(text.parse::<f64>().ok()? / 1000.0).ok());
+    let in_ms = header("retry-after-ms")
+        .and_then(|text| Duration::try_from_secs_f64(text.parse::<f64>().ok()? / 1000.0).ok());
     let asked_to_wait = in_ms.or_else(|| a2a_client::retry_after(headers));
     let wait = asked_to_wait.unwrap_or_default();
     match status {
@@ -67,18 +97,32 @@ async fn failure(status: u16, headers: &HeaderMap, body: &[u8], witness: &impl W
         }
         // One prompt may always take too long, and each try may be billed.
         504 if asked_to_wait.is_none() && !witness.is_agent_down_or_hung(&detail).await => {
-            Observation::NotStarted { detail, obstacle: Obstacle::Other(wait) }
+            Observation::NotStarted {
+                detail,
+                obstacle: Obstacle::Other(wait),
+            }
         }
-        502..=504 if asked_to_wait.is_none() => Observation::NotStarted { detail, obstacle: Obstacle::Unreachable },
+        502..=504 if asked_to_wait.is_none() => Observation::NotStarted {
+            detail,
+            obstacle: Obstacle::Unreachable,
+        },
         // Some providers say 529 for "overloaded".
-        429 | 502..=504 | 529 => Observation::NotStarted { detail, obstacle: Obstacle::Busy(wait) },
+        429 | 502..=504 | 529 => Observation::NotStarted {
+            detail,
+            obstacle: Obstacle::Busy(wait),
+        },
         _ if matches!(status, 408 | 409 | 500..) || header("x-should-retry") == Some("true") => {
-            Observation::NotStarted { detail, obstacle: Obstacle::Other(wait) }
+            Observation::NotStarted {
+                detail,
+                obstacle: Obstacle::Other(wait),
+            }
         }
-        401 | 403 => Observation::Refused(format!("{detail}; check the variable that `--key-env` names")),
-        300..=399 | 404 | 405 => {
-            Observation::Refused(format!("{detail}; check `--model`, and `--base-url`, which usually ends in /v1"))
-        }
+        401 | 403 => Observation::Refused(format!(
+            "{detail}; check the variable that `--key-env` names"
+        )),
+        300..=399 | 404 | 405 => Observation::Refused(format!(
+            "{detail}; check `--model`, and `--base-url`, which usually ends in /v1"
+        )),
         _ => Observation::Refused(detail),
     }
 }
@@ -91,34 +135,55 @@ fn reading(body: &[u8]) -> Observation {
     let Some(choice) = reply.get("choices").and_then(|all| all.get(0)) else {
         return match reply.get("error") {
             // A gateway that has sent its status already can fail only so.
-            Some(error) => {
-                Observation::Threw(error["message"].as_str().map_or_else(|| error.to_string(), str::to_owned))
-            }
+            Some(error) => Observation::Threw(
+                error["message"]
+                    .as_str()
+                    .map_or_else(|| error.to_string(), str::to_owned),
+            ),
             None => {
-                let looks = unreadable::appearance(body).map(|looks| format!(" ({looks})")).unwrap_or_default();
-                Observation::Unreadable(format!("the reply is not a chat completion{looks}; check `--base-url`"))
+                let looks = unreadable::appearance(body)
+                    .map(|looks| format!(" ({looks})"))
+                    .unwrap_or_default();
+                Observation::Unreadable(format!(
+                    "the reply is not a chat completion{looks}; check `--base-url`"
+                ))
             }
         };
     };
     let text: String = match &choice["message"]["content"] {
-        Value::Array(pieces) => pieces.iter().filter_map(|piece| piece["text"].as_str()).collect(),
+        Value::Array(pieces) => pieces
+            .iter()
+            .filter_map(|piece| piece["text"].as_str())
+            .collect(),
         whole => whole.as_str().unwrap_or_default().into(),
     };
     // Local servers may leave a model's thoughts in its answer.
     let text = without_reasoning(&text).unwrap_or_default();
-    let fault =
-        match (choice["message"]["refusal"].as_str().filter(|why| !why.is_empty()), choice["finish_reason"].as_str()) {
-            (Some(why), _) => Some(format!("the model refused: {why}")),
-            (_, Some("length" | "model_length")) => {
-                Some("the model's answer was cut short at its limit of tokens".into())
-            }
-            (_, Some("content_filter")) => Some("the model's answer was stopped by a content filter".into()),
-            (_, Some(other @ ("tool_calls" | "function_call" | "error" | "abort"))) => {
-                Some(format!("the model stopped with `{other}`, and no answer"))
-            }
-            _ => text.trim().is_empty().then(|| "the model's answer is empty".into()),
-        };
-    let model = reply.get("model").and_then(Value::as_str).map(|name| clip(name, 200));
+    let fault = match (
+        choice["message"]["refusal"]
+            .as_str()
+            .filter(|why| !why.is_empty()),
+        choice["finish_reason"].as_str(),
+    ) {
+        (Some(why), _) => Some(format!("the model refused: {why}")),
+        (_, Some("length" | "model_length")) => {
+            Some("the model's answer was cut short at its limit of tokens".into())
+        }
+        (_, Some("content_filter")) => {
+            Some("the model's answer was stopped by a content filter".into())
+        }
+        (_, Some(other @ ("tool_calls" | "function_call" | "error" | "abort"))) => {
+            Some(format!("the model stopped with `{other}`, and no answer"))
+        }
+        _ => text
+            .trim()
+            .is_empty()
+            .then(|| "the model's answer is empty".into()),
+    };
+    let model = reply
+        .get("model")
+        .and_then(Value::as_str)
+        .map(|name| clip(name, 200));
     let answer = Box::new(Answer {
         message: vec![Part::text(text)],
         origin: Origin::Reply,
@@ -128,11 +193,20 @@ fn reading(body: &[u8]) -> Observation {
     });
     Observation::Finished(
         None,
-        if let Some(why) = fault { Finish::Incomplete(why, answer) } else { Finish::Completed(answer) },
+        if let Some(why) = fault {
+            Finish::Incomplete(why, answer)
+        } else {
+            Finish::Completed(answer)
+        },
     )
 }
 
-pub(super) async fn call(way: &Way, model: &Model, outgoing: &Outgoing, witness: &impl Witness) -> Observation {
+pub(super) async fn call(
+    way: &Way,
+    model: &Model,
+    outgoing: &Outgoing,
+    witness: &impl Witness,
+) -> Observation {
     let (lane, mut body) = match request(model, outgoing) {
         Ok(body) => (&way.lane, body),
         Err(why) => return Observation::Refused(why),
@@ -141,14 +215,21 @@ pub(super) async fn call(way: &Way, model: &Model, outgoing: &Outgoing, witness:
         let post = async || {
             let proof = way.access().present(&lane.pin.endpoint).await?;
             lane.http
-                .post(&lane.pin.endpoint, &[("traceparent", &outgoing.traceparent)], body.to_string(), &proof)
+                .post(
+                    &lane.pin.endpoint,
+                    &[("traceparent", &outgoing.traceparent)],
+                    body.to_string(),
+                    &proof,
+                )
                 .await
         };
         return match super::a2a::with_a_socket(witness, post).await {
             Ok((200..300, _, reply)) => reading(&reply),
             // The schema is in the message too, for a server that cannot hold its model to it.
             Ok((400 | 422, ..))
-                if body.as_object_mut().is_some_and(|keys| keys.shift_remove("response_format").is_some()) =>
+                if body
+                    .as_object_mut()
+                    .is_some_and(|keys| keys.shift_remove("response_format").is_some()) =>
             {
                 continue;
             }

@@ -23,17 +23,27 @@ const ORPHAN_POLL: Duration = Duration::from_secs(1);
 
 /// The plans that a task began with.
 pub fn program_of(state: &State, catalogue: &Catalogue) -> Result<Program, RuntimeError> {
-    let stored = |digest| catalogue.document(digest).ok_or("its plan is not in the registry")?.plan();
+    let stored = |digest| {
+        catalogue
+            .document(digest)
+            .ok_or("its plan is not in the registry")?
+            .plan()
+    };
     let link = || {
         if state.pins.values().any(|pin| catalogue.pin(*pin).is_none()) {
             return Err("its pins are not in the registry".into());
         }
         let root = match &state.request.plan {
-            Some(document) => stored(state.plan.digest).or_else(|_| Plan::compile(Arc::clone(document)).map(Arc::new)),
+            Some(document) => stored(state.plan.digest)
+                .or_else(|_| Plan::compile(Arc::clone(document)).map(Arc::new)),
             None => stored(state.plan.digest),
         };
-        let nested = state.nested.iter().map(|(name, digest)| Ok((name.clone(), stored(*digest)?)));
-        Program::link(root?, &nested.collect::<Result<BTreeMap<_, _>, String>>()?).map_err(|problem| problem.in_words())
+        let nested = state
+            .nested
+            .iter()
+            .map(|(name, digest)| Ok((name.clone(), stored(*digest)?)));
+        Program::link(root?, &nested.collect::<Result<BTreeMap<_, _>, String>>()?)
+            .map_err(|problem| problem.in_words())
     };
     let mut program = link().map_err(|why| RuntimeError::Damaged(state.id, 1, why))?;
     catalogue.bind(&mut program);
@@ -47,7 +57,11 @@ impl Runtime {
             let (tell, told) = tokio::sync::oneshot::channel();
             // A driver that leaves, or whose commit fails, says nothing. Every order is safe to give twice.
             if let Some(mail) = self.handle(id).map(|handle| handle.mail) {
-                let told = crate::runtime::driver::mailbox::ask(mail, Mail::Order(Box::new(order.clone()), tell), told);
+                let told = crate::runtime::driver::mailbox::ask(
+                    mail,
+                    Mail::Order(Box::new(order.clone()), tell),
+                    told,
+                );
                 if self.ledger.lease.unless_lost(told).await?.is_some() {
                     return Ok(());
                 }
@@ -70,7 +84,9 @@ impl Runtime {
         if follower.position().owner.is_some() {
             return Ok(false);
         }
-        let beginning = self.begin_from(follower, order.into_input().into_iter().collect()).await?;
+        let beginning = self
+            .begin_from(follower, order.into_input().into_iter().collect())
+            .await?;
         let (committed, outcome) = tokio::sync::oneshot::channel();
         if !driver::spawn(self, id, Origin::Given(beginning, committed)) {
             return Ok(false);
@@ -109,31 +125,53 @@ impl Runtime {
     }
 
     pub(crate) fn may_claim(&self, position: Position) -> bool {
-        position.owner.is_some_and(|owner| owner == self.ledger.lease.me() || !self.ledger.is_alive(owner))
+        position
+            .owner
+            .is_some_and(|owner| owner == self.ledger.lease.me() || !self.ledger.is_alive(owner))
     }
 
     /// Starts a driver for an unsettled task that has none. Says whether it did.
     pub fn resume(self: &Arc<Self>, position: Position) -> Result<bool, RuntimeError> {
-        let Some(id) = position.chain.task().filter(|_| self.may_claim(position)) else { return Ok(false) };
+        let Some(id) = position.chain.task().filter(|_| self.may_claim(position)) else {
+            return Ok(false);
+        };
         if let Some(error) = locked(&self.damaged).get(&id) {
             return Err(error.clone());
         }
         Ok(driver::spawn(
             self,
             id,
-            if position.owner == Some(OwnerId::NOBODY) { Origin::Parked } else { Origin::Orphan },
+            if position.owner == Some(OwnerId::NOBODY) {
+                Origin::Parked
+            } else {
+                Origin::Orphan
+            },
         ))
     }
 
     /// Folds a task, ready to claim it. `None` if it is not ours to claim after all.
-    pub(crate) async fn recover(self: &Arc<Self>, id: TaskId) -> Result<Option<Box<Beginning>>, RuntimeError> {
-        let loaded =
-            self.draining.run_until_cancelled(Follower::load(self, id, WithoutRoom::Wait)).await.transpose()?;
-        let Some(follower) = loaded.filter(|follower| self.may_claim(follower.position())) else { return Ok(None) };
+    pub(crate) async fn recover(
+        self: &Arc<Self>,
+        id: TaskId,
+    ) -> Result<Option<Box<Beginning>>, RuntimeError> {
+        let loaded = self
+            .draining
+            .run_until_cancelled(Follower::load(self, id, WithoutRoom::Wait))
+            .await
+            .transpose()?;
+        let Some(follower) = loaded.filter(|follower| self.may_claim(follower.position())) else {
+            return Ok(None);
+        };
         let letters = self.ledger.letters_to(follower.position()).await?;
-        let mut orders: Vec<_> = letters.iter().map(Order::of).filter_map(Order::into_input).collect();
+        let mut orders: Vec<_> = letters
+            .iter()
+            .map(Order::of)
+            .filter_map(Order::into_input)
+            .collect();
         // Nothing may be decided before this is known. A letter that cannot be read may have been the mark of a backup.
-        let is_restored = orders.iter().any(|order| matches!(order, Input::Restored | Input::Unreadable(_)));
+        let is_restored = orders
+            .iter()
+            .any(|order| matches!(order, Input::Restored | Input::Unreadable(_)));
         orders.retain(|order| !matches!(order, Input::Restored));
         let mut inputs = Vec::from_iter(is_restored.then_some(Input::Restored));
         inputs.push(Input::Claim);
@@ -158,20 +196,35 @@ impl Runtime {
             let _ = runtime.ledger.take_back_set_aside().await;
             let _ = runtime.sweep().await;
             drop(uncounted);
-            runtime.repeat(|| runtime.sweep(), || runtime.ledger.wait_for(Sign::Orphan, ORPHAN_POLL)).await;
+            runtime
+                .repeat(
+                    || runtime.sweep(),
+                    || runtime.ledger.wait_for(Sign::Orphan, ORPHAN_POLL),
+                )
+                .await;
         });
         let (waker, walker) = (Arc::clone(self), Arc::clone(self));
         self.drivers.spawn(async move {
-            waker.repeat(|| waker.wake_parked(), || waker.ledger.wait_for(Sign::Stirring, ORPHAN_POLL)).await
+            waker
+                .repeat(
+                    || waker.wake_parked(),
+                    || waker.ledger.wait_for(Sign::Stirring, ORPHAN_POLL),
+                )
+                .await
         });
         self.drivers.spawn(async move {
-            walker.draining.run_until_cancelled(walker.repeat(|| walker.make_round(), || sleep(ROUND_PAUSE))).await
+            walker
+                .draining
+                .run_until_cancelled(walker.repeat(|| walker.make_round(), || sleep(ROUND_PAUSE)))
+                .await
         });
     }
 
     /// The chain's task, if it falls to this process to see to it while it is nobody's.
     pub(crate) fn in_my_share(&self, chain: ChainId) -> Option<TaskId> {
-        chain.task().filter(|_| !self.is_draining() && self.ledger.lease.is_my_share(chain))
+        chain
+            .task()
+            .filter(|_| !self.is_draining() && self.ledger.lease.is_my_share(chain))
     }
 
     /// Starts a driver for a task that a poll has found. Says whether it did.
@@ -182,10 +235,18 @@ impl Runtime {
     }
 
     async fn sweep(self: &Arc<Self>) -> Result<(), RuntimeError> {
-        let tasks = self.ledger.orphans().await?.into_iter().filter_map(|chain| self.in_my_share(chain));
+        let tasks = self
+            .ledger
+            .orphans()
+            .await?
+            .into_iter()
+            .filter_map(|chain| self.in_my_share(chain));
         let resumed = tasks.filter(|id| self.take_up(*id, Origin::Orphan)).count();
         if resumed > 0 {
-            tracing::info!("resuming {}", muster_base::counted(resumed, "unsettled task"));
+            tracing::info!(
+                "resuming {}",
+                muster_base::counted(resumed, "unsettled task")
+            );
         }
         Ok(())
     }
@@ -196,14 +257,21 @@ impl Runtime {
             for letter in self.ledger.letters(self.ledger.lease.me()).await? {
                 if let Some(handle) = letter.to.chain.task().and_then(|task| self.handle(task)) {
                     // A full mailbox loses nothing: the letter is still there next time.
-                    let _ = handle.mail.try_send(Mail::Letter(letter.id, Order::of(&letter).into()));
+                    let _ = handle
+                        .mail
+                        .try_send(Mail::Letter(letter.id, Order::of(&letter).into()));
                 }
             }
             Ok(self.registry.refresh().await.map(drop)?)
         };
-        let mail = || Sign::Mail { registry: self.registry.catalogue().version() };
+        let mail = || Sign::Mail {
+            registry: self.registry.catalogue().version(),
+        };
         // A drain may be long, and a cancel must get through meanwhile.
-        self.repeat_until(&self.closed, once, || self.ledger.wait_for(mail(), INBOX_POLL)).await;
+        self.repeat_until(&self.closed, once, || {
+            self.ledger.wait_for(mail(), INBOX_POLL)
+        })
+        .await;
     }
 
     async fn repeat<Work, Pause: Future>(&self, work: impl Fn() -> Work, pause: impl Fn() -> Pause)
@@ -224,7 +292,10 @@ impl Runtime {
         let mut was_failing = false;
         while !end.is_cancelled() {
             let failure = work().await.err();
-            if let Some(error) = failure.as_ref().filter(|_| !was_failing && self.ledger.lease.check().is_ok()) {
+            if let Some(error) = failure
+                .as_ref()
+                .filter(|_| !was_failing && self.ledger.lease.check().is_ok())
+            {
                 tracing::warn!("{error}");
             }
             was_failing = failure.is_some();

@@ -51,21 +51,32 @@ fn fair_part(most: u64, wants: u64, peers: u64, last: Allotment) -> u64 {
     if total <= most {
         return wants + (most - total) / peers;
     }
-    let as_far_as = |want: u64| (u128::from(want + last.lot % total) * u128::from(most) / u128::from(total)) as u64;
+    let as_far_as = |want: u64| {
+        (u128::from(want + last.lot % total) * u128::from(most) / u128::from(total)) as u64
+    };
     as_far_as(last.want_ahead + wants) - as_far_as(last.want_ahead)
 }
 
 impl Allowance {
     /// When the next send's turn comes, if one is booked.
     pub(crate) fn next_turn(&self, now: Instant) -> Option<Instant> {
-        self.turns.as_ref().filter(|turns| turns.left > 0 && now <= turns.until).map(|turns| turns.next)
+        self.turns
+            .as_ref()
+            .filter(|turns| turns.left > 0 && now <= turns.until)
+            .map(|turns| turns.next)
     }
 
     /// `after` gives the time of the turn after one that was due at a time.
-    pub(crate) fn take_turn(&mut self, now: Instant, after: impl FnOnce(Instant) -> Instant) -> bool {
+    pub(crate) fn take_turn(
+        &mut self,
+        now: Instant,
+        after: impl FnOnce(Instant) -> Instant,
+    ) -> bool {
         let is_due = self.next_turn(now).is_some_and(|time| time <= now);
         let turns = self.turns.as_mut().filter(|_| is_due);
-        turns.map(|turns| (turns.next, turns.left) = (after(turns.next), turns.left - 1)).is_some()
+        turns
+            .map(|turns| (turns.next, turns.left) = (after(turns.next), turns.left - 1))
+            .is_some()
     }
 
     /// Says whether the next bid should not wait for its usual time.
@@ -76,29 +87,60 @@ impl Allowance {
     }
 
     fn time_to_book(&self, pace: &Pace, need: Need, now: Instant) -> Option<Duration> {
-        let rate = pace.rate.as_ref().filter(|_| need.queued > 0 && need.is_ready && self.next_turn(now).is_none())?;
-        let fit = STRETCH.as_nanos().checked_div(rate.interval.as_nanos()).unwrap_or(1).clamp(1, need.queued.into());
+        let rate = pace
+            .rate
+            .as_ref()
+            .filter(|_| need.queued > 0 && need.is_ready && self.next_turn(now).is_none())?;
+        let fit = STRETCH
+            .as_nanos()
+            .checked_div(rate.interval.as_nanos())
+            .unwrap_or(1)
+            .clamp(1, need.queued.into());
         Some(rate.interval * fit as u32)
     }
 
     /// `None` if there is nothing to say.
     pub(crate) fn bid(&mut self, pace: &Pace, need: Need, peers: u64, now: Instant) -> Option<Bid> {
         let most = pace.max_concurrent.map_or(0, |most| most.get().into());
-        let wants = std::mem::take(&mut self.peak).max(need.holds + need.queued).min(most);
-        self.busy_at = if wants > 0 { Some(now) } else { self.busy_at.filter(|time| now < *time + IDLE) };
+        let wants = std::mem::take(&mut self.peak)
+            .max(need.holds + need.queued)
+            .min(most);
+        self.busy_at = if wants > 0 {
+            Some(now)
+        } else {
+            self.busy_at.filter(|time| now < *time + IDLE)
+        };
         let was_listed = std::mem::replace(&mut self.is_listed, self.busy_at.is_some());
         let time = self.time_to_book(pace, need, now).unwrap_or_default();
         // A turn would be lost if its place went to another node before it came.
         let awaits_turn = need.queued > 0 && (!time.is_zero() || self.next_turn(now).is_some());
-        let for_the_turn = if awaits_turn { self.places.min(need.holds + 1) } else { 0 };
+        let for_the_turn = if awaits_turn {
+            self.places.min(need.holds + 1)
+        } else {
+            0
+        };
         let (holds, asked) = if self.is_listed {
-            (need.holds, fair_part(most, wants, peers, self.last).max(for_the_turn))
+            (
+                need.holds,
+                fair_part(most, wants, peers, self.last).max(for_the_turn),
+            )
         } else {
             (0, 0)
         };
-        let spacing = pace.rate.as_ref().map(|rate| rate.interval).unwrap_or_default();
+        let spacing = pace
+            .rate
+            .as_ref()
+            .map(|rate| rate.interval)
+            .unwrap_or_default();
         self.places = self.places.min(asked);
-        (was_listed || self.is_listed || !time.is_zero()).then_some(Bid { most, holds, asked, wants, time, spacing })
+        (was_listed || self.is_listed || !time.is_zero()).then_some(Bid {
+            most,
+            holds,
+            asked,
+            wants,
+            time,
+            spacing,
+        })
     }
 
     pub(crate) fn hand_over(&mut self, places: u64, now: Instant) {
@@ -108,19 +150,45 @@ impl Allowance {
     /// The bid of a node that is leaving.
     pub(crate) fn give_back(&mut self, need: Need, now: Instant) -> Option<Bid> {
         self.handed_over.retain(|(_, until)| now < *until);
-        let holds = need.holds + self.handed_over.iter().map(|(places, _)| places).sum::<u64>();
-        self.is_listed.then_some(Bid { holds, ..Bid::default() })
+        let holds = need.holds
+            + self
+                .handed_over
+                .iter()
+                .map(|(places, _)| places)
+                .sum::<u64>();
+        self.is_listed.then_some(Bid {
+            holds,
+            ..Bid::default()
+        })
     }
 
     /// `None` if the bid got no answer.
-    pub(crate) fn settle(&mut self, pace: &Pace, bid: Bid, answer: Option<Allotment>, now: Instant) {
+    pub(crate) fn settle(
+        &mut self,
+        pace: &Pace,
+        bid: Bid,
+        answer: Option<Allotment>,
+        now: Instant,
+    ) {
         self.last = answer.unwrap_or_default();
         (self.places, self.is_listed) = (self.last.places, self.is_listed || answer.is_none());
-        let rate = pace.rate.as_ref().filter(|rate| rate.interval == bid.spacing && !bid.time.is_zero());
+        let rate = pace
+            .rate
+            .as_ref()
+            .filter(|rate| rate.interval == bid.spacing && !bid.time.is_zero());
         if let Some((Allotment { wait, .. }, rate)) = answer.zip(rate) {
-            let left = bid.time.as_nanos().checked_div(rate.interval.as_nanos()).unwrap_or(1).max(1) as u32;
+            let left = bid
+                .time
+                .as_nanos()
+                .checked_div(rate.interval.as_nanos())
+                .unwrap_or(1)
+                .max(1) as u32;
             let until = now + wait + rate.interval * (left - 1) + LATE.max(rate.interval / 10);
-            self.turns = Some(Turns { next: now + wait, left, until });
+            self.turns = Some(Turns {
+                next: now + wait,
+                left,
+                until,
+            });
         }
     }
 }
@@ -131,57 +199,136 @@ mod tests {
 
     #[test]
     fn the_parts_add_up_to_the_limit_and_nobody_starves() {
-        for (most, wants) in [(1, [1, 1, 1]), (2, [2, 1, 2]), (10, [10, 1, 7]), (7, [0, 7, 7])] {
+        for (most, wants) in [
+            (1, [1, 1, 1]),
+            (2, [2, 1, 2]),
+            (10, [10, 1, 7]),
+            (7, [0, 7, 7]),
+        ] {
             let total: u64 = wants.iter().sum();
             let parts = |second| {
                 [0, 1, 2].map(|node| {
-                    let (others_want, want_ahead) = (total - wants[node], wants[..node].iter().sum());
+                    let (others_want, want_ahead) =
+                        (total - wants[node], wants[..node].iter().sum());
                     fair_part(
                         most,
                         wants[node],
                         3,
-                        Allotment { others_want, want_ahead, lot: second, ..Allotment::default() },
+                        Allotment {
+                            others_want,
+                            want_ahead,
+                            lot: second,
+                            ..Allotment::default()
+                        },
                     )
                 })
             };
             assert!((0..total).all(|second| parts(second).iter().sum::<u64>() == most));
             for (node, want) in wants.into_iter().enumerate() {
-                assert_eq!((0..total).map(|second| parts(second)[node]).sum::<u64>(), most * want);
+                assert_eq!(
+                    (0..total).map(|second| parts(second)[node]).sum::<u64>(),
+                    most * want
+                );
             }
         }
-        assert_eq!(fair_part(100, 4, 3, Allotment { others_want: 6, ..Allotment::default() }), 34);
+        assert_eq!(
+            fair_part(
+                100,
+                4,
+                3,
+                Allotment {
+                    others_want: 6,
+                    ..Allotment::default()
+                }
+            ),
+            34
+        );
     }
 
     #[test]
     fn a_place_is_kept_for_a_booked_turn_and_for_a_task_that_has_just_been_handed_over() {
-        let (pace, now) = (Pace { rate: "1/s".parse().ok(), max_concurrent: 1.try_into().ok() }, Instant::now());
-        let (mut allowance, need) = (Allowance::default(), Need { holds: 0, queued: 5, is_ready: true });
+        let (pace, now) = (
+            Pace {
+                rate: "1/s".parse().ok(),
+                max_concurrent: 1.try_into().ok(),
+            },
+            Instant::now(),
+        );
+        let (mut allowance, need) = (
+            Allowance::default(),
+            Need {
+                holds: 0,
+                queued: 5,
+                is_ready: true,
+            },
+        );
         let first = allowance.bid(&pace, need, 3, now).unwrap();
-        let anothers_lot =
-            Allotment { places: 1, others_want: 2, wait: Duration::from_secs(2), ..Allotment::default() };
+        let anothers_lot = Allotment {
+            places: 1,
+            others_want: 2,
+            wait: Duration::from_secs(2),
+            ..Allotment::default()
+        };
         allowance.settle(&pace, first, Some(anothers_lot), now);
         assert_eq!(allowance.bid(&pace, need, 3, now).unwrap().asked, 1);
         allowance.turns = None;
-        assert_eq!(allowance.bid(&pace, Need { is_ready: false, ..need }, 3, now).unwrap().asked, 0);
+        assert_eq!(
+            allowance
+                .bid(
+                    &pace,
+                    Need {
+                        is_ready: false,
+                        ..need
+                    },
+                    3,
+                    now
+                )
+                .unwrap()
+                .asked,
+            0
+        );
 
         allowance.hand_over(1, now);
-        assert_eq!([now, now + HANDOVER].map(|time| allowance.give_back(need, time).unwrap().holds), [1, 0]);
+        assert_eq!(
+            [now, now + HANDOVER].map(|time| allowance.give_back(need, time).unwrap().holds),
+            [1, 0]
+        );
     }
 
     #[test]
     fn a_booked_turn_is_taken_on_time_or_not_at_all() {
-        let (pace, start) = (Pace { rate: "50/s".parse().ok(), max_concurrent: None }, Instant::now());
+        let (pace, start) = (
+            Pace {
+                rate: "50/s".parse().ok(),
+                max_concurrent: None,
+            },
+            Instant::now(),
+        );
         let (mut allowance, at) = (Allowance::default(), |ms| start + Duration::from_millis(ms));
-        let bid = allowance.bid(&pace, Need { holds: 0, queued: 9, is_ready: true }, 2, at(0)).unwrap();
+        let bid = allowance
+            .bid(
+                &pace,
+                Need {
+                    holds: 0,
+                    queued: 9,
+                    is_ready: true,
+                },
+                2,
+                at(0),
+            )
+            .unwrap();
         assert_eq!(bid.time, STRETCH);
         allowance.settle(
             &pace,
             bid,
-            Some(Allotment { wait: Duration::from_millis(300), ..Allotment::default() }),
+            Some(Allotment {
+                wait: Duration::from_millis(300),
+                ..Allotment::default()
+            }),
             at(0),
         );
-        let taken =
-            [299, 300, 319, 320, 430, 431].map(|ms| allowance.take_turn(at(ms), |due| due + Duration::from_millis(20)));
+        let taken = [299, 300, 319, 320, 430, 431]
+            .map(|ms| allowance.take_turn(at(ms), |due| due + Duration::from_millis(20)));
         assert_eq!(taken, [false, true, false, true, true, false]);
     }
 }

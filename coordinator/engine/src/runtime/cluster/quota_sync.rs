@@ -25,24 +25,41 @@ impl Runtime {
         while !self.is_draining() {
             let has_bid = self.bid().await;
             sleep(SOONEST).await;
-            let pause = timeout(if has_bid { USUAL } else { Duration::MAX }, self.wants_to_bid.notified());
+            let pause = timeout(
+                if has_bid { USUAL } else { Duration::MAX },
+                self.wants_to_bid.notified(),
+            );
             self.draining.run_until_cancelled(pause).await;
         }
     }
 
     /// Says whether there was anything to say.
     async fn bid(self: &Arc<Self>) -> bool {
-        let Some(cluster) = self.ledger.cluster() else { return false };
+        let Some(cluster) = self.ledger.cluster() else {
+            return false;
+        };
         let (catalogue, now) = (self.registry.catalogue(), Instant::now());
         let peers = (!self.is_draining()).then(|| self.ledger.lease.peers());
         let bid = |(agent, gate): (&AgentName, &mut Gate)| {
-            gate.set_pace(&catalogue.agents.get(agent).map(|agent| agent.pace.clone()).unwrap_or_default());
+            gate.set_pace(
+                &catalogue
+                    .agents
+                    .get(agent)
+                    .map(|agent| agent.pace.clone())
+                    .unwrap_or_default(),
+            );
             Some((agent.clone(), gate.bid(peers, now)?))
         };
         let bids: Vec<_> = locked(&self.gates).iter_mut().filter_map(bid).collect();
-        let answers = join_all(bids.iter().map(|(agent, bid)| cluster.allot(agent.as_str(), *bid))).await;
+        let answers = join_all(
+            bids.iter()
+                .map(|(agent, bid)| cluster.allot(agent.as_str(), *bid)),
+        )
+        .await;
         for ((agent, bid), answer) in bids.iter().zip(&answers) {
-            self.at_gate(agent, |gate, now| gate.settle(*bid, answer.as_ref().ok().copied(), now));
+            self.at_gate(agent, |gate, now| {
+                gate.settle(*bid, answer.as_ref().ok().copied(), now)
+            });
         }
         // A store that fails is reported by those who write to it.
         if answers.iter().any(Result::is_err) {

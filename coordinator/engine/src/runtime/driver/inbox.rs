@@ -51,7 +51,11 @@ impl Order {
     pub(crate) fn into_input(self) -> Option<Input> {
         Some(match self {
             Self::Cancel { by } => Input::Cancel(by),
-            Self::Resolve { attempt, resolution, by } => Input::Resolve(attempt, resolution, by),
+            Self::Resolve {
+                attempt,
+                resolution,
+                by,
+            } => Input::Resolve(attempt, resolution, by),
             Self::Reply(reply) => Input::Reply(reply),
             Self::TurnedAway { by } => Input::TurnedAway(by),
             Self::Rule(ruling) => Input::Rule(ruling),
@@ -66,22 +70,38 @@ impl Order {
 
 /// One for each command that cannot be read.
 pub async fn inbox_faults(ledger: &Ledger) -> Result<Vec<Fault>, LedgerError> {
-    let unreadable = ledger.inbox().await?.into_iter().filter(|one| matches!(Order::of(one), Order::Unreadable(_)));
-    let fault = |Letter { to, .. }| Fault {
+    let unreadable = ledger
+        .inbox()
+        .await?
+        .into_iter()
+        .filter(|one| matches!(Order::of(one), Order::Unreadable(_)));
+    let fault = |Letter { to, .. }| {
+        Fault {
         task: to.chain.to_string(),
         seq: to.head.length,
         problem: "after this record, its inbox has a command that cannot be read, which will pause the task".into(),
+    }
     };
     Ok(unreadable.map(fault).collect())
 }
 
 /// Marks each open task of a restored copy that has lost its mark.
 pub async fn mark_open_tasks_as_restored(ledger: &Ledger) -> Result<(), LedgerError> {
-    let marks = ledger.inbox().await?.into_iter().filter(|letter| matches!(Order::of(letter), Order::Restored));
+    let marks = ledger
+        .inbox()
+        .await?
+        .into_iter()
+        .filter(|letter| matches!(Order::of(letter), Order::Restored));
     let marked: HashSet<_> = marks.filter_map(|letter| letter.to.chain.task()).collect();
     let open = ledger.unsettled().await?;
-    let unmarked = open.into_iter().filter(|open| open.chain.task().is_some_and(|task| !marked.contains(&task)));
-    try_join_all(unmarked.map(|open| ledger.post(open, to_json(&Order::Restored)))).await.map(drop)
+    let unmarked = open.into_iter().filter(|open| {
+        open.chain
+            .task()
+            .is_some_and(|task| !marked.contains(&task))
+    });
+    try_join_all(unmarked.map(|open| ledger.post(open, to_json(&Order::Restored))))
+        .await
+        .map(drop)
 }
 
 #[cfg(test)]

@@ -70,7 +70,10 @@ impl Witness for Reporter {
     }
 
     fn webhook(&self) -> Option<TaskPushNotificationConfig> {
-        self.runtime.callbacks.get().map(|callbacks| callbacks.webhook(self.task, self.attempt))
+        self.runtime
+            .callbacks
+            .get()
+            .map(|callbacks| callbacks.webhook(self.task, self.attempt))
     }
 
     fn pushed(&self) -> impl Future<Output = ()> {
@@ -84,7 +87,9 @@ impl Witness for Reporter {
     async fn is_agent_down_or_hung(&self, cause: &str) -> bool {
         self.is_unanswered.store(false, Relaxed);
         let child = (self.task, self.attempt.0);
-        self.runtime.tell_breaker(&self.agent, |breaker, now| breaker.failed(child, cause, now));
+        self.runtime.tell_breaker(&self.agent, |breaker, now| {
+            breaker.failed(child, cause, now)
+        });
         self.is_agent_down(cause).await
     }
 
@@ -99,32 +104,47 @@ impl Witness for Reporter {
     }
 
     fn names_tasks_early(&self) -> bool {
-        self.runtime.registry.catalogue().names_tasks_early(self.pin)
+        self.runtime
+            .registry
+            .catalogue()
+            .names_tasks_early(self.pin)
     }
 
     async fn report(&self, seen: Vec<Observation>) {
         // The refusal may only have quoted the request. That this one is taken shows that the context was the cause.
         if self.tries_no_context
-            && matches!(seen.first(), Some(Observation::Acknowledged(_) | Observation::Finished(..)))
+            && matches!(
+                seen.first(),
+                Some(Observation::Acknowledged(_) | Observation::Finished(..))
+            )
         {
             // If this fails, the next attempt is refused too, and tries again.
             let _ = Box::pin(self.runtime.registry.stop_sending_contexts(self.pin)).await;
         }
         let Some(first) = seen.first() else { return };
         // A send that was called off before it left says nothing of the agent.
-        let was_called_off =
-            !self.is_wanted() && matches!(first, Observation::NotStarted { .. } | Observation::InDoubt(_));
+        let was_called_off = !self.is_wanted()
+            && matches!(
+                first,
+                Observation::NotStarted { .. } | Observation::InDoubt(_)
+            );
         if self.is_unanswered.swap(false, Relaxed) && !was_called_off {
-            self.runtime.note_send(&self.agent, (self.task, self.attempt.0), first);
+            self.runtime
+                .note_send(&self.agent, (self.task, self.attempt.0), first);
         }
-        let _ = self.mail.send(Mail::Seen(Box::new((self.attempt, seen)))).await;
+        let _ = self
+            .mail
+            .send(Mail::Seen(Box::new((self.attempt, seen))))
+            .await;
     }
 }
 
 impl Runtime {
     /// It is recorded once, and holds up no child.
     fn note_early_naming(self: &Arc<Self>, pin: PinId) {
-        if !self.registry.catalogue().names_tasks_early(pin) && locked(&self.early_namers).insert(pin) {
+        if !self.registry.catalogue().names_tasks_early(pin)
+            && locked(&self.early_namers).insert(pin)
+        {
             let runtime = Arc::clone(self);
             self.helpers.spawn(async move {
                 // If this fails, the next send tries again.
@@ -145,7 +165,10 @@ impl Jobs {
     }
 
     pub(crate) fn prompt(&self, id: AttemptId) {
-        self.0.get(&id).and_then(|job| job.reporter.as_ref()).inspect(|reporter| reporter.push.notify_one());
+        self.0
+            .get(&id)
+            .and_then(|job| job.reporter.as_ref())
+            .inspect(|reporter| reporter.push.notify_one());
     }
 
     /// Brings these attempts' jobs in line with `state`, which must be committed.
@@ -158,7 +181,9 @@ impl Jobs {
         mail: &mpsc::Sender<Mail>,
     ) {
         let before = self.len();
-        attempts.into_iter().for_each(|id| self.reconcile_one(id, state, program, runtime, mail));
+        attempts
+            .into_iter()
+            .for_each(|id| self.reconcile_one(id, state, program, runtime, mail));
         // Tokio runs the task that was spawned last ahead of its whole queue. A child that left so far ahead of the
         // others would answer alone, and take a commit of its own.
         if self.len() > before + 1 {
@@ -174,13 +199,23 @@ impl Jobs {
         runtime: &Arc<Runtime>,
         mail: &mpsc::Sender<Mail>,
     ) {
-        let old = self.0.remove(&id).map(|job| (Some(job.duty), job.running, job.reporter));
-        let ((before, mut running, mut latest), Some(duty)) = (old.unwrap_or_default(), state.duty(id)) else { return };
+        let old = self
+            .0
+            .remove(&id)
+            .map(|job| (Some(job.duty), job.running, job.reporter));
+        let ((before, mut running, mut latest), Some(duty)) =
+            (old.unwrap_or_default(), state.duty(id))
+        else {
+            return;
+        };
         if let Some(reporter) = latest.as_ref().filter(|_| duty == Duty::Listen) {
             reporter.is_wanted.store(false, Relaxed);
             reporter.push.notify_one();
         }
-        let (errand, agent) = (state.errand(program, id, before.as_ref()), &state.child(id.0).agent);
+        let (errand, agent) = (
+            state.errand(program, id, before.as_ref()),
+            &state.child(id.0).agent,
+        );
         let pin_id = state.pin_of(id);
         if let Some(errand) = errand
             && let Some(way) = runtime.lanes.way(&runtime.registry.catalogue(), state, id)
@@ -213,6 +248,13 @@ impl Jobs {
             running.reserve_exact(1);
             running.push(AbortOnDropHandle::new(tokio::spawn(job)));
         }
-        self.0.insert(id, Job { duty, running, reporter: latest });
+        self.0.insert(
+            id,
+            Job {
+                duty,
+                running,
+                reporter: latest,
+            },
+        );
     }
 }

@@ -30,7 +30,11 @@ pub(crate) enum Mail {
 pub(crate) type Look = Box<dyn FnMut(&State) -> bool + Send>;
 
 /// Sends `mail`, which holds the other end of `answer`. `None` if the driver leaves without answering.
-pub(crate) async fn ask<T>(to: mpsc::Sender<Mail>, mail: Mail, mut answer: oneshot::Receiver<T>) -> Option<T> {
+pub(crate) async fn ask<T>(
+    to: mpsc::Sender<Mail>,
+    mail: Mail,
+    mut answer: oneshot::Receiver<T>,
+) -> Option<T> {
     to.send(mail).await.ok()?;
     // Mail that arrives just as the driver leaves is neither read nor dropped for as long as a sender is left.
     tokio::select! {

@@ -17,7 +17,9 @@ use muster_base::TaskId;
 use muster_core::machine;
 use muster_core::machine::{Admission, Ask, Event, Input, Observation, Scribe, State};
 use muster_core::plan::Program;
-use muster_ledger::{Append, Hold, LedgerError, LetterId, OwnerId, Position, Status, Target, Tenure};
+use muster_ledger::{
+    Append, Hold, LedgerError, LetterId, OwnerId, Position, Status, Target, Tenure,
+};
 use parking::Seat;
 use std::collections::hash_map::Entry;
 use std::mem::take;
@@ -71,7 +73,8 @@ impl Drop for Driver {
     fn drop(&mut self) {
         // Resuming would only meet the same bug again.
         if std::thread::panicking() {
-            let bug = RuntimeError::Damaged(self.id, 0, "a bug in Muster stopped its driver".into());
+            let bug =
+                RuntimeError::Damaged(self.id, 0, "a bug in Muster stopped its driver".into());
             self.runtime.give_up_on(self.id, bug);
         }
         locked(&self.runtime.live).remove(&self.id);
@@ -91,10 +94,15 @@ pub(super) fn spawn(runtime: &Arc<Runtime>, id: TaskId, origin: Origin) -> bool 
     let commits = watch::Sender::new(());
     match locked(&runtime.live).entry(id) {
         Entry::Occupied(_) => return false,
-        Entry::Vacant(place) => place.insert(Handle { mail: mail.clone(), commits: commits.clone() }),
+        Entry::Vacant(place) => place.insert(Handle {
+            mail: mail.clone(),
+            commits: commits.clone(),
+        }),
     };
-    let (places, uncounted) =
-        (Places::new(runtime, id), matches!(origin, Origin::Orphan).then(|| Uncounted::new(runtime)));
+    let (places, uncounted) = (
+        Places::new(runtime, id),
+        matches!(origin, Origin::Orphan).then(|| Uncounted::new(runtime)),
+    );
     let (held_mail, pauses) = Default::default();
     let driver = Box::new(Driver {
         runtime: Arc::clone(runtime),
@@ -108,31 +116,43 @@ pub(super) fn spawn(runtime: &Arc<Runtime>, id: TaskId, origin: Origin) -> bool 
         loaded: Instant::now(),
         pauses,
     });
-    runtime.drivers.spawn(driver.run(if let Origin::Given(beginning, created) = origin {
-        Some((beginning, created))
-    } else {
-        None
-    }));
+    runtime.drivers.spawn(
+        driver.run(if let Origin::Given(beginning, created) = origin {
+            Some((beginning, created))
+        } else {
+            None
+        }),
+    );
     true
 }
 
-async fn commit(runtime: &Runtime, owner: OwnerId, append: Append) -> Result<Position, LedgerError> {
+async fn commit(
+    runtime: &Runtime,
+    owner: OwnerId,
+    append: Append,
+) -> Result<Position, LedgerError> {
     let (waiting, began) = (runtime.telemetry.metrics.commit(), Instant::now());
     let committed = runtime.ledger.append_as(owner, append).await;
-    waiting.ended(began.elapsed(), matches!(committed, Err(LedgerError::Store(_))));
+    waiting.ended(
+        began.elapsed(),
+        matches!(committed, Err(LedgerError::Store(_))),
+    );
     committed
 }
 
 impl Driver {
     async fn run(mut self: Box<Self>, mut given: Option<(Box<Beginning>, Created)>) {
-        let (mut was_failing, Tenure { owner, ended }) = (false, self.runtime.ledger.lease.tenure());
+        let (mut was_failing, Tenure { owner, ended }) =
+            (false, self.runtime.ledger.lease.tenure());
         loop {
             let work = async {
                 let (beginning, created) = match given.take() {
                     Some((beginning, created)) => (Some(beginning), Some(created)),
                     None => (Box::pin(self.runtime.recover(self.id)).await?, None),
                 };
-                let Some(beginning) = beginning else { return Ok(()) };
+                let Some(beginning) = beginning else {
+                    return Ok(());
+                };
                 self.drive(owner, beginning, created).await
             };
             // Once the node has been given up, the task is an orphan like any other.
@@ -154,21 +174,31 @@ impl Driver {
                         return;
                     }
                 }
-                Err(damage @ RuntimeError::Damaged(..)) => return self.runtime.give_up_on(self.id, damage),
+                Err(damage @ RuntimeError::Damaged(..)) => {
+                    return self.runtime.give_up_on(self.id, damage);
+                }
                 _ => return,
             }
         }
     }
 
     /// Tries a commit that has failed until it goes through, so that the calls which are open stay open.
-    async fn commit_again(&mut self, owner: OwnerId, append: Append) -> Result<Position, LedgerError> {
+    async fn commit_again(
+        &mut self,
+        owner: OwnerId,
+        append: Append,
+    ) -> Result<Position, LedgerError> {
         let runtime = Arc::clone(&self.runtime);
         let insist = async {
             loop {
                 sleep(RETRY_AFTER_FAILURE).await;
                 match commit(&runtime, owner, append.clone()).await {
                     Err(LedgerError::Store(_)) => {}
-                    Err(_) => return Err(LedgerError::Store("a commit that failed had gone through after all".into())),
+                    Err(_) => {
+                        return Err(LedgerError::Store(
+                            "a commit that failed had gone through after all".into(),
+                        ));
+                    }
                     committed => return committed,
                 }
             }
@@ -176,15 +206,19 @@ impl Driver {
         // All other mail is turned away, so that its senders go to the ledger.
         let keep_reports = async {
             while let Some(mail) = self.mailbox.recv().await {
-                self.held_mail.extend(matches!(mail, Mail::Seen(_)).then_some(mail));
+                self.held_mail
+                    .extend(matches!(mail, Mail::Seen(_)).then_some(mail));
             }
         };
         let shutdown = async {
             runtime.draining.cancelled().await;
             let _ = timeout(PATIENCE_WITH_THE_STORE, runtime.closed.cancelled()).await;
         };
-        let given_up =
-            || LedgerError::Store("the store still takes no commit, so the task is left as it is stored".into());
+        let given_up = || {
+            LedgerError::Store(
+                "the store still takes no commit, so the task is left as it is stored".into(),
+            )
+        };
         tokio::select! {
             committed = insist => committed,
             () = keep_reports => Err(given_up()),
@@ -196,7 +230,11 @@ impl Driver {
     async fn pause(&mut self) -> bool {
         let refuse_mail = async { while self.mailbox.recv().await.is_some() {} };
         let pause = timeout(RETRY_AFTER_FAILURE, refuse_mail);
-        self.runtime.draining.run_until_cancelled(pause).await.is_some()
+        self.runtime
+            .draining
+            .run_until_cancelled(pause)
+            .await
+            .is_some()
     }
 
     async fn drive(
@@ -206,8 +244,11 @@ impl Driver {
         mut created: Option<Created>,
     ) -> Result<(), RuntimeError> {
         let runtime = Arc::clone(&self.runtime);
-        let (mut jobs, mut looks, mut receipts) =
-            (Jobs::new(owner), Vec::<Look>::new(), Vec::<oneshot::Sender<()>>::new());
+        let (mut jobs, mut looks, mut receipts) = (
+            Jobs::new(owner),
+            Vec::<Look>::new(),
+            Vec::<oneshot::Sender<()>>::new(),
+        );
         let (mut was_slow, mut seat, mut last_commit) = (false, Seat::default(), None::<Instant>);
         let mut touched: Vec<_> = task.state.open_attempts().collect();
         let mut inputs_traced = crate::telemetry::Inputs::default();
@@ -216,10 +257,24 @@ impl Driver {
             tracer.take_over(&task.state, &task.program);
         }
         loop {
-            let Beginning { state, scribe, room, program, target, events, inputs, letters, .. } = &mut *task;
+            let Beginning {
+                state,
+                scribe,
+                room,
+                program,
+                target,
+                events,
+                inputs,
+                letters,
+                ..
+            } = &mut *task;
             let (catalogue, is_draining) = (runtime.registry.catalogue(), runtime.is_draining());
             catalogue.bind(program);
-            inputs.extend(self.places.take_changes(&catalogue).then_some(Input::AgentsChanged));
+            inputs.extend(
+                self.places
+                    .take_changes(&catalogue)
+                    .then_some(Input::AgentsChanged),
+            );
             let program = &*program;
             let mut admit = |ask: Ask<'_>| {
                 if is_draining && ask.purpose.is_a_send() {
@@ -229,11 +284,18 @@ impl Driver {
                 }
             };
             // The events of one record are of one moment.
-            let (began, now) = (Instant::now(), events.first().map_or_else(now, |first| first.at));
+            let (began, now) = (
+                Instant::now(),
+                events.first().map_or_else(now, |first| first.at),
+            );
             let may_be_slow = program.has_loops() || was_slow || state.footprint() >= HUGE;
             let mut decide = || machine::decide(state, program, take(inputs), now, &mut admit);
             // Handing the worker's other tasks to another thread costs more than the usual decision does.
-            let decided = if may_be_slow { tokio::task::block_in_place(decide) } else { decide() };
+            let decided = if may_be_slow {
+                tokio::task::block_in_place(decide)
+            } else {
+                decide()
+            };
             was_slow = began.elapsed() > SLOW_DECISION;
             events.extend(decided.events);
             room.resize(state.footprint());
@@ -243,9 +305,15 @@ impl Driver {
             if is_leaving && runtime.ledger.cluster().is_some() {
                 hold = Hold::HandedOver;
             }
-            if !events.is_empty() || !letters.is_empty() || matches!(hold, Hold::Parked(_) | Hold::HandedOver) {
+            if !events.is_empty()
+                || !letters.is_empty()
+                || matches!(hold, Hold::Parked(_) | Hold::HandedOver)
+            {
                 touched.extend(events.iter().filter_map(|event| event.fact.attempt()));
-                let marks = events.iter().filter_map(|event| codec::mark(&event.fact)).collect();
+                let marks = events
+                    .iter()
+                    .filter_map(|event| codec::mark(&event.fact))
+                    .collect();
                 let append = Append {
                     marks,
                     target: target.clone(),
@@ -269,20 +337,28 @@ impl Driver {
                     receipts.clear();
                     committed = Box::pin(self.commit_again(owner, append)).await;
                 }
-                created.take().map(|created| created.send(committed.clone().map(drop)));
+                created
+                    .take()
+                    .map(|created| created.send(committed.clone().map(drop)));
                 (*target, last_commit) = (Target::After(committed?), Some(Instant::now()));
                 self.places.reconcile(state, &touched);
                 jobs.reconcile(take(&mut touched), state, program, &runtime, &self.mail);
                 self.commits.send_replace(());
-                runtime.telemetry.committed(state, program, &take(events), &mut inputs_traced);
+                runtime
+                    .telemetry
+                    .committed(state, program, &take(events), &mut inputs_traced);
             }
             if let (Hold::Released | Hold::Parked(_), Target::After(last)) = (hold, &*target)
                 && state.footprint() >= LARGE
             {
-                locked(&runtime.rest_watchers).iter().for_each(|watcher| watcher(state, last.head.length));
+                locked(&runtime.rest_watchers)
+                    .iter()
+                    .for_each(|watcher| watcher(state, last.head.length));
             }
             looks.retain_mut(|look| !look(state));
-            receipts.drain(..).for_each(|receipt| receipt.send(()).unwrap_or_default());
+            receipts
+                .drain(..)
+                .for_each(|receipt| receipt.send(()).unwrap_or_default());
 
             if hold != Hold::Mine || is_leaving {
                 return Ok(());
@@ -290,21 +366,30 @@ impl Driver {
             let mut mail = match self.gather(state, decided.more, is_draining).await {
                 Some(mail) => mail,
                 None => {
-                    let Some((reloaded, mail)) = Box::pin(self.wait_unloaded(task, is_draining)).await? else {
+                    let Some((reloaded, mail)) =
+                        Box::pin(self.wait_unloaded(task, is_draining)).await?
+                    else {
                         return Ok(());
                     };
                     (task, self.loaded) = (reloaded, Instant::now());
                     mail
                 }
             };
-            let Beginning { state, inputs, letters, .. } = &mut *task;
+            let Beginning {
+                state,
+                inputs,
+                letters,
+                ..
+            } = &mut *task;
             self.linger(&mut mail, jobs.len()).await;
             if state.next_timer().is_some_and(|time| time <= super::now()) {
                 self.take_backlog(&mut mail, jobs.len()).await;
             }
             for mail in mail {
                 match mail {
-                    Mail::Seen(report) => inputs.extend(report.1.into_iter().map(|seen| Input::Seen(report.0, seen))),
+                    Mail::Seen(report) => {
+                        inputs.extend(report.1.into_iter().map(|seen| Input::Seen(report.0, seen)))
+                    }
                     Mail::Order(order, receipt) => {
                         receipts.push(receipt);
                         inputs.extend(order.into_input());
@@ -312,7 +397,10 @@ impl Driver {
                     // The inbox may be read again before a letter has left it. A pause must not follow its resume.
                     Mail::Letter(letter, _) if self.pauses.contains(&letter) => {}
                     Mail::Letter(letter, order) => {
-                        if matches!(*order, Order::Pause { .. } | Order::Resume { .. } | Order::Unreadable(_)) {
+                        if matches!(
+                            *order,
+                            Order::Pause { .. } | Order::Resume { .. } | Order::Unreadable(_)
+                        ) {
                             self.pauses.push(letter);
                         }
                         letters.push(letter);
@@ -338,21 +426,41 @@ impl Driver {
         {
             return Hold::Parked(wake);
         }
-        if state.settled { Hold::Released } else { Hold::Mine }
+        if state.settled {
+            Hold::Released
+        } else {
+            Hold::Mine
+        }
     }
 
     /// Waits until there is something to decide, and gives all the mail that is there by then.
     /// `None` if it is time to go on waiting without the task's state.
-    async fn gather(&mut self, state: &State, at_once: bool, is_draining: bool) -> Option<Vec<Mail>> {
+    async fn gather(
+        &mut self,
+        state: &State,
+        at_once: bool,
+        is_draining: bool,
+    ) -> Option<Vec<Mail>> {
         // One that is kept only by a follower must notice that it has gone.
         let is_followed = state.is_parked() && self.commits.receiver_count() > 0;
         let is_large = state.footprint() >= LARGE && state.can_be_unloaded();
-        let longest = if is_followed && !is_large { FOLLOWER_CHECK } else { LONGEST_SLEEP };
-        let timer = state.next_timer().map_or(longest, |time| time.since(now()).min(longest));
+        let longest = if is_followed && !is_large {
+            FOLLOWER_CHECK
+        } else {
+            LONGEST_SLEEP
+        };
+        let timer = state
+            .next_timer()
+            .map_or(longest, |time| time.since(now()).min(longest));
         let mut mail = take(&mut self.held_mail);
         let at_once = at_once || !mail.is_empty();
         let may_unload = is_large && !at_once;
-        if may_unload && self.runtime.memory.must_make_way(state, self.loaded.elapsed()) {
+        if may_unload
+            && self
+                .runtime
+                .memory
+                .must_make_way(state, self.loaded.elapsed())
+        {
             return None;
         }
         let time_to_unload = async { Box::pin(self.runtime.memory.time_to_unload(state)).await };
@@ -388,7 +496,9 @@ impl Driver {
         let most = mail.len() + 2 * jobs;
         let mut is_crowded = mail.len() >= MAILBOX;
         while is_crowded && mail.len() < most {
-            is_crowded = timeout(BACKLOG_PAUSE, self.mailbox.recv_many(mail, MAILBOX)).await.is_ok();
+            is_crowded = timeout(BACKLOG_PAUSE, self.mailbox.recv_many(mail, MAILBOX))
+                .await
+                .is_ok();
         }
     }
 

@@ -30,9 +30,16 @@ pub(crate) struct Seat(Option<(OwnedSemaphorePermit, Instant)>);
 impl Seat {
     /// Takes one or keeps it, and says whether the task has one.
     pub(crate) fn keep(&mut self, runtime: &Runtime) -> bool {
-        let take = || Some((Arc::clone(&runtime.seats).try_acquire_owned().ok()?, Instant::now()));
+        let take = || {
+            Some((
+                Arc::clone(&runtime.seats).try_acquire_owned().ok()?,
+                Instant::now(),
+            ))
+        };
         self.0 = self.0.take().or_else(take);
-        self.0.as_ref().is_some_and(|(_, since)| since.elapsed() < LONGEST_SITTING)
+        self.0
+            .as_ref()
+            .is_some_and(|(_, since)| since.elapsed() < LONGEST_SITTING)
     }
 }
 
@@ -40,13 +47,24 @@ impl Runtime {
     /// Wakes the parked tasks that have a letter, or whose time has come.
     pub(crate) async fn wake_parked(self: &Arc<Self>) -> Result<(), RuntimeError> {
         let letters = self.ledger.letters(OwnerId::NOBODY).await?;
-        letters.iter().filter_map(|letter| self.in_my_share(letter.to.chain)).for_each(|id| self.wake(id));
+        letters
+            .iter()
+            .filter_map(|letter| self.in_my_share(letter.to.chain))
+            .for_each(|id| self.wake(id));
         let mut page = self.ledger.parked(now(), None, WAKING_PAGE).await?;
         while let Some(&last) = page.last().filter(|_| !self.is_draining()) {
-            let (ids, began) = (|| page.iter().filter_map(|parked| self.in_my_share(parked.chain)), Instant::now());
+            let (ids, began) = (
+                || {
+                    page.iter()
+                        .filter_map(|parked| self.in_my_share(parked.chain))
+                },
+                Instant::now(),
+            );
             ids().for_each(|id| self.wake(id));
             // The next page waits a while for this one to settle, so that a crowd does not come into memory at once.
-            while began.elapsed() < WAKING_PATIENCE && ids().any(|id| locked(&self.live).contains_key(&id)) {
+            while began.elapsed() < WAKING_PATIENCE
+                && ids().any(|id| locked(&self.live).contains_key(&id))
+            {
                 sleep(WAKING_PAUSE).await;
             }
             page = self.ledger.parked(now(), Some(last), WAKING_PAGE).await?;
@@ -74,7 +92,10 @@ impl Runtime {
     }
 
     pub(crate) async fn wake_if_there_is_news(self: &Arc<Self>, id: TaskId) {
-        let is_parked = self.position(id).await.is_ok_and(|position| position.owner == Some(OwnerId::NOBODY));
+        let is_parked = self
+            .position(id)
+            .await
+            .is_ok_and(|position| position.owner == Some(OwnerId::NOBODY));
         if is_parked && self.has_news(id).await.unwrap_or(true) {
             self.wake(id);
         }
@@ -85,24 +106,39 @@ impl Runtime {
         let follower = Follower::load(self, id, WithoutRoom::Wait).await?;
         let (inputs, mut state) = (self.glance(&follower.state).await, follower.state);
         let program = program_of(&state, &self.registry.catalogue())?;
-        Ok(!machine::decide(&mut state, &program, inputs, now(), &mut |_| Admission::Draining).events.is_empty())
+        Ok(
+            !machine::decide(&mut state, &program, inputs, now(), &mut |_| {
+                Admission::Draining
+            })
+            .events
+            .is_empty(),
+        )
     }
 
     /// What the tasks of its waiting children show now, as far as their agents answer soon.
     pub(crate) async fn glance(&self, state: &State) -> Vec<Input> {
         let catalogue = self.registry.catalogue();
         let look = async |attempt: AttemptId| {
-            let (Duty::Follow(remote), way) = (state.duty(attempt)?, self.lanes.way(&catalogue, state, attempt)?)
-            else {
+            let (Duty::Follow(remote), way) = (
+                state.duty(attempt)?,
+                self.lanes.way(&catalogue, state, attempt)?,
+            ) else {
                 return None;
             };
-            let seen = timeout(GLANCE_PATIENCE, connectors::glance(&way, &remote)).await.ok()?;
+            let seen = timeout(GLANCE_PATIENCE, connectors::glance(&way, &remote))
+                .await
+                .ok()?;
             Some(seen.into_iter().map(move |seen| Input::Seen(attempt, seen)))
         };
         let mut looks = Vec::new();
         for attempt in state.open_attempts() {
             looks.push(look(attempt));
         }
-        futures::future::join_all(looks).await.into_iter().flatten().flatten().collect()
+        futures::future::join_all(looks)
+            .await
+            .into_iter()
+            .flatten()
+            .flatten()
+            .collect()
     }
 }

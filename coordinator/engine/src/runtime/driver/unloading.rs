@@ -36,13 +36,24 @@ impl Driver {
         task: Box<Beginning>,
         was_draining: bool,
     ) -> Result<Option<(Box<Beginning>, Vec<Mail>)>, RuntimeError> {
-        let Beginning { state, scribe, room, share, program, target, events, inputs, letters } = *{ task };
+        let Beginning {
+            state,
+            scribe,
+            room,
+            share,
+            program,
+            target,
+            events,
+            inputs,
+            letters,
+        } = *{ task };
         let outline = Outline::of(&state);
         drop((state, scribe, room));
 
         let mut mail = self.wait_for_news(&outline, was_draining).await;
         // On SQLite, leaving takes no commit.
-        let has_nothing_to_say = mail.is_empty() && !outline.has_open_sends && self.runtime.ledger.cluster().is_none();
+        let has_nothing_to_say =
+            mail.is_empty() && !outline.has_open_sends && self.runtime.ledger.cluster().is_none();
         if self.runtime.is_draining() && has_nothing_to_say {
             return Ok(None);
         }
@@ -64,13 +75,38 @@ impl Driver {
         }
         // No timer may fire ahead of the answers that have come meanwhile.
         mail.extend(std::iter::from_fn(|| self.mailbox.try_recv().ok()).take(MAILBOX));
-        Ok(Some((Box::new(Beginning { state, scribe, room, share, program, target, events, inputs, letters }), mail)))
+        Ok(Some((
+            Box::new(Beginning {
+                state,
+                scribe,
+                room,
+                share,
+                program,
+                target,
+                events,
+                inputs,
+                letters,
+            }),
+            mail,
+        )))
     }
 
     async fn wait_for_news(&mut self, outline: &Outline, was_draining: bool) -> Vec<Mail> {
-        let (began, was_followed, mut mail) = (Instant::now(), self.commits.receiver_count() > 0, Vec::new());
-        let longest = if outline.is_parked && was_followed { FOLLOWER_CHECK } else { LONGEST_SLEEP };
-        let shutdown = if was_draining { &self.runtime.closed } else { &self.runtime.draining };
+        let (began, was_followed, mut mail) = (
+            Instant::now(),
+            self.commits.receiver_count() > 0,
+            Vec::new(),
+        );
+        let longest = if outline.is_parked && was_followed {
+            FOLLOWER_CHECK
+        } else {
+            LONGEST_SLEEP
+        };
+        let shutdown = if was_draining {
+            &self.runtime.closed
+        } else {
+            &self.runtime.draining
+        };
         loop {
             tokio::select! {
                 biased;
@@ -79,7 +115,8 @@ impl Driver {
                 () = shutdown.cancelled() => return mail,
                 () = sleep(outline.timer.map_or(longest, |time| time.since(now()).min(longest))) => {}
             }
-            let may_park = self.commits.receiver_count() == 0 && (was_followed || began.elapsed() >= LONGEST_SLEEP);
+            let may_park = self.commits.receiver_count() == 0
+                && (was_followed || began.elapsed() >= LONGEST_SLEEP);
             if outline.timer.is_some_and(|time| time <= now()) || outline.is_parked && may_park {
                 return mail;
             }
@@ -88,7 +125,11 @@ impl Driver {
 }
 
 /// It waits out a store that fails, since giving up would put the open sends in doubt.
-async fn fold_again(runtime: &Arc<Runtime>, id: TaskId, footprint: usize) -> Result<Follower, RuntimeError> {
+async fn fold_again(
+    runtime: &Arc<Runtime>,
+    id: TaskId,
+    footprint: usize,
+) -> Result<Follower, RuntimeError> {
     loop {
         match Follower::reload(runtime, id, footprint).await {
             Err(RuntimeError::Ledger(LedgerError::Store(_))) => {}

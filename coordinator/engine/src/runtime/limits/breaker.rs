@@ -64,7 +64,9 @@ impl Breaker {
 
     /// The same, also while that is being checked.
     pub(crate) fn trouble(&self) -> Option<(Instant, &str)> {
-        self.trouble.as_ref().map(|(since, cause)| (*since, cause.as_str()))
+        self.trouble
+            .as_ref()
+            .map(|(since, cause)| (*since, cause.as_str()))
     }
 
     /// When a send may next go. `None` if that takes an answered read.
@@ -100,8 +102,15 @@ impl Breaker {
     pub(crate) fn timed_out(&mut self, child: (TaskId, ChildNo), now: Instant) {
         self.count(child, now);
         if self.is_closed() && self.failures.len() == FAILURES_TO_OPEN {
-            let cause = format!("its last {FAILURES_TO_OPEN} sends failed or timed out with no answer");
-            self.enter(State::HalfOpen { next_trial: now + AFTER_FAILED_TRIAL }, &cause, now);
+            let cause =
+                format!("its last {FAILURES_TO_OPEN} sends failed or timed out with no answer");
+            self.enter(
+                State::HalfOpen {
+                    next_trial: now + AFTER_FAILED_TRIAL,
+                },
+                &cause,
+                now,
+            );
         }
     }
 
@@ -127,7 +136,9 @@ impl Breaker {
     pub(crate) fn probed(&mut self, outcome: Result<(), String>, now: Instant) {
         match (self.state, outcome) {
             (State::Closed, _) | (State::HalfOpen { .. }, Ok(())) => {}
-            (_, Err(cause)) if self.is_trial_due(now) => self.enter(State::HalfOpen { next_trial: now }, &cause, now),
+            (_, Err(cause)) if self.is_trial_due(now) => {
+                self.enter(State::HalfOpen { next_trial: now }, &cause, now)
+            }
             (_, Err(cause)) => self.enter(State::Open, &cause, now),
             (State::Checking, Ok(())) if self.failures.len() == FAILURES_TO_OPEN => {
                 self.state = State::HalfOpen { next_trial: now };
@@ -145,12 +156,18 @@ impl Breaker {
     }
 
     pub(crate) fn close(&mut self) {
-        *self = Self { has_news: true, has_worked: self.has_worked, ..Self::default() };
+        *self = Self {
+            has_news: true,
+            has_worked: self.has_worked,
+            ..Self::default()
+        };
     }
 
     /// Whether a send should be tried although reads fail.
     fn is_trial_due(&self, now: Instant) -> bool {
-        let Some((since, _)) = self.trouble() else { return false };
+        let Some((since, _)) = self.trouble() else {
+            return false;
+        };
         let last = self.last_trial.unwrap_or(since);
         now >= last + (last - since).clamp(FIRST_TRIAL_WHILE_OPEN, RAREST_TRIAL_WHILE_OPEN)
     }
@@ -191,13 +208,17 @@ mod tests {
         breaker.failed(child(0), "HTTP 502", now);
         breaker.probed(Err("refused".into()), now + Duration::from_secs(1));
         breaker.answered();
-        assert_eq!((breaker.next_send(now), breaker.outage()), (None, Some((now, "refused"))));
+        assert_eq!(
+            (breaker.next_send(now), breaker.outage()),
+            (None, Some((now, "refused")))
+        );
         breaker.probed(Ok(()), now);
         assert!(breaker.is_closed());
     }
 
     #[test]
-    fn only_the_time_outs_of_several_children_in_a_row_open_it_and_only_an_answered_send_closes_it() {
+    fn only_the_time_outs_of_several_children_in_a_row_open_it_and_only_an_answered_send_closes_it()
+    {
         let (mut breaker, now) = (Breaker::default(), Instant::now());
         (0..20).for_each(|_| breaker.timed_out(child(0), now));
         (1..4).for_each(|number| breaker.timed_out(child(number), now));
@@ -209,7 +230,10 @@ mod tests {
         breaker.probed(Ok(()), now);
         assert_eq!(breaker.next_send(now), Some(now + AFTER_FAILED_TRIAL));
         breaker.note_send(now);
-        assert_eq!((breaker.next_send(now), breaker.outage().is_some()), (Some(now + AFTER_OPEN_TRIAL), true));
+        assert_eq!(
+            (breaker.next_send(now), breaker.outage().is_some()),
+            (Some(now + AFTER_OPEN_TRIAL), true)
+        );
         breaker.answered();
         assert!(breaker.is_closed());
     }

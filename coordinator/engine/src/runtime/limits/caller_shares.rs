@@ -41,7 +41,11 @@ impl Share {
         let load = shares.by_caller.entry(state.caller.clone()).or_default();
         load.tasks += 1;
         load.bytes += bytes;
-        Self { runtime: Arc::clone(runtime), caller: state.caller.clone(), bytes }
+        Self {
+            runtime: Arc::clone(runtime),
+            caller: state.caller.clone(),
+            bytes,
+        }
     }
 }
 
@@ -70,7 +74,10 @@ impl Runtime {
         let running = locked(&self.live).len().saturating_sub(seated);
         let (own, all_bytes) = {
             let shares = locked(&self.shares);
-            (shares.by_caller.get(caller).copied().unwrap_or_default(), shares.bytes)
+            (
+                shares.by_caller.get(caller).copied().unwrap_or_default(),
+                shares.bytes,
+            )
         };
         let free_tasks = self.capacity.tasks.saturating_sub(running);
         let free_bytes = self.memory.for_small_tasks().saturating_sub(all_bytes);
@@ -85,7 +92,8 @@ impl Runtime {
         // Anonymous callers count as one, and have nobody to leave room for. The operator may use all there is.
         let is_one_of_many = matches!(caller, Caller::Key(_) | Caller::Subject(_));
         if is_one_of_many
-            && !(is_fair(own.tasks.min(running), 1, free_tasks) && is_fair(own.bytes, OVERHEAD, free_bytes))
+            && !(is_fair(own.tasks.min(running), 1, free_tasks)
+                && is_fair(own.bytes, OVERHEAD, free_bytes))
         {
             return Err(RuntimeError::Busy(format!(
                 "`{caller}` runs {}, and the rest of `--max-tasks` and `--max-memory` is kept for other callers",
@@ -97,7 +105,10 @@ impl Runtime {
 
     /// Whether the caller has so few of the running tasks that it cannot be the cause of an overload.
     pub(crate) fn has_few_tasks(&self, caller: &Caller) -> bool {
-        let own = locked(&self.shares).by_caller.get(caller).map_or(0, |load| load.tasks);
+        let own = locked(&self.shares)
+            .by_caller
+            .get(caller)
+            .map_or(0, |load| load.tasks);
         own * (LEAD + 1) < locked(&self.live).len() && own < super::limiter::FEW_TASKS
     }
 }

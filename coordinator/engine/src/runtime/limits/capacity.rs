@@ -23,13 +23,29 @@ pub struct Capacity {
 
 /// The least of the machine's memory, the container's limit, and that of this process's own control group.
 fn memory_limit() -> usize {
-    let Ok(mut system) = System::new() else { return UNKNOWN_MEMORY as usize };
+    let Ok(mut system) = System::new() else {
+        return UNKNOWN_MEMORY as usize;
+    };
     let me = Pid::from_u32(std::process::id());
     system.refresh_memory_specifics(MemoryRefreshKind::nothing().with_ram());
-    system.refresh_processes_specifics(ProcessesToUpdate::Some(&[me]), false, ProcessRefreshKind::nothing());
-    let groups = [system.cgroup_limits(), system.process(me).and_then(Process::cgroup_limits)];
-    let limits = groups.into_iter().flatten().map(|group| group.total_memory).chain([system.total_memory()]);
-    limits.filter(|limit| *limit > 0).min().unwrap_or(UNKNOWN_MEMORY) as usize
+    system.refresh_processes_specifics(
+        ProcessesToUpdate::Some(&[me]),
+        false,
+        ProcessRefreshKind::nothing(),
+    );
+    let groups = [
+        system.cgroup_limits(),
+        system.process(me).and_then(Process::cgroup_limits),
+    ];
+    let limits = groups
+        .into_iter()
+        .flatten()
+        .map(|group| group.total_memory)
+        .chain([system.total_memory()]);
+    limits
+        .filter(|limit| *limit > 0)
+        .min()
+        .unwrap_or(UNKNOWN_MEMORY) as usize
 }
 
 impl Capacity {
@@ -38,10 +54,24 @@ impl Capacity {
     /// Raises the limit first, as far as it may: the usual 1,024 is there for programs that use `select`.
     pub fn of_this_process() -> Self {
         let Rlimit { current, maximum } = getrlimit(Resource::Nofile);
-        let (current, wanted) = (current.unwrap_or(MOST_FILES), maximum.unwrap_or(MOST_FILES).min(MOST_FILES));
-        let is_raised =
-            wanted > current && setrlimit(Resource::Nofile, Rlimit { current: Some(wanted), maximum }).is_ok();
-        let files = if is_raised { wanted } else { current.min(MOST_FILES) } as usize;
+        let (current, wanted) = (
+            current.unwrap_or(MOST_FILES),
+            maximum.unwrap_or(MOST_FILES).min(MOST_FILES),
+        );
+        let is_raised = wanted > current
+            && setrlimit(
+                Resource::Nofile,
+                Rlimit {
+                    current: Some(wanted),
+                    maximum,
+                },
+            )
+            .is_ok();
+        let files = if is_raised {
+            wanted
+        } else {
+            current.min(MOST_FILES)
+        } as usize;
         let eighth = (files / 8).clamp(1, 1024);
         Self {
             connections: files * 3 / 8,

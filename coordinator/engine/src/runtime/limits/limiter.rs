@@ -35,7 +35,11 @@ pub(crate) struct Load {
 }
 
 impl Load {
-    pub(crate) const ONE: Self = Self { places: 1, sends: 1, queued: 0 };
+    pub(crate) const ONE: Self = Self {
+        places: 1,
+        sends: 1,
+        queued: 0,
+    };
 
     pub(crate) fn replace(&mut self, old: Self, new: Self) {
         self.places += new.places - old.places;
@@ -69,14 +73,20 @@ pub(crate) struct Gate {
 
 impl Gate {
     pub(crate) fn new(pace: Pace, is_shared: bool) -> Self {
-        Self { pace, allowance: is_shared.then(Allowance::default), ..Self::default() }
+        Self {
+            pace,
+            allowance: is_shared.then(Allowance::default),
+            ..Self::default()
+        }
     }
 
     /// A new rate takes effect at once, and does not wait out a turn of the old one.
     pub(crate) fn set_pace(&mut self, pace: &Pace) {
         if self.pace.rate != pace.rate {
             self.not_before = None;
-            self.allowance.iter_mut().for_each(|allowance| allowance.turns = None);
+            self.allowance
+                .iter_mut()
+                .for_each(|allowance| allowance.turns = None);
         }
         self.pace.clone_from(pace);
     }
@@ -92,13 +102,20 @@ impl Gate {
         if self.waiting.insert(task, Arc::clone(bell)).is_none() {
             self.line.push_back(task);
         }
-        self.breaker.outage().map_or(Entry::Wait, |(_, cause)| Entry::Down(cause.to_owned()))
+        self.breaker
+            .outage()
+            .map_or(Entry::Wait, |(_, cause)| Entry::Down(cause.to_owned()))
     }
 
     /// When time alone will let the next send go. `None` while the breaker lets none.
     fn next_send(&self, now: Instant) -> Option<Instant> {
         let allowed = self.breaker.next_send(now)?;
-        Some([self.not_before, self.ramp.next_send].into_iter().flatten().fold(allowed, Instant::max))
+        Some(
+            [self.not_before, self.ramp.next_send]
+                .into_iter()
+                .flatten()
+                .fold(allowed, Instant::max),
+        )
     }
 
     fn is_ready(&self, now: Instant) -> bool {
@@ -106,8 +123,13 @@ impl Gate {
     }
 
     fn has_place(&self) -> bool {
-        let mine = self.allowance.as_ref().map_or(u64::MAX, |allowance| allowance.places);
-        self.pace.max_concurrent.is_none_or(|most| i64::from(self.taken.places) < mine.min(most.get().into()) as i64)
+        let mine = self
+            .allowance
+            .as_ref()
+            .map_or(u64::MAX, |allowance| allowance.places);
+        self.pace
+            .max_concurrent
+            .is_none_or(|most| i64::from(self.taken.places) < mine.min(most.get().into()) as i64)
             && self.may_send()
     }
 
@@ -129,15 +151,22 @@ impl Gate {
             return false;
         }
         let after = |interval: Duration, due: Option<Instant>| {
-            due.filter(|due| interval < SLACK && now < *due + SLACK).unwrap_or(now) + interval
+            due.filter(|due| interval < SLACK && now < *due + SLACK)
+                .unwrap_or(now)
+                + interval
         };
-        match (self.pace.rate.as_ref().map(|rate| rate.interval), &mut self.allowance) {
+        match (
+            self.pace.rate.as_ref().map(|rate| rate.interval),
+            &mut self.allowance,
+        ) {
             (Some(interval), Some(allowance)) => {
                 if !allowance.take_turn(now, |due| after(interval, Some(due))) {
                     return false;
                 }
             }
-            (interval, _) => self.not_before = interval.map(|interval| after(interval, self.not_before)),
+            (interval, _) => {
+                self.not_before = interval.map(|interval| after(interval, self.not_before))
+            }
         }
         self.breaker.note_send(now);
         self.ramp.note_send(now);
@@ -149,8 +178,13 @@ impl Gate {
     pub(crate) fn call_next(&mut self, now: Instant) -> Option<Instant> {
         while let Some(task) = self.line.front().copied() {
             if self.waiting.contains_key(&task) && !self.take(now) {
-                let turn = self.allowance.as_ref().and_then(|allowance| allowance.next_turn(now));
-                return Some(self.next_send(now)?).max(turn).filter(|time| now < *time && self.has_place());
+                let turn = self
+                    .allowance
+                    .as_ref()
+                    .and_then(|allowance| allowance.next_turn(now));
+                return Some(self.next_send(now)?)
+                    .max(turn)
+                    .filter(|time| now < *time && self.has_place());
             }
             self.line.pop_front();
             if let Some(bell) = self.waiting.remove(&task) {
@@ -164,17 +198,25 @@ impl Gate {
     fn need(&self, now: Instant) -> Need {
         let is_ready = !self.waiting.is_empty() && self.is_ready(now);
         let queued = self.taken.queued.max(self.waiting.len() as i32) as u64;
-        Need { holds: self.taken.places.max(0) as u64, queued, is_ready }
+        Need {
+            holds: self.taken.places.max(0) as u64,
+            queued,
+            is_ready,
+        }
     }
 
     /// Whether it needs something of the other nodes soon.
     pub(crate) fn wants_to_bid(&mut self, now: Instant) -> bool {
         let need = self.need(now);
-        self.allowance.as_mut().is_some_and(|allowance| allowance.note(&self.pace, need, now))
+        self.allowance
+            .as_mut()
+            .is_some_and(|allowance| allowance.note(&self.pace, need, now))
     }
 
     pub(crate) fn hand_over(&mut self, load: Load, now: Instant) {
-        self.allowance.iter_mut().for_each(|allowance| allowance.hand_over(load.places as u64, now));
+        self.allowance
+            .iter_mut()
+            .for_each(|allowance| allowance.hand_over(load.places as u64, now));
     }
 
     /// `peers` is `None` for a node that is leaving.
@@ -187,7 +229,9 @@ impl Gate {
     }
 
     pub(crate) fn settle(&mut self, bid: Bid, answer: Option<Allotment>, now: Instant) {
-        self.allowance.iter_mut().for_each(|allowance| allowance.settle(&self.pace, bid, answer, now));
+        self.allowance
+            .iter_mut()
+            .for_each(|allowance| allowance.settle(&self.pace, bid, answer, now));
     }
 
     /// The task wants no further place.
@@ -242,10 +286,19 @@ mod tests {
 
     fn paced(rate: Option<&str>, most: u32) -> (Gate, impl Fn(u64) -> Instant) {
         let (pace, start) = (
-            Pace { rate: rate.map(|rate| rate.parse().unwrap()), max_concurrent: most.try_into().ok() },
+            Pace {
+                rate: rate.map(|rate| rate.parse().unwrap()),
+                max_concurrent: most.try_into().ok(),
+            },
             Instant::now(),
         );
-        (Gate { pace, ..Gate::default() }, move |ms| start + Duration::from_millis(ms))
+        (
+            Gate {
+                pace,
+                ..Gate::default()
+            },
+            move |ms| start + Duration::from_millis(ms),
+        )
     }
 
     fn enter(gate: &mut Gate, number: u128, now: Instant) -> Entry {
@@ -263,8 +316,11 @@ mod tests {
             gate.adjust(Load::ONE, Load::default());
             gate.call_next(at(0));
             // Each one asks for as many places as it can get.
-            served
-                .extend([1, 1, 2, 2, 3, 3].into_iter().filter(|number| enter(&mut gate, *number, at(0)) == Entry::Go));
+            served.extend(
+                [1, 1, 2, 2, 3, 3]
+                    .into_iter()
+                    .filter(|number| enter(&mut gate, *number, at(0)) == Entry::Go),
+            );
         }
         assert_eq!(served, [1, 2, 3, 1, 2, 3]);
     }
@@ -272,7 +328,10 @@ mod tests {
     #[test]
     fn a_turn_that_is_not_taken_passes_on() {
         let (mut gate, at) = paced(None, 1);
-        assert_eq!([1, 2, 3].map(|number| enter(&mut gate, number, at(0))), [Entry::Go, Entry::Wait, Entry::Wait]);
+        assert_eq!(
+            [1, 2, 3].map(|number| enter(&mut gate, number, at(0))),
+            [Entry::Go, Entry::Wait, Entry::Wait]
+        );
         gate.adjust(Load::ONE, Load::default());
         gate.call_next(at(0));
         gate.leave(task(2));
@@ -287,14 +346,23 @@ mod tests {
             gate.call_next(at(*ms));
             enter(&mut gate, 1, at(*ms)) == Entry::Go
         });
-        assert_eq!(sent.collect::<Vec<_>>(), (5000..6000).step_by(100).collect::<Vec<_>>());
+        assert_eq!(
+            sent.collect::<Vec<_>>(),
+            (5000..6000).step_by(100).collect::<Vec<_>>()
+        );
     }
 
     #[test]
     fn a_new_rate_takes_effect_at_once() {
         let (mut gate, at) = paced(Some("1/h"), 0);
-        assert_eq!([1, 2].map(|number| enter(&mut gate, number, at(0))), [Entry::Go, Entry::Wait]);
-        gate.set_pace(&Pace { rate: "10/s".parse().ok(), max_concurrent: None });
+        assert_eq!(
+            [1, 2].map(|number| enter(&mut gate, number, at(0))),
+            [Entry::Go, Entry::Wait]
+        );
+        gate.set_pace(&Pace {
+            rate: "10/s".parse().ok(),
+            max_concurrent: None,
+        });
         gate.call_next(at(200));
         assert_eq!(enter(&mut gate, 2, at(200)), Entry::Go);
     }
@@ -304,7 +372,10 @@ mod tests {
         let (mut gate, at) = paced(None, 0);
         gate.has_backlog = true;
         gate.release_backlog(at(0));
-        assert_eq!([1, 2].map(|number| enter(&mut gate, number, at(0))), [Entry::Go, Entry::Wait]);
+        assert_eq!(
+            [1, 2].map(|number| enter(&mut gate, number, at(0))),
+            [Entry::Go, Entry::Wait]
+        );
         assert_eq!(gate.call_next(at(0)), Some(at(100)));
     }
 
@@ -312,15 +383,24 @@ mod tests {
     fn retry_after_holds_everyone_back() {
         let (mut gate, at) = paced(None, 0);
         gate.slow_down(Duration::from_secs(3), at(0));
-        assert_eq!((enter(&mut gate, 1, at(10)), gate.call_next(at(10))), (Entry::Wait, Some(at(3000))));
-        assert_eq!((gate.call_next(at(3000)), enter(&mut gate, 1, at(3000))), (None, Entry::Go));
+        assert_eq!(
+            (enter(&mut gate, 1, at(10)), gate.call_next(at(10))),
+            (Entry::Wait, Some(at(3000)))
+        );
+        assert_eq!(
+            (gate.call_next(at(3000)), enter(&mut gate, 1, at(3000))),
+            (None, Entry::Go)
+        );
     }
 
     #[test]
     fn the_queue_is_held_while_the_agent_is_down_and_is_let_in_gradually() {
         let (mut gate, at) = paced(None, 0);
         gate.tell_breaker(|breaker| breaker.inherit_outage("refused", at(0)), at(0));
-        assert_eq!((enter(&mut gate, 1, at(0)), gate.call_next(at(0))), (Entry::Down("refused".into()), None));
+        assert_eq!(
+            (enter(&mut gate, 1, at(0)), gate.call_next(at(0))),
+            (Entry::Down("refused".into()), None)
+        );
 
         gate.tell_breaker(|breaker| breaker.probed(Ok(()), at(0)), at(0));
         let mut sent_in = |second: u64| {

@@ -94,7 +94,9 @@ impl Memory {
 
     /// For a caller, who can be told to come back.
     pub(crate) async fn soon<T>(&self, wait: impl Future<Output = T>) -> Result<T, RuntimeError> {
-        Box::pin(timeout(PATIENCE, wait)).await.map_err(|_| self.full())
+        Box::pin(timeout(PATIENCE, wait))
+            .await
+            .map_err(|_| self.full())
     }
 
     /// Room for a request's JSON, parsed, and for one copy of that.
@@ -103,7 +105,10 @@ impl Memory {
         if bytes < LARGE {
             return Ok(self.requests.take(0));
         } else if bytes > self.limit / 2 {
-            return Err(RuntimeError::TooLarge(ByteSize(2 * bytes as u64), ByteSize(self.limit as u64)));
+            return Err(RuntimeError::TooLarge(
+                ByteSize(2 * bytes as u64),
+                ByteSize(self.limit as u64),
+            ));
         }
         let wait = async {
             let room = self.requests.room_for(bytes).await;
@@ -114,7 +119,11 @@ impl Memory {
         self.soon(wait).await
     }
 
-    pub async fn room_to_receive(&self, caller: &Caller, bytes: usize) -> Result<UploadRoom, RuntimeError> {
+    pub async fn room_to_receive(
+        &self,
+        caller: &Caller,
+        bytes: usize,
+    ) -> Result<UploadRoom, RuntimeError> {
         let own = {
             let mut all = locked(&self.uploads_by_caller);
             all.retain(|_, own| own.strong_count() > 0);
@@ -126,7 +135,15 @@ impl Memory {
         let kib = (bytes.min(MAX_BODY_BYTES) >> 10) as u32;
         let wait = async {
             let own = own.acquire_many_owned(kib).await.ok()?;
-            Some(UploadRoom { _permits: [own, Arc::clone(&self.uploads).acquire_many_owned(kib).await.ok()?] })
+            Some(UploadRoom {
+                _permits: [
+                    own,
+                    Arc::clone(&self.uploads)
+                        .acquire_many_owned(kib)
+                        .await
+                        .ok()?,
+                ],
+            })
         };
         self.soon(wait).await?.ok_or_else(|| self.full())
     }
@@ -144,7 +161,12 @@ impl Memory {
     pub async fn time_to_unload(&self, state: &State) {
         sleep(IDLE_UNDER_PRESSURE).await;
         let mut pressure = self.states.pressure.subscribe();
-        let _ = timeout(stay_of(state), pressure.wait_for(|is_pressing| *is_pressing)).await.map(drop);
+        let _ = timeout(
+            stay_of(state),
+            pressure.wait_for(|is_pressing| *is_pressing),
+        )
+        .await
+        .map(drop);
     }
 
     /// Whether a large task that is never idle has had its turn, and must make way for those that wait.

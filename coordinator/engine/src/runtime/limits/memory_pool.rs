@@ -58,7 +58,12 @@ impl Drop for Pressing<'_> {
 
 impl Pool {
     pub fn new(size: usize) -> Self {
-        Self { size, used: watch::Sender::default(), line: Mutex::default(), pressure: watch::Sender::default() }
+        Self {
+            size,
+            used: watch::Sender::default(),
+            line: Mutex::default(),
+            pressure: watch::Sender::default(),
+        }
     }
 
     pub fn used(&self) -> usize {
@@ -67,7 +72,10 @@ impl Pool {
 
     /// For a thing that is in memory already, and so cannot wait.
     pub fn take(&self, bytes: usize) -> Room {
-        let mut room = Room { used: self.used.clone(), bytes: 0 };
+        let mut room = Room {
+            used: self.used.clone(),
+            bytes: 0,
+        };
         room.resize(bytes);
         room
     }
@@ -86,7 +94,8 @@ impl Pool {
             return Some(self.take(0));
         }
         let _first = self.line.try_lock().ok()?;
-        self.goes_at_once(self.used(), bytes).then(|| self.take(bytes))
+        self.goes_at_once(self.used(), bytes)
+            .then(|| self.take(bytes))
     }
 
     /// It waits for as long as it takes. Its caller must hold no other room of this pool.
@@ -95,8 +104,16 @@ impl Pool {
         if !self.goes_at_once(self.used(), bytes) {
             self.pressure.send_replace(true);
             let _pressing = Pressing(&self.pressure);
-            let _ = timeout(MOMENT, used.wait_for(|used| self.goes_at_once(*used, bytes))).await.map(drop);
-            let _ = used.wait_for(|used| self.fits(*used, bytes)).await.map(drop);
+            let _ = timeout(
+                MOMENT,
+                used.wait_for(|used| self.goes_at_once(*used, bytes)),
+            )
+            .await
+            .map(drop);
+            let _ = used
+                .wait_for(|used| self.fits(*used, bytes))
+                .await
+                .map(drop);
         }
         self.take(bytes)
     }
@@ -115,13 +132,19 @@ mod tests {
         let first = pool.room_now(3 * MIB).unwrap();
         let mut second = Box::pin(pool.room_for(2 * MIB));
         assert!(second.as_mut().now_or_never().is_none() && *pool.pressure.borrow());
-        assert!(pool.room_now(LARGE).is_none(), "it would fit, but must not jump the line");
+        assert!(
+            pool.room_now(LARGE).is_none(),
+            "it would fit, but must not jump the line"
+        );
         assert!(pool.room_now(LARGE - 1).is_some());
         drop(first);
         let second = second.await;
         assert_eq!((pool.used(), *pool.pressure.borrow()), (2 * MIB, false));
         drop(second);
-        assert_eq!(pool.room_now(100 * MIB).map(|alone| alone.bytes()), Some(100 * MIB));
+        assert_eq!(
+            pool.room_now(100 * MIB).map(|alone| alone.bytes()),
+            Some(100 * MIB)
+        );
         assert_eq!(pool.used(), 0);
     }
 }

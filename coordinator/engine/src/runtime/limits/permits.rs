@@ -13,11 +13,20 @@ use tokio::sync::{Notify, watch};
 
 impl Runtime {
     /// Changes an agent's gate, and then lets in whoever that has made room for.
-    pub(crate) fn at_gate<T>(self: &Arc<Self>, agent: &AgentName, change: impl FnOnce(&mut Gate, Instant) -> T) -> T {
+    pub(crate) fn at_gate<T>(
+        self: &Arc<Self>,
+        agent: &AgentName,
+        change: impl FnOnce(&mut Gate, Instant) -> T,
+    ) -> T {
         let (mut gates, now) = (locked(&self.gates), Instant::now());
         let gate = gates.entry(agent.clone()).or_insert_with(|| {
             // Work that is taken over counts at once, before anything has asked to enter.
-            let pace = self.registry.catalogue().agents.get(agent).map(|agent| agent.pace.clone());
+            let pace = self
+                .registry
+                .catalogue()
+                .agents
+                .get(agent)
+                .map(|agent| agent.pace.clone());
             Gate::new(pace.unwrap_or_default(), self.ledger.cluster().is_some())
         });
         let outcome = change(gate, now);
@@ -33,7 +42,10 @@ impl Runtime {
         outcome
     }
 
-    pub(crate) fn swamped<'a>(&self, mut agents: impl Iterator<Item = &'a AgentName>) -> Option<&'a AgentName> {
+    pub(crate) fn swamped<'a>(
+        &self,
+        mut agents: impl Iterator<Item = &'a AgentName>,
+    ) -> Option<&'a AgentName> {
         let gates = locked(&self.gates);
         agents.find(|agent| gates.get(*agent).is_some_and(Gate::is_swamped))
     }
@@ -42,7 +54,9 @@ impl Runtime {
         let runtime = Arc::downgrade(self);
         tokio::spawn(async move {
             tokio::time::sleep_until(time.into()).await;
-            runtime.upgrade().map(|runtime| runtime.at_gate(&agent, |gate, _| gate.timer.take_if(|set| *set == time)))
+            runtime.upgrade().map(|runtime| {
+                runtime.at_gate(&agent, |gate, _| gate.timer.take_if(|set| *set == time))
+            })
         });
     }
 }
@@ -68,7 +82,10 @@ impl Drop for Uncounted {
 }
 
 fn down(agent: &AgentName, cause: &str) -> Admission {
-    Admission::Held(WaitCause::Down, format!("the agent `{agent}` is down: {cause}"))
+    Admission::Held(
+        WaitCause::Down,
+        format!("the agent `{agent}` is down: {cause}"),
+    )
 }
 
 pub(crate) struct Places {
@@ -106,12 +123,30 @@ impl Places {
 
     /// Waits until it is worth asking for a place again.
     pub(crate) async fn room(&mut self) {
-        let counted = async { self.runtime.uncounted.subscribe().wait_for(|count| *count == 0).await.map(drop) };
+        let counted = async {
+            self.runtime
+                .uncounted
+                .subscribe()
+                .wait_for(|count| *count == 0)
+                .await
+                .map(drop)
+        };
         // Few tasks wait for these, and the others should not carry their size.
         let (version, outages) = self.waits_since.unwrap_or_default();
         let changed = async {
-            let outage = async { self.runtime.outages.subscribe().wait_for(|count| *count > outages).await.map(drop) };
-            futures::future::select(Box::pin(self.runtime.registry.moves_past(version)), Box::pin(outage)).await;
+            let outage = async {
+                self.runtime
+                    .outages
+                    .subscribe()
+                    .wait_for(|count| *count > outages)
+                    .await
+                    .map(drop)
+            };
+            futures::future::select(
+                Box::pin(self.runtime.registry.moves_past(version)),
+                Box::pin(outage),
+            )
+            .await;
         };
         tokio::select! {
             () = self.bell.notified() => {}
@@ -126,13 +161,24 @@ impl Places {
         self.waits_since.take_if(|since| *since != now()).is_some()
     }
 
-    pub(crate) fn admit(&mut self, catalogue: &Catalogue, program: &Program, ask: Ask<'_>) -> Admission {
+    pub(crate) fn admit(
+        &mut self,
+        catalogue: &Catalogue,
+        program: &Program,
+        ask: Ask<'_>,
+    ) -> Admission {
         let (agent, outages) = (ask.agent, *self.runtime.outages.borrow());
         let admission = match ask.purpose {
             Purpose::TimedOut(child) => {
                 // A time-out at an endpoint that has been replaced says nothing of the new one.
-                if catalogue.agents.get(agent).is_some_and(|agent| agent.id == ask.pin) {
-                    self.runtime.tell_breaker(agent, |breaker, now| breaker.timed_out((self.task, child), now));
+                if catalogue
+                    .agents
+                    .get(agent)
+                    .is_some_and(|agent| agent.id == ask.pin)
+                {
+                    self.runtime.tell_breaker(agent, |breaker, now| {
+                        breaker.timed_out((self.task, child), now)
+                    });
                 }
                 self.preview(catalogue, ask)
             }
@@ -145,9 +191,12 @@ impl Places {
                 None => self.enter(catalogue, ask),
                 Some(objection) => {
                     if matches!(objection, Admission::Held(..)) {
-                        self.runtime.at_gate(agent, |gate, _| gate.has_backlog = true);
+                        self.runtime
+                            .at_gate(agent, |gate, _| gate.has_backlog = true);
                     }
-                    if matches!(objection, Admission::Held(..)) && ask.state.queued_reply(agent).is_none() {
+                    if matches!(objection, Admission::Held(..))
+                        && ask.state.queued_reply(agent).is_none()
+                    {
                         self.leave_line(agent);
                     }
                     objection
@@ -155,7 +204,8 @@ impl Places {
             },
         };
         if matches!(admission, Admission::Wait | Admission::Held(..)) {
-            self.waits_since.get_or_insert((catalogue.version(), outages));
+            self.waits_since
+                .get_or_insert((catalogue.version(), outages));
         }
         admission
     }
@@ -169,18 +219,35 @@ impl Places {
 
     /// Each message is a copy, so a large one goes to many children a few at a time. An answered send makes room.
     fn has_too_much_outgoing(&self, state: &State) -> bool {
-        state.outgoing_bytes() > self.runtime.memory.for_outgoing() && state.open_sends().next().is_some()
+        state.outgoing_bytes() > self.runtime.memory.for_outgoing()
+            && state.open_sends().next().is_some()
     }
 
     fn preview(&self, catalogue: &Catalogue, Ask { agent, pin, .. }: Ask<'_>) -> Admission {
-        self.runtime.outage_of(agent).map_or(Admission::Go(catalogue.manner(pin)), |cause| down(agent, &cause))
+        self.runtime
+            .outage_of(agent)
+            .map_or(Admission::Go(catalogue.manner(pin)), |cause| {
+                down(agent, &cause)
+            })
     }
 
-    fn enter(&mut self, catalogue: &Catalogue, Ask { agent, pin, purpose, .. }: Ask<'_>) -> Admission {
+    fn enter(
+        &mut self,
+        catalogue: &Catalogue,
+        Ask {
+            agent,
+            pin,
+            purpose,
+            ..
+        }: Ask<'_>,
+    ) -> Admission {
         let pace = &catalogue.agents[agent].pace;
         if pace.max_concurrent.is_some() && *self.runtime.uncounted.borrow() > 0 {
             self.awaits_count = true;
-            return self.runtime.outage_of(agent).map_or(Admission::Wait, |cause| down(agent, &cause));
+            return self
+                .runtime
+                .outage_of(agent)
+                .map_or(Admission::Wait, |cause| down(agent, &cause));
         }
         let entry = self.runtime.at_gate(agent, |gate, now| {
             gate.set_pace(pace);
@@ -193,25 +260,46 @@ impl Places {
         });
         match entry {
             Entry::Go => {
-                self.counts.entry(agent.clone()).or_default().0.replace(Load::default(), Load::ONE);
+                self.counts
+                    .entry(agent.clone())
+                    .or_default()
+                    .0
+                    .replace(Load::default(), Load::ONE);
                 Admission::Go(catalogue.manner(pin))
             }
             Entry::Wait | Entry::Down(_) => {
                 self.lines.insert(agent.clone());
                 self.counts.entry(agent.clone()).or_default();
-                if let Entry::Down(cause) = entry { down(agent, &cause) } else { Admission::Wait }
+                if let Entry::Down(cause) = entry {
+                    down(agent, &cause)
+                } else {
+                    Admission::Wait
+                }
             }
         }
     }
 
     /// Brings the gates in line with a state that has been folded afresh.
     pub(crate) fn recount(&mut self, state: &State) {
-        let all: Vec<_> = self.holders.keys().copied().chain(state.open_attempts()).collect();
+        let all: Vec<_> = self
+            .holders
+            .keys()
+            .copied()
+            .chain(state.open_attempts())
+            .collect();
         self.reconcile(state, &all);
-        for (agent, hold) in state.holds.iter().filter(|(agent, _)| state.queued_at(agent) > 0) {
+        for (agent, hold) in state
+            .holds
+            .iter()
+            .filter(|(agent, _)| state.queued_at(agent) > 0)
+        {
             if hold.cause == WaitCause::Down {
-                let cause = hold.why.split_once(": ").map_or(&*hold.why, |(_, cause)| cause);
-                self.runtime.tell_breaker(agent, |breaker, now| breaker.inherit_outage(cause, now));
+                let cause = hold
+                    .why
+                    .split_once(": ")
+                    .map_or(&*hold.why, |(_, cause)| cause);
+                self.runtime
+                    .tell_breaker(agent, |breaker, now| breaker.inherit_outage(cause, now));
             }
         }
     }
@@ -220,14 +308,27 @@ impl Places {
     pub(crate) fn reconcile(&mut self, state: &State, touched: &[AttemptId]) {
         for id in touched {
             let holder = state.attempt(*id).filter(|attempt| attempt.takes_a_place());
-            let new = holder.map(|attempt| Load { places: 1, sends: attempt.is_sending().into(), queued: 0 });
-            let old = if let Some(load) = new { self.holders.insert(*id, load) } else { self.holders.remove(id) };
+            let new = holder.map(|attempt| Load {
+                places: 1,
+                sends: attempt.is_sending().into(),
+                queued: 0,
+            });
+            let old = if let Some(load) = new {
+                self.holders.insert(*id, load)
+            } else {
+                self.holders.remove(id)
+            };
             if old != new {
-                let (_, held) = self.counts.entry(state.child(id.0).agent.clone()).or_default();
+                let (_, held) = self
+                    .counts
+                    .entry(state.child(id.0).agent.clone())
+                    .or_default();
                 held.replace(old.unwrap_or_default(), new.unwrap_or_default());
             }
         }
-        self.counts.iter_mut().for_each(|(agent, (_, held))| held.queued = state.queued_at(agent) as i32);
+        self.counts
+            .iter_mut()
+            .for_each(|(agent, (_, held))| held.queued = state.queued_at(agent) as i32);
         self.settle(|agent| state.wants_place_at(agent));
         self.publish_waits(state.agent_waits());
     }
@@ -243,10 +344,16 @@ impl Places {
 
     fn settle(&mut self, wants_place_at: impl Fn(&AgentName) -> bool) {
         for agent in self.lines.extract_if(.., |agent| !wants_place_at(agent)) {
-            self.runtime.at_gate(&agent, |gate, _| gate.leave(self.task));
+            self.runtime
+                .at_gate(&agent, |gate, _| gate.leave(self.task));
         }
-        for (agent, (counted, held)) in self.counts.iter_mut().filter(|(_, (counted, held))| counted != held) {
-            self.runtime.at_gate(agent, |gate, _| gate.adjust(*counted, *held));
+        for (agent, (counted, held)) in self
+            .counts
+            .iter_mut()
+            .filter(|(_, (counted, held))| counted != held)
+        {
+            self.runtime
+                .at_gate(agent, |gate, _| gate.adjust(*counted, *held));
             *counted = *held;
         }
     }
@@ -257,7 +364,8 @@ impl Drop for Places {
         for (agent, (_, held)) in &mut self.counts {
             let held = std::mem::take(held);
             if held.places > 0 && self.runtime.is_draining() {
-                self.runtime.at_gate(agent, |gate, now| gate.hand_over(held, now));
+                self.runtime
+                    .at_gate(agent, |gate, now| gate.hand_over(held, now));
             }
         }
         self.settle(|_| false);

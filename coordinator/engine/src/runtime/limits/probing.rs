@@ -18,13 +18,21 @@ const LONGEST_CHECK: Duration = Duration::from_secs(3);
 const VERDICT_POLL: Duration = Duration::from_millis(20);
 
 impl Runtime {
-    pub(crate) fn tell_breaker(self: &Arc<Self>, agent: &AgentName, news: impl FnOnce(&mut Breaker, Instant)) {
+    pub(crate) fn tell_breaker(
+        self: &Arc<Self>,
+        agent: &AgentName,
+        news: impl FnOnce(&mut Breaker, Instant),
+    ) {
         let (has_changed, needs_probes) = self.at_gate(agent, |gate, now| {
             let began = gate.breaker().outage().map(|(since, _)| since);
             let has_changed = gate.tell_breaker(|breaker| news(breaker, now), now);
             match (began, gate.breaker().outage()) {
-                (None, Some((_, cause))) => tracing::warn!(%agent, ?cause, "it is down, so its work waits"),
-                (Some(began), None) => tracing::info!(%agent, "it is back, after {}", spell_duration(now - began)),
+                (None, Some((_, cause))) => {
+                    tracing::warn!(%agent, ?cause, "it is down, so its work waits")
+                }
+                (Some(began), None) => {
+                    tracing::info!(%agent, "it is back, after {}", spell_duration(now - began))
+                }
                 _ => {}
             }
             let needs_probes = !gate.breaker().is_closed() && !gate.is_probed;
@@ -36,17 +44,34 @@ impl Runtime {
         }
         if needs_probes {
             let (runtime, agent) = (Arc::clone(self), agent.clone());
-            self.helpers.spawn(async move { runtime.closed.run_until_cancelled(runtime.probe(&agent)).await });
+            self.helpers.spawn(async move {
+                runtime
+                    .closed
+                    .run_until_cancelled(runtime.probe(&agent))
+                    .await
+            });
         }
     }
 
     /// Takes in the first thing that came of a send.
-    pub(crate) fn note_send(self: &Arc<Self>, agent: &AgentName, child: (TaskId, ChildNo), seen: &Observation) {
+    pub(crate) fn note_send(
+        self: &Arc<Self>,
+        agent: &AgentName,
+        child: (TaskId, ChildNo),
+        seen: &Observation,
+    ) {
         match seen {
-            Observation::NotStarted { detail, obstacle: Obstacle::Unreachable } | Observation::Outage(detail) => {
+            Observation::NotStarted {
+                detail,
+                obstacle: Obstacle::Unreachable,
+            }
+            | Observation::Outage(detail) => {
                 self.tell_breaker(agent, |breaker, now| breaker.failed(child, detail, now))
             }
-            Observation::NotStarted { obstacle: Obstacle::Busy(time), .. } => {
+            Observation::NotStarted {
+                obstacle: Obstacle::Busy(time),
+                ..
+            } => {
                 self.at_gate(agent, |gate, now| gate.slow_down(*time, now));
                 self.tell_breaker(agent, |breaker, _| breaker.answered());
             }
@@ -58,12 +83,18 @@ impl Runtime {
     }
 
     pub(crate) fn has_worked(&self, agent: &AgentName) -> bool {
-        locked(&self.gates).get(agent).is_some_and(|gate| gate.breaker().has_worked())
+        locked(&self.gates)
+            .get(agent)
+            .is_some_and(|gate| gate.breaker().has_worked())
     }
 
     /// Why the agent is down, if it is.
     pub(crate) fn outage_of(&self, agent: &AgentName) -> Option<String> {
-        locked(&self.gates).get(agent)?.breaker().outage().map(|(_, cause)| cause.to_owned())
+        locked(&self.gates)
+            .get(agent)?
+            .breaker()
+            .outage()
+            .map(|(_, cause)| cause.to_owned())
     }
 
     /// Has the agent checked, and says whether it is down.
@@ -76,7 +107,9 @@ impl Runtime {
     }
 
     fn is_checking(&self, agent: &AgentName) -> bool {
-        locked(&self.gates).get(agent).is_some_and(|gate| gate.breaker().is_checking())
+        locked(&self.gates)
+            .get(agent)
+            .is_some_and(|gate| gate.breaker().is_checking())
     }
 
     /// Runs until the breaker has closed. A probe that hangs does not hold up the next.
@@ -100,7 +133,9 @@ impl Runtime {
                 }
             }
             if began.elapsed() > LONGEST_CHECK && self.is_checking(name) {
-                self.tell_breaker(name, |breaker, now| breaker.probed(Err("it does not answer".into()), now));
+                self.tell_breaker(name, |breaker, now| {
+                    breaker.probed(Err("it does not answer".into()), now)
+                });
             }
             let is_over = self.at_gate(name, |gate, _| {
                 gate.is_probed = !gate.breaker().is_closed();

@@ -22,11 +22,17 @@ pub(crate) struct Ramp {
 
 impl Ramp {
     pub(crate) fn begin(&mut self, now: Instant) {
-        *self = Self { start: Some((now, AFTER_OUTAGE)), next_send: Some(now) };
+        *self = Self {
+            start: Some((now, AFTER_OUTAGE)),
+            next_send: Some(now),
+        };
     }
 
     pub(crate) fn halve(&mut self, now: Instant) {
-        if self.start.is_none_or(|(since, _)| now >= since + BETWEEN_CUTS) {
+        if self
+            .start
+            .is_none_or(|(since, _)| now >= since + BETWEEN_CUTS)
+        {
             self.start = Some((now, (self.rate(now) / 2.0).max(SLOWEST)));
         }
     }
@@ -34,7 +40,10 @@ impl Ramp {
     pub(crate) fn note_send(&mut self, now: Instant) {
         let rate = self.rate(now);
         if rate < UNLIMITED {
-            let due = self.next_send.filter(|due| now < *due + SLACK).unwrap_or(now);
+            let due = self
+                .next_send
+                .filter(|due| now < *due + SLACK)
+                .unwrap_or(now);
             self.next_send = Some(due + Duration::from_secs_f64(rate.recip()));
         } else {
             *self = Self::default();
@@ -42,6 +51,8 @@ impl Ramp {
     }
 
     fn rate(&self, now: Instant) -> f64 {
-        self.start.map_or(UNLIMITED, |(since, rate)| (rate * (now - since).as_secs_f64().exp2()).min(UNLIMITED))
+        self.start.map_or(UNLIMITED, |(since, rate)| {
+            (rate * (now - since).as_secs_f64().exp2()).min(UNLIMITED)
+        })
     }
 }

@@ -11,9 +11,9 @@ use super::{Front, guard, outbox};
 use crate::service::{Code, Failure, Principal, TaskQuery};
 use a2a_server::{Events, Handler, Incoming, Webhooks};
 use a2a_types::{
-    CancelTaskRequest, Error, ErrorKind, GetTaskRequest, ListTasksRequest, ListTasksResponse, ProtocolVersion,
-    PushConfigRequest, SendMessageRequest, SendMessageResponse, SubscribeToTaskRequest, Task,
-    TaskPushNotificationConfig,
+    CancelTaskRequest, Error, ErrorKind, GetTaskRequest, ListTasksRequest, ListTasksResponse,
+    ProtocolVersion, PushConfigRequest, SendMessageRequest, SendMessageResponse,
+    SubscribeToTaskRequest, Task, TaskPushNotificationConfig,
 };
 use agent_card::AgentCard;
 use axum::extract::{Path, Request, State};
@@ -40,7 +40,11 @@ pub(super) struct OfPlan {
     name: String,
 }
 
-pub(super) async fn plan(State(front): State<Arc<Front>>, Path(plan): Path<OfPlan>, request: Request) -> Response {
+pub(super) async fn plan(
+    State(front): State<Arc<Front>>,
+    Path(plan): Path<OfPlan>,
+    request: Request,
+) -> Response {
     answer(front, Some(plan.name), request).await
 }
 
@@ -67,7 +71,13 @@ async fn answer(front: Arc<Front>, plan: Option<String>, mut request: Request) -
             return Incoming::turn_away(bare, to_a2a(refusal));
         }
     };
-    let room = match front.service.runtime.memory.room_to_parse(incoming.params()).await {
+    let room = match front
+        .service
+        .runtime
+        .memory
+        .room_to_parse(incoming.params())
+        .await
+    {
         Ok(room) => RequestRoom::new(room),
         Err(refusal) => return incoming.refuse(to_a2a(refusal)),
     };
@@ -75,12 +85,22 @@ async fn answer(front: Arc<Front>, plan: Option<String>, mut request: Request) -
     // A gRPC address has no path, so there the tenant names the plan.
     let plan = match (plan, incoming.tenant()) {
         (Some(plan), Some(tenant)) if plan != tenant => {
-            return incoming
-                .refuse(Error::invalid_field("tenant", format!("must be `{plan:.100}` at this endpoint, or absent")));
+            return incoming.refuse(Error::invalid_field(
+                "tenant",
+                format!("must be `{plan:.100}` at this endpoint, or absent"),
+            ));
         }
         (plan, tenant) => plan.or(tenant.map(str::to_owned)),
     };
-    let call = Call { front, plan, host, who, trace, room, version: incoming.dialect().version() };
+    let call = Call {
+        front,
+        plan,
+        host,
+        who,
+        trace,
+        room,
+        version: incoming.dialect().version(),
+    };
     incoming.answer(&call.front.offer, &call).await
 }
 
@@ -96,7 +116,12 @@ struct Call {
 }
 
 fn to_a2a(failure: impl Into<Failure>) -> Error {
-    let Failure { code, message, as_a2a, .. } = failure.into();
+    let Failure {
+        code,
+        message,
+        as_a2a,
+        ..
+    } = failure.into();
     as_a2a.map(|error| *error).unwrap_or_else(|| match code {
         Code::NotFound => Error::new(ErrorKind::TaskNotFound, message),
         Code::Unauthorized => Error::new(ErrorKind::Unauthenticated, message),
@@ -117,10 +142,21 @@ impl Call {
         let (caller, plan) = (self.who.horizon(), self.plan.clone());
         let visible = move |state: &machine::State| {
             let is_mine = caller.as_ref().is_none_or(|caller| *caller == state.caller);
-            (is_mine && plan.as_ref().is_none_or(|plan| plan == state.plan.name.as_str())).then(|| view(state))
+            (is_mine
+                && plan
+                    .as_ref()
+                    .is_none_or(|plan| plan == state.plan.name.as_str()))
+            .then(|| view(state))
         };
         let own: TaskId = id.as_str().parse().map_err(|_| Error::task_not_found(id))?;
-        match self.front.service.runtime.look(own, Until::Now, visible).await.map_err(to_a2a) {
+        match self
+            .front
+            .service
+            .runtime
+            .look(own, Until::Now, visible)
+            .await
+            .map_err(to_a2a)
+        {
             Ok(Some(seen)) => Ok(seen),
             Err(error) if error.kind != ErrorKind::TaskNotFound => Err(error),
             _ => Err(Error::task_not_found(id)),
@@ -132,39 +168,80 @@ impl Call {
     }
 
     async fn position(&self, id: TaskId) -> Result<Position, Error> {
-        self.front.service.runtime.position(id).await.map_err(to_a2a)
+        self.front
+            .service
+            .runtime
+            .position(id)
+            .await
+            .map_err(to_a2a)
     }
 
     /// It starts with the task as it stands, so nothing is missed between a send and this.
-    async fn add_webhook(&self, id: TaskId, config: &TaskPushNotificationConfig) -> Result<(), Error> {
+    async fn add_webhook(
+        &self,
+        id: TaskId,
+        config: &TaskPushNotificationConfig,
+    ) -> Result<(), Error> {
         let runtime = &self.front.service.runtime;
         let row = outbox::row(
             runtime,
             config,
             self.version,
-            Updates::current(runtime, id).await.map_err(to_a2a)?.snapshot_id(),
+            Updates::current(runtime, id)
+                .await
+                .map_err(to_a2a)?
+                .snapshot_id(),
         )?;
-        let has_room = runtime.ledger.put_webhook(self.position(id).await?, row, Webhooks::MAX_FOR_A_TASK).await;
-        if has_room.map_err(to_a2a)? { Ok(()) } else { Err(Webhooks::too_many()) }
+        let has_room = runtime
+            .ledger
+            .put_webhook(self.position(id).await?, row, Webhooks::MAX_FOR_A_TASK)
+            .await;
+        if has_room.map_err(to_a2a)? {
+            Ok(())
+        } else {
+            Err(Webhooks::too_many())
+        }
     }
 }
 
 impl Handler for Call {
-    async fn send_message(&self, request: SendMessageRequest) -> Result<SendMessageResponse, Error> {
+    async fn send_message(
+        &self,
+        request: SendMessageRequest,
+    ) -> Result<SendMessageResponse, Error> {
         let parts = Parts::with_history_length(request.configuration.history_length);
-        let until = if request.configuration.return_immediately { Until::Now } else { Until::Paused };
+        let until = if request.configuration.return_immediately {
+            Until::Now
+        } else {
+            Until::Paused
+        };
         // Boxed, so that its room is given back before the wait for the task's end.
         let (id, _) = Box::pin(self.submit(request)).await?;
-        let task = self.front.service.runtime.look(id, until, move |state| task::snapshot(state, parts)).await;
+        let task = self
+            .front
+            .service
+            .runtime
+            .look(id, until, move |state| task::snapshot(state, parts))
+            .await;
         let task = task.map_err(|error| self.after_sending(to_a2a(error)))?;
         // This is no 401, which would say that nothing had started.
-        self.who.check(&self.front.service.runtime.registry.catalogue()).map_err(|why| {
-            Error::new(ErrorKind::Internal, format!("task {id} was started, but cannot be shown, because {why}"))
-        })?;
-        if until == Until::Now || task.status.state.is_terminal() || task.status.state.is_interrupted() {
+        self.who
+            .check(&self.front.service.runtime.registry.catalogue())
+            .map_err(|why| {
+                Error::new(
+                    ErrorKind::Internal,
+                    format!("task {id} was started, but cannot be shown, because {why}"),
+                )
+            })?;
+        if until == Until::Now
+            || task.status.state.is_terminal()
+            || task.status.state.is_interrupted()
+        {
             return Ok(SendMessageResponse::Task(task));
         }
-        let why = format!("the coordinator is shutting down; task {id} is kept, and GetTask will find it");
+        let why = format!(
+            "the coordinator is shutting down; task {id} is kept, and GetTask will find it"
+        );
         Err(self.after_sending(Error::unavailable(why, Duration::from_secs(1))))
     }
 
@@ -173,8 +250,10 @@ impl Handler for Call {
         request: SendMessageRequest,
         after: Option<String>,
     ) -> Result<Events, Error> {
-        let (runtime, parts) =
-            (&self.front.service.runtime, Parts::with_history_length(request.configuration.history_length));
+        let (runtime, parts) = (
+            &self.front.service.runtime,
+            Parts::with_history_length(request.configuration.history_length),
+        );
         // A reply must not be passed on, and then refused for this.
         if let Some((task, last)) = request.message.task_id.as_ref().zip(after.as_ref()) {
             self.updates_after(self.own_id(task).await?, last).await?;
@@ -190,7 +269,8 @@ impl Handler for Call {
 
     async fn get_task(&self, request: GetTaskRequest) -> Result<Task, Error> {
         let parts = Parts::with_history_length(request.history_length);
-        self.look(&request.id, move |state| task::snapshot(state, parts)).await
+        self.look(&request.id, move |state| task::snapshot(state, parts))
+            .await
     }
 
     async fn list_tasks(&self, request: ListTasksRequest) -> Result<ListTasksResponse, Error> {
@@ -213,25 +293,51 @@ impl Handler for Call {
             after: request.page_token,
             ..TaskQuery::default()
         };
-        let page = self.front.service.list(&self.who, query).await.map_err(to_a2a)?;
+        let page = self
+            .front
+            .service
+            .list(&self.who, query)
+            .await
+            .map_err(to_a2a)?;
         // A plan that was removed still answers for its tasks.
-        let is_unknown =
-            |plan: &&str| page.total == 0 && !self.front.service.runtime.registry.catalogue().plans.contains_key(*plan);
+        let is_unknown = |plan: &&str| {
+            page.total == 0
+                && !self
+                    .front
+                    .service
+                    .runtime
+                    .registry
+                    .catalogue()
+                    .plans
+                    .contains_key(*plan)
+        };
         if let Some(plan) = self.plan.as_deref().filter(is_unknown) {
-            return Err(Error::new(ErrorKind::UnsupportedOperation, format!("no plan is stored as `{plan:.100}`")));
+            return Err(Error::new(
+                ErrorKind::UnsupportedOperation,
+                format!("no plan is stored as `{plan:.100}`"),
+            ));
         }
-        let parts =
-            Parts { history: request.history_length.unwrap_or(0) as usize, artifacts: request.include_artifacts };
+        let parts = Parts {
+            history: request.history_length.unwrap_or(0) as usize,
+            artifacts: request.include_artifacts,
+        };
         let (mut tasks, mut bytes, mut next) = (Vec::new(), 0, page.next);
         let mut listed = page.tasks.into_iter();
         while let Some(summary) = listed.next() {
-            match self.front.snapshots.of(&self.front.service.runtime, &summary, parts).await {
+            match self
+                .front
+                .snapshots
+                .of(&self.front.service.runtime, &summary, parts)
+                .await
+            {
                 Ok(snapshot) => {
                     bytes += snapshot.bytes;
                     tasks.push(snapshot.task);
                 }
                 // One damaged task must not hide the others.
-                Err(error @ muster_engine::runtime::RuntimeError::Damaged(..)) => tracing::error!("{error}"),
+                Err(error @ muster_engine::runtime::RuntimeError::Damaged(..)) => {
+                    tracing::error!("{error}")
+                }
                 Err(muster_engine::runtime::RuntimeError::Erased(_)) => {}
                 Err(error) => return Err(to_a2a(error)),
             }
@@ -240,25 +346,47 @@ impl Handler for Call {
                 break;
             }
         }
-        Ok(ListTasksResponse { tasks, next_page_token: next.unwrap_or_default(), page_size, total_size: page.total })
+        Ok(ListTasksResponse {
+            tasks,
+            next_page_token: next.unwrap_or_default(),
+            page_size,
+            total_size: page.total,
+        })
     }
 
     async fn cancel_task(&self, request: CancelTaskRequest) -> Result<Task, Error> {
         let id = self.own_id(&request.id).await?;
-        self.front.service.cancel(id, self.who.caller.clone()).await.map_err(to_a2a)?;
-        self.get_task(GetTaskRequest { id: request.id, history_length: None }).await
+        self.front
+            .service
+            .cancel(id, self.who.caller.clone())
+            .await
+            .map_err(to_a2a)?;
+        self.get_task(GetTaskRequest {
+            id: request.id,
+            history_length: None,
+        })
+        .await
     }
 
-    async fn subscribe_to_task(&self, request: SubscribeToTaskRequest, after: Option<String>) -> Result<Events, Error> {
+    async fn subscribe_to_task(
+        &self,
+        request: SubscribeToTaskRequest,
+        after: Option<String>,
+    ) -> Result<Events, Error> {
         let id = self.own_id(&request.id).await?;
         if let Some(last) = after {
             return self.resume(id, &last, Until::Ended).await;
         }
-        match Updates::current(&self.front.service.runtime, id).await.map_err(to_a2a)? {
+        match Updates::current(&self.front.service.runtime, id)
+            .await
+            .map_err(to_a2a)?
+        {
             updates if updates.is_over() => Err(has_ended(id)),
-            updates => {
-                Ok(self.stream_from(Some(updates.snapshot(Parts::with_history_length(None))), updates, Until::Ended))
-            }
+            updates => Ok(self.stream_from(
+                Some(updates.snapshot(Parts::with_history_length(None))),
+                updates,
+                Until::Ended,
+            )),
         }
     }
 
@@ -267,22 +395,44 @@ impl Handler for Call {
         task: &a2a_types::TaskId,
         config: TaskPushNotificationConfig,
     ) -> Result<TaskPushNotificationConfig, Error> {
-        let (id, config) = (self.own_id(task).await?, self.front.settings.webhooks.admit(config)?);
+        let (id, config) = (
+            self.own_id(task).await?,
+            self.front.settings.webhooks.admit(config)?,
+        );
         self.add_webhook(id, &config).await.map(|()| config)
     }
 
-    async fn push_configs(&self, task: &a2a_types::TaskId) -> Result<Vec<TaskPushNotificationConfig>, Error> {
+    async fn push_configs(
+        &self,
+        task: &a2a_types::TaskId,
+    ) -> Result<Vec<TaskPushNotificationConfig>, Error> {
         let position = self.position(self.own_id(task).await?).await?;
-        let shown = self.front.service.runtime.ledger.webhooks(position).await.map_err(to_a2a)?;
+        let shown = self
+            .front
+            .service
+            .runtime
+            .ledger
+            .webhooks(position)
+            .await
+            .map_err(to_a2a)?;
         let read = |text: &String| {
-            Some(TaskPushNotificationConfig { task_id: Some(task.clone()), ..serde_json::from_str(text).ok()? })
+            Some(TaskPushNotificationConfig {
+                task_id: Some(task.clone()),
+                ..serde_json::from_str(text).ok()?
+            })
         };
         Ok(shown.iter().filter_map(read).collect())
     }
 
     async fn delete_push_config(&self, request: PushConfigRequest) -> Result<(), Error> {
         let position = self.position(self.own_id(&request.task_id).await?).await?;
-        self.front.service.runtime.ledger.delete_webhook(position, request.id).await.map_err(to_a2a)
+        self.front
+            .service
+            .runtime
+            .ledger
+            .delete_webhook(position, request.id)
+            .await
+            .map_err(to_a2a)
     }
 
     async fn get_extended_agent_card(&self) -> Result<AgentCard, Error> {
@@ -292,8 +442,16 @@ impl Handler for Call {
                 "the extended card needs a bearer token, such as the operator's",
             ));
         }
-        let card = self.front.card(self.plan.as_deref(), &self.host, Some(&self.who)).await.map_err(to_a2a)?;
-        card.map(|built| built.card.clone())
-            .ok_or_else(|| Error::new(ErrorKind::ExtendedAgentCardNotConfigured, "there is no such plan"))
+        let card = self
+            .front
+            .card(self.plan.as_deref(), &self.host, Some(&self.who))
+            .await
+            .map_err(to_a2a)?;
+        card.map(|built| built.card.clone()).ok_or_else(|| {
+            Error::new(
+                ErrorKind::ExtendedAgentCardNotConfigured,
+                "there is no such plan",
+            )
+        })
     }
 }

@@ -63,7 +63,12 @@ impl CheckCard {
             require_signature: self.require_signature,
             ..PinOptions::default()
         };
-        let Opened { reading, signed_by, warnings, .. } = match options.open(&text) {
+        let Opened {
+            reading,
+            signed_by,
+            warnings,
+            ..
+        } = match options.open(&text) {
             Ok(opened) => opened,
             Err(why) => {
                 return Ok(CardVerdict {
@@ -80,7 +85,12 @@ impl CheckCard {
             name: Some(reading.card.name.clone()),
             version: Some(reading.card.version.clone()),
             interfaces: interfaces.into_iter().flatten().cloned().collect(),
-            skills: reading.card.skills.iter().map(|skill| skill.id.clone()).collect(),
+            skills: reading
+                .card
+                .skills
+                .iter()
+                .map(|skill| skill.id.clone())
+                .collect(),
             needs_credentials: Some(reading.security.is_required()),
             digest: Some(reading.digest),
             signed_by,

@@ -30,9 +30,15 @@ pub(crate) fn is_grave(change: &Difference) -> bool {
 
 /// Each plan that would find the agent by a skill alone, with that skill.
 fn finders_of(catalogue: &Catalogue, agent: &AgentName) -> BTreeSet<(PlanName, String)> {
-    let programs = catalogue.plans.values().filter_map(|stored| Program::link(stored.plan().ok()?, catalogue).ok());
+    let programs = catalogue
+        .plans
+        .values()
+        .filter_map(|stored| Program::link(stored.plan().ok()?, catalogue).ok());
     let finds = |program: Program| {
-        let offers = program.offers(&catalogue.snapshots).into_iter().filter(|(_, agents)| agents.contains(agent));
+        let offers = program
+            .offers(&catalogue.snapshots)
+            .into_iter()
+            .filter(|(_, agents)| agents.contains(agent));
         offers.map(move |(skill, _)| (program.root.name.clone(), skill))
     };
     programs.flat_map(finds).collect()
@@ -41,11 +47,14 @@ fn finders_of(catalogue: &Catalogue, agent: &AgentName) -> BTreeSet<(PlanName, S
 impl Comparison {
     pub fn of(catalogue: &Catalogue, name: &AgentName, agent: &Agent, seen: &Sighting) -> Self {
         match seen {
-            Sighting::Unusable { card, why, .. } => {
-                Self { changes: between_cards(&agent.pin.card, card), obstacle: Some(why.clone()), ..Self::default() }
-            }
+            Sighting::Unusable { card, why, .. } => Self {
+                changes: between_cards(&agent.pin.card, card),
+                obstacle: Some(why.clone()),
+                ..Self::default()
+            },
             Sighting::Usable(pin) => {
-                let after = catalogue.with([Change::pinned(name, &Arc::clone(pin), &agent.pace, false)]);
+                let after =
+                    catalogue.with([Change::pinned(name, &Arc::clone(pin), &agent.pace, false)]);
                 let joins = (&finders_of(&after, name) - &finders_of(catalogue, name))
                     .into_iter()
                     .map(|(plan, _)| plan)
@@ -62,14 +71,22 @@ impl Comparison {
 
     /// Whether a policy may let it through.
     pub fn is_compatible(&self) -> bool {
-        let is_harmless = self.obstacle.is_none() && self.breaks.is_empty() && self.joins.is_empty();
+        let is_harmless =
+            self.obstacle.is_none() && self.breaks.is_empty() && self.joins.is_empty();
         is_harmless && self.changes.iter().all(|change| change.compatible)
     }
 
     /// The aspects that have changed.
     pub fn gist(&self) -> String {
-        let mut aspects: Vec<_> = self.changes.iter().map(|change| change.aspect.to_string()).collect();
+        let mut aspects: Vec<_> = self
+            .changes
+            .iter()
+            .map(|change| change.aspect.to_string())
+            .collect();
         aspects.dedup();
-        self.obstacle.clone().filter(|_| aspects.is_empty()).unwrap_or_else(|| aspects.join(", "))
+        self.obstacle
+            .clone()
+            .filter(|_| aspects.is_empty())
+            .unwrap_or_else(|| aspects.join(", "))
     }
 }

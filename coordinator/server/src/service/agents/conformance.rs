@@ -37,25 +37,38 @@ pub struct Conformance {
 impl CheckConformance {
     pub fn options(&self) -> Result<conformance::Options, Failure> {
         if !self.url.username().is_empty() || self.url.password().is_some() {
-            return Err(Code::Invalid
-                .because("the URL holds a user name or password, which would be printed; use `--bearer-env`"));
+            return Err(Code::Invalid.because(
+                "the URL holds a user name or password, which would be printed; use `--bearer-env`",
+            ));
         }
         let part = |words: &String| {
-            let data = words.parse().ok().filter(|data: &Value| data.is_object() || data.is_array());
+            let data = words
+                .parse()
+                .ok()
+                .filter(|data: &Value| data.is_object() || data.is_array());
             data.map_or_else(|| json!({"text": words}), |data| json!({"data": data}))
         };
         let mut options = conformance::Options::default();
         options.message = self.message.as_ref().map_or(options.message, part);
         options.slow_message = self.slow_message.as_ref().map(part);
-        options.bearer =
-            self.bearer_env.as_deref().map(bearer_from).transpose().map_err(|_| Code::Invalid.because(NO_TOKEN))?;
-        options.timeout = self.timeout_ms.map_or(options.timeout, |ms| Duration::from_millis(ms.into()));
+        options.bearer = self
+            .bearer_env
+            .as_deref()
+            .map(bearer_from)
+            .transpose()
+            .map_err(|_| Code::Invalid.because(NO_TOKEN))?;
+        options.timeout = self
+            .timeout_ms
+            .map_or(options.timeout, |ms| Duration::from_millis(ms.into()));
         options.skill.clone_from(&self.skill);
         Ok(options)
     }
 
     pub async fn run(self) -> Result<Conformance, Failure> {
         let report = conformance::check(&self.url, &self.options()?).await;
-        Ok(Conformance { conforms: report.conforms(), report })
+        Ok(Conformance {
+            conforms: report.conforms(),
+            report,
+        })
     }
 }

@@ -66,19 +66,37 @@ fn consequence(
 ) -> Option<Change> {
     let on_record = agent.drift.as_ref().map(|drift| &drift.seen);
     // Undos go on under compatible drift, so they must hear of a card that is not.
-    let has_become_grave =
-        || agent.drift.as_ref().is_some_and(|drift| drift.is_compatible) && !seen.is_compatible_with(&agent.pin);
+    let has_become_grave = || {
+        agent
+            .drift
+            .as_ref()
+            .is_some_and(|drift| drift.is_compatible)
+            && !seen.is_compatible_with(&agent.pin)
+    };
     match &**seen {
         Sighting::Usable(pin) if agent.approves(&pin.digest) => {
             on_record.map(|_| Change::DriftEnded { name: name.clone() })
         }
         // Old and new take turns during a rollout, and the way back is seldom compatible.
         Sighting::Usable(pin)
-            if pin.options.allow_compatible && Comparison::of(catalogue, name, agent, seen).is_compatible() =>
+            if pin.options.allow_compatible
+                && Comparison::of(catalogue, name, agent, seen).is_compatible() =>
         {
-            let is_resting = agent.also.is_some() && agent.pinned_at + POLICY_REST > jiff::Timestamp::now().into();
-            let (digest, pace, pin) = (pin.digest.clone(), agent.pace.clone(), Some(Arc::clone(pin)));
-            let change = Change::AgentPinned { name: name.clone(), digest, pace, keep: true, by_policy: true, pin };
+            let is_resting = agent.also.is_some()
+                && agent.pinned_at + POLICY_REST > jiff::Timestamp::now().into();
+            let (digest, pace, pin) = (
+                pin.digest.clone(),
+                agent.pace.clone(),
+                Some(Arc::clone(pin)),
+            );
+            let change = Change::AgentPinned {
+                name: name.clone(),
+                digest,
+                pace,
+                keep: true,
+                by_policy: true,
+                pin,
+            };
             (occasion != Occasion::Schedule || on_record.is_some() || !is_resting).then_some(change)
         }
         _ if on_record.is_some_and(|old| old.is_like(seen)) => None,
@@ -100,32 +118,79 @@ impl Service {
         known: &mut Option<FoundCard>,
     ) -> Result<Option<Sighting>, String> {
         let (pin, lanes) = (&agent.pin, &self.runtime.lanes);
-        let Some(url) = &pin.card_url else { return Ok(None) };
+        let Some(url) = &pin.card_url else {
+            return Ok(None);
+        };
         if let Some(provider) = pin.provider.clone() {
-            let now =
-                self.pin_provider(name, provider, url.clone(), pin.options.clone(), pin.credentials.clone()).await?;
+            let now = self
+                .pin_provider(
+                    name,
+                    provider,
+                    url.clone(),
+                    pin.options.clone(),
+                    pin.credentials.clone(),
+                )
+                .await?;
             return Ok(Some(Sighting::Usable(now.pin.into())));
         }
         let access = &lanes.to(name, agent.id, pin).access;
-        let found =
-            a2a_client::fetch_card(&lanes.http, url, access.if_any().map(|access| access as _), known.take().as_ref())
-                .await;
-        let text = known.insert(found.map_err(|error| error.to_string())?).text.clone();
+        let found = a2a_client::fetch_card(
+            &lanes.http,
+            url,
+            access.if_any().map(|access| access as _),
+            known.take().as_ref(),
+        )
+        .await;
+        let text = known
+            .insert(found.map_err(|error| error.to_string())?)
+            .text
+            .clone();
         let digest = match agent_card::read(&text) {
             Err(error @ CardError::NotACard(_)) => return Err(error.to_string()),
-            reading => reading.map_or_else(|_| Digest::of(text.as_bytes()).to_string(), |reading| reading.digest),
+            reading => reading.map_or_else(
+                |_| Digest::of(text.as_bytes()).to_string(),
+                |reading| reading.digest,
+            ),
         };
-        let card = Card { text: text.clone(), source: pin.source.clone(), url: Some(url.clone()) };
-        Ok(Some(match self.pin_card(name, card, pin.options.clone(), pin.credentials.clone(), Some(access)).await {
-            Ok(Pinned { pin: new, unextended: Some(why), .. }) if agent.lacks_only_the_extended(&new) => {
-                return Err(format!("the extended card: {why}"));
-            }
-            Ok(Pinned { unextended: Some(why), .. }) if pin.extended_card.is_some() => {
-                Sighting::Unusable { card: text, digest, why: format!("its extended card cannot be fetched: {why}") }
-            }
-            Ok(pinned) => Sighting::Usable(pinned.pin.into()),
-            Err(why) => Sighting::Unusable { card: text, digest, why },
-        }))
+        let card = Card {
+            text: text.clone(),
+            source: pin.source.clone(),
+            url: Some(url.clone()),
+        };
+        Ok(Some(
+            match self
+                .pin_card(
+                    name,
+                    card,
+                    pin.options.clone(),
+                    pin.credentials.clone(),
+                    Some(access),
+                )
+                .await
+            {
+                Ok(Pinned {
+                    pin: new,
+                    unextended: Some(why),
+                    ..
+                }) if agent.lacks_only_the_extended(&new) => {
+                    return Err(format!("the extended card: {why}"));
+                }
+                Ok(Pinned {
+                    unextended: Some(why),
+                    ..
+                }) if pin.extended_card.is_some() => Sighting::Unusable {
+                    card: text,
+                    digest,
+                    why: format!("its extended card cannot be fetched: {why}"),
+                },
+                Ok(pinned) => Sighting::Usable(pinned.pin.into()),
+                Err(why) => Sighting::Unusable {
+                    card: text,
+                    digest,
+                    why,
+                },
+            },
+        ))
     }
 
     pub(crate) async fn check_agent(
@@ -137,29 +202,44 @@ impl Service {
     ) -> Result<Checked, Failure> {
         let (_, catalogue) = self.runtime.registry.refresh().await?;
         let then = find(&catalogue, name)?;
-        let sighted = self.sight(name, then, known).await.map(|seen| seen.map(Arc::new));
+        let sighted = self
+            .sight(name, then, known)
+            .await
+            .map(|seen| seen.map(Arc::new));
         let seen = sighted.as_ref().ok().and_then(Option::as_ref);
-        let propose = |catalogue: &Catalogue| {
-            // What was seen for a pin that has been replaced since says nothing of the new one.
-            let agent = find(catalogue, name)?;
-            let change = seen
-                .filter(|_| agent.id == then.id)
-                .and_then(|seen| consequence(catalogue, name, agent, seen, occasion));
-            let drift = catalogue.with(change.clone()).agents[name].drift.clone();
-            let is_news = |shown: &Arc<Sighting>| {
-                occasion == Occasion::Review && !agent.reviewed.as_ref().is_some_and(|old| old.is_like(shown))
+        let propose =
+            |catalogue: &Catalogue| {
+                // What was seen for a pin that has been replaced since says nothing of the new one.
+                let agent = find(catalogue, name)?;
+                let change = seen
+                    .filter(|_| agent.id == then.id)
+                    .and_then(|seen| consequence(catalogue, name, agent, seen, occasion));
+                let drift = catalogue.with(change.clone()).agents[name].drift.clone();
+                let is_news = |shown: &Arc<Sighting>| {
+                    occasion == Occasion::Review
+                        && !agent
+                            .reviewed
+                            .as_ref()
+                            .is_some_and(|old| old.is_like(shown))
+                };
+                let review = drift.map(|drift| drift.seen).filter(is_news).map(|shown| {
+                    Change::DriftReviewed {
+                        name: name.clone(),
+                        digest: shown.digest().into(),
+                    }
+                });
+                Ok::<_, Failure>(change.into_iter().chain(review))
             };
-            let review = drift
-                .map(|drift| drift.seen)
-                .filter(is_news)
-                .map(|shown| Change::DriftReviewed { name: name.clone(), digest: shown.digest().into() });
-            Ok::<_, Failure>(change.into_iter().chain(review))
-        };
         let (before, after) = self.runtime.registry.change(by, propose).await?;
         let (was, now) = (find(&before, name)?, find(&after, name)?);
         let (state, comparison) = match (&now.drift, &sighted) {
-            (Some(drift), _) => (Finding::Drifted, Comparison::of(&after, name, now, &drift.seen)),
-            (None, Ok(Some(seen))) if was.id != now.id => (Finding::Approved, Comparison::of(&before, name, was, seen)),
+            (Some(drift), _) => (
+                Finding::Drifted,
+                Comparison::of(&after, name, now, &drift.seen),
+            ),
+            (None, Ok(Some(seen))) if was.id != now.id => {
+                (Finding::Approved, Comparison::of(&before, name, was, seen))
+            }
             (None, Ok(Some(_))) => (Finding::Unchanged, Comparison::default()),
             (None, Ok(None)) => (Finding::Unchecked, Comparison::default()),
             (None, Err(_)) => (Finding::Unreachable, Comparison::default()),
@@ -171,7 +251,13 @@ impl Service {
             .or(seen)
             .map_or(&*now.pin.digest, |seen| seen.digest())
             .to_owned();
-        Ok(Checked { name: name.clone(), state, digest, error: sighted.err(), comparison })
+        Ok(Checked {
+            name: name.clone(),
+            state,
+            digest,
+            error: sighted.err(),
+            comparison,
+        })
     }
 
     pub(crate) async fn check_agents(
@@ -180,14 +266,35 @@ impl Service {
         CheckAgents { mut names }: CheckAgents,
     ) -> Result<Vec<Checked>, Failure> {
         if names.is_empty() {
-            names = self.runtime.registry.refresh().await?.1.agents.keys().cloned().collect();
+            names = self
+                .runtime
+                .registry
+                .refresh()
+                .await?
+                .1
+                .agents
+                .keys()
+                .cloned()
+                .collect();
         }
-        let check = |name: AgentName| async move { self.check_agent(by, &name, Occasion::Check, &mut None).await };
-        stream::iter(names).map(check).buffered(CHECKS_AT_ONCE).try_collect().await
+        let check = |name: AgentName| async move {
+            self.check_agent(by, &name, Occasion::Check, &mut None)
+                .await
+        };
+        stream::iter(names)
+            .map(check)
+            .buffered(CHECKS_AT_ONCE)
+            .try_collect()
+            .await
     }
 
     /// Checks the agent, and notes which card has been shown, since that is the one to approve.
-    pub(crate) async fn diff_agent(&self, by: &Caller, name: &AgentName) -> Result<Checked, Failure> {
-        self.check_agent(by, name, Occasion::Review, &mut None).await
+    pub(crate) async fn diff_agent(
+        &self,
+        by: &Caller,
+        name: &AgentName,
+    ) -> Result<Checked, Failure> {
+        self.check_agent(by, name, Occasion::Review, &mut None)
+            .await
     }
 }

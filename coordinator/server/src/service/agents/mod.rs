@@ -86,17 +86,30 @@ impl AgentView {
             extensions: pin.offer.extensions.clone(),
             dedupes: pin.dedupes,
             pace: agent.pace.clone(),
-            skills: pin.offer.skills.iter().map(|skill| skill.id.clone()).collect(),
+            skills: pin
+                .offer
+                .skills
+                .iter()
+                .map(|skill| skill.id.clone())
+                .collect(),
             credentials: pin.credentials.clone(),
             digest: pin.digest.clone(),
             also_approved: agent.also.as_ref().map(|also| also.digest.clone()),
             drifted_at: agent.drift.as_ref().map(|drift| drift.since.timestamp()),
             allow_compatible: pin.options.allow_compatible,
             approval_role: pin.options.approval_role.clone(),
-            trust_keys: pin.options.trust_keys.iter().map(agent_card::PublicKey::id).collect(),
+            trust_keys: pin
+                .options
+                .trust_keys
+                .iter()
+                .map(agent_card::PublicKey::id)
+                .collect(),
             signed_by: pin.signed_by.clone(),
             require_signature: pin.options.require_signature,
-            source: pin.card_url.as_ref().map_or(pin.source.clone(), Url::to_string),
+            source: pin
+                .card_url
+                .as_ref()
+                .map_or(pin.source.clone(), Url::to_string),
             pinned_at: agent.pinned_at.timestamp(),
             card: None,
         }
@@ -106,13 +119,28 @@ impl AgentView {
 pub(super) fn find<'a>(catalogue: &'a Catalogue, name: &AgentName) -> Result<&'a Agent, Failure> {
     catalogue.agents.get(name).ok_or_else(|| {
         let known = catalogue.agents.keys().map(AgentName::as_str);
-        Code::NotFound.because(format!("no agent is registered as `{name}`; {}", did_you_mean(name.as_str(), known)))
+        Code::NotFound.because(format!(
+            "no agent is registered as `{name}`; {}",
+            did_you_mean(name.as_str(), known)
+        ))
     })
 }
 
 impl Service {
-    pub(crate) async fn add_agent(&self, by: &Caller, request: AddAgent) -> Result<Done<AgentView>, Failure> {
-        let (made, AddAgent { name, pace, replace, .. }) = (self.make_pin(&request).await?, request);
+    pub(crate) async fn add_agent(
+        &self,
+        by: &Caller,
+        request: AddAgent,
+    ) -> Result<Done<AgentView>, Failure> {
+        let (
+            made,
+            AddAgent {
+                name,
+                pace,
+                replace,
+                ..
+            },
+        ) = (self.make_pin(&request).await?, request);
         self.register(by, name, made, pace, replace).await
     }
 
@@ -125,61 +153,85 @@ impl Service {
         replace: bool,
     ) -> Result<Done<AgentView>, Failure> {
         let (pin, mut warnings) = (Arc::new(made.pin), made.warnings);
-        let propose =
-            |catalogue: &Catalogue| {
-                let differences = match catalogue.agents.get(&name) {
-                    Some(old) if old.pin.kind() != pin.kind() => {
-                        let why = format!(
-                            "`{name}` is the name of {}; choose another, or remove that",
-                            old.pin.kind().with_article()
-                        );
-                        return Err(Code::Conflict.because(why));
-                    }
-                    Some(old) if !old.pin.means_the_same(&pin) => {
-                        Some(format!("a different pin already ({})", old.pin.in_words()))
-                    }
-                    Some(old) if old.pace != pace => Some("another `--rate` or `--max-concurrent`".to_owned()),
-                    Some(old) => return Ok(old.drift.as_ref().map(|_| Change::DriftEnded { name: name.clone() })),
-                    None => None,
-                };
-                match differences.filter(|_| !replace) {
-                    Some(what) => Err(Code::Conflict
-                        .because(format!("`{name}` has {what}; add `--replace` to put this in its place"))),
-                    None => Ok(Some(Change::pinned(&name, &pin, &pace, false))),
+        let propose = |catalogue: &Catalogue| {
+            let differences = match catalogue.agents.get(&name) {
+                Some(old) if old.pin.kind() != pin.kind() => {
+                    let why = format!(
+                        "`{name}` is the name of {}; choose another, or remove that",
+                        old.pin.kind().with_article()
+                    );
+                    return Err(Code::Conflict.because(why));
                 }
+                Some(old) if !old.pin.means_the_same(&pin) => {
+                    Some(format!("a different pin already ({})", old.pin.in_words()))
+                }
+                Some(old) if old.pace != pace => {
+                    Some("another `--rate` or `--max-concurrent`".to_owned())
+                }
+                Some(old) => {
+                    return Ok(old
+                        .drift
+                        .as_ref()
+                        .map(|_| Change::DriftEnded { name: name.clone() }));
+                }
+                None => None,
             };
+            match differences.filter(|_| !replace) {
+                Some(what) => Err(Code::Conflict.because(format!(
+                    "`{name}` has {what}; add `--replace` to put this in its place"
+                ))),
+                None => Ok(Some(Change::pinned(&name, &pin, &pace, false))),
+            }
+        };
         let (before, catalogue) = self.runtime.registry.change(by, propose).await?;
         if before
             .agents
             .get(&name)
             .is_some_and(|old| old.pin.options.require_signature && !pin.options.require_signature)
         {
-            warnings.push("its card need no longer be signed, since `--replace` keeps no earlier flag".into());
+            warnings.push(
+                "its card need no longer be signed, since `--replace` keeps no earlier flag".into(),
+            );
         }
-        if before
-            .agents
-            .get(&name)
-            .is_some_and(|old| old.pin.options.approval_role.is_some() && pin.options.approval_role.is_none())
-        {
-            warnings.push("calls to it need no approval now, since `--replace` keeps no earlier flag".into());
+        if before.agents.get(&name).is_some_and(|old| {
+            old.pin.options.approval_role.is_some() && pin.options.approval_role.is_none()
+        }) {
+            warnings.push(
+                "calls to it need no approval now, since `--replace` keeps no earlier flag".into(),
+            );
         }
         warnings.extend(new_problems(&before, &catalogue));
-        Ok(Done { what: AgentView::of(&name, find(&catalogue, &name)?), warnings })
+        Ok(Done {
+            what: AgentView::of(&name, find(&catalogue, &name)?),
+            warnings,
+        })
     }
 
     pub async fn agents(&self) -> Result<Vec<AgentView>, Failure> {
         let (_, catalogue) = self.runtime.registry.refresh().await?;
-        Ok(catalogue.agents.iter().map(|(name, agent)| AgentView::of(name, agent)).collect())
+        Ok(catalogue
+            .agents
+            .iter()
+            .map(|(name, agent)| AgentView::of(name, agent))
+            .collect())
     }
 
     pub async fn agent(&self, name: &AgentName) -> Result<AgentView, Failure> {
         let (_, catalogue) = self.runtime.registry.refresh().await?;
         let agent = find(&catalogue, name)?;
         let card = serde_json::from_str(
-            agent.pin.extended_card.as_ref().unwrap_or(&agent.pin.card).trim_start_matches('\u{feff}'),
+            agent
+                .pin
+                .extended_card
+                .as_ref()
+                .unwrap_or(&agent.pin.card)
+                .trim_start_matches('\u{feff}'),
         )
         .ok();
-        Ok(AgentView { card, ..AgentView::of(name, agent) })
+        Ok(AgentView {
+            card,
+            ..AgentView::of(name, agent)
+        })
     }
 
     pub(crate) async fn set_enabled(
@@ -198,13 +250,26 @@ impl Service {
             }))
         };
         let (before, catalogue) = self.runtime.registry.change(by, propose).await?;
-        Ok(Done { what: AgentView::of(name, find(&catalogue, name)?), warnings: new_problems(&before, &catalogue) })
+        Ok(Done {
+            what: AgentView::of(name, find(&catalogue, name)?),
+            warnings: new_problems(&before, &catalogue),
+        })
     }
 
-    pub(crate) async fn remove_agent(&self, by: &Caller, name: &AgentName) -> Result<Done<Removed>, Failure> {
-        let propose =
-            |catalogue: &Catalogue| find(catalogue, name).map(|_| Some(Change::AgentRemoved { name: name.clone() }));
+    pub(crate) async fn remove_agent(
+        &self,
+        by: &Caller,
+        name: &AgentName,
+    ) -> Result<Done<Removed>, Failure> {
+        let propose = |catalogue: &Catalogue| {
+            find(catalogue, name).map(|_| Some(Change::AgentRemoved { name: name.clone() }))
+        };
         let (before, catalogue) = self.runtime.registry.change(by, propose).await?;
-        Ok(Done { what: Removed { removed: name.to_string() }, warnings: new_problems(&before, &catalogue) })
+        Ok(Done {
+            what: Removed {
+                removed: name.to_string(),
+            },
+            warnings: new_problems(&before, &catalogue),
+        })
     }
 }

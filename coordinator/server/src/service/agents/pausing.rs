@@ -31,37 +31,85 @@ impl Service {
         let propose = |catalogue: &Catalogue| {
             let differs = find(catalogue, name)?.paused_at.is_some() != is_paused;
             let name = name.clone();
-            let change = if is_paused { Change::AgentPaused { name } } else { Change::AgentResumed { name } };
+            let change = if is_paused {
+                Change::AgentPaused { name }
+            } else {
+                Change::AgentResumed { name }
+            };
             Ok::<_, Failure>(differs.then_some(change))
         };
         let (_, catalogue) = self.runtime.registry.change(by, propose).await?;
         let agent = find(&catalogue, name)?;
-        let warning = format!("`{name}` is disabled, so its children fail; `muster agents enable {name}` undoes that");
-        Ok(Done { what: AgentView::of(name, agent), warnings: Vec::from_iter(agent.disabled.then_some(warning)) })
+        let warning = format!(
+            "`{name}` is disabled, so its children fail; `muster agents enable {name}` undoes that"
+        );
+        Ok(Done {
+            what: AgentView::of(name, agent),
+            warnings: Vec::from_iter(agent.disabled.then_some(warning)),
+        })
     }
 
     /// Returns once the change is on disk.
-    pub(crate) async fn set_task_paused(&self, id: TaskId, by: Caller, is_paused: bool) -> Result<(), Failure> {
-        let standing = |until| self.runtime.look(id, until, |state: &State| (state.settled, state.pause.is_some()));
+    pub(crate) async fn set_task_paused(
+        &self,
+        id: TaskId,
+        by: Caller,
+        is_paused: bool,
+    ) -> Result<(), Failure> {
+        let standing = |until| {
+            self.runtime.look(id, until, |state: &State| {
+                (state.settled, state.pause.is_some())
+            })
+        };
         if standing(Until::Now).await?.0 {
-            return Err(Code::Conflict.because(format!("task {id} has settled, so it has nothing more to send")));
+            return Err(Code::Conflict.because(format!(
+                "task {id} has settled, so it has nothing more to send"
+            )));
         }
-        self.runtime.order(id, if is_paused { Order::Pause { by } } else { Order::Resume { by } }).await?;
-        match tokio::time::timeout(ORDER_PATIENCE, standing(Until::PauseIs(is_paused))).await.ok().transpose()? {
-            Some((has_settled, is_paused_now)) if has_settled || is_paused_now == is_paused => Ok(()),
-            _ => Err(Code::Unavailable.because(format!("the owner of task {id} has not recorded this yet; ask again"))),
+        self.runtime
+            .order(
+                id,
+                if is_paused {
+                    Order::Pause { by }
+                } else {
+                    Order::Resume { by }
+                },
+            )
+            .await?;
+        match tokio::time::timeout(ORDER_PATIENCE, standing(Until::PauseIs(is_paused)))
+            .await
+            .ok()
+            .transpose()?
+        {
+            Some((has_settled, is_paused_now)) if has_settled || is_paused_now == is_paused => {
+                Ok(())
+            }
+            _ => Err(Code::Unavailable.because(format!(
+                "the owner of task {id} has not recorded this yet; ask again"
+            ))),
         }
     }
 
     pub async fn dependents(&self, name: &AgentName) -> Result<Dependents, Failure> {
         let (_, catalogue) = self.runtime.registry.refresh().await?;
         find(&catalogue, name)?;
-        let programs = catalogue.plans.values().filter_map(|plan| Program::link(plan.plan().ok()?, &*catalogue).ok());
-        let callers = programs.filter(|program| program.agents(&catalogue.snapshots).contains(name));
+        let programs = catalogue
+            .plans
+            .values()
+            .filter_map(|plan| Program::link(plan.plan().ok()?, &*catalogue).ok());
+        let callers =
+            programs.filter(|program| program.agents(&catalogue.snapshots).contains(name));
         let plans = callers.map(|program| program.root.name.clone()).collect();
 
         let mut open_tasks = 0;
-        for id in self.runtime.ledger.unsettled().await?.iter().filter_map(|open| open.chain.task()) {
+        for id in self
+            .runtime
+            .ledger
+            .unsettled()
+            .await?
+            .iter()
+            .filter_map(|open| open.chain.task())
+        {
             // A task's first event names all its agents. One that is damaged sends nothing anyway.
             match Follower::open(&self.runtime, id).await {
                 Err(RuntimeError::Damaged(..) | RuntimeError::Erased(_)) => {}

@@ -4,13 +4,22 @@ use super::pinning::{Pinned, secret_in_query};
 use crate::service::{AgentView, Code, Done, Failure, Removed, Service, refuse_unknown};
 use muster_base::{AgentName, Caller, Kind, Role, did_you_mean};
 use muster_engine::connectors::Session;
-use muster_engine::registry::{Access, Credentials, Model, Pace, Pin, PinOptions, Provider, Tools, is_confidential};
+use muster_engine::registry::{
+    Access, Credentials, Model, Pace, Pin, PinOptions, Provider, Tools, is_confidential,
+};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use url::Url;
 
 /// The fields of a request that Muster writes, or whose answers it could not read.
-const OWN_FIELDS: [&str; 6] = ["model", "messages", "response_format", "stream", "tools", "n"];
+const OWN_FIELDS: [&str; 6] = [
+    "model",
+    "messages",
+    "response_format",
+    "stream",
+    "tools",
+    "n",
+];
 
 /// What a model and a tool server are both given.
 #[derive(Serialize, Deserialize, JsonSchema)]
@@ -52,15 +61,32 @@ pub struct AddTools {
 
 /// By its last word, as in `API_TOKEN`.
 fn is_secret(name: &str) -> bool {
-    let last = name.rsplit(['_', '-']).next().unwrap_or_default().to_lowercase();
-    ["key", "apikey", "token", "secret", "pass", "password", "credentials", "authorization"].contains(&&*last)
+    let last = name
+        .rsplit(['_', '-'])
+        .next()
+        .unwrap_or_default()
+        .to_lowercase();
+    [
+        "key",
+        "apikey",
+        "token",
+        "secret",
+        "pass",
+        "password",
+        "credentials",
+        "authorization",
+    ]
+    .contains(&&*last)
         && name != "prompt_cache_key"
 }
 
 fn check_url(url: &Url) -> Result<(), Failure> {
     if !matches!(url.scheme(), "http" | "https") {
         Err(Code::Invalid.because("the URL must start with http:// or https://"))
-    } else if !url.username().is_empty() || url.password().is_some() || secret_in_query(url).is_some() {
+    } else if !url.username().is_empty()
+        || url.password().is_some()
+        || secret_in_query(url).is_some()
+    {
         Err(Code::Invalid
             .because("the URL seems to hold a secret, which would be stored; `--help` lists the flags for one"))
     } else {
@@ -79,18 +105,32 @@ impl Service {
         credentials: Credentials,
     ) -> Result<Pinned, String> {
         let (lanes, mut listed) = (&self.runtime.lanes, Vec::new());
-        let access = Access::new(credentials.clone(), Some((&lanes.identity, name, Some(&endpoint))));
+        let access = Access::new(
+            credentials.clone(),
+            Some((&lanes.identity, name, Some(&endpoint))),
+        );
         access.check()?;
         if let Provider::Tools(tools) = &provider {
-            let listing = async { Session::open(tools, &endpoint, &lanes.http, &access).await?.tools().await };
-            listed = Box::pin(listing).await.map_err(|fault| format!("its tools cannot be listed: {}", fault.words))?;
+            let listing = async {
+                Session::open(tools, &endpoint, &lanes.http, &access)
+                    .await?
+                    .tools()
+                    .await
+            };
+            listed = Box::pin(listing)
+                .await
+                .map_err(|fault| format!("its tools cannot be listed: {}", fault.words))?;
         }
         let card = provider.card(name, &endpoint, listed);
         let (pin, mut warnings) = Pin::provided(&card, provider, endpoint, options, credentials)?;
         if pin.credentials.identifies() && !is_confidential(&pin.endpoint) {
             warnings.push("the credentials will cross the network in the clear, over http".into());
         }
-        Ok(Pinned { pin, warnings, unextended: None })
+        Ok(Pinned {
+            pin,
+            warnings,
+            unextended: None,
+        })
     }
 
     async fn add_provider(
@@ -101,46 +141,75 @@ impl Service {
         terms: Terms,
     ) -> Result<Done<AgentView>, Failure> {
         refuse_unknown(&terms.unknown)?;
-        let options = PinOptions { approval_role: terms.approval_role, ..PinOptions::default() };
-        let credentials = terms.credentials.bound_to(Some(&endpoint).filter(|url| url.scheme() != "file"));
-        let code = if provider.kind() == Kind::Model { Code::Invalid } else { Code::Unreachable };
+        let options = PinOptions {
+            approval_role: terms.approval_role,
+            ..PinOptions::default()
+        };
+        let credentials = terms
+            .credentials
+            .bound_to(Some(&endpoint).filter(|url| url.scheme() != "file"));
+        let code = if provider.kind() == Kind::Model {
+            Code::Invalid
+        } else {
+            Code::Unreachable
+        };
         let made = self
             .pin_provider(&terms.name, provider, endpoint, options, credentials)
             .await
             .map_err(|why| code.because(why))?;
         if let Some(Provider::Tools(tools)) = &made.pin.provider {
             let offered = || made.pin.offer.skills.iter().map(|skill| skill.id.as_str());
-            if let Some(absent) = tools.allow.iter().find(|name| !offered().any(|own| own == *name)) {
+            if let Some(absent) = tools
+                .allow
+                .iter()
+                .find(|name| !offered().any(|own| own == *name))
+            {
                 let hint = if offered().count() == 0 {
                     "without `--allow`, all are pinned and listed".into()
                 } else {
                     did_you_mean(absent, offered())
                 };
-                return Err(Code::Invalid.because(format!("the server has no tool `{absent:.100}`; {hint}")));
+                return Err(Code::Invalid
+                    .because(format!("the server has no tool `{absent:.100}`; {hint}")));
             }
         }
-        self.register(by, terms.name, made, terms.pace, terms.replace).await
+        self.register(by, terms.name, made, terms.pace, terms.replace)
+            .await
     }
 
     pub(crate) async fn add_model(
         &self,
         by: &Caller,
-        AddModel { mut url, model, terms }: AddModel,
+        AddModel {
+            mut url,
+            model,
+            terms,
+        }: AddModel,
     ) -> Result<Done<AgentView>, Failure> {
         check_url(&url)?;
-        if let Some(field) = OWN_FIELDS.iter().find(|field| model.options.contains_key(**field)) {
-            return Err(Code::Invalid.because(format!("`{field}` is Muster's to set; remove that `--option`")));
+        if let Some(field) = OWN_FIELDS
+            .iter()
+            .find(|field| model.options.contains_key(**field))
+        {
+            return Err(Code::Invalid.because(format!(
+                "`{field}` is Muster's to set; remove that `--option`"
+            )));
         } else if let Some(name) = model.options.keys().find(|name| is_secret(name)) {
-            return Err(Code::Invalid
-                .because(format!("`{name:.64}` looks like a secret, which would be stored; use `--key-env VAR`")));
+            return Err(Code::Invalid.because(format!(
+                "`{name:.64}` looks like a secret, which would be stored; use `--key-env VAR`"
+            )));
         } else if model.id.trim().is_empty() {
-            return Err(Code::Invalid.because("`--model` is empty; give the name that the server knows the model by"));
+            return Err(Code::Invalid
+                .because("`--model` is empty; give the name that the server knows the model by"));
         }
         url.set_path(&format!(
             "{}/chat/completions",
-            url.path().trim_end_matches('/').trim_end_matches("/chat/completions")
+            url.path()
+                .trim_end_matches('/')
+                .trim_end_matches("/chat/completions")
         ));
-        self.add_provider(by, Provider::Model(model), url, terms).await
+        self.add_provider(by, Provider::Model(model), url, terms)
+            .await
     }
 
     pub(crate) async fn add_tools(
@@ -156,11 +225,15 @@ impl Service {
                 ));
             }
             (None, Some(_)) if terms.credentials != Credentials::default() => {
-                return Err(Code::Invalid.because("a program takes no credentials; `--env NAME` passes it a variable"));
+                return Err(Code::Invalid
+                    .because("a program takes no credentials; `--env NAME` passes it a variable"));
             }
             (None, Some(program)) => {
-                if let Some((name, _)) =
-                    program.env.iter().filter_map(|entry| entry.split_once('=')).find(|(name, _)| is_secret(name))
+                if let Some((name, _)) = program
+                    .env
+                    .iter()
+                    .filter_map(|entry| entry.split_once('='))
+                    .find(|(name, _)| is_secret(name))
                 {
                     let why = format!(
                         "the value of {name:.100} looks like a secret, which would be stored; set the variable, and give `--env {name:.100}`"
@@ -172,11 +245,17 @@ impl Service {
             }
             _ => return Err(Code::Invalid.because("give either `--url`, or a command after `--`")),
         };
-        self.add_provider(by, Provider::Tools(tools), endpoint, terms).await
+        self.add_provider(by, Provider::Tools(tools), endpoint, terms)
+            .await
     }
 
     pub async fn providers(&self, kind: Kind) -> Result<Vec<AgentView>, Failure> {
-        Ok(self.agents().await?.into_iter().filter(|one| one.kind == kind).collect())
+        Ok(self
+            .agents()
+            .await?
+            .into_iter()
+            .filter(|one| one.kind == kind)
+            .collect())
     }
 
     pub(crate) async fn remove_provider(
@@ -188,7 +267,10 @@ impl Service {
         let all = self.providers(kind).await?;
         if all.iter().all(|one| one.name != *name) {
             let hint = did_you_mean(name.as_str(), all.iter().map(|one| one.name.as_str()));
-            return Err(Code::NotFound.because(format!("no {} is registered as `{name}`; {hint}", kind.noun())));
+            return Err(Code::NotFound.because(format!(
+                "no {} is registered as `{name}`; {hint}",
+                kind.noun()
+            )));
         }
         self.remove_agent(by, name).await
     }

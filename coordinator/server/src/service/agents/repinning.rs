@@ -29,7 +29,8 @@ pub struct Approved {
 
 /// The start of a digest, as a person gives it.
 pub(crate) fn digest_start(given: &str) -> Result<String, Failure> {
-    let digits = Some(given.trim().trim_start_matches("sha256:")).filter(|digits| digits.len() >= 12);
+    let digits =
+        Some(given.trim().trim_start_matches("sha256:")).filter(|digits| digits.len() >= 12);
     digits
         .map(|digits| format!("sha256:{digits}"))
         .ok_or_else(|| Code::Invalid.because("give at least the first 12 digits of the digest"))
@@ -37,8 +38,7 @@ pub(crate) fn digest_start(given: &str) -> Result<String, Failure> {
 
 /// The card that is meant where no digest is given, or why that is not clear.
 fn meant(agent: &Agent, keep: bool) -> Result<Arc<Sighting>, String> {
-    let is_weighty =
-        |seen: &Sighting| matches!(seen, Sighting::Usable(pin) if between_pins(&agent.pin, pin).iter().any(is_grave));
+    let is_weighty = |seen: &Sighting| matches!(seen, Sighting::Usable(pin) if between_pins(&agent.pin, pin).iter().any(is_grave));
     match (&agent.drift, &agent.reviewed) {
         (Some(drift), Some(shown)) if shown.is_like(&drift.seen) => Ok(Arc::clone(shown)),
         (None, shown) if shown.is_none() || agent.also.is_some() && !keep => {
@@ -56,17 +56,32 @@ fn meant(agent: &Agent, keep: bool) -> Result<Arc<Sighting>, String> {
     }
 }
 
-fn approval(name: &AgentName, agent: &Agent, Approve { digest, keep }: &Approve) -> Result<Option<Change>, Failure> {
-    let own = agent.also.iter().chain([&agent.pin]).map(|pin| Arc::new(Sighting::Usable(Arc::clone(pin))));
-    let mut known = agent.reviewed.iter().chain(agent.drift.iter().map(|drift| &drift.seen)).cloned().chain(own);
+fn approval(
+    name: &AgentName,
+    agent: &Agent,
+    Approve { digest, keep }: &Approve,
+) -> Result<Option<Change>, Failure> {
+    let own = agent
+        .also
+        .iter()
+        .chain([&agent.pin])
+        .map(|pin| Arc::new(Sighting::Usable(Arc::clone(pin))));
+    let mut known = agent
+        .reviewed
+        .iter()
+        .chain(agent.drift.iter().map(|drift| &drift.seen))
+        .cloned()
+        .chain(own);
     let chosen = match digest.as_deref().map(digest_start).transpose()? {
-        Some(start) => {
-            known.find(|seen| seen.digest().starts_with(&start)).ok_or("no card with that digest is on record".into())
-        }
+        Some(start) => known
+            .find(|seen| seen.digest().starts_with(&start))
+            .ok_or("no card with that digest is on record".into()),
         None => meant(agent, *keep),
     };
     let unclear = |why| {
-        Code::Conflict.because(format!("`{name}`: {why}; `muster agents diff {name}` shows its card as it is now"))
+        Code::Conflict.because(format!(
+            "`{name}`: {why}; `muster agents diff {name}` shows its card as it is now"
+        ))
     };
     match &*chosen.map_err(unclear)? {
         Sighting::Unusable { why, .. } => Err(Code::BadCard.because(format!(
@@ -76,7 +91,9 @@ fn approval(name: &AgentName, agent: &Agent, Approve { digest, keep }: &Approve)
         Sighting::Usable(pin) if pin.digest != agent.pin.digest => {
             Ok(Some(Change::pinned(name, pin, &agent.pace, *keep)))
         }
-        Sighting::Usable(_) => Ok((agent.also.is_some() && !keep).then(|| Change::RolloutEnded { name: name.clone() })),
+        Sighting::Usable(_) => Ok(
+            (agent.also.is_some() && !keep).then(|| Change::RolloutEnded { name: name.clone() })
+        ),
     }
 }
 
@@ -95,14 +112,21 @@ impl Service {
         let (before, after) = self.runtime.registry.change(by, propose).await?;
         let mut warnings = new_problems(&before, &after);
         // It may have changed again since it was shown.
-        if self.check_agent(by, name, Occasion::Check, &mut None).await.is_ok_and(|now| now.state == Finding::Drifted) {
+        if self
+            .check_agent(by, name, Occasion::Check, &mut None)
+            .await
+            .is_ok_and(|now| now.state == Finding::Drifted)
+        {
             warnings.push(format!(
                 "the card that `{name}` serves now is not approved, so it gets no work; see `muster agents diff {name}`"
             ));
         }
         let outcome = outcome.unwrap_or_else(|| format!("`{name}` had nothing to approve"));
         Ok(Done {
-            what: Approved { agent: AgentView::of(name, find(&self.runtime.registry.catalogue(), name)?), outcome },
+            what: Approved {
+                agent: AgentView::of(name, find(&self.runtime.registry.catalogue(), name)?),
+                outcome,
+            },
             warnings,
         })
     }

@@ -78,11 +78,20 @@ impl ApprovalView {
     pub(super) fn of(state: &State, number: ApprovalNo, catalogue: &Catalogue) -> Option<Self> {
         let approval = state.approvals.get(number.0)?;
         let (child, pin) = (state.child(approval.child), catalogue.pin(approval.pin));
-        let mut later =
-            state.approvals.iter().enumerate().skip(number.0 + 1).filter(|_| approval.standing == Standing::Superseded);
-        let successor =
-            later.find(|(_, other)| other.child == approval.child).map(|(at, _)| ApprovalId(state.id, ApprovalNo(at)));
-        let expires = if child.undoes.is_some() { approval.expires } else { approval.expires.min(state.deadline()) };
+        let mut later = state
+            .approvals
+            .iter()
+            .enumerate()
+            .skip(number.0 + 1)
+            .filter(|_| approval.standing == Standing::Superseded);
+        let successor = later
+            .find(|(_, other)| other.child == approval.child)
+            .map(|(at, _)| ApprovalId(state.id, ApprovalNo(at)));
+        let expires = if child.undoes.is_some() {
+            approval.expires
+        } else {
+            approval.expires.min(state.deadline())
+        };
         Some(Self {
             id: ApprovalId(state.id, number),
             state: approval.standing,
@@ -100,15 +109,27 @@ impl ApprovalView {
             skill: approval.skill.clone(),
             endpoint: pin.map(|pin| pin.endpoint.clone()),
             pin: pin.map(|pin| pin.digest.clone()),
-            message: approval.parts.as_deref().unwrap_or(&state.request.message.parts).to_vec(),
+            message: approval
+                .parts
+                .as_deref()
+                .unwrap_or(&state.request.message.parts)
+                .to_vec(),
             evidence: approval.evidence.clone(),
             digest: approval.digest,
             requested_at: approval.requested.timestamp(),
             expires_at: expires.timestamp(),
-            decision: approval.decision.clone().map(|(by, at, reason)| Decision { by, at: at.timestamp(), reason }),
+            decision: approval.decision.clone().map(|(by, at, reason)| Decision {
+                by,
+                at: at.timestamp(),
+                reason,
+            }),
             detail: approval.detail.clone(),
             superseded_by: successor,
-            sent_as: approval.attempts.iter().map(|attempt| state.message_id(approval.child, *attempt)).collect(),
+            sent_as: approval
+                .attempts
+                .iter()
+                .map(|attempt| state.message_id(approval.child, *attempt))
+                .collect(),
         })
     }
 
@@ -119,8 +140,16 @@ impl ApprovalView {
 
     /// Why it takes no decision now.
     fn closure(&self) -> Failure {
-        let decided = self.decision.as_ref().map(|Decision { by, at, .. }| format!(", by `{by}` at {at:.0}"));
-        let why = self.detail.as_ref().map(|detail| format!(", because {detail}")).or(decided).unwrap_or_default();
+        let decided = self
+            .decision
+            .as_ref()
+            .map(|Decision { by, at, .. }| format!(", by `{by}` at {at:.0}"));
+        let why = self
+            .detail
+            .as_ref()
+            .map(|detail| format!(", because {detail}"))
+            .or(decided)
+            .unwrap_or_default();
         let next = self
             .superseded_by
             .map(|id| format!("; `muster approvals show {id}` shows what waits now"))
@@ -131,22 +160,31 @@ impl ApprovalView {
             }
             _ => next,
         };
-        Code::Conflict
-            .because(format!("approval {} is {}{why}, so this decision has no effect{next}", self.id, self.state))
+        Code::Conflict.because(format!(
+            "approval {} is {}{why}, so this decision has no effect{next}",
+            self.id, self.state
+        ))
     }
 }
 
 fn missing(id: ApprovalId) -> Failure {
-    Code::NotFound
-        .because(format!("there is no approval {id}, or it is not for a role of yours; see `muster approvals list`"))
+    Code::NotFound.because(format!(
+        "there is no approval {id}, or it is not for a role of yours; see `muster approvals list`"
+    ))
 }
 
 impl Service {
-    pub(super) async fn find_approval(&self, id: ApprovalId, until: Until) -> Result<ApprovalView, Failure> {
+    pub(super) async fn find_approval(
+        &self,
+        id: ApprovalId,
+        until: Until,
+    ) -> Result<ApprovalView, Failure> {
         let runtime = Arc::clone(&self.runtime);
         match self
             .runtime
-            .look(id.0, until, move |state| ApprovalView::of(state, id.1, &runtime.registry.catalogue()))
+            .look(id.0, until, move |state| {
+                ApprovalView::of(state, id.1, &runtime.registry.catalogue())
+            })
             .await
         {
             Err(RuntimeError::NotFound(_) | RuntimeError::Erased(_)) => Err(missing(id)),
@@ -161,28 +199,47 @@ impl Service {
     }
 
     /// Those that are pending, from the oldest task on.
-    pub fn approvals(self: Arc<Self>, who: Principal) -> impl Stream<Item = Result<ApprovalView, Failure>> {
-        let (ledger, roles) = (Arc::clone(&self.runtime.ledger), who.grant.roles.iter().map(Role::to_string).collect());
+    pub fn approvals(
+        self: Arc<Self>,
+        who: Principal,
+    ) -> impl Stream<Item = Result<ApprovalView, Failure>> {
+        let (ledger, roles) = (
+            Arc::clone(&self.runtime.ledger),
+            who.grant.roles.iter().map(Role::to_string).collect(),
+        );
         let roles = Some(roles).filter(|_| !who.is_operator());
         let page = move |after| {
             let (ledger, roles) = (Arc::clone(&ledger), roles.clone());
             async move { Ok(ledger.marked(roles, after).await?) }
         };
         let of_task = move |chain: muster_ledger::ChainId| {
-            let (runtime, catalogue) = (Arc::clone(&self.runtime), self.runtime.registry.catalogue());
+            let (runtime, catalogue) =
+                (Arc::clone(&self.runtime), self.runtime.registry.catalogue());
             let pending = move |state: &State| {
-                state.awaited().filter_map(|one| ApprovalView::of(state, one.id.1, &catalogue)).collect::<Vec<_>>()
+                state
+                    .awaited()
+                    .filter_map(|one| ApprovalView::of(state, one.id.1, &catalogue))
+                    .collect::<Vec<_>>()
             };
             async move {
-                let Some(id) = chain.task() else { return Ok(stream::iter(Vec::new())) };
+                let Some(id) = chain.task() else {
+                    return Ok(stream::iter(Vec::new()));
+                };
                 match runtime.look(id, Until::Now, pending).await {
                     // One damaged task must not hide the others.
                     Err(RuntimeError::Damaged(..)) => Ok(stream::iter(Vec::new())),
-                    views => Ok(stream::iter(views?.into_iter().map(Ok).collect::<Vec<Result<_, Failure>>>())),
+                    views => Ok(stream::iter(
+                        views?
+                            .into_iter()
+                            .map(Ok)
+                            .collect::<Vec<Result<_, Failure>>>(),
+                    )),
                 }
             }
         };
-        let views = super::audit::events::paged(None, page, |chain| Some(*chain)).and_then(of_task).try_flatten();
+        let views = super::audit::events::paged(None, page, |chain| Some(*chain))
+            .and_then(of_task)
+            .try_flatten();
         views.try_filter(move |view| std::future::ready(view.is_visible_to(&who)))
     }
 
@@ -197,36 +254,62 @@ impl Service {
         let mut view = self.find_approval(id, Until::Now).await?;
         let why = request.reason.filter(|reason| !reason.trim().is_empty());
         if who.caller == view.caller || view.redriven_by.contains(&who.caller) {
-            return Err(Code::Forbidden
-                .because(format!("`{}` asked for this task, and so may not decide its approvals", who.caller)));
+            return Err(Code::Forbidden.because(format!(
+                "`{}` asked for this task, and so may not decide its approvals",
+                who.caller
+            )));
         } else if !who.holds(&view.role) {
-            let why =
-                format!("`{}` does not hold the role `{}`; set MUSTER_TOKEN to a key that does", who.caller, view.role);
-            return Err(Code::Forbidden.because(why));
-        } else if why.as_ref().is_some_and(|why| why.chars().count() > MAX_REASON_CHARS) {
-            return Err(
-                Code::Invalid.because(format!("the reason is longer than the limit of {MAX_REASON_CHARS} characters"))
+            let why = format!(
+                "`{}` does not hold the role `{}`; set MUSTER_TOKEN to a key that does",
+                who.caller, view.role
             );
-        } else if let Some(start) = request.digest
-            && !view.digest.to_string().starts_with(&super::agents::repinning::digest_start(&start)?)
+            return Err(Code::Forbidden.because(why));
+        } else if why
+            .as_ref()
+            .is_some_and(|why| why.chars().count() > MAX_REASON_CHARS)
         {
-            return Err(Code::Conflict
-                .because(format!("approval {id} is not for the action with that digest, but for {}", view.digest)));
+            return Err(Code::Invalid.because(format!(
+                "the reason is longer than the limit of {MAX_REASON_CHARS} characters"
+            )));
+        } else if let Some(start) = request.digest
+            && !view
+                .digest
+                .to_string()
+                .starts_with(&super::agents::repinning::digest_start(&start)?)
+        {
+            return Err(Code::Conflict.because(format!(
+                "approval {id} is not for the action with that digest, but for {}",
+                view.digest
+            )));
         }
         if view.state == Standing::Pending {
             self.runtime
-                .order(id.0, Order::Rule(Ruling { approval: id.1, by: who.caller.clone(), is_granted, why }))
+                .order(
+                    id.0,
+                    Order::Rule(Ruling {
+                        approval: id.1,
+                        by: who.caller.clone(),
+                        is_granted,
+                        why,
+                    }),
+                )
                 .await?;
             let late = |_| {
-                Code::Unavailable
-                    .because(format!("the owner of task {} has not recorded the decision yet; ask again", id.0))
+                Code::Unavailable.because(format!(
+                    "the owner of task {} has not recorded the decision yet; ask again",
+                    id.0
+                ))
             };
-            view = tokio::time::timeout(ORDER_PATIENCE, self.find_approval(id, Until::Decided(id.1)))
-                .await
-                .map_err(late)??;
+            view =
+                tokio::time::timeout(ORDER_PATIENCE, self.find_approval(id, Until::Decided(id.1)))
+                    .await
+                    .map_err(late)??;
         }
         // One that was granted may have been superseded or canceled since.
-        let is_ours = view.decision.as_ref().is_some_and(|decision| decision.by == who.caller)
+        let is_ours = view
+            .decision
+            .as_ref()
+            .is_some_and(|decision| decision.by == who.caller)
             && is_granted == (view.state != Standing::Denied);
         match view.state {
             Standing::Pending => Err(Code::Unavailable.because(RuntimeError::Draining)),

@@ -12,13 +12,16 @@ impl DataDir {
         let letter = to_json(&Order::Restored);
         match self.database() {
             Some(database) => {
-                let scratch = tempfile::tempdir_in(file.with_file_name(".")).map_err(LedgerError::from)?;
+                let scratch =
+                    tempfile::tempdir_in(file.with_file_name(".")).map_err(LedgerError::from)?;
                 database.unload(scratch.path()).await?;
                 Ok(Sqlite::copy(scratch.path(), file, &letter)?)
             }
             None if !self.has_ledger() || Sqlite::moved_to(self.path()).is_some() => {
-                Err(Code::Invalid
-                    .because(format!("the ledger of {} is in PostgreSQL; give `--database`", self.store())))
+                Err(Code::Invalid.because(format!(
+                    "the ledger of {} is in PostgreSQL; give `--database`",
+                    self.store()
+                )))
             }
             None => Ok(Sqlite::copy(self.path(), file, &letter)?),
         }
@@ -31,8 +34,11 @@ impl Service {
         let (data, runtime) = (self.data.clone(), tokio::runtime::Handle::current());
         let copy = tokio::task::spawn_blocking(move || {
             let draft = tempfile::NamedTempFile::new_in(data.path()).map_err(LedgerError::from)?;
-            runtime.block_on(data.back_up(draft.path())).map(|_| draft.into_file())
+            runtime
+                .block_on(data.back_up(draft.path()))
+                .map(|_| draft.into_file())
         });
-        copy.await.map_err(|error| Code::Unavailable.because(error))?
+        copy.await
+            .map_err(|error| Code::Unavailable.because(error))?
     }
 }

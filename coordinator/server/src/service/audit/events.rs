@@ -42,7 +42,11 @@ pub struct Noted {
 impl Progress {
     fn of(follower: &Follower, event: Event) -> Self {
         let state = &follower.state;
-        let child = event.fact.child().map(|child| state.child(child)).filter(|child| child.undoes.is_none());
+        let child = event
+            .fact
+            .child()
+            .map(|child| state.child(child))
+            .filter(|child| child.undoes.is_none());
         let run = match event.fact {
             Fact::StepStarted { run, .. }
             | Fact::StepSkipped { run, .. }
@@ -68,23 +72,38 @@ impl Progress {
 
 impl Service {
     /// Every event of the task, from its first until it settles. A task whose owner has died is resumed.
-    pub async fn watch(&self, id: TaskId) -> Result<impl Stream<Item = Result<Progress, Failure>> + use<>, Failure> {
+    pub async fn watch(
+        &self,
+        id: TaskId,
+    ) -> Result<impl Stream<Item = Result<Progress, Failure>> + use<>, Failure> {
         let (follower, first) = Follower::open(&self.runtime, id).await?;
         let first = Progress::of(&follower, first);
         let rest = stream::try_unfold(follower, async |mut follower| {
-            Ok(follower.next().await?.map(|event| (Progress::of(&follower, event), follower)))
+            Ok(follower
+                .next()
+                .await?
+                .map(|event| (Progress::of(&follower, event), follower)))
         });
         Ok(stream::iter([Ok(first)]).chain(rest))
     }
 
     /// Every change to the registry, with who made it.
-    pub(crate) async fn registry_story(&self) -> Result<impl Stream<Item = Result<Noted, Failure>> + use<>, Failure> {
+    pub(crate) async fn registry_story(
+        &self,
+    ) -> Result<impl Stream<Item = Result<Noted, Failure>> + use<>, Failure> {
         let (position, _) = self.runtime.registry.refresh().await?;
         Ok(self.records(position).map(|record| {
             let record = record?;
             let muster_engine::registry::Entry { change, by } =
-                muster_engine::registry::Entry::read(&record).map_err(|error| Code::Damaged.because(error))?;
-            Ok(Noted { seq: record.seq, at: record.at.timestamp(), by, words: change.in_words(), event: change })
+                muster_engine::registry::Entry::read(&record)
+                    .map_err(|error| Code::Damaged.because(error))?;
+            Ok(Noted {
+                seq: record.seq,
+                at: record.at.timestamp(),
+                by,
+                words: change.in_words(),
+                event: change,
+            })
         }))
     }
 
@@ -106,7 +125,12 @@ pub(crate) fn paged<Cursor, Item, Page: Future<Output = Result<Vec<Item>, Failur
         let page = read(cursor);
         async move {
             let items = page.await?;
-            Ok::<_, Failure>(items.last().map(cursor_of).map(|next| (stream::iter(items).map(Ok), next)))
+            Ok::<_, Failure>(
+                items
+                    .last()
+                    .map(cursor_of)
+                    .map(|next| (stream::iter(items).map(Ok), next)),
+            )
         }
     });
     pages.try_flatten()

@@ -39,8 +39,18 @@ impl Entry {
             Ok(raw) if !text.contains('\n') => raw.to_owned(),
             _ => serde_json::value::to_raw_value(&text).unwrap_or_default(),
         };
-        let (salt, payload) = record.payload.map(|payload| (hex::encode(payload.salt), raw(payload.content))).unzip();
-        let Record { seq, at, body, digest, hash, .. } = record;
+        let (salt, payload) = record
+            .payload
+            .map(|payload| (hex::encode(payload.salt), raw(payload.content)))
+            .unzip();
+        let Record {
+            seq,
+            at,
+            body,
+            digest,
+            hash,
+            ..
+        } = record;
         Self {
             task: chain.chain,
             seq,
@@ -55,11 +65,27 @@ impl Entry {
     }
 
     pub fn record(&self) -> Record {
-        let salt = self.salt.as_ref().and_then(|salt| hex::decode(salt).ok()).unwrap_or_default();
-        let payload = self.payload.as_ref().map(|content| Payload { salt, content: content.get().into() });
+        let salt = self
+            .salt
+            .as_ref()
+            .and_then(|salt| hex::decode(salt).ok())
+            .unwrap_or_default();
+        let payload = self.payload.as_ref().map(|content| Payload {
+            salt,
+            content: content.get().into(),
+        });
         // No time finer than a millisecond was ever hashed.
-        let at = Some(Moment::from(self.at)).filter(|at| at.timestamp() == self.at).unwrap_or_default();
-        Record { seq: self.seq, at, body: self.body.get().into(), digest: self.digest, payload, hash: self.hash }
+        let at = Some(Moment::from(self.at))
+            .filter(|at| at.timestamp() == self.at)
+            .unwrap_or_default();
+        Record {
+            seq: self.seq,
+            at,
+            body: self.body.get().into(),
+            digest: self.digest,
+            payload,
+            hash: self.hash,
+        }
     }
 }
 
@@ -75,8 +101,11 @@ pub struct Period {
 
 impl Period {
     fn covers(self, chain: ChainId) -> bool {
-        let Some(began) = chain.task().and_then(TaskId::began).map(Moment::timestamp) else { return true };
-        self.since.is_none_or(|since| since <= began) && self.until.is_none_or(|until| began < until)
+        let Some(began) = chain.task().and_then(TaskId::began).map(Moment::timestamp) else {
+            return true;
+        };
+        self.since.is_none_or(|since| since <= began)
+            && self.until.is_none_or(|until| began < until)
     }
 }
 
@@ -110,7 +139,13 @@ impl Service {
         let ledger = Arc::clone(&self.runtime.ledger);
         let page = move |after| {
             let ledger = Arc::clone(&ledger);
-            async move { if after < of.head.length { Ok(ledger.records(of, after).await?) } else { Ok(Vec::new()) } }
+            async move {
+                if after < of.head.length {
+                    Ok(ledger.records(of, after).await?)
+                } else {
+                    Ok(Vec::new())
+                }
+            }
         };
         paged(0, page, |record: &Record| record.seq)
     }
@@ -122,10 +157,15 @@ impl Service {
         period: Period,
     ) -> Result<impl Stream<Item = Result<Entry, Failure>> + use<>, Failure> {
         let (service, chains) = match task {
-            Some(id) => (Arc::clone(self), stream::iter([Ok(self.runtime.position(id).await?)]).boxed()),
+            Some(id) => (
+                Arc::clone(self),
+                stream::iter([Ok(self.runtime.position(id).await?)]).boxed(),
+            ),
             None => (
                 Arc::clone(self),
-                self.chains().try_filter(move |of| std::future::ready(period.covers(of.chain))).boxed(),
+                self.chains()
+                    .try_filter(move |of| std::future::ready(period.covers(of.chain)))
+                    .boxed(),
             ),
         };
         let entries = move |of: Position| {
@@ -135,9 +175,18 @@ impl Service {
                 async move {
                     // Its payloads would be gone from the export with nothing to say why.
                     let is_bare = !of.erased && record.digest.is_some() && record.payload.is_none();
-                    if is_bare && service.runtime.ledger.position(of.chain).await?.is_some_and(|now| now.erased) {
-                        return Err(Code::Conflict
-                            .because(format!("task {} was erased during the export; export again", of.chain)));
+                    if is_bare
+                        && service
+                            .runtime
+                            .ledger
+                            .position(of.chain)
+                            .await?
+                            .is_some_and(|now| now.erased)
+                    {
+                        return Err(Code::Conflict.because(format!(
+                            "task {} was erased during the export; export again",
+                            of.chain
+                        )));
                     }
                     Ok(Entry::of(of, record))
                 }
@@ -147,23 +196,45 @@ impl Service {
     }
 
     pub fn seal(self: Arc<Self>) -> impl Stream<Item = Result<SealLine, Failure>> {
-        let start = (self.chains().boxed(), Digest::default(), 0u64, Timestamp::now(), self);
+        let start = (
+            self.chains().boxed(),
+            Digest::default(),
+            0u64,
+            Timestamp::now(),
+            self,
+        );
         stream::try_unfold(Some(start), async |place| {
-            let Some((mut chains, digest, count, began, service)) = place else { return Ok(None) };
+            let Some((mut chains, digest, count, began, service)) = place else {
+                return Ok(None);
+            };
             if let Some(Position { chain, head, .. }) = chains.try_next().await? {
-                let sealed = Sealed { task: chain, length: head.length, head: head.hash };
+                let sealed = Sealed {
+                    task: chain,
+                    length: head.length,
+                    head: head.hash,
+                };
                 let digest = fold_seal(digest, &sealed);
-                return Ok(Some((SealLine::Chain(sealed), Some((chains, digest, count + 1, began, service)))));
+                return Ok(Some((
+                    SealLine::Chain(sealed),
+                    Some((chains, digest, count + 1, began, service)),
+                )));
             }
             let identity = &service.runtime.lanes.identity;
             let (key, issuer) = identity
                 .key()
                 .and_then(|key| Ok((key, identity.issuer()?)))
                 .map_err(|why| Code::Unavailable.because(why))?;
-            let claims =
-                json!({"iss": issuer, "aud": "seal", "iat": began.as_second(), "chains": count, "digest": digest});
-            let seal = key.token(&claims).map_err(|why| Code::Unavailable.because(why))?;
-            Ok(Some((SealLine::End { seal, key: key.public().clone().into() }, None)))
+            let claims = json!({"iss": issuer, "aud": "seal", "iat": began.as_second(), "chains": count, "digest": digest});
+            let seal = key
+                .token(&claims)
+                .map_err(|why| Code::Unavailable.because(why))?;
+            Ok(Some((
+                SealLine::End {
+                    seal,
+                    key: key.public().clone().into(),
+                },
+                None,
+            )))
         })
     }
 }

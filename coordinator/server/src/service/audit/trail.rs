@@ -41,14 +41,25 @@ struct Witness {
 impl Witness {
     fn tell(&self, event: Event) -> Told {
         let (state, seq) = (&self.follower.state, self.follower.seq());
-        let payload = if event.note.is_empty() { Value::Null } else { json!(event.note) };
+        let payload = if event.note.is_empty() {
+            Value::Null
+        } else {
+            json!(event.note)
+        };
         let mut details = self.details(state, &event);
         if self.follower.is_at_the_end() {
             let unknown = state.report().unresolved.into_iter();
             details.extend(unknown.map(|work| {
-                format!("still unresolved: {} ({}): {}", work.place, work.agent, work.detail.unwrap_or_default())
+                format!(
+                    "still unresolved: {} ({}): {}",
+                    work.place,
+                    work.agent,
+                    work.detail.unwrap_or_default()
+                )
             }));
-            details.extend((!state.settled).then(|| format!("not settled yet: {}", describe::status(state))));
+            details.extend(
+                (!state.settled).then(|| format!("not settled yet: {}", describe::status(state))),
+            );
         }
         Told {
             task: state.id,
@@ -64,23 +75,52 @@ impl Witness {
     fn details(&self, state: &State, event: &Event) -> Vec<String> {
         let pinned = |(agent, id): (_, &_)| {
             let pin = self.catalogue.pin(*id)?;
-            Some(format!("pin of `{agent}`: {} ({:.19}), registry record {}", pin.in_words(), pin.digest, id.0))
+            Some(format!(
+                "pin of `{agent}`: {} ({:.19}), registry record {}",
+                pin.in_words(),
+                pin.digest,
+                id.0
+            ))
         };
         match (&event.fact, &self.program) {
             (Fact::TaskCreated { pins, nested, .. }, _) => {
-                let plans =
-                    nested.iter().map(|(name, digest)| format!("nested plan `{name}` ({:.19})", digest.to_string()));
+                let plans = nested.iter().map(|(name, digest)| {
+                    format!("nested plan `{name}` ({:.19})", digest.to_string())
+                });
                 plans.chain(pins.iter().filter_map(pinned)).collect()
             }
             (Fact::AgentRepinned { agent, pin }, _) => pinned((agent, pin)).into_iter().collect(),
-            (Fact::AttemptStarted { attempt, approvals, .. }, _) => {
-                let granted = approvals.iter().map(|number| (number, state.approval(*number)));
+            (
+                Fact::AttemptStarted {
+                    attempt, approvals, ..
+                },
+                _,
+            ) => {
+                let granted = approvals
+                    .iter()
+                    .map(|number| (number, state.approval(*number)));
                 let granted = granted.map(|(number, approval)| {
-                    format!("as approved in {}.a{} ({})", state.id, number.0, approval.digest)
+                    format!(
+                        "as approved in {}.a{} ({})",
+                        state.id, number.0, approval.digest
+                    )
                 });
-                [format!("messageId {}", state.message_id(attempt.0, attempt.1))].into_iter().chain(granted).collect()
+                [format!(
+                    "messageId {}",
+                    state.message_id(attempt.0, attempt.1)
+                )]
+                .into_iter()
+                .chain(granted)
+                .collect()
             }
-            (Fact::AttemptEnded { attempt, outcome: Outcome::Accepted, .. }, Some(program)) => {
+            (
+                Fact::AttemptEnded {
+                    attempt,
+                    outcome: Outcome::Accepted,
+                    ..
+                },
+                Some(program),
+            ) => {
                 let (step, _) = state.work_of(program, attempt.0);
                 let expected = match (program.expect(step, state.pin_of(*attempt)), &step.expect) {
                     (Expect::Schema(_), Expect::Published) => "the schema on the agent's card",
@@ -88,9 +128,14 @@ impl Witness {
                     (Expect::Text, _) => "that it is text",
                     _ => "no schema",
                 };
-                let checks =
-                    step.checks.iter().map(|check| format!("passed `{}`", clip(check.source().unwrap_or("true"), 200)));
-                let model = event.note.model.iter().map(|model| format!("answered by {model}"));
+                let checks = step.checks.iter().map(|check| {
+                    format!("passed `{}`", clip(check.source().unwrap_or("true"), 200))
+                });
+                let model = event
+                    .note
+                    .model
+                    .iter()
+                    .map(|model| format!("answered by {model}"));
                 let is_a_proposal = step.call().is_some_and(|call| call.proposes);
                 let proposal = event
                     .note
@@ -111,30 +156,53 @@ impl Witness {
 
 impl Service {
     /// The task's events so far, each with its meaning in words.
-    pub async fn story(&self, id: TaskId) -> Result<BoxStream<'static, Result<Told, Failure>>, Failure> {
+    pub async fn story(
+        &self,
+        id: TaskId,
+    ) -> Result<BoxStream<'static, Result<Told, Failure>>, Failure> {
         if let position @ Position { erased: true, .. } = self.runtime.position(id).await? {
             return Ok(self.skeleton(id, position));
         }
-        let ((follower, first), catalogue) =
-            (Follower::open(&self.runtime, id).await?, self.runtime.registry.catalogue());
-        let witness = Witness { program: program_of(&follower.state, &catalogue).ok(), follower, catalogue };
+        let ((follower, first), catalogue) = (
+            Follower::open(&self.runtime, id).await?,
+            self.runtime.registry.catalogue(),
+        );
+        let witness = Witness {
+            program: program_of(&follower.state, &catalogue).ok(),
+            follower,
+            catalogue,
+        };
         let first = witness.tell(first);
         let rest = stream::try_unfold(witness, async |mut witness| {
-            Ok(witness.follower.step().await?.map(|event| (witness.tell(event), witness)))
+            Ok(witness
+                .follower
+                .step()
+                .await?
+                .map(|event| (witness.tell(event), witness)))
         });
         Ok(stream::iter([Ok(first)]).chain(rest).boxed())
     }
 
     /// What is left of an erased task: its events, with nothing that anyone wrote.
-    fn skeleton(&self, task: TaskId, position: Position) -> BoxStream<'static, Result<Told, Failure>> {
+    fn skeleton(
+        &self,
+        task: TaskId,
+        position: Position,
+    ) -> BoxStream<'static, Result<Told, Failure>> {
         let (mut seqs, mut head) = (1.., muster_ledger::Head::default());
         let told = self.records(position).map(move |record| {
             let record = record?;
             head.follow_even_if_bare(task.into(), &record)
-                .map_err(|why| muster_engine::runtime::RuntimeError::Damaged(task, record.seq, why.into()))?;
+                .map_err(|why| {
+                    muster_engine::runtime::RuntimeError::Damaged(task, record.seq, why.into())
+                })?;
             let events = match Erasure::of(&record) {
                 Some(Erasure { erased_by }) => {
-                    let cause = if erased_by == Caller::Muster { ", at the end of the retention period" } else { "" };
+                    let cause = if erased_by == Caller::Muster {
+                        ", at the end of the retention period"
+                    } else {
+                        ""
+                    };
                     vec![(
                         format!("its content was erased by {erased_by}{cause}"),
                         json!({"type": "erased", "by": erased_by}),
@@ -147,9 +215,20 @@ impl Service {
                     .collect(),
             };
             let at = record.at.timestamp();
-            let told = events.into_iter().zip(&mut seqs).map(|((words, event), seq)| {
-                Ok(Told { task, seq, at, words, details: Vec::new(), event, payload: Value::Null })
-            });
+            let told = events
+                .into_iter()
+                .zip(&mut seqs)
+                .map(|((words, event), seq)| {
+                    Ok(Told {
+                        task,
+                        seq,
+                        at,
+                        words,
+                        details: Vec::new(),
+                        event,
+                        payload: Value::Null,
+                    })
+                });
             Ok::<_, Failure>(stream::iter(told.collect::<Vec<_>>()))
         });
         told.try_flatten().boxed()

@@ -18,13 +18,20 @@ pub(crate) struct Quotas(Mutex<HashMap<Caller, Account>>);
 
 impl Quotas {
     fn account(&self, caller: &Caller) -> Account {
-        let (mut accounts, now) = (self.0.lock().unwrap_or_else(PoisonError::into_inner), Instant::now());
+        let (mut accounts, now) = (
+            self.0.lock().unwrap_or_else(PoisonError::into_inner),
+            Instant::now(),
+        );
         if accounts.len() == accounts.capacity() {
             accounts.retain(|_, account| {
                 Arc::strong_count(account) > 1 || account.try_lock().is_ok_and(|full| *full > now)
             });
         }
-        Arc::clone(accounts.entry(caller.clone()).or_insert_with(|| Arc::new(now.into())))
+        Arc::clone(
+            accounts
+                .entry(caller.clone())
+                .or_insert_with(|| Arc::new(now.into())),
+        )
     }
 }
 
@@ -38,7 +45,10 @@ fn take(rate: &Rate, full_at: Instant, now: Instant) -> Result<Instant, Duration
 }
 
 fn over(why: String, wait: Duration) -> Failure {
-    Failure { as_a2a: Some(Box::new(Error::too_many_requests(&why, wait))), ..Code::OverQuota.because(why) }
+    Failure {
+        as_a2a: Some(Box::new(Error::too_many_requests(&why, wait))),
+        ..Code::OverQuota.because(why)
+    }
 }
 
 impl Service {
@@ -63,19 +73,26 @@ impl Service {
             if open >= most.get() {
                 let tasks = counted(open as usize, "unfinished task");
                 return Err(over(
-                    format!("`{caller}` has {tasks}, and may have {most}; wait for one, or cancel one"),
+                    format!(
+                        "`{caller}` has {tasks}, and may have {most}; wait for one, or cancel one"
+                    ),
                     Duration::from_secs(1),
                 ));
             }
         }
         let next = rate.as_ref().map_or(Ok(*full_at), |rate| {
-            let why =
-                || format!("`{caller}` may start only {} tasks; send it again shortly", String::from(rate.clone()));
+            let why = || {
+                format!(
+                    "`{caller}` may start only {} tasks; send it again shortly",
+                    String::from(rate.clone())
+                )
+            };
             take(rate, *full_at, Instant::now()).map_err(|wait| over(why(), wait))
         })?;
         // It is a task of its own, so that the lock outlasts a caller who leaves before the commit.
         let runtime = Arc::clone(&self.runtime);
-        let start = tokio::spawn(async move { runtime.start(task).await.inspect(|_| *full_at = next) });
+        let start =
+            tokio::spawn(async move { runtime.start(task).await.inspect(|_| *full_at = next) });
         Ok(start.await.unwrap_or(Err(RuntimeError::Draining)))
     }
 }
@@ -90,7 +107,10 @@ mod tests {
         let mut full_at = start;
         let waits = [0, 0, 0, 0, 19, 20, 20, 600, 600, 600, 600].map(|second| {
             let taken = take(&rate, full_at, start + Duration::from_secs(second));
-            taken.map(|next| full_at = next).err().map_or(0, |wait| wait.as_secs())
+            taken
+                .map(|next| full_at = next)
+                .err()
+                .map_or(0, |wait| wait.as_secs())
         });
         assert_eq!(waits, [0, 0, 0, 20, 1, 0, 20, 0, 0, 0, 20]);
     }

@@ -60,18 +60,25 @@ impl IssuerSettings {
             return Err(format!("`{key}` is empty; fill it in, or leave it out"));
         }
         let mut wanted = self.claims.iter().flatten();
-        if let Some((name, _)) = wanted.find(|(_, wanted)| one_or_many(wanted).iter().all(Value::is_object)) {
+        if let Some((name, _)) =
+            wanted.find(|(_, wanted)| one_or_many(wanted).iter().all(Value::is_object))
+        {
             return Err(format!(
                 "the claim `{name}` needs a value, or a list of values; quote a name that has dots in it"
             ));
         }
-        match (sizes.iter().any(|(_, size)| size.is_some()), self.any_subject) {
+        match (
+            sizes.iter().any(|(_, size)| size.is_some()),
+            self.any_subject,
+        ) {
             (false, false) => Err(format!(
                 "say who from {} may call, with `subjects`, `roles` or `claims`; or write `any_subject = true`, which \
                  lets in anyone who can get a token there",
                 self.issuer
             )),
-            (true, true) => Err("`any_subject` contradicts `subjects`, `roles` and `claims`; leave it out".into()),
+            (true, true) => Err(
+                "`any_subject` contradicts `subjects`, `roles` and `claims`; leave it out".into(),
+            ),
             _ if self.roles.is_some() && self.roles_claim.is_none() => {
                 Err("`roles` needs `roles_claim`, the claim that holds a token's roles".into())
             }
@@ -88,18 +95,27 @@ impl IssuerSettings {
     }
 
     fn names(&self, subject: &str, roles: &[Role]) -> bool {
-        self.subjects.as_ref().is_none_or(|listed| listed.iter().any(|one| one == subject))
-            && self.roles.as_ref().is_none_or(|listed| listed.iter().any(|role| roles.contains(role)))
+        self.subjects
+            .as_ref()
+            .is_none_or(|listed| listed.iter().any(|one| one == subject))
+            && self
+                .roles
+                .as_ref()
+                .is_none_or(|listed| listed.iter().any(|role| roles.contains(role)))
     }
 }
 
 /// A claim's own name may have dots in it, as a URL does. Otherwise the dots lead into it.
 fn claim<'a>(claims: &'a Value, name: &str) -> Option<&'a Value> {
-    claims.get(name).or_else(|| name.split('.').try_fold(claims, |at, key| at.get(key)))
+    claims
+        .get(name)
+        .or_else(|| name.split('.').try_fold(claims, |at, key| at.get(key)))
 }
 
 fn one_or_many(value: &Value) -> &[Value] {
-    value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice)
+    value
+        .as_array()
+        .map_or(std::slice::from_ref(value), Vec::as_slice)
 }
 
 pub struct Issuer {
@@ -119,24 +135,42 @@ struct Known {
 impl Issuer {
     pub fn new(settings: IssuerSettings) -> Result<Self, String> {
         settings.check_who_may_call()?;
-        let http = settings.ca_file.as_deref().map_or(Ok(Http::default()), trusting)?;
-        let issuer = Self { settings, http, known: Mutex::default(), turn: Default::default() };
+        let http = settings
+            .ca_file
+            .as_deref()
+            .map_or(Ok(Http::default()), trusting)?;
+        let issuer = Self {
+            settings,
+            http,
+            known: Mutex::default(),
+            turn: Default::default(),
+        };
         match issuer.settings.jwks_url.clone().or(issuer.discovery_url()) {
             _ if issuer.settings.audience.is_empty() => {
                 Err("`audience` is empty; give the `aud` of tokens for Muster".into())
             }
             Some(url) if is_confidential(&url) => Ok(issuer),
-            _ => Err("`jwks_url`, or else `issuer`, must be an https URL, or one on this machine".into()),
+            _ => Err(
+                "`jwks_url`, or else `issuer`, must be an https URL, or one on this machine".into(),
+            ),
         }
     }
 
     pub(crate) fn discovery_url(&self) -> Option<Url> {
-        let url = format!("{}/.well-known/openid-configuration", self.settings.issuer.trim_end_matches('/'));
+        let url = format!(
+            "{}/.well-known/openid-configuration",
+            self.settings.issuer.trim_end_matches('/')
+        );
         url.parse().ok().filter(is_confidential)
     }
 
     async fn get(&self, url: &Url) -> Result<String, String> {
-        match self.http.fetch(url, None, &Proof::default()).await.map_err(|error| format!("{url}: {error}"))? {
+        match self
+            .http
+            .fetch(url, None, &Proof::default())
+            .await
+            .map_err(|error| format!("{url}: {error}"))?
+        {
             (200, body) => Ok(String::from_utf8_lossy(&body).into_owned()),
             (status, _) => Err(format!("{url}: HTTP {status}")),
         }
@@ -152,7 +186,10 @@ impl Issuer {
                     clip(&found["issuer"].to_string(), 200)
                 ));
             }
-            url = found["jwks_uri"].as_str().and_then(|url| url.parse().ok()).filter(is_confidential);
+            url = found["jwks_uri"]
+                .as_str()
+                .and_then(|url| url.parse().ok())
+                .filter(is_confidential);
         }
         let url = url.ok_or("it names no `jwks_uri` with https; set `jwks_url`")?;
         PublicKey::read_all(&self.get(&url).await?).map_err(|why| format!("{url}: {why}"))
@@ -166,11 +203,18 @@ impl Issuer {
     fn keys_within(&self, age: Duration, header: &Header) -> Option<Vec<DecodingKey>> {
         let known = self.known();
         let (_, keys) = known.keys.as_ref().filter(|(at, _)| at.elapsed() < age)?;
-        Some(keys.iter().filter_map(|key| key.for_header(header)).collect())
+        Some(
+            keys.iter()
+                .filter_map(|key| key.for_header(header))
+                .collect(),
+        )
     }
 
     async fn keys_for(&self, header: &Header) -> Result<Vec<DecodingKey>, Failure> {
-        let fitting = |age| self.keys_within(age, header).filter(|keys| !keys.is_empty());
+        let fitting = |age| {
+            self.keys_within(age, header)
+                .filter(|keys| !keys.is_empty())
+        };
         if let Some(keys) = fitting(FRESH) {
             return Ok(keys);
         }
@@ -184,26 +228,44 @@ impl Issuer {
             self.known().tried = Some(Instant::now());
             match self.fetch_keys().await {
                 Ok(keys) => self.known().keys = Some((Instant::now(), keys)),
-                Err(why) => tracing::warn!("cannot fetch the keys of {}: {why}", self.settings.issuer),
+                Err(why) => {
+                    tracing::warn!("cannot fetch the keys of {}: {why}", self.settings.issuer)
+                }
             }
             self.known().tried = Some(Instant::now());
         }
-        let missing =
-            || Code::Unavailable.because("the keys of the token's issuer cannot be fetched; the log says why");
+        let missing = || {
+            Code::Unavailable
+                .because("the keys of the token's issuer cannot be fetched; the log says why")
+        };
         self.keys_within(STALE, header).ok_or_else(missing)
     }
 
     async fn verify(&self, token: &str, header: &Header) -> Result<Principal, Failure> {
-        let IssuerSettings { issuer, audience, roles_claim, plans, rate, max_concurrent, .. } = &self.settings;
+        let IssuerSettings {
+            issuer,
+            audience,
+            roles_claim,
+            plans,
+            rate,
+            max_concurrent,
+            ..
+        } = &self.settings;
         let mut rules = Validation::new(header.alg);
         (rules.leeway, rules.validate_nbf) = (LEEWAY_SECONDS, true);
         rules.set_required_spec_claims(&["exp", "iss", "aud", "sub"]);
         rules.set_issuer(&[issuer]);
         rules.set_audience(&[audience]);
-        let mut outcomes =
-            self.keys_for(header).await?.into_iter().map(|key| jsonwebtoken::decode::<Value>(token, &key, &rules));
-        let outcome =
-            outcomes.find(|outcome| !outcome.as_ref().is_err_and(|error| *error.kind() == ErrorKind::InvalidSignature));
+        let mut outcomes = self
+            .keys_for(header)
+            .await?
+            .into_iter()
+            .map(|key| jsonwebtoken::decode::<Value>(token, &key, &rules));
+        let outcome = outcomes.find(|outcome| {
+            !outcome
+                .as_ref()
+                .is_err_and(|error| *error.kind() == ErrorKind::InvalidSignature)
+        });
         let claims = outcome
             .ok_or_else(|| refuse("no key of its issuer has signed it"))?
             .map_err(|error| match error.kind() {
@@ -215,13 +277,24 @@ impl Issuer {
             })?
             .claims;
 
-        let is_plain =
-            |subject: &&str| (1..=MAX_SUBJECT_BYTES).contains(&subject.len()) && !subject.contains(char::is_control);
-        let subject =
-            claims["sub"].as_str().filter(is_plain).ok_or_else(|| refuse("its `sub` is empty, or too long"))?;
+        let is_plain = |subject: &&str| {
+            (1..=MAX_SUBJECT_BYTES).contains(&subject.len()) && !subject.contains(char::is_control)
+        };
+        let subject = claims["sub"]
+            .as_str()
+            .filter(is_plain)
+            .ok_or_else(|| refuse("its `sub` is empty, or too long"))?;
         let held = roles_claim.as_ref().and_then(|name| claim(&claims, name));
-        let listed = held.and_then(Value::as_array).into_iter().flatten().filter_map(Value::as_str);
-        let roles = listed.chain(held.and_then(Value::as_str).into_iter().flat_map(str::split_whitespace));
+        let listed = held
+            .and_then(Value::as_array)
+            .into_iter()
+            .flatten()
+            .filter_map(Value::as_str);
+        let roles = listed.chain(
+            held.and_then(Value::as_str)
+                .into_iter()
+                .flat_map(str::split_whitespace),
+        );
         let grant = Grant {
             roles: roles.filter_map(|role| role.parse().ok()).collect(),
             plans: plans.clone(),
@@ -230,9 +303,14 @@ impl Issuer {
             ..Grant::default()
         };
         if !self.settings.admits(subject, &grant.roles, &claims) {
-            return Err(refuse("its subject is not one that may call this coordinator"));
+            return Err(refuse(
+                "its subject is not one that may call this coordinator",
+            ));
         }
-        Ok(Principal::new(Caller::Subject(format!("{issuer}#{subject}").into()), grant))
+        Ok(Principal::new(
+            Caller::Subject(format!("{issuer}#{subject}").into()),
+            grant,
+        ))
     }
 }
 
@@ -244,9 +322,13 @@ pub(crate) async fn verify(issuers: &[Issuer], token: &str) -> Result<Principal,
     // Nothing is believed yet. This only picks the issuer whose keys must have signed it.
     let claims = jsonwebtoken::dangerous::insecure_decode_claims::<Value>(token)
         .map_err(|_| refuse("it is neither a key nor a JWT"))?;
-    let header = jsonwebtoken::decode_header(token).map_err(|_| refuse("its algorithm is not one that is accepted"))?;
+    let header = jsonwebtoken::decode_header(token)
+        .map_err(|_| refuse("its algorithm is not one that is accepted"))?;
     let mut outcome = Err(refuse("its issuer is not one that this coordinator trusts"));
-    for issuer in issuers.iter().filter(|issuer| claims["iss"] == issuer.settings.issuer) {
+    for issuer in issuers
+        .iter()
+        .filter(|issuer| claims["iss"] == issuer.settings.issuer)
+    {
         outcome = issuer.verify(token, &header).await;
         if outcome.is_ok() {
             break;
@@ -258,15 +340,32 @@ pub(crate) async fn verify(issuers: &[Issuer], token: &str) -> Result<Principal,
 /// The plans that a subject with these roles may run now; none stands for all. `None` if no table would admit it.
 ///
 /// Its other claims are not stored, so a table that asks for claims is taken to admit it.
-pub(crate) fn plans_for(issuers: &[Issuer], caller: &Caller, roles: &[Role]) -> Option<Vec<PlanName>> {
+pub(crate) fn plans_for(
+    issuers: &[Issuer],
+    caller: &Caller,
+    roles: &[Role],
+) -> Option<Vec<PlanName>> {
     let admits = |table: &&IssuerSettings| {
-        let subject = caller.as_str().strip_prefix(&table.issuer).and_then(|rest| rest.strip_prefix('#'));
+        let subject = caller
+            .as_str()
+            .strip_prefix(&table.issuer)
+            .and_then(|rest| rest.strip_prefix('#'));
         subject.is_some_and(|subject| table.names(subject, roles))
     };
-    let lists: Vec<_> =
-        issuers.iter().map(|issuer| &issuer.settings).filter(admits).map(|its| &its.plans[..]).collect();
+    let lists: Vec<_> = issuers
+        .iter()
+        .map(|issuer| &issuer.settings)
+        .filter(admits)
+        .map(|its| &its.plans[..])
+        .collect();
     let is_unlimited = lists.iter().any(|plans| plans.is_empty());
-    (!lists.is_empty()).then(|| if is_unlimited { Vec::new() } else { lists.concat() })
+    (!lists.is_empty()).then(|| {
+        if is_unlimited {
+            Vec::new()
+        } else {
+            lists.concat()
+        }
+    })
 }
 
 impl Service {
@@ -279,8 +378,15 @@ impl Service {
     pub async fn try_issuers(self: std::sync::Arc<Self>) {
         for issuer in self.issuers() {
             let (name, catalogue) = (&issuer.settings.issuer, self.runtime.registry.catalogue());
-            for plan in issuer.settings.plans.iter().filter(|plan| !catalogue.plans.contains_key(*plan)) {
-                tracing::warn!("callers from {name} may run `{plan}`, but no plan is stored as that yet");
+            for plan in issuer
+                .settings
+                .plans
+                .iter()
+                .filter(|plan| !catalogue.plans.contains_key(*plan))
+            {
+                tracing::warn!(
+                    "callers from {name} may run `{plan}`, but no plan is stored as that yet"
+                );
             }
             let _ = issuer.keys_for(&Header::default()).await;
         }

@@ -8,7 +8,8 @@ use muster_engine::registry::{Catalogue, Grant, IssuedKey, TOKEN_PREFIX};
 use std::sync::Arc;
 use subtle::ConstantTimeEq;
 
-const SUSPENDED: &str = "came back with a restored backup, and may have been revoked since that was made";
+const SUSPENDED: &str =
+    "came back with a restored backup, and may have been revoked since that was made";
 
 /// A caller whose credentials have been checked.
 #[derive(Clone)]
@@ -20,7 +21,11 @@ pub struct Principal {
 
 impl Principal {
     pub fn new(caller: Caller, grant: Grant) -> Self {
-        Self { caller, grant, key: None }
+        Self {
+            caller,
+            grant,
+            key: None,
+        }
     }
 
     pub(crate) fn is_operator(&self) -> bool {
@@ -28,7 +33,8 @@ impl Principal {
     }
 
     pub fn holds(&self, role: &Role) -> bool {
-        self.grant.roles.contains(role) || self.caller == Caller::Operator && role.as_str() == Role::OPERATOR
+        self.grant.roles.contains(role)
+            || self.caller == Caller::Operator && role.as_str() == Role::OPERATOR
     }
 
     /// The one caller whose tasks it sees, unless it sees all.
@@ -37,28 +43,53 @@ impl Principal {
     }
 
     pub(crate) fn badge(&self) -> Badge {
-        let roles = if self.key.is_some() { Default::default() } else { self.grant.role_set() };
-        Badge { key: self.key.as_ref().map(|issued| issued.id), roles }
+        let roles = if self.key.is_some() {
+            Default::default()
+        } else {
+            self.grant.role_set()
+        };
+        Badge {
+            key: self.key.as_ref().map(|issued| issued.id),
+            roles,
+        }
     }
 
     /// Whether its key still holds. A request may last for hours.
     pub fn check(&self, catalogue: &Catalogue) -> Result<(), Failure> {
-        let Some(issued) = &self.key else { return Ok(()) };
-        let latest = catalogue.keys.get(self.caller.as_str()).filter(|latest| latest.key.digest == issued.key.digest);
-        let why = match (latest.filter(|latest| latest.revoked_at.is_none()), issued.key.expires_at) {
+        let Some(issued) = &self.key else {
+            return Ok(());
+        };
+        let latest = catalogue
+            .keys
+            .get(self.caller.as_str())
+            .filter(|latest| latest.key.digest == issued.key.digest);
+        let why = match (
+            latest.filter(|latest| latest.revoked_at.is_none()),
+            issued.key.expires_at,
+        ) {
             (None, _) => "has been revoked or replaced".to_owned(),
             (Some(latest), _) if latest.is_suspended => SUSPENDED.to_owned(),
-            (_, Some(end)) if end <= Timestamp::now().into() => format!("expired at {:.0}", end.timestamp()),
+            (_, Some(end)) if end <= Timestamp::now().into() => {
+                format!("expired at {:.0}", end.timestamp())
+            }
             _ => return Ok(()),
         };
-        Err(Code::Unauthorized.because(format!("the key `{}` {why}; ask an operator for a new one", self.caller)))
+        Err(Code::Unauthorized.because(format!(
+            "the key `{}` {why}; ask an operator for a new one",
+            self.caller
+        )))
     }
 
     pub(crate) fn check_plan(&self, plan: &str) -> Result<(), Failure> {
         if self.grant.may_run(plan) {
             return Ok(());
         }
-        let allowed: Vec<_> = self.grant.plans.iter().map(|name| format!("`{name}`")).collect();
+        let allowed: Vec<_> = self
+            .grant
+            .plans
+            .iter()
+            .map(|name| format!("`{name}`"))
+            .collect();
         Err(Code::Forbidden.because(format!(
             "`{}` may not run plan `{plan:.100}`, only {}",
             self.caller,
@@ -68,7 +99,13 @@ impl Principal {
 
     /// Whether it may read the metrics.
     pub(crate) fn check_watcher(&self) -> Result<(), Failure> {
-        if self.is_operator() || self.grant.roles.iter().any(|role| role.as_str() == Role::METRICS) {
+        if self.is_operator()
+            || self
+                .grant
+                .roles
+                .iter()
+                .any(|role| role.as_str() == Role::METRICS)
+        {
             return Ok(());
         }
         let (caller, role) = (&self.caller, Role::METRICS);
@@ -108,7 +145,11 @@ impl Service {
     }
 
     /// A task's caller, with what it is granted now.
-    pub(crate) fn present_caller(&self, task: &State, catalogue: &Catalogue) -> Result<Principal, Failure> {
+    pub(crate) fn present_caller(
+        &self,
+        task: &State,
+        catalogue: &Catalogue,
+    ) -> Result<Principal, Failure> {
         let caller = task.caller.clone();
         if matches!(caller, Caller::Subject(_)) {
             let roles: Vec<_> = task.badge.roles.iter().cloned().collect();
@@ -117,14 +158,31 @@ impl Service {
                     "no `[[oidc]]` table admits its caller, `{caller}`; only a running server knows those tables"
                 ))
             })?;
-            return Ok(Principal::new(caller, Grant { roles, plans, ..Grant::default() }));
+            return Ok(Principal::new(
+                caller,
+                Grant {
+                    roles,
+                    plans,
+                    ..Grant::default()
+                },
+            ));
         } else if task.badge.key.is_none() {
             return Ok(Principal::new(caller, Grant::default()));
         }
-        let issued = catalogue.keys.get(caller.as_str()).filter(|key| key.revoked_at.is_none()).ok_or_else(|| {
-            Code::Conflict.because(format!("the key of its caller, `{caller}`, is revoked; create it again first"))
-        })?;
-        Ok(Principal { caller, grant: issued.key.grant.clone(), key: Some(Arc::clone(issued)) })
+        let issued = catalogue
+            .keys
+            .get(caller.as_str())
+            .filter(|key| key.revoked_at.is_none())
+            .ok_or_else(|| {
+                Code::Conflict.because(format!(
+                    "the key of its caller, `{caller}`, is revoked; create it again first"
+                ))
+            })?;
+        Ok(Principal {
+            caller,
+            grant: issued.key.grant.clone(),
+            key: Some(Arc::clone(issued)),
+        })
     }
 
     /// For a session that begins at the terminal which runs the server.
@@ -140,33 +198,47 @@ impl Service {
     /// As [`Self::authenticate`], for what is never open to anonymous callers.
     pub(crate) async fn identify(&self, token: Option<&str>) -> Result<Principal, Failure> {
         let who = self.authenticate(token).await?;
-        if who.caller == Caller::Anonymous { who.check_operator().map(|()| who) } else { Ok(who) }
+        if who.caller == Caller::Anonymous {
+            who.check_operator().map(|()| who)
+        } else {
+            Ok(who)
+        }
     }
 
     pub async fn authenticate(&self, token: Option<&str>) -> Result<Principal, Failure> {
-        let is_operators =
-            |token: &str| Digest::of(token.as_bytes()).0.ct_eq(&Digest::of(self.operator_token.as_bytes()).0);
+        let is_operators = |token: &str| {
+            Digest::of(token.as_bytes())
+                .0
+                .ct_eq(&Digest::of(self.operator_token.as_bytes()).0)
+        };
         if token.is_some_and(|token| is_operators(token).into()) {
             return Ok(Principal::new(Caller::Operator, Grant::default()));
         }
         let lacks_it = |catalogue: &Catalogue| {
-            token.is_some_and(|token| token.starts_with(TOKEN_PREFIX) && catalogue.key_for(token).is_none())
+            token.is_some_and(|token| {
+                token.starts_with(TOKEN_PREFIX) && catalogue.key_for(token).is_none()
+            })
         };
         let catalogue = self.catalogue_afresh_if(lacks_it).await?;
         match token {
             Some(token) if let Some((name, issued)) = catalogue.key_for(token) => {
                 let principal = Principal::new(Caller::Key(name.clone()), issued.key.grant.clone());
-                let principal = Principal { key: Some(Arc::clone(issued)), ..principal };
+                let principal = Principal {
+                    key: Some(Arc::clone(issued)),
+                    ..principal
+                };
                 principal.check(&catalogue).map(|()| principal)
             }
-            Some(token) if token.starts_with(TOKEN_PREFIX) => Err(Code::Unauthorized
-                .because("the token is wrong: it is no key of this coordinator's, or has been replaced")),
+            Some(token) if token.starts_with(TOKEN_PREFIX) => Err(Code::Unauthorized.because(
+                "the token is wrong: it is no key of this coordinator's, or has been replaced",
+            )),
             // While nobody must authenticate, a token of another kind was meant for a gateway on the way.
-            _ if !self.must_authenticate() => Ok(Principal::new(Caller::Anonymous, Grant::default())),
-            Some(token) => Box::pin(super::oidc::verify(self.issuers(), token)).await,
-            None => {
-                Err(Code::Unauthorized.because("this coordinator needs a token; send it as `Authorization: Bearer`"))
+            _ if !self.must_authenticate() => {
+                Ok(Principal::new(Caller::Anonymous, Grant::default()))
             }
+            Some(token) => Box::pin(super::oidc::verify(self.issuers(), token)).await,
+            None => Err(Code::Unauthorized
+                .because("this coordinator needs a token; send it as `Authorization: Bearer`")),
         }
     }
 }

@@ -43,15 +43,25 @@ impl TestPlan {
     /// It blocks, and calls nobody.
     pub fn run(&self) -> Result<Vec<Tried>, Failure> {
         let file = TrialFile::read(&self.file, &self.tests)?;
-        let nested = self.nested.iter().map(|source| source.compile().map(|(plan, _)| (plan.name.clone(), plan)));
+        let nested = self
+            .nested
+            .iter()
+            .map(|source| source.compile().map(|(plan, _)| (plan.name.clone(), plan)));
         let shelf = nested.collect::<Result<BTreeMap<_, _>, _>>()?;
         let program = Program::link(self.plan.compile()?.0, &shelf).map_err(|problem| {
-            let help = format!("list the file of each nested plan under `plans` in {}", self.file);
+            let help = format!(
+                "list the file of each nested plan under `plans` in {}",
+                self.file
+            );
             Code::BadPlan.because(format!("{}: {}; {help}", self.plan.file, problem.message))
         })?;
         let (trials, pins) = file.compile(&program)?;
         let each = trials.into_iter().map(|trial| {
-            let Verdict { faults, took, record } = rehearse(&program, &pins, &trial);
+            let Verdict {
+                faults,
+                took,
+                record,
+            } = rehearse(&program, &pins, &trial);
             let record = record.filter(|_| !faults.is_empty());
             let story = record
                 .and_then(|(id, events)| tell(State::begin(id, events.first()?).ok()?, &events))

@@ -45,13 +45,25 @@ struct StepTally {
 
 impl Outline {
     fn of(state: &State, catalogue: &Catalogue) -> Self {
-        let (mut steps, mut children) = (BTreeMap::<_, StepTally>::new(), vec![BTreeMap::new(); state.runs.len()]);
+        let (mut steps, mut children) = (
+            BTreeMap::<_, StepTally>::new(),
+            vec![BTreeMap::new(); state.runs.len()],
+        );
         for child in state.workers() {
-            *children[child.run.0].entry(state_of(state, child)).or_insert(0) += 1;
+            *children[child.run.0]
+                .entry(state_of(state, child))
+                .or_insert(0) += 1;
         }
-        for (run, children) in state.runs.iter().zip(children).filter(|(run, _)| run.recheck_for.is_none()) {
+        for (run, children) in state
+            .runs
+            .iter()
+            .zip(children)
+            .filter(|(run, _)| run.recheck_for.is_none())
+        {
             let tally = steps.entry(state.place(run, None).step).or_default();
-            children.into_iter().for_each(|(word, count)| *tally.children.entry(word).or_default() += count);
+            children
+                .into_iter()
+                .for_each(|(word, count)| *tally.children.entry(word).or_default() += count);
             // A round has the name of its repeat, which speaks for it.
             if !state.is_round(run) {
                 *tally.runs.entry(state.step_state(run).0).or_default() += 1;
@@ -65,14 +77,29 @@ impl Outline {
             redriven_as: None,
             graph: program_of(state, catalogue)
                 .map(|program| {
-                    let proposal = |run| Some((state.latest_proposal(&program, run)?, state.place(run, None).step));
-                    let latest: BTreeMap<_, _> =
-                        state.runs.iter().filter_map(proposal).map(|(plan, step)| (step, plan)).collect();
-                    program.graph(&|name| steps.contains_key(name), &|name| latest.get(name).copied())
+                    let proposal = |run| {
+                        Some((
+                            state.latest_proposal(&program, run)?,
+                            state.place(run, None).step,
+                        ))
+                    };
+                    let latest: BTreeMap<_, _> = state
+                        .runs
+                        .iter()
+                        .filter_map(proposal)
+                        .map(|(plan, step)| (step, plan))
+                        .collect();
+                    program.graph(&|name| steps.contains_key(name), &|name| {
+                        latest.get(name).copied()
+                    })
                 })
                 .unwrap_or_default(),
             steps,
-            needy: state.needy().take(MOST_NEEDY).map(|(child, _)| ChildRow::of(state, state.child(child))).collect(),
+            needy: state
+                .needy()
+                .take(MOST_NEEDY)
+                .map(|(child, _)| ChildRow::of(state, state.child(child)))
+                .collect(),
             needy_count: state.needy().count(),
         }
     }
@@ -80,15 +107,30 @@ impl Outline {
 
 /// The child that best tells why the task is as it is.
 pub(crate) fn worst_child(state: &State) -> Option<ChildRow> {
-    let worst = state.children.iter().min_by_key(|child| urgency(state, child));
-    worst.filter(|child| !child.is_accepted()).map(|child| ChildRow::of(state, child))
+    let worst = state
+        .children
+        .iter()
+        .min_by_key(|child| urgency(state, child));
+    worst
+        .filter(|child| !child.is_accepted())
+        .map(|child| ChildRow::of(state, child))
 }
 
 impl Service {
     pub(crate) async fn outline(&self, id: TaskId) -> Result<Outline, Failure> {
         let catalogue = self.runtime.registry.catalogue();
-        let outline = self.runtime.look(id, Until::Now, move |state| Outline::of(state, &catalogue)).await?;
-        let redrive = self.runtime.ledger.deduped(crate::service::tasks::redrive::redrive_key(id)).await?;
-        Ok(Outline { redriven_as: redrive.and_then(|(chain, _)| chain.task()), ..outline })
+        let outline = self
+            .runtime
+            .look(id, Until::Now, move |state| Outline::of(state, &catalogue))
+            .await?;
+        let redrive = self
+            .runtime
+            .ledger
+            .deduped(crate::service::tasks::redrive::redrive_key(id))
+            .await?;
+        Ok(Outline {
+            redriven_as: redrive.and_then(|(chain, _)| chain.task()),
+            ..outline
+        })
     }
 }

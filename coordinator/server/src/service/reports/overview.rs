@@ -61,21 +61,40 @@ pub(crate) struct AgentHealth {
 
 impl Service {
     async fn sample(&self, filter: Filter, need: Option<Need>) -> Result<Sample, Failure> {
-        let (page, mut tasks) = (self.runtime.ledger.list(filter, None, SHOWN).await?, Vec::new());
+        let (page, mut tasks) = (
+            self.runtime.ledger.list(filter, None, SHOWN).await?,
+            Vec::new(),
+        );
         let view = move |state: &State| {
             let mut needy = state.needy().filter(|(_, own)| Some(*own) == need);
-            let child = needy.next().map(|(child, _)| ChildRow::of(state, state.child(child)));
-            (crate::service::audit::describe::status(state), child.or_else(|| worst_child(state)), needy.count())
+            let child = needy
+                .next()
+                .map(|(child, _)| ChildRow::of(state, state.child(child)));
+            (
+                crate::service::audit::describe::status(state),
+                child.or_else(|| worst_child(state)),
+                needy.count(),
+            )
         };
         for task in page.tasks.into_iter().filter_map(TaskSummary::of) {
             let (status, child, others) = match self.runtime.look(task.id, Until::Now, view).await {
                 // One damaged task must not hide the others.
-                Err(why @ (RuntimeError::Damaged(..) | RuntimeError::Erased(_))) => (why.to_string(), None, 0),
+                Err(why @ (RuntimeError::Damaged(..) | RuntimeError::Erased(_))) => {
+                    (why.to_string(), None, 0)
+                }
                 seen => seen?,
             };
-            tasks.push(Case { task, status, child, others });
+            tasks.push(Case {
+                task,
+                status,
+                child,
+                others,
+            });
         }
-        Ok(Sample { total: page.total, tasks })
+        Ok(Sample {
+            total: page.total,
+            tasks,
+        })
     }
 
     pub(crate) async fn overview(&self) -> Result<Overview, Failure> {
@@ -85,11 +104,22 @@ impl Service {
             let oldest_first = matches!(need, Need::Approval | Need::Question);
             needs.insert(
                 need,
-                self.sample(Filter { needs: Some(need.bit()), oldest_first, ..Filter::default() }, Some(need)).await?,
+                self.sample(
+                    Filter {
+                        needs: Some(need.bit()),
+                        oldest_first,
+                        ..Filter::default()
+                    },
+                    Some(need),
+                )
+                .await?,
             );
         }
-        let in_state =
-            |state: Stage, oldest_first| Filter { state: Some(state.to_string()), oldest_first, ..Filter::default() };
+        let in_state = |state: Stage, oldest_first| Filter {
+            state: Some(state.to_string()),
+            oldest_first,
+            ..Filter::default()
+        };
         Ok(Overview {
             needs,
             agents: self.agent_health(),
@@ -113,22 +143,59 @@ impl Service {
     /// It answers without the ledger too, since that is when it is needed most.
     pub(crate) async fn metrics(&self) -> Result<String, Failure> {
         let count = |sets: Vec<(u8, u32)>| {
-            let with = |need: Need| sets.iter().filter(|(set, _)| set & need.bit() != 0).map(|(_, tasks)| tasks).sum();
+            let with = |need: Need| {
+                sets.iter()
+                    .filter(|(set, _)| set & need.bit() != 0)
+                    .map(|(_, tasks)| tasks)
+                    .sum()
+            };
             Need::ALL.map(|need| (need, with(need))).to_vec()
         };
-        let row = |AgentHealth { name, drifted_at, paused_at, health }| {
-            let [down, drifted, paused] = [health.down, drifted_at.is_some(), paused_at.is_some()].map(i64::from);
-            (name, [health.queued.into(), health.in_flight.into(), down, drifted, paused])
+        let row = |AgentHealth {
+                       name,
+                       drifted_at,
+                       paused_at,
+                       health,
+                   }| {
+            let [down, drifted, paused] =
+                [health.down, drifted_at.is_some(), paused_at.is_some()].map(i64::from);
+            (
+                name,
+                [
+                    health.queued.into(),
+                    health.in_flight.into(),
+                    down,
+                    drifted,
+                    paused,
+                ],
+            )
         };
         let now = Readings {
             is_ready: self.is_ready().await.is_ok(),
             running: self.runtime.tasks_in_memory(),
             reserved_bytes: self.runtime.memory.used(),
-            plans: self.runtime.registry.catalogue().plans.keys().cloned().collect(),
+            plans: self
+                .runtime
+                .registry
+                .catalogue()
+                .plans
+                .keys()
+                .cloned()
+                .collect(),
             agents: self.agent_health().into_iter().map(row).collect(),
             waits: self.runtime.agent_waits(),
-            needing: self.runtime.ledger.needy().await.map(count).unwrap_or_default(),
+            needing: self
+                .runtime
+                .ledger
+                .needy()
+                .await
+                .map(count)
+                .unwrap_or_default(),
         };
-        self.runtime.telemetry.metrics.encode(&now).map_err(|error| Code::Unavailable.because(error))
+        self.runtime
+            .telemetry
+            .metrics
+            .encode(&now)
+            .map_err(|error| Code::Unavailable.because(error))
     }
 }

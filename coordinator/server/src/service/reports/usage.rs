@@ -86,16 +86,27 @@ struct Group {
 impl Group {
     fn add(&mut self, task: &Listed, context: [u8; 16], spent: &Spent) {
         self.tasks += 1;
-        self.contexts += u64::from(!self.named.contains(&context) && !self.unnamed.contains_key(&context));
+        self.contexts +=
+            u64::from(!self.named.contains(&context) && !self.unnamed.contains_key(&context));
         self.spent.add(spent);
-        match task.chain.task().and_then(TaskId::began).filter(|_| task.context.is_none()) {
+        match task
+            .chain
+            .task()
+            .and_then(TaskId::began)
+            .filter(|_| task.context.is_none())
+        {
             Some(began) => drop(self.unnamed.insert(context, began)),
             None => drop(self.named.insert(context)),
         }
     }
 
     fn into_row(self, name: String) -> UsageRow {
-        let Self { tasks, contexts, spent, .. } = self;
+        let Self {
+            tasks,
+            contexts,
+            spent,
+            ..
+        } = self;
         let outcomes: BTreeMap<_, _> = spent.outcomes().filter(|(_, calls)| *calls > 0).collect();
         UsageRow {
             name,
@@ -115,47 +126,91 @@ impl Group {
 
 impl UsageQuery {
     fn count(&self, task: &Listed, groups: &mut BTreeMap<String, Group>) {
-        let context = task.context.clone().unwrap_or_else(|| task.chain.to_string());
+        let context = task
+            .context
+            .clone()
+            .unwrap_or_else(|| task.chain.to_string());
         let context = Digest::of_fields(&[task.caller.as_bytes(), context.as_bytes()]).half();
         let mut add = |name: &str, spent: &Spent| match groups.get_mut(name) {
             Some(group) => group.add(task, context, spent),
-            None => groups.entry(name.to_owned()).or_default().add(task, context, spent),
+            None => groups
+                .entry(name.to_owned())
+                .or_default()
+                .add(task, context, spent),
         };
         let all = task.spent.iter().flat_map(|text| Spent::read(text));
-        let mut wanted = all.filter(|(agent, _)| self.agent.as_ref().is_none_or(|only| only == agent)).peekable();
+        let mut wanted = all
+            .filter(|(agent, _)| self.agent.as_ref().is_none_or(|only| only == agent))
+            .peekable();
         if self.by == Grouping::Agent {
             wanted.for_each(|(agent, spent)| add(agent, &spent));
         } else if self.agent.is_none() || wanted.peek().is_some() {
             let mut sum = Spent::default();
             wanted.for_each(|(_, spent)| sum.add(&spent));
-            add(if self.by == Grouping::Plan { &task.plan } else { &task.caller }, &sum);
+            add(
+                if self.by == Grouping::Plan {
+                    &task.plan
+                } else {
+                    &task.caller
+                },
+                &sum,
+            );
         }
     }
 }
 
 impl Service {
     pub async fn usage(&self, query: UsageQuery) -> Result<Usage, Failure> {
-        let until =
-            query.until.map_or_else(|| Moment::from(Timestamp::now()) + Duration::from_millis(1), Moment::at_or_after);
-        let mut since = query.since.map_or(until - DEFAULT_RANGE, Moment::at_or_after);
+        let until = query.until.map_or_else(
+            || Moment::from(Timestamp::now()) + Duration::from_millis(1),
+            Moment::at_or_after,
+        );
+        let mut since = query
+            .since
+            .map_or(until - DEFAULT_RANGE, Moment::at_or_after);
         if query.until.is_some() && since >= until {
             return Err(Code::Invalid.because("`since` must come before `until`"));
         }
         let (caller, plan) = (query.caller.clone(), query.plan.clone());
-        let filter = Filter { caller, plan, updated_since: Some(since), uncounted: true, ..Filter::default() };
+        let filter = Filter {
+            caller,
+            plan,
+            updated_since: Some(since),
+            uncounted: true,
+            ..Filter::default()
+        };
         let (mut groups, mut next) = (BTreeMap::new(), Some(Cursor::before(until)));
         let mut left = query.limit.map_or(u64::MAX, NonZeroU64::get);
         while next.is_some() && left > 0 {
-            let page = self.runtime.ledger.list(filter.clone(), next, left.min(PAGE) as u32).await?;
-            page.tasks.iter().for_each(|task| query.count(task, &mut groups));
+            let page = self
+                .runtime
+                .ledger
+                .list(filter.clone(), next, left.min(PAGE) as u32)
+                .await?;
+            page.tasks
+                .iter()
+                .for_each(|task| query.count(task, &mut groups));
             (next, left) = (page.next, left - page.tasks.len() as u64);
             if let Some(reached) = page.tasks.last().map(|last| last.updated) {
-                groups.values_mut().for_each(|group| group.unnamed.retain(|_, began| *began <= reached));
-                since = if left == 0 && next.is_some() { reached } else { since };
+                groups
+                    .values_mut()
+                    .for_each(|group| group.unnamed.retain(|_, began| *began <= reached));
+                since = if left == 0 && next.is_some() {
+                    reached
+                } else {
+                    since
+                };
             }
         }
-        let mut rows: Vec<_> = groups.into_iter().map(|(name, group)| group.into_row(name)).collect();
+        let mut rows: Vec<_> = groups
+            .into_iter()
+            .map(|(name, group)| group.into_row(name))
+            .collect();
         rows.sort_by_key(|row| std::cmp::Reverse(row.calls));
-        Ok(Usage { since: since.timestamp(), until: until.timestamp(), rows })
+        Ok(Usage {
+            since: since.timestamp(),
+            until: until.timestamp(),
+            rows,
+        })
     }
 }

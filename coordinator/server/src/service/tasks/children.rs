@@ -87,12 +87,19 @@ pub(crate) fn state_of(state: &State, child: &Child) -> &'static str {
 }
 
 fn need_of(state: &State, child: &Child) -> Option<Need> {
-    state.pending_approval(child).map(|_| Need::Approval).or(state.need_for(child.number))
+    state
+        .pending_approval(child)
+        .map(|_| Need::Approval)
+        .or(state.need_for(child.number))
 }
 
 /// Lower is more urgent.
 pub(crate) fn urgency(state: &State, child: &Child) -> u8 {
-    match (need_of(state, child), state.activity(child), child.ending().map(|ending| ending.outcome)) {
+    match (
+        need_of(state, child),
+        state.activity(child),
+        child.ending().map(|ending| ending.outcome),
+    ) {
         (Some(_), ..) => 0,
         (_, Some(Activity::Held | Activity::InDoubt | Activity::Retrying), _) => 1,
         _ if child.silence().is_some() => 1,
@@ -106,18 +113,30 @@ pub(crate) fn urgency(state: &State, child: &Child) -> u8 {
 
 impl ChildRow {
     pub(crate) fn of(state: &State, child: &Child) -> Self {
-        let (last, ending, activity) = (child.last_attempt(), child.ending(), state.activity(child));
+        let (last, ending, activity) =
+            (child.last_attempt(), child.ending(), state.activity(child));
         let why = match activity {
             Some(Activity::Asking) => Some(state.question(last).text),
-            Some(Activity::AwaitingApproval) => state
-                .pending_approval(child)
-                .map(|number| format!("It needs the approval of the role {}.", state.approval(number).role)),
+            Some(Activity::AwaitingApproval) => state.pending_approval(child).map(|number| {
+                format!(
+                    "It needs the approval of the role {}.",
+                    state.approval(number).role
+                )
+            }),
             Some(Activity::Held) => Some(
-                state.wait_for_agent(child.current_attempt()).map_or("its task is paused", |hold| &hold.why).to_owned(),
+                state
+                    .wait_for_agent(child.current_attempt())
+                    .map_or("its task is paused", |hold| &hold.why)
+                    .to_owned(),
             ),
-            Some(Activity::InDoubt) => child.attempts.last().and_then(|attempt| attempt.doubt.clone()),
-            _ => ending
-                .map_or_else(|| child.silence().or_else(|| child.last_error.clone()), |ending| ending.detail.clone()),
+            Some(Activity::InDoubt) => child
+                .attempts
+                .last()
+                .and_then(|attempt| attempt.doubt.clone()),
+            _ => ending.map_or_else(
+                || child.silence().or_else(|| child.last_error.clone()),
+                |ending| ending.detail.clone(),
+            ),
         };
         let attempts = child.attempts.iter().map(|attempt| AttemptRow {
             started_at: attempt.began.timestamp(),
@@ -139,7 +158,9 @@ impl ChildRow {
             needs: need_of(state, child),
             why: why.map(|why| clip(&why, 2100)),
             question: state.question_id(last),
-            approval: state.pending_approval(child).map(|number| ApprovalId(state.id, number)),
+            approval: state
+                .pending_approval(child)
+                .map(|number| ApprovalId(state.id, number)),
             started_at: child.started.timestamp(),
             ended_at: ending.map(|ending| ending.at.timestamp()),
             next_at: state.next_move(child).map(|at| at.timestamp()),
@@ -151,31 +172,50 @@ impl ChildRow {
 impl ChildQuery {
     fn page(&self, state: &State) -> ChildPage {
         let is_within = |name: String, step: &str| {
-            name.strip_prefix(step).is_some_and(|rest| rest.is_empty() || rest.starts_with('.'))
+            name.strip_prefix(step)
+                .is_some_and(|rest| rest.is_empty() || rest.starts_with('.'))
         };
-        let in_step = state
-            .runs
-            .iter()
-            .map(|run| self.step.as_ref().is_none_or(|step| is_within(state.place(run, None).step, step)));
-        let (in_step, wanted) = (in_step.collect::<Vec<_>>(), self.find.as_deref().map(str::to_lowercase));
+        let in_step = state.runs.iter().map(|run| {
+            self.step
+                .as_ref()
+                .is_none_or(|step| is_within(state.place(run, None).step, step))
+        });
+        let (in_step, wanted) = (
+            in_step.collect::<Vec<_>>(),
+            self.find.as_deref().map(str::to_lowercase),
+        );
         let is_found = |child: &Child, wanted: &String| {
-            let item = state.small_item_of(child).map(Value::to_string).unwrap_or_default();
-            format!("{} {} {item}", state.label(child), child.agent).to_lowercase().contains(wanted)
+            let item = state
+                .small_item_of(child)
+                .map(Value::to_string)
+                .unwrap_or_default();
+            format!("{} {} {item}", state.label(child), child.agent)
+                .to_lowercase()
+                .contains(wanted)
         };
         let (mut states, mut found) = (BTreeMap::new(), Vec::new());
         for child in &state.children {
-            if in_step[child.run.0] && wanted.as_ref().is_none_or(|wanted| is_found(child, wanted)) {
+            if in_step[child.run.0] && wanted.as_ref().is_none_or(|wanted| is_found(child, wanted))
+            {
                 let word = state_of(state, child);
                 *states.entry(word).or_default() += 1;
                 found.extend(
-                    self.state.as_ref().is_none_or(|only| only == word).then(|| (urgency(state, child), child.number)),
+                    self.state
+                        .as_ref()
+                        .is_none_or(|only| only == word)
+                        .then(|| (urgency(state, child), child.number)),
                 );
             }
         }
         found.sort_unstable();
-        let page = found.iter().skip(self.offset as usize).take(self.limit.unwrap_or(50).clamp(1, 1000) as usize);
+        let page = found
+            .iter()
+            .skip(self.offset as usize)
+            .take(self.limit.unwrap_or(50).clamp(1, 1000) as usize);
         ChildPage {
-            children: page.map(|(_, child)| ChildRow::of(state, state.child(*child))).collect(),
+            children: page
+                .map(|(_, child)| ChildRow::of(state, state.child(*child)))
+                .collect(),
             total: found.len(),
             states,
         }
@@ -184,6 +224,9 @@ impl ChildQuery {
 
 impl Service {
     pub async fn children(&self, id: TaskId, query: ChildQuery) -> Result<ChildPage, Failure> {
-        Ok(self.runtime.look(id, Until::Now, move |state| query.page(state)).await?)
+        Ok(self
+            .runtime
+            .look(id, Until::Now, move |state| query.page(state))
+            .await?)
     }
 }

@@ -109,36 +109,67 @@ impl Said {
         Self {
             asked_at: Some(state.created.timestamp()),
             asked: state.request.message.parts.clone(),
-            replies: state.replies.iter().map(|reply| reply.parts.clone()).collect(),
+            replies: state
+                .replies
+                .iter()
+                .map(|reply| reply.parts.clone())
+                .collect(),
             status: crate::service::audit::describe::status(state),
-            result: state.ending.as_ref().and_then(|ending| ending.result.clone()),
+            result: state
+                .ending
+                .as_ref()
+                .and_then(|ending| ending.result.clone()),
             text: state.ending.as_ref().and_then(|ending| ending.text.clone()),
         }
     }
 }
 
 fn of_context(id: &str, caller: Option<&str>) -> Filter {
-    Filter { context: Some(id.to_owned()), caller: caller.map(str::to_owned), ..Filter::default() }
+    Filter {
+        context: Some(id.to_owned()),
+        caller: caller.map(str::to_owned),
+        ..Filter::default()
+    }
 }
 
 impl Service {
     /// A context is listed where its latest task is, so that no page has one that another had.
     pub async fn contexts(&self, query: ContextsQuery) -> Result<ContextPage, Failure> {
-        let (ledger, limit) = (&self.runtime.ledger, query.limit.unwrap_or(50).clamp(1, 200) as usize);
-        let filter = Filter { caller: query.caller, uncounted: true, ..Filter::default() };
-        let (mut contexts, mut seen, mut after) = (Vec::new(), HashSet::new(), cursor(query.after)?);
+        let (ledger, limit) = (
+            &self.runtime.ledger,
+            query.limit.unwrap_or(50).clamp(1, 200) as usize,
+        );
+        let filter = Filter {
+            caller: query.caller,
+            uncounted: true,
+            ..Filter::default()
+        };
+        let (mut contexts, mut seen, mut after) =
+            (Vec::new(), HashSet::new(), cursor(query.after)?);
         'pages: for _ in 0..MOST_PAGES {
             let page = ledger.list(filter.clone(), after, PAGE).await?;
-            for (place, latest) in page.tasks.into_iter().filter_map(|task| Some((task.place, TaskSummary::of(task)?)))
+            for (place, latest) in page
+                .tasks
+                .into_iter()
+                .filter_map(|task| Some((task.place, TaskSummary::of(task)?)))
             {
                 let (id, caller) = (latest.context_id.clone(), latest.caller.clone());
                 if seen.insert((id.clone(), caller.clone())) {
                     let own = ledger.list(of_context(&id, Some(&caller)), None, 1).await?;
-                    if own.tasks.first().is_some_and(|first| first.chain.task() == Some(latest.id)) {
+                    if own
+                        .tasks
+                        .first()
+                        .is_some_and(|first| first.chain.task() == Some(latest.id))
+                    {
                         if contexts.len() == limit {
                             break 'pages;
                         }
-                        contexts.push(ContextSummary { id, caller, tasks: own.total, latest });
+                        contexts.push(ContextSummary {
+                            id,
+                            caller,
+                            tasks: own.total,
+                            latest,
+                        });
                     }
                 }
                 after = Some(place);
@@ -148,41 +179,78 @@ impl Service {
                 break;
             }
         }
-        Ok(ContextPage { contexts, next: after.map(|place| place.to_string()) })
+        Ok(ContextPage {
+            contexts,
+            next: after.map(|place| place.to_string()),
+        })
     }
 
     /// The caller whose context is meant.
     async fn holder(&self, id: &str, caller: Option<&str>) -> Result<String, Failure> {
-        let all = self.runtime.ledger.list(of_context(id, caller), None, 1).await?;
+        let all = self
+            .runtime
+            .ledger
+            .list(of_context(id, caller), None, 1)
+            .await?;
         let Some(Listed { caller, .. }) = all.tasks.into_iter().next() else {
-            return Err(
-                Code::NotFound.because(format!("there is no context `{id:.100}`; `muster contexts list` shows them"))
-            );
+            return Err(Code::NotFound.because(format!(
+                "there is no context `{id:.100}`; `muster contexts list` shows them"
+            )));
         };
-        if self.runtime.ledger.list(of_context(id, Some(&caller)), None, 1).await?.total < all.total {
-            let why =
-                format!("`{caller}` is not the only caller with a context `{id:.100}`; say whose with `--caller`");
+        if self
+            .runtime
+            .ledger
+            .list(of_context(id, Some(&caller)), None, 1)
+            .await?
+            .total
+            < all.total
+        {
+            let why = format!(
+                "`{caller}` is not the only caller with a context `{id:.100}`; say whose with `--caller`"
+            );
             return Err(Code::Conflict.because(why));
         }
         Ok(caller)
     }
 
     pub async fn context(&self, query: TurnsQuery) -> Result<ContextView, Failure> {
-        let (after, limit) = (cursor(query.after)?, query.limit.unwrap_or(20).clamp(1, 200));
-        let (caller, mut turns) = (self.holder(&query.id, query.caller.as_deref()).await?, Vec::new());
-        let page = self.runtime.ledger.list(of_context(&query.id, Some(&caller)), after, limit).await?;
+        let (after, limit) = (
+            cursor(query.after)?,
+            query.limit.unwrap_or(20).clamp(1, 200),
+        );
+        let (caller, mut turns) = (
+            self.holder(&query.id, query.caller.as_deref()).await?,
+            Vec::new(),
+        );
+        let page = self
+            .runtime
+            .ledger
+            .list(of_context(&query.id, Some(&caller)), after, limit)
+            .await?;
         for task in page.tasks.into_iter().filter_map(TaskSummary::of) {
             let said = match self.runtime.look(task.id, Until::Now, Said::of).await {
-                Err(why @ (RuntimeError::Damaged(..) | RuntimeError::Erased(_))) => {
-                    Said { status: why.to_string(), ..Said::default() }
-                }
+                Err(why @ (RuntimeError::Damaged(..) | RuntimeError::Erased(_))) => Said {
+                    status: why.to_string(),
+                    ..Said::default()
+                },
                 said => said?,
             };
             turns.push(Turn { task, said });
         }
         let needs = Some(Need::Unknown.bit() | Need::FailedUndo.bit());
-        let unresolved =
-            self.runtime.ledger.list(Filter { needs, ..of_context(&query.id, Some(&caller)) }, None, 1).await?.total;
+        let unresolved = self
+            .runtime
+            .ledger
+            .list(
+                Filter {
+                    needs,
+                    ..of_context(&query.id, Some(&caller))
+                },
+                None,
+                1,
+            )
+            .await?
+            .total;
         Ok(ContextView {
             unresolved,
             id: query.id,
@@ -194,10 +262,25 @@ impl Service {
     }
 
     /// It erases nothing unless every task has settled.
-    pub(crate) async fn erase_context(&self, by: &Caller, name: ContextName) -> Result<Done<ErasedContext>, Failure> {
-        let (caller, id) = (self.holder(&name.id, name.caller.as_deref()).await?, name.id);
-        let filter = Filter { uncounted: true, ..of_context(&id, Some(&caller)) };
-        let tasks = self.runtime.ledger.list(filter, None, u32::MAX - 1).await?.tasks;
+    pub(crate) async fn erase_context(
+        &self,
+        by: &Caller,
+        name: ContextName,
+    ) -> Result<Done<ErasedContext>, Failure> {
+        let (caller, id) = (
+            self.holder(&name.id, name.caller.as_deref()).await?,
+            name.id,
+        );
+        let filter = Filter {
+            uncounted: true,
+            ..of_context(&id, Some(&caller))
+        };
+        let tasks = self
+            .runtime
+            .ledger
+            .list(filter, None, u32::MAX - 1)
+            .await?
+            .tasks;
         if let Some(open) = tasks.iter().find(|task| !task.settled) {
             return Err(Code::Conflict.because(format!(
                 "nothing was erased, because task {0} has not settled; `muster tasks cancel {0}` ends it",
@@ -205,10 +288,23 @@ impl Service {
             )));
         }
         let lost = tasks.iter().filter(|task| task.needs != 0);
-        let lost = lost.map(|task| format!("task {} had unresolved work, which can no longer be resolved", task.chain));
-        let (warnings, erased) =
-            (lost.collect(), tasks.iter().filter_map(|task| task.chain.task()).collect::<Vec<_>>());
+        let lost = lost.map(|task| {
+            format!(
+                "task {} had unresolved work, which can no longer be resolved",
+                task.chain
+            )
+        });
+        let (warnings, erased) = (
+            lost.collect(),
+            tasks
+                .iter()
+                .filter_map(|task| task.chain.task())
+                .collect::<Vec<_>>(),
+        );
         let warnings = self.erase_all(by, &erased, warnings).await?;
-        Ok(Done { what: ErasedContext { id, caller, erased }, warnings })
+        Ok(Done {
+            what: ErasedContext { id, caller, erased },
+            warnings,
+        })
     }
 }

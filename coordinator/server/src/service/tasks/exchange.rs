@@ -67,9 +67,16 @@ struct Line {
     words: String,
 }
 
-fn expectation<'p>(state: &State, program: &'p Program, child: ChildNo) -> (&'p Expect, Option<&'p str>) {
+fn expectation<'p>(
+    state: &State,
+    program: &'p Program,
+    child: ChildNo,
+) -> (&'p Expect, Option<&'p str>) {
     let (step, call) = state.work_of(program, child);
-    (program.expect(step, state.pin_of(state.child(child).last_attempt())), call.artifact.as_deref())
+    (
+        program.expect(step, state.pin_of(state.child(child).last_attempt())),
+        call.artifact.as_deref(),
+    )
 }
 
 fn add(
@@ -80,20 +87,38 @@ fn add(
 ) -> Option<()> {
     let id = fact.attempt()?;
     if let Fact::AttemptStarted { .. } = fact {
-        let (message_id, sent) =
-            (state.message_id(id.0, id.1), note.parts.as_deref().unwrap_or(&state.request.message.parts).to_vec());
-        exchanges.push(Exchange { message_id, sent, ..Exchange::default() });
+        let (message_id, sent) = (
+            state.message_id(id.0, id.1),
+            note.parts
+                .as_deref()
+                .unwrap_or(&state.request.message.parts)
+                .to_vec(),
+        );
+        exchanges.push(Exchange {
+            message_id,
+            sent,
+            ..Exchange::default()
+        });
     }
     let exchange = exchanges.get_mut(id.1 - 1)?;
-    exchange.talk.extend(note.question.map(|asked| Remark::Question(asked.words())));
-    exchange.talk.extend(note.reply.map(|reply| Remark::Reply(reply.parts.clone())));
+    exchange
+        .talk
+        .extend(note.question.map(|asked| Remark::Question(asked.words())));
+    exchange
+        .talk
+        .extend(note.reply.map(|reply| Remark::Reply(reply.parts.clone())));
     exchange.result = exchange.result.take().or(note.result);
     exchange.found_in = exchange.found_in.or(note.found_in);
-    (exchange.tokens, exchange.model) = (exchange.tokens.or(note.tokens), exchange.model.take().or(note.model));
+    (exchange.tokens, exchange.model) = (
+        exchange.tokens.or(note.tokens),
+        exchange.model.take().or(note.model),
+    );
     if let Fact::AttemptEnded { .. } = fact {
         exchange.detail = note.detail;
     }
-    let answer = note.answer.filter(|_| exchange.answer.is_empty() && exchange.result.is_none())?;
+    let answer = note
+        .answer
+        .filter(|_| exchange.answer.is_empty() && exchange.result.is_none())?;
     exchange.flaw = program
         .map(|program| expectation(state, program, id.0))
         .and_then(|(expect, artifact)| answer.flaw(expect, artifact));
@@ -108,7 +133,12 @@ impl Service {
         let (mut exchanges, mut events) = (Vec::new(), Vec::new());
         while let Some(event) = follower.step().await? {
             let state = &follower.state;
-            if event.fact.child().or(event.fact.approval().map(|number| state.approval(number).child)) == Some(child) {
+            if event.fact.child().or(event
+                .fact
+                .approval()
+                .map(|number| state.approval(number).child))
+                == Some(child)
+            {
                 events.push(Line {
                     seq: follower.seq(),
                     at: event.at.timestamp(),
@@ -120,12 +150,22 @@ impl Service {
         let state = &follower.state;
         let missing = || Code::NotFound.because(format!("task {id} has no child {}", child.0));
         let row = ChildRow::of(state, state.children.get(child.0).ok_or_else(missing)?);
-        let schema = match program.as_ref().map(|program| expectation(state, program, child).0) {
+        let schema = match program
+            .as_ref()
+            .map(|program| expectation(state, program, child).0)
+        {
             Some(Expect::Schema(schema)) => schema.text.parse().ok(),
             _ => None,
         };
         let own = state.child(child);
         let given = (own.is_reused()).then(|| own.result().clone());
-        Ok(Exchanges { given, earlier: state.redrive_of(), child: row, schema, exchanges, events })
+        Ok(Exchanges {
+            given,
+            earlier: state.redrive_of(),
+            child: row,
+            schema,
+            exchanges,
+            events,
+        })
     }
 }

@@ -47,7 +47,9 @@ fn shrink(value: &mut Value, room: usize) {
         Value::Array(items) => items.clear(),
         Value::Object(fields) => {
             let each = room / fields.len().max(1);
-            fields.values_mut().for_each(|field| shrink(field, each.max(2 * LEFT_OUT.len())));
+            fields
+                .values_mut()
+                .for_each(|field| shrink(field, each.max(2 * LEFT_OUT.len())));
             let mut used = 0;
             fields.retain(|key, field| {
                 used += key.len() + size(field) + ",\"\":".len();
@@ -88,7 +90,12 @@ impl Service {
             context: Some(context.to_string()),
             ..Filter::default()
         };
-        let listed = self.runtime.ledger.list(filter, before.map(Cursor::before), 10 * MAX_TURNS as u32).await?.tasks;
+        let listed = self
+            .runtime
+            .ledger
+            .list(filter, before.map(Cursor::before), 10 * MAX_TURNS as u32)
+            .await?
+            .tasks;
         let mut turns = Vec::new();
         for id in listed.iter().filter_map(|listed| listed.chain.task()) {
             match self.runtime.look(id, Until::Now, turn).await {

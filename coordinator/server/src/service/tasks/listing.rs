@@ -60,12 +60,30 @@ pub struct TaskSummary {
 
 impl TaskSummary {
     pub fn of(
-        Listed { chain, caller, plan, context, state, updated, settled, needs, spent, length, place }: Listed,
+        Listed {
+            chain,
+            caller,
+            plan,
+            context,
+            state,
+            updated,
+            settled,
+            needs,
+            spent,
+            length,
+            place,
+        }: Listed,
     ) -> Option<Self> {
         let context_id = context.unwrap_or_else(|| chain.to_string());
-        let needs = Need::ALL.into_iter().filter(|need| needs & need.bit() != 0).collect();
+        let needs = Need::ALL
+            .into_iter()
+            .filter(|need| needs & need.bit() != 0)
+            .collect();
         let mut sum = Spent::default();
-        spent.iter().flat_map(|text| Spent::read(text)).for_each(|(_, more)| sum.add(&more));
+        spent
+            .iter()
+            .flat_map(|text| Spent::read(text))
+            .for_each(|(_, more)| sum.add(&more));
         Some(Self {
             calls: sum.calls(),
             accepted: sum.accepted(),
@@ -85,7 +103,9 @@ impl TaskSummary {
 
 pub(crate) fn cursor(token: Option<String>) -> Result<Option<Cursor>, Error> {
     let wrong = || Error::invalid_field("pageToken", "is not a token from this coordinator");
-    token.map(|token| Cursor::parse(&token).ok_or_else(wrong)).transpose()
+    token
+        .map(|token| Cursor::parse(&token).ok_or_else(wrong))
+        .transpose()
 }
 
 impl Service {
@@ -100,9 +120,20 @@ impl Service {
             oldest_first: query.oldest,
             uncounted: false,
         };
-        let page =
-            self.runtime.ledger.list(filter, cursor(query.after)?, query.limit.unwrap_or(50).clamp(1, 1000)).await?;
+        let page = self
+            .runtime
+            .ledger
+            .list(
+                filter,
+                cursor(query.after)?,
+                query.limit.unwrap_or(50).clamp(1, 1000),
+            )
+            .await?;
         let tasks = page.tasks.into_iter().filter_map(TaskSummary::of).collect();
-        Ok(TaskPage { tasks, next: page.next.map(|cursor| cursor.to_string()), total: page.total })
+        Ok(TaskPage {
+            tasks,
+            next: page.next.map(|cursor| cursor.to_string()),
+            total: page.total,
+        })
     }
 }

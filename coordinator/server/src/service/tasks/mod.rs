@@ -76,7 +76,9 @@ fn content_digest(gist: Digest, plan: &str) -> Digest {
 
 fn same_task(first: ChainId, asked_then: Digest, asked_now: Digest) -> Result<TaskId, Failure> {
     if asked_then == Digest::default() {
-        let problem = format!("was used for task {first}, which has since been erased; a new id would run it again");
+        let problem = format!(
+            "was used for task {first}, which has since been erased; a new id would run it again"
+        );
         return Err(Error::invalid_field("message.messageId", problem).into());
     }
     first.task().filter(|_| asked_then == asked_now).ok_or_else(|| {
@@ -92,7 +94,8 @@ pub(super) fn stored_plan(catalogue: &Catalogue, name: Option<&str>) -> Result<A
         (Some(name), ..) => plans::find(catalogue, name)?,
         (None, Some(only), None) => only,
         (None, None, _) => {
-            return Err(Code::NotFound.because("there are no plans yet; an operator adds one with `muster plans add`"));
+            return Err(Code::NotFound
+                .because("there are no plans yet; an operator adds one with `muster plans add`"));
         }
         (None, ..) => {
             let choices = did_you_mean("", catalogue.plans.keys().map(PlanName::as_str));
@@ -105,11 +108,23 @@ pub(super) fn stored_plan(catalogue: &Catalogue, name: Option<&str>) -> Result<A
 impl Service {
     /// The task for this request: a new one, or the one that the same request made before.
     pub(crate) async fn submit(&self, submission: Submission<'_>) -> Result<Submitted, Failure> {
-        let Submission { who, plan, message, asking, webhook, dedupe } = submission;
+        let Submission {
+            who,
+            plan,
+            message,
+            asking,
+            webhook,
+            dedupe,
+        } = submission;
         let caller = &who.caller;
         message.validate()?;
-        let key = dedupe
-            .then(|| Digest::of_fields(&[caller.as_str().as_bytes(), message.message_id.as_str().as_bytes()]).half());
+        let key = dedupe.then(|| {
+            Digest::of_fields(&[
+                caller.as_str().as_bytes(),
+                message.message_id.as_str().as_bytes(),
+            ])
+            .half()
+        });
         let origin = match plan {
             PlanChoice::Own(_) => PlanOrigin::Own,
             PlanChoice::Source(_) => PlanOrigin::File,
@@ -125,15 +140,29 @@ impl Service {
             }
             PlanChoice::Own(text) => (None, Ok(Box::pin(self.compile_own(who, text)).await?)),
             PlanChoice::Name(name) => {
-                let catalogue = self.catalogue_afresh_if(|catalogue| plans::find(catalogue, &name).is_err()).await?;
+                let catalogue = self
+                    .catalogue_afresh_if(|catalogue| plans::find(catalogue, &name).is_err())
+                    .await?;
                 (Some(name.clone()), stored_plan(&catalogue, Some(&name)))
             }
-            PlanChoice::Only => {
-                (None, stored_plan(&*self.catalogue_afresh_if(|catalogue| catalogue.plans.is_empty()).await?, None))
-            }
+            PlanChoice::Only => (
+                None,
+                stored_plan(
+                    &*self
+                        .catalogue_afresh_if(|catalogue| catalogue.plans.is_empty())
+                        .await?,
+                    None,
+                ),
+            ),
         };
         // A stored plan counts by name, so that a retry still finds its task after the plan has been replaced.
-        let identity = |plan: &Plan| if is_inline { plan.digest.to_string() } else { plan.name.to_string() };
+        let identity = |plan: &Plan| {
+            if is_inline {
+                plan.digest.to_string()
+            } else {
+                plan.name.to_string()
+            }
+        };
         let asked_for = plan.as_deref().map(identity).ok().or(asked_for);
 
         let gist = gist(&message);
@@ -150,16 +179,37 @@ impl Service {
                     }
                     // A refusal says that nothing has started, which is not so for a request that is sent again.
                     Ok(Err(
-                        refusal @ (RuntimeError::Busy(_) | RuntimeError::OutOfMemory(_) | RuntimeError::Draining),
-                    )) => (self.earlier_task(key, gist, asked_for).await?.ok_or(refusal)?, false),
-                    Err(refusal) => (self.earlier_task(key, gist, asked_for).await?.ok_or(refusal)?, false),
+                        refusal @ (RuntimeError::Busy(_)
+                        | RuntimeError::OutOfMemory(_)
+                        | RuntimeError::Draining),
+                    )) => (
+                        self.earlier_task(key, gist, asked_for)
+                            .await?
+                            .ok_or(refusal)?,
+                        false,
+                    ),
+                    Err(refusal) => (
+                        self.earlier_task(key, gist, asked_for)
+                            .await?
+                            .ok_or(refusal)?,
+                        false,
+                    ),
                     Ok(started) => (started?, true),
                 }
             }
             // What would be refused now may have been accepted before the registry changed.
-            Err(refusal) => (self.earlier_task(key, gist, asked_for).await?.ok_or(refusal)?, false),
+            Err(refusal) => (
+                self.earlier_task(key, gist, asked_for)
+                    .await?
+                    .ok_or(refusal)?,
+                false,
+            ),
         };
-        Ok(Submitted { id, is_new, diagnostics })
+        Ok(Submitted {
+            id,
+            is_new,
+            diagnostics,
+        })
     }
 
     async fn earlier_task(
@@ -169,9 +219,15 @@ impl Service {
         plan: Option<String>,
     ) -> Result<Option<TaskId>, Failure> {
         let Some(key) = key else { return Ok(None) };
-        let Some((first, then)) = self.runtime.ledger.deduped(key).await? else { return Ok(None) };
+        let Some((first, then)) = self.runtime.ledger.deduped(key).await? else {
+            return Ok(None);
+        };
         let plan = match (plan, first.task()) {
-            (None, Some(id)) => self.runtime.look(id, Until::Now, |state| state.plan.name.to_string()).await?,
+            (None, Some(id)) => {
+                self.runtime
+                    .look(id, Until::Now, |state| state.plan.name.to_string())
+                    .await?
+            }
             (plan, _) => plan.unwrap_or_default(),
         };
         Ok(same_task(first, then, content_digest(gist, &plan)).ok())
@@ -179,21 +235,28 @@ impl Service {
 
     /// Returns once the cancel is on disk. The children are still being stopped then.
     pub async fn cancel(&self, id: TaskId, by: Caller) -> Result<(), Failure> {
-        let ending = |until| self.runtime.look(id, until, |state| state.ending.as_ref().map(|ending| ending.state));
+        let ending = |until| {
+            self.runtime.look(id, until, |state| {
+                state.ending.as_ref().map(|ending| ending.state)
+            })
+        };
         let mut ended = ending(Until::Now).await?;
         if ended.is_none() {
             self.runtime.order(id, Order::Cancel { by }).await?;
-            ended = tokio::time::timeout(ORDER_PATIENCE, ending(Until::Ended)).await.unwrap_or(Ok(None))?;
+            ended = tokio::time::timeout(ORDER_PATIENCE, ending(Until::Ended))
+                .await
+                .unwrap_or(Ok(None))?;
         }
         match ended {
             Some(TaskEnd::Canceled) => Ok(()),
-            Some(other) => {
-                Err(Error::new(ErrorKind::TaskNotCancelable, format!("task {id} has already {other}")).into())
-            }
-            None => {
-                Err(Code::Unavailable
-                    .because(format!("the owner of task {id} has not recorded the cancel yet; ask again")))
-            }
+            Some(other) => Err(Error::new(
+                ErrorKind::TaskNotCancelable,
+                format!("task {id} has already {other}"),
+            )
+            .into()),
+            None => Err(Code::Unavailable.because(format!(
+                "the owner of task {id} has not recorded the cancel yet; ask again"
+            ))),
         }
     }
 }

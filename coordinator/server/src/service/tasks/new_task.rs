@@ -36,11 +36,25 @@ impl Service {
         }
         // A redrive keeps any history that its task had, so that its messages are the same.
         let lacks_history = program.uses_history() && request.history.is_none();
-        if let Some(context) = request.message.context_id.as_ref().filter(|_| lacks_history) {
-            request.history = Some(Box::pin(self.history(&who.caller, context, request.first_asked())).await?);
+        if let Some(context) = request
+            .message
+            .context_id
+            .as_ref()
+            .filter(|_| lacks_history)
+        {
+            request.history =
+                Some(Box::pin(self.history(&who.caller, context, request.first_asked())).await?);
         }
         let (caller, badge) = (who.caller.clone(), who.badge());
-        Ok(NewTask { request, program, roster, caller, badge, dedupe: None, webhook: None })
+        Ok(NewTask {
+            request,
+            program,
+            roster,
+            caller,
+            badge,
+            dedupe: None,
+            webhook: None,
+        })
     }
 
     /// Ties a plan to the stored plans and the agents as they are now.
@@ -48,11 +62,16 @@ impl Service {
         let (catalogue, name) = (self.runtime.registry.catalogue(), plan.name.clone());
         let program = Program::link(plan, &*catalogue).and_then(|program| {
             let mut problems = program.check_agents(&catalogue.snapshots).into_iter();
-            problems.find(|problem| problem.severity == Severity::Error).map_or(Ok(program), Err)
+            problems
+                .find(|problem| problem.severity == Severity::Error)
+                .map_or(Ok(program), Err)
         });
-        let mut program = program
-            .map_err(|problem| Code::BadPlan.because(format!("plan `{name}` cannot run: {}", problem.in_words())))?;
-        let roster = Roster::of(&program, &catalogue.snapshots, |name| catalogue.agents[name].id);
+        let mut program = program.map_err(|problem| {
+            Code::BadPlan.because(format!("plan `{name}` cannot run: {}", problem.in_words()))
+        })?;
+        let roster = Roster::of(&program, &catalogue.snapshots, |name| {
+            catalogue.agents[name].id
+        });
         catalogue.bind(&mut program);
         Ok((program, roster))
     }

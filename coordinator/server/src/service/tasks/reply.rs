@@ -24,16 +24,33 @@ pub struct Answering {
 }
 
 /// Which of these attempts is the named child's. Its whole id will do, and so will the number after the dot.
-pub(crate) fn named(state: &State, attempts: &[AttemptId], child: &str) -> Result<AttemptId, Failure> {
-    let ids: Vec<_> = attempts.iter().map(|attempt| state.child_id(attempt.0)).collect();
-    let position = ids.iter().position(|id| id == child || id.rsplit('.').next() == Some(child));
+pub(crate) fn named(
+    state: &State,
+    attempts: &[AttemptId],
+    child: &str,
+) -> Result<AttemptId, Failure> {
+    let ids: Vec<_> = attempts
+        .iter()
+        .map(|attempt| state.child_id(attempt.0))
+        .collect();
+    let position = ids
+        .iter()
+        .position(|id| id == child || id.rsplit('.').next() == Some(child));
     position.map(|position| attempts[position]).ok_or_else(|| {
-        let choice = |id: &AttemptId| format!("`{}` for {}", id.0.0, state.label(state.child(id.0)));
+        let choice =
+            |id: &AttemptId| format!("`{}` for {}", id.0.0, state.label(state.child(id.0)));
         let choices: Vec<_> = attempts.iter().take(MAX_CHOICES).map(choice).collect();
-        let more = if attempts.len() > MAX_CHOICES { ", and more" } else { "" };
+        let more = if attempts.len() > MAX_CHOICES {
+            ", and more"
+        } else {
+            ""
+        };
         Error::invalid_field(
             "child",
-            format!("must be the id or the number of a child that waits: {}{more}", choices.join(", ")),
+            format!(
+                "must be the id or the number of a child that waits: {}{more}",
+                choices.join(", ")
+            ),
         )
         .into()
     })
@@ -48,10 +65,22 @@ enum Aim {
 }
 
 fn aim(state: &State, answering: &Answering, dedupe: bool) -> Result<Aim, Failure> {
-    let Answering { child, question, message } = answering;
-    let refuse =
-        |why: String| Failure::from(Error::new(ErrorKind::UnsupportedOperation, format!("task {} {why}", state.id)));
-    match state.replies.iter().find(|reply| dedupe && reply.message_id == message.message_id) {
+    let Answering {
+        child,
+        question,
+        message,
+    } = answering;
+    let refuse = |why: String| {
+        Failure::from(Error::new(
+            ErrorKind::UnsupportedOperation,
+            format!("task {} {why}", state.id),
+        ))
+    };
+    match state
+        .replies
+        .iter()
+        .find(|reply| dedupe && reply.message_id == message.message_id)
+    {
         Some(same) if same.parts == message.parts => return Ok(Aim::Spent),
         Some(_) => {
             let problem = "was used for another reply to this task; give this one a new id";
@@ -65,10 +94,20 @@ fn aim(state: &State, answering: &Answering, dedupe: bool) -> Result<Aim, Failur
                 "waits for an approval, which no message can give; an approver uses `muster approvals`".into(),
             ));
         }
-        (None, ..) => return Err(refuse(format!("is {}, and has no open question to reply to", state.stage()))),
+        (None, ..) => {
+            return Err(refuse(format!(
+                "is {}, and has no open question to reply to",
+                state.stage()
+            )));
+        }
         (_, Some(question), _) => {
-            let asker = state.waits.iter().find(|id| state.question_id(*id).as_ref() == Some(question));
-            asker.ok_or_else(|| refuse("no longer asks that question, so this reply was not passed on".into()))?
+            let asker = state
+                .waits
+                .iter()
+                .find(|id| state.question_id(*id).as_ref() == Some(question));
+            asker.ok_or_else(|| {
+                refuse("no longer asks that question, so this reply was not passed on".into())
+            })?
         }
         (_, _, Some(child)) => named(state, &state.waits.iter().collect::<Vec<_>>(), child)?,
         (Some(shown), ..) if state.waits.was_withdrawn && !state.is_escalated(shown) => {
@@ -90,34 +129,67 @@ fn aim(state: &State, answering: &Answering, dedupe: bool) -> Result<Aim, Failur
 
 impl Service {
     /// Returns once the reply is on disk. With `dedupe`, one that is sent again does not answer the next question.
-    pub async fn reply(&self, by: &Caller, id: TaskId, answering: Answering, dedupe: bool) -> Result<(), Failure> {
+    pub async fn reply(
+        &self,
+        by: &Caller,
+        id: TaskId,
+        answering: Answering,
+        dedupe: bool,
+    ) -> Result<(), Failure> {
         answering.message.validate()?;
         let (message, answering) = (Arc::new(answering.message.clone()), Arc::new(answering));
-        let (attempt, question) =
-            match self.runtime.look(id, Until::Now, move |state| aim(state, &answering, dedupe)).await?? {
-                Aim::Question(attempt, question) => (attempt, question),
-                Aim::Spent => return Ok(()),
-                Aim::Unclear(refusal) => {
-                    self.runtime.order(id, Order::TurnedAway { by: Some(by.clone()) }).await?;
-                    // At worst, the next reply is refused too.
-                    let _ = tokio::time::timeout(ORDER_PATIENCE, self.runtime.look(id, Until::Warned, |_| ())).await;
-                    return Err(refusal);
-                }
-            };
-        let reply = Reply { attempt, question, message: Arc::clone(&message), by: Some(by.clone()) };
+        let (attempt, question) = match self
+            .runtime
+            .look(id, Until::Now, move |state| aim(state, &answering, dedupe))
+            .await??
+        {
+            Aim::Question(attempt, question) => (attempt, question),
+            Aim::Spent => return Ok(()),
+            Aim::Unclear(refusal) => {
+                self.runtime
+                    .order(
+                        id,
+                        Order::TurnedAway {
+                            by: Some(by.clone()),
+                        },
+                    )
+                    .await?;
+                // At worst, the next reply is refused too.
+                let _ = tokio::time::timeout(
+                    ORDER_PATIENCE,
+                    self.runtime.look(id, Until::Warned, |_| ()),
+                )
+                .await;
+                return Err(refusal);
+            }
+        };
+        let reply = Reply {
+            attempt,
+            question,
+            message: Arc::clone(&message),
+            by: Some(by.clone()),
+        };
         self.runtime.order(id, Order::Reply(reply)).await?;
 
         let until = Until::Answered(attempt, question);
-        let outcome = move |state: &State| until.holds(state).then(|| state.replies.contains(&message));
-        match tokio::time::timeout(ORDER_PATIENCE, self.runtime.look(id, until, outcome)).await.unwrap_or(Ok(None))? {
+        let outcome =
+            move |state: &State| until.holds(state).then(|| state.replies.contains(&message));
+        match tokio::time::timeout(ORDER_PATIENCE, self.runtime.look(id, until, outcome))
+            .await
+            .unwrap_or(Ok(None))?
+        {
             Some(true) => Ok(()),
             Some(false) => {
                 let why = "that question was answered or withdrawn just before, so this reply was not passed on";
                 Err(Error::new(ErrorKind::UnsupportedOperation, why).into())
             }
             None => {
-                let why = format!("the owner of task {id} has not recorded the reply yet; send it again");
-                Err(Failure { is_in_doubt: true, ..Code::Unavailable.because(why) })
+                let why =
+                    format!("the owner of task {id} has not recorded the reply yet; send it again");
+                Err(Failure {
+                    is_in_doubt: true,
+                    ..Code::Unavailable.because(why)
+                })
             }
         }
     }

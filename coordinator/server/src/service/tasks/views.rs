@@ -118,8 +118,15 @@ impl TaskView {
         children.sort_by_key(|child| child.run.0);
         Self {
             standing: Standing::of(state),
-            steps: state.runs.iter().map(|run| StepView::of(state, run)).collect(),
-            children: children.into_iter().map(|child| ChildView::of(state, child)).collect(),
+            steps: state
+                .runs
+                .iter()
+                .map(|run| StepView::of(state, run))
+                .collect(),
+            children: children
+                .into_iter()
+                .map(|child| ChildView::of(state, child))
+                .collect(),
         }
     }
 }
@@ -138,7 +145,10 @@ impl Standing {
             redrive_of: state.redrive_of(),
             left_behind: state
                 .left_behind()
-                .map(|(path, agent)| LeftBehind { path: path.into(), agent: agent.clone() })
+                .map(|(path, agent)| LeftBehind {
+                    path: path.into(),
+                    agent: agent.clone(),
+                })
                 .collect(),
             parked: state.is_parked(),
             created_at: state.created.timestamp(),
@@ -155,7 +165,15 @@ impl StepView {
         Self {
             run: run.number,
             parent: state.parent_of(run),
-            name: format!("{}{}", state.place(run, None), if run.recheck_for.is_some() { " (recheck)" } else { "" }),
+            name: format!(
+                "{}{}",
+                state.place(run, None),
+                if run.recheck_for.is_some() {
+                    " (recheck)"
+                } else {
+                    ""
+                }
+            ),
             state: word.to_owned(),
             slots: run.size,
             filled: run.filled,

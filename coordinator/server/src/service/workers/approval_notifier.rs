@@ -22,12 +22,22 @@ pub struct Herald {
 
 impl Herald {
     pub fn new(url: Url, token_variable: Option<&str>) -> Result<Self, String> {
-        let builder = reqwest::Client::builder().redirect(reqwest::redirect::Policy::none()).timeout(PATIENCE);
-        let builder = if agent_card::is_loopback(&url) { builder.no_proxy() } else { builder };
+        let builder = reqwest::Client::builder()
+            .redirect(reqwest::redirect::Policy::none())
+            .timeout(PATIENCE);
+        let builder = if agent_card::is_loopback(&url) {
+            builder.no_proxy()
+        } else {
+            builder
+        };
         let token = token_variable
             .map(|name| muster_engine::registry::secret_from("approval-webhook-token", name))
             .transpose()?;
-        Ok(Self { http: builder.build().map_err(|error| error.to_string())?, url, token })
+        Ok(Self {
+            http: builder.build().map_err(|error| error.to_string())?,
+            url,
+            token,
+        })
     }
 
     /// Runs until it is dropped.
@@ -56,11 +66,16 @@ impl Herald {
         let untold = service.runtime.ledger.untold().await?;
         for (chain, number) in &untold {
             let Some(task) = chain.task() else { continue };
-            match service.find_approval(ApprovalId(task, ApprovalNo(*number as usize)), Until::Now).await {
+            match service
+                .find_approval(ApprovalId(task, ApprovalNo(*number as usize)), Until::Now)
+                .await
+            {
                 // The message and the evidence are for those who can authenticate.
                 Ok(view) if view.state == Standing::Pending => {
                     let (id, role, plan) = (view.id, &view.role, &view.plan.name);
-                    let text = format!("Plan `{plan}` waits for a holder of `{role}`: muster approvals show {id}");
+                    let text = format!(
+                        "Plan `{plan}` waits for a holder of `{role}`: muster approvals show {id}"
+                    );
                     let facts = json!({"text": text, "id": id, "task": task, "role": role, "plan": plan, "step": view.place.step, "agent": view.agent, "expiresAt": view.expires_at});
                     self.post(to_json(&facts)).await?;
                 }
@@ -74,9 +89,21 @@ impl Herald {
 
     /// An error leaves the URL out, since that is often the secret.
     async fn post(&self, body: String) -> Result<(), Failure> {
-        let request = self.http.post(self.url.clone()).header(CONTENT_TYPE, "application/json").body(body);
-        let sent = self.token.iter().fold(request, |request, token| request.bearer_auth(token)).send().await;
-        match sent.map_err(|error| Code::Unavailable.because(a2a_client::CallError::from(error)))?.status() {
+        let request = self
+            .http
+            .post(self.url.clone())
+            .header(CONTENT_TYPE, "application/json")
+            .body(body);
+        let sent = self
+            .token
+            .iter()
+            .fold(request, |request, token| request.bearer_auth(token))
+            .send()
+            .await;
+        match sent
+            .map_err(|error| Code::Unavailable.because(a2a_client::CallError::from(error)))?
+            .status()
+        {
             status if status.is_success() => Ok(()),
             status => Err(Code::Unavailable.because(format!("HTTP {status}"))),
         }

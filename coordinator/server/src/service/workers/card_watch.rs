@@ -17,12 +17,20 @@ const LATEST: Duration = Duration::from_secs(3600);
 const WHILE_DRIFTED: Duration = Duration::from_secs(30);
 
 fn pause(usual: Duration, fresh_for: Option<Duration>, state: Option<Finding>) -> Duration {
-    let pause = fresh_for.map_or(usual, |time| time.clamp(SOONEST.min(usual), LATEST.max(usual)));
-    if state == Some(Finding::Drifted) { pause.min(usual).min(WHILE_DRIFTED) } else { pause }
+    let pause = fresh_for.map_or(usual, |time| {
+        time.clamp(SOONEST.min(usual), LATEST.max(usual))
+    });
+    if state == Some(Finding::Drifted) {
+        pause.min(usual).min(WHILE_DRIFTED)
+    } else {
+        pause
+    }
 }
 
 fn log(checked: &Checked) {
-    let Checked { name, comparison, .. } = checked;
+    let Checked {
+        name, comparison, ..
+    } = checked;
     match checked.state {
         Finding::Drifted => {
             tracing::warn!(agent = %name, changes = ?comparison.gist(), "its card has drifted, so it gets no new work")
@@ -33,18 +41,25 @@ fn log(checked: &Checked) {
         Finding::Unreachable => {
             tracing::warn!(agent = %name, cause = ?checked.error, "its card cannot be fetched; the pin stands")
         }
-        Finding::Unchanged | Finding::Unchecked => tracing::info!(agent = %name, "its card matches its pin again"),
+        Finding::Unchanged | Finding::Unchecked => {
+            tracing::info!(agent = %name, "its card matches its pin again")
+        }
     }
 }
 
 impl Service {
     /// Runs until it is dropped.
     pub async fn watch_cards(self: Arc<Self>, usual: Duration) {
-        let (mut watches, turns) =
-            (HashMap::<_, AbortOnDropHandle<()>>::new(), Arc::new(Semaphore::new(CHECKS_AT_ONCE)));
+        let (mut watches, turns) = (
+            HashMap::<_, AbortOnDropHandle<()>>::new(),
+            Arc::new(Semaphore::new(CHECKS_AT_ONCE)),
+        );
         loop {
             let catalogue = self.runtime.registry.catalogue();
-            let watched = catalogue.agents.iter().filter(|(_, agent)| agent.pin.card_url.is_some() && !agent.disabled);
+            let watched = catalogue
+                .agents
+                .iter()
+                .filter(|(_, agent)| agent.pin.card_url.is_some() && !agent.disabled);
             let watch = |name: &AgentName| {
                 AbortOnDropHandle::new(tokio::spawn(Arc::clone(&self).watch_card(
                     name.clone(),
@@ -54,7 +69,12 @@ impl Service {
             };
             let places = watched.map(|(name, agent)| (name.clone(), agent.pin.card_url.clone()));
             watches = places
-                .map(|place| (place.clone(), watches.remove(&place).unwrap_or_else(|| watch(&place.0))))
+                .map(|place| {
+                    (
+                        place.clone(),
+                        watches.remove(&place).unwrap_or_else(|| watch(&place.0)),
+                    )
+                })
                 .collect();
             self.runtime.registry.moves_past(catalogue.version()).await;
         }
@@ -68,9 +88,15 @@ impl Service {
             }
             let turn = turns.acquire().await;
             // A store that fails is reported by those who write to it.
-            let checked = self.check_agent(&Caller::Muster, &name, Occasion::Schedule, &mut known).await.ok();
+            let checked = self
+                .check_agent(&Caller::Muster, &name, Occasion::Schedule, &mut known)
+                .await
+                .ok();
             drop(turn);
-            checked.iter().filter(|checked| std::mem::replace(&mut last, checked.state) != checked.state).for_each(log);
+            checked
+                .iter()
+                .filter(|checked| std::mem::replace(&mut last, checked.state) != checked.state)
+                .for_each(log);
             tokio::time::sleep(pause(
                 usual,
                 known.as_ref().and_then(FoundCard::fresh_for),
@@ -88,11 +114,25 @@ mod tests {
     #[test]
     fn a_cards_lifetime_sets_its_next_check_within_bounds() {
         let seconds = |usual, fresh: Option<u64>, state| {
-            pause(Duration::from_secs(usual), fresh.map(Duration::from_secs), Some(state)).as_secs()
+            pause(
+                Duration::from_secs(usual),
+                fresh.map(Duration::from_secs),
+                Some(state),
+            )
+            .as_secs()
         };
         let lifetimes = [None, Some(1), Some(60), Some(900), Some(u64::MAX)];
-        assert_eq!(lifetimes.map(|fresh| seconds(300, fresh, Finding::Unchanged)), [300, 5, 60, 900, 3600]);
-        assert_eq!(lifetimes.map(|fresh| seconds(300, fresh, Finding::Drifted)), [30, 5, 30, 30, 30]);
-        assert_eq!(lifetimes.map(|fresh| seconds(7200, fresh, Finding::Unchanged)), [7200, 5, 60, 900, 7200]);
+        assert_eq!(
+            lifetimes.map(|fresh| seconds(300, fresh, Finding::Unchanged)),
+            [300, 5, 60, 900, 3600]
+        );
+        assert_eq!(
+            lifetimes.map(|fresh| seconds(300, fresh, Finding::Drifted)),
+            [30, 5, 30, 30, 30]
+        );
+        assert_eq!(
+            lifetimes.map(|fresh| seconds(7200, fresh, Finding::Unchanged)),
+            [7200, 5, 60, 900, 7200]
+        );
     }
 }

@@ -13,11 +13,12 @@ use std::time::Duration;
 
 const SLOWEST_ROUND: Duration = Duration::from_secs(60);
 const PAGE: u32 = 200;
-const LOG_IN_USE: &str = "the write-ahead log still holds copies, because a long read, such as a backup, is using it";
+const LOG_IN_USE: &str =
+    "the write-ahead log still holds copies, because a long read, such as a backup, is using it";
 
-const LEFT_RUNNING: &str = "it was damaged and had not settled, so none of its children has been stopped or undone";
-const OLD_ROWS: &str =
-    "PostgreSQL's own files keep the old rows until `VACUUM FULL`, and its log until that is recycled";
+const LEFT_RUNNING: &str =
+    "it was damaged and had not settled, so none of its children has been stopped or undone";
+const OLD_ROWS: &str = "PostgreSQL's own files keep the old rows until `VACUUM FULL`, and its log until that is recycled";
 
 #[derive(Serialize, Deserialize, JsonSchema)]
 pub struct Erased {
@@ -33,7 +34,16 @@ fn unless_unreadable<T>(seen: Result<T, RuntimeError>) -> Result<Option<T>, Runt
 
 impl Service {
     async fn wipe(&self, by: &Caller, position: Position) -> Result<(), LedgerError> {
-        self.runtime.ledger.erase(position, &Erasure { erased_by: by.clone() }, jiff::Timestamp::now().into()).await
+        self.runtime
+            .ledger
+            .erase(
+                position,
+                &Erasure {
+                    erased_by: by.clone(),
+                },
+                jiff::Timestamp::now().into(),
+            )
+            .await
     }
 
     /// Erasing a task again only makes sure of the files.
@@ -45,7 +55,10 @@ impl Service {
             None if position.erased => Vec::new(),
             None => self.copies_of(id).await?,
         };
-        Ok(Done { what: Erased { erased: id }, warnings: self.erase_all(by, &[id], warnings).await? })
+        Ok(Done {
+            what: Erased { erased: id },
+            warnings: self.erase_all(by, &[id], warnings).await?,
+        })
     }
 
     /// Gives `warnings`, with any of its own.
@@ -61,7 +74,9 @@ impl Service {
         if let Some(id) = ids.first()
             && !self.runtime.ledger.forget_old_pages().await?
         {
-            return Err(Code::Unavailable.because(format!("task {id} is erased, but {LOG_IN_USE}; erase it again")));
+            return Err(Code::Unavailable.because(format!(
+                "task {id} is erased, but {LOG_IN_USE}; erase it again"
+            )));
         }
         warnings.extend(self.runtime.ledger.cluster().map(|_| OLD_ROWS.to_owned()));
         Ok(warnings)
@@ -78,7 +93,9 @@ impl Service {
             return Ok(());
         }
         match self.wipe(by, position).await {
-            Err(LedgerError::Fenced) => Err(Code::Conflict.because(format!("task {id} has just changed; ask again"))),
+            Err(LedgerError::Fenced) => {
+                Err(Code::Conflict.because(format!("task {id} has just changed; ask again")))
+            }
             wiped => Ok(wiped?),
         }
     }
@@ -100,27 +117,44 @@ impl Service {
             return Ok(Vec::new());
         };
         let ledger = &self.runtime.ledger;
-        let later = ledger.deduped(redrive_key(id)).await?.and_then(|(chain, _)| chain.task());
-        let filter = Filter { caller: Some(caller), context: Some(context), ..Filter::default() };
-        let neighbours =
-            ledger.list(filter, None, 1000).await?.tasks.into_iter().filter_map(|listed| listed.chain.task());
+        let later = ledger
+            .deduped(redrive_key(id))
+            .await?
+            .and_then(|(chain, _)| chain.task());
+        let filter = Filter {
+            caller: Some(caller),
+            context: Some(context),
+            ..Filter::default()
+        };
+        let neighbours = ledger
+            .list(filter, None, 1000)
+            .await?
+            .tasks
+            .into_iter()
+            .filter_map(|listed| listed.chain.task());
         let mut warnings = Vec::new();
         for other in neighbours.filter(|other| *other != id) {
             let quotes_it = move |state: &State| {
-                let turns = state.request.history.as_ref().and_then(|turns| turns.as_array());
-                turns.is_some_and(|turns| turns.iter().any(|turn| turn["task_id"] == id.to_string()))
+                let turns = state
+                    .request
+                    .history
+                    .as_ref()
+                    .and_then(|turns| turns.as_array());
+                turns
+                    .is_some_and(|turns| turns.iter().any(|turn| turn["task_id"] == id.to_string()))
             };
             if [earlier, later].contains(&Some(other))
-                || unless_unreadable(self.runtime.look(other, Until::Now, quotes_it).await)? == Some(true)
+                || unless_unreadable(self.runtime.look(other, Until::Now, quotes_it).await)?
+                    == Some(true)
             {
                 warnings.push(format!(
                     "task {other} has a copy of some of it, by a redrive or as `history`; erase that too"
                 ));
             }
         }
-        warnings.extend(
-            (unresolved > 0).then(|| "it had unresolved work, which can no longer be looked into or resolved".into()),
-        );
+        warnings.extend((unresolved > 0).then(|| {
+            "it had unresolved work, which can no longer be looked into or resolved".into()
+        }));
         Ok(warnings)
     }
 
@@ -148,13 +182,22 @@ impl Service {
         let (before, mut count) = (Moment::from(jiff::Timestamp::now() - period), 0);
         loop {
             let old = self.runtime.ledger.older_than(before, PAGE).await?;
-            let wiped =
-                futures::future::join_all(old.iter().map(|position| self.wipe(&Caller::Muster, *position))).await;
+            let wiped = futures::future::join_all(
+                old.iter()
+                    .map(|position| self.wipe(&Caller::Muster, *position)),
+            )
+            .await;
             count += wiped.iter().flatten().count();
-            wiped.into_iter().find(|one| matches!(one, Err(LedgerError::Store(_)))).transpose()?;
+            wiped
+                .into_iter()
+                .find(|one| matches!(one, Err(LedgerError::Store(_))))
+                .transpose()?;
             if old.len() < PAGE as usize {
                 if count > 0 {
-                    tracing::info!("erased {} past the retention period", counted(count, "task"));
+                    tracing::info!(
+                        "erased {} past the retention period",
+                        counted(count, "task")
+                    );
                 }
                 return Ok(count);
             }

@@ -23,12 +23,17 @@ fn count() -> Expect {
 fn completed(mut fields: Value) -> Task {
     fields["id"] = "t".into();
     fields["status"]["state"] = "TASK_STATE_COMPLETED".into();
-    let wire = fields.to_string().replace("<D83D>", "\\uD83D").replace("<DE00>", "\\uDE00");
+    let wire = fields
+        .to_string()
+        .replace("<D83D>", "\\uD83D")
+        .replace("<DE00>", "\\uDE00");
     serde_json::from_slice(&unreadable::mark(wire.into())).unwrap()
 }
 
 fn result_of(fields: Value, expect: &Expect) -> Result<Value, String> {
-    Answer::of_task(completed(fields))?.result(expect, None).map(|found| found.value)
+    Answer::of_task(completed(fields))?
+        .result(expect, None)
+        .map(|found| found.value)
 }
 
 fn said(text: &str) -> Value {
@@ -57,7 +62,10 @@ fn in_artifacts(name: Option<&str>, texts: &[&str]) -> Value {
 
 /// A message for each text, after the request.
 fn in_history(texts: &[&str]) -> Value {
-    let history: Value = [asked("Count them.")].into_iter().chain(texts.iter().map(|text| said(text))).collect();
+    let history: Value = [asked("Count them.")]
+        .into_iter()
+        .chain(texts.iter().map(|text| said(text)))
+        .collect();
     json!({"history": history})
 }
 
@@ -69,5 +77,8 @@ fn with_status(mut fields: Value, text: &str) -> Value {
 
 #[track_caller]
 fn assert_invalid(outcome: Result<Value, String>, cause: &str) {
-    assert!(outcome.as_ref().is_err_and(|why| why.contains(cause)), "no `{cause}` in {outcome:?}");
+    assert!(
+        outcome.as_ref().is_err_and(|why| why.contains(cause)),
+        "no `{cause}` in {outcome:?}"
+    );
 }

@@ -39,7 +39,11 @@ fn tokens_make_one_text_in_any_shape() {
         with_status(in_history(&TOKENS), "Done"),
         with_status(in_history(&TOKENS[..4]), TOKENS[4]),
     ] {
-        assert_eq!(result_of(task.clone(), &Expect::Text), Ok(json!(WHOLE)), "{task}");
+        assert_eq!(
+            result_of(task.clone(), &Expect::Text),
+            Ok(json!(WHOLE)),
+            "{task}"
+        );
     }
 }
 
@@ -51,42 +55,97 @@ fn separate_documents_stay_separate() {
             text(in_artifacts(name, &["Braga has nine.", "Faro has two."])),
             Ok(json!("Braga has nine.\nFaro has two."))
         );
-        assert_invalid(result_of(in_artifacts(name, &[r#"{"n": 1}"#, r#"{"n": 2}"#]), &count()), "several different");
+        assert_invalid(
+            result_of(
+                in_artifacts(name, &[r#"{"n": 1}"#, r#"{"n": 2}"#]),
+                &count(),
+            ),
+            "several different",
+        );
     }
-    assert_eq!(text(in_artifacts(None, &["north", "south"])), Ok(json!("north\nsouth")));
+    assert_eq!(
+        text(in_artifacts(None, &["north", "south"])),
+        Ok(json!("north\nsouth"))
+    );
     assert_eq!(
         text(in_artifacts(None, &["Total: 12", "3 late", "\nNotes."])),
         Ok(json!("Total: 12\n3 late\n\nNotes."))
     );
-    assert_eq!(text(in_artifacts(Some("report"), &["有九个。", "有两个。"])), Ok(json!("有九个。\n有两个。")));
+    assert_eq!(
+        text(in_artifacts(Some("report"), &["有九个。", "有两个。"])),
+        Ok(json!("有九个。\n有两个。"))
+    );
     assert_eq!(
         text(in_chunks(&["Woods.\n", "Miles to go.\n", "Miles to go."])),
         Ok(json!("Woods.\nMiles to go.\nMiles to go."))
     );
-    assert_eq!(text(with_status(in_history(&["It", " is "]), "done")), Ok(json!("It is done")));
-    let files = json!([{"text": "a = 1", "filename": "a.py"}, {"text": "b = 2", "filename": "b.py"}]);
+    assert_eq!(
+        text(with_status(in_history(&["It", " is "]), "done")),
+        Ok(json!("It is done"))
+    );
+    let files =
+        json!([{"text": "a = 1", "filename": "a.py"}, {"text": "b = 2", "filename": "b.py"}]);
     assert_eq!(text(with_parts(files)), Ok(json!("a = 1\nb = 2")));
     let check = |name| json!({"artifactId": name, "name": name, "parts": [{"text": "PASS"}]});
-    assert_eq!(text(json!({"artifacts": [check("lint"), check("tests")]})), Ok(json!("PASS\nPASS")));
+    assert_eq!(
+        text(json!({"artifacts": [check("lint"), check("tests")]})),
+        Ok(json!("PASS\nPASS"))
+    );
 }
 
 #[test]
 fn pieces_that_may_be_either_are_invalid() {
     let number = schema(json!({"type": "number"}));
-    assert_invalid(result_of(in_artifacts(Some("current"), &["Bra", "ga"]), &Expect::Text), "one text or several");
-    assert_invalid(result_of(in_artifacts(None, &["布拉加", "有", "九", "个"]), &Expect::Text), "one text or several");
-    assert_invalid(result_of(in_history(&["Anfrage wird bearbeitet..."]), &Expect::Any), "note on its progress");
-    assert_invalid(result_of(in_history(&[WHOLE, "Saving my state"]), &Expect::Text), "note on its progress");
-    assert_invalid(result_of(in_history(&["Bra", "ga"]), &Expect::Text), "one text or several");
-    assert_invalid(result_of(in_artifacts(None, &["1", "1"]), &number), "one text or several");
-    assert_invalid(result_of(with_status(in_history(&["12"]), "5"), &number), "one text or several");
-    assert_invalid(result_of(in_chunks(&["1", "2", "12"]), &number), "may be 12 or 1212");
-    assert_invalid(result_of(in_chunks(&["42", "42"]), &number), "may be 42 or 4242");
     assert_invalid(
-        result_of(in_history(&["Bra", "ga has", "Still working...", " nine."]), &Expect::Text),
+        result_of(in_artifacts(Some("current"), &["Bra", "ga"]), &Expect::Text),
         "one text or several",
     );
-    assert_eq!(result_of(in_chunks(&["positive", "positive"]), &Expect::Text), Ok(json!("positive")));
+    assert_invalid(
+        result_of(
+            in_artifacts(None, &["布拉加", "有", "九", "个"]),
+            &Expect::Text,
+        ),
+        "one text or several",
+    );
+    assert_invalid(
+        result_of(in_history(&["Anfrage wird bearbeitet..."]), &Expect::Any),
+        "note on its progress",
+    );
+    assert_invalid(
+        result_of(in_history(&[WHOLE, "Saving my state"]), &Expect::Text),
+        "note on its progress",
+    );
+    assert_invalid(
+        result_of(in_history(&["Bra", "ga"]), &Expect::Text),
+        "one text or several",
+    );
+    assert_invalid(
+        result_of(in_artifacts(None, &["1", "1"]), &number),
+        "one text or several",
+    );
+    assert_invalid(
+        result_of(with_status(in_history(&["12"]), "5"), &number),
+        "one text or several",
+    );
+    assert_invalid(
+        result_of(in_chunks(&["1", "2", "12"]), &number),
+        "may be 12 or 1212",
+    );
+    assert_invalid(
+        result_of(in_chunks(&["42", "42"]), &number),
+        "may be 42 or 4242",
+    );
+    assert_invalid(
+        result_of(
+            in_history(&["Bra", "ga has", "Still working...", " nine."]),
+            &Expect::Text,
+        ),
+        "one text or several",
+    );
+    assert_eq!(
+        result_of(in_chunks(&["positive", "positive"]), &Expect::Text),
+        Ok(json!("positive"))
+    );
     assert_eq!(result_of(in_chunks(&["1", "1"]), &number), Ok(json!(11)));
 }
 
@@ -100,10 +159,23 @@ fn a_partial_event_gives_way_to_the_whole_one() {
 #[test]
 fn a_character_that_was_cut_in_half_is_whole_again_and_a_lone_half_is_invalid() {
     let halves = ["Good<D83D>", "<DE00>trip"];
-    for task in [in_chunks(&halves), in_artifacts(None, &halves), in_history(&halves)] {
+    for task in [
+        in_chunks(&halves),
+        in_artifacts(None, &halves),
+        in_history(&halves),
+    ] {
         assert_eq!(result_of(task, &Expect::Text), Ok(json!("Good😀trip")));
     }
-    assert_invalid(result_of(in_chunks(&halves[..1]), &Expect::Text), "half of a character");
-    assert_eq!(result_of(with_status(in_chunks(&[WHOLE]), halves[0]), &Expect::Text), Ok(json!(WHOLE)));
-    assert_eq!(result_of(in_chunks(&["{\"n\": 9} <D83D>"]), &count()), Ok(json!({"n": 9})));
+    assert_invalid(
+        result_of(in_chunks(&halves[..1]), &Expect::Text),
+        "half of a character",
+    );
+    assert_eq!(
+        result_of(with_status(in_chunks(&[WHOLE]), halves[0]), &Expect::Text),
+        Ok(json!(WHOLE))
+    );
+    assert_eq!(
+        result_of(in_chunks(&["{\"n\": 9} <D83D>"]), &count()),
+        Ok(json!({"n": 9}))
+    );
 }

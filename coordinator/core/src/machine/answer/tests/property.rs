@@ -45,20 +45,37 @@ const BEFORE: [&str; 7] = [
     "- [x] counted\n\n",
     "Ok.\n",
 ];
-const AFTER: [&str; 5] = ["", "\n", "\n\nThat is all.", "\nSee [the list](x) too.", "\nAsk me about <think> tags."];
+const AFTER: [&str; 5] = [
+    "",
+    "\n",
+    "\n\nThat is all.",
+    "\nSee [the list](x) too.",
+    "\nAsk me about <think> tags.",
+];
 
 fn string(rng: &mut Rng) -> String {
-    (0..rng.usize(..4)).map(|_| rng.choice(SNIPPETS).unwrap()).collect()
+    (0..rng.usize(..4))
+        .map(|_| rng.choice(SNIPPETS).unwrap())
+        .collect()
 }
 
 fn value(rng: &mut Rng, depth: usize) -> Value {
     match rng.u8(..if depth == 0 { 5 } else { 11 }) {
-        0 => rng.choice([json!(null), json!(true), json!(false)]).unwrap(),
-        1 => rng.choice([0, 1, 11, 12, -5, 1212, i64::MAX]).unwrap().into(),
-        2 => normalised(json!(f64::from(rng.i32(-9999..9999)) * rng.choice([0.01, 0.5, 1e-9, 1e25]).unwrap())),
+        0 => rng
+            .choice([json!(null), json!(true), json!(false)])
+            .unwrap(),
+        1 => rng
+            .choice([0, 1, 11, 12, -5, 1212, i64::MAX])
+            .unwrap()
+            .into(),
+        2 => normalised(json!(
+            f64::from(rng.i32(-9999..9999)) * rng.choice([0.01, 0.5, 1e-9, 1e25]).unwrap()
+        )),
         3 | 4 => string(rng).into(),
         5..8 => (0..rng.usize(..4)).map(|_| value(rng, depth - 1)).collect(),
-        _ => (0..rng.usize(..4)).map(|_| (string(rng), value(rng, depth - 1))).collect(),
+        _ => (0..rng.usize(..4))
+            .map(|_| (string(rng), value(rng, depth - 1)))
+            .collect(),
     }
 }
 
@@ -72,21 +89,49 @@ fn wrap(rng: &mut Rng, answer: &Value) -> (String, usize, String) {
         3 => format!("<thinking>{draft}</thinking>\n"),
         _ => String::new(),
     };
-    let (open, close) =
-        rng.choice([("", ""), ("", ""), ("\n```json\n", "\n```"), ("\n```\n", "\n```"), ("\n~~~\n", "\n~~~")]).unwrap();
-    let (before, after) = if rng.bool() { ("", "") } else { (rng.choice(BEFORE).unwrap(), rng.choice(AFTER).unwrap()) };
+    let (open, close) = rng
+        .choice([
+            ("", ""),
+            ("", ""),
+            ("\n```json\n", "\n```"),
+            ("\n```\n", "\n```"),
+            ("\n~~~\n", "\n~~~"),
+        ])
+        .unwrap();
+    let (before, after) = if rng.bool() {
+        ("", "")
+    } else {
+        (rng.choice(BEFORE).unwrap(), rng.choice(AFTER).unwrap())
+    };
     let head = format!("{reasoning}{before}{open}");
-    let written = if rng.bool() { format!("{answer:#}") } else { answer.to_string() };
-    (format!("{head}{written}"), head.len(), format!("{close}{after}"))
+    let written = if rng.bool() {
+        format!("{answer:#}")
+    } else {
+        answer.to_string()
+    };
+    (
+        format!("{head}{written}"),
+        head.len(),
+        format!("{close}{after}"),
+    )
 }
 
 /// Cuts anywhere between UTF-16 units, as JavaScript does.
 fn cut(rng: &mut Rng, text: &str) -> Vec<String> {
     let longest = rng.choice([1, 3, 8, 40, 1000]).unwrap();
-    let mut units = text
-        .chars()
-        .flat_map(|one| if one == '😀' { vec!["<D83D>".into(), "<DE00>".into()] } else { vec![one.to_string()] });
-    let chunks = std::iter::repeat_with(|| units.by_ref().take(rng.usize(1..=longest)).collect::<String>());
+    let mut units = text.chars().flat_map(|one| {
+        if one == '😀' {
+            vec!["<D83D>".into(), "<DE00>".into()]
+        } else {
+            vec![one.to_string()]
+        }
+    });
+    let chunks = std::iter::repeat_with(|| {
+        units
+            .by_ref()
+            .take(rng.usize(1..=longest))
+            .collect::<String>()
+    });
     chunks.take_while(|chunk| !chunk.is_empty()).collect()
 }
 
@@ -94,7 +139,9 @@ const SHAPES: usize = 11;
 
 fn deliver(shape: usize, chunks: &[&str], whole: &str) -> Result<Answer, String> {
     let with_copy = [chunks, &[whole]].concat();
-    let growing: Vec<_> = (1..=chunks.len()).map(|end| chunks[..end].concat()).collect();
+    let growing: Vec<_> = (1..=chunks.len())
+        .map(|end| chunks[..end].concat())
+        .collect();
     let (last, earlier) = chunks.split_last().unwrap();
     let fields = match shape {
         0 => in_chunks(chunks),
@@ -109,12 +156,17 @@ fn deliver(shape: usize, chunks: &[&str], whole: &str) -> Result<Answer, String>
         6 => in_history(&[&["Looking it up..."], chunks].concat()),
         7 => in_history(&growing.iter().map(String::as_str).collect::<Vec<_>>()),
         // Likewise, a final status that repeats the number before it is whole, and is not the rest of that number.
-        8 if repeats_the_end(&earlier.concat(), last) && last.trim().parse::<u64>().is_ok() => in_history(chunks),
+        8 if repeats_the_end(&earlier.concat(), last) && last.trim().parse::<u64>().is_ok() => {
+            in_history(chunks)
+        }
         8 => with_status(in_history(earlier), last),
         9 => with_status(in_history(&[whole]), "Task completed successfully"),
         _ => {
             let messages = completed(in_history(chunks)).history.into_iter().skip(1);
-            let numbered = messages.zip(0..).map(|(one, id)| Message { message_id: format!("m{id}").into(), ..one });
+            let numbered = messages.zip(0..).map(|(one, id)| Message {
+                message_id: format!("m{id}").into(),
+                ..one
+            });
             return Ok(Answer::of_messages(numbered.collect()));
         }
     };
@@ -123,8 +175,17 @@ fn deliver(shape: usize, chunks: &[&str], whole: &str) -> Result<Answer, String>
 
 fn read(rng: &mut Rng, shape: usize, text: &str) -> (Result<Value, String>, Vec<String>) {
     let chunks = cut(rng, text);
-    let answer = deliver(shape, &chunks.iter().map(String::as_str).collect::<Vec<_>>(), text);
-    (answer.and_then(|answer| answer.result(&ANY_JSON, None)).map(|found| found.value), chunks)
+    let answer = deliver(
+        shape,
+        &chunks.iter().map(String::as_str).collect::<Vec<_>>(),
+        text,
+    );
+    (
+        answer
+            .and_then(|answer| answer.result(&ANY_JSON, None))
+            .map(|found| found.value),
+        chunks,
+    )
 }
 
 #[test]
@@ -148,18 +209,26 @@ fn a_value_comes_out_equal_or_invalid() {
     }
     // A reader that found nothing would never be wrong.
     println!("objects and lists found, by shape: {found:?} of {collections:?}");
-    assert!((0..SHAPES).all(|shape| found[shape] * 10 >= collections[shape] * 8), "{found:?} of {collections:?}");
+    assert!(
+        (0..SHAPES).all(|shape| found[shape] * 10 >= collections[shape] * 8),
+        "{found:?} of {collections:?}"
+    );
 }
 
 #[test]
 fn an_object_or_a_list_that_is_cut_short_is_invalid() {
     for seed in SEEDS {
         let rng = &mut Rng::with_seed(seed);
-        let answer = std::iter::repeat_with(|| value(rng, 3)).find(|one| one.is_object() || one.is_array()).unwrap();
+        let answer = std::iter::repeat_with(|| value(rng, 3))
+            .find(|one| one.is_object() || one.is_array())
+            .unwrap();
         let (head, start, _) = wrap(rng, &answer);
         let end = head.floor_char_boundary(rng.usize(start + 1..head.len()));
         let shape = rng.usize(..SHAPES);
         let (outcome, chunks) = read(rng, shape, &head[..end]);
-        assert!(outcome.is_err(), "seed {seed}, shape {shape}: {chunks:?} gave {outcome:?}");
+        assert!(
+            outcome.is_err(),
+            "seed {seed}, shape {shape}: {chunks:?} gave {outcome:?}"
+        );
     }
 }

@@ -20,21 +20,50 @@ fn reasoning_is_taken_out() {
         "<think>A fence left open:\n```\n{\"n\": 3}\n</think>\n",
         "<think>A [ bracket, a 5\" pipe and a ` tick.</think>",
     ] {
-        assert_eq!(read(&format!("{reasoning}{{\"n\": 9}}"), &count()), Ok(json!({"n": 9})), "{reasoning}");
-        assert_eq!(read(&format!("{reasoning}nine depots"), &Expect::Text), Ok(json!("nine depots")), "{reasoning}");
+        assert_eq!(
+            read(&format!("{reasoning}{{\"n\": 9}}"), &count()),
+            Ok(json!({"n": 9})),
+            "{reasoning}"
+        );
+        assert_eq!(
+            read(&format!("{reasoning}nine depots"), &Expect::Text),
+            Ok(json!("nine depots")),
+            "{reasoning}"
+        );
     }
-    assert_eq!(read("Sure.<think>Hm.</think>Nine.", &Expect::Text), Ok(json!("Sure.\nNine.")));
+    assert_eq!(
+        read("Sure.<think>Hm.</think>Nine.", &Expect::Text),
+        Ok(json!("Sure.\nNine."))
+    );
 }
 
 #[test]
 fn reasoning_that_comes_to_no_answer_is_invalid() {
     for expect in [count(), Expect::Text, Expect::Any, Expect::Parts] {
-        assert_invalid(read("<think>It may be {\"n\": 3}", &expect), "no closing tag");
-        assert_invalid(read("Let me see.\n<think>It may be {\"n\": 3}", &expect), "no closing tag");
-        assert_invalid(read("<think>It is {\"n\": 3}</think>\n", &expect), "nothing else");
-        assert_invalid(read("Maybe {\"n\": 3} but no </think>", &expect), "nothing else");
-        assert_invalid(read("Assistant: <think>maybe {\"n\": 3}", &expect), "no closing tag");
-        assert_invalid(read("Let me work it out:<think>\nmaybe {\"n\": 3}", &expect), "no closing tag");
+        assert_invalid(
+            read("<think>It may be {\"n\": 3}", &expect),
+            "no closing tag",
+        );
+        assert_invalid(
+            read("Let me see.\n<think>It may be {\"n\": 3}", &expect),
+            "no closing tag",
+        );
+        assert_invalid(
+            read("<think>It is {\"n\": 3}</think>\n", &expect),
+            "nothing else",
+        );
+        assert_invalid(
+            read("Maybe {\"n\": 3} but no </think>", &expect),
+            "nothing else",
+        );
+        assert_invalid(
+            read("Assistant: <think>maybe {\"n\": 3}", &expect),
+            "no closing tag",
+        );
+        assert_invalid(
+            read("Let me work it out:<think>\nmaybe {\"n\": 3}", &expect),
+            "no closing tag",
+        );
     }
 }
 
@@ -70,15 +99,33 @@ fn json_is_found_whole_in_fences_or_in_prose() {
         ("```json\n{\"n\": 9}```", json!({"n": 9})),
         ("```json {\"n\": 9}\n```", json!({"n": 9})),
         ("> ~~~JSON\n> {\"n\":\n>  9}\n> ~~~", json!({"n": 9})),
-        ("1. So:\r\n   ```json\r\n   [true]\r\n   ```\r\n", json!([true])),
-        (r#"A 5" {pipe} and a [link](x): {"a": {"b": "}\""}}."#, json!({"a": {"b": "}\""}})),
-        (r#"They are [{"n": 1}, {"n": 2}], as in [1] and a[0]."#, json!([{"n": 1}, {"n": 2}])),
+        (
+            "1. So:\r\n   ```json\r\n   [true]\r\n   ```\r\n",
+            json!([true]),
+        ),
+        (
+            r#"A 5" {pipe} and a [link](x): {"a": {"b": "}\""}}."#,
+            json!({"a": {"b": "}\""}}),
+        ),
+        (
+            r#"They are [{"n": 1}, {"n": 2}], as in [1] and a[0]."#,
+            json!([{"n": 1}, {"n": 2}]),
+        ),
         ("I found [4, 5] in the table.", json!([4, 5])),
         ("The ids are [4, 5].", json!([4, 5])),
         ("Done:\n- [ ] one\n\n[7]", json!([7])),
-        (r#"Note: {"note": "It gives ```{}``` then"}"#, json!({"note": "It gives ```{}``` then"})),
-        ("```json\n{\"code\": \"```js\\n[1]\\n```\"}\n```", json!({"code": "```js\n[1]\n```"})),
-        ("```python\nprint(1)\n```\nIt prints {\"n\": 9}", json!({"n": 9})),
+        (
+            r#"Note: {"note": "It gives ```{}``` then"}"#,
+            json!({"note": "It gives ```{}``` then"}),
+        ),
+        (
+            "```json\n{\"code\": \"```js\\n[1]\\n```\"}\n```",
+            json!({"code": "```js\n[1]\n```"}),
+        ),
+        (
+            "```python\nprint(1)\n```\nIt prints {\"n\": 9}",
+            json!({"n": 9}),
+        ),
     ] {
         assert_eq!(read(text, &schema(json!({}))), Ok(value), "{text}");
     }
@@ -95,23 +142,48 @@ fn ordinary_prose_and_code_beside_a_fence_do_no_harm() {
         "```python\nget(headers={\"X\": \"y\"})\n```",
     ] {
         for text in [format!("{prose}\n{fence}"), format!("{fence}\n{prose}")] {
-            assert_eq!(read(&text, &schema(json!({"type": "object"}))), Ok(json!({"n": 9})), "{text}");
+            assert_eq!(
+                read(&text, &schema(json!({"type": "object"}))),
+                Ok(json!({"n": 9})),
+                "{text}"
+            );
         }
     }
-    assert_eq!(read("```\n[4, 5]\n```\nSources: [1], as in [1, 2].", &schema(json!({}))), Ok(json!([4, 5])));
+    assert_eq!(
+        read(
+            "```\n[4, 5]\n```\nSources: [1], as in [1, 2].",
+            &schema(json!({}))
+        ),
+        Ok(json!([4, 5]))
+    );
 }
 
 #[test]
 fn a_valid_draft_is_not_taken_in_place_of_its_faulty_correction() {
-    for correction in ["```json\n{\"n\": 9.5}\n```", "```json\n{\n // all\n \"n\": 9\n}\n```", "{n: 9}", "{'n': 9}"] {
-        assert!(read(&format!("At first {{\"n\": 3}}. Corrected:\n{correction}"), &count()).is_err(), "{correction}");
+    for correction in [
+        "```json\n{\"n\": 9.5}\n```",
+        "```json\n{\n // all\n \"n\": 9\n}\n```",
+        "{n: 9}",
+        "{'n': 9}",
+    ] {
+        assert!(
+            read(
+                &format!("At first {{\"n\": 3}}. Corrected:\n{correction}"),
+                &count()
+            )
+            .is_err(),
+            "{correction}"
+        );
         assert_eq!(
             read(&format!("{correction}\nCorrected: {{\"n\": 3}}"), &count()),
             Ok(json!({"n": 3})),
             "{correction}"
         );
     }
-    assert_eq!(read(r#"It is {"n": 3}, not {"m": 4}."#, &count()), Ok(json!({"n": 3})));
+    assert_eq!(
+        read(r#"It is {"n": 3}, not {"m": 4}."#, &count()),
+        Ok(json!({"n": 3}))
+    );
 }
 
 #[test]
@@ -119,22 +191,40 @@ fn the_wrong_span_is_never_taken() {
     for (text, cause) in [
         (r#"[{"n": 1}, {"n": "#, "cut short"),
         (r#"Here: {"outer": {"n": 1}, "cut"#, "cut short"),
-        ("For one: {\"n\": 0}. Really:\n```json\n{\"n\": 9, \"a\": [\n```", "cut short"),
+        (
+            "For one: {\"n\": 0}. Really:\n```json\n{\"n\": 9, \"a\": [\n```",
+            "cut short",
+        ),
         ("```json\n12", "cut short"),
-        ("{\"review\": \"Use:\n```json\n{\"n\": 1}\n```\nok\"}", "cut short"),
+        (
+            "{\"review\": \"Use:\n```json\n{\"n\": 1}\n```\nok\"}",
+            "cut short",
+        ),
         ("I found none. Source: [1]", "no well-formed JSON"),
         (r#"{"n": 1}, {"n": 1}]"#, "stray `]`"),
         (r#"Here: {outer: {"n": 1}}"#, "no well-formed JSON"),
         (r#"Like {"n": 0}, it is {"n": NaN}"#, "not well-formed"),
-        ("Like:\n```json\n{\"n\": 0}\n```\nIt is {\"n\": 9}.", "several different"),
+        (
+            "Like:\n```json\n{\"n\": 0}\n```\nIt is {\"n\": 9}.",
+            "several different",
+        ),
         ("```js\nconst n = {\"n\": 9};\n```", "no well-formed JSON"),
-        ("None were found [1], see also [2, 3] and [ ] this.", "no well-formed JSON"),
+        (
+            "None were found [1], see also [2, 3] and [ ] this.",
+            "no well-formed JSON",
+        ),
         (r#"It reads "use {} here"."#, "no well-formed JSON"),
-        (r#"{"n": 25000000000000000001}"#, "25000000000000000001, which would be rounded"),
+        (
+            r#"{"n": 25000000000000000001}"#,
+            "25000000000000000001, which would be rounded",
+        ),
     ] {
         assert_invalid(read(text, &schema(json!({}))), cause);
     }
-    assert_invalid(read(r#"They are [{"n": 1}]"#, &count()), "not of type \"object\"");
+    assert_invalid(
+        read(r#"They are [{"n": 1}]"#, &count()),
+        "not of type \"object\"",
+    );
 }
 
 #[test]
@@ -145,5 +235,8 @@ fn a_tools_text_is_taken_as_it_is() {
         origin: crate::machine::answer::Origin::Tool,
         ..Answer::default()
     };
-    assert_eq!(answer.result(&Expect::Text, None).map(|found| found.value), Ok(json!(text)));
+    assert_eq!(
+        answer.result(&Expect::Text, None).map(|found| found.value),
+        Ok(json!(text))
+    );
 }

@@ -14,7 +14,10 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use std::collections::BTreeSet;
 
-const FILE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../tests/recorded/histories.jsonl");
+const FILE: &str = concat!(
+    env!("CARGO_MANIFEST_DIR"),
+    "/../tests/recorded/histories.jsonl"
+);
 /// It only turns a hang into a failure.
 const MOST_DECISIONS: usize = 1000;
 
@@ -37,17 +40,31 @@ fn records_of(events: &[Event]) -> Vec<(Moment, Value, Option<Value>)> {
     let mut scribe = Scribe::default();
     let record = |events: &[Event]| {
         let (body, payload) = scribe.write(events);
-        (events[0].at, body.parse().unwrap(), payload.map(|text| text.parse().unwrap()))
+        (
+            events[0].at,
+            body.parse().unwrap(),
+            payload.map(|text| text.parse().unwrap()),
+        )
     };
     decisions(events).map(record).collect()
 }
 
 /// What agents know the work by, when the task is next due after each decision, and how it ended.
 fn meaning_of(id: TaskId, cast: &Cast, events: &[Event]) -> Value {
-    let (mut state, mut sends, mut timers) = (State::begin(id, &events[0]).unwrap(), Vec::new(), Vec::new());
+    let (mut state, mut sends, mut timers) = (
+        State::begin(id, &events[0]).unwrap(),
+        Vec::new(),
+        Vec::new(),
+    );
     for decision in decisions(&events[1..]) {
-        decision.iter().for_each(|event| state.apply(event).unwrap());
-        for sent in state.open_sends().filter(|id| decision.iter().any(|event| event.fact.attempt() == Some(*id))) {
+        decision
+            .iter()
+            .for_each(|event| state.apply(event).unwrap());
+        for sent in state.open_sends().filter(|id| {
+            decision
+                .iter()
+                .any(|event| event.fact.attempt() == Some(*id))
+        }) {
             sends.extend(state.outgoing(&cast.program, sent).map(|out| {
                 json!([
                     out.message.message_id,
@@ -61,20 +78,34 @@ fn meaning_of(id: TaskId, cast: &Cast, events: &[Event]) -> Value {
     }
     let (report, ending) = (state.report(), state.ending.unwrap());
     let unresolved: Vec<_> = report.unresolved.iter().map(|work| &work.child).collect();
-    let undos: Vec<_> = report.compensations.iter().map(|undo| (&undo.child, undo.outcome)).collect();
+    let undos: Vec<_> = report
+        .compensations
+        .iter()
+        .map(|undo| (&undo.child, undo.outcome))
+        .collect();
     json!({"sends": sends, "timers": timers, "state": ending.state, "reason": ending.reason, "result": ending.result,
            "counts": report.counts, "unresolved": unresolved, "undos": undos})
 }
 
 impl History {
     fn all() -> Vec<Self> {
-        std::fs::read_to_string(FILE).unwrap().lines().map(|line| serde_json::from_str(line).unwrap()).collect()
+        std::fs::read_to_string(FILE)
+            .unwrap()
+            .lines()
+            .map(|line| serde_json::from_str(line).unwrap())
+            .collect()
     }
 
     fn events(&self) -> Vec<Event> {
         let mut scribe = Scribe::default();
         let read = |(at, body, payload): &(Moment, Value, Option<Value>)| {
-            scribe.read(*at, &to_json(body), payload.as_ref().map(to_json).as_deref()).unwrap()
+            scribe
+                .read(
+                    *at,
+                    &to_json(body),
+                    payload.as_ref().map(to_json).as_deref(),
+                )
+                .unwrap()
         };
         self.records.iter().flat_map(read).collect()
     }
@@ -86,8 +117,12 @@ impl History {
             let (fact, note) = (json!(fact), json!(note));
             let kind = fact["type"].as_str().unwrap();
             shown.insert(kind.to_owned());
-            for (key, value) in [&fact, &note].into_iter().flat_map(|fields| fields.as_object().unwrap()) {
-                let is_word = ["outcome", "work", "cancel", "why", "reason", "state"].contains(&key.as_str());
+            for (key, value) in [&fact, &note]
+                .into_iter()
+                .flat_map(|fields| fields.as_object().unwrap())
+            {
+                let is_word =
+                    ["outcome", "work", "cancel", "why", "reason", "state"].contains(&key.as_str());
                 shown.insert(if is_word && value.is_string() {
                     format!("{key}={value}")
                 } else {
@@ -105,9 +140,15 @@ fn every_event_is_in_the_snapshot_of_histories() {
         recording::add_what_is_missing();
     }
     let shown: BTreeSet<_> = History::all().iter().flat_map(History::shows).collect();
-    for variant in json!(schemars::schema_for!(Fact))["oneOf"].as_array().unwrap() {
+    for variant in json!(schemars::schema_for!(Fact))["oneOf"]
+        .as_array()
+        .unwrap()
+    {
         let kind = variant["properties"]["type"]["const"].as_str().unwrap();
-        assert!(shown.contains(kind), "no history has `{kind}`; CONTRIBUTING.md says how to add one");
+        assert!(
+            shown.contains(kind),
+            "no history has `{kind}`; CONTRIBUTING.md says how to add one"
+        );
     }
 }
 
@@ -117,7 +158,12 @@ fn a_stored_history_is_read_whole_and_means_the_same() {
         let events = history.events();
         // Reading passes over a key that it no longer knows, so only writing again shows the loss.
         assert_eq!(records_of(&events), history.records, "{}", history.id);
-        assert_eq!(meaning_of(history.id, &Cast::of(&history.plans), &events), history.meaning, "{}", history.id);
+        assert_eq!(
+            meaning_of(history.id, &Cast::of(&history.plans), &events),
+            history.meaning,
+            "{}",
+            history.id
+        );
     }
 }
 
@@ -130,15 +176,30 @@ fn a_stored_history_can_be_taken_over_after_any_record_and_settles_though_no_age
             let mut state = fold(history.id, &events[..length]).unwrap();
             // Only an operator ends a pause, and the undos of a paused task wait for that.
             let resume = Input::Resume(Caller::Operator);
-            let (mut now, mut inputs, mut since) = (decision[0].at, vec![Input::Claim, resume], Vec::new());
+            let (mut now, mut inputs, mut since) =
+                (decision[0].at, vec![Input::Claim, resume], Vec::new());
             let settles = (0..MOST_DECISIONS).any(|_| {
                 let mut admit = |_: machine::Ask<'_>| Admission::Go(Manner::default());
-                let decided = machine::decide(&mut state, &program, std::mem::take(&mut inputs), now, &mut admit);
+                let decided = machine::decide(
+                    &mut state,
+                    &program,
+                    std::mem::take(&mut inputs),
+                    now,
+                    &mut admit,
+                );
                 since.extend(decided.events);
-                now = state.next_timer().filter(|_| !decided.more).map_or(now, |next| next.max(now));
+                now = state
+                    .next_timer()
+                    .filter(|_| !decided.more)
+                    .map_or(now, |next| next.max(now));
                 state.settled
             });
-            assert!(settles, "{} is stuck from event {length}:\n{}", history.id, transcript(&since));
+            assert!(
+                settles,
+                "{} is stuck from event {length}:\n{}",
+                history.id,
+                transcript(&since)
+            );
         }
     }
 }
