@@ -83,7 +83,9 @@ impl Live {
                 .busy
                 .insert(progress.child.as_ref().map(|child| child.agent.clone())),
             Fact::AgentHeld { .. } | Fact::AgentReleased { .. } => true,
-            Fact::TaskPaused { .. } | Fact::TaskResumed { .. } | Fact::CommandUnreadable => true,
+            Fact::TaskPaused { .. } | Fact::TaskResumed { .. } | Fact::CommandUnreadable { .. } => {
+                true
+            }
             Fact::SendDoubted { .. }
             | Fact::UndoStarted { .. }
             | Fact::StepCompleted { .. }

@@ -140,6 +140,12 @@ pub enum Observation {
     Refused(String),
     /// The request did not start, because the agent takes no `contextId` from a client.
     ContextRefused(String),
+    /// A model's server found fault with a request that had `response_format`. It did not start.
+    BadRequestWithSchema(String),
+    /// The tool of this name differs from its pin, and has not been called.
+    ToolChanged(String),
+    /// The agent threw this error, and its task is still `SUBMITTED` a while later.
+    NotBegunAfterError(String),
     /// The attempt's task cannot be looked for, and why.
     CannotSeek(String),
     /// It has been looked for long enough, at an agent that would have listed it by now.

@@ -32,6 +32,7 @@ pub mod goal;
 mod input;
 mod outcomes;
 mod outgoing;
+pub mod payload;
 mod redrive;
 mod report;
 mod request;
@@ -52,7 +53,7 @@ pub use outcomes::{
     Activity, Cancel, Fate, Ignored, Need, Outcome, Stage, Standing, StepEnd, TaskEnd, Wait,
     WaitCause,
 };
-pub use outgoing::{Evidence, Outgoing, Trail};
+pub use outgoing::{Evidence, Outgoing, Recipient, Trail};
 pub use redrive::Heir;
 pub use report::{Question, Report};
 pub use request::{Asking, Form, Request};

@@ -183,7 +183,7 @@ impl<D: Director> World<'_, D> {
                     attempt,
                     agent,
                     place,
-                    message: outgoing.into_message(),
+                    message: outgoing.message,
                     stored: self.ledger.len(),
                     has_arrived: false,
                     met_outage: false,

@@ -291,7 +291,7 @@ impl<'a, D: Director> World<'a, D> {
             .touched
             .extend(events.iter().filter_map(|event| event.fact.attempt()));
         for event in events {
-            if let Fact::QuestionAsked { attempt }
+            if let Fact::QuestionAsked { attempt, .. }
             | Fact::AttemptEnded {
                 attempt,
                 escalated: true,
@@ -327,7 +327,7 @@ impl<'a, D: Director> World<'a, D> {
                 .map_or((None, Vec::new()), |(duty, lines)| (Some(duty), lines));
             let (duty, errand) = (
                 self.state.duty(id),
-                self.state.errand(self.program, id, before.as_ref()),
+                self.state.errand(self.program, id, before.as_ref(), None),
             );
             if duty.is_none() || errand.is_some() && duty != Some(Duty::Listen) {
                 lines

@@ -2,9 +2,10 @@
 
 use crate::registry::{Access, Catalogue, Identity, Pin};
 use a2a_client::{CallError, Client, Http};
-use a2a_types::Dialect;
+use a2a_types::{COORDINATION_URI, Dialect};
 use muster_base::{AgentName, PinId};
-use muster_core::machine::{AttemptId, State};
+use muster_core::frameworks::langgraph;
+use muster_core::machine::{AttemptId, Recipient, State};
 use std::collections::HashMap;
 use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, PoisonError};
@@ -43,6 +44,24 @@ impl Way {
         self.own
             .as_deref()
             .map_or(self.lane.client.as_ref(), |(client, _)| Ok(client))
+    }
+
+    /// What the machine must know to compose a message for this skill. `None` for a model or a tool.
+    pub(crate) fn recipient(&self, skill: Option<&str>) -> Option<Recipient<'_>> {
+        let pin = &self.lane.pin;
+        pin.provider.is_none().then(|| Recipient {
+            declares_coordination: pin
+                .offer
+                .extensions
+                .iter()
+                .any(|uri| uri == COORDINATION_URI),
+            takes_only_text: pin.takes_only_text(skill),
+            keeps_only_last_text: self
+                .lane
+                .card()
+                .is_some_and(langgraph::keeps_only_last_text),
+            schemas: &pin.offer.schemas,
+        })
     }
 
     pub(super) fn access(&self) -> &Access {

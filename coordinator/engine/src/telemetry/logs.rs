@@ -31,11 +31,12 @@ pub(super) fn tell(state: &State, Event { fact, .. }: &Event) {
         Fact::CancelAnswered {
             attempt,
             cancel: Cancel::Refused,
+            ..
         } => about(attempt, None, "an agent refused a cancel"),
         Fact::WatchEnded { attempt, .. } if state.is_resolvable(attempt) => {
             about(attempt, None, "work is unresolved")
         }
-        Fact::CommandUnreadable => {
+        Fact::CommandUnreadable { .. } => {
             tracing::error!(
                 task,
                 plan,

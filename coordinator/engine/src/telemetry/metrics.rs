@@ -238,7 +238,7 @@ impl Metrics {
         Waiting(self)
     }
 
-    pub(super) fn count(&self, state: &State, Event { at, fact, note }: &Event) {
+    pub(super) fn count(&self, state: &State, Event { at, fact }: &Event) {
         let Some(child) = fact.child().map(|child| state.child(child)) else {
             match fact {
                 Fact::TaskCreated { .. } => _ = self.started.get_or_create(&[plan(state)]).inc(),
@@ -304,9 +304,9 @@ impl Metrics {
                 .get_or_create(&[agent(), outcome(ending.outcome.word())])
                 .inc();
         }
-        for (kind, count) in note
-            .tokens
-            .iter()
+        for (kind, count) in fact
+            .tokens()
+            .into_iter()
             .flat_map(|all| [("input", all.input), ("output", all.output)])
         {
             self.tokens

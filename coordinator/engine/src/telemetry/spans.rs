@@ -216,17 +216,17 @@ impl Tracer {
             open.filter_map(|run| of_run(state, run))
                 .for_each(|span| self.send(state, span));
         };
-        for Event { fact, note, .. } in events {
+        for Event { fact, .. } in events {
             let (span, input) = match *fact {
                 Fact::AttemptStarted { attempt, .. } if self.has_payloads => {
-                    inputs.0.insert(attempt, note.parts.clone());
+                    inputs.0.insert(attempt, fact.parts().cloned());
                     continue;
                 }
                 Fact::AttemptEnded { attempt, .. } => (
                     of_attempt(state, program, attempt),
                     inputs.0.remove(&attempt),
                 ),
-                Fact::StepCompleted { run } | Fact::StepFailed { run } => {
+                Fact::StepCompleted { run } | Fact::StepFailed { run, .. } => {
                     (of_run(state, state.run(run)), None)
                 }
                 Fact::FrameEnded { frame, .. } => {
@@ -247,15 +247,15 @@ impl Tracer {
                         &parts.as_deref().unwrap_or(&state.request.message.parts),
                     )
                 });
-                note.result
-                    .iter()
+                fact.result()
+                    .into_iter()
                     .for_each(|result| span.with_payload(false, result));
-                note.answer
-                    .iter()
+                fact.answer()
+                    .into_iter()
                     .for_each(|answer| span.with_payload(false, answer));
                 span.attributes.extend(
-                    note.detail
-                        .iter()
+                    fact.detail()
+                        .into_iter()
                         .map(|detail| text("muster.detail", detail)),
                 );
             }

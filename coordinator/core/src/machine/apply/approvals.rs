@@ -1,6 +1,5 @@
 //! Folds the events about approvals.
 
-use crate::machine::codec::payload::Note;
 use crate::machine::event::ChildNo;
 use crate::machine::state::Chore;
 use crate::machine::state::approval::{Approval, Vetting};
@@ -23,7 +22,6 @@ impl State {
         at: Moment,
         number: ApprovalNo,
         fact: &Fact,
-        note: &Note,
     ) -> Option<()> {
         if let Fact::ApprovalRequested {
             child,
@@ -31,6 +29,7 @@ impl State {
             pin,
             ref skill,
             expires,
+            ref payload,
             ..
         } = *fact
         {
@@ -38,7 +37,7 @@ impl State {
             let vetting = self.vetting(child)?;
             vetting.approvals.push(number);
             vetting.asked.push(role.clone());
-            self.kept_bytes += note
+            self.kept_bytes += payload
                 .evidence
                 .as_deref()
                 .map_or(0, crate::plan::json::weight);
@@ -47,9 +46,9 @@ impl State {
                 role: role.clone(),
                 pin,
                 skill: skill.clone(),
-                digest: note.digest?,
-                parts: note.parts.clone(),
-                evidence: note.evidence.clone(),
+                digest: payload.digest?,
+                parts: payload.parts.clone(),
+                evidence: payload.evidence.clone(),
                 requested: at,
                 expires,
                 standing: Standing::Pending,
@@ -75,8 +74,10 @@ impl State {
         };
         approval.standing = standing;
         match by {
-            Some(by) => approval.decision = Some((by.clone(), at, note.detail.clone())),
-            None => approval.detail.clone_from(&note.detail),
+            Some(by) => {
+                approval.decision = Some((by.clone(), at, fact.detail().map(str::to_owned)))
+            }
+            None => approval.detail = fact.detail().map(str::to_owned),
         }
         self.pending
             .alarms

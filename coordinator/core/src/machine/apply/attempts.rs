@@ -1,7 +1,7 @@
 //! Folds the events about one attempt into that attempt.
 
-use crate::machine::codec::payload::Note;
-use crate::machine::state::child::{Attempt, Phase, Receipt, Talk};
+use crate::machine::payload;
+use crate::machine::state::child::{Abandonment, Attempt, Phase, Receipt, Talk};
 use crate::machine::state::holds::Hold;
 use crate::machine::{Cancel, Fact, Fate, Ignored, Manner, Outcome};
 use muster_base::{Moment, PinId};
@@ -12,7 +12,7 @@ impl Attempt {
         deadline: Moment,
         pin: PinId,
         manner: Manner,
-        note: &Note,
+        payload: &payload::AttemptStarted,
     ) -> Self {
         Self {
             deadline,
@@ -30,6 +30,9 @@ impl Attempt {
             receipt: None,
             pin,
             manner,
+            was_context_refused: false,
+            was_schema_refused: false,
+            abandonment: None,
             is_send_open: true,
             doubt: None,
             silence: None,
@@ -38,7 +41,7 @@ impl Attempt {
             deferrals: 0,
             counted_deferrals: 0,
             resends: 0,
-            parts: note.parts.clone(),
+            parts: payload.parts.clone(),
             outgoing_bytes: 0,
             talk: None,
             completed: false,
@@ -48,7 +51,7 @@ impl Attempt {
         }
     }
 
-    pub(super) fn apply(&mut self, at: Moment, fact: &Fact, note: &Note) {
+    pub(super) fn apply(&mut self, at: Moment, fact: &Fact) {
         if let Fact::ContactRegained { .. } = fact {
             self.give_back_silence(at);
         }
@@ -69,22 +72,25 @@ impl Attempt {
             Fact::SendDoubted { seek_until, .. } => {
                 self.is_send_open = false;
                 self.doubt
-                    .get_or_insert_with(|| note.detail.clone().unwrap_or_default());
+                    .get_or_insert_with(|| fact.detail().unwrap_or_default().to_owned());
                 self.phase = seek_until.map_or(self.phase, |until| Phase::Seeking { until });
             }
             Fact::SendDeferred {
                 until,
                 bare,
+                without_schema,
                 excused,
                 cause,
                 ..
             } => {
                 (self.phase, self.is_send_open) = (Phase::Deferred { until }, false);
                 self.manner.bare |= bare;
+                self.was_context_refused |= bare;
+                self.was_schema_refused |= without_schema;
                 self.deferrals += 1;
                 self.counted_deferrals += usize::from(!excused);
                 let since = self.setback.as_ref().map_or(at, |earlier| earlier.since);
-                let why = note.detail.clone().unwrap_or_default();
+                let why = fact.detail().unwrap_or_default().to_owned();
                 self.setback = cause.map(|cause| Box::new(Hold { cause, why, since }));
             }
             Fact::SendResumed { deadline, .. } => {
@@ -100,7 +106,8 @@ impl Attempt {
                 ..
             } => self.extend_watch(until),
             Fact::Acknowledged { .. } => self.phase = Phase::Running,
-            Fact::QuestionAsked { .. } => {
+            Fact::QuestionAsked { ref payload, .. } => {
+                self.abandonment = None;
                 let earlier = self.talk.take();
                 // A question that takes the place of an open one does not start the pause anew.
                 let since = earlier
@@ -108,7 +115,7 @@ impl Attempt {
                     .filter(|_| self.phase == Phase::Asking)
                     .map_or(at, |talk| talk.since);
                 let number = earlier.as_ref().map_or(1, |talk| talk.number + 1);
-                let remark = note.detail.clone();
+                let remark = payload.detail.clone();
                 let talk = |asked| {
                     Box::new(Talk {
                         number,
@@ -118,31 +125,36 @@ impl Attempt {
                         reply: None,
                     })
                 };
-                self.talk = note.question.clone().map(talk);
+                self.talk = payload.question.clone().map(talk);
                 self.phase = Phase::Asking;
             }
-            Fact::QuestionClosed { deadline, .. } => {
+            Fact::QuestionClosed {
+                deadline,
+                ref payload,
+                ..
+            } => {
                 (self.deadline, self.announced_deadline) = (deadline, deadline);
                 (self.deferrals, self.counted_deferrals) = (0, 0);
                 (self.doubt, self.is_after_restore) = (None, true);
-                self.phase = if note.reply.is_some() {
+                self.phase = if payload.reply.is_some() {
                     Phase::Deferred { until: at }
                 } else {
                     Phase::Running
                 };
                 self.talk
                     .iter_mut()
-                    .for_each(|talk| talk.reply.clone_from(&note.reply));
+                    .for_each(|talk| talk.reply.clone_from(&payload.reply));
             }
             Fact::AttemptEnded {
                 outcome,
                 work,
                 excused,
+                ref payload,
                 ..
             } => {
                 self.is_excused = excused;
                 (self.outcome, self.phase) = (Some(outcome), Phase::Closed(work));
-                (self.ended, self.receipt) = (at, Receipt::of(note, self.manner));
+                (self.ended, self.receipt) = (at, Receipt::of(payload, self.manner));
                 self.completed =
                     work == Fate::Ended && matches!(outcome, Outcome::Accepted | Outcome::Invalid);
                 if let Fate::Stopping(until) = work {
@@ -163,6 +175,18 @@ impl Attempt {
                     } else {
                         Fate::NeverStarted
                     });
+                }
+            }
+            Fact::CancelRequested { ref payload, .. } => {
+                let error = payload.detail.clone().unwrap_or_default();
+                self.abandonment = Some(Box::new(Abandonment {
+                    error,
+                    is_cancel_answered: false,
+                }));
+            }
+            Fact::CancelAnswered { .. } if self.phase == Phase::Running => {
+                if let Some(abandonment) = &mut self.abandonment {
+                    abandonment.is_cancel_answered = true;
                 }
             }
             Fact::CancelAnswered { cancel, .. } => {

@@ -1,8 +1,8 @@
 //! Folds the events about children and their attempts.
 
 use crate::machine::Tokens;
-use crate::machine::codec::payload::Note;
 use crate::machine::event::ChildNo;
+use crate::machine::payload;
 use crate::machine::state::Chore;
 use crate::machine::state::child::{Attempt, Next, Phase};
 use crate::machine::state::footprint;
@@ -12,7 +12,7 @@ use muster_base::Kind;
 use muster_base::{AgentName, Moment};
 
 impl State {
-    pub(super) fn apply_to_child(&mut self, at: Moment, fact: &Fact, note: &Note) -> Option<()> {
+    pub(super) fn apply_to_child(&mut self, at: Moment, fact: &Fact) -> Option<()> {
         match *fact {
             Fact::ChildStarted {
                 child,
@@ -22,6 +22,7 @@ impl State {
                 hedge_at,
                 undoable,
                 earlier,
+                ref payload,
             } => {
                 let slots = &mut self.runs.get_mut(run.0)?.slots;
                 if slot == slots.len() {
@@ -31,7 +32,7 @@ impl State {
                 }
                 earlier.map_or(Some(()), |position| self.claim(position))?;
                 self.edit_ancestry(self.run(run).frame, |frame| frame.children += 1);
-                note.digest.iter().for_each(|digest| {
+                payload.digest.iter().for_each(|digest| {
                     self.proposed_calls.entry(digest.0).or_default().push(child)
                 });
                 let siblings = self.run(run).slots[slot]
@@ -56,7 +57,11 @@ impl State {
                 let child = self.add_child(child, (run, slot), agent, at)?;
                 (child.undoes, child.repeat) = (Some(of), repeat);
             }
-            Fact::ChildEnded { child, outcome } => self.end_child(child, outcome, at, note)?,
+            Fact::ChildEnded {
+                child,
+                outcome,
+                ref payload,
+            } => self.end_child(child, outcome, at, payload)?,
             Fact::ChildPassedOver { child } => {
                 let Child {
                     run, slot, agent, ..
@@ -79,6 +84,7 @@ impl State {
                 child_deadline,
                 manner,
                 ref approvals,
+                ref payload,
             } => {
                 for approval in approvals {
                     self.approvals.get_mut(approval.0)?.attempts.push(id.1);
@@ -90,10 +96,13 @@ impl State {
                     .deadline
                     .get_or_insert(child_deadline.unwrap_or(deadline));
                 let outgoing_bytes = footprint::of_parts(
-                    note.parts.as_deref().unwrap_or(&self.request.message.parts),
+                    payload
+                        .parts
+                        .as_deref()
+                        .unwrap_or(&self.request.message.parts),
                 );
                 let attempt =
-                    Attempt::new(at, deadline, *self.pins.get(&child.agent)?, manner, note);
+                    Attempt::new(at, deadline, *self.pins.get(&child.agent)?, manner, payload);
                 child.attempts.push(Attempt {
                     outgoing_bytes,
                     ..attempt
@@ -112,12 +121,15 @@ impl State {
                 self.pending.timers.insert((deadline, id));
             }
             Fact::Cleared {
-                child, happened, ..
+                child,
+                happened,
+                ref payload,
+                ..
             } => {
-                self.clear(child, happened, note)?;
+                self.clear(child, happened, payload)?;
                 self.vouch(child);
             }
-            _ => self.apply_to_attempt(at, fact.attempt()?, fact, note)?,
+            _ => self.apply_to_attempt(at, fact.attempt()?, fact)?,
         }
         if let Fact::Resolved { .. } | Fact::Cleared { .. } = fact {
             self.children[fact.child()?.0].was_resolved = true;
@@ -126,32 +138,25 @@ impl State {
         Some(())
     }
 
-    fn apply_to_attempt(
-        &mut self,
-        at: Moment,
-        id: AttemptId,
-        fact: &Fact,
-        note: &Note,
-    ) -> Option<()> {
+    fn apply_to_attempt(&mut self, at: Moment, id: AttemptId, fact: &Fact) -> Option<()> {
         let keeps_parts = self.children.get(id.0.0)?.undoable;
         let mut sent_bytes = 0;
         self.edit(id, |attempt| {
-            if let Some(remote) = &note.remote {
+            if let Some(remote) = fact.remote() {
                 (attempt.remote, attempt.acknowledged) = (Some(remote.clone()), at);
             }
-            attempt.silence = note
-                .detail
-                .as_deref()
+            attempt.silence = fact
+                .detail()
                 .filter(|_| matches!(fact, Fact::ContactLost { .. }))
                 .map(Into::into);
-            attempt.apply(at, fact, note);
+            attempt.apply(at, fact);
             if attempt.remote.is_some() || attempt.outcome.is_some() {
                 attempt.parts.take_if(|_| !keeps_parts);
                 sent_bytes = std::mem::take(&mut attempt.outgoing_bytes);
             }
         })?;
         self.outgoing_bytes -= sent_bytes;
-        if let Some(Tokens { input, output }) = note.tokens.filter(|_| {
+        if let Some(Tokens { input, output }) = fact.tokens().filter(|_| {
             self.attempt(id)
                 .is_some_and(|one| one.manner.kind == Kind::Model)
         }) {
@@ -166,29 +171,43 @@ impl State {
         match *fact {
             Fact::Queued { .. } => self.set_clock(id, at)?,
             Fact::QuestionAsked { .. } => self.set_waiting(id, true, at),
-            Fact::QuestionClosed { child_deadline, .. } => {
+            Fact::QuestionClosed {
+                child_deadline,
+                ref payload,
+                ..
+            } => {
                 self.set_waiting(id, false, at);
                 self.children[id.0.0].deadline = Some(child_deadline);
-                self.replies.extend(note.reply.clone());
+                self.replies.extend(payload.reply.clone());
             }
             Fact::AttemptEnded {
                 outcome,
                 retry_at: None,
                 escalated: false,
+                ref payload,
                 ..
-            } => self.end_child(id.0, outcome, at, note)?,
+            } => self.end_child(id.0, outcome, at, &payload.verdict())?,
             Fact::AttemptEnded {
                 retry_at,
                 escalated,
+                ref payload,
                 ..
             } => {
                 self.set_waiting(id, escalated, at);
                 self.set_next(id.0, retry_at.map(Next::At))?;
-                self.children[id.0.0].last_error.clone_from(&note.detail);
+                self.children[id.0.0].last_error.clone_from(&payload.detail);
             }
             Fact::Resolved {
-                again_until: None, ..
-            } => self.end_child(id.0, Outcome::Accepted, at, note)?,
+                again_until: None,
+                ref payload,
+                ..
+            } => {
+                let verdict = payload::Verdict {
+                    result: payload.result.clone(),
+                    ..payload::Verdict::default()
+                };
+                self.end_child(id.0, Outcome::Accepted, at, &verdict)?;
+            }
             Fact::Resolved { again_until, .. } => {
                 self.set_waiting(id, false, at);
                 self.children[id.0.0].deadline = again_until;
@@ -201,8 +220,9 @@ impl State {
             Fact::AnswerIgnored { .. } => self.children[id.0.0].duplicates += 1,
             Fact::WatchEnded {
                 work: Fate::InDoubt,
+                ref payload,
                 ..
-            } if self.attempt(id)?.remote.is_none() => self.mark_unknown(id, note),
+            } if self.attempt(id)?.remote.is_none() => self.mark_unknown(id, payload),
             _ => {}
         }
         Some(())
@@ -281,12 +301,12 @@ impl State {
         number: ChildNo,
         outcome: Outcome,
         at: Moment,
-        note: &Note,
+        payload: &payload::Verdict,
     ) -> Option<()> {
         self.set_next(number, None)?;
         self.set_waiting(self.child(number).last_attempt(), false, at);
         self.child(number).verdict.is_none().then_some(())?;
-        self.children[number.0].verdict = Some(self.keep(outcome, at, note));
+        self.children[number.0].verdict = Some(self.keep(outcome, at, payload));
         let Child {
             run, slot, undoes, ..
         } = *self.child(number);
@@ -301,16 +321,17 @@ impl State {
         }
         *self.counts.entry(outcome).or_default() += 1;
         self.shortfalls.extend(
-            note.detail
+            payload
+                .detail
                 .as_ref()
-                .filter(|_| note.partial)
+                .filter(|_| payload.partial)
                 .map(|why| (number, why.clone())),
         );
         self.touch(at);
         Some(())
     }
 
-    fn mark_unknown(&mut self, id: AttemptId, note: &Note) {
+    fn mark_unknown(&mut self, id: AttemptId, payload: &payload::WatchEnded) {
         let child = &mut self.children[id.0.0];
         let is_last = id == child.last_attempt() && !child.is_accepted();
         let Some(verdict) = child.verdict.as_ref().filter(|_| is_last) else {
@@ -326,7 +347,7 @@ impl State {
         let causes: Vec<_> = verdict
             .detail
             .iter()
-            .chain(&note.detail)
+            .chain(&payload.detail)
             .map(String::as_str)
             .collect();
         let detail = Some(causes.join("; "));
@@ -338,9 +359,14 @@ impl State {
         }));
     }
 
-    fn clear(&mut self, number: ChildNo, happened: bool, note: &Note) -> Option<()> {
+    fn clear(
+        &mut self,
+        number: ChildNo,
+        happened: bool,
+        payload: &payload::Resolution,
+    ) -> Option<()> {
         let child = self.children.get_mut(number.0)?;
-        child.cleared = Some((happened, note.result.clone()));
+        child.cleared = Some((happened, payload.result.clone()));
         // Several loose attempts are an idempotent child's, and so had one effect between them.
         let loose = child
             .attempts

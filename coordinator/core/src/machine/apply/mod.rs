@@ -5,11 +5,14 @@ mod attempts;
 mod children;
 mod debts;
 mod holds;
+mod illegal_transition;
 mod indexes;
 mod tree;
 
-use super::codec::payload::Note;
+pub use illegal_transition::IllegalTransition;
+
 use super::event::{FORMAT, FrameNo};
+use super::payload;
 use super::redrive::claims::Unclaimed;
 use super::state::child::Phase;
 use super::state::footprint;
@@ -18,32 +21,28 @@ use super::state::tree::{Frame, Verdict};
 use super::state::{Chore, Clock, Ending, Look, Pending};
 use super::{Event, Fact, Outcome, State, TaskEnd};
 use crate::plan::json;
+use illegal_transition::StateSummary;
 use muster_base::{Caller, Moment, TaskId};
-
-/// An event does not follow from those before it. Only a damaged ledger holds one.
-#[derive(Debug, thiserror::Error)]
-#[error("it does not follow from the events before it")]
-pub struct Misfit;
 
 impl State {
     /// The state after a task's first event.
-    pub fn begin(id: TaskId, first: &Event) -> Result<Self, Misfit> {
-        let (
-            Fact::TaskCreated {
-                format: format @ 1..=FORMAT,
-                plan,
-                nested,
-                pins,
-                offers,
-                caller,
-                badge,
-                deadline,
-                ..
+    pub fn begin(id: TaskId, first: &Event) -> Result<Self, IllegalTransition> {
+        let Fact::TaskCreated {
+            format: format @ 1..=FORMAT,
+            plan,
+            nested,
+            pins,
+            offers,
+            caller,
+            badge,
+            deadline,
+            payload: payload::TaskCreated {
+                request: Some(request),
             },
-            Some(request),
-        ) = (first.fact.clone(), first.note.request.clone())
+            ..
+        } = first.fact.clone()
         else {
-            return Err(Misfit);
+            return Err(IllegalTransition::as_first_event(&first.fact));
         };
         Ok(Self {
             id,
@@ -103,24 +102,24 @@ impl State {
         })
     }
 
-    pub fn apply(&mut self, event: &Event) -> Result<(), Misfit> {
-        let (Event { at, fact, note }, shown) = (event, self.shown());
+    pub fn apply(&mut self, event: &Event) -> Result<(), IllegalTransition> {
+        let Event { at, fact } = event;
+        let shown = self.shown();
+        let before = StateSummary::of(self, fact);
         // An agent may give the words of its question a moment after it has begun to wait.
         let had_words = shown
             .and_then(|(id, _)| self.asked(id))
             .map(|(asked, _)| asked.id().is_some());
         match fact.child() {
-            Some(child) => self
-                .apply_to_child(*at, fact, note)
-                .map(|()| self.reckon(child)),
-            None => self.apply_to_task(*at, fact, note),
+            Some(child) => self.apply_to_child(*at, fact).map(|()| self.reckon(child)),
+            None => self.apply_to_task(*at, fact),
         }
-        .ok_or(Misfit)?;
+        .ok_or_else(|| IllegalTransition::new(fact, before))?;
         fact.child()
             .into_iter()
-            .for_each(|child| self.account_for(child, *at, fact, note));
-        self.count_held(fact, note);
-        if note.reply.is_some() {
+            .for_each(|child| self.account_for(child, *at, fact));
+        self.count_held(fact);
+        if matches!(fact, Fact::QuestionClosed { payload, .. } if payload.reply.is_some()) {
             self.waits.was_withdrawn = false;
         } else if let Some(had_words) = had_words.filter(|_| shown != self.shown()) {
             self.waits.was_withdrawn |= had_words || shown.map(|(id, _)| id) != self.waits.first();
@@ -132,21 +131,21 @@ impl State {
         Ok(())
     }
 
-    fn count_held(&mut self, fact: &Fact, note: &Note) {
-        let is_kept = match fact {
-            Fact::AttemptStarted { attempt, .. } => self.child(attempt.0).undoable,
-            _ => true,
+    fn count_held(&mut self, fact: &Fact) {
+        let kept_parts = match fact {
+            Fact::AttemptStarted { attempt, .. } if !self.child(attempt.0).undoable => None,
+            Fact::QuestionClosed { payload, .. } => {
+                payload.reply.as_ref().map(|reply| &reply.parts[..])
+            }
+            _ => fact.parts().map(|parts| &parts[..]),
         };
-        let parts = note
-            .parts
-            .as_deref()
-            .filter(|_| is_kept)
-            .or(note.reply.as_ref().map(|reply| &reply.parts[..]));
-        self.held_bytes += parts.map_or(0, footprint::of_parts)
-            + note.request.as_deref().map_or(0, footprint::of_request);
+        self.held_bytes += kept_parts.map_or(0, footprint::of_parts);
+        self.held_bytes += fact
+            .request()
+            .map_or(0, |request| footprint::of_request(request));
     }
 
-    fn apply_to_task(&mut self, at: Moment, fact: &Fact, note: &Note) -> Option<()> {
+    fn apply_to_task(&mut self, at: Moment, fact: &Fact) -> Option<()> {
         match *fact {
             Fact::TaskCreated { .. } => return None,
             Fact::Claimed {
@@ -182,14 +181,18 @@ impl State {
                     })?;
                 }
             }
-            Fact::TaskEnded { state, reason, .. } => {
-                let Note {
+            Fact::TaskEnded {
+                state,
+                reason,
+                ref payload,
+                ..
+            } => {
+                let payload::TaskEnded {
                     result,
                     text,
                     parts: attached,
                     detail,
-                    ..
-                } = note.clone();
+                } = payload.clone();
                 let outcome = if state == TaskEnd::Completed {
                     Outcome::Accepted
                 } else {
@@ -215,7 +218,7 @@ impl State {
                     .for_each(|child| self.reckon(super::event::ChildNo(child)));
             }
             _ if let Some(approval) = fact.approval() => {
-                self.apply_to_approval(at, approval, fact, note)?
+                self.apply_to_approval(at, approval, fact)?
             }
             Fact::Restored => {
                 self.restored = Some(Default::default());
@@ -225,14 +228,19 @@ impl State {
                     .for_each(|attempt| attempt.is_after_restore = false);
             }
             Fact::ReplyTurnedAway { .. } => self.waits.was_withdrawn = false,
+            // The driver tells the registry, and the task itself keeps nothing of it.
+            Fact::AgentRefusesContexts { .. } => {}
             Fact::LookEnded => self.look = None,
             Fact::AgentHeld {
-                ref agent, cause, ..
+                ref agent,
+                cause,
+                ref payload,
+                ..
             } => self.set_hold(
                 agent,
                 Some(Hold {
                     cause,
-                    why: note.detail.clone()?,
+                    why: payload.detail.clone()?,
                     since: at,
                 }),
                 at,
@@ -245,7 +253,7 @@ impl State {
                 }),
                 at,
             )?,
-            Fact::CommandUnreadable => self.set_pause(
+            Fact::CommandUnreadable { .. } => self.set_pause(
                 Some(Pause {
                     by: Caller::Muster,
                     since: at.timestamp(),
@@ -258,18 +266,18 @@ impl State {
                 self.set_hold(agent, None, at)?;
             }
             Fact::TaskSettled => (self.settled, self.pause) = (true, None),
-            _ => self.apply_to_tree(at, fact, note)?,
+            _ => self.apply_to_tree(at, fact)?,
         }
         Some(())
     }
 
-    fn keep(&mut self, outcome: Outcome, at: Moment, note: &Note) -> Verdict {
-        self.kept_bytes += size_of::<Verdict>() + note.result.as_deref().map_or(0, json::weight);
+    fn keep(&mut self, outcome: Outcome, at: Moment, payload: &payload::Verdict) -> Verdict {
+        self.kept_bytes += size_of::<Verdict>() + payload.result.as_deref().map_or(0, json::weight);
         Verdict {
             outcome,
             at,
-            result: note.result.clone(),
-            detail: note.detail.clone(),
+            result: payload.result.clone(),
+            detail: payload.detail.clone(),
         }
     }
 

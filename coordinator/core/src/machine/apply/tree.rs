@@ -1,6 +1,5 @@
 //! Folds the events about frames, runs and slots.
 
-use crate::machine::codec::payload::Note;
 use crate::machine::event::{ChildNo, FrameNo};
 use crate::machine::state::Chore;
 use crate::machine::state::panel::{Filling, Panel};
@@ -12,7 +11,7 @@ use serde_json::Value;
 use std::sync::Arc;
 
 impl State {
-    pub(super) fn apply_to_tree(&mut self, at: Moment, fact: &Fact, note: &Note) -> Option<()> {
+    pub(super) fn apply_to_tree(&mut self, at: Moment, fact: &Fact) -> Option<()> {
         match *fact {
             Fact::FrameOpened {
                 frame,
@@ -20,6 +19,7 @@ impl State {
                 slot,
                 round,
                 deadline,
+                ref payload,
             } => {
                 let slots = &mut self
                     .runs
@@ -34,7 +34,7 @@ impl State {
                 };
                 frames.push(frame);
                 (round.unwrap_or(1) == frames.len()).then_some(())?;
-                let request = note.request.clone();
+                let request = payload.request.clone();
                 self.frames.push(Frame {
                     parent: Some((run, slot)),
                     round,
@@ -52,8 +52,9 @@ impl State {
                 outcome,
                 reason,
                 again,
+                ref payload,
             } => {
-                let verdict = Some(self.keep(outcome, at, note));
+                let verdict = Some(self.keep(outcome, at, payload));
                 let frame = self
                     .frames
                     .get_mut(number.0)
@@ -76,9 +77,10 @@ impl State {
                 ref step,
                 items,
                 recheck_for,
+                ref payload,
             } => {
-                (items == note.items.as_ref().map(|items| items.len())).then_some(())?;
-                self.kept_bytes += note
+                (items == payload.items.as_ref().map(|items| items.len())).then_some(())?;
+                self.kept_bytes += payload
                     .items
                     .iter()
                     .flat_map(|items| items.iter())
@@ -91,23 +93,30 @@ impl State {
                     self.set_next(child, None)?;
                 }
                 let run = self.add_run(run, frame, step, recheck_for, at)?;
-                (run.size, run.items) = (items.unwrap_or(1), note.items.clone());
+                (run.size, run.items) = (items.unwrap_or(1), payload.items.clone());
             }
             Fact::StepSkipped {
                 run,
                 frame,
                 ref step,
                 blocked,
+                ref payload,
             } => {
                 self.add_run(run, frame, step, None, at)?;
-                self.end_run(run, StepEnd::Skipped, blocked, at, note)?;
+                self.end_run(run, StepEnd::Skipped, blocked, at, payload.detail.clone())?;
             }
             Fact::StepCompleted { run } => {
-                self.end_run(run, StepEnd::Completed, false, at, note)?
+                self.end_run(run, StepEnd::Completed, false, at, None)?
             }
-            Fact::StepFailed { run } => self.end_run(run, StepEnd::Failed, true, at, note)?,
-            Fact::SlotComputed { run, outcome } => {
-                let verdict = self.keep(outcome, at, note);
+            Fact::StepFailed { run, ref payload } => {
+                self.end_run(run, StepEnd::Failed, true, at, payload.detail.clone())?
+            }
+            Fact::SlotComputed {
+                run,
+                outcome,
+                ref payload,
+            } => {
+                let verdict = self.keep(outcome, at, payload);
                 self.count_slot(run, outcome)?
                     .slots
                     .push(Slot::Computed(verdict));
@@ -131,6 +140,7 @@ impl State {
                 slot,
                 outcome,
                 ref filling,
+                ref payload,
             } => {
                 let result = match filling {
                     Some(filling) => Some(self.combined(filling)?),
@@ -141,11 +151,12 @@ impl State {
                     outcome,
                     at,
                     result,
-                    detail: note.detail.clone(),
+                    detail: payload.detail.clone(),
                 });
-                (panel.filling, panel.votes) = (filling.clone(), note.votes.clone());
+                (panel.filling, panel.votes) = (filling.clone(), payload.votes.clone());
                 self.conflicts.extend(
-                    note.conflicts
+                    payload
+                        .conflicts
                         .iter()
                         .map(|conflict| (run, slot, conflict.clone())),
                 );
@@ -200,10 +211,10 @@ impl State {
         end: StepEnd,
         blocks: bool,
         at: Moment,
-        note: &Note,
+        detail: Option<String>,
     ) -> Option<()> {
         let run = self.runs.get_mut(run.0)?;
-        (run.end, run.blocks, run.detail) = (Some((end, at)), blocks, note.detail.clone());
+        (run.end, run.blocks, run.detail) = (Some((end, at)), blocks, detail);
         self.pending.agenda.insert(Chore::Frame(run.frame));
         let (number, Some(child)) = (run.number, run.recheck_for) else {
             return Some(());

@@ -3,12 +3,10 @@
 //! A value that the task has stored before is written as `{"=": POINTER}`, where the JSON Pointer leads to it through
 //! the notes, as in `/14/result`. A lone key that is really `=`, or `==` and so on, is written with one more.
 
-pub(super) mod payload;
-
 use super::{Event, Fact, Request};
 use a2a_types::{Content, Part};
 use muster_base::{Moment, printable_json};
-use payload::Note;
+
 use serde::Serialize;
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
@@ -52,18 +50,18 @@ impl Scribe {
     /// A record's body, and its payload if it has one. There must be an event at least.
     pub fn write(&mut self, events: &[Event]) -> (String, Option<String>) {
         let (mut body, mut payload) = (Vec::with_capacity(events.len() * USUAL_FACT), Vec::new());
-        for Event { fact, note, .. } in events {
+        for Event { fact, .. } in events {
             put(if body.is_empty() { "[" } else { "," }, fact, &mut body);
-            if !note.is_empty() {
+            if let Some(note) = fact.payload() {
                 payload.reserve(USUAL_NOTE);
                 put(
                     if payload.is_empty() { "{\"" } else { ",\"" },
                     &(self.events + 1),
                     &mut payload,
                 );
-                self.write_note(fact, note, &mut payload);
+                self.write_note(fact, &note, &mut payload);
             }
-            self.count(note);
+            self.count(fact);
         }
         let close =
             |json, end| printable_json(String::from_utf8(json).expect("JSON is UTF-8") + end);
@@ -83,19 +81,19 @@ impl Scribe {
             .map(serde_json::from_str)
             .transpose()?
             .unwrap_or_default();
-        let event = |fact| {
-            let note = match notes.get(&(self.events + 1)).map(|note| note.get()) {
-                None => Note::default(),
-                Some(text) if !text.contains(MARK) => serde_json::from_str(text)?,
-                Some(text) => {
-                    let mut note = serde_json::from_str(text)?;
+        let event = |mut fact: Fact| {
+            match notes.get(&(self.events + 1)) {
+                None => {}
+                Some(stored) if !stored.get().contains(MARK) => fact.read_payload(*stored)?,
+                Some(stored) => {
+                    let mut note: Value = serde_json::from_str(stored.get())?;
                     self.restore(&mut note)
                         .ok_or_else(|| serde::de::Error::custom("a pointer leads nowhere"))?;
-                    serde_json::from_value(note)?
+                    fact.read_payload(note)?;
                 }
-            };
-            self.count(&note);
-            Ok(Event { at, fact, note })
+            }
+            self.count(&fact);
+            Ok(Event { at, fact })
         };
         serde_json::from_str::<Vec<Fact>>(body)?
             .into_iter()
@@ -103,23 +101,22 @@ impl Scribe {
             .collect()
     }
 
-    fn count(&mut self, note: &Note) {
+    fn count(&mut self, fact: &Fact) {
         self.events += 1;
-        let held = note
-            .result
-            .clone()
-            .map(Held::Result)
-            .or_else(|| note.items.clone().map(Held::Items));
-        self.held.extend(
-            held.or_else(|| note.request.clone().map(Held::Request))
-                .map(|held| (self.events, held)),
-        );
-        if let Some(parts) = &note.parts {
+        let held = match fact {
+            Fact::StepStarted { payload, .. } => payload.items.clone().map(Held::Items),
+            _ if let Some(request) = fact.request() => Some(Held::Request(Arc::clone(request))),
+            _ => fact.result().cloned().map(Held::Result),
+        };
+        if let Some(held) = held {
+            self.held.insert(self.events, held);
+        }
+        if let Some(parts) = fact.parts() {
             self.last_sent = Some((self.events, Arc::clone(parts)));
         }
     }
 
-    fn write_note(&mut self, fact: &Fact, note: &Note, payload: &mut Vec<u8>) {
+    fn write_note(&mut self, fact: &Fact, note: &impl Serialize, payload: &mut Vec<u8>) {
         // What comes from a caller or an agent is seldom a repeat, so it is not searched.
         if matches!(
             fact,
@@ -134,9 +131,9 @@ impl Scribe {
         }
         self.update_index();
         let mut value = serde_json::to_value(note).expect("a note is plain JSON");
-        let hints: Vec<_> = note
-            .parts
-            .iter()
+        let hints: Vec<_> = fact
+            .parts()
+            .into_iter()
             .flat_map(|parts| parts.iter().take(MAX_HINTS))
             .filter_map(|part| self.hint(part))
             .collect();
@@ -359,16 +356,37 @@ fn fingerprint(value: &Value) -> (u64, usize) {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::machine::{AttemptId, ChildNo, Manner, Outcome, RunNo, payload};
     use muster_base::to_json;
 
-    /// The payload of these notes, once they have been seen to read back as they were.
-    fn stored(notes: Vec<Note>) -> String {
-        let events: Vec<_> = notes
+    fn result(value: Value) -> Fact {
+        Fact::SlotComputed {
+            run: RunNo(0),
+            outcome: Outcome::Accepted,
+            payload: payload::Verdict::accepted(value),
+        }
+    }
+
+    fn sending(parts: Vec<Part>) -> Fact {
+        Fact::AttemptStarted {
+            attempt: AttemptId(ChildNo(0), 1),
+            deadline: Moment(0),
+            child_deadline: None,
+            manner: Manner::default(),
+            approvals: Vec::new(),
+            payload: payload::AttemptStarted {
+                parts: Some(parts.into()),
+            },
+        }
+    }
+
+    /// The stored payload of these events, once they have been seen to read back as they were.
+    fn stored(facts: Vec<Fact>) -> String {
+        let events: Vec<_> = facts
             .into_iter()
-            .map(|note| Event {
+            .map(|fact| Event {
                 at: Moment(0),
-                fact: Fact::TaskSettled,
-                note,
+                fact,
             })
             .collect();
         let (body, payload) = Scribe::default().write(&events);
@@ -378,7 +396,7 @@ mod tests {
         let texts = |events: &[Event]| {
             events
                 .iter()
-                .map(|event| to_json(&event.note))
+                .map(|event| to_json(&event.fact.payload()))
                 .collect::<Vec<_>>()
         };
         assert_eq!(texts(&read), texts(&events));
@@ -391,20 +409,28 @@ mod tests {
             json!({"company": "STMicroelectronics", "weight": 30}),
             "word ".repeat(100),
         );
-        let sent = || Note {
-            parts: Some([Part::text("a prompt ".repeat(9)), Part::data(item.clone())].into()),
-            ..Note::default()
+        let sent = || {
+            sending(vec![
+                Part::text("a prompt ".repeat(9)),
+                Part::data(item.clone()),
+            ])
         };
         let payload = stored(vec![
-            Note {
-                items: Some([json!(0), item.clone()].into()),
-                ..Note::default()
+            Fact::StepStarted {
+                run: RunNo(0),
+                frame: Default::default(),
+                step: "s".parse().unwrap(),
+                items: Some(2),
+                recheck_for: None,
+                payload: payload::StepStarted {
+                    items: Some([json!(0), item.clone()].into()),
+                },
             },
             sent(),
             sent(),
             sent(),
-            Note::result(json!({"essay": essay, "n": 1})),
-            Note::result(json!({"all": [{"essay": essay, "n": 1}], "best": essay, "of": item})),
+            result(json!({"essay": essay, "n": 1})),
+            result(json!({"all": [{"essay": essay, "n": 1}], "best": essay, "of": item})),
         ]);
         assert_eq!(
             ["STMicro", "\"a prompt", &essay].map(|text| payload.matches(text).count()),
@@ -423,11 +449,8 @@ mod tests {
             json!({"=": "/1/result"}),
             json!([{"==": {"=": {"a": long(1), "b": long(1)}}}, {"=": 1, "b": 2}, {"": 3}]),
         ];
-        let sent = |value: &Value| Note {
-            parts: Some([Part::data(value.clone())].into()),
-            ..Note::default()
-        };
+        let sent = |value: &Value| sending(vec![Part::data(value.clone())]);
         stored(values.iter().map(sent).collect());
-        stored(values.into_iter().map(Note::result).collect());
+        stored(values.into_iter().map(result).collect());
     }
 }

@@ -2,8 +2,8 @@
 
 use super::compose::Parts;
 use super::{Admission, Decision, Purpose};
-use crate::machine::codec::payload::Note;
 use crate::machine::event::ChildNo;
+use crate::machine::payload;
 use crate::machine::scope::View;
 use crate::machine::{
     ApprovalNo, AttemptId, Fact, Outcome, Ruling, RunNo, Standing, StepEnd, WaitCause,
@@ -94,7 +94,7 @@ impl<'a> Decision<'a> {
         let admission = self.ask(id, Purpose::Preview);
         if let Admission::Repin(pin) = admission {
             let agent = self.state.child(id.0).agent.clone();
-            self.emit(Fact::AgentRepinned { agent, pin }, Note::default());
+            self.emit(Fact::AgentRepinned { agent, pin });
         }
         admission
     }
@@ -182,25 +182,23 @@ impl<'a> Decision<'a> {
             pin: self.state.pin_of(id),
             skill: self.work_of(id.0).1.skill.clone(),
             expires: self.now + rule.map_or(ApprovalRule::DEFAULT_EXPIRES, |rule| rule.expires),
-        };
-        self.emit(
-            requested,
-            Note {
+            payload: payload::ApprovalRequested {
                 parts: parts.map(Into::into),
                 evidence,
                 digest: Some(digest),
-                ..Note::default()
             },
-        );
+        };
+        self.emit(requested);
         Ok(None)
     }
 
     fn supersede(&mut self, child: ChildNo, basis: Option<RunNo>, why: &str) {
         for approval in self.live_approvals(child) {
-            self.emit(
-                Fact::ApprovalSuperseded { approval, basis },
-                Note::detail(why),
-            );
+            self.emit(Fact::ApprovalSuperseded {
+                approval,
+                basis,
+                payload: payload::Detail::new(why),
+            });
         }
     }
 
@@ -264,19 +262,14 @@ impl<'a> Decision<'a> {
                     shown.step.clone(),
                     items.as_ref().map(|items| items.len()),
                 );
-                self.emit(
-                    Fact::StepStarted {
-                        run,
-                        frame,
-                        step,
-                        items: count,
-                        recheck_for: Some(id.0),
-                    },
-                    Note {
-                        items,
-                        ..Note::default()
-                    },
-                );
+                self.emit(Fact::StepStarted {
+                    run,
+                    frame,
+                    step,
+                    items: count,
+                    recheck_for: Some(id.0),
+                    payload: payload::StepStarted { items },
+                });
             }
         }
         Ok(None)
@@ -314,9 +307,9 @@ impl<'a> Decision<'a> {
             self.supersede(child, None, "the agent's pin has changed");
             return self.send_or_queue(id, None);
         }
-        let note = Note {
+        let payload = payload::ApprovalDecided {
             digest: Some(self.state.approval(number).digest),
-            ..why.as_ref().map(Note::detail).unwrap_or_default()
+            detail: why.as_ref().and_then(payload::detail),
         };
         if is_granted {
             let waited = self.now.since(self.state.approval(number).requested);
@@ -325,26 +318,22 @@ impl<'a> Decision<'a> {
                 .child(child)
                 .deadline
                 .map(|time| self.within_ceiling(child, time + waited));
-            self.emit(
-                Fact::ApprovalGranted {
-                    approval: number,
-                    by,
-                    child_deadline,
-                },
-                note,
-            );
+            self.emit(Fact::ApprovalGranted {
+                approval: number,
+                by,
+                child_deadline,
+                payload,
+            });
         } else {
             let detail = format!(
                 "`{by}` denied its approval{}",
                 why.map(|why| format!(": {why}")).unwrap_or_default()
             );
-            self.emit(
-                Fact::ApprovalDenied {
-                    approval: number,
-                    by,
-                },
-                note,
-            );
+            self.emit(Fact::ApprovalDenied {
+                approval: number,
+                by,
+                payload,
+            });
             self.fail_child(child, &detail);
         }
     }
@@ -359,7 +348,7 @@ impl<'a> Decision<'a> {
             "nobody with the role `{}` approved it in {allowed}",
             approval.role
         );
-        self.emit(Fact::ApprovalExpired { approval: number }, Note::default());
+        self.emit(Fact::ApprovalExpired { approval: number });
         self.fail_child(child, &why);
     }
 
@@ -373,13 +362,23 @@ impl<'a> Decision<'a> {
             .and_then(|vetting| vetting.recheck);
         if let Some(run) = recheck.filter(|run| self.state.run(*run).end.is_none()) {
             self.stop_run(run, Outcome::Canceled, why);
-            self.emit(Fact::StepFailed { run }, Note::detail(why));
+            self.emit(Fact::StepFailed {
+                run,
+                payload: payload::Detail::new(why),
+            });
         }
         for approval in self.live_approvals(child) {
             if self.state.approval(approval).attempts.is_empty() {
-                self.emit(Fact::ApprovalCanceled { approval }, Note::detail(why));
+                self.emit(Fact::ApprovalCanceled {
+                    approval,
+                    payload: payload::Detail::new(why),
+                });
             }
         }
-        self.emit(Fact::ChildEnded { child, outcome }, Note::detail(why));
+        self.emit(Fact::ChildEnded {
+            child,
+            outcome,
+            payload: payload::Verdict::failed(why),
+        });
     }
 }

@@ -1,12 +1,13 @@
 //! Gives an attempt its outcome, and decides whether another follows.
 
 use super::Decision;
+use super::fallbacks::Omission;
 use super::launch::NO_SESSION;
 use super::retries::{Failure, NextTry};
 use super::steps::run_checks;
 use super::stopping::NOT_FOUND_GRACE;
-use crate::machine::codec::payload::Note;
 use crate::machine::goal::Objection;
+use crate::machine::payload;
 use crate::machine::scope::View;
 use crate::machine::state::child::{Next, Phase};
 use crate::machine::{
@@ -18,13 +19,23 @@ use muster_base::{Moment, spell_duration};
 
 impl Decision<'_> {
     pub(super) fn observe(&mut self, id: AttemptId, mut observation: Observation) {
-        let Some(attempt) = self.state.attempt(id) else {
+        let Some(phase) = self.state.attempt(id).map(|attempt| attempt.phase) else {
             return;
         };
-        if let Observation::Finished(_, Finish::Completed(answer)) = &mut observation {
-            self.leave_out_questions(id, answer);
+        match &mut observation {
+            Observation::Finished(_, Finish::Completed(answer)) => {
+                self.leave_out_questions(id, answer)
+            }
+            // A plan was checked against the pinned tool, so a changed one is not called.
+            Observation::ToolChanged(name) => {
+                observation = Observation::Refused(format!(
+                    "the tool `{name}` is no longer as it was pinned; `muster agents diff` shows how"
+                ))
+            }
+            _ => {}
         }
-        match (attempt.phase, observation) {
+        self.learn_of_refused_contexts(id, &observation);
+        match (phase, observation) {
             (Phase::Stopping { .. }, observation) => self.observe_stopping(id, observation),
             (Phase::Closed(fate), Observation::Finished(_, Finish::Completed(answer))) => {
                 let why = if fate == Fate::Ended {
@@ -32,10 +43,11 @@ impl Decision<'_> {
                 } else {
                     Ignored::Late
                 };
-                self.emit(
-                    Fact::AnswerIgnored { attempt: id, why },
-                    Note::default().with_answer(answer),
-                );
+                self.emit(Fact::AnswerIgnored {
+                    attempt: id,
+                    why,
+                    payload: payload::AnswerIgnored::new(answer),
+                });
             }
             (Phase::Closed(_) | Phase::Deferred { .. } | Phase::Queued, _) => {}
             (_, observation) => self.observe_live(id, observation),
@@ -53,31 +65,26 @@ impl Decision<'_> {
                 Fate::InDoubt
             }
         };
-        let (outcome, work, note) = match observation {
+        let (outcome, work, payload) = match observation {
             Observation::Acknowledged(remote) if attempt.remote.is_none() => {
-                let note = Note {
+                let payload = payload::Acknowledged {
                     remote: Some(remote),
-                    ..Note::default()
                 };
-                return self.emit(
-                    Fact::Acknowledged {
-                        attempt: id,
-                        watch_until: None,
-                    },
-                    note,
-                );
+                return self.emit(Fact::Acknowledged {
+                    attempt: id,
+                    watch_until: None,
+                    payload,
+                });
             }
             Observation::ReplyTaken | Observation::Working => {
                 return match (attempt.phase, matches!(observation, Observation::Working)) {
                     (Phase::Asking, true) => self.close_question(id),
                     (Phase::Sending, false) | (Phase::Seeking { .. }, true) if is_reply => {
-                        self.emit(
-                            Fact::Acknowledged {
-                                attempt: id,
-                                watch_until: None,
-                            },
-                            Note::default(),
-                        );
+                        self.emit(Fact::Acknowledged {
+                            attempt: id,
+                            watch_until: None,
+                            payload: payload::Acknowledged::default(),
+                        });
                     }
                     _ => {}
                 };
@@ -85,9 +92,7 @@ impl Decision<'_> {
             Observation::Silent(why) => {
                 return match (why, &attempt.silence) {
                     (Some(why), None) => self.lose_contact(id, &why),
-                    (None, Some(_)) => {
-                        self.emit(Fact::ContactRegained { attempt: id }, Note::default())
-                    }
+                    (None, Some(_)) => self.emit(Fact::ContactRegained { attempt: id }),
                     _ => {}
                 };
             }
@@ -111,20 +116,19 @@ impl Decision<'_> {
                 (
                     Outcome::Failed,
                     Fate::NeverStarted,
-                    Note::detail(format!("{NO_SESSION}: {detail}")),
+                    payload::AttemptEnded::failed(format!("{NO_SESSION}: {detail}")),
                 )
             }
             Observation::ContextRefused(detail) => {
-                let (until, cause, limit) = (self.now, None, None);
-                let deferred = Fact::SendDeferred {
-                    attempt: id,
-                    until,
-                    bare: true,
-                    excused: false,
-                    cause,
-                    limit,
-                };
-                return self.emit(deferred, Note::detail(detail));
+                return self.resend_without(id, Omission::Context, &detail);
+            }
+            Observation::BadRequestWithSchema(detail) => {
+                return self.resend_without(id, Omission::Schema, &detail);
+            }
+            Observation::NotBegunAfterError(error) => return self.cancel_abandoned(id, &error),
+            Observation::CancelTaken => return self.note_cancel_of_abandoned(id, None),
+            Observation::CancelRefused(why) => {
+                return self.note_cancel_of_abandoned(id, Some(&why));
             }
             Observation::InDoubt(detail) => return self.doubt(id, &detail),
             Observation::Outage(detail) => return self.doubt_after_outage(id, &detail),
@@ -136,48 +140,65 @@ impl Decision<'_> {
                 );
                 return self.give_up_seeking(id, Some(&why));
             }
-            Observation::Refused(detail) => {
-                (Outcome::Failed, Fate::NeverStarted, Note::detail(detail))
-            }
+            Observation::Refused(detail) => (
+                Outcome::Failed,
+                Fate::NeverStarted,
+                payload::AttemptEnded::failed(detail),
+            ),
             Observation::Threw(detail) => (
                 Outcome::Failed,
                 if is_reply { unseen() } else { Fate::Ended },
-                Note::detail(detail),
+                payload::AttemptEnded::failed(detail),
             ),
-            Observation::Unreadable(detail) => (Outcome::Invalid, unseen(), Note::detail(detail)),
+            Observation::Unreadable(detail) => (
+                Outcome::Invalid,
+                unseen(),
+                payload::AttemptEnded::failed(detail),
+            ),
             Observation::Missing if self.now >= attempt.acknowledged + NOT_FOUND_GRACE => {
-                let note = Note::detail("the agent no longer knows the task that it had taken on");
+                let payload = payload::AttemptEnded::failed(
+                    "the agent no longer knows the task that it had taken on",
+                );
                 if attempt.fell_silent.is_some() && self.waits_for_agents(id) {
-                    return self.end_excused(id, Outcome::Lost, Fate::InDoubt, note);
+                    return self.end_excused(id, Outcome::Lost, Fate::InDoubt, payload);
                 }
-                (Outcome::Lost, Fate::InDoubt, note)
+                (Outcome::Lost, Fate::InDoubt, payload)
             }
             Observation::Finished(remote, finish) => {
                 let (remote, work) = (remote.filter(|_| attempt.remote.is_none()), finish.fate());
-                let (outcome, note) = match finish {
+                let (outcome, payload) = match self.blame_first_error(id, finish) {
                     Finish::Completed(answer) => self.judge(id, answer),
-                    Finish::Unreadable(detail) => (Outcome::Invalid, Note::detail(detail)),
-                    Finish::Failed(detail) => (Outcome::Failed, Note::detail(detail)),
-                    Finish::Incomplete(detail, answer) => {
-                        (Outcome::Failed, Note::detail(detail).with_answer(answer))
+                    Finish::Unreadable(detail) => {
+                        (Outcome::Invalid, payload::AttemptEnded::failed(detail))
                     }
-                    Finish::InDoubt(detail) => (Outcome::Unknown, Note::detail(detail)),
+                    Finish::Failed(detail) => {
+                        (Outcome::Failed, payload::AttemptEnded::failed(detail))
+                    }
+                    Finish::Incomplete(detail, answer) => (
+                        Outcome::Failed,
+                        payload::AttemptEnded::rejected(detail, answer),
+                    ),
+                    Finish::InDoubt(detail) => {
+                        (Outcome::Unknown, payload::AttemptEnded::failed(detail))
+                    }
                     Finish::Canceled => (
                         Outcome::Failed,
-                        Note::detail("the task was canceled at the agent, not by Muster"),
+                        payload::AttemptEnded::failed(
+                            "the task was canceled at the agent, not by Muster",
+                        ),
                     ),
                 };
-                (outcome, work, Note { remote, ..note })
+                (outcome, work, payload::AttemptEnded { remote, ..payload })
             }
-            Observation::Acknowledged(_)
-            | Observation::Missing
-            | Observation::CancelTaken
-            | Observation::CancelRefused(_) => return,
+            // `observe` has turned a changed tool into a refusal.
+            Observation::Acknowledged(_) | Observation::Missing | Observation::ToolChanged(_) => {
+                return;
+            }
         };
-        self.end_attempt(id, outcome, work, note, self.now);
+        self.end_attempt(id, outcome, work, payload, self.now);
     }
 
-    fn judge(&self, id: AttemptId, answer: Box<Answer>) -> (Outcome, Note) {
+    fn judge(&self, id: AttemptId, answer: Box<Answer>) -> (Outcome, payload::AttemptEnded) {
         let (step, call) = self.work_of(id.0);
         let view = View::of_attempt(self.state, self.state.child(id.0), id.1);
         let found = answer.result(
@@ -200,21 +221,22 @@ impl Decision<'_> {
         match checked {
             Ok(result) => (
                 Outcome::Accepted,
-                Note {
+                payload::AttemptEnded {
+                    result: payload::result(result),
+                    partial: answer.shortfall.is_some(),
+                    detail: answer.shortfall.and_then(payload::detail),
+                    found_in,
                     tokens: answer.tokens,
                     model: answer.model,
-                    found_in,
-                    ..Note::result(result)
-                }
-                .with_shortfall(answer.shortfall.as_deref()),
+                    ..payload::AttemptEnded::default()
+                },
             ),
             Err(why) => (
                 Outcome::Invalid,
-                Note {
+                payload::AttemptEnded {
                     valid,
-                    ..Note::detail(why)
-                }
-                .with_answer(answer),
+                    ..payload::AttemptEnded::rejected(why, answer)
+                },
             ),
         }
     }
@@ -276,15 +298,15 @@ impl Decision<'_> {
                 spell_duration(call.deadline)
             ),
         };
-        let (note, work) = (
-            Note::detail(self.with_silence(id, &detail)),
+        let (payload, work) = (
+            payload::AttemptEnded::failed(self.with_silence(id, &detail)),
             self.fate_if_stopped(id),
         );
         let is_unanswered = attempt.phase == Phase::Sending && attempt.remote.is_none();
         if is_unanswered && self.report_hang(id) && self.waits_for_agents(id) {
-            self.end_excused(id, Outcome::TimedOut, work, note);
+            self.end_excused(id, Outcome::TimedOut, work, payload);
         } else {
-            self.end_attempt(id, Outcome::TimedOut, work, note, self.now);
+            self.end_attempt(id, Outcome::TimedOut, work, payload, self.now);
         }
     }
 
@@ -293,11 +315,11 @@ impl Decision<'_> {
         id: AttemptId,
         outcome: Outcome,
         work: Fate,
-        note: Note,
+        payload: payload::AttemptEnded,
         not_before: Moment,
     ) {
-        let detail = note.detail.as_deref().unwrap_or_default();
-        let next_try = if self.work_of(id.0).1.proposes && note.valid {
+        let detail = payload.detail.as_deref().unwrap_or_default();
+        let next_try = if self.work_of(id.0).1.proposes && payload.valid {
             self.next_try_after_invention(id)
         } else {
             self.next_try(
@@ -310,11 +332,17 @@ impl Decision<'_> {
                 },
             )
         };
-        self.record_end(id, (outcome, work), note, next_try, false);
+        self.record_end(id, (outcome, work), payload, next_try, false);
     }
 
     /// An outage has ended the attempt, so the next one uses no `retry`.
-    pub(super) fn end_excused(&mut self, id: AttemptId, outcome: Outcome, work: Fate, note: Note) {
+    pub(super) fn end_excused(
+        &mut self,
+        id: AttemptId,
+        outcome: Outcome,
+        work: Fate,
+        payload: payload::AttemptEnded,
+    ) {
         let next_try = self.next_try(
             id,
             &Failure {
@@ -324,7 +352,7 @@ impl Decision<'_> {
                 not_before: self.now,
             },
         );
-        self.record_end(id, (outcome, work), note, next_try, true);
+        self.record_end(id, (outcome, work), payload, next_try, true);
     }
 
     /// Ends the child too, whatever tries it has left.
@@ -333,9 +361,9 @@ impl Decision<'_> {
         id: AttemptId,
         outcome: Outcome,
         work: Fate,
-        note: Note,
+        payload: payload::AttemptEnded,
     ) {
-        self.record_end(id, (outcome, work), note, NextTry::Never(None), false);
+        self.record_end(id, (outcome, work), payload, NextTry::Never(None), false);
     }
 
     /// An answer with invented numbers goes back once, whatever came before it.
@@ -356,7 +384,7 @@ impl Decision<'_> {
         &mut self,
         id: AttemptId,
         (outcome, work): (Outcome, Fate),
-        mut note: Note,
+        mut payload: payload::AttemptEnded,
         next_try: NextTry,
         is_excused: bool,
     ) {
@@ -375,7 +403,7 @@ impl Decision<'_> {
             ),
             NextTry::Never(why) => (None, why),
         };
-        if let Some((detail, why)) = note.detail.as_mut().zip(why_not) {
+        if let Some((detail, why)) = payload.detail.as_mut().zip(why_not) {
             *detail += &format!("; not tried again, because {why}");
         }
         // To fail a restored task would begin undoing work that the original may have seen through.
@@ -384,16 +412,14 @@ impl Decision<'_> {
             && outcome == Outcome::Unknown
             && (call.on_unknown == OnUnknown::Escalate || is_restored);
         let excused = is_excused && retry_at.is_some();
-        self.emit(
-            Fact::AttemptEnded {
-                attempt: id,
-                outcome,
-                work,
-                retry_at,
-                escalated,
-                excused,
-            },
-            note,
-        );
+        self.emit(Fact::AttemptEnded {
+            attempt: id,
+            outcome,
+            work,
+            retry_at,
+            escalated,
+            excused,
+            payload,
+        });
     }
 }

@@ -4,8 +4,8 @@ use super::Decision;
 use super::retries::{FREE_DOUBTS, Failure, NextTry};
 use super::steps::check_value;
 use super::stopping::WATCH;
-use crate::machine::codec::payload::Note;
 use crate::machine::event::ChildNo;
+use crate::machine::payload;
 use crate::machine::scope::View;
 use crate::machine::state::child::{Attempt, Phase};
 use crate::machine::{AttemptId, Fact, Fate, Outcome, Resolution, State};
@@ -61,6 +61,7 @@ impl Decision<'_> {
         let doubted = |seek_until| Fact::SendDoubted {
             attempt: id,
             seek_until,
+            payload: payload::Detail::new(detail),
         };
 
         let work = if attempt.manner.kind == Kind::Model {
@@ -70,31 +71,44 @@ impl Decision<'_> {
             .filter(|_| may_resend)
         {
             let (excused, limit) = (is_excused, self.grace_for(id));
-            self.emit(doubted(None), Note::detail(detail));
+            self.emit(doubted(None));
             let deferred = Fact::SendDeferred {
                 attempt: id,
                 until,
                 bare: false,
+                without_schema: false,
                 excused,
                 cause: None,
                 limit,
+                payload: payload::Detail::default(),
             };
-            return self.emit(deferred, Note::default());
+            return self.emit(deferred);
         } else if call.idempotent
             && attempt.talk.is_none()
             && matches!(self.next_try(id, &failure), NextTry::At(_))
         {
             // The next attempt need not wait for this one to be found.
-            self.emit(doubted(None), Note::detail(detail));
+            self.emit(doubted(None));
             Fate::Stopping(self.now + WATCH)
         } else {
-            return self.emit(doubted(Some(self.seek_until(id))), Note::detail(detail));
+            return self.emit(doubted(Some(self.seek_until(id))));
         };
         if is_excused {
-            self.end_excused(id, Outcome::Unknown, work, Note::detail(detail));
+            self.end_excused(
+                id,
+                Outcome::Unknown,
+                work,
+                payload::AttemptEnded::failed(detail),
+            );
             self.give_way_after_doubts(id.0, detail);
         } else {
-            self.end_attempt(id, Outcome::Unknown, work, Note::detail(detail), self.now);
+            self.end_attempt(
+                id,
+                Outcome::Unknown,
+                work,
+                payload::AttemptEnded::failed(detail),
+                self.now,
+            );
         }
     }
 
@@ -149,7 +163,7 @@ impl Decision<'_> {
             id,
             Outcome::Unknown,
             work,
-            Note::detail(self.with_silence(id, &detail)),
+            payload::AttemptEnded::failed(self.with_silence(id, &detail)),
             self.now,
         );
     }
@@ -159,7 +173,7 @@ impl Decision<'_> {
         if !self.state.is_resolvable(id) {
             return;
         }
-        let (happened, note) = match resolution {
+        let (happened, result) = match resolution {
             Resolution::Happened(result)
                 if self
                     .state
@@ -168,18 +182,17 @@ impl Decision<'_> {
             {
                 return;
             }
-            Resolution::Happened(result) => (true, Note::result(result)),
-            Resolution::DidNotHappen => (false, Note::default()),
+            Resolution::Happened(result) => (true, payload::result(result)),
+            Resolution::DidNotHappen => (false, None),
         };
+        let payload = payload::Resolution { result };
         if !self.state.is_escalated(id) {
-            return self.emit(
-                Fact::Cleared {
-                    child: id.0,
-                    happened,
-                    by,
-                },
-                note,
-            );
+            return self.emit(Fact::Cleared {
+                child: id.0,
+                happened,
+                by,
+                payload,
+            });
         }
         // The child's clock stood still from the send, of which nothing came, until now.
         let attempt = self.attempt(id);
@@ -190,14 +203,12 @@ impl Decision<'_> {
             .unwrap_or(attempt.deadline)
             .since(attempt.began);
         let again_until = (!happened).then(|| self.within_ceiling(id.0, self.now + left));
-        self.emit(
-            Fact::Resolved {
-                attempt: id,
-                again_until,
-                by,
-            },
-            note,
-        );
+        self.emit(Fact::Resolved {
+            attempt: id,
+            again_until,
+            by,
+            payload,
+        });
     }
 }
 

@@ -2,8 +2,8 @@
 
 use super::steps::check_value;
 use super::{Decision, LEAST_EFFORT};
-use crate::machine::codec::payload::Note;
 use crate::machine::event::FrameNo;
+use crate::machine::payload;
 use crate::machine::scope::View;
 use crate::machine::{Fact, Outcome, Reason, Request, RunNo, TaskEnd};
 use crate::plan::{Body, Budget, Limits, OnMax, Plan, Repeat, Scope, Step, StepField, Work};
@@ -24,7 +24,8 @@ impl Decision<'_> {
             );
             return self.fail_frame(FrameNo::ROOT, Reason::Budget, &why);
         }
-        let (mut round, mut note) = (None, Note::default());
+        let mut round = None;
+        let mut payload = payload::FrameOpened::default();
         let allowed = match &step.work {
             Work::Plan(name, wording, allowed) => {
                 let plan = self.program.plan(name);
@@ -42,15 +43,13 @@ impl Decision<'_> {
                 (message.message_id, message.metadata) =
                     (outer.message_id.clone(), outer.metadata.clone());
                 match Request::admit(message, plan) {
-                    Ok(request) => note.request = Some(request.into()),
+                    Ok(request) => payload.request = Some(request.into()),
                     Err(refusal) => {
-                        return self.emit(
-                            Fact::SlotComputed {
-                                run,
-                                outcome: Outcome::Failed,
-                            },
-                            Note::detail(refusal.message),
-                        );
+                        return self.emit(Fact::SlotComputed {
+                            run,
+                            outcome: Outcome::Failed,
+                            payload: payload::Verdict::failed(refusal.message),
+                        });
                     }
                 }
                 Some(allowed.map_or(plan.deadline, |allowed| allowed.min(plan.deadline)))
@@ -68,16 +67,14 @@ impl Decision<'_> {
                 None
             }
         };
-        self.emit(
-            Fact::FrameOpened {
-                frame,
-                run,
-                slot,
-                round,
-                deadline: allowed.map(|allowed| self.now + allowed),
-            },
-            note,
-        );
+        self.emit(Fact::FrameOpened {
+            frame,
+            run,
+            slot,
+            round,
+            deadline: allowed.map(|allowed| self.now + allowed),
+            payload,
+        });
     }
 
     /// Starts the frame's steps that are ready, and ends it if all have ended.
@@ -157,22 +154,21 @@ impl Decision<'_> {
             let parts = attach
                 .map(|attach| super::compose::attached(attach, &view, budget).map(Into::into))
                 .transpose()?;
-            self.emit(
-                Fact::TaskEnded {
-                    state: TaskEnd::Completed,
-                    reason: None,
-                    by: None,
-                },
-                Note {
+            self.emit(Fact::TaskEnded {
+                state: TaskEnd::Completed,
+                reason: None,
+                by: None,
+                payload: payload::TaskEnded {
                     text,
                     parts,
-                    ..Note::result(result)
+                    result: payload::result(result),
+                    detail: None,
                 },
-            );
+            });
             return Ok(());
         };
         let step = self.state.step_of(self.program, run);
-        let (outcome, again, note) = match &step.work {
+        let (outcome, again, payload) = match &step.work {
             Work::Repeat(_, repeat) => self.judge_round(frame, repeat, result, budget)?,
             _ => match check_value(
                 step,
@@ -181,19 +177,17 @@ impl Decision<'_> {
                 &result,
                 budget,
             ) {
-                Ok(()) => (Outcome::Accepted, false, Note::result(result)),
-                Err(why) => (Outcome::Invalid, false, Note::detail(why)),
+                Ok(()) => (Outcome::Accepted, false, payload::Verdict::accepted(result)),
+                Err(why) => (Outcome::Invalid, false, payload::Verdict::failed(why)),
             },
         };
-        self.emit(
-            Fact::FrameEnded {
-                frame,
-                outcome,
-                reason: None,
-                again,
-            },
-            note,
-        );
+        self.emit(Fact::FrameEnded {
+            frame,
+            outcome,
+            reason: None,
+            again,
+            payload,
+        });
         Ok(())
     }
 
@@ -204,7 +198,7 @@ impl Decision<'_> {
         repeat: &Repeat,
         result: Value,
         budget: &Budget,
-    ) -> Result<(Outcome, bool, Note), String> {
+    ) -> Result<(Outcome, bool, payload::Verdict), String> {
         let view = View::of_frame(self.state, frame).with_result(&result);
         let is_done = repeat
             .until
@@ -216,7 +210,7 @@ impl Decision<'_> {
             (
                 Outcome::Failed,
                 false,
-                Note::detail(format!(
+                payload::Verdict::failed(format!(
                     "`until` did not hold in {}",
                     counted(repeat.max, "round")
                 )),
@@ -225,7 +219,7 @@ impl Decision<'_> {
             (
                 Outcome::Accepted,
                 !is_done && !is_last,
-                Note::result(result),
+                payload::Verdict::accepted(result),
             )
         })
     }
@@ -271,16 +265,26 @@ impl Decision<'_> {
         };
         let reason = Some(reason);
         let fact = if is_task {
-            Fact::TaskEnded { state, reason, by }
+            let payload = payload::TaskEnded {
+                detail: payload::detail(detail),
+                ..payload::TaskEnded::default()
+            };
+            Fact::TaskEnded {
+                state,
+                reason,
+                by,
+                payload,
+            }
         } else {
             Fact::FrameEnded {
                 frame,
                 outcome,
                 reason,
                 again: false,
+                payload: payload::Verdict::failed(detail),
             }
         };
-        self.emit(fact, Note::detail(detail));
+        self.emit(fact);
     }
 
     /// Fails the outermost plan around `frame` whose limits leave no room for this much more, and says whether it did.

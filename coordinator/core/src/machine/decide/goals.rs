@@ -3,9 +3,9 @@
 use super::Decision;
 use super::compose::Parts;
 use super::steps::check_value;
-use crate::machine::codec::payload::Note;
 use crate::machine::event::FrameNo;
 use crate::machine::goal::{Objection, Proposal, Pursuit};
+use crate::machine::payload;
 use crate::machine::scope::View;
 use crate::machine::state::child::Phase;
 use crate::machine::{Fact, Fate, Outcome, Reason, Request, RunNo, Standing};
@@ -98,29 +98,24 @@ impl Decision<'_> {
             Ok((request, patience, ..)) => {
                 let (frame, deadline) =
                     (FrameNo(self.state.frames.len()), Some(self.now + patience));
-                let note = Note {
+                let payload = payload::FrameOpened {
                     request: Some(request.into()),
-                    ..Note::default()
                 };
-                self.emit(
-                    Fact::FrameOpened {
-                        frame,
-                        run,
-                        slot: 0,
-                        round: None,
-                        deadline,
-                    },
-                    note,
-                );
+                self.emit(Fact::FrameOpened {
+                    frame,
+                    run,
+                    slot: 0,
+                    round: None,
+                    deadline,
+                    payload,
+                });
             }
             // A pin has changed since the proposal was checked.
-            Err(why) => self.emit(
-                Fact::SlotComputed {
-                    run,
-                    outcome: Outcome::Failed,
-                },
-                Note::detail(why),
-            ),
+            Err(why) => self.emit(Fact::SlotComputed {
+                run,
+                outcome: Outcome::Failed,
+                payload: payload::Verdict::failed(why),
+            }),
         }
     }
 
@@ -132,11 +127,12 @@ impl Decision<'_> {
         budget: &Budget,
     ) -> Result<(), String> {
         let (state, pursuit) = (&*self.state, self.pursuit(frame)?);
-        let ended = |outcome, again| Fact::FrameEnded {
+        let ended = |outcome, again, payload| Fact::FrameEnded {
             frame,
             outcome,
             reason: None,
             again,
+            payload,
         };
         let act = state.run(state.frame(frame).runs[Goal::ACT]);
         if !act.slots.is_empty() {
@@ -164,7 +160,7 @@ impl Decision<'_> {
                     Reason::ApprovalExpired,
                     &format!("the approval of {which} expired"),
                 ),
-                None => self.emit(ended(Outcome::Accepted, true), Note::default()),
+                None => self.emit(ended(Outcome::Accepted, true, payload::Verdict::default())),
             }
             return Ok(());
         }
@@ -194,8 +190,16 @@ impl Decision<'_> {
             &result,
             budget,
         ) {
-            Ok(()) => self.emit(ended(Outcome::Accepted, false), Note::result(result)),
-            Err(why) => self.emit(ended(Outcome::Invalid, false), Note::detail(why)),
+            Ok(()) => self.emit(ended(
+                Outcome::Accepted,
+                false,
+                payload::Verdict::accepted(result),
+            )),
+            Err(why) => self.emit(ended(
+                Outcome::Invalid,
+                false,
+                payload::Verdict::failed(why),
+            )),
         }
         Ok(())
     }

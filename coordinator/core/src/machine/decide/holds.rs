@@ -3,7 +3,7 @@
 //! Only the head of a queue is asked about at each decision. So the rest are gone through whenever something has changed.
 
 use super::{Admission, Ask, Decision, Purpose};
-use crate::machine::codec::payload::Note;
+use crate::machine::payload;
 use crate::machine::{AttemptId, Fact, Fate, Outcome, WaitCause};
 use crate::plan::Combine;
 use muster_base::{AgentName, Moment};
@@ -24,14 +24,12 @@ impl Decision<'_> {
                 .deadline
                 .or(self.time_to_give_up(id, cause));
             let until = until.filter(|_| cause != WaitCause::Paused);
-            self.emit(
-                Fact::AgentHeld {
-                    agent: agent.clone(),
-                    cause,
-                    until,
-                },
-                Note::detail(why),
-            );
+            self.emit(Fact::AgentHeld {
+                agent: agent.clone(),
+                cause,
+                until,
+                payload: payload::Detail::new(why),
+            });
             self.state.pending.must_review = true;
         }
         self.give_way(id)
@@ -50,7 +48,7 @@ impl Decision<'_> {
                 Admission::Held(WaitCause::Down, _)
             );
         if !is_trial {
-            self.emit(Fact::AgentReleased { agent }, Note::default());
+            self.emit(Fact::AgentReleased { agent });
         }
     }
 
@@ -84,7 +82,7 @@ impl Decision<'_> {
             None => self.time_to_give_up(id, cause),
         });
         if until.is_some() || !self.state.is_queued(id) {
-            self.emit(Fact::Queued { attempt: id, until }, Note::default());
+            self.emit(Fact::Queued { attempt: id, until });
         }
     }
 
@@ -146,14 +144,14 @@ impl Decision<'_> {
         let waits = self.waits_for_agents(id);
         if !may_have_begun && (has_substitute || self.has_quorum(id.0)) {
             if has_substitute && waits {
-                self.emit(Fact::ChildPassedOver { child: id.0 }, Note::default());
+                self.emit(Fact::ChildPassedOver { child: id.0 });
             }
             match self.state.attempt(id) {
                 Some(_) => self.end_last_attempt(
                     id,
                     Outcome::Failed,
                     Fate::NeverStarted,
-                    Note::detail(why),
+                    payload::AttemptEnded::failed(why),
                 ),
                 None => self.fail_child(id.0, why),
             }

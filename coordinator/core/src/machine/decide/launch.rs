@@ -5,8 +5,9 @@ use super::compose::Parts;
 use super::goals::Precedent;
 use super::steps::check_value;
 use super::{Admission, Ask, Decision, Purpose};
-use crate::machine::codec::payload::Note;
 use crate::machine::event::ChildNo;
+use crate::machine::goal::ModelReply;
+use crate::machine::payload;
 use crate::machine::redrive::Done;
 use crate::machine::scope::View;
 use crate::machine::{AttemptId, Fact, Fate, Manner, Outcome, RunNo};
@@ -42,33 +43,30 @@ impl Decision<'_> {
         } else {
             None
         };
-        self.emit(
-            Fact::ChildStarted {
-                child,
-                run,
-                slot,
-                agent,
-                hedge_at,
-                undoable,
-                earlier,
-            },
-            Note {
-                digest,
-                ..Note::default()
-            },
-        );
+        self.emit(Fact::ChildStarted {
+            child,
+            run,
+            slot,
+            agent,
+            hedge_at,
+            undoable,
+            earlier,
+            payload: payload::ChildStarted { digest },
+        });
         match (reused.flatten(), precedent) {
             (Some(result), _) | (_, Precedent::Done(result)) => {
                 let shortfall =
                     earlier.and_then(|position| self.state.earlier(position)?.shortfall.as_deref());
-                let note = Note::result(result).with_shortfall(shortfall);
-                self.emit(
-                    Fact::ChildEnded {
-                        child,
-                        outcome: Outcome::Accepted,
-                    },
-                    note,
-                )
+                let payload = payload::Verdict {
+                    result: payload::result(result),
+                    partial: shortfall.is_some(),
+                    detail: shortfall.and_then(payload::detail),
+                };
+                self.emit(Fact::ChildEnded {
+                    child,
+                    outcome: Outcome::Accepted,
+                    payload,
+                })
             }
             (_, Precedent::MayBeDone(why)) => self.fail_child(child, &why),
             (None, Precedent::None(_)) => self.send_or_queue(AttemptId(child, 1), Some(parts)),
@@ -138,7 +136,7 @@ impl Decision<'_> {
         // A model is asked again, unless it had proposed something that can still be taken.
         let stands = |reply: &Value| {
             !call.proposes
-                || reply["next"] != "decline" && self.objection_to(run.number, reply).is_none()
+                || !ModelReply::is_decline(reply) && self.objection_to(run.number, reply).is_none()
         };
         Some((position, result.filter(passes).filter(stands)))
     }
@@ -222,13 +220,10 @@ impl Decision<'_> {
             Admission::Wait | Admission::Draining => return false,
             Admission::Held(cause, why) => return self.hold(id, cause, why),
             Admission::Repin(pin) => {
-                self.emit(
-                    Fact::AgentRepinned {
-                        agent: self.state.child(id.0).agent.clone(),
-                        pin,
-                    },
-                    Note::default(),
-                );
+                self.emit(Fact::AgentRepinned {
+                    agent: self.state.child(id.0).agent.clone(),
+                    pin,
+                });
                 // What was composed may quote the old card's schema.
                 return self.try_to_send(id, None);
             }
@@ -247,7 +242,12 @@ impl Decision<'_> {
 
     /// Puts a new attempt in the place of one that never started.
     fn start_over(&mut self, id: AttemptId, why: &str) {
-        self.end_excused(id, Outcome::Failed, Fate::NeverStarted, Note::detail(why));
+        self.end_excused(
+            id,
+            Outcome::Failed,
+            Fate::NeverStarted,
+            payload::AttemptEnded::failed(why),
+        );
     }
 
     fn resume_send(&mut self, id: AttemptId) {
@@ -256,13 +256,10 @@ impl Decision<'_> {
             .grace
             .map(|limit| self.within_ceiling(id.0, limit));
         let deadline = limit.map(|limit| self.attempt_deadline(id.0, limit));
-        self.emit(
-            Fact::SendResumed {
-                attempt: id,
-                deadline,
-            },
-            Note::default(),
-        );
+        self.emit(Fact::SendResumed {
+            attempt: id,
+            deadline,
+        });
         self.unsent.insert(id);
     }
 
@@ -337,19 +334,14 @@ impl Decision<'_> {
             .as_ref()
             .map(|vetting| vetting.approvals.clone())
             .unwrap_or_default();
-        self.emit(
-            Fact::AttemptStarted {
-                attempt: id,
-                deadline,
-                child_deadline,
-                manner,
-                approvals,
-            },
-            Note {
-                parts,
-                ..Note::default()
-            },
-        );
+        self.emit(Fact::AttemptStarted {
+            attempt: id,
+            deadline,
+            child_deadline,
+            manner,
+            approvals,
+            payload: payload::AttemptStarted { parts },
+        });
         self.unsent.insert(id);
         true
     }

@@ -1,9 +1,11 @@
 //! Every decision about a task is made beneath this module.
 
+mod abandoned;
 mod approvals;
 mod attempts;
 mod compose;
 mod doubt;
+mod fallbacks;
 mod frames;
 mod goals;
 mod holds;
@@ -19,8 +21,8 @@ mod takeover;
 mod undo;
 mod withholding;
 
-use super::codec::payload::Note;
 use super::event::{ChildNo, FORMAT, FrameNo};
+use super::payload;
 use super::state::Chore;
 use super::state::child::Attempt;
 use super::{AttemptId, Event, Fact, Input, Manner, PlanRef, Reason, Request, State, WaitCause};
@@ -132,10 +134,9 @@ pub fn create(
             badge,
             deadline,
             redriven_by,
-        },
-        note: Note {
-            request: Some(request.into()),
-            ..Note::default()
+            payload: payload::TaskCreated {
+                request: Some(request.into()),
+            },
         },
     };
     (
@@ -177,7 +178,7 @@ pub fn decide(
         pending.attempts.is_empty() && pending.timers.is_empty() && pending.queues.is_empty();
     let more = *effort >= Budget::WHOLE;
     if state.ending.is_some() && !state.settled && is_quiet && is_clear {
-        decision.emit(Fact::TaskSettled, Note::default());
+        decision.emit(Fact::TaskSettled);
     }
     Decided {
         events: decision.events,
@@ -198,12 +199,8 @@ struct Decision<'a> {
 }
 
 impl<'a> Decision<'a> {
-    fn emit(&mut self, fact: Fact, note: Note) {
-        let event = Event {
-            at: self.now,
-            fact,
-            note,
-        };
+    fn emit(&mut self, fact: Fact) {
+        let event = Event { at: self.now, fact };
         self.state
             .apply(&event)
             .expect("the machine decides only what fits its state");
@@ -242,26 +239,20 @@ impl<'a> Decision<'a> {
             }
             Input::Reply(reply) => self.reply(reply),
             Input::Rule(ruling) => self.rule_on(ruling),
-            Input::Restored => self.emit(Fact::Restored, Note::default()),
+            Input::Restored => self.emit(Fact::Restored),
             Input::TurnedAway(by) if self.state.waits.was_withdrawn => {
-                self.emit(Fact::ReplyTurnedAway { by }, Note::default())
+                self.emit(Fact::ReplyTurnedAway { by })
             }
             Input::TurnedAway(_) => {}
-            Input::Pause(by) if self.state.pause.is_none() => {
-                self.emit(Fact::TaskPaused { by }, Note::default())
-            }
+            Input::Pause(by) if self.state.pause.is_none() => self.emit(Fact::TaskPaused { by }),
             Input::Resume(by) if self.state.pause.is_some() => {
-                self.emit(Fact::TaskResumed { by }, Note::default());
+                self.emit(Fact::TaskResumed { by });
                 self.state.pending.must_review = true;
             }
             Input::Pause(_) | Input::Resume(_) => {}
-            Input::Unreadable(text) => self.emit(
-                Fact::CommandUnreadable,
-                Note {
-                    text: Some(text),
-                    ..Note::default()
-                },
-            ),
+            Input::Unreadable(text) => self.emit(Fact::CommandUnreadable {
+                payload: payload::CommandUnreadable { text: Some(text) },
+            }),
             Input::AgentsChanged => self.state.pending.must_review = true,
             Input::Seen(id, observation) => {
                 // A poll that fails shows nothing of the work.

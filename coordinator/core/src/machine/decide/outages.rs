@@ -1,7 +1,7 @@
 //! A send that did not start, or that an outage ended. Such trouble costs the child time, and none of its `retry`.
 
 use super::{Admission, Decision, Purpose};
-use crate::machine::codec::payload::Note;
+use crate::machine::payload;
 use crate::machine::{AttemptId, Fact, Fate, Obstacle, Outcome, WaitCause};
 use crate::plan::OnUnavailable;
 use muster_base::{Moment, spell_duration};
@@ -31,11 +31,13 @@ impl Decision<'_> {
                     attempt: id,
                     until,
                     bare: false,
+                    without_schema: false,
                     excused,
                     cause,
                     limit,
+                    payload: payload::Detail::new(detail),
                 };
-                self.emit(deferred, Note::detail(detail));
+                self.emit(deferred);
             }
             None if excused => self.fail_unsent(id, &self.waited_in_vain(id, detail), not_before),
             None => self.fail_unsent(id, detail, not_before),
@@ -73,7 +75,7 @@ impl Decision<'_> {
                 id,
                 Outcome::Failed,
                 Fate::NeverStarted,
-                Note::detail(why),
+                payload::AttemptEnded::failed(why),
                 not_before,
             ),
         }
@@ -106,9 +108,10 @@ impl Decision<'_> {
         } else {
             "looked for"
         };
-        self.emit(
-            Fact::ContactLost { attempt: id, limit },
-            Note::detail(format!("its task cannot be {what}: {why}")),
-        );
+        self.emit(Fact::ContactLost {
+            attempt: id,
+            limit,
+            payload: payload::Detail::new(format!("its task cannot be {what}: {why}")),
+        });
     }
 }

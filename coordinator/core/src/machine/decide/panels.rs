@@ -1,7 +1,7 @@
 //! Starts the agents of a slot that has several, and decides what fills it.
 
 use super::Decision;
-use crate::machine::codec::payload::Note;
+use crate::machine::payload;
 use crate::machine::scope::View;
 use crate::machine::state::child::Phase;
 use crate::machine::state::panel;
@@ -16,11 +16,11 @@ use std::collections::BTreeSet;
 enum Next {
     Wait,
     Start,
-    End(Outcome, Option<Filling>, Box<Note>),
+    End(Outcome, Option<Filling>, Box<payload::SlotEnded>),
 }
 
-fn filled(filling: Filling, note: Note) -> Next {
-    Next::End(Outcome::Accepted, Some(filling), Box::new(note))
+fn filled(filling: Filling, payload: payload::SlotEnded) -> Next {
+    Next::End(Outcome::Accepted, Some(filling), Box::new(payload))
 }
 
 impl Decision<'_> {
@@ -32,7 +32,7 @@ impl Decision<'_> {
                 {
                     self.put_finisher_first(&mut agents, call, (run, slot));
                 }
-                self.emit(Fact::SlotOpened { run, agents }, Note::default());
+                self.emit(Fact::SlotOpened { run, agents });
                 self.tend_panel(call, run, slot);
             }
             Err(why) => self.fail_slot(run, slot, why),
@@ -121,7 +121,7 @@ impl Decision<'_> {
                     );
                     self.start_child(call, (run, slot), agent, hedge_at);
                 }
-                Next::End(outcome, filling, note) => {
+                Next::End(outcome, filling, payload) => {
                     let why = if filling.is_some() {
                         "its slot had been filled"
                     } else {
@@ -130,15 +130,13 @@ impl Decision<'_> {
                     for child in panel.children.clone() {
                         self.stop_child(child, Outcome::Canceled, why);
                     }
-                    self.emit(
-                        Fact::SlotEnded {
-                            run,
-                            slot,
-                            outcome,
-                            filling,
-                        },
-                        *note,
-                    );
+                    self.emit(Fact::SlotEnded {
+                        run,
+                        slot,
+                        outcome,
+                        filling,
+                        payload: *payload,
+                    });
                 }
             }
         }
@@ -179,7 +177,7 @@ impl Decision<'_> {
             return Next::Start;
         };
         if let Some(winner) = children.iter().find(|child| child.is_accepted()) {
-            return filled(Filling::One(winner.number), Note::default());
+            return filled(Filling::One(winner.number), payload::SlotEnded::default());
         }
         let has_next = children.len() < panel.agents.len();
         let Some(verdict) = &latest.verdict else {
@@ -208,7 +206,11 @@ impl Decision<'_> {
                 latest.agent,
                 verdict.detail.as_deref().unwrap_or_default()
             );
-            Next::End(verdict.outcome, None, Box::new(Note::detail(detail)))
+            Next::End(
+                verdict.outcome,
+                None,
+                Box::new(payload::SlotEnded::failed(detail)),
+            )
         }
     }
 
@@ -240,27 +242,36 @@ impl Decision<'_> {
                     counted(quorum, "accepted result"),
                     counted(size, "agent")
                 );
-                Next::End(Outcome::Failed, None, Box::new(Note::detail(detail)))
+                Next::End(
+                    Outcome::Failed,
+                    None,
+                    Box::new(payload::SlotEnded::failed(detail)),
+                )
             }
             _ if children.len() < size => Next::Start,
             Combine::Vote { by } => self.count_votes(by.as_ref(), &accepted, quorum, pending),
             _ if pending > 0 => Next::Wait,
             Combine::Merge => match differences(&accepted) {
-                none if none.is_empty() => filled(Filling::Merged(numbers()), Note::default()),
+                none if none.is_empty() => {
+                    filled(Filling::Merged(numbers()), payload::SlotEnded::default())
+                }
                 conflicts => {
                     let keys: Vec<_> = conflicts
                         .iter()
                         .flat_map(|conflict| &conflict.key)
                         .map(|key| format!("`{key}`"))
                         .collect();
-                    let note = Note {
+                    let payload = payload::SlotEnded {
                         conflicts,
-                        ..Note::detail(format!("the agents differ over {}", keys.join(", ")))
+                        ..payload::SlotEnded::failed(format!(
+                            "the agents differ over {}",
+                            keys.join(", ")
+                        ))
                     };
-                    Next::End(Outcome::Conflict, None, Box::new(note))
+                    Next::End(Outcome::Conflict, None, Box::new(payload))
                 }
             },
-            _ => filled(Filling::List(numbers()), Note::default()),
+            _ => filled(Filling::List(numbers()), payload::SlotEnded::default()),
         }
     }
 
@@ -303,20 +314,24 @@ impl Decision<'_> {
             })
             .into_iter()
             .collect();
-        let note = Note {
+        let payload = payload::SlotEnded {
             votes: Some(sides.clone()),
             conflicts,
-            ..Note::default()
+            detail: None,
         };
         match winners.first() {
-            Some(_) => filled(Filling::Agreed(winners), note),
+            Some(_) => filled(Filling::Agreed(winners), payload),
             None if pending > 0 && carried.is_empty() => Next::Wait,
             None => {
                 let detail = Some(format!(
                     "no one answer has the {} that it needs",
                     counted(quorum, "vote")
                 ));
-                Next::End(Outcome::Conflict, None, Box::new(Note { detail, ..note }))
+                Next::End(
+                    Outcome::Conflict,
+                    None,
+                    Box::new(payload::SlotEnded { detail, ..payload }),
+                )
             }
         }
     }

@@ -3,7 +3,7 @@
 use super::Decision;
 use super::stopping::WATCH;
 use crate::machine::answer::stamp_question;
-use crate::machine::codec::payload::Note;
+use crate::machine::payload;
 use crate::machine::state::child::Phase;
 use crate::machine::{Answer, Asked, AttemptId, Fact, Outcome, Reply};
 use crate::plan::OnQuestion;
@@ -110,20 +110,20 @@ impl Decision<'_> {
                 format!("the agent has passed the limit of {MAX_QUESTIONS} questions")
             }
             OnQuestion::Relay => {
-                return self.emit(
-                    Fact::QuestionAsked { attempt: id },
-                    Note {
+                return self.emit(Fact::QuestionAsked {
+                    attempt: id,
+                    payload: payload::QuestionAsked {
                         question: Some(asked),
-                        ..Note::default()
+                        detail: None,
                     },
-                );
+                });
             }
         };
         self.end_attempt(
             id,
             Outcome::Failed,
             self.fate_if_stopped(id),
-            Note::detail(refusal),
+            payload::AttemptEnded::failed(refusal),
             self.now,
         );
     }
@@ -161,18 +161,13 @@ impl Decision<'_> {
             self.state.child(id.0).deadline.unwrap_or(attempt.deadline),
         ]
         .map(|time| self.within_ceiling(id.0, time + paused));
-        self.emit(
-            Fact::QuestionClosed {
-                attempt: id,
-                deadline,
-                child_deadline,
-                by,
-            },
-            Note {
-                reply,
-                ..Note::default()
-            },
-        );
+        self.emit(Fact::QuestionClosed {
+            attempt: id,
+            deadline,
+            child_deadline,
+            by,
+            payload: payload::QuestionClosed { reply },
+        });
     }
 
     /// The reply certainly had no effect, so the question stands, and nothing is lost by asking it again.
@@ -182,11 +177,14 @@ impl Decision<'_> {
             .talk
             .as_ref()
             .map(|talk| Arc::clone(&talk.asked));
-        let note = Note {
+        let payload = payload::QuestionAsked {
             question,
-            ..Note::detail(format!("the last reply did not get through: {why}"))
+            detail: payload::detail(format!("the last reply did not get through: {why}")),
         };
-        self.emit(Fact::QuestionAsked { attempt: id }, note);
+        self.emit(Fact::QuestionAsked {
+            attempt: id,
+            payload,
+        });
     }
 
     /// The reply may have arrived, and the agent has shown no sign of it.
@@ -200,7 +198,7 @@ impl Decision<'_> {
             id,
             Outcome::Unknown,
             self.fate_if_stopped(id),
-            Note::detail(detail),
+            payload::AttemptEnded::failed(detail),
             self.now,
         );
     }

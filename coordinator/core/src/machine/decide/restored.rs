@@ -1,7 +1,7 @@
 //! A task in a restored copy. The original may have gone any way further, so what has not been sent may have been.
 
 use super::Decision;
-use crate::machine::codec::payload::Note;
+use crate::machine::payload;
 use crate::machine::{AttemptId, Fact, Fate, Manner, Outcome};
 
 const WHY: &str =
@@ -33,8 +33,9 @@ impl Decision<'_> {
                 retry_at: None,
                 escalated,
                 excused: false,
+                payload: payload::AttemptEnded::failed(WHY),
             };
-            self.emit(ended, Note::detail(WHY));
+            self.emit(ended);
         }
         true
     }

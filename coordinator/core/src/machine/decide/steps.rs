@@ -1,8 +1,8 @@
 //! Starts, skips and ends steps, and begins their slots.
 
 use super::Decision;
-use crate::machine::codec::payload::Note;
 use crate::machine::event::FrameNo;
+use crate::machine::payload;
 use crate::machine::scope::View;
 use crate::machine::state::Chore;
 use crate::machine::{Fact, Outcome, Reason, RunNo, Standing};
@@ -15,11 +15,12 @@ use serde_json::Value;
 impl Decision<'_> {
     pub(super) fn start_step(&mut self, frame: FrameNo, step: &Step) {
         let run = RunNo(self.state.runs.len());
-        let skipped = |blocked| Fact::StepSkipped {
+        let skipped = |blocked, why: &str| Fact::StepSkipped {
             run,
             frame,
             step: step.name.clone(),
             blocked,
+            payload: payload::Detail::new(why),
         };
         let blocks = |name| {
             self.state
@@ -33,13 +34,8 @@ impl Decision<'_> {
             .iter()
             .find(|dependency| !dependency.in_condition && blocks(&dependency.step))
         {
-            return self.emit(
-                skipped(true),
-                Note::detail(format!(
-                    "it needs `{}`, which did not complete",
-                    blocker.step
-                )),
-            );
+            let why = format!("it needs `{}`, which did not complete", blocker.step);
+            return self.emit(skipped(true, &why));
         }
         let (view, budget) = (View::of_frame(self.state, frame), Budget::default());
         let items = match step
@@ -48,9 +44,9 @@ impl Decision<'_> {
             .map_or(Ok(true), |condition| condition.holds(&view, &budget))
         {
             Ok(false) if matches!(step.work, Work::Proposed) => {
-                return self.emit(skipped(false), Note::detail("there is no plan to run"));
+                return self.emit(skipped(false, "there is no plan to run"));
             }
-            Ok(false) => return self.emit(skipped(false), Note::detail("its `if` is false")),
+            Ok(false) => return self.emit(skipped(false, "its `if` is false")),
             Ok(true) => step
                 .for_each
                 .as_ref()
@@ -92,14 +88,11 @@ impl Decision<'_> {
             step: step.name.clone(),
             items: items.as_ref().map(Vec::len),
             recheck_for: None,
-        };
-        self.emit(
-            started,
-            Note {
+            payload: payload::StepStarted {
                 items: items.map(Into::into),
-                ..Note::default()
             },
-        );
+        };
+        self.emit(started);
         if let Some(why) = failure {
             self.fail_step(run, Reason::Expression, &why);
         }
@@ -115,7 +108,7 @@ impl Decision<'_> {
                 let (reason, why) = self.shortfall(step, number);
                 return self.fail_step(number, reason, &why);
             } else if ended == run.size {
-                return self.emit(Fact::StepCompleted { run: number }, Note::default());
+                return self.emit(Fact::StepCompleted { run: number });
             } else if slot == run.size || slot - ended >= step.concurrency {
                 return;
             } else if self.is_spent() {
@@ -245,7 +238,10 @@ impl Decision<'_> {
             self.state.run(run).frame,
         );
         self.stop_run(run, Outcome::Canceled, "its step had failed");
-        self.emit(Fact::StepFailed { run }, Note::detail(why));
+        self.emit(Fact::StepFailed {
+            run,
+            payload: payload::Detail::new(why),
+        });
         if step.on_failure == OnFailure::Fail && self.state.run(run).recheck_for.is_none() {
             let which = self.state.frame(frame).round.map_or_else(
                 || format!("step `{}`", step.name),
@@ -277,11 +273,15 @@ impl Decision<'_> {
                     break;
                 }
             };
-            let (outcome, note) = match check_value(step, &step.expect, view, &result, &budget) {
-                Ok(()) => (Outcome::Accepted, Note::result(result)),
-                Err(why) => (Outcome::Invalid, Note::detail(why)),
+            let (outcome, payload) = match check_value(step, &step.expect, view, &result, &budget) {
+                Ok(()) => (Outcome::Accepted, payload::Verdict::accepted(result)),
+                Err(why) => (Outcome::Invalid, payload::Verdict::failed(why)),
             };
-            self.emit(Fact::SlotComputed { run, outcome }, note);
+            self.emit(Fact::SlotComputed {
+                run,
+                outcome,
+                payload,
+            });
         }
         self.effort += budget.spent();
     }

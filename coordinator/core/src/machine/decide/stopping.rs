@@ -1,8 +1,8 @@
 //! Stops children, and watches their work until it ends.
 
 use super::Decision;
-use crate::machine::codec::payload::Note;
 use crate::machine::event::{ChildNo, FrameNo};
+use crate::machine::payload;
 use crate::machine::state::child::Phase;
 use crate::machine::{AttemptId, Cancel, Fact, Fate, Finish, Ignored, Observation, Outcome, RunNo};
 use muster_base::Moment;
@@ -48,15 +48,13 @@ impl Decision<'_> {
             .collect::<Vec<_>>()
         {
             self.stop_frame(frame, outcome, why);
-            self.emit(
-                Fact::FrameEnded {
-                    frame,
-                    outcome,
-                    reason: None,
-                    again: false,
-                },
-                Note::detail(why),
-            );
+            self.emit(Fact::FrameEnded {
+                frame,
+                outcome,
+                reason: None,
+                again: false,
+                payload: payload::Verdict::failed(why),
+            });
         }
         children
             .into_iter()
@@ -83,6 +81,7 @@ impl Decision<'_> {
                 retry_at: None,
                 escalated: false,
                 excused: false,
+                payload: payload::AttemptEnded::failed(self.with_silence(attempt, why)),
             },
             None if self.state.is_escalated(attempt) => {
                 return self.end_child(number, Outcome::Unknown, why);
@@ -111,16 +110,14 @@ impl Decision<'_> {
                     ..
                 }
             );
-        self.emit(fact, Note::detail(self.with_silence(attempt, why)));
+        self.emit(fact);
         if is_held_back {
             // This resend will not go out after all, so there is no send to listen to.
-            self.emit(
-                Fact::SendDoubted {
-                    attempt,
-                    seek_until: None,
-                },
-                Note::default(),
-            );
+            self.emit(Fact::SendDoubted {
+                attempt,
+                seek_until: None,
+                payload: payload::Detail::default(),
+            });
         }
     }
 
@@ -160,40 +157,39 @@ impl Decision<'_> {
         let attempt = self.attempt(id);
         let (is_named, cancel) = (attempt.remote.is_some(), attempt.cancel);
         let (is_doubted, is_send_open) = (attempt.doubt.is_some(), attempt.is_send_open);
-        let answered = |cancel| Fact::CancelAnswered {
+        let answered = |cancel, payload| Fact::CancelAnswered {
             attempt: id,
             cancel,
+            payload,
         };
-        let closed = |work, cancel| Fact::WatchEnded {
+        let closed = |work, cancel, detail: &str| Fact::WatchEnded {
             attempt: id,
             work,
             cancel,
+            payload: payload::WatchEnded::new(detail),
         };
-        let (fact, note) = match observation {
-            Observation::Acknowledged(remote) if !is_named => {
-                let fact = Fact::Acknowledged {
-                    attempt: id,
-                    watch_until: Some(self.watch_until(id)),
-                };
-                (
-                    fact,
-                    Note {
-                        remote: Some(remote),
-                        ..Note::default()
-                    },
-                )
+        let fact = match observation {
+            Observation::Acknowledged(remote) if !is_named => Fact::Acknowledged {
+                attempt: id,
+                watch_until: Some(self.watch_until(id)),
+                payload: payload::Acknowledged {
+                    remote: Some(remote),
+                },
+            },
+            Observation::CancelTaken => answered(Cancel::Unconfirmed, payload::Detail::default()),
+            Observation::CancelRefused(detail) => {
+                answered(Cancel::Refused, payload::Detail::new(detail))
             }
-            Observation::CancelTaken => (answered(Cancel::Unconfirmed), Note::default()),
-            Observation::CancelRefused(detail) => (answered(Cancel::Refused), Note::detail(detail)),
             Observation::NotStarted { detail, .. }
             | Observation::Refused(detail)
             | Observation::ContextRefused(detail)
+            | Observation::BadRequestWithSchema(detail)
                 if !is_named && !is_doubted =>
             {
-                (closed(Fate::NeverStarted, None), Note::detail(detail))
+                closed(Fate::NeverStarted, None, &detail)
             }
             Observation::Threw(detail) if !is_named && !is_doubted => {
-                (closed(Fate::Ended, cancel), Note::detail(detail))
+                closed(Fate::Ended, cancel, &detail)
             }
             Observation::NotStarted { detail, .. }
             | Observation::Refused(detail)
@@ -204,59 +200,62 @@ impl Decision<'_> {
             | Observation::Unreadable(detail)
                 if !is_named =>
             {
-                (
-                    Fact::SendDoubted {
-                        attempt: id,
-                        seek_until: None,
-                    },
-                    Note::detail(detail),
-                )
+                Fact::SendDoubted {
+                    attempt: id,
+                    seek_until: None,
+                    payload: payload::Detail::new(detail),
+                }
             }
             Observation::CannotSeek(why) if !is_named && !is_send_open => {
-                (closed(Fate::InDoubt, cancel), Note::detail(why))
+                closed(Fate::InDoubt, cancel, &why)
             }
-            Observation::Missing if self.now >= attempt.acknowledged + NOT_FOUND_GRACE => (
-                closed(Fate::InDoubt, cancel),
-                Note::detail("the agent no longer knows the task"),
-            ),
+            Observation::Missing if self.now >= attempt.acknowledged + NOT_FOUND_GRACE => {
+                closed(Fate::InDoubt, cancel, "the agent no longer knows the task")
+            }
             Observation::Finished(remote, finish) => {
-                let work = finish.fate();
-                let (cancel, note) = match finish {
-                    Finish::InDoubt(detail) => (cancel, Note::detail(detail)),
-                    Finish::Canceled => (Some(Cancel::Confirmed), Note::default()),
-                    Finish::Unreadable(detail) => {
-                        self.emit(
-                            Fact::AnswerIgnored {
-                                attempt: id,
-                                why: Ignored::Late,
-                            },
-                            Note::detail(detail),
-                        );
-                        (cancel, Note::detail("it completed"))
-                    }
-                    Finish::Failed(detail) | Finish::Incomplete(detail, _) => {
-                        (cancel, Note::detail(format!("it failed: {detail}")))
-                    }
-                    Finish::Completed(answer) => {
-                        let late = Fact::AnswerIgnored {
-                            attempt: id,
-                            why: Ignored::Late,
-                        };
-                        self.emit(late, Note::default().with_answer(answer));
-                        (cancel, Note::detail("it completed"))
-                    }
-                };
-                (
-                    closed(work, cancel),
-                    Note {
-                        remote: remote.filter(|_| !is_named),
-                        ..note
-                    },
-                )
+                return self.end_watch(id, remote.filter(|_| !is_named), finish);
             }
             _ => return,
         };
-        self.emit(fact, note);
+        self.emit(fact);
+    }
+
+    /// Records the end of work that was being stopped. `remote` is its id, if that is news.
+    fn end_watch(&mut self, id: AttemptId, remote: Option<a2a_types::TaskId>, finish: Finish) {
+        let work = finish.fate();
+        let mut cancel = self.attempt(id).cancel;
+        let late = |payload| Fact::AnswerIgnored {
+            attempt: id,
+            why: Ignored::Late,
+            payload,
+        };
+        let detail = match finish {
+            Finish::InDoubt(detail) => payload::detail(detail),
+            Finish::Canceled => {
+                cancel = Some(Cancel::Confirmed);
+                None
+            }
+            Finish::Unreadable(why) => {
+                self.emit(late(payload::AnswerIgnored {
+                    detail: payload::detail(why),
+                    ..payload::AnswerIgnored::default()
+                }));
+                payload::detail("it completed")
+            }
+            Finish::Failed(why) | Finish::Incomplete(why, _) => {
+                payload::detail(format!("it failed: {why}"))
+            }
+            Finish::Completed(answer) => {
+                self.emit(late(payload::AnswerIgnored::new(answer)));
+                payload::detail("it completed")
+            }
+        };
+        self.emit(Fact::WatchEnded {
+            attempt: id,
+            work,
+            cancel,
+            payload: payload::WatchEnded { remote, detail },
+        });
     }
 
     pub(super) fn give_up_watching(&mut self, id: AttemptId) {
@@ -268,14 +267,12 @@ impl Decision<'_> {
             } => (Fate::StillRunning, "the agent never answered the cancel"),
             _ => (Fate::StillRunning, "the work did not stop"),
         };
-        let note = Note::detail(format!("{what} while it was watched"));
-        self.emit(
-            Fact::WatchEnded {
-                attempt: id,
-                work,
-                cancel: attempt.cancel,
-            },
-            note,
-        );
+        let payload = payload::WatchEnded::new(format!("{what} while it was watched"));
+        self.emit(Fact::WatchEnded {
+            attempt: id,
+            work,
+            cancel: attempt.cancel,
+            payload,
+        });
     }
 }

@@ -1,7 +1,6 @@
 //! A new owner's first decisions. Nobody has followed the children meanwhile, so it looks before it times one out.
 
 use super::Decision;
-use crate::machine::codec::payload::Note;
 use crate::machine::state::child::{Attempt, Phase};
 use crate::machine::{AttemptId, Fact, Observation};
 use std::time::Duration;
@@ -31,7 +30,7 @@ impl Decision<'_> {
             watch_until: self.now + WATCH_AFTER_CLAIM,
             look_until: open.iter().any(is_overdue).then(|| self.now + LONGEST_LOOK),
         };
-        self.emit(claimed, Note::default());
+        self.emit(claimed);
         self.state.pending.must_review = true;
         for id in open {
             let attempt = self.attempt(id);
@@ -59,7 +58,7 @@ impl Decision<'_> {
         if awaits_news || self.is_spent() {
             return true;
         }
-        self.emit(Fact::LookEnded, Note::default());
+        self.emit(Fact::LookEnded);
         self.state.pending.must_review = true;
         false
     }

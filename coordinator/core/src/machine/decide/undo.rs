@@ -1,7 +1,6 @@
 //! Once a task has ended: undoes the work that is owed, each piece after all that was built on it.
 
 use super::Decision;
-use crate::machine::codec::payload::Note;
 use crate::machine::event::ChildNo;
 use crate::machine::state::Chore;
 use crate::machine::{AttemptId, Fact, Outcome, RunNo};
@@ -86,7 +85,7 @@ impl Decision<'_> {
                 ChildNo(self.state.children.len()),
                 named.unwrap_or(&self.state.child(of.0).agent).clone(),
             );
-            self.emit(Fact::UndoStarted { child, of, agent }, Note::default());
+            self.emit(Fact::UndoStarted { child, of, agent });
             match self.reason_to_withhold(child, of) {
                 Some(why) => self.end_child(child, Outcome::Canceled, &why),
                 None => self.send_or_queue(AttemptId(child, 1), None),

@@ -10,6 +10,7 @@ use crate::plan::{
 };
 use muster_base::{Kind, StepName, clip, to_json};
 use numbers::{Figure, Sources, each_text, figures};
+use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
 /// The model sees this much of a value. Its plans get the whole.
@@ -22,6 +23,34 @@ const TELLING_CHARS: usize = 4;
 fn is_constant(figure: &Figure<'_>) -> bool {
     let size = figure.value.abs();
     size.fract() == 0.0 && size <= 10.0 || [100.0, 1e3, 1e6].contains(&size)
+}
+
+/// A model's reply in a round of a goal. The schema of proposals lets the fields be missing, so that
+/// the model can be told which one it forgot.
+#[derive(Deserialize)]
+#[serde(tag = "next", rename_all = "snake_case")]
+pub(super) enum ModelReply {
+    Plan {
+        #[serde(default)]
+        plan: Value,
+    },
+    Call {
+        name: Option<String>,
+        #[serde(default)]
+        call: Value,
+    },
+    Answer {
+        text: Option<String>,
+    },
+    Decline {
+        text: Option<String>,
+    },
+}
+
+impl ModelReply {
+    pub(super) fn is_decline(reply: &Value) -> bool {
+        matches!(Self::deserialize(reply), Ok(Self::Decline { .. }))
+    }
 }
 
 pub(super) enum Proposal {
@@ -294,29 +323,32 @@ impl<'a> Pursuit<'a> {
 
     /// Takes a reply that has passed the schema of proposals.
     pub(super) fn weigh(&self, reply: &Value) -> Result<Proposal, Objection> {
-        let words = || {
-            let text = reply["text"]
-                .as_str()
-                .filter(|text| !text.trim().is_empty());
-            text.map(str::to_owned)
+        let required = |text: Option<String>| {
+            text.filter(|text| !text.trim().is_empty())
                 .ok_or_else(|| Objection::Unsound("it has no `text`".into()))
         };
-        let document = match (reply["next"].as_str(), reply["name"].as_str()) {
-            (Some("plan"), _) => reply["plan"].clone(),
-            (Some("call"), Some(name)) => json!({"steps": {name: reply["call"]}}),
-            (Some("call"), None) => {
+        let reply = ModelReply::deserialize(reply)
+            .map_err(|error| Objection::Unsound(error.to_string()))?;
+        let document = match reply {
+            ModelReply::Plan { plan } => plan,
+            ModelReply::Call {
+                name: Some(name),
+                call,
+            } => json!({"steps": {name: call}}),
+            ModelReply::Call { name: None, .. } => {
                 return Err(Objection::Unsound("the call has no `name`".into()));
             }
-            (Some("answer"), _) if self.goal.is_dry => {
+            ModelReply::Answer { .. } if self.goal.is_dry => {
                 return Err(Objection::Unsound(
                     "a plan is asked for, and not an answer".into(),
                 ));
             }
-            (Some("answer"), _) => {
-                return words()
-                    .and_then(|text| self.check_answer(&text).map(|()| Proposal::Answer(text)));
+            ModelReply::Answer { text } => {
+                let text = required(text)?;
+                self.check_answer(&text)?;
+                return Ok(Proposal::Answer(text));
             }
-            _ => return words().map(Proposal::Decline),
+            ModelReply::Decline { text } => return required(text).map(Proposal::Decline),
         };
         if json::weight(&document) > 1 << 20 {
             return Err(Objection::Unsound("the plan is too large".into()));

@@ -93,15 +93,20 @@ impl Heir {
             | Fact::ApprovalRequested { child, .. } => {
                 self.sent
                     .entry(child)
-                    .or_insert_with(|| event.note.parts.clone());
+                    .or_insert_with(|| event.fact.parts().cloned());
             }
             Fact::AttemptEnded { attempt, .. }
             | Fact::AnswerIgnored {
                 attempt,
                 why: Ignored::Late,
+                ..
             } => {
-                self.answers
-                    .extend(event.note.answer.clone().map(|answer| (attempt.0, answer)));
+                self.answers.extend(
+                    event
+                        .fact
+                        .answer()
+                        .map(|answer| (attempt.0, Box::new(answer.clone()))),
+                );
             }
             _ => {}
         }

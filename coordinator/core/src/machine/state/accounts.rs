@@ -1,6 +1,5 @@
 //! What a task has spent at each agent, and what it needs of people. Both are kept up as its events are folded.
 
-use crate::machine::codec::payload::Note;
 use crate::machine::event::ChildNo;
 use crate::machine::{Child, Fact, Ignored, Need, Outcome, State, Wait};
 use muster_base::{AgentName, Moment, to_json};
@@ -136,10 +135,13 @@ impl Need {
 
 impl State {
     /// Follows the folding of a fact about the child.
-    pub(crate) fn account_for(&mut self, child: ChildNo, at: Moment, fact: &Fact, note: &Note) {
+    pub(crate) fn account_for(&mut self, child: ChildNo, at: Moment, fact: &Fact) {
         let mut more = Spent::default();
         if let Fact::AttemptEnded {
-            attempt, outcome, ..
+            attempt,
+            outcome,
+            ref payload,
+            ..
         } = *fact
         {
             let took = self
@@ -149,9 +151,10 @@ impl State {
                 .iter()
                 .filter(|(known, _)| *known == outcome)
                 .for_each(|(_, column)| more.0[*column] = 1);
-            (more.0[MS], more.0[LONGEST_MS], more.0[ONLY_VALID]) = (took, took, note.valid.into());
+            (more.0[MS], more.0[LONGEST_MS], more.0[ONLY_VALID]) =
+                (took, took, payload.valid.into());
         }
-        if let Some(tokens) = note.tokens.filter(|_| {
+        if let Some(tokens) = fact.tokens().filter(|_| {
             !matches!(
                 fact,
                 Fact::AnswerIgnored {

@@ -82,6 +82,12 @@ pub struct Attempt {
     pub(crate) phase: Phase,
     pub pin: PinId,
     pub manner: Manner,
+    /// The agent refused this attempt's `contextId`, and it was sent again without one.
+    pub(crate) was_context_refused: bool,
+    /// The model's server refused this attempt's `response_format`.
+    pub(crate) was_schema_refused: bool,
+    /// Set once its remote task is taken to be abandoned.
+    pub(crate) abandonment: Option<Box<Abandonment>>,
     /// A request is out, and its reply has not come.
     pub(crate) is_send_open: bool,
     /// Why an earlier transmission of the current message may have started.
@@ -111,6 +117,13 @@ pub struct Attempt {
     pub undos: u32,
 }
 
+/// A remote task that never began after its agent threw, and that Muster asks to have canceled.
+#[derive(Debug)]
+pub(crate) struct Abandonment {
+    pub error: String,
+    pub is_cancel_answered: bool,
+}
+
 /// What an attempt cost, and what a model may have to be told of it.
 #[derive(Debug)]
 pub struct Receipt {
@@ -121,8 +134,11 @@ pub struct Receipt {
 }
 
 impl Receipt {
-    pub fn of(note: &crate::machine::codec::payload::Note, manner: Manner) -> Option<Box<Self>> {
-        let answer = note
+    pub fn of(
+        payload: &crate::machine::payload::AttemptEnded,
+        manner: Manner,
+    ) -> Option<Box<Self>> {
+        let answer = payload
             .answer
             .as_ref()
             .filter(|_| manner.kind == muster_base::Kind::Model);
@@ -133,11 +149,11 @@ impl Receipt {
                 .and_then(Part::as_text)
                 .unwrap_or_default()
         });
-        let draft = said.map(|text| (muster_base::clip(text, 8000), note.valid));
-        (note.tokens.is_some() || note.model.is_some() || draft.is_some()).then(|| {
+        let draft = said.map(|text| (muster_base::clip(text, 8000), payload.valid));
+        (payload.tokens.is_some() || payload.model.is_some() || draft.is_some()).then(|| {
             Box::new(Self {
-                tokens: note.tokens,
-                model: note.model.clone(),
+                tokens: payload.tokens,
+                model: payload.model.clone(),
                 draft,
             })
         })
@@ -198,6 +214,15 @@ impl Attempt {
     /// When it got its outcome.
     pub fn ended(&self) -> Option<Moment> {
         self.outcome.map(|_| self.ended)
+    }
+
+    /// Whether the cancel of its abandoned task has yet to be answered.
+    pub(crate) fn must_cancel_abandoned(&self) -> bool {
+        let is_unanswered = self
+            .abandonment
+            .as_ref()
+            .is_some_and(|abandonment| !abandonment.is_cancel_answered);
+        is_unanswered && self.phase == Phase::Running
     }
 
     pub(crate) fn is_open(&self) -> bool {

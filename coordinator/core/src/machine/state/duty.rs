@@ -1,7 +1,7 @@
 //! What the runtime owes a task, read from its state.
 
 use super::child::Phase;
-use crate::machine::{AttemptId, Outgoing, State, Trail};
+use crate::machine::{AttemptId, Outgoing, Recipient, State, Trail};
 use crate::plan::Program;
 use a2a_types::TaskId;
 
@@ -45,6 +45,7 @@ impl State {
                 },
                 Some(remote),
             ) => Some(Duty::Stop(remote)),
+            (_, Some(remote)) if attempt.must_cancel_abandoned() => Some(Duty::Stop(remote)),
             (_, Some(remote)) => Some(Duty::Follow(remote)),
         }
     }
@@ -62,6 +63,7 @@ impl State {
         program: &Program,
         id: AttemptId,
         before: Option<&Duty>,
+        recipient: Option<Recipient<'_>>,
     ) -> Option<Errand> {
         let is_in_doubt = matches!(self.attempt(id)?.phase, Phase::Seeking { .. });
         match (self.duty(id)?, before) {
@@ -73,7 +75,7 @@ impl State {
                 None
             }
             (Duty::Send(_), _) => self
-                .outgoing(program, id)
+                .outgoing(program, id, recipient)
                 .map(|outgoing| Errand::Send(Box::new(outgoing))),
             (Duty::Listen | Duty::Seek, _) => Some(Errand::Seek(self.trail(program, id))),
             (Duty::Follow(remote), _) => Some(Errand::Follow(remote)),

@@ -187,10 +187,12 @@ impl Rig {
         let decided = decide(&mut self.state, &self.plan, inputs, self.now, &mut admit);
         self.events.extend(decided.events);
 
-        let stored = |event: &Event| Event {
-            at: event.at,
-            fact: serde_json::from_str(&to_json(&event.fact)).unwrap(),
-            note: serde_json::from_str(&to_json(&event.note)).unwrap(),
+        let stored = |event: &Event| {
+            let mut fact: Fact = serde_json::from_str(&to_json(&event.fact)).unwrap();
+            if let Some(payload) = event.fact.payload() {
+                fact.read_payload(json!(payload)).unwrap();
+            }
+            Event { at: event.at, fact }
         };
         let mut folded = State::begin(self.state.id, &stored(&self.events[0])).unwrap();
         self.events[1..]
@@ -228,9 +230,9 @@ impl Rig {
 
     fn sent(&self, child: usize) -> Message {
         self.state
-            .outgoing(&self.plan, self.latest(child))
+            .outgoing(&self.plan, self.latest(child), None)
             .unwrap()
-            .into_message()
+            .message
     }
 
     fn outcomes(&self) -> Vec<&'static str> {

@@ -29,16 +29,15 @@ pub(super) fn hold(cast: &Cast, world: &World<'_, Chaos>) -> Result<(), String> 
         let is_sound = match (story.next(), story.next(), story.next()) {
             (
                 Some(Event {
-                    fact: Fact::ApprovalGranted { by, .. },
+                    fact: Fact::ApprovalGranted { by, payload, .. },
                     at,
-                    note,
                 }),
                 then,
                 None,
             ) => {
                 *by != Caller::Operator
                     && *at < expires
-                    && note.digest == asked.note.digest
+                    && matches!(&asked.fact, Fact::ApprovalRequested { payload: request, .. } if request.digest == payload.digest)
                     && then.is_none_or(is_void)
             }
             (first, second, _) => first.is_some() && second.is_none(),
@@ -73,7 +72,7 @@ pub(super) fn hold(cast: &Cast, world: &World<'_, Chaos>) -> Result<(), String> 
         let is_recheck = |event: &&Event| matches!(event.fact, Fact::StepStarted { recheck_for, .. } if recheck_for == Some(sent.attempt.0));
         if !matches!(latest, Some(Fact::ApprovalGranted { .. }))
             || is_repinned
-            || asked.note.parts.as_deref() != Some(&sent.message.parts)
+            || asked.fact.parts().map(|parts| &parts[..]) != Some(&sent.message.parts)
         {
             return Err(format!("{:?} is not what was approved", sent.attempt));
         } else if consent.is_rechecked && !since.iter().any(is_recheck) {

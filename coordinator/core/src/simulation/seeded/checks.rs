@@ -120,9 +120,8 @@ fn handed_over_clean(_: &Cast, world: &Run<'_>) -> Checked {
         let is_blamed = after.any(|event| {
             matches!(event.fact, Fact::SendDoubted { .. })
                 && event
-                    .note
-                    .detail
-                    .as_ref()
+                    .fact
+                    .detail()
                     .is_some_and(|why| why.starts_with("the coordinator stopped"))
                 && event.at == world.ledger[*length].at
         });
@@ -215,7 +214,7 @@ fn only_valid(cast: &Cast, world: &Run<'_>) -> Checked {
         .iter()
         .filter(|event| event.fact.attempt().is_none_or(is_work))
     {
-        let result = event.note.result.as_deref();
+        let result = event.fact.result().map(|result| &**result);
         require!(
             !result.is_some_and(is_tainted),
             "{:?} holds {result:?}",
@@ -308,7 +307,7 @@ fn stopped(_: &Cast, world: &Run<'_>) -> Checked {
         let is_named = world
             .ledger
             .iter()
-            .any(|event| event.note.remote == Some(RemoteNo(number).id()));
+            .any(|event| event.fact.remote() == Some(&RemoteNo(number).id()));
         require!(
             !is_named || world.cancels.values().any(|asked| asked.0 == number),
             "{:?} was never asked",
@@ -438,6 +437,7 @@ fn undone_once(cast: &Cast, world: &Run<'_>) -> Checked {
             Fact::AnswerIgnored {
                 attempt,
                 why: Ignored::Late,
+                ..
             } => attempt == id && !is_accepted,
             _ => false,
         });

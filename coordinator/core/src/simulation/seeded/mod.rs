@@ -146,7 +146,7 @@ fn transcript(ledger: &[Event]) -> String {
             "{:>8} {} {}\n",
             event.at.0 - ledger[0].at.0,
             to_json(&event.fact),
-            to_json(&event.note)
+            to_json(&event.fact.payload())
         )
     };
     ledger.iter().map(line).collect()

@@ -55,7 +55,7 @@ fn is_for_want_of_its_agent(world: &World<'_, Chaos>, child: &Child, end: &Event
     let (Fact::AttemptEnded { outcome, .. } | Fact::ChildEnded { outcome, .. }) = end.fact else {
         return false;
     };
-    let detail = end.note.detail.as_deref().unwrap_or_default();
+    let detail = end.fact.detail().unwrap_or_default();
     let about_the_last = || {
         world
             .ledger

@@ -1,34 +1,34 @@
 //! Carries out an errand at an A2A agent.
 
 pub(super) mod contact;
+mod coordinator_report;
 pub(super) mod earlier_send;
 pub(super) mod fetch;
-pub(super) mod params;
+
 pub(super) mod poller;
 pub(super) mod reading;
 pub(super) mod refusals;
 pub(super) mod remote_task;
 pub(super) mod seek;
 pub(super) mod stream;
-pub(super) mod text_parts;
+
 pub(super) mod tokens;
 
 use super::Witness;
 use super::clients::{FIRST_POLL, Rhythm, Way};
 use a2a_client::{CallError, Client, Delivery, HeaderName, HeaderValue};
-use a2a_types::{COORDINATION_URI, ErrorKind, Method, SendMessageConfiguration, TaskId};
+use a2a_types::{ErrorKind, Method, SendMessageConfiguration, SendMessageRequest, TaskId};
 use earlier_send::Suspect;
 use fetch::read;
-use muster_core::frameworks::{is_aside, langgraph};
+
 use muster_core::machine::{Errand, Observation, Obstacle, Outgoing, Trail};
-use params::Params;
+
 use poller::Poller;
 use reading::{failed_send, finished, is_over, news};
 use refusals::{refuses_context, refuses_webhook};
 use remote_task::{Line, Next};
 use rustix::io::Errno;
 use serde_json::value::{RawValue, to_raw_value};
-use text_parts::{data_to_text, join_texts};
 
 const TRACEPARENT: HeaderName = HeaderName::from_static("traceparent");
 const TRACESTATE: HeaderName = HeaderName::from_static("tracestate");
@@ -150,10 +150,7 @@ struct Ready {
 
 fn ready(line: &Line<'_, impl Witness>, outgoing: Outgoing, is_streamed: bool) -> Ready {
     let Outgoing {
-        mut message,
-        coordination,
-        skill,
-        is_instructed,
+        message,
         accepts,
         trail,
         look_first,
@@ -161,36 +158,13 @@ fn ready(line: &Line<'_, impl Witness>, outgoing: Outgoing, is_streamed: bool) -
         tracestate,
         ..
     } = outgoing;
-    let (pin, mut client) = (&line.lane.pin, line.client.clone());
-    message.extensions.retain(|uri| uri != COORDINATION_URI);
-    message.extensions.extend(
-        pin.offer
-            .extensions
-            .iter()
-            .find(|uri| *uri == COORDINATION_URI)
-            .cloned(),
-    );
+    let mut client = line.client.clone();
     for (name, value) in [(TRACEPARENT, Some(traceparent)), (TRACESTATE, tracestate)] {
         if let Some(value) = value.and_then(|value| HeaderValue::try_from(value).ok()) {
             client = client.with_header(name, value);
         }
     }
-    if pin.takes_only_text(skill.as_deref()) {
-        let plain = message
-            .parts
-            .iter_mut()
-            .filter(|part| !pin.offer.schemas.describes(part) && !is_aside(part));
-        plain.for_each(data_to_text);
-    }
-    if message.parts.len() > 1
-        && (is_instructed
-            || line
-                .lane
-                .card()
-                .is_some_and(langgraph::keeps_only_last_text))
-    {
-        join_texts(&mut message.parts, is_instructed);
-    }
+
     let webhook = line
         .lane
         .may_push()
@@ -209,8 +183,11 @@ fn ready(line: &Line<'_, impl Witness>, outgoing: Outgoing, is_streamed: bool) -
     };
     let suspect = look_first
         .and_then(|evidence| Some(Suspect::new(&message, trail.clone()?, evidence).into()));
-    let params = to_raw_value(&Params::new(message, coordination, configuration))
-        .expect("a message is plain JSON");
+    let params = to_raw_value(&SendMessageRequest {
+        configuration,
+        ..message.into()
+    })
+    .expect("a message is plain JSON");
     Ready {
         client,
         params,

@@ -1,15 +1,13 @@
 //! What an agent's replies and errors amount to.
 
+use super::coordinator_report::CoordinatorReport;
 use super::tokens;
 use crate::connectors::Witness;
 use a2a_client::{CallError, Delivery};
-use a2a_types::{
-    COORDINATION_URI, Dialect, ErrorKind, Message, Task, TaskState, TaskStatus, unreadable,
-};
+use a2a_types::{Dialect, ErrorKind, Message, Task, TaskState, TaskStatus, unreadable};
 use muster_base::{Moment, to_json};
 use muster_core::frameworks::langgraph;
 use muster_core::machine::{Answer, Asked, Finish, Observation, Obstacle};
-use serde_json::Value;
 
 /// What to add to an error that an endpoint in the other version of A2A would give.
 fn mismatch(error: &CallError, dialect: Dialect) -> &'static str {
@@ -146,30 +144,25 @@ pub(crate) fn direct(messages: Vec<Message>) -> Observation {
     )
 }
 
-/// A field of the task's report, if the agent is a coordinator too.
-fn reported<'a>(task: &'a Task, field: &str) -> Option<&'a Value> {
-    task.metadata.get(COORDINATION_URI)?.get(field)
-}
-
 /// A coordinator's task fails before its children have stopped, and until they have it is not safe to try again.
 pub(crate) fn is_over(task: &Task) -> bool {
-    let is_settling = reported(task, "settled") == Some(&Value::Bool(false));
-    task.status.state == TaskState::Completed || task.status.state.is_terminal() && !is_settling
-}
-
-fn has_unresolved_work(task: &Task) -> bool {
-    reported(task, "unresolved").is_some_and(|list| list.get(0).is_some())
+    match task.status.state {
+        TaskState::Completed => true,
+        state => state.is_terminal() && !CoordinatorReport::of(task).is_settling(),
+    }
 }
 
 /// Why a coordinator's completed task is not the whole of what was asked, if it is not.
 fn shortfall(task: &Task) -> Option<String> {
-    let unresolved = if has_unresolved_work(task) {
+    let report = CoordinatorReport::of(task);
+    let unresolved = if report.has_unresolved_work() {
         ", and it has left work unresolved"
     } else {
         ""
     };
-    let is_partial = reported(task, "complete") == Some(&Value::Bool(false));
-    is_partial.then(|| format!("its own result is partial{unresolved}: {}", words(task)))
+    report
+        .is_partial()
+        .then(|| format!("its own result is partial{unresolved}: {}", words(task)))
 }
 
 pub(crate) fn finished(task: Task) -> Observation {
@@ -197,7 +190,7 @@ pub(crate) fn finished(task: Task) -> Observation {
                 Err(why) => Finish::Unreadable(why),
             }
         }
-        _ if has_unresolved_work(&task) => Finish::InDoubt(format!(
+        _ if CoordinatorReport::of(&task).has_unresolved_work() => Finish::InDoubt(format!(
             "the agent's task ended with work of its own unresolved: {}",
             words(&task)
         )),

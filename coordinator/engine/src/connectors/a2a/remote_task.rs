@@ -174,7 +174,7 @@ impl<W: Witness> Line<'_, W> {
             Some(Ok(task)) if is_over(&task) => finished(task),
             Some(Ok(task)) if task.status.state == TaskState::Submitted => tokio::select! {
                 last = self.poll(id, FIRST_POLL) => last,
-                () = Box::pin(self.cancel_if_abandoned(id)) => Observation::Finished(Some(id.clone()), Finish::Canceled),
+                never = self.report_if_abandoned(id, &thrown) => match never {},
             },
             _ => self.poll(id, FIRST_POLL).await,
         };
@@ -189,19 +189,17 @@ impl<W: Witness> Line<'_, W> {
         }
     }
 
-    /// Some SDKs leave the task of an agent that has thrown as submitted, for ever. It returns once such a task has
-    /// been seen canceled, and otherwise never.
-    async fn cancel_if_abandoned(&self, id: &TaskId) {
+    /// Tells the machine if the task has still not begun after a while. It never returns, so that
+    /// the polls beside it go on until the machine has decided.
+    async fn report_if_abandoned(&self, id: &TaskId, thrown: &str) -> std::convert::Infallible {
         sleep(ABANDONED).await;
-        let is_abandoned = matches!(self.read(id).await, Some(Ok(task)) if task.status.state == TaskState::Submitted);
-        if !is_abandoned
-            || !matches!(
-                self.cancel(id).await,
-                Observation::Finished(_, Finish::Canceled)
-            )
+        if matches!(self.read(id).await, Some(Ok(task)) if task.status.state == TaskState::Submitted)
         {
-            std::future::pending().await
+            self.witness
+                .report(vec![Observation::NotBegunAfterError(thrown.to_owned())])
+                .await;
         }
+        std::future::pending().await
     }
 
     async fn poll(&self, id: &TaskId, first_pause: Duration) -> Observation {

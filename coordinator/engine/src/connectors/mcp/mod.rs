@@ -234,9 +234,7 @@ pub(super) async fn call(
     };
     let Some(tool) = tool.filter(|tool| way.lane.card().is_some_and(|card| tool.is_on(card)))
     else {
-        return Observation::Refused(format!(
-            "the tool `{name}` is no longer as it was pinned; `muster agents diff` shows how"
-        ));
+        return Observation::ToolChanged(name);
     };
     let meta =
         json!({"traceparent": outgoing.traceparent, "muster/coordination": outgoing.coordination});

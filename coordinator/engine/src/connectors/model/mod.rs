@@ -49,7 +49,12 @@ fn request(model: &Model, outgoing: &Outgoing) -> Result<Value, String> {
         .system
         .iter()
         .map(|rules| json!({"role": "system", "content": rules}));
-    let mut body = Value::Object(model.options.clone());
+    let mut options = model.options.clone();
+    // The operator's options may have a `response_format` of their own.
+    if outgoing.omits_response_format {
+        options.shift_remove("response_format");
+    }
+    let mut body = Value::Object(options);
     body["model"] = model.id.as_str().into();
     body["messages"] = system
         .chain([json!({"role": "user", "content": content})])
@@ -59,13 +64,37 @@ fn request(model: &Model, outgoing: &Outgoing) -> Result<Value, String> {
         .schema
         .as_ref()
         .and_then(|text| text.parse::<Value>().ok());
-    if let Some(schema) =
-        schema.filter(|schema| schema["type"] == "object" && !model.no_structured_output)
-    {
+    if let Some(schema) = schema.filter(|schema| {
+        schema["type"] == "object" && !model.no_structured_output && !outgoing.omits_response_format
+    }) {
         body["response_format"] =
             json!({"type": "json_schema", "json_schema": {"name": "answer", "schema": schema}});
     }
     Ok(body)
+}
+
+/// What a server said with an error status. Servers differ in where they put it.
+struct ErrorReply {
+    detail: String,
+    is_out_of_quota: bool,
+}
+
+impl ErrorReply {
+    fn read(status: u16, body: &[u8]) -> Self {
+        let json: Value = serde_json::from_slice(body).unwrap_or_default();
+        let error = [&json[0]["error"], &json["error"]]
+            .into_iter()
+            .find(|error| !error.is_null())
+            .unwrap_or(&json);
+        let message = error["message"]
+            .as_str()
+            .or(error.as_str())
+            .map_or_else(|| String::from_utf8_lossy(body), Into::into);
+        Self {
+            detail: format!("HTTP {status}: {}", clip(message.trim(), 600)),
+            is_out_of_quota: error["code"] == "insufficient_quota",
+        }
+    }
 }
 
 async fn failure(
@@ -74,25 +103,17 @@ async fn failure(
     body: &[u8],
     witness: &impl Witness,
 ) -> Observation {
-    let (said, header) = (
-        serde_json::from_slice::<Value>(body).unwrap_or_default(),
-        |name| headers.get(name)?.to_str().ok(),
-    );
-    let error = [&said[0]["error"], &said["error"]]
-        .into_iter()
-        .find(|error| !error.is_null())
-        .unwrap_or(&said);
-    let words = error["message"]
-        .as_str()
-        .or(error.as_str())
-        .map_or_else(|| String::from_utf8_lossy(body), Into::into);
-    let detail = format!("HTTP {status}: {}", clip(words.trim(), 600));
+    let ErrorReply {
+        detail,
+        is_out_of_quota,
+    } = ErrorReply::read(status, body);
+    let header = |name| headers.get(name)?.to_str().ok();
     let in_ms = header("retry-after-ms")
         .and_then(|text| Duration::try_from_secs_f64(text.parse::<f64>().ok()? / 1000.0).ok());
     let asked_to_wait = in_ms.or_else(|| a2a_client::retry_after(headers));
     let wait = asked_to_wait.unwrap_or_default();
     match status {
-        _ if header("x-should-retry") == Some("false") || error["code"] == "insufficient_quota" => {
+        _ if header("x-should-retry") == Some("false") || is_out_of_quota => {
             Observation::Refused(detail)
         }
         // One prompt may always take too long, and each try may be billed.
@@ -207,35 +228,26 @@ pub(super) async fn call(
     outgoing: &Outgoing,
     witness: &impl Witness,
 ) -> Observation {
-    let (lane, mut body) = match request(model, outgoing) {
-        Ok(body) => (&way.lane, body),
+    let body = match request(model, outgoing) {
+        Ok(body) => body,
         Err(why) => return Observation::Refused(why),
     };
-    loop {
-        let post = async || {
-            let proof = way.access().present(&lane.pin.endpoint).await?;
-            lane.http
-                .post(
-                    &lane.pin.endpoint,
-                    &[("traceparent", &outgoing.traceparent)],
-                    body.to_string(),
-                    &proof,
-                )
-                .await
-        };
-        return match super::a2a::with_a_socket(witness, post).await {
-            Ok((200..300, _, reply)) => reading(&reply),
-            // The schema is in the message too, for a server that cannot hold its model to it.
-            Ok((400 | 422, ..))
-                if body
-                    .as_object_mut()
-                    .is_some_and(|keys| keys.shift_remove("response_format").is_some()) =>
-            {
-                continue;
-            }
-            Ok((status, headers, reply)) => failure(status, &headers, &reply, witness).await,
-            Err(error @ CallError::TooLarge { .. }) => Observation::Unreadable(error.to_string()),
-            Err(error) => failed_send(&error, Dialect::JsonRpc, witness).await,
-        };
+    let endpoint = &way.lane.pin.endpoint;
+    let post = async || {
+        let proof = way.access().present(endpoint).await?;
+        let headers = [("traceparent", outgoing.traceparent.as_str())];
+        way.lane
+            .http
+            .post(endpoint, &headers, body.to_string(), &proof)
+            .await
+    };
+    match super::a2a::with_a_socket(witness, post).await {
+        Ok((200..300, _, reply)) => reading(&reply),
+        Ok((status @ (400 | 422), _, reply)) if body.get("response_format").is_some() => {
+            Observation::BadRequestWithSchema(ErrorReply::read(status, &reply).detail)
+        }
+        Ok((status, headers, reply)) => failure(status, &headers, &reply, witness).await,
+        Err(error @ CallError::TooLarge { .. }) => Observation::Unreadable(error.to_string()),
+        Err(error) => failed_send(&error, Dialect::JsonRpc, witness).await,
     }
 }

@@ -42,8 +42,6 @@ struct Reporter {
     is_wanted: AtomicBool,
     /// Its errand is a send, and nothing has come of that yet.
     is_unanswered: AtomicBool,
-    /// This is a first message that goes without a context, because one with was refused.
-    tries_no_context: bool,
 }
 
 impl Witness for Reporter {
@@ -111,16 +109,6 @@ impl Witness for Reporter {
     }
 
     async fn report(&self, seen: Vec<Observation>) {
-        // The refusal may only have quoted the request. That this one is taken shows that the context was the cause.
-        if self.tries_no_context
-            && matches!(
-                seen.first(),
-                Some(Observation::Acknowledged(_) | Observation::Finished(..))
-            )
-        {
-            // If this fails, the next attempt is refused too, and tries again.
-            let _ = Box::pin(self.runtime.registry.stop_sending_contexts(self.pin)).await;
-        }
         let Some(first) = seen.first() else { return };
         // A send that was called off before it left says nothing of the agent.
         let was_called_off = !self.is_wanted()
@@ -212,13 +200,17 @@ impl Jobs {
             reporter.is_wanted.store(false, Relaxed);
             reporter.push.notify_one();
         }
-        let (errand, agent) = (
-            state.errand(program, id, before.as_ref()),
-            &state.child(id.0).agent,
-        );
+        let agent = &state.child(id.0).agent;
         let pin_id = state.pin_of(id);
-        if let Some(errand) = errand
+        let (_, call) = state.work_of(program, id.0);
+        if before.as_ref() != Some(&duty)
             && let Some(way) = runtime.lanes.way(&runtime.registry.catalogue(), state, id)
+            && let Some(errand) = state.errand(
+                program,
+                id,
+                before.as_ref(),
+                way.recipient(call.skill.as_deref()),
+            )
         {
             if duty != Duty::Listen {
                 running.clear();
@@ -239,8 +231,6 @@ impl Jobs {
                 began: Instant::now(),
                 is_wanted: true.into(),
                 is_unanswered: matches!(errand, Errand::Send(_)).into(),
-                tries_no_context: matches!(&errand, Errand::Send(out) if out.trail.is_none() && out.message.task_id.is_none())
-                    && !runtime.registry.catalogue().manner(pin_id).bare,
             });
             latest = Some(Arc::clone(&reporter));
             let errand = Box::new(errand);

@@ -140,6 +140,16 @@ async fn commit(
     committed
 }
 
+/// Records in the registry what these committed events have shown about agents.
+async fn tell_registry(runtime: &Runtime, events: &[Event]) {
+    for event in events {
+        if let machine::Fact::AgentRefusesContexts { pin, .. } = event.fact {
+            // If this fails, the next attempt is refused too, and the machine learns the same again.
+            let _ = runtime.registry.stop_sending_contexts(pin).await;
+        }
+    }
+}
+
 impl Driver {
     async fn run(mut self: Box<Self>, mut given: Option<(Box<Beginning>, Created)>) {
         let (mut was_failing, Tenure { owner, ended }) =
@@ -341,6 +351,7 @@ impl Driver {
                     .take()
                     .map(|created| created.send(committed.clone().map(drop)));
                 (*target, last_commit) = (Target::After(committed?), Some(Instant::now()));
+                tell_registry(&runtime, events).await;
                 self.places.reconcile(state, &touched);
                 jobs.reconcile(take(&mut touched), state, program, &runtime, &self.mail);
                 self.commits.send_replace(());

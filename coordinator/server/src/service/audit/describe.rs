@@ -222,7 +222,7 @@ pub fn tell(state: &State, event: &Event) -> String {
         Fact::AgentReleased { ref agent } => format!("work for `{agent}` goes on"),
         Fact::TaskPaused { ref by } => format!("{by} paused the task"),
         Fact::TaskResumed { ref by } => format!("{by} resumed the task"),
-        Fact::CommandUnreadable => {
+        Fact::CommandUnreadable { .. } => {
             format!(
                 "the task is paused, because {UNREADABLE}; `muster tasks resume {}` lets it go on",
                 state.id
@@ -259,9 +259,12 @@ pub fn tell(state: &State, event: &Event) -> String {
         Fact::ApprovalDenied {
             approval: number,
             ref by,
+            ..
         } => format!("{by} denied {}", approval(number)),
         Fact::ApprovalExpired { approval: number } => format!("{} has expired", approval(number)),
-        Fact::ApprovalCanceled { approval: number } => format!("{} is canceled", approval(number)),
+        Fact::ApprovalCanceled {
+            approval: number, ..
+        } => format!("{} is canceled", approval(number)),
         Fact::ApprovalSuperseded {
             approval: number, ..
         } => format!("{} is superseded", approval(number)),
@@ -303,7 +306,7 @@ pub fn tell(state: &State, event: &Event) -> String {
         Fact::StepStarted { run, .. } => format!("{} started", step(run.0)),
         Fact::StepSkipped { run, .. } => format!("{} {}", step(run.0), StepEnd::Skipped),
         Fact::StepCompleted { run } => format!("{} {}", step(run.0), StepEnd::Completed),
-        Fact::StepFailed { run } => format!("{} {}", step(run.0), StepEnd::Failed),
+        Fact::StepFailed { run, .. } => format!("{} {}", step(run.0), StepEnd::Failed),
         Fact::SlotOpened { run, ref agents } => {
             format!(
                 "{} opened a slot for {}",
@@ -324,7 +327,7 @@ pub fn tell(state: &State, event: &Event) -> String {
         Fact::SlotEnded {
             run, slot, outcome, ..
         } => format!("{} left slot {slot} unfilled ({outcome})", step(run.0)),
-        Fact::SlotComputed { run, outcome } => {
+        Fact::SlotComputed { run, outcome, .. } => {
             format!("{} ended a slot with no call, {outcome}", step(run.0))
         }
         Fact::ChildStarted { child, .. } => format!("{} began", who(state, state.child(child))),
@@ -338,19 +341,21 @@ pub fn tell(state: &State, event: &Event) -> String {
         Fact::ChildEnded {
             child,
             outcome: Outcome::Accepted,
+            ..
         } => {
             format!(
                 "{} keeps the result of the same call, from earlier",
                 who(state, state.child(child))
             )
         }
-        Fact::ChildEnded { child, outcome } => {
+        Fact::ChildEnded { child, outcome, .. } => {
             format!("{} {outcome}", who(state, state.child(child)))
         }
         Fact::Cleared {
             child,
             happened,
             ref by,
+            ..
         } => {
             format!(
                 "{} {}, says {}",
@@ -390,12 +395,14 @@ pub fn tell(state: &State, event: &Event) -> String {
                 after(deadline)
             )
         }
-        Fact::QuestionAsked { attempt: id } => {
+        Fact::QuestionAsked {
+            attempt: id,
+            ref payload,
+        } => {
             format!(
                 "{} asks: {}",
                 attempt(id),
-                event
-                    .note
+                payload
                     .question
                     .as_ref()
                     .map(|asked| clip(&asked.words(), 2000))
@@ -405,8 +412,9 @@ pub fn tell(state: &State, event: &Event) -> String {
         Fact::QuestionClosed {
             attempt: id,
             ref by,
+            ref payload,
             ..
-        } if event.note.reply.is_some() => {
+        } if payload.reply.is_some() => {
             format!("{} is given a reply{}", attempt(id), by_whom(by.as_ref()))
         }
         Fact::QuestionClosed { attempt: id, .. } => {
@@ -451,6 +459,7 @@ pub fn tell(state: &State, event: &Event) -> String {
         Fact::SendDoubted {
             attempt: id,
             seek_until: Some(_),
+            ..
         } => {
             format!("{} is in doubt, and is looked for", attempt(id))
         }
@@ -461,6 +470,7 @@ pub fn tell(state: &State, event: &Event) -> String {
             attempt: id,
             again_until: None,
             ref by,
+            ..
         } => {
             format!(
                 "{} happened, says {}, whose result is accepted",
@@ -521,17 +531,28 @@ pub fn tell(state: &State, event: &Event) -> String {
         Fact::CancelAnswered {
             attempt: id,
             cancel: Cancel::Refused,
+            ..
         } => format!("{} refused the cancel", attempt(id)),
+        Fact::CancelRequested { attempt: id, .. } => format!(
+            "{} has not begun since its agent's error, so its task is to be canceled",
+            attempt(id)
+        ),
+        Fact::AgentRefusesContexts { ref agent, .. } => {
+            format!("`{agent}` takes no `contextId`, so later messages go without one")
+        }
         Fact::CancelAnswered { attempt: id, .. } => {
             format!("{} took the cancel, but has not stopped", attempt(id))
         }
-        Fact::AnswerIgnored { attempt: id, why } => {
+        Fact::AnswerIgnored {
+            attempt: id, why, ..
+        } => {
             format!("{} gave a {why} answer, which changes nothing", attempt(id))
         }
         Fact::WatchEnded {
             attempt: id,
             work,
             cancel,
+            ..
         } => {
             let fate = match work {
                 Fate::NeverStarted => "had never started",
@@ -563,5 +584,5 @@ pub fn tell(state: &State, event: &Event) -> String {
         }
         Fact::TaskSettled => "task settled".to_owned(),
     };
-    with_cause(words, event.note.detail.as_ref())
+    with_cause(words, event.fact.detail())
 }

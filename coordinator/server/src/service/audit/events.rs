@@ -53,7 +53,7 @@ impl Progress {
             | Fact::FrameOpened { run, .. }
             | Fact::SlotEnded { run, .. }
             | Fact::StepCompleted { run }
-            | Fact::StepFailed { run } => Some(run),
+            | Fact::StepFailed { run, .. } => Some(run),
             Fact::FrameEnded { frame, .. } => state.slot_of(frame).map(|(run, _)| run),
             _ => child.map(|child| child.run),
         };

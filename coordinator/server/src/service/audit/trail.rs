@@ -41,11 +41,7 @@ struct Witness {
 impl Witness {
     fn tell(&self, event: Event) -> Told {
         let (state, seq) = (&self.follower.state, self.follower.seq());
-        let payload = if event.note.is_empty() {
-            Value::Null
-        } else {
-            json!(event.note)
-        };
+        let payload = json!(event.fact.payload());
         let mut details = self.details(state, &event);
         if self.follower.is_at_the_end() {
             let unknown = state.report().unresolved.into_iter();

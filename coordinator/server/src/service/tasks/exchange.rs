@@ -83,14 +83,14 @@ fn add(
     exchanges: &mut Vec<Exchange>,
     state: &State,
     program: Option<&Program>,
-    Event { fact, note, .. }: Event,
+    Event { fact, .. }: Event,
 ) -> Option<()> {
     let id = fact.attempt()?;
     if let Fact::AttemptStarted { .. } = fact {
         let (message_id, sent) = (
             state.message_id(id.0, id.1),
-            note.parts
-                .as_deref()
+            fact.parts()
+                .map(|parts| &parts[..])
                 .unwrap_or(&state.request.message.parts)
                 .to_vec(),
         );
@@ -101,24 +101,34 @@ fn add(
         });
     }
     let exchange = exchanges.get_mut(id.1 - 1)?;
-    exchange
-        .talk
-        .extend(note.question.map(|asked| Remark::Question(asked.words())));
-    exchange
-        .talk
-        .extend(note.reply.map(|reply| Remark::Reply(reply.parts.clone())));
-    exchange.result = exchange.result.take().or(note.result);
-    exchange.found_in = exchange.found_in.or(note.found_in);
-    (exchange.tokens, exchange.model) = (
-        exchange.tokens.or(note.tokens),
-        exchange.model.take().or(note.model),
-    );
-    if let Fact::AttemptEnded { .. } = fact {
-        exchange.detail = note.detail;
-    }
-    let answer = note
-        .answer
-        .filter(|_| exchange.answer.is_empty() && exchange.result.is_none())?;
+    exchange.result = exchange.result.take().or(fact.result().cloned());
+    exchange.tokens = exchange.tokens.or(fact.tokens());
+    let answer = match fact {
+        Fact::QuestionAsked { payload, .. } => {
+            exchange
+                .talk
+                .push(Remark::Question(payload.question?.words()));
+            None
+        }
+        Fact::QuestionClosed { payload, .. } => {
+            exchange
+                .talk
+                .push(Remark::Reply(payload.reply?.parts.clone()));
+            None
+        }
+        Fact::AttemptEnded { payload, .. } => {
+            exchange.found_in = payload.found_in;
+            exchange.model = payload.model;
+            exchange.detail = payload.detail;
+            payload.answer
+        }
+        Fact::AnswerIgnored { payload, .. } => {
+            exchange.model = exchange.model.take().or(payload.model);
+            payload.answer
+        }
+        _ => None,
+    };
+    let answer = answer.filter(|_| exchange.answer.is_empty() && exchange.result.is_none())?;
     exchange.flaw = program
         .map(|program| expectation(state, program, id.0))
         .and_then(|(expect, artifact)| answer.flaw(expect, artifact));

@@ -65,7 +65,7 @@ fn meaning_of(id: TaskId, cast: &Cast, events: &[Event]) -> Value {
                 .iter()
                 .any(|event| event.fact.attempt() == Some(*id))
         }) {
-            sends.extend(state.outgoing(&cast.program, sent).map(|out| {
+            sends.extend(state.outgoing(&cast.program, sent, None).map(|out| {
                 json!([
                     out.message.message_id,
                     out.message.context_id,
@@ -113,13 +113,15 @@ impl History {
     /// Its events' types, the keys of each, and the words that those hold.
     fn shows(&self) -> BTreeSet<String> {
         let mut shown = BTreeSet::new();
-        for Event { fact, note, .. } in self.events() {
-            let (fact, note) = (json!(fact), json!(note));
+        for Event { fact, .. } in self.events() {
+            let note = json!(fact.payload());
+            let fact = json!(fact);
             let kind = fact["type"].as_str().unwrap();
             shown.insert(kind.to_owned());
             for (key, value) in [&fact, &note]
                 .into_iter()
-                .flat_map(|fields| fields.as_object().unwrap())
+                .filter_map(Value::as_object)
+                .flatten()
             {
                 let is_word =
                     ["outcome", "work", "cancel", "why", "reason", "state"].contains(&key.as_str());

@@ -1,6 +1,8 @@
 //! What the ledger records of a task. Each event is a decision that was made, never one left for the reader to make.
 
-use super::codec::payload::Note;
+mod contents;
+
+use super::payload;
 use super::state::panel::Filling;
 use super::{ApprovalNo, Cancel, Fate, Ignored, Outcome, Reason, TaskEnd, WaitCause};
 use muster_base::{AgentName, Badge, Caller, Digest, Moment, PinId, PlanName, Role, StepName};
@@ -15,7 +17,6 @@ pub(super) const FORMAT: u32 = 2;
 pub struct Event {
     pub at: Moment,
     pub fact: Fact,
-    pub note: Note,
 }
 
 /// Counts a task's frames in the order in which they began. The plan's own is 0.
@@ -71,7 +72,8 @@ pub(super) fn is_default<T: Default + PartialEq>(value: &T) -> bool {
     *value == T::default()
 }
 
-/// The part of an event that is in the hash chain itself. It holds no text from a caller or an agent.
+/// What happened. Serializing this gives the part of the event that is in the hash chain, which holds
+/// no text from a caller or an agent. That text is in `payload`, which the codec stores apart.
 ///
 /// A person's act names them in `by`. Format 1 lacks that for replies, resolutions and cancels.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -93,14 +95,18 @@ pub enum Fact {
         deadline: Moment,
         #[serde(skip_serializing_if = "Option::is_none")]
         redriven_by: Option<Caller>,
+        #[serde(skip)]
+        payload: payload::TaskCreated,
     },
-    /// The agent takes no work for now, and the note says why. `until` is when the child that found so stops waiting.
+    /// The agent takes no work for now, and the payload says why. `until` is when the child that found so stops waiting.
     AgentHeld {
         agent: AgentName,
         #[serde(default, skip_serializing_if = "is_default")]
         cause: WaitCause,
         #[serde(skip_serializing_if = "Option::is_none")]
         until: Option<Moment>,
+        #[serde(skip)]
+        payload: payload::Detail,
     },
     AgentReleased {
         agent: AgentName,
@@ -112,10 +118,19 @@ pub enum Fact {
     TaskResumed {
         by: Caller,
     },
-    /// A command in the inbox could not be read, which pauses the task. The note has its text.
-    CommandUnreadable,
+    /// A command in the inbox could not be read, which pauses the task. The payload has its text.
+    CommandUnreadable {
+        #[serde(skip)]
+        payload: payload::CommandUnreadable,
+    },
     /// Attempts on the agent are made under this pin from here on, and any hold is over.
     AgentRepinned {
+        agent: AgentName,
+        pin: PinId,
+    },
+    /// The agent refused a message for its `contextId`, and then took the same message without one.
+    /// The registry is told, so that later messages under this pin go without.
+    AgentRefusesContexts {
         agent: AgentName,
         pin: PinId,
     },
@@ -128,7 +143,7 @@ pub enum Fact {
         look_until: Option<Moment>,
     },
     LookEnded,
-    /// A slot's group, stored plan or next round begins. A stored plan's request is in the note.
+    /// A slot's group, stored plan or next round begins. A stored plan's request is in the payload.
     FrameOpened {
         frame: FrameNo,
         run: RunNo,
@@ -137,6 +152,8 @@ pub enum Fact {
         round: Option<usize>,
         #[serde(skip_serializing_if = "Option::is_none")]
         deadline: Option<Moment>,
+        #[serde(skip)]
+        payload: payload::FrameOpened,
     },
     /// Unless another round follows, the outcome is the slot's too.
     FrameEnded {
@@ -146,6 +163,8 @@ pub enum Fact {
         reason: Option<Reason>,
         #[serde(default, skip_serializing_if = "is_default")]
         again: bool,
+        #[serde(skip)]
+        payload: payload::Verdict,
     },
     /// `items` is the length of the `for_each` list, if there is one.
     StepStarted {
@@ -158,6 +177,8 @@ pub enum Fact {
         /// The step has run before, and runs again for this child's approval.
         #[serde(skip_serializing_if = "Option::is_none")]
         recheck_for: Option<ChildNo>,
+        #[serde(skip)]
+        payload: payload::StepStarted,
     },
     /// `blocked` if a failure before it was the cause, and not its own `if`.
     StepSkipped {
@@ -166,17 +187,23 @@ pub enum Fact {
         frame: FrameNo,
         step: StepName,
         blocked: bool,
+        #[serde(skip)]
+        payload: payload::Detail,
     },
     StepCompleted {
         run: RunNo,
     },
     StepFailed {
         run: RunNo,
+        #[serde(skip)]
+        payload: payload::Detail,
     },
     /// The run's next slot, which needed no work: a `value`, or input that a stored plan refused.
     SlotComputed {
         run: RunNo,
         outcome: Outcome,
+        #[serde(skip)]
+        payload: payload::Verdict,
     },
     /// The run's next slot is one for several agents. A slot with a single child needs no events of its own.
     SlotOpened {
@@ -189,6 +216,8 @@ pub enum Fact {
         outcome: Outcome,
         #[serde(skip_serializing_if = "Option::is_none")]
         filling: Option<Filling>,
+        #[serde(skip)]
+        payload: payload::SlotEnded,
     },
     ChildStarted {
         child: ChildNo,
@@ -203,6 +232,8 @@ pub enum Fact {
         /// In a redrive: which piece of the earlier work in the request it takes over.
         #[serde(skip_serializing_if = "Option::is_none")]
         earlier: Option<usize>,
+        #[serde(skip)]
+        payload: payload::ChildStarted,
     },
     /// The child is about to fail for want of its agent, which goes to the end of its slot's list to be tried again.
     ChildPassedOver {
@@ -218,8 +249,10 @@ pub enum Fact {
     ChildEnded {
         child: ChildNo,
         outcome: Outcome,
+        #[serde(skip)]
+        payload: payload::Verdict,
     },
-    /// The note has the message, the evidence and the digest that a decision binds to.
+    /// The payload has the message, the evidence and the digest that a decision binds to.
     ApprovalRequested {
         approval: ApprovalNo,
         child: ChildNo,
@@ -228,6 +261,8 @@ pub enum Fact {
         #[serde(skip_serializing_if = "Option::is_none")]
         skill: Option<String>,
         expires: Moment,
+        #[serde(skip)]
+        payload: payload::ApprovalRequested,
     },
     /// The child's clock has stood still, if it had begun.
     ApprovalGranted {
@@ -235,10 +270,14 @@ pub enum Fact {
         by: Caller,
         #[serde(skip_serializing_if = "Option::is_none")]
         child_deadline: Option<Moment>,
+        #[serde(skip)]
+        payload: payload::ApprovalDecided,
     },
     ApprovalDenied {
         approval: ApprovalNo,
         by: Caller,
+        #[serde(skip)]
+        payload: payload::ApprovalDecided,
     },
     ApprovalExpired {
         approval: ApprovalNo,
@@ -246,12 +285,16 @@ pub enum Fact {
     /// Its child has ended with the message unsent.
     ApprovalCanceled {
         approval: ApprovalNo,
+        #[serde(skip)]
+        payload: payload::Detail,
     },
     /// What it was about has changed. `basis` is the recheck that showed so, if one did.
     ApprovalSuperseded {
         approval: ApprovalNo,
         #[serde(skip_serializing_if = "Option::is_none")]
         basis: Option<RunNo>,
+        #[serde(skip)]
+        payload: payload::Detail,
     },
     /// From here on, what is not known to be unsent is in doubt.
     Restored,
@@ -271,6 +314,8 @@ pub enum Fact {
         manner: Manner,
         #[serde(default, skip_serializing_if = "Vec::is_empty")]
         approvals: Vec<ApprovalNo>,
+        #[serde(skip)]
+        payload: payload::AttemptStarted,
     },
     /// `bare` if the agent refused the attempt's context, which is left out from now on.
     SendDeferred {
@@ -278,6 +323,9 @@ pub enum Fact {
         until: Moment,
         #[serde(default, skip_serializing_if = "is_default")]
         bare: bool,
+        /// The model's server refused the request, which goes again without `response_format`.
+        #[serde(default, skip_serializing_if = "is_default")]
+        without_schema: bool,
         /// It is not counted among the few times that a message may go again.
         #[serde(default, skip_serializing_if = "is_default")]
         excused: bool,
@@ -287,12 +335,16 @@ pub enum Fact {
         /// Set if it may wait past its own deadline, to this time.
         #[serde(skip_serializing_if = "Option::is_none")]
         limit: Option<Moment>,
+        #[serde(skip)]
+        payload: payload::Detail,
     },
     /// The send is over, and may have started. With `seek_until`, the outcome waits for a search for its task.
     SendDoubted {
         attempt: AttemptId,
         #[serde(skip_serializing_if = "Option::is_none")]
         seek_until: Option<Moment>,
+        #[serde(skip)]
+        payload: payload::Detail,
     },
     /// Its remote task cannot be read. Any later event of the attempt, or a claim, ends that.
     ContactLost {
@@ -300,6 +352,8 @@ pub enum Fact {
         /// Set if it may stay out of reach past its own deadline, to this time.
         #[serde(skip_serializing_if = "Option::is_none")]
         limit: Option<Moment>,
+        #[serde(skip)]
+        payload: payload::Detail,
     },
     ContactRegained {
         attempt: AttemptId,
@@ -315,18 +369,24 @@ pub enum Fact {
         attempt: AttemptId,
         #[serde(skip_serializing_if = "Option::is_none")]
         watch_until: Option<Moment>,
+        #[serde(skip)]
+        payload: payload::Acknowledged,
     },
     /// The child's clocks stand still from here.
     QuestionAsked {
         attempt: AttemptId,
+        #[serde(skip)]
+        payload: payload::QuestionAsked,
     },
-    /// The note has the reply, unless the agent went on without one. The clocks run again, to these times.
+    /// The payload has the reply, unless the agent went on without one. The clocks run again, to these times.
     QuestionClosed {
         attempt: AttemptId,
         deadline: Moment,
         child_deadline: Moment,
         #[serde(skip_serializing_if = "Option::is_none")]
         by: Option<Caller>,
+        #[serde(skip)]
+        payload: payload::QuestionClosed,
     },
     /// A reply was turned away, because it may have been meant for a question that had been withdrawn.
     ReplyTurnedAway {
@@ -345,6 +405,8 @@ pub enum Fact {
         /// An outage ended it, so it uses no `retry`.
         #[serde(default, skip_serializing_if = "is_default")]
         excused: bool,
+        #[serde(skip)]
+        payload: payload::AttemptEnded,
     },
     /// An operator's word on an escalated attempt: its result, or that it never ran, with the child's new deadline.
     Resolved {
@@ -353,6 +415,8 @@ pub enum Fact {
         again_until: Option<Moment>,
         #[serde(skip_serializing_if = "Option::is_none")]
         by: Option<Caller>,
+        #[serde(skip)]
+        payload: payload::Resolution,
     },
     /// An operator's word on the unresolved work of a child that has ended. Its outcome stays as it is.
     Cleared {
@@ -360,19 +424,34 @@ pub enum Fact {
         happened: bool,
         #[serde(skip_serializing_if = "Option::is_none")]
         by: Option<Caller>,
+        #[serde(skip)]
+        payload: payload::Resolution,
+    },
+    /// The agent threw, and has left the attempt's task unstarted. It is asked to cancel that task.
+    /// The attempt goes on until the task is seen to end.
+    CancelRequested {
+        attempt: AttemptId,
+        #[serde(skip)]
+        payload: payload::Detail,
     },
     CancelAnswered {
         attempt: AttemptId,
         cancel: Cancel,
+        #[serde(skip)]
+        payload: payload::Detail,
     },
     AnswerIgnored {
         attempt: AttemptId,
         why: Ignored,
+        #[serde(skip)]
+        payload: payload::AnswerIgnored,
     },
     WatchEnded {
         attempt: AttemptId,
         work: Fate,
         cancel: Option<Cancel>,
+        #[serde(skip)]
+        payload: payload::WatchEnded,
     },
     /// `by` is who canceled it.
     TaskEnded {
@@ -381,6 +460,8 @@ pub enum Fact {
         reason: Option<Reason>,
         #[serde(skip_serializing_if = "Option::is_none")]
         by: Option<Caller>,
+        #[serde(skip)]
+        payload: payload::TaskEnded,
     },
     TaskSettled,
 }
@@ -391,7 +472,7 @@ impl Fact {
         match self {
             Self::AttemptStarted { attempt, .. }
             | Self::Queued { attempt, .. }
-            | Self::QuestionAsked { attempt }
+            | Self::QuestionAsked { attempt, .. }
             | Self::QuestionClosed { attempt, .. }
             | Self::SendDeferred { attempt, .. }
             | Self::SendDoubted { attempt, .. }
@@ -401,6 +482,7 @@ impl Fact {
             | Self::SendResumed { attempt, .. }
             | Self::Acknowledged { attempt, .. }
             | Self::AttemptEnded { attempt, .. }
+            | Self::CancelRequested { attempt, .. }
             | Self::CancelAnswered { attempt, .. }
             | Self::AnswerIgnored { attempt, .. }
             | Self::WatchEnded { attempt, .. } => Some(*attempt),
@@ -415,7 +497,7 @@ impl Fact {
             | Self::ApprovalGranted { approval, .. }
             | Self::ApprovalDenied { approval, .. }
             | Self::ApprovalExpired { approval }
-            | Self::ApprovalCanceled { approval }
+            | Self::ApprovalCanceled { approval, .. }
             | Self::ApprovalSuperseded { approval, .. } => Some(*approval),
             _ => None,
         }

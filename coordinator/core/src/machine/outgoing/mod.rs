@@ -1,4 +1,11 @@
 //! The messages that children are sent, and how their tasks can be found again.
+//!
+//! An `attempt_started` event has the parts that the plan gave. [`State::outgoing`] makes the whole
+//! message from those, and a connector sends it as it is.
+
+mod recipient;
+
+pub use recipient::Recipient;
 
 use super::{AttemptId, State};
 use crate::plan::{End, Program, Session};
@@ -8,14 +15,15 @@ use muster_base::{Digest, spell_uuid};
 /// An attempt, or a reply to its question, as it goes on the wire.
 pub struct Outgoing {
     pub message: Message,
-    /// It goes in the message's metadata.
+    /// The message's metadata has this too. A tool gets it beside its arguments.
     pub coordination: Coordination,
     pub skill: Option<String>,
-    /// The step has `instruct`, so its agent is a model underneath.
-    pub is_instructed: bool,
+
     /// For a model: its standing instructions, and the schema that its answer must pass.
     pub system: Option<String>,
     pub schema: Option<String>,
+    /// The model's server has refused a request with `response_format`, so this one goes without.
+    pub omits_response_format: bool,
     /// The media types to ask for. None at all leaves it to the agent.
     pub accepts: Vec<String>,
     pub trail: Option<Trail>,
@@ -32,17 +40,6 @@ pub enum Evidence {
     Id,
     /// Its id, and the same message in the task's history.
     IdAndMessage,
-}
-
-impl Outgoing {
-    /// The message as its receiver reads it.
-    pub(crate) fn into_message(mut self) -> Message {
-        self.message.metadata.insert(
-            COORDINATION_URI.to_owned(),
-            serde_json::json!(self.coordination),
-        );
-        self.message
-    }
 }
 
 /// How an attempt's remote task can be told from the agent's others.
@@ -97,7 +94,13 @@ impl State {
         was_resumed && !is_resend && !is_recheck
     }
 
-    pub fn outgoing(&self, program: &Program, id: AttemptId) -> Option<Outgoing> {
+    /// `recipient` is `None` for a model, a tool or a simulated agent, which take any parts.
+    pub fn outgoing(
+        &self,
+        program: &Program,
+        id: AttemptId,
+        recipient: Option<Recipient<'_>>,
+    ) -> Option<Outgoing> {
         let (attempt, child) = (self.attempt(id)?, self.child(id.0));
         let own = self.message_digest(id, attempt.talk.as_ref().map_or(0, |talk| talk.number));
         let trail = self.trail(program, id).filter(|_| attempt.talk.is_none());
@@ -176,10 +179,17 @@ impl State {
                 .map(|skill| ("skillId".to_owned(), skill.into())),
         );
 
+        message
+            .metadata
+            .insert(COORDINATION_URI.to_owned(), serde_json::json!(block));
+        if let Some(recipient) = recipient {
+            recipient.fit(&mut message, call.instruct && attempt.talk.is_none());
+        }
+
         let trace = self.trace();
         let (traceparent, tracestate) =
             (trace.header(self.span_of_attempt(id)), trace.state.clone());
-        let is_instructed = call.instruct && attempt.talk.is_none();
+
         let evidence = if self.has_ids_by_place() {
             Evidence::Id
         } else {
@@ -192,9 +202,9 @@ impl State {
             message,
             coordination: block,
             skill,
-            is_instructed,
             system,
             schema,
+            omits_response_format: attempt.was_schema_refused,
             accepts,
             trail,
             look_first,

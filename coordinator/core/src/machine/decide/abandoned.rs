@@ -1,0 +1,49 @@
+//! Cancels a remote task that its agent has abandoned.
+//!
+//! When an agent throws, some SDKs answer with an error and leave its task `SUBMITTED` for ever.
+//! Waiting for that task would use up the attempt's time. So Muster asks for it to be canceled, and
+//! goes on following it. If the task is then seen canceled, the attempt has failed with the agent's
+//! error. If it does its work after all, its answer counts.
+
+use super::Decision;
+use crate::machine::state::child::Phase;
+use crate::machine::{AttemptId, Cancel, Fact, Finish, payload};
+
+impl Decision<'_> {
+    pub(super) fn cancel_abandoned(&mut self, id: AttemptId, error: &str) {
+        let attempt = self.attempt(id);
+        if attempt.phase == Phase::Running && attempt.abandonment.is_none() {
+            self.emit(Fact::CancelRequested {
+                attempt: id,
+                payload: payload::Detail::new(error),
+            });
+        }
+    }
+
+    /// Records that the agent has answered the cancel, so that a new owner does not send it again.
+    pub(super) fn note_cancel_of_abandoned(&mut self, id: AttemptId, refusal: Option<&str>) {
+        if !self.attempt(id).must_cancel_abandoned() {
+            return;
+        }
+        let (cancel, payload) = match refusal {
+            Some(why) => (Cancel::Refused, payload::Detail::new(why)),
+            None => (Cancel::Unconfirmed, payload::Detail::default()),
+        };
+        self.emit(Fact::CancelAnswered {
+            attempt: id,
+            cancel,
+            payload,
+        });
+    }
+
+    /// If an abandoned task ends without an answer, the cause is the error that its agent threw.
+    pub(super) fn blame_first_error(&self, id: AttemptId, finish: Finish) -> Finish {
+        match (&self.attempt(id).abandonment, finish) {
+            (Some(abandonment), Finish::Canceled) => Finish::Failed(abandonment.error.clone()),
+            (Some(abandonment), Finish::Failed(why)) => {
+                Finish::Failed(format!("{}; {why}", abandonment.error))
+            }
+            (_, finish) => finish,
+        }
+    }
+}

@@ -1,0 +1,254 @@
+//! Reads an event's payload whatever its type: as JSON for the codec, and by field for readers
+//! that treat several kinds of event alike.
+
+use super::{Fact, is_default};
+use crate::machine::{Answer, Request, Tokens};
+use a2a_types::{Part, TaskId};
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
+use serde_json::Value;
+use std::sync::Arc;
+
+/// Evaluates `$then` with the event's payload, or `$otherwise` for an event that has none.
+///
+/// Every kind is listed, so that a new one cannot be forgotten and lose its payload.
+macro_rules! with_payload {
+    ($event:expr, |$payload:ident| $then:expr, $otherwise:expr) => {
+        match $event {
+            Fact::AgentHeld {
+                payload: $payload, ..
+            } => $then,
+            Fact::StepSkipped {
+                payload: $payload, ..
+            } => $then,
+            Fact::StepFailed {
+                payload: $payload, ..
+            } => $then,
+            Fact::ApprovalCanceled {
+                payload: $payload, ..
+            } => $then,
+            Fact::ApprovalSuperseded {
+                payload: $payload, ..
+            } => $then,
+            Fact::SendDeferred {
+                payload: $payload, ..
+            } => $then,
+            Fact::SendDoubted {
+                payload: $payload, ..
+            } => $then,
+            Fact::ContactLost {
+                payload: $payload, ..
+            } => $then,
+            Fact::CancelAnswered {
+                payload: $payload, ..
+            } => $then,
+            Fact::CancelRequested {
+                payload: $payload, ..
+            } => $then,
+            Fact::TaskCreated {
+                payload: $payload, ..
+            } => $then,
+            Fact::FrameOpened {
+                payload: $payload, ..
+            } => $then,
+            Fact::StepStarted {
+                payload: $payload, ..
+            } => $then,
+            Fact::CommandUnreadable {
+                payload: $payload, ..
+            } => $then,
+            Fact::SlotEnded {
+                payload: $payload, ..
+            } => $then,
+            Fact::ChildStarted {
+                payload: $payload, ..
+            } => $then,
+            Fact::ApprovalRequested {
+                payload: $payload, ..
+            } => $then,
+            Fact::AttemptStarted {
+                payload: $payload, ..
+            } => $then,
+            Fact::Acknowledged {
+                payload: $payload, ..
+            } => $then,
+            Fact::QuestionAsked {
+                payload: $payload, ..
+            } => $then,
+            Fact::QuestionClosed {
+                payload: $payload, ..
+            } => $then,
+            Fact::AttemptEnded {
+                payload: $payload, ..
+            } => $then,
+            Fact::AnswerIgnored {
+                payload: $payload, ..
+            } => $then,
+            Fact::WatchEnded {
+                payload: $payload, ..
+            } => $then,
+            Fact::TaskEnded {
+                payload: $payload, ..
+            } => $then,
+            Fact::FrameEnded {
+                payload: $payload, ..
+            } => $then,
+            Fact::SlotComputed {
+                payload: $payload, ..
+            } => $then,
+            Fact::ChildEnded {
+                payload: $payload, ..
+            } => $then,
+            Fact::Resolved {
+                payload: $payload, ..
+            } => $then,
+            Fact::Cleared {
+                payload: $payload, ..
+            } => $then,
+            Fact::ApprovalGranted {
+                payload: $payload, ..
+            } => $then,
+            Fact::ApprovalDenied {
+                payload: $payload, ..
+            } => $then,
+            Fact::AgentReleased { .. }
+            | Fact::TaskPaused { .. }
+            | Fact::TaskResumed { .. }
+            | Fact::AgentRepinned { .. }
+            | Fact::AgentRefusesContexts { .. }
+            | Fact::Claimed { .. }
+            | Fact::LookEnded
+            | Fact::StepCompleted { .. }
+            | Fact::SlotOpened { .. }
+            | Fact::ChildPassedOver { .. }
+            | Fact::UndoStarted { .. }
+            | Fact::ApprovalExpired { .. }
+            | Fact::Restored
+            | Fact::Queued { .. }
+            | Fact::ContactRegained { .. }
+            | Fact::SendResumed { .. }
+            | Fact::ReplyTurnedAway { .. }
+            | Fact::TaskSettled => $otherwise,
+        }
+    };
+}
+
+/// Serializes as the payload of the event.
+struct PayloadOf<'a>(&'a Fact);
+
+impl Serialize for PayloadOf<'_> {
+    fn serialize<S: Serializer>(&self, to: S) -> Result<S::Ok, S::Error> {
+        with_payload!(self.0, |payload| payload.serialize(to), to.serialize_unit())
+    }
+}
+
+impl Fact {
+    /// The payload, to be serialized. `None` if there is nothing in it.
+    pub fn payload(&self) -> Option<impl Serialize> {
+        let is_empty = with_payload!(self, |payload| is_default(payload), true);
+        (!is_empty).then_some(PayloadOf(self))
+    }
+
+    /// Fills in the payload of an event that has been read from the chain.
+    pub(crate) fn read_payload<'de, D: Deserializer<'de>>(
+        &mut self,
+        stored: D,
+    ) -> Result<(), D::Error> {
+        with_payload!(
+            self,
+            |payload| *payload = Deserialize::deserialize(stored)?,
+            {}
+        );
+        Ok(())
+    }
+
+    /// Why it happened, in words.
+    pub fn detail(&self) -> Option<&str> {
+        match self {
+            Self::AgentHeld { payload, .. }
+            | Self::StepSkipped { payload, .. }
+            | Self::StepFailed { payload, .. }
+            | Self::ApprovalCanceled { payload, .. }
+            | Self::ApprovalSuperseded { payload, .. }
+            | Self::SendDeferred { payload, .. }
+            | Self::SendDoubted { payload, .. }
+            | Self::ContactLost { payload, .. }
+            | Self::CancelAnswered { payload, .. }
+            | Self::CancelRequested { payload, .. } => payload.detail.as_deref(),
+            Self::SlotEnded { payload, .. } => payload.detail.as_deref(),
+            Self::QuestionAsked { payload, .. } => payload.detail.as_deref(),
+            Self::AttemptEnded { payload, .. } => payload.detail.as_deref(),
+            Self::AnswerIgnored { payload, .. } => payload.detail.as_deref(),
+            Self::WatchEnded { payload, .. } => payload.detail.as_deref(),
+            Self::TaskEnded { payload, .. } => payload.detail.as_deref(),
+            Self::FrameEnded { payload, .. }
+            | Self::SlotComputed { payload, .. }
+            | Self::ChildEnded { payload, .. } => payload.detail.as_deref(),
+            Self::ApprovalGranted { payload, .. } | Self::ApprovalDenied { payload, .. } => {
+                payload.detail.as_deref()
+            }
+            _ => None,
+        }
+    }
+
+    /// The result that was accepted, unless that is null.
+    pub fn result(&self) -> Option<&Arc<Value>> {
+        match self {
+            Self::AttemptEnded { payload, .. } => payload.result.as_ref(),
+            Self::TaskEnded { payload, .. } => payload.result.as_ref(),
+            Self::FrameEnded { payload, .. }
+            | Self::SlotComputed { payload, .. }
+            | Self::ChildEnded { payload, .. } => payload.result.as_ref(),
+            Self::Resolved { payload, .. } | Self::Cleared { payload, .. } => {
+                payload.result.as_ref()
+            }
+            _ => None,
+        }
+    }
+
+    /// The request of the task, or of a plan inside it.
+    pub fn request(&self) -> Option<&Arc<Request>> {
+        match self {
+            Self::TaskCreated { payload, .. } => payload.request.as_ref(),
+            Self::FrameOpened { payload, .. } => payload.request.as_ref(),
+            _ => None,
+        }
+    }
+
+    /// The parts of a message, unless they are those that the caller sent.
+    pub fn parts(&self) -> Option<&Arc<[Part]>> {
+        match self {
+            Self::ApprovalRequested { payload, .. } => payload.parts.as_ref(),
+            Self::AttemptStarted { payload, .. } => payload.parts.as_ref(),
+            Self::TaskEnded { payload, .. } => payload.parts.as_ref(),
+            _ => None,
+        }
+    }
+
+    /// The agent's id for an attempt's work, in the first event that knows it.
+    pub fn remote(&self) -> Option<&TaskId> {
+        match self {
+            Self::Acknowledged { payload, .. } => payload.remote.as_ref(),
+            Self::AttemptEnded { payload, .. } => payload.remote.as_ref(),
+            Self::WatchEnded { payload, .. } => payload.remote.as_ref(),
+            _ => None,
+        }
+    }
+
+    /// An answer that gave no result.
+    pub fn answer(&self) -> Option<&Answer> {
+        match self {
+            Self::AttemptEnded { payload, .. } => payload.answer.as_deref(),
+            Self::AnswerIgnored { payload, .. } => payload.answer.as_deref(),
+            _ => None,
+        }
+    }
+
+    /// The tokens that an answer cost.
+    pub fn tokens(&self) -> Option<Tokens> {
+        match self {
+            Self::AttemptEnded { payload, .. } => payload.tokens,
+            Self::AnswerIgnored { payload, .. } => payload.tokens,
+            _ => None,
+        }
+    }
+}
