@@ -171,7 +171,7 @@ fn branches(task: &TaskView, now: Timestamp) -> HashMap<Option<RunNo>, Vec<Branc
     }
     for child in &task.children {
         let word = match child.outcome {
-            Some(outcome) => outcome.word(),
+            Some(outcome) => outcome.into_str(),
             None if child.queued => "queued",
             None if task
                 .report

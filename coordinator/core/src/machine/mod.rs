@@ -43,6 +43,7 @@ mod tests;
 mod trace;
 
 pub use answer::{Answer, Flaw, FoundIn};
+pub use apply::IllegalTransition;
 pub use codec::Scribe;
 pub use decide::{Admission, Ask, Purpose, Roster, create, decide};
 pub use event::{AttemptId, ChildNo, Event, Fact, Manner, PlanRef, RunNo};

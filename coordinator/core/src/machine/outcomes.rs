@@ -4,118 +4,256 @@ use a2a_types::TaskState;
 use muster_base::Moment;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use strum::{Display, EnumString, IntoStaticStr};
 
-macro_rules! worded {
-    ($(#[$doc:meta])* $name:ident { $($variant:ident = $word:literal,)* }) => {
-        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
-        $(#[$doc])*
-        pub enum $name { $(#[serde(rename = $word)] $variant,)* }
-
-        impl $name {
-            pub fn word(self) -> &'static str {
-                match self { $(Self::$variant => $word,)* }
-            }
-        }
-
-        impl std::fmt::Display for $name {
-            fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-                f.pad(self.word())
-            }
-        }
-    };
+/// How an attempt, a child or a slot ended. Only a slot ends in conflict.
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Serialize,
+    Deserialize,
+    JsonSchema,
+    Display,
+    IntoStaticStr,
+)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case", const_into_str)]
+pub enum Outcome {
+    Accepted,
+    Invalid,
+    Failed,
+    TimedOut,
+    Canceled,
+    Unknown,
+    Lost,
+    Conflict,
+}
+/// What came of asking an agent to stop.
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Serialize,
+    Deserialize,
+    JsonSchema,
+    Display,
+    IntoStaticStr,
+)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case", const_into_str)]
+pub enum Cancel {
+    Confirmed,
+    Refused,
+    Unconfirmed,
+}
+/// Why an answer changed nothing.
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Serialize,
+    Deserialize,
+    JsonSchema,
+    Display,
+    IntoStaticStr,
+)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case", const_into_str)]
+pub enum Ignored {
+    Late,
+    Duplicate,
+}
+/// What a person is awaited for.
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Serialize,
+    Deserialize,
+    JsonSchema,
+    Display,
+    IntoStaticStr,
+)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case", const_into_str)]
+pub enum Wait {
+    Input,
+    Authorization,
+    Resolution,
+}
+/// What a task needs of a person. The order is stored.
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Serialize,
+    Deserialize,
+    JsonSchema,
+    Display,
+    IntoStaticStr,
+)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case", const_into_str)]
+pub enum Need {
+    Approval,
+    Question,
+    Unknown,
+    FailedUndo,
+    Damaged,
 }
 
-worded! {
-    /// How an attempt, a child or a slot ended. Only a slot ends in conflict.
-    Outcome {
-        Accepted = "accepted",
-        Invalid = "invalid",
-        Failed = "failed",
-        TimedOut = "timed_out",
-        Canceled = "canceled",
-        Unknown = "unknown",
-        Lost = "lost",
-        Conflict = "conflict",
-    }
-}
-worded! {
-    /// What came of asking an agent to stop.
-    Cancel { Confirmed = "confirmed", Refused = "refused", Unconfirmed = "unconfirmed", }
-}
-worded! {
-    /// Why an answer changed nothing.
-    Ignored { Late = "late", Duplicate = "duplicate", }
-}
-worded! {
-    /// What a person is awaited for.
-    Wait { Input = "input", Authorization = "authorization", Resolution = "resolution", }
-}
-worded! {
-    /// What a task needs of a person. The order is stored.
-    Need {
-        Approval = "approval",
-        Question = "question",
-        Unknown = "unknown",
-        FailedUndo = "failed_undo",
-        Damaged = "damaged",
-    }
+/// Why work waits for an agent.
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Serialize,
+    Deserialize,
+    JsonSchema,
+    Display,
+    IntoStaticStr,
+    Default,
+)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case", const_into_str)]
+pub enum WaitCause {
+    // A hold of format 1 names no cause.
+    #[default]
+    Drifted,
+    Paused,
+    Down,
+    Busy,
 }
 
-worded! {
-    /// Why work waits for an agent.
-    WaitCause { Drifted = "drifted", Paused = "paused", Down = "down", Busy = "busy", }
+/// What a child is doing.
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Serialize,
+    Deserialize,
+    JsonSchema,
+    Display,
+    IntoStaticStr,
+)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case", const_into_str)]
+pub enum Activity {
+    AwaitingApproval,
+    Rechecking,
+    Held,
+    Queued,
+    Sending,
+    Running,
+    Asking,
+    InDoubt,
+    Escalated,
+    Retrying,
+    Stopping,
 }
 
-/// A hold of format 1 names no cause.
-impl Default for WaitCause {
-    fn default() -> Self {
-        Self::Drifted
-    }
+/// How an approval stands.
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Serialize,
+    Deserialize,
+    JsonSchema,
+    Display,
+    IntoStaticStr,
+)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case", const_into_str)]
+#[schemars(rename = "ApprovalState")]
+pub enum Standing {
+    Pending,
+    Approved,
+    Denied,
+    Expired,
+    Canceled,
+    Superseded,
 }
-
-worded! {
-    /// What a child is doing.
-    Activity {
-        AwaitingApproval = "awaiting_approval",
-        Rechecking = "rechecking",
-        Held = "held",
-        Queued = "queued",
-        Sending = "sending",
-        Running = "running",
-        Asking = "asking",
-        InDoubt = "in_doubt",
-        Escalated = "escalated",
-        Retrying = "retrying",
-        Stopping = "stopping",
-    }
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Serialize,
+    Deserialize,
+    JsonSchema,
+    Display,
+    IntoStaticStr,
+)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case", const_into_str)]
+pub enum StepEnd {
+    Completed,
+    Failed,
+    Skipped,
 }
-
-worded! {
-    /// How an approval stands.
-    #[schemars(rename = "ApprovalState")]
-    Standing {
-        Pending = "pending",
-        Approved = "approved",
-        Denied = "denied",
-        Expired = "expired",
-        Canceled = "canceled",
-        Superseded = "superseded",
-    }
-}
-worded! {
-    StepEnd { Completed = "completed", Failed = "failed", Skipped = "skipped", }
-}
-worded! {
-    /// A task's state, as the command line and the operator API write it.
-    #[schemars(rename = "TaskState")]
-    Stage {
-        Working = "working",
-        InputRequired = "input_required",
-        AuthRequired = "auth_required",
-        Completed = "completed",
-        Failed = "failed",
-        Canceled = "canceled",
-    }
+/// A task's state, as the command line and the operator API write it.
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Serialize,
+    Deserialize,
+    JsonSchema,
+    Display,
+    IntoStaticStr,
+    EnumString,
+)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case", const_into_str)]
+#[schemars(rename = "TaskState")]
+pub enum Stage {
+    Working,
+    InputRequired,
+    AuthRequired,
+    Completed,
+    Failed,
+    Canceled,
 }
 
 impl Stage {
@@ -127,10 +265,6 @@ impl Stage {
         Self::Failed,
         Self::Canceled,
     ];
-
-    pub fn named(word: &str) -> Option<Self> {
-        Self::ALL.into_iter().find(|stage| stage.word() == word)
-    }
 
     /// `None` for a state that no task of Muster's is ever in.
     pub fn of(state: TaskState) -> Option<Self> {
@@ -150,23 +284,55 @@ impl Stage {
     }
 }
 
-worded! {
-    TaskEnd { Completed = "completed", Failed = "failed", Canceled = "canceled", }
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Serialize,
+    Deserialize,
+    JsonSchema,
+    Display,
+    IntoStaticStr,
+)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case", const_into_str)]
+pub enum TaskEnd {
+    Completed,
+    Failed,
+    Canceled,
 }
-worded! {
-    /// Why a task did not complete.
-    Reason {
-        StepFailed = "step_failed",
-        Deadline = "deadline",
-        Canceled = "canceled",
-        UnknownOutcome = "unknown_outcome",
-        Conflict = "conflict",
-        Budget = "budget",
-        Expression = "expression",
-        Denied = "denied",
-        ApprovalExpired = "approval_expired",
-        Declined = "declined",
-    }
+/// Why a task did not complete.
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Serialize,
+    Deserialize,
+    JsonSchema,
+    Display,
+    IntoStaticStr,
+)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case", const_into_str)]
+pub enum Reason {
+    StepFailed,
+    Deadline,
+    Canceled,
+    UnknownOutcome,
+    Conflict,
+    Budget,
+    Expression,
+    Denied,
+    ApprovalExpired,
+    Declined,
 }
 
 /// What is known of an attempt's work at its agent.

@@ -94,7 +94,7 @@ fn compare(trial: &Trial, world: &World<'_, Script<'_>>, took: Duration) -> Vec<
     hold(
         "state",
         expected.state.map(|state| json!(state)),
-        state.stage().word().into(),
+        state.stage().into_str().into(),
         true,
     );
     hold(

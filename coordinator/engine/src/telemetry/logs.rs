@@ -20,14 +20,16 @@ pub(super) fn tell(state: &State, Event { fact, .. }: &Event) {
             ..
         } => about(
             attempt,
-            Some(outcome.word()),
+            Some(outcome.into_str()),
             "a child waits for an operator",
         ),
         Fact::AttemptEnded {
             attempt, outcome, ..
-        } if ![Outcome::Accepted, Outcome::Canceled].contains(&outcome) => {
-            about(attempt, Some(outcome.word()), "an attempt was not accepted")
-        }
+        } if ![Outcome::Accepted, Outcome::Canceled].contains(&outcome) => about(
+            attempt,
+            Some(outcome.into_str()),
+            "an attempt was not accepted",
+        ),
         Fact::CancelAnswered {
             attempt,
             cancel: Cancel::Refused,
@@ -51,7 +53,7 @@ pub(super) fn tell(state: &State, Event { fact, .. }: &Event) {
             tracing::info!(
                 task,
                 plan,
-                reason = reason.map(|reason| reason.word()),
+                reason = reason.map(|reason| reason.into_str()),
                 "a task failed"
             )
         }

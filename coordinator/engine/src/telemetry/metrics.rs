@@ -137,7 +137,7 @@ fn add_waits(gauges: &mut Registry, waits: &[AgentWait]) {
     for wait in waits {
         let labels = [
             agent(&wait.agent),
-            ("cause", Label::Word(wait.cause.word())),
+            ("cause", Label::Word(wait.cause.into_str())),
         ];
         tasks.get_or_create(&labels).inc();
         for (times, time) in [(&since, Some(wait.since)), (&until, wait.until)] {
@@ -246,7 +246,7 @@ impl Metrics {
                     let word = if *end == TaskEnd::Completed && !state.is_complete() {
                         "partial"
                     } else {
-                        end.word()
+                        end.into_str()
                     };
                     self.tasks
                         .get_or_create(&[plan(state), outcome(word)])
@@ -267,7 +267,7 @@ impl Metrics {
                 ..
             } => {
                 self.attempts
-                    .get_or_create(&[agent(), outcome(ended.word())])
+                    .get_or_create(&[agent(), outcome(ended.into_str())])
                     .inc();
                 let took = state
                     .attempt(attempt)
@@ -301,7 +301,7 @@ impl Metrics {
                 &self.children
             };
             family
-                .get_or_create(&[agent(), outcome(ending.outcome.word())])
+                .get_or_create(&[agent(), outcome(ending.outcome.into_str())])
                 .inc();
         }
         for (kind, count) in fact
@@ -339,7 +339,7 @@ impl Metrics {
                 .iter()
                 .flat_map(|ended| [(&self.attempts, ended), (&self.children, ended)])
             {
-                drop(family.get_or_create(&[agent(name), outcome(ended.word())]));
+                drop(family.get_or_create(&[agent(name), outcome(ended.into_str())]));
             }
         }
     }
@@ -378,7 +378,7 @@ impl Metrics {
         );
         for (need, tasks) in &now.needing {
             needing
-                .get_or_create(&[("need", Label::Word(need.word()))])
+                .get_or_create(&[("need", Label::Word(need.into_str()))])
                 .set((*tasks).into());
         }
         let of_agents = [

@@ -79,7 +79,7 @@ fn of_task(state: &State) -> Option<Span> {
         parent: state.trace().parent(),
         times: (state.created, state.updated),
         error: (ending.state == TaskEnd::Failed)
-            .then(|| ending.reason.map_or("failed", |reason| reason.word())),
+            .then(|| ending.reason.map_or("failed", |reason| reason.into_str())),
         attributes,
     })
 }
@@ -192,7 +192,8 @@ fn of_attempt(state: &State, program: &Program, id: AttemptId) -> Option<Span> {
         id: state.span_of_attempt(id),
         parent: Some(state.span_of_run(child.run)),
         times: (attempt.began, ended),
-        error: (![Outcome::Accepted, Outcome::Canceled].contains(&outcome)).then(|| outcome.word()),
+        error: (![Outcome::Accepted, Outcome::Canceled].contains(&outcome))
+            .then(|| outcome.into_str()),
         attributes,
     })
 }

@@ -66,7 +66,7 @@ pub(in crate::cli) enum TasksCommand {
     /// List tasks, most recently updated first
     List {
         /// Only tasks in this state
-        #[arg(long, value_parser = one_of::<Stage>(Stage::ALL.map(Stage::word)))]
+        #[arg(long, value_parser = one_of::<Stage>(Stage::ALL.map(<&str>::from)))]
         state: Option<Stage>,
         /// Only tasks of this plan
         #[arg(long)]
@@ -78,7 +78,7 @@ pub(in crate::cli) enum TasksCommand {
         #[arg(long, value_name = "ID")]
         context: Option<String>,
         /// Only tasks that need a person for this
-        #[arg(long, value_name = "WHAT", value_parser = one_of::<Need>(Need::ALL.map(Need::word)))]
+        #[arg(long, value_name = "WHAT", value_parser = one_of::<Need>(Need::ALL.map(<&str>::from)))]
         needs: Option<Need>,
         /// Begin with the one that has gone the longest without an update
         #[arg(long)]

@@ -163,7 +163,7 @@ impl State {
     /// How the run stands, in a word, and when it ended.
     pub fn step_state(&self, run: &Run) -> (&'static str, Option<Moment>) {
         match (run.end, self.frame_end(run)) {
-            (Some((end, at)), _) => (end.word(), Some(at)),
+            (Some((end, at)), _) => (end.into_str(), Some(at)),
             (None, None) => ("working", None),
             (None, stopped) => ("stopped", stopped),
         }

@@ -182,7 +182,7 @@ fn a_cancel_records_who_confirmed_who_refused_and_who_never_answered() {
     (0..4).for_each(|child| _ = rig.see(child, acknowledged()));
     rig.cancel();
     assert_eq!(
-        (rig.state.stage().word(), rig.state.settled),
+        (rig.state.stage().into_str(), rig.state.settled),
         ("canceled", false)
     );
     assert_eq!(

@@ -154,7 +154,7 @@ fn a_cancel_keeps_an_open_send_open_and_goes_on_looking_when_it_is_cut() {
 fn escalated() -> Rig {
     let mut rig = one_step("on_unknown: escalate, deadline: 1m, check: '${{ result > 0 }}'");
     rig.see(0, doubt()).tick();
-    assert!(rig.state.is_parked() && rig.state.stage().word() == "input_required");
+    assert!(rig.state.is_parked() && rig.state.stage().into_str() == "input_required");
     rig.now = rig.now + Duration::from_secs(3600);
     rig.take(vec![Input::Claim]);
     rig

@@ -243,7 +243,7 @@ impl Rig {
                 child
                     .verdict
                     .as_ref()
-                    .map_or("working", |verdict| verdict.outcome.word())
+                    .map_or("working", |verdict| verdict.outcome.into_str())
             })
             .collect()
     }

@@ -331,7 +331,7 @@ impl Driver {
                     epoch: state.epoch,
                     hold,
                     status: Some(Status {
-                        state: state.stage().word(),
+                        state: state.stage().into_str(),
                         updated: state.updated,
                         needs: state.needs(),
                         spent: state.spending(),

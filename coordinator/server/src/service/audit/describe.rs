@@ -14,8 +14,11 @@ fn who(state: &State, child: &Child) -> String {
     format!("{} ({})", state.label(child), child.agent)
 }
 
-fn with_cause(words: String, cause: Option<&String>) -> String {
-    cause.map_or(words.clone(), |cause| format!("{words}: {cause}"))
+fn with_cause(words: String, cause: Option<impl std::fmt::Display>) -> String {
+    match cause {
+        Some(cause) => format!("{words}: {cause}"),
+        None => words,
+    }
 }
 
 fn resolver(by: Option<&Caller>) -> &str {
@@ -499,11 +502,7 @@ pub fn tell(state: &State, event: &Event) -> String {
         }
         Fact::SendResumed { attempt: id, .. } => format!("{} is being sent again", attempt(id)),
         Fact::Acknowledged { attempt: id, .. } => {
-            let remote = event
-                .note
-                .remote
-                .as_ref()
-                .map_or("", |remote| remote.as_str());
+            let remote = event.fact.remote().map_or("", |remote| remote.as_str());
             format!("{} was taken on as task {remote:.100}", attempt(id))
         }
         Fact::AttemptEnded {
@@ -511,6 +510,7 @@ pub fn tell(state: &State, event: &Event) -> String {
             outcome,
             work,
             retry_at,
+            ref payload,
             ..
         } => {
             let stop = if matches!(work, Fate::Stopping(_)) {
@@ -521,7 +521,7 @@ pub fn tell(state: &State, event: &Event) -> String {
             let retry = retry_at
                 .map(|time| format!(", to be tried again in {}", after(time)))
                 .unwrap_or_default();
-            let found = match event.note.found_in {
+            let found = match payload.found_in {
                 Some(FoundIn::Status) => ", from the final status",
                 Some(FoundIn::History) => ", from an earlier message",
                 Some(FoundIn::Artifacts | FoundIn::Reply) | None => "",

@@ -113,6 +113,7 @@ impl Witness {
                 Fact::AttemptEnded {
                     attempt,
                     outcome: Outcome::Accepted,
+                    ref payload,
                     ..
                 },
                 Some(program),
@@ -127,14 +128,12 @@ impl Witness {
                 let checks = step.checks.iter().map(|check| {
                     format!("passed `{}`", clip(check.source().unwrap_or("true"), 200))
                 });
-                let model = event
-                    .note
+                let model = payload
                     .model
                     .iter()
                     .map(|model| format!("answered by {model}"));
                 let is_a_proposal = step.call().is_some_and(|call| call.proposes);
-                let proposal = event
-                    .note
+                let proposal = payload
                     .result
                     .iter()
                     .filter(|_| is_a_proposal)

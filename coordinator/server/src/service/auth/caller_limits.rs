@@ -67,7 +67,7 @@ impl Service {
             let tally = self.runtime.ledger.tally(Some(caller.to_string())).await?;
             let open: u32 = tally
                 .iter()
-                .filter(|(state, _)| Stage::named(state).is_some_and(|stage| !stage.has_ended()))
+                .filter(|(state, _)| state.parse::<Stage>().is_ok_and(|stage| !stage.has_ended()))
                 .map(|(_, tasks)| tasks)
                 .sum();
             if open >= most.get() {

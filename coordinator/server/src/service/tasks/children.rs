@@ -81,8 +81,8 @@ struct AttemptRow {
 pub(crate) fn state_of(state: &State, child: &Child) -> &'static str {
     child
         .ending()
-        .map(|ending| ending.outcome.word())
-        .or_else(|| state.activity(child).map(Activity::word))
+        .map(|ending| ending.outcome.into_str())
+        .or_else(|| state.activity(child).map(<&str>::from))
         .unwrap_or_default()
 }
 

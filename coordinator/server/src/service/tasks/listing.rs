@@ -91,7 +91,7 @@ impl TaskSummary {
             context_id,
             plan,
             caller,
-            state: Stage::named(&state)?,
+            state: state.parse().ok()?,
             settled,
             needs,
             updated_at: updated.timestamp(),
