@@ -4,7 +4,7 @@ use a2a_types::grpc::Transcoder;
 use a2a_types::{Method, SendMessageRequest, StreamResponse, Translation, unreadable};
 use muster_base::{Moment, StepName, parse_duration};
 use muster_core::machine::goal::numbers;
-use muster_core::machine::{Answer, ApprovalId, Scribe, Spent, Trace};
+use muster_core::machine::{Answer, ApprovalId, EventCodec, Spent, Trace};
 use muster_core::plan::{Budget, Expect, Plan, Schema, Scope, Source, StepField, Variable, Work};
 use muster_engine::registry::Rate;
 use muster_ledger::Cursor;
@@ -42,7 +42,7 @@ pub fn feed(parser: &str, bytes: &[u8]) {
             let (body, payload) = text
                 .split_once('\n')
                 .map_or((text, None), |(body, rest)| (body, Some(rest)));
-            drop(Scribe::default().read(Moment(0), body, payload));
+            drop(EventCodec::default().read(Moment(0), body, payload));
         }
         "time" => time(text),
         "word" => {

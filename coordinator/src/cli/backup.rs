@@ -4,7 +4,7 @@ use super::terminal::Out;
 use super::{Exit, Outcome, directory, files};
 use muster_base::{Caller, KeyName, counted, to_json};
 use muster_engine::registry::{Change, Identity, Registry};
-use muster_engine::runtime::Order;
+use muster_engine::runtime::Command;
 use muster_ledger::{Ledger, Sqlite};
 use muster_server::service::{Code, DataDir, Failure};
 use serde_json::json;
@@ -112,7 +112,7 @@ pub(super) async fn restore_in_place(data: &DataDir, keys: Keys, out: Out) -> Ou
     let open = ledger
         .cluster()
         .ok_or_else(no_database)?
-        .start_over(&to_json(&Order::Restored))
+        .start_over(&to_json(&Command::Restored))
         .await?;
     // `start_over` has given this process up with the others.
     drop(ledger);

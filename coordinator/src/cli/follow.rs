@@ -7,7 +7,7 @@ use super::live::Live;
 use super::prompt::Prompt;
 use super::terminal::Out;
 use muster_base::TaskId;
-use muster_core::machine::Fact;
+use muster_core::machine::EventKind;
 use muster_server::service::{Code, Failure, Progress, TaskView};
 use std::time::Duration;
 use tokio::time::{Instant, sleep_until};
@@ -60,10 +60,10 @@ pub(super) async fn follow(
                     Ok(None) => return Err(left_running(id)),
                 };
                 live.iter_mut().for_each(|live| live.show(&progress));
-                is_settled = progress.event == Fact::TaskSettled;
+                is_settled = progress.event == EventKind::TaskSettled;
                 match progress.event {
-                    Fact::TaskEnded { .. } => leave_at = Some(Instant::now() + patience.unwrap_or(PATIENCE)),
-                    Fact::UndoStarted { .. } if patience.is_none() => leave_at = Some(Instant::now() + PATIENCE_WITH_AN_UNDO),
+                    EventKind::TaskEnded { .. } => leave_at = Some(Instant::now() + patience.unwrap_or(PATIENCE)),
+                    EventKind::UndoStarted { .. } if patience.is_none() => leave_at = Some(Instant::now() + PATIENCE_WITH_AN_UNDO),
                     _ => {}
                 }
                 progress.parked || prompt.cares_about(&progress)

@@ -4,7 +4,7 @@ use super::terminal::{Out, one_line};
 use super::tree;
 use indicatif::{MultiProgress, ProgressBar, ProgressDrawTarget, ProgressFinish, ProgressStyle};
 use muster_base::{AgentName, clip};
-use muster_core::machine::{Fact, Outcome, RunNo, WaitCause};
+use muster_core::machine::{EventKind, Outcome, RunNo, WaitCause};
 use muster_server::service::{ChildView, Progress, StepView};
 use std::collections::{HashMap, HashSet};
 use std::time::Duration;
@@ -70,27 +70,27 @@ impl Live {
                 .for_each(|child| self.show_child(child));
         }
         let stays = match progress.event {
-            Fact::AttemptEnded { outcome, .. } => outcome != Outcome::Accepted,
-            Fact::ChildEnded { .. }
-            | Fact::Claimed { .. }
-            | Fact::WatchEnded { .. }
-            | Fact::CancelAnswered { .. } => true,
+            EventKind::AttemptEnded { outcome, .. } => outcome != Outcome::Accepted,
+            EventKind::ChildEnded { .. }
+            | EventKind::Claimed { .. }
+            | EventKind::WatchEnded { .. }
+            | EventKind::CancelAnswered { .. } => true,
             // The breaker soon tells of an agent that is down, and one line does for all that a busy one turns away.
-            Fact::SendDeferred {
+            EventKind::SendDeferred {
                 cause: Some(WaitCause::Busy),
                 ..
             } => self
                 .busy
                 .insert(progress.child.as_ref().map(|child| child.agent.clone())),
-            Fact::AgentHeld { .. } | Fact::AgentReleased { .. } => true,
-            Fact::TaskPaused { .. } | Fact::TaskResumed { .. } | Fact::CommandUnreadable { .. } => {
+            EventKind::AgentHeld { .. } | EventKind::AgentReleased { .. } => true,
+            EventKind::TaskPaused { .. } | EventKind::TaskResumed { .. } | EventKind::CommandUnreadable { .. } => {
                 true
             }
-            Fact::SendDoubted { .. }
-            | Fact::UndoStarted { .. }
-            | Fact::StepCompleted { .. }
-            | Fact::StepSkipped { .. }
-            | Fact::AnswerIgnored { .. } => true,
+            EventKind::SendDoubted { .. }
+            | EventKind::UndoStarted { .. }
+            | EventKind::StepCompleted { .. }
+            | EventKind::StepSkipped { .. }
+            | EventKind::AnswerIgnored { .. } => true,
             _ => false,
         };
         if stays {

@@ -2,7 +2,7 @@
 
 use super::terminal::{Out, one_line};
 use a2a_types::{Message, Part};
-use muster_core::machine::{Fact, Question, Wait};
+use muster_core::machine::{EventKind, Question, Wait};
 use muster_server::service::{Answering, Progress};
 use rustix::termios::{QueueSelector, tcflush};
 use std::io::{IsTerminal, stderr, stdin};
@@ -39,7 +39,7 @@ impl Prompt {
                 .is_some_and(|child| child.id == shown.child)
         };
         self.is_attended
-            && (matches!(progress.event, Fact::QuestionAsked { .. })
+            && (matches!(progress.event, EventKind::QuestionAsked { .. })
                 || self.shown.as_ref().is_some_and(is_shown))
     }
 

@@ -9,7 +9,7 @@ use muster_base::spell_duration;
 use muster_engine::registry::Identity;
 use muster_engine::runtime::Capacity;
 use muster_server::front;
-use muster_server::service::{Code, DataDir, Failure, Herald, Service};
+use muster_server::service::{Code, DataDir, Failure, ApprovalNotifier, Service};
 use std::io::IsTerminal;
 use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::num::NonZeroUsize;
@@ -153,7 +153,7 @@ pub(super) async fn serve(data: &DataDir, mut args: ServeArgs, out: Out) -> Outc
     let herald = args
         .approval_webhook
         .take()
-        .map(|url| Herald::new(url, args.approval_webhook_token_env.as_deref()));
+        .map(|url| ApprovalNotifier::new(url, args.approval_webhook_token_env.as_deref()));
     let herald = herald
         .transpose()
         .map_err(|why| Code::Invalid.because(why))?;

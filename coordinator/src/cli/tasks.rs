@@ -9,7 +9,7 @@ use super::terminal::{Out, one_line, row};
 use super::{Exit, Outcome, run, tree};
 use a2a_types::Message;
 use muster_base::{TaskId, to_json};
-use muster_core::machine::{Fact, Resolution};
+use muster_core::machine::{EventKind, Resolution};
 use muster_server::service::{
     Answering, Progress, Redrive, Resolve, Submitted, TaskPage, TaskQuery, TaskView,
 };
@@ -201,6 +201,6 @@ async fn watch(api: &Api, id: TaskId, out: Out) -> Outcome {
         } else {
             format!("{:.3}  {}", progress.at, one_line(&progress.words))
         });
-        is_settled = progress.event == Fact::TaskSettled;
+        is_settled = progress.event == EventKind::TaskSettled;
     }
 }

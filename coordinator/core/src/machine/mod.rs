@@ -44,9 +44,9 @@ mod trace;
 
 pub use answer::{Answer, Flaw, FoundIn};
 pub use apply::IllegalTransition;
-pub use codec::Scribe;
+pub use codec::EventCodec;
 pub use decide::{Admission, Ask, Purpose, Roster, create, decide};
-pub use event::{AttemptId, ChildNo, Event, Fact, Manner, PlanRef, RunNo};
+pub use event::{AttemptId, ChildNo, Event, EventKind, AgentCapabilities, PlanRef, RunNo};
 pub use input::{Asked, Finish, Input, Observation, Obstacle, Reply, Ruling, SEARCH};
 pub use muster_base::Resolution;
 pub(crate) use outcomes::Reason;
@@ -55,7 +55,7 @@ pub use outcomes::{
     WaitCause,
 };
 pub use outgoing::{Evidence, Outgoing, Recipient, Trail};
-pub use redrive::Heir;
+pub use redrive::RedriveBuilder;
 pub use report::{Question, Report};
 pub use request::{Asking, Form, Request};
 pub use scope::gist;
@@ -64,9 +64,9 @@ pub use state::accounts::{Spent, Tokens};
 pub(crate) use state::approval::Awaited;
 pub use state::approval::{ApprovalId, ApprovalNo};
 pub use state::child::Child;
-pub use state::duty::{Duty, Errand};
+pub use state::duty::{Duty, Effect};
 pub use state::footprint::footprint_of_text;
 pub use state::holds::{AgentWait, Pause};
-pub use state::path::Place;
+pub use state::path::StepPath;
 pub use state::tree::Run;
 pub use trace::Trace;

@@ -3,7 +3,7 @@
 use super::state::child::{Attempt, Phase};
 use super::state::panel::Disagreement;
 use super::{
-    AttemptId, Cancel, Child, Fate, Outcome, Place, PlanRef, Reason, State, TaskEnd, Wait,
+    AttemptId, Cancel, Child, Fate, Outcome, StepPath, PlanRef, Reason, State, TaskEnd, Wait,
 };
 use a2a_types::{MessageId, Metadata, Part};
 use muster_base::{AgentName, clip, json_schemas};
@@ -43,7 +43,7 @@ pub struct Report {
 #[serde(rename_all = "camelCase")]
 pub struct Exception {
     #[serde(flatten)]
-    pub place: Place,
+    pub place: StepPath,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub item: Option<Value>,
     pub agent: AgentName,
@@ -68,7 +68,7 @@ pub struct Exception {
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Conflict {
     #[serde(flatten)]
-    pub place: Place,
+    pub place: StepPath,
     #[serde(flatten)]
     pub over: Disagreement,
 }
@@ -83,7 +83,7 @@ pub struct Question {
     pub child: String,
     pub attempt: usize,
     #[serde(flatten)]
-    pub place: Place,
+    pub place: StepPath,
     pub agent: AgentName,
     pub awaits: Wait,
     pub text: String,
@@ -100,7 +100,7 @@ pub struct Question {
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Compensation {
     #[serde(flatten)]
-    pub place: Place,
+    pub place: StepPath,
     /// The child whose work it undoes, and which attempt of it.
     pub child: String,
     pub attempt: usize,
@@ -111,7 +111,7 @@ pub struct Compensation {
 
 impl State {
     pub fn question(&self, id: AttemptId) -> Question {
-        let child = self.child(id.0);
+        let child = self.child(id.child);
         let (asked, remark) = (
             self.asked(id).map(|(asked, _)| asked),
             self.remark(id).map(|remark| format!(" ({remark})")),
@@ -130,8 +130,8 @@ impl State {
             .unwrap_or_default();
         Question {
             id: self.question_id(id),
-            child: self.child_id(id.0),
-            attempt: id.1,
+            child: self.child_id(id.child),
+            attempt: id.number,
             place: self.place_of(child),
             agent: child.agent.clone(),
             awaits: self.wait_of(id),
@@ -230,7 +230,7 @@ impl State {
     }
 
     fn compensation(&self, undo: &Child) -> Option<Compensation> {
-        let AttemptId(work, attempt) = undo.undoes?;
+        let AttemptId { child: work, number: attempt } = undo.undoes?;
         let (outcome, detail) = match undo.cleared {
             Some((true, _)) => (
                 Some(Outcome::Accepted),
@@ -265,7 +265,7 @@ impl State {
             remote_task_id: attempt.and_then(|attempt| attempt.remote.clone()),
             ..self.exception(child, outcome, Some(detail))
         };
-        if let Some(AttemptId(_, number)) = child.undoes {
+        if let Some(AttemptId { child: _, number }) = child.undoes {
             let failure = child
                 .ending()
                 .filter(|_| !child.is_accepted() && child.cleared.is_none());

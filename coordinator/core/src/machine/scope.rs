@@ -69,7 +69,7 @@ impl<'a> View<'a> {
 
     /// What the undo of this attempt sees. A child's result is that of its last attempt.
     pub(super) fn undoing(self, of: AttemptId) -> Self {
-        let work = self.state.child(of.0);
+        let work = self.state.child(of.child);
         let result = work.known_result().filter(|_| of == work.last_attempt());
         Self {
             undoes: Some(of),
@@ -148,7 +148,7 @@ impl<'a> View<'a> {
                 .as_deref()
                 .unwrap_or(&state.request.message.parts),
         );
-        let key = state.idempotency_key(state.child(of.0));
+        let key = state.idempotency_key(state.child(of.child));
         Some(json!({"idempotency_key": key, "remote_task_id": attempt.remote, "sent": sent}))
     }
 }

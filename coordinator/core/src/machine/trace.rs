@@ -105,7 +105,7 @@ impl State {
 
     /// Replies to its questions are part of it.
     pub fn span_of_attempt(&self, id: AttemptId) -> u64 {
-        span(self.derive("span", [id.0.0, id.1]))
+        span(self.derive("span", [id.child.0, id.number]))
     }
 
     /// The runs of a frame, or of the plan's own, with those that recheck in it.

@@ -2,7 +2,7 @@
 
 use super::director::{Conduct, Director, End, Truth};
 use super::world::{Happening, World};
-use crate::machine::{Answer, Asked, AttemptId, Errand, Finish, Observation, Obstacle, SEARCH};
+use crate::machine::{Answer, Asked, AttemptId, Effect, Finish, Observation, Obstacle, SEARCH};
 use crate::plan::test_file::{Fault, OnCancel};
 use a2a_types::{Artifact, Message, Part, TaskId, TaskState, TaskStatus};
 use muster_base::{AgentName, Moment};
@@ -162,8 +162,8 @@ impl Remote {
 }
 
 impl<D: Director> World<'_, D> {
-    pub(super) fn open_line(&mut self, attempt: AttemptId, errand: Errand) -> LineNo {
-        let (line, child) = (LineNo(self.lines.len()), self.state.child(attempt.0));
+    pub(super) fn open_line(&mut self, attempt: AttemptId, errand: Effect) -> LineNo {
+        let (line, child) = (LineNo(self.lines.len()), self.state.child(attempt.child));
         let (agent, place) = (child.agent.clone(), self.state.place_of(child).to_string());
         self.lines.push(Line {
             attempt,
@@ -172,12 +172,12 @@ impl<D: Director> World<'_, D> {
             agent: agent.clone(),
             free_at: self.now,
         });
-        if !matches!(errand, Errand::Send(_)) && self.outages.unreachable_until(&agent).is_some() {
+        if !matches!(errand, Effect::Send(_)) && self.outages.unreachable_until(&agent).is_some() {
             self.fall_silent(line);
         }
         let lag = self.director.lag();
         match errand {
-            Errand::Send(outgoing) => {
+            Effect::Send(outgoing) => {
                 self.cue(lag, Cue::Message(line, self.sent.len()));
                 self.sent.push(Sent {
                     attempt,
@@ -190,7 +190,7 @@ impl<D: Director> World<'_, D> {
                     hangs_until: None,
                 });
             }
-            Errand::Seek(Some(_)) if self.director.can_list(&agent) => {
+            Effect::Seek(Some(_)) if self.director.can_list(&agent) => {
                 self.lines[line.0].wants = Wants::AnyTask;
                 let is_its = |remote: &Remote| remote.attempt == attempt;
                 self.remotes
@@ -205,12 +205,12 @@ impl<D: Director> World<'_, D> {
                     }
                 }
             }
-            Errand::Seek(_) => self.tell(
+            Effect::Seek(_) => self.tell(
                 line,
                 Observation::CannotSeek("the agent cannot list its tasks".into()),
             ),
-            Errand::Follow(id) => self.cue(lag, Cue::Poll(line, RemoteNo::of(&id))),
-            Errand::Stop(id) => {
+            Effect::Follow(id) => self.cue(lag, Cue::Poll(line, RemoteNo::of(&id))),
+            Effect::Stop(id) => {
                 self.cancels.insert(line, RemoteNo::of(&id));
                 self.cue(lag, Cue::Cancel(line, RemoteNo::of(&id)));
             }

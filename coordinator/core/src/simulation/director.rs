@@ -1,7 +1,7 @@
 //! Whatever is up to the world around the machine.
 
 use super::agents::Remote;
-use crate::machine::{Admission, ApprovalNo, Ask, AttemptId, Event, Input, Manner, State};
+use crate::machine::{Admission, ApprovalNo, Ask, AttemptId, Event, Input, AgentCapabilities, State};
 use crate::plan::test_file::{Fault, OnCancel};
 use a2a_types::{Message, Part};
 use muster_base::AgentName;
@@ -67,8 +67,8 @@ pub(super) trait Director {
         Vec::new()
     }
 
-    fn manner(&self, _agent: &AgentName) -> Manner {
-        Manner::default()
+    fn manner(&self, _agent: &AgentName) -> AgentCapabilities {
+        AgentCapabilities::default()
     }
 
     fn admit(&mut self, ask: Ask<'_>) -> Admission {

@@ -62,11 +62,11 @@ impl<D: Director> World<'_, D> {
         }
         self.schedule(
             outage.from,
-            Happening::Order(Input::Pause(Caller::Operator)),
+            Happening::Command(Input::Pause(Caller::Operator)),
         );
         self.schedule(
             outage.from + outage.length,
-            Happening::Order(Input::Resume(Caller::Operator)),
+            Happening::Command(Input::Resume(Caller::Operator)),
         );
     }
 
@@ -113,7 +113,7 @@ impl<D: Director> World<'_, D> {
             let remote = &self.remotes[number];
             if kind == OutageKind::Redeploy
                 && remote.is_running()
-                && self.state.child(remote.attempt.0).agent == agent
+                && self.state.child(remote.attempt.child).agent == agent
             {
                 self.end(RemoteNo(number), End::Forget);
             }
@@ -174,7 +174,7 @@ impl<D: Director> World<'_, D> {
         let attempts = self
             .state
             .open_attempts()
-            .filter(|id| self.state.child(id.0).agent == *agent);
+            .filter(|id| self.state.child(id.child).agent == *agent);
         attempts.flat_map(|id| self.lines_of(id)).collect()
     }
 }

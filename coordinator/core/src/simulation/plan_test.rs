@@ -51,7 +51,7 @@ pub fn rehearse(program: &Program, pins: &Pins, trial: &Trial) -> Verdict {
     let id = TaskId(uuid::Uuid::nil());
     let mut world = World::new(id, program, pins, request, Script::new(trial));
     if let Some(wait) = trial.cancel_after {
-        world.schedule(wait, Happening::Order(Input::Cancel(Caller::Operator)));
+        world.schedule(wait, Happening::Command(Input::Cancel(Caller::Operator)));
     }
     if let Some(wait) = trial.crash_after {
         world.schedule(

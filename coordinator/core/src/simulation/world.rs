@@ -6,7 +6,7 @@ use super::outages::Outages;
 use super::ownership::{Frozen, Upheaval};
 use crate::machine;
 use crate::machine::{
-    Admission, AttemptId, Duty, Event, Fact, Input, Observation, Request, Roster, Scribe, State,
+    Admission, AttemptId, Duty, Event, EventKind, Input, Observation, Request, Roster, EventCodec, State,
 };
 use crate::plan::test_file::Outage;
 use crate::plan::{Pins, Program};
@@ -23,7 +23,7 @@ const BELL: Duration = Duration::from_millis(500);
 pub(super) enum Happening {
     Agent(Cue),
     Hear(LineNo, Observation),
-    Order(Input),
+    Command(Input),
     /// Nothing, but the machine looks again.
     Bell,
     /// The commit of the owner in this life is through.
@@ -83,7 +83,7 @@ impl Owner {
 
 /// The state that a new owner would have, from the events as they are stored.
 pub(super) fn fold(id: TaskId, ledger: &[Event]) -> Result<State, String> {
-    let (mut writer, mut reader) = (Scribe::default(), Scribe::default());
+    let (mut writer, mut reader) = (EventCodec::default(), EventCodec::default());
     let mut stored = |event: &Event| {
         let (body, payload) = writer.write(std::slice::from_ref(event));
         reader
@@ -217,7 +217,7 @@ impl<'a, D: Director> World<'a, D> {
     fn happen(&mut self, happening: Happening) -> Result<(), String> {
         match (happening, &mut self.owner) {
             (Happening::Agent(cue), _) => self.act(cue)?,
-            (Happening::Order(input), _) => self.letters.push(input),
+            (Happening::Command(input), _) => self.letters.push(input),
             (Happening::Hear(line, seen), owner) if self.lines[line.0].is_open => {
                 let hearer = self
                     .frozen
@@ -289,14 +289,14 @@ impl<'a, D: Director> World<'a, D> {
         self.commits += 1;
         owner
             .touched
-            .extend(events.iter().filter_map(|event| event.fact.attempt()));
+            .extend(events.iter().filter_map(|event| event.kind.attempt()));
         for event in events {
-            if let Fact::QuestionAsked { attempt, .. }
-            | Fact::AttemptEnded {
+            if let EventKind::QuestionAsked { attempt, .. }
+            | EventKind::AttemptEnded {
                 attempt,
                 escalated: true,
                 ..
-            } = event.fact
+            } = event.kind
                 && self.state.waits.contains(attempt)
                 && let Some((wait, input)) = self.director.attend(
                     &self.state,
@@ -304,13 +304,13 @@ impl<'a, D: Director> World<'a, D> {
                     Truth::of(attempt, &self.remotes, &self.sent),
                 )
             {
-                self.schedule(wait, Happening::Order(input));
+                self.schedule(wait, Happening::Command(input));
             }
-            if let Fact::ApprovalRequested { approval, .. } = event.fact {
+            if let EventKind::ApprovalRequested { approval, .. } = event.kind {
                 self.director
                     .weigh(approval)
                     .into_iter()
-                    .for_each(|(wait, input)| self.schedule(wait, Happening::Order(input)));
+                    .for_each(|(wait, input)| self.schedule(wait, Happening::Command(input)));
             }
             self.ledger.push(event);
         }

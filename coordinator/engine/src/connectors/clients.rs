@@ -24,22 +24,22 @@ const GRPC_STREAMS: usize = 64;
 /// How long before an attempt's time runs out it has a last poll, however large the crowd.
 const LAST_LOOK: Duration = Duration::from_secs(2);
 
-pub struct Lanes {
+pub struct AgentClients {
     pub http: Http,
     pub identity: Arc<Identity>,
     calls: usize,
     streams: Arc<Semaphore>,
-    by_pin: Mutex<HashMap<PinId, Arc<Lane>>>,
+    by_pin: Mutex<HashMap<PinId, Arc<AgentClient>>>,
 }
 
 /// How one attempt reaches its agent.
-pub struct Way {
-    pub(super) lane: Arc<Lane>,
+pub struct CallTarget {
+    pub(super) lane: Arc<AgentClient>,
     /// Set if the agent is told who the task's caller is.
     own: Option<Box<(Client, Access)>>,
 }
 
-impl Way {
+impl CallTarget {
     pub(super) fn client(&self) -> Result<&Client, &String> {
         self.own
             .as_deref()
@@ -71,7 +71,7 @@ impl Way {
     }
 }
 
-pub struct Lane {
+pub struct AgentClient {
     pub(super) pin: Arc<Pin>,
     pub access: Access,
     pub(super) http: Http,
@@ -92,7 +92,7 @@ pub struct Lane {
     pub(super) has_pushed: AtomicBool,
 }
 
-impl Lane {
+impl AgentClient {
     pub(super) fn card(&self) -> Option<&agent_card::AgentCard> {
         self.card
             .get_or_init(|| {
@@ -125,7 +125,7 @@ impl Lane {
     }
 }
 
-impl Lanes {
+impl AgentClients {
     pub fn new(identity: Identity, streams: usize, calls: usize) -> Self {
         Self {
             http: Http::default(),
@@ -136,9 +136,9 @@ impl Lanes {
         }
     }
 
-    pub fn way(&self, catalogue: &Catalogue, state: &State, attempt: AttemptId) -> Option<Way> {
+    pub fn way(&self, catalogue: &Catalogue, state: &State, attempt: AttemptId) -> Option<CallTarget> {
         let id = state.pin_of(attempt);
-        let lane = self.to(&state.child(attempt.0).agent, id, catalogue.pin(id)?);
+        let lane = self.to(&state.child(attempt.child).agent, id, catalogue.pin(id)?);
         let own = lane
             .client
             .as_ref()
@@ -151,10 +151,10 @@ impl Lanes {
                     access,
                 ))
             });
-        Some(Way { lane, own })
+        Some(CallTarget { lane, own })
     }
 
-    pub fn to(&self, name: &AgentName, id: PinId, pin: &Arc<Pin>) -> Arc<Lane> {
+    pub fn to(&self, name: &AgentName, id: PinId, pin: &Arc<Pin>) -> Arc<AgentClient> {
         let is_grpc = pin.dialect() == Dialect::Grpc;
         let access = || {
             Access::new(
@@ -169,7 +169,7 @@ impl Lanes {
                 self.http.clone()
             }
         };
-        let open = |access: Access| Lane {
+        let open = |access: Access| AgentClient {
             pin: Arc::clone(pin),
             http: self.http.clone(),
             program: Default::default(),
@@ -199,19 +199,19 @@ impl Lanes {
 }
 
 /// The pauses between one child's polls. They grow with its age, and with the number of children that are polled.
-pub(super) struct Rhythm<'a> {
-    pub lane: &'a Lane,
+pub(super) struct PollBackoff<'a> {
+    pub lane: &'a AgentClient,
     pause: Duration,
 }
 
-impl<'a> Rhythm<'a> {
-    pub(super) fn new(lane: &'a Lane, first: Duration) -> Self {
+impl<'a> PollBackoff<'a> {
+    pub(super) fn new(lane: &'a AgentClient, first: Duration) -> Self {
         lane.pollers.fetch_add(1, Relaxed);
         Self { lane, pause: first }
     }
 
     /// For work of unknown age, as after a restart. Each child goes behind those that have begun before it.
-    pub(super) fn in_turn(lane: &'a Lane) -> Self {
+    pub(super) fn in_turn(lane: &'a AgentClient) -> Self {
         Self::new(lane, FIRST_POLL + POLL_SPACING * lane.pollers.load(Relaxed))
     }
 
@@ -238,7 +238,7 @@ impl<'a> Rhythm<'a> {
     }
 }
 
-impl Drop for Rhythm<'_> {
+impl Drop for PollBackoff<'_> {
     fn drop(&mut self) {
         self.lane.pollers.fetch_sub(1, Relaxed);
     }

@@ -7,24 +7,24 @@ mod model;
 mod probe;
 
 pub(crate) use a2a::glance;
-pub(crate) use clients::Lanes;
+pub(crate) use clients::AgentClients;
 pub use mcp::Session;
 pub(crate) use probe::probe;
 
 use crate::registry::Provider;
-use muster_core::machine::{Errand, Observation};
+use muster_core::machine::{Effect, Observation};
 
 /// Runs until the work has been seen to end, or can no longer be seen. Dropping it is how it is called off.
-pub async fn run(way: &clients::Way, errand: Box<Errand>, witness: &impl Witness) {
+pub async fn run(way: &clients::CallTarget, errand: Box<Effect>, witness: &impl CallContext) {
     let Some(provider) = &way.lane.pin.provider else {
         return a2a::run(way, errand, witness).await;
     };
     let call = async move {
         let seen = match (provider, *errand) {
-            (Provider::Model(model), Errand::Send(outgoing)) => {
+            (Provider::Model(model), Effect::Send(outgoing)) => {
                 model::call(way, model, &outgoing, witness).await
             }
-            (Provider::Tools(tools), Errand::Send(outgoing)) => {
+            (Provider::Tools(tools), Effect::Send(outgoing)) => {
                 mcp::call(way, tools, &outgoing, witness).await
             }
             _ => Observation::CannotSeek("a tool's server cannot be asked about a call".into()),
@@ -35,7 +35,7 @@ pub async fn run(way: &clients::Way, errand: Box<Errand>, witness: &impl Witness
 }
 
 /// Where a connector's observations go. Those in one report are decided on together.
-pub trait Witness: Send + Sync {
+pub trait CallContext: Send + Sync {
     fn report(&self, seen: Vec<Observation>) -> impl Future<Output = ()> + Send;
 
     /// Whether a message that has not left yet still may.

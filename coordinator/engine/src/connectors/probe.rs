@@ -3,7 +3,7 @@
 use super::Session;
 use super::a2a::fetch::REPEATABLE_TIMEOUT;
 use super::a2a::reading::is_away;
-use super::clients::Lane;
+use super::clients::AgentClient;
 use crate::registry::Provider;
 use a2a_client::{CallError, Client, Credentials};
 use a2a_types::{Dialect, GetTaskRequest, ListTasksRequest};
@@ -12,7 +12,7 @@ use a2a_types::{Dialect, GetTaskRequest, ListTasksRequest};
 const NO_TASK: &str = "00000000-0000-4000-8000-000000000000";
 
 /// An error says why it counts as down. Any answer of its own shows that it is there, a refusal too.
-pub(crate) async fn probe(lane: &Lane) -> Result<(), String> {
+pub(crate) async fn probe(lane: &AgentClient) -> Result<(), String> {
     let read = async {
         match (&lane.pin.provider, &lane.client) {
             (Some(Provider::Tools(tools)), _) => {
@@ -63,7 +63,7 @@ async fn read_a_task(client: &Client, dialect: Dialect) -> Result<(), CallError>
     }
 }
 
-async fn list_models(lane: &Lane) -> Result<(), CallError> {
+async fn list_models(lane: &AgentClient) -> Result<(), CallError> {
     // The endpoint ends in `chat/completions`.
     let mut url = lane
         .pin

@@ -4,7 +4,7 @@ use super::change::Entry;
 use super::{Change, IssuedKey, Pace, Pin, Sighting};
 use a2a_types::ProtocolVersion;
 use muster_base::{AgentName, Digest, KeyId, KeyName, Moment, PinId, PlanName};
-use muster_core::machine::Manner;
+use muster_core::machine::AgentCapabilities;
 use muster_core::plan::{AllContracts, Guards, PinSnapshot, Plan, Program, Shelf};
 use muster_ledger::{ChainId, Head, Record};
 use serde::{Deserialize, Serialize};
@@ -301,13 +301,13 @@ impl Catalogue {
             .get_key_value(self.by_token.get(&Digest::of(token.as_bytes()))?)
     }
 
-    pub fn manner(&self, id: PinId) -> Manner {
+    pub fn manner(&self, id: PinId) -> AgentCapabilities {
         let (dedupes, version) = self
             .pin(id)
             .map(|pin| (pin.dedupes, pin.protocol_version))
             .unzip();
         let kind = self.pin(id).map(|pin| pin.kind()).unwrap_or_default();
-        Manner {
+        AgentCapabilities {
             kind,
             bare: self.bare.contains(&id) || kind != muster_base::Kind::Agent,
             dedupes: dedupes == Some(true),

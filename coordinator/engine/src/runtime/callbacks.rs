@@ -1,6 +1,6 @@
 //! Pushes from children. One says only that it is worth reading the child's task now.
 
-use super::{Mail, Order, Runtime, RuntimeError};
+use super::{Mail, Command, Runtime, RuntimeError};
 use a2a_types::{AuthenticationInfo, Secret, TaskPushNotificationConfig};
 use muster_base::{Digest, TaskId, to_json};
 use muster_core::machine::AttemptId;
@@ -25,7 +25,7 @@ pub enum Push {
 
 impl Callbacks {
     fn token(&self, task: TaskId, attempt: AttemptId) -> String {
-        let place = format!("{task}/{}/{}", attempt.0.0, attempt.1);
+        let place = format!("{task}/{}/{}", attempt.child.0, attempt.number);
         let inner = Digest::of_fields(&[b"push", &self.secret.0, place.as_bytes()]);
         hex::encode(inner.half())
     }
@@ -36,7 +36,7 @@ impl Callbacks {
             Secret(self.token(task, attempt)),
         );
         TaskPushNotificationConfig {
-            url: format!("{base}/push/{task}/{}/{}", attempt.0.0, attempt.1),
+            url: format!("{base}/push/{task}/{}/{}", attempt.child.0, attempt.number),
             // Agents send one or the other.
             authentication: Some(AuthenticationInfo {
                 scheme: "Bearer".into(),
@@ -100,7 +100,7 @@ impl Runtime {
         {
             return Ok(self
                 .ledger
-                .post(position, to_json(&Order::Pushed { attempt }))
+                .post(position, to_json(&Command::Pushed { attempt }))
                 .await?);
         }
         self.wake_if_there_is_news(task).await;

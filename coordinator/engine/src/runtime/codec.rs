@@ -2,15 +2,15 @@
 
 use super::RuntimeError;
 use muster_base::TaskId;
-use muster_core::machine::{Event, Fact, Scribe};
+use muster_core::machine::{Event, EventKind, EventCodec};
 use muster_ledger::{Draft, Head, Mark, Record};
 
 const MAX_EVENTS_A_RECORD: usize = 2000;
 
 /// The events are those of one decision, and so of one moment.
-pub(super) fn encode(scribe: &mut Scribe, events: &[Event]) -> Vec<Draft> {
+pub(super) fn encode(codec: &mut EventCodec, events: &[Event]) -> Vec<Draft> {
     let draft = |events: &[Event]| {
-        let (body, payload) = scribe.write(events);
+        let (body, payload) = codec.write(events);
         Draft {
             at: events[0].at,
             body,
@@ -21,8 +21,8 @@ pub(super) fn encode(scribe: &mut Scribe, events: &[Event]) -> Vec<Draft> {
 }
 
 /// A task has a mark for each pending approval, labelled with its role.
-pub(super) fn mark(fact: &Fact) -> Option<Mark> {
-    let label = if let Fact::ApprovalRequested { role, .. } = fact {
+pub(super) fn mark(fact: &EventKind) -> Option<Mark> {
+    let label = if let EventKind::ApprovalRequested { role, .. } = fact {
         Some(role.to_string())
     } else {
         None
@@ -37,13 +37,13 @@ pub(super) fn mark(fact: &Fact) -> Option<Mark> {
 pub(super) fn decode(
     task: TaskId,
     head: &mut Head,
-    scribe: &mut Scribe,
+    codec: &mut EventCodec,
     record: &Record,
 ) -> Result<Vec<Event>, RuntimeError> {
     let seq = head.length + 1;
     head.follow(task.into(), record)
         .map_err(|why| RuntimeError::Damaged(task, seq, why.into()))?;
-    let events = scribe.read(
+    let events = codec.read(
         record.at,
         &record.body,
         record

@@ -3,7 +3,7 @@
 use super::limits::memory_pool::Room;
 use super::{Runtime, RuntimeError, codec};
 use muster_base::TaskId;
-use muster_core::machine::{Event, Scribe, State, footprint_of_text};
+use muster_core::machine::{Event, EventCodec, State, footprint_of_text};
 use muster_ledger::{Head, Position, Record};
 use std::collections::VecDeque;
 use std::sync::Arc;
@@ -25,7 +25,7 @@ struct Reader {
     position: Position,
     head: Head,
     page: VecDeque<Record>,
-    scribe: Scribe,
+    codec: EventCodec,
     /// What is left of the last record, and how many events have been given out.
     events: std::vec::IntoIter<Event>,
     given: u32,
@@ -83,7 +83,7 @@ impl Reader {
                 return Ok(None);
             };
             self.events =
-                codec::decode(self.id, &mut self.head, &mut self.scribe, &record)?.into_iter();
+                codec::decode(self.id, &mut self.head, &mut self.codec, &record)?.into_iter();
         }
         self.given += 1;
         Ok(self.events.next())
@@ -298,14 +298,14 @@ impl Follower {
         if position.erased {
             return Err(RuntimeError::Erased(id));
         }
-        let (runtime, (head, scribe, events, given)) = (Arc::clone(runtime), Default::default());
+        let (runtime, (head, codec, events, given)) = (Arc::clone(runtime), Default::default());
         let mut reader = Reader {
             runtime,
             id,
             position,
             head,
             page: VecDeque::new(),
-            scribe,
+            codec,
             events,
             given,
         };
@@ -330,10 +330,10 @@ impl Follower {
     }
 
     /// What a writer needs to go on from here. The follower must have caught up.
-    pub(super) fn into_parts(self) -> (State, Scribe, Position, Room) {
+    pub(super) fn into_parts(self) -> (State, EventCodec, Position, Room) {
         (
             self.state,
-            self.reader.scribe,
+            self.reader.codec,
             self.reader.position,
             self.room,
         )

@@ -17,13 +17,13 @@ pub use callbacks::{Callbacks, Push};
 pub use limits::capacity::Capacity;
 
 pub use cluster::ownership::program_of;
-pub use driver::inbox::{Order, inbox_faults, mark_open_tasks_as_restored};
+pub use driver::inbox::{Command, inbox_faults, mark_open_tasks_as_restored};
 pub use follower::Follower;
 pub use health::Health;
 pub use limits::memory::UploadRoom;
 pub use limits::memory_pool::{LARGE, Room};
 
-use crate::connectors::Lanes;
+use crate::connectors::AgentClients;
 use crate::registry::{Identity, Registry};
 use crate::telemetry::Telemetry;
 use bytesize::ByteSize;
@@ -32,7 +32,7 @@ use driver::mailbox::{Handle, Look, Mail};
 use follower::WithoutRoom;
 use muster_base::{AgentName, Badge, Caller, Moment, PinId, TaskId};
 use muster_core::machine;
-use muster_core::machine::{AgentWait, AttemptId, Request, Roster, Scribe, State};
+use muster_core::machine::{AgentWait, AttemptId, Request, Roster, EventCodec, State};
 use muster_core::plan::Program;
 use muster_ledger::{Dedupe, Ledger, LedgerError, Listing, Target, Webhook};
 use std::collections::{HashMap, HashSet};
@@ -77,7 +77,7 @@ type RestWatcher = Box<dyn Fn(&State, u32) + Send>;
 pub struct Runtime {
     pub ledger: Arc<Ledger>,
     pub registry: Registry,
-    pub lanes: Lanes,
+    pub lanes: AgentClients,
     pub capacity: Capacity,
     pub telemetry: Telemetry,
     /// Set if children can reach this process.
@@ -91,7 +91,7 @@ pub struct Runtime {
     starting: Semaphore,
     seats: Arc<Semaphore>,
     live: Mutex<HashMap<TaskId, Handle>>,
-    gates: Mutex<HashMap<AgentName, limits::limiter::Gate>>,
+    gates: Mutex<HashMap<AgentName, limits::limiter::AgentLimiter>>,
     /// How often an agent has gone down or come back.
     outages: watch::Sender<u64>,
     /// The agents that each task waits for.
@@ -182,7 +182,7 @@ impl Runtime {
         let runtime = Arc::new(Self {
             registry: Registry::new(Arc::clone(&ledger)),
             ledger,
-            lanes: Lanes::new(identity, capacity.streams, capacity.calls),
+            lanes: AgentClients::new(identity, capacity.streams, capacity.calls),
             capacity,
             telemetry,
             callbacks: OnceLock::new(),
@@ -290,7 +290,7 @@ impl Runtime {
             share: limits::caller_shares::Share::of(self, &state),
             room: self.memory.states.take(state.footprint()),
             state,
-            scribe: Scribe::default(),
+            codec: EventCodec::default(),
             program: task.program,
             target: Target::New(id.into(), listing, task.webhook),
             events: vec![first],

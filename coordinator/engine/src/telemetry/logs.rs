@@ -1,11 +1,11 @@
 //! Log lines about tasks. They hold ids and outcomes, and nothing that a caller or an agent wrote.
 
-use muster_core::machine::{AttemptId, Cancel, Event, Fact, Outcome, State, TaskEnd};
+use muster_core::machine::{AttemptId, Cancel, Event, EventKind, Outcome, State, TaskEnd};
 use tracing::field::display;
 
-pub(super) fn tell(state: &State, Event { fact, .. }: &Event) {
+pub(super) fn tell(state: &State, Event { kind: fact, .. }: &Event) {
     let (task, plan) = (display(state.id), state.plan.name.as_str());
-    let about = |AttemptId(child, attempt): AttemptId, outcome: Option<&str>, words: &str| {
+    let about = |AttemptId { child, number: attempt }: AttemptId, outcome: Option<&str>, words: &str| {
         let (step, agent) = (
             state.label(state.child(child)),
             state.child(child).agent.as_str(),
@@ -13,7 +13,7 @@ pub(super) fn tell(state: &State, Event { fact, .. }: &Event) {
         tracing::info!(task, child = %state.child_id(child), step, agent, attempt, outcome, "{words}");
     };
     match *fact {
-        Fact::AttemptEnded {
+        EventKind::AttemptEnded {
             attempt,
             outcome,
             escalated: true,
@@ -23,29 +23,29 @@ pub(super) fn tell(state: &State, Event { fact, .. }: &Event) {
             Some(outcome.into_str()),
             "a child waits for an operator",
         ),
-        Fact::AttemptEnded {
+        EventKind::AttemptEnded {
             attempt, outcome, ..
         } if ![Outcome::Accepted, Outcome::Canceled].contains(&outcome) => about(
             attempt,
             Some(outcome.into_str()),
             "an attempt was not accepted",
         ),
-        Fact::CancelAnswered {
+        EventKind::CancelAnswered {
             attempt,
             cancel: Cancel::Refused,
             ..
         } => about(attempt, None, "an agent refused a cancel"),
-        Fact::WatchEnded { attempt, .. } if state.is_resolvable(attempt) => {
+        EventKind::WatchEnded { attempt, .. } if state.is_resolvable(attempt) => {
             about(attempt, None, "work is unresolved")
         }
-        Fact::CommandUnreadable { .. } => {
+        EventKind::CommandUnreadable { .. } => {
             tracing::error!(
                 task,
                 plan,
                 "a task is paused, because a command in its inbox cannot be read"
             )
         }
-        Fact::TaskEnded {
+        EventKind::TaskEnded {
             state: TaskEnd::Failed,
             reason,
             ..

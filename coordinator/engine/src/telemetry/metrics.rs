@@ -2,7 +2,7 @@
 
 use muster_base::{AgentName, PlanName};
 use muster_core::machine::{
-    AgentWait, Cancel, Event, Fact, Fate, Ignored, Need, Outcome, Spent, State, TaskEnd,
+    AgentWait, Cancel, Event, EventKind, Fate, Ignored, Need, Outcome, Spent, State, TaskEnd,
 };
 use prometheus_client::encoding::{EncodeLabelValue, LabelValueEncoder, prometheus_text};
 use prometheus_client::metrics::counter::Counter;
@@ -238,11 +238,11 @@ impl Metrics {
         Waiting(self)
     }
 
-    pub(super) fn count(&self, state: &State, Event { at, fact }: &Event) {
+    pub(super) fn count(&self, state: &State, Event { at, kind: fact }: &Event) {
         let Some(child) = fact.child().map(|child| state.child(child)) else {
             match fact {
-                Fact::TaskCreated { .. } => _ = self.started.get_or_create(&[plan(state)]).inc(),
-                Fact::TaskEnded { state: end, .. } => {
+                EventKind::TaskCreated { .. } => _ = self.started.get_or_create(&[plan(state)]).inc(),
+                EventKind::TaskEnded { state: end, .. } => {
                     let word = if *end == TaskEnd::Completed && !state.is_complete() {
                         "partial"
                     } else {
@@ -261,7 +261,7 @@ impl Metrics {
         };
         let agent = || agent(&child.agent);
         match *fact {
-            Fact::AttemptEnded {
+            EventKind::AttemptEnded {
                 attempt,
                 outcome: ended,
                 ..
@@ -277,19 +277,19 @@ impl Metrics {
                     .get_or_create(&[agent()])
                     .observe(took.as_secs_f64());
             }
-            Fact::CancelAnswered {
+            EventKind::CancelAnswered {
                 cancel: Cancel::Refused,
                 ..
             } => {
                 self.refused_cancels.get_or_create(&[agent()]).inc();
             }
-            Fact::AnswerIgnored {
+            EventKind::AnswerIgnored {
                 why: Ignored::Duplicate,
                 ..
             } => return,
             _ => {}
         }
-        if let Fact::AttemptEnded { work, .. } | Fact::WatchEnded { work, .. } = fact
+        if let EventKind::AttemptEnded { work, .. } | EventKind::WatchEnded { work, .. } = fact
             && matches!(work, Fate::InDoubt | Fate::StillRunning)
         {
             self.unknowns.get_or_create(&[agent()]).inc();

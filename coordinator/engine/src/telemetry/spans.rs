@@ -6,7 +6,7 @@
 use super::Tracer;
 use a2a_types::Part;
 use muster_base::{Kind, Moment, clip, to_json};
-use muster_core::machine::{AttemptId, Event, Fact, Outcome, Run, RunNo, State, StepEnd, TaskEnd};
+use muster_core::machine::{AttemptId, Event, EventKind, Outcome, Run, RunNo, State, StepEnd, TaskEnd};
 use muster_core::plan::Program;
 use opentelemetry::KeyValue;
 use opentelemetry::trace::{SpanContext, SpanId, SpanKind, Status, TraceFlags, TraceId};
@@ -109,10 +109,10 @@ fn of_run(state: &State, run: &Run) -> Option<Span> {
 }
 
 fn of_attempt(state: &State, program: &Program, id: AttemptId) -> Option<Span> {
-    let (child, attempt) = (state.child(id.0), state.attempt(id)?);
+    let (child, attempt) = (state.child(id.child), state.attempt(id)?);
     let (outcome, ended) = attempt.outcome.zip(attempt.ended())?;
     let (call, pin) = (
-        state.work_of(program, id.0).1,
+        state.work_of(program, id.child).1,
         program.snapshots.get(&state.pin_of(id)),
     );
     let (kind, operation, provider, (key, subject)) = match call.kind {
@@ -144,9 +144,9 @@ fn of_attempt(state: &State, program: &Program, id: AttemptId) -> Option<Span> {
         text("gen_ai.provider.name", provider),
         text(key, subject),
         text("muster.agent", &child.agent),
-        text("muster.child.id", state.child_id(id.0)),
+        text("muster.child.id", state.child_id(id.child)),
         text("muster.step", state.label(child)),
-        KeyValue::new("muster.attempt", id.1 as i64),
+        KeyValue::new("muster.attempt", id.number as i64),
         text("muster.outcome", outcome),
     ];
     attributes.extend(
@@ -217,24 +217,24 @@ impl Tracer {
             open.filter_map(|run| of_run(state, run))
                 .for_each(|span| self.send(state, span));
         };
-        for Event { fact, .. } in events {
+        for Event { kind: fact, .. } in events {
             let (span, input) = match *fact {
-                Fact::AttemptStarted { attempt, .. } if self.has_payloads => {
+                EventKind::AttemptStarted { attempt, .. } if self.has_payloads => {
                     inputs.0.insert(attempt, fact.parts().cloned());
                     continue;
                 }
-                Fact::AttemptEnded { attempt, .. } => (
+                EventKind::AttemptEnded { attempt, .. } => (
                     of_attempt(state, program, attempt),
                     inputs.0.remove(&attempt),
                 ),
-                Fact::StepCompleted { run } | Fact::StepFailed { run, .. } => {
+                EventKind::StepCompleted { run } | EventKind::StepFailed { run, .. } => {
                     (of_run(state, state.run(run)), None)
                 }
-                Fact::FrameEnded { frame, .. } => {
+                EventKind::FrameEnded { frame, .. } => {
                     stopped(state.runs_of(Some(frame)));
                     continue;
                 }
-                Fact::TaskEnded { .. } => {
+                EventKind::TaskEnded { .. } => {
                     stopped(state.runs_of(None));
                     (of_task(state), Some(None))
                 }
@@ -269,7 +269,7 @@ impl Tracer {
         let attempts = state
             .children
             .iter()
-            .flat_map(|child| (1..=child.attempts.len()).map(|at| AttemptId(child.number, at)));
+            .flat_map(|child| (1..=child.attempts.len()).map(|at| AttemptId { child: child.number, number: at }));
         let attempts = attempts.filter(|id| {
             state
                 .attempt(*id)

@@ -22,7 +22,7 @@ pub(super) async fn take(
     match front
         .service
         .runtime
-        .take_push(task, AttemptId(ChildNo(child), attempt), tokens)
+        .take_push(task, AttemptId { child: ChildNo(child), number: attempt }, tokens)
     {
         Push::Taken => {
             // A sender may read no answer until it has written everything.

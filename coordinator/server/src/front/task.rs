@@ -5,7 +5,7 @@ use a2a_types::{
     Artifact, COORDINATION_URI, Message, Metadata, Part, StreamResponse, Task,
     TaskArtifactUpdateEvent, TaskStatus, TaskStatusUpdateEvent,
 };
-use muster_core::machine::{Event, Fact, Form, State, TaskEnd};
+use muster_core::machine::{Event, EventKind, Form, State, TaskEnd};
 use muster_core::plan::End;
 use serde_json::Value;
 
@@ -51,8 +51,8 @@ pub(super) fn snapshot(state: &State, parts: Parts) -> Task {
 
 /// The end of a child in words, given the state just after it. While a question is shown, the status is that question.
 pub(super) fn progress(state: &State, event: &Event) -> Option<StreamResponse> {
-    let is_news = event.fact.ends_child()
-        || matches!(event.fact, Fact::AgentHeld { .. } | Fact::TaskPaused { .. });
+    let is_news = event.kind.ends_child()
+        || matches!(event.kind, EventKind::AgentHeld { .. } | EventKind::TaskPaused { .. });
     (is_news && !state.is_waiting() && state.ending.is_none())
         .then(|| update(state, describe::tell(state, event), Metadata::new()))
 }

@@ -45,7 +45,7 @@ pub use tasks::reply::Answering;
 pub use tasks::resolve::Resolve;
 pub use tasks::views::{ChildView, StepView, TaskView};
 pub use tasks::{PlanChoice, Submitted};
-pub use workers::approval_notifier::Herald;
+pub use workers::approval_notifier::ApprovalNotifier;
 pub use workers::retention::Erased;
 
 use muster_engine::registry::Identity;

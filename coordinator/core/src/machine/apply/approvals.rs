@@ -4,7 +4,7 @@ use crate::machine::event::ChildNo;
 use crate::machine::state::Chore;
 use crate::machine::state::approval::{Approval, Vetting};
 use crate::machine::state::child::Next;
-use crate::machine::{ApprovalNo, Fact, Standing, State};
+use crate::machine::{ApprovalNo, EventKind, Standing, State};
 use muster_base::Moment;
 
 impl State {
@@ -21,9 +21,9 @@ impl State {
         &mut self,
         at: Moment,
         number: ApprovalNo,
-        fact: &Fact,
+        fact: &EventKind,
     ) -> Option<()> {
-        if let Fact::ApprovalRequested {
+        if let EventKind::ApprovalRequested {
             child,
             ref role,
             pin,
@@ -66,10 +66,10 @@ impl State {
         let approval = self.approvals.get_mut(number.0)?;
         let (child, expires) = (approval.child, approval.expires);
         let (standing, by) = match fact {
-            Fact::ApprovalGranted { by, .. } => (Standing::Approved, Some(by)),
-            Fact::ApprovalDenied { by, .. } => (Standing::Denied, Some(by)),
-            Fact::ApprovalExpired { .. } => (Standing::Expired, None),
-            Fact::ApprovalSuperseded { .. } => (Standing::Superseded, None),
+            EventKind::ApprovalGranted { by, .. } => (Standing::Approved, Some(by)),
+            EventKind::ApprovalDenied { by, .. } => (Standing::Denied, Some(by)),
+            EventKind::ApprovalExpired { .. } => (Standing::Expired, None),
+            EventKind::ApprovalSuperseded { .. } => (Standing::Superseded, None),
             _ => (Standing::Canceled, None),
         };
         approval.standing = standing;
@@ -85,7 +85,7 @@ impl State {
         if self.pending.approvals.remove(&number) {
             self.touch(at);
         }
-        if let Fact::ApprovalGranted { child_deadline, .. } = *fact {
+        if let EventKind::ApprovalGranted { child_deadline, .. } = *fact {
             self.children[child.0].deadline = child_deadline;
             return self.set_next(child, Some(Next::At(at)));
         }
@@ -95,7 +95,7 @@ impl State {
             vetting
                 .refusal
                 .or(matches!(standing, Standing::Denied | Standing::Expired).then_some(standing));
-        if let Fact::ApprovalSuperseded { basis, .. } = *fact {
+        if let EventKind::ApprovalSuperseded { basis, .. } = *fact {
             (vetting.basis, vetting.recheck, vetting.stale) = (basis.or(vetting.basis), None, 0);
         }
         Some(())

@@ -3,7 +3,7 @@
 use crate::machine::payload;
 use crate::machine::state::child::{Abandonment, Attempt, Phase, Receipt, Talk};
 use crate::machine::state::holds::Hold;
-use crate::machine::{Cancel, Fact, Fate, Ignored, Manner, Outcome};
+use crate::machine::{Cancel, EventKind, Fate, Ignored, AgentCapabilities, Outcome};
 use muster_base::{Moment, PinId};
 
 impl Attempt {
@@ -11,7 +11,7 @@ impl Attempt {
         at: Moment,
         deadline: Moment,
         pin: PinId,
-        manner: Manner,
+        manner: AgentCapabilities,
         payload: &payload::AttemptStarted,
     ) -> Self {
         Self {
@@ -51,31 +51,31 @@ impl Attempt {
         }
     }
 
-    pub(super) fn apply(&mut self, at: Moment, fact: &Fact) {
-        if let Fact::ContactRegained { .. } = fact {
+    pub(super) fn apply(&mut self, at: Moment, fact: &EventKind) {
+        if let EventKind::ContactRegained { .. } = fact {
             self.give_back_silence(at);
         }
         self.grace = match *fact {
-            Fact::SendDeferred { limit, .. } | Fact::ContactLost { limit, .. } => limit,
-            Fact::Queued { until, .. } => until.or(self.grace),
+            EventKind::SendDeferred { limit, .. } | EventKind::ContactLost { limit, .. } => limit,
+            EventKind::Queued { until, .. } => until.or(self.grace),
             _ => None,
         };
         if !matches!(
             fact,
-            Fact::Queued { .. } | Fact::SendDeferred { .. } | Fact::SendResumed { .. }
+            EventKind::Queued { .. } | EventKind::SendDeferred { .. } | EventKind::SendResumed { .. }
         ) {
             self.setback = None;
         }
         match *fact {
-            Fact::Queued { .. } => self.phase = Phase::Queued,
-            Fact::ContactLost { .. } => self.fell_silent = Some(at),
-            Fact::SendDoubted { seek_until, .. } => {
+            EventKind::Queued { .. } => self.phase = Phase::Queued,
+            EventKind::ContactLost { .. } => self.fell_silent = Some(at),
+            EventKind::SendDoubted { seek_until, .. } => {
                 self.is_send_open = false;
                 self.doubt
                     .get_or_insert_with(|| fact.detail().unwrap_or_default().to_owned());
                 self.phase = seek_until.map_or(self.phase, |until| Phase::Seeking { until });
             }
-            Fact::SendDeferred {
+            EventKind::SendDeferred {
                 until,
                 bare,
                 without_schema,
@@ -93,7 +93,7 @@ impl Attempt {
                 let why = fact.detail().unwrap_or_default().to_owned();
                 self.setback = cause.map(|cause| Box::new(Hold { cause, why, since }));
             }
-            Fact::SendResumed { deadline, .. } => {
+            EventKind::SendResumed { deadline, .. } => {
                 (self.phase, self.is_send_open, self.resends) =
                     (Phase::Sending, true, self.resends + 1);
                 self.deadline = deadline.unwrap_or(self.deadline);
@@ -101,12 +101,12 @@ impl Attempt {
                     self.announced_deadline = self.deadline;
                 }
             }
-            Fact::Acknowledged {
+            EventKind::Acknowledged {
                 watch_until: Some(until),
                 ..
             } => self.extend_watch(until),
-            Fact::Acknowledged { .. } => self.phase = Phase::Running,
-            Fact::QuestionAsked { ref payload, .. } => {
+            EventKind::Acknowledged { .. } => self.phase = Phase::Running,
+            EventKind::QuestionAsked { ref payload, .. } => {
                 self.abandonment = None;
                 let earlier = self.talk.take();
                 // A question that takes the place of an open one does not start the pause anew.
@@ -128,7 +128,7 @@ impl Attempt {
                 self.talk = payload.question.clone().map(talk);
                 self.phase = Phase::Asking;
             }
-            Fact::QuestionClosed {
+            EventKind::QuestionClosed {
                 deadline,
                 ref payload,
                 ..
@@ -145,7 +145,7 @@ impl Attempt {
                     .iter_mut()
                     .for_each(|talk| talk.reply.clone_from(&payload.reply));
             }
-            Fact::AttemptEnded {
+            EventKind::AttemptEnded {
                 outcome,
                 work,
                 excused,
@@ -167,7 +167,7 @@ impl Attempt {
                     );
                 }
             }
-            Fact::Resolved { again_until, .. } => {
+            EventKind::Resolved { again_until, .. } => {
                 self.completed |= again_until.is_none();
                 if !self.is_open() {
                     self.phase = Phase::Closed(if self.completed {
@@ -177,25 +177,25 @@ impl Attempt {
                     });
                 }
             }
-            Fact::CancelRequested { ref payload, .. } => {
+            EventKind::CancelRequested { ref payload, .. } => {
                 let error = payload.detail.clone().unwrap_or_default();
                 self.abandonment = Some(Box::new(Abandonment {
                     error,
                     is_cancel_answered: false,
                 }));
             }
-            Fact::CancelAnswered { .. } if self.phase == Phase::Running => {
+            EventKind::CancelAnswered { .. } if self.phase == Phase::Running => {
                 if let Some(abandonment) = &mut self.abandonment {
                     abandonment.is_cancel_answered = true;
                 }
             }
-            Fact::CancelAnswered { cancel, .. } => {
+            EventKind::CancelAnswered { cancel, .. } => {
                 self.cancel = Some(cancel);
                 if let Phase::Stopping { answered, .. } = &mut self.phase {
                     *answered = true;
                 }
             }
-            Fact::AnswerIgnored {
+            EventKind::AnswerIgnored {
                 why: Ignored::Late, ..
             } => {
                 self.completed = true;
@@ -203,7 +203,7 @@ impl Attempt {
                     self.phase = Phase::Closed(Fate::Ended);
                 }
             }
-            Fact::WatchEnded { work, cancel, .. } => {
+            EventKind::WatchEnded { work, cancel, .. } => {
                 (self.phase, self.cancel) = (
                     Phase::Closed(if self.completed { Fate::Ended } else { work }),
                     cancel,

@@ -7,14 +7,14 @@ use crate::machine::state::Chore;
 use crate::machine::state::child::{Attempt, Next, Phase};
 use crate::machine::state::footprint;
 use crate::machine::state::tree::{Slot, Verdict};
-use crate::machine::{AttemptId, Child, Fact, Fate, Ignored, Outcome, RunNo, State};
+use crate::machine::{AttemptId, Child, EventKind, Fate, Ignored, Outcome, RunNo, State};
 use muster_base::Kind;
 use muster_base::{AgentName, Moment};
 
 impl State {
-    pub(super) fn apply_to_child(&mut self, at: Moment, fact: &Fact) -> Option<()> {
+    pub(super) fn apply_to_child(&mut self, at: Moment, fact: &EventKind) -> Option<()> {
         match *fact {
-            Fact::ChildStarted {
+            EventKind::ChildStarted {
                 child,
                 run,
                 slot,
@@ -43,7 +43,7 @@ impl State {
                 let child = self.add_child(child, (run, slot), agent, at)?;
                 (child.undoable, child.earlier, child.repeat) = (undoable, earlier, repeat);
             }
-            Fact::UndoStarted {
+            EventKind::UndoStarted {
                 child,
                 of,
                 ref agent,
@@ -52,17 +52,17 @@ impl State {
                 self.edit(of, |attempt| {
                     (attempt.undo, attempt.undos) = (Some(child), repeat + 1)
                 })?;
-                let Child { run, slot, .. } = *self.child(of.0);
+                let Child { run, slot, .. } = *self.child(of.child);
                 self.runs[run.0].undoing += 1;
                 let child = self.add_child(child, (run, slot), agent, at)?;
                 (child.undoes, child.repeat) = (Some(of), repeat);
             }
-            Fact::ChildEnded {
+            EventKind::ChildEnded {
                 child,
                 outcome,
                 ref payload,
             } => self.end_child(child, outcome, at, payload)?,
-            Fact::ChildPassedOver { child } => {
+            EventKind::ChildPassedOver { child } => {
                 let Child {
                     run, slot, agent, ..
                 } = self.children.get(child.0)?;
@@ -72,13 +72,13 @@ impl State {
                 panel.agents.push(agent.clone());
                 self.children[child.0].is_passed_over = true;
             }
-            Fact::Queued { attempt: id, until } if self.attempt(id).is_none() => {
-                self.edit_child(id.0, |child| {
-                    (child.next, child.gives_up_at) = (Some(Next::Place), until)
+            EventKind::Queued { attempt: id, until } if self.attempt(id).is_none() => {
+                self.edit_child(id.child, |child| {
+                    (child.next, child.gives_up_at) = (Some(Next::Permit), until)
                 })?;
                 self.set_clock(id, at)?;
             }
-            Fact::AttemptStarted {
+            EventKind::AttemptStarted {
                 attempt: id,
                 deadline,
                 child_deadline,
@@ -87,11 +87,11 @@ impl State {
                 ref payload,
             } => {
                 for approval in approvals {
-                    self.approvals.get_mut(approval.0)?.attempts.push(id.1);
+                    self.approvals.get_mut(approval.0)?.attempts.push(id.number);
                 }
-                self.set_next(id.0, None)?;
+                self.set_next(id.child, None)?;
                 let child =
-                    Some(&mut self.children[id.0.0]).filter(|child| id == child.next_attempt())?;
+                    Some(&mut self.children[id.child.0]).filter(|child| id == child.next_attempt())?;
                 child
                     .deadline
                     .get_or_insert(child_deadline.unwrap_or(deadline));
@@ -120,7 +120,7 @@ impl State {
                 self.pending.attempts.insert(id);
                 self.pending.timers.insert((deadline, id));
             }
-            Fact::Cleared {
+            EventKind::Cleared {
                 child,
                 happened,
                 ref payload,
@@ -131,15 +131,15 @@ impl State {
             }
             _ => self.apply_to_attempt(at, fact.attempt()?, fact)?,
         }
-        if let Fact::Resolved { .. } | Fact::Cleared { .. } = fact {
+        if let EventKind::Resolved { .. } | EventKind::Cleared { .. } = fact {
             self.children[fact.child()?.0].was_resolved = true;
             self.first_resolved.get_or_insert(at);
         }
         Some(())
     }
 
-    fn apply_to_attempt(&mut self, at: Moment, id: AttemptId, fact: &Fact) -> Option<()> {
-        let keeps_parts = self.children.get(id.0.0)?.undoable;
+    fn apply_to_attempt(&mut self, at: Moment, id: AttemptId, fact: &EventKind) -> Option<()> {
+        let keeps_parts = self.children.get(id.child.0)?.undoable;
         let mut sent_bytes = 0;
         self.edit(id, |attempt| {
             if let Some(remote) = fact.remote() {
@@ -147,7 +147,7 @@ impl State {
             }
             attempt.silence = fact
                 .detail()
-                .filter(|_| matches!(fact, Fact::ContactLost { .. }))
+                .filter(|_| matches!(fact, EventKind::ContactLost { .. }))
                 .map(Into::into);
             attempt.apply(at, fact);
             if attempt.remote.is_some() || attempt.outcome.is_some() {
@@ -161,7 +161,7 @@ impl State {
                 .is_some_and(|one| one.manner.kind == Kind::Model)
         }) {
             let (frame, more) = (
-                self.run(self.child(id.0).run).frame,
+                self.run(self.child(id.child).run).frame,
                 u32::try_from(input + output).unwrap_or(u32::MAX),
             );
             self.edit_ancestry(frame, |frame| {
@@ -169,35 +169,35 @@ impl State {
             });
         }
         match *fact {
-            Fact::Queued { .. } => self.set_clock(id, at)?,
-            Fact::QuestionAsked { .. } => self.set_waiting(id, true, at),
-            Fact::QuestionClosed {
+            EventKind::Queued { .. } => self.set_clock(id, at)?,
+            EventKind::QuestionAsked { .. } => self.set_waiting(id, true, at),
+            EventKind::QuestionClosed {
                 child_deadline,
                 ref payload,
                 ..
             } => {
                 self.set_waiting(id, false, at);
-                self.children[id.0.0].deadline = Some(child_deadline);
+                self.children[id.child.0].deadline = Some(child_deadline);
                 self.replies.extend(payload.reply.clone());
             }
-            Fact::AttemptEnded {
+            EventKind::AttemptEnded {
                 outcome,
                 retry_at: None,
                 escalated: false,
                 ref payload,
                 ..
-            } => self.end_child(id.0, outcome, at, &payload.verdict())?,
-            Fact::AttemptEnded {
+            } => self.end_child(id.child, outcome, at, &payload.verdict())?,
+            EventKind::AttemptEnded {
                 retry_at,
                 escalated,
                 ref payload,
                 ..
             } => {
                 self.set_waiting(id, escalated, at);
-                self.set_next(id.0, retry_at.map(Next::At))?;
-                self.children[id.0.0].last_error.clone_from(&payload.detail);
+                self.set_next(id.child, retry_at.map(Next::At))?;
+                self.children[id.child.0].last_error.clone_from(&payload.detail);
             }
-            Fact::Resolved {
+            EventKind::Resolved {
                 again_until: None,
                 ref payload,
                 ..
@@ -206,19 +206,19 @@ impl State {
                     result: payload.result.clone(),
                     ..payload::Verdict::default()
                 };
-                self.end_child(id.0, Outcome::Accepted, at, &verdict)?;
+                self.end_child(id.child, Outcome::Accepted, at, &verdict)?;
             }
-            Fact::Resolved { again_until, .. } => {
+            EventKind::Resolved { again_until, .. } => {
                 self.set_waiting(id, false, at);
-                self.children[id.0.0].deadline = again_until;
-                self.vouch(id.0);
-                self.set_next(id.0, Some(Next::At(at)))?;
+                self.children[id.child.0].deadline = again_until;
+                self.vouch(id.child);
+                self.set_next(id.child, Some(Next::At(at)))?;
             }
-            Fact::AnswerIgnored {
+            EventKind::AnswerIgnored {
                 why: Ignored::Late, ..
-            } => self.children[id.0.0].late += 1,
-            Fact::AnswerIgnored { .. } => self.children[id.0.0].duplicates += 1,
-            Fact::WatchEnded {
+            } => self.children[id.child.0].late += 1,
+            EventKind::AnswerIgnored { .. } => self.children[id.child.0].duplicates += 1,
+            EventKind::WatchEnded {
                 work: Fate::InDoubt,
                 ref payload,
                 ..
@@ -332,7 +332,7 @@ impl State {
     }
 
     fn mark_unknown(&mut self, id: AttemptId, payload: &payload::WatchEnded) {
-        let child = &mut self.children[id.0.0];
+        let child = &mut self.children[id.child.0];
         let is_last = id == child.last_attempt() && !child.is_accepted();
         let Some(verdict) = child.verdict.as_ref().filter(|_| is_last) else {
             return;

@@ -10,13 +10,13 @@ impl State {
     /// Brings the books in line with a child, or with the one that it undoes.
     pub(super) fn reckon(&mut self, number: ChildNo) {
         let child = self.child(number);
-        let child = child.undoes.map_or(child, |of| self.child(of.0));
+        let child = child.undoes.map_or(child, |of| self.child(of.child));
         if !child.undoable || self.ending.is_none() {
             return;
         }
         // Until every attempt has closed, it is not known which of them are the same work.
         let is_open = child.attempts.iter().any(Attempt::is_open);
-        let ids = (1..=child.attempts.len()).map(|attempt| AttemptId(child.number, attempt));
+        let ids = (1..=child.attempts.len()).map(|attempt| AttemptId { child: child.number, number: attempt });
         let owed: Vec<_> = ids
             .map(|id| (id, !is_open && self.is_owed(child, id)))
             .collect();
@@ -42,7 +42,7 @@ impl State {
     }
 
     fn is_owed(&self, child: &Child, id: AttemptId) -> bool {
-        let (attempt, later) = (&child.attempts[id.1 - 1], &child.attempts[id.1..]);
+        let (attempt, later) = (&child.attempts[id.number - 1], &child.attempts[id.number..]);
         // An agent that honours the idempotency key answers a later attempt with the task of an earlier one.
         let is_same = |other: &Attempt| {
             other.completed && other.remote.is_some() && other.remote == attempt.remote

@@ -20,7 +20,7 @@ impl State {
             return Some(());
         }
         for id in self.queue_at(agent) {
-            self.edit_child(id.0, |child| child.gives_up_at = None)?;
+            self.edit_child(id.child, |child| child.gives_up_at = None)?;
             if is_released && self.attempt(id).is_some() {
                 self.edit(id, |attempt| attempt.setback = None)?;
             }
@@ -34,7 +34,7 @@ impl State {
         self.touch(at);
         let queued: Vec<_> = self.pending.queues.values().flatten().copied().collect();
         for id in queued {
-            self.edit_child(id.0, |child| child.gives_up_at = None)?;
+            self.edit_child(id.child, |child| child.gives_up_at = None)?;
             self.set_clock(id, at)?;
         }
         Some(())
@@ -48,19 +48,19 @@ impl State {
         let is_paused = is_agent_paused || (self.pause.is_some() && !self.is_talking(id));
         let stopped_at = self
             .attempt(id)
-            .map_or(self.child(id.0).stopped_at, |attempt| attempt.stopped_at);
+            .map_or(self.child(id.child).stopped_at, |attempt| attempt.stopped_at);
         if is_paused == stopped_at.is_some() {
             return Some(());
         }
         let lost = at.since(stopped_at.unwrap_or(at));
-        let deadline = self.child(id.0).deadline.map(|deadline| deadline + lost);
-        self.edit_child(id.0, |child| child.deadline = deadline)?;
+        let deadline = self.child(id.child).deadline.map(|deadline| deadline + lost);
+        self.edit_child(id.child, |child| child.deadline = deadline)?;
         let stopped_at = is_paused.then_some(at);
         match self.attempt(id) {
             Some(_) => self.edit(id, |attempt| {
                 (attempt.stopped_at, attempt.grace) = (stopped_at, deadline)
             }),
-            None => self.edit_child(id.0, |child| child.stopped_at = stopped_at),
+            None => self.edit_child(id.child, |child| child.stopped_at = stopped_at),
         }
     }
 }

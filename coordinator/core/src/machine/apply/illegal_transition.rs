@@ -1,7 +1,7 @@
 //! The error for an event that cannot follow the events before it.
 
 use crate::machine::state::child::Phase;
-use crate::machine::{AttemptId, Fact, Outcome, Stage, State};
+use crate::machine::{AttemptId, EventKind, Outcome, Stage, State};
 use muster_base::to_json;
 use std::fmt;
 
@@ -17,14 +17,14 @@ pub struct IllegalTransition {
 }
 
 impl IllegalTransition {
-    pub(super) fn new(event: &Fact, state: StateSummary) -> Self {
+    pub(super) fn new(event: &EventKind, state: StateSummary) -> Self {
         Self {
             event: to_json(event),
             state: Some(Box::new(state)),
         }
     }
 
-    pub(super) fn as_first_event(event: &Fact) -> Self {
+    pub(super) fn as_first_event(event: &EventKind) -> Self {
         Self {
             event: to_json(event),
             state: None,
@@ -64,7 +64,7 @@ struct ChildSummary {
 }
 
 impl StateSummary {
-    pub(super) fn of(state: &State, event: &Fact) -> Self {
+    pub(super) fn of(state: &State, event: &EventKind) -> Self {
         let child = event
             .child()
             .and_then(|number| state.children.get(number.0));
@@ -98,7 +98,7 @@ impl fmt::Display for StateSummary {
             "the task is {stage} (frames: {frames}, runs: {runs}, children: {children}, approvals: {approvals})"
         )?;
         let Some(child) = child else { return Ok(()) };
-        let AttemptId(number, attempt) = child.last_attempt;
+        let AttemptId { child: number, number: attempt } = child.last_attempt;
         match (child.outcome, child.phase) {
             (Some(outcome), _) => write!(out, ", and child {} has ended {outcome}", number.0),
             (None, Some(phase)) => write!(

@@ -26,7 +26,7 @@ impl Indexed {
     fn of_next_attempt(child: &Child) -> Self {
         Self {
             timer: child.timer(),
-            is_queued: child.next == Some(Next::Place),
+            is_queued: child.next == Some(Next::Permit),
             is_set_back: false,
         }
     }
@@ -36,9 +36,9 @@ impl State {
     pub(super) fn edit(&mut self, id: AttemptId, change: impl FnOnce(&mut Attempt)) -> Option<()> {
         let attempt = self
             .children
-            .get_mut(id.0.0)?
+            .get_mut(id.child.0)?
             .attempts
-            .get_mut(id.1.checked_sub(1)?)?;
+            .get_mut(id.number.checked_sub(1)?)?;
         let before = Indexed::of_attempt(attempt);
         change(attempt);
         let after = Indexed::of_attempt(attempt);
@@ -65,7 +65,7 @@ impl State {
     pub(super) fn set_next(&mut self, number: ChildNo, next: Option<Next>) -> Option<()> {
         self.edit_child(number, |child| {
             child.next = next;
-            if next != Some(Next::Place) {
+            if next != Some(Next::Permit) {
                 (child.gives_up_at, child.stopped_at) = (None, None);
             }
         })
@@ -80,7 +80,7 @@ impl State {
                 .timers
                 .extend(after.timer.map(|time| (time, id)));
         }
-        let agent = &self.children[id.0.0].agent;
+        let agent = &self.children[id.child.0].agent;
         if before.is_queued != after.is_queued {
             set_membership(&mut self.pending.queues, agent, id, after.is_queued);
         }

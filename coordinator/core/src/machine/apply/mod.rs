@@ -19,7 +19,7 @@ use super::state::footprint;
 use super::state::holds::{Hold, Pause};
 use super::state::tree::{Frame, Verdict};
 use super::state::{Chore, Clock, Ending, Look, Pending};
-use super::{Event, Fact, Outcome, State, TaskEnd};
+use super::{Event, EventKind, Outcome, State, TaskEnd};
 use crate::plan::json;
 use illegal_transition::StateSummary;
 use muster_base::{Caller, Moment, TaskId};
@@ -27,7 +27,7 @@ use muster_base::{Caller, Moment, TaskId};
 impl State {
     /// The state after a task's first event.
     pub fn begin(id: TaskId, first: &Event) -> Result<Self, IllegalTransition> {
-        let Fact::TaskCreated {
+        let EventKind::TaskCreated {
             format: format @ 1..=FORMAT,
             plan,
             nested,
@@ -40,9 +40,9 @@ impl State {
                 request: Some(request),
             },
             ..
-        } = first.fact.clone()
+        } = first.kind.clone()
         else {
-            return Err(IllegalTransition::as_first_event(&first.fact));
+            return Err(IllegalTransition::as_first_event(&first.kind));
         };
         Ok(Self {
             id,
@@ -103,7 +103,7 @@ impl State {
     }
 
     pub fn apply(&mut self, event: &Event) -> Result<(), IllegalTransition> {
-        let Event { at, fact } = event;
+        let Event { at, kind: fact } = event;
         let shown = self.shown();
         let before = StateSummary::of(self, fact);
         // An agent may give the words of its question a moment after it has begun to wait.
@@ -119,7 +119,7 @@ impl State {
             .into_iter()
             .for_each(|child| self.account_for(child, *at, fact));
         self.count_held(fact);
-        if matches!(fact, Fact::QuestionClosed { payload, .. } if payload.reply.is_some()) {
+        if matches!(fact, EventKind::QuestionClosed { payload, .. } if payload.reply.is_some()) {
             self.waits.was_withdrawn = false;
         } else if let Some(had_words) = had_words.filter(|_| shown != self.shown()) {
             self.waits.was_withdrawn |= had_words || shown.map(|(id, _)| id) != self.waits.first();
@@ -131,10 +131,10 @@ impl State {
         Ok(())
     }
 
-    fn count_held(&mut self, fact: &Fact) {
+    fn count_held(&mut self, fact: &EventKind) {
         let kept_parts = match fact {
-            Fact::AttemptStarted { attempt, .. } if !self.child(attempt.0).undoable => None,
-            Fact::QuestionClosed { payload, .. } => {
+            EventKind::AttemptStarted { attempt, .. } if !self.child(attempt.child).undoable => None,
+            EventKind::QuestionClosed { payload, .. } => {
                 payload.reply.as_ref().map(|reply| &reply.parts[..])
             }
             _ => fact.parts().map(|parts| &parts[..]),
@@ -145,10 +145,10 @@ impl State {
             .map_or(0, |request| footprint::of_request(request));
     }
 
-    fn apply_to_task(&mut self, at: Moment, fact: &Fact) -> Option<()> {
+    fn apply_to_task(&mut self, at: Moment, fact: &EventKind) -> Option<()> {
         match *fact {
-            Fact::TaskCreated { .. } => return None,
-            Fact::Claimed {
+            EventKind::TaskCreated { .. } => return None,
+            EventKind::Claimed {
                 epoch,
                 watch_until,
                 look_until,
@@ -176,12 +176,12 @@ impl State {
                     .copied()
                     .collect::<Vec<_>>()
                 {
-                    self.edit_child(id.0, |child| {
+                    self.edit_child(id.child, |child| {
                         child.gives_up_at = child.gives_up_at.map(|time| time.max(watch_until))
                     })?;
                 }
             }
-            Fact::TaskEnded {
+            EventKind::TaskEnded {
                 state,
                 reason,
                 ref payload,
@@ -220,18 +220,18 @@ impl State {
             _ if let Some(approval) = fact.approval() => {
                 self.apply_to_approval(at, approval, fact)?
             }
-            Fact::Restored => {
+            EventKind::Restored => {
                 self.restored = Some(Default::default());
                 self.children
                     .iter_mut()
                     .flat_map(|child| &mut child.attempts)
                     .for_each(|attempt| attempt.is_after_restore = false);
             }
-            Fact::ReplyTurnedAway { .. } => self.waits.was_withdrawn = false,
+            EventKind::ReplyTurnedAway { .. } => self.waits.was_withdrawn = false,
             // The driver tells the registry, and the task itself keeps nothing of it.
-            Fact::AgentRefusesContexts { .. } => {}
-            Fact::LookEnded => self.look = None,
-            Fact::AgentHeld {
+            EventKind::AgentRefusesContexts { .. } => {}
+            EventKind::LookEnded => self.look = None,
+            EventKind::AgentHeld {
                 ref agent,
                 cause,
                 ref payload,
@@ -245,27 +245,27 @@ impl State {
                 }),
                 at,
             )?,
-            Fact::AgentReleased { ref agent } => self.set_hold(agent, None, at)?,
-            Fact::TaskPaused { ref by } => self.set_pause(
+            EventKind::AgentReleased { ref agent } => self.set_hold(agent, None, at)?,
+            EventKind::TaskPaused { ref by } => self.set_pause(
                 Some(Pause {
                     by: by.clone(),
                     since: at.timestamp(),
                 }),
                 at,
             )?,
-            Fact::CommandUnreadable { .. } => self.set_pause(
+            EventKind::CommandUnreadable { .. } => self.set_pause(
                 Some(Pause {
                     by: Caller::Muster,
                     since: at.timestamp(),
                 }),
                 at,
             )?,
-            Fact::TaskResumed { .. } => self.set_pause(None, at)?,
-            Fact::AgentRepinned { ref agent, pin } => {
+            EventKind::TaskResumed { .. } => self.set_pause(None, at)?,
+            EventKind::AgentRepinned { ref agent, pin } => {
                 *self.pins.get_mut(agent)? = pin;
                 self.set_hold(agent, None, at)?;
             }
-            Fact::TaskSettled => (self.settled, self.pause) = (true, None),
+            EventKind::TaskSettled => (self.settled, self.pause) = (true, None),
             _ => self.apply_to_tree(at, fact)?,
         }
         Some(())

@@ -4,16 +4,16 @@ use crate::machine::event::{ChildNo, FrameNo};
 use crate::machine::state::Chore;
 use crate::machine::state::panel::{Filling, Panel};
 use crate::machine::state::tree::{Frame, Slot, Verdict};
-use crate::machine::{Fact, Outcome, Run, RunNo, State, StepEnd};
+use crate::machine::{EventKind, Outcome, Run, RunNo, State, StepEnd};
 use crate::plan::json;
 use muster_base::{Moment, StepName};
 use serde_json::Value;
 use std::sync::Arc;
 
 impl State {
-    pub(super) fn apply_to_tree(&mut self, at: Moment, fact: &Fact) -> Option<()> {
+    pub(super) fn apply_to_tree(&mut self, at: Moment, fact: &EventKind) -> Option<()> {
         match *fact {
-            Fact::FrameOpened {
+            EventKind::FrameOpened {
                 frame,
                 run,
                 slot,
@@ -47,7 +47,7 @@ impl State {
                     .extend(deadline.map(|time| (time, Chore::Frame(frame))));
                 self.pending.agenda.insert(Chore::Frame(frame));
             }
-            Fact::FrameEnded {
+            EventKind::FrameEnded {
                 frame: number,
                 outcome,
                 reason,
@@ -71,7 +71,7 @@ impl State {
                     self.count_slot(run, outcome)?;
                 }
             }
-            Fact::StepStarted {
+            EventKind::StepStarted {
                 run,
                 frame,
                 ref step,
@@ -95,7 +95,7 @@ impl State {
                 let run = self.add_run(run, frame, step, recheck_for, at)?;
                 (run.size, run.items) = (items.unwrap_or(1), payload.items.clone());
             }
-            Fact::StepSkipped {
+            EventKind::StepSkipped {
                 run,
                 frame,
                 ref step,
@@ -105,13 +105,13 @@ impl State {
                 self.add_run(run, frame, step, None, at)?;
                 self.end_run(run, StepEnd::Skipped, blocked, at, payload.detail.clone())?;
             }
-            Fact::StepCompleted { run } => {
+            EventKind::StepCompleted { run } => {
                 self.end_run(run, StepEnd::Completed, false, at, None)?
             }
-            Fact::StepFailed { run, ref payload } => {
+            EventKind::StepFailed { run, ref payload } => {
                 self.end_run(run, StepEnd::Failed, true, at, payload.detail.clone())?
             }
-            Fact::SlotComputed {
+            EventKind::SlotComputed {
                 run,
                 outcome,
                 ref payload,
@@ -121,7 +121,7 @@ impl State {
                     .slots
                     .push(Slot::Computed(verdict));
             }
-            Fact::SlotOpened { run, ref agents } => {
+            EventKind::SlotOpened { run, ref agents } => {
                 let (agents, children) = (agents.clone(), Vec::new());
                 let panel = Panel {
                     agents,
@@ -135,7 +135,7 @@ impl State {
                 self.pending.agenda.insert(Chore::Slot(run, slots.len()));
                 slots.push(Slot::Panel(Box::new(panel)));
             }
-            Fact::SlotEnded {
+            EventKind::SlotEnded {
                 run,
                 slot,
                 outcome,

@@ -3,7 +3,7 @@
 //! A value that the task has stored before is written as `{"=": POINTER}`, where the JSON Pointer leads to it through
 //! the notes, as in `/14/result`. A lone key that is really `=`, or `==` and so on, is written with one more.
 
-use super::{Event, Fact, Request};
+use super::{Event, EventKind, Request};
 use a2a_types::{Content, Part};
 use muster_base::{Moment, printable_json};
 
@@ -31,7 +31,7 @@ const USUAL_NOTE: usize = 512;
 
 /// Writes or reads one task's events, in order. It keeps only what the task's state keeps too.
 #[derive(Default)]
-pub struct Scribe {
+pub struct EventCodec {
     events: u32,
     held: BTreeMap<u32, Held>,
     last_sent: Option<(u32, Arc<[Part]>)>,
@@ -46,11 +46,11 @@ enum Held {
     Request(Arc<Request>),
 }
 
-impl Scribe {
+impl EventCodec {
     /// A record's body, and its payload if it has one. There must be an event at least.
     pub fn write(&mut self, events: &[Event]) -> (String, Option<String>) {
         let (mut body, mut payload) = (Vec::with_capacity(events.len() * USUAL_FACT), Vec::new());
-        for Event { fact, .. } in events {
+        for Event { kind: fact, .. } in events {
             put(if body.is_empty() { "[" } else { "," }, fact, &mut body);
             if let Some(note) = fact.payload() {
                 payload.reserve(USUAL_NOTE);
@@ -81,7 +81,7 @@ impl Scribe {
             .map(serde_json::from_str)
             .transpose()?
             .unwrap_or_default();
-        let event = |mut fact: Fact| {
+        let event = |mut fact: EventKind| {
             match notes.get(&(self.events + 1)) {
                 None => {}
                 Some(stored) if !stored.get().contains(MARK) => fact.read_payload(*stored)?,
@@ -93,18 +93,18 @@ impl Scribe {
                 }
             }
             self.count(&fact);
-            Ok(Event { at, fact })
+            Ok(Event { at, kind: fact })
         };
-        serde_json::from_str::<Vec<Fact>>(body)?
+        serde_json::from_str::<Vec<EventKind>>(body)?
             .into_iter()
             .map(event)
             .collect()
     }
 
-    fn count(&mut self, fact: &Fact) {
+    fn count(&mut self, fact: &EventKind) {
         self.events += 1;
         let held = match fact {
-            Fact::StepStarted { payload, .. } => payload.items.clone().map(Held::Items),
+            EventKind::StepStarted { payload, .. } => payload.items.clone().map(Held::Items),
             _ if let Some(request) = fact.request() => Some(Held::Request(Arc::clone(request))),
             _ => fact.result().cloned().map(Held::Result),
         };
@@ -116,11 +116,11 @@ impl Scribe {
         }
     }
 
-    fn write_note(&mut self, fact: &Fact, note: &impl Serialize, payload: &mut Vec<u8>) {
+    fn write_note(&mut self, fact: &EventKind, note: &impl Serialize, payload: &mut Vec<u8>) {
         // What comes from a caller or an agent is seldom a repeat, so it is not searched.
         if matches!(
             fact,
-            Fact::TaskCreated { .. } | Fact::AttemptEnded { .. } | Fact::Acknowledged { .. }
+            EventKind::TaskCreated { .. } | EventKind::AttemptEnded { .. } | EventKind::Acknowledged { .. }
         ) {
             let start = payload.len();
             put("\":", note, payload);
@@ -356,23 +356,23 @@ fn fingerprint(value: &Value) -> (u64, usize) {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::machine::{AttemptId, ChildNo, Manner, Outcome, RunNo, payload};
+    use crate::machine::{AttemptId, ChildNo, AgentCapabilities, Outcome, RunNo, payload};
     use muster_base::to_json;
 
-    fn result(value: Value) -> Fact {
-        Fact::SlotComputed {
+    fn result(value: Value) -> EventKind {
+        EventKind::SlotComputed {
             run: RunNo(0),
             outcome: Outcome::Accepted,
             payload: payload::Verdict::accepted(value),
         }
     }
 
-    fn sending(parts: Vec<Part>) -> Fact {
-        Fact::AttemptStarted {
-            attempt: AttemptId(ChildNo(0), 1),
+    fn sending(parts: Vec<Part>) -> EventKind {
+        EventKind::AttemptStarted {
+            attempt: AttemptId { child: ChildNo(0), number: 1 },
             deadline: Moment(0),
             child_deadline: None,
-            manner: Manner::default(),
+            manner: AgentCapabilities::default(),
             approvals: Vec::new(),
             payload: payload::AttemptStarted {
                 parts: Some(parts.into()),
@@ -381,22 +381,22 @@ mod tests {
     }
 
     /// The stored payload of these events, once they have been seen to read back as they were.
-    fn stored(facts: Vec<Fact>) -> String {
+    fn stored(facts: Vec<EventKind>) -> String {
         let events: Vec<_> = facts
             .into_iter()
             .map(|fact| Event {
                 at: Moment(0),
-                fact,
+                kind: fact,
             })
             .collect();
-        let (body, payload) = Scribe::default().write(&events);
-        let read = Scribe::default()
+        let (body, payload) = EventCodec::default().write(&events);
+        let read = EventCodec::default()
             .read(Moment(0), &body, payload.as_deref())
             .unwrap();
         let texts = |events: &[Event]| {
             events
                 .iter()
-                .map(|event| to_json(&event.fact.payload()))
+                .map(|event| to_json(&event.kind.payload()))
                 .collect::<Vec<_>>()
         };
         assert_eq!(texts(&read), texts(&events));
@@ -416,7 +416,7 @@ mod tests {
             ])
         };
         let payload = stored(vec![
-            Fact::StepStarted {
+            EventKind::StepStarted {
                 run: RunNo(0),
                 frame: Default::default(),
                 step: "s".parse().unwrap(),

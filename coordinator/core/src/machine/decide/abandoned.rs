@@ -7,13 +7,13 @@
 
 use super::Decision;
 use crate::machine::state::child::Phase;
-use crate::machine::{AttemptId, Cancel, Fact, Finish, payload};
+use crate::machine::{AttemptId, Cancel, EventKind, Finish, payload};
 
 impl Decision<'_> {
     pub(super) fn cancel_abandoned(&mut self, id: AttemptId, error: &str) {
         let attempt = self.attempt(id);
         if attempt.phase == Phase::Running && attempt.abandonment.is_none() {
-            self.emit(Fact::CancelRequested {
+            self.emit(EventKind::CancelRequested {
                 attempt: id,
                 payload: payload::Detail::new(error),
             });
@@ -29,7 +29,7 @@ impl Decision<'_> {
             Some(why) => (Cancel::Refused, payload::Detail::new(why)),
             None => (Cancel::Unconfirmed, payload::Detail::default()),
         };
-        self.emit(Fact::CancelAnswered {
+        self.emit(EventKind::CancelAnswered {
             attempt: id,
             cancel,
             payload,

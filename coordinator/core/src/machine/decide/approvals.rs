@@ -6,7 +6,7 @@ use crate::machine::event::ChildNo;
 use crate::machine::payload;
 use crate::machine::scope::View;
 use crate::machine::{
-    ApprovalNo, AttemptId, Fact, Outcome, Ruling, RunNo, Standing, StepEnd, WaitCause,
+    ApprovalNo, AttemptId, EventKind, Outcome, Ruling, RunNo, Standing, StepEnd, WaitCause,
 };
 use crate::plan::{ApprovalRule, Budget};
 use muster_base::{Digest, Role, spell_duration, to_json};
@@ -50,7 +50,7 @@ impl<'a> Decision<'a> {
     /// For an attempt that is yet to be made.
     pub(super) fn clear(&mut self, id: AttemptId, composed: Option<Parts>) -> Clearance {
         let is_guarded = self.program.guards.contains_key(&self.state.pin_of(id));
-        if !is_guarded && self.rule_of(id.0).is_none() && self.state.child(id.0).vetting.is_none() {
+        if !is_guarded && self.rule_of(id.child).is_none() && self.state.child(id.child).vetting.is_none() {
             return Clearance::Go(composed);
         }
         let preview = self.preview(id);
@@ -62,7 +62,7 @@ impl<'a> Decision<'a> {
             self.end_hold(id);
         }
         match preview {
-            Admission::Barred(why) => self.fail_child(id.0, &why),
+            Admission::Barred(why) => self.fail_child(id.child, &why),
             // An approver need not wait for an agent that is only down.
             Admission::Held(cause, why) if cause != WaitCause::Down => {
                 return if self.hold(id, cause, why) {
@@ -74,7 +74,7 @@ impl<'a> Decision<'a> {
             _ => match self.vet(id) {
                 Ok(Some(parts)) => return Clearance::Go(Some(parts)),
                 Ok(None) => {}
-                Err(why) => self.fail_expression(id.0, why),
+                Err(why) => self.fail_expression(id.child, why),
             },
         }
         Clearance::Stopped
@@ -85,7 +85,7 @@ impl<'a> Decision<'a> {
         let attempt = self.attempt(id);
         let is_unsent = attempt.doubt.is_none() && attempt.talk.is_none();
         let is_rechecked =
-            !self.live_approvals(id.0).is_empty() && self.rechecked_run(id).is_some();
+            !self.live_approvals(id.child).is_empty() && self.rechecked_run(id).is_some();
         is_unsent && is_rechecked && self.now.since(attempt.began) > FRESH
     }
 
@@ -93,19 +93,19 @@ impl<'a> Decision<'a> {
     fn preview(&mut self, id: AttemptId) -> Admission {
         let admission = self.ask(id, Purpose::Preview);
         if let Admission::Repin(pin) = admission {
-            let agent = self.state.child(id.0).agent.clone();
-            self.emit(Fact::AgentRepinned { agent, pin });
+            let agent = self.state.child(id.child).agent.clone();
+            self.emit(EventKind::AgentRepinned { agent, pin });
         }
         admission
     }
 
     fn action_digest(&self, id: AttemptId, parts: &Parts) -> Digest {
-        let (state, skill) = (&*self.state, &self.work_of(id.0).1.skill);
-        let recipient = (&state.child(id.0).agent, state.pin_of(id), skill);
+        let (state, skill) = (&*self.state, &self.work_of(id.child).1.skill);
+        let recipient = (&state.child(id.child).agent, state.pin_of(id), skill);
         let sent = parts.as_deref().unwrap_or(&state.request.message.parts);
         Digest::of(
             to_json(&(
-                state.child_id(id.0),
+                state.child_id(id.child),
                 (&state.plan, &state.nested),
                 recipient,
                 sent,
@@ -116,10 +116,10 @@ impl<'a> Decision<'a> {
 
     /// The parts, if they may go now. An error is that of an expression.
     fn vet(&mut self, id: AttemptId) -> Result<Option<Parts>, String> {
-        let (parts, rule) = (self.compose(id)?, self.rule_of(id.0));
+        let (parts, rule) = (self.compose(id)?, self.rule_of(id.child));
         let digest = self.action_digest(id, &parts);
         if let Some(old) = self
-            .live_approvals(id.0)
+            .live_approvals(id.child)
             .into_iter()
             .find(|old| self.state.approval(*old).digest != digest)
         {
@@ -128,13 +128,13 @@ impl<'a> Decision<'a> {
             } else {
                 "agent's pin"
             };
-            self.supersede(id.0, None, &format!("the {what} has changed"));
+            self.supersede(id.child, None, &format!("the {what} has changed"));
         }
-        let (child, live) = (self.state.child(id.0), self.live_approvals(id.0));
-        let view = View::of_attempt(self.state, child, id.1);
+        let (child, live) = (self.state.child(id.child), self.live_approvals(id.child));
+        let view = View::of_attempt(self.state, child, id.number);
         // Once a person has been asked, no later result takes the decision away from them.
         let applies = match rule.map(|rule| (&rule.condition, &rule.role)) {
-            Some((Some(test), role)) if !self.was_asked(id.0, role) => test
+            Some((Some(test), role)) if !self.was_asked(id.child, role) => test
                 .holds(&view, &Budget::default())
                 .map_err(|why| format!("`approval`: {why}"))?,
             other => other.is_some(),
@@ -175,12 +175,12 @@ impl<'a> Decision<'a> {
             .transpose()
             .map_err(|why| format!("`show`: {why}"))?
             .map(Into::into);
-        let requested = Fact::ApprovalRequested {
+        let requested = EventKind::ApprovalRequested {
             approval: ApprovalNo(self.state.approvals.len()),
-            child: id.0,
+            child: id.child,
             role,
             pin: self.state.pin_of(id),
-            skill: self.work_of(id.0).1.skill.clone(),
+            skill: self.work_of(id.child).1.skill.clone(),
             expires: self.now + rule.map_or(ApprovalRule::DEFAULT_EXPIRES, |rule| rule.expires),
             payload: payload::ApprovalRequested {
                 parts: parts.map(Into::into),
@@ -194,7 +194,7 @@ impl<'a> Decision<'a> {
 
     fn supersede(&mut self, child: ChildNo, basis: Option<RunNo>, why: &str) {
         for approval in self.live_approvals(child) {
-            self.emit(Fact::ApprovalSuperseded {
+            self.emit(EventKind::ApprovalSuperseded {
                 approval,
                 basis,
                 payload: payload::Detail::new(why),
@@ -204,8 +204,8 @@ impl<'a> Decision<'a> {
 
     /// The run whose result the attempt's rule has seen. One that was skipped has shown nothing that could change.
     fn rechecked_run(&self, id: AttemptId) -> Option<RunNo> {
-        let name = self.rule_of(id.0)?.recheck.as_ref()?;
-        let shown = View::of_attempt(self.state, self.state.child(id.0), id.1).run_of(name)?;
+        let name = self.rule_of(id.child)?.recheck.as_ref()?;
+        let shown = View::of_attempt(self.state, self.state.child(id.child), id.number).run_of(name)?;
         shown
             .end
             .filter(|(end, _)| *end != StepEnd::Skipped)
@@ -224,7 +224,7 @@ impl<'a> Decision<'a> {
 
     /// For an attempt that has all its approvals.
     fn recheck(&mut self, id: AttemptId, parts: Parts) -> Result<Option<Parts>, String> {
-        let (state, vetting) = (&*self.state, self.state.child(id.0).vetting.as_ref());
+        let (state, vetting) = (&*self.state, self.state.child(id.child).vetting.as_ref());
         let Some(shown) = self.rechecked_run(id).map(|run| state.run(run)) else {
             return Ok(Some(parts));
         };
@@ -236,7 +236,7 @@ impl<'a> Decision<'a> {
                 if shown.blocks || state.result_of(again) != state.result_of(shown) =>
             {
                 self.supersede(
-                    id.0,
+                    id.child,
                     Some(again.number),
                     &format!("the result of `{}` has changed", shown.step),
                 );
@@ -253,7 +253,7 @@ impl<'a> Decision<'a> {
                     again.step,
                     again.detail.as_deref().unwrap_or_default()
                 );
-                self.fail_child(id.0, &why);
+                self.fail_child(id.child, &why);
             }
             _ => {
                 let (run, items) = (RunNo(state.runs.len()), shown.items.clone());
@@ -262,12 +262,12 @@ impl<'a> Decision<'a> {
                     shown.step.clone(),
                     items.as_ref().map(|items| items.len()),
                 );
-                self.emit(Fact::StepStarted {
+                self.emit(EventKind::StepStarted {
                     run,
                     frame,
                     step,
                     items: count,
-                    recheck_for: Some(id.0),
+                    recheck_for: Some(id.child),
                     payload: payload::StepStarted { items },
                 });
             }
@@ -318,7 +318,7 @@ impl<'a> Decision<'a> {
                 .child(child)
                 .deadline
                 .map(|time| self.within_ceiling(child, time + waited));
-            self.emit(Fact::ApprovalGranted {
+            self.emit(EventKind::ApprovalGranted {
                 approval: number,
                 by,
                 child_deadline,
@@ -329,7 +329,7 @@ impl<'a> Decision<'a> {
                 "`{by}` denied its approval{}",
                 why.map(|why| format!(": {why}")).unwrap_or_default()
             );
-            self.emit(Fact::ApprovalDenied {
+            self.emit(EventKind::ApprovalDenied {
                 approval: number,
                 by,
                 payload,
@@ -348,7 +348,7 @@ impl<'a> Decision<'a> {
             "nobody with the role `{}` approved it in {allowed}",
             approval.role
         );
-        self.emit(Fact::ApprovalExpired { approval: number });
+        self.emit(EventKind::ApprovalExpired { approval: number });
         self.fail_child(child, &why);
     }
 
@@ -362,20 +362,20 @@ impl<'a> Decision<'a> {
             .and_then(|vetting| vetting.recheck);
         if let Some(run) = recheck.filter(|run| self.state.run(*run).end.is_none()) {
             self.stop_run(run, Outcome::Canceled, why);
-            self.emit(Fact::StepFailed {
+            self.emit(EventKind::StepFailed {
                 run,
                 payload: payload::Detail::new(why),
             });
         }
         for approval in self.live_approvals(child) {
             if self.state.approval(approval).attempts.is_empty() {
-                self.emit(Fact::ApprovalCanceled {
+                self.emit(EventKind::ApprovalCanceled {
                     approval,
                     payload: payload::Detail::new(why),
                 });
             }
         }
-        self.emit(Fact::ChildEnded {
+        self.emit(EventKind::ChildEnded {
             child,
             outcome,
             payload: payload::Verdict::failed(why),

@@ -11,7 +11,7 @@ use crate::machine::payload;
 use crate::machine::scope::View;
 use crate::machine::state::child::{Next, Phase};
 use crate::machine::{
-    Answer, AttemptId, Fact, Fate, Finish, Ignored, Observation, Outcome, SEARCH, WaitCause,
+    Answer, AttemptId, EventKind, Fate, Finish, Ignored, Observation, Outcome, SEARCH, WaitCause,
 };
 use crate::plan::{Budget, OnUnknown, Session};
 use muster_base::Kind;
@@ -43,7 +43,7 @@ impl Decision<'_> {
                 } else {
                     Ignored::Late
                 };
-                self.emit(Fact::AnswerIgnored {
+                self.emit(EventKind::AnswerIgnored {
                     attempt: id,
                     why,
                     payload: payload::AnswerIgnored::new(answer),
@@ -70,7 +70,7 @@ impl Decision<'_> {
                 let payload = payload::Acknowledged {
                     remote: Some(remote),
                 };
-                return self.emit(Fact::Acknowledged {
+                return self.emit(EventKind::Acknowledged {
                     attempt: id,
                     watch_until: None,
                     payload,
@@ -80,7 +80,7 @@ impl Decision<'_> {
                 return match (attempt.phase, matches!(observation, Observation::Working)) {
                     (Phase::Asking, true) => self.close_question(id),
                     (Phase::Sending, false) | (Phase::Seeking { .. }, true) if is_reply => {
-                        self.emit(Fact::Acknowledged {
+                        self.emit(EventKind::Acknowledged {
                             attempt: id,
                             watch_until: None,
                             payload: payload::Acknowledged::default(),
@@ -92,7 +92,7 @@ impl Decision<'_> {
             Observation::Silent(why) => {
                 return match (why, &attempt.silence) {
                     (Some(why), None) => self.lose_contact(id, &why),
-                    (None, Some(_)) => self.emit(Fact::ContactRegained { attempt: id }),
+                    (None, Some(_)) => self.emit(EventKind::ContactRegained { attempt: id }),
                     _ => {}
                 };
             }
@@ -111,7 +111,7 @@ impl Decision<'_> {
                 return self.ask_again(id, &detail);
             }
             Observation::ContextRefused(detail)
-                if self.work_of(id.0).1.session != Session::Attempt =>
+                if self.work_of(id.child).1.session != Session::Attempt =>
             {
                 (
                     Outcome::Failed,
@@ -199,8 +199,8 @@ impl Decision<'_> {
     }
 
     fn judge(&self, id: AttemptId, answer: Box<Answer>) -> (Outcome, payload::AttemptEnded) {
-        let (step, call) = self.work_of(id.0);
-        let view = View::of_attempt(self.state, self.state.child(id.0), id.1);
+        let (step, call) = self.work_of(id.child);
+        let view = View::of_attempt(self.state, self.state.child(id.child), id.number);
         let found = answer.result(
             self.program.expect(step, self.state.pin_of(id)),
             call.artifact.as_deref(),
@@ -211,7 +211,7 @@ impl Decision<'_> {
             .as_ref()
             .ok()
             .filter(|_| call.proposes)
-            .and_then(|reply| self.objection_to(self.state.child(id.0).run, reply));
+            .and_then(|reply| self.objection_to(self.state.child(id.child).run, reply));
         let valid = found.is_ok() && !matches!(objection, Some(Objection::Unsound(_)));
         let found = objection.map_or(found, |objection| Err(objection.into_words()));
         let checked = found.and_then(|result| {
@@ -243,11 +243,11 @@ impl Decision<'_> {
 
     pub(super) fn on_timer(&mut self, id: AttemptId) {
         // An agent that is back is not given up on, although a drain or a restart may have kept its queue from being served.
-        let is_giving_up = self.state.child(id.0).deadline.is_none() && self.state.is_queued(id);
+        let is_giving_up = self.state.child(id.child).deadline.is_none() && self.state.is_queued(id);
         if is_giving_up && self.state.hold_on(id).is_some() && !self.is_held_now(id) {
             return self.end_hold(id);
         }
-        let child = self.state.child(id.0);
+        let child = self.state.child(id.child);
         // A child that waits for an operator has not been failed by its agent, unless it is an undo.
         let is_the_agents =
             |cause| matches!(cause, WaitCause::Down | WaitCause::Busy) || child.undoes.is_some();
@@ -257,12 +257,12 @@ impl Decision<'_> {
             .filter(|hold| is_the_agents(hold.cause));
         let in_vain = wait.map(|hold| self.waited_in_vain(id, &hold.why));
         let Some(attempt) = self.state.attempt(id) else {
-            let is_over = child.next == Some(Next::Place)
+            let is_over = child.next == Some(Next::Permit)
                 || child.deadline.is_some_and(|time| time <= self.now);
             return match in_vain {
-                Some(why) => self.fail_child(id.0, &why),
+                Some(why) => self.fail_child(id.child, &why),
                 None if is_over => self.end_child(
-                    id.0,
+                    id.child,
                     Outcome::TimedOut,
                     "its deadline passed before it could be tried again",
                 ),
@@ -284,10 +284,10 @@ impl Decision<'_> {
     }
 
     fn time_out(&mut self, id: AttemptId) {
-        let (attempt, (_, call)) = (self.attempt(id), self.work_of(id.0));
+        let (attempt, (_, call)) = (self.attempt(id), self.work_of(id.child));
         let detail = match call
             .timeout
-            .filter(|_| Some(attempt.limit()) < self.state.child(id.0).deadline)
+            .filter(|_| Some(attempt.limit()) < self.state.child(id.child).deadline)
         {
             Some(timeout) => format!(
                 "no answer within the attempt's timeout of {}",
@@ -319,7 +319,7 @@ impl Decision<'_> {
         not_before: Moment,
     ) {
         let detail = payload.detail.as_deref().unwrap_or_default();
-        let next_try = if self.work_of(id.0).1.proposes && payload.valid {
+        let next_try = if self.work_of(id.child).1.proposes && payload.valid {
             self.next_try_after_invention(id)
         } else {
             self.next_try(
@@ -368,7 +368,7 @@ impl Decision<'_> {
 
     /// An answer with invented numbers goes back once, whatever came before it.
     fn next_try_after_invention(&self, id: AttemptId) -> NextTry {
-        let child = self.state.child(id.0);
+        let child = self.state.child(id.child);
         let is_first = !child
             .attempts
             .iter()
@@ -388,7 +388,7 @@ impl Decision<'_> {
         next_try: NextTry,
         is_excused: bool,
     ) {
-        let (_, call) = self.work_of(id.0);
+        let (_, call) = self.work_of(id.child);
         if self.attempt(id).phase == Phase::Asking {
             self.close_question(id);
         }
@@ -412,7 +412,7 @@ impl Decision<'_> {
             && outcome == Outcome::Unknown
             && (call.on_unknown == OnUnknown::Escalate || is_restored);
         let excused = is_excused && retry_at.is_some();
-        self.emit(Fact::AttemptEnded {
+        self.emit(EventKind::AttemptEnded {
             attempt: id,
             outcome,
             work,

@@ -74,15 +74,15 @@ impl Decision<'_> {
 
     /// The parts of an attempt at a child that has begun.
     pub(super) fn compose(&mut self, id: AttemptId) -> Result<Parts, String> {
-        let (step, call) = self.work_of(id.0);
+        let (step, call) = self.work_of(id.child);
         let parts = if call.proposes {
-            self.briefing(self.state.child(id.0).run)?
+            self.briefing(self.state.child(id.child).run)?
         } else {
             self.word(&call.wording, |state| {
-                View::of_attempt(state, state.child(id.0), id.1)
+                View::of_attempt(state, state.child(id.child), id.number)
             })?
         };
-        let child = self.state.child(id.0);
+        let child = self.state.child(id.child);
         let was_invalid = child
             .attempts
             .last()

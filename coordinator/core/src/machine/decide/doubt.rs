@@ -8,7 +8,7 @@ use crate::machine::event::ChildNo;
 use crate::machine::payload;
 use crate::machine::scope::View;
 use crate::machine::state::child::{Attempt, Phase};
-use crate::machine::{AttemptId, Fact, Fate, Outcome, Resolution, State};
+use crate::machine::{AttemptId, EventKind, Fate, Outcome, Resolution, State};
 use crate::plan::{Budget, OnUnknown, Program};
 use muster_base::{Caller, Kind, Moment};
 use serde_json::Value;
@@ -49,7 +49,7 @@ impl Decision<'_> {
     }
 
     fn put_in_doubt(&mut self, id: AttemptId, detail: &str, cause: Cause) {
-        let (attempt, (_, call)) = (self.attempt(id), self.work_of(id.0));
+        let (attempt, (_, call)) = (self.attempt(id), self.work_of(id.child));
         let is_excused = cause == Cause::Outage;
         let may_resend = cause != Cause::EarlierSend && attempt.manner.dedupes;
         let failure = Failure {
@@ -58,7 +58,7 @@ impl Decision<'_> {
             is_excused,
             not_before: self.now,
         };
-        let doubted = |seek_until| Fact::SendDoubted {
+        let doubted = |seek_until| EventKind::SendDoubted {
             attempt: id,
             seek_until,
             payload: payload::Detail::new(detail),
@@ -72,7 +72,7 @@ impl Decision<'_> {
         {
             let (excused, limit) = (is_excused, self.grace_for(id));
             self.emit(doubted(None));
-            let deferred = Fact::SendDeferred {
+            let deferred = EventKind::SendDeferred {
                 attempt: id,
                 until,
                 bare: false,
@@ -100,7 +100,7 @@ impl Decision<'_> {
                 work,
                 payload::AttemptEnded::failed(detail),
             );
-            self.give_way_after_doubts(id.0, detail);
+            self.give_way_after_doubts(id.child, detail);
         } else {
             self.end_attempt(
                 id,
@@ -138,7 +138,7 @@ impl Decision<'_> {
             attempt.deadline
         };
         // A person is not called in before there has been a search, even if the attempt's time is over.
-        if self.work_of(id.0).1.on_unknown == OnUnknown::Escalate {
+        if self.work_of(id.child).1.on_unknown == OnUnknown::Escalate {
             until.max(least)
         } else {
             until
@@ -147,7 +147,7 @@ impl Decision<'_> {
 
     /// Ends the search with nothing found. `why` is `None` if its time has run out.
     pub(super) fn give_up_seeking(&mut self, id: AttemptId, why: Option<&str>) {
-        let is_watched = why.is_none() && self.work_of(id.0).1.on_unknown == OnUnknown::Fail;
+        let is_watched = why.is_none() && self.work_of(id.child).1.on_unknown == OnUnknown::Fail;
         let work = if is_watched {
             Fate::Stopping(self.now + WATCH)
         } else {
@@ -177,7 +177,7 @@ impl Decision<'_> {
             Resolution::Happened(result)
                 if self
                     .state
-                    .check_result(self.program, id.0, &result)
+                    .check_result(self.program, id.child, &result)
                     .is_err() =>
             {
                 return;
@@ -187,8 +187,8 @@ impl Decision<'_> {
         };
         let payload = payload::Resolution { result };
         if !self.state.is_escalated(id) {
-            return self.emit(Fact::Cleared {
-                child: id.0,
+            return self.emit(EventKind::Cleared {
+                child: id.child,
                 happened,
                 by,
                 payload,
@@ -198,12 +198,12 @@ impl Decision<'_> {
         let attempt = self.attempt(id);
         let left = self
             .state
-            .child(id.0)
+            .child(id.child)
             .deadline
             .unwrap_or(attempt.deadline)
             .since(attempt.began);
-        let again_until = (!happened).then(|| self.within_ceiling(id.0, self.now + left));
-        self.emit(Fact::Resolved {
+        let again_until = (!happened).then(|| self.within_ceiling(id.child, self.now + left));
+        self.emit(EventKind::Resolved {
             attempt: id,
             again_until,
             by,
@@ -217,7 +217,7 @@ impl State {
     pub fn is_resolvable(&self, id: AttemptId) -> bool {
         let child = self
             .children
-            .get(id.0.0)
+            .get(id.child.0)
             .filter(|child| child.last_attempt() == id);
         child.is_some_and(|child| match child.verdict {
             None => self.is_escalated(id),
@@ -249,9 +249,9 @@ impl State {
         let is_waved_on = |attempt: &Attempt| {
             !attempt.completed && attempt.phase == Phase::Closed(Fate::NeverStarted)
         };
-        let child = self.child(id.0);
+        let child = self.child(id.child);
         child.cleared.as_ref().map_or(
-            child.attempts.len() > id.1
+            child.attempts.len() > id.number
                 || child.next.is_some()
                 || self.attempt(id).is_some_and(is_waved_on),
             |(happened, _)| !happened,

@@ -3,7 +3,7 @@
 //! The refusal shows that no work started, so this needs no consent and uses no `retry`.
 
 use super::Decision;
-use crate::machine::{AttemptId, Fact, Observation, payload};
+use crate::machine::{AttemptId, EventKind, Observation, payload};
 
 /// What is left out of an attempt's message from now on.
 #[derive(Clone, Copy, PartialEq)]
@@ -16,7 +16,7 @@ pub(super) enum Omission {
 
 impl Decision<'_> {
     pub(super) fn resend_without(&mut self, id: AttemptId, omission: Omission, refusal: &str) {
-        self.emit(Fact::SendDeferred {
+        self.emit(EventKind::SendDeferred {
             attempt: id,
             until: self.now,
             bare: omission == Omission::Context,
@@ -38,8 +38,8 @@ impl Decision<'_> {
         );
         let is_first_answer = attempt.is_open() && attempt.remote.is_none();
         if attempt.was_context_refused && is_taken && is_first_answer {
-            self.emit(Fact::AgentRefusesContexts {
-                agent: self.state.child(id.0).agent.clone(),
+            self.emit(EventKind::AgentRefusesContexts {
+                agent: self.state.child(id.child).agent.clone(),
                 pin: attempt.pin,
             });
         }

@@ -5,7 +5,7 @@ use super::{Decision, LEAST_EFFORT};
 use crate::machine::event::FrameNo;
 use crate::machine::payload;
 use crate::machine::scope::View;
-use crate::machine::{Fact, Outcome, Reason, Request, RunNo, TaskEnd};
+use crate::machine::{EventKind, Outcome, Reason, Request, RunNo, TaskEnd};
 use crate::plan::{Body, Budget, Limits, OnMax, Plan, Repeat, Scope, Step, StepField, Work};
 use a2a_types::Message;
 use muster_base::counted;
@@ -45,7 +45,7 @@ impl Decision<'_> {
                 match Request::admit(message, plan) {
                     Ok(request) => payload.request = Some(request.into()),
                     Err(refusal) => {
-                        return self.emit(Fact::SlotComputed {
+                        return self.emit(EventKind::SlotComputed {
                             run,
                             outcome: Outcome::Failed,
                             payload: payload::Verdict::failed(refusal.message),
@@ -67,7 +67,7 @@ impl Decision<'_> {
                 None
             }
         };
-        self.emit(Fact::FrameOpened {
+        self.emit(EventKind::FrameOpened {
             frame,
             run,
             slot,
@@ -154,7 +154,7 @@ impl Decision<'_> {
             let parts = attach
                 .map(|attach| super::compose::attached(attach, &view, budget).map(Into::into))
                 .transpose()?;
-            self.emit(Fact::TaskEnded {
+            self.emit(EventKind::TaskEnded {
                 state: TaskEnd::Completed,
                 reason: None,
                 by: None,
@@ -181,7 +181,7 @@ impl Decision<'_> {
                 Err(why) => (Outcome::Invalid, false, payload::Verdict::failed(why)),
             },
         };
-        self.emit(Fact::FrameEnded {
+        self.emit(EventKind::FrameEnded {
             frame,
             outcome,
             reason: None,
@@ -269,14 +269,14 @@ impl Decision<'_> {
                 detail: payload::detail(detail),
                 ..payload::TaskEnded::default()
             };
-            Fact::TaskEnded {
+            EventKind::TaskEnded {
                 state,
                 reason,
                 by,
                 payload,
             }
         } else {
-            Fact::FrameEnded {
+            EventKind::FrameEnded {
                 frame,
                 outcome,
                 reason,

@@ -4,11 +4,11 @@ use super::Decision;
 use super::compose::Parts;
 use super::steps::check_value;
 use crate::machine::event::FrameNo;
-use crate::machine::goal::{Objection, Proposal, Pursuit};
+use crate::machine::goal::{Objection, Proposal, GoalRound};
 use crate::machine::payload;
 use crate::machine::scope::View;
 use crate::machine::state::child::Phase;
-use crate::machine::{Fact, Fate, Outcome, Reason, Request, RunNo, Standing};
+use crate::machine::{EventKind, Fate, Outcome, Reason, Request, RunNo, Standing};
 use crate::plan::{Budget, Call, Goal};
 use a2a_types::{Message, Part};
 use muster_base::{AgentName, Digest, counted, to_json};
@@ -31,11 +31,11 @@ impl Objection {
 }
 
 impl Decision<'_> {
-    fn pursuit(&self, round: FrameNo) -> Result<Pursuit<'_>, String> {
-        Pursuit::of(self.state, self.program, round)
+    fn pursuit(&self, round: FrameNo) -> Result<GoalRound<'_>, String> {
+        GoalRound::of(self.state, self.program, round)
     }
 
-    fn proposal(&self, pursuit: &Pursuit<'_>, round: FrameNo) -> Result<Proposal, String> {
+    fn proposal(&self, pursuit: &GoalRound<'_>, round: FrameNo) -> Result<Proposal, String> {
         let run = self.state.run(self.state.frame(round).runs[Goal::PROPOSE]);
         pursuit
             .weigh(self.state.result_of(run))
@@ -101,7 +101,7 @@ impl Decision<'_> {
                 let payload = payload::FrameOpened {
                     request: Some(request.into()),
                 };
-                self.emit(Fact::FrameOpened {
+                self.emit(EventKind::FrameOpened {
                     frame,
                     run,
                     slot: 0,
@@ -111,7 +111,7 @@ impl Decision<'_> {
                 });
             }
             // A pin has changed since the proposal was checked.
-            Err(why) => self.emit(Fact::SlotComputed {
+            Err(why) => self.emit(EventKind::SlotComputed {
                 run,
                 outcome: Outcome::Failed,
                 payload: payload::Verdict::failed(why),
@@ -127,7 +127,7 @@ impl Decision<'_> {
         budget: &Budget,
     ) -> Result<(), String> {
         let (state, pursuit) = (&*self.state, self.pursuit(frame)?);
-        let ended = |outcome, again, payload| Fact::FrameEnded {
+        let ended = |outcome, again, payload| EventKind::FrameEnded {
             frame,
             outcome,
             reason: None,

@@ -4,14 +4,14 @@
 
 use super::{Admission, Ask, Decision, Purpose};
 use crate::machine::payload;
-use crate::machine::{AttemptId, Fact, Fate, Outcome, WaitCause};
+use crate::machine::{AttemptId, EventKind, Fate, Outcome, WaitCause};
 use crate::plan::Combine;
 use muster_base::{AgentName, Moment};
 
 impl Decision<'_> {
     /// Says whether the attempt has been dealt with, and so need not wait.
     pub(super) fn hold(&mut self, id: AttemptId, cause: WaitCause, why: String) -> bool {
-        let agent = self.state.child(id.0).agent.clone();
+        let agent = self.state.child(id.child).agent.clone();
         let is_news = match self.state.holds.get(&agent) {
             // A reply is told nothing of a pause or of drift, so its answer takes the place of neither.
             Some(hold) => hold.cause != cause && !self.state.is_talking(id),
@@ -20,11 +20,11 @@ impl Decision<'_> {
         if is_news {
             let until = self
                 .state
-                .child(id.0)
+                .child(id.child)
                 .deadline
                 .or(self.time_to_give_up(id, cause));
             let until = until.filter(|_| cause != WaitCause::Paused);
-            self.emit(Fact::AgentHeld {
+            self.emit(EventKind::AgentHeld {
                 agent: agent.clone(),
                 cause,
                 until,
@@ -37,7 +37,7 @@ impl Decision<'_> {
 
     /// Ends the hold on the attempt's agent, which has been found to take work.
     pub(super) fn end_hold(&mut self, id: AttemptId) {
-        let agent = self.state.child(id.0).agent.clone();
+        let agent = self.state.child(id.child).agent.clone();
         let Some(cause) = self.state.holds.get(&agent).map(|hold| hold.cause) else {
             return;
         };
@@ -48,7 +48,7 @@ impl Decision<'_> {
                 Admission::Held(WaitCause::Down, _)
             );
         if !is_trial {
-            self.emit(Fact::AgentReleased { agent });
+            self.emit(EventKind::AgentReleased { agent });
         }
     }
 
@@ -82,16 +82,16 @@ impl Decision<'_> {
             None => self.time_to_give_up(id, cause),
         });
         if until.is_some() || !self.state.is_queued(id) {
-            self.emit(Fact::Queued { attempt: id, until });
+            self.emit(EventKind::Queued { attempt: id, until });
         }
     }
 
     /// For a child whose clock has not begun. One that waits for an operator is bounded by its task, unless it is an undo.
     fn time_to_give_up(&self, id: AttemptId, cause: WaitCause) -> Option<Moment> {
-        let child = self.state.child(id.0);
+        let child = self.state.child(id.child);
         let is_bounded =
             cause == WaitCause::Down || (cause == WaitCause::Drifted && child.undoes.is_some());
-        (is_bounded && child.deadline.is_none()).then(|| self.now + self.work_of(id.0).1.deadline)
+        (is_bounded && child.deadline.is_none()).then(|| self.now + self.work_of(id.child).1.deadline)
     }
 
     /// Whether the task itself keeps the attempt's message back.
@@ -142,9 +142,9 @@ impl Decision<'_> {
             .attempt(id)
             .is_some_and(|attempt| attempt.doubt.is_some() || attempt.talk.is_some());
         let waits = self.waits_for_agents(id);
-        if !may_have_begun && (has_substitute || self.has_quorum(id.0)) {
+        if !may_have_begun && (has_substitute || self.has_quorum(id.child)) {
             if has_substitute && waits {
-                self.emit(Fact::ChildPassedOver { child: id.0 });
+                self.emit(EventKind::ChildPassedOver { child: id.child });
             }
             match self.state.attempt(id) {
                 Some(_) => self.end_last_attempt(
@@ -153,7 +153,7 @@ impl Decision<'_> {
                     Fate::NeverStarted,
                     payload::AttemptEnded::failed(why),
                 ),
-                None => self.fail_child(id.0, why),
+                None => self.fail_child(id.child, why),
             }
             return true;
         }
@@ -165,8 +165,8 @@ impl Decision<'_> {
 
     /// Whether a later agent of the attempt's slot takes work now. With `may_go_back`, one that was passed over counts.
     pub(super) fn has_substitute(&mut self, id: AttemptId, may_go_back: bool) -> bool {
-        let (state, child) = (&*self.state, self.state.child(id.0));
-        let is_in_turn = matches!(self.work_of(id.0).1.combine, Combine::First { .. });
+        let (state, child) = (&*self.state, self.state.child(id.child));
+        let is_in_turn = matches!(self.work_of(id.child).1.combine, Combine::First { .. });
         let Some(panel) = state
             .open_panel(child.run, child.slot)
             .filter(|_| is_in_turn)

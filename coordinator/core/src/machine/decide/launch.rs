@@ -10,7 +10,7 @@ use crate::machine::goal::ModelReply;
 use crate::machine::payload;
 use crate::machine::redrive::Done;
 use crate::machine::scope::View;
-use crate::machine::{AttemptId, Fact, Fate, Manner, Outcome, RunNo};
+use crate::machine::{AttemptId, EventKind, Fate, AgentCapabilities, Outcome, RunNo};
 use crate::plan::{Budget, Call, Session};
 use muster_base::Kind;
 use muster_base::{AgentName, Moment};
@@ -43,7 +43,7 @@ impl Decision<'_> {
         } else {
             None
         };
-        self.emit(Fact::ChildStarted {
+        self.emit(EventKind::ChildStarted {
             child,
             run,
             slot,
@@ -62,14 +62,14 @@ impl Decision<'_> {
                     partial: shortfall.is_some(),
                     detail: shortfall.and_then(payload::detail),
                 };
-                self.emit(Fact::ChildEnded {
+                self.emit(EventKind::ChildEnded {
                     child,
                     outcome: Outcome::Accepted,
                     payload,
                 })
             }
             (_, Precedent::MayBeDone(why)) => self.fail_child(child, &why),
-            (None, Precedent::None(_)) => self.send_or_queue(AttemptId(child, 1), Some(parts)),
+            (None, Precedent::None(_)) => self.send_or_queue(AttemptId { child, number: 1 }, Some(parts)),
         }
     }
 
@@ -143,7 +143,7 @@ impl Decision<'_> {
 
     /// For an attempt that is yet to be made, or one that has a message to send again. Nobody jumps the queue.
     pub(super) fn send_or_queue(&mut self, id: AttemptId, composed: Option<Parts>) {
-        let is_dealt_with = match self.state.queued_at(&self.state.child(id.0).agent) {
+        let is_dealt_with = match self.state.queued_at(&self.state.child(id.child).agent) {
             _ if self.is_stopped(id) => false,
             0 => self.try_to_send(id, composed),
             // An approver need not wait for the queue.
@@ -193,7 +193,7 @@ impl Decision<'_> {
         let state = &*self.state;
         (self.admit)(Ask {
             state,
-            agent: &state.child(id.0).agent,
+            agent: &state.child(id.child).agent,
             pin: state.pin_of(id),
             purpose,
         })
@@ -220,8 +220,8 @@ impl Decision<'_> {
             Admission::Wait | Admission::Draining => return false,
             Admission::Held(cause, why) => return self.hold(id, cause, why),
             Admission::Repin(pin) => {
-                self.emit(Fact::AgentRepinned {
-                    agent: self.state.child(id.0).agent.clone(),
+                self.emit(EventKind::AgentRepinned {
+                    agent: self.state.child(id.child).agent.clone(),
                     pin,
                 });
                 // What was composed may quote the old card's schema.
@@ -231,9 +231,9 @@ impl Decision<'_> {
             Admission::Moved(why) | Admission::Barred(why) => self.fail_unsent(id, &why, self.now),
             Admission::Go(_) if purpose != Purpose::Attempt => self.resume_send(id),
             Admission::Go(manner)
-                if manner.bare && self.work_of(id.0).1.session != Session::Attempt =>
+                if manner.bare && self.work_of(id.child).1.session != Session::Attempt =>
             {
-                self.fail_child(id.0, NO_SESSION);
+                self.fail_child(id.child, NO_SESSION);
             }
             Admission::Go(manner) => drop(self.start_attempt(id, manner, composed)),
         }
@@ -254,9 +254,9 @@ impl Decision<'_> {
         let limit = self
             .attempt(id)
             .grace
-            .map(|limit| self.within_ceiling(id.0, limit));
-        let deadline = limit.map(|limit| self.attempt_deadline(id.0, limit));
-        self.emit(Fact::SendResumed {
+            .map(|limit| self.within_ceiling(id.child, limit));
+        let deadline = limit.map(|limit| self.attempt_deadline(id.child, limit));
+        self.emit(EventKind::SendResumed {
             attempt: id,
             deadline,
         });
@@ -289,12 +289,12 @@ impl Decision<'_> {
     pub(super) fn start_attempt(
         &mut self,
         id: AttemptId,
-        manner: Manner,
+        manner: AgentCapabilities,
         composed: Option<Parts>,
     ) -> bool {
-        let ((_, call), child) = (self.work_of(id.0), self.state.child(id.0));
+        let ((_, call), child) = (self.work_of(id.child), self.state.child(id.child));
         let (run, is_undo) = (child.run, child.undoes.is_some());
-        let limit = self.within_ceiling(id.0, child.deadline.unwrap_or(self.now + call.deadline));
+        let limit = self.within_ceiling(id.child, child.deadline.unwrap_or(self.now + call.deadline));
         if !is_undo && self.passes_limits(self.state.run(run).frame, 0, 1, call.kind == Kind::Model)
         {
             return false;
@@ -303,7 +303,7 @@ impl Decision<'_> {
         {
             Ok(parts) => parts.map(Into::into),
             Err(why) => {
-                self.fail_expression(id.0, why);
+                self.fail_expression(id.child, why);
                 return false;
             }
         };
@@ -318,23 +318,23 @@ impl Decision<'_> {
             )
         });
         if let Some(Err(why)) = labels {
-            self.fail_child(id.0, &why);
+            self.fail_child(id.child, &why);
             return false;
         }
-        let manner = Manner {
+        let manner = AgentCapabilities {
             kind: call.kind,
             ..manner
         };
-        let deadline = self.attempt_deadline(id.0, limit);
-        let child_deadline = Some(limit).filter(|limit| id.1 == 1 && *limit != deadline);
+        let deadline = self.attempt_deadline(id.child, limit);
+        let child_deadline = Some(limit).filter(|limit| id.number == 1 && *limit != deadline);
         let approvals = self
             .state
-            .child(id.0)
+            .child(id.child)
             .vetting
             .as_ref()
             .map(|vetting| vetting.approvals.clone())
             .unwrap_or_default();
-        self.emit(Fact::AttemptStarted {
+        self.emit(EventKind::AttemptStarted {
             attempt: id,
             deadline,
             child_deadline,

@@ -25,7 +25,7 @@ use super::event::{ChildNo, FORMAT, FrameNo};
 use super::payload;
 use super::state::Chore;
 use super::state::child::Attempt;
-use super::{AttemptId, Event, Fact, Input, Manner, PlanRef, Reason, Request, State, WaitCause};
+use super::{AttemptId, Event, EventKind, Input, AgentCapabilities, PlanRef, Reason, Request, State, WaitCause};
 use crate::plan::{Budget, Call, Pins, Program, Step};
 use muster_base::{AgentName, Badge, Caller, Moment, PinId, TaskId, spell_duration};
 use std::collections::{BTreeMap, HashSet};
@@ -64,7 +64,7 @@ impl Purpose {
 /// Whether an agent may be sent a message now.
 pub enum Admission {
     /// A place has been taken for it.
-    Go(Manner),
+    Go(AgentCapabilities),
     /// Not now. The machine asks again at each decision.
     Wait,
     /// This process sends nothing more, whatever the agent's state.
@@ -124,7 +124,7 @@ pub fn create(
     let redriven_by = request.redrivers().last().cloned();
     let event = Event {
         at: now,
-        fact: Fact::TaskCreated {
+        kind: EventKind::TaskCreated {
             format: FORMAT,
             plan,
             nested,
@@ -178,7 +178,7 @@ pub fn decide(
         pending.attempts.is_empty() && pending.timers.is_empty() && pending.queues.is_empty();
     let more = *effort >= Budget::WHOLE;
     if state.ending.is_some() && !state.settled && is_quiet && is_clear {
-        decision.emit(Fact::TaskSettled);
+        decision.emit(EventKind::TaskSettled);
     }
     Decided {
         events: decision.events,
@@ -199,8 +199,8 @@ struct Decision<'a> {
 }
 
 impl<'a> Decision<'a> {
-    fn emit(&mut self, fact: Fact) {
-        let event = Event { at: self.now, fact };
+    fn emit(&mut self, fact: EventKind) {
+        let event = Event { at: self.now, kind: fact };
         self.state
             .apply(&event)
             .expect("the machine decides only what fits its state");
@@ -208,7 +208,7 @@ impl<'a> Decision<'a> {
     }
 
     fn attempt(&self, id: AttemptId) -> &Attempt {
-        &self.state.child(id.0).attempts[id.1 - 1]
+        &self.state.child(id.child).attempts[id.number - 1]
     }
 
     fn work_of(&self, child: ChildNo) -> (&'a Step, &'a Call) {
@@ -239,18 +239,18 @@ impl<'a> Decision<'a> {
             }
             Input::Reply(reply) => self.reply(reply),
             Input::Rule(ruling) => self.rule_on(ruling),
-            Input::Restored => self.emit(Fact::Restored),
+            Input::Restored => self.emit(EventKind::Restored),
             Input::TurnedAway(by) if self.state.waits.was_withdrawn => {
-                self.emit(Fact::ReplyTurnedAway { by })
+                self.emit(EventKind::ReplyTurnedAway { by })
             }
             Input::TurnedAway(_) => {}
-            Input::Pause(by) if self.state.pause.is_none() => self.emit(Fact::TaskPaused { by }),
+            Input::Pause(by) if self.state.pause.is_none() => self.emit(EventKind::TaskPaused { by }),
             Input::Resume(by) if self.state.pause.is_some() => {
-                self.emit(Fact::TaskResumed { by });
+                self.emit(EventKind::TaskResumed { by });
                 self.state.pending.must_review = true;
             }
             Input::Pause(_) | Input::Resume(_) => {}
-            Input::Unreadable(text) => self.emit(Fact::CommandUnreadable {
+            Input::Unreadable(text) => self.emit(EventKind::CommandUnreadable {
                 payload: payload::CommandUnreadable { text: Some(text) },
             }),
             Input::AgentsChanged => self.state.pending.must_review = true,

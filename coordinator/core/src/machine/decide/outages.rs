@@ -2,7 +2,7 @@
 
 use super::{Admission, Decision, Purpose};
 use crate::machine::payload;
-use crate::machine::{AttemptId, Fact, Fate, Obstacle, Outcome, WaitCause};
+use crate::machine::{AttemptId, EventKind, Fate, Obstacle, Outcome, WaitCause};
 use crate::plan::OnUnavailable;
 use muster_base::{Moment, spell_duration};
 
@@ -11,7 +11,7 @@ const MAX_RESENDS: usize = 4;
 
 impl Decision<'_> {
     pub(super) fn waits_for_agents(&self, id: AttemptId) -> bool {
-        self.work_of(id.0).1.on_unavailable == OnUnavailable::Wait
+        self.work_of(id.child).1.on_unavailable == OnUnavailable::Wait
     }
 
     pub(super) fn on_not_started(&mut self, id: AttemptId, detail: &str, obstacle: Obstacle) {
@@ -27,7 +27,7 @@ impl Decision<'_> {
         match self.time_to_resend(id, excused, not_before) {
             Some(until) => {
                 let limit = self.grace_for(id);
-                let deferred = Fact::SendDeferred {
+                let deferred = EventKind::SendDeferred {
                     attempt: id,
                     until,
                     bare: false,
@@ -54,13 +54,13 @@ impl Decision<'_> {
         let attempt = self.attempt(id);
         let time = self.resend_time(id, attempt.deferrals).max(not_before);
         let has_resends = is_excused || attempt.counted_deferrals < MAX_RESENDS;
-        (has_resends && Some(time) < self.state.child(id.0).deadline).then_some(time)
+        (has_resends && Some(time) < self.state.child(id.child).deadline).then_some(time)
     }
 
     /// The child's deadline, if that is later than the attempt's. A `timeout` is for the work, and not for the wait.
     pub(super) fn grace_for(&self, id: AttemptId) -> Option<Moment> {
         self.state
-            .child(id.0)
+            .child(id.child)
             .deadline
             .filter(|deadline| *deadline > self.attempt(id).deadline)
     }
@@ -68,7 +68,7 @@ impl Decision<'_> {
     /// The attempt's current message will not be sent.
     pub(super) fn fail_unsent(&mut self, id: AttemptId, why: &str, not_before: Moment) {
         match self.state.attempt(id) {
-            None => self.fail_child(id.0, why),
+            None => self.fail_child(id.child, why),
             Some(attempt) if attempt.doubt.is_some() => self.doubt_without_resend(id, why),
             Some(attempt) if attempt.talk.is_some() => self.ask_again(id, why),
             Some(_) => self.end_attempt(
@@ -82,24 +82,24 @@ impl Decision<'_> {
     }
 
     pub(super) fn waited_in_vain(&self, id: AttemptId, why: &str) -> String {
-        let deadline = spell_duration(self.work_of(id.0).1.deadline);
+        let deadline = spell_duration(self.work_of(id.child).1.deadline);
         format!("its agent was not available within the child's deadline of {deadline}: {why}")
     }
 
     /// Tells of a send that has reached its time-out unanswered. Says whether the agent has been found to hang.
     pub(super) fn report_hang(&mut self, id: AttemptId) -> bool {
         matches!(
-            self.ask(id, Purpose::TimedOut(id.0)),
+            self.ask(id, Purpose::TimedOut(id.child)),
             Admission::Held(WaitCause::Down, _)
         )
     }
 
     /// The attempt's task cannot be read or looked for. Its `timeout` does not end it while that lasts.
     pub(super) fn lose_contact(&mut self, id: AttemptId, why: &str) {
-        let has_stand_in = self.work_of(id.0).1.idempotent && self.has_substitute(id, false);
+        let has_stand_in = self.work_of(id.child).1.idempotent && self.has_substitute(id, false);
         let deadline = self
             .state
-            .child(id.0)
+            .child(id.child)
             .deadline
             .filter(|deadline| Some(*deadline) > self.attempt(id).timer());
         let limit = deadline.filter(|_| self.waits_for_agents(id) && !has_stand_in);
@@ -108,7 +108,7 @@ impl Decision<'_> {
         } else {
             "looked for"
         };
-        self.emit(Fact::ContactLost {
+        self.emit(EventKind::ContactLost {
             attempt: id,
             limit,
             payload: payload::Detail::new(format!("its task cannot be {what}: {why}")),

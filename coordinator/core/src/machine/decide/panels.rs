@@ -6,7 +6,7 @@ use crate::machine::scope::View;
 use crate::machine::state::child::Phase;
 use crate::machine::state::panel;
 use crate::machine::state::panel::{Disagreement, Filling, Panel, Side};
-use crate::machine::{Child, ChildNo, Fact, Fate, Outcome, RunNo};
+use crate::machine::{Child, ChildNo, EventKind, Fate, Outcome, RunNo};
 use crate::plan::{Agents, Budget, Call, Combine, Template};
 use muster_base::{AgentName, clip, counted, did_you_mean};
 use serde_json::Value;
@@ -32,7 +32,7 @@ impl Decision<'_> {
                 {
                     self.put_finisher_first(&mut agents, call, (run, slot));
                 }
-                self.emit(Fact::SlotOpened { run, agents });
+                self.emit(EventKind::SlotOpened { run, agents });
                 self.tend_panel(call, run, slot);
             }
             Err(why) => self.fail_slot(run, slot, why),
@@ -130,7 +130,7 @@ impl Decision<'_> {
                     for child in panel.children.clone() {
                         self.stop_child(child, Outcome::Canceled, why);
                     }
-                    self.emit(Fact::SlotEnded {
+                    self.emit(EventKind::SlotEnded {
                         run,
                         slot,
                         outcome,

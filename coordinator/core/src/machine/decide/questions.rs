@@ -5,7 +5,7 @@ use super::stopping::WATCH;
 use crate::machine::answer::stamp_question;
 use crate::machine::payload;
 use crate::machine::state::child::Phase;
-use crate::machine::{Answer, Asked, AttemptId, Fact, Outcome, Reply};
+use crate::machine::{Answer, Asked, AttemptId, EventKind, Outcome, Reply};
 use crate::plan::OnQuestion;
 use a2a_types::{Message, TaskStatus};
 use muster_base::Caller;
@@ -64,7 +64,7 @@ impl Decision<'_> {
             answer.leave_out_questions(
                 talk.asked.id(),
                 &talk.asked.stamps,
-                self.work_of(id.0).1.artifact.as_deref(),
+                self.work_of(id.child).1.artifact.as_deref(),
             );
         }
     }
@@ -94,7 +94,7 @@ impl Decision<'_> {
             }
             Some(talk) => talk.reply.is_none() || !asked.echoes(&talk.asked),
         };
-        let refusal = match self.work_of(id.0).1.on_question {
+        let refusal = match self.work_of(id.child).1.on_question {
             _ if !is_news => return,
             OnQuestion::Fail => {
                 format!(
@@ -110,7 +110,7 @@ impl Decision<'_> {
                 format!("the agent has passed the limit of {MAX_QUESTIONS} questions")
             }
             OnQuestion::Relay => {
-                return self.emit(Fact::QuestionAsked {
+                return self.emit(EventKind::QuestionAsked {
                     attempt: id,
                     payload: payload::QuestionAsked {
                         question: Some(asked),
@@ -158,10 +158,10 @@ impl Decision<'_> {
             .since(attempt.talk.as_ref().map_or(self.now, |talk| talk.since));
         let [deadline, child_deadline] = [
             attempt.deadline,
-            self.state.child(id.0).deadline.unwrap_or(attempt.deadline),
+            self.state.child(id.child).deadline.unwrap_or(attempt.deadline),
         ]
-        .map(|time| self.within_ceiling(id.0, time + paused));
-        self.emit(Fact::QuestionClosed {
+        .map(|time| self.within_ceiling(id.child, time + paused));
+        self.emit(EventKind::QuestionClosed {
             attempt: id,
             deadline,
             child_deadline,
@@ -181,7 +181,7 @@ impl Decision<'_> {
             question,
             detail: payload::detail(format!("the last reply did not get through: {why}")),
         };
-        self.emit(Fact::QuestionAsked {
+        self.emit(EventKind::QuestionAsked {
             attempt: id,
             payload,
         });

@@ -2,7 +2,7 @@
 
 use super::Decision;
 use crate::machine::payload;
-use crate::machine::{AttemptId, Fact, Fate, Manner, Outcome};
+use crate::machine::{AttemptId, EventKind, Fate, AgentCapabilities, Outcome};
 
 const WHY: &str =
     "the ledger was restored from a backup, and this may have been sent after the copy was made";
@@ -13,9 +13,9 @@ impl Decision<'_> {
         let Some(vouched) = &self.state.restored else {
             return false;
         };
-        let (child, attempt) = (self.state.child(id.0), self.state.attempt(id));
+        let (child, attempt) = (self.state.child(id.child), self.state.attempt(id));
         // Even an idempotent undo could take back the work of a task that the original has completed.
-        let is_harmless = child.undoes.is_none() && self.work_of(id.0).1.idempotent;
+        let is_harmless = child.undoes.is_none() && self.work_of(id.child).1.idempotent;
         let is_known =
             attempt.is_some_and(|attempt| attempt.manner.dedupes || attempt.is_after_restore);
         if is_harmless || is_known || vouched.contains(&child.work()) {
@@ -24,9 +24,9 @@ impl Decision<'_> {
         let escalated = child.undoes.is_none();
         if attempt.is_some() {
             self.doubt_without_resend(id, WHY);
-        } else if self.start_attempt(id, Manner::default(), None) {
+        } else if self.start_attempt(id, AgentCapabilities::default(), None) {
             // It is not looked for, since the original may have given this child's number to another.
-            let ended = Fact::AttemptEnded {
+            let ended = EventKind::AttemptEnded {
                 attempt: id,
                 outcome: Outcome::Unknown,
                 work: Fate::InDoubt,

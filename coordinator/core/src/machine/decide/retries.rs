@@ -35,7 +35,7 @@ fn is_doubt(outcome: Outcome) -> bool {
 impl Decision<'_> {
     /// It does not ask whether the work may be repeated.
     pub(super) fn next_try(&self, id: AttemptId, failure: &Failure<'_>) -> NextTry {
-        let (child, retry) = (self.state.child(id.0), &self.work_of(id.0).1.retry);
+        let (child, retry) = (self.state.child(id.child), &self.work_of(id.child).1.retry);
         let earlier = child
             .attempts
             .iter()
@@ -54,7 +54,7 @@ impl Decision<'_> {
         {
             return NextTry::Never(None);
         } else if is_free {
-            self.resend_time(id, id.1 - 1)
+            self.resend_time(id, id.number - 1)
         } else if let Err(why) = self.check_condition(id, retry, failure) {
             return NextTry::Never(Some(why));
         } else {
@@ -83,7 +83,7 @@ impl Decision<'_> {
             return Ok(());
         };
         let error = json!({"outcome": failure.outcome, "detail": failure.detail});
-        let view = View::of_attempt(self.state, self.state.child(id.0), id.1).with_error(&error);
+        let view = View::of_attempt(self.state, self.state.child(id.child), id.number).with_error(&error);
         match condition.holds(&view, &Budget::default()) {
             Ok(true) => Ok(()),
             Ok(false) => Err("the `if` of `retry` is false".into()),
@@ -95,7 +95,7 @@ impl Decision<'_> {
     pub(super) fn resend_time(&self, id: AttemptId, round: usize) -> Moment {
         let left = self
             .state
-            .child(id.0)
+            .child(id.child)
             .deadline
             .map_or(Duration::MAX, |deadline| deadline.since(self.now));
         self.now
@@ -110,7 +110,7 @@ impl Decision<'_> {
         let first = retry.delay.unwrap_or(FIRST_BACKOFF);
         let longest = retry.max_delay.unwrap_or(MAX_BACKOFF.max(first));
         let full = first.saturating_mul(1 << round.min(30)).min(longest);
-        let jitter = self.state.derive("jitter", [id.0.0, id.1, round]).0[0];
+        let jitter = self.state.derive("jitter", [id.child.0, id.number, round]).0[0];
         (full * (256 + u32::from(jitter)) / 512).max(retry.delay.unwrap_or_default())
     }
 }

@@ -5,7 +5,7 @@ use crate::machine::event::FrameNo;
 use crate::machine::payload;
 use crate::machine::scope::View;
 use crate::machine::state::Chore;
-use crate::machine::{Fact, Outcome, Reason, RunNo, Standing};
+use crate::machine::{EventKind, Outcome, Reason, RunNo, Standing};
 use crate::plan::{
     Budget, Combine, Expect, OnFailure, Scope, Step, Template, Variable, Work, json,
 };
@@ -15,7 +15,7 @@ use serde_json::Value;
 impl Decision<'_> {
     pub(super) fn start_step(&mut self, frame: FrameNo, step: &Step) {
         let run = RunNo(self.state.runs.len());
-        let skipped = |blocked, why: &str| Fact::StepSkipped {
+        let skipped = |blocked, why: &str| EventKind::StepSkipped {
             run,
             frame,
             step: step.name.clone(),
@@ -82,7 +82,7 @@ impl Decision<'_> {
             );
             return self.fail_frame(FrameNo::ROOT, Reason::Budget, &why);
         }
-        let started = Fact::StepStarted {
+        let started = EventKind::StepStarted {
             run,
             frame,
             step: step.name.clone(),
@@ -108,7 +108,7 @@ impl Decision<'_> {
                 let (reason, why) = self.shortfall(step, number);
                 return self.fail_step(number, reason, &why);
             } else if ended == run.size {
-                return self.emit(Fact::StepCompleted { run: number });
+                return self.emit(EventKind::StepCompleted { run: number });
             } else if slot == run.size || slot - ended >= step.concurrency {
                 return;
             } else if self.is_spent() {
@@ -238,7 +238,7 @@ impl Decision<'_> {
             self.state.run(run).frame,
         );
         self.stop_run(run, Outcome::Canceled, "its step had failed");
-        self.emit(Fact::StepFailed {
+        self.emit(EventKind::StepFailed {
             run,
             payload: payload::Detail::new(why),
         });
@@ -277,7 +277,7 @@ impl Decision<'_> {
                 Ok(()) => (Outcome::Accepted, payload::Verdict::accepted(result)),
                 Err(why) => (Outcome::Invalid, payload::Verdict::failed(why)),
             };
-            self.emit(Fact::SlotComputed {
+            self.emit(EventKind::SlotComputed {
                 run,
                 outcome,
                 payload,

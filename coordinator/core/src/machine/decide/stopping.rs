@@ -4,7 +4,7 @@ use super::Decision;
 use crate::machine::event::{ChildNo, FrameNo};
 use crate::machine::payload;
 use crate::machine::state::child::Phase;
-use crate::machine::{AttemptId, Cancel, Fact, Fate, Finish, Ignored, Observation, Outcome, RunNo};
+use crate::machine::{AttemptId, Cancel, EventKind, Fate, Finish, Ignored, Observation, Outcome, RunNo};
 use muster_base::Moment;
 use std::time::Duration;
 
@@ -48,7 +48,7 @@ impl Decision<'_> {
             .collect::<Vec<_>>()
         {
             self.stop_frame(frame, outcome, why);
-            self.emit(Fact::FrameEnded {
+            self.emit(EventKind::FrameEnded {
                 frame,
                 outcome,
                 reason: None,
@@ -74,7 +74,7 @@ impl Decision<'_> {
         );
         let attempt = child.last_attempt();
         let fact = match child.attempts.last().filter(|last| last.outcome.is_none()) {
-            Some(_) => Fact::AttemptEnded {
+            Some(_) => EventKind::AttemptEnded {
                 attempt,
                 outcome,
                 work: self.fate_if_stopped(attempt),
@@ -105,7 +105,7 @@ impl Decision<'_> {
         let is_held_back = self.unsent.contains(&attempt)
             && matches!(
                 fact,
-                Fact::AttemptEnded {
+                EventKind::AttemptEnded {
                     work: Fate::Stopping(_),
                     ..
                 }
@@ -113,7 +113,7 @@ impl Decision<'_> {
         self.emit(fact);
         if is_held_back {
             // This resend will not go out after all, so there is no send to listen to.
-            self.emit(Fact::SendDoubted {
+            self.emit(EventKind::SendDoubted {
                 attempt,
                 seek_until: None,
                 payload: payload::Detail::default(),
@@ -145,7 +145,7 @@ impl Decision<'_> {
 
     /// Work that could be undone is watched for as long as it was given, so that a late completion is not missed.
     pub(super) fn watch_until(&self, id: AttemptId) -> Moment {
-        let child = self.state.child(id.0);
+        let child = self.state.child(id.child);
         child
             .deadline
             .filter(|_| child.undoable)
@@ -157,19 +157,19 @@ impl Decision<'_> {
         let attempt = self.attempt(id);
         let (is_named, cancel) = (attempt.remote.is_some(), attempt.cancel);
         let (is_doubted, is_send_open) = (attempt.doubt.is_some(), attempt.is_send_open);
-        let answered = |cancel, payload| Fact::CancelAnswered {
+        let answered = |cancel, payload| EventKind::CancelAnswered {
             attempt: id,
             cancel,
             payload,
         };
-        let closed = |work, cancel, detail: &str| Fact::WatchEnded {
+        let closed = |work, cancel, detail: &str| EventKind::WatchEnded {
             attempt: id,
             work,
             cancel,
             payload: payload::WatchEnded::new(detail),
         };
         let fact = match observation {
-            Observation::Acknowledged(remote) if !is_named => Fact::Acknowledged {
+            Observation::Acknowledged(remote) if !is_named => EventKind::Acknowledged {
                 attempt: id,
                 watch_until: Some(self.watch_until(id)),
                 payload: payload::Acknowledged {
@@ -200,7 +200,7 @@ impl Decision<'_> {
             | Observation::Unreadable(detail)
                 if !is_named =>
             {
-                Fact::SendDoubted {
+                EventKind::SendDoubted {
                     attempt: id,
                     seek_until: None,
                     payload: payload::Detail::new(detail),
@@ -224,7 +224,7 @@ impl Decision<'_> {
     fn end_watch(&mut self, id: AttemptId, remote: Option<a2a_types::TaskId>, finish: Finish) {
         let work = finish.fate();
         let mut cancel = self.attempt(id).cancel;
-        let late = |payload| Fact::AnswerIgnored {
+        let late = |payload| EventKind::AnswerIgnored {
             attempt: id,
             why: Ignored::Late,
             payload,
@@ -250,7 +250,7 @@ impl Decision<'_> {
                 payload::detail("it completed")
             }
         };
-        self.emit(Fact::WatchEnded {
+        self.emit(EventKind::WatchEnded {
             attempt: id,
             work,
             cancel,
@@ -268,7 +268,7 @@ impl Decision<'_> {
             _ => (Fate::StillRunning, "the work did not stop"),
         };
         let payload = payload::WatchEnded::new(format!("{what} while it was watched"));
-        self.emit(Fact::WatchEnded {
+        self.emit(EventKind::WatchEnded {
             attempt: id,
             work,
             cancel: attempt.cancel,

@@ -2,7 +2,7 @@
 
 use super::Decision;
 use crate::machine::state::child::{Attempt, Phase};
-use crate::machine::{AttemptId, Fact, Observation};
+use crate::machine::{AttemptId, EventKind, Observation};
 use std::time::Duration;
 
 /// How long a new owner has, at least, to stop the work that the last one was stopping.
@@ -25,7 +25,7 @@ impl Decision<'_> {
             let attempt = self.attempt(*id);
             may_have_finished(attempt) && attempt.deadline <= self.now + NEARLY_DUE
         };
-        let claimed = Fact::Claimed {
+        let claimed = EventKind::Claimed {
             epoch: self.state.epoch + 1,
             watch_until: self.now + WATCH_AFTER_CLAIM,
             look_until: open.iter().any(is_overdue).then(|| self.now + LONGEST_LOOK),
@@ -58,7 +58,7 @@ impl Decision<'_> {
         if awaits_news || self.is_spent() {
             return true;
         }
-        self.emit(Fact::LookEnded);
+        self.emit(EventKind::LookEnded);
         self.state.pending.must_review = true;
         false
     }

@@ -3,7 +3,7 @@
 use super::Decision;
 use crate::machine::event::ChildNo;
 use crate::machine::state::Chore;
-use crate::machine::{AttemptId, Fact, Outcome, RunNo};
+use crate::machine::{AttemptId, EventKind, Outcome, RunNo};
 use crate::plan::Call;
 
 impl Decision<'_> {
@@ -83,12 +83,12 @@ impl Decision<'_> {
         {
             let (child, agent) = (
                 ChildNo(self.state.children.len()),
-                named.unwrap_or(&self.state.child(of.0).agent).clone(),
+                named.unwrap_or(&self.state.child(of.child).agent).clone(),
             );
-            self.emit(Fact::UndoStarted { child, of, agent });
+            self.emit(EventKind::UndoStarted { child, of, agent });
             match self.reason_to_withhold(child, of) {
                 Some(why) => self.end_child(child, Outcome::Canceled, &why),
-                None => self.send_or_queue(AttemptId(child, 1), None),
+                None => self.send_or_queue(AttemptId { child, number: 1 }, None),
             }
         }
     }

@@ -22,13 +22,13 @@ impl Decision<'_> {
         Some(format!(
             "it could take back {harm}. See at the agent whether attempt {} left work of its own, undo that by hand, \
              and then run `muster tasks resolve ID --happened null`",
-            of.1
+            of.number
         ))
     }
 
     /// A redrive sends work again under its old key if the old result no longer passes. That result still stands.
     fn harm_to_earlier_task(&self, of: AttemptId) -> Option<String> {
-        let earlier = self.state.earlier(self.state.child(of.0).earlier?)?;
+        let earlier = self.state.earlier(self.state.child(of.child).earlier?)?;
         let task = self.state.redrive_of()?;
         matches!(earlier.done, Some(Done::Result(_))).then(|| {
             format!("the work of task {task}, which stands, because both have one idempotency key")
@@ -37,11 +37,11 @@ impl Decision<'_> {
 
     fn harm_within_slot(&mut self, undo: ChildNo, of: AttemptId) -> Option<String> {
         let call = self.work_of(undo).1;
-        let mut standing = self.state.standing_in_slot_of(of.0);
+        let mut standing = self.state.standing_in_slot_of(of.child);
         if call.only_agent().is_none() {
             // The undo goes to the agent that did the work, so work at any other is out of its reach.
             standing
-                .retain(|other| self.state.child(other.0).agent == self.state.child(of.0).agent);
+                .retain(|other| self.state.child(other.child).agent == self.state.child(of.child).agent);
         }
         if standing.is_empty() {
             return None;
@@ -50,18 +50,18 @@ impl Decision<'_> {
         let message = self.message_of(undo, |view| view)?;
         let key = self
             .state
-            .idempotency_key(self.state.child(of.0))
+            .idempotency_key(self.state.child(of.child))
             .to_string();
         let carries_key = message.to_lowercase().contains(&key[..TELLING_KEY_DIGITS]);
         standing.into_iter().find_map(|other| {
-            let whose = match other.0 == of.0 {
-                true => format!("attempt {}", other.1),
-                false => format!("the work of `{}`", self.state.child(other.0).agent),
+            let whose = match other.child == of.child {
+                true => format!("attempt {}", other.number),
+                false => format!("the work of `{}`", self.state.child(other.child).agent),
             };
             let shares_key = carries_key
                 && self
                     .state
-                    .idempotency_key(self.state.child(other.0))
+                    .idempotency_key(self.state.child(other.child))
                     .to_string()
                     == key;
             let cause = match shares_key {

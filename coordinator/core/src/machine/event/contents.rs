@@ -1,7 +1,7 @@
 //! Reads an event's payload whatever its type: as JSON for the codec, and by field for readers
 //! that treat several kinds of event alike.
 
-use super::{Fact, is_default};
+use super::{EventKind, is_default};
 use crate::machine::{Answer, Request, Tokens};
 use a2a_types::{Part, TaskId};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
@@ -14,126 +14,126 @@ use std::sync::Arc;
 macro_rules! with_payload {
     ($event:expr, |$payload:ident| $then:expr, $otherwise:expr) => {
         match $event {
-            Fact::AgentHeld {
+            EventKind::AgentHeld {
                 payload: $payload, ..
             } => $then,
-            Fact::StepSkipped {
+            EventKind::StepSkipped {
                 payload: $payload, ..
             } => $then,
-            Fact::StepFailed {
+            EventKind::StepFailed {
                 payload: $payload, ..
             } => $then,
-            Fact::ApprovalCanceled {
+            EventKind::ApprovalCanceled {
                 payload: $payload, ..
             } => $then,
-            Fact::ApprovalSuperseded {
+            EventKind::ApprovalSuperseded {
                 payload: $payload, ..
             } => $then,
-            Fact::SendDeferred {
+            EventKind::SendDeferred {
                 payload: $payload, ..
             } => $then,
-            Fact::SendDoubted {
+            EventKind::SendDoubted {
                 payload: $payload, ..
             } => $then,
-            Fact::ContactLost {
+            EventKind::ContactLost {
                 payload: $payload, ..
             } => $then,
-            Fact::CancelAnswered {
+            EventKind::CancelAnswered {
                 payload: $payload, ..
             } => $then,
-            Fact::CancelRequested {
+            EventKind::CancelRequested {
                 payload: $payload, ..
             } => $then,
-            Fact::TaskCreated {
+            EventKind::TaskCreated {
                 payload: $payload, ..
             } => $then,
-            Fact::FrameOpened {
+            EventKind::FrameOpened {
                 payload: $payload, ..
             } => $then,
-            Fact::StepStarted {
+            EventKind::StepStarted {
                 payload: $payload, ..
             } => $then,
-            Fact::CommandUnreadable {
+            EventKind::CommandUnreadable {
                 payload: $payload, ..
             } => $then,
-            Fact::SlotEnded {
+            EventKind::SlotEnded {
                 payload: $payload, ..
             } => $then,
-            Fact::ChildStarted {
+            EventKind::ChildStarted {
                 payload: $payload, ..
             } => $then,
-            Fact::ApprovalRequested {
+            EventKind::ApprovalRequested {
                 payload: $payload, ..
             } => $then,
-            Fact::AttemptStarted {
+            EventKind::AttemptStarted {
                 payload: $payload, ..
             } => $then,
-            Fact::Acknowledged {
+            EventKind::Acknowledged {
                 payload: $payload, ..
             } => $then,
-            Fact::QuestionAsked {
+            EventKind::QuestionAsked {
                 payload: $payload, ..
             } => $then,
-            Fact::QuestionClosed {
+            EventKind::QuestionClosed {
                 payload: $payload, ..
             } => $then,
-            Fact::AttemptEnded {
+            EventKind::AttemptEnded {
                 payload: $payload, ..
             } => $then,
-            Fact::AnswerIgnored {
+            EventKind::AnswerIgnored {
                 payload: $payload, ..
             } => $then,
-            Fact::WatchEnded {
+            EventKind::WatchEnded {
                 payload: $payload, ..
             } => $then,
-            Fact::TaskEnded {
+            EventKind::TaskEnded {
                 payload: $payload, ..
             } => $then,
-            Fact::FrameEnded {
+            EventKind::FrameEnded {
                 payload: $payload, ..
             } => $then,
-            Fact::SlotComputed {
+            EventKind::SlotComputed {
                 payload: $payload, ..
             } => $then,
-            Fact::ChildEnded {
+            EventKind::ChildEnded {
                 payload: $payload, ..
             } => $then,
-            Fact::Resolved {
+            EventKind::Resolved {
                 payload: $payload, ..
             } => $then,
-            Fact::Cleared {
+            EventKind::Cleared {
                 payload: $payload, ..
             } => $then,
-            Fact::ApprovalGranted {
+            EventKind::ApprovalGranted {
                 payload: $payload, ..
             } => $then,
-            Fact::ApprovalDenied {
+            EventKind::ApprovalDenied {
                 payload: $payload, ..
             } => $then,
-            Fact::AgentReleased { .. }
-            | Fact::TaskPaused { .. }
-            | Fact::TaskResumed { .. }
-            | Fact::AgentRepinned { .. }
-            | Fact::AgentRefusesContexts { .. }
-            | Fact::Claimed { .. }
-            | Fact::LookEnded
-            | Fact::StepCompleted { .. }
-            | Fact::SlotOpened { .. }
-            | Fact::ChildPassedOver { .. }
-            | Fact::UndoStarted { .. }
-            | Fact::ApprovalExpired { .. }
-            | Fact::Restored
-            | Fact::Queued { .. }
-            | Fact::ContactRegained { .. }
-            | Fact::SendResumed { .. }
-            | Fact::ReplyTurnedAway { .. }
-            | Fact::TaskSettled => $otherwise,
+            EventKind::AgentReleased { .. }
+            | EventKind::TaskPaused { .. }
+            | EventKind::TaskResumed { .. }
+            | EventKind::AgentRepinned { .. }
+            | EventKind::AgentRefusesContexts { .. }
+            | EventKind::Claimed { .. }
+            | EventKind::LookEnded
+            | EventKind::StepCompleted { .. }
+            | EventKind::SlotOpened { .. }
+            | EventKind::ChildPassedOver { .. }
+            | EventKind::UndoStarted { .. }
+            | EventKind::ApprovalExpired { .. }
+            | EventKind::Restored
+            | EventKind::Queued { .. }
+            | EventKind::ContactRegained { .. }
+            | EventKind::SendResumed { .. }
+            | EventKind::ReplyTurnedAway { .. }
+            | EventKind::TaskSettled => $otherwise,
         }
     };
 }
 
 /// Serializes as the payload of the event.
-struct PayloadOf<'a>(&'a Fact);
+struct PayloadOf<'a>(&'a EventKind);
 
 impl Serialize for PayloadOf<'_> {
     fn serialize<S: Serializer>(&self, to: S) -> Result<S::Ok, S::Error> {
@@ -141,7 +141,7 @@ impl Serialize for PayloadOf<'_> {
     }
 }
 
-impl Fact {
+impl EventKind {
     /// The payload, to be serialized. `None` if there is nothing in it.
     pub fn payload(&self) -> Option<impl Serialize> {
         let is_empty = with_payload!(self, |payload| is_default(payload), true);

@@ -16,7 +16,7 @@ pub(super) const FORMAT: u32 = 2;
 #[derive(Clone, Debug)]
 pub struct Event {
     pub at: Moment,
-    pub fact: Fact,
+    pub kind: EventKind,
 }
 
 /// Counts a task's frames in the order in which they began. The plan's own is 0.
@@ -45,7 +45,18 @@ pub struct ChildNo(pub usize);
 #[derive(
     Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,
 )]
-pub struct AttemptId(pub ChildNo, pub usize);
+#[serde(from = "(ChildNo, usize)", into = "(ChildNo, usize)")]
+pub struct AttemptId { pub child: ChildNo, pub number: usize }
+
+// It is stored as a pair.
+impl From<(ChildNo, usize)> for AttemptId {
+    fn from((child, number): (ChildNo, usize)) -> Self { Self { child, number } }
+}
+
+impl From<AttemptId> for (ChildNo, usize) {
+    fn from(id: AttemptId) -> Self { (id.child, id.number) }
+}
+
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct PlanRef {
@@ -55,7 +66,7 @@ pub struct PlanRef {
 
 /// What an attempt can count on from its agent.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub struct Manner {
+pub struct AgentCapabilities {
     /// It takes no `contextId` from a client, so an attempt goes without one and cannot be looked for.
     pub bare: bool,
     /// It runs a `messageId` once, however often that is sent.
@@ -78,7 +89,7 @@ pub(super) fn is_default<T: Default + PartialEq>(value: &T) -> bool {
 /// A person's act names them in `by`. Format 1 lacks that for replies, resolutions and cancels.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(tag = "type", rename_all = "snake_case")]
-pub enum Fact {
+pub enum EventKind {
     TaskCreated {
         format: u32,
         plan: PlanRef,
@@ -311,7 +322,7 @@ pub enum Fact {
         #[serde(skip_serializing_if = "Option::is_none")]
         child_deadline: Option<Moment>,
         #[serde(default, skip_serializing_if = "is_default")]
-        manner: Manner,
+        manner: AgentCapabilities,
         #[serde(default, skip_serializing_if = "Vec::is_empty")]
         approvals: Vec<ApprovalNo>,
         #[serde(skip)]
@@ -466,7 +477,7 @@ pub enum Fact {
     TaskSettled,
 }
 
-impl Fact {
+impl EventKind {
     /// The attempt that the fact is about.
     pub fn attempt(&self) -> Option<AttemptId> {
         match self {
@@ -511,7 +522,7 @@ impl Fact {
             | Self::Cleared { child, .. }
             | Self::ChildPassedOver { child }
             | Self::ChildEnded { child, .. } => Some(*child),
-            other => other.attempt().map(|attempt| attempt.0),
+            other => other.attempt().map(|attempt| attempt.child),
         }
     }
 

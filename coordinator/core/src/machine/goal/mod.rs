@@ -114,7 +114,7 @@ impl State {
     }
 }
 
-pub(super) struct Pursuit<'a> {
+pub(super) struct GoalRound<'a> {
     state: &'a State,
     program: &'a Program,
     pub goal: &'a Goal,
@@ -138,7 +138,7 @@ fn listed(figures: impl Iterator<Item = String>) -> Option<String> {
     (!all.is_empty()).then(|| clip(&all.join(", "), 600))
 }
 
-impl<'a> Pursuit<'a> {
+impl<'a> GoalRound<'a> {
     /// An error is that of an expression.
     pub(super) fn of(
         state: &'a State,

@@ -53,22 +53,22 @@ pub struct Trail {
 impl State {
     /// The digest of an attempt's first message, or of the reply to one of its questions.
     fn message_digest(&self, id: AttemptId, question: usize) -> Digest {
-        self.derive_for(id.0, "message", &[id.1, question])
+        self.derive_for(id.child, "message", &[id.number, question])
     }
 
     /// The id of an attempt's first message.
     pub fn message_id(&self, child: super::ChildNo, attempt: usize) -> MessageId {
-        spell_uuid(self.message_digest(AttemptId(child, attempt), 0).to_uuid())
+        spell_uuid(self.message_digest(AttemptId { child, number: attempt }, 0).to_uuid())
     }
 
     pub(super) fn trail(&self, program: &Program, id: AttemptId) -> Option<Trail> {
         self.attempt(id).filter(|attempt| !attempt.manner.bare)?;
         let (agent, session) = (
-            self.child(id.0).agent.as_str().as_bytes(),
-            self.work_of(program, id.0).1.session,
+            self.child(id.child).agent.as_str().as_bytes(),
+            self.work_of(program, id.child).1.session,
         );
         let context = match session {
-            Session::Attempt => self.derive_for(id.0, "context", &[id.1]),
+            Session::Attempt => self.derive_for(id.child, "context", &[id.number]),
             Session::Task => Digest::of_fields(&[self.origin().0.as_bytes(), agent]),
             Session::Context => Digest::of_fields(&[
                 self.caller.as_str().as_bytes(),
@@ -76,7 +76,7 @@ impl State {
                 agent,
             ]),
         };
-        let message = (session != Session::Attempt).then(|| self.message_id(id.0, id.1));
+        let message = (session != Session::Attempt).then(|| self.message_id(id.child, id.number));
         Some(Trail {
             context: spell_uuid(context.to_uuid()),
             message,
@@ -90,7 +90,7 @@ impl State {
             .attempt(id)
             .is_some_and(|attempt| attempt.doubt.is_some());
         // A recheck is there to get a fresh answer.
-        let is_recheck = self.run(self.child(id.0).run).recheck_for.is_some();
+        let is_recheck = self.run(self.child(id.child).run).recheck_for.is_some();
         was_resumed && !is_resend && !is_recheck
     }
 
@@ -101,7 +101,7 @@ impl State {
         id: AttemptId,
         recipient: Option<Recipient<'_>>,
     ) -> Option<Outgoing> {
-        let (attempt, child) = (self.attempt(id)?, self.child(id.0));
+        let (attempt, child) = (self.attempt(id)?, self.child(id.child));
         let own = self.message_digest(id, attempt.talk.as_ref().map_or(0, |talk| talk.number));
         let trail = self.trail(program, id).filter(|_| attempt.talk.is_none());
         let mut message = match &attempt.talk {
@@ -133,8 +133,8 @@ impl State {
         block.root_task_id = parent
             .and_then(|parent| parent.root.clone())
             .or_else(|| block.parent_task_id.clone());
-        block.child_id = Some(self.child_id(id.0));
-        block.attempt = id.1 as u32;
+        block.child_id = Some(self.child_id(id.child));
+        block.attempt = id.number as u32;
         block.depth = parent.map_or(0, |parent| parent.depth) + 1;
         block.deadline = Some(attempt.announced_deadline.timestamp());
         block.idempotency_key = Some(spell_uuid(self.idempotency_key(child)));
@@ -142,7 +142,7 @@ impl State {
             .talk
             .as_ref()
             .and_then(|talk| talk.asked.id().cloned());
-        let (step, call) = self.work_of(program, id.0);
+        let (step, call) = self.work_of(program, id.child);
         let (skill, system) = (call.skill.clone(), call.system.clone());
         let schema = match &step.expect {
             crate::plan::Expect::Schema(schema) if call.kind == muster_base::Kind::Model => {

@@ -4,7 +4,7 @@ pub(super) mod claims;
 
 use super::event::ChildNo;
 use super::state::tree::Slot;
-use super::{Answer, AttemptId, Child, Event, Fact, Ignored, Place, Request, State, TaskEnd};
+use super::{Answer, AttemptId, Child, Event, EventKind, Ignored, StepPath, Request, State, TaskEnd};
 use crate::plan::{Call, Combine, Plan, Program};
 use a2a_types::{Message, Part};
 use muster_base::{AgentName, Caller, Digest, Moment, TaskId, to_json};
@@ -67,7 +67,7 @@ pub(super) enum Done {
 
 /// `None` stands for the caller's parts, which a redrive does not change.
 pub(super) fn kind_of(
-    place: &Place,
+    place: &StepPath,
     agent: &AgentName,
     call: &Call,
     parts: Option<&[Part]>,
@@ -77,35 +77,35 @@ pub(super) fn kind_of(
 
 /// Reads a task's events on behalf of its redrive. The state has let go of messages, and of answers that it refused.
 #[derive(Default)]
-pub struct Heir {
+pub struct RedriveBuilder {
     sent: HashMap<ChildNo, Option<Arc<[Part]>>>,
     answers: HashMap<ChildNo, Box<Answer>>,
 }
 
-impl Heir {
+impl RedriveBuilder {
     pub fn note(&mut self, event: &Event) {
-        match event.fact {
+        match event.kind {
             // A redrive composes the message as it was before any recheck changed it.
-            Fact::AttemptStarted {
-                attempt: AttemptId(child, 1),
+            EventKind::AttemptStarted {
+                attempt: AttemptId { child, number: 1 },
                 ..
             }
-            | Fact::ApprovalRequested { child, .. } => {
+            | EventKind::ApprovalRequested { child, .. } => {
                 self.sent
                     .entry(child)
-                    .or_insert_with(|| event.fact.parts().cloned());
+                    .or_insert_with(|| event.kind.parts().cloned());
             }
-            Fact::AttemptEnded { attempt, .. }
-            | Fact::AnswerIgnored {
+            EventKind::AttemptEnded { attempt, .. }
+            | EventKind::AnswerIgnored {
                 attempt,
                 why: Ignored::Late,
                 ..
             } => {
                 self.answers.extend(
                     event
-                        .fact
+                        .kind
                         .answer()
-                        .map(|answer| (attempt.0, Box::new(answer.clone()))),
+                        .map(|answer| (attempt.child, Box::new(answer.clone()))),
                 );
             }
             _ => {}

@@ -1,7 +1,7 @@
 //! What a task has spent at each agent, and what it needs of people. Both are kept up as its events are folded.
 
 use crate::machine::event::ChildNo;
-use crate::machine::{Child, Fact, Ignored, Need, Outcome, State, Wait};
+use crate::machine::{Child, EventKind, Ignored, Need, Outcome, State, Wait};
 use muster_base::{AgentName, Moment, to_json};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -135,9 +135,9 @@ impl Need {
 
 impl State {
     /// Follows the folding of a fact about the child.
-    pub(crate) fn account_for(&mut self, child: ChildNo, at: Moment, fact: &Fact) {
+    pub(crate) fn account_for(&mut self, child: ChildNo, at: Moment, fact: &EventKind) {
         let mut more = Spent::default();
-        if let Fact::AttemptEnded {
+        if let EventKind::AttemptEnded {
             attempt,
             outcome,
             ref payload,
@@ -157,7 +157,7 @@ impl State {
         if let Some(tokens) = fact.tokens().filter(|_| {
             !matches!(
                 fact,
-                Fact::AnswerIgnored {
+                EventKind::AnswerIgnored {
                     why: Ignored::Duplicate,
                     ..
                 }
@@ -170,7 +170,7 @@ impl State {
         }
         self.note_need(child);
         if let Some(work) = self.child(child).undoes {
-            self.note_need(work.0);
+            self.note_need(work.child);
         }
     }
 

@@ -1,7 +1,7 @@
 //! A person's leave to send one exact message.
 
 use crate::machine::event::ChildNo;
-use crate::machine::{Place, RunNo, Standing, State};
+use crate::machine::{StepPath, RunNo, Standing, State};
 use a2a_types::Part;
 use jiff::Timestamp;
 use muster_base::{AgentName, Caller, Digest, Moment, PinId, Role, TaskId, json_schemas};
@@ -97,7 +97,7 @@ pub(crate) struct Vetting {
 pub struct Awaited {
     pub id: ApprovalId,
     #[serde(flatten)]
-    pub place: Place,
+    pub place: StepPath,
     pub agent: AgentName,
     pub role: Role,
     #[schemars(with = "json_schemas::Time")]

@@ -3,7 +3,7 @@
 use super::holds::Hold;
 use super::tree::Verdict;
 use crate::machine::event::ChildNo;
-use crate::machine::{Asked, AttemptId, Cancel, Fate, Manner, Outcome, RunNo};
+use crate::machine::{Asked, AttemptId, Cancel, Fate, AgentCapabilities, Outcome, RunNo};
 use a2a_types::{Message, Part};
 use muster_base::{AgentName, Moment, PinId};
 use serde_json::Value;
@@ -56,7 +56,7 @@ pub struct Child {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Next {
     At(Moment),
-    Place,
+    Permit,
 }
 
 #[derive(Debug)]
@@ -81,7 +81,7 @@ pub struct Attempt {
     pub ended: Moment,
     pub(crate) phase: Phase,
     pub pin: PinId,
-    pub manner: Manner,
+    pub manner: AgentCapabilities,
     /// The agent refused this attempt's `contextId`, and it was sent again without one.
     pub(crate) was_context_refused: bool,
     /// The model's server refused this attempt's `response_format`.
@@ -136,7 +136,7 @@ pub struct Receipt {
 impl Receipt {
     pub fn of(
         payload: &crate::machine::payload::AttemptEnded,
-        manner: Manner,
+        manner: AgentCapabilities,
     ) -> Option<Box<Self>> {
         let answer = payload
             .answer
@@ -291,7 +291,7 @@ impl Child {
     /// The child whose work this one does or undoes, and whether it undoes it.
     pub fn work(&self) -> (ChildNo, bool) {
         (
-            self.undoes.map_or(self.number, |of| of.0),
+            self.undoes.map_or(self.number, |of| of.child),
             self.undoes.is_some(),
         )
     }
@@ -306,7 +306,7 @@ impl Child {
     }
 
     pub fn is_queued(&self) -> bool {
-        self.next == Some(Next::Place)
+        self.next == Some(Next::Permit)
             || self
                 .attempts
                 .last()
@@ -319,7 +319,7 @@ impl Child {
     }
 
     pub fn last_attempt(&self) -> AttemptId {
-        AttemptId(self.number, self.attempts.len())
+        AttemptId { child: self.number, number: self.attempts.len() }
     }
 
     /// The attempt that is under way, or else the one that is to come.
@@ -332,14 +332,14 @@ impl Child {
     }
 
     pub(crate) fn next_attempt(&self) -> AttemptId {
-        AttemptId(self.number, self.attempts.len() + 1)
+        AttemptId { child: self.number, number: self.attempts.len() + 1 }
     }
 
     /// When its next attempt is due, or has waited too long for a place.
     pub fn timer(&self) -> Option<Moment> {
         match self.next? {
             Next::At(time) => Some(time),
-            Next::Place => self
+            Next::Permit => self
                 .deadline
                 .or(self.gives_up_at)
                 .filter(|_| self.stopped_at.is_none()),

@@ -20,7 +20,7 @@ pub enum Duty {
 }
 
 /// A call to begin, in order to meet a duty. It goes on until the work has been seen to end.
-pub enum Errand {
+pub enum Effect {
     Send(Box<Outgoing>),
     /// `None` if the attempt went out with no context to look for it by.
     Seek(Option<Trail>),
@@ -64,7 +64,7 @@ impl State {
         id: AttemptId,
         before: Option<&Duty>,
         recipient: Option<Recipient<'_>>,
-    ) -> Option<Errand> {
+    ) -> Option<Effect> {
         let is_in_doubt = matches!(self.attempt(id)?.phase, Phase::Seeking { .. });
         match (self.duty(id)?, before) {
             (now, Some(before)) if now == *before => None,
@@ -76,10 +76,10 @@ impl State {
             }
             (Duty::Send(_), _) => self
                 .outgoing(program, id, recipient)
-                .map(|outgoing| Errand::Send(Box::new(outgoing))),
-            (Duty::Listen | Duty::Seek, _) => Some(Errand::Seek(self.trail(program, id))),
-            (Duty::Follow(remote), _) => Some(Errand::Follow(remote)),
-            (Duty::Stop(remote), _) => Some(Errand::Stop(remote)),
+                .map(|outgoing| Effect::Send(Box::new(outgoing))),
+            (Duty::Listen | Duty::Seek, _) => Some(Effect::Seek(self.trail(program, id))),
+            (Duty::Follow(remote), _) => Some(Effect::Follow(remote)),
+            (Duty::Stop(remote), _) => Some(Effect::Stop(remote)),
         }
     }
 }

@@ -40,13 +40,13 @@ impl State {
     pub fn is_queued(&self, id: AttemptId) -> bool {
         self.pending
             .queues
-            .get(&self.child(id.0).agent)
+            .get(&self.child(id.child).agent)
             .is_some_and(|queue| queue.contains(&id))
     }
 
     /// A reply that waits for a place at the agent.
     pub fn queued_reply(&self, agent: &AgentName) -> Option<AttemptId> {
-        let is_reply = |id: &AttemptId| self.child(id.0).agent == *agent && self.is_talking(*id);
+        let is_reply = |id: &AttemptId| self.child(id.child).agent == *agent && self.is_talking(*id);
         self.open_attempts()
             .filter(is_reply)
             .find(|id| self.is_queued(*id))
@@ -61,7 +61,7 @@ impl State {
 
     /// The hold on the attempt's agent, if that applies to it. A reply is held only by an agent that is down.
     pub(crate) fn hold_on(&self, id: AttemptId) -> Option<&Hold> {
-        let hold = self.holds.get(&self.child(id.0).agent)?;
+        let hold = self.holds.get(&self.child(id.child).agent)?;
         (hold.cause == WaitCause::Down || !self.is_talking(id)).then_some(hold)
     }
 
@@ -75,7 +75,7 @@ impl State {
     pub fn wait_limit(&self, id: AttemptId) -> Option<Moment> {
         match self.attempt(id) {
             Some(attempt) => attempt.stopped_at.is_none().then(|| attempt.limit()),
-            None => self.child(id.0).timer(),
+            None => self.child(id.child).timer(),
         }
     }
 

@@ -260,15 +260,15 @@ impl State {
 
     pub fn attempt(&self, id: AttemptId) -> Option<&Attempt> {
         self.children
-            .get(id.0.0)?
+            .get(id.child.0)?
             .attempts
-            .get(id.1.checked_sub(1)?)
+            .get(id.number.checked_sub(1)?)
     }
 
     /// The pin that the attempt was made under, or that it would be.
     pub fn pin_of(&self, id: AttemptId) -> PinId {
         self.attempt(id)
-            .map_or_else(|| self.pins[&self.child(id.0).agent], |attempt| attempt.pin)
+            .map_or_else(|| self.pins[&self.child(id.child).agent], |attempt| attempt.pin)
     }
 
     pub fn open_attempts(&self) -> impl Iterator<Item = AttemptId> {

@@ -12,7 +12,7 @@ use uuid::Uuid;
 
 /// A slot, as reports name it.
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
-pub struct Place {
+pub struct StepPath {
     /// The names of the steps that it is in, from the outside in, joined by dots.
     pub step: String,
     /// The position of the innermost item.
@@ -22,7 +22,7 @@ pub struct Place {
     pub path: Option<String>,
 }
 
-impl fmt::Display for Place {
+impl fmt::Display for StepPath {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match (&self.path, self.index) {
             (Some(path), _) => f.write_str(path),
@@ -34,9 +34,9 @@ impl fmt::Display for Place {
 
 impl State {
     /// The place of one of the run's slots, or with `None` of the run as a whole.
-    pub fn place(&self, run: &Run, slot: Option<usize>) -> Place {
+    pub fn place(&self, run: &Run, slot: Option<usize>) -> StepPath {
         let (frame, index) = (self.frame(run.frame), slot.filter(|_| run.items.is_some()));
-        let own = Place {
+        let own = StepPath {
             step: run.step.to_string(),
             index,
             path: None,
@@ -51,16 +51,16 @@ impl State {
                 if run.step.as_str() == crate::plan::Goal::PROPOSE
                     && run.step != self.run(parent).step =>
             {
-                Place {
+                StepPath {
                     path: Some(format!("{around}#{round}.{}", run.step)),
                     ..around
                 }
             }
-            Some(round) => Place {
+            Some(round) => StepPath {
                 path: Some(format!("{around}#{round}")),
                 ..around
             },
-            None => Place {
+            None => StepPath {
                 step: format!("{}.{}", around.step, own.step),
                 index: index.or(around.index),
                 path: Some(format!("{around}.{own}")),
@@ -68,7 +68,7 @@ impl State {
         }
     }
 
-    pub fn place_of(&self, child: &Child) -> Place {
+    pub fn place_of(&self, child: &Child) -> StepPath {
         self.place(self.run(child.run), Some(child.slot))
     }
 
@@ -112,12 +112,12 @@ impl State {
     /// The id of the attempt's open question. It is the `messageId` of the status that shows it.
     pub fn question_id(&self, id: AttemptId) -> Option<MessageId> {
         self.asked(id)
-            .map(|(_, number)| format!("{}.{}.{number}", self.child_id(id.0), id.1).into())
+            .map(|(_, number)| format!("{}.{}.{number}", self.child_id(id.child), id.number).into())
     }
 
     pub(crate) fn idempotency_key(&self, child: &Child) -> Uuid {
         match child.undoes {
-            Some(AttemptId(work, attempt)) => self.derive_for(work, "undo", &[attempt]).to_uuid(),
+            Some(AttemptId { child: work, number: attempt }) => self.derive_for(work, "undo", &[attempt]).to_uuid(),
             None if let Some(earlier) =
                 child.earlier.and_then(|position| self.earlier(position)) =>
             {
@@ -170,7 +170,7 @@ impl State {
             ..
         } = child;
         match child.undoes {
-            Some(AttemptId(work, attempt)) => {
+            Some(AttemptId { child: work, number: attempt }) => {
                 format!("{} undo {attempt} {repeat}", self.address(self.child(work)))
             }
             None => format!(

@@ -12,7 +12,7 @@ fn attempts(keys: &str, go_wrong: fn(&mut Rig)) -> (usize, &'static str) {
             _ = rig.tick()
         }
     }
-    (rig.latest(0).1, rig.outcomes()[0])
+    (rig.latest(0).number, rig.outcomes()[0])
 }
 
 #[test]
@@ -142,7 +142,7 @@ fn retry_after_holds_from_one_attempt_to_the_next() {
         },
     )
     .tick();
-    assert_eq!((rig.latest(0).1, rig.now.since(began).as_secs()), (2, 60));
+    assert_eq!((rig.latest(0).number, rig.now.since(began).as_secs()), (2, 60));
 }
 
 #[test]
@@ -264,7 +264,7 @@ fn permission_is_checked_before_each_attempt() {
     let mut rig = one_step("retry: 5");
     rig.see(0, failed()).barred = true;
     assert_eq!(
-        (rig.tick().outcomes(), rig.latest(0).1),
+        (rig.tick().outcomes(), rig.latest(0).number),
         (vec!["failed"], 1)
     );
     assert_eq!(rig.report()["exceptions"][0]["detail"], "disabled");

@@ -5,9 +5,9 @@ fn deduping(keys: &str) -> Rig {
     Rig::with_manner(
         &step_plan(keys),
         Message::user(vec![Part::text("go")]),
-        Manner {
+        AgentCapabilities {
             dedupes: true,
-            ..Manner::default()
+            ..AgentCapabilities::default()
         },
     )
 }
@@ -21,7 +21,7 @@ fn a_task_that_is_found_is_adopted_and_nothing_is_sent_again() {
         Some(Duty::Follow("r".into()))
     );
     assert_eq!(
-        (rig.see(0, completed(json!(1))).result(), rig.latest(0).1),
+        (rig.see(0, completed(json!(1))).result(), rig.latest(0).number),
         (json!({"s": 1}), 1)
     );
 }
@@ -103,7 +103,7 @@ fn a_resend_that_is_turned_away_or_called_off_proves_nothing() {
         Some(Duty::Seek)
     );
     assert_eq!(
-        (refused.tick().outcomes(), refused.latest(0).1),
+        (refused.tick().outcomes(), refused.latest(0).number),
         (vec!["unknown"], 1)
     );
 
@@ -163,7 +163,7 @@ fn escalated() -> Rig {
 #[test]
 fn an_operators_result_is_checked_like_any_other_and_counts_once() {
     let mut rig = escalated();
-    let say = |result| Input::Resolve(AttemptId(ChildNo(0), 1), Resolution::Happened(result), None);
+    let say = |result| Input::Resolve(AttemptId { child: ChildNo(0), number: 1 }, Resolution::Happened(result), None);
     assert!(
         rig.take(vec![say(json!("x")), say(json!(0))])
             .state
@@ -185,7 +185,7 @@ fn work_that_did_not_happen_is_sent_again_with_its_time_restored() {
     let word = Input::Resolve(rig.latest(0), Resolution::DidNotHappen, None);
     rig.take(vec![word.clone(), word]);
     assert_eq!(
-        (rig.latest(0).1, rig.state.next_timer()),
+        (rig.latest(0).number, rig.state.next_timer()),
         (2, Some(rig.now + Duration::from_secs(60)))
     );
     assert_eq!(rig.report()["unresolved"], json!([]));

@@ -23,7 +23,7 @@ struct Rig {
     events: Vec<Event>,
     barred: bool,
     held: BTreeMap<&'static str, WaitCause>,
-    manner: Manner,
+    manner: AgentCapabilities,
 }
 
 /// The agents `a`, `b` and `c`, of which the last two offer the skill `k`.
@@ -150,10 +150,10 @@ impl Rig {
     }
 
     fn asked(yaml: &str, message: Message) -> Self {
-        Self::with_manner(yaml, message, Manner::default())
+        Self::with_manner(yaml, message, AgentCapabilities::default())
     }
 
-    fn with_manner(yaml: &str, message: Message, manner: Manner) -> Self {
+    fn with_manner(yaml: &str, message: Message, manner: AgentCapabilities) -> Self {
         let (plan, now) = (plan(yaml), Moment(1_000_000));
         let request = Request::admit(message, &plan.root).unwrap();
         let roster = Roster::of(&plan, &pins(), |_| PinId(1));
@@ -188,11 +188,11 @@ impl Rig {
         self.events.extend(decided.events);
 
         let stored = |event: &Event| {
-            let mut fact: Fact = serde_json::from_str(&to_json(&event.fact)).unwrap();
-            if let Some(payload) = event.fact.payload() {
+            let mut fact: EventKind = serde_json::from_str(&to_json(&event.kind)).unwrap();
+            if let Some(payload) = event.kind.payload() {
                 fact.read_payload(json!(payload)).unwrap();
             }
-            Event { at: event.at, fact }
+            Event { at: event.at, kind: fact }
         };
         let mut folded = State::begin(self.state.id, &stored(&self.events[0])).unwrap();
         self.events[1..]

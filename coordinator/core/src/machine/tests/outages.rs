@@ -87,7 +87,7 @@ fn the_wait_ends_at_the_childs_deadline_whether_or_not_it_was_ever_sent() {
     );
     let report = rig.report();
     assert_eq!(
-        (rig.latest(0).1, rig.latest(2).1, &report["unresolved"]),
+        (rig.latest(0).number, rig.latest(2).number, &report["unresolved"]),
         (1, 0, &json!([]))
     );
     assert!(
@@ -113,7 +113,7 @@ fn a_busy_agent_is_tried_up_to_the_deadline() {
         };
     }
     assert_eq!(
-        (rig.outcomes(), rig.latest(0).1, rig.age()),
+        (rig.outcomes(), rig.latest(0).number, rig.age()),
         (vec!["failed"], 1, 59)
     );
 }
@@ -215,9 +215,9 @@ fn outages_and_crashes_never_use_up_an_idempotent_step_and_stay_a_doubt_for_any_
 
 #[test]
 fn a_message_that_may_have_arrived_goes_again_unchanged_after_a_wait() {
-    let manner = Manner {
+    let manner = AgentCapabilities {
         dedupes: true,
-        ..Manner::default()
+        ..AgentCapabilities::default()
     };
     let mut rig = Rig::with_manner(
         &step_plan("timeout: 5s"),

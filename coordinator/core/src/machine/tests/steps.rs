@@ -132,7 +132,7 @@ fn checks_hold_for_answers_and_for_values() {
         .see(2, completed(json!(3)));
     assert_eq!(rig.outcomes(), ["accepted", "invalid", "invalid"]);
     assert!(
-        rig.events.iter().any(|event| event.fact.answer().is_some()),
+        rig.events.iter().any(|event| event.kind.answer().is_some()),
         "an invalid answer is kept"
     );
 

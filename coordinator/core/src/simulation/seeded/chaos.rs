@@ -2,7 +2,7 @@
 
 use super::plans::AGENTS;
 use crate::machine::{
-    Admission, ApprovalNo, Ask, AttemptId, Event, Input, Manner, Purpose, Reply, Resolution,
+    Admission, ApprovalNo, Ask, AttemptId, Event, Input, AgentCapabilities, Purpose, Reply, Resolution,
     Ruling, State, WaitCause,
 };
 use crate::plan::test_file::{Fault, OnCancel};
@@ -192,10 +192,10 @@ impl Director for Chaos {
         (0..count).map(ruling).collect()
     }
 
-    fn manner(&self, agent: &AgentName) -> Manner {
-        Manner {
+    fn manner(&self, agent: &AgentName) -> AgentCapabilities {
+        AgentCapabilities {
             dedupes: self.habits(agent).dedupes,
-            ..Manner::default()
+            ..AgentCapabilities::default()
         }
     }
 

@@ -3,7 +3,7 @@
 
 use super::chaos::{Chaos, good_answer, reply_for};
 use super::plans::{Cast, Consent};
-use crate::machine::{AttemptId, Fact, Fate, Ignored, Outcome, TaskEnd};
+use crate::machine::{AttemptId, EventKind, Fate, Ignored, Outcome, TaskEnd};
 use crate::simulation::agents::{Remote, RemoteNo, Sent};
 use crate::simulation::director::End;
 use crate::simulation::world::World;
@@ -46,8 +46,8 @@ pub(super) fn all(cast: &Cast, world: &Run<'_>) -> Checked {
         .try_for_each(|(rule, check)| check(cast, world).map_err(|why| format!("{rule}: {why}")))
 }
 
-fn facts<'a>(world: &'a Run<'_>) -> impl Iterator<Item = &'a Fact> {
-    world.ledger.iter().map(|event| &event.fact)
+fn facts<'a>(world: &'a Run<'_>) -> impl Iterator<Item = &'a EventKind> {
+    world.ledger.iter().map(|event| &event.kind)
 }
 
 fn data(message: &Message) -> &Value {
@@ -72,7 +72,7 @@ fn is_completed(remote: &Remote) -> bool {
 }
 
 fn is_unresolved(world: &Run<'_>, attempt: AttemptId) -> bool {
-    let child = world.state.child_id(attempt.0);
+    let child = world.state.child_id(attempt.child);
     world
         .state
         .report()
@@ -92,7 +92,7 @@ fn committed_first(_: &Cast, world: &Run<'_>) -> Checked {
     ) in world.sent.iter().enumerate()
     {
         let before = || facts(world).take(*stored);
-        let allowed = before().filter(|fact| matches!(fact, Fact::AttemptStarted { attempt, .. } | Fact::SendResumed { attempt, .. } if attempt == id));
+        let allowed = before().filter(|fact| matches!(fact, EventKind::AttemptStarted { attempt, .. } | EventKind::SendResumed { attempt, .. } if attempt == id));
         let made = world.sent[..=position]
             .iter()
             .filter(|sent| sent.attempt == *id)
@@ -103,7 +103,7 @@ fn committed_first(_: &Cast, world: &Run<'_>) -> Checked {
         );
         require!(
             !before()
-                .any(|fact| matches!(fact, Fact::AttemptEnded { attempt, .. } if attempt == id)),
+                .any(|fact| matches!(fact, EventKind::AttemptEnded { attempt, .. } if attempt == id)),
             "{id:?} was sent after its end"
         );
     }
@@ -112,15 +112,15 @@ fn committed_first(_: &Cast, world: &Run<'_>) -> Checked {
 
 fn handed_over_clean(_: &Cast, world: &Run<'_>) -> Checked {
     for length in &world.handovers {
-        let is_claim = |fact: &&Fact| matches!(fact, Fact::Claimed { .. });
+        let is_claim = |fact: &&EventKind| matches!(fact, EventKind::Claimed { .. });
         let mut after = world.ledger[*length..]
             .iter()
             .skip(1)
-            .take_while(|event| !is_claim(&&event.fact));
+            .take_while(|event| !is_claim(&&event.kind));
         let is_blamed = after.any(|event| {
-            matches!(event.fact, Fact::SendDoubted { .. })
+            matches!(event.kind, EventKind::SendDoubted { .. })
                 && event
-                    .fact
+                    .kind
                     .detail()
                     .is_some_and(|why| why.starts_with("the coordinator stopped"))
                 && event.at == world.ledger[*length].at
@@ -178,7 +178,7 @@ fn never_twice(cast: &Cast, world: &Run<'_>) -> Checked {
         }
         let retries = earlier
             .iter()
-            .filter(|earlier| earlier.attempt.0 == later.attempt.0)
+            .filter(|earlier| earlier.attempt.child == later.attempt.child)
             .count();
         require!(
             consent.is_none_or(|consent| retries <= consent.retry),
@@ -212,19 +212,19 @@ fn only_valid(cast: &Cast, world: &Run<'_>) -> Checked {
     for event in world
         .ledger
         .iter()
-        .filter(|event| event.fact.attempt().is_none_or(is_work))
+        .filter(|event| event.kind.attempt().is_none_or(is_work))
     {
-        let result = event.fact.result().map(|result| &**result);
+        let result = event.kind.result().map(|result| &**result);
         require!(
             !result.is_some_and(is_tainted),
             "{:?} holds {result:?}",
-            event.fact
+            event.kind
         );
-        if let Fact::AttemptEnded {
+        if let EventKind::AttemptEnded {
             attempt,
             outcome: Outcome::Accepted,
             ..
-        } = event.fact
+        } = event.kind
         {
             let answer = world
                 .remotes
@@ -256,15 +256,15 @@ fn ends_once(cast: &Cast, world: &Run<'_>) -> Checked {
     let (mut has_ended, mut children) = (false, 0);
     for fact in facts(world) {
         match *fact {
-            Fact::ChildStarted { child, .. } | Fact::UndoStarted { child, .. } => {
+            EventKind::ChildStarted { child, .. } | EventKind::UndoStarted { child, .. } => {
                 require!(
-                    has_ended == matches!(fact, Fact::UndoStarted { .. }),
+                    has_ended == matches!(fact, EventKind::UndoStarted { .. }),
                     "{child:?} began on the wrong side of the task's end"
                 );
                 children += usize::from(!has_ended);
                 ends.insert(child, 0);
             }
-            Fact::TaskEnded { .. } => {
+            EventKind::TaskEnded { .. } => {
                 require!(
                     !std::mem::replace(&mut has_ended, true),
                     "the task ended twice"
@@ -283,7 +283,7 @@ fn ends_once(cast: &Cast, world: &Run<'_>) -> Checked {
         "the children's counts of outcomes are {ends:?}"
     );
     require!(
-        has_ended && facts(world).last() == Some(&Fact::TaskSettled),
+        has_ended && facts(world).last() == Some(&EventKind::TaskSettled),
         "the task did not end and settle"
     );
     require!(
@@ -307,7 +307,7 @@ fn stopped(_: &Cast, world: &Run<'_>) -> Checked {
         let is_named = world
             .ledger
             .iter()
-            .any(|event| event.fact.remote() == Some(&RemoteNo(number).id()));
+            .any(|event| event.kind.remote() == Some(&RemoteNo(number).id()));
         require!(
             !is_named || world.cancels.values().any(|asked| asked.0 == number),
             "{:?} was never asked",
@@ -319,8 +319,8 @@ fn stopped(_: &Cast, world: &Run<'_>) -> Checked {
 
 fn honest(cast: &Cast, world: &Run<'_>) -> Checked {
     for event in &world.ledger {
-        let (Fact::AttemptEnded { attempt, work, .. } | Fact::WatchEnded { attempt, work, .. }) =
-            event.fact
+        let (EventKind::AttemptEnded { attempt, work, .. } | EventKind::WatchEnded { attempt, work, .. }) =
+            event.kind
         else {
             continue;
         };
@@ -340,17 +340,17 @@ fn honest(cast: &Cast, world: &Run<'_>) -> Checked {
     for remote in &world.remotes {
         let id = remote.attempt;
         let was_seen_to_end = facts(world).any(|fact| match *fact {
-            Fact::AttemptEnded { attempt, work, .. } | Fact::WatchEnded { attempt, work, .. } => {
+            EventKind::AttemptEnded { attempt, work, .. } | EventKind::WatchEnded { attempt, work, .. } => {
                 attempt == id && work == Fate::Ended
             }
-            Fact::Resolved { attempt, .. } | Fact::AnswerIgnored { attempt, .. } => attempt == id,
-            Fact::Cleared { child, .. } => child == id.0,
+            EventKind::Resolved { attempt, .. } | EventKind::AnswerIgnored { attempt, .. } => attempt == id,
+            EventKind::Cleared { child, .. } => child == id.child,
             _ => false,
         });
         // An accepted attempt stands for the one effect that idempotent work has.
         let is_covered = consent(cast, &remote.messages[0])
             .is_some_and(|consent| consent.idempotent)
-            && world.state.child(id.0).is_accepted();
+            && world.state.child(id.child).is_accepted();
         require!(
             was_seen_to_end || is_covered || is_unresolved(world, id),
             "nothing tells of {id:?}, which ran"
@@ -375,7 +375,7 @@ fn replies_arrive(_: &Cast, world: &Run<'_>) -> Checked {
 fn undone_once(cast: &Cast, world: &Run<'_>) -> Checked {
     let undos = || {
         world.ledger.iter().filter_map(|event| {
-            if let Fact::UndoStarted { child, of, .. } = event.fact {
+            if let EventKind::UndoStarted { child, of, .. } = event.kind {
                 Some((child, of, event.at))
             } else {
                 None
@@ -405,12 +405,12 @@ fn undone_once(cast: &Cast, world: &Run<'_>) -> Checked {
             own.len()
         );
         let is_accepted = facts(world).any(|fact| match *fact {
-            Fact::AttemptEnded {
+            EventKind::AttemptEnded {
                 attempt,
                 outcome: Outcome::Accepted,
                 ..
             } => attempt == id,
-            Fact::Resolved {
+            EventKind::Resolved {
                 attempt,
                 again_until: None,
                 ..
@@ -429,12 +429,12 @@ fn undone_once(cast: &Cast, world: &Run<'_>) -> Checked {
             "an undo has the key of {id:?}, whose result was used"
         );
         let is_refused = facts(world).any(|fact| match *fact {
-            Fact::AttemptEnded {
+            EventKind::AttemptEnded {
                 attempt,
                 outcome: Outcome::Invalid,
                 ..
             } => attempt == id,
-            Fact::AnswerIgnored {
+            EventKind::AnswerIgnored {
                 attempt,
                 why: Ignored::Late,
                 ..
@@ -460,7 +460,7 @@ fn undone_once(cast: &Cast, world: &Run<'_>) -> Checked {
         let ended = world
             .ledger
             .iter()
-            .find(|event| event.fact.ends_child() && event.fact.child() == Some(*undo))
+            .find(|event| event.kind.ends_child() && event.kind.child() == Some(*undo))
             .map_or(Moment(0), |event| event.at);
         for (_, of, began) in undos() {
             let step = work_of(of)
@@ -478,7 +478,7 @@ fn undone_once(cast: &Cast, world: &Run<'_>) -> Checked {
 /// Holds a redrive against the task before it.
 pub(super) fn nothing_redone(cast: &Cast, first: &Run<'_>, second: &Run<'_>) -> Checked {
     let is_undone =
-        |id| facts(first).any(|fact| matches!(fact, Fact::UndoStarted { of, .. } if *of == id));
+        |id| facts(first).any(|fact| matches!(fact, EventKind::UndoStarted { of, .. } if *of == id));
     for old in first
         .remotes
         .iter()
@@ -511,12 +511,12 @@ pub(super) fn nothing_redone(cast: &Cast, first: &Run<'_>, second: &Run<'_>) -> 
 /// How much of each kind the run had.
 pub(super) fn tally(world: &Run<'_>) -> Vec<(String, usize)> {
     let report = world.state.report();
-    let count = |is_kind: fn(&Fact) -> bool| facts(world).filter(|fact| is_kind(fact)).count();
-    let is_adopted = |(position, fact): (usize, &Fact)| {
-        let was_sought = |earlier: &Fact| {
+    let count = |is_kind: fn(&EventKind) -> bool| facts(world).filter(|fact| is_kind(fact)).count();
+    let is_adopted = |(position, fact): (usize, &EventKind)| {
+        let was_sought = |earlier: &EventKind| {
             matches!(
                 earlier,
-                Fact::SendDoubted {
+                EventKind::SendDoubted {
                     seek_until: Some(_),
                     ..
                 }
@@ -524,7 +524,7 @@ pub(super) fn tally(world: &Run<'_>) -> Vec<(String, usize)> {
         };
         matches!(
             fact,
-            Fact::AttemptEnded {
+            EventKind::AttemptEnded {
                 outcome: Outcome::Accepted,
                 ..
             }
@@ -537,11 +537,11 @@ pub(super) fn tally(world: &Run<'_>) -> Vec<(String, usize)> {
         ("fenced owners", world.fenced),
         (
             "takeovers",
-            count(|fact| matches!(fact, Fact::Claimed { .. })),
+            count(|fact| matches!(fact, EventKind::Claimed { .. })),
         ),
         (
             "undos",
-            count(|fact| matches!(fact, Fact::UndoStarted { .. })),
+            count(|fact| matches!(fact, EventKind::UndoStarted { .. })),
         ),
         (
             "withheld undos",
@@ -553,34 +553,34 @@ pub(super) fn tally(world: &Run<'_>) -> Vec<(String, usize)> {
         ),
         (
             "resolutions",
-            count(|fact| matches!(fact, Fact::Resolved { .. })),
+            count(|fact| matches!(fact, EventKind::Resolved { .. })),
         ),
         (
             "approvals granted",
-            count(|fact| matches!(fact, Fact::ApprovalGranted { .. })),
+            count(|fact| matches!(fact, EventKind::ApprovalGranted { .. })),
         ),
         (
             "approvals denied",
-            count(|fact| matches!(fact, Fact::ApprovalDenied { .. })),
+            count(|fact| matches!(fact, EventKind::ApprovalDenied { .. })),
         ),
         (
             "approvals expired",
-            count(|fact| matches!(fact, Fact::ApprovalExpired { .. })),
+            count(|fact| matches!(fact, EventKind::ApprovalExpired { .. })),
         ),
         (
             "approvals canceled",
-            count(|fact| matches!(fact, Fact::ApprovalCanceled { .. })),
+            count(|fact| matches!(fact, EventKind::ApprovalCanceled { .. })),
         ),
         (
             "approvals superseded",
-            count(|fact| matches!(fact, Fact::ApprovalSuperseded { .. })),
+            count(|fact| matches!(fact, EventKind::ApprovalSuperseded { .. })),
         ),
         (
             "rechecks",
             count(|fact| {
                 matches!(
                     fact,
-                    Fact::StepStarted {
+                    EventKind::StepStarted {
                         recheck_for: Some(_),
                         ..
                     }
@@ -589,7 +589,7 @@ pub(super) fn tally(world: &Run<'_>) -> Vec<(String, usize)> {
         ),
         (
             "late answers",
-            count(|fact| matches!(fact, Fact::AnswerIgnored { .. })),
+            count(|fact| matches!(fact, EventKind::AnswerIgnored { .. })),
         ),
         (
             "adoptions",
@@ -614,23 +614,23 @@ pub(super) fn tally(world: &Run<'_>) -> Vec<(String, usize)> {
         ),
         (
             "holds",
-            count(|fact| matches!(fact, Fact::AgentHeld { .. })),
+            count(|fact| matches!(fact, EventKind::AgentHeld { .. })),
         ),
         (
             "pauses",
-            count(|fact| matches!(fact, Fact::TaskPaused { .. })),
+            count(|fact| matches!(fact, EventKind::TaskPaused { .. })),
         ),
         (
             "excused attempts",
-            count(|fact| matches!(fact, Fact::AttemptEnded { excused: true, .. })),
+            count(|fact| matches!(fact, EventKind::AttemptEnded { excused: true, .. })),
         ),
         (
             "children passed over",
-            count(|fact| matches!(fact, Fact::ChildPassedOver { .. })),
+            count(|fact| matches!(fact, EventKind::ChildPassedOver { .. })),
         ),
         (
             "looks after a takeover",
-            count(|fact| matches!(fact, Fact::LookEnded)),
+            count(|fact| matches!(fact, EventKind::LookEnded)),
         ),
         ("conflicts", report.conflicts.len()),
     ];

@@ -19,7 +19,7 @@ mod properties;
 use super::director::{Crash, Director};
 use super::ownership::Upheaval;
 use super::world::{Happening, World};
-use crate::machine::{Event, Heir, Input, Request};
+use crate::machine::{Event, RedriveBuilder, Input, Request};
 use a2a_types::{Message, Part};
 use chaos::Chaos;
 use fastrand::Rng;
@@ -75,7 +75,7 @@ fn redrive<'a>(
     if first.state.is_complete() || !first.state.redrive_blockers(&cast.program).is_empty() {
         return None;
     }
-    let (mut heir, mut rng) = (Heir::default(), Rng::with_seed(!seed));
+    let (mut heir, mut rng) = (RedriveBuilder::default(), Rng::with_seed(!seed));
     first.ledger.iter().for_each(|event| heir.note(event));
     let request = heir
         .request(
@@ -131,7 +131,7 @@ fn play<'a>(
     if rng.u8(..6) == 0 {
         world.schedule(
             moment(&mut rng),
-            Happening::Order(Input::Cancel(Caller::Operator)),
+            Happening::Command(Input::Cancel(Caller::Operator)),
         );
     }
     let ran =
@@ -145,8 +145,8 @@ fn transcript(ledger: &[Event]) -> String {
         format!(
             "{:>8} {} {}\n",
             event.at.0 - ledger[0].at.0,
-            to_json(&event.fact),
-            to_json(&event.fact.payload())
+            to_json(&event.kind),
+            to_json(&event.kind.payload())
         )
     };
     ledger.iter().map(line).collect()

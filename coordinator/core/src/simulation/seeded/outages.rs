@@ -2,7 +2,7 @@
 
 use super::chaos::{Chaos, spread};
 use super::plans::{AGENTS, Cast};
-use crate::machine::{Child, Event, Fact, Outcome};
+use crate::machine::{Child, Event, EventKind, Outcome};
 use crate::plan::test_file::{Outage, OutageKind};
 use crate::simulation::outages::OUTAGE;
 use crate::simulation::world::World;
@@ -39,8 +39,8 @@ pub(super) fn generate(rng: &mut Rng) -> Vec<Outage> {
 
 /// No child fails for want of its agent before its deadline, if its work certainly did not start or is `idempotent`.
 pub(super) fn cost_only_time(cast: &Cast, world: &World<'_, Chaos>) -> Result<(), String> {
-    for end in world.ledger.iter().filter(|event| event.fact.ends_child()) {
-        let child = world.state.child(end.fact.child().unwrap());
+    for end in world.ledger.iter().filter(|event| event.kind.ends_child()) {
+        let child = world.state.child(end.kind.child().unwrap());
         if is_for_want_of_its_agent(world, child, end) && !has_excuse(cast, world, child, end) {
             return Err(format!(
                 "{:?} failed in an outage, with time left",
@@ -52,20 +52,20 @@ pub(super) fn cost_only_time(cast: &Cast, world: &World<'_, Chaos>) -> Result<()
 }
 
 fn is_for_want_of_its_agent(world: &World<'_, Chaos>, child: &Child, end: &Event) -> bool {
-    let (Fact::AttemptEnded { outcome, .. } | Fact::ChildEnded { outcome, .. }) = end.fact else {
+    let (EventKind::AttemptEnded { outcome, .. } | EventKind::ChildEnded { outcome, .. }) = end.kind else {
         return false;
     };
-    let detail = end.fact.detail().unwrap_or_default();
+    let detail = end.kind.detail().unwrap_or_default();
     let about_the_last = || {
         world
             .ledger
             .iter()
-            .filter(|event| event.fact.attempt() == Some(child.last_attempt()))
+            .filter(|event| event.kind.attempt() == Some(child.last_attempt()))
     };
     let last_send = world
         .sent
         .iter()
-        .rfind(|sent| Some(sent.attempt) == end.fact.attempt());
+        .rfind(|sent| Some(sent.attempt) == end.kind.attempt());
     match outcome {
         // Something around it has ended.
         Outcome::Canceled => false,
@@ -73,7 +73,7 @@ fn is_for_want_of_its_agent(world: &World<'_, Chaos>, child: &Child, end: &Event
         // The children of a recheck are held to the rule themselves.
         _ if detail.contains("the recheck of") => false,
         Outcome::Lost => {
-            about_the_last().any(|event| matches!(event.fact, Fact::ContactLost { .. }))
+            about_the_last().any(|event| matches!(event.kind, EventKind::ContactLost { .. }))
         }
         Outcome::TimedOut if last_send.is_some_and(|sent| sent.hangs_until > Some(end.at)) => true,
         _ => detail.contains(OUTAGE),
@@ -94,21 +94,21 @@ fn has_excuse(cast: &Cast, world: &World<'_, Chaos>, child: &Child, end: &Event)
         world
             .ledger
             .iter()
-            .map(|event| &event.fact)
+            .map(|event| &event.kind)
             .filter(|fact| fact.child() == Some(child.number))
     };
     let is_not_needed = consent
         .is_some_and(|consent| consent.has_quorum || (consent.in_turn && consent.idempotent))
-        || own().any(|fact| matches!(fact, Fact::ChildPassedOver { .. }));
+        || own().any(|fact| matches!(fact, EventKind::ChildPassedOver { .. }));
 
     let of_the_last =
-        || own().filter(|fact| fact.attempt().is_some() && fact.attempt() == end.fact.attempt());
-    let has_asked = of_the_last().any(|fact| matches!(fact, Fact::QuestionAsked { .. }));
+        || own().filter(|fact| fact.attempt().is_some() && fact.attempt() == end.kind.attempt());
+    let has_asked = of_the_last().any(|fact| matches!(fact, EventKind::QuestionAsked { .. }));
     let may_have_begun = of_the_last()
-        .any(|fact| matches!(fact, Fact::SendDoubted { .. } | Fact::Acknowledged { .. }))
+        .any(|fact| matches!(fact, EventKind::SendDoubted { .. } | EventKind::Acknowledged { .. }))
         || matches!(
-            end.fact,
-            Fact::AttemptEnded {
+            end.kind,
+            EventKind::AttemptEnded {
                 outcome: Outcome::TimedOut,
                 ..
             }
@@ -119,7 +119,7 @@ fn has_excuse(cast: &Cast, world: &World<'_, Chaos>, child: &Child, end: &Event)
     let was_sought = of_the_last().any(|fact| {
         matches!(
             fact,
-            Fact::SendDoubted {
+            EventKind::SendDoubted {
                 seek_until: Some(_),
                 ..
             }

@@ -54,8 +54,8 @@ fn the_output_does_not_depend_on_arrival_order() {
             let ends = world
                 .ledger
                 .iter()
-                .filter(|event| event.fact.ends_child())
-                .filter_map(|event| event.fact.child());
+                .filter(|event| event.kind.ends_child())
+                .filter_map(|event| event.kind.child());
             orders.insert(
                 ends.map(|child| world.state.place_of(world.state.child(child)).to_string())
                     .collect::<Vec<_>>(),

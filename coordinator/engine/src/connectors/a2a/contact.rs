@@ -1,6 +1,6 @@
 //! Tells when an agent stops answering about a child, and when it answers again.
 
-use crate::connectors::Witness;
+use crate::connectors::CallContext;
 use muster_core::machine::Observation;
 use std::time::{Duration, Instant};
 
@@ -16,7 +16,7 @@ pub(crate) struct Contact {
 }
 
 impl Contact {
-    pub(crate) async fn lose(&mut self, witness: &impl Witness, cause: String) {
+    pub(crate) async fn lose(&mut self, witness: &impl CallContext, cause: String) {
         let is_recent = self
             .last_report
             .is_some_and(|time| time.elapsed() < BETWEEN_FURTHER_SILENCES);

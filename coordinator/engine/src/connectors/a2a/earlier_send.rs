@@ -3,9 +3,9 @@
 //! Nothing tells a restart from a start on a copy of the ledger, whose original may have sent that work since.
 
 use super::fetch::stored_message;
-use super::remote_task::{Line, Next};
+use super::remote_task::{RemoteTask, Next};
 use super::seek::{Listing, look_once};
-use crate::connectors::Witness;
+use crate::connectors::CallContext;
 use a2a_types::{Content, Message, MessageId, TaskId};
 use muster_base::{Digest, to_json};
 use muster_core::machine::{Evidence, Finish, Observation, Obstacle, Trail};
@@ -62,7 +62,7 @@ impl Suspect {
     }
 }
 
-impl<W: Witness> Line<'_, W> {
+impl<W: CallContext> RemoteTask<'_, W> {
     /// `None` if the message is to be sent.
     pub(crate) async fn look_before_sending(&self, suspect: &Suspect) -> Option<Next> {
         let not_started = |detail, obstacle| {

@@ -14,26 +14,26 @@ pub(super) mod stream;
 
 pub(super) mod tokens;
 
-use super::Witness;
-use super::clients::{FIRST_POLL, Rhythm, Way};
+use super::CallContext;
+use super::clients::{FIRST_POLL, PollBackoff, CallTarget};
 use a2a_client::{CallError, Client, Delivery, HeaderName, HeaderValue};
 use a2a_types::{ErrorKind, Method, SendMessageConfiguration, SendMessageRequest, TaskId};
 use earlier_send::Suspect;
 use fetch::read;
 
-use muster_core::machine::{Errand, Observation, Obstacle, Outgoing, Trail};
+use muster_core::machine::{Effect, Observation, Obstacle, Outgoing, Trail};
 
 use poller::Poller;
 use reading::{failed_send, finished, is_over, news};
 use refusals::{refuses_context, refuses_webhook};
-use remote_task::{Line, Next};
+use remote_task::{RemoteTask, Next};
 use rustix::io::Errno;
 use serde_json::value::{RawValue, to_raw_value};
 
 const TRACEPARENT: HeaderName = HeaderName::from_static("traceparent");
 const TRACESTATE: HeaderName = HeaderName::from_static("tracestate");
 
-pub(super) async fn run(way: &Way, errand: Box<Errand>, witness: &impl Witness) {
+pub(super) async fn run(way: &CallTarget, errand: Box<Effect>, witness: &impl CallContext) {
     // All but the pause between polls is boxed, so that a child which only waits takes little memory.
     let Some(mut poller) = Box::pin(begin(way, errand, witness)).await else {
         return;
@@ -54,22 +54,22 @@ pub(super) async fn run(way: &Way, errand: Box<Errand>, witness: &impl Witness) 
 }
 
 /// Does the errand, as far as it can be done without polling.
-async fn begin<'a, W: Witness>(
-    way: &'a Way,
-    errand: Box<Errand>,
+async fn begin<'a, W: CallContext>(
+    way: &'a CallTarget,
+    errand: Box<Effect>,
     witness: &'a W,
 ) -> Option<Box<Poller<'a, W>>> {
     let lane = &*way.lane;
-    let line = way.client().map(|client| Line {
+    let line = way.client().map(|client| RemoteTask {
         client,
         lane,
         turns: &lane.urgent,
         witness,
         replies_to: None,
     });
-    let poller = |line: &Line<'a, W>, id, rhythm, is_asking| {
+    let poller = |line: &RemoteTask<'a, W>, id, rhythm, is_asking| {
         Some(Box::new(Poller::new(
-            &Line {
+            &RemoteTask {
                 turns: &lane.polls,
                 replies_to: None,
                 ..*line
@@ -80,19 +80,19 @@ async fn begin<'a, W: Witness>(
         )))
     };
     let last = match (line, *errand) {
-        (Err(why), Errand::Send(_)) => vec![Observation::Refused(why.clone())],
+        (Err(why), Effect::Send(_)) => vec![Observation::Refused(why.clone())],
         (Err(why), _) => {
             let (task, child) = witness.ids();
             tracing::warn!(%task, %child, "a child at {} cannot be followed: {why}", lane.pin.endpoint);
             return None;
         }
-        (Ok(line), Errand::Follow(id)) => return poller(&line, id, Rhythm::in_turn(lane), true),
-        (Ok(line), Errand::Seek(trail)) => vec![Box::pin(line.seek(trail)).await],
-        (Ok(line), Errand::Stop(id)) => vec![Box::pin(line.stop(&id)).await],
-        (Ok(line), Errand::Send(outgoing)) => match send(&line, outgoing).await {
+        (Ok(line), Effect::Follow(id)) => return poller(&line, id, PollBackoff::in_turn(lane), true),
+        (Ok(line), Effect::Seek(trail)) => vec![Box::pin(line.seek(trail)).await],
+        (Ok(line), Effect::Stop(id)) => vec![Box::pin(line.stop(&id)).await],
+        (Ok(line), Effect::Send(outgoing)) => match send(&line, outgoing).await {
             Next::Report(last) => last,
             Next::Poll { id, is_asking } => {
-                return poller(&line, id, Rhythm::new(lane, FIRST_POLL), is_asking);
+                return poller(&line, id, PollBackoff::new(lane, FIRST_POLL), is_asking);
             }
         },
     };
@@ -101,7 +101,7 @@ async fn begin<'a, W: Witness>(
 }
 
 /// One look at a task that was waiting for a person.
-pub(crate) async fn glance(way: &Way, id: &TaskId) -> Vec<Observation> {
+pub(crate) async fn glance(way: &CallTarget, id: &TaskId) -> Vec<Observation> {
     let Ok(client) = way.client() else {
         return Vec::new();
     };
@@ -117,7 +117,7 @@ pub(crate) async fn glance(way: &Way, id: &TaskId) -> Vec<Observation> {
 
 /// Many busy agents together can use up the process's files. That is no fault of the agent's, and passes.
 pub(super) async fn with_a_socket<T, Call: Future<Output = Result<T, CallError>>>(
-    witness: &impl Witness,
+    witness: &impl CallContext,
     call: impl Fn() -> Call,
 ) -> Result<T, CallError> {
     loop {
@@ -148,7 +148,7 @@ struct Ready {
     has_webhook: bool,
 }
 
-fn ready(line: &Line<'_, impl Witness>, outgoing: Outgoing, is_streamed: bool) -> Ready {
+fn ready(line: &RemoteTask<'_, impl CallContext>, outgoing: Outgoing, is_streamed: bool) -> Ready {
     let Outgoing {
         message,
         accepts,
@@ -198,7 +198,7 @@ fn ready(line: &Line<'_, impl Witness>, outgoing: Outgoing, is_streamed: bool) -
     }
 }
 
-async fn send(line: &Line<'_, impl Witness>, outgoing: Box<Outgoing>) -> Next {
+async fn send(line: &RemoteTask<'_, impl CallContext>, outgoing: Box<Outgoing>) -> Next {
     let pin = &line.lane.pin;
     let stream = pin
         .offer
@@ -213,7 +213,7 @@ async fn send(line: &Line<'_, impl Witness>, outgoing: Box<Outgoing>) -> Next {
         trail,
         has_webhook,
     } = ready(line, *{ outgoing }, stream.is_some());
-    let line = Line {
+    let line = RemoteTask {
         client: &client,
         replies_to,
         ..*line

@@ -3,9 +3,9 @@
 use super::contact::Contact;
 use super::fetch::read;
 use super::reading::{finished, is_over, news};
-use super::remote_task::Line;
-use crate::connectors::Witness;
-use crate::connectors::clients::{FIRST_POLL, Rhythm, SLOWEST_POLL};
+use super::remote_task::RemoteTask;
+use crate::connectors::CallContext;
+use crate::connectors::clients::{FIRST_POLL, PollBackoff, SLOWEST_POLL};
 use a2a_client::{CallError, Client, Delivery};
 use a2a_types::{ErrorKind, TaskId};
 use muster_core::machine::Observation;
@@ -23,17 +23,17 @@ pub(crate) struct Poller<'a, W> {
     turns: &'a Semaphore,
     witness: &'a W,
     id: TaskId,
-    rhythm: Rhythm<'a>,
+    rhythm: PollBackoff<'a>,
     is_asking: bool,
     last_at_work: Instant,
     bad_since: Option<Instant>,
     contact: Contact,
 }
 
-impl<'a, W: Witness> Poller<'a, W> {
-    pub(crate) fn new(line: &Line<'a, W>, id: TaskId, rhythm: Rhythm<'a>, is_asking: bool) -> Self {
+impl<'a, W: CallContext> Poller<'a, W> {
+    pub(crate) fn new(line: &RemoteTask<'a, W>, id: TaskId, rhythm: PollBackoff<'a>, is_asking: bool) -> Self {
         let (
-            &Line {
+            &RemoteTask {
                 client,
                 turns,
                 witness,

@@ -2,7 +2,7 @@
 
 use super::coordinator_report::CoordinatorReport;
 use super::tokens;
-use crate::connectors::Witness;
+use crate::connectors::CallContext;
 use a2a_client::{CallError, Delivery};
 use a2a_types::{Dialect, ErrorKind, Message, Task, TaskState, TaskStatus, unreadable};
 use muster_base::{Moment, to_json};
@@ -47,7 +47,7 @@ pub(crate) fn is_away(error: &CallError) -> bool {
 }
 
 /// For a send whose connection was cut. The agent may have gone down, or only have choked on this message.
-pub(crate) async fn cut_send(detail: String, witness: &impl Witness) -> Observation {
+pub(crate) async fn cut_send(detail: String, witness: &impl CallContext) -> Observation {
     if witness.is_agent_down(&detail).await {
         Observation::Outage(detail)
     } else {
@@ -59,7 +59,7 @@ pub(crate) async fn cut_send(detail: String, witness: &impl Witness) -> Observat
 pub(crate) async fn send_through_gateway(
     status: u16,
     detail: String,
-    witness: &impl Witness,
+    witness: &impl CallContext,
 ) -> Observation {
     if status != 504 || witness.is_agent_down_or_hung(&detail).await {
         Observation::Outage(detail)
@@ -71,7 +71,7 @@ pub(crate) async fn send_through_gateway(
 pub(crate) async fn failed_send(
     error: &CallError,
     dialect: Dialect,
-    witness: &impl Witness,
+    witness: &impl CallContext,
 ) -> Observation {
     let detail = format!("{error}{}", mismatch(error, dialect));
     match error.delivery() {

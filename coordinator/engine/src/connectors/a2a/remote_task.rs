@@ -6,8 +6,8 @@ use super::poller::Poller;
 use super::reading::{direct, finished, is_over, question};
 use super::seek;
 use super::seek::Listing;
-use crate::connectors::Witness;
-use crate::connectors::clients::{FIRST_POLL, Lane, Rhythm, SLOWEST_POLL};
+use crate::connectors::CallContext;
+use crate::connectors::clients::{FIRST_POLL, AgentClient, PollBackoff, SLOWEST_POLL};
 use a2a_client::{CallError, Client, Delivery};
 use a2a_types::{CancelTaskRequest, ErrorKind, SendMessageResponse, Task, TaskId, TaskState};
 use muster_core::machine::{Finish, Observation, SEARCH, Trail};
@@ -19,9 +19,9 @@ use tokio::time::{Instant, sleep, timeout};
 const ABANDONED: Duration = Duration::from_secs(2);
 
 /// An open line to one agent. Each method reports what it sees on the way, and returns what it saw last.
-pub(crate) struct Line<'a, W> {
+pub(crate) struct RemoteTask<'a, W> {
     pub client: &'a Client,
-    pub lane: &'a Lane,
+    pub lane: &'a AgentClient,
     /// Which of the lane's queues its calls stand in.
     pub turns: &'a Semaphore,
     pub witness: &'a W,
@@ -35,7 +35,7 @@ pub(crate) enum Next {
     Poll { id: TaskId, is_asking: bool },
 }
 
-impl<W: Witness> Line<'_, W> {
+impl<W: CallContext> RemoteTask<'_, W> {
     /// What it means that the agent has answered a send with this task.
     pub(crate) fn taken(&self, id: &TaskId) -> Observation {
         if self.replies_to.is_some() {
@@ -203,7 +203,7 @@ impl<W: Witness> Line<'_, W> {
     }
 
     async fn poll(&self, id: &TaskId, first_pause: Duration) -> Observation {
-        let mut poller = Poller::new(self, id.clone(), Rhythm::new(self.lane, first_pause), false);
+        let mut poller = Poller::new(self, id.clone(), PollBackoff::new(self.lane, first_pause), false);
         loop {
             poller.pause().await;
             if let Some(last) = poller.look().await {

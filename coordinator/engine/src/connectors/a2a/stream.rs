@@ -3,8 +3,8 @@
 use super::fetch::{CameIn, complete};
 use super::poller::pause_for_a_person;
 use super::reading::{direct, finished, is_over, news, question};
-use super::remote_task::{Line, Next};
-use crate::connectors::Witness;
+use super::remote_task::{RemoteTask, Next};
+use crate::connectors::CallContext;
 use a2a_client::{CallError, Events};
 use a2a_types::{MAX_BODY_BYTES, Message, StreamResponse, Task, TaskId, TaskState};
 use futures::StreamExt;
@@ -57,7 +57,7 @@ impl Heard {
     }
 }
 
-impl<W: Witness> Line<'_, W> {
+impl<W: CallContext> RemoteTask<'_, W> {
     /// An error is one from before the stream's first event, and so is the send's.
     pub(crate) async fn listen(&self, mut events: Events) -> Result<Next, CallError> {
         let mut event = events

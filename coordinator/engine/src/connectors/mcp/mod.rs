@@ -6,9 +6,9 @@ mod session;
 
 pub use session::Session;
 
-use super::Witness;
+use super::CallContext;
 use super::a2a::reading::{cut_send, send_through_gateway};
-use super::clients::Way;
+use super::clients::CallTarget;
 use crate::registry::{Tool, Tools};
 use a2a_types::Part;
 use muster_core::machine::answer::Origin;
@@ -37,7 +37,7 @@ async fn keep(session: Arc<Session>, time: Duration) {
 }
 
 /// Over HTTP each call has its own, with its own caller's credentials.
-async fn session(way: &Way, tools: &Tools) -> Result<Arc<Session>, Fault> {
+async fn session(way: &CallTarget, tools: &Tools) -> Result<Arc<Session>, Fault> {
     let open = async || {
         Session::open(tools, &way.lane.pin.endpoint, &way.lane.http, way.access())
             .await
@@ -152,7 +152,7 @@ fn finish(result: &Value, tool: &Tool) -> Finish {
     }))
 }
 
-async fn failure(error: &ServiceError, session: &Session, witness: &impl Witness) -> Observation {
+async fn failure(error: &ServiceError, session: &Session, witness: &impl CallContext) -> Observation {
     let fault = session.fault(error);
     match error {
         ServiceError::McpError(said) if said.code == incoming::UNREADABLE => {
@@ -195,10 +195,10 @@ async fn failure(error: &ServiceError, session: &Session, witness: &impl Witness
 }
 
 pub(super) async fn call(
-    way: &Way,
+    way: &CallTarget,
     tools: &Tools,
     outgoing: &Outgoing,
-    witness: &impl Witness,
+    witness: &impl CallContext,
 ) -> Observation {
     let (name, message) = (
         outgoing.skill.clone().unwrap_or_default(),

@@ -1,9 +1,9 @@
 //! Calls a model, through OpenAI's chat completions.
 
-use super::Witness;
+use super::CallContext;
 use super::a2a::reading::failed_send;
 use super::a2a::tokens;
-use super::clients::Way;
+use super::clients::CallTarget;
 use crate::registry::Model;
 use a2a_client::{CallError, Credentials, HeaderMap};
 use a2a_types::{Content, Dialect, Metadata, Part, unreadable};
@@ -101,7 +101,7 @@ async fn failure(
     status: u16,
     headers: &HeaderMap,
     body: &[u8],
-    witness: &impl Witness,
+    witness: &impl CallContext,
 ) -> Observation {
     let ErrorReply {
         detail,
@@ -223,10 +223,10 @@ fn reading(body: &[u8]) -> Observation {
 }
 
 pub(super) async fn call(
-    way: &Way,
+    way: &CallTarget,
     model: &Model,
     outgoing: &Outgoing,
-    witness: &impl Witness,
+    witness: &impl CallContext,
 ) -> Observation {
     let body = match request(model, outgoing) {
         Ok(body) => body,

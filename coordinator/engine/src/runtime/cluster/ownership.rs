@@ -7,7 +7,7 @@ use crate::runtime::driver::{Beginning, Origin};
 use crate::runtime::follower::WithoutRoom;
 use crate::runtime::limits::caller_shares::Share;
 use crate::runtime::limits::permits::Uncounted;
-use crate::runtime::{Follower, Mail, Order, Runtime, RuntimeError, locked};
+use crate::runtime::{Follower, Mail, Command, Runtime, RuntimeError, locked};
 use muster_base::{TaskId, to_json};
 use muster_core::machine::{Input, State};
 use muster_core::plan::{Plan, Program};
@@ -52,14 +52,14 @@ pub fn program_of(state: &State, catalogue: &Catalogue) -> Result<Program, Runti
 
 impl Runtime {
     /// Passes an order to the task's owner. It has taken effect only when the task's state shows it.
-    pub async fn order(self: &Arc<Self>, id: TaskId, order: Order) -> Result<(), RuntimeError> {
+    pub async fn order(self: &Arc<Self>, id: TaskId, order: Command) -> Result<(), RuntimeError> {
         loop {
             let (tell, told) = tokio::sync::oneshot::channel();
             // A driver that leaves, or whose commit fails, says nothing. Every order is safe to give twice.
             if let Some(mail) = self.handle(id).map(|handle| handle.mail) {
                 let told = crate::runtime::driver::mailbox::ask(
                     mail,
-                    Mail::Order(Box::new(order.clone()), tell),
+                    Mail::Command(Box::new(order.clone()), tell),
                     told,
                 );
                 if self.ledger.lease.unless_lost(told).await?.is_some() {
@@ -67,7 +67,7 @@ impl Runtime {
                 }
             }
             let position = self.position(id).await?;
-            if position.owner.is_some() || !matches!(order, Order::Resolve { .. }) {
+            if position.owner.is_some() || !matches!(order, Command::Resolve { .. }) {
                 // Whoever claims an orphan reads its inbox first, so nothing new is sent on the way to the cancel.
                 return Ok(self.ledger.post(position, to_json(&order)).await?);
             }
@@ -79,7 +79,7 @@ impl Runtime {
 
     /// Gives a settled task an owner again, for an operator's word on its unresolved work and any undo that follows.
     /// False if someone else has got there first.
-    async fn reopen(self: &Arc<Self>, id: TaskId, order: Order) -> Result<bool, RuntimeError> {
+    async fn reopen(self: &Arc<Self>, id: TaskId, order: Command) -> Result<bool, RuntimeError> {
         let follower = Follower::load(self, id, WithoutRoom::FailSoon).await?;
         if follower.position().owner.is_some() {
             return Ok(false);
@@ -104,7 +104,7 @@ impl Runtime {
         follower: Follower,
         inputs: Vec<Input>,
     ) -> Result<Box<Beginning>, RuntimeError> {
-        let (state, scribe, position, room) = follower.into_parts();
+        let (state, codec, position, room) = follower.into_parts();
         let program = match program_of(&state, &self.registry.catalogue()) {
             Ok(program) => program,
             Err(_) => program_of(&state, &self.registry.refresh().await?.1)?,
@@ -113,7 +113,7 @@ impl Runtime {
         let share = Share::of(self, &state);
         Ok(Box::new(Beginning {
             state,
-            scribe,
+            codec,
             room,
             share,
             program,
@@ -165,8 +165,8 @@ impl Runtime {
         let letters = self.ledger.letters_to(follower.position()).await?;
         let mut orders: Vec<_> = letters
             .iter()
-            .map(Order::of)
-            .filter_map(Order::into_input)
+            .map(Command::of)
+            .filter_map(Command::into_input)
             .collect();
         // Nothing may be decided before this is known. A letter that cannot be read may have been the mark of a backup.
         let is_restored = orders
@@ -259,7 +259,7 @@ impl Runtime {
                     // A full mailbox loses nothing: the letter is still there next time.
                     let _ = handle
                         .mail
-                        .try_send(Mail::Letter(letter.id, Order::of(&letter).into()));
+                        .try_send(Mail::Letter(letter.id, Command::of(&letter).into()));
                 }
             }
             Ok(self.registry.refresh().await.map(drop)?)

@@ -1,6 +1,6 @@
 //! A node's part of an agent's limits, in a cluster. It reads no clock.
 //!
-//! Places are given up here before the database hears of it, and used only after it has granted them, so those of
+//! TaskPermits are given up here before the database hears of it, and used only after it has granted them, so those of
 //! all nodes never add up to more than the limit. A rate is shared by booking stretches of the agent's time.
 
 use crate::registry::Pace;

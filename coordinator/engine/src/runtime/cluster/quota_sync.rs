@@ -1,6 +1,6 @@
 //! Keeps this node's [allowances](super::quota) in step with the other nodes'.
 
-use crate::runtime::limits::limiter::Gate;
+use crate::runtime::limits::limiter::AgentLimiter;
 use crate::runtime::{Runtime, locked};
 use futures::future::join_all;
 use muster_base::AgentName;
@@ -40,7 +40,7 @@ impl Runtime {
         };
         let (catalogue, now) = (self.registry.catalogue(), Instant::now());
         let peers = (!self.is_draining()).then(|| self.ledger.lease.peers());
-        let bid = |(agent, gate): (&AgentName, &mut Gate)| {
+        let bid = |(agent, gate): (&AgentName, &mut AgentLimiter)| {
             gate.set_pace(
                 &catalogue
                     .agents

@@ -10,7 +10,7 @@ use std::collections::HashSet;
 /// What a person asks of a task's owner. It is also the body of a letter in the inbox.
 #[derive(Clone, Serialize, Deserialize)]
 #[serde(tag = "type", rename_all = "snake_case")]
-pub enum Order {
+pub enum Command {
     Cancel {
         by: Caller,
     },
@@ -43,7 +43,7 @@ pub enum Order {
     Unreadable(String),
 }
 
-impl Order {
+impl Command {
     pub fn of(letter: &Letter) -> Self {
         serde_json::from_str(&letter.body).unwrap_or_else(|_| Self::Unreadable(letter.body.clone()))
     }
@@ -74,7 +74,7 @@ pub async fn inbox_faults(ledger: &Ledger) -> Result<Vec<Fault>, LedgerError> {
         .inbox()
         .await?
         .into_iter()
-        .filter(|one| matches!(Order::of(one), Order::Unreadable(_)));
+        .filter(|one| matches!(Command::of(one), Command::Unreadable(_)));
     let fault = |Letter { to, .. }| {
         Fault {
         task: to.chain.to_string(),
@@ -91,7 +91,7 @@ pub async fn mark_open_tasks_as_restored(ledger: &Ledger) -> Result<(), LedgerEr
         .inbox()
         .await?
         .into_iter()
-        .filter(|letter| matches!(Order::of(letter), Order::Restored));
+        .filter(|letter| matches!(Command::of(letter), Command::Restored));
     let marked: HashSet<_> = marks.filter_map(|letter| letter.to.chain.task()).collect();
     let open = ledger.unsettled().await?;
     let unmarked = open.into_iter().filter(|open| {
@@ -99,7 +99,7 @@ pub async fn mark_open_tasks_as_restored(ledger: &Ledger) -> Result<(), LedgerEr
             .task()
             .is_some_and(|task| !marked.contains(&task))
     });
-    try_join_all(unmarked.map(|open| ledger.post(open, to_json(&Order::Restored))))
+    try_join_all(unmarked.map(|open| ledger.post(open, to_json(&Command::Restored))))
         .await
         .map(drop)
 }
@@ -123,7 +123,7 @@ mod tests {
             r#"{"type":"resume","by":"operator"}"#,
             r#"{"type":"pushed","attempt":[0,1]}"#,
         ] {
-            assert_eq!(to_json(&serde_json::from_str::<Order>(body).unwrap()), body);
+            assert_eq!(to_json(&serde_json::from_str::<Command>(body).unwrap()), body);
         }
     }
 }

@@ -1,11 +1,11 @@
 //! Keeps connectors running for each of a task's attempts that has a duty, and for no other.
 
 use crate::connectors;
-use crate::connectors::Witness;
+use crate::connectors::CallContext;
 use crate::runtime::{Mail, Runtime, locked, now};
 use a2a_types::TaskPushNotificationConfig;
 use muster_base::{AgentName, PinId, TaskId};
-use muster_core::machine::{AttemptId, Duty, Errand, Observation, State};
+use muster_core::machine::{AttemptId, Duty, Effect, Observation, State};
 use muster_core::plan::Program;
 use muster_ledger::OwnerId;
 use std::collections::HashMap;
@@ -44,7 +44,7 @@ struct Reporter {
     is_unanswered: AtomicBool,
 }
 
-impl Witness for Reporter {
+impl CallContext for Reporter {
     fn is_wanted(&self) -> bool {
         self.is_wanted.load(Relaxed)
     }
@@ -60,7 +60,7 @@ impl Witness for Reporter {
     }
 
     fn ids(&self) -> (TaskId, String) {
-        (self.task, self.task.child(self.attempt.0.0))
+        (self.task, self.task.child(self.attempt.child.0))
     }
 
     fn due(&self) -> Option<Instant> {
@@ -84,7 +84,7 @@ impl Witness for Reporter {
 
     async fn is_agent_down_or_hung(&self, cause: &str) -> bool {
         self.is_unanswered.store(false, Relaxed);
-        let child = (self.task, self.attempt.0);
+        let child = (self.task, self.attempt.child);
         self.runtime.tell_breaker(&self.agent, |breaker, now| {
             breaker.failed(child, cause, now)
         });
@@ -118,7 +118,7 @@ impl Witness for Reporter {
             );
         if self.is_unanswered.swap(false, Relaxed) && !was_called_off {
             self.runtime
-                .note_send(&self.agent, (self.task, self.attempt.0), first);
+                .note_send(&self.agent, (self.task, self.attempt.child), first);
         }
         let _ = self
             .mail
@@ -200,9 +200,9 @@ impl Jobs {
             reporter.is_wanted.store(false, Relaxed);
             reporter.push.notify_one();
         }
-        let agent = &state.child(id.0).agent;
+        let agent = &state.child(id.child).agent;
         let pin_id = state.pin_of(id);
-        let (_, call) = state.work_of(program, id.0);
+        let (_, call) = state.work_of(program, id.child);
         if before.as_ref() != Some(&duty)
             && let Some(way) = runtime.lanes.way(&runtime.registry.catalogue(), state, id)
             && let Some(errand) = state.errand(
@@ -230,7 +230,7 @@ impl Jobs {
                     .map(|time| Instant::now() + time.since(now())),
                 began: Instant::now(),
                 is_wanted: true.into(),
-                is_unanswered: matches!(errand, Errand::Send(_)).into(),
+                is_unanswered: matches!(errand, Effect::Send(_)).into(),
             });
             latest = Some(Arc::clone(&reporter));
             let errand = Box::new(errand);

@@ -1,6 +1,6 @@
 //! What others may send to a task's driver, and how they wait for its answer.
 
-use crate::runtime::Order;
+use crate::runtime::Command;
 use muster_core::machine::{AttemptId, Observation, State};
 use muster_ledger::LetterId;
 use tokio::sync::{mpsc, oneshot, watch};
@@ -18,9 +18,9 @@ pub(crate) struct Handle {
 pub(crate) enum Mail {
     Seen(Box<(AttemptId, Vec<Observation>)>),
     /// The sender is told once whatever came of it is on disk.
-    Order(Box<Order>, oneshot::Sender<()>),
+    Command(Box<Command>, oneshot::Sender<()>),
     /// It is consumed by the next commit.
-    Letter(LetterId, Box<Order>),
+    Letter(LetterId, Box<Command>),
     Look(Look),
     /// The attempt's agent has pushed.
     Push(AttemptId),

@@ -9,13 +9,13 @@ pub(super) mod unloading;
 use super::drain::PATIENCE_WITH_THE_STORE;
 use super::limits::caller_shares::Share;
 use super::limits::memory_pool::{HUGE, LARGE, Room};
-use super::limits::permits::{Places, Uncounted};
-use super::{Order, Runtime, RuntimeError, codec, locked, now};
+use super::limits::permits::{TaskPermits, Uncounted};
+use super::{Command, Runtime, RuntimeError, codec, locked, now};
 use jobs::Jobs;
 use mailbox::{Handle, Look, MAILBOX, Mail};
 use muster_base::TaskId;
 use muster_core::machine;
-use muster_core::machine::{Admission, Ask, Event, Input, Observation, Scribe, State};
+use muster_core::machine::{Admission, Ask, Event, Input, Observation, EventCodec, State};
 use muster_core::plan::Program;
 use muster_ledger::{
     Append, Hold, LedgerError, LetterId, OwnerId, Position, Status, Target, Tenure,
@@ -39,7 +39,7 @@ pub(super) const LONGEST_SLEEP: Duration = Duration::from_secs(60);
 /// A task's state, and what its first commit under this driver must hold.
 pub(crate) struct Beginning {
     pub state: State,
-    pub scribe: Scribe,
+    pub codec: EventCodec,
     pub room: Room,
     pub share: Share,
     pub program: Program,
@@ -59,7 +59,7 @@ pub(super) struct Driver {
     mail: mpsc::Sender<Mail>,
     pub commits: watch::Sender<()>,
     /// They outlast a failed commit, as the work at the agents does.
-    pub places: Places,
+    pub places: TaskPermits,
     uncounted: Option<Uncounted>,
     /// What the connectors have reported while a commit was failing.
     held_mail: Vec<Mail>,
@@ -100,7 +100,7 @@ pub(super) fn spawn(runtime: &Arc<Runtime>, id: TaskId, origin: Origin) -> bool 
         }),
     };
     let (places, uncounted) = (
-        Places::new(runtime, id),
+        TaskPermits::new(runtime, id),
         matches!(origin, Origin::Orphan).then(|| Uncounted::new(runtime)),
     );
     let (held_mail, pauses) = Default::default();
@@ -143,7 +143,7 @@ async fn commit(
 /// Records in the registry what these committed events have shown about agents.
 async fn tell_registry(runtime: &Runtime, events: &[Event]) {
     for event in events {
-        if let machine::Fact::AgentRefusesContexts { pin, .. } = event.fact {
+        if let machine::EventKind::AgentRefusesContexts { pin, .. } = event.kind {
             // If this fails, the next attempt is refused too, and the machine learns the same again.
             let _ = runtime.registry.stop_sending_contexts(pin).await;
         }
@@ -269,7 +269,7 @@ impl Driver {
         loop {
             let Beginning {
                 state,
-                scribe,
+                codec,
                 room,
                 program,
                 target,
@@ -319,15 +319,15 @@ impl Driver {
                 || !letters.is_empty()
                 || matches!(hold, Hold::Parked(_) | Hold::HandedOver)
             {
-                touched.extend(events.iter().filter_map(|event| event.fact.attempt()));
+                touched.extend(events.iter().filter_map(|event| event.kind.attempt()));
                 let marks = events
                     .iter()
-                    .filter_map(|event| codec::mark(&event.fact))
+                    .filter_map(|event| codec::mark(&event.kind))
                     .collect();
                 let append = Append {
                     marks,
                     target: target.clone(),
-                    drafts: codec::encode(scribe, events),
+                    drafts: codec::encode(codec, events),
                     epoch: state.epoch,
                     hold,
                     status: Some(Status {
@@ -401,7 +401,7 @@ impl Driver {
                     Mail::Seen(report) => {
                         inputs.extend(report.1.into_iter().map(|seen| Input::Seen(report.0, seen)))
                     }
-                    Mail::Order(order, receipt) => {
+                    Mail::Command(order, receipt) => {
                         receipts.push(receipt);
                         inputs.extend(order.into_input());
                     }
@@ -410,12 +410,12 @@ impl Driver {
                     Mail::Letter(letter, order) => {
                         if matches!(
                             *order,
-                            Order::Pause { .. } | Order::Resume { .. } | Order::Unreadable(_)
+                            Command::Pause { .. } | Command::Resume { .. } | Command::Unreadable(_)
                         ) {
                             self.pauses.push(letter);
                         }
                         letters.push(letter);
-                        if let Order::Pushed { attempt } = *order {
+                        if let Command::Pushed { attempt } = *order {
                             jobs.prompt(attempt);
                         }
                         inputs.extend(order.into_input());
@@ -520,8 +520,8 @@ impl Driver {
             return open.next().is_none();
         }
         for id in open {
-            let child = state.child(id.0);
-            let (place, agent, child) = (state.label(child), &child.agent, state.child_id(id.0));
+            let child = state.child(id.child);
+            let (place, agent, child) = (state.label(child), &child.agent, state.child_id(id.child));
             tracing::warn!(task = %self.id, %child, "the send of {place} to `{agent}` is still open, and is in doubt");
         }
         true

@@ -38,7 +38,7 @@ impl Driver {
     ) -> Result<Option<(Box<Beginning>, Vec<Mail>)>, RuntimeError> {
         let Beginning {
             state,
-            scribe,
+            codec,
             room,
             share,
             program,
@@ -48,7 +48,7 @@ impl Driver {
             letters,
         } = *{ task };
         let outline = Outline::of(&state);
-        drop((state, scribe, room));
+        drop((state, codec, room));
 
         let mut mail = self.wait_for_news(&outline, was_draining).await;
         // On SQLite, leaving takes no commit.
@@ -69,7 +69,7 @@ impl Driver {
             }
             return Ok(None);
         };
-        let (state, scribe, position, room) = follower.into_parts();
+        let (state, codec, position, room) = follower.into_parts();
         if !matches!(&target, Target::After(last) if last.head == position.head) {
             return Err(LedgerError::Fenced.into());
         }
@@ -78,7 +78,7 @@ impl Driver {
         Ok(Some((
             Box::new(Beginning {
                 state,
-                scribe,
+                codec,
                 room,
                 share,
                 program,

@@ -49,9 +49,9 @@ impl Load {
 }
 
 #[derive(Default)]
-pub(crate) struct Gate {
+pub(crate) struct AgentLimiter {
     pace: Pace,
-    /// Places that attempts hold, or that are kept for a task whose turn has come.
+    /// TaskPermits that attempts hold, or that are kept for a task whose turn has come.
     taken: Load,
     /// Sends that may be open at once. Zero is no limit.
     pub most_sends: usize,
@@ -71,7 +71,7 @@ pub(crate) struct Gate {
     allowance: Option<Allowance>,
 }
 
-impl Gate {
+impl AgentLimiter {
     pub(crate) fn new(pace: Pace, is_shared: bool) -> Self {
         Self {
             pace,
@@ -284,7 +284,7 @@ mod tests {
         TaskId(uuid::Uuid::from_u128(number))
     }
 
-    fn paced(rate: Option<&str>, most: u32) -> (Gate, impl Fn(u64) -> Instant) {
+    fn paced(rate: Option<&str>, most: u32) -> (AgentLimiter, impl Fn(u64) -> Instant) {
         let (pace, start) = (
             Pace {
                 rate: rate.map(|rate| rate.parse().unwrap()),
@@ -293,15 +293,15 @@ mod tests {
             Instant::now(),
         );
         (
-            Gate {
+            AgentLimiter {
                 pace,
-                ..Gate::default()
+                ..AgentLimiter::default()
             },
             move |ms| start + Duration::from_millis(ms),
         )
     }
 
-    fn enter(gate: &mut Gate, number: u128, now: Instant) -> Entry {
+    fn enter(gate: &mut AgentLimiter, number: u128, now: Instant) -> Entry {
         gate.enter(task(number), &Arc::default(), now)
     }
 

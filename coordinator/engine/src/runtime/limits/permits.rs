@@ -1,6 +1,6 @@
 //! A task's dealings with the agents' gates: the places that its attempts hold, and the lines that it stands in.
 
-use super::limiter::{Entry, Gate, Load};
+use super::limiter::{Entry, AgentLimiter, Load};
 use crate::registry::Catalogue;
 use crate::runtime::{Runtime, locked};
 use muster_base::{AgentName, TaskId};
@@ -16,7 +16,7 @@ impl Runtime {
     pub(crate) fn at_gate<T>(
         self: &Arc<Self>,
         agent: &AgentName,
-        change: impl FnOnce(&mut Gate, Instant) -> T,
+        change: impl FnOnce(&mut AgentLimiter, Instant) -> T,
     ) -> T {
         let (mut gates, now) = (locked(&self.gates), Instant::now());
         let gate = gates.entry(agent.clone()).or_insert_with(|| {
@@ -27,7 +27,7 @@ impl Runtime {
                 .agents
                 .get(agent)
                 .map(|agent| agent.pace.clone());
-            Gate::new(pace.unwrap_or_default(), self.ledger.cluster().is_some())
+            AgentLimiter::new(pace.unwrap_or_default(), self.ledger.cluster().is_some())
         });
         let outcome = change(gate, now);
         if let Some(time) = gate.call_next(now)
@@ -47,7 +47,7 @@ impl Runtime {
         mut agents: impl Iterator<Item = &'a AgentName>,
     ) -> Option<&'a AgentName> {
         let gates = locked(&self.gates);
-        agents.find(|agent| gates.get(*agent).is_some_and(Gate::is_swamped))
+        agents.find(|agent| gates.get(*agent).is_some_and(AgentLimiter::is_swamped))
     }
 
     fn return_to_gate(self: &Arc<Self>, agent: AgentName, time: Instant) {
@@ -88,7 +88,7 @@ fn down(agent: &AgentName, cause: &str) -> Admission {
     )
 }
 
-pub(crate) struct Places {
+pub(crate) struct TaskPermits {
     runtime: Arc<Runtime>,
     task: TaskId,
     /// Rings when a gate may have room.
@@ -105,7 +105,7 @@ pub(crate) struct Places {
     lines: BTreeSet<AgentName>,
 }
 
-impl Places {
+impl TaskPermits {
     pub(crate) fn new(runtime: &Arc<Runtime>, task: TaskId) -> Self {
         let (holders, counts, lines) = Default::default();
         Self {
@@ -321,7 +321,7 @@ impl Places {
             if old != new {
                 let (_, held) = self
                     .counts
-                    .entry(state.child(id.0).agent.clone())
+                    .entry(state.child(id.child).agent.clone())
                     .or_default();
                 held.replace(old.unwrap_or_default(), new.unwrap_or_default());
             }
@@ -359,7 +359,7 @@ impl Places {
     }
 }
 
-impl Drop for Places {
+impl Drop for TaskPermits {
     fn drop(&mut self) {
         for (agent, (_, held)) in &mut self.counts {
             let held = std::mem::take(held);

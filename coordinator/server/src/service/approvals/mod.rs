@@ -6,9 +6,9 @@ use a2a_types::Part;
 use futures::stream::{self, Stream, TryStreamExt};
 use jiff::Timestamp;
 use muster_base::{AgentName, Caller, Digest, Role, TaskId, json_schemas};
-use muster_core::machine::{ApprovalId, ApprovalNo, Place, PlanRef, Ruling, Standing, State};
+use muster_core::machine::{ApprovalId, ApprovalNo, StepPath, PlanRef, Ruling, Standing, State};
 use muster_engine::registry::Catalogue;
-use muster_engine::runtime::{Order, RuntimeError, Until};
+use muster_engine::runtime::{Command, RuntimeError, Until};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -33,7 +33,7 @@ pub struct ApprovalView {
     pub plan: PlanRef,
     pub child: String,
     #[serde(flatten)]
-    pub place: Place,
+    pub place: StepPath,
     pub is_undo: bool,
     pub agent: AgentName,
     pub skill: Option<String>,
@@ -286,7 +286,7 @@ impl Service {
             self.runtime
                 .order(
                     id.0,
-                    Order::Rule(Ruling {
+                    Command::Rule(Ruling {
                         approval: id.1,
                         by: who.caller.clone(),
                         is_granted,

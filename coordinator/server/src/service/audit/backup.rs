@@ -2,14 +2,14 @@
 
 use crate::service::{Code, DataDir, Failure, Service};
 use muster_base::to_json;
-use muster_engine::runtime::Order;
+use muster_engine::runtime::Command;
 use muster_ledger::{LedgerError, Sqlite};
 use std::path::Path;
 
 impl DataDir {
     /// Fills an empty file. Gives the number of tasks, and of those that are unsettled. It blocks.
     pub async fn back_up(&self, file: &Path) -> Result<(u32, usize), Failure> {
-        let letter = to_json(&Order::Restored);
+        let letter = to_json(&Command::Restored);
         match self.database() {
             Some(database) => {
                 let scratch =

@@ -2,7 +2,7 @@
 
 use muster_base::{Caller, clip, counted, spell_duration};
 use muster_core::machine::{
-    AgentWait, ApprovalId, ApprovalNo, AttemptId, Cancel, Child, Event, Fact, Fate, FoundIn,
+    AgentWait, ApprovalId, ApprovalNo, AttemptId, Cancel, Child, Event, EventKind, Fate, FoundIn,
     Outcome, Pause, RunNo, State, StepEnd, TaskEnd,
 };
 
@@ -156,9 +156,9 @@ fn gaps(state: &State) -> impl Iterator<Item = String> {
 /// One event, given the state just after it.
 pub fn tell(state: &State, event: &Event) -> String {
     let after = |time: muster_base::Moment| spell_duration(time.since(event.at));
-    let attempt = |id: AttemptId| match id.1 {
-        1 => who(state, state.child(id.0)),
-        number => format!("{} attempt {number}", who(state, state.child(id.0))),
+    let attempt = |id: AttemptId| match id.number {
+        1 => who(state, state.child(id.child)),
+        number => format!("{} attempt {number}", who(state, state.child(id.child))),
     };
     let step = |run: usize| {
         let run = &state.runs[run];
@@ -181,8 +181,8 @@ pub fn tell(state: &State, event: &Event) -> String {
     };
     let slot =
         |(run, slot): (RunNo, usize)| format!("`{}`", state.place(state.run(run), Some(slot)));
-    let words = match event.fact {
-        Fact::TaskCreated {
+    let words = match event.kind {
+        EventKind::TaskCreated {
             ref plan,
             ref caller,
             deadline,
@@ -206,12 +206,12 @@ pub fn tell(state: &State, event: &Event) -> String {
                 after(deadline.min(state.deadline()))
             )
         }
-        Fact::AgentHeld {
+        EventKind::AgentHeld {
             ref agent,
             until: None,
             ..
         } => format!("work for `{agent}` is held"),
-        Fact::AgentHeld {
+        EventKind::AgentHeld {
             ref agent,
             until: Some(until),
             ..
@@ -222,27 +222,27 @@ pub fn tell(state: &State, event: &Event) -> String {
                 until.timestamp()
             )
         }
-        Fact::AgentReleased { ref agent } => format!("work for `{agent}` goes on"),
-        Fact::TaskPaused { ref by } => format!("{by} paused the task"),
-        Fact::TaskResumed { ref by } => format!("{by} resumed the task"),
-        Fact::CommandUnreadable { .. } => {
+        EventKind::AgentReleased { ref agent } => format!("work for `{agent}` goes on"),
+        EventKind::TaskPaused { ref by } => format!("{by} paused the task"),
+        EventKind::TaskResumed { ref by } => format!("{by} resumed the task"),
+        EventKind::CommandUnreadable { .. } => {
             format!(
                 "the task is paused, because {UNREADABLE}; `muster tasks resume {}` lets it go on",
                 state.id
             )
         }
-        Fact::LookEnded => "its children have been looked at, so deadlines count again".to_owned(),
-        Fact::ChildPassedOver { child } => format!(
+        EventKind::LookEnded => "its children have been looked at, so deadlines count again".to_owned(),
+        EventKind::ChildPassedOver { child } => format!(
             "{} gives way to another agent",
             who(state, state.child(child))
         ),
-        Fact::AgentRepinned { ref agent, pin } => {
+        EventKind::AgentRepinned { ref agent, pin } => {
             format!(
                 "work for `{agent}` goes on, under the pin of registry record {}",
                 pin.0
             )
         }
-        Fact::ApprovalRequested {
+        EventKind::ApprovalRequested {
             approval: number,
             ref role,
             expires,
@@ -254,28 +254,28 @@ pub fn tell(state: &State, event: &Event) -> String {
                 after(expires)
             )
         }
-        Fact::ApprovalGranted {
+        EventKind::ApprovalGranted {
             approval: number,
             ref by,
             ..
         } => format!("{by} granted {}", approval(number)),
-        Fact::ApprovalDenied {
+        EventKind::ApprovalDenied {
             approval: number,
             ref by,
             ..
         } => format!("{by} denied {}", approval(number)),
-        Fact::ApprovalExpired { approval: number } => format!("{} has expired", approval(number)),
-        Fact::ApprovalCanceled {
+        EventKind::ApprovalExpired { approval: number } => format!("{} has expired", approval(number)),
+        EventKind::ApprovalCanceled {
             approval: number, ..
         } => format!("{} is canceled", approval(number)),
-        Fact::ApprovalSuperseded {
+        EventKind::ApprovalSuperseded {
             approval: number, ..
         } => format!("{} is superseded", approval(number)),
-        Fact::Restored => {
+        EventKind::Restored => {
             "restored from a backup, so what was done after the copy is not known".to_owned()
         }
-        Fact::Claimed { epoch, .. } => format!("resumed by a new owner, in epoch {epoch}"),
-        Fact::FrameOpened {
+        EventKind::Claimed { epoch, .. } => format!("resumed by a new owner, in epoch {epoch}"),
+        EventKind::FrameOpened {
             run,
             slot: index,
             round: Some(round),
@@ -283,10 +283,10 @@ pub fn tell(state: &State, event: &Event) -> String {
         } => {
             format!("{} began round {round}", slot((run, index)))
         }
-        Fact::FrameOpened {
+        EventKind::FrameOpened {
             run, slot: index, ..
         } => format!("{} began its steps", slot((run, index))),
-        Fact::FrameEnded {
+        EventKind::FrameEnded {
             frame,
             outcome,
             again,
@@ -299,18 +299,18 @@ pub fn tell(state: &State, event: &Event) -> String {
                 format!("{place} {outcome}")
             }
         }
-        Fact::StepStarted {
+        EventKind::StepStarted {
             run,
             items: Some(items),
             ..
         } => {
             format!("{} started, for {}", step(run.0), counted(items, "item"))
         }
-        Fact::StepStarted { run, .. } => format!("{} started", step(run.0)),
-        Fact::StepSkipped { run, .. } => format!("{} {}", step(run.0), StepEnd::Skipped),
-        Fact::StepCompleted { run } => format!("{} {}", step(run.0), StepEnd::Completed),
-        Fact::StepFailed { run, .. } => format!("{} {}", step(run.0), StepEnd::Failed),
-        Fact::SlotOpened { run, ref agents } => {
+        EventKind::StepStarted { run, .. } => format!("{} started", step(run.0)),
+        EventKind::StepSkipped { run, .. } => format!("{} {}", step(run.0), StepEnd::Skipped),
+        EventKind::StepCompleted { run } => format!("{} {}", step(run.0), StepEnd::Completed),
+        EventKind::StepFailed { run, .. } => format!("{} {}", step(run.0), StepEnd::Failed),
+        EventKind::SlotOpened { run, ref agents } => {
             format!(
                 "{} opened a slot for {}",
                 step(run.0),
@@ -321,27 +321,27 @@ pub fn tell(state: &State, event: &Event) -> String {
                     .join(", ")
             )
         }
-        Fact::SlotEnded {
+        EventKind::SlotEnded {
             run,
             slot,
             outcome: Outcome::Accepted,
             ..
         } => format!("{} filled slot {slot}", step(run.0)),
-        Fact::SlotEnded {
+        EventKind::SlotEnded {
             run, slot, outcome, ..
         } => format!("{} left slot {slot} unfilled ({outcome})", step(run.0)),
-        Fact::SlotComputed { run, outcome, .. } => {
+        EventKind::SlotComputed { run, outcome, .. } => {
             format!("{} ended a slot with no call, {outcome}", step(run.0))
         }
-        Fact::ChildStarted { child, .. } => format!("{} began", who(state, state.child(child))),
-        Fact::UndoStarted { child, of, .. } => {
+        EventKind::ChildStarted { child, .. } => format!("{} began", who(state, state.child(child))),
+        EventKind::UndoStarted { child, of, .. } => {
             format!(
                 "{} began, for attempt {}",
                 who(state, state.child(child)),
-                of.1
+                of.number
             )
         }
-        Fact::ChildEnded {
+        EventKind::ChildEnded {
             child,
             outcome: Outcome::Accepted,
             ..
@@ -351,10 +351,10 @@ pub fn tell(state: &State, event: &Event) -> String {
                 who(state, state.child(child))
             )
         }
-        Fact::ChildEnded { child, outcome, .. } => {
+        EventKind::ChildEnded { child, outcome, .. } => {
             format!("{} {outcome}", who(state, state.child(child)))
         }
-        Fact::Cleared {
+        EventKind::Cleared {
             child,
             happened,
             ref by,
@@ -371,11 +371,11 @@ pub fn tell(state: &State, event: &Event) -> String {
                 resolver(by.as_ref())
             )
         }
-        Fact::Queued {
+        EventKind::Queued {
             attempt: id,
             until: None,
         } => format!("{} waits for a place at its agent", attempt(id)),
-        Fact::Queued {
+        EventKind::Queued {
             attempt: id,
             until: Some(until),
         } => {
@@ -385,7 +385,7 @@ pub fn tell(state: &State, event: &Event) -> String {
                 after(until)
             )
         }
-        Fact::AttemptStarted {
+        EventKind::AttemptStarted {
             attempt: id,
             deadline,
             manner,
@@ -398,7 +398,7 @@ pub fn tell(state: &State, event: &Event) -> String {
                 after(deadline)
             )
         }
-        Fact::QuestionAsked {
+        EventKind::QuestionAsked {
             attempt: id,
             ref payload,
         } => {
@@ -412,7 +412,7 @@ pub fn tell(state: &State, event: &Event) -> String {
                     .unwrap_or_default()
             )
         }
-        Fact::QuestionClosed {
+        EventKind::QuestionClosed {
             attempt: id,
             ref by,
             ref payload,
@@ -420,13 +420,13 @@ pub fn tell(state: &State, event: &Event) -> String {
         } if payload.reply.is_some() => {
             format!("{} is given a reply{}", attempt(id), by_whom(by.as_ref()))
         }
-        Fact::QuestionClosed { attempt: id, .. } => {
+        EventKind::QuestionClosed { attempt: id, .. } => {
             format!("{} no longer waits for a reply", attempt(id))
         }
-        Fact::SendResumed { attempt: id, .. } | Fact::Acknowledged { attempt: id, .. }
+        EventKind::SendResumed { attempt: id, .. } | EventKind::Acknowledged { attempt: id, .. }
             if state.is_talking(id) =>
         {
-            let is_sent = matches!(event.fact, Fact::SendResumed { .. });
+            let is_sent = matches!(event.kind, EventKind::SendResumed { .. });
             format!(
                 "{} {}",
                 attempt(id),
@@ -437,7 +437,7 @@ pub fn tell(state: &State, event: &Event) -> String {
                 }
             )
         }
-        Fact::SendDeferred {
+        EventKind::SendDeferred {
             attempt: id,
             until,
             cause: Some(_),
@@ -450,7 +450,7 @@ pub fn tell(state: &State, event: &Event) -> String {
                 after(until)
             )
         }
-        Fact::SendDeferred {
+        EventKind::SendDeferred {
             attempt: id, until, ..
         } => {
             format!(
@@ -459,17 +459,17 @@ pub fn tell(state: &State, event: &Event) -> String {
                 after(until)
             )
         }
-        Fact::SendDoubted {
+        EventKind::SendDoubted {
             attempt: id,
             seek_until: Some(_),
             ..
         } => {
             format!("{} is in doubt, and is looked for", attempt(id))
         }
-        Fact::SendDoubted { attempt: id, .. } => format!("{} is in doubt", attempt(id)),
-        Fact::ContactLost { attempt: id, .. } => format!("{} is out of reach", attempt(id)),
-        Fact::ContactRegained { attempt: id } => format!("{} is within reach again", attempt(id)),
-        Fact::Resolved {
+        EventKind::SendDoubted { attempt: id, .. } => format!("{} is in doubt", attempt(id)),
+        EventKind::ContactLost { attempt: id, .. } => format!("{} is out of reach", attempt(id)),
+        EventKind::ContactRegained { attempt: id } => format!("{} is within reach again", attempt(id)),
+        EventKind::Resolved {
             attempt: id,
             again_until: None,
             ref by,
@@ -481,7 +481,7 @@ pub fn tell(state: &State, event: &Event) -> String {
                 resolver(by.as_ref())
             )
         }
-        Fact::Resolved {
+        EventKind::Resolved {
             attempt: id,
             ref by,
             ..
@@ -492,7 +492,7 @@ pub fn tell(state: &State, event: &Event) -> String {
                 resolver(by.as_ref())
             )
         }
-        Fact::AttemptEnded {
+        EventKind::AttemptEnded {
             attempt: id,
             outcome,
             escalated: true,
@@ -500,12 +500,12 @@ pub fn tell(state: &State, event: &Event) -> String {
         } => {
             format!("{} {outcome}, and waits for an operator", attempt(id))
         }
-        Fact::SendResumed { attempt: id, .. } => format!("{} is being sent again", attempt(id)),
-        Fact::Acknowledged { attempt: id, .. } => {
-            let remote = event.fact.remote().map_or("", |remote| remote.as_str());
+        EventKind::SendResumed { attempt: id, .. } => format!("{} is being sent again", attempt(id)),
+        EventKind::Acknowledged { attempt: id, .. } => {
+            let remote = event.kind.remote().map_or("", |remote| remote.as_str());
             format!("{} was taken on as task {remote:.100}", attempt(id))
         }
-        Fact::AttemptEnded {
+        EventKind::AttemptEnded {
             attempt: id,
             outcome,
             work,
@@ -528,27 +528,27 @@ pub fn tell(state: &State, event: &Event) -> String {
             };
             format!("{} {outcome}{found}{stop}{retry}", attempt(id))
         }
-        Fact::CancelAnswered {
+        EventKind::CancelAnswered {
             attempt: id,
             cancel: Cancel::Refused,
             ..
         } => format!("{} refused the cancel", attempt(id)),
-        Fact::CancelRequested { attempt: id, .. } => format!(
+        EventKind::CancelRequested { attempt: id, .. } => format!(
             "{} has not begun since its agent's error, so its task is to be canceled",
             attempt(id)
         ),
-        Fact::AgentRefusesContexts { ref agent, .. } => {
+        EventKind::AgentRefusesContexts { ref agent, .. } => {
             format!("`{agent}` takes no `contextId`, so later messages go without one")
         }
-        Fact::CancelAnswered { attempt: id, .. } => {
+        EventKind::CancelAnswered { attempt: id, .. } => {
             format!("{} took the cancel, but has not stopped", attempt(id))
         }
-        Fact::AnswerIgnored {
+        EventKind::AnswerIgnored {
             attempt: id, why, ..
         } => {
             format!("{} gave a {why} answer, which changes nothing", attempt(id))
         }
-        Fact::WatchEnded {
+        EventKind::WatchEnded {
             attempt: id,
             work,
             cancel,
@@ -568,21 +568,21 @@ pub fn tell(state: &State, event: &Event) -> String {
                     .unwrap_or_default()
             )
         }
-        Fact::TaskEnded {
+        EventKind::TaskEnded {
             state: end,
             reason: Some(reason),
             ..
         } if end != TaskEnd::Canceled => {
             format!("task {end} ({reason})")
         }
-        Fact::TaskEnded { state: end, .. } => format!("task {end}"),
-        Fact::ReplyTurnedAway { ref by } => {
+        EventKind::TaskEnded { state: end, .. } => format!("task {end}"),
+        EventKind::ReplyTurnedAway { ref by } => {
             format!(
                 "a reply{} was turned away, since it may have been for a withdrawn question",
                 by_whom(by.as_ref())
             )
         }
-        Fact::TaskSettled => "task settled".to_owned(),
+        EventKind::TaskSettled => "task settled".to_owned(),
     };
-    with_cause(words, event.fact.detail())
+    with_cause(words, event.kind.detail())
 }

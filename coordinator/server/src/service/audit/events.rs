@@ -5,7 +5,7 @@ use crate::service::{ChildView, Code, Failure, Service, StepView};
 use futures::stream::{self, Stream, StreamExt, TryStreamExt};
 use jiff::Timestamp;
 use muster_base::{Caller, TaskId, json_schemas};
-use muster_core::machine::{Event, Fact};
+use muster_core::machine::{Event, EventKind};
 use muster_engine::runtime::{Follower, RuntimeError};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -17,7 +17,7 @@ pub struct Progress {
     #[schemars(with = "json_schemas::Time")]
     pub at: Timestamp,
     pub words: String,
-    pub event: Fact,
+    pub event: EventKind,
     /// A person is awaited; and nothing else is under way.
     pub waiting: bool,
     pub parked: bool,
@@ -43,25 +43,25 @@ impl Progress {
     fn of(follower: &Follower, event: Event) -> Self {
         let state = &follower.state;
         let child = event
-            .fact
+            .kind
             .child()
             .map(|child| state.child(child))
             .filter(|child| child.undoes.is_none());
-        let run = match event.fact {
-            Fact::StepStarted { run, .. }
-            | Fact::StepSkipped { run, .. }
-            | Fact::FrameOpened { run, .. }
-            | Fact::SlotEnded { run, .. }
-            | Fact::StepCompleted { run }
-            | Fact::StepFailed { run, .. } => Some(run),
-            Fact::FrameEnded { frame, .. } => state.slot_of(frame).map(|(run, _)| run),
+        let run = match event.kind {
+            EventKind::StepStarted { run, .. }
+            | EventKind::StepSkipped { run, .. }
+            | EventKind::FrameOpened { run, .. }
+            | EventKind::SlotEnded { run, .. }
+            | EventKind::StepCompleted { run }
+            | EventKind::StepFailed { run, .. } => Some(run),
+            EventKind::FrameEnded { frame, .. } => state.slot_of(frame).map(|(run, _)| run),
             _ => child.map(|child| child.run),
         };
         Self {
             seq: follower.seq(),
             at: event.at.timestamp(),
             words: describe::tell(state, &event),
-            event: event.fact,
+            event: event.kind,
             waiting: state.is_waiting(),
             parked: state.is_parked(),
             step: run.map(|run| StepView::of(state, state.run(run))),

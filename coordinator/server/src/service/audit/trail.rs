@@ -5,7 +5,7 @@ use crate::service::{Failure, Service};
 use futures::stream::{self, BoxStream, StreamExt, TryStreamExt};
 use jiff::Timestamp;
 use muster_base::{Caller, TaskId, clip, json_schemas};
-use muster_core::machine::{Event, Fact, Outcome, State};
+use muster_core::machine::{Event, EventKind, Outcome, State};
 use muster_core::plan::{Expect, Program};
 use muster_engine::registry::Catalogue;
 use muster_engine::runtime::{Follower, program_of};
@@ -41,7 +41,7 @@ struct Witness {
 impl Witness {
     fn tell(&self, event: Event) -> Told {
         let (state, seq) = (&self.follower.state, self.follower.seq());
-        let payload = json!(event.fact.payload());
+        let payload = json!(event.kind.payload());
         let mut details = self.details(state, &event);
         if self.follower.is_at_the_end() {
             let unknown = state.report().unresolved.into_iter();
@@ -63,7 +63,7 @@ impl Witness {
             at: event.at.timestamp(),
             words: describe::tell(state, &event),
             details,
-            event: json!(event.fact),
+            event: json!(event.kind),
             payload,
         }
     }
@@ -78,16 +78,16 @@ impl Witness {
                 id.0
             ))
         };
-        match (&event.fact, &self.program) {
-            (Fact::TaskCreated { pins, nested, .. }, _) => {
+        match (&event.kind, &self.program) {
+            (EventKind::TaskCreated { pins, nested, .. }, _) => {
                 let plans = nested.iter().map(|(name, digest)| {
                     format!("nested plan `{name}` ({:.19})", digest.to_string())
                 });
                 plans.chain(pins.iter().filter_map(pinned)).collect()
             }
-            (Fact::AgentRepinned { agent, pin }, _) => pinned((agent, pin)).into_iter().collect(),
+            (EventKind::AgentRepinned { agent, pin }, _) => pinned((agent, pin)).into_iter().collect(),
             (
-                Fact::AttemptStarted {
+                EventKind::AttemptStarted {
                     attempt, approvals, ..
                 },
                 _,
@@ -103,22 +103,22 @@ impl Witness {
                 });
                 [format!(
                     "messageId {}",
-                    state.message_id(attempt.0, attempt.1)
+                    state.message_id(attempt.child, attempt.number)
                 )]
                 .into_iter()
                 .chain(granted)
                 .collect()
             }
             (
-                Fact::AttemptEnded {
+                EventKind::AttemptEnded {
                     attempt,
                     outcome: Outcome::Accepted,
-                    ref payload,
+                    payload,
                     ..
                 },
                 Some(program),
             ) => {
-                let (step, _) = state.work_of(program, attempt.0);
+                let (step, _) = state.work_of(program, attempt.child);
                 let expected = match (program.expect(step, state.pin_of(*attempt)), &step.expect) {
                     (Expect::Schema(_), Expect::Published) => "the schema on the agent's card",
                     (Expect::Schema(_), _) => "the step's schema",

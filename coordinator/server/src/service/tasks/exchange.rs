@@ -6,7 +6,7 @@ use crate::service::{Code, Failure, Service};
 use a2a_types::{MessageId, Part};
 use jiff::Timestamp;
 use muster_base::{TaskId, json_schemas};
-use muster_core::machine::{ChildNo, Event, Fact, Flaw, FoundIn, State, Tokens};
+use muster_core::machine::{ChildNo, Event, EventKind, Flaw, FoundIn, State, Tokens};
 use muster_core::plan::{Expect, Program};
 use muster_engine::runtime::{Follower, program_of};
 use schemars::JsonSchema;
@@ -83,12 +83,12 @@ fn add(
     exchanges: &mut Vec<Exchange>,
     state: &State,
     program: Option<&Program>,
-    Event { fact, .. }: Event,
+    Event { kind: fact, .. }: Event,
 ) -> Option<()> {
     let id = fact.attempt()?;
-    if let Fact::AttemptStarted { .. } = fact {
+    if let EventKind::AttemptStarted { .. } = fact {
         let (message_id, sent) = (
-            state.message_id(id.0, id.1),
+            state.message_id(id.child, id.number),
             fact.parts()
                 .map(|parts| &parts[..])
                 .unwrap_or(&state.request.message.parts)
@@ -100,29 +100,29 @@ fn add(
             ..Exchange::default()
         });
     }
-    let exchange = exchanges.get_mut(id.1 - 1)?;
+    let exchange = exchanges.get_mut(id.number - 1)?;
     exchange.result = exchange.result.take().or(fact.result().cloned());
     exchange.tokens = exchange.tokens.or(fact.tokens());
     let answer = match fact {
-        Fact::QuestionAsked { payload, .. } => {
+        EventKind::QuestionAsked { payload, .. } => {
             exchange
                 .talk
                 .push(Remark::Question(payload.question?.words()));
             None
         }
-        Fact::QuestionClosed { payload, .. } => {
+        EventKind::QuestionClosed { payload, .. } => {
             exchange
                 .talk
                 .push(Remark::Reply(payload.reply?.parts.clone()));
             None
         }
-        Fact::AttemptEnded { payload, .. } => {
+        EventKind::AttemptEnded { payload, .. } => {
             exchange.found_in = payload.found_in;
             exchange.model = payload.model;
             exchange.detail = payload.detail;
             payload.answer
         }
-        Fact::AnswerIgnored { payload, .. } => {
+        EventKind::AnswerIgnored { payload, .. } => {
             exchange.model = exchange.model.take().or(payload.model);
             payload.answer
         }
@@ -130,7 +130,7 @@ fn add(
     };
     let answer = answer.filter(|_| exchange.answer.is_empty() && exchange.result.is_none())?;
     exchange.flaw = program
-        .map(|program| expectation(state, program, id.0))
+        .map(|program| expectation(state, program, id.child))
         .and_then(|(expect, artifact)| answer.flaw(expect, artifact));
     exchange.answer = answer.into_parts();
     Some(())
@@ -143,8 +143,8 @@ impl Service {
         let (mut exchanges, mut events) = (Vec::new(), Vec::new());
         while let Some(event) = follower.step().await? {
             let state = &follower.state;
-            if event.fact.child().or(event
-                .fact
+            if event.kind.child().or(event
+                .kind
                 .approval()
                 .map(|number| state.approval(number).child))
                 == Some(child)

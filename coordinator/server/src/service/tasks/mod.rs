@@ -17,7 +17,7 @@ use muster_base::{Caller, Digest, PlanName, TaskId, did_you_mean, to_json};
 use muster_core::machine::{Asking, Request, TaskEnd};
 use muster_core::plan::{Diagnostic, Plan, Source, json};
 use muster_engine::registry::Catalogue;
-use muster_engine::runtime::{Order, RuntimeError, Until};
+use muster_engine::runtime::{Command, RuntimeError, Until};
 use muster_ledger::{ChainId, Dedupe, LedgerError, Webhook};
 use new_task::PlanOrigin;
 use schemars::JsonSchema;
@@ -242,7 +242,7 @@ impl Service {
         };
         let mut ended = ending(Until::Now).await?;
         if ended.is_none() {
-            self.runtime.order(id, Order::Cancel { by }).await?;
+            self.runtime.order(id, Command::Cancel { by }).await?;
             ended = tokio::time::timeout(ORDER_PATIENCE, ending(Until::Ended))
                 .await
                 .unwrap_or(Ok(None))?;

@@ -4,7 +4,7 @@ use super::new_task::PlanOrigin;
 use super::stored_plan;
 use crate::service::{Code, Failure, PlanChoice, Service, Submitted};
 use muster_base::{Caller, Digest, TaskId, to_json};
-use muster_core::machine::{Heir, State};
+use muster_core::machine::{RedriveBuilder, State};
 use muster_core::plan::{Plan, Program};
 use muster_engine::runtime::{Follower, RuntimeError, program_of};
 use muster_ledger::{ChainId, Dedupe, LedgerError};
@@ -93,7 +93,7 @@ impl Service {
             return made_before(first, asked_then);
         }
         let (mut heir, (mut follower, _)) =
-            (Heir::default(), Follower::open(&self.runtime, id).await?);
+            (RedriveBuilder::default(), Follower::open(&self.runtime, id).await?);
         while let Some(event) = follower.step().await? {
             heir.note(&event);
         }

@@ -5,7 +5,7 @@ use crate::service::{Code, Failure, Service};
 use a2a_types::{Error, ErrorKind, Message, MessageId};
 use muster_base::{Caller, TaskId, clip, json_schemas};
 use muster_core::machine::{AttemptId, Question, Reply, State};
-use muster_engine::runtime::{Order, Until};
+use muster_engine::runtime::{Command, Until};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use std::sync::Arc;
@@ -31,14 +31,14 @@ pub(crate) fn named(
 ) -> Result<AttemptId, Failure> {
     let ids: Vec<_> = attempts
         .iter()
-        .map(|attempt| state.child_id(attempt.0))
+        .map(|attempt| state.child_id(attempt.child))
         .collect();
     let position = ids
         .iter()
         .position(|id| id == child || id.rsplit('.').next() == Some(child));
     position.map(|position| attempts[position]).ok_or_else(|| {
         let choice =
-            |id: &AttemptId| format!("`{}` for {}", id.0.0, state.label(state.child(id.0)));
+            |id: &AttemptId| format!("`{}` for {}", id.child.0, state.label(state.child(id.child)));
         let choices: Vec<_> = attempts.iter().take(MAX_CHOICES).map(choice).collect();
         let more = if attempts.len() > MAX_CHOICES {
             ", and more"
@@ -120,7 +120,7 @@ fn aim(state: &State, answering: &Answering, dedupe: bool) -> Result<Aim, Failur
         }
         (Some(shown), ..) => shown,
     };
-    let label = state.label(state.child(attempt.0));
+    let label = state.label(state.child(attempt.child));
     let (_, question) = state.asked(attempt).ok_or_else(|| {
         refuse(format!("waits for an operator to settle {label} with `muster tasks resolve`, which no reply can"))
     })?;
@@ -149,7 +149,7 @@ impl Service {
                 self.runtime
                     .order(
                         id,
-                        Order::TurnedAway {
+                        Command::TurnedAway {
                             by: Some(by.clone()),
                         },
                     )
@@ -169,7 +169,7 @@ impl Service {
             message: Arc::clone(&message),
             by: Some(by.clone()),
         };
-        self.runtime.order(id, Order::Reply(reply)).await?;
+        self.runtime.order(id, Command::Reply(reply)).await?;
 
         let until = Until::Answered(attempt, question);
         let outcome =

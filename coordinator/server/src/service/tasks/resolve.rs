@@ -7,7 +7,7 @@ use muster_base::{Caller, TaskId};
 use muster_core::machine::{AttemptId, Resolution, State};
 use muster_core::plan::json;
 use muster_engine::registry::Catalogue;
-use muster_engine::runtime::{Order, Until, program_of};
+use muster_engine::runtime::{Command, Until, program_of};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use std::time::Duration;
@@ -46,7 +46,7 @@ impl Resolve {
         };
         self.refuse_if_stale(state, attempt)?;
         if matches!(self.resolution, Resolution::DidNotHappen)
-            && state.child(attempt.0).is_withheld()
+            && state.child(attempt.child).is_withheld()
         {
             return Err(Code::Invalid.because(
                 "this undo was withheld, and sending it could still take back work that stands; \
@@ -56,7 +56,7 @@ impl Resolve {
             let checked = if a2a_types::is_too_deep(result) {
                 Err("it nests too deeply".into())
             } else {
-                state.check_result(&program_of(state, catalogue)?, attempt.0, result)
+                state.check_result(&program_of(state, catalogue)?, attempt.child, result)
             };
             checked.map_err(|why| {
                 Code::Invalid.because(format!(
@@ -69,7 +69,7 @@ impl Resolve {
 
     /// A resolution from an old page, or one that is sent again, must not be taken for the attempt that waits now.
     fn refuse_if_stale(&self, state: &State, waiting: AttemptId) -> Result<(), Failure> {
-        let AttemptId(child, number) = waiting;
+        let AttemptId { child, number } = waiting;
         let may_be_a_repeat = self.child.is_none() && state.needs_child_named(waiting)
             || self.attempt.is_none() && state.needs_attempt_named(child);
         let why = match self.attempt {
@@ -89,10 +89,10 @@ impl Resolve {
 
     /// Whether the attempt, which no longer waits, was resolved this way.
     fn took_effect(&self, state: &State, attempt: AttemptId) -> bool {
-        let child = state.child(attempt.0);
+        let child = state.child(attempt.child);
         match &self.resolution {
             Resolution::Happened(result) => {
-                child.attempts.len() == attempt.1 && child.known_result() == Some(result)
+                child.attempts.len() == attempt.number && child.known_result() == Some(result)
             }
             Resolution::DidNotHappen => state.did_not_happen(attempt),
         }
@@ -115,7 +115,7 @@ impl Service {
             .runtime
             .look(id, Until::Now, move |state| asked.check(state, &catalogue))
             .await??;
-        let order = Order::Resolve {
+        let order = Command::Resolve {
             attempt,
             resolution: request.resolution.clone(),
             by: Some(by.clone()),

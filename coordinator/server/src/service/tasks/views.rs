@@ -3,7 +3,7 @@
 use a2a_types::ContextId;
 use jiff::Timestamp;
 use muster_base::{AgentName, Caller, TaskId, json_schemas};
-use muster_core::machine::{Cancel, Child, Outcome, Place, Report, Run, RunNo, Stage, State};
+use muster_core::machine::{Cancel, Child, Outcome, StepPath, Report, Run, RunNo, Stage, State};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -89,7 +89,7 @@ pub struct ChildView {
     pub id: String,
     pub run: RunNo,
     #[serde(flatten)]
-    pub place: Place,
+    pub place: StepPath,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub item: Option<Value>,
     pub agent: AgentName,

@@ -14,13 +14,13 @@ const POLL: Duration = Duration::from_millis(250);
 const SLOWEST_RETRY: Duration = Duration::from_secs(60);
 const PATIENCE: Duration = Duration::from_secs(10);
 
-pub struct Herald {
+pub struct ApprovalNotifier {
     http: reqwest::Client,
     url: Url,
     token: Option<String>,
 }
 
-impl Herald {
+impl ApprovalNotifier {
     pub fn new(url: Url, token_variable: Option<&str>) -> Result<Self, String> {
         let builder = reqwest::Client::builder()
             .redirect(reqwest::redirect::Policy::none())

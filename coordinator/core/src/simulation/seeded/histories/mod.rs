@@ -7,7 +7,7 @@ mod recording;
 use super::plans::Cast;
 use super::transcript;
 use crate::machine;
-use crate::machine::{Admission, Event, Fact, Input, Manner, Scribe, State};
+use crate::machine::{Admission, Event, EventKind, Input, AgentCapabilities, EventCodec, State};
 use crate::simulation::world::fold;
 use muster_base::{Caller, Moment, TaskId, to_json};
 use serde::{Deserialize, Serialize};
@@ -37,9 +37,9 @@ fn decisions(events: &[Event]) -> impl Iterator<Item = &[Event]> {
 }
 
 fn records_of(events: &[Event]) -> Vec<(Moment, Value, Option<Value>)> {
-    let mut scribe = Scribe::default();
+    let mut codec = EventCodec::default();
     let record = |events: &[Event]| {
-        let (body, payload) = scribe.write(events);
+        let (body, payload) = codec.write(events);
         (
             events[0].at,
             body.parse().unwrap(),
@@ -63,7 +63,7 @@ fn meaning_of(id: TaskId, cast: &Cast, events: &[Event]) -> Value {
         for sent in state.open_sends().filter(|id| {
             decision
                 .iter()
-                .any(|event| event.fact.attempt() == Some(*id))
+                .any(|event| event.kind.attempt() == Some(*id))
         }) {
             sends.extend(state.outgoing(&cast.program, sent, None).map(|out| {
                 json!([
@@ -97,9 +97,9 @@ impl History {
     }
 
     fn events(&self) -> Vec<Event> {
-        let mut scribe = Scribe::default();
+        let mut codec = EventCodec::default();
         let read = |(at, body, payload): &(Moment, Value, Option<Value>)| {
-            scribe
+            codec
                 .read(
                     *at,
                     &to_json(body),
@@ -113,7 +113,7 @@ impl History {
     /// Its events' types, the keys of each, and the words that those hold.
     fn shows(&self) -> BTreeSet<String> {
         let mut shown = BTreeSet::new();
-        for Event { fact, .. } in self.events() {
+        for Event { kind: fact, .. } in self.events() {
             let note = json!(fact.payload());
             let fact = json!(fact);
             let kind = fact["type"].as_str().unwrap();
@@ -142,7 +142,7 @@ fn every_event_is_in_the_snapshot_of_histories() {
         recording::add_what_is_missing();
     }
     let shown: BTreeSet<_> = History::all().iter().flat_map(History::shows).collect();
-    for variant in json!(schemars::schema_for!(Fact))["oneOf"]
+    for variant in json!(schemars::schema_for!(EventKind))["oneOf"]
         .as_array()
         .unwrap()
     {
@@ -181,7 +181,7 @@ fn a_stored_history_can_be_taken_over_after_any_record_and_settles_though_no_age
             let (mut now, mut inputs, mut since) =
                 (decision[0].at, vec![Input::Claim, resume], Vec::new());
             let settles = (0..MOST_DECISIONS).any(|_| {
-                let mut admit = |_: machine::Ask<'_>| Admission::Go(Manner::default());
+                let mut admit = |_: machine::Ask<'_>| Admission::Go(AgentCapabilities::default());
                 let decided = machine::decide(
                     &mut state,
                     &program,

@@ -48,7 +48,7 @@ fn candidates(seed: u64) -> Vec<History> {
     } else {
         cast_of(seed)
     };
-    let (mut rng, first) = (Rng::with_seed(seed), AttemptId(ChildNo(0), 1));
+    let (mut rng, first) = (Rng::with_seed(seed), AttemptId { child: ChildNo(0), number: 1 });
     let mut world = world(&cast, seed, Chaos::new(rng.fork(), false));
     let silent =
         |why: Option<&str>| Input::Seen(first, Observation::Silent(why.map(str::to_owned)));
@@ -65,17 +65,17 @@ fn candidates(seed: u64) -> Vec<History> {
     {
         world.schedule(
             Duration::from_millis(spread(&mut rng, 90_000)),
-            Happening::Order(order),
+            Happening::Command(order),
         );
     }
     if rng.u8(..10) == 0 {
         world.schedule(
             Duration::from_secs(1),
-            Happening::Order(Input::Unreadable("{?".into())),
+            Happening::Command(Input::Unreadable("{?".into())),
         );
         world.schedule(
             Duration::from_secs(2),
-            Happening::Order(Input::Resume(Caller::Operator)),
+            Happening::Command(Input::Resume(Caller::Operator)),
         );
     }
     // The checkers know neither that plan nor these orders, so their verdict is left aside.
