@@ -93,7 +93,7 @@ fn tokens_in_status_messages_give_one_result_streamed_polled_and_after_a_cut() {
         assert_eq!(task["result"]["s"], json!({"n": 12}));
         muster
             .run(&format!("ledger show {}", task["id"].as_str().unwrap()))
-            .says("accepted, from an earlier message");
+            .stdout_has("accepted, from an earlier message");
         assert!(
             muster.events(&task["id"], "attempt_ended")[0]
                 .to_string()
@@ -374,7 +374,7 @@ fn an_odd_value_spoils_only_an_answer_that_holds_it() {
         ("gzip", "compressed with gzip"),
     ] {
         assert_eq!(
-            run(send).exits(1).says(cause).json()["children"][0]["outcome"],
+            run(send).exits(1).stdout_has(cause).json()["children"][0]["outcome"],
             "invalid"
         );
     }
@@ -389,19 +389,19 @@ fn an_integer_past_64_bits_is_refused_wherever_it_is_given() {
         .write("in.json", format!("{{\n\"n\": {BIG}}}"))
         .run("run p --input in.json")
         .exits(2)
-        .says("line 2 has the number");
+        .stderr_has("line 2 has the number");
     muster
         .run_step(&format!("value: [{BIG}]"))
         .exits(2)
-        .says("put it in quotes");
+        .stdout_has("put it in quotes");
     muster
         .run_step(&format!("value: [{BIG}{BIG}{BIG}]"))
         .exits(2)
-        .says("put it in quotes");
+        .stdout_has("put it in quotes");
     muster
         .run(&format!("tasks resolve --happened {BIG} 0"))
         .exits(2)
-        .says("would be rounded");
+        .stderr_has("would be rounded");
     let request =
         envelope("SendMessage", message("m", json!({"n": "BIG"}))).replace("\"BIG\"", BIG);
     let server = muster.serve("");
@@ -426,7 +426,7 @@ fn formats_are_checked_in_a_plans_schema_and_not_in_a_cards() {
     muster
         .run_step(&format!("{own}, send: soon"))
         .exits(1)
-        .says("is not a \\\"date\\\"");
+        .stdout_has("is not a \\\"date\\\"");
     muster
         .run_step(&format!("{own}, send: '2027-01-31'"))
         .exits(0);

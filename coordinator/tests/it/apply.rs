@@ -50,11 +50,11 @@ fn a_folder_is_applied_whole_once_and_a_dry_run_changes_nothing() {
     muster
         .run("apply conf --dry-run")
         .exits(0)
-        .says("3 changes would be made");
+        .stdout_has("3 changes would be made");
     muster
         .run("apply conf --locked")
         .exits(1)
-        .says("not in the lock file");
+        .stderr_has("not in the lock file");
     assert_eq!((records(&muster), lock(&muster)), (0, None));
     assert_eq!(
         column(
@@ -71,7 +71,7 @@ fn a_folder_is_applied_whole_once_and_a_dry_run_changes_nothing() {
     muster
         .run("apply conf --locked")
         .exits(0)
-        .says("as the files say");
+        .stdout_has("as the files say");
     assert_eq!(records(&muster), 3);
 
     muster
@@ -84,8 +84,8 @@ fn a_folder_is_applied_whole_once_and_a_dry_run_changes_nothing() {
     muster
         .run("apply conf")
         .exits(1)
-        .says("z.yaml:2")
-        .says("not registered");
+        .stderr_has("z.yaml:2")
+        .stderr_has("not registered");
     muster
         .write(
             "conf/plans/z.yaml",
@@ -93,7 +93,7 @@ fn a_folder_is_applied_whole_once_and_a_dry_run_changes_nothing() {
         )
         .run("apply conf")
         .exits(2)
-        .says("given twice");
+        .stderr_has("given twice");
     assert_eq!((records(&muster), lock(&muster)), (3, before));
 
     muster.add_agent("by-hand", &agent.url);
@@ -104,7 +104,7 @@ fn a_folder_is_applied_whole_once_and_a_dry_run_changes_nothing() {
     muster
         .run("apply conf --prune")
         .exits(1)
-        .says("not registered");
+        .stderr_has("not registered");
     muster.run("apply conf").exits(0);
     std::fs::remove_file(muster.folder.path().join("conf/plans/z.yaml")).unwrap();
     assert_eq!(
@@ -125,50 +125,50 @@ fn locked_fails_on_any_drift_and_a_new_endpoint_needs_a_word_even_without() {
     muster
         .run("apply conf --locked")
         .exits(0)
-        .says("its pin stands");
+        .stderr_has("its pin stands");
     muster
         .run("apply conf --locked --data fresh --database=")
         .exits(1)
-        .says("nothing was applied");
+        .stderr_has("nothing was applied");
 
     agent.change_card(json!({"description": "New"}));
     muster
         .run("apply conf --locked")
         .exits(1)
-        .says("it is locked as")
-        .says("description");
+        .stderr_has("it is locked as")
+        .stderr_has("description");
     muster
         .run("apply conf --locked --data fresh --database=")
         .exits(1)
-        .says("it is locked as");
+        .stderr_has("it is locked as");
     muster.run("agents check").exits(1);
     agent.answer_for_card(|_| axum::http::StatusCode::BAD_GATEWAY.into_response());
     muster
         .run("apply conf --locked")
         .exits(1)
-        .says("had drifted");
+        .stderr_has("had drifted");
     agent.change_card(json!({}));
     muster
         .run("apply conf --locked")
         .exits(0)
-        .says("its drift is over");
+        .stdout_has("its drift is over");
     agent.change_card(json!({"description": "New"}));
     muster
         .run("apply conf")
         .exits(0)
-        .says("wording: description");
+        .stdout_has("wording: description");
     muster
         .run("apply conf --locked --data fresh --database=")
         .exits(0);
     agent.change_card(json!({"skills": []}));
-    muster.run("apply conf").exits(1).says("does not offer");
+    muster.run("apply conf").exits(1).stderr_has("does not offer");
 
     agent.change_card(second.as_endpoint());
     for data in [".muster", "another --database="] {
         muster
             .run(&format!("apply conf --data {data}"))
             .exits(1)
-            .says("--approve a");
+            .stderr_has("--approve a");
     }
     muster.run("run outer").exits(0);
     assert!(second.calls("").is_empty());
@@ -183,7 +183,7 @@ fn locked_fails_on_any_drift_and_a_new_endpoint_needs_a_word_even_without() {
     muster
         .run("apply conf --locked --data fresh --database=")
         .exits(0)
-        .says(&second.url);
+        .stdout_has(&second.url);
 }
 
 #[test]
@@ -198,11 +198,11 @@ fn env_picks_endpoints_and_credentials_and_wrong_keys_are_named() {
     muster
         .write("conf/agents/a.yaml", format!("bearer_env: TOKEN\n{env}"))
         .write("conf/agents/key.txt", "the-production-key");
-    muster.run("apply conf").exits(2).says("give `--env`");
+    muster.run("apply conf").exits(2).stderr_has("give `--env`");
     muster
         .run("apply conf --env prd")
         .exits(2)
-        .says("did you mean `prod`");
+        .stderr_has("did you mean `prod`");
     for env in ["staging", "prod"] {
         muster.run(&format!("apply conf --env {env}")).exits(0);
         muster.run("run outer").exits(0);
@@ -237,13 +237,13 @@ fn env_picks_endpoints_and_credentials_and_wrong_keys_are_named() {
             )
             .run("apply conf")
             .exits(2)
-            .says("a.yaml")
-            .says(mend);
+            .stderr_has("a.yaml")
+            .stderr_has(mend);
     }
     muster
         .run("apply conf/plans --prune")
         .exits(2)
-        .says("nothing to apply");
+        .stderr_has("nothing to apply");
 }
 
 #[test]
@@ -271,5 +271,5 @@ fn a_card_that_turns_up_at_another_path_still_cannot_move_its_endpoint() {
     );
     muster.run("apply conf").exits(0);
     has_moved.store(true, std::sync::atomic::Ordering::Relaxed);
-    muster.run("apply conf").exits(1).says("--approve a");
+    muster.run("apply conf").exits(1).stderr_has("--approve a");
 }

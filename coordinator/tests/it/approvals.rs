@@ -117,7 +117,7 @@ fn only_the_compliance_officer_lets_a_breach_through_and_it_is_recorded_once() {
         )["code"],
         -32602
     );
-    muster.run("approvals list").exits(0).says("Nothing waits");
+    muster.run("approvals list").exits(0).stderr_has("Nothing waits");
 
     let held = trade(
         "4",
@@ -141,20 +141,20 @@ fn only_the_compliance_officer_lets_a_breach_through_and_it_is_recorded_once() {
         muster
             .run_as(token, &format!("approvals approve {id}"))
             .exits(2)
-            .says(why);
+            .stderr_has(why);
     }
     muster
         .run(&format!("approvals approve {id}"))
         .exits(2)
-        .says("does not hold the role");
+        .stderr_has("does not hold the role");
     let shown = muster
         .run_as(&officer, &format!("approvals show {id}"))
         .exits(0);
     shown
-        .says("\"amount\": 10")
-        .says(&format!("book at {origin}"))
-        .says("The index adds it")
-        .says("high-intensity");
+        .stdout_has("\"amount\": 10")
+        .stdout_has(&format!("book at {origin}"))
+        .stdout_has("The index adds it")
+        .stdout_has("high-intensity");
     muster
         .run_as(
             &officer,
@@ -184,11 +184,11 @@ fn only_the_compliance_officer_lets_a_breach_through_and_it_is_recorded_once() {
         .run(&format!("ledger show {}", held["id"].as_str().unwrap()))
         .exits(0);
     story
-        .says("sam")
-        .says("pin of `book`")
-        .says("olga")
-        .says("Minuted")
-        .says("checked against the step's schema");
+        .stdout_has("sam")
+        .stdout_has("pin of `book`")
+        .stdout_has("olga")
+        .stdout_has("Minuted")
+        .stdout_has("checked against the step's schema");
 }
 
 #[test]
@@ -207,7 +207,7 @@ fn an_approval_waits_once_through_a_restart_and_leads_to_the_very_message_that_w
     office
         .as_boss(&format!("approve {id} --digest {}", "0".repeat(12)))
         .exits(1)
-        .says("not for the action");
+        .stderr_has("not for the action");
     office
         .as_boss(&format!(
             "approve {id} --digest {} --reason Fine",
@@ -237,7 +237,7 @@ fn an_approval_waits_once_through_a_restart_and_leads_to_the_very_message_that_w
     office
         .muster
         .run(&format!("ledger show {}", task.as_str().unwrap()))
-        .says(&format!("as approved in {id}"));
+        .stdout_has(&format!("as approved in {id}"));
 }
 
 #[test]
@@ -323,7 +323,7 @@ fn denial_cancel_and_expiry_are_recorded_apart_and_send_nothing() {
         office
             .as_boss(&format!("approve {id}"))
             .exits(1)
-            .says(&format!("is {state}"));
+            .stderr_has(&format!("is {state}"));
     }
     assert_eq!(
         (office.pending(), office.agent.calls("").len()),
@@ -343,8 +343,8 @@ fn an_approval_for_an_old_pin_is_refused_and_asked_for_again() {
     office
         .as_boss(&format!("approve {old}"))
         .exits(1)
-        .says("pin has changed")
-        .says(&new);
+        .stderr_has("pin has changed")
+        .stderr_has(&new);
     assert_eq!(
         (office.pending(), office.agent.calls("").len()),
         (json!([new]), 0)
@@ -385,7 +385,7 @@ fn a_redrive_rechecks_a_reused_result_and_whoever_asked_for_it_may_not_approve()
     office
         .muster
         .run(&format!("ledger show {id}"))
-        .says("by chief");
+        .stdout_has("by chief");
     assert_eq!(
         office.as_boss(&format!("show {id}.a0 --json")).json()["evidence"],
         json!({"quote": 99})
@@ -394,7 +394,7 @@ fn a_redrive_rechecks_a_reused_result_and_whoever_asked_for_it_may_not_approve()
         .muster
         .run_as(&chief, &format!("approvals approve {id}.a0"))
         .exits(2)
-        .says("may not decide");
+        .stderr_has("may not decide");
     office.as_boss(&format!("approve {id}.a0")).exits(0);
     assert_eq!(office.settled(&second["id"])["state"], "completed");
     office.muster.write(
@@ -405,7 +405,7 @@ fn a_redrive_rechecks_a_reused_result_and_whoever_asked_for_it_may_not_approve()
         .muster
         .run("plans check typo.yaml")
         .exits(1)
-        .says("shows `qoute`");
+        .stderr_has("shows `qoute`");
 }
 
 #[test]
@@ -453,7 +453,7 @@ fn a_recheck_that_differs_puts_the_decision_back_with_the_new_evidence() {
     until(|| office.pending() == json!([new]));
     office
         .as_boss(&format!("show {old}"))
-        .says("superseded, because the result of `quote` has changed");
+        .stdout_has("superseded, because the result of `quote` has changed");
     assert_eq!(
         office.as_boss(&format!("show {new} --json")).json()["evidence"],
         json!({"quote": 99})
@@ -493,7 +493,7 @@ fn neither_a_message_nor_an_answer_approves() {
         .muster
         .run(&format!("tasks reply {} approve", task.as_str().unwrap()))
         .exits(1)
-        .says("approv");
+        .stderr_has("approv");
     assert_eq!(
         (office.pending(), office.agent.calls("Send").len()),
         (json!([id]), 1)
@@ -551,7 +551,7 @@ fn an_approval_that_lets_a_message_go_after_its_role_was_lifted_says_so_and_is_r
     office
         .as_boss(&format!("approve {first}"))
         .exits(0)
-        .says(&format!("approved {first}"));
+        .stdout_has(&format!("approved {first}"));
     office.as_boss(&format!("deny {second}")).exits(0);
     assert_eq!(
         [&approved, &denied].map(|id| office.settled(id)["state"].take()),

@@ -50,22 +50,22 @@ fn a_backup_under_load_verifies_and_holds_every_task_that_had_been_answered() {
     muster
         .run("ledger backup copy.db")
         .exits(2)
-        .says("there already");
+        .stderr_has("there already");
     muster
         .run("ledger restore copy.db")
         .exits(1)
-        .says("has a ledger already");
+        .stderr_has("has a ledger already");
     muster
         .run("ledger restore p.yaml --data other")
         .exits(2)
-        .says("not a backup");
+        .stderr_has("not a backup");
     muster
         .run("keys create ann --data plain --database=")
         .exits(0);
     muster
         .run("ledger restore plain/ledger.db --data other")
         .exits(2)
-        .says("plain copy");
+        .stderr_has("plain copy");
 
     let copy = restored_from(&muster, "copy.db");
     copy.run("ledger verify").exits(0);
@@ -92,7 +92,7 @@ fn work_that_the_original_may_have_sent_since_comes_back_in_doubt_and_is_not_sen
     muster
         .run("ledger backup copy.db")
         .exits(0)
-        .says("1 of them unsettled");
+        .stdout_has("1 of them unsettled");
     is_open.store(true, Relaxed);
     muster.task_once(|task| task["state"] == "completed");
 
@@ -148,8 +148,8 @@ fn a_redrive_in_a_copy_does_not_repeat_what_a_redrive_of_the_original_may_have_s
     let copy = restored_from(&muster, "copy.db");
     copy.run("ledger show registry")
         .exits(0)
-        .says("restored the ledger");
-    redrive(&copy, &id).exits(3).says("restored from a backup");
+        .stdout_has("restored the ledger");
+    redrive(&copy, &id).exits(3).stderr_has("restored from a backup");
     assert_eq!(pay.calls("Send").len(), 1);
     redrive(&copy, &failed(&copy)).exits(0);
 }

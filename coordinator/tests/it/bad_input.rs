@@ -104,22 +104,22 @@ fn wrong_files() {
             .write("bomb.yaml", format!("l0: &l0 [x]\n{levels}"))
             .run("plans add bomb.yaml")
             .exits(1)
-            .says("aliases");
+            .stderr_has("aliases");
         muster
             .write("huge.json", vec![b' '; OVER_THE_LIMIT])
             .run("run p --input huge.json")
             .exits(2)
-            .says("limit of 16 MiB");
+            .stderr_has("limit of 16 MiB");
         muster
             .write("broken.json", "{\n'a': 1}")
             .run("run p --input broken.json")
             .exits(2)
-            .says("line 2");
+            .stderr_has("line 2");
         muster
             .write("latin.yaml", b"name: caf\xe9")
             .run("plans check latin.yaml")
             .exits(2)
-            .says("not UTF-8");
+            .stderr_has("not UTF-8");
         let list = format!("{:?}", [0; 100]);
         let runaway = format!(
             "value: '${{{{ {list}.all(a, {list}.all(b, {list}.all(c, {list}.all(d, {list}.all(e, true))))) }}}}'"
@@ -128,7 +128,7 @@ fn wrong_files() {
             muster
                 .run_step(&runaway)
                 .exits(1)
-                .says("passed the limit")
+                .stdout_has("passed the limit")
                 .json()["report"]["reason"],
             "expression"
         );
@@ -147,7 +147,7 @@ fn a_remote_ref_is_not_fetched() {
             "value: 1, expect: {{ {key}: 'http://{}/schema.json' }}",
             listener.local_addr().unwrap()
         );
-        muster.run_step(&keys).exits(2).says("nothing is fetched");
+        muster.run_step(&keys).exits(2).stdout_has("nothing is fetched");
     }
     assert_eq!(
         listener.accept().unwrap_err().kind(),
@@ -209,7 +209,7 @@ fn answers_that_are_too_large_too_deep_or_endless() {
             let task = muster
                 .run_step(&format!("agent: a, expect: any, send: {text}"))
                 .exits(1)
-                .says(words)
+                .stdout_has(words)
                 .json();
             assert_eq!(
                 (
@@ -284,7 +284,7 @@ fn an_agents_text_puts_no_control_sequence_on_the_terminal() {
         agent.url
     );
     for words in commands.split(';') {
-        let output = muster.run(words).says("\\u001b]0;title");
+        let output = muster.run(words).stdout_has("\\u001b]0;title");
         let printed = output.stdout + &output.stderr;
         assert!(
             !printed.contains(|c: char| c.is_control() && c != '\n' || c == '\u{202e}'),

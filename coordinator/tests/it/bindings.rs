@@ -22,7 +22,7 @@ fn muster_passes_its_own_checker_on_every_binding() {
         "conformance {}/plans/p {messages} --json --junit out.xml",
         server.url
     ));
-    let report = run.exits(0).says("sends real messages").json();
+    let report = run.exits(0).stderr_has("sends real messages").json();
     let with = |verdict: &str| {
         let found = report["findings"]
             .as_array()
@@ -63,8 +63,8 @@ fn muster_passes_its_own_checker_on_every_binding() {
             server.url
         ))
         .exits(0)
-        .says("GRPC 1.0: ")
-        .says("No MUST");
+        .stdout_has("GRPC 1.0: ")
+        .stdout_has("No MUST");
     assert_eq!(
         server.call("ListTasks", json!({"status": "TASK_STATE_WORKING"}))["totalSize"],
         0
@@ -81,8 +81,8 @@ fn the_checker_shows_the_exchange_that_breaks_a_must_and_exits_1() {
         .run(&format!("conformance {} --junit out.xml", agent.url))
         .exits(1);
     let output = output
-        .says("FAILED      get.unknown (MUST, section 3.1.3)")
-        .says(r#"> {"jsonrpc":"2.0","id":1,"method":"GetTask""#);
+        .stdout_has("FAILED      get.unknown (MUST, section 3.1.3)")
+        .stdout_has(r#"> {"jsonrpc":"2.0","id":1,"method":"GetTask""#);
     assert!(output.stdout.contains("< HTTP 200 OK") && !output.stdout.contains('\u{1b}'));
     assert!(
         std::fs::read_to_string(muster.folder.path().join("out.xml"))
@@ -92,7 +92,7 @@ fn the_checker_shows_the_exchange_that_breaks_a_must_and_exits_1() {
     muster
         .run(&format!("conformance {}/nothing.json", agent.url))
         .exits(1)
-        .says("card.served");
+        .stdout_has("card.served");
     muster
         .run(&format!(
             "conformance {} --junit no/such/folder.xml",
@@ -147,10 +147,10 @@ fn a_child_answers_asks_fails_and_is_canceled_alike_on_each_binding_and_in_0_3()
         );
         run("{ mode: fail, value: no stock }")
             .exits(1)
-            .says("no stock");
+            .stdout_has("no stock");
         let asked = run("{ mode: ask, value: Which? }")
             .exits(3)
-            .says("Which?")
+            .stdout_has("Which?")
             .json();
         assert_eq!(
             muster
@@ -256,7 +256,7 @@ fn version_0_3_is_served_only_when_it_is_turned_on() {
     muster
         .run("serve --config older.toml")
         .exits(2)
-        .says("expected 0.3");
+        .stderr_has("expected 0.3");
     let server = muster.serve("--config old.toml");
     let task = send(&server, "", "", "message/send")["result"].take();
     assert_eq!(
@@ -356,14 +356,14 @@ fn a_required_extension_is_activated_only_on_the_operators_word() {
     muster
         .run(&format!("agents add a {}", agent.url))
         .exits(1)
-        .says("--extension");
+        .stderr_has("--extension");
     muster
         .run(&format!(
             "agents add a {} --extension urn:needed --extension urn:typo",
             agent.url
         ))
         .exits(1)
-        .says("urn:typo");
+        .stderr_has("urn:typo");
     muster.add_agent("a", &format!("{} --extension urn:needed", agent.url));
     muster.run_step("agent: a, expect: any").exits(0);
     assert_eq!(

@@ -99,7 +99,7 @@ fn more_large_tasks_than_fit_in_memory_all_finish_across_a_restart() {
     muster
         .run("serve --max-memory 512")
         .exits(2)
-        .says("with its unit");
+        .stderr_has("with its unit");
 }
 
 #[test]
@@ -253,7 +253,7 @@ fn sqlites_log_is_cut_back_after_a_long_read_and_an_erasure_does_not_hold_up_com
         commits += 1;
     }
     assert!(commits > 2, "{commits}");
-    erasing.finish().exits(1).says("still holds copies");
+    erasing.finish().exits(1).stderr_has("still holds copies");
     drop(reader);
     until(|| log() == 0);
     assert!(!muster.stored().contains("a canary"));

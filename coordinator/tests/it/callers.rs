@@ -19,7 +19,7 @@ fn the_first_key_closes_the_door_for_good_and_the_card_says_so() {
     muster
         .run("serve --listen 0.0.0.0:0")
         .exits(2)
-        .says("muster keys create");
+        .stderr_has("muster keys create");
     let server = muster.serve("");
     let requirements = || {
         server
@@ -60,32 +60,32 @@ fn the_first_key_closes_the_door_for_good_and_the_card_says_so() {
 fn wrong_keys_are_refused_with_the_mend() {
     let mut muster = Muster::new();
     let token = muster.key("alice --expires 2999-01-01");
-    muster.run("keys create alice").exits(1).says("--replace");
+    muster.run("keys create alice").exits(1).stderr_has("--replace");
     muster
         .run("keys create operator")
         .exits(2)
-        .says("another name");
+        .stderr_has("another name");
     muster
         .run("keys create b --role operator --plan p")
         .exits(2)
-        .says("make two keys");
+        .stderr_has("make two keys");
     muster
         .run("keys create b --expires 2001-01-01")
         .exits(2)
-        .says("expired already");
+        .stderr_has("expired already");
     muster
         .run("keys create b --expires soon")
         .exits(2)
-        .says("not a duration");
+        .stderr_has("not a duration");
     muster
         .run("keys revoke alise")
         .exits(2)
-        .says("did you mean `alice`");
+        .stderr_has("did you mean `alice`");
     muster.env.push(("MUSTER_TOKEN", token));
     muster
         .run("keys create b --role operator")
         .exits(2)
-        .says("does not hold the role `operator`");
+        .stderr_has("does not hold the role `operator`");
 }
 
 #[test]

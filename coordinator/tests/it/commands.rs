@@ -38,8 +38,8 @@ fn the_demo_computes_the_papers_figures_and_keeps_nothing() {
     muster
         .run("demo")
         .exits(0)
-        .says("intensity is 163.59")
-        .says("└─ [3] TSMC");
+        .stdout_has("intensity is 163.59")
+        .stdout_has("└─ [3] TSMC");
     assert_eq!(std::fs::read_dir(muster.folder.path()).unwrap().count(), 0);
 }
 
@@ -61,7 +61,7 @@ fn the_examples_run_on_the_served_samples() {
     let portfolio = muster.run(
         "run examples/carbon-intensity/plan.yaml --input examples/carbon-intensity/portfolio.json",
     );
-    assert_eq!(portfolio.exits(4).says("TSMC").json()["waci"], 163.59);
+    assert_eq!(portfolio.exits(4).stdout_has("TSMC").json()["waci"], 163.59);
     let words = muster
         .start_with(&[
             "run",
@@ -138,23 +138,23 @@ fn commands_behave_alike_alone_beside_a_server_and_through_a_url() {
         );
         who.run(&format!("tasks watch {id} {flags}"))
             .exits(0)
-            .says("s (chaos) accepted")
-            .says("task settled");
+            .stdout_has("s (chaos) accepted")
+            .stdout_has("task settled");
         who.run(&format!("tasks cancel {id} {flags}"))
             .exits(1)
-            .says("already completed");
+            .stderr_has("already completed");
         who.run(&format!("ledger show {id} {flags}"))
             .exits(0)
-            .says("operator asked for plan `ask`");
+            .stdout_has("operator asked for plan `ask`");
         assert_eq!(
             run("fail.json").exits(1).json()["report"]["reason"],
             "step_failed"
         );
-        run("empty.json").exits(2).says("input/mode");
-        run("absent.json").exits(2).says("absent.json");
+        run("empty.json").exits(2).stderr_has("input/mode");
+        run("absent.json").exits(2).stderr_has("absent.json");
         who.run(&format!("run asc {flags}"))
             .exits(2)
-            .says("did you mean `ask`?");
+            .stderr_has("did you mean `ask`?");
         who.run(&format!("tasks list --json --state failed {flags}"))
             .json()
             .as_array()
@@ -169,7 +169,7 @@ fn commands_behave_alike_alone_beside_a_server_and_through_a_url() {
     remote
         .run(&format!("tasks list {flags}"))
         .exits(2)
-        .says("MUSTER_TOKEN");
+        .stderr_has("MUSTER_TOKEN");
     remote.env.push(("MUSTER_TOKEN", muster.token()));
     assert_eq!(session(&remote, &flags), 3);
     assert_eq!(std::fs::read_dir(remote.folder.path()).unwrap().count(), 0);
@@ -190,9 +190,9 @@ fn the_same_id_attaches_and_other_content_is_refused() {
         first["result"]["s"],
         json!([{"text": "a"}, {"raw": "aGk=", "filename": "note.txt", "mediaType": "text/plain"}])
     );
-    run("b").exits(2).says("`--id` was used for task");
+    run("b").exits(2).stderr_has("`--id` was used for task");
     muster.run("plans remove echo").exits(0);
-    assert_eq!(run("a").exits(0).says("made before").json(), first);
+    assert_eq!(run("a").exits(0).stderr_has("made before").json(), first);
 }
 
 #[test]
@@ -214,7 +214,7 @@ fn ctrl_c_and_a_cancel_from_another_process_both_stop_the_children() {
                     id.as_str().unwrap()
                 ))
                 .exits(0)
-                .says("cancel confirmed");
+                .stdout_has("cancel confirmed");
         }
         let task = run.finish().exits(1).json();
         assert_eq!(
@@ -244,5 +244,5 @@ fn what_is_not_built_is_refused() {
     muster
         .run("ledger verify")
         .exits(2)
-        .says("there is no ledger");
+        .stderr_has("there is no ledger");
 }

@@ -56,7 +56,7 @@ fn contexts_are_kept_apart_by_caller_and_one_is_erased_whole_or_not_at_all() {
             .start_with(&[&["contexts", verb, "a/b c"], more].concat())
             .finish()
     };
-    assert_ne!(run("show", &[]).says("--caller").code, 0);
+    assert_ne!(run("show", &[]).stderr_has("--caller").code, 0);
     let shown = run("show", &["--caller", "ann", "--json"]).exits(0).json();
     assert_eq!(
         column(&shown["turns"], "asked"),
@@ -64,14 +64,14 @@ fn contexts_are_kept_apart_by_caller_and_one_is_erased_whole_or_not_at_all() {
     );
     assert!(
         !run("show", &["--caller", "ann"])
-            .says("QUINCE")
+            .stdout_has("QUINCE")
             .stdout
             .contains("medlar")
     );
 
     assert_ne!(
         run("erase", &["--caller", "ann", "--yes"])
-            .says("has not settled")
+            .stderr_has("has not settled")
             .code,
         0
     );
@@ -82,10 +82,10 @@ fn contexts_are_kept_apart_by_caller_and_one_is_erased_whole_or_not_at_all() {
             ids[3].as_str().unwrap()
         ))
         .exits(0);
-    assert_ne!(run("erase", &["--caller", "ann"]).says("--yes").code, 0);
+    assert_ne!(run("erase", &["--caller", "ann"]).stderr_has("--yes").code, 0);
     run("erase", &["--caller", "ann", "--yes"])
         .exits(0)
-        .says("2 tasks");
+        .stdout_has("2 tasks");
 
     let stored = muster.stored().to_lowercase();
     assert_eq!(

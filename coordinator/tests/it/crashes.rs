@@ -135,7 +135,7 @@ fn a_server_leaves_a_live_run_its_task_and_takes_over_when_it_dies() {
     assert!(muster.events(&id, "claimed").is_empty());
     drop(run);
     open.store(true, SeqCst);
-    watch.finish().exits(0).says("resumed by a new owner");
+    watch.finish().exits(0).stdout_has("resumed by a new owner");
 }
 
 #[test]
@@ -152,7 +152,7 @@ fn sigterm_cancels_nothing_and_names_a_send_that_is_still_open() {
         .process
         .finish()
         .exits(0)
-        .says("the send of s[1] to `a` is still open");
+        .stderr_has("the send of s[1] to `a` is still open");
     let (status, reply) = caller.join().unwrap();
     assert!(
         status == 503 && reply.contains("is kept"),
@@ -247,7 +247,7 @@ fn sigterm_waits_for_a_slow_agents_message_and_says_so() {
         process.signal("TERM");
         let_pass(if command == "run" { 4 } else { 27 });
         gate.send_replace(true);
-        process.finish().says("waiting for 2 open sends to `a`");
+        process.finish().stderr_has("waiting for 2 open sends to `a`");
         assert_eq!(muster.task_once(|_| true)["result"]["s"], json!(["x", "y"]));
     }
 }
@@ -266,7 +266,7 @@ fn a_second_signal_ends_the_drain() {
         .process
         .finish()
         .exits(0)
-        .says("the send of s[1] to `a` is still open");
+        .stderr_has("the send of s[1] to `a` is still open");
 }
 
 #[test]

@@ -98,7 +98,7 @@ fn each_kind_reaches_its_agent_and_a_canary_gets_into_no_file_log_error_or_expor
             "ledger show ID --json",
             "ledger export",
         ] {
-            run(words.replace("ID", task["id"].as_str().unwrap()), 0).says("[redacted]");
+            run(words.replace("ID", task["id"].as_str().unwrap()), 0).stdout_has("[redacted]");
         }
         run(format!("agents show a{number} --json"), 0);
 
@@ -125,7 +125,7 @@ fn each_kind_reaches_its_agent_and_a_canary_gets_into_no_file_log_error_or_expor
                 .to_string()
                 .into_response()
         });
-        run(format!("agents diff a{number}"), 0).says("has drifted");
+        run(format!("agents diff a{number}"), 0).stdout_has("has drifted");
         seen += &task.to_string();
     }
     until(|| muster.sql("SELECT count(*) FROM webhooks WHERE failures > 0") != "0");
@@ -136,7 +136,7 @@ fn each_kind_reaches_its_agent_and_a_canary_gets_into_no_file_log_error_or_expor
         server
             .process
             .finish()
-            .says("a webhook will be tried again"),
+            .stderr_has("a webhook will be tried again"),
         muster.stored()
     );
     for secret in ["7f3a+9c", "7f3a%2B9c", "bWU6Y2FuYXJ5", &key] {
@@ -159,7 +159,7 @@ fn credentials_go_only_to_an_origin_that_the_operator_has_named() {
         "--api-key-env SECRET",
         "--assert-caller",
     ] {
-        add(flags).exits(1).says("another origin");
+        add(flags).exits(1).stderr_has("another origin");
     }
     let before = host.card_requests().len();
     add(&format!(
@@ -168,7 +168,7 @@ fn credentials_go_only_to_an_origin_that_the_operator_has_named() {
     ))
     .exits(0);
     assert!(!muster.stored().contains("hunter2"));
-    muster.run("agents check").exits(0).says("unchanged");
+    muster.run("agents check").exits(0).stdout_has("unchanged");
     assert!(
         host.card_requests()[before..]
             .iter()
@@ -190,7 +190,7 @@ fn credentials_go_only_to_an_origin_that_the_operator_has_named() {
     muster
         .run_step("agent: b, expect: any")
         .exits(1)
-        .says("not followed");
+        .stdout_has("not followed");
     assert_eq!(agent.calls("").len(), 1);
 }
 
@@ -227,7 +227,7 @@ fn wrong_flags_name_the_mend_and_a_replaced_file_is_used_at_once() {
         let refusal = muster
             .run(&format!("agents add a {} {flags}", agent.url))
             .exits(2)
-            .says(mend);
+            .stderr_has(mend);
         assert!(!refusal.stderr.contains("canary"));
     }
     assert!(agent.card_requests().is_empty());
@@ -247,7 +247,7 @@ fn wrong_flags_name_the_mend_and_a_replaced_file_is_used_at_once() {
         .write("secret.txt", "")
         .run_step("agent: a, expect: any")
         .exits(1)
-        .says("is empty");
+        .stdout_has("is empty");
 }
 
 #[test]

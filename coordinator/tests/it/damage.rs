@@ -54,7 +54,7 @@ fn it_is_set_aside_and_reported_and_goes_on_once_it_is_mended() {
     muster
         .run(&format!("tasks cancel {}", id.as_str().unwrap()))
         .exits(1)
-        .says("`muster ledger erase");
+        .stderr_has("`muster ledger erase");
     drop(server);
 
     muster.sql(MEND);
@@ -70,7 +70,7 @@ fn it_can_be_erased_with_the_approval_that_it_waited_for() {
     muster
         .run(&format!("ledger erase {} --yes", id.as_str().unwrap()))
         .exits(0)
-        .says("none of its children");
+        .stderr_has("none of its children");
     assert_eq!(muster.run("tasks list --json").exits(0).json(), json!([]));
     assert_eq!(muster.sql("SELECT count(*) FROM marks"), "0");
     assert!(!muster.stored().contains("ROLE_USER"));

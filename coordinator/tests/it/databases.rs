@@ -36,7 +36,7 @@ fn a_wrong_url_is_refused_without_its_password() {
             !muster
                 .run(&format!("tasks list --database {url}"))
                 .exits(code)
-                .says(words)
+                .stderr_has(words)
                 .stderr
                 .contains("canary")
         );
@@ -55,15 +55,15 @@ fn tls_is_verified_and_each_refusal_names_its_mend() {
         .for_each(|name| crate::tls::certify(name, [&muster; 2]));
     list(&url, "sslrootcert=db-ca.pem")
         .exits(1)
-        .says("sslmode=disable");
-    list(&format!("{url}0"), "").exits(1).says("createdb");
+        .stderr_has("sslmode=disable");
+    list(&format!("{url}0"), "").exits(1).stderr_has("createdb");
     let other = postgres.database();
     sql(
         &other,
         "CREATE SCHEMA muster; CREATE TABLE muster.theirs ()",
     )
     .unwrap();
-    list(&other, "").exits(1).says("another program's");
+    list(&other, "").exits(1).stderr_has("another program's");
 
     // This user owns the schema, and nothing else.
     sql(
@@ -92,16 +92,16 @@ fn tls_is_verified_and_each_refusal_names_its_mend() {
         "sslrootcert=db-ca.pem&sslcert=db.pem&sslkey=db.key",
     );
     list(&url, tls).exits(0);
-    list(&url, "").exits(1).says("no encryption");
+    list(&url, "").exits(1).stderr_has("no encryption");
     list(&url, "sslmode=require&sslrootcert=other-ca.pem")
         .exits(1)
-        .says("sslrootcert=FILE");
+        .stderr_has("sslrootcert=FILE");
     list(&url.replace("127.0.0.1", "localhost"), tls)
         .exits(1)
-        .says("not valid for name");
+        .stderr_has("not valid for name");
     list(&url.replace("a%40b", "wrong"), tls)
         .exits(1)
-        .says("PGPASSWORD");
+        .stderr_has("PGPASSWORD");
 }
 
 #[test]
@@ -120,7 +120,7 @@ fn a_node_goes_on_to_the_next_host_when_the_first_falls_silent() {
     muster
         .run(&format!("tasks list --data other --database {both}"))
         .exits(0)
-        .says("step");
+        .stdout_has("step");
     until(|| node.get("/readyz", &[]).0 == 200);
 }
 
@@ -153,7 +153,7 @@ fn a_cluster_key_keeps_the_signing_key_from_those_who_read_the_database() {
         muster
             .run(words)
             .exits(2)
-            .says("there is no ledger in postgres://");
+            .stderr_has("there is no ledger in postgres://");
     }
     muster.run("tasks list").exits(0);
     muster.run("ledger seal kept.seal").exits(0);
@@ -170,7 +170,7 @@ fn a_cluster_key_keeps_the_signing_key_from_those_who_read_the_database() {
         muster
             .run("serve --listen 127.0.0.1:0")
             .exits(code)
-            .says(words);
+            .stderr_has(words);
     }
 }
 
@@ -183,7 +183,7 @@ fn no_signing_key_is_stored_without_a_cluster_key_and_one_that_is_in_the_clear_i
     muster
         .run("keys public")
         .exits(1)
-        .says("a cluster needs MUSTER_CLUSTER_KEY");
+        .stderr_has("a cluster needs MUSTER_CLUSTER_KEY");
     assert_eq!(muster.sql("SELECT count(signing_key) FROM settings"), "0");
 
     let pem = agent_card::SigningKey::generate().unwrap();
@@ -191,12 +191,12 @@ fn no_signing_key_is_stored_without_a_cluster_key_and_one_that_is_in_the_clear_i
     muster
         .run("keys public")
         .exits(1)
-        .says("a cluster needs MUSTER_CLUSTER_KEY");
+        .stderr_has("a cluster needs MUSTER_CLUSTER_KEY");
     muster.env.clear();
     let published = muster
         .run("keys public")
         .exits(0)
-        .says("encrypted now")
+        .stderr_has("encrypted now")
         .json();
     assert_eq!(
         published["keys"][0],
@@ -242,7 +242,7 @@ fn a_ledger_moves_up_with_its_open_tasks_its_webhooks_and_its_key() {
         old.get("/.well-known/jwks.json", &[]),
         format!("ledger move --database {url}"),
     );
-    muster.run(&moving).exits(1).says("stop it first");
+    muster.run(&moving).exits(1).stderr_has("stop it first");
     drop(old);
 
     let taken = Muster::on(Some(SHARED.database()));
@@ -253,13 +253,13 @@ fn a_ledger_moves_up_with_its_open_tasks_its_webhooks_and_its_key() {
             taken.database.unwrap()
         ))
         .exits(1)
-        .says("has a ledger already");
+        .stderr_has("has a ledger already");
     let export = muster.run("ledger export").exits(0).stdout;
-    muster.run(&moving).exits(0).says("copied 1 task");
+    muster.run(&moving).exits(0).stdout_has("copied 1 task");
     muster
         .run("serve --listen 127.0.0.1:0")
         .exits(1)
-        .says("has been moved to postgres://");
+        .stderr_has("has been moved to postgres://");
 
     muster.database = Some(url);
     assert_eq!(muster.run("ledger export").exits(0).stdout, export);
@@ -279,7 +279,7 @@ fn a_ledger_moves_up_with_its_open_tasks_its_webhooks_and_its_key() {
     );
     muster.run_step("value: 1").exits(0);
     assert_eq!(node.call("ListTasks", json!({}))["totalSize"], 1);
-    muster.run("ledger verify").exits(0).says("2 tasks");
+    muster.run("ledger verify").exits(0).stdout_has("2 tasks");
 }
 
 #[test]
@@ -303,7 +303,7 @@ fn a_database_that_went_back_in_time_sends_nothing_blindly_once_it_is_told() {
     muster
         .run("ledger restore --in-place")
         .exits(0)
-        .says("1 open task");
+        .stdout_has("1 open task");
     // The node has been given up, and refuses requests until it has joined again.
     until(|| muster.sql("SELECT count(*) FROM nodes WHERE serving") == "1");
     until(|| muster.events(&id, "restored").len() == 1);

@@ -12,21 +12,21 @@ fn a_command_that_reads_refuses_a_directory_that_is_not_there_and_one_that_makes
         muster
             .run(&format!("{command} --data typo"))
             .exits(2)
-            .says("typo");
+            .stderr_has("typo");
     }
     muster.run("plans check p.yaml --data typo").exits(0);
-    muster.run("tasks list").exits(0).says("No tasks");
+    muster.run("tasks list").exits(0).stderr_has("No tasks");
     muster.env.push(("MUSTER_DATA", "typo".into()));
     muster
         .run("tasks list")
         .exits(2)
-        .says("there is no data directory typo");
+        .stderr_has("there is no data directory typo");
     assert_eq!(std::fs::read_dir(muster.folder.path()).unwrap().count(), 1);
 
     muster
         .run("plans add p.yaml")
         .exits(0)
-        .says("Made the data directory typo.");
+        .stderr_has("Made the data directory typo.");
     assert_eq!(muster.run("plans add p.yaml").exits(0).stderr, "");
 }
 
@@ -42,7 +42,7 @@ fn of_servers_that_start_together_on_one_directory_one_stays_up() {
             .remove(refused)
             .finish()
             .exits(1)
-            .says("a server is running on .muster already");
+            .stderr_has("a server is running on .muster already");
     }
     until(|| muster.folder.path().join(".muster/server.json").exists());
     assert!(!servers[0].has_ended());

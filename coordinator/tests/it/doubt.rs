@@ -61,7 +61,7 @@ fn an_agent_that_cannot_list_leaves_it_unknown_and_only_idempotent_work_goes_aga
     let report = muster
         .run_step("agent: a, expect: any, retry: 3")
         .exits(1)
-        .says("not `idempotent`")
+        .stdout_has("not `idempotent`")
         .json()["report"]
         .take();
     assert_eq!(
@@ -228,7 +228,7 @@ fn escalations_wait_across_processes_until_an_operator_resolves_them() {
     muster
         .run("run p --id k")
         .exits(3)
-        .says("muster tasks resolve");
+        .stderr_has("muster tasks resolve");
     let resolve = |flags: String| {
         muster.run(&format!(
             "tasks resolve {} --json {flags}",
@@ -237,10 +237,10 @@ fn escalations_wait_across_processes_until_an_operator_resolves_them() {
     };
     let first = task["children"][0]["id"].as_str().unwrap();
 
-    resolve("--happened 1".into()).exits(2).says("`0` for s[0]");
+    resolve("--happened 1".into()).exits(2).stderr_has("`0` for s[0]");
     resolve(format!("--child {first} --happened \"one\""))
         .exits(2)
-        .says("still waits");
+        .stderr_has("still waits");
     resolve(format!("--child {first} --happened 1.0")).exits(3);
     let task = resolve("--did-not-happen".into()).exits(0).json();
     assert_eq!(
@@ -249,7 +249,7 @@ fn escalations_wait_across_processes_until_an_operator_resolves_them() {
     );
     resolve("--did-not-happen".into())
         .exits(1)
-        .says("nothing in task");
+        .stderr_has("nothing in task");
     assert_eq!(
         agent
             .calls("Send")

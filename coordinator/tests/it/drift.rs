@@ -61,7 +61,7 @@ fn layout_and_a_card_that_cannot_be_fetched_are_no_drift() {
         .rev()
         .collect();
     agent.answer_for_card(move |_| format!("\u{feff}{reversed:#}\r\n").into_response());
-    muster.run("agents check").exits(0).says("unchanged");
+    muster.run("agents check").exits(0).stdout_has("unchanged");
     for (status, body) in [
         (503, "down"),
         (404, "gone"),
@@ -72,13 +72,13 @@ fn layout_and_a_card_that_cannot_be_fetched_are_no_drift() {
         agent.answer_for_card(move |_| {
             (StatusCode::from_u16(status).unwrap(), body).into_response()
         });
-        muster.run("agents check").exits(0).says("unreachable");
+        muster.run("agents check").exits(0).stdout_has("unreachable");
     }
     muster.run_step("agent: a, expect: any").exits(0);
     muster
         .write("card.json", card.to_string())
         .add_agent("b", "card.json");
-    muster.run("agents check b").exits(0).says("from a file");
+    muster.run("agents check b").exits(0).stdout_has("from a file");
     muster.run("agents check c").exits(2);
 }
 
@@ -96,20 +96,20 @@ fn a_drifted_agent_gets_no_work_until_exactly_the_reviewed_card_is_approved() {
     muster
         .run("agents check")
         .exits(1)
-        .says("skills, version, wording");
+        .stdout_has("skills, version, wording");
     muster
         .run("run q")
         .exits(1)
-        .says("has drifted")
-        .says("muster agents diff a");
-    muster.run("agents list").says("drifted");
+        .stderr_has("has drifted")
+        .stderr_has("muster agents diff a");
+    muster.run("agents list").stdout_has("drifted");
     assert!(agent.calls("").is_empty());
 
     let diff = muster
         .run("agents diff a")
         .exits(0)
-        .says("`work` is gone")
-        .says("It would break plan `p`");
+        .stdout_has("`work` is gone")
+        .stdout_has("It would break plan `p`");
     assert!(!diff.stdout.contains("plan `q`"));
     let reviewed = muster.run("agents diff a --json").json()["digest"].take();
     agent.change_card(json!({"version": "3.0.0"}));
@@ -117,11 +117,11 @@ fn a_drifted_agent_gets_no_work_until_exactly_the_reviewed_card_is_approved() {
     muster
         .run("agents approve a --digest 0123456789ab")
         .exits(1)
-        .says("no card with that digest");
+        .stderr_has("no card with that digest");
     muster
         .run("agents approve a")
         .exits(1)
-        .says("no longer serves the card that was reviewed");
+        .stderr_has("no longer serves the card that was reviewed");
     agent.change_card(
         json!({"version": "2.0.0", "skills": skills(&["other"]), "description": "New"}),
     );
@@ -130,17 +130,17 @@ fn a_drifted_agent_gets_no_work_until_exactly_the_reviewed_card_is_approved() {
     muster
         .run("agents approve a")
         .exits(0)
-        .says("version 2.0.0")
-        .says("serves now is not approved");
+        .stdout_has("version 2.0.0")
+        .stderr_has("serves now is not approved");
     assert_eq!(shown(&muster)["digest"], reviewed);
-    muster.run("run q").exits(1).says("has drifted");
+    muster.run("run q").exits(1).stderr_has("has drifted");
 
     agent.change_card(json!({"version": "4.0.0"}));
     muster.run("agents check").exits(1);
     muster
         .run("agents approve a")
         .exits(1)
-        .says("none has been reviewed");
+        .stderr_has("none has been reviewed");
     let digest = muster.run("agents diff a --json").json()["digest"].take();
     muster
         .run(&format!(
@@ -170,17 +170,17 @@ fn a_card_that_moves_its_endpoint_brings_the_second_server_nothing() {
         muster
             .run_step("agent: a, expect: any, on_unavailable: fail")
             .exits(1)
-            .says("has drifted");
+            .stdout_has("has drifted");
         muster.run("agents approve a").exits(1);
         muster
             .run("agents diff a")
-            .says("endpoint")
-            .says(&format!("{}/rpc is new", second.url));
+            .stdout_has("endpoint")
+            .stdout_has(&format!("{}/rpc is new", second.url));
         if flags.contains("bearer") {
             muster
                 .run("agents approve a")
                 .exits(1)
-                .says("another origin");
+                .stderr_has("another origin");
         }
         let place = format!("{}{}", second.url, agent_card::WELL_KNOWN_PATH);
         agent.answer_for_card(move |_| {
@@ -189,7 +189,7 @@ fn a_card_that_moves_its_endpoint_brings_the_second_server_nothing() {
         muster
             .run("agents check")
             .exits(1)
-            .says("redirects to another origin");
+            .stderr_has("redirects to another origin");
         assert_eq!(
             (
                 agent.calls("").len(),
@@ -201,7 +201,7 @@ fn a_card_that_moves_its_endpoint_brings_the_second_server_nothing() {
 
         agent.change_card(json!({}));
         until(|| shown(&muster)["driftedAt"].is_null());
-        muster.run("agents approve a").exits(1).says("--digest");
+        muster.run("agents approve a").exits(1).stderr_has("--digest");
         muster.run_step("agent: a, expect: any").exits(0);
     }
 }
@@ -210,12 +210,12 @@ fn a_card_that_moves_its_endpoint_brings_the_second_server_nothing() {
 fn adding_an_agent_again_ends_its_drift_and_no_approval_brings_its_old_flags_back() {
     let (muster, agent) = pinned("");
     agent.change_card(json!({"version": "1.1.0"}));
-    muster.run("agents diff a").says("has drifted");
+    muster.run("agents diff a").stdout_has("has drifted");
     agent.change_card(json!({}));
     muster.add_agent("a", &format!("{} --replace --version ^1", agent.url));
     muster.run_step("agent: a, expect: any").exits(0);
     agent.change_card(json!({"version": "1.1.0"}));
-    muster.run("agents diff a").says("has drifted");
+    muster.run("agents diff a").stdout_has("has drifted");
     assert_eq!(
         muster.run("agents approve a --json").json()["versionRange"],
         "^1"
@@ -238,7 +238,7 @@ fn a_card_that_is_never_the_same_does_not_fill_the_ledger() {
         until(|| agent.card_requests().len() > 6);
         let story = muster
             .run("ledger show registry")
-            .says(if flags.is_empty() {
+            .stdout_has(if flags.is_empty() {
                 "has drifted"
             } else {
                 "by its policy"
@@ -555,6 +555,6 @@ fn every_change_to_the_registry_names_who_made_it() {
     assert_eq!(told.collect::<Vec<_>>().join(", "), expected);
     muster
         .run("ledger show registry")
-        .says("ops pinned `a`: version 2.0.0");
+        .stdout_has("ops pinned `a`: version 2.0.0");
     muster.run("ledger verify").exits(0);
 }

@@ -69,7 +69,7 @@ fn after_an_erasure_a_canary_is_in_no_file_and_the_chain_and_its_seal_still_veri
     muster
         .run("ledger verify --seal before.seal")
         .exits(0)
-        .says("40 tasks, of which 20 erased");
+        .stdout_has("40 tasks, of which 20 erased");
     muster
         .write("all.jsonl", muster.run("ledger export").stdout)
         .run("ledger verify all.jsonl --seal before.seal")
@@ -77,11 +77,11 @@ fn after_an_erasure_a_canary_is_in_no_file_and_the_chain_and_its_seal_still_veri
     muster
         .run(&format!("ledger show {}", tasks[0]))
         .exits(0)
-        .says("task_settled")
-        .says("erased by operator");
+        .stdout_has("task_settled")
+        .stdout_has("erased by operator");
     muster
         .run(&format!("tasks show {}", tasks[0]))
-        .says("has been erased");
+        .stderr_has("has been erased");
     assert_eq!(server.call("ListTasks", json!({}))["totalSize"], 20);
     assert_eq!(
         server.call("GetTask", json!({"id": tasks[0]}))["code"],
@@ -104,11 +104,11 @@ fn erase_asks_first_and_takes_only_a_settled_task() {
         .run("run outer --input in.json --json")
         .json();
     let erase = format!("ledger erase {}", task["id"].as_str().unwrap());
-    muster.run(&erase).exits(2).says("--yes");
+    muster.run(&erase).exits(2).stderr_has("--yes");
     muster
         .run_at_terminal(&erase, "\n")
         .exits(1)
-        .says("nothing was erased");
+        .stdout_has("nothing was erased");
     assert!(muster.stored().contains("canary"));
     muster.run_at_terminal(&erase, "y\n").exits(0);
     assert!(!muster.stored().contains("canary"));
@@ -121,7 +121,7 @@ fn erase_asks_first_and_takes_only_a_settled_task() {
     muster
         .run(&format!("ledger erase {} --yes", id.as_str().unwrap()))
         .exits(1)
-        .says("has not settled");
+        .stderr_has("has not settled");
 }
 
 #[test]
@@ -141,7 +141,7 @@ fn a_retention_period_erases_what_has_settled_and_nothing_else() {
     until(|| !muster.events(&old, "erased").is_empty() && !muster.stored().contains("canary"));
     muster
         .run(&format!("ledger show {}", old.as_str().unwrap()))
-        .says("retention period");
+        .stdout_has("retention period");
     assert_eq!(muster.show(&open["task"]["id"])["state"], "working");
     muster.run("ledger verify").exits(0);
 }

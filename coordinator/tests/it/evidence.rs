@@ -118,12 +118,12 @@ fn an_export_is_of_one_task_or_of_a_period_and_may_be_saved_as_editors_do() {
     muster
         .run("ledger verify saved.jsonl")
         .exits(0)
-        .says("2 tasks");
+        .stdout_has("2 tasks");
     muster
         .write("empty.jsonl", "")
         .run("ledger verify empty.jsonl")
         .exits(2)
-        .says("no records");
+        .stderr_has("no records");
 }
 
 #[test]
@@ -186,11 +186,11 @@ fn a_seal_finds_a_cut_tail_a_deleted_task_and_a_chain_that_was_rewritten_whole()
             .iter()
             .for_each(|url| drop(copy.run(&format!("ledger move --database {url}")).exits(0)));
         copy.database = database;
-        copy.run("ledger verify").exits(0).says("Not checked");
+        copy.run("ledger verify").exits(0).stdout_has("Not checked");
         copy.run("ledger verify --seal kept.seal")
             .exits(1)
-            .says(&format!("task {first}"))
-            .says(words);
+            .stdout_has(&format!("task {first}"))
+            .stdout_has(words);
         assert_eq!(fault_in(&export(&copy, ""), None), Value::Null);
         assert_eq!(fault_in(&export(&copy, ""), Some(&seal))["task"], first);
     }
@@ -254,7 +254,7 @@ fn a_seal_that_was_altered_cut_or_signed_by_another_is_refused() {
             .write("seal", text)
             .run("ledger verify --seal seal")
             .exits(1)
-            .says(words);
+            .stderr_has(words);
     }
     muster
         .write("seal", seal.replace('\n', "\r\n"))
@@ -268,9 +268,9 @@ fn a_seal_that_was_altered_cut_or_signed_by_another_is_refused() {
     muster
         .run("ledger verify one.jsonl --seal seal --partial --trust-key theirs.json")
         .exits(1)
-        .says("no trusted key");
+        .stderr_has("no trusted key");
     muster
         .run("ledger verify one.jsonl --seal seal --trust-key ours.json")
         .exits(1)
-        .says("it is gone");
+        .stdout_has("it is gone");
 }

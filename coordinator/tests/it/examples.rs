@@ -50,7 +50,7 @@ fn each_pattern_runs_on_the_sample_agents() {
     assert_eq!(run("vote", review).exits(0).stdout, "positive\n");
     run("group-chat", "When?")
         .exits(0)
-        .says("They meet at 14:00.");
+        .stderr_has("They meet at 14:00.");
     assert_eq!(
         run("handoff", "The lamp in order 1042 is broken.")
             .exits(0)
@@ -59,13 +59,13 @@ fn each_pattern_runs_on_the_sample_agents() {
     );
     run("handoff", "I was charged twice.")
         .exits(3)
-        .says("What is the order's number?");
+        .stderr_has("What is the order's number?");
 
     run("trip", "Venice")
         .exits(1)
-        .says("no cars in Venice")
-        .says("undone: hotel by travel")
-        .says("undone: flight by travel");
+        .stderr_has("no cars in Venice")
+        .stderr_has("undone: hotel by travel")
+        .stderr_has("undone: flight by travel");
     run("trip", "Lisbon").exits(0);
     let listed = call(
         &format!("{}/a2a", travel.as_str().unwrap()),
@@ -92,7 +92,7 @@ fn the_examples_pass_their_tests_with_no_agents_and_no_data_directory() {
     muster
         .run("plans test examples/vote.yaml")
         .exits(0)
-        .says("3 tests: 3 passed");
+        .stdout_has("3 tests: 3 passed");
     assert!(!muster.folder.path().join(".muster").exists());
 }
 
@@ -137,24 +137,24 @@ fn a_test_that_fails_says_what_differs_and_what_happened() {
     ] {
         answering(expect)
             .exits(1)
-            .says(words)
-            .says("t.s (a) accepted");
+            .stdout_has(words)
+            .stdout_has("t.s (a) accepted");
     }
     test("expect: { state: completed }")
         .exits(1)
-        .says("no rule fits");
+        .stdout_has("no rule fits");
     test("agents: { b: { answer: 1 } }, expect: { state: completed }")
         .exits(1)
-        .says("p.test.yaml:3")
-        .says("does not call");
+        .stderr_has("p.test.yaml:3")
+        .stderr_has("does not call");
     answering("report: { counts: { failed: 0 } }").exits(0);
-    answering("state: complete").exits(1).says("completed");
+    answering("state: complete").exits(1).stderr_has("completed");
     test("agents: { a: { step: t.z, answer: 1 } }, expect: { state: completed }")
         .exits(1)
-        .says("no step of the plan");
+        .stderr_has("no step of the plan");
     test("agents: { a: [{ answer: 1 }, { fail: x }] }, expect: { state: completed }")
         .exits(1)
-        .says("rule 2");
+        .stdout_has("rule 2");
     muster.write(
         "inner.yaml",
         "name: inner\nsteps: { s: { agent: a, expect: any, on_unknown: escalate } }",
@@ -164,11 +164,11 @@ fn a_test_that_fails_says_what_differs_and_what_happened() {
         "agents: {{ a: {{ fault: lose_request }} }}, {resolutions}, expect: {{ result: {{ t: {{ s: 7 }} }} }}"
     ))
     .exits(0);
-    test("expect: {}").exits(1).says("expects nothing");
+    test("expect: {}").exits(1).stderr_has("expects nothing");
     muster
         .run("plans test inner.yaml")
         .exits(2)
-        .says("write them in inner.test.yaml");
+        .stderr_has("write them in inner.test.yaml");
 }
 
 #[test]
@@ -178,9 +178,9 @@ fn a_graph_is_the_same_from_a_file_and_from_the_store() {
     let chart = muster
         .run("plans graph p.yaml")
         .exits(0)
-        .says("flowchart")
-        .says("subgraph")
-        .says("-->")
+        .stdout_has("flowchart")
+        .stdout_has("subgraph")
+        .stdout_has("-->")
         .stdout;
     assert_eq!(muster.run("plans graph p").exits(0).stdout, chart);
 }

@@ -136,9 +136,9 @@ fn the_ledger_says_who_confirmed_refused_or_never_answered_a_cancel() {
     );
     muster
         .run(&format!("ledger show {}", id.as_str().unwrap()))
-        .says("s[0] (chaos) stopped, cancel confirmed")
-        .says("s[1] (chaos) refused the cancel")
-        .says("t (silent) is unresolved, cancel unconfirmed: the agent never answered the cancel");
+        .stdout_has("s[0] (chaos) stopped, cancel confirmed")
+        .stdout_has("s[1] (chaos) refused the cancel")
+        .stdout_has("t (silent) is unresolved, cancel unconfirmed: the agent never answered the cancel");
 }
 
 #[test]
@@ -241,8 +241,8 @@ fn an_altered_row_is_named_by_verify_and_is_not_shown_as_true() {
     muster
         .run("ledger verify")
         .exits(0)
-        .says("intact")
-        .says("Not checked");
+        .stdout_has("intact")
+        .stdout_has("Not checked");
     let exported: Vec<Value> = muster
         .run("ledger export")
         .exits(0)
@@ -256,13 +256,13 @@ fn an_altered_row_is_named_by_verify_and_is_not_shown_as_true() {
     );
 
     muster.sql("UPDATE records SET body = body || ' ' WHERE chain = 2");
-    muster.run("ledger verify").exits(1).says(&format!(
+    muster.run("ledger verify").exits(1).stdout_has(&format!(
         "task {}, record 1: the record does not match its hash",
         ids[1]
     ));
     muster
         .run(&format!("tasks show {}", ids[1]))
         .exits(1)
-        .says("damaged at record 1");
+        .stderr_has("damaged at record 1");
     muster.run(&format!("tasks show {}", ids[0])).exits(0);
 }

@@ -254,7 +254,7 @@ fn a_proposal_that_overreaches_causes_no_call() {
     ] {
         let model = Chat::saying([json!({"next": "plan", "plan": proposal})]);
         model.add_to(&muster, "m");
-        let task = pursue(&muster, "--among a").exits(1).says(fault).json();
+        let task = pursue(&muster, "--among a").exits(1).stdout_has(fault).json();
         assert_eq!(
             (column(&task["children"], "outcome"), model.requests().len()),
             (json!(["invalid"]), 3),
@@ -366,7 +366,7 @@ fn an_echo_grounds_nothing_and_a_redrive_asks_again_for_what_was_refused() {
     let muster = with(&model, &[("a", &echo)]);
     let id = pursue(&muster, "")
         .exits(1)
-        .says("nor a result: 4217.35")
+        .stdout_has("nor a result: 4217.35")
         .json()["id"]
         .take();
     assert_eq!(
@@ -399,7 +399,7 @@ fn a_plans_tests_script_a_goals_model_as_they_do_an_agent() {
         .write("p.test.yaml", tests)
         .run("plans test p.yaml")
         .exits(0)
-        .says("2 passed");
+        .stdout_has("2 passed");
 }
 
 #[test]
@@ -565,5 +565,5 @@ fn the_scorer_passes_what_is_right_and_nothing_else() {
         &env,
     )
     .exits(1)
-    .says("4 of 6 passed");
+    .stdout_has("4 of 6 passed");
 }

@@ -32,7 +32,7 @@ fn restored_keys_cannot_authenticate_unless_they_are_kept_and_their_tasks_go_on(
     let copy = Muster::new();
     copy.run(&format!("ledger restore {}", backup.display()))
         .exits(0)
-        .says("1 key cannot authenticate");
+        .stderr_has("1 key cannot authenticate");
     let server = copy.serve("");
     let (status, refusal) = server.call_as(&ann, "GetTask", get.clone());
     assert!(
@@ -76,7 +76,7 @@ fn a_replacement_keeps_the_limits_that_it_does_not_name() {
     muster
         .run("keys create ann --replace --plan q")
         .exits(0)
-        .says("keeps the old key's `--may-call`, `--rate`");
+        .stderr_has("keeps the old key's `--may-call`, `--rate`");
     assert_eq!(terms(), json!([[], ["q"], "5/s", ["a"], 2]));
     muster.key("ann --replace --lift-limits");
     assert_eq!(terms(), json!([[], [], null, [], null]));
@@ -114,7 +114,7 @@ fn a_redrive_goes_by_its_callers_present_grant() {
     own["message"]["metadata"] = json!({REPORT: {"plan": {"name": "mine", "steps": {"s": {"agent": "a", "expect": "any"}}}}});
     let own = server.call_as(&ann, "SendMessage", own).1["task"]["id"].take();
     muster.key("ann --replace --own-plans --may-call vault");
-    redrive(&muster, &own).exits(2).says("not in the catalogue");
+    redrive(&muster, &own).exits(2).stderr_has("not in the catalogue");
     muster.key("ann --replace --own-plans --may-call a");
     redrive(&muster, &own).exits(0);
 }
@@ -167,8 +167,8 @@ fn a_wrong_token_is_counted_and_logged_without_the_token() {
     let log = server
         .process
         .finish()
-        .says("failed to authenticate")
-        .says("peer=127.0.0.1:")
+        .stderr_has("failed to authenticate")
+        .stderr_has("peer=127.0.0.1:")
         .stderr;
     assert!(!log.contains(wrong), "{log}");
 }

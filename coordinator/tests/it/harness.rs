@@ -98,13 +98,14 @@ impl Output {
     }
 
     #[track_caller]
-    pub(crate) fn says(self, words: &str) -> Self {
-        assert!(
-            self.stderr.contains(words) || self.stdout.contains(words),
-            "no `{words}` in:\n{}\n{}",
-            self.stdout,
-            self.stderr
-        );
+    pub(crate) fn stdout_has(self, text: &str) -> Self {
+        assert!(self.stdout.contains(text), "no `{text}` on stdout: {self:#?}");
+        self
+    }
+
+    #[track_caller]
+    pub(crate) fn stderr_has(self, text: &str) -> Self {
+        assert!(self.stderr.contains(text), "no `{text}` on stderr: {self:#?}");
         self
     }
 

@@ -101,7 +101,7 @@ fn a_rate_holds_messages_back_and_a_child_that_is_only_queued_is_never_in_doubt(
         Mock::polled(|call| reply(call, done("t", json!(1)))),
     );
     muster.add_agent("a", &format!("{} --rate 1/h", agent.url));
-    muster.run("agents show a").says("1/h");
+    muster.run("agents show a").stdout_has("1/h");
     muster.add_plan(
         "p",
         "steps: { s: { agent: a, expect: any, for_each: [1, 2, 3] } }",

@@ -54,7 +54,7 @@ fn for_each_server(test: impl Fn(&Muster)) {
 #[ignore = "needs the official SDKs: run conformance/peers/install, then add `-- --include-ignored`"]
 fn tools_are_called_checked_canceled_and_never_repeated_on_their_own_word() {
     for_each_server(|muster| {
-        muster.run("agents check t").exits(0).says("unchanged");
+        muster.run("agents check t").exits(0).stdout_has("unchanged");
         let all = muster
             .run_step("tool: t/add, for_each: [1, 2, 3], send: { a: '${{ item }}', b: 10 }")
             .exits(0)
@@ -63,21 +63,21 @@ fn tools_are_called_checked_canceled_and_never_repeated_on_their_own_word() {
         let wrong = muster
             .run_step("tool: t/add, send: { a: one, b: 2 }")
             .exits(1)
-            .says("was not sent")
+            .stdout_has("was not sent")
             .json();
         assert_eq!(wrong["children"][0]["attempts"], 0);
         muster
             .run_step("tool: t/add, send: { a: 1, b: 2 }, check: '${{ result.sum == 4 }}'")
             .exits(1)
-            .says("invalid");
+            .stdout_has("invalid");
         muster
             .run_step("tool: t/fail, send: {}, expect: any")
             .exits(1)
-            .says("the shelf is empty");
+            .stdout_has("the shelf is empty");
         muster
             .run_step("tool: t/ad, send: {}")
             .exits(2)
-            .says("did you mean `add`");
+            .stdout_has("did you mean `add`");
 
         let file = muster.folder.path().join("trace");
         let (server, read) = (muster.serve(""), || {
@@ -121,10 +121,10 @@ fn a_program_has_only_the_variables_and_the_tools_that_were_named_and_its_drift_
         ]);
         add_program(&muster, sdk, "--allow absent")
             .exits(2)
-            .says("no tool `absent`");
+            .stderr_has("no tool `absent`");
         add_program(&muster, sdk, "--env API_TOKEN=hush")
             .exits(2)
-            .says("would be stored");
+            .stderr_has("would be stored");
         add_program(
             &muster,
             sdk,
@@ -144,7 +144,7 @@ fn a_program_has_only_the_variables_and_the_tools_that_were_named_and_its_drift_
         muster
             .run_step("tool: t/fail, send: {}, expect: any")
             .exits(2)
-            .says("not one of those that are allowed");
+            .stdout_has("not one of those that are allowed");
 
         let model = Chat::saying([
             json!({"next": "call", "name": "s", "call": {"tool": "t/env", "send": {}}}),
@@ -153,7 +153,7 @@ fn a_program_has_only_the_variables_and_the_tools_that_were_named_and_its_drift_
         muster
             .run("run --goal Add --model m --mode step --among t/add")
             .exits(1)
-            .says("not one of those that are allowed");
+            .stderr_has("not one of those that are allowed");
         assert_eq!(
             column(
                 &crate::chat::data_in(&model.requests()[0])["catalogue"],
@@ -167,12 +167,12 @@ fn a_program_has_only_the_variables_and_the_tools_that_were_named_and_its_drift_
             .write("changed", "")
             .run_step("tool: t/add, send: { a: 1, b: 2 }")
             .exits(1)
-            .says("no longer as it was pinned");
-        muster.run("agents diff t").says("properties.c is new");
+            .stdout_has("no longer as it was pinned");
+        muster.run("agents diff t").stdout_has("properties.c is new");
         muster
             .run_step("tool: t/env, send: {}, expect: text, on_unavailable: fail")
             .exits(1)
-            .says("has drifted");
+            .stdout_has("has drifted");
         muster.run("agents approve t").exits(0);
         assert_eq!(add().exits(0).json()["result"]["s"]["sum"], 6);
 
@@ -189,9 +189,9 @@ fn only_the_local_operator_adds_a_program_and_one_that_fails_says_why() {
     muster
         .run_as(&muster.key("ops --role operator"), command)
         .exits(2)
-        .says("only the local operator");
+        .stderr_has("only the local operator");
     assert!(!muster.folder.path().join("ran").exists());
-    muster.run(command).exits(1).says("no such module");
+    muster.run(command).exits(1).stderr_has("no such module");
     assert_eq!(muster.run("tools list --json").json(), json!([]));
 }
 
@@ -364,7 +364,7 @@ fn pages_rate_limits_and_errors_each_mean_what_the_protocol_says() {
     assert!(
         !add(&format!("http://{closed}/mcp"))
             .exits(1)
-            .says("Connection refused")
+            .stderr_has("Connection refused")
             .stderr
             .contains("a-key")
     );
@@ -380,7 +380,7 @@ fn pages_rate_limits_and_errors_each_mean_what_the_protocol_says() {
     ] {
         let task = muster
             .run_step(&format!("tool: t/{tool}, send: {{}}, expect: any"))
-            .says(words)
+            .stdout_has(words)
             .json();
         let sent = calls
             .lock()

@@ -90,18 +90,18 @@ fn an_answer_is_held_to_its_schema_and_recorded_with_its_model_and_its_tokens() 
             model.url
         ))
         .exits(2)
-        .says("would be stored");
-    muster.run("models list").exits(0).says("small");
+        .stderr_has("would be stored");
+    muster.run("models list").exits(0).stdout_has("small");
     muster
         .run_step("agent: m, expect: any")
         .exits(2)
-        .says("use the key `model`");
+        .stdout_has("use the key `model`");
     muster.run("tools remove m").exits(2);
     muster.run("models remove m").exits(0);
     muster
         .run_step("model: m")
         .exits(2)
-        .says("muster models add m");
+        .stdout_has("muster models add m");
 }
 
 #[test]
@@ -122,7 +122,7 @@ fn a_refusal_or_a_truncated_answer_is_a_failure_and_the_next_model_stands_in() {
         let task = muster
             .run_step(&format!("model: [m, spare], {COUNT}"))
             .exits(0)
-            .says(words)
+            .stdout_has(words)
             .json();
         assert_eq!(
             json!([column(&task["children"], "outcome"), task["result"]["s"]]),
@@ -171,7 +171,7 @@ fn what_may_pass_is_asked_again_and_what_will_not_is_not() {
         (200, "upstream", &[], "upstream"),
     ] {
         let model = Chat::new(move |_, _| error(status, code, headers));
-        with(&model).run_step("model: m").exits(1).says(words);
+        with(&model).run_step("model: m").exits(1).stdout_has(words);
         assert_eq!(model.requests().len(), 1, "{code}");
     }
 }

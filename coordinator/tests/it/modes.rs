@@ -38,8 +38,8 @@ fn what_is_sent_and_answered_is_held_to_the_schemas_on_the_card() {
     muster
         .run(&format!("agents add shop {}", agent.url))
         .exits(0)
-        .says("far+json` only by URL")
-        .says("wrong+json` that is wrong");
+        .stderr_has("far+json` only by URL")
+        .stderr_has("wrong+json` that is wrong");
     let quote = |cases| {
         muster.run_step(&format!(
             "agent: shop, skill: quote, retry: 1, send: {{ cases: {cases} }}"
@@ -72,12 +72,12 @@ fn what_is_sent_and_answered_is_held_to_the_schemas_on_the_card() {
     assert_eq!(sent.headers["a2a-extensions"], agent_card::SCHEMAS_URI);
     quote("0")
         .exits(1)
-        .says("the answer fails its schema at /price");
+        .stdout_has("the answer fails its schema at /price");
 
     muster
         .run_step("agent: shop, skill: chat, send: { cases: many }")
         .exits(2)
-        .says("nor does the card of `shop`");
+        .stdout_has("nor does the card of `shop`");
     muster
         .run_step("agent: shop, skill: chat, expect: any, send: { cases: many }")
         .exits(0);
@@ -115,8 +115,8 @@ fn a_plans_card_publishes_its_schemas_and_a_parent_goes_by_them() {
     parent
         .run_step("agent: sure, send: { other: 1 }")
         .exits(1)
-        .says("was not sent")
-        .says("/value");
+        .stdout_has("was not sent")
+        .stdout_has("/value");
     assert_eq!(
         parent
             .run_step("agent: sure, send: { value: 1 }")

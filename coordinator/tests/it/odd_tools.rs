@@ -154,7 +154,7 @@ fn a_result_is_read_right_or_is_invalid_and_never_hangs_its_call() {
             ("path", "invalid escape"),
             ("latin", "cannot be read"),
         ] {
-            let task = call(name).exits(1).says(cause).json();
+            let task = call(name).exits(1).stdout_has(cause).json();
             assert_eq!(
                 (
                     &task["children"][0]["outcome"],
@@ -183,6 +183,6 @@ fn the_password_in_a_url_that_a_program_is_given_stays_out_of_the_record() {
     muster
         .run_step("tool: t/tagged, send: {}, expect: any")
         .exits(0)
-        .says("postgres://app:[redacted]@db.example");
+        .stdout_has("postgres://app:[redacted]@db.example");
     assert!(!muster.stored().contains("a-canary-password"));
 }

@@ -261,7 +261,7 @@ fn a_table_says_who_may_call_and_a_token_must_meet_all_that_it_says() {
         muster
             .run("serve --config muster.toml --listen 127.0.0.1:0")
             .exits(2)
-            .says(why);
+            .stderr_has(why);
     }
 }
 
@@ -303,7 +303,7 @@ fn oauth_tokens_are_shared_and_renewed_before_they_expire_and_after_a_401() {
     let server = muster.serve("");
     add("reader", "canary+wrong/secret")
         .exits(1)
-        .says("invalid_client");
+        .stderr_has("invalid_client");
     add("reader", "canary+reader/secret").exits(0);
     until(|| agent.card_requests().len() == 2);
     let (before, fan_out) = (
@@ -340,8 +340,8 @@ fn oauth_tokens_are_shared_and_renewed_before_they_expire_and_after_a_401() {
     muster
         .run_step("agent: reader, expect: any")
         .exits(1)
-        .says("HTTP 401")
-        .says("check the credentials");
+        .stdout_has("HTTP 401")
+        .stdout_has("check the credentials");
     server.process.signal("TERM");
     let seen = format!("{:?}{}", server.process.finish(), muster.stored());
     assert!(!seen.contains("canary") && tokens().iter().all(|token| !seen.contains(&token[7..])));

@@ -32,14 +32,14 @@ fn run_collects_from_agents_with_no_plan_file() {
         .write("n.json", r#"{"type": "integer"}"#)
         .run("run --agent one --agent two --text x --expect n.json")
         .exits(1)
-        .says("two: the answer fails");
+        .stderr_has("two: the answer fails");
     muster
         .run(r#"run --agent one --text x --expect {"const":1}"#)
         .exits(0);
     muster
         .run("run --agent tow --text x")
         .exits(2)
-        .says("did you mean `two`?");
+        .stderr_has("did you mean `two`?");
 }
 
 #[test]
@@ -82,5 +82,5 @@ fn a_skill_alone_calls_everyone_who_offers_it_and_a_conflict_is_shown() {
     muster
         .run("run p")
         .exits(1)
-        .says("conflict: s over `n`: 1 from a; 2 from b");
+        .stderr_has("conflict: s over `n`: 1 from a; 2 from b");
 }

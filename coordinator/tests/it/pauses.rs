@@ -81,7 +81,7 @@ fn a_cancel_goes_out_in_a_pause_and_a_settled_task_cannot_be_paused() {
     once(&muster, &id, acknowledged(1));
     let id = id.as_str().unwrap();
     muster.run("agents pause a").exits(0);
-    muster.run("agents list").exits(0).says("paused");
+    muster.run("agents list").exits(0).stdout_has("paused");
     muster.run(&format!("tasks pause {id}")).exits(0);
     let canceled = muster
         .run(&format!("tasks cancel {id} --json --settle 2m"))
@@ -91,7 +91,7 @@ fn a_cancel_goes_out_in_a_pause_and_a_settled_task_cannot_be_paused() {
     muster
         .run(&format!("tasks pause {id}"))
         .exits(1)
-        .says("has settled");
+        .stderr_has("has settled");
 }
 
 #[test]
@@ -103,7 +103,7 @@ fn with_no_server_a_resume_runs_the_task_on() {
     muster
         .run(&format!("tasks pause {}", id.as_str().unwrap()))
         .exits(0)
-        .says("Paused since");
+        .stdout_has("Paused since");
     is_open.store(true, SeqCst);
     let task = muster
         .run(&format!("tasks resume {} --json", id.as_str().unwrap()))
@@ -144,12 +144,12 @@ fn disable_says_what_it_will_fail_and_asks_at_a_terminal() {
     let id = start(&server, json!({}));
     let declined = muster.run_at_terminal("agents disable a", "n\n").exits(1);
     declined
-        .says("1 open task, and of new tasks of `p`")
-        .says("muster agents pause a")
-        .says("nothing was disabled");
-    muster.run("agents list").says("enabled");
+        .stdout_has("1 open task, and of new tasks of `p`")
+        .stdout_has("muster agents pause a")
+        .stdout_has("nothing was disabled");
+    muster.run("agents list").stdout_has("enabled");
 
-    muster.run("agents disable a").exits(0).says("1 open task");
+    muster.run("agents disable a").exits(0).stderr_has("1 open task");
     is_open.store(true, SeqCst);
     assert!(
         once(&muster, &id, has_ended)["status"]
@@ -218,7 +218,7 @@ fn a_backup_whose_mark_is_damaged_or_gone_sends_nothing_twice() {
         let copy = restored_from(muster.write("damaged.db", damaged), "damaged.db");
         copy.run("ledger verify")
             .exits(1)
-            .says("a command that cannot be read");
+            .stdout_has("a command that cannot be read");
         let _server = copy.serve("");
         once(&copy, &id, holds_the_second);
         copy.run(&format!("tasks resume {}", id.as_str().unwrap()))

@@ -59,8 +59,8 @@ fn run_leaves_at_a_question_and_tasks_reply_goes_on() {
     muster
         .run("run p")
         .exits(3)
-        .says("s[1] (chaos) needs input: b")
-        .says("--child 1 TEXT");
+        .stderr_has("s[1] (chaos) needs input: b")
+        .stderr_has("--child 1 TEXT");
     let id = muster.task_once(asking(3))["id"]
         .as_str()
         .unwrap()
@@ -68,7 +68,7 @@ fn run_leaves_at_a_question_and_tasks_reply_goes_on() {
     muster
         .run(&format!("tasks reply {id} --child 7 x"))
         .exits(2)
-        .says("must be the id or the number of a child that waits");
+        .stderr_has("must be the id or the number of a child that waits");
     muster
         .run(&format!("tasks reply {id} --child 2 last"))
         .exits(3);
@@ -86,7 +86,7 @@ fn run_leaves_at_a_question_and_tasks_reply_goes_on() {
     muster
         .run(&format!("tasks reply {id} more"))
         .exits(1)
-        .says("has no open question");
+        .stderr_has("has no open question");
 }
 
 #[test]
@@ -101,7 +101,7 @@ fn run_asks_at_a_terminal() {
     let screen = muster
         .run_at_terminal("run p", "\nfirst\nsecond\n")
         .exits(0)
-        .says("s[1] (chaos) asks: b");
+        .stdout_has("s[1] (chaos) asks: b");
     assert_eq!(
         muster.task_once(|_| true)["result"],
         json!(["first", "second"]),
@@ -111,7 +111,7 @@ fn run_asks_at_a_terminal() {
     muster
         .run_at_terminal("run p", "\x04")
         .exits(3)
-        .says("muster tasks reply");
+        .stdout_has("muster tasks reply");
 }
 
 #[test]
@@ -175,7 +175,7 @@ fn on_question_fail_cancels_the_child() {
     let task = muster
         .run_step("agent: chaos, expect: any, send: ask, on_question: fail")
         .exits(1);
-    let child = task.says("waits for a person").json()["children"][0].take();
+    let child = task.stdout_has("waits for a person").json()["children"][0].take();
     assert_eq!(
         [&child["outcome"], &child["cancel"]],
         ["failed", "confirmed"]

@@ -321,7 +321,7 @@ fn check_and_finish(muster: &Muster, agent: &Mock, folder: &Path) {
         let found = muster.run(&format!(
             "ledger verify {what} --seal seal.jsonl --trust-key public-key.json"
         ));
-        found.exits(0).says("10 tasks, of which 1 erased")
+        found.exits(0).stdout_has("10 tasks, of which 1 erased")
     };
     verify("");
     verify("export.jsonl");
@@ -337,7 +337,7 @@ fn check_and_finish(muster: &Muster, agent: &Mock, folder: &Path) {
     muster
         .run(&format!("ledger show {}", id("erased")))
         .exits(0)
-        .says("erased by operator");
+        .stdout_has("erased by operator");
 
     let server = muster.serve("");
     let tokens: Value = serde_json::from_slice(&read("tokens.json")).unwrap();

@@ -95,12 +95,12 @@ fn run_tells_of_the_wait_and_a_step_in_a_hurry_or_out_of_time_fails_with_the_cau
     muster
         .run_step("agent: a, expect: any, on_unavailable: fail")
         .exits(1)
-        .says("failed: could not connect");
+        .stdout_has("failed: could not connect");
     let late = muster
         .run_step("agent: a, expect: any, deadline: 2s")
         .exits(1);
-    late.says("not available within the child's deadline of 2s")
-        .says("could not connect");
+    late.stdout_has("not available within the child's deadline of 2s")
+        .stdout_has("could not connect");
 
     let run = muster
         .write("p.yaml", "name: p\nsteps: { s: { agent: a, expect: any } }")
@@ -109,8 +109,8 @@ fn run_tells_of_the_wait_and_a_step_in_a_hurry_or_out_of_time_fails_with_the_cau
     gateway.come_back();
     run.finish()
         .exits(0)
-        .says("work for `a` is held from 2")
-        .says("work for `a` goes on");
+        .stderr_has("work for `a` is held from 2")
+        .stderr_has("work for `a` goes on");
 }
 
 #[test]
@@ -152,7 +152,7 @@ fn errors_that_one_input_causes_hold_up_no_other_task() {
         muster
             .run_step("agent: a, expect: any, send: poison")
             .exits(1)
-            .says("HTTP 500");
+            .stdout_has("HTTP 500");
     }
     muster
         .run_step("agent: a, expect: any, send: fine, on_unavailable: fail")
@@ -171,7 +171,7 @@ fn a_gateways_time_out_that_one_input_causes_is_no_outage() {
     muster
         .run_step("agent: a, expect: any, idempotent: true")
         .exits(1)
-        .says("HTTP 504");
+        .stdout_has("HTTP 504");
     assert_eq!(agent.calls("Send").len(), 4);
 }
 
@@ -216,7 +216,7 @@ fn a_busy_agent_is_waited_for() {
     let task = muster
         .run_step("agent: a, expect: any")
         .exits(0)
-        .says("waits for its agent until 2")
+        .stderr_has("waits for its agent until 2")
         .json();
     assert_eq!(
         (&task["children"][0]["attempts"], agent.calls("Send").len()),
@@ -482,7 +482,7 @@ fn a_plans_tests_can_script_outages() {
     }
     test("agent: a, for: 1m", "result: { s: 1 }, within: 1m")
         .exits(1)
-        .says("within: expected 1m");
+        .stdout_has("within: expected 1m");
     test(
         "agent: a, for: 1h",
         "state: failed, calls: { a: 0 }, within: 5m",
@@ -499,5 +499,5 @@ fn a_plans_tests_can_script_outages() {
         "report: { counts: { lost: 1 } }",
     )
     .exits(0);
-    test("for: 1m", "state: failed").exits(1).says("no `agent`");
+    test("for: 1m", "state: failed").exits(1).stderr_has("no `agent`");
 }

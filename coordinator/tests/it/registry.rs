@@ -30,28 +30,28 @@ fn card_check_judges_the_card_and_agents_add_only_what_can_be_called() {
     muster
         .run("card check rest.json")
         .exits(0)
-        .says("`REST` is read as HTTP+JSON");
+        .stderr_has("`REST` is read as HTTP+JSON");
     assert_eq!(
         muster
             .run("card check old.json --json")
             .exits(1)
-            .says("--protocol 0.3")
+            .stdout_has("--protocol 0.3")
             .json()["usable"],
         false
     );
     muster
         .run("card check none.json")
         .exits(2)
-        .says("no such file");
+        .stderr_has("no such file");
     let agent = Mock::answering();
     muster
         .run(&format!("card check {}", agent.url))
         .exits(0)
-        .says("usable");
+        .stdout_has("usable");
     muster
         .run(&format!("card check {}/typo", agent.url))
         .exits(0)
-        .says("no card at or beneath /typo");
+        .stderr_has("no card at or beneath /typo");
     assert!(
         !muster
             .run(&format!("card check {}/rpc", agent.url))
@@ -64,23 +64,23 @@ fn card_check_judges_the_card_and_agents_add_only_what_can_be_called() {
     muster
         .run("agents add a rest.json --binding grpc")
         .exits(1)
-        .says("no GRPC for A2A 1.0; it offers HTTP+JSON");
+        .stderr_has("no GRPC for A2A 1.0; it offers HTTP+JSON");
     muster
         .run("agents add a rest.json --protocol 0.3")
         .exits(1)
-        .says("no JSONRPC for A2A 0.3");
+        .stderr_has("no JSONRPC for A2A 0.3");
     muster
         .run("agents add a old.json")
         .exits(1)
-        .says("--protocol 0.3");
+        .stderr_has("--protocol 0.3");
     muster
         .run("agents add a old.json --protocol 0.2")
         .exits(1)
-        .says("1.0 and 0.3");
+        .stderr_has("1.0 and 0.3");
     muster
         .run("agents add a any.json")
         .exits(1)
-        .says("--endpoint");
+        .stderr_has("--endpoint");
     assert_eq!(muster.run("agents list --json").json(), json!([]));
 }
 
@@ -88,13 +88,13 @@ fn card_check_judges_the_card_and_agents_add_only_what_can_be_called() {
 fn calls_go_only_where_the_pin_says() {
     let (muster, advertised, chosen) = (Muster::new(), Mock::answering(), Mock::answering());
     let add = |flags: &str| muster.run(&format!("agents add a {} {flags}", advertised.url));
-    add("--version ^2").exits(1).says("does not meet");
+    add("--version ^2").exits(1).stderr_has("does not meet");
     add(&format!("--version ^1 --endpoint {}/rpc", chosen.url)).exits(0);
     muster.run_step("agent: a@^1.0, expect: any").exits(0);
     muster
         .run_step("agent: a@^1.2, expect: any")
         .exits(2)
-        .says("version is `1.0.0`");
+        .stdout_has("version is `1.0.0`");
     assert_eq!((advertised.calls("").len(), chosen.calls("").len()), (0, 1));
 
     let pin = muster.run("agents show a --json").json();
@@ -112,7 +112,7 @@ fn calls_go_only_where_the_pin_says() {
             .run(&format!("card check {} --json", advertised.url))
             .json()["digest"]
     );
-    add("").exits(1).says("--replace");
+    add("").exits(1).stderr_has("--replace");
     add("--replace").exits(0);
     add("").exits(0);
 }
@@ -122,12 +122,12 @@ fn a_disabled_or_removed_agent_gets_no_work() {
     let (muster, agent) = (Muster::new(), Mock::answering());
     muster.add_agent("a", &agent.url);
     muster.add_plan("p", "steps: { s: { agent: a, expect: any } }");
-    muster.run("agents disable a").exits(0).says("plan `p`");
-    muster.run("run p").exits(1).says("is disabled");
+    muster.run("agents disable a").exits(0).stderr_has("plan `p`");
+    muster.run("run p").exits(1).stderr_has("is disabled");
     muster.run("agents enable a").exits(0);
     muster.run("run p").exits(0);
     muster.run("agents remove a").exits(0);
-    muster.run("run p").exits(2).says("not registered");
+    muster.run("run p").exits(2).stderr_has("not registered");
     muster.run("agents show a").exits(2);
     assert_eq!(agent.calls("").len(), 1);
 }
@@ -142,8 +142,8 @@ fn plans_are_checked_stored_with_their_schemas_shown_and_removed() {
     muster
         .run("plans check bad.yaml")
         .exits(1)
-        .says("bad.yaml:4:12")
-        .says("muster agents add nobody URL");
+        .stderr_has("bad.yaml:4:12")
+        .stderr_has("muster agents add nobody URL");
     assert_eq!(
         muster.run("plans add bad.yaml --json").exits(1).json()["error"]["diagnostics"][0]["line"],
         4

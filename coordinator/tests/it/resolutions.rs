@@ -44,7 +44,7 @@ fn a_resolution_that_is_stale_or_sent_again_does_not_apply_to_a_newer_attempt() 
     for repeat in ["", "--child 0", "--attempt 1", "--child 0 --attempt 1"] {
         resolve(&muster, &task, &format!("{repeat} --did-not-happen"))
             .exits(1)
-            .says("`--child 0 --attempt 2`");
+            .stderr_has("`--child 0 --attempt 2`");
     }
     assert_eq!(agent.calls("Send").len(), 2);
     resolve(&muster, &task, "--child 0 --attempt 2 --happened 7").exits(0);
@@ -125,7 +125,7 @@ fn the_ledger_names_who_resolved_replied_canceled_and_redrove() {
     );
     muster
         .run(&format!("ledger show {resolved}"))
-        .says("happened, says ann");
+        .stdout_has("happened, says ann");
     act(
         "agent: a, expect: any",
         "tasks resolve ID --did-not-happen",
@@ -138,7 +138,7 @@ fn the_ledger_names_who_resolved_replied_canceled_and_redrove() {
     );
     muster
         .run(&format!("ledger show {replied}"))
-        .says("is given a reply by ann");
+        .stdout_has("is given a reply by ann");
     act("agent: asker, expect: any", "tasks cancel ID", "task_ended");
     let redrive = muster
         .run_as(&ann, &format!("tasks redrive {resolved} --json"))

@@ -104,21 +104,21 @@ fn a_comment_in_json_is_named_and_turns_no_check_off() {
         muster
             .run("plans check p.yaml")
             .exits(1)
-            .says("c.json:2")
-            .says("a comment");
+            .stderr_has("c.json:2")
+            .stderr_has("a comment");
         muster
             .run("plans check c.json")
             .exits(1)
-            .says("c.json:2")
-            .says("a comment");
+            .stderr_has("c.json:2")
+            .stderr_has("a comment");
         muster
             .run("run any.yaml --input c.json")
             .exits(2)
-            .says("line 2 has a comment");
+            .stderr_has("line 2 has a comment");
         muster
             .run("card check c.json")
             .exits(1)
-            .says("line 2 has a comment");
+            .stderr_has("line 2 has a comment");
     }
     muster
         .write("c.json", "{\n# words\n\"const\": 1}")
@@ -127,16 +127,16 @@ fn a_comment_in_json_is_named_and_turns_no_check_off() {
     muster
         .run("run any.yaml --input c.json")
         .exits(2)
-        .says("line 2 has a comment");
+        .stderr_has("line 2 has a comment");
     muster
         .run("card check c.json")
         .exits(1)
-        .says("line 2 has a comment");
+        .stderr_has("line 2 has a comment");
     muster
         .write("c.json", "{\n// words\ntype: string }")
         .run("plans check p.yaml")
         .exits(1)
-        .says("a comment");
+        .stderr_has("a comment");
     for text in [
         "title: a\n// type: string",
         "title: a\n/* why */ type: string",
@@ -147,7 +147,7 @@ fn a_comment_in_json_is_named_and_turns_no_check_off() {
             .write("c.json", text)
             .run("plans check p.yaml")
             .exits(1)
-            .says("as a comment");
+            .stderr_has("as a comment");
     }
     muster
         .write("c.json", "{ enum: [image/*, https://example.com/a] }")
@@ -163,13 +163,13 @@ fn what_cannot_be_read_is_named() {
         .write("p.yaml", PLAN.replacen(": ", ":\u{a0}", 1))
         .run("plans check p.yaml")
         .exits(1)
-        .says("p.yaml:1")
-        .says("non-breaking space");
+        .stderr_has("p.yaml:1")
+        .stderr_has("non-breaking space");
     muster
         .write("p.yaml", b"name: caf\xe9")
         .run("plans check p.yaml")
         .exits(2)
-        .says("not UTF-8");
+        .stderr_has("not UTF-8");
     for (line, words) in [
         ("drain = 25", "\"25s\""),
         ("drain = '25'", "a number and a unit"),
@@ -180,6 +180,6 @@ fn what_cannot_be_read_is_named() {
             .write("c.toml", line)
             .run("serve --listen 127.0.0.1:0 --config c.toml")
             .exits(2)
-            .says(words);
+            .stderr_has(words);
     }
 }

@@ -112,7 +112,7 @@ fn a_lost_reply_is_found_again_at_the_sdks_agents_and_the_work_runs_once() {
         muster
             .run_step("agent: stock, expect: any, send: { op: throw }")
             .exits(1)
-            .says("\"outcome\": \"failed\"");
+            .stdout_has("\"outcome\": \"failed\"");
     }
 }
 
@@ -123,7 +123,7 @@ fn agents_on_the_sdks_ask_twice_and_get_each_reply() {
         let task = muster
             .run_step("agent: stock, expect: text, send: { op: ask }")
             .exits(3)
-            .says("Which shelf?")
+            .stdout_has("Which shelf?")
             .json();
         let reply = |text| {
             muster.run(&format!(
@@ -131,7 +131,7 @@ fn agents_on_the_sdks_ask_twice_and_get_each_reply() {
                 task["id"].as_str().unwrap()
             ))
         };
-        reply("top").exits(3).says("Which row?");
+        reply("top").exits(3).stderr_has("Which row?");
         assert_eq!(
             reply("back").exits(0).json(),
             json!({"s": "top back"}),
@@ -212,7 +212,7 @@ fn the_sdks_clients_send_stream_get_list_and_cancel() {
             "ledger show {}",
             seen["sent"]["id"].as_str().unwrap()
         ))
-        .says("over A2A 0.3");
+        .stdout_has("over A2A 0.3");
 }
 
 #[test]
@@ -222,7 +222,7 @@ fn an_agent_in_0_3_is_called_only_on_request_and_a_card_that_hides_it_is_named()
     muster
         .run(&format!("agents add stock {}", agent.url))
         .exits(1)
-        .says("--protocol 0.3");
+        .stderr_has("--protocol 0.3");
     muster
         .write(
             "claims.json",
@@ -233,12 +233,12 @@ fn an_agent_in_0_3_is_called_only_on_request_and_a_card_that_hides_it_is_named()
     muster
         .run_step(step)
         .exits(1)
-        .says("the card says A2A 1.0, but the endpoint answers as one that speaks 0.3");
+        .stdout_has("the card says A2A 1.0, but the endpoint answers as one that speaks 0.3");
 
     muster
         .run("agents add stock claims.json --protocol 0.3 --replace")
         .exits(0)
-        .says("on your word");
+        .stderr_has("on your word");
     let task = muster.run_step(step).exits(0).json();
     assert_eq!(
         (
@@ -249,7 +249,7 @@ fn an_agent_in_0_3_is_called_only_on_request_and_a_card_that_hides_it_is_named()
     );
     muster
         .run(&format!("ledger show {}", task["id"].as_str().unwrap()))
-        .says("is being sent over A2A 0.3");
+        .stdout_has("is being sent over A2A 0.3");
 }
 
 #[test]

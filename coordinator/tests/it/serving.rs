@@ -316,12 +316,12 @@ fn it_is_safe_by_default() {
     muster
         .run("serve --listen 0.0.0.0:0")
         .exits(2)
-        .says("--allow-anonymous");
+        .stderr_has("--allow-anonymous");
     let server = muster.serve("");
     muster
         .run("serve --listen 127.0.0.1:0 --database=")
         .exits(1)
-        .says("running on .muster already");
+        .stderr_has("running on .muster already");
     let token = muster.folder.path().join(".muster/operator.token");
     assert_eq!(
         std::fs::metadata(token).unwrap().permissions().mode() & 0o777,
@@ -362,8 +362,8 @@ fn the_configuration_file_is_read_and_flags_win() {
         .write("typo.toml", "lisen = 'x'")
         .run("serve --config typo.toml")
         .exits(2)
-        .says("line 1")
-        .says("unknown field `lisen`");
+        .stderr_has("line 1")
+        .stderr_has("unknown field `lisen`");
     let config = "\u{feff}listen = 'nowhere'\r\npublic-url = 'https://muster.example/v1/'\r\nno_dedupe = true\r\nallow_host = ['inside']";
     let server = muster
         .write("muster.toml", config)

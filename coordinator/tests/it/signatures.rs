@@ -23,22 +23,22 @@ fn only_a_trusted_key_counts_and_a_required_signature_cannot_be_dropped() {
         .write("key.json", json!(trusted.public()).to_string())
         .write("private.pem", SigningKey::generate().unwrap());
     let add = |flags: &str| muster.run(&format!("agents add a {} --replace {flags}", agent.url));
-    add("--require-signature").exits(2).says("--trust-key");
-    add("--trust-key private.pem").exits(2).says("private key");
-    add("--trust-key key.json").exits(0).says("not signed");
+    add("--require-signature").exits(2).stderr_has("--trust-key");
+    add("--trust-key private.pem").exits(2).stderr_has("private key");
+    add("--trust-key key.json").exits(0).stderr_has("not signed");
     add("--trust-key key.json --require-signature")
         .exits(1)
-        .says("not signed");
+        .stderr_has("not signed");
     agent.change_card(signed(&agent, &other, json!({})));
-    add("").exits(0).says("nothing checks that");
+    add("").exits(0).stderr_has("nothing checks that");
     add("--trust-key key.json")
         .exits(1)
-        .says("no trusted key")
-        .says(&other.public().id());
+        .stderr_has("no trusted key")
+        .stderr_has(&other.public().id());
 
     agent.change_card(signed(&agent, &trusted, json!({})));
     add("--trust-key key.json --require-signature --allow-compatible").exits(0);
-    muster.run("agents show a").says(&trusted.public().id());
+    muster.run("agents show a").stdout_has(&trusted.public().id());
     let mut altered = signed(&agent, &trusted, json!({}));
     altered["description"] = "Altered".into();
     for (card, finding) in [
@@ -53,8 +53,8 @@ fn only_a_trusted_key_counts_and_a_required_signature_cannot_be_dropped() {
     ] {
         agent.change_card(card);
         if muster.run("agents check").code == 1 {
-            muster.run("agents diff a").says(finding);
-            muster.run("agents approve a").exits(1).says(finding);
+            muster.run("agents diff a").stdout_has(finding);
+            muster.run("agents approve a").exits(1).stderr_has(finding);
         } else {
             assert!(["unchanged", "let these through"].contains(&finding));
         }
@@ -88,20 +88,20 @@ fn the_sdks_signatures_verify_here_and_what_they_leave_out_is_named() {
         };
         check(&made["card"])
             .exits(0)
-            .says("signed by")
-            .says("capabilities.extensions[0].params.none, securityRequirements");
+            .stdout_has("signed by")
+            .stderr_has("capabilities.extensions[0].params.none, securityRequirements");
         if sdk == Sdk::JavaScript {
-            check(&made["card"]).says("securityRequirements, securitySchemes");
+            check(&made["card"]).stderr_has("securityRequirements, securitySchemes");
             check(&made["served"])
                 .exits(0)
-                .says("securitySchemes.key.scheme");
+                .stderr_has("securitySchemes.key.scheme");
         }
         made["card"]["protocolVersion"] = "0.3".into();
         check(&made["card"])
             .exits(0)
-            .says("ignored: protocolVersion");
+            .stderr_has("ignored: protocolVersion");
         made["card"]["supportedInterfaces"][0]["url"] = "https://other.example".into();
-        check(&made["card"]).exits(1).says("no trusted key");
+        check(&made["card"]).exits(1).stderr_has("no trusted key");
     }
 }
 

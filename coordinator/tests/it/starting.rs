@@ -13,7 +13,7 @@ fn the_starter_folder_passes_its_tests_and_runs_and_is_never_overwritten() {
         .exits(0)
         .json();
     assert_eq!(made["files"].as_array().unwrap().len(), 5);
-    muster.run("plans test").exits(0).says("3 tests: 3 passed");
+    muster.run("plans test").exits(0).stdout_has("3 tests: 3 passed");
     let run = muster
         .start_with(&[
             "run",
@@ -42,7 +42,7 @@ fn the_starter_folder_passes_its_tests_and_runs_and_is_never_overwritten() {
         .write("input.json", "mine")
         .run("init")
         .exits(2)
-        .says("input.json: it is there already");
+        .stderr_has("input.json: it is there already");
     assert!(read("plan.yaml").is_err() && read("input.json").unwrap() == "mine");
 }
 
@@ -52,7 +52,7 @@ fn help_has_examples_and_a_shell_completes_commands_and_flags() {
     muster
         .run("tasks reply --help")
         .exits(0)
-        .says("Examples:\n  muster tasks reply ID");
+        .stdout_has("Examples:\n  muster tasks reply ID");
     muster.write(
         "muster.bash",
         muster.run("completions bash").exits(0).stdout,

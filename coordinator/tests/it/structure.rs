@@ -20,7 +20,7 @@ fn a_stored_plan_runs_inside_a_group_and_shares_its_limits() {
 
     let task = run("[7, {}, 9]")
         .exits(4)
-        .says("input schema of plan `echo`")
+        .stdout_has("input schema of plan `echo`")
         .json();
     assert_eq!(
         (&task["result"]["each"], &task["children"][1]["path"]),
@@ -28,11 +28,11 @@ fn a_stored_plan_runs_inside_a_group_and_shares_its_limits() {
     );
     muster
         .run(&format!("tasks show {}", task["id"].as_str().unwrap()))
-        .says("└─ each[2].inner.call");
+        .stdout_has("└─ each[2].inner.call");
     assert_eq!(
         run("[7, 8, 9]")
             .exits(1)
-            .says("raise `limits.children`")
+            .stdout_has("raise `limits.children`")
             .json()["report"]["reason"],
         "budget"
     );
@@ -41,8 +41,8 @@ fn a_stored_plan_runs_inside_a_group_and_shares_its_limits() {
         .write("loop.yaml", "name: echo\nsteps: { s: { plan: p } }")
         .run("plans add loop.yaml")
         .exits(1)
-        .says("circle of plans");
-    muster.run("plans remove echo").exits(0).says("plan `p`");
+        .stderr_has("circle of plans");
+    muster.run("plans remove echo").exits(0).stderr_has("plan `p`");
 }
 
 #[test]
@@ -70,7 +70,7 @@ fn a_cancel_and_a_deadline_pass_through_a_group_a_plan_and_another_coordinator()
         "p",
         "steps: { group: { deadline: 5s, steps: { s: { plan: call } } } }",
     );
-    outer.run("run p --settle 2m").exits(1).says("deadline");
+    outer.run("run p --settle 2m").exits(1).stderr_has("deadline");
     until(|| states() == json!(["TASK_STATE_CANCELED", "TASK_STATE_CANCELED"]));
 }
 
@@ -84,7 +84,7 @@ fn a_loop_of_coordinators_stops_at_the_depth_limit() {
     muster
         .run("run p")
         .exits(1)
-        .says("call each other in a loop");
+        .stderr_has("call each other in a loop");
     assert_eq!(
         column(&muster.run("tasks list --json").json(), "state"),
         json!(vec!["failed"; 9])
@@ -184,7 +184,7 @@ fn a_partial_result_beneath_another_coordinator_is_partial_above_it_too() {
     let task = outer
         .run_step("agent: team, expect: any")
         .exits(4)
-        .says("its own result is partial")
+        .stdout_has("its own result is partial")
         .json();
     assert_eq!(
         (&task["result"], &task["report"]["exceptions"][0]["agent"]),

@@ -39,15 +39,15 @@ fn one_coordinator_calls_another_over_mutual_tls_on_each_binding_as_its_own_call
     child
         .run("serve --tls-cert server.pem")
         .exits(2)
-        .says("--tls-key");
+        .stderr_has("--tls-key");
     child
         .run("serve --tls-cert server.pem --tls-key client.key")
         .exits(2)
-        .says("not the key");
+        .stderr_has("not the key");
     child
         .run("serve --tls-key server.key")
         .exits(2)
-        .says("--tls-cert");
+        .stderr_has("--tls-cert");
     let (own, alice, front) = (
         parent.run("keys public").json(),
         parent.key("alice"),
@@ -75,14 +75,14 @@ fn one_coordinator_calls_another_over_mutual_tls_on_each_binding_as_its_own_call
     };
     add("--client-cert client.pem --client-key client.key")
         .exits(1)
-        .says("could not connect");
+        .stderr_has("could not connect");
     add("--ca-file stranger-ca.pem --client-cert client.pem --client-key client.key")
         .exits(1)
-        .says("UnknownIssuer");
+        .stderr_has("UnknownIssuer");
     add("--ca-file server-ca.pem").exits(1);
     add("--client-cert client.pem --client-key server.key")
         .exits(2)
-        .says("not that of the certificate");
+        .stderr_has("not that of the certificate");
     add("--ca-file server-ca.pem --client-cert stranger.pem --client-key stranger.key").exits(1);
     let flags = "--ca-file server-ca.pem --client-cert client.pem --client-key client.key --assert-caller --trust-key child.jwks";
     for binding in ["jsonrpc", "http+json", "grpc"] {
@@ -98,10 +98,10 @@ fn one_coordinator_calls_another_over_mutual_tls_on_each_binding_as_its_own_call
             format!("{issuer}#alice"),
             "{task}"
         );
-        parent.run("agents check").exits(0).says("unchanged");
+        parent.run("agents check").exits(0).stdout_has("unchanged");
     }
 
     // A certificate that is replaced in its file is the one that is shown.
     certify("client", [&parent, &parent]);
-    parent.run("agents check").exits(0).says("unreachable");
+    parent.run("agents check").exits(0).stdout_has("unreachable");
 }

@@ -244,7 +244,7 @@ fn payloads_are_traced_only_if_asked_for_and_the_standard_variables_hold() {
     let grpc = Collector::new().watching(&[("OTEL_EXPORTER_OTLP_PROTOCOL", "grpc")]);
     assert_ne!(
         grpc.run("serve --listen 127.0.0.1:0")
-            .says("http/protobuf")
+            .stderr_has("http/protobuf")
             .code,
         0
     );

@@ -102,7 +102,7 @@ fn a_redrive_keeps_what_stands_and_does_again_what_was_undone() {
         (&first["id"], json!([true, false, false]))
     );
     assert_eq!(
-        redrive(&muster, &first).exits(0).says("made before").json()["id"],
+        redrive(&muster, &first).exits(0).stderr_has("made before").json()["id"],
         second["id"]
     );
     assert_eq!(
@@ -120,14 +120,14 @@ fn a_redrive_waits_for_an_operators_word_on_unknown_work() {
     let first = muster.run("run p --json --settle 2m").exits(1).json();
     redrive(&muster, &first)
         .exits(1)
-        .says("muster tasks resolve");
+        .stderr_has("muster tasks resolve");
     let resolve = |result| {
         muster.run(&format!(
             "tasks resolve {} --happened {result}",
             first["id"].as_str().unwrap()
         ))
     };
-    resolve("7").exits(2).says("schema");
+    resolve("7").exits(2).stderr_has("schema");
     resolve("[7]").exits(1);
     assert_eq!(
         redrive(&muster, &first).exits(0).json()["result"],
@@ -153,12 +153,12 @@ fn a_redrive_follows_items_that_have_shifted_and_names_work_that_it_leaves_behin
     };
     with_plan("new.yaml")
         .exits(0)
-        .says("left behind: the earlier task's s[0] at a");
+        .stderr_has("left behind: the earlier task's s[0] at a");
     let mut again = subjects(&agent).split_off(4);
     again.sort();
     assert_eq!(again, ["flaky", "y"]);
-    with_plan("new.yaml").exits(0).says("made before");
-    with_plan("p").exits(1).says("with another plan");
+    with_plan("new.yaml").exits(0).stderr_has("made before");
+    with_plan("p").exits(1).stderr_has("with another plan");
 }
 
 #[test]
@@ -338,7 +338,7 @@ fn a_redrive_does_not_undo_by_its_key_the_work_that_the_first_task_has_used() {
     muster.add_plan("p", &step("{ type: object }"));
     let second = redrive(&muster, &first)
         .exits(1)
-        .says("was withheld")
+        .stdout_has("was withheld")
         .json();
     assert_eq!(subjects(&agent), ["book", "book"]);
 
@@ -350,7 +350,7 @@ fn a_redrive_does_not_undo_by_its_key_the_work_that_the_first_task_has_used() {
     };
     resolve("--did-not-happen")
         .exits(2)
-        .says("could still take back");
+        .stderr_has("could still take back");
     assert_eq!(
         resolve("--happened null").json()["report"]["unresolved"],
         json!([])

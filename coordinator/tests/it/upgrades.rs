@@ -17,8 +17,8 @@ fn a_data_directory_is_not_migrated_while_an_older_process_has_it_open() {
     muster
         .run("tasks list")
         .exits(1)
-        .says("an older Muster is using")
-        .says("stop that first");
+        .stderr_has("an older Muster is using")
+        .stderr_has("stop that first");
     assert_eq!(muster.sql("PRAGMA user_version"), "1");
 
     drop(older);
@@ -40,7 +40,7 @@ fn a_kill_at_any_moment_of_a_migration_leaves_a_ledger_that_opens_whole() {
         muster
             .run("ledger verify")
             .exits(0)
-            .says("10 tasks, of which 1 erased");
+            .stdout_has("10 tasks, of which 1 erased");
     }
 }
 
@@ -54,8 +54,8 @@ fn a_database_is_not_migrated_under_an_older_node_and_none_joins_afterwards() {
     muster
         .run("tasks list")
         .exits(1)
-        .says("holds 1 lease")
-        .says("stop every older node");
+        .stderr_has("holds 1 lease")
+        .stderr_has("stop every older node");
     assert_eq!(muster.sql(FORMAT), "1");
 
     muster.sql("UPDATE nodes SET expires = now()");
@@ -92,6 +92,6 @@ fn a_migration_that_is_killed_halfway_leaves_the_database_as_it_was() {
     muster
         .run("ledger verify")
         .exits(0)
-        .says("10 tasks, of which 1 erased");
+        .stdout_has("10 tasks, of which 1 erased");
     assert_eq!([FORMAT, added].map(|query| muster.sql(query)), ["2", "1"]);
 }

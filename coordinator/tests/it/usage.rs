@@ -88,7 +88,7 @@ fn valid_accepted_and_unresolved_work_are_counted_apart() {
         json!([bobs])
     );
     assert_eq!(usage("--plan absent"), json!([]));
-    muster.run("usage").exits(0).says("UNRESOLVED");
+    muster.run("usage").exits(0).stdout_has("UNRESOLVED");
 
     assert_eq!(
         column(
@@ -99,7 +99,7 @@ fn valid_accepted_and_unresolved_work_are_counted_apart() {
     );
     muster
         .run("contexts erase shared --caller bob")
-        .says("the unresolved work of 1 task");
+        .stderr_has("the unresolved work of 1 task");
     muster.run(&format!(
         "tasks resolve {} --did-not-happen",
         doubtful.as_str().unwrap()
