@@ -19,9 +19,9 @@
 //! ```
 
 mod chaos;
-mod desk;
 mod editing;
 mod fund;
+mod help_desk;
 mod librarian;
 mod meeting;
 mod metrics;
@@ -87,9 +87,9 @@ pub fn router(origin: &str) -> Router {
             sentiment::ABOUT,
             boxed(|job| sentiment::work(job, sentiment::last_word)),
         ),
-        ("triage", desk::TRIAGE, boxed(desk::triage)),
-        ("billing", desk::BILLING, boxed(desk::billing)),
-        ("support", desk::SUPPORT, boxed(desk::support)),
+        ("triage", help_desk::TRIAGE, boxed(help_desk::triage)),
+        ("billing", help_desk::BILLING, boxed(help_desk::billing)),
+        ("support", help_desk::SUPPORT, boxed(help_desk::support)),
         ("writer", editing::WRITER, boxed(editing::write)),
         ("editor", editing::EDITOR, boxed(editing::edit)),
         ("chair", meeting::CHAIR, boxed(meeting::chair)),

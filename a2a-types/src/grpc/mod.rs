@@ -3,7 +3,7 @@
 //! Protobuf has only doubles for the numbers in data and metadata. A whole one is read as an integer, and an integer
 //! that a double cannot hold is written as a string of its digits, so that none is ever rounded.
 
-mod guards;
+mod nulls;
 
 use crate::status::{BAD_REQUEST, CODES, ERROR_INFO, RETRY_INFO};
 use crate::{Method, Status};
@@ -41,7 +41,7 @@ impl Transcoder {
             },
             encode: |json| {
                 let may_be_too_deep = crate::limits::nests_past(&json, 24);
-                let bytes = T::deserialize(guards::WithNulls(json))
+                let bytes = T::deserialize(nulls::WithNulls(json))
                     .map_err(|error| error.to_string())?
                     .encode_to_vec();
                 if may_be_too_deep {
@@ -94,7 +94,7 @@ impl Transcoder {
 
     /// The message as JSON. Protobuf keeps no order of keys, so they are sorted.
     pub fn decode(self, message: Bytes) -> Result<Value, String> {
-        if guards::count_nested(&message, 0) > MAX_VALUES {
+        if nulls::count_nested(&message, 0) > MAX_VALUES {
             return Err(format!(
                 "the message holds more than the limit of {MAX_VALUES} values; send large data by URL"
             ));

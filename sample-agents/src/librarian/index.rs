@@ -1,6 +1,6 @@
 //! A full-text index, in SQLite's FTS5, of just the documents that one reader may see. No other counts towards a score.
 
-use super::shelves::{Document, version_of};
+use super::documents::{Document, version_of};
 use rusqlite::Connection;
 use serde::Serialize;
 use std::collections::BTreeSet;

@@ -1,8 +1,8 @@
 //! Finds passages in a folder of documents, for a caller that a coordinator vouches for, and checks citations of them.
 
+mod caller;
+mod documents;
 mod index;
-mod reader;
-mod shelves;
 
 use crate::{About, Answer, answer, boxed, request};
 use a2a_server::{Host, Incoming, Job};
@@ -11,11 +11,11 @@ use agent_card::{AgentCard, Skill, WELL_KNOWN_PATH};
 use axum::Router;
 use axum::extract::Request;
 use axum::routing::{any, get};
+use caller::{Reader, Trust};
+use documents::Document;
 use index::Index;
-use reader::{Reader, Trust};
 use serde::Deserialize;
 use serde_json::{Value, json};
-use shelves::Document;
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -79,9 +79,9 @@ impl Edition {
         std::fs::read_dir(folder)
             .map_err(|error| format!("the library's folder cannot be read: {error}"))?;
         Ok(Self {
-            documents: shelves::list(folder)
+            documents: documents::list(folder)
                 .into_iter()
-                .map(shelves::File::read)
+                .map(documents::File::read)
                 .collect(),
             indexes: HashMap::new(),
         })
@@ -116,7 +116,7 @@ impl Library {
             *locked(&self.edition) = whole;
         }
         let (now, Edition { documents, indexes }) =
-            (shelves::list(&self.folder), &mut *locked(&self.edition));
+            (documents::list(&self.folder), &mut *locked(&self.edition));
         // A right that has been taken away is gone at once, though the index is older.
         let is_open = |document: &Document| {
             let mut present = now

@@ -1,6 +1,6 @@
 //! The folder of documents, and who may read each.
 
-use super::reader::Reader;
+use super::caller::Reader;
 use aws_lc_rs::digest::{SHA256, digest};
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
