@@ -1,19 +1,25 @@
-//! Editors allow comments in JSON files, and JSON does not.
+//! Detects comments in JSON text. Editors allow them and JSON does not, so callers use this to
+//! give a clearer error than "expected value".
 
-/// Where a `//`, `/*` or `#` comment begins, if one is the first thing that keeps `text` from being JSON.
+const COMMENT_OPENERS: [&str; 3] = ["//", "/*", "#"];
+
+/// The byte offset of a `//`, `/*` or `#` comment, if that comment is the first syntax error in
+/// `text`. Returns `None` for valid JSON, and for text whose first error is something else.
 pub fn comment_in_json(text: &str) -> Option<usize> {
     let error = serde_json::from_str::<serde::de::IgnoredAny>(text).err()?;
-    let line: usize = text
+    // serde_json counts lines and columns from 1.
+    let lines_before = error.line().checked_sub(1)?;
+    let line_start: usize = text
         .split_inclusive('\n')
-        .take(error.line().checked_sub(1)?)
+        .take(lines_before)
         .map(str::len)
         .sum();
-    let at = line + error.column().checked_sub(1)?;
-    let rest = text.get(at..)?;
-    ["//", "/*", "#"]
+    let offset = line_start + error.column().checked_sub(1)?;
+    let rest = text.get(offset..)?;
+    let is_comment = COMMENT_OPENERS
         .iter()
-        .any(|sign| rest.starts_with(sign))
-        .then_some(at)
+        .any(|opener| rest.starts_with(opener));
+    is_comment.then_some(offset)
 }
 
 #[cfg(test)]
@@ -21,7 +27,7 @@ mod tests {
     use super::comment_in_json;
 
     #[test]
-    fn a_comment_is_found_wherever_it_stands_and_text_that_looks_like_one_is_not() {
+    fn comments_are_found_in_any_position_and_lookalikes_are_not() {
         for text in [
             "// a\n{}",
             "{\r\n  // a\r\n}",

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use std::fmt;
 use std::time::Duration;
 
-/// The errors of sections 5.4 and 9.5.
+/// The kinds of error that A2A and JSON-RPC define (sections 5.4 and 9.5).
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum ErrorKind {
@@ -21,11 +21,13 @@ pub enum ErrorKind {
     InvalidParams,
     /// The server failed.
     Internal,
-    /// The request needs credentials. Over HTTP this is a 401, and so is its code in JSON-RPC, which A2A leaves open.
+    /// The request needs credentials. The HTTP status is 401. A2A defines no JSON-RPC code for
+    /// this, so that is 401 too.
     Unauthenticated,
-    /// The caller is known, and may not do this. Likewise a 403.
+    /// The caller is authenticated, but may not do this. The HTTP status and the JSON-RPC code
+    /// are both 403.
     PermissionDenied,
-    /// The caller has used up a quota. Likewise a 429.
+    /// The caller has used up a quota. The HTTP status and the JSON-RPC code are both 429.
     TooManyRequests,
     /// The task does not exist, or is not this caller's.
     TaskNotFound,
@@ -33,9 +35,9 @@ pub enum ErrorKind {
     TaskNotCancelable,
     /// The agent sends no push notifications.
     PushNotificationNotSupported,
-    /// The agent does not offer this, or not in the task's present state.
+    /// The agent does not support the operation, at all or in the task's current state.
     UnsupportedOperation,
-    /// The agent does not take this media type.
+    /// The agent does not accept this media type.
     ContentTypeNotSupported,
     /// An agent's reply breaks the specification.
     InvalidAgentResponse,
@@ -43,73 +45,73 @@ pub enum ErrorKind {
     ExtendedAgentCardNotConfigured,
     /// The request lacks an extension that the agent requires.
     ExtensionSupportRequired,
-    /// The agent does not speak this version.
+    /// The agent does not support this version of the protocol.
     VersionNotSupported,
     /// A code that the specification does not define.
     Other(i32),
 }
 
-/// Each kind's JSON-RPC code, its gRPC code and, where it is A2A's own, its `ErrorInfo` reason.
-const KINDS: [(ErrorKind, i32, &str, Option<&str>); 17] = {
+/// How one [`ErrorKind`] is identified on the wire.
+struct KindCodes {
+    kind: ErrorKind,
+    json_rpc_code: i32,
+    /// The name of the gRPC status code.
+    grpc_code: &'static str,
+    /// The `reason` of the `ErrorInfo` detail. Only the kinds that are specific to A2A have one.
+    reason: Option<&'static str>,
+}
+
+const fn codes(kind: ErrorKind, json_rpc_code: i32, grpc_code: &'static str) -> KindCodes {
+    KindCodes {
+        kind,
+        json_rpc_code,
+        grpc_code,
+        reason: None,
+    }
+}
+
+impl KindCodes {
+    const fn with_reason(self, reason: &'static str) -> Self {
+        Self {
+            reason: Some(reason),
+            ..self
+        }
+    }
+}
+
+const INTERNAL_ERROR_CODE: i32 = -32603;
+
+/// Every kind except [`ErrorKind::Other`].
+const KINDS: &[KindCodes] = {
     use ErrorKind::*;
-    [
-        (Parse, -32700, "INVALID_ARGUMENT", None),
-        (InvalidRequest, -32600, "INVALID_ARGUMENT", None),
-        (MethodNotFound, -32601, "UNIMPLEMENTED", None),
-        (InvalidParams, -32602, "INVALID_ARGUMENT", None),
-        (Internal, -32603, "INTERNAL", None),
-        (Unauthenticated, 401, "UNAUTHENTICATED", None),
-        (PermissionDenied, 403, "PERMISSION_DENIED", None),
-        (TooManyRequests, 429, "RESOURCE_EXHAUSTED", None),
-        (TaskNotFound, -32001, "NOT_FOUND", Some("TASK_NOT_FOUND")),
-        (
-            TaskNotCancelable,
-            -32002,
-            "FAILED_PRECONDITION",
-            Some("TASK_NOT_CANCELABLE"),
-        ),
-        (
-            PushNotificationNotSupported,
-            -32003,
-            "FAILED_PRECONDITION",
-            Some("PUSH_NOTIFICATION_NOT_SUPPORTED"),
-        ),
-        (
-            UnsupportedOperation,
-            -32004,
-            "FAILED_PRECONDITION",
-            Some("UNSUPPORTED_OPERATION"),
-        ),
-        (
-            ContentTypeNotSupported,
-            -32005,
-            "INVALID_ARGUMENT",
-            Some("CONTENT_TYPE_NOT_SUPPORTED"),
-        ),
-        (
-            InvalidAgentResponse,
-            -32006,
-            "INTERNAL",
-            Some("INVALID_AGENT_RESPONSE"),
-        ),
-        (
+    &[
+        codes(Parse, -32700, "INVALID_ARGUMENT"),
+        codes(InvalidRequest, -32600, "INVALID_ARGUMENT"),
+        codes(MethodNotFound, -32601, "UNIMPLEMENTED"),
+        codes(InvalidParams, -32602, "INVALID_ARGUMENT"),
+        codes(Internal, INTERNAL_ERROR_CODE, "INTERNAL"),
+        codes(Unauthenticated, 401, "UNAUTHENTICATED"),
+        codes(PermissionDenied, 403, "PERMISSION_DENIED"),
+        codes(TooManyRequests, 429, "RESOURCE_EXHAUSTED"),
+        codes(TaskNotFound, -32001, "NOT_FOUND").with_reason("TASK_NOT_FOUND"),
+        codes(TaskNotCancelable, -32002, "FAILED_PRECONDITION").with_reason("TASK_NOT_CANCELABLE"),
+        codes(PushNotificationNotSupported, -32003, "FAILED_PRECONDITION")
+            .with_reason("PUSH_NOTIFICATION_NOT_SUPPORTED"),
+        codes(UnsupportedOperation, -32004, "FAILED_PRECONDITION")
+            .with_reason("UNSUPPORTED_OPERATION"),
+        codes(ContentTypeNotSupported, -32005, "INVALID_ARGUMENT")
+            .with_reason("CONTENT_TYPE_NOT_SUPPORTED"),
+        codes(InvalidAgentResponse, -32006, "INTERNAL").with_reason("INVALID_AGENT_RESPONSE"),
+        codes(
             ExtendedAgentCardNotConfigured,
             -32007,
             "FAILED_PRECONDITION",
-            Some("EXTENDED_AGENT_CARD_NOT_CONFIGURED"),
-        ),
-        (
-            ExtensionSupportRequired,
-            -32008,
-            "FAILED_PRECONDITION",
-            Some("EXTENSION_SUPPORT_REQUIRED"),
-        ),
-        (
-            VersionNotSupported,
-            -32009,
-            "FAILED_PRECONDITION",
-            Some("VERSION_NOT_SUPPORTED"),
-        ),
+        )
+        .with_reason("EXTENDED_AGENT_CARD_NOT_CONFIGURED"),
+        codes(ExtensionSupportRequired, -32008, "FAILED_PRECONDITION")
+            .with_reason("EXTENSION_SUPPORT_REQUIRED"),
+        codes(VersionNotSupported, -32009, "FAILED_PRECONDITION")
+            .with_reason("VERSION_NOT_SUPPORTED"),
     ]
 };
 
@@ -118,65 +120,65 @@ impl ErrorKind {
     pub fn code(self) -> i32 {
         match self {
             Self::Other(code) => code,
-            known => KINDS
-                .iter()
-                .find(|row| row.0 == known)
-                .map_or(-32603, |row| row.1),
+            known => known
+                .codes()
+                .map_or(INTERNAL_ERROR_CODE, |codes| codes.json_rpc_code),
         }
     }
 
-    /// The kind that a JSON-RPC code stands for.
-    pub(crate) fn from_code(code: i32) -> Self {
-        KINDS
-            .iter()
-            .find(|row| row.1 == code)
-            .map_or(Self::Other(code), |row| row.0)
+    /// The name of the gRPC status code, such as `NOT_FOUND`.
+    pub(crate) fn grpc_code(self) -> &'static str {
+        self.codes().map_or("UNKNOWN", |codes| codes.grpc_code)
     }
 
-    pub(crate) fn status(self) -> &'static str {
-        KINDS
-            .iter()
-            .find(|row| row.0 == self)
-            .map_or("UNKNOWN", |row| row.2)
-    }
-
+    /// The kind with this `ErrorInfo` reason, such as `TASK_NOT_FOUND`.
     pub(crate) fn from_reason(reason: &str) -> Option<Self> {
+        let codes = KINDS.iter().find(|codes| codes.reason == Some(reason))?;
+        Some(codes.kind)
+    }
+
+    fn from_json_rpc_code(code: i32) -> Self {
         KINDS
             .iter()
-            .find(|row| row.3 == Some(reason))
-            .map(|row| row.0)
+            .find(|codes| codes.json_rpc_code == code)
+            .map_or(Self::Other(code), |codes| codes.kind)
+    }
+
+    fn codes(self) -> Option<&'static KindCodes> {
+        KINDS.iter().find(|codes| codes.kind == self)
     }
 }
 
-/// An error as one side tells it to the other.
+/// A protocol error, as a server sends it and a client receives it, on any binding.
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub struct Error {
     /// Which error it is.
     pub kind: ErrorKind,
-    /// The cause, and the mend where there is one.
+    /// What went wrong and, where possible, how to fix it.
     pub message: String,
     /// Structured details, each with an `@type`.
     pub details: Vec<Value>,
-    /// Set when the same request may succeed later.
+    /// How long to wait before retrying. It is set only when the same request may succeed later.
     pub retry_after: Option<Duration>,
 }
 
 impl Error {
-    /// An error of this kind, with the `ErrorInfo` detail that A2A's own errors carry.
+    /// Creates an error. A kind that is specific to A2A gets its standard `ErrorInfo` detail.
     pub fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
-        let reason = KINDS.iter().find(|row| row.0 == kind).and_then(|row| row.3);
-        let info =
-            reason.map(|reason| json!({"@type": ERROR_INFO, "reason": reason, "domain": DOMAIN}));
+        let details = match kind.codes().and_then(|codes| codes.reason) {
+            Some(reason) => vec![json!({"@type": ERROR_INFO, "reason": reason, "domain": DOMAIN})],
+            None => Vec::new(),
+        };
         Self {
             kind,
             message: message.into(),
-            details: info.into_iter().collect(),
+            details,
             retry_after: None,
         }
     }
 
-    /// `InvalidParams`, naming the field in the message and in a `BadRequest` detail.
+    /// An `InvalidParams` error that names `field`, in its message and in a `BadRequest` detail.
     pub fn invalid_field(field: &str, problem: impl fmt::Display) -> Self {
         let mut error = Self::new(ErrorKind::InvalidParams, format!("{field}: {problem}"));
         error.details.push(json!({
@@ -186,7 +188,7 @@ impl Error {
         error
     }
 
-    /// `TaskNotFound`.
+    /// A `TaskNotFound` error that quotes the id, cut short if it is long.
     pub fn task_not_found(id: &TaskId) -> Self {
         Self::new(
             ErrorKind::TaskNotFound,
@@ -202,7 +204,7 @@ impl Error {
         }
     }
 
-    /// The server cannot take the request now. Over HTTP this is a 503 with `Retry-After`.
+    /// The server cannot handle the request now. Over HTTP this is a 503 with `Retry-After`.
     pub fn unavailable(message: impl Into<String>, retry_after: Duration) -> Self {
         Self {
             retry_after: Some(retry_after),
@@ -221,26 +223,23 @@ impl std::error::Error for Error {}
 
 impl From<Error> for ErrorObjectOwned {
     fn from(error: Error) -> Self {
-        ErrorObject::owned(
-            error.kind.code(),
-            error.message,
-            (!error.details.is_empty()).then_some(error.details),
-        )
+        let data = (!error.details.is_empty()).then_some(error.details);
+        ErrorObject::owned(error.kind.code(), error.message, data)
     }
 }
 
 impl From<ErrorObject<'_>> for Error {
     fn from(error: ErrorObject<'_>) -> Self {
-        let details = match error
+        let data = error
             .data()
-            .and_then(|data| serde_json::from_str(data.get()).ok())
-        {
+            .and_then(|data| serde_json::from_str(data.get()).ok());
+        let details = match data {
             None | Some(Value::Null) => Vec::new(),
             Some(Value::Array(details)) => details,
             Some(single) => vec![single],
         };
         Self {
-            kind: ErrorKind::from_code(error.code()),
+            kind: ErrorKind::from_json_rpc_code(error.code()),
             message: error.message().into(),
             details,
             retry_after: None,

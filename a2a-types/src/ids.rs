@@ -4,20 +4,22 @@ use serde::{Deserialize, Serialize};
 use std::fmt;
 use std::sync::Arc;
 
-macro_rules! id {
+/// Defines an id type: a string that is cheap to clone.
+macro_rules! define_id {
     ($(#[$doc:meta])* $name:ident) => {
         $(#[$doc])*
-        #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
+        #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
+        #[derive(Serialize, Deserialize)]
         #[serde(transparent)]
         pub struct $name(Arc<str>);
 
         impl $name {
-            /// A new id: a time-ordered UUID.
+            /// Generates a new id, which is a time-ordered UUID.
             pub fn generate() -> Self {
                 uuid::Uuid::now_v7().to_string().into()
             }
 
-            /// The id as it travels.
+            /// The id as it is written on the wire.
             pub fn as_str(&self) -> &str {
                 &self.0
             }
@@ -43,15 +45,15 @@ macro_rules! id {
     };
 }
 
-id! {
-    /// Names a task. The agent that runs the task chooses it.
+define_id! {
+    /// Identifies a task. The agent that runs the task chooses it.
     TaskId
 }
-id! {
-    /// Names a conversation, which may hold several tasks.
+define_id! {
+    /// Identifies a conversation, which may hold several tasks.
     ContextId
 }
-id! {
-    /// Names a message. Its sender chooses it.
+define_id! {
+    /// Identifies a message. Its sender chooses it.
     MessageId
 }

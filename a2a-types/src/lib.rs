@@ -3,20 +3,25 @@
 //! ```
 //! use a2a_types::{StreamResponse, Task};
 //!
-//! let mut task: Task = serde_json::from_str(r#"{"id": "t1", "status": {"state": "TASK_STATE_WORKING"}}"#)?;
+//! let json = r#"{"id": "t1", "status": {"state": "TASK_STATE_WORKING"}}"#;
+//! let mut task: Task = serde_json::from_str(json)?;
 //! for word in ["Hello, ", "world"] {
 //!     let chunk = serde_json::json!({"artifactUpdate": {
 //!         "taskId": "t1", "contextId": "c1", "append": true,
 //!         "artifact": {"artifactId": "greeting", "parts": [{"text": word}]}}});
 //!     task.apply(serde_json::from_value::<StreamResponse>(chunk)?);
 //! }
-//! let text: String = task.artifacts[0].parts.iter().filter_map(|part| part.as_text()).collect();
+//! let parts = &task.artifacts[0].parts;
+//! let text: String = parts.iter().filter_map(|part| part.as_text()).collect();
 //! assert_eq!(text, "Hello, world");
 //! # Ok::<(), serde_json::Error>(())
 //! ```
 //!
-//! The types write exactly what the specification says. They read what ProtoJSON allows and deployed agents send:
-//! `snake_case` names, `null` for an absent field, enums by number, and counts as floats or strings.
+//! The types serialize exactly as the specification says. They deserialize leniently, accepting
+//! what ProtoJSON allows and what deployed agents send: `snake_case` names, `null` for an absent
+//! field, enums by number, and counts as floats or strings.
+//!
+//! Section numbers in these docs refer to the A2A 1.0 specification.
 
 mod comments;
 mod coordination;
@@ -71,5 +76,5 @@ pub const VERSION_HEADER: &str = "a2a-version";
 pub const EXTENSIONS_HEADER: &str = "a2a-extensions";
 /// The header that carries a webhook's token.
 pub const TOKEN_HEADER: &str = "x-a2a-notification-token";
-/// The media type of HTTP+JSON and of webhooks.
+/// The media type of bodies in the HTTP+JSON binding, and of push notifications.
 pub const MEDIA_TYPE: &str = "application/a2a+json";

@@ -1,48 +1,55 @@
-//! How much JSON is read. Parsed JSON can take a hundred times the memory of its text, so bytes are not the only limit.
+//! Limits on incoming JSON. Parsed JSON can take a hundred times the memory of its text, so the
+//! number of values and their depth are limited as well as the size in bytes.
 
 use serde_json::Value;
 
 /// The largest request, reply or stream event that Muster's client and server read.
 pub const MAX_BODY_BYTES: usize = 16 << 20;
-/// How many values one request, reply or stream event may hold.
+/// How many JSON values one request, reply or stream event may hold.
 pub const MAX_JSON_VALUES: usize = 1_000_000;
-/// How deeply the JSON in a part or in metadata may nest. It leaves room for any envelope within the 128 levels
-/// that JSON readers commonly take.
+/// How deeply the JSON in a part or in metadata may nest. JSON parsers commonly accept 128 levels,
+/// so this leaves room for any envelope around it.
 pub const MAX_JSON_DEPTH: usize = 64;
 
 /// Whether `value` nests more deeply than [`MAX_JSON_DEPTH`].
 pub fn is_too_deep(value: &Value) -> bool {
-    nests_past(value, MAX_JSON_DEPTH)
+    is_deeper_than(value, MAX_JSON_DEPTH)
 }
 
-pub(crate) fn nests_past(value: &Value, levels: usize) -> bool {
+/// Whether `value` has more than `levels` levels of arrays and objects. For example, `[1]` has one.
+pub(crate) fn is_deeper_than(value: &Value, levels: usize) -> bool {
+    let exceeds_the_rest = |inner| is_deeper_than(inner, levels - 1);
     match value {
-        Value::Array(items) => levels == 0 || items.iter().any(|item| nests_past(item, levels - 1)),
-        Value::Object(fields) => {
-            levels == 0 || fields.values().any(|field| nests_past(field, levels - 1))
-        }
+        Value::Array(items) => levels == 0 || items.iter().any(exceeds_the_rest),
+        Value::Object(fields) => levels == 0 || fields.values().any(exceeds_the_rest),
         _ => false,
     }
 }
 
-/// Whether a JSON text holds more than [`MAX_JSON_VALUES`] values, found without parsing it.
+/// Whether a JSON text holds more than [`MAX_JSON_VALUES`] values. It scans the text without
+/// parsing it, so it allocates nothing.
 pub fn has_too_many_values(json: &[u8]) -> bool {
-    let (mut in_string, mut escaped) = (false, false);
-    // Each value but the first follows a comma or an opening bracket.
-    let comes_before_a_value = |byte: &&u8| {
+    // Every value takes at least one byte.
+    if json.len() <= MAX_JSON_VALUES {
+        return false;
+    }
+    let mut in_string = false;
+    let mut is_escaped = false;
+    let mut value_count = 0;
+    for byte in json {
         match byte {
-            _ if escaped => escaped = false,
-            b'\\' => escaped = in_string,
+            _ if is_escaped => is_escaped = false,
+            b'\\' => is_escaped = in_string,
             b'"' => in_string = !in_string,
-            b',' | b'[' | b'{' => return !in_string,
+            // Every value but the outermost follows a comma or an opening bracket.
+            b',' | b'[' | b'{' if !in_string => {
+                value_count += 1;
+                if value_count > MAX_JSON_VALUES {
+                    return true;
+                }
+            }
             _ => {}
         }
-        false
-    };
-    json.len() > MAX_JSON_VALUES
-        && json
-            .iter()
-            .filter(comes_before_a_value)
-            .nth(MAX_JSON_VALUES)
-            .is_some()
+    }
+    false
 }

@@ -10,17 +10,20 @@ use serde::ser::SerializeMap;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use serde_json::Value;
 
-/// Free-form keys and values that travel beside a message, part, artifact or task.
+/// Free-form keys and values that are attached to a message, part, artifact or task.
 pub type Metadata = serde_json::Map<String, Value>;
 
-fn too_deep() -> String {
+fn too_deep_message() -> String {
     format!("the JSON nests more than {MAX_JSON_DEPTH} levels deep; flatten it")
 }
 
-pub(crate) fn read_metadata<'de, D: Deserializer<'de>>(from: D) -> Result<Metadata, D::Error> {
-    let metadata: Metadata = lenient::or_default(from)?;
+/// Reads a `metadata` field. `null` is empty, and a value that nests too deeply is an error.
+pub(crate) fn read_metadata<'de, D: Deserializer<'de>>(
+    deserializer: D,
+) -> Result<Metadata, D::Error> {
+    let metadata: Metadata = lenient::or_default(deserializer)?;
     if metadata.values().any(is_too_deep) {
-        Err(D::Error::custom(too_deep()))
+        Err(D::Error::custom(too_deep_message()))
     } else {
         Ok(metadata)
     }
@@ -29,7 +32,7 @@ pub(crate) fn read_metadata<'de, D: Deserializer<'de>>(from: D) -> Result<Metada
 /// Who sent a message.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
 pub enum Role {
-    /// The sender did not say.
+    /// The role is absent or unknown.
     #[default]
     #[serde(rename = "ROLE_UNSPECIFIED")]
     Unspecified,
@@ -42,15 +45,14 @@ pub enum Role {
 }
 
 impl<'de> Deserialize<'de> for Role {
-    fn deserialize<D: Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
-        let number = lenient::enum_number(
-            &Value::deserialize(from)?,
-            "ROLE_",
-            &["UNSPECIFIED", "USER", "AGENT"],
-        );
-        Ok(number.map_or(Self::Unspecified, |n| {
-            [Self::Unspecified, Self::User, Self::Agent][n]
-        }))
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        // Both lists are in the order of the protobuf numbers.
+        const NAMES: [&str; 3] = ["UNSPECIFIED", "USER", "AGENT"];
+        const ROLES: [Role; 3] = [Role::Unspecified, Role::User, Role::Agent];
+
+        let value = Value::deserialize(deserializer)?;
+        let number = lenient::enum_number(&value, "ROLE_", &NAMES);
+        Ok(number.map_or(Self::Unspecified, |number| ROLES[number]))
     }
 }
 
@@ -58,10 +60,10 @@ impl<'de> Deserialize<'de> for Role {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default, expecting = "a message object")]
 pub struct Message {
-    /// Chosen by the sender.
+    /// The message's id, which the sender chooses.
     #[serde(alias = "message_id", deserialize_with = "lenient::or_default")]
     pub message_id: MessageId,
-    /// The conversation that this message belongs to.
+    /// The conversation that this message belongs serializer.
     #[serde(
         alias = "context_id",
         deserialize_with = "lenient::non_empty",
@@ -77,10 +79,10 @@ pub struct Message {
     pub task_id: Option<TaskId>,
     /// Who sent it.
     pub role: Role,
-    /// What it says.
+    /// The message's content.
     #[serde(deserialize_with = "lenient::or_default")]
     pub parts: Vec<Part>,
-    /// Anything else.
+    /// Free-form data, such as that of extensions.
     #[serde(
         deserialize_with = "read_metadata",
         skip_serializing_if = "Metadata::is_empty"
@@ -92,7 +94,7 @@ pub struct Message {
         skip_serializing_if = "Vec::is_empty"
     )]
     pub extensions: Vec<String>,
-    /// Other tasks that it refers to.
+    /// Other tasks that it refers serializer.
     #[serde(alias = "reference_task_ids", deserialize_with = "lenient::or_default")]
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub reference_task_ids: Vec<TaskId>,
@@ -117,7 +119,7 @@ impl Message {
         }
     }
 
-    /// The text parts, one to a line.
+    /// The text of all text parts, joined with newlines.
     pub fn text(&self) -> String {
         self.parts
             .iter()
@@ -126,7 +128,7 @@ impl Message {
             .join("\n")
     }
 
-    /// The first data part.
+    /// The value of the first data part, if there is one.
     pub fn data(&self) -> Option<&Value> {
         self.parts.iter().find_map(Part::as_data)
     }
@@ -139,7 +141,7 @@ pub enum Content {
     Text(String),
     /// A file's bytes.
     Raw(Vec<u8>),
-    /// A file's address.
+    /// A file's URL.
     Url(String),
     /// Any JSON value.
     Data(Value),
@@ -149,11 +151,11 @@ pub enum Content {
 #[derive(Clone, Debug, PartialEq, Deserialize)]
 #[serde(try_from = "WirePart")]
 pub struct Part {
-    /// The piece itself.
+    /// The text, file or data.
     pub content: Content,
-    /// Anything else.
+    /// Free-form data, such as that of extensions.
     pub metadata: Metadata,
-    /// A file's name.
+    /// The file's name, if the content is a file.
     pub filename: Option<String>,
     /// The content's media type.
     pub media_type: Option<String>,
@@ -201,8 +203,8 @@ impl Part {
 }
 
 impl Serialize for Part {
-    fn serialize<S: Serializer>(&self, to: S) -> Result<S::Ok, S::Error> {
-        let mut map = to.serialize_map(None)?;
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let mut map = serializer.serialize_map(None)?;
         match &self.content {
             Content::Text(text) => map.serialize_entry("text", text)?,
             Content::Raw(bytes) => map.serialize_entry("raw", &STANDARD.encode(bytes))?,
@@ -222,6 +224,7 @@ impl Serialize for Part {
     }
 }
 
+/// A part as it arrives, before the check that exactly one of its content fields is set.
 #[derive(Default, Deserialize)]
 #[serde(
     rename_all = "camelCase",
@@ -232,7 +235,7 @@ struct WirePart {
     text: Option<String>,
     raw: Option<String>,
     url: Option<String>,
-    #[serde(deserialize_with = "present")]
+    #[serde(deserialize_with = "some_even_if_null")]
     data: Option<Value>,
     #[serde(deserialize_with = "read_metadata")]
     metadata: Metadata,
@@ -242,20 +245,24 @@ struct WirePart {
     media_type: Option<String>,
 }
 
-fn present<'de, D: Deserializer<'de>>(from: D) -> Result<Option<Value>, D::Error> {
-    Value::deserialize(from).map(Some)
+/// Reads `null` as `Some(Value::Null)`, so that `"data": null` differs from an absent `data`.
+fn some_even_if_null<'de, D: Deserializer<'de>>(
+    deserializer: D,
+) -> Result<Option<Value>, D::Error> {
+    Value::deserialize(deserializer).map(Some)
 }
 
 impl TryFrom<WirePart> for Part {
     type Error = String;
 
     fn try_from(wire: WirePart) -> Result<Self, String> {
-        // `"data": null` is content only where nothing else is: some writers spell out every absent field.
+        // Some senders write every absent field as `null`. So `"data": null` counts as the content
+        // only if the part has no other content.
         let content = match (wire.text, wire.raw, wire.url, wire.data) {
-            (None, None, None, Some(data)) if is_too_deep(&data) => return Err(too_deep()),
+            (None, None, None, Some(data)) if is_too_deep(&data) => return Err(too_deep_message()),
             (None, None, None, Some(data)) => Content::Data(data),
             (Some(text), None, None, None | Some(Value::Null)) => Content::Text(text),
-            (None, Some(raw), None, None | Some(Value::Null)) => Content::Raw(decode(&raw)?),
+            (None, Some(raw), None, None | Some(Value::Null)) => Content::Raw(decode_base64(&raw)?),
             (None, None, Some(url), None | Some(Value::Null)) => Content::Url(url),
             _ => return Err("a part needs exactly one of `text`, `raw`, `url` and `data`".into()),
         };
@@ -268,8 +275,8 @@ impl TryFrom<WirePart> for Part {
     }
 }
 
-/// ProtoJSON takes either base64 alphabet, padded or not.
-fn decode(raw: &str) -> Result<Vec<u8>, String> {
+/// Decodes base64 in the standard or the URL-safe alphabet, padded or not, as ProtoJSON requires.
+fn decode_base64(raw: &str) -> Result<Vec<u8>, String> {
     let alphabet = if raw.contains(['-', '_']) {
         &base64::alphabet::URL_SAFE
     } else {

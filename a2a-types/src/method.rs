@@ -1,4 +1,4 @@
-//! The operations, and what each binding calls them (section 5.3).
+//! A2A's operations, with their names and routes in each binding (section 5.3).
 
 use crate::Metadata;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
@@ -22,127 +22,229 @@ pub enum Method {
     GetExtendedAgentCard,
 }
 
-struct Row {
+/// How each binding addresses one [`Method`].
+struct MethodSpec {
     method: Method,
+    /// The name in JSON-RPC and gRPC.
     name: &'static str,
-    /// Empty where 0.3 has no such operation.
-    name_in_v03: &'static str,
-    verb: &'static str,
-    path: &'static str,
+    /// The name in the JSON-RPC of A2A 0.3, or `None` if that version has no such operation.
+    name_in_v03: Option<&'static str>,
+    http_verb: &'static str,
+    /// The HTTP+JSON path. `{id}` stands for the request's `id` field.
+    path_template: &'static str,
 }
 
-macro_rules! rows {
-    ($($method:ident $old:literal $verb:ident $path:literal)*) => {
-        [$(Row { method: Method::$method, name: stringify!($method), name_in_v03: $old, verb: stringify!($verb), path: $path }),*]
-    };
-}
+/// Indexed by [`Method`], so the two must be in the same order.
+///
+/// Paths are matched in this order too. `tasks/{id}:cancel` must come before `tasks/{id}`, which
+/// would read `:cancel` as part of the id.
+const SPECS: &[MethodSpec] = &[
+    MethodSpec {
+        method: Method::SendMessage,
+        name: "SendMessage",
+        name_in_v03: Some("message/send"),
+        http_verb: "POST",
+        path_template: "message:send",
+    },
+    MethodSpec {
+        method: Method::SendStreamingMessage,
+        name: "SendStreamingMessage",
+        name_in_v03: Some("message/stream"),
+        http_verb: "POST",
+        path_template: "message:stream",
+    },
+    MethodSpec {
+        method: Method::SubscribeToTask,
+        name: "SubscribeToTask",
+        name_in_v03: Some("tasks/resubscribe"),
+        http_verb: "POST",
+        path_template: "tasks/{id}:subscribe",
+    },
+    MethodSpec {
+        method: Method::CancelTask,
+        name: "CancelTask",
+        name_in_v03: Some("tasks/cancel"),
+        http_verb: "POST",
+        path_template: "tasks/{id}:cancel",
+    },
+    MethodSpec {
+        method: Method::GetTask,
+        name: "GetTask",
+        name_in_v03: Some("tasks/get"),
+        http_verb: "GET",
+        path_template: "tasks/{id}",
+    },
+    MethodSpec {
+        method: Method::ListTasks,
+        name: "ListTasks",
+        name_in_v03: None,
+        http_verb: "GET",
+        path_template: "tasks",
+    },
+    MethodSpec {
+        method: Method::CreateTaskPushNotificationConfig,
+        name: "CreateTaskPushNotificationConfig",
+        name_in_v03: Some("tasks/pushNotificationConfig/set"),
+        http_verb: "POST",
+        path_template: "tasks/{taskId}/pushNotificationConfigs",
+    },
+    MethodSpec {
+        method: Method::GetTaskPushNotificationConfig,
+        name: "GetTaskPushNotificationConfig",
+        name_in_v03: Some("tasks/pushNotificationConfig/get"),
+        http_verb: "GET",
+        path_template: "tasks/{taskId}/pushNotificationConfigs/{id}",
+    },
+    MethodSpec {
+        method: Method::ListTaskPushNotificationConfigs,
+        name: "ListTaskPushNotificationConfigs",
+        name_in_v03: Some("tasks/pushNotificationConfig/list"),
+        http_verb: "GET",
+        path_template: "tasks/{taskId}/pushNotificationConfigs",
+    },
+    MethodSpec {
+        method: Method::DeleteTaskPushNotificationConfig,
+        name: "DeleteTaskPushNotificationConfig",
+        name_in_v03: Some("tasks/pushNotificationConfig/delete"),
+        http_verb: "DELETE",
+        path_template: "tasks/{taskId}/pushNotificationConfigs/{id}",
+    },
+    MethodSpec {
+        method: Method::GetExtendedAgentCard,
+        name: "GetExtendedAgentCard",
+        name_in_v03: Some("agent/getAuthenticatedExtendedCard"),
+        http_verb: "GET",
+        path_template: "extendedAgentCard",
+    },
+];
 
-/// In the order of the enum. A path with an action comes before the bare one, which would take it for part of the id.
-const ROWS: [Row; 11] = rows! {
-    SendMessage                      "message/send"                        POST   "message:send"
-    SendStreamingMessage             "message/stream"                      POST   "message:stream"
-    SubscribeToTask                  "tasks/resubscribe"                   POST   "tasks/{id}:subscribe"
-    CancelTask                       "tasks/cancel"                        POST   "tasks/{id}:cancel"
-    GetTask                          "tasks/get"                           GET    "tasks/{id}"
-    ListTasks                        ""                                    GET    "tasks"
-    CreateTaskPushNotificationConfig "tasks/pushNotificationConfig/set"    POST   "tasks/{taskId}/pushNotificationConfigs"
-    GetTaskPushNotificationConfig    "tasks/pushNotificationConfig/get"    GET    "tasks/{taskId}/pushNotificationConfigs/{id}"
-    ListTaskPushNotificationConfigs  "tasks/pushNotificationConfig/list"   GET    "tasks/{taskId}/pushNotificationConfigs"
-    DeleteTaskPushNotificationConfig "tasks/pushNotificationConfig/delete" DELETE "tasks/{taskId}/pushNotificationConfigs/{id}"
-    GetExtendedAgentCard             "agent/getAuthenticatedExtendedCard"  GET    "extendedAgentCard"
-};
-
-const RESERVED: &AsciiSet = &NON_ALPHANUMERIC
+/// The characters that are percent-encoded in a path segment: all but RFC 3986's unreserved ones.
+const ENCODED_IN_PATH: &AsciiSet = &NON_ALPHANUMERIC
     .remove(b'-')
     .remove(b'_')
     .remove(b'.')
     .remove(b'~');
 
-/// Splits `{id}:cancel` into the field and what follows it.
-fn field_of(segment: &str) -> Option<(&str, &str)> {
-    segment.strip_prefix('{')?.split_once('}')
-}
-
 impl Method {
     /// Every operation.
     pub fn all() -> impl Iterator<Item = Self> {
-        ROWS.iter().map(|row| row.method)
+        SPECS.iter().map(|spec| spec.method)
     }
 
-    /// Its name in JSON-RPC and gRPC.
+    /// The operation's name in JSON-RPC and gRPC.
     pub fn name(self) -> &'static str {
-        ROWS[self as usize].name
+        self.spec().name
     }
 
-    /// Its name in the JSON-RPC of A2A 0.3, if it has one.
+    /// The operation's name in the JSON-RPC of A2A 0.3, if that version has it.
     #[doc(hidden)]
     pub fn name_in_v03(self) -> Option<&'static str> {
-        Some(ROWS[self as usize].name_in_v03).filter(|name| !name.is_empty())
+        self.spec().name_in_v03
     }
 
-    /// Whether it answers with a stream.
+    /// Whether the response is a stream.
     pub fn streams(self) -> bool {
         matches!(self, Self::SendStreamingMessage | Self::SubscribeToTask)
     }
 
-    /// Its verb in HTTP+JSON. For `SubscribeToTask` the specification's text says POST, and its proto GET.
+    /// The operation's HTTP verb in HTTP+JSON.
+    ///
+    /// For `SubscribeToTask` this is POST, as in the specification's text. The specification's
+    /// proto file says GET.
     pub fn verb(self) -> &'static str {
-        ROWS[self as usize].verb
+        self.spec().http_verb
     }
 
-    /// Whether a server should take it by this verb.
+    /// Whether a server should accept the operation with this HTTP verb. `SubscribeToTask` is
+    /// accepted with both of the verbs that the specification gives it.
     #[doc(hidden)]
     pub fn takes_verb(self, verb: &str) -> bool {
-        verb == self.verb() || self == Self::SubscribeToTask && verb == "GET"
+        verb == self.verb() || (self == Self::SubscribeToTask && verb == "GET")
     }
 
-    /// Its path beneath an HTTP+JSON endpoint. The fields that go into the path are taken out of `params`.
+    /// Builds the request's path, relative to an HTTP+JSON endpoint, and removes from `params` the
+    /// fields that went into the path.
+    ///
+    /// For example, `CancelTask` with `{"tenant": "acme", "id": "t1"}` gives
+    /// `acme/tasks/t1:cancel`, and leaves `params` empty.
     pub fn path(self, params: &mut Metadata) -> String {
-        let mut take = |field: &str| {
-            Some(utf8_percent_encode(params.shift_remove(field)?.as_str()?, RESERVED).to_string())
-        };
-        let tenant = take("tenant");
-        let segments = ROWS[self as usize]
-            .path
-            .split('/')
-            .map(|segment| match field_of(segment) {
-                Some((field, action)) => take(field).unwrap_or_default() + action,
+        let mut segments = Vec::new();
+        if let Some(tenant) = remove_and_encode(params, "tenant") {
+            segments.push(tenant);
+        }
+        for segment in self.spec().path_template.split('/') {
+            segments.push(match Placeholder::parse(segment) {
+                Some(Placeholder { field, suffix }) => {
+                    remove_and_encode(params, field).unwrap_or_default() + suffix
+                }
                 None => segment.to_owned(),
             });
-        tenant
-            .into_iter()
-            .chain(segments)
-            .collect::<Vec<_>>()
-            .join("/")
+        }
+        segments.join("/")
     }
 
-    /// The operations that this path beneath an HTTP+JSON endpoint stands for, with the fields that it gives each.
+    /// The operations whose route matches `path`, each with the request fields that the path holds.
+    /// `path` is relative to an HTTP+JSON endpoint.
+    ///
+    /// Several may match, so the caller chooses by HTTP verb. Matches with no tenant come first.
     #[doc(hidden)]
     pub fn at_path(path: &str) -> impl Iterator<Item = (Self, Metadata)> {
-        let read = move |template: &str| {
-            let (mut given, mut fields) = (path.trim_matches('/').split('/'), Metadata::new());
-            for expected in template.split('/') {
-                let segment = given.next()?;
-                let decode = |text| percent_decode_str(text).decode_utf8_lossy();
-                match field_of(expected) {
-                    Some((field, action)) => {
-                        let value = segment
-                            .strip_suffix(action)
-                            .filter(|value| !value.is_empty())?;
-                        fields.insert(field.into(), decode(value).into());
-                    }
-                    None if decode(segment) == expected => {}
-                    None => return None,
-                }
-            }
-            given.next().is_none().then_some(fields)
+        let matches_under = move |prefix| {
+            SPECS.iter().filter_map(move |spec| {
+                let template = format!("{prefix}{}", spec.path_template);
+                let fields = match_template(&template, path)?;
+                Some((spec.method, fields))
+            })
         };
-        let with = move |prefix| {
-            ROWS.iter()
-                .filter_map(move |row| Some((row.method, read(&format!("{prefix}{}", row.path))?)))
-        };
-        with("").chain(with("{tenant}/"))
+        matches_under("").chain(matches_under("{tenant}/"))
     }
+
+    fn spec(self) -> &'static MethodSpec {
+        &SPECS[self as usize]
+    }
+}
+
+/// A segment of a path template that stands for a request field, such as `{id}:cancel`.
+struct Placeholder<'a> {
+    field: &'a str,
+    /// The literal text after the field, such as `:cancel`. It may be empty.
+    suffix: &'a str,
+}
+
+impl<'a> Placeholder<'a> {
+    /// Returns `None` for a literal segment, such as `tasks`.
+    fn parse(segment: &'a str) -> Option<Self> {
+        let (field, suffix) = segment.strip_prefix('{')?.split_once('}')?;
+        Some(Self { field, suffix })
+    }
+}
+
+/// Removes `field` from `params`, and returns it percent-encoded if it is a string.
+fn remove_and_encode(params: &mut Metadata, field: &str) -> Option<String> {
+    let value = params.shift_remove(field)?;
+    Some(utf8_percent_encode(value.as_str()?, ENCODED_IN_PATH).to_string())
+}
+
+/// The values of the template's placeholders, or `None` if `path` does not match the template.
+fn match_template(template: &str, path: &str) -> Option<Metadata> {
+    let decode = |text| percent_decode_str(text).decode_utf8_lossy();
+    let mut segments = path.trim_matches('/').split('/');
+    let mut fields = Metadata::new();
+    for expected in template.split('/') {
+        let segment = segments.next()?;
+        match Placeholder::parse(expected) {
+            Some(Placeholder { field, suffix }) => {
+                let value = segment
+                    .strip_suffix(suffix)
+                    .filter(|value| !value.is_empty())?;
+                fields.insert(field.into(), decode(value).into());
+            }
+            None if decode(segment) == expected => {}
+            None => return None,
+        }
+    }
+    let has_extra_segments = segments.next().is_some();
+    (!has_extra_segments).then_some(fields)
 }
 
 impl fmt::Display for Method {

@@ -1,10 +1,10 @@
-//! Webhooks, and the operations on them.
+//! Push notification configs (webhooks), and the parameters and results of the operations on them.
 
 use crate::{TaskId, lenient};
 use serde::{Deserialize, Serialize};
 use std::fmt;
 
-/// Text that `Debug` does not show.
+/// A string that `Debug` redacts. It is still serialized in full.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 #[serde(transparent)]
 pub struct Secret(pub String);
@@ -25,10 +25,10 @@ impl fmt::Debug for Secret {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, expecting = "an object with a `scheme`")]
 pub struct AuthenticationInfo {
-    /// Such as `Bearer`.
+    /// The HTTP authentication scheme, such as `Bearer`.
     #[serde(deserialize_with = "lenient::or_default")]
     pub scheme: String,
-    /// What follows the scheme.
+    /// The credentials that follow the scheme in the header.
     #[serde(
         deserialize_with = "lenient::non_empty",
         skip_serializing_if = "Option::is_none"
@@ -36,7 +36,7 @@ pub struct AuthenticationInfo {
     pub credentials: Option<Secret>,
 }
 
-/// Where a task's updates are to be posted.
+/// A webhook: where and how the agent posts a task's updates.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(
     rename_all = "camelCase",
@@ -44,40 +44,42 @@ pub struct AuthenticationInfo {
     expecting = "an object with a `url`"
 )]
 pub struct TaskPushNotificationConfig {
-    /// Tells it from the task's other webhooks. The agent gives it one if the client does not.
+    /// Identifies the webhook within its task. The agent assigns an id if the client gives none.
     #[serde(
         deserialize_with = "lenient::non_empty",
         skip_serializing_if = "Option::is_none"
     )]
     pub id: Option<String>,
-    /// The task. It is left out when the webhook comes with the task's first message.
+    /// The task's id. It is absent when the webhook is sent with the task's first message.
     #[serde(
         alias = "task_id",
         deserialize_with = "lenient::non_empty",
         skip_serializing_if = "Option::is_none"
     )]
     pub task_id: Option<TaskId>,
-    /// The address.
+    /// The URL that notifications are posted to.
     #[serde(deserialize_with = "lenient::or_default")]
     pub url: String,
-    /// Sent back in [`TOKEN_HEADER`](crate::TOKEN_HEADER).
+    /// A token that the agent sends with each notification, in
+    /// [`TOKEN_HEADER`](crate::TOKEN_HEADER).
     #[serde(
         deserialize_with = "lenient::non_empty",
         skip_serializing_if = "Option::is_none"
     )]
     pub token: Option<Secret>,
-    /// Sent back in `Authorization`.
+    /// Credentials that the agent sends with each notification, in the `Authorization` header.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub authentication: Option<AuthenticationInfo>,
 }
 
 impl TaskPushNotificationConfig {
-    /// The same with no token and no credentials, as it may be shown to whoever can read the task.
+    /// A copy without the token and the credentials, which is safe to show to anyone who can read
+    /// the task.
     #[must_use]
     pub fn without_secrets(&self) -> Self {
-        let authentication = self.authentication.clone().map(|own| AuthenticationInfo {
+        let authentication = self.authentication.clone().map(|info| AuthenticationInfo {
             credentials: None,
-            ..own
+            ..info
         });
         Self {
             token: None,
@@ -94,10 +96,10 @@ impl TaskPushNotificationConfig {
     expecting = "an object with a `taskId` and an `id`"
 )]
 pub struct PushConfigRequest {
-    /// The task.
+    /// The task's id.
     #[serde(alias = "task_id")]
     pub task_id: TaskId,
-    /// The webhook.
+    /// The webhook's id.
     pub id: String,
 }
 
@@ -105,10 +107,10 @@ pub struct PushConfigRequest {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", expecting = "an object with a `taskId`")]
 pub struct ListPushConfigsRequest {
-    /// The task.
+    /// The task's id.
     #[serde(alias = "task_id")]
     pub task_id: TaskId,
-    /// The most to return. 0 is all of them.
+    /// The maximum number of webhooks to return, or 0 for all of them.
     #[serde(
         default,
         alias = "page_size",
@@ -132,7 +134,7 @@ pub struct ListPushConfigsResponse {
     /// The webhooks.
     #[serde(deserialize_with = "lenient::or_default")]
     pub configs: Vec<TaskPushNotificationConfig>,
-    /// Asks for the next page. It is empty on the last one.
+    /// The `page_token` that requests the next page. It is empty on the last page.
     #[serde(alias = "next_page_token", deserialize_with = "lenient::or_default")]
     pub next_page_token: String,
 }

@@ -17,7 +17,7 @@ use serde::{Deserialize, Serialize};
     expecting = "a configuration object"
 )]
 pub struct SendMessageConfiguration {
-    /// The media types that the client can take.
+    /// The media types that the client accepts in the response.
     #[serde(
         alias = "accepted_output_modes",
         deserialize_with = "lenient::or_default"
@@ -30,14 +30,14 @@ pub struct SendMessageConfiguration {
         skip_serializing_if = "Option::is_none"
     )]
     pub task_push_notification_config: Option<Box<TaskPushNotificationConfig>>,
-    /// The most messages of history to return.
+    /// The maximum number of history messages to return. `None` sets no limit.
     #[serde(
         alias = "history_length",
         deserialize_with = "lenient::count",
         skip_serializing_if = "Option::is_none"
     )]
     pub history_length: Option<u32>,
-    /// Reply as soon as the task exists, without waiting for it to end.
+    /// Whether to reply as soon as the task exists, without waiting for it to end.
     #[serde(alias = "return_immediately", deserialize_with = "lenient::or_default")]
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub return_immediately: bool,
@@ -47,12 +47,12 @@ pub struct SendMessageConfiguration {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(expecting = "an object with a `message`")]
 pub struct SendMessageRequest {
-    /// The message.
+    /// The message to send.
     pub message: Message,
-    /// How to handle it.
+    /// How the agent should handle the message.
     #[serde(default, deserialize_with = "lenient::or_default")]
     pub configuration: SendMessageConfiguration,
-    /// Anything else.
+    /// Free-form data, such as that of extensions.
     #[serde(
         default,
         deserialize_with = "read_metadata",
@@ -72,38 +72,34 @@ impl From<Message> for SendMessageRequest {
 }
 
 impl Message {
-    /// The longest `messageId` or `contextId` that a server takes, in bytes.
+    /// The longest `messageId` or `contextId` that a server accepts.
     const MAX_ID_BYTES: usize = 1024;
 
     /// Checks the fields that the specification requires of a client's message.
     pub fn validate(&self) -> Result<(), Error> {
-        let too_long = format_args!("is longer than {} bytes", Self::MAX_ID_BYTES);
+        let invalid = |field: &str, problem: &str| Err(Error::invalid_field(field, problem));
         if self.message_id.as_str().is_empty() {
-            Err(Error::invalid_field(
-                "message.messageId",
-                "is required; a UUID will do",
-            ))
-        } else if self.message_id.as_str().len() > Self::MAX_ID_BYTES {
-            Err(Error::invalid_field("message.messageId", too_long))
-        } else if self
-            .context_id
-            .as_ref()
-            .is_some_and(|id| id.as_str().len() > Self::MAX_ID_BYTES)
-        {
-            Err(Error::invalid_field("message.contextId", too_long))
-        } else if self.role == Role::Unspecified {
-            Err(Error::invalid_field(
-                "message.role",
-                "must be ROLE_USER or ROLE_AGENT",
-            ))
-        } else if self.parts.is_empty() {
-            Err(Error::invalid_field(
-                "message.parts",
-                "needs at least one part",
-            ))
-        } else {
-            Ok(())
+            return invalid("message.messageId", "is required; a UUID will do");
         }
+        Self::check_id_length("message.messageId", self.message_id.as_str())?;
+        if let Some(context_id) = &self.context_id {
+            Self::check_id_length("message.contextId", context_id.as_str())?;
+        }
+        if self.role == Role::Unspecified {
+            return invalid("message.role", "must be ROLE_USER or ROLE_AGENT");
+        }
+        if self.parts.is_empty() {
+            return invalid("message.parts", "needs at least one part");
+        }
+        Ok(())
+    }
+
+    fn check_id_length(field: &str, id: &str) -> Result<(), Error> {
+        if id.len() > Self::MAX_ID_BYTES {
+            let problem = format!("is longer than {} bytes", Self::MAX_ID_BYTES);
+            return Err(Error::invalid_field(field, problem));
+        }
+        Ok(())
     }
 }
 
@@ -133,9 +129,9 @@ impl TryFrom<StreamResponse> for SendMessageResponse {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", expecting = "an object with an `id`")]
 pub struct GetTaskRequest {
-    /// The task.
+    /// The task's id.
     pub id: TaskId,
-    /// The most messages of history to return.
+    /// The maximum number of history messages to return. `None` sets no limit.
     #[serde(default, alias = "history_length", deserialize_with = "lenient::count")]
     #[serde(skip_serializing_if = "Option::is_none")]
     pub history_length: Option<u32>,
@@ -145,7 +141,7 @@ pub struct GetTaskRequest {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(expecting = "an object with an `id`")]
 pub struct CancelTaskRequest {
-    /// The task.
+    /// The task's id.
     pub id: TaskId,
 }
 
@@ -153,7 +149,7 @@ pub struct CancelTaskRequest {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(expecting = "an object with an `id`")]
 pub struct SubscribeToTaskRequest {
-    /// The task.
+    /// The task's id.
     pub id: TaskId,
 }
 
@@ -174,7 +170,7 @@ pub struct ListTasksRequest {
         skip_serializing_if = "Option::is_none"
     )]
     pub status: Option<TaskState>,
-    /// From 1 to 100.
+    /// The maximum number of tasks to return, from 1 to 100. The default is 50.
     #[serde(
         alias = "page_size",
         deserialize_with = "lenient::count",
@@ -188,7 +184,7 @@ pub struct ListTasksRequest {
         skip_serializing_if = "Option::is_none"
     )]
     pub page_token: Option<String>,
-    /// The most messages of history to return for each task.
+    /// The maximum number of history messages to return for each task. `None` sets no limit.
     #[serde(
         alias = "history_length",
         deserialize_with = "lenient::count",
@@ -208,12 +204,18 @@ pub struct ListTasksRequest {
 }
 
 impl ListTasksRequest {
-    /// The page size to use: the one asked for, or else 50.
+    const DEFAULT_PAGE_SIZE: u32 = 50;
+    const MAX_PAGE_SIZE: u32 = 100;
+
+    /// The requested page size, or 50 if there is none. It is an error if it is not from 1 to 100.
     pub fn checked_page_size(&self) -> Result<u32, Error> {
         match self.page_size {
-            None => Ok(50),
-            Some(size @ 1..=100) => Ok(size),
-            Some(_) => Err(Error::invalid_field("pageSize", "must be from 1 to 100")),
+            None => Ok(Self::DEFAULT_PAGE_SIZE),
+            Some(size @ 1..=Self::MAX_PAGE_SIZE) => Ok(size),
+            Some(_) => Err(Error::invalid_field(
+                "pageSize",
+                format!("must be from 1 to {}", Self::MAX_PAGE_SIZE),
+            )),
         }
     }
 }
@@ -225,7 +227,7 @@ pub struct ListTasksResponse {
     /// The tasks.
     #[serde(deserialize_with = "lenient::or_default")]
     pub tasks: Vec<Task>,
-    /// Asks for the next page. It is empty on the last one.
+    /// The `page_token` that requests the next page. It is empty on the last page.
     #[serde(alias = "next_page_token", deserialize_with = "lenient::or_default")]
     pub next_page_token: String,
     /// The page size that was used.

@@ -1,4 +1,4 @@
-//! Stream events, and how they add up to a task.
+//! The events of a stream, and how a client applies them to its copy of the task.
 
 use crate::message::read_metadata;
 use crate::{Artifact, ContextId, Message, Metadata, Task, TaskId, TaskStatus, lenient};
@@ -8,10 +8,10 @@ use serde::{Deserialize, Serialize};
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct TaskStatusUpdateEvent {
-    /// The task.
+    /// The task's id.
     #[serde(alias = "task_id")]
     pub task_id: TaskId,
-    /// Its conversation.
+    /// The conversation that the task belongs to.
     #[serde(
         default,
         alias = "context_id",
@@ -20,7 +20,7 @@ pub struct TaskStatusUpdateEvent {
     pub context_id: ContextId,
     /// The new status.
     pub status: TaskStatus,
-    /// Merged into the task's metadata.
+    /// Entries to merge into the task's metadata.
     #[serde(
         default,
         deserialize_with = "read_metadata",
@@ -29,14 +29,14 @@ pub struct TaskStatusUpdateEvent {
     pub metadata: Metadata,
 }
 
-/// A task has a new artifact, or a further chunk of one.
+/// A task has a new artifact, or a further chunk of wire.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct TaskArtifactUpdateEvent {
-    /// The task.
+    /// The task's id.
     #[serde(alias = "task_id")]
     pub task_id: TaskId,
-    /// Its conversation.
+    /// The conversation that the task belongs to.
     #[serde(
         default,
         alias = "context_id",
@@ -45,14 +45,14 @@ pub struct TaskArtifactUpdateEvent {
     pub context_id: ContextId,
     /// The artifact, or the chunk.
     pub artifact: Artifact,
-    /// Whether the parts extend the artifact of the same id, or else replace it.
+    /// If true, the parts extend the artifact with the same id. If false, they replace it.
     #[serde(
         default,
         deserialize_with = "lenient::or_default",
         skip_serializing_if = "std::ops::Not::not"
     )]
     pub append: bool,
-    /// Whether the artifact is now whole.
+    /// Whether this is the artifact's final chunk.
     #[serde(
         default,
         alias = "last_chunk",
@@ -60,7 +60,7 @@ pub struct TaskArtifactUpdateEvent {
     )]
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub last_chunk: bool,
-    /// Anything else.
+    /// Free-form data, such as that of extensions.
     #[serde(
         default,
         deserialize_with = "read_metadata",
@@ -71,9 +71,9 @@ pub struct TaskArtifactUpdateEvent {
 
 /// One event of a stream.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase", try_from = "OneOf")]
+#[serde(rename_all = "camelCase", try_from = "WireStreamResponse")]
 pub enum StreamResponse {
-    /// The task as it stands. A stream about a task opens with this.
+    /// A snapshot of the whole task. A stream about a task starts with wire.
     Task(Task),
     /// A direct reply, with no task.
     Message(Message),
@@ -83,13 +83,14 @@ pub enum StreamResponse {
     ArtifactUpdate(TaskArtifactUpdateEvent),
 }
 
-/// A protobuf `oneof`. Unlike a serde enum, it may have unknown and null fields beside the one that is set.
+/// A [`StreamResponse`] as it arrives. It is a protobuf `oneof`, which, unlike a serde enum, may
+/// have unknown and null fields beside the one that is set.
 #[derive(Deserialize)]
 #[serde(
     rename_all = "camelCase",
     expecting = "an object with a `task` or a `message`"
 )]
-struct OneOf {
+struct WireStreamResponse {
     task: Option<Task>,
     message: Option<Message>,
     #[serde(alias = "status_update")]
@@ -98,29 +99,30 @@ struct OneOf {
     artifact_update: Option<TaskArtifactUpdateEvent>,
 }
 
-impl TryFrom<OneOf> for StreamResponse {
+impl TryFrom<WireStreamResponse> for StreamResponse {
     type Error = &'static str;
 
-    fn try_from(one: OneOf) -> Result<Self, Self::Error> {
+    fn try_from(wire: WireStreamResponse) -> Result<Self, Self::Error> {
         match (
-            one.task,
-            one.message,
-            one.status_update,
-            one.artifact_update,
+            wire.task,
+            wire.message,
+            wire.status_update,
+            wire.artifact_update,
         ) {
             (Some(task), None, None, None) => Ok(Self::Task(task)),
             (None, Some(message), None, None) => Ok(Self::Message(message)),
             (None, None, Some(update), None) => Ok(Self::StatusUpdate(update)),
             (None, None, None, Some(update)) => Ok(Self::ArtifactUpdate(update)),
             _ => Err(
-                "A2A 1.0 needs exactly one of `task`, `message`, `statusUpdate` and `artifactUpdate` here",
+                "A2A 1.0 needs exactly one of `task`, `message`, `statusUpdate` and \
+                 `artifactUpdate` here",
             ),
         }
     }
 }
 
 impl StreamResponse {
-    /// The task that the event is about. A message is about none.
+    /// The id of the task that the event is about, or `None` for a message.
     pub fn task_id(&self) -> Option<&TaskId> {
         match self {
             Self::Task(task) => Some(&task.id),
@@ -130,7 +132,7 @@ impl StreamResponse {
         }
     }
 
-    /// The status that the event announces.
+    /// The task's status, if the event is a snapshot or a status update.
     pub fn status(&self) -> Option<&TaskStatus> {
         match self {
             Self::Task(task) => Some(&task.status),
@@ -141,11 +143,12 @@ impl StreamResponse {
 }
 
 impl Task {
-    /// Brings the task up to date with one event of its stream, assembling artifacts from their chunks.
+    /// Updates the task with one event of its stream, assembling artifacts from their chunks.
     pub fn apply(&mut self, event: StreamResponse) {
         match event {
             StreamResponse::Task(mut snapshot) => {
-                // Some agents close a stream with a snapshot that leaves out the artifacts they have just sent.
+                // Some agents end a stream with a snapshot that omits the artifacts that they have
+                // just sent.
                 if snapshot.artifacts.is_empty() {
                     snapshot.artifacts = std::mem::take(&mut self.artifacts);
                 }
@@ -156,23 +159,26 @@ impl Task {
                 self.status = update.status;
                 self.metadata.extend(update.metadata);
             }
-            StreamResponse::ArtifactUpdate(TaskArtifactUpdateEvent {
-                artifact, append, ..
-            }) => {
-                match self
-                    .artifacts
-                    .iter_mut()
-                    .rfind(|known| known.artifact_id == artifact.artifact_id)
-                {
-                    Some(known) if append => {
-                        known.parts.extend(artifact.parts);
-                        known.metadata.extend(artifact.metadata);
-                        known.name = known.name.take().or(artifact.name);
-                    }
-                    Some(known) => *known = artifact,
-                    None => self.artifacts.push(artifact),
+            StreamResponse::ArtifactUpdate(update) => self.apply_artifact_update(update),
+        }
+    }
+
+    fn apply_artifact_update(&mut self, update: TaskArtifactUpdateEvent) {
+        let incoming = update.artifact;
+        let existing = self
+            .artifacts
+            .iter_mut()
+            .rfind(|artifact| artifact.artifact_id == incoming.artifact_id);
+        match existing {
+            Some(existing) if update.append => {
+                existing.parts.extend(incoming.parts);
+                existing.metadata.extend(incoming.metadata);
+                if existing.name.is_none() {
+                    existing.name = incoming.name;
                 }
             }
+            Some(existing) => *existing = incoming,
+            None => self.artifacts.push(incoming),
         }
     }
 }

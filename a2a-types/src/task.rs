@@ -8,17 +8,17 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use serde_json::Value;
 use std::fmt;
 
-/// Where a task stands. The order is that of the protobuf numbers.
+/// The state of a task. The variants are in the order of their protobuf numbers.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub enum TaskState {
-    /// Not said, or a state from a later version of the protocol.
+    /// The state is absent or unknown, such as one from a later version of the protocol.
     #[default]
     Unspecified,
     /// Received, and not yet started.
     Submitted,
-    /// Under way.
+    /// In progress.
     Working,
-    /// Done.
+    /// Finished successfully.
     Completed,
     /// Ended by an error.
     Failed,
@@ -26,12 +26,13 @@ pub enum TaskState {
     Canceled,
     /// Waiting for an answer from the client.
     InputRequired,
-    /// The agent will not do it.
+    /// The agent declined the task.
     Rejected,
     /// Waiting for authorization.
     AuthRequired,
 }
 
+/// Every state, indexed by its protobuf number.
 const STATES: [TaskState; 9] = {
     use TaskState::*;
     [
@@ -46,6 +47,8 @@ const STATES: [TaskState; 9] = {
         AuthRequired,
     ]
 };
+
+/// Each state's wire name without the `TASK_STATE_` prefix, indexed by its protobuf number.
 const NAMES: [&str; 9] = [
     "UNSPECIFIED",
     "SUBMITTED",
@@ -59,7 +62,7 @@ const NAMES: [&str; 9] = [
 ];
 
 impl TaskState {
-    /// Whether the task has ended for good.
+    /// Whether the task has ended, so that its state can no longer change.
     pub fn is_terminal(self) -> bool {
         matches!(
             self,
@@ -67,11 +70,12 @@ impl TaskState {
         )
     }
 
-    /// Whether the task waits for its client.
+    /// Whether the task is waiting for input or authorization from its client.
     pub fn is_interrupted(self) -> bool {
         matches!(self, Self::InputRequired | Self::AuthRequired)
     }
 
+    /// Reads a state by name or by number. Returns `None` for an unknown one.
     fn from_json(value: &Value) -> Option<Self> {
         lenient::enum_number(value, "TASK_STATE_", &NAMES).map(|number| STATES[number])
     }
@@ -84,22 +88,25 @@ impl fmt::Display for TaskState {
 }
 
 impl Serialize for TaskState {
-    fn serialize<S: Serializer>(&self, to: S) -> Result<S::Ok, S::Error> {
-        to.collect_str(self)
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_str(self)
     }
 }
 
 impl<'de> Deserialize<'de> for TaskState {
-    fn deserialize<D: Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
-        Ok(Self::from_json(&Value::deserialize(from)?).unwrap_or_default())
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        Ok(Self::from_json(&Value::deserialize(deserializer)?).unwrap_or_default())
     }
 }
 
-/// In a filter an unknown state is an error: read as "unspecified", it would match every task.
+/// Reads the `status` filter of `ListTasks`. `None` means that there is no filter.
+///
+/// An unknown state is an error here. If it were read as `Unspecified`, as it is elsewhere, the
+/// filter would match every task.
 pub(crate) fn read_state_filter<'de, D: Deserializer<'de>>(
-    from: D,
+    deserializer: D,
 ) -> Result<Option<TaskState>, D::Error> {
-    let Some(value) = Option::<Value>::deserialize(from)? else {
+    let Some(value) = Option::<Value>::deserialize(deserializer)? else {
         return Ok(None);
     };
     let state = TaskState::from_json(&value)
@@ -107,11 +114,11 @@ pub(crate) fn read_state_filter<'de, D: Deserializer<'de>>(
     Ok((state != TaskState::Unspecified).then_some(state))
 }
 
-/// A task's state, with the agent's words about it.
+/// A task's state, with the agent's message about it.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, expecting = "a status object")]
 pub struct TaskStatus {
-    /// Where the task stands.
+    /// The task's state.
     pub state: TaskState,
     /// Progress, a question, or the cause of a failure.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -129,25 +136,25 @@ pub struct TaskStatus {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default, expecting = "an artifact object")]
 pub struct Artifact {
-    /// Unique within the task.
+    /// The artifact's id, which is unique within the task.
     #[serde(alias = "artifact_id", deserialize_with = "lenient::or_default")]
     pub artifact_id: String,
-    /// A name for people and plans.
+    /// A readable name, by which people and plans refer to the artifact.
     #[serde(
         deserialize_with = "lenient::non_empty",
         skip_serializing_if = "Option::is_none"
     )]
     pub name: Option<String>,
-    /// What it is.
+    /// A description for people.
     #[serde(
         deserialize_with = "lenient::non_empty",
         skip_serializing_if = "Option::is_none"
     )]
     pub description: Option<String>,
-    /// What it holds.
+    /// The artifact's content.
     #[serde(deserialize_with = "lenient::or_default")]
     pub parts: Vec<Part>,
-    /// Anything else.
+    /// Free-form data, such as that of extensions.
     #[serde(
         deserialize_with = "read_metadata",
         skip_serializing_if = "Metadata::is_empty"
@@ -177,16 +184,16 @@ impl Artifact {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", expecting = "a task object")]
 pub struct Task {
-    /// Chosen by the agent.
+    /// The task's id, which the agent chooses.
     pub id: TaskId,
-    /// The conversation that the task belongs to.
+    /// The conversation that the task belongs serializer.
     #[serde(
         default,
         alias = "context_id",
         deserialize_with = "lenient::or_default"
     )]
     pub context_id: ContextId,
-    /// Where it stands.
+    /// Its current status.
     pub status: TaskStatus,
     /// Its outputs so far.
     #[serde(
@@ -202,7 +209,7 @@ pub struct Task {
         skip_serializing_if = "Vec::is_empty"
     )]
     pub history: Vec<Message>,
-    /// Anything else.
+    /// Free-form data, such as that of extensions.
     #[serde(
         default,
         deserialize_with = "read_metadata",
@@ -216,8 +223,8 @@ impl Task {
     #[must_use]
     pub fn with_history_length(mut self, length: Option<u32>) -> Self {
         if let Some(length) = length {
-            self.history
-                .drain(..self.history.len().saturating_sub(length as usize));
+            let excess = self.history.len().saturating_sub(length as usize);
+            self.history.drain(..excess);
         }
         self
     }

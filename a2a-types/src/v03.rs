@@ -1,26 +1,56 @@
-//! Translates the JSON of A2A 1.0 to that of 0.3, and back. Whatever has the wrong shape is left for its reader to
-//! refuse.
+//! Translates JSON between A2A 1.0 and A2A 0.3, so that the rest of the code handles only 1.0.
+//!
+//! A client of a 0.3 agent translates its parameters to 0.3, and the result from 0.3. A server with
+//! a 0.3 caller does the reverse. Nothing is validated here: a value of the wrong shape passes
+//! through, and whoever deserializes it then rejects it.
+//!
+//! | | 1.0 | 0.3 |
+//! |---|---|---|
+//! | An event | `{"statusUpdate": {…}}` | `{"kind": "status-update", …}` |
+//! | A state | `TASK_STATE_INPUT_REQUIRED` | `input-required` |
+//! | A role | `ROLE_USER` | `user` |
+//! | A file part | `{"url": …}` | `{"kind": "file", "file": {"uri": …}}` |
 
-use crate::{Metadata, Method};
+use crate::Method;
 use serde_json::{Value, json};
 
-/// Data in 0.3 is always an object. The official SDKs wrap any other value, and say so under this key of the metadata.
-const WRAPPED: &str = "data_part_compat";
-/// Each wrapper of a 1.0 event, and the `kind` that 0.3 has in its place.
-const KINDS: [(&str, &str); 4] = [
-    ("task", "task"),
-    ("message", "message"),
-    ("statusUpdate", "status-update"),
-    ("artifactUpdate", "artifact-update"),
-];
-const FILE_KEYS: [(&str, &str); 4] = [
-    ("raw", "bytes"),
-    ("url", "uri"),
-    ("filename", "name"),
-    ("mediaType", "mimeType"),
+type Object = serde_json::Map<String, Value>;
+
+/// What each version calls one thing.
+#[derive(Clone, Copy)]
+struct NamePair {
+    v1: &'static str,
+    v03: &'static str,
+}
+
+const fn names(v1: &'static str, v03: &'static str) -> NamePair {
+    NamePair { v1, v03 }
+}
+
+/// For each type of event: the key that wraps it in 1.0, and its `kind` in 0.3.
+const EVENT_TYPES: [NamePair; 4] = [
+    names("task", "task"),
+    names("message", "message"),
+    names("statusUpdate", "status-update"),
+    names("artifactUpdate", "artifact-update"),
 ];
 
-/// Which way to translate.
+/// A file's fields. They are in the part itself in 1.0, and in the part's `file` in 0.3.
+const FILE_FIELDS: [NamePair; 4] = [
+    names("raw", "bytes"),
+    names("url", "uri"),
+    names("filename", "name"),
+    names("mediaType", "mimeType"),
+];
+
+/// The webhook in a message's `configuration`.
+const WEBHOOK_FIELD: NamePair = names("taskPushNotificationConfig", "pushNotificationConfig");
+
+/// A data part must hold an object in 0.3. The official SDKs wrap any other value as
+/// `{"value": …}`, and set this key in the part's metadata to say so.
+const WRAPPED_DATA_FLAG: &str = "data_part_compat";
+
+/// The direction of a translation.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Translation {
     /// From 1.0 to 0.3.
@@ -29,252 +59,329 @@ pub enum Translation {
     Up,
 }
 
-use Translation::{Down, Up};
-
-fn fields<'a>(holder: &'a mut Metadata, key: &str) -> Option<&'a mut Metadata> {
-    holder.get_mut(key)?.as_object_mut()
-}
-
-fn each<'a>(
-    holder: &'a mut Metadata,
-    key: &str,
-) -> impl Iterator<Item = &'a mut Metadata> + use<'a> {
-    holder
-        .get_mut(key)
-        .and_then(Value::as_array_mut)
-        .into_iter()
-        .flatten()
-        .filter_map(Value::as_object_mut)
-}
-
-fn respell(holder: &mut Metadata, key: &str, spell: impl FnOnce(&str) -> String) {
-    if let Some(Value::String(word)) = holder.get_mut(key) {
-        *word = spell(word);
-    }
-}
-
 impl Translation {
-    /// A request's parameters.
+    /// Translates a request's parameters.
     pub fn params(self, method: Method, mut params: Value) -> Value {
-        let Some(holder) = params.as_object_mut() else {
+        let Some(fields) = params.as_object_mut() else {
             return params;
         };
         match method {
             Method::SendMessage | Method::SendStreamingMessage => {
-                fields(holder, "message")
-                    .into_iter()
-                    .for_each(|message| self.message(message));
-                fields(holder, "configuration")
-                    .into_iter()
-                    .for_each(|configuration| self.configuration(configuration));
+                if let Some(message) = object_at(fields, "message") {
+                    self.translate_message(message);
+                }
+                if let Some(configuration) = object_at(fields, "configuration") {
+                    self.translate_configuration(configuration);
+                }
             }
-            Method::CreateTaskPushNotificationConfig => self.task_webhook(holder),
+            Method::CreateTaskPushNotificationConfig => self.translate_task_webhook(fields),
             Method::GetTaskPushNotificationConfig
             | Method::ListTaskPushNotificationConfigs
             | Method::DeleteTaskPushNotificationConfig => {
-                let mut names = [("id", "pushNotificationConfigId"), ("taskId", "id")];
-                if self == Up {
-                    names.reverse();
-                    // In 0.3, a get that names no webhook asks for the task's first.
-                    if method == Method::GetTaskPushNotificationConfig
-                        && holder.get(names[1].1).is_none_or(Value::is_null)
-                    {
-                        holder.insert(names[1].1.into(), "".into());
-                    }
-                }
-                names
-                    .into_iter()
-                    .for_each(|names| self.rename(holder, names));
+                self.translate_webhook_ids(method, fields)
             }
             _ => {}
         }
         params
     }
 
-    /// A result, or one event of a stream.
+    /// Translates a result, or one event of a stream.
     pub fn result(self, method: Method, mut result: Value) -> Value {
-        match (method, self, result.as_object_mut()) {
-            (Method::SendMessage | Method::SendStreamingMessage | Method::SubscribeToTask, ..) => {
-                return self.event(result);
+        match method {
+            Method::SendMessage | Method::SendStreamingMessage | Method::SubscribeToTask => {
+                self.translate_event(result)
             }
-            (Method::GetTask | Method::CancelTask, _, Some(task)) => self.body("task", task),
-            (
-                Method::CreateTaskPushNotificationConfig | Method::GetTaskPushNotificationConfig,
-                _,
-                Some(webhook),
-            ) => {
-                self.task_webhook(webhook);
+            Method::GetTask | Method::CancelTask => {
+                self.translate_event_body("task", &mut result);
+                result
             }
-            (Method::ListTaskPushNotificationConfigs, Down, Some(page)) => {
-                each(page, "configs").for_each(|webhook| self.task_webhook(webhook));
-                return page.shift_remove("configs").unwrap_or_default();
+            Method::CreateTaskPushNotificationConfig | Method::GetTaskPushNotificationConfig => {
+                if let Some(webhook) = result.as_object_mut() {
+                    self.translate_task_webhook(webhook);
+                }
+                result
             }
-            (Method::ListTaskPushNotificationConfigs, Up, _) => {
-                let mut page = Metadata::from_iter([("configs".into(), result)]);
-                each(&mut page, "configs").for_each(|webhook| self.task_webhook(webhook));
-                return page.into();
-            }
-            (Method::DeleteTaskPushNotificationConfig, Down, _) => return Value::Null,
-            (Method::DeleteTaskPushNotificationConfig, Up, _) => return json!({}),
-            _ => {}
-        }
-        result
-    }
-
-    /// `names` are those of 1.0 and of 0.3.
-    fn rename(self, holder: &mut Metadata, names: (&str, &str)) {
-        let (from, to) = if self == Down {
-            names
-        } else {
-            (names.1, names.0)
-        };
-        if let Some(value) = holder.shift_remove(from) {
-            holder.insert(to.into(), value);
+            Method::ListTaskPushNotificationConfigs => self.translate_webhook_list(result),
+            Method::DeleteTaskPushNotificationConfig => match self {
+                Self::Down => Value::Null,
+                Self::Up => json!({}),
+            },
+            _ => result,
         }
     }
 
-    fn mark(self, holder: &mut Metadata, kind: &str) {
+    /// The name in the version that is being translated from.
+    fn source_name(self, names: NamePair) -> &'static str {
         match self {
-            Down => holder.insert("kind".into(), kind.into()),
-            Up => holder.shift_remove("kind"),
+            Self::Down => names.v1,
+            Self::Up => names.v03,
+        }
+    }
+
+    /// The name in the version that is being translated to.
+    fn target_name(self, names: NamePair) -> &'static str {
+        match self {
+            Self::Down => names.v03,
+            Self::Up => names.v1,
+        }
+    }
+
+    fn rename_field(self, object: &mut Object, names: NamePair) {
+        if let Some(value) = object.shift_remove(self.source_name(names)) {
+            object.insert(self.target_name(names).into(), value);
+        }
+    }
+
+    /// Adds or removes the `kind` field, which only 0.3 has.
+    fn translate_kind(self, object: &mut Object, kind: &str) {
+        match self {
+            Self::Down => object.insert("kind".into(), kind.into()),
+            Self::Up => object.shift_remove("kind"),
         };
     }
 
-    fn event(self, mut event: Value) -> Value {
-        let is_it = |(wrapper, kind): &(&str, &str)| match self {
-            Down => event.get(wrapper).is_some(),
-            Up => event["kind"] == *kind,
-        };
-        let Some((wrapper, kind)) = KINDS.into_iter().find(is_it) else {
+    /// 1.0 wraps an event in an object whose key is its type. 0.3 tags the event with a `kind`.
+    fn translate_event(self, mut event: Value) -> Value {
+        let event_type = EVENT_TYPES.into_iter().find(|candidate| match self {
+            Self::Down => event.get(candidate.v1).is_some(),
+            Self::Up => event["kind"] == candidate.v03,
+        });
+        let Some(NamePair {
+            v1: wrapper,
+            v03: kind,
+        }) = event_type
+        else {
             return event;
         };
-        let mut body = if self == Down {
-            event[wrapper].take()
-        } else {
-            event
-        };
-        body.as_object_mut()
-            .into_iter()
-            .for_each(|body| self.body(kind, body));
-        if self == Down {
-            body
-        } else {
-            Value::from_iter([(wrapper, body)])
+        match self {
+            Self::Down => {
+                let mut body = event[wrapper].take();
+                self.translate_event_body(kind, &mut body);
+                body
+            }
+            Self::Up => {
+                self.translate_event_body(kind, &mut event);
+                Value::from_iter([(wrapper, event)])
+            }
         }
     }
 
-    fn body(self, kind: &str, body: &mut Metadata) {
+    /// Translates a task, a message, a status update or an artifact update. `kind` is its 0.3 name.
+    fn translate_event_body(self, kind: &str, body: &mut Value) {
+        let Some(body) = body.as_object_mut() else {
+            return;
+        };
         if kind == "message" {
-            return self.message(body);
+            self.translate_message(body);
+            return;
         }
-        self.mark(body, kind);
-        each(body, "history").for_each(|message| self.message(message));
-        each(body, "artifacts").for_each(|artifact| self.parts(artifact));
-        fields(body, "artifact")
-            .into_iter()
-            .for_each(|artifact| self.parts(artifact));
-        let Some(status) = fields(body, "status") else {
+        self.translate_kind(body, kind);
+        for message in objects_at(body, "history") {
+            self.translate_message(message);
+        }
+        for artifact in objects_at(body, "artifacts") {
+            self.translate_parts(artifact);
+        }
+        if let Some(artifact) = object_at(body, "artifact") {
+            self.translate_parts(artifact);
+        }
+        let Some(status) = object_at(body, "status") else {
             return;
         };
-        fields(status, "message")
-            .into_iter()
-            .for_each(|message| self.message(message));
-        respell(status, "state", |state| match self {
-            Down => state
-                .trim_start_matches("TASK_STATE_")
-                .replace('_', "-")
-                .replace("UNSPECIFIED", "unknown")
-                .to_lowercase(),
-            Up if state.starts_with("TASK_STATE_") => state.into(),
-            Up => format!(
-                "TASK_STATE_{}",
-                state
-                    .replace('-', "_")
-                    .replace("unknown", "unspecified")
-                    .to_uppercase()
-            ),
-        });
-        let goes_on = status
-            .get("state")
-            .is_some_and(|state| state == "submitted" || state == "working");
-        match self {
-            Down if kind == "status-update" => body.insert("final".into(), (!goes_on).into()),
-            _ => body.shift_remove("final"),
-        };
-    }
+        self.translate_status(status);
 
-    fn message(self, message: &mut Metadata) {
-        self.mark(message, "message");
-        self.parts(message);
-        respell(message, "role", |role| match self {
-            Down if role == "ROLE_USER" => "user".into(),
-            Down => "agent".into(),
-            Up => format!("ROLE_{}", role.trim_start_matches("ROLE_").to_uppercase()),
-        });
-    }
-
-    fn parts(self, holder: &mut Metadata) {
-        each(holder, "parts").for_each(if self == Down { part_down } else { part_up });
-    }
-
-    fn configuration(self, configuration: &mut Metadata) {
-        let names = ("taskPushNotificationConfig", "pushNotificationConfig");
-        fields(configuration, if self == Down { names.0 } else { names.1 })
-            .into_iter()
-            .for_each(|webhook| self.webhook(webhook));
-        self.rename(configuration, names);
-        // Both versions wait unless they are told not to.
-        let (from, not_waiting, to) = if self == Down {
-            ("returnImmediately", true, "blocking")
+        // Only a 0.3 status update has `final`, which says whether the stream ends with it.
+        if self == Self::Down && kind == "status-update" {
+            let state = status.get("state").and_then(Value::as_str);
+            let is_final = !matches!(state, Some("submitted" | "working"));
+            body.insert("final".into(), is_final.into());
         } else {
-            ("blocking", false, "returnImmediately")
-        };
-        let waits = configuration.shift_remove(from) != Some(not_waiting.into());
-        configuration.insert(to.into(), (waits == not_waiting).into());
-    }
-
-    /// In 0.3 the webhook is a field of its own, beside the task's id.
-    fn task_webhook(self, holder: &mut Metadata) {
-        let task = holder.shift_remove("taskId");
-        if self == Down {
-            self.webhook(holder);
-            *holder = Metadata::from_iter([(
-                "pushNotificationConfig".into(),
-                std::mem::take(holder).into(),
-            )]);
-        } else if let Some(Value::Object(webhook)) = holder.shift_remove("pushNotificationConfig") {
-            *holder = webhook;
-            self.webhook(holder);
+            body.shift_remove("final");
         }
-        holder.extend(task.map(|task| ("taskId".into(), task)));
     }
 
-    fn webhook(self, webhook: &mut Metadata) {
-        let Some(authentication) = fields(webhook, "authentication") else {
+    fn translate_status(self, status: &mut Object) {
+        if let Some(message) = object_at(status, "message") {
+            self.translate_message(message);
+        }
+        if let Some(Value::String(state)) = status.get_mut("state") {
+            *state = match self {
+                Self::Down => state_to_v03(state),
+                Self::Up => state_from_v03(state),
+            };
+        }
+    }
+
+    fn translate_message(self, message: &mut Object) {
+        self.translate_kind(message, "message");
+        self.translate_parts(message);
+        if let Some(Value::String(role)) = message.get_mut("role") {
+            *role = match self {
+                Self::Down if role == "ROLE_USER" => "user".into(),
+                Self::Down => "agent".into(),
+                Self::Up => format!("ROLE_{}", role.trim_start_matches("ROLE_").to_uppercase()),
+            };
+        }
+    }
+
+    fn translate_parts(self, message_or_artifact: &mut Object) {
+        for part in objects_at(message_or_artifact, "parts") {
+            match self {
+                Self::Down => part_to_v03(part),
+                Self::Up => part_from_v03(part),
+            }
+        }
+    }
+
+    fn translate_configuration(self, configuration: &mut Object) {
+        if let Some(webhook) = object_at(configuration, self.source_name(WEBHOOK_FIELD)) {
+            self.translate_authentication(webhook);
+        }
+        self.rename_field(configuration, WEBHOOK_FIELD);
+
+        // The two flags are opposites. Both versions wait for the task if the flag is absent.
+        match self {
+            Self::Down => {
+                let flag = configuration.shift_remove("returnImmediately");
+                let is_blocking = flag != Some(Value::Bool(true));
+                configuration.insert("blocking".into(), is_blocking.into());
+            }
+            Self::Up => {
+                let flag = configuration.shift_remove("blocking");
+                let returns_immediately = flag == Some(Value::Bool(false));
+                configuration.insert("returnImmediately".into(), returns_immediately.into());
+            }
+        }
+    }
+
+    /// Translates the parameters of a request that gets, lists or deletes webhooks.
+    ///
+    /// `id` is the webhook's id in 1.0 and the task's id in 0.3, so the order of the renames
+    /// matters: the old `id` must move before the new one takes its key.
+    fn translate_webhook_ids(self, method: Method, params: &mut Object) {
+        const WEBHOOK_ID: NamePair = names("id", "pushNotificationConfigId");
+        const TASK_ID: NamePair = names("taskId", "id");
+        match self {
+            Self::Down => {
+                self.rename_field(params, WEBHOOK_ID);
+                self.rename_field(params, TASK_ID);
+            }
+            Self::Up => {
+                // In 0.3, a get with no webhook id asks for the task's first webhook. The server
+                // receives that as an empty id.
+                let has_no_id = params.get(WEBHOOK_ID.v03).is_none_or(Value::is_null);
+                if method == Method::GetTaskPushNotificationConfig && has_no_id {
+                    params.insert(WEBHOOK_ID.v03.into(), "".into());
+                }
+                self.rename_field(params, TASK_ID);
+                self.rename_field(params, WEBHOOK_ID);
+            }
+        }
+    }
+
+    /// The list is `{"configs": […]}` in 1.0, and a bare array in 0.3.
+    fn translate_webhook_list(self, result: Value) -> Value {
+        let mut page = match (self, result) {
+            (Self::Down, Value::Object(page)) => page,
+            (Self::Down, malformed) => return malformed,
+            (Self::Up, webhooks) => Object::from_iter([("configs".into(), webhooks)]),
+        };
+        for webhook in objects_at(&mut page, "configs") {
+            self.translate_task_webhook(webhook);
+        }
+        match self {
+            Self::Down => page.shift_remove("configs").unwrap_or_default(),
+            Self::Up => page.into(),
+        }
+    }
+
+    /// Translates a webhook together with its `taskId`. The webhook's fields are beside `taskId` in
+    /// 1.0, and nested under `pushNotificationConfig` in 0.3.
+    fn translate_task_webhook(self, object: &mut Object) {
+        let task_id = object.shift_remove("taskId");
+        match self {
+            Self::Down => {
+                let mut webhook = std::mem::take(object);
+                self.translate_authentication(&mut webhook);
+                object.insert("pushNotificationConfig".into(), webhook.into());
+            }
+            Self::Up => {
+                let nested = object.shift_remove("pushNotificationConfig");
+                if let Some(Value::Object(mut webhook)) = nested {
+                    self.translate_authentication(&mut webhook);
+                    *object = webhook;
+                }
+            }
+        }
+        if let Some(task_id) = task_id {
+            object.insert("taskId".into(), task_id);
+        }
+    }
+
+    /// A webhook's `authentication` has one `scheme` in 1.0, and a list of `schemes` in 0.3, of
+    /// which only the first is kept.
+    fn translate_authentication(self, webhook: &mut Object) {
+        const SCHEME: NamePair = names("scheme", "schemes");
+        let Some(authentication) = object_at(webhook, "authentication") else {
             return;
         };
-        match self {
-            Down => authentication
-                .get_mut("scheme")
-                .map(|scheme| *scheme = json!([scheme.take()])),
-            Up => authentication
-                .get_mut("schemes")
-                .map(|schemes| *schemes = schemes.get(0).cloned().into()),
-        };
-        self.rename(authentication, ("scheme", "schemes"));
+        if let Some(value) = authentication.get_mut(self.source_name(SCHEME)) {
+            *value = match self {
+                Self::Down => json!([value.take()]),
+                Self::Up => value.get(0).cloned().unwrap_or(Value::Null),
+            };
+        }
+        self.rename_field(authentication, SCHEME);
     }
 }
 
-fn part_down(part: &mut Metadata) {
-    let file: Metadata = FILE_KEYS
-        .iter()
-        .filter_map(|(new, old)| Some(((*old).into(), part.shift_remove(*new)?)))
-        .collect();
+/// The value of `parent[key]`, if it is an object.
+fn object_at<'a>(parent: &'a mut Object, key: &str) -> Option<&'a mut Object> {
+    parent.get_mut(key)?.as_object_mut()
+}
+
+/// The objects in `parent[key]`, if it is an array.
+fn objects_at<'a>(
+    parent: &'a mut Object,
+    key: &str,
+) -> impl Iterator<Item = &'a mut Object> + use<'a> {
+    let array = parent.get_mut(key).and_then(Value::as_array_mut);
+    array.into_iter().flatten().filter_map(Value::as_object_mut)
+}
+
+fn state_to_v03(state: &str) -> String {
+    state
+        .trim_start_matches("TASK_STATE_")
+        .replace('_', "-")
+        .replace("UNSPECIFIED", "unknown")
+        .to_lowercase()
+}
+
+fn state_from_v03(state: &str) -> String {
+    if state.starts_with("TASK_STATE_") {
+        return state.into();
+    }
+    let name = state
+        .replace('-', "_")
+        .replace("unknown", "unspecified")
+        .to_uppercase();
+    format!("TASK_STATE_{name}")
+}
+
+fn part_to_v03(part: &mut Object) {
+    // Only a file has a name or a media type in 0.3, so other parts lose theirs.
+    let mut file = Object::new();
+    for field in FILE_FIELDS {
+        if let Some(value) = part.shift_remove(field.v1) {
+            file.insert(field.v03.into(), value);
+        }
+    }
     let kind = match part.get_mut("data") {
         Some(Value::Object(_)) => "data",
         Some(data) => {
             *data = json!({"value": data.take()});
-            part.entry("metadata").or_insert(Value::Null)[WRAPPED] = true.into();
+            let metadata = part.entry("metadata").or_insert(Value::Null);
+            metadata[WRAPPED_DATA_FLAG] = true.into();
             "data"
         }
         None if file.contains_key("bytes") || file.contains_key("uri") => {
@@ -283,21 +390,23 @@ fn part_down(part: &mut Metadata) {
         }
         None => "text",
     };
-    Down.mark(part, kind);
+    part.insert("kind".into(), kind.into());
 }
 
-fn part_up(part: &mut Metadata) {
-    Up.mark(part, "");
+fn part_from_v03(part: &mut Object) {
+    part.shift_remove("kind");
     if let Some(Value::Object(mut file)) = part.shift_remove("file") {
-        part.extend(
-            FILE_KEYS
-                .iter()
-                .filter_map(|(new, old)| Some(((*new).into(), file.shift_remove(*old)?))),
-        );
+        for field in FILE_FIELDS {
+            if let Some(value) = file.shift_remove(field.v03) {
+                part.insert(field.v1.into(), value);
+            }
+        }
     }
-    if fields(part, "metadata").and_then(|metadata| metadata.shift_remove(WRAPPED))
-        == Some(true.into())
-        && let Some(value) = fields(part, "data").and_then(|data| data.shift_remove("value"))
+    let wrapped_flag =
+        object_at(part, "metadata").and_then(|metadata| metadata.shift_remove(WRAPPED_DATA_FLAG));
+    if wrapped_flag == Some(Value::Bool(true))
+        && let Some(wrapper) = object_at(part, "data")
+        && let Some(value) = wrapper.shift_remove("value")
     {
         part.insert("data".into(), value);
     }

@@ -4,7 +4,8 @@ use serde::{Deserialize, Serialize};
 use std::fmt;
 use std::str::FromStr;
 
-/// A version of the protocol. A patch number plays no part in it (section 3.6).
+/// A version of the protocol, such as 1.0. Parsing accepts a patch number and ignores it
+/// (section 3.6).
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(into = "String", try_from = "String")]
 pub struct ProtocolVersion {
@@ -15,26 +16,25 @@ pub struct ProtocolVersion {
 impl ProtocolVersion {
     /// A2A 1.0.
     pub const V1_0: Self = Self { major: 1, minor: 0 };
-    /// A2A 0.3, which a request that names no version is taken to speak.
+    /// A2A 0.3, which is assumed for a request that names no version.
     pub const V0_3: Self = Self { major: 0, minor: 3 };
+
+    /// Parses `MAJOR.MINOR` or `MAJOR.MINOR.PATCH`.
+    fn parse(text: &str) -> Option<Self> {
+        let mut numbers = text.trim().split('.').map(str::parse::<u16>);
+        let major = numbers.next()?.ok()?;
+        let minor = numbers.next()?.ok()?;
+        let is_patch_valid = numbers.next().is_none_or(|patch| patch.is_ok());
+        let has_extra_numbers = numbers.next().is_some();
+        (is_patch_valid && !has_extra_numbers).then_some(Self { major, minor })
+    }
 }
 
 impl FromStr for ProtocolVersion {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        let mut numbers = text.trim().split('.').map(str::parse::<u16>);
-        match (
-            numbers.next(),
-            numbers.next(),
-            numbers.next(),
-            numbers.next(),
-        ) {
-            (Some(Ok(major)), Some(Ok(minor)), None | Some(Ok(_)), None) => {
-                Ok(Self { major, minor })
-            }
-            _ => Err(format!("`{text}` is not a protocol version, such as 1.0")),
-        }
+        Self::parse(text).ok_or_else(|| format!("`{text}` is not a protocol version, such as 1.0"))
     }
 }
 
@@ -58,7 +58,7 @@ impl fmt::Display for ProtocolVersion {
     }
 }
 
-/// A binding, in a version of the protocol, that Muster's client and server speak.
+/// A combination of binding and protocol version that Muster's client and server support.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Dialect {

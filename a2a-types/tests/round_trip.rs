@@ -1,4 +1,4 @@
-//! Seeded values of every wire type are read back as they were written.
+//! Random values of every wire type deserialize to what was serialized.
 #![cfg(test)]
 
 use a2a_types::*;
@@ -6,41 +6,48 @@ use fastrand::Rng;
 use serde::{Serialize, de::DeserializeOwned};
 use serde_json::Value;
 
-struct Maker(Rng);
+/// Generates random values of the wire types.
+struct Generator {
+    rng: Rng,
+}
 
-impl Maker {
+impl Generator {
     fn maybe<T>(&mut self, make: impl FnOnce(&mut Self) -> T) -> Option<T> {
-        self.0.bool().then(|| make(self))
+        if self.rng.bool() {
+            Some(make(self))
+        } else {
+            None
+        }
     }
 
+    /// A collection of up to two items.
     fn several<T, All: FromIterator<T>>(&mut self, mut make: impl FnMut(&mut Self) -> T) -> All {
-        (0..self.0.usize(..3)).map(|_| make(self)).collect()
+        (0..self.rng.usize(..3)).map(|_| make(self)).collect()
     }
 
-    /// Never empty, since ProtoJSON cannot tell an empty string from none.
+    /// Any character, or else, half of the time, one that is likely to need escaping.
+    fn character(&mut self) -> char {
+        const AWKWARD: [char; 8] = ['a', '"', '\\', '\n', '\0', ' ', '/', 'é'];
+        if self.rng.bool() {
+            self.rng.char(..)
+        } else {
+            self.rng.choice(AWKWARD).unwrap()
+        }
+    }
+
+    /// A short string. It is never empty, since ProtoJSON reads an empty string as an absent one.
     fn word<T: From<String>>(&mut self) -> T {
-        let mut letter = || {
-            if self.0.bool() {
-                self.0.char(..)
-            } else {
-                self.0
-                    .choice("a\"\\\n\0 /é".chars().collect::<Vec<_>>())
-                    .unwrap()
-            }
-        };
-        [letter(), letter(), letter()]
-            .iter()
-            .collect::<String>()
-            .into()
+        let word: String = (0..3).map(|_| self.character()).collect();
+        word.into()
     }
 
     fn value(&mut self) -> Value {
-        match self.0.u8(..8) {
+        match self.rng.u8(..8) {
             0 => Value::Null,
-            1 => self.0.bool().into(),
-            2 => self.0.i64(..).into(),
-            3 => self.0.u64(..).into(),
-            4 => f64::from_bits(self.0.u64(..)).into(),
+            1 => self.rng.bool().into(),
+            2 => self.rng.i64(..).into(),
+            3 => self.rng.u64(..).into(),
+            4 => f64::from_bits(self.rng.u64(..)).into(),
             5 => self.word(),
             6 => Value::Array(self.several(Self::value)),
             _ => self.metadata().into(),
@@ -48,13 +55,13 @@ impl Maker {
     }
 
     fn metadata(&mut self) -> Metadata {
-        self.several(|maker| (maker.word(), maker.value()))
+        self.several(|random| (random.word(), random.value()))
     }
 
     fn part(&mut self) -> Part {
-        let content = match self.0.u8(..5) {
+        let content = match self.rng.u8(..5) {
             0 => Content::Text(self.maybe(Self::word).unwrap_or_default()),
-            1 => Content::Raw(self.several(|maker| maker.0.u8(..))),
+            1 => Content::Raw(self.several(|random| random.rng.u8(..))),
             2 => Content::Url(self.word()),
             _ => Content::Data(self.value()),
         };
@@ -71,7 +78,7 @@ impl Maker {
             message_id: self.word(),
             context_id: self.maybe(Self::word),
             task_id: self.maybe(Self::word),
-            role: if self.0.bool() {
+            role: if self.rng.bool() {
                 Role::User
             } else {
                 Role::Agent
@@ -96,29 +103,35 @@ impl Maker {
 
     fn status(&mut self) -> TaskStatus {
         TaskStatus {
-            state: serde_json::from_value(self.0.u8(1..9).into()).unwrap(),
+            state: serde_json::from_value(self.rng.u8(1..9).into()).unwrap(),
             message: self.maybe(Self::message),
-            timestamp: self
-                .maybe(|maker| jiff::Timestamp::from_millisecond(maker.0.i64(0..1 << 45)).unwrap()),
+            timestamp: self.maybe(Self::timestamp),
         }
     }
 
+    /// In whole milliseconds, which is the precision that timestamps are written with.
+    fn timestamp(&mut self) -> jiff::Timestamp {
+        jiff::Timestamp::from_millisecond(self.rng.i64(0..1 << 45)).unwrap()
+    }
+
     fn task(&mut self) -> Task {
-        let (id, context_id, status, metadata) =
-            (self.word(), self.word(), self.status(), self.metadata());
         Task {
-            id,
-            context_id,
-            status,
+            id: self.word(),
+            context_id: self.word(),
+            status: self.status(),
             artifacts: self.several(Self::artifact),
             history: self.several(Self::message),
-            metadata,
+            metadata: self.metadata(),
         }
+    }
+
+    fn history_length(&mut self) -> Option<u32> {
+        self.maybe(|random| random.rng.u32(..1 << 31))
     }
 }
 
 #[track_caller]
-fn survives<T: Serialize + DeserializeOwned + PartialEq + std::fmt::Debug>(value: T) {
+fn assert_round_trips<T: Serialize + DeserializeOwned + PartialEq + std::fmt::Debug>(value: T) {
     let wire = serde_json::to_string(&value).unwrap();
     assert_eq!(serde_json::from_str::<T>(&wire).unwrap(), value, "{wire}");
 }
@@ -126,61 +139,64 @@ fn survives<T: Serialize + DeserializeOwned + PartialEq + std::fmt::Debug>(value
 #[test]
 fn the_wire_types_survive_a_round_trip() {
     for seed in 0..1000 {
-        let make = &mut Maker(Rng::with_seed(seed));
-        let (task_id, context_id, metadata): (TaskId, ContextId, _) =
-            (make.word(), make.word(), make.metadata());
-        let history_length = make.maybe(|maker| maker.0.u32(..1 << 31));
-        survives(StreamResponse::Task(make.task()));
-        survives(StreamResponse::Message(make.message()));
-        survives(SendMessageResponse::Task(make.task()));
-        survives(GetTaskRequest {
-            id: make.word(),
-            history_length,
-        });
-        survives(CancelTaskRequest { id: make.word() });
-        survives(SubscribeToTaskRequest { id: make.word() });
-        let mut send = SendMessageRequest::from(make.message());
-        (
-            send.configuration.history_length,
-            send.configuration.return_immediately,
-        ) = (history_length, make.0.bool());
-        survives(send);
-        survives(ListTasksRequest {
-            context_id: make.maybe(Maker::word),
-            status: make.maybe(|maker| maker.status().state),
-            page_size: make.maybe(|maker| maker.0.u32(1..100)),
-            page_token: make.maybe(Maker::word),
-            history_length,
-            status_timestamp_after: make.status().timestamp,
-            include_artifacts: make.0.bool(),
-        });
-        survives(ListTasksResponse {
-            tasks: make.several(Maker::task),
-            next_page_token: make.word(),
-            page_size: make.0.u32(..100),
-            total_size: make.0.u32(..1 << 31),
-        });
-        let update = TaskStatusUpdateEvent {
-            task_id,
-            context_id,
-            status: make.status(),
-            metadata,
+        let mut random = Generator {
+            rng: Rng::with_seed(seed),
         };
-        survives(StreamResponse::StatusUpdate(update.clone()));
-        let TaskStatusUpdateEvent {
-            task_id,
-            context_id,
-            metadata,
-            ..
-        } = update;
-        let (artifact, append, last_chunk) = (make.artifact(), make.0.bool(), make.0.bool());
-        survives(StreamResponse::ArtifactUpdate(TaskArtifactUpdateEvent {
-            task_id,
-            context_id,
-            artifact,
-            append,
-            last_chunk,
-            metadata,
-        }));
+        check_requests(&mut random);
+        check_responses(&mut random);
+        check_stream_events(&mut random);
     }
+}
+
+fn check_requests(random: &mut Generator) {
+    assert_round_trips(GetTaskRequest {
+        id: random.word(),
+        history_length: random.history_length(),
+    });
+    assert_round_trips(CancelTaskRequest { id: random.word() });
+    assert_round_trips(SubscribeToTaskRequest { id: random.word() });
+
+    let mut send = SendMessageRequest::from(random.message());
+    send.configuration.history_length = random.history_length();
+    send.configuration.return_immediately = random.rng.bool();
+    assert_round_trips(send);
+
+    assert_round_trips(ListTasksRequest {
+        context_id: random.maybe(Generator::word),
+        status: random.maybe(|random| random.status().state),
+        page_size: random.maybe(|random| random.rng.u32(1..100)),
+        page_token: random.maybe(Generator::word),
+        history_length: random.history_length(),
+        status_timestamp_after: random.maybe(Generator::timestamp),
+        include_artifacts: random.rng.bool(),
+    });
+}
+
+fn check_responses(random: &mut Generator) {
+    assert_round_trips(SendMessageResponse::Task(random.task()));
+    assert_round_trips(ListTasksResponse {
+        tasks: random.several(Generator::task),
+        next_page_token: random.word(),
+        page_size: random.rng.u32(..100),
+        total_size: random.rng.u32(..1 << 31),
+    });
+}
+
+fn check_stream_events(random: &mut Generator) {
+    assert_round_trips(StreamResponse::Task(random.task()));
+    assert_round_trips(StreamResponse::Message(random.message()));
+    assert_round_trips(StreamResponse::StatusUpdate(TaskStatusUpdateEvent {
+        task_id: random.word(),
+        context_id: random.word(),
+        status: random.status(),
+        metadata: random.metadata(),
+    }));
+    assert_round_trips(StreamResponse::ArtifactUpdate(TaskArtifactUpdateEvent {
+        task_id: random.word(),
+        context_id: random.word(),
+        artifact: random.artifact(),
+        append: random.rng.bool(),
+        last_chunk: random.rng.bool(),
+        metadata: random.metadata(),
+    }));
 }
