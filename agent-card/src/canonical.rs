@@ -1,131 +1,127 @@
-//! The forms of a card that a signature may be over: that of section 8.4.1, and that of the official SDKs.
+//! Canonicalizes a card, which is the step before signing or verifying it.
+//!
+//! Signers disagree on the canonical form. Section 8.4.1 removes fields that have their default
+//! values. The official SDKs also remove unknown fields and all empty values. Each function here
+//! does one of those removals, and the `signature` module combines them.
 
+use crate::fields::join_path;
+use crate::proto_fields::{CARD, ProtoField};
 use serde_json::Value;
 
-/// A field of the protocol's messages. One that `stays` is signed even when it has its default value.
-struct Field {
-    name: &'static str,
-    stays: bool,
-    /// The fields of the message that it holds, alone, in a list or in a map. Nothing else is looked into.
-    inner: &'static [Field],
-    is_map: bool,
+/// A card from which some values have been removed.
+pub(crate) struct PrunedCard {
+    pub(crate) json: Value,
+    /// The paths of the removed values, such as `skills[0].tags`.
+    pub(crate) removed: Vec<String>,
 }
 
-const fn plain(name: &'static str) -> Field {
-    Field {
-        name,
-        stays: false,
-        inner: &[],
-        is_map: false,
-    }
+/// Removes nulls and default values, as section 8.4.1 says. Fields that A2A does not define stay.
+pub(crate) fn without_defaults(mut card: Value) -> Value {
+    retain_fields(&mut card, CARD, "", &mut |definition, value, _| {
+        let Some(definition) = definition else {
+            return true;
+        };
+        let is_default = is_empty(value) || *value == false;
+        !value.is_null() && (definition.keeps_default || !is_default)
+    });
+    card
 }
 
-/// It is required, or has explicit presence.
-const fn kept(name: &'static str) -> Field {
-    Field {
-        stays: true,
-        ..plain(name)
-    }
-}
-
-impl Field {
-    const fn of(self, inner: &'static [Field]) -> Self {
-        Self { inner, ..self }
-    }
-
-    const fn map_of(self, inner: &'static [Field]) -> Self {
-        Self {
-            inner,
-            is_map: true,
-            ..self
+/// Removes the fields that A2A does not define, as a round trip through protobuf would.
+pub(crate) fn without_unknown_fields(mut card: Value) -> PrunedCard {
+    let mut removed = Vec::new();
+    retain_fields(&mut card, CARD, "", &mut |definition, _, path| {
+        if definition.is_none() {
+            removed.push(path.to_owned());
         }
+        definition.is_some()
+    });
+    PrunedCard {
+        json: card,
+        removed,
     }
 }
 
-const FLOWS: &[Field] = &[
-    kept("authorizationCode").of(&[
-        kept("authorizationUrl"),
-        kept("tokenUrl"),
-        plain("refreshUrl"),
-        kept("scopes"),
-        plain("pkceRequired"),
-    ]),
-    kept("clientCredentials").of(&[kept("tokenUrl"), plain("refreshUrl"), kept("scopes")]),
-    kept("implicit").of(&[
-        plain("authorizationUrl"),
-        plain("refreshUrl"),
-        plain("scopes"),
-    ]),
-    kept("password").of(&[plain("tokenUrl"), plain("refreshUrl"), plain("scopes")]),
-    kept("deviceCode").of(&[
-        kept("deviceAuthorizationUrl"),
-        kept("tokenUrl"),
-        plain("refreshUrl"),
-        kept("scopes"),
-    ]),
-];
+/// Removes every empty value at any depth, and then whatever that leaves empty, as the SDKs do.
+pub(crate) fn without_empty_values(mut card: Value) -> PrunedCard {
+    let mut removed = Vec::new();
+    prune_empty_values(&mut card, String::new(), &mut removed);
+    PrunedCard {
+        json: card,
+        removed,
+    }
+}
 
-const SCHEME: &[Field] = &[
-    kept("apiKeySecurityScheme").of(&[plain("description"), kept("location"), kept("name")]),
-    kept("httpAuthSecurityScheme").of(&[
-        plain("description"),
-        kept("scheme"),
-        plain("bearerFormat"),
-    ]),
-    kept("oauth2SecurityScheme").of(&[
-        plain("description"),
-        kept("flows").of(FLOWS),
-        plain("oauth2MetadataUrl"),
-    ]),
-    kept("openIdConnectSecurityScheme").of(&[plain("description"), kept("openIdConnectUrl")]),
-    kept("mtlsSecurityScheme").of(&[plain("description")]),
-];
+/// Serializes JSON by the JSON Canonicalization Scheme (RFC 8785).
+pub(crate) fn canonical_bytes(json: &Value) -> Vec<u8> {
+    serde_json_canonicalizer::to_vec(json).unwrap_or_default()
+}
 
-const REQUIREMENT: &[Field] = &[plain("schemes").map_of(&[plain("list")])];
+/// Decides whether to keep a field, given its definition (`None` if A2A does not define it), its
+/// value and its path.
+type FieldFilter<'a> = &'a mut dyn FnMut(Option<&ProtoField>, &Value, &str) -> bool;
 
-const CAPABILITIES: &[Field] = &[
-    kept("streaming"),
-    kept("pushNotifications"),
-    plain("extensions").of(&[
-        plain("uri"),
-        plain("description"),
-        plain("required"),
-        kept("params"),
-    ]),
-    kept("extendedAgentCard"),
-];
+/// Removes each field that `keep` rejects from a message, or from a list of messages, at any depth.
+/// Nested fields are filtered first, so `keep` sees a value as it is after that.
+fn retain_fields(value: &mut Value, definitions: &[ProtoField], path: &str, keep: FieldFilter<'_>) {
+    if definitions.is_empty() {
+        return;
+    }
+    match value {
+        Value::Array(items) => {
+            for (index, item) in items.iter_mut().enumerate() {
+                retain_fields(item, definitions, &format!("{path}[{index}]"), keep);
+            }
+        }
+        Value::Object(message) => message.retain(|key, value| {
+            let definition = definitions.iter().find(|field| field.name == key);
+            let path = join_path(path, key);
+            if let Some(definition) = definition {
+                retain_nested_fields(value, definition, &path, keep);
+            }
+            keep(definition, value, &path)
+        }),
+        _ => {}
+    }
+}
 
-const SKILL: &[Field] = &[
-    kept("id"),
-    kept("name"),
-    kept("description"),
-    kept("tags"),
-    plain("examples"),
-    plain("inputModes"),
-    plain("outputModes"),
-    plain("securityRequirements").of(REQUIREMENT),
-];
+/// Applies [`retain_fields`] to the messages that one field holds.
+fn retain_nested_fields(value: &mut Value, field: &ProtoField, path: &str, keep: FieldFilter<'_>) {
+    match value {
+        Value::Object(entries) if field.is_map => {
+            for (key, entry) in entries {
+                retain_fields(entry, field.nested, &join_path(path, key), keep);
+            }
+        }
+        _ => retain_fields(value, field.nested, path, keep),
+    }
+}
 
-const CARD: &[Field] = &[
-    kept("name"),
-    kept("description"),
-    kept("supportedInterfaces").of(&[
-        kept("url"),
-        kept("protocolBinding"),
-        plain("tenant"),
-        kept("protocolVersion"),
-    ]),
-    kept("provider").of(&[kept("url"), kept("organization")]),
-    kept("version"),
-    kept("documentationUrl"),
-    kept("capabilities").of(CAPABILITIES),
-    plain("securitySchemes").map_of(SCHEME),
-    plain("securityRequirements").of(REQUIREMENT),
-    kept("defaultInputModes"),
-    kept("defaultOutputModes"),
-    kept("skills").of(SKILL),
-    kept("iconUrl"),
-];
+/// Removes the empty values inside `value`. If `value` is then empty itself, its path is added to
+/// `removed`, and the caller is to remove it.
+fn prune_empty_values(value: &mut Value, path: String, removed: &mut Vec<String>) {
+    let removed_before = removed.len();
+    match value {
+        Value::Array(items) => {
+            for (index, item) in items.iter_mut().enumerate() {
+                prune_empty_values(item, format!("{path}[{index}]"), removed);
+            }
+            items.retain(|item| !is_empty(item));
+        }
+        Value::Object(fields) => {
+            for (key, field) in fields.iter_mut() {
+                prune_empty_values(field, join_path(&path, key), removed);
+            }
+            fields.retain(|_, field| !is_empty(field));
+        }
+        _ => {}
+    }
+    if is_empty(value) {
+        // This one path replaces the paths of everything that was inside the value.
+        removed.truncate(removed_before);
+        removed.push(path);
+    }
+}
 
 fn is_empty(value: &Value) -> bool {
     match value {
@@ -137,113 +133,26 @@ fn is_empty(value: &Value) -> bool {
     }
 }
 
-fn join(path: &str, key: &str) -> String {
-    if path.is_empty() {
-        key.to_owned()
-    } else {
-        format!("{path}.{key}")
-    }
-}
-
-type Keeps<'a> = &'a mut dyn FnMut(Option<&Field>, &Value, &str) -> bool;
-
-/// Goes through a message, or a list of them, and takes out each field that `keeps` does not want.
-fn sift(value: &mut Value, fields: &[Field], path: &str, keeps: Keeps<'_>) {
-    match value {
-        _ if fields.is_empty() => {}
-        Value::Array(items) => {
-            items
-                .iter_mut()
-                .enumerate()
-                .for_each(|(at, item)| sift(item, fields, &format!("{path}[{at}]"), keeps));
-        }
-        Value::Object(message) => message.retain(|key, value| {
-            let (field, path) = (
-                fields.iter().find(|field| field.name == key),
-                join(path, key),
-            );
-            match (field, &mut *value) {
-                (Some(field), Value::Object(entries)) if field.is_map => {
-                    entries.iter_mut().for_each(|(key, entry)| {
-                        sift(entry, field.inner, &join(&path, key), keeps)
-                    });
-                }
-                (Some(field), value) => sift(value, field.inner, &path, keeps),
-                (None, _) => {}
-            }
-            keeps(field, value, &path)
-        }),
-        _ => {}
-    }
-}
-
-/// The card as section 8.4.1 has it, but for any fields that A2A does not define.
-pub(crate) fn without_defaults(mut card: Value) -> Value {
-    let is_default = |field: &Field, value: &Value| {
-        value.is_null() || !field.stays && (is_empty(value) || *value == false)
-    };
-    sift(&mut card, CARD, "", &mut |field, value, _| {
-        !field.is_some_and(|field| is_default(field, value))
-    });
-    card
-}
-
-/// The card as it is once it has been through the protocol's messages, and the paths of what that loses.
-pub(crate) fn without_unknown(mut card: Value) -> (Value, Vec<String>) {
-    let mut lost = Vec::new();
-    sift(&mut card, CARD, "", &mut |field, _, path| {
-        lost.extend(field.is_none().then(|| path.to_owned()));
-        field.is_some()
-    });
-    (card, lost)
-}
-
-/// The SDKs take out every empty value, at any depth, and then whatever that has left empty.
-pub(crate) fn without_empties(mut card: Value) -> (Value, Vec<String>) {
-    fn is_left(value: &mut Value, path: String, lost: &mut Vec<String>) -> bool {
-        let (before, mut positions) = (lost.len(), 0..);
-        match value {
-            Value::Array(items) => {
-                items.retain_mut(|item| {
-                    is_left(
-                        item,
-                        format!("{path}[{}]", positions.next().unwrap_or(0)),
-                        lost,
-                    )
-                });
-            }
-            Value::Object(fields) => {
-                fields.retain(|key, value| is_left(value, join(&path, key), lost))
-            }
-            _ => {}
-        }
-        if is_empty(value) {
-            lost.truncate(before);
-            lost.push(path);
-        }
-        !is_empty(value)
-    }
-    let mut lost = Vec::new();
-    is_left(&mut card, String::new(), &mut lost);
-    (card, lost)
-}
-
-/// RFC 8785.
-pub(crate) fn bytes(form: &Value) -> Vec<u8> {
-    serde_json_canonicalizer::to_vec(form).unwrap_or_default()
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
     use serde_json::json;
 
     #[test]
-    fn the_example_of_the_specification_comes_out_as_it_says() {
-        let capabilities =
-            json!({"streaming": false, "pushNotifications": false, "extensions": []});
-        let card = json!({"name": "Example Agent", "description": "", "capabilities": capabilities, "skills": []});
-        let expected = r#"{"capabilities":{"pushNotifications":false,"streaming":false},"description":"","name":"Example Agent","skills":[]}"#;
-        assert_eq!(bytes(&without_defaults(card)), expected.as_bytes());
+    fn the_canonical_form_matches_the_example_in_the_specification() {
+        let card = json!({
+            "name": "Example Agent",
+            "description": "",
+            "capabilities": {"streaming": false, "pushNotifications": false, "extensions": []},
+            "skills": [],
+        });
+        let expected = concat!(
+            r#"{"capabilities":{"pushNotifications":false,"streaming":false},"#,
+            r#""description":"","name":"Example Agent","skills":[]}"#,
+        );
+        assert_eq!(
+            canonical_bytes(&without_defaults(card)),
+            expected.as_bytes()
+        );
     }
 }

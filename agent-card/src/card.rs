@@ -1,13 +1,12 @@
-//! A card in the shape of A2A 1.0, whatever shape it was published in.
+//! The types of a card in A2A 1.0. Cards in older formats are converted to these as they are read.
 
-use crate::CardError;
-use crate::SCHEMAS_URI;
+use crate::{CardError, SCHEMAS_URI};
 use a2a_types::{COORDINATION_URI, Dialect, Metadata, ProtocolVersion};
 use serde::{Deserialize, Serialize};
 use std::fmt;
 use url::{Host, Url};
 
-/// How an interface carries the protocol.
+/// A protocol binding: the transport and encoding that an interface uses.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub enum Binding {
@@ -20,7 +19,7 @@ pub enum Binding {
     /// gRPC.
     #[serde(rename = "GRPC")]
     Grpc,
-    /// A custom binding.
+    /// A custom binding, with the name that the card gives it.
     #[serde(untagged)]
     Other(String),
 }
@@ -36,23 +35,9 @@ impl fmt::Display for Binding {
     }
 }
 
-/// One way to reach an agent.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
-#[serde(rename_all = "camelCase")]
-pub struct Interface {
-    /// The address, exactly as the card gives it.
-    pub url: String,
-    /// How it carries the protocol.
-    pub protocol_binding: Binding,
-    /// The version that it speaks, as the card gives it. Empty if the card does not say.
-    pub protocol_version: String,
-    /// To be sent with every request.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub tenant: Option<String>,
-}
-
 impl Binding {
-    /// The binding of this name, however people spell it.
+    /// Parses a binding's name, ignoring case and punctuation. For example, `json-rpc` and
+    /// `TRANSPORT_PROTOCOL_JSONRPC` are JSON-RPC, and `REST` is HTTP+JSON.
     pub fn named(name: &str) -> Self {
         let letters: String = name
             .chars()
@@ -67,7 +52,7 @@ impl Binding {
         }
     }
 
-    /// How to speak this binding in that version, if Muster can.
+    /// The dialect for this binding in `version`, or `None` if Muster does not support the pair.
     pub fn dialect(&self, version: ProtocolVersion) -> Option<Dialect> {
         match (self, version) {
             (Self::JsonRpc, ProtocolVersion::V1_0) => Some(Dialect::JsonRpc),
@@ -77,6 +62,21 @@ impl Binding {
             _ => None,
         }
     }
+}
+
+/// An address at which an agent can be called, with the binding and version to use there.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Interface {
+    /// The address, exactly as the card gives it.
+    pub url: String,
+    /// The binding that is served at the address.
+    pub protocol_binding: Binding,
+    /// The version of A2A, as the card gives it. It is empty if the card gives none.
+    pub protocol_version: String,
+    /// The tenant that the client must send with every request, if any.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub tenant: Option<String>,
 }
 
 impl Interface {
@@ -90,18 +90,25 @@ impl Interface {
         }
     }
 
+    fn has_standard_binding(&self) -> bool {
+        !matches!(self.protocol_binding, Binding::Other(_))
+    }
+
     fn speaks(&self, version: ProtocolVersion) -> bool {
         self.protocol_version.parse() == Ok(version)
     }
 
-    /// How to speak to it, if Muster can.
+    /// The interface's dialect, or `None` if Muster does not support its binding and version.
     pub fn dialect(&self) -> Option<Dialect> {
-        self.protocol_binding
-            .dialect(self.protocol_version.parse().ok()?)
+        let version = self.protocol_version.parse().ok()?;
+        self.protocol_binding.dialect(version)
     }
 
-    /// Its address as an http or https URL, which gRPC's often is not. A bare host and port is reached with TLS, unless
-    /// the host is this machine, or the card itself came from `card_url` without it.
+    /// The address as an `http` or `https` URL.
+    ///
+    /// A gRPC address often has another form: `grpc://…`, `grpcs://…`, `dns:///…`, or a bare host
+    /// and port. A bare host and port gets `https`, with two exceptions that get `http`: the card
+    /// was fetched from an `http` `card_url`, or there is no `card_url` and the host is loopback.
     pub fn endpoint(&self, card_url: Option<&Url>) -> Result<Url, url::ParseError> {
         let address = self.url.trim_start_matches("dns:///");
         match address.split_once("://") {
@@ -109,10 +116,13 @@ impl Interface {
             Some(("grpcs", rest)) => format!("https://{rest}").parse(),
             Some(_) => address.parse(),
             None => {
-                let plain: Url = format!("http://{address}").parse()?;
-                let is_plain = card_url.map_or(is_loopback(&plain), |card| card.scheme() == "http");
-                if is_plain {
-                    Ok(plain)
+                let http_url: Url = format!("http://{address}").parse()?;
+                let uses_http = match card_url {
+                    Some(card_url) => card_url.scheme() == "http",
+                    None => is_loopback(&http_url),
+                };
+                if uses_http {
+                    Ok(http_url)
                 } else {
                     format!("https://{address}").parse()
                 }
@@ -121,7 +131,7 @@ impl Interface {
     }
 }
 
-/// Whether the URL names the machine that it is used on.
+/// Whether the URL's host is `localhost` or a loopback address.
 pub fn is_loopback(url: &Url) -> bool {
     match url.host() {
         Some(Host::Ipv4(ip)) => ip.is_loopback(),
@@ -133,7 +143,7 @@ pub fn is_loopback(url: &Url) -> bool {
 /// An extension that an agent declares.
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]
 pub struct Extension {
-    /// Names the extension.
+    /// The URI that identifies the extension.
     pub uri: String,
     /// How the agent uses it.
     #[serde(skip_serializing_if = "String::is_empty")]
@@ -151,14 +161,14 @@ pub struct Extension {
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct Capabilities {
-    /// `SendStreamingMessage` and `SubscribeToTask`.
+    /// Whether the agent supports `SendStreamingMessage` and `SubscribeToTask`.
     pub streaming: bool,
-    /// Webhooks.
+    /// Whether the agent posts task updates to webhooks.
     pub push_notifications: bool,
-    /// `GetExtendedAgentCard`.
+    /// Whether the agent supports `GetExtendedAgentCard`.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub extended_agent_card: bool,
-    /// Extensions.
+    /// The extensions that the agent declares.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub extensions: Vec<Extension>,
 }
@@ -167,9 +177,9 @@ pub struct Capabilities {
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Skill {
-    /// What callers ask for it by.
+    /// The id that callers use to request the skill.
     pub id: String,
-    /// A name for people.
+    /// A display name.
     pub name: String,
     /// What it does.
     pub description: String,
@@ -178,48 +188,51 @@ pub struct Skill {
     /// Sample requests.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub examples: Vec<String>,
-    /// The media types that it takes, where they differ from the agent's.
+    /// The media types that it accepts. If this is empty, the agent's defaults apply.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub input_modes: Vec<String>,
-    /// The media types that it gives, where they differ from the agent's.
+    /// The media types that it produces. If this is empty, the agent's defaults apply.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub output_modes: Vec<String>,
 }
 
-/// What an agent says about itself. Get one from [`read`](crate::read), or build one to publish.
+/// An agent's description of itself. Get one from [`read`](crate::read), or build one to publish.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct AgentCard {
-    /// A name for people.
+    /// A display name.
     pub name: String,
     /// What the agent is for.
     pub description: String,
     /// The agent's own version.
     pub version: String,
-    /// Ways to reach it, the preferred one first.
+    /// The interfaces at which it can be called, in its order of preference.
     pub supported_interfaces: Vec<Interface>,
     /// The optional parts of the protocol that it offers.
     pub capabilities: Capabilities,
-    /// The ways to authenticate that it knows, by name, as the card writes them.
+    /// The authentication schemes that it supports, by name, as raw JSON from the card.
     #[serde(skip_serializing_if = "Metadata::is_empty")]
     pub security_schemes: Metadata,
-    /// The ways to be let in, as the card writes them.
+    /// The combinations of schemes that it accepts, as raw JSON from the card.
+    /// [`Security`](crate::Security) is the parsed form.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub security_requirements: Vec<serde_json::Value>,
-    /// The media types that it takes.
+    /// The media types that it accepts, unless a skill lists its own.
     pub default_input_modes: Vec<String>,
-    /// The media types that it gives.
+    /// The media types that it produces, unless a skill lists its own.
     pub default_output_modes: Vec<String>,
     /// What it can do.
     pub skills: Vec<Skill>,
-    /// What [`sign`](Self::sign) has added. A card that was read has none: [`verify`](crate::verify) takes its text.
+    /// The signatures that [`sign`](Self::sign) has added. It is empty in a card that was read. To
+    /// check that card's signatures, pass its text to [`verify`](crate::verify).
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub signatures: Vec<crate::Signature>,
 }
 
 impl AgentCard {
-    /// The card of an agent at `url` that streams over JSON-RPC, and takes and gives text and JSON.
+    /// The card of an agent that serves JSON-RPC at `url`, supports streaming, and accepts and
+    /// produces text and JSON.
     pub fn new(name: &str, description: &str, version: &str, url: &str) -> Self {
         let modes = vec!["application/json".to_owned(), "text/plain".to_owned()];
         Self {
@@ -240,7 +253,8 @@ impl AgentCard {
         }
     }
 
-    /// Offers HTTP+JSON beneath the first interface's URL, and gRPC at that URL's origin.
+    /// Adds an HTTP+JSON interface at the first interface's URL, and a gRPC interface at that URL's
+    /// origin.
     ///
     /// A gRPC address has no path, so agents that share an origin each need a `tenant`.
     #[must_use]
@@ -252,86 +266,101 @@ impl AgentCard {
             .unwrap_or_default();
         self.supported_interfaces
             .push(Interface::new(Binding::HttpJson, &url));
-        let grpc = url
-            .parse()
-            .ok()
-            .map(|url: Url| url.origin().ascii_serialization());
-        let tenant = tenant.map(str::to_owned);
-        self.supported_interfaces
-            .extend(grpc.map(|address| Interface {
-                tenant,
-                ..Interface::new(Binding::Grpc, &address)
-            }));
+        if let Ok(url) = Url::parse(&url) {
+            let origin = url.origin().ascii_serialization();
+            self.supported_interfaces.push(Interface {
+                tenant: tenant.map(str::to_owned),
+                ..Interface::new(Binding::Grpc, &origin)
+            });
+        }
         self
     }
 
-    /// The interfaces that speak A2A 1.0 on a standard binding, in the agent's order of preference. There is at least
-    /// one, or else the error says why the agent cannot be called.
+    /// The interfaces that speak A2A 1.0 on a standard binding, in the agent's order of preference.
+    /// The list is never empty: if the agent cannot be called, the error says why.
     pub fn usable_interfaces(&self) -> Result<Vec<&Interface>, CardError> {
         let usable = self.standard_interfaces()?;
-        self.check_extensions(&[]).map(|()| usable)
+        self.check_extensions(&[])?;
+        Ok(usable)
     }
 
-    /// Fails if the agent requires an extension that Muster does not know, and that is not one of `vouched`.
-    pub fn check_extensions(&self, vouched: &[String]) -> Result<(), CardError> {
+    /// Fails if the agent requires an extension that Muster does not know, unless its URI is in
+    /// `allowed`.
+    pub fn check_extensions(&self, allowed: &[String]) -> Result<(), CardError> {
         let is_known = |uri: &String| {
-            [COORDINATION_URI, SCHEMAS_URI].contains(&uri.as_str()) || vouched.contains(uri)
+            [COORDINATION_URI, SCHEMAS_URI].contains(&uri.as_str()) || allowed.contains(uri)
         };
         let unknown = self
             .capabilities
             .extensions
             .iter()
-            .find(|one| one.required && !is_known(&one.uri));
-        unknown.map_or(Ok(()), |extension| {
-            Err(CardError::RequiredExtension(extension.uri.clone()))
-        })
+            .find(|extension| extension.required && !is_known(&extension.uri));
+        match unknown {
+            Some(extension) => Err(CardError::RequiredExtension(extension.uri.clone())),
+            None => Ok(()),
+        }
     }
 
-    /// As [`usable_interfaces`](Self::usable_interfaces), whatever extensions the agent requires.
+    /// Like [`usable_interfaces`](Self::usable_interfaces), but ignores required extensions.
     pub fn standard_interfaces(&self) -> Result<Vec<&Interface>, CardError> {
-        let all = &self.supported_interfaces;
-        let standard = |version| {
-            all.iter().filter(move |one| {
-                one.speaks(version) && !matches!(one.protocol_binding, Binding::Other(_))
-            })
-        };
-        let usable: Vec<_> = standard(ProtocolVersion::V1_0).collect();
-
-        let listed = |describe: fn(&Interface) -> String| {
-            let mut names: Vec<_> = all
-                .iter()
-                .map(describe)
-                .filter(|name| !name.is_empty())
-                .collect();
-            names.dedup();
-            names.join(", ")
-        };
-        if !usable.is_empty() {
-            Ok(usable)
-        } else if standard(ProtocolVersion::V0_3).next().is_some() {
-            Err(CardError::NeedsV03)
-        } else if all
-            .iter()
-            .any(|one| one.speaks(ProtocolVersion::V1_0) || one.speaks(ProtocolVersion::V0_3))
-        {
-            Err(CardError::UnsupportedBinding(listed(|one| {
-                one.protocol_binding.to_string()
-            })))
-        } else if all.iter().all(|one| one.protocol_version.is_empty()) {
-            Err(CardError::NoVersion)
+        let usable: Vec<_> = self.standard_interfaces_in(ProtocolVersion::V1_0).collect();
+        if usable.is_empty() {
+            Err(self.why_no_interface_is_usable())
         } else {
-            Err(CardError::UnsupportedVersion(listed(|one| {
-                one.protocol_version.clone()
-            })))
+            Ok(usable)
         }
+    }
+
+    fn standard_interfaces_in(&self, version: ProtocolVersion) -> impl Iterator<Item = &Interface> {
+        self.supported_interfaces
+            .iter()
+            .filter(move |interface| interface.speaks(version) && interface.has_standard_binding())
+    }
+
+    fn why_no_interface_is_usable(&self) -> CardError {
+        if self
+            .standard_interfaces_in(ProtocolVersion::V0_3)
+            .next()
+            .is_some()
+        {
+            return CardError::NeedsV03;
+        }
+        let interfaces = &self.supported_interfaces;
+        let has_supported_version = interfaces.iter().any(|interface| {
+            interface.speaks(ProtocolVersion::V1_0) || interface.speaks(ProtocolVersion::V0_3)
+        });
+        if has_supported_version {
+            let bindings =
+                self.list_interfaces_by(|interface| interface.protocol_binding.to_string());
+            return CardError::UnsupportedBinding(bindings);
+        }
+        let versions = self.list_interfaces_by(|interface| interface.protocol_version.clone());
+        if versions.is_empty() {
+            CardError::NoVersion
+        } else {
+            CardError::UnsupportedVersion(versions)
+        }
+    }
+
+    /// One property of each interface, joined with commas. Empty values and consecutive repeats are
+    /// left out.
+    fn list_interfaces_by(&self, property: fn(&Interface) -> String) -> String {
+        let mut values: Vec<_> = self
+            .supported_interfaces
+            .iter()
+            .map(property)
+            .filter(|value| !value.is_empty())
+            .collect();
+        values.dedup();
+        values.join(", ")
     }
 
     /// The agent's version as semver. `v1.2` is read as 1.2.0.
     pub fn semver(&self) -> Option<semver::Version> {
-        let bare = self.version.trim().trim_start_matches(['v', 'V']);
+        let numbers = self.version.trim().trim_start_matches(['v', 'V']);
         ["", ".0", ".0.0"]
             .iter()
-            .find_map(|padding| format!("{bare}{padding}").parse().ok())
+            .find_map(|padding| format!("{numbers}{padding}").parse().ok())
     }
 
     /// The declaration of the extension with this URI.

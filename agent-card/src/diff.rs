@@ -1,29 +1,32 @@
-//! What has changed from one card to another, by meaning.
+//! Compares two cards by meaning, and says which changes could break an existing caller.
+//!
+//! Interfaces, skills, schemas, capabilities and the version are compared in their parsed form, so
+//! that a change of spelling alone is not reported. All other fields are compared as raw JSON.
 
-use crate::{AgentCard, Interface, Reading, SCHEMAS_URI, Skill};
+use crate::{AgentCard, Interface, Reading, SCHEMAS_URI, Skill, mode_covers};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 
-/// What a [`Difference`] is about, from the gravest.
+/// The part of a card that a [`Difference`] is in. The variants go from most to least serious.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Aspect {
     /// Where calls go, and in which binding and version.
     Endpoint,
-    /// What the agent, or a skill, asks of its callers.
+    /// The credentials that the agent, or a skill, requires.
     Authentication,
-    /// The skills, and the media types that they take and give.
+    /// The skills, and the media types that they accept and produce.
     Skills,
     /// The published schemas.
     Schemas,
-    /// Streaming, pushes and extensions.
+    /// Streaming, push notifications and extensions.
     Capabilities,
     /// The agent's own version.
     Version,
-    /// What is only for people.
+    /// Text that is only for people, such as names and descriptions.
     Wording,
     /// A field whose meaning is not known.
     Other,
@@ -35,20 +38,20 @@ impl fmt::Display for Aspect {
     }
 }
 
-/// One change.
+/// One change between two cards.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Difference {
-    /// What it is about.
+    /// The part of the card that changed.
     pub aspect: Aspect,
-    /// The change, in words.
+    /// A description of the change, for people.
     pub what: String,
-    /// Whether every call that was right before still is, and goes where it did.
+    /// Whether every call that was valid before is still valid, and still goes to the same address.
     pub compatible: bool,
 }
 
 impl Difference {
-    /// A change that no policy lets through.
+    /// An incompatible change, which no drift policy accepts automatically.
     #[doc(hidden)]
     pub fn grave(aspect: Aspect, what: impl Into<String>) -> Self {
         Self {
@@ -59,325 +62,418 @@ impl Difference {
     }
 }
 
-#[derive(Default)]
-struct Found(Vec<Difference>);
+/// A value that is quoted in a description is cut to this length.
+const MAX_QUOTED_CHARS: usize = 500;
 
-/// Every difference between two cards, the gravest first. There is at least one unless their digests are the same.
+/// Every difference between two cards, the most serious first. If the cards' digests differ, there
+/// is at least one.
 pub fn diff(old: &Reading, new: &Reading) -> Vec<Difference> {
-    let mut found = Found::default();
-    found.interfaces(&old.card, &new.card);
-    found.skills(&old.card, &new.card);
-    found.capabilities(&old.card, &new.card);
-    found.version(&old.card, &new.card);
-    found.rest(&old.json, &new.json, "");
-    let by_id = |card: &Value| {
-        let skills = card["skills"].as_array().into_iter().flatten();
-        skills
-            .map(|skill| (skill["id"].to_string(), skill.clone()))
-            .collect::<BTreeMap<_, _>>()
-    };
-    let before = by_id(&old.json);
-    let has_twins =
-        before.len() < old.card.skills.len() || by_id(&new.json).len() < new.card.skills.len();
-    if has_twins && old.json["skills"] != new.json["skills"] {
-        found.note(
-            Aspect::Skills,
-            false,
-            "some share an id, so they cannot be compared one by one".into(),
-        );
+    let mut differ = Differ::default();
+    differ.compare_interfaces(
+        &old.card.supported_interfaces,
+        &new.card.supported_interfaces,
+    );
+    differ.compare_skill_ids(&old.card, &new.card);
+    differ.compare_modes(&old.card, &new.card);
+    differ.compare_schemas(&old.card, &new.card);
+    differ.compare_capabilities(&old.card, &new.card);
+    differ.compare_extensions(&old.card, &new.card);
+    differ.compare_versions(&old.card, &new.card);
+    differ.compare_raw_fields(&old.json, &new.json, "", None);
+    differ.compare_raw_skills(old, new);
+    if differ.differences.is_empty() && old.digest != new.digest {
+        let what = "only the order of a list, or something that Muster does not read";
+        differ.report(Impact::compatible(Aspect::Wording), what.into());
     }
-    for (id, skill) in by_id(&new.json) {
-        match before.get(&id) {
-            Some(was) => found.rest(was, &skill, &format!("skills[{id}].")),
-            // All that a new skill may not bring with it is credentials of its own.
-            None => found.rest_about(
-                &Value::Null,
-                &skill,
-                &format!("skills[{id}]."),
-                Some(Aspect::Authentication),
-            ),
-        }
-    }
-    if found.0.is_empty() && old.digest != new.digest {
-        found.note(
-            Aspect::Wording,
-            true,
-            "only the order of a list, or something that Muster does not read".into(),
-        );
-    }
-    found.0.sort_by_key(|difference| difference.aspect);
-    found.0
+    let mut differences = differ.differences;
+    differences.sort_by_key(|difference| difference.aspect);
+    differences
 }
 
-/// What a key of a card or a skill is about. `None` for those that are compared as they were read.
-fn aspect_of(key: &str) -> Option<Aspect> {
-    Some(match key.replace('_', "").to_lowercase().as_str() {
-        "id" | "version" | "skills" | "capabilities" | "supportedinterfaces" => return None,
-        "inputmodes" | "outputmodes" | "defaultinputmodes" | "defaultoutputmodes" => return None,
-        "url" | "preferredtransport" | "additionalinterfaces" | "protocolversion" => {
-            Aspect::Endpoint
-        }
-        "securityschemes" | "securityrequirements" | "security" | "authentication" => {
-            Aspect::Authentication
-        }
-        "name" | "description" | "provider" | "documentationurl" | "iconurl" | "tags"
-        | "examples" => Aspect::Wording,
-        _ => Aspect::Other,
-    })
+/// How a change is classified: everything in a [`Difference`] except its description.
+#[derive(Clone, Copy)]
+struct Impact {
+    aspect: Aspect,
+    compatible: bool,
 }
 
-impl Found {
-    fn note(&mut self, aspect: Aspect, compatible: bool, what: String) {
-        self.0.push(Difference {
+impl Impact {
+    fn compatible(aspect: Aspect) -> Self {
+        Self {
             aspect,
+            compatible: true,
+        }
+    }
+
+    fn breaking(aspect: Aspect) -> Self {
+        Self {
+            aspect,
+            compatible: false,
+        }
+    }
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum ModeDirection {
+    Input,
+    Output,
+}
+
+/// Collects the differences that the comparisons find.
+#[derive(Default)]
+struct Differ {
+    differences: Vec<Difference>,
+}
+
+impl Differ {
+    fn report(&mut self, impact: Impact, what: String) {
+        self.differences.push(Difference {
+            aspect: impact.aspect,
             what,
-            compatible,
+            compatible: impact.compatible,
         });
     }
 
-    /// Names each place at which two values differ, going into objects as far as both are.
-    fn values(
+    /// Reports each path at which two values differ, recursing while both are objects. `None` is a
+    /// value that the card does not have.
+    fn compare_values(
         &mut self,
-        (aspect, compatible): (Aspect, bool),
+        impact: Impact,
         path: &str,
         old: Option<&Value>,
         new: Option<&Value>,
     ) {
-        let shown = |value: &Value| match value.to_string() {
-            long if long.chars().count() > 500 => format!("{long:.500}…"),
-            short => short,
-        };
         match (old, new) {
             (Some(Value::Object(old)), Some(Value::Object(new))) => {
-                for key in old.keys().chain(new.keys()).collect::<BTreeSet<_>>() {
-                    self.values(
-                        (aspect, compatible),
-                        &format!("{path}.{key}"),
-                        old.get(key),
-                        new.get(key),
-                    );
+                let keys: BTreeSet<_> = old.keys().chain(new.keys()).collect();
+                for key in keys {
+                    let path = format!("{path}.{key}");
+                    self.compare_values(impact, &path, old.get(key), new.get(key));
                 }
             }
             (Some(old), Some(new)) if old != new => {
-                self.note(
-                    aspect,
-                    compatible,
-                    format!("{path} was {}, and is {}", shown(old), shown(new)),
-                );
+                let what = format!("{path} was {}, and is {}", quote(old), quote(new));
+                self.report(impact, what);
             }
-            (None, Some(new)) => {
-                self.note(aspect, compatible, format!("{path} is new: {}", shown(new)))
+            (None, Some(new)) => self.report(impact, format!("{path} is new: {}", quote(new))),
+            (Some(old), None) => {
+                self.report(impact, format!("{path} is gone; it was {}", quote(old)));
             }
-            (Some(old), None) => self.note(
-                aspect,
-                compatible,
-                format!("{path} is gone; it was {}", shown(old)),
-            ),
             _ => {}
         }
     }
 
-    fn rest(&mut self, old: &Value, new: &Value, path: &str) {
-        self.rest_about(old, new, path, None);
-    }
-
-    fn rest_about(&mut self, old: &Value, new: &Value, path: &str, only: Option<Aspect>) {
-        let keys: BTreeSet<_> = [old, new]
-            .into_iter()
-            .filter_map(Value::as_object)
-            .flat_map(|all| all.keys())
-            .collect();
-        let said =
-            |value: &&Value| !value.is_null() && **value != json!([]) && **value != json!({});
-        for (key, aspect) in keys
-            .into_iter()
-            .filter_map(|key| Some((key, aspect_of(key)?)))
-        {
-            if only.is_none_or(|only| only == aspect) {
-                let (old, new) = (old.get(key).filter(said), new.get(key).filter(said));
-                self.values(
-                    (aspect, aspect == Aspect::Wording),
-                    &format!("{path}{key}"),
-                    old,
-                    new,
-                );
-            }
+    fn compare_interfaces(&mut self, old: &[Interface], new: &[Interface]) {
+        let impact = Impact::breaking(Aspect::Endpoint);
+        let count_before = self.differences.len();
+        for removed in old.iter().filter(|interface| !new.contains(interface)) {
+            self.report(impact, format!("{} is gone", describe_interface(removed)));
+        }
+        for added in new.iter().filter(|interface| !old.contains(interface)) {
+            self.report(impact, format!("{} is new", describe_interface(added)));
+        }
+        let has_same_members = self.differences.len() == count_before;
+        if has_same_members && old != new {
+            let order: Vec<_> = new.iter().map(describe_interface).collect();
+            let what = format!("the order of preference is now {}", order.join("; "));
+            self.report(impact, what);
         }
     }
 
-    fn interfaces(&mut self, old: &AgentCard, new: &AgentCard) {
-        let name = |one: &Interface| {
-            let tenant = one
-                .tenant
-                .as_ref()
-                .map(|tenant| format!(", tenant `{tenant}`"))
-                .unwrap_or_default();
-            format!(
-                "{} {} at {}{tenant}",
-                one.protocol_binding, one.protocol_version, one.url
-            )
+    /// Reports the skills that were removed or added.
+    fn compare_skill_ids(&mut self, old: &AgentCard, new: &AgentCard) {
+        for removed in old.skills.iter().filter(|skill| !has_skill(new, &skill.id)) {
+            let what = format!("`{}` is gone", removed.id);
+            self.report(Impact::breaking(Aspect::Skills), what);
+        }
+        for added in new.skills.iter().filter(|skill| !has_skill(old, &skill.id)) {
+            let what = format!("`{}` is new: {:.200}", added.id, added.description);
+            self.report(Impact::compatible(Aspect::Skills), what);
+        }
+    }
+
+    /// Compares the media types of the skills that both cards have, and then the agent's defaults.
+    fn compare_modes(&mut self, old: &AgentCard, new: &AgentCard) {
+        for skill in &old.skills {
+            let id = skill.id.as_str();
+            // A skill that only inherits the defaults would repeat the differences in them.
+            let has_own_modes = lists_modes(old, id) || lists_modes(new, id);
+            if has_skill(new, id) && has_own_modes {
+                self.compare_mode_list(old, new, Some(id), ModeDirection::Input);
+                self.compare_mode_list(old, new, Some(id), ModeDirection::Output);
+            }
+        }
+        self.compare_mode_list(old, new, None, ModeDirection::Input);
+        self.compare_mode_list(old, new, None, ModeDirection::Output);
+    }
+
+    /// Compares one list of media types: that of `skill`, or the agent's default for `None`.
+    fn compare_mode_list(
+        &mut self,
+        old: &AgentCard,
+        new: &AgentCard,
+        skill: Option<&str>,
+        direction: ModeDirection,
+    ) {
+        let subject = skill.map_or("the agent".into(), |id| format!("`{id}`"));
+        let verb = match direction {
+            ModeDirection::Input => "takes",
+            ModeDirection::Output => "gives",
         };
-        let (old, new, before) = (
-            &old.supported_interfaces,
-            &new.supported_interfaces,
-            self.0.len(),
-        );
-        for (these, others, word) in [(old, new, "gone"), (new, old, "new")] {
-            for one in these.iter().filter(|one| !others.contains(one)) {
-                self.note(Aspect::Endpoint, false, format!("{} is {word}", name(one)));
-            }
+        let old_modes = mode_set(old, skill, direction);
+        let new_modes = mode_set(new, skill, direction);
+        for removed in old_modes.difference(&new_modes) {
+            let what = format!("{subject} no longer {verb} {removed}");
+            self.report(Impact::breaking(Aspect::Skills), what);
         }
-        if self.0.len() == before && old != new {
-            let order: Vec<_> = new.iter().map(name).collect();
-            self.note(
-                Aspect::Endpoint,
-                false,
-                format!("the order of preference is now {}", order.join("; ")),
-            );
-        }
-    }
-
-    fn skills(&mut self, old: &AgentCard, new: &AgentCard) {
-        let has =
-            |card: &AgentCard, skill: &Skill| card.skills.iter().any(|own| own.id == skill.id);
-        for skill in old.skills.iter().filter(|skill| !has(new, skill)) {
-            self.note(Aspect::Skills, false, format!("`{}` is gone", skill.id));
-        }
-        for skill in new.skills.iter().filter(|skill| !has(old, skill)) {
-            self.note(
-                Aspect::Skills,
-                true,
-                format!("`{}` is new: {:.200}", skill.id, skill.description),
-            );
-        }
-        let has_modes =
-            |skill: &Skill| !skill.input_modes.is_empty() || !skill.output_modes.is_empty();
-        let is_own = |id: &&str| {
-            old.skills
-                .iter()
-                .chain(&new.skills)
-                .any(|skill| skill.id == *id && has_modes(skill))
-        };
-        let kept = old
-            .skills
-            .iter()
-            .filter(|skill| has(new, skill))
-            .map(|skill| skill.id.as_str())
-            .filter(is_own);
-        for skill in kept.map(Some).chain([None]) {
-            let who = skill.map_or("the agent".into(), |id| format!("`{id}`"));
-            let ((took, gave), (takes, gives)) = (old.modes(skill), new.modes(skill));
-            for (verb, before, now) in [("takes", took, takes), ("gives", gave, gives)] {
-                let (before, now) = (BTreeSet::from_iter(before), BTreeSet::from_iter(now));
-                for mode in before.difference(&now) {
-                    self.note(
-                        Aspect::Skills,
-                        false,
-                        format!("{who} no longer {verb} {mode}"),
-                    );
-                }
-                for mode in now.difference(&before) {
-                    let has_schema = new
-                        .schemas()
-                        .flatten()
-                        .any(|entry| crate::mode_covers(&entry.media_type, mode));
-                    self.note(
-                        Aspect::Skills,
-                        verb == "takes" && !has_schema,
-                        format!("{who} now {verb} {mode} too"),
-                    );
-                }
-            }
-        }
-        self.schemas(old, new);
-    }
-
-    fn schemas(&mut self, old: &AgentCard, new: &AgentCard) {
-        let by_type = |card: &AgentCard| {
-            let entries = card
+        for added in new_modes.difference(&old_modes) {
+            // A new output type may reach a caller that cannot read it. A new input type is
+            // harmless, unless it brings a schema that requests may then be checked against.
+            let has_schema = new
                 .schemas()
                 .flatten()
-                .map(|entry| (entry.media_type.clone(), json!(entry)));
-            entries.collect::<BTreeMap<_, _>>()
-        };
-        let (before, now) = (by_type(old), by_type(new));
-        let skills = old
-            .skills
-            .iter()
-            .map(|skill| Some(skill.id.as_str()))
-            .chain([None]);
-        let in_use: Vec<_> = skills
-            .flat_map(|skill| <[_; 2]>::from(old.modes(skill)))
-            .flatten()
-            .collect();
-        for media_type in before.keys().chain(now.keys()).collect::<BTreeSet<_>>() {
-            let is_unused = !in_use
-                .iter()
-                .any(|mode| crate::mode_covers(media_type, mode));
-            self.values(
-                (Aspect::Schemas, is_unused),
+                .any(|entry| mode_covers(&entry.media_type, added));
+            let impact = Impact {
+                aspect: Aspect::Skills,
+                compatible: direction == ModeDirection::Input && !has_schema,
+            };
+            self.report(impact, format!("{subject} now {verb} {added} too"));
+        }
+    }
+
+    /// A change to a schema is compatible only if the old card did not use its media type.
+    fn compare_schemas(&mut self, old: &AgentCard, new: &AgentCard) {
+        let old_schemas = schemas_by_media_type(old);
+        let new_schemas = schemas_by_media_type(new);
+        let used_modes = all_modes(old);
+        let media_types: BTreeSet<_> = old_schemas.keys().chain(new_schemas.keys()).collect();
+        for media_type in media_types {
+            let is_used = used_modes.iter().any(|mode| mode_covers(media_type, mode));
+            let impact = Impact {
+                aspect: Aspect::Schemas,
+                compatible: !is_used,
+            };
+            self.compare_values(
+                impact,
                 media_type,
-                before.get(media_type),
-                now.get(media_type),
+                old_schemas.get(media_type),
+                new_schemas.get(media_type),
             );
         }
     }
 
-    fn capabilities(&mut self, old: &AgentCard, new: &AgentCard) {
-        let (was, is) = (&old.capabilities, &new.capabilities);
-        for (name, was, is) in [
-            ("streaming", was.streaming, is.streaming),
+    fn compare_capabilities(&mut self, old: &AgentCard, new: &AgentCard) {
+        let old = &old.capabilities;
+        let new = &new.capabilities;
+        for (name, old_flag, new_flag) in [
+            ("streaming", old.streaming, new.streaming),
             (
                 "pushNotifications",
-                was.push_notifications,
-                is.push_notifications,
+                old.push_notifications,
+                new.push_notifications,
             ),
             (
                 "extendedAgentCard",
-                was.extended_agent_card,
-                is.extended_agent_card,
+                old.extended_agent_card,
+                new.extended_agent_card,
             ),
         ] {
-            self.values(
-                (Aspect::Capabilities, true),
-                name,
-                Some(&was.into()),
-                Some(&is.into()),
-            );
-        }
-        for uri in was
-            .extensions
-            .iter()
-            .chain(&is.extensions)
-            .map(|one| &one.uri)
-            .collect::<BTreeSet<_>>()
-        {
-            // Those of the schemas have been compared one by one.
-            let terms = |card: &AgentCard| {
-                let one = card.extension(uri).filter(|_| uri != SCHEMAS_URI)?;
-                Some(json!({"required": one.required, "params": one.params}))
-            };
-            self.values(
-                (Aspect::Capabilities, false),
-                uri,
-                terms(old).as_ref(),
-                terms(new).as_ref(),
-            );
+            let impact = Impact::compatible(Aspect::Capabilities);
+            self.compare_values(impact, name, Some(&old_flag.into()), Some(&new_flag.into()));
         }
     }
 
-    fn version(&mut self, old: &AgentCard, new: &AgentCard) {
-        let range = old
+    fn compare_extensions(&mut self, old: &AgentCard, new: &AgentCard) {
+        let uris: BTreeSet<_> = [old, new]
+            .into_iter()
+            .flat_map(|card| &card.capabilities.extensions)
+            .map(|extension| &extension.uri)
+            // `compare_schemas` compares the entries of this one individually.
+            .filter(|uri| *uri != SCHEMAS_URI)
+            .collect();
+        for uri in uris {
+            let settings = |card: &AgentCard| {
+                let extension = card.extension(uri)?;
+                Some(json!({"required": extension.required, "params": extension.params}))
+            };
+            let impact = Impact::breaking(Aspect::Capabilities);
+            self.compare_values(impact, uri, settings(old).as_ref(), settings(new).as_ref());
+        }
+    }
+
+    /// A new version is compatible if it matches `^old` in semver, as 1.3.0 matches `^1.2.0`.
+    fn compare_versions(&mut self, old: &AgentCard, new: &AgentCard) {
+        let compatible_range = old
             .semver()
             .and_then(|old| semver::VersionReq::parse(&format!("^{old}")).ok());
-        let follows = range
-            .zip(new.semver())
-            .is_some_and(|(range, new)| range.matches(&new));
-        self.values(
-            (Aspect::Version, follows),
+        let compatible = match (compatible_range, new.semver()) {
+            (Some(range), Some(new)) => range.matches(&new),
+            _ => false,
+        };
+        let impact = Impact {
+            aspect: Aspect::Version,
+            compatible,
+        };
+        self.compare_values(
+            impact,
             "version",
             Some(&json!(old.version)),
             Some(&json!(new.version)),
         );
     }
+
+    /// Compares those fields of a card or a skill that no other comparison covers. If `only` is
+    /// given, fields of other aspects are skipped.
+    fn compare_raw_fields(&mut self, old: &Value, new: &Value, prefix: &str, only: Option<Aspect>) {
+        let keys: BTreeSet<_> = [old, new]
+            .into_iter()
+            .filter_map(Value::as_object)
+            .flat_map(|fields| fields.keys())
+            .collect();
+        for key in keys {
+            let Some(aspect) = aspect_of_raw_field(key) else {
+                continue;
+            };
+            if only.is_some_and(|only| only != aspect) {
+                continue;
+            }
+            let impact = Impact {
+                aspect,
+                compatible: aspect == Aspect::Wording,
+            };
+            let path = format!("{prefix}{key}");
+            self.compare_values(
+                impact,
+                &path,
+                non_empty_field(old, key),
+                non_empty_field(new, key),
+            );
+        }
+    }
+
+    /// Applies [`Self::compare_raw_fields`] to each skill of the new card.
+    fn compare_raw_skills(&mut self, old: &Reading, new: &Reading) {
+        let old_skills = raw_skills_by_id(&old.json);
+        let new_skills = raw_skills_by_id(&new.json);
+        let has_duplicate_ids =
+            old_skills.len() < old.card.skills.len() || new_skills.len() < new.card.skills.len();
+        if has_duplicate_ids && old.json["skills"] != new.json["skills"] {
+            let what = "some share an id, so they cannot be compared one by one";
+            self.report(Impact::breaking(Aspect::Skills), what.into());
+        }
+        for (id, new_skill) in new_skills {
+            let prefix = format!("skills[{id}].");
+            if let Some(old_skill) = old_skills.get(&id) {
+                self.compare_raw_fields(old_skill, new_skill, &prefix, None);
+            } else {
+                // An added skill is a breaking change only if it requires credentials of its own.
+                let only = Some(Aspect::Authentication);
+                self.compare_raw_fields(&Value::Null, new_skill, &prefix, only);
+            }
+        }
+    }
+}
+
+/// The aspect of a field of a card or a skill, in camelCase or snake_case. Returns `None` for the
+/// fields that are compared in their parsed form.
+fn aspect_of_raw_field(key: &str) -> Option<Aspect> {
+    let normalized = key.replace('_', "").to_lowercase();
+    match normalized.as_str() {
+        "id" | "version" | "skills" | "capabilities" | "supportedinterfaces" => None,
+        "inputmodes" | "outputmodes" | "defaultinputmodes" | "defaultoutputmodes" => None,
+        "url" | "preferredtransport" | "additionalinterfaces" | "protocolversion" => {
+            Some(Aspect::Endpoint)
+        }
+        "securityschemes" | "securityrequirements" | "security" | "authentication" => {
+            Some(Aspect::Authentication)
+        }
+        "name" | "description" | "provider" | "documentationurl" | "iconurl" | "tags"
+        | "examples" => Some(Aspect::Wording),
+        _ => Some(Aspect::Other),
+    }
+}
+
+/// `object[key]`, unless it is `null`, `[]` or `{}`, which all mean the same as an absent field.
+fn non_empty_field<'a>(object: &'a Value, key: &str) -> Option<&'a Value> {
+    let value = object.get(key)?;
+    let is_empty = value.is_null() || *value == json!([]) || *value == json!({});
+    (!is_empty).then_some(value)
+}
+
+/// The value as JSON text, cut short if it is long.
+fn quote(value: &Value) -> String {
+    let text = value.to_string();
+    if text.chars().count() > MAX_QUOTED_CHARS {
+        format!("{text:.MAX_QUOTED_CHARS$}…")
+    } else {
+        text
+    }
+}
+
+/// For example, `JSONRPC 1.0 at https://a.example/rpc`.
+fn describe_interface(interface: &Interface) -> String {
+    let Interface {
+        url,
+        protocol_binding,
+        protocol_version,
+        tenant,
+    } = interface;
+    let address = format!("{protocol_binding} {protocol_version} at {url}");
+    match tenant {
+        Some(tenant) => format!("{address}, tenant `{tenant}`"),
+        None => address,
+    }
+}
+
+fn has_skill(card: &AgentCard, id: &str) -> bool {
+    card.skills.iter().any(|skill| skill.id == id)
+}
+
+/// Whether the card has a skill with this id that lists media types of its own.
+fn lists_modes(card: &AgentCard, id: &str) -> bool {
+    let has_modes = |skill: &Skill| !skill.input_modes.is_empty() || !skill.output_modes.is_empty();
+    card.skills
+        .iter()
+        .any(|skill| skill.id == id && has_modes(skill))
+}
+
+fn mode_set<'a>(
+    card: &'a AgentCard,
+    skill: Option<&str>,
+    direction: ModeDirection,
+) -> BTreeSet<&'a String> {
+    let (inputs, outputs) = card.modes(skill);
+    match direction {
+        ModeDirection::Input => inputs.iter().collect(),
+        ModeDirection::Output => outputs.iter().collect(),
+    }
+}
+
+/// Every media type that the agent, or any of its skills, accepts or produces.
+fn all_modes(card: &AgentCard) -> Vec<&String> {
+    let mut modes = Vec::new();
+    for skill in &card.skills {
+        let (inputs, outputs) = card.modes(Some(&skill.id));
+        modes.extend(inputs);
+        modes.extend(outputs);
+    }
+    modes.extend(&card.default_input_modes);
+    modes.extend(&card.default_output_modes);
+    modes
+}
+
+/// The card's readable schema entries, as JSON.
+fn schemas_by_media_type(card: &AgentCard) -> BTreeMap<String, Value> {
+    let entries = card.schemas().flatten();
+    entries
+        .map(|entry| (entry.media_type.clone(), json!(entry)))
+        .collect()
+}
+
+/// Each key is a skill's id as JSON text, so it includes the quotes.
+fn raw_skills_by_id(card: &Value) -> BTreeMap<String, &Value> {
+    let skills = card["skills"].as_array().into_iter().flatten();
+    skills
+        .map(|skill| (skill["id"].to_string(), skill))
+        .collect()
 }

@@ -1,4 +1,4 @@
-//! Reads the fields of one JSON object, noting each oddity and naming the path of each fault.
+//! Typed access to the fields of a card's JSON. Each warning and error carries the field's path.
 
 use crate::{CardError, Warning};
 use a2a_types::Metadata;
@@ -7,13 +7,19 @@ use std::cell::RefCell;
 
 pub(crate) type Result<T> = std::result::Result<T, CardError>;
 
-pub(crate) struct Fields<'a> {
+/// Reads the fields of one JSON object in a card.
+///
+/// Keys are given in camelCase, and also match their snake_case spelling. A `null` counts as
+/// absent. A value of the wrong type is an error.
+pub(crate) struct FieldReader<'a> {
+    /// The object's path from the root of the card, such as `skills[0]`.
     path: String,
     pub(crate) map: &'a Metadata,
+    /// Shared by the readers of all the objects in one card.
     warnings: &'a RefCell<Vec<Warning>>,
 }
 
-impl<'a> Fields<'a> {
+impl<'a> FieldReader<'a> {
     pub(crate) fn root(map: &'a Metadata, warnings: &'a RefCell<Vec<Warning>>) -> Self {
         Self {
             path: String::new(),
@@ -22,29 +28,21 @@ impl<'a> Fields<'a> {
         }
     }
 
-    fn path_to(&self, key: &str) -> String {
-        if self.path.is_empty() {
-            key.to_owned()
-        } else {
-            format!("{}.{key}", self.path)
-        }
-    }
-
     pub(crate) fn warn(&self, key: &str, message: impl Into<String>) {
         self.warnings.borrow_mut().push(Warning {
-            path: self.path_to(key),
+            path: join_path(&self.path, key),
             message: message.into(),
         });
     }
 
-    pub(crate) fn fault(&self, key: &str, problem: impl Into<String>) -> CardError {
+    pub(crate) fn error(&self, key: &str, problem: impl Into<String>) -> CardError {
         CardError::BadValue {
-            path: self.path_to(key),
+            path: join_path(&self.path, key),
             problem: problem.into(),
         }
     }
 
-    pub(crate) fn wrong_type(&self, key: &str, wanted: &str, found: &Value) -> CardError {
+    pub(crate) fn type_error(&self, key: &str, expected: &str, found: &Value) -> CardError {
         let found = match found {
             Value::Null => "null",
             Value::Bool(_) => "true or false",
@@ -53,16 +51,16 @@ impl<'a> Fields<'a> {
             Value::Array(_) => "a list",
             Value::Object(_) => "an object",
         };
-        self.fault(key, format!("must be {wanted}, but is {found}"))
+        self.error(key, format!("must be {expected}, but is {found}"))
     }
 
-    /// Warns of nulls, `snake_case` names and keys outside `known`.
-    pub(crate) fn expect_keys(&self, known: &[&str]) {
+    /// Warns of keys that are not in `known`, keys in snake_case, and null values.
+    pub(crate) fn warn_of_unexpected_keys(&self, known: &[&str]) {
         for (key, value) in self.map {
-            match known
+            let standard_name = known
                 .iter()
-                .find(|name| *name == key || snake_case(name) == *key)
-            {
+                .find(|name| *name == key || snake_case(name) == *key);
+            match standard_name {
                 None => self.warn(key, "is not an A2A 1.0 field, and is ignored"),
                 Some(_) if value.is_null() => self.warn(key, "is null, and is read as absent"),
                 Some(name) if name != key => self.warn(key, format!("is read as `{name}`")),
@@ -72,7 +70,7 @@ impl<'a> Fields<'a> {
     }
 
     /// Warns of each of the `required` keys that is absent.
-    pub(crate) fn miss(&self, required: &[&str]) {
+    pub(crate) fn warn_if_missing(&self, required: &[&str]) {
         for key in required.iter().filter(|key| self.get(key).is_none()) {
             self.warn(key, "is missing");
         }
@@ -83,71 +81,83 @@ impl<'a> Fields<'a> {
         present(key).or_else(|| present(&snake_case(key)))
     }
 
-    fn typed<T>(
+    /// Gets a field and converts it. `expected` names the type in the error, such as "a string".
+    fn get_as<T>(
         &self,
         key: &str,
-        wanted: &str,
-        read: fn(&'a Value) -> Option<T>,
+        expected: &str,
+        convert: fn(&'a Value) -> Option<T>,
     ) -> Result<Option<T>> {
-        self.get(key)
-            .map(|value| read(value).ok_or_else(|| self.wrong_type(key, wanted, value)))
-            .transpose()
+        let Some(value) = self.get(key) else {
+            return Ok(None);
+        };
+        match convert(value) {
+            Some(converted) => Ok(Some(converted)),
+            None => Err(self.type_error(key, expected, value)),
+        }
     }
 
-    pub(crate) fn text(&self, key: &str) -> Result<Option<&'a str>> {
-        Ok(self
-            .typed(key, "a string", Value::as_str)?
-            .filter(|text| !text.is_empty()))
+    /// An empty string counts as absent, as it does in protobuf.
+    pub(crate) fn string(&self, key: &str) -> Result<Option<&'a str>> {
+        let text = self.get_as(key, "a string", Value::as_str)?;
+        Ok(text.filter(|text| !text.is_empty()))
     }
 
-    pub(crate) fn text_or_empty(&self, key: &str) -> Result<String> {
-        Ok(self.text(key)?.unwrap_or_default().to_owned())
+    pub(crate) fn string_or_empty(&self, key: &str) -> Result<String> {
+        Ok(self.string(key)?.unwrap_or_default().to_owned())
     }
 
-    pub(crate) fn required_text(&self, key: &str) -> Result<&'a str> {
-        self.text(key)?.ok_or_else(|| self.fault(key, "is missing"))
+    pub(crate) fn required_string(&self, key: &str) -> Result<&'a str> {
+        self.string(key)?
+            .ok_or_else(|| self.error(key, "is missing"))
     }
 
-    pub(crate) fn flag(&self, key: &str) -> Result<bool> {
-        Ok(self
-            .typed(key, "true or false", Value::as_bool)?
-            .unwrap_or(false))
+    pub(crate) fn bool_or_false(&self, key: &str) -> Result<bool> {
+        let flag = self.get_as(key, "true or false", Value::as_bool)?;
+        Ok(flag.unwrap_or(false))
     }
 
     pub(crate) fn object(&self, key: &str) -> Result<Option<Self>> {
-        Ok(self
-            .typed(key, "an object", Value::as_object)?
-            .map(|map| self.child(key, map)))
+        let map = self.get_as(key, "an object", Value::as_object)?;
+        Ok(map.map(|map| self.child(key, map)))
+    }
+
+    /// A copy of an object's JSON, which is empty if the field is absent.
+    pub(crate) fn raw_object(&self, key: &str) -> Result<Metadata> {
+        let map = self.get_as(key, "an object", Value::as_object)?;
+        Ok(map.cloned().unwrap_or_default())
     }
 
     fn child(&self, key: &str, map: &'a Metadata) -> Self {
         Self {
-            path: self.path_to(key),
+            path: join_path(&self.path, key),
             map,
             warnings: self.warnings,
         }
     }
 
+    /// Converts each item of a list. `convert` also gets the item's key, such as `skills[0]`. An
+    /// absent list is empty.
     fn list<T>(
         &self,
         key: &str,
-        wanted: &str,
-        read: impl Fn(&str, &'a Value) -> Option<T>,
+        expected: &str,
+        convert: impl Fn(&str, &'a Value) -> Option<T>,
     ) -> Result<Vec<T>> {
-        let items = self
-            .typed(key, "a list", Value::as_array)?
-            .into_iter()
-            .flatten()
-            .enumerate();
+        let Some(items) = self.get_as(key, "a list", Value::as_array)? else {
+            return Ok(Vec::new());
+        };
         items
+            .iter()
+            .enumerate()
             .map(|(index, item)| {
-                let key = format!("{key}[{index}]");
-                read(&key, item).ok_or_else(|| self.wrong_type(&key, wanted, item))
+                let item_key = format!("{key}[{index}]");
+                convert(&item_key, item).ok_or_else(|| self.type_error(&item_key, expected, item))
             })
             .collect()
     }
 
-    pub(crate) fn texts(&self, key: &str) -> Result<Vec<String>> {
+    pub(crate) fn strings(&self, key: &str) -> Result<Vec<String>> {
         self.list(key, "a string", |_, item| item.as_str().map(str::to_owned))
     }
 
@@ -155,6 +165,15 @@ impl<'a> Fields<'a> {
         self.list(key, "an object", |key, item| {
             item.as_object().map(|map| self.child(key, map))
         })
+    }
+}
+
+/// The path of the field `key` in the object at `parent`. The root's path is empty.
+pub(crate) fn join_path(parent: &str, key: &str) -> String {
+    if parent.is_empty() {
+        key.to_owned()
+    } else {
+        format!("{parent}.{key}")
     }
 }
 

@@ -1,12 +1,17 @@
-//! Reads Agent Cards as people publish them, says what is odd or wrong, and compares, signs and verifies them. It
-//! does no I/O.
+//! Reads, diagnoses, compares, signs and verifies A2A Agent Cards, with no I/O.
+//!
+//! Published cards often differ from the specification. [`read`] accepts what it can, and returns a
+//! [`Warning`] for each difference. [`diff()`] compares two cards, [`AgentCard::sign`] signs one,
+//! and [`verify`] checks its signatures. Section numbers refer to the A2A 1.0 specification.
 //!
 //! ```
 //! use agent_card::Binding;
 //!
 //! let reading = agent_card::read(r#"{
 //!     "name": "Echo", "description": "Says it back", "version": "1.2.0", "capabilities": {},
-//!     "supportedInterfaces": [{"url": "https://echo.example/a2a", "transport": "json-rpc", "protocolVersion": "1.0"}],
+//!     "supportedInterfaces": [
+//!         {"url": "https://echo.example/a2a", "transport": "json-rpc", "protocolVersion": "1.0"}
+//!     ],
 //!     "defaultInputModes": ["text/plain"], "defaultOutputModes": ["text/plain"],
 //!     "skills": [{"id": "echo", "name": "Echo", "description": "Says it back", "tags": ["test"]}]
 //! }"#)?;
@@ -22,6 +27,7 @@ mod fields;
 mod interfaces;
 mod keys;
 mod modes;
+mod proto_fields;
 mod reader;
 mod security;
 mod signature;
@@ -37,16 +43,19 @@ pub use signature::{Signature, SignatureError, Verified, verify};
 use serde::{Deserialize, Serialize};
 use std::fmt;
 
-/// Where an agent publishes its card, beneath its origin or base URL.
+/// The path at which an agent publishes its card, relative to its origin or base URL.
 pub const WELL_KNOWN_PATH: &str = "/.well-known/agent-card.json";
+
+/// Some editors start a UTF-8 file with this character, which JSON parsers reject.
+const BYTE_ORDER_MARK: char = '\u{feff}';
 
 /// Something in a card that differs from the specification, and how it was read.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Warning {
-    /// Where it is, such as `skills[0].tags`.
+    /// The path of the field, such as `skills[0].tags`.
     pub path: String,
-    /// What is odd.
+    /// How the field differs, as a phrase that follows the path, such as "is missing".
     pub message: String,
 }
 
@@ -60,38 +69,43 @@ impl fmt::Display for Warning {
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
 pub enum CardError {
-    /// The text is something else.
+    /// The text is not an Agent Card. This holds the reason.
     #[error("this is not an Agent Card: {0}")]
     NotACard(String),
     /// A value is missing, or of the wrong type.
     #[error("the card's `{path}` {problem}")]
     BadValue {
-        /// Where it is.
+        /// The path of the field, such as `skills[0].tags`.
         path: String,
-        /// What is wrong with it.
+        /// What is wrong, as a phrase that follows the path, such as "is missing".
         problem: String,
     },
     /// No interface says which version of A2A it speaks.
     #[error(
-        "the card declares no protocol version; it needs `supportedInterfaces` with a `protocolVersion` of 1.0"
+        "the card declares no protocol version; \
+         it needs `supportedInterfaces` with a `protocolVersion` of 1.0"
     )]
     NoVersion,
     /// The agent speaks 0.3 and nothing newer.
     #[error(
-        "the agent speaks only A2A 0.3, which is used only when you ask for it with `--protocol 0.3`"
+        "the agent speaks only A2A 0.3, which is used only \
+         when you ask for it with `--protocol 0.3`"
     )]
     NeedsV03,
-    /// The agent speaks neither 1.0 nor 0.3.
+    /// The agent speaks neither 1.0 nor 0.3. This holds the versions that it declares.
     #[error(
-        "the card declares an unsupported protocol version ({0}); the agent needs to offer A2A 1.0"
+        "the card declares an unsupported protocol version ({0}); \
+         the agent needs to offer A2A 1.0"
     )]
     UnsupportedVersion(String),
-    /// The version is right, and the binding is not.
+    /// The agent speaks a supported version, but only on custom bindings. This holds the bindings
+    /// that it declares.
     #[error("the card has no interface on JSONRPC, HTTP+JSON or GRPC; it offers only {0}")]
     UnsupportedBinding(String),
-    /// The agent would refuse every request.
+    /// The agent requires the unknown extension with this URI, so it would refuse every request.
     #[error(
-        "the card requires the extension `{0}`, which Muster does not know; if naming it in requests is all that it needs, add `--extension` with that URI"
+        "the card requires the extension `{0}`, which Muster does not know; \
+         if naming it in requests is all that it needs, add `--extension` with that URI"
     )]
     RequiredExtension(String),
 }

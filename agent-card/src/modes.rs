@@ -1,21 +1,22 @@
-//! The media types that an agent takes and gives, and the schemas that it publishes for them.
+//! An agent's modes, which are the media types that it accepts and produces, and the schemas that
+//! it publishes for them.
 
 use crate::{AgentCard, Extension};
 use a2a_types::Metadata;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-/// Names the draft extension by which a card gives a schema for each of its media types.
+/// The URI of the draft extension in which a card publishes a schema for each of its media types.
 pub const SCHEMAS_URI: &str = "https://a2a-protocol.org/extensions/media-type-schemas/v1";
 
-/// One entry of [`SCHEMAS_URI`].
+/// One entry in the `schemas` of the [`SCHEMAS_URI`] extension.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct MediaSchema {
     /// The media type that it describes.
     pub media_type: String,
-    /// The schema. It is absent where the card gives only its URL.
+    /// The schema itself, or `None` if the card gives only its URL.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub schema: Option<Value>,
     /// The URI of the schema's language, if that is not JSON Schema 2020-12.
@@ -23,67 +24,86 @@ pub struct MediaSchema {
     pub dialect: Option<String>,
 }
 
-/// Whether a media type falls under a declared mode, which may have wildcards, and parameters that it must share.
+/// Whether `media_type` matches a declared `mode`, ignoring case.
+///
+/// The mode may be a wildcard, such as `image/*` or `*/*`. If the mode has parameters, the media
+/// type must have them all: `text/plain` covers `text/plain; charset=utf-8`, but not the reverse.
 pub fn mode_covers(mode: &str, media_type: &str) -> bool {
-    let pieces = |text: &str| {
-        text.split(';')
-            .map(|piece| piece.trim().to_ascii_lowercase())
-            .collect::<Vec<_>>()
+    let mode = ParsedMediaType::parse(mode);
+    let media_type = ParsedMediaType::parse(media_type);
+    let essence_matches = match mode.essence.strip_suffix('*') {
+        Some("*/") => true,
+        Some(prefix) if prefix.ends_with('/') => media_type.essence.starts_with(prefix),
+        _ => mode.essence == media_type.essence,
     };
-    let (mode, given) = (pieces(mode), pieces(media_type));
-    let family = mode[0]
-        .strip_suffix('*')
-        .filter(|family| family.ends_with('/'));
-    let fits = mode[0] == given[0]
-        || family.is_some_and(|family| family == "*/" || given[0].starts_with(family));
-    fits && mode[1..]
-        .iter()
-        .all(|parameter| given[1..].contains(parameter))
+    let has_parameter = |parameter| media_type.parameters.contains(parameter);
+    essence_matches && mode.parameters.iter().all(has_parameter)
 }
 
-/// Whether these modes let text through, and no JSON.
+/// A media type or a mode, in lower case.
+struct ParsedMediaType {
+    /// The type and subtype, such as `text/plain`.
+    essence: String,
+    /// For example, `charset=utf-8`.
+    parameters: Vec<String>,
+}
+
+impl ParsedMediaType {
+    fn parse(text: &str) -> Self {
+        let mut pieces = text
+            .split(';')
+            .map(|piece| piece.trim().to_ascii_lowercase());
+        Self {
+            essence: pieces.next().unwrap_or_default(),
+            parameters: pieces.collect(),
+        }
+    }
+}
+
+/// Whether these modes allow text, and do not allow JSON.
 pub fn is_only_text(modes: &[String]) -> bool {
-    let takes_data = |mode: &String| {
+    let allows_text = modes.iter().any(|mode| mode.starts_with("text"));
+    let allows_json = |mode: &String| {
         mode.contains("json") || mode == "data" || mode_covers(mode, "application/json")
     };
-    modes.iter().any(|mode| mode.starts_with("text")) && !modes.iter().any(takes_data)
+    allows_text && !modes.iter().any(allows_json)
 }
 
 impl AgentCard {
-    /// The media types that the skill takes, and those that it gives. Where it names none, they are the agent's.
+    /// The input modes and the output modes, in that order, of the skill with this id.
+    ///
+    /// The agent's defaults apply where the skill lists none, and if `skill` is `None` or unknown.
     pub fn modes(&self, skill: Option<&str>) -> (&[String], &[String]) {
-        fn or<'a>(own: Option<&'a Vec<String>>, default: &'a [String]) -> &'a [String] {
-            own.filter(|own| !own.is_empty()).map_or(default, |own| own)
+        let mut inputs = &self.default_input_modes;
+        let mut outputs = &self.default_output_modes;
+        if let Some(id) = skill
+            && let Some(skill) = self.skills.iter().find(|skill| skill.id == id)
+        {
+            if !skill.input_modes.is_empty() {
+                inputs = &skill.input_modes;
+            }
+            if !skill.output_modes.is_empty() {
+                outputs = &skill.output_modes;
+            }
         }
-        let skill = self
-            .skills
-            .iter()
-            .find(|one| Some(one.id.as_str()) == skill);
-        let (input, output) = skill
-            .map(|skill| (&skill.input_modes, &skill.output_modes))
-            .unzip();
-        (
-            or(input, &self.default_input_modes),
-            or(output, &self.default_output_modes),
-        )
+        (inputs, outputs)
     }
 
-    /// Whether the agent, or that skill of it, takes nothing but text.
+    /// Whether the skill with this id, or the agent for `None`, accepts text and not JSON.
     pub fn takes_only_text(&self, skill: Option<&str>) -> bool {
-        is_only_text(self.modes(skill).0)
+        let (inputs, _) = self.modes(skill);
+        is_only_text(inputs)
     }
 
-    /// Whether the agent, or any skill of it, takes this media type.
+    /// Whether the agent, or any of its skills, accepts this media type.
     pub fn takes(&self, media_type: &str) -> bool {
-        let mut modes = self
-            .skills
-            .iter()
-            .flat_map(|skill| &skill.input_modes)
-            .chain(&self.default_input_modes);
+        let skill_modes = self.skills.iter().flat_map(|skill| &skill.input_modes);
+        let mut modes = skill_modes.chain(&self.default_input_modes);
         modes.any(|mode| mode_covers(mode, media_type))
     }
 
-    /// The schemas that the card publishes. An entry that cannot be read is an error of its own.
+    /// The schemas that the card publishes. A malformed entry yields an error, and the iteration
+    /// continues.
     pub fn schemas(&self) -> impl Iterator<Item = Result<MediaSchema, serde_json::Error>> {
         let entries = self
             .extension(SCHEMAS_URI)
@@ -91,7 +111,8 @@ impl AgentCard {
         entries.into_iter().flatten().map(MediaSchema::deserialize)
     }
 
-    /// Publishes a JSON Schema for a media type, which the modes should name.
+    /// Adds a JSON Schema for a media type to the card. The caller should also list the media type
+    /// in the card's input or output modes.
     pub fn publish_schema(&mut self, media_type: &str, schema: Value) {
         let entry = json!(MediaSchema {
             media_type: media_type.into(),
@@ -99,10 +120,11 @@ impl AgentCard {
             dialect: None
         });
         let extensions = &mut self.capabilities.extensions;
-        let ours = extensions
+        let existing_entries = extensions
             .iter_mut()
-            .find(|extension| extension.uri == SCHEMAS_URI);
-        match ours.and_then(|ours| ours.params.get_mut("schemas")?.as_array_mut()) {
+            .find(|extension| extension.uri == SCHEMAS_URI)
+            .and_then(|extension| extension.params.get_mut("schemas")?.as_array_mut());
+        match existing_entries {
             Some(entries) => entries.push(entry),
             None => {
                 let params = Metadata::from_iter([("schemas".into(), json!([entry]))]);

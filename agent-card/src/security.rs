@@ -1,13 +1,14 @@
-//! Reads what a card says about authentication.
+//! Reads a card's authentication requirements, in the formats of A2A 1.0, 0.3 and earlier.
 
-use crate::fields::{Fields, Result};
+use crate::fields::{FieldReader, Result};
 use serde_json::Value;
 
-/// What an agent asks of its callers.
+/// The authentication that an agent requires.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Security {
-    /// The ways to be let in. Each names the schemes that must be used together; an empty one needs none.
+    /// A caller must satisfy any one of these. Each lists the names of the schemes that must be
+    /// used together, so an empty one admits a caller with no credentials.
     pub alternatives: Vec<Vec<String>>,
 }
 
@@ -18,7 +19,8 @@ impl Security {
     }
 }
 
-const WRAPPERS: [&str; 5] = [
+/// In A2A 1.0 a scheme is an object with one of these keys, which gives its type.
+const SCHEME_TYPE_KEYS: [&str; 5] = [
     "apiKeySecurityScheme",
     "httpAuthSecurityScheme",
     "oauth2SecurityScheme",
@@ -26,14 +28,16 @@ const WRAPPERS: [&str; 5] = [
     "mtlsSecurityScheme",
 ];
 
-/// A requirement that cannot be read is a fault, so that it never passes for "no authentication".
-pub(crate) fn read(card: &Fields<'_>) -> Result<Security> {
+/// A malformed requirement is an error and not a warning, so that it can never be mistaken for "no
+/// authentication".
+pub(crate) fn read(card: &FieldReader<'_>) -> Result<Security> {
     let schemes = card.object("securitySchemes")?;
     if let Some(schemes) = &schemes {
         for name in schemes.map.keys() {
             check_scheme(schemes, name)?;
         }
     }
+
     let mut requirements = card.objects("securityRequirements")?;
     if card.get("security").is_some() {
         card.warn(
@@ -44,35 +48,11 @@ pub(crate) fn read(card: &Fields<'_>) -> Result<Security> {
     }
     let mut alternatives = Vec::new();
     for requirement in requirements {
-        let wrapped = requirement.get("schemes").is_some_and(Value::is_object);
-        let named = if wrapped {
-            requirement.object("schemes")?.unwrap_or(requirement)
-        } else {
-            requirement
-        };
-        for (name, scopes) in named.map {
-            match scopes {
-                Value::Object(_) if wrapped => {}
-                Value::Array(_) | Value::Null => {
-                    named.warn(name, "is a bare list of scopes, as in OpenAPI")
-                }
-                other => return Err(named.wrong_type(name, "a list of scopes", other)),
-            }
-            if !schemes
-                .as_ref()
-                .is_some_and(|schemes| schemes.map.contains_key(name))
-            {
-                named.warn(
-                    name,
-                    "is required, but `securitySchemes` does not describe it",
-                );
-            }
-        }
-        alternatives.push(named.map.keys().cloned().collect());
+        alternatives.push(read_requirement(requirement, schemes.as_ref())?);
     }
-    if let Some(legacy) = card
-        .get("authentication")
-        .filter(|legacy| !says_open(legacy))
+
+    if let Some(legacy) = card.get("authentication")
+        && !allows_anonymous_callers(legacy)
     {
         card.warn(
             "authentication",
@@ -83,31 +63,67 @@ pub(crate) fn read(card: &Fields<'_>) -> Result<Security> {
     Ok(Security { alternatives })
 }
 
-fn check_scheme(schemes: &Fields<'_>, name: &str) -> Result<()> {
+/// Returns the names of the schemes in one requirement. `declared` is the card's `securitySchemes`.
+///
+/// A2A 1.0 writes `{"schemes": {"oauth": {"list": ["read"]}}}`. OpenAPI and A2A 0.3 write
+/// `{"oauth": ["read"]}`.
+fn read_requirement(
+    requirement: FieldReader<'_>,
+    declared: Option<&FieldReader<'_>>,
+) -> Result<Vec<String>> {
+    let is_v1_format = requirement.get("schemes").is_some_and(Value::is_object);
+    let required = if is_v1_format {
+        requirement.object("schemes")?.unwrap_or(requirement)
+    } else {
+        requirement
+    };
+    for (name, scopes) in required.map {
+        match scopes {
+            Value::Object(_) if is_v1_format => {}
+            Value::Array(_) | Value::Null => {
+                required.warn(name, "is a bare list of scopes, as in OpenAPI");
+            }
+            other => return Err(required.type_error(name, "a list of scopes", other)),
+        }
+        let is_declared = declared.is_some_and(|schemes| schemes.map.contains_key(name));
+        if !is_declared {
+            required.warn(
+                name,
+                "is required, but `securitySchemes` does not describe it",
+            );
+        }
+    }
+    Ok(required.map.keys().cloned().collect())
+}
+
+/// Warns if the scheme with this name is not written as A2A 1.0 defines.
+fn check_scheme(schemes: &FieldReader<'_>, name: &str) -> Result<()> {
     let Some(scheme) = schemes.object(name)? else {
         schemes.warn(name, "is null");
         return Ok(());
     };
-    if WRAPPERS.iter().all(|wrapper| scheme.get(wrapper).is_none()) {
-        match scheme.text("type")? {
-            Some("apiKey" | "http" | "oauth2" | "openIdConnect" | "mutualTLS") => {
-                schemes.warn(name, "is written as in OpenAPI, not as in A2A 1.0");
-            }
-            _ => schemes.warn(name, "is of a kind that A2A does not define"),
+    let is_v1_format = SCHEME_TYPE_KEYS.iter().any(|key| scheme.get(key).is_some());
+    if is_v1_format {
+        return Ok(());
+    }
+    match scheme.string("type")? {
+        Some("apiKey" | "http" | "oauth2" | "openIdConnect" | "mutualTLS") => {
+            schemes.warn(name, "is written as in OpenAPI, not as in A2A 1.0");
         }
+        _ => schemes.warn(name, "is of a kind that A2A does not define"),
     }
     Ok(())
 }
 
-/// The ways in which a card from before 0.3 says that it is open to all.
-fn says_open(authentication: &Value) -> bool {
-    let is_none = |scheme: &Value| {
+/// Whether the `authentication` field of a card from before 0.3 says that no credentials are
+/// needed: `{"required": false}`, `{"schemes": ["none"]}` or `{"schemes": []}`.
+fn allows_anonymous_callers(authentication: &Value) -> bool {
+    let is_named_none = |scheme: &Value| {
         scheme
             .as_str()
-            .is_some_and(|scheme| scheme.eq_ignore_ascii_case("none"))
+            .is_some_and(|name| name.eq_ignore_ascii_case("none"))
     };
-    authentication["required"] == false
-        || authentication["schemes"]
-            .as_array()
-            .is_some_and(|schemes| schemes.iter().all(is_none))
+    let schemes = authentication["schemes"].as_array();
+    let has_no_real_scheme = schemes.is_some_and(|schemes| schemes.iter().all(is_named_none));
+    authentication["required"] == false || has_no_real_scheme
 }
