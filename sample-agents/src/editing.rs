@@ -1,21 +1,23 @@
-//! A writer who cuts words on request, and an editor who finds one to cut at a time.
+//! Two agents for a revise-and-review loop. The editor finds one filler word at a time, and the
+//! writer removes it.
 
-use crate::{About, Answer, answer, request, words};
+use crate::skill::{JobResult, SkillInfo, data_result, parse_request, split_words};
 use a2a_server::Job;
 use serde::Deserialize;
 use serde_json::json;
 
-pub(crate) const WRITER: About = About {
-    skill: "revise",
+pub(crate) const WRITER: SkillInfo = SkillInfo {
+    id: "revise",
     description: "Rewrites a text without the words in `cut`.",
     example: r#"{"text": "It is really very fast.", "cut": ["really"]}"#,
 };
-pub(crate) const EDITOR: About = About {
-    skill: "review",
+pub(crate) const EDITOR: SkillInfo = SkillInfo {
+    id: "review",
     description: "Approves a text, or names in `cut` the first word that only pads it.",
     example: "It is really very fast.",
 };
-const PADDING: [&str; 7] = [
+
+const FILLER_WORDS: [&str; 7] = [
     "really",
     "very",
     "just",
@@ -26,23 +28,30 @@ const PADDING: [&str; 7] = [
 ];
 
 #[derive(Deserialize)]
-struct Draft {
+struct ReviseRequest {
     text: String,
+    /// The words to remove, in lower case.
     #[serde(default)]
     cut: Vec<String>,
 }
 
-pub(crate) async fn write(job: Job) -> Answer {
-    let Draft { text, cut } = request(job.message(), &WRITER)?;
-    let kept = text
+pub(crate) async fn revise(job: Job) -> JobResult {
+    let ReviseRequest { text, cut } = parse_request(job.message(), &WRITER)?;
+    let is_cut = |token: &str| split_words(token).iter().any(|word| cut.contains(word));
+    let kept: Vec<_> = text
         .split_whitespace()
-        .filter(|piece| !words(piece).iter().any(|word| cut.contains(word)));
-    answer(json!({"text": kept.collect::<Vec<_>>().join(" ")}))
+        .filter(|token| !is_cut(token))
+        .collect();
+    data_result(json!({"text": kept.join(" ")}))
 }
 
-pub(crate) async fn edit(job: Job) -> Answer {
-    let padding = words(&job.message().text())
-        .into_iter()
-        .find(|word| PADDING.contains(&word.as_str()));
-    answer(json!({"approved": padding.is_none(), "cut": Vec::from_iter(padding)}))
+pub(crate) async fn review(job: Job) -> JobResult {
+    let words = split_words(&job.message().text());
+    let first_filler = words
+        .iter()
+        .find(|word| FILLER_WORDS.contains(&word.as_str()));
+    data_result(match first_filler {
+        Some(word) => json!({"approved": false, "cut": [word]}),
+        None => json!({"approved": true, "cut": []}),
+    })
 }

@@ -1,60 +1,68 @@
-//! A help desk. Each agent answers a complaint, or names in `next` the one who should.
+//! A help desk of three agents, for the handoff example. Each one resolves a complaint, or names in
+//! `next` the agent that should take it over.
 
-use crate::{About, Answer, answer, words};
+use crate::skill::{JobResult, SkillInfo, data_result, split_words};
 use a2a_server::Job;
 use serde_json::json;
 
-pub(crate) const TRIAGE: About = About {
-    skill: "triage",
+pub(crate) const TRIAGE: SkillInfo = SkillInfo {
+    id: "triage",
     description: "Hands a complaint to billing or to support.",
     example: "I was charged twice",
 };
-pub(crate) const BILLING: About = About {
-    skill: "refund",
+pub(crate) const BILLING: SkillInfo = SkillInfo {
+    id: "refund",
     description: "Refunds an order, and asks for its number if the complaint has none.",
     example: "Please refund order 1042",
 };
-pub(crate) const SUPPORT: About = About {
-    skill: "support",
+pub(crate) const SUPPORT: SkillInfo = SkillInfo {
+    id: "support",
     description: "Gives advice on a fault, and hands a broken item on to billing.",
     example: "The lamp does not turn on",
 };
 
-fn mentions(job: &Job, topics: &[&str]) -> bool {
-    words(&job.message().text())
+const MIN_ORDER_NUMBER_DIGITS: usize = 4;
+
+/// Whether any word of the job's message starts with one of the `stems`.
+fn mentions(job: &Job, stems: &[&str]) -> bool {
+    let words = split_words(&job.message().text());
+    words
         .iter()
-        .any(|word| topics.iter().any(|topic| word.starts_with(topic)))
+        .any(|word| stems.iter().any(|stem| word.starts_with(stem)))
 }
 
-pub(crate) async fn triage(job: Job) -> Answer {
+fn find_order_number(text: &str) -> Option<String> {
+    split_words(text)
+        .into_iter()
+        .find(|word| word.len() >= MIN_ORDER_NUMBER_DIGITS && word.parse::<u64>().is_ok())
+}
+
+pub(crate) async fn triage(job: Job) -> JobResult {
     let next = if mentions(&job, &["charge", "refund", "invoice", "pay"]) {
         "billing"
     } else {
         "support"
     };
-    answer(json!({"next": next, "said": format!("This is for {next}.")}))
+    data_result(json!({"next": next, "said": format!("This is for {next}.")}))
 }
 
-pub(crate) async fn support(job: Job) -> Answer {
-    answer(if mentions(&job, &["broke", "crack", "damage"]) {
-        json!({"next": "billing", "said": "That cannot be mended, so billing will refund it."})
+pub(crate) async fn support(job: Job) -> JobResult {
+    let result = if mentions(&job, &["broke", "crack", "damage"]) {
+        json!({"next": "billing", "said": "That cannot be repaired, so billing will refund it."})
     } else {
         json!({"next": null, "said": "Unplug it for ten seconds, and try again."})
-    })
+    };
+    data_result(result)
 }
 
-pub(crate) async fn billing(job: Job) -> Answer {
+pub(crate) async fn billing(job: Job) -> JobResult {
     let mut text = job.message().text();
     loop {
-        if let Some(order) = words(&text)
-            .iter()
-            .find(|word| word.len() >= 4 && word.parse::<u64>().is_ok())
-        {
-            return answer(json!({"next": null, "said": format!("Order {order} is refunded.")}));
+        if let Some(order) = find_order_number(&text) {
+            let said = format!("Order {order} is refunded.");
+            return data_result(json!({"next": null, "said": said}));
         }
-        text = job
-            .ask("What is the order's number? It has four digits or more.")
-            .await
-            .text();
+        let question = "What is the order's number? It has four digits or more.";
+        text = job.ask(question).await.text();
     }
 }

@@ -7,11 +7,13 @@
 //! # #[tokio::main] async fn main() -> Result<(), Box<dyn std::error::Error>> {
 //! let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await?;
 //! let origin = format!("http://{}", listener.local_addr()?);
-//! tokio::spawn(a2a_server::serve(listener, sample_agents::router(&origin), std::future::pending()));
+//! let router = sample_agents::router(&origin);
+//! tokio::spawn(a2a_server::serve(listener, router, std::future::pending()));
 //!
 //! let metrics = Client::new(&Http::default(), format!("{origin}/metrics/a2a").parse()?)?;
 //! let question = Part::data(serde_json::json!({"company": "Micron", "year": 2023}));
-//! let SendMessageResponse::Task(task) = metrics.send_message(&Message::user(vec![question]).into()).await? else {
+//! let response = metrics.send_message(&Message::user(vec![question]).into()).await?;
+//! let SendMessageResponse::Task(task) = response else {
 //!     panic!("the sample agents always make a task")
 //! };
 //! assert_eq!(task.artifacts[0].parts[0].as_data().unwrap()["intensity"], 439.94);
@@ -22,211 +24,145 @@ mod chaos;
 mod editing;
 mod fund;
 mod help_desk;
+mod hosting;
 mod librarian;
 mod meeting;
 mod metrics;
 mod portfolio;
 mod sentiment;
+mod skill;
 mod text;
 mod travel;
 
 pub use librarian::librarian;
 
-use a2a_server::{Handler, Host, Incoming, Job};
-use a2a_types::{Error, Message, Part};
-use agent_card::{AgentCard, Skill, WELL_KNOWN_PATH};
+use a2a_server::{Handler, Host, Incoming};
+use a2a_types::Error;
+use agent_card::{AgentCard, WELL_KNOWN_PATH};
 use axum::Router;
-use axum::extract::Request;
 use axum::middleware::from_fn;
-use axum::response::Response;
 use axum::routing::{any, get};
-use futures::future::{BoxFuture, FutureExt, ready};
-use serde::de::DeserializeOwned;
+use futures::future::{FutureExt, ready};
+use hosting::{Responder, boxed, respond, responder};
+use skill::SkillInfo;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-/// The agents' names. Each is served beneath `/NAME`.
+/// The agents' names. Each agent is served under `/NAME`.
 #[rustfmt::skip]
 pub const NAMES: &[&str] = &[
-    "metrics", "portfolio", "text", "chaos", "tally", "negation", "last-word", "triage", "billing", "support", "writer",
-    "editor", "chair", "sales", "design", "legal", "travel", "compliance", "book",
+    "metrics", "portfolio", "text", "chaos", "tally", "negation", "last-word", "triage", "billing",
+    "support", "writer", "editor", "chair", "sales", "design", "legal", "travel", "compliance",
+    "book",
 ];
 
-/// The routes of every sample agent, for a server that callers reach at `origin`.
+/// The routes of every sample agent in [`NAMES`], for a server that callers reach at `origin`.
 pub fn router(origin: &str) -> Router {
-    let card = |name: &str, about: About| {
-        let mut card = AgentCard::new(
-            name,
-            about.description,
-            "1.2.0",
-            &format!("{origin}/{name}/a2a"),
-        )
-        .on_all_bindings(Some(name));
-        card.skills.push(about.skill());
-        card
-    };
-    let [compliance, book] = fund::agents();
-    let agents = [
-        ("compliance", fund::COMPLIANCE, boxed(compliance)),
-        ("book", fund::BOOK, boxed(book)),
-        ("metrics", metrics::ABOUT, boxed(metrics::work)),
-        ("portfolio", portfolio::ABOUT, boxed(portfolio::work)),
-        ("text", text::ABOUT, boxed(text::work)),
-        (
-            "tally",
-            sentiment::ABOUT,
-            boxed(|job| sentiment::work(job, sentiment::tally)),
-        ),
-        (
-            "negation",
-            sentiment::ABOUT,
-            boxed(|job| sentiment::work(job, sentiment::with_negation)),
-        ),
-        (
-            "last-word",
-            sentiment::ABOUT,
-            boxed(|job| sentiment::work(job, sentiment::last_word)),
-        ),
-        ("triage", help_desk::TRIAGE, boxed(help_desk::triage)),
-        ("billing", help_desk::BILLING, boxed(help_desk::billing)),
-        ("support", help_desk::SUPPORT, boxed(help_desk::support)),
-        ("writer", editing::WRITER, boxed(editing::write)),
-        ("editor", editing::EDITOR, boxed(editing::edit)),
-        ("chair", meeting::CHAIR, boxed(meeting::chair)),
-        (
-            "sales",
-            meeting::TEAM,
-            boxed(|job| meeting::speak(job, &[9, 11, 14, 16])),
-        ),
-        (
-            "design",
-            meeting::TEAM,
-            boxed(|job| meeting::speak(job, &[10, 11, 14, 15])),
-        ),
-        (
-            "legal",
-            meeting::TEAM,
-            boxed(|job| meeting::speak(job, &[13, 14, 16])),
-        ),
-        ("travel", travel::ABOUT, boxed(travel::agency())),
-    ];
-    let mut all = BTreeMap::from(
-        agents.map(|(name, about, work)| (name, agent(card(name, about), Host::new(work)))),
-    );
-    all.insert(
-        "chaos",
-        agent(card("chaos", chaos::ABOUT), chaos::handler()),
-    );
+    let agents = all_agents(origin);
     let mut router = Router::new();
-    for (&name, (card, answer)) in &all {
-        let (card, answer) = (Arc::clone(card), Arc::clone(answer));
-        let endpoint = any(async move |request| respond(request, &*answer).await);
-        let endpoint = if name == "chaos" {
-            endpoint.layer(from_fn(chaos::lose_reply))
-        } else {
-            endpoint
-        };
-        router = router
-            .route(
-                &format!("/{name}{WELL_KNOWN_PATH}"),
-                get(async move |headers| a2a_server::serve_card(&card, &headers)),
-            )
-            .nest_service(&format!("/{name}/a2a"), endpoint);
+    for (name, agent) in &agents {
+        router = add_http_routes(router, name, agent);
     }
-    // A gRPC address has no path, so there the tenant names the agent.
-    let by_tenant =
-        Arc::new(
-            move |incoming: Incoming| match all.get(incoming.tenant().unwrap_or_default()) {
-                Some((_, answer)) => answer(incoming),
-                None => Box::pin(ready(
-                    incoming.refuse(Error::invalid_field("tenant", "must name a sample agent")),
-                )),
-            },
-        );
-    router.route(
-        a2a_server::GRPC_ROUTE,
-        any(async move |request| respond(request, &*by_tenant).await),
-    )
+    add_grpc_route(router, agents)
 }
 
-type Answerer = dyn Fn(Incoming) -> BoxFuture<'static, Response> + Send + Sync;
-
-fn agent(card: AgentCard, handler: impl Handler + 'static) -> (Arc<AgentCard>, Arc<Answerer>) {
-    let both = Arc::new((card.clone(), handler));
-    let answer = move |incoming: Incoming| {
-        let both = Arc::clone(&both);
-        async move { incoming.answer(&both.0, &both.1).await }.boxed()
-    };
-    (card.into(), Arc::new(answer))
+struct SampleAgent {
+    card: Arc<AgentCard>,
+    responder: Arc<Responder>,
 }
 
-async fn respond(request: Request, answer: &Answerer) -> Response {
-    match Incoming::read(request).await {
-        Ok(incoming) => answer(incoming).await,
-        Err(refusal) => *refusal,
-    }
-}
-
-type Answer = Result<Vec<Part>, String>;
-type Work = Box<dyn Fn(Job) -> BoxFuture<'static, Answer> + Send + Sync>;
-
-/// Agents of one type share one copy of the server's code.
-fn boxed<F: Future<Output = Answer> + Send + 'static>(
-    work: impl Fn(Job) -> F + Send + Sync + 'static,
-) -> Work {
-    Box::new(move |job| Box::pin(work(job)))
-}
-
-fn answer(data: serde_json::Value) -> Answer {
-    Ok(vec![Part::data(data)])
-}
-
-/// In lower case, and without punctuation.
-fn words(text: &str) -> Vec<String> {
-    // An accent may be a character of its own.
-    let is_in_a_word = |c: char| c.is_alphanumeric() || matches!(c, '\'' | '\u{300}'..='\u{36f}');
-    let pieces = text
-        .split(|c| !is_in_a_word(c))
-        .map(|word| word.trim_matches('\''));
-    pieces
-        .filter(|word| !word.is_empty())
-        .map(str::to_lowercase)
-        .collect()
-}
-
-/// What an agent's card says of its one skill.
-struct About {
-    skill: &'static str,
-    description: &'static str,
-    example: &'static str,
-}
-
-impl About {
-    fn skill(&self) -> Skill {
-        Skill {
-            id: self.skill.into(),
-            name: self.skill.replace('-', " "),
-            description: self.description.into(),
-            tags: vec!["sample".into()],
-            examples: vec![self.example.into()],
-            ..Skill::default()
+impl SampleAgent {
+    fn new(origin: &str, name: &str, skill: &SkillInfo, handler: impl Handler + 'static) -> Self {
+        let url = format!("{origin}/{name}/a2a");
+        let mut card =
+            AgentCard::new(name, skill.description, "1.2.0", &url).on_all_bindings(Some(name));
+        card.skills.push(skill.to_card_skill());
+        Self {
+            responder: responder(card.clone(), handler),
+            card: Arc::new(card),
         }
     }
 }
 
-/// The request in a message: its data part, or else its text as JSON.
-fn request<T: DeserializeOwned>(message: &Message, about: &About) -> Result<T, String> {
-    let request = message
-        .data()
-        .map_or_else(|| serde_json::from_str(&message.text()), T::deserialize);
-    request.map_err(|error| {
-        format!(
-            "cannot read the request ({error}); send JSON such as {}",
-            about.example
-        )
-    })
+type AgentsByName = BTreeMap<&'static str, SampleAgent>;
+
+fn all_agents(origin: &str) -> AgentsByName {
+    let mut agents = AgentsByName::new();
+    let mut add = |name, skill, work| {
+        agents.insert(
+            name,
+            SampleAgent::new(origin, name, &skill, Host::new(work)),
+        );
+    };
+
+    add("metrics", metrics::SKILL, boxed(metrics::work));
+    add("portfolio", portfolio::SKILL, boxed(portfolio::work));
+    add("text", text::SKILL, boxed(text::work));
+    add("travel", travel::SKILL, boxed(travel::agency()));
+
+    let fund = fund::SharedFund::default();
+    add(
+        "compliance",
+        fund::COMPLIANCE,
+        boxed(fund.compliance_desk()),
+    );
+    add("book", fund::BOOK, boxed(fund.book()));
+
+    let judge = |scorer: sentiment::Scorer| boxed(move |job| sentiment::work(job, scorer));
+    add("tally", sentiment::SKILL, judge(sentiment::tally));
+    add(
+        "negation",
+        sentiment::SKILL,
+        judge(sentiment::with_negation),
+    );
+    add("last-word", sentiment::SKILL, judge(sentiment::last_word));
+
+    add("triage", help_desk::TRIAGE, boxed(help_desk::triage));
+    add("billing", help_desk::BILLING, boxed(help_desk::billing));
+    add("support", help_desk::SUPPORT, boxed(help_desk::support));
+
+    add("writer", editing::WRITER, boxed(editing::revise));
+    add("editor", editing::EDITOR, boxed(editing::review));
+
+    let team_free_at = |hours: &'static [u8]| boxed(move |job| meeting::propose_hour(job, hours));
+    add("chair", meeting::CHAIR, boxed(meeting::choose_speaker));
+    add("sales", meeting::TEAM, team_free_at(&[9, 11, 14, 16]));
+    add("design", meeting::TEAM, team_free_at(&[10, 11, 14, 15]));
+    add("legal", meeting::TEAM, team_free_at(&[13, 14, 16]));
+
+    let chaos = SampleAgent::new(origin, "chaos", &chaos::SKILL, chaos::handler());
+    agents.insert("chaos", chaos);
+    agents
 }
 
-fn two_places(number: f64) -> f64 {
-    (number * 100.0).round() / 100.0
+/// Adds the agent's card, and its endpoint for JSON-RPC and HTTP+JSON.
+fn add_http_routes(router: Router, name: &str, agent: &SampleAgent) -> Router {
+    let card = Arc::clone(&agent.card);
+    let card_route = get(async move |headers| a2a_server::serve_card(&card, &headers));
+
+    let responder = Arc::clone(&agent.responder);
+    let mut endpoint = any(async move |request| respond(request, &*responder).await);
+    if name == "chaos" {
+        endpoint = endpoint.layer(from_fn(chaos::lose_reply_if_asked));
+    }
+    router
+        .route(&format!("/{name}{WELL_KNOWN_PATH}"), card_route)
+        .nest_service(&format!("/{name}/a2a"), endpoint)
+}
+
+/// Adds one gRPC route for all the agents. A gRPC address has no path, so the request's tenant
+/// names the agent.
+fn add_grpc_route(router: Router, agents: AgentsByName) -> Router {
+    let dispatch = Arc::new(move |incoming: Incoming| {
+        let name = incoming.tenant().unwrap_or_default();
+        match agents.get(name) {
+            Some(agent) => (agent.responder)(incoming),
+            None => {
+                let error = Error::invalid_field("tenant", "must name a sample agent");
+                ready(incoming.refuse(error)).boxed()
+            }
+        }
+    });
+    let endpoint = any(async move |request| respond(request, &*dispatch).await);
+    router.route(a2a_server::GRPC_ROUTE, endpoint)
 }

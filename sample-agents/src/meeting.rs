@@ -1,23 +1,27 @@
-//! Teams that look for an hour which suits them all, and a chair who says whose turn it is.
+//! A group chat that schedules a meeting. Teams propose hours until they all agree on one, and a
+//! chair chooses which team speaks next.
 
-use crate::{About, Answer, answer, request};
+use crate::skill::{JobResult, SkillInfo, data_result, parse_request};
 use a2a_server::Job;
 use serde::Deserialize;
 use serde_json::json;
 
-pub(crate) const CHAIR: About = About {
-    skill: "choose-speaker",
-    description: "Names the next of `speakers` who has not agreed to the latest hour, or null if all have.",
+pub(crate) const CHAIR: SkillInfo = SkillInfo {
+    id: "choose-speaker",
+    description: "Names the next of `speakers` who has not agreed to the latest hour, or null if \
+                  all have.",
     example: r#"{"speakers": ["sales", "legal"], "transcript": [{"speaker": "sales", "hour": 9}]}"#,
 };
-pub(crate) const TEAM: About = About {
-    skill: "propose-hour",
-    description: "Agrees to the latest hour in the transcript, or proposes the team's next free one.",
+pub(crate) const TEAM: SkillInfo = SkillInfo {
+    id: "propose-hour",
+    description: "Agrees to the latest hour in the transcript, or proposes the team's next free \
+                  one.",
     example: r#"{"transcript": [{"speaker": "sales", "hour": 9}]}"#,
 };
 
 #[derive(Deserialize)]
-struct Chat {
+struct MeetingRequest {
+    /// The teams in the meeting. Only the chair needs them.
     #[serde(default)]
     speakers: Vec<String>,
     transcript: Vec<Turn>,
@@ -26,29 +30,32 @@ struct Chat {
 #[derive(Deserialize)]
 struct Turn {
     speaker: String,
+    /// The hour of the day that the speaker proposed or agreed to.
     hour: f64,
 }
 
-pub(crate) async fn chair(job: Job) -> Answer {
-    let Chat {
+pub(crate) async fn choose_speaker(job: Job) -> JobResult {
+    let MeetingRequest {
         speakers,
         transcript,
-    } = request(job.message(), &CHAIR)?;
-    let latest = transcript.last().map(|turn| turn.hour);
+    } = parse_request(job.message(), &CHAIR)?;
+    let latest_hour = transcript.last().map(|turn| turn.hour);
     let has_agreed = |name: &String| {
         transcript
             .iter()
-            .any(|turn| turn.speaker == *name && Some(turn.hour) == latest)
+            .any(|turn| turn.speaker == *name && Some(turn.hour) == latest_hour)
     };
-    answer(json!({"speaker": speakers.iter().find(|name| !has_agreed(name))}))
+    let next_speaker = speakers.iter().find(|name| !has_agreed(name));
+    data_result(json!({"speaker": next_speaker}))
 }
 
-pub(crate) async fn speak(job: Job, free_hours: &[u8]) -> Answer {
-    let Chat { transcript, .. } = request(job.message(), &TEAM)?;
-    let latest = transcript.last().map_or(0.0, |turn| turn.hour);
+/// One team's turn. `free_hours` is in ascending order.
+pub(crate) async fn propose_hour(job: Job, free_hours: &[u8]) -> JobResult {
+    let MeetingRequest { transcript, .. } = parse_request(job.message(), &TEAM)?;
+    let latest_hour = transcript.last().map_or(0.0, |turn| turn.hour);
     let hour = free_hours
         .iter()
-        .find(|hour| f64::from(**hour) >= latest)
+        .find(|hour| f64::from(**hour) >= latest_hour)
         .ok_or("the team has no later hour free")?;
-    answer(json!({"hour": hour}))
+    data_result(json!({"hour": hour}))
 }

@@ -1,68 +1,87 @@
-//! Bookings, kept in memory. One is known by its idempotency key, which its caller has even if the answer came late.
+//! A travel agency that keeps its bookings in memory.
+//!
+//! A booking is identified by the idempotency key of the request that made it. The caller knows
+//! that key in advance, so it can cancel a booking even if the answer did not arrive in time.
 
-use crate::{About, Answer, answer, request};
+use crate::skill::{JobResult, SkillInfo, data_result, idempotency_key, lock, parse_request};
 use a2a_server::Job;
-use a2a_types::Coordination;
 use serde::Deserialize;
 use serde_json::json;
 use std::collections::BTreeMap;
 use std::future::{Ready, ready};
-use std::sync::{Mutex, PoisonError};
+use std::sync::Mutex;
 
-pub(crate) const ABOUT: About = About {
-    skill: "book",
-    description: "Books a flight, a hotel or a car, cancels a booking, or lists those that stand. Venice has no cars.",
+pub(crate) const SKILL: SkillInfo = SkillInfo {
+    id: "book",
+    description: "Books a flight, a hotel or a car, cancels a booking, or lists those that stand. \
+                  Venice has no cars.",
     example: r#"{"book": {"what": "hotel", "city": "Lisbon"}}"#,
 };
 
 #[derive(Deserialize)]
 #[serde(rename_all = "snake_case")]
-enum Order {
+enum TravelRequest {
+    /// Books `what`, such as a hotel, in a city.
     Book { what: String, city: String },
+    /// Cancels the booking that was made with this idempotency key.
     Cancel(String),
+    /// Lists the bookings that have not been canceled, oldest first.
     List {},
 }
 
-#[derive(Default)]
-struct Books {
-    made: usize,
-    standing: BTreeMap<String, (usize, String)>,
+struct Booking {
+    number: usize,
+    /// For example, "hotel in Lisbon".
+    description: String,
 }
 
-impl Books {
-    fn take(&mut self, order: Order, key: String) -> Answer {
-        match order {
-            Order::Book { what, city } if what == "car" && city == "Venice" => {
-                Err("there are no cars in Venice".into())
+#[derive(Default)]
+struct Agency {
+    last_number: usize,
+    /// The bookings that have not been canceled, by idempotency key.
+    active: BTreeMap<String, Booking>,
+}
+
+impl Agency {
+    fn handle(&mut self, job: &Job) -> JobResult {
+        match parse_request(job.message(), &SKILL)? {
+            TravelRequest::Book { what, city } => {
+                self.book(&what, &city, idempotency_key(job.message()))
             }
-            Order::Book { what, city } => {
-                self.made += 1;
-                let (number, _) = self
-                    .standing
-                    .entry(key)
-                    .or_insert((self.made, format!("{what} in {city}")));
-                answer(json!({"reference": format!("B-{number}")}))
+            TravelRequest::Cancel(key) => {
+                let canceled = self.active.remove(&key).map(|booking| booking.description);
+                data_result(json!({"canceled": canceled}))
             }
-            Order::Cancel(key) => {
-                answer(json!({"canceled": self.standing.remove(&key).map(|(_, what)| what)}))
-            }
-            Order::List {} => {
-                let in_order: BTreeMap<_, _> = self.standing.values().cloned().collect();
-                answer(json!({"bookings": Vec::from_iter(in_order.into_values())}))
-            }
+            TravelRequest::List {} => self.list(),
         }
     }
+
+    /// A repeat of an idempotency key gets the reference of the booking that already exists.
+    fn book(&mut self, what: &str, city: &str, key: String) -> JobResult {
+        if what == "car" && city == "Venice" {
+            return Err("there are no cars in Venice".into());
+        }
+        self.last_number += 1;
+        let booking = self.active.entry(key).or_insert(Booking {
+            number: self.last_number,
+            description: format!("{what} in {city}"),
+        });
+        data_result(json!({"reference": format!("B-{}", booking.number)}))
+    }
+
+    fn list(&self) -> JobResult {
+        let mut bookings: Vec<_> = self.active.values().collect();
+        bookings.sort_by_key(|booking| booking.number);
+        let descriptions: Vec<_> = bookings
+            .iter()
+            .map(|booking| &booking.description)
+            .collect();
+        data_result(json!({"bookings": descriptions}))
+    }
 }
 
-pub(crate) fn agency() -> impl Fn(Job) -> Ready<Answer> {
-    let books = Mutex::new(Books::default());
-    move |job| {
-        let key = Coordination::of(job.message())
-            .ok()
-            .flatten()
-            .and_then(|block| block.idempotency_key);
-        let key = key.unwrap_or_else(|| job.message().message_id.to_string());
-        let mut books = books.lock().unwrap_or_else(PoisonError::into_inner);
-        ready(request(job.message(), &ABOUT).and_then(|order| books.take(order, key)))
-    }
+/// The job function of a new agency, with no bookings.
+pub(crate) fn agency() -> impl Fn(Job) -> Ready<JobResult> {
+    let agency = Mutex::new(Agency::default());
+    move |job| ready(lock(&agency).handle(&job))
 }
