@@ -1,7 +1,7 @@
 //! The operations, in any dialect.
 
 use crate::credentials::Secrets;
-use crate::pool::Route;
+use crate::pool::HttpVersion;
 use crate::{Bearer, CallError, Credentials, Events, Http, Reply};
 use a2a_types::{
     CancelTaskRequest, Dialect, GetTaskRequest, ListPushConfigsRequest, ListPushConfigsResponse,
@@ -18,7 +18,7 @@ use url::Url;
 /// Calls one agent at one endpoint. Clones share their connections.
 #[derive(Clone, Debug)]
 pub struct Client {
-    route: Route,
+    pool: reqwest::Client,
     pub(crate) endpoint: Arc<Url>,
     pub(crate) dialect: Dialect,
     pub(crate) tenant: Option<String>,
@@ -37,7 +37,7 @@ impl Client {
     /// The same, for any binding and version.
     pub fn speaking(dialect: Dialect, http: &Http, endpoint: Url) -> Result<Self, CallError> {
         Ok(Self {
-            route: http.route(&endpoint, dialect == Dialect::Grpc)?,
+            pool: http.pool(&endpoint, HttpVersion::for_dialect(dialect))?,
             endpoint: endpoint.into(),
             dialect,
             tenant: None,
@@ -240,7 +240,7 @@ impl Client {
         write: impl Fn() -> Result<Request, CallError>,
     ) -> Result<Reply, CallError> {
         let Some(credentials) = &self.credentials else {
-            let sent = self.route.send(write()?);
+            let sent = self.pool.execute(write()?);
             return Reply::read(sent.await?, method, self.secrets.clone()).await;
         };
         let once = || async {
@@ -249,12 +249,12 @@ impl Client {
             let own = proof
                 .http
                 .as_ref()
-                .map(|http| http.route(&self.endpoint, self.dialect == Dialect::Grpc));
+                .map(|http| http.pool(&self.endpoint, HttpVersion::for_dialect(self.dialect)));
             let response = own
                 .transpose()?
                 .as_ref()
-                .unwrap_or(&self.route)
-                .send(request)
+                .unwrap_or(&self.pool)
+                .execute(request)
                 .await?;
             Ok::<_, CallError>((
                 Reply::read(response, method, self.secrets.and(&proof.secrets)).await?,

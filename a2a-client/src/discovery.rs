@@ -1,6 +1,7 @@
 //! Finds an agent's card from an origin, a base URL or the card's own URL.
 
 use crate::http::{FETCH_TIMEOUT, read_body};
+use crate::pool::HttpVersion;
 use crate::reply::header;
 use crate::{CallError, Credentials, Http, Proof};
 use a2a_types::VERSION_HEADER;
@@ -154,7 +155,7 @@ async fn get(
         Some(credentials) => credentials.present(url).await?,
         None => Proof::default(),
     };
-    let pool = proof.http_or(http).general(url)?;
+    let pool = proof.http_or(http).pool(url, HttpVersion::Http1)?;
     let request = pool
         .get(url.clone())
         .timeout(FETCH_TIMEOUT)

@@ -1,5 +1,6 @@
 //! How a call can fail, and what each failure says about the work.
 
+use crate::pool::CONNECT_TIMEOUT;
 use a2a_types::ErrorKind;
 use std::time::Duration;
 
@@ -129,7 +130,7 @@ impl CallError {
         }
     }
 
-    pub(crate) fn of_transport(error: &(dyn std::error::Error + 'static), is_unsent: bool) -> Self {
+    fn of_transport(error: &(dyn std::error::Error + 'static), is_unsent: bool) -> Self {
         let cause = crate::http::causes(error);
         // In TLS 1.3 a client hears that its certificate is refused only after it has written its request.
         let alert = cause
@@ -149,6 +150,9 @@ impl CallError {
 
 impl From<reqwest::Error> for CallError {
     fn from(error: reqwest::Error) -> Self {
+        if error.is_connect() && error.is_timeout() {
+            return Self::Unreachable(format!("no connection within {CONNECT_TIMEOUT:?}"));
+        }
         let is_unsent = error.is_connect() || error.is_builder();
         Self::of_transport(&error.without_url(), is_unsent)
     }

@@ -2,7 +2,6 @@
 
 use crate::credentials::Secrets;
 use crate::http::causes;
-use crate::pool::Response;
 use crate::reply::MAX_STREAM_BYTES;
 use crate::request::unwritable;
 use crate::{Body, CallError, Frame, Reply};
@@ -12,8 +11,8 @@ use base64::Engine;
 use base64::engine::{DecodePaddingMode, GeneralPurpose, GeneralPurposeConfig};
 use futures::stream::{self, StreamExt};
 use http_body_util::BodyExt;
-use reqwest::StatusCode;
 use reqwest::header::HeaderMap;
+use reqwest::{Response, StatusCode};
 use serde_json::{Value, json};
 use std::error::Error;
 use tonic::codec::EncodeBody;
@@ -91,7 +90,7 @@ pub(crate) async fn read(
     {
         return whole(Err(sent(status)?));
     }
-    let body = response.into_body().map_frame(|mut frame| {
+    let body = reqwest::Body::from(response).map_frame(|mut frame| {
         frame
             .trailers_mut()
             .into_iter()

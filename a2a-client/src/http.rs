@@ -1,13 +1,13 @@
 //! Whom connections trust, and the little that calls and discovery share.
 
-use crate::pool::{Pool, Route};
+use crate::pool::{Destination, HttpVersion, Pools};
 use crate::{CallError, Proof};
 use http_body_util::BodyExt;
 use hyper::body::Body as _;
 use reqwest::Body;
 use reqwest::header::{ACCEPT, CONTENT_TYPE, HeaderMap};
 use rustls_platform_verifier::BuilderVerifierExt;
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 use std::time::Duration;
 use tokio_rustls::rustls::crypto::aws_lc_rs::default_provider;
 use tokio_rustls::rustls::pki_types::pem::PemObject;
@@ -18,15 +18,12 @@ use url::Url;
 
 pub(crate) const FETCH_TIMEOUT: Duration = Duration::from_secs(10);
 
-type Lazy = OnceLock<Result<Arc<Pool>, String>>;
-
 /// A pool of connections, cheap to clone and meant to be shared.
 ///
 /// It honours `HTTPS_PROXY`, `HTTP_PROXY` and `NO_PROXY`, except for plain HTTP to this machine.
 #[derive(Clone, Debug, Default)]
 pub struct Http {
-    /// For this machine and for others, in HTTP/1 and in the HTTP/2 that gRPC needs.
-    pools: Arc<[[Lazy; 2]; 2]>,
+    pools: Arc<Pools>,
     roots: Option<Arc<RootCertStore>>,
     identity: Option<Arc<SingleCertAndKey>>,
 }
@@ -80,7 +77,7 @@ impl Http {
         form: Option<&[(&str, &str)]>,
         proof: &Proof,
     ) -> Result<(u16, Vec<u8>), CallError> {
-        let pool = proof.http_or(self).general(url)?;
+        let pool = proof.http_or(self).pool(url, HttpVersion::Http1)?;
         let request = match form {
             None => pool.get(url.clone()),
             Some(fields) => pool
@@ -148,42 +145,32 @@ impl Http {
         let mut request = reqwest::Request::new(reqwest::Method::POST, url.clone());
         proof.apply(&mut request);
         Ok((
-            proof.http_or(self).general(url)?,
+            proof.http_or(self).pool(url, HttpVersion::Http1)?,
             request.url().clone(),
             request.headers().clone(),
         ))
     }
 
-    /// For requests that are seldom made, or that another library makes.
-    pub(crate) fn general(&self, url: &Url) -> Result<reqwest::Client, CallError> {
-        Ok(self.pool(url, false)?.general.clone())
-    }
-
-    pub(crate) fn route(&self, url: &Url, is_grpc: bool) -> Result<Route, CallError> {
-        Ok(Route::new(self.pool(url, is_grpc)?, url, is_grpc))
-    }
-
-    fn pool(&self, url: &Url, is_grpc: bool) -> Result<Arc<Pool>, CallError> {
-        let is_local = url.scheme() == "http" && agent_card::is_loopback(url);
-        let open = || {
-            Ok(Pool::new(
-                self.tls(is_local).map_err(|error| causes(&error))?,
-                !is_local,
-                is_grpc,
-            )?
-            .into())
-        };
-        let pool = self.pools[usize::from(is_local)][usize::from(is_grpc)].get_or_init(open);
-        pool.clone().map_err(CallError::Unreachable)
+    pub(crate) fn pool(
+        &self,
+        url: &Url,
+        version: HttpVersion,
+    ) -> Result<reqwest::Client, CallError> {
+        let destination = Destination::of(url);
+        self.pools
+            .get_or_build(destination, version, || self.tls(destination))
+            .map_err(CallError::Unreachable)
     }
 
     /// Plain HTTP to this machine must work where the system has no roots.
-    fn tls(&self, is_local: bool) -> Result<ClientConfig, rustls::Error> {
+    fn tls(&self, destination: Destination) -> Result<ClientConfig, rustls::Error> {
         let builder = ClientConfig::builder_with_provider(default_provider().into())
             .with_safe_default_protocol_versions()?;
         let builder = match &self.roots {
             Some(roots) => builder.with_root_certificates(Arc::clone(roots)),
-            None if is_local => builder.with_root_certificates(RootCertStore::empty()),
+            None if destination == Destination::PlainLoopback => {
+                builder.with_root_certificates(RootCertStore::empty())
+            }
             None => builder.with_platform_verifier()?,
         };
         Ok(match self.identity.clone() {

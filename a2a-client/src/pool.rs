@@ -1,171 +1,132 @@
-//! One set of connections, and the way that a call takes through it.
+//! The connection pools behind an [`Http`](crate::Http), and the settings that they share.
 //!
-//! Reqwest's layers for redirects and retries parse and copy every request several times, even when they are turned
-//! off. So a call that needs no proxy goes straight to the client beneath them.
+//! Each pool is a `reqwest::Client`. None of them follows a redirect or retries a request: either
+//! could make an agent do the same work twice, and only the caller knows whether that is safe.
 
-use crate::CallError;
 use crate::http::causes;
-use futures::future::BoxFuture;
-use hyper::http::header::{HOST, HeaderValue, USER_AGENT};
-use hyper::http::{self, Uri};
-use hyper_rustls::HttpsConnector;
-use hyper_util::client::legacy::{self, connect::HttpConnector};
-use hyper_util::client::proxy::matcher::Matcher;
-use hyper_util::rt::{TokioExecutor, TokioTimer};
-use reqwest::{Body, Request};
-use std::sync::Arc;
-use std::task::{Context, Poll};
+use a2a_types::Dialect;
+use std::sync::OnceLock;
 use std::time::Duration;
-use tokio_rustls::rustls::ClientConfig;
-use tower::Service;
-use url::{Position, Url};
+use tokio_rustls::rustls::{self, ClientConfig};
+use url::Url;
 
-const NAME: HeaderValue = HeaderValue::from_static(concat!("muster/", env!("CARGO_PKG_VERSION")));
-const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
-/// Servers drop idle connections after as little as 2 s, and a request that meets that close is in doubt.
+const USER_AGENT: &str = concat!("muster/", env!("CARGO_PKG_VERSION"));
+/// Covers the DNS lookup, TCP and the TLS handshake. It is divided among the addresses of a host
+/// name, so that a silent address leaves time for the next.
+pub(crate) const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
+/// Some servers close an idle connection after only 2 s. A request that races with that close is
+/// in doubt, so the client drops the connection first.
 const IDLE_TIMEOUT: Duration = Duration::from_millis(1500);
-/// How long a connection may be silent before it is probed, and between the probes.
-const KEEP_ALIVE: Duration = Duration::from_secs(15);
+/// How long a connection may be silent before TCP probes it, and the time between probes.
+const TCP_KEEP_ALIVE: Duration = Duration::from_secs(15);
+const TCP_KEEP_ALIVE_PROBES: u32 = 3;
+/// How long sent data may stay unacknowledged before the connection counts as broken.
+#[cfg(target_os = "linux")]
+const TCP_USER_TIMEOUT: Duration = Duration::from_secs(30);
 
-pub(crate) type Response = http::Response<Body>;
-
-#[derive(Debug)]
-pub(crate) struct Pool {
-    pub general: reqwest::Client,
-    direct: legacy::Client<Dialer, Body>,
-    proxies: Option<Matcher>,
+/// The one version of HTTP that a pool speaks.
+#[derive(Clone, Copy)]
+pub(crate) enum HttpVersion {
+    /// For everything but gRPC. Calls would share one HTTP/2 connection, where long-lived streams
+    /// could use up the server's stream limit and leave no room for a cancel.
+    Http1,
+    /// For gRPC, with prior knowledge, so that it also works without TLS.
+    Http2,
 }
 
-/// The way to one origin.
-#[derive(Clone, Debug)]
-pub(crate) struct Route {
-    pool: Arc<Pool>,
-    is_proxied: bool,
-    /// HTTP/2 has no such header.
-    host: Option<HeaderValue>,
-}
-
-impl Pool {
-    pub(crate) fn new(
-        mut tls: ClientConfig,
-        may_use_proxy: bool,
-        is_grpc: bool,
-    ) -> Result<Self, String> {
-        // On one HTTP/2 connection, streams that stay open could leave no room for a cancel.
-        tls.alpn_protocols = vec![if is_grpc { "h2" } else { "http/1.1" }.into()];
-        let general = reqwest::Client::builder()
-            .user_agent(NAME)
-            .redirect(reqwest::redirect::Policy::none())
-            .retry(reqwest::retry::never())
-            .connect_timeout(CONNECT_TIMEOUT)
-            .pool_idle_timeout(IDLE_TIMEOUT)
-            .tls_backend_preconfigured(tls.clone());
-        let general = if may_use_proxy {
-            general
-        } else {
-            general.no_proxy()
-        };
-        let general = if is_grpc {
-            general.http2_prior_knowledge()
-        } else {
-            general.http1_only()
-        };
-        let direct = legacy::Client::builder(TokioExecutor::new())
-            .timer(TokioTimer::new())
-            .pool_timer(TokioTimer::new())
-            .pool_idle_timeout(IDLE_TIMEOUT)
-            .http2_only(is_grpc)
-            .build(Dialer::new(tls));
-        let general = general.build().map_err(|error| causes(&error))?;
-        Ok(Self {
-            general,
-            direct,
-            proxies: may_use_proxy.then(Matcher::from_system),
-        })
-    }
-}
-
-impl Route {
-    pub(crate) fn new(pool: Arc<Pool>, to: &Url, is_grpc: bool) -> Self {
-        let proxy = pool
-            .proxies
-            .as_ref()
-            .and_then(|proxies| proxies.intercept(&to.as_str().parse().ok()?));
-        let host = to[Position::BeforeHost..Position::AfterPort]
-            .parse()
-            .ok()
-            .filter(|_| !is_grpc);
-        Self {
-            pool,
-            is_proxied: proxy.is_some(),
-            host,
+impl HttpVersion {
+    pub(crate) fn for_dialect(dialect: Dialect) -> Self {
+        match dialect {
+            Dialect::Grpc => Self::Http2,
+            _ => Self::Http1,
         }
     }
+}
 
-    /// The future holds no more than the library's own, since one is kept for every call that is open.
-    pub(crate) fn send(
+/// The two kinds of address, which need different settings.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Destination {
+    /// Plain HTTP to this machine. It needs no root certificates, and never goes through a proxy.
+    PlainLoopback,
+    Other,
+}
+
+impl Destination {
+    pub(crate) fn of(url: &Url) -> Self {
+        if url.scheme() == "http" && agent_card::is_loopback(url) {
+            Self::PlainLoopback
+        } else {
+            Self::Other
+        }
+    }
+}
+
+/// A pool that is built on first use, or the reason why it could not be built.
+type LazyPool = OnceLock<Result<reqwest::Client, String>>;
+
+/// One pool for each kind of destination and each version of HTTP.
+#[derive(Debug, Default)]
+pub(crate) struct Pools {
+    loopback_http1: LazyPool,
+    loopback_http2: LazyPool,
+    other_http1: LazyPool,
+    other_http2: LazyPool,
+}
+
+impl Pools {
+    /// Returns a handle to the pool. `tls_config` is called only if the pool has to be built.
+    pub(crate) fn get_or_build(
         &self,
-        request: Request,
-    ) -> impl Future<Output = Result<Response, CallError>> + use<> {
-        use futures::future::{Either, FutureExt, ready};
-
-        if self.is_proxied {
-            let sent = self.pool.general.execute(request);
-            return Either::Left(sent.map(|reply| Ok(reply?.into())).boxed());
-        }
-        let mut request = match http::Request::try_from(request) {
-            Ok(request) => request,
-            Err(error) => return Either::Left(ready(Err(error.into())).boxed()),
+        destination: Destination,
+        version: HttpVersion,
+        tls_config: impl FnOnce() -> Result<ClientConfig, rustls::Error>,
+    ) -> Result<reqwest::Client, String> {
+        let pool = match (destination, version) {
+            (Destination::PlainLoopback, HttpVersion::Http1) => &self.loopback_http1,
+            (Destination::PlainLoopback, HttpVersion::Http2) => &self.loopback_http2,
+            (Destination::Other, HttpVersion::Http1) => &self.other_http1,
+            (Destination::Other, HttpVersion::Http2) => &self.other_http2,
         };
-        for (name, value) in [(USER_AGENT, NAME)]
-            .into_iter()
-            .chain(self.host.clone().map(|host| (HOST, host)))
-        {
-            request.headers_mut().entry(name).or_insert(value);
+        let built = pool.get_or_init(|| {
+            let tls = tls_config().map_err(|error| causes(&error))?;
+            build(tls, destination, version).map_err(|error| causes(&error))
+        });
+        built.clone()
+    }
+}
+
+fn build(
+    mut tls: ClientConfig,
+    destination: Destination,
+    version: HttpVersion,
+) -> reqwest::Result<reqwest::Client> {
+    let mut builder = reqwest::Client::builder()
+        .user_agent(USER_AGENT)
+        .redirect(reqwest::redirect::Policy::none())
+        .retry(reqwest::retry::never())
+        .connect_timeout(CONNECT_TIMEOUT)
+        .pool_idle_timeout(IDLE_TIMEOUT)
+        .tcp_nodelay(true)
+        .tcp_keepalive(TCP_KEEP_ALIVE)
+        .tcp_keepalive_interval(TCP_KEEP_ALIVE)
+        .tcp_keepalive_retries(TCP_KEEP_ALIVE_PROBES);
+    #[cfg(target_os = "linux")]
+    {
+        builder = builder.tcp_user_timeout(TCP_USER_TIMEOUT);
+    }
+    if destination == Destination::PlainLoopback {
+        builder = builder.no_proxy();
+    }
+    // Reqwest does not set ALPN on a TLS configuration that it is given.
+    match version {
+        HttpVersion::Http1 => {
+            tls.alpn_protocols = vec![b"http/1.1".into()];
+            builder = builder.http1_only();
         }
-        Either::Right(self.pool.direct.request(request).map(|reply| match reply {
-            Ok(reply) => Ok(reply.map(Body::wrap)),
-            Err(error) => Err(CallError::of_transport(&error, error.is_connect())),
-        }))
+        HttpVersion::Http2 => {
+            tls.alpn_protocols = vec![b"h2".into()];
+            builder = builder.http2_prior_knowledge();
+        }
     }
-}
-
-/// The client copies this for every request, so it is only a pointer.
-#[derive(Clone, Debug)]
-struct Dialer(Arc<HttpsConnector<HttpConnector>>);
-
-impl Dialer {
-    fn new(tls: ClientConfig) -> Self {
-        let mut tcp = HttpConnector::new();
-        tcp.enforce_http(false);
-        tcp.set_nodelay(true);
-        // It is shared out among a name's addresses, so that a silent one leaves time for the next.
-        tcp.set_connect_timeout(Some(CONNECT_TIMEOUT));
-        tcp.set_keepalive(Some(KEEP_ALIVE));
-        tcp.set_keepalive_interval(Some(KEEP_ALIVE));
-        tcp.set_keepalive_retries(Some(3));
-        #[cfg(target_os = "linux")]
-        tcp.set_tcp_user_timeout(Some(2 * KEEP_ALIVE));
-        Self(Arc::new((tcp, tls).into()))
-    }
-}
-
-impl Service<Uri> for Dialer {
-    type Response = <HttpsConnector<HttpConnector> as Service<Uri>>::Response;
-    type Error = tower::BoxError;
-    type Future = BoxFuture<'static, Result<Self::Response, Self::Error>>;
-
-    fn poll_ready(&mut self, _: &mut Context<'_>) -> Poll<Result<(), Self::Error>> {
-        Poll::Ready(Ok(()))
-    }
-
-    fn call(&mut self, to: Uri) -> Self::Future {
-        let dialled = tower::ServiceExt::oneshot(HttpsConnector::clone(&self.0), to);
-        let late = |_| format!("no connection within {CONNECT_TIMEOUT:?}");
-        Box::pin(async move {
-            tokio::time::timeout(CONNECT_TIMEOUT, dialled)
-                .await
-                .map_err(late)?
-        })
-    }
+    builder.tls_backend_preconfigured(tls).build()
 }

@@ -2,14 +2,13 @@
 
 use crate::credentials::Secrets;
 use crate::http::{causes, read_body};
-use crate::pool::Response;
 use crate::{CallError, grpc};
 use a2a_types::unreadable::mark;
 use a2a_types::{MAX_BODY_BYTES, Method};
 use futures::stream::{BoxStream, StreamExt, TryStreamExt};
 use http_body_util::BodyExt;
-use reqwest::StatusCode;
 use reqwest::header::{CONTENT_TYPE, HeaderMap, HeaderName};
+use reqwest::{Response, StatusCode};
 use sse_stream::{Sse, SseByteStream};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
@@ -55,7 +54,7 @@ pub(crate) fn header(headers: &HeaderMap, name: HeaderName) -> Option<&str> {
 
 impl Reply {
     pub(crate) async fn read(
-        response: Response,
+        mut response: Response,
         method: Method,
         secrets: Secrets,
     ) -> Result<Self, CallError> {
@@ -73,7 +72,8 @@ impl Reply {
             return Box::pin(grpc::read(response, method, secrets)).await;
         }
         let is_stream = method.streams() && is("text/event-stream");
-        let (hyper::http::response::Parts { mut headers, .. }, body) = response.into_parts();
+        let mut headers = std::mem::take(response.headers_mut());
+        let body = reqwest::Body::from(response);
         secrets.redact_location(&mut headers);
         let body = match status.is_success() {
             true if is_stream => Body::Stream(frames(body, secrets)),

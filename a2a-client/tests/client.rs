@@ -64,6 +64,11 @@ async fn each_failure_says_whether_the_call_may_have_arrived() {
             String::new(),
             Delivery::Refused,
         ),
+        (
+            "302 X\r\nLocation: http://127.0.0.1:99999/",
+            String::new(),
+            Delivery::Refused,
+        ),
         ("200 X", error(-32602), Delivery::Refused),
         ("200 X", error(-32603), Delivery::Threw),
         ("500 X", error(-32603), Delivery::Threw),
