@@ -231,7 +231,7 @@ impl Client {
             (*request.method_mut(), *request.body_mut()) = (reqwest::Method::GET, None);
             Ok(request)
         };
-        Box::pin(self.send(method, as_get)).await
+        self.send(method, as_get).await
     }
 
     async fn send(
@@ -261,11 +261,11 @@ impl Client {
                 proof,
             ))
         };
-        match Box::pin(once()).await? {
+        match once().await? {
             (reply, proof)
                 if reply.status == StatusCode::UNAUTHORIZED && credentials.renew(&proof) =>
             {
-                Ok(Box::pin(once()).await?.0)
+                Ok(once().await?.0)
             }
             (reply, _) => Ok(reply),
         }

@@ -69,7 +69,7 @@ impl Reply {
                     .is_some_and(|start| start.eq_ignore_ascii_case(kind))
         };
         if is("application/grpc") {
-            return Box::pin(grpc::read(response, method, secrets)).await;
+            return grpc::read(response, method, secrets).await;
         }
         let is_stream = method.streams() && is("text/event-stream");
         let mut headers = std::mem::take(response.headers_mut());

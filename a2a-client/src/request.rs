@@ -93,10 +93,6 @@ impl Client {
             (const { HeaderName::from_static(VERSION_HEADER) }, version),
         ];
         let own = own.map(|(name, value)| (name, HeaderValue::from_static(value)));
-        // Sending adds a few more.
-        request
-            .headers_mut()
-            .reserve(own.len() + self.headers.len() + 3);
         for (name, value) in own.into_iter().chain(self.headers.iter().cloned()) {
             request.headers_mut().insert(name, value);
         }

@@ -40,35 +40,11 @@ pub(crate) async fn dispatch(
     after: Option<String>,
 ) -> Result<Outcome, Error> {
     check_capability(card, method)?;
-    if method == Method::SendMessage {
-        let sent = handler.send_message(message(card, raw)?).await?;
-        return Ok(Outcome::One(Answer::Sent(sent).into()));
-    }
-    // A send may wait long, so it holds no room for what the other methods need.
-    Box::pin(answer_other(
-        card,
-        handler,
-        Call {
-            method,
-            params: raw,
-        },
-        after,
-    ))
-    .await
-}
-
-async fn answer_other(
-    card: &AgentCard,
-    handler: &impl Handler,
-    Call {
-        method,
-        params: raw,
-    }: Call,
-    after: Option<String>,
-) -> Result<Outcome, Error> {
     let answer = match method {
+        Method::SendMessage => Answer::Sent(handler.send_message(message(card, raw)?).await?),
         Method::SendStreamingMessage => {
-            return Box::pin(handler.send_streaming_message(message(card, raw)?, after))
+            return handler
+                .send_streaming_message(message(card, raw)?, after)
                 .await
                 .map(Outcome::Stream);
         }
@@ -86,7 +62,7 @@ async fn answer_other(
             Answer::Tasks(handler.list_tasks(request).await?)
         }
         Method::GetExtendedAgentCard => Answer::Card(handler.get_extended_agent_card().await?),
-        _ => Box::pin(tend_webhooks(handler, method, raw)).await?,
+        _ => tend_webhooks(handler, method, raw).await?,
     };
     Ok(Outcome::One(answer.into()))
 }

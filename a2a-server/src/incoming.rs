@@ -57,9 +57,9 @@ impl Incoming {
         let (wire, call) = match head.uri.path() {
             "" | "/" => jsonrpc::open(&head, body, version == Ok(ProtocolVersion::V0_3)).await,
             path if let Some(name) = path.strip_prefix(a2a_types::grpc::SERVICE_PATH) => {
-                Box::pin(grpc::open(name, &head, body)).await
+                grpc::open(name, &head, body).await
             }
-            _ => Box::pin(rest::open(&head, body)).await,
+            _ => rest::open(&head, body).await,
         }?;
         let tenant = call.as_ref().ok().and_then(|call| {
             serde_json::from_slice::<Addressed>(&call.params)

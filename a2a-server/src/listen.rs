@@ -128,12 +128,9 @@ async fn greet(socket: TcpStream, tls: Option<Tls>, router: Router, closing: Can
     let Some(tls) = tls else {
         return converse(socket, peer, router, closing).await;
     };
-    let secured = async {
-        if let Ok(Ok(socket)) = tokio::time::timeout(STALL_TIMEOUT, tls.0.accept(socket)).await {
-            converse(socket, peer, router, closing).await;
-        }
-    };
-    Box::pin(secured).await;
+    if let Ok(Ok(socket)) = tokio::time::timeout(STALL_TIMEOUT, tls.0.accept(socket)).await {
+        converse(socket, peer, router, closing).await;
+    }
 }
 
 async fn converse(
