@@ -27,21 +27,21 @@
 
 mod client;
 mod credentials;
+mod decode;
 mod discovery;
 mod error;
 mod grpc;
 mod http;
-mod meaning;
 mod pool;
 mod reply;
 mod request;
 
 pub use client::Client;
 pub use credentials::{Bearer, Credentials, Proof};
+pub use decode::{Events, retry_after};
 pub use discovery::{DiscoveryError, FoundCard, MAX_CARD_BYTES, discover, fetch_card};
 pub use error::{CallError, Delivery};
 pub use http::{Http, read_body};
-pub use meaning::{Events, retry_after};
 pub use reply::{Body, Frame, Reply};
 pub use reqwest::header::{HeaderMap, HeaderName, HeaderValue};
 pub use url::Url;

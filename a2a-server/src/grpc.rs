@@ -1,8 +1,8 @@
 //! The gRPC binding (section 10).
 
 use crate::BodyError;
-use crate::answer::Outcome;
 use crate::body::BODY_TIMEOUT;
+use crate::dispatch::Outcome;
 use crate::incoming::{Call, Opened, Wire};
 use a2a_types::grpc::{Frames, MAX_MESSAGE_BYTES, Transcoder};
 use a2a_types::{Error, ErrorKind, Method, Status};

@@ -1,6 +1,6 @@
 //! What an agent implements, whichever binding carries the call.
 
-use crate::answer::no_push;
+use crate::dispatch::no_push;
 use a2a_types::{
     CancelTaskRequest, Error, ErrorKind, GetTaskRequest, ListTasksRequest, ListTasksResponse,
     PushConfigRequest, SendMessageRequest, SendMessageResponse, StreamResponse,

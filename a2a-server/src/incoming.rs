@@ -1,6 +1,6 @@
 //! A request, whichever binding has carried it, and the way back.
 
-use crate::answer::{self, Outcome};
+use crate::dispatch::{self, Outcome};
 use crate::{Handler, grpc, jsonrpc, rest};
 use a2a_types::{
     Dialect, EXTENSIONS_HEADER, Error, ErrorKind, MEDIA_TYPE, Method, ProtocolVersion,
@@ -137,7 +137,7 @@ impl Incoming {
             Err(error) => return wire.refuse(error),
         };
         let method = call.method;
-        let mut response = match answer::dispatch(card, handler, call, after).await {
+        let mut response = match dispatch::dispatch(card, handler, call, after).await {
             Ok(outcome) => wire.reply(method, outcome),
             Err(error) => wire.refuse(error),
         };

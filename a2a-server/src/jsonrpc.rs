@@ -1,6 +1,6 @@
 //! The JSON-RPC binding (section 9), in A2A 1.0 and 0.3.
 
-use crate::answer::Outcome;
+use crate::dispatch::Outcome;
 use crate::incoming::{Call, Opened, Wire, check_content_type};
 use crate::{read_body, sse};
 use a2a_types::{Error, ErrorKind, Method, Translation};
@@ -175,7 +175,7 @@ pub(crate) fn reply(id: &RawValue, in_v03: Option<Method>, outcome: Outcome) -> 
         (Outcome::One(answer), None) => Json(Reply::new(id, Ok(answer))).into_response(),
         (Outcome::One(answer), Some(method)) => {
             let result = match *answer {
-                crate::answer::Answer::Card(card) => crate::card::for_both_versions(&card),
+                crate::dispatch::Answer::Card(card) => crate::card::for_both_versions(&card),
                 other => Translation::Down.result(method, json!(other)),
             };
             Json(Reply::new(id, Ok(result))).into_response()

@@ -22,9 +22,9 @@
 //!
 //! [`Host`] keeps tasks in memory, which suits a simple agent. To keep them anywhere else, implement [`Handler`].
 
-mod answer;
 mod body;
 mod card;
+mod dispatch;
 mod grpc;
 mod handler;
 mod host;

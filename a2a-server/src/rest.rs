@@ -1,6 +1,6 @@
 //! The HTTP+JSON binding (section 11).
 
-use crate::answer::Outcome;
+use crate::dispatch::Outcome;
 use crate::incoming::{Call, Opened, Wire, check_content_type};
 use crate::{read_body, sse};
 use a2a_types::{Error, ErrorKind, MEDIA_TYPE, Metadata, Method, Status};

@@ -1,9 +1,9 @@
 //! A [`Handler`] for simple agents: one async function for each message, and tasks kept in memory.
 
 mod push;
-mod tasks;
+mod task;
 
-use crate::answer::no_push;
+use crate::dispatch::no_push;
 use crate::{Event, Events, Handler, Webhooks};
 use a2a_types::{
     Artifact, CancelTaskRequest, Error, ErrorKind, GetTaskRequest, ListTasksRequest,
@@ -13,7 +13,7 @@ use a2a_types::{
 use futures::{FutureExt, StreamExt, TryStreamExt};
 use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
-use tasks::{Entry, Tasks, Until};
+use task::{Entry, Tasks, Until};
 
 /// One message to work on, and the means to report on it.
 pub struct Job {
