@@ -1,8 +1,11 @@
-//! The operations, in any dialect.
+//! The client, with a method for each operation of A2A.
+//!
+//! A call passes through three modules. `request` encodes it in the client's dialect, `reply`
+//! reads the response within the size limits, and `decode` turns that into a result or an error.
 
 use crate::credentials::Secrets;
 use crate::pool::HttpVersion;
-use crate::{Bearer, CallError, Credentials, Events, Http, Reply};
+use crate::{Bearer, CallError, Credentials, Events, Http, Proof, Reply};
 use a2a_types::{
     CancelTaskRequest, Dialect, GetTaskRequest, ListPushConfigsRequest, ListPushConfigsResponse,
     ListTasksRequest, ListTasksResponse, Metadata, Method, PushConfigRequest, SendMessageRequest,
@@ -22,9 +25,11 @@ pub struct Client {
     pub(crate) endpoint: Arc<Url>,
     pub(crate) dialect: Dialect,
     pub(crate) tenant: Option<String>,
+    /// Redacted from every reply, along with the secrets of each request's proof.
     secrets: Secrets,
     credentials: Option<Arc<dyn Credentials>>,
     pub(crate) headers: Vec<(HeaderName, HeaderValue)>,
+    /// Whether JSON values that cannot be read are replaced with marks, instead of failing a call.
     marks_unreadable: bool,
 }
 
@@ -34,7 +39,7 @@ impl Client {
         Self::speaking(Dialect::JsonRpc, http, endpoint)
     }
 
-    /// The same, for any binding and version.
+    /// Like [`new`](Self::new), for any binding and version of A2A.
     pub fn speaking(dialect: Dialect, http: &Http, endpoint: Url) -> Result<Self, CallError> {
         Ok(Self {
             pool: http.pool(&endpoint, HttpVersion::for_dialect(dialect))?,
@@ -48,7 +53,7 @@ impl Client {
         })
     }
 
-    /// Where it calls.
+    /// The URL that this client calls.
     pub fn endpoint(&self) -> &Url {
         &self.endpoint
     }
@@ -65,7 +70,7 @@ impl Client {
         self.with_credentials(Arc::new(bearer))
     }
 
-    /// Asks these for a proof to send with each request, in place of any earlier ones.
+    /// Authenticates every request with `credentials`, which replace any that were set before.
     #[must_use]
     pub fn with_credentials(self, credentials: Arc<dyn Credentials>) -> Self {
         Self {
@@ -74,22 +79,23 @@ impl Client {
         }
     }
 
-    /// Takes this text out of any reply that quotes it, as it does the credentials.
+    /// Redacts `secret` from any reply that quotes it, as is done for the credentials' secrets.
     #[must_use]
     pub fn hiding(mut self, secret: &str) -> Self {
         self.secrets.add(secret);
         self
     }
 
-    /// Sends a header, such as `traceparent` or `A2A-Extensions`, with every request, in place of any of that name.
+    /// Sends a header, such as `traceparent` or `A2A-Extensions`, with every request. It replaces
+    /// any other header of that name.
     #[must_use]
     pub fn with_header(mut self, name: HeaderName, value: HeaderValue) -> Self {
         self.headers.push((name, value));
         self
     }
 
-    /// Reads a reply even if it holds half a character, `NaN` or an integer past 64 bits. The caller must then look for
-    /// the marks that [`a2a_types::unreadable`] leaves in their place.
+    /// Accepts a reply even if it holds half a character, `NaN` or an integer over 64 bits. The
+    /// caller must then look for the marks that [`a2a_types::unreadable`] leaves in their place.
     #[doc(hidden)]
     #[must_use]
     pub fn marking_unreadable(self) -> Self {
@@ -128,7 +134,7 @@ impl Client {
         self.call(Method::ListTasks, request).await
     }
 
-    /// `CancelTask`. The task has stopped only if the state that comes back says so.
+    /// `CancelTask`. The task has stopped only if the returned state says so.
     pub async fn cancel_task(&self, request: &CancelTaskRequest) -> Result<Task, CallError> {
         self.call(Method::CancelTask, request).await
     }
@@ -170,12 +176,10 @@ impl Client {
 
     /// `DeleteTaskPushNotificationConfig`.
     pub async fn delete_push_config(&self, request: &PushConfigRequest) -> Result<(), CallError> {
-        let reply = self
-            .exchange(Method::DeleteTaskPushNotificationConfig, request)
-            .await?;
-        reply
-            .result::<IgnoredAny>(self.dialect, Method::DeleteTaskPushNotificationConfig)
-            .map(drop)
+        let method = Method::DeleteTaskPushNotificationConfig;
+        let reply = self.exchange(method, request).await?;
+        reply.into_result::<IgnoredAny>(self.dialect, method)?;
+        Ok(())
     }
 
     /// `GetExtendedAgentCard`: the card's JSON.
@@ -184,101 +188,106 @@ impl Client {
             .await
     }
 
-    /// Makes a call with any parameters, and reads its result.
+    /// Makes a call with any parameters, and decodes its result.
     pub async fn call<T: DeserializeOwned>(
         &self,
         method: Method,
         params: &impl Serialize,
     ) -> Result<T, CallError> {
-        self.marked(self.exchange(method, params).await?)
-            .result(self.dialect, method)
+        let reply = self.exchange(method, params).await?;
+        self.mark_if_enabled(reply)
+            .into_result(self.dialect, method)
     }
 
-    /// The same, for a method that streams.
+    /// Like [`call`](Self::call), for a method that streams.
     pub async fn stream(
         &self,
         method: Method,
         params: &impl Serialize,
     ) -> Result<Events, CallError> {
-        self.marked(self.exchange(method, params).await?)
-            .events(self.dialect)
+        let reply = self.exchange(method, params).await?;
+        self.mark_if_enabled(reply).into_events(self.dialect)
     }
 
-    fn marked(&self, reply: Reply) -> Reply {
-        if self.marks_unreadable {
-            reply.with_marks()
-        } else {
-            reply
-        }
-    }
-
-    /// Makes a call with any parameters, and gives the reply with nothing made of it.
+    /// Makes a call with any parameters, and returns the reply without decoding it.
     pub async fn exchange(
         &self,
         method: Method,
         params: &impl Serialize,
     ) -> Result<Reply, CallError> {
-        let reply = self.send(method, || self.request(method, params)).await?;
-        if method != Method::SubscribeToTask
-            || self.dialect != Dialect::HttpJson
-            || reply.status != 405
-        {
+        let build_request = || self.build_request(method, params);
+        let reply = self.send(method, build_request).await?;
+
+        // The specification names both POST and GET for this, and a server may know only one.
+        let should_try_get = method == Method::SubscribeToTask
+            && self.dialect == Dialect::HttpJson
+            && reply.status == StatusCode::METHOD_NOT_ALLOWED;
+        if !should_try_get {
             return Ok(reply);
         }
-        // The specification names both verbs, and a server may know only one.
-        let as_get = || {
-            let mut request = self.request(method, params)?;
-            (*request.method_mut(), *request.body_mut()) = (reqwest::Method::GET, None);
+        let build_get = || {
+            let mut request = self.build_request(method, params)?;
+            *request.method_mut() = reqwest::Method::GET;
+            *request.body_mut() = None;
             Ok(request)
         };
-        self.send(method, as_get).await
+        self.send(method, build_get).await
     }
 
-    async fn send(
-        &self,
-        method: Method,
-        write: impl Fn() -> Result<Request, CallError>,
-    ) -> Result<Reply, CallError> {
-        let Some(credentials) = &self.credentials else {
-            let sent = self.pool.execute(write()?);
-            return Reply::read(sent.await?, method, self.secrets.clone()).await;
-        };
-        let once = || async {
-            let (proof, mut request) = (credentials.present(&self.endpoint).await?, write()?);
-            proof.apply(&mut request);
-            let own = proof
-                .http
-                .as_ref()
-                .map(|http| http.pool(&self.endpoint, HttpVersion::for_dialect(self.dialect)));
-            let response = own
-                .transpose()?
-                .as_ref()
-                .unwrap_or(&self.pool)
-                .execute(request)
-                .await?;
-            Ok::<_, CallError>((
-                Reply::read(response, method, self.secrets.and(&proof.secrets)).await?,
-                proof,
-            ))
-        };
-        match once().await? {
-            (reply, proof)
-                if reply.status == StatusCode::UNAUTHORIZED && credentials.renew(&proof) =>
-            {
-                Ok(once().await?.0)
-            }
-            (reply, _) => Ok(reply),
-        }
-    }
-
-    /// Posts any text to a JSON-RPC endpoint.
+    /// Posts any text, valid or not, to a JSON-RPC endpoint.
     #[doc(hidden)]
     pub async fn exchange_text(&self, text: &str) -> Result<Reply, CallError> {
-        let write = || {
-            let mut request = self.request(Method::GetTask, &Metadata::new())?;
+        // Only the URL and the headers are kept, so any method that does not stream would do.
+        let method = Method::GetTask;
+        let build_request = || {
+            let mut request = self.build_request(method, &Metadata::new())?;
             *request.body_mut() = Some(text.to_owned().into());
             Ok(request)
         };
-        self.send(Method::GetTask, write).await
+        self.send(method, build_request).await
+    }
+
+    /// Sends a request with the client's credentials. After a 401 it builds and sends the request
+    /// once more, if the credentials can be renewed.
+    async fn send(
+        &self,
+        method: Method,
+        build_request: impl Fn() -> Result<Request, CallError>,
+    ) -> Result<Reply, CallError> {
+        let Some(credentials) = &self.credentials else {
+            return self
+                .send_once(method, build_request()?, &Proof::default())
+                .await;
+        };
+        let proof = credentials.present(&self.endpoint).await?;
+        let reply = self.send_once(method, build_request()?, &proof).await?;
+        if reply.status == StatusCode::UNAUTHORIZED && credentials.renew(&proof) {
+            let renewed = credentials.present(&self.endpoint).await?;
+            return self.send_once(method, build_request()?, &renewed).await;
+        }
+        Ok(reply)
+    }
+
+    async fn send_once(
+        &self,
+        method: Method,
+        mut request: Request,
+        proof: &Proof,
+    ) -> Result<Reply, CallError> {
+        proof.apply(&mut request);
+        let pool = match &proof.http {
+            Some(http) => &http.pool(&self.endpoint, HttpVersion::for_dialect(self.dialect))?,
+            None => &self.pool,
+        };
+        let response = pool.execute(request).await?;
+        Reply::read(response, method, self.secrets.union(&proof.secrets)).await
+    }
+
+    fn mark_if_enabled(&self, reply: Reply) -> Reply {
+        if self.marks_unreadable {
+            reply.mark_unreadable()
+        } else {
+            reply
+        }
     }
 }

@@ -1,4 +1,4 @@
-//! What shows an agent who is calling.
+//! Credentials that authenticate a request, and the redaction of their secrets from replies.
 
 use crate::{CallError, Http};
 use a2a_types::Secret;
@@ -8,28 +8,40 @@ use reqwest::header::{AUTHORIZATION, HeaderMap, HeaderName, HeaderValue, LOCATIO
 use std::fmt::Debug;
 use url::Url;
 
-/// A source of proofs. It is asked before each request, so it may read files, or fetch and keep tokens.
+/// A shorter secret is not redacted, since it could be an ordinary word.
+const MIN_SECRET_BYTES: usize = 8;
+
+/// Supplies the [`Proof`] that authenticates a request.
+///
+/// The client asks before each request, so an implementation may read files, or fetch and cache
+/// tokens.
 pub trait Credentials: Debug + Send + Sync {
-    /// What to send with a request to this address. It is for the source to refuse one that it is not meant for.
+    /// Returns the proof for a request to `to`. The implementation must itself refuse an address
+    /// that its credentials are not meant for.
     fn present<'a>(&'a self, to: &'a Url) -> BoxFuture<'a, Result<Proof, CallError>>;
 
-    /// The proof has met a 401. If this says that the next one will be another, the request is made once more.
+    /// Called when a request with this proof got a 401. Return `true` if the next proof will be a
+    /// different one: the client then sends the request once more.
     fn renew(&self, _refused: &Proof) -> bool {
         false
     }
 }
 
-/// What goes with one request. Its secrets are kept out of `Debug` output, and out of replies that quote them.
+/// The headers, query parameters and TLS settings that authenticate one request.
+///
+/// Its secrets are kept out of `Debug` output, and are redacted from replies that quote them.
 #[derive(Clone, Debug, Default)]
 pub struct Proof {
     headers: HeaderMap,
     query: Vec<(String, Secret)>,
     pub(crate) secrets: Secrets,
+    /// Replaces the client's own connections, if set.
     pub(crate) http: Option<Http>,
 }
 
 impl Proof {
-    /// Adds a header whose value is `prefix` and then `secret`. `None` if a header cannot hold that.
+    /// Adds a header whose value is `prefix` followed by `secret`. Returns `None` if that is not a
+    /// valid header value.
     pub fn with_header(mut self, name: HeaderName, prefix: &str, secret: &str) -> Option<Self> {
         let mut value = HeaderValue::try_from(format!("{prefix}{secret}")).ok()?;
         value.set_sensitive(true);
@@ -37,22 +49,23 @@ impl Proof {
         Some(self.hiding(secret))
     }
 
-    /// Adds a parameter to the query.
+    /// Adds a parameter to the URL's query.
     #[must_use]
     pub fn with_query(mut self, name: &str, secret: &str) -> Self {
         self.query.push((name.into(), Secret(secret.into())));
-        self.hiding(secret)
-            .hiding(&url::form_urlencoded::byte_serialize(secret.as_bytes()).collect::<String>())
+        let encoded: String = url::form_urlencoded::byte_serialize(secret.as_bytes()).collect();
+        self.hiding(secret).hiding(&encoded)
     }
 
-    /// Takes this text out of the reply too.
+    /// Redacts `secret` from the reply too, without sending it.
     #[must_use]
     pub fn hiding(mut self, secret: &str) -> Self {
         self.secrets.add(secret);
         self
     }
 
-    /// Sends the request over these connections, which may have a certificate or roots of their own.
+    /// Sends the request over these connections, which may have their own client certificate or
+    /// trusted roots.
     #[must_use]
     pub fn over(self, http: Http) -> Self {
         Self {
@@ -61,20 +74,22 @@ impl Proof {
         }
     }
 
-    /// The text without the proof's secrets.
+    /// Returns `text` with each of the proof's secrets replaced by `[redacted]`.
     pub fn redact(&self, text: &str) -> String {
         String::from_utf8_lossy(&self.secrets.redact(text.into())).into_owned()
     }
 
-    /// The value of its `Authorization` header.
+    /// The value of the proof's `Authorization` header, if it has one.
     pub fn authorization(&self) -> Option<&str> {
         self.headers.get(AUTHORIZATION)?.to_str().ok()
     }
 
-    pub(crate) fn http_or<'a>(&'a self, usual: &'a Http) -> &'a Http {
-        self.http.as_ref().unwrap_or(usual)
+    /// The proof's own connections, or `default` if it has none.
+    pub(crate) fn http_or<'a>(&'a self, default: &'a Http) -> &'a Http {
+        self.http.as_ref().unwrap_or(default)
     }
 
+    /// Adds the proof's headers and query parameters to the request.
     pub(crate) fn apply(&self, request: &mut Request) {
         request.headers_mut().extend(self.headers.clone());
         for (name, Secret(value)) in &self.query {
@@ -83,14 +98,17 @@ impl Proof {
     }
 }
 
-/// A bearer token that never changes. It goes to whatever address it is asked for.
+/// A bearer token that never changes. It is sent to any address that is called.
 #[derive(Clone, Debug)]
 pub struct Bearer(Proof);
 
 impl Bearer {
-    /// `None` if the token is empty, or holds characters that a header cannot.
+    /// Returns `None` if the token is empty, or holds characters that a header cannot.
     pub fn new(token: &str) -> Option<Self> {
-        let token = Some(token.trim()).filter(|token| !token.is_empty())?;
+        let token = token.trim();
+        if token.is_empty() {
+            return None;
+        }
         Proof::default()
             .with_header(AUTHORIZATION, "Bearer ", token)
             .map(Self)
@@ -103,47 +121,47 @@ impl Credentials for Bearer {
     }
 }
 
-/// What is taken out of replies, so that it reaches no log or store.
+/// Texts to redact from replies, so that they reach no log or store.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Secrets(Vec<Secret>);
 
 impl Secrets {
-    /// One of under eight characters is passed over, since it could be an ordinary word.
+    /// Adds the secret as it is, and as JSON encoders write it inside a string.
     pub(crate) fn add(&mut self, secret: &str) {
-        if secret.len() >= 8 {
-            let quoted = serde_json::Value::from(secret).to_string();
-            let in_json = &quoted[1..quoted.len() - 1];
-            self.0.extend(
-                [
-                    secret.to_owned(),
-                    in_json.to_owned(),
-                    in_json.replace('/', "\\/"),
-                ]
-                .map(Secret),
-            );
-            self.0.dedup();
+        if secret.len() < MIN_SECRET_BYTES {
+            return;
         }
+        let quoted = serde_json::Value::from(secret).to_string();
+        let escaped = &quoted[1..quoted.len() - 1];
+        let with_escaped_slashes = escaped.replace('/', "\\/");
+        self.0.push(Secret(secret.to_owned()));
+        self.0.push(Secret(escaped.to_owned()));
+        self.0.push(Secret(with_escaped_slashes));
+        self.0.dedup();
     }
 
-    pub(crate) fn and(&self, others: &Self) -> Self {
-        Self([&self.0[..], &others.0].concat())
+    pub(crate) fn union(&self, other: &Self) -> Self {
+        Self(self.0.iter().chain(&other.0).cloned().collect())
     }
 
-    pub(crate) fn redact(&self, reply: Vec<u8>) -> Vec<u8> {
-        self.0.iter().fold(
-            reply,
-            |reply, Secret(secret)| match String::from_utf8_lossy(&reply) {
-                text if text.contains(secret) => text.replace(secret, "[redacted]").into(),
-                _ => reply,
-            },
-        )
+    pub(crate) fn redact(&self, mut bytes: Vec<u8>) -> Vec<u8> {
+        for Secret(secret) in &self.0 {
+            let text = String::from_utf8_lossy(&bytes);
+            if text.contains(secret) {
+                bytes = text.replace(secret, "[redacted]").into();
+            }
+        }
+        bytes
     }
 
-    /// That is the one header which errors quote.
+    /// Redacts `Location`, which is the only header that error messages quote.
     pub(crate) fn redact_location(&self, headers: &mut HeaderMap) {
-        let clean = headers
-            .remove(LOCATION)
-            .and_then(|place| self.redact(place.as_bytes().into()).try_into().ok());
-        headers.extend(clean.map(|place: HeaderValue| (LOCATION, place)));
+        let Some(location) = headers.remove(LOCATION) else {
+            return;
+        };
+        let redacted = self.redact(location.as_bytes().into());
+        if let Ok(redacted) = HeaderValue::try_from(redacted) {
+            headers.insert(LOCATION, redacted);
+        }
     }
 }

@@ -1,31 +1,36 @@
-//! From a [`Reply`] to a result or a [`CallError`].
+//! Decodes a [`Reply`] into a result, a stream of events or a [`CallError`].
+//!
+//! Text that an error quotes from a reply is cut short, as in `{:.300}`.
 
-use crate::reply::header;
-use crate::{Body, CallError, Frame, Reply};
+use crate::http::{has_content_type, header_text, parse_http_date};
+use crate::{Body, CallError, Frame, Reply, grpc};
 use a2a_types::{
     Dialect, Error, ErrorKind, Method, Status, StreamResponse, Translation, has_too_many_values,
 };
 use futures::stream::{self, BoxStream, StreamExt};
 use jsonrpsee_types::ErrorObject;
 use reqwest::StatusCode;
-use reqwest::header::{CONTENT_TYPE, LOCATION, RETRY_AFTER};
+use reqwest::header::{HeaderMap, LOCATION, RETRY_AFTER};
 use serde::Deserialize;
 use serde::de::{DeserializeOwned, IgnoredAny};
 use serde_json::Value;
 use serde_json::value::RawValue;
 use std::time::Duration;
 
-/// A stream of events. Its end proves nothing: only an event with a final state says that the task is over.
+/// A stream of events. The end of the stream does not mean that the task is over: only an event
+/// with a final state does.
 pub type Events = BoxStream<'static, Result<StreamResponse, CallError>>;
 
-/// Looser than JSON-RPC: agents add fields, and write `"error": null` beside a result.
+/// Looser than JSON-RPC specifies, because agents add fields, and write `"error": null` beside a
+/// result.
 #[derive(Deserialize)]
 #[serde(expecting = "a JSON-RPC response")]
-struct Envelope<T> {
+struct JsonRpcResponse<T> {
     result: Option<T>,
     error: Option<WireError>,
 }
 
+/// A JSON-RPC error object.
 #[derive(Deserialize)]
 struct WireError {
     code: i32,
@@ -36,54 +41,130 @@ struct WireError {
 
 impl From<WireError> for CallError {
     fn from(error: WireError) -> Self {
-        Self::Protocol(
-            ErrorObject::borrowed(error.code, &error.message, error.data.as_deref()).into(),
-        )
+        let object = ErrorObject::borrowed(error.code, &error.message, error.data.as_deref());
+        Self::Protocol(object.into())
     }
 }
 
+/// The body of an error in HTTP+JSON.
 #[derive(Deserialize)]
-struct Failure {
+struct HttpJsonError {
     error: Status,
 }
 
-fn malformed(error: serde_json::Error) -> CallError {
-    CallError::Malformed(format!("{:.300}", error.to_string()))
-}
-
-fn open_envelope<T: DeserializeOwned>(body: &[u8], method: Method) -> Result<T, CallError> {
-    match serde_json::from_slice(body).map_err(malformed)? {
-        Envelope {
-            error: Some(error), ..
-        } => Err(error.into()),
-        Envelope {
-            result: Some(result),
-            ..
-        } => Ok(result),
-        Envelope { .. } if method == Method::DeleteTaskPushNotificationConfig => {
-            T::deserialize(Value::Null).map_err(malformed)
+impl Reply {
+    pub(crate) fn into_result<T: DeserializeOwned>(
+        self,
+        dialect: Dialect,
+        method: Method,
+    ) -> Result<T, CallError> {
+        match &self.body {
+            Body::Whole(body) if self.status.is_success() => decode(body, dialect, method),
+            Body::Whole(body) => Err(self.http_error(body, dialect)),
+            Body::Stream(_) => Err(CallError::Malformed("it is a stream".into())),
         }
-        Envelope { .. } => Err(CallError::Malformed(
-            "it has neither `result` nor `error`".into(),
-        )),
+    }
+
+    pub(crate) fn into_events(self, dialect: Dialect) -> Result<Events, CallError> {
+        let Body::Stream(frames) = self.body else {
+            // An error before the stream starts comes as plain JSON. So does the whole answer from
+            // some agents.
+            let only_event = self.into_result(dialect, Method::SendStreamingMessage)?;
+            return Ok(stream::iter([Ok(only_event)]).boxed());
+        };
+        let events = frames.filter_map(move |frame| {
+            std::future::ready(match frame {
+                Ok(frame) => decode_event(&frame, dialect),
+                Err(error) => Some(Err(error)),
+            })
+        });
+        Ok(events.boxed())
+    }
+
+    /// The error for a reply whose HTTP status is not a success.
+    fn http_error(&self, body: &[u8], dialect: Dialect) -> CallError {
+        let status = self.status.as_u16();
+        let retry_after = retry_after(&self.headers);
+        let is_busy = match self.status {
+            // In gRPC the same code may mean that the work was done and its reply was too large.
+            StatusCode::TOO_MANY_REQUESTS => !has_content_type(&self.headers, grpc::MEDIA_TYPE),
+            StatusCode::SERVICE_UNAVAILABLE => retry_after.is_some(),
+            _ => false,
+        };
+        if is_busy {
+            return CallError::Busy {
+                status,
+                retry_after,
+            };
+        }
+
+        if self.status.is_redirection()
+            && let Some(location) = header_text(&self.headers, LOCATION)
+        {
+            let detail = describe_redirect(location);
+            return CallError::Status { status, detail };
+        }
+
+        // A gateway that lost its upstream may report that as an A2A error. It knows nothing about
+        // the work, so its error must not pass for the agent's.
+        let is_from_gateway = matches!(
+            self.status,
+            StatusCode::BAD_GATEWAY | StatusCode::GATEWAY_TIMEOUT
+        );
+        // Only an error is looked for here, so the method does not matter.
+        let detail = match decode::<IgnoredAny>(body, dialect, Method::GetTask) {
+            Err(error @ (CallError::Protocol(_) | CallError::Busy { .. })) if !is_from_gateway => {
+                return error;
+            }
+            Err(CallError::Status { detail, .. }) => detail,
+            _ => describe_body(self.status, body),
+        };
+        CallError::Status { status, detail }
     }
 }
 
-fn of_status(status: &Status) -> CallError {
-    match (status.retry_after(), status.to_error()) {
-        (Some(wait), _) => CallError::Busy {
-            status: status.code,
-            retry_after: Some(wait),
-        },
-        (None, Some(error)) => CallError::Protocol(error),
-        (None, None) => CallError::Status {
-            status: status.code,
-            detail: format!("{} {:.300}", status.status, status.message),
-        },
+fn describe_redirect(location: &str) -> String {
+    let without_query = location.split('?').next().unwrap_or_default();
+    format!(
+        "a redirect to `{without_query:.200}`, which is not followed; \
+         use that address as the endpoint if it is right"
+    )
+}
+
+/// The start of an error's body, or the status's usual reason if the body is empty.
+fn describe_body(status: StatusCode, body: &[u8]) -> String {
+    if body.is_empty() {
+        return status
+            .canonical_reason()
+            .unwrap_or("no reason given")
+            .to_owned();
+    }
+    match str::from_utf8(body) {
+        Ok(text) => format!("{:.300}", text.trim()),
+        Err(error) => a2a_types::unreadable::appearance(body).unwrap_or_else(|| error.to_string()),
     }
 }
 
-fn parse<T: DeserializeOwned>(
+/// Decodes one event of a stream. `None` for a keep-alive.
+fn decode_event(frame: &Frame, dialect: Dialect) -> Option<Result<StreamResponse, CallError>> {
+    let decoded = decode(&frame.data, dialect, Method::SendStreamingMessage);
+    if !matches!(decoded, Err(CallError::Malformed(_))) {
+        return Some(decoded);
+    }
+    // The data is not A2A, but the event's type may still say what it means.
+    match frame.event.as_deref() {
+        Some("ping" | "heartbeat" | "keepalive") => None,
+        Some("error") => {
+            let message = format!("{:.300}", String::from_utf8_lossy(&frame.data));
+            let error = Error::new(ErrorKind::Internal, message);
+            Some(Err(CallError::Protocol(error)))
+        }
+        _ => Some(decoded),
+    }
+}
+
+/// Decodes one JSON document: a whole body, or the data of one event.
+fn decode<T: DeserializeOwned>(
     body: &[u8],
     dialect: Dialect,
     method: Method,
@@ -91,7 +172,16 @@ fn parse<T: DeserializeOwned>(
     if has_too_many_values(body) {
         return Err(CallError::TooManyValues);
     }
-    parse_dialect(body, dialect, method).map_err(|error| match error {
+    let decoded = match dialect {
+        Dialect::JsonRpc => decode_json_rpc(body, method),
+        Dialect::JsonRpcV03 => {
+            json_rpc_result(body, method).and_then(|result| translate_from_v03(result, method))
+        }
+        // By now a gRPC reply has been converted to HTTP+JSON.
+        _ => decode_http_json(body),
+    };
+    decoded.map_err(|error| match error {
+        // What the body looks like, such as a web page, says more than the parser's message.
         CallError::Malformed(why) => {
             CallError::Malformed(a2a_types::unreadable::appearance(body).unwrap_or(why))
         }
@@ -99,147 +189,87 @@ fn parse<T: DeserializeOwned>(
     })
 }
 
-fn parse_dialect<T: DeserializeOwned>(
-    body: &[u8],
-    dialect: Dialect,
-    method: Method,
-) -> Result<T, CallError> {
-    match dialect {
-        Dialect::JsonRpcV03 => {
-            T::deserialize(Translation::Up.result(method, open_envelope(body, method)?))
-                .map_err(malformed)
+fn decode_json_rpc<T: DeserializeOwned>(body: &[u8], method: Method) -> Result<T, CallError> {
+    let error = match json_rpc_result(body, method) {
+        Ok(result) => return Ok(result),
+        Err(error) => error,
+    };
+    // The result may be in the shape of A2A 0.3, which is the version that has a `kind` field.
+    let result: Value = json_rpc_result(body, method)?;
+    match result["kind"].as_str() {
+        // LangGraph opens a stream in 1.0 and continues with these 0.3 events. They are the only
+        // place where its answer appears.
+        Some("status-update" | "artifact-update") => translate_from_v03(result, method),
+        Some(_) => Err(CallError::Malformed("it is in the shape of A2A 0.3".into())),
+        None => Err(error),
+    }
+}
+
+/// The `result` of a JSON-RPC response, or its `error`.
+fn json_rpc_result<T: DeserializeOwned>(body: &[u8], method: Method) -> Result<T, CallError> {
+    let response: JsonRpcResponse<T> = serde_json::from_slice(body).map_err(malformed)?;
+    if let Some(error) = response.error {
+        return Err(error.into());
+    }
+    match response.result {
+        Some(result) => Ok(result),
+        // A delete has nothing to return, so its result may be null or missing.
+        None if method == Method::DeleteTaskPushNotificationConfig => {
+            T::deserialize(Value::Null).map_err(malformed)
         }
-        Dialect::JsonRpc => open_envelope(body, method).or_else(|error| {
-            let result: Value = open_envelope(body, method)?;
-            match result["kind"].as_str() {
-                // LangGraph opens a stream in 1.0, and goes on with these. Its answer is nowhere else.
-                Some("status-update" | "artifact-update") => {
-                    T::deserialize(Translation::Up.result(method, result)).map_err(malformed)
-                }
-                Some(_) => Err(CallError::Malformed("it is in the shape of A2A 0.3".into())),
-                None => Err(error),
-            }
-        }),
-        _ => match serde_json::from_slice::<Failure>(body) {
-            Ok(Failure { error }) if error.code >= 400 => Err(of_status(&error)),
-            _ => serde_json::from_slice(if body.is_empty() { b"null" } else { body }).map_err(
-                |error| {
-                    // The Rust SDK ends an HTTP+JSON stream with an error as JSON-RPC would write it.
-                    let thrown = serde_json::from_slice::<WireError>(body)
-                        .ok()
-                        .filter(|thrown| thrown.code < 0);
-                    thrown.map_or_else(|| malformed(error), Into::into)
-                },
-            ),
+        None => Err(CallError::Malformed(
+            "it has neither `result` nor `error`".into(),
+        )),
+    }
+}
+
+fn translate_from_v03<T: DeserializeOwned>(result: Value, method: Method) -> Result<T, CallError> {
+    T::deserialize(Translation::Up.result(method, result)).map_err(malformed)
+}
+
+fn decode_http_json<T: DeserializeOwned>(body: &[u8]) -> Result<T, CallError> {
+    if let Ok(HttpJsonError { error }) = serde_json::from_slice(body)
+        && error.code >= StatusCode::BAD_REQUEST.as_u16()
+    {
+        return Err(status_to_error(&error));
+    }
+    let json = if body.is_empty() { b"null" } else { body };
+    serde_json::from_slice(json).map_err(|parse_error| {
+        // The Rust SDK ends a failed HTTP+JSON stream with a JSON-RPC error object.
+        match serde_json::from_slice::<WireError>(body) {
+            Ok(error) if error.code < 0 => error.into(),
+            _ => malformed(parse_error),
+        }
+    })
+}
+
+fn status_to_error(status: &Status) -> CallError {
+    if let Some(wait) = status.retry_after() {
+        return CallError::Busy {
+            status: status.code,
+            retry_after: Some(wait),
+        };
+    }
+    match status.to_error() {
+        Some(error) => CallError::Protocol(error),
+        None => CallError::Status {
+            status: status.code,
+            detail: format!("{} {:.300}", status.status, status.message),
         },
     }
 }
 
-impl Reply {
-    pub(crate) fn result<T: DeserializeOwned>(
-        self,
-        dialect: Dialect,
-        method: Method,
-    ) -> Result<T, CallError> {
-        match &self.body {
-            Body::Whole(body) if self.status.is_success() => parse(body, dialect, method),
-            Body::Whole(body) => Err(self.failure(body, dialect)),
-            Body::Stream(_) => Err(CallError::Malformed("it is a stream".into())),
-        }
-    }
-
-    pub(crate) fn events(self, dialect: Dialect) -> Result<Events, CallError> {
-        const METHOD: Method = Method::SendStreamingMessage;
-        let Body::Stream(frames) = self.body else {
-            // An error before the stream starts comes as plain JSON, and so does the whole answer from some agents.
-            return Ok(stream::iter([Ok(self.result(dialect, METHOD)?)]).boxed());
-        };
-        let decode = move |Frame { event, data, .. }| match (
-            parse(&data, dialect, METHOD),
-            event.as_deref(),
-        ) {
-            (Err(CallError::Malformed(_)), Some("error")) => {
-                let words = format!("{:.300}", String::from_utf8_lossy(&data));
-                Some(Err(CallError::Protocol(Error::new(
-                    ErrorKind::Internal,
-                    words,
-                ))))
-            }
-            (Err(CallError::Malformed(_)), Some("ping" | "heartbeat" | "keepalive")) => None,
-            (event, _) => Some(event),
-        };
-        Ok(frames
-            .filter_map(move |frame| {
-                std::future::ready(frame.map_or_else(|error| Some(Err(error)), decode))
-            })
-            .boxed())
-    }
-
-    fn failure(&self, body: &[u8], dialect: Dialect) -> CallError {
-        let (status, retry_after) = (self.status, retry_after(&self.headers));
-        // In gRPC the same code may mean that the reply was too large.
-        let is_limited = status == StatusCode::TOO_MANY_REQUESTS
-            && !header(&self.headers, CONTENT_TYPE)
-                .is_some_and(|kind| kind.to_ascii_lowercase().starts_with("application/grpc"));
-        if is_limited || status == StatusCode::SERVICE_UNAVAILABLE && retry_after.is_some() {
-            return CallError::Busy {
-                status: status.as_u16(),
-                retry_after,
-            };
-        }
-        let detail = if let Some(target) =
-            header(&self.headers, LOCATION).filter(|_| status.is_redirection())
-        {
-            let target = target.split('?').next().unwrap_or_default();
-            format!(
-                "a redirect to `{target:.200}`, which is not followed; use that address as the endpoint if it is right"
-            )
-        } else {
-            // A gateway that lost its upstream may put that in the protocol's form too, and knows nothing of the work.
-            let from_gateway = matches!(
-                status,
-                StatusCode::BAD_GATEWAY | StatusCode::GATEWAY_TIMEOUT
-            );
-            match parse::<IgnoredAny>(body, dialect, Method::GetTask) {
-                Err(error @ (CallError::Protocol(_) | CallError::Busy { .. })) if !from_gateway => {
-                    return error;
-                }
-                Err(CallError::Status { detail, .. }) => detail,
-                _ if body.is_empty() => status
-                    .canonical_reason()
-                    .unwrap_or("no reason given")
-                    .to_owned(),
-                _ => match str::from_utf8(body) {
-                    Ok(text) => format!("{:.300}", text.trim()),
-                    Err(error) => {
-                        a2a_types::unreadable::appearance(body).unwrap_or_else(|| error.to_string())
-                    }
-                },
-            }
-        };
-        CallError::Status {
-            status: status.as_u16(),
-            detail,
-        }
-    }
+fn malformed(error: serde_json::Error) -> CallError {
+    CallError::Malformed(format!("{:.300}", error.to_string()))
 }
 
-/// The wait that `Retry-After` asks for, as a number of seconds or as a date.
-pub fn retry_after(headers: &reqwest::header::HeaderMap) -> Option<Duration> {
-    let text = header(headers, RETRY_AFTER)?;
-    text.trim()
-        .parse()
-        .map(Duration::from_secs)
-        .ok()
-        .or_else(|| {
-            let then = jiff::fmt::rfc2822::DateTimeParser::new()
-                .parse_timestamp(text)
-                .ok()?;
-            Some(
-                jiff::Timestamp::now()
-                    .duration_until(then)
-                    .try_into()
-                    .unwrap_or_default(),
-            )
-        })
+/// How long the `Retry-After` header says to wait. It may hold a number of seconds, or a date. A
+/// date in the past gives zero.
+pub fn retry_after(headers: &HeaderMap) -> Option<Duration> {
+    let text = header_text(headers, RETRY_AFTER)?;
+    if let Ok(seconds) = text.trim().parse() {
+        return Some(Duration::from_secs(seconds));
+    }
+    let wait = jiff::Timestamp::now().duration_until(parse_http_date(text)?);
+    Some(wait.try_into().unwrap_or_default())
 }

@@ -1,236 +1,332 @@
 //! Finds an agent's card from an origin, a base URL or the card's own URL.
 
-use crate::http::{FETCH_TIMEOUT, read_body};
+use crate::http::{FETCH_TIMEOUT, header_text, parse_http_date, read_body};
 use crate::pool::HttpVersion;
-use crate::reply::header;
 use crate::{CallError, Credentials, Http, Proof};
 use a2a_types::VERSION_HEADER;
-use reqwest::StatusCode;
 use reqwest::header::{
-    ACCEPT, AGE, CACHE_CONTROL, DATE, ETAG, EXPIRES, HeaderMap, IF_MODIFIED_SINCE, IF_NONE_MATCH,
-    LAST_MODIFIED, LOCATION,
+    ACCEPT, AGE, CACHE_CONTROL, DATE, ETAG, EXPIRES, HeaderMap, HeaderValue, IF_MODIFIED_SINCE,
+    IF_NONE_MATCH, LAST_MODIFIED, LOCATION,
 };
+use reqwest::{Response, StatusCode};
 use std::time::Duration;
 use url::Url;
 
-/// The largest card that is read.
+/// The size limit on a card, in bytes.
 pub const MAX_CARD_BYTES: usize = 1 << 20;
 const MAX_REDIRECTS: usize = 3;
-const NO_CACHE: reqwest::header::HeaderValue =
-    reqwest::header::HeaderValue::from_static("no-cache");
-const WELL_KNOWN: &str = "/.well-known/agent-card.json";
+const WELL_KNOWN_PATH: &str = "/.well-known/agent-card.json";
+/// The index, in the list from [`candidates`], of the origin's card when the URL has a path.
+const FALLBACK_INDEX: usize = 2;
 
-/// A card as it was served.
+/// A card as it was served, not yet parsed.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct FoundCard {
-    /// Where it was.
+    /// The URL at which the card was found, before any redirect.
     pub url: Url,
-    /// The headers that it came with.
+    /// The response headers.
     pub headers: HeaderMap,
-    /// What it said.
+    /// The response body.
     pub text: String,
-    /// There was no card at or beneath the given path, and this is the origin's. It may be another agent's.
+    /// Whether this is the origin's card, taken because there was none at or beneath the given
+    /// path. If so, it may describe another agent.
     pub is_fallback: bool,
 }
 
 impl FoundCard {
-    /// How long its server said that it may be kept from when it came, if it named a time at all (RFC 9111).
+    /// How long the card may be cached, counted from when it was received (RFC 9111). `None` if the
+    /// server named no time, forbade caching, or sent a card that was already stale.
     pub fn fresh_for(&self) -> Option<Duration> {
-        let lists = self
-            .headers
+        let directives = self.cache_directives();
+        let forbids_caching = directives
+            .iter()
+            .any(|directive| directive == "no-cache" || directive == "no-store");
+        if forbids_caching {
+            return None;
+        }
+        let max_age = directives
+            .iter()
+            .find_map(|directive| parse_seconds(directive.strip_prefix("max-age=")?));
+        let lifetime = max_age.or_else(|| self.lifetime_from_expires())?;
+        let age = header_text(&self.headers, AGE).and_then(parse_seconds);
+        let remaining = lifetime.checked_sub(age.unwrap_or_default())?;
+        (!remaining.is_zero()).then_some(remaining)
+    }
+
+    /// The directives of every `Cache-Control` header, in lower case.
+    fn cache_directives(&self) -> Vec<String> {
+        self.headers
             .get_all(CACHE_CONTROL)
             .iter()
-            .filter_map(|list| list.to_str().ok());
-        let directives: Vec<_> = lists
+            .filter_map(|list| list.to_str().ok())
             .flat_map(|list| list.split(','))
-            .map(|one| one.trim().to_lowercase())
-            .collect();
-        let seconds = |text: &str| text.trim_matches('"').parse().ok().map(Duration::from_secs);
-        let time = |name| {
-            jiff::fmt::rfc2822::DateTimeParser::new()
-                .parse_timestamp(header(&self.headers, name)?)
-                .ok()
-        };
-        let lifetime = directives
-            .iter()
-            .find_map(|one| seconds(one.strip_prefix("max-age=")?));
-        let lifetime =
-            lifetime.or_else(|| time(DATE)?.duration_until(time(EXPIRES)?).try_into().ok())?;
-        let may_be_kept = !directives
-            .iter()
-            .any(|one| one == "no-cache" || one == "no-store");
-        let left = lifetime.checked_sub(
-            header(&self.headers, AGE)
-                .and_then(seconds)
-                .unwrap_or_default(),
-        );
-        left.filter(|left| may_be_kept && !left.is_zero())
+            .map(|directive| directive.trim().to_lowercase())
+            .collect()
+    }
+
+    fn lifetime_from_expires(&self) -> Option<Duration> {
+        let date = parse_http_date(header_text(&self.headers, DATE)?)?;
+        let expires = parse_http_date(header_text(&self.headers, EXPIRES)?)?;
+        date.duration_until(expires).try_into().ok()
     }
 }
 
-/// No card was found. The message lists each address that was tried, with what came back.
-#[derive(Clone, Debug, thiserror::Error)]
-#[error("no Agent Card was found:{}", .0.iter().map(|(url, why)| format!("\n  {url}: {why}")).collect::<String>())]
-pub struct DiscoveryError(Vec<(Url, String)>);
-
-enum Miss {
-    /// Nothing is here, so the next address is worth a try.
-    Absent(String),
-    /// Looking further could find another agent's card in place of the one that is meant.
-    Final(String),
+fn parse_seconds(text: &str) -> Option<Duration> {
+    text.trim_matches('"').parse().ok().map(Duration::from_secs)
 }
 
-/// Fetches the card for `url`, contacting nothing but that URL's origin.
+/// No card was found. The message lists each URL that was tried, with what went wrong there.
+#[derive(Clone, Debug, thiserror::Error)]
+#[error("no Agent Card was found:{}", list_failures(.0))]
+pub struct DiscoveryError(Vec<FailedUrl>);
+
+#[derive(Clone, Debug)]
+struct FailedUrl {
+    url: Url,
+    why: String,
+}
+
+fn list_failures(failures: &[FailedUrl]) -> String {
+    failures
+        .iter()
+        .map(|FailedUrl { url, why }| format!("\n  {url}: {why}"))
+        .collect()
+}
+
+/// Why one URL gave no card.
+enum FetchError {
+    /// There is no card at this URL, so the next candidate is worth a try.
+    Absent(String),
+    /// There may be a card here that could not be fetched. Discovery stops, because the next
+    /// candidate could be another agent's card.
+    Fatal(String),
+}
+
+impl From<CallError> for FetchError {
+    fn from(error: CallError) -> Self {
+        Self::Fatal(error.to_string())
+    }
+}
+
+/// Finds and fetches the card for `url`. It contacts nothing but that URL's origin.
 ///
-/// A URL with a query, or one that ends in `.json`, is the card's own. For any other, the card is looked for beneath
-/// the path, then at the URL itself, then at the origin.
+/// A URL that has a query, or ends in `.json`, is taken to be the card's own. For any other, such
+/// as `https://example.com/team`, these are tried in order:
+///
+/// 1. `https://example.com/team/.well-known/agent-card.json`
+/// 2. `https://example.com/team`
+/// 3. `https://example.com/.well-known/agent-card.json`
 pub async fn discover(
     http: &Http,
     url: &Url,
     credentials: Option<&dyn Credentials>,
 ) -> Result<FoundCard, DiscoveryError> {
-    let mut tried = Vec::new();
-    for candidate in candidates(url) {
-        match fetch(http, &candidate, credentials, None).await {
-            Ok((headers, text)) => {
+    let fetcher = CardFetcher {
+        http,
+        credentials,
+        cached: None,
+    };
+    let mut failures = Vec::new();
+    for (index, url) in candidates(url).into_iter().enumerate() {
+        match fetcher.fetch(&url).await {
+            Ok(card) => {
                 return Ok(FoundCard {
-                    url: candidate,
-                    headers,
-                    text,
-                    is_fallback: tried.len() == 2,
+                    is_fallback: index == FALLBACK_INDEX,
+                    ..card
                 });
             }
-            Err(Miss::Absent(why)) => tried.push((candidate, why)),
-            Err(Miss::Final(why)) => {
-                tried.push((candidate, why));
+            Err(FetchError::Absent(why)) => failures.push(FailedUrl { url, why }),
+            Err(FetchError::Fatal(why)) => {
+                failures.push(FailedUrl { url, why });
                 break;
             }
         }
     }
-    Err(DiscoveryError(tried))
+    Err(DiscoveryError(failures))
 }
 
-/// Fetches the card at exactly `url`. With one that is `known` from there, it asks only whether that has changed.
+/// Fetches the card at exactly `url`.
+///
+/// If `known` is a card that was fetched from there before, the request is conditional, and its
+/// text is reused if the server says that the card has not changed.
 pub async fn fetch_card(
     http: &Http,
     url: &Url,
     credentials: Option<&dyn Credentials>,
     known: Option<&FoundCard>,
 ) -> Result<FoundCard, DiscoveryError> {
-    match fetch(http, url, credentials, known).await {
-        Ok((headers, text)) => Ok(FoundCard {
-            url: url.clone(),
-            headers,
-            text,
-            is_fallback: false,
-        }),
-        Err(Miss::Absent(why) | Miss::Final(why)) => Err(DiscoveryError(vec![(url.clone(), why)])),
+    let fetcher = CardFetcher {
+        http,
+        credentials,
+        cached: known,
+    };
+    match fetcher.fetch(url).await {
+        Ok(card) => Ok(card),
+        Err(FetchError::Absent(why) | FetchError::Fatal(why)) => {
+            let url = url.clone();
+            Err(DiscoveryError(vec![FailedUrl { url, why }]))
+        }
     }
 }
 
+/// The URLs at which to look for the card, in order.
 fn candidates(url: &Url) -> Vec<Url> {
-    let base = url.path().trim_end_matches('/');
-    let beneath = |base: &str| {
-        let mut card = url.clone();
-        card.set_path(&format!("{base}{WELL_KNOWN}"));
-        card
+    let path = url.path().trim_end_matches('/');
+    let well_known_under = |base: &str| {
+        let mut card_url = url.clone();
+        card_url.set_path(&format!("{base}{WELL_KNOWN_PATH}"));
+        card_url
     };
-    if url.query().is_some() || base.ends_with(".json") {
+    if url.query().is_some() || path.ends_with(".json") {
         vec![url.clone()]
-    } else if base.is_empty() {
-        vec![beneath(""), url.clone()]
+    } else if path.is_empty() {
+        vec![well_known_under(""), url.clone()]
     } else {
-        vec![beneath(base), url.clone(), beneath("")]
+        vec![well_known_under(path), url.clone(), well_known_under("")]
     }
 }
 
-async fn get(
-    http: &Http,
-    url: &Url,
-    credentials: Option<&dyn Credentials>,
-    known: Option<&FoundCard>,
-) -> Result<(reqwest::Response, Proof), CallError> {
-    let proof = match credentials {
-        Some(credentials) => credentials.present(url).await?,
-        None => Proof::default(),
-    };
-    let pool = proof.http_or(http).pool(url, HttpVersion::Http1)?;
-    let request = pool
-        .get(url.clone())
-        .timeout(FETCH_TIMEOUT)
-        .header(ACCEPT, "application/json");
-    let mut request = request.header(VERSION_HEADER, "1.0").build()?;
-    let conditions = [(IF_NONE_MATCH, ETAG), (IF_MODIFIED_SINCE, LAST_MODIFIED)];
-    let condition = conditions
-        .into_iter()
-        .find_map(|(ask, told)| Some((ask, known?.headers.get(told)?.clone())));
-    request
-        .headers_mut()
-        .extend(condition.or_else(|| known.is_none().then_some((CACHE_CONTROL, NO_CACHE))));
-    proof.apply(&mut request);
-    let mut response = pool.execute(request).await?;
-    proof.secrets.redact_location(response.headers_mut());
-    Ok((response, proof))
+struct CardFetcher<'a> {
+    http: &'a Http,
+    credentials: Option<&'a dyn Credentials>,
+    /// A card from an earlier fetch, which makes the requests conditional.
+    cached: Option<&'a FoundCard>,
 }
 
-async fn fetch(
-    http: &Http,
-    url: &Url,
-    credentials: Option<&dyn Credentials>,
-    known: Option<&FoundCard>,
-) -> Result<(HeaderMap, String), Miss> {
-    let fatal = |error: CallError| Miss::Final(error.to_string());
-    let mut at = url.clone();
-    for _ in 0..=MAX_REDIRECTS {
-        let (mut response, mut proof) = get(http, &at, credentials, known).await.map_err(fatal)?;
+impl CardFetcher<'_> {
+    /// Fetches the card at `url`, following redirects within its origin.
+    async fn fetch(&self, url: &Url) -> Result<FoundCard, FetchError> {
+        let mut current = url.clone();
+        for _ in 0..=MAX_REDIRECTS {
+            let (response, proof) = self.get(&current).await?;
+            let status = response.status();
+            if status == StatusCode::NOT_MODIFIED
+                && let Some(cached) = self.cached
+            {
+                return Ok(revalidated(url, cached, response.headers()));
+            }
+            if status.is_redirection()
+                && let Some(location) = header_text(response.headers(), LOCATION)
+            {
+                current = redirect_target(&current, location)?;
+                continue;
+            }
+            self.check_status(status)?;
+            return read_card(url, response, &proof).await;
+        }
+        Err(FetchError::Fatal(format!(
+            "more than {MAX_REDIRECTS} redirects"
+        )))
+    }
+
+    /// Sends a GET, and sends it once more after a 401 if the credentials can be renewed. Returns
+    /// the response and the proof that was sent for it.
+    async fn get(&self, url: &Url) -> Result<(Response, Proof), CallError> {
+        let (response, proof) = self.get_once(url).await?;
         if response.status() == StatusCode::UNAUTHORIZED
-            && credentials.is_some_and(|source| source.renew(&proof))
+            && let Some(credentials) = self.credentials
+            && credentials.renew(&proof)
         {
-            (response, proof) = get(http, &at, credentials, known).await.map_err(fatal)?;
+            return self.get_once(url).await;
         }
-        let status = response.status();
-        if let Some(known) = known.filter(|_| status == StatusCode::NOT_MODIFIED) {
-            let mut headers = known.headers.clone();
-            headers.remove(AGE);
-            headers.extend(response.headers().clone());
-            return Ok((headers, known.text.clone()));
-        } else if let Some(next) =
-            header(response.headers(), LOCATION).filter(|_| status.is_redirection())
-        {
-            at = at.join(next).ok().filter(|next| next.origin() == url.origin()).ok_or_else(|| {
-                Miss::Final(format!("it redirects to another origin, `{next:.200}`; give that URL if you trust it"))
-            })?;
-        } else if matches!(status, StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN) {
-            let why = if credentials.is_some() {
-                "the credentials were refused"
-            } else {
-                "it needs credentials"
-            };
-            return Err(Miss::Final(format!("HTTP {status}: {why}")));
-        } else if status.is_server_error() || status == StatusCode::TOO_MANY_REQUESTS {
-            return Err(Miss::Final(format!("HTTP {status}")));
-        } else if !status.is_success() {
-            return Err(Miss::Absent(format!("HTTP {status}")));
-        } else {
-            let headers = response.headers().clone();
-            let body = proof
-                .secrets
-                .redact(read_body(response, MAX_CARD_BYTES).await.map_err(fatal)?);
-            let text = String::from_utf8(body)
-                .map_err(|_| Miss::Absent("the reply is not UTF-8 text".into()))?;
-            // Web apps answer every path with their front page, and RPC endpoints answer a GET with an error.
-            let looks_like_a_card = text
-                .trim_start_matches('\u{feff}')
-                .trim_start()
-                .starts_with('{')
-                && (text.contains("\"name\"") || url.path().ends_with(".json"));
-            return if looks_like_a_card {
-                Ok((headers, text))
-            } else {
-                Err(Miss::Absent("the reply is not a card".into()))
-            };
+        Ok((response, proof))
+    }
+
+    async fn get_once(&self, url: &Url) -> Result<(Response, Proof), CallError> {
+        let proof = match self.credentials {
+            Some(credentials) => credentials.present(url).await?,
+            None => Proof::default(),
+        };
+        let pool = proof.http_or(self.http).pool(url, HttpVersion::Http1)?;
+        let mut request = pool
+            .get(url.clone())
+            .timeout(FETCH_TIMEOUT)
+            .header(ACCEPT, "application/json")
+            .header(VERSION_HEADER, "1.0")
+            .build()?;
+        self.add_cache_header(request.headers_mut());
+        proof.apply(&mut request);
+
+        let mut response = pool.execute(request).await?;
+        proof.secrets.redact_location(response.headers_mut());
+        Ok((response, proof))
+    }
+
+    /// Makes the request conditional on the cached card. With no cached card, it tells any cache on
+    /// the way to check with the agent's server.
+    fn add_cache_header(&self, headers: &mut HeaderMap) {
+        let Some(cached) = self.cached else {
+            headers.insert(CACHE_CONTROL, HeaderValue::from_static("no-cache"));
+            return;
+        };
+        if let Some(etag) = cached.headers.get(ETAG) {
+            headers.insert(IF_NONE_MATCH, etag.clone());
+        } else if let Some(modified) = cached.headers.get(LAST_MODIFIED) {
+            headers.insert(IF_MODIFIED_SINCE, modified.clone());
         }
     }
-    Err(Miss::Final(format!("more than {MAX_REDIRECTS} redirects")))
+
+    fn check_status(&self, status: StatusCode) -> Result<(), FetchError> {
+        if matches!(status, StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN) {
+            let why = match self.credentials {
+                Some(_) => "the credentials were refused",
+                None => "it needs credentials",
+            };
+            Err(FetchError::Fatal(format!("HTTP {status}: {why}")))
+        } else if status.is_server_error() || status == StatusCode::TOO_MANY_REQUESTS {
+            Err(FetchError::Fatal(format!("HTTP {status}")))
+        } else if !status.is_success() {
+            Err(FetchError::Absent(format!("HTTP {status}")))
+        } else {
+            Ok(())
+        }
+    }
+}
+
+/// The cached card, with its headers updated from a 304 response.
+fn revalidated(url: &Url, cached: &FoundCard, new_headers: &HeaderMap) -> FoundCard {
+    let mut headers = cached.headers.clone();
+    headers.remove(AGE);
+    headers.extend(new_headers.clone());
+    FoundCard {
+        url: url.clone(),
+        headers,
+        text: cached.text.clone(),
+        is_fallback: false,
+    }
+}
+
+/// Resolves a redirect's `location`, and fails unless it stays at the same origin.
+fn redirect_target(current: &Url, location: &str) -> Result<Url, FetchError> {
+    match current.join(location) {
+        Ok(target) if target.origin() == current.origin() => Ok(target),
+        _ => Err(FetchError::Fatal(format!(
+            "it redirects to another origin, `{location:.200}`; give that URL if you trust it"
+        ))),
+    }
+}
+
+async fn read_card(url: &Url, response: Response, proof: &Proof) -> Result<FoundCard, FetchError> {
+    let headers = response.headers().clone();
+    let body = read_body(response, MAX_CARD_BYTES).await?;
+    let text = String::from_utf8(proof.secrets.redact(body))
+        .map_err(|_| FetchError::Absent("the reply is not UTF-8 text".into()))?;
+    if !looks_like_a_card(url, &text) {
+        return Err(FetchError::Absent("the reply is not a card".into()));
+    }
+    Ok(FoundCard {
+        url: url.clone(),
+        headers,
+        text,
+        is_fallback: false,
+    })
+}
+
+/// A status of 200 is not enough: web apps answer every path with their front page, and RPC
+/// endpoints answer a GET with a JSON error.
+fn looks_like_a_card(url: &Url, text: &str) -> bool {
+    const BYTE_ORDER_MARK: char = '\u{feff}';
+    let json = text.trim_start_matches(BYTE_ORDER_MARK).trim_start();
+    json.starts_with('{') && (json.contains("\"name\"") || url.path().ends_with(".json"))
 }

@@ -1,4 +1,4 @@
-//! How a call can fail, and what each failure says about the work.
+//! How a call can fail, and whether the agent may have started the work all the same.
 
 use crate::pool::CONNECT_TIMEOUT;
 use a2a_types::ErrorKind;
@@ -11,20 +11,20 @@ pub enum CallError {
     /// No connection was made.
     #[error("could not connect: {0}")]
     Unreachable(String),
-    /// The credentials to send could not be had, so nothing was sent.
+    /// The credentials could not be obtained, so nothing was sent.
     #[error("{why}")]
     NoCredentials {
-        /// The cause, and the mend.
+        /// What went wrong, and how to fix it.
         why: String,
-        /// Whether they may be had soon, as when a token server is down.
+        /// Whether the failure is temporary, as when a token server is down.
         is_passing: bool,
     },
-    /// The server asked to be tried later: a 429, or a 503 with `Retry-After`.
+    /// The server asked the client to try again later: a 429, or a 503 with `Retry-After`.
     #[error("the agent is busy (HTTP {status})")]
     Busy {
         /// The HTTP status.
         status: u16,
-        /// How long it asked us to wait.
+        /// How long the server asked the client to wait, if it said.
         retry_after: Option<Duration>,
     },
     /// The agent answered with an A2A or JSON-RPC error.
@@ -35,22 +35,22 @@ pub enum CallError {
     Status {
         /// The HTTP status.
         status: u16,
-        /// The start of the body, or where a redirect led.
+        /// The start of the body, or the target of a redirect.
         detail: String,
     },
     /// The connection ended after the request was written.
     #[error("the connection was cut: {0}")]
     Cut(String),
-    /// The reply is not A2A, in the version that was spoken.
+    /// The reply is not valid in the version of A2A that the request used.
     #[error("the reply is not valid A2A: {0}")]
     Malformed(String),
-    /// The reply, or the stream, passed its limit.
+    /// The reply, or the stream, exceeded its size limit.
     #[error("the reply is larger than the limit of {} MiB", limit >> 20)]
     TooLarge {
         /// The limit, in bytes.
         limit: usize,
     },
-    /// The reply passed [`a2a_types::MAX_JSON_VALUES`].
+    /// The reply holds more than [`a2a_types::MAX_JSON_VALUES`] values.
     #[error(
         "the reply holds more than the limit of {} JSON values",
         a2a_types::MAX_JSON_VALUES
@@ -61,20 +61,20 @@ pub enum CallError {
 /// What a failed call says about the work that it asked for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Delivery {
-    /// It did not start, so sending it again is safe.
+    /// The work did not start, so it is safe to send the request again.
     NotStarted,
-    /// It did not start, and would be refused again.
+    /// The work did not start, and the same request would be refused again.
     Refused,
-    /// It reached the agent, and the agent threw.
+    /// The request reached the agent, which answered with an internal error.
     Threw,
-    /// It was answered, but the answer cannot be read. It may still be running.
+    /// The agent answered, but its reply cannot be read. The work may still be running.
     Unreadable,
-    /// Nothing shows whether it started.
+    /// Nothing shows whether the work started.
     InDoubt,
 }
 
 impl CallError {
-    /// Whether the request may have arrived.
+    /// Whether the request may have reached the agent, and so whether it is safe to send again.
     pub fn delivery(&self) -> Delivery {
         match self {
             Self::Unreachable(_)
@@ -89,7 +89,8 @@ impl CallError {
                 }
                 _ => Delivery::Refused,
             },
-            // These stand for gRPC's codes of a call that ran out of something, was called off or was aborted, halfway.
+            // These statuses stand for gRPC's RESOURCE_EXHAUSTED, CANCELLED and ABORTED, any of
+            // which can end a call halfway. A plain HTTP 429 is `Busy`, and does not get here.
             Self::Status {
                 status: 429 | 499, ..
             } => Delivery::InDoubt,
@@ -105,7 +106,8 @@ impl CallError {
         }
     }
 
-    /// Whether it is a bare 502, 503 or 504, which a gateway gives when it cannot reach the agent.
+    /// Whether this is a 502, 503 or 504 with no A2A error, as a gateway returns when it cannot
+    /// reach the agent.
     pub fn is_gateway_error(&self) -> bool {
         matches!(
             self,
@@ -116,7 +118,8 @@ impl CallError {
         )
     }
 
-    /// Whether the reply was a page and no JSON, as a proxy may give while the agent is away.
+    /// Whether the reply was a web page instead of JSON, as a proxy may return while the agent is
+    /// down.
     pub fn is_page(&self) -> bool {
         matches!(self, Self::Malformed(why) if a2a_types::unreadable::is_of_a_page(why))
     }
@@ -129,23 +132,6 @@ impl CallError {
             None
         }
     }
-
-    fn of_transport(error: &(dyn std::error::Error + 'static), is_unsent: bool) -> Self {
-        let cause = crate::http::causes(error);
-        // In TLS 1.3 a client hears that its certificate is refused only after it has written its request.
-        let alert = cause
-            .split_once("received fatal alert: ")
-            .map_or("", |(_, alert)| alert);
-        if alert.contains("Certificate") || alert.starts_with("UnknownCA") {
-            Self::Unreachable(format!(
-                "the server wants a client certificate that it trusts ({alert})"
-            ))
-        } else if is_unsent {
-            Self::Unreachable(cause)
-        } else {
-            Self::Cut(cause)
-        }
-    }
 }
 
 impl From<reqwest::Error> for CallError {
@@ -153,7 +139,78 @@ impl From<reqwest::Error> for CallError {
         if error.is_connect() && error.is_timeout() {
             return Self::Unreachable(format!("no connection within {CONNECT_TIMEOUT:?}"));
         }
-        let is_unsent = error.is_connect() || error.is_builder();
-        Self::of_transport(&error.without_url(), is_unsent)
+        // A connect error is any failure before a connection is ready: in DNS, in opening a socket
+        // (as when no file descriptor is free), in a proxy's tunnel, or in the TLS handshake.
+        let was_never_sent = error.is_connect() || error.is_builder();
+        let cause = root_cause(&error.without_url());
+        if let Some(alert) = client_certificate_alert(&cause) {
+            Self::Unreachable(format!(
+                "the server wants a client certificate that it trusts ({alert})"
+            ))
+        } else if was_never_sent {
+            Self::Unreachable(cause)
+        } else {
+            Self::Cut(cause)
+        }
+    }
+}
+
+/// The TLS alert in `cause`, if the server sent it to reject the client's certificate.
+///
+/// In TLS 1.3 the client gets this alert only after it has written its request, so it does not
+/// come as a connect error. The server has still read nothing.
+fn client_certificate_alert(cause: &str) -> Option<&str> {
+    let (_, alert) = cause.split_once("received fatal alert: ")?;
+    let is_about_certificate = alert.contains("Certificate") || alert.starts_with("UnknownCA");
+    is_about_certificate.then_some(alert)
+}
+
+/// Advice for a library's error that does not explain itself.
+struct Hint {
+    /// Text that the error's message contains.
+    symptom: &'static str,
+    advice: &'static str,
+}
+
+const HINTS: [Hint; 6] = [
+    Hint {
+        symptom: "UnknownIssuer",
+        advice: "the certificate's authority is not trusted; \
+                 name it with `--ca-file` or SSL_CERT_FILE",
+    },
+    Hint {
+        symptom: "UnsupportedCertVersion",
+        advice: "the certificate is X.509 version 1; issue it again with a subjectAltName",
+    },
+    Hint {
+        symptom: "CaUsedAsEndEntity",
+        advice: "the certificate is an authority's; issue it again with basicConstraints=CA:FALSE",
+    },
+    Hint {
+        symptom: "KeyMismatch",
+        advice: "the key is not that of the certificate",
+    },
+    Hint {
+        symptom: "InvalidContentType",
+        advice: "the server does not speak TLS; try http://",
+    },
+    Hint {
+        symptom: "invalid HTTP version parsed",
+        advice: "the server does not speak plain HTTP; try https://",
+    },
+];
+
+/// The message of the innermost error, or advice if it is one of the [`HINTS`].
+///
+/// The outer errors are left out. They add only the URL, whose query may hold a secret.
+pub(crate) fn root_cause(error: &(dyn std::error::Error + 'static)) -> String {
+    let mut innermost = error;
+    while let Some(source) = innermost.source() {
+        innermost = source;
+    }
+    let message = innermost.to_string();
+    match HINTS.iter().find(|hint| message.contains(hint.symptom)) {
+        Some(Hint { symptom, advice }) => format!("{advice} ({symptom})"),
+        None => message,
     }
 }

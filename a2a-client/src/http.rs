@@ -1,11 +1,12 @@
-//! Whom connections trust, and the little that calls and discovery share.
+//! Shared connections and their TLS settings, and plain HTTP requests that are not A2A calls.
 
+use crate::error::root_cause;
 use crate::pool::{Destination, HttpVersion, Pools};
 use crate::{CallError, Proof};
 use http_body_util::BodyExt;
 use hyper::body::Body as _;
 use reqwest::Body;
-use reqwest::header::{ACCEPT, CONTENT_TYPE, HeaderMap};
+use reqwest::header::{ACCEPT, CONTENT_TYPE, HeaderMap, HeaderName};
 use rustls_platform_verifier::BuilderVerifierExt;
 use std::sync::Arc;
 use std::time::Duration;
@@ -16,6 +17,7 @@ use tokio_rustls::rustls::sign::{CertifiedKey, SingleCertAndKey};
 use tokio_rustls::rustls::{self, ClientConfig, RootCertStore};
 use url::Url;
 
+/// The time limit on fetching a small document, such as a card or a token.
 pub(crate) const FETCH_TIMEOUT: Duration = Duration::from_secs(10);
 
 /// A pool of connections, cheap to clone and meant to be shared.
@@ -24,29 +26,20 @@ pub(crate) const FETCH_TIMEOUT: Duration = Duration::from_secs(10);
 #[derive(Clone, Debug, Default)]
 pub struct Http {
     pools: Arc<Pools>,
+    /// The authorities to trust. `None` means the system's.
     roots: Option<Arc<RootCertStore>>,
+    /// The client certificate and its key.
     identity: Option<Arc<SingleCertAndKey>>,
 }
 
-fn certificates(pem: &[u8]) -> Result<Vec<CertificateDer<'static>>, String> {
-    let all: Vec<_> = CertificateDer::pem_slice_iter(pem)
-        .collect::<Result<_, _>>()
-        .map_err(|error| causes(&error))?;
-    if all.is_empty() {
-        Err("it holds no certificate in PEM".into())
-    } else {
-        Ok(all)
-    }
-}
-
 impl Http {
-    /// A new pool, which trusts the authorities in `pem` in place of the system's. There must be one at least.
+    /// Returns a new pool that trusts the certificate authorities in `pem` instead of the system's.
+    /// It fails unless `pem` holds at least one.
     pub fn trusting(self, pem: &[u8]) -> Result<Self, String> {
         let mut roots = RootCertStore::empty();
-        certificates(pem)?
-            .into_iter()
-            .try_for_each(|one| roots.add(one))
-            .map_err(|error| causes(&error))?;
+        for certificate in parse_certificates(pem)? {
+            roots.add(certificate).map_err(|error| root_cause(&error))?;
+        }
         Ok(Self {
             pools: Arc::default(),
             roots: Some(roots.into()),
@@ -54,22 +47,25 @@ impl Http {
         })
     }
 
-    /// A new pool, which shows a certificate to servers that ask. `pem` holds its chain and its key.
+    /// Returns a new pool that presents a client certificate to servers that ask for one. `pem`
+    /// holds the certificate chain and the private key.
     pub fn showing(self, pem: &[u8]) -> Result<Self, String> {
         let key = PrivateKeyDer::pem_slice_iter(pem)
             .flatten()
             .last()
             .ok_or("it holds no private key in PEM")?;
-        let own = CertifiedKey::from_der(certificates(pem)?, key, &default_provider());
-        let identity = SingleCertAndKey::from(own.map_err(|error| causes(&error))?);
+        let chain = parse_certificates(pem)?;
+        let certified = CertifiedKey::from_der(chain, key, &default_provider())
+            .map_err(|error| root_cause(&error))?;
         Ok(Self {
             pools: Arc::default(),
-            identity: Some(identity.into()),
+            identity: Some(Arc::new(SingleCertAndKey::from(certified))),
             ..self
         })
     }
 
-    /// Gets a small document, or posts a form for one, as OAuth and OpenID Connect do. Gives the status and the body.
+    /// Fetches a small JSON document, as OAuth and OpenID Connect need: with a POST of `form` if
+    /// there is one, and otherwise with a GET. Returns the status and the body.
     #[doc(hidden)]
     pub async fn fetch(
         &self,
@@ -83,27 +79,22 @@ impl Http {
             Some(fields) => pool
                 .post(url.clone())
                 .header(CONTENT_TYPE, "application/x-www-form-urlencoded")
-                .body(
-                    url::form_urlencoded::Serializer::new(String::new())
-                        .extend_pairs(fields)
-                        .finish(),
-                ),
+                .body(encode_form(fields)),
         };
         let mut request = request
             .timeout(FETCH_TIMEOUT)
             .header(ACCEPT, "application/json")
             .build()?;
         proof.apply(&mut request);
+
         let response = pool.execute(request).await?;
-        Ok((
-            response.status().as_u16(),
-            proof
-                .secrets
-                .redact(read_body(response, crate::MAX_CARD_BYTES).await?),
-        ))
+        let status = response.status().as_u16();
+        let body = read_body(response, crate::MAX_CARD_BYTES).await?;
+        Ok((status, proof.secrets.redact(body)))
     }
 
-    /// Posts JSON to a server that does not speak A2A. Gives the status, the headers and the body. It has no time limit.
+    /// Posts JSON to a server that does not speak A2A, with no time limit. Returns the status, the
+    /// headers and the body.
     #[doc(hidden)]
     pub async fn post(
         &self,
@@ -112,45 +103,38 @@ impl Http {
         json: String,
         proof: &Proof,
     ) -> Result<(u16, HeaderMap, Vec<u8>), CallError> {
-        let (pool, url, own) = self.prepare(url, proof)?;
-        let request = pool
+        let (pool, url, proof_headers) = self.prepare(url, proof)?;
+        let mut request = pool
             .post(url)
-            .headers(own)
+            .headers(proof_headers)
             .header(CONTENT_TYPE, "application/json")
             .body(json);
-        let response = headers
-            .iter()
-            .fold(request, |request, (name, value)| {
-                request.header(*name, *value)
-            })
-            .send()
-            .await?;
-        let (status, headers) = (response.status().as_u16(), response.headers().clone());
-        Ok((
-            status,
-            headers,
-            proof
-                .secrets
-                .redact(read_body(response, a2a_types::MAX_BODY_BYTES).await?),
-        ))
+        for (name, value) in headers {
+            request = request.header(*name, *value);
+        }
+
+        let response = request.send().await?;
+        let status = response.status().as_u16();
+        let response_headers = response.headers().clone();
+        let body = read_body(response, a2a_types::MAX_BODY_BYTES).await?;
+        Ok((status, response_headers, proof.secrets.redact(body)))
     }
 
-    /// The connections, the URL and the headers that a request with this proof needs, for another library to make it.
+    /// Returns what other code needs to send its own request with this proof: the client to use,
+    /// the URL with the proof's query parameters, and the proof's headers.
     #[doc(hidden)]
     pub fn prepare(
         &self,
         url: &Url,
         proof: &Proof,
     ) -> Result<(reqwest::Client, Url, HeaderMap), CallError> {
+        let pool = proof.http_or(self).pool(url, HttpVersion::Http1)?;
         let mut request = reqwest::Request::new(reqwest::Method::POST, url.clone());
         proof.apply(&mut request);
-        Ok((
-            proof.http_or(self).pool(url, HttpVersion::Http1)?,
-            request.url().clone(),
-            request.headers().clone(),
-        ))
+        Ok((pool, request.url().clone(), request.headers().clone()))
     }
 
+    /// The pool for requests to `url`. It fails only if TLS cannot be set up.
     pub(crate) fn pool(
         &self,
         url: &Url,
@@ -158,20 +142,20 @@ impl Http {
     ) -> Result<reqwest::Client, CallError> {
         let destination = Destination::of(url);
         self.pools
-            .get_or_build(destination, version, || self.tls(destination))
+            .get_or_build(destination, version, || self.tls_config(destination))
             .map_err(CallError::Unreachable)
     }
 
-    /// Plain HTTP to this machine must work where the system has no roots.
-    fn tls(&self, destination: Destination) -> Result<ClientConfig, rustls::Error> {
+    fn tls_config(&self, destination: Destination) -> Result<ClientConfig, rustls::Error> {
         let builder = ClientConfig::builder_with_provider(default_provider().into())
             .with_safe_default_protocol_versions()?;
-        let builder = match &self.roots {
-            Some(roots) => builder.with_root_certificates(Arc::clone(roots)),
-            None if destination == Destination::PlainLoopback => {
+        let builder = match (&self.roots, destination) {
+            (Some(roots), _) => builder.with_root_certificates(Arc::clone(roots)),
+            // Plain HTTP to this machine must work even on a system with no root certificates.
+            (None, Destination::PlainLoopback) => {
                 builder.with_root_certificates(RootCertStore::empty())
             }
-            None => builder.with_platform_verifier()?,
+            (None, Destination::Other) => builder.with_platform_verifier()?,
         };
         Ok(match self.identity.clone() {
             Some(identity) => builder.with_client_cert_resolver(identity),
@@ -180,57 +164,56 @@ impl Http {
     }
 }
 
-/// The innermost cause, which says what happened. The outer ones add only the URL, whose query may be a secret.
-pub(crate) fn causes(error: &(dyn std::error::Error + 'static)) -> String {
-    const MENDS: [(&str, &str); 6] = [
-        (
-            "UnknownIssuer",
-            "the certificate's authority is not trusted; name it with `--ca-file` or SSL_CERT_FILE",
-        ),
-        (
-            "UnsupportedCertVersion",
-            "the certificate is X.509 version 1; issue it again with a subjectAltName",
-        ),
-        (
-            "CaUsedAsEndEntity",
-            "the certificate is an authority's; issue it again with basicConstraints=CA:FALSE",
-        ),
-        ("KeyMismatch", "the key is not that of the certificate"),
-        (
-            "InvalidContentType",
-            "the server does not speak TLS; try http://",
-        ),
-        (
-            "invalid HTTP version parsed",
-            "the server does not speak plain HTTP; try https://",
-        ),
-    ];
-    let cause = std::iter::successors(Some(error), |error| error.source())
-        .last()
-        .unwrap_or(error)
-        .to_string();
-    MENDS
-        .iter()
-        .find(|(sign, _)| cause.contains(sign))
-        .map_or(cause, |(sign, mend)| format!("{mend} ({sign})"))
+fn parse_certificates(pem: &[u8]) -> Result<Vec<CertificateDer<'static>>, String> {
+    let certificates: Vec<_> = CertificateDer::pem_slice_iter(pem)
+        .collect::<Result<_, _>>()
+        .map_err(|error| root_cause(&error))?;
+    if certificates.is_empty() {
+        return Err("it holds no certificate in PEM".into());
+    }
+    Ok(certificates)
 }
 
-/// Reads a whole body, giving up as soon as it is known to pass `limit`.
+fn encode_form(fields: &[(&str, &str)]) -> String {
+    url::form_urlencoded::Serializer::new(String::new())
+        .extend_pairs(fields)
+        .finish()
+}
+
+/// Reads a whole body, and gives up as soon as it is known to be longer than `limit` bytes.
 #[doc(hidden)]
 pub async fn read_body(body: impl Into<Body>, limit: usize) -> Result<Vec<u8>, CallError> {
-    let (mut body, mut whole) = (body.into(), Vec::new());
+    let mut body = body.into();
     if body.size_hint().lower() > limit as u64 {
         return Err(CallError::TooLarge { limit });
     }
+    let mut bytes = Vec::new();
     while let Some(frame) = body.frame().await {
-        let chunk = frame
-            .map_err(|error| CallError::Cut(causes(&error)))?
-            .into_data()
-            .unwrap_or_default();
-        if whole.len() + chunk.len() > limit {
+        let frame = frame.map_err(|error| CallError::Cut(root_cause(&error)))?;
+        let chunk = frame.into_data().unwrap_or_default();
+        if bytes.len() + chunk.len() > limit {
             return Err(CallError::TooLarge { limit });
         }
-        whole.extend_from_slice(&chunk);
+        bytes.extend_from_slice(&chunk);
     }
-    Ok(whole)
+    Ok(bytes)
+}
+
+/// The header's first value, if it is present and is ASCII.
+pub(crate) fn header_text(headers: &HeaderMap, name: HeaderName) -> Option<&str> {
+    headers.get(name)?.to_str().ok()
+}
+
+/// Whether `Content-Type` starts with `prefix`, in any letter case.
+pub(crate) fn has_content_type(headers: &HeaderMap, prefix: &str) -> bool {
+    header_text(headers, CONTENT_TYPE)
+        .and_then(|declared| declared.get(..prefix.len()))
+        .is_some_and(|start| start.eq_ignore_ascii_case(prefix))
+}
+
+/// Parses a date as HTTP headers write it, such as `Sun, 06 Nov 1994 08:49:37 GMT`.
+pub(crate) fn parse_http_date(text: &str) -> Option<jiff::Timestamp> {
+    jiff::fmt::rfc2822::DateTimeParser::new()
+        .parse_timestamp(text)
+        .ok()
 }

@@ -1,4 +1,5 @@
-//! An A2A client, over JSON-RPC, HTTP+JSON and gRPC, that says whether a failed call may have arrived.
+//! An A2A client for JSON-RPC, HTTP+JSON and gRPC. When a call fails, [`CallError::delivery`] says
+//! whether the request may have reached the agent.
 //!
 //! ```
 //! use a2a_client::{Client, Http};
@@ -8,9 +9,13 @@
 //! # #[tokio::main] async fn main() -> Result<(), Box<dyn std::error::Error>> {
 //! # let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await?;
 //! # let origin = format!("http://{}", listener.local_addr()?);
-//! # let card = agent_card::AgentCard::new("Shout", "Upper-cases text", "1.0.0", &format!("{origin}/a2a"));
-//! # let host = Host::new(|job: Job| async move { Ok(vec![Part::text(job.message().text().to_uppercase())]) });
-//! # tokio::spawn(a2a_server::serve(listener, a2a_server::router(&card, host), std::future::pending()));
+//! # let endpoint = format!("{origin}/a2a");
+//! # let card = agent_card::AgentCard::new("Shout", "Upper-cases text", "1.0.0", &endpoint);
+//! # let host = Host::new(|job: Job| async move {
+//! #     Ok(vec![Part::text(job.message().text().to_uppercase())])
+//! # });
+//! # let router = a2a_server::router(&card, host);
+//! # tokio::spawn(a2a_server::serve(listener, router, std::future::pending()));
 //! let http = Http::default();
 //! let found = a2a_client::discover(&http, &origin.parse()?, None).await?;
 //! let card = agent_card::read(&found.text)?.card;
@@ -22,8 +27,9 @@
 //! # Ok(()) }
 //! ```
 //!
-//! The client repeats a call only when its [`Credentials`] have been renewed after a 401. It follows no redirect, and sets no
-//! time limit on a call once it has a connection: wrap a call in the deadline that suits it.
+//! The client retries a call only after a 401, and only if its [`Credentials`] can be renewed. It
+//! follows no redirects. Once it has a connection it sets no time limit on a call, so wrap each
+//! call in a deadline that suits it.
 
 mod client;
 mod credentials;

@@ -3,7 +3,7 @@
 //! Each pool is a `reqwest::Client`. None of them follows a redirect or retries a request: either
 //! could make an agent do the same work twice, and only the caller knows whether that is safe.
 
-use crate::http::causes;
+use crate::error::root_cause;
 use a2a_types::Dialect;
 use std::sync::OnceLock;
 use std::time::Duration;
@@ -88,8 +88,8 @@ impl Pools {
             (Destination::Other, HttpVersion::Http2) => &self.other_http2,
         };
         let built = pool.get_or_init(|| {
-            let tls = tls_config().map_err(|error| causes(&error))?;
-            build(tls, destination, version).map_err(|error| causes(&error))
+            let tls = tls_config().map_err(|error| root_cause(&error))?;
+            build(tls, destination, version).map_err(|error| root_cause(&error))
         });
         built.clone()
     }

@@ -1,30 +1,35 @@
-//! A reply as it came, within the limits on size.
+//! Reads a response into a [`Reply`], within the size limits and with secrets redacted.
 
 use crate::credentials::Secrets;
-use crate::http::{causes, read_body};
+use crate::error::root_cause;
+use crate::http::{has_content_type, read_body};
 use crate::{CallError, grpc};
 use a2a_types::unreadable::mark;
 use a2a_types::{MAX_BODY_BYTES, Method};
 use futures::stream::{BoxStream, StreamExt, TryStreamExt};
 use http_body_util::BodyExt;
-use reqwest::header::{CONTENT_TYPE, HeaderMap, HeaderName};
+use reqwest::header::HeaderMap;
 use reqwest::{Response, StatusCode};
 use sse_stream::{Sse, SseByteStream};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
+pub(crate) const SSE_MEDIA_TYPE: &str = "text/event-stream";
 /// The most that one stream may carry, over all its events.
 pub(crate) const MAX_STREAM_BYTES: usize = 64 << 20;
+/// The limit on the body of a response whose status is not a success.
 const MAX_ERROR_BYTES: usize = 64 << 10;
 
-/// What came back. A gRPC reply is given as HTTP+JSON would write it, status and all.
+/// An agent's reply, not yet decoded.
+///
+/// A gRPC reply is converted to the status and the JSON that HTTP+JSON would have returned.
 #[non_exhaustive]
 pub struct Reply {
     /// The HTTP status.
     pub status: StatusCode,
-    /// The headers.
+    /// The response headers.
     pub headers: HeaderMap,
-    /// The rest.
+    /// The response body.
     pub body: Body,
 }
 
@@ -32,7 +37,7 @@ pub struct Reply {
 pub enum Body {
     /// One document.
     Whole(Vec<u8>),
-    /// Events, as they come.
+    /// A stream of events, read as they arrive.
     Stream(BoxStream<'static, Result<Frame, CallError>>),
 }
 
@@ -40,16 +45,12 @@ pub enum Body {
 #[derive(Debug)]
 #[non_exhaustive]
 pub struct Frame {
-    /// Its id in SSE.
+    /// The `id` field of a server-sent event.
     pub id: Option<String>,
-    /// Its type in SSE.
+    /// The `event` field of a server-sent event, which names its type.
     pub event: Option<String>,
-    /// Its JSON.
+    /// The event's JSON.
     pub data: Vec<u8>,
-}
-
-pub(crate) fn header(headers: &HeaderMap, name: HeaderName) -> Option<&str> {
-    headers.get(name)?.to_str().ok()
 }
 
 impl Reply {
@@ -58,29 +59,23 @@ impl Reply {
         method: Method,
         secrets: Secrets,
     ) -> Result<Self, CallError> {
-        let (status, declared) = (
-            response.status(),
-            header(response.headers(), CONTENT_TYPE).unwrap_or_default(),
-        );
-        let is = |kind: &str| {
-            status.is_success()
-                && declared
-                    .get(..kind.len())
-                    .is_some_and(|start| start.eq_ignore_ascii_case(kind))
-        };
-        if is("application/grpc") {
-            return grpc::read(response, method, secrets).await;
-        }
-        let is_stream = method.streams() && is("text/event-stream");
+        let status = response.status();
         let mut headers = std::mem::take(response.headers_mut());
         let body = reqwest::Body::from(response);
+        if status.is_success() && has_content_type(&headers, grpc::MEDIA_TYPE) {
+            return grpc::read_reply(headers, body, method, secrets).await;
+        }
+
         secrets.redact_location(&mut headers);
-        let body = match status.is_success() {
-            true if is_stream => Body::Stream(frames(body, secrets)),
-            true => Body::Whole(secrets.redact(read_body(body, MAX_BODY_BYTES).await?)),
-            false => Body::Whole(
-                secrets.redact(read_body(body, MAX_ERROR_BYTES).await.unwrap_or_default()),
-            ),
+        let body = if !status.is_success() {
+            // The status already says that the call failed, so an unreadable body counts as empty.
+            let bytes = read_body(body, MAX_ERROR_BYTES).await.unwrap_or_default();
+            Body::Whole(secrets.redact(bytes))
+        } else if method.streams() && has_content_type(&headers, SSE_MEDIA_TYPE) {
+            Body::Stream(read_sse(body, secrets))
+        } else {
+            let bytes = read_body(body, MAX_BODY_BYTES).await?;
+            Body::Whole(secrets.redact(bytes))
         };
         Ok(Self {
             status,
@@ -89,68 +84,77 @@ impl Reply {
         })
     }
 
-    pub(crate) fn with_marks(self) -> Self {
+    /// Replaces each JSON value that cannot be read with a mark: see [`a2a_types::unreadable`].
+    pub(crate) fn mark_unreadable(self) -> Self {
         let body = match self.body {
-            // Anything else stays as it is, so that an error can say what it looked like.
             Body::Whole(json) if json.trim_ascii_start().starts_with(b"{") => {
                 Body::Whole(mark(json))
             }
-            Body::Stream(frames) => Body::Stream(
-                frames
-                    .map_ok(|frame| Frame {
-                        data: mark(frame.data),
-                        ..frame
-                    })
-                    .boxed(),
-            ),
-            other => other,
+            // This is not a JSON object. It stays as it is, so that an error can describe it.
+            Body::Whole(other) => Body::Whole(other),
+            Body::Stream(frames) => {
+                let marked = frames.map_ok(|frame| Frame {
+                    data: mark(frame.data),
+                    ..frame
+                });
+                Body::Stream(marked.boxed())
+            }
         };
         Self { body, ..self }
     }
 }
 
-fn frames(body: reqwest::Body, secrets: Secrets) -> BoxStream<'static, Result<Frame, CallError>> {
-    // The SSE reader has no limit of its own, so bytes are counted on their way into it.
-    let since_event = Arc::new(AtomicUsize::new(0));
-    let counted = Arc::clone(&since_event);
-    let mut total = 0;
-    let bytes = body.into_data_stream().map(move |chunk| {
-        let chunk = chunk.map_err(|error| CallError::Cut(causes(&error)))?;
-        total += chunk.len();
-        if counted.fetch_add(chunk.len(), Relaxed) + chunk.len() > MAX_BODY_BYTES {
-            Err(CallError::TooLarge {
-                limit: MAX_BODY_BYTES,
-            })
-        } else if total > MAX_STREAM_BYTES {
-            Err(CallError::TooLarge {
-                limit: MAX_STREAM_BYTES,
-            })
-        } else {
-            Ok(chunk)
+/// Reads server-sent events, and skips those with no data.
+fn read_sse(body: reqwest::Body, secrets: Secrets) -> BoxStream<'static, Result<Frame, CallError>> {
+    // The SSE parser has no size limit of its own, so bytes are counted on their way into it. The
+    // count for one event is reset whenever an event comes out.
+    let event_bytes = Arc::new(AtomicUsize::new(0));
+    let chunks = body.into_data_stream().map({
+        let event_bytes = Arc::clone(&event_bytes);
+        let mut stream_bytes = 0;
+        move |chunk| {
+            let chunk = chunk.map_err(|error| CallError::Cut(root_cause(&error)))?;
+            event_bytes.fetch_add(chunk.len(), Relaxed);
+            stream_bytes += chunk.len();
+            check_size(event_bytes.load(Relaxed), MAX_BODY_BYTES)?;
+            check_size(stream_bytes, MAX_STREAM_BYTES)?;
+            Ok::<_, CallError>(chunk)
         }
     });
-    let frames = SseByteStream::new(bytes).filter_map(move |sse| {
-        since_event.store(0, Relaxed);
-        let frame = |Sse {
-                         id, event, data, ..
-                     }| {
-            let data = data.filter(|data| !data.trim().is_empty())?;
-            Some(Frame {
-                id,
-                event,
-                data: secrets.redact(data.into()),
-            })
-        };
-        std::future::ready(sse.map(frame).map_err(broken).transpose())
+    let frames = SseByteStream::new(chunks).filter_map(move |parsed| {
+        event_bytes.store(0, Relaxed);
+        std::future::ready(match parsed {
+            Ok(sse) => sse_frame(sse, &secrets).map(Ok),
+            Err(error) => Some(Err(sse_error(error))),
+        })
     });
     frames.boxed()
 }
 
-fn broken(error: sse_stream::Error) -> CallError {
+pub(crate) fn check_size(bytes: usize, limit: usize) -> Result<(), CallError> {
+    if bytes > limit {
+        return Err(CallError::TooLarge { limit });
+    }
+    Ok(())
+}
+
+/// `None` if the event has no data.
+fn sse_frame(sse: Sse, secrets: &Secrets) -> Option<Frame> {
+    let data = sse.data.filter(|data| !data.trim().is_empty())?;
+    Some(Frame {
+        id: sse.id,
+        event: sse.event,
+        data: secrets.redact(data.into()),
+    })
+}
+
+fn sse_error(error: sse_stream::Error) -> CallError {
     match error {
-        sse_stream::Error::Body(cause) => cause
-            .downcast::<CallError>()
-            .map_or_else(|other| CallError::Cut(other.to_string()), |ours| *ours),
+        // The parser boxes the errors of the stream that it reads from.
+        sse_stream::Error::Body(cause) => match cause.downcast::<CallError>() {
+            Ok(call_error) => *call_error,
+            Err(other) => CallError::Cut(other.to_string()),
+        },
         other => CallError::Malformed(other.to_string()),
     }
 }

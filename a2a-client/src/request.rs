@@ -1,174 +1,187 @@
-//! Writes a call as its dialect carries it.
+//! Encodes a call as an HTTP request, in the client's dialect.
 
+use crate::reply::SSE_MEDIA_TYPE;
 use crate::{CallError, Client, grpc};
 use a2a_types::{
     Dialect, Error, ErrorKind, MEDIA_TYPE, Metadata, Method, Translation, VERSION_HEADER,
 };
 use jsonrpsee_types::TwoPointZero;
 use reqwest::Request;
-use reqwest::header::{ACCEPT, CONTENT_TYPE, HeaderName, HeaderValue, TE};
+use reqwest::header::{ACCEPT, CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue, TE};
 use serde::Serialize;
 use serde_json::Value;
 use url::Url;
 
-const JSON: &str = "application/json";
-const SSE: &str = "text/event-stream";
+const JSON_MEDIA_TYPE: &str = "application/json";
+const A2A_VERSION: HeaderName = HeaderName::from_static(VERSION_HEADER);
+/// Enough for most JSON-RPC requests to be written without growing the buffer.
+const INITIAL_BODY_BYTES: usize = 1024;
 
 #[derive(Serialize)]
-struct Envelope<T> {
+struct JsonRpcRequest<T> {
     jsonrpc: TwoPointZero,
+    /// Always 1, since HTTP already pairs each response with its request.
     id: u8,
     method: &'static str,
     params: T,
 }
 
-pub(crate) fn unwritable(why: impl ToString) -> CallError {
-    let why = format!("the request cannot be written: {}", why.to_string());
-    CallError::Protocol(Error::new(ErrorKind::InvalidParams, why))
-}
-
-fn with_body(verb: reqwest::Method, url: Url, body: impl Into<reqwest::Body>) -> Request {
-    let mut request = Request::new(verb, url);
-    *request.body_mut() = Some(body.into());
-    request
-}
-
 impl Client {
-    fn with_its_tenant(&self, params: &impl Serialize) -> Result<Value, CallError> {
-        let mut params = serde_json::to_value(params).map_err(unwritable)?;
-        if let Some((fields, tenant)) = params.as_object_mut().zip(self.tenant.as_deref()) {
-            fields.entry("tenant").or_insert(tenant.into());
-        }
-        Ok(params)
-    }
-
-    pub(crate) fn request(
-        &self,
-        method: Method,
-        params: &impl Serialize,
-    ) -> Result<Request, CallError> {
-        let json = || self.with_its_tenant(params);
-        let accept = |usual| (ACCEPT, if method.streams() { SSE } else { usual });
-        let (mut request, content_type, further) = match self.dialect {
-            Dialect::HttpJson => (
-                self.route(method, json()?),
-                MEDIA_TYPE,
-                accept("application/a2a+json, application/json"),
-            ),
-            Dialect::Grpc => {
-                let url = self.beneath(&format!("{}{method}", &a2a_types::grpc::SERVICE_PATH[1..]));
-                (
-                    with_body(reqwest::Method::POST, url, grpc::body(method, json()?)?),
-                    "application/grpc",
-                    (TE, "trailers"),
-                )
-            }
-            Dialect::JsonRpcV03 => {
-                let missing = || {
-                    CallError::Protocol(Error::new(
-                        ErrorKind::MethodNotFound,
-                        format!("A2A 0.3 has no {method}"),
-                    ))
-                };
-                let name = method.name_in_v03().ok_or_else(missing)?;
-                (
-                    self.envelope(name, Translation::Down.params(method, json()?))?,
-                    JSON,
-                    accept(JSON),
-                )
-            }
-            _ if self.tenant.is_some() => {
-                (self.envelope(method.name(), json()?)?, JSON, accept(JSON))
-            }
-            _ => (self.envelope(method.name(), params)?, JSON, accept(JSON)),
-        };
-        let version = if self.dialect == Dialect::JsonRpcV03 {
-            "0.3"
-        } else {
-            "1.0"
-        };
-        let own = [
-            (CONTENT_TYPE, content_type),
-            further,
-            (const { HeaderName::from_static(VERSION_HEADER) }, version),
-        ];
-        let own = own.map(|(name, value)| (name, HeaderValue::from_static(value)));
-        for (name, value) in own.into_iter().chain(self.headers.iter().cloned()) {
-            request.headers_mut().insert(name, value);
-        }
-        Ok(request)
-    }
-
-    /// The request that [`exchange`](Self::exchange) would make, for a person to read. It leaves out credentials.
+    /// The request that [`exchange`](Self::exchange) would send, as text for a person to read. It
+    /// leaves out credentials.
     #[doc(hidden)]
     pub fn describe(&self, method: Method, params: &impl Serialize) -> Result<String, CallError> {
-        let request = self.request(method, params)?;
-        let headers = request
+        let request = self.build_request(method, params)?;
+        let headers: String = request
             .headers()
             .iter()
-            .filter(|(_, value)| !value.is_sensitive());
-        let headers: String = headers
+            .filter(|(_, value)| !value.is_sensitive())
             .map(|(name, value)| format!("\n{name}: {}", value.to_str().unwrap_or_default()))
             .collect();
         let body = match request.body().map(reqwest::Body::as_bytes) {
             None => String::new(),
             Some(Some(bytes)) => String::from_utf8_lossy(bytes).into(),
-            Some(None) => self.with_its_tenant(params)?.to_string(),
+            // A gRPC body is a stream of protobuf, so its JSON is shown instead.
+            Some(None) => self.params_with_tenant(params)?.to_string(),
         };
-        Ok(
-            format!("{} {}{headers}\n{body}", request.method(), request.url())
-                .trim_end()
-                .to_owned(),
-        )
+        let text = format!("{} {}{headers}\n{body}", request.method(), request.url());
+        Ok(text.trim_end().to_owned())
     }
 
-    fn envelope(&self, method: &'static str, params: impl Serialize) -> Result<Request, CallError> {
-        let mut body = Vec::with_capacity(1024);
-        serde_json::to_writer(
-            &mut body,
-            &Envelope {
-                jsonrpc: TwoPointZero,
-                id: 1,
-                method,
-                params,
-            },
-        )
-        .map_err(unwritable)?;
-        Ok(with_body(
-            reqwest::Method::POST,
-            Url::clone(&self.endpoint),
-            body,
-        ))
-    }
-
-    fn beneath(&self, path: &str) -> Url {
-        let mut url = Url::clone(&self.endpoint);
-        url.set_path(&format!(
-            "{}/{path}",
-            self.endpoint.path().trim_end_matches('/')
-        ));
-        url
-    }
-
-    fn route(&self, method: Method, params: Value) -> Request {
-        let body = (method.verb() == "POST").then(|| params.to_string());
-        let mut rest = if let Value::Object(fields) = params {
-            fields
-        } else {
-            Metadata::new()
+    /// The request for a call, without credentials.
+    pub(crate) fn build_request(
+        &self,
+        method: Method,
+        params: &impl Serialize,
+    ) -> Result<Request, CallError> {
+        let mut request = match self.dialect {
+            Dialect::HttpJson => self.http_json_request(method, self.params_with_tenant(params)?),
+            Dialect::Grpc => self.grpc_request(method, self.params_with_tenant(params)?)?,
+            Dialect::JsonRpcV03 => self.json_rpc_v03_request(method, params)?,
+            // The rest is JSON-RPC in 1.0. With no tenant to add, `params` is written directly.
+            _ if self.tenant.is_none() => self.json_rpc_request(method.name(), params)?,
+            _ => self.json_rpc_request(method.name(), self.params_with_tenant(params)?)?,
         };
-        let mut url = self.beneath(&method.path(&mut rest));
-        if let Some(body) = body {
-            return with_body(reqwest::Method::POST, url, body);
+        let headers = request.headers_mut();
+        add_protocol_headers(headers, self.dialect, method);
+        for (name, value) in &self.headers {
+            headers.insert(name, value.clone());
         }
-        for (name, value) in rest {
-            url.query_pairs_mut().append_pair(
-                &name,
-                &value
-                    .as_str()
-                    .map_or_else(|| value.to_string(), str::to_owned),
-            );
+        Ok(request)
+    }
+
+    /// The parameters as JSON, with the client's tenant added unless they name one already.
+    fn params_with_tenant(&self, params: &impl Serialize) -> Result<Value, CallError> {
+        let mut params = serde_json::to_value(params).map_err(encoding_error)?;
+        if let Some(tenant) = self.tenant.as_deref()
+            && let Some(fields) = params.as_object_mut()
+        {
+            fields.entry("tenant").or_insert(tenant.into());
+        }
+        Ok(params)
+    }
+
+    fn json_rpc_request(
+        &self,
+        method: &'static str,
+        params: impl Serialize,
+    ) -> Result<Request, CallError> {
+        let request = JsonRpcRequest {
+            jsonrpc: TwoPointZero,
+            id: 1,
+            method,
+            params,
+        };
+        let mut body = Vec::with_capacity(INITIAL_BODY_BYTES);
+        serde_json::to_writer(&mut body, &request).map_err(encoding_error)?;
+        Ok(post(Url::clone(&self.endpoint), body))
+    }
+
+    fn json_rpc_v03_request(
+        &self,
+        method: Method,
+        params: &impl Serialize,
+    ) -> Result<Request, CallError> {
+        let Some(name) = method.name_in_v03() else {
+            let why = format!("A2A 0.3 has no {method}");
+            return Err(CallError::Protocol(Error::new(
+                ErrorKind::MethodNotFound,
+                why,
+            )));
+        };
+        let params = Translation::Down.params(method, self.params_with_tenant(params)?);
+        self.json_rpc_request(name, params)
+    }
+
+    fn grpc_request(&self, method: Method, params: Value) -> Result<Request, CallError> {
+        let service = a2a_types::grpc::SERVICE_PATH.trim_start_matches('/');
+        let url = self.url_under_endpoint(&format!("{service}{method}"));
+        Ok(post(url, grpc::request_body(method, params)?))
+    }
+
+    /// A POST carries all the parameters in its body. Any other verb carries those that are not
+    /// part of the path in its query.
+    fn http_json_request(&self, method: Method, params: Value) -> Request {
+        let body = (method.verb() == "POST").then(|| params.to_string());
+        let mut fields = match params {
+            Value::Object(fields) => fields,
+            _ => Metadata::new(),
+        };
+        // This removes the fields that go into the path.
+        let path = method.path(&mut fields);
+        let mut url = self.url_under_endpoint(&path);
+        if let Some(body) = body {
+            return post(url, body);
+        }
+        for (name, value) in fields {
+            let text = match value {
+                Value::String(text) => text,
+                other => other.to_string(),
+            };
+            url.query_pairs_mut().append_pair(&name, &text);
         }
         Request::new(method.verb().parse().unwrap_or_default(), url)
     }
+
+    fn url_under_endpoint(&self, path: &str) -> Url {
+        let base = self.endpoint.path().trim_end_matches('/');
+        let mut url = Url::clone(&self.endpoint);
+        url.set_path(&format!("{base}/{path}"));
+        url
+    }
+}
+
+fn add_protocol_headers(headers: &mut HeaderMap, dialect: Dialect, method: Method) {
+    let mut add = |name: HeaderName, value: &'static str| {
+        headers.insert(name, HeaderValue::from_static(value));
+    };
+    let content_type = match dialect {
+        Dialect::Grpc => grpc::MEDIA_TYPE,
+        Dialect::HttpJson => MEDIA_TYPE,
+        _ => JSON_MEDIA_TYPE,
+    };
+    add(CONTENT_TYPE, content_type);
+    match dialect {
+        Dialect::Grpc => add(TE, "trailers"),
+        _ if method.streams() => add(ACCEPT, SSE_MEDIA_TYPE),
+        Dialect::HttpJson => add(ACCEPT, "application/a2a+json, application/json"),
+        _ => add(ACCEPT, JSON_MEDIA_TYPE),
+    }
+    let version = match dialect {
+        Dialect::JsonRpcV03 => "0.3",
+        _ => "1.0",
+    };
+    add(A2A_VERSION, version);
+}
+
+fn post(url: Url, body: impl Into<reqwest::Body>) -> Request {
+    let mut request = Request::new(reqwest::Method::POST, url);
+    *request.body_mut() = Some(body.into());
+    request
+}
+
+/// The error for parameters that cannot be encoded. Nothing has been sent.
+pub(crate) fn encoding_error(why: impl std::fmt::Display) -> CallError {
+    let why = format!("the request cannot be written: {why}");
+    CallError::Protocol(Error::new(ErrorKind::InvalidParams, why))
 }

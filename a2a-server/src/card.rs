@@ -1,4 +1,7 @@
-//! Serves a card, with the headers that let a client keep it (section 8.6.1).
+//! Serves a card, with the headers that let a client cache it (section 8.6.1).
+//!
+//! A request that names A2A 1.0 gets the card as it is. Any other request may come from a 0.3
+//! client, so it gets the card with the fields of 0.3 added.
 
 use a2a_types::{Dialect, ProtocolVersion, VERSION_HEADER};
 use agent_card::AgentCard;
@@ -9,117 +12,123 @@ use axum::http::{HeaderMap, StatusCode};
 use axum::response::{IntoResponse, Response};
 use serde_json::{Value, json};
 
-/// The reply to a request for `card` that has these headers.
+/// How much of the SHA-256 digest goes into an `ETag`.
+const ETAG_BYTES: usize = 16;
+const WEAK_ETAG_PREFIX: &str = "W/";
+
+/// The response to a request for `card`. `headers` are the request's.
 pub fn serve_card(card: &AgentCard, headers: &HeaderMap) -> Response {
-    Document::new(if asks_for_v1(headers) {
+    let json = if asks_for_v1(headers) {
         json!(card)
     } else {
-        for_both_versions(card)
-    })
-    .serve(headers)
+        with_v03_fields(card)
+    };
+    SerializedCard::new(json).serve(headers)
 }
 
-/// A card that is written out once, to be served many times.
+/// A card that is serialized once, to be served many times.
 pub struct PreparedCard {
-    for_v1: Document,
-    for_both: Document,
+    v1_only: SerializedCard,
+    with_v03_fields: SerializedCard,
 }
 
 impl PreparedCard {
-    /// Writes it out.
+    /// Serializes the card for each version of A2A.
     pub fn new(card: &AgentCard) -> Self {
         Self {
-            for_v1: Document::new(json!(card)),
-            for_both: Document::new(for_both_versions(card)),
+            v1_only: SerializedCard::new(json!(card)),
+            with_v03_fields: SerializedCard::new(with_v03_fields(card)),
         }
     }
 
-    /// As [`serve_card`].
+    /// Like [`serve_card`].
     pub fn serve(&self, headers: &HeaderMap) -> Response {
         if asks_for_v1(headers) {
-            &self.for_v1
+            self.v1_only.serve(headers)
         } else {
-            &self.for_both
+            self.with_v03_fields.serve(headers)
         }
-        .serve(headers)
     }
 
-    /// The length of its JSON.
+    /// The length of the card's JSON in bytes, including any fields for A2A 0.3.
     pub fn bytes(&self) -> usize {
-        self.for_both.text.len()
+        self.with_v03_fields.body.len()
     }
 }
 
 fn asks_for_v1(headers: &HeaderMap) -> bool {
-    headers
+    let version = headers
         .get(VERSION_HEADER)
-        .and_then(|version| version.to_str().ok()?.parse().ok())
-        == Some(ProtocolVersion::V1_0)
+        .and_then(|value| value.to_str().ok()?.parse().ok());
+    version == Some(ProtocolVersion::V1_0)
 }
 
-struct Document {
-    text: Bytes,
-    tag: String,
+struct SerializedCard {
+    body: Bytes,
+    etag: String,
 }
 
-impl Document {
-    fn new(mut json: Value) -> Self {
-        let (text, mut weakness) = (json.to_string().into(), "");
-        // A card that is signed again by the same key is the same card.
-        for entry in json
-            .get_mut("signatures")
-            .and_then(Value::as_array_mut)
-            .into_iter()
-            .flatten()
-        {
-            entry["signature"].take();
-            weakness = "W/";
-        }
-        let hash = hex::encode(&digest(&SHA256, json.to_string().as_bytes()).as_ref()[..16]);
+impl SerializedCard {
+    fn new(json: Value) -> Self {
         Self {
-            text,
-            tag: format!("{weakness}\"{hash}\""),
+            body: json.to_string().into(),
+            etag: etag(json),
         }
     }
 
     fn serve(&self, headers: &HeaderMap) -> Response {
-        let known = headers
-            .get_all(IF_NONE_MATCH)
-            .iter()
-            .filter_map(|list| list.to_str().ok());
-        let is_unchanged = known.flat_map(|list| list.split(',')).any(|one| {
-            one.trim() == "*"
-                || one.trim().trim_start_matches("W/") == self.tag.trim_start_matches("W/")
-        });
         let caching = [
-            (ETAG, &*self.tag),
+            (ETAG, self.etag.as_str()),
             (CACHE_CONTROL, "max-age=60"),
             (VARY, VERSION_HEADER),
         ];
-        if is_unchanged {
-            (StatusCode::NOT_MODIFIED, caching).into_response()
-        } else {
-            (
-                caching,
-                [(CONTENT_TYPE, "application/json")],
-                self.text.clone(),
-            )
-                .into_response()
+        if self.matches_if_none_match(headers) {
+            return (StatusCode::NOT_MODIFIED, caching).into_response();
         }
+        let content_type = [(CONTENT_TYPE, "application/json")];
+        (caching, content_type, self.body.clone()).into_response()
+    }
+
+    /// Whether the client already has this card. Weak and strong tags compare as equal.
+    fn matches_if_none_match(&self, headers: &HeaderMap) -> bool {
+        let own_tag = self.etag.trim_start_matches(WEAK_ETAG_PREFIX);
+        headers
+            .get_all(IF_NONE_MATCH)
+            .iter()
+            .filter_map(|list| list.to_str().ok())
+            .flat_map(|list| list.split(','))
+            .map(str::trim)
+            .any(|tag| tag == "*" || tag.trim_start_matches(WEAK_ETAG_PREFIX) == own_tag)
     }
 }
 
-/// The card, and the fields that a client in 0.3 looks for, if the agent speaks that.
-pub(crate) fn for_both_versions(card: &AgentCard) -> Value {
+/// A hash of the card without its signature values.
+///
+/// A card that the same key signs again is the same card, though its bytes may differ. So the tag
+/// of a signed card is a weak one.
+fn etag(mut json: Value) -> String {
+    let mut prefix = "";
+    if let Some(signatures) = json.get_mut("signatures").and_then(Value::as_array_mut) {
+        for entry in signatures {
+            entry["signature"] = Value::Null;
+            prefix = WEAK_ETAG_PREFIX;
+        }
+    }
+    let hash = digest(&SHA256, json.to_string().as_bytes());
+    format!("{prefix}\"{}\"", hex::encode(&hash.as_ref()[..ETAG_BYTES]))
+}
+
+/// The card's JSON, plus the fields that a 0.3 client looks for if the agent offers 0.3.
+pub(crate) fn with_v03_fields(card: &AgentCard) -> Value {
     let mut json = json!(card);
-    let Some(old) = card
+    let v03_interface = card
         .supported_interfaces
         .iter()
-        .find(|one| one.dialect() == Some(Dialect::JsonRpcV03))
-    else {
+        .find(|interface| interface.dialect() == Some(Dialect::JsonRpcV03));
+    let Some(v03_interface) = v03_interface else {
         return json;
     };
-    json["url"] = json!(old.url);
+    json["url"] = json!(v03_interface.url);
     json["protocolVersion"] = json!("0.3.0");
     json["preferredTransport"] = json!("JSONRPC");
     json["supportsAuthenticatedExtendedCard"] = json!(card.capabilities.extended_agent_card);
@@ -132,19 +141,23 @@ pub(crate) fn for_both_versions(card: &AgentCard) -> Value {
             json["securitySchemes"][name]["openIdConnectUrl"] = url.clone();
         }
     }
-    let as_in_v03 = |requirement: &Value| -> Value {
-        let schemes = requirement["schemes"].as_object().into_iter().flatten();
-        schemes
-            .map(|(name, scopes)| {
-                (
-                    name.clone(),
-                    scopes.get("list").cloned().unwrap_or(json!([])),
-                )
-            })
-            .collect()
-    };
     if !card.security_requirements.is_empty() {
-        json["security"] = card.security_requirements.iter().map(as_in_v03).collect();
+        json["security"] = card
+            .security_requirements
+            .iter()
+            .map(requirement_in_v03)
+            .collect();
     }
     json
+}
+
+/// Turns `{"schemes": {"oidc": {"list": ["read"]}}}` into `{"oidc": ["read"]}`.
+fn requirement_in_v03(requirement: &Value) -> Value {
+    let schemes = requirement["schemes"].as_object().into_iter().flatten();
+    schemes
+        .map(|(name, scopes)| {
+            let scopes = scopes.get("list").cloned().unwrap_or(json!([]));
+            (name.clone(), scopes)
+        })
+        .collect()
 }

@@ -1,93 +1,101 @@
-//! The gRPC binding (section 10).
+//! The gRPC binding (section 10). Messages are transcoded to and from JSON, so that the rest of the
+//! server sees the same calls as in the other bindings.
 
 use crate::BodyError;
 use crate::body::BODY_TIMEOUT;
-use crate::dispatch::Outcome;
-use crate::incoming::{Call, Opened, Wire};
+use crate::dispatch::Output;
+use crate::incoming::{Call, DecodedRequest, ReplyFormat};
 use a2a_types::grpc::{Frames, MAX_MESSAGE_BYTES, Transcoder};
 use a2a_types::{Error, ErrorKind, Method, Status};
-use axum::body::Body;
+use axum::body::{Body, Bytes};
 use axum::http::header::CONTENT_TYPE;
 use axum::http::{StatusCode, request::Parts};
 use axum::response::{IntoResponse, Response};
 use futures::stream::{self, StreamExt};
-use serde_json::json;
+use serde_json::{Value, json};
 use tonic::codec::{EncodeBody, Streaming};
 
-const GRPC: &str = "application/grpc";
+const GRPC_MEDIA_TYPE: &str = "application/grpc";
 
-pub(crate) async fn open(name: &str, head: &Parts, body: Body) -> Opened {
-    if !head
+/// An error is the response to a request that is not gRPC at all.
+pub(crate) async fn decode(
+    method_name: &str,
+    head: &Parts,
+    body: Body,
+) -> Result<DecodedRequest, Box<Response>> {
+    let is_grpc = head
         .headers
         .get(CONTENT_TYPE)
-        .is_some_and(|kind| kind.as_bytes().starts_with(GRPC.as_bytes()))
-    {
-        return Err((
-            StatusCode::UNSUPPORTED_MEDIA_TYPE,
-            "This path takes only gRPC.\n",
-        )
+        .is_some_and(|value| value.as_bytes().starts_with(GRPC_MEDIA_TYPE.as_bytes()));
+    if !is_grpc {
+        let why = "This path takes only gRPC.\n";
+        return Err((StatusCode::UNSUPPORTED_MEDIA_TYPE, why)
             .into_response()
             .into());
     }
-    Ok((Wire::Grpc, read(name, body).await))
-}
-
-async fn read(name: &str, body: Body) -> Result<Call, Error> {
-    let invalid = |why: String| Error::new(ErrorKind::InvalidRequest, why);
-    let missing = || {
-        Error::new(
-            ErrorKind::MethodNotFound,
-            format!("there is no method `{name:.100}`"),
-        )
-    };
-    let method = Method::all()
-        .find(|method| method.name() == name)
-        .ok_or_else(missing)?;
-    let mut messages = Streaming::new_request(Frames, body, None, Some(MAX_MESSAGE_BYTES));
-    let message = match tokio::time::timeout(BODY_TIMEOUT, messages.message()).await {
-        Ok(Ok(message)) => message.ok_or_else(|| invalid("the call has no message".into()))?,
-        Ok(Err(status)) if status.code() == tonic::Code::OutOfRange => {
-            let limit = MAX_MESSAGE_BYTES >> 20;
-            return Err(invalid(format!(
-                "the message is larger than gRPC's limit of {limit} MiB; send large files by URL"
-            )));
-        }
-        Ok(Err(status)) => return Err(invalid(status.message().into())),
-        Err(_) => return Err(invalid(BodyError::Stalled.to_string())),
-    };
-    let params = Transcoder::of_method(method)
-        .0
-        .decode(message)
-        .map_err(invalid)?
-        .to_string();
-
-    Ok(Call {
-        method,
-        params: params.into(),
+    Ok(DecodedRequest {
+        format: ReplyFormat::Grpc,
+        call: read_call(method_name, body).await,
     })
 }
 
-pub(crate) fn reply(method: Method, outcome: Outcome) -> Response {
-    let messages = match outcome {
-        Outcome::One(answer) => stream::iter([Ok(json!(answer))]).boxed(),
-        Outcome::Stream(events) => events
-            .map(|event| event.map(|event| json!(event.body)))
-            .boxed(),
+async fn read_call(method_name: &str, body: Body) -> Result<Call, Error> {
+    let Some(method) = Method::all().find(|method| method.name() == method_name) else {
+        let why = format!("there is no method `{method_name:.100}`");
+        return Err(Error::new(ErrorKind::MethodNotFound, why));
     };
-    let messages = messages.map(move |json| {
-        let encode = |json| {
-            Transcoder::of_method(method)
-                .1
-                .encode(json)
-                .map_err(|why| Error::new(ErrorKind::Internal, why))
-        };
-        json.and_then(encode)
-            .map_err(|error| Status::from(error).into())
-    });
-    let body = EncodeBody::new_server(Frames, messages, None, Default::default(), None);
-    ([(CONTENT_TYPE, GRPC)], Body::new(body)).into_response()
+    let invalid = |why: String| Error::new(ErrorKind::InvalidRequest, why);
+    let message = read_message(body).await.map_err(invalid)?;
+    let (request_transcoder, _) = Transcoder::of_method(method);
+    let params = request_transcoder.decode(message).map_err(invalid)?;
+    Ok(Call {
+        method,
+        params: params.to_string().into(),
+    })
 }
 
-pub(crate) fn refuse(error: Error) -> Response {
-    tonic::Status::from(Status::from(error)).into_http()
+/// Reads the call's one request message. An error is the reason to give to the client.
+async fn read_message(body: Body) -> Result<Bytes, String> {
+    let mut messages = Streaming::new_request(Frames, body, None, Some(MAX_MESSAGE_BYTES));
+    let Ok(first) = tokio::time::timeout(BODY_TIMEOUT, messages.message()).await else {
+        return Err(BodyError::Stalled.to_string());
+    };
+    match first {
+        Ok(Some(message)) => Ok(message),
+        Ok(None) => Err("the call has no message".into()),
+        Err(status) if status.code() == tonic::Code::OutOfRange => Err(format!(
+            "the message is larger than gRPC's limit of {} MiB; send large files by URL",
+            MAX_MESSAGE_BYTES >> 20
+        )),
+        Err(status) => Err(status.message().into()),
+    }
+}
+
+pub(crate) fn response(method: Method, output: Output) -> Response {
+    let results = match output {
+        Output::Unary(result) => stream::iter([Ok(json!(result))]).boxed(),
+        Output::Stream(events) => events.map(|event| Ok(json!(event?.body))).boxed(),
+    };
+    let messages = results.map(move |result| {
+        result
+            .and_then(|json| encode_message(method, json))
+            .map_err(to_tonic_status)
+    });
+    let body = EncodeBody::new_server(Frames, messages, None, Default::default(), None);
+    ([(CONTENT_TYPE, GRPC_MEDIA_TYPE)], Body::new(body)).into_response()
+}
+
+fn encode_message(method: Method, json: Value) -> Result<Bytes, Error> {
+    let (_, response_transcoder) = Transcoder::of_method(method);
+    response_transcoder
+        .encode(json)
+        .map_err(|why| Error::new(ErrorKind::Internal, why))
+}
+
+pub(crate) fn error_response(error: Error) -> Response {
+    to_tonic_status(error).into_http()
+}
+
+fn to_tonic_status(error: Error) -> tonic::Status {
+    Status::from(error).into()
 }

@@ -1,6 +1,6 @@
 //! What an agent implements, whichever binding carries the call.
 
-use crate::dispatch::no_push;
+use crate::dispatch::push_not_supported;
 use a2a_types::{
     CancelTaskRequest, Error, ErrorKind, GetTaskRequest, ListTasksRequest, ListTasksResponse,
     PushConfigRequest, SendMessageRequest, SendMessageResponse, StreamResponse,
@@ -15,14 +15,15 @@ pub type Events = BoxStream<'static, Result<Event, Error>>;
 /// One event of a stream.
 #[derive(Clone, Debug)]
 pub struct Event {
-    /// Its place among its task's events, the same in every stream. A client gives it back as `Last-Event-ID`.
+    /// The event's position among its task's events, which is the same in every stream. A client
+    /// sends it as `Last-Event-ID` to resume after this event.
     pub id: u64,
-    /// What it says.
+    /// The task, message or update that the event carries.
     pub body: StreamResponse,
 }
 
 impl Event {
-    /// The refusal of a `Last-Event-ID` that the task has not reached.
+    /// The error for a `Last-Event-ID` that names no event of the task.
     pub fn unknown_id() -> Error {
         Error::invalid_field(
             "Last-Event-ID",
@@ -31,74 +32,82 @@ impl Event {
     }
 }
 
-/// The operations of A2A 1.0. Sizes, required fields and what the card offers are checked before a handler sees a request.
+/// The operations of A2A 1.0, as an agent implements them.
 ///
-/// A future is dropped when its client disconnects, so work that must go on belongs in a task of its own.
+/// Before a handler sees a request, the server has checked its size, its required fields, and that
+/// the card offers the operation.
+///
+/// A method's future is dropped when its client disconnects, so spawn any work that must go on.
 pub trait Handler: Send + Sync {
-    /// Starts or continues a task. Unless `return_immediately` is set, it waits until the task ends or is interrupted.
+    /// Starts or continues a task. Unless `return_immediately` is set, it waits until the task ends
+    /// or is interrupted.
     fn send_message(
         &self,
         request: SendMessageRequest,
     ) -> impl Future<Output = Result<SendMessageResponse, Error>> + Send;
 
-    /// As [`send_message`](Self::send_message), but gives the task at once and then each update.
+    /// Like [`send_message`](Self::send_message), but streams the task first and then each update.
     ///
-    /// An agent that runs a `messageId` once may go on `after` an event, when the same message is sent again.
+    /// `after` is the request's `Last-Event-ID`. An agent that deduplicates by `messageId` may
+    /// resume after that event when the same message is sent again.
     fn send_streaming_message(
         &self,
         request: SendMessageRequest,
         after: Option<String>,
     ) -> impl Future<Output = Result<Events, Error>> + Send;
 
-    /// A task as it stands.
+    /// Returns a task's current state.
     fn get_task(&self, request: GetTaskRequest)
     -> impl Future<Output = Result<Task, Error>> + Send;
 
-    /// One page of tasks, most recently updated first.
+    /// Returns one page of tasks, most recently updated first.
     fn list_tasks(
         &self,
         request: ListTasksRequest,
     ) -> impl Future<Output = Result<ListTasksResponse, Error>> + Send;
 
-    /// Asks a task to stop, and gives it as it then stands.
+    /// Asks a task to stop, and returns its state after that.
     fn cancel_task(
         &self,
         request: CancelTaskRequest,
     ) -> impl Future<Output = Result<Task, Error>> + Send;
 
-    /// A task that has not ended, and then each update. With `after`, only the events that follow the one with that id.
+    /// Streams a task that has not ended, and then each update. With `after`, the request's
+    /// `Last-Event-ID`, it streams only the events that follow that one.
     fn subscribe_to_task(
         &self,
         request: SubscribeToTaskRequest,
         after: Option<String>,
     ) -> impl Future<Output = Result<Events, Error>> + Send;
 
-    /// Gives a task a webhook, in place of any with the same id. [`Webhooks`](crate::Webhooks) checks and posts to one.
+    /// Adds a webhook to a task, replacing any with the same id. Use [`Webhooks`](crate::Webhooks)
+    /// to validate it and to post to it.
     fn create_push_config(
         &self,
         _task: &TaskId,
         _config: TaskPushNotificationConfig,
     ) -> impl Future<Output = Result<TaskPushNotificationConfig, Error>> + Send {
-        async { Err(no_push()) }
+        async { Err(push_not_supported()) }
     }
 
-    /// All of a task's webhooks, from which one is got or a page is listed.
+    /// Returns all of a task's webhooks. The server answers both the get and the list operation
+    /// from these.
     fn push_configs(
         &self,
         _task: &TaskId,
     ) -> impl Future<Output = Result<Vec<TaskPushNotificationConfig>, Error>> + Send {
-        async { Err(no_push()) }
+        async { Err(push_not_supported()) }
     }
 
-    /// Removes a webhook. It is no error if the task has none of that id.
+    /// Removes a webhook. It succeeds even if the task has none with that id.
     fn delete_push_config(
         &self,
         _request: PushConfigRequest,
     ) -> impl Future<Output = Result<(), Error>> + Send {
-        async { Err(no_push()) }
+        async { Err(push_not_supported()) }
     }
 
-    /// The card for a caller who has authenticated. It is for the handler to refuse one who has not.
+    /// Returns the card for an authenticated caller. The handler must itself refuse any other.
     fn get_extended_agent_card(&self) -> impl Future<Output = Result<AgentCard, Error>> + Send {
         async {
             Err(Error::new(

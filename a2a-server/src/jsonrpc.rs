@@ -1,8 +1,13 @@
 //! The JSON-RPC binding (section 9), in A2A 1.0 and 0.3.
+//!
+//! A 0.3 request is translated up to 1.0 as it is read, and its result is translated back down, so
+//! a handler sees only 1.0.
 
-use crate::dispatch::Outcome;
-use crate::incoming::{Call, Opened, Wire, check_content_type};
-use crate::{read_body, sse};
+use crate::body::{check_content_type, strip_byte_order_mark};
+use crate::card::with_v03_fields;
+use crate::dispatch::{Output, UnaryResult};
+use crate::incoming::{Call, DecodedRequest, ReplyFormat};
+use crate::{Events, read_body, sse};
 use a2a_types::{Error, ErrorKind, Method, Translation};
 use axum::Json;
 use axum::body::{Body, Bytes};
@@ -11,12 +16,20 @@ use axum::http::{StatusCode, request::Parts};
 use axum::response::{IntoResponse, Response};
 use jsonrpsee_types::{ErrorObjectOwned, TwoPointZero};
 use serde::{Deserialize, Serialize};
-use serde_json::json;
 use serde_json::value::RawValue;
+use serde_json::{Value, json};
 
-/// Every field stays raw, so that the id can be echoed exactly whatever else is wrong.
+/// The versions of A2A that are served over JSON-RPC.
+#[derive(Clone, Copy)]
+pub(crate) enum A2aVersion {
+    V1_0,
+    V0_3,
+}
+
+/// A request whose fields are not parsed yet, so that its id can be echoed exactly whatever else is
+/// wrong with it.
 #[derive(Deserialize)]
-struct Envelope<'a> {
+struct RawRequest<'a> {
     #[serde(borrow)]
     jsonrpc: Option<&'a RawValue>,
     id: Option<&'a RawValue>,
@@ -24,8 +37,9 @@ struct Envelope<'a> {
     params: Option<&'a RawValue>,
 }
 
+/// A response object. Exactly one of `result` and `error` is set.
 #[derive(Serialize)]
-struct Reply<'a, T> {
+struct ResponseObject<'a, T> {
     jsonrpc: TwoPointZero,
     id: &'a RawValue,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -34,7 +48,7 @@ struct Reply<'a, T> {
     error: Option<ErrorObjectOwned>,
 }
 
-impl<'a, T> Reply<'a, T> {
+impl<'a, T> ResponseObject<'a, T> {
     fn new(id: &'a RawValue, outcome: Result<T, Error>) -> Self {
         match outcome {
             Ok(result) => Self {
@@ -53,147 +67,176 @@ impl<'a, T> Reply<'a, T> {
     }
 }
 
-fn invalid(why: &str) -> Error {
-    Error::new(ErrorKind::InvalidRequest, why)
-}
-
-pub(crate) async fn open(head: &Parts, body: Body, is_v03: bool) -> Opened {
+/// An error is the response to a request that is not valid JSON-RPC.
+pub(crate) async fn decode(
+    head: &Parts,
+    body: Body,
+    version: A2aVersion,
+) -> Result<DecodedRequest, Box<Response>> {
     if head.method != "POST" {
-        let refusal = refuse(RawValue::NULL, invalid("JSON-RPC takes only POST"));
-        return Err((StatusCode::METHOD_NOT_ALLOWED, [(ALLOW, "POST")], refusal)
-            .into_response()
-            .into());
+        let response = error_response(RawValue::NULL, invalid_request("JSON-RPC takes only POST"));
+        let response = (StatusCode::METHOD_NOT_ALLOWED, [(ALLOW, "POST")], response);
+        return Err(response.into_response().into());
     }
-    let unread = |error: crate::BodyError| {
-        (
-            error.status(),
-            refuse(RawValue::NULL, invalid(&error.to_string())),
-        )
-            .into_response()
+    let body = read_body(body).await.map_err(|body_error| {
+        let response = error_response(RawValue::NULL, invalid_request(&body_error.to_string()));
+        (body_error.status(), response).into_response()
+    })?;
+    let body = Bytes::from(body);
+
+    let (id, request) = parse_request(&body).map_err(|parse_error| {
+        // If the request never claimed to be JSON, that explains more than the parser's error.
+        let error = check_content_type(head).err().unwrap_or(parse_error);
+        error_response(RawValue::NULL, error)
+    })?;
+    let name = method_name(&request).map_err(|error| error_response(id, error))?;
+    check_content_type(head).map_err(|error| error_response(id, error))?;
+    let params = match request.params {
+        Some(params) => body.slice_ref(params.get().as_bytes()),
+        None => Bytes::from_static(b"{}"),
     };
-    let body = Bytes::from(read_body(body).await.map_err(unread)?);
-    // A body that is not JSON is better explained by a type that never said it was.
-    let unreadable = |error| {
-        refuse(
-            RawValue::NULL,
-            check_content_type(head).err().unwrap_or(error),
-        )
-    };
-    let (id, envelope) = unwrap(&body).map_err(unreadable)?;
-    let name = method_name(head, &envelope).map_err(|error| refuse(id, error))?;
-    let params = envelope.params.map_or(Bytes::from_static(b"{}"), |params| {
-        body.slice_ref(params.get().as_bytes())
-    });
-    let call = find(&name, is_v03).and_then(|method| {
-        if !is_v03 {
-            return Ok(Call { method, params });
-        }
-        let old = serde_json::from_slice(&params)
-            .map_err(|error| Error::invalid_field("params", error))?;
-        Ok(Call {
-            method,
-            params: Translation::Up.params(method, old).to_string().into(),
-        })
-    });
-    Ok((
-        Wire::JsonRpc {
+    Ok(DecodedRequest {
+        format: ReplyFormat::JsonRpc {
             id: id.to_owned(),
-            is_v03,
+            version,
         },
-        call,
-    ))
+        call: build_call(&name, params, version),
+    })
 }
 
-fn unwrap(body: &[u8]) -> Result<(&RawValue, Envelope<'_>), Error> {
-    let not_json = |error| {
-        Error::new(
-            ErrorKind::Parse,
-            format!("the request is not valid JSON: {error}"),
-        )
-    };
-    let body = body.strip_prefix("\u{feff}".as_bytes()).unwrap_or(body);
+/// Returns the request's id, which is a string or a number, and the request itself.
+fn parse_request(body: &[u8]) -> Result<(&RawValue, RawRequest<'_>), Error> {
+    let body = strip_byte_order_mark(body);
     if !body.trim_ascii_start().starts_with(b"{") {
         serde_json::from_slice::<&RawValue>(body).map_err(not_json)?;
-        return Err(invalid(
+        return Err(invalid_request(
             "a request is one JSON object; batches are not part of A2A",
         ));
     }
-    let envelope: Envelope<'_> = serde_json::from_slice(body).map_err(|error| {
+    let request: RawRequest<'_> = serde_json::from_slice(body).map_err(|error| {
         if error.is_data() {
-            invalid(&error.to_string())
+            invalid_request(&error.to_string())
         } else {
             not_json(error)
         }
     })?;
-    let id = envelope.id.filter(|id| {
-        id.get()
-            .starts_with(|c: char| c == '"' || c == '-' || c.is_ascii_digit())
-    });
-    Ok((
-        id.ok_or_else(|| invalid("the request needs an `id`, a string or a number"))?,
-        envelope,
-    ))
-}
-
-fn method_name(head: &Parts, envelope: &Envelope<'_>) -> Result<String, Error> {
-    if envelope.jsonrpc.map(RawValue::get) != Some("\"2.0\"") {
-        return Err(invalid("the request needs `\"jsonrpc\": \"2.0\"`"));
+    match request.id {
+        Some(id) if is_string_or_number(id) => Ok((id, request)),
+        _ => Err(invalid_request(
+            "the request needs an `id`, a string or a number",
+        )),
     }
-    let name = envelope
-        .method
-        .and_then(|method| serde_json::from_str(method.get()).ok());
-    let name = name.ok_or_else(|| invalid("the request needs a `method`, a string"))?;
-    check_content_type(head).map(|()| name)
 }
 
-fn find(name: &str, is_v03: bool) -> Result<Method, Error> {
-    let among = |is_v03| {
-        Method::all().find(|method| {
-            Some(name)
-                == if is_v03 {
-                    method.name_in_v03()
-                } else {
-                    Some(method.name())
-                }
-        })
+fn is_string_or_number(json: &RawValue) -> bool {
+    json.get()
+        .starts_with(|first: char| first == '"' || first == '-' || first.is_ascii_digit())
+}
+
+/// The name of the method, provided that the request is JSON-RPC 2.0.
+fn method_name(request: &RawRequest<'_>) -> Result<String, Error> {
+    if request.jsonrpc.map(RawValue::get) != Some("\"2.0\"") {
+        return Err(invalid_request("the request needs `\"jsonrpc\": \"2.0\"`"));
+    }
+    request
+        .method
+        .and_then(|method| serde_json::from_str(method.get()).ok())
+        .ok_or_else(|| invalid_request("the request needs a `method`, a string"))
+}
+
+fn build_call(name: &str, params: Bytes, version: A2aVersion) -> Result<Call, Error> {
+    let method = find_method(name, version).ok_or_else(|| unknown_method(name, version))?;
+    let params = match version {
+        A2aVersion::V1_0 => params,
+        A2aVersion::V0_3 => {
+            let v03_params = serde_json::from_slice(&params)
+                .map_err(|error| Error::invalid_field("params", error))?;
+            Translation::Up
+                .params(method, v03_params)
+                .to_string()
+                .into()
+        }
     };
-    among(is_v03).ok_or_else(|| {
-        let why = match among(!is_v03) {
-            Some(_) if is_v03 => {
-                format!("`{name}` is from A2A 1.0, and the request is in 0.3; send `A2A-Version: 1.0`")
-            }
-            Some(new) => format!("`{name}` is from A2A 0.3, and the request is in 1.0, where it is {new}"),
-            None => format!("there is no method `{name:.100}`; section 5.3 of A2A lists them, from SendMessage on"),
-        };
-        Error::new(ErrorKind::MethodNotFound, why)
+    Ok(Call { method, params })
+}
+
+fn find_method(name: &str, version: A2aVersion) -> Option<Method> {
+    Method::all().find(|method| match version {
+        A2aVersion::V1_0 => method.name() == name,
+        A2aVersion::V0_3 => method.name_in_v03() == Some(name),
     })
 }
 
-/// `in_v03` is the method, if its result is to be translated.
-pub(crate) fn reply(id: &RawValue, in_v03: Option<Method>, outcome: Outcome) -> Response {
-    match (outcome, in_v03) {
-        (Outcome::One(answer), None) => Json(Reply::new(id, Ok(answer))).into_response(),
-        (Outcome::One(answer), Some(method)) => {
-            let result = match *answer {
-                crate::dispatch::Answer::Card(card) => crate::card::for_both_versions(&card),
-                other => Translation::Down.result(method, json!(other)),
-            };
-            Json(Reply::new(id, Ok(result))).into_response()
+/// The error for a name that `version` does not have. It says so if the other version has it.
+fn unknown_method(name: &str, version: A2aVersion) -> Error {
+    let why = match version {
+        A2aVersion::V0_3 if find_method(name, A2aVersion::V1_0).is_some() => {
+            format!("`{name}` is from A2A 1.0, and the request is in 0.3; send `A2A-Version: 1.0`")
         }
-        (Outcome::Stream(events), _) => {
-            let id = id.to_owned();
-            sse::stream(events, move |frame, event| match in_v03 {
-                None => frame.json_data(Reply::new(&id, event)),
-                Some(method) => frame.json_data(Reply::new(
-                    &id,
-                    event.map(|event| Translation::Down.result(method, json!(event))),
-                )),
-            })
+        A2aVersion::V1_0 if let Some(method) = find_method(name, A2aVersion::V0_3) => {
+            format!("`{name}` is from A2A 0.3, and the request is in 1.0, where it is {method}")
         }
+        _ => format!(
+            "there is no method `{name:.100}`; section 5.3 of A2A lists them, from SendMessage on"
+        ),
+    };
+    Error::new(ErrorKind::MethodNotFound, why)
+}
+
+fn invalid_request(why: &str) -> Error {
+    Error::new(ErrorKind::InvalidRequest, why)
+}
+
+fn not_json(error: serde_json::Error) -> Error {
+    Error::new(
+        ErrorKind::Parse,
+        format!("the request is not valid JSON: {error}"),
+    )
+}
+
+pub(crate) fn response(
+    id: &RawValue,
+    version: A2aVersion,
+    method: Method,
+    output: Output,
+) -> Response {
+    match (output, version) {
+        (Output::Unary(result), A2aVersion::V1_0) => {
+            Json(ResponseObject::new(id, Ok(result))).into_response()
+        }
+        (Output::Unary(result), A2aVersion::V0_3) => {
+            let result = result_in_v03(method, &result);
+            Json(ResponseObject::new(id, Ok(result))).into_response()
+        }
+        (Output::Stream(events), _) => stream_response(id.to_owned(), version, method, events),
     }
 }
 
-pub(crate) fn refuse(id: &RawValue, error: Error) -> Response {
+fn result_in_v03(method: Method, result: &UnaryResult) -> Value {
+    match result {
+        UnaryResult::Card(card) => with_v03_fields(card),
+        other => Translation::Down.result(method, json!(other)),
+    }
+}
+
+/// Each event is a whole JSON-RPC response, with the request's id.
+fn stream_response(
+    id: Box<RawValue>,
+    version: A2aVersion,
+    method: Method,
+    events: Events,
+) -> Response {
+    sse::response(events, move |frame, event| match version {
+        A2aVersion::V1_0 => frame.json_data(ResponseObject::new(&id, event)),
+        A2aVersion::V0_3 => {
+            let event = event.map(|event| Translation::Down.result(method, json!(event)));
+            frame.json_data(ResponseObject::new(&id, event))
+        }
+    })
+}
+
+/// JSON-RPC errors come with HTTP 200, except for those that HTTP clients and proxies act on.
+pub(crate) fn error_response(id: &RawValue, error: Error) -> Response {
     let status = match error.kind {
         ErrorKind::TooManyRequests => StatusCode::TOO_MANY_REQUESTS,
         _ if error.retry_after.is_some() => StatusCode::SERVICE_UNAVAILABLE,
@@ -201,5 +244,5 @@ pub(crate) fn refuse(id: &RawValue, error: Error) -> Response {
         ErrorKind::Unauthenticated => StatusCode::UNAUTHORIZED,
         _ => StatusCode::OK,
     };
-    (status, Json(Reply::<()>::new(id, Err(error)))).into_response()
+    (status, Json(ResponseObject::<()>::new(id, Err(error)))).into_response()
 }

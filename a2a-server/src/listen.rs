@@ -21,15 +21,22 @@ use tokio_io_timeout::TimeoutWriter;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
-/// How long replies in progress get to finish at shutdown.
-const CLOSE_TIMEOUT: Duration = Duration::from_secs(2);
+/// How long responses in progress get to finish at shutdown.
+const SHUTDOWN_GRACE: Duration = Duration::from_secs(2);
 /// How many calls one HTTP/2 connection may have open.
-const MAX_STREAMS: u32 = 256;
+const MAX_HTTP2_STREAMS: u32 = 256;
+/// The pause after `accept` fails. Usually no file descriptor is free, so trying again at once
+/// would only spin.
+const ACCEPT_RETRY_DELAY: Duration = Duration::from_millis(100);
+/// How often to look for room while too many connections are being refused.
+const OVERLOAD_POLL_INTERVAL: Duration = Duration::from_millis(1);
 
-/// A socket to serve on, and how. A `TcpListener` will do for one with no TLS and no limit.
+/// A socket to serve on, with its TLS settings and its limit on connections.
+///
+/// A `TcpListener` converts into one with no TLS and no limit.
 pub struct Listener {
     socket: TcpListener,
-    most: usize,
+    max_connections: usize,
     tls: Option<Tls>,
 }
 
@@ -37,20 +44,24 @@ impl From<TcpListener> for Listener {
     fn from(socket: TcpListener) -> Self {
         Self {
             socket,
-            most: usize::MAX,
+            max_connections: usize::MAX,
             tls: None,
         }
     }
 }
 
 impl Listener {
-    /// While `most` connections are open, a further one gets a 503 with `Retry-After` and is closed.
+    /// Limits the number of open connections. A connection over the limit gets a 503 with
+    /// `Retry-After`, and is closed.
     #[must_use]
-    pub fn at_most(self, most: usize) -> Self {
-        Self { most, ..self }
+    pub fn at_most(self, max_connections: usize) -> Self {
+        Self {
+            max_connections,
+            ..self
+        }
     }
 
-    /// Speaks only TLS, if there is any.
+    /// With `Some`, accepts only TLS connections. With `None`, accepts only plain ones.
     #[must_use]
     pub fn with_tls(self, tls: Option<Tls>) -> Self {
         Self { tls, ..self }
@@ -59,8 +70,8 @@ impl Listener {
 
 /// Serves `router`, over HTTP/1 and HTTP/2, until `shutdown` completes.
 ///
-/// A connection is closed after 10 s without a request's headers, or 10 s in which the client reads nothing.
-/// Each request has its client's address as the extension `ConnectInfo<SocketAddr>`.
+/// A connection is closed after 10 s without a request's headers, or after 10 s in which the client
+/// reads nothing. Each request has its client's address as the extension `ConnectInfo<SocketAddr>`.
 pub async fn serve(
     listener: impl Into<Listener>,
     router: Router,
@@ -68,79 +79,125 @@ pub async fn serve(
 ) {
     let Listener {
         socket: listener,
-        most,
+        max_connections,
         tls,
     } = listener.into();
-    let refused = TaskTracker::new();
-    // This turns each handler into a route once, and not for every request.
+    // This makes axum turn each handler into a route now, instead of on every request.
     let router = router.with_state(());
-    let closing = CancellationToken::new();
     let connections = TaskTracker::new();
+    // A connection that is being refused holds a socket too, so these have a limit of their own.
+    let refusals = TaskTracker::new();
+    let max_refusals = max_connections / 4;
+    let closing = CancellationToken::new();
+
     let mut shutdown = pin!(shutdown);
     loop {
-        tokio::select! {
+        let accepted = tokio::select! {
             () = &mut shutdown => break,
-            accepted = listener.accept() => match accepted {
-                Ok((socket, _)) if connections.len() < most => {
-                    connections.spawn(greet(socket, tls.clone(), router.clone(), closing.child_token()));
-                }
-                Ok((socket, _)) => {
-                    refused.spawn(refuse(socket, tls.clone(), closing.child_token()));
-                    // Refusals take sockets too.
-                    while refused.len() > most / 4 && connections.len() >= most {
-                        tokio::time::sleep(Duration::from_millis(1)).await;
-                    }
-                }
-                Err(error) => {
-                    // Usually no file descriptor is free, and trying again at once would only spin.
-                    tracing::warn!("cannot accept a connection: {error}");
-                    tokio::time::sleep(Duration::from_millis(100)).await;
-                }
-            },
+            accepted = listener.accept() => accepted,
+        };
+        let socket = match accepted {
+            Ok((socket, _)) => socket,
+            Err(error) => {
+                tracing::warn!("cannot accept a connection: {error}");
+                tokio::time::sleep(ACCEPT_RETRY_DELAY).await;
+                continue;
+            }
+        };
+        let close = closing.child_token();
+        if connections.len() < max_connections {
+            connections.spawn(serve_connection(socket, tls.clone(), router.clone(), close));
+        } else {
+            refusals.spawn(refuse_connection(socket, tls.clone(), close));
+            while refusals.len() > max_refusals && connections.len() >= max_connections {
+                tokio::time::sleep(OVERLOAD_POLL_INTERVAL).await;
+            }
         }
     }
+
     drop(listener);
     closing.cancel();
     connections.close();
-    let _ = tokio::time::timeout(CLOSE_TIMEOUT, connections.wait()).await;
+    let _ = tokio::time::timeout(SHUTDOWN_GRACE, connections.wait()).await;
 }
 
-/// It closes after one request, since a gRPC client would keep the connection, and be refused on it for ever.
-async fn refuse(socket: TcpStream, tls: Option<Tls>, closing: CancellationToken) {
-    let done = closing.clone();
-    let refusal = async move |body| {
-        // A client may read nothing until it has written everything.
+/// Answers one request with a 503, and closes the connection. If it stayed open, a gRPC client
+/// would keep using it, and be refused for ever.
+async fn refuse_connection(socket: TcpStream, tls: Option<Tls>, close: CancellationToken) {
+    let close_after_reply = close.clone();
+    let refuse = async move |body| {
+        // A client may read nothing until it has written its whole request.
         drop(read_body(body).await);
-        done.cancel();
-        let headers = [(RETRY_AFTER, "1"), (CONNECTION, "close")];
+        close_after_reply.cancel();
         (
             StatusCode::SERVICE_UNAVAILABLE,
-            headers,
+            [(RETRY_AFTER, "1"), (CONNECTION, "close")],
             "This server has too many connections; try again shortly.\n",
         )
     };
-    greet(socket, tls, Router::new().fallback(refusal), closing).await;
+    serve_connection(socket, tls, Router::new().fallback(refuse), close).await;
 }
 
-async fn greet(socket: TcpStream, tls: Option<Tls>, router: Router, closing: CancellationToken) {
+/// Does the TLS handshake, if there is to be one, and then serves HTTP.
+async fn serve_connection(
+    socket: TcpStream,
+    tls: Option<Tls>,
+    router: Router,
+    close: CancellationToken,
+) {
     let _ = socket.set_nodelay(true);
     let Ok(peer) = socket.peer_addr() else { return };
     let Some(tls) = tls else {
-        return converse(socket, peer, router, closing).await;
+        return serve_http(socket, peer, router, close).await;
     };
-    if let Ok(Ok(socket)) = tokio::time::timeout(STALL_TIMEOUT, tls.0.accept(socket)).await {
-        converse(socket, peer, router, closing).await;
+    let handshake = tokio::time::timeout(STALL_TIMEOUT, tls.acceptor.accept(socket));
+    if let Ok(Ok(socket)) = handshake.await {
+        serve_http(socket, peer, router, close).await;
     }
 }
 
-async fn converse(
+/// Serves requests until the client leaves or stalls. Once `close` is cancelled, it finishes the
+/// responses in progress and takes no more requests.
+async fn serve_http(
     socket: impl AsyncRead + AsyncWrite + Send + 'static,
     peer: SocketAddr,
     router: Router,
-    closing: CancellationToken,
+    close: CancellationToken,
 ) {
     let mut socket = TimeoutWriter::new(socket);
     socket.set_timeout(Some(STALL_TIMEOUT));
+    // Hyper needs a socket that is `Unpin`.
+    let socket = TokioIo::new(Box::pin(socket));
+
+    let router = TowerToHyperService::new(router);
+    let has_seen_request = AtomicBool::new(false);
+    let service = service_fn(|mut request: hyper::Request<_>| {
+        request.extensions_mut().insert(ConnectInfo(peer));
+        has_seen_request.store(true, Relaxed);
+        router.call(request)
+    });
+    // Hyper starts its own timers only when the first bytes have shown which version of HTTP this
+    // is, so a client that sends nothing needs another.
+    let first_request_timeout = async {
+        tokio::time::sleep(STALL_TIMEOUT).await;
+        if has_seen_request.load(Relaxed) {
+            std::future::pending().await
+        }
+    };
+
+    let builder = connection_builder();
+    let mut connection = pin!(builder.serve_connection(socket, service));
+    // A connection's error is the client's doing: it left, stalled or did not speak HTTP.
+    tokio::select! {
+        biased;
+        _ = connection.as_mut() => return,
+        () = first_request_timeout => return,
+        () = close.cancelled() => connection.as_mut().graceful_shutdown(),
+    }
+    let _ = connection.await;
+}
+
+fn connection_builder() -> auto::Builder<TokioExecutor> {
     let mut builder = auto::Builder::new(TokioExecutor::new());
     builder
         .http1()
@@ -150,27 +207,6 @@ async fn converse(
         .http2()
         .timer(TokioTimer::new())
         .keep_alive_interval(KEEP_ALIVE)
-        .max_concurrent_streams(MAX_STREAMS);
-    let (router, has_asked) = (TowerToHyperService::new(router), AtomicBool::new(false));
-    let service = service_fn(|mut request: hyper::Request<_>| {
-        request.extensions_mut().insert(ConnectInfo(peer));
-        has_asked.store(true, Relaxed);
-        router.call(request)
-    });
-    // Neither version's own timer runs until the first bytes have shown which it is.
-    let silence = async {
-        tokio::time::sleep(STALL_TIMEOUT).await;
-        if has_asked.load(Relaxed) {
-            std::future::pending().await
-        }
-    };
-    let mut connection = pin!(builder.serve_connection(TokioIo::new(Box::pin(socket)), service));
-    // An error here is the client's own: it left, stalled or spoke no HTTP.
-    tokio::select! {
-        biased;
-        _ = connection.as_mut() => return,
-        () = silence => return,
-        () = closing.cancelled() => connection.as_mut().graceful_shutdown(),
-    }
-    let _ = connection.await;
+        .max_concurrent_streams(MAX_HTTP2_STREAMS);
+    builder
 }

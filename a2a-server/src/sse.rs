@@ -1,29 +1,35 @@
-//! Server-sent events, for both bindings that use them.
+//! Server-sent events, in which JSON-RPC and HTTP+JSON both stream.
 
 use crate::Events;
 use a2a_types::{Error, StreamResponse};
-use axum::response::sse::{Event, KeepAlive, Sse};
+use axum::response::sse::{Event as SseEvent, KeepAlive, Sse};
 use axum::response::{IntoResponse, Response};
 use futures::StreamExt;
 use std::time::Duration;
 
-/// How often an idle stream shows that it is alive. Proxies commonly cut one after 30 or 60 s.
+/// How often an idle stream sends a keep-alive. Proxies commonly cut one after 30 or 60 s.
 pub(crate) const KEEP_ALIVE: Duration = Duration::from_secs(10);
 
-pub(crate) fn stream(
-    events: Events,
-    write: impl Fn(Event, Result<StreamResponse, Error>) -> Result<Event, axum::Error> + Send + 'static,
-) -> Response {
-    // An error is no place to go on from, so it has the id of the event before it.
-    let mut last = None;
-    let events = events.map(move |event| {
-        last = event.as_ref().ok().map(|event| event.id).or(last);
-        let frame = last
-            .iter()
-            .fold(Event::default(), |frame, id| frame.id(id.to_string()));
-        write(frame, event.map(|event| event.body))
+/// Streams `events`. `encode` gets a frame that has its id already, and adds the data as its
+/// binding writes it.
+pub(crate) fn response<Encode>(events: Events, encode: Encode) -> Response
+where
+    Encode: Fn(SseEvent, Result<StreamResponse, Error>) -> Result<SseEvent, axum::Error>,
+    Encode: Send + 'static,
+{
+    // A client cannot resume from an error, so an error repeats the id of the event before it.
+    let mut last_id = None;
+    let frames = events.map(move |event| {
+        if let Ok(event) = &event {
+            last_id = Some(event.id);
+        }
+        let mut frame = SseEvent::default();
+        if let Some(id) = last_id {
+            frame = frame.id(id.to_string());
+        }
+        encode(frame, event.map(|event| event.body))
     });
-    Sse::new(events)
+    Sse::new(frames)
         .keep_alive(KeepAlive::new().interval(KEEP_ALIVE))
         .into_response()
 }

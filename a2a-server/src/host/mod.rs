@@ -1,9 +1,13 @@
 //! A [`Handler`] for simple agents: one async function for each message, and tasks kept in memory.
 
+mod job;
 mod push;
+mod store;
 mod task;
 
-use crate::dispatch::no_push;
+pub use job::Job;
+
+use crate::dispatch::push_not_supported;
 use crate::{Event, Events, Handler, Webhooks};
 use a2a_types::{
     Artifact, CancelTaskRequest, Error, ErrorKind, GetTaskRequest, ListTasksRequest,
@@ -13,59 +17,28 @@ use a2a_types::{
 use futures::{FutureExt, StreamExt, TryStreamExt};
 use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
-use task::{Entry, Tasks, Until};
-
-/// One message to work on, and the means to report on it.
-pub struct Job {
-    message: Message,
-    entry: Arc<Entry>,
-}
-
-impl Job {
-    /// The caller's message.
-    pub fn message(&self) -> &Message {
-        &self.message
-    }
-
-    /// Tells the caller how the work is going.
-    pub fn progress(&self, words: &str) {
-        self.entry.set_status(TaskState::Working, Some(words));
-    }
-
-    /// Makes the task `INPUT_REQUIRED`, and waits for the caller's next message to it.
-    pub async fn ask(&self, question: &str) -> Message {
-        self.entry.ask(TaskState::InputRequired, question).await
-    }
-
-    /// The same, with `AUTH_REQUIRED`.
-    pub async fn ask_for_authorization(&self, instructions: &str) -> Message {
-        self.entry.ask(TaskState::AuthRequired, instructions).await
-    }
-
-    /// Completes the task with these words as its status. Whatever the job does or gives after this is dropped.
-    pub fn complete(&self, words: &str) {
-        self.entry.set_status(TaskState::Completed, Some(words));
-    }
-
-    /// The same, for work that the agent will not do.
-    pub fn reject(&self, why: &str) {
-        self.entry.set_status(TaskState::Rejected, Some(why));
-    }
-
-    /// Adds the artifact's parts to any that were sent under its id. `last` says that it is now whole.
-    pub fn chunk(&self, artifact: Artifact, last: bool) {
-        self.entry.add_chunk(artifact, last);
-    }
-}
+use store::TaskStore;
+use task::{HostedTask, Until};
 
 /// Runs a function for each message, as a task that can be streamed, read, listed and canceled.
 ///
-/// The function's parts become an artifact named `result`; its error fails the task. A cancel drops its future. The
-/// host remembers the last 10,000 tasks that have ended, and forgets everything when the process does.
+/// The parts that the function returns become an artifact named `result`, and an error fails the
+/// task. A cancel drops the function's future.
+///
+/// The host remembers the last 10,000 tasks that have ended. Nothing survives a restart.
 pub struct Host<F> {
     work: F,
-    tasks: Tasks,
+    tasks: TaskStore,
+    /// `None` if the host sends no push notifications.
     webhooks: Option<Webhooks>,
+}
+
+/// The task that a message has started or continued.
+struct Accepted {
+    task: Arc<HostedTask>,
+    /// The task's events, until it ends or asks a question. The stream is opened before the job
+    /// gets the message, so it misses nothing.
+    events: Events,
 }
 
 impl<F, Work> Host<F>
@@ -73,16 +46,17 @@ where
     F: Fn(Job) -> Work,
     Work: Future<Output = Result<Vec<Part>, String>> + Send + 'static,
 {
-    /// A host with no tasks yet.
+    /// A host that calls `work` for each new task.
     pub fn new(work: F) -> Self {
         Self {
             work,
-            tasks: Tasks::default(),
+            tasks: TaskStore::default(),
             webhooks: None,
         }
     }
 
-    /// Sends push notifications, each up to eight times. The agent's card must declare them too.
+    /// Turns on push notifications, and tries each one up to eight times. The agent's card must
+    /// declare them too.
     #[must_use]
     pub fn with_webhooks(self, webhooks: Webhooks) -> Self {
         Self {
@@ -91,81 +65,99 @@ where
         }
     }
 
-    fn sender(&self) -> Result<&Webhooks, Error> {
-        self.webhooks.as_ref().ok_or_else(no_push)
+    fn webhook_sender(&self) -> Result<&Webhooks, Error> {
+        self.webhooks.as_ref().ok_or_else(push_not_supported)
     }
 
-    fn hook(
+    /// Starts to post the task's events to a webhook that [`Webhooks::admit`] has accepted. Returns
+    /// the webhook with its task id filled in.
+    fn add_webhook(
         &self,
-        entry: &Entry,
+        task: &HostedTask,
         mut config: TaskPushNotificationConfig,
     ) -> Result<TaskPushNotificationConfig, Error> {
-        config.task_id = Some(entry.snapshot().id);
-        entry
-            .hooks()
-            .add(self.sender()?, config.clone(), entry.subscribe(Until::End))
-            .map(|()| config)
+        config.task_id = Some(task.id());
+        let sender = self.webhook_sender()?;
+        let events = task.subscribe(Until::End);
+        task.webhooks().add(sender, config.clone(), events)?;
+        Ok(config)
     }
 
-    /// The stream is opened before the work starts, so it misses nothing.
-    fn start(&self, request: SendMessageRequest) -> Result<(Arc<Entry>, Events), Error> {
-        let (message, webhook) = (
-            request.message,
-            request.configuration.task_push_notification_config,
-        );
-        let webhook = webhook
-            .map(|config| self.sender()?.admit(*config))
-            .transpose()?;
-        if let Some(id) = &message.task_id {
-            let (entry, refusal) = (
-                self.tasks.get(id)?,
-                unsupported(id, "has no open question; send a message without `taskId`"),
-            );
-            if message
-                .context_id
-                .as_ref()
-                .is_some_and(|context| *context != entry.snapshot().context_id)
-            {
-                return Err(Error::invalid_field(
-                    "message.contextId",
-                    "is not that of the task",
-                ));
-            }
-            webhook
-                .iter()
-                .try_for_each(|config| Webhooks::check_room(&entry.hooks().list(), config))?;
-            let events = entry.reply(message).ok_or(refusal)?;
-            webhook
-                .map(|config| self.hook(&entry, config))
-                .transpose()?;
-            return Ok((entry, events));
+    /// Continues the task that the message names, or starts one if it names none.
+    fn accept(&self, request: SendMessageRequest) -> Result<Accepted, Error> {
+        let webhook = match request.configuration.task_push_notification_config {
+            Some(config) => Some(self.webhook_sender()?.admit(*config)?),
+            None => None,
+        };
+        match &request.message.task_id {
+            Some(id) => self.continue_task(self.tasks.get(id)?, request.message, webhook),
+            None => self.start_task(request.message, webhook),
         }
-        let entry = self.tasks.create(message.clone());
-        webhook
-            .map(|config| self.hook(&entry, config))
-            .transpose()?;
-        let events = entry.subscribe(Until::Question);
-        let work = AssertUnwindSafe((self.work)(Job {
+    }
+
+    fn start_task(
+        &self,
+        message: Message,
+        webhook: Option<TaskPushNotificationConfig>,
+    ) -> Result<Accepted, Error> {
+        let task = self.tasks.create(message.clone());
+        if let Some(config) = webhook {
+            self.add_webhook(&task, config)?;
+        }
+        let events = task.subscribe(Until::QuestionOrEnd);
+        let job = Job {
             message,
-            entry: Arc::clone(&entry),
-        }))
-        .catch_unwind();
-        let running = Arc::clone(&entry);
-        tokio::spawn(async move {
-            running.set_status(TaskState::Working, None);
-            match running.canceled.run_until_cancelled(work).await {
-                None => {}
-                Some(Err(_)) => running.set_status(TaskState::Failed, Some("the agent panicked")),
-                Some(Ok(Err(why))) => running.set_status(TaskState::Failed, Some(&why)),
-                Some(Ok(Ok(parts))) => {
-                    if !parts.is_empty() {
-                        running.add_chunk(Artifact::named("result", parts), true);
-                    }
-                    running.set_status(TaskState::Completed, None);
-                }
+            task: Arc::clone(&task),
+        };
+        tokio::spawn(run_job(Arc::clone(&task), (self.work)(job)));
+        Ok(Accepted { task, events })
+    }
+
+    /// Passes the message to the task's job, as the reply to its open question.
+    fn continue_task(
+        &self,
+        task: Arc<HostedTask>,
+        message: Message,
+        webhook: Option<TaskPushNotificationConfig>,
+    ) -> Result<Accepted, Error> {
+        if let Some(context_id) = &message.context_id
+            && task.read(|task| task.context_id != *context_id)
+        {
+            let why = "is not that of the task";
+            return Err(Error::invalid_field("message.contextId", why));
+        }
+        // This is checked first, because the reply cannot be taken back once the job has it.
+        if let Some(config) = &webhook {
+            Webhooks::check_room(&task.webhooks().list(), config)?;
+        }
+        let Some(events) = task.deliver_reply(message) else {
+            let why = "has no open question; send a message without `taskId`";
+            return Err(unsupported(&task.id(), why));
+        };
+        if let Some(config) = webhook {
+            self.add_webhook(&task, config)?;
+        }
+        Ok(Accepted { task, events })
+    }
+}
+
+/// Runs the agent's function, and ends the task with its result.
+async fn run_job(task: Arc<HostedTask>, work: impl Future<Output = Result<Vec<Part>, String>>) {
+    task.set_status(TaskState::Working, None);
+    let work = AssertUnwindSafe(work).catch_unwind();
+    let Some(finished) = task.cancellation.run_until_cancelled(work).await else {
+        // The cancel has set the status already.
+        return;
+    };
+    match finished {
+        Ok(Ok(parts)) => {
+            if !parts.is_empty() {
+                task.add_chunk(Artifact::named("result", parts), true);
             }
-        });
-        Ok((entry, events))
+            task.set_status(TaskState::Completed, None);
+        }
+        Ok(Err(why)) => task.set_status(TaskState::Failed, Some(&why)),
+        Err(_panic) => task.set_status(TaskState::Failed, Some("the agent panicked")),
     }
 }
 
@@ -185,17 +177,14 @@ where
         &self,
         request: SendMessageRequest,
     ) -> Result<SendMessageResponse, Error> {
-        let (waits, history) = (
-            !request.configuration.return_immediately,
-            request.configuration.history_length,
-        );
-        let (entry, mut events) = self.start(request)?;
-        if waits {
+        let return_immediately = request.configuration.return_immediately;
+        let history_length = request.configuration.history_length;
+        let Accepted { task, mut events } = self.accept(request)?;
+        if !return_immediately {
             while events.next().await.is_some() {}
         }
-        Ok(SendMessageResponse::Task(
-            entry.snapshot().with_history_length(history),
-        ))
+        let task = task.snapshot().with_history_length(history_length);
+        Ok(SendMessageResponse::Task(task))
     }
 
     async fn send_streaming_message(
@@ -203,26 +192,21 @@ where
         request: SendMessageRequest,
         _after: Option<String>,
     ) -> Result<Events, Error> {
-        let history = request.configuration.history_length;
-        let trimmed = self
-            .start(request)?
-            .1
-            .map_ok(move |event| match event.body {
-                StreamResponse::Task(task) => Event {
-                    body: StreamResponse::Task(task.with_history_length(history)),
-                    ..event
-                },
-                _ => event,
-            });
+        let history_length = request.configuration.history_length;
+        let Accepted { events, .. } = self.accept(request)?;
+        let trimmed = events.map_ok(move |event| match event.body {
+            StreamResponse::Task(task) => Event {
+                body: StreamResponse::Task(task.with_history_length(history_length)),
+                ..event
+            },
+            _ => event,
+        });
         Ok(trimmed.boxed())
     }
 
     async fn get_task(&self, request: GetTaskRequest) -> Result<Task, Error> {
-        Ok(self
-            .tasks
-            .get(&request.id)?
-            .snapshot()
-            .with_history_length(request.history_length))
+        let task = self.tasks.get(&request.id)?;
+        Ok(task.snapshot().with_history_length(request.history_length))
     }
 
     async fn list_tasks(&self, request: ListTasksRequest) -> Result<ListTasksResponse, Error> {
@@ -230,10 +214,11 @@ where
     }
 
     async fn cancel_task(&self, request: CancelTaskRequest) -> Result<Task, Error> {
-        let entry = self.tasks.get(&request.id)?;
-        entry.set_status(TaskState::Canceled, None);
-        entry.canceled.cancel();
-        let task = entry.snapshot();
+        let task = self.tasks.get(&request.id)?;
+        // This changes nothing if the task has ended already.
+        task.set_status(TaskState::Canceled, None);
+        task.cancellation.cancel();
+        let task = task.snapshot();
         match task.status.state {
             TaskState::Canceled => Ok(task),
             ended => Err(Error::new(
@@ -248,10 +233,11 @@ where
         request: SubscribeToTaskRequest,
         after: Option<String>,
     ) -> Result<Events, Error> {
-        let entry = self.tasks.get(&request.id)?;
+        let task = self.tasks.get(&request.id)?;
         let events = match after {
-            Some(after) => entry.resume(&after)?,
-            None => (!entry.has_ended()).then(|| entry.subscribe(Until::End)),
+            Some(last_event_id) => task.resume(&last_event_id)?,
+            None if task.has_ended() => None,
+            None => Some(task.subscribe(Until::End)),
         };
         events.ok_or_else(|| unsupported(&request.id, "has ended; use GetTask"))
     }
@@ -261,16 +247,18 @@ where
         task: &TaskId,
         config: TaskPushNotificationConfig,
     ) -> Result<TaskPushNotificationConfig, Error> {
-        self.hook(&*self.tasks.get(task)?, self.sender()?.admit(config)?)
+        let task = self.tasks.get(task)?;
+        let config = self.webhook_sender()?.admit(config)?;
+        self.add_webhook(&task, config)
     }
 
     async fn push_configs(&self, task: &TaskId) -> Result<Vec<TaskPushNotificationConfig>, Error> {
-        Ok(self.tasks.get(task)?.hooks().list())
+        Ok(self.tasks.get(task)?.webhooks().list())
     }
 
     async fn delete_push_config(&self, request: PushConfigRequest) -> Result<(), Error> {
-        self.tasks
-            .get(&request.task_id)
-            .map(|entry| entry.hooks().remove(&request.id))
+        let task = self.tasks.get(&request.task_id)?;
+        task.webhooks().remove(&request.id);
+        Ok(())
     }
 }

@@ -1,66 +1,88 @@
-//! A hosted task's webhooks, each fed by a subscription of its own.
+//! A hosted task's webhooks. Each has its own subscription to the task, so a slow one delays no
+//! other.
 
-use crate::{Events, Webhooks};
+use crate::{Event, Events, Webhooks};
 use a2a_types::{Error, ProtocolVersion, TaskPushNotificationConfig};
 use futures::StreamExt;
 use std::collections::BTreeMap;
 use std::time::Duration;
 use tokio_util::task::AbortOnDropHandle;
 
-const TRIES: u32 = 8;
-const FIRST_PAUSE: Duration = Duration::from_millis(250);
+/// How many times one event is posted before it is given up.
+const MAX_TRIES: u32 = 8;
+/// The delay before the first retry. It doubles for each further one.
+const FIRST_RETRY_DELAY: Duration = Duration::from_millis(250);
 
 #[derive(Default)]
-pub(super) struct Hooks(BTreeMap<String, (TaskPushNotificationConfig, AbortOnDropHandle<()>)>);
+pub(super) struct TaskWebhooks {
+    by_id: BTreeMap<String, ActiveWebhook>,
+}
 
-impl Hooks {
-    /// It takes the place of one with the same id.
+struct ActiveWebhook {
+    /// Without its secrets, since callers can read it back.
+    config: TaskPushNotificationConfig,
+    /// Delivery stops when this is dropped.
+    _delivery: AbortOnDropHandle<()>,
+}
+
+impl TaskWebhooks {
+    /// Starts to post `events` to a webhook, which replaces any with the same id.
     pub(super) fn add(
         &mut self,
         sender: &Webhooks,
         config: TaskPushNotificationConfig,
         events: Events,
     ) -> Result<(), Error> {
-        let id = config.id.clone().unwrap_or_default();
         Webhooks::check_room(&self.list(), &config)?;
-        let shown = config.without_secrets();
-        self.0.insert(
-            id,
-            (
-                shown,
-                AbortOnDropHandle::new(tokio::spawn(deliver(sender.clone(), config, events))),
-            ),
-        );
+        let id = config.id.clone().unwrap_or_default();
+        let without_secrets = config.without_secrets();
+        let delivery = tokio::spawn(deliver_all(sender.clone(), config, events));
+        let webhook = ActiveWebhook {
+            config: without_secrets,
+            _delivery: AbortOnDropHandle::new(delivery),
+        };
+        self.by_id.insert(id, webhook);
         Ok(())
     }
 
     pub(super) fn list(&self) -> Vec<TaskPushNotificationConfig> {
-        self.0.values().map(|(config, _)| config.clone()).collect()
+        self.by_id
+            .values()
+            .map(|webhook| webhook.config.clone())
+            .collect()
     }
 
     pub(super) fn remove(&mut self, id: &str) {
-        self.0.remove(id);
+        self.by_id.remove(id);
     }
 }
 
-async fn deliver(sender: Webhooks, config: TaskPushNotificationConfig, mut events: Events) {
+/// Posts the events in order. An event that cannot be delivered is skipped.
+async fn deliver_all(sender: Webhooks, config: TaskPushNotificationConfig, mut events: Events) {
     while let Some(Ok(event)) = events.next().await {
-        let mut failures = 0;
-        while let Err(why) = sender
-            .post(
-                &config,
-                ProtocolVersion::V1_0,
-                event.id,
-                serde_json::json!(event.body).to_string(),
-            )
-            .await
-        {
-            if failures + 1 == TRIES {
-                tracing::warn!("a webhook has missed an event: {why}");
-                break;
-            }
-            tokio::time::sleep(FIRST_PAUSE * (1 << failures)).await;
-            failures += 1;
+        if let Err(why) = post_with_retries(&sender, &config, &event).await {
+            tracing::warn!("a webhook has missed an event: {why}");
         }
+    }
+}
+
+async fn post_with_retries(
+    sender: &Webhooks,
+    config: &TaskPushNotificationConfig,
+    event: &Event,
+) -> Result<(), String> {
+    let mut delay = FIRST_RETRY_DELAY;
+    let mut tries = 0;
+    loop {
+        let json = serde_json::json!(event.body).to_string();
+        let result = sender
+            .post(config, ProtocolVersion::V1_0, event.id, json)
+            .await;
+        tries += 1;
+        if result.is_ok() || tries == MAX_TRIES {
+            return result;
+        }
+        tokio::time::sleep(delay).await;
+        delay *= 2;
     }
 }

@@ -1,75 +1,111 @@
-//! The host's tasks, and their subscribers.
+//! One task of a host: its state, the log of its updates, and the streams that read that log.
+//!
+//! The job and a cancel append updates to the log. Each subscriber reads the log at its own pace,
+//! so a slow one holds nobody up and misses nothing. An event's id is the length of the log up to
+//! and including that event, which is all that a client needs to resume. Once the task has a final
+//! state, the log no longer changes.
 
-use super::push::Hooks;
+use super::push::TaskWebhooks;
 use crate::{Event, Events};
 use a2a_types::{
-    Artifact, ContextId, Error, ListTasksRequest, ListTasksResponse, Message, Metadata, Part,
-    StreamResponse, Task, TaskArtifactUpdateEvent, TaskId, TaskState, TaskStatus,
-    TaskStatusUpdateEvent,
+    Artifact, ContextId, Error, Message, Metadata, Part, StreamResponse, Task,
+    TaskArtifactUpdateEvent, TaskId, TaskState, TaskStatus, TaskStatusUpdateEvent,
 };
 use futures::stream::{self, StreamExt};
 use jiff::Timestamp;
-use std::collections::HashMap;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Mutex, MutexGuard, PoisonError};
 use tokio::sync::{oneshot, watch};
 use tokio_util::sync::CancellationToken;
 
-const KEPT_TASKS: usize = 10_000;
+pub(super) struct HostedTask {
+    log: watch::Sender<TaskLog>,
+    /// Cancelling this drops the job's future.
+    pub(super) cancellation: CancellationToken,
+    /// Carries the caller's reply to the job. `None` while the job has no open question.
+    reply_sender: Mutex<Option<oneshot::Sender<Message>>>,
+    webhooks: Mutex<TaskWebhooks>,
+}
 
-/// A task, and the updates that made it. Each subscriber reads them at its own pace.
-struct Record {
+/// A task's current state, and every update that led to it.
+struct TaskLog {
     task: Task,
     updates: Vec<StreamResponse>,
 }
 
-pub(super) struct Entry {
-    record: watch::Sender<Record>,
-    pub(super) canceled: CancellationToken,
-    /// Where the reply to the open question goes.
-    asker: Mutex<Option<oneshot::Sender<Message>>>,
-    hooks: Mutex<Hooks>,
+impl TaskLog {
+    fn has_ended(&self) -> bool {
+        self.task.status.state.is_terminal()
+    }
 }
 
-/// Where a stream ends, if the task has not ended first.
+/// How long a stream goes on.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Until {
-    Question,
+    QuestionOrEnd,
     End,
 }
 
-/// Times are cut to the precision that callers see, so that a filter on one of them finds its task.
-fn now() -> Option<Timestamp> {
-    Timestamp::from_millisecond(Timestamp::now().as_millisecond()).ok()
-}
+impl HostedTask {
+    /// A `SUBMITTED` task for its first message. It gets a new context unless the message names
+    /// one.
+    pub(super) fn new(mut message: Message) -> Self {
+        let id = TaskId::generate();
+        let context_id = message
+            .context_id
+            .take()
+            .unwrap_or_else(ContextId::generate);
+        message.task_id = Some(id.clone());
+        message.context_id = Some(context_id.clone());
+        let task = Task {
+            id,
+            context_id,
+            status: TaskStatus {
+                state: TaskState::Submitted,
+                message: None,
+                timestamp: now(),
+            },
+            history: vec![message],
+            ..Task::default()
+        };
+        Self {
+            log: watch::Sender::new(TaskLog {
+                task,
+                updates: Vec::new(),
+            }),
+            cancellation: CancellationToken::new(),
+            reply_sender: Mutex::default(),
+            webhooks: Mutex::default(),
+        }
+    }
 
-impl Entry {
+    /// Looks at the task's current state without copying it. Updates wait until `reader` returns.
+    pub(super) fn read<T>(&self, reader: impl FnOnce(&Task) -> T) -> T {
+        reader(&self.log.borrow().task)
+    }
+
+    pub(super) fn id(&self) -> TaskId {
+        self.read(|task| task.id.clone())
+    }
+
     pub(super) fn snapshot(&self) -> Task {
-        self.record.borrow().task.clone()
+        self.read(Task::clone)
     }
 
     pub(super) fn has_ended(&self) -> bool {
-        self.record.borrow().task.status.state.is_terminal()
+        self.log.borrow().has_ended()
     }
 
-    /// The first final state stands, so whatever comes after it is dropped.
-    fn publish(&self, update: impl FnOnce(&Task) -> StreamResponse) {
-        self.record.send_if_modified(|record| {
-            let open = !record.task.status.state.is_terminal();
-            if open {
-                let update = update(&record.task);
-                record.task.apply(update.clone());
-                record.updates.push(update);
-            }
-            open
-        });
+    pub(super) fn webhooks(&self) -> MutexGuard<'_, TaskWebhooks> {
+        lock(&self.webhooks)
     }
 
-    pub(super) fn set_status(&self, state: TaskState, words: Option<&str>) {
+    /// Sets the state, with `text` as the status message. It does nothing if the task has ended.
+    pub(super) fn set_status(&self, state: TaskState, text: Option<&str>) {
         self.publish(|task| {
-            let message = words.map(|words| Message {
+            let message = text.map(|text| Message {
                 task_id: Some(task.id.clone()),
                 context_id: Some(task.context_id.clone()),
-                ..Message::agent(vec![Part::text(words)])
+                ..Message::agent(vec![Part::text(text)])
             });
             StreamResponse::StatusUpdate(TaskStatusUpdateEvent {
                 task_id: task.id.clone(),
@@ -86,13 +122,14 @@ impl Entry {
 
     pub(super) fn add_chunk(&self, artifact: Artifact, last_chunk: bool) {
         self.publish(|task| {
+            let append = task
+                .artifacts
+                .iter()
+                .any(|existing| existing.artifact_id == artifact.artifact_id);
             StreamResponse::ArtifactUpdate(TaskArtifactUpdateEvent {
                 task_id: task.id.clone(),
                 context_id: task.context_id.clone(),
-                append: task
-                    .artifacts
-                    .iter()
-                    .any(|known| known.artifact_id == artifact.artifact_id),
+                append,
                 artifact,
                 last_chunk,
                 metadata: Metadata::new(),
@@ -100,219 +137,137 @@ impl Entry {
         });
     }
 
-    pub(super) async fn ask(&self, state: TaskState, words: &str) -> Message {
-        let (asker, reply) = oneshot::channel();
+    /// Applies an update, logs it and wakes the subscribers, unless the task has ended.
+    fn publish(&self, make_update: impl FnOnce(&Task) -> StreamResponse) {
+        self.log.send_if_modified(|log| {
+            if log.has_ended() {
+                return false;
+            }
+            let update = make_update(&log.task);
+            log.task.apply(update.clone());
+            log.updates.push(update);
+            true
+        });
+    }
+
+    /// Puts the task in an interrupted `state`, and waits for [`Self::deliver_reply`].
+    pub(super) async fn ask(&self, state: TaskState, question: &str) -> Message {
+        let (sender, receiver) = oneshot::channel();
         {
-            let mut open = self.asker.lock().unwrap_or_else(PoisonError::into_inner);
-            *open = Some(asker);
-            self.set_status(state, Some(words));
+            // The lock is held until the status is set, so that no reply can come in between.
+            let mut reply_sender = lock(&self.reply_sender);
+            *reply_sender = Some(sender);
+            self.set_status(state, Some(question));
         }
-        // A job that asks two things at once hears the reply to the later one.
-        match reply.await {
+        match receiver.await {
             Ok(message) => message,
+            // If a job asks two questions at once, only the later one gets a reply.
             Err(_) => std::future::pending().await,
         }
     }
 
-    /// Hands the message to the job, if it has asked for one, and gives what follows from it.
-    pub(super) fn reply(&self, message: Message) -> Option<Events> {
-        let asker = self
-            .asker
-            .lock()
-            .unwrap_or_else(PoisonError::into_inner)
-            .take()
-            .filter(|_| !self.has_ended())?;
-        self.record.send_modify(|record| {
-            record.task.history.push(Message {
-                context_id: Some(record.task.context_id.clone()),
+    /// Passes the caller's reply to the job, and returns the events from then on. `None` if the job
+    /// is not waiting for a reply.
+    pub(super) fn deliver_reply(&self, message: Message) -> Option<Events> {
+        let sender = lock(&self.reply_sender).take()?;
+        if self.has_ended() {
+            return None;
+        }
+        self.log.send_modify(|log| {
+            log.task.history.push(Message {
+                context_id: Some(log.task.context_id.clone()),
                 ..message.clone()
-            })
+            });
         });
         self.set_status(TaskState::Working, None);
-        let events = self.subscribe(Until::Question);
-        asker.send(message).ok().map(|()| events)
+        let events = self.subscribe(Until::QuestionOrEnd);
+        sender.send(message).ok()?;
+        Some(events)
     }
 
-    /// The task as it stands, and then each update. An event's id is the number of updates that it brings the task to.
+    /// Streams a snapshot of the task, and then each later update. The snapshot has the id of the
+    /// last update that it includes.
     pub(super) fn subscribe(&self, until: Until) -> Events {
-        let record = self.record.borrow();
+        let log = self.log.borrow();
+        let seen = log.updates.len();
         let snapshot = Event {
-            id: record.updates.len() as u64,
-            body: StreamResponse::Task(record.task.clone()),
+            id: seen as u64,
+            body: StreamResponse::Task(log.task.clone()),
         };
-        drop(record);
-        let updates = self.updates_after(snapshot.id as usize, until);
+        drop(log);
+        let updates = self.updates_after(seen, until);
         stream::iter([Ok(snapshot)]).chain(updates).boxed()
     }
 
-    /// What follows the event with this id. `None` if the task has ended with that event.
-    pub(super) fn resume(&self, after: &str) -> Result<Option<Events>, Error> {
-        let known = self.record.borrow().updates.len();
-        let seen = after
-            .parse()
-            .ok()
-            .filter(|seen| *seen <= known)
-            .ok_or_else(Event::unknown_id)?;
-        Ok(
-            (!self.has_ended() || seen < self.record.borrow().updates.len())
-                .then(|| self.updates_after(seen, Until::End)),
-        )
+    /// Streams the updates after the event with this id. `None` if that event ended the task.
+    pub(super) fn resume(&self, last_event_id: &str) -> Result<Option<Events>, Error> {
+        let log = self.log.borrow();
+        let seen = match last_event_id.parse::<usize>() {
+            Ok(seen) if seen <= log.updates.len() => seen,
+            _ => return Err(Event::unknown_id()),
+        };
+        if log.has_ended() && seen == log.updates.len() {
+            return Ok(None);
+        }
+        drop(log);
+        Ok(Some(self.updates_after(seen, Until::End)))
     }
 
     fn updates_after(&self, seen: usize, until: Until) -> Events {
-        let updates = stream::unfold(
-            Some((self.record.subscribe(), seen)),
-            move |place| async move {
-                let (mut changes, seen) = place?;
-                let ready = |record: &Record| {
-                    record.updates.len() > seen || record.task.status.state.is_terminal()
-                };
-                let body = changes
-                    .wait_for(ready)
-                    .await
-                    .ok()?
-                    .updates
-                    .get(seen)?
-                    .clone();
-                let is_last = until == Until::Question
-                    && body.status().is_some_and(|now| now.state.is_interrupted());
-                Some((
-                    Ok(Event {
-                        id: seen as u64 + 1,
-                        body,
-                    }),
-                    (!is_last).then_some((changes, seen + 1)),
-                ))
-            },
-        );
-        updates.boxed()
-    }
-
-    pub(super) fn hooks(&self) -> MutexGuard<'_, Hooks> {
-        self.hooks.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
-    /// Its place in a list, which is also what a page token holds.
-    fn rank(&self) -> String {
-        let task = &self.record.borrow().task;
-        format!(
-            "{:015}.{}",
-            task.status.timestamp.unwrap_or_default().as_millisecond(),
-            task.id
-        )
+        let subscriber = Subscriber {
+            log: self.log.subscribe(),
+            seen,
+            until,
+            is_finished: false,
+        };
+        let events = stream::unfold(subscriber, |mut subscriber| async move {
+            let event = subscriber.next_event().await?;
+            Some((Ok(event), subscriber))
+        });
+        events.boxed()
     }
 }
 
-#[derive(Default)]
-pub(super) struct Tasks(Mutex<HashMap<TaskId, Arc<Entry>>>);
+/// One stream's position in a task's log.
+struct Subscriber {
+    log: watch::Receiver<TaskLog>,
+    /// How many updates the client already has.
+    seen: usize,
+    until: Until,
+    /// Whether the stream has reached the question at which it stops.
+    is_finished: bool,
+}
 
-impl Tasks {
-    fn all(&self) -> MutexGuard<'_, HashMap<TaskId, Arc<Entry>>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
-    pub(super) fn get(&self, id: &TaskId) -> Result<Arc<Entry>, Error> {
-        self.all()
-            .get(id)
-            .cloned()
-            .ok_or_else(|| Error::task_not_found(id))
-    }
-
-    pub(super) fn create(&self, mut message: Message) -> Arc<Entry> {
-        let id = message.task_id.insert(TaskId::generate()).clone();
-        let task = Task {
-            id: id.clone(),
-            context_id: message
-                .context_id
-                .get_or_insert_with(ContextId::generate)
-                .clone(),
-            status: TaskStatus {
-                state: TaskState::Submitted,
-                message: None,
-                timestamp: now(),
-            },
-            history: vec![message],
-            ..Task::default()
-        };
-        let record = watch::Sender::new(Record {
-            task,
-            updates: Vec::new(),
-        });
-        let entry = Arc::new(Entry {
-            record,
-            canceled: CancellationToken::new(),
-            asker: Mutex::default(),
-            hooks: Mutex::default(),
-        });
-        let mut all = self.all();
-        all.insert(id, Arc::clone(&entry));
-        // Forgetting in batches keeps the cost for each task constant.
-        if all.len().is_multiple_of(2 * KEPT_TASKS) {
-            let mut ended: Vec<_> = all
-                .iter()
-                .filter(|(_, old)| old.has_ended())
-                .map(|(id, _)| id.clone())
-                .collect();
-            ended.sort_unstable();
-            for id in ended.iter().rev().skip(KEPT_TASKS) {
-                all.remove(id);
-            }
+impl Subscriber {
+    /// Waits for the next update. `None` ends the stream.
+    async fn next_event(&mut self) -> Option<Event> {
+        if self.is_finished {
+            return None;
         }
-        entry
-    }
+        let seen = self.seen;
+        let is_ready = |log: &TaskLog| log.updates.len() > seen || log.has_ended();
+        let log = self.log.wait_for(is_ready).await.ok()?;
+        let update = log.updates.get(seen)?.clone();
 
-    pub(super) fn list(&self, request: &ListTasksRequest) -> Result<ListTasksResponse, Error> {
-        let page_size = request.checked_page_size()?;
-        let token = request.page_token.as_ref();
-        if token.is_some_and(|token| {
-            token
-                .split_once('.')
-                .is_none_or(|(time, _)| time.parse::<i64>().is_err())
-        }) {
-            return Err(Error::invalid_field(
-                "pageToken",
-                "is not a token from this agent",
-            ));
-        }
-        let matches = |entry: &&Arc<Entry>| {
-            let task = &entry.record.borrow().task;
-            request
-                .context_id
-                .as_ref()
-                .is_none_or(|context| *context == task.context_id)
-                && request
-                    .status
-                    .is_none_or(|state| state == task.status.state)
-                && task.status.timestamp >= request.status_timestamp_after
-        };
-        let mut found: Vec<_> = self
-            .all()
-            .values()
-            .filter(matches)
-            .map(|one| (one.rank(), Arc::clone(one)))
-            .collect();
-        let total_size = u32::try_from(found.len()).unwrap_or(u32::MAX);
-        found.retain(|(rank, _)| token.is_none_or(|token| rank < token));
-        found.sort_unstable_by(|a, b| b.0.cmp(&a.0));
-        let more = found.len() > page_size as usize;
-        found.truncate(page_size as usize);
-        let next_page_token = found
-            .last()
-            .filter(|_| more)
-            .map(|(rank, _)| rank.clone())
-            .unwrap_or_default();
-        let tasks = found.iter().map(|(_, entry)| {
-            let mut task = entry.snapshot().with_history_length(request.history_length);
-            if !request.include_artifacts {
-                task.artifacts.clear();
-            }
-            task
-        });
-        Ok(ListTasksResponse {
-            tasks: tasks.collect(),
-            next_page_token,
-            page_size,
-            total_size,
+        let is_question = update
+            .status()
+            .is_some_and(|status| status.state.is_interrupted());
+        self.is_finished = is_question && self.until == Until::QuestionOrEnd;
+        self.seen += 1;
+        Some(Event {
+            id: self.seen as u64,
+            body: update,
         })
     }
+}
+
+/// The time, cut to the milliseconds that callers see. A caller who filters a list by a task's own
+/// timestamp then finds that task.
+fn now() -> Option<Timestamp> {
+    Timestamp::from_millisecond(Timestamp::now().as_millisecond()).ok()
+}
+
+/// Locks a mutex even if a thread has panicked while it held the lock.
+pub(super) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

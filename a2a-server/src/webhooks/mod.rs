@@ -1,10 +1,16 @@
-//! Posts notifications to the addresses that callers give (sections 4.3.3 and 13.2).
+//! Posts push notifications to the webhooks that callers register (sections 4.3.3 and 13.2).
+//!
+//! An agent calls [`Webhooks::admit`] when a webhook is registered, and [`Webhooks::post`] for each
+//! event. `admit` only gives the caller an early error. `post` checks the address again each time
+//! it connects, since a host name may resolve to a private address later.
 
 mod guard;
 
 pub use guard::Allowance;
 
-use a2a_types::{Error, MEDIA_TYPE, ProtocolVersion, TOKEN_HEADER, TaskPushNotificationConfig};
+use a2a_types::{
+    Error, MEDIA_TYPE, ProtocolVersion, Secret, TOKEN_HEADER, TaskPushNotificationConfig,
+};
 use aws_lc_rs::digest::{SHA256, digest};
 use guard::may_dial;
 use reqwest::dns::{Addrs, Name, Resolve, Resolving};
@@ -14,42 +20,34 @@ use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 use url::{Host, Url};
 
-const TIMEOUT: Duration = Duration::from_secs(10);
+/// The time limit on one notification, from connecting to the response.
+const POST_TIMEOUT: Duration = Duration::from_secs(10);
+/// Some servers close an idle connection after only 2 s, so the sender drops it first.
+const IDLE_TIMEOUT: Duration = Duration::from_millis(1500);
+/// The limit on a webhook's URL, on its token, and on its `Authorization` header.
 const MAX_FIELD_BYTES: usize = 8192;
 const MAX_ID_BYTES: usize = 256;
-const NOT_ALLOWED: &str = "a private, loopback or link-local address, which this agent's operator has not allowed for webhooks";
+/// How much of the URL's SHA-256 digest makes the id of a webhook that was given none.
+const DEFAULT_ID_BYTES: usize = 8;
+const NOT_ALLOWED: &str = "a private, loopback or link-local address, \
+                           which this agent's operator has not allowed for webhooks";
 
-/// Sends notifications. It dials only public addresses and those allowed, uses no proxy, and follows no redirect.
+/// Sends push notifications.
+///
+/// It connects only to public addresses and to those that it was told to allow. It uses no proxy,
+/// and follows no redirects.
 #[derive(Clone, Default)]
 pub struct Webhooks {
     allowed: Arc<[Allowance]>,
+    /// Built on first use. An error says why it could not be built.
     client: Arc<OnceLock<Result<reqwest::Client, String>>>,
-}
-
-/// The guard stands where the name is looked up, so that what is checked is what is dialled.
-struct GuardedResolver(Arc<[Allowance]>);
-
-impl Resolve for GuardedResolver {
-    fn resolve(&self, name: Name) -> Resolving {
-        let allowed = Arc::clone(&self.0);
-        Box::pin(async move {
-            let found = tokio::net::lookup_host((name.as_str(), 0)).await?;
-            let passed: Vec<_> = found
-                .filter(|address| may_dial(&allowed, name.as_str(), address.ip()))
-                .collect();
-            if passed.is_empty() {
-                return Err(format!("its name leads to {NOT_ALLOWED}").into());
-            }
-            Ok(Box::new(passed.into_iter()) as Addrs)
-        })
-    }
 }
 
 impl Webhooks {
     /// How many webhooks one task may have.
     pub const MAX_FOR_A_TASK: usize = 10;
 
-    /// A sender that may dial these private places too.
+    /// A sender that may also connect to these private destinations.
     pub fn allowing(allowed: Vec<Allowance>) -> Self {
         Self {
             allowed: allowed.into(),
@@ -57,72 +55,53 @@ impl Webhooks {
         }
     }
 
-    /// Checks what can be checked of a webhook before it is dialled, and gives it an id if it has none. The id follows
-    /// from the URL, so a request that is sent twice makes one webhook.
+    /// Validates a new webhook, as far as that is possible without connecting to it.
+    ///
+    /// A webhook with no id gets one that is derived from its URL, so a request that is sent twice
+    /// makes only one webhook.
     pub fn admit(
         &self,
         mut config: TaskPushNotificationConfig,
     ) -> Result<TaskPushNotificationConfig, Error> {
-        headers(&config)?;
-        // What `localhost` leads to is known without looking it up.
-        let (url, own) = (
-            self.url(&config)?,
-            [
-                IpAddr::from(Ipv4Addr::LOCALHOST),
-                Ipv6Addr::LOCALHOST.into(),
-            ],
-        );
-        if url.host_str() == Some("localhost")
-            && !own
-                .into_iter()
-                .any(|own| may_dial(&self.allowed, "localhost", own))
-        {
-            return Err(Error::invalid_field("url", format!("names {NOT_ALLOWED}")));
+        auth_headers(&config)?;
+        let url = self.checked_url(&config)?;
+        // `localhost` is the one name whose addresses are known without a lookup.
+        if url.host_str() == Some("localhost") && !self.allows_localhost() {
+            return Err(private_url_error());
         }
-        if config
-            .id
-            .get_or_insert_with(|| {
-                hex::encode(&digest(&SHA256, config.url.as_bytes()).as_ref()[..8])
-            })
-            .len()
-            > MAX_ID_BYTES
-        {
-            return Err(Error::invalid_field(
-                "id",
-                format!("is longer than {MAX_ID_BYTES} bytes"),
-            ));
+        let id = config.id.get_or_insert_with(|| default_id(&config.url));
+        if id.len() > MAX_ID_BYTES {
+            let why = format!("is longer than {MAX_ID_BYTES} bytes");
+            return Err(Error::invalid_field("id", why));
         }
         Ok(config)
     }
 
-    /// Fails if a task with these webhooks has no room for `new`.
+    /// Fails if adding `new` to a task's `existing` webhooks would exceed the limit. Replacing a
+    /// webhook that has the same id does not count as adding.
     #[doc(hidden)]
     pub fn check_room(
-        others: &[TaskPushNotificationConfig],
+        existing: &[TaskPushNotificationConfig],
         new: &TaskPushNotificationConfig,
     ) -> Result<(), Error> {
-        let is_full =
-            others.iter().filter(|other| other.id != new.id).count() >= Self::MAX_FOR_A_TASK;
-        if is_full {
-            Err(Self::too_many())
-        } else {
-            Ok(())
+        let others = existing.iter().filter(|other| other.id != new.id).count();
+        if others >= Self::MAX_FOR_A_TASK {
+            return Err(Self::too_many());
         }
+        Ok(())
     }
 
-    /// The refusal of a webhook past [`MAX_FOR_A_TASK`](Self::MAX_FOR_A_TASK).
+    /// The error for a webhook that would exceed [`MAX_FOR_A_TASK`](Self::MAX_FOR_A_TASK).
     #[doc(hidden)]
     pub fn too_many() -> Error {
-        Error::invalid_field(
-            "taskId",
-            format!(
-                "the task has the limit of {} webhooks; delete one",
-                Self::MAX_FOR_A_TASK
-            ),
-        )
+        let limit = Self::MAX_FOR_A_TASK;
+        let why = format!("the task has the limit of {limit} webhooks; delete one");
+        Error::invalid_field("taskId", why)
     }
 
-    /// Posts one event, as JSON, once. An error says why it was not taken, and holds nothing of the URL or the secrets.
+    /// Posts one event, given as JSON, with no retry.
+    ///
+    /// An error says why the event was not delivered. It never quotes the URL or the secrets.
     pub async fn post(
         &self,
         config: &TaskPushNotificationConfig,
@@ -130,109 +109,153 @@ impl Webhooks {
         event_id: u64,
         event: String,
     ) -> Result<(), String> {
-        let client = self.client.get_or_init(|| {
-            let builder = reqwest::Client::builder()
-                .no_proxy()
-                .redirect(reqwest::redirect::Policy::none())
-                .timeout(TIMEOUT);
-            let builder = builder.pool_idle_timeout(Duration::from_millis(1500));
-            builder
-                .dns_resolver(GuardedResolver(Arc::clone(&self.allowed)))
-                .build()
-                .map_err(cause)
-        });
-        let (url, headers) = self
-            .url(config)
-            .and_then(|url| Ok((url, headers(config)?)))
-            .map_err(|error| error.message)?;
+        let url = self.checked_url(config).map_err(|error| error.message)?;
+        let headers = auth_headers(config).map_err(|error| error.message)?;
         let media_type = if version == ProtocolVersion::V0_3 {
             "application/json"
         } else {
             MEDIA_TYPE
         };
+        let client = self.client.get_or_init(|| self.build_client()).as_ref()?;
         let request = client
-            .as_ref()?
             .post(url)
             .headers(headers)
-            .header(CONTENT_TYPE, media_type);
-        let request = request.header("muster-event-id", event_id).body(event);
-        let status = request.send().await.map_err(cause)?.status();
-        if status.is_success() {
-            Ok(())
-        } else {
-            Err(format!("it answered HTTP {status}"))
+            .header(CONTENT_TYPE, media_type)
+            .header("muster-event-id", event_id)
+            .body(event);
+        let status = request.send().await.map_err(root_cause)?.status();
+        if !status.is_success() {
+            return Err(format!("it answered HTTP {status}"));
         }
+        Ok(())
     }
 
-    fn url(&self, config: &TaskPushNotificationConfig) -> Result<Url, Error> {
-        let wrong = |why: &str| Err(Error::invalid_field("url", why));
-        let url = config
-            .url
-            .parse()
-            .ok()
-            .filter(|url: &Url| matches!(url.scheme(), "http" | "https"));
-        let Some(url) = url.filter(|_| config.url.len() <= MAX_FIELD_BYTES) else {
-            return wrong(&format!(
-                "must be the webhook's http or https URL, of {MAX_FIELD_BYTES} bytes at most"
-            ));
+    fn build_client(&self) -> Result<reqwest::Client, String> {
+        let resolver = GuardedResolver {
+            allowed: Arc::clone(&self.allowed),
         };
-        // An address in the URL is dialled with no lookup.
-        let address = match url.host() {
-            Some(Host::Ipv4(address)) => Some(IpAddr::from(address)),
-            Some(Host::Ipv6(address)) => Some(address.into()),
-            _ => None,
+        reqwest::Client::builder()
+            .no_proxy()
+            .redirect(reqwest::redirect::Policy::none())
+            .timeout(POST_TIMEOUT)
+            .pool_idle_timeout(IDLE_TIMEOUT)
+            .dns_resolver(resolver)
+            .build()
+            .map_err(root_cause)
+    }
+
+    fn allows_localhost(&self) -> bool {
+        may_dial(&self.allowed, "localhost", Ipv4Addr::LOCALHOST.into())
+            || may_dial(&self.allowed, "localhost", Ipv6Addr::LOCALHOST.into())
+    }
+
+    /// Parses and validates the webhook's URL. A host name is left to [`GuardedResolver`].
+    fn checked_url(&self, config: &TaskPushNotificationConfig) -> Result<Url, Error> {
+        let is_short_enough = config.url.len() <= MAX_FIELD_BYTES;
+        let url = match Url::parse(&config.url) {
+            Ok(url) if is_short_enough && matches!(url.scheme(), "http" | "https") => url,
+            _ => {
+                let why = format!(
+                    "must be the webhook's http or https URL, of {MAX_FIELD_BYTES} bytes at most"
+                );
+                return Err(Error::invalid_field("url", why));
+            }
         };
         if !url.username().is_empty() || url.password().is_some() {
-            wrong("may hold no user name or password; give the webhook an `authentication`")
-        } else if address.is_some_and(|address| !may_dial(&self.allowed, "", address)) {
-            wrong(&format!("names {NOT_ALLOWED}"))
-        } else {
-            Ok(url)
+            let why = "may hold no user name or password; give the webhook an `authentication`";
+            return Err(Error::invalid_field("url", why));
         }
+        // An IP address in the URL never reaches the resolver, so it has to be checked here.
+        if let Some(address) = ip_address(&url)
+            && !may_dial(&self.allowed, "", address)
+        {
+            return Err(private_url_error());
+        }
+        Ok(url)
     }
 }
 
-fn headers(config: &TaskPushNotificationConfig) -> Result<HeaderMap, Error> {
-    let secret = |field, text: &str| {
-        let value = HeaderValue::try_from(text)
-            .ok()
-            .filter(|_| text.len() <= MAX_FIELD_BYTES);
-        let mut value = value.ok_or_else(|| {
-            Error::invalid_field(
-                field,
-                format!("must be one line of ASCII, of {MAX_FIELD_BYTES} bytes at most"),
-            )
-        })?;
-        value.set_sensitive(true);
-        Ok::<_, Error>(value)
-    };
-    let mut headers = HeaderMap::new();
-    if let Some(token) = &config.token {
-        headers.insert(TOKEN_HEADER, secret("token", &token.0)?);
+/// A DNS resolver that drops the addresses to which webhooks may not connect.
+///
+/// With the check inside the lookup, the addresses that are checked are exactly those that are
+/// used, whatever the name resolves to at another moment.
+struct GuardedResolver {
+    allowed: Arc<[Allowance]>,
+}
+
+impl Resolve for GuardedResolver {
+    fn resolve(&self, name: Name) -> Resolving {
+        let allowed = Arc::clone(&self.allowed);
+        Box::pin(async move {
+            let resolved = tokio::net::lookup_host((name.as_str(), 0)).await?;
+            let usable: Vec<_> = resolved
+                .filter(|address| may_dial(&allowed, name.as_str(), address.ip()))
+                .collect();
+            if usable.is_empty() {
+                return Err(format!("its name leads to {NOT_ALLOWED}").into());
+            }
+            Ok(Box::new(usable.into_iter()) as Addrs)
+        })
     }
-    if let Some(given) = &config.authentication {
-        if given.scheme.trim().is_empty() {
-            return Err(Error::invalid_field(
-                "authentication.scheme",
-                "is required, such as Bearer",
-            ));
-        } else if let Some(credentials) = &given.credentials {
-            headers.insert(
-                AUTHORIZATION,
-                secret(
-                    "authentication",
-                    &format!("{} {}", given.scheme, credentials.0),
-                )?,
-            );
+}
+
+/// The URL's host, if it is an IP address and not a name.
+fn ip_address(url: &Url) -> Option<IpAddr> {
+    match url.host()? {
+        Host::Ipv4(address) => Some(address.into()),
+        Host::Ipv6(address) => Some(address.into()),
+        Host::Domain(_) => None,
+    }
+}
+
+fn private_url_error() -> Error {
+    Error::invalid_field("url", format!("names {NOT_ALLOWED}"))
+}
+
+fn default_id(url: &str) -> String {
+    let hash = digest(&SHA256, url.as_bytes());
+    hex::encode(&hash.as_ref()[..DEFAULT_ID_BYTES])
+}
+
+/// The headers that carry the webhook's token and credentials.
+fn auth_headers(config: &TaskPushNotificationConfig) -> Result<HeaderMap, Error> {
+    let mut headers = HeaderMap::new();
+    if let Some(Secret(token)) = &config.token {
+        headers.insert(TOKEN_HEADER, secret_header_value("token", token)?);
+    }
+    if let Some(authentication) = &config.authentication {
+        if authentication.scheme.trim().is_empty() {
+            let why = "is required, such as Bearer";
+            return Err(Error::invalid_field("authentication.scheme", why));
+        }
+        if let Some(Secret(credentials)) = &authentication.credentials {
+            let text = format!("{} {credentials}", authentication.scheme);
+            headers.insert(AUTHORIZATION, secret_header_value("authentication", &text)?);
         }
     }
     Ok(headers)
 }
 
-fn cause(error: reqwest::Error) -> String {
-    let error: &dyn std::error::Error = &error.without_url();
-    std::iter::successors(Some(error), |error| error.source())
-        .last()
-        .unwrap_or(error)
-        .to_string()
+/// `field` is the webhook's field that `text` came from, to be named in an error.
+fn secret_header_value(field: &str, text: &str) -> Result<HeaderValue, Error> {
+    match HeaderValue::try_from(text) {
+        Ok(mut value) if text.len() <= MAX_FIELD_BYTES => {
+            value.set_sensitive(true);
+            Ok(value)
+        }
+        _ => {
+            let why = format!("must be one line of ASCII, of {MAX_FIELD_BYTES} bytes at most");
+            Err(Error::invalid_field(field, why))
+        }
+    }
+}
+
+/// The message of the innermost error. It leaves out the URL, which may hold a secret.
+fn root_cause(error: reqwest::Error) -> String {
+    let error = error.without_url();
+    let mut innermost: &dyn std::error::Error = &error;
+    while let Some(source) = innermost.source() {
+        innermost = source;
+    }
+    innermost.to_string()
 }
