@@ -11,27 +11,34 @@ use futures::StreamExt;
 use serde_json::{Value, json};
 use tower::ServiceExt;
 
-fn agent(on_all_bindings: bool) -> Router {
+fn json_rpc_card() -> AgentCard {
     let mut card = AgentCard::new("Test", "Tests", "1.0.0", "http://agent.example/a2a");
     card.capabilities.extensions.push(Extension {
         uri: "urn:known".into(),
         ..Extension::default()
     });
+    card
+}
+
+/// An agent that echoes its message, except that `wait` starts a task that never ends.
+fn agent_with_card(card: &AgentCard) -> Router {
     let host = Host::new(async |job: Job| match &*job.message().text() {
         "wait" => std::future::pending().await,
         text => Ok(vec![Part::text(text)]),
     });
-    a2a_server::router(
-        &if on_all_bindings {
-            card.on_all_bindings(None)
-        } else {
-            card
-        },
-        host,
-    )
+    a2a_server::router(card, host)
 }
 
-async fn ask(
+fn agent_on_all_bindings() -> Router {
+    agent_with_card(&json_rpc_card().on_all_bindings(None))
+}
+
+fn agent_on_json_rpc_only() -> Router {
+    agent_with_card(&json_rpc_card())
+}
+
+/// `route` is a verb and a path, such as `GET /a2a/tasks`. `headers` override the defaults.
+async fn request(
     agent: &Router,
     route: &str,
     headers: &[(&'static str, &str)],
@@ -41,43 +48,37 @@ async fn ask(
     let mut request = Request::builder()
         .method(verb)
         .uri(path)
+        .header("a2a-version", "1.0")
+        .header("content-type", "application/a2a+json")
         .body(Body::from(body.to_owned()))
         .unwrap();
-    let usual = [
-        ("a2a-version", "1.0"),
-        ("content-type", "application/a2a+json"),
-    ];
-    usual.iter().chain(headers).for_each(|(name, value)| {
-        drop(request.headers_mut().insert(*name, value.parse().unwrap()))
-    });
+    for (name, value) in headers {
+        request.headers_mut().insert(*name, value.parse().unwrap());
+    }
     agent.clone().oneshot(request).await.unwrap()
 }
 
-async fn text(response: Response) -> String {
-    String::from_utf8(
-        to_bytes(response.into_body(), usize::MAX)
-            .await
-            .unwrap()
-            .into(),
-    )
-    .unwrap()
+async fn body_text(response: Response) -> String {
+    let bytes = to_bytes(response.into_body(), usize::MAX).await.unwrap();
+    String::from_utf8(bytes.into()).unwrap()
 }
 
-async fn start(agent: &Router, words: &str) -> String {
-    let message = json!({"messageId": "m", "role": "ROLE_USER", "parts": [{"text": words}]});
-    let body = json!({"message": message, "configuration": {"returnImmediately": words == "wait"}})
-        .to_string();
-    let reply: Value = text(ask(agent, "POST /a2a/a-tenant/message:send", &[], &body).await)
-        .await
-        .parse()
-        .unwrap();
+/// Sends a message, and returns its task's id.
+async fn start_task(agent: &Router, text: &str) -> String {
+    let body = json!({
+        "message": {"messageId": "m", "role": "ROLE_USER", "parts": [{"text": text}]},
+        "configuration": {"returnImmediately": text == "wait"},
+    });
+    let route = "POST /a2a/a-tenant/message:send";
+    let response = request(agent, route, &[], &body.to_string()).await;
+    let reply: Value = body_text(response).await.parse().unwrap();
     reply["task"]["id"].as_str().unwrap().into()
 }
 
 #[tokio::test]
 async fn each_wrong_request_gets_its_status_and_its_cause() {
-    let all = agent(true);
-    for (route, body, status, words) in [
+    let agent = agent_on_all_bindings();
+    for (route, body, status, expected_text) in [
         ("GET /a2a/tasks/none", "", 404, "TASK_NOT_FOUND"),
         ("GET /a2a/nothing/at/all", "", 404, "no route"),
         ("DELETE /a2a/tasks/none", "", 405, "takes GET"),
@@ -106,28 +107,20 @@ async fn each_wrong_request_gets_its_status_and_its_cause() {
         ),
         ("POST /lf.a2a.v1.A2AService/GetTask", "{}", 415, "only gRPC"),
     ] {
-        let response = ask(&all, route, &[], body).await;
-        let found = (response.status().as_u16(), text(response).await);
-        assert!(
-            found.0 == status && found.1.contains(words),
-            "{route}: {found:?}"
-        );
+        let response = request(&agent, route, &[], body).await;
+        let actual_status = response.status();
+        let text = body_text(response).await;
+        assert_eq!(actual_status, status, "{route}: {text}");
+        assert!(text.contains(expected_text), "{route}: {text}");
     }
+
+    let plain_text = [("content-type", "text/plain")];
+    let response = request(&agent, "POST /a2a/message:send", &plain_text, "{}").await;
+    assert!(body_text(response).await.contains("CONTENT_TYPE"));
+
+    let response = request(&agent_on_json_rpc_only(), "GET /a2a/tasks", &[], "").await;
     assert!(
-        text(
-            ask(
-                &all,
-                "POST /a2a/message:send",
-                &[("content-type", "text/plain")],
-                "{}"
-            )
-            .await
-        )
-        .await
-        .contains("CONTENT_TYPE")
-    );
-    assert!(
-        text(ask(&agent(false), "GET /a2a/tasks", &[], "").await)
+        body_text(response)
             .await
             .contains("does not offer this binding")
     );
@@ -139,90 +132,68 @@ async fn a_reply_has_the_type_that_was_asked_for_and_names_the_active_extensions
         ("*/*", "application/a2a+json"),
         ("application/json", "application/json"),
     ] {
-        let response = ask(
-            &agent(true),
-            "GET /a2a/tasks",
-            &[
-                ("accept", accept),
-                ("a2a-extensions", "urn:other, urn:known"),
-            ],
-            "",
-        )
-        .await;
-        assert_eq!(
-            [
-                &response.headers()["content-type"],
-                &response.headers()["a2a-extensions"]
-            ],
-            [expected, "urn:known"]
-        );
+        let headers = [
+            ("accept", accept),
+            ("a2a-extensions", "urn:other, urn:known"),
+        ];
+        let response = request(&agent_on_all_bindings(), "GET /a2a/tasks", &headers, "").await;
+        assert_eq!(response.headers()["content-type"], expected);
+        assert_eq!(response.headers()["a2a-extensions"], "urn:known");
     }
 }
 
 #[tokio::test]
 async fn an_unchanged_card_is_not_sent_again() {
     let route = "GET /.well-known/agent-card.json";
-    let tag = ask(&agent(true), route, &[], "").await.headers()["etag"]
-        .to_str()
-        .unwrap()
-        .to_owned();
-    assert_eq!(
-        ask(
-            &agent(true),
-            route,
-            &[("if-none-match", &format!("\"old\", W/{tag}"))],
-            ""
-        )
-        .await
-        .status(),
-        304
-    );
-    assert_eq!(
-        ask(&agent(false), route, &[("if-none-match", &tag)], "")
-            .await
-            .status(),
-        200
-    );
+    let first = request(&agent_on_all_bindings(), route, &[], "").await;
+    let etag = first.headers()["etag"].to_str().unwrap();
+
+    let etags = format!("\"old\", W/{etag}");
+    let headers = [("if-none-match", etags.as_str())];
+    let unchanged = request(&agent_on_all_bindings(), route, &headers, "").await;
+    assert_eq!(unchanged.status(), 304);
+
+    let headers = [("if-none-match", etag)];
+    let changed = request(&agent_on_json_rpc_only(), route, &headers, "").await;
+    assert_eq!(changed.status(), 200);
 }
 
 #[tokio::test(start_paused = true)]
 async fn an_idle_subscription_by_either_verb_is_kept_alive() {
-    let agent = agent(true);
-    let id = start(&agent, "wait").await;
+    let agent = agent_on_all_bindings();
+    let id = start_task(&agent, "wait").await;
     for verb in ["GET", "POST"] {
-        let chunks = ask(
-            &agent,
-            &format!("{verb} /a2a/tasks/{id}:subscribe"),
-            &[],
-            "",
-        )
-        .await
-        .into_body()
-        .into_data_stream();
-        let (began, chunks) = (
-            tokio::time::Instant::now(),
-            chunks.take(4).map(Result::unwrap).collect::<Vec<_>>().await,
-        );
-        assert!(
-            chunks[0].starts_with(b"id: ")
-                && chunks[3].starts_with(b":")
-                && began.elapsed().as_secs() <= 30
-        );
+        let route = format!("{verb} /a2a/tasks/{id}:subscribe");
+        let response = request(&agent, &route, &[], "").await;
+        let stream = response.into_body().into_data_stream();
+
+        let started = tokio::time::Instant::now();
+        let chunks: Vec<_> = stream.take(4).map(Result::unwrap).collect().await;
+        assert!(chunks[0].starts_with(b"id: "));
+        // A keep-alive is an SSE comment.
+        assert!(chunks[3].starts_with(b":"));
+        assert!(started.elapsed().as_secs() <= 30);
     }
 }
 
 #[tokio::test]
 async fn the_host_replays_from_the_last_event_id() {
-    let agent = agent(true);
-    let route = format!("GET /a2a/tasks/{}:subscribe", start(&agent, "done").await);
-    let after = async |id| text(ask(&agent, &route, &[("last-event-id", id)], "").await).await;
-    assert_eq!(
-        after("1")
-            .await
-            .lines()
-            .filter(|line| line.starts_with("id"))
-            .collect::<Vec<_>>(),
-        ["id: 2", "id: 3"]
+    let agent = agent_on_all_bindings();
+    let route = format!(
+        "GET /a2a/tasks/{}:subscribe",
+        start_task(&agent, "done").await
     );
-    assert!(after("3").await.contains("has ended") && after("4").await.contains("Last-Event-ID"));
+    let resume_after = async |id| {
+        let response = request(&agent, &route, &[("last-event-id", id)], "").await;
+        body_text(response).await
+    };
+
+    let replay = resume_after("1").await;
+    let ids: Vec<_> = replay
+        .lines()
+        .filter(|line| line.starts_with("id"))
+        .collect();
+    assert_eq!(ids, ["id: 2", "id: 3"]);
+    assert!(resume_after("3").await.contains("has ended"));
+    assert!(resume_after("4").await.contains("Last-Event-ID"));
 }

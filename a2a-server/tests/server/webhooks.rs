@@ -1,36 +1,29 @@
 //! Notifications, to a receiver on loopback.
 
+use crate::{listen, spawn_server};
 use a2a_server::{Handler, Host, Job, Webhooks};
-use a2a_types::{Message, Part, SendMessageRequest, TaskPushNotificationConfig};
+use a2a_types::{Message, Part, ProtocolVersion, SendMessageRequest, TaskPushNotificationConfig};
+use axum::Router;
 use axum::http::StatusCode;
 use serde_json::{Value, json};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 use tokio::sync::mpsc;
 
-/// It fails every other request. Gives its port, and what it takes.
-async fn receiver() -> (u16, mpsc::UnboundedReceiver<Value>) {
-    let (listener, (tell, taken)) = (
-        tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap(),
-        mpsc::unbounded_channel(),
-    );
-    let (port, count) = (
-        listener.local_addr().unwrap().port(),
-        Arc::new(AtomicUsize::new(0)),
-    );
-    let take = async move |body: String| match count.fetch_add(1, SeqCst) % 2 {
-        0 => StatusCode::BAD_GATEWAY,
-        _ => tell
-            .send(body.parse().unwrap())
-            .map(|()| StatusCode::OK)
-            .unwrap(),
+/// A webhook that fails every other request. Returns its port, and the events that it accepts.
+async fn flaky_receiver() -> (u16, mpsc::UnboundedReceiver<Value>) {
+    let (sender, accepted) = mpsc::unbounded_channel();
+    let requests = Arc::new(AtomicUsize::new(0));
+    let receive = async move |body: String| {
+        if requests.fetch_add(1, SeqCst).is_multiple_of(2) {
+            return StatusCode::BAD_GATEWAY;
+        }
+        sender.send(body.parse().unwrap()).unwrap();
+        StatusCode::OK
     };
-    tokio::spawn(a2a_server::serve(
-        listener,
-        axum::Router::new().fallback(take),
-        std::future::pending(),
-    ));
-    (port, taken)
+    let (listener, address) = listen().await;
+    spawn_server(listener, Router::new().fallback(receive));
+    (address.port(), accepted)
 }
 
 fn config(json: Value) -> TaskPushNotificationConfig {
@@ -39,31 +32,29 @@ fn config(json: Value) -> TaskPushNotificationConfig {
 
 #[tokio::test]
 async fn the_host_posts_each_event_in_order_and_tries_again() {
-    let (port, mut taken) = receiver().await;
+    let (port, mut accepted) = flaky_receiver().await;
     let host = Host::new(async |_: Job| Ok(vec![Part::text("done")]))
         .with_webhooks(Webhooks::allowing(vec!["127.0.0.1".parse().unwrap()]));
+    let webhook = config(json!({"url": format!("http://localhost:{port}")}));
     let mut request = SendMessageRequest::from(Message::user(vec![Part::text("go")]));
-    request.configuration.task_push_notification_config =
-        Some(config(json!({"url": format!("http://localhost:{port}")})).into());
+    request.configuration.task_push_notification_config = Some(webhook.into());
+
     host.send_message(request).await.unwrap();
     for kind in ["task", "statusUpdate", "artifactUpdate", "statusUpdate"] {
-        assert!(taken.recv().await.unwrap().get(kind).is_some(), "{kind}");
+        let event = accepted.recv().await.unwrap();
+        assert!(event.get(kind).is_some(), "{kind}");
     }
 }
 
 #[tokio::test]
-async fn the_guard_stands_at_the_dialling_whatever_was_admitted() {
-    let (port, _taken) = receiver().await;
+async fn posting_checks_the_address_even_if_admit_was_skipped() {
+    let (port, _accepted) = flaky_receiver().await;
     for host in ["127.0.0.1", "localhost"] {
-        let refusal = Webhooks::default()
-            .post(
-                &config(json!({"url": format!("http://{host}:{port}")})),
-                a2a_types::ProtocolVersion::V1_0,
-                1,
-                "{}".into(),
-            )
+        let webhook = config(json!({"url": format!("http://{host}:{port}")}));
+        let result = Webhooks::default()
+            .post(&webhook, ProtocolVersion::V1_0, 1, "{}".into())
             .await;
-        assert!(refusal.unwrap_err().contains("has not allowed"), "{host}");
+        assert!(result.unwrap_err().contains("has not allowed"), "{host}");
     }
 }
 
@@ -81,13 +72,8 @@ fn a_webhook_that_could_not_be_posted_to_is_refused_by_its_field() {
         ),
         (json!({"url": url, "id": "x".repeat(257)}), "id"),
     ] {
-        let refusal = Webhooks::default()
-            .admit(config(webhook))
-            .unwrap_err()
-            .message;
-        assert!(
-            refusal.starts_with(&format!("{field}: ")) && !refusal.contains("secret"),
-            "{refusal}"
-        );
+        let error = Webhooks::default().admit(config(webhook)).unwrap_err();
+        assert!(error.message.starts_with(&format!("{field}: ")), "{error}");
+        assert!(!error.message.contains("secret"), "{error}");
     }
 }
