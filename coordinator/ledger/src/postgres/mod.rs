@@ -1,7 +1,9 @@
 //! The ledger in PostgreSQL, which the nodes of a cluster share.
 
+#[path = "connection/address.rs"]
 mod address;
 mod change;
+#[path = "connection/pool.rs"]
 mod connect;
 mod list;
 mod marks;
@@ -9,6 +11,7 @@ mod nodes;
 mod outbox;
 mod prepare;
 mod read;
+#[path = "connection/query.rs"]
 mod statements;
 #[cfg(test)]
 mod tests;

@@ -5,9 +5,11 @@ mod list;
 mod log;
 mod marks;
 mod outbox;
+#[path = "lock.rs"]
 mod owners;
 mod prepare;
 mod read;
+#[path = "backup.rs"]
 mod upkeep;
 mod write;
 
