@@ -1,15 +1,22 @@
-//! The hash chain.
+//! Records, and the hash chain that links them.
+//!
+//! Each record's hash covers the hash before it, so altering one record breaks all that follow. A
+//! payload enters the hash only by its digest, so it can be erased and the chain still verifies.
+//! `docs/storage.md` has the formulas, which are part of the stored format.
 
 use muster_base::{Digest, Moment, TaskId};
 use schemars::JsonSchema;
 use std::fmt;
 use uuid::Uuid;
 
+pub(crate) const MISSING_PAYLOAD: &str = "the record's payload is missing";
+
+// A task's id, or the nil UUID for the registry. (A doc comment would enter the API's schema.)
 #[derive(
     Clone, Copy, Debug, PartialEq, Eq, Hash, serde::Serialize, serde::Deserialize, JsonSchema,
 )]
 #[serde(try_from = "String", into = "String")]
-pub struct ChainId(pub(super) Uuid);
+pub struct ChainId(pub(crate) Uuid);
 
 impl TryFrom<String> for ChainId {
     type Error = String;
@@ -32,6 +39,7 @@ impl From<ChainId> for String {
 impl ChainId {
     pub const REGISTRY: Self = Self(Uuid::nil());
 
+    /// `None` for the registry's chain.
     pub fn task(self) -> Option<TaskId> {
         (self != Self::REGISTRY).then_some(TaskId(self.0))
     }
@@ -52,53 +60,63 @@ impl fmt::Display for ChainId {
     }
 }
 
-/// A record on its way into a chain.
+/// A record before it has been numbered and hashed.
 #[derive(Clone)]
 pub struct Draft {
     pub at: Moment,
+    /// The part that is kept for ever, so it must hold no text from a caller or an agent.
     pub body: String,
+    /// The part that an erasure removes.
     pub payload: Option<String>,
 }
 
 #[derive(Clone, Debug)]
 pub struct Record {
-    /// From 1.
+    /// The record's number in its chain, from 1.
     pub seq: u32,
     pub at: Moment,
     pub body: String,
-    /// The payload enters the chain only by this, so it can be taken away and the chain still holds.
+    /// The payload's digest, which stays after an erasure. `None` if there never was a payload.
     pub digest: Option<Digest>,
+    /// `None` if there never was one, or if it has been erased.
     pub payload: Option<Payload>,
     pub hash: Digest,
 }
 
+impl Record {
+    /// The size of the body and the payload, in bytes.
+    pub fn size(&self) -> usize {
+        let payload = self.payload.as_ref();
+        self.body.len() + payload.map_or(0, |payload| payload.content.len())
+    }
+}
+
 #[derive(Clone, Debug)]
 pub struct Payload {
-    /// Keeps a short payload from being guessed from its digest.
+    /// Random bytes, which keep a short payload from being guessed from its digest.
     pub salt: Vec<u8>,
     pub content: String,
 }
 
-impl Record {
-    pub fn size(&self) -> usize {
-        self.body.len()
-            + self
-                .payload
-                .as_ref()
-                .map_or(0, |payload| payload.content.len())
-    }
-}
-
 impl Payload {
+    fn with_random_salt(content: String) -> Self {
+        Self {
+            salt: Uuid::new_v4().into(),
+            content,
+        }
+    }
+
     fn digest(&self) -> Digest {
         Digest::of_fields(&[&self.salt, self.content.as_bytes()])
     }
 }
 
-/// The end of a chain.
+/// The end of a chain. The default is the head of an empty chain.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Head {
+    /// How many records the chain has.
     pub length: u32,
+    /// The hash of the last record.
     pub hash: Digest,
 }
 
@@ -116,11 +134,9 @@ impl Head {
         ])
     }
 
-    pub(super) fn link(&mut self, chain: ChainId, draft: Draft) -> Record {
-        let payload = draft.payload.map(|content| Payload {
-            salt: Uuid::new_v4().into(),
-            content,
-        });
+    /// Makes `draft` the chain's next record, and advances the head to it.
+    pub(crate) fn push(&mut self, chain: ChainId, draft: Draft) -> Record {
+        let payload = draft.payload.map(Payload::with_random_salt);
         let digest = payload.as_ref().map(Payload::digest);
         *self = Self {
             length: self.length + 1,
@@ -136,18 +152,19 @@ impl Head {
         }
     }
 
-    /// Moves on to `record`, or says why it does not belong next.
+    /// Checks that a stored record comes next and is intact, and advances the head to it. An error
+    /// says what is wrong with the record, and leaves the head as it was.
     pub fn follow(&mut self, chain: ChainId, record: &Record) -> Result<(), &'static str> {
         let mut next = *self;
         next.follow_even_if_bare(chain, record)?;
         if record.digest.is_some() && record.payload.is_none() {
-            return Err("the record's payload is missing");
+            return Err(MISSING_PAYLOAD);
         }
         *self = next;
         Ok(())
     }
 
-    /// The same, for a chain that may have been erased.
+    /// Like [`Self::advance`], but accepts a record whose payload is gone, as in an erased chain.
     pub fn follow_even_if_bare(
         &mut self,
         chain: ChainId,
@@ -159,17 +176,15 @@ impl Head {
         if record.hash != self.next_hash(chain, record.at, &record.body, record.digest) {
             return Err("the record does not match its hash, so it was altered");
         }
-        match (record.digest, record.payload.as_ref().map(Payload::digest)) {
-            (linked, found @ Some(_)) if linked != found => {
-                return Err("the record's payload does not match its digest, so it was altered");
-            }
-            _ => {
-                *self = Self {
-                    length: record.seq,
-                    hash: record.hash,
-                }
-            }
+        if let Some(payload) = &record.payload
+            && record.digest != Some(payload.digest())
+        {
+            return Err("the record's payload does not match its digest, so it was altered");
         }
+        *self = Self {
+            length: record.seq,
+            hash: record.hash,
+        };
         Ok(())
     }
 }

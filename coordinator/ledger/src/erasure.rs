@@ -1,8 +1,12 @@
-//! The record that says a chain's payloads are gone. It is the one kind whose meaning the ledger knows.
+//! The record which says that a chain's payloads are gone. It is the only record whose meaning the
+//! ledger knows, because verifying must distinguish an erasure from damage.
 
 use crate::{Draft, Record};
 use muster_base::{Caller, Moment, to_json};
 use serde::{Deserialize, Serialize};
+
+/// How the body of an erasure's record begins. Checking this saves parsing all other records.
+const BODY_PREFIX: &str = "{\"erased_by\"";
 
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "snake_case", deny_unknown_fields)]
@@ -11,7 +15,7 @@ pub struct Erasure {
 }
 
 impl Erasure {
-    pub(super) fn draft(&self, at: Moment) -> Draft {
+    pub(crate) fn draft(&self, at: Moment) -> Draft {
         Draft {
             at,
             body: to_json(self),
@@ -19,10 +23,11 @@ impl Erasure {
         }
     }
 
+    /// `None` if `record` is not the record of an erasure.
     pub fn of(record: &Record) -> Option<Self> {
-        record
-            .body
-            .starts_with("{\"erased_by\"")
-            .then(|| serde_json::from_str(&record.body).ok())?
+        if !record.body.starts_with(BODY_PREFIX) {
+            return None;
+        }
+        serde_json::from_str(&record.body).ok()
     }
 }

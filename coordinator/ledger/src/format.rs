@@ -1,21 +1,24 @@
-//! The stored format's number, and what a store of another number needs.
+//! The number of the stored format, and the migrations that lead up to it.
 //!
-//! A new store is made in format 1 and migrated like any other, so there is one way to each format. Each store runs all
-//! its migrations in one transaction, and only while no older Muster is using it.
+//! A new store is created in format 1 and then migrated like any other, so there is only one way to
+//! reach each format. A store runs all its pending migrations in one transaction, and only while no
+//! older Muster is using it.
 
-/// Both stores have one migration for each format after the first.
-pub(super) const FORMAT: usize = 2;
+/// The format that this build writes.
+pub(crate) const FORMAT: usize = 2;
 
-pub(super) type Migrations = [&'static str; FORMAT - 1];
+/// A store's SQL script for each format after the first, in order.
+pub(crate) type Migrations = [&'static str; FORMAT - 1];
 
-/// The migrations that a store of this format has not had yet. An error says why it cannot be opened.
-pub(super) fn still_to_run(
+/// The migrations that a store of this format has not had yet. An error says why such a store
+/// cannot be opened.
+pub(crate) fn pending_migrations(
     all: &'static Migrations,
     format: i64,
 ) -> Result<&'static [&'static str], String> {
     match usize::try_from(format) {
         Ok(known @ 1..=FORMAT) => Ok(&all[known - 1..]),
-        Ok(1..) => Err(format!(
+        Ok(newer) if newer > FORMAT => Err(format!(
             "the ledger has format {format}, and this Muster reads up to {FORMAT}; upgrade it"
         )),
         _ => Err(format!(

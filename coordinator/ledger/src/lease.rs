@@ -1,263 +1,343 @@
-//! What this process knows of its standing with the store. On SQLite it is a lease that never ends, and is not shared.
+//! The lease: what this process knows about its right to own tasks.
+//!
+//! A node of a cluster owns its tasks only while it keeps renewing one lease in the database. If
+//! the lease lapses, another node *evicts* it and takes its tasks over. A node without a lease
+//! sends nothing to agents, and the database rejects its commits.
+//!
+//! [`Lease`] is the local view of that, and does no I/O. `postgres/nodes.rs` talks to the database,
+//! and has the timings. On SQLite a file lock shows that a process is alive, so there the lease is
+//! permanent and the process is the only node.
+//!
+//! A [`Tenure`] is the time for which a process has one owner id. A lapse alone does not end it:
+//! if the node renews before another evicts it, it carries on with all its tasks. An eviction does.
+//!
+//! ```text
+//!           no renewal in time            a renewal finds
+//!          ──────────────────▶            the node evicted
+//!   valid                       lapsed ───────────────────▶ tenure ended
+//!     ▲    ◀──────────────────                                   │
+//!     │       a late renewal                                     │
+//!     └──────────────────────────────────────────────────────────┘
+//!                  the node joins again, under a new id
+//! ```
+//!
+//! # Who calls what
+//!
+//! The PostgreSQL store keeps the lease up to date:
+//!
+//! - The renewal loop calls [`Lease::extend`] after each renewal. When it finds the node evicted,
+//!   it calls [`Lease::end_tenure`], joins again, and calls [`Lease::begin_tenure`].
+//! - The writer brackets each commit with [`Lease::commit_started`] and [`Lease::commit_ended`].
+//! - Both pass their errors and their recoveries to [`Lease::set_error`].
+//!
+//! The engine reads it:
+//!
+//! 1. A server calls [`Lease::set_serving`] once it is ready to take tasks that have no owner.
+//! 2. A task's driver takes the [`Lease::tenure`] as it starts, appends as that owner, and drops
+//!    the task if the tenure ends.
+//! 3. Before each send to an agent, the driver awaits [`Lease::wait_until_held_by`].
+//! 4. Work that a caller waits for runs in [`Lease::unless_lost`], and so fails fast in an outage.
+//!
+//! # What must hold
+//!
+//! - The lease lapses here before it does in the database. So a node stops sending before another
+//!   can evict it.
+//! - An owner id is never used again once its tenure has ended.
+//! - Safety never rests on [`Lease::is_my_share`] or [`Lease::is_leader`]. They only spread work;
+//!   the check of the epoch in each append is what keeps a task to one owner.
 
-use crate::{ChainId, LedgerError, OwnerId};
+use crate::{ChainId, LedgerError, LedgerResult, OwnerId};
 use std::future::pending;
-use std::sync::{Mutex, PoisonError};
+use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 use tokio::sync::{Notify, watch};
 use tokio::time::{Instant, timeout_at};
 use tokio_util::sync::CancellationToken;
 
 pub struct Lease {
-    terms: watch::Sender<Terms>,
-    pub(super) role_changed: Notify,
-    /// Since when the writer has tried in vain to commit. It outlasts a tenure.
+    state: watch::Sender<LeaseState>,
+    /// Wakes the renewal loop early, so that the other nodes soon learn of [`Self::set_serving`].
+    pub(crate) serving_changed: Notify,
+    /// Since when the writer has been trying to commit. The end of a tenure does not reset it, so a
+    /// node that cannot commit does not take tasks again just because it has a new id.
     committing_since: Mutex<Option<Instant>>,
 }
 
-/// The time for which a process has one id. A node that was given up for dead comes back under another.
+/// The time for which a process has one owner id. An evicted node comes back under another.
 #[derive(Clone)]
 pub struct Tenure {
     pub owner: OwnerId,
+    /// Cancelled when the node leaves, or learns that it was evicted.
     pub ended: CancellationToken,
 }
 
-/// This node's place among those that serve.
-#[derive(Clone, Copy)]
-pub(super) struct Share {
-    pub rank: u64,
-    pub among: u64,
+impl Tenure {
+    fn new(owner: OwnerId) -> Self {
+        Self {
+            owner,
+            ended: CancellationToken::new(),
+        }
+    }
 }
 
+/// This node's part of the tasks that have no owner: those whose id is `rank`, modulo `nodes`.
 #[derive(Clone, Copy)]
-pub(super) enum Source {
+pub(crate) struct WorkShare {
+    /// How many serving nodes have a lower id than this one.
+    pub rank: u64,
+    /// How many nodes serve, including this one.
+    pub nodes: u64,
+}
+
+/// The two operations whose failure means that the database is lost.
+#[derive(Clone, Copy)]
+pub(crate) enum VitalOperation {
     Renewal,
     Commit,
 }
 
-struct Terms {
+struct LeaseState {
     tenure: Tenure,
-    /// By this process's clock, from before the renewal was asked for.
-    until: Option<Instant>,
-    /// By [`Source`].
-    troubles: [Option<LedgerError>; 2],
+    /// When the lease lapses, by this process's clock. It is counted from before the renewal was
+    /// sent, so a slow answer cannot lengthen it. `None` if the lease is permanent.
+    expires: Option<Instant>,
+    renewal_error: Option<LedgerError>,
+    commit_error: Option<LedgerError>,
+    /// Whether this process offers to take tasks that have no owner.
     is_serving: bool,
-    share: Option<Share>,
+    /// `None` while the database does not count this node as serving.
+    share: Option<WorkShare>,
 }
 
-impl Terms {
-    fn is_renewed(&self) -> bool {
-        self.until.is_none_or(|until| Instant::now() < until)
+impl LeaseState {
+    fn has_time_left(&self) -> bool {
+        self.expires.is_none_or(|expires| Instant::now() < expires)
     }
 
-    fn check(&self) -> Result<(), LedgerError> {
-        match self.troubles.iter().flatten().next() {
-            Some(trouble) => Err(trouble.clone()),
-            None if self.is_renewed() => Ok(()),
+    fn error(&self) -> Option<&LedgerError> {
+        self.renewal_error.as_ref().or(self.commit_error.as_ref())
+    }
+
+    fn check(&self) -> LedgerResult<()> {
+        match self.error() {
+            Some(error) => Err(error.clone()),
+            None if self.has_time_left() => Ok(()),
             None => Err(LedgerError::Store(
                 "the ledger's database has not renewed this node's lease in time".into(),
             )),
         }
     }
+
+    fn is_held_by(&self, owner: OwnerId) -> bool {
+        self.tenure.owner == owner && !self.tenure.ended.is_cancelled() && self.check().is_ok()
+    }
 }
 
+/// What the engine and the server use.
 impl Lease {
-    pub(super) fn new(owner: OwnerId, until: Option<Instant>) -> Self {
-        let (tenure, share) = (
-            Tenure {
-                owner,
-                ended: CancellationToken::new(),
-            },
-            until.is_none().then_some(Share { rank: 0, among: 1 }),
-        );
-        let terms = Terms {
-            tenure,
-            until,
-            troubles: [None, None],
-            is_serving: false,
-            share,
-        };
-        Self {
-            terms: watch::Sender::new(terms),
-            role_changed: Notify::new(),
-            committing_since: Mutex::default(),
-        }
-    }
-
+    /// This process's current owner id.
     pub fn me(&self) -> OwnerId {
-        self.terms.borrow().tenure.owner
+        self.state.borrow().tenure.owner
     }
 
     pub fn tenure(&self) -> Tenure {
-        self.terms.borrow().tenure.clone()
+        self.state.borrow().tenure.clone()
     }
 
-    /// Why nothing can be committed now, if that is so.
-    pub fn check(&self) -> Result<(), LedgerError> {
-        self.terms.borrow().check()
+    /// Fails, with the reason, while the database is *lost*: the lease has lapsed, or the latest
+    /// try at a renewal or a commit has failed.
+    pub fn check(&self) -> LedgerResult<()> {
+        self.state.borrow().check()
     }
 
-    /// Waits until this owner may send. That is never, once its tenure has ended.
+    /// Waits until `owner` may send to agents. It never returns once that owner's tenure has ended.
     pub async fn in_force_for(&self, owner: OwnerId) {
-        let holds = |terms: &Terms| {
-            terms.tenure.owner == owner
-                && !terms.tenure.ended.is_cancelled()
-                && terms.check().is_ok()
-        };
-        if !holds(&self.terms.borrow()) {
-            Box::pin(async { self.terms.subscribe().wait_for(holds).await.is_ok() }).await;
+        if self.state.borrow().is_held_by(owner) {
+            return;
         }
+        // Waiting is rare, so it is boxed to keep the future of every send small.
+        Box::pin(async {
+            let mut changes = self.state.subscribe();
+            let _ = changes.wait_for(|state| state.is_held_by(owner)).await;
+        })
+        .await;
     }
 
-    /// Drops `work`, or does not begin it, if the database is lost.
-    pub async fn unless_lost<T>(&self, work: impl Future<Output = T>) -> Result<T, LedgerError> {
-        let lost = async {
-            let mut terms = self.terms.subscribe();
-            loop {
-                let until = {
-                    let terms = terms.borrow_and_update();
-                    terms.check().map(|()| terms.until)?
-                };
-                let Some(until) = until else {
-                    return pending().await;
-                };
-                let _ = timeout_at(until, terms.changed()).await;
-            }
-        };
+    /// Runs `work` unless the database is lost. If it is lost already, `work` is never polled. If
+    /// it is lost meanwhile, `work` is dropped.
+    pub async fn unless_lost<T>(&self, work: impl Future<Output = T>) -> LedgerResult<T> {
         tokio::select! {
             biased;
-            lost = lost => lost,
-            done = work => Ok(done),
+            error = self.wait_until_lost() => Err(error),
+            output = work => Ok(output),
         }
     }
 
-    /// A node that serves takes a share of the work that is nobody's.
+    async fn wait_until_lost(&self) -> LedgerError {
+        let mut changes = self.state.subscribe();
+        loop {
+            let expires = {
+                let state = changes.borrow_and_update();
+                if let Err(error) = state.check() {
+                    return error;
+                }
+                state.expires
+            };
+            let Some(expires) = expires else {
+                return pending().await;
+            };
+            let _ = timeout_at(expires, changes.changed()).await;
+        }
+    }
+
+    /// Says whether this node takes a share of the tasks that have no owner. A server does until it
+    /// drains, and a command never does.
     pub fn set_serving(&self, is_serving: bool) {
-        self.terms
-            .send_modify(|terms| terms.is_serving = is_serving);
-        self.role_changed.notify_one();
+        self.state
+            .send_modify(|state| state.is_serving = is_serving);
+        self.serving_changed.notify_one();
     }
 
-    /// Nodes may disagree on this for a moment, so it only spreads work, and guards nothing.
+    /// Whether this node should be the one to claim `chain` while it has no owner. Nodes may
+    /// disagree on this for a moment.
     pub fn is_my_share(&self, chain: ChainId) -> bool {
-        self.terms
-            .borrow()
-            .share
-            .is_some_and(|share| chain.0.as_u64_pair().1 % share.among == share.rank)
+        let (_, low_bits) = chain.0.as_u64_pair();
+        let share = self.state.borrow().share;
+        share.is_some_and(|share| low_bits % share.nodes == share.rank)
     }
 
-    /// Whether this is the node that does the chores which one is enough for.
+    /// Whether this node does the background jobs that need only one node, such as retention. Two
+    /// nodes may both think so for a moment.
     pub fn leads(&self) -> bool {
         self.is_my_share(ChainId::REGISTRY)
     }
 
-    /// How many nodes serve.
+    /// How many nodes serve, including this one. It is 1 while this node does not serve.
     pub fn peers(&self) -> u64 {
-        self.terms.borrow().share.map_or(1, |share| share.among)
+        self.state.borrow().share.map_or(1, |share| share.nodes)
+    }
+}
+
+/// What the stores use.
+impl Lease {
+    /// SQLite's lease, which never lapses and has all the work as its share.
+    pub(crate) fn permanent(owner: OwnerId) -> Self {
+        Self::new(owner, None, Some(WorkShare { rank: 0, nodes: 1 }))
     }
 
-    pub(super) fn is_serving(&self) -> bool {
-        self.terms.borrow().is_serving
+    /// The lease of a node that has just joined. It has no share until a renewal gives it one.
+    pub(crate) fn expiring(owner: OwnerId, expires: Instant) -> Self {
+        Self::new(owner, Some(expires), None)
     }
 
-    pub(super) fn note_commit(&self, is_under_way: bool) {
-        let mut since = self
-            .committing_since
-            .lock()
-            .unwrap_or_else(PoisonError::into_inner);
-        *since = is_under_way.then(|| since.unwrap_or_else(Instant::now));
-    }
-
-    /// For how long no commit has got through.
-    pub(super) fn stalled_for(&self) -> Duration {
-        let since = self
-            .committing_since
-            .lock()
-            .unwrap_or_else(PoisonError::into_inner);
-        since.map(|since| since.elapsed()).unwrap_or_default()
-    }
-
-    pub(super) fn is_renewed(&self) -> bool {
-        self.terms.borrow().is_renewed()
-    }
-
-    /// Waits until the lease has time left.
-    pub(super) async fn renewal(&self) {
-        let _ = self.terms.subscribe().wait_for(Terms::is_renewed).await;
-    }
-
-    /// Waits until it has none.
-    pub(super) async fn lapse(&self) {
-        while self.is_renewed() {
-            let Some(until) = self.terms.borrow().until else {
-                break;
-            };
-            tokio::time::sleep_until(until).await;
+    fn new(owner: OwnerId, expires: Option<Instant>, share: Option<WorkShare>) -> Self {
+        let state = LeaseState {
+            tenure: Tenure::new(owner),
+            expires,
+            renewal_error: None,
+            commit_error: None,
+            is_serving: false,
+            share,
+        };
+        Self {
+            state: watch::Sender::new(state),
+            serving_changed: Notify::new(),
+            committing_since: Mutex::default(),
         }
     }
 
-    pub(super) fn renewed(&self, until: Instant, share: Option<Share>) {
-        self.terms
-            .send_modify(|terms| (terms.until, terms.share) = (Some(until), share));
+    pub(crate) fn is_serving(&self) -> bool {
+        self.state.borrow().is_serving
     }
 
-    /// Says whether it had not ended before.
-    pub(super) fn end_tenure(&self) -> bool {
-        self.terms.send_if_modified(|terms| {
-            let was_going = !terms.tenure.ended.is_cancelled();
-            terms.tenure.ended.cancel();
-            (terms.until, terms.share) = (Some(Instant::now()), None);
-            was_going
+    pub(crate) fn commit_started(&self) {
+        self.committing_since().get_or_insert_with(Instant::now);
+    }
+
+    /// The database has given a definite answer to the commit, whether good or bad.
+    pub(crate) fn commit_ended(&self) {
+        *self.committing_since() = None;
+    }
+
+    /// For how long the writer has been trying to commit. It is zero while the writer is idle.
+    pub(crate) fn stalled_for(&self) -> Duration {
+        let since = *self.committing_since();
+        since.map_or(Duration::ZERO, |since| since.elapsed())
+    }
+
+    fn committing_since(&self) -> MutexGuard<'_, Option<Instant>> {
+        self.committing_since
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub(crate) fn has_time_left(&self) -> bool {
+        self.state.borrow().has_time_left()
+    }
+
+    /// Returns at once if the lease has time left.
+    pub(crate) async fn wait_until_renewed(&self) {
+        let mut changes = self.state.subscribe();
+        let _ = changes.wait_for(LeaseState::has_time_left).await;
+    }
+
+    /// Only for a lease that can lapse. For a permanent one it returns at once.
+    pub(crate) async fn wait_until_lapsed(&self) {
+        while self.has_time_left() {
+            let Some(expires) = self.state.borrow().expires else {
+                break;
+            };
+            tokio::time::sleep_until(expires).await;
+        }
+    }
+
+    /// Records a renewal that succeeded.
+    pub(crate) fn extend(&self, expires: Instant, share: Option<WorkShare>) {
+        self.state.send_modify(|state| {
+            state.expires = Some(expires);
+            state.share = share;
+        });
+    }
+
+    /// Ends the tenure, and lets the lease lapse now. Returns false if it had ended already.
+    pub(crate) fn end_tenure(&self) -> bool {
+        self.state.send_if_modified(|state| {
+            let was_running = !state.tenure.ended.is_cancelled();
+            state.tenure.ended.cancel();
+            state.expires = Some(Instant::now());
+            state.share = None;
+            was_running
         })
     }
 
-    pub(super) fn begin_tenure(&self, owner: OwnerId, until: Instant) {
-        let tenure = Tenure {
-            owner,
-            ended: CancellationToken::new(),
-        };
-        self.terms
-            .send_modify(|terms| (terms.tenure, terms.until) = (tenure, Some(until)));
-    }
-
-    pub(super) fn report(&self, source: Source, trouble: Option<LedgerError>) {
-        self.terms.send_if_modified(|terms| {
-            let (was_well, is_news) = (
-                terms.troubles.iter().all(Option::is_none),
-                terms.troubles[source as usize].is_some() != trouble.is_some(),
-            );
-            terms.troubles[source as usize] = trouble;
-            match (was_well, terms.troubles.iter().flatten().next()) {
-                (true, Some(why)) => tracing::error!("nothing is taken or sent for now: {why}"),
-                (false, None) => tracing::info!("the ledger's database is back"),
-                _ => {}
-            }
-            is_news
+    pub(crate) fn begin_tenure(&self, owner: OwnerId, expires: Instant) {
+        let tenure = Tenure::new(owner);
+        self.state.send_modify(|state| {
+            state.tenure = tenure;
+            state.expires = Some(expires);
         });
     }
-}
 
-/// What a node asks of an agent's limits, which all nodes share.
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub struct Bid {
-    /// Places: the agent's in all, those that this node has in use, those it asks to have, and those it could use.
-    pub most: u64,
-    pub holds: u64,
-    pub asked: u64,
-    pub wants: u64,
-    /// How much of the agent's time to book, for sends so far apart.
-    pub time: Duration,
-    pub spacing: Duration,
-}
-
-#[derive(Clone, Copy, Default)]
-pub struct Allotment {
-    pub places: u64,
-    /// What the other nodes could use, and how much of that comes before this node in their common order.
-    pub others_want: u64,
-    pub want_ahead: u64,
-    /// Until the booked time begins.
-    pub wait: Duration,
-    /// Drawn anew each second, and the same for all nodes.
-    pub lot: u64,
+    /// Records why an operation is failing, or with `None` that it works. An outage is logged once
+    /// as it begins, and once as it ends.
+    pub(crate) fn set_error(&self, operation: VitalOperation, error: Option<LedgerError>) {
+        self.state.send_if_modified(|state| {
+            let was_healthy = state.error().is_none();
+            let current = match operation {
+                VitalOperation::Renewal => &mut state.renewal_error,
+                VitalOperation::Commit => &mut state.commit_error,
+            };
+            // Waiters are woken when the operation starts or stops failing, not for a new reason.
+            let should_notify = current.is_some() != error.is_some();
+            *current = error;
+            match state.error() {
+                Some(why) if was_healthy => {
+                    tracing::error!("nothing is taken or sent for now: {why}");
+                }
+                None if !was_healthy => tracing::info!("the ledger's database is back"),
+                _ => {}
+            }
+            should_notify
+        });
+    }
 }

@@ -1,11 +1,12 @@
-//! The ledger as its users see it, whichever store keeps it.
+//! [`Ledger`]: the operations on the ledger, whichever store keeps it.
 
-use crate::batch::Linked;
-use crate::postgres::{Database, Postgres};
+use crate::batch::{AppendKind, HashedAppend};
+use crate::postgres::{Database, PostgresStore};
 use crate::sqlite::Sqlite;
+use crate::verify::StrayRecord;
 use crate::{
-    Append, ChainId, Cursor, Delivered, Delivery, DueWebhook, Erasure, Fault, Filter, Head, Hold,
-    Lease, LedgerError, Letter, OwnerId, Page, Parked, Position, Record, Sealed, Sign, Target,
+    Append, ChainId, Cursor, Delivered, Delivery, DueWebhook, Erasure, Fault, Filter, Hold, Lease,
+    LedgerResult, Letter, ListedPage, OwnerId, ParkedTask, Position, Record, Sealed, Sign, Target,
     Webhook, WebhookKey,
 };
 use muster_base::{Digest, Moment};
@@ -13,6 +14,16 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
+/// The most records, or chains, in one page.
+pub(crate) const PAGE_ROWS: usize = 1000;
+/// A page of records also ends with the record that brings it to this size.
+pub(crate) const PAGE_BYTES: usize = 1 << 20;
+/// The most chains in one page of [`Ledger::chains_with_marks`].
+pub(crate) const MARKED_CHAINS_PER_PAGE: usize = 200;
+/// The most marks that [`Ledger::unnotified_marks`] returns.
+pub(crate) const MAX_UNNOTIFIED_MARKS: usize = 100;
+
+/// This process's handle on the ledger. The [crate's documentation](crate) has the contract.
 pub struct Ledger {
     store: Store,
     pub lease: Arc<Lease>,
@@ -20,225 +31,360 @@ pub struct Ledger {
 
 enum Store {
     Sqlite(Sqlite),
-    Postgres(Postgres),
+    Postgres(PostgresStore),
 }
 
-/// Declares what both stores do. PostgreSQL's futures are boxed, so that SQLite's callers do not carry their size.
+/// Calls and awaits a method that both stores have, on the store in use.
+///
+/// PostgreSQL's futures are boxed, so that callers on SQLite do not carry their size.
 macro_rules! in_both_stores {
-    ($($(#[$doc:meta])* $visibility:vis fn $name:ident($($argument:ident: $kind:ty),*) -> $output:ty;)*) => {
-        impl Ledger {
-            $($(#[$doc])* $visibility async fn $name(&self, $($argument: $kind),*) -> Result<$output, LedgerError> {
-                match &self.store {
-                    Store::Sqlite(store) => store.$name($($argument),*).await,
-                    Store::Postgres(store) => Box::pin(store.$name($($argument),*)).await,
-                }
-            })*
+    ($ledger:ident.$method:ident($($argument:expr),*)) => {
+        match &$ledger.store {
+            Store::Sqlite(store) => store.$method($($argument),*).await,
+            Store::Postgres(store) => Box::pin(store.$method($($argument),*)).await,
         }
     };
 }
 
-in_both_stores! {
-    fn write(write: Linked) -> crate::RowRef;
-
-    pub fn position(chain: ChainId) -> Option<Position>;
-    /// The next page of all chains, oldest first. The registry's is the very first.
-    pub fn chains_after(last: Option<Position>) -> Vec<Position>;
-    /// The next page of a chain's records after number `after`, as far as `of`. It is empty when there are no more.
-    pub fn records(of: Position, after: u32) -> Vec<Record>;
-    /// Where the chain stands, and the next page of its records, in one read.
-    pub fn news(chain: ChainId, after: u32) -> Option<(Position, Vec<Record>)>;
-    /// Waits until it is worth looking at a chain again that another process owns.
-    pub fn wait_past(position: Position) -> ();
-    /// The task that a dedupe key made, and the digest of what it was asked.
-    pub fn deduped(key: [u8; 16]) -> Option<(ChainId, Digest)>;
-    /// How many tasks are in each state, of one caller's or of all.
-    pub fn tally(caller: Option<String>) -> Vec<(String, u32)>;
-    /// How many tasks have each set of needs.
-    pub fn needy() -> Vec<(u8, u32)>;
-    pub fn list(filter: Filter, after: Option<Cursor>, size: u32) -> Page;
-
-    pub fn unsettled() -> Vec<Position>;
-    /// The unsettled tasks whose owners are gone.
-    pub fn orphans() -> Vec<ChainId>;
-    /// A page of the parked tasks that are due by `now`, and come after `last`, in the order in which they are due.
-    pub fn parked(now: Moment, last: Option<Parked>, most: u32) -> Vec<Parked>;
-    /// Takes a task out of every poll, and gives it these needs alone. False if it has had another owner since.
-    pub fn set_aside(at: Position, needs: u8) -> bool;
-    /// Makes orphans of all tasks that are set aside.
-    pub fn take_back_set_aside() -> ();
-    /// Leaves a letter for the chain's owner. One for a settled task is dropped.
-    pub fn post(to: Position, body: String) -> ();
-    /// The letters for one chain, oldest first.
-    pub fn letters_to(to: Position) -> Vec<Letter>;
-    /// The letters for this owner's chains, oldest first.
-    pub fn letters(owner: OwnerId) -> Vec<Letter>;
-    /// All letters, whoever they are for.
-    pub fn inbox() -> Vec<Letter>;
-
-    /// Adds a webhook, or replaces the one with its id. False if the task has `most` others.
-    pub fn put_webhook(to: Position, webhook: Webhook, most: usize) -> bool;
-    pub fn delete_webhook(of: Position, id: String) -> ();
-    /// What may be shown of each.
-    pub fn webhooks(of: Position) -> Vec<String>;
-    /// Those that have been due the longest, and that no other node is seeing to, except those of some callers.
-    pub fn due_webhooks(now: Moment, most: usize, except: &[String]) -> Vec<DueWebhook>;
-    /// `None` if it has been deleted, is not due, or is another node's.
-    pub fn delivery(key: WebhookKey, now: Moment) -> Option<Delivery>;
-    /// It counts only if the webhook is still the one that `secret` was read from.
-    pub fn note_delivery(key: WebhookKey, secret: &str, what: Delivered) -> ();
-
-    /// A page of the chains that have a mark, oldest first. With `labels`, only those that have one of them.
-    pub fn marked(labels: Option<Vec<String>>, after: Option<ChainId>) -> Vec<ChainId>;
-    /// Some of the marks that nobody has been told of.
-    pub fn untold() -> Vec<(ChainId, u32)>;
-    pub fn note_told(chain: ChainId, number: u32) -> ();
-
-    /// Some of the settled tasks that ended before this time, and have not been erased.
-    pub fn older_than(time: Moment, most: u32) -> Vec<Position>;
-    pub fn hold_against(sealed: Vec<Sealed>) -> Vec<Fault>;
-    /// For each chain that has records beyond its length, or only a key because its row is gone: the first such record.
-    pub(super) fn strays(most: usize) -> Vec<(Result<ChainId, i64>, u32)>;
-}
-
+/// Opening and leaving.
 impl Ledger {
     /// Opens the SQLite ledger in `directory`, creating it if need be.
-    pub fn open(directory: &Path) -> Result<Self, LedgerError> {
-        Sqlite::open(directory).map(Self::of)
+    pub fn open(directory: &Path) -> LedgerResult<Self> {
+        Sqlite::open(directory).map(Self::from_sqlite)
     }
 
-    pub(super) fn of(store: Sqlite) -> Self {
+    pub(crate) fn from_sqlite(store: Sqlite) -> Self {
         Self {
-            lease: Lease::new(store.me(), None).into(),
+            lease: Arc::new(Lease::permanent(store.owner_id())),
             store: Store::Sqlite(store),
         }
     }
 
     /// Becomes a node of the cluster on this database, creating its schema if need be.
-    pub async fn join(database: &Database) -> Result<Self, LedgerError> {
-        let (store, lease) = Postgres::open(database).await?;
+    pub async fn join(database: &Database) -> LedgerResult<Self> {
+        let (store, lease) = PostgresStore::open(database).await?;
         Ok(Self {
             store: Store::Postgres(store),
             lease,
         })
     }
 
-    /// For what only a cluster needs.
-    pub fn cluster(&self) -> Option<&Postgres> {
-        if let Store::Postgres(store) = &self.store {
-            Some(store)
-        } else {
-            None
+    /// The operations that only a cluster has. `None` on SQLite.
+    pub fn cluster(&self) -> Option<&PostgresStore> {
+        match &self.store {
+            Store::Sqlite(_) => None,
+            Store::Postgres(store) => Some(store),
         }
     }
 
-    /// A node lets go of its tasks, and commits no more, but can still read. SQLite's owner does so when it is dropped.
+    /// Makes orphans of this node's tasks. The node can still read afterwards, but not commit.
+    ///
+    /// This does nothing on SQLite, where the tasks become orphans when the ledger is dropped.
     pub async fn leave(&self) {
         if let Some(store) = self.cluster() {
             self.lease.tenure().ended.cancel();
             store.leave().await;
         }
     }
+}
 
-    pub fn is_alive(&self, owner: OwnerId) -> bool {
-        match &self.store {
-            Store::Sqlite(store) => store.is_alive(owner),
-            // A node that is given up loses its tasks in the same transaction.
-            Store::Postgres(_) => {
-                ![OwnerId::NOBODY, OwnerId::GONE, OwnerId::ASIDE].contains(&owner)
-            }
-        }
+/// Writing to chains.
+impl Ledger {
+    /// Appends as this process's current owner id. It fails at once while the database is lost.
+    pub async fn append(&self, append: Append) -> LedgerResult<Position> {
+        let write = self.hash_and_write(self.lease.me(), append, AppendKind::Ordinary);
+        self.lease.unless_lost(write).await?
     }
 
-    /// Waits until it is worth looking for this again. SQLite is cheap to ask, so there that is simply after `pause`.
-    pub async fn wait_for(&self, sign: Sign, pause: Duration) {
-        match &self.store {
-            Store::Sqlite(_) => tokio::time::sleep(pause).await,
-            Store::Postgres(store) => store.wait_for(sign).await,
-        }
-    }
-
-    /// It fails if the database is lost.
-    pub async fn append(&self, append: Append) -> Result<Position, LedgerError> {
-        self.lease
-            .unless_lost(self.link(self.lease.me(), append, false))
-            .await?
-    }
-
-    /// It waits out a lost database, for as long as the owner's tenure lasts.
+    /// Appends as `owner`. It waits for a lost database to come back, for as long as that owner's
+    /// tenure lasts. A task's driver uses this, so that an outage does not cost it a decision.
     pub fn append_as(
         &self,
         owner: OwnerId,
         append: Append,
-    ) -> impl Future<Output = Result<Position, LedgerError>> {
-        self.link(owner, append, false)
+    ) -> impl Future<Output = LedgerResult<Position>> {
+        self.hash_and_write(owner, append, AppendKind::Ordinary)
     }
 
-    /// For a settled task.
-    pub async fn erase(
-        &self,
-        of: Position,
-        erasure: &Erasure,
-        at: Moment,
-    ) -> Result<(), LedgerError> {
-        // With no status, the chain leaves every list.
+    /// Removes a settled task's payloads, and appends the record that says so.
+    pub async fn erase(&self, task: Position, erasure: &Erasure, at: Moment) -> LedgerResult<()> {
+        // The append has no status, so the task leaves every list.
         let append = Append {
             drafts: vec![erasure.draft(at)],
-            ..Append::bare(Target::After(of), of.epoch, Hold::Released)
+            ..Append::bare(Target::After(task), task.epoch, Hold::Released)
         };
-        self.lease
-            .unless_lost(self.link(self.lease.me(), append, true))
-            .await?
-            .map(drop)
+        let write = self.hash_and_write(self.lease.me(), append, AppendKind::Erasure);
+        self.lease.unless_lost(write).await??;
+        Ok(())
     }
 
-    /// Empties SQLite's log, which holds earlier versions of pages. False if a long read was in the way.
-    pub async fn forget_old_pages(&self) -> Result<bool, LedgerError> {
-        if let Store::Sqlite(store) = &self.store {
-            store.forget_old_pages().await
-        } else {
-            Ok(true)
-        }
-    }
-
-    /// Gives back the room of SQLite's log after a long read has made it grow. It runs until it is dropped.
-    pub async fn keep_log_short(self: Arc<Self>) {
-        if let Store::Sqlite(store) = &self.store {
-            store.keep_log_short().await;
-        }
-    }
-
-    async fn link(
+    async fn hash_and_write(
         &self,
-        by: OwnerId,
-        mut append: Append,
-        erases: bool,
-    ) -> Result<Position, LedgerError> {
-        let (chain, mut head) = match &append.target {
-            Target::New(chain, ..) => (*chain, Head::default()),
-            Target::After(position) => (position.chain, position.head),
-        };
-        let records = append
-            .drafts
-            .drain(..)
-            .map(|draft| head.link(chain, draft))
-            .collect();
-        let (epoch, owner) = (append.epoch, append.hold.owner(by));
-        let row = self
-            .write(Linked {
-                append,
-                records,
-                head,
-                by,
-                erases,
-            })
-            .await?;
+        writer: OwnerId,
+        append: Append,
+        kind: AppendKind,
+    ) -> LedgerResult<Position> {
+        let epoch = append.epoch;
+        let owner = append.hold.owner(writer);
+        let hashed = HashedAppend::new(append, writer, kind);
+        let chain = hashed.chain;
+        let head = hashed.head;
+        let row = in_both_stores!(self.write(hashed))?;
         Ok(Position {
             chain,
             head,
             epoch,
             owner,
-            erased: erases,
+            erased: kind == AppendKind::Erasure,
             row,
         })
+    }
+}
+
+/// Reading chains.
+impl Ledger {
+    /// `None` if there is no such chain.
+    pub async fn position(&self, chain: ChainId) -> LedgerResult<Option<Position>> {
+        in_both_stores!(self.position(chain))
+    }
+
+    /// The next page of all chains, oldest first. The registry's chain is the very first.
+    pub async fn chains_after(&self, last: Option<Position>) -> LedgerResult<Vec<Position>> {
+        in_both_stores!(self.chains_after(last))
+    }
+
+    /// The next page of a chain's records after number `after`, up to the head of `position`. It is
+    /// empty when there are no more.
+    pub async fn records(&self, position: Position, after: u32) -> LedgerResult<Vec<Record>> {
+        in_both_stores!(self.records(position, after))
+    }
+
+    /// [`Self::position`] and [`Self::records`] in one read.
+    pub async fn news(
+        &self,
+        chain: ChainId,
+        after: u32,
+    ) -> LedgerResult<Option<(Position, Vec<Record>)>> {
+        in_both_stores!(self.position_and_records(chain, after))
+    }
+
+    /// The task that has this dedupe key, and the digest of the request that created it.
+    pub async fn deduped(&self, key: [u8; 16]) -> LedgerResult<Option<(ChainId, Digest)>> {
+        in_both_stores!(self.find_by_dedupe_key(key))
+    }
+}
+
+/// Waiting for other processes. See `wakeup.rs`.
+impl Ledger {
+    /// Waits until `wakeup` may hold. SQLite is cheap to query, so there it just sleeps for
+    /// `sqlite_pause`.
+    pub async fn wait_for(&self, wakeup: Sign, sqlite_pause: Duration) {
+        match &self.store {
+            Store::Sqlite(_) => tokio::time::sleep(sqlite_pause).await,
+            Store::Postgres(store) => store.wait_for(wakeup).await,
+        }
+    }
+
+    /// Waits until a chain that another process owns may have changed from `position`. It can
+    /// return early, so read the chain to find out.
+    pub async fn wait_past(&self, position: Position) -> LedgerResult<()> {
+        in_both_stores!(self.wait_for_change(position))
+    }
+}
+
+/// Listing and counting tasks.
+impl Ledger {
+    /// A page of up to `size` tasks.
+    pub async fn list(
+        &self,
+        filter: Filter,
+        after: Option<Cursor>,
+        size: u32,
+    ) -> LedgerResult<ListedPage> {
+        in_both_stores!(self.list(filter, after, size))
+    }
+
+    /// How many tasks are in each state, for one caller or for all.
+    pub async fn tally(&self, caller: Option<String>) -> LedgerResult<Vec<(String, u32)>> {
+        in_both_stores!(self.count_by_state(caller))
+    }
+
+    /// How many tasks have each combination of `needs` bits. Tasks that need nothing are left out.
+    pub async fn needy(&self) -> LedgerResult<Vec<(u8, u32)>> {
+        in_both_stores!(self.count_by_needs())
+    }
+}
+
+/// Finding tasks by their owners. See `owner.rs`.
+impl Ledger {
+    /// Whether `owner` is a process that still holds its tasks.
+    pub fn is_alive(&self, owner: OwnerId) -> bool {
+        match &self.store {
+            Store::Sqlite(store) => store.is_alive(owner),
+            // Evicting a node makes orphans of its tasks in the same transaction. So a node that
+            // is still named as an owner counts as alive.
+            Store::Postgres(_) => !owner.is_reserved(),
+        }
+    }
+
+    pub async fn unsettled(&self) -> LedgerResult<Vec<Position>> {
+        in_both_stores!(self.unsettled())
+    }
+
+    /// The unsettled tasks whose owners have died or left.
+    pub async fn orphans(&self) -> LedgerResult<Vec<ChainId>> {
+        in_both_stores!(self.orphans())
+    }
+
+    /// The next page after `last` of the parked tasks that are due by `now`, earliest first.
+    pub async fn parked(
+        &self,
+        now: Moment,
+        last: Option<ParkedTask>,
+        limit: u32,
+    ) -> LedgerResult<Vec<ParkedTask>> {
+        in_both_stores!(self.parked(now, last, limit))
+    }
+
+    /// Takes a damaged task out of every poll, and replaces its `needs`. Returns false, and changes
+    /// nothing, if the task's owner is no longer the one in `task`.
+    pub async fn set_aside(&self, task: Position, needs: u8) -> LedgerResult<bool> {
+        in_both_stores!(self.set_aside(task, needs))
+    }
+
+    /// Makes orphans of all tasks that are set aside, so that they are tried again.
+    pub async fn take_back_set_aside(&self) -> LedgerResult<()> {
+        in_both_stores!(self.requeue_set_aside())
+    }
+}
+
+/// The inbox. See `inbox.rs`.
+impl Ledger {
+    /// Leaves a command for the task's owner. A command for a settled task is dropped.
+    pub async fn post(&self, task: Position, body: String) -> LedgerResult<()> {
+        in_both_stores!(self.post_to_inbox(task, body))
+    }
+
+    /// The entries for one task, oldest first.
+    pub async fn letters_to(&self, task: Position) -> LedgerResult<Vec<Letter>> {
+        in_both_stores!(self.inbox_of_chain(task))
+    }
+
+    /// The entries for all of this owner's tasks, oldest first.
+    pub async fn letters(&self, owner: OwnerId) -> LedgerResult<Vec<Letter>> {
+        in_both_stores!(self.inbox_of_owner(owner))
+    }
+
+    /// All entries, whoever owns their tasks, in no set order.
+    pub async fn inbox(&self) -> LedgerResult<Vec<Letter>> {
+        in_both_stores!(self.inbox())
+    }
+}
+
+/// The outbox. See `webhook.rs`.
+impl Ledger {
+    /// Adds a webhook, or replaces the one with the same id. Returns false, and changes nothing, if
+    /// the task has `limit` other webhooks.
+    pub async fn put_webhook(
+        &self,
+        task: Position,
+        webhook: Webhook,
+        limit: usize,
+    ) -> LedgerResult<bool> {
+        in_both_stores!(self.put_webhook(task, webhook, limit))
+    }
+
+    pub async fn delete_webhook(&self, task: Position, id: String) -> LedgerResult<()> {
+        in_both_stores!(self.delete_webhook(task, id))
+    }
+
+    /// The public view of each of the task's webhooks.
+    pub async fn webhooks(&self, task: Position) -> LedgerResult<Vec<String>> {
+        in_both_stores!(self.webhooks(task))
+    }
+
+    /// The webhooks that have been due the longest, apart from those that another node delivers to.
+    pub async fn due_webhooks(
+        &self,
+        now: Moment,
+        limit: usize,
+        except_callers: &[String],
+    ) -> LedgerResult<Vec<DueWebhook>> {
+        in_both_stores!(self.due_webhooks(now, limit, except_callers))
+    }
+
+    /// Reads a webhook's progress, and in a cluster makes this node the one that delivers to it.
+    /// `None` if the webhook has been deleted, is not due, or belongs to another node.
+    pub async fn delivery(&self, key: WebhookKey, now: Moment) -> LedgerResult<Option<Delivery>> {
+        in_both_stores!(self.claim_delivery(key, now))
+    }
+
+    /// Stores a webhook's progress. It changes nothing if the webhook no longer has this `secret`,
+    /// so a late outcome cannot affect a webhook that has been replaced.
+    pub async fn note_delivery(
+        &self,
+        key: WebhookKey,
+        secret: &str,
+        outcome: Delivered,
+    ) -> LedgerResult<()> {
+        in_both_stores!(self.record_delivery(key, secret, outcome))
+    }
+}
+
+/// Pending approvals. See [`ApprovalMark`](crate::ApprovalMark).
+impl Ledger {
+    /// The next page of the chains that have a mark, oldest first. With `labels`, only marks with
+    /// one of those labels count.
+    pub async fn marked(
+        &self,
+        labels: Option<Vec<String>>,
+        after: Option<ChainId>,
+    ) -> LedgerResult<Vec<ChainId>> {
+        in_both_stores!(self.chains_with_marks(labels, after))
+    }
+
+    /// The first few marks that approvers have not been notified of, each as its chain and number.
+    pub async fn untold(&self) -> LedgerResult<Vec<(ChainId, u32)>> {
+        in_both_stores!(self.unnotified_marks())
+    }
+
+    /// Takes a mark out of [`Self::unnotified_marks`].
+    pub async fn note_told(&self, chain: ChainId, number: u32) -> LedgerResult<()> {
+        in_both_stores!(self.set_notified(chain, number))
+    }
+}
+
+/// Retention and auditing.
+impl Ledger {
+    /// Up to `limit` settled tasks that were last updated before `time`, and have not been erased.
+    pub async fn older_than(&self, time: Moment, limit: u32) -> LedgerResult<Vec<Position>> {
+        in_both_stores!(self.settled_before(time, limit))
+    }
+
+    /// Compares chains with a seal, and returns a fault for each that no longer matches.
+    pub async fn hold_against(&self, seal: Vec<Sealed>) -> LedgerResult<Vec<Fault>> {
+        in_both_stores!(self.check_seal(seal))
+    }
+
+    /// The first stray record of each chain that has any, for up to `limit` chains.
+    pub(crate) async fn stray_records(&self, limit: usize) -> LedgerResult<Vec<StrayRecord>> {
+        in_both_stores!(self.stray_records(limit))
+    }
+
+    /// Empties SQLite's write-ahead log, which after an erasure still has the pages as they were.
+    /// Returns false if a long read prevented that.
+    pub async fn forget_old_pages(&self) -> LedgerResult<bool> {
+        match &self.store {
+            Store::Sqlite(store) => store.purge_old_pages().await,
+            Store::Postgres(_) => Ok(true),
+        }
+    }
+
+    /// Shrinks SQLite's write-ahead log whenever a long read has made it grow. On SQLite this runs
+    /// until it is dropped.
+    pub async fn keep_log_short(self: Arc<Self>) {
+        if let Store::Sqlite(store) = &self.store {
+            store.keep_log_short().await;
+        }
     }
 }

@@ -1,8 +1,12 @@
-//! Copies a whole ledger from one store to the other, row for row, so that every hash stays as it is.
+//! Copies a whole ledger from one store to the other, row for row, so that no hash changes.
+//!
+//! `muster ledger move` copies from SQLite to PostgreSQL. A backup of a cluster copies the other
+//! way, because a backup is always a SQLite file. The stores' tables differ a little, so
+//! `sqlite/flat.sql` gives SQLite temporary "flat" views, which have PostgreSQL's columns.
 
 use crate::postgres::Database;
 use crate::sqlite::Sqlite;
-use crate::{Ledger, LedgerError, Sealed, Verification};
+use crate::{LedgerError, LedgerResult};
 use futures::TryStreamExt;
 use rusqlite::types::Value;
 use rusqlite::{Connection, params_from_iter};
@@ -12,109 +16,130 @@ use tokio_postgres::binary_copy::{BinaryCopyInWriter, BinaryCopyOutRow, BinaryCo
 use tokio_postgres::types::{ToSql, Type};
 use tokio_postgres::{IsolationLevel, Transaction};
 
-/// What a column is in SQLite. On PostgreSQL's wire, `text` and `uuid` are bytes like any others.
+/// A column's type in SQLite.
 #[derive(Clone, Copy)]
-enum Kind {
-    Number,
-    Flag,
+enum ColumnType {
+    Integer,
+    Boolean,
     Bytes,
     Text,
 }
 
-/// Its name in PostgreSQL, the table or view that matches it in SQLite, and its columns.
-struct Table(&'static str, &'static str, &'static [(&'static str, Kind)]);
+struct CopiedTable {
+    postgres_name: &'static str,
+    /// The table or the flat view that has the same columns in SQLite.
+    sqlite_name: &'static str,
+    /// The columns' names, grouped by their type.
+    columns: &'static [(ColumnType, &'static [&'static str])],
+}
 
-const TABLES: [Table; 5] = [
-    Table(
-        "chains",
-        "flat_chains",
-        &[
+const TABLES: [CopiedTable; 5] = [
+    CopiedTable {
+        postgres_name: "chains",
+        sqlite_name: "flat_chains",
+        columns: &[
             (
-                "key, length, epoch, owner, wake, updated, needs",
-                Kind::Number,
+                ColumnType::Integer,
+                &[
+                    "key", "length", "epoch", "owner", "wake", "updated", "needs",
+                ],
             ),
-            ("erased", Kind::Flag),
-            ("id, head, dedupe, content", Kind::Bytes),
-            ("context, caller, plan, state, spent", Kind::Text),
+            (ColumnType::Boolean, &["erased"]),
+            (ColumnType::Bytes, &["id", "head", "dedupe", "content"]),
+            (
+                ColumnType::Text,
+                &["context", "caller", "plan", "state", "spent"],
+            ),
         ],
-    ),
-    Table(
-        "records",
-        "flat_records",
-        &[
-            ("chain, seq, at", Kind::Number),
-            ("hash, digest, salt", Kind::Bytes),
-            ("body, payload", Kind::Text),
+    },
+    CopiedTable {
+        postgres_name: "records",
+        sqlite_name: "flat_records",
+        columns: &[
+            (ColumnType::Integer, &["chain", "seq", "at"]),
+            (ColumnType::Bytes, &["hash", "digest", "salt"]),
+            (ColumnType::Text, &["body", "payload"]),
         ],
-    ),
-    Table(
-        "inbox",
-        "inbox",
-        &[("id, chain", Kind::Number), ("body", Kind::Text)],
-    ),
-    Table(
-        "webhooks",
-        "webhooks",
-        &[
-            ("key, chain, first, last, failures, due", Kind::Number),
-            ("id, shown, secret", Kind::Text),
+    },
+    CopiedTable {
+        postgres_name: "inbox",
+        sqlite_name: "inbox",
+        columns: &[
+            (ColumnType::Integer, &["id", "chain"]),
+            (ColumnType::Text, &["body"]),
         ],
-    ),
-    Table(
-        "marks",
-        "marks",
-        &[
-            ("chain, number", Kind::Number),
-            ("told", Kind::Flag),
-            ("label", Kind::Text),
+    },
+    CopiedTable {
+        postgres_name: "webhooks",
+        sqlite_name: "webhooks",
+        columns: &[
+            (
+                ColumnType::Integer,
+                &["key", "chain", "first", "last", "failures", "due"],
+            ),
+            (ColumnType::Text, &["id", "shown", "secret"]),
         ],
-    ),
+    },
+    CopiedTable {
+        postgres_name: "marks",
+        sqlite_name: "marks",
+        columns: &[
+            (ColumnType::Integer, &["chain", "number"]),
+            (ColumnType::Boolean, &["told"]),
+            (ColumnType::Text, &["label"]),
+        ],
+    },
 ];
 
-impl Table {
-    fn columns(&self) -> String {
-        self.2
-            .iter()
-            .map(|(names, _)| *names)
-            .collect::<Vec<_>>()
-            .join(", ")
+impl CopiedTable {
+    /// The columns' names, separated by commas.
+    fn column_list(&self) -> String {
+        let names = self.columns.iter().flat_map(|(_, names)| *names);
+        names.copied().collect::<Vec<_>>().join(", ")
     }
 
-    fn kinds(&self) -> Vec<Kind> {
-        self.2
+    /// The type of each column, in the order of [`Self::column_list`].
+    fn column_types(&self) -> Vec<ColumnType> {
+        self.columns
             .iter()
-            .flat_map(|(names, kind)| names.split(',').map(|_| *kind))
+            .flat_map(|(column_type, names)| std::iter::repeat_n(*column_type, names.len()))
             .collect()
+    }
+
+    fn wire_types(&self) -> Vec<Type> {
+        let types = self.column_types().into_iter();
+        types.map(ColumnType::wire_type).collect()
     }
 }
 
-impl Kind {
-    fn on_the_wire(&self) -> Type {
+impl ColumnType {
+    /// In PostgreSQL's binary `COPY` format, `text` and `uuid` are plain bytes too.
+    fn wire_type(self) -> Type {
         match self {
-            Self::Number => Type::INT8,
-            Self::Flag => Type::BOOL,
+            Self::Integer => Type::INT8,
+            Self::Boolean => Type::BOOL,
             Self::Bytes | Self::Text => Type::BYTEA,
         }
     }
 
-    fn of_sqlite(
+    fn read_from_sqlite(
         self,
         row: &rusqlite::Row<'_>,
         column: usize,
     ) -> rusqlite::Result<Box<dyn ToSql + Send + Sync>> {
         Ok(match self {
-            Self::Number => Box::new(row.get::<_, Option<i64>>(column)?),
-            Self::Flag => Box::new(row.get::<_, bool>(column)?),
+            Self::Integer => Box::new(row.get::<_, Option<i64>>(column)?),
+            Self::Boolean => Box::new(row.get::<_, bool>(column)?),
             Self::Bytes | Self::Text => {
                 Box::new(row.get_ref(column)?.as_bytes_or_null()?.map(Vec::from))
             }
         })
     }
 
-    fn of_postgres(self, row: &BinaryCopyOutRow, column: usize) -> Value {
+    fn read_from_postgres(self, row: &BinaryCopyOutRow, column: usize) -> Value {
         match self {
-            Self::Number => row.get::<Option<i64>>(column).into(),
-            Self::Flag => row.get::<bool>(column).into(),
+            Self::Integer => row.get::<Option<i64>>(column).into(),
+            Self::Boolean => row.get::<bool>(column).into(),
             Self::Bytes => row.get::<Option<Vec<u8>>>(column).into(),
             Self::Text => row
                 .get::<Option<&[u8]>>(column)
@@ -124,143 +149,137 @@ impl Kind {
     }
 }
 
-fn flattened(file: &Path) -> rusqlite::Result<Connection> {
-    let db = Connection::open(file)?;
-    db.execute_batch(include_str!("sqlite/flat.sql"))
-        .map(|()| db)
+fn open_with_flat_views(file: &Path) -> rusqlite::Result<Connection> {
+    let connection = Connection::open(file)?;
+    connection.execute_batch(include_str!("sqlite/flat.sql"))?;
+    Ok(connection)
 }
 
 impl Database {
-    /// Fills this database, which must be empty and not in use, from a SQLite file that nobody writes to.
-    /// `is_last_step` is called when only the commit is left, and an error of its calls the copy off.
+    /// Fills this database, which must be empty and not in use, from a SQLite file that nobody
+    /// writes to.
+    ///
+    /// `before_commit` is called when only the commit is left. If it fails, nothing is copied.
     pub async fn load(
         &self,
         file: &Path,
         signing_key: Option<&str>,
-        is_last_step: impl FnOnce() -> Result<(), LedgerError>,
-    ) -> Result<(), LedgerError> {
-        let (source, mut connection) = (flattened(file)?, self.prepared().await?);
-        let db = connection.transaction().await?;
-        // No node can join until this is over.
-        db.batch_execute("LOCK muster.nodes").await?;
-        let sql = "SELECT EXISTS (SELECT FROM muster.chains WHERE length > 0), EXISTS (SELECT FROM muster.nodes WHERE expires > now())";
-        match db
-            .query_typed_one(sql, &[])
-            .await
-            .map(|row| (row.get(0), row.get(1)))?
-        {
-            (true, _) => {
-                return Err(LedgerError::Store(format!(
-                    "{self} has a ledger already; give an empty database"
-                )));
-            }
-            (_, true) => {
-                return Err(LedgerError::Store(format!(
-                    "a node is running on {self}; stop it first"
-                )));
-            }
-            (false, false) => db.batch_execute("DELETE FROM muster.chains").await?,
-        }
+        before_commit: impl FnOnce() -> LedgerResult<()>,
+    ) -> LedgerResult<()> {
+        let source = open_with_flat_views(file)?;
+        let mut connection = self.connect_and_prepare().await?;
+        let target = connection.transaction().await?;
+        // No node can join until the transaction ends.
+        target.batch_execute("LOCK muster.nodes").await?;
+        self.check_empty_and_unused(&target).await?;
+        // A new schema has a row for the registry's chain, and so has the source.
+        target.batch_execute("DELETE FROM muster.chains").await?;
         for table in &TABLES {
-            copy_in(&source, &db, table).await?;
+            copy_to_postgres(&source, &target, table).await?;
         }
-        db.execute(
-            "UPDATE muster.settings SET signing_key = coalesce($1, signing_key)",
-            &[&signing_key],
-        )
-        .await?;
-        db.batch_execute(include_str!("postgres/loaded.sql"))
+        let sql = "UPDATE muster.settings SET signing_key = coalesce($1, signing_key)";
+        target.execute(sql, &[&signing_key]).await?;
+        target
+            .batch_execute(include_str!("postgres/loaded.sql"))
             .await?;
-        is_last_step()?;
-        Ok(db.commit().await?)
+        before_commit()?;
+        Ok(target.commit().await?)
     }
 
-    /// Writes the ledger as it is at one moment to a new SQLite ledger in `directory`.
-    pub async fn unload(&self, directory: &Path) -> Result<(), LedgerError> {
+    async fn check_empty_and_unused(&self, db: &Transaction<'_>) -> LedgerResult<()> {
+        let sql = "SELECT EXISTS (SELECT FROM muster.chains WHERE length > 0), \
+                   EXISTS (SELECT FROM muster.nodes WHERE expires > now())";
+        let row = db.query_typed_one(sql, &[]).await?;
+        let has_records: bool = row.get(0);
+        let has_live_nodes: bool = row.get(1);
+        if has_records {
+            return Err(LedgerError::Store(format!(
+                "{self} has a ledger already; give an empty database"
+            )));
+        }
+        if has_live_nodes {
+            return Err(LedgerError::Store(format!(
+                "a node is running on {self}; stop it first"
+            )));
+        }
+        Ok(())
+    }
+
+    /// Writes a consistent snapshot of this database to a new SQLite ledger in `directory`.
+    pub async fn unload(&self, directory: &Path) -> LedgerResult<()> {
+        // Opening the store creates its file and its tables.
         drop(Sqlite::open(directory)?);
-        let (target, mut connection) =
-            (flattened(&Sqlite::file(directory))?, self.prepared().await?);
-        let db = connection
+        let target = open_with_flat_views(&Sqlite::file(directory))?;
+        let mut connection = self.connect_and_prepare().await?;
+        let source = connection
             .build_transaction()
             .isolation_level(IsolationLevel::RepeatableRead)
             .start()
             .await?;
         target.execute_batch("BEGIN; DELETE FROM chains")?;
         for table in &TABLES {
-            copy_out(&db, &target, table).await?;
+            copy_to_sqlite(&source, &target, table).await?;
         }
         Ok(target.execute_batch("COMMIT")?)
     }
 }
 
-async fn copy_in(
-    from: &Connection,
-    to: &Transaction<'_>,
-    table: &Table,
-) -> Result<(), LedgerError> {
-    let (Table(name, flat, _), columns, kinds) = (table, table.columns(), table.kinds());
-    let sink = to
-        .copy_in(&format!("COPY muster.{name} ({columns}) FROM STDIN BINARY"))
-        .await?;
-    let mut writer = pin!(BinaryCopyInWriter::new(
-        sink,
-        &kinds.iter().map(Kind::on_the_wire).collect::<Vec<_>>()
-    ));
-    let mut query = from.prepare(&format!("SELECT {columns} FROM {flat}"))?;
-    let cells = |row: &rusqlite::Row<'_>| {
-        kinds
+async fn copy_to_postgres(
+    source: &Connection,
+    target: &Transaction<'_>,
+    table: &CopiedTable,
+) -> LedgerResult<()> {
+    let columns = table.column_list();
+    let types = table.column_types();
+
+    let copy = format!(
+        "COPY muster.{} ({columns}) FROM STDIN BINARY",
+        table.postgres_name
+    );
+    let sink = target.copy_in(&copy).await?;
+    let mut writer = pin!(BinaryCopyInWriter::new(sink, &table.wire_types()));
+
+    let mut select = source.prepare(&format!("SELECT {columns} FROM {}", table.sqlite_name))?;
+    let read_row = |row: &rusqlite::Row<'_>| {
+        types
             .iter()
             .enumerate()
-            .map(|(column, kind)| kind.of_sqlite(row, column))
+            .map(|(column, column_type)| column_type.read_from_sqlite(row, column))
             .collect()
     };
-    for row in query.query_map::<Vec<_>, _, _>([], cells)? {
-        writer.as_mut().write_raw(row?).await?;
+    for values in select.query_map::<Vec<_>, _, _>([], read_row)? {
+        writer.as_mut().write_raw(values?).await?;
     }
-    Ok(writer.finish().await.map(drop)?)
-}
-
-async fn copy_out(
-    from: &Transaction<'_>,
-    to: &Connection,
-    table: &Table,
-) -> Result<(), LedgerError> {
-    let (Table(name, flat, _), columns, kinds) = (table, table.columns(), table.kinds());
-    let stream = from
-        .copy_out(&format!("COPY muster.{name} ({columns}) TO STDOUT BINARY"))
-        .await?;
-    let mut rows = pin!(BinaryCopyOutStream::new(
-        stream,
-        &kinds.iter().map(Kind::on_the_wire).collect::<Vec<_>>()
-    ));
-    let mut insert = to.prepare(&format!(
-        "INSERT INTO {flat} ({columns}) VALUES ({})",
-        vec!["?"; kinds.len()].join(", ")
-    ))?;
-    while let Some(row) = rows.try_next().await? {
-        insert.execute(params_from_iter(
-            kinds
-                .iter()
-                .enumerate()
-                .map(|(column, kind)| kind.of_postgres(&row, column)),
-        ))?;
-    }
+    writer.finish().await?;
     Ok(())
 }
 
-impl Ledger {
-    /// Verifies this ledger, and that it has every chain of `original`, as far as that goes there.
-    pub async fn verify_as_copy_of(&self, original: &Self) -> Result<Verification, LedgerError> {
-        let (mut found, mut chains) = (self.verify().await?, original.chains_after(None).await?);
-        while let Some(&last) = chains.last() {
-            let sealed = chains.iter().map(|at| Sealed {
-                task: at.chain,
-                length: at.head.length,
-                head: at.head.hash,
-            });
-            found.add(self.hold_against(sealed.collect()).await?);
-            chains = original.chains_after(Some(last)).await?;
-        }
-        Ok(found)
+async fn copy_to_sqlite(
+    source: &Transaction<'_>,
+    target: &Connection,
+    table: &CopiedTable,
+) -> LedgerResult<()> {
+    let columns = table.column_list();
+    let types = table.column_types();
+
+    let copy = format!(
+        "COPY muster.{} ({columns}) TO STDOUT BINARY",
+        table.postgres_name
+    );
+    let stream = source.copy_out(&copy).await?;
+    let mut rows = pin!(BinaryCopyOutStream::new(stream, &table.wire_types()));
+
+    let placeholders = vec!["?"; types.len()].join(", ");
+    let mut insert = target.prepare(&format!(
+        "INSERT INTO {} ({columns}) VALUES ({placeholders})",
+        table.sqlite_name
+    ))?;
+    while let Some(row) = rows.try_next().await? {
+        let values = types
+            .iter()
+            .enumerate()
+            .map(|(column, column_type)| column_type.read_from_postgres(&row, column));
+        insert.execute(params_from_iter(values))?;
     }
+    Ok(())
 }

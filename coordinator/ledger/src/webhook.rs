@@ -1,54 +1,71 @@
-//! The outbox. What a webhook is owed follows from its task's events, so the store keeps only how far it has got.
+//! The outbox: each task's webhooks, and how far delivery to each has got.
 //!
-//! Webhooks stand beside the chain and not in it, because they hold secrets, and can be deleted.
+//! No notification is stored. The server derives them from the task's events, so the store keeps
+//! only the id of the last one delivered, and when the webhook is next due. Webhooks are kept
+//! beside the chain and not in it, because they hold secrets and can be deleted.
+//!
+//! # Who calls what
+//!
+//! 1. A webhook is added with its task, or by [`Ledger::put_webhook`](crate::Ledger::put_webhook).
+//!    It is due at once.
+//! 2. The server finds it with [`Ledger::due_webhooks`](crate::Ledger::due_webhooks), and takes it
+//!    with [`Ledger::claim_delivery`](crate::Ledger::claim_delivery).
+//! 3. The server posts events, and stores each [`DeliveryOutcome`] with
+//!    [`Ledger::record_delivery`](crate::Ledger::record_delivery).
+//! 4. A webhook that has caught up is *idle*: it has no due time. The next append to its chain
+//!    makes it due again, in the same transaction, so it misses no record.
 
 use crate::ChainId;
 use muster_base::Moment;
 
 #[derive(Clone)]
 pub struct Webhook {
+    /// It is unique within its task.
     pub id: String,
-    /// What may be shown of it.
+    /// The webhook's configuration without its secrets, which may be shown to callers.
     pub shown: String,
-    /// All that is needed to post to it. It is dropped once there is nothing left to send.
+    /// All that is needed to post to the webhook. It is deleted once nothing is left to send.
     pub secret: String,
-    /// The id of the event that it starts with.
+    /// The id of the event at which delivery starts.
     pub first: u64,
 }
 
+/// The primary key of a webhook's row.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub struct WebhookKey(pub(super) i64);
+pub struct WebhookKey(pub(crate) i64);
 
 pub struct DueWebhook {
     pub key: WebhookKey,
-    /// Its task's.
+    /// The caller of the webhook's task.
     pub caller: String,
 }
 
-/// A webhook that may still be owed something.
+/// A due webhook, and how far delivery to it has got.
 pub struct Delivery {
     pub chain: ChainId,
     pub secret: String,
+    /// The id of the event at which delivery starts.
     pub first: u64,
-    /// The id of the last event that it has taken.
+    /// The id of the last event that was delivered or missed, if there has been one.
     pub last: Option<u64>,
-    /// How often the next has been tried.
+    /// How many tries have failed since the last success.
     pub failures: u32,
 }
 
+/// The result of a try at delivering to a webhook.
 pub enum Delivered {
+    /// The webhook accepted the event with this id.
     Event(u64),
-    /// It will not take this event. Its failures stand, so each later one is tried once, until one is taken.
+    /// The event with this id is skipped after too many failures. The count of failures is kept, so
+    /// each later event gets one try, until the webhook accepts one.
     Missed(u64),
-    Failed {
-        retry_at: Moment,
-    },
-    /// Everything that follows from so many records. It is due again when there are more.
-    AllOf {
-        records: u32,
-    },
-    /// There is more, and it is due again at this time.
+    /// The next event was not accepted, and is to be tried again.
+    Failed { retry_at: Moment },
+    /// All events from the chain's first `records` records have been delivered. The webhook is idle
+    /// until the chain has more.
+    AllOf { records: u32 },
+    /// There is more to deliver, and the webhook is due again at this time.
     ForNow(Moment),
-    /// It is owed nothing more, or has been given up.
+    /// There will never be more to deliver, or the webhook has been abandoned.
     Finally,
 }

@@ -1,30 +1,83 @@
-//! An append as `muster.append` takes it, in JSON. Its records go beside it.
+//! Encodes a batch of appends as the arguments of the SQL function `muster.append`.
+//!
+//! The SQL calls one append a `change`. The changes travel as one JSON array. Their records, which
+//! are the bulk of the data, travel beside it in binary arrays, one for each column.
+//!
+//! The names of the serialized fields here are those of the SQL types, and must stay so.
 
-use crate::batch::Linked;
-use crate::{Target, Webhook};
+use crate::batch::{AppendKind, HashedAppend};
+use crate::{Mark, Record, Target, Webhook};
+use muster_base::to_json;
 use serde::{Serialize, Serializer};
 use uuid::Uuid;
 
-/// A `bytea` in JSON.
-struct Bytes<'a>(&'a [u8]);
+/// A batch, ready to send. Each vector has one item for each record of the batch.
+#[derive(Default)]
+pub(super) struct EncodedBatch<'a> {
+    /// A JSON array of [`ChangeRow`].
+    pub changes: String,
+    /// Which change the record belongs to, counted from 1. The SQL calls these `places`.
+    pub change_numbers: Vec<i64>,
+    pub seqs: Vec<i64>,
+    pub times: Vec<i64>,
+    pub hashes: Vec<&'a [u8]>,
+    pub digests: Vec<Option<&'a [u8]>>,
+    pub salts: Vec<Option<&'a [u8]>>,
+    pub bodies: Vec<&'a [u8]>,
+    pub payloads: Vec<Option<&'a [u8]>>,
+}
 
-impl Serialize for Bytes<'_> {
+impl<'a> EncodedBatch<'a> {
+    pub(super) fn new(appends: impl ExactSizeIterator<Item = &'a HashedAppend>) -> Self {
+        let mut batch = Self::default();
+        let mut changes = Vec::with_capacity(appends.len());
+        for (change_number, hashed) in (1..).zip(appends) {
+            changes.push(ChangeRow::new(hashed));
+            for record in &hashed.records {
+                batch.push_record(change_number, record);
+            }
+        }
+        batch.changes = to_json(&changes);
+        batch
+    }
+
+    fn push_record(&mut self, change_number: i64, record: &'a Record) {
+        let digest = record.digest.as_ref().map(|digest| &digest.0[..]);
+        let salt = record.payload.as_ref().map(|payload| &payload.salt[..]);
+        let content = record.payload.as_ref().map(|payload| &payload.content);
+        self.change_numbers.push(change_number);
+        self.seqs.push(record.seq.into());
+        self.times.push(record.at.0);
+        self.hashes.push(&record.hash.0);
+        self.digests.push(digest);
+        self.salts.push(salt);
+        self.bodies.push(record.body.as_bytes());
+        self.payloads.push(content.map(String::as_bytes));
+    }
+}
+
+/// A `bytea` in JSON: `\x` and then hex digits.
+struct Bytea<'a>(&'a [u8]);
+
+impl<'a> Bytea<'a> {
+    fn of_text(text: &'a str) -> Self {
+        Self(text.as_bytes())
+    }
+}
+
+impl Serialize for Bytea<'_> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         serializer.collect_str(&format_args!("\\x{}", hex::encode(self.0)))
     }
 }
 
-fn text(text: &str) -> Bytes<'_> {
-    Bytes(text.as_bytes())
-}
-
-/// A `muster.change`.
+/// A value of the SQL type `muster.change`. A field that is left out is null there.
 #[derive(Serialize)]
-pub(super) struct Change<'a> {
+struct ChangeRow<'a> {
     #[serde(flatten)]
-    target: Whose<'a>,
+    target: ChangeTarget<'a>,
     length: u32,
-    head: Bytes<'a>,
+    head: Bytea<'a>,
     epoch: u32,
     owner: Option<i64>,
     wake: Option<i64>,
@@ -35,115 +88,114 @@ pub(super) struct Change<'a> {
     #[serde(skip_serializing_if = "Option::is_none")]
     spent: Option<&'a str>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
-    marks: Vec<Mark<'a>>,
+    marks: Vec<MarkRow<'a>>,
+    /// The ids of the inbox entries to delete.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     consumed: Vec<i64>,
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     erases: bool,
 }
 
+impl<'a> ChangeRow<'a> {
+    fn new(hashed: &'a HashedAppend) -> Self {
+        let append = &hashed.append;
+        let columns = hashed.columns();
+        Self {
+            target: ChangeTarget::new(&append.target),
+            length: hashed.head.length,
+            head: Bytea(&hashed.head.hash.0),
+            epoch: append.epoch,
+            owner: columns.owner,
+            wake: columns.wake,
+            state: columns.state,
+            updated: columns.updated,
+            needs: columns.needs,
+            spent: columns.spent,
+            marks: append.marks.iter().map(MarkRow::new).collect(),
+            consumed: append.consumed.iter().map(|id| id.0).collect(),
+            erases: hashed.kind == AppendKind::Erasure,
+        }
+    }
+}
+
 #[derive(Serialize)]
 #[serde(untagged)]
-enum Whose<'a> {
-    Known {
+enum ChangeTarget<'a> {
+    /// The change is refused unless the chain still has this epoch and this length.
+    Existing {
         key: i64,
         from_epoch: u32,
         from_length: u32,
     },
     New {
         id: Uuid,
-        caller: Bytes<'a>,
-        plan: Bytes<'a>,
-        context: Option<Bytes<'a>>,
-        dedupe: Option<Bytes<'a>>,
-        content: Option<Bytes<'a>>,
+        caller: Bytea<'a>,
+        plan: Bytea<'a>,
+        context: Option<Bytea<'a>>,
+        /// The dedupe key.
+        dedupe: Option<Bytea<'a>>,
+        /// The digest of the request.
+        content: Option<Bytea<'a>>,
         webhook: Option<WebhookRow<'a>>,
     },
 }
 
-#[derive(Serialize)]
-struct Mark<'a> {
-    number: u32,
-    label: Option<Bytes<'a>>,
-}
-
-#[derive(Serialize)]
-pub(super) struct WebhookRow<'a> {
-    id: Bytes<'a>,
-    shown: Bytes<'a>,
-    secret: Bytes<'a>,
-    first: u64,
-}
-
-impl<'a> WebhookRow<'a> {
-    pub(super) fn of(
-        Webhook {
-            id,
-            shown,
-            secret,
-            first,
-        }: &'a Webhook,
-    ) -> Self {
-        Self {
-            id: text(id),
-            shown: text(shown),
-            secret: text(secret),
-            first: *first,
-        }
-    }
-}
-
-impl<'a> Change<'a> {
-    pub(super) fn of(
-        Linked {
-            append,
-            head,
-            by,
-            erases,
-            ..
-        }: &'a Linked,
-    ) -> Self {
-        let target = match &append.target {
-            Target::After(from) => Whose::Known {
+impl<'a> ChangeTarget<'a> {
+    fn new(target: &'a Target) -> Self {
+        match target {
+            Target::After(from) => Self::Existing {
                 key: from.row.key,
                 from_epoch: from.epoch,
                 from_length: from.head.length,
             },
-            Target::New(chain, listing, webhook) => Whose::New {
-                id: chain.0,
-                caller: text(&listing.caller),
-                plan: text(&listing.plan),
-                context: listing.context.as_deref().map(text),
-                dedupe: listing.dedupe.as_ref().map(|dedupe| Bytes(&dedupe.key)),
-                content: listing
-                    .dedupe
-                    .as_ref()
-                    .map(|dedupe| Bytes(&dedupe.content.0)),
-                webhook: webhook.as_deref().map(WebhookRow::of),
-            },
-        };
-        let ((owner, wake), (updated, needs, spent)) = (append.hold.columns(*by), append.columns());
+            Target::New(chain, metadata, webhook) => {
+                let dedupe = metadata.dedupe.as_ref();
+                Self::New {
+                    id: chain.0,
+                    caller: Bytea::of_text(&metadata.caller),
+                    plan: Bytea::of_text(&metadata.plan),
+                    context: metadata.context.as_deref().map(Bytea::of_text),
+                    dedupe: dedupe.map(|dedupe| Bytea(&dedupe.key)),
+                    content: dedupe.map(|dedupe| Bytea(&dedupe.content.0)),
+                    webhook: webhook.as_deref().map(WebhookRow::new),
+                }
+            }
+        }
+    }
+}
+
+/// A row of `muster.marks`. A null label removes the mark.
+#[derive(Serialize)]
+struct MarkRow<'a> {
+    number: u32,
+    label: Option<Bytea<'a>>,
+}
+
+impl<'a> MarkRow<'a> {
+    fn new(mark: &'a Mark) -> Self {
         Self {
-            target,
-            length: head.length,
-            head: Bytes(&head.hash.0),
-            epoch: append.epoch,
-            owner,
-            wake,
-            state: append.status.as_ref().map(|status| status.state),
-            updated,
-            needs,
-            spent,
-            marks: append
-                .marks
-                .iter()
-                .map(|mark| Mark {
-                    number: mark.number,
-                    label: mark.label.as_deref().map(text),
-                })
-                .collect(),
-            consumed: append.consumed.iter().map(|letter| letter.0).collect(),
-            erases: *erases,
+            number: mark.number,
+            label: mark.label.as_deref().map(Bytea::of_text),
+        }
+    }
+}
+
+/// A row of `muster.webhooks`. `shown` is the public view, and `first` is the first event's id.
+#[derive(Serialize)]
+pub(super) struct WebhookRow<'a> {
+    id: Bytea<'a>,
+    shown: Bytea<'a>,
+    secret: Bytea<'a>,
+    first: u64,
+}
+
+impl<'a> WebhookRow<'a> {
+    pub(super) fn new(webhook: &'a Webhook) -> Self {
+        Self {
+            id: Bytea::of_text(&webhook.id),
+            shown: Bytea::of_text(&webhook.shown),
+            secret: Bytea::of_text(&webhook.secret),
+            first: webhook.first,
         }
     }
 }

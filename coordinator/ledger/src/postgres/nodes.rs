@@ -1,229 +1,352 @@
-//! A node's lease: taking it, renewing it, giving up those who have not renewed theirs, and sharing out agents' limits.
+//! A node's lease in the database: joining, renewing, leaving, and evicting dead nodes.
+//!
+//! `lease.rs` has the node's local view, which this module keeps up to date. In the database, a
+//! lease is a row of `muster.nodes`, and its expiry goes by the database's clock.
+//!
+//! To *evict* a node is to delete its lease and make orphans of its tasks, in one transaction. The
+//! SQL function for that is `muster.give_up`, and the user docs say that the node is "given up". A
+//! node that leaves evicts itself.
+//!
+//! # Who calls what
+//!
+//! 1. `PostgresStore::open` calls [`join`], which takes a lease of 5 s under a random id.
+//! 2. It starts [`keep_lease`] on a [`LeaseThread`], which renews the lease twice a second. Each
+//!    renewal also reports on the other nodes, and gives this one its share of the orphans.
+//! 3. If another node's lease has lapsed, this one evicts it. No leader is needed for that.
+//! 4. If this node finds that it was evicted itself, it ends its tenure, and joins under a new id.
+//! 5. At shutdown, [`PostgresStore::leave`] frees the node's tasks without waiting for a lapse.
+//!
+//! # What must hold
+//!
+//! - An evicted node can neither commit nor renew. Eviction deletes the row that each of the node's
+//!   commits must lock, so it also waits for a commit that is under way.
+//! - A node counts its lease from before it sent the renewal, less a margin. So it stops sending
+//!   before the database lets another evict it.
+//! - A node that is only busy keeps its lease, because renewals have a thread and a connection of
+//!   their own. A node whose workers are stuck does not; see [`WorkerWatchdog`].
+//! - A node that can renew but not commit stops taking tasks, and hands its own over if another
+//!   node can commit. If none can, as on a full disk, all keep their tasks.
+//! - An outage of the database evicts nobody. After one, each node gives the others a whole lease's
+//!   time to renew.
 
-use super::connect::Pool;
-use super::statements::{Failed, ask, params};
-use super::{Postgres, Shared};
+use super::connection::{PgError, PgPool, close_idle_connections, get_connection, params, query};
+use super::{NodeContext, PostgresStore};
 use crate::format::FORMAT;
-use crate::lease::{Share, Source};
-use crate::{Allotment, Bid, LedgerError, OwnerId};
+use crate::lease::{VitalOperation, WorkShare};
+use crate::{Lease, LedgerError, LedgerResult, OwnerId};
 use std::sync::Arc;
 use std::time::Duration;
 use tokio::runtime::{Builder, Handle};
 use tokio::sync::oneshot;
+use tokio::task::JoinHandle;
 use tokio::time::{Instant, timeout};
 use tokio_util::task::AbortOnDropHandle;
 
-const LEASE: Duration = Duration::from_secs(5);
-/// A node takes its lease to end this much sooner than the database does.
-const MARGIN: Duration = Duration::from_millis(500);
-const RENEWAL: Duration = Duration::from_millis(500);
-const RENEWAL_PATIENCE: Duration = Duration::from_secs(3);
-const STUCK: Duration = Duration::from_secs(30);
-/// A node whose commits have failed for this long takes no more tasks.
-const STALLED: Duration = Duration::from_secs(10);
-/// It hands its own over once another node has gone on serving for this long. By then, one that had the same trouble
-/// would have stalled too.
-const OUTLASTED: Duration = Duration::from_secs(10);
+const LEASE_DURATION: Duration = Duration::from_secs(5);
+const LEASE_DURATION_MS: i64 = LEASE_DURATION.as_millis() as i64;
+/// A node takes its lease to lapse this much sooner than the database does.
+const SAFETY_MARGIN: Duration = Duration::from_millis(500);
+const RENEWAL_INTERVAL: Duration = Duration::from_millis(500);
+const RENEWAL_TIMEOUT: Duration = Duration::from_secs(3);
+/// A node stops renewing when its workers have not run a trivial task for this long.
+const STUCK_WORKERS_TIMEOUT: Duration = Duration::from_secs(30);
+/// A node is *stalled*, and takes no more tasks, when it has tried to commit for this long.
+const STALL_TIMEOUT: Duration = Duration::from_secs(10);
+/// A stalled node hands its tasks over once another node has gone on serving for this long. By
+/// then, a node that had the same problem would have stalled too.
+const HANDOVER_DELAY: Duration = Duration::from_secs(10);
 
-/// Takes a lease under a new id. Gives that, and when to take the lease for over.
-pub(super) async fn enter(pool: &Pool) -> Result<(OwnerId, Instant), Failed> {
-    let (id, asked) = (OwnerId::random(), Instant::now());
-    let sql = "WITH node AS (INSERT INTO muster.nodes VALUES ($1, clock_timestamp() + $2 * interval '1 ms', false, $3) \
+/// Evicts the node `$1`.
+const EVICT_NODE: &str = "SELECT muster.give_up($1)";
+
+pub(super) struct NewLease {
+    pub owner: OwnerId,
+    pub expires: Instant,
+}
+
+/// When a lease lapses by this node's clock, if the statement that got it was sent at `sent_at`.
+fn local_expiry(sent_at: Instant) -> Instant {
+    sent_at + LEASE_DURATION - SAFETY_MARGIN
+}
+
+/// Takes a lease under a new id.
+pub(super) async fn join(pool: &PgPool) -> Result<NewLease, PgError> {
+    let owner = OwnerId::random();
+    let sent_at = Instant::now();
+    // The node also needs its row in `receipts`, which `write.rs` explains.
+    let sql = "WITH node AS (INSERT INTO muster.nodes \
+                             VALUES ($1, clock_timestamp() + $2 * interval '1 ms', false, $3) \
                              ON CONFLICT DO NOTHING RETURNING id) \
                INSERT INTO muster.receipts SELECT id FROM node";
-    ask(
+    query(
         pool,
         sql,
-        params![id.0, LEASE.as_millis() as i64, FORMAT as i64],
+        params![owner.0, LEASE_DURATION_MS, FORMAT as i64],
     )
     .await?;
-    Ok((id, asked + LEASE - MARGIN))
+    Ok(NewLease {
+        owner,
+        expires: local_expiry(sent_at),
+    })
+}
+
+/// A thread with a runtime of its own for the lease and its connection, so that a node which is
+/// only busy is not taken for dead. The thread ends when this is dropped.
+pub(super) struct LeaseThread {
+    pub runtime: Handle,
+    _stop_on_drop: oneshot::Sender<()>,
+}
+
+impl LeaseThread {
+    pub(super) fn start() -> Result<Self, PgError> {
+        let runtime = Builder::new_current_thread()
+            .enable_all()
+            .build()
+            .map_err(|error| PgError::new(format!("a lease cannot be kept: {error}")))?;
+        let handle = runtime.handle().clone();
+        let (stop, stopped) = oneshot::channel();
+        std::thread::spawn(move || runtime.block_on(stopped));
+        Ok(Self {
+            runtime: handle,
+            _stop_on_drop: stop,
+        })
+    }
+}
+
+/// Checks that the main runtime still runs tasks, by giving it an empty one now and then. Without
+/// this, the lease's thread would let a deadlocked node keep its tasks for ever.
+struct WorkerWatchdog {
+    probe: JoinHandle<()>,
+    spawned_at: Instant,
+}
+
+impl WorkerWatchdog {
+    fn start(workers: &Handle) -> Self {
+        Self {
+            probe: workers.spawn(async {}),
+            spawned_at: Instant::now(),
+        }
+    }
+
+    /// Returns at once, unless the probe is overdue. Then it waits until the probe has run.
+    async fn wait_while_stuck(&mut self, workers: &Handle) {
+        if self.probe.is_finished() || self.spawned_at.elapsed() > STUCK_WORKERS_TIMEOUT {
+            let _ = (&mut self.probe).await;
+            *self = Self::start(workers);
+        }
+    }
 }
 
 /// What a renewal has shown of the other nodes.
-struct Others {
-    has_lapsed: bool,
-    is_any_serving: bool,
+#[derive(Clone, Copy)]
+struct OtherNodes {
+    any_lapsed: bool,
+    any_serving: bool,
 }
 
-async fn renew(shared: &Shared, pool: &Pool) -> Result<Others, Failed> {
-    let sql = "SELECT * FROM muster.renew($1, $2, $3)";
-    let (lease, asked) = (&shared.lease, Instant::now());
-    let is_serving = lease.is_serving() && lease.stalled_for() < STALLED;
-    let row = ask(
+enum RenewalOutcome {
+    /// This node has a lease: its old one, or a new one if it had been evicted.
+    Succeeded(OtherNodes),
+    Failed(PgError),
+    TimedOut,
+}
+
+struct LeaseKeeper {
+    node: Arc<NodeContext>,
+    /// The lease's own connection.
+    pool: PgPool,
+    /// The main runtime.
+    workers: Handle,
+    /// Until this time, no other node is evicted.
+    grace_ends: Instant,
+    /// The latest eviction of other nodes. Only one runs at a time.
+    eviction: Option<AbortOnDropHandle<()>>,
+    /// Since when this node has been stalled while another was serving.
+    stalled_alone_since: Option<Instant>,
+}
+
+/// The renewal loop. It runs until it is dropped.
+pub(super) async fn keep_lease(node: Arc<NodeContext>, pool: PgPool, workers: Handle) {
+    let mut watchdog = WorkerWatchdog::start(&workers);
+    let mut keeper = LeaseKeeper {
+        node,
         pool,
-        sql,
-        params![lease.me().0, LEASE.as_millis() as i64, is_serving],
-    )
-    .await?
-    .remove(0);
-    if row.get(0) {
-        let share = Share {
-            rank: row.get::<_, i64>(2) as u64,
-            among: row.get::<_, i64>(3) as u64 + 1,
+        workers,
+        grace_ends: Instant::now(),
+        eviction: None,
+        stalled_alone_since: None,
+    };
+    loop {
+        watchdog.wait_while_stuck(&keeper.workers).await;
+        let outcome = keeper.try_to_renew().await;
+        keeper.hand_over_if_stalled_alone(&outcome).await;
+        match outcome {
+            RenewalOutcome::Succeeded(others) => {
+                keeper.set_error(None);
+                if others.any_lapsed {
+                    keeper.start_eviction_unless_in_grace();
+                }
+            }
+            RenewalOutcome::Failed(error) => keeper.set_error(Some(error)),
+            // Trying again at once, on a new connection, may still save the lease.
+            RenewalOutcome::TimedOut if keeper.lease().has_time_left() => continue,
+            RenewalOutcome::TimedOut => keeper.set_error(Some(PgError::timed_out())),
+        }
+        let _ = timeout(RENEWAL_INTERVAL, keeper.lease().serving_changed.notified()).await;
+    }
+}
+
+impl LeaseKeeper {
+    fn lease(&self) -> &Lease {
+        &self.node.lease
+    }
+
+    fn set_error(&self, error: Option<PgError>) {
+        let error = error.map(LedgerError::from);
+        self.lease().set_error(VitalOperation::Renewal, error);
+    }
+
+    fn is_stalled(&self) -> bool {
+        self.lease().stalled_for() >= STALL_TIMEOUT
+    }
+
+    /// Renews within a timeout. At any sign of an outage, it also starts a period of grace for the
+    /// other nodes, and closes the connections that may be dead.
+    async fn try_to_renew(&mut self) -> RenewalOutcome {
+        let had_time_left = self.lease().has_time_left();
+        let outcome = match timeout(RENEWAL_TIMEOUT, self.renew()).await {
+            Ok(Ok(others)) => RenewalOutcome::Succeeded(others),
+            Ok(Err(error)) => RenewalOutcome::Failed(error),
+            Err(_) => RenewalOutcome::TimedOut,
         };
-        lease.renewed(asked + LEASE - MARGIN, is_serving.then_some(share));
-    } else {
-        if lease.end_tenure() {
+        let was_uninterrupted = had_time_left
+            && self.lease().has_time_left()
+            && matches!(outcome, RenewalOutcome::Succeeded(_));
+        if !was_uninterrupted {
+            // The same cause may have kept the other nodes from renewing.
+            self.grace_ends = Instant::now() + LEASE_DURATION;
+            close_idle_connections(&self.node.pool);
+        }
+        if matches!(outcome, RenewalOutcome::TimedOut) {
+            // This node's other connections may be just as silent. If a new connection now saves
+            // the lease, nothing else would end the statements that wait on them.
+            self.pool.manager().close_all_connections();
+        }
+        outcome
+    }
+
+    async fn renew(&self) -> Result<OtherNodes, PgError> {
+        let lease = self.lease();
+        let sent_at = Instant::now();
+        let is_serving = lease.is_serving() && !self.is_stalled();
+        let sql = "SELECT * FROM muster.renew($1, $2, $3)";
+        let me = lease.me();
+        let rows = query(
+            &self.pool,
+            sql,
+            params![me.0, LEASE_DURATION_MS, is_serving],
+        )
+        .await?;
+        let is_renewed: bool = rows[0].get(0);
+        let any_lapsed: bool = rows[0].get(1);
+        let serving_with_lower_id: i64 = rows[0].get(2);
+        let others_serving: i64 = rows[0].get(3);
+
+        if is_renewed {
+            let share = WorkShare {
+                rank: serving_with_lower_id as u64,
+                nodes: others_serving as u64 + 1,
+            };
+            lease.extend(local_expiry(sent_at), is_serving.then_some(share));
+        } else {
+            self.rejoin().await?;
+        }
+        Ok(OtherNodes {
+            any_lapsed,
+            any_serving: others_serving > 0,
+        })
+    }
+
+    /// For a node that has been evicted. If joining fails, the next renewal comes here again.
+    async fn rejoin(&self) -> Result<(), PgError> {
+        let has_just_ended = self.lease().end_tenure();
+        if has_just_ended {
             tracing::warn!(
                 "this node was given up for dead, so it drops its tasks, and joins as a new one"
             );
         }
-        let (id, until) = enter(pool).await?;
-        lease.begin_tenure(id, until);
+        let joined = join(&self.pool).await?;
+        self.lease().begin_tenure(joined.owner, joined.expires);
+        Ok(())
     }
-    Ok(Others {
-        has_lapsed: row.get(1),
-        is_any_serving: row.get::<_, i64>(3) > 0,
-    })
-}
 
-/// Lets go of this node's tasks. Its next renewal then finds it given up, and it joins anew.
-async fn step_down(shared: &Shared, pool: &Pool) {
-    tracing::error!("this node cannot commit and another can, so it hands its tasks over");
-    let me = shared.lease.me().0;
-    // If this fails, it is tried again.
-    let _ = timeout(
-        RENEWAL_PATIENCE,
-        ask(pool, "SELECT muster.give_up($1)", params![me]),
-    )
-    .await;
-}
-
-/// Serves the lease and its connection until it is dropped, so that a node which is only busy is not taken for dead.
-pub(super) struct LeaseThread {
-    pub runtime: Handle,
-    _running: oneshot::Sender<()>,
-}
-
-impl LeaseThread {
-    pub(super) fn start() -> Result<Self, Failed> {
-        let own = Builder::new_current_thread().enable_all().build();
-        let own =
-            own.map_err(|error| Failed::because(format!("a lease cannot be kept: {error}")))?;
-        let (runtime, (_running, stopped)) = (own.handle().clone(), oneshot::channel());
-        std::thread::spawn(move || own.block_on(stopped));
-        Ok(Self { runtime, _running })
+    /// Evicts this node if it has long been unable to commit while another node could. Its next
+    /// renewal then finds it evicted, and it joins again.
+    async fn hand_over_if_stalled_alone(&mut self, outcome: &RenewalOutcome) {
+        let is_another_serving =
+            matches!(outcome, RenewalOutcome::Succeeded(others) if others.any_serving);
+        if !(self.is_stalled() && is_another_serving) {
+            self.stalled_alone_since = None;
+            return;
+        }
+        let since = *self.stalled_alone_since.get_or_insert_with(Instant::now);
+        if since.elapsed() < HANDOVER_DELAY {
+            return;
+        }
+        self.stalled_alone_since = None;
+        tracing::error!("this node cannot commit and another can, so it hands its tasks over");
+        let me = self.lease().me();
+        // If this fails, it is tried again after another delay.
+        let _ = timeout(
+            RENEWAL_TIMEOUT,
+            query(&self.pool, EVICT_NODE, params![me.0]),
+        )
+        .await;
     }
-}
 
-/// Runs until it is dropped.
-pub(super) async fn keep_lease(shared: Arc<Shared>, pool: Pool, workers: Handle) {
-    let (lease, mut lenient_until, mut burial) =
-        (&shared.lease, Instant::now(), None::<AbortOnDropHandle<()>>);
-    let feel = || (workers.spawn(async {}), Instant::now());
-    let (mut pulse, mut felt) = feel();
-    let mut outlasted_since = None::<Instant>;
-    loop {
-        // Workers that are stuck must not keep their tasks for ever.
-        if pulse.is_finished() || felt.elapsed() > STUCK {
-            let _ = pulse.await;
-            (pulse, felt) = feel();
+    fn start_eviction_unless_in_grace(&mut self) {
+        let is_under_way = self
+            .eviction
+            .as_ref()
+            .is_some_and(|task| !task.is_finished());
+        if !is_under_way && Instant::now() > self.grace_ends {
+            let task = self
+                .workers
+                .spawn(evict_lapsed_nodes(Arc::clone(&self.node)));
+            self.eviction = Some(AbortOnDropHandle::new(task));
         }
-        let was_in_touch = lease.is_renewed();
-        let renewed = timeout(RENEWAL_PATIENCE, renew(&shared, &pool)).await;
-        // Others may have been kept from renewing by the same cause, so they get time to come back.
-        if !was_in_touch || !lease.is_renewed() || !matches!(renewed, Ok(Ok(_))) {
-            lenient_until = Instant::now() + LEASE;
-            shared.pool.retain(|_, _| false);
-        }
-        // The others may be as silent, and nothing else would end their wait if a new connection saved the lease.
-        if renewed.is_err() {
-            pool.manager().hang_up();
-        }
-        let is_outlasted = lease.stalled_for() >= STALLED
-            && matches!(
-                renewed,
-                Ok(Ok(Others {
-                    is_any_serving: true,
-                    ..
-                }))
-            );
-        outlasted_since = is_outlasted.then(|| outlasted_since.unwrap_or_else(Instant::now));
-        if outlasted_since
-            .take_if(|since| since.elapsed() >= OUTLASTED)
-            .is_some()
-        {
-            step_down(&shared, &pool).await;
-        }
-        match renewed {
-            Ok(Ok(Others { has_lapsed, .. })) => {
-                lease.report(Source::Renewal, None);
-                burial.take_if(|burial| burial.is_finished());
-                if has_lapsed && burial.is_none() && Instant::now() > lenient_until {
-                    burial = Some(AbortOnDropHandle::new(
-                        workers.spawn(give_up_the_lapsed(Arc::clone(&shared))),
-                    ));
-                }
-            }
-            Ok(Err(failed)) => lease.report(Source::Renewal, Some(failed.into())),
-            Err(_) if lease.is_renewed() => continue,
-            Err(_) => lease.report(
-                Source::Renewal,
-                Some(Failed::because("it does not answer").into()),
-            ),
-        }
-        let _ = timeout(RENEWAL, lease.role_changed.notified()).await;
     }
 }
 
-/// It has a connection of its own, since many tasks take longer to set free than a renewal can wait.
-async fn give_up_the_lapsed(shared: Arc<Shared>) {
-    if let Err(error) = shared.ask("SELECT muster.give_up(NULL)", &[]).await {
+/// This does not use the lease's connection, because freeing many tasks can take longer than a
+/// renewal can wait.
+async fn evict_lapsed_nodes(node: Arc<NodeContext>) {
+    if let Err(error) = node.query("SELECT muster.give_up(NULL)", &[]).await {
         tracing::warn!("a dead node's tasks could not be set free: {error}");
     }
 }
 
-impl Postgres {
-    /// Sets this node's tasks free. If that fails, the end of its lease does it.
+impl PostgresStore {
+    /// Stops renewing, and evicts this node. If that fails, another node evicts it once its lease
+    /// has lapsed.
     pub(crate) async fn leave(&self) {
-        self.renewals.abort();
-        let _ = self
-            .ask(
-                "SELECT muster.give_up($1)",
-                params![self.shared.lease.me().0],
-            )
-            .await;
+        self.renewal_loop.abort();
+        let _ = self.query(EVICT_NODE, params![self.node_id()]).await;
     }
 
-    /// Gives every node up, and leaves `letter` for each unsettled task's next owner. Says how many those are.
-    pub async fn start_over(&self, letter: &str) -> Result<usize, LedgerError> {
-        // This one goes too, and must not join again.
-        self.renewals.abort();
-        let mut connection = super::connect::connection_from(&self.shared.pool).await?;
+    /// For a database that may have lost commits. Evicts every node, including this one, and puts
+    /// `command` in the inbox of each unsettled task. Returns the number of those tasks.
+    pub async fn start_over(&self, command: &str) -> LedgerResult<usize> {
+        // Otherwise this node would find itself evicted, and join again.
+        self.renewal_loop.abort();
+        let mut connection = get_connection(&self.node.pool).await?;
         let db = connection.transaction().await?;
         db.batch_execute("LOCK muster.nodes; SELECT muster.give_up(id) FROM muster.nodes")
             .await?;
-        let sql = "INSERT INTO muster.inbox (chain, body) SELECT key, $1 FROM muster.chains WHERE owner IS NOT NULL";
-        let open = db.execute(sql, &[&letter.as_bytes()]).await?;
+        let sql = "INSERT INTO muster.inbox (chain, body) \
+                   SELECT key, $1 FROM muster.chains WHERE owner IS NOT NULL";
+        let unsettled_tasks = db.execute(sql, &[&command.as_bytes()]).await?;
         db.commit().await?;
-        Ok(open as usize)
-    }
-
-    pub async fn allot(&self, agent: &str, bid: Bid) -> Result<Allotment, LedgerError> {
-        let sql = "SELECT given, others, ahead, (extract(epoch FROM wait) * 1e6)::bigint, hashint8(extract(epoch FROM now())::bigint)::bigint & 2147483647 \
-                   FROM muster.allot($1, $2, $3, $4, $5, $6, $7 * interval '1 us', $8 * interval '1 us')";
-        let [most, holds, asked, wants] =
-            [bid.most, bid.holds, bid.asked, bid.wants].map(|count| count as i64);
-        let (me, [booked, spacing]) = (
-            self.shared.lease.me().0,
-            [bid.time, bid.spacing].map(|time| time.as_micros() as i64),
-        );
-        let row = self
-            .ask(
-                sql,
-                params![me, agent, most, holds, asked, wants, booked, spacing],
-            )
-            .await?
-            .remove(0);
-        let number = |column| row.get::<_, Option<i64>>(column).unwrap_or(0).max(0) as u64;
-        let wait = Duration::from_micros(number(3));
-        Ok(Allotment {
-            places: number(0),
-            others_want: number(1),
-            want_ahead: number(2),
-            wait,
-            lot: number(4),
-        })
+        Ok(unsettled_tasks as usize)
     }
 }

@@ -1,39 +1,80 @@
-//! Makes a database ready for use: its schema, and its migration to the present format.
+//! Makes a database ready for use: its schema, and its migration to the current format.
+//!
+//! Muster's advisory locks have the first key 1297306706, which is "MSTR". The second key is 0 for
+//! preparing the database, and 1 for evicting nodes.
 
-use super::connect::Pooled;
-use super::statements::Failed;
-use crate::format::{FORMAT, Migrations, still_to_run};
+use super::Database;
+use super::connection::{PgError, PgPool, PooledConnection, query};
+use crate::format::{FORMAT, Migrations, pending_migrations};
+use crate::{LedgerError, LedgerResult};
 use muster_base::counted;
+use std::time::Duration;
+use tokio::time::timeout;
 use tokio_postgres::Transaction;
 
-/// Format 1.
+/// The tables and functions of format 1.
 pub(super) const SCHEMA: &str = concat!(
     include_str!("schema.sql"),
     include_str!("append.sql"),
     include_str!("nodes.sql")
 );
 const MIGRATIONS: Migrations = [include_str!("format2.sql")];
-const OLDEST_SERVER: i32 = 14;
+/// The oldest major version of PostgreSQL that works.
+const MIN_SERVER_VERSION: i32 = 14;
+/// The time for connecting and preparing together.
+const OPEN_TIMEOUT: Duration = Duration::from_secs(30);
 
-pub(super) async fn prepare(connection: &mut Pooled) -> Result<(), Failed> {
+impl Database {
+    /// Whether Muster's tables exist. This creates nothing.
+    pub async fn has_ledger(&self) -> LedgerResult<bool> {
+        let sql = "SELECT to_regclass('muster.chains') IS NOT NULL";
+        let result = query(&self.pool(1)?, sql, &[]).await;
+        let rows = result.map_err(|error| self.cannot_open(&error))?;
+        Ok(rows[0].get(0))
+    }
+
+    /// Opens a connection, and creates or migrates the schema if need be.
+    pub(crate) async fn connect_and_prepare(&self) -> LedgerResult<PooledConnection> {
+        self.prepare_through(&self.pool(1)?).await
+    }
+
+    /// Like [`Self::connect_and_prepare`], with a connection from `pool`.
+    pub(super) async fn prepare_through(&self, pool: &PgPool) -> LedgerResult<PooledConnection> {
+        let open = async {
+            let mut connection = pool.get().await?;
+            prepare(&mut connection).await?;
+            Ok(connection)
+        };
+        timeout(OPEN_TIMEOUT, open)
+            .await
+            .unwrap_or_else(|_| Err(PgError::timed_out()))
+            .map_err(|error| self.cannot_open(&error))
+    }
+
+    fn cannot_open(&self, error: &PgError) -> LedgerError {
+        LedgerError::Store(format!("cannot open {self}: {error}"))
+    }
+}
+
+async fn prepare(connection: &mut PooledConnection) -> Result<(), PgError> {
     let db = connection.transaction().await?;
-    // Those who start together take turns, and one that freezes here holds the others up only briefly.
+    // The lock makes nodes that start together take turns. The timeout keeps a node that freezes
+    // here from blocking the others for long.
     db.batch_execute(
-        "SET TRANSACTION ISOLATION LEVEL READ COMMITTED; SET LOCAL idle_in_transaction_session_timeout = '10s'; \
+        "SET TRANSACTION ISOLATION LEVEL READ COMMITTED; \
+         SET LOCAL idle_in_transaction_session_timeout = '10s'; \
          SELECT pg_advisory_xact_lock(1297306706, 0)",
     )
     .await?;
     let is_new = create_if_missing(&db).await?;
-    let format: i64 = db
-        .query_typed_one("SELECT coalesce(max(format), 0) FROM muster.settings", &[])
-        .await?
-        .get(0);
-    let migrations = still_to_run(&MIGRATIONS, format).map_err(Failed::because)?;
+    let sql = "SELECT coalesce(max(format), 0) FROM muster.settings";
+    let format: i64 = db.query_typed_one(sql, &[]).await?.get(0);
+    let migrations = pending_migrations(&MIGRATIONS, format).map_err(PgError::new)?;
     if migrations.is_empty() {
         return Ok(db.commit().await?);
     }
 
-    shut_out_older_nodes(&db, format).await?;
+    lock_out_older_nodes(&db, format).await?;
     for migration in migrations {
         db.batch_execute(migration).await?;
     }
@@ -46,54 +87,58 @@ pub(super) async fn prepare(connection: &mut Pooled) -> Result<(), Failed> {
     Ok(())
 }
 
-/// Says whether it was missing.
-async fn create_if_missing(db: &Transaction<'_>) -> Result<bool, Failed> {
+/// Creates the tables of format 1 unless they exist. Returns whether it created them.
+async fn create_if_missing(db: &Transaction<'_>) -> Result<bool, PgError> {
     let sql = "SELECT current_setting('server_version_num')::int / 10000, \
                EXISTS (SELECT FROM pg_namespace WHERE nspname = 'muster'), \
                ARRAY(SELECT tablename::text FROM pg_tables WHERE schemaname = 'muster')";
-    let found = db.query_typed_one(sql, &[]).await?;
-    let (version, has_schema, tables): (i32, bool, Vec<&str>) =
-        (found.get(0), found.get(1), found.get(2));
-    if version < OLDEST_SERVER {
-        return Err(Failed::because(format!(
-            "it is PostgreSQL {version}, and Muster needs {OLDEST_SERVER} or later"
+    let row = db.query_typed_one(sql, &[]).await?;
+    let version: i32 = row.get(0);
+    let has_schema: bool = row.get(1);
+    let tables: Vec<&str> = row.get(2);
+
+    if version < MIN_SERVER_VERSION {
+        return Err(PgError::new(format!(
+            "it is PostgreSQL {version}, and Muster needs {MIN_SERVER_VERSION} or later"
         )));
-    } else if tables.is_empty() {
-        let create = if has_schema {
-            ""
-        } else {
-            "CREATE SCHEMA muster;"
-        };
-        db.batch_execute(&format!(
-            "{create}{SCHEMA} INSERT INTO muster.settings VALUES (1)"
-        ))
-        .await?;
-    } else if !["settings", "chains"]
-        .iter()
-        .all(|table| tables.contains(table))
-    {
-        return Err(Failed::because(
+    }
+    if tables.contains(&"settings") && tables.contains(&"chains") {
+        return Ok(false);
+    }
+    if !tables.is_empty() {
+        return Err(PgError::new(
             "its schema `muster` is another program's; choose another database",
         ));
     }
-    Ok(tables.is_empty())
+    // An administrator may have made an empty schema for a user who may not create one.
+    let create_schema = if has_schema {
+        ""
+    } else {
+        "CREATE SCHEMA muster;"
+    };
+    let sql = format!("{create_schema}{SCHEMA} INSERT INTO muster.settings VALUES (1)");
+    db.batch_execute(&sql).await?;
+    Ok(true)
 }
 
-/// Fails if a node holds a lease. Those whose leases have lapsed are given up, and none can join until the commit.
-async fn shut_out_older_nodes(db: &Transaction<'_>, format: i64) -> Result<(), Failed> {
-    // `give_up` takes these two locks in this order too.
-    db.batch_execute("SELECT pg_advisory_xact_lock(1297306706, 1); LOCK muster.nodes; SELECT muster.give_up(NULL)")
-        .await?;
-    let living: i64 = db
-        .query_typed_one("SELECT count(*) FROM muster.nodes", &[])
-        .await?
-        .get(0);
-    if living == 0 {
+/// Evicts the nodes whose leases have lapsed, and fails if any other holds a lease. No node can
+/// join until the transaction ends.
+async fn lock_out_older_nodes(db: &Transaction<'_>, format: i64) -> Result<(), PgError> {
+    // `muster.give_up` locks in this order too, so the two cannot deadlock.
+    db.batch_execute(
+        "SELECT pg_advisory_xact_lock(1297306706, 1); LOCK muster.nodes; \
+         SELECT muster.give_up(NULL)",
+    )
+    .await?;
+    let sql = "SELECT count(*) FROM muster.nodes";
+    let live_nodes: i64 = db.query_typed_one(sql, &[]).await?.get(0);
+    if live_nodes == 0 {
         return Ok(());
     }
-    Err(Failed::because(format!(
-        "the ledger must be migrated from format {format} to {FORMAT}, and an older Muster holds {} on it; \
-         stop every older node, and start this one again. The lease of a node that was killed lapses in 5s",
-        counted(living as usize, "lease")
+    Err(PgError::new(format!(
+        "the ledger must be migrated from format {format} to {FORMAT}, and an older Muster holds \
+         {} on it; stop every older node, and start this one again. \
+         The lease of a node that was killed lapses in 5s",
+        counted(live_nodes as usize, "lease")
     )))
 }

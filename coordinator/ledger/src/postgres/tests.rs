@@ -1,11 +1,12 @@
 //! What only a store with many nodes has to get right.
 
-use crate::tests::{Place, append, new_task};
-use crate::{Append, Bid, Delivered, Filter, Hold, LedgerError, Sign, Target, Webhook};
+use crate::tests::{TestStore, many_records, new_task, one_record};
+use crate::{Append, Bid, Delivered, Filter, Hold, Ledger, LedgerError, Sign, Target, Webhook};
 use futures::future::{join_all, try_join_all};
 use muster_base::{Digest, Moment};
 
-/// A database keeps the tables and the functions that it was made with, so any change to them needs a migration.
+/// A database keeps the tables and the functions that it was created with, so any change to them
+/// needs a migration.
 #[test]
 fn the_first_schema_is_that_of_format_1() {
     let statements = super::prepare::SCHEMA
@@ -22,181 +23,186 @@ fn the_first_schema_is_that_of_format_1() {
 #[tokio::test]
 #[ignore = "needs PostgreSQL's server: add `-- --include-ignored`"]
 async fn nodes_that_start_together_share_one_schema_and_one_task_for_each_key() {
-    let place = Place::database();
-    let nodes = try_join_all((0..6).map(|_| place.open())).await.unwrap();
-    // Each goes through the keys in an order of its own.
-    let keys = |node: usize| (0..40).map(move |key| Some(((key * (2 * node + 1)) % 41) as u8));
-    let appends = nodes.iter().enumerate().flat_map(|(number, node)| {
-        keys(number).map(|key| node.append(append(new_task(key), 1, 1)))
-    });
-    let outcomes = join_all(appends).await;
-    assert!(
-        outcomes
-            .iter()
-            .all(|outcome| matches!(outcome, Ok(_) | Err(LedgerError::Duplicate(..))))
-    );
+    const KEYS: usize = 41;
+    let store = TestStore::postgres();
+    let nodes = try_join_all((0..6).map(|_| store.open())).await.unwrap();
+    let mut appends = Vec::new();
+    for (index, node) in nodes.iter().enumerate() {
+        // `KEYS` is prime, so each stride goes through the keys in an order of its own.
+        let stride = 2 * index + 1;
+        for step in 0..KEYS - 1 {
+            let key = (step * stride % KEYS) as u8;
+            appends.push(node.append(one_record(new_task(Some(key)))));
+        }
+    }
+    let results = join_all(appends).await;
+    for result in &results {
+        assert!(matches!(result, Ok(_) | Err(LedgerError::Duplicate(..))));
+    }
+    assert_eq!(results.iter().flatten().count(), KEYS);
+
+    // The tasks of a node that has left are still counted.
     nodes[0].leave().await;
-    let total = nodes[1]
-        .list(Filter::default(), None, 1)
-        .await
-        .unwrap()
-        .total;
-    assert_eq!((outcomes.iter().flatten().count(), total), (41, 41));
+    let page = nodes[1].list(Filter::default(), None, 1).await.unwrap();
+    assert_eq!(page.total as usize, KEYS);
 }
 
 #[tokio::test]
 #[ignore = "needs PostgreSQL's server: add `-- --include-ignored`"]
-async fn a_node_that_was_given_up_commits_nothing_though_nobody_has_claimed_its_task() {
-    let place = Place::database();
-    let node = place.open().await.unwrap();
-    let (tenure, first) = (
-        node.lease.tenure(),
-        node.append(append(new_task(None), 1, 1)).await.unwrap(),
-    );
-    place
-        .execute("SELECT give_up(id) FROM nodes", false)
-        .unwrap();
-    let late = async || {
-        node.append_as(tenure.owner, append(Target::After(first), 1, 1))
-            .await
+async fn an_evicted_node_commits_nothing_though_nobody_has_claimed_its_task() {
+    let store = TestStore::postgres();
+    let node = store.open().await.unwrap();
+    let tenure = node.lease.tenure();
+    let task = node.append(one_record(new_task(None))).await.unwrap();
+    let append_as_old_owner = async || {
+        let append = one_record(Target::After(task));
+        node.append_as(tenure.owner, append).await
     };
-    assert!(late().await.is_err());
 
+    store.execute("SELECT give_up(id) FROM nodes").unwrap();
+    assert!(append_as_old_owner().await.is_err());
+
+    // The old id stays useless after the node has joined again.
     tenure.ended.cancelled().await;
     while node.lease.check().is_err() {
         tokio::task::yield_now().await;
     }
-    assert!(late().await.is_err() && node.lease.me() != tenure.owner);
-    assert_eq!(
-        (
-            node.orphans().await.unwrap(),
-            node.verify().await.unwrap().records
-        ),
-        (vec![first.chain], 1)
-    );
+    assert!(append_as_old_owner().await.is_err());
+    assert_ne!(node.lease.me(), tenure.owner);
+    assert_eq!(node.orphans().await.unwrap(), [task.chain]);
+    assert_eq!(node.verify().await.unwrap().records, 1);
 }
 
 #[tokio::test]
 #[ignore = "needs PostgreSQL's server: add `-- --include-ignored`"]
 async fn a_node_keeps_its_lease_while_its_workers_are_busy_but_not_once_they_are_stuck() {
-    let place = Place::database();
-    let node = place.open().await.unwrap();
-    let hold_the_one_worker_until = |condition: &str| {
+    let store = TestStore::postgres();
+    let node = store.open().await.unwrap();
+    // `execute` blocks this test's only worker. `first` is the lease's expiry as the wait begins.
+    let block_the_worker_until = |condition: &str| {
         let wait = format!(
             "DO $$ DECLARE first timestamptz := (SELECT expires FROM nodes); BEGIN \
                  WHILE clock_timestamp() < now() + interval '2 min' LOOP \
-                     IF (SELECT {condition} FROM nodes) THEN RETURN; END IF; PERFORM pg_sleep(0.05); \
+                     IF (SELECT {condition} FROM nodes) THEN RETURN; END IF; \
+                     PERFORM pg_sleep(0.05); \
                  END LOOP; RAISE 'the condition never held'; END $$"
         );
-        place.execute(&wait, false).unwrap();
+        store.execute(&wait).unwrap();
     };
-    hold_the_one_worker_until("clock_timestamp() BETWEEN first AND expires");
-    hold_the_one_worker_until("clock_timestamp() > expires");
+    // At first the lease is renewed past its expiry, and in the end it lapses.
+    block_the_worker_until("clock_timestamp() BETWEEN first AND expires");
+    block_the_worker_until("clock_timestamp() > expires");
     assert!(node.lease.check().is_err());
-    node.append_as(node.lease.me(), append(new_task(None), 1, 1))
-        .await
-        .unwrap();
+
+    // Nobody has evicted the node, so it carries on once its worker is free.
+    let append = one_record(new_task(None));
+    node.append_as(node.lease.me(), append).await.unwrap();
+}
+
+/// Syncs a node's quota for an agent whose limit is 5, and returns the permits that it is granted.
+async fn granted_permits(node: &Ledger, permits_in_use: u64, permits_requested: u64) -> u64 {
+    let request = Bid {
+        most: 5,
+        holds: permits_in_use,
+        asked: permits_requested,
+        wants: 5,
+        ..Bid::default()
+    };
+    let grant = node.cluster().unwrap().allot("agent", request).await;
+    grant.unwrap().places
 }
 
 #[tokio::test]
 #[ignore = "needs PostgreSQL's server: add `-- --include-ignored`"]
-async fn a_webhook_and_an_agents_places_are_one_nodes_until_it_lets_go() {
-    let place = Place::database();
-    let (one, other) = (place.open().await.unwrap(), place.open().await.unwrap());
-    let bid = |holds, asked| Bid {
-        most: 5,
-        holds,
-        asked,
-        wants: 5,
-        ..Bid::default()
-    };
-    let mut given = Vec::new();
-    for (node, bid) in [
-        (&one, bid(0, 4)),
-        (&other, bid(0, 4)),
-        (&one, bid(3, 2)),
-        (&other, bid(1, 4)),
-    ] {
-        given.push(
-            node.cluster()
-                .unwrap()
-                .allot("agent", bid)
-                .await
-                .unwrap()
-                .places,
-        );
-    }
-    assert_eq!(given, [4, 1, 2, 2]);
+async fn a_node_is_not_granted_the_permits_that_another_has_or_still_uses() {
+    let store = TestStore::postgres();
+    let one = store.open().await.unwrap();
+    let other = store.open().await.unwrap();
+    assert_eq!(granted_permits(&one, 0, 4).await, 4);
+    assert_eq!(granted_permits(&other, 0, 4).await, 1);
+    // The first node now requests only 2, but its 3 permits in use still count.
+    assert_eq!(granted_permits(&one, 3, 2).await, 2);
+    assert_eq!(granted_permits(&other, 1, 4).await, 2);
+}
 
-    let at = one.append(append(new_task(None), 1, 1)).await.unwrap();
-    one.put_webhook(
-        at,
-        Webhook {
-            id: "w".into(),
-            shown: "".into(),
-            secret: "s".into(),
-            first: 1,
-        },
-        1,
-    )
-    .await
-    .unwrap();
-    let key = one.due_webhooks(Moment(9), 5, &[]).await.unwrap()[0].key;
+#[tokio::test]
+#[ignore = "needs PostgreSQL's server: add `-- --include-ignored`"]
+async fn a_webhook_belongs_to_one_node_until_that_node_leaves() {
+    let store = TestStore::postgres();
+    let one = store.open().await.unwrap();
+    let other = store.open().await.unwrap();
+    let now = Moment(9);
+    let task = one.append(one_record(new_task(None))).await.unwrap();
+    let webhook = Webhook {
+        id: "w".into(),
+        shown: "".into(),
+        secret: "s".into(),
+        first: 1,
+    };
+    one.put_webhook(task, webhook, 1).await.unwrap();
+    let key = one.due_webhooks(now, 5, &[]).await.unwrap()[0].key;
+
+    // The other node cannot finish the webhook, see it or claim it.
     other
         .note_delivery(key, "s", Delivered::Finally)
         .await
         .unwrap();
-    assert!(
-        other
-            .due_webhooks(Moment(9), 5, &[])
-            .await
-            .unwrap()
-            .is_empty()
-            && other.delivery(key, Moment(9)).await.unwrap().is_none()
-    );
+    assert!(other.due_webhooks(now, 5, &[]).await.unwrap().is_empty());
+    assert!(other.delivery(key, now).await.unwrap().is_none());
+
     one.leave().await;
-    assert!(other.delivery(key, Moment(9)).await.unwrap().is_some());
+    assert!(other.delivery(key, now).await.unwrap().is_some());
+}
+
+/// The names of the wake-ups that a fresh poll triggers on this node.
+async fn triggered_wakeups(node: &Ledger) -> Vec<&'static str> {
+    let mut polls = node.cluster().unwrap().node.latest_poll.subscribe();
+    // The first poll may have begun before the test's last write.
+    for _ in 0..2 {
+        polls.changed().await.unwrap();
+    }
+    let poll = *polls.borrow();
+    let wakeups = [
+        // The registry is empty, so only an inbox entry triggers the first, and the second is
+        // always triggered.
+        ("inbox", Sign::Mail { registry: 0 }),
+        ("registry", Sign::Mail { registry: 1 }),
+        ("orphan", Sign::Orphan),
+        ("webhook", Sign::DueWebhook),
+        ("parked", Sign::Stirring),
+    ];
+    wakeups
+        .into_iter()
+        .filter(|(_, wakeup)| poll.triggers(*wakeup))
+        .map(|(name, _)| name)
+        .collect()
 }
 
 #[tokio::test]
 #[ignore = "needs PostgreSQL's server: add `-- --include-ignored`"]
-async fn a_node_is_shown_the_signs_of_what_is_there_for_it_and_no_others() {
-    let place = Place::database();
-    let (node, other) = (place.open().await.unwrap(), place.open().await.unwrap());
-    let shown = async || {
-        let mut polls = node.cluster().unwrap().shared.signs.subscribe();
-        // The first may have begun too early.
-        for _ in 0..2 {
-            polls.changed().await.unwrap();
-        }
-        let signs = *polls.borrow();
-        [
-            Sign::Mail { registry: 0 },
-            Sign::Mail { registry: 1 },
-            Sign::Orphan,
-            Sign::DueWebhook,
-            Sign::Stirring,
-        ]
-        .map(|one| signs.show(one))
-    };
-    let (mine, theirs) = (
-        node.append(append(new_task(None), 1, 1)),
-        other.append(append(new_task(None), 1, 1)),
-    );
-    let (mine, theirs) = (mine.await.unwrap(), theirs.await.unwrap());
+async fn a_node_is_woken_for_the_work_that_is_there_for_it_and_for_no_other() {
+    let store = TestStore::postgres();
+    let node = store.open().await.unwrap();
+    let other = store.open().await.unwrap();
+    let mine = node.append(one_record(new_task(None))).await.unwrap();
+    let theirs = other.append(one_record(new_task(None))).await.unwrap();
+
     node.post(theirs, "{}".into()).await.unwrap();
-    assert_eq!(shown().await, [false, true, false, false, false]);
+    assert_eq!(triggered_wakeups(&node).await, ["registry"]);
 
     other.post(mine, "{}".into()).await.unwrap();
-    assert_eq!(shown().await, [true, true, false, false, false]);
-    other
-        .append(Append {
-            hold: Hold::HandedOver,
-            ..append(Target::After(theirs), 0, 1)
-        })
-        .await
-        .unwrap();
-    assert_eq!(shown().await, [true, true, true, false, false]);
+    assert_eq!(triggered_wakeups(&node).await, ["inbox", "registry"]);
+
+    let hand_over = Append {
+        hold: Hold::HandedOver,
+        ..many_records(Target::After(theirs), 0)
+    };
+    other.append(hand_over).await.unwrap();
+    assert_eq!(
+        triggered_wakeups(&node).await,
+        ["inbox", "registry", "orphan"]
+    );
+
     let webhook = Webhook {
         id: "w".into(),
         shown: "{}".into(),
@@ -204,16 +210,22 @@ async fn a_node_is_shown_the_signs_of_what_is_there_for_it_and_no_others() {
         first: 0,
     };
     other.put_webhook(mine, webhook, 1).await.unwrap();
-    let park = |target, wake| {
+    let park_until = |target, wake| {
         other.append(Append {
             hold: Hold::Parked(Moment(wake)),
-            ..append(target, 1, 1)
+            ..one_record(target)
         })
     };
-    let parked = park(new_task(None), 9).await.unwrap();
-    assert_eq!(shown().await, [true; 5]);
-    let parked = park(Target::After(parked), i64::MAX).await.unwrap();
-    assert_eq!(shown().await, [true, true, true, true, false]);
+    let all = ["inbox", "registry", "orphan", "webhook", "parked"];
+    let parked = park_until(new_task(None), 9).await.unwrap();
+    assert_eq!(triggered_wakeups(&node).await, all);
+
+    // A parked task whose time has not come is due only once it has an inbox entry.
+    let parked = park_until(Target::After(parked), i64::MAX).await.unwrap();
+    assert_eq!(
+        triggered_wakeups(&node).await,
+        ["inbox", "registry", "orphan", "webhook"]
+    );
     node.post(parked, "{}".into()).await.unwrap();
-    assert_eq!(shown().await, [true; 5]);
+    assert_eq!(triggered_wakeups(&node).await, all);
 }

@@ -1,79 +1,156 @@
-//! One poll for all that a node watches for, so that a further node costs the database next to nothing.
+//! The two polls by which a node learns what other nodes have written.
+//!
+//! Nodes poll because `NOTIFY` makes all commits queue for one lock, and `LISTEN` does not pass
+//! through a pooler. Each poll is one statement however many wait on it, so a further node costs
+//! the database next to nothing.
+//!
+//! # Who calls what
+//!
+//! - [`poll_wakeups`] checks for every kind of [`Wakeup`](crate::Wakeup), and publishes the result.
+//!   A background loop waits in [`PostgresStore::wait_for`] until a result has its own kind.
+//! - [`poll_watched_chains`] reads the rows of all chains that someone on this node is following. A
+//!   follower waits in [`PostgresStore::wait_for_change`] until its chain's head or owner differs.
+//!
+//! # What must hold
+//!
+//! - A poll that fails wakes all who wait on it. Each then runs its own query, and reports its own
+//!   error.
+//! - `wait_for` ignores the result that was published before it was called. So a loop whose
+//!   condition stays true runs once for each poll, and does not spin.
 
-use super::statements::params;
-use super::{Postgres, Shared};
-use crate::Sign;
+use super::connection::params;
+use super::read::{POSITION_COLUMNS, decode_position};
+use super::{NodeContext, PostgresStore};
+use crate::wakeup::CHAIN_POLL_INTERVAL;
+use crate::{LedgerResult, Position, Sign};
 use muster_base::Moment;
+use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
+use tokio::sync::oneshot;
 use tokio::time::{sleep, timeout};
 
-const POLL: Duration = Duration::from_millis(200);
+const WAKEUP_POLL_INTERVAL: Duration = Duration::from_millis(200);
 /// One silent connection must not hold up all who wait.
-const PATIENCE: Duration = Duration::from_secs(2);
+const WAKEUP_POLL_TIMEOUT: Duration = Duration::from_secs(2);
 
-/// What one poll has found.
+/// The result of one poll for wake-ups.
 #[derive(Clone, Copy)]
-pub(super) struct Signs {
-    has_letters: bool,
-    registry: i64,
+pub(super) struct WakeupPoll {
+    has_inbox_entries: bool,
+    registry_length: i64,
     has_orphans: bool,
     has_due_webhooks: bool,
-    has_stirring: bool,
+    has_parked_due: bool,
 }
 
-impl Signs {
-    /// When the poll fails, all look for themselves, and say why they cannot.
-    pub(super) const ALL: Self = Self {
-        has_letters: true,
-        registry: 0,
+impl WakeupPoll {
+    /// Stands in for the result of a poll that failed.
+    pub(super) const WAKE_ALL: Self = Self {
+        has_inbox_entries: true,
+        registry_length: 0,
         has_orphans: true,
         has_due_webhooks: true,
-        has_stirring: true,
+        has_parked_due: true,
     };
 
-    pub(super) fn show(self, sign: Sign) -> bool {
-        match sign {
-            Sign::Mail { registry } => self.has_letters || self.registry != i64::from(registry),
+    pub(super) fn triggers(self, wakeup: Sign) -> bool {
+        match wakeup {
+            Sign::Mail { registry: known } => {
+                self.has_inbox_entries || self.registry_length != i64::from(known)
+            }
             Sign::Orphan => self.has_orphans,
             Sign::DueWebhook => self.has_due_webhooks,
-            Sign::Stirring => self.has_stirring,
+            Sign::Stirring => self.has_parked_due,
         }
     }
 }
 
-impl Shared {
-    /// Runs until it is dropped.
-    pub(super) async fn watch_for_signs(self: Arc<Self>) {
-        loop {
-            sleep(POLL).await;
-            let (me, now) = (self.lease.me(), Moment::from(jiff::Timestamp::now()));
-            let rows = timeout(
-                PATIENCE,
-                self.ask("SELECT * FROM muster.signs($1, $2)", params![me.0, now.0]),
-            )
-            .await;
-            self.signs
-                .send_replace(
-                    rows.iter()
-                        .flatten()
-                        .flatten()
-                        .next()
-                        .map_or(Signs::ALL, |row| Signs {
-                            has_letters: row.get(0),
-                            registry: row.get(1),
-                            has_orphans: row.get(2),
-                            has_due_webhooks: row.get(3),
-                            has_stirring: row.get(4),
-                        }),
-                );
-        }
+/// Runs until it is dropped.
+pub(super) async fn poll_wakeups(node: Arc<NodeContext>) {
+    loop {
+        sleep(WAKEUP_POLL_INTERVAL).await;
+        let poll = poll_wakeups_once(&node).await;
+        node.latest_poll
+            .send_replace(poll.unwrap_or(WakeupPoll::WAKE_ALL));
     }
 }
 
-impl Postgres {
-    pub(crate) async fn wait_for(&self, sign: Sign) {
-        let mut signs = self.shared.signs.subscribe();
-        while signs.changed().await.is_ok() && !signs.borrow_and_update().show(sign) {}
+/// `None` if the poll fails or times out.
+async fn poll_wakeups_once(node: &NodeContext) -> Option<WakeupPoll> {
+    let me = node.lease.me();
+    let now = Moment::from(jiff::Timestamp::now());
+    // The SQL calls wake-ups `signs`, inbox entries `letters`, and due parked tasks `stirring`.
+    let sql = "SELECT * FROM muster.signs($1, $2)";
+    let answer = timeout(WAKEUP_POLL_TIMEOUT, node.query(sql, params![me.0, now.0])).await;
+    let Ok(Ok(rows)) = answer else {
+        return None;
+    };
+    let row = rows.first()?;
+    Some(WakeupPoll {
+        has_inbox_entries: row.get(0),
+        registry_length: row.get(1),
+        has_orphans: row.get(2),
+        has_due_webhooks: row.get(3),
+        has_parked_due: row.get(4),
+    })
+}
+
+/// Someone who waits for a chain to change. Dropping this wakes them.
+pub(super) struct ChainWatcher {
+    last_seen: Position,
+    wake_on_drop: oneshot::Sender<()>,
+}
+
+/// Runs until it is dropped.
+pub(super) async fn poll_watched_chains(node: Arc<NodeContext>) {
+    let mut watchers = Vec::new();
+    loop {
+        sleep(CHAIN_POLL_INTERVAL).await;
+        watchers.append(&mut *node.new_watchers.lock().await);
+        watchers.retain(|watcher| !watcher.wake_on_drop.is_closed());
+        if watchers.is_empty() {
+            continue;
+        }
+
+        let keys: Vec<_> = watchers
+            .iter()
+            .map(|watcher| watcher.last_seen.row.key)
+            .collect();
+        let sql = format!("SELECT {POSITION_COLUMNS} FROM muster.chains WHERE key = ANY ($1)");
+        // After an error there are no rows, so every watcher is woken.
+        let rows = node.query(&sql, params![keys]).await.unwrap_or_default();
+        let current: HashMap<i64, Position> = rows
+            .iter()
+            .map(decode_position)
+            .map(|position| (position.row.key, position))
+            .collect();
+        let is_unchanged = |seen: &Position| {
+            let now = current.get(&seen.row.key);
+            now.is_some_and(|now| now.head == seen.head && now.owner == seen.owner)
+        };
+        watchers.retain(|watcher| is_unchanged(&watcher.last_seen));
+    }
+}
+
+impl PostgresStore {
+    pub(crate) async fn wait_for(&self, wakeup: Sign) {
+        let mut polls = self.node.latest_poll.subscribe();
+        while polls.changed().await.is_ok() {
+            if polls.borrow_and_update().triggers(wakeup) {
+                return;
+            }
+        }
+    }
+
+    pub(crate) async fn wait_for_change(&self, last_seen: Position) -> LedgerResult<()> {
+        let (wake_on_drop, woken) = oneshot::channel();
+        let watcher = ChainWatcher {
+            last_seen,
+            wake_on_drop,
+        };
+        self.node.new_watchers.lock().await.push(watcher);
+        let _ = woken.await;
+        Ok(())
     }
 }

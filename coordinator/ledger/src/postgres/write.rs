@@ -1,203 +1,242 @@
-//! Group commit: one task puts whatever is waiting into one statement, and repeats that until it knows what came of it.
+//! Group commit on PostgreSQL: one async task sends all waiting appends as one statement.
+//!
+//! `batch.rs` describes the part that both stores share. The statement is a call of the function
+//! `muster.append`, in `append.sql`. So a commit takes one round trip, and a node that freezes
+//! holds no locks. Only appends go through this writer; other writes use the pool.
+//!
+//! # Who calls what
+//!
+//! [`PostgresStore::write`] queues an append and waits for the reply. [`run`] repeats these steps:
+//!
+//! 1. Take a batch from the queue, and drop the appends of an earlier tenure.
+//! 2. Give the batch the next number, and send it.
+//! 3. If the answer is lost, or is an error that may pass, send it again under the same number.
+//! 4. Reply to each append with its chain's key, or with its refusal.
+//! 5. Pause for as long as the pacer says, once for each node of the cluster.
+//!
+//! # What must hold
+//!
+//! - A batch is applied at most once. The table `receipts` keeps the number and the result of each
+//!   node's last batch, and a repeated number gets that result again. So a node must have only one
+//!   batch under way, and its numbers must rise.
+//! - An outage delays a commit but does not fail it, so what its tasks have learned is not lost.
+//!   Only a permanent error or the end of the tenure stops the retries.
+//! - After a permanent error nothing was committed, and each append is tried alone.
+//! - An append is committed only under the owner id that it was made with, and only while that id
+//!   has a lease. The database checks that in the same transaction.
+//! - All nodes lock rows in the same order, and so do not deadlock; see [`LockOrder`].
 
-use super::Postgres;
-use super::change::Change;
-use super::connect::Pool;
-use super::statements::{Failed, ask, params};
-use crate::batch;
-use crate::batch::{Linked, Pacer};
-use crate::lease::Source;
-use crate::{Lease, LedgerError, OwnerId, Position, Record, RowRef, Target};
-use muster_base::{Digest, to_json};
+use super::PostgresStore;
+use super::change::EncodedBatch;
+use super::connection::{PgError, PgPool, params, query};
+use crate::batch::{self, BatchEnd, CommitBatch, CommitPacer, HashedAppend};
+use crate::lease::VitalOperation;
+use crate::{ChainRow, Lease, LedgerError, LedgerResult, OwnerId, Target};
 use std::sync::Arc;
 use std::time::Duration;
 use tokio::sync::{mpsc, oneshot};
 use tokio::time::{sleep, timeout};
 
-const PATIENCE: Duration = Duration::from_secs(20);
-/// An idle node commits an empty batch this often, so that it offers to take tasks only while it can commit.
-const IDLE_COMMIT: Duration = Duration::from_secs(4);
-const RETRY: Duration = Duration::from_millis(200);
-/// In a batch of this size, the fixed cost of a commit is a small part of the whole.
-const WORTHWHILE: usize = 32;
-const MOST_PAUSES: u64 = 4;
+const COMMIT_TIMEOUT: Duration = Duration::from_secs(20);
+const RETRY_PAUSE: Duration = Duration::from_millis(200);
+/// An idle node commits an empty batch this often. That way it finds out if it cannot commit, and
+/// stops offering to take tasks.
+const IDLE_COMMIT_INTERVAL: Duration = Duration::from_secs(4);
+/// With so many appends waiting, a commit's fixed cost is a small part of the whole, and further
+/// pauses are skipped.
+const EFFICIENT_BATCH_SIZE: usize = 32;
+const MAX_PAUSES: u64 = 4;
 
-pub(super) struct Job {
-    write: Linked,
-    /// The chain's key, unless the append was refused.
-    done: oneshot::Sender<Result<Option<i64>, LedgerError>>,
+/// The key of an append's chain, or `None` if the append was refused.
+type KeyOrRefusal = Option<i64>;
+
+/// If this is dropped without a reply, its tenure has ended or the store is closing.
+pub(super) struct QueuedAppend {
+    hashed: HashedAppend,
+    reply: oneshot::Sender<LedgerResult<KeyOrRefusal>>,
 }
 
-/// All nodes lock rows in this order, and so do not deadlock.
-fn lock_order(write: &Linked) -> (i64, Option<[u8; 16]>) {
-    match &write.append.target {
-        Target::After(from) => (from.row.key, None),
-        Target::New(_, listing, _) => (i64::MAX, listing.dedupe.map(|dedupe| dedupe.key)),
+/// The order of the appends in a batch: existing chains by their key, and then new ones by their
+/// dedupe key.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+enum LockOrder {
+    Existing { key: i64 },
+    New { dedupe_key: Option<[u8; 16]> },
+}
+
+impl LockOrder {
+    fn of(target: &Target) -> Self {
+        match target {
+            Target::After(from) => Self::Existing { key: from.row.key },
+            Target::New(..) => Self::New {
+                dedupe_key: dedupe_key(target),
+            },
+        }
     }
 }
 
-fn given_up() -> LedgerError {
+fn dedupe_key(target: &Target) -> Option<[u8; 16]> {
+    match target {
+        Target::After(_) => None,
+        Target::New(_, metadata, _) => metadata.dedupe.map(|dedupe| dedupe.key),
+    }
+}
+
+fn tenure_ended() -> LedgerError {
     LedgerError::Store("this node has lost its lease on the database, or is leaving".into())
 }
 
-impl Postgres {
-    pub(crate) async fn write(&self, write: Linked) -> Result<RowRef, LedgerError> {
-        let ((done, written), (_, dedupe)) = (oneshot::channel(), lock_order(&write));
-        self.queue
-            .send(Job { write, done })
+impl PostgresStore {
+    pub(crate) async fn write(&self, hashed: HashedAppend) -> LedgerResult<ChainRow> {
+        let dedupe_key = dedupe_key(&hashed.append.target);
+        let (reply, replied) = oneshot::channel();
+        self.write_queue
+            .send(QueuedAppend { hashed, reply })
             .await
-            .map_err(|_| given_up())?;
-        match (written.await.map_err(|_| given_up())??, dedupe) {
-            (Some(key), _) => Ok(RowRef { key, kind: None }),
-            (None, None) => Err(LedgerError::Fenced),
-            (None, Some(key)) => {
-                let first = self.deduped(key).await?;
-                Err(first.map_or(LedgerError::Fenced, |(first, content)| {
-                    LedgerError::Duplicate(first, content)
-                }))
+            .map_err(|_| tenure_ended())?;
+        if let Some(key) = replied.await.map_err(|_| tenure_ended())?? {
+            return Ok(ChainRow { key, kind: None });
+        }
+        // The database does not say why it refused. For a new chain, the reason is its dedupe key.
+        if let Some(dedupe_key) = dedupe_key
+            && let Some((original, its_digest)) = self.find_by_dedupe_key(dedupe_key).await?
+        {
+            return Err(LedgerError::Duplicate(original, its_digest));
+        }
+        Err(LedgerError::Fenced)
+    }
+}
+
+struct BatchWriter {
+    /// The writer's own connection.
+    pool: PgPool,
+    lease: Arc<Lease>,
+    queue: mpsc::Receiver<QueuedAppend>,
+    last_batch_number: i64,
+}
+
+/// The writer's loop. It runs until it is dropped, or its queue is closed.
+pub(super) async fn run(pool: PgPool, lease: Arc<Lease>, queue: mpsc::Receiver<QueuedAppend>) {
+    let mut writer = BatchWriter {
+        pool,
+        lease,
+        queue,
+        last_batch_number: 0,
+    };
+    let mut pacer = CommitPacer::default();
+    while let Some(CommitBatch { mut jobs, end }) = writer.next_batch().await {
+        let pause = pacer.record_batch(jobs.iter().map(|job| &job.hashed.append), end);
+        let tenure = writer.lease.tenure();
+        jobs.retain(|job| job.hashed.writer == tenure.owner);
+        jobs.sort_by_key(|job| LockOrder::of(&job.hashed.append.target));
+        let commit = writer.commit(tenure.owner, jobs);
+        tenure.ended.run_until_cancelled(commit).await;
+        writer.lease.set_error(VitalOperation::Commit, None);
+        writer.let_next_batch_fill(pause).await;
+    }
+}
+
+impl BatchWriter {
+    /// The batch is empty if this node serves and has been idle. `None` if the queue is closed.
+    async fn next_batch(&mut self) -> Option<CommitBatch<QueuedAppend>> {
+        loop {
+            if let Ok(first) = timeout(IDLE_COMMIT_INTERVAL, self.queue.recv()).await {
+                let size = |job: &QueuedAppend| job.hashed.size_in_bytes();
+                return Some(batch::fill(first?, &mut self.queue, size));
+            }
+            if self.lease.is_serving() {
+                return Some(CommitBatch {
+                    jobs: Vec::new(),
+                    end: BatchEnd::QueueEmpty,
+                });
             }
         }
     }
 
-    pub(crate) async fn post(&self, to: Position, body: String) -> Result<(), LedgerError> {
-        // The lock keeps a letter from slipping in behind the commit that settles its task.
-        let sql = "INSERT INTO muster.inbox (chain, body) \
-                   SELECT key, $2 FROM muster.chains WHERE key = $1 AND owner IS NOT NULL FOR SHARE";
-        self.ask(sql, params![to.row.key, body.as_bytes()])
-            .await
-            .map(drop)
-    }
-}
-
-struct Writer {
-    pool: Pool,
-    lease: Arc<Lease>,
-    batches: i64,
-}
-
-/// Runs until it is dropped. A job that is dropped unanswered was one of a tenure that has ended.
-pub(super) async fn run(pool: Pool, lease: Arc<Lease>, mut jobs: mpsc::Receiver<Job>) {
-    let (mut writer, mut pacer) = (
-        Writer {
-            pool,
-            lease,
-            batches: 0,
-        },
-        Pacer::default(),
-    );
-    loop {
-        let (mut batch, is_full) = match timeout(IDLE_COMMIT, jobs.recv()).await {
-            Ok(Some(first)) => batch::fill(first, &mut jobs, |job| job.write.bytes()),
-            Ok(None) => return,
-            Err(_) if writer.lease.is_serving() => (Vec::new(), false),
-            Err(_) => continue,
-        };
-        let pause = pacer.pause_after(batch.iter().map(|job| &job.write.append), is_full);
-        let tenure = writer.lease.tenure();
-        batch.retain(|job| job.write.by == tenure.owner);
-        batch.sort_by_key(|job| lock_order(&job.write));
-        tenure
-            .ended
-            .run_until_cancelled(writer.commit(tenure.owner, batch))
-            .await;
-        writer.lease.report(Source::Commit, None);
-        // A pause for each node, so that together they commit about as often as one would.
-        for _ in 0..if pause.is_zero() {
-            0
-        } else {
-            MOST_PAUSES.min(writer.lease.peers())
-        } {
+    /// Pauses once for each node, so that all nodes together commit about as often as one would.
+    async fn let_next_batch_fill(&self, pause: Duration) {
+        if pause.is_zero() {
+            return;
+        }
+        for _ in 0..self.lease.peers().min(MAX_PAUSES) {
             sleep(pause).await;
-            if jobs.len() >= WORTHWHILE {
+            if self.queue.len() >= EFFICIENT_BATCH_SIZE {
                 break;
             }
         }
     }
-}
 
-impl Writer {
-    async fn commit(&mut self, me: OwnerId, batch: Vec<Job>) {
-        let mut parts = vec![batch];
-        while let Some(mut batch) = parts.pop() {
-            self.lease.note_commit(true);
-            let outcome = self.insist(me, &batch).await;
-            self.lease.note_commit(false);
-            match outcome {
-                Ok(keys) => batch
-                    .into_iter()
-                    .zip(keys)
-                    .for_each(|(job, key)| drop(job.done.send(Ok(key)))),
-                // Nothing was committed. Trying each job alone lets the others through.
-                Err(_) if batch.len() > 1 => {
-                    parts.extend(batch.into_iter().rev().map(|job| vec![job]))
+    /// Commits the jobs, and replies to them.
+    async fn commit(&mut self, owner: OwnerId, jobs: Vec<QueuedAppend>) {
+        // A stack of the batches that are still to be sent.
+        let mut batches = vec![jobs];
+        while let Some(mut jobs) = batches.pop() {
+            self.lease.commit_started();
+            let result = self.send_until_answered(owner, &jobs).await;
+            self.lease.commit_ended();
+            match result {
+                Ok(keys) => {
+                    for (job, key) in jobs.into_iter().zip(keys) {
+                        let _ = job.reply.send(Ok(key));
+                    }
                 }
-                Err(failed) => drop(batch.pop().map(|job| job.done.send(Err(failed.into())))),
+                // Try each job alone, in order, so that only the one at fault fails.
+                Err(_) if jobs.len() > 1 => {
+                    batches.extend(jobs.into_iter().rev().map(|job| vec![job]));
+                }
+                Err(error) => {
+                    if let Some(job) = jobs.pop() {
+                        let _ = job.reply.send(Err(error.into()));
+                    }
+                }
             }
         }
     }
 
-    /// An outage only delays a commit, so that what its tasks have heard in the meantime is not lost.
-    async fn insist(&mut self, me: OwnerId, batch: &[Job]) -> Result<Vec<Option<i64>>, Failed> {
-        self.batches += 1;
-        let changes = to_json(
-            &batch
-                .iter()
-                .map(|job| Change::of(&job.write))
-                .collect::<Vec<_>>(),
-        );
-        let records = || {
-            (1i64..)
-                .zip(batch)
-                .flat_map(|(place, job)| job.write.records.iter().map(move |one| (place, one)))
-        };
-        let numbers =
-            |of: fn(&Record) -> i64| records().map(|(_, one)| of(one)).collect::<Vec<_>>();
-        let bytes = |of: fn(&Record) -> Option<&[u8]>| {
-            records().map(|(_, one)| of(one)).collect::<Vec<_>>()
-        };
-        let (changes, places) = (
-            changes.as_str(),
-            records().map(|(place, _)| place).collect::<Vec<_>>(),
-        );
-        let (seqs, ats) = (numbers(|one| one.seq.into()), numbers(|one| one.at.0));
-        let [hashes, digests, salts, bodies, payloads] = [
-            bytes(|one| Some(&one.hash.0)),
-            bytes(|one| one.digest.as_ref().map(|Digest(bytes)| &bytes[..])),
-            bytes(|one| one.payload.as_ref().map(|payload| &payload.salt[..])),
-            bytes(|one| Some(one.body.as_bytes())),
-            bytes(|one| {
-                one.payload
-                    .as_ref()
-                    .map(|payload| payload.content.as_bytes())
-            }),
-        ];
+    /// Sends one batch until the database says what became of it. An error is a permanent one.
+    ///
+    /// Returns a result for each job, in order, or no results if this node has been evicted.
+    async fn send_until_answered(
+        &mut self,
+        owner: OwnerId,
+        jobs: &[QueuedAppend],
+    ) -> Result<Vec<KeyOrRefusal>, PgError> {
+        self.last_batch_number += 1;
+        let batch = EncodedBatch::new(jobs.iter().map(|job| &job.hashed));
+        let changes = batch.changes.as_str();
+        let sql = "SELECT muster.append($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11)";
         let params = params![
-            me.0,
-            self.batches,
+            owner.0,
+            self.last_batch_number,
             changes,
-            places,
-            seqs,
-            ats,
-            hashes,
-            digests,
-            salts,
-            bodies,
-            payloads
+            batch.change_numbers,
+            batch.seqs,
+            batch.times,
+            batch.hashes,
+            batch.digests,
+            batch.salts,
+            batch.bodies,
+            batch.payloads,
         ];
         loop {
-            self.lease.renewal().await;
-            let sql = "SELECT muster.append($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11)";
-            // If the lease lapses meanwhile, this connection may be to a server that has been replaced.
+            self.lease.wait_until_renewed().await;
             let answer = tokio::select! {
-                answer = timeout(PATIENCE, ask(&self.pool, sql, params)) => answer.ok(),
-                () = self.lease.lapse() => None,
+                answer = timeout(COMMIT_TIMEOUT, query(&self.pool, sql, params)) => answer.ok(),
+                // After a lapse, this connection may lead to a server that has been replaced.
+                () = self.lease.wait_until_lapsed() => None,
             };
-            match answer.unwrap_or_else(|| Err(Failed::because("it does not answer a commit"))) {
-                Ok(rows) => return Ok(rows[0].get::<_, Option<_>>(0).unwrap_or_default()),
-                Err(failed) if failed.is_final => return Err(failed),
-                Err(failed) => self.lease.report(Source::Commit, Some(failed.into())),
-            }
-            sleep(RETRY).await;
+            let error = match answer {
+                Some(Ok(rows)) => {
+                    let keys: Option<Vec<KeyOrRefusal>> = rows[0].get(0);
+                    return Ok(keys.unwrap_or_default());
+                }
+                Some(Err(error)) if error.is_permanent => return Err(error),
+                Some(Err(error)) => error,
+                None => PgError::new("it does not answer a commit"),
+            };
+            self.lease
+                .set_error(VitalOperation::Commit, Some(error.into()));
+            sleep(RETRY_PAUSE).await;
         }
     }
 }

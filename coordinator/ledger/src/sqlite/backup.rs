@@ -1,116 +1,91 @@
-//! Erasing, sealing and copying.
+//! Writes a backup, and checks one before it is restored.
+//!
+//! A backup is a SQLite file, but not a plain copy. Its open tasks may have gone on since it was
+//! made, so each has an inbox entry that warns its next owner not to send blindly.
 
-use super::read::{POSITION, digest, position};
+use super::prepare::{APPLICATION_ID, MIGRATIONS};
 use super::{Sqlite, connect};
-use crate::{Fault, LedgerError, Position, Sealed};
-use muster_base::Moment;
-use rusqlite::{OptionalExtension, Transaction, params};
+use crate::LedgerResult;
+use crate::format::pending_migrations;
+use rusqlite::{Connection, OpenFlags};
 use std::path::Path;
 
-/// Part of the transaction that adds the record of the erasure.
-pub(super) fn wipe(db: &Transaction<'_>, chain: i64) -> rusqlite::Result<()> {
-    for sql in [
-        "UPDATE chains SET erased = 1, context = NULL, content = NULL WHERE key = ?",
-        // Zeros of the same size are written in place. A row that shrank would have SQLite move its neighbours, and
-        // leave copies of those where no later erasure would reach.
-        "UPDATE records SET salt = zeroblob(16), payload = zeroblob(octet_length(payload)) WHERE chain = ? AND payload IS NOT NULL",
-        "DELETE FROM webhooks WHERE chain = ?",
-        "DELETE FROM marks WHERE chain = ?",
-    ] {
-        db.prepare_cached(sql)?.execute([chain])?;
-    }
-    Ok(())
-}
-
 impl Sqlite {
-    pub(crate) async fn set_aside(&self, at: Position, needs: u8) -> Result<bool, LedgerError> {
-        let sql =
-            "UPDATE chains SET owner = -1, wake = NULL, needs = ? WHERE key = ? AND owner = ?";
-        self.execute(
-            sql,
-            vec![
-                needs.into(),
-                at.row.key.into(),
-                at.owner.map(|owner| owner.0).into(),
-            ],
-        )
-        .await
-    }
-
-    pub(crate) async fn take_back_set_aside(&self) -> Result<(), LedgerError> {
-        self.execute("UPDATE chains SET owner = 1 WHERE owner = -1", Vec::new())
-            .await
-            .map(drop)
-    }
-
-    pub(crate) async fn older_than(
-        &self,
-        time: Moment,
-        most: u32,
-    ) -> Result<Vec<Position>, LedgerError> {
-        let sql = format!(
-            "{POSITION} WHERE kind IN (SELECT kind FROM kinds) AND updated < ? AND owner IS NULL LIMIT ?"
-        );
-        self.read(move |db| {
-            db.prepare_cached(&sql)?
-                .query_map(params![time.0, most], position)?
-                .collect()
-        })
-        .await
-    }
-
-    pub(crate) async fn hold_against(
-        &self,
-        sealed: Vec<Sealed>,
-    ) -> Result<Vec<Fault>, LedgerError> {
-        let sql = "SELECT length, hash FROM chains LEFT JOIN records ON chain = key AND seq = ? WHERE chains.id = ?";
-        self.read(move |db| {
-            let mut query = db.prepare_cached(sql)?;
-            let mut fault = |one: &Sealed| {
-                let now = query.query_row(params![one.length, one.task.0.as_bytes()], |row| {
-                    Ok((row.get(0).unwrap_or(0), digest(row, 1)))
-                });
-                now.optional().map(|now| {
-                    one.fault(
-                        now.map(|(length, _)| length),
-                        now.and_then(|(_, hash)| hash),
-                    )
-                })
-            };
-            sealed
-                .iter()
-                .filter_map(|one| fault(one).transpose())
-                .collect()
-        })
-        .await
-    }
-
-    /// Writes the ledger in `directory` as it is at one moment to an empty file, in which each unsettled task has
-    /// `letter` waiting. Gives the number of tasks, and of those.
-    pub fn copy(directory: &Path, to: &Path, letter: &str) -> Result<(u32, usize), LedgerError> {
-        connect(&Self::file(directory))?.execute("VACUUM INTO ?", [to.to_string_lossy()])?;
-        let copy = connect(to)?;
-        // Every task is then nobody's, even beside the process that owned it.
-        copy.execute_batch(
+    /// Writes a consistent snapshot of the ledger in `directory` to the empty file `target`, and
+    /// there puts `command` in the inbox of each unsettled task.
+    ///
+    /// Returns the number of all tasks, and the number of unsettled ones.
+    pub fn copy(directory: &Path, target: &Path, command: &str) -> LedgerResult<(u32, usize)> {
+        connect(&Self::file(directory))?.execute("VACUUM INTO ?", [target.to_string_lossy()])?;
+        let backup = connect(target)?;
+        // Each running task becomes an orphan, so it can be claimed even while the process that
+        // owned it is alive. Each erased payload, a blob of zeros, becomes an empty blob.
+        backup.execute_batch(
             "PRAGMA secure_delete = ON;
              UPDATE chains SET owner = 1 WHERE owner > 0;
-             UPDATE records SET payload = x'' WHERE typeof(payload) = 'blob' AND chain IN (SELECT key FROM chains WHERE erased);",
+             UPDATE records SET payload = x''
+             WHERE typeof(payload) = 'blob' AND chain IN (SELECT key FROM chains WHERE erased);",
         )?;
-        let open = copy.execute(
+        let unsettled_tasks = backup.execute(
             "INSERT INTO inbox (chain, body) SELECT key, ? FROM chains WHERE owner IS NOT NULL",
-            [letter],
+            [command],
         )?;
-        // This gives back the room of erased payloads, and leaves no stale copy of any other.
-        if copy.query_row(
-            "SELECT EXISTS (SELECT 1 FROM chains WHERE erased)",
-            [],
-            |row| row.get(0),
-        )? {
-            copy.execute_batch("VACUUM")?;
+
+        let sql = "SELECT EXISTS (SELECT 1 FROM chains WHERE erased)";
+        let has_erased_tasks: bool = backup.query_row(sql, [], |row| row.get(0))?;
+        if has_erased_tasks {
+            // This frees the space of the erased payloads, and leaves no stale copy of any other.
+            backup.execute_batch("VACUUM")?;
         }
-        Ok((
-            copy.query_row("SELECT count(*) - 1 FROM chains", [], |row| row.get(0))?,
-            open,
-        ))
+
+        // One of the chains is the registry's.
+        let tasks = backup.query_row("SELECT count(*) - 1 FROM chains", [], |row| row.get(0))?;
+        Ok((tasks, unsettled_tasks))
+    }
+
+    /// Fails, with the reason, unless `file` is an intact backup in a format that this build reads.
+    pub fn check_copy(file: &Path) -> Result<(), String> {
+        let found = BackupPragmas::read(file)
+            .map_err(|error| format!("it is not a backup that can be read ({error})"))?;
+        if found.application_id != APPLICATION_ID {
+            return Err("it is not a file that `muster ledger backup` wrote".into());
+        }
+        // A live ledger is in WAL mode, and the file that `VACUUM INTO` writes is not.
+        if found.journal_mode == "wal" {
+            return Err(
+                "it is a plain copy of a ledger, whose open work would be sent blindly; \
+                 put it in a folder as ledger.db, and back that up first"
+                    .into(),
+            );
+        }
+        if found.quick_check != "ok" {
+            return Err(format!("it is damaged: {}", found.quick_check));
+        }
+        pending_migrations(&MIGRATIONS, found.format)?;
+        Ok(())
+    }
+}
+
+struct BackupPragmas {
+    application_id: i64,
+    journal_mode: String,
+    /// `ok`, or the first damage that SQLite finds.
+    quick_check: String,
+    format: i64,
+}
+
+impl BackupPragmas {
+    fn read(file: &Path) -> rusqlite::Result<Self> {
+        let backup = Connection::open_with_flags(file, OpenFlags::SQLITE_OPEN_READ_ONLY)?;
+        let sql = "SELECT * FROM pragma_application_id, pragma_journal_mode, \
+                   pragma_quick_check(1), pragma_user_version";
+        backup.query_row(sql, [], |row| {
+            Ok(Self {
+                application_id: row.get(0)?,
+                journal_mode: row.get(1)?,
+                quick_check: row.get(2)?,
+                format: row.get(3)?,
+            })
+        })
     }
 }

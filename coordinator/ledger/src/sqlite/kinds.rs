@@ -1,48 +1,67 @@
-//! A task's kind is its caller, plan and state. The count of each kind is changed once for a whole batch.
+//! Counts of tasks, so that a list need not count its matches.
+//!
+//! In the SQL, a *kind* is one combination of caller, plan and state. The `kinds` table has a row
+//! for each, with the number of such tasks, and a chain's `kind` column refers to that row.
 
 use crate::Listing;
 use rusqlite::{OptionalExtension, Transaction, params};
 use std::collections::BTreeMap;
 
-#[derive(Default)]
-pub(super) struct Tally(BTreeMap<i64, i64>);
-
-/// The kind of a new task.
-pub(super) fn first(db: &Transaction<'_>, listing: &Listing, state: &str) -> rusqlite::Result<i64> {
-    find_or_add(db, [&listing.caller, &listing.plan, state])
+pub(super) fn of_new_task(
+    db: &Transaction<'_>,
+    metadata: &Listing,
+    state: &str,
+) -> rusqlite::Result<i64> {
+    find_or_add(db, &metadata.caller, &metadata.plan, state)
 }
 
-/// The kind of the same caller and plan, in another state.
-pub(super) fn next(db: &Transaction<'_>, kind: i64, state: &str) -> rusqlite::Result<i64> {
+/// The kind that has the same caller and plan as `kind`, and this state.
+pub(super) fn with_state(db: &Transaction<'_>, kind: i64, state: &str) -> rusqlite::Result<i64> {
     let mut query = db.prepare_cached("SELECT caller, plan FROM kinds WHERE kind = ?")?;
     let (caller, plan): (String, String) = query.query_row([kind], |row| row.try_into())?;
-    find_or_add(db, [&caller, &plan, state])
+    find_or_add(db, &caller, &plan, state)
 }
 
-fn find_or_add(db: &Transaction<'_>, words: [&str; 3]) -> rusqlite::Result<i64> {
-    let mut query =
-        db.prepare_cached("SELECT kind FROM kinds WHERE caller = ? AND plan = ? AND state = ?")?;
-    let add = || {
-        db.prepare_cached("INSERT INTO kinds (caller, plan, state, tasks) VALUES (?, ?, ?, 0)")?
-            .insert(words)
-    };
-    query
-        .query_row(words, |row| row.get(0))
-        .optional()?
-        .map_or_else(add, Ok)
+fn find_or_add(
+    db: &Transaction<'_>,
+    caller: &str,
+    plan: &str,
+    state: &str,
+) -> rusqlite::Result<i64> {
+    let values = [caller, plan, state];
+    let existing = db
+        .prepare_cached("SELECT kind FROM kinds WHERE caller = ? AND plan = ? AND state = ?")?
+        .query_row(values, |row| row.get(0))
+        .optional()?;
+    match existing {
+        Some(kind) => Ok(kind),
+        None => db
+            .prepare_cached("INSERT INTO kinds (caller, plan, state, tasks) VALUES (?, ?, ?, 0)")?
+            .insert(values),
+    }
 }
 
-impl Tally {
-    pub(super) fn shift(&mut self, from: Option<i64>, to: Option<i64>) {
-        for (kind, change) in from.zip(Some(-1)).into_iter().chain(to.zip(Some(1))) {
-            *self.0.entry(kind).or_default() += change;
+/// How a batch changes the count of each kind. Summing them first saves an update for each append.
+#[derive(Default)]
+pub(super) struct KindDeltas(BTreeMap<i64, i64>);
+
+impl KindDeltas {
+    /// Moves one task between kinds. `None` means that the task is in no list.
+    pub(super) fn move_task(&mut self, from: Option<i64>, to: Option<i64>) {
+        if let Some(kind) = from {
+            *self.0.entry(kind).or_default() -= 1;
+        }
+        if let Some(kind) = to {
+            *self.0.entry(kind).or_default() += 1;
         }
     }
 
     pub(super) fn save(self, db: &Transaction<'_>) -> rusqlite::Result<()> {
-        for (kind, change) in self.0.into_iter().filter(|(_, change)| *change != 0) {
-            db.prepare_cached("UPDATE kinds SET tasks = tasks + ? WHERE kind = ?")?
-                .execute(params![change, kind])?;
+        for (kind, delta) in self.0 {
+            if delta != 0 {
+                db.prepare_cached("UPDATE kinds SET tasks = tasks + ? WHERE kind = ?")?
+                    .execute(params![delta, kind])?;
+            }
         }
         Ok(())
     }

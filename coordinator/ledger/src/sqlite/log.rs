@@ -1,51 +1,64 @@
-//! Empties the write-ahead log. That needs the write lock, so it never waits for a reader: it tries again later.
+//! Empties SQLite's write-ahead log: after an erasure, and when a long read has made it grow.
+//!
+//! The log can be emptied only while nobody reads from it, and doing so holds the write lock. So
+//! waiting for a long read would block all commits; this gives up and tries again later.
 
 use super::{BUSY_TIMEOUT, Sqlite};
-use crate::LedgerError;
+use crate::LedgerResult;
 use rusqlite::Connection;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 use tokio::time::{Instant, sleep};
 
 /// A log that has grown past this is cut back. It is twice the size at which a checkpoint begins.
-pub(super) const LONGEST_LOG: i64 = 64 << 20;
-/// Enough for the reads of a moment to end.
-const READER_PATIENCE: Duration = Duration::from_millis(10);
-const PAUSE: Duration = Duration::from_millis(250);
-const CHECK: Duration = Duration::from_secs(1);
+pub(super) const MAX_LOG_BYTES: i64 = 64 << 20;
+/// Long enough for ordinary reads to end.
+const READER_TIMEOUT: Duration = Duration::from_millis(10);
+const RETRY_PAUSE: Duration = Duration::from_millis(250);
+const SIZE_CHECK_INTERVAL: Duration = Duration::from_secs(1);
 
-/// For the writer's connection, between two commits. False if a reader or another process was in the way.
+/// The writer calls this between two commits. Returns false if a reader or another process was
+/// using the log.
 pub(super) fn truncate(connection: &Connection) -> rusqlite::Result<bool> {
-    connection.busy_timeout(READER_PATIENCE)?;
-    let is_busy = connection.query_row("PRAGMA wal_checkpoint(TRUNCATE)", [], |row| {
+    connection.busy_timeout(READER_TIMEOUT)?;
+    let was_busy = connection.query_row("PRAGMA wal_checkpoint(TRUNCATE)", [], |row| {
         row.get::<_, bool>(0)
     });
+    // The usual timeout is restored even if the checkpoint failed.
     connection.busy_timeout(BUSY_TIMEOUT)?;
-    Ok(!is_busy?)
+    Ok(!was_busy?)
 }
 
 impl Sqlite {
-    pub(crate) async fn forget_old_pages(&self) -> Result<bool, LedgerError> {
-        let began = Instant::now();
+    /// Tries for a while to empty the log. If it cannot, it returns false, and leaves the job to
+    /// [`Self::keep_log_short`].
+    pub(crate) async fn purge_old_pages(&self) -> LedgerResult<bool> {
+        let started = Instant::now();
         while !self.truncate_log().await? {
-            if began.elapsed() > BUSY_TIMEOUT {
-                self.holds_erased_pages.store(true, Relaxed);
+            if started.elapsed() > BUSY_TIMEOUT {
+                self.log_has_erased_pages.store(true, Relaxed);
                 return Ok(false);
             }
-            sleep(PAUSE).await;
+            sleep(RETRY_PAUSE).await;
         }
         Ok(true)
     }
 
+    /// Runs until it is dropped.
     pub(crate) async fn keep_log_short(&self) {
-        let file = Self::file(&self.owner.directory).with_extension("db-wal");
+        let log_file = Self::file(&self.owner.directory).with_extension("db-wal");
         loop {
-            sleep(CHECK).await;
-            let is_long = std::fs::metadata(&file).is_ok_and(|log| log.len() > LONGEST_LOG as u64);
-            let was_owed = self.holds_erased_pages.swap(false, Relaxed);
-            // A store that fails is reported by those who write to it.
-            if (is_long || was_owed) && !self.truncate_log().await.unwrap_or(false) {
-                self.holds_erased_pages.fetch_or(was_owed, Relaxed);
+            sleep(SIZE_CHECK_INTERVAL).await;
+            let is_too_long =
+                std::fs::metadata(&log_file).is_ok_and(|log| log.len() > MAX_LOG_BYTES as u64);
+            let had_erased_pages = self.log_has_erased_pages.swap(false, Relaxed);
+            if !is_too_long && !had_erased_pages {
+                continue;
+            }
+            // An error is not logged here, because a failing store is reported by its writers.
+            let is_truncated = self.truncate_log().await.unwrap_or(false);
+            if had_erased_pages && !is_truncated {
+                self.log_has_erased_pages.store(true, Relaxed);
             }
         }
     }

@@ -1,61 +1,61 @@
-//! Marks, by which tasks that wait for someone are found without reading them.
+//! Marks, by which pending approvals are found without reading their tasks.
+//!
+//! In the SQL, `told` means that the approvers have been notified.
 
 use super::Sqlite;
-use super::read::chain;
-use crate::{ChainId, LedgerError, Mark};
+use super::read::chain_id_at;
+use super::readers::query_all;
+use crate::store::{MARKED_CHAINS_PER_PAGE, MAX_UNNOTIFIED_MARKS};
+use crate::{ChainId, LedgerResult, Mark};
 use muster_base::to_json;
-use rusqlite::{Transaction, params};
+use rusqlite::{Row, Transaction, params};
 
-pub(super) fn change(db: &Transaction<'_>, chain: i64, marks: &[Mark]) -> rusqlite::Result<()> {
+/// Adds and removes an append's marks.
+pub(super) fn apply(db: &Transaction<'_>, chain_key: i64, marks: &[Mark]) -> rusqlite::Result<()> {
     for Mark { number, label } in marks {
-        match label {
-            Some(label) => db
-                .prepare_cached("INSERT INTO marks (chain, number, label) VALUES (?, ?, ?)")?
-                .execute(params![chain, number, label]),
-            None => db
-                .prepare_cached("DELETE FROM marks WHERE chain = ? AND number = ?")?
-                .execute(params![chain, number]),
-        }?;
+        if let Some(label) = label {
+            db.prepare_cached("INSERT INTO marks (chain, number, label) VALUES (?, ?, ?)")?
+                .execute(params![chain_key, number, label])?;
+        } else {
+            db.prepare_cached("DELETE FROM marks WHERE chain = ? AND number = ?")?
+                .execute(params![chain_key, number])?;
+        }
     }
     Ok(())
 }
 
 impl Sqlite {
-    pub(crate) async fn marked(
+    pub(crate) async fn chains_with_marks(
         &self,
         labels: Option<Vec<String>>,
         after: Option<ChainId>,
-    ) -> Result<Vec<ChainId>, LedgerError> {
-        let sql = "SELECT id FROM marks JOIN chains ON key = chain \
-                   WHERE chain > coalesce((SELECT key FROM chains WHERE id = ?2), 0) \
-                     AND (?1 IS NULL OR label IN (SELECT value FROM json_each(?1))) \
-                   GROUP BY chain ORDER BY chain LIMIT 200";
-        let values = (
-            labels.as_ref().map(to_json),
-            after.map(|after| after.0.into_bytes()),
+    ) -> LedgerResult<Vec<ChainId>> {
+        let sql = format!(
+            "SELECT id FROM marks JOIN chains ON key = chain \
+             WHERE chain > coalesce((SELECT key FROM chains WHERE id = ?2), 0) \
+               AND (?1 IS NULL OR label IN (SELECT value FROM json_each(?1))) \
+             GROUP BY chain ORDER BY chain LIMIT {MARKED_CHAINS_PER_PAGE}"
         );
-        self.read(move |db| {
-            db.prepare_cached(sql)?
-                .query_map(values, |row| Ok(chain(row, 0)))?
-                .collect()
-        })
-        .await
-    }
-
-    pub(crate) async fn untold(&self) -> Result<Vec<(ChainId, u32)>, LedgerError> {
-        let sql = "SELECT id, number FROM marks JOIN chains ON key = chain WHERE NOT told ORDER BY chain, number LIMIT 100";
-        self.read(|db| {
-            db.prepare_cached(sql)?
-                .query_map([], |row| Ok((chain(row, 0), row.get(1)?)))?
-                .collect()
-        })
-        .await
-    }
-
-    pub(crate) async fn note_told(&self, chain: ChainId, number: u32) -> Result<(), LedgerError> {
-        let sql = "UPDATE marks SET told = 1 WHERE chain = (SELECT key FROM chains WHERE id = ?) AND number = ?";
-        self.execute(sql, vec![Vec::from(chain.0).into(), number.into()])
+        let labels = labels.as_ref().map(to_json);
+        let after = after.map(|chain| chain.0.into_bytes());
+        self.read(move |db| query_all(db, &sql, (labels, after), |row| Ok(chain_id_at(row, 0))))
             .await
-            .map(drop)
+    }
+
+    pub(crate) async fn unnotified_marks(&self) -> LedgerResult<Vec<(ChainId, u32)>> {
+        let sql = format!(
+            "SELECT id, number FROM marks JOIN chains ON key = chain WHERE NOT told \
+             ORDER BY chain, number LIMIT {MAX_UNNOTIFIED_MARKS}"
+        );
+        let decode = |row: &Row<'_>| Ok((chain_id_at(row, 0), row.get(1)?));
+        self.read(move |db| query_all(db, &sql, [], decode)).await
+    }
+
+    pub(crate) async fn set_notified(&self, chain: ChainId, number: u32) -> LedgerResult<()> {
+        let sql = "UPDATE marks SET told = 1 \
+                   WHERE chain = (SELECT key FROM chains WHERE id = ?) AND number = ?";
+        let values = vec![Vec::from(chain.0).into(), number.into()];
+        self.execute(sql, values).await?;
+        Ok(())
     }
 }

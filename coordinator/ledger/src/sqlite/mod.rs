@@ -1,53 +1,61 @@
-//! The ledger in one SQLite file, which several processes may have open.
+//! The ledger in one SQLite file, which several processes may have open at once.
+//!
+//! SQLite's calls block, so each process runs them on threads of its own: one writer (`write.rs`)
+//! and a few readers (`readers.rs`). A process shows that it is alive by holding a file lock
+//! (`lock.rs`).
 
+mod append;
+mod backup;
+mod inbox;
 mod kinds;
 mod list;
+mod lock;
 mod log;
 mod marks;
 mod outbox;
-#[path = "lock.rs"]
 mod owners;
 mod prepare;
 mod read;
-#[path = "backup.rs"]
-mod upkeep;
+mod readers;
 mod write;
 
-use crate::batch::QUEUE;
-use crate::{Ledger, LedgerError, OwnerId};
-use owners::Owner;
+use crate::{Ledger, LedgerError, LedgerResult, OwnerId};
+use lock::OwnerLock;
+use readers::ReadJob;
 use rusqlite::{Connection, ErrorCode};
+use std::fs::File;
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::AtomicBool;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::thread::JoinHandle;
 use std::time::Duration;
-use tokio::sync::{mpsc, oneshot};
+use tokio::sync::mpsc;
+use write::WriteJob;
 
-const READERS: usize = 2;
-/// The file that says where a ledger has been moved to.
-const MOVED: &str = "moved-to";
+/// The file that names the database to which a ledger has been moved.
+const MOVED_FILE: &str = "moved-to";
+/// How long a statement waits for a lock that another connection holds.
 const BUSY_TIMEOUT: Duration = Duration::from_secs(10);
+const CACHED_STATEMENTS: usize = 48;
+/// Only the file's owner may read or write it.
+const PRIVATE_FILE_MODE: u32 = 0o600;
 
 pub struct Sqlite {
-    /// Dropped in this order: the writer's connection closes last and empties the log, and then the lock is let go.
-    queries: mpsc::Sender<Query>,
-    _readers: Vec<Thread>,
-    queue: mpsc::Sender<write::Job>,
-    _writer: Thread,
-    owner: Owner,
-    /// An erasure could not empty the log.
-    holds_erased_pages: AtomicBool,
+    // The order of these fields matters, because they are dropped in it. Dropping a queue stops its
+    // threads. The writer's connection closes last, which empties the write-ahead log, and only
+    // then is the owner's lock released.
+    read_queue: mpsc::Sender<ReadJob>,
+    _readers: Vec<JoinOnDrop>,
+    write_queue: mpsc::Sender<WriteJob>,
+    _writer: JoinOnDrop,
+    owner: OwnerLock,
+    /// Set when the log could not be emptied after an erasure, so that it is tried again later.
+    log_has_erased_pages: AtomicBool,
 }
-
-type Query = Box<dyn FnOnce(&Connection) + Send>;
-
-/// Waits, when dropped, for its connection to close.
-struct Thread(Option<std::thread::JoinHandle<()>>);
 
 impl From<rusqlite::Error> for LedgerError {
     fn from(error: rusqlite::Error) -> Self {
-        let mend = match error.sqlite_error_code() {
+        let fix = match error.sqlite_error_code() {
             Some(ErrorCode::DiskFull) => "; free some space, and work resumes by itself",
             Some(ErrorCode::DatabaseBusy) => "; another program is holding a write lock on it",
             Some(ErrorCode::DatabaseCorrupt | ErrorCode::NotADatabase) => {
@@ -55,7 +63,7 @@ impl From<rusqlite::Error> for LedgerError {
             }
             _ => "",
         };
-        Self::Store(format!("the ledger's database failed: {error}{mend}"))
+        Self::Store(format!("the ledger's database failed: {error}{fix}"))
     }
 }
 
@@ -66,142 +74,105 @@ impl From<std::io::Error> for LedgerError {
 }
 
 impl Sqlite {
+    /// The path of the database in a data directory.
     pub fn file(directory: &Path) -> PathBuf {
         directory.join("ledger.db")
     }
 
-    pub(super) fn open(directory: &Path) -> Result<Self, LedgerError> {
-        let (owner, _opening) = Owner::enter(directory)?;
-        match Self::moved_to(directory) {
-            None => Self::open_as(owner),
-            Some(place) => Err(LedgerError::Store(format!(
-                "the ledger in {0} has been moved to {place}; give that as `--database`. If nothing has run there, \
-                 deleting {0}/{MOVED} brings this one back",
+    pub(crate) fn open(directory: &Path) -> LedgerResult<Self> {
+        let (owner, _open_lock) = OwnerLock::acquire(directory)?;
+        if let Some(database) = Self::moved_to(directory) {
+            return Err(LedgerError::Store(format!(
+                "the ledger in {0} has been moved to {database}; give that as `--database`. \
+                 If nothing has run there, deleting {0}/{MOVED_FILE} brings this one back",
                 directory.display()
-            ))),
+            )));
         }
+        Self::open_as(owner)
     }
 
-    /// Opens it for this process alone. No other gets in until the file is dropped.
-    pub fn seize(directory: &Path) -> Result<(Ledger, std::fs::File), LedgerError> {
-        let (owner, opening) = Owner::enter(directory)?;
+    /// Opens the ledger for this process alone, even if it has been moved. No other process can
+    /// open it until the returned lock file is dropped.
+    pub fn seize(directory: &Path) -> LedgerResult<(Ledger, File)> {
+        let (owner, open_lock) = OwnerLock::acquire(directory)?;
         if !owner.is_alone()? {
             return Err(LedgerError::Store(format!(
                 "a server or a command is using {}; stop it first",
                 directory.display()
             )));
         }
-        Ok((Ledger::of(Self::open_as(owner)?), opening))
+        let ledger = Ledger::from_sqlite(Self::open_as(owner)?);
+        Ok((ledger, open_lock))
     }
 
+    /// The database to which the ledger in `directory` has been moved, if it has been.
     pub fn moved_to(directory: &Path) -> Option<String> {
-        std::fs::read_to_string(directory.join(MOVED))
-            .ok()
-            .map(|place| place.trim().to_owned())
+        let database = std::fs::read_to_string(directory.join(MOVED_FILE)).ok()?;
+        Some(database.trim().to_owned())
     }
 
-    /// Keeps it from being opened again, since its open tasks would then run in two places.
-    pub fn retire(directory: &Path, place: &str) -> Result<(), LedgerError> {
-        std::fs::write(directory.join(MOVED), format!("{place}\n"))?;
-        Ok([&directory.join(MOVED), directory]
-            .iter()
-            .try_for_each(|path| std::fs::File::open(path)?.sync_all())?)
+    /// Records durably that the ledger has moved to `database`. That keeps it from being opened
+    /// again here, since its open tasks would then run twice.
+    pub fn retire(directory: &Path, database: &str) -> LedgerResult<()> {
+        let file = directory.join(MOVED_FILE);
+        std::fs::write(&file, format!("{database}\n"))?;
+        File::open(&file)?.sync_all()?;
+        File::open(directory)?.sync_all()?;
+        Ok(())
     }
 
-    fn open_as(owner: Owner) -> Result<Self, LedgerError> {
+    fn open_as(owner: OwnerLock) -> LedgerResult<Self> {
         let file = Self::file(&owner.directory);
-        // SQLite would let everyone read it, and gives its log the same mode. If it is there, this does not open it.
-        let _ = std::fs::File::options()
+        // SQLite would create a file that everyone can read, and it gives its log the same mode. If
+        // the file exists, this fails without opening it.
+        let _ = File::options()
             .write(true)
             .create_new(true)
-            .mode(0o600)
+            .mode(PRIVATE_FILE_MODE)
             .open(&file);
         let mut connection = connect(&file)?;
         prepare::prepare(&mut connection, &owner)?;
-        let (queries, readers) = spawn_readers(&file)?;
-        let (queue, writer) = write::spawn(connection);
+        let (read_queue, readers) = readers::spawn(&file)?;
+        let (write_queue, writer) = write::spawn(connection);
         Ok(Self {
-            queries,
+            read_queue,
             _readers: readers,
-            queue,
+            write_queue,
             _writer: writer,
             owner,
-            holds_erased_pages: false.into(),
+            log_has_erased_pages: AtomicBool::new(false),
         })
     }
 
-    pub(super) fn me(&self) -> OwnerId {
+    pub(crate) fn owner_id(&self) -> OwnerId {
         self.owner.id
     }
-
-    pub(super) fn is_alive(&self, owner: OwnerId) -> bool {
-        owners::is_alive(&self.owner.directory, owner)
-    }
-
-    async fn read<T: Send + 'static>(
-        &self,
-        query: impl FnOnce(&Connection) -> rusqlite::Result<T> + Send + 'static,
-    ) -> Result<T, LedgerError> {
-        let (stopped, (done, outcome)) = (
-            || LedgerError::Store("a read was cut short".into()),
-            oneshot::channel(),
-        );
-        self.queries
-            .send(Box::new(move |db| drop(done.send(query(db)))))
-            .await
-            .map_err(|_| stopped())?;
-        Ok(outcome.await.map_err(|_| stopped())??)
-    }
 }
 
-/// Readers have threads of their own, so that a queue of reads moves on while the runtime is busy.
-fn spawn_readers(file: &Path) -> Result<(mpsc::Sender<Query>, Vec<Thread>), LedgerError> {
-    let (queue, queries) = mpsc::channel::<Query>(QUEUE);
-    let (queries, connections) = (
-        Arc::new(Mutex::new(queries)),
-        [(); READERS].map(|()| connect(file)),
-    );
-    let mut threads = Vec::new();
-    for connection in connections.into_iter().collect::<Result<Vec<_>, _>>()? {
-        // A connection opens its log at its first read, and by then sockets may have used up the process's files.
-        connection.pragma_query_value(None, "schema_version", |_| Ok(()))?;
-        let queries = Arc::clone(&queries);
-        let next = move || {
-            queries
-                .lock()
-                .unwrap_or_else(PoisonError::into_inner)
-                .blocking_recv()
-        };
-        threads.push(Thread::spawn("reader", move || {
-            std::iter::from_fn(next).for_each(|query| query(&connection))
-        }));
-    }
-    Ok((queue, threads))
-}
+/// A thread that is waited for when this is dropped, so that its connection has closed by then.
+struct JoinOnDrop(Option<JoinHandle<()>>);
 
-impl Thread {
+impl JoinOnDrop {
     fn spawn(name: &str, work: impl FnOnce() + Send + 'static) -> Self {
-        Self(Some(
-            std::thread::Builder::new()
-                .name(name.into())
-                .spawn(work)
-                .expect("a thread can be started"),
-        ))
+        let thread = std::thread::Builder::new().name(name.into()).spawn(work);
+        Self(Some(thread.expect("a thread can be started")))
     }
 }
 
-impl Drop for Thread {
+impl Drop for JoinOnDrop {
     fn drop(&mut self) {
-        self.0.take().map(std::thread::JoinHandle::join);
+        if let Some(thread) = self.0.take() {
+            let _ = thread.join();
+        }
     }
 }
 
 fn connect(file: &Path) -> rusqlite::Result<Connection> {
     let connection = Connection::open(file)?;
     connection.busy_timeout(BUSY_TIMEOUT)?;
-    // On macOS a plain `fsync` leaves the data in the drive's cache. Elsewhere this changes nothing.
+    // On macOS a plain `fsync` leaves the data in the drive's cache. Elsewhere this has no effect.
     connection.pragma_update(None, "fullfsync", true)?;
-    connection.set_prepared_statement_cache_capacity(48);
+    connection.set_prepared_statement_cache_capacity(CACHED_STATEMENTS);
     Ok(connection)
 }
 
@@ -211,10 +182,7 @@ mod tests {
     fn each_connection_asks_for_a_full_flush() {
         let folder = tempfile::tempdir().unwrap();
         let connection = super::connect(&folder.path().join("ledger.db")).unwrap();
-        assert!(
-            connection
-                .pragma_query_value(None, "fullfsync", |row| row.get::<_, bool>(0))
-                .unwrap()
-        );
+        let is_on = connection.pragma_query_value(None, "fullfsync", |row| row.get::<_, bool>(0));
+        assert!(is_on.unwrap());
     }
 }

@@ -1,166 +1,170 @@
-//! Webhooks, and how far each has got.
+//! The queries of the [outbox](crate::webhook).
+//!
+//! In the SQL, `shown` is a webhook's public view, and `first` and `last` are ids of events. `due`
+//! is null while the webhook is idle.
 
 use super::Sqlite;
-use super::read::chain;
-use crate::{Delivered, Delivery, DueWebhook, LedgerError, Position, Webhook, WebhookKey};
+use super::read::chain_id_at;
+use super::readers::query_all;
+use crate::{Delivered, Delivery, DueWebhook, LedgerResult, Position, Webhook, WebhookKey};
 use muster_base::{Moment, to_json};
 use rusqlite::types::Value;
 use rusqlite::{OptionalExtension, Row, Transaction, params_from_iter};
 
-/// One that is given again as it was goes on from where it is.
-const PUT: &str = "INSERT INTO webhooks (chain, id, shown, secret, first, due) SELECT ?1, ?2, ?3, ?4, ?5, 0 \
-                   WHERE (SELECT count(*) FROM webhooks WHERE chain = ?1 AND id != ?2) < ?6 \
-                   ON CONFLICT (chain, id) DO UPDATE SET shown = ?3, secret = ?4, failures = 0, due = 0, \
-                   first = iif(shown = ?3, first, ?5), last = iif(shown = ?3, last, NULL)";
+/// Adds or replaces a webhook, and makes it due. If its public view is unchanged, it keeps its
+/// progress; otherwise it starts again from its first event.
+const UPSERT: &str = "INSERT INTO webhooks (chain, id, shown, secret, first, due) \
+    SELECT ?1, ?2, ?3, ?4, ?5, 0 \
+    WHERE (SELECT count(*) FROM webhooks WHERE chain = ?1 AND id != ?2) < ?6 \
+    ON CONFLICT (chain, id) DO UPDATE SET shown = ?3, secret = ?4, failures = 0, due = 0, \
+    first = iif(shown = ?3, first, ?5), last = iif(shown = ?3, last, NULL)";
 
-fn put_values(
-    chain: i64,
-    Webhook {
-        id,
-        shown,
-        secret,
-        first,
-    }: Webhook,
-    most: usize,
-) -> Vec<Value> {
+fn upsert_values(chain_key: i64, webhook: Webhook, limit: usize) -> Vec<Value> {
     vec![
-        chain.into(),
-        id.into(),
-        shown.into(),
-        secret.into(),
-        (first as i64).into(),
-        (most as i64).into(),
+        chain_key.into(),
+        webhook.id.into(),
+        webhook.shown.into(),
+        webhook.secret.into(),
+        (webhook.first as i64).into(),
+        (limit as i64).into(),
     ]
 }
 
-pub(super) fn add_first(
+pub(super) fn add_to_new_task(
     db: &Transaction<'_>,
-    chain: i64,
+    chain_key: i64,
     webhook: &Webhook,
 ) -> rusqlite::Result<()> {
-    db.prepare_cached(PUT)?
-        .execute(params_from_iter(put_values(chain, webhook.clone(), 1)))
-        .map(drop)
+    // A new task has no other webhook, so any limit will do.
+    let values = upsert_values(chain_key, webhook.clone(), 1);
+    db.prepare_cached(UPSERT)?
+        .execute(params_from_iter(values))?;
+    Ok(())
 }
 
-/// The chain has a new record, so its resting webhooks are due.
-pub(super) fn rouse(db: &Transaction<'_>, chain: i64, at: Moment) -> rusqlite::Result<()> {
+/// For a chain that has a new record.
+pub(super) fn make_idle_webhooks_due(
+    db: &Transaction<'_>,
+    chain_key: i64,
+    due: Moment,
+) -> rusqlite::Result<()> {
     let sql = "UPDATE webhooks SET due = ? WHERE chain = ? AND due IS NULL AND secret IS NOT NULL";
-    db.prepare_cached(sql)?.execute([at.0, chain]).map(drop)
+    db.prepare_cached(sql)?.execute([due.0, chain_key])?;
+    Ok(())
 }
 
 impl Sqlite {
     pub(crate) async fn put_webhook(
         &self,
-        to: Position,
+        task: Position,
         webhook: Webhook,
-        most: usize,
-    ) -> Result<bool, LedgerError> {
-        self.execute(PUT, put_values(to.row.key, webhook, most))
-            .await
+        limit: usize,
+    ) -> LedgerResult<bool> {
+        let values = upsert_values(task.row.key, webhook, limit);
+        self.execute(UPSERT, values).await
     }
 
-    pub(crate) async fn delete_webhook(&self, of: Position, id: String) -> Result<(), LedgerError> {
-        self.execute(
-            "DELETE FROM webhooks WHERE chain = ? AND id = ?",
-            vec![of.row.key.into(), id.into()],
-        )
-        .await
-        .map(drop)
+    pub(crate) async fn delete_webhook(&self, task: Position, id: String) -> LedgerResult<()> {
+        let sql = "DELETE FROM webhooks WHERE chain = ? AND id = ?";
+        let values = vec![task.row.key.into(), id.into()];
+        self.execute(sql, values).await?;
+        Ok(())
     }
 
-    pub(crate) async fn webhooks(&self, of: Position) -> Result<Vec<String>, LedgerError> {
+    pub(crate) async fn webhooks(&self, task: Position) -> LedgerResult<Vec<String>> {
         let sql = "SELECT shown FROM webhooks WHERE chain = ?";
-        self.read(move |db| {
-            db.prepare_cached(sql)?
-                .query_map([of.row.key], |row| row.get(0))?
-                .collect()
-        })
-        .await
+        self.read(move |db| query_all(db, sql, [task.row.key], |row| row.get(0)))
+            .await
     }
 
     pub(crate) async fn due_webhooks(
         &self,
         now: Moment,
-        most: usize,
-        except: &[String],
-    ) -> Result<Vec<DueWebhook>, LedgerError> {
+        limit: usize,
+        except_callers: &[String],
+    ) -> LedgerResult<Vec<DueWebhook>> {
         let sql = "SELECT webhooks.key, coalesce(caller, '') AS who \
-                   FROM webhooks CROSS JOIN chains ON chains.key = chain LEFT JOIN kinds USING (kind) \
-                   WHERE due <= ? AND who NOT IN (SELECT value FROM json_each(?)) ORDER BY due LIMIT ?";
-        let values = (now.0, to_json(&except), most as i64);
-        let due = |row: &Row<'_>| {
+                   FROM webhooks CROSS JOIN chains ON chains.key = chain \
+                   LEFT JOIN kinds USING (kind) \
+                   WHERE due <= ? AND who NOT IN (SELECT value FROM json_each(?)) \
+                   ORDER BY due LIMIT ?";
+        let values = (now.0, to_json(&except_callers), limit as i64);
+        let decode = |row: &Row<'_>| {
             Ok(DueWebhook {
                 key: WebhookKey(row.get(0)?),
                 caller: row.get(1)?,
             })
         };
-        self.read(move |db| db.prepare_cached(sql)?.query_map(values, due)?.collect())
+        self.read(move |db| query_all(db, sql, values, decode))
             .await
     }
 
-    pub(crate) async fn delivery(
+    /// Only one server runs on a SQLite ledger, so there is no claim to store.
+    pub(crate) async fn claim_delivery(
         &self,
         key: WebhookKey,
         now: Moment,
-    ) -> Result<Option<Delivery>, LedgerError> {
-        let sql = "SELECT chains.id, secret, first, last, failures FROM webhooks CROSS JOIN chains ON chains.key = chain \
+    ) -> LedgerResult<Option<Delivery>> {
+        let sql = "SELECT chains.id, secret, first, last, failures \
+                   FROM webhooks CROSS JOIN chains ON chains.key = chain \
                    WHERE webhooks.key = ? AND due <= ?";
-        let delivery = |row: &Row<'_>| {
-            let (first, last) = (
-                row.get::<_, i64>(2)? as u64,
-                row.get::<_, Option<i64>>(3)?.map(|last| last as u64),
-            );
+        let decode = |row: &Row<'_>| {
             Ok(Delivery {
-                chain: chain(row, 0),
+                chain: chain_id_at(row, 0),
                 secret: row.get(1)?,
-                first,
-                last,
+                first: row.get::<_, i64>(2)? as u64,
+                last: row.get::<_, Option<i64>>(3)?.map(|id| id as u64),
                 failures: row.get(4)?,
             })
         };
         self.read(move |db| {
             db.prepare_cached(sql)?
-                .query_row([key.0, now.0], delivery)
+                .query_row([key.0, now.0], decode)
                 .optional()
         })
         .await
     }
 
-    pub(crate) async fn note_delivery(
+    pub(crate) async fn record_delivery(
         &self,
         key: WebhookKey,
         secret: &str,
-        what: Delivered,
-    ) -> Result<(), LedgerError> {
-        macro_rules! set {
-            ($columns:literal) => {
+        outcome: Delivered,
+    ) -> LedgerResult<()> {
+        // It is a macro because the writer takes only `&'static str`.
+        macro_rules! update {
+            ($assignments:literal) => {
                 concat!(
                     "UPDATE webhooks SET ",
-                    $columns,
+                    $assignments,
                     " WHERE key = ?1 AND secret = ?2"
                 )
             };
         }
-        let (sql, value) = match what {
-            Delivered::Event(id) => (set!("last = ?3, failures = 0"), Some(id as i64)),
-            Delivered::Missed(id) => (set!("last = ?3"), Some(id as i64)),
-            Delivered::Failed { retry_at } => {
-                (set!("due = ?3, failures = failures + 1"), Some(retry_at.0))
-            }
-            // A record that came since the last read found the webhook due, and so did not rouse it.
-            Delivered::AllOf { records } => (
-                set!(
-                    "due = iif((SELECT length FROM chains WHERE chains.key = chain) > ?3, due, NULL)"
-                ),
-                Some(records.into()),
+        let (sql, third_value) = match outcome {
+            Delivered::Event(id) => (update!("last = ?3, failures = 0"), Some(id as i64)),
+            Delivered::Missed(id) => (update!("last = ?3"), Some(id as i64)),
+            Delivered::Failed { retry_at } => (
+                update!("due = ?3, failures = failures + 1"),
+                Some(retry_at.0),
             ),
-            Delivered::ForNow(due) => (set!("due = ?3"), Some(due.0)),
-            Delivered::Finally => (set!("due = NULL, secret = NULL"), None),
+            // The webhook goes idle only if the chain has not grown. An append since the last read
+            // found the webhook still due, and so did nothing to wake it.
+            Delivered::AllOf { records } => (
+                update!(
+                    "due = iif((SELECT length FROM chains WHERE chains.key = chain) > ?3, \
+                     due, NULL)"
+                ),
+                Some(i64::from(records)),
+            ),
+            Delivered::ForNow(due) => (update!("due = ?3"), Some(due.0)),
+            Delivered::Finally => (update!("due = NULL, secret = NULL"), None),
         };
-        let values = [key.0.into(), secret.to_owned().into()]
-            .into_iter()
-            .chain(value.map(Value::from));
-        self.execute(sql, values.collect()).await.map(drop)
+        let mut values = vec![key.0.into(), secret.to_owned().into()];
+        if let Some(value) = third_value {
+            values.push(value.into());
+        }
+        self.execute(sql, values).await?;
+        Ok(())
     }
 }

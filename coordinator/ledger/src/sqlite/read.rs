@@ -1,47 +1,55 @@
-//! Queries. A value of the wrong type or length is read as a wrong value, so that verifying can name its place.
+//! Reads chains and their records.
+//!
+//! Decoding is lenient on purpose. A stored value of the wrong type or length is read as some wrong
+//! value and not as an error, so that verifying can go on and name the damaged record.
 
 use super::Sqlite;
+use super::readers::query_all;
+use crate::store::{PAGE_BYTES, PAGE_ROWS};
+use crate::verify::StrayRecord;
+use crate::wakeup::CHAIN_POLL_INTERVAL;
 use crate::{
-    ChainId, Cursor, FOLLOWER_POLL, Head, LedgerError, Letter, LetterId, OwnerId, PAGE_BYTES,
-    PAGE_ROWS, Parked, Payload, Position, Record, RowRef,
+    ChainId, ChainRow, Fault, Head, LedgerResult, OwnerId, Payload, Position, Record, Sealed,
 };
 use muster_base::{Digest, Moment};
 use rusqlite::{Connection, OptionalExtension, Row, params};
 use uuid::Uuid;
 
-pub(super) const POSITION: &str =
+/// Selects what [`decode_position`] reads.
+pub(super) const SELECT_POSITION: &str =
     "SELECT key, id, length, head, epoch, owner, kind, erased FROM chains";
 
-type Read<T> = Result<T, LedgerError>;
-
-fn bytes<'a>(row: &'a Row<'_>, column: usize) -> Option<&'a [u8]> {
+/// `None` for null. A number is read as no bytes.
+fn bytes_at<'a>(row: &'a Row<'_>, column: usize) -> Option<&'a [u8]> {
     row.get_ref_unwrap(column)
         .as_bytes_or_null()
         .unwrap_or(Some(&[]))
 }
 
-fn text(row: &Row<'_>, column: usize) -> Option<String> {
-    bytes(row, column).map(|bytes| String::from_utf8_lossy(bytes).into_owned())
+pub(super) fn text_at(row: &Row<'_>, column: usize) -> Option<String> {
+    bytes_at(row, column).map(|bytes| String::from_utf8_lossy(bytes).into_owned())
 }
 
-pub(super) fn digest(row: &Row<'_>, column: usize) -> Option<Digest> {
-    bytes(row, column).map(|bytes| Digest(bytes.try_into().unwrap_or_default()))
+fn digest_at(row: &Row<'_>, column: usize) -> Option<Digest> {
+    bytes_at(row, column).map(|bytes| Digest(bytes.try_into().unwrap_or_default()))
 }
 
-pub(super) fn chain(row: &Row<'_>, column: usize) -> ChainId {
-    ChainId(Uuid::from_slice(bytes(row, column).unwrap_or_default()).unwrap_or(Uuid::max()))
+pub(super) fn chain_id_at(row: &Row<'_>, column: usize) -> ChainId {
+    let bytes = bytes_at(row, column).unwrap_or_default();
+    // A damaged id must not be read as the nil UUID, which is the registry's.
+    ChainId(Uuid::from_slice(bytes).unwrap_or(Uuid::max()))
 }
 
-pub(super) fn position(row: &Row<'_>) -> rusqlite::Result<Position> {
+pub(super) fn decode_position(row: &Row<'_>) -> rusqlite::Result<Position> {
     Ok(Position {
-        row: RowRef {
+        row: ChainRow {
             key: row.get(0)?,
             kind: row.get(6)?,
         },
-        chain: chain(row, 1),
+        chain: chain_id_at(row, 1),
         head: Head {
             length: row.get(2).unwrap_or(0),
-            hash: digest(row, 3).unwrap_or_default(),
+            hash: digest_at(row, 3).unwrap_or_default(),
         },
         epoch: row.get(4).unwrap_or(0),
         owner: row.get::<_, Option<i64>>(5)?.map(OwnerId),
@@ -49,198 +57,158 @@ pub(super) fn position(row: &Row<'_>) -> rusqlite::Result<Position> {
     })
 }
 
-pub(super) fn by_dedupe_key(
-    connection: &Connection,
-    key: [u8; 16],
-) -> rusqlite::Result<(ChainId, Digest)> {
-    let mut query = connection.prepare_cached("SELECT id, content FROM chains WHERE dedupe = ?")?;
+/// Selects what [`decode_record`] reads.
+const SELECT_RECORDS: &str = "SELECT seq, at, body, digest, hash, salt, payload FROM records \
+                              WHERE chain = ? AND seq > ? AND seq <= ? ORDER BY seq";
+
+fn decode_record(row: &Row<'_>) -> Record {
+    // An erased payload is all zeros, or empty in a backup.
+    let content = bytes_at(row, 6).filter(|bytes| bytes.iter().any(|byte| *byte != 0));
+    let payload = content.map(|content| Payload {
+        salt: bytes_at(row, 5).unwrap_or_default().into(),
+        content: String::from_utf8_lossy(content).into_owned(),
+    });
+    Record {
+        seq: row.get(0).unwrap_or(u32::MAX),
+        at: Moment(row.get(1).unwrap_or(0)),
+        body: text_at(row, 2).unwrap_or_default(),
+        digest: digest_at(row, 3),
+        hash: digest_at(row, 4).unwrap_or_default(),
+        payload,
+    }
+}
+
+/// The chain that has this dedupe key, and the digest of the request that created it.
+pub(super) fn by_dedupe_key(db: &Connection, key: [u8; 16]) -> rusqlite::Result<(ChainId, Digest)> {
+    let mut query = db.prepare_cached("SELECT id, content FROM chains WHERE dedupe = ?")?;
     query.query_row([key], |row| {
-        Ok((chain(row, 0), digest(row, 1).unwrap_or_default()))
+        Ok((chain_id_at(row, 0), digest_at(row, 1).unwrap_or_default()))
     })
 }
 
-fn position_of(db: &Connection, chain: ChainId) -> rusqlite::Result<Option<Position>> {
-    db.prepare_cached(&format!("{POSITION} WHERE id = ?"))?
-        .query_row([chain.0.as_bytes()], position)
+fn read_position(db: &Connection, chain: ChainId) -> rusqlite::Result<Option<Position>> {
+    db.prepare_cached(&format!("{SELECT_POSITION} WHERE id = ?"))?
+        .query_row([chain.0.as_bytes()], decode_position)
         .optional()
 }
 
-fn records(db: &Connection, of: Position, after: u32) -> rusqlite::Result<Vec<Record>> {
-    let mut query = db.prepare_cached(
-        "SELECT seq, at, body, digest, hash, salt, payload FROM records WHERE chain = ? AND seq > ? AND seq <= ? ORDER BY seq",
-    )?;
-    let mut rows = query.query(params![of.row.key, after, of.head.length])?;
-    let (mut records, mut size) = (Vec::new(), 0);
+fn read_page(db: &Connection, position: Position, after: u32) -> rusqlite::Result<Vec<Record>> {
+    let mut query = db.prepare_cached(SELECT_RECORDS)?;
+    let mut rows = query.query(params![position.row.key, after, position.head.length])?;
+    let mut records = Vec::new();
+    let mut bytes = 0;
     while records.len() < PAGE_ROWS
-        && size < PAGE_BYTES
+        && bytes < PAGE_BYTES
         && let Some(row) = rows.next()?
     {
-        let record = Record {
-            seq: row.get(0).unwrap_or(u32::MAX),
-            at: Moment(row.get(1).unwrap_or(0)),
-            body: text(row, 2).unwrap_or_default(),
-            digest: digest(row, 3),
-            hash: digest(row, 4).unwrap_or_default(),
-            payload: bytes(row, 6)
-                .filter(|bytes| bytes.iter().any(|byte| *byte != 0))
-                .and_then(|_| text(row, 6))
-                .map(|content| Payload {
-                    salt: bytes(row, 5).unwrap_or_default().into(),
-                    content,
-                }),
-        };
-        size += record.size();
+        let record = decode_record(row);
+        bytes += record.size();
         records.push(record);
     }
     Ok(records)
 }
 
+fn check_sealed_head(db: &Connection, sealed: &Sealed) -> rusqlite::Result<Option<Fault>> {
+    let sql = "SELECT length, hash FROM chains LEFT JOIN records ON chain = key AND seq = ? \
+               WHERE chains.id = ?";
+    let mut query = db.prepare_cached(sql)?;
+    let mut rows = query.query(params![sealed.length, sealed.task.0.as_bytes()])?;
+    let row = rows.next()?;
+    let length = row.map(|row| row.get(0).unwrap_or(0));
+    let hash = row.and_then(|row| digest_at(row, 1));
+    Ok(sealed.fault(length, hash))
+}
+
 impl Sqlite {
-    pub(crate) async fn wait_past(&self, _: Position) -> Read<()> {
-        tokio::time::sleep(FOLLOWER_POLL).await;
+    /// Reading is cheap here, so this only paces a caller that polls.
+    pub(crate) async fn wait_for_change(&self, _: Position) -> LedgerResult<()> {
+        tokio::time::sleep(CHAIN_POLL_INTERVAL).await;
         Ok(())
     }
 
-    pub(crate) async fn position(&self, chain: ChainId) -> Read<Option<Position>> {
-        self.read(move |db| position_of(db, chain)).await
+    pub(crate) async fn position(&self, chain: ChainId) -> LedgerResult<Option<Position>> {
+        self.read(move |db| read_position(db, chain)).await
     }
 
-    pub(crate) async fn chains_after(&self, last: Option<Position>) -> Read<Vec<Position>> {
-        let sql = format!("{POSITION} WHERE key > ? ORDER BY key LIMIT {PAGE_ROWS}");
-        self.read(move |db| {
-            db.prepare_cached(&sql)?
-                .query_map([last.map_or(-1, |last| last.row.key)], position)?
-                .collect()
-        })
-        .await
+    pub(crate) async fn chains_after(&self, last: Option<Position>) -> LedgerResult<Vec<Position>> {
+        let sql = format!("{SELECT_POSITION} WHERE key > ? ORDER BY key LIMIT {PAGE_ROWS}");
+        let last_key = last.map_or(ChainRow::KEY_BEFORE_FIRST, |last| last.row.key);
+        self.read(move |db| query_all(db, &sql, [last_key], decode_position))
+            .await
     }
 
-    pub(crate) async fn records(&self, of: Position, after: u32) -> Read<Vec<Record>> {
-        self.read(move |db| records(db, of, after)).await
+    pub(crate) async fn records(
+        &self,
+        position: Position,
+        after: u32,
+    ) -> LedgerResult<Vec<Record>> {
+        self.read(move |db| read_page(db, position, after)).await
     }
 
-    pub(crate) async fn news(
+    pub(crate) async fn position_and_records(
         &self,
         chain: ChainId,
         after: u32,
-    ) -> Read<Option<(Position, Vec<Record>)>> {
+    ) -> LedgerResult<Option<(Position, Vec<Record>)>> {
         self.read(move |db| {
-            position_of(db, chain)?
-                .map(|at| Ok((at, records(db, at, after)?)))
-                .transpose()
-        })
-        .await
-    }
-
-    pub(crate) async fn strays(&self, most: usize) -> Read<Vec<(Result<ChainId, i64>, u32)>> {
-        self.read(move |db| {
-            let sql = "SELECT chain, chains.id, min(seq) FROM records LEFT JOIN chains ON key = chain \
-                       WHERE key IS NULL OR seq NOT BETWEEN 1 AND length GROUP BY chain LIMIT ?";
-            let stray = |row: &Row<'_>| {
-                let name = bytes(row, 1).map(|_| chain(row, 1)).ok_or(row.get(0).unwrap_or(0));
-                Ok((name, row.get(2).unwrap_or(0)))
+            let Some(position) = read_position(db, chain)? else {
+                return Ok(None);
             };
-            db.prepare(sql)?.query_map([most as i64], stray)?.collect()
+            Ok(Some((position, read_page(db, position, after)?)))
         })
         .await
     }
 
-    pub(crate) async fn deduped(&self, key: [u8; 16]) -> Read<Option<(ChainId, Digest)>> {
+    pub(crate) async fn find_by_dedupe_key(
+        &self,
+        key: [u8; 16],
+    ) -> LedgerResult<Option<(ChainId, Digest)>> {
         self.read(move |db| by_dedupe_key(db, key).optional()).await
     }
 
-    pub(crate) async fn orphans(&self) -> Read<Vec<ChainId>> {
-        let directory = self.owner.directory.clone();
+    pub(crate) async fn settled_before(
+        &self,
+        time: Moment,
+        limit: u32,
+    ) -> LedgerResult<Vec<Position>> {
+        // The registry and erased tasks have no kind, so this leaves them out.
+        let sql = format!(
+            "{SELECT_POSITION} WHERE kind IN (SELECT kind FROM kinds) \
+             AND updated < ? AND owner IS NULL LIMIT ?"
+        );
+        self.read(move |db| query_all(db, &sql, params![time.0, limit], decode_position))
+            .await
+    }
+
+    pub(crate) async fn check_seal(&self, seal: Vec<Sealed>) -> LedgerResult<Vec<Fault>> {
         self.read(move |db| {
-            let mut orphans = Vec::new();
-            let mut owned = db.prepare_cached("SELECT id FROM chains WHERE owner = ?")?;
-            let mut all = db.prepare_cached("SELECT DISTINCT owner FROM chains WHERE owner > 0")?;
-            for owner in all
-                .query_map([], |row| row.get(0).map(OwnerId))?
-                .collect::<Result<Vec<_>, _>>()?
-            {
-                if !super::owners::is_alive(&directory, owner) {
-                    orphans.extend(
-                        owned
-                            .query_map([owner.0], |row| Ok(chain(row, 0)))?
-                            .collect::<Result<Vec<_>, _>>()?,
-                    );
+            let mut faults = Vec::new();
+            for sealed in &seal {
+                if let Some(fault) = check_sealed_head(db, sealed)? {
+                    faults.push(fault);
                 }
             }
-            Ok(orphans)
+            Ok(faults)
         })
         .await
     }
 
-    pub(crate) async fn parked(
-        &self,
-        now: Moment,
-        last: Option<Parked>,
-        most: u32,
-    ) -> Read<Vec<Parked>> {
-        let sql = "SELECT id, wake, key FROM chains WHERE owner = 0 AND wake <= ? AND (wake, key) > (?, ?) \
-                   ORDER BY wake, key LIMIT ?";
-        let Cursor(wake, key) = last.map_or(Cursor(i64::MIN, 0), |last| last.place);
-        let parked = |row: &Row<'_>| {
-            Ok(Parked {
-                chain: chain(row, 0),
-                place: Cursor(row.get(1)?, row.get(2)?),
+    pub(crate) async fn stray_records(&self, limit: usize) -> LedgerResult<Vec<StrayRecord>> {
+        let sql = "SELECT chain, chains.id, min(seq) FROM records LEFT JOIN chains ON key = chain \
+                   WHERE key IS NULL OR seq NOT BETWEEN 1 AND length GROUP BY chain LIMIT ?";
+        let decode = |row: &Row<'_>| {
+            let has_chain_row = bytes_at(row, 1).is_some();
+            Ok(StrayRecord {
+                chain_key: row.get(0).unwrap_or(0),
+                chain: has_chain_row.then(|| chain_id_at(row, 1)),
+                seq: row.get(2).unwrap_or(0),
             })
         };
         self.read(move |db| {
-            db.prepare_cached(sql)?
-                .query_map(params![now.0, wake, key, most], parked)?
+            db.prepare(sql)?
+                .query_map([limit as i64], decode)?
                 .collect()
         })
         .await
     }
-
-    pub(crate) async fn letters_to(&self, to: Position) -> Read<Vec<Letter>> {
-        let sql = "SELECT id, body FROM inbox WHERE chain = ? ORDER BY id";
-        let letter = move |row: &Row<'_>| {
-            Ok(Letter {
-                id: LetterId(row.get(0)?),
-                to,
-                body: text(row, 1).unwrap_or_default(),
-            })
-        };
-        self.read(move |db| {
-            db.prepare_cached(sql)?
-                .query_map([to.row.key], letter)?
-                .collect()
-        })
-        .await
-    }
-
-    pub(crate) async fn letters(&self, owner: OwnerId) -> Read<Vec<Letter>> {
-        let sql = format!("{LETTERS} WHERE owner = ? ORDER BY inbox.id");
-        self.read(move |db| {
-            db.prepare_cached(&sql)?
-                .query_map([owner.0], letter)?
-                .collect()
-        })
-        .await
-    }
-
-    pub(crate) async fn inbox(&self) -> Read<Vec<Letter>> {
-        self.read(|db| db.prepare(LETTERS)?.query_map([], letter)?.collect())
-            .await
-    }
-
-    pub(crate) async fn unsettled(&self) -> Read<Vec<Position>> {
-        let sql = format!("{POSITION} WHERE owner IS NOT NULL");
-        self.read(move |db| db.prepare(&sql)?.query_map([], position)?.collect())
-            .await
-    }
-}
-
-const LETTERS: &str = "SELECT key, chains.id, length, head, epoch, owner, kind, erased, inbox.id, body \
-                       FROM inbox CROSS JOIN chains ON key = chain";
-
-fn letter(row: &Row<'_>) -> rusqlite::Result<Letter> {
-    Ok(Letter {
-        id: LetterId(row.get(8)?),
-        to: position(row)?,
-        body: text(row, 9).unwrap_or_default(),
-    })
 }

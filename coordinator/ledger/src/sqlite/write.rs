@@ -1,314 +1,203 @@
-//! Group commit: one thread puts whatever is waiting, from all tasks, into one transaction.
+//! Group commit on SQLite: one thread puts all waiting writes into one transaction.
+//!
+//! `batch.rs` describes the part that both stores share. Here every write of the process goes
+//! through the one writer, not only appends, so its connections never compete for the write lock.
+//!
+//! # Who calls what
+//!
+//! [`SqliteStore::write`], [`SqliteStore::execute`] and [`SqliteStore::truncate_log`] each queue a
+//! job and wait for the reply. The writer's thread repeats these steps:
+//!
+//! 1. Take a batch from the queue.
+//! 2. Run its jobs in order in one transaction, and commit. `append.rs` has an append's statements.
+//! 3. Reply to each job.
+//! 4. Truncate the log if a job asked for that, which cannot be done within a transaction.
+//! 5. Pause for as long as the pacer says.
+//!
+//! # What must hold
+//!
+//! - A *refusal*, such as a fenced append, is found before the job has changed any chain. So the
+//!   transaction goes on with the other jobs.
+//! - An SQL *error* in a job rolls the whole transaction back, and then each job is tried in a
+//!   transaction of its own. That way the usual case pays for no savepoints.
+//! - If the transaction cannot begin or commit, all its jobs fail. The writer does not try again.
+//! - Once a job is queued it runs, even if its caller has stopped waiting.
 
-use super::kinds;
-use super::kinds::Tally;
-use super::{Sqlite, Thread, log, marks, outbox, read, upkeep};
-use crate::batch;
-use crate::batch::{Linked, Pacer, QUEUE};
-use crate::{
-    Append, ChainId, Head, Hold, LedgerError, Listing, OwnerId, Position, Record, RowRef, Target,
-};
+use super::kinds::KindDeltas;
+use super::{JoinOnDrop, Sqlite, append, log};
+use crate::batch::{self, CommitBatch, CommitPacer, HashedAppend, QUEUE_CAPACITY};
+use crate::{Append, ChainRow, LedgerError, LedgerResult};
 use rusqlite::types::Value;
-use rusqlite::{Connection, Transaction, TransactionBehavior, params, params_from_iter};
+use rusqlite::{Connection, Transaction, TransactionBehavior, params_from_iter};
 use tokio::sync::{mpsc, oneshot};
 
-/// The chain's row, or why the append was refused.
-type Written = Result<RowRef, LedgerError>;
+/// The reply to a job: for an append, the chain's row. Other jobs use the same type, through
+/// [`reply_from_bool`].
+pub(super) type WriteReply = LedgerResult<ChainRow>;
 
-pub(super) struct Job {
-    write: Write,
-    done: oneshot::Sender<Written>,
+pub(super) struct WriteJob {
+    operation: WriteOperation,
+    reply: oneshot::Sender<WriteReply>,
 }
 
 #[expect(clippy::large_enum_variant, reason = "the large one is the usual one")]
-enum Write {
-    Records(Linked),
-    /// It is refused as fenced if it changes no row.
-    Statement(&'static str, Vec<Value>),
-    /// It runs after the commit that it comes with, and is refused as fenced if the log is in use.
+enum WriteOperation {
+    Append(HashedAppend),
+    Statement {
+        sql: &'static str,
+        values: Vec<Value>,
+    },
     TruncateLog,
 }
 
 impl Sqlite {
-    pub(crate) fn write(&self, write: Linked) -> impl Future<Output = Written> {
-        self.submit(Write::Records(write))
+    pub(crate) fn write(&self, hashed: HashedAppend) -> impl Future<Output = WriteReply> {
+        self.submit(WriteOperation::Append(hashed))
     }
 
-    pub(crate) async fn post(&self, to: Position, body: String) -> Result<(), LedgerError> {
-        let sql = "INSERT INTO inbox (chain, body) SELECT key, ? FROM chains WHERE key = ? AND owner IS NOT NULL";
-        self.execute(sql, vec![body.into(), to.row.key.into()])
-            .await
-            .map(drop)
-    }
-
-    /// Commits one statement, and says whether it changed anything.
+    /// Commits one statement. Returns whether it changed any row.
     pub(super) async fn execute(
         &self,
         sql: &'static str,
         values: Vec<Value>,
-    ) -> Result<bool, LedgerError> {
-        self.attempt(Write::Statement(sql, values)).await
+    ) -> LedgerResult<bool> {
+        bool_from_reply(self.submit(WriteOperation::Statement { sql, values }).await)
     }
 
-    /// Says whether the log is empty now.
-    pub(super) async fn truncate_log(&self) -> Result<bool, LedgerError> {
-        self.attempt(Write::TruncateLog).await
+    /// Empties the write-ahead log. Returns false if the log was in use.
+    pub(super) async fn truncate_log(&self) -> LedgerResult<bool> {
+        bool_from_reply(self.submit(WriteOperation::TruncateLog).await)
     }
 
-    async fn attempt(&self, write: Write) -> Result<bool, LedgerError> {
-        match self.submit(write).await {
-            Err(LedgerError::Fenced) => Ok(false),
-            written => written.map(|_| true),
-        }
-    }
-
-    async fn submit(&self, write: Write) -> Written {
+    async fn submit(&self, operation: WriteOperation) -> WriteReply {
         let stopped = || LedgerError::Store("the ledger's writer has stopped".into());
-        let (done, written) = oneshot::channel();
-        self.queue
-            .send(Job { write, done })
+        let (reply, replied) = oneshot::channel();
+        self.write_queue
+            .send(WriteJob { operation, reply })
             .await
             .map_err(|_| stopped())?;
-        written.await.map_err(|_| stopped())?
+        replied.await.map_err(|_| stopped())?
     }
 }
 
-pub(super) fn spawn(mut connection: Connection) -> (mpsc::Sender<Job>, Thread) {
-    let (queue, mut jobs) = mpsc::channel::<Job>(QUEUE);
-    let thread = Thread::spawn("writer", move || {
-        let mut pacer = Pacer::default();
-        while let Some(first) = jobs.blocking_recv() {
-            let (batch, is_full) = batch::fill(first, &mut jobs, |job| job.write.bytes());
-            let (truncations, batch): (Vec<_>, Vec<_>) = batch
-                .into_iter()
-                .partition(|job| matches!(job.write, Write::TruncateLog));
-            let outcomes = commit(&mut connection, &batch);
-            let pause =
-                pacer.pause_after(batch.iter().filter_map(|job| job.write.append()), is_full);
-            for (job, outcome) in batch.into_iter().zip(outcomes) {
-                let _ = job.done.send(outcome);
-            }
-            if !truncations.is_empty() {
-                let outcome = log::truncate(&connection)
-                    .map_err(LedgerError::from)
-                    .and_then(done_or_fenced);
-                truncations
-                    .into_iter()
-                    .for_each(|job| _ = job.done.send(outcome.clone()));
-            }
-            std::thread::sleep(pause);
-        }
-    });
-    (queue, thread)
-}
-
-fn done_or_fenced(is_done: bool) -> Written {
-    is_done.then(RowRef::default).ok_or(LedgerError::Fenced)
-}
-
-fn commit(connection: &mut Connection, batch: &[Job]) -> Vec<Written> {
-    let all_failed = |error: rusqlite::Error| vec![Err(error.into()); batch.len()];
-    let write = |transaction: &Transaction<'_>| {
-        let mut tally = Tally::default();
-        let outcomes = batch
-            .iter()
-            .map(|job| job.write.run(transaction, &mut tally))
-            .collect::<Result<_, _>>()?;
-        tally.save(transaction).map(|()| outcomes)
-    };
-    let written = match connection.transaction_with_behavior(TransactionBehavior::Immediate) {
-        Err(error) => return all_failed(error),
-        Ok(transaction) => match write(&transaction) {
-            Ok(outcomes) => return transaction.commit().map_or_else(all_failed, |()| outcomes),
-            Err(error) => error,
-        },
-    };
-    // Nothing was committed. Trying each job alone lets the others through, and costs the usual case no savepoints.
-    match batch {
-        [_] => all_failed(written),
-        _ => batch
-            .chunks(1)
-            .flat_map(|alone| commit(connection, alone))
-            .collect(),
-    }
-}
-
-impl Write {
-    fn append(&self) -> Option<&Append> {
-        if let Self::Records(write) = self {
-            Some(&write.append)
-        } else {
-            None
-        }
-    }
-
-    fn bytes(&self) -> usize {
-        match self {
-            Self::Records(write) => write.bytes(),
-            Self::TruncateLog => 0,
-            Self::Statement(_, values) => values
-                .iter()
-                .map(|value| {
-                    if let Value::Text(text) = value {
-                        text.len()
-                    } else {
-                        0
-                    }
-                })
-                .sum(),
-        }
-    }
-
-    /// The inner error is a refusal, which has written nothing and leaves the transaction sound.
-    fn run(&self, db: &Transaction<'_>, tally: &mut Tally) -> rusqlite::Result<Written> {
-        let &Linked {
-            ref append,
-            ref records,
-            head,
-            by: me,
-            erases,
-        } = match self {
-            Self::Records(write) => write,
-            Self::Statement(sql, values) => {
-                let has_changed = db.prepare_cached(sql)?.execute(params_from_iter(values))? > 0;
-                return Ok(done_or_fenced(has_changed));
-            }
-            Self::TruncateLog => return Ok(done_or_fenced(false)),
-        };
-        let written = match &append.target {
-            Target::New(chain, listing, _) => add_chain(db, *chain, listing, append, head, me)?,
-            Target::After(from) => move_head(db, from, append, head, me)?,
-        };
-        let Ok(row) = written else { return Ok(written) };
-        tally.shift(
-            if let Target::After(from) = &append.target {
-                from.row.kind
-            } else {
-                None
-            },
-            row.kind,
-        );
-        let sql = "INSERT INTO records (chain, seq, at, hash, digest, salt, body, payload) VALUES (?, ?, ?, ?, ?, ?, ?, ?)";
-        for Record {
-            seq,
-            at,
-            body,
-            digest,
-            payload,
-            hash,
-        } in records
-        {
-            let (salt, payload) = payload
-                .as_ref()
-                .map(|payload| (&payload.salt, &payload.content))
-                .unzip();
-            let digest = digest.map(|digest| digest.0);
-            db.prepare_cached(sql)?.execute(params![
-                row.key, seq, at.0, hash.0, digest, salt, body, payload
-            ])?;
-        }
-        match (&append.target, records.last()) {
-            (Target::New(.., Some(webhook)), _) => outbox::add_first(db, row.key, webhook)?,
-            (Target::After(_), Some(last)) => outbox::rouse(db, row.key, last.at)?,
-            _ => {}
-        }
-        marks::change(db, row.key, &append.marks)?;
-        for letter in &append.consumed {
-            db.prepare_cached("DELETE FROM inbox WHERE id = ?")?
-                .execute([letter.0])?;
-        }
-        if append.hold == Hold::Released {
-            db.prepare_cached("DELETE FROM inbox WHERE chain = ?")?
-                .execute([row.key])?;
-        }
-        if erases {
-            upkeep::wipe(db, row.key)?;
-        }
-        Ok(written)
-    }
-}
-
-fn add_chain(
-    db: &Transaction<'_>,
-    ChainId(id): ChainId,
-    listing: &Listing,
-    append: &Append,
-    Head { length, hash }: Head,
-    me: OwnerId,
-) -> rusqlite::Result<Written> {
-    let kind = append
-        .status
-        .as_ref()
-        .map(|status| kinds::first(db, listing, status.state))
-        .transpose()?;
-    let ((owner, wake), (updated, needs, spent)) = (append.hold.columns(me), append.columns());
-    let (dedupe, content) = listing
-        .dedupe
-        .map(|dedupe| (dedupe.key, dedupe.content.0))
-        .unzip();
-    let sql = "INSERT INTO chains (id, length, head, epoch, owner, wake, context, dedupe, content, kind, updated, needs, spent) \
-               VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT (dedupe) DO NOTHING";
-    let (id, context) = (id.as_bytes(), &listing.context);
-    let values = params![
-        id,
-        length,
-        hash.0,
-        append.epoch,
-        owner,
-        wake,
-        context,
-        dedupe,
-        content,
-        kind,
-        updated,
-        needs,
-        spent
-    ];
-    if db.prepare_cached(sql)?.execute(values)? == 1 {
-        return Ok(Ok(RowRef {
-            key: db.last_insert_rowid(),
-            kind,
-        }));
-    }
-    let (first, content) = read::by_dedupe_key(db, dedupe.unwrap_or_default())?;
-    Ok(Err(LedgerError::Duplicate(first, content)))
-}
-
-fn move_head(
-    db: &Transaction<'_>,
-    from: &Position,
-    append: &Append,
-    Head { length, hash }: Head,
-    me: OwnerId,
-) -> rusqlite::Result<Written> {
-    let kind = from
-        .row
-        .kind
-        .zip(append.status.as_ref())
-        .map(|(kind, status)| kinds::next(db, kind, status.state))
-        .transpose()?;
-    let ((owner, wake), (updated, needs, spent)) = (append.hold.columns(me), append.columns());
-    let sql = "UPDATE chains SET length = ?, head = ?, epoch = ?, owner = ?, wake = ?, kind = ?, updated = ?, \
-               needs = ?, spent = ? WHERE key = ? AND epoch = ? AND length = ?";
-    let key = from.row.key;
-    let values = params![
-        length,
-        hash.0,
-        append.epoch,
-        owner,
-        wake,
-        kind,
-        updated,
-        needs,
-        spent,
-        key,
-        from.epoch,
-        from.head.length
-    ];
-    let moved = db.prepare_cached(sql)?.execute(values)? == 1;
-    Ok(if moved {
-        Ok(RowRef { key, kind })
+/// The reply to a job that is not an append. `Fenced` stands for "it had no effect".
+fn reply_from_bool(had_effect: bool) -> WriteReply {
+    if had_effect {
+        Ok(ChainRow::default())
     } else {
         Err(LedgerError::Fenced)
-    })
+    }
+}
+
+fn bool_from_reply(reply: WriteReply) -> LedgerResult<bool> {
+    match reply {
+        Ok(_) => Ok(true),
+        Err(LedgerError::Fenced) => Ok(false),
+        Err(error) => Err(error),
+    }
+}
+
+/// Starts the writer. It stops when the queue's sender is dropped and the queue is empty.
+pub(super) fn spawn(connection: Connection) -> (mpsc::Sender<WriteJob>, JoinOnDrop) {
+    let (sender, receiver) = mpsc::channel(QUEUE_CAPACITY);
+    let thread = JoinOnDrop::spawn("writer", move || run(connection, receiver));
+    (sender, thread)
+}
+
+fn run(mut connection: Connection, mut queue: mpsc::Receiver<WriteJob>) {
+    let mut pacer = CommitPacer::default();
+    while let Some(first) = queue.blocking_recv() {
+        let CommitBatch { jobs, end } =
+            batch::fill(first, &mut queue, |job| job.operation.size_in_bytes());
+        let (truncations, writes): (Vec<_>, Vec<_>) = jobs
+            .into_iter()
+            .partition(|job| matches!(job.operation, WriteOperation::TruncateLog));
+
+        let replies = commit(&mut connection, &writes);
+        let appends = writes.iter().filter_map(|job| job.operation.as_append());
+        let pause = pacer.record_batch(appends, end);
+        for (job, reply) in writes.into_iter().zip(replies) {
+            let _ = job.reply.send(reply);
+        }
+
+        if !truncations.is_empty() {
+            let reply = match log::truncate(&connection) {
+                Ok(is_truncated) => reply_from_bool(is_truncated),
+                Err(error) => Err(error.into()),
+            };
+            for job in truncations {
+                let _ = job.reply.send(reply.clone());
+            }
+        }
+        std::thread::sleep(pause);
+    }
+}
+
+/// Returns a reply for each job, in order.
+fn commit(connection: &mut Connection, jobs: &[WriteJob]) -> Vec<WriteReply> {
+    let fail_all = |error: rusqlite::Error| vec![Err(error.into()); jobs.len()];
+    let transaction = match connection.transaction_with_behavior(TransactionBehavior::Immediate) {
+        Ok(transaction) => transaction,
+        Err(error) => return fail_all(error),
+    };
+    match run_jobs(&transaction, jobs) {
+        Ok(replies) => match transaction.commit() {
+            Ok(()) => replies,
+            Err(error) => fail_all(error),
+        },
+        Err(error) if jobs.len() == 1 => fail_all(error),
+        Err(_) => {
+            // Roll back, and try each job alone, so that only the one at fault fails.
+            drop(transaction);
+            let mut replies = Vec::with_capacity(jobs.len());
+            for alone in jobs.chunks(1) {
+                replies.extend(commit(connection, alone));
+            }
+            replies
+        }
+    }
+}
+
+fn run_jobs(db: &Transaction<'_>, jobs: &[WriteJob]) -> rusqlite::Result<Vec<WriteReply>> {
+    let mut deltas = KindDeltas::default();
+    let mut replies = Vec::with_capacity(jobs.len());
+    for job in jobs {
+        replies.push(job.operation.run(db, &mut deltas)?);
+    }
+    deltas.save(db)?;
+    Ok(replies)
+}
+
+impl WriteOperation {
+    fn as_append(&self) -> Option<&Append> {
+        match self {
+            Self::Append(hashed) => Some(&hashed.append),
+            Self::Statement { .. } | Self::TruncateLog => None,
+        }
+    }
+
+    fn size_in_bytes(&self) -> usize {
+        let text_bytes = |value: &Value| match value {
+            Value::Text(text) => text.len(),
+            _ => 0,
+        };
+        match self {
+            Self::Append(hashed) => hashed.size_in_bytes(),
+            Self::Statement { values, .. } => values.iter().map(text_bytes).sum(),
+            Self::TruncateLog => 0,
+        }
+    }
+
+    /// After the outer error the transaction must be rolled back. The inner error is a refusal.
+    fn run(&self, db: &Transaction<'_>, deltas: &mut KindDeltas) -> rusqlite::Result<WriteReply> {
+        match self {
+            Self::Append(hashed) => append::write(db, hashed, deltas),
+            Self::Statement { sql, values } => {
+                let changed_rows = db.prepare_cached(sql)?.execute(params_from_iter(values))?;
+                Ok(reply_from_bool(changed_rows > 0))
+            }
+            // The writer takes these out of the batch before it begins the transaction.
+            Self::TruncateLog => Ok(reply_from_bool(false)),
+        }
+    }
 }

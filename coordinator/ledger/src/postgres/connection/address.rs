@@ -1,8 +1,10 @@
-//! Where the database is, and how it is reached, from a `postgres://` URL.
+//! Parses a `postgres://` URL into the hosts of a database and the TLS settings for reaching them.
 
-use super::connect::{Dialer, Pool};
-use crate::LedgerError;
+use super::error::describe;
+use super::pool::{ConnectionManager, PgPool};
+use crate::{LedgerError, LedgerResult};
 use std::collections::BTreeMap;
+use std::fmt;
 use std::net::IpAddr;
 use std::sync::Arc;
 use tokio_postgres::config::{Config, Host, SslMode};
@@ -11,147 +13,176 @@ use tokio_rustls::rustls::pki_types::pem::PemObject;
 use tokio_rustls::rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use tokio_rustls::rustls::{ClientConfig, RootCertStore, crypto};
 
-const TLS_OPTIONS: [&str; 4] = ["sslmode", "sslrootcert", "sslcert", "sslkey"];
-/// It is shown without its user and password.
-#[derive(Clone)]
-pub struct Database(Dialer);
+/// The URL's options that Muster handles itself. The driver would refuse some of them, and give
+/// `sslmode` another meaning.
+const TLS_OPTION_NAMES: [&str; 4] = ["sslmode", "sslrootcert", "sslcert", "sslkey"];
 
-impl std::fmt::Display for Database {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        let place = |one: &Config| match (&one.get_hosts()[0], one.get_ports()[0]) {
-            (Host::Tcp(name), port) => format!("{name}:{port}"),
-            (Host::Unix(folder), port) => format!("{}:{port}", folder.display()),
-        };
-        let (places, config) = (
-            self.0.hosts.iter().map(place).collect::<Vec<_>>(),
-            &self.0.hosts[0],
-        );
+/// The values of those options, by name.
+type TlsOptions = BTreeMap<String, String>;
+
+/// The address of a PostgreSQL database, with its credentials. It is displayed without them.
+#[derive(Clone)]
+pub struct Database {
+    manager: ConnectionManager,
+}
+
+impl fmt::Display for Database {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let hosts: Vec<_> = self.manager.hosts.iter().map(host_and_port).collect();
+        let config = &self.manager.hosts[0];
+        // By default, PostgreSQL takes the user's name as the database's.
+        let name = config.get_dbname().or(config.get_user());
         write!(
             f,
             "postgres://{}/{}",
-            places.join(","),
-            config
-                .get_dbname()
-                .or(config.get_user())
-                .unwrap_or_default()
+            hosts.join(","),
+            name.unwrap_or_default()
         )
     }
 }
 
-fn is_local(config: &Config) -> bool {
-    let is_here = |host: &Host| match host {
-        Host::Tcp(name) => {
-            name == "localhost"
-                || name
-                    .parse::<IpAddr>()
-                    .is_ok_and(|address| address.is_loopback())
-        }
-        Host::Unix(_) => true,
-    };
-    config.get_hosts().iter().all(is_here) && config.get_hostaddrs().iter().all(IpAddr::is_loopback)
+/// For a configuration that has one host.
+fn host_and_port(config: &Config) -> String {
+    let port = config.get_ports()[0];
+    match &config.get_hosts()[0] {
+        Host::Tcp(name) => format!("{name}:{port}"),
+        Host::Unix(folder) => format!("{}:{port}", folder.display()),
+    }
 }
 
 impl Database {
-    /// `password` serves if the URL has none. An error never quotes the URL.
+    /// `password` is used if the URL has none. An error never quotes the URL, which may hold one.
     pub fn parse(url: &str, password: Option<String>) -> Result<Self, String> {
-        let (place, query) = url.trim().split_once('?').unwrap_or((url.trim(), ""));
-        if !["postgres://", "postgresql://"]
-            .iter()
-            .any(|scheme| place.starts_with(scheme))
-        {
+        let url = url.trim();
+        let (base, query) = url.split_once('?').unwrap_or((url, ""));
+        if !base.starts_with("postgres://") && !base.starts_with("postgresql://") {
             return Err("it must be a URL such as postgres://USER@HOST/DATABASE".into());
-        } else if place.matches('@').count() > 1
-            || !place.contains('@') && query.split('=').next().is_some_and(|key| key.contains('@'))
-        {
+        }
+        if has_unencoded_password(base, query) {
             return Err("its password must be percent-encoded, or given in PGPASSWORD".into());
         }
-        // The driver refuses these, or reads them in its own way.
-        let (tls, rest): (Vec<_>, Vec<_>) = query.split('&').partition(|pair| {
-            pair.split_once('=')
-                .is_some_and(|(key, _)| TLS_OPTIONS.contains(&key))
-        });
-        let tls: BTreeMap<_, _> = url::form_urlencoded::parse(tls.join("&").as_bytes())
-            .into_owned()
-            .collect();
-        let mut config: Config = format!("{place}?{}", rest.join("&"))
+
+        let (tls_options, other_options) = split_off_tls_options(query);
+        let mut config: Config = format!("{base}?{other_options}")
             .parse()
-            .map_err(|error| super::in_words(&error))?;
+            .map_err(|error| describe(&error))?;
         if config.get_hosts().is_empty() {
             return Err("it names no host; for a socket, add `?host=/var/run/postgresql`".into());
         }
-        let has_tls = match tls.get("sslmode").map(String::as_str) {
-            None => !tls.is_empty() || !is_local(&config),
-            Some("disable") => false,
-            Some("require" | "verify-ca" | "verify-full") => true,
-            Some(_) => {
-                return Err(
-                    "`sslmode` must be `verify-full` or `disable`; Muster never falls back to plain text".into()
-                );
-            }
-        };
-        config.ssl_mode(if has_tls {
-            SslMode::Require
-        } else {
-            SslMode::Disable
-        });
-        if let (None, Some(password)) = (config.get_password(), password) {
+        let ssl_mode = choose_ssl_mode(&tls_options, &config)?;
+        config.ssl_mode(ssl_mode);
+        if config.get_password().is_none()
+            && let Some(password) = password
+        {
             config.password(password);
         }
-        Ok(Self(Dialer::new(
-            &config,
-            MakeRustlsConnect::new(client_config(&tls, has_tls)?),
-        )))
+
+        let tls = MakeRustlsConnect::new(tls_config(&tls_options, ssl_mode)?);
+        Ok(Self {
+            manager: ConnectionManager::new(&config, tls),
+        })
     }
 
-    pub(super) fn pool(&self, size: usize) -> Result<Pool, LedgerError> {
-        Pool::builder(self.0.clone())
+    /// A new pool of up to `size` connections, which it opens as they are needed.
+    pub(crate) fn pool(&self, size: usize) -> LedgerResult<PgPool> {
+        PgPool::builder(self.manager.clone())
             .max_size(size)
             .build()
             .map_err(|error| LedgerError::Store(error.to_string()))
     }
 }
 
-fn client_config(
-    options: &BTreeMap<String, String>,
-    has_tls: bool,
-) -> Result<ClientConfig, String> {
-    let read = |file: &String| {
-        let bytes = std::fs::read(file).map_err(|error| format!("cannot read {file}: {error}"));
-        bytes.map(|bytes| encoding_rs::UTF_8.decode(&bytes).0.into_owned())
+/// Whether the password seems to hold a raw `@` or `?`. A part of it would then be taken for a host
+/// or an option, and could be shown in an error.
+fn has_unencoded_password(base: &str, query: &str) -> bool {
+    let first_option_name = query.split('=').next().unwrap_or_default();
+    match base.matches('@').count() {
+        // As in `postgres://user:pass?word@host`.
+        0 => first_option_name.contains('@'),
+        1 => false,
+        // As in `postgres://user:pass@word@host`.
+        _ => true,
+    }
+}
+
+/// Returns the TLS options, decoded, and the rest of the query as it was.
+fn split_off_tls_options(query: &str) -> (TlsOptions, String) {
+    let (tls_pairs, other_pairs): (Vec<_>, Vec<_>) = query.split('&').partition(|pair| {
+        pair.split_once('=')
+            .is_some_and(|(name, _)| TLS_OPTION_NAMES.contains(&name))
+    });
+    let tls_options = url::form_urlencoded::parse(tls_pairs.join("&").as_bytes())
+        .into_owned()
+        .collect();
+    (tls_options, other_pairs.join("&"))
+}
+
+/// TLS is either off, or required with the certificate and its name verified.
+fn choose_ssl_mode(options: &TlsOptions, config: &Config) -> Result<SslMode, String> {
+    match options.get("sslmode").map(String::as_str) {
+        None if options.is_empty() && is_local(config) => Ok(SslMode::Disable),
+        Some("disable") => Ok(SslMode::Disable),
+        None | Some("require" | "verify-ca" | "verify-full") => Ok(SslMode::Require),
+        Some(_) => Err(
+            "`sslmode` must be `verify-full` or `disable`; Muster never falls back to plain text"
+                .into(),
+        ),
+    }
+}
+
+/// Whether every host is on this machine.
+fn is_local(config: &Config) -> bool {
+    let is_local_host = |host: &Host| match host {
+        Host::Tcp(name) if name == "localhost" => true,
+        Host::Tcp(name) => name.parse::<IpAddr>().is_ok_and(|ip| ip.is_loopback()),
+        Host::Unix(_) => true,
     };
-    let certificates = |file: &String| {
-        let all =
-            CertificateDer::pem_slice_iter(read(file)?.as_bytes()).collect::<Result<Vec<_>, _>>();
-        let all = all.map_err(|error| format!("{file}: {error}"))?;
-        if all.is_empty() {
-            Err(format!("{file} holds no certificate in PEM"))
-        } else {
-            Ok(all)
-        }
-    };
+    config.get_hosts().iter().all(is_local_host)
+        && config.get_hostaddrs().iter().all(IpAddr::is_loopback)
+}
+
+fn tls_config(options: &TlsOptions, ssl_mode: SslMode) -> Result<ClientConfig, String> {
     let mut roots = RootCertStore::empty();
-    roots.add_parsable_certificates(
-        match options.get("sslrootcert").filter(|file| *file != "system") {
-            _ if !has_tls => Vec::new(),
-            Some(file) => certificates(file)?,
-            None => rustls_native_certs::load_native_certs().certs,
-        },
-    );
-    let builder =
-        ClientConfig::builder_with_provider(Arc::new(crypto::aws_lc_rs::default_provider()));
-    let builder = builder
+    if ssl_mode != SslMode::Disable {
+        let certificates = match options.get("sslrootcert").map(String::as_str) {
+            None | Some("system") => rustls_native_certs::load_native_certs().certs,
+            Some(file) => read_certificates(file)?,
+        };
+        roots.add_parsable_certificates(certificates);
+    }
+    let provider = Arc::new(crypto::aws_lc_rs::default_provider());
+    let builder = ClientConfig::builder_with_provider(provider)
         .with_safe_default_protocol_versions()
-        .map_err(|error| error.to_string())?;
-    let builder = builder.with_root_certificates(roots);
-    let Some(chain) = options.get("sslcert") else {
+        .map_err(|error| error.to_string())?
+        .with_root_certificates(roots);
+
+    let Some(certificate_file) = options.get("sslcert") else {
         return Ok(builder.with_no_client_auth());
     };
-    let file = options.get("sslkey").unwrap_or(chain);
-    let key = PrivateKeyDer::from_pem_slice(read(file)?.as_bytes())
-        .map_err(|error| format!("{file}: {error}; `sslkey` names the key"))?;
+    // The key may be in the same file as the certificate.
+    let key_file = options.get("sslkey").unwrap_or(certificate_file);
+    let key = PrivateKeyDer::from_pem_slice(read_text(key_file)?.as_bytes())
+        .map_err(|error| format!("{key_file}: {error}; `sslkey` names the key"))?;
     builder
-        .with_client_auth_cert(certificates(chain)?, key)
-        .map_err(|error| format!("{file}: {error}"))
+        .with_client_auth_cert(read_certificates(certificate_file)?, key)
+        .map_err(|error| format!("{key_file}: {error}"))
+}
+
+/// Reads UTF-8, or the encoding that the file's byte order mark names.
+fn read_text(file: &str) -> Result<String, String> {
+    let bytes = std::fs::read(file).map_err(|error| format!("cannot read {file}: {error}"))?;
+    let (text, ..) = encoding_rs::UTF_8.decode(&bytes);
+    Ok(text.into_owned())
+}
+
+fn read_certificates(file: &str) -> Result<Vec<CertificateDer<'static>>, String> {
+    let certificates = CertificateDer::pem_slice_iter(read_text(file)?.as_bytes())
+        .collect::<Result<Vec<_>, _>>()
+        .map_err(|error| format!("{file}: {error}"))?;
+    if certificates.is_empty() {
+        return Err(format!("{file} holds no certificate in PEM"));
+    }
+    Ok(certificates)
 }
 
 #[cfg(test)]
@@ -159,9 +190,10 @@ mod tests {
     use super::*;
 
     #[test]
-    fn only_this_machine_is_reached_in_plain_text_unasked() {
-        let mode =
-            |url| Database::parse(url, None).map(|database| database.0.hosts[0].get_ssl_mode());
+    fn tls_is_the_default_unless_every_host_is_local() {
+        let mode = |url| {
+            Database::parse(url, None).map(|database| database.manager.hosts[0].get_ssl_mode())
+        };
         for url in [
             "postgres://u@127.0.0.1/d",
             "postgres://u@/d?host=/run",

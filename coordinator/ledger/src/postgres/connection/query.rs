@@ -1,21 +1,22 @@
-//! Statements on pooled connections. None leaves anything in its session, so a pooler may stand in between.
+//! Runs one statement on a pooled connection.
+//!
+//! No statement leaves anything in its session, not even a prepared statement. So a pooler such as
+//! PgBouncer may sit between a node and the database.
 
-use super::connect::{Pool, Pooled, connection_from};
-use crate::LedgerError;
-use deadpool::managed::PoolError;
-use rustix::io::Errno;
+use super::{PgError, PgPool, PooledConnection, close_idle_connections, get_connection};
 use tokio_postgres::Row;
-use tokio_postgres::error::SqlState;
 use tokio_postgres::types::{ToSql, Type};
 
-pub(super) type Params<'a> = [(&'a (dyn ToSql + Sync), Type)];
+/// A statement's parameters, as [`params!`] builds them.
+pub(crate) type TypedParams<'a> = [(&'a (dyn ToSql + Sync), Type)];
 
-/// A value that knows its type in SQL, which spares a round trip to ask.
-pub(super) trait Param: ToSql + Sync {
+/// A value that knows its SQL type, which saves the round trip of asking the server for it.
+pub(crate) trait TypedParam: ToSql + Sync {
     const TYPE: Type;
-    const ARRAY: Type;
+    /// The type of an array of such values.
+    const ARRAY_TYPE: Type;
 
-    fn typed(&self) -> (&(dyn ToSql + Sync), Type)
+    fn with_type(&self) -> (&(dyn ToSql + Sync), Type)
     where
         Self: Sized,
     {
@@ -23,147 +24,85 @@ pub(super) trait Param: ToSql + Sync {
     }
 }
 
-macro_rules! param_types {
-    ($([$($generic:ident)?] $rust:ty => $one:expr, $many:expr;)*) => {
-        $(impl$(<$generic: Param>)? Param for $rust {
-            const TYPE: Type = $one;
-            const ARRAY: Type = $many;
+macro_rules! impl_typed_param {
+    ($($rust_type:ty => $sql_type:ident, $array_type:ident;)*) => {
+        $(impl TypedParam for $rust_type {
+            const TYPE: Type = Type::$sql_type;
+            const ARRAY_TYPE: Type = Type::$array_type;
         })*
     };
 }
 
-param_types! {
-    [] i64 => Type::INT8, Type::INT8_ARRAY;
-    [] bool => Type::BOOL, Type::BOOL_ARRAY;
-    [] &str => Type::TEXT, Type::TEXT_ARRAY;
-    [] &[u8] => Type::BYTEA, Type::BYTEA_ARRAY;
-    [] uuid::Uuid => Type::UUID, Type::UUID_ARRAY;
-    [T] Option<T> => T::TYPE, T::ARRAY;
-    [T] Vec<T> => T::ARRAY, T::ARRAY;
+impl_typed_param! {
+    i64 => INT8, INT8_ARRAY;
+    bool => BOOL, BOOL_ARRAY;
+    &str => TEXT, TEXT_ARRAY;
+    &[u8] => BYTEA, BYTEA_ARRAY;
+    uuid::Uuid => UUID, UUID_ARRAY;
 }
 
+impl<T: TypedParam> TypedParam for Option<T> {
+    const TYPE: Type = T::TYPE;
+    const ARRAY_TYPE: Type = T::ARRAY_TYPE;
+}
+
+impl<T: TypedParam> TypedParam for Vec<T> {
+    const TYPE: Type = T::ARRAY_TYPE;
+    const ARRAY_TYPE: Type = T::ARRAY_TYPE;
+}
+
+/// Borrows each value as a parameter: `params![key, name.as_bytes()]` gives `$1` and `$2`.
 macro_rules! params {
-    ($($value:expr),* $(,)?) => { &[$($crate::postgres::statements::Param::typed(&$value)),*] };
+    ($($value:expr),* $(,)?) => {
+        &[$($crate::postgres::connection::TypedParam::with_type(&$value)),*]
+    };
 }
-pub(super) use params;
+pub(crate) use params;
 
-#[derive(Debug, thiserror::Error)]
-#[error("{why}")]
-pub(crate) struct Failed {
-    pub why: String,
-    /// What was sent is at fault, and would fail again.
-    pub is_final: bool,
-    /// The connection is gone, and another may do.
-    pub is_cut: bool,
-    /// This process could not open a socket. The database may be well.
-    pub is_out_of_files: bool,
-}
-
-/// The driver keeps the cause apart from its own words.
-pub(super) fn in_words(error: &tokio_postgres::Error) -> String {
-    match (error.as_db_error(), std::error::Error::source(error)) {
-        (Some(said), _) => said.message().to_owned(),
-        (None, Some(cause)) => format!("{error}: {cause}"),
-        (None, None) => error.to_string(),
-    }
-}
-
-impl From<tokio_postgres::Error> for Failed {
-    fn from(error: tokio_postgres::Error) -> Self {
-        let (why, code) = (in_words(&error), error.code());
-        let mend = match code {
-            Some(&SqlState::INVALID_CATALOG_NAME) => "; make it with `createdb`",
-            Some(&SqlState::INVALID_PASSWORD) => "; check the URL's password, or PGPASSWORD",
-            Some(&SqlState::INSUFFICIENT_PRIVILEGE) => {
-                "; the user must own the schema `muster`, or be allowed to create it"
-            }
-            Some(&SqlState::DISK_FULL) => "; free some space, and work resumes by itself",
-            None if why.contains("password missing") => "; put it in the URL, or in PGPASSWORD",
-            None if why.contains("does not support TLS") => {
-                "; turn it on, or add `sslmode=disable` to the URL"
-            }
-            None if why.contains("UnknownIssuer") => {
-                "; name its authority with `sslrootcert=FILE` in the URL"
-            }
-            _ => "",
-        };
-        let class = code.map(|code| &code.code()[..2]);
-        let is_final = matches!(class, Some("22" | "23" | "54" | "P0"));
-        let cause = std::error::Error::source(&error)
-            .and_then(|cause| cause.downcast_ref::<std::io::Error>());
-        let is_out_of_files = matches!(
-            cause.and_then(Errno::from_io_error),
-            Some(Errno::MFILE | Errno::NFILE)
-        );
-        Self {
-            why: why + mend,
-            is_final,
-            is_cut: matches!(class, None | Some("08" | "57")),
-            is_out_of_files,
+/// Runs a statement, and runs it once more if its connection turns out to be gone. So the statement
+/// must be safe to run twice. Dropping the future closes the connection.
+pub(crate) async fn query(
+    pool: &PgPool,
+    sql: &str,
+    params: &TypedParams<'_>,
+) -> Result<Vec<Row>, PgError> {
+    match query_once(pool, sql, params).await {
+        Err(error) if error.is_disconnect => {
+            // The idle connections are most likely gone too.
+            close_idle_connections(pool);
+            query_once(pool, sql, params).await
         }
+        result => result,
     }
 }
 
-impl From<PoolError<Self>> for Failed {
-    fn from(error: PoolError<Self>) -> Self {
-        match error {
-            PoolError::Backend(failed) => failed,
-            other => Self::because(other.to_string()),
-        }
-    }
-}
-
-impl Failed {
-    pub(super) fn because(why: impl Into<String>) -> Self {
-        Self {
-            why: why.into(),
-            is_final: false,
-            is_cut: false,
-            is_out_of_files: false,
-        }
-    }
-}
-
-impl From<Failed> for LedgerError {
-    fn from(failed: Failed) -> Self {
-        Self::Store(format!("the ledger's database failed: {}", failed.why))
-    }
-}
-
-impl From<tokio_postgres::Error> for LedgerError {
-    fn from(error: tokio_postgres::Error) -> Self {
-        Failed::from(error).into()
-    }
-}
-
-/// A connection that is closed, and not put back, unless its statement has been answered.
-struct InUse(Option<Pooled>);
-
-impl Drop for InUse {
-    fn drop(&mut self) {
-        drop(self.0.take().map(Pooled::take));
-    }
-}
-
-async fn ask_once(pool: &Pool, sql: &str, params: &Params<'_>) -> Result<Vec<Row>, Failed> {
-    let mut connection = InUse(None);
-    let rows = connection
-        .0
-        .insert(connection_from(pool).await?)
-        .query_typed(sql, params)
-        .await?;
-    connection.0 = None;
+async fn query_once(
+    pool: &PgPool,
+    sql: &str,
+    params: &TypedParams<'_>,
+) -> Result<Vec<Row>, PgError> {
+    let mut guard = CloseOnDrop(None);
+    let connection = guard.0.insert(get_connection(pool).await?);
+    let rows = connection.query_typed(sql, params).await?;
+    guard.return_to_pool();
     Ok(rows)
 }
 
-/// The statement must be safe to run twice. Dropping the future closes its connection.
-pub(super) async fn ask(pool: &Pool, sql: &str, params: &Params<'_>) -> Result<Vec<Row>, Failed> {
-    match ask_once(pool, sql, params).await {
-        Err(failed) if failed.is_cut => {
-            // The idle ones have most likely gone the same way.
-            pool.retain(|_, _| false);
-            ask_once(pool, sql, params).await
+/// Closes a connection whose statement has failed or was abandoned. In the pool, it could make the
+/// next statement wait behind one that is never answered.
+struct CloseOnDrop(Option<PooledConnection>);
+
+impl CloseOnDrop {
+    fn return_to_pool(mut self) {
+        drop(self.0.take());
+    }
+}
+
+impl Drop for CloseOnDrop {
+    fn drop(&mut self) {
+        if let Some(connection) = self.0.take() {
+            let detached = PooledConnection::take(connection);
+            drop(detached);
         }
-        other => other,
     }
 }

@@ -1,0 +1,87 @@
+//! One atomic write to a chain: its new records, and all that changes with them.
+
+use crate::{ChainId, Draft, Hold, LetterId, Position, Webhook};
+use muster_base::{Digest, Moment};
+use std::time::Duration;
+
+#[derive(Clone)]
+pub struct Append {
+    pub target: Target,
+    pub drafts: Vec<Draft>,
+    /// The chain's epoch after this append. The epoch that is checked is the target's.
+    pub epoch: u32,
+    pub hold: Hold,
+    /// What lists show of the task from now on. With `None`, the chain is in no list.
+    pub status: Option<Status>,
+    /// The inbox entries that these records answer. They are deleted in the same transaction.
+    pub consumed: Vec<LetterId>,
+    pub marks: Vec<Mark>,
+    /// How long the task has worked since its last commit, if it has had one. Group commit judges
+    /// from this how long a pause the task would not notice.
+    pub since_last: Option<Duration>,
+}
+
+impl Append {
+    /// An append with no records and no status, as a base for struct update syntax.
+    pub fn bare(target: Target, epoch: u32, next_owner: Hold) -> Self {
+        Self {
+            target,
+            drafts: Vec::new(),
+            epoch,
+            hold: next_owner,
+            status: None,
+            consumed: Vec::new(),
+            marks: Vec::new(),
+            since_last: None,
+        }
+    }
+}
+
+/// The chain that an append goes to.
+#[derive(Clone)]
+pub enum Target {
+    /// A new task's chain, with the webhook that came with its request, if any.
+    New(ChainId, Listing, Option<Box<Webhook>>),
+    /// An existing chain, which must still have this position's length and epoch.
+    After(Position),
+}
+
+/// What a task is found and filtered by. It is set once, and can be rebuilt from the events.
+#[derive(Clone)]
+pub struct Listing {
+    pub caller: String,
+    pub plan: String,
+    /// `None` if the task's own id serves as its context.
+    pub context: Option<String>,
+    pub dedupe: Option<Dedupe>,
+}
+
+/// Keeps a request that is sent twice from creating two tasks.
+#[derive(Clone, Copy)]
+pub struct Dedupe {
+    /// A hash of the caller and its `messageId`.
+    pub key: [u8; 16],
+    /// The digest of the request. It distinguishes a true repeat from a reused `messageId`.
+    pub content: Digest,
+}
+
+/// The columns of a task's row that lists show and that change as the task runs. They can be
+/// rebuilt from the events.
+#[derive(Clone, Default)]
+pub struct Status {
+    pub state: &'static str,
+    pub updated: Moment,
+    /// A bit for each thing that the task needs from a person, such as an approval.
+    pub needs: u8,
+    /// What the task has spent at each agent, as JSON.
+    pub spent: Option<String>,
+}
+
+/// Adds or removes a *mark*: a row that lets a pending approval be found without reading its task.
+#[derive(Clone)]
+pub struct Mark {
+    /// The approval's number within its task.
+    pub number: u32,
+    /// `Some` adds the mark, labelled with the role that may approve. `None` removes it.
+    pub label: Option<String>,
+}

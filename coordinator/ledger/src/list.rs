@@ -1,0 +1,139 @@
+//! Lists of tasks: the filter, the cursor and the page. Each store's `list.rs` has the queries.
+
+use crate::ChainId;
+use muster_base::Moment;
+use std::fmt;
+use uuid::Uuid;
+
+/// Which tasks to list, and how. A task must match every field that is set.
+#[derive(Clone, Default)]
+pub struct Filter {
+    pub caller: Option<String>,
+    pub plan: Option<String>,
+    pub context: Option<String>,
+    pub state: Option<String>,
+    pub updated_since: Option<Moment>,
+    /// Matches the tasks that have at least one of these bits in their `needs`.
+    pub needs: Option<u8>,
+    /// By default, the most recently updated task comes first.
+    pub oldest_first: bool,
+    /// Saves counting the matches. The page's `total` is then 0.
+    pub uncounted: bool,
+}
+
+/// The order of a list, as pieces of SQL.
+pub(crate) struct SqlOrder {
+    /// The cursor before the first row.
+    pub start: Cursor,
+    /// The operator that holds between a later row and a cursor.
+    pub comparison: &'static str,
+    pub direction: &'static str,
+}
+
+impl Filter {
+    pub(crate) fn sql_order(&self) -> SqlOrder {
+        if self.oldest_first {
+            SqlOrder {
+                start: Cursor::EARLIEST,
+                comparison: ">",
+                direction: "ASC",
+            }
+        } else {
+            SqlOrder {
+                start: Cursor::LATEST,
+                comparison: "<",
+                direction: "DESC",
+            }
+        }
+    }
+
+    /// The context as a task's id, if it is spelled exactly like one. A task that was given no
+    /// context has its own id as its context, and so matches by this.
+    pub(crate) fn context_as_task_id(&self) -> Option<Uuid> {
+        let context = self.context.as_ref()?;
+        let id: Uuid = context.parse().ok()?;
+        (id.to_string() == *context).then_some(id)
+    }
+}
+
+/// A point in a list of tasks, after which the next page begins. As text it is `TIME.KEY`.
+#[derive(Clone, Copy)]
+pub struct Cursor {
+    /// The time by which the list is sorted, in milliseconds since 1970.
+    pub(crate) time: i64,
+    /// The key of the chain's row, which breaks ties.
+    pub(crate) key: i64,
+}
+
+impl fmt::Display for Cursor {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}.{}", self.time, self.key)
+    }
+}
+
+impl Cursor {
+    pub(crate) const EARLIEST: Self = Self::before(Moment(i64::MIN));
+    const LATEST: Self = Self::before(Moment(i64::MAX));
+
+    /// In a list that has the newest first, this skips the tasks updated at or after `time`.
+    pub const fn before(time: Moment) -> Self {
+        Self {
+            time: time.0,
+            key: 0,
+        }
+    }
+
+    pub fn parse(text: &str) -> Option<Self> {
+        let (time, key) = text.split_once('.')?;
+        Some(Self {
+            time: time.parse().ok()?,
+            key: key.parse().ok()?,
+        })
+    }
+}
+
+/// A task as its chain's row shows it, without any of its records being read.
+pub struct Listed {
+    pub chain: ChainId,
+    pub caller: String,
+    pub plan: String,
+    /// `None` if the task's own id serves as its context.
+    pub context: Option<String>,
+    pub state: String,
+    pub updated: Moment,
+    pub settled: bool,
+    /// A bit for each thing that the task needs from a person.
+    pub needs: u8,
+    /// What the task has spent at each agent, as JSON.
+    pub spent: Option<String>,
+    /// How many records its chain has.
+    pub length: u32,
+    /// Continues the list after this task.
+    pub place: Cursor,
+}
+
+pub struct ListedPage {
+    pub tasks: Vec<Listed>,
+    /// `None` on the last page.
+    pub next: Option<Cursor>,
+    /// How many tasks match the filter, on all pages.
+    pub total: u32,
+}
+
+impl ListedPage {
+    /// A store fetches one row more than a page holds, to learn whether another page follows.
+    pub(crate) fn rows_to_fetch(size: u32) -> i64 {
+        i64::from(size) + 1
+    }
+
+    pub(crate) fn new(mut tasks: Vec<Listed>, size: u32, total: u32) -> Self {
+        let has_more = tasks.len() > size as usize;
+        tasks.truncate(size as usize);
+        let next = if has_more {
+            tasks.last().map(|last| last.place)
+        } else {
+            None
+        };
+        Self { tasks, next, total }
+    }
+}

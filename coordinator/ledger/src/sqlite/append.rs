@@ -1,0 +1,156 @@
+//! The statements of one append, within the writer's transaction. PostgreSQL does the same in
+//! `postgres/append.sql`.
+
+use super::kinds::{self, KindDeltas};
+use super::write::WriteReply;
+use super::{inbox, marks, outbox, read};
+use crate::batch::{AppendKind, HashedAppend};
+use crate::{ChainRow, Hold, LedgerError, Listing, Position, Record, Target};
+use rusqlite::{Transaction, params};
+
+/// The chain's row is written first, because that is the only step that can refuse the append.
+pub(super) fn write(
+    db: &Transaction<'_>,
+    hashed: &HashedAppend,
+    deltas: &mut KindDeltas,
+) -> rusqlite::Result<WriteReply> {
+    let append = &hashed.append;
+    let (reply, old_kind) = match &append.target {
+        Target::New(_, metadata, _) => (insert_chain(db, hashed, metadata)?, None),
+        Target::After(from) => (update_chain(db, hashed, from)?, from.row.kind),
+    };
+    let Ok(row) = reply else {
+        return Ok(reply);
+    };
+    deltas.move_task(old_kind, row.kind);
+
+    for record in &hashed.records {
+        insert_record(db, row.key, record)?;
+    }
+    match &append.target {
+        Target::New(_, _, Some(webhook)) => outbox::add_to_new_task(db, row.key, webhook)?,
+        Target::New(_, _, None) => {}
+        Target::After(_) => {
+            if let Some(last) = hashed.records.last() {
+                outbox::make_idle_webhooks_due(db, row.key, last.at)?;
+            }
+        }
+    }
+    marks::apply(db, row.key, &append.marks)?;
+    inbox::delete_entries(db, &append.consumed)?;
+    if append.hold == Hold::Released {
+        inbox::clear(db, row.key)?;
+    }
+    if hashed.kind == AppendKind::Erasure {
+        erase_content(db, row.key)?;
+    }
+    Ok(Ok(row))
+}
+
+/// Refuses the append if another chain has its dedupe key.
+fn insert_chain(
+    db: &Transaction<'_>,
+    hashed: &HashedAppend,
+    metadata: &Listing,
+) -> rusqlite::Result<WriteReply> {
+    let columns = hashed.columns();
+    let kind = match columns.state {
+        Some(state) => Some(kinds::of_new_task(db, metadata, state)?),
+        None => None,
+    };
+    let dedupe_key = metadata.dedupe.map(|dedupe| dedupe.key);
+    let request_digest = metadata.dedupe.map(|dedupe| dedupe.content.0);
+    let sql = "INSERT INTO chains (id, length, head, epoch, owner, wake, context, dedupe, content, \
+               kind, updated, needs, spent) \
+               VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT (dedupe) DO NOTHING";
+    let inserted_rows = db.prepare_cached(sql)?.execute(params![
+        hashed.chain.0.as_bytes(),
+        hashed.head.length,
+        hashed.head.hash.0,
+        hashed.append.epoch,
+        columns.owner,
+        columns.wake,
+        metadata.context,
+        dedupe_key,
+        request_digest,
+        kind,
+        columns.updated,
+        columns.needs,
+        columns.spent,
+    ])?;
+    if inserted_rows == 1 {
+        let key = db.last_insert_rowid();
+        return Ok(Ok(ChainRow { key, kind }));
+    }
+    let (original, its_digest) = read::by_dedupe_key(db, dedupe_key.unwrap_or_default())?;
+    Ok(Err(LedgerError::Duplicate(original, its_digest)))
+}
+
+/// Refuses the append unless the chain still has the epoch and the length of `from`.
+fn update_chain(
+    db: &Transaction<'_>,
+    hashed: &HashedAppend,
+    from: &Position,
+) -> rusqlite::Result<WriteReply> {
+    let columns = hashed.columns();
+    let key = from.row.key;
+    let kind = match (from.row.kind, columns.state) {
+        (Some(old_kind), Some(state)) => Some(kinds::with_state(db, old_kind, state)?),
+        _ => None,
+    };
+    let sql = "UPDATE chains SET length = ?, head = ?, epoch = ?, owner = ?, wake = ?, kind = ?, \
+               updated = ?, needs = ?, spent = ? \
+               WHERE key = ? AND epoch = ? AND length = ?";
+    let updated_rows = db.prepare_cached(sql)?.execute(params![
+        hashed.head.length,
+        hashed.head.hash.0,
+        hashed.append.epoch,
+        columns.owner,
+        columns.wake,
+        kind,
+        columns.updated,
+        columns.needs,
+        columns.spent,
+        key,
+        from.epoch,
+        from.head.length,
+    ])?;
+    if updated_rows == 1 {
+        Ok(Ok(ChainRow { key, kind }))
+    } else {
+        Ok(Err(LedgerError::Fenced))
+    }
+}
+
+fn insert_record(db: &Transaction<'_>, chain_key: i64, record: &Record) -> rusqlite::Result<()> {
+    let sql = "INSERT INTO records (chain, seq, at, hash, digest, salt, body, payload) \
+               VALUES (?, ?, ?, ?, ?, ?, ?, ?)";
+    let payload = record.payload.as_ref();
+    db.prepare_cached(sql)?.execute(params![
+        chain_key,
+        record.seq,
+        record.at.0,
+        record.hash.0,
+        record.digest.map(|digest| digest.0),
+        payload.map(|payload| &payload.salt),
+        record.body,
+        payload.map(|payload| &payload.content),
+    ])?;
+    Ok(())
+}
+
+fn erase_content(db: &Transaction<'_>, chain_key: i64) -> rusqlite::Result<()> {
+    for sql in [
+        // This comes first, because a trigger lets records change only in an erased chain.
+        "UPDATE chains SET erased = 1, context = NULL, content = NULL WHERE key = ?",
+        // Zeros of the same size overwrite the payload where it is. If the row shrank, SQLite would
+        // move its neighbours, and leave copies of those that no later erasure could reach.
+        "UPDATE records SET salt = zeroblob(16), payload = zeroblob(octet_length(payload)) \
+         WHERE chain = ? AND payload IS NOT NULL",
+        "DELETE FROM webhooks WHERE chain = ?",
+        "DELETE FROM marks WHERE chain = ?",
+    ] {
+        db.prepare_cached(sql)?.execute([chain_key])?;
+    }
+    Ok(())
+}

@@ -1,0 +1,107 @@
+//! Appending to chains, and reading them back.
+
+use super::{RECORD_TIME, TestStore, many_records, metadata, new_task, one_record};
+use crate::store::PAGE_BYTES;
+use crate::{Append, Draft, Hold, LedgerError, Record, Target};
+use muster_base::Digest;
+
+on_both_stores!(
+    what_was_appended_is_there_after_reopening,
+    a_stale_owner_and_a_repeated_key_are_refused_without_failing_their_batch,
+    an_inbox_entry_is_deleted_with_the_records_that_answer_it,
+    a_page_of_records_ends_at_its_size,
+);
+
+async fn what_was_appended_is_there_after_reopening(store: TestStore) {
+    let ledger = store.open().await.unwrap();
+    let append = many_records(new_task(None), 1500);
+    let written = ledger.append(append).await.unwrap();
+
+    // The task is no orphan while its owner has the ledger open.
+    let other = store.open().await.unwrap();
+    assert!(other.orphans().await.unwrap().is_empty());
+    drop(other);
+    ledger.leave().await;
+    drop(ledger);
+
+    let ledger = store.open().await.unwrap();
+    let position = ledger.position(written.chain).await.unwrap().unwrap();
+    assert!(!ledger.is_alive(position.owner.unwrap()));
+    assert_eq!(ledger.orphans().await.unwrap(), [written.chain]);
+
+    let last = ledger.records(written, 1499).await.unwrap().remove(0);
+    assert_eq!(last.hash, written.head.hash);
+    assert_eq!(last.payload.unwrap().content, "\"text \0 1499\"");
+
+    let report = ledger.verify().await.unwrap();
+    assert!(report.ok);
+    assert_eq!(report.tasks, 1);
+    assert_eq!(report.records, 1500);
+}
+
+async fn a_stale_owner_and_a_repeated_key_are_refused_without_failing_their_batch(
+    store: TestStore,
+) {
+    let ledger = store.open().await.unwrap();
+    let first = ledger.append(one_record(new_task(Some(1)))).await.unwrap();
+    let claim = Append {
+        epoch: 2,
+        ..one_record(Target::After(first))
+    };
+    ledger.append(claim).await.unwrap();
+
+    let same_chain_id = Target::New(first.chain, metadata(None), None);
+    let (stale, repeated, colliding, valid) = tokio::join!(
+        ledger.append(one_record(Target::After(first))),
+        ledger.append(one_record(new_task(Some(1)))),
+        ledger.append(one_record(same_chain_id)),
+        ledger.append(one_record(new_task(Some(2)))),
+    );
+    assert!(matches!(stale, Err(LedgerError::Fenced)));
+    let Err(LedgerError::Duplicate(original, its_digest)) = repeated else {
+        panic!("the repeated key was not refused: {repeated:?}");
+    };
+    assert_eq!(original, first.chain);
+    assert_eq!(its_digest, Digest::of(&[1]));
+    assert!(matches!(colliding, Err(LedgerError::Store(_))));
+    valid.unwrap();
+    assert_eq!(ledger.verify().await.unwrap().records, 3);
+}
+
+async fn an_inbox_entry_is_deleted_with_the_records_that_answer_it(store: TestStore) {
+    let ledger = store.open().await.unwrap();
+    let me = ledger.lease.me();
+    let task = ledger.append(one_record(new_task(None))).await.unwrap();
+    ledger.post(task, "stop".into()).await.unwrap();
+
+    let entries = ledger.letters(me).await.unwrap();
+    let answer = Append {
+        consumed: vec![entries[0].id],
+        hold: Hold::Released,
+        ..one_record(Target::After(task))
+    };
+    let settled = ledger.append(answer).await.unwrap();
+    ledger.post(settled, "too late".into()).await.unwrap();
+    assert!(ledger.letters(me).await.unwrap().is_empty());
+}
+
+async fn a_page_of_records_ends_at_its_size(store: TestStore) {
+    let ledger = store.open().await.unwrap();
+    let half_a_page = Draft {
+        at: RECORD_TIME,
+        body: "{}".into(),
+        payload: Some("x".repeat(PAGE_BYTES / 2)),
+    };
+    let append = Append {
+        drafts: vec![half_a_page; 5],
+        ..one_record(new_task(None))
+    };
+    let task = ledger.append(append).await.unwrap();
+
+    let seqs = |records: Vec<Record>| records.iter().map(|record| record.seq).collect::<Vec<_>>();
+    assert_eq!(seqs(ledger.records(task, 1).await.unwrap()), [2, 3]);
+    let (_, last_page) = ledger.news(task.chain, 4).await.unwrap().unwrap();
+    assert_eq!(seqs(last_page), [5]);
+    let (_, past_the_end) = ledger.news(task.chain, 5).await.unwrap().unwrap();
+    assert!(past_the_end.is_empty());
+}
