@@ -1,75 +1,85 @@
-//! An owner is a process that holds a file lock. The kernel lets go of it however the process ends.
+//! Finds tasks by their `owner` column, in which 0 is parked, 1 is orphaned and -1 is set aside.
+//! See [`OwnerId`].
 
-use crate::OwnerId;
-use std::fs::{self, File, TryLockError};
-use std::io;
-use std::path::{Path, PathBuf};
+use super::read::{SELECT_POSITION, chain_id_at, decode_position};
+use super::readers::query_all;
+use super::{Sqlite, lock};
+use crate::{ChainId, Cursor, LedgerResult, OwnerId, ParkedTask, Position};
+use muster_base::Moment;
+use rusqlite::{Row, params};
 
-pub(super) struct Owner {
-    pub id: OwnerId,
-    pub directory: PathBuf,
-    _lock: File,
-}
-
-fn lock_file(directory: &Path, owner: OwnerId) -> PathBuf {
-    directory
-        .join("owners")
-        .join(format!("{:016x}.lock", owner.0))
-}
-
-/// In doubt an owner counts as alive, since taking a live owner's tasks would put its sends in doubt.
-fn is_locked(path: &Path) -> bool {
-    match File::open(path) {
-        Ok(file) => matches!(
-            file.try_lock_shared(),
-            Err(TryLockError::WouldBlock | TryLockError::Error(_))
-        ),
-        Err(error) => error.kind() != io::ErrorKind::NotFound,
+impl Sqlite {
+    pub(crate) fn is_alive(&self, owner: OwnerId) -> bool {
+        lock::is_alive(&self.owner.directory, owner)
     }
-}
 
-pub(super) fn is_alive(directory: &Path, owner: OwnerId) -> bool {
-    is_locked(&lock_file(directory, owner))
-}
+    pub(crate) async fn unsettled(&self) -> LedgerResult<Vec<Position>> {
+        let sql = format!("{SELECT_POSITION} WHERE owner IS NOT NULL");
+        self.read(move |db| db.prepare(&sql)?.query_map([], decode_position)?.collect())
+            .await
+    }
 
-impl Owner {
-    /// Becomes an owner. The file that comes with it keeps other processes from opening the store until it is dropped.
-    pub(super) fn enter(directory: &Path) -> io::Result<(Self, File)> {
-        fs::create_dir_all(directory.join("owners"))?;
-        let opening = File::create(directory.join("open.lock"))?;
-        opening.lock()?;
-        for entry in fs::read_dir(directory.join("owners"))? {
-            let path = entry?.path();
-            if !is_locked(&path) {
-                let _ = fs::remove_file(path);
+    /// A dead process's id stays in its tasks' rows, so this checks each owner's lock. The reserved
+    /// id for orphans has no lock, and so counts as dead too.
+    pub(crate) async fn orphans(&self) -> LedgerResult<Vec<ChainId>> {
+        let owners_sql = "SELECT DISTINCT owner FROM chains WHERE owner > 0";
+        let tasks_sql = "SELECT id FROM chains WHERE owner = ?";
+        let directory = self.owner.directory.clone();
+        self.read(move |db| {
+            let owners = query_all(db, owners_sql, [], |row| row.get(0).map(OwnerId))?;
+            let mut orphans = Vec::new();
+            for owner in owners {
+                if !lock::is_alive(&directory, owner) {
+                    let tasks = query_all(db, tasks_sql, [owner.0], |row| Ok(chain_id_at(row, 0)))?;
+                    orphans.extend(tasks);
+                }
             }
-        }
-        let id = OwnerId::random();
-        let lock = File::create_new(lock_file(directory, id))?;
-        lock.lock()?;
-        Ok((
-            Self {
-                id,
-                directory: directory.to_owned(),
-                _lock: lock,
-            },
-            opening,
-        ))
+            Ok(orphans)
+        })
+        .await
     }
 
-    /// Whether no other process has the store open.
-    pub(super) fn is_alone(&self) -> io::Result<bool> {
-        let others = fs::read_dir(self.directory.join("owners"))?
-            .collect::<io::Result<Vec<_>>>()?
-            .into_iter();
-        Ok(!others
-            .map(|entry| entry.path())
-            .any(|path| path != lock_file(&self.directory, self.id) && is_locked(&path)))
+    pub(crate) async fn parked(
+        &self,
+        now: Moment,
+        last: Option<ParkedTask>,
+        limit: u32,
+    ) -> LedgerResult<Vec<ParkedTask>> {
+        let sql = "SELECT id, wake, key FROM chains \
+                   WHERE owner = 0 AND wake <= ? AND (wake, key) > (?, ?) \
+                   ORDER BY wake, key LIMIT ?";
+        let after = last.map_or(Cursor::EARLIEST, |last| last.cursor);
+        let decode = |row: &Row<'_>| {
+            Ok(ParkedTask {
+                chain: chain_id_at(row, 0),
+                cursor: Cursor {
+                    time: row.get(1)?,
+                    key: row.get(2)?,
+                },
+            })
+        };
+        self.read(move |db| {
+            query_all(
+                db,
+                sql,
+                params![now.0, after.time, after.key, limit],
+                decode,
+            )
+        })
+        .await
     }
-}
 
-impl Drop for Owner {
-    fn drop(&mut self) {
-        let _ = fs::remove_file(lock_file(&self.directory, self.id));
+    pub(crate) async fn set_aside(&self, task: Position, needs: u8) -> LedgerResult<bool> {
+        let sql =
+            "UPDATE chains SET owner = -1, wake = NULL, needs = ? WHERE key = ? AND owner = ?";
+        let owner = task.owner.map(|owner| owner.0);
+        let values = vec![needs.into(), task.row.key.into(), owner.into()];
+        self.execute(sql, values).await
+    }
+
+    pub(crate) async fn requeue_set_aside(&self) -> LedgerResult<()> {
+        let sql = "UPDATE chains SET owner = 1 WHERE owner = -1";
+        self.execute(sql, Vec::new()).await?;
+        Ok(())
     }
 }
