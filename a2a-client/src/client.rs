@@ -98,7 +98,7 @@ impl Client {
     /// caller must then look for the marks that [`a2a_types::unreadable`] leaves in their place.
     #[doc(hidden)]
     #[must_use]
-    pub fn marking_unreadable(self) -> Self {
+    pub fn with_unreadable_marks(self) -> Self {
         Self {
             marks_unreadable: true,
             ..self

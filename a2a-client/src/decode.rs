@@ -5,7 +5,7 @@
 use crate::http::{has_content_type, header_text, parse_http_date};
 use crate::{Body, CallError, Frame, Reply, grpc};
 use a2a_types::{
-    Dialect, Error, ErrorKind, Method, Status, StreamResponse, Translation, has_too_many_values,
+    Dialect, Error, ErrorKind, Method, RpcStatus, StreamResponse, Translation, has_too_many_values,
 };
 use futures::stream::{self, BoxStream, StreamExt};
 use jsonrpsee_types::ErrorObject;
@@ -49,7 +49,7 @@ impl From<WireError> for CallError {
 /// The body of an error in HTTP+JSON.
 #[derive(Deserialize)]
 struct HttpJsonError {
-    error: Status,
+    error: RpcStatus,
 }
 
 impl Reply {
@@ -141,7 +141,9 @@ fn describe_body(status: StatusCode, body: &[u8]) -> String {
     }
     match str::from_utf8(body) {
         Ok(text) => format!("{:.300}", text.trim()),
-        Err(error) => a2a_types::unreadable::appearance(body).unwrap_or_else(|| error.to_string()),
+        Err(error) => {
+            a2a_types::unreadable::describe_non_json(body).unwrap_or_else(|| error.to_string())
+        }
     }
 }
 
@@ -183,7 +185,7 @@ fn decode<T: DeserializeOwned>(
     decoded.map_err(|error| match error {
         // What the body looks like, such as a web page, says more than the parser's message.
         CallError::Malformed(why) => {
-            CallError::Malformed(a2a_types::unreadable::appearance(body).unwrap_or(why))
+            CallError::Malformed(a2a_types::unreadable::describe_non_json(body).unwrap_or(why))
         }
         other => other,
     })
@@ -224,7 +226,7 @@ fn json_rpc_result<T: DeserializeOwned>(body: &[u8], method: Method) -> Result<T
 }
 
 fn translate_from_v03<T: DeserializeOwned>(result: Value, method: Method) -> Result<T, CallError> {
-    T::deserialize(Translation::Up.result(method, result)).map_err(malformed)
+    T::deserialize(Translation::FromV03.result(method, result)).map_err(malformed)
 }
 
 fn decode_http_json<T: DeserializeOwned>(body: &[u8]) -> Result<T, CallError> {
@@ -243,7 +245,7 @@ fn decode_http_json<T: DeserializeOwned>(body: &[u8]) -> Result<T, CallError> {
     })
 }
 
-fn status_to_error(status: &Status) -> CallError {
+fn status_to_error(status: &RpcStatus) -> CallError {
     if let Some(wait) = status.retry_after() {
         return CallError::Busy {
             status: status.code,

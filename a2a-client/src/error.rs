@@ -121,7 +121,7 @@ impl CallError {
     /// Whether the reply was a web page instead of JSON, as a proxy may return while the agent is
     /// down.
     pub fn is_page(&self) -> bool {
-        matches!(self, Self::Malformed(why) if a2a_types::unreadable::is_of_a_page(why))
+        matches!(self, Self::Malformed(why) if a2a_types::unreadable::describes_web_page(why))
     }
 
     /// The A2A error's kind, if the agent sent one.

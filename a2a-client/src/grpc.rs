@@ -6,8 +6,8 @@ use crate::error::root_cause;
 use crate::reply::{MAX_STREAM_BYTES, check_size};
 use crate::request::encoding_error;
 use crate::{Body, CallError, Frame, Reply};
-use a2a_types::grpc::{Frames, MAX_MESSAGE_BYTES, Transcoder};
-use a2a_types::{Method, Status};
+use a2a_types::grpc::{MAX_MESSAGE_BYTES, RawBytesCodec, Transcoder};
+use a2a_types::{Method, RpcStatus};
 use base64::Engine;
 use base64::engine::{DecodePaddingMode, GeneralPurpose, GeneralPurposeConfig};
 use futures::stream::{self, Stream, StreamExt};
@@ -28,12 +28,12 @@ const BASE64: GeneralPurpose = GeneralPurpose::new(
 );
 
 /// One thing that the server sent: a message, as JSON, or the error status that ended the call.
-type MessageOrStatus = Result<Value, Status>;
+type MessageOrStatus = Result<Value, RpcStatus>;
 
 pub(crate) fn request_body(method: Method, params: Value) -> Result<reqwest::Body, CallError> {
     let (request_transcoder, _) = Transcoder::of_method(method);
     let message = request_transcoder.encode(params).map_err(encoding_error)?;
-    let framed = EncodeBody::new_client(Frames, stream::iter([Ok(message)]), None, None);
+    let framed = EncodeBody::new_client(RawBytesCodec, stream::iter([Ok(message)]), None, None);
     Ok(reqwest::Body::wrap(framed))
 }
 
@@ -94,8 +94,13 @@ fn read_messages(
         }
         frame
     });
-    let messages =
-        Streaming::new_response(Frames, body, StatusCode::OK, None, Some(MAX_MESSAGE_BYTES));
+    let messages = Streaming::new_response(
+        RawBytesCodec,
+        body,
+        StatusCode::OK,
+        None,
+        Some(MAX_MESSAGE_BYTES),
+    );
     let (_, response_transcoder) = Transcoder::of_method(method);
     let mut stream_bytes = 0;
     messages.map(move |message| match message {
@@ -142,7 +147,7 @@ fn remove_invalid_details(headers: &mut HeaderMap) {
 ///
 /// Tonic also reports failures at this end, such as a broken connection, as statuses. Those become
 /// a [`CallError`], since they say nothing about what the agent did.
-fn status_from_server(status: tonic::Status) -> Result<Status, CallError> {
+fn status_from_server(status: tonic::Status) -> Result<RpcStatus, CallError> {
     /// Parts of the messages that tonic writes for a response that ends badly.
     const LOCAL_FAILURES: [&str; 3] = ["Unexpected EOF", "protocol error", "missing grpc-status"];
 

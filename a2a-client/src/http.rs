@@ -67,7 +67,7 @@ impl Http {
     /// Fetches a small JSON document, as OAuth and OpenID Connect need: with a POST of `form` if
     /// there is one, and otherwise with a GET. Returns the status and the body.
     #[doc(hidden)]
-    pub async fn fetch(
+    pub async fn fetch_document(
         &self,
         url: &Url,
         form: Option<&[(&str, &str)]>,
@@ -96,14 +96,14 @@ impl Http {
     /// Posts JSON to a server that does not speak A2A, with no time limit. Returns the status, the
     /// headers and the body.
     #[doc(hidden)]
-    pub async fn post(
+    pub async fn post_json(
         &self,
         url: &Url,
         headers: &[(&str, &str)],
         json: String,
         proof: &Proof,
     ) -> Result<(u16, HeaderMap, Vec<u8>), CallError> {
-        let (pool, url, proof_headers) = self.prepare(url, proof)?;
+        let (pool, url, proof_headers) = self.prepare_request(url, proof)?;
         let mut request = pool
             .post(url)
             .headers(proof_headers)
@@ -123,7 +123,7 @@ impl Http {
     /// Returns what other code needs to send its own request with this proof: the client to use,
     /// the URL with the proof's query parameters, and the proof's headers.
     #[doc(hidden)]
-    pub fn prepare(
+    pub fn prepare_request(
         &self,
         url: &Url,
         proof: &Proof,

@@ -30,7 +30,11 @@ impl Client {
     /// The request that [`exchange`](Self::exchange) would send, as text for a person to read. It
     /// leaves out credentials.
     #[doc(hidden)]
-    pub fn describe(&self, method: Method, params: &impl Serialize) -> Result<String, CallError> {
+    pub fn describe_request(
+        &self,
+        method: Method,
+        params: &impl Serialize,
+    ) -> Result<String, CallError> {
         let request = self.build_request(method, params)?;
         let headers: String = request
             .headers()
@@ -109,7 +113,7 @@ impl Client {
                 why,
             )));
         };
-        let params = Translation::Down.params(method, self.params_with_tenant(params)?);
+        let params = Translation::ToV03.params(method, self.params_with_tenant(params)?);
         self.json_rpc_request(name, params)
     }
 

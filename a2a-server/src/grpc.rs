@@ -5,8 +5,8 @@ use crate::BodyError;
 use crate::body::BODY_TIMEOUT;
 use crate::dispatch::Output;
 use crate::incoming::{Call, DecodedRequest, ReplyFormat};
-use a2a_types::grpc::{Frames, MAX_MESSAGE_BYTES, Transcoder};
-use a2a_types::{Error, ErrorKind, Method, Status};
+use a2a_types::grpc::{MAX_MESSAGE_BYTES, RawBytesCodec, Transcoder};
+use a2a_types::{Error, ErrorKind, Method, RpcStatus};
 use axum::body::{Body, Bytes};
 use axum::http::header::CONTENT_TYPE;
 use axum::http::{StatusCode, request::Parts};
@@ -56,7 +56,7 @@ async fn read_call(method_name: &str, body: Body) -> Result<Call, Error> {
 
 /// Reads the call's one request message. An error is the reason to give to the client.
 async fn read_message(body: Body) -> Result<Bytes, String> {
-    let mut messages = Streaming::new_request(Frames, body, None, Some(MAX_MESSAGE_BYTES));
+    let mut messages = Streaming::new_request(RawBytesCodec, body, None, Some(MAX_MESSAGE_BYTES));
     let Ok(first) = tokio::time::timeout(BODY_TIMEOUT, messages.message()).await else {
         return Err(BodyError::Stalled.to_string());
     };
@@ -81,7 +81,7 @@ pub(crate) fn response(method: Method, output: Output) -> Response {
             .and_then(|json| encode_message(method, json))
             .map_err(to_tonic_status)
     });
-    let body = EncodeBody::new_server(Frames, messages, None, Default::default(), None);
+    let body = EncodeBody::new_server(RawBytesCodec, messages, None, Default::default(), None);
     ([(CONTENT_TYPE, GRPC_MEDIA_TYPE)], Body::new(body)).into_response()
 }
 
@@ -97,5 +97,5 @@ pub(crate) fn error_response(error: Error) -> Response {
 }
 
 fn to_tonic_status(error: Error) -> tonic::Status {
-    Status::from(error).into()
+    RpcStatus::from(error).into()
 }

@@ -151,7 +151,7 @@ fn build_call(name: &str, params: Bytes, version: A2aVersion) -> Result<Call, Er
         A2aVersion::V0_3 => {
             let v03_params = serde_json::from_slice(&params)
                 .map_err(|error| Error::invalid_field("params", error))?;
-            Translation::Up
+            Translation::FromV03
                 .params(method, v03_params)
                 .to_string()
                 .into()
@@ -215,7 +215,7 @@ pub(crate) fn response(
 fn result_in_v03(method: Method, result: &UnaryResult) -> Value {
     match result {
         UnaryResult::Card(card) => with_v03_fields(card),
-        other => Translation::Down.result(method, json!(other)),
+        other => Translation::ToV03.result(method, json!(other)),
     }
 }
 
@@ -229,7 +229,7 @@ fn stream_response(
     sse::response(events, move |frame, event| match version {
         A2aVersion::V1_0 => frame.json_data(ResponseObject::new(&id, event)),
         A2aVersion::V0_3 => {
-            let event = event.map(|event| Translation::Down.result(method, json!(event)));
+            let event = event.map(|event| Translation::ToV03.result(method, json!(event)));
             frame.json_data(ResponseObject::new(&id, event))
         }
     })

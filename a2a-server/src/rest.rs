@@ -4,7 +4,7 @@ use crate::body::{check_content_type, strip_byte_order_mark};
 use crate::dispatch::Output;
 use crate::incoming::{Call, DecodedRequest, ReplyFormat};
 use crate::{read_body, sse};
-use a2a_types::{Error, ErrorKind, MEDIA_TYPE, Metadata, Method, Status};
+use a2a_types::{Error, ErrorKind, MEDIA_TYPE, Metadata, Method, RpcStatus};
 use axum::Json;
 use axum::body::Body;
 use axum::http::header::{ACCEPT, ALLOW, CONTENT_TYPE};
@@ -20,7 +20,8 @@ const JSON_MEDIA_TYPE: &str = "application/json";
 pub(crate) async fn decode(head: &Parts, body: Body) -> Result<DecodedRequest, Box<Response>> {
     let media_type = reply_media_type(head);
     let path = head.uri.path();
-    let route = Method::at_path(path).find(|(method, _)| method.takes_verb(head.method.as_str()));
+    let route =
+        Method::match_path(path).find(|(method, _)| method.accepts_verb(head.method.as_str()));
     let Some((method, path_fields)) = route else {
         return Err(no_route_response(media_type, path).into());
     };
@@ -40,7 +41,7 @@ pub(crate) async fn decode(head: &Parts, body: Body) -> Result<DecodedRequest, B
 
 /// A 405 if the path exists with other verbs, and otherwise a 404.
 fn no_route_response(media_type: &'static str, path: &str) -> Response {
-    let verbs: Vec<_> = Method::at_path(path)
+    let verbs: Vec<_> = Method::match_path(path)
         .map(|(method, _)| method.verb())
         .collect();
     if verbs.is_empty() {
@@ -124,12 +125,12 @@ pub(crate) fn response(media_type: &'static str, output: Output) -> Response {
             Ok(event) => frame.json_data(event),
             Err(error) => frame
                 .event("error")
-                .json_data(json!({"error": Status::from(error)})),
+                .json_data(json!({"error": RpcStatus::from(error)})),
         }),
     }
 }
 
-pub(crate) fn error_response(media_type: &'static str, status: Status) -> Response {
+pub(crate) fn error_response(media_type: &'static str, status: RpcStatus) -> Response {
     let code = StatusCode::from_u16(status.code).unwrap_or(StatusCode::INTERNAL_SERVER_ERROR);
     let body = Json(json!({"error": status}));
     (code, [(CONTENT_TYPE, media_type)], body).into_response()
@@ -137,7 +138,7 @@ pub(crate) fn error_response(media_type: &'static str, status: Status) -> Respon
 
 /// Uses `code` instead of the HTTP status that the error's kind maps to.
 fn error_response_with_code(media_type: &'static str, code: StatusCode, error: Error) -> Response {
-    let status = Status {
+    let status = RpcStatus {
         code: code.as_u16(),
         ..error.into()
     };

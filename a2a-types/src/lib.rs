@@ -63,7 +63,7 @@ pub use request::{
     SendMessageConfiguration, SendMessageRequest, SendMessageResponse, SubscribeToTaskRequest,
 };
 #[doc(hidden)]
-pub use status::Status;
+pub use status::RpcStatus;
 pub use stream::{StreamResponse, TaskArtifactUpdateEvent, TaskStatusUpdateEvent};
 pub use task::{Artifact, Task, TaskState, TaskStatus};
 #[doc(hidden)]

@@ -158,7 +158,7 @@ impl Method {
     /// Whether a server should accept the operation with this HTTP verb. `SubscribeToTask` is
     /// accepted with both of the verbs that the specification gives it.
     #[doc(hidden)]
-    pub fn takes_verb(self, verb: &str) -> bool {
+    pub fn accepts_verb(self, verb: &str) -> bool {
         verb == self.verb() || (self == Self::SubscribeToTask && verb == "GET")
     }
 
@@ -188,7 +188,7 @@ impl Method {
     ///
     /// Several may match, so the caller chooses by HTTP verb. Matches with no tenant come first.
     #[doc(hidden)]
-    pub fn at_path(path: &str) -> impl Iterator<Item = (Self, Metadata)> {
+    pub fn match_path(path: &str) -> impl Iterator<Item = (Self, Metadata)> {
         let matches_under = move |prefix| {
             SPECS.iter().filter_map(move |spec| {
                 let template = format!("{prefix}{}", spec.path_template);

@@ -48,7 +48,7 @@ pub(crate) const GRPC_CODES: [GrpcCode; 17] = [
 /// The `error` object of an HTTP+JSON reply. A gRPC status holds the same information.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
-pub struct Status {
+pub struct RpcStatus {
     /// The HTTP status.
     pub code: u16,
     /// The name of the gRPC code, such as `NOT_FOUND`.
@@ -63,7 +63,7 @@ pub struct Status {
     pub details: Vec<Value>,
 }
 
-impl From<Error> for Status {
+impl From<Error> for RpcStatus {
     fn from(error: Error) -> Self {
         // No `ErrorKind` means "unavailable". Any error that can be retried is sent as that, unless
         // it is a rate limit.
@@ -96,7 +96,7 @@ pub(crate) fn retry_info(delay: Duration) -> Value {
     json!({"@type": RETRY_INFO, "retryDelay": format!("{}s", delay.as_secs_f64())})
 }
 
-impl Status {
+impl RpcStatus {
     /// The first detail whose `@type` is `type_url`.
     pub(crate) fn detail(&self, type_url: &str) -> Option<&Value> {
         self.details

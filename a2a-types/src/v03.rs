@@ -54,9 +54,9 @@ const WRAPPED_DATA_FLAG: &str = "data_part_compat";
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Translation {
     /// From 1.0 to 0.3.
-    Down,
+    ToV03,
     /// From 0.3 to 1.0.
-    Up,
+    FromV03,
 }
 
 impl Translation {
@@ -103,8 +103,8 @@ impl Translation {
             }
             Method::ListTaskPushNotificationConfigs => self.translate_webhook_list(result),
             Method::DeleteTaskPushNotificationConfig => match self {
-                Self::Down => Value::Null,
-                Self::Up => json!({}),
+                Self::ToV03 => Value::Null,
+                Self::FromV03 => json!({}),
             },
             _ => result,
         }
@@ -113,16 +113,16 @@ impl Translation {
     /// The name in the version that is being translated from.
     fn source_name(self, names: NamePair) -> &'static str {
         match self {
-            Self::Down => names.v1,
-            Self::Up => names.v03,
+            Self::ToV03 => names.v1,
+            Self::FromV03 => names.v03,
         }
     }
 
     /// The name in the version that is being translated to.
     fn target_name(self, names: NamePair) -> &'static str {
         match self {
-            Self::Down => names.v03,
-            Self::Up => names.v1,
+            Self::ToV03 => names.v03,
+            Self::FromV03 => names.v1,
         }
     }
 
@@ -135,16 +135,16 @@ impl Translation {
     /// Adds or removes the `kind` field, which only 0.3 has.
     fn translate_kind(self, object: &mut Object, kind: &str) {
         match self {
-            Self::Down => object.insert("kind".into(), kind.into()),
-            Self::Up => object.shift_remove("kind"),
+            Self::ToV03 => object.insert("kind".into(), kind.into()),
+            Self::FromV03 => object.shift_remove("kind"),
         };
     }
 
     /// 1.0 wraps an event in an object whose key is its type. 0.3 tags the event with a `kind`.
     fn translate_event(self, mut event: Value) -> Value {
         let event_type = EVENT_TYPES.into_iter().find(|candidate| match self {
-            Self::Down => event.get(candidate.v1).is_some(),
-            Self::Up => event["kind"] == candidate.v03,
+            Self::ToV03 => event.get(candidate.v1).is_some(),
+            Self::FromV03 => event["kind"] == candidate.v03,
         });
         let Some(NamePair {
             v1: wrapper,
@@ -154,12 +154,12 @@ impl Translation {
             return event;
         };
         match self {
-            Self::Down => {
+            Self::ToV03 => {
                 let mut body = event[wrapper].take();
                 self.translate_event_body(kind, &mut body);
                 body
             }
-            Self::Up => {
+            Self::FromV03 => {
                 self.translate_event_body(kind, &mut event);
                 Value::from_iter([(wrapper, event)])
             }
@@ -191,7 +191,7 @@ impl Translation {
         self.translate_status(status);
 
         // Only a 0.3 status update has `final`, which says whether the stream ends with it.
-        if self == Self::Down && kind == "status-update" {
+        if self == Self::ToV03 && kind == "status-update" {
             let state = status.get("state").and_then(Value::as_str);
             let is_final = !matches!(state, Some("submitted" | "working"));
             body.insert("final".into(), is_final.into());
@@ -206,8 +206,8 @@ impl Translation {
         }
         if let Some(Value::String(state)) = status.get_mut("state") {
             *state = match self {
-                Self::Down => state_to_v03(state),
-                Self::Up => state_from_v03(state),
+                Self::ToV03 => state_to_v03(state),
+                Self::FromV03 => state_from_v03(state),
             };
         }
     }
@@ -217,9 +217,11 @@ impl Translation {
         self.translate_parts(message);
         if let Some(Value::String(role)) = message.get_mut("role") {
             *role = match self {
-                Self::Down if role == "ROLE_USER" => "user".into(),
-                Self::Down => "agent".into(),
-                Self::Up => format!("ROLE_{}", role.trim_start_matches("ROLE_").to_uppercase()),
+                Self::ToV03 if role == "ROLE_USER" => "user".into(),
+                Self::ToV03 => "agent".into(),
+                Self::FromV03 => {
+                    format!("ROLE_{}", role.trim_start_matches("ROLE_").to_uppercase())
+                }
             };
         }
     }
@@ -227,8 +229,8 @@ impl Translation {
     fn translate_parts(self, message_or_artifact: &mut Object) {
         for part in objects_at(message_or_artifact, "parts") {
             match self {
-                Self::Down => part_to_v03(part),
-                Self::Up => part_from_v03(part),
+                Self::ToV03 => part_to_v03(part),
+                Self::FromV03 => part_from_v03(part),
             }
         }
     }
@@ -241,12 +243,12 @@ impl Translation {
 
         // The two flags are opposites. Both versions wait for the task if the flag is absent.
         match self {
-            Self::Down => {
+            Self::ToV03 => {
                 let flag = configuration.shift_remove("returnImmediately");
                 let is_blocking = flag != Some(Value::Bool(true));
                 configuration.insert("blocking".into(), is_blocking.into());
             }
-            Self::Up => {
+            Self::FromV03 => {
                 let flag = configuration.shift_remove("blocking");
                 let returns_immediately = flag == Some(Value::Bool(false));
                 configuration.insert("returnImmediately".into(), returns_immediately.into());
@@ -262,11 +264,11 @@ impl Translation {
         const WEBHOOK_ID: NamePair = names("id", "pushNotificationConfigId");
         const TASK_ID: NamePair = names("taskId", "id");
         match self {
-            Self::Down => {
+            Self::ToV03 => {
                 self.rename_field(params, WEBHOOK_ID);
                 self.rename_field(params, TASK_ID);
             }
-            Self::Up => {
+            Self::FromV03 => {
                 // In 0.3, a get with no webhook id asks for the task's first webhook. The server
                 // receives that as an empty id.
                 let has_no_id = params.get(WEBHOOK_ID.v03).is_none_or(Value::is_null);
@@ -282,16 +284,16 @@ impl Translation {
     /// The list is `{"configs": […]}` in 1.0, and a bare array in 0.3.
     fn translate_webhook_list(self, result: Value) -> Value {
         let mut page = match (self, result) {
-            (Self::Down, Value::Object(page)) => page,
-            (Self::Down, malformed) => return malformed,
-            (Self::Up, webhooks) => Object::from_iter([("configs".into(), webhooks)]),
+            (Self::ToV03, Value::Object(page)) => page,
+            (Self::ToV03, malformed) => return malformed,
+            (Self::FromV03, webhooks) => Object::from_iter([("configs".into(), webhooks)]),
         };
         for webhook in objects_at(&mut page, "configs") {
             self.translate_task_webhook(webhook);
         }
         match self {
-            Self::Down => page.shift_remove("configs").unwrap_or_default(),
-            Self::Up => page.into(),
+            Self::ToV03 => page.shift_remove("configs").unwrap_or_default(),
+            Self::FromV03 => page.into(),
         }
     }
 
@@ -300,12 +302,12 @@ impl Translation {
     fn translate_task_webhook(self, object: &mut Object) {
         let task_id = object.shift_remove("taskId");
         match self {
-            Self::Down => {
+            Self::ToV03 => {
                 let mut webhook = std::mem::take(object);
                 self.translate_authentication(&mut webhook);
                 object.insert("pushNotificationConfig".into(), webhook.into());
             }
-            Self::Up => {
+            Self::FromV03 => {
                 let nested = object.shift_remove("pushNotificationConfig");
                 if let Some(Value::Object(mut webhook)) = nested {
                     self.translate_authentication(&mut webhook);
@@ -327,8 +329,8 @@ impl Translation {
         };
         if let Some(value) = authentication.get_mut(self.source_name(SCHEME)) {
             *value = match self {
-                Self::Down => json!([value.take()]),
-                Self::Up => value.get(0).cloned().unwrap_or(Value::Null),
+                Self::ToV03 => json!([value.take()]),
+                Self::FromV03 => value.get(0).cloned().unwrap_or(Value::Null),
             };
         }
         self.rename_field(authentication, SCHEME);

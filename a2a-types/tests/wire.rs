@@ -190,8 +190,8 @@ fn parameters_are_translated_to_and_from_0_3() {
         ),
     ];
     for (method, v1, v03) in cases {
-        assert_eq!(Translation::Down.params(method, v1.clone()), v03);
-        assert_eq!(Translation::Up.params(method, v03), v1);
+        assert_eq!(Translation::ToV03.params(method, v1.clone()), v03);
+        assert_eq!(Translation::FromV03.params(method, v03), v1);
     }
 }
 
@@ -229,8 +229,8 @@ fn results_are_translated_to_and_from_0_3() {
         ),
     ];
     for (method, v1, v03) in cases {
-        assert_eq!(Translation::Down.result(method, v1.clone()), v03);
-        assert_eq!(Translation::Up.result(method, v03), v1);
+        assert_eq!(Translation::ToV03.result(method, v1.clone()), v03);
+        assert_eq!(Translation::FromV03.result(method, v03), v1);
     }
 }
 
@@ -241,8 +241,8 @@ fn any_id_and_tenant_survive_a_round_trip_through_a_path() {
         let mut not_in_path = params.as_object().unwrap().clone();
         let path = method.path(&mut not_in_path);
         // The tenant is named `tasks`, so a route with no tenant may match too. Those come first.
-        let (matched, mut fields) = Method::at_path(&path)
-            .filter(|(candidate, _)| candidate.takes_verb(method.verb()))
+        let (matched, mut fields) = Method::match_path(&path)
+            .filter(|(candidate, _)| candidate.accepts_verb(method.verb()))
             .last()
             .unwrap();
         fields.extend(not_in_path);

@@ -53,7 +53,7 @@ pub struct Difference {
 impl Difference {
     /// An incompatible change, which no drift policy accepts automatically.
     #[doc(hidden)]
-    pub fn grave(aspect: Aspect, what: impl Into<String>) -> Self {
+    pub fn incompatible(aspect: Aspect, what: impl Into<String>) -> Self {
         Self {
             aspect,
             what: what.into(),

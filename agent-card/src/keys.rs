@@ -97,7 +97,7 @@ impl PublicKey {
     ///
     /// A key that the header itself embeds or links to is never used.
     #[doc(hidden)]
-    pub fn for_header(&self, header: &Header) -> Option<DecodingKey> {
+    pub fn decoding_key_for(&self, header: &Header) -> Option<DecodingKey> {
         let Self(jwk) = self;
         let key = self.decoding_key()?;
         let id_matches = match (&jwk.common.key_id, &header.kid) {

@@ -112,7 +112,7 @@ impl DecodedSignature {
 
     /// Whether this is a valid signature by `key` over `payload`, which is in base64url.
     fn is_valid(&self, payload: &str, key: &PublicKey) -> bool {
-        let Some(key) = key.for_header(&self.header) else {
+        let Some(key) = key.decoding_key_for(&self.header) else {
             return false;
         };
         let Signature {

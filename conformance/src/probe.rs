@@ -185,7 +185,7 @@ impl<'a> Probe<'a> {
         params: Value,
     ) -> Result<Stream, Stop> {
         let request = client
-            .describe(method, &params)
+            .describe_request(method, &params)
             .map_err(|error| Stop::Untested(error.to_string()))?;
         let stream = self
             .exchange(request, method, client.exchange(method, &params))

@@ -7,7 +7,7 @@ use muster_core::machine::goal::numbers;
 use muster_core::machine::{Answer, ApprovalId, EventCodec, Spent, Trace};
 use muster_core::plan::{Budget, Expect, Plan, Schema, Scope, Source, StepField, Variable, Work};
 use muster_engine::registry::Rate;
-use muster_ledger::Cursor;
+use muster_ledger::ListCursor;
 use muster_server::service::TestPlan;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -50,7 +50,7 @@ pub fn feed(parser: &str, bytes: &[u8]) {
                 parse_duration(text),
                 text.parse::<Rate>(),
                 text.parse::<ApprovalId>(),
-                Cursor::parse(text),
+                ListCursor::parse(text),
             ));
             drop((
                 Trace::parse(text, Some(text)),
@@ -82,7 +82,7 @@ fn answer(text: &str) {
     }
     drop((
         numbers::figures(text),
-        unreadable::rejoin(text),
+        unreadable::rejoin_surrogates(text),
         unreadable::mark(text.into()),
     ));
 }
@@ -160,7 +160,7 @@ fn wire(bytes: &[u8]) {
         Method::SendStreamingMessage,
         Method::CreateTaskPushNotificationConfig,
     ] {
-        for way in [Translation::Up, Translation::Down] {
+        for way in [Translation::FromV03, Translation::ToV03] {
             drop((
                 way.params(method, value.clone()),
                 way.result(method, value.clone()),

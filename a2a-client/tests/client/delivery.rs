@@ -3,7 +3,7 @@
 use crate::{client_that_gets, hello, serve};
 use a2a_client::Delivery::{InDoubt, NotStarted, Refused, Threw, Unreadable};
 use a2a_client::{CallError, Client, Http, Url};
-use a2a_types::{Dialect, Status};
+use a2a_types::{Dialect, RpcStatus};
 use axum::Router;
 use axum::body::{Body, Bytes};
 use axum::http::{HeaderMap, StatusCode, Uri};
@@ -75,7 +75,7 @@ async fn a_refused_connection_has_started_nothing() {
 }
 
 /// Serves `status` as the answer to a send, in both HTTP+JSON and gRPC.
-async fn serve_status(status: Status) -> Url {
+async fn serve_status(status: RpcStatus) -> Url {
     let answer = async move |uri: Uri| match uri.path() {
         "/message:send" => {
             let code = StatusCode::from_u16(status.code).unwrap();
@@ -104,7 +104,7 @@ async fn a_status_in_http_json_or_grpc_says_whether_the_call_may_have_arrived() 
         (403, "PERMISSION_DENIED", vec![], Refused, Refused),
         (500, "UNKNOWN", vec![], Threw, Threw),
     ] {
-        let status = Status {
+        let status = RpcStatus {
             code,
             status: name.into(),
             message: "no".into(),

@@ -128,7 +128,7 @@ where
         }
         // This is checked first, because the reply cannot be taken back once the job has it.
         if let Some(config) = &webhook {
-            Webhooks::check_room(&task.webhooks().list(), config)?;
+            Webhooks::check_limit(&task.webhooks().list(), config)?;
         }
         let Some(events) = task.deliver_reply(message) else {
             let why = "has no open question; send a message without `taskId`";

@@ -33,7 +33,7 @@ impl TaskWebhooks {
         config: TaskPushNotificationConfig,
         events: Events,
     ) -> Result<(), Error> {
-        Webhooks::check_room(&self.list(), &config)?;
+        Webhooks::check_limit(&self.list(), &config)?;
         let id = config.id.clone().unwrap_or_default();
         let without_secrets = config.without_secrets();
         let delivery = tokio::spawn(deliver_all(sender.clone(), config, events));

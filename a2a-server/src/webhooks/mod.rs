@@ -80,20 +80,20 @@ impl Webhooks {
     /// Fails if adding `new` to a task's `existing` webhooks would exceed the limit. Replacing a
     /// webhook that has the same id does not count as adding.
     #[doc(hidden)]
-    pub fn check_room(
+    pub fn check_limit(
         existing: &[TaskPushNotificationConfig],
         new: &TaskPushNotificationConfig,
     ) -> Result<(), Error> {
         let others = existing.iter().filter(|other| other.id != new.id).count();
         if others >= Self::MAX_FOR_A_TASK {
-            return Err(Self::too_many());
+            return Err(Self::limit_error());
         }
         Ok(())
     }
 
     /// The error for a webhook that would exceed [`MAX_FOR_A_TASK`](Self::MAX_FOR_A_TASK).
     #[doc(hidden)]
-    pub fn too_many() -> Error {
+    pub fn limit_error() -> Error {
         let limit = Self::MAX_FOR_A_TASK;
         let why = format!("the task has the limit of {limit} webhooks; delete one");
         Error::invalid_field("taskId", why)

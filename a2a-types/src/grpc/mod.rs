@@ -21,9 +21,9 @@ pub const MAX_MESSAGE_BYTES: usize = 4 << 20;
 
 /// A tonic codec that passes each message's bytes through unchanged.
 #[derive(Clone, Copy, Debug)]
-pub struct Frames;
+pub struct RawBytesCodec;
 
-impl Encoder for Frames {
+impl Encoder for RawBytesCodec {
     type Item = Bytes;
     type Error = tonic::Status;
 
@@ -33,7 +33,7 @@ impl Encoder for Frames {
     }
 }
 
-impl Decoder for Frames {
+impl Decoder for RawBytesCodec {
     type Item = Bytes;
     type Error = tonic::Status;
 

@@ -1,7 +1,7 @@
 //! Converts errors between their JSON form and tonic's. Only the `ErrorInfo`, `BadRequest` and
 //! `RetryInfo` details are carried over.
 
-use crate::Status;
+use crate::RpcStatus;
 use crate::status::{BAD_REQUEST, ERROR_INFO, GRPC_CODES, retry_info};
 use serde_json::{Value, json};
 use std::collections::HashMap;
@@ -10,8 +10,8 @@ use tonic_types::{ErrorDetail, ErrorDetails, StatusExt};
 /// A gRPC status is sent in headers, and clients accept only 8 KiB of those.
 const MAX_MESSAGE_CHARS: usize = 1000;
 
-impl From<Status> for tonic::Status {
-    fn from(status: Status) -> Self {
+impl From<RpcStatus> for tonic::Status {
+    fn from(status: RpcStatus) -> Self {
         let number = GRPC_CODES
             .iter()
             .position(|code| code.name == status.status);
@@ -24,7 +24,7 @@ impl From<Status> for tonic::Status {
     }
 }
 
-impl From<tonic::Status> for Status {
+impl From<tonic::Status> for RpcStatus {
     fn from(status: tonic::Status) -> Self {
         let code = &GRPC_CODES[status.code() as usize];
         let details = status
@@ -41,7 +41,7 @@ impl From<tonic::Status> for Status {
     }
 }
 
-fn details_to_grpc(status: &Status) -> ErrorDetails {
+fn details_to_grpc(status: &RpcStatus) -> ErrorDetails {
     let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
     let mut details = ErrorDetails::new();
     if let Some(info) = status.detail(ERROR_INFO) {

@@ -19,7 +19,7 @@
 mod non_json;
 mod scanner;
 
-pub use non_json::{appearance, is_of_a_page};
+pub use non_json::{describe_non_json, describes_web_page};
 pub use scanner::{describe_number, first_inexact_number, is_inexact};
 
 use scanner::{Scanner, Unreadable, is_surrogate};
@@ -73,12 +73,12 @@ fn split_surrogate_pair(text: &str) -> Option<(char, &str)> {
 }
 
 /// Whether `text` starts with a marked surrogate, which means that it continues an earlier chunk.
-pub fn starts_with_half(text: &str) -> bool {
+pub fn starts_with_surrogate(text: &str) -> bool {
     split_surrogate(text).is_some()
 }
 
 /// Replaces each marked surrogate pair with the character that it encodes. Other marks are kept.
-pub fn rejoin(text: &str) -> Cow<'_, str> {
+pub fn rejoin_surrogates(text: &str) -> Cow<'_, str> {
     if !text.contains(SURROGATE_MARK) {
         return text.into();
     }
@@ -102,7 +102,7 @@ pub fn rejoin(text: &str) -> Cow<'_, str> {
 /// Removes the marks from text that a person will read. A number appears as it was written, and a
 /// lone surrogate becomes U+FFFD.
 pub fn unmark(text: &str) -> String {
-    let rejoined = rejoin(text).replace(NUMBER_MARK, "");
+    let rejoined = rejoin_surrogates(text).replace(NUMBER_MARK, "");
     let mut pieces = rejoined.split(SURROGATE_MARK);
     let mut unmarked = pieces.next().unwrap_or_default().to_owned();
     for after_mark in pieces {
@@ -114,7 +114,7 @@ pub fn unmark(text: &str) -> String {
 
 /// Describes the first mark in the strings and keys of `value`, as a phrase that can follow "holds"
 /// or "has" in a message. Returns `None` if there is no mark.
-pub fn fault_in(value: &Value) -> Option<String> {
+pub fn describe_first_mark(value: &Value) -> Option<String> {
     match value {
         Value::String(text) => describe_mark_in_text(text),
         Value::Array(items) => items.iter().find_map(fault_in),
@@ -149,7 +149,7 @@ mod tests {
             18446744073709551615, -9223372036854775808, 100000000000000000000,
             6.02e23, 0.12345678901234567890123, 9007199254740994.0, true]"#;
         assert_eq!(mark(json.into()), json.as_bytes());
-        assert_eq!(fault_in(&mark_and_parse(json)), None);
+        assert_eq!(describe_first_mark(&mark_and_parse(json)), None);
     }
 
     #[test]
@@ -168,7 +168,7 @@ mod tests {
             ("[-9223372036854775809]", "-9223372036854775809"),
             ("[9007199254740993.0]", "9007199254740993.0"),
         ] {
-            let description = fault_in(&mark_and_parse(json)).unwrap_or_default();
+            let description = describe_first_mark(&mark_and_parse(json)).unwrap_or_default();
             assert!(description.contains(expected), "{json}: {description}");
         }
     }
@@ -182,7 +182,7 @@ mod tests {
             .iter()
             .filter_map(Value::as_str)
             .collect();
-        assert_eq!(rejoin(&text), "Great trip 😀!");
+        assert_eq!(rejoin_surrogates(&text), "Great trip 😀!");
         assert_eq!(
             unmark(&mark_and_parse(r#"["a\ud83db", NaN]"#).to_string()),
             "[\"a\u{fffd}b\",\"NaN\"]"

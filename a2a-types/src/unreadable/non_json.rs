@@ -16,7 +16,7 @@ const EMPTY: &str = "it is empty";
 ///
 /// Returns `None` if it starts like JSON and holds no unreadable number. The parser's own error is
 /// then the best description.
-pub fn appearance(body: &[u8]) -> Option<String> {
+pub fn describe_non_json(body: &[u8]) -> Option<String> {
     let preview = String::from_utf8_lossy(&body[..body.len().min(PREVIEW_BYTES)]);
     let preview = preview.split_whitespace().collect::<Vec<_>>().join(" ");
     let is_binary = |c: char| c == char::REPLACEMENT_CHARACTER || c.is_control();
@@ -42,7 +42,7 @@ pub fn appearance(body: &[u8]) -> Option<String> {
 
 /// Whether `description`, which the function above returned, is of HTML, plain text or an empty
 /// body. A proxy sends such a page when it answers instead of the agent.
-pub fn is_of_a_page(description: &str) -> bool {
+pub fn describes_web_page(description: &str) -> bool {
     [HTML, TEXT, EMPTY]
         .iter()
         .any(|prefix| description.starts_with(prefix))
@@ -62,8 +62,11 @@ mod tests {
             (b"upstream error", "upstream error"),
             (b"", "empty"),
         ] {
-            assert!(appearance(body).unwrap().contains(expected), "{expected}");
+            assert!(
+                describe_non_json(body).unwrap().contains(expected),
+                "{expected}"
+            );
         }
-        assert_eq!(appearance(b"{\"a\": 1"), None);
+        assert_eq!(describe_non_json(b"{\"a\": 1"), None);
     }
 }

@@ -131,8 +131,8 @@ async fn distort(fault: Fault, number: usize, request: Request, next: Next) -> R
         serde_json::from_slice(&bytes).unwrap_or_default(),
         head.uri.path(),
     );
-    let by_route = Method::at_path(path.trim_start_matches("/a2a"))
-        .find(|(method, _)| method.takes_verb(head.method.as_str()));
+    let by_route = Method::match_path(path.trim_start_matches("/a2a"))
+        .find(|(method, _)| method.accepts_verb(head.method.as_str()));
     let method = match path.strip_prefix(a2a_types::grpc::SERVICE_PATH) {
         _ if path.ends_with(".json") => "card",
         Some(name) => name,

@@ -1,54 +1,54 @@
 //! One atomic write to a chain: its new records, and all that changes with them.
 
-use crate::{ChainId, Draft, Hold, LetterId, Position, Webhook};
+use crate::{ChainId, ChainPosition, InboxEntryId, Ownership, RecordDraft, Webhook};
 use muster_base::{Digest, Moment};
 use std::time::Duration;
 
 #[derive(Clone)]
 pub struct Append {
-    pub target: Target,
-    pub drafts: Vec<Draft>,
+    pub target: AppendTarget,
+    pub drafts: Vec<RecordDraft>,
     /// The chain's epoch after this append. The epoch that is checked is the target's.
     pub epoch: u32,
-    pub hold: Hold,
+    pub ownership: Ownership,
     /// What lists show of the task from now on. With `None`, the chain is in no list.
-    pub status: Option<Status>,
+    pub status: Option<ListedStatus>,
     /// The inbox entries that these records answer. They are deleted in the same transaction.
-    pub consumed: Vec<LetterId>,
-    pub marks: Vec<Mark>,
+    pub consumed: Vec<InboxEntryId>,
+    pub marks: Vec<ApprovalMark>,
     /// How long the task has worked since its last commit, if it has had one. Group commit judges
     /// from this how long a pause the task would not notice.
-    pub since_last: Option<Duration>,
+    pub since_last_commit: Option<Duration>,
 }
 
 impl Append {
     /// An append with no records and no status, as a base for struct update syntax.
-    pub fn bare(target: Target, epoch: u32, next_owner: Hold) -> Self {
+    pub fn empty(target: AppendTarget, epoch: u32, next_owner: Ownership) -> Self {
         Self {
             target,
             drafts: Vec::new(),
             epoch,
-            hold: next_owner,
+            ownership: next_owner,
             status: None,
             consumed: Vec::new(),
             marks: Vec::new(),
-            since_last: None,
+            since_last_commit: None,
         }
     }
 }
 
 /// The chain that an append goes to.
 #[derive(Clone)]
-pub enum Target {
+pub enum AppendTarget {
     /// A new task's chain, with the webhook that came with its request, if any.
-    New(ChainId, Listing, Option<Box<Webhook>>),
+    New(ChainId, TaskMetadata, Option<Box<Webhook>>),
     /// An existing chain, which must still have this position's length and epoch.
-    After(Position),
+    After(ChainPosition),
 }
 
 /// What a task is found and filtered by. It is set once, and can be rebuilt from the events.
 #[derive(Clone)]
-pub struct Listing {
+pub struct TaskMetadata {
     pub caller: String,
     pub plan: String,
     /// `None` if the task's own id serves as its context.
@@ -68,7 +68,7 @@ pub struct Dedupe {
 /// The columns of a task's row that lists show and that change as the task runs. They can be
 /// rebuilt from the events.
 #[derive(Clone, Default)]
-pub struct Status {
+pub struct ListedStatus {
     pub state: &'static str,
     pub updated: Moment,
     /// A bit for each thing that the task needs from a person, such as an approval.
@@ -79,7 +79,7 @@ pub struct Status {
 
 /// Adds or removes a *mark*: a row that lets a pending approval be found without reading its task.
 #[derive(Clone)]
-pub struct Mark {
+pub struct ApprovalMark {
     /// The approval's number within its task.
     pub number: u32,
     /// `Some` adds the mark, labelled with the role that may approve. `None` removes it.

@@ -22,7 +22,7 @@
 //! - The queue and each batch are bounded. When the queue is full, appending waits.
 //! - A task that runs alone never waits for a pause.
 
-use crate::{Append, ChainId, Head, OwnerId, Record, Target};
+use crate::{Append, AppendTarget, ChainId, Head, OwnerId, Record};
 use std::time::Duration;
 use tokio::sync::mpsc;
 
@@ -96,7 +96,7 @@ impl HashedAppend {
     }
 
     pub(crate) fn columns(&self) -> ChainColumns<'_> {
-        let ownership = self.append.hold;
+        let ownership = self.append.ownership;
         let status = self.append.status.as_ref();
         ChainColumns {
             owner: ownership.owner(self.writer).map(|owner| owner.0),
@@ -163,7 +163,7 @@ impl CommitPacer {
         let mut count = 0u32;
         for append in appends {
             count += 1;
-            if let Some(interval) = append.since_last {
+            if let Some(interval) = append.since_last_commit {
                 let sample = MAX_PAUSE.min(interval / INTERVAL_DIVISOR);
                 self.tolerable_pause =
                     (self.tolerable_pause * (SMOOTHING - 1) + sample) / SMOOTHING;
@@ -188,7 +188,7 @@ mod tests {
     /// The pause that the pacer reaches after many such batches, in whole milliseconds.
     fn pause_ms(appends: usize, interval_ms: u64, end: BatchEnd) -> u64 {
         let append = Append {
-            since_last: Some(Duration::from_millis(interval_ms)),
+            since_last_commit: Some(Duration::from_millis(interval_ms)),
             ..one_record(new_task(None))
         };
         let mut pacer = CommitPacer::default();

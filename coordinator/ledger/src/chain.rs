@@ -62,7 +62,7 @@ impl fmt::Display for ChainId {
 
 /// A record before it has been numbered and hashed.
 #[derive(Clone)]
-pub struct Draft {
+pub struct RecordDraft {
     pub at: Moment,
     /// The part that is kept for ever, so it must hold no text from a caller or an agent.
     pub body: String,
@@ -79,7 +79,7 @@ pub struct Record {
     /// The payload's digest, which stays after an erasure. `None` if there never was a payload.
     pub digest: Option<Digest>,
     /// `None` if there never was one, or if it has been erased.
-    pub payload: Option<Payload>,
+    pub payload: Option<SaltedPayload>,
     pub hash: Digest,
 }
 
@@ -92,13 +92,13 @@ impl Record {
 }
 
 #[derive(Clone, Debug)]
-pub struct Payload {
+pub struct SaltedPayload {
     /// Random bytes, which keep a short payload from being guessed from its digest.
     pub salt: Vec<u8>,
     pub content: String,
 }
 
-impl Payload {
+impl SaltedPayload {
     fn with_random_salt(content: String) -> Self {
         Self {
             salt: Uuid::new_v4().into(),
@@ -135,9 +135,9 @@ impl Head {
     }
 
     /// Makes `draft` the chain's next record, and advances the head to it.
-    pub(crate) fn push(&mut self, chain: ChainId, draft: Draft) -> Record {
-        let payload = draft.payload.map(Payload::with_random_salt);
-        let digest = payload.as_ref().map(Payload::digest);
+    pub(crate) fn push(&mut self, chain: ChainId, draft: RecordDraft) -> Record {
+        let payload = draft.payload.map(SaltedPayload::with_random_salt);
+        let digest = payload.as_ref().map(SaltedPayload::digest);
         *self = Self {
             length: self.length + 1,
             hash: self.next_hash(chain, draft.at, &draft.body, digest),
@@ -154,9 +154,9 @@ impl Head {
 
     /// Checks that a stored record comes next and is intact, and advances the head to it. An error
     /// says what is wrong with the record, and leaves the head as it was.
-    pub fn follow(&mut self, chain: ChainId, record: &Record) -> Result<(), &'static str> {
+    pub fn advance(&mut self, chain: ChainId, record: &Record) -> Result<(), &'static str> {
         let mut next = *self;
-        next.follow_even_if_bare(chain, record)?;
+        next.advance_allowing_erased(chain, record)?;
         if record.digest.is_some() && record.payload.is_none() {
             return Err(MISSING_PAYLOAD);
         }
@@ -165,7 +165,7 @@ impl Head {
     }
 
     /// Like [`Self::advance`], but accepts a record whose payload is gone, as in an erased chain.
-    pub fn follow_even_if_bare(
+    pub fn advance_allowing_erased(
         &mut self,
         chain: ChainId,
         record: &Record,

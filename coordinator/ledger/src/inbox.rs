@@ -28,15 +28,15 @@
 //!
 //! Each store's `inbox.rs` has the queries.
 
-use crate::Position;
+use crate::ChainPosition;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub struct LetterId(pub(crate) i64);
+pub struct InboxEntryId(pub(crate) i64);
 
 /// A command that waits for a task's owner.
-pub struct Letter {
-    pub id: LetterId,
+pub struct InboxEntry {
+    pub id: InboxEntryId,
     /// The task that the command is for.
-    pub to: Position,
+    pub to: ChainPosition,
     pub body: String,
 }

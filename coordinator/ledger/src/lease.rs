@@ -151,7 +151,7 @@ impl Lease {
     }
 
     /// Waits until `owner` may send to agents. It never returns once that owner's tenure has ended.
-    pub async fn in_force_for(&self, owner: OwnerId) {
+    pub async fn wait_until_held_by(&self, owner: OwnerId) {
         if self.state.borrow().is_held_by(owner) {
             return;
         }
@@ -208,12 +208,12 @@ impl Lease {
 
     /// Whether this node does the background jobs that need only one node, such as retention. Two
     /// nodes may both think so for a moment.
-    pub fn leads(&self) -> bool {
+    pub fn is_leader(&self) -> bool {
         self.is_my_share(ChainId::REGISTRY)
     }
 
     /// How many nodes serve, including this one. It is 1 while this node does not serve.
-    pub fn peers(&self) -> u64 {
+    pub fn serving_nodes(&self) -> u64 {
         self.state.borrow().share.map_or(1, |share| share.nodes)
     }
 }

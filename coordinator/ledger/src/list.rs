@@ -7,7 +7,7 @@ use uuid::Uuid;
 
 /// Which tasks to list, and how. A task must match every field that is set.
 #[derive(Clone, Default)]
-pub struct Filter {
+pub struct ListFilter {
     pub caller: Option<String>,
     pub plan: Option<String>,
     pub context: Option<String>,
@@ -18,29 +18,29 @@ pub struct Filter {
     /// By default, the most recently updated task comes first.
     pub oldest_first: bool,
     /// Saves counting the matches. The page's `total` is then 0.
-    pub uncounted: bool,
+    pub skip_total: bool,
 }
 
 /// The order of a list, as pieces of SQL.
 pub(crate) struct SqlOrder {
     /// The cursor before the first row.
-    pub start: Cursor,
+    pub start: ListCursor,
     /// The operator that holds between a later row and a cursor.
     pub comparison: &'static str,
     pub direction: &'static str,
 }
 
-impl Filter {
+impl ListFilter {
     pub(crate) fn sql_order(&self) -> SqlOrder {
         if self.oldest_first {
             SqlOrder {
-                start: Cursor::EARLIEST,
+                start: ListCursor::EARLIEST,
                 comparison: ">",
                 direction: "ASC",
             }
         } else {
             SqlOrder {
-                start: Cursor::LATEST,
+                start: ListCursor::LATEST,
                 comparison: "<",
                 direction: "DESC",
             }
@@ -58,20 +58,20 @@ impl Filter {
 
 /// A point in a list of tasks, after which the next page begins. As text it is `TIME.KEY`.
 #[derive(Clone, Copy)]
-pub struct Cursor {
+pub struct ListCursor {
     /// The time by which the list is sorted, in milliseconds since 1970.
     pub(crate) time: i64,
     /// The key of the chain's row, which breaks ties.
     pub(crate) key: i64,
 }
 
-impl fmt::Display for Cursor {
+impl fmt::Display for ListCursor {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}.{}", self.time, self.key)
     }
 }
 
-impl Cursor {
+impl ListCursor {
     pub(crate) const EARLIEST: Self = Self::before(Moment(i64::MIN));
     const LATEST: Self = Self::before(Moment(i64::MAX));
 
@@ -93,7 +93,7 @@ impl Cursor {
 }
 
 /// A task as its chain's row shows it, without any of its records being read.
-pub struct Listed {
+pub struct ListedTask {
     pub chain: ChainId,
     pub caller: String,
     pub plan: String,
@@ -109,13 +109,13 @@ pub struct Listed {
     /// How many records its chain has.
     pub length: u32,
     /// Continues the list after this task.
-    pub place: Cursor,
+    pub cursor: ListCursor,
 }
 
 pub struct ListedPage {
-    pub tasks: Vec<Listed>,
+    pub tasks: Vec<ListedTask>,
     /// `None` on the last page.
-    pub next: Option<Cursor>,
+    pub next: Option<ListCursor>,
     /// How many tasks match the filter, on all pages.
     pub total: u32,
 }
@@ -126,11 +126,11 @@ impl ListedPage {
         i64::from(size) + 1
     }
 
-    pub(crate) fn new(mut tasks: Vec<Listed>, size: u32, total: u32) -> Self {
+    pub(crate) fn new(mut tasks: Vec<ListedTask>, size: u32, total: u32) -> Self {
         let has_more = tasks.len() > size as usize;
         tasks.truncate(size as usize);
         let next = if has_more {
-            tasks.last().map(|last| last.place)
+            tasks.last().map(|last| last.cursor)
         } else {
             None
         };

@@ -3,7 +3,7 @@
 //! The `owner` column of a chain's row holds a process's id, one of the three reserved ids below,
 //! or null once the task has settled.
 
-use crate::{ChainId, Cursor};
+use crate::{ChainId, ListCursor};
 use muster_base::Moment;
 use uuid::Uuid;
 
@@ -16,11 +16,11 @@ pub struct OwnerId(pub(crate) i64);
 
 impl OwnerId {
     /// The task is parked: it needs no owner until a command arrives or its wake time comes.
-    pub const NOBODY: Self = Self(0);
+    pub const PARKED: Self = Self(0);
     /// The task waits for a new owner, because its last one left or was evicted.
     const ORPHANED: Self = Self(1);
     /// The task is damaged, and no poll looks for it.
-    pub const ASIDE: Self = Self(-1);
+    pub const SET_ASIDE: Self = Self(-1);
 
     /// A new process's id. It has 63 bits, so it is positive in SQL.
     pub(crate) fn random() -> Self {
@@ -29,13 +29,13 @@ impl OwnerId {
     }
 
     pub(crate) fn is_reserved(self) -> bool {
-        [Self::NOBODY, Self::ORPHANED, Self::ASIDE].contains(&self)
+        [Self::PARKED, Self::ORPHANED, Self::SET_ASIDE].contains(&self)
     }
 }
 
 /// Who owns a chain after an append.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Hold {
+pub enum Ownership {
     /// The writer takes it or keeps it.
     Mine,
     /// No process does, until this time comes or a command arrives in the inbox.
@@ -46,12 +46,12 @@ pub enum Hold {
     Released,
 }
 
-impl Hold {
+impl Ownership {
     /// The value of the chain's `owner` column.
     pub(crate) fn owner(self, writer: OwnerId) -> Option<OwnerId> {
         match self {
             Self::Mine => Some(writer),
-            Self::Parked(_) => Some(OwnerId::NOBODY),
+            Self::Parked(_) => Some(OwnerId::PARKED),
             Self::HandedOver => Some(OwnerId::ORPHANED),
             Self::Released => None,
         }
@@ -71,5 +71,5 @@ impl Hold {
 pub struct ParkedTask {
     pub chain: ChainId,
     /// Its time is the task's wake time.
-    pub(crate) cursor: Cursor,
+    pub(crate) cursor: ListCursor,
 }

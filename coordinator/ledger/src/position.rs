@@ -4,7 +4,7 @@ use crate::{ChainId, Head, OwnerId};
 
 /// The state of a chain when it was last read or written.
 #[derive(Clone, Copy, Debug)]
-pub struct Position {
+pub struct ChainPosition {
     pub chain: ChainId,
     pub head: Head,
     /// It rises each time that a process claims the task, which fences the earlier owner.

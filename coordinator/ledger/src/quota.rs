@@ -39,34 +39,34 @@ use std::time::Duration;
 
 /// What a node asks of one agent's limits.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub struct Bid {
+pub struct QuotaRequest {
     /// The agent's limit on permits for the whole cluster, or 0 if it has none.
-    pub most: u64,
+    pub limit: u64,
     /// How many permits this node has in use now.
-    pub holds: u64,
+    pub in_use: u64,
     /// How many permits this node asks to have, including those in use.
-    pub asked: u64,
+    pub requested: u64,
     /// How many permits this node could use. The other nodes work out their fair parts from this.
-    pub wants: u64,
+    pub demand: u64,
     /// How much of the agent's time to book for sends. Zero books none.
-    pub time: Duration,
+    pub time_to_book: Duration,
     /// The time between two sends at the agent's rate.
-    pub spacing: Duration,
+    pub send_interval: Duration,
 }
 
 /// The database's answer to a [`QuotaRequest`].
 #[derive(Clone, Copy, Default)]
-pub struct Allotment {
+pub struct QuotaGrant {
     /// How many permits this node may have in use until its next sync.
-    pub places: u64,
+    pub permits: u64,
     /// How many permits the other nodes could use, in all.
-    pub others_want: u64,
+    pub others_demand: u64,
     /// How much of that demand comes from nodes with a lower id. With it, all nodes can divide the
     /// limit in the same order.
-    pub want_ahead: u64,
+    pub demand_ahead: u64,
     /// How long it is until the booked time begins.
     pub wait: Duration,
     /// A pseudo-random number that changes each second, and is the same for all nodes. It decides
     /// who gets the remainder when the limit does not divide evenly.
-    pub lot: u64,
+    pub tie_breaker: u64,
 }

@@ -2,12 +2,12 @@
 
 use crate::batch::{AppendKind, HashedAppend};
 use crate::postgres::{Database, PostgresStore};
-use crate::sqlite::Sqlite;
+use crate::sqlite::SqliteStore;
 use crate::verify::StrayRecord;
 use crate::{
-    Append, ChainId, Cursor, Delivered, Delivery, DueWebhook, Erasure, Fault, Filter, Hold, Lease,
-    LedgerResult, Letter, ListedPage, OwnerId, ParkedTask, Position, Record, Sealed, Sign, Target,
-    Webhook, WebhookKey,
+    Append, AppendTarget, ChainFault, ChainId, ChainPosition, DeliveryOutcome, DueWebhook, Erasure,
+    InboxEntry, Lease, LedgerResult, ListCursor, ListFilter, ListedPage, OwnerId, Ownership,
+    ParkedTask, Record, SealedHead, Wakeup, Webhook, WebhookKey, WebhookProgress,
 };
 use muster_base::{Digest, Moment};
 use std::path::Path;
@@ -30,7 +30,7 @@ pub struct Ledger {
 }
 
 enum Store {
-    Sqlite(Sqlite),
+    Sqlite(SqliteStore),
     Postgres(PostgresStore),
 }
 
@@ -50,10 +50,10 @@ macro_rules! in_both_stores {
 impl Ledger {
     /// Opens the SQLite ledger in `directory`, creating it if need be.
     pub fn open(directory: &Path) -> LedgerResult<Self> {
-        Sqlite::open(directory).map(Self::from_sqlite)
+        SqliteStore::open(directory).map(Self::from_sqlite)
     }
 
-    pub(crate) fn from_sqlite(store: Sqlite) -> Self {
+    pub(crate) fn from_sqlite(store: SqliteStore) -> Self {
         Self {
             lease: Arc::new(Lease::permanent(store.owner_id())),
             store: Store::Sqlite(store),
@@ -91,7 +91,7 @@ impl Ledger {
 /// Writing to chains.
 impl Ledger {
     /// Appends as this process's current owner id. It fails at once while the database is lost.
-    pub async fn append(&self, append: Append) -> LedgerResult<Position> {
+    pub async fn append(&self, append: Append) -> LedgerResult<ChainPosition> {
         let write = self.hash_and_write(self.lease.me(), append, AppendKind::Ordinary);
         self.lease.unless_lost(write).await?
     }
@@ -102,16 +102,21 @@ impl Ledger {
         &self,
         owner: OwnerId,
         append: Append,
-    ) -> impl Future<Output = LedgerResult<Position>> {
+    ) -> impl Future<Output = LedgerResult<ChainPosition>> {
         self.hash_and_write(owner, append, AppendKind::Ordinary)
     }
 
     /// Removes a settled task's payloads, and appends the record that says so.
-    pub async fn erase(&self, task: Position, erasure: &Erasure, at: Moment) -> LedgerResult<()> {
+    pub async fn erase(
+        &self,
+        task: ChainPosition,
+        erasure: &Erasure,
+        at: Moment,
+    ) -> LedgerResult<()> {
         // The append has no status, so the task leaves every list.
         let append = Append {
             drafts: vec![erasure.draft(at)],
-            ..Append::bare(Target::After(task), task.epoch, Hold::Released)
+            ..Append::empty(Target::After(task), task.epoch, Hold::Released)
         };
         let write = self.hash_and_write(self.lease.me(), append, AppendKind::Erasure);
         self.lease.unless_lost(write).await??;
@@ -123,14 +128,14 @@ impl Ledger {
         writer: OwnerId,
         append: Append,
         kind: AppendKind,
-    ) -> LedgerResult<Position> {
+    ) -> LedgerResult<ChainPosition> {
         let epoch = append.epoch;
-        let owner = append.hold.owner(writer);
+        let owner = append.ownership.owner(writer);
         let hashed = HashedAppend::new(append, writer, kind);
         let chain = hashed.chain;
         let head = hashed.head;
         let row = in_both_stores!(self.write(hashed))?;
-        Ok(Position {
+        Ok(ChainPosition {
             chain,
             head,
             epoch,
@@ -144,32 +149,38 @@ impl Ledger {
 /// Reading chains.
 impl Ledger {
     /// `None` if there is no such chain.
-    pub async fn position(&self, chain: ChainId) -> LedgerResult<Option<Position>> {
+    pub async fn position(&self, chain: ChainId) -> LedgerResult<Option<ChainPosition>> {
         in_both_stores!(self.position(chain))
     }
 
     /// The next page of all chains, oldest first. The registry's chain is the very first.
-    pub async fn chains_after(&self, last: Option<Position>) -> LedgerResult<Vec<Position>> {
+    pub async fn chains_after(
+        &self,
+        last: Option<ChainPosition>,
+    ) -> LedgerResult<Vec<ChainPosition>> {
         in_both_stores!(self.chains_after(last))
     }
 
     /// The next page of a chain's records after number `after`, up to the head of `position`. It is
     /// empty when there are no more.
-    pub async fn records(&self, position: Position, after: u32) -> LedgerResult<Vec<Record>> {
+    pub async fn records(&self, position: ChainPosition, after: u32) -> LedgerResult<Vec<Record>> {
         in_both_stores!(self.records(position, after))
     }
 
     /// [`Self::position`] and [`Self::records`] in one read.
-    pub async fn news(
+    pub async fn position_and_records(
         &self,
         chain: ChainId,
         after: u32,
-    ) -> LedgerResult<Option<(Position, Vec<Record>)>> {
+    ) -> LedgerResult<Option<(ChainPosition, Vec<Record>)>> {
         in_both_stores!(self.position_and_records(chain, after))
     }
 
     /// The task that has this dedupe key, and the digest of the request that created it.
-    pub async fn deduped(&self, key: [u8; 16]) -> LedgerResult<Option<(ChainId, Digest)>> {
+    pub async fn find_by_dedupe_key(
+        &self,
+        key: [u8; 16],
+    ) -> LedgerResult<Option<(ChainId, Digest)>> {
         in_both_stores!(self.find_by_dedupe_key(key))
     }
 }
@@ -178,7 +189,7 @@ impl Ledger {
 impl Ledger {
     /// Waits until `wakeup` may hold. SQLite is cheap to query, so there it just sleeps for
     /// `sqlite_pause`.
-    pub async fn wait_for(&self, wakeup: Sign, sqlite_pause: Duration) {
+    pub async fn wait_for(&self, wakeup: Wakeup, sqlite_pause: Duration) {
         match &self.store {
             Store::Sqlite(_) => tokio::time::sleep(sqlite_pause).await,
             Store::Postgres(store) => store.wait_for(wakeup).await,
@@ -187,7 +198,7 @@ impl Ledger {
 
     /// Waits until a chain that another process owns may have changed from `position`. It can
     /// return early, so read the chain to find out.
-    pub async fn wait_past(&self, position: Position) -> LedgerResult<()> {
+    pub async fn wait_for_change(&self, position: ChainPosition) -> LedgerResult<()> {
         in_both_stores!(self.wait_for_change(position))
     }
 }
@@ -197,20 +208,20 @@ impl Ledger {
     /// A page of up to `size` tasks.
     pub async fn list(
         &self,
-        filter: Filter,
-        after: Option<Cursor>,
+        filter: ListFilter,
+        after: Option<ListCursor>,
         size: u32,
     ) -> LedgerResult<ListedPage> {
         in_both_stores!(self.list(filter, after, size))
     }
 
     /// How many tasks are in each state, for one caller or for all.
-    pub async fn tally(&self, caller: Option<String>) -> LedgerResult<Vec<(String, u32)>> {
+    pub async fn count_by_state(&self, caller: Option<String>) -> LedgerResult<Vec<(String, u32)>> {
         in_both_stores!(self.count_by_state(caller))
     }
 
     /// How many tasks have each combination of `needs` bits. Tasks that need nothing are left out.
-    pub async fn needy(&self) -> LedgerResult<Vec<(u8, u32)>> {
+    pub async fn count_by_needs(&self) -> LedgerResult<Vec<(u8, u32)>> {
         in_both_stores!(self.count_by_needs())
     }
 }
@@ -227,7 +238,7 @@ impl Ledger {
         }
     }
 
-    pub async fn unsettled(&self) -> LedgerResult<Vec<Position>> {
+    pub async fn unsettled(&self) -> LedgerResult<Vec<ChainPosition>> {
         in_both_stores!(self.unsettled())
     }
 
@@ -248,12 +259,12 @@ impl Ledger {
 
     /// Takes a damaged task out of every poll, and replaces its `needs`. Returns false, and changes
     /// nothing, if the task's owner is no longer the one in `task`.
-    pub async fn set_aside(&self, task: Position, needs: u8) -> LedgerResult<bool> {
+    pub async fn set_aside(&self, task: ChainPosition, needs: u8) -> LedgerResult<bool> {
         in_both_stores!(self.set_aside(task, needs))
     }
 
     /// Makes orphans of all tasks that are set aside, so that they are tried again.
-    pub async fn take_back_set_aside(&self) -> LedgerResult<()> {
+    pub async fn requeue_set_aside(&self) -> LedgerResult<()> {
         in_both_stores!(self.requeue_set_aside())
     }
 }
@@ -261,22 +272,22 @@ impl Ledger {
 /// The inbox. See `inbox.rs`.
 impl Ledger {
     /// Leaves a command for the task's owner. A command for a settled task is dropped.
-    pub async fn post(&self, task: Position, body: String) -> LedgerResult<()> {
+    pub async fn post_to_inbox(&self, task: ChainPosition, body: String) -> LedgerResult<()> {
         in_both_stores!(self.post_to_inbox(task, body))
     }
 
     /// The entries for one task, oldest first.
-    pub async fn letters_to(&self, task: Position) -> LedgerResult<Vec<Letter>> {
+    pub async fn inbox_of_chain(&self, task: ChainPosition) -> LedgerResult<Vec<InboxEntry>> {
         in_both_stores!(self.inbox_of_chain(task))
     }
 
     /// The entries for all of this owner's tasks, oldest first.
-    pub async fn letters(&self, owner: OwnerId) -> LedgerResult<Vec<Letter>> {
+    pub async fn inbox_of_owner(&self, owner: OwnerId) -> LedgerResult<Vec<InboxEntry>> {
         in_both_stores!(self.inbox_of_owner(owner))
     }
 
     /// All entries, whoever owns their tasks, in no set order.
-    pub async fn inbox(&self) -> LedgerResult<Vec<Letter>> {
+    pub async fn inbox(&self) -> LedgerResult<Vec<InboxEntry>> {
         in_both_stores!(self.inbox())
     }
 }
@@ -287,19 +298,19 @@ impl Ledger {
     /// the task has `limit` other webhooks.
     pub async fn put_webhook(
         &self,
-        task: Position,
+        task: ChainPosition,
         webhook: Webhook,
         limit: usize,
     ) -> LedgerResult<bool> {
         in_both_stores!(self.put_webhook(task, webhook, limit))
     }
 
-    pub async fn delete_webhook(&self, task: Position, id: String) -> LedgerResult<()> {
+    pub async fn delete_webhook(&self, task: ChainPosition, id: String) -> LedgerResult<()> {
         in_both_stores!(self.delete_webhook(task, id))
     }
 
     /// The public view of each of the task's webhooks.
-    pub async fn webhooks(&self, task: Position) -> LedgerResult<Vec<String>> {
+    pub async fn webhooks(&self, task: ChainPosition) -> LedgerResult<Vec<String>> {
         in_both_stores!(self.webhooks(task))
     }
 
@@ -315,17 +326,21 @@ impl Ledger {
 
     /// Reads a webhook's progress, and in a cluster makes this node the one that delivers to it.
     /// `None` if the webhook has been deleted, is not due, or belongs to another node.
-    pub async fn delivery(&self, key: WebhookKey, now: Moment) -> LedgerResult<Option<Delivery>> {
+    pub async fn claim_delivery(
+        &self,
+        key: WebhookKey,
+        now: Moment,
+    ) -> LedgerResult<Option<WebhookProgress>> {
         in_both_stores!(self.claim_delivery(key, now))
     }
 
     /// Stores a webhook's progress. It changes nothing if the webhook no longer has this `secret`,
     /// so a late outcome cannot affect a webhook that has been replaced.
-    pub async fn note_delivery(
+    pub async fn record_delivery(
         &self,
         key: WebhookKey,
         secret: &str,
-        outcome: Delivered,
+        outcome: DeliveryOutcome,
     ) -> LedgerResult<()> {
         in_both_stores!(self.record_delivery(key, secret, outcome))
     }
@@ -335,7 +350,7 @@ impl Ledger {
 impl Ledger {
     /// The next page of the chains that have a mark, oldest first. With `labels`, only marks with
     /// one of those labels count.
-    pub async fn marked(
+    pub async fn chains_with_marks(
         &self,
         labels: Option<Vec<String>>,
         after: Option<ChainId>,
@@ -344,12 +359,12 @@ impl Ledger {
     }
 
     /// The first few marks that approvers have not been notified of, each as its chain and number.
-    pub async fn untold(&self) -> LedgerResult<Vec<(ChainId, u32)>> {
+    pub async fn unnotified_marks(&self) -> LedgerResult<Vec<(ChainId, u32)>> {
         in_both_stores!(self.unnotified_marks())
     }
 
     /// Takes a mark out of [`Self::unnotified_marks`].
-    pub async fn note_told(&self, chain: ChainId, number: u32) -> LedgerResult<()> {
+    pub async fn set_notified(&self, chain: ChainId, number: u32) -> LedgerResult<()> {
         in_both_stores!(self.set_notified(chain, number))
     }
 }
@@ -357,12 +372,16 @@ impl Ledger {
 /// Retention and auditing.
 impl Ledger {
     /// Up to `limit` settled tasks that were last updated before `time`, and have not been erased.
-    pub async fn older_than(&self, time: Moment, limit: u32) -> LedgerResult<Vec<Position>> {
+    pub async fn settled_before(
+        &self,
+        time: Moment,
+        limit: u32,
+    ) -> LedgerResult<Vec<ChainPosition>> {
         in_both_stores!(self.settled_before(time, limit))
     }
 
     /// Compares chains with a seal, and returns a fault for each that no longer matches.
-    pub async fn hold_against(&self, seal: Vec<Sealed>) -> LedgerResult<Vec<Fault>> {
+    pub async fn check_seal(&self, seal: Vec<SealedHead>) -> LedgerResult<Vec<ChainFault>> {
         in_both_stores!(self.check_seal(seal))
     }
 
@@ -373,7 +392,7 @@ impl Ledger {
 
     /// Empties SQLite's write-ahead log, which after an erasure still has the pages as they were.
     /// Returns false if a long read prevented that.
-    pub async fn forget_old_pages(&self) -> LedgerResult<bool> {
+    pub async fn purge_old_pages(&self) -> LedgerResult<bool> {
         match &self.store {
             Store::Sqlite(store) => store.purge_old_pages().await,
             Store::Postgres(_) => Ok(true),

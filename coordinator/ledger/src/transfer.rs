@@ -5,7 +5,7 @@
 //! `sqlite/flat.sql` gives SQLite temporary "flat" views, which have PostgreSQL's columns.
 
 use crate::postgres::Database;
-use crate::sqlite::Sqlite;
+use crate::sqlite::SqliteStore;
 use crate::{LedgerError, LedgerResult};
 use futures::TryStreamExt;
 use rusqlite::types::Value;
@@ -160,7 +160,7 @@ impl Database {
     /// writes to.
     ///
     /// `before_commit` is called when only the commit is left. If it fails, nothing is copied.
-    pub async fn load(
+    pub async fn import_from_sqlite(
         &self,
         file: &Path,
         signing_key: Option<&str>,
@@ -206,10 +206,10 @@ impl Database {
     }
 
     /// Writes a consistent snapshot of this database to a new SQLite ledger in `directory`.
-    pub async fn unload(&self, directory: &Path) -> LedgerResult<()> {
+    pub async fn export_to_sqlite(&self, directory: &Path) -> LedgerResult<()> {
         // Opening the store creates its file and its tables.
-        drop(Sqlite::open(directory)?);
-        let target = open_with_flat_views(&Sqlite::file(directory))?;
+        drop(SqliteStore::open(directory)?);
+        let target = open_with_flat_views(&SqliteStore::file(directory))?;
         let mut connection = self.connect_and_prepare().await?;
         let source = connection
             .build_transaction()

@@ -5,7 +5,7 @@
 //! kept somewhere else.
 
 use crate::chain::MISSING_PAYLOAD;
-use crate::{ChainId, Erasure, Head, Ledger, LedgerResult, Position, Record};
+use crate::{ChainId, ChainPosition, Erasure, Head, Ledger, LedgerResult, Record};
 use muster_base::Digest;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -27,13 +27,13 @@ pub struct Verification {
     pub erased: usize,
     pub records: u64,
     /// The first fault in each damaged chain, for up to 1,000 chains.
-    pub faults: Vec<Fault>,
+    pub faults: Vec<ChainFault>,
     pub not_checked: String,
 }
 
 #[derive(Serialize, Deserialize, JsonSchema)]
 #[serde(rename = "Fault")]
-pub struct Fault {
+pub struct ChainFault {
     /// A task's id, or `registry`.
     pub task: String,
     pub seq: u32,
@@ -43,7 +43,7 @@ pub struct Fault {
 /// How far a chain had come when it was sealed.
 #[derive(Clone, Serialize, Deserialize, JsonSchema)]
 #[serde(rename = "Sealed", deny_unknown_fields)]
-pub struct Sealed {
+pub struct SealedHead {
     pub task: ChainId,
     pub length: u32,
     pub head: Digest,
@@ -51,19 +51,19 @@ pub struct Sealed {
 
 impl Verification {
     /// Adds faults, as far as there is room for them, and brings `ok` up to date.
-    pub fn add(&mut self, faults: impl IntoIterator<Item = Fault>) {
+    pub fn add(&mut self, faults: impl IntoIterator<Item = ChainFault>) {
         let room = MAX_FAULTS.saturating_sub(self.faults.len());
         self.faults.extend(faults.into_iter().take(room));
         self.ok = self.faults.is_empty();
     }
 }
 
-impl Sealed {
+impl SealedHead {
     /// Compares this with the chain as it is now, and returns the fault if they disagree.
     ///
     /// `length` is the chain's length now, or `None` if the chain is gone. `hash` is that of its
     /// record at the sealed length.
-    pub fn fault(&self, length: Option<u32>, hash: Option<Digest>) -> Option<Fault> {
+    pub fn fault(&self, length: Option<u32>, hash: Option<Digest>) -> Option<ChainFault> {
         if self.length == 0 {
             return None;
         }
@@ -90,8 +90,8 @@ struct BadRecord {
 }
 
 impl BadRecord {
-    fn into_fault(self, chain: ChainId) -> Fault {
-        Fault {
+    fn into_fault(self, chain: ChainId) -> ChainFault {
+        ChainFault {
             task: chain.to_string(),
             seq: self.seq,
             problem: self.problem.into(),
@@ -109,12 +109,12 @@ pub(crate) struct StrayRecord {
 }
 
 impl StrayRecord {
-    fn into_fault(self) -> Fault {
+    fn into_fault(self) -> ChainFault {
         let task = match self.chain {
             Some(chain) => chain.to_string(),
             None => format!("(chain {}, whose row is gone)", self.chain_key),
         };
-        Fault {
+        ChainFault {
             task,
             seq: self.seq,
             problem: "the record lies outside its chain's recorded length".into(),
@@ -124,7 +124,7 @@ impl StrayRecord {
 
 /// Checks one chain, up to its first fault. Give it each record in order, and then call
 /// [`Self::finish`].
-pub struct Walk {
+pub struct ChainVerifier {
     pub chain: ChainId,
     /// The end of the records that have passed.
     pub head: Head,
@@ -138,7 +138,7 @@ pub struct Walk {
     is_erased: bool,
 }
 
-impl Walk {
+impl ChainVerifier {
     pub fn new(chain: ChainId) -> Self {
         Self {
             chain,
@@ -151,14 +151,14 @@ impl Walk {
     }
 
     /// Checks the next record. After a fault, all further records are ignored.
-    pub fn step(&mut self, record: &Record) {
+    pub fn check_record(&mut self, record: &Record) {
         if self.is_erased {
             self.fail("the record follows the erasure of its task");
         }
         if self.first_bad.is_some() {
             return;
         }
-        if let Err(problem) = self.head.follow_even_if_bare(self.chain, record) {
+        if let Err(problem) = self.head.advance_allowing_erased(self.chain, record) {
             self.fail(problem);
             return;
         }
@@ -181,7 +181,7 @@ impl Walk {
     }
 
     /// Checks the records that were read against the chain's row, if all of them have passed.
-    fn compare_with_row(&mut self, row: Position) {
+    fn compare_with_row(&mut self, row: ChainPosition) {
         let length = self.head.length;
         if length != row.head.length {
             return;
@@ -238,7 +238,7 @@ impl Ledger {
 
     async fn verify_chain(
         &self,
-        mut position: Position,
+        mut position: ChainPosition,
         report: &mut Verification,
     ) -> LedgerResult<()> {
         let mut verifier = self.check_records(position).await?;
@@ -257,15 +257,15 @@ impl Ledger {
     }
 
     /// Reads a chain's records up to `position`, or up to the first fault.
-    async fn check_records(&self, position: Position) -> LedgerResult<Walk> {
-        let mut verifier = Walk::new(position.chain);
+    async fn check_records(&self, position: ChainPosition) -> LedgerResult<ChainVerifier> {
+        let mut verifier = ChainVerifier::new(position.chain);
         while verifier.first_bad.is_none() && verifier.head.length < position.head.length {
             let records = self.records(position, verifier.head.length).await?;
             if records.is_empty() {
                 break;
             }
             for record in &records {
-                verifier.step(record);
+                verifier.check_record(record);
             }
         }
         Ok(verifier)
@@ -276,12 +276,12 @@ impl Ledger {
         let mut report = self.verify().await?;
         let mut page = original.chains_after(None).await?;
         while let Some(&last) = page.last() {
-            let seal = page.iter().map(|position| Sealed {
+            let seal = page.iter().map(|position| SealedHead {
                 task: position.chain,
                 length: position.head.length,
                 head: position.head.hash,
             });
-            report.add(self.hold_against(seal.collect()).await?);
+            report.add(self.check_seal(seal.collect()).await?);
             page = original.chains_after(Some(last)).await?;
         }
         Ok(report)

@@ -24,9 +24,9 @@ pub(crate) const CHAIN_POLL_INTERVAL: Duration = Duration::from_millis(100);
 
 /// A condition in the store that a background loop waits for.
 #[derive(Clone, Copy)]
-pub enum Sign {
+pub enum Wakeup {
     /// One of this process's tasks has an inbox entry, or the registry has changed.
-    Mail {
+    InboxOrRegistry {
         /// The length of the registry's chain, as far as this process has read it.
         registry: u32,
     },
@@ -35,5 +35,5 @@ pub enum Sign {
     /// Some webhook is due for a delivery.
     DueWebhook,
     /// Some parked task has an inbox entry, or its wake time has come.
-    Stirring,
+    ParkedDue,
 }

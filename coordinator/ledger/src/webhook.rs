@@ -23,11 +23,11 @@ pub struct Webhook {
     /// It is unique within its task.
     pub id: String,
     /// The webhook's configuration without its secrets, which may be shown to callers.
-    pub shown: String,
+    pub public_view: String,
     /// All that is needed to post to the webhook. It is deleted once nothing is left to send.
     pub secret: String,
     /// The id of the event at which delivery starts.
-    pub first: u64,
+    pub first_event: u64,
 }
 
 /// The primary key of a webhook's row.
@@ -41,21 +41,21 @@ pub struct DueWebhook {
 }
 
 /// A due webhook, and how far delivery to it has got.
-pub struct Delivery {
+pub struct WebhookProgress {
     pub chain: ChainId,
     pub secret: String,
     /// The id of the event at which delivery starts.
-    pub first: u64,
+    pub first_event: u64,
     /// The id of the last event that was delivered or missed, if there has been one.
-    pub last: Option<u64>,
+    pub last_event: Option<u64>,
     /// How many tries have failed since the last success.
     pub failures: u32,
 }
 
 /// The result of a try at delivering to a webhook.
-pub enum Delivered {
+pub enum DeliveryOutcome {
     /// The webhook accepted the event with this id.
-    Event(u64),
+    Accepted(u64),
     /// The event with this id is skipped after too many failures. The count of failures is kept, so
     /// each later event gets one try, until the webhook accepts one.
     Missed(u64),
@@ -63,9 +63,9 @@ pub enum Delivered {
     Failed { retry_at: Moment },
     /// All events from the chain's first `records` records have been delivered. The webhook is idle
     /// until the chain has more.
-    AllOf { records: u32 },
+    CaughtUp { records: u32 },
     /// There is more to deliver, and the webhook is due again at this time.
-    ForNow(Moment),
+    ContinueAt(Moment),
     /// There will never be more to deliver, or the webhook has been abandoned.
-    Finally,
+    Finished,
 }

@@ -5,7 +5,7 @@ use super::{Exit, Outcome, directory, files};
 use muster_base::{Caller, KeyName, counted, to_json};
 use muster_engine::registry::{Change, Identity, Registry};
 use muster_engine::runtime::Command;
-use muster_ledger::{Ledger, Sqlite};
+use muster_ledger::{Ledger, SqliteStore};
 use muster_server::service::{Code, DataDir, Failure};
 use serde_json::json;
 use std::fs::File;
@@ -41,8 +41,8 @@ pub(super) enum Keys {
 }
 
 pub(super) async fn restore(data: &DataDir, file: &Path, keys: Keys, out: Out) -> Outcome {
-    Sqlite::check_copy(file).map_err(|why| files::unusable(file, why))?;
-    let (folder, ledger) = (data.path(), Sqlite::file(data.path()));
+    SqliteStore::check_backup(file).map_err(|why| files::unusable(file, why))?;
+    let (folder, ledger) = (data.path(), SqliteStore::file(data.path()));
     // A log that is left over would be played into the copy.
     if data.database().is_none() && (data.has_ledger() || ledger.with_extension("db-wal").exists())
     {
@@ -55,7 +55,7 @@ pub(super) async fn restore(data: &DataDir, file: &Path, keys: Keys, out: Out) -
     directory::make(data)?;
     // The copy is marked before it is put in place, so a restore that is cut short leaves nothing that could run.
     let stage = tempfile::tempdir_in(folder).map_err(|error| files::unusable(folder, error))?;
-    let staged = Sqlite::file(stage.path());
+    let staged = SqliteStore::file(stage.path());
     copy_privately(file, &staged).map_err(|error| files::unusable(file, error))?;
     let suspended = mark_restored(Ledger::open(stage.path())?, keys).await?;
     if staged.with_extension("db-wal").exists() {
@@ -72,7 +72,7 @@ pub(super) async fn restore(data: &DataDir, file: &Path, keys: Keys, out: Out) -
                 .then(|| Identity::for_a_cluster(&data.key_file()))
                 .transpose();
             database
-                .load(
+                .import_from_sqlite(
                     &staged,
                     key.map_err(|why| Code::Invalid.because(why))?.as_deref(),
                     || Ok(()),
@@ -112,7 +112,7 @@ pub(super) async fn restore_in_place(data: &DataDir, keys: Keys, out: Out) -> Ou
     let open = ledger
         .cluster()
         .ok_or_else(no_database)?
-        .start_over(&to_json(&Command::Restored))
+        .reset_after_restore(&to_json(&Command::Restored))
         .await?;
     // `start_over` has given this process up with the others.
     drop(ledger);

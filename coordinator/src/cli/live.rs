@@ -83,9 +83,9 @@ impl Live {
                 .busy
                 .insert(progress.child.as_ref().map(|child| child.agent.clone())),
             EventKind::AgentHeld { .. } | EventKind::AgentReleased { .. } => true,
-            EventKind::TaskPaused { .. } | EventKind::TaskResumed { .. } | EventKind::CommandUnreadable { .. } => {
-                true
-            }
+            EventKind::TaskPaused { .. }
+            | EventKind::TaskResumed { .. }
+            | EventKind::CommandUnreadable { .. } => true,
             EventKind::SendDoubted { .. }
             | EventKind::UndoStarted { .. }
             | EventKind::StepCompleted { .. }

@@ -4,7 +4,7 @@ use super::terminal::Out;
 use super::{Exit, Outcome};
 use muster_base::counted;
 use muster_engine::registry::Identity;
-use muster_ledger::{Ledger, Sqlite, Verification};
+use muster_ledger::{Ledger, SqliteStore, Verification};
 use muster_server::service::{Code, DataDir, Failure};
 use serde_json::json;
 
@@ -29,9 +29,9 @@ pub(super) async fn run(data: &DataDir, out: Out) -> Outcome {
             folder.display()
         )));
     }
-    let (original, _alone) = Sqlite::seize(folder)?;
+    let (original, _alone) = SqliteStore::open_exclusively(folder)?;
     // A move that was cut short can be made again.
-    if let Some(other) = Sqlite::moved_to(folder).filter(|other| *other != place) {
+    if let Some(other) = SqliteStore::moved_to(folder).filter(|other| *other != place) {
         return Err(Code::Conflict.because(format!(
             "the ledger in {} has been moved to {other} already",
             folder.display()
@@ -45,8 +45,8 @@ pub(super) async fn run(data: &DataDir, out: Out) -> Outcome {
     let key =
         Identity::for_a_cluster(&data.key_file()).map_err(|why| Code::Invalid.because(why))?;
     database
-        .load(&Sqlite::file(folder), Some(&key), || {
-            Sqlite::retire(folder, &place)
+        .import_from_sqlite(&SqliteStore::file(folder), Some(&key), || {
+            SqliteStore::record_move(folder, &place)
         })
         .await?;
 

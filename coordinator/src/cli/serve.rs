@@ -9,7 +9,7 @@ use muster_base::spell_duration;
 use muster_engine::registry::Identity;
 use muster_engine::runtime::Capacity;
 use muster_server::front;
-use muster_server::service::{Code, DataDir, Failure, ApprovalNotifier, Service};
+use muster_server::service::{ApprovalNotifier, Code, DataDir, Failure, Service};
 use std::io::IsTerminal;
 use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::num::NonZeroUsize;

@@ -7,7 +7,7 @@ use super::{Exit, Outcome, files};
 use agent_card::PublicKey;
 use jiff::Timestamp;
 use muster_base::{Digest, counted};
-use muster_ledger::{ChainId, Fault, Sealed, Verification, Walk};
+use muster_ledger::{ChainFault, ChainId, ChainVerifier, SealedHead, Verification};
 use muster_server::service::{Code, Entry, Failure, SealLine, fold_seal};
 use serde_json::Value;
 use std::collections::{HashMap, HashSet};
@@ -16,7 +16,7 @@ use std::path::Path;
 const SEALED_AT_ONCE: usize = 5000;
 
 struct Seal {
-    chains: Vec<Sealed>,
+    chains: Vec<SealedHead>,
     at: Timestamp,
     key: String,
 }
@@ -50,7 +50,7 @@ impl Seal {
         rules.set_audience(&["seal"]);
         let open = |key: &PublicKey| {
             Some((
-                jsonwebtoken::decode::<Value>(&token, &key.for_header(&header)?, &rules)
+                jsonwebtoken::decode::<Value>(&token, &key.decoding_key_for(&header)?, &rules)
                     .ok()?
                     .claims,
                 key.id(),
@@ -98,8 +98,11 @@ pub(super) async fn of_ledger(api: &Api, args: VerifyArgs, out: Out) -> Outcome 
     if let Some(seal) = seal {
         for some in seal.chains.chunks(SEALED_AT_ONCE) {
             found.add(
-                api.post::<Vec<Fault>>("/ledger/seal-checks", &serde_json::json!({"chains": some}))
-                    .await?,
+                api.post::<Vec<ChainFault>>(
+                    "/ledger/seal-checks",
+                    &serde_json::json!({"chains": some}),
+                )
+                .await?,
             );
         }
         found.not_checked = format!(
@@ -129,12 +132,12 @@ pub(super) fn of_export(path: &Path, args: &VerifyArgs, out: Out) -> Outcome {
                          sealed_hash,
                      }: Open,
                      found: &mut Verification,
-                     one: Option<&Sealed>| {
+                     one: Option<&SealedHead>| {
         let (chain, reached) = (walk.chain, walk.head.length);
         let before = found.faults.len();
         walk.finish(length, found);
         if !seen.insert(chain) && found.faults.len() == before {
-            found.add([Fault {
+            found.add([ChainFault {
                 task: chain.to_string(),
                 seq: 1,
                 problem: "the chain is in the export twice".into(),
@@ -158,7 +161,7 @@ pub(super) fn of_export(path: &Path, args: &VerifyArgs, out: Out) -> Outcome {
             } else {
                 (format!("(the one after {chain})"), 1)
             };
-            found.add([Fault { task, seq, problem }]);
+            found.add([ChainFault { task, seq, problem }]);
             continue;
         };
         if let Some(last) = open.take_if(|last| last.walk.chain != entry.task) {
@@ -166,7 +169,7 @@ pub(super) fn of_export(path: &Path, args: &VerifyArgs, out: Out) -> Outcome {
             close(last, &mut found, one);
         }
         let chain = open.get_or_insert_with(|| Open {
-            walk: Walk::new(entry.task),
+            walk: ChainVerifier::new(entry.task),
             length: entry.of,
             sealed_hash: None,
         });
@@ -175,7 +178,7 @@ pub(super) fn of_export(path: &Path, args: &VerifyArgs, out: Out) -> Outcome {
                 .walk
                 .fail("the record lies outside its chain's exported length");
         }
-        chain.walk.step(&entry.record());
+        chain.walk.check_record(&entry.record());
         chain.sealed_hash = chain.sealed_hash.or(sealed
             .get(&entry.task)
             .filter(|one| one.length == entry.seq)
@@ -203,7 +206,7 @@ pub(super) fn of_export(path: &Path, args: &VerifyArgs, out: Out) -> Outcome {
 
 /// The chain that is being read.
 struct Open {
-    walk: Walk,
+    walk: ChainVerifier,
     length: u32,
     /// That of its record at the sealed length.
     sealed_hash: Option<Digest>,

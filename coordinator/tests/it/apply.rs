@@ -161,7 +161,10 @@ fn locked_fails_on_any_drift_and_a_new_endpoint_needs_a_word_even_without() {
         .run("apply conf --locked --data fresh --database=")
         .exits(0);
     agent.change_card(json!({"skills": []}));
-    muster.run("apply conf").exits(1).stderr_has("does not offer");
+    muster
+        .run("apply conf")
+        .exits(1)
+        .stderr_has("does not offer");
 
     agent.change_card(second.as_endpoint());
     for data in [".muster", "another --database="] {

@@ -117,7 +117,10 @@ fn only_the_compliance_officer_lets_a_breach_through_and_it_is_recorded_once() {
         )["code"],
         -32602
     );
-    muster.run("approvals list").exits(0).stderr_has("Nothing waits");
+    muster
+        .run("approvals list")
+        .exits(0)
+        .stderr_has("Nothing waits");
 
     let held = trade(
         "4",

@@ -149,7 +149,9 @@ fn a_redrive_in_a_copy_does_not_repeat_what_a_redrive_of_the_original_may_have_s
     copy.run("ledger show registry")
         .exits(0)
         .stdout_has("restored the ledger");
-    redrive(&copy, &id).exits(3).stderr_has("restored from a backup");
+    redrive(&copy, &id)
+        .exits(3)
+        .stderr_has("restored from a backup");
     assert_eq!(pay.calls("Send").len(), 1);
     redrive(&copy, &failed(&copy)).exits(0);
 }

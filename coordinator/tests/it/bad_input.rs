@@ -147,7 +147,10 @@ fn a_remote_ref_is_not_fetched() {
             "value: 1, expect: {{ {key}: 'http://{}/schema.json' }}",
             listener.local_addr().unwrap()
         );
-        muster.run_step(&keys).exits(2).stdout_has("nothing is fetched");
+        muster
+            .run_step(&keys)
+            .exits(2)
+            .stdout_has("nothing is fetched");
     }
     assert_eq!(
         listener.accept().unwrap_err().kind(),

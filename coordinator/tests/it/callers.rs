@@ -60,7 +60,10 @@ fn the_first_key_closes_the_door_for_good_and_the_card_says_so() {
 fn wrong_keys_are_refused_with_the_mend() {
     let mut muster = Muster::new();
     let token = muster.key("alice --expires 2999-01-01");
-    muster.run("keys create alice").exits(1).stderr_has("--replace");
+    muster
+        .run("keys create alice")
+        .exits(1)
+        .stderr_has("--replace");
     muster
         .run("keys create operator")
         .exits(2)

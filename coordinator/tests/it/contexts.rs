@@ -82,7 +82,10 @@ fn contexts_are_kept_apart_by_caller_and_one_is_erased_whole_or_not_at_all() {
             ids[3].as_str().unwrap()
         ))
         .exits(0);
-    assert_ne!(run("erase", &["--caller", "ann"]).stderr_has("--yes").code, 0);
+    assert_ne!(
+        run("erase", &["--caller", "ann"]).stderr_has("--yes").code,
+        0
+    );
     run("erase", &["--caller", "ann", "--yes"])
         .exits(0)
         .stdout_has("2 tasks");

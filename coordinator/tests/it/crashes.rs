@@ -247,7 +247,9 @@ fn sigterm_waits_for_a_slow_agents_message_and_says_so() {
         process.signal("TERM");
         let_pass(if command == "run" { 4 } else { 27 });
         gate.send_replace(true);
-        process.finish().stderr_has("waiting for 2 open sends to `a`");
+        process
+            .finish()
+            .stderr_has("waiting for 2 open sends to `a`");
         assert_eq!(muster.task_once(|_| true)["result"]["s"], json!(["x", "y"]));
     }
 }

@@ -237,7 +237,9 @@ fn escalations_wait_across_processes_until_an_operator_resolves_them() {
     };
     let first = task["children"][0]["id"].as_str().unwrap();
 
-    resolve("--happened 1".into()).exits(2).stderr_has("`0` for s[0]");
+    resolve("--happened 1".into())
+        .exits(2)
+        .stderr_has("`0` for s[0]");
     resolve(format!("--child {first} --happened \"one\""))
         .exits(2)
         .stderr_has("still waits");

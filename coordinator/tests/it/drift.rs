@@ -72,13 +72,19 @@ fn layout_and_a_card_that_cannot_be_fetched_are_no_drift() {
         agent.answer_for_card(move |_| {
             (StatusCode::from_u16(status).unwrap(), body).into_response()
         });
-        muster.run("agents check").exits(0).stdout_has("unreachable");
+        muster
+            .run("agents check")
+            .exits(0)
+            .stdout_has("unreachable");
     }
     muster.run_step("agent: a, expect: any").exits(0);
     muster
         .write("card.json", card.to_string())
         .add_agent("b", "card.json");
-    muster.run("agents check b").exits(0).stdout_has("from a file");
+    muster
+        .run("agents check b")
+        .exits(0)
+        .stdout_has("from a file");
     muster.run("agents check c").exits(2);
 }
 
@@ -201,7 +207,10 @@ fn a_card_that_moves_its_endpoint_brings_the_second_server_nothing() {
 
         agent.change_card(json!({}));
         until(|| shown(&muster)["driftedAt"].is_null());
-        muster.run("agents approve a").exits(1).stderr_has("--digest");
+        muster
+            .run("agents approve a")
+            .exits(1)
+            .stderr_has("--digest");
         muster.run_step("agent: a, expect: any").exits(0);
     }
 }

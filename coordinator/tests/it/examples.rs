@@ -148,7 +148,9 @@ fn a_test_that_fails_says_what_differs_and_what_happened() {
         .stderr_has("p.test.yaml:3")
         .stderr_has("does not call");
     answering("report: { counts: { failed: 0 } }").exits(0);
-    answering("state: complete").exits(1).stderr_has("completed");
+    answering("state: complete")
+        .exits(1)
+        .stderr_has("completed");
     test("agents: { a: { step: t.z, answer: 1 } }, expect: { state: completed }")
         .exits(1)
         .stderr_has("no step of the plan");

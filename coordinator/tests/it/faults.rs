@@ -138,7 +138,9 @@ fn the_ledger_says_who_confirmed_refused_or_never_answered_a_cancel() {
         .run(&format!("ledger show {}", id.as_str().unwrap()))
         .stdout_has("s[0] (chaos) stopped, cancel confirmed")
         .stdout_has("s[1] (chaos) refused the cancel")
-        .stdout_has("t (silent) is unresolved, cancel unconfirmed: the agent never answered the cancel");
+        .stdout_has(
+            "t (silent) is unresolved, cancel unconfirmed: the agent never answered the cancel",
+        );
 }
 
 #[test]

@@ -254,7 +254,10 @@ fn a_proposal_that_overreaches_causes_no_call() {
     ] {
         let model = Chat::saying([json!({"next": "plan", "plan": proposal})]);
         model.add_to(&muster, "m");
-        let task = pursue(&muster, "--among a").exits(1).stdout_has(fault).json();
+        let task = pursue(&muster, "--among a")
+            .exits(1)
+            .stdout_has(fault)
+            .json();
         assert_eq!(
             (column(&task["children"], "outcome"), model.requests().len()),
             (json!(["invalid"]), 3),

@@ -114,7 +114,9 @@ fn a_redrive_goes_by_its_callers_present_grant() {
     own["message"]["metadata"] = json!({REPORT: {"plan": {"name": "mine", "steps": {"s": {"agent": "a", "expect": "any"}}}}});
     let own = server.call_as(&ann, "SendMessage", own).1["task"]["id"].take();
     muster.key("ann --replace --own-plans --may-call vault");
-    redrive(&muster, &own).exits(2).stderr_has("not in the catalogue");
+    redrive(&muster, &own)
+        .exits(2)
+        .stderr_has("not in the catalogue");
     muster.key("ann --replace --own-plans --may-call a");
     redrive(&muster, &own).exits(0);
 }

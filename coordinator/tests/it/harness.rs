@@ -99,13 +99,19 @@ impl Output {
 
     #[track_caller]
     pub(crate) fn stdout_has(self, text: &str) -> Self {
-        assert!(self.stdout.contains(text), "no `{text}` on stdout: {self:#?}");
+        assert!(
+            self.stdout.contains(text),
+            "no `{text}` on stdout: {self:#?}"
+        );
         self
     }
 
     #[track_caller]
     pub(crate) fn stderr_has(self, text: &str) -> Self {
-        assert!(self.stderr.contains(text), "no `{text}` on stderr: {self:#?}");
+        assert!(
+            self.stderr.contains(text),
+            "no `{text}` on stderr: {self:#?}"
+        );
         self
     }
 

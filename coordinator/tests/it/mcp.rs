@@ -54,7 +54,10 @@ fn for_each_server(test: impl Fn(&Muster)) {
 #[ignore = "needs the official SDKs: run conformance/peers/install, then add `-- --include-ignored`"]
 fn tools_are_called_checked_canceled_and_never_repeated_on_their_own_word() {
     for_each_server(|muster| {
-        muster.run("agents check t").exits(0).stdout_has("unchanged");
+        muster
+            .run("agents check t")
+            .exits(0)
+            .stdout_has("unchanged");
         let all = muster
             .run_step("tool: t/add, for_each: [1, 2, 3], send: { a: '${{ item }}', b: 10 }")
             .exits(0)
@@ -168,7 +171,9 @@ fn a_program_has_only_the_variables_and_the_tools_that_were_named_and_its_drift_
             .run_step("tool: t/add, send: { a: 1, b: 2 }")
             .exits(1)
             .stdout_has("no longer as it was pinned");
-        muster.run("agents diff t").stdout_has("properties.c is new");
+        muster
+            .run("agents diff t")
+            .stdout_has("properties.c is new");
         muster
             .run_step("tool: t/env, send: {}, expect: text, on_unavailable: fail")
             .exits(1)

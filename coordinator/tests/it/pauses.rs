@@ -149,7 +149,10 @@ fn disable_says_what_it_will_fail_and_asks_at_a_terminal() {
         .stdout_has("nothing was disabled");
     muster.run("agents list").stdout_has("enabled");
 
-    muster.run("agents disable a").exits(0).stderr_has("1 open task");
+    muster
+        .run("agents disable a")
+        .exits(0)
+        .stderr_has("1 open task");
     is_open.store(true, SeqCst);
     assert!(
         once(&muster, &id, has_ended)["status"]

@@ -225,7 +225,10 @@ fn a_webhook_on_this_machine_is_dialled_only_while_it_is_allowed_and_a_redirect_
             .all(|event| event.get("task").is_some())
     );
     server.process.signal("TERM");
-    server.process.finish().stderr_has("its name leads to a private");
+    server
+        .process
+        .finish()
+        .stderr_has("its name leads to a private");
 }
 
 /// A server whose public URL is not its own, so that the test can stand in between.

@@ -499,5 +499,7 @@ fn a_plans_tests_can_script_outages() {
         "report: { counts: { lost: 1 } }",
     )
     .exits(0);
-    test("for: 1m", "state: failed").exits(1).stderr_has("no `agent`");
+    test("for: 1m", "state: failed")
+        .exits(1)
+        .stderr_has("no `agent`");
 }

@@ -122,7 +122,10 @@ fn a_disabled_or_removed_agent_gets_no_work() {
     let (muster, agent) = (Muster::new(), Mock::answering());
     muster.add_agent("a", &agent.url);
     muster.add_plan("p", "steps: { s: { agent: a, expect: any } }");
-    muster.run("agents disable a").exits(0).stderr_has("plan `p`");
+    muster
+        .run("agents disable a")
+        .exits(0)
+        .stderr_has("plan `p`");
     muster.run("run p").exits(1).stderr_has("is disabled");
     muster.run("agents enable a").exits(0);
     muster.run("run p").exits(0);

@@ -23,9 +23,15 @@ fn only_a_trusted_key_counts_and_a_required_signature_cannot_be_dropped() {
         .write("key.json", json!(trusted.public()).to_string())
         .write("private.pem", SigningKey::generate().unwrap());
     let add = |flags: &str| muster.run(&format!("agents add a {} --replace {flags}", agent.url));
-    add("--require-signature").exits(2).stderr_has("--trust-key");
-    add("--trust-key private.pem").exits(2).stderr_has("private key");
-    add("--trust-key key.json").exits(0).stderr_has("not signed");
+    add("--require-signature")
+        .exits(2)
+        .stderr_has("--trust-key");
+    add("--trust-key private.pem")
+        .exits(2)
+        .stderr_has("private key");
+    add("--trust-key key.json")
+        .exits(0)
+        .stderr_has("not signed");
     add("--trust-key key.json --require-signature")
         .exits(1)
         .stderr_has("not signed");
@@ -38,7 +44,9 @@ fn only_a_trusted_key_counts_and_a_required_signature_cannot_be_dropped() {
 
     agent.change_card(signed(&agent, &trusted, json!({})));
     add("--trust-key key.json --require-signature --allow-compatible").exits(0);
-    muster.run("agents show a").stdout_has(&trusted.public().id());
+    muster
+        .run("agents show a")
+        .stdout_has(&trusted.public().id());
     let mut altered = signed(&agent, &trusted, json!({}));
     altered["description"] = "Altered".into();
     for (card, finding) in [

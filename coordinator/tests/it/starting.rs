@@ -13,7 +13,10 @@ fn the_starter_folder_passes_its_tests_and_runs_and_is_never_overwritten() {
         .exits(0)
         .json();
     assert_eq!(made["files"].as_array().unwrap().len(), 5);
-    muster.run("plans test").exits(0).stdout_has("3 tests: 3 passed");
+    muster
+        .run("plans test")
+        .exits(0)
+        .stdout_has("3 tests: 3 passed");
     let run = muster
         .start_with(&[
             "run",

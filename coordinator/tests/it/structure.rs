@@ -42,7 +42,10 @@ fn a_stored_plan_runs_inside_a_group_and_shares_its_limits() {
         .run("plans add loop.yaml")
         .exits(1)
         .stderr_has("circle of plans");
-    muster.run("plans remove echo").exits(0).stderr_has("plan `p`");
+    muster
+        .run("plans remove echo")
+        .exits(0)
+        .stderr_has("plan `p`");
 }
 
 #[test]
@@ -70,7 +73,10 @@ fn a_cancel_and_a_deadline_pass_through_a_group_a_plan_and_another_coordinator()
         "p",
         "steps: { group: { deadline: 5s, steps: { s: { plan: call } } } }",
     );
-    outer.run("run p --settle 2m").exits(1).stderr_has("deadline");
+    outer
+        .run("run p --settle 2m")
+        .exits(1)
+        .stderr_has("deadline");
     until(|| states() == json!(["TASK_STATE_CANCELED", "TASK_STATE_CANCELED"]));
 }
 

@@ -103,5 +103,8 @@ fn one_coordinator_calls_another_over_mutual_tls_on_each_binding_as_its_own_call
 
     // A certificate that is replaced in its file is the one that is shown.
     certify("client", [&parent, &parent]);
-    parent.run("agents check").exits(0).stdout_has("unreachable");
+    parent
+        .run("agents check")
+        .exits(0)
+        .stdout_has("unreachable");
 }

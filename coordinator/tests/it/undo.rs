@@ -102,7 +102,10 @@ fn a_redrive_keeps_what_stands_and_does_again_what_was_undone() {
         (&first["id"], json!([true, false, false]))
     );
     assert_eq!(
-        redrive(&muster, &first).exits(0).stderr_has("made before").json()["id"],
+        redrive(&muster, &first)
+            .exits(0)
+            .stderr_has("made before")
+            .json()["id"],
         second["id"]
     );
     assert_eq!(

@@ -46,7 +46,7 @@ pub use answer::{Answer, Flaw, FoundIn};
 pub use apply::IllegalTransition;
 pub use codec::EventCodec;
 pub use decide::{Admission, Ask, Purpose, Roster, create, decide};
-pub use event::{AttemptId, ChildNo, Event, EventKind, AgentCapabilities, PlanRef, RunNo};
+pub use event::{AgentCapabilities, AttemptId, ChildNo, Event, EventKind, PlanRef, RunNo};
 pub use input::{Asked, Finish, Input, Observation, Obstacle, Reply, Ruling, SEARCH};
 pub use muster_base::Resolution;
 pub(crate) use outcomes::Reason;

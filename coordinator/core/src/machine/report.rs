@@ -3,7 +3,7 @@
 use super::state::child::{Attempt, Phase};
 use super::state::panel::Disagreement;
 use super::{
-    AttemptId, Cancel, Child, Fate, Outcome, StepPath, PlanRef, Reason, State, TaskEnd, Wait,
+    AttemptId, Cancel, Child, Fate, Outcome, PlanRef, Reason, State, StepPath, TaskEnd, Wait,
 };
 use a2a_types::{MessageId, Metadata, Part};
 use muster_base::{AgentName, clip, json_schemas};
@@ -230,7 +230,10 @@ impl State {
     }
 
     fn compensation(&self, undo: &Child) -> Option<Compensation> {
-        let AttemptId { child: work, number: attempt } = undo.undoes?;
+        let AttemptId {
+            child: work,
+            number: attempt,
+        } = undo.undoes?;
         let (outcome, detail) = match undo.cleared {
             Some((true, _)) => (
                 Some(Outcome::Accepted),

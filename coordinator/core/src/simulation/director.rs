@@ -1,7 +1,9 @@
 //! Whatever is up to the world around the machine.
 
 use super::agents::Remote;
-use crate::machine::{Admission, ApprovalNo, Ask, AttemptId, Event, Input, AgentCapabilities, State};
+use crate::machine::{
+    Admission, AgentCapabilities, ApprovalNo, Ask, AttemptId, Event, Input, State,
+};
 use crate::plan::test_file::{Fault, OnCancel};
 use a2a_types::{Message, Part};
 use muster_base::AgentName;

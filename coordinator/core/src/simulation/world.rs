@@ -6,7 +6,8 @@ use super::outages::Outages;
 use super::ownership::{Frozen, Upheaval};
 use crate::machine;
 use crate::machine::{
-    Admission, AttemptId, Duty, Event, EventKind, Input, Observation, Request, Roster, EventCodec, State,
+    Admission, AttemptId, Duty, Event, EventCodec, EventKind, Input, Observation, Request, Roster,
+    State,
 };
 use crate::plan::test_file::Outage;
 use crate::plan::{Pins, Program};

@@ -136,7 +136,12 @@ impl AgentClients {
         }
     }
 
-    pub fn way(&self, catalogue: &Catalogue, state: &State, attempt: AttemptId) -> Option<CallTarget> {
+    pub fn way(
+        &self,
+        catalogue: &Catalogue,
+        state: &State,
+        attempt: AttemptId,
+    ) -> Option<CallTarget> {
         let id = state.pin_of(attempt);
         let lane = self.to(&state.child(attempt.child).agent, id, catalogue.pin(id)?);
         let own = lane
@@ -174,7 +179,9 @@ impl AgentClients {
             http: self.http.clone(),
             program: Default::default(),
             card: Default::default(),
-            client: pin.client(&http(), &access).map(Client::marking_unreadable),
+            client: pin
+                .client(&http(), &access)
+                .map(Client::with_unreadable_marks),
             access,
             streams: if is_grpc {
                 Semaphore::new(GRPC_STREAMS).into()

@@ -72,7 +72,7 @@ async fn list_models(lane: &AgentClient) -> Result<(), CallError> {
         .unwrap_or_else(|_| lane.pin.endpoint.clone());
     url.set_query(lane.pin.endpoint.query());
     let proof = lane.access.present(&url).await?;
-    let (client, url, headers) = lane.http.prepare(&url, &proof)?;
+    let (client, url, headers) = lane.http.prepare_request(&url, &proof)?;
     let status = client.get(url).headers(headers).send().await?.status();
     let detail = status.canonical_reason().unwrap_or_default().to_owned();
     if status.is_success() {

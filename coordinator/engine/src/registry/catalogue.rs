@@ -127,7 +127,7 @@ impl StoredPlan {
 
 impl Catalogue {
     pub(super) fn fold(&mut self, record: &Record) -> Result<(), String> {
-        self.head.follow(ChainId::REGISTRY, record)?;
+        self.head.advance(ChainId::REGISTRY, record)?;
         let entry = Entry::read(record).map_err(|error| format!("it cannot be read ({error})"))?;
         self.apply(entry.change, record.at)
             .ok_or_else(|| "it does not follow from the records before it".into())

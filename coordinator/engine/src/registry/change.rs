@@ -2,7 +2,7 @@
 
 use super::{Key, Pace, Pin, StoredPlan};
 use muster_base::{AgentName, Caller, Digest, KeyName, Moment, PinId, PlanName, to_json};
-use muster_ledger::{Draft, Record};
+use muster_ledger::{Record, RecordDraft};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use std::sync::Arc;
@@ -125,14 +125,14 @@ pub struct Entry {
 }
 
 impl Entry {
-    pub(super) fn draft(&self, at: Moment) -> Draft {
+    pub(super) fn draft(&self, at: Moment) -> RecordDraft {
         let payload = match &self.change {
             Change::AgentPinned { pin, .. } => Some(to_json(pin)),
             Change::AgentDrifted { seen, .. } => Some(to_json(seen)),
             Change::PlanAdded { plan, .. } => Some(to_json(plan)),
             _ => None,
         };
-        Draft {
+        RecordDraft {
             at,
             body: to_json(self),
             payload,

@@ -19,13 +19,13 @@ pub fn between_pins(old: &Pin, new: &Pin) -> Vec<Difference> {
         .collect();
     changes.extend(further);
     if old.signed_by.is_some() && new.signed_by.is_none() {
-        changes.push(Difference::grave(
+        changes.push(Difference::incompatible(
             Aspect::Authentication,
             "the card is no longer signed by a trusted key",
         ));
     }
     if !old.leads_to_the_same(new) && changes.iter().all(|change| change.compatible) {
-        changes.push(Difference::grave(
+        changes.push(Difference::incompatible(
             Aspect::Endpoint,
             format!("calls would go to {}, over {}", new.endpoint, new.binding),
         ));

@@ -29,7 +29,7 @@ pub use pinning::{Card, Opened};
 pub use provider::{Model, Program, Provider, Tool, Tools};
 
 use muster_base::{Caller, PinId};
-use muster_ledger::{Append, ChainId, Hold, Ledger, LedgerError, Position, Target};
+use muster_ledger::{Append, AppendTarget, ChainId, ChainPosition, Ledger, LedgerError, Ownership};
 use std::sync::Arc;
 use tokio::sync::{Mutex, watch};
 
@@ -63,7 +63,7 @@ impl Registry {
     }
 
     /// Catches up with the ledger, which another process may have written to.
-    pub async fn refresh(&self) -> Result<(Position, Arc<Catalogue>), LedgerError> {
+    pub async fn refresh(&self) -> Result<(ChainPosition, Arc<Catalogue>), LedgerError> {
         let damaged = |seq: u32, why: &str| {
             LedgerError::Store(format!(
                 "the registry is damaged at record {seq}: {why}; restore the ledger from a backup"
@@ -134,7 +134,7 @@ impl Registry {
             }
             let append = Append {
                 drafts,
-                ..Append::bare(Target::After(position), 0, Hold::Released)
+                ..Append::empty(Target::After(position), 0, Hold::Released)
             };
             match self.ledger.append(append).await {
                 Ok(_) => return Ok((catalogue, self.refresh().await?.1)),

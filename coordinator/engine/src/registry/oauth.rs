@@ -142,7 +142,7 @@ async fn request(http: &Http, client: &Credentials) -> Result<Token, CallError> 
         proof = basic(proof, &encode(id), &encode(&secret)).unwrap_or_default();
     }
     let began = Instant::now();
-    let reply = http.fetch(url, Some(&form), &proof).await;
+    let reply = http.fetch_document(url, Some(&form), &proof).await;
     let (status, body) =
         reply.map_err(|error| fail(true, format!("no token came from {url}: {error}")))?;
     let body: Value = serde_json::from_slice(&body).unwrap_or_default();

@@ -1,6 +1,6 @@
 //! Pushes from children. One says only that it is worth reading the child's task now.
 
-use super::{Mail, Command, Runtime, RuntimeError};
+use super::{Command, Mail, Runtime, RuntimeError};
 use a2a_types::{AuthenticationInfo, Secret, TaskPushNotificationConfig};
 use muster_base::{Digest, TaskId, to_json};
 use muster_core::machine::AttemptId;
@@ -100,7 +100,7 @@ impl Runtime {
         {
             return Ok(self
                 .ledger
-                .post(position, to_json(&Command::Pushed { attempt }))
+                .post_to_inbox(position, to_json(&Command::Pushed { attempt }))
                 .await?);
         }
         self.wake_if_there_is_news(task).await;

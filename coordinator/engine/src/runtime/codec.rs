@@ -2,16 +2,16 @@
 
 use super::RuntimeError;
 use muster_base::TaskId;
-use muster_core::machine::{Event, EventKind, EventCodec};
-use muster_ledger::{Draft, Head, Mark, Record};
+use muster_core::machine::{Event, EventCodec, EventKind};
+use muster_ledger::{ApprovalMark, Head, Record, RecordDraft};
 
 const MAX_EVENTS_A_RECORD: usize = 2000;
 
 /// The events are those of one decision, and so of one moment.
-pub(super) fn encode(codec: &mut EventCodec, events: &[Event]) -> Vec<Draft> {
+pub(super) fn encode(codec: &mut EventCodec, events: &[Event]) -> Vec<RecordDraft> {
     let draft = |events: &[Event]| {
         let (body, payload) = codec.write(events);
-        Draft {
+        RecordDraft {
             at: events[0].at,
             body,
             payload,
@@ -21,13 +21,13 @@ pub(super) fn encode(codec: &mut EventCodec, events: &[Event]) -> Vec<Draft> {
 }
 
 /// A task has a mark for each pending approval, labelled with its role.
-pub(super) fn mark(fact: &EventKind) -> Option<Mark> {
+pub(super) fn mark(fact: &EventKind) -> Option<ApprovalMark> {
     let label = if let EventKind::ApprovalRequested { role, .. } = fact {
         Some(role.to_string())
     } else {
         None
     };
-    Some(Mark {
+    Some(ApprovalMark {
         number: fact.approval()?.0 as u32,
         label,
     })
@@ -41,7 +41,7 @@ pub(super) fn decode(
     record: &Record,
 ) -> Result<Vec<Event>, RuntimeError> {
     let seq = head.length + 1;
-    head.follow(task.into(), record)
+    head.advance(task.into(), record)
         .map_err(|why| RuntimeError::Damaged(task, seq, why.into()))?;
     let events = codec.read(
         record.at,

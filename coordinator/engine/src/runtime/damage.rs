@@ -5,7 +5,7 @@
 use super::{Runtime, RuntimeError, Until, locked};
 use muster_base::TaskId;
 use muster_core::machine::Need;
-use muster_ledger::{OwnerId, Position};
+use muster_ledger::{ChainPosition, OwnerId};
 use std::sync::Arc;
 
 impl Runtime {
@@ -30,8 +30,8 @@ impl Runtime {
     }
 
     /// Whether an unsettled task cannot go on, whether or not a server has found that out yet.
-    pub async fn is_beyond_repair(self: &Arc<Self>, id: TaskId, position: Position) -> bool {
-        position.owner == Some(OwnerId::ASIDE)
+    pub async fn is_beyond_repair(self: &Arc<Self>, id: TaskId, position: ChainPosition) -> bool {
+        position.owner == Some(OwnerId::SET_ASIDE)
             || self.may_claim(position)
                 && matches!(
                     self.look(id, Until::Now, |_| ()).await,

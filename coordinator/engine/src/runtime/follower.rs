@@ -4,7 +4,7 @@ use super::limits::memory_pool::Room;
 use super::{Runtime, RuntimeError, codec};
 use muster_base::TaskId;
 use muster_core::machine::{Event, EventCodec, State, footprint_of_text};
-use muster_ledger::{Head, Position, Record};
+use muster_ledger::{ChainPosition, Head, Record};
 use std::collections::VecDeque;
 use std::sync::Arc;
 use tokio::sync::watch;
@@ -22,7 +22,7 @@ pub struct Follower {
 struct Reader {
     runtime: Arc<Runtime>,
     id: TaskId,
-    position: Position,
+    position: ChainPosition,
     head: Head,
     page: VecDeque<Record>,
     codec: EventCodec,
@@ -65,7 +65,11 @@ impl Reader {
     }
 
     /// Takes the records that follow `head`, unless the task has been erased meanwhile.
-    async fn accept(&mut self, position: Position, page: Vec<Record>) -> Result<(), RuntimeError> {
+    async fn accept(
+        &mut self,
+        position: ChainPosition,
+        page: Vec<Record>,
+    ) -> Result<(), RuntimeError> {
         let is_bare = |record: &Record| {
             record.payload.is_none() && (record.digest.is_some() || position.erased)
         };
@@ -117,7 +121,7 @@ impl Reader {
         let news = self
             .runtime
             .ledger
-            .news(self.id.into(), self.head.length)
+            .position_and_records(self.id.into(), self.head.length)
             .await?;
         let (position, page) = news.ok_or(RuntimeError::NotFound(self.id))?;
         self.accept(position, page).await
@@ -129,7 +133,7 @@ impl Reader {
 }
 
 impl Runtime {
-    pub async fn position(&self, id: TaskId) -> Result<Position, RuntimeError> {
+    pub async fn position(&self, id: TaskId) -> Result<ChainPosition, RuntimeError> {
         self.ledger
             .position(id.into())
             .await?
@@ -152,13 +156,13 @@ impl Runtime {
         &self,
         id: TaskId,
         policy: WithoutRoom,
-    ) -> Result<(Position, Vec<Record>, Room, LongFold), RuntimeError> {
+    ) -> Result<(ChainPosition, Vec<Record>, Room, LongFold), RuntimeError> {
         let mut granted = None;
         loop {
             let turn = self.memory.first_reads.acquire().await;
             let (position, page) = self
                 .ledger
-                .news(id.into(), 0)
+                .position_and_records(id.into(), 0)
                 .await?
                 .ok_or(RuntimeError::NotFound(id))?;
             let payloads = page.iter().filter_map(|record| record.payload.as_ref());
@@ -212,7 +216,7 @@ impl Runtime {
     async fn wait_for_change(
         self: &Arc<Self>,
         commits: Option<watch::Receiver<()>>,
-        position: Position,
+        position: ChainPosition,
     ) -> Result<bool, RuntimeError> {
         match commits {
             Some(mut commits) => drop(commits.changed().await),
@@ -220,7 +224,7 @@ impl Runtime {
             None if self.resume(position)? => {}
             None => drop(
                 self.draining
-                    .run_until_cancelled(self.ledger.wait_past(position))
+                    .run_until_cancelled(self.ledger.wait_for_change(position))
                     .await,
             ),
         }
@@ -265,7 +269,7 @@ impl Follower {
         let room = runtime.memory.states.room_for(footprint).await;
         let (position, page) = runtime
             .ledger
-            .news(id.into(), 0)
+            .position_and_records(id.into(), 0)
             .await?
             .ok_or(RuntimeError::NotFound(id))?;
         let (mut follower, _) = Self::begin(runtime, id, (position, page), room).await?;
@@ -292,7 +296,7 @@ impl Follower {
     async fn begin(
         runtime: &Arc<Runtime>,
         id: TaskId,
-        (position, page): (Position, Vec<Record>),
+        (position, page): (ChainPosition, Vec<Record>),
         room: Room,
     ) -> Result<(Self, Event), RuntimeError> {
         if position.erased {
@@ -330,7 +334,7 @@ impl Follower {
     }
 
     /// What a writer needs to go on from here. The follower must have caught up.
-    pub(super) fn into_parts(self) -> (State, EventCodec, Position, Room) {
+    pub(super) fn into_parts(self) -> (State, EventCodec, ChainPosition, Room) {
         (
             self.state,
             self.reader.codec,
@@ -344,7 +348,7 @@ impl Follower {
         self.state
     }
 
-    pub fn position(&self) -> Position {
+    pub fn position(&self) -> ChainPosition {
         self.reader.position
     }
 

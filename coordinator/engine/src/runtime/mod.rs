@@ -32,9 +32,9 @@ use driver::mailbox::{Handle, Look, Mail};
 use follower::WithoutRoom;
 use muster_base::{AgentName, Badge, Caller, Moment, PinId, TaskId};
 use muster_core::machine;
-use muster_core::machine::{AgentWait, AttemptId, Request, Roster, EventCodec, State};
+use muster_core::machine::{AgentWait, AttemptId, EventCodec, Request, Roster, State};
 use muster_core::plan::Program;
-use muster_ledger::{Dedupe, Ledger, LedgerError, Listing, Target, Webhook};
+use muster_ledger::{AppendTarget, Dedupe, Ledger, LedgerError, TaskMetadata, Webhook};
 use std::collections::{HashMap, HashSet};
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 use tokio::sync::{Notify, Semaphore, oneshot, watch};
@@ -266,7 +266,7 @@ impl Runtime {
         if let Some(tracer) = &self.telemetry.tracer {
             task.request.trace = tracer.sample(id, task.request.trace.take());
         }
-        let listing = Listing {
+        let listing = TaskMetadata {
             caller: task.caller.as_str().to_owned(),
             plan: task.program.root.name.to_string(),
             context: task

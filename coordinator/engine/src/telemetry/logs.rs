@@ -5,7 +5,12 @@ use tracing::field::display;
 
 pub(super) fn tell(state: &State, Event { kind: fact, .. }: &Event) {
     let (task, plan) = (display(state.id), state.plan.name.as_str());
-    let about = |AttemptId { child, number: attempt }: AttemptId, outcome: Option<&str>, words: &str| {
+    let about = |AttemptId {
+                     child,
+                     number: attempt,
+                 }: AttemptId,
+                 outcome: Option<&str>,
+                 words: &str| {
         let (step, agent) = (
             state.label(state.child(child)),
             state.child(child).agent.as_str(),

@@ -241,7 +241,9 @@ impl Metrics {
     pub(super) fn count(&self, state: &State, Event { at, kind: fact }: &Event) {
         let Some(child) = fact.child().map(|child| state.child(child)) else {
             match fact {
-                EventKind::TaskCreated { .. } => _ = self.started.get_or_create(&[plan(state)]).inc(),
+                EventKind::TaskCreated { .. } => {
+                    _ = self.started.get_or_create(&[plan(state)]).inc()
+                }
                 EventKind::TaskEnded { state: end, .. } => {
                     let word = if *end == TaskEnd::Completed && !state.is_complete() {
                         "partial"

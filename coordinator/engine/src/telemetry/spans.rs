@@ -6,7 +6,9 @@
 use super::Tracer;
 use a2a_types::Part;
 use muster_base::{Kind, Moment, clip, to_json};
-use muster_core::machine::{AttemptId, Event, EventKind, Outcome, Run, RunNo, State, StepEnd, TaskEnd};
+use muster_core::machine::{
+    AttemptId, Event, EventKind, Outcome, Run, RunNo, State, StepEnd, TaskEnd,
+};
 use muster_core::plan::Program;
 use opentelemetry::KeyValue;
 use opentelemetry::trace::{SpanContext, SpanId, SpanKind, Status, TraceFlags, TraceId};
@@ -266,10 +268,12 @@ impl Tracer {
 
     /// Sends again what the task's last owner may not have got out. A span that comes twice has the same id.
     pub(crate) fn take_over(&self, state: &State, program: &Program) {
-        let attempts = state
-            .children
-            .iter()
-            .flat_map(|child| (1..=child.attempts.len()).map(|at| AttemptId { child: child.number, number: at }));
+        let attempts = state.children.iter().flat_map(|child| {
+            (1..=child.attempts.len()).map(|at| AttemptId {
+                child: child.number,
+                number: at,
+            })
+        });
         let attempts = attempts.filter(|id| {
             state
                 .attempt(*id)

@@ -6,7 +6,7 @@
 //! The names of the serialized fields here are those of the SQL types, and must stay so.
 
 use crate::batch::{AppendKind, HashedAppend};
-use crate::{Mark, Record, Target, Webhook};
+use crate::{AppendTarget, ApprovalMark, Record, Webhook};
 use muster_base::to_json;
 use serde::{Serialize, Serializer};
 use uuid::Uuid;
@@ -141,7 +141,7 @@ enum ChangeTarget<'a> {
 }
 
 impl<'a> ChangeTarget<'a> {
-    fn new(target: &'a Target) -> Self {
+    fn new(target: &'a AppendTarget) -> Self {
         match target {
             Target::After(from) => Self::Existing {
                 key: from.row.key,
@@ -172,7 +172,7 @@ struct MarkRow<'a> {
 }
 
 impl<'a> MarkRow<'a> {
-    fn new(mark: &'a Mark) -> Self {
+    fn new(mark: &'a ApprovalMark) -> Self {
         Self {
             number: mark.number,
             label: mark.label.as_deref().map(Bytea::of_text),
@@ -193,9 +193,9 @@ impl<'a> WebhookRow<'a> {
     pub(super) fn new(webhook: &'a Webhook) -> Self {
         Self {
             id: Bytea::of_text(&webhook.id),
-            shown: Bytea::of_text(&webhook.shown),
+            shown: Bytea::of_text(&webhook.public_view),
             secret: Bytea::of_text(&webhook.secret),
-            first: webhook.first,
+            first: webhook.first_event,
         }
     }
 }

@@ -3,20 +3,24 @@
 use super::PostgresStore;
 use super::connection::params;
 use super::read::{AFTER_POSITION, POSITION_COLUMNS, decode_position, text_at};
-use crate::{LedgerResult, Letter, LetterId, OwnerId, Position};
+use crate::{ChainPosition, InboxEntry, InboxEntryId, LedgerResult, OwnerId};
 use tokio_postgres::Row;
 
 /// Decodes a position's columns, followed by an entry's id and body.
-fn decode_entry(row: &Row) -> Letter {
-    Letter {
-        id: LetterId(row.get(AFTER_POSITION)),
+fn decode_entry(row: &Row) -> InboxEntry {
+    InboxEntry {
+        id: InboxEntryId(row.get(AFTER_POSITION)),
         to: decode_position(row),
         body: text_at(row, AFTER_POSITION + 1).unwrap_or_default(),
     }
 }
 
 impl PostgresStore {
-    pub(crate) async fn post_to_inbox(&self, task: Position, body: String) -> LedgerResult<()> {
+    pub(crate) async fn post_to_inbox(
+        &self,
+        task: ChainPosition,
+        body: String,
+    ) -> LedgerResult<()> {
         // `FOR SHARE` waits for a commit that is settling the task. Without it, the entry could
         // arrive just after that commit had emptied the task's inbox, and stay there for ever.
         let sql = "INSERT INTO muster.inbox (chain, body) \
@@ -27,18 +31,21 @@ impl PostgresStore {
         Ok(())
     }
 
-    pub(crate) async fn inbox_of_chain(&self, task: Position) -> LedgerResult<Vec<Letter>> {
+    pub(crate) async fn inbox_of_chain(
+        &self,
+        task: ChainPosition,
+    ) -> LedgerResult<Vec<InboxEntry>> {
         let sql = "SELECT id, body FROM muster.inbox WHERE chain = $1 ORDER BY id";
         let rows = self.query(sql, params![task.row.key]).await?;
-        let decode = |row: &Row| Letter {
-            id: LetterId(row.get(0)),
+        let decode = |row: &Row| InboxEntry {
+            id: InboxEntryId(row.get(0)),
             to: task,
             body: text_at(row, 1).unwrap_or_default(),
         };
         Ok(rows.iter().map(decode).collect())
     }
 
-    pub(crate) async fn inbox_of_owner(&self, owner: OwnerId) -> LedgerResult<Vec<Letter>> {
+    pub(crate) async fn inbox_of_owner(&self, owner: OwnerId) -> LedgerResult<Vec<InboxEntry>> {
         // `LIMIT 1` makes the planner start from the inbox, which is nearly empty, whatever its
         // statistics say.
         let sql = format!(
@@ -50,7 +57,7 @@ impl PostgresStore {
         Ok(rows.iter().map(decode_entry).collect())
     }
 
-    pub(crate) async fn inbox(&self) -> LedgerResult<Vec<Letter>> {
+    pub(crate) async fn inbox(&self) -> LedgerResult<Vec<InboxEntry>> {
         let sql = format!(
             "SELECT {POSITION_COLUMNS}, inbox.id, body \
              FROM muster.inbox JOIN muster.chains ON key = chain"

@@ -11,7 +11,7 @@ use super::PostgresStore;
 use super::connection::params;
 use super::read::{chain_id_at, text_at, u32_at};
 use crate::list::SqlOrder;
-use crate::{Cursor, Filter, LedgerResult, Listed, ListedPage};
+use crate::{LedgerResult, ListCursor, ListFilter, ListedPage, ListedTask};
 use muster_base::Moment;
 use tokio_postgres::Row;
 
@@ -41,8 +41,8 @@ impl PostgresStore {
 
     pub(crate) async fn list(
         &self,
-        filter: Filter,
-        after: Option<Cursor>,
+        filter: ListFilter,
+        after: Option<ListCursor>,
         size: u32,
     ) -> LedgerResult<ListedPage> {
         let order = filter.sql_order();
@@ -77,7 +77,7 @@ fn as_bytea(text: &Option<String>) -> Option<&[u8]> {
 
 /// One statement for the total and the page. Each row has the total, and then what [`decode_task`]
 /// reads. An empty page is one row with only the total.
-fn list_sql(filter: &Filter, order: &SqlOrder) -> String {
+fn list_sql(filter: &ListFilter, order: &SqlOrder) -> String {
     let SqlOrder {
         comparison,
         direction,
@@ -90,7 +90,7 @@ fn list_sql(filter: &Filter, order: &SqlOrder) -> String {
     } else {
         ListSubqueries::by_kind(filter, &next_rows, &order_by)
     };
-    let total = if filter.uncounted {
+    let total = if filter.skip_total {
         "0::bigint"
     } else {
         &total
@@ -111,7 +111,7 @@ struct ListSubqueries {
 
 impl ListSubqueries {
     /// For a filter on context or needs. Few tasks match those, so this starts from their index.
-    fn by_narrow_index(filter: &Filter, next_rows: &str) -> Self {
+    fn by_narrow_index(filter: &ListFilter, next_rows: &str) -> Self {
         let is_candidate = if filter.context.is_some() {
             "context = $4 OR id = $5 AND context IS NULL"
         } else {
@@ -129,7 +129,7 @@ impl ListSubqueries {
     }
 
     /// Reads a page of each matching kind from the index of kinds, and merges those pages.
-    fn by_kind(filter: &Filter, next_rows: &str, order_by: &str) -> Self {
+    fn by_kind(filter: &ListFilter, next_rows: &str, order_by: &str) -> Self {
         let kinds = format!(
             "(SELECT caller, plan, state, sum(tasks) AS tasks FROM muster.tallies \
               WHERE {KIND_MATCHES} GROUP BY caller, plan, state HAVING sum(tasks) > 0) AS kind"
@@ -153,9 +153,9 @@ impl ListSubqueries {
 }
 
 /// `None` for the row of an empty page.
-fn decode_task(row: &Row) -> Option<Listed> {
+fn decode_task(row: &Row) -> Option<ListedTask> {
     let key = row.get::<_, Option<i64>>(1)?;
-    Some(Listed {
+    Some(ListedTask {
         chain: chain_id_at(row, 2),
         caller: text_at(row, 3)?,
         plan: text_at(row, 4)?,
@@ -166,7 +166,7 @@ fn decode_task(row: &Row) -> Option<Listed> {
         needs: u32_at(row, 9) as u8,
         spent: row.get(10),
         length: u32_at(row, 11),
-        place: Cursor {
+        cursor: ListCursor {
             time: row.get(7),
             key,
         },

@@ -336,7 +336,7 @@ impl PostgresStore {
 
     /// For a database that may have lost commits. Evicts every node, including this one, and puts
     /// `command` in the inbox of each unsettled task. Returns the number of those tasks.
-    pub async fn start_over(&self, command: &str) -> LedgerResult<usize> {
+    pub async fn reset_after_restore(&self, command: &str) -> LedgerResult<usize> {
         // Otherwise this node would find itself evicted, and join again.
         self.renewal_loop.abort();
         let mut connection = get_connection(&self.node.pool).await?;

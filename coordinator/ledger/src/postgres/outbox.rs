@@ -7,7 +7,9 @@ use super::PostgresStore;
 use super::change::WebhookRow;
 use super::connection::params;
 use super::read::{chain_id_at, text_at, u32_at};
-use crate::{Delivered, Delivery, DueWebhook, LedgerResult, Position, Webhook, WebhookKey};
+use crate::{
+    ChainPosition, DeliveryOutcome, DueWebhook, LedgerResult, Webhook, WebhookKey, WebhookProgress,
+};
 use muster_base::{Moment, to_json};
 use tokio_postgres::Row;
 
@@ -18,7 +20,7 @@ const IS_CLAIMABLE: &str =
 impl PostgresStore {
     pub(crate) async fn put_webhook(
         &self,
-        task: Position,
+        task: ChainPosition,
         webhook: Webhook,
         limit: usize,
     ) -> LedgerResult<bool> {
@@ -32,14 +34,14 @@ impl PostgresStore {
         Ok(rows[0].get(0))
     }
 
-    pub(crate) async fn delete_webhook(&self, task: Position, id: String) -> LedgerResult<()> {
+    pub(crate) async fn delete_webhook(&self, task: ChainPosition, id: String) -> LedgerResult<()> {
         let sql = "DELETE FROM muster.webhooks WHERE chain = $1 AND id = $2";
         self.query(sql, params![task.row.key, id.as_bytes()])
             .await?;
         Ok(())
     }
 
-    pub(crate) async fn webhooks(&self, task: Position) -> LedgerResult<Vec<String>> {
+    pub(crate) async fn webhooks(&self, task: ChainPosition) -> LedgerResult<Vec<String>> {
         let sql = "SELECT shown FROM muster.webhooks WHERE chain = $1 ORDER BY id";
         let rows = self.query(sql, params![task.row.key]).await?;
         Ok(rows.iter().filter_map(|row| text_at(row, 0)).collect())
@@ -72,7 +74,7 @@ impl PostgresStore {
         &self,
         key: WebhookKey,
         now: Moment,
-    ) -> LedgerResult<Option<Delivery>> {
+    ) -> LedgerResult<Option<WebhookProgress>> {
         // `seen` is the row as the statement began, and is the answer if this node is its courier
         // already. Otherwise `taken` claims it, with a compare-and-swap on `courier`. If two nodes
         // try at once, the second finds a courier other than the one it saw, and gets no row.
@@ -90,11 +92,11 @@ impl PostgresStore {
         let rows = self
             .query(&sql, params![self.node_id(), key.0, now.0])
             .await?;
-        let decode = |row: &Row| Delivery {
+        let decode = |row: &Row| WebhookProgress {
             chain: chain_id_at(row, 0),
             secret: text_at(row, 1).unwrap_or_default(),
-            first: row.get::<_, i64>(2) as u64,
-            last: row.get::<_, Option<i64>>(3).map(|id| id as u64),
+            first_event: row.get::<_, i64>(2) as u64,
+            last_event: row.get::<_, Option<i64>>(3).map(|id| id as u64),
             failures: u32_at(row, 4),
         };
         Ok(rows.first().map(decode))
@@ -104,22 +106,22 @@ impl PostgresStore {
         &self,
         key: WebhookKey,
         secret: &str,
-        outcome: Delivered,
+        outcome: DeliveryOutcome,
     ) -> LedgerResult<()> {
         let (assignments, fourth_value) = match outcome {
-            Delivered::Event(id) => ("last = $4, failures = 0", id as i64),
+            Delivered::Accepted(id) => ("last = $4, failures = 0", id as i64),
             Delivered::Missed(id) => ("last = $4", id as i64),
             Delivered::Failed { retry_at } => ("due = $4, failures = failures + 1", retry_at.0),
             // The webhook goes idle only if the chain has not grown. `FOR SHARE` waits for an
             // append that is under way, which found the webhook still due and so will not wake it.
-            Delivered::AllOf { records } => (
+            Delivered::CaughtUp { records } => (
                 "due = CASE WHEN \
                  (SELECT length FROM muster.chains WHERE chains.key = chain FOR SHARE) > $4 \
                  THEN due END",
                 i64::from(records),
             ),
-            Delivered::ForNow(due) => ("due = $4", due.0),
-            Delivered::Finally => ("due = NULL, secret = NULL", 0),
+            Delivered::ContinueAt(due) => ("due = $4", due.0),
+            Delivered::Finished => ("due = NULL, secret = NULL", 0),
         };
         let sql = format!(
             "UPDATE muster.webhooks SET {assignments} \

@@ -4,12 +4,12 @@
 use super::PostgresStore;
 use super::connection::params;
 use super::read::{POSITION_COLUMNS, chain_id_at, decode_position};
-use crate::{ChainId, Cursor, LedgerResult, ParkedTask, Position};
+use crate::{ChainId, ChainPosition, LedgerResult, ListCursor, ParkedTask};
 use muster_base::Moment;
 use tokio_postgres::Row;
 
 impl PostgresStore {
-    pub(crate) async fn unsettled(&self) -> LedgerResult<Vec<Position>> {
+    pub(crate) async fn unsettled(&self) -> LedgerResult<Vec<ChainPosition>> {
         let sql = format!("SELECT {POSITION_COLUMNS} FROM muster.chains WHERE owner IS NOT NULL");
         let rows = self.query(&sql, &[]).await?;
         Ok(rows.iter().map(decode_position).collect())
@@ -31,14 +31,14 @@ impl PostgresStore {
         let sql = "SELECT id, wake, key FROM muster.chains \
                    WHERE owner = 0 AND wake <= $1 AND (wake, key) > ($2, $3) \
                    ORDER BY wake, key LIMIT $4";
-        let after = last.map_or(Cursor::EARLIEST, |last| last.cursor);
+        let after = last.map_or(ListCursor::EARLIEST, |last| last.cursor);
         let limit = i64::from(limit);
         let rows = self
             .query(sql, params![now.0, after.time, after.key, limit])
             .await?;
         let decode = |row: &Row| ParkedTask {
             chain: chain_id_at(row, 0),
-            cursor: Cursor {
+            cursor: ListCursor {
                 time: row.get(1),
                 key: row.get(2),
             },
@@ -46,7 +46,7 @@ impl PostgresStore {
         Ok(rows.iter().map(decode).collect())
     }
 
-    pub(crate) async fn set_aside(&self, task: Position, needs: u8) -> LedgerResult<bool> {
+    pub(crate) async fn set_aside(&self, task: ChainPosition, needs: u8) -> LedgerResult<bool> {
         let sql = "UPDATE muster.chains SET owner = -1, wake = NULL, needs = $1 \
                    WHERE key = $2 AND owner = $3 RETURNING key";
         let needs = i64::from(needs);

@@ -6,7 +6,7 @@
 
 use super::PostgresStore;
 use super::connection::params;
-use crate::{Allotment, Bid, LedgerResult};
+use crate::{LedgerResult, QuotaGrant, QuotaRequest};
 use std::time::Duration;
 
 /// The last column is a hash of the database's current second, and so is the same for all nodes.
@@ -17,19 +17,23 @@ const REQUEST_QUOTA: &str = "SELECT given, others, ahead, \
 
 impl PostgresStore {
     /// One sync of this node's quota for `agent`. The grant replaces the node's earlier permits.
-    pub async fn allot(&self, agent: &str, request: Bid) -> LedgerResult<Allotment> {
+    pub async fn request_quota(
+        &self,
+        agent: &str,
+        request: QuotaRequest,
+    ) -> LedgerResult<QuotaGrant> {
         let rows = self
             .query(
                 REQUEST_QUOTA,
                 params![
                     self.node_id(),
                     agent,
-                    request.most as i64,
-                    request.holds as i64,
-                    request.asked as i64,
-                    request.wants as i64,
-                    request.time.as_micros() as i64,
-                    request.spacing.as_micros() as i64,
+                    request.limit as i64,
+                    request.in_use as i64,
+                    request.requested as i64,
+                    request.demand as i64,
+                    request.time_to_book.as_micros() as i64,
+                    request.send_interval.as_micros() as i64,
                 ],
             )
             .await?;
@@ -38,12 +42,12 @@ impl PostgresStore {
             let number: Option<i64> = rows[0].get(column);
             number.unwrap_or(0).max(0) as u64
         };
-        Ok(Allotment {
-            places: at_least_zero(0),
-            others_want: at_least_zero(1),
-            want_ahead: at_least_zero(2),
+        Ok(QuotaGrant {
+            permits: at_least_zero(0),
+            others_demand: at_least_zero(1),
+            demand_ahead: at_least_zero(2),
             wait: Duration::from_micros(at_least_zero(3)),
-            lot: at_least_zero(4),
+            tie_breaker: at_least_zero(4),
         })
     }
 }

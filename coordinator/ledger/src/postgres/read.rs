@@ -8,7 +8,8 @@ use super::connection::params;
 use crate::store::{PAGE_BYTES, PAGE_ROWS};
 use crate::verify::StrayRecord;
 use crate::{
-    ChainId, ChainRow, Fault, Head, LedgerResult, OwnerId, Payload, Position, Record, Sealed,
+    ChainFault, ChainId, ChainPosition, ChainRow, Head, LedgerResult, OwnerId, Record,
+    SaltedPayload, SealedHead,
 };
 use muster_base::{Digest, Moment};
 use tokio_postgres::Row;
@@ -40,8 +41,8 @@ fn digest_at(row: &Row, column: usize) -> Option<Digest> {
         .map(|bytes| Digest(bytes.try_into().unwrap_or_default()))
 }
 
-pub(super) fn decode_position(row: &Row) -> Position {
-    Position {
+pub(super) fn decode_position(row: &Row) -> ChainPosition {
+    ChainPosition {
         row: ChainRow {
             key: row.get(0),
             kind: None,
@@ -77,7 +78,7 @@ fn page_sql(chain_key: &str, length: &str) -> String {
 /// an outer join has found no record.
 fn decode_record(row: &Row, offset: usize) -> Option<Record> {
     let at = row.get::<_, Option<i64>>(offset + 1)?;
-    let payload = text_at(row, offset + 6).map(|content| Payload {
+    let payload = text_at(row, offset + 6).map(|content| SaltedPayload {
         salt: row
             .get::<_, Option<Vec<u8>>>(offset + 5)
             .unwrap_or_default(),
@@ -94,13 +95,16 @@ fn decode_record(row: &Row, offset: usize) -> Option<Record> {
 }
 
 impl PostgresStore {
-    pub(crate) async fn position(&self, chain: ChainId) -> LedgerResult<Option<Position>> {
+    pub(crate) async fn position(&self, chain: ChainId) -> LedgerResult<Option<ChainPosition>> {
         let sql = format!("SELECT {POSITION_COLUMNS} FROM muster.chains WHERE id = $1");
         let rows = self.query(&sql, params![chain.0]).await?;
         Ok(rows.first().map(decode_position))
     }
 
-    pub(crate) async fn chains_after(&self, last: Option<Position>) -> LedgerResult<Vec<Position>> {
+    pub(crate) async fn chains_after(
+        &self,
+        last: Option<ChainPosition>,
+    ) -> LedgerResult<Vec<ChainPosition>> {
         let sql = format!(
             "SELECT {POSITION_COLUMNS} FROM muster.chains WHERE key > $1 \
              ORDER BY key LIMIT {PAGE_ROWS}"
@@ -112,7 +116,7 @@ impl PostgresStore {
 
     pub(crate) async fn records(
         &self,
-        position: Position,
+        position: ChainPosition,
         after: u32,
     ) -> LedgerResult<Vec<Record>> {
         let sql = page_sql("$1", "$3") + " ORDER BY seq";
@@ -131,7 +135,7 @@ impl PostgresStore {
         &self,
         chain: ChainId,
         after: u32,
-    ) -> LedgerResult<Option<(Position, Vec<Record>)>> {
+    ) -> LedgerResult<Option<(ChainPosition, Vec<Record>)>> {
         let page = page_sql("chains.key", "chains.length");
         let sql = format!(
             "SELECT {POSITION_COLUMNS}, page.* FROM muster.chains \
@@ -162,7 +166,7 @@ impl PostgresStore {
         &self,
         time: Moment,
         limit: u32,
-    ) -> LedgerResult<Vec<Position>> {
+    ) -> LedgerResult<Vec<ChainPosition>> {
         // The index has `updated` only after the caller, plan and state. So this searches it once
         // for each such kind of task; see `list.rs`.
         let sql = format!(
@@ -177,7 +181,7 @@ impl PostgresStore {
         Ok(rows.iter().map(decode_position).collect())
     }
 
-    pub(crate) async fn check_seal(&self, seal: Vec<Sealed>) -> LedgerResult<Vec<Fault>> {
+    pub(crate) async fn check_seal(&self, seal: Vec<SealedHead>) -> LedgerResult<Vec<ChainFault>> {
         // There is one row for each sealed chain, in the seal's order. `place` is its index.
         let sql = "SELECT (SELECT length FROM muster.chains WHERE id = task), \
                           (SELECT hash FROM muster.chains JOIN muster.records ON chain = key \

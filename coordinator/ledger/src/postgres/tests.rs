@@ -1,7 +1,10 @@
 //! What only a store with many nodes has to get right.
 
 use crate::tests::{TestStore, many_records, new_task, one_record};
-use crate::{Append, Bid, Delivered, Filter, Hold, Ledger, LedgerError, Sign, Target, Webhook};
+use crate::{
+    Append, AppendTarget, DeliveryOutcome, Ledger, LedgerError, ListFilter, Ownership,
+    QuotaRequest, Wakeup, Webhook,
+};
 use futures::future::{join_all, try_join_all};
 use muster_base::{Digest, Moment};
 
@@ -43,7 +46,7 @@ async fn nodes_that_start_together_share_one_schema_and_one_task_for_each_key() 
 
     // The tasks of a node that has left are still counted.
     nodes[0].leave().await;
-    let page = nodes[1].list(Filter::default(), None, 1).await.unwrap();
+    let page = nodes[1].list(ListFilter::default(), None, 1).await.unwrap();
     assert_eq!(page.total as usize, KEYS);
 }
 
@@ -101,15 +104,19 @@ async fn a_node_keeps_its_lease_while_its_workers_are_busy_but_not_once_they_are
 
 /// Syncs a node's quota for an agent whose limit is 5, and returns the permits that it is granted.
 async fn granted_permits(node: &Ledger, permits_in_use: u64, permits_requested: u64) -> u64 {
-    let request = Bid {
-        most: 5,
-        holds: permits_in_use,
-        asked: permits_requested,
-        wants: 5,
-        ..Bid::default()
+    let request = QuotaRequest {
+        limit: 5,
+        in_use: permits_in_use,
+        requested: permits_requested,
+        demand: 5,
+        ..QuotaRequest::default()
     };
-    let grant = node.cluster().unwrap().allot("agent", request).await;
-    grant.unwrap().places
+    let grant = node
+        .cluster()
+        .unwrap()
+        .request_quota("agent", request)
+        .await;
+    grant.unwrap().permits
 }
 
 #[tokio::test]
@@ -135,23 +142,23 @@ async fn a_webhook_belongs_to_one_node_until_that_node_leaves() {
     let task = one.append(one_record(new_task(None))).await.unwrap();
     let webhook = Webhook {
         id: "w".into(),
-        shown: "".into(),
+        public_view: "".into(),
         secret: "s".into(),
-        first: 1,
+        first_event: 1,
     };
     one.put_webhook(task, webhook, 1).await.unwrap();
     let key = one.due_webhooks(now, 5, &[]).await.unwrap()[0].key;
 
     // The other node cannot finish the webhook, see it or claim it.
     other
-        .note_delivery(key, "s", Delivered::Finally)
+        .record_delivery(key, "s", Delivered::Finished)
         .await
         .unwrap();
     assert!(other.due_webhooks(now, 5, &[]).await.unwrap().is_empty());
-    assert!(other.delivery(key, now).await.unwrap().is_none());
+    assert!(other.claim_delivery(key, now).await.unwrap().is_none());
 
     one.leave().await;
-    assert!(other.delivery(key, now).await.unwrap().is_some());
+    assert!(other.claim_delivery(key, now).await.unwrap().is_some());
 }
 
 /// The names of the wake-ups that a fresh poll triggers on this node.
@@ -165,11 +172,11 @@ async fn triggered_wakeups(node: &Ledger) -> Vec<&'static str> {
     let wakeups = [
         // The registry is empty, so only an inbox entry triggers the first, and the second is
         // always triggered.
-        ("inbox", Sign::Mail { registry: 0 }),
-        ("registry", Sign::Mail { registry: 1 }),
+        ("inbox", Sign::InboxOrRegistry { registry: 0 }),
+        ("registry", Sign::InboxOrRegistry { registry: 1 }),
         ("orphan", Sign::Orphan),
         ("webhook", Sign::DueWebhook),
-        ("parked", Sign::Stirring),
+        ("parked", Sign::ParkedDue),
     ];
     wakeups
         .into_iter()
@@ -187,14 +194,14 @@ async fn a_node_is_woken_for_the_work_that_is_there_for_it_and_for_no_other() {
     let mine = node.append(one_record(new_task(None))).await.unwrap();
     let theirs = other.append(one_record(new_task(None))).await.unwrap();
 
-    node.post(theirs, "{}".into()).await.unwrap();
+    node.post_to_inbox(theirs, "{}".into()).await.unwrap();
     assert_eq!(triggered_wakeups(&node).await, ["registry"]);
 
-    other.post(mine, "{}".into()).await.unwrap();
+    other.post_to_inbox(mine, "{}".into()).await.unwrap();
     assert_eq!(triggered_wakeups(&node).await, ["inbox", "registry"]);
 
     let hand_over = Append {
-        hold: Hold::HandedOver,
+        ownership: Hold::HandedOver,
         ..many_records(Target::After(theirs), 0)
     };
     other.append(hand_over).await.unwrap();
@@ -205,14 +212,14 @@ async fn a_node_is_woken_for_the_work_that_is_there_for_it_and_for_no_other() {
 
     let webhook = Webhook {
         id: "w".into(),
-        shown: "{}".into(),
+        public_view: "{}".into(),
         secret: "s".into(),
-        first: 0,
+        first_event: 0,
     };
     other.put_webhook(mine, webhook, 1).await.unwrap();
     let park_until = |target, wake| {
         other.append(Append {
-            hold: Hold::Parked(Moment(wake)),
+            ownership: Hold::Parked(Moment(wake)),
             ..one_record(target)
         })
     };
@@ -226,6 +233,6 @@ async fn a_node_is_woken_for_the_work_that_is_there_for_it_and_for_no_other() {
         triggered_wakeups(&node).await,
         ["inbox", "registry", "orphan", "webhook"]
     );
-    node.post(parked, "{}".into()).await.unwrap();
+    node.post_to_inbox(parked, "{}".into()).await.unwrap();
     assert_eq!(triggered_wakeups(&node).await, all);
 }

@@ -22,7 +22,7 @@ use super::connection::params;
 use super::read::{POSITION_COLUMNS, decode_position};
 use super::{NodeContext, PostgresStore};
 use crate::wakeup::CHAIN_POLL_INTERVAL;
-use crate::{LedgerResult, Position, Sign};
+use crate::{ChainPosition, LedgerResult, Wakeup};
 use muster_base::Moment;
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -54,14 +54,14 @@ impl WakeupPoll {
         has_parked_due: true,
     };
 
-    pub(super) fn triggers(self, wakeup: Sign) -> bool {
+    pub(super) fn triggers(self, wakeup: Wakeup) -> bool {
         match wakeup {
-            Sign::Mail { registry: known } => {
+            Sign::InboxOrRegistry { registry: known } => {
                 self.has_inbox_entries || self.registry_length != i64::from(known)
             }
             Sign::Orphan => self.has_orphans,
             Sign::DueWebhook => self.has_due_webhooks,
-            Sign::Stirring => self.has_parked_due,
+            Sign::ParkedDue => self.has_parked_due,
         }
     }
 }
@@ -98,7 +98,7 @@ async fn poll_wakeups_once(node: &NodeContext) -> Option<WakeupPoll> {
 
 /// Someone who waits for a chain to change. Dropping this wakes them.
 pub(super) struct ChainWatcher {
-    last_seen: Position,
+    last_seen: ChainPosition,
     wake_on_drop: oneshot::Sender<()>,
 }
 
@@ -120,12 +120,12 @@ pub(super) async fn poll_watched_chains(node: Arc<NodeContext>) {
         let sql = format!("SELECT {POSITION_COLUMNS} FROM muster.chains WHERE key = ANY ($1)");
         // After an error there are no rows, so every watcher is woken.
         let rows = node.query(&sql, params![keys]).await.unwrap_or_default();
-        let current: HashMap<i64, Position> = rows
+        let current: HashMap<i64, ChainPosition> = rows
             .iter()
             .map(decode_position)
             .map(|position| (position.row.key, position))
             .collect();
-        let is_unchanged = |seen: &Position| {
+        let is_unchanged = |seen: &ChainPosition| {
             let now = current.get(&seen.row.key);
             now.is_some_and(|now| now.head == seen.head && now.owner == seen.owner)
         };
@@ -134,7 +134,7 @@ pub(super) async fn poll_watched_chains(node: Arc<NodeContext>) {
 }
 
 impl PostgresStore {
-    pub(crate) async fn wait_for(&self, wakeup: Sign) {
+    pub(crate) async fn wait_for(&self, wakeup: Wakeup) {
         let mut polls = self.node.latest_poll.subscribe();
         while polls.changed().await.is_ok() {
             if polls.borrow_and_update().triggers(wakeup) {
@@ -143,7 +143,7 @@ impl PostgresStore {
         }
     }
 
-    pub(crate) async fn wait_for_change(&self, last_seen: Position) -> LedgerResult<()> {
+    pub(crate) async fn wait_for_change(&self, last_seen: ChainPosition) -> LedgerResult<()> {
         let (wake_on_drop, woken) = oneshot::channel();
         let watcher = ChainWatcher {
             last_seen,

@@ -31,7 +31,7 @@ use super::change::EncodedBatch;
 use super::connection::{PgError, PgPool, params, query};
 use crate::batch::{self, BatchEnd, CommitBatch, CommitPacer, HashedAppend};
 use crate::lease::VitalOperation;
-use crate::{ChainRow, Lease, LedgerError, LedgerResult, OwnerId, Target};
+use crate::{AppendTarget, ChainRow, Lease, LedgerError, LedgerResult, OwnerId};
 use std::sync::Arc;
 use std::time::Duration;
 use tokio::sync::{mpsc, oneshot};
@@ -65,7 +65,7 @@ enum LockOrder {
 }
 
 impl LockOrder {
-    fn of(target: &Target) -> Self {
+    fn of(target: &AppendTarget) -> Self {
         match target {
             Target::After(from) => Self::Existing { key: from.row.key },
             Target::New(..) => Self::New {
@@ -75,7 +75,7 @@ impl LockOrder {
     }
 }
 
-fn dedupe_key(target: &Target) -> Option<[u8; 16]> {
+fn dedupe_key(target: &AppendTarget) -> Option<[u8; 16]> {
     match target {
         Target::After(_) => None,
         Target::New(_, metadata, _) => metadata.dedupe.map(|dedupe| dedupe.key),
@@ -158,7 +158,7 @@ impl BatchWriter {
         if pause.is_zero() {
             return;
         }
-        for _ in 0..self.lease.peers().min(MAX_PAUSES) {
+        for _ in 0..self.lease.serving_nodes().min(MAX_PAUSES) {
             sleep(pause).await;
             if self.queue.len() >= EFFICIENT_BATCH_SIZE {
                 break;

@@ -5,7 +5,7 @@ use super::kinds::{self, KindDeltas};
 use super::write::WriteReply;
 use super::{inbox, marks, outbox, read};
 use crate::batch::{AppendKind, HashedAppend};
-use crate::{ChainRow, Hold, LedgerError, Listing, Position, Record, Target};
+use crate::{AppendTarget, ChainPosition, ChainRow, LedgerError, Ownership, Record, TaskMetadata};
 use rusqlite::{Transaction, params};
 
 /// The chain's row is written first, because that is the only step that can refuse the append.
@@ -38,7 +38,7 @@ pub(super) fn write(
     }
     marks::apply(db, row.key, &append.marks)?;
     inbox::delete_entries(db, &append.consumed)?;
-    if append.hold == Hold::Released {
+    if append.ownership == Hold::Released {
         inbox::clear(db, row.key)?;
     }
     if hashed.kind == AppendKind::Erasure {
@@ -51,7 +51,7 @@ pub(super) fn write(
 fn insert_chain(
     db: &Transaction<'_>,
     hashed: &HashedAppend,
-    metadata: &Listing,
+    metadata: &TaskMetadata,
 ) -> rusqlite::Result<WriteReply> {
     let columns = hashed.columns();
     let kind = match columns.state {
@@ -90,7 +90,7 @@ fn insert_chain(
 fn update_chain(
     db: &Transaction<'_>,
     hashed: &HashedAppend,
-    from: &Position,
+    from: &ChainPosition,
 ) -> rusqlite::Result<WriteReply> {
     let columns = hashed.columns();
     let key = from.row.key;

@@ -4,18 +4,22 @@
 //! made, so each has an inbox entry that warns its next owner not to send blindly.
 
 use super::prepare::{APPLICATION_ID, MIGRATIONS};
-use super::{Sqlite, connect};
+use super::{SqliteStore, connect};
 use crate::LedgerResult;
 use crate::format::pending_migrations;
 use rusqlite::{Connection, OpenFlags};
 use std::path::Path;
 
-impl Sqlite {
+impl SqliteStore {
     /// Writes a consistent snapshot of the ledger in `directory` to the empty file `target`, and
     /// there puts `command` in the inbox of each unsettled task.
     ///
     /// Returns the number of all tasks, and the number of unsettled ones.
-    pub fn copy(directory: &Path, target: &Path, command: &str) -> LedgerResult<(u32, usize)> {
+    pub fn write_backup(
+        directory: &Path,
+        target: &Path,
+        command: &str,
+    ) -> LedgerResult<(u32, usize)> {
         connect(&Self::file(directory))?.execute("VACUUM INTO ?", [target.to_string_lossy()])?;
         let backup = connect(target)?;
         // Each running task becomes an orphan, so it can be claimed even while the process that
@@ -44,7 +48,7 @@ impl Sqlite {
     }
 
     /// Fails, with the reason, unless `file` is an intact backup in a format that this build reads.
-    pub fn check_copy(file: &Path) -> Result<(), String> {
+    pub fn check_backup(file: &Path) -> Result<(), String> {
         let found = BackupPragmas::read(file)
             .map_err(|error| format!("it is not a backup that can be read ({error})"))?;
         if found.application_id != APPLICATION_ID {

@@ -3,13 +3,13 @@
 //! In the SQL, a *kind* is one combination of caller, plan and state. The `kinds` table has a row
 //! for each, with the number of such tasks, and a chain's `kind` column refers to that row.
 
-use crate::Listing;
+use crate::TaskMetadata;
 use rusqlite::{OptionalExtension, Transaction, params};
 use std::collections::BTreeMap;
 
 pub(super) fn of_new_task(
     db: &Transaction<'_>,
-    metadata: &Listing,
+    metadata: &TaskMetadata,
     state: &str,
 ) -> rusqlite::Result<i64> {
     find_or_add(db, &metadata.caller, &metadata.plan, state)

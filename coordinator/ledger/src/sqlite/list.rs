@@ -3,16 +3,16 @@
 //! A filter on caller, plan and state alone takes its total from the `kinds` table. Only a filter
 //! on context, needs or time has to count its matches.
 
-use super::Sqlite;
+use super::SqliteStore;
 use super::read::chain_id_at;
 use super::readers::query_all;
 use crate::list::SqlOrder;
-use crate::{Cursor, Filter, LedgerResult, Listed, ListedPage};
+use crate::{LedgerResult, ListCursor, ListFilter, ListedPage, ListedTask};
 use muster_base::Moment;
 use rusqlite::types::Value;
 use rusqlite::{Row, params_from_iter};
 
-impl Sqlite {
+impl SqliteStore {
     pub(crate) async fn count_by_state(
         &self,
         caller: Option<String>,
@@ -31,13 +31,13 @@ impl Sqlite {
 
     pub(crate) async fn list(
         &self,
-        filter: Filter,
-        after: Option<Cursor>,
+        filter: ListFilter,
+        after: Option<ListCursor>,
         size: u32,
     ) -> LedgerResult<ListedPage> {
         let order = filter.sql_order();
         let after = after.unwrap_or(order.start);
-        let skip_total = filter.uncounted;
+        let skip_total = filter.skip_total;
         let FilterSql {
             condition,
             count_sql,
@@ -71,7 +71,7 @@ struct FilterSql {
 }
 
 impl FilterSql {
-    fn new(filter: Filter) -> Self {
+    fn new(filter: ListFilter) -> Self {
         let context_as_id = filter.context_as_task_id().map(Vec::from);
         let has_narrow_index = filter.context.is_some() || filter.needs.is_some();
         let must_count_chains = has_narrow_index || filter.updated_since.is_some();
@@ -145,10 +145,10 @@ fn page_sql(condition: &str, order: &SqlOrder) -> String {
     )
 }
 
-fn decode_task(row: &Row<'_>) -> rusqlite::Result<Listed> {
+fn decode_task(row: &Row<'_>) -> rusqlite::Result<ListedTask> {
     let key = row.get(0)?;
     let updated = row.get(6)?;
-    Ok(Listed {
+    Ok(ListedTask {
         chain: chain_id_at(row, 1),
         caller: row.get(2)?,
         plan: row.get(3)?,
@@ -159,6 +159,6 @@ fn decode_task(row: &Row<'_>) -> rusqlite::Result<Listed> {
         needs: row.get::<_, Option<u8>>(8)?.unwrap_or(0),
         spent: row.get(9)?,
         length: row.get(10).unwrap_or(0),
-        place: Cursor { time: updated, key },
+        cursor: ListCursor { time: updated, key },
     })
 }

@@ -3,7 +3,7 @@
 //! The log can be emptied only while nobody reads from it, and doing so holds the write lock. So
 //! waiting for a long read would block all commits; this gives up and tries again later.
 
-use super::{BUSY_TIMEOUT, Sqlite};
+use super::{BUSY_TIMEOUT, SqliteStore};
 use crate::LedgerResult;
 use rusqlite::Connection;
 use std::sync::atomic::Ordering::Relaxed;
@@ -29,7 +29,7 @@ pub(super) fn truncate(connection: &Connection) -> rusqlite::Result<bool> {
     Ok(!was_busy?)
 }
 
-impl Sqlite {
+impl SqliteStore {
     /// Tries for a while to empty the log. If it cannot, it returns false, and leaves the job to
     /// [`Self::keep_log_short`].
     pub(crate) async fn purge_old_pages(&self) -> LedgerResult<bool> {

@@ -2,17 +2,21 @@
 //!
 //! In the SQL, `told` means that the approvers have been notified.
 
-use super::Sqlite;
+use super::SqliteStore;
 use super::read::chain_id_at;
 use super::readers::query_all;
 use crate::store::{MARKED_CHAINS_PER_PAGE, MAX_UNNOTIFIED_MARKS};
-use crate::{ChainId, LedgerResult, Mark};
+use crate::{ApprovalMark, ChainId, LedgerResult};
 use muster_base::to_json;
 use rusqlite::{Row, Transaction, params};
 
 /// Adds and removes an append's marks.
-pub(super) fn apply(db: &Transaction<'_>, chain_key: i64, marks: &[Mark]) -> rusqlite::Result<()> {
-    for Mark { number, label } in marks {
+pub(super) fn apply(
+    db: &Transaction<'_>,
+    chain_key: i64,
+    marks: &[ApprovalMark],
+) -> rusqlite::Result<()> {
+    for ApprovalMark { number, label } in marks {
         if let Some(label) = label {
             db.prepare_cached("INSERT INTO marks (chain, number, label) VALUES (?, ?, ?)")?
                 .execute(params![chain_key, number, label])?;
@@ -24,7 +28,7 @@ pub(super) fn apply(db: &Transaction<'_>, chain_key: i64, marks: &[Mark]) -> rus
     Ok(())
 }
 
-impl Sqlite {
+impl SqliteStore {
     pub(crate) async fn chains_with_marks(
         &self,
         labels: Option<Vec<String>>,

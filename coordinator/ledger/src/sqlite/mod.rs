@@ -40,7 +40,7 @@ const CACHED_STATEMENTS: usize = 48;
 /// Only the file's owner may read or write it.
 const PRIVATE_FILE_MODE: u32 = 0o600;
 
-pub struct Sqlite {
+pub struct SqliteStore {
     // The order of these fields matters, because they are dropped in it. Dropping a queue stops its
     // threads. The writer's connection closes last, which empties the write-ahead log, and only
     // then is the owner's lock released.
@@ -73,7 +73,7 @@ impl From<std::io::Error> for LedgerError {
     }
 }
 
-impl Sqlite {
+impl SqliteStore {
     /// The path of the database in a data directory.
     pub fn file(directory: &Path) -> PathBuf {
         directory.join("ledger.db")
@@ -93,7 +93,7 @@ impl Sqlite {
 
     /// Opens the ledger for this process alone, even if it has been moved. No other process can
     /// open it until the returned lock file is dropped.
-    pub fn seize(directory: &Path) -> LedgerResult<(Ledger, File)> {
+    pub fn open_exclusively(directory: &Path) -> LedgerResult<(Ledger, File)> {
         let (owner, open_lock) = OwnerLock::acquire(directory)?;
         if !owner.is_alone()? {
             return Err(LedgerError::Store(format!(
@@ -113,7 +113,7 @@ impl Sqlite {
 
     /// Records durably that the ledger has moved to `database`. That keeps it from being opened
     /// again here, since its open tasks would then run twice.
-    pub fn retire(directory: &Path, database: &str) -> LedgerResult<()> {
+    pub fn record_move(directory: &Path, database: &str) -> LedgerResult<()> {
         let file = directory.join(MOVED_FILE);
         std::fs::write(&file, format!("{database}\n"))?;
         File::open(&file)?.sync_all()?;

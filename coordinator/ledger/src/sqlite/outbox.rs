@@ -3,10 +3,12 @@
 //! In the SQL, `shown` is a webhook's public view, and `first` and `last` are ids of events. `due`
 //! is null while the webhook is idle.
 
-use super::Sqlite;
+use super::SqliteStore;
 use super::read::chain_id_at;
 use super::readers::query_all;
-use crate::{Delivered, Delivery, DueWebhook, LedgerResult, Position, Webhook, WebhookKey};
+use crate::{
+    ChainPosition, DeliveryOutcome, DueWebhook, LedgerResult, Webhook, WebhookKey, WebhookProgress,
+};
 use muster_base::{Moment, to_json};
 use rusqlite::types::Value;
 use rusqlite::{OptionalExtension, Row, Transaction, params_from_iter};
@@ -23,9 +25,9 @@ fn upsert_values(chain_key: i64, webhook: Webhook, limit: usize) -> Vec<Value> {
     vec![
         chain_key.into(),
         webhook.id.into(),
-        webhook.shown.into(),
+        webhook.public_view.into(),
         webhook.secret.into(),
-        (webhook.first as i64).into(),
+        (webhook.first_event as i64).into(),
         (limit as i64).into(),
     ]
 }
@@ -53,10 +55,10 @@ pub(super) fn make_idle_webhooks_due(
     Ok(())
 }
 
-impl Sqlite {
+impl SqliteStore {
     pub(crate) async fn put_webhook(
         &self,
-        task: Position,
+        task: ChainPosition,
         webhook: Webhook,
         limit: usize,
     ) -> LedgerResult<bool> {
@@ -64,14 +66,14 @@ impl Sqlite {
         self.execute(UPSERT, values).await
     }
 
-    pub(crate) async fn delete_webhook(&self, task: Position, id: String) -> LedgerResult<()> {
+    pub(crate) async fn delete_webhook(&self, task: ChainPosition, id: String) -> LedgerResult<()> {
         let sql = "DELETE FROM webhooks WHERE chain = ? AND id = ?";
         let values = vec![task.row.key.into(), id.into()];
         self.execute(sql, values).await?;
         Ok(())
     }
 
-    pub(crate) async fn webhooks(&self, task: Position) -> LedgerResult<Vec<String>> {
+    pub(crate) async fn webhooks(&self, task: ChainPosition) -> LedgerResult<Vec<String>> {
         let sql = "SELECT shown FROM webhooks WHERE chain = ?";
         self.read(move |db| query_all(db, sql, [task.row.key], |row| row.get(0)))
             .await
@@ -104,16 +106,16 @@ impl Sqlite {
         &self,
         key: WebhookKey,
         now: Moment,
-    ) -> LedgerResult<Option<Delivery>> {
+    ) -> LedgerResult<Option<WebhookProgress>> {
         let sql = "SELECT chains.id, secret, first, last, failures \
                    FROM webhooks CROSS JOIN chains ON chains.key = chain \
                    WHERE webhooks.key = ? AND due <= ?";
         let decode = |row: &Row<'_>| {
-            Ok(Delivery {
+            Ok(WebhookProgress {
                 chain: chain_id_at(row, 0),
                 secret: row.get(1)?,
-                first: row.get::<_, i64>(2)? as u64,
-                last: row.get::<_, Option<i64>>(3)?.map(|id| id as u64),
+                first_event: row.get::<_, i64>(2)? as u64,
+                last_event: row.get::<_, Option<i64>>(3)?.map(|id| id as u64),
                 failures: row.get(4)?,
             })
         };
@@ -129,7 +131,7 @@ impl Sqlite {
         &self,
         key: WebhookKey,
         secret: &str,
-        outcome: Delivered,
+        outcome: DeliveryOutcome,
     ) -> LedgerResult<()> {
         // It is a macro because the writer takes only `&'static str`.
         macro_rules! update {
@@ -142,7 +144,7 @@ impl Sqlite {
             };
         }
         let (sql, third_value) = match outcome {
-            Delivered::Event(id) => (update!("last = ?3, failures = 0"), Some(id as i64)),
+            Delivered::Accepted(id) => (update!("last = ?3, failures = 0"), Some(id as i64)),
             Delivered::Missed(id) => (update!("last = ?3"), Some(id as i64)),
             Delivered::Failed { retry_at } => (
                 update!("due = ?3, failures = failures + 1"),
@@ -150,15 +152,15 @@ impl Sqlite {
             ),
             // The webhook goes idle only if the chain has not grown. An append since the last read
             // found the webhook still due, and so did nothing to wake it.
-            Delivered::AllOf { records } => (
+            Delivered::CaughtUp { records } => (
                 update!(
                     "due = iif((SELECT length FROM chains WHERE chains.key = chain) > ?3, \
                      due, NULL)"
                 ),
                 Some(i64::from(records)),
             ),
-            Delivered::ForNow(due) => (update!("due = ?3"), Some(due.0)),
-            Delivered::Finally => (update!("due = NULL, secret = NULL"), None),
+            Delivered::ContinueAt(due) => (update!("due = ?3"), Some(due.0)),
+            Delivered::Finished => (update!("due = NULL, secret = NULL"), None),
         };
         let mut values = vec![key.0.into(), secret.to_owned().into()];
         if let Some(value) = third_value {

@@ -3,17 +3,17 @@
 
 use super::read::{SELECT_POSITION, chain_id_at, decode_position};
 use super::readers::query_all;
-use super::{Sqlite, lock};
-use crate::{ChainId, Cursor, LedgerResult, OwnerId, ParkedTask, Position};
+use super::{SqliteStore, lock};
+use crate::{ChainId, ChainPosition, LedgerResult, ListCursor, OwnerId, ParkedTask};
 use muster_base::Moment;
 use rusqlite::{Row, params};
 
-impl Sqlite {
+impl SqliteStore {
     pub(crate) fn is_alive(&self, owner: OwnerId) -> bool {
         lock::is_alive(&self.owner.directory, owner)
     }
 
-    pub(crate) async fn unsettled(&self) -> LedgerResult<Vec<Position>> {
+    pub(crate) async fn unsettled(&self) -> LedgerResult<Vec<ChainPosition>> {
         let sql = format!("{SELECT_POSITION} WHERE owner IS NOT NULL");
         self.read(move |db| db.prepare(&sql)?.query_map([], decode_position)?.collect())
             .await
@@ -48,11 +48,11 @@ impl Sqlite {
         let sql = "SELECT id, wake, key FROM chains \
                    WHERE owner = 0 AND wake <= ? AND (wake, key) > (?, ?) \
                    ORDER BY wake, key LIMIT ?";
-        let after = last.map_or(Cursor::EARLIEST, |last| last.cursor);
+        let after = last.map_or(ListCursor::EARLIEST, |last| last.cursor);
         let decode = |row: &Row<'_>| {
             Ok(ParkedTask {
                 chain: chain_id_at(row, 0),
-                cursor: Cursor {
+                cursor: ListCursor {
                     time: row.get(1)?,
                     key: row.get(2)?,
                 },
@@ -69,7 +69,7 @@ impl Sqlite {
         .await
     }
 
-    pub(crate) async fn set_aside(&self, task: Position, needs: u8) -> LedgerResult<bool> {
+    pub(crate) async fn set_aside(&self, task: ChainPosition, needs: u8) -> LedgerResult<bool> {
         let sql =
             "UPDATE chains SET owner = -1, wake = NULL, needs = ? WHERE key = ? AND owner = ?";
         let owner = task.owner.map(|owner| owner.0);

@@ -3,13 +3,14 @@
 //! Decoding is lenient on purpose. A stored value of the wrong type or length is read as some wrong
 //! value and not as an error, so that verifying can go on and name the damaged record.
 
-use super::Sqlite;
+use super::SqliteStore;
 use super::readers::query_all;
 use crate::store::{PAGE_BYTES, PAGE_ROWS};
 use crate::verify::StrayRecord;
 use crate::wakeup::CHAIN_POLL_INTERVAL;
 use crate::{
-    ChainId, ChainRow, Fault, Head, LedgerResult, OwnerId, Payload, Position, Record, Sealed,
+    ChainFault, ChainId, ChainPosition, ChainRow, Head, LedgerResult, OwnerId, Record,
+    SaltedPayload, SealedHead,
 };
 use muster_base::{Digest, Moment};
 use rusqlite::{Connection, OptionalExtension, Row, params};
@@ -40,8 +41,8 @@ pub(super) fn chain_id_at(row: &Row<'_>, column: usize) -> ChainId {
     ChainId(Uuid::from_slice(bytes).unwrap_or(Uuid::max()))
 }
 
-pub(super) fn decode_position(row: &Row<'_>) -> rusqlite::Result<Position> {
-    Ok(Position {
+pub(super) fn decode_position(row: &Row<'_>) -> rusqlite::Result<ChainPosition> {
+    Ok(ChainPosition {
         row: ChainRow {
             key: row.get(0)?,
             kind: row.get(6)?,
@@ -64,7 +65,7 @@ const SELECT_RECORDS: &str = "SELECT seq, at, body, digest, hash, salt, payload 
 fn decode_record(row: &Row<'_>) -> Record {
     // An erased payload is all zeros, or empty in a backup.
     let content = bytes_at(row, 6).filter(|bytes| bytes.iter().any(|byte| *byte != 0));
-    let payload = content.map(|content| Payload {
+    let payload = content.map(|content| SaltedPayload {
         salt: bytes_at(row, 5).unwrap_or_default().into(),
         content: String::from_utf8_lossy(content).into_owned(),
     });
@@ -86,13 +87,17 @@ pub(super) fn by_dedupe_key(db: &Connection, key: [u8; 16]) -> rusqlite::Result<
     })
 }
 
-fn read_position(db: &Connection, chain: ChainId) -> rusqlite::Result<Option<Position>> {
+fn read_position(db: &Connection, chain: ChainId) -> rusqlite::Result<Option<ChainPosition>> {
     db.prepare_cached(&format!("{SELECT_POSITION} WHERE id = ?"))?
         .query_row([chain.0.as_bytes()], decode_position)
         .optional()
 }
 
-fn read_page(db: &Connection, position: Position, after: u32) -> rusqlite::Result<Vec<Record>> {
+fn read_page(
+    db: &Connection,
+    position: ChainPosition,
+    after: u32,
+) -> rusqlite::Result<Vec<Record>> {
     let mut query = db.prepare_cached(SELECT_RECORDS)?;
     let mut rows = query.query(params![position.row.key, after, position.head.length])?;
     let mut records = Vec::new();
@@ -108,7 +113,7 @@ fn read_page(db: &Connection, position: Position, after: u32) -> rusqlite::Resul
     Ok(records)
 }
 
-fn check_sealed_head(db: &Connection, sealed: &Sealed) -> rusqlite::Result<Option<Fault>> {
+fn check_sealed_head(db: &Connection, sealed: &SealedHead) -> rusqlite::Result<Option<ChainFault>> {
     let sql = "SELECT length, hash FROM chains LEFT JOIN records ON chain = key AND seq = ? \
                WHERE chains.id = ?";
     let mut query = db.prepare_cached(sql)?;
@@ -119,18 +124,21 @@ fn check_sealed_head(db: &Connection, sealed: &Sealed) -> rusqlite::Result<Optio
     Ok(sealed.fault(length, hash))
 }
 
-impl Sqlite {
+impl SqliteStore {
     /// Reading is cheap here, so this only paces a caller that polls.
-    pub(crate) async fn wait_for_change(&self, _: Position) -> LedgerResult<()> {
+    pub(crate) async fn wait_for_change(&self, _: ChainPosition) -> LedgerResult<()> {
         tokio::time::sleep(CHAIN_POLL_INTERVAL).await;
         Ok(())
     }
 
-    pub(crate) async fn position(&self, chain: ChainId) -> LedgerResult<Option<Position>> {
+    pub(crate) async fn position(&self, chain: ChainId) -> LedgerResult<Option<ChainPosition>> {
         self.read(move |db| read_position(db, chain)).await
     }
 
-    pub(crate) async fn chains_after(&self, last: Option<Position>) -> LedgerResult<Vec<Position>> {
+    pub(crate) async fn chains_after(
+        &self,
+        last: Option<ChainPosition>,
+    ) -> LedgerResult<Vec<ChainPosition>> {
         let sql = format!("{SELECT_POSITION} WHERE key > ? ORDER BY key LIMIT {PAGE_ROWS}");
         let last_key = last.map_or(ChainRow::KEY_BEFORE_FIRST, |last| last.row.key);
         self.read(move |db| query_all(db, &sql, [last_key], decode_position))
@@ -139,7 +147,7 @@ impl Sqlite {
 
     pub(crate) async fn records(
         &self,
-        position: Position,
+        position: ChainPosition,
         after: u32,
     ) -> LedgerResult<Vec<Record>> {
         self.read(move |db| read_page(db, position, after)).await
@@ -149,7 +157,7 @@ impl Sqlite {
         &self,
         chain: ChainId,
         after: u32,
-    ) -> LedgerResult<Option<(Position, Vec<Record>)>> {
+    ) -> LedgerResult<Option<(ChainPosition, Vec<Record>)>> {
         self.read(move |db| {
             let Some(position) = read_position(db, chain)? else {
                 return Ok(None);
@@ -170,7 +178,7 @@ impl Sqlite {
         &self,
         time: Moment,
         limit: u32,
-    ) -> LedgerResult<Vec<Position>> {
+    ) -> LedgerResult<Vec<ChainPosition>> {
         // The registry and erased tasks have no kind, so this leaves them out.
         let sql = format!(
             "{SELECT_POSITION} WHERE kind IN (SELECT kind FROM kinds) \
@@ -180,7 +188,7 @@ impl Sqlite {
             .await
     }
 
-    pub(crate) async fn check_seal(&self, seal: Vec<Sealed>) -> LedgerResult<Vec<Fault>> {
+    pub(crate) async fn check_seal(&self, seal: Vec<SealedHead>) -> LedgerResult<Vec<ChainFault>> {
         self.read(move |db| {
             let mut faults = Vec::new();
             for sealed in &seal {

@@ -1,7 +1,7 @@
 //! The threads that run queries. They are apart from the async runtime, so that a queue of reads
 //! keeps moving while the runtime is busy.
 
-use super::{JoinOnDrop, Sqlite, connect};
+use super::{JoinOnDrop, SqliteStore, connect};
 use crate::batch::QUEUE_CAPACITY;
 use crate::{LedgerError, LedgerResult};
 use rusqlite::{Connection, Params, Row};
@@ -41,7 +41,7 @@ fn next_job(receiver: &Mutex<mpsc::Receiver<ReadJob>>) -> Option<ReadJob> {
     receiver.blocking_recv()
 }
 
-impl Sqlite {
+impl SqliteStore {
     /// Runs `query` on a reader's thread.
     pub(super) async fn read<T: Send + 'static>(
         &self,

@@ -24,7 +24,7 @@
 //! - Once a job is queued it runs, even if its caller has stopped waiting.
 
 use super::kinds::KindDeltas;
-use super::{JoinOnDrop, Sqlite, append, log};
+use super::{JoinOnDrop, SqliteStore, append, log};
 use crate::batch::{self, CommitBatch, CommitPacer, HashedAppend, QUEUE_CAPACITY};
 use crate::{Append, ChainRow, LedgerError, LedgerResult};
 use rusqlite::types::Value;
@@ -50,7 +50,7 @@ enum WriteOperation {
     TruncateLog,
 }
 
-impl Sqlite {
+impl SqliteStore {
     pub(crate) fn write(&self, hashed: HashedAppend) -> impl Future<Output = WriteReply> {
         self.submit(WriteOperation::Append(hashed))
     }

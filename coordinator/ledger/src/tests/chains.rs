@@ -2,7 +2,7 @@
 
 use super::{RECORD_TIME, TestStore, many_records, metadata, new_task, one_record};
 use crate::store::PAGE_BYTES;
-use crate::{Append, Draft, Hold, LedgerError, Record, Target};
+use crate::{Append, AppendTarget, LedgerError, Ownership, Record, RecordDraft};
 use muster_base::Digest;
 
 on_both_stores!(
@@ -72,22 +72,25 @@ async fn an_inbox_entry_is_deleted_with_the_records_that_answer_it(store: TestSt
     let ledger = store.open().await.unwrap();
     let me = ledger.lease.me();
     let task = ledger.append(one_record(new_task(None))).await.unwrap();
-    ledger.post(task, "stop".into()).await.unwrap();
+    ledger.post_to_inbox(task, "stop".into()).await.unwrap();
 
-    let entries = ledger.letters(me).await.unwrap();
+    let entries = ledger.inbox_of_owner(me).await.unwrap();
     let answer = Append {
         consumed: vec![entries[0].id],
-        hold: Hold::Released,
+        ownership: Hold::Released,
         ..one_record(Target::After(task))
     };
     let settled = ledger.append(answer).await.unwrap();
-    ledger.post(settled, "too late".into()).await.unwrap();
-    assert!(ledger.letters(me).await.unwrap().is_empty());
+    ledger
+        .post_to_inbox(settled, "too late".into())
+        .await
+        .unwrap();
+    assert!(ledger.inbox_of_owner(me).await.unwrap().is_empty());
 }
 
 async fn a_page_of_records_ends_at_its_size(store: TestStore) {
     let ledger = store.open().await.unwrap();
-    let half_a_page = Draft {
+    let half_a_page = RecordDraft {
         at: RECORD_TIME,
         body: "{}".into(),
         payload: Some("x".repeat(PAGE_BYTES / 2)),
@@ -100,8 +103,16 @@ async fn a_page_of_records_ends_at_its_size(store: TestStore) {
 
     let seqs = |records: Vec<Record>| records.iter().map(|record| record.seq).collect::<Vec<_>>();
     assert_eq!(seqs(ledger.records(task, 1).await.unwrap()), [2, 3]);
-    let (_, last_page) = ledger.news(task.chain, 4).await.unwrap().unwrap();
+    let (_, last_page) = ledger
+        .position_and_records(task.chain, 4)
+        .await
+        .unwrap()
+        .unwrap();
     assert_eq!(seqs(last_page), [5]);
-    let (_, past_the_end) = ledger.news(task.chain, 5).await.unwrap().unwrap();
+    let (_, past_the_end) = ledger
+        .position_and_records(task.chain, 5)
+        .await
+        .unwrap()
+        .unwrap();
     assert!(past_the_end.is_empty());
 }

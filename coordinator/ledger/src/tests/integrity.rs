@@ -1,7 +1,7 @@
 //! Damage, erasure and the stored format's number.
 
 use super::{RECORD_TIME, TestStore, Triggers, many_records, new_task, one_record};
-use crate::{Append, Erasure, Filter, Hold};
+use crate::{Append, Erasure, ListFilter, Ownership};
 use muster_base::{Caller, Digest, Moment};
 
 on_both_stores!(
@@ -115,12 +115,12 @@ async fn an_erased_task_verifies_and_is_in_no_list(store: TestStore) {
     let ledger = store.open().await.unwrap();
     ledger.append(one_record(new_task(None))).await.unwrap();
     let settle = Append {
-        hold: Hold::Released,
+        ownership: Hold::Released,
         ..many_records(new_task(Some(1)), 2)
     };
     let settled = ledger.append(settle).await.unwrap();
 
-    let settled_before = async |time| ledger.older_than(time, 9).await.unwrap();
+    let settled_before = async |time| ledger.settled_before(time, 9).await.unwrap();
     assert!(settled_before(RECORD_TIME).await.is_empty());
     let old = settled_before(Moment(RECORD_TIME.0 + 1)).await;
     assert_eq!(old.len(), 1);
@@ -129,20 +129,24 @@ async fn an_erased_task_verifies_and_is_in_no_list(store: TestStore) {
     };
     ledger.erase(old[0], &erasure, Moment(7)).await.unwrap();
 
-    let (position, records) = ledger.news(settled.chain, 0).await.unwrap().unwrap();
+    let (position, records) = ledger
+        .position_and_records(settled.chain, 0)
+        .await
+        .unwrap()
+        .unwrap();
     assert!(position.erased);
     assert_eq!(records.len(), 3);
     assert!(records.iter().all(|record| record.payload.is_none()));
 
     // The dedupe key stays taken, but the digest of the request is gone.
-    let by_key = ledger.deduped([1; 16]).await.unwrap();
+    let by_key = ledger.find_by_dedupe_key([1; 16]).await.unwrap();
     assert_eq!(by_key, Some((settled.chain, Digest::default())));
 
     let report = ledger.verify().await.unwrap();
     assert!(report.ok);
     assert_eq!(report.erased, 1);
 
-    let page = ledger.list(Filter::default(), None, 5).await.unwrap();
+    let page = ledger.list(ListFilter::default(), None, 5).await.unwrap();
     assert_eq!(page.total, 1);
     assert_eq!(page.tasks.len(), 1);
     assert!(settled_before(Moment(99)).await.is_empty());

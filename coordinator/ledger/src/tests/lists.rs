@@ -1,7 +1,9 @@
 //! Finding tasks: by a list's filter, by their wake time, and by their marks.
 
 use super::{TestStore, many_records, new_chain_id, new_task, one_record, status};
-use crate::{Append, Filter, Hold, Listing, Mark, Status, Target, Webhook};
+use crate::{
+    Append, AppendTarget, ApprovalMark, ListFilter, ListedStatus, Ownership, TaskMetadata, Webhook,
+};
 use muster_base::Moment;
 
 on_both_stores!(
@@ -21,7 +23,7 @@ async fn lists_count_and_page_tasks_as_their_states_change(store: TestStore) {
             ..one_record(Target::After(task))
         };
         let state = ["completed", "failed", "working"][index % 3];
-        let next = Status {
+        let next = ListedStatus {
             needs: index as u8 % 4,
             ..status(state, Moment(100 - index as i64))
         };
@@ -32,18 +34,21 @@ async fn lists_count_and_page_tasks_as_their_states_change(store: TestStore) {
         newest_first.push(task.chain);
     }
 
-    let first = ledger.list(Filter::default(), None, 5).await.unwrap();
-    let second = ledger.list(Filter::default(), first.next, 5).await.unwrap();
+    let first = ledger.list(ListFilter::default(), None, 5).await.unwrap();
+    let second = ledger
+        .list(ListFilter::default(), first.next, 5)
+        .await
+        .unwrap();
     let tasks = first.tasks.iter().chain(&second.tasks);
     let chains: Vec<_> = tasks.map(|task| task.chain).collect();
     assert_eq!(chains, newest_first);
     assert_eq!(first.total, 9);
 
     let total = async |state: &str, updated_since| {
-        let filter = Filter {
+        let filter = ListFilter {
             state: Some(state.into()),
             updated_since,
-            ..Filter::default()
+            ..ListFilter::default()
         };
         ledger.list(filter, None, 1).await.unwrap().total
     };
@@ -51,13 +56,13 @@ async fn lists_count_and_page_tasks_as_their_states_change(store: TestStore) {
     assert_eq!(total("failed", Some(Moment(96))).await, 2);
     assert_eq!(total("canceled", None).await, 0);
 
-    let by_needs = Filter {
+    let by_needs = ListFilter {
         needs: Some(0b10),
         oldest_first: true,
-        ..Filter::default()
+        ..ListFilter::default()
     };
-    let without_total = Filter {
-        uncounted: true,
+    let without_total = ListFilter {
+        skip_total: true,
         ..by_needs.clone()
     };
     let first = ledger.list(by_needs, None, 3).await.unwrap();
@@ -73,7 +78,7 @@ async fn lists_count_and_page_tasks_as_their_states_change(store: TestStore) {
         [(3, "93"), (2, "94"), (3, "97"), (2, "98")]
     );
 
-    let mut counts_by_needs = ledger.needy().await.unwrap();
+    let mut counts_by_needs = ledger.count_by_needs().await.unwrap();
     counts_by_needs.sort();
     assert_eq!(counts_by_needs, [(1, 2), (2, 2), (3, 2)]);
 }
@@ -82,7 +87,7 @@ async fn any_text_can_be_stored_and_searched_for(store: TestStore) {
     const ODD: &str = "a\0'\\x00\"%\u{1F600}";
     let ledger = store.open().await.unwrap();
     let chain = new_chain_id();
-    let metadata = Listing {
+    let metadata = TaskMetadata {
         caller: ODD.into(),
         plan: ODD.into(),
         context: Some(ODD.into()),
@@ -90,11 +95,11 @@ async fn any_text_can_be_stored_and_searched_for(store: TestStore) {
     };
     let webhook = Webhook {
         id: ODD.into(),
-        shown: ODD.into(),
+        public_view: ODD.into(),
         secret: ODD.into(),
-        first: 1,
+        first_event: 1,
     };
-    let mark = Mark {
+    let mark = ApprovalMark {
         number: 1,
         label: Some(ODD.into()),
     };
@@ -103,35 +108,38 @@ async fn any_text_can_be_stored_and_searched_for(store: TestStore) {
         ..one_record(Target::New(chain, metadata, Some(webhook.into())))
     };
     let task = ledger.append(append).await.unwrap();
-    ledger.post(task, ODD.into()).await.unwrap();
+    ledger.post_to_inbox(task, ODD.into()).await.unwrap();
 
     let find = async |filter| ledger.list(filter, None, 5).await.unwrap().tasks.pop();
-    let by_all_text = Filter {
+    let by_all_text = ListFilter {
         caller: Some(ODD.into()),
         plan: Some(ODD.into()),
         context: Some(ODD.into()),
-        ..Filter::default()
+        ..ListFilter::default()
     };
     let listed = find(by_all_text).await.unwrap();
     assert_eq!(
         [listed.caller, listed.plan, listed.context.unwrap()],
         [ODD; 3]
     );
-    let by_state = Filter {
+    let by_state = ListFilter {
         state: Some(ODD.into()),
-        ..Filter::default()
+        ..ListFilter::default()
     };
     assert!(find(by_state).await.is_none());
-    let by_text_before_the_nul = Filter {
+    let by_text_before_the_nul = ListFilter {
         context: Some("a".into()),
-        ..Filter::default()
+        ..ListFilter::default()
     };
     assert!(find(by_text_before_the_nul).await.is_none());
 
-    let counts = ledger.tally(Some(ODD.into())).await.unwrap();
+    let counts = ledger.count_by_state(Some(ODD.into())).await.unwrap();
     assert_eq!(counts, [("working".to_owned(), 1)]);
-    assert_eq!(ledger.letters_to(task).await.unwrap()[0].body, ODD);
-    let marked = ledger.marked(Some(vec![ODD.into()]), None).await.unwrap();
+    assert_eq!(ledger.inbox_of_chain(task).await.unwrap()[0].body, ODD);
+    let marked = ledger
+        .chains_with_marks(Some(vec![ODD.into()]), None)
+        .await
+        .unwrap();
     assert_eq!(marked, [chain]);
     assert_eq!(ledger.webhooks(task).await.unwrap(), [ODD]);
     ledger.delete_webhook(task, ODD.into()).await.unwrap();
@@ -142,12 +150,12 @@ async fn parked_tasks_are_found_by_their_time_and_marks_by_their_label(store: Te
     const APPROVAL: u32 = 4;
     let ledger = store.open().await.unwrap();
     let park = async |wake, label: &str| {
-        let mark = Mark {
+        let mark = ApprovalMark {
             number: APPROVAL,
             label: Some(label.into()),
         };
         let append = Append {
-            hold: Hold::Parked(Moment(wake)),
+            ownership: Hold::Parked(Moment(wake)),
             marks: vec![mark],
             ..one_record(new_task(None))
         };
@@ -166,22 +174,28 @@ async fn parked_tasks_are_found_by_their_time_and_marks_by_their_label(store: Te
     assert!(ledger.orphans().await.unwrap().is_empty());
 
     let labels = Some(vec!["a".into()]);
-    let marked = ledger.marked(labels, Some(late.chain)).await.unwrap();
+    let marked = ledger
+        .chains_with_marks(labels, Some(late.chain))
+        .await
+        .unwrap();
     assert_eq!(marked, [middle.chain]);
 
     // One mark is notified and one is removed, which leaves one to notify.
-    ledger.note_told(late.chain, APPROVAL).await.unwrap();
-    let removal = Mark {
+    ledger.set_notified(late.chain, APPROVAL).await.unwrap();
+    let removal = ApprovalMark {
         number: APPROVAL,
         label: None,
     };
     let hand_over = Append {
         marks: vec![removal],
-        hold: Hold::HandedOver,
+        ownership: Hold::HandedOver,
         ..many_records(Target::After(early), 0)
     };
     ledger.append(hand_over).await.unwrap();
-    assert_eq!(ledger.untold().await.unwrap(), [(middle.chain, APPROVAL)]);
-    assert_eq!(ledger.marked(None, None).await.unwrap().len(), 2);
+    assert_eq!(
+        ledger.unnotified_marks().await.unwrap(),
+        [(middle.chain, APPROVAL)]
+    );
+    assert_eq!(ledger.chains_with_marks(None, None).await.unwrap().len(), 2);
     assert_eq!(ledger.orphans().await.unwrap(), [early.chain]);
 }

@@ -28,8 +28,8 @@ mod lists;
 mod webhooks;
 
 use crate::{
-    Append, ChainId, Database, Dedupe, Draft, Hold, Ledger, LedgerResult, Listing, Sqlite, Status,
-    Target,
+    Append, AppendTarget, ChainId, Database, Dedupe, Ledger, LedgerResult, ListedStatus, Ownership,
+    RecordDraft, SqliteStore, TaskMetadata,
 };
 use muster_base::{Digest, Moment, TaskId};
 use rusqlite::config::DbConfig;
@@ -85,7 +85,7 @@ impl TestStore {
     fn execute_with(&self, triggers: Triggers, sql: &str) -> Result<(), String> {
         match self {
             Self::Sqlite { folder } => {
-                let db = rusqlite::Connection::open(Sqlite::file(folder.path())).unwrap();
+                let db = rusqlite::Connection::open(SqliteStore::file(folder.path())).unwrap();
                 let is_on = triggers == Triggers::On;
                 db.set_db_config(DbConfig::SQLITE_DBCONFIG_ENABLE_TRIGGER, is_on)
                     .unwrap();
@@ -108,8 +108,8 @@ fn new_chain_id() -> ChainId {
 }
 
 /// With `Some(byte)`, the dedupe key is that byte repeated, and the request is that byte alone.
-fn metadata(dedupe_byte: Option<u8>) -> Listing {
-    Listing {
+fn metadata(dedupe_byte: Option<u8>) -> TaskMetadata {
+    TaskMetadata {
         caller: "c".into(),
         plan: "p".into(),
         context: None,
@@ -121,13 +121,13 @@ fn metadata(dedupe_byte: Option<u8>) -> Listing {
 }
 
 /// See [`metadata`] for `dedupe_byte`.
-pub(crate) fn new_task(dedupe_byte: Option<u8>) -> Target {
+pub(crate) fn new_task(dedupe_byte: Option<u8>) -> AppendTarget {
     Target::New(new_chain_id(), metadata(dedupe_byte), None)
 }
 
 /// Its `spent` is the time as text, so that a test can identify the task in a list.
-fn status(state: &'static str, updated: Moment) -> Status {
-    Status {
+fn status(state: &'static str, updated: Moment) -> ListedStatus {
+    ListedStatus {
         state,
         updated,
         needs: 0,
@@ -135,13 +135,13 @@ fn status(state: &'static str, updated: Moment) -> Status {
     }
 }
 
-pub(crate) fn one_record(target: Target) -> Append {
+pub(crate) fn one_record(target: AppendTarget) -> Append {
     many_records(target, 1)
 }
 
 /// An append in epoch 1, after which the task is `working` and belongs to the writer.
-pub(crate) fn many_records(target: Target, count: usize) -> Append {
-    let draft = |n| Draft {
+pub(crate) fn many_records(target: AppendTarget, count: usize) -> Append {
+    let draft = |n| RecordDraft {
         at: RECORD_TIME,
         body: format!("{{\"n\":{n}}}"),
         payload: Some(format!("\"text \0 {n}\"")),
@@ -149,6 +149,6 @@ pub(crate) fn many_records(target: Target, count: usize) -> Append {
     Append {
         drafts: (0..count).map(draft).collect(),
         status: Some(status("working", RECORD_TIME)),
-        ..Append::bare(target, 1, Hold::Mine)
+        ..Append::empty(target, 1, Hold::Mine)
     }
 }

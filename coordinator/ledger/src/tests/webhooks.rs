@@ -1,7 +1,7 @@
 //! The outbox.
 
 use super::{TestStore, metadata, new_chain_id, one_record};
-use crate::{Delivered, Target, Webhook};
+use crate::{AppendTarget, DeliveryOutcome, Webhook};
 use muster_base::Moment;
 
 on_both_stores!(an_idle_webhook_misses_no_record_and_a_late_outcome_spares_its_replacement);
@@ -10,9 +10,9 @@ on_both_stores!(an_idle_webhook_misses_no_record_and_a_late_outcome_spares_its_r
 fn webhook(secret: &str) -> Webhook {
     Webhook {
         id: "w".into(),
-        shown: secret.to_uppercase(),
+        public_view: secret.to_uppercase(),
         secret: secret.into(),
-        first: 7,
+        first_event: 7,
     }
 }
 
@@ -29,7 +29,7 @@ async fn an_idle_webhook_misses_no_record_and_a_late_outcome_spares_its_replacem
     let task = append_to(new_task).await;
     let key = due_webhooks().await.pop().unwrap().key;
     let record = async |secret: &str, outcome| {
-        ledger.note_delivery(key, secret, outcome).await.unwrap();
+        ledger.record_delivery(key, secret, outcome).await.unwrap();
     };
     let over_the_limit = Webhook {
         id: "one too many".into(),
@@ -39,9 +39,9 @@ async fn an_idle_webhook_misses_no_record_and_a_late_outcome_spares_its_replacem
 
     // A record that comes during a delivery keeps the webhook due.
     let task = append_to(Target::After(task)).await;
-    record("a", Delivered::AllOf { records: 1 }).await;
+    record("a", Delivered::CaughtUp { records: 1 }).await;
     assert!(is_due().await);
-    record("a", Delivered::AllOf { records: 2 }).await;
+    record("a", Delivered::CaughtUp { records: 2 }).await;
     assert!(!is_due().await);
 
     // A record that comes while it is idle makes it due again.
@@ -49,19 +49,19 @@ async fn an_idle_webhook_misses_no_record_and_a_late_outcome_spares_its_replacem
     assert!(is_due().await);
 
     // The same webhook, given again, keeps its progress. A different one starts again.
-    record("a", Delivered::Event(12)).await;
+    record("a", Delivered::Accepted(12)).await;
     for (secret, last_event) in [("a", Some(12)), ("b", None)] {
         assert!(ledger.put_webhook(task, webhook(secret), 1).await.unwrap());
-        let delivery = ledger.delivery(key, now).await.unwrap().unwrap();
-        assert_eq!(delivery.last, last_event);
+        let delivery = ledger.claim_delivery(key, now).await.unwrap().unwrap();
+        assert_eq!(delivery.last_event, last_event);
     }
 
     // An outcome for the replaced webhook changes nothing.
-    record("a", Delivered::Finally).await;
+    record("a", Delivered::Finished).await;
     assert!(is_due().await);
 
     // A finished webhook is never due again, but is still listed.
-    record("b", Delivered::Finally).await;
+    record("b", Delivered::Finished).await;
     append_to(Target::After(task)).await;
     assert!(!is_due().await);
     assert_eq!(ledger.webhooks(task).await.unwrap(), ["B"]);

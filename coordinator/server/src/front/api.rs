@@ -519,7 +519,7 @@ fn ledger() -> Routes {
             "/ledger/seal-checks",
             "Hold chains against a seal's lines",
             async |api: Api, Sent(SealCheck { chains })| {
-                json(api.service.runtime.ledger.hold_against(chains).await)
+                json(api.service.runtime.ledger.check_seal(chains).await)
             },
         )
         .operation(
@@ -637,7 +637,7 @@ struct Me {
 
 #[derive(Deserialize, JsonSchema)]
 struct SealCheck {
-    chains: Vec<muster_ledger::Sealed>,
+    chains: Vec<muster_ledger::SealedHead>,
 }
 
 /// A part of a long list.

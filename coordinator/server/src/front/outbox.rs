@@ -8,7 +8,7 @@ use a2a_types::{
 };
 use muster_base::{Badge, Caller, Moment, TaskId, to_json};
 use muster_engine::runtime::{Runtime, RuntimeError};
-use muster_ledger::{Delivered, Delivery, DueWebhook, Sign, Webhook, WebhookKey};
+use muster_ledger::{DeliveryOutcome, DueWebhook, Wakeup, Webhook, WebhookKey, WebhookProgress};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 use std::collections::HashMap;
@@ -56,9 +56,9 @@ pub(super) fn row(
         .lock(to_json(&Address { config, version }));
     Ok(Webhook {
         id,
-        shown,
+        public_view: shown,
         secret: secret.map_err(|why| Error::new(ErrorKind::Internal, why))?,
-        first,
+        first_event: first,
     })
 }
 
@@ -144,14 +144,14 @@ struct Turn {
 impl Turn {
     async fn run(self) {
         let ledger = &self.runtime.ledger;
-        let Ok(Some(mut delivery)) = ledger.delivery(self.key, now()).await else {
+        let Ok(Some(mut delivery)) = ledger.claim_delivery(self.key, now()).await else {
             return;
         };
         let last = match self.post_all(&mut delivery).await {
             Ok(last) => last,
             Err(why) if delivery.failures + 1 >= MAX_FAILURES => {
                 tracing::warn!(task = %delivery.chain, "a webhook is given up after {MAX_FAILURES} tries: {why}");
-                Delivered::Finally
+                Delivered::Finished
             }
             Err(why) => {
                 if delivery.failures == 0 {
@@ -164,7 +164,7 @@ impl Turn {
             }
         };
         if ledger
-            .note_delivery(self.key, &delivery.secret, last)
+            .record_delivery(self.key, &delivery.secret, last)
             .await
             .is_err()
         {
@@ -173,7 +173,7 @@ impl Turn {
         }
     }
 
-    async fn post_all(&self, delivery: &mut Delivery) -> Result<Delivered, String> {
+    async fn post_all(&self, delivery: &mut WebhookProgress) -> Result<DeliveryOutcome, String> {
         let (ledger, began) = (&self.runtime.ledger, Instant::now());
         let address = self
             .runtime
@@ -186,9 +186,9 @@ impl Turn {
         };
         let batch = match Batch::read(&self.runtime, task, delivery, &address).await {
             Ok(Some(batch)) => batch,
-            Ok(None) => return Ok(Delivered::Finally),
+            Ok(None) => return Ok(Delivered::Finished),
             // That is no fault of the webhook's.
-            Err(RuntimeError::OutOfMemory(_)) => return Ok(Delivered::ForNow(now())),
+            Err(RuntimeError::OutOfMemory(_)) => return Ok(Delivered::ContinueAt(now())),
             Err(error) => return Err(error.to_string()),
         };
         // Folding a large task again for each of its events would be quadratic, so more are given time to come.
@@ -200,7 +200,7 @@ impl Turn {
                 .catalogue()
                 .key_behind(&batch.caller, &batch.badge)
             {
-                None if batch.badge.key.is_some() => return Ok(Delivered::Finally),
+                None if batch.badge.key.is_some() => return Ok(Delivered::Finished),
                 Some(key) if key.is_suspended => {
                     return Err("its caller's key came back with a restored backup, and has not been replaced".into());
                 }
@@ -208,13 +208,13 @@ impl Turn {
             }
             // It may have been deleted or replaced since the last one.
             let current = ledger
-                .delivery(self.key, now())
+                .claim_delivery(self.key, now())
                 .await
                 .map_err(|error| error.to_string())?;
             if began.elapsed() >= LONGEST_TURN
                 || current.is_none_or(|current| current.secret != delivery.secret)
             {
-                return Ok(Delivered::ForNow(now()));
+                return Ok(Delivered::ContinueAt(now()));
             }
             let delivered = match self
                 .sender
@@ -223,7 +223,7 @@ impl Turn {
             {
                 Ok(()) => {
                     delivery.failures = 0;
-                    Delivered::Event(id)
+                    Delivered::Accepted(id)
                 }
                 Err(why) if delivery.failures + 1 < MAX_FAILURES => return Err(why),
                 Err(why) => {
@@ -232,11 +232,11 @@ impl Turn {
                 }
             };
             ledger
-                .note_delivery(self.key, &delivery.secret, delivered)
+                .record_delivery(self.key, &delivery.secret, delivered)
                 .await
                 .map_err(|error| error.to_string())?;
         }
-        if let Delivered::AllOf { .. } = batch.afterwards {
+        if let Delivered::CaughtUp { .. } = batch.afterwards {
             sleep(rest.saturating_sub(began.elapsed())).await;
         }
         Ok(batch.afterwards)
@@ -250,7 +250,7 @@ struct Batch {
     /// With their ids.
     bodies: Vec<(u64, String)>,
     /// How the webhook stands once it has taken them all.
-    afterwards: Delivered,
+    afterwards: DeliveryOutcome,
 }
 
 impl Batch {
@@ -258,16 +258,20 @@ impl Batch {
     async fn read(
         runtime: &Arc<Runtime>,
         task: TaskId,
-        delivery: &Delivery,
+        delivery: &WebhookProgress,
         address: &Address,
     ) -> Result<Option<Self>, RuntimeError> {
-        let Some(mut updates) =
-            Updates::after(runtime, task, delivery.last.unwrap_or(delivery.first)).await?
+        let Some(mut updates) = Updates::after(
+            runtime,
+            task,
+            delivery.last_event.unwrap_or(delivery.first_event),
+        )
+        .await?
         else {
             return Ok(None);
         };
         let opening = delivery
-            .last
+            .last_event
             .is_none()
             .then(|| updates.snapshot(Parts::with_history_length(Some(0))));
         let mut bodies = Vec::from_iter(
@@ -282,15 +286,15 @@ impl Batch {
                         .1
                         .len()
                 }
-                None if updates.is_over() => break Delivered::Finally,
+                None if updates.is_over() => break Delivered::Finished,
                 None => {
-                    break Delivered::AllOf {
+                    break Delivered::CaughtUp {
                         records: updates.records(),
                     };
                 }
             }
             if bytes >= BATCH_BYTES {
-                break Delivered::ForNow(now());
+                break Delivered::ContinueAt(now());
             }
         };
         Ok(Some(Self {
@@ -308,7 +312,7 @@ fn body(address: &Address, updates: &Updates, event: &Event) -> String {
         return to_json(&event.body);
     }
     let task = updates.snapshot(Parts::with_history_length(Some(0))).body;
-    Translation::Down
+    Translation::ToV03
         .result(Method::SubscribeToTask, json!(task))
         .to_string()
 }

@@ -19,11 +19,14 @@ pub(super) async fn take(
     let tokens = guard::header(&head.headers, a2a_types::TOKEN_HEADER)
         .into_iter()
         .chain(guard::bearer(&head.headers));
-    match front
-        .service
-        .runtime
-        .take_push(task, AttemptId { child: ChildNo(child), number: attempt }, tokens)
-    {
+    match front.service.runtime.take_push(
+        task,
+        AttemptId {
+            child: ChildNo(child),
+            number: attempt,
+        },
+        tokens,
+    ) {
         Push::Taken => {
             // A sender may read no answer until it has written everything.
             drop(a2a_server::read_body(body).await);

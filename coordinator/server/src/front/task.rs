@@ -52,7 +52,10 @@ pub(super) fn snapshot(state: &State, parts: Parts) -> Task {
 /// The end of a child in words, given the state just after it. While a question is shown, the status is that question.
 pub(super) fn progress(state: &State, event: &Event) -> Option<StreamResponse> {
     let is_news = event.kind.ends_child()
-        || matches!(event.kind, EventKind::AgentHeld { .. } | EventKind::TaskPaused { .. });
+        || matches!(
+            event.kind,
+            EventKind::AgentHeld { .. } | EventKind::TaskPaused { .. }
+        );
     (is_news && !state.is_waiting() && state.ending.is_none())
         .then(|| update(state, describe::tell(state, event), Metadata::new()))
 }

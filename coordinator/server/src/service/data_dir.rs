@@ -3,7 +3,7 @@
 use super::{Code, Failure, Service};
 use muster_base::to_json;
 use muster_engine::runtime::Callbacks;
-use muster_ledger::{Database, Ledger, LedgerError, Sqlite};
+use muster_ledger::{Database, Ledger, LedgerError, SqliteStore};
 use serde::{Deserialize, Serialize};
 use std::fs::{File, TryLockError};
 use std::io::{self, Write};
@@ -66,7 +66,7 @@ impl DataDir {
 
     /// Whether the directory itself has one.
     pub fn has_ledger(&self) -> bool {
-        Sqlite::file(&self.0).exists()
+        SqliteStore::file(&self.0).exists()
     }
 
     pub async fn open_ledger(&self) -> Result<Ledger, LedgerError> {

@@ -295,7 +295,9 @@ impl Stage {
         }
         if text.contains("agents approve") {
             self.stock.change_card(json!({"version": "1.3.0"}));
-            self.muster.run("agents diff stock").stdout_has("has drifted");
+            self.muster
+                .run("agents diff stock")
+                .stdout_has("has drifted");
         }
     }
 

@@ -50,7 +50,7 @@ pub(super) fn join_chunks(chunks: &[&str]) -> Result<String, String> {
         return Ok(String::new());
     };
     let before = earlier.concat();
-    let rejoined = |text: &str| a2a_types::unreadable::rejoin(text).into_owned();
+    let rejoined = |text: &str| a2a_types::unreadable::rejoin_surrogates(text).into_owned();
     let whole_before = rejoined(&before);
     let is_copy_of = |text: &str| text.trim() == last.trim();
     let may_be_a_copy = !last.trim().is_empty()

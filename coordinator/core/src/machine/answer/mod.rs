@@ -132,7 +132,7 @@ impl Answer {
     pub fn result(&self, expect: &Expect, artifact: Option<&str>) -> Result<Found, String> {
         let source = self.source(expect, artifact)?;
         let value = source.value(expect)?;
-        match a2a_types::unreadable::fault_in(&value) {
+        match a2a_types::unreadable::describe_first_mark(&value) {
             Some(fault) => Err(format!("the answer holds {fault}")),
             None => Ok(Found {
                 value,

@@ -72,7 +72,10 @@ impl Source<'_> {
             .fault
             .or(earlier.fault)
             .filter(|_| valid_data.is_empty());
-        if let Some(fault) = invalid_data.iter().find_map(unreadable::fault_in) {
+        if let Some(fault) = invalid_data
+            .iter()
+            .find_map(unreadable::describe_first_mark)
+        {
             return Err(format!("the answer holds {fault}"));
         } else if let Some(fault) = text_fault {
             return Err(fault);

@@ -171,7 +171,7 @@ pub(super) fn starts_like_a_document(text: &str) -> bool {
 
 pub(super) fn starts_in_mid_text(text: &str) -> bool {
     text.starts_with(|first: char| first.is_whitespace() || CONTINUATIONS.contains(first))
-        || a2a_types::unreadable::starts_with_half(text)
+        || a2a_types::unreadable::starts_with_surrogate(text)
 }
 
 pub(super) fn ends_a_sentence(text: &str) -> bool {

@@ -3,7 +3,7 @@
 use crate::machine::payload;
 use crate::machine::state::child::{Abandonment, Attempt, Phase, Receipt, Talk};
 use crate::machine::state::holds::Hold;
-use crate::machine::{Cancel, EventKind, Fate, Ignored, AgentCapabilities, Outcome};
+use crate::machine::{AgentCapabilities, Cancel, EventKind, Fate, Ignored, Outcome};
 use muster_base::{Moment, PinId};
 
 impl Attempt {
@@ -62,7 +62,9 @@ impl Attempt {
         };
         if !matches!(
             fact,
-            EventKind::Queued { .. } | EventKind::SendDeferred { .. } | EventKind::SendResumed { .. }
+            EventKind::Queued { .. }
+                | EventKind::SendDeferred { .. }
+                | EventKind::SendResumed { .. }
         ) {
             self.setback = None;
         }

@@ -90,8 +90,8 @@ impl State {
                     self.approvals.get_mut(approval.0)?.attempts.push(id.number);
                 }
                 self.set_next(id.child, None)?;
-                let child =
-                    Some(&mut self.children[id.child.0]).filter(|child| id == child.next_attempt())?;
+                let child = Some(&mut self.children[id.child.0])
+                    .filter(|child| id == child.next_attempt())?;
                 child
                     .deadline
                     .get_or_insert(child_deadline.unwrap_or(deadline));
@@ -195,7 +195,9 @@ impl State {
             } => {
                 self.set_waiting(id, escalated, at);
                 self.set_next(id.child, retry_at.map(Next::At))?;
-                self.children[id.child.0].last_error.clone_from(&payload.detail);
+                self.children[id.child.0]
+                    .last_error
+                    .clone_from(&payload.detail);
             }
             EventKind::Resolved {
                 again_until: None,

@@ -16,7 +16,10 @@ impl State {
         }
         // Until every attempt has closed, it is not known which of them are the same work.
         let is_open = child.attempts.iter().any(Attempt::is_open);
-        let ids = (1..=child.attempts.len()).map(|attempt| AttemptId { child: child.number, number: attempt });
+        let ids = (1..=child.attempts.len()).map(|attempt| AttemptId {
+            child: child.number,
+            number: attempt,
+        });
         let owed: Vec<_> = ids
             .map(|id| (id, !is_open && self.is_owed(child, id)))
             .collect();

@@ -48,12 +48,17 @@ impl State {
         let is_paused = is_agent_paused || (self.pause.is_some() && !self.is_talking(id));
         let stopped_at = self
             .attempt(id)
-            .map_or(self.child(id.child).stopped_at, |attempt| attempt.stopped_at);
+            .map_or(self.child(id.child).stopped_at, |attempt| {
+                attempt.stopped_at
+            });
         if is_paused == stopped_at.is_some() {
             return Some(());
         }
         let lost = at.since(stopped_at.unwrap_or(at));
-        let deadline = self.child(id.child).deadline.map(|deadline| deadline + lost);
+        let deadline = self
+            .child(id.child)
+            .deadline
+            .map(|deadline| deadline + lost);
         self.edit_child(id.child, |child| child.deadline = deadline)?;
         let stopped_at = is_paused.then_some(at);
         match self.attempt(id) {

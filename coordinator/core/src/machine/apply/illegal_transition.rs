@@ -98,7 +98,10 @@ impl fmt::Display for StateSummary {
             "the task is {stage} (frames: {frames}, runs: {runs}, children: {children}, approvals: {approvals})"
         )?;
         let Some(child) = child else { return Ok(()) };
-        let AttemptId { child: number, number: attempt } = child.last_attempt;
+        let AttemptId {
+            child: number,
+            number: attempt,
+        } = child.last_attempt;
         match (child.outcome, child.phase) {
             (Some(outcome), _) => write!(out, ", and child {} has ended {outcome}", number.0),
             (None, Some(phase)) => write!(

@@ -133,7 +133,9 @@ impl State {
 
     fn count_held(&mut self, fact: &EventKind) {
         let kept_parts = match fact {
-            EventKind::AttemptStarted { attempt, .. } if !self.child(attempt.child).undoable => None,
+            EventKind::AttemptStarted { attempt, .. } if !self.child(attempt.child).undoable => {
+                None
+            }
             EventKind::QuestionClosed { payload, .. } => {
                 payload.reply.as_ref().map(|reply| &reply.parts[..])
             }

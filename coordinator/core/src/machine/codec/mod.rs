@@ -120,7 +120,9 @@ impl EventCodec {
         // What comes from a caller or an agent is seldom a repeat, so it is not searched.
         if matches!(
             fact,
-            EventKind::TaskCreated { .. } | EventKind::AttemptEnded { .. } | EventKind::Acknowledged { .. }
+            EventKind::TaskCreated { .. }
+                | EventKind::AttemptEnded { .. }
+                | EventKind::Acknowledged { .. }
         ) {
             let start = payload.len();
             put("\":", note, payload);
@@ -356,7 +358,7 @@ fn fingerprint(value: &Value) -> (u64, usize) {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::machine::{AttemptId, ChildNo, AgentCapabilities, Outcome, RunNo, payload};
+    use crate::machine::{AgentCapabilities, AttemptId, ChildNo, Outcome, RunNo, payload};
     use muster_base::to_json;
 
     fn result(value: Value) -> EventKind {
@@ -369,7 +371,10 @@ mod tests {
 
     fn sending(parts: Vec<Part>) -> EventKind {
         EventKind::AttemptStarted {
-            attempt: AttemptId { child: ChildNo(0), number: 1 },
+            attempt: AttemptId {
+                child: ChildNo(0),
+                number: 1,
+            },
             deadline: Moment(0),
             child_deadline: None,
             manner: AgentCapabilities::default(),

@@ -50,7 +50,10 @@ impl<'a> Decision<'a> {
     /// For an attempt that is yet to be made.
     pub(super) fn clear(&mut self, id: AttemptId, composed: Option<Parts>) -> Clearance {
         let is_guarded = self.program.guards.contains_key(&self.state.pin_of(id));
-        if !is_guarded && self.rule_of(id.child).is_none() && self.state.child(id.child).vetting.is_none() {
+        if !is_guarded
+            && self.rule_of(id.child).is_none()
+            && self.state.child(id.child).vetting.is_none()
+        {
             return Clearance::Go(composed);
         }
         let preview = self.preview(id);
@@ -205,7 +208,8 @@ impl<'a> Decision<'a> {
     /// The run whose result the attempt's rule has seen. One that was skipped has shown nothing that could change.
     fn rechecked_run(&self, id: AttemptId) -> Option<RunNo> {
         let name = self.rule_of(id.child)?.recheck.as_ref()?;
-        let shown = View::of_attempt(self.state, self.state.child(id.child), id.number).run_of(name)?;
+        let shown =
+            View::of_attempt(self.state, self.state.child(id.child), id.number).run_of(name)?;
         shown
             .end
             .filter(|(end, _)| *end != StepEnd::Skipped)

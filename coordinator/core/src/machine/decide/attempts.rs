@@ -243,7 +243,8 @@ impl Decision<'_> {
 
     pub(super) fn on_timer(&mut self, id: AttemptId) {
         // An agent that is back is not given up on, although a drain or a restart may have kept its queue from being served.
-        let is_giving_up = self.state.child(id.child).deadline.is_none() && self.state.is_queued(id);
+        let is_giving_up =
+            self.state.child(id.child).deadline.is_none() && self.state.is_queued(id);
         if is_giving_up && self.state.hold_on(id).is_some() && !self.is_held_now(id) {
             return self.end_hold(id);
         }

@@ -4,7 +4,7 @@ use super::Decision;
 use super::compose::Parts;
 use super::steps::check_value;
 use crate::machine::event::FrameNo;
-use crate::machine::goal::{Objection, Proposal, GoalRound};
+use crate::machine::goal::{GoalRound, Objection, Proposal};
 use crate::machine::payload;
 use crate::machine::scope::View;
 use crate::machine::state::child::Phase;

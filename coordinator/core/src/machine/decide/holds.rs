@@ -91,7 +91,8 @@ impl Decision<'_> {
         let child = self.state.child(id.child);
         let is_bounded =
             cause == WaitCause::Down || (cause == WaitCause::Drifted && child.undoes.is_some());
-        (is_bounded && child.deadline.is_none()).then(|| self.now + self.work_of(id.child).1.deadline)
+        (is_bounded && child.deadline.is_none())
+            .then(|| self.now + self.work_of(id.child).1.deadline)
     }
 
     /// Whether the task itself keeps the attempt's message back.

@@ -10,7 +10,7 @@ use crate::machine::goal::ModelReply;
 use crate::machine::payload;
 use crate::machine::redrive::Done;
 use crate::machine::scope::View;
-use crate::machine::{AttemptId, EventKind, Fate, AgentCapabilities, Outcome, RunNo};
+use crate::machine::{AgentCapabilities, AttemptId, EventKind, Fate, Outcome, RunNo};
 use crate::plan::{Budget, Call, Session};
 use muster_base::Kind;
 use muster_base::{AgentName, Moment};
@@ -69,7 +69,9 @@ impl Decision<'_> {
                 })
             }
             (_, Precedent::MayBeDone(why)) => self.fail_child(child, &why),
-            (None, Precedent::None(_)) => self.send_or_queue(AttemptId { child, number: 1 }, Some(parts)),
+            (None, Precedent::None(_)) => {
+                self.send_or_queue(AttemptId { child, number: 1 }, Some(parts))
+            }
         }
     }
 
@@ -294,7 +296,8 @@ impl Decision<'_> {
     ) -> bool {
         let ((_, call), child) = (self.work_of(id.child), self.state.child(id.child));
         let (run, is_undo) = (child.run, child.undoes.is_some());
-        let limit = self.within_ceiling(id.child, child.deadline.unwrap_or(self.now + call.deadline));
+        let limit =
+            self.within_ceiling(id.child, child.deadline.unwrap_or(self.now + call.deadline));
         if !is_undo && self.passes_limits(self.state.run(run).frame, 0, 1, call.kind == Kind::Model)
         {
             return false;

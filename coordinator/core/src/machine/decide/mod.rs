@@ -25,7 +25,10 @@ use super::event::{ChildNo, FORMAT, FrameNo};
 use super::payload;
 use super::state::Chore;
 use super::state::child::Attempt;
-use super::{AttemptId, Event, EventKind, Input, AgentCapabilities, PlanRef, Reason, Request, State, WaitCause};
+use super::{
+    AgentCapabilities, AttemptId, Event, EventKind, Input, PlanRef, Reason, Request, State,
+    WaitCause,
+};
 use crate::plan::{Budget, Call, Pins, Program, Step};
 use muster_base::{AgentName, Badge, Caller, Moment, PinId, TaskId, spell_duration};
 use std::collections::{BTreeMap, HashSet};
@@ -200,7 +203,10 @@ struct Decision<'a> {
 
 impl<'a> Decision<'a> {
     fn emit(&mut self, fact: EventKind) {
-        let event = Event { at: self.now, kind: fact };
+        let event = Event {
+            at: self.now,
+            kind: fact,
+        };
         self.state
             .apply(&event)
             .expect("the machine decides only what fits its state");
@@ -244,7 +250,9 @@ impl<'a> Decision<'a> {
                 self.emit(EventKind::ReplyTurnedAway { by })
             }
             Input::TurnedAway(_) => {}
-            Input::Pause(by) if self.state.pause.is_none() => self.emit(EventKind::TaskPaused { by }),
+            Input::Pause(by) if self.state.pause.is_none() => {
+                self.emit(EventKind::TaskPaused { by })
+            }
             Input::Resume(by) if self.state.pause.is_some() => {
                 self.emit(EventKind::TaskResumed { by });
                 self.state.pending.must_review = true;

@@ -158,7 +158,10 @@ impl Decision<'_> {
             .since(attempt.talk.as_ref().map_or(self.now, |talk| talk.since));
         let [deadline, child_deadline] = [
             attempt.deadline,
-            self.state.child(id.child).deadline.unwrap_or(attempt.deadline),
+            self.state
+                .child(id.child)
+                .deadline
+                .unwrap_or(attempt.deadline),
         ]
         .map(|time| self.within_ceiling(id.child, time + paused));
         self.emit(EventKind::QuestionClosed {

@@ -2,7 +2,7 @@
 
 use super::Decision;
 use crate::machine::payload;
-use crate::machine::{AttemptId, EventKind, Fate, AgentCapabilities, Outcome};
+use crate::machine::{AgentCapabilities, AttemptId, EventKind, Fate, Outcome};
 
 const WHY: &str =
     "the ledger was restored from a backup, and this may have been sent after the copy was made";

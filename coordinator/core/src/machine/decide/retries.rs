@@ -83,7 +83,8 @@ impl Decision<'_> {
             return Ok(());
         };
         let error = json!({"outcome": failure.outcome, "detail": failure.detail});
-        let view = View::of_attempt(self.state, self.state.child(id.child), id.number).with_error(&error);
+        let view =
+            View::of_attempt(self.state, self.state.child(id.child), id.number).with_error(&error);
         match condition.holds(&view, &Budget::default()) {
             Ok(true) => Ok(()),
             Ok(false) => Err("the `if` of `retry` is false".into()),
@@ -110,7 +111,10 @@ impl Decision<'_> {
         let first = retry.delay.unwrap_or(FIRST_BACKOFF);
         let longest = retry.max_delay.unwrap_or(MAX_BACKOFF.max(first));
         let full = first.saturating_mul(1 << round.min(30)).min(longest);
-        let jitter = self.state.derive("jitter", [id.child.0, id.number, round]).0[0];
+        let jitter = self
+            .state
+            .derive("jitter", [id.child.0, id.number, round])
+            .0[0];
         (full * (256 + u32::from(jitter)) / 512).max(retry.delay.unwrap_or_default())
     }
 }

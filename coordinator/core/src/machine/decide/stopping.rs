@@ -4,7 +4,9 @@ use super::Decision;
 use crate::machine::event::{ChildNo, FrameNo};
 use crate::machine::payload;
 use crate::machine::state::child::Phase;
-use crate::machine::{AttemptId, Cancel, EventKind, Fate, Finish, Ignored, Observation, Outcome, RunNo};
+use crate::machine::{
+    AttemptId, Cancel, EventKind, Fate, Finish, Ignored, Observation, Outcome, RunNo,
+};
 use muster_base::Moment;
 use std::time::Duration;
 

@@ -40,8 +40,9 @@ impl Decision<'_> {
         let mut standing = self.state.standing_in_slot_of(of.child);
         if call.only_agent().is_none() {
             // The undo goes to the agent that did the work, so work at any other is out of its reach.
-            standing
-                .retain(|other| self.state.child(other.child).agent == self.state.child(of.child).agent);
+            standing.retain(|other| {
+                self.state.child(other.child).agent == self.state.child(of.child).agent
+            });
         }
         if standing.is_empty() {
             return None;

@@ -46,17 +46,23 @@ pub struct ChildNo(pub usize);
     Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,
 )]
 #[serde(from = "(ChildNo, usize)", into = "(ChildNo, usize)")]
-pub struct AttemptId { pub child: ChildNo, pub number: usize }
+pub struct AttemptId {
+    pub child: ChildNo,
+    pub number: usize,
+}
 
 // It is stored as a pair.
 impl From<(ChildNo, usize)> for AttemptId {
-    fn from((child, number): (ChildNo, usize)) -> Self { Self { child, number } }
+    fn from((child, number): (ChildNo, usize)) -> Self {
+        Self { child, number }
+    }
 }
 
 impl From<AttemptId> for (ChildNo, usize) {
-    fn from(id: AttemptId) -> Self { (id.child, id.number) }
+    fn from(id: AttemptId) -> Self {
+        (id.child, id.number)
+    }
 }
-
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct PlanRef {

@@ -58,7 +58,16 @@ impl State {
 
     /// The id of an attempt's first message.
     pub fn message_id(&self, child: super::ChildNo, attempt: usize) -> MessageId {
-        spell_uuid(self.message_digest(AttemptId { child, number: attempt }, 0).to_uuid())
+        spell_uuid(
+            self.message_digest(
+                AttemptId {
+                    child,
+                    number: attempt,
+                },
+                0,
+            )
+            .to_uuid(),
+        )
     }
 
     pub(super) fn trail(&self, program: &Program, id: AttemptId) -> Option<Trail> {

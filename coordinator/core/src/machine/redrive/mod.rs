@@ -4,7 +4,9 @@ pub(super) mod claims;
 
 use super::event::ChildNo;
 use super::state::tree::Slot;
-use super::{Answer, AttemptId, Child, Event, EventKind, Ignored, StepPath, Request, State, TaskEnd};
+use super::{
+    Answer, AttemptId, Child, Event, EventKind, Ignored, Request, State, StepPath, TaskEnd,
+};
 use crate::plan::{Call, Combine, Plan, Program};
 use a2a_types::{Message, Part};
 use muster_base::{AgentName, Caller, Digest, Moment, TaskId, to_json};

@@ -1,7 +1,7 @@
 //! A person's leave to send one exact message.
 
 use crate::machine::event::ChildNo;
-use crate::machine::{StepPath, RunNo, Standing, State};
+use crate::machine::{RunNo, Standing, State, StepPath};
 use a2a_types::Part;
 use jiff::Timestamp;
 use muster_base::{AgentName, Caller, Digest, Moment, PinId, Role, TaskId, json_schemas};

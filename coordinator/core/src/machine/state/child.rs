@@ -3,7 +3,7 @@
 use super::holds::Hold;
 use super::tree::Verdict;
 use crate::machine::event::ChildNo;
-use crate::machine::{Asked, AttemptId, Cancel, Fate, AgentCapabilities, Outcome, RunNo};
+use crate::machine::{AgentCapabilities, Asked, AttemptId, Cancel, Fate, Outcome, RunNo};
 use a2a_types::{Message, Part};
 use muster_base::{AgentName, Moment, PinId};
 use serde_json::Value;
@@ -319,7 +319,10 @@ impl Child {
     }
 
     pub fn last_attempt(&self) -> AttemptId {
-        AttemptId { child: self.number, number: self.attempts.len() }
+        AttemptId {
+            child: self.number,
+            number: self.attempts.len(),
+        }
     }
 
     /// The attempt that is under way, or else the one that is to come.
@@ -332,7 +335,10 @@ impl Child {
     }
 
     pub(crate) fn next_attempt(&self) -> AttemptId {
-        AttemptId { child: self.number, number: self.attempts.len() + 1 }
+        AttemptId {
+            child: self.number,
+            number: self.attempts.len() + 1,
+        }
     }
 
     /// When its next attempt is due, or has waited too long for a place.

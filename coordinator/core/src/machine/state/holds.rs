@@ -46,7 +46,8 @@ impl State {
 
     /// A reply that waits for a place at the agent.
     pub fn queued_reply(&self, agent: &AgentName) -> Option<AttemptId> {
-        let is_reply = |id: &AttemptId| self.child(id.child).agent == *agent && self.is_talking(*id);
+        let is_reply =
+            |id: &AttemptId| self.child(id.child).agent == *agent && self.is_talking(*id);
         self.open_attempts()
             .filter(is_reply)
             .find(|id| self.is_queued(*id))

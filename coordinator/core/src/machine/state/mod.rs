@@ -267,8 +267,10 @@ impl State {
 
     /// The pin that the attempt was made under, or that it would be.
     pub fn pin_of(&self, id: AttemptId) -> PinId {
-        self.attempt(id)
-            .map_or_else(|| self.pins[&self.child(id.child).agent], |attempt| attempt.pin)
+        self.attempt(id).map_or_else(
+            || self.pins[&self.child(id.child).agent],
+            |attempt| attempt.pin,
+        )
     }
 
     pub fn open_attempts(&self) -> impl Iterator<Item = AttemptId> {

@@ -117,7 +117,10 @@ impl State {
 
     pub(crate) fn idempotency_key(&self, child: &Child) -> Uuid {
         match child.undoes {
-            Some(AttemptId { child: work, number: attempt }) => self.derive_for(work, "undo", &[attempt]).to_uuid(),
+            Some(AttemptId {
+                child: work,
+                number: attempt,
+            }) => self.derive_for(work, "undo", &[attempt]).to_uuid(),
             None if let Some(earlier) =
                 child.earlier.and_then(|position| self.earlier(position)) =>
             {
@@ -170,7 +173,10 @@ impl State {
             ..
         } = child;
         match child.undoes {
-            Some(AttemptId { child: work, number: attempt }) => {
+            Some(AttemptId {
+                child: work,
+                number: attempt,
+            }) => {
                 format!("{} undo {attempt} {repeat}", self.address(self.child(work)))
             }
             None => format!(

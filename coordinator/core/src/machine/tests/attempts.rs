@@ -142,7 +142,10 @@ fn retry_after_holds_from_one_attempt_to_the_next() {
         },
     )
     .tick();
-    assert_eq!((rig.latest(0).number, rig.now.since(began).as_secs()), (2, 60));
+    assert_eq!(
+        (rig.latest(0).number, rig.now.since(began).as_secs()),
+        (2, 60)
+    );
 }
 
 #[test]

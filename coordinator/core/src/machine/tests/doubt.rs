@@ -21,7 +21,10 @@ fn a_task_that_is_found_is_adopted_and_nothing_is_sent_again() {
         Some(Duty::Follow("r".into()))
     );
     assert_eq!(
-        (rig.see(0, completed(json!(1))).result(), rig.latest(0).number),
+        (
+            rig.see(0, completed(json!(1))).result(),
+            rig.latest(0).number
+        ),
         (json!({"s": 1}), 1)
     );
 }
@@ -163,7 +166,16 @@ fn escalated() -> Rig {
 #[test]
 fn an_operators_result_is_checked_like_any_other_and_counts_once() {
     let mut rig = escalated();
-    let say = |result| Input::Resolve(AttemptId { child: ChildNo(0), number: 1 }, Resolution::Happened(result), None);
+    let say = |result| {
+        Input::Resolve(
+            AttemptId {
+                child: ChildNo(0),
+                number: 1,
+            },
+            Resolution::Happened(result),
+            None,
+        )
+    };
     assert!(
         rig.take(vec![say(json!("x")), say(json!(0))])
             .state

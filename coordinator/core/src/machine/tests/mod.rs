@@ -192,7 +192,10 @@ impl Rig {
             if let Some(payload) = event.kind.payload() {
                 fact.read_payload(json!(payload)).unwrap();
             }
-            Event { at: event.at, kind: fact }
+            Event {
+                at: event.at,
+                kind: fact,
+            }
         };
         let mut folded = State::begin(self.state.id, &stored(&self.events[0])).unwrap();
         self.events[1..]

@@ -87,7 +87,11 @@ fn the_wait_ends_at_the_childs_deadline_whether_or_not_it_was_ever_sent() {
     );
     let report = rig.report();
     assert_eq!(
-        (rig.latest(0).number, rig.latest(2).number, &report["unresolved"]),
+        (
+            rig.latest(0).number,
+            rig.latest(2).number,
+            &report["unresolved"]
+        ),
         (1, 0, &json!([]))
     );
     assert!(

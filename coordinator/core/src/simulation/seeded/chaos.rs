@@ -2,8 +2,8 @@
 
 use super::plans::AGENTS;
 use crate::machine::{
-    Admission, ApprovalNo, Ask, AttemptId, Event, Input, AgentCapabilities, Purpose, Reply, Resolution,
-    Ruling, State, WaitCause,
+    Admission, AgentCapabilities, ApprovalNo, Ask, AttemptId, Event, Input, Purpose, Reply,
+    Resolution, Ruling, State, WaitCause,
 };
 use crate::plan::test_file::{Fault, OnCancel};
 use crate::simulation::agents::Remote;

@@ -102,8 +102,9 @@ fn committed_first(_: &Cast, world: &Run<'_>) -> Checked {
             "transmission {made} of {id:?} has no event behind it"
         );
         require!(
-            !before()
-                .any(|fact| matches!(fact, EventKind::AttemptEnded { attempt, .. } if attempt == id)),
+            !before().any(
+                |fact| matches!(fact, EventKind::AttemptEnded { attempt, .. } if attempt == id)
+            ),
             "{id:?} was sent after its end"
         );
     }
@@ -319,8 +320,8 @@ fn stopped(_: &Cast, world: &Run<'_>) -> Checked {
 
 fn honest(cast: &Cast, world: &Run<'_>) -> Checked {
     for event in &world.ledger {
-        let (EventKind::AttemptEnded { attempt, work, .. } | EventKind::WatchEnded { attempt, work, .. }) =
-            event.kind
+        let (EventKind::AttemptEnded { attempt, work, .. }
+        | EventKind::WatchEnded { attempt, work, .. }) = event.kind
         else {
             continue;
         };
@@ -340,10 +341,11 @@ fn honest(cast: &Cast, world: &Run<'_>) -> Checked {
     for remote in &world.remotes {
         let id = remote.attempt;
         let was_seen_to_end = facts(world).any(|fact| match *fact {
-            EventKind::AttemptEnded { attempt, work, .. } | EventKind::WatchEnded { attempt, work, .. } => {
-                attempt == id && work == Fate::Ended
+            EventKind::AttemptEnded { attempt, work, .. }
+            | EventKind::WatchEnded { attempt, work, .. } => attempt == id && work == Fate::Ended,
+            EventKind::Resolved { attempt, .. } | EventKind::AnswerIgnored { attempt, .. } => {
+                attempt == id
             }
-            EventKind::Resolved { attempt, .. } | EventKind::AnswerIgnored { attempt, .. } => attempt == id,
             EventKind::Cleared { child, .. } => child == id.child,
             _ => false,
         });
@@ -477,8 +479,9 @@ fn undone_once(cast: &Cast, world: &Run<'_>) -> Checked {
 
 /// Holds a redrive against the task before it.
 pub(super) fn nothing_redone(cast: &Cast, first: &Run<'_>, second: &Run<'_>) -> Checked {
-    let is_undone =
-        |id| facts(first).any(|fact| matches!(fact, EventKind::UndoStarted { of, .. } if *of == id));
+    let is_undone = |id| {
+        facts(first).any(|fact| matches!(fact, EventKind::UndoStarted { of, .. } if *of == id))
+    };
     for old in first
         .remotes
         .iter()

@@ -19,7 +19,7 @@ mod properties;
 use super::director::{Crash, Director};
 use super::ownership::Upheaval;
 use super::world::{Happening, World};
-use crate::machine::{Event, RedriveBuilder, Input, Request};
+use crate::machine::{Event, Input, RedriveBuilder, Request};
 use a2a_types::{Message, Part};
 use chaos::Chaos;
 use fastrand::Rng;

@@ -52,7 +52,9 @@ pub(super) fn cost_only_time(cast: &Cast, world: &World<'_, Chaos>) -> Result<()
 }
 
 fn is_for_want_of_its_agent(world: &World<'_, Chaos>, child: &Child, end: &Event) -> bool {
-    let (EventKind::AttemptEnded { outcome, .. } | EventKind::ChildEnded { outcome, .. }) = end.kind else {
+    let (EventKind::AttemptEnded { outcome, .. } | EventKind::ChildEnded { outcome, .. }) =
+        end.kind
+    else {
         return false;
     };
     let detail = end.kind.detail().unwrap_or_default();
@@ -104,15 +106,18 @@ fn has_excuse(cast: &Cast, world: &World<'_, Chaos>, child: &Child, end: &Event)
     let of_the_last =
         || own().filter(|fact| fact.attempt().is_some() && fact.attempt() == end.kind.attempt());
     let has_asked = of_the_last().any(|fact| matches!(fact, EventKind::QuestionAsked { .. }));
-    let may_have_begun = of_the_last()
-        .any(|fact| matches!(fact, EventKind::SendDoubted { .. } | EventKind::Acknowledged { .. }))
-        || matches!(
-            end.kind,
-            EventKind::AttemptEnded {
-                outcome: Outcome::TimedOut,
-                ..
-            }
-        );
+    let may_have_begun = of_the_last().any(|fact| {
+        matches!(
+            fact,
+            EventKind::SendDoubted { .. } | EventKind::Acknowledged { .. }
+        )
+    }) || matches!(
+        end.kind,
+        EventKind::AttemptEnded {
+            outcome: Outcome::TimedOut,
+            ..
+        }
+    );
     let may_go_again =
         !may_have_begun || (consent.is_some_and(|consent| consent.idempotent) && !has_asked);
     // Other trouble may have used up its tries before a search that an outage then drew out.

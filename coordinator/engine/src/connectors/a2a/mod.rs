@@ -15,7 +15,7 @@ pub(super) mod stream;
 pub(super) mod tokens;
 
 use super::CallContext;
-use super::clients::{FIRST_POLL, PollBackoff, CallTarget};
+use super::clients::{CallTarget, FIRST_POLL, PollBackoff};
 use a2a_client::{CallError, Client, Delivery, HeaderName, HeaderValue};
 use a2a_types::{ErrorKind, Method, SendMessageConfiguration, SendMessageRequest, TaskId};
 use earlier_send::Suspect;
@@ -26,7 +26,7 @@ use muster_core::machine::{Effect, Observation, Obstacle, Outgoing, Trail};
 use poller::Poller;
 use reading::{failed_send, finished, is_over, news};
 use refusals::{refuses_context, refuses_webhook};
-use remote_task::{RemoteTask, Next};
+use remote_task::{Next, RemoteTask};
 use rustix::io::Errno;
 use serde_json::value::{RawValue, to_raw_value};
 
@@ -86,7 +86,9 @@ async fn begin<'a, W: CallContext>(
             tracing::warn!(%task, %child, "a child at {} cannot be followed: {why}", lane.pin.endpoint);
             return None;
         }
-        (Ok(line), Effect::Follow(id)) => return poller(&line, id, PollBackoff::in_turn(lane), true),
+        (Ok(line), Effect::Follow(id)) => {
+            return poller(&line, id, PollBackoff::in_turn(lane), true);
+        }
         (Ok(line), Effect::Seek(trail)) => vec![Box::pin(line.seek(trail)).await],
         (Ok(line), Effect::Stop(id)) => vec![Box::pin(line.stop(&id)).await],
         (Ok(line), Effect::Send(outgoing)) => match send(&line, outgoing).await {

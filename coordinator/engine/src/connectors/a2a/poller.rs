@@ -31,7 +31,12 @@ pub(crate) struct Poller<'a, W> {
 }
 
 impl<'a, W: CallContext> Poller<'a, W> {
-    pub(crate) fn new(line: &RemoteTask<'a, W>, id: TaskId, rhythm: PollBackoff<'a>, is_asking: bool) -> Self {
+    pub(crate) fn new(
+        line: &RemoteTask<'a, W>,
+        id: TaskId,
+        rhythm: PollBackoff<'a>,
+        is_asking: bool,
+    ) -> Self {
         let (
             &RemoteTask {
                 client,

@@ -7,7 +7,7 @@ use super::reading::{direct, finished, is_over, question};
 use super::seek;
 use super::seek::Listing;
 use crate::connectors::CallContext;
-use crate::connectors::clients::{FIRST_POLL, AgentClient, PollBackoff, SLOWEST_POLL};
+use crate::connectors::clients::{AgentClient, FIRST_POLL, PollBackoff, SLOWEST_POLL};
 use a2a_client::{CallError, Client, Delivery};
 use a2a_types::{CancelTaskRequest, ErrorKind, SendMessageResponse, Task, TaskId, TaskState};
 use muster_core::machine::{Finish, Observation, SEARCH, Trail};
@@ -203,7 +203,12 @@ impl<W: CallContext> RemoteTask<'_, W> {
     }
 
     async fn poll(&self, id: &TaskId, first_pause: Duration) -> Observation {
-        let mut poller = Poller::new(self, id.clone(), PollBackoff::new(self.lane, first_pause), false);
+        let mut poller = Poller::new(
+            self,
+            id.clone(),
+            PollBackoff::new(self.lane, first_pause),
+            false,
+        );
         loop {
             poller.pause().await;
             if let Some(last) = poller.look().await {

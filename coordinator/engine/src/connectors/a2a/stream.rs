@@ -3,7 +3,7 @@
 use super::fetch::{CameIn, complete};
 use super::poller::pause_for_a_person;
 use super::reading::{direct, finished, is_over, news, question};
-use super::remote_task::{RemoteTask, Next};
+use super::remote_task::{Next, RemoteTask};
 use crate::connectors::CallContext;
 use a2a_client::{CallError, Events};
 use a2a_types::{MAX_BODY_BYTES, Message, StreamResponse, Task, TaskId, TaskState};

@@ -121,7 +121,10 @@ fn finish(result: &Value, tool: &Tool) -> Finish {
             "the result nests more than {} levels deep",
             a2a_types::MAX_JSON_DEPTH
         ));
-    } else if let Some(fault) = data.as_ref().and_then(a2a_types::unreadable::fault_in) {
+    } else if let Some(fault) = data
+        .as_ref()
+        .and_then(a2a_types::unreadable::describe_first_mark)
+    {
         return Finish::Unreadable(format!("the result holds {fault}"));
     }
     let schema = tool
@@ -152,7 +155,11 @@ fn finish(result: &Value, tool: &Tool) -> Finish {
     }))
 }
 
-async fn failure(error: &ServiceError, session: &Session, witness: &impl CallContext) -> Observation {
+async fn failure(
+    error: &ServiceError,
+    session: &Session,
+    witness: &impl CallContext,
+) -> Observation {
     let fault = session.fault(error);
     match error {
         ServiceError::McpError(said) if said.code == incoming::UNREADABLE => {

@@ -228,7 +228,9 @@ impl Session {
             is_unreachable: error.delivery() == a2a_client::Delivery::NotStarted,
             ..Fault::plain(error)
         })?;
-        let (client, url, headers) = http.prepare(endpoint, &proof).map_err(Fault::plain)?;
+        let (client, url, headers) = http
+            .prepare_request(endpoint, &proof)
+            .map_err(Fault::plain)?;
         let mut config = StreamableHttpClientTransportConfig::with_uri(url.as_str());
         config.custom_headers = headers
             .iter()

@@ -162,7 +162,7 @@ fn reading(body: &[u8]) -> Observation {
                     .map_or_else(|| error.to_string(), str::to_owned),
             ),
             None => {
-                let looks = unreadable::appearance(body)
+                let looks = unreadable::describe_non_json(body)
                     .map(|looks| format!(" ({looks})"))
                     .unwrap_or_default();
                 Observation::Unreadable(format!(
@@ -238,7 +238,7 @@ pub(super) async fn call(
         let headers = [("traceparent", outgoing.traceparent.as_str())];
         way.lane
             .http
-            .post(endpoint, &headers, body.to_string(), &proof)
+            .post_json(endpoint, &headers, body.to_string(), &proof)
             .await
     };
     match super::a2a::with_a_socket(witness, post).await {

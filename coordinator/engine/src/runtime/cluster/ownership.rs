@@ -7,11 +7,11 @@ use crate::runtime::driver::{Beginning, Origin};
 use crate::runtime::follower::WithoutRoom;
 use crate::runtime::limits::caller_shares::Share;
 use crate::runtime::limits::permits::Uncounted;
-use crate::runtime::{Follower, Mail, Command, Runtime, RuntimeError, locked};
+use crate::runtime::{Command, Follower, Mail, Runtime, RuntimeError, locked};
 use muster_base::{TaskId, to_json};
 use muster_core::machine::{Input, State};
 use muster_core::plan::{Plan, Program};
-use muster_ledger::{ChainId, LedgerError, OwnerId, Position, Sign, Target};
+use muster_ledger::{AppendTarget, ChainId, ChainPosition, LedgerError, OwnerId, Wakeup};
 use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
@@ -69,7 +69,7 @@ impl Runtime {
             let position = self.position(id).await?;
             if position.owner.is_some() || !matches!(order, Command::Resolve { .. }) {
                 // Whoever claims an orphan reads its inbox first, so nothing new is sent on the way to the cancel.
-                return Ok(self.ledger.post(position, to_json(&order)).await?);
+                return Ok(self.ledger.post_to_inbox(position, to_json(&order)).await?);
             }
             if self.reopen(id, order.clone()).await? {
                 return Ok(());
@@ -124,14 +124,14 @@ impl Runtime {
         }))
     }
 
-    pub(crate) fn may_claim(&self, position: Position) -> bool {
+    pub(crate) fn may_claim(&self, position: ChainPosition) -> bool {
         position
             .owner
             .is_some_and(|owner| owner == self.ledger.lease.me() || !self.ledger.is_alive(owner))
     }
 
     /// Starts a driver for an unsettled task that has none. Says whether it did.
-    pub fn resume(self: &Arc<Self>, position: Position) -> Result<bool, RuntimeError> {
+    pub fn resume(self: &Arc<Self>, position: ChainPosition) -> Result<bool, RuntimeError> {
         let Some(id) = position.chain.task().filter(|_| self.may_claim(position)) else {
             return Ok(false);
         };
@@ -141,7 +141,7 @@ impl Runtime {
         Ok(driver::spawn(
             self,
             id,
-            if position.owner == Some(OwnerId::NOBODY) {
+            if position.owner == Some(OwnerId::PARKED) {
                 Origin::Parked
             } else {
                 Origin::Orphan
@@ -162,7 +162,7 @@ impl Runtime {
         let Some(follower) = loaded.filter(|follower| self.may_claim(follower.position())) else {
             return Ok(None);
         };
-        let letters = self.ledger.letters_to(follower.position()).await?;
+        let letters = self.ledger.inbox_of_chain(follower.position()).await?;
         let mut orders: Vec<_> = letters
             .iter()
             .map(Command::of)
@@ -176,7 +176,7 @@ impl Runtime {
         let mut inputs = Vec::from_iter(is_restored.then_some(Input::Restored));
         inputs.push(Input::Claim);
         // Nobody has followed a parked task's children, and a reply or a deadline must meet them as they are now.
-        if follower.position().owner == Some(OwnerId::NOBODY)
+        if follower.position().owner == Some(OwnerId::PARKED)
             && !orders.iter().any(|order| matches!(order, Input::Cancel(_)))
         {
             inputs.extend(self.glance(&follower.state).await);
@@ -193,7 +193,7 @@ impl Runtime {
         self.ledger.lease.set_serving(true);
         self.drivers.spawn(async move {
             // If this fails, so does the next, which says why.
-            let _ = runtime.ledger.take_back_set_aside().await;
+            let _ = runtime.ledger.requeue_set_aside().await;
             let _ = runtime.sweep().await;
             drop(uncounted);
             runtime
@@ -208,7 +208,7 @@ impl Runtime {
             waker
                 .repeat(
                     || waker.wake_parked(),
-                    || waker.ledger.wait_for(Sign::Stirring, ORPHAN_POLL),
+                    || waker.ledger.wait_for(Sign::ParkedDue, ORPHAN_POLL),
                 )
                 .await
         });
@@ -254,7 +254,7 @@ impl Runtime {
     /// Picks up letters, and changes to the registry, that other processes have written.
     pub(crate) async fn listen_to_others(self: Arc<Self>) {
         let once = || async {
-            for letter in self.ledger.letters(self.ledger.lease.me()).await? {
+            for letter in self.ledger.inbox_of_owner(self.ledger.lease.me()).await? {
                 if let Some(handle) = letter.to.chain.task().and_then(|task| self.handle(task)) {
                     // A full mailbox loses nothing: the letter is still there next time.
                     let _ = handle
@@ -264,7 +264,7 @@ impl Runtime {
             }
             Ok(self.registry.refresh().await.map(drop)?)
         };
-        let mail = || Sign::Mail {
+        let mail = || Sign::InboxOrRegistry {
             registry: self.registry.catalogue().version(),
         };
         // A drain may be long, and a cancel must get through meanwhile.

@@ -4,7 +4,7 @@
 //! all nodes never add up to more than the limit. A rate is shared by booking stretches of the agent's time.
 
 use crate::registry::Pace;
-use muster_ledger::{Allotment, Bid};
+use muster_ledger::{QuotaGrant, QuotaRequest};
 use std::time::{Duration, Instant};
 
 /// A node keeps spare places for so long after it has last had work for the agent.
@@ -24,7 +24,7 @@ pub(crate) struct Allowance {
     peak: u64,
     busy_at: Option<Instant>,
     /// What the database last said, and whether it has places down for this node.
-    last: Allotment,
+    last: QuotaGrant,
     is_listed: bool,
     handed_over: Vec<(u64, Instant)>,
     pub turns: Option<Turns>,
@@ -46,15 +46,15 @@ pub(crate) struct Need {
 }
 
 /// When all cannot have what they want, each gets its proportion, and what does not divide goes by lot.
-fn fair_part(most: u64, wants: u64, peers: u64, last: Allotment) -> u64 {
-    let total = wants + last.others_want;
+fn fair_part(most: u64, wants: u64, peers: u64, last: QuotaGrant) -> u64 {
+    let total = wants + last.others_demand;
     if total <= most {
         return wants + (most - total) / peers;
     }
     let as_far_as = |want: u64| {
-        (u128::from(want + last.lot % total) * u128::from(most) / u128::from(total)) as u64
+        (u128::from(want + last.tie_breaker % total) * u128::from(most) / u128::from(total)) as u64
     };
-    as_far_as(last.want_ahead + wants) - as_far_as(last.want_ahead)
+    as_far_as(last.demand_ahead + wants) - as_far_as(last.demand_ahead)
 }
 
 impl Allowance {
@@ -100,7 +100,13 @@ impl Allowance {
     }
 
     /// `None` if there is nothing to say.
-    pub(crate) fn bid(&mut self, pace: &Pace, need: Need, peers: u64, now: Instant) -> Option<Bid> {
+    pub(crate) fn bid(
+        &mut self,
+        pace: &Pace,
+        need: Need,
+        peers: u64,
+        now: Instant,
+    ) -> Option<QuotaRequest> {
         let most = pace.max_concurrent.map_or(0, |most| most.get().into());
         let wants = std::mem::take(&mut self.peak)
             .max(need.holds + need.queued)
@@ -133,13 +139,13 @@ impl Allowance {
             .map(|rate| rate.interval)
             .unwrap_or_default();
         self.places = self.places.min(asked);
-        (was_listed || self.is_listed || !time.is_zero()).then_some(Bid {
-            most,
-            holds,
-            asked,
-            wants,
-            time,
-            spacing,
+        (was_listed || self.is_listed || !time.is_zero()).then_some(QuotaRequest {
+            limit: most,
+            in_use: holds,
+            requested: asked,
+            demand: wants,
+            time_to_book: time,
+            send_interval: spacing,
         })
     }
 
@@ -148,7 +154,7 @@ impl Allowance {
     }
 
     /// The bid of a node that is leaving.
-    pub(crate) fn give_back(&mut self, need: Need, now: Instant) -> Option<Bid> {
+    pub(crate) fn give_back(&mut self, need: Need, now: Instant) -> Option<QuotaRequest> {
         self.handed_over.retain(|(_, until)| now < *until);
         let holds = need.holds
             + self
@@ -156,9 +162,9 @@ impl Allowance {
                 .iter()
                 .map(|(places, _)| places)
                 .sum::<u64>();
-        self.is_listed.then_some(Bid {
-            holds,
-            ..Bid::default()
+        self.is_listed.then_some(QuotaRequest {
+            in_use: holds,
+            ..QuotaRequest::default()
         })
     }
 
@@ -166,19 +172,19 @@ impl Allowance {
     pub(crate) fn settle(
         &mut self,
         pace: &Pace,
-        bid: Bid,
-        answer: Option<Allotment>,
+        bid: QuotaRequest,
+        answer: Option<QuotaGrant>,
         now: Instant,
     ) {
         self.last = answer.unwrap_or_default();
-        (self.places, self.is_listed) = (self.last.places, self.is_listed || answer.is_none());
+        (self.places, self.is_listed) = (self.last.permits, self.is_listed || answer.is_none());
         let rate = pace
             .rate
             .as_ref()
-            .filter(|rate| rate.interval == bid.spacing && !bid.time.is_zero());
-        if let Some((Allotment { wait, .. }, rate)) = answer.zip(rate) {
+            .filter(|rate| rate.interval == bid.send_interval && !bid.time_to_book.is_zero());
+        if let Some((QuotaGrant { wait, .. }, rate)) = answer.zip(rate) {
             let left = bid
-                .time
+                .time_to_book
                 .as_nanos()
                 .checked_div(rate.interval.as_nanos())
                 .unwrap_or(1)
@@ -214,11 +220,11 @@ mod tests {
                         most,
                         wants[node],
                         3,
-                        Allotment {
-                            others_want,
-                            want_ahead,
-                            lot: second,
-                            ..Allotment::default()
+                        QuotaGrant {
+                            others_demand: others_want,
+                            demand_ahead: want_ahead,
+                            tie_breaker: second,
+                            ..QuotaGrant::default()
                         },
                     )
                 })
@@ -236,9 +242,9 @@ mod tests {
                 100,
                 4,
                 3,
-                Allotment {
-                    others_want: 6,
-                    ..Allotment::default()
+                QuotaGrant {
+                    others_demand: 6,
+                    ..QuotaGrant::default()
                 }
             ),
             34
@@ -263,14 +269,14 @@ mod tests {
             },
         );
         let first = allowance.bid(&pace, need, 3, now).unwrap();
-        let anothers_lot = Allotment {
-            places: 1,
-            others_want: 2,
+        let anothers_lot = QuotaGrant {
+            permits: 1,
+            others_demand: 2,
             wait: Duration::from_secs(2),
-            ..Allotment::default()
+            ..QuotaGrant::default()
         };
         allowance.settle(&pace, first, Some(anothers_lot), now);
-        assert_eq!(allowance.bid(&pace, need, 3, now).unwrap().asked, 1);
+        assert_eq!(allowance.bid(&pace, need, 3, now).unwrap().requested, 1);
         allowance.turns = None;
         assert_eq!(
             allowance
@@ -284,13 +290,13 @@ mod tests {
                     now
                 )
                 .unwrap()
-                .asked,
+                .requested,
             0
         );
 
         allowance.hand_over(1, now);
         assert_eq!(
-            [now, now + HANDOVER].map(|time| allowance.give_back(need, time).unwrap().holds),
+            [now, now + HANDOVER].map(|time| allowance.give_back(need, time).unwrap().in_use),
             [1, 0]
         );
     }
@@ -317,13 +323,13 @@ mod tests {
                 at(0),
             )
             .unwrap();
-        assert_eq!(bid.time, STRETCH);
+        assert_eq!(bid.time_to_book, STRETCH);
         allowance.settle(
             &pace,
             bid,
-            Some(Allotment {
+            Some(QuotaGrant {
                 wait: Duration::from_millis(300),
-                ..Allotment::default()
+                ..QuotaGrant::default()
             }),
             at(0),
         );

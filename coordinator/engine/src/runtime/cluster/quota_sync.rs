@@ -39,7 +39,7 @@ impl Runtime {
             return false;
         };
         let (catalogue, now) = (self.registry.catalogue(), Instant::now());
-        let peers = (!self.is_draining()).then(|| self.ledger.lease.peers());
+        let peers = (!self.is_draining()).then(|| self.ledger.lease.serving_nodes());
         let bid = |(agent, gate): (&AgentName, &mut AgentLimiter)| {
             gate.set_pace(
                 &catalogue
@@ -53,7 +53,7 @@ impl Runtime {
         let bids: Vec<_> = locked(&self.gates).iter_mut().filter_map(bid).collect();
         let answers = join_all(
             bids.iter()
-                .map(|(agent, bid)| cluster.allot(agent.as_str(), *bid)),
+                .map(|(agent, bid)| cluster.request_quota(agent.as_str(), *bid)),
         )
         .await;
         for ((agent, bid), answer) in bids.iter().zip(&answers) {

@@ -3,7 +3,7 @@
 use futures::future::try_join_all;
 use muster_base::{Caller, to_json};
 use muster_core::machine::{AttemptId, Input, Reply, Resolution};
-use muster_ledger::{Fault, Ledger, LedgerError, Letter};
+use muster_ledger::{ChainFault, InboxEntry, Ledger, LedgerError};
 use serde::{Deserialize, Serialize};
 use std::collections::HashSet;
 
@@ -44,7 +44,7 @@ pub enum Command {
 }
 
 impl Command {
-    pub fn of(letter: &Letter) -> Self {
+    pub fn of(letter: &InboxEntry) -> Self {
         serde_json::from_str(&letter.body).unwrap_or_else(|_| Self::Unreadable(letter.body.clone()))
     }
 
@@ -69,14 +69,14 @@ impl Command {
 }
 
 /// One for each command that cannot be read.
-pub async fn inbox_faults(ledger: &Ledger) -> Result<Vec<Fault>, LedgerError> {
+pub async fn inbox_faults(ledger: &Ledger) -> Result<Vec<ChainFault>, LedgerError> {
     let unreadable = ledger
         .inbox()
         .await?
         .into_iter()
         .filter(|one| matches!(Command::of(one), Command::Unreadable(_)));
-    let fault = |Letter { to, .. }| {
-        Fault {
+    let fault = |InboxEntry { to, .. }| {
+        ChainFault {
         task: to.chain.to_string(),
         seq: to.head.length,
         problem: "after this record, its inbox has a command that cannot be read, which will pause the task".into(),
@@ -99,7 +99,7 @@ pub async fn mark_open_tasks_as_restored(ledger: &Ledger) -> Result<(), LedgerEr
             .task()
             .is_some_and(|task| !marked.contains(&task))
     });
-    try_join_all(unmarked.map(|open| ledger.post(open, to_json(&Command::Restored))))
+    try_join_all(unmarked.map(|open| ledger.post_to_inbox(open, to_json(&Command::Restored))))
         .await
         .map(drop)
 }
@@ -123,7 +123,10 @@ mod tests {
             r#"{"type":"resume","by":"operator"}"#,
             r#"{"type":"pushed","attempt":[0,1]}"#,
         ] {
-            assert_eq!(to_json(&serde_json::from_str::<Command>(body).unwrap()), body);
+            assert_eq!(
+                to_json(&serde_json::from_str::<Command>(body).unwrap()),
+                body
+            );
         }
     }
 }

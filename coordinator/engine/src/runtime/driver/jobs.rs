@@ -56,7 +56,7 @@ impl CallContext for Reporter {
     }
 
     fn may_send(&self) -> impl Future<Output = ()> {
-        self.runtime.ledger.lease.in_force_for(self.owner)
+        self.runtime.ledger.lease.wait_until_held_by(self.owner)
     }
 
     fn ids(&self) -> (TaskId, String) {

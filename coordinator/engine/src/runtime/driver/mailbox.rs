@@ -2,7 +2,7 @@
 
 use crate::runtime::Command;
 use muster_core::machine::{AttemptId, Observation, State};
-use muster_ledger::LetterId;
+use muster_ledger::InboxEntryId;
 use tokio::sync::{mpsc, oneshot, watch};
 
 pub(crate) const MAILBOX: usize = 256;
@@ -20,7 +20,7 @@ pub(crate) enum Mail {
     /// The sender is told once whatever came of it is on disk.
     Command(Box<Command>, oneshot::Sender<()>),
     /// It is consumed by the next commit.
-    Letter(LetterId, Box<Command>),
+    Letter(InboxEntryId, Box<Command>),
     Look(Look),
     /// The attempt's agent has pushed.
     Push(AttemptId),

@@ -15,10 +15,11 @@ use jobs::Jobs;
 use mailbox::{Handle, Look, MAILBOX, Mail};
 use muster_base::TaskId;
 use muster_core::machine;
-use muster_core::machine::{Admission, Ask, Event, Input, Observation, EventCodec, State};
+use muster_core::machine::{Admission, Ask, Event, EventCodec, Input, Observation, State};
 use muster_core::plan::Program;
 use muster_ledger::{
-    Append, Hold, LedgerError, LetterId, OwnerId, Position, Status, Target, Tenure,
+    Append, AppendTarget, ChainPosition, InboxEntryId, LedgerError, ListedStatus, OwnerId,
+    Ownership, Tenure,
 };
 use parking::Seat;
 use std::collections::hash_map::Entry;
@@ -43,10 +44,10 @@ pub(crate) struct Beginning {
     pub room: Room,
     pub share: Share,
     pub program: Program,
-    pub target: Target,
+    pub target: AppendTarget,
     pub events: Vec<Event>,
     pub inputs: Vec<Input>,
-    pub letters: Vec<LetterId>,
+    pub letters: Vec<InboxEntryId>,
 }
 
 /// Told how the first commit went.
@@ -66,7 +67,7 @@ pub(super) struct Driver {
     /// When the task's state was last folded or made.
     loaded: Instant,
     /// The letters that have paused or resumed the task.
-    pauses: Vec<LetterId>,
+    pauses: Vec<InboxEntryId>,
 }
 
 impl Drop for Driver {
@@ -130,7 +131,7 @@ async fn commit(
     runtime: &Runtime,
     owner: OwnerId,
     append: Append,
-) -> Result<Position, LedgerError> {
+) -> Result<ChainPosition, LedgerError> {
     let (waiting, began) = (runtime.telemetry.metrics.commit(), Instant::now());
     let committed = runtime.ledger.append_as(owner, append).await;
     waiting.ended(
@@ -197,7 +198,7 @@ impl Driver {
         &mut self,
         owner: OwnerId,
         append: Append,
-    ) -> Result<Position, LedgerError> {
+    ) -> Result<ChainPosition, LedgerError> {
         let runtime = Arc::clone(&self.runtime);
         let insist = async {
             loop {
@@ -329,15 +330,15 @@ impl Driver {
                     target: target.clone(),
                     drafts: codec::encode(codec, events),
                     epoch: state.epoch,
-                    hold,
-                    status: Some(Status {
+                    ownership: hold,
+                    status: Some(ListedStatus {
                         state: state.stage().into_str(),
                         updated: state.updated,
                         needs: state.needs(),
                         spent: state.spending(),
                     }),
                     consumed: take(letters),
-                    since_last: last_commit.map(|then| began - then),
+                    since_last_commit: last_commit.map(|then| began - then),
                 };
                 let spare = (jobs.len() > 0).then(|| append.clone());
                 let mut committed = Box::pin(commit(&runtime, owner, append)).await;
@@ -427,7 +428,7 @@ impl Driver {
         }
     }
 
-    fn hold(&self, state: &State, has_more: bool, seat: &mut Seat) -> Hold {
+    fn hold(&self, state: &State, has_more: bool, seat: &mut Seat) -> Ownership {
         if !state.is_parked() || has_more {
             *seat = Seat::default();
         } else if let Some(wake) = state.next_timer()
@@ -521,7 +522,8 @@ impl Driver {
         }
         for id in open {
             let child = state.child(id.child);
-            let (place, agent, child) = (state.label(child), &child.agent, state.child_id(id.child));
+            let (place, agent, child) =
+                (state.label(child), &child.agent, state.child_id(id.child));
             tracing::warn!(task = %self.id, %child, "the send of {place} to `{agent}` is still open, and is in doubt");
         }
         true

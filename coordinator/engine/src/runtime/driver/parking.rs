@@ -46,7 +46,7 @@ impl Seat {
 impl Runtime {
     /// Wakes the parked tasks that have a letter, or whose time has come.
     pub(crate) async fn wake_parked(self: &Arc<Self>) -> Result<(), RuntimeError> {
-        let letters = self.ledger.letters(OwnerId::NOBODY).await?;
+        let letters = self.ledger.inbox_of_owner(OwnerId::PARKED).await?;
         letters
             .iter()
             .filter_map(|letter| self.in_my_share(letter.to.chain))
@@ -79,7 +79,7 @@ impl Runtime {
     /// Goes round the parked tasks once, slowly, and wakes those whose children have news.
     pub(crate) async fn make_round(self: &Arc<Self>) -> Result<(), RuntimeError> {
         let mut last = None;
-        while self.ledger.lease.leads()
+        while self.ledger.lease.is_leader()
             && let Some(parked) = self.ledger.parked(Moment(i64::MAX), last, 1).await?.pop()
         {
             last = Some(parked);
@@ -95,7 +95,7 @@ impl Runtime {
         let is_parked = self
             .position(id)
             .await
-            .is_ok_and(|position| position.owner == Some(OwnerId::NOBODY));
+            .is_ok_and(|position| position.owner == Some(OwnerId::PARKED));
         if is_parked && self.has_news(id).await.unwrap_or(true) {
             self.wake(id);
         }

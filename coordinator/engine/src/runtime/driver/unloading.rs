@@ -5,7 +5,7 @@ use super::{Beginning, Driver, FOLLOWER_CHECK, LONGEST_SLEEP, RETRY_AFTER_FAILUR
 use crate::runtime::{Follower, Runtime, RuntimeError, now};
 use muster_base::{Moment, TaskId};
 use muster_core::machine::State;
-use muster_ledger::{LedgerError, Target};
+use muster_ledger::{AppendTarget, LedgerError};
 use std::sync::Arc;
 use tokio::time::{Instant, sleep};
 

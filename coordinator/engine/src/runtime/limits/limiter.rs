@@ -5,7 +5,7 @@ use super::ramp::Ramp;
 use crate::registry::Pace;
 use crate::runtime::cluster::quota::{Allowance, Need};
 use muster_base::TaskId;
-use muster_ledger::{Allotment, Bid};
+use muster_ledger::{QuotaGrant, QuotaRequest};
 use std::collections::{HashMap, HashSet, VecDeque};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -220,7 +220,7 @@ impl AgentLimiter {
     }
 
     /// `peers` is `None` for a node that is leaving.
-    pub(crate) fn bid(&mut self, peers: Option<u64>, now: Instant) -> Option<Bid> {
+    pub(crate) fn bid(&mut self, peers: Option<u64>, now: Instant) -> Option<QuotaRequest> {
         let (need, allowance) = (self.need(now), self.allowance.as_mut()?);
         match peers {
             Some(peers) => allowance.bid(&self.pace, need, peers, now),
@@ -228,7 +228,7 @@ impl AgentLimiter {
         }
     }
 
-    pub(crate) fn settle(&mut self, bid: Bid, answer: Option<Allotment>, now: Instant) {
+    pub(crate) fn settle(&mut self, bid: QuotaRequest, answer: Option<QuotaGrant>, now: Instant) {
         self.allowance
             .iter_mut()
             .for_each(|allowance| allowance.settle(&self.pace, bid, answer, now));

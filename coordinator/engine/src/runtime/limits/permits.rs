@@ -1,6 +1,6 @@
 //! A task's dealings with the agents' gates: the places that its attempts hold, and the lines that it stands in.
 
-use super::limiter::{Entry, AgentLimiter, Load};
+use super::limiter::{AgentLimiter, Entry, Load};
 use crate::registry::Catalogue;
 use crate::runtime::{Runtime, locked};
 use muster_base::{AgentName, TaskId};

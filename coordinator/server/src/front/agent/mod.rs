@@ -22,7 +22,7 @@ use muster_base::{Caller, TaskId};
 use muster_core::machine;
 use muster_core::machine::{Stage, Trace};
 use muster_engine::runtime::Until;
-use muster_ledger::Position;
+use muster_ledger::ChainPosition;
 use sending::Effect;
 use std::sync::Arc;
 use std::time::Duration;
@@ -167,7 +167,7 @@ impl Call {
         self.look(id, |state| state.id).await
     }
 
-    async fn position(&self, id: TaskId) -> Result<Position, Error> {
+    async fn position(&self, id: TaskId) -> Result<ChainPosition, Error> {
         self.front
             .service
             .runtime
@@ -199,7 +199,7 @@ impl Call {
         if has_room.map_err(to_a2a)? {
             Ok(())
         } else {
-            Err(Webhooks::too_many())
+            Err(Webhooks::limit_error())
         }
     }
 }

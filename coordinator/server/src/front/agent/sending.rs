@@ -56,7 +56,7 @@ impl Call {
         let (id, effect) = match message.task_id.clone() {
             Some(id) => {
                 if let Some(config) = &webhook {
-                    Webhooks::check_room(&Box::pin(self.push_configs(&id)).await?, config)?;
+                    Webhooks::check_limit(&Box::pin(self.push_configs(&id)).await?, config)?;
                 }
                 (Box::pin(self.reply(&id, message)).await?, Effect::Replied)
             }

@@ -7,7 +7,7 @@ use muster_base::{AgentName, Caller, PlanName, TaskId};
 use muster_core::machine::State;
 use muster_core::plan::Program;
 use muster_engine::registry::{Catalogue, Change};
-use muster_engine::runtime::{Follower, Command, RuntimeError, Until};
+use muster_engine::runtime::{Command, Follower, RuntimeError, Until};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 

@@ -6,7 +6,7 @@ use a2a_types::Part;
 use futures::stream::{self, Stream, TryStreamExt};
 use jiff::Timestamp;
 use muster_base::{AgentName, Caller, Digest, Role, TaskId, json_schemas};
-use muster_core::machine::{ApprovalId, ApprovalNo, StepPath, PlanRef, Ruling, Standing, State};
+use muster_core::machine::{ApprovalId, ApprovalNo, PlanRef, Ruling, Standing, State, StepPath};
 use muster_engine::registry::Catalogue;
 use muster_engine::runtime::{Command, RuntimeError, Until};
 use schemars::JsonSchema;
@@ -210,7 +210,7 @@ impl Service {
         let roles = Some(roles).filter(|_| !who.is_operator());
         let page = move |after| {
             let (ledger, roles) = (Arc::clone(&ledger), roles.clone());
-            async move { Ok(ledger.marked(roles, after).await?) }
+            async move { Ok(ledger.chains_with_marks(roles, after).await?) }
         };
         let of_task = move |chain: muster_ledger::ChainId| {
             let (runtime, catalogue) =

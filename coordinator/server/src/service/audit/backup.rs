@@ -3,7 +3,7 @@
 use crate::service::{Code, DataDir, Failure, Service};
 use muster_base::to_json;
 use muster_engine::runtime::Command;
-use muster_ledger::{LedgerError, Sqlite};
+use muster_ledger::{LedgerError, SqliteStore};
 use std::path::Path;
 
 impl DataDir {
@@ -14,16 +14,16 @@ impl DataDir {
             Some(database) => {
                 let scratch =
                     tempfile::tempdir_in(file.with_file_name(".")).map_err(LedgerError::from)?;
-                database.unload(scratch.path()).await?;
-                Ok(Sqlite::copy(scratch.path(), file, &letter)?)
+                database.export_to_sqlite(scratch.path()).await?;
+                Ok(SqliteStore::write_backup(scratch.path(), file, &letter)?)
             }
-            None if !self.has_ledger() || Sqlite::moved_to(self.path()).is_some() => {
+            None if !self.has_ledger() || SqliteStore::moved_to(self.path()).is_some() => {
                 Err(Code::Invalid.because(format!(
                     "the ledger of {} is in PostgreSQL; give `--database`",
                     self.store()
                 )))
             }
-            None => Ok(Sqlite::copy(self.path(), file, &letter)?),
+            None => Ok(SqliteStore::write_backup(self.path(), file, &letter)?),
         }
     }
 }

@@ -231,7 +231,9 @@ pub fn tell(state: &State, event: &Event) -> String {
                 state.id
             )
         }
-        EventKind::LookEnded => "its children have been looked at, so deadlines count again".to_owned(),
+        EventKind::LookEnded => {
+            "its children have been looked at, so deadlines count again".to_owned()
+        }
         EventKind::ChildPassedOver { child } => format!(
             "{} gives way to another agent",
             who(state, state.child(child))
@@ -264,7 +266,9 @@ pub fn tell(state: &State, event: &Event) -> String {
             ref by,
             ..
         } => format!("{by} denied {}", approval(number)),
-        EventKind::ApprovalExpired { approval: number } => format!("{} has expired", approval(number)),
+        EventKind::ApprovalExpired { approval: number } => {
+            format!("{} has expired", approval(number))
+        }
         EventKind::ApprovalCanceled {
             approval: number, ..
         } => format!("{} is canceled", approval(number)),
@@ -333,7 +337,9 @@ pub fn tell(state: &State, event: &Event) -> String {
         EventKind::SlotComputed { run, outcome, .. } => {
             format!("{} ended a slot with no call, {outcome}", step(run.0))
         }
-        EventKind::ChildStarted { child, .. } => format!("{} began", who(state, state.child(child))),
+        EventKind::ChildStarted { child, .. } => {
+            format!("{} began", who(state, state.child(child)))
+        }
         EventKind::UndoStarted { child, of, .. } => {
             format!(
                 "{} began, for attempt {}",
@@ -423,7 +429,8 @@ pub fn tell(state: &State, event: &Event) -> String {
         EventKind::QuestionClosed { attempt: id, .. } => {
             format!("{} no longer waits for a reply", attempt(id))
         }
-        EventKind::SendResumed { attempt: id, .. } | EventKind::Acknowledged { attempt: id, .. }
+        EventKind::SendResumed { attempt: id, .. }
+        | EventKind::Acknowledged { attempt: id, .. }
             if state.is_talking(id) =>
         {
             let is_sent = matches!(event.kind, EventKind::SendResumed { .. });
@@ -468,7 +475,9 @@ pub fn tell(state: &State, event: &Event) -> String {
         }
         EventKind::SendDoubted { attempt: id, .. } => format!("{} is in doubt", attempt(id)),
         EventKind::ContactLost { attempt: id, .. } => format!("{} is out of reach", attempt(id)),
-        EventKind::ContactRegained { attempt: id } => format!("{} is within reach again", attempt(id)),
+        EventKind::ContactRegained { attempt: id } => {
+            format!("{} is within reach again", attempt(id))
+        }
         EventKind::Resolved {
             attempt: id,
             again_until: None,
@@ -500,7 +509,9 @@ pub fn tell(state: &State, event: &Event) -> String {
         } => {
             format!("{} {outcome}, and waits for an operator", attempt(id))
         }
-        EventKind::SendResumed { attempt: id, .. } => format!("{} is being sent again", attempt(id)),
+        EventKind::SendResumed { attempt: id, .. } => {
+            format!("{} is being sent again", attempt(id))
+        }
         EventKind::Acknowledged { attempt: id, .. } => {
             let remote = event.kind.remote().map_or("", |remote| remote.as_str());
             format!("{} was taken on as task {remote:.100}", attempt(id))

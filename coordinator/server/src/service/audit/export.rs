@@ -5,7 +5,7 @@ use crate::service::{Code, Failure, Service};
 use futures::stream::{self, Stream, StreamExt, TryStreamExt};
 use jiff::Timestamp;
 use muster_base::{Digest, Moment, TaskId, json_schemas, to_json};
-use muster_ledger::{ChainId, Payload, Position, Record, Sealed};
+use muster_ledger::{ChainId, ChainPosition, Record, SaltedPayload, SealedHead};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
@@ -33,7 +33,7 @@ pub struct Entry {
 }
 
 impl Entry {
-    fn of(chain: Position, record: Record) -> Self {
+    fn of(chain: ChainPosition, record: Record) -> Self {
         // A damaged row is exported as a string, so that the rest can still be saved.
         let raw = |text: String| match serde_json::from_str::<&RawValue>(&text) {
             Ok(raw) if !text.contains('\n') => raw.to_owned(),
@@ -70,7 +70,7 @@ impl Entry {
             .as_ref()
             .and_then(|salt| hex::decode(salt).ok())
             .unwrap_or_default();
-        let payload = self.payload.as_ref().map(|content| Payload {
+        let payload = self.payload.as_ref().map(|content| SaltedPayload {
             salt,
             content: content.get().into(),
         });
@@ -113,7 +113,7 @@ impl Period {
 #[derive(Serialize, Deserialize, JsonSchema)]
 #[serde(untagged)]
 pub enum SealLine {
-    Chain(Sealed),
+    Chain(SealedHead),
     End {
         seal: String,
         #[schemars(with = "json_schemas::Object")]
@@ -121,12 +121,12 @@ pub enum SealLine {
     },
 }
 
-pub fn fold_seal(so_far: Digest, sealed: &Sealed) -> Digest {
+pub fn fold_seal(so_far: Digest, sealed: &SealedHead) -> Digest {
     Digest::of_fields(&[&so_far.0, to_json(sealed).as_bytes()])
 }
 
 impl Service {
-    fn chains(&self) -> impl Stream<Item = Result<Position, Failure>> + use<> {
+    fn chains(&self) -> impl Stream<Item = Result<ChainPosition, Failure>> + use<> {
         let ledger = Arc::clone(&self.runtime.ledger);
         let page = move |last| {
             let ledger = Arc::clone(&ledger);
@@ -135,7 +135,10 @@ impl Service {
         paged(None, page, |position| Some(*position))
     }
 
-    pub fn records(&self, of: Position) -> impl Stream<Item = Result<Record, Failure>> + use<> {
+    pub fn records(
+        &self,
+        of: ChainPosition,
+    ) -> impl Stream<Item = Result<Record, Failure>> + use<> {
         let ledger = Arc::clone(&self.runtime.ledger);
         let page = move |after| {
             let ledger = Arc::clone(&ledger);
@@ -168,7 +171,7 @@ impl Service {
                     .boxed(),
             ),
         };
-        let entries = move |of: Position| {
+        let entries = move |of: ChainPosition| {
             let service = Arc::clone(&service);
             service.records(of).and_then(move |record| {
                 let service = Arc::clone(&service);
@@ -207,8 +210,8 @@ impl Service {
             let Some((mut chains, digest, count, began, service)) = place else {
                 return Ok(None);
             };
-            if let Some(Position { chain, head, .. }) = chains.try_next().await? {
-                let sealed = Sealed {
+            if let Some(ChainPosition { chain, head, .. }) = chains.try_next().await? {
+                let sealed = SealedHead {
                     task: chain,
                     length: head.length,
                     head: head.hash,

@@ -9,7 +9,7 @@ use muster_core::machine::{Event, EventKind, Outcome, State};
 use muster_core::plan::{Expect, Program};
 use muster_engine::registry::Catalogue;
 use muster_engine::runtime::{Follower, program_of};
-use muster_ledger::{Erasure, Position};
+use muster_ledger::{ChainPosition, Erasure};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -85,7 +85,9 @@ impl Witness {
                 });
                 plans.chain(pins.iter().filter_map(pinned)).collect()
             }
-            (EventKind::AgentRepinned { agent, pin }, _) => pinned((agent, pin)).into_iter().collect(),
+            (EventKind::AgentRepinned { agent, pin }, _) => {
+                pinned((agent, pin)).into_iter().collect()
+            }
             (
                 EventKind::AttemptStarted {
                     attempt, approvals, ..
@@ -155,7 +157,7 @@ impl Service {
         &self,
         id: TaskId,
     ) -> Result<BoxStream<'static, Result<Told, Failure>>, Failure> {
-        if let position @ Position { erased: true, .. } = self.runtime.position(id).await? {
+        if let position @ ChainPosition { erased: true, .. } = self.runtime.position(id).await? {
             return Ok(self.skeleton(id, position));
         }
         let ((follower, first), catalogue) = (
@@ -182,12 +184,12 @@ impl Service {
     fn skeleton(
         &self,
         task: TaskId,
-        position: Position,
+        position: ChainPosition,
     ) -> BoxStream<'static, Result<Told, Failure>> {
         let (mut seqs, mut head) = (1.., muster_ledger::Head::default());
         let told = self.records(position).map(move |record| {
             let record = record?;
-            head.follow_even_if_bare(task.into(), &record)
+            head.advance_allowing_erased(task.into(), &record)
                 .map_err(|why| {
                     muster_engine::runtime::RuntimeError::Damaged(task, record.seq, why.into())
                 })?;

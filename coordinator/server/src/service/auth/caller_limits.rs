@@ -64,7 +64,11 @@ impl Service {
         }
         let mut full_at = self.quotas.account(caller).lock_owned().await;
         if let Some(most) = most {
-            let tally = self.runtime.ledger.tally(Some(caller.to_string())).await?;
+            let tally = self
+                .runtime
+                .ledger
+                .count_by_state(Some(caller.to_string()))
+                .await?;
             let open: u32 = tally
                 .iter()
                 .filter(|(state, _)| state.parse::<Stage>().is_ok_and(|stage| !stage.has_ended()))

@@ -167,7 +167,7 @@ impl Issuer {
     async fn get(&self, url: &Url) -> Result<String, String> {
         match self
             .http
-            .fetch(url, None, &Proof::default())
+            .fetch_document(url, None, &Proof::default())
             .await
             .map_err(|error| format!("{url}: {error}"))?
         {
@@ -205,7 +205,7 @@ impl Issuer {
         let (_, keys) = known.keys.as_ref().filter(|(at, _)| at.elapsed() < age)?;
         Some(
             keys.iter()
-                .filter_map(|key| key.for_header(header))
+                .filter_map(|key| key.decoding_key_for(header))
                 .collect(),
         )
     }

@@ -126,7 +126,7 @@ impl Service {
         let redrive = self
             .runtime
             .ledger
-            .deduped(crate::service::tasks::redrive::redrive_key(id))
+            .find_by_dedupe_key(crate::service::tasks::redrive::redrive_key(id))
             .await?;
         Ok(Outline {
             redriven_as: redrive.and_then(|(chain, _)| chain.task()),

@@ -9,7 +9,7 @@ use muster_base::{AgentName, json_schemas};
 use muster_core::machine::{Need, Stage, State};
 use muster_engine::runtime::{Health, RuntimeError, Until};
 use muster_engine::telemetry::Readings;
-use muster_ledger::Filter;
+use muster_ledger::ListFilter;
 use schemars::JsonSchema;
 use serde::Serialize;
 use std::collections::BTreeMap;
@@ -60,7 +60,7 @@ pub(crate) struct AgentHealth {
 }
 
 impl Service {
-    async fn sample(&self, filter: Filter, need: Option<Need>) -> Result<Sample, Failure> {
+    async fn sample(&self, filter: ListFilter, need: Option<Need>) -> Result<Sample, Failure> {
         let (page, mut tasks) = (
             self.runtime.ledger.list(filter, None, SHOWN).await?,
             Vec::new(),
@@ -105,27 +105,33 @@ impl Service {
             needs.insert(
                 need,
                 self.sample(
-                    Filter {
+                    ListFilter {
                         needs: Some(need.bit()),
                         oldest_first,
-                        ..Filter::default()
+                        ..ListFilter::default()
                     },
                     Some(need),
                 )
                 .await?,
             );
         }
-        let in_state = |state: Stage, oldest_first| Filter {
+        let in_state = |state: Stage, oldest_first| ListFilter {
             state: Some(state.to_string()),
             oldest_first,
-            ..Filter::default()
+            ..ListFilter::default()
         };
         Ok(Overview {
             needs,
             agents: self.agent_health(),
             slowest: self.sample(in_state(Stage::Working, true), None).await?,
             failed: self.sample(in_state(Stage::Failed, false), None).await?,
-            states: self.runtime.ledger.tally(None).await?.into_iter().collect(),
+            states: self
+                .runtime
+                .ledger
+                .count_by_state(None)
+                .await?
+                .into_iter()
+                .collect(),
         })
     }
 
@@ -187,7 +193,7 @@ impl Service {
             needing: self
                 .runtime
                 .ledger
-                .needy()
+                .count_by_needs()
                 .await
                 .map(count)
                 .unwrap_or_default(),

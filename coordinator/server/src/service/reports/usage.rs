@@ -4,7 +4,7 @@ use crate::service::{Code, Failure, Service};
 use jiff::Timestamp;
 use muster_base::{Digest, Moment, TaskId, json_schemas};
 use muster_core::machine::{Outcome, Spent, Tokens};
-use muster_ledger::{Cursor, Filter, Listed};
+use muster_ledger::{ListCursor, ListFilter, ListedTask};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use std::collections::{BTreeMap, HashMap, HashSet};
@@ -84,7 +84,7 @@ struct Group {
 }
 
 impl Group {
-    fn add(&mut self, task: &Listed, context: [u8; 16], spent: &Spent) {
+    fn add(&mut self, task: &ListedTask, context: [u8; 16], spent: &Spent) {
         self.tasks += 1;
         self.contexts +=
             u64::from(!self.named.contains(&context) && !self.unnamed.contains_key(&context));
@@ -125,7 +125,7 @@ impl Group {
 }
 
 impl UsageQuery {
-    fn count(&self, task: &Listed, groups: &mut BTreeMap<String, Group>) {
+    fn count(&self, task: &ListedTask, groups: &mut BTreeMap<String, Group>) {
         let context = task
             .context
             .clone()
@@ -172,14 +172,14 @@ impl Service {
             return Err(Code::Invalid.because("`since` must come before `until`"));
         }
         let (caller, plan) = (query.caller.clone(), query.plan.clone());
-        let filter = Filter {
+        let filter = ListFilter {
             caller,
             plan,
             updated_since: Some(since),
-            uncounted: true,
-            ..Filter::default()
+            skip_total: true,
+            ..ListFilter::default()
         };
-        let (mut groups, mut next) = (BTreeMap::new(), Some(Cursor::before(until)));
+        let (mut groups, mut next) = (BTreeMap::new(), Some(ListCursor::before(until)));
         let mut left = query.limit.map_or(u64::MAX, NonZeroU64::get);
         while next.is_some() && left > 0 {
             let page = self

@@ -3,7 +3,7 @@
 use crate::service::{Failure, Service};
 use jiff::Timestamp;
 use muster_base::{AgentName, TaskId, clip, json_schemas};
-use muster_core::machine::{Activity, ApprovalId, Cancel, Child, Need, Outcome, StepPath, State};
+use muster_core::machine::{Activity, ApprovalId, Cancel, Child, Need, Outcome, State, StepPath};
 use muster_engine::runtime::Until;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};

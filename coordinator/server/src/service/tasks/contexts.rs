@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use muster_base::{Caller, TaskId, json_schemas};
 use muster_core::machine::{Need, State};
 use muster_engine::runtime::{RuntimeError, Until};
-use muster_ledger::{Filter, Listed};
+use muster_ledger::{ListFilter, ListedTask};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -124,11 +124,11 @@ impl Said {
     }
 }
 
-fn of_context(id: &str, caller: Option<&str>) -> Filter {
-    Filter {
+fn of_context(id: &str, caller: Option<&str>) -> ListFilter {
+    ListFilter {
         context: Some(id.to_owned()),
         caller: caller.map(str::to_owned),
-        ..Filter::default()
+        ..ListFilter::default()
     }
 }
 
@@ -139,10 +139,10 @@ impl Service {
             &self.runtime.ledger,
             query.limit.unwrap_or(50).clamp(1, 200) as usize,
         );
-        let filter = Filter {
+        let filter = ListFilter {
             caller: query.caller,
-            uncounted: true,
-            ..Filter::default()
+            skip_total: true,
+            ..ListFilter::default()
         };
         let (mut contexts, mut seen, mut after) =
             (Vec::new(), HashSet::new(), cursor(query.after)?);
@@ -151,7 +151,7 @@ impl Service {
             for (place, latest) in page
                 .tasks
                 .into_iter()
-                .filter_map(|task| Some((task.place, TaskSummary::of(task)?)))
+                .filter_map(|task| Some((task.cursor, TaskSummary::of(task)?)))
             {
                 let (id, caller) = (latest.context_id.clone(), latest.caller.clone());
                 if seen.insert((id.clone(), caller.clone())) {
@@ -192,7 +192,7 @@ impl Service {
             .ledger
             .list(of_context(id, caller), None, 1)
             .await?;
-        let Some(Listed { caller, .. }) = all.tasks.into_iter().next() else {
+        let Some(ListedTask { caller, .. }) = all.tasks.into_iter().next() else {
             return Err(Code::NotFound.because(format!(
                 "there is no context `{id:.100}`; `muster contexts list` shows them"
             )));
@@ -242,7 +242,7 @@ impl Service {
             .runtime
             .ledger
             .list(
-                Filter {
+                ListFilter {
                     needs,
                     ..of_context(&query.id, Some(&caller))
                 },
@@ -271,8 +271,8 @@ impl Service {
             self.holder(&name.id, name.caller.as_deref()).await?,
             name.id,
         );
-        let filter = Filter {
-            uncounted: true,
+        let filter = ListFilter {
+            skip_total: true,
             ..of_context(&id, Some(&caller))
         };
         let tasks = self

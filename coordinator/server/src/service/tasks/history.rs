@@ -5,7 +5,7 @@ use a2a_types::ContextId;
 use muster_base::{Caller, Moment, to_json};
 use muster_core::machine::State;
 use muster_engine::runtime::{RuntimeError, Until};
-use muster_ledger::{Cursor, Filter};
+use muster_ledger::{ListCursor, ListFilter};
 use serde_json::{Value, json};
 
 const MAX_TURNS: usize = 20;
@@ -85,15 +85,19 @@ impl Service {
         context: &ContextId,
         before: Option<Moment>,
     ) -> Result<Value, Failure> {
-        let filter = Filter {
+        let filter = ListFilter {
             caller: Some(caller.as_str().to_owned()),
             context: Some(context.to_string()),
-            ..Filter::default()
+            ..ListFilter::default()
         };
         let listed = self
             .runtime
             .ledger
-            .list(filter, before.map(Cursor::before), 10 * MAX_TURNS as u32)
+            .list(
+                filter,
+                before.map(ListCursor::before),
+                10 * MAX_TURNS as u32,
+            )
             .await?
             .tasks;
         let mut turns = Vec::new();

@@ -5,7 +5,7 @@ use a2a_types::Error;
 use jiff::Timestamp;
 use muster_base::{Moment, TaskId, json_schemas};
 use muster_core::machine::{Need, Spent, Stage};
-use muster_ledger::{Cursor, Filter, Listed};
+use muster_ledger::{ListCursor, ListFilter, ListedTask};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -60,7 +60,7 @@ pub struct TaskSummary {
 
 impl TaskSummary {
     pub fn of(
-        Listed {
+        ListedTask {
             chain,
             caller,
             plan,
@@ -71,8 +71,8 @@ impl TaskSummary {
             needs,
             spent,
             length,
-            place,
-        }: Listed,
+            cursor: place,
+        }: ListedTask,
     ) -> Option<Self> {
         let context_id = context.unwrap_or_else(|| chain.to_string());
         let needs = Need::ALL
@@ -101,16 +101,16 @@ impl TaskSummary {
     }
 }
 
-pub(crate) fn cursor(token: Option<String>) -> Result<Option<Cursor>, Error> {
+pub(crate) fn cursor(token: Option<String>) -> Result<Option<ListCursor>, Error> {
     let wrong = || Error::invalid_field("pageToken", "is not a token from this coordinator");
     token
-        .map(|token| Cursor::parse(&token).ok_or_else(wrong))
+        .map(|token| ListCursor::parse(&token).ok_or_else(wrong))
         .transpose()
 }
 
 impl Service {
     pub async fn list(&self, who: &Principal, query: TaskQuery) -> Result<TaskPage, Failure> {
-        let filter = Filter {
+        let filter = ListFilter {
             caller: who.horizon().map(String::from).or(query.caller),
             plan: query.plan,
             context: query.context,
@@ -118,7 +118,7 @@ impl Service {
             updated_since: query.since.map(Moment::at_or_after),
             needs: query.needs.map(Need::bit),
             oldest_first: query.oldest,
-            uncounted: false,
+            skip_total: false,
         };
         let page = self
             .runtime

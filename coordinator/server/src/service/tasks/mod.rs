@@ -219,7 +219,7 @@ impl Service {
         plan: Option<String>,
     ) -> Result<Option<TaskId>, Failure> {
         let Some(key) = key else { return Ok(None) };
-        let Some((first, then)) = self.runtime.ledger.deduped(key).await? else {
+        let Some((first, then)) = self.runtime.ledger.find_by_dedupe_key(key).await? else {
             return Ok(None);
         };
         let plan = match (plan, first.task()) {

@@ -89,11 +89,13 @@ impl Service {
                 diagnostics: Vec::new(),
             })
         };
-        if let Some((first, asked_then)) = self.runtime.ledger.deduped(key).await? {
+        if let Some((first, asked_then)) = self.runtime.ledger.find_by_dedupe_key(key).await? {
             return made_before(first, asked_then);
         }
-        let (mut heir, (mut follower, _)) =
-            (RedriveBuilder::default(), Follower::open(&self.runtime, id).await?);
+        let (mut heir, (mut follower, _)) = (
+            RedriveBuilder::default(),
+            Follower::open(&self.runtime, id).await?,
+        );
         while let Some(event) = follower.step().await? {
             heir.note(&event);
         }

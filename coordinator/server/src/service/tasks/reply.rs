@@ -37,8 +37,13 @@ pub(crate) fn named(
         .iter()
         .position(|id| id == child || id.rsplit('.').next() == Some(child));
     position.map(|position| attempts[position]).ok_or_else(|| {
-        let choice =
-            |id: &AttemptId| format!("`{}` for {}", id.child.0, state.label(state.child(id.child)));
+        let choice = |id: &AttemptId| {
+            format!(
+                "`{}` for {}",
+                id.child.0,
+                state.label(state.child(id.child))
+            )
+        };
         let choices: Vec<_> = attempts.iter().take(MAX_CHOICES).map(choice).collect();
         let more = if attempts.len() > MAX_CHOICES {
             ", and more"

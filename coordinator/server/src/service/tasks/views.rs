@@ -3,7 +3,7 @@
 use a2a_types::ContextId;
 use jiff::Timestamp;
 use muster_base::{AgentName, Caller, TaskId, json_schemas};
-use muster_core::machine::{Cancel, Child, Outcome, StepPath, Report, Run, RunNo, Stage, State};
+use muster_core::machine::{Cancel, Child, Outcome, Report, Run, RunNo, Stage, State, StepPath};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;

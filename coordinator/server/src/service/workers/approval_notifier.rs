@@ -60,10 +60,10 @@ impl ApprovalNotifier {
 
     /// Says whether there were any.
     async fn tell_some(&self, service: &Service) -> Result<bool, Failure> {
-        if !service.runtime.ledger.lease.leads() {
+        if !service.runtime.ledger.lease.is_leader() {
             return Ok(false);
         }
-        let untold = service.runtime.ledger.untold().await?;
+        let untold = service.runtime.ledger.unnotified_marks().await?;
         for (chain, number) in &untold {
             let Some(task) = chain.task() else { continue };
             match service
@@ -82,7 +82,7 @@ impl ApprovalNotifier {
                 Err(failure) if failure.code == Code::Unavailable => return Err(failure),
                 _ => {}
             }
-            service.runtime.ledger.note_told(*chain, *number).await?;
+            service.runtime.ledger.set_notified(*chain, *number).await?;
         }
         Ok(!untold.is_empty())
     }

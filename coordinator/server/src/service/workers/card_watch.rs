@@ -83,7 +83,7 @@ impl Service {
     async fn watch_card(self: Arc<Self>, name: AgentName, usual: Duration, turns: Arc<Semaphore>) {
         let (mut known, mut last) = (None, Finding::Unchanged);
         loop {
-            while !self.runtime.ledger.lease.leads() {
+            while !self.runtime.ledger.lease.is_leader() {
                 tokio::time::sleep(usual.min(Duration::from_secs(1))).await;
             }
             let turn = turns.acquire().await;

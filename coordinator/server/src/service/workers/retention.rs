@@ -5,7 +5,7 @@ use crate::service::{Code, Done, Failure, Service};
 use muster_base::{Caller, Moment, TaskId, counted};
 use muster_core::machine::State;
 use muster_engine::runtime::{RuntimeError, Until};
-use muster_ledger::{Erasure, Filter, LedgerError, Position};
+use muster_ledger::{ChainPosition, Erasure, LedgerError, ListFilter};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use std::sync::Arc;
@@ -33,7 +33,7 @@ fn unless_unreadable<T>(seen: Result<T, RuntimeError>) -> Result<Option<T>, Runt
 }
 
 impl Service {
-    async fn wipe(&self, by: &Caller, position: Position) -> Result<(), LedgerError> {
+    async fn wipe(&self, by: &Caller, position: ChainPosition) -> Result<(), LedgerError> {
         self.runtime
             .ledger
             .erase(
@@ -72,7 +72,7 @@ impl Service {
             futures::future::try_join_all(some.iter().map(|id| self.erase_one(by, *id))).await?;
         }
         if let Some(id) = ids.first()
-            && !self.runtime.ledger.forget_old_pages().await?
+            && !self.runtime.ledger.purge_old_pages().await?
         {
             return Err(Code::Unavailable.because(format!(
                 "task {id} is erased, but {LOG_IN_USE}; erase it again"
@@ -118,13 +118,13 @@ impl Service {
         };
         let ledger = &self.runtime.ledger;
         let later = ledger
-            .deduped(redrive_key(id))
+            .find_by_dedupe_key(redrive_key(id))
             .await?
             .and_then(|(chain, _)| chain.task());
-        let filter = Filter {
+        let filter = ListFilter {
             caller: Some(caller),
             context: Some(context),
-            ..Filter::default()
+            ..ListFilter::default()
         };
         let neighbours = ledger
             .list(filter, None, 1000)
@@ -165,10 +165,10 @@ impl Service {
         loop {
             let round = async {
                 is_clean &= self.erase_older_than(period).await? == 0;
-                is_clean = is_clean || self.runtime.ledger.forget_old_pages().await?;
+                is_clean = is_clean || self.runtime.ledger.purge_old_pages().await?;
                 Ok::<_, LedgerError>(())
             };
-            if self.runtime.ledger.lease.leads()
+            if self.runtime.ledger.lease.is_leader()
                 && let Err(error) = round.await
             {
                 is_clean = false;
@@ -181,7 +181,7 @@ impl Service {
     async fn erase_older_than(&self, period: Duration) -> Result<usize, LedgerError> {
         let (before, mut count) = (Moment::from(jiff::Timestamp::now() - period), 0);
         loop {
-            let old = self.runtime.ledger.older_than(before, PAGE).await?;
+            let old = self.runtime.ledger.settled_before(before, PAGE).await?;
             let wiped = futures::future::join_all(
                 old.iter()
                     .map(|position| self.wipe(&Caller::Muster, *position)),

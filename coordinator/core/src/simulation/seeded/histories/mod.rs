@@ -7,7 +7,7 @@ mod recording;
 use super::plans::Cast;
 use super::transcript;
 use crate::machine;
-use crate::machine::{Admission, Event, EventKind, Input, AgentCapabilities, EventCodec, State};
+use crate::machine::{Admission, AgentCapabilities, Event, EventCodec, EventKind, Input, State};
 use crate::simulation::world::fold;
 use muster_base::{Caller, Moment, TaskId, to_json};
 use serde::{Deserialize, Serialize};

@@ -48,7 +48,13 @@ fn candidates(seed: u64) -> Vec<History> {
     } else {
         cast_of(seed)
     };
-    let (mut rng, first) = (Rng::with_seed(seed), AttemptId { child: ChildNo(0), number: 1 });
+    let (mut rng, first) = (
+        Rng::with_seed(seed),
+        AttemptId {
+            child: ChildNo(0),
+            number: 1,
+        },
+    );
     let mut world = world(&cast, seed, Chaos::new(rng.fork(), false));
     let silent =
         |why: Option<&str>| Input::Seen(first, Observation::Silent(why.map(str::to_owned)));
