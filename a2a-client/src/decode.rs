@@ -4,6 +4,7 @@
 
 use crate::http::{has_content_type, header_text, parse_http_date};
 use crate::{Body, CallError, Frame, Reply, grpc};
+use a2a_types::unreadable::{NonJson, describe_non_json};
 use a2a_types::{
     Dialect, Error, ErrorKind, Method, RpcStatus, StreamResponse, Translation, has_too_many_values,
 };
@@ -116,7 +117,10 @@ impl Reply {
             Err(error @ (CallError::Protocol(_) | CallError::Busy { .. })) if !is_from_gateway => {
                 return error;
             }
-            Err(CallError::Status { detail, .. }) => detail,
+            Err(error @ CallError::Aborted(_)) if self.status == StatusCode::CONFLICT => {
+                return error;
+            }
+            Err(CallError::Status { detail, .. } | CallError::Aborted(detail)) => detail,
             _ => describe_body(self.status, body),
         };
         CallError::Status { status, detail }
@@ -142,7 +146,7 @@ fn describe_body(status: StatusCode, body: &[u8]) -> String {
     match str::from_utf8(body) {
         Ok(text) => format!("{:.300}", text.trim()),
         Err(error) => {
-            a2a_types::unreadable::describe_non_json(body).unwrap_or_else(|| error.to_string())
+            describe_non_json(body).map_or_else(|| error.to_string(), |looks| looks.to_string())
         }
     }
 }
@@ -150,7 +154,7 @@ fn describe_body(status: StatusCode, body: &[u8]) -> String {
 /// Decodes one event of a stream. `None` for a keep-alive.
 fn decode_event(frame: &Frame, dialect: Dialect) -> Option<Result<StreamResponse, CallError>> {
     let decoded = decode(&frame.data, dialect, Method::SendStreamingMessage);
-    if !matches!(decoded, Err(CallError::Malformed(_))) {
+    if !decoded.as_ref().is_err_and(CallError::is_malformed) {
         return Some(decoded);
     }
     // The data is not A2A, but the event's type may still say what it means.
@@ -184,9 +188,11 @@ fn decode<T: DeserializeOwned>(
     };
     decoded.map_err(|error| match error {
         // What the body looks like, such as a web page, says more than the parser's message.
-        CallError::Malformed(why) => {
-            CallError::Malformed(a2a_types::unreadable::describe_non_json(body).unwrap_or(why))
-        }
+        CallError::Malformed(why) => match describe_non_json(body) {
+            Some(NonJson::WebPage(description)) => CallError::WebPage(description),
+            Some(NonJson::Other(description)) => CallError::Malformed(description),
+            None => CallError::Malformed(why),
+        },
         other => other,
     })
 }
@@ -202,7 +208,7 @@ fn decode_json_rpc<T: DeserializeOwned>(body: &[u8], method: Method) -> Result<T
         // LangGraph opens a stream in 1.0 and continues with these 0.3 events. They are the only
         // place where its answer appears.
         Some("status-update" | "artifact-update") => translate_from_v03(result, method),
-        Some(_) => Err(CallError::Malformed("it is in the shape of A2A 0.3".into())),
+        Some(_) => Err(CallError::ReplyInV03),
         None => Err(error),
     }
 }
@@ -252,11 +258,15 @@ fn status_to_error(status: &RpcStatus) -> CallError {
             retry_after: Some(wait),
         };
     }
+    let detail = format!("{} {:.300}", status.status, status.message);
     match status.to_error() {
         Some(error) => CallError::Protocol(error),
+        None if status.code == StatusCode::CONFLICT && status.status == "ABORTED" => {
+            CallError::Aborted(detail)
+        }
         None => CallError::Status {
             status: status.code,
-            detail: format!("{} {:.300}", status.status, status.message),
+            detail,
         },
     }
 }

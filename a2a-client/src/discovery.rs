@@ -78,8 +78,18 @@ fn parse_seconds(text: &str) -> Option<Duration> {
 
 /// No card was found. The message lists each URL that was tried, with what went wrong there.
 #[derive(Clone, Debug, thiserror::Error)]
-#[error("no Agent Card was found:{}", list_failures(.0))]
-pub struct DiscoveryError(Vec<FailedUrl>);
+#[error("no Agent Card was found:{}", list_failures(.failures))]
+pub struct DiscoveryError {
+    failures: Vec<FailedUrl>,
+    needs_credentials: bool,
+}
+
+impl DiscoveryError {
+    /// Whether the server asked for credentials, and none had been given.
+    pub fn needs_credentials(&self) -> bool {
+        self.needs_credentials
+    }
+}
 
 #[derive(Clone, Debug)]
 struct FailedUrl {
@@ -101,6 +111,24 @@ enum FetchError {
     /// There may be a card here that could not be fetched. Discovery stops, because the next
     /// candidate could be another agent's card.
     Fatal(String),
+    /// The server asks for credentials, and there are none. This is fatal too.
+    NeedsCredentials(StatusCode),
+}
+
+impl FetchError {
+    /// The error that ends discovery, with the URLs that had failed before this one.
+    fn into_discovery_error(self, url: Url, mut failures: Vec<FailedUrl>) -> DiscoveryError {
+        let needs_credentials = matches!(self, Self::NeedsCredentials(_));
+        let why = match self {
+            Self::Absent(why) | Self::Fatal(why) => why,
+            Self::NeedsCredentials(status) => format!("HTTP {status}: it needs credentials"),
+        };
+        failures.push(FailedUrl { url, why });
+        DiscoveryError {
+            failures,
+            needs_credentials,
+        }
+    }
 }
 
 impl From<CallError> for FetchError {
@@ -137,13 +165,13 @@ pub async fn discover(
                 });
             }
             Err(FetchError::Absent(why)) => failures.push(FailedUrl { url, why }),
-            Err(FetchError::Fatal(why)) => {
-                failures.push(FailedUrl { url, why });
-                break;
-            }
+            Err(fatal) => return Err(fatal.into_discovery_error(url, failures)),
         }
     }
-    Err(DiscoveryError(failures))
+    Err(DiscoveryError {
+        failures,
+        needs_credentials: false,
+    })
 }
 
 /// Fetches the card at exactly `url`.
@@ -161,13 +189,10 @@ pub async fn fetch_card(
         credentials,
         cached: known,
     };
-    match fetcher.fetch(url).await {
-        Ok(card) => Ok(card),
-        Err(FetchError::Absent(why) | FetchError::Fatal(why)) => {
-            let url = url.clone();
-            Err(DiscoveryError(vec![FailedUrl { url, why }]))
-        }
-    }
+    fetcher
+        .fetch(url)
+        .await
+        .map_err(|error| error.into_discovery_error(url.clone(), Vec::new()))
 }
 
 /// The URLs at which to look for the card, in order.
@@ -269,11 +294,12 @@ impl CardFetcher<'_> {
 
     fn check_status(&self, status: StatusCode) -> Result<(), FetchError> {
         if matches!(status, StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN) {
-            let why = match self.credentials {
-                Some(_) => "the credentials were refused",
-                None => "it needs credentials",
-            };
-            Err(FetchError::Fatal(format!("HTTP {status}: {why}")))
+            Err(match self.credentials {
+                Some(_) => {
+                    FetchError::Fatal(format!("HTTP {status}: the credentials were refused"))
+                }
+                None => FetchError::NeedsCredentials(status),
+            })
         } else if status.is_server_error() || status == StatusCode::TOO_MANY_REQUESTS {
             Err(FetchError::Fatal(format!("HTTP {status}")))
         } else if !status.is_success() {

@@ -2,6 +2,7 @@
 
 use crate::pool::CONNECT_TIMEOUT;
 use a2a_types::ErrorKind;
+use rustix::io::Errno;
 use std::time::Duration;
 
 /// Why a call gave no result.
@@ -11,6 +12,9 @@ pub enum CallError {
     /// No connection was made.
     #[error("could not connect: {0}")]
     Unreachable(String),
+    /// This process has no file descriptor free for a connection. The agent is not at fault.
+    #[error("could not connect: {}", std::io::Error::from(Errno::MFILE))]
+    OutOfFiles,
     /// The credentials could not be obtained, so nothing was sent.
     #[error("{why}")]
     NoCredentials {
@@ -38,12 +42,23 @@ pub enum CallError {
         /// The start of the body, or the target of a redirect.
         detail: String,
     },
+    /// The server answered with gRPC's status `ABORTED`, which can end a call halfway. This holds
+    /// the status and its message.
+    #[error("HTTP 409: {0}")]
+    Aborted(String),
     /// The connection ended after the request was written.
     #[error("the connection was cut: {0}")]
     Cut(String),
     /// The reply is not valid in the version of A2A that the request used.
     #[error("the reply is not valid A2A: {0}")]
     Malformed(String),
+    /// The reply is HTML, plain text or empty, as a proxy's may be while the agent is down. This
+    /// says what it looks like.
+    #[error("the reply is not valid A2A: {0}")]
+    WebPage(String),
+    /// The request was in A2A 1.0, and the reply is in 0.3.
+    #[error("the reply is not valid A2A: it is in the shape of A2A 0.3")]
+    ReplyInV03,
     /// The reply, or the stream, exceeded its size limit.
     #[error("the reply is larger than the limit of {} MiB", limit >> 20)]
     TooLarge {
@@ -78,6 +93,7 @@ impl CallError {
     pub fn delivery(&self) -> Delivery {
         match self {
             Self::Unreachable(_)
+            | Self::OutOfFiles
             | Self::Busy { .. }
             | Self::NoCredentials {
                 is_passing: true, ..
@@ -89,20 +105,19 @@ impl CallError {
                 }
                 _ => Delivery::Refused,
             },
-            // These statuses stand for gRPC's RESOURCE_EXHAUSTED, CANCELLED and ABORTED, any of
+            // These statuses stand for gRPC's RESOURCE_EXHAUSTED and CANCELLED, either of
             // which can end a call halfway. A plain HTTP 429 is `Busy`, and does not get here.
             Self::Status {
                 status: 429 | 499, ..
             } => Delivery::InDoubt,
-            Self::Status {
-                status: 409,
-                detail,
-            } if detail.starts_with("ABORTED") => Delivery::InDoubt,
+            Self::Aborted(_) => Delivery::InDoubt,
             Self::Status { status: ..500, .. } => Delivery::Refused,
             Self::Status { .. } | Self::Cut(_) => Delivery::InDoubt,
-            Self::Malformed(_) | Self::TooLarge { .. } | Self::TooManyValues => {
-                Delivery::Unreadable
-            }
+            Self::Malformed(_)
+            | Self::WebPage(_)
+            | Self::ReplyInV03
+            | Self::TooLarge { .. }
+            | Self::TooManyValues => Delivery::Unreadable,
         }
     }
 
@@ -121,7 +136,15 @@ impl CallError {
     /// Whether the reply was a web page instead of JSON, as a proxy may return while the agent is
     /// down.
     pub fn is_page(&self) -> bool {
-        matches!(self, Self::Malformed(why) if a2a_types::unreadable::describes_web_page(why))
+        matches!(self, Self::WebPage(_))
+    }
+
+    /// Whether a reply came that is not valid A2A, for whatever reason.
+    pub fn is_malformed(&self) -> bool {
+        matches!(
+            self,
+            Self::Malformed(_) | Self::WebPage(_) | Self::ReplyInV03
+        )
     }
 
     /// The A2A error's kind, if the agent sent one.
@@ -139,8 +162,11 @@ impl From<reqwest::Error> for CallError {
         if error.is_connect() && error.is_timeout() {
             return Self::Unreachable(format!("no connection within {CONNECT_TIMEOUT:?}"));
         }
-        // A connect error is any failure before a connection is ready: in DNS, in opening a socket
-        // (as when no file descriptor is free), in a proxy's tunnel, or in the TLS handshake.
+        if error.is_connect() && is_out_of_files(&error) {
+            return Self::OutOfFiles;
+        }
+        // A connect error is any failure before a connection is ready: in DNS, in opening a socket,
+        // in a proxy's tunnel, or in the TLS handshake.
         let was_never_sent = error.is_connect() || error.is_builder();
         let cause = root_cause(&error.without_url());
         if let Some(alert) = client_certificate_alert(&cause) {
@@ -153,6 +179,12 @@ impl From<reqwest::Error> for CallError {
             Self::Cut(cause)
         }
     }
+}
+
+fn is_out_of_files(error: &(dyn std::error::Error + 'static)) -> bool {
+    std::iter::successors(Some(error), |error| error.source())
+        .filter_map(|cause| cause.downcast_ref::<std::io::Error>())
+        .any(|cause| Errno::from_io_error(cause) == Some(Errno::MFILE))
 }
 
 /// The TLS alert in `cause`, if the server sent it to reject the client's certificate.

@@ -61,8 +61,9 @@ impl Destination {
     }
 }
 
-/// A pool that is built on first use, or the reason why it could not be built.
-type LazyPool = OnceLock<Result<reqwest::Client, String>>;
+/// A pool that is built on first use. A failure to build it is not kept, since its cause may pass:
+/// reading the system's root certificates takes a file descriptor.
+type LazyPool = OnceLock<reqwest::Client>;
 
 /// One pool for each kind of destination and each version of HTTP.
 #[derive(Debug, Default)]
@@ -87,11 +88,12 @@ impl Pools {
             (Destination::Other, HttpVersion::Http1) => &self.other_http1,
             (Destination::Other, HttpVersion::Http2) => &self.other_http2,
         };
-        let built = pool.get_or_init(|| {
-            let tls = tls_config().map_err(|error| root_cause(&error))?;
-            build(tls, destination, version).map_err(|error| root_cause(&error))
-        });
-        built.clone()
+        if let Some(built) = pool.get() {
+            return Ok(built.clone());
+        }
+        let tls = tls_config().map_err(|error| root_cause(&error))?;
+        let built = build(tls, destination, version).map_err(|error| root_cause(&error))?;
+        Ok(pool.get_or_init(|| built).clone())
     }
 }
 

@@ -383,6 +383,9 @@ fn part_to_v03(part: &mut Object) {
         Some(data) => {
             *data = json!({"value": data.take()});
             let metadata = part.entry("metadata").or_insert(Value::Null);
+            if !metadata.is_object() {
+                *metadata = json!({});
+            }
             metadata[WRAPPED_DATA_FLAG] = true.into();
             "data"
         }

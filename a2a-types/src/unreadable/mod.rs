@@ -19,7 +19,7 @@
 mod non_json;
 mod scanner;
 
-pub use non_json::{describe_non_json, describes_web_page};
+pub use non_json::{NonJson, describe_non_json};
 pub use scanner::{describe_number, first_inexact_number, is_inexact};
 
 use scanner::{Scanner, Unreadable, is_surrogate};
@@ -117,10 +117,10 @@ pub fn unmark(text: &str) -> String {
 pub fn describe_first_mark(value: &Value) -> Option<String> {
     match value {
         Value::String(text) => describe_mark_in_text(text),
-        Value::Array(items) => items.iter().find_map(fault_in),
-        Value::Object(fields) => fields
-            .iter()
-            .find_map(|(key, field)| describe_mark_in_text(key).or_else(|| fault_in(field))),
+        Value::Array(items) => items.iter().find_map(describe_first_mark),
+        Value::Object(fields) => fields.iter().find_map(|(key, field)| {
+            describe_mark_in_text(key).or_else(|| describe_first_mark(field))
+        }),
         _ => None,
     }
 }

@@ -134,7 +134,7 @@ impl Registry {
             }
             let append = Append {
                 drafts,
-                ..Append::empty(Target::After(position), 0, Hold::Released)
+                ..Append::empty(AppendTarget::After(position), 0, Ownership::Released)
             };
             match self.ledger.append(append).await {
                 Ok(_) => return Ok((catalogue, self.refresh().await?.1)),

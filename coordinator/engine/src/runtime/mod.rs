@@ -292,7 +292,7 @@ impl Runtime {
             state,
             codec: EventCodec::default(),
             program: task.program,
-            target: Target::New(id.into(), listing, task.webhook),
+            target: AppendTarget::New(id.into(), listing, task.webhook),
             events: vec![first],
             inputs: Vec::new(),
             letters: Vec::new(),

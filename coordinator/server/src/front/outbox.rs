@@ -83,7 +83,7 @@ pub async fn deliver(runtime: Arc<Runtime>, sender: Webhooks) {
             last_search = Instant::now();
         }
         if turns.running.is_empty() {
-            runtime.ledger.wait_for(Sign::DueWebhook, IDLE_POLL).await;
+            runtime.ledger.wait_for(Wakeup::DueWebhook, IDLE_POLL).await;
         } else {
             sleep(BUSY_POLL).await;
         }
@@ -151,14 +151,14 @@ impl Turn {
             Ok(last) => last,
             Err(why) if delivery.failures + 1 >= MAX_FAILURES => {
                 tracing::warn!(task = %delivery.chain, "a webhook is given up after {MAX_FAILURES} tries: {why}");
-                Delivered::Finished
+                DeliveryOutcome::Finished
             }
             Err(why) => {
                 if delivery.failures == 0 {
                     tracing::warn!(task = %delivery.chain, "a webhook will be tried again: {why}");
                 }
                 let pause = FIRST_RETRY.saturating_mul(2u32.saturating_pow(delivery.failures));
-                Delivered::Failed {
+                DeliveryOutcome::Failed {
                     retry_at: now() + pause.min(SLOWEST_RETRY),
                 }
             }
@@ -186,9 +186,9 @@ impl Turn {
         };
         let batch = match Batch::read(&self.runtime, task, delivery, &address).await {
             Ok(Some(batch)) => batch,
-            Ok(None) => return Ok(Delivered::Finished),
+            Ok(None) => return Ok(DeliveryOutcome::Finished),
             // That is no fault of the webhook's.
-            Err(RuntimeError::OutOfMemory(_)) => return Ok(Delivered::ContinueAt(now())),
+            Err(RuntimeError::OutOfMemory(_)) => return Ok(DeliveryOutcome::ContinueAt(now())),
             Err(error) => return Err(error.to_string()),
         };
         // Folding a large task again for each of its events would be quadratic, so more are given time to come.
@@ -200,7 +200,7 @@ impl Turn {
                 .catalogue()
                 .key_behind(&batch.caller, &batch.badge)
             {
-                None if batch.badge.key.is_some() => return Ok(Delivered::Finished),
+                None if batch.badge.key.is_some() => return Ok(DeliveryOutcome::Finished),
                 Some(key) if key.is_suspended => {
                     return Err("its caller's key came back with a restored backup, and has not been replaced".into());
                 }
@@ -214,7 +214,7 @@ impl Turn {
             if began.elapsed() >= LONGEST_TURN
                 || current.is_none_or(|current| current.secret != delivery.secret)
             {
-                return Ok(Delivered::ContinueAt(now()));
+                return Ok(DeliveryOutcome::ContinueAt(now()));
             }
             let delivered = match self
                 .sender
@@ -223,12 +223,12 @@ impl Turn {
             {
                 Ok(()) => {
                     delivery.failures = 0;
-                    Delivered::Accepted(id)
+                    DeliveryOutcome::Accepted(id)
                 }
                 Err(why) if delivery.failures + 1 < MAX_FAILURES => return Err(why),
                 Err(why) => {
                     tracing::warn!(%task, "a webhook has missed event {id}, and gets one try at each later one: {why}");
-                    Delivered::Missed(id)
+                    DeliveryOutcome::Missed(id)
                 }
             };
             ledger
@@ -236,7 +236,7 @@ impl Turn {
                 .await
                 .map_err(|error| error.to_string())?;
         }
-        if let Delivered::CaughtUp { .. } = batch.afterwards {
+        if let DeliveryOutcome::CaughtUp { .. } = batch.afterwards {
             sleep(rest.saturating_sub(began.elapsed())).await;
         }
         Ok(batch.afterwards)
@@ -286,15 +286,15 @@ impl Batch {
                         .1
                         .len()
                 }
-                None if updates.is_over() => break Delivered::Finished,
+                None if updates.is_over() => break DeliveryOutcome::Finished,
                 None => {
-                    break Delivered::CaughtUp {
+                    break DeliveryOutcome::CaughtUp {
                         records: updates.records(),
                     };
                 }
             }
             if bytes >= BATCH_BYTES {
-                break Delivered::ContinueAt(now());
+                break DeliveryOutcome::ContinueAt(now());
             }
         };
         Ok(Some(Self {

@@ -27,7 +27,7 @@ use poller::Poller;
 use reading::{failed_send, finished, is_over, news};
 use refusals::{refuses_context, refuses_webhook};
 use remote_task::{Next, RemoteTask};
-use rustix::io::Errno;
+
 use serde_json::value::{RawValue, to_raw_value};
 
 const TRACEPARENT: HeaderName = HeaderName::from_static("traceparent");
@@ -130,9 +130,7 @@ pub(super) async fn with_a_socket<T, Call: Future<Output = Result<T, CallError>>
             ));
         }
         match call().await {
-            Err(CallError::Unreachable(why))
-                if why == std::io::Error::from(Errno::MFILE).to_string() =>
-            {
+            Err(CallError::OutOfFiles) => {
                 tokio::time::sleep(FIRST_POLL * 5).await;
             }
             other => return other,

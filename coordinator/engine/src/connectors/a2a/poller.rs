@@ -6,7 +6,7 @@ use super::reading::{finished, is_over, news};
 use super::remote_task::RemoteTask;
 use crate::connectors::CallContext;
 use crate::connectors::clients::{FIRST_POLL, PollBackoff, SLOWEST_POLL};
-use a2a_client::{CallError, Client, Delivery};
+use a2a_client::{Client, Delivery};
 use a2a_types::{ErrorKind, TaskId};
 use muster_core::machine::Observation;
 use std::sync::atomic::Ordering::Relaxed;
@@ -97,9 +97,7 @@ impl<'a, W: CallContext> Poller<'a, W> {
             Err(error) if error.delivery() != Delivery::Unreadable || error.is_page() => {
                 return Box::pin(self.fall_silent(error.to_string())).await;
             }
-            Err(error @ CallError::Malformed(_))
-                if bad_since.elapsed() < PATIENCE_WITH_BAD_JSON =>
-            {
+            Err(error) if error.is_malformed() && bad_since.elapsed() < PATIENCE_WITH_BAD_JSON => {
                 self.bad_since = Some(bad_since);
                 return Box::pin(self.fall_silent(error.to_string())).await;
             }

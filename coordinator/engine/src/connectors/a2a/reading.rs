@@ -12,7 +12,7 @@ use muster_core::machine::{Answer, Asked, Finish, Observation, Obstacle};
 /// What to add to an error that an endpoint in the other version of A2A would give.
 fn mismatch(error: &CallError, dialect: Dialect) -> &'static str {
     let is_telling = match error {
-        CallError::Malformed(why) => why.contains("A2A 0.3"),
+        CallError::ReplyInV03 => true,
         _ => matches!(
             error.kind(),
             Some(

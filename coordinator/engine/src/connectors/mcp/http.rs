@@ -152,7 +152,8 @@ async fn read_response(response: Response, id: &Value) -> Outcome<StreamableHttp
         _ if !status.is_success() => return Err(refusal.into()),
         Ok(message) => message,
         Err(error) => {
-            let why = unreadable::describe_non_json(&body).unwrap_or_else(|| error.to_string());
+            let why = unreadable::describe_non_json(&body)
+                .map_or_else(|| error.to_string(), |looks| looks.to_string());
             serde_json::from_slice(&unreadable_response(id, &why))?
         }
     };

@@ -109,7 +109,7 @@ impl Runtime {
             Ok(program) => program,
             Err(_) => program_of(&state, &self.registry.refresh().await?.1)?,
         };
-        let target = Target::After(position);
+        let target = AppendTarget::After(position);
         let share = Share::of(self, &state);
         Ok(Box::new(Beginning {
             state,
@@ -199,7 +199,7 @@ impl Runtime {
             runtime
                 .repeat(
                     || runtime.sweep(),
-                    || runtime.ledger.wait_for(Sign::Orphan, ORPHAN_POLL),
+                    || runtime.ledger.wait_for(Wakeup::Orphan, ORPHAN_POLL),
                 )
                 .await;
         });
@@ -208,7 +208,7 @@ impl Runtime {
             waker
                 .repeat(
                     || waker.wake_parked(),
-                    || waker.ledger.wait_for(Sign::ParkedDue, ORPHAN_POLL),
+                    || waker.ledger.wait_for(Wakeup::ParkedDue, ORPHAN_POLL),
                 )
                 .await
         });
@@ -264,7 +264,7 @@ impl Runtime {
             }
             Ok(self.registry.refresh().await.map(drop)?)
         };
-        let mail = || Sign::InboxOrRegistry {
+        let mail = || Wakeup::InboxOrRegistry {
             registry: self.registry.catalogue().version(),
         };
         // A drain may be long, and a cancel must get through meanwhile.

@@ -312,13 +312,13 @@ impl Driver {
             room.resize(state.footprint());
 
             let mut hold = self.hold(state, decided.more, &mut seat);
-            let is_leaving = hold == Hold::Mine && is_draining && self.may_leave(state);
+            let is_leaving = hold == Ownership::Mine && is_draining && self.may_leave(state);
             if is_leaving && runtime.ledger.cluster().is_some() {
-                hold = Hold::HandedOver;
+                hold = Ownership::HandedOver;
             }
             if !events.is_empty()
                 || !letters.is_empty()
-                || matches!(hold, Hold::Parked(_) | Hold::HandedOver)
+                || matches!(hold, Ownership::Parked(_) | Ownership::HandedOver)
             {
                 touched.extend(events.iter().filter_map(|event| event.kind.attempt()));
                 let marks = events
@@ -351,7 +351,7 @@ impl Driver {
                 created
                     .take()
                     .map(|created| created.send(committed.clone().map(drop)));
-                (*target, last_commit) = (Target::After(committed?), Some(Instant::now()));
+                (*target, last_commit) = (AppendTarget::After(committed?), Some(Instant::now()));
                 tell_registry(&runtime, events).await;
                 self.places.reconcile(state, &touched);
                 jobs.reconcile(take(&mut touched), state, program, &runtime, &self.mail);
@@ -360,7 +360,8 @@ impl Driver {
                     .telemetry
                     .committed(state, program, &take(events), &mut inputs_traced);
             }
-            if let (Hold::Released | Hold::Parked(_), Target::After(last)) = (hold, &*target)
+            if let (Ownership::Released | Ownership::Parked(_), AppendTarget::After(last)) =
+                (hold, &*target)
                 && state.footprint() >= LARGE
             {
                 locked(&runtime.rest_watchers)
@@ -372,7 +373,7 @@ impl Driver {
                 .drain(..)
                 .for_each(|receipt| receipt.send(()).unwrap_or_default());
 
-            if hold != Hold::Mine || is_leaving {
+            if hold != Ownership::Mine || is_leaving {
                 return Ok(());
             }
             let mut mail = match self.gather(state, decided.more, is_draining).await {
@@ -436,12 +437,12 @@ impl Driver {
             && !(state.open_attempts().next().is_some() && seat.keep(&self.runtime))
             && self.commits.receiver_count() == 0
         {
-            return Hold::Parked(wake);
+            return Ownership::Parked(wake);
         }
         if state.settled {
-            Hold::Released
+            Ownership::Released
         } else {
-            Hold::Mine
+            Ownership::Mine
         }
     }
 

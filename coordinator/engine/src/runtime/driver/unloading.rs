@@ -70,7 +70,7 @@ impl Driver {
             return Ok(None);
         };
         let (state, codec, position, room) = follower.into_parts();
-        if !matches!(&target, Target::After(last) if last.head == position.head) {
+        if !matches!(&target, AppendTarget::After(last) if last.head == position.head) {
             return Err(LedgerError::Fenced.into());
         }
         // No timer may fire ahead of the answers that have come meanwhile.

@@ -118,7 +118,7 @@ pub(crate) async fn find_card(
     a2a_client::discover(http, url, access.if_any().map(|access| access as _))
         .await
         .map_err(|error| {
-            let is_guarded = error.to_string().ends_with("needs credentials");
+            let is_guarded = error.needs_credentials();
             Code::Unreachable.because(format!(
                 "{error}{}",
                 if is_guarded {
