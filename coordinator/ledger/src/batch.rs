@@ -74,8 +74,8 @@ pub(crate) struct ChainColumns<'a> {
 impl HashedAppend {
     pub(crate) fn new(mut append: Append, writer: OwnerId, kind: AppendKind) -> Self {
         let (chain, mut head) = match &append.target {
-            Target::New(chain, ..) => (*chain, Head::default()),
-            Target::After(position) => (position.chain, position.head),
+            AppendTarget::New(chain, ..) => (*chain, Head::default()),
+            AppendTarget::After(position) => (position.chain, position.head),
         };
         let mut records = Vec::with_capacity(append.drafts.len());
         for draft in append.drafts.drain(..) {

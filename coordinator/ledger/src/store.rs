@@ -116,7 +116,7 @@ impl Ledger {
         // The append has no status, so the task leaves every list.
         let append = Append {
             drafts: vec![erasure.draft(at)],
-            ..Append::empty(Target::After(task), task.epoch, Hold::Released)
+            ..Append::empty(AppendTarget::After(task), task.epoch, Ownership::Released)
         };
         let write = self.hash_and_write(self.lease.me(), append, AppendKind::Erasure);
         self.lease.unless_lost(write).await??;

@@ -143,12 +143,12 @@ enum ChangeTarget<'a> {
 impl<'a> ChangeTarget<'a> {
     fn new(target: &'a AppendTarget) -> Self {
         match target {
-            Target::After(from) => Self::Existing {
+            AppendTarget::After(from) => Self::Existing {
                 key: from.row.key,
                 from_epoch: from.epoch,
                 from_length: from.head.length,
             },
-            Target::New(chain, metadata, webhook) => {
+            AppendTarget::New(chain, metadata, webhook) => {
                 let dedupe = metadata.dedupe.as_ref();
                 Self::New {
                     id: chain.0,

@@ -109,19 +109,21 @@ impl PostgresStore {
         outcome: DeliveryOutcome,
     ) -> LedgerResult<()> {
         let (assignments, fourth_value) = match outcome {
-            Delivered::Accepted(id) => ("last = $4, failures = 0", id as i64),
-            Delivered::Missed(id) => ("last = $4", id as i64),
-            Delivered::Failed { retry_at } => ("due = $4, failures = failures + 1", retry_at.0),
+            DeliveryOutcome::Accepted(id) => ("last = $4, failures = 0", id as i64),
+            DeliveryOutcome::Missed(id) => ("last = $4", id as i64),
+            DeliveryOutcome::Failed { retry_at } => {
+                ("due = $4, failures = failures + 1", retry_at.0)
+            }
             // The webhook goes idle only if the chain has not grown. `FOR SHARE` waits for an
             // append that is under way, which found the webhook still due and so will not wake it.
-            Delivered::CaughtUp { records } => (
+            DeliveryOutcome::CaughtUp { records } => (
                 "due = CASE WHEN \
                  (SELECT length FROM muster.chains WHERE chains.key = chain FOR SHARE) > $4 \
                  THEN due END",
                 i64::from(records),
             ),
-            Delivered::ContinueAt(due) => ("due = $4", due.0),
-            Delivered::Finished => ("due = NULL, secret = NULL", 0),
+            DeliveryOutcome::ContinueAt(due) => ("due = $4", due.0),
+            DeliveryOutcome::Finished => ("due = NULL, secret = NULL", 0),
         };
         let sql = format!(
             "UPDATE muster.webhooks SET {assignments} \

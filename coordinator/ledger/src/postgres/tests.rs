@@ -58,7 +58,7 @@ async fn an_evicted_node_commits_nothing_though_nobody_has_claimed_its_task() {
     let tenure = node.lease.tenure();
     let task = node.append(one_record(new_task(None))).await.unwrap();
     let append_as_old_owner = async || {
-        let append = one_record(Target::After(task));
+        let append = one_record(AppendTarget::After(task));
         node.append_as(tenure.owner, append).await
     };
 
@@ -151,7 +151,7 @@ async fn a_webhook_belongs_to_one_node_until_that_node_leaves() {
 
     // The other node cannot finish the webhook, see it or claim it.
     other
-        .record_delivery(key, "s", Delivered::Finished)
+        .record_delivery(key, "s", DeliveryOutcome::Finished)
         .await
         .unwrap();
     assert!(other.due_webhooks(now, 5, &[]).await.unwrap().is_empty());
@@ -172,11 +172,11 @@ async fn triggered_wakeups(node: &Ledger) -> Vec<&'static str> {
     let wakeups = [
         // The registry is empty, so only an inbox entry triggers the first, and the second is
         // always triggered.
-        ("inbox", Sign::InboxOrRegistry { registry: 0 }),
-        ("registry", Sign::InboxOrRegistry { registry: 1 }),
-        ("orphan", Sign::Orphan),
-        ("webhook", Sign::DueWebhook),
-        ("parked", Sign::ParkedDue),
+        ("inbox", Wakeup::InboxOrRegistry { registry: 0 }),
+        ("registry", Wakeup::InboxOrRegistry { registry: 1 }),
+        ("orphan", Wakeup::Orphan),
+        ("webhook", Wakeup::DueWebhook),
+        ("parked", Wakeup::ParkedDue),
     ];
     wakeups
         .into_iter()
@@ -201,8 +201,8 @@ async fn a_node_is_woken_for_the_work_that_is_there_for_it_and_for_no_other() {
     assert_eq!(triggered_wakeups(&node).await, ["inbox", "registry"]);
 
     let hand_over = Append {
-        ownership: Hold::HandedOver,
-        ..many_records(Target::After(theirs), 0)
+        ownership: Ownership::HandedOver,
+        ..many_records(AppendTarget::After(theirs), 0)
     };
     other.append(hand_over).await.unwrap();
     assert_eq!(
@@ -219,7 +219,7 @@ async fn a_node_is_woken_for_the_work_that_is_there_for_it_and_for_no_other() {
     other.put_webhook(mine, webhook, 1).await.unwrap();
     let park_until = |target, wake| {
         other.append(Append {
-            ownership: Hold::Parked(Moment(wake)),
+            ownership: Ownership::Parked(Moment(wake)),
             ..one_record(target)
         })
     };
@@ -228,7 +228,9 @@ async fn a_node_is_woken_for_the_work_that_is_there_for_it_and_for_no_other() {
     assert_eq!(triggered_wakeups(&node).await, all);
 
     // A parked task whose time has not come is due only once it has an inbox entry.
-    let parked = park_until(Target::After(parked), i64::MAX).await.unwrap();
+    let parked = park_until(AppendTarget::After(parked), i64::MAX)
+        .await
+        .unwrap();
     assert_eq!(
         triggered_wakeups(&node).await,
         ["inbox", "registry", "orphan", "webhook"]

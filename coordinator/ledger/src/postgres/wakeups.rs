@@ -56,12 +56,12 @@ impl WakeupPoll {
 
     pub(super) fn triggers(self, wakeup: Wakeup) -> bool {
         match wakeup {
-            Sign::InboxOrRegistry { registry: known } => {
+            Wakeup::InboxOrRegistry { registry: known } => {
                 self.has_inbox_entries || self.registry_length != i64::from(known)
             }
-            Sign::Orphan => self.has_orphans,
-            Sign::DueWebhook => self.has_due_webhooks,
-            Sign::ParkedDue => self.has_parked_due,
+            Wakeup::Orphan => self.has_orphans,
+            Wakeup::DueWebhook => self.has_due_webhooks,
+            Wakeup::ParkedDue => self.has_parked_due,
         }
     }
 }

@@ -67,8 +67,8 @@ enum LockOrder {
 impl LockOrder {
     fn of(target: &AppendTarget) -> Self {
         match target {
-            Target::After(from) => Self::Existing { key: from.row.key },
-            Target::New(..) => Self::New {
+            AppendTarget::After(from) => Self::Existing { key: from.row.key },
+            AppendTarget::New(..) => Self::New {
                 dedupe_key: dedupe_key(target),
             },
         }
@@ -77,8 +77,8 @@ impl LockOrder {
 
 fn dedupe_key(target: &AppendTarget) -> Option<[u8; 16]> {
     match target {
-        Target::After(_) => None,
-        Target::New(_, metadata, _) => metadata.dedupe.map(|dedupe| dedupe.key),
+        AppendTarget::After(_) => None,
+        AppendTarget::New(_, metadata, _) => metadata.dedupe.map(|dedupe| dedupe.key),
     }
 }
 

@@ -16,8 +16,8 @@ pub(super) fn write(
 ) -> rusqlite::Result<WriteReply> {
     let append = &hashed.append;
     let (reply, old_kind) = match &append.target {
-        Target::New(_, metadata, _) => (insert_chain(db, hashed, metadata)?, None),
-        Target::After(from) => (update_chain(db, hashed, from)?, from.row.kind),
+        AppendTarget::New(_, metadata, _) => (insert_chain(db, hashed, metadata)?, None),
+        AppendTarget::After(from) => (update_chain(db, hashed, from)?, from.row.kind),
     };
     let Ok(row) = reply else {
         return Ok(reply);
@@ -28,9 +28,9 @@ pub(super) fn write(
         insert_record(db, row.key, record)?;
     }
     match &append.target {
-        Target::New(_, _, Some(webhook)) => outbox::add_to_new_task(db, row.key, webhook)?,
-        Target::New(_, _, None) => {}
-        Target::After(_) => {
+        AppendTarget::New(_, _, Some(webhook)) => outbox::add_to_new_task(db, row.key, webhook)?,
+        AppendTarget::New(_, _, None) => {}
+        AppendTarget::After(_) => {
             if let Some(last) = hashed.records.last() {
                 outbox::make_idle_webhooks_due(db, row.key, last.at)?;
             }
@@ -38,7 +38,7 @@ pub(super) fn write(
     }
     marks::apply(db, row.key, &append.marks)?;
     inbox::delete_entries(db, &append.consumed)?;
-    if append.ownership == Hold::Released {
+    if append.ownership == Ownership::Released {
         inbox::clear(db, row.key)?;
     }
     if hashed.kind == AppendKind::Erasure {

@@ -144,23 +144,23 @@ impl SqliteStore {
             };
         }
         let (sql, third_value) = match outcome {
-            Delivered::Accepted(id) => (update!("last = ?3, failures = 0"), Some(id as i64)),
-            Delivered::Missed(id) => (update!("last = ?3"), Some(id as i64)),
-            Delivered::Failed { retry_at } => (
+            DeliveryOutcome::Accepted(id) => (update!("last = ?3, failures = 0"), Some(id as i64)),
+            DeliveryOutcome::Missed(id) => (update!("last = ?3"), Some(id as i64)),
+            DeliveryOutcome::Failed { retry_at } => (
                 update!("due = ?3, failures = failures + 1"),
                 Some(retry_at.0),
             ),
             // The webhook goes idle only if the chain has not grown. An append since the last read
             // found the webhook still due, and so did nothing to wake it.
-            Delivered::CaughtUp { records } => (
+            DeliveryOutcome::CaughtUp { records } => (
                 update!(
                     "due = iif((SELECT length FROM chains WHERE chains.key = chain) > ?3, \
                      due, NULL)"
                 ),
                 Some(i64::from(records)),
             ),
-            Delivered::ContinueAt(due) => (update!("due = ?3"), Some(due.0)),
-            Delivered::Finished => (update!("due = NULL, secret = NULL"), None),
+            DeliveryOutcome::ContinueAt(due) => (update!("due = ?3"), Some(due.0)),
+            DeliveryOutcome::Finished => (update!("due = NULL, secret = NULL"), None),
         };
         let mut values = vec![key.0.into(), secret.to_owned().into()];
         if let Some(value) = third_value {

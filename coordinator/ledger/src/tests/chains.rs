@@ -46,13 +46,13 @@ async fn a_stale_owner_and_a_repeated_key_are_refused_without_failing_their_batc
     let first = ledger.append(one_record(new_task(Some(1)))).await.unwrap();
     let claim = Append {
         epoch: 2,
-        ..one_record(Target::After(first))
+        ..one_record(AppendTarget::After(first))
     };
     ledger.append(claim).await.unwrap();
 
-    let same_chain_id = Target::New(first.chain, metadata(None), None);
+    let same_chain_id = AppendTarget::New(first.chain, metadata(None), None);
     let (stale, repeated, colliding, valid) = tokio::join!(
-        ledger.append(one_record(Target::After(first))),
+        ledger.append(one_record(AppendTarget::After(first))),
         ledger.append(one_record(new_task(Some(1)))),
         ledger.append(one_record(same_chain_id)),
         ledger.append(one_record(new_task(Some(2)))),
@@ -77,8 +77,8 @@ async fn an_inbox_entry_is_deleted_with_the_records_that_answer_it(store: TestSt
     let entries = ledger.inbox_of_owner(me).await.unwrap();
     let answer = Append {
         consumed: vec![entries[0].id],
-        ownership: Hold::Released,
-        ..one_record(Target::After(task))
+        ownership: Ownership::Released,
+        ..one_record(AppendTarget::After(task))
     };
     let settled = ledger.append(answer).await.unwrap();
     ledger

@@ -115,7 +115,7 @@ async fn an_erased_task_verifies_and_is_in_no_list(store: TestStore) {
     let ledger = store.open().await.unwrap();
     ledger.append(one_record(new_task(None))).await.unwrap();
     let settle = Append {
-        ownership: Hold::Released,
+        ownership: Ownership::Released,
         ..many_records(new_task(Some(1)), 2)
     };
     let settled = ledger.append(settle).await.unwrap();

@@ -20,7 +20,7 @@ async fn lists_count_and_page_tasks_as_their_states_change(store: TestStore) {
         let task = ledger.append(one_record(new_task(None))).await.unwrap();
         let set_status = |status| Append {
             status: Some(status),
-            ..one_record(Target::After(task))
+            ..one_record(AppendTarget::After(task))
         };
         let state = ["completed", "failed", "working"][index % 3];
         let next = ListedStatus {
@@ -105,7 +105,7 @@ async fn any_text_can_be_stored_and_searched_for(store: TestStore) {
     };
     let append = Append {
         marks: vec![mark],
-        ..one_record(Target::New(chain, metadata, Some(webhook.into())))
+        ..one_record(AppendTarget::New(chain, metadata, Some(webhook.into())))
     };
     let task = ledger.append(append).await.unwrap();
     ledger.post_to_inbox(task, ODD.into()).await.unwrap();
@@ -155,7 +155,7 @@ async fn parked_tasks_are_found_by_their_time_and_marks_by_their_label(store: Te
             label: Some(label.into()),
         };
         let append = Append {
-            ownership: Hold::Parked(Moment(wake)),
+            ownership: Ownership::Parked(Moment(wake)),
             marks: vec![mark],
             ..one_record(new_task(None))
         };
@@ -188,8 +188,8 @@ async fn parked_tasks_are_found_by_their_time_and_marks_by_their_label(store: Te
     };
     let hand_over = Append {
         marks: vec![removal],
-        ownership: Hold::HandedOver,
-        ..many_records(Target::After(early), 0)
+        ownership: Ownership::HandedOver,
+        ..many_records(AppendTarget::After(early), 0)
     };
     ledger.append(hand_over).await.unwrap();
     assert_eq!(

@@ -122,7 +122,7 @@ fn metadata(dedupe_byte: Option<u8>) -> TaskMetadata {
 
 /// See [`metadata`] for `dedupe_byte`.
 pub(crate) fn new_task(dedupe_byte: Option<u8>) -> AppendTarget {
-    Target::New(new_chain_id(), metadata(dedupe_byte), None)
+    AppendTarget::New(new_chain_id(), metadata(dedupe_byte), None)
 }
 
 /// Its `spent` is the time as text, so that a test can identify the task in a list.
@@ -149,6 +149,6 @@ pub(crate) fn many_records(target: AppendTarget, count: usize) -> Append {
     Append {
         drafts: (0..count).map(draft).collect(),
         status: Some(status("working", RECORD_TIME)),
-        ..Append::empty(target, 1, Hold::Mine)
+        ..Append::empty(target, 1, Ownership::Mine)
     }
 }

@@ -25,7 +25,7 @@ async fn an_idle_webhook_misses_no_record_and_a_late_outcome_spares_its_replacem
     let due_webhooks = async || ledger.due_webhooks(now, 5, &[]).await.unwrap();
     let is_due = async || !due_webhooks().await.is_empty();
 
-    let new_task = Target::New(new_chain_id(), metadata(None), Some(webhook("a").into()));
+    let new_task = AppendTarget::New(new_chain_id(), metadata(None), Some(webhook("a").into()));
     let task = append_to(new_task).await;
     let key = due_webhooks().await.pop().unwrap().key;
     let record = async |secret: &str, outcome| {
@@ -38,18 +38,18 @@ async fn an_idle_webhook_misses_no_record_and_a_late_outcome_spares_its_replacem
     assert!(!ledger.put_webhook(task, over_the_limit, 1).await.unwrap());
 
     // A record that comes during a delivery keeps the webhook due.
-    let task = append_to(Target::After(task)).await;
-    record("a", Delivered::CaughtUp { records: 1 }).await;
+    let task = append_to(AppendTarget::After(task)).await;
+    record("a", DeliveryOutcome::CaughtUp { records: 1 }).await;
     assert!(is_due().await);
-    record("a", Delivered::CaughtUp { records: 2 }).await;
+    record("a", DeliveryOutcome::CaughtUp { records: 2 }).await;
     assert!(!is_due().await);
 
     // A record that comes while it is idle makes it due again.
-    let task = append_to(Target::After(task)).await;
+    let task = append_to(AppendTarget::After(task)).await;
     assert!(is_due().await);
 
     // The same webhook, given again, keeps its progress. A different one starts again.
-    record("a", Delivered::Accepted(12)).await;
+    record("a", DeliveryOutcome::Accepted(12)).await;
     for (secret, last_event) in [("a", Some(12)), ("b", None)] {
         assert!(ledger.put_webhook(task, webhook(secret), 1).await.unwrap());
         let delivery = ledger.claim_delivery(key, now).await.unwrap().unwrap();
@@ -57,12 +57,12 @@ async fn an_idle_webhook_misses_no_record_and_a_late_outcome_spares_its_replacem
     }
 
     // An outcome for the replaced webhook changes nothing.
-    record("a", Delivered::Finished).await;
+    record("a", DeliveryOutcome::Finished).await;
     assert!(is_due().await);
 
     // A finished webhook is never due again, but is still listed.
-    record("b", Delivered::Finished).await;
-    append_to(Target::After(task)).await;
+    record("b", DeliveryOutcome::Finished).await;
+    append_to(AppendTarget::After(task)).await;
     assert!(!is_due().await);
     assert_eq!(ledger.webhooks(task).await.unwrap(), ["B"]);
 }
