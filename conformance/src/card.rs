@@ -2,8 +2,8 @@
 
 use crate::checks::{rule, snake_case_key};
 use crate::probe::{Outcome, Stop, ensure};
+use crate::reply::items;
 use crate::report::Rule;
-use crate::said::items;
 use crate::{Exchange, Options, Report};
 use a2a_client::{Http, Url};
 use agent_card::AgentCard;

@@ -1,7 +1,7 @@
 //! The messages and tasks that checks work with. They are shared where they can be, since each is real work.
 
 use crate::probe::{Probe, Stop, given};
-use crate::said::{Said, has_ended, status_holder};
+use crate::reply::{Said, has_ended, status_holder};
 use a2a_types::{MessageId, Method};
 use serde_json::{Value, json};
 use std::collections::BTreeSet;

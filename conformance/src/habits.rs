@@ -3,7 +3,7 @@
 use crate::Habit;
 use crate::fixtures::{NEEDS_A_RUNNING_TASK, new_id, task_of};
 use crate::probe::{Probe, Stop, given};
-use crate::said::{has_ended, items, state};
+use crate::reply::{has_ended, items, state};
 use a2a_types::Method;
 use serde_json::json;
 use std::time::Duration;

@@ -18,8 +18,8 @@ mod checks;
 mod fixtures;
 mod habits;
 mod probe;
+mod reply;
 mod report;
-mod said;
 
 pub use report::{Exchange, Finding, Habit, Level, Report, Verdict};
 

@@ -1,7 +1,7 @@
 //! Calls one interface, and keeps every exchange.
 
 use crate::fixtures::Fixtures;
-use crate::said::{Fault, Said};
+use crate::reply::{Fault, Said};
 use crate::{Exchange, Options};
 use a2a_client::{Body, CallError, Client, Frame, HeaderName, Reply};
 use a2a_types::{Dialect, EXTENSIONS_HEADER, Method, has_too_many_values};

@@ -1,7 +1,7 @@
 //! Muster alone, as each kind of work grows.
 
 mod bounds;
-mod crowds;
+mod concurrent;
 mod sizes;
 mod stored;
 
@@ -42,9 +42,9 @@ pub(crate) async fn run(rig: &Rig, cases: Vec<Case>) -> Result<()> {
         match case {
             Case::Children => sizes::children(rig).await?,
             Case::Results => sizes::results(rig).await?,
-            Case::Working => crowds::working(rig).await?,
-            Case::Waiting => crowds::waiting(rig).await?,
-            Case::Overload => crowds::overload(rig).await?,
+            Case::Working => concurrent::working(rig).await?,
+            Case::Waiting => concurrent::waiting(rig).await?,
+            Case::Overload => concurrent::overload(rig).await?,
             Case::Stored => stored::stored(rig).await?,
             Case::Memory => bounds::memory(rig).await?,
             Case::Reads => bounds::reads(rig).await?,

@@ -2,7 +2,9 @@
 
 use crate::fixtures::{NEEDS_A_RUNNING_TASK, new_id};
 use crate::probe::{Outcome, Probe, Stop, ensure, given};
-use crate::said::{NO_EXTENDED_CARD, NO_PUSH, Said, TASK_NOT_FOUND, UNSUPPORTED, has_ended, items};
+use crate::reply::{
+    NO_EXTENDED_CARD, NO_PUSH, Said, TASK_NOT_FOUND, UNSUPPORTED, has_ended, items,
+};
 use a2a_types::Method::{self, *};
 use serde_json::{Value, json};
 

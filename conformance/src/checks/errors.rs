@@ -2,7 +2,7 @@
 
 use super::shapes::each_heard;
 use crate::probe::{Outcome, Probe, ensure};
-use crate::said::{Said, items};
+use crate::reply::{Said, items};
 use a2a_types::{Dialect, MEDIA_TYPE};
 use serde_json::Value;
 

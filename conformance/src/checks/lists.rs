@@ -1,7 +1,7 @@
 //! `ListTasks`. Every list is of a context of the checker's own, so that it reads nobody else's tasks.
 
 use crate::probe::{Outcome, Probe, Stop, ensure, given};
-use crate::said::{INVALID_PARAMS, Said, items, state};
+use crate::reply::{INVALID_PARAMS, Said, items, state};
 use a2a_types::Method;
 use jiff::Timestamp;
 use serde_json::{Value, json};

@@ -2,7 +2,7 @@
 
 use crate::fixtures::{NEEDS_A_RUNNING_TASK, new_id, task_of};
 use crate::probe::{Outcome, Probe, Stop, ensure, given};
-use crate::said::{
+use crate::reply::{
     CONTENT_TYPE, INVALID_PARAMS, Said, TASK_NOT_FOUND, UNSUPPORTED, has_ended, is_interrupted,
     state,
 };

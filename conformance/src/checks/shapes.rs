@@ -1,7 +1,7 @@
 //! The shape of every task, message and event that the agent has given.
 
 use crate::probe::{Outcome, Probe, Stop, ensure, given};
-use crate::said::{Said, items};
+use crate::reply::{Said, items};
 use a2a_types::Method;
 use serde_json::Value;
 

@@ -2,7 +2,7 @@
 
 use crate::fixtures::{NEEDS_A_RUNNING_TASK, new_id};
 use crate::probe::{Outcome, Probe, Stop, Stream, ensure, given};
-use crate::said::{TASK_NOT_FOUND, UNSUPPORTED, has_ended, is_interrupted, status_holder};
+use crate::reply::{TASK_NOT_FOUND, UNSUPPORTED, has_ended, is_interrupted, status_holder};
 use a2a_types::Method;
 use serde_json::{Value, json};
 use std::time::{Duration, Instant};

@@ -2,7 +2,7 @@
 
 use crate::fixtures::new_id;
 use crate::probe::{Outcome, Probe, Stop, ensure, given};
-use crate::said::{NOT_CANCELABLE, TASK_NOT_FOUND, items, state};
+use crate::reply::{NOT_CANCELABLE, TASK_NOT_FOUND, items, state};
 use a2a_types::Method;
 use serde_json::{Value, json};
 

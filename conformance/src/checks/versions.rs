@@ -2,7 +2,7 @@
 
 use crate::fixtures::new_id;
 use crate::probe::{Outcome, Probe, Stop, ensure, given, with_header};
-use crate::said::{EXTENSION_REQUIRED, Said, TASK_NOT_FOUND, VERSION};
+use crate::reply::{EXTENSION_REQUIRED, Said, TASK_NOT_FOUND, VERSION};
 use a2a_types::{Dialect, EXTENSIONS_HEADER, Method, VERSION_HEADER};
 use serde_json::json;
 

@@ -1,6 +1,6 @@
 //! For each check, an agent that breaks it. After the check's own id come any others that the same fault must break.
 
-use crate::broken::{Call, Fault, SOUND, only};
+use crate::faulty_agent::{Call, Fault, SOUND, only};
 use agent_card::{AgentCard, Binding, Interface};
 use axum::http::StatusCode;
 use serde_json::{Value, json};

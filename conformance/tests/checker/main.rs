@@ -1,12 +1,12 @@
 //! The checker against sound agents, and against agents that are each broken in one way.
 #![cfg(test)]
 
-mod broken;
 mod faults;
+mod faulty_agent;
 
 use a2a_client::Bearer;
-use broken::{Fault, SOUND};
 use conformance::{Options, Report, Verdict};
+use faulty_agent::{Fault, SOUND};
 use futures::{StreamExt, stream};
 use serde_json::json;
 use std::collections::BTreeSet;
@@ -19,7 +19,7 @@ async fn check(fault: Fault) -> Report {
         Bearer::new("a-token-for-the-test"),
     );
     options.timeout = Duration::from_secs(120);
-    conformance::check(&broken::serve(fault).await.parse().unwrap(), &options).await
+    conformance::check(&faulty_agent::serve(fault).await.parse().unwrap(), &options).await
 }
 
 fn ids(report: &Report, verdict: Verdict) -> BTreeSet<&'static str> {
