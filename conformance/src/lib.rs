@@ -1,14 +1,17 @@
-//! Checks an agent against A2A 1.0, as specified at v1.0.1, on every binding that its card declares.
+//! Checks an agent against A2A 1.0, as specified at v1.0.1, on every binding that its card
+//! declares.
 //!
-//! It sends real messages. It judges the JSON that comes back, with tables of its own, and not through the lenient
-//! types that Muster's client reads.
+//! The checker sends real messages. It judges the raw JSON that comes back against tables of its
+//! own, and does not read it through the lenient types that Muster's client uses.
 //!
 //! ```
 //! # #[tokio::main] async fn main() -> Result<(), Box<dyn std::error::Error>> {
 //! # let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await?;
 //! # let origin = format!("http://{}", listener.local_addr()?);
-//! # tokio::spawn(a2a_server::serve(listener, sample_agents::router(&origin), std::future::pending()));
-//! let report = conformance::check(&format!("{origin}/text").parse()?, &conformance::Options::default()).await;
+//! # let agents = sample_agents::router(&origin);
+//! # tokio::spawn(a2a_server::serve(listener, agents, std::future::pending()));
+//! let url = format!("{origin}/text").parse()?;
+//! let report = conformance::check(&url, &conformance::Options::default()).await;
 //! assert!(report.conforms());
 //! # Ok(()) }
 //! ```
@@ -17,16 +20,20 @@ mod card;
 mod checks;
 mod fixtures;
 mod habits;
+mod json;
+mod outcome;
 mod probe;
 mod reply;
 mod report;
+mod spec_errors;
 
 pub use report::{Exchange, Finding, Habit, Level, Report, Verdict};
 
 use a2a_client::{Bearer, Client, Http, Url};
 use a2a_types::Dialect;
 use agent_card::{AgentCard, Interface};
-use probe::{Probe, Stop};
+use outcome::CheckError;
+use probe::Probe;
 use serde_json::{Value, json};
 use std::time::Duration;
 
@@ -36,11 +43,12 @@ use std::time::Duration;
 pub struct Options {
     /// A part, in JSON, that the agent understands and soon finishes with.
     pub message: Value,
-    /// One that keeps it at work for ten seconds or more. Without it, checks of a running task may go untested.
+    /// A part that keeps the agent working for ten seconds or more. Without it, checks of a running
+    /// task may go untested.
     pub slow_message: Option<Value>,
     /// Sent as `metadata.skillId`.
     pub skill: Option<String>,
-    /// Sent with each request but one, which checks that the extended card needs it.
+    /// Sent with every request, except the one that checks that the extended card needs it.
     pub bearer: Option<Bearer>,
     /// How long to wait for any one reply or event.
     pub timeout: Duration,
@@ -69,56 +77,75 @@ pub fn check_ids() -> impl Iterator<Item = &'static str> {
         .map(|rule| rule.id)
 }
 
-/// Checks the agent whose card is at or beneath `url`. It contacts no other host, whatever the card says.
+/// Checks the agent whose card is at or beneath `url`. The checker contacts no other host, whatever
+/// the card says.
 pub async fn check(url: &Url, options: &Options) -> Report {
     let http = Http::default();
     let (mut report, card) = card::check(&http, url, options).await;
     let Some(card) = card else { return report };
-    let mut earlier = None;
+
+    // A task that ended on one interface, which the later interfaces must show alike.
+    let mut earlier_task = None;
     for interface in &card.supported_interfaces {
-        let mut name = format!(
-            "{} {}",
-            interface.protocol_binding, interface.protocol_version
-        );
-        if report
-            .findings
-            .iter()
-            .any(|finding| finding.interface == name)
-        {
-            name += &format!(" at {}", interface.url);
-        }
-        match connect(&http, url, interface) {
-            Err(why) => report.findings.push(checks::REACHABLE.finding(
-                &name,
-                Err(Stop::Untested(why)),
-                Vec::new(),
-            )),
-            Ok((client, dialect)) => {
-                let mut probe = Probe::new(client, dialect, &card, options, earlier.take());
-                if run_all(&mut probe, &name, &mut report).await && report.habits.is_empty() {
-                    report.habits = habits::observe(&mut probe).await;
-                }
-                earlier = probe.finish().await;
+        let label = interface_label(interface, &report);
+        let (client, dialect) = match connect(&http, url, interface) {
+            Ok(connected) => connected,
+            Err(why) => {
+                let outcome = Err(CheckError::Untested(why));
+                let finding = checks::REACHABLE.finding(&label, outcome, Vec::new());
+                report.findings.push(finding);
+                continue;
             }
+        };
+        let mut probe = Probe::new(client, dialect, &card, options, earlier_task.take());
+        let is_reachable = run_checks(&mut probe, &label, &mut report).await;
+        if is_reachable && report.habits.is_empty() {
+            report.habits = habits::observe(&mut probe).await;
         }
+        earlier_task = probe.finish().await;
     }
     report
 }
 
-fn connect(http: &Http, given: &Url, interface: &Interface) -> Result<(Client, Dialect), String> {
+/// Names an interface in the report, such as `JSONRPC 1.0`. If the report has that name already,
+/// the interface's URL is added.
+fn interface_label(interface: &Interface, report: &Report) -> String {
+    let label = format!(
+        "{} {}",
+        interface.protocol_binding, interface.protocol_version
+    );
+    let is_taken = report
+        .findings
+        .iter()
+        .any(|finding| finding.interface == label);
+    if is_taken {
+        format!("{label} at {}", interface.url)
+    } else {
+        label
+    }
+}
+
+/// Makes a client for an interface, or says why the interface is not checked. `agent_url` is what
+/// the user gave: the card may not lead from it to another host, nor from https to plain http.
+fn connect(
+    http: &Http,
+    agent_url: &Url,
+    interface: &Interface,
+) -> Result<(Client, Dialect), String> {
     let dialect = interface
         .dialect()
-        .filter(|dialect| *dialect != Dialect::JsonRpcV03);
-    let dialect = dialect.ok_or("only the three standard bindings of A2A 1.0 are checked")?;
+        .filter(|dialect| *dialect != Dialect::JsonRpcV03)
+        .ok_or("only the three standard bindings of A2A 1.0 are checked")?;
     let endpoint = interface
-        .endpoint(Some(given))
+        .endpoint(Some(agent_url))
         .map_err(|error| format!("its URL cannot be read: {error}"))?;
-    let is_local = agent_card::is_loopback(given) && agent_card::is_loopback(&endpoint);
-    if endpoint.host() != given.host() && !is_local {
+    let is_local = agent_card::is_loopback(agent_url) && agent_card::is_loopback(&endpoint);
+    if endpoint.host() != agent_url.host() && !is_local {
         return Err(format!(
             "it is on another host, which is not contacted: {endpoint}"
         ));
-    } else if given.scheme() == "https" && endpoint.scheme() != "https" {
+    }
+    if agent_url.scheme() == "https" && endpoint.scheme() != "https" {
         return Err(format!(
             "the card came over https, and {endpoint} would be called in the clear"
         ));
@@ -127,32 +154,37 @@ fn connect(http: &Http, given: &Url, interface: &Interface) -> Result<(Client, D
     Ok((client.with_tenant(interface.tenant.clone()), dialect))
 }
 
-/// Says whether the interface answered at all.
-async fn run_all(probe: &mut Probe<'_>, interface: &str, report: &mut Report) -> bool {
-    let mut is_reachable = true;
-    for check in checks::all()
+/// Runs the checks that apply to the probe's binding, and adds their findings to the report.
+/// Returns whether the interface answered at all.
+async fn run_checks(probe: &mut Probe<'_>, interface: &str, report: &mut Report) -> bool {
+    let applicable: Vec<_> = checks::all()
         .filter(|check| check.bindings.contains(&probe.dialect))
-        .collect::<Vec<_>>()
-    {
-        let outcome = match is_reachable {
-            true => (check.run)(probe).await,
-            false => Err(Stop::Untested("`interface.answers` did not pass".into())),
+        .collect();
+    let mut is_reachable = true;
+    for check in applicable {
+        let outcome = if is_reachable {
+            (check.run)(probe).await
+        } else {
+            Err(CheckError::Untested(
+                "`interface.answers` did not pass".into(),
+            ))
         };
-        is_reachable &= outcome.is_ok() || check.rule.id != checks::REACHABLE.id;
-        report.findings.push(
-            check
-                .rule
-                .finding(interface, outcome, probe.take_evidence()),
-        );
+        if check.rule.id == checks::REACHABLE.id && outcome.is_err() {
+            is_reachable = false;
+        }
+        let evidence = probe.take_evidence();
+        let finding = check.rule.finding(interface, outcome, evidence);
+        report.findings.push(finding);
     }
     is_reachable
 }
 
+/// The URIs of the extensions that the card says a client must use.
 fn required_extensions(card: &AgentCard) -> Vec<&str> {
     card.capabilities
         .extensions
         .iter()
-        .filter(|one| one.required)
-        .map(|one| one.uri.as_str())
+        .filter(|extension| extension.required)
+        .map(|extension| extension.uri.as_str())
         .collect()
 }

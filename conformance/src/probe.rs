@@ -1,7 +1,18 @@
-//! Calls one interface, and keeps every exchange.
+//! Calls one interface of an agent for the checks, and records every exchange.
+//!
+//! One [`Probe`] lasts for all the checks of an interface. For each check in turn:
+//!
+//! 1. The check makes its calls through the probe. Each call is logged, and is cited as evidence.
+//!    The check may also [cite](Probe::cite) an exchange that an earlier check made.
+//! 2. The runner calls [`Probe::take_evidence`], which leaves nothing cited for the next check.
+//!
+//! Replies are kept too, because the last checks judge the format of all of them. At the end, the
+//! runner calls [`Probe::finish`], which cancels the tasks that the checks left running.
 
 use crate::fixtures::Fixtures;
-use crate::reply::{Fault, Said};
+use crate::outcome::{CheckError, CheckResult, assume};
+use crate::reply::AgentReply;
+use crate::spec_errors::SpecError;
 use crate::{Exchange, Options};
 use a2a_client::{Body, CallError, Client, Frame, HeaderName, Reply};
 use a2a_types::{Dialect, EXTENSIONS_HEADER, Method, has_too_many_values};
@@ -11,328 +22,333 @@ use serde_json::Value;
 use std::time::Duration;
 use tokio::time::timeout;
 
-const MAX_SHOWN_CHARS: usize = 3000;
+/// The log cuts a request, and a reply, to about this length.
+const MAX_LOGGED_CHARS: usize = 3000;
+/// The most exchanges that one finding shows. The latest are kept.
 const MAX_EVIDENCE: usize = 4;
-
-/// Why a check did not pass.
-#[derive(Clone)]
-pub(crate) enum Stop {
-    Failed(String),
-    Untested(String),
-}
-
-pub(crate) type Outcome = Result<(), Stop>;
-
-pub(crate) fn ensure(holds: bool, why: impl FnOnce() -> String) -> Outcome {
-    if holds {
-        Ok(())
-    } else {
-        Err(Stop::Failed(why()))
-    }
-}
-
-/// For what a check needs in order to be tried.
-pub(crate) fn given(holds: bool, otherwise: &str) -> Outcome {
-    if holds {
-        Ok(())
-    } else {
-        Err(Stop::Untested(otherwise.into()))
-    }
-}
-
-impl Stop {
-    /// What goes wrong while a check is being set up is for another check to report.
-    pub(crate) fn in_set_up(self) -> Self {
-        let (Self::Failed(why) | Self::Untested(why)) = self;
-        Self::Untested(why)
-    }
-}
 
 pub(crate) struct Probe<'a> {
     pub dialect: Dialect,
     pub card: &'a AgentCard,
     pub options: &'a Options,
+    /// Sends the bearer token, if there is one, and the extensions that the card requires.
     pub client: Client,
-    /// The same, with no credentials.
-    pub stranger: Client,
+    /// Like `client`, but without the bearer token.
+    pub anonymous_client: Client,
     pub fixtures: Fixtures,
-    /// Every reply and event so far, with its method.
-    pub heard: Vec<(Method, Said)>,
-    /// The exchanges that ended in one of A2A's own errors, whether or not it said so.
-    pub own_errors: Vec<usize>,
+    /// Every reply and event so far, in order.
+    pub replies: Vec<AgentReply>,
+    /// The exchanges, as indexes into `log`, that a check recognised as one of A2A's own errors.
+    /// The reply may have shown that by its status alone, without naming the error.
+    pub a2a_error_exchanges: Vec<usize>,
     log: Vec<Exchange>,
-    /// The exchanges that the check under way has made or cited.
+    /// The exchanges, as indexes into `log`, that the current check has made or cited.
     evidence: Vec<usize>,
 }
 
-/// A streaming call that is under way.
-pub(crate) struct Stream {
-    pub head: Said,
-    method: Method,
-    /// `None` if the whole answer was one document.
+/// The answer to a call, read one event at a time. A whole document counts as a single event.
+pub(crate) struct ReplyStream {
+    /// The status and the headers, and also the body if it came as a whole document.
+    pub head: AgentReply,
+    /// `None` if the body came as a whole document.
     frames: Option<BoxStream<'static, Result<Frame, CallError>>>,
-    is_spent: bool,
+    /// Whether the whole document has been given out as the single event.
+    is_document_read: bool,
 }
 
+/// What came of waiting on a [`ReplyStream`].
+pub(crate) enum StreamRead {
+    Event(AgentReply),
+    Closed,
+    TimedOut,
+}
+
+/// A copy of `client` that sends this header. A value that no header can hold is left out.
 pub(crate) fn with_header(client: &Client, name: &'static str, value: &str) -> Client {
-    value
-        .try_into()
-        .into_iter()
-        .fold(client.clone(), |client, value| {
-            client.with_header(HeaderName::from_static(name), value)
-        })
+    let client = client.clone();
+    match value.try_into() {
+        Ok(value) => client.with_header(HeaderName::from_static(name), value),
+        Err(_) => client,
+    }
 }
 
-fn parse(bytes: &[u8]) -> Value {
-    Some(bytes)
-        .filter(|bytes| !has_too_many_values(bytes))
-        .and_then(|bytes| serde_json::from_slice(bytes).ok())
-        .unwrap_or_default()
+/// Gives null for what is not JSON, or would take too much memory once parsed.
+fn parse_or_null(bytes: &[u8]) -> Value {
+    if has_too_many_values(bytes) {
+        return Value::Null;
+    }
+    serde_json::from_slice(bytes).unwrap_or_default()
+}
+
+/// Server-sent events of other types, such as keep-alive pings, are no part of A2A.
+fn is_a2a_event(frame: &Frame) -> bool {
+    matches!(frame.event.as_deref(), None | Some("message" | "error"))
 }
 
 impl<'a> Probe<'a> {
-    /// `earlier` is a task that was made on another interface.
+    /// `earlier_task` is a task that was made on another interface, and has ended.
     pub(crate) fn new(
         client: Client,
         dialect: Dialect,
         card: &'a AgentCard,
         options: &'a Options,
-        earlier: Option<Value>,
+        earlier_task: Option<Value>,
     ) -> Self {
-        let required = crate::required_extensions(card).join(",");
-        let stranger = if required.is_empty() {
+        let extensions = crate::required_extensions(card).join(",");
+        let anonymous_client = if extensions.is_empty() {
             client
         } else {
-            with_header(&client, EXTENSIONS_HEADER, &required)
+            with_header(&client, EXTENSIONS_HEADER, &extensions)
         };
-        let client = options
-            .bearer
-            .clone()
-            .into_iter()
-            .fold(stranger.clone(), Client::with_bearer);
-        let (fixtures, (heard, own_errors, log, evidence)) =
-            (Fixtures::after(earlier), Default::default());
+        let mut client = anonymous_client.clone();
+        if let Some(bearer) = &options.bearer {
+            client = client.with_bearer(bearer.clone());
+        }
         Self {
             dialect,
             card,
             options,
             client,
-            stranger,
-            fixtures,
-            heard,
-            own_errors,
-            log,
-            evidence,
+            anonymous_client,
+            fixtures: Fixtures::new(earlier_task),
+            replies: Vec::new(),
+            a2a_error_exchanges: Vec::new(),
+            log: Vec::new(),
+            evidence: Vec::new(),
         }
     }
 
+    /// Adds an exchange to the evidence of the current check.
+    pub(crate) fn cite(&mut self, exchange_index: usize) {
+        self.evidence.push(exchange_index);
+    }
+
+    /// The latest exchanges that the current check has made or cited, oldest first.
     pub(crate) fn take_evidence(&mut self) -> Vec<Exchange> {
         let mut cited = std::mem::take(&mut self.evidence);
         cited.sort_unstable();
         cited.dedup();
-        cited[cited.len().saturating_sub(MAX_EVIDENCE)..]
+        let latest = &cited[cited.len().saturating_sub(MAX_EVIDENCE)..];
+        latest
             .iter()
-            .map(|at| self.log[*at].clone())
+            .map(|&index| self.log[index].clone())
             .collect()
     }
 
-    /// Holds a reply to the error that it should be, and remembers which that was for the checks of errors' forms.
-    pub(crate) async fn expect(&mut self, fault: Fault, method: Method, params: Value) -> Outcome {
-        let said = self.call(method, params).await?;
-        self.hold(&said, fault)
+    /// Makes a call, and gives its reply, or the first event if the reply is a stream.
+    pub(crate) async fn call(&mut self, method: Method, params: Value) -> CheckResult<AgentReply> {
+        let client = self.client.clone();
+        let reply = self.call_with(&client, method, params).await?;
+        assume(
+            !reply.is_auth_refusal(),
+            "the agent wants credentials; give `--bearer-env`",
+        )?;
+        Ok(reply)
     }
 
-    pub(crate) fn hold(&mut self, said: &Said, fault: Fault) -> Outcome {
-        said.expect(fault)?;
-        self.own_errors
-            .extend((!fault.reason.is_empty()).then_some(said.exchange));
+    /// Like [`Self::call`], with another client. A refusal of its credentials is a reply like any.
+    pub(crate) async fn call_with(
+        &mut self,
+        client: &Client,
+        method: Method,
+        params: Value,
+    ) -> CheckResult<AgentReply> {
+        let mut stream = self.open_stream_with(client, method, params).await?;
+        let first = self.next_event(&mut stream).await?;
+        first.ok_or_else(|| CheckError::Failed("the stream ended with no event".into()))
+    }
+
+    /// Makes a call, and fails the check unless the reply is this error.
+    pub(crate) async fn call_expecting(
+        &mut self,
+        error: SpecError,
+        method: Method,
+        params: Value,
+    ) -> CheckResult {
+        let reply = self.call(method, params).await?;
+        self.ensure_and_record_error(&reply, error)
+    }
+
+    /// Fails the check unless the reply is this error. One of A2A's own is recorded, so that
+    /// `error.info` can check its format later.
+    pub(crate) fn ensure_and_record_error(
+        &mut self,
+        reply: &AgentReply,
+        error: SpecError,
+    ) -> CheckResult {
+        reply.ensure_is(error)?;
+        if error.is_a2a_specific() {
+            self.a2a_error_exchanges.push(reply.exchange_index);
+        }
         Ok(())
     }
 
-    pub(crate) fn cite(&mut self, exchange: usize) {
-        self.evidence.push(exchange);
+    /// Posts any text to a JSON-RPC endpoint. The reply is not added to `replies`.
+    pub(crate) async fn post_text(&mut self, text: &str) -> CheckResult<AgentReply> {
+        let client = self.client.clone();
+        let call = client.exchange_text(text);
+        // The text may name no method at all, so `GetTask` stands in for one.
+        let stream = self
+            .send_and_log(format!("POST {text}"), Method::GetTask, call)
+            .await?;
+        Ok(stream.head)
     }
 
-    pub(crate) async fn call(&mut self, method: Method, params: Value) -> Result<Said, Stop> {
-        let said = self.call_as(&self.client.clone(), method, params).await?;
-        given(
-            !matches!(said.status, 401 | 403),
-            "the agent wants credentials; give `--bearer-env`",
-        )?;
-        Ok(said)
+    pub(crate) async fn open_stream(
+        &mut self,
+        method: Method,
+        params: Value,
+    ) -> CheckResult<ReplyStream> {
+        let client = self.client.clone();
+        self.open_stream_with(&client, method, params).await
     }
 
-    pub(crate) async fn call_as(
+    async fn open_stream_with(
         &mut self,
         client: &Client,
         method: Method,
         params: Value,
-    ) -> Result<Said, Stop> {
-        let mut stream = self.open_as(client, method, params).await?;
-        self.next(&mut stream)
-            .await?
-            .ok_or_else(|| Stop::Failed("the stream ended with no event".into()))
-    }
-
-    pub(crate) async fn open(&mut self, method: Method, params: Value) -> Result<Stream, Stop> {
-        self.open_as(&self.client.clone(), method, params).await
-    }
-
-    async fn open_as(
-        &mut self,
-        client: &Client,
-        method: Method,
-        params: Value,
-    ) -> Result<Stream, Stop> {
+    ) -> CheckResult<ReplyStream> {
         let request = client
             .describe(method, &params)
-            .map_err(|error| Stop::Untested(error.to_string()))?;
-        let stream = self
-            .exchange(request, method, client.exchange(method, &params))
-            .await?;
+            .map_err(|error| CheckError::Untested(error.to_string()))?;
+        let call = client.exchange(method, &params);
+        let stream = self.send_and_log(request, method, call).await?;
         if stream.frames.is_none() {
-            self.hear(method, &stream.head);
+            self.record_reply(&stream.head);
         }
         Ok(stream)
     }
 
-    /// Posts any text, as JSON-RPC.
-    pub(crate) async fn post(&mut self, text: &str) -> Result<Said, Stop> {
-        let client = self.client.clone();
-        Ok(self
-            .exchange(
-                format!("POST {text}"),
-                Method::GetTask,
-                client.exchange_text(text),
-            )
-            .await?
-            .head)
-    }
-
-    async fn exchange(
+    /// Runs `call` as a new exchange in the log. `request` is how the log shows what it sends.
+    async fn send_and_log(
         &mut self,
         request: String,
         method: Method,
-        reply: impl Future<Output = Result<Reply, CallError>>,
-    ) -> Result<Stream, Stop> {
-        let exchange = self.log.len();
+        call: impl Future<Output = Result<Reply, CallError>>,
+    ) -> CheckResult<ReplyStream> {
+        let exchange_index = self.log.len();
         self.log.push(Exchange {
-            request: format!("{request:.MAX_SHOWN_CHARS$}"),
+            request: format!("{request:.MAX_LOGGED_CHARS$}"),
             reply: String::new(),
         });
-        self.cite(exchange);
-        let reply = timeout(self.options.timeout, reply)
+        self.cite(exchange_index);
+
+        let reply = timeout(self.options.timeout, call)
             .await
-            .map_err(|_| self.too_slow())?;
-        let Reply {
-            status,
-            headers,
-            body,
-            ..
-        } = reply.map_err(|error| self.broken(exchange, &error))?;
-        let mut head = Said {
+            .map_err(|_| self.timeout_error())?
+            .map_err(|error| self.log_call_error(exchange_index, &error))?;
+        let mut head = AgentReply {
             dialect: self.dialect,
-            status: status.as_u16(),
-            headers,
+            method,
+            status: reply.status.as_u16(),
+            headers: reply.headers,
             json: Value::Null,
             is_event: false,
-            exchange,
+            exchange_index,
         };
-        self.note(
-            exchange,
-            &if self.dialect == Dialect::Grpc {
-                "gRPC".into()
-            } else {
-                format!("HTTP {status}, {}", head.content_type())
-            },
-        );
-        let frames = match body {
+        let status_line = if self.dialect == Dialect::Grpc {
+            "gRPC".into()
+        } else {
+            format!("HTTP {}, {}", reply.status, head.content_type())
+        };
+        self.log_line(exchange_index, &status_line);
+
+        let frames = match reply.body {
             Body::Stream(frames) => Some(frames),
             Body::Whole(bytes) => {
-                self.note(exchange, &String::from_utf8_lossy(&bytes));
-                head.json = parse(&bytes);
+                self.log_line(exchange_index, &String::from_utf8_lossy(&bytes));
+                head.json = parse_or_null(&bytes);
                 None
             }
         };
-        given(
-            !matches!(head.status, 429 | 503),
-            "the agent is busy; try again later",
-        )?;
-        Ok(Stream {
+        let is_busy = matches!(head.status, 429 | 503);
+        assume(!is_busy, "the agent is busy; try again later")?;
+        Ok(ReplyStream {
             head,
-            method,
             frames,
-            is_spent: false,
+            is_document_read: false,
         })
     }
 
-    /// The stream's next event. `None` when it has closed.
-    pub(crate) async fn next(&mut self, stream: &mut Stream) -> Result<Option<Said>, Stop> {
-        self.next_within(stream, self.options.timeout)
-            .await
-            .ok_or_else(|| self.too_slow())?
-    }
-
-    /// The same, or `None` if nothing happens in time.
-    pub(crate) async fn next_within(
+    /// The stream's next event, or `None` when the stream has closed.
+    pub(crate) async fn next_event(
         &mut self,
-        stream: &mut Stream,
-        patience: Duration,
-    ) -> Option<Result<Option<Said>, Stop>> {
+        stream: &mut ReplyStream,
+    ) -> CheckResult<Option<AgentReply>> {
+        match self.read_within(stream, self.options.timeout).await? {
+            StreamRead::Event(event) => Ok(Some(event)),
+            StreamRead::Closed => Ok(None),
+            StreamRead::TimedOut => Err(self.timeout_error()),
+        }
+    }
+
+    /// Waits at most `time_limit` for the stream's next event, or for its end.
+    pub(crate) async fn read_within(
+        &mut self,
+        stream: &mut ReplyStream,
+        time_limit: Duration,
+    ) -> CheckResult<StreamRead> {
         let Some(frames) = &mut stream.frames else {
-            return Some(Ok(
-                (!std::mem::replace(&mut stream.is_spent, true)).then(|| stream.head.clone())
-            ));
-        };
-        let (exchange, is_event) = (stream.head.exchange, |frame: &Frame| {
-            matches!(frame.event.as_deref(), None | Some("message" | "error"))
-        });
-        let mut events =
-            frames.filter(|frame| std::future::ready(frame.as_ref().map_or(true, is_event)));
-        Some(match timeout(patience, events.next()).await.ok()? {
-            None => Ok(None),
-            Some(Err(error)) => Err(self.broken(exchange, &error)),
-            Some(Ok(frame)) => {
-                self.note(
-                    exchange,
-                    &format!("data: {}", String::from_utf8_lossy(&frame.data)),
-                );
-                let event = Said {
-                    json: parse(&frame.data),
-                    is_event: true,
-                    ..stream.head.clone()
-                };
-                self.hear(stream.method, &event);
-                Ok(Some(event))
+            if stream.is_document_read {
+                return Ok(StreamRead::Closed);
             }
-        })
+            stream.is_document_read = true;
+            return Ok(StreamRead::Event(stream.head.clone()));
+        };
+        let exchange_index = stream.head.exchange_index;
+        let mut events_and_errors =
+            frames.filter(|frame| std::future::ready(frame.as_ref().map_or(true, is_a2a_event)));
+        let frame = match timeout(time_limit, events_and_errors.next()).await {
+            Ok(Some(Ok(frame))) => frame,
+            Ok(Some(Err(error))) => return Err(self.log_call_error(exchange_index, &error)),
+            Ok(None) => return Ok(StreamRead::Closed),
+            Err(_) => return Ok(StreamRead::TimedOut),
+        };
+
+        let data = String::from_utf8_lossy(&frame.data);
+        self.log_line(exchange_index, &format!("data: {data}"));
+        let event = AgentReply {
+            json: parse_or_null(&frame.data),
+            is_event: true,
+            ..stream.head.clone()
+        };
+        self.record_reply(&event);
+        Ok(StreamRead::Event(event))
     }
 
-    fn hear(&mut self, method: Method, said: &Said) {
-        said.result()
-            .inspect(|result| self.fixtures.notice(method, result));
-        self.heard.push((method, said.clone()));
+    fn record_reply(&mut self, reply: &AgentReply) {
+        if let Some(result) = reply.result() {
+            self.fixtures.track_open_tasks(reply.method, result);
+        }
+        self.replies.push(reply.clone());
     }
 
-    fn note(&mut self, exchange: usize, line: &str) {
-        let reply = &mut self.log[exchange].reply;
-        let room = MAX_SHOWN_CHARS.saturating_sub(reply.len());
-        if room > 0 {
-            *reply += &format!("{}{line:.room$}", if reply.is_empty() { "" } else { "\n" });
+    /// Appends a line to the reply of a logged exchange, as far as there is room.
+    fn log_line(&mut self, exchange_index: usize, line: &str) {
+        let logged = &mut self.log[exchange_index].reply;
+        let room = MAX_LOGGED_CHARS.saturating_sub(logged.len());
+        if room == 0 {
+            return;
+        }
+        if !logged.is_empty() {
+            logged.push('\n');
+        }
+        logged.extend(line.chars().take(room));
+    }
+
+    /// Logs a call that broke off, and gives what that means for the check.
+    fn log_call_error(&mut self, exchange_index: usize, error: &CallError) -> CheckError {
+        self.log_line(exchange_index, &format!("({error})"));
+        match error {
+            // The limit on size is the checker's, and not the specification's.
+            CallError::TooLarge { .. } => CheckError::Untested(error.to_string()),
+            _ => CheckError::Failed(error.to_string()),
         }
     }
 
-    fn broken(&mut self, exchange: usize, error: &CallError) -> Stop {
-        self.note(exchange, &format!("({error})"));
-        if matches!(error, CallError::TooLarge { .. }) {
-            Stop::Untested(error.to_string())
-        } else {
-            Stop::Failed(error.to_string())
-        }
-    }
-
-    pub(crate) fn too_slow(&self) -> Stop {
-        Stop::Untested(format!(
+    pub(crate) fn timeout_error(&self) -> CheckError {
+        CheckError::Untested(format!(
             "no answer came in {:?}; `--timeout` gives it longer",
             self.options.timeout
         ))

@@ -1,9 +1,12 @@
-//! What was found.
+//! The report that the checker gives, and its JUnit form.
 
-use crate::probe::{Outcome, Stop};
+use crate::outcome::{CheckError, CheckResult};
 use quick_junit::{NonSuccessKind, TestCase, TestCaseStatus, TestSuite};
 use serde::Serialize;
 use std::fmt;
+
+/// A finding's detail may quote the agent, so it is cut to this length.
+const MAX_DETAIL_CHARS: usize = 600;
 
 /// How strongly the specification asks for something.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
@@ -11,7 +14,7 @@ use std::fmt;
 pub enum Level {
     /// An agent that breaks it does not conform.
     Must,
-    /// There may be reasons not to.
+    /// An agent may have good reasons to break it.
     Should,
     /// It is the agent's choice.
     May,
@@ -27,11 +30,11 @@ impl fmt::Display for Level {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Verdict {
-    /// It was seen to hold.
+    /// The rule was seen to hold.
     Passed,
-    /// It was seen not to.
+    /// The rule was seen to be broken.
     Failed,
-    /// It could not be exercised.
+    /// The rule could not be exercised.
     NotTested,
 }
 
@@ -55,15 +58,15 @@ pub struct Finding {
     pub interface: String,
     /// The section of the specification.
     pub section: &'static str,
-    /// How strongly it asks.
+    /// How strongly the specification asks for it.
     pub level: Level,
     /// What should hold.
     pub rule: &'static str,
-    /// Whether it did.
+    /// Whether the rule held.
     pub verdict: Verdict,
-    /// Why not, or why it was not tested.
+    /// Why the check failed, or why it was not tested. `None` if it passed.
     pub detail: Option<String>,
-    /// What shows that it failed.
+    /// The exchanges that show a failure. It is empty for any other verdict.
     pub exchanges: Vec<Exchange>,
 }
 
@@ -73,60 +76,61 @@ pub struct Finding {
 pub struct Habit {
     /// `dedupes`, `takesContextId`, `listsTasks` or `stopsOnCancel`.
     pub id: &'static str,
-    /// The same in words.
+    /// The habit in words, such as "Stops on cancel".
     pub question: &'static str,
-    /// `None` if it could not be found out.
+    /// Whether the agent has the habit. `None` if that could not be found out.
     pub answer: Option<bool>,
     /// What was seen.
     pub detail: String,
 }
 
-/// Everything that was found of one agent.
+/// Everything that was found out about one agent.
 #[derive(Clone, Debug, Default, Serialize)]
 #[non_exhaustive]
 pub struct Report {
-    /// The name on its card.
+    /// The name on the agent's card. `None` if no card could be read.
     pub agent: Option<String>,
     /// Each check, in the order in which they ran.
     pub findings: Vec<Finding>,
-    /// As seen on the first interface that answered.
+    /// The agent's habits, as seen on the first interface that answered.
     pub habits: Vec<Habit>,
 }
 
+/// A requirement of the specification. Its fields are copied into each [`Finding`] about it.
 #[derive(Clone, Copy)]
 pub(crate) struct Rule {
     pub id: &'static str,
     pub level: Level,
     pub section: &'static str,
-    pub words: &'static str,
+    pub text: &'static str,
 }
 
 impl Rule {
+    /// The finding for this rule on one interface. The evidence is kept only for a failure.
     pub(crate) fn finding(
         self,
         interface: &str,
-        outcome: Outcome,
+        outcome: CheckResult,
         evidence: Vec<Exchange>,
     ) -> Finding {
-        let (verdict, detail, exchanges) = match outcome {
-            Ok(()) => (Verdict::Passed, None, Vec::new()),
-            Err(Stop::Failed(why)) => (Verdict::Failed, Some(format!("{why:.600}")), evidence),
-            Err(Stop::Untested(why)) => {
-                (Verdict::NotTested, Some(format!("{why:.600}")), Vec::new())
-            }
+        let verdict = match outcome {
+            Ok(()) => Verdict::Passed,
+            Err(CheckError::Failed(_)) => Verdict::Failed,
+            Err(CheckError::Untested(_)) => Verdict::NotTested,
         };
-        let Self {
-            id,
-            level,
-            section,
-            words: rule,
-        } = self;
+        let detail = outcome
+            .err()
+            .map(|error| format!("{:.MAX_DETAIL_CHARS$}", error.into_detail()));
+        let exchanges = match verdict {
+            Verdict::Failed => evidence,
+            Verdict::Passed | Verdict::NotTested => Vec::new(),
+        };
         Finding {
-            id,
+            id: self.id,
             interface: interface.into(),
-            section,
-            level,
-            rule,
+            section: self.section,
+            level: self.level,
+            rule: self.text,
             verdict,
             detail,
             exchanges,
@@ -140,43 +144,41 @@ impl Finding {
         self.verdict == Verdict::Failed && self.level == Level::Must
     }
 
-    /// Only a broken MUST is a failure, so that a build agrees with the exit status. A lesser one is skipped, with its
-    /// cause.
+    /// Only a broken MUST is a JUnit failure, so that a CI build agrees with the exit status. A
+    /// broken SHOULD or MAY is shown as skipped, with its cause.
     fn test_case(&self) -> TestCase {
         let mut status = match self.verdict {
             Verdict::Passed => TestCaseStatus::success(),
             _ if self.breaks_a_must() => TestCaseStatus::non_success(NonSuccessKind::Failure),
             _ => TestCaseStatus::skipped(),
         };
-        let word = if self.verdict == Verdict::NotTested {
+        let headline = if self.verdict == Verdict::NotTested {
             "not tested".to_owned()
         } else {
             format!("{} not met", self.level)
         };
-        status.set_message(format!(
-            "{word}: {}",
-            self.detail.as_deref().unwrap_or_default()
-        ));
-        status.set_description(
-            self.exchanges
-                .iter()
-                .map(|one| format!("{}\n\n{}\n\n", one.request, one.reply))
-                .collect::<String>(),
+        let detail = self.detail.as_deref().unwrap_or_default();
+        status.set_message(format!("{headline}: {detail}"));
+        let transcript: String = self
+            .exchanges
+            .iter()
+            .map(|exchange| format!("{}\n\n{}\n\n", exchange.request, exchange.reply))
+            .collect();
+        status.set_description(transcript);
+
+        let name = format!(
+            "{} ({} {}): {}",
+            self.id, self.level, self.section, self.rule
         );
-        let mut case = TestCase::new(
-            format!(
-                "{} ({} {}): {}",
-                self.id, self.level, self.section, self.rule
-            ),
-            status,
-        );
+        let mut case = TestCase::new(name, status);
         case.set_classname(&self.interface);
         case
     }
 }
 
 impl Report {
-    /// Whether an interface answered, and no MUST was seen to be broken. That says nothing of those that were not tested.
+    /// Whether an interface answered, and no MUST was seen to be broken. This says nothing about
+    /// the rules that were not tested.
     pub fn conforms(&self) -> bool {
         self.has_answered() && !self.findings.iter().any(Finding::breaks_a_must)
     }
@@ -190,10 +192,8 @@ impl Report {
     /// The findings as JUnit XML, with one suite for the card and one for each interface.
     pub fn to_junit(&self) -> String {
         let mut report = quick_junit::Report::new("A2A 1.0 conformance");
-        for findings in self
-            .findings
-            .chunk_by(|one, next| one.interface == next.interface)
-        {
+        let by_interface = self.findings.chunk_by(|a, b| a.interface == b.interface);
+        for findings in by_interface {
             let mut suite = TestSuite::new(&findings[0].interface);
             suite.add_test_cases(findings.iter().map(Finding::test_case));
             report.add_test_suite(suite);

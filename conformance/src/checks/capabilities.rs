@@ -1,215 +1,255 @@
-//! Webhooks and the extended card.
+//! Checks of two optional capabilities: webhooks (push notifications) and the extended card.
 
-use crate::fixtures::{NEEDS_A_RUNNING_TASK, new_id};
-use crate::probe::{Outcome, Probe, Stop, ensure, given};
-use crate::reply::{
-    NO_EXTENDED_CARD, NO_PUSH, Said, TASK_NOT_FOUND, UNSUPPORTED, has_ended, items,
+use crate::fixtures::new_id;
+use crate::json::items;
+use crate::outcome::{CheckError, CheckResult, assume, ensure};
+use crate::probe::Probe;
+use crate::spec_errors::{
+    EXTENDED_CARD_NOT_CONFIGURED, PUSH_NOT_SUPPORTED, TASK_NOT_FOUND, UNSUPPORTED_OPERATION,
 };
-use a2a_types::Method::{self, *};
+use a2a_types::Method::{
+    CreateTaskPushNotificationConfig, DeleteTaskPushNotificationConfig, GetExtendedAgentCard,
+    GetTaskPushNotificationConfig, ListTaskPushNotificationConfigs,
+};
 use serde_json::{Value, json};
 
 checks! {
-    "push.undeclared" Must "3.3.4" "Without `pushNotifications`, a webhook is PushNotificationNotSupported", ALL => undeclared;
-    "push.create" Must "3.1.7" "A new webhook comes back with an id", ALL => create;
-    "push.get" Must "3.1.8" "It can be read by that id", ALL => get;
-    "push.list" Must "3.1.9" "It is among its task's webhooks", ALL => list;
-    "push.delete" Must "3.1.10" "Once deleted it is gone, and deleting it again changes nothing", ALL => delete;
-    "push.unknown-task" Must "3.1.9" "Listing the webhooks of an unknown task is TaskNotFound", ALL => unknown_task;
-    "extended.undeclared" Must "3.3.4" "Without `extendedAgentCard`, asking for it is UnsupportedOperation", ALL => extended_undeclared;
-    "extended.card" Must "3.1.11" "The extended card is a card, or ExtendedAgentCardNotConfigured", ALL => extended;
-    "extended.needs-credentials" Must "13.3" "It is not given to a caller with no credentials", ALL => extended_needs_credentials;
+    "push.undeclared" Must "3.3.4" on ALL => push_undeclared,
+        "Without `pushNotifications`, a webhook is PushNotificationNotSupported";
+    "push.create" Must "3.1.7" on ALL => push_create,
+        "A new webhook comes back with an id";
+    "push.get" Must "3.1.8" on ALL => push_get,
+        "It can be read by that id";
+    "push.list" Must "3.1.9" on ALL => push_list,
+        "It is among its task's webhooks";
+    "push.delete" Must "3.1.10" on ALL => push_delete,
+        "Once deleted it is gone, and deleting it again changes nothing";
+    "push.unknown-task" Must "3.1.9" on ALL => push_unknown_task,
+        "Listing the webhooks of an unknown task is TaskNotFound";
+    "extended.undeclared" Must "3.3.4" on ALL => extended_undeclared,
+        "Without `extendedAgentCard`, asking for it is UnsupportedOperation";
+    "extended.card" Must "3.1.11" on ALL => extended_card,
+        "The extended card is a card, or ExtendedAgentCardNotConfigured";
+    "extended.needs-credentials" Must "13.3" on ALL => extended_needs_credentials,
+        "It is not given to a caller with no credentials";
 }
 
-fn declared(probe: &Probe<'_>) -> Outcome {
-    given(
+/// A webhook that the agent has accepted.
+struct CreatedWebhook {
+    task_id: Value,
+    id: Value,
+    url: Value,
+}
+
+impl CreatedWebhook {
+    /// The parameters that name this webhook, to get or delete it.
+    fn params(&self) -> Value {
+        json!({"taskId": self.task_id, "id": self.id})
+    }
+}
+
+fn assume_push_declared(probe: &Probe<'_>) -> CheckResult {
+    assume(
         probe.card.capabilities.push_notifications,
         "the card does not declare push notifications",
     )
 }
 
-/// It is on the agent's own host, so that the agent is not made to contact anyone else.
-fn webhook(probe: &Probe<'_>, task: &Value) -> Value {
+fn assume_extended_card_declared(probe: &Probe<'_>) -> CheckResult {
+    assume(
+        probe.card.capabilities.extended_agent_card,
+        "the card declares no extended card",
+    )
+}
+
+/// The parameters that add a webhook to `task`. Its URL is on the agent's own host, so that the
+/// checker does not make the agent contact anyone else.
+fn new_webhook_params(probe: &Probe<'_>, task: &Value) -> Value {
     let mut url = probe.client.endpoint().clone();
     url.set_path(&format!("/conformance-webhook/{}", new_id()));
     url.set_query(None);
     json!({"taskId": task["id"], "url": url})
 }
 
-/// Adds a webhook, has `check` look at it, and deletes it. `check` gets the parameters that name it, and its URL.
-async fn with_webhook<T>(
-    probe: &mut Probe<'_>,
-    check: impl AsyncFnOnce(&mut Probe<'_>, &Value, &Value) -> Result<T, Stop>,
-) -> Result<T, Stop> {
-    declared(probe)?;
-    let task = match probe.fixtures.hooked.clone() {
-        Some(task) => task,
-        None if let Ok(running) = probe.running_task().await => running,
-        None => probe.task(0).await?,
+/// The task that all the checks of webhooks share. It is a running one, if one can be had.
+async fn webhook_task(probe: &mut Probe<'_>) -> CheckResult<Value> {
+    if let Some(task) = &probe.fixtures.webhook_task {
+        return Ok(task.clone());
+    }
+    let task = match probe.start_running_task().await {
+        Ok(running) => running,
+        Err(_) => probe.first_task().await?,
     };
-    probe.fixtures.hooked = Some(task.clone());
-    let asked = webhook(probe, &task);
-    let said = probe
-        .call(CreateTaskPushNotificationConfig, asked.clone())
-        .await?;
-    ensure(!said.is(NO_PUSH), || {
-        "it says that it sends no notifications, and its card that it does".into()
-    })?;
-    let made = said.needed("it refused a webhook on its own host, as it may")?;
-    let name = json!({"taskId": task["id"], "id": made["id"]});
-    ensure(
-        made["id"].as_str().is_some_and(|id| !id.is_empty()) && made["url"] == asked["url"],
-        || "it has no id, or another URL".into(),
-    )?;
-    let outcome = check(probe, &name, &asked["url"]).await;
-    let deleted = probe.call(DeleteTaskPushNotificationConfig, name).await;
-    deleted.map(drop).or(Ok(())).and(outcome)
+    probe.fixtures.webhook_task = Some(task.clone());
+    Ok(task)
 }
 
-/// The same for the checks that follow `push.create`, which has reported any fault in adding one.
-async fn once_created(
-    probe: &mut Probe<'_>,
-    check: impl AsyncFnOnce(&mut Probe<'_>, &Value, &Value) -> Outcome,
-) -> Outcome {
-    let outcome = with_webhook(probe, async |probe, name, url| {
-        Ok(check(probe, name, url).await)
+async fn create_webhook(probe: &mut Probe<'_>) -> CheckResult<CreatedWebhook> {
+    assume_push_declared(probe)?;
+    let task = webhook_task(probe).await?;
+    let params = new_webhook_params(probe, &task);
+    let url = params["url"].clone();
+    let reply = probe.call(CreateTaskPushNotificationConfig, params).await?;
+    ensure(!reply.is(PUSH_NOT_SUPPORTED), || {
+        "it says that it sends no notifications, and its card that it does".into()
+    })?;
+    let created = reply.assume_result("it refused a webhook on its own host, as it may")?;
+    let has_id = created["id"].as_str().is_some_and(|id| !id.is_empty());
+    ensure(has_id && created["url"] == url, || {
+        "it has no id, or another URL".into()
+    })?;
+    Ok(CreatedWebhook {
+        task_id: task["id"].clone(),
+        id: created["id"].clone(),
+        url,
     })
-    .await
-    .map_err(Stop::in_set_up)?;
-    if let (Err(Stop::Failed(_)), Some(task)) = (&outcome, probe.fixtures.hooked.clone()) {
+}
+
+/// Removes a webhook after a check. A failure is ignored, because `push.delete` reports it.
+async fn clean_up(probe: &mut Probe<'_>, webhook: &CreatedWebhook) {
+    let _ = probe
+        .call(DeleteTaskPushNotificationConfig, webhook.params())
+        .await;
+}
+
+/// Runs `check` on a new webhook, and then removes the webhook. If none can be added, the check is
+/// untested, because `push.create` has reported that.
+async fn with_webhook(
+    probe: &mut Probe<'_>,
+    check: impl AsyncFnOnce(&mut Probe<'_>, &CreatedWebhook) -> CheckResult,
+) -> CheckResult {
+    let webhook = create_webhook(probe)
+        .await
+        .map_err(CheckError::into_untested)?;
+    let outcome = check(probe, &webhook).await;
+    clean_up(probe, &webhook).await;
+    if matches!(outcome, Err(CheckError::Failed(_))) {
         // A webhook need not outlast its task (section 3.1.7).
-        given(!has_ended(&probe.read(&task).await?), NEEDS_A_RUNNING_TASK)?;
+        let task = webhook_task(probe).await?;
+        probe.assume_still_running(&task).await?;
     }
     outcome
 }
 
-async fn undeclared(probe: &mut Probe<'_>) -> Outcome {
-    given(
+async fn push_undeclared(probe: &mut Probe<'_>) -> CheckResult {
+    assume(
         !probe.card.capabilities.push_notifications,
         "the card declares push notifications",
     )?;
     let task = probe
-        .task(0)
+        .first_task()
         .await
         .unwrap_or_else(|_| json!({"id": new_id()}));
+    let params = new_webhook_params(probe, &task);
     probe
-        .expect(
-            NO_PUSH,
-            CreateTaskPushNotificationConfig,
-            webhook(probe, &task),
-        )
+        .call_expecting(PUSH_NOT_SUPPORTED, CreateTaskPushNotificationConfig, params)
         .await?;
+    let params = json!({"taskId": task["id"]});
     probe
-        .expect(
-            NO_PUSH,
-            ListTaskPushNotificationConfigs,
-            json!({"taskId": task["id"]}),
-        )
+        .call_expecting(PUSH_NOT_SUPPORTED, ListTaskPushNotificationConfigs, params)
         .await
 }
 
-async fn create(probe: &mut Probe<'_>) -> Outcome {
-    with_webhook(probe, async |_, _, _| Ok(())).await
+async fn push_create(probe: &mut Probe<'_>) -> CheckResult {
+    let webhook = create_webhook(probe).await?;
+    clean_up(probe, &webhook).await;
+    Ok(())
 }
 
-async fn get(probe: &mut Probe<'_>) -> Outcome {
-    once_created(probe, async |probe, name, url| {
-        let said = probe
-            .call(GetTaskPushNotificationConfig, name.clone())
+async fn push_get(probe: &mut Probe<'_>) -> CheckResult {
+    with_webhook(probe, async |probe, webhook| {
+        let reply = probe
+            .call(GetTaskPushNotificationConfig, webhook.params())
             .await?;
-        ensure(said.ok()?["url"] == *url, || {
+        let found = reply.ensure_result()?;
+        ensure(found["url"] == webhook.url, || {
             "it has another URL, or none".into()
         })
     })
     .await
 }
 
-async fn list(probe: &mut Probe<'_>) -> Outcome {
-    once_created(probe, async |probe, name, url| {
-        let said = probe
-            .call(
-                ListTaskPushNotificationConfigs,
-                json!({"taskId": name["taskId"]}),
-            )
+async fn push_list(probe: &mut Probe<'_>) -> CheckResult {
+    with_webhook(probe, async |probe, webhook| {
+        let params = json!({"taskId": webhook.task_id});
+        let reply = probe.call(ListTaskPushNotificationConfigs, params).await?;
+        let configs = items(&reply.ensure_result()?["configs"]);
+        let is_listed = configs.iter().any(|config| config["url"] == webhook.url);
+        ensure(is_listed, || "it is missing".into())
+    })
+    .await
+}
+
+async fn push_delete(probe: &mut Probe<'_>) -> CheckResult {
+    with_webhook(probe, async |probe, webhook| {
+        let deleted = probe
+            .call(DeleteTaskPushNotificationConfig, webhook.params())
             .await?;
-        ensure(
-            items(&said.ok()?["configs"])
-                .iter()
-                .any(|listed| listed["url"] == *url),
-            || "it is missing".into(),
-        )
-    })
-    .await
-}
+        deleted.ensure_result()?;
 
-async fn delete(probe: &mut Probe<'_>) -> Outcome {
-    once_created(probe, async |probe, name, _| {
-        let mut call =
-            async |method: Method| -> Result<Said, Stop> { probe.call(method, name.clone()).await };
-        call(DeleteTaskPushNotificationConfig).await?.ok()?;
-        call(GetTaskPushNotificationConfig)
-            .await?
-            .expect(TASK_NOT_FOUND)?;
-        let again = call(DeleteTaskPushNotificationConfig).await?;
-        if again.is(TASK_NOT_FOUND) {
-            Ok(())
-        } else {
-            again.ok().map(drop)
+        let fetched = probe
+            .call(GetTaskPushNotificationConfig, webhook.params())
+            .await?;
+        fetched.ensure_is(TASK_NOT_FOUND)?;
+
+        // A second delete may either succeed or say that there is no such webhook.
+        let deleted_again = probe
+            .call(DeleteTaskPushNotificationConfig, webhook.params())
+            .await?;
+        if !deleted_again.is(TASK_NOT_FOUND) {
+            deleted_again.ensure_result()?;
         }
+        Ok(())
     })
     .await
 }
 
-async fn unknown_task(probe: &mut Probe<'_>) -> Outcome {
-    declared(probe)?;
+async fn push_unknown_task(probe: &mut Probe<'_>) -> CheckResult {
+    assume_push_declared(probe)?;
+    let params = json!({"taskId": new_id()});
     probe
-        .expect(
-            TASK_NOT_FOUND,
-            ListTaskPushNotificationConfigs,
-            json!({"taskId": new_id()}),
-        )
+        .call_expecting(TASK_NOT_FOUND, ListTaskPushNotificationConfigs, params)
         .await
 }
 
-async fn extended_undeclared(probe: &mut Probe<'_>) -> Outcome {
-    given(
+async fn extended_undeclared(probe: &mut Probe<'_>) -> CheckResult {
+    assume(
         !probe.card.capabilities.extended_agent_card,
         "the card declares an extended card",
     )?;
     probe
-        .expect(UNSUPPORTED, GetExtendedAgentCard, json!({}))
+        .call_expecting(UNSUPPORTED_OPERATION, GetExtendedAgentCard, json!({}))
         .await
 }
 
-async fn extended(probe: &mut Probe<'_>) -> Outcome {
-    given(
-        probe.card.capabilities.extended_agent_card,
-        "the card declares no extended card",
-    )?;
-    let said = probe.call(GetExtendedAgentCard, json!({})).await?;
-    if said.is(NO_EXTENDED_CARD) {
+async fn extended_card(probe: &mut Probe<'_>) -> CheckResult {
+    assume_extended_card_declared(probe)?;
+    let reply = probe.call(GetExtendedAgentCard, json!({})).await?;
+    if reply.is(EXTENDED_CARD_NOT_CONFIGURED) {
         return Ok(());
     }
-    given(
-        !said.is_error() || probe.options.bearer.is_some(),
+    assume(
+        !reply.is_error() || probe.options.bearer.is_some(),
         "it was refused without credentials; give `--bearer-env`",
     )?;
-    agent_card::read(&said.ok()?.to_string())
-        .map(drop)
-        .map_err(|error| Stop::Failed(error.to_string()))
+    let card = reply.ensure_result()?.to_string();
+    agent_card::read(&card).map_err(|error| CheckError::Failed(error.to_string()))?;
+    Ok(())
 }
 
-async fn extended_needs_credentials(probe: &mut Probe<'_>) -> Outcome {
-    given(
-        probe.card.capabilities.extended_agent_card,
-        "the card declares no extended card",
-    )?;
-    let said = probe
-        .call_as(&probe.stranger.clone(), GetExtendedAgentCard, json!({}))
+async fn extended_needs_credentials(probe: &mut Probe<'_>) -> CheckResult {
+    assume_extended_card_declared(probe)?;
+    let client = probe.anonymous_client.clone();
+    let reply = probe
+        .call_with(&client, GetExtendedAgentCard, json!({}))
         .await?;
-    given(!said.is(NO_EXTENDED_CARD), "none is configured")?;
-    ensure(said.is_error(), || "it was".into())?;
-    given(
-        !said.is_internal_error() && !said.knows_no_method(),
+    assume(
+        !reply.is(EXTENDED_CARD_NOT_CONFIGURED),
+        "none is configured",
+    )?;
+    ensure(reply.is_error(), || "it was".into())?;
+    assume(
+        !reply.is_internal_error() && !reply.is_method_not_found(),
         "it was refused for some other cause",
     )
 }

@@ -1,147 +1,155 @@
-//! How each binding writes its replies and errors.
+//! Checks of how each binding writes its replies and errors.
 
-use super::shapes::each_heard;
-use crate::probe::{Outcome, Probe, ensure};
-use crate::reply::{Said, items};
+use super::judge_replies;
+use crate::json::items;
+use crate::outcome::{CheckResult, ensure};
+use crate::probe::Probe;
+use crate::reply::AgentReply;
+use crate::spec_errors::jsonrpc_code;
 use a2a_types::{Dialect, MEDIA_TYPE};
-use serde_json::Value;
 
 checks! {
-    "jsonrpc.parse-error" Must "9.5" "A body that is not JSON is error -32700", RPC => parse_error;
-    "jsonrpc.invalid-request" Must "9.5" "A body that is not a request is error -32600", RPC => invalid_request;
-    "jsonrpc.unknown-method" Must "9.5" "An unknown method is error -32601", RPC => unknown_method;
-    "jsonrpc.envelope" Must "9.1" "Each reply is JSON-RPC 2.0, with the request's id", RPC => envelope;
-    "jsonrpc.content-type" Must "9.1" "Replies are application/json", RPC => content_type;
-    "rest.content-type" Should "11.1" "Replies are application/a2a+json", REST => content_type;
-    "error.message" Must "3.3.2" "Each error has a code and a message", ALL => message;
-    "error.details" Must "3.3.2" "An error's details are a list of objects, each with an @type", JSON => details;
-    "error.info" Must "10.6, 11.6" "A2A's own errors carry an ErrorInfo, with their reason and domain", STATUSES => info;
-    "error.status" Must "5.4" "Each of them has the status that the table gives it", STATUSES => status;
+    "jsonrpc.parse-error" Must "9.5" on JSONRPC => jsonrpc_parse_error,
+        "A body that is not JSON is error -32700";
+    "jsonrpc.invalid-request" Must "9.5" on JSONRPC => jsonrpc_invalid_request,
+        "A body that is not a request is error -32600";
+    "jsonrpc.unknown-method" Must "9.5" on JSONRPC => jsonrpc_unknown_method,
+        "An unknown method is error -32601";
+    "jsonrpc.envelope" Must "9.1" on JSONRPC => jsonrpc_envelope,
+        "Each reply is JSON-RPC 2.0, with the request's id";
+    "jsonrpc.content-type" Must "9.1" on JSONRPC => content_type,
+        "Replies are application/json";
+    "rest.content-type" Should "11.1" on REST => content_type,
+        "Replies are application/a2a+json";
+    "error.message" Must "3.3.2" on ALL => error_message,
+        "Each error has a code and a message";
+    "error.details" Must "3.3.2" on JSONRPC_AND_REST => error_details,
+        "An error's details are a list of objects, each with an @type";
+    "error.info" Must "10.6, 11.6" on REST_AND_GRPC => error_info,
+        "A2A's own errors carry an ErrorInfo, with their reason and domain";
+    "error.status" Must "5.4" on REST_AND_GRPC => error_status,
+        "Each of them has the status that the table gives it";
 }
 
-async fn refuses(probe: &mut Probe<'_>, text: &str, code: i32) -> Outcome {
-    let said = probe.post(text).await?;
-    ensure(said.json["error"]["code"] == code, || {
-        format!("it answered {}", said.gist())
+/// Posts `body`, and fails the check unless the reply is a JSON-RPC error with this code.
+async fn ensure_refused(probe: &mut Probe<'_>, body: &str, code: i64) -> CheckResult {
+    let reply = probe.post_text(body).await?;
+    ensure(reply.error()["code"] == code, || {
+        format!("it answered {}", reply.summary())
     })
 }
 
-async fn parse_error(probe: &mut Probe<'_>) -> Outcome {
-    refuses(probe, r#"{"jsonrpc": "2.0", "#, -32700).await
+async fn jsonrpc_parse_error(probe: &mut Probe<'_>) -> CheckResult {
+    let truncated = r#"{"jsonrpc": "2.0", "#;
+    ensure_refused(probe, truncated, jsonrpc_code::PARSE_ERROR).await
 }
 
-async fn invalid_request(probe: &mut Probe<'_>) -> Outcome {
-    refuses(
-        probe,
-        r#"{"jsonrpc": "2.0", "id": 1, "params": {}}"#,
-        -32600,
-    )
-    .await
+async fn jsonrpc_invalid_request(probe: &mut Probe<'_>) -> CheckResult {
+    let without_method = r#"{"jsonrpc": "2.0", "id": 1, "params": {}}"#;
+    ensure_refused(probe, without_method, jsonrpc_code::INVALID_REQUEST).await
 }
 
-async fn unknown_method(probe: &mut Probe<'_>) -> Outcome {
-    refuses(
-        probe,
-        r#"{"jsonrpc": "2.0", "id": 1, "method": "NoSuchMethod", "params": {}}"#,
-        -32601,
-    )
-    .await
+async fn jsonrpc_unknown_method(probe: &mut Probe<'_>) -> CheckResult {
+    let request = r#"{"jsonrpc": "2.0", "id": 1, "method": "NoSuchMethod", "params": {}}"#;
+    ensure_refused(probe, request, jsonrpc_code::METHOD_NOT_FOUND).await
 }
 
-/// Authentication may be refused by whatever stands in front of the agent, in a form of its own.
-fn is_the_agents(said: &Said) -> bool {
-    !matches!(said.status, 401 | 403)
-}
-
-async fn envelope(probe: &mut Probe<'_>) -> Outcome {
-    each_heard(probe, "there was no reply", |_, said| {
-        let (reply, has) = (&said.json, |key| said.json.get(key).is_some());
-        is_the_agents(said).then(|| {
-            ensure(reply["jsonrpc"] == "2.0", || {
-                "one lacks `\"jsonrpc\": \"2.0\"`".into()
-            })?;
-            ensure(reply["id"] == 1, || {
-                format!("one has the id {}, and its request had 1", reply["id"])
-            })?;
-            ensure(has("result") != has("error"), || {
-                "one has both or neither of `result` and `error`".into()
-            })
-        })
+async fn jsonrpc_envelope(probe: &mut Probe<'_>) -> CheckResult {
+    judge_replies(probe, "there was no reply", |reply| {
+        if reply.is_auth_refusal() {
+            return None;
+        }
+        Some(ensure_envelope(reply))
     })
 }
 
-async fn content_type(probe: &mut Probe<'_>) -> Outcome {
-    let wanted = if probe.dialect == Dialect::JsonRpc {
-        "application/json"
-    } else {
-        MEDIA_TYPE
+fn ensure_envelope(reply: &AgentReply) -> CheckResult {
+    let envelope = &reply.json;
+    ensure(envelope["jsonrpc"] == "2.0", || {
+        "one lacks `\"jsonrpc\": \"2.0\"`".into()
+    })?;
+    // The client gives every request the id 1.
+    ensure(envelope["id"] == 1, || {
+        format!("one has the id {}, and its request had 1", envelope["id"])
+    })?;
+    let has_result = envelope.get("result").is_some();
+    let has_error = envelope.get("error").is_some();
+    ensure(has_result != has_error, || {
+        "one has both or neither of `result` and `error`".into()
+    })
+}
+
+async fn content_type(probe: &mut Probe<'_>) -> CheckResult {
+    let expected = match probe.dialect {
+        Dialect::JsonRpc => "application/json",
+        _ => MEDIA_TYPE,
     };
-    each_heard(probe, "there was no reply", |method, said| {
-        let has_a_body = !method.streams() && !said.json.is_null() && is_the_agents(said);
-        has_a_body.then(|| {
-            ensure(said.content_type() == wanted, || {
-                format!("one was `{}`", said.content_type())
-            })
-        })
+    judge_replies(probe, "there was no reply", |reply| {
+        if reply.method.streams() || reply.json.is_null() || reply.is_auth_refusal() {
+            return None;
+        }
+        let actual = reply.content_type();
+        Some(ensure(actual == expected, || format!("one was `{actual}`")))
     })
 }
 
-async fn message(probe: &mut Probe<'_>) -> Outcome {
-    each_heard(probe, "there was no error", |_, said| {
-        let error = &said.json["error"];
-        let is_sound = error["code"].is_i64()
-            && error["message"]
-                .as_str()
-                .is_some_and(|words| !words.is_empty());
-        (said.is_error() && is_the_agents(said)).then(|| {
-            ensure(is_sound, || {
-                "one lacks `error.code` or `error.message`".into()
-            })
-        })
+async fn error_message(probe: &mut Probe<'_>) -> CheckResult {
+    judge_replies(probe, "there was no error", |reply| {
+        if !reply.is_error() || reply.is_auth_refusal() {
+            return None;
+        }
+        let error = reply.error();
+        let has_message = error["message"]
+            .as_str()
+            .is_some_and(|text| !text.is_empty());
+        Some(ensure(error["code"].is_i64() && has_message, || {
+            "one lacks `error.code` or `error.message`".into()
+        }))
     })
 }
 
-async fn details(probe: &mut Probe<'_>) -> Outcome {
-    each_heard(probe, "no error had details", |_, said| {
-        let (all, is_typed) = (said.details(), |detail: &Value| detail["@type"].is_string());
-        (!all.is_null()).then(|| {
-            ensure(all.is_array() && items(all).iter().all(is_typed), || {
-                format!("one has {:.200}", all.to_string())
-            })
-        })
+async fn error_details(probe: &mut Probe<'_>) -> CheckResult {
+    judge_replies(probe, "no error had details", |reply| {
+        let details = reply.error_details();
+        if details.is_null() {
+            return None;
+        }
+        let are_all_typed = items(details)
+            .iter()
+            .all(|detail| detail["@type"].is_string());
+        Some(ensure(details.is_array() && are_all_typed, || {
+            format!("one has {:.200}", details.to_string())
+        }))
     })
 }
 
-async fn info(probe: &mut Probe<'_>) -> Outcome {
-    let expected = probe.own_errors.clone();
-    each_heard(probe, "there was no such error", |_, said| {
-        let is_own = said.named_fault().is_some() || expected.contains(&said.exchange);
-        let has_it = said.named_fault().is_some()
-            && said
-                .error_info()
-                .is_some_and(|info| info["domain"] == "a2a-protocol.org");
-        is_own.then(|| {
-            ensure(has_it, || {
-                "one has no ErrorInfo with its reason and the domain a2a-protocol.org".into()
-            })
-        })
+async fn error_info(probe: &mut Probe<'_>) -> CheckResult {
+    let recognised = probe.a2a_error_exchanges.clone();
+    judge_replies(probe, "there was no such error", |reply| {
+        let has_reason = reply.named_error().is_some();
+        let is_a2a_error = has_reason || recognised.contains(&reply.exchange_index);
+        if !is_a2a_error {
+            return None;
+        }
+        let has_domain = reply
+            .error_info()
+            .is_some_and(|info| info["domain"] == "a2a-protocol.org");
+        Some(ensure(has_reason && has_domain, || {
+            "one has no ErrorInfo with its reason and the domain a2a-protocol.org".into()
+        }))
     })
 }
 
-async fn status(probe: &mut Probe<'_>) -> Outcome {
-    each_heard(probe, "no error named its reason", |_, said| {
-        let fault = said.named_fault()?;
-        let wanted = if said.dialect == Dialect::Grpc {
-            fault.grpc.into()
-        } else {
-            format!("HTTP {}", fault.http)
+async fn error_status(probe: &mut Probe<'_>) -> CheckResult {
+    judge_replies(probe, "no error named its reason", |reply| {
+        let error = reply.named_error()?;
+        let expected = match reply.dialect {
+            Dialect::Grpc => error.grpc_status.into(),
+            _ => format!("HTTP {}", error.http_status),
         };
-        Some(ensure(said.has_status_of(fault), || {
-            format!(
-                "{} should be {wanted}, and was {}",
-                fault.reason,
-                said.gist()
-            )
+        Some(ensure(reply.has_status_of(error), || {
+            let actual = reply.summary();
+            format!("{} should be {expected}, and was {actual}", error.reason)
         }))
     })
 }

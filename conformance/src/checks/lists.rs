@@ -1,166 +1,168 @@
-//! `ListTasks`. Every list is of a context of the checker's own, so that it reads nobody else's tasks.
+//! Checks of `ListTasks`.
+//!
+//! Every request names a context of the checker's own, so that it reads nobody else's tasks.
 
-use crate::probe::{Outcome, Probe, Stop, ensure, given};
-use crate::reply::{INVALID_PARAMS, Said, items, state};
+use crate::fixtures::new_id;
+use crate::json::{items, page_includes, state};
+use crate::outcome::{CheckError, CheckResult, assume, ensure};
+use crate::probe::Probe;
+use crate::reply::AgentReply;
+use crate::spec_errors::INVALID_PARAMS;
 use a2a_types::Method;
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
 checks! {
-    "list.tasks" Must "3.1.4" "ListTasks gives a context's tasks", ALL => tasks;
-    "list.by-context" Must "3.1.4" "It gives none from another context", ALL => by_context;
-    "list.by-state" Must "3.1.4" "It gives those in the state that is asked for, and no others", ALL => by_state;
-    "list.page-fields" Must "3.1.4" "The last page has an empty nextPageToken, and its sizes", JSON => page_fields;
-    "list.no-artifacts" Must "3.1.4" "Artifacts are left out unless they are asked for", ALL => no_artifacts;
-    "list.order" Must "3.1.4" "The most recently updated task comes first", ALL => order;
-    "list.pages" Must "3.1.4" "A page keeps to its size, and its token leads to the next", ALL => pages;
-    "list.page-size" Should "3.1.4" "A pageSize past 100 is refused as invalid", ALL => page_size;
+    "list.tasks" Must "3.1.4" on ALL => list_tasks,
+        "ListTasks gives a context's tasks";
+    "list.by-context" Must "3.1.4" on ALL => list_by_context,
+        "It gives none from another context";
+    "list.by-state" Must "3.1.4" on ALL => list_by_state,
+        "It gives those in the state that is asked for, and no others";
+    "list.page-fields" Must "3.1.4" on JSONRPC_AND_REST => list_page_fields,
+        "The last page has an empty nextPageToken, and its sizes";
+    "list.no-artifacts" Must "3.1.4" on ALL => list_no_artifacts,
+        "Artifacts are left out unless they are asked for";
+    "list.order" Must "3.1.4" on ALL => list_order,
+        "The most recently updated task comes first";
+    "list.pages" Must "3.1.4" on ALL => list_pages,
+        "A page keeps to its size, and its token leads to the next";
+    "list.page-size" Should "3.1.4" on ALL => list_page_size,
+        "A pageSize past 100 is refused as invalid";
 }
 
-/// Lists the first task's context.
-async fn list(probe: &mut Probe<'_>, mut params: Value) -> Result<Said, Stop> {
-    let task = probe.task(0).await?;
-    given(task["contextId"].is_string(), "its task has no context")?;
+/// The largest `pageSize` that the specification allows.
+const MAX_PAGE_SIZE: usize = 100;
+
+/// Calls `ListTasks` with these parameters, for the context of the first task.
+async fn list_own_context(probe: &mut Probe<'_>, mut params: Value) -> CheckResult<AgentReply> {
+    let task = probe.first_task().await?;
+    assume(task["contextId"].is_string(), "its task has no context")?;
     params["contextId"] = task["contextId"].clone();
     probe.call(Method::ListTasks, params).await
 }
 
-async fn page(probe: &mut Probe<'_>, params: Value) -> Result<Value, Stop> {
-    list(probe, params)
-        .await?
-        .needed("ListTasks failed")
-        .cloned()
+/// The page that [`list_own_context`] gives. If the agent refuses, the check is untested.
+async fn fetch_page(probe: &mut Probe<'_>, params: Value) -> CheckResult<Value> {
+    let reply = list_own_context(probe, params).await?;
+    reply.assume_result("ListTasks failed").cloned()
 }
 
-/// A whole page of two tasks or more.
-async fn two(probe: &mut Probe<'_>) -> Result<Value, Stop> {
-    probe.task(0).await?;
-    probe.task(1).await?;
-    let page = page(probe, json!({})).await?;
-    given(
+/// Makes sure that the context has two tasks or more, and gives the page that lists them.
+async fn fetch_page_of_two_tasks(probe: &mut Probe<'_>) -> CheckResult<Value> {
+    probe.first_task().await?;
+    probe.second_task().await?;
+    let page = fetch_page(probe, json!({})).await?;
+    assume(
         items(&page["tasks"]).len() > 1,
         "no context with two tasks could be listed",
-    )
-    .map(|()| page)
-}
-
-async fn tasks(probe: &mut Probe<'_>) -> Outcome {
-    let (task, said) = (probe.task(0).await?, list(probe, json!({})).await?);
-    ensure(
-        items(&said.ok()?["tasks"])
-            .iter()
-            .any(|listed| listed["id"] == task["id"]),
-        || format!("task {} is missing", task["id"]),
-    )
-}
-
-async fn by_context(probe: &mut Probe<'_>) -> Outcome {
-    tasks(probe).await.map_err(Stop::in_set_up)?;
-    let said = probe
-        .call(
-            Method::ListTasks,
-            json!({"contextId": crate::fixtures::new_id(), "pageSize": 1}),
-        )
-        .await?;
-    ensure(
-        items(&said.needed("ListTasks failed")?["tasks"]).is_empty(),
-        || "it listed a task for a context that has none".into(),
-    )
-}
-
-async fn by_state(probe: &mut Probe<'_>) -> Outcome {
-    let task = probe.ended_task().await?;
-    tasks(probe).await.map_err(Stop::in_set_up)?;
-    let own = page(
-        probe,
-        json!({"status": format!("TASK_STATE_{}", state(&task))}),
-    )
-    .await?;
-    ensure(
-        items(&own["tasks"])
-            .iter()
-            .any(|listed| listed["id"] == task["id"]),
-        || "a task in that state is missing".into(),
     )?;
-    let page = page(probe, json!({"status": "TASK_STATE_WORKING"})).await?;
-    let other = items(&page["tasks"])
-        .iter()
-        .map(state)
-        .find(|state| *state != "WORKING");
-    other.map_or(Ok(()), |other| {
-        Err(Stop::Failed(format!("it listed one that is {other}")))
+    Ok(page)
+}
+
+async fn list_tasks(probe: &mut Probe<'_>) -> CheckResult {
+    let task = probe.first_task().await?;
+    let reply = list_own_context(probe, json!({})).await?;
+    let page = reply.ensure_result()?;
+    ensure(page_includes(page, &task), || {
+        format!("task {} is missing", task["id"])
     })
 }
 
-async fn page_fields(probe: &mut Probe<'_>) -> Outcome {
-    let page = page(probe, json!({"pageSize": 100})).await?;
-    ensure(page["nextPageToken"] == "", || {
-        format!(
-            "nextPageToken is {}",
-            page.get("nextPageToken")
-                .map_or("missing".into(), Value::to_string)
-        )
-    })?;
-    given(!items(&page["tasks"]).is_empty(), "the list was empty")?;
-    ensure(
-        page["pageSize"].is_number() && page["totalSize"].is_number(),
-        || "pageSize or totalSize is missing".into(),
-    )
+async fn list_by_context(probe: &mut Probe<'_>) -> CheckResult {
+    list_tasks(probe).await.map_err(CheckError::into_untested)?;
+    let params = json!({"contextId": new_id(), "pageSize": 1});
+    let reply = probe.call(Method::ListTasks, params).await?;
+    let page = reply.assume_result("ListTasks failed")?;
+    ensure(items(&page["tasks"]).is_empty(), || {
+        "it listed a task for a context that has none".into()
+    })
 }
 
-async fn no_artifacts(probe: &mut Probe<'_>) -> Outcome {
-    let (task, page) = (probe.task(0).await?, page(probe, json!({})).await?);
-    ensure(
-        items(&page["tasks"])
-            .iter()
-            .all(|listed| listed.get("artifacts").is_none()),
-        || "a task has the field `artifacts`".into(),
-    )?;
-    given(
-        !items(&task["artifacts"]).is_empty() && !items(&page["tasks"]).is_empty(),
+async fn list_by_state(probe: &mut Probe<'_>) -> CheckResult {
+    let task = probe.ended_task().await?;
+    list_tasks(probe).await.map_err(CheckError::into_untested)?;
+
+    let own_state = format!("TASK_STATE_{}", state(&task));
+    let page = fetch_page(probe, json!({"status": own_state})).await?;
+    ensure(page_includes(&page, &task), || {
+        "a task in that state is missing".into()
+    })?;
+
+    let page = fetch_page(probe, json!({"status": "TASK_STATE_WORKING"})).await?;
+    for listed_state in items(&page["tasks"]).iter().map(state) {
+        ensure(listed_state == "WORKING", || {
+            format!("it listed one that is {listed_state}")
+        })?;
+    }
+    Ok(())
+}
+
+async fn list_page_fields(probe: &mut Probe<'_>) -> CheckResult {
+    let page = fetch_page(probe, json!({"pageSize": MAX_PAGE_SIZE})).await?;
+    ensure(page["nextPageToken"] == "", || {
+        let token = page
+            .get("nextPageToken")
+            .map_or("missing".into(), Value::to_string);
+        format!("nextPageToken is {token}")
+    })?;
+    assume(!items(&page["tasks"]).is_empty(), "the list was empty")?;
+    let has_sizes = page["pageSize"].is_number() && page["totalSize"].is_number();
+    ensure(has_sizes, || "pageSize or totalSize is missing".into())
+}
+
+async fn list_no_artifacts(probe: &mut Probe<'_>) -> CheckResult {
+    let task = probe.first_task().await?;
+    let page = fetch_page(probe, json!({})).await?;
+    let listed = items(&page["tasks"]);
+    let shows_artifacts = listed.iter().any(|task| task.get("artifacts").is_some());
+    ensure(!shows_artifacts, || {
+        "a task has the field `artifacts`".into()
+    })?;
+    assume(
+        !items(&task["artifacts"]).is_empty() && !listed.is_empty(),
         "no task with artifacts was listed",
     )
 }
 
-async fn order(probe: &mut Probe<'_>) -> Outcome {
-    let page = two(probe).await?;
-    let times = items(&page["tasks"])
+async fn list_order(probe: &mut Probe<'_>) -> CheckResult {
+    let page = fetch_page_of_two_tasks(probe).await?;
+    let times: Vec<Timestamp> = items(&page["tasks"])
         .iter()
-        .filter_map(|task| task["status"]["timestamp"].as_str()?.parse().ok());
-    let times: Vec<Timestamp> = times.collect();
-    given(
+        .filter_map(|task| task["status"]["timestamp"].as_str()?.parse().ok())
+        .collect();
+    assume(
         times.windows(2).any(|pair| pair[0] != pair[1]),
         "the tasks' statuses have no times that differ",
     )?;
-    ensure(times.is_sorted_by(|one, next| one >= next), || {
-        "an older task comes first".into()
-    })
+    let is_newest_first = times.is_sorted_by(|time, next| time >= next);
+    ensure(is_newest_first, || "an older task comes first".into())
 }
 
-async fn pages(probe: &mut Probe<'_>) -> Outcome {
-    two(probe).await?;
-    let first = list(probe, json!({"pageSize": 1})).await?.ok()?.clone();
-    ensure(items(&first["tasks"]).len() == 1, || {
-        format!("a page of 1 has {} tasks", items(&first["tasks"]).len())
+async fn list_pages(probe: &mut Probe<'_>) -> CheckResult {
+    fetch_page_of_two_tasks(probe).await?;
+
+    let first_reply = list_own_context(probe, json!({"pageSize": 1})).await?;
+    let first_page = first_reply.ensure_result()?;
+    let count = items(&first_page["tasks"]).len();
+    ensure(count == 1, || format!("a page of 1 has {count} tasks"))?;
+    let token = first_page["nextPageToken"].as_str().unwrap_or_default();
+    ensure(!token.is_empty(), || {
+        "the first page has no token, though more follow".into()
     })?;
-    let token = first["nextPageToken"]
-        .as_str()
-        .filter(|token| !token.is_empty());
-    let token = token
-        .ok_or_else(|| Stop::Failed("the first page has no token, though more follow".into()))?;
-    let second = list(probe, json!({"pageSize": 1, "pageToken": token}))
-        .await?
-        .ok()?
-        .clone();
-    let next = &second["tasks"][0]["id"];
-    ensure(next.is_string() && *next != first["tasks"][0]["id"], || {
+
+    let second_reply = list_own_context(probe, json!({"pageSize": 1, "pageToken": token})).await?;
+    let second_page = second_reply.ensure_result()?;
+    let first_id = &first_page["tasks"][0]["id"];
+    let second_id = &second_page["tasks"][0]["id"];
+    ensure(second_id.is_string() && second_id != first_id, || {
         "the second page is empty, or repeats the first".into()
     })
 }
 
-async fn page_size(probe: &mut Probe<'_>) -> Outcome {
-    page(probe, json!({})).await?;
-    list(probe, json!({"pageSize": 101}))
-        .await?
-        .expect(INVALID_PARAMS)
+async fn list_page_size(probe: &mut Probe<'_>) -> CheckResult {
+    // A refusal means something only from an agent that answers a valid request.
+    fetch_page(probe, json!({})).await?;
+    let reply = list_own_context(probe, json!({"pageSize": MAX_PAGE_SIZE + 1})).await?;
+    reply.ensure_is(INVALID_PARAMS)
 }

@@ -1,29 +1,27 @@
-//! The shape of every task, message and event that the agent has given.
+//! Checks of the shape of every task, message and event that the agent has given.
 
-use crate::probe::{Outcome, Probe, Stop, ensure, given};
-use crate::reply::{Said, items};
+use super::judge_replies;
+use crate::json::{first_snake_case_key, first_unset_key, items};
+use crate::outcome::{CheckError, CheckResult, ensure};
+use crate::probe::Probe;
 use a2a_types::Method;
 use serde_json::Value;
 
 checks! {
-    "shape.required" Must "5.7" "Tasks, messages, artifacts and events have their required fields", ALL => required;
-    "shape.parts" Must "4.1.6" "A part has exactly one of text, raw, url and data", ALL => parts;
-    "shape.camel-case" Must "5.5" "Fields are in camelCase", JSON => camel_case;
-    "shape.enums" Must "5.5" "States and roles are written by their names", JSON => enums;
-    "shape.timestamps" Must "5.6.1" "Times are ISO 8601, in UTC, with a Z", JSON => timestamps;
+    "shape.required" Must "5.7" on ALL => shape_required,
+        "Tasks, messages, artifacts and events have their required fields";
+    "shape.parts" Must "4.1.6" on ALL => shape_parts,
+        "A part has exactly one of text, raw, url and data";
+    "shape.camel-case" Must "5.5" on JSONRPC_AND_REST => shape_camel_case,
+        "Fields are in camelCase";
+    "shape.enums" Must "5.5" on JSONRPC_AND_REST => shape_enums,
+        "States and roles are written by their names";
+    "shape.timestamps" Must "5.6.1" on JSONRPC_AND_REST => shape_timestamps,
+        "Times are ISO 8601, in UTC, with a Z";
 }
 
-/// What these hold is for its owner to name.
-const FREE_FORM: [&str; 7] = [
-    "metadata",
-    "data",
-    "params",
-    "header",
-    "securitySchemes",
-    "securityRequirements",
-    "security",
-];
-const STATES: [&str; 9] = [
+/// Each is written with the prefix `TASK_STATE_`.
+const STATES: &[&str] = &[
     "UNSPECIFIED",
     "SUBMITTED",
     "WORKING",
@@ -34,9 +32,13 @@ const STATES: [&str; 9] = [
     "REJECTED",
     "AUTH_REQUIRED",
 ];
+/// Each is written with the prefix `ROLE_`.
+const ROLES: &[&str] = &["UNSPECIFIED", "USER", "AGENT"];
+const PART_CONTENT_FIELDS: [&str; 4] = ["text", "raw", "url", "data"];
 
+/// The type of an A2A object. Findings show the names of the variants.
 #[derive(Clone, Copy, Debug, PartialEq)]
-enum Kind {
+enum ObjectKind {
     Task,
     Status,
     Message,
@@ -46,8 +48,8 @@ enum Kind {
     ArtifactUpdate,
 }
 
-impl Kind {
-    fn required(self) -> &'static [&'static str] {
+impl ObjectKind {
+    fn required_fields(self) -> &'static [&'static str] {
         match self {
             Self::Task => &["id", "status"],
             Self::Status => &["state"],
@@ -59,7 +61,8 @@ impl Kind {
         }
     }
 
-    fn under(key: &str) -> Option<Self> {
+    /// The type of the object, or of the objects, that a field of this name holds.
+    fn of_field(key: &str) -> Option<Self> {
         Some(match key {
             "task" | "tasks" => Self::Task,
             "status" => Self::Status,
@@ -73,139 +76,114 @@ impl Kind {
     }
 }
 
-/// Holds everything that has been heard to `judge`, which gives `None` for what it has nothing to say of.
-pub(super) fn each_heard(
-    probe: &mut Probe<'_>,
-    if_none: &str,
-    judge: impl Fn(Method, &Said) -> Option<Outcome>,
-) -> Outcome {
-    let judged: Vec<_> = probe
-        .heard
-        .iter()
-        .filter_map(|(method, said)| Some((said.exchange, judge(*method, said)?)))
-        .collect();
-    given(!judged.is_empty(), if_none)?;
-    judged
-        .into_iter()
-        .try_for_each(|(exchange, outcome)| outcome.inspect_err(|_| probe.cite(exchange)))
-}
-
-fn each_object(
-    probe: &mut Probe<'_>,
-    if_none: &str,
-    judge: impl Fn(Kind, &Value) -> Option<Outcome>,
-) -> Outcome {
-    fn collect<'a>(holder: &'a Value, found: &mut Vec<(Kind, &'a Value)>) {
-        for (kind, field) in holder
-            .as_object()
-            .into_iter()
-            .flatten()
-            .filter_map(|(key, field)| Some((Kind::under(key)?, field)))
-        {
-            for inner in items(field)
-                .iter()
-                .chain([field])
-                .filter(|inner| inner.is_object())
-            {
-                found.push((kind, inner));
-                collect(inner, found);
-            }
+/// Appends every A2A object inside `parent` to `found`, at any depth.
+fn collect_objects<'a>(parent: &'a Value, found: &mut Vec<(ObjectKind, &'a Value)>) {
+    let Some(fields) = parent.as_object() else {
+        return;
+    };
+    for (key, value) in fields {
+        let Some(kind) = ObjectKind::of_field(key) else {
+            continue;
+        };
+        let values = if value.is_array() {
+            items(value)
+        } else {
+            std::slice::from_ref(value)
+        };
+        for object in values.iter().filter(|value| value.is_object()) {
+            found.push((kind, object));
+            collect_objects(object, found);
         }
     }
-    each_heard(probe, if_none, |method, said| {
-        let result = said.result()?;
-        let mut found = Vec::from_iter(
-            matches!(method, Method::GetTask | Method::CancelTask).then_some((Kind::Task, result)),
-        );
-        collect(result, &mut found);
-        found
+}
+
+/// Like [`judge_replies`], but applies `judge` to every A2A object in each result.
+fn judge_objects(
+    probe: &mut Probe<'_>,
+    if_none: &str,
+    judge: impl Fn(ObjectKind, &Value) -> Option<CheckResult>,
+) -> CheckResult {
+    judge_replies(probe, if_none, |reply| {
+        let result = reply.result()?;
+        let mut objects = Vec::new();
+        let is_bare_task = matches!(reply.method, Method::GetTask | Method::CancelTask);
+        if is_bare_task {
+            objects.push((ObjectKind::Task, result));
+        }
+        collect_objects(result, &mut objects);
+        objects
             .into_iter()
             .filter_map(|(kind, object)| judge(kind, object))
-            .reduce(Outcome::and)
+            .reduce(Result::and)
     })
 }
 
-/// The first field of the protocol's own that has an underscore.
-pub(crate) fn snake_case_key(json: &Value) -> Option<&String> {
-    let mut own = json
-        .as_object()
-        .into_iter()
-        .flatten()
-        .filter(|(key, _)| !FREE_FORM.contains(&key.as_str()));
-    let found = own.find_map(|(key, field)| {
-        if key.contains('_') {
-            Some(key)
-        } else {
-            snake_case_key(field)
-        }
-    });
-    found.or_else(|| items(json).iter().find_map(snake_case_key))
-}
-
-async fn required(probe: &mut Probe<'_>) -> Outcome {
-    each_object(probe, "the agent gave none", |kind, object| {
-        let is_unset = |key: &&&str| {
-            object[**key].is_null()
-                || object[**key] == ""
-                || object[**key].as_array().is_some_and(Vec::is_empty)
-        };
-        Some(kind.required().iter().find(is_unset).map_or(Ok(()), |key| {
-            Err(Stop::Failed(format!("a {kind:?} has no `{key}`")))
-        }))
-    })
-}
-
-async fn parts(probe: &mut Probe<'_>) -> Outcome {
-    each_object(probe, "the agent gave no part", |kind, part| {
-        let set = ["text", "raw", "url", "data"]
-            .iter()
-            .filter(|key| !part[**key].is_null())
-            .count();
-        (kind == Kind::Part).then(|| {
-            ensure(set == 1 || set == 0 && part.get("data").is_some(), || {
-                format!("one has {set}")
-            })
+async fn shape_required(probe: &mut Probe<'_>) -> CheckResult {
+    judge_objects(probe, "the agent gave none", |kind, object| {
+        Some(match first_unset_key(object, kind.required_fields()) {
+            Some(key) => Err(CheckError::Failed(format!("a {kind:?} has no `{key}`"))),
+            None => Ok(()),
         })
     })
 }
 
-async fn camel_case(probe: &mut Probe<'_>) -> Outcome {
-    each_heard(probe, "there was no result", |_, said| {
-        Some(snake_case_key(said.result()?).map_or(Ok(()), |key| {
-            Err(Stop::Failed(format!("one is `{key:.100}`")))
+async fn shape_parts(probe: &mut Probe<'_>) -> CheckResult {
+    judge_objects(probe, "the agent gave no part", |kind, part| {
+        if kind != ObjectKind::Part {
+            return None;
+        }
+        let count = PART_CONTENT_FIELDS
+            .into_iter()
+            .filter(|&key| !part[key].is_null())
+            .count();
+        // `data` may hold any JSON value, so `{"data": null}` is a valid part.
+        let is_null_data = count == 0 && part.get("data").is_some();
+        Some(ensure(count == 1 || is_null_data, || {
+            format!("one has {count}")
         }))
     })
 }
 
-async fn enums(probe: &mut Probe<'_>) -> Outcome {
-    each_object(probe, "the agent gave none", |kind, object| {
-        let (word, prefix, names) = match kind {
-            Kind::Status => (object.get("state")?, "TASK_STATE_", &STATES[..]),
-            Kind::Message => (
-                object.get("role")?,
-                "ROLE_",
-                &["UNSPECIFIED", "USER", "AGENT"][..],
-            ),
-            _ => return None,
-        };
-        let name = word.as_str().and_then(|word| word.strip_prefix(prefix));
-        Some(ensure(
-            name.is_some_and(|name| names.contains(&name)),
-            || format!("one is {word}"),
-        ))
+async fn shape_camel_case(probe: &mut Probe<'_>) -> CheckResult {
+    judge_replies(probe, "there was no result", |reply| {
+        Some(match first_snake_case_key(reply.result()?) {
+            Some(key) => Err(CheckError::Failed(format!("one is `{key:.100}`"))),
+            None => Ok(()),
+        })
     })
 }
 
-async fn timestamps(probe: &mut Probe<'_>) -> Outcome {
-    each_object(probe, "the agent gave no time", |kind, status| {
-        let time = status
-            .get("timestamp")
-            .filter(|time| kind == Kind::Status && !time.is_null())?;
-        let is_sound = |text: &str| {
-            text.ends_with('Z') && text.contains('T') && text.parse::<jiff::Timestamp>().is_ok()
-        };
-        Some(ensure(time.as_str().is_some_and(is_sound), || {
-            format!("one is {time}")
-        }))
+async fn shape_enums(probe: &mut Probe<'_>) -> CheckResult {
+    judge_objects(probe, "the agent gave none", |kind, object| match kind {
+        ObjectKind::Status => Some(ensure_enum_name(
+            object.get("state")?,
+            "TASK_STATE_",
+            STATES,
+        )),
+        ObjectKind::Message => Some(ensure_enum_name(object.get("role")?, "ROLE_", ROLES)),
+        _ => None,
     })
+}
+
+/// Fails the check unless `value` is `prefix` followed by one of `names`.
+fn ensure_enum_name(value: &Value, prefix: &str, names: &[&str]) -> CheckResult {
+    let name = value.as_str().and_then(|text| text.strip_prefix(prefix));
+    let is_known = name.is_some_and(|name| names.contains(&name));
+    ensure(is_known, || format!("one is {value}"))
+}
+
+async fn shape_timestamps(probe: &mut Probe<'_>) -> CheckResult {
+    judge_objects(probe, "the agent gave no time", |kind, object| {
+        let time = &object["timestamp"];
+        if kind != ObjectKind::Status || time.is_null() {
+            return None;
+        }
+        let is_valid = time.as_str().is_some_and(is_utc_timestamp);
+        Some(ensure(is_valid, || format!("one is {time}")))
+    })
+}
+
+/// Parsing alone is not enough, because `jiff` also accepts an offset, and a space for the `T`.
+fn is_utc_timestamp(text: &str) -> bool {
+    text.ends_with('Z') && text.contains('T') && text.parse::<jiff::Timestamp>().is_ok()
 }

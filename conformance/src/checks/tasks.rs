@@ -1,130 +1,128 @@
-//! `GetTask` and `CancelTask`.
+//! Checks of `GetTask` and `CancelTask`.
 
 use crate::fixtures::new_id;
-use crate::probe::{Outcome, Probe, Stop, ensure, given};
-use crate::reply::{NOT_CANCELABLE, TASK_NOT_FOUND, items, state};
+use crate::json::{items, state};
+use crate::outcome::{CheckError, CheckResult, assume, ensure};
+use crate::probe::Probe;
+use crate::spec_errors::{TASK_NOT_CANCELABLE, TASK_NOT_FOUND};
 use a2a_types::Method;
 use serde_json::{Value, json};
 
 checks! {
-    "get.task" Must "3.1.3" "GetTask gives a task's state and artifacts", ALL => get;
-    "get.unknown" Must "3.1.3" "GetTask of an unknown task is TaskNotFound", ALL => get_unknown;
-    "get.history" Must "3.1.3 and the proto's GetTaskRequest" "With a historyLength of 0 there is no history", ALL => history;
-    "get.other-binding" Must "5.1" "A task that was made on one binding is the same on another", ALL => other_binding;
-    "cancel.running" Must "3.1.5" "CancelTask gives the task, or TaskNotCancelable", ALL => cancel_running;
-    "cancel.ended" Must "3.1.5" "CancelTask of a task that has ended is TaskNotCancelable", ALL => cancel_ended;
-    "cancel.unknown" Must "3.1.5" "CancelTask of an unknown task is TaskNotFound", ALL => cancel_unknown;
+    "get.task" Must "3.1.3" on ALL => get_task,
+        "GetTask gives a task's state and artifacts";
+    "get.unknown" Must "3.1.3" on ALL => get_unknown,
+        "GetTask of an unknown task is TaskNotFound";
+    "get.history" Must "3.1.3 and the proto's GetTaskRequest" on ALL => get_history,
+        "With a historyLength of 0 there is no history";
+    "get.other-binding" Must "5.1" on ALL => get_other_binding,
+        "A task that was made on one binding is the same on another";
+    "cancel.running" Must "3.1.5" on ALL => cancel_running,
+        "CancelTask gives the task, or TaskNotCancelable";
+    "cancel.ended" Must "3.1.5" on ALL => cancel_ended,
+        "CancelTask of a task that has ended is TaskNotCancelable";
+    "cancel.unknown" Must "3.1.5" on ALL => cancel_unknown,
+        "CancelTask of an unknown task is TaskNotFound";
 }
 
-/// For a task that has ended, and so stays as it is.
-async fn reads_as(probe: &mut Probe<'_>, task: &Value) -> Outcome {
-    let gist = |task: &Value| {
-        // Numbers in data may be written otherwise on another binding, so only its presence counts.
-        let content = |part: &Value| json!([part["text"], part["url"], part.get("data").is_some()]);
-        let artifact = |artifact: &Value| {
-            json!([
-                artifact["artifactId"],
-                items(&artifact["parts"])
-                    .iter()
-                    .map(content)
-                    .collect::<Value>()
-            ])
-        };
-        let artifacts: Value = items(&task["artifacts"]).iter().map(artifact).collect();
-        json!({"id": task["id"], "contextId": task["contextId"], "state": state(task), "artifacts": artifacts})
-    };
-    let (then, now) = (
-        gist(task),
-        gist(
-            probe
-                .call(Method::GetTask, json!({"id": task["id"]}))
-                .await?
-                .ok()?,
-        ),
-    );
-    ensure(then == now, || {
-        format!("the send gave {then}, and GetTask {now}")
+/// The content of a task that must be the same however the task is read.
+fn comparable_task(task: &Value) -> Value {
+    let artifacts: Value = items(&task["artifacts"])
+        .iter()
+        .map(comparable_artifact)
+        .collect();
+    json!({
+        "id": task["id"],
+        "contextId": task["contextId"],
+        "state": state(task),
+        "artifacts": artifacts,
     })
 }
 
-async fn get(probe: &mut Probe<'_>) -> Outcome {
-    let task = probe.ended_task().await?;
-    probe.cite_send(0);
-    reads_as(probe, &task).await
+fn comparable_artifact(artifact: &Value) -> Value {
+    // Another binding may write the numbers in `data` differently, so only its presence counts.
+    let parts: Value = items(&artifact["parts"])
+        .iter()
+        .map(|part| json!([part["text"], part["url"], part.get("data").is_some()]))
+        .collect();
+    json!([artifact["artifactId"], parts])
 }
 
-async fn get_unknown(probe: &mut Probe<'_>) -> Outcome {
+/// Fails the check unless `GetTask` gives the same task as its send did. The task must have ended,
+/// so that it cannot change in between.
+async fn ensure_get_matches(probe: &mut Probe<'_>, task: &Value) -> CheckResult {
+    let reply = probe
+        .call(Method::GetTask, json!({"id": task["id"]}))
+        .await?;
+    let sent = comparable_task(task);
+    let fetched = comparable_task(reply.ensure_result()?);
+    ensure(sent == fetched, || {
+        format!("the send gave {sent}, and GetTask {fetched}")
+    })
+}
+
+async fn get_task(probe: &mut Probe<'_>) -> CheckResult {
+    let task = probe.ended_task().await?;
+    probe.cite_first_send();
+    ensure_get_matches(probe, &task).await
+}
+
+async fn get_unknown(probe: &mut Probe<'_>) -> CheckResult {
+    let params = json!({"id": new_id()});
     probe
-        .expect(TASK_NOT_FOUND, Method::GetTask, json!({"id": new_id()}))
+        .call_expecting(TASK_NOT_FOUND, Method::GetTask, params)
         .await
 }
 
-async fn history(probe: &mut Probe<'_>) -> Outcome {
-    let task = probe.task(0).await?;
-    given(
-        !items(&probe.read(&task).await?["history"]).is_empty(),
+async fn get_history(probe: &mut Probe<'_>) -> CheckResult {
+    let task = probe.first_task().await?;
+    let in_full = probe.refetch(&task).await?;
+    assume(
+        !items(&in_full["history"]).is_empty(),
         "the agent shows no history anyway",
     )?;
-    let said = probe
-        .call(
-            Method::GetTask,
-            json!({"id": task["id"], "historyLength": 0}),
-        )
-        .await?;
-    ensure(items(&said.ok()?["history"]).is_empty(), || {
-        "it gave history".into()
+
+    let params = json!({"id": task["id"], "historyLength": 0});
+    let reply = probe.call(Method::GetTask, params).await?;
+    let history = items(&reply.ensure_result()?["history"]);
+    ensure(history.is_empty(), || "it gave history".into())
+}
+
+async fn get_other_binding(probe: &mut Probe<'_>) -> CheckResult {
+    let Some(task) = probe.fixtures.earlier_task.clone() else {
+        return Err(CheckError::Untested(
+            "no task had ended on an earlier interface".into(),
+        ));
+    };
+    ensure_get_matches(probe, &task).await
+}
+
+async fn cancel_running(probe: &mut Probe<'_>) -> CheckResult {
+    let task = probe.start_running_task().await?;
+    let params = json!({"id": task["id"]});
+    let reply = probe.call(Method::CancelTask, params).await?;
+    if reply.is(TASK_NOT_CANCELABLE) {
+        // The rule allows this refusal, but it was exercised only if the task had not ended.
+        return probe.assume_still_running(&task).await;
+    }
+    let canceled = probe.ensure_result_while_running(&task, &reply).await?;
+    ensure(canceled["id"] == task["id"], || {
+        "it gave something other than the task".into()
     })
 }
 
-async fn other_binding(probe: &mut Probe<'_>) -> Outcome {
-    let earlier = probe.fixtures.earlier.clone();
-    reads_as(
-        probe,
-        &earlier
-            .ok_or_else(|| Stop::Untested("no task had ended on an earlier interface".into()))?,
-    )
-    .await
-}
-
-async fn cancel_running(probe: &mut Probe<'_>) -> Outcome {
-    let task = probe.running_task().await?;
-    let said = probe
-        .call(Method::CancelTask, json!({"id": task["id"]}))
-        .await?;
-    if said.is(NOT_CANCELABLE) {
-        // That is an answer for a running task only if it was still running.
-        return probe
-            .unless_ended(&task, &said)
-            .await
-            .map(drop)
-            .or_else(|stop| {
-                if matches!(stop, Stop::Failed(_)) {
-                    Ok(())
-                } else {
-                    Err(stop)
-                }
-            });
-    }
-    ensure(
-        probe.unless_ended(&task, &said).await?["id"] == task["id"],
-        || "it gave something other than the task".into(),
-    )
-}
-
-async fn cancel_ended(probe: &mut Probe<'_>) -> Outcome {
+async fn cancel_ended(probe: &mut Probe<'_>) -> CheckResult {
     let task = probe.ended_task().await?;
-    given(state(&task) != "CANCELED", "the task was canceled already")?;
+    assume(state(&task) != "CANCELED", "the task was canceled already")?;
+    let params = json!({"id": task["id"]});
     probe
-        .expect(
-            NOT_CANCELABLE,
-            Method::CancelTask,
-            json!({"id": task["id"]}),
-        )
+        .call_expecting(TASK_NOT_CANCELABLE, Method::CancelTask, params)
         .await
 }
 
-async fn cancel_unknown(probe: &mut Probe<'_>) -> Outcome {
+async fn cancel_unknown(probe: &mut Probe<'_>) -> CheckResult {
+    let params = json!({"id": new_id()});
     probe
-        .expect(TASK_NOT_FOUND, Method::CancelTask, json!({"id": new_id()}))
+        .call_expecting(TASK_NOT_FOUND, Method::CancelTask, params)
         .await
 }

@@ -1,30 +1,38 @@
-//! A sound agent behind a layer that breaks it in one way.
+//! A conforming agent behind a middleware that injects one [`Fault`].
 
 use a2a_server::{Host, Job, Webhooks};
 use a2a_types::{Method, Part};
-use agent_card::{AgentCard, Binding, Extension, Interface, Skill};
+use agent_card::{AgentCard, Binding, Extension, Skill};
 use axum::body::{Body, Bytes, to_bytes};
 use axum::extract::Request;
-use axum::http::{HeaderMap, StatusCode, response};
+use axum::http::{HeaderMap, StatusCode, request, response};
 use axum::middleware::{Next, from_fn};
 use axum::response::{IntoResponse, Response};
 use futures::{StreamExt, stream};
 use serde_json::{Value, json};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
+use std::time::Duration;
 
+/// How long an ordinary message takes. Tasks that end in the same millisecond have no order, so
+/// this must not be zero.
+const QUICK_TASK_TIME: Duration = Duration::from_millis(3);
+const EXTENDED_CARD_NOT_CONFIGURED: i32 = -32007;
+
+/// A request to the agent, as a fault's hooks see it.
 #[derive(Clone)]
 pub(crate) struct Call {
-    /// `card` for the card.
+    /// The name of the A2A method, or `card` for a request for the card.
     pub method: String,
     pub headers: HeaderMap,
-    /// Null if it is not JSON.
+    /// Null if the body is not JSON.
     pub body: Value,
-    /// Counts all calls.
+    /// How many calls this agent got before this one.
     pub number: usize,
 }
 
 impl Call {
+    /// The value of a header, which is empty if there is none.
     pub(crate) fn header(&self, name: &str) -> &str {
         self.headers
             .get(name)
@@ -35,55 +43,81 @@ impl Call {
         self.headers.insert(name, value.parse().unwrap());
     }
 
+    /// The message of a send in JSON-RPC.
     pub(crate) fn message(&self) -> &Value {
         &self.body["params"]["message"]
     }
 }
 
-/// Each hook applies to the calls whose method starts with `on`.
+/// How an agent misbehaves. Each fault is [`NO_FAULT`] with a field or two changed.
 #[derive(Clone, Copy)]
 pub(crate) struct Fault {
-    pub on: &'static str,
-    pub card: fn(&mut AgentCard),
-    pub request: fn(&mut Call),
-    /// For a whole reply or one event, given the call as it was made. Null drops an event.
-    pub reply: fn(&Call, &mut Value),
-    pub head: fn(&mut response::Parts),
-    /// What follows a stream's last event.
+    /// The fault applies to the calls whose method starts with this. Empty means all calls.
+    pub method_prefix: &'static str,
+    /// Changes the card before the agent is built, so the agent follows the change.
+    pub edit_card: fn(&mut AgentCard),
+    pub edit_request: fn(&mut Call),
+    /// Changes a whole reply or one event, given the call as the checker made it. Setting an event
+    /// to null drops it. It is not called on gRPC.
+    pub edit_reply: fn(&Call, &mut Value),
+    /// Changes the reply's status and headers.
+    pub edit_head: fn(&mut response::Parts),
+    /// Whether a stream stays open after its last event.
     pub never_closes: bool,
-    /// A stream comes as its first event alone, in plain JSON.
+    /// Whether a stream comes as its first event alone, in plain JSON.
     pub is_not_sse: bool,
-    /// How long the slow message takes.
-    pub slow_seconds: u64,
+    /// How long the message "slow" takes.
+    pub slow_task_time: Duration,
 }
 
-pub(crate) const SOUND: Fault = Fault {
-    on: "",
-    card: |_| {},
-    request: |_| {},
-    reply: |_, _| {},
-    head: |_| {},
+pub(crate) const NO_FAULT: Fault = Fault {
+    method_prefix: "",
+    edit_card: |_| {},
+    edit_request: |_| {},
+    edit_reply: |_, _| {},
+    edit_head: |_| {},
     never_closes: false,
     is_not_sse: false,
-    slow_seconds: 600,
+    slow_task_time: Duration::from_secs(600),
 };
 
-/// Serves it, on JSON-RPC unless its card is changed, and gives its origin.
+/// Serves an agent with this fault, and gives its origin. It speaks JSON-RPC, unless the fault
+/// changes its card.
 pub(crate) async fn serve(fault: Fault) -> String {
     let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
     let origin = format!("http://{}", listener.local_addr().unwrap());
-    let mut card = AgentCard::new(
-        "Broken",
-        "Is broken in one way",
-        "1.0.0",
-        &format!("{origin}/a2a"),
-    );
-    let words = || "work".to_owned();
+    let mut card = card_with_all_capabilities(&origin);
+    (fault.edit_card)(&mut card);
+
+    let host = Host::new(move |job: Job| async move {
+        let work_time = if job.message().text() == "slow" {
+            fault.slow_task_time
+        } else {
+            QUICK_TASK_TIME
+        };
+        tokio::time::sleep(work_time).await;
+        Ok(vec![Part::text("done")])
+    });
+    let host = host.with_webhooks(Webhooks::allowing(vec!["127.0.0.1".parse().unwrap()]));
+
+    let call_count = Arc::new(AtomicUsize::new(0));
+    let middleware = from_fn(move |request, next| {
+        let call_number = call_count.fetch_add(1, SeqCst);
+        inject_fault(fault, call_number, request, next)
+    });
+    let router = a2a_server::router(&card, host).layer(middleware);
+    tokio::spawn(a2a_server::serve(listener, router, std::future::pending()));
+    origin
+}
+
+fn card_with_all_capabilities(origin: &str) -> AgentCard {
+    let url = format!("{origin}/a2a");
+    let mut card = AgentCard::new("Broken", "Is broken in one way", "1.0.0", &url);
     card.skills.push(Skill {
-        id: words(),
-        name: words(),
-        description: words(),
-        tags: vec![words()],
+        id: "work".into(),
+        name: "work".into(),
+        description: "work".into(),
+        tags: vec!["work".into()],
         ..Skill::default()
     });
     card.capabilities.push_notifications = true;
@@ -93,116 +127,89 @@ pub(crate) async fn serve(fault: Fault) -> String {
         required: true,
         ..Extension::default()
     });
-    (fault.card)(&mut card);
-    let host = Host::new(move |job: Job| async move {
-        // Tasks that end in the same millisecond have no order.
-        let millis = if job.message().text() == "slow" {
-            fault.slow_seconds * 1000
-        } else {
-            3
-        };
-        tokio::time::sleep(std::time::Duration::from_millis(millis)).await;
-        Ok(vec![Part::text("done")])
-    });
-    let host = host.with_webhooks(Webhooks::allowing(vec!["127.0.0.1".parse().unwrap()]));
-    let count = Arc::new(AtomicUsize::new(0));
-    let layer =
-        from_fn(move |request, next| distort(fault, count.fetch_add(1, SeqCst), request, next));
-    tokio::spawn(a2a_server::serve(
-        listener,
-        a2a_server::router(&card, host).layer(layer),
-        std::future::pending(),
-    ));
-    origin
+    card
 }
 
-pub(crate) fn only(card: &mut AgentCard, binding: Binding) {
-    let all = card.clone().on_all_bindings(None).supported_interfaces;
-    card.supported_interfaces = all
-        .into_iter()
-        .filter(|one: &Interface| one.protocol_binding == binding)
-        .collect();
+/// Makes `binding` the card's only interface.
+pub(crate) fn use_only(card: &mut AgentCard, binding: Binding) {
+    let mut interfaces = card.clone().on_all_bindings(None).supported_interfaces;
+    interfaces.retain(|interface| interface.protocol_binding == binding);
+    card.supported_interfaces = interfaces;
 }
 
-async fn distort(fault: Fault, number: usize, request: Request, next: Next) -> Response {
+/// The value of [`Call::method`] for a request on any binding.
+fn method_name(head: &request::Parts, body: &Value) -> String {
+    let path = head.uri.path();
+    if path.ends_with(".json") {
+        return "card".into();
+    }
+    let grpc_method = path.strip_prefix(a2a_types::grpc::SERVICE_PATH);
+    let jsonrpc_method = body["method"].as_str();
+    let rest_method = Method::at_path(path.trim_start_matches("/a2a"))
+        .find(|(method, _)| method.takes_verb(head.method.as_str()))
+        .map(|(method, _)| method.name());
+    let name = grpc_method.or(jsonrpc_method).or(rest_method);
+    name.unwrap_or_default().into()
+}
+
+/// The middleware: it edits the request, passes it to the agent, and edits the response.
+async fn inject_fault(fault: Fault, call_number: usize, request: Request, next: Next) -> Response {
     let (mut head, body) = request.into_parts();
-    let bytes = to_bytes(body, usize::MAX).await.unwrap();
-    let (body, path): (Value, _) = (
-        serde_json::from_slice(&bytes).unwrap_or_default(),
-        head.uri.path(),
-    );
-    let by_route = Method::at_path(path.trim_start_matches("/a2a"))
-        .find(|(method, _)| method.takes_verb(head.method.as_str()));
-    let method = match path.strip_prefix(a2a_types::grpc::SERVICE_PATH) {
-        _ if path.ends_with(".json") => "card",
-        Some(name) => name,
-        None => body["method"]
-            .as_str()
-            .or(by_route.map(|(method, _)| method.name()))
-            .unwrap_or_default(),
-    };
+    let mut bytes = to_bytes(body, usize::MAX).await.unwrap();
+    let body: Value = serde_json::from_slice(&bytes).unwrap_or_default();
     let call = Call {
-        method: method.into(),
+        method: method_name(&head, &body),
         headers: head.headers.clone(),
         body,
-        number,
+        number: call_number,
     };
-    let fault = if call.method.starts_with(fault.on) {
-        fault
-    } else {
-        SOUND
-    };
-    let mut changed = call.clone();
-    (fault.request)(&mut changed);
-    let bytes = if changed.body == call.body {
-        bytes
-    } else {
-        changed.body.to_string().into()
-    };
-    head.headers = changed.headers;
+    let applies = call.method.starts_with(fault.method_prefix);
+    let fault = if applies { fault } else { NO_FAULT };
+
+    let mut edited = call.clone();
+    (fault.edit_request)(&mut edited);
+    if edited.body != call.body {
+        bytes = edited.body.to_string().into();
+    }
+    head.headers = edited.headers;
+    // The host has no authentication of its own, so this stands in for it.
     if call.method == "GetExtendedAgentCard" && !head.headers.contains_key("authorization") {
         return StatusCode::UNAUTHORIZED.into_response();
     }
 
-    let (mut head, body) = next
-        .run(Request::from_parts(head, bytes.into()))
-        .await
-        .into_parts();
+    let response = next.run(Request::from_parts(head, bytes.into())).await;
+    edit_response(fault, call, response).await
+}
+
+async fn edit_response(fault: Fault, call: Call, response: Response) -> Response {
+    let (mut head, body) = response.into_parts();
+    // An edit may change the body's length.
     head.headers.remove("content-length");
-    head.headers.insert(
-        "last-modified",
-        "Thu, 01 Jan 2026 00:00:00 GMT".parse().unwrap(),
-    );
+    // The host sends none, and `card.last-modified` needs an agent that does.
+    let last_modified = "Thu, 01 Jan 2026 00:00:00 GMT".parse().unwrap();
+    head.headers.insert("last-modified", last_modified);
     let is_stream = head
         .headers
         .get("content-type")
-        .is_some_and(|kind| kind == "text/event-stream");
-    let is_grpc = call.header("content-type") == "application/grpc";
-    (fault.head)(&mut head);
-    let change = move |text: &[u8]| {
-        let mut json: Value = serde_json::from_slice(text).ok()?;
-        if call.method == "GetExtendedAgentCard" && json["error"]["code"] == -32007 {
-            json = json!({"jsonrpc": "2.0", "id": 1, "result": AgentCard::new("More", "Has more", "1.0.0", "https://more.example")});
-        }
-        (fault.reply)(&call, &mut json);
-        (!json.is_null()).then(|| json.to_string())
-    };
-    if is_grpc {
+        .is_some_and(|media_type| media_type == "text/event-stream");
+    (fault.edit_head)(&mut head);
+
+    if call.header("content-type") == "application/grpc" {
         return Response::from_parts(head, body);
-    } else if !is_stream {
-        return Response::from_parts(
-            head,
-            change(&to_bytes(body, usize::MAX).await.unwrap())
-                .unwrap_or_default()
-                .into(),
-        );
     }
+    if !is_stream {
+        let bytes = to_bytes(body, usize::MAX).await.unwrap();
+        let edited = edit_json(fault, &call, &bytes).unwrap_or_default();
+        return Response::from_parts(head, edited.into());
+    }
+
     let mut events = body.into_data_stream().filter_map(move |chunk| {
         let text = String::from_utf8(chunk.unwrap().into()).unwrap();
-        std::future::ready(
-            text.lines()
-                .find_map(|line| change(line.strip_prefix("data: ")?.as_bytes())),
-        )
+        let event = text
+            .lines()
+            .filter_map(|line| line.strip_prefix("data: "))
+            .find_map(|data| edit_json(fault, &call, data.as_bytes()));
+        std::future::ready(event)
     });
     if fault.is_not_sse {
         head.headers
@@ -211,8 +218,24 @@ async fn distort(fault: Fault, number: usize, request: Request, next: Next) -> R
     }
     let frames =
         events.map(|event| Ok::<_, axum::Error>(Bytes::from(format!("data: {event}\n\n"))));
-    Response::from_parts(
-        head,
-        Body::from_stream(frames.chain(stream::pending().take(fault.never_closes.into()))),
-    )
+    let body = if fault.never_closes {
+        Body::from_stream(frames.chain(stream::pending()))
+    } else {
+        Body::from_stream(frames)
+    };
+    Response::from_parts(head, body)
+}
+
+/// Applies the fault to a whole reply or one event. `None` if it is not JSON, or is to be dropped.
+fn edit_json(fault: Fault, call: &Call, text: &[u8]) -> Option<String> {
+    let mut json: Value = serde_json::from_slice(text).ok()?;
+    // The host has no extended card, so this supplies one.
+    if call.method == "GetExtendedAgentCard"
+        && json["error"]["code"] == EXTENDED_CARD_NOT_CONFIGURED
+    {
+        let card = AgentCard::new("More", "Has more", "1.0.0", "https://more.example");
+        json = json!({"jsonrpc": "2.0", "id": 1, "result": card});
+    }
+    (fault.edit_reply)(call, &mut json);
+    (!json.is_null()).then(|| json.to_string())
 }
