@@ -1,6 +1,8 @@
-//! Agents on real frameworks, with a canned model. `frameworks/canned.py` says what they understand.
+//! Agents on real frameworks, with a canned model.
+//!
+//! `frameworks/canned.py` lists the requests that they understand.
 
-use crate::{Agent, start};
+use crate::{Agent, start_server};
 use std::io;
 use std::path::Path;
 use std::process::{Command, Stdio};
@@ -10,7 +12,7 @@ use std::process::{Command, Stdio};
 pub enum Framework {
     /// Microsoft Agent Framework, with its defaults. It answers in a `WORKING` status.
     AgentFramework,
-    /// The same with `stream=True`. It answers in artifact chunks.
+    /// Microsoft Agent Framework, with `stream=True`. It answers in artifact chunks.
     AgentFrameworkStreaming,
     /// LangGraph's Agent Server. It needs `unshare` and `ip`.
     LangGraph,
@@ -25,7 +27,8 @@ pub enum Framework {
 }
 
 impl Framework {
-    /// Starts its agent on loopback, in a `folder` where it may leave files. The agent's `url` leads to its card.
+    /// Starts this framework's agent on loopback, in a `folder` where it may leave files. The
+    /// agent's `url` leads to its card.
     pub fn agent(self, folder: &Path) -> io::Result<Agent> {
         let (name, flag) = match self {
             Self::AgentFramework => ("agent_framework", None),
@@ -36,15 +39,15 @@ impl Framework {
             Self::FastA2a => ("fasta2a", None),
             Self::FastA2aTyped => ("fasta2a", Some("--typed")),
         };
-        let frameworks = Path::new(env!("CARGO_MANIFEST_DIR")).join("frameworks");
-        let python = frameworks.join(".venv").join(name).join("bin/python");
+        let scripts = Path::new(env!("CARGO_MANIFEST_DIR")).join("frameworks");
+        let python = scripts.join(".venv").join(name).join("bin/python");
         if !python.exists() {
             return Err(io::Error::other(format!(
                 "{name} is not installed; run conformance/peers/install"
             )));
         }
-        let script = frameworks.join(format!("on_{name}.py"));
-        start(
+        let script = scripts.join(format!("on_{name}.py"));
+        start_server(
             Command::new(python)
                 .arg(script)
                 .args(flag)

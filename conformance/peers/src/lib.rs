@@ -1,9 +1,13 @@
-//! Runs agents and callers that are written on the official A2A SDKs and on agent frameworks, as peers for tests.
+//! Runs peers for tests: agents and callers that are written on the official A2A SDKs and on agent
+//! frameworks, MCP servers, and an OpenID provider.
 //!
-//! The scripts are in this package's folder, and `install` there installs their SDKs beside them.
+//! Most peers are scripts in this package's folder. Run `install`, in the same folder, to install
+//! their SDKs beside them.
 
 mod frameworks;
-mod rust;
+mod rust_agent;
+mod rust_caller;
+mod rust_sdk;
 
 pub use frameworks::Framework;
 
@@ -22,53 +26,53 @@ pub enum Sdk {
     Python,
     /// `@a2a-js/sdk`.
     JavaScript,
-    /// `a2a-lf` and its fellows, in this process.
+    /// `a2a-lf` and its companion crates. It runs in this process.
     Rust,
     /// `a2a-sdk` 0.3, which speaks that version of A2A.
     PythonV03,
-    /// Google's Agent Development Kit, on a scripted model. `adk/agent.py` says what it understands.
+    /// Google's ADK, on a scripted model. `adk/agent.py` lists the requests that it understands.
     Adk,
 }
 
-/// A running agent, which is stopped when this is dropped. `agent.py` says what it understands.
+/// A running peer: an agent, an MCP server or an OpenID provider. Dropping this stops it.
 pub struct Agent {
-    /// Its origin.
+    /// Where it listens. For an agent on an SDK, this is its origin.
     pub url: String,
-    _running: Box<dyn Send + Sync>,
+    _stop_on_drop: Box<dyn Send + Sync>,
 }
 
-struct Process(Child);
+struct KillOnDrop(Child);
 
-impl Drop for Process {
+impl Drop for KillOnDrop {
     fn drop(&mut self) {
         let _ = self.0.kill();
         let _ = self.0.wait();
     }
 }
 
-/// A server's first line is its origin.
-fn start(command: &mut Command) -> io::Result<Agent> {
-    let mut process = Process(command.spawn()?);
-    let line = process
-        .0
-        .stdout
-        .take()
-        .and_then(|output| BufReader::new(output).lines().next());
-    let url = line.ok_or_else(|| io::Error::other("the server ended before it had started"))??;
+/// Starts a server, and waits for the first line of its output, which is its URL.
+fn start_server(command: &mut Command) -> io::Result<Agent> {
+    let mut child = command.spawn()?;
+    let stdout = child.stdout.take();
+    let process = KillOnDrop(child);
+    let Some(first_line) = stdout.and_then(|stdout| BufReader::new(stdout).lines().next()) else {
+        return Err(io::Error::other("the server ended before it had started"));
+    };
+    let url = first_line?;
     Ok(Agent {
         url,
-        _running: Box::new(process),
+        _stop_on_drop: Box::new(process),
     })
 }
 
 /// Starts an OpenID provider on loopback. `provider.mjs` says which clients it has.
 pub fn provider() -> io::Result<Agent> {
-    start(&mut Sdk::JavaScript.command("provider")?)
+    start_server(&mut Sdk::JavaScript.command("provider")?)
 }
 
 /// Starts the Python SDK's agent under OpenTelemetry, sending its spans to this OTLP collector.
 pub fn traced(collector: &str) -> io::Result<Agent> {
-    start(
+    start_server(
         Sdk::Python
             .command("traced")?
             .env("OTEL_EXPORTER_OTLP_ENDPOINT", collector)
@@ -77,68 +81,73 @@ pub fn traced(collector: &str) -> io::Result<Agent> {
 }
 
 impl Sdk {
-    /// Those of A2A 1.0, each of which has all three bindings.
+    /// The SDKs for A2A 1.0. Each of them has all three bindings.
     pub const CURRENT: [Self; 3] = [Self::Python, Self::JavaScript, Self::Rust];
 
+    /// The command that runs this SDK's version of a script, which is named without its extension.
     fn command(self, script: &str) -> io::Result<Command> {
-        let peers = Path::new(env!("CARGO_MANIFEST_DIR"));
-        let (installed, script) = match self {
+        let root = Path::new(env!("CARGO_MANIFEST_DIR"));
+        let (install_dir, script) = match self {
             Self::JavaScript => ("node_modules", format!("{script}.mjs")),
             Self::PythonV03 => ("v03/.venv", format!("v03/{script}.py")),
             Self::Adk => (".venv", format!("adk/{script}.py")),
             Self::Python | Self::Rust => (".venv", format!("{script}.py")),
         };
-        if !peers.join(installed).exists() {
+        if !root.join(install_dir).exists() {
             return Err(io::Error::other(format!(
                 "the {self:?} SDK is not installed; run conformance/peers/install"
             )));
         }
-        let mut command = Command::new(if self == Self::JavaScript {
-            "node".into()
-        } else {
-            peers.join(installed).join("bin/python")
-        });
+        let interpreter = match self {
+            Self::JavaScript => "node".into(),
+            _ => root.join(install_dir).join("bin/python"),
+        };
+        let mut command = Command::new(interpreter);
         command
-            .arg(peers.join(script))
+            .arg(root.join(script))
             .env("no_proxy", "127.0.0.1")
             .env("NO_PROXY", "127.0.0.1")
             .stdout(Stdio::piped());
         Ok(command)
     }
 
-    /// Starts an agent on loopback. Without `streaming`, its card says that it must be polled.
+    /// Starts an agent on loopback. `agent.py` lists the requests that it understands. Without
+    /// `streaming`, its card says that it must be polled.
     pub fn agent(self, streaming: bool) -> io::Result<Agent> {
         if self == Self::Rust {
-            return rust::agent(streaming);
+            return rust_agent::start(streaming);
         }
-        start(
-            self.command("agent")?
-                .args((!streaming).then_some("--no-streaming")),
-        )
+        let mut command = self.command("agent")?;
+        if !streaming {
+            command.arg("--no-streaming");
+        }
+        start_server(&mut command)
     }
 
-    /// Starts an MCP server on streamable HTTP, on the official MCP SDK for this language. Its URL is whole.
-    /// `tools.py` says what it offers.
+    /// Starts an MCP server on streamable HTTP, built on the official MCP SDK for this language.
+    /// Its `url` includes the path. `tools.py` says what it offers.
     pub fn tools(self) -> io::Result<Agent> {
-        start(self.command("tools")?.arg("http"))
+        start_server(self.command("tools")?.arg("http"))
     }
 
-    /// The command that runs the same server on standard input and output.
+    /// The program and the arguments that run the same MCP server on standard input and output.
     pub fn tools_command(self) -> io::Result<Vec<String>> {
         let command = self.command("tools")?;
-        Ok([command.get_program()]
-            .into_iter()
-            .chain(command.get_args())
-            .map(|word| word.to_string_lossy().into())
-            .collect())
+        let argv = std::iter::once(command.get_program()).chain(command.get_args());
+        Ok(argv.map(|arg| arg.to_string_lossy().into()).collect())
     }
 
-    /// Has the SDK's client call the agent at `url`, and gives what it saw: the tasks `sent`, `got` and `canceled`, the
-    /// events `streamed`, the page `listed`, and whether a `missing` task was said to be. The input `quick` must complete, and `slow` must
-    /// work until canceled.
+    /// Has the SDK's client call the agent at `url`. The agent must complete the input `quick`, and
+    /// must work on the input `slow` until it is canceled.
+    ///
+    /// Gives an object with what the client saw:
+    /// - `sent`, `got` and `canceled`: the tasks that those calls gave
+    /// - `streamed`: the events of a streaming send
+    /// - `listed`: a page of tasks
+    /// - `missing`: whether an unknown task was reported as not found
     pub fn call(self, url: &str, binding: &str, quick: &Value, slow: &Value) -> io::Result<Value> {
         match self {
-            Self::Rust => rust::call(url, binding, quick, slow),
+            Self::Rust => rust_caller::call(url, binding, quick, slow),
             _ => self.run(
                 "caller",
                 &[url, binding, &quick.to_string(), &slow.to_string()],
@@ -146,7 +155,8 @@ impl Sdk {
         }
     }
 
-    /// Runs one of the SDK's scripts, such as `caller` or `cards`, and gives the JSON that it prints.
+    /// Runs one of the SDK's scripts, such as `caller` or `cards`, and gives the JSON that it
+    /// prints.
     pub fn run(self, script: &str, arguments: &[&str]) -> io::Result<Value> {
         let output = self.command(script)?.args(arguments).output()?;
         if !output.status.success() {
