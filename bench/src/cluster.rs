@@ -1,18 +1,18 @@
 //! Muster on PostgreSQL: beside DBOS, with more nodes, and when one of them stops.
 
-use crate::load::{Load, call, fan_out, message, new_id};
-use crate::muster::Muster;
-use crate::process::{Server, family_cpu_ms, keep_to_cores, until};
-use crate::stub::{CHILDREN, Manner};
-use crate::{Result, Rig};
+use crate::client::{any_part, call, fan_out, nonblocking_send_params};
+use crate::muster::{FANOUT_PLAN, Muster};
+use crate::process::{Server, cpu_ms_with_children, set_cpu_affinity, wait_for};
+use crate::stub::StubBehavior;
+use crate::{Harness, Result, load};
 use scratch_postgres::{Postgres, sql};
-use serde_json::json;
 use std::cell::Cell;
 use std::process::Command;
 use std::time::{Duration, Instant};
 
 #[derive(Clone, Copy, clap::ValueEnum)]
-pub(crate) enum Case {
+pub(crate) enum ClusterCase {
+    /// One node beside DBOS
     Dbos,
     /// 1, 2 and 4 nodes, each with the same callers
     Nodes,
@@ -20,19 +20,42 @@ pub(crate) enum Case {
     Spread,
     /// 1, 2 and 4 nodes, each with the same light, steady load
     Steady,
+    /// How soon other nodes claim the tasks of one that stops
     Takeover,
 }
 
 #[derive(Clone, Copy)]
-enum Contender {
+enum ClusterContender {
     Muster { nodes: usize, demand: Demand },
     Dbos,
 }
 
+impl ClusterContender {
+    fn label(self, harness: &Harness) -> String {
+        let Self::Muster { nodes, demand } = self else {
+            return format!("DBOS, {} callers", harness.callers);
+        };
+        match demand {
+            Demand::Callers(callers) => format!("{nodes} x Muster, {callers} callers"),
+            Demand::PerSecond(rate) => format!("{nodes} x Muster, {rate} a second"),
+        }
+    }
+}
+
+/// The load on all the nodes together.
 #[derive(Clone, Copy)]
 enum Demand {
+    /// So many callers, who each make one call after another.
     Callers(usize),
+    /// So many tasks a second.
     PerSecond(usize),
+}
+
+/// How the node is stopped in a takeover.
+#[derive(Clone, Copy)]
+enum StopSignal {
+    Kill,
+    Terminate,
 }
 
 const FIGURES: [&str; 8] = [
@@ -46,204 +69,246 @@ const FIGURES: [&str; 8] = [
     "p50 ms, alone",
 ];
 const WARM_UP: Duration = Duration::from_secs(3);
-const ORPHANS: usize = 1000;
-const NODES: [usize; 3] = [1, 2, 4];
+/// How long the latency of a single caller is measured.
+const ALONE_DURATION: Duration = Duration::from_secs(3);
+/// How many tasks the stopped node has in a takeover.
+const TAKEOVER_TASKS: usize = 1000;
+const NODE_COUNTS: [usize; 3] = [1, 2, 4];
 /// Tasks a second for each node, so few that four nodes leave the cores time to spare.
-const STEADY: usize = 50;
+const STEADY_RATE: usize = 50;
 
-/// This tells what nodes ask of the database apart from what their crowding of its caches costs it.
-fn start_on_a_core_of_its_own(rig: &Rig) -> Result<Postgres> {
+pub(crate) fn start_postgres(harness: &Harness) -> Postgres {
+    Postgres::start(&harness.data_dir, "")
+}
+
+/// Gives PostgreSQL the last core, and everything else the other cores. The database's CPU time
+/// then shows the work that nodes ask of it, without the cost of sharing CPU caches with them.
+pub(crate) fn start_postgres_on_own_core(harness: &Harness) -> Result<Postgres> {
     let last = std::thread::available_parallelism()?.get() - 1;
     let next_to_last = last
         .checked_sub(1)
         .ok_or("there is one core only; leave out --own-core")?;
-    keep_to_cores(last..=last)?;
-    let postgres = Postgres::start(&rig.data, "");
-    keep_to_cores(0..=next_to_last).map(|()| postgres)
+    set_cpu_affinity(last..=last)?;
+    let postgres = start_postgres(harness);
+    set_cpu_affinity(0..=next_to_last)?;
+    Ok(postgres)
 }
 
-pub(crate) async fn run(rig: &Rig, cases: Vec<Case>, own_core: bool) -> Result<()> {
-    let postgres = if own_core {
-        start_on_a_core_of_its_own(rig)?
-    } else {
-        Postgres::start(&rig.data, "")
-    };
-    let callers = rig.callers;
-    let with = |nodes, demand| Contender::Muster { nodes, demand };
+pub(crate) async fn run(
+    harness: &Harness,
+    postgres: &Postgres,
+    cases: Vec<ClusterCase>,
+) -> Result<()> {
+    let callers = harness.callers;
     for case in cases {
         let contenders = match case {
-            Case::Dbos => vec![Contender::Dbos, with(1, Demand::Callers(callers))],
-            Case::Nodes => NODES
-                .map(|nodes| with(nodes, Demand::Callers(nodes * callers)))
-                .to_vec(),
-            Case::Spread => NODES
-                .map(|nodes| with(nodes, Demand::Callers(callers)))
-                .to_vec(),
-            Case::Steady => NODES
-                .map(|nodes| with(nodes, Demand::PerSecond(nodes * STEADY)))
-                .to_vec(),
-            Case::Takeover => {
-                let stop = async |column| takeover(rig, &postgres, column == 0).await;
-                rig.take_turns(
-                    &["SIGKILL", "SIGTERM"].map(String::from),
-                    ["Seconds until all have new owners"],
-                    stop,
-                )
-                .await?;
+            ClusterCase::Dbos => {
+                let demand = Demand::Callers(callers);
+                vec![
+                    ClusterContender::Dbos,
+                    ClusterContender::Muster { nodes: 1, demand },
+                ]
+            }
+            ClusterCase::Nodes => for_each_node_count(|nodes| Demand::Callers(nodes * callers)),
+            ClusterCase::Spread => for_each_node_count(|_| Demand::Callers(callers)),
+            ClusterCase::Steady => {
+                for_each_node_count(|nodes| Demand::PerSecond(nodes * STEADY_RATE))
+            }
+            ClusterCase::Takeover => {
+                compare_takeovers(harness, postgres).await?;
                 continue;
             }
         };
-        let name = |contender: &Contender| match contender {
-            Contender::Muster {
-                nodes,
-                demand: Demand::Callers(callers),
-            } => {
-                format!("{nodes} x Muster, {callers} callers")
-            }
-            Contender::Muster {
-                nodes,
-                demand: Demand::PerSecond(rate),
-            } => {
-                format!("{nodes} x Muster, {rate} a second")
-            }
-            Contender::Dbos => format!("DBOS, {callers} callers"),
-        };
-        let names: Vec<_> = contenders.iter().map(name).collect();
-        rig.take_turns(&names, FIGURES, async |column| {
-            measure(rig, &postgres, contenders[column]).await
-        })
-        .await?;
+        let labels: Vec<_> = contenders
+            .iter()
+            .map(|contender| contender.label(harness))
+            .collect();
+        let measure_one = async |index: usize| measure(harness, postgres, contenders[index]).await;
+        harness.compare(&labels, FIGURES, measure_one).await?;
     }
     Ok(())
 }
 
-fn number(url: &str, query: &str) -> Result<f64> {
-    Ok(sql(url, &format!("SELECT {query}"))?.parse()?)
+fn for_each_node_count(demand_for: impl Fn(usize) -> Demand) -> Vec<ClusterContender> {
+    let contender = |nodes| ClusterContender::Muster {
+        nodes,
+        demand: demand_for(nodes),
+    };
+    NODE_COUNTS.map(contender).to_vec()
 }
 
-/// Its upkeep must not be counted against the next contender.
+/// Runs a query that gives one number.
+fn query_number(url: &str, query: &str) -> Result<f64> {
+    Ok(sql(url, query)?.parse()?)
+}
+
+fn database_bytes(url: &str) -> Result<f64> {
+    query_number(url, "SELECT pg_database_size(current_database())")
+}
+
+/// How many rows have been inserted, updated or deleted. A session's statistics are complete only
+/// once it has ended, so this first waits for all other sessions to end.
+async fn rows_written(url: &str) -> Result<f64> {
+    let other_sessions = "SELECT count(*) - 1 FROM pg_stat_activity \
+        WHERE datname = current_database() AND backend_type = 'client backend'";
+    let have_ended = async || Ok(query_number(url, other_sessions)? == 0.0);
+    wait_for("the sessions to end", have_ended).await?;
+    query_number(
+        url,
+        "SELECT sum(n_tup_ins + n_tup_upd + n_tup_del) FROM pg_stat_user_tables",
+    )
+}
+
+/// Drops a used database, so that vacuuming it is not counted against the next contender.
 fn drop_database(url: &str) -> Result<()> {
     let (server, name) = url.rsplit_once('/').ok_or("no name")?;
-    Ok(sql(
+    sql(
         &format!("{server}/postgres"),
         &format!("DROP DATABASE {name} (FORCE)"),
-    )
-    .map(drop)?)
+    )?;
+    Ok(())
+}
+
+/// Totals that only grow. They are read before and after a load.
+struct Counters {
+    /// Of the servers and the database together.
+    total_cpu_ms: f64,
+    database_cpu_ms: f64,
+    /// The current transaction id, which grows by one for each transaction that writes.
+    commits: f64,
+    wal_bytes: f64,
+}
+
+impl Counters {
+    fn read(servers: &[Server], postgres: &Postgres, url: &str) -> Result<Self> {
+        let servers_cpu_ms = servers.iter().map(Server::cpu_ms).sum::<Result<f64>>()?;
+        let database_cpu_ms = cpu_ms_with_children(postgres.process())?;
+        Ok(Self {
+            total_cpu_ms: servers_cpu_ms + database_cpu_ms,
+            database_cpu_ms,
+            commits: query_number(url, "SELECT txid_current()")?,
+            wal_bytes: query_number(url, "SELECT pg_current_wal_lsn() - '0/0'")?,
+        })
+    }
+}
+
+fn start_dbos(harness: &Harness, url: &str) -> Result<Server> {
+    let folder = concat!(env!("CARGO_MANIFEST_DIR"), "/dbos");
+    let mut command = Command::new(format!("{folder}/.venv/bin/python"));
+    command
+        .arg(format!("{folder}/service.py"))
+        .arg(url)
+        .args(harness.stub.instant_endpoints());
+    Server::start(&mut command)
 }
 
 /// The figures, in the order of [`FIGURES`].
 async fn measure(
-    rig: &Rig,
+    harness: &Harness,
     postgres: &Postgres,
-    contender: Contender,
+    contender: ClusterContender,
 ) -> Result<[f64; FIGURES.len()]> {
     let url = postgres.database();
-    let muster = matches!(contender, Contender::Muster { .. })
-        .then(|| Muster::on(rig, Some(&url), Manner::Instant, Muster::FANOUT));
-    let (muster, folder) = (
-        muster.transpose()?,
-        concat!(env!("CARGO_MANIFEST_DIR"), "/dbos"),
-    );
-    let (servers, demand) = match (contender, &muster) {
-        (Contender::Muster { nodes, demand }, Some(muster)) => (
-            (0..nodes).map(|_| muster.serve()).collect::<Result<_>>()?,
-            demand,
-        ),
-        _ => {
-            let mut service = Command::new(format!("{folder}/.venv/bin/python"));
-            service.arg(format!("{folder}/service.py")).arg(&url);
-            (
-                vec![Server::start(service.args((0..CHILDREN).map(|child| {
-                    rig.stub.url(Manner::Instant, child) + "/a2a"
-                })))?],
-                Demand::Callers(rig.callers),
-            )
+    // Declared here so that its data directory outlives the servers.
+    let muster;
+    let (servers, demand) = match contender {
+        ClusterContender::Muster { nodes, demand } => {
+            muster = Muster::on_postgres(&url, harness, StubBehavior::Instant, FANOUT_PLAN)?;
+            let servers = (0..nodes).map(|_| muster.serve()).collect::<Result<_>>()?;
+            (servers, demand)
+        }
+        ClusterContender::Dbos => {
+            let server = start_dbos(harness, &url)?;
+            (vec![server], Demand::Callers(harness.callers))
         }
     };
-    let made = Cell::new(0);
-    let call =
-        async || fan_out(&servers[made.replace(made.get() + 1) % servers.len()].endpoint).await;
-    let load = async |demand, time| match demand {
-        Demand::Callers(callers) => Load::timed(callers, time, call).await,
-        Demand::PerSecond(rate) => Load::paced(rate, time, call).await,
+
+    let tasks_sent = Cell::new(0);
+    let call_next_server = async || {
+        let server = &servers[tasks_sent.get() % servers.len()];
+        tasks_sent.set(tasks_sent.get() + 1);
+        fan_out(&server.endpoint).await
     };
-    let size = || number(&url, "pg_database_size(current_database())");
-    let counters = || {
-        let (own, database) = (
-            servers.iter().map(Server::cpu_ms).sum::<Result<f64>>()?,
-            family_cpu_ms(postgres.process())?,
-        );
-        Result::Ok([
-            own + database,
-            database,
-            number(&url, "txid_current()")?,
-            number(&url, "pg_current_wal_lsn() - '0/0'")?,
-        ])
+    let apply_load = async |demand, duration| match demand {
+        Demand::Callers(callers) => load::for_duration(callers, duration, call_next_server).await,
+        Demand::PerSecond(rate) => load::at_rate(rate, duration, call_next_server).await,
     };
-    let empty = size()?;
-    load(demand, WARM_UP).await?;
-    let (before, busy, after) = (counters()?, load(demand, rig.time).await?, counters()?);
-    let [cpu, database, commits, log] =
-        [0, 1, 2, 3].map(|at| (after[at] - before[at]) / busy.count());
-    let alone = load(Demand::Callers(1), WARM_UP).await?;
-    let tasks = made.get() as f64;
-    servers.into_iter().try_for_each(Server::stop)?;
-    // A session's counts are in only once it has ended.
-    let others = "count(*) - 1 FROM pg_stat_activity WHERE datname = current_database() AND backend_type = 'client backend'";
-    until("the sessions to end", async || {
-        Ok(number(&url, others)? == 0.0)
-    })
-    .await?;
-    let rows = number(
-        &url,
-        "sum(n_tup_ins + n_tup_upd + n_tup_del) FROM pg_stat_user_tables",
-    )? / tasks;
-    let disk = (size()? - empty) / 1000.0 / tasks;
+
+    let empty_bytes = database_bytes(&url)?;
+    apply_load(demand, WARM_UP).await?;
+    let before = Counters::read(&servers, postgres, &url)?;
+    let busy = apply_load(demand, harness.duration).await?;
+    let after = Counters::read(&servers, postgres, &url)?;
+    let alone = apply_load(Demand::Callers(1), ALONE_DURATION).await?;
+    for server in servers {
+        server.stop()?;
+    }
+    let rows = rows_written(&url).await?;
+    let added_bytes = database_bytes(&url)? - empty_bytes;
     drop_database(&url)?;
+
+    // The counters cover the busy period alone. Rows and disk cover all three periods.
+    let busy_tasks = busy.count();
+    let all_tasks = tasks_sent.get() as f64;
     Ok([
         busy.per_second(),
-        cpu,
-        database,
-        commits,
-        rows,
-        log / 1000.0,
-        disk,
-        alone.latency_ms(0.5),
+        (after.total_cpu_ms - before.total_cpu_ms) / busy_tasks,
+        (after.database_cpu_ms - before.database_cpu_ms) / busy_tasks,
+        (after.commits - before.commits) / busy_tasks,
+        rows / all_tasks,
+        (after.wal_bytes - before.wal_bytes) / busy_tasks / 1000.0,
+        added_bytes / 1000.0 / all_tasks,
+        alone.p50_ms(),
     ])
 }
 
-/// One of three nodes has all the tasks, each with a child at work, and is stopped.
-async fn takeover(rig: &Rig, postgres: &Postgres, is_killed: bool) -> Result<[f64; 1]> {
-    let (url, plan) = (
-        postgres.database(),
-        "name: held\nsteps: { s: { agent: child0, expect: any } }",
-    );
-    let muster = Muster::on(rig, Some(&url), Manner::Held, plan)?;
-    let (first, others) = (muster.serve()?, [muster.serve()?, muster.serve()?]);
-    let begin = async || {
-        let mut params = message(&new_id(), json!({"text": "go"}));
-        params["configuration"] = json!({"returnImmediately": true});
-        call(&first.endpoint, "SendMessage", params).await.map(drop)
+async fn compare_takeovers(harness: &Harness, postgres: &Postgres) -> Result<()> {
+    let labels = ["SIGKILL", "SIGTERM"].map(String::from);
+    let signals = [StopSignal::Kill, StopSignal::Terminate];
+    let figures = ["Seconds until all have new owners"];
+    let measure_one = async |index: usize| {
+        let elapsed = time_takeover(harness, postgres, signals[index]).await?;
+        Ok([elapsed.as_secs_f64()])
     };
-    Load::counted(rig.callers, ORPHANS, begin).await?;
-    let all_have = async |what: &str| {
-        Ok(number(
-            &url,
-            &format!("count(*) FROM muster.chains WHERE key > 0 AND {what}"),
-        )? == ORPHANS as f64)
+    harness.compare(&labels, figures, measure_one).await
+}
+
+/// Gives one of three nodes all the tasks, each with a child at work, and stops that node. Returns
+/// how long it takes until the other two have claimed every task.
+async fn time_takeover(
+    harness: &Harness,
+    postgres: &Postgres,
+    signal: StopSignal,
+) -> Result<Duration> {
+    let url = postgres.database();
+    let plan = "name: held\nsteps: { s: { agent: child0, expect: any } }";
+    let muster = Muster::on_postgres(&url, harness, StubBehavior::Held, plan)?;
+    let owner = muster.serve()?;
+    let other_nodes = [muster.serve()?, muster.serve()?];
+
+    let start_task = async || {
+        let params = nonblocking_send_params(any_part());
+        call(&owner.endpoint, "SendMessage", params).await?;
+        Ok(())
     };
-    until("the children to be at work", async || {
-        all_have("length > 1").await
+    load::for_calls(harness.callers, TAKEOVER_TASKS, start_task).await?;
+    let all_tasks_match = |condition: &str| {
+        let query = format!("SELECT count(*) FROM muster.chains WHERE key > 0 AND {condition}");
+        Ok(query_number(&url, &query)? == TAKEOVER_TASKS as f64)
+    };
+    wait_for("the children to be at work", async || {
+        all_tasks_match("length > 1")
     })
     .await?;
-    let began = Instant::now();
-    if is_killed {
-        drop(first)
-    } else {
-        first.stop()?
+
+    let stopped_at = Instant::now();
+    match signal {
+        StopSignal::Kill => drop(owner),
+        StopSignal::Terminate => owner.stop()?,
     }
-    until("new owners", async || all_have("epoch = 2").await).await?;
-    let seconds = began.elapsed().as_secs_f64();
-    drop(others);
-    drop_database(&url).map(|()| [seconds])
+    wait_for("new owners", async || all_tasks_match("epoch = 2")).await?;
+    let elapsed = stopped_at.elapsed();
+    drop(other_nodes);
+    drop_database(&url)?;
+    Ok(elapsed)
 }

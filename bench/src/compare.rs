@@ -1,10 +1,12 @@
-//! One request, eight children, one merged reply: each contender in turn, round after round.
+//! The main comparison: one request, eight children and one merged reply, on each contender.
 
-use crate::load::{Load, fan_out, read};
-use crate::muster::Muster;
-use crate::process::{Server, size_of};
-use crate::stub::{CHILDREN, Manner};
-use crate::{Result, Rig, restate};
+use crate::client::{fan_out, get_path};
+use crate::load::{self, LoadStats};
+use crate::muster::{FANOUT_PLAN, Muster};
+use crate::process::{Server, folder_bytes};
+use crate::stub::StubBehavior;
+use crate::{Harness, Result, restate};
+use std::net::TcpListener;
 use std::path::PathBuf;
 use std::process::Command;
 use std::time::Duration;
@@ -37,98 +39,152 @@ const FIGURES: [&str; 8] = [
     "Disk kB a task",
 ];
 const WARM_UP: Duration = Duration::from_secs(2);
+const SCRAPE_INTERVAL: Duration = Duration::from_secs(1);
 
+/// `other_build` is the program for [`Contender::Other`], which is left out if there is none.
 pub(crate) async fn run(
-    rig: &Rig,
+    harness: &Harness,
     mut contenders: Vec<Contender>,
-    other: Option<PathBuf>,
+    other_build: Option<PathBuf>,
 ) -> Result<()> {
-    contenders.retain(|contender| *contender != Contender::Other || other.is_some());
+    if other_build.is_none() {
+        contenders.retain(|contender| *contender != Contender::Other);
+    }
     let names: Vec<_> = contenders
         .iter()
         .map(|contender| format!("{contender:?}"))
         .collect();
-    rig.take_turns(&names, FIGURES, async |column| {
-        measure(rig, contenders[column], other.clone()).await
-    })
-    .await
+    let measure_one = async |index: usize| {
+        let setup = ContenderSetup::new(harness, contenders[index], other_build.clone())?;
+        setup.measure().await
+    };
+    harness.compare(&names, FIGURES, measure_one).await
 }
 
-/// The figures, in the order of [`FIGURES`].
-async fn measure(
-    rig: &Rig,
+/// What one round of one contender needs. All contenders get the same, and each uses its own part.
+struct ContenderSetup<'a> {
+    harness: &'a Harness,
     contender: Contender,
-    build: Option<PathBuf>,
-) -> Result<[f64; FIGURES.len()]> {
-    let children = |manner| (0..CHILDREN).map(move |child| rig.stub.url(manner, child) + "/a2a");
-    let mut muster = match contender {
-        Contender::Other => Muster::of(
-            build.unwrap_or_default(),
-            rig,
-            None,
-            Manner::Instant,
-            Muster::FANOUT,
-        )?,
-        Contender::Streamed => Muster::with_fanout(rig, Manner::Streamed)?,
-        Contender::Polled => Muster::with_fanout(rig, Manner::Polled)?,
-        _ => Muster::with_fanout(rig, Manner::Instant)?,
-    };
-    let (other, collector) = (rig.folder()?, std::net::TcpListener::bind("127.0.0.1:0")?);
-    if contender == Contender::Traced {
-        muster.env.push((
-            "OTEL_EXPORTER_OTLP_ENDPOINT",
-            format!("http://{}", collector.local_addr()?),
-        ));
-    }
-    let start = async || {
-        let server = match contender {
-            Contender::Restate => restate::start(other.path(), children(Manner::Instant)).await?,
-            Contender::Proxy => Server::start(
-                Command::new(std::env::current_exe()?)
-                    .arg("proxy")
-                    .args(children(Manner::Instant)),
-            )?,
-            _ => muster.serve()?,
-        };
-        fan_out(&server.endpoint).await.map(|()| server)
-    };
-    let stored = || Result::Ok(size_of(muster.folder.path())? + size_of(other.path())?);
-    start().await?.stop()?;
-    let (empty, server) = (stored()?, start().await?);
-    let idle = server.memory_mib("VmRSS")?;
+    muster: Muster,
+    restate_folder: tempfile::TempDir,
+    /// The collector for [`Contender::Traced`]. Nothing reads from it, so it never answers.
+    _collector: TcpListener,
+}
 
-    let timed = async |callers, time| {
-        let before = server.cpu_ms()?;
-        let scraping = async {
-            loop {
-                read(&server.endpoint, "/metrics", &muster.token()?).await?;
-                tokio::time::sleep(Duration::from_secs(1)).await;
-            }
+/// One period of load, and the server's CPU time in it.
+struct Phase {
+    stats: LoadStats,
+    cpu_ms_per_task: f64,
+}
+
+impl<'a> ContenderSetup<'a> {
+    fn new(
+        harness: &'a Harness,
+        contender: Contender,
+        other_build: Option<PathBuf>,
+    ) -> Result<Self> {
+        let behavior = match contender {
+            Contender::Streamed => StubBehavior::Streamed,
+            Contender::Polled => StubBehavior::Polled,
+            _ => StubBehavior::Instant,
         };
-        let load = tokio::select! {
-            load = Load::timed(callers, time, async || fan_out(&server.endpoint).await) => load,
-            failure = scraping, if contender == Contender::Scraped => failure,
-        }?;
-        Result::Ok(((server.cpu_ms()? - before) / load.count(), load))
-    };
-    let (_, warm) = timed(rig.callers, WARM_UP).await?;
-    let ((cpu_alone, alone), (cpu_busy, busy)) = (
-        timed(1, rig.time).await?,
-        timed(rig.callers, rig.time).await?,
-    );
-    let peak = server.memory_mib("VmHWM")?;
-    server.stop()?;
-    let disk = stored()?.saturating_sub(empty) as f64
-        / 1000.0
-        / (1.0 + warm.count() + alone.count() + busy.count());
-    Ok([
-        cpu_busy,
-        cpu_alone,
-        busy.per_second(),
-        alone.latency_ms(0.5),
-        busy.latency_ms(0.99),
-        idle,
-        peak,
-        disk,
-    ])
+        let mut muster = match other_build {
+            Some(program) if contender == Contender::Other => {
+                Muster::with_program(program, harness, behavior, FANOUT_PLAN)?
+            }
+            _ => Muster::new(harness, behavior, FANOUT_PLAN)?,
+        };
+        let collector = TcpListener::bind("127.0.0.1:0")?;
+        if contender == Contender::Traced {
+            let url = format!("http://{}", collector.local_addr()?);
+            muster.env.push(("OTEL_EXPORTER_OTLP_ENDPOINT", url));
+        }
+        Ok(Self {
+            harness,
+            contender,
+            muster,
+            restate_folder: harness.temp_folder()?,
+            _collector: collector,
+        })
+    }
+
+    /// The figures, in the order of [`FIGURES`].
+    async fn measure(&self) -> Result<[f64; FIGURES.len()]> {
+        let Harness {
+            callers, duration, ..
+        } = *self.harness;
+
+        // A first start creates the store, whose fixed size is not counted against the tasks.
+        self.start_and_run_one_task().await?.stop()?;
+        let bytes_before = self.stored_bytes()?;
+        let server = self.start_and_run_one_task().await?;
+        let idle_mib = server.resident_mib()?;
+
+        let warm_up = self.run_phase(&server, callers, WARM_UP).await?;
+        let alone = self.run_phase(&server, 1, duration).await?;
+        let busy = self.run_phase(&server, callers, duration).await?;
+        let peak_mib = server.peak_mib()?;
+        server.stop()?;
+
+        let added_kb = self.stored_bytes()?.saturating_sub(bytes_before) as f64 / 1000.0;
+        // The second start ran one task too.
+        let tasks = 1.0 + warm_up.stats.count() + alone.stats.count() + busy.stats.count();
+        Ok([
+            busy.cpu_ms_per_task,
+            alone.cpu_ms_per_task,
+            busy.stats.per_second(),
+            alone.stats.p50_ms(),
+            busy.stats.p99_ms(),
+            idle_mib,
+            peak_mib,
+            added_kb / tasks,
+        ])
+    }
+
+    async fn start_and_run_one_task(&self) -> Result<Server> {
+        let child_urls = self.harness.stub.instant_endpoints();
+        let server = match self.contender {
+            Contender::Restate => restate::start(self.restate_folder.path(), child_urls).await?,
+            Contender::Proxy => {
+                let mut this_program = Command::new(std::env::current_exe()?);
+                Server::start(this_program.arg("proxy").args(child_urls))?
+            }
+            _ => self.muster.serve()?,
+        };
+        fan_out(&server.endpoint).await?;
+        Ok(server)
+    }
+
+    fn stored_bytes(&self) -> Result<u64> {
+        Ok(folder_bytes(self.muster.folder.path())? + folder_bytes(self.restate_folder.path())?)
+    }
+
+    async fn run_phase(
+        &self,
+        server: &Server,
+        callers: usize,
+        duration: Duration,
+    ) -> Result<Phase> {
+        let cpu_ms_before = server.cpu_ms()?;
+        let tasks = load::for_duration(callers, duration, async || fan_out(&server.endpoint).await);
+        let is_scraped = self.contender == Contender::Scraped;
+        let stats = tokio::select! {
+            stats = tasks => stats?,
+            failure = self.scrape_until_failure(server), if is_scraped => failure?,
+        };
+        let cpu_ms_per_task = (server.cpu_ms()? - cpu_ms_before) / stats.count();
+        Ok(Phase {
+            stats,
+            cpu_ms_per_task,
+        })
+    }
+
+    /// Reads the metrics again and again. It returns only with an error.
+    async fn scrape_until_failure<T>(&self, server: &Server) -> Result<T> {
+        loop {
+            let token = self.muster.operator_token()?;
+            get_path(&server.endpoint, "/metrics", &token).await?;
+            tokio::time::sleep(SCRAPE_INTERVAL).await;
+        }
+    }
 }

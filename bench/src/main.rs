@@ -1,5 +1,6 @@
 //! Muster's benchmarks. `docs/performance.md` gives the method and the figures.
 
+mod client;
 mod cluster;
 mod compare;
 mod growth;
@@ -9,6 +10,7 @@ mod process;
 mod proxy;
 mod restate;
 mod stub;
+mod table;
 
 use clap::{Parser, Subcommand};
 use std::path::PathBuf;
@@ -19,22 +21,26 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 type Result<T> = std::result::Result<T, Box<dyn std::error::Error + Send + Sync>>;
 
-/// Runs Muster, Restate and a stateless proxy in alternating rounds, and prints medians, spread and ratios.
+/// Runs Muster, Restate and a stateless proxy in alternating rounds, and prints medians, spread and
+/// ratios.
 #[derive(Parser)]
 struct Args {
     /// Rounds for each server
-    #[arg(long, global = true, default_value_t = 5, value_parser = clap::value_parser!(u32).range(1..=50))]
+    #[arg(long, global = true, default_value_t = 5)]
+    #[arg(value_parser = clap::value_parser!(u32).range(1..=50))]
     rounds: u32,
     /// Seconds for each measurement
-    #[arg(long, global = true, default_value_t = 5, value_parser = clap::value_parser!(u64).range(1..=600))]
+    #[arg(long, global = true, default_value_t = 5)]
+    #[arg(value_parser = clap::value_parser!(u64).range(1..=600))]
     seconds: u64,
-    /// Where the stores go. It must be on a real disk, or fsync costs nothing [default: beside this program]
+    /// Where the stores go. It must be on a real disk, or fsync costs nothing
+    /// [default: beside this program]
     #[arg(long, global = true)]
     data: Option<PathBuf>,
-    /// How many callers make the load of the comparison
+    /// How many callers make the load in the comparison
     #[arg(long, default_value_t = 64)]
     callers: usize,
-    /// Measure these alone
+    /// Measure only these
     #[arg(long, value_delimiter = ',')]
     only: Vec<compare::Contender>,
     /// Another build of `muster`, to be measured as `other`
@@ -47,129 +53,105 @@ struct Args {
 #[derive(Subcommand)]
 enum Command {
     /// Measure Muster as its work grows, in the cases named or in all
-    Growth { cases: Vec<growth::Case> },
+    Growth { cases: Vec<growth::GrowthCase> },
     /// Measure Muster on PostgreSQL, in the cases named or in all
     Cluster {
-        cases: Vec<cluster::Case>,
+        cases: Vec<cluster::ClusterCase>,
         /// Give PostgreSQL the last core to itself. It needs `taskset`, and all cores from 0
         #[arg(long)]
         own_core: bool,
     },
-    /// Be the proxy, for the children at these URLs
+    /// Run the stateless proxy, for the children at these URLs
     #[command(hide = true)]
     Proxy { children: Vec<String> },
 }
 
-/// What every measurement needs.
-struct Rig {
+/// The settings and the stub agents that every measurement uses.
+struct Harness {
     callers: usize,
     rounds: u32,
-    time: Duration,
-    data: PathBuf,
+    /// How long one measurement lasts.
+    duration: Duration,
+    /// The folder that the stores go in.
+    data_dir: PathBuf,
     stub: stub::Stub,
 }
 
-impl Rig {
-    /// Measures each column in turn, round after round, and prints the table.
-    async fn take_turns<const N: usize>(
+impl Harness {
+    async fn start(args: &Args) -> Result<Self> {
+        let data_dir = match &args.data {
+            Some(data_dir) => data_dir.clone(),
+            None => std::env::current_exe()?.with_file_name(""),
+        };
+        Ok(Self {
+            callers: args.callers,
+            rounds: args.rounds,
+            duration: Duration::from_secs(args.seconds),
+            data_dir,
+            stub: stub::Stub::start().await?,
+        })
+    }
+
+    /// Measures each contender in turn, round after round, and prints the table. Taking turns
+    /// spreads any change in the machine's speed over all of them.
+    ///
+    /// `measure` gets an index into `contenders`, and gives a value for each of `figures`.
+    async fn compare<const N: usize>(
         &self,
-        names: &[String],
+        contenders: &[String],
         figures: [&str; N],
         measure: impl AsyncFn(usize) -> Result<[f64; N]>,
     ) -> Result<()> {
-        let mut rounds = vec![Vec::new(); names.len()];
+        let mut rounds_by_contender = vec![Vec::new(); contenders.len()];
         for round in 1..=self.rounds {
-            for (column, name) in names.iter().enumerate() {
+            for (index, name) in contenders.iter().enumerate() {
                 eprintln!("round {round} of {}: {name}", self.rounds);
-                rounds[column].push(measure(column).await?);
+                rounds_by_contender[index].push(measure(index).await?);
             }
         }
-        println!(
-            "| | {} |\n|---|{}",
-            names.join(" | "),
-            "---|".repeat(names.len())
-        );
-        for (figure, name) in figures.iter().enumerate() {
-            let cells: Vec<_> = rounds
-                .iter()
-                .map(|rounds| summarise(rounds.iter().map(|round| round[figure])))
-                .collect();
-            let others = cells[1..]
-                .iter()
-                .map(|(median, words)| format!(" {words}, **{:.2}x** |", median / cells[0].0));
-            println!("| {name} | {} |{}", cells[0].1, others.collect::<String>());
-        }
-        println!(
-            "\nMedians, with the least and the most. Each ratio is to {}.\n",
-            names[0]
-        );
+        table::print_comparison(contenders, figures, &rounds_by_contender);
         Ok(())
     }
 
-    fn folder(&self) -> Result<tempfile::TempDir> {
-        Ok(tempfile::tempdir_in(&self.data)?)
+    fn temp_folder(&self) -> Result<tempfile::TempDir> {
+        Ok(tempfile::tempdir_in(&self.data_dir)?)
     }
 }
 
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> Result<()> {
-    let Args {
-        rounds,
-        seconds,
-        data,
-        callers,
-        only,
-        other,
-        command,
-    } = Args::parse();
-    let data = data.unwrap_or(std::env::current_exe()?.with_file_name(""));
-    let rig = async || {
-        Result::Ok(Rig {
-            callers,
-            rounds,
-            time: Duration::from_secs(seconds),
-            data,
-            stub: stub::Stub::start().await?,
-        })
-    };
-    match command {
+    let mut args = Args::parse();
+    match args.command.take() {
         Some(Command::Proxy { children }) => {
-            tokio::task::spawn_blocking(|| {
-                tokio::runtime::Runtime::new()?.block_on(proxy::run(children))
-            })
-            .await?
+            // The load generator has one thread, but the proxy gets all cores, as its rivals do.
+            let serve = || tokio::runtime::Runtime::new()?.block_on(proxy::run(children));
+            tokio::task::spawn_blocking(serve).await?
         }
-        Some(Command::Growth { cases }) => growth::run(&rig().await?, chosen(cases)).await,
+        Some(Command::Growth { cases }) => {
+            let harness = Harness::start(&args).await?;
+            growth::run(&harness, all_if_empty(cases)).await
+        }
         Some(Command::Cluster { cases, own_core }) => {
-            cluster::run(&rig().await?, chosen(cases), own_core).await
+            let harness = Harness::start(&args).await?;
+            let postgres = if own_core {
+                cluster::start_postgres_on_own_core(&harness)?
+            } else {
+                cluster::start_postgres(&harness)
+            };
+            cluster::run(&harness, &postgres, all_if_empty(cases)).await
         }
-        None => compare::run(&rig().await?, chosen(only), other).await,
+        None => {
+            let harness = Harness::start(&args).await?;
+            compare::run(&harness, all_if_empty(args.only), args.other).await
+        }
     }
 }
 
-fn chosen<T: clap::ValueEnum>(named: Vec<T>) -> Vec<T> {
+/// The values that were named on the command line, or all of them if none was.
+fn all_if_empty<T: clap::ValueEnum>(named: Vec<T>) -> Vec<T> {
     if named.is_empty() {
         T::value_variants().to_vec()
     } else {
         named
     }
-}
-
-/// The median, and that with the range in words.
-fn summarise(values: impl Iterator<Item = f64>) -> (f64, String) {
-    let mut values: Vec<_> = values.collect();
-    values.sort_by(f64::total_cmp);
-    let (median, least, most) = (
-        values[values.len() / 2],
-        values[0],
-        values[values.len() - 1],
-    );
-    let digits = [10.0, 100.0]
-        .iter()
-        .filter(|bound| median < **bound)
-        .count();
-    (
-        median,
-        format!("{median:.digits$} ({least:.digits$} to {most:.digits$})"),
-    )
 }

@@ -1,106 +1,110 @@
-//! A data directory with the stub's agents and one plan in it.
+//! Sets up and runs the `muster` program.
 
 use crate::process::Server;
-use crate::stub::{CHILDREN, Manner};
-use crate::{Result, Rig};
+use crate::stub::{CHILDREN, StubBehavior};
+use crate::{Harness, Result};
 use std::path::PathBuf;
 use std::process::{Command, Stdio};
 
+/// The plan that asks each of the stub's children, and collects their results.
+pub(crate) const FANOUT_PLAN: &str = include_str!("../fanout.yaml");
+
+/// A data directory with one plan, and with the stub's agents registered as `child0` to `child7`.
 pub(crate) struct Muster {
     pub folder: tempfile::TempDir,
+    /// Added to the environment of every later command.
+    pub env: Vec<(&'static str, String)>,
+    /// The URL of a PostgreSQL database. `None` means SQLite, in `folder`.
     database: Option<String>,
     program: PathBuf,
-    pub env: Vec<(&'static str, String)>,
+}
+
+/// The `muster` that was built beside the benchmark.
+fn default_program() -> Result<PathBuf> {
+    Ok(std::env::current_exe()?.with_file_name("muster"))
 }
 
 impl Muster {
-    /// The agents are `child0` to `child7`.
-    pub(crate) fn new(rig: &Rig, manner: Manner, plan: &str) -> Result<Self> {
-        Self::on(rig, None, manner, plan)
+    /// Sets up the default program, on SQLite.
+    pub(crate) fn new(harness: &Harness, behavior: StubBehavior, plan: &str) -> Result<Self> {
+        Self::set_up(default_program()?, None, harness, behavior, plan)
     }
 
-    pub(crate) fn on(
-        rig: &Rig,
-        database: Option<&str>,
-        manner: Manner,
+    pub(crate) fn on_postgres(
+        url: &str,
+        harness: &Harness,
+        behavior: StubBehavior,
         plan: &str,
     ) -> Result<Self> {
-        Self::of(
-            std::env::current_exe()?.with_file_name("muster"),
-            rig,
-            database,
-            manner,
-            plan,
-        )
+        Self::set_up(default_program()?, Some(url), harness, behavior, plan)
     }
 
-    pub(crate) fn of(
+    /// Sets up another build of `muster`, on SQLite.
+    pub(crate) fn with_program(
         program: PathBuf,
-        rig: &Rig,
+        harness: &Harness,
+        behavior: StubBehavior,
+        plan: &str,
+    ) -> Result<Self> {
+        Self::set_up(program, None, harness, behavior, plan)
+    }
+
+    fn set_up(
+        program: PathBuf,
         database: Option<&str>,
-        manner: Manner,
+        harness: &Harness,
+        behavior: StubBehavior,
         plan: &str,
     ) -> Result<Self> {
         let muster = Self {
-            folder: rig.folder()?,
+            folder: harness.temp_folder()?,
+            env: Vec::new(),
             database: database.map(str::to_owned),
             program,
-            env: Vec::new(),
         };
         for child in 0..CHILDREN {
-            muster.run(&[
-                "agents",
-                "add",
-                &format!("child{child}"),
-                &rig.stub.url(manner, child),
-            ])?;
+            let url = harness.stub.agent_url(behavior, child);
+            muster.run(&["agents", "add", &format!("child{child}"), &url])?;
         }
-        muster.set_plan(plan).map(|()| muster)
+        muster.add_plan(plan)?;
+        Ok(muster)
     }
 
-    pub(crate) fn with_fanout(rig: &Rig, manner: Manner) -> Result<Self> {
-        Self::new(rig, manner, Self::FANOUT)
-    }
-
-    pub(crate) const FANOUT: &str = include_str!("../fanout.yaml");
-
-    pub(crate) fn set_plan(&self, plan: &str) -> Result<()> {
+    /// Adds a plan, which replaces any plan of the same name.
+    pub(crate) fn add_plan(&self, plan: &str) -> Result<()> {
         let file = self.folder.path().join("plan.yaml");
         std::fs::write(&file, plan)?;
         self.run(&["plans", "add", &file.to_string_lossy()])
     }
 
-    pub(crate) fn token(&self) -> Result<String> {
-        Ok(
-            std::fs::read_to_string(self.folder.path().join("operator.token"))?
-                .trim()
-                .to_owned(),
-        )
+    pub(crate) fn operator_token(&self) -> Result<String> {
+        let token = std::fs::read_to_string(self.folder.path().join("operator.token"))?;
+        Ok(token.trim().to_owned())
     }
 
-    fn command(&self, words: &[&str]) -> Command {
+    /// Makes a caller's key, and gives its token.
+    pub(crate) fn create_key(&self, name: &str) -> Result<String> {
+        let output = self.command(&["keys", "create", name]).output()?;
+        Ok(String::from_utf8(output.stdout)?.trim().to_owned())
+    }
+
+    fn command(&self, args: &[&str]) -> Command {
+        let database = self.database.as_deref().unwrap_or_default();
         let mut command = Command::new(&self.program);
-        command.envs(self.env.iter().cloned());
         command
-            .args(words)
+            .args(args)
             .arg("--data")
             .arg(self.folder.path())
-            .env("MUSTER_LOG", "warn");
-        command.env(
-            "MUSTER_DATABASE",
-            self.database.as_deref().unwrap_or_default(),
-        );
-        command.env("MUSTER_CLUSTER_KEY", "the key of the benchmark's cluster");
+            .envs(self.env.iter().cloned())
+            .env("MUSTER_LOG", "warn")
+            .env("MUSTER_DATABASE", database)
+            .env("MUSTER_CLUSTER_KEY", "the key of the benchmark's cluster");
         command
     }
 
-    pub(crate) fn run(&self, words: &[&str]) -> Result<()> {
-        let output = self.command(words).stdout(Stdio::null()).output()?;
-        if output.status.success() {
-            Ok(())
-        } else {
-            Err(String::from_utf8_lossy(&output.stderr).into())
-        }
+    /// Runs a command to its end, and discards what it prints unless it fails.
+    pub(crate) fn run(&self, args: &[&str]) -> Result<()> {
+        crate::process::run(self.command(args).stdout(Stdio::null()))
     }
 
     pub(crate) fn serve(&self) -> Result<Server> {
@@ -108,28 +112,16 @@ impl Muster {
     }
 
     pub(crate) fn serve_with(&self, flags: &[&str]) -> Result<Server> {
-        Server::start(
-            self.command(&["serve", "--json", "--listen", "127.0.0.1:0"])
-                .args(flags),
-        )
+        let mut command = self.command(&["serve", "--json", "--listen", "127.0.0.1:0"]);
+        Server::start(command.args(flags))
     }
 
-    /// Makes a caller's key, and gives its token.
-    pub(crate) fn key(&self, name: &str) -> Result<String> {
-        Ok(
-            String::from_utf8(self.command(&["keys", "create", name]).output()?.stdout)?
-                .trim()
-                .to_owned(),
-        )
-    }
-
-    /// How many tasks have had a second owner. No route tells that for all of them at once.
-    pub(crate) fn resumed(&self) -> Result<usize> {
-        let db = rusqlite::Connection::open(self.folder.path().join("ledger.db"))?;
-        Ok(
-            db.query_row("SELECT count(*) FROM chains WHERE epoch > 1", [], |row| {
-                row.get::<_, u32>(0)
-            })? as usize,
-        )
+    /// How many tasks have had a second owner. This reads the SQLite ledger itself, because no
+    /// route gives that for all tasks at once.
+    pub(crate) fn count_resumed_tasks(&self) -> Result<usize> {
+        let ledger = rusqlite::Connection::open(self.folder.path().join("ledger.db"))?;
+        let query = "SELECT count(*) FROM chains WHERE epoch > 1";
+        let count: u32 = ledger.query_row(query, [], |row| row.get(0))?;
+        Ok(count as usize)
     }
 }

@@ -1,55 +1,64 @@
-//! A server under measurement, read through `/proc`.
+//! Starts and stops the servers under measurement, and reads their resource use from `/proc`.
 
 use crate::Result;
 use rustix::process::{Pid, Signal, kill_process};
 use std::io::{BufRead, BufReader};
-use std::ops::RangeInclusive;
+use std::ops::{Range, RangeInclusive};
 use std::path::Path;
 use std::process::{Child, Command, Stdio};
 use std::time::{Duration, Instant};
 
-/// `/proc` counts in hundredths of a second on every Linux.
+/// `/proc` counts CPU time in hundredths of a second on every Linux.
 const MS_PER_TICK: f64 = 10.0;
-const PATIENCE: Duration = Duration::from_secs(600);
+const WAIT_TIMEOUT: Duration = Duration::from_secs(600);
+const WAIT_POLL_INTERVAL: Duration = Duration::from_millis(50);
 
-/// Dropping it is `kill -9`.
+// Indexes into what `stat_fields` gives.
+/// `ppid`.
+const PARENT_PID_FIELD: usize = 1;
+/// `utime` and `stime`.
+const OWN_CPU_FIELDS: Range<usize> = 11..13;
+/// The same, and `cutime` and `cstime`, which count the children that have ended.
+const OWN_AND_ENDED_CHILDREN_CPU_FIELDS: Range<usize> = 11..15;
+
+/// A server under measurement. Each figure is the sum over its processes. Dropping it kills them,
+/// as `kill -9` does.
 pub(crate) struct Server {
+    /// The URL that takes A2A's JSON-RPC calls.
     pub endpoint: String,
     processes: Vec<Child>,
 }
 
 impl Server {
-    pub(crate) fn at(endpoint: String) -> Self {
+    /// A server with no processes yet. [`Self::spawn`] adds them.
+    pub(crate) fn new(endpoint: String) -> Self {
         Self {
             endpoint,
             processes: Vec::new(),
         }
     }
 
-    pub(crate) fn add(&mut self, command: &mut Command) -> Result<()> {
-        self.processes.push(
-            command
-                .spawn()
-                .map_err(|error| format!("cannot start {:?}: {error}", command.get_program()))?,
-        );
-        Ok(())
+    pub(crate) fn spawn(&mut self, command: &mut Command) -> Result<&mut Child> {
+        let process = command
+            .spawn()
+            .map_err(|error| format!("cannot start {:?}: {error}", command.get_program()))?;
+        Ok(self.processes.push_mut(process))
     }
 
-    /// Starts a server that prints `{"url": …}` once it listens.
+    /// Starts a server of one process, and waits for it to print `{"url": …}` once it listens.
     pub(crate) fn start(command: &mut Command) -> Result<Self> {
-        let (mut server, mut line) = (Self::at(String::new()), String::new());
-        server.add(command.stdout(Stdio::piped()))?;
-        BufReader::new(server.processes[0].stdout.take().ok_or("no pipe")?).read_line(&mut line)?;
-        server.endpoint = format!(
-            "{}/a2a",
-            line.parse::<serde_json::Value>()?["url"]
-                .as_str()
-                .ok_or("no URL")?
-        );
+        let mut server = Self::new(String::new());
+        let process = server.spawn(command.stdout(Stdio::piped()))?;
+        let stdout = process.stdout.take().ok_or("no pipe")?;
+        let mut first_line = String::new();
+        BufReader::new(stdout).read_line(&mut first_line)?;
+        let announcement: serde_json::Value = first_line.parse()?;
+        let origin = announcement["url"].as_str().ok_or("no URL")?;
+        server.endpoint = format!("{origin}/a2a");
         Ok(server)
     }
 
-    /// Lets it shut down in good order.
+    /// Shuts it down gracefully, with `SIGTERM`, starting from the last process.
     pub(crate) fn stop(mut self) -> Result<()> {
         for process in self.processes.iter_mut().rev() {
             kill_process(Pid::from_child(process), Signal::TERM)?;
@@ -58,38 +67,35 @@ impl Server {
         Ok(())
     }
 
-    fn sum(&self, file: &str, figure: impl Fn(&str) -> Result<f64>) -> Result<f64> {
-        self.processes
-            .iter()
-            .map(|one| {
-                figure(&std::fs::read_to_string(format!(
-                    "/proc/{}/{file}",
-                    one.id()
-                ))?)
-            })
-            .sum()
+    /// Reads `/proc/PID/{file}` for each process, and adds up what `parse` finds there.
+    fn sum_proc_file(&self, file: &str, parse: impl Fn(&str) -> Result<f64>) -> Result<f64> {
+        let mut sum = 0.0;
+        for process in &self.processes {
+            let content = std::fs::read_to_string(format!("/proc/{}/{file}", process.id()))?;
+            sum += parse(&content)?;
+        }
+        Ok(sum)
     }
 
-    /// User and system time, over all threads.
+    /// User and system time so far, over all threads.
     pub(crate) fn cpu_ms(&self) -> Result<f64> {
-        self.sum("stat", |stat| cpu_ms_in(stat, 2))
+        self.sum_proc_file("stat", |stat| parse_cpu_ms(stat, OWN_CPU_FIELDS))
     }
 
-    pub(crate) fn memory_mib(&self, field: &str) -> Result<f64> {
-        self.sum("status", |status| {
-            let line = status.lines().find(|line| line.starts_with(field));
-            Ok(line
-                .and_then(|line| line.split_whitespace().nth(1))
-                .ok_or("no such field")?
-                .parse::<f64>()?
-                / 1024.0)
-        })
+    /// Resident memory now.
+    pub(crate) fn resident_mib(&self) -> Result<f64> {
+        self.sum_proc_file("status", |status| parse_mib(status, "VmRSS"))
+    }
+
+    /// The most resident memory so far.
+    pub(crate) fn peak_mib(&self) -> Result<f64> {
+        self.sum_proc_file("status", |status| parse_mib(status, "VmHWM"))
     }
 
     pub(crate) fn open_files(&self) -> Result<usize> {
         self.processes
             .iter()
-            .map(|one| Ok(std::fs::read_dir(format!("/proc/{}/fd", one.id()))?.count()))
+            .map(|process| Ok(std::fs::read_dir(format!("/proc/{}/fd", process.id()))?.count()))
             .sum()
     }
 }
@@ -103,65 +109,81 @@ impl Drop for Server {
     }
 }
 
-/// The fields of a `stat` file that follow the program's name.
-fn fields(stat: &str) -> impl Iterator<Item = &str> {
-    stat.rsplit(')')
-        .next()
-        .unwrap_or_default()
-        .split_whitespace()
+/// Reads a line such as `VmRSS: 1234 kB` from a `status` file.
+fn parse_mib(status: &str, field: &str) -> Result<f64> {
+    let kib: f64 = status
+        .lines()
+        .find(|line| line.starts_with(field))
+        .and_then(|line| line.split_whitespace().nth(1))
+        .ok_or("no such field")?
+        .parse()?;
+    Ok(kib / 1024.0)
 }
 
-/// The first two counts are its own, and the next two those of its children that have ended.
-fn cpu_ms_in(stat: &str, counts: usize) -> Result<f64> {
-    fields(stat)
-        .skip(11)
-        .take(counts)
+/// The fields of a `stat` file that follow the program's name, which may itself contain spaces.
+fn stat_fields(stat: &str) -> impl Iterator<Item = &str> {
+    let after_name = stat.rsplit(')').next().unwrap_or_default();
+    after_name.split_whitespace()
+}
+
+fn parse_cpu_ms(stat: &str, fields: Range<usize>) -> Result<f64> {
+    stat_fields(stat)
+        .skip(fields.start)
+        .take(fields.len())
         .map(|ticks| Ok(ticks.parse::<f64>()? * MS_PER_TICK))
         .sum()
 }
 
-/// The time of a process and of its children, living or not.
-pub(crate) fn family_cpu_ms(parent: u32) -> Result<f64> {
-    let parent = parent.to_string();
-    let stats = std::fs::read_dir("/proc")?
-        .filter_map(|entry| std::fs::read_to_string(entry.ok()?.path().join("stat")).ok());
-    let is_kin =
-        |stat: &String| [stat.split(' ').next(), fields(stat).nth(1)].contains(&Some(&parent));
-    stats.filter(is_kin).map(|stat| cpu_ms_in(&stat, 4)).sum()
+/// The CPU time of a process and of its children, both running and ended.
+pub(crate) fn cpu_ms_with_children(pid: u32) -> Result<f64> {
+    let pid = pid.to_string();
+    let is_process_or_child = |stat: &String| {
+        let own_pid = stat.split(' ').next();
+        let parent_pid = stat_fields(stat).nth(PARENT_PID_FIELD);
+        own_pid == Some(&pid) || parent_pid == Some(&pid)
+    };
+    std::fs::read_dir("/proc")?
+        .filter_map(|entry| std::fs::read_to_string(entry.ok()?.path().join("stat")).ok())
+        .filter(is_process_or_child)
+        .map(|stat| parse_cpu_ms(&stat, OWN_AND_ENDED_CHILDREN_CPU_FIELDS))
+        .sum()
 }
 
-/// It holds for this process, and for those that it starts from now on.
-pub(crate) fn keep_to_cores(cores: RangeInclusive<usize>) -> Result<()> {
-    let (list, me) = (
-        format!("{}-{}", cores.start(), cores.end()),
-        std::process::id().to_string(),
-    );
-    let output = Command::new("taskset")
-        .args(["--all-tasks", "--cpu-list", "--pid", &list, &me])
-        .output()?;
-    if output.status.success() {
-        Ok(())
-    } else {
-        Err(String::from_utf8_lossy(&output.stderr).into())
+/// Runs a command to its end. If it fails, the error is what it wrote to standard error.
+pub(crate) fn run(command: &mut Command) -> Result<()> {
+    let output = command.output()?;
+    if !output.status.success() {
+        return Err(String::from_utf8_lossy(&output.stderr).into());
     }
+    Ok(())
 }
 
-/// The bytes of all the files beneath a folder.
-pub(crate) fn size_of(folder: &Path) -> Result<u64> {
+/// Restricts this process to these cores, and with it every process that it starts from now on.
+pub(crate) fn set_cpu_affinity(cores: RangeInclusive<usize>) -> Result<()> {
+    let cpu_list = format!("{}-{}", cores.start(), cores.end());
+    let pid = std::process::id().to_string();
+    run(Command::new("taskset").args(["--all-tasks", "--cpu-list", "--pid", &cpu_list, &pid]))
+}
+
+/// The size of all the files beneath a folder.
+pub(crate) fn folder_bytes(folder: &Path) -> Result<u64> {
     walkdir::WalkDir::new(folder)
         .into_iter()
         .map(|entry| Ok(entry?.metadata()?.len()))
         .sum()
 }
 
-/// Gives the seconds that it took.
-pub(crate) async fn until(what: &str, holds: impl AsyncFn() -> Result<bool>) -> Result<f64> {
+/// Polls until `condition` holds, and gives how long that took. `what` names it in the error.
+pub(crate) async fn wait_for(
+    what: &str,
+    condition: impl AsyncFn() -> Result<bool>,
+) -> Result<Duration> {
     let start = Instant::now();
-    while !holds().await? {
-        if start.elapsed() > PATIENCE {
+    while !condition().await? {
+        if start.elapsed() > WAIT_TIMEOUT {
             return Err(format!("gave up waiting for {what}").into());
         }
-        tokio::time::sleep(Duration::from_millis(50)).await;
+        tokio::time::sleep(WAIT_POLL_INTERVAL).await;
     }
-    Ok(start.elapsed().as_secs_f64())
+    Ok(start.elapsed())
 }

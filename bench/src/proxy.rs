@@ -1,47 +1,43 @@
-//! The floor to compare with: the same fan-out, with nothing checked and nothing stored.
+//! A stateless proxy that does the same fan-out, but checks nothing and stores nothing. It shows
+//! the least that any coordinator could cost.
 
 use crate::Result;
-use crate::load::complete;
+use crate::client::run_task;
+use axum::extract::State;
 use axum::routing::post;
 use axum::{Json, Router};
 use serde_json::{Value, json};
 use std::sync::Arc;
 
-pub(crate) async fn run(children: Vec<String>) -> Result<()> {
-    let (listener, children) = (
-        tokio::net::TcpListener::bind("127.0.0.1:0").await?,
-        Arc::new(children),
-    );
-    let fan_out = move |Json(request): Json<Value>| async move {
-        let message = &request["params"]["message"];
-        let id = message["messageId"].as_str().unwrap_or_default();
-        let ask = async |child: usize| {
-            complete(
-                &children[child],
-                &format!("{id}.{child}"),
-                message["parts"][0].clone(),
-            )
-            .await
-        };
-        let results = futures::future::try_join_all((0..children.len()).map(ask)).await;
-        let data = results.map_or_else(
-            |error| error.to_string().into(),
-            |results| json!({"results": results}),
-        );
-        let artifacts = json!([{"artifactId": "result", "parts": [{"data": data}]}]);
-        let task =
-            json!({"id": id, "status": {"state": "TASK_STATE_COMPLETED"}, "artifacts": artifacts});
-        Json(json!({"jsonrpc": "2.0", "id": request["id"], "result": {"task": task}}))
-    };
-    println!(
-        "{}",
-        json!({"url": format!("http://{}", listener.local_addr()?)})
-    );
-    a2a_server::serve(
-        listener,
-        Router::new().route("/a2a", post(fan_out)),
-        std::future::pending(),
-    )
-    .await;
+/// Serves until the process is killed. It first prints its URL, as `muster serve --json` does.
+pub(crate) async fn run(child_urls: Vec<String>) -> Result<()> {
+    let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await?;
+    let url = format!("http://{}", listener.local_addr()?);
+    println!("{}", json!({"url": url}));
+    let router = Router::new()
+        .route("/a2a", post(fan_out))
+        .with_state(Arc::new(child_urls));
+    a2a_server::serve(listener, router, std::future::pending()).await;
     Ok(())
+}
+
+async fn fan_out(
+    State(child_urls): State<Arc<Vec<String>>>,
+    Json(request): Json<Value>,
+) -> Json<Value> {
+    let message = &request["params"]["message"];
+    let id = message["messageId"].as_str().unwrap_or_default();
+    let call_child = async |child: usize| {
+        let part = message["parts"][0].clone();
+        run_task(&child_urls[child], &format!("{id}.{child}"), part).await
+    };
+    let calls = (0..child_urls.len()).map(call_child);
+    let data = match futures::future::try_join_all(calls).await {
+        Ok(results) => json!({"results": results}),
+        Err(error) => error.to_string().into(),
+    };
+    let artifacts = json!([{"artifactId": "result", "parts": [{"data": data}]}]);
+    let task =
+        json!({"id": id, "status": {"state": "TASK_STATE_COMPLETED"}, "artifacts": artifacts});
+    Json(json!({"jsonrpc": "2.0", "id": request["id"], "result": {"task": task}}))
 }

@@ -5,13 +5,15 @@ mod concurrent;
 mod sizes;
 mod stored;
 
-use crate::load::call;
+use crate::client::call;
 use crate::process::Server;
-use crate::{Result, Rig};
+use crate::{Harness, Result};
 use serde_json::json;
 
+const MIB: usize = 1 << 20;
+
 #[derive(Clone, Copy, Debug, clap::ValueEnum)]
-pub(crate) enum Case {
+pub(crate) enum GrowthCase {
     /// One task with 1,000, 10,000 and 100,000 children
     Children,
     /// Results of 1 MiB and 10 MiB
@@ -30,52 +32,55 @@ pub(crate) enum Case {
     Reads,
     /// A costly regular expression, on each item of a list
     Patterns,
-    /// A caller beside one who takes every place, and has silent webhooks
+    /// A caller beside one who starts all the tasks that it may, and has silent webhooks
     Shares,
     /// SQLite's log, during and after a long read
     Log,
 }
 
-pub(crate) async fn run(rig: &Rig, cases: Vec<Case>) -> Result<()> {
+pub(crate) async fn run(harness: &Harness, cases: Vec<GrowthCase>) -> Result<()> {
     for case in cases {
         println!("\n## {case:?}");
         match case {
-            Case::Children => sizes::children(rig).await?,
-            Case::Results => sizes::results(rig).await?,
-            Case::Working => concurrent::working(rig).await?,
-            Case::Waiting => concurrent::waiting(rig).await?,
-            Case::Overload => concurrent::overload(rig).await?,
-            Case::Stored => stored::stored(rig).await?,
-            Case::Memory => bounds::memory(rig).await?,
-            Case::Reads => bounds::reads(rig).await?,
-            Case::Patterns => bounds::patterns(rig).await?,
-            Case::Shares => bounds::shares(rig).await?,
-            Case::Log => bounds::log(rig).await?,
+            GrowthCase::Children => sizes::children(harness).await?,
+            GrowthCase::Results => sizes::results(harness).await?,
+            GrowthCase::Working => concurrent::working(harness).await?,
+            GrowthCase::Waiting => concurrent::waiting(harness).await?,
+            GrowthCase::Overload => concurrent::overload(harness).await?,
+            GrowthCase::Stored => stored::run(harness).await?,
+            GrowthCase::Memory => bounds::memory::run(harness).await?,
+            GrowthCase::Reads => bounds::reads::run(harness).await?,
+            GrowthCase::Patterns => bounds::patterns::run(harness).await?,
+            GrowthCase::Shares => bounds::shares::run(harness).await?,
+            GrowthCase::Log => bounds::log::run(harness).await?,
         }
     }
     Ok(())
 }
 
-/// A plan of one step, `ask`, that calls `child0`. Its name is that of the fan-out, which it can replace.
-fn plan(step: &str, rest: &str) -> String {
+/// A plan of one step, `ask`, that calls `child0`. It has the fan-out plan's name, so that either
+/// can replace the other. `step_keys` is YAML to add to the step, and `plan_keys` to the plan.
+fn one_step_plan_with(step_keys: &str, plan_keys: &str) -> String {
     let expect = "{ type: object, required: [child, score, summary] }";
-    format!("name: fanout\nsteps: {{ ask: {{ agent: child0, expect: {expect}, {step} }} }}\n{rest}")
+    let step = format!("{{ agent: child0, expect: {expect}, {step_keys} }}");
+    format!("name: fanout\nsteps: {{ ask: {step} }}\n{plan_keys}")
 }
 
-/// A plan with one child for each item of its input, whose result is their number.
-fn plan_for_each() -> String {
-    plan(
+fn one_step_plan() -> String {
+    one_step_plan_with("", "")
+}
+
+/// A plan with one child for each item of its input. Its output is the number of children.
+fn for_each_plan() -> String {
+    one_step_plan_with(
         "for_each: '${{ input }}'",
         "output: ${{ size(steps.ask.result) }}",
     )
 }
 
-async fn count(server: &Server, state: &str) -> Result<usize> {
-    let page = call(
-        &server.endpoint,
-        "ListTasks",
-        json!({"status": format!("TASK_STATE_{state}"), "pageSize": 1}),
-    )
-    .await?;
+/// How many of the server's tasks are in `state`, such as `WORKING`.
+async fn count_tasks(server: &Server, state: &str) -> Result<usize> {
+    let params = json!({"status": format!("TASK_STATE_{state}"), "pageSize": 1});
+    let page = call(&server.endpoint, "ListTasks", params).await?;
     Ok(page["totalSize"].as_u64().ok_or("no total")? as usize)
 }

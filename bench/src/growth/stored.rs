@@ -1,15 +1,25 @@
 //! A store of a million finished tasks, beside a small one.
 
-use super::plan;
-use crate::load::{Load, call, fan_out, message, new_id, read, task_in};
-use crate::muster::Muster;
-use crate::stub::Manner;
-use crate::{Result, Rig, summarise};
+use super::one_step_plan;
+use crate::client::{any_part, call, expect_task_in, fan_out, get_path, new_id, send_params};
+use crate::muster::{FANOUT_PLAN, Muster};
+use crate::stub::StubBehavior;
+use crate::table::Summary;
+use crate::{Harness, Result, load};
 use serde_json::{Value, json};
 use std::cell::RefCell;
 use std::time::{Duration, Instant};
 
-const SIZES: [usize; 2] = [10_000, 1_000_000];
+const SMALL_STORE_TASKS: usize = 10_000;
+const LARGE_STORE_TASKS: usize = 1_000_000;
+const FILLING_CALLERS: usize = 256;
+const BUSY_CALLERS: usize = 64;
+/// How many tasks `ListTasks` gives if no size is asked for.
+const DEFAULT_PAGE_SIZE: usize = 50;
+/// How long one A2A call is repeated, to find its median.
+const A2A_SAMPLE_TIME: Duration = Duration::from_secs(1);
+/// The same, for one of the console's requests.
+const CONSOLE_SAMPLE_TIME: Duration = Duration::from_millis(500);
 const FIGURES: [&str; 10] = [
     "Start-up ms",
     "`GetTask` p50 ms",
@@ -23,130 +33,129 @@ const FIGURES: [&str; 10] = [
     "Its agents' latest 10,000 tasks, p50 ms",
 ];
 
-/// Its tasks have one child each. Gives the ids too.
-async fn fill(rig: &Rig, tasks: usize) -> Result<(Muster, Vec<Value>)> {
-    let (muster, ids) = (
-        Muster::new(rig, Manner::Instant, &plan("", ""))?,
-        RefCell::new(Vec::new()),
-    );
-    let server = muster.serve()?;
-    let add = async || {
-        let reply = call(
-            &server.endpoint,
-            "SendMessage",
-            message(&new_id(), json!({"text": "go"})),
-        )
-        .await?;
-        task_in("COMPLETED", reply).map(|mut task| ids.borrow_mut().push(task["id"].take()))
-    };
-    Load::counted(256, tasks, add).await?;
-    server.stop().map(|()| (muster, ids.take()))
+/// A data directory full of completed tasks, which have one child each.
+struct FilledStore {
+    muster: Muster,
+    task_ids: Vec<Value>,
 }
 
-async fn measure(rig: &Rig, muster: &Muster, ids: &[Value]) -> Result<[f64; FIGURES.len()]> {
-    let start = Instant::now();
-    let server = muster.serve()?;
-    let (start_up, url, second) = (
-        start.elapsed().as_secs_f64() * 1000.0,
-        &server.endpoint,
-        Duration::from_secs(1),
-    );
-    let get = async || {
-        let id = &ids[uuid::Uuid::new_v4().as_u64_pair().1 as usize % ids.len()];
-        task_in(
-            "COMPLETED",
-            json!({"task": call(url, "GetTask", json!({"id": id})).await?}),
-        )
-        .map(drop)
-    };
-    let list = async |params: Value, expected: usize| {
-        let page = async || {
-            let listed = call(url, "ListTasks", params.clone()).await?["tasks"]
-                .as_array()
-                .map_or(0, Vec::len);
-            if listed == expected {
-                Ok(())
-            } else {
-                Err(format!("{listed} tasks on a page").into())
-            }
+impl FilledStore {
+    async fn new(harness: &Harness, tasks: usize) -> Result<Self> {
+        let muster = Muster::new(harness, StubBehavior::Instant, &one_step_plan())?;
+        let server = muster.serve()?;
+        let task_ids = RefCell::new(Vec::new());
+        let add_task = async || {
+            let params = send_params(&new_id(), any_part());
+            let result = call(&server.endpoint, "SendMessage", params).await?;
+            let mut task = expect_task_in("COMPLETED", result)?;
+            task_ids.borrow_mut().push(task["id"].take());
+            Ok(())
         };
-        Load::timed(1, second, page)
-            .await
-            .map(|load| load.latency_ms(0.5))
-    };
-    let get = Load::timed(1, second, get).await?.latency_ms(0.5);
-    let busy = Load::timed(64, rig.time, async || fan_out(url).await).await?;
-    let (page, rare) = (
-        list(json!({}), 50).await?,
-        list(json!({"status": "TASK_STATE_FAILED"}), 0).await?,
-    );
-    let (token, context) = (
-        muster.token()?,
-        ids[ids.len() / 2].as_str().unwrap_or_default(),
-    );
-    let look = async |path: &str| {
-        let once = async || {
-            read(url, &format!("/api/v1/{path}"), &token)
-                .await
-                .map(drop)
-        };
-        Load::timed(1, second / 2, once)
-            .await
-            .map(|load| load.latency_ms(0.5))
-    };
-    let figures = [
-        start_up,
-        get,
-        page,
-        rare,
-        busy.per_second(),
-        look("overview").await?,
-        look("tasks?plan=fanout&state=completed").await?,
-        look(&format!("tasks?context={context}")).await?,
-        look("contexts").await?,
-        look("usage?limit=10000").await?,
-    ];
-    server.stop().map(|()| figures)
-}
-
-pub(super) async fn stored(rig: &Rig) -> Result<()> {
-    let stores = [fill(rig, SIZES[0]).await?, fill(rig, SIZES[1]).await?];
-    println!(
-        "| | {} tasks | {} tasks | Ratio |\n|---|---|---|---|",
-        SIZES[0], SIZES[1]
-    );
-    for command in ["verify", "export"] {
-        let peak = |muster: &Muster| {
-            let server = muster.serve()?;
-            muster
-                .run(&["ledger", command])
-                .and_then(|()| server.memory_mib("VmHWM"))
-        };
-        let (small, large) = (peak(&stores[0].0)?, peak(&stores[1].0)?);
-        println!(
-            "| `{command}`, peak MiB | {small:.0} | {large:.0} | {:.2} |",
-            large / small
-        );
+        load::for_calls(FILLING_CALLERS, tasks, add_task).await?;
+        server.stop()?;
+        Ok(Self {
+            muster,
+            task_ids: task_ids.take(),
+        })
     }
-    stores
-        .iter()
-        .try_for_each(|(muster, _)| muster.set_plan(Muster::FANOUT))?;
-    let mut rounds = [Vec::new(), Vec::new()];
-    for _ in 0..rig.rounds {
-        for ((muster, ids), figures) in stores.iter().zip(&mut rounds) {
-            figures.push(measure(rig, muster, ids).await?);
+
+    fn random_task_id(&self) -> &Value {
+        let (_, random_bits) = uuid::Uuid::new_v4().as_u64_pair();
+        &self.task_ids[random_bits as usize % self.task_ids.len()]
+    }
+
+    /// Starts a server, runs `muster ledger {command}` on it, and gives the server's peak memory.
+    fn peak_mib_of_ledger_command(&self, command: &str) -> Result<f64> {
+        let server = self.muster.serve()?;
+        self.muster.run(&["ledger", command])?;
+        server.peak_mib()
+    }
+
+    /// The figures, in the order of [`FIGURES`].
+    async fn measure(&self, harness: &Harness) -> Result<[f64; FIGURES.len()]> {
+        let start = Instant::now();
+        let server = self.muster.serve()?;
+        let start_up_ms = start.elapsed().as_secs_f64() * 1000.0;
+        let url = &server.endpoint;
+
+        let get_random_task = async || {
+            let task = call(url, "GetTask", json!({"id": self.random_task_id()})).await?;
+            expect_task_in("COMPLETED", json!({"task": task}))?;
+            Ok(())
+        };
+        let gets = load::for_duration(1, A2A_SAMPLE_TIME, get_random_task).await?;
+        let run_fan_out = async || fan_out(url).await;
+        let busy = load::for_duration(BUSY_CALLERS, harness.duration, run_fan_out).await?;
+
+        let token = self.muster.operator_token()?;
+        // A task that is given no context gets one with its own id.
+        let middle_task_id = &self.task_ids[self.task_ids.len() / 2];
+        let context = middle_task_id.as_str().unwrap_or_default();
+        let figures = [
+            start_up_ms,
+            gets.p50_ms(),
+            list_p50_ms(url, json!({}), DEFAULT_PAGE_SIZE).await?,
+            list_p50_ms(url, json!({"status": "TASK_STATE_FAILED"}), 0).await?,
+            busy.per_second(),
+            api_p50_ms(url, &token, "overview").await?,
+            api_p50_ms(url, &token, "tasks?plan=fanout&state=completed").await?,
+            api_p50_ms(url, &token, &format!("tasks?context={context}")).await?,
+            api_p50_ms(url, &token, "contexts").await?,
+            api_p50_ms(url, &token, "usage?limit=10000").await?,
+        ];
+        server.stop()?;
+        Ok(figures)
+    }
+}
+
+/// The median latency of a `ListTasks`, which must give `expected_tasks` tasks.
+async fn list_p50_ms(url: &str, params: Value, expected_tasks: usize) -> Result<f64> {
+    let list = async || {
+        let page = call(url, "ListTasks", params.clone()).await?;
+        let listed = page["tasks"].as_array().map_or(0, Vec::len);
+        if listed != expected_tasks {
+            return Err(format!("{listed} tasks on a page").into());
         }
+        Ok(())
+    };
+    Ok(load::for_duration(1, A2A_SAMPLE_TIME, list).await?.p50_ms())
+}
+
+/// The median latency of a GET in the operator API.
+async fn api_p50_ms(url: &str, token: &str, path: &str) -> Result<f64> {
+    let get = async || {
+        get_path(url, &format!("/api/v1/{path}"), token).await?;
+        Ok(())
+    };
+    let stats = load::for_duration(1, CONSOLE_SAMPLE_TIME, get).await?;
+    Ok(stats.p50_ms())
+}
+
+pub(super) async fn run(harness: &Harness) -> Result<()> {
+    let small_store = FilledStore::new(harness, SMALL_STORE_TASKS).await?;
+    let large_store = FilledStore::new(harness, LARGE_STORE_TASKS).await?;
+    println!("| | {SMALL_STORE_TASKS} tasks | {LARGE_STORE_TASKS} tasks | Ratio |");
+    println!("|---|---|---|---|");
+    for command in ["verify", "export"] {
+        let small = small_store.peak_mib_of_ledger_command(command)?;
+        let large = large_store.peak_mib_of_ledger_command(command)?;
+        let ratio = large / small;
+        println!("| `{command}`, peak MiB | {small:.0} | {large:.0} | {ratio:.2} |");
     }
-    for (at, name) in FIGURES.iter().enumerate() {
-        let [small, large] = rounds
-            .each_ref()
-            .map(|rounds| summarise(rounds.iter().map(|round| round[at])));
-        println!(
-            "| {name} | {} | {} | {:.2} |",
-            small.1,
-            large.1,
-            large.0 / small.0
-        );
+
+    small_store.muster.add_plan(FANOUT_PLAN)?;
+    large_store.muster.add_plan(FANOUT_PLAN)?;
+    let mut small_rounds = Vec::new();
+    let mut large_rounds = Vec::new();
+    for _ in 0..harness.rounds {
+        small_rounds.push(small_store.measure(harness).await?);
+        large_rounds.push(large_store.measure(harness).await?);
+    }
+    for (index, figure) in FIGURES.iter().enumerate() {
+        let small = Summary::of_figure(&small_rounds, index);
+        let large = Summary::of_figure(&large_rounds, index);
+        let ratio = large.median / small.median;
+        println!("| {figure} | {small} | {large} | {ratio:.2} |");
     }
     Ok(())
 }
