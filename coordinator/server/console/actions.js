@@ -1,171 +1,201 @@
-// What an operator can do. Each is confirmed in a dialog, which holds on to what it was opened for.
+// The dialogs in which an operator acts on a task, a child or an approval.
+//
+// A dialog keeps the data that it was opened with, while the page behind it goes on refreshing. So
+// the operator's decision applies to what they saw.
 
-import { message, newId, parse, post } from "./api.js";
-import { h, path, to } from "./dom.js";
-import { button, field } from "./parts.js";
-import { parts } from "./values.js";
-import { prose, sentence } from "./words.js";
+import { newMessageId, parseJson, post, userMessage } from "./api.js";
+import { h, pageUrl, path } from "./dom.js";
+import { button, field, taskIdOf } from "./parts.js";
+import { messageParts } from "./values.js";
+import { capitalize, withInlineCode } from "./words.js";
 
-export function announce(words) {
-  const note = h("p", words);
-  document.getElementById("news").append(note);
-  setTimeout(() => note.remove(), 8000);
+const TOAST_DURATION_MS = 8000;
+
+/** Shows a message for a few seconds, and has the page refresh itself. */
+export function toastAndRefresh(text) {
+  const toast = h("p", text);
+  document.getElementById("news").append(toast);
+  setTimeout(() => toast.remove(), TOAST_DURATION_MS);
   dispatchEvent(new Event("stale"));
 }
 
-/** Runs `act` with the form's values, one submission at a time, and shows its refusal in the form. */
-export function submitting(act) {
+/** Where `submitHandler` shows an error. Each form that uses that handler must contain one. */
+export const errorBox = () => h(".refusal", { role: "alert" });
+
+/**
+ * Makes a form's `onsubmit`, which calls `action` with the form's values, and shows in the form any
+ * error that it throws. A submission is ignored while an earlier one is under way.
+ */
+export function submitHandler(action) {
   return async (event) => {
     event.preventDefault();
     const form = event.target;
-    if (form.isBusy) return;
-    const refusal = form.querySelector(".refusal");
-    form.isBusy = true;
-    refusal.replaceChildren();
+    if (form.isSubmitting) return;
+    const errors = form.querySelector(".refusal");
+    form.isSubmitting = true;
+    errors.replaceChildren();
     try {
-      await act(Object.fromEntries(new FormData(form)));
+      await action(Object.fromEntries(new FormData(form)));
     } catch (error) {
-      refusal.replaceChildren(h("p", prose(sentence(error.message))));
+      errors.replaceChildren(h("p", withInlineCode(capitalize(error.message))));
     } finally {
-      form.isBusy = false;
+      form.isSubmitting = false;
     }
   };
 }
 
-export const refusalBox = () => h(".refusal", { role: "alert" });
-
-/** `act` gives what to announce. */
-export function confirm({ title, body, verb, isGrave, act }) {
-  const onsubmit = submitting(async (values) => {
-    const news = await act(values);
+/**
+ * Opens a modal form. `onConfirm` gets the form's values, and returns the text of a toast. If it
+ * throws, the dialog stays open and shows the error.
+ */
+export function openDialog({ title, body, confirmLabel, isDestructive, onConfirm }) {
+  const onsubmit = submitHandler(async (values) => {
+    const outcome = await onConfirm(values);
     dialog.close();
-    // The button that opened it may be about to go.
+    // Focus would return to the button that opened the dialog, which the refresh may remove.
     document.querySelector("main").focus({ preventScroll: true });
-    announce(news);
+    toastAndRefresh(outcome);
   });
   const buttons = h(
     ".actions",
     button("Go back", () => dialog.close()),
-    h("button", { class: isGrave ? "grave" : "primary" }, verb),
+    h("button", { class: isDestructive ? "grave" : "primary" }, confirmLabel),
   );
-  const dialog = h(
-    "dialog",
-    { "aria-label": title, onclose: () => dialog.remove() },
-    h("form", { onsubmit }, h("h2", title), body, refusalBox(), buttons),
-  );
+  const form = h("form", { onsubmit }, h("h2", title), body, errorBox(), buttons);
+  const dialog = h("dialog", { "aria-label": title, onclose: () => dialog.remove() }, form);
   document.body.append(dialog);
   dialog.showModal();
 }
 
-export function typedJson(label, text) {
+/** Parses JSON that the user typed. `label` names the field in the error. */
+export function parseJsonField(label, text) {
   try {
-    return parse(text);
+    return parseJson(text);
   } catch (error) {
     throw new Error(`${label} is not JSON: ${error.message}`);
   }
 }
 
-export const withWarnings = (words, done) =>
-  [words, ...done.warnings.map((warning) => `${sentence(warning)}.`)].join(" ");
+/** Appends the warnings in an API response to the text of a toast. */
+export function withWarnings(text, response) {
+  const warnings = response.warnings.map((warning) => `${capitalize(warning)}.`);
+  return [text, ...warnings].join(" ");
+}
 
-const option = (name, value, words, more) =>
-  h("label.option", h("input", { type: "radio", name, value, required: true, ...more }), words);
+const radioButton = (name, value, label, attributes) =>
+  h("label.option", h("input", { type: "radio", name, value, required: true, ...attributes }), label);
 
-export function cancel(task) {
-  confirm({
+export function openCancelDialog(task) {
+  openDialog({
     title: "Cancel this task?",
     body: h("p", "Its children are asked to stop, and finished steps that have an undo are undone."),
-    verb: "Cancel the task",
-    isGrave: true,
-    act: async () => `The task is ${(await post(path`/tasks/${task.id}/cancel`)).state}.`,
+    confirmLabel: "Cancel the task",
+    isDestructive: true,
+    onConfirm: async () => {
+      const { state } = await post(path`/tasks/${task.id}/cancel`);
+      return `The task is ${state}.`;
+    },
   });
 }
 
-export function redrive(task) {
-  confirm({
+export function openRedriveDialog(task) {
+  openDialog({
     title: "Redrive this task?",
     body: h("p", "A new task takes over the results that were accepted and still stand, and does the rest again."),
-    verb: "Redrive",
-    act: async () => {
+    confirmLabel: "Redrive",
+    onConfirm: async () => {
       const { id, isNew } = await post(path`/tasks/${task.id}/redrive`);
-      location.hash = to(path`/tasks/${id}`);
+      location.hash = pageUrl(path`/tasks/${id}`);
       return isNew ? "This is the new task." : "It had been redriven already, as this task.";
     },
   });
 }
 
-function reply(task, child) {
-  const id = newId();
-  confirm({
+function openReplyDialog(child) {
+  const messageId = newMessageId();
+  const kindOptions = [
+    radioButton("kind", "text", "As text", { checked: true }),
+    radioButton("kind", "data", "As JSON data"),
+  ];
+  openDialog({
     title: `Reply to ${child.agent}`,
     body: [
       h("blockquote", child.why),
       field("Your reply", h("textarea", { name: "reply", rows: 3, required: true })),
-      h(".options", option("kind", "text", "As text", { checked: true }), option("kind", "data", "As JSON data")),
+      h(".options", kindOptions),
     ],
-    verb: "Send the reply",
-    act: async ({ reply, kind }) => {
-      const part = kind === "data" ? { data: typedJson("The reply", reply) } : { text: reply };
-      await post(path`/tasks/${task}/reply`, {
+    confirmLabel: "Send the reply",
+    onConfirm: async ({ reply, kind }) => {
+      const part = kind === "data" ? { data: parseJsonField("The reply", reply) } : { text: reply };
+      await post(path`/tasks/${taskIdOf(child)}/reply`, {
         child: child.id,
         question: child.question,
-        message: message([part], id),
+        message: userMessage([part], messageId),
       });
       return "The reply is recorded.";
     },
   });
 }
 
-function resolve(task, child) {
-  confirm({
+/** Asks whether work whose outcome is unknown did happen. */
+function openResolveDialog(child) {
+  const fateOptions = [
+    radioButton("fate", "happened", "It happened"),
+    radioButton("fate", "did_not_happen", "It did not happen"),
+  ];
+  openDialog({
     title: `What became of ${child.label}?`,
     body: [
       h("p", `Look in the records of ${child.agent} first. If you say that work did not happen, it may be sent again.`),
-      h(".options", option("fate", "happened", "It happened"), option("fate", "did_not_happen", "It did not happen")),
+      h(".options", fateOptions),
       field(
         "Its result, if it happened",
         h("textarea.code", { name: "result", rows: 3 }),
         "JSON, which must pass the step's schema and checks.",
       ),
     ],
-    verb: "Resolve",
-    act: async ({ fate, result }) => {
-      const resolution = fate === "happened" ? { happened: typedJson("The result", result.trim() || "null") } : fate;
-      await post(path`/tasks/${task}/resolve`, { child: child.id, attempt: child.attempts.length, resolution });
+    confirmLabel: "Resolve",
+    onConfirm: async ({ fate, result }) => {
+      const resultJson = result.trim() || "null";
+      const resolution = fate === "happened" ? { happened: parseJsonField("The result", resultJson) } : fate;
+      await post(path`/tasks/${taskIdOf(child)}/resolve`, {
+        child: child.id,
+        attempt: child.attempts.length,
+        resolution,
+      });
       return "It is resolved.";
     },
   });
 }
 
-/** The control for what the child needs of a person. */
-export function remedy(child) {
-  const [task] = child.id.split(".");
-  if (child.needs === "approval")
-    return h("a.button.primary", { href: to(path`/approvals/${child.approval}`) }, "Review");
-  if (child.needs === "question") return button("Reply", () => reply(task, child), "primary");
-  return child.needs && button("Resolve", () => resolve(task, child), "primary");
+/** The button for what a child needs from a person, or null if it needs nothing. */
+export function childActionButton(child) {
+  if (!child.needs) return null;
+  switch (child.needs) {
+    case "approval":
+      return h("a.button.primary", { href: pageUrl(path`/approvals/${child.approval}`) }, "Review");
+    case "question":
+      return button("Reply", () => openReplyDialog(child), "primary");
+    default:
+      return button("Resolve", () => openResolveDialog(child), "primary");
+  }
 }
 
-export function decide(approval, isGranted) {
-  const verb = isGranted ? "Approve" : "Deny";
-  confirm({
+/** `decision` is "approve" or "deny". */
+export function openDecisionDialog(approval, decision) {
+  const verb = capitalize(decision);
+  const reasonInput = h("input", { name: "reason", autocomplete: "off", autofocus: true });
+  openDialog({
     title: `${verb} this message to ${approval.agent}?`,
-    body: [
-      parts(approval.message),
-      field(
-        "Reason",
-        h("input", { name: "reason", autocomplete: "off", autofocus: true }),
-        "Optional. It goes into the ledger.",
-      ),
-    ],
-    verb,
-    isGrave: !isGranted,
-    act: async ({ reason }) => {
-      const decided = await post(path`/approvals/${approval.id}/${verb.toLowerCase()}`, {
+    body: [messageParts(approval.message), field("Reason", reasonInput, "Optional. It goes into the ledger.")],
+    confirmLabel: verb,
+    isDestructive: decision === "deny",
+    onConfirm: async ({ reason }) => {
+      const { state } = await post(path`/approvals/${approval.id}/${decision}`, {
         digest: approval.digest,
         reason: reason.trim() || null,
       });
-      return `It is ${decided.state}.`;
+      return `It is ${state}.`;
     },
   });
 }

@@ -1,242 +1,240 @@
-// Agents: their pins, how they are doing, and the review of a card that has changed.
+// The pages for agents: their pins, their health, and the review of a card that has changed.
 
-import { announce, confirm, withWarnings } from "./actions.js";
+import { openDialog, toastAndRefresh, withWarnings } from "./actions.js";
 import { get, post } from "./api.js";
 import { h, path } from "./dom.js";
-import { shares } from "./graph.js";
-import { agentLink, button, facts, heading, nothing, planLink, section, table } from "./parts.js";
-import { mean } from "./usage.js";
-import { json } from "./values.js";
-import { badge, counted, duration, number, prose, say, sentence, took, when } from "./words.js";
+import { stackedBar } from "./graph.js";
+import { agentLink, button, emptyState, heading, planLink, propertyList, section, table } from "./parts.js";
+import { formatMeanTime } from "./usage.js";
+import { jsonBlock } from "./values.js";
+import {
+  badge,
+  capitalize,
+  formatDuration,
+  formatElapsed,
+  formatNumber,
+  formatStateCount,
+  humanize,
+  pluralize,
+  relativeTime,
+  withInlineCode,
+} from "./words.js";
 
-// Enough to judge by, and quick however full the ledger is.
-const RECENT = 10_000;
+// Usage is counted over so many of the latest tasks. That is enough to judge an agent by, and is
+// quick however full the ledger is.
+const RECENT_TASKS = 10_000;
+const STATES_WORST_FIRST = ["drifted", "down", "failing", "paused", "disabled", "reachable", "idle"];
+const SHORT_DIGEST_LENGTH = "sha256:".length + 12;
 
-/** Each agent, with its health and its recent calls. */
-async function observed(agents) {
-  const [all, health, usage] = await Promise.all([agents, get("/agent-health"), get("/usage", { limit: RECENT })]);
-  const of = (list, name) => list.find((one) => one.name === name);
-  return [all.map((agent) => ({ ...of(health, agent.name), ...agent, used: of(usage.rows, agent.name) })), usage.since];
+/** Fetches every agent's health and recent usage. `since` is when the counted period begins. */
+async function fetchActivity() {
+  const [health, usage] = await Promise.all([get("/agent-health"), get("/usage", { limit: RECENT_TASKS })]);
+  return { health, usage: usage.rows, since: usage.since };
 }
 
-function stateOf(agent) {
+/** Adds the fields of its health to an agent, and its `usage` if it has any. */
+function withActivity(agent, activity) {
+  const isThisAgent = (row) => row.name === agent.name;
+  return { ...activity.health.find(isThisAgent), ...agent, usage: activity.usage.find(isThisAgent) };
+}
+
+function agentState(agent) {
   if (agent.driftedAt) return "drifted";
   if (!agent.enabled) return "disabled";
   if (agent.pausedAt) return "paused";
   if (agent.down) return "down";
-  const { calls = 0, accepted = 0, outcomes } = agent.used ?? {};
-  if (agent.failure || 2 * accepted < calls - (outcomes?.canceled ?? 0)) return "failing";
+  const { calls = 0, accepted = 0, outcomes } = agent.usage ?? {};
+  const uncanceledCalls = calls - (outcomes?.canceled ?? 0);
+  const isMostlyUnaccepted = accepted < uncanceledCalls / 2;
+  if (agent.failure || isMostlyUnaccepted) return "failing";
   return calls ? "reachable" : "idle";
 }
 
-const footnote = (since) =>
+const activityFootnote = (since) =>
   h(
     "p.quiet",
-    `Calls are those of the tasks that were updated in the last ${took(since)}.`,
+    `Calls are those of the tasks that were updated in the last ${formatElapsed(since)}.`,
     " Health and queues are this node's.",
   );
 
-export async function agents() {
-  const [all, since] = await observed(get("/agents"));
-  const ifUsed = (show) => (agent) => (agent.used?.calls ? show(agent.used) : null);
-  const columns = [
-    ["Agent", (agent) => agentLink(agent.name)],
-    ["Kind", (agent) => agent.kind],
-    ["Health", (agent) => badge(stateOf(agent))],
-    ["Pin", (agent) => [agent.version, " ", h("code.quiet", agent.digest.slice(0, 19))]],
-    ["At work", (agent) => agent.inFlight || null, "figure"],
-    ["Queued", (agent) => agent.queued || null, "figure"],
-    ["Calls", ifUsed((used) => number(used.calls)), "figure"],
-    [
-      "Outcomes",
-      ifUsed((used) =>
-        h(
-          "span.line",
-          shares(used.outcomes),
-          h("small", `${Math.floor((100 * used.accepted) / used.calls)}% accepted`),
-        ),
-      ),
-      "outcomes",
-    ],
-    ["Mean", ifUsed(mean), "figure"],
-    ["Longest", ifUsed((used) => duration(used.longestMs)), "figure"],
-  ];
-  const rank = (agent) =>
-    ["drifted", "down", "failing", "paused", "disabled", "reachable", "idle"].indexOf(stateOf(agent));
-  return [
-    heading("Agents"),
-    all.length
-      ? [
-          table(
-            columns,
-            all.sort((a, b) => rank(a) - rank(b)),
-            (agent) => agent.name,
-          ),
-          footnote(since),
-        ]
-      : nothing("There are no agents. ", h("code", "muster agents add"), " registers one."),
-  ];
+function outcomesCell(usage) {
+  const percentAccepted = Math.floor((100 * usage.accepted) / usage.calls);
+  return h("span.line", stackedBar(usage.outcomes), h("small", `${percentAccepted}% accepted`));
 }
 
-/** It pins the card whose changes it shows, and no later one. */
-async function review(name) {
-  let found;
+function agentsTable(agents) {
+  // These cells are empty for an agent with no recent calls.
+  const usageCell = (cell) => (agent) => (agent.usage?.calls ? cell(agent.usage) : null);
+  const pinCell = (agent) => [agent.version, " ", h("code.quiet", agent.digest.slice(0, SHORT_DIGEST_LENGTH))];
+  const columns = [
+    { title: "Agent", cell: (agent) => agentLink(agent.name) },
+    { title: "Kind", cell: (agent) => agent.kind },
+    { title: "Health", cell: (agent) => badge(agentState(agent)) },
+    { title: "Pin", cell: pinCell },
+    { title: "At work", cell: (agent) => agent.inFlight || null, className: "figure" },
+    { title: "Queued", cell: (agent) => agent.queued || null, className: "figure" },
+    { title: "Calls", cell: usageCell((usage) => formatNumber(usage.calls)), className: "figure" },
+    { title: "Outcomes", cell: usageCell(outcomesCell), className: "outcomes" },
+    { title: "Mean", cell: usageCell(formatMeanTime), className: "figure" },
+    { title: "Longest", cell: usageCell((usage) => formatDuration(usage.longestMs)), className: "figure" },
+  ];
+  const rank = (agent) => STATES_WORST_FIRST.indexOf(agentState(agent));
+  const worstFirst = agents.toSorted((a, b) => rank(a) - rank(b));
+  return table(columns, worstFirst, (agent) => agent.name);
+}
+
+export async function agentsPage() {
+  const [registered, activity] = await Promise.all([get("/agents"), fetchActivity()]);
+  if (registered.length === 0) {
+    return [heading("Agents"), emptyState("There are no agents. ", h("code", "muster agents add"), " registers one.")];
+  }
+  const agents = registered.map((agent) => withActivity(agent, activity));
+  return [heading("Agents"), agentsTable(agents), activityFootnote(activity.since)];
+}
+
+/** Has the server compare the agent's card with its pin, and offers to approve any drift. */
+async function reviewCard(name) {
+  let diff;
   try {
-    found = await post(path`/agents/${name}/diff`);
+    diff = await post(path`/agents/${name}/diff`);
   } catch (error) {
-    return announce(sentence(error.message));
+    toastAndRefresh(capitalize(error.message));
+    return;
   }
-  if (found.state !== "drifted") {
-    return announce(
-      found.error
-        ? sentence(found.error)
-        : found.state === "approved"
-          ? "Its card is one that is approved."
-          : "Its card is the one that is pinned.",
-    );
-  }
-  const change = ({ aspect, what, compatible }) =>
-    h(
-      "li",
-      badge(compatible ? "compatible" : "breaking"),
-      h("span", h("strong", `${sentence(say(aspect))}: `), prose(what)),
-    );
-  confirm({
+  if (diff.state === "drifted") openDriftDialog(name, diff);
+  else if (diff.error) toastAndRefresh(capitalize(diff.error));
+  else if (diff.state === "approved") toastAndRefresh("Its card is one that is approved.");
+  else toastAndRefresh("Its card is the one that is pinned.");
+}
+
+function cardChangeItem({ aspect, what, compatible }) {
+  const description = h("span", h("strong", `${capitalize(humanize(aspect))}: `), withInlineCode(what));
+  return h("li", badge(compatible ? "compatible" : "breaking"), description);
+}
+
+function openDriftDialog(name, diff) {
+  const keepCheckbox = h("input", { type: "checkbox", name: "keep" });
+  openDialog({
     title: `The card of ${name} has changed`,
     body: [
-      found.error &&
-        h("p.caution", `The card cannot be fetched now, so this is the last that was seen: ${found.error}`),
-      h("ul.changes", found.changes.map(change)),
-      found.breaks.map((words) => h("p.caution", `It would break ${words}`)),
-      found.joins.length > 0 && h("p.caution", `It would get work from ${found.joins.join(", ")}.`),
-      found.obstacle && h("p.caution", `It cannot be approved: ${found.obstacle}`),
-      h(
-        "label.option",
-        h("input", { type: "checkbox", name: "keep" }),
-        "Keep the old card approved too, for a gradual rollout",
-      ),
+      diff.error && h("p.caution", `The card cannot be fetched now, so this is the last that was seen: ${diff.error}`),
+      h("ul.changes", diff.changes.map(cardChangeItem)),
+      diff.breaks.map((broken) => h("p.caution", `It would break ${broken}`)),
+      diff.joins.length > 0 && h("p.caution", `It would get work from ${diff.joins.join(", ")}.`),
+      diff.obstacle && h("p.caution", `It cannot be approved: ${diff.obstacle}`),
+      h("label.option", keepCheckbox, "Keep the old card approved too, for a gradual rollout"),
     ],
-    verb: "Approve this card",
-    act: async ({ keep }) =>
-      withWarnings(
-        "The new card is pinned.",
-        await post(path`/agents/${name}/approve`, { digest: found.digest, keep: Boolean(keep) }),
-      ),
-  });
-}
-
-function toggle({ name, enabled }) {
-  const verb = enabled ? "Disable" : "Enable";
-  confirm({
-    title: `${verb} ${name}?`,
-    body: h(
-      "p",
-      enabled ? "Every further call to it fails, undos too. To have them wait, pause it." : "It gets work again.",
-    ),
-    verb,
-    isGrave: enabled,
-    act: async () => {
-      await post(path`/agents/${name}/${verb.toLowerCase()}`);
-      return `It is ${verb.toLowerCase()}d.`;
+    confirmLabel: "Approve this card",
+    onConfirm: async ({ keep }) => {
+      // The digest pins the card whose changes were shown, and not one that has changed since.
+      const response = await post(path`/agents/${name}/approve`, { digest: diff.digest, keep: Boolean(keep) });
+      return withWarnings("The new card is pinned.", response);
     },
   });
 }
 
-function togglePause({ name, pausedAt }) {
-  const verb = pausedAt ? "Resume" : "Pause";
-  confirm({
-    title: `${verb} ${name}?`,
-    body: h("p", pausedAt ? "Its held work is sent." : "Its new work waits. What it is at work on goes on."),
-    verb,
-    act: async () => {
-      await post(path`/agents/${name}/${verb.toLowerCase()}`);
-      return `It is ${verb.toLowerCase()}d.`;
-    },
-  });
+// The commands that switch an agent on and off. Each key is the last segment of the API's path.
+const SWITCHES = {
+  pause: { effect: "Its new work waits. What it is at work on goes on.", done: "It is paused." },
+  resume: { effect: "Its held work is sent.", done: "It is resumed." },
+  disable: {
+    effect: "Every further call to it fails, undos too. To have them wait, pause it.",
+    done: "It is disabled.",
+    isDestructive: true,
+  },
+  enable: { effect: "It gets work again.", done: "It is enabled." },
+};
+
+/** A button that runs one of `SWITCHES`, once the operator has confirmed it. */
+function switchButton(name, command) {
+  const { effect, done, isDestructive } = SWITCHES[command];
+  const verb = capitalize(command);
+  const onConfirm = async () => {
+    await post(path`/agents/${name}/${command}`);
+    return done;
+  };
+  return button(verb, () =>
+    openDialog({ title: `${verb} ${name}?`, body: h("p", effect), confirmLabel: verb, isDestructive, onConfirm }),
+  );
 }
 
-export async function agent(_, name) {
-  const [[[agent], since], plans] = await Promise.all([
-    observed(Promise.all([get(path`/agents/${name}`)])),
-    get("/plans"),
-  ]);
-  const { used } = agent;
-  const users = plans.filter((plan) => plan.agents.includes(name));
+function reviewButton(agent) {
+  const review = () => reviewCard(agent.name);
+  if (agent.driftedAt) return button("Review the changes", review, "primary");
+  return agent.kind !== "model" && button("Check its card", review);
+}
+
+const joinPresent = (phrases) => phrases.filter(Boolean).join(", ");
+
+/** `plans` are those that use the agent. */
+function pinSection(agent, plans) {
+  const versionLabel = agent.kind === "model" ? "Model" : "Version";
+  const skillsLabel = agent.kind === "tools" ? "Tools" : "Skills";
+  const versionRange = agent.versionRange && ` (held to ${agent.versionRange})`;
+  const planLinks = plans.map((plan) => planLink(plan.name));
+  const properties = propertyList({
+    [versionLabel]: agent.version && [agent.version, versionRange],
+    Pinned: relativeTime(agent.pinnedAt),
+    Speaks: joinPresent([
+      !agent.provider && `A2A ${agent.protocolVersion}`,
+      agent.binding,
+      agent.streaming && "streams",
+      agent.push && "pushes",
+    ]),
+    Endpoint: h("code", agent.endpoint),
+    Digest: h("code", agent.digest),
+    "Also approved": agent.alsoApproved && h("code", agent.alsoApproved),
+    "Signed by": agent.signedBy,
+    [skillsLabel]: agent.skills.join(", "),
+    Limits: joinPresent([agent.rate, agent.maxConcurrent && `${agent.maxConcurrent} at once`]),
+    "Needs approval by": agent.approvalRole,
+    "Used by": planLinks.length > 0 && h("span.badges", planLinks),
+  });
+  return h("section.card", h("h2", "Pin"), properties);
+}
+
+function outcomesBreakdown(outcomes) {
+  const counts = Object.entries(outcomes).map(([outcome, count]) => formatStateCount(outcome, count));
+  return [stackedBar(outcomes), h("p", counts.join(", "))];
+}
+
+function workSection(agent, since) {
+  const { usage } = agent;
+  const properties = propertyList({
+    "At work": formatNumber(agent.inFlight ?? 0),
+    Queued: formatNumber(agent.queued ?? 0),
+    Calls: usage && formatNumber(usage.calls),
+    "Mean time": usage && formatMeanTime(usage),
+    Longest: usage?.calls && formatDuration(usage.longestMs),
+    Unresolved: usage?.unresolved && pluralize(usage.unresolved, "child", "children"),
+  });
+  const outcomes = usage?.calls > 0 && outcomesBreakdown(usage.outcomes);
+  return h("section.card", h("h2", "Work"), properties, outcomes, activityFootnote(since));
+}
+
+const driftNotice = (driftedAt) =>
+  h(
+    "p.caution",
+    "Its card changed ",
+    relativeTime(driftedAt),
+    ". It gets no new work until the change is approved, or undone.",
+  );
+
+export async function agentPage(_query, name) {
+  const [registered, activity, plans] = await Promise.all([get(path`/agents/${name}`), fetchActivity(), get("/plans")]);
+  const agent = withActivity(registered, activity);
+  const plansUsingIt = plans.filter((plan) => plan.agents.includes(name));
   const actions = [
-    button(agent.pausedAt ? "Resume" : "Pause", () => togglePause(agent)),
-    button(agent.enabled ? "Disable" : "Enable", () => toggle(agent)),
-    agent.driftedAt
-      ? button("Review the changes", () => review(name), "primary")
-      : agent.kind !== "model" && button("Check its card", () => review(name)),
+    switchButton(agent.name, agent.pausedAt ? "resume" : "pause"),
+    switchButton(agent.name, agent.enabled ? "disable" : "enable"),
+    reviewButton(agent),
   ];
   return [
-    heading(name, { above: h("a", { href: "#/agents" }, "Agents"), beside: badge(stateOf(agent)), actions }),
+    heading(name, { breadcrumbs: h("a", { href: "#/agents" }, "Agents"), status: badge(agentState(agent)), actions }),
     h("p.status", agent.card?.description),
-    agent.driftedAt &&
-      h(
-        "p.caution",
-        "Its card changed ",
-        when(agent.driftedAt),
-        ". It gets no new work until the change is approved, or undone.",
-      ),
+    agent.driftedAt && driftNotice(agent.driftedAt),
     agent.failure && h("p.caution", `The last send did not get through: ${agent.failure}`),
-    h(
-      ".pair",
-      h(
-        "section.card",
-        h("h2", "Pin"),
-        facts({
-          [agent.kind === "model" ? "Model" : "Version"]: agent.version && [
-            agent.version,
-            agent.versionRange && ` (held to ${agent.versionRange})`,
-          ],
-          Pinned: when(agent.pinnedAt),
-          Speaks: [
-            !agent.provider && `A2A ${agent.protocolVersion}`,
-            agent.binding,
-            agent.streaming && "streams",
-            agent.push && "pushes",
-          ]
-            .filter(Boolean)
-            .join(", "),
-          Endpoint: h("code", agent.endpoint),
-          Digest: h("code", agent.digest),
-          "Also approved": agent.alsoApproved && h("code", agent.alsoApproved),
-          "Signed by": agent.signedBy,
-          [agent.kind === "tools" ? "Tools" : "Skills"]: agent.skills.join(", "),
-          Limits: [agent.rate, agent.maxConcurrent && `${agent.maxConcurrent} at once`].filter(Boolean).join(", "),
-          "Needs approval by": agent.approvalRole,
-          "Used by":
-            users.length > 0 &&
-            h(
-              "span.badges",
-              users.map((plan) => planLink(plan.name)),
-            ),
-        }),
-      ),
-      h(
-        "section.card",
-        h("h2", "Work"),
-        facts({
-          "At work": number(agent.inFlight ?? 0),
-          Queued: number(agent.queued ?? 0),
-          Calls: used && number(used.calls),
-          "Mean time": used && mean(used),
-          Longest: used?.calls && duration(used.longestMs),
-          Unresolved: used?.unresolved && counted(used.unresolved, "child", "children"),
-        }),
-        used?.calls > 0 && [
-          shares(used.outcomes),
-          h(
-            "p",
-            Object.entries(used.outcomes)
-              .map(([outcome, count]) => `${number(count)} ${say(outcome)}`)
-              .join(", "),
-          ),
-        ],
-        footnote(since),
-      ),
-    ),
-    section("Pinned card", json(agent.card)),
+    h(".pair", pinSection(agent, plansUsingIt), workSection(agent, activity.since)),
+    section("Pinned card", jsonBlock(agent.card)),
   ];
 }

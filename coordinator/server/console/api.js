@@ -1,69 +1,92 @@
-// The operator API, and the session that opens it.
+// Calls to the operator API, and the session that authorises them.
+//
+// A session has two halves: a cookie that the browser keeps, and a proof in local storage that
+// every request sends as a header.
 
 import { withQuery } from "./dom.js";
 
-// Two coordinators may share an origin, under two paths.
-const PROOF = `muster ${location.pathname}`;
+// The key includes the path, because two coordinators may share an origin under two paths.
+const PROOF_STORAGE_KEY = `muster ${location.pathname}`;
+const REQUEST_TIMEOUT_MS = 120_000;
+const ID_BYTES = 16;
 
-export class Refusal extends Error {
+/** A failed request. `code` is the API's error code, or "unavailable" if the API did not answer. */
+export class ApiError extends Error {
   constructor({ code, message, diagnostics = [] }) {
-    super([message, ...diagnostics.map((one) => one.rendered)].join("\n"));
+    super([message, ...diagnostics.map((diagnostic) => diagnostic.rendered)].join("\n"));
     this.code = code;
   }
 }
 
-/** A whole number that JavaScript would round keeps its digits. */
-export function parse(text) {
-  return JSON.parse(text, (_, value, context) =>
-    Number.isInteger(value) && !Number.isSafeInteger(value) && context ? JSON.rawJSON(context.source) : value,
-  );
+/** Like `JSON.parse`, but an integer that JavaScript would round is kept exactly, as raw JSON. */
+export function parseJson(text) {
+  return JSON.parse(text, (_, value, context) => {
+    const wouldRound = Number.isInteger(value) && !Number.isSafeInteger(value);
+    // An older browser gives no `context`, and so no access to the digits.
+    return wouldRound && context ? JSON.rawJSON(context.source) : value;
+  });
 }
 
-async function send(method, address, body) {
-  const headers = { "x-muster-session": localStorage.getItem(PROOF) ?? "", "content-type": "application/json" };
-  let response, text;
+/** Sends a request, and returns the text of its response. Throws an `ApiError` if it fails. */
+async function request(method, url, body) {
+  const headers = {
+    "x-muster-session": localStorage.getItem(PROOF_STORAGE_KEY) ?? "",
+    "content-type": "application/json",
+  };
+  let response;
+  let text;
   try {
-    response = await fetch(address, {
-      method,
-      headers,
-      body: JSON.stringify(body),
-      signal: AbortSignal.timeout(120_000),
-    });
+    const signal = AbortSignal.timeout(REQUEST_TIMEOUT_MS);
+    response = await fetch(url, { method, headers, body: JSON.stringify(body), signal });
     text = await response.text();
   } catch {
-    throw new Refusal({ code: "unavailable", message: "the coordinator does not answer" });
+    throw new ApiError({ code: "unavailable", message: "the coordinator does not answer" });
   }
   if (response.ok) return text;
-  const isOurs = response.headers.get("content-type")?.startsWith("application/json");
-  throw new Refusal(
-    (isOurs && parse(text).error) || { code: "unavailable", message: `the server answered ${response.status}` },
-  );
+
+  // An error that is not in Muster's JSON format comes from something in between, such as a proxy.
+  const isJson = response.headers.get("content-type")?.startsWith("application/json");
+  const error = isJson && parseJson(text).error;
+  throw new ApiError(error || { code: "unavailable", message: `the server answered ${response.status}` });
 }
 
-export const get = async (path, query) => parse(await send("GET", withQuery(`api/v1${path}`, query)));
-
-export const post = async (path, body = {}) => parse(await send("POST", `api/v1${path}`, body));
-
-export async function lines(path, query) {
-  const all = (await send("GET", withQuery(`api/v1${path}`, query))).split("\n").filter(Boolean).map(parse);
-  if (all.at(-1)?.error) throw new Refusal(all.at(-1).error);
-  return all;
+export async function get(path, query) {
+  return parseJson(await request("GET", withQuery(`api/v1${path}`, query)));
 }
 
-export async function signIn(how) {
-  localStorage.setItem(PROOF, parse(await send("POST", "console/session", how)).proof);
+export async function post(path, body = {}) {
+  return parseJson(await request("POST", `api/v1${path}`, body));
+}
+
+/** Gets a list that has one JSON value a line. A failure partway through is the last line. */
+export async function getJsonLines(path, query) {
+  const text = await request("GET", withQuery(`api/v1${path}`, query));
+  const values = text.split("\n").filter(Boolean).map(parseJson);
+  const error = values.at(-1)?.error;
+  if (error) throw new ApiError(error);
+  return values;
+}
+
+/** `credentials` is `{ token }`, or `{ invitation }` from the link that `muster serve` prints. */
+export async function signIn(credentials) {
+  const session = parseJson(await request("POST", "console/session", credentials));
+  localStorage.setItem(PROOF_STORAGE_KEY, session.proof);
 }
 
 export async function signOut() {
-  localStorage.removeItem(PROOF);
-  await send("DELETE", "console/session");
+  localStorage.removeItem(PROOF_STORAGE_KEY);
+  await request("DELETE", "console/session");
 }
 
-/** A message that is sent twice with one id counts once. */
-export function message(parts, messageId) {
+/**
+ * An A2A message. The server counts two messages with the same id as one, so a dialog makes its id
+ * when it opens, and can then be submitted again safely.
+ */
+export function userMessage(parts, messageId) {
   return { messageId, role: "ROLE_USER", parts };
 }
 
-export function newId() {
-  return Array.from(crypto.getRandomValues(new Uint8Array(16)), (byte) => byte.toString(16).padStart(2, "0")).join("");
+export function newMessageId() {
+  const bytes = crypto.getRandomValues(new Uint8Array(ID_BYTES));
+  return Array.from(bytes, (byte) => byte.toString(16).padStart(2, "0")).join("");
 }

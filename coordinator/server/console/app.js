@@ -1,36 +1,44 @@
-// Finds the page for an address, and keeps it fresh. A page is a function from its address to its elements.
+// The console's entry point. It finds the page for the URL's hash, draws it, and keeps it fresh.
+//
+// A page is an async function of the hash's query, and of each `*` in its route's pattern. It
+// fetches its data and returns its elements, or returns nothing if it has redirected.
+//
+// `refresh` runs when the hash changes, when an action dispatches a "stale" event, when the tab
+// becomes visible, and on a timer. It builds the whole page again, and patches the document to
+// match. Refreshes may overlap, and only the one that began last may draw.
 
-import { refusalBox, submitting } from "./actions.js";
-import { agent, agents } from "./agents.js";
+import { errorBox, submitHandler } from "./actions.js";
+import { agentPage, agentsPage } from "./agents.js";
 import { get, signIn, signOut } from "./api.js";
-import { approval, approvals } from "./approvals.js";
-import { child } from "./child.js";
-import { context, contexts } from "./contexts.js";
-import { h, patch } from "./dom.js";
-import { overview } from "./overview.js";
+import { approvalPage, approvalsPage } from "./approvals.js";
+import { childPage } from "./child.js";
+import { contextPage, contextsPage } from "./contexts.js";
+import { h, patchChildren } from "./dom.js";
+import { overviewPage } from "./overview.js";
 import { button, field, heading } from "./parts.js";
-import { plan, plans } from "./plans.js";
-import { task } from "./task.js";
-import { tasks } from "./tasks.js";
-import { usage } from "./usage.js";
-import { sentence } from "./words.js";
+import { planPage, plansPage } from "./plans.js";
+import { taskPage } from "./task.js";
+import { tasksPage } from "./tasks.js";
+import { usagePage } from "./usage.js";
+import { capitalize } from "./words.js";
 
-// Each has the least number of seconds between two looks.
-const PAGES = [
-  ["/", overview, 2],
-  ["/tasks", tasks, 2],
-  ["/tasks/*", task, 1],
-  ["/tasks/*/children/*", child, 1],
-  ["/approvals", approvals, 2],
-  ["/approvals/*", approval, 2],
-  ["/agents", agents, 3],
-  ["/agents/*", agent, 3],
-  ["/plans", plans, 10],
-  ["/plans/*", plan, 10],
-  ["/contexts", contexts, 10],
-  ["/contexts/turns", context, 5],
-  ["/usage", usage, 60],
+// `refreshSeconds` is the shortest pause between two refreshes of the page.
+const ROUTES = [
+  { pattern: "/", page: overviewPage, refreshSeconds: 2 },
+  { pattern: "/tasks", page: tasksPage, refreshSeconds: 2 },
+  { pattern: "/tasks/*", page: taskPage, refreshSeconds: 1 },
+  { pattern: "/tasks/*/children/*", page: childPage, refreshSeconds: 1 },
+  { pattern: "/approvals", page: approvalsPage, refreshSeconds: 2 },
+  { pattern: "/approvals/*", page: approvalPage, refreshSeconds: 2 },
+  { pattern: "/agents", page: agentsPage, refreshSeconds: 3 },
+  { pattern: "/agents/*", page: agentPage, refreshSeconds: 3 },
+  { pattern: "/plans", page: plansPage, refreshSeconds: 10 },
+  { pattern: "/plans/*", page: planPage, refreshSeconds: 10 },
+  { pattern: "/contexts", page: contextsPage, refreshSeconds: 10 },
+  { pattern: "/contexts/turns", page: contextPage, refreshSeconds: 5 },
+  { pattern: "/usage", page: usagePage, refreshSeconds: 60 },
 ];
+// The menu's labels, by the first segment of the path.
 const MENU = {
   "": "Overview",
   tasks: "Tasks",
@@ -40,117 +48,187 @@ const MENU = {
   contexts: "Contexts",
   usage: "Usage",
 };
-// A page that is slow to make is made less often, so that watching takes little from the work.
-const REST = 10;
+const DEFAULT_REFRESH_SECONDS = 5;
+// A page that is slow to load pauses for this many times its loading time, up to the maximum. So an
+// open console takes only a small share of the coordinator's time.
+const BACKOFF_FACTOR = 10;
+const MAX_BACKOFF_MS = 60_000;
+// How much is left in view above a highlighted value, when it is scrolled to.
+const HIGHLIGHT_MARGIN_PX = 100;
 
-const [top, trouble, main] = ["#top", "#trouble", "main"].map((selector) => document.querySelector(selector));
-let me, timer, shownPath;
-let turn = 0;
+const topBar = document.querySelector("#top");
+const staleBanner = document.querySelector("#trouble");
+const main = document.querySelector("main");
 
-function drawTop(here) {
-  const link = ([name, words]) =>
-    h("a", { href: `#/${name}`, "aria-current": here.split("/")[1] === name && "page" }, words);
-  const leave = () => signOut().finally(() => location.reload());
-  patch(
-    top,
-    h(
-      "div",
-      h("a.brand", { href: "#/" }, h("img", { src: "console/icon.svg", alt: "" }), "Muster"),
-      me &&
-        h(
-          "nav",
-          { "aria-label": "Pages" },
-          Object.entries(MENU)
-            .filter(([name]) => me.isOperator || name === "approvals")
-            .map(link),
-        ),
-      me && h(".me", h("span", me.caller), button("Sign out", leave)),
-    ),
-  );
+/** What `/me` says of the signed-in user. It is undefined until that is known. */
+let currentUser;
+/** The path of the page that is on screen. It is undefined before the first one is drawn. */
+let shownPath;
+let refreshTimer;
+let latestRefreshId = 0;
+
+function mainMenu(path) {
+  const currentSection = path.split("/")[1];
+  const links = Object.entries(MENU)
+    .filter(([section]) => currentUser.isOperator || section === "approvals")
+    .map(([section, label]) =>
+      h("a", { href: `#/${section}`, "aria-current": section === currentSection && "page" }, label),
+    );
+  return h("nav", { "aria-label": "Pages" }, links);
 }
 
-function show(here, content) {
-  drawTop(here);
-  const isNew = here !== shownPath;
-  if (isNew) {
+function drawTopBar(path) {
+  const signOutAndReload = () => signOut().finally(() => location.reload());
+  const brand = h("a.brand", { href: "#/" }, h("img", { src: "console/icon.svg", alt: "" }), "Muster");
+  const menu = currentUser && mainMenu(path);
+  const account = currentUser && h(".me", h("span", currentUser.caller), button("Sign out", signOutAndReload));
+  patchChildren(topBar, h("div", brand, menu, account));
+}
+
+/** Puts `content` on screen. Focus and scrolling are reset only if the path has changed. */
+function drawPage(path, content) {
+  staleBanner.replaceChildren();
+  drawTopBar(path);
+  const isNewPage = path !== shownPath;
+  if (isNewPage) {
     main.replaceChildren();
     document.querySelector("dialog")?.close();
   }
-  patch(main, h("div", content));
+  patchChildren(main, h("div", content));
   document.title = `${main.querySelector("h1").textContent} · Muster`;
-  if (!isNew) return;
-  if (shownPath !== undefined) main.focus({ preventScroll: true });
-  shownPath = here;
+  if (!isNewPage) return;
+
+  const isFirstPage = shownPath === undefined;
+  if (!isFirstPage) main.focus({ preventScroll: true });
+  shownPath = path;
   scrollTo(0, 0);
-  for (const mark of main.querySelectorAll("mark")) mark.parentElement.scrollTop = mark.offsetTop - 100;
+  for (const highlight of main.querySelectorAll("mark")) {
+    highlight.parentElement.scrollTop = highlight.offsetTop - HIGHLIGHT_MARGIN_PX;
+  }
 }
 
-function askForToken(why) {
-  me = undefined;
-  trouble.replaceChildren();
-  const onsubmit = submitting(async ({ token }) => {
+/** `reason` says why the user must sign in again, if there is anything to say. */
+function drawSignIn(reason) {
+  currentUser = undefined;
+  const onsubmit = submitHandler(async ({ token }) => {
     await signIn({ token });
-    look();
+    refresh();
   });
-  const token = h("input", { name: "token", type: "password", required: true, autocomplete: "current-password" });
-  show(
-    "sign in",
-    h(
-      "form.card.door",
-      { onsubmit },
-      h("h1", "Sign in"),
-      why && h("p.caution", sentence(why)),
-      field("Token", token, [
-        "A key from ",
-        h("code", "muster keys create"),
-        ", or what is in ",
-        h("code", "operator.token"),
-        " in the data directory.",
-      ]),
-      refusalBox(),
-      h("button.primary", "Sign in"),
-    ),
+  const tokenInput = h("input", { name: "token", type: "password", required: true, autocomplete: "current-password" });
+  const hint = [
+    "A key from ",
+    h("code", "muster keys create"),
+    ", or what is in ",
+    h("code", "operator.token"),
+    " in the data directory.",
+  ];
+  const form = h(
+    "form.card.door",
+    { onsubmit },
+    h("h1", "Sign in"),
+    reason && h("p.caution", capitalize(reason)),
+    field("Token", tokenInput, hint),
+    errorBox(),
+    h("button.primary", "Sign in"),
   );
-  token.focus();
+  drawPage("sign in", form);
+  tokenInput.focus();
 }
 
-async function look() {
-  clearTimeout(timer);
-  const [own, began] = [++turn, performance.now()];
-  const { pathname: here, searchParams } = new URL(`https://console/${location.hash.replace(/^#\/*/, "")}`);
-  const match = (pattern) => new RegExp(`^${pattern.replaceAll("*", "([^/]+)")}$`).exec(here);
-  const [pattern, page, seconds = 5] = PAGES.find(([pattern]) => match(pattern)) ?? [];
+/** If the coordinator is only unreachable, the page stays on screen, under a banner. */
+function drawError(path, error) {
+  if (error.code === "unavailable" && path === shownPath) {
+    const notice = h("p", `This page is out of date: ${error.message}. It keeps trying.`);
+    patchChildren(staleBanner, h("div", notice));
+  } else {
+    drawPage(path, [heading("This cannot be shown"), h("p.caution", capitalize(error.message))]);
+  }
+}
+
+/** Splits a hash such as `#/tasks?state=failed` into its path and its query. */
+function parseHash() {
+  const url = new URL(`https://console/${location.hash.replace(/^#\/*/, "")}`);
+  return { path: url.pathname, query: Object.fromEntries(url.searchParams) };
+}
+
+/** The segments of `path` that stand at the pattern's `*`s, or undefined if it does not match. */
+function matchPattern(pattern, path) {
+  const regex = new RegExp(`^${pattern.replaceAll("*", "([^/]+)")}$`);
+  return regex.exec(path)?.slice(1);
+}
+
+/** Signs in with the one-time link that `muster serve` prints, and takes it out of the history. */
+async function acceptInvitation(invitation) {
+  history.replaceState(null, "", "#/");
+  currentUser = undefined;
   try {
-    const [, invitation] = match("/welcome/*") ?? [];
-    if (invitation) {
-      history.replaceState(null, "", "#/");
-      me = undefined;
-      return await signIn({ invitation }).then(look, (error) =>
-        get("/me").then(look, () => askForToken(error.message)),
-      );
-    }
-    me ??= await get("/me");
-    if (!me.isOperator && here === "/") return location.replace("#/approvals");
-    if (!page) throw new Error("there is no such page");
-    const content = await page(Object.fromEntries(searchParams), ...match(pattern).slice(1).map(decodeURIComponent));
-    if (own !== turn || !content) return;
-    trouble.replaceChildren();
-    show(here, content);
-  } catch (error) {
-    if (own !== turn) return;
-    if (error.code === "unauthorized") return askForToken(me && error.message);
-    if (error.code === "unavailable" && here === shownPath) {
-      patch(trouble, h("div", h("p", `This page is out of date: ${error.message}. It keeps trying.`)));
-    } else {
-      trouble.replaceChildren();
-      show(here, [heading("This cannot be shown"), h("p.caution", sentence(error.message))]);
+    await signIn({ invitation });
+  } catch (signInError) {
+    // A link that has been used does no harm if this browser still has a session.
+    try {
+      await get("/me");
+    } catch {
+      drawSignIn(signInError.message);
+      return;
     }
   }
-  const rest = Math.max(seconds * 1000, Math.min(60_000, REST * (performance.now() - began)));
-  timer = setTimeout(() => document.hidden || look(), rest);
+  await refresh();
 }
 
-addEventListener("hashchange", look);
-addEventListener("stale", look);
-document.addEventListener("visibilitychange", () => document.hidden || !me || look());
-look();
+/** Returns the page's elements, or nothing if the browser has been sent to another page. */
+async function loadPage(route, path, query) {
+  currentUser ??= await get("/me");
+  if (!currentUser.isOperator && path === "/") {
+    location.replace("#/approvals");
+    return undefined;
+  }
+  if (!route) throw new Error("there is no such page");
+  const segments = matchPattern(route.pattern, path).map(decodeURIComponent);
+  return route.page(query, ...segments);
+}
+
+function scheduleRefresh(route, loadingMs) {
+  const shortestPauseMs = 1000 * (route?.refreshSeconds ?? DEFAULT_REFRESH_SECONDS);
+  const backoffMs = Math.min(MAX_BACKOFF_MS, BACKOFF_FACTOR * loadingMs);
+  const refreshIfVisible = () => {
+    if (!document.hidden) refresh();
+  };
+  refreshTimer = setTimeout(refreshIfVisible, Math.max(shortestPauseMs, backoffMs));
+}
+
+async function refresh() {
+  clearTimeout(refreshTimer);
+  latestRefreshId += 1;
+  const refreshId = latestRefreshId;
+  const isSuperseded = () => refreshId !== latestRefreshId;
+  const startedAt = performance.now();
+
+  const { path, query } = parseHash();
+  const route = ROUTES.find(({ pattern }) => matchPattern(pattern, path));
+  try {
+    const invitation = matchPattern("/welcome/*", path)?.[0];
+    if (invitation) {
+      await acceptInvitation(invitation);
+      return;
+    }
+    const content = await loadPage(route, path, query);
+    if (isSuperseded() || !content) return;
+    drawPage(path, content);
+  } catch (error) {
+    if (isSuperseded()) return;
+    if (error.code === "unauthorized") {
+      // The reason is worth showing only to a user whose session has just ended.
+      drawSignIn(currentUser && error.message);
+      return;
+    }
+    drawError(path, error);
+  }
+  scheduleRefresh(route, performance.now() - startedAt);
+}
+
+addEventListener("hashchange", refresh);
+addEventListener("stale", refresh);
+document.addEventListener("visibilitychange", () => {
+  if (!document.hidden && currentUser) refresh();
+});
+refresh();

@@ -1,81 +1,99 @@
-// Approvals: the exact message, with its evidence.
+// The pages for approvals. Each approval shows the exact message to be sent, beside its evidence.
 
-import { decide } from "./actions.js";
-import { get, lines } from "./api.js";
-import { h, path, to } from "./dom.js";
-import { button, facts, heading, nothing, offsetPager, taskLink } from "./parts.js";
-import { json, parts } from "./values.js";
-import { badge, clock, place, sentence, short, when } from "./words.js";
+import { openDecisionDialog } from "./actions.js";
+import { get, getJsonLines } from "./api.js";
+import { h, pageUrl, path } from "./dom.js";
+import { button, emptyState, heading, offsetPager, propertyList, taskLink } from "./parts.js";
+import { jsonBlock, messageParts } from "./values.js";
+import { absoluteTime, badge, capitalize, formatStepPath, relativeTime, shortId } from "./words.js";
 
-const SIZE = 20;
+const PAGE_SIZE = 20;
 
-/** The server decides. This only spares a refusal. */
-function obstacle(approval, me) {
-  if (!me.roles.includes(approval.role)) return `Only a caller with the role ${approval.role} can decide this.`;
-  if ([approval.caller, ...approval.redrivenBy].includes(me.caller))
-    return "You asked for this, so someone else must approve it.";
+const approvalLink = (id, label) => h("a", { href: pageUrl(path`/approvals/${id}`) }, label);
+
+/** The task's caller, and everyone who redrove it. */
+const requestersOf = (approval) => [approval.caller, ...approval.redrivenBy];
+
+const hasRoleFor = (approval, user) => user.roles.includes(approval.role);
+
+/**
+ * Why this user may not approve, or null if they may. The server enforces these rules. They are
+ * repeated here only so as not to offer a button that would be refused.
+ */
+function whyCannotApprove(approval, user) {
+  if (!hasRoleFor(approval, user)) return `Only a caller with the role ${approval.role} can decide this.`;
+  if (requestersOf(approval).includes(user.caller)) return "You asked for this, so someone else must approve it.";
+  return null;
 }
 
-function card(approval, me) {
-  const { id, agent, decision, state } = approval;
-  const isPending = state === "pending";
-  const title = `${approval.isUndo ? "Undo " : ""}${place(approval)} at ${agent}`;
+function decisionButtons(approval, user) {
+  const whyNot = whyCannotApprove(approval, user);
+  return h(
+    ".decision",
+    h("p.quiet", whyNot),
+    hasRoleFor(approval, user) && button("Deny", () => openDecisionDialog(approval, "deny")),
+    !whyNot && button("Approve", () => openDecisionDialog(approval, "approve"), "primary"),
+  );
+}
+
+function approvalProperties(approval, user) {
+  const { decision, plan, task } = approval;
+  return propertyList({
+    "Asked by": requestersOf(approval).join(", "),
+    // Only an operator may open a task's page.
+    Task: user.isOperator ? taskLink({ id: task, plan: plan.name }) : [`${plan.name} `, shortId(task)],
+    Role: approval.role,
+    Asked: relativeTime(approval.requestedAt),
+    Expires: approval.state === "pending" && relativeTime(approval.expiresAt),
+    "Goes to": approval.endpoint && h("code", approval.endpoint),
+    Skill: approval.skill,
+    "Decided by": decision && [`${decision.by}, `, absoluteTime(decision.at)],
+    Reason: decision?.reason,
+    "Replaced by": approval.supersededBy && approvalLink(approval.supersededBy, "a newer request"),
+  });
+}
+
+function approvalCard(approval, user) {
+  const title = `${approval.isUndo ? "Undo " : ""}${formatStepPath(approval)} at ${approval.agent}`;
+  const evidence = approval.evidence === null ? emptyState("The plan shows none.") : jsonBlock(approval.evidence);
   return h(
     "article.card",
-    { key: id },
-    h(".line", h("h2", h("a", { href: to(path`/approvals/${id}`) }, title)), badge(state)),
-    facts({
-      "Asked by": [approval.caller, ...approval.redrivenBy].join(", "),
-      Task: me.isOperator
-        ? taskLink({ id: approval.task, plan: approval.plan.name })
-        : [`${approval.plan.name} `, short(approval.task)],
-      Role: approval.role,
-      Asked: when(approval.requestedAt),
-      Expires: isPending && when(approval.expiresAt),
-      "Goes to": approval.endpoint && h("code", approval.endpoint),
-      Skill: approval.skill,
-      "Decided by": decision && [`${decision.by}, `, clock(decision.at)],
-      Reason: decision?.reason,
-      "Replaced by":
-        approval.supersededBy && h("a", { href: to(path`/approvals/${approval.supersededBy}`) }, "a newer request"),
-    }),
-    approval.detail && h("p.status", sentence(approval.detail)),
+    { key: approval.id },
+    h(".line", h("h2", approvalLink(approval.id, title)), badge(approval.state)),
+    approvalProperties(approval, user),
+    approval.detail && h("p.status", capitalize(approval.detail)),
     approval.redriveOf && h("p.caution", "This task redrives an earlier one, which may have asked for the same."),
     approval.restored &&
       h("p.caution", "This task was restored from a backup. The original may have sent this message already."),
     h(
       ".pair",
-      h("div", h("h3", "The exact message"), parts(approval.message)),
-      h(
-        "div",
-        h("h3", "Evidence"),
-        approval.evidence === null ? nothing("The plan shows none.") : json(approval.evidence),
-      ),
+      h("div", h("h3", "The exact message"), messageParts(approval.message)),
+      h("div", h("h3", "Evidence"), evidence),
     ),
-    isPending &&
-      h(
-        ".decision",
-        h("p.quiet", obstacle(approval, me)),
-        me.roles.includes(approval.role) && button("Deny", () => decide(approval, false)),
-        !obstacle(approval, me) && button("Approve", () => decide(approval, true), "primary"),
-      ),
+    approval.state === "pending" && decisionButtons(approval, user),
   );
 }
 
-export async function approvals(query) {
+export async function approvalsPage(query) {
   const offset = Number(query.offset) || 0;
-  const [me, all] = await Promise.all([get("/me"), lines("/approvals", { offset, limit: SIZE + 1 })]);
-  const shown = all.slice(0, SIZE);
+  // One more than a page is fetched, to find out whether there is a next page.
+  const [user, fetched] = await Promise.all([get("/me"), getJsonLines("/approvals", { offset, limit: PAGE_SIZE + 1 })]);
+  const cards = fetched.slice(0, PAGE_SIZE).map((approval) => approvalCard(approval, user));
   return [
     heading("Approvals"),
-    shown.length ? shown.map((approval) => card(approval, me)) : nothing("Nothing waits for an approval of yours."),
-    offsetPager({ offset, shown: shown.length, size: SIZE, hasMore: all.length > SIZE }, (offset) =>
-      to("/approvals", { offset }),
-    ),
+    cards.length ? cards : emptyState("Nothing waits for an approval of yours."),
+    offsetPager({
+      offset,
+      shown: cards.length,
+      pageSize: PAGE_SIZE,
+      hasMore: fetched.length > PAGE_SIZE,
+      hrefFor: (offset) => pageUrl("/approvals", { offset }),
+    }),
   ];
 }
 
-export async function approval(_, id) {
-  const [me, one] = await Promise.all([get("/me"), get(path`/approvals/${id}`)]);
-  return [heading("Approval", { above: h("a", { href: "#/approvals" }, "Approvals") }), card(one, me)];
+export async function approvalPage(_query, id) {
+  const [user, approval] = await Promise.all([get("/me"), get(path`/approvals/${id}`)]);
+  const breadcrumbs = h("a", { href: "#/approvals" }, "Approvals");
+  return [heading("Approval", { breadcrumbs }), approvalCard(approval, user)];
 }

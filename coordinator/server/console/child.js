@@ -1,89 +1,105 @@
-// One child: what it was sent, beside what came back.
+// The page for one child: what each attempt sent, beside what came back.
 
-import { remedy } from "./actions.js";
+import { childActionButton } from "./actions.js";
 import { get } from "./api.js";
-import { h, path, to } from "./dom.js";
-import { agentLink, facts, heading, nothing, section, table, taskLink } from "./parts.js";
-import { json, parts, text } from "./values.js";
-import { advice, badge, clock, number, short, stateOf, took, when } from "./words.js";
+import { h, pageUrl, path } from "./dom.js";
+import { agentLink, emptyState, heading, propertyList, section, table, taskLink } from "./parts.js";
+import { jsonBlock, messageParts, textBlock } from "./values.js";
+import {
+  absoluteTime,
+  adviceFor,
+  badge,
+  childState,
+  formatElapsed,
+  formatNumber,
+  relativeTime,
+  shortId,
+} from "./words.js";
 
-function answer({ flaw, result, answer, detail }, attempt) {
+const EVENT_COLUMNS = [
+  { title: "Time", cell: (event) => absoluteTime(event.at), className: "narrow" },
+  { title: "Event", cell: (event) => event.words, className: "prose" },
+];
+
+/**
+ * What the agent answered. In order of preference, that is the value that failed validation
+ * (`flaw`), the result that was found in the answer, or the answer's raw parts.
+ */
+function answerView({ flaw, result, answer, detail }, attempt) {
   if (flaw) {
-    return [
-      h("p.flaw", h("code", flaw.pointer || "The whole answer"), ` ${flaw.message}`),
-      json(flaw.value, flaw.pointer),
-    ];
+    const explanation = h("p.flaw", h("code", flaw.pointer || "The whole answer"), ` ${flaw.message}`);
+    return [explanation, jsonBlock(flaw.value, flaw.pointer)];
   }
-  if (attempt.outcome === "accepted" || result !== null) return json(result);
-  if (!detail && !answer.length) return nothing(attempt.outcome ? "Nothing came back." : "No answer yet.");
-  return [detail && h("p.flaw", detail), parts(answer)];
+  if (attempt.outcome === "accepted" || result !== null) return jsonBlock(result);
+  if (!detail && !answer.length) return emptyState(attempt.outcome ? "Nothing came back." : "No answer yet.");
+  return [detail && h("p.flaw", detail), messageParts(answer)];
 }
 
-function exchange(one, child, position) {
-  const attempt = child.attempts[position];
-  const remark = ({ question, reply }) =>
-    reply ? [h("h3", "Reply"), parts(reply)] : [h("h3", "It asked"), text(question)];
+/** A question that the agent asked during an attempt, or the reply to one. */
+function questionOrReply({ question, reply }) {
+  return reply ? [h("h3", "Reply"), messageParts(reply)] : [h("h3", "It asked"), textBlock(question)];
+}
+
+/** `exchange` holds the messages of the child's attempt at `index`. */
+function attemptCard(child, exchange, index) {
+  const attempt = child.attempts[index];
+  const { tokens } = exchange;
   return h(
     "section.card",
-    { key: position },
-    h(".line", h("h2", `Attempt ${position + 1}`), badge(attempt.outcome ?? stateOf(child))),
-    facts({
-      Sent: clock(attempt.startedAt),
-      Took: took(attempt.startedAt, attempt.endedAt),
+    { key: index },
+    h(".line", h("h2", `Attempt ${index + 1}`), badge(attempt.outcome ?? childState(child))),
+    propertyList({
+      Sent: absoluteTime(attempt.startedAt),
+      Took: formatElapsed(attempt.startedAt, attempt.endedAt),
       Cancel: attempt.cancel && badge(attempt.cancel),
-      "Result found in": one.foundIn,
-      Model: one.model,
-      Tokens: one.tokens && `${number(one.tokens.input)} in, ${number(one.tokens.output)} out`,
-      "Message id": h("code", one.messageId),
+      "Result found in": exchange.foundIn,
+      Model: exchange.model,
+      Tokens: tokens && `${formatNumber(tokens.input)} in, ${formatNumber(tokens.output)} out`,
+      "Message id": h("code", exchange.messageId),
       "The agent's task": attempt.remoteTaskId && h("code", attempt.remoteTaskId),
     }),
     h(
       ".pair",
-      h("div", h("h3", "Sent"), parts(one.sent)),
-      h("div", one.talk.map(remark), h("h3", "Came back"), answer(one, attempt)),
+      h("div", h("h3", "Sent"), messageParts(exchange.sent)),
+      h("div", exchange.talk.map(questionOrReply), h("h3", "Came back"), answerView(exchange, attempt)),
     ),
   );
 }
 
-export async function child(_, id, place) {
-  const { child, given, earlier, schema, exchanges, events } = await get(path`/tasks/${id}/children/${place}`);
-  const above = [h("a", { href: "#/tasks" }, "Tasks"), h("a", { href: to(path`/tasks/${id}`) }, short(id))];
+/** The child's attempts, latest first. A child with none may have reused an earlier result. */
+function attemptsView({ child, exchanges, given: reusedResult, earlier: earlierTaskId }) {
+  if (exchanges.length > 0) {
+    return exchanges.map((exchange, index) => attemptCard(child, exchange, index)).reverse();
+  }
+  if (child.outcome !== "accepted") return emptyState("Nothing has been sent.");
+  const source = earlierTaskId ? taskLink({ id: earlierTaskId }) : "an earlier round";
+  const explanation = h("p", "Nothing was sent. The result is kept from the same call, in ", source, ".");
+  return section("Its result", explanation, jsonBlock(reusedResult));
+}
+
+export async function childPage(_query, taskId, childNumber) {
+  const details = await get(path`/tasks/${taskId}/children/${childNumber}`);
+  const { child, schema, events } = details;
+  const breadcrumbs = [
+    h("a", { href: "#/tasks" }, "Tasks"),
+    h("a", { href: pageUrl(path`/tasks/${taskId}`) }, shortId(taskId)),
+  ];
+  const advice = adviceFor(child);
+  const nextAtLabel = child.activity === "retrying" ? "Next try" : "Time is up";
+  const eventsTable = table(EVENT_COLUMNS, events, (event) => event.seq);
   return [
-    heading(child.label, { above, beside: badge(stateOf(child)), actions: remedy(child) }),
+    heading(child.label, { breadcrumbs, status: badge(childState(child)), actions: childActionButton(child) }),
     child.why && h("p.status", child.why),
-    advice(child) && h("p.quiet", advice(child)),
-    facts({
+    advice && h("p.quiet", advice),
+    propertyList({
       Child: h("code", child.id),
       Agent: agentLink(child.agent),
       Item: child.item !== null && h("code", JSON.stringify(child.item)),
-      Started: when(child.startedAt),
-      [child.activity === "retrying" ? "Next try" : "Time is up"]: child.nextAt && when(child.nextAt),
+      Started: relativeTime(child.startedAt),
+      [nextAtLabel]: child.nextAt && relativeTime(child.nextAt),
     }),
-    exchanges.length
-      ? exchanges.map((one, position) => exchange(one, child, position)).reverse()
-      : child.outcome === "accepted"
-        ? section(
-            "Its result",
-            h(
-              "p",
-              "Nothing was sent. The result is kept from the same call, in ",
-              earlier ? taskLink({ id: earlier }) : "an earlier round",
-              ".",
-            ),
-            json(given),
-          )
-        : nothing("Nothing has been sent."),
-    schema !== null && h("details", h("summary", "The schema that its answer must pass"), json(schema)),
-    section(
-      "Its events",
-      table(
-        [
-          ["Time", (event) => clock(event.at), "narrow"],
-          ["Event", (event) => event.words, "prose"],
-        ],
-        events,
-        (event) => event.seq,
-      ),
-    ),
+    attemptsView(details),
+    schema !== null && h("details", h("summary", "The schema that its answer must pass"), jsonBlock(schema)),
+    section("Its events", eventsTable),
   ];
 }

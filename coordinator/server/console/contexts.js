@@ -1,93 +1,99 @@
-// Contexts: the tasks of one caller that share an id.
+// The pages for contexts. A context is the tasks of one caller that share a `contextId`.
 
-import { confirm, withWarnings } from "./actions.js";
+import { openDialog, withWarnings } from "./actions.js";
 import { get, post } from "./api.js";
-import { h, to } from "./dom.js";
+import { h, pageUrl } from "./dom.js";
 import {
   button,
+  contextLink,
   cursorPager,
-  facts,
+  emptyState,
   field,
-  filters,
+  filterForm,
+  filterInput,
   heading,
-  input,
-  nothing,
+  propertyList,
   table,
+  taskBadges,
   taskLink,
-  taskState,
 } from "./parts.js";
-import { contextLink } from "./tasks.js";
-import { json, parts, text } from "./values.js";
-import { counted, number, when } from "./words.js";
+import { jsonBlock, messageParts, textBlock } from "./values.js";
+import { formatNumber, pluralize, relativeTime } from "./words.js";
 
-export async function contexts(query) {
+const COLUMNS = [
+  { title: "Context", cell: (context) => contextLink(context.id, context.caller), className: "clipped" },
+  { title: "Caller", cell: (context) => context.caller },
+  { title: "Tasks", cell: (context) => formatNumber(context.tasks), className: "figure" },
+  { title: "Latest task", cell: (context) => taskLink(context.latest) },
+  { title: "Its state", cell: (context) => taskBadges(context.latest) },
+  { title: "Updated", cell: (context) => relativeTime(context.latest.updatedAt), className: "figure" },
+];
+
+export async function contextsPage(query) {
   const page = await get("/contexts", query);
-  const columns = [
-    ["Context", (context) => contextLink(context.id, context.caller), "clipped"],
-    ["Caller", (context) => context.caller],
-    ["Tasks", (context) => number(context.tasks), "figure"],
-    ["Latest task", (context) => taskLink(context.latest)],
-    ["Its state", (context) => taskState(context.latest)],
-    ["Updated", (context) => when(context.latest.updatedAt), "figure"],
-  ];
+  const callerField = field("Caller", filterInput("caller", query.caller, { type: "search" }));
   return [
     heading("Contexts"),
-    filters((values) => to("/contexts", values), field("Caller", input("caller", query.caller, { type: "search" }))),
+    filterForm((values) => pageUrl("/contexts", values), callerField),
     page.contexts.length
-      ? table(columns, page.contexts, (context) => `${context.caller} ${context.id}`)
-      : nothing("No context is here."),
+      ? table(COLUMNS, page.contexts, (context) => `${context.caller} ${context.id}`)
+      : emptyState("No context is here."),
     cursorPager("", "/contexts", query, page.next),
   ];
 }
 
-function erase({ id, caller, tasks, unresolved }) {
-  confirm({
+function openEraseDialog({ id, caller, tasks, unresolved }) {
+  const warning =
+    unresolved > 0 &&
+    h("p.caution", `The unresolved work of ${pluralize(unresolved, "task")} could then no longer be resolved.`);
+  const effect =
+    `The inputs, answers and results of its ${pluralize(tasks, "task")} are erased for good. ` +
+    "The ledger keeps that they ran, and still verifies.";
+  openDialog({
     title: "Erase this context?",
-    body: [
-      unresolved > 0 &&
-        h("p.caution", `The unresolved work of ${counted(unresolved, "task")} could then no longer be resolved.`),
-      h(
-        "p",
-        `The inputs, answers and results of its ${counted(tasks, "task")} are erased for good. The ledger keeps that they ran, and still verifies.`,
-      ),
-    ],
-    verb: "Erase for good",
-    isGrave: true,
-    act: async () => {
-      const done = await post("/contexts/erase", { id, caller });
-      location.hash = to("/contexts");
-      return withWarnings(`${counted(done.erased.length, "task is", "tasks are")} erased.`, done);
+    body: [warning, h("p", effect)],
+    confirmLabel: "Erase for good",
+    isDestructive: true,
+    onConfirm: async () => {
+      const response = await post("/contexts/erase", { id, caller });
+      location.hash = pageUrl("/contexts");
+      return withWarnings(`${pluralize(response.erased.length, "task is", "tasks are")} erased.`, response);
     },
   });
 }
 
-function turn({ task, asked, replies, status, result, text: words }) {
+/** One task of a context: what its caller sent, beside what it answered. */
+function turnCard({ task, asked, replies, status, result, text }) {
+  const sent = h(
+    "div",
+    h("h3", "Asked"),
+    messageParts(asked),
+    replies.map((reply) => [h("h3", "Replied"), messageParts(reply)]),
+  );
+  const answered = h(
+    "div",
+    h("h3", "Answered"),
+    text && textBlock(text),
+    result !== null && jsonBlock(result),
+    h("p.why", status),
+  );
   return h(
     "article.card",
     { key: task.id },
-    h(".line", h("h2", taskLink(task)), taskState(task), h(".actions.quiet", when(task.updatedAt))),
-    h(
-      ".pair",
-      h(
-        "div",
-        h("h3", "Asked"),
-        parts(asked),
-        replies.map((reply) => [h("h3", "Replied"), parts(reply)]),
-      ),
-      h("div", h("h3", "Answered"), words && text(words), result !== null && json(result), h("p.why", status)),
-    ),
+    h(".line", h("h2", taskLink(task)), taskBadges(task), h(".actions.quiet", relativeTime(task.updatedAt))),
+    h(".pair", sent, answered),
   );
 }
 
-export async function context(query) {
+export async function contextPage(query) {
   const context = await get("/contexts/turns", query);
   return [
     heading(context.id, {
-      above: h("a", { href: "#/contexts" }, "Contexts"),
-      actions: button("Erase", () => erase(context)),
+      breadcrumbs: h("a", { href: "#/contexts" }, "Contexts"),
+      actions: button("Erase", () => openEraseDialog(context)),
     }),
-    facts({ Caller: context.caller, Tasks: number(context.tasks) }),
-    context.turns.map(turn),
+    propertyList({ Caller: context.caller, Tasks: formatNumber(context.tasks) }),
+    context.turns.map(turnCard),
     cursorPager("The latest comes first.", "/contexts/turns", query, context.next),
   ];
 }

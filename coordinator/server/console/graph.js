@@ -1,143 +1,209 @@
-// A plan's steps as boxes and arrows, from left to right. A group is a box around its own.
+// Draws a plan's steps as boxes and arrows, from left to right.
+//
+// Each node from the API is a step, whose `after` lists the steps that it waits for. A step goes in
+// the column after the last of those. A group is a larger box, with its own steps laid out inside.
 
 import { h, svg } from "./dom.js";
-import { number, say, tone } from "./words.js";
+import { badge, formatNumber, formatStateCount, toneOf } from "./words.js";
 
-const [WIDTH, HEIGHT, ACROSS, DOWN, PAD, CAPTION] = [216, 92, 44, 16, 14, 62];
+// All in pixels.
+const STEP_WIDTH = 216;
+const STEP_HEIGHT = 92;
+const COLUMN_GAP = 44;
+const ROW_GAP = 16;
+const GROUP_PADDING = 14;
+const GROUP_HEADER_HEIGHT = 62;
 
-/** An arrow that a longer way implies is left out. */
-function arrows(nodes) {
-  const [byName, known] = [new Map(nodes.map((node) => [node.name, node])), new Map()];
-  const before = (name) => {
-    if (!known.has(name))
-      known.set(name, new Set(byName.get(name)?.after.flatMap(({ step }) => [step, ...before(step)])));
-    return known.get(name);
-  };
-  const isDirect = (node, { step }) => byName.has(step) && !node.after.some((other) => before(other.step).has(step));
-  return nodes.flatMap((node) =>
-    node.after.filter((edge) => isDirect(node, edge)).map((edge) => ({ ...edge, to: node.name })),
-  );
-}
+// A step is shown in the first of these states that any of its runs is in.
+const RUN_STATES_BY_PRIORITY = ["working", "failed", "stopped", "completed", "skipped"];
+// But a working step whose child waits for a person is shown in that child's state.
+const WAITING_CHILD_STATES = ["awaiting_approval", "asking", "escalated"];
 
-function layOut(nodes) {
-  const [edges, boxes] = [arrows(nodes), new Map()];
-  const place = (name) => {
-    if (!boxes.has(name)) {
-      const node = nodes.find((one) => one.name === name);
-      const inner = node.steps.length ? layOut(node.steps) : null;
-      const column = Math.max(
-        0,
-        ...edges.filter((edge) => edge.to === name).map((edge) => place(edge.step).column + 1),
-      );
-      const size = inner
-        ? { width: inner.width + 2 * PAD, height: inner.height + CAPTION + PAD }
-        : { width: WIDTH, height: HEIGHT };
-      boxes.set(name, { node, inner, column, ...size });
+/** The dependencies among `nodes`, less those that a longer chain of dependencies implies. */
+function directEdges(nodes) {
+  const nodesByName = new Map(nodes.map((node) => [node.name, node]));
+  const ancestorsByName = new Map();
+  const ancestorsOf = (name) => {
+    if (!ancestorsByName.has(name)) {
+      const dependencies = nodesByName.get(name)?.after ?? [];
+      const ancestors = dependencies.flatMap(({ step }) => [step, ...ancestorsOf(step)]);
+      ancestorsByName.set(name, new Set(ancestors));
     }
-    return boxes.get(name);
+    return ancestorsByName.get(name);
   };
-  const columns = [
-    ...Map.groupBy(
-      nodes.map((node) => place(node.name)),
-      (box) => box.column,
-    ),
-  ].sort(([a], [b]) => a - b);
-  const depth = (column) => column.reduce((sum, box) => sum + box.height + DOWN, -DOWN);
-  const height = Math.max(0, ...columns.map(([, column]) => depth(column)));
-  let left = 0;
-  for (const [, column] of columns) {
-    let top = (height - depth(column)) / 2;
-    for (const box of column) top += Object.assign(box, { left, top }).height + DOWN;
-    left += Math.max(...column.map((box) => box.width)) + ACROSS;
+
+  const edges = [];
+  for (const node of nodes) {
+    for (const { step, inCondition } of node.after) {
+      // A step in a group may depend on one outside it, and that has no arrow.
+      if (!nodesByName.has(step)) continue;
+      const isImplied = node.after.some((other) => ancestorsOf(other.step).has(step));
+      if (!isImplied) edges.push({ from: step, to: node.name, inCondition });
+    }
   }
-  return { boxes, edges, width: Math.max(0, left - ACROSS), height };
+  return edges;
 }
 
-function arrow(from, to, isDashed) {
-  const [x0, y0, x1, y1] = [from.left + from.width, from.top + from.height / 2, to.left - 1, to.top + to.height / 2];
-  const turn = x1 - ACROSS;
+/** Returns a box for each node, by name. It has a size and a column, but no position yet. */
+function makeBoxes(nodes, edges) {
+  const boxes = new Map();
+  const ensureBox = (name) => {
+    if (boxes.has(name)) return boxes.get(name);
+    const node = nodes.find((candidate) => candidate.name === name);
+    const predecessors = edges.filter((edge) => edge.to === name).map((edge) => ensureBox(edge.from));
+    const column = Math.max(0, ...predecessors.map((predecessor) => predecessor.column + 1));
+    const innerLayout = node.steps.length ? layOut(node.steps) : null;
+    const width = innerLayout ? innerLayout.width + 2 * GROUP_PADDING : STEP_WIDTH;
+    const height = innerLayout ? innerLayout.height + GROUP_HEADER_HEIGHT + GROUP_PADDING : STEP_HEIGHT;
+    const box = { node, innerLayout, column, width, height };
+    boxes.set(name, box);
+    return box;
+  };
+  for (const node of nodes) ensureBox(node.name);
+  return boxes;
+}
+
+const sum = (numbers) => numbers.reduce((total, number) => total + number, 0);
+
+const columnHeight = (boxes) => sum(boxes.map((box) => box.height)) + (boxes.length - 1) * ROW_GAP;
+
+/** Gives each node a box with a position. Each column is centred vertically. */
+function layOut(nodes) {
+  const edges = directEdges(nodes);
+  const boxes = makeBoxes(nodes, edges);
+
+  // No column is empty, because a box's column is the one after a predecessor's.
+  const columns = [];
+  for (const node of nodes) {
+    const box = boxes.get(node.name);
+    columns[box.column] ??= [];
+    columns[box.column].push(box);
+  }
+
+  const height = Math.max(0, ...columns.map(columnHeight));
+  let left = 0;
+  for (const column of columns) {
+    let top = (height - columnHeight(column)) / 2;
+    for (const box of column) {
+      box.left = left;
+      box.top = top;
+      top += box.height + ROW_GAP;
+    }
+    left += Math.max(...column.map((box) => box.width)) + COLUMN_GAP;
+  }
+  return { boxes, edges, width: Math.max(0, left - COLUMN_GAP), height };
+}
+
+/**
+ * An arrow runs level from its first box, and curves in the last gap before its second. It is
+ * dashed if the dependency is in a condition.
+ */
+function drawArrow(edge, boxes) {
+  const from = boxes.get(edge.from);
+  const to = boxes.get(edge.to);
+  const start = { x: from.left + from.width, y: from.top + from.height / 2 };
+  const tip = { x: to.left - 1, y: to.top + to.height / 2 };
+  const bendX = tip.x - COLUMN_GAP;
+  const level = `M${start.x} ${start.y}H${bendX}`;
+  const curve = `C${bendX + 22} ${start.y} ${bendX + 12} ${tip.y} ${tip.x - 5} ${tip.y}`;
   return [
-    svg("path", {
-      class: isDashed ? "dashed" : "",
-      d: `M${x0} ${y0}H${turn}C${turn + 22} ${y0} ${turn + 12} ${y1} ${x1 - 5} ${y1}`,
-    }),
-    svg("path", { class: "tip", d: `M${x1} ${y1}l-7 -4v8z` }),
+    svg("path", { class: edge.inCondition ? "dashed" : "", d: level + curve }),
+    svg("path", { class: "tip", d: `M${tip.x} ${tip.y}l-7 -4v8z` }),
   ];
 }
 
-/** One word for all the runs of a step. */
-function stateOf(tally) {
+/** One state for all the runs of a step. A tally counts its runs, children and slots. */
+function stepState(tally) {
   if (!tally) return "not_started";
-  const waiting =
-    tally.runs.working && ["awaiting_approval", "asking", "escalated"].find((state) => tally.children[state]);
-  const state = waiting || ["working", "failed", "stopped", "completed", "skipped"].find((state) => tally.runs[state]);
-  return state === "completed" && tally.filled < tally.slots ? "partial" : (state ?? "not_started");
+  const waitingState = tally.runs.working && WAITING_CHILD_STATES.find((state) => tally.children[state]);
+  if (waitingState) return waitingState;
+  const runState = RUN_STATES_BY_PRIORITY.find((state) => tally.runs[state]) ?? "not_started";
+  return runState === "completed" && tally.filled < tally.slots ? "partial" : runState;
 }
 
-/** A bar, with a share for each state. */
-export function shares(counts, total = 0) {
-  const all = Object.entries(counts).filter(([, count]) => count > 0);
-  const rest = total - all.reduce((sum, [, count]) => sum + count, 0);
-  const label = all.map(([state, count]) => `${number(count)} ${say(state)}`).join(", ");
-  const share = ([state, count]) => h("i", { class: tone(state), style: { flexGrow: count } });
+/** A bar with a segment for each state's count. What is left of `total` is a blank segment. */
+export function stackedBar(countsByState, total = 0) {
+  const entries = Object.entries(countsByState).filter(([, count]) => count > 0);
+  const remainder = total - sum(entries.map(([, count]) => count));
+  const label = entries.map(([state, count]) => formatStateCount(state, count)).join(", ");
   return h(
     "span.shares",
     { role: "img", title: label, "aria-label": label || "None" },
-    all.map(share),
-    rest > 0 && h("i", { style: { flexGrow: rest } }),
+    entries.map(([state, count]) => h("i", { class: toneOf(state), style: { flexGrow: count } })),
+    remainder > 0 && h("i", { style: { flexGrow: remainder } }),
   );
 }
 
-function draw({ boxes, edges, width, height }, prefix, view) {
-  const pixels = (box) =>
-    Object.fromEntries(["left", "top", "width", "height"].map((side) => [side, `${box[side] ?? 0}px`]));
-  const each = [...boxes.values()].map((box) => {
-    const { node, inner } = box;
-    const [name, tally] = [prefix + node.name, view.steps?.[prefix + node.name]];
-    const isUndone = view.undone?.get(name)?.length >= (tally?.filled || Infinity);
-    const state = view.steps && (isUndone ? "undone" : stateOf(tally));
-    const words =
-      [node.words[0], node.needsApproval && "needs approval", node.undo && "has an undo", ...node.words.slice(1)]
-        .filter(Boolean)
-        .join(" · ") || node.kind;
-    const face = h(
-      view.address ? "a.face" : ".face",
-      {
-        href: view.address?.(name),
-        "aria-current": view.current === name && "true",
-        title: [words, tally?.detail].filter(Boolean).join("\n"),
-      },
-      h("span.line", h("strong", node.name), state && h("span.badge", { class: tone(state) }, say(state))),
-      h("span.words", words),
-      !inner &&
-        tally?.slots > 0 &&
-        h(
-          "span.line",
-          shares(
-            isUndone ? { undone: tally.filled } : node.kind === "call" ? tally.children : { accepted: tally.filled },
-            tally.slots,
-          ),
-          h("small", `${number(tally.filled)} of ${number(tally.slots)}`),
-        ),
-    );
-    const within =
-      inner && h(".within", { style: { left: `${PAD}px`, top: `${CAPTION}px` } }, draw(inner, `${name}.`, view));
-    return h(
-      ".step",
-      { key: name, class: `${inner ? "group" : ""} ${state ? tone(state) : ""}`, style: pixels(box) },
-      face,
-      within,
-    );
-  });
-  const lines = edges.map((edge) => arrow(boxes.get(edge.step), boxes.get(edge.to), edge.inCondition));
-  return h(
-    ".canvas",
-    { style: pixels({ width, height }) },
-    svg("svg", { width, height, "aria-hidden": "true" }, lines),
-    each,
-  );
+function boundsStyle({ left = 0, top = 0, width, height }) {
+  return { left: `${left}px`, top: `${top}px`, width: `${width}px`, height: `${height}px` };
 }
 
-/** For a task, `view` has the tallies of its `steps`, their `undone` work, the `address` of a step's children, and the `current` step. */
-export const graph = (nodes, view = {}) =>
-  h(".graph", { role: "group", "aria-label": "Steps", tabindex: 0 }, draw(layOut(nodes), "", view));
+/** The line under a step's name. Approval and undo come early, so that they are not cut off. */
+function describeStep(node) {
+  const [first, ...others] = node.words;
+  const phrases = [first, node.needsApproval && "needs approval", node.undo && "has an undo", ...others];
+  return phrases.filter(Boolean).join(" · ") || node.kind;
+}
+
+function slotsBar(node, tally, state) {
+  let countsByState;
+  if (state === "undone") countsByState = { undone: tally.filled };
+  else if (node.kind === "call") countsByState = tally.children;
+  else countsByState = { accepted: tally.filled };
+  const caption = `${formatNumber(tally.filled)} of ${formatNumber(tally.slots)}`;
+  return h("span.line", stackedBar(countsByState, tally.slots), h("small", caption));
+}
+
+/** The state to show for a step of a task. It is "undone" if every result has been undone. */
+function displayedState(stepName, progress) {
+  const tally = progress.tallies[stepName];
+  const undoCount = progress.undosByStep.get(stepName)?.length ?? 0;
+  const isUndone = tally?.filled > 0 && undoCount >= tally.filled;
+  return isUndone ? "undone" : stepState(tally);
+}
+
+/** `prefix` is the names of the enclosing groups, each followed by a dot. */
+function drawStep(box, prefix, progress) {
+  const { node, innerLayout } = box;
+  const stepName = prefix + node.name;
+  const tally = progress?.tallies[stepName];
+  const state = progress && displayedState(stepName, progress);
+  const description = describeStep(node);
+
+  const face = h(
+    progress ? "a.face" : ".face",
+    {
+      href: progress?.hrefFor(stepName),
+      "aria-current": progress?.selectedStep === stepName && "true",
+      title: [description, tally?.detail].filter(Boolean).join("\n"),
+    },
+    h("span.line", h("strong", node.name), state && badge(state)),
+    h("span.words", description),
+    !innerLayout && tally?.slots > 0 && slotsBar(node, tally, state),
+  );
+  const innerStyle = { left: `${GROUP_PADDING}px`, top: `${GROUP_HEADER_HEIGHT}px` };
+  const innerSteps =
+    innerLayout && h(".within", { style: innerStyle }, drawLayout(innerLayout, `${stepName}.`, progress));
+  const classes = `${innerLayout ? "group" : ""} ${state ? toneOf(state) : ""}`;
+  return h(".step", { key: stepName, class: classes, style: boundsStyle(box) }, face, innerSteps);
+}
+
+function drawLayout({ boxes, edges, width, height }, prefix, progress) {
+  const arrows = edges.map((edge) => drawArrow(edge, boxes));
+  const steps = [...boxes.values()].map((box) => drawStep(box, prefix, progress));
+  const arrowLayer = svg("svg", { width, height, "aria-hidden": "true" }, arrows);
+  return h(".canvas", { style: boundsStyle({ width, height }) }, arrowLayer, steps);
+}
+
+/**
+ * Draws the steps of a plan. For a task, `progress` adds each step's state, and makes it a link:
+ *
+ * - `tallies`: an object with the tally of each step that has started, by the step's name
+ * - `undosByStep`: a map from a step's name to its undos that succeeded
+ * - `hrefFor`: gives the link for a step's name
+ * - `selectedStep`: the name of the step to mark, if any
+ */
+export function stepGraph(nodes, progress) {
+  const drawing = drawLayout(layOut(nodes), "", progress);
+  return h(".graph", { role: "group", "aria-label": "Steps", tabindex: 0 }, drawing);
+}

@@ -1,12 +1,23 @@
-// The first page: what needs a person, then what is slow or has failed.
+// The first page: what needs a person, and then what is slow or has failed.
 
-import { remedy } from "./actions.js";
+import { childActionButton } from "./actions.js";
 import { get } from "./api.js";
-import { h, path, to } from "./dom.js";
-import { agentLink, childPath, heading, nothing, section, taskLink } from "./parts.js";
-import { advice, badge, counted, number, say, sentence, stateOf, tone, when } from "./words.js";
+import { h, pageUrl, path } from "./dom.js";
+import { agentLink, childLink, emptyState, heading, section, taskLink } from "./parts.js";
+import {
+  adviceFor,
+  badge,
+  capitalize,
+  childState,
+  formatNumber,
+  formatStateCount,
+  pluralize,
+  relativeTime,
+  toneOf,
+} from "./words.js";
 
-export const NEEDS = {
+/** What a task can need from a person, by the API's name for it. */
+export const NEED_LABELS = {
   approval: "Approvals",
   question: "Questions",
   unknown: "Unknown outcomes",
@@ -14,120 +25,119 @@ export const NEEDS = {
   damaged: "Damaged tasks",
 };
 
-/** A child, why it is as it is, and what to do. */
-export function trouble(child, task, others) {
+/**
+ * A list item for a child: its state, the reason for it, and what to do. Outside a task's own page,
+ * `task` says which task it is in, and `similarCount` how many more children there are like it.
+ */
+export function childItem(child, { task, similarCount } = {}) {
+  const similar = similarCount > 0 && `, with ${formatNumber(similarCount)} more like it`;
+  const headline = h(
+    ".line",
+    badge(child.needs ?? childState(child)),
+    childLink(child),
+    h("span.quiet", "at ", agentLink(child.agent)),
+    task && h("span.quiet", "in ", taskLink(task), similar),
+  );
+  const nextAtLabel = child.activity === "retrying" ? " Next try: " : " Time is up ";
+  const advice = h("p.quiet", adviceFor(child), child.nextAt && [nextAtLabel, relativeTime(child.nextAt), "."]);
   return h(
     "li.case",
     { key: child.id },
-    h(
-      ".what",
-      h(
-        ".line",
-        badge(child.needs ?? stateOf(child)),
-        h("a.strong", { href: to(childPath(child)) }, child.label),
-        h("span.quiet", "at ", agentLink(child.agent)),
-        task && h("span.quiet", "in ", taskLink(task), others > 0 && `, with ${number(others)} more like it`),
-      ),
-      child.why && h("p.why", child.why),
-      h(
-        "p.quiet",
-        advice(child),
-        child.nextAt && [child.activity === "retrying" ? " Next try: " : " Time is up ", when(child.nextAt), "."],
-      ),
-    ),
-    h("span.quiet", when(task?.updatedAt ?? child.startedAt)),
-    remedy(child),
+    h(".what", headline, child.why && h("p.why", child.why), advice),
+    h("span.quiet", relativeTime(task?.updatedAt ?? child.startedAt)),
+    childActionButton(child),
   );
 }
 
-function cases({ total, tasks }, query) {
-  const plain = (task, status) =>
-    h(
-      "li.case",
-      { key: task.id },
-      h(".what", h(".line", badge(task.state), taskLink(task)), h("p.why", status)),
-      h("span.quiet", when(task.updatedAt)),
-    );
-  return h(
-    "ul.cases",
-    tasks.map(({ task, status, child, others }) => (child ? trouble(child, task, others) : plain(task, status))),
-    total > tasks.length && h("li.more", h("a", { href: to("/tasks", query) }, `All ${counted(total, "task")}`)),
-  );
-}
-
-function agentCase(agent, state, words, verb) {
+/** A list item for a task that has no one child to point to. */
+function taskItem(task, status) {
   return h(
     "li.case",
-    { key: agent.name },
-    h(
-      ".what",
-      h(".line", badge(state), h("strong", agent.name)),
-      h("p.why", words),
-      agent.queued > 0 && h("p.quiet", `${counted(agent.queued, "child waits", "children wait")} for it.`),
-    ),
-    state === "drifted" && h("span.quiet", when(agent.driftedAt)),
-    h("a.button", { class: state === "drifted" ? "primary" : "", href: to(path`/agents/${agent.name}`) }, verb),
+    { key: task.id },
+    h(".what", h(".line", badge(task.state), taskLink(task)), h("p.why", status)),
+    h("span.quiet", relativeTime(task.updatedAt)),
   );
 }
 
-const tile = (count, words, href, shade, unit = "task") =>
-  h(
-    "a.tile",
-    { href, class: count ? shade : "none" },
-    words,
-    h("span", h("strong", number(count)), h("small", ` ${unit}${count === 1 ? "" : "s"}`)),
+/** The first few of `total` tasks. `queryForAll` is the filter that lists them all. */
+function tasksSection(title, { total, tasks }, queryForAll) {
+  if (total === 0) return null;
+  const items = tasks.map(({ task, status, child, others }) =>
+    child ? childItem(child, { task, similarCount: others }) : taskItem(task, status),
   );
+  const linkToAll = h("a", { href: pageUrl("/tasks", queryForAll) }, `All ${pluralize(total, "task")}`);
+  return section(title, h("ul.cases", items, total > tasks.length && h("li.more", linkToAll)));
+}
 
-export async function overview() {
-  const { needs, agents, slowest, failed, states } = await get("/overview");
-  const [drifted, down] = [agents.filter((agent) => agent.driftedAt), agents.filter((agent) => agent.down)];
-  const pressing = Object.entries(NEEDS).filter(([need]) => needs[need].total > 0);
-  const stateLink = ([state, count]) =>
-    h("a", { href: to("/tasks", { state }) }, h("i.dot", { class: tone(state) }), `${number(count)} ${say(state)}`);
-  return [
-    heading("Overview", {
-      actions: h(
-        "nav.states",
-        { "aria-label": "Tasks by state" },
-        Object.entries(states)
-          .filter(([, count]) => count)
-          .map(stateLink),
-      ),
-    }),
+/** `controls` go at the end of the item. */
+function agentItem(agent, state, explanation, controls) {
+  const queue = agent.queued > 0 && h("p.quiet", `${pluralize(agent.queued, "child waits", "children wait")} for it.`);
+  const summary = h(".what", h(".line", badge(state), h("strong", agent.name)), h("p.why", explanation), queue);
+  return h("li.case", { key: agent.name }, summary, controls);
+}
+
+const agentUrl = (agent) => pageUrl(path`/agents/${agent.name}`);
+
+function driftedAgentItem(agent) {
+  const explanation = "Its card is no longer the one that was pinned, so it gets no new work.";
+  const controls = [
+    h("span.quiet", relativeTime(agent.driftedAt)),
+    h("a.button.primary", { href: agentUrl(agent) }, "Review"),
+  ];
+  return agentItem(agent, "drifted", explanation, controls);
+}
+
+function downAgentItem(agent) {
+  const explanation = capitalize(agent.failure ?? "");
+  return agentItem(agent, "down", explanation, h("a.button", { href: agentUrl(agent) }, "Open"));
+}
+
+/** A large count that links to what it counts. It has its tone only if the count is not zero. */
+function tile({ label, count, unit, href, tone }) {
+  const amount = h("span", h("strong", formatNumber(count)), h("small", ` ${unit}${count === 1 ? "" : "s"}`));
+  return h("a.tile", { href, class: count ? tone : "none" }, label, amount);
+}
+
+function tiles(needs, driftedAgents) {
+  const needTiles = Object.entries(NEED_LABELS).map(([need, label]) => {
+    const href = need === "approval" ? "#/approvals" : pageUrl("/tasks", { needs: need });
+    return tile({ label, count: needs[need].total, unit: "task", href, tone: toneOf(need) });
+  });
+  const driftTile = tile({
+    label: "Drift",
+    count: driftedAgents.length,
+    unit: "agent",
+    href: "#/agents",
+    tone: "wary",
+  });
+  return h(".tiles", needTiles, driftTile);
+}
+
+function stateLinks(countsByState) {
+  const link = ([state, count]) =>
     h(
-      ".tiles",
-      Object.entries(NEEDS).map(([need, words]) =>
-        tile(needs[need].total, words, need === "approval" ? "#/approvals" : to("/tasks", { needs: need }), tone(need)),
-      ),
-      tile(drifted.length, "Drift", "#/agents", "wary", "agent"),
-    ),
-    !pressing.length && !drifted.length && nothing("Nothing needs a person."),
-    pressing.map(([need, words]) => section(words, cases(needs[need], { needs: need }))),
-    drifted.length > 0 &&
-      section(
-        "Drifted agents",
-        h(
-          "ul.cases",
-          drifted.map((agent) =>
-            agentCase(
-              agent,
-              "drifted",
-              "Its card is no longer the one that was pinned, so it gets no new work.",
-              "Review",
-            ),
-          ),
-        ),
-      ),
-    down.length > 0 &&
-      section(
-        "Agents that are down",
-        h(
-          "ul.cases",
-          down.map((agent) => agentCase(agent, "down", sentence(agent.failure ?? ""), "Open")),
-        ),
-      ),
-    slowest.total > 0 &&
-      section("Working, and longest without news", cases(slowest, { state: "working", oldest: true })),
-    failed.total > 0 && section("Latest failures", cases(failed, { state: "failed" })),
+      "a",
+      { href: pageUrl("/tasks", { state }) },
+      h("i.dot", { class: toneOf(state) }),
+      formatStateCount(state, count),
+    );
+  const statesInUse = Object.entries(countsByState).filter(([, count]) => count);
+  return h("nav.states", { "aria-label": "Tasks by state" }, statesInUse.map(link));
+}
+
+export async function overviewPage() {
+  const { needs, agents, slowest, failed, states } = await get("/overview");
+  const driftedAgents = agents.filter((agent) => agent.driftedAt);
+  const downAgents = agents.filter((agent) => agent.down);
+  const needsAPerson = driftedAgents.length > 0 || Object.keys(NEED_LABELS).some((need) => needs[need].total > 0);
+  return [
+    heading("Overview", { actions: stateLinks(states) }),
+    tiles(needs, driftedAgents),
+    !needsAPerson && emptyState("Nothing needs a person."),
+    Object.entries(NEED_LABELS).map(([need, label]) => tasksSection(label, needs[need], { needs: need })),
+    driftedAgents.length > 0 && section("Drifted agents", h("ul.cases", driftedAgents.map(driftedAgentItem))),
+    downAgents.length > 0 && section("Agents that are down", h("ul.cases", downAgents.map(downAgentItem))),
+    tasksSection("Working, and longest without news", slowest, { state: "working", oldest: true }),
+    tasksSection("Latest failures", failed, { state: "failed" }),
   ];
 }

@@ -1,111 +1,134 @@
-// The pieces that pages are made of.
+// The components that pages share: headings, links, tables, forms and pagers.
 
-import { h, path, to } from "./dom.js";
-import { badge, number, short } from "./words.js";
+import { h, pageUrl, path } from "./dom.js";
+import { badge, formatNumber, shortId } from "./words.js";
 
-export function heading(title, { above, beside, actions } = {}) {
+/** A page's title, with optional breadcrumbs above it, and a status and actions beside it. */
+export function heading(title, { breadcrumbs, status, actions } = {}) {
   return h(
     ".heading",
-    above && h("nav.crumbs", { "aria-label": "Above this page" }, above),
-    h(".line", h("h1", title), beside, h(".actions", actions)),
+    breadcrumbs && h("nav.crumbs", { "aria-label": "Above this page" }, breadcrumbs),
+    h(".line", h("h1", title), status, h(".actions", actions)),
   );
 }
 
 export const section = (title, ...content) => h("section", { key: title }, h("h2", title), content);
 
-export const nothing = (...words) => h("p.nothing", words);
+/** What stands in for a list or a value that is not there. */
+export const emptyState = (...content) => h("p.nothing", content);
 
-export const button = (label, onclick, kind = "") =>
-  h("button", { type: "button", class: kind, key: label, onclick }, label);
+export const button = (label, onclick, className = "") =>
+  h("button", { type: "button", class: className, key: label, onclick }, label);
 
-export const taskLink = ({ id, plan }) => h("a", { href: to(path`/tasks/${id}`) }, plan && `${plan} `, short(id));
+/** Shows the plan's name before the id, if `plan` is given. */
+export const taskLink = ({ id, plan }) =>
+  h("a", { href: pageUrl(path`/tasks/${id}`) }, plan && `${plan} `, shortId(id));
 
-export const agentLink = (name) => h("a", { href: to(path`/agents/${name}`) }, name);
+export const agentLink = (name) => h("a", { href: pageUrl(path`/agents/${name}`) }, name);
 
-export const planLink = (name) => h("a", { href: to(path`/plans/${name}`) }, name);
+export const planLink = (name) => h("a", { href: pageUrl(path`/plans/${name}`) }, name);
 
-export const childPath = (child) => path`/tasks/${child.id.split(".")[0]}/children/${child.number}`;
+export const contextLink = (id, caller) => h("a", { href: pageUrl("/contexts/turns", { id, caller }) }, id);
 
-export const taskState = (task) => h("span.badges", badge(task.state), task.needs.map(badge));
+/** A child's id is its task's id, a dot, and its number. */
+export const taskIdOf = (child) => child.id.split(".")[0];
 
-/** Each column is a title, what to show of a row, and perhaps a class. */
+export function childLink(child) {
+  const href = pageUrl(path`/tasks/${taskIdOf(child)}/children/${child.number}`);
+  return h("a.strong", { href }, child.label);
+}
+
+/** The task's state, and a badge for each thing that it needs from a person. */
+export const taskBadges = (task) => h("span.badges", badge(task.state), task.needs.map(badge));
+
+/**
+ * Each column is `{ title, cell, className }`, where `cell` gives the content for a row, and the
+ * class is optional. `keyOf` identifies a row from one refresh to the next.
+ */
 export function table(columns, rows, keyOf) {
-  const head = h(
-    "tr",
-    columns.map(([title, , kind]) => h("th", { scope: "col", class: kind }, title)),
-  );
-  const line = (row) =>
-    h(
-      "tr",
-      { key: keyOf(row) },
-      columns.map(([, show, kind]) => h("td", { class: kind }, show(row))),
-    );
-  return h(".scroll", h("table", h("thead", head), h("tbody", rows.map(line))));
+  const headerCells = columns.map(({ title, className }) => h("th", { scope: "col", class: className }, title));
+  const bodyRows = rows.map((row) => {
+    const cells = columns.map(({ cell, className }) => h("td", { class: className }, cell(row)));
+    return h("tr", { key: keyOf(row) }, cells);
+  });
+  return h(".scroll", h("table", h("thead", h("tr", headerCells)), h("tbody", bodyRows)));
 }
 
-/** Those with no value are left out. */
-export function facts(pairs) {
-  return h(
-    "dl.facts",
-    Object.entries(pairs).map(([name, value]) =>
-      value ? h("div", { key: name }, h("dt", name), h("dd", value)) : null,
-    ),
-  );
+/** Shows an object's keys as labels, each with its value. A falsy value leaves its entry out. */
+export function propertyList(properties) {
+  const entries = Object.entries(properties)
+    .filter(([, value]) => value)
+    .map(([label, value]) => h("div", { key: label }, h("dt", label), h("dd", value)));
+  return h("dl.facts", entries);
 }
 
-/** Links, of which one is current. */
-export function choices(kind, label, options, current, address) {
-  const link = ([value, words]) =>
-    h("a", { key: value, href: address(value), "aria-current": value === current && "true" }, words);
-  return h("nav", { class: kind, "aria-label": label }, options.map(link));
+/**
+ * A row of links, such as tabs. Each of `options` is `{ value, label }`. The one whose value is
+ * `current` is marked, and `hrefFor` gives the link for a value.
+ */
+export function linkGroup({ className, ariaLabel, options, current, hrefFor }) {
+  const links = options.map(({ value, label }) =>
+    h("a", { key: value, href: hrefFor(value), "aria-current": value === current && "true" }, label),
+  );
+  return h("nav", { class: className, "aria-label": ariaLabel }, links);
 }
 
 export const field = (label, control, hint) => h("label.field", h("span", label), control, hint && h("small", hint));
 
-export function select(name, options, current = "") {
-  const option = ([value, words]) => h("option", { value, selected: value === current }, words);
-  return h(
-    "select",
-    { name, key: current, onchange: (event) => event.target.form.requestSubmit() },
-    options.map(option),
-  );
+// The two controls of a filter form have their value as their key. So a refresh keeps what the user
+// is typing, but the control is replaced when the value in the URL changes.
+
+/** A drop-down that submits its form when it changes. Each of `options` is `{ value, label }`. */
+export function filterSelect(name, options, current = "") {
+  const onchange = (event) => event.target.form.requestSubmit();
+  const items = options.map(({ value, label }) => h("option", { value, selected: value === current }, label));
+  return h("select", { name, key: current, onchange }, items);
 }
 
-export const input = (name, value = "", more = {}) =>
-  h("input", { name, value, key: value, autocomplete: "off", spellcheck: "false", ...more });
+export const filterInput = (name, value = "", attributes = {}) =>
+  h("input", { name, value, key: value, autocomplete: "off", spellcheck: "false", ...attributes });
 
-/** A form whose values go into the address. */
-export function filters(address, ...controls) {
+/** A form that goes to the URL that `hrefFor` makes from its values. */
+export function filterForm(hrefFor, ...controls) {
   const onsubmit = (event) => {
     event.preventDefault();
-    location.hash = address(
-      Object.fromEntries([...new FormData(event.target)].map(([name, value]) => [name, value.trim()])),
-    );
+    const entries = [...new FormData(event.target)].map(([name, value]) => [name, value.trim()]);
+    location.hash = hrefFor(Object.fromEntries(entries));
   };
   return h("form.filters", { role: "search", onsubmit }, controls, h("button", "Search"));
 }
 
-/** `back` and `next` are addresses, where there is such a page. */
-export function pager(words, { back, next, backWords = "Previous" }) {
+/** A link is left out if its URL is not given. */
+function pager({ summary, backLabel, backHref, nextHref }) {
   const link = (label, href) => href && h("a.button", { key: label, href }, label);
-  return h("nav.pager", { "aria-label": "Pages" }, h("span", words), link(backWords, back), link("Next", next));
+  const links = [link(backLabel, backHref), link("Next", nextHref)];
+  return h("nav.pager", { "aria-label": "Pages" }, h("span", summary), links);
 }
 
-/** For a list that is cut by position. `total` may be unknown. */
-export function offsetPager({ offset, shown, size, total, hasMore = offset + shown < total }, address) {
+/**
+ * The pager for a list that is paged by offset. `shown` is the number of rows on this page. Give
+ * `total` if it is known, and `hasMore` if not. `hrefFor` gives the link for an offset.
+ */
+export function offsetPager({ offset, shown, pageSize, total, hasMore = offset + shown < total, hrefFor }) {
   if (!offset && !hasMore) return null;
-  const words = shown ? `${number(offset + 1)} to ${number(offset + shown)}${total ? ` of ${number(total)}` : ""}` : "";
-  return pager(words, {
-    back: offset > 0 && address(Math.max(0, offset - size) || undefined),
-    next: hasMore && address(offset + size),
+  const range = `${formatNumber(offset + 1)} to ${formatNumber(offset + shown)}`;
+  const ofTotal = total ? ` of ${formatNumber(total)}` : "";
+  // The first page's URL has no offset.
+  const previousOffset = offset > pageSize ? offset - pageSize : undefined;
+  return pager({
+    summary: shown ? range + ofTotal : "",
+    backLabel: "Previous",
+    backHref: offset > 0 && hrefFor(previousOffset),
+    nextHref: hasMore && hrefFor(offset + pageSize),
   });
 }
 
-/** For a list that is cut by a cursor. */
-export function cursorPager(words, base, query, next) {
-  return pager(words, {
-    backWords: "First",
-    back: query.after && to(base, { ...query, after: null }),
-    next: next && to(base, { ...query, after: next }),
+/** The pager for a list that is paged by the cursor `query.after`. It cannot go back one page. */
+export function cursorPager(summary, pagePath, query, nextCursor) {
+  return pager({
+    summary,
+    backLabel: "First",
+    backHref: query.after && pageUrl(pagePath, { ...query, after: null }),
+    nextHref: nextCursor && pageUrl(pagePath, { ...query, after: nextCursor }),
   });
 }

@@ -1,94 +1,118 @@
-// Stored plans, and the form that runs one.
+// The pages for stored plans, and the form that runs one.
 
-import { confirm, typedJson } from "./actions.js";
-import { get, message, newId, post } from "./api.js";
-import { h, path, to } from "./dom.js";
-import { graph } from "./graph.js";
-import { agentLink, button, facts, field, heading, nothing, planLink, section, table } from "./parts.js";
-import { text } from "./values.js";
-import { sentence } from "./words.js";
+import { openDialog, parseJsonField } from "./actions.js";
+import { get, newMessageId, post, userMessage } from "./api.js";
+import { h, pageUrl, path } from "./dom.js";
+import { stepGraph } from "./graph.js";
+import { agentLink, button, emptyState, field, heading, planLink, propertyList, section, table } from "./parts.js";
+import { textBlock } from "./values.js";
+import { capitalize } from "./words.js";
 
-const agentsOf = (plan) => h("span.badges", plan.agents.map(agentLink));
+const SINGLE_LINE_TYPES = ["string", "number", "integer"];
 
-export async function plans() {
-  const all = await get("/plans");
-  const about = (plan) => [plan.description, plan.problems.map((problem) => h("p.caution", sentence(problem)))];
-  const columns = [
-    ["Plan", (plan) => planLink(plan.name), "narrow"],
-    ["What it does", about, "prose"],
-    ["Agents", agentsOf],
-  ];
+const agentLinks = (plan) => h("span.badges", plan.agents.map(agentLink));
+
+const problemNotices = (plan) => plan.problems.map((problem) => h("p.caution", capitalize(problem)));
+
+const COLUMNS = [
+  { title: "Plan", cell: (plan) => planLink(plan.name), className: "narrow" },
+  { title: "What it does", cell: (plan) => [plan.description, problemNotices(plan)], className: "prose" },
+  { title: "Agents", cell: agentLinks },
+];
+
+export async function plansPage() {
+  const plans = await get("/plans");
   return [
     heading("Plans"),
-    all.length
-      ? table(columns, all, (plan) => plan.name)
-      : nothing("There are no plans. ", h("code", "muster plans add"), " stores one."),
+    plans.length
+      ? table(COLUMNS, plans, (plan) => plan.name)
+      : emptyState("There are no plans. ", h("code", "muster plans add"), " stores one."),
   ];
 }
 
-/** A control for one property of the input, and how to read it. */
-function property([label, schema], position, required) {
-  const common = { name: `p${position}`, required: required.includes(label) };
-  const choices = schema.enum ?? (schema.type === "boolean" ? [true, false] : null);
-  const control = choices
-    ? h(
-        "select",
-        common,
-        h("option"),
-        choices.map((value) =>
-          h("option", { value: JSON.stringify(value) }, typeof value === "string" ? value : JSON.stringify(value)),
-        ),
-      )
-    : ["string", "number", "integer"].includes(schema.type)
-      ? h("input", { ...common, autocomplete: "off" })
-      : h("textarea.code", { ...common, rows: 4, placeholder: "JSON" });
-  const read = () =>
-    control.value === ""
-      ? []
-      : [[label, schema.type === "string" && !choices ? control.value : typedJson(`\`${label}\``, control.value)]];
-  return { control: field(common.required ? label : `${label} (optional)`, control, schema.description), read };
+/** The values that a schema allows, or null if it does not list them. */
+const allowedValues = (schema) => schema.enum ?? (schema.type === "boolean" ? [true, false] : null);
+
+/** An option whose value is JSON, and whose label has no quotes around a string. */
+function jsonOption(value) {
+  const json = JSON.stringify(value);
+  return h("option", { value: json }, typeof value === "string" ? value : json);
 }
 
-/** The controls for the plan's input, and how to make a part of them. */
-function inputForm(schema) {
-  if (schema?.type === "object" && schema.properties) {
-    const all = Object.entries(schema.properties).map((entry, position) =>
-      property(entry, position, schema.required ?? []),
-    );
-    return [all.map((one) => one.control), () => ({ data: Object.fromEntries(all.flatMap((one) => one.read())) })];
-  }
-  const typed = h("textarea.code", { rows: 6, required: true });
-  const isJson = h("input", { type: "checkbox", checked: Boolean(schema?.type) && schema.type !== "string" });
-  const part = () => (isJson.checked ? { data: typedJson("The input", typed.value) } : { text: typed.value });
-  return [[field("Input", typed), h("label.option", isJson, "It is JSON data, and not text")], part];
+function controlFor(schema, attributes) {
+  const values = allowedValues(schema);
+  if (values) return h("select", attributes, h("option"), values.map(jsonOption));
+  if (SINGLE_LINE_TYPES.includes(schema.type)) return h("input", { ...attributes, autocomplete: "off" });
+  return h("textarea.code", { ...attributes, rows: 4, placeholder: "JSON" });
 }
 
-function run(plan) {
-  const [[controls, part], id] = [inputForm(plan.document.input), newId()];
-  confirm({
+/** The field for one property of the input. `readValue` returns undefined if it was left empty. */
+function propertyField({ name, schema, index, isRequired }) {
+  const control = controlFor(schema, { name: `p${index}`, required: isRequired });
+  const isFreeText = schema.type === "string" && !allowedValues(schema);
+  const readValue = () => {
+    if (control.value === "") return undefined;
+    return isFreeText ? control.value : parseJsonField(`\`${name}\``, control.value);
+  };
+  const label = isRequired ? name : `${name} (optional)`;
+  return { name, element: field(label, control, schema.description), readValue };
+}
+
+// A form for a plan's input is its `elements`, and a function `readPart` that makes a message part
+// from what was typed. That function throws if a value is not valid JSON.
+
+/** A form with a field for each property of an object. */
+function objectForm({ properties, required }) {
+  const fields = Object.entries(properties).map(([name, schema], index) =>
+    propertyField({ name, schema, index, isRequired: required?.includes(name) }),
+  );
+  const readPart = () => {
+    const entries = fields.map(({ name, readValue }) => [name, readValue()]);
+    return { data: Object.fromEntries(entries.filter(([, value]) => value !== undefined)) };
+  };
+  return { elements: fields.map(({ element }) => element), readPart };
+}
+
+/** A form with one box, for text or JSON. The plan may have no schema for its input. */
+function freeForm(schema) {
+  const textarea = h("textarea.code", { rows: 6, required: true });
+  const expectsJson = Boolean(schema?.type) && schema.type !== "string";
+  const jsonCheckbox = h("input", { type: "checkbox", checked: expectsJson });
+  const readPart = () =>
+    jsonCheckbox.checked ? { data: parseJsonField("The input", textarea.value) } : { text: textarea.value };
+  const elements = [field("Input", textarea), h("label.option", jsonCheckbox, "It is JSON data, and not text")];
+  return { elements, readPart };
+}
+
+function openRunDialog(plan) {
+  const schema = plan.document.input;
+  const form = schema?.type === "object" && schema.properties ? objectForm(schema) : freeForm(schema);
+  const messageId = newMessageId();
+  openDialog({
     title: `Run ${plan.name}`,
-    body: controls,
-    verb: "Start the task",
-    act: async () => {
-      const task = await post("/tasks", { plan: { name: plan.name }, message: message([part()], id) });
-      location.hash = to(path`/tasks/${task.id}`);
+    body: form.elements,
+    confirmLabel: "Start the task",
+    onConfirm: async () => {
+      const message = userMessage([form.readPart()], messageId);
+      const task = await post("/tasks", { plan: { name: plan.name }, message });
+      location.hash = pageUrl(path`/tasks/${task.id}`);
       return "The task has started.";
     },
   });
 }
 
-export async function plan(_, name) {
-  const [plan, { steps }] = await Promise.all([get(path`/plans/${name}`), get(path`/plans/${name}/graph`)]);
+export async function planPage(_query, name) {
+  const [plan, graph] = await Promise.all([get(path`/plans/${name}`), get(path`/plans/${name}/graph`)]);
   const actions = [
-    h("a.button", { href: to("/tasks", { plan: name }) }, "Its tasks"),
-    button("Run", () => run(plan), "primary"),
+    h("a.button", { href: pageUrl("/tasks", { plan: name }) }, "Its tasks"),
+    button("Run", () => openRunDialog(plan), "primary"),
   ];
   return [
-    heading(name, { above: h("a", { href: "#/plans" }, "Plans"), actions }),
+    heading(name, { breadcrumbs: h("a", { href: "#/plans" }, "Plans"), actions }),
     plan.description && h("p.status", plan.description),
-    plan.problems.map((problem) => h("p.caution", sentence(problem))),
-    facts({ Agents: plan.agents.length > 0 && agentsOf(plan), Digest: h("code", plan.digest) }),
-    graph(steps),
-    section("Source", h(".tall", text(plan.source))),
+    problemNotices(plan),
+    propertyList({ Agents: plan.agents.length > 0 && agentLinks(plan), Digest: h("code", plan.digest) }),
+    stepGraph(graph.steps),
+    section("Source", h(".tall", textBlock(plan.source))),
   ];
 }

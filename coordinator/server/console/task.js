@@ -1,155 +1,212 @@
-// One task.
+// The page for one task: its summary, its graph, and a tab for each view of its details.
 
-import { cancel, redrive } from "./actions.js";
-import { get, lines } from "./api.js";
-import { h, path, to } from "./dom.js";
-import { graph } from "./graph.js";
-import { trouble } from "./overview.js";
-import { agentLink, button, choices, facts, heading, nothing, offsetPager, section, table, taskLink } from "./parts.js";
-import { contextLink } from "./tasks.js";
-import { timeline } from "./timeline.js";
-import { json, parts, text } from "./values.js";
-import { badge, clock, counted, place, prose, say, short, took, when } from "./words.js";
+import { openCancelDialog, openRedriveDialog } from "./actions.js";
+import { get, getJsonLines } from "./api.js";
+import { h, pageUrl, path } from "./dom.js";
+import { stepGraph } from "./graph.js";
+import { childItem } from "./overview.js";
+import {
+  agentLink,
+  button,
+  contextLink,
+  emptyState,
+  heading,
+  linkGroup,
+  offsetPager,
+  propertyList,
+  section,
+  table,
+  taskLink,
+} from "./parts.js";
+import { timelineTab } from "./timeline.js";
+import { jsonBlock, messageParts, textBlock } from "./values.js";
+import {
+  absoluteTime,
+  badge,
+  formatElapsed,
+  formatStepPath,
+  humanize,
+  pluralize,
+  relativeTime,
+  shortId,
+  withInlineCode,
+} from "./words.js";
 
-const EVENTS = 200;
-const MOST_ROWS = 100;
+const EVENTS_PER_PAGE = 200;
+const MAX_REPORT_ROWS = 100;
 
-function data(task) {
-  const result =
-    task.result === null ? nothing(task.endedAt ? "It has no result." : "It has no result yet.") : json(task.result);
-  return h(".pair", section("Input", parts(task.asked)), section("Result", task.text && text(task.text), result));
+const REPORT_COLUMNS = [
+  { title: "Place", cell: formatStepPath },
+  { title: "Agent", cell: (entry) => agentLink(entry.agent) },
+  { title: "Outcome", cell: (entry) => entry.outcome && badge(entry.outcome) },
+  { title: "Why", cell: (entry) => entry.detail, className: "prose" },
+];
+const LEDGER_COLUMNS = [
+  { title: "No.", cell: (record) => record.seq, className: "figure narrow" },
+  { title: "Time", cell: (record) => absoluteTime(record.at), className: "narrow" },
+  { title: "Event", cell: eventDetails, className: "prose" },
+];
+
+// `value` is the `tab` in the URL's query, which the first tab does without. `render` takes the
+// task, the query, and a function that gives this page's URL for another query.
+const TABS = [
+  { value: undefined, label: "Children", render: timelineTab },
+  { value: "data", label: "Input and result", render: dataTab },
+  { value: "report", label: "Report", render: reportTab },
+  { value: "ledger", label: "Ledger", render: ledgerTab },
+];
+
+function dataTab(task) {
+  const noResult = task.endedAt ? "It has no result." : "It has no result yet.";
+  const result = task.result === null ? emptyState(noResult) : jsonBlock(task.result);
+  return h(
+    ".pair",
+    section("Input", messageParts(task.asked)),
+    section("Result", task.text && textBlock(task.text), result),
+  );
 }
 
-function report({ report, leftBehind = [] }) {
-  const columns = [
-    ["Place", place],
-    ["Agent", (one) => agentLink(one.agent)],
-    ["Outcome", (one) => one.outcome && badge(one.outcome)],
-    ["Why", (one) => one.detail, "prose"],
-  ];
-  const list = (title, all) =>
-    all.length > 0 &&
-    section(
-      title,
-      table(columns, all.slice(0, MOST_ROWS), place),
-      all.length > MOST_ROWS && h("p.quiet", `The whole report, below, has ${all.length - MOST_ROWS} more.`),
-    );
+function reportSection(title, entries) {
+  if (entries.length === 0) return null;
+  const hiddenCount = entries.length - MAX_REPORT_ROWS;
+  return section(
+    title,
+    table(REPORT_COLUMNS, entries.slice(0, MAX_REPORT_ROWS), formatStepPath),
+    hiddenCount > 0 && h("p.quiet", `The whole report, below, has ${hiddenCount} more.`),
+  );
+}
+
+function reportTab({ report, leftBehind = [] }) {
+  const outcomeCounts = Object.entries(report.counts)
+    .filter(([, count]) => count)
+    .map(([outcome, count]) => `${count} ${humanize(outcome)}`);
   return [
-    facts({
+    propertyList({
       Complete: report.complete ? "Yes" : "No",
       Settled: report.settled ? "Yes" : "No",
-      Reason: report.reason && say(report.reason),
-      Children: Object.entries(report.counts)
-        .filter(([, count]) => count)
-        .map(([outcome, count]) => `${count} ${say(outcome)}`)
-        .join(", "),
+      Reason: report.reason && humanize(report.reason),
+      Children: outcomeCounts.join(", "),
     }),
-    list("Unresolved", report.unresolved),
-    list("Exceptions", report.exceptions),
-    list("Undos", report.compensations),
-    list("Left behind by the earlier task", leftBehind),
-    report.conflicts.length > 0 && section("Conflicts", json(report.conflicts)),
-    h("details", h("summary", "The whole report"), json(report)),
+    reportSection("Unresolved", report.unresolved),
+    reportSection("Exceptions", report.exceptions),
+    reportSection("Undos", report.compensations),
+    reportSection("Left behind by the earlier task", leftBehind),
+    report.conflicts.length > 0 && section("Conflicts", jsonBlock(report.conflicts)),
+    h("details", h("summary", "The whole report"), jsonBlock(report)),
   ];
 }
 
-async function ledger(task, query, address) {
+/** An event's description, which opens to show the event as it is stored. */
+function eventDetails({ words: description, details = [], event, payload }) {
+  return h(
+    "details",
+    h("summary", withInlineCode(description)),
+    details.map((line) => h("p.why", line)),
+    textBlock(JSON.stringify({ event, payload }, null, 2)),
+  );
+}
+
+async function ledgerTab({ id }, query, hrefFor) {
   const offset = Number(query.offset) || 0;
-  const events = await lines(path`/ledger/tasks/${task.id}`, { offset, limit: EVENTS + 1 });
-  const told = ({ words, details = [], event, payload }) =>
-    h(
-      "details",
-      h("summary", prose(words)),
-      details.map((line) => h("p.why", line)),
-      text(JSON.stringify({ event, payload }, null, 2)),
-    );
-  const shown = events.slice(0, EVENTS);
+  // One more than a page is fetched, to find out whether there is a next page.
+  const fetched = await getJsonLines(path`/ledger/tasks/${id}`, { offset, limit: EVENTS_PER_PAGE + 1 });
+  const records = fetched.slice(0, EVENTS_PER_PAGE);
   return [
-    table(
-      [
-        ["No.", (event) => event.seq, "figure narrow"],
-        ["Time", (event) => clock(event.at), "narrow"],
-        ["Event", told, "prose"],
-      ],
-      shown,
-      (event) => event.seq,
-    ),
-    offsetPager({ offset, shown: shown.length, size: EVENTS, hasMore: events.length > EVENTS }, (offset) =>
-      address({ ...query, offset }),
-    ),
+    table(LEDGER_COLUMNS, records, (record) => record.seq),
+    offsetPager({
+      offset,
+      shown: records.length,
+      pageSize: EVENTS_PER_PAGE,
+      hasMore: fetched.length > EVENTS_PER_PAGE,
+      hrefFor: (offset) => hrefFor({ ...query, offset }),
+    }),
   ];
 }
 
-const TABS = new Map([
-  [undefined, ["Children", timeline]],
-  ["data", ["Input and result", data]],
-  ["report", ["Report", report]],
-  ["ledger", ["Ledger", ledger]],
-]);
-
-export async function task(query, id) {
-  const address = (values) => to(path`/tasks/${id}`, values);
-  const task = await get(path`/tasks/${id}/outline`).catch((error) => error);
-  if (task instanceof Error) {
-    if (task.code !== "not_found") throw task;
-    // If it has a ledger, it was erased.
-    return [heading(["Task ", short(id)], { beside: badge("erased") }), await ledger({ id }, query, address)];
-  }
+function taskHeading(task) {
   const { plan, settled, complete } = task.report;
-  const [, tab] = TABS.get(query.tab) ?? TABS.get(undefined);
-  const actions = [
-    !task.endedAt && button("Cancel", () => cancel(task)),
-    settled &&
-      !complete &&
-      !task.redrivenAs &&
-      button("Redrive", () => redrive(task), task.needyCount ? "" : "primary"),
-  ];
-  const unshown = task.needyCount - task.needy.length;
+  const isPartial = task.state === "completed" && !complete;
+  const canRedrive = settled && !complete && !task.redrivenAs;
+  // While a child needs a person, that child's button is the primary one.
+  const redriveClass = task.needyCount ? "" : "primary";
+  return heading([plan.name, " ", shortId(task.id)], {
+    breadcrumbs: h("a", { href: "#/tasks" }, "Tasks"),
+    status: badge(isPartial ? "partial" : task.state),
+    actions: [
+      !task.endedAt && button("Cancel", () => openCancelDialog(task)),
+      canRedrive && button("Redrive", () => openRedriveDialog(task), redriveClass),
+    ],
+  });
+}
+
+/** The task's status, without what the page lists further down: who is needed, what is missing. */
+function statusLine(task) {
+  const waitsForAPerson = !task.endedAt && task.needyCount > 0;
+  if (waitsForAPerson) return null;
+  const text = task.state === "completed" ? task.status.split(" Missing: ")[0] : task.status;
+  return h("p.status", withInlineCode(text));
+}
+
+function taskProperties(task) {
+  return propertyList({
+    Task: h("code", task.id),
+    Caller: task.caller,
+    Context: task.contextId !== task.id && contextLink(task.contextId, task.caller),
+    Started: relativeTime(task.createdAt),
+    Took: task.endedAt && formatElapsed(task.createdAt, task.endedAt),
+    Deadline: !task.endedAt && relativeTime(task.deadline),
+    "Redrive of": task.redriveOf && taskLink({ id: task.redriveOf }),
+    "Redriven as": task.redrivenAs && taskLink({ id: task.redrivenAs }),
+  });
+}
+
+/** `needy` is the first few of the `needyCount` children that need a person. */
+function needsAPersonSection({ needy, needyCount }) {
+  if (needy.length === 0) return null;
+  const items = needy.map((child) => childItem(child));
+  const hiddenCount = needyCount - needy.length;
+  const more =
+    hiddenCount > 0 && h("li.more", `The list below has ${pluralize(hiddenCount, "more child", "more children")}.`);
+  return section("Needs a person", h("ul.cases", items, more));
+}
+
+/** A click on a step lists only its children. A second click lists them all again. */
+function taskGraph(task, query, hrefFor) {
+  if (task.graph.length === 0) return null;
+  const successfulUndos = task.report.compensations.filter((undo) => undo.outcome === "accepted");
+  return stepGraph(task.graph, {
+    tallies: task.steps,
+    undosByStep: Map.groupBy(successfulUndos, (undo) => undo.step),
+    selectedStep: query.step,
+    hrefFor: (step) => hrefFor(step === query.step ? {} : { step }),
+  });
+}
+
+export async function taskPage(query, id) {
+  const hrefFor = (newQuery) => pageUrl(path`/tasks/${id}`, newQuery);
+  let task;
+  try {
+    task = await get(path`/tasks/${id}/outline`);
+  } catch (error) {
+    if (error.code !== "not_found") throw error;
+    // An erased task still has its ledger. For a task that never existed, this throws too.
+    const ledger = await ledgerTab({ id }, query, hrefFor);
+    return [heading(["Task ", shortId(id)], { status: badge("erased") }), ledger];
+  }
+  const tab = TABS.find(({ value }) => value === query.tab) ?? TABS[0];
   return [
-    heading([plan.name, " ", short(id)], {
-      above: h("a", { href: "#/tasks" }, "Tasks"),
-      beside: badge(task.state === "completed" && !complete ? "partial" : task.state),
-      actions,
+    taskHeading(task),
+    statusLine(task),
+    taskProperties(task),
+    needsAPersonSection(task),
+    taskGraph(task, query, hrefFor),
+    linkGroup({
+      className: "tabs",
+      ariaLabel: "Views of the task",
+      options: TABS,
+      current: query.tab,
+      hrefFor: (tab) => hrefFor({ tab }),
     }),
-    // What needs a person, and what is missing, are both listed below.
-    (task.endedAt || !task.needyCount) &&
-      h("p.status", prose(task.state === "completed" ? task.status.split(" Missing: ")[0] : task.status)),
-    facts({
-      Task: h("code", id),
-      Caller: task.caller,
-      Context: task.contextId !== id && contextLink(task.contextId, task.caller),
-      Started: when(task.createdAt),
-      Took: task.endedAt && took(task.createdAt, task.endedAt),
-      Deadline: !task.endedAt && when(task.deadline),
-      "Redrive of": task.redriveOf && taskLink({ id: task.redriveOf }),
-      "Redriven as": task.redrivenAs && taskLink({ id: task.redrivenAs }),
-    }),
-    task.needy.length > 0 &&
-      section(
-        "Needs a person",
-        h(
-          "ul.cases",
-          task.needy.map((child) => trouble(child)),
-          unshown > 0 && h("li.more", `The list below has ${counted(unshown, "more child", "more children")}.`),
-        ),
-      ),
-    task.graph.length > 0 &&
-      graph(task.graph, {
-        steps: task.steps,
-        undone: Map.groupBy(
-          task.report.compensations.filter((undo) => undo.outcome === "accepted"),
-          (undo) => undo.step,
-        ),
-        current: query.step,
-        address: (step) => address({ step: step !== query.step && step }),
-      }),
-    choices(
-      "tabs",
-      "Views of the task",
-      [...TABS].map(([value, [words]]) => [value, words]),
-      query.tab,
-      (tab) => address({ tab }),
-    ),
-    h(".stack", { key: query.tab ?? "children" }, await tab(task, query, address)),
+    h(".stack", { key: query.tab ?? "children" }, await tab.render(task, query, hrefFor)),
   ];
 }

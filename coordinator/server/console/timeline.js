@@ -1,80 +1,124 @@
-// A task's children, each with its attempts along the task's time.
+// The "Children" tab of a task's page: a row for each child, with its attempts on a time axis.
 
 import { get } from "./api.js";
-import { h, path, to } from "./dom.js";
-import { agentLink, childPath, choices, filters, input, nothing, offsetPager, table } from "./parts.js";
-import { badge, duration, number, say, stateOf, tone, took } from "./words.js";
+import { h, path } from "./dom.js";
+import { agentLink, childLink, emptyState, filterForm, filterInput, linkGroup, offsetPager, table } from "./parts.js";
+import {
+  badge,
+  childState,
+  formatDuration,
+  formatElapsed,
+  formatNumber,
+  formatStateCount,
+  humanize,
+  toneOf,
+} from "./words.js";
 
-const SIZE = 50;
+const PAGE_SIZE = 50;
+// A bar starts no further right than this, so that one at the very end can still be seen.
+const MAX_LEFT_PERCENT = 99.5;
 
-function lane(child, start, span) {
-  const share = (time) => (100 * ((time ? Date.parse(time) : start + span) - start)) / span;
-  const bar = (kind, from, until, title) =>
-    h("i", {
-      class: kind,
-      title,
-      style: { left: `${Math.min(99.5, share(from))}%`, width: `${Math.max(0, share(until) - share(from))}%` },
-    });
-  const told = child.attempts.map(
-    ({ outcome, startedAt, endedAt }, at) =>
-      `Attempt ${at + 1}: ${say(outcome ?? child.activity ?? "ended")}, ${took(startedAt, endedAt)}`,
-  );
-  return h(
-    "span.lane",
-    { role: "img", "aria-label": told.join(". ") || "Not sent" },
-    bar("waiting", child.startedAt, child.endedAt),
-    child.attempts.map((attempt, at) =>
-      bar(tone(attempt.outcome ?? child.activity), attempt.startedAt, attempt.endedAt ?? child.endedAt, told[at]),
-    ),
-  );
+/** The axis runs from the task's start until now, or until the last of these children ended. */
+function timeAxis(task, children) {
+  const startMs = Date.parse(task.createdAt);
+  const childEnds = children.map((child) => (child.endedAt ? Date.parse(child.endedAt) : Date.now()));
+  const earliestEndMs = task.endedAt ? startMs : Date.now();
+  const endMs = Math.max(earliestEndMs, ...childEnds);
+  return { startMs, lengthMs: Math.max(1, endMs - startMs) };
 }
 
-function name(child) {
+/** Where a timestamp is on the axis. With none, the work is still going on, so it is the end. */
+function percentAlong(axis, time) {
+  return time ? (100 * (Date.parse(time) - axis.startMs)) / axis.lengthMs : 100;
+}
+
+function timeBar(axis, { from, until, className, title }) {
+  const start = percentAlong(axis, from);
+  const width = Math.max(0, percentAlong(axis, until) - start);
+  const style = { left: `${Math.min(MAX_LEFT_PERCENT, start)}%`, width: `${width}%` };
+  return h("i", { class: className, title, style });
+}
+
+/** A bar for the child's whole life, with a bar for each attempt on top of it. */
+function timelineCell(child, axis) {
+  const descriptions = child.attempts.map(({ outcome, startedAt, endedAt }, index) => {
+    const state = humanize(outcome ?? child.activity ?? "ended");
+    return `Attempt ${index + 1}: ${state}, ${formatElapsed(startedAt, endedAt)}`;
+  });
+  const lifetimeBar = timeBar(axis, { from: child.startedAt, until: child.endedAt, className: "waiting" });
+  const attemptBars = child.attempts.map((attempt, index) =>
+    timeBar(axis, {
+      from: attempt.startedAt,
+      until: attempt.endedAt ?? child.endedAt,
+      className: toneOf(attempt.outcome ?? child.activity),
+      title: descriptions[index],
+    }),
+  );
+  return h("span.lane", { role: "img", "aria-label": descriptions.join(". ") || "Not sent" }, lifetimeBar, attemptBars);
+}
+
+function nameCell(child) {
   const item = child.item === null ? null : JSON.stringify(child.item);
-  return [h("a.strong", { href: to(childPath(child)) }, child.label), item && h("code.aside", { title: item }, item)];
+  return [childLink(child), item && h("code.aside", { title: item }, item)];
 }
 
-export async function timeline(task, query, address) {
+function stateCell(child) {
+  return [badge(childState(child)), child.why && h("span.aside", { title: child.why }, child.why)];
+}
+
+function childrenTable(task, children) {
+  const axis = timeAxis(task, children);
+  const axisLabels = h("span.axis", h("span", "0"), h("span", formatDuration(axis.lengthMs)));
+  const columns = [
+    { title: "Child", cell: nameCell, className: "child" },
+    { title: "Agent", cell: (child) => agentLink(child.agent) },
+    { title: "State", cell: stateCell, className: "state" },
+    { title: axisLabels, cell: (child) => timelineCell(child, axis), className: "time" },
+    { title: "Tries", cell: (child) => child.attempts.length, className: "figure" },
+    { title: "Took", cell: (child) => formatElapsed(child.startedAt, child.endedAt), className: "figure" },
+  ];
+  return table(columns, children, (child) => child.id);
+}
+
+/** The controls that filter the children by state, by step and by text. */
+function toolbar(countsByState, query, hrefWith) {
+  const total = Object.values(countsByState).reduce((sum, count) => sum + count, 0);
+  const stateOptions = Object.entries(countsByState).map(([state, count]) => ({
+    value: state,
+    label: [h("i.dot", { class: toneOf(state) }), formatStateCount(state, count)],
+  }));
+  const stateChips = linkGroup({
+    className: "chips",
+    ariaLabel: "States",
+    options: [{ value: undefined, label: `All ${formatNumber(total)}` }, ...stateOptions],
+    current: query.state,
+    hrefFor: (state) => hrefWith({ state }),
+  });
+  const clearStep =
+    query.step && h("a.button", { href: hrefWith({ step: null }), title: "Show every step" }, `Step ${query.step} ×`);
+  const searchBox = filterInput("find", query.find, {
+    type: "search",
+    placeholder: "Place, item or agent",
+    "aria-label": "Find a child",
+  });
+  return h(".toolbar", stateChips, clearStep, filterForm(hrefWith, searchBox));
+}
+
+export async function timelineTab(task, query, hrefFor) {
   const offset = Number(query.offset) || 0;
   const { step, state, find } = query;
-  const page = await get(path`/tasks/${task.id}/children`, { step, state, find, offset, limit: SIZE });
-  const start = Date.parse(task.createdAt);
-  const ends = page.children.map((child) => (child.endedAt ? Date.parse(child.endedAt) : Date.now()));
-  const span = Math.max(1, Math.max(task.endedAt ? start : Date.now(), ...ends) - start);
-  const columns = [
-    ["Child", name, "child"],
-    ["Agent", (child) => agentLink(child.agent)],
-    [
-      "State",
-      (child) => [badge(stateOf(child)), child.why && h("span.aside", { title: child.why }, child.why)],
-      "state",
-    ],
-    [h("span.axis", h("span", "0"), h("span", duration(span))), (child) => lane(child, start, span), "time"],
-    ["Tries", (child) => child.attempts.length, "figure"],
-    ["Took", (child) => took(child.startedAt, child.endedAt), "figure"],
-  ];
-  const all = Object.values(page.states).reduce((sum, count) => sum + count, 0);
-  const chip = ([word, count]) => [word, [h("i.dot", { class: tone(word) }), `${number(count)} ${say(word)}`]];
-  const refined = (change) => address({ ...query, offset: null, ...change });
+  const page = await get(path`/tasks/${task.id}/children`, { step, state, find, offset, limit: PAGE_SIZE });
+  // Changing a filter goes back to the first page.
+  const hrefWith = (changes) => hrefFor({ ...query, offset: null, ...changes });
   return [
-    h(
-      ".toolbar",
-      choices(
-        "chips",
-        "States",
-        [[undefined, `All ${number(all)}`], ...Object.entries(page.states).map(chip)],
-        state,
-        (state) => refined({ state }),
-      ),
-      step && h("a.button", { href: refined({ step: null }), title: "Show every step" }, `Step ${step} ×`),
-      filters(
-        refined,
-        input("find", find, { type: "search", placeholder: "Place, item or agent", "aria-label": "Find a child" }),
-      ),
-    ),
-    page.children.length ? table(columns, page.children, (child) => child.id) : nothing("No child is here."),
-    offsetPager({ offset, shown: page.children.length, size: SIZE, total: page.total }, (offset) =>
-      refined({ offset }),
-    ),
+    toolbar(page.states, query, hrefWith),
+    page.children.length ? childrenTable(task, page.children) : emptyState("No child is here."),
+    offsetPager({
+      offset,
+      shown: page.children.length,
+      pageSize: PAGE_SIZE,
+      total: page.total,
+      hrefFor: (offset) => hrefWith({ offset }),
+    }),
   ];
 }

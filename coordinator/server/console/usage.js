@@ -1,53 +1,65 @@
-// Usage by agent, plan or caller.
+// The page of usage, grouped by agent, plan or caller.
 
 import { get } from "./api.js";
-import { h, to } from "./dom.js";
-import { shares } from "./graph.js";
-import { choices, field, filters, heading, input, nothing, table } from "./parts.js";
-import { duration, number, sentence } from "./words.js";
+import { h, pageUrl } from "./dom.js";
+import { stackedBar } from "./graph.js";
+import { emptyState, field, filterForm, filterInput, heading, linkGroup, table } from "./parts.js";
+import { capitalize, formatDuration, formatNumber } from "./words.js";
 
-const GROUPS = ["agent", "plan", "caller"];
+const GROUPINGS = ["agent", "plan", "caller"];
+const FOOTNOTE =
+  "A valid answer passed its schema, and an accepted one its step's checks too. " +
+  "Unresolved work waits for an operator's word. A task counts at its last update.";
 
-export const mean = (row) => (row.calls ? duration(row.totalMs / row.calls) : null);
+/** The mean time of a call in a row of usage, or null if it has no calls. */
+export const formatMeanTime = (row) => (row.calls ? formatDuration(row.totalMs / row.calls) : null);
 
-export async function usage(query) {
-  const { by = "agent", since, until } = query;
-  const exact = (time) => time && new Date(time).toISOString();
-  const { rows } = await get("/usage", { ...query, by, since: exact(since), until: exact(until) });
-  const figure = (title, key) => [title, (row) => number(row[key]), "figure"];
+/** The form's times are in the browser's zone, and the API needs the zone spelled out. */
+const toUtc = (localTime) => localTime && new Date(localTime).toISOString();
+
+function usageTable(rows, grouping) {
+  const countColumn = (title, key) => ({ title, cell: (row) => formatNumber(row[key]), className: "figure" });
+  const tokensColumn = (title, direction) => ({
+    title,
+    cell: (row) => (row.tokens ? formatNumber(row.tokens[direction]) : "–"),
+    className: "figure",
+  });
   const columns = [
-    [sentence(by), (row) => h("strong", row.name)],
-    figure("Tasks", "tasks"),
-    figure("Contexts", "contexts"),
-    figure("Calls", "calls"),
-    figure("Valid", "valid"),
-    figure("Accepted", "accepted"),
-    figure("Unresolved", "unresolved"),
-    ["Outcomes", (row) => shares(row.outcomes)],
-    ["Time", (row) => duration(row.totalMs), "figure"],
-    ["Mean", mean, "figure"],
-    ["Tokens in", (row) => (row.tokens ? number(row.tokens.input) : "–"), "figure"],
-    ["Tokens out", (row) => (row.tokens ? number(row.tokens.output) : "–"), "figure"],
+    { title: capitalize(grouping), cell: (row) => h("strong", row.name) },
+    countColumn("Tasks", "tasks"),
+    countColumn("Contexts", "contexts"),
+    countColumn("Calls", "calls"),
+    countColumn("Valid", "valid"),
+    countColumn("Accepted", "accepted"),
+    countColumn("Unresolved", "unresolved"),
+    { title: "Outcomes", cell: (row) => stackedBar(row.outcomes) },
+    { title: "Time", cell: (row) => formatDuration(row.totalMs), className: "figure" },
+    { title: "Mean", cell: formatMeanTime, className: "figure" },
+    tokensColumn("Tokens in", "input"),
+    tokensColumn("Tokens out", "output"),
   ];
+  return table(columns, rows, (row) => row.name);
+}
+
+export async function usagePage(query) {
+  const { by: grouping = "agent", since, until } = query;
+  const { rows } = await get("/usage", { ...query, by: grouping, since: toUtc(since), until: toUtc(until) });
   return [
     heading("Usage"),
-    filters(
-      (values) => to("/usage", { by: query.by, ...values }),
-      field("From (or a day before the end)", input("since", since, { type: "datetime-local" })),
-      field("Until (or now)", input("until", until, { type: "datetime-local" })),
-      GROUPS.map((name) => field(`Only this ${name}`, input(name, query[name], { size: 14 }))),
+    filterForm(
+      (values) => pageUrl("/usage", { by: query.by, ...values }),
+      field("From (or a day before the end)", filterInput("since", since, { type: "datetime-local" })),
+      field("Until (or now)", filterInput("until", until, { type: "datetime-local" })),
+      GROUPINGS.map((name) => field(`Only this ${name}`, filterInput(name, query[name], { size: 14 }))),
     ),
-    choices(
-      "tabs",
-      "Grouping",
-      GROUPS.map((name) => [name, `By ${name}`]),
-      by,
-      (by) => to("/usage", { ...query, by }),
-    ),
-    rows.length ? table(columns, rows, (row) => row.name) : nothing("Nothing was used in that time."),
-    h(
-      "p.quiet",
-      "A valid answer passed its schema, and an accepted one its step's checks too. Unresolved work waits for an operator's word. A task counts at its last update.",
-    ),
+    linkGroup({
+      className: "tabs",
+      ariaLabel: "Grouping",
+      options: GROUPINGS.map((name) => ({ value: name, label: `By ${name}` })),
+      current: grouping,
+      hrefFor: (by) => pageUrl("/usage", { ...query, by }),
+    }),
+    rows.length ? usageTable(rows, grouping) : emptyState("Nothing was used in that time."),
+    h("p.quiet", FOOTNOTE),
   ];
 }

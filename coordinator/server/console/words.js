@@ -1,24 +1,36 @@
-// How states, times and numbers are said.
+// Formats states, times, numbers and ids for display.
 
 import { h } from "./dom.js";
 
-const TONES = {
-  good: "accepted completed approved reachable confirmed unchanged compatible",
-  bad: "failed invalid timed_out lost denied expired down refused failed_undo breaking",
-  wary: `unknown conflict partial input_required auth_required awaiting_approval asking escalated in_doubt held retrying
-    pending drifted paused approval question unconfirmed failing not_accepted`,
-  busy: "working running sending rechecking stopping",
+// A tone is the CSS class that colours a state.
+const STATES_BY_TONE = {
+  good: ["accepted", "completed", "approved", "reachable", "confirmed", "unchanged", "compatible"],
+  bad: ["failed", "invalid", "timed_out", "lost", "denied", "expired", "down", "refused", "failed_undo", "breaking"],
+  wary: [
+    "unknown",
+    "conflict",
+    "partial",
+    "input_required",
+    "auth_required",
+    "awaiting_approval",
+    "asking",
+    "escalated",
+    "in_doubt",
+    "held",
+    "retrying",
+    "pending",
+    "drifted",
+    "paused",
+    "approval",
+    "question",
+    "unconfirmed",
+    "failing",
+    "not_accepted",
+  ],
+  busy: ["working", "running", "sending", "rechecking", "stopping"],
 };
 
-export const tone = (state) => Object.keys(TONES).find((name) => TONES[name].split(/\s+/).includes(state)) ?? "idle";
-
-export const say = (word) => word.replaceAll("_", " ");
-
-export const badge = (state) => h("span.badge", { class: tone(state) }, say(state));
-
-/** Its outcome, or else what it is doing. */
-export const stateOf = (child) => child.outcome ?? child.activity;
-
+// By what a child needs from a person, or else by its state.
 const ADVICE = {
   approval: "Nothing is sent until someone decides.",
   question: "The agent waits for a reply.",
@@ -36,37 +48,16 @@ const ADVICE = {
   timed_out: "The agent took longer than the step allows.",
 };
 
-/** What happens next, or what a person can do. */
-export const advice = (child) => ADVICE[child.needs ?? stateOf(child)];
+const MILLISECONDS = { ms: 1, symbol: "ms" };
+// From the largest down.
+const LARGER_UNITS = [
+  { ms: 86_400_000, symbol: "d" },
+  { ms: 3_600_000, symbol: "h" },
+  { ms: 60_000, symbol: "min" },
+  { ms: 1000, symbol: "s" },
+];
 
-export const place = ({ path, step, index }) => path ?? (index === null ? step : `${step}[${index}]`);
-
-export const number = (value) => Number(value?.rawJSON ?? value).toLocaleString("en");
-
-export const counted = (count, one, many = `${one}s`) => `${number(count)} ${count === 1 ? one : many}`;
-
-export function duration(ms, isRough) {
-  const units = [
-    [86_400_000, "d"],
-    [3_600_000, "h"],
-    [60_000, "min"],
-    [1000, "s"],
-  ];
-  const [size, unit] = units.find(([size]) => ms >= size) ?? [1, "ms"];
-  return `${(ms / size).toFixed(!isRough && size > 1 && ms < 10 * size ? 1 : 0).replace(/\.0$/, "")} ${unit}`;
-}
-
-export const took = (start, end) => duration(Math.max(0, (end ? Date.parse(end) : Date.now()) - Date.parse(start)));
-
-/** How long ago, or how soon. */
-export function when(time) {
-  const ago = Date.now() - Date.parse(time);
-  const span = duration(Math.max(1000, Math.abs(ago)), true);
-  const words = Math.abs(ago) < 1000 ? "now" : ago > 0 ? `${span} ago` : `in ${span}`;
-  return h("time", { datetime: time, title: new Date(time).toString() }, words);
-}
-
-const CLOCK = new Intl.DateTimeFormat(undefined, {
+const TIME_FORMAT = new Intl.DateTimeFormat(undefined, {
   month: "short",
   day: "numeric",
   hour: "2-digit",
@@ -76,12 +67,73 @@ const CLOCK = new Intl.DateTimeFormat(undefined, {
   hourCycle: "h23",
 });
 
-export const clock = (time) => h("time", { datetime: time, title: time }, CLOCK.format(new Date(time)));
+const SHORT_ID_LENGTH = 8;
 
-/** The start of a task's id is its time, so the end tells more. */
-export const short = (id) => h("code", { title: id }, id.slice(-8));
+export const toneOf = (state) =>
+  Object.keys(STATES_BY_TONE).find((tone) => STATES_BY_TONE[tone].includes(state)) ?? "idle";
 
-/** Muster's own sentences have names between backticks. */
-export const prose = (text) => text.split(/`([^`\n]+)`/).map((piece, at) => (at % 2 ? h("code", piece) : piece));
+/** Turns `timed_out` into "timed out". */
+export const humanize = (identifier) => identifier.replaceAll("_", " ");
 
-export const sentence = (text) => text.replace(/^[a-z]/, (first) => first.toUpperCase());
+export const capitalize = (text) => text.replace(/^[a-z]/, (first) => first.toUpperCase());
+
+export const badge = (state) => h("span.badge", { class: toneOf(state) }, humanize(state));
+
+/** A child's outcome, or what it is doing if it has none yet. */
+export const childState = (child) => child.outcome ?? child.activity;
+
+/** What happens next to a child, or what a person can do about it. It may be undefined. */
+export const adviceFor = (child) => ADVICE[child.needs ?? childState(child)];
+
+/** Says where a step is in its task, such as `fetch[3]`. */
+export const formatStepPath = ({ path, step, index }) => path ?? (index === null ? step : `${step}[${index}]`);
+
+/** It also takes a large integer that `parseJson` has kept as raw JSON. */
+export const formatNumber = (value) => Number(value?.rawJSON ?? value).toLocaleString("en");
+
+/** A count with its noun, such as "1 task" or "2 tasks". */
+export const pluralize = (count, singular, plural = `${singular}s`) =>
+  `${formatNumber(count)} ${count === 1 ? singular : plural}`;
+
+/** A count with its state, such as "3 timed out". */
+export const formatStateCount = (state, count) => `${formatNumber(count)} ${humanize(state)}`;
+
+/** A duration in the largest unit that fits, such as "1.5 min", or "2 min" if `wholeUnits`. */
+export function formatDuration(ms, { wholeUnits = false } = {}) {
+  const unit = LARGER_UNITS.find((candidate) => ms >= candidate.ms) ?? MILLISECONDS;
+  const amount = ms / unit.ms;
+  const showsTenths = !wholeUnits && unit !== MILLISECONDS && amount < 10;
+  const digits = amount.toFixed(showsTenths ? 1 : 0).replace(/\.0$/, "");
+  return `${digits} ${unit.symbol}`;
+}
+
+/** The time between two timestamps. With no `end`, it is the time until now. */
+export function formatElapsed(start, end) {
+  const endMs = end ? Date.parse(end) : Date.now();
+  return formatDuration(Math.max(0, endMs - Date.parse(start)));
+}
+
+function describeAge(ageMs) {
+  if (Math.abs(ageMs) < 1000) return "now";
+  const distance = formatDuration(Math.abs(ageMs), { wholeUnits: true });
+  return ageMs > 0 ? `${distance} ago` : `in ${distance}`;
+}
+
+/** An element that says how long ago a timestamp was, or how soon it is. */
+export function relativeTime(time) {
+  const ageMs = Date.now() - Date.parse(time);
+  return h("time", { datetime: time, title: new Date(time).toString() }, describeAge(ageMs));
+}
+
+/** An element with a timestamp's date and time, in the browser's zone. */
+export const absoluteTime = (time) => h("time", { datetime: time, title: time }, TIME_FORMAT.format(new Date(time)));
+
+/** Shows the end of an id. A task's id starts with its time, so the end tells tasks apart best. */
+export const shortId = (id) => h("code", { title: id }, id.slice(-SHORT_ID_LENGTH));
+
+/** Muster's own messages put names between backticks. This shows those names as code. */
+export function withInlineCode(text) {
+  // `split` puts what the group captured at the odd indexes.
+  const pieces = text.split(/`([^`\n]+)`/);
+  return pieces.map((piece, index) => (index % 2 === 1 ? h("code", piece) : piece));
+}
