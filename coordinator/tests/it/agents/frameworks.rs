@@ -1,0 +1,180 @@
+//! Real agent frameworks as children, on a canned model.
+
+use crate::support::harness::*;
+use peers::{Agent, Framework};
+use serde_json::{Value, json};
+
+const SENTENCE: &str = "Braga has nine depots, and 🚚 leave each of them daily.";
+/// The input is the end of each prompt: nothing, or the path of a gate at which the model waits.
+const PLAN: &str = r#"
+steps:
+  count:
+    agent: depots
+    send: count${{ input.count }}
+    expect: { type: object, required: [city, depots], properties: { depots: { type: integer } } }
+  describe:
+    agent: depots
+    needs: count
+    send: describe${{ input.describe }}
+    expect: text
+"#;
+const STEPS: [&str; 2] = ["count", "describe"];
+
+/// The agent's card, with or without its offer to stream.
+fn card(agent: &Agent, streams: bool) -> Value {
+    let url = if agent.url.contains('?') {
+        agent.url.clone()
+    } else {
+        agent.url.clone() + agent_card::WELL_KNOWN_PATH
+    };
+    let body = RUNTIME
+        .block_on(async { HTTP.get(url).send().await?.text().await })
+        .unwrap();
+    let mut card: Value = body.parse().unwrap();
+    assert_eq!(card["capabilities"]["streaming"], true, "{card}");
+    card["capabilities"]["streaming"] = streams.into();
+    card
+}
+
+fn calling(framework: Framework, agent: &Agent, streams: bool) -> Muster {
+    let muster = Muster::new();
+    let is_old = matches!(framework, Framework::Strands | Framework::StrandsChunks);
+    muster.write("card.json", card(agent, streams).to_string());
+    let source = if streams { &agent.url } else { "card.json" };
+    muster.add_agent(
+        "depots",
+        &format!("{source} {}", if is_old { "--protocol 0.3" } else { "" }),
+    );
+    muster
+}
+
+/// Runs the plan streamed and polled, each once undisturbed and once with a `kill -9` during each step.
+fn answers_alike_every_way(framework: Framework) {
+    let home = tempfile::tempdir().unwrap();
+    let agent = framework.agent(home.path()).unwrap();
+    // Strands ends the text of its own artifact with a line break.
+    let sentence = if framework == Framework::Strands {
+        format!("{SENTENCE}\n")
+    } else {
+        SENTENCE.to_owned()
+    };
+    let expected = json!({"count": {"city": "Braga", "depots": 9}, "describe": sentence});
+    for streams in [true, false] {
+        let muster = calling(framework, &agent, streams);
+        muster.add_plan("p", PLAN);
+        muster.write(
+            "plain.json",
+            json!({"count": "", "describe": ""}).to_string(),
+        );
+        assert_eq!(
+            muster.run("run p --input plain.json").exits(0).json(),
+            expected,
+            "streams: {streams}"
+        );
+
+        let gate = |step: &str| muster.folder.path().join(step);
+        let runs = |step| {
+            std::fs::read_to_string(gate(step).with_extension("runs"))
+                .unwrap_or_default()
+                .lines()
+                .count()
+        };
+        let prompts: Value = STEPS
+            .iter()
+            .map(|step| (*step, format!(" {}", gate(step).display())))
+            .collect();
+        muster.write("gated.json", prompts.to_string());
+        for (position, step) in STEPS.into_iter().enumerate() {
+            let running = muster.start("run p --input gated.json --id killed");
+            until(|| runs(step) == 1);
+            // LangGraph names an unstreamed task only when it ends, so that one has to be looked for.
+            if streams || framework != Framework::LangGraph {
+                muster.task_once(|task| {
+                    task["state"] == "working" && acknowledged(position + 1)(task)
+                });
+            }
+            drop(running);
+            muster.write(step, "");
+        }
+        let task = muster
+            .run("run p --input gated.json --id killed --json")
+            .exits(0)
+            .json();
+        assert_eq!(task["result"], expected, "after a kill; streams: {streams}");
+        assert_eq!(muster.events(&task["id"], "claimed").len(), 2);
+        assert_eq!(STEPS.map(runs), [1, 1]);
+    }
+}
+
+macro_rules! on_each_framework {
+    ($($test:ident: $framework:ident,)*) => {$(
+        #[test]
+        #[ignore = "needs the frameworks: run conformance/peers/install, then add `-- --include-ignored`"]
+        fn $test() {
+            answers_alike_every_way(Framework::$framework);
+        }
+    )*};
+}
+
+on_each_framework! {
+    agent_framework_answers_alike_every_way: AgentFramework,
+    agent_framework_with_streaming_answers_alike_every_way: AgentFrameworkStreaming,
+    langgraph_answers_alike_every_way: LangGraph,
+    strands_answers_alike_every_way: Strands,
+    strands_with_chunks_answers_alike_every_way: StrandsChunks,
+    fasta2a_answers_alike_every_way: FastA2a,
+    fasta2a_with_typed_output_answers_alike_every_way: FastA2aTyped,
+}
+
+#[test]
+#[ignore = "needs the frameworks: run conformance/peers/install, then add `-- --include-ignored`"]
+fn a_graph_sees_all_of_its_message_keeps_its_turns_apart_and_asks_its_question() {
+    let home = tempfile::tempdir().unwrap();
+    let agent = Framework::LangGraph.agent(home.path()).unwrap();
+    for streams in [true, false] {
+        let muster = calling(Framework::LangGraph, &agent, streams);
+        let heard = |keys: &str| {
+            let task = muster
+                .run_step(&format!(
+                    "agent: depots, expect: {{ type: object }}, {keys}"
+                ))
+                .exits(0)
+                .json();
+            task["result"]["s"]["heard"].as_str().unwrap().to_owned()
+        };
+        assert!(
+            heard("instruct: true, send: Faro").starts_with("Faro\n\nAnswer with one JSON value")
+        );
+        assert!(
+            heard("instruct: true, send: { city: Faro }")
+                .starts_with("{\"city\":\"Faro\"}\n\nAnswer with")
+        );
+        assert_eq!(
+            heard("send: Faro, attach: [{ text: Braga }]"),
+            "Faro\n\nBraga"
+        );
+
+        let turn = "agent: depots, session: task, expect: text";
+        muster.add_plan(
+            "p",
+            &format!(
+                "steps: {{ a: {{ {turn}, send: hi }}, b: {{ {turn}, send: describe, needs: a }} }}"
+            ),
+        );
+        assert_eq!(muster.run("run p").exits(0).json()["b"], SENTENCE);
+
+        let task = muster
+            .run_step("agent: depots, expect: text, send: ask")
+            .exits(3)
+            .json();
+        assert_eq!(
+            task["report"]["questions"][0]["text"], "Which city?",
+            "streams: {streams}"
+        );
+        let reply = muster.run(&format!(
+            "tasks reply {} Faro",
+            task["id"].as_str().unwrap()
+        ));
+        assert_eq!(reply.exits(0).json(), json!({"s": "Off to Faro."}));
+    }
+}

@@ -1,0 +1,213 @@
+//! Steps that call a model.
+
+use crate::support::chat::{Chat, completion, said};
+use crate::support::harness::*;
+use crate::support::mock::hang;
+use axum::Json;
+use axum::http::StatusCode;
+use axum::response::{IntoResponse, Response};
+use serde_json::{Value, json};
+
+const COUNT: &str =
+    "expect: { type: object, required: [count], properties: { count: { type: integer } } }";
+
+fn with(model: &Chat) -> Muster {
+    let muster = Muster::new();
+    model.add_to(&muster, "m");
+    muster
+}
+
+fn error(status: u16, code: &str, headers: &[(&'static str, &str)]) -> Response {
+    let mut response = (
+        StatusCode::from_u16(status).unwrap(),
+        Json(json!({"error": {"message": code, "code": code}})),
+    )
+        .into_response();
+    response
+        .headers_mut()
+        .extend(headers.iter().map(|(name, value)| {
+            (
+                axum::http::HeaderName::from_static(name),
+                value.parse().unwrap(),
+            )
+        }));
+    response
+}
+
+#[test]
+fn an_answer_is_held_to_its_schema_and_recorded_with_its_model_and_its_tokens() {
+    let model = Chat::saying([
+        json!({"count": "three"}),
+        json!("<think>{\"count\": 2}</think>```json\n{\"count\": 3}\n```"),
+    ]);
+    let mut muster = Muster::new();
+    muster
+        .env
+        .push(("MODEL_KEY", "sk-not-for-the-record".into()));
+    muster
+        .run(&format!(
+            "models add m --base-url {}/ --model small --key-env MODEL_KEY --option temperature=0",
+            model.url
+        ))
+        .exits(0);
+    let task = muster
+        .run_step(&format!(
+            "model: m, system: Be brief., send: {{ words: a b c }}, retry: 1, {COUNT}"
+        ))
+        .exits(0)
+        .json();
+    assert_eq!(task["result"]["s"], json!({"count": 3}));
+
+    let first = &model.requests()[0];
+    assert_eq!(
+        json!([first["model"], first["temperature"], first["messages"][0]]),
+        json!(["small", 0, {"role": "system", "content": "Be brief."}])
+    );
+    assert_eq!(
+        first["response_format"]["json_schema"]["schema"]["required"],
+        json!(["count"])
+    );
+    assert_eq!(
+        model.headers()["authorization"],
+        "Bearer sk-not-for-the-record"
+    );
+    assert!(model.told(1).contains("/count") && model.told(1).contains("{\"count\":\"three\"}"));
+    for ended in muster.events(&task["id"], "attempt_ended") {
+        assert_eq!(
+            json!([ended["payload"]["model"], ended["payload"]["tokens"]]),
+            json!(["small-2026-01", {"input": 90, "output": 10}])
+        );
+    }
+    assert_eq!(
+        muster.run("usage --json").json()["rows"][0]["tokens"],
+        json!({"input": 180, "output": 20})
+    );
+    assert!(!muster.stored().contains("sk-not-for-the-record"));
+
+    muster
+        .run(&format!(
+            "models add n --base-url {} --model small --option api_key=sk-1",
+            model.url
+        ))
+        .exits(2)
+        .stderr_has("would be stored");
+    muster.run("models list").exits(0).stdout_has("small");
+    muster
+        .run_step("agent: m, expect: any")
+        .exits(2)
+        .stdout_has("use the key `model`");
+    muster.run("tools remove m").exits(2);
+    muster.run("models remove m").exits(0);
+    muster
+        .run_step("model: m")
+        .exits(2)
+        .stdout_has("muster models add m");
+}
+
+#[test]
+fn a_refusal_or_a_truncated_answer_is_a_failure_and_the_next_model_stands_in() {
+    let whole = json!({"content": "{\"count\": 3}"});
+    for (message, reason, words) in [
+        (
+            json!({"content": null, "refusal": "I cannot"}),
+            "stop",
+            "the model refused: I cannot",
+        ),
+        (whole.clone(), "length", "cut short"),
+        (whole, "content_filter", "content filter"),
+        (json!({"content": " "}), "stop", "is empty"),
+    ] {
+        let muster = with(&Chat::new(move |_, _| completion(message.clone(), reason)));
+        Chat::saying([json!({"count": 4})]).add_to(&muster, "spare");
+        let task = muster
+            .run_step(&format!("model: [m, spare], {COUNT}"))
+            .exits(0)
+            .stdout_has(words)
+            .json();
+        assert_eq!(
+            json!([column(&task["children"], "outcome"), task["result"]["s"]]),
+            json!([["failed", "accepted"], {"count": 4}])
+        );
+        assert_eq!(
+            muster.events(&task["id"], "attempt_ended")[0]["payload"]["tokens"]["output"],
+            10
+        );
+    }
+}
+
+#[test]
+fn what_may_pass_is_asked_again_and_what_will_not_is_not() {
+    let passing = Chat::new(|request, nth| match nth {
+        0 => error(
+            429,
+            "rate_limit_exceeded",
+            &[("retry-after-ms", "20"), ("retry-after", "3600")],
+        ),
+        1 => error(500, "server_error", &[]),
+        2 => error(418, "again", &[("x-should-retry", "true")]),
+        _ if request.get("response_format").is_some() => error(400, "unsupported_parameter", &[]),
+        _ => said(json!({"count": 1})),
+    });
+    let task = with(&passing)
+        .run_step(&format!("model: m, {COUNT}"))
+        .exits(0)
+        .json();
+    assert_eq!(
+        (passing.requests().len(), &task["children"][0]["attempts"]),
+        (5, &json!(1))
+    );
+
+    for (status, code, headers, words) in [
+        (429, "insufficient_quota", &[][..], "insufficient_quota"),
+        (401, "invalid_api_key", &[], "--key-env"),
+        (404, "model_not_found", &[], "--model"),
+        (
+            400,
+            "context_length_exceeded",
+            &[],
+            "context_length_exceeded",
+        ),
+        (500, "broken", &[("x-should-retry", "false")], "broken"),
+        (200, "upstream", &[], "upstream"),
+    ] {
+        let model = Chat::new(move |_, _| error(status, code, headers));
+        with(&model).run_step("model: m").exits(1).stdout_has(words);
+        assert_eq!(model.requests().len(), 1, "{code}");
+    }
+}
+
+#[test]
+fn a_call_that_is_cut_off_leaves_nothing_unresolved() {
+    let task = with(&Chat::new(|_, _| hang()))
+        .run_step("model: m, timeout: 100ms")
+        .exits(1)
+        .json();
+    assert_eq!(
+        json!([
+            task["children"][0]["outcome"],
+            task["report"]["unresolved"],
+            task["report"]["settled"]
+        ]),
+        json!(["timed_out", [], true])
+    );
+}
+
+#[test]
+fn limits_bound_calls_and_tokens() {
+    for (limits, calls) in [("model_calls: 3", 3), ("tokens: 150", 2)] {
+        let model = Chat::saying(["more"]);
+        let muster = with(&model);
+        muster.add_plan(
+            "p",
+            &format!(
+                "limits: {{ {limits} }}\nsteps: {{ s: {{ model: m, repeat: {{ max: 50 }} }} }}"
+            ),
+        );
+        let task: Value = muster.run("run p --json").exits(1).json();
+        assert_eq!(
+            (&task["report"]["reason"], model.requests().len()),
+            (&json!("budget"), calls),
+            "{limits}"
+        );
+    }
+}

@@ -1,0 +1,12 @@
+//! Crashes, outages and doubt: no work is lost, and none is repeated without consent.
+
+mod copies;
+mod crashes;
+mod doubt;
+mod exactly_once;
+mod faults;
+mod outages;
+mod pauses;
+pub(crate) mod redeploys;
+mod resolutions;
+pub(crate) mod soak;

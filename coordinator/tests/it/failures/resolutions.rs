@@ -1,0 +1,151 @@
+//! People's acts on a task: each applies to what it was meant for, and is recorded with its actor.
+
+use crate::support::harness::*;
+use crate::support::mock::*;
+use axum::http::StatusCode;
+use axum::response::IntoResponse;
+use serde_json::{Value, json};
+
+/// Each send to `a` ends in doubt.
+fn in_doubt() -> (Muster, Mock) {
+    let (muster, agent) = (
+        Muster::new(),
+        Mock::polled(|call| match call.is_send() {
+            true => StatusCode::BAD_GATEWAY.into_response(),
+            false => refuse(-32001, "no such task"),
+        }),
+    );
+    muster.add_agent("a", &agent.url);
+    (muster, agent)
+}
+
+fn resolve(muster: &Muster, task: &Value, flags: &str) -> Output {
+    muster.run(&format!(
+        "tasks resolve {} {flags}",
+        task["id"].as_str().unwrap()
+    ))
+}
+
+#[test]
+fn a_resolution_that_is_stale_or_sent_again_does_not_apply_to_a_newer_attempt() {
+    let (muster, agent) = in_doubt();
+    let task = muster
+        .run_step("agent: a, expect: any, on_unknown: escalate")
+        .exits(3)
+        .json();
+    assert_eq!(
+        [
+            &task["report"]["unresolved"][0]["attempt"],
+            &task["report"]["questions"][0]["attempt"]
+        ],
+        [1, 1]
+    );
+    resolve(&muster, &task, "--did-not-happen").exits(3);
+    for repeat in ["", "--child 0", "--attempt 1", "--child 0 --attempt 1"] {
+        resolve(&muster, &task, &format!("{repeat} --did-not-happen"))
+            .exits(1)
+            .stderr_has("`--child 0 --attempt 2`");
+    }
+    assert_eq!(agent.calls("Send").len(), 2);
+    resolve(&muster, &task, "--child 0 --attempt 2 --happened 7").exits(0);
+}
+
+#[test]
+fn resolutions_that_race_on_different_children_of_a_settled_task_all_take_effect() {
+    const CHILDREN: usize = 12;
+    let (muster, _agent) = in_doubt();
+    let server = muster.serve("");
+    let step = format!(
+        "agent: a, expect: any, for_each: {}, require: any",
+        json!(vec![0; CHILDREN])
+    );
+    let task = muster.run_step(&step).json();
+    assert_eq!(
+        task["report"]["unresolved"].as_array().unwrap().len(),
+        CHILDREN
+    );
+    let (url, bearer) = (
+        format!(
+            "{}/api/v1/tasks/{}/resolve",
+            server.url,
+            task["id"].as_str().unwrap()
+        ),
+        format!("Bearer {}", muster.token()),
+    );
+    std::thread::scope(|scope| {
+        for child in 0..CHILDREN {
+            let (url, bearer) = (&url, &bearer);
+            scope.spawn(move || {
+                let word = json!({"child": child.to_string(), "attempt": 1, "resolution": {"happened": child}});
+                let (status, body) = post(url, &[("authorization", bearer)], word.to_string());
+                assert_eq!(status, 200, "{body}");
+            });
+        }
+    });
+    assert_eq!(muster.show(&task["id"])["report"]["unresolved"], json!([]));
+}
+
+#[test]
+fn the_ledger_names_who_resolved_replied_canceled_and_redrove() {
+    let (muster, _agent) = in_doubt();
+    let asker = Mock::polled(|call| {
+        reply(
+            call,
+            task(
+                "t",
+                if call.method == "CancelTask" {
+                    "CANCELED"
+                } else {
+                    "INPUT_REQUIRED"
+                },
+            ),
+        )
+    });
+    let asker_that_ends = Mock::polled(|call| match call.subject() {
+        "yes" => reply(call, done("t", json!(1))),
+        _ => reply(call, task("t", "INPUT_REQUIRED")),
+    });
+    muster.add_agent("asker", &asker.url);
+    muster.add_agent("once", &asker_that_ends.url);
+    let ann = muster.key("ann --role operator");
+    let act = |step: &str, command: &str, event: &str| {
+        let id = muster.run_step(step).json()["id"].take();
+        muster.run_as(&ann, &command.replace("ID", id.as_str().unwrap()));
+        assert_eq!(
+            muster.events(&id, event)[0]["event"]["by"],
+            "ann",
+            "{command}"
+        );
+        id.as_str().unwrap().to_owned()
+    };
+    let resolved = act(
+        "agent: a, expect: any, on_unknown: escalate",
+        "tasks resolve ID --happened 1",
+        "resolved",
+    );
+    muster
+        .run(&format!("ledger show {resolved}"))
+        .stdout_has("happened, says ann");
+    act(
+        "agent: a, expect: any",
+        "tasks resolve ID --did-not-happen",
+        "cleared",
+    );
+    let replied = act(
+        "agent: once, expect: any",
+        "tasks reply ID yes",
+        "question_closed",
+    );
+    muster
+        .run(&format!("ledger show {replied}"))
+        .stdout_has("is given a reply by ann");
+    act("agent: asker, expect: any", "tasks cancel ID", "task_ended");
+    let redrive = muster
+        .run_as(&ann, &format!("tasks redrive {resolved} --json"))
+        .exits(0)
+        .json();
+    assert_eq!(
+        muster.events(&redrive["id"], "task_created")[0]["event"]["redriven_by"],
+        "ann"
+    );
+}

@@ -1,0 +1,12 @@
+//! What plans can do: their structure, several agents, people in the loop, and undoing.
+
+mod apply;
+mod approvals;
+mod children;
+mod contexts;
+mod examples;
+mod own_plans;
+mod panels;
+mod questions;
+mod structure;
+mod undo;

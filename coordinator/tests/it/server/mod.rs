@@ -1,0 +1,18 @@
+//! What `muster serve` offers to callers and operators, and to whom.
+
+mod access;
+mod bounds;
+mod callers;
+mod console;
+mod grants;
+mod load;
+mod metrics;
+mod oidc;
+mod operator_api;
+pub(crate) mod pushes;
+mod serving;
+pub(crate) mod streams;
+pub(crate) mod tls;
+pub(crate) mod traces;
+pub(crate) mod traffic;
+mod usage;

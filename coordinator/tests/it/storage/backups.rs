@@ -1,0 +1,157 @@
+//! Copying a ledger, and going on from the copy.
+
+use crate::agents::drift::gated;
+use crate::support::harness::*;
+use crate::support::mock::Mock;
+use serde_json::json;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+pub(crate) fn restored_from(muster: &Muster, file: &str) -> Muster {
+    let copy = Muster::new();
+    copy.start_with(&[
+        "ledger",
+        "restore",
+        muster.folder.path().join(file).to_str().unwrap(),
+    ])
+    .finish()
+    .exits(0);
+    copy
+}
+
+#[test]
+fn a_backup_under_load_verifies_and_holds_every_task_that_had_been_answered() {
+    let muster = Muster::new();
+    muster.add_agent("a", &Mock::answering().url);
+    muster.add_plan(
+        "p",
+        "steps: { s: { agent: a, for_each: [1, 2, 3], expect: any } }",
+    );
+    let (server, is_done) = (muster.serve(""), AtomicBool::new(false));
+    let send = || {
+        server.call(
+            "SendMessage",
+            message(&uuid::Uuid::new_v4().to_string(), json!({})),
+        )["task"]["id"]
+            .take()
+    };
+    let before = std::thread::scope(|scope| {
+        for _ in 0..4 {
+            scope.spawn(|| {
+                (0..2000)
+                    .take_while(|_| !is_done.load(Relaxed))
+                    .for_each(|_| drop(send()))
+            });
+        }
+        let before = [(); 10].map(|()| send());
+        muster.run("ledger backup copy.db").exits(0);
+        is_done.store(true, Relaxed);
+        before
+    });
+    muster
+        .run("ledger backup copy.db")
+        .exits(2)
+        .stderr_has("there already");
+    muster
+        .run("ledger restore copy.db")
+        .exits(1)
+        .stderr_has("has a ledger already");
+    muster
+        .run("ledger restore p.yaml --data other")
+        .exits(2)
+        .stderr_has("not a backup");
+    muster
+        .run("keys create ann --data plain --database=")
+        .exits(0);
+    muster
+        .run("ledger restore plain/ledger.db --data other")
+        .exits(2)
+        .stderr_has("plain copy");
+
+    let copy = restored_from(&muster, "copy.db");
+    copy.run("ledger verify").exits(0);
+    before
+        .iter()
+        .for_each(|id| assert_eq!(copy.show(id), muster.show(id)));
+}
+
+#[test]
+fn work_that_the_original_may_have_sent_since_comes_back_in_doubt_and_is_not_sent() {
+    let (muster, (first, is_open), [pay, look]) =
+        (Muster::new(), gated(), [(); 2].map(|()| Mock::answering()));
+    [("first", &first), ("pay", &pay), ("look", &look)]
+        .iter()
+        .for_each(|(name, agent)| muster.add_agent(name, &agent.url));
+    let plan = "steps:
+  first: { agent: first, expect: any }
+  pay: { needs: first, agent: pay, expect: any }
+  look: { needs: first, agent: look, expect: any, idempotent: true }";
+    muster.add_plan("p", plan);
+    let server = muster.serve("");
+    server.call("SendMessage", without_waiting(message("m", json!({}))));
+    let id = muster.task_once(acknowledged(1))["id"].take();
+    muster
+        .run("ledger backup copy.db")
+        .exits(0)
+        .stdout_has("1 of them unsettled");
+    is_open.store(true, Relaxed);
+    muster.task_once(|task| task["state"] == "completed");
+
+    // The operator learns from the agent that it was paid, or else that it was not.
+    for (word, payments) in [("--happened 1", 1), ("--did-not-happen", 2)] {
+        let copy = restored_from(&muster, "copy.db");
+        let _server = copy.serve("");
+        let task = copy.task_once(|task| {
+            task["state"] == "input_required" && task["report"]["counts"]["accepted"] == 2
+        });
+        let doubt = &task["report"]["unresolved"][0];
+        assert!(
+            doubt["step"] == "pay" && task["status"].as_str().unwrap().contains("restored"),
+            "{task}"
+        );
+        assert_eq!(
+            [&first, &pay].map(|agent| agent.calls("Send").len()),
+            [1, 1]
+        );
+        copy.run(&format!("tasks resolve {} {word}", id.as_str().unwrap()))
+            .exits(0);
+        assert_eq!(pay.calls("Send").len(), payments);
+        copy.run("ledger verify").exits(0);
+    }
+    assert_eq!(look.calls("Send").len(), 3);
+}
+
+#[test]
+fn a_redrive_in_a_copy_does_not_repeat_what_a_redrive_of_the_original_may_have_sent() {
+    let (muster, pay) = (Muster::new(), Mock::answering());
+    muster.add_agent("pay", &pay.url);
+    let redrive = |muster: &Muster, id: &serde_json::Value| {
+        muster.write(
+            "mended.yaml",
+            "name: step\nsteps: { s: { agent: pay, expect: any } }",
+        );
+        muster.run(&format!(
+            "tasks redrive {} --plan mended.yaml",
+            id.as_str().unwrap()
+        ))
+    };
+    let failed = |muster: &Muster| {
+        muster
+            .run_step("value: '${{ input.none }}'")
+            .exits(1)
+            .json()["id"]
+            .take()
+    };
+    let id = failed(&muster);
+    muster.run("ledger backup copy.db").exits(0);
+    redrive(&muster, &id).exits(0);
+
+    let copy = restored_from(&muster, "copy.db");
+    copy.run("ledger show registry")
+        .exits(0)
+        .stdout_has("restored the ledger");
+    redrive(&copy, &id)
+        .exits(3)
+        .stderr_has("restored from a backup");
+    assert_eq!(pay.calls("Send").len(), 1);
+    redrive(&copy, &failed(&copy)).exits(0);
+}
