@@ -91,7 +91,8 @@ impl Call {
             return patterns::is_match(text, pattern, budget).map(Val::owned);
         }
         let args = args.into_iter().map(|arg| to_cel(&arg.into_cow()));
-        from_cel(self.run(args.collect::<Outcome<_>>()?)?).map(Val::owned)
+        let result = self.run(args.collect::<Outcome<_>>()?);
+        from_cel(result.map_err(|error| clip(&error.to_string(), 200))?).map(Val::owned)
     }
 
     /// What the call costs beyond reading its arguments, paid before it is made.
@@ -118,18 +119,16 @@ impl Call {
         }
     }
 
-    fn run(&self, args: Vec<cel::Value>) -> Outcome<cel::Value> {
+    pub(super) fn run(&self, args: Vec<cel::Value>) -> cel::ResolveResult {
         let mut scope = LIBRARY.new_inner_scope();
         for (index, arg) in args.into_iter().enumerate() {
             scope.add_variable_from_value(format!("a{index}"), arg);
         }
-        scope
-            .resolve(&self.expr)
-            .map_err(|error| clip(&error.to_string(), 200))
+        scope.resolve(&self.expr)
     }
 }
 
-fn to_cel(value: &Value) -> Outcome<cel::Value> {
+pub(super) fn to_cel(value: &Value) -> Outcome<cel::Value> {
     Ok(match value {
         // The library's serializer makes every non-negative integer a `uint`, which few of its functions take.
         Value::Number(number) if let Some(integer) = number.as_i64() => cel::Value::Int(integer),
@@ -137,7 +136,7 @@ fn to_cel(value: &Value) -> Outcome<cel::Value> {
     })
 }
 
-fn from_cel(value: cel::Value) -> Outcome<Value> {
+pub(super) fn from_cel(value: cel::Value) -> Outcome<Value> {
     match value {
         cel::Value::Bool(value) => Ok(value.into()),
         cel::Value::Int(value) => Ok(value.into()),

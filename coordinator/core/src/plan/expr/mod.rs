@@ -1,6 +1,6 @@
 //! CEL expressions over JSON.
 //!
-//! The `cel` crate parses them, and supplies the functions on strings. Walking the tree is done here, because
+//! The `cel` crate parses them, and supplies the functions on strings and times. Walking the tree is done here, because
 //! a durable machine needs what that crate's evaluator lacks: a cost budget, maps with a fixed order, one kind of
 //! number, and reading a large input in place for each of 100,000 children.
 

@@ -204,6 +204,65 @@ fn times_give_these_values() {
 }
 
 #[test]
+fn times_are_right_where_the_cel_crate_alone_is_not() {
+    let cases = [
+        ("duration('1.001s')", json!("1.001s")),
+        ("duration('1µs')", json!("0.000001s")),
+        ("duration(duration('8766000h'))", json!("31557600000s")),
+        (
+            "timestamp('9999-12-31T00:00:00Z') - timestamp(0)",
+            json!("253402214400s"),
+        ),
+        (
+            "timestamp(0) + duration('8766000h')",
+            json!("2970-01-08T00:00:00Z"),
+        ),
+        (
+            "timestamp('2026-01-31T09:00:00+0200')",
+            json!("2026-01-31T07:00:00Z"),
+        ),
+        (
+            "timestamp('2026-01-31 09:00:00-02')",
+            json!("2026-01-31T11:00:00Z"),
+        ),
+        (
+            "timestamp('2016-12-31T23:59:60Z')",
+            json!("2016-12-31T23:59:59Z"),
+        ),
+        (
+            "timestamp('0001-01-01T00:00:00Z').getDayOfYear('-01:00')",
+            json!(365),
+        ),
+    ];
+    for (source, value) in cases {
+        assert_eq!(eval(source), Ok(value), "{source}");
+    }
+    let errors = [
+        ("duration('1h 30m')", "is no duration"),
+        ("timestamp('2026-01-31')", "is no timestamp"),
+        (
+            "duration('1s') + timestamp('9999-12-31T23:59:59Z')",
+            "within the years",
+        ),
+        ("timestamp(0) + duration('87660000h')", "within the years"),
+        ("timestamp(0) - duration('87660000h')", "within the years"),
+        (
+            "duration('87660000h') + duration('1ns')",
+            "within 10,000 years",
+        ),
+        ("timestamp(0) + timestamp(0)", "`+` cannot take"),
+        ("timestamp(1.5)", "`timestamp` cannot take a number"),
+        ("timestamp(0).getHours(2)", "`getHours` cannot take"),
+        ("timestamp(0).contains('1')", "`contains` cannot take"),
+        ("getHours()", "`getHours` cannot take nothing"),
+    ];
+    for (source, words) in errors {
+        let error = eval(source).unwrap_err();
+        assert!(error.contains(words), "{source}: {error}");
+    }
+}
+
+#[test]
 fn times_keep_their_type_until_they_leave_the_expression() {
     let cases = [
         ("max(duration('2h'), duration('3h'))", json!("10800s")),

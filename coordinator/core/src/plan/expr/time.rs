@@ -1,29 +1,31 @@
-//! CEL's timestamps and durations.
+//! Adapts the `cel` crate's timestamps and durations to Muster's values.
 //!
-//! The `cel` crate has them too, but with tables of zones that add 1.7 MiB to every process.
+//! The crate parses timestamps, does the arithmetic, knows the time zones, answers the `get…`
+//! methods and formats both types. Its zone tables are built in, so every node gives the same
+//! answer. This module adds only what the crate lacks or gets wrong:
+//!
+//! - The crate's `get…` methods answer in the offset that a timestamp was written with. CEL
+//!   specifies UTC, so [`Time::from_cel`] converts every timestamp.
+//! - Its timestamps need an offset with a colon, but many programs write `+0200` or `+02`.
+//! - Its parser of durations reads `1h30` as `1h` and `1.001s` as `1.000999999s`, and stops at
+//!   292 years. So [`parse_duration`] is ours.
+//! - Its operators do not check the range of every result.
+//! - Its errors do not say how to write the value correctly.
 
 use super::evaluate::Outcome;
+use super::library;
 use super::operators::Operator;
 use super::value::Val;
-use jiff::civil::{DateTime, date};
-use jiff::fmt::temporal::Pieces;
-use jiff::tz::{Offset, TimeZone, TimeZoneDatabase};
-use jiff::{SignedDuration, Timestamp};
+use cel::ExecutionError;
+use chrono::{DateTime, Datelike, TimeDelta, Utc};
 use muster_base::clip;
 use serde_json::Value;
-use std::fmt;
 
-const EPOCH: DateTime = date(1970, 1, 1).at(0, 0, 0, 0);
-const LONGEST: SignedDuration = SignedDuration::from_hours(10_000 * 8766);
-const UNITS: [(&str, i64); 7] = [
-    ("h", 3_600_000_000_000),
-    ("m", 60_000_000_000),
-    ("s", 1_000_000_000),
-    ("ms", 1_000_000),
-    ("us", 1000),
-    ("µs", 1000),
-    ("ns", 1),
-];
+const NANOS_PER_SECOND: u32 = 1_000_000_000;
+const HOURS_PER_YEAR: i64 = 8766;
+const MAX_DURATION: TimeDelta = TimeDelta::hours(10_000 * HOURS_PER_YEAR);
+const TIMESTAMP_OUT_OF_RANGE: &str = "a timestamp must be within the years 1 to 9999";
+const DURATION_OUT_OF_RANGE: &str = "a duration must be within 10,000 years";
 
 pub(super) const FUNCTIONS: [&str; 12] = [
     "timestamp",
@@ -40,230 +42,180 @@ pub(super) const FUNCTIONS: [&str; 12] = [
     "getMilliseconds",
 ];
 
+/// One of the crate's time values, known to be within range.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Time {
-    /// In UTC. Jiff's own timestamps end a day short of 9999-12-31, which is a common way to write "never".
-    Timestamp(DateTime),
-    Duration(SignedDuration),
+    Timestamp(DateTime<Utc>),
+    Duration(TimeDelta),
 }
 
-impl fmt::Display for Time {
-    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Timestamp(at) => write!(out, "{at}Z"),
-            Self::Duration(length) => {
-                let (sign, size) = (
-                    if length.is_negative() { "-" } else { "" },
-                    length.unsigned_abs(),
-                );
-                let exact = format!("{}.{:09}", size.as_secs(), size.subsec_nanos());
-                write!(
-                    out,
-                    "{sign}{}s",
-                    exact.trim_end_matches('0').trim_end_matches('.')
-                )
+impl Time {
+    /// Checks the range of a time that the crate gave, and converts a timestamp to UTC.
+    fn from_cel(value: cel::Value) -> Outcome<Self> {
+        match value {
+            cel::Value::Timestamp(at) => {
+                // CEL has no leap seconds, so `23:59:60` becomes `23:59:59`.
+                let nanos = at.timestamp_subsec_nanos() % NANOS_PER_SECOND;
+                DateTime::from_timestamp(at.timestamp(), nanos)
+                    .filter(|utc| (1..=9999).contains(&utc.year()))
+                    .map(Self::Timestamp)
+                    .ok_or_else(|| TIMESTAMP_OUT_OF_RANGE.into())
             }
+            cel::Value::Duration(length) if length.abs() <= MAX_DURATION => {
+                Ok(Self::Duration(length))
+            }
+            _ => Err(DURATION_OUT_OF_RANGE.into()),
         }
+    }
+
+    fn to_cel(self) -> cel::Value {
+        match self {
+            Self::Timestamp(at) => cel::Value::Timestamp(at.fixed_offset()),
+            Self::Duration(length) => cel::Value::Duration(length),
+        }
+    }
+
+    /// The string that a time becomes when it leaves its expression, such as `"5400s"`.
+    pub(super) fn to_json(self) -> Value {
+        let text = run("string", vec![self.to_cel()]).ok();
+        text.and_then(|text| library::from_cel(text).ok())
+            .expect("`string` takes every timestamp and duration")
     }
 }
 
-fn timestamp(at: Result<DateTime, jiff::Error>) -> Outcome<Val<'static>> {
-    let at = at
-        .ok()
-        .filter(|at| at.year() > 0)
-        .ok_or("a timestamp must be within the years 1 to 9999")?;
-    Ok(Val::Time(Time::Timestamp(at)))
+/// Calls one of [`FUNCTIONS`], or any other library function that is given a time.
+pub(super) fn call(name: &str, args: &[Val<'_>]) -> Outcome<Val<'static>> {
+    let result = match (name, args) {
+        ("duration", [Val::Json(text)]) if let Some(text) = text.as_str() => {
+            let length = parse_duration(text).ok_or_else(|| {
+                let help = "write it like 1h30m, in h, m, s, ms, us or ns";
+                format!("`{}` is no duration; {help}", clip(text, 64))
+            })?;
+            cel::Value::Duration(length)
+        }
+        ("timestamp", [Val::Json(text)]) if let Some(text) = text.as_str() => {
+            run(name, vec![with_full_offset(text).into()]).map_err(|_| {
+                let help = "write it like 2026-01-31T09:00:00Z";
+                format!("`{}` is no timestamp; {help}", clip(text, 64))
+            })?
+        }
+        _ => {
+            let cel_args = args.iter().map(|arg| match arg {
+                Val::Time(time) => Ok(time.to_cel()),
+                Val::Json(json) => library::to_cel(json),
+                _ => Err(cannot_take(name, args)),
+            });
+            run(name, cel_args.collect::<Outcome<_>>()?)
+                .map_err(|error| explain(&error, name, args))?
+        }
+    };
+    match result {
+        cel::Value::Timestamp(_) | cel::Value::Duration(_) => Time::from_cel(result).map(Val::Time),
+        other => library::from_cel(other).map(Val::owned),
+    }
 }
 
-fn duration(length: Option<SignedDuration>) -> Outcome<Val<'static>> {
-    let length = length.filter(|length| (-LONGEST..=LONGEST).contains(length));
-    Ok(Val::Time(Time::Duration(
-        length.ok_or("a duration must be within 10,000 years")?,
-    )))
+/// Arithmetic with a time on at least one side.
+pub(super) fn operate(operator: Operator, sides: [Val<'_>; 2]) -> Outcome<Val<'static>> {
+    let wrong_types = || cannot_take(operator.symbol(), &sides);
+    let [Val::Time(left), Val::Time(right)] = &sides else {
+        return Err(wrong_types());
+    };
+    // These operators of `cel::Value` report an overflow. Those of the crate's evaluator can panic.
+    let result = match operator {
+        Operator::Add => left.to_cel() + right.to_cel(),
+        Operator::Subtract => left.to_cel() - right.to_cel(),
+        _ => return Err(wrong_types()),
+    };
+    match result {
+        Ok(time) => Time::from_cel(time).map(Val::Time),
+        // Two durations within range are too small to overflow, so this is a timestamp.
+        Err(ExecutionError::Overflow(..)) => Err(TIMESTAMP_OUT_OF_RANGE.into()),
+        Err(_) => Err(wrong_types()),
+    }
 }
 
-fn is_within_a_day(offset: &Offset) -> bool {
-    offset.seconds().abs() < 24 * 3600
+fn run(name: &str, args: Vec<cel::Value>) -> cel::ResolveResult {
+    let is_method = name.starts_with("get");
+    library::Call::new(name, is_method, args.len()).run(args)
 }
 
-fn read_timestamp(text: &str) -> Outcome<Val<'static>> {
-    // Jiff takes more than RFC 3339, and would read the `-10:00` of `09:00-10:00` as an offset.
-    let is_plain = text.as_bytes().get(16) == Some(&b':') && !text.ends_with(']');
-    let parts = Pieces::parse(text)
-        .ok()
-        .filter(|_| is_plain)
-        .and_then(|parts| {
-            Some((
-                parts.date().to_datetime(parts.time()?),
-                parts.to_numeric_offset().filter(is_within_a_day)?,
-            ))
-        });
-    let (local, offset) = parts.ok_or_else(|| {
-        format!(
-            "`{}` is no timestamp; write it like 2026-01-31T09:00:00Z",
-            clip(text, 64)
-        )
-    })?;
-    timestamp(local.checked_sub(offset.duration_since(Offset::UTC)))
+/// Puts an error of the crate in words for the plan's author.
+fn explain(error: &ExecutionError, name: &str, args: &[Val<'_>]) -> String {
+    let has_right_types = matches!(error, ExecutionError::FunctionError { .. });
+    match args {
+        [_seconds] if has_right_types && name == "timestamp" => TIMESTAMP_OUT_OF_RANGE.into(),
+        [_timestamp, Val::Json(zone)] if has_right_types && let Some(zone) = zone.as_str() => {
+            let help = "write it like Europe/Paris or +02:00";
+            format!("`{}` is no time zone; {help}", clip(zone, 64))
+        }
+        _ => cannot_take(name, args),
+    }
 }
 
-/// A sum of numbers with units. Jiff's grammar differs: it refuses the digits of a computed `1 / 3`, and takes `2,160h`.
-fn read_duration(text: &str) -> Option<SignedDuration> {
-    let is_numeral = |char: char| char.is_ascii_digit() || char == '.';
-    let (mut rest, mut sum) = (
-        text.strip_prefix(['+', '-']).unwrap_or(text),
-        SignedDuration::ZERO,
-    );
+fn cannot_take(name: &str, args: &[Val<'_>]) -> String {
+    if args.is_empty() {
+        return format!("`{name}` cannot take nothing");
+    }
+    let kinds: Vec<_> = args.iter().map(Val::kind).collect();
+    format!("`{name}` cannot take {}", kinds.join(" and "))
+}
+
+/// Rewrites a timestamp that ends with `+02` or `+0200` so that it ends with `+02:00`.
+fn with_full_offset(text: &str) -> String {
+    let offset = text.rsplit(['+', '-']).next().unwrap_or_default();
+    let is_digits = offset.bytes().all(|byte| byte.is_ascii_digit());
+    match offset.len() {
+        2 if is_digits => format!("{text}:00"),
+        4 if is_digits => {
+            let (up_to_hours, minutes) = text.split_at(text.len() - 2);
+            format!("{up_to_hours}:{minutes}")
+        }
+        _ => text.to_owned(),
+    }
+}
+
+/// Parses an optional sign and then numbers with units, such as `-1h30m` or `1.5s`.
+fn parse_duration(text: &str) -> Option<TimeDelta> {
+    let is_numeral = |c: char| c.is_ascii_digit() || c == '.';
+    let mut rest = text.strip_prefix(['+', '-']).unwrap_or(text);
+    let mut sum = TimeDelta::zero();
     if rest == "0" {
         return Some(sum);
     }
     loop {
-        let (number, after) = rest.split_at(rest.find(|char| !is_numeral(char))?);
-        let (unit, after) = after.split_at(after.find(is_numeral).unwrap_or(after.len()));
-        let nanos = UNITS.iter().find(|row| row.0 == unit)?.1;
-        let (whole, fraction) = number.split_at(number.find('.').unwrap_or(number.len()));
-        number.parse::<f64>().ok()?;
-        let whole = i128::from(format!("0{whole}").parse::<i64>().ok()?) * i128::from(nanos);
-        let fraction = (format!("0{fraction}").parse::<f64>().ok()? * nanos as f64).round() as i128;
-        (rest, sum) = (
-            after,
-            sum.checked_add(SignedDuration::try_from_nanos_i128(whole + fraction)?)?,
-        );
+        let (number, after_number) = rest.split_at(rest.find(|c| !is_numeral(c))?);
+        let unit_end = after_number.find(is_numeral).unwrap_or(after_number.len());
+        let (unit, after_unit) = after_number.split_at(unit_end);
+        sum = sum.checked_add(&parse_term(number, unit)?)?;
+        rest = after_unit;
         if rest.is_empty() {
             return Some(if text.starts_with('-') { -sum } else { sum });
         }
     }
 }
 
-/// The zones are those built in, so that every node gives the same answer.
-fn in_zone(at: DateTime, zone: &str) -> Outcome<DateTime> {
-    let unknown = || {
-        format!(
-            "`{}` is no time zone; write it like Europe/Paris or +02:00",
-            clip(zone, 64)
-        )
-    };
-    let found = if zone.contains(':') {
-        let sign = if zone.starts_with(['+', '-']) {
-            ""
-        } else {
-            "+"
-        };
-        let offset = jiff::fmt::strtime::parse("%:z", format!("{sign}{zone}"))
-            .ok()
-            .and_then(|read| read.offset());
-        offset.filter(is_within_a_day).map(TimeZone::fixed)
-    } else {
-        TimeZoneDatabase::bundled()
-            .get(zone)
-            .ok()
-            .filter(|zone| !zone.is_unknown())
-    };
-    let offset = found
-        .ok_or_else(unknown)?
-        .to_offset(Offset::UTC.to_timestamp(at).unwrap_or(Timestamp::MAX));
-    at.checked_add(offset.duration_since(Offset::UTC))
-        .map_err(|_| format!("in {zone} that is after the year 9999"))
-}
-
-fn field_of(at: DateTime, name: &str) -> Option<i16> {
-    Some(match name {
-        "getFullYear" => at.year(),
-        "getMonth" => i16::from(at.month()) - 1,
-        "getDate" => at.day().into(),
-        "getDayOfMonth" => i16::from(at.day()) - 1,
-        "getDayOfWeek" => at.weekday().to_sunday_zero_offset().into(),
-        "getDayOfYear" => at.day_of_year() - 1,
-        "getHours" => at.hour().into(),
-        "getMinutes" => at.minute().into(),
-        "getSeconds" => at.second().into(),
-        "getMilliseconds" => at.millisecond(),
+/// One number and its unit. The whole part is exact, and the fraction is rounded to a nanosecond.
+/// A term that is too large saturates, so that the range check reports it.
+fn parse_term(number: &str, unit: &str) -> Option<TimeDelta> {
+    let unit_nanos: i64 = match unit {
+        "h" => 3_600_000_000_000,
+        "m" => 60_000_000_000,
+        "s" => 1_000_000_000,
+        "ms" => 1_000_000,
+        "us" | "µs" => 1000,
+        "ns" => 1,
         _ => return None,
-    })
-}
-
-fn count_of(length: SignedDuration, name: &str) -> Option<i64> {
-    match name {
-        "getHours" => Some(length.as_hours()),
-        "getMinutes" => Some(length.as_mins()),
-        "getSeconds" => Some(length.as_secs()),
-        "getMilliseconds" => length.as_millis().try_into().ok(),
-        _ => None,
-    }
-}
-
-fn cannot_take(name: &str, args: &[Val<'_>]) -> String {
-    let kinds: Vec<_> = args.iter().map(Val::kind).collect();
-    format!(
-        "`{name}` cannot take {}",
-        if kinds.is_empty() {
-            "nothing".into()
-        } else {
-            kinds.join(" and ")
-        }
-    )
-}
-
-/// One of [`FUNCTIONS`], or any other function that is given a time.
-pub(super) fn call(name: &str, args: &[Val<'_>]) -> Outcome<Val<'static>> {
-    let number = match (name, args) {
-        ("timestamp", [Val::Time(same @ Time::Timestamp(_))])
-        | ("duration", [Val::Time(same @ Time::Duration(_))]) => {
-            return Ok(Val::Time(*same));
-        }
-        ("timestamp", [Val::Json(text)]) if let Some(text) = text.as_str() => {
-            return read_timestamp(text);
-        }
-        ("timestamp", [Val::Json(seconds)]) if let Some(seconds) = seconds.as_i64() => {
-            return timestamp(EPOCH.checked_add(SignedDuration::from_secs(seconds)));
-        }
-        ("duration", [Val::Json(text)]) if let Some(text) = text.as_str() => {
-            let mend = "write it like 1h30m, in h, m, s, ms, us or ns";
-            return duration(Some(read_duration(text).ok_or_else(|| {
-                format!("`{}` is no duration; {mend}", clip(text, 64))
-            })?));
-        }
-        ("string", [Val::Time(time)]) => return Ok(Val::owned(time.to_string())),
-        ("int", [Val::Time(Time::Timestamp(at))]) => i64::try_from(
-            at.duration_since(EPOCH)
-                .as_nanos()
-                .div_euclid(1_000_000_000),
-        )
-        .ok(),
-        (_, [Val::Time(Time::Duration(length))]) => count_of(*length, name),
-        (_, [Val::Time(Time::Timestamp(at))]) => field_of(*at, name).map(i64::from),
-        (_, [Val::Time(Time::Timestamp(at)), Val::Json(zone)])
-            if let (Value::String(zone), true) = (&**zone, name.starts_with("get")) =>
-        {
-            field_of(in_zone(*at, zone)?, name).map(i64::from)
-        }
-        _ => None,
     };
-    number
-        .map(Val::owned)
-        .ok_or_else(|| cannot_take(name, args))
-}
-
-/// Arithmetic with a time on one side at least.
-pub(super) fn operate(operator: Operator, sides: [Val<'_>; 2]) -> Outcome<Val<'static>> {
-    use Operator::{Add, Subtract};
-    use Time::{Duration, Timestamp};
-
-    let [left, right] = sides.each_ref().map(|side| {
-        if let Val::Time(time) = side {
-            Some(*time)
-        } else {
-            None
-        }
-    });
-    match (operator, left.zip(right)) {
-        (Add, Some((Timestamp(at), Duration(length)) | (Duration(length), Timestamp(at)))) => {
-            timestamp(at.checked_add(length))
-        }
-        (Add, Some((Duration(a), Duration(b)))) => duration(a.checked_add(b)),
-        (Subtract, Some((Timestamp(at), Duration(length)))) => timestamp(at.checked_sub(length)),
-        (Subtract, Some((Timestamp(a), Timestamp(b)))) => duration(Some(a.duration_since(b))),
-        (Subtract, Some((Duration(a), Duration(b)))) => duration(a.checked_sub(b)),
-        _ => Err(cannot_take(operator.symbol(), &sides)),
+    if matches!(number, "" | ".") {
+        return None;
     }
+    let (whole, fraction) = number.split_at(number.find('.').unwrap_or(number.len()));
+    let whole: i64 = format!("0{whole}").parse().ok()?;
+    let fraction: f64 = format!("0{fraction}").parse().ok()?;
+    let fraction_nanos = (fraction * unit_nanos as f64).round() as i128;
+    let nanos = i128::from(whole) * i128::from(unit_nanos) + fraction_nanos;
+    let seconds = i64::try_from(nanos / i128::from(NANOS_PER_SECOND)).ok()?;
+    let subsecond_nanos = (nanos % i128::from(NANOS_PER_SECOND)) as u32;
+    Some(TimeDelta::new(seconds, subsecond_nanos).unwrap_or(TimeDelta::MAX))
 }

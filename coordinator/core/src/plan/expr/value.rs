@@ -80,7 +80,7 @@ impl<'a> Val<'a> {
         let to_json = |value: Val<'_>| value.into_cow().into_owned();
         Cow::Owned(match self {
             Self::Json(value) => return value,
-            Self::Time(time) => time.to_string().into(),
+            Self::Time(time) => time.to_json(),
             Self::Type(kind) => kind.name().into(),
             Self::List(items) => items.into_iter().map(to_json).collect(),
             Self::Map(entries) => entries
