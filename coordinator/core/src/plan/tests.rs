@@ -380,6 +380,34 @@ fn the_way_a_file_was_saved_changes_nothing() {
 }
 
 #[test]
+fn a_json_comment_is_never_read_as_a_key_or_a_value() {
+    for text in [
+        "// why\n{}",
+        "{\n// why\n\"type\": \"string\"}",
+        "{\"type\": \"string\" // why\n}",
+        "{\"const\": true/*a, b*/}",
+        "{\n// why\ntype: string }",
+        "{ type: string // why\n}",
+        "{ a: 1, /*b, c*/ d: 2 }",
+        "title: a\n// type: string",
+        "title: a\n/* why */ type: string",
+        "{\"enum\": [1,], \"default\": 1 // why\n}",
+        "{\"enum\": [1,], \"default\": 1//why\n}",
+        "# why\n{\"properties\": { /*why*/ \"a\": {\"type\": \"string\"}}}",
+    ] {
+        let message = read_yaml("c.json", text).unwrap_err().remove(0).message;
+        assert!(message.contains("a comment"), "{text}: {message}");
+    }
+    for text in [
+        "{\n# why\n\"const\": \"// a\"}",
+        "{ enum: [image/*, https://example.com/a] }",
+        "value: a // b",
+    ] {
+        assert!(read_yaml("c.json", text).is_ok(), "{text}");
+    }
+}
+
+#[test]
 fn the_editors_schema_agrees_with_the_checker() {
     let schema = Schema::compile(json_schema()).ok().unwrap();
     let lines = "agent: metrics\nexpect: text\nfor_each: [1]\nrequire: 80%\ncheck: ['${{ true }}']\nneeds: intensity\non_failure: continue";

@@ -51,8 +51,7 @@ impl<'a> Yaml<'a> {
             ));
         }
         // YAML would read it as part of the next key, and a schema would then check nothing.
-        if let Some(at) = a2a_types::comment_in_json(text).filter(|at| text[*at..].starts_with('/'))
-        {
+        if let Some(at) = slash_comment(text) {
             let message = "this is a comment, which JSON does not allow";
             return Err(yaml.fault(
                 at..at + 2,
@@ -171,7 +170,9 @@ impl<'a> Yaml<'a> {
                 if let Some((text, ScalarStyle::Plain { .. })) = scalar
                     && (is_like_json
                         || matches!(open.last(), Some(Open::Key)) && text.starts_with('/'))
-                    && holds_a_comment(text)
+                    && text
+                        .split_whitespace()
+                        .any(|word| slash_comment(word).is_some())
                 {
                     let message = "YAML reads this as text, and not as a comment";
                     return Err(self.fault(
@@ -277,12 +278,13 @@ fn is_too_large(scalar: &str) -> bool {
     }
 }
 
-/// A URL and `image/*` hold none.
-fn holds_a_comment(text: &str) -> bool {
-    text.replace("://", "").contains("//")
-        || text
-            .split_once("/*")
-            .is_some_and(|(_, rest)| rest.starts_with([' ', '*']) || rest.contains("*/"))
+/// Where a `//` or `/*` comment starts, if one is the first thing that keeps `text` from being
+/// JSON. A `#` comment is valid YAML, so it does not count. Nor does a URL or `image/*`.
+///
+/// The reader asks this of the whole file. Something else may keep the file from being JSON first,
+/// such as a trailing comma, so it also asks this of each unquoted word where a comment could be.
+fn slash_comment(text: &str) -> Option<usize> {
+    a2a_types::comment_in_json(text).filter(|at| text[*at..].starts_with('/'))
 }
 
 fn path_of(open: &[Open]) -> Path {
