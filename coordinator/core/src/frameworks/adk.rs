@@ -1,29 +1,29 @@
 //! Google's Agent Development Kit (ADK). It marks its parts in their metadata, and asks its questions as function calls.
 
-use super::is_set;
+use super::is_flag_set;
 use a2a_types::{Content, Metadata, Part};
 use muster_base::to_json;
 use serde_json::{Value, json};
 
-pub(super) const USAGE: &str = "adk_usage_metadata";
-const KIND: &str = "adk_type";
+pub(super) const USAGE_KEY: &str = "adk_usage_metadata";
+const TYPE_KEY: &str = "adk_type";
 const CONFIRMATION: &str = "adk_request_confirmation";
 
 pub(super) fn is_aside(part: &Part) -> bool {
-    is_set(&part.metadata, "adk_thought") || part.metadata.contains_key(KIND)
+    is_flag_set(&part.metadata, "adk_thought") || part.metadata.contains_key(TYPE_KEY)
 }
 
 pub(super) fn is_partial(metadata: &Metadata) -> bool {
-    is_set(metadata, "adk_partial")
+    is_flag_set(metadata, "adk_partial")
 }
 
 /// The calls in a question that wait for a person.
 fn open_calls(question: &[Part]) -> impl Iterator<Item = &Value> {
     let is_open = |part: &&Part| {
         part.metadata
-            .get(KIND)
+            .get(TYPE_KEY)
             .is_some_and(|kind| kind == "function_call")
-            && is_set(&part.metadata, "adk_is_long_running")
+            && is_flag_set(&part.metadata, "adk_is_long_running")
     };
     question.iter().filter(is_open).filter_map(Part::as_data)
 }
@@ -51,7 +51,9 @@ pub(crate) fn describe_calls(question: &[Part]) -> impl Iterator<Item = String> 
 /// ADK goes on only after a response that quotes the call's id, so a plain reply is made into one.
 pub(crate) fn as_responses(question: &[Part], reply: &mut Vec<Part>) {
     if open_calls(question).next().is_none()
-        || reply.iter().any(|part| part.metadata.contains_key(KIND))
+        || reply
+            .iter()
+            .any(|part| part.metadata.contains_key(TYPE_KEY))
     {
         return;
     }
@@ -78,7 +80,7 @@ pub(crate) fn as_responses(question: &[Part], reply: &mut Vec<Part>) {
             _ if call["name"] == CONFIRMATION => json!({"confirmed": is_yes}),
             _ => json!({"result": said}),
         };
-        let metadata = Metadata::from_iter([(KIND.into(), "function_response".into())]);
+        let metadata = Metadata::from_iter([(TYPE_KEY.into(), "function_response".into())]);
         Part {
             metadata,
             ..Part::data(json!({"id": call["id"], "name": call["name"], "response": response}))

@@ -7,7 +7,7 @@ use serde_json::Value;
 pub(crate) const WRAPPER_KEY: &str = "result";
 
 /// The typed output in the part, if it is such a wrapper.
-pub(crate) fn unwrapped(part: &Part) -> Option<&Value> {
+pub(crate) fn typed_output(part: &Part) -> Option<&Value> {
     let wrapper = part.as_data()?.as_object()?;
     wrapper
         .get(WRAPPER_KEY)

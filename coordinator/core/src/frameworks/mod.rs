@@ -8,12 +8,12 @@ mod fasta2a;
 mod kagent;
 pub mod langgraph;
 
-pub(crate) use fasta2a::{WRAPPER_KEY, unwrapped};
+pub(crate) use fasta2a::{WRAPPER_KEY, typed_output};
 
 use a2a_types::{Artifact, Metadata, Part};
 
 /// The keys in metadata under which frameworks report the tokens that they used.
-pub const USAGE_KEYS: [&str; 2] = [adk::USAGE, kagent::USAGE];
+pub const USAGE_KEYS: [&str; 2] = [adk::USAGE_KEY, kagent::USAGE_KEY];
 
 /// Whether the part is reasoning or tool traffic, and so is no part of an answer or of a question's words.
 pub fn is_aside(part: &Part) -> bool {
@@ -33,6 +33,6 @@ pub(crate) fn is_placeholder(artifact: &Artifact) -> bool {
     langgraph::is_interrupt(artifact) || langgraph::is_empty_response(artifact)
 }
 
-fn is_set(metadata: &Metadata, key: &str) -> bool {
+fn is_flag_set(metadata: &Metadata, key: &str) -> bool {
     metadata.get(key).is_some_and(|value| *value == true)
 }

@@ -188,7 +188,7 @@ pub(super) struct StepDocument {
     #[schemars(schema_with = "one_or_many")]
     pub among: Option<Value>,
     /// How several agents fill one slot.
-    pub combine: Option<CombineWord>,
+    pub combine: Option<CombineMode>,
     /// How many accepted results a slot needs. The default is all, or for a vote an agreeing majority.
     #[schemars(range(min = 1))]
     pub quorum: Option<usize>,
@@ -349,7 +349,7 @@ pub enum OnUnknown {
 #[derive(Clone, Copy, Default, PartialEq, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 #[schemars(rename = "Combine")]
-pub(super) enum CombineWord {
+pub(super) enum CombineMode {
     /// One after another, until one is accepted.
     #[default]
     First,
@@ -382,11 +382,11 @@ pub fn json_schema() -> &'static Value {
 }
 
 /// The keys that a map may have.
-pub(super) struct Keys<'a> {
+pub(super) struct KnownKeys<'a> {
     pub known: Vec<&'a str>,
 }
 
-impl<'a> Keys<'a> {
+impl<'a> KnownKeys<'a> {
     pub(super) fn of(schema: &'a Value) -> Self {
         let known = schema["properties"]
             .as_object()

@@ -11,7 +11,7 @@ use std::fmt::Write;
 #[serde(rename_all = "camelCase")]
 pub struct Node {
     name: StepName,
-    kind: Kind,
+    kind: NodeKind,
     /// Whom it calls, and how often.
     words: Vec<String>,
     /// The steps beside it that it waits for.
@@ -25,8 +25,7 @@ pub struct Node {
 
 #[derive(Clone, Copy, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
-#[schemars(rename = "NodeKind")]
-enum Kind {
+enum NodeKind {
     Call,
     Value,
     Group,
@@ -105,24 +104,26 @@ fn nodes<'p>(
             worker = &round.steps[0];
         }
         let (kind, who, steps) = match &worker.work {
-            Work::Group(inner, _) => (Kind::Group, None, within(inner)),
+            Work::Group(inner, _) => (NodeKind::Group, None, within(inner)),
             Work::Plan(name, ..) => (
-                Kind::Plan,
+                NodeKind::Plan,
                 Some(format!("plan {name}")),
                 open(&whole_name, Some(name))
                     .map(within)
                     .unwrap_or_default(),
             ),
-            Work::Call(call) => (Kind::Call, Some(callees(call)), Vec::new()),
+            Work::Call(call) => (NodeKind::Call, Some(callees(call)), Vec::new()),
             Work::Goal(round, _) => {
                 let model = round.steps[0].call().map(callees).unwrap_or_default();
                 (
-                    Kind::Goal,
+                    NodeKind::Goal,
                     Some(format!("goal for {model}")),
                     open(&whole_name, None).map(within).unwrap_or_default(),
                 )
             }
-            Work::Value(_) | Work::Repeat(..) | Work::Proposed => (Kind::Value, None, Vec::new()),
+            Work::Value(_) | Work::Repeat(..) | Work::Proposed => {
+                (NodeKind::Value, None, Vec::new())
+            }
         };
         Node {
             name: step.name.clone(),
@@ -157,7 +158,7 @@ fn draw(nodes: &[Node], prefix: &str, depth: usize, lines: &mut Vec<String>) {
             [&[node.name.to_string()], &node.words[..]].concat(),
         );
         match node.kind {
-            Kind::Group => {
+            NodeKind::Group => {
                 lines.push(format!(
                     "{indent}subgraph {id}[\"{}\"]",
                     label(&words, ", ")
@@ -165,11 +166,13 @@ fn draw(nodes: &[Node], prefix: &str, depth: usize, lines: &mut Vec<String>) {
                 draw(&node.steps, &id, depth + 1, lines);
                 lines.push(format!("{indent}end"));
             }
-            Kind::Plan | Kind::Goal => {
+            NodeKind::Plan | NodeKind::Goal => {
                 lines.push(format!("{indent}{id}[[\"{}\"]]", label(&words, "<br/>")))
             }
-            Kind::Call => lines.push(format!("{indent}{id}[\"{}\"]", label(&words, "<br/>"))),
-            Kind::Value => lines.push(format!("{indent}{id}([\"{}\"])", label(&words, "<br/>"))),
+            NodeKind::Call => lines.push(format!("{indent}{id}[\"{}\"]", label(&words, "<br/>"))),
+            NodeKind::Value => {
+                lines.push(format!("{indent}{id}([\"{}\"])", label(&words, "<br/>")))
+            }
         }
         if let Some(undo) = &node.undo {
             let words = label(&["undo".into(), undo.clone()], "<br/>");

@@ -46,7 +46,7 @@ pub(crate) use template::Template;
 pub use yaml::read_yaml;
 
 use muster_base::{AgentName, Digest, PlanName, StepName};
-use problem::Path;
+use problem::KeyPath;
 use serde_json::Value;
 use std::sync::Arc;
 use std::time::Duration;
@@ -62,7 +62,7 @@ pub struct Plan {
     pub body: Body,
     pub text: Option<Template>,
     pub attach: Option<Template>,
-    uses: expr::Uses,
+    uses: expr::FeaturesUsed,
 }
 
 /// What a plan may spend, together with everything that is nested in it.
@@ -93,13 +93,13 @@ impl Body {
     }
 
     /// Every step, at any depth, but not those of other plans.
-    fn walk(&self) -> Vec<&Step> {
+    fn all_steps(&self) -> Vec<&Step> {
         let mut found: Vec<_> = self.steps.iter().collect();
         found.extend(
             self.steps
                 .iter()
                 .filter_map(Step::body)
-                .flat_map(Self::walk),
+                .flat_map(Self::all_steps),
         );
         found
     }
@@ -107,10 +107,10 @@ impl Body {
 
 impl Plan {
     /// Every step and undo that is written in the plan, at any depth. A `repeat` counts as the step that it repeats.
-    fn written_steps(&self) -> impl Iterator<Item = &Step> {
+    fn declared_steps(&self) -> impl Iterator<Item = &Step> {
         let steps = self
             .body
-            .walk()
+            .all_steps()
             .into_iter()
             .filter(|step| !matches!(step.work, Work::Repeat(..)));
         steps
@@ -131,12 +131,12 @@ pub struct Step {
     /// Every step of the same body that this one names, each of which must end first.
     pub after: Vec<Dependency>,
     pub on_failure: OnFailure,
-    path: Path,
+    path: KeyPath,
 }
 
 impl Step {
     /// A step that has one slot and waits for nothing: a round, or an undo.
-    fn bare(name: StepName, path: &Path, work: Work, expect: Expect) -> Self {
+    fn bare(name: StepName, path: &KeyPath, work: Work, expect: Expect) -> Self {
         Self {
             name,
             work,

@@ -14,9 +14,9 @@ pub enum Severity {
 
 /// A place in the document, as the keys and list positions that lead to it.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
-pub struct Path(pub Vec<String>);
+pub struct KeyPath(pub Vec<String>);
 
-impl Path {
+impl KeyPath {
     pub(super) fn join(&self, key: impl ToString) -> Self {
         Self(self.0.iter().cloned().chain([key.to_string()]).collect())
     }
@@ -71,12 +71,12 @@ pub struct Problem {
     pub severity: Severity,
     pub message: String,
     pub help: Option<String>,
-    pub(super) path: Path,
+    pub(super) path: KeyPath,
     pub(super) focus: Focus,
 }
 
 impl Problem {
-    pub(super) fn new(path: &Path, message: impl Into<String>) -> Self {
+    pub(super) fn new(path: &KeyPath, message: impl Into<String>) -> Self {
         Self {
             severity: Severity::Error,
             message: message.into(),
@@ -87,7 +87,7 @@ impl Problem {
     }
 
     /// A problem whose message begins with the part of the file that it is in.
-    pub(super) fn about(path: &Path, what: impl std::fmt::Display) -> Self {
+    pub(super) fn about(path: &KeyPath, what: impl std::fmt::Display) -> Self {
         Self::new(path, format!("{} {what}", path.subject()))
     }
 

@@ -1,6 +1,6 @@
 //! A plan together with the stored plans that it runs. They are looked up when a task starts, and stay as they were then.
 
-use super::problem::{Path, Problem};
+use super::problem::{KeyPath, Problem};
 use super::{Contracts, Expect, Plan, Step, Work};
 use muster_base::{Digest, PinId, PlanName, did_you_mean};
 use std::collections::{BTreeMap, HashMap};
@@ -34,7 +34,7 @@ pub type Guards = Arc<HashMap<PinId, muster_base::Role>>;
 pub struct Program {
     pub root: Arc<Plan>,
     /// Each with the place in the root that leads to it.
-    pub(super) nested: BTreeMap<PlanName, (Arc<Plan>, Path)>,
+    pub(super) nested: BTreeMap<PlanName, (Arc<Plan>, KeyPath)>,
     pub contracts: AllContracts,
     pub guards: Guards,
     pub snapshots: Snapshots,
@@ -60,10 +60,10 @@ impl Program {
         &mut self,
         plan: &Plan,
         trail: &mut Vec<PlanName>,
-        entry: Option<&Path>,
+        entry: Option<&KeyPath>,
         shelf: &dyn Shelf,
     ) -> Result<(), Problem> {
-        for step in plan.body.walk() {
+        for step in plan.body.all_steps() {
             let Work::Plan(name, ..) = &step.work else {
                 continue;
             };
@@ -135,7 +135,7 @@ impl Program {
         earlier: impl FnOnce() -> Vec<muster_base::StepName>,
     ) -> &Plan {
         let compile = || {
-            Plan::compile_after(Arc::clone(document), earlier())
+            Plan::compile_with_earlier_steps(Arc::clone(document), earlier())
                 .expect("it was compiled before it was recorded")
                 .into()
         };
@@ -180,7 +180,7 @@ impl Program {
 
 impl Problem {
     /// A nested plan's problem, placed where the root reaches that plan.
-    pub(super) fn within(self, plan: &Plan, entry: &Path) -> Self {
+    pub(super) fn within(self, plan: &Plan, entry: &KeyPath) -> Self {
         let message = format!("in the nested plan `{}`, {}", plan.name, self.message);
         Self {
             severity: self.severity,

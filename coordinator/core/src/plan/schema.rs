@@ -132,7 +132,7 @@ impl Schema {
     }
 
     /// Whether its top level requires or describes this key.
-    pub(crate) fn names_key(&self, key: &str) -> bool {
+    pub(crate) fn mentions_key(&self, key: &str) -> bool {
         self.keys.iter().any(|own| own == key)
     }
 

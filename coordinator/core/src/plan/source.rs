@@ -1,7 +1,7 @@
 //! A plan's text together with the schema files that it names. Whoever has the files reads them; this reads none.
 
-use super::problem::{Diagnostic, Path, Problem, Severity};
-use super::yaml::Yaml;
+use super::problem::{Diagnostic, KeyPath, Problem, Severity};
+use super::yaml::YamlFile;
 use super::{Pins, Plan, Program, Shelf};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -22,7 +22,7 @@ pub struct Source {
     pub unreadable: BTreeMap<String, String>,
 }
 
-type Checked<T> = Result<(T, Vec<Diagnostic>), Vec<Diagnostic>>;
+type CheckResult<T> = Result<(T, Vec<Diagnostic>), Vec<Diagnostic>>;
 
 impl Source {
     /// Gathers a plan's schema files through `read`.
@@ -31,7 +31,7 @@ impl Source {
         text: String,
         read: impl Fn(&str) -> Result<String, String>,
     ) -> Self {
-        let mut document = Yaml::read(&file, &text)
+        let mut document = YamlFile::read(&file, &text)
             .map(|(_, document)| document)
             .unwrap_or_default();
         let (mut schemas, mut unreadable) = (BTreeMap::new(), BTreeMap::new());
@@ -50,7 +50,7 @@ impl Source {
     }
 
     /// The program and any warnings, or else everything that is wrong with it. Without `pins`, any agent will do.
-    pub fn check(&self, shelf: &dyn Shelf, pins: Option<&Pins>) -> Checked<Program> {
+    pub fn check(&self, shelf: &dyn Shelf, pins: Option<&Pins>) -> CheckResult<Program> {
         self.compile_and(|plan, problems| {
             let program = Program::link(plan, shelf)
                 .map_err(|problem| problems.push(problem))
@@ -61,28 +61,28 @@ impl Source {
     }
 
     /// A caller's own plan, which may call only `pins`.
-    pub fn confine(&self, pins: &Pins) -> Checked<Arc<Plan>> {
+    pub fn confine(&self, pins: &Pins) -> CheckResult<Arc<Plan>> {
         self.compile_and(|plan, problems| {
-            problems.extend(plan.overreach(pins));
+            problems.extend(plan.check_confinement(pins));
             Some(plan)
         })
     }
 
     /// The plan alone, whatever agents and plans it names.
-    pub fn compile(&self) -> Checked<Arc<Plan>> {
+    pub fn compile(&self) -> CheckResult<Arc<Plan>> {
         self.compile_and(|plan, _| Some(plan))
     }
 
     fn compile_and<T>(
         &self,
         then: impl FnOnce(Arc<Plan>, &mut Vec<Problem>) -> Option<T>,
-    ) -> Checked<T> {
+    ) -> CheckResult<T> {
         let (yaml, mut document) =
-            Yaml::read(&self.file, &self.text).map_err(|fault| vec![*fault])?;
+            YamlFile::read(&self.file, &self.text).map_err(|fault| vec![*fault])?;
         let mut problems = Vec::new();
         for (path, name, value) in schema_files(&mut document) {
             *value = match self.schemas.get(&name) {
-                Some(text) => Yaml::read(&name, text).map_err(|fault| vec![*fault])?.1,
+                Some(text) => YamlFile::read(&name, text).map_err(|fault| vec![*fault])?.1,
                 None => {
                     let why = self
                         .unreadable
@@ -104,7 +104,7 @@ impl Source {
                 }
             };
         }
-        let plan = Plan::draft(document.into(), Vec::new(), &mut problems).map(Arc::new);
+        let plan = Plan::compile_partial(document.into(), Vec::new(), &mut problems).map(Arc::new);
         if let Some(plan) = plan.as_ref().filter(|_| problems.is_empty()) {
             problems.extend(plan.lax_schemas());
         }
@@ -113,7 +113,7 @@ impl Source {
             .iter()
             .all(|problem| problem.severity == Severity::Warning);
         problems.extend(plan.iter().filter(|_| sound).flat_map(|plan| plan.lint()));
-        let diagnostics = yaml.place_all(problems);
+        let diagnostics = yaml.locate_all(problems);
         match made {
             Some(made) if sound => Ok((made, diagnostics)),
             _ => Err(diagnostics),
@@ -122,9 +122,9 @@ impl Source {
 }
 
 /// Every value that names a schema file: its place, the name, and the value itself.
-fn schema_files(document: &mut Value) -> Vec<(Path, String, &mut Value)> {
+fn schema_files(document: &mut Value) -> Vec<(KeyPath, String, &mut Value)> {
     let mut places = Vec::new();
-    find_schemas(document, &Path::default(), &mut places);
+    find_schemas(document, &KeyPath::default(), &mut places);
     places
         .into_iter()
         .filter_map(|(path, value)| Some((path, value.as_str()?.to_owned(), value)))
@@ -132,7 +132,11 @@ fn schema_files(document: &mut Value) -> Vec<(Path, String, &mut Value)> {
 }
 
 /// `holder` is the plan, a step, or a `compensate`.
-fn find_schemas<'a>(holder: &'a mut Value, path: &Path, places: &mut Vec<(Path, &'a mut Value)>) {
+fn find_schemas<'a>(
+    holder: &'a mut Value,
+    path: &KeyPath,
+    places: &mut Vec<(KeyPath, &'a mut Value)>,
+) {
     for (key, value) in holder.as_object_mut().into_iter().flatten() {
         let (is_plan, path) = (path.0.is_empty(), path.join(key));
         match (key.as_str(), value) {

@@ -1,8 +1,8 @@
 //! Values with `${{ }}` in their strings. Only a plan's own text becomes a template, never input or an answer.
 
-use super::expr::{Budget, Expression, Names, Scope};
-use super::problem::{Path, Problem};
-use super::yaml::QUOTE_IT;
+use super::expr::{Budget, Expression, Scope, VisibleNames};
+use super::problem::{KeyPath, Problem};
+use super::yaml::QUOTE_HELP;
 use muster_base::{StepName, clip};
 use serde_json::Value;
 
@@ -20,14 +20,15 @@ impl Template {
     /// Compiles `value`, adding each step that it names to `named`.
     pub(super) fn compile(
         value: &Value,
-        path: &Path,
-        names: &Names<'_>,
-        named: &mut Vec<StepName>,
+        path: &KeyPath,
+        names: &VisibleNames<'_>,
+        referenced: &mut Vec<StepName>,
     ) -> Result<Self, Problem> {
         Ok(match value {
-            Value::String(text) => Self::compile_text(text, path, names, named)?,
+            Value::String(text) => Self::compile_text(text, path, names, referenced)?,
             Value::Array(items) => {
-                let compile = |(index, item)| Self::compile(item, &path.join(index), names, named);
+                let compile =
+                    |(index, item)| Self::compile(item, &path.join(index), names, referenced);
                 Self::List(
                     items
                         .iter()
@@ -40,7 +41,7 @@ impl Template {
                 let compile = |(key, field): (&String, _)| {
                     Ok((
                         key.clone(),
-                        Self::compile(field, &path.join(key), names, named)?,
+                        Self::compile(field, &path.join(key), names, referenced)?,
                     ))
                 };
                 Self::Map(fields.iter().map(compile).collect::<Result<_, Problem>>()?)
@@ -51,20 +52,20 @@ impl Template {
 
     fn compile_text(
         text: &str,
-        path: &Path,
-        names: &Names<'_>,
-        named: &mut Vec<StepName>,
+        path: &KeyPath,
+        names: &VisibleNames<'_>,
+        referenced: &mut Vec<StepName>,
     ) -> Result<Self, Problem> {
         let mut pieces = Vec::new();
         let mut rest = text;
         while let Some((before, inside)) = rest.split_once("${{") {
-            let end = closing(inside).ok_or_else(|| {
+            let end = find_closing_braces(inside).ok_or_else(|| {
                 let problem = Problem::new(
                     path,
                     format!("{} has a `${{{{` with no `}}}}`", path.subject()),
                 );
                 problem.on_text("${{").help(format!(
-                    "close it, and its strings and braces. If it looks closed, {QUOTE_IT}"
+                    "close it, and its strings and braces. If it looks closed, {QUOTE_HELP}"
                 ))
             })?;
             pieces.push(Self::Literal(before.into()));
@@ -72,7 +73,7 @@ impl Template {
                 inside[..end].trim(),
                 path,
                 names,
-                named,
+                referenced,
             )?));
             rest = &inside[end + 2..];
         }
@@ -99,7 +100,7 @@ impl Template {
     }
 
     pub(crate) fn evaluate(&self, scope: &dyn Scope, budget: &Budget) -> Result<Value, String> {
-        let value = self.fill(scope, budget)?;
+        let value = self.render(scope, budget)?;
         if a2a_types::is_too_deep(&value) {
             return Err(format!(
                 "the value nests more than {} levels deep",
@@ -115,14 +116,14 @@ impl Template {
         scope: &dyn Scope,
         budget: &Budget,
     ) -> Result<String, String> {
-        Ok(match self.fill(scope, budget)? {
+        Ok(match self.render(scope, budget)? {
             Value::String(text) => text,
             other => other.to_string(),
         })
     }
 
     pub fn holds(&self, scope: &dyn Scope, budget: &Budget) -> Result<bool, String> {
-        let value = self.fill(scope, budget)?;
+        let value = self.render(scope, budget)?;
         let source = self.source().unwrap_or_default();
         value.as_bool().ok_or_else(|| {
             format!(
@@ -133,7 +134,7 @@ impl Template {
         })
     }
 
-    fn fill(&self, scope: &dyn Scope, budget: &Budget) -> Result<Value, String> {
+    fn render(&self, scope: &dyn Scope, budget: &Budget) -> Result<Value, String> {
         match self {
             Self::Literal(value) => budget.copy(value),
             Self::Whole(expression) => expression.evaluate(scope, budget),
@@ -144,17 +145,20 @@ impl Template {
                     .collect();
                 text.map(Value::String)
             }
-            Self::List(items) => items.iter().map(|item| item.fill(scope, budget)).collect(),
+            Self::List(items) => items
+                .iter()
+                .map(|item| item.render(scope, budget))
+                .collect(),
             Self::Map(fields) => fields
                 .iter()
-                .map(|(key, field)| Ok((key.clone(), field.fill(scope, budget)?)))
+                .map(|(key, field)| Ok((key.clone(), field.render(scope, budget)?)))
                 .collect(),
         }
     }
 }
 
 /// Finds the `}}` that ends an expression, passing over those in its strings and map literals.
-fn closing(inside: &str) -> Option<usize> {
+fn find_closing_braces(inside: &str) -> Option<usize> {
     let bytes = inside.as_bytes();
     let (mut depth, mut quote, mut at) = (0usize, None, 0);
     while let Some(&byte) = bytes.get(at) {

@@ -2,10 +2,10 @@
 
 use super::compile::Compiler;
 use super::compile::step::one_or_many;
-use super::document::Keys;
+use super::document::KnownKeys;
 use super::expr::Variable;
-use super::problem::{Diagnostic, Path, Problem};
-use super::yaml::Yaml;
+use super::problem::{Diagnostic, KeyPath, Problem};
+use super::yaml::YamlFile;
 use super::{PinSnapshot, Pins, Program, Template};
 use muster_base::Resolution;
 use muster_base::{AgentName, did_you_mean};
@@ -28,7 +28,7 @@ struct FileDocument {
 }
 
 #[derive(Deserialize, JsonSchema)]
-struct TrialDocument {
+struct TestDocument {
     expect: Value,
     input: Option<Value>,
     text: Option<String>,
@@ -188,12 +188,12 @@ pub enum Deed {
 
 /// A file of tests that has been read, and waits for its plan.
 pub struct TrialFile<'a> {
-    yaml: Yaml<'a>,
-    written: FileDocument,
+    yaml: YamlFile<'a>,
+    document: FileDocument,
 }
 
 /// The names that tests may use.
-struct Cast<'a> {
+struct KnownNames<'a> {
     agents: Vec<AgentName>,
     steps: BTreeSet<&'a str>,
 }
@@ -208,27 +208,27 @@ type Faults = Vec<Diagnostic>;
 
 impl<'a> TrialFile<'a> {
     pub fn read(file: &'a str, text: &'a str) -> Result<Self, Faults> {
-        let (yaml, document) = Yaml::read(file, text).map_err(|fault| vec![*fault])?;
+        let (yaml, document) = YamlFile::read(file, text).map_err(|fault| vec![*fault])?;
         let mut problems = Vec::new();
-        match Compiler::new(&mut problems).read_as(&document, &Path::default()) {
-            Some(written) => Ok(Self { yaml, written }),
-            None => Err(yaml.place_all(problems)),
+        match Compiler::new(&mut problems).read_as(&document, &KeyPath::default()) {
+            Some(document) => Ok(Self { yaml, document }),
+            None => Err(yaml.locate_all(problems)),
         }
     }
 
     pub fn plan_files(&self) -> &[String] {
-        self.written.plans.as_deref().unwrap_or_default()
+        self.document.plans.as_deref().unwrap_or_default()
     }
 
     /// The tests, and the agents that the file gives skills to.
     pub fn compile(self, program: &Program) -> Result<(Vec<Trial>, Pins), Faults> {
-        let (root, mut problems, mut pins) = (Path::default(), Vec::new(), Pins::new());
+        let (root, mut problems, mut pins) = (KeyPath::default(), Vec::new(), Pins::new());
         let mut compiler = Compiler::new(&mut problems);
-        for (skill, agents) in self.written.skills.iter().flatten() {
+        for (skill, agents) in self.document.skills.iter().flatten() {
             let wrong = |why: String| Problem::new(&root.join("skills").join(skill), why);
             for name in agents
                 .iter()
-                .filter_map(|name| compiler.keep(name.parse().map_err(wrong)))
+                .filter_map(|name| compiler.ok_or_report(name.parse().map_err(wrong)))
             {
                 pins.entry(name)
                     .or_insert_with(PinSnapshot::default)
@@ -249,7 +249,7 @@ impl<'a> TrialFile<'a> {
                 .problems
                 .push(problem.help(format!("add `skills: {{ {skill:.64}: [a, b] }}`")));
         }
-        if self.written.tests.is_empty() {
+        if self.document.tests.is_empty() {
             compiler.problems.push(
                 Problem::new(&root.join("tests"), "there are no tests")
                     .help("write each under its name"),
@@ -257,32 +257,33 @@ impl<'a> TrialFile<'a> {
         }
         let steps = program
             .plans()
-            .flat_map(|plan| plan.body.walk())
+            .flat_map(|plan| plan.body.all_steps())
             .map(|step| step.name.as_str())
             .collect();
-        let cast = Cast {
+        let known = KnownNames {
             agents: program.agents(&pins).into_iter().collect(),
             steps,
         };
-        let mut trials = Vec::new();
-        for (name, written) in &self.written.tests {
-            let trial = compiler.trial(name, written, &root.join("tests").join(name), &cast);
+        let mut tests = Vec::new();
+        for (name, document) in &self.document.tests {
+            let plan_test =
+                compiler.plan_test(name, document, &root.join("tests").join(name), &known);
             // Each test gets rules of its own, but a fault in the shared ones is told once.
             let before = compiler.problems.len();
-            let shared = compiler.rules(self.written.agents.clone(), &root.join("agents"), &cast);
+            let shared = compiler.rules(self.document.agents.clone(), &root.join("agents"), &known);
             let has_faults = compiler.problems.len() > before;
-            trials.extend(trial.map(|trial| Trial {
-                rules: trial.rules.into_iter().chain(shared).collect(),
-                ..trial
+            tests.extend(plan_test.map(|plan_test| Trial {
+                rules: plan_test.rules.into_iter().chain(shared).collect(),
+                ..plan_test
             }));
             if has_faults {
                 break;
             }
         }
         if problems.is_empty() {
-            Ok((trials, pins))
+            Ok((tests, pins))
         } else {
-            Err(self.yaml.place_all(problems))
+            Err(self.yaml.locate_all(problems))
         }
     }
 }
@@ -291,16 +292,26 @@ impl Compiler<'_> {
     fn read_as<T: DeserializeOwned + JsonSchema>(
         &mut self,
         value: &Value,
-        path: &Path,
+        path: &KeyPath,
     ) -> Option<T> {
-        self.read(value, path, &Keys::of(schemars::schema_for!(T).as_value()))
+        self.read_map(
+            value,
+            path,
+            &KnownKeys::of(schemars::schema_for!(T).as_value()),
+        )
     }
 
-    fn trial(&mut self, name: &str, value: &Value, path: &Path, cast: &Cast<'_>) -> Option<Trial> {
-        let written: TrialDocument = self.read_as(value, path)?;
+    fn plan_test(
+        &mut self,
+        name: &str,
+        value: &Value,
+        path: &KeyPath,
+        known: &KnownNames<'_>,
+    ) -> Option<Trial> {
+        let document: TestDocument = self.read_as(value, path)?;
         let place = path.join("expect");
-        let mut expected: Expected = self.read_as(&written.expect, &place)?;
-        if written.expect.as_object().is_some_and(Map::is_empty) {
+        let mut expected: Expected = self.read_as(&document.expect, &place)?;
+        if document.expect.as_object().is_some_and(Map::is_empty) {
             self.problems.push(
                 Problem::about(&place, "expects nothing")
                     .help("give a `state`, a `result` or a `report`"),
@@ -310,60 +321,66 @@ impl Compiler<'_> {
             agents
                 .iter()
                 .flat_map(Map::keys)
-                .for_each(|agent| drop(self.member(agent, &place.join(key), cast)));
+                .for_each(|agent| drop(self.known_agent(agent, &place.join(key), known)));
         }
-        let rules = self.rules(written.agents, &path.join("agents"), cast);
-        let outages = written.outages.iter().flatten().enumerate();
+        let rules = self.rules(document.agents, &path.join("agents"), known);
+        let outages = document.outages.iter().flatten().enumerate();
         let outages = outages
-            .filter_map(|(index, one)| self.outage(one, &path.join("outages").join(index), cast));
+            .filter_map(|(index, one)| self.outage(one, &path.join("outages").join(index), known));
         Some(Trial {
             outages: outages.collect(),
             name: name.to_owned(),
-            input: written.input,
-            text: written.text,
-            history: written.history.unwrap_or_default(),
+            input: document.input,
+            text: document.text,
+            history: document.history.unwrap_or_default(),
             own_rules: rules.len(),
             rules,
-            resolutions: written.resolutions.unwrap_or_default(),
-            approvals: written.approvals.unwrap_or_default(),
-            replies: written.replies.unwrap_or_default(),
+            resolutions: document.resolutions.unwrap_or_default(),
+            approvals: document.approvals.unwrap_or_default(),
+            replies: document.replies.unwrap_or_default(),
             reply_after: self
-                .wait(written.reply_after, &path.join("reply_after"))
+                .duration_or_zero(document.reply_after, &path.join("reply_after"))
                 .unwrap_or_default(),
-            cancel_after: self.wait(written.cancel_after, &path.join("cancel_after")),
-            crash_after: self.wait(written.crash_after, &path.join("crash_after")),
-            within: self.wait(expected.within.take(), &place.join("within")),
+            cancel_after: self.duration_or_zero(document.cancel_after, &path.join("cancel_after")),
+            crash_after: self.duration_or_zero(document.crash_after, &path.join("crash_after")),
+            within: self.duration_or_zero(expected.within.take(), &place.join("within")),
             expected,
         })
     }
 
-    fn outage(&mut self, value: &Value, path: &Path, cast: &Cast<'_>) -> Option<Outage> {
-        let written: OutageDocument = self.read_as(value, path)?;
-        let kind = written.kind.unwrap_or_default();
-        let agent = match &written.agent {
-            Some(name) => Some(self.member(name, path, cast)?),
+    fn outage(&mut self, value: &Value, path: &KeyPath, known: &KnownNames<'_>) -> Option<Outage> {
+        let document: OutageDocument = self.read_as(value, path)?;
+        let kind = document.kind.unwrap_or_default();
+        let agent = match &document.agent {
+            Some(name) => Some(self.known_agent(name, path, known)?),
             None if kind == OutageKind::Paused => None,
             None => {
                 let problem = Problem::about(path, "has an outage with no `agent`");
-                return self.keep(Err(
+                return self.ok_or_report(Err(
                     problem.help("only `kind: paused` may have none, and then pauses the task")
                 ));
             }
         };
         let from = self
-            .wait(written.from, &path.join("from"))
+            .duration_or_zero(document.from, &path.join("from"))
             .unwrap_or_default();
         Some(Outage {
             agent,
             kind,
             from,
-            length: self.duration(Some(written.length), &path.join("for"))?,
+            length: self.duration(Some(document.length), &path.join("for"))?,
         })
     }
 
-    fn member(&mut self, name: &str, path: &Path, cast: &Cast<'_>) -> Option<AgentName> {
-        self.keep(
-            cast.agents
+    fn known_agent(
+        &mut self,
+        name: &str,
+        path: &KeyPath,
+        known: &KnownNames<'_>,
+    ) -> Option<AgentName> {
+        self.ok_or_report(
+            known
+                .agents
                 .iter()
                 .find(|agent| agent.as_str() == name)
                 .cloned()
@@ -374,7 +391,7 @@ impl Compiler<'_> {
                     );
                     problem.on_key().help(did_you_mean(
                         name,
-                        cast.agents.iter().map(AgentName::as_str),
+                        known.agents.iter().map(AgentName::as_str),
                     ))
                 }),
         )
@@ -382,20 +399,20 @@ impl Compiler<'_> {
 
     fn rules(
         &mut self,
-        written: Option<Map<String, Value>>,
-        path: &Path,
-        cast: &Cast<'_>,
+        document: Option<Map<String, Value>>,
+        path: &KeyPath,
+        known: &KnownNames<'_>,
     ) -> Vec<Rule> {
         let mut rules = Vec::new();
-        for (name, written) in written.into_iter().flatten() {
-            let Some(agent) = self.member(&name, path, cast) else {
+        for (name, document) in document.into_iter().flatten() {
+            let Some(agent) = self.known_agent(&name, path, known) else {
                 continue;
             };
-            let listed = one_or_many(Some(written), &path.join(name));
+            let listed = one_or_many(Some(document), &path.join(name));
             rules.extend(
                 listed
                     .iter()
-                    .filter_map(|(path, rule)| self.rule(agent.clone(), rule, path, cast)),
+                    .filter_map(|(path, rule)| self.rule(agent.clone(), rule, path, known)),
             );
         }
         rules
@@ -405,37 +422,37 @@ impl Compiler<'_> {
         &mut self,
         agent: AgentName,
         value: &Value,
-        path: &Path,
-        cast: &Cast<'_>,
+        path: &KeyPath,
+        known: &KnownNames<'_>,
     ) -> Option<Rule> {
-        let written: RuleDocument = self.read_as(value, path)?;
-        if let Some(name) = written
+        let document: RuleDocument = self.read_as(value, path)?;
+        if let Some(name) = document
             .step
             .iter()
             .flat_map(|step| step_names(step))
-            .find(|name| !cast.steps.contains(name))
+            .find(|name| !known.steps.contains(name))
         {
             let problem = Problem::about(
                 &path.join("step"),
                 format!("names `{name:.64}`, which is no step of the plan"),
             );
-            return self.keep(Err(
-                problem.help(did_you_mean(name, cast.steps.iter().copied()))
+            return self.ok_or_report(Err(
+                problem.help(did_you_mean(name, known.steps.iter().copied()))
             ));
         }
         let answer = value
             .get("answer")
-            .map(|_| written.answer.unwrap_or_default());
+            .map(|_| document.answer.unwrap_or_default());
         let deeds = [
             ("answer", Deed::Answer, answer),
-            ("fail", Deed::Fail, written.fail),
-            ("ask", Deed::Ask, written.ask),
+            ("fail", Deed::Fail, document.fail),
+            ("ask", Deed::Ask, document.ask),
         ];
         let mut given: Vec<_> = deeds
             .into_iter()
             .filter_map(|(key, deed, words)| Some((key, deed, words?)))
             .collect();
-        let is_done = matches!(written.fault, None | Some(Fault::LoseReply));
+        let is_done = matches!(document.fault, None | Some(Fault::LoseReply));
         if given.len() != usize::from(is_done) {
             let what = if is_done {
                 "needs exactly one of `answer`, `fail` and `ask`"
@@ -443,20 +460,20 @@ impl Compiler<'_> {
                 "has a `fault` that leaves nothing to answer"
             };
             let problem = Problem::about(path, format!("has a rule for `{agent}` that {what}"));
-            return self.keep(Err(
+            return self.ok_or_report(Err(
                 problem.help("only `fault: lose_reply` goes with one of those keys")
             ));
         }
         let (variables, named) = (&[Variable::Sent], &mut Vec::new());
         Some(Rule {
             agent,
-            step: written.step,
-            when: written
+            step: document.step,
+            when: document
                 .when
-                .and_then(|test| self.test(test, &path.join("when"), variables, named)),
-            times: self.bounded(written.times, &path.join("times"), 1, 1_000_000),
+                .and_then(|test| self.condition(test, &path.join("when"), variables, named)),
+            times: self.bounded(document.times, &path.join("times"), 1, 1_000_000),
             after: self
-                .wait(written.after, &path.join("after"))
+                .duration_or_zero(document.after, &path.join("after"))
                 .unwrap_or_default(),
             deed: given.pop().and_then(|(key, deed, words)| {
                 Some((
@@ -464,8 +481,8 @@ impl Compiler<'_> {
                     self.template(words, &path.join(key), variables, named)?,
                 ))
             }),
-            fault: written.fault,
-            on_cancel: written.on_cancel.unwrap_or_default(),
+            fault: document.fault,
+            on_cancel: document.on_cancel.unwrap_or_default(),
         })
     }
 }

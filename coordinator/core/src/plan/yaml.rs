@@ -1,6 +1,6 @@
 //! Reads YAML 1.2, and so JSON, into a value and the place of everything in it.
 
-use super::problem::{Diagnostic, Focus, Path, Problem};
+use super::problem::{Diagnostic, Focus, KeyPath, Problem};
 use serde_json::Value;
 use serde_saphyr::granit_parser::{Event, Parser, ScalarStyle};
 use std::collections::HashMap;
@@ -11,30 +11,30 @@ const MAX_DEPTH: usize = 48;
 /// How much aliases may add to a file, in values.
 const MAX_ALIASED: usize = 100_000;
 
-pub(super) const QUOTE_IT: &str = "put the whole value in quotes, as in \"${{ a ? b : c }}\": YAML gives `: `, ` #`, `{ }` and `[ ]` meanings of its own";
+pub(super) const QUOTE_HELP: &str = "put the whole value in quotes, as in \"${{ a ? b : c }}\": YAML gives `: `, ` #`, `{ }` and `[ ]` meanings of its own";
 
-pub(super) struct Yaml<'a> {
+pub(super) struct YamlFile<'a> {
     file: &'a str,
     text: &'a str,
-    keys: HashMap<Path, Range<usize>>,
-    values: HashMap<Path, Range<usize>>,
+    keys: HashMap<KeyPath, Range<usize>>,
+    values: HashMap<KeyPath, Range<usize>>,
 }
 
 /// Any file in YAML or JSON, by the same rules as a plan.
 pub fn read_yaml(file: &str, text: &str) -> Result<Value, Vec<Diagnostic>> {
-    Yaml::read(file, text)
+    YamlFile::read(file, text)
         .map(|(_, value)| value)
-        .map_err(|fault| vec![*fault])
+        .map_err(|error| vec![*error])
 }
 
 /// What comes next in the collection that is being read.
-enum Open {
+enum OpenCollection {
     List(usize),
     Key,
     ValueOf(String),
 }
 
-impl<'a> Yaml<'a> {
+impl<'a> YamlFile<'a> {
     pub(super) fn read(file: &'a str, text: &'a str) -> Result<(Self, Value), Box<Diagnostic>> {
         let text = text.trim_start_matches('\u{feff}');
         let mut yaml = Self {
@@ -44,7 +44,7 @@ impl<'a> Yaml<'a> {
             values: HashMap::new(),
         };
         if text.len() > MAX_FILE_BYTES {
-            return Err(yaml.fault(
+            return Err(yaml.error(
                 0..0,
                 "the file is larger than the limit of 1 MiB",
                 "pass large data as input",
@@ -53,7 +53,7 @@ impl<'a> Yaml<'a> {
         // YAML would read it as part of the next key, and a schema would then check nothing.
         if let Some(at) = slash_comment(text) {
             let message = "this is a comment, which JSON does not allow";
-            return Err(yaml.fault(
+            return Err(yaml.error(
                 at..at + 2,
                 message,
                 "remove it, or start it with `#`, as in YAML",
@@ -70,14 +70,14 @@ impl<'a> Yaml<'a> {
         let read = serde_saphyr::from_str_with_options(text, options);
         yaml.refuse_inexact_numbers()?;
         let mut value = read.map_err(|error| yaml.explain(error.without_snippet()))?;
-        yaml.survey()?;
+        yaml.record_spans()?;
         super::json::normalise(&mut value);
         Ok((yaml, value))
     }
 
-    fn fault(&self, span: Range<usize>, message: &str, help: &str) -> Box<Diagnostic> {
+    fn error(&self, span: Range<usize>, message: &str, help: &str) -> Box<Diagnostic> {
         Box::new(Diagnostic::new(
-            Problem::new(&Path::default(), message).help(help),
+            Problem::new(&KeyPath::default(), message).help(help),
             self.file,
             self.text,
             span,
@@ -96,7 +96,7 @@ impl<'a> Yaml<'a> {
         // It looks like a space, and the parser stumbles only further on.
         if let Some(colon) = self.text.find(":\u{a0}").filter(|colon| *colon <= at) {
             let message = "this is not valid YAML: a non-breaking space follows a key";
-            return self.fault(
+            return self.error(
                 colon + 1..colon + 3,
                 message,
                 "type a plain space in its place",
@@ -124,7 +124,7 @@ impl<'a> Yaml<'a> {
         } else if line.contains("${{") {
             (
                 format!("this is not valid YAML: {cause}"),
-                QUOTE_IT.to_owned(),
+                QUOTE_HELP.to_owned(),
             )
         } else {
             (
@@ -132,7 +132,7 @@ impl<'a> Yaml<'a> {
                 "check the indentation (spaces, not tabs), quotes and brackets".into(),
             )
         };
-        self.fault(at..at + 1, &message, &help)
+        self.error(at..at + 1, &message, &help)
     }
 
     fn refuse_inexact_numbers(&self) -> Result<(), Box<Diagnostic>> {
@@ -141,7 +141,7 @@ impl<'a> Yaml<'a> {
                 && is_too_large(text)
             {
                 let message = "this number is too large to be read exactly";
-                return Err(self.fault(
+                return Err(self.error(
                     span.byte_range().unwrap_or_default(),
                     message,
                     "put it in quotes, as a string",
@@ -152,13 +152,13 @@ impl<'a> Yaml<'a> {
     }
 
     /// Notes where each key and value is, and refuses what YAML would read without a word and wrongly.
-    fn survey(&mut self) -> Result<(), Box<Diagnostic>> {
-        let (mut open, mut is_like_json) = (Vec::<Open>::new(), false);
+    fn record_spans(&mut self) -> Result<(), Box<Diagnostic>> {
+        let (mut open, mut is_like_json) = (Vec::<OpenCollection>::new(), false);
         for (event, span) in Parser::new_from_str(self.text).map_while(Result::ok) {
             let span = span.byte_range().unwrap_or_default();
             if let Some(tag) = event.tag() {
                 let message = format!("the tag `{}` is not allowed", tag.original());
-                return Err(self.fault(
+                return Err(self.error(
                     span,
                     &message,
                     "remove it; quote a value to make it a string",
@@ -169,25 +169,26 @@ impl<'a> Yaml<'a> {
                 is_like_json |= open.is_empty() && self.text[span.start..].starts_with(['{', '[']);
                 if let Some((text, ScalarStyle::Plain { .. })) = scalar
                     && (is_like_json
-                        || matches!(open.last(), Some(Open::Key)) && text.starts_with('/'))
+                        || matches!(open.last(), Some(OpenCollection::Key))
+                            && text.starts_with('/'))
                     && text
                         .split_whitespace()
                         .any(|word| slash_comment(word).is_some())
                 {
                     let message = "YAML reads this as text, and not as a comment";
-                    return Err(self.fault(
+                    return Err(self.error(
                         span,
                         message,
                         "start a comment with `#`, or put the text in quotes",
                     ));
                 }
-                if let Some(next @ Open::Key) = open.last_mut() {
+                if let Some(next @ OpenCollection::Key) = open.last_mut() {
                     let key = scalar.map_or("", |(text, _)| text);
                     if key.contains("${{") {
                         let message = "YAML reads this as a key, and keys cannot hold expressions";
-                        return Err(self.fault(span, message, QUOTE_IT));
+                        return Err(self.error(span, message, QUOTE_HELP));
                     }
-                    *next = Open::ValueOf(key.to_owned());
+                    *next = OpenCollection::ValueOf(key.to_owned());
                     self.keys.insert(path_of(&open), span);
                     continue;
                 }
@@ -197,8 +198,8 @@ impl<'a> Yaml<'a> {
                 self.values.insert(path_of(&open), span);
             }
             match event {
-                Event::MappingStart { .. } => open.push(Open::Key),
-                Event::SequenceStart { .. } => open.push(Open::List(0)),
+                Event::MappingStart { .. } => open.push(OpenCollection::Key),
+                Event::SequenceStart { .. } => open.push(OpenCollection::List(0)),
                 Event::MappingEnd { .. } | Event::SequenceEnd { .. } => {
                     open.pop();
                     advance(&mut open);
@@ -224,24 +225,24 @@ impl<'a> Yaml<'a> {
             let at = self.text.len() - rest.len();
             let message =
                 "YAML reads everything from this `#` as a comment, which cuts the value short";
-            return Err(self.fault(at..at + 1 + comment.len(), message, QUOTE_IT));
+            return Err(self.error(at..at + 1 + comment.len(), message, QUOTE_HELP));
         }
         Ok(())
     }
 
     /// The first problems, in the order of their lines.
-    pub(super) fn place_all(&self, problems: Vec<Problem>) -> Vec<Diagnostic> {
+    pub(super) fn locate_all(&self, problems: Vec<Problem>) -> Vec<Diagnostic> {
         let mut diagnostics: Vec<_> = problems
             .into_iter()
             .take(20)
-            .map(|problem| self.place(problem))
+            .map(|problem| self.locate(problem))
             .collect();
         diagnostics.sort_by_key(|diagnostic| (diagnostic.line, diagnostic.column));
         diagnostics
     }
 
     /// Places a problem at its value, or at the nearest thing around it that was written in this file.
-    fn place(&self, problem: Problem) -> Diagnostic {
+    fn locate(&self, problem: Problem) -> Diagnostic {
         let mut path = problem.path.clone();
         let mut on_key = matches!(problem.focus, Focus::Key);
         let mut span = loop {
@@ -287,19 +288,19 @@ fn slash_comment(text: &str) -> Option<usize> {
     a2a_types::comment_in_json(text).filter(|at| text[*at..].starts_with('/'))
 }
 
-fn path_of(open: &[Open]) -> Path {
-    let segment = |level: &Open| match level {
-        Open::List(index) => index.to_string(),
-        Open::ValueOf(key) => key.clone(),
-        Open::Key => String::new(),
+fn path_of(open: &[OpenCollection]) -> KeyPath {
+    let segment = |level: &OpenCollection| match level {
+        OpenCollection::List(index) => index.to_string(),
+        OpenCollection::ValueOf(key) => key.clone(),
+        OpenCollection::Key => String::new(),
     };
-    Path(open.iter().map(segment).collect())
+    KeyPath(open.iter().map(segment).collect())
 }
 
-fn advance(open: &mut [Open]) {
+fn advance(open: &mut [OpenCollection]) {
     match open.last_mut() {
-        Some(Open::List(index)) => *index += 1,
-        Some(entry) => *entry = Open::Key,
+        Some(OpenCollection::List(index)) => *index += 1,
+        Some(entry) => *entry = OpenCollection::Key,
         None => {}
     }
 }

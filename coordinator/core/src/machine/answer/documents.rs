@@ -9,37 +9,37 @@ use a2a_types::Part;
 pub(super) const UNCLEAR_PIECES: &str = "the answer came in several messages or artifacts, and nothing shows whether they are one text or several";
 
 /// One thing that the agent said or made.
-pub(super) struct Document<'a> {
+pub(super) struct AnswerDocument<'a> {
     pub parts: Vec<&'a Part>,
     /// Its text parts as one text without reasoning, or why they make none. It is empty if there are no text parts.
     pub text: Result<String, String>,
     /// The positions of the artifacts or messages that it was made of.
     pub positions: Vec<usize>,
     /// It may be the rest of the document before it.
-    pub may_be_a_piece: bool,
+    pub may_continue_previous: bool,
     /// It starts with digits that may be the rest of a number in the document before it.
-    pub may_split_a_number: bool,
+    pub may_continue_number: bool,
     /// Its artifact has the same name as that of the document before it, which ends in mid-sentence.
-    pub shares_a_name: bool,
+    pub shares_previous_name: bool,
     name: Option<&'a str>,
 }
 
-impl<'a> Document<'a> {
+impl<'a> AnswerDocument<'a> {
     /// `positions` and `name` are those of the artifacts or messages that the parts came in.
     pub(super) fn new(parts: Vec<&'a Part>, positions: Vec<usize>, name: Option<&'a str>) -> Self {
         let text = text_of(&parts).and_then(|text| match reasoning::has_tag(&text) {
             true => without_reasoning(&text)
                 .map(Into::into)
-                .ok_or_else(|| reasoning::CUT_SHORT.to_owned()),
+                .ok_or_else(|| reasoning::UNCLOSED_REASONING.to_owned()),
             false => Ok(text),
         });
         Self {
             parts,
             text,
             positions,
-            may_be_a_piece: false,
-            may_split_a_number: false,
-            shares_a_name: false,
+            may_continue_previous: false,
+            may_continue_number: false,
+            shares_previous_name: false,
             name,
         }
     }
@@ -55,7 +55,7 @@ impl<'a> Document<'a> {
     }
 
     /// Its text, if it has one that is not blank.
-    pub(super) fn words(&self) -> Option<&str> {
+    pub(super) fn nonblank_text(&self) -> Option<&str> {
         self.text
             .as_deref()
             .ok()
@@ -67,12 +67,12 @@ impl<'a> Document<'a> {
     }
 
     /// Whether it has data or text. A file does not count.
-    pub(super) fn says_something(&self) -> bool {
-        self.has_data() || self.words().is_some() || self.text.is_err()
+    pub(super) fn has_content(&self) -> bool {
+        self.has_data() || self.nonblank_text().is_some() || self.text.is_err()
     }
 
     pub(super) fn is_only_reasoning(&self) -> bool {
-        !self.says_something()
+        !self.has_content()
             && self
                 .parts
                 .iter()
@@ -82,7 +82,7 @@ impl<'a> Document<'a> {
 
     /// Whether it repeats a text that was streamed. Two short artifacts, such as `PASS` and `PASS`, are alike by chance.
     pub(super) fn is_copy_of(&self, streamed: &Self) -> bool {
-        let Some((words, original)) = self.words().zip(streamed.words()) else {
+        let Some((words, original)) = self.nonblank_text().zip(streamed.nonblank_text()) else {
             return false;
         };
         let copies_the_end =
@@ -97,7 +97,7 @@ impl<'a> Document<'a> {
         let mut names = [self.name, streamed.name].into_iter().flatten();
         let is_named_so = names.any(|name| name.contains("stream") || name.contains("final"));
         is_plain_text
-            && !self.may_be_a_piece
+            && !self.may_continue_previous
             && (streamed.parts.len() > 1 || has_several_words(words) || is_named_so)
     }
 

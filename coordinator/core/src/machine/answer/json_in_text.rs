@@ -1,7 +1,7 @@
 //! Finds the JSON in a text: the whole of it, or else whatever its code fences and its prose hold. Nothing is repaired.
 
-use super::markdown::{Code, Fence};
-use super::spans::{Kind, is_json, spans};
+use super::markdown::{Fence, MarkdownCode};
+use super::spans::{SpanKind, is_json, spans};
 use crate::plan::json;
 use a2a_types::{MAX_JSON_DEPTH, MAX_JSON_VALUES, unreadable};
 use muster_base::clip;
@@ -41,7 +41,7 @@ pub(crate) struct JsonInText {
     /// Each of these may be what the writer meant.
     pub values: Vec<Value>,
     /// These are too doubtful to be taken, such as an object in a program. But another value cannot win against one.
-    pub rivals: Vec<Value>,
+    pub doubtful: Vec<Value>,
     /// Set if some JSON is cut short or malformed. That may be what the writer meant, so nothing else can be trusted.
     /// The words follow "holds".
     pub fault: Option<String>,
@@ -67,7 +67,7 @@ impl JsonInText {
             found.take(bare);
         } else {
             let mut searched = 0;
-            for fence in Code::in_text(text).fences {
+            for fence in MarkdownCode::in_text(text).fences {
                 // JSON that starts on the fence's own line reads as its language, so such a block is searched as prose.
                 let first_line = text[fence.range.clone()].lines().next().unwrap_or_default();
                 if first_line.contains(['{', '[']) {
@@ -136,7 +136,7 @@ impl JsonInText {
         } else if is_json(content) || DATA_LANGUAGES.contains(&fence.language.as_str()) {
             self.search(content);
         } else {
-            self.rivals.extend(Self::of_prose(content).values);
+            self.doubtful.extend(Self::of_prose(content).values);
         }
     }
 
@@ -154,22 +154,22 @@ impl JsonInText {
         for (range, kind) in spans(prose) {
             let span = &prose[range.clone()];
             match kind {
-                Kind::Json => {
+                SpanKind::Json => {
                     has_json = true;
                     self.weigh(prose, range);
                 }
                 // A bracket alone, as in a smiley before a fence, matters only if no value follows it.
-                Kind::CutShort if span.trim_end() == "[" => {
+                SpanKind::CutShort if span.trim_end() == "[" => {
                     self.malformed = Some("a list that is cut short".into())
                 }
-                Kind::CutShort | Kind::Unclosed => {
+                SpanKind::CutShort | SpanKind::Unclosed => {
                     self.fail(format!("JSON that is cut short: {}", clip(span, 60)))
                 }
-                Kind::Bracketed => self.note_malformed(span),
-                Kind::StrayCloser if has_json => {
+                SpanKind::Bracketed => self.note_malformed(span),
+                SpanKind::StrayCloser if has_json => {
                     self.fail(format!("a piece of JSON that ends with a stray `{span}`"))
                 }
-                Kind::StrayCloser | Kind::Quoted => {}
+                SpanKind::StrayCloser | SpanKind::Quoted => {}
             }
         }
     }
@@ -195,7 +195,7 @@ impl JsonInText {
         if !may_be_prose || !is_index && (is_found || is_set_off(before, after)) {
             self.push(value);
         } else if length > 1 && !follows_any(before, &CITING_WORDS) {
-            self.rivals.push(value);
+            self.doubtful.push(value);
         }
     }
 }

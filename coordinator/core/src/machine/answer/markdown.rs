@@ -15,13 +15,13 @@ pub(super) struct Fence {
 }
 
 #[derive(Default)]
-pub(super) struct Code {
+pub(super) struct MarkdownCode {
     pub fences: Vec<Fence>,
     /// The spans between backticks within a line.
     pub inline: Vec<Range<usize>>,
 }
 
-impl Code {
+impl MarkdownCode {
     pub(super) fn in_text(text: &str) -> Self {
         let mut code = Self::default();
         if !text.contains('`') && !text.contains("~~~") {

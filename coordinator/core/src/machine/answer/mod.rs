@@ -16,6 +16,7 @@
 //! All of it is a function of the [`Answer`] alone. So a task gives the same result whether it was streamed, polled, or
 //! read again after a restart.
 
+mod boundaries;
 mod copies;
 mod documents;
 mod json_in_text;
@@ -23,7 +24,6 @@ mod markdown;
 mod pieces;
 mod question;
 mod reasoning;
-mod seams;
 mod source;
 mod spans;
 mod task;

@@ -1,8 +1,8 @@
 //! Puts artifacts and messages together into the documents that the agent wrote.
 
+use super::boundaries::{Boundary, boundaries};
 use super::copies::{may_be_growing, repeats_the_end, superseded};
-use super::documents::{Document, UNCLEAR_PIECES};
-use super::seams::{Seam, seams};
+use super::documents::{AnswerDocument, UNCLEAR_PIECES};
 use super::wording::{ends_a_sentence, is_progress_note, may_share_a_number};
 use crate::frameworks;
 use crate::frameworks::is_aside;
@@ -47,14 +47,14 @@ impl<'a> Piece<'a> {
     }
 }
 
-fn document_of<'a>(pieces: &[&Piece<'a>]) -> Document<'a> {
+fn document_of<'a>(pieces: &[&Piece<'a>]) -> AnswerDocument<'a> {
     let parts = pieces
         .iter()
         .flat_map(|piece| &piece.parts)
         .copied()
         .collect();
     let positions = pieces.iter().map(|piece| piece.position).collect();
-    Document::new(
+    AnswerDocument::new(
         parts,
         positions,
         pieces.first().and_then(|piece| piece.name),
@@ -62,10 +62,10 @@ fn document_of<'a>(pieces: &[&Piece<'a>]) -> Document<'a> {
 }
 
 /// The documents in the artifacts that `is_wanted` picks.
-pub(super) fn in_artifacts<'a>(
+pub(super) fn documents_in_artifacts<'a>(
     artifacts: &'a [Artifact],
     is_wanted: impl Fn(&Artifact) -> bool,
-) -> Vec<Document<'a>> {
+) -> Vec<AnswerDocument<'a>> {
     let mut pieces = Vec::new();
     let mut position = 0;
     // Some agents store each chunk as an artifact of its own, under one id.
@@ -102,7 +102,10 @@ pub(super) fn in_artifacts<'a>(
 }
 
 /// The documents in a turn's messages, and in the `last` parts that follow them. Those have the position `messages.len()`.
-pub(super) fn in_messages<'a>(messages: &'a [Message], last: &'a [Part]) -> Vec<Document<'a>> {
+pub(super) fn documents_in_messages<'a>(
+    messages: &'a [Message],
+    last: &'a [Part],
+) -> Vec<AnswerDocument<'a>> {
     // The words beside a tool call only announce it.
     let calls_a_tool = |message: &Message| {
         message
@@ -125,7 +128,7 @@ pub(super) fn in_messages<'a>(messages: &'a [Message], last: &'a [Part]) -> Vec<
 }
 
 /// `final_status` is the position of the piece that is the task's final status.
-fn assemble(mut pieces: Vec<Piece<'_>>, final_status: Option<usize>) -> Vec<Document<'_>> {
+fn assemble(mut pieces: Vec<Piece<'_>>, final_status: Option<usize>) -> Vec<AnswerDocument<'_>> {
     pieces.retain(|piece| !piece.parts.is_empty());
     let last_whole = pieces
         .iter()
@@ -152,7 +155,10 @@ fn assemble(mut pieces: Vec<Piece<'_>>, final_status: Option<usize>) -> Vec<Docu
 }
 
 /// Divides pieces of text into documents, at the seams where they do not go on from each other.
-fn split_series<'a>(pieces: Vec<&Piece<'a>>, final_status: Option<usize>) -> Vec<Document<'a>> {
+fn split_series<'a>(
+    pieces: Vec<&Piece<'a>>,
+    final_status: Option<usize>,
+) -> Vec<AnswerDocument<'a>> {
     if let [only] = pieces[..] {
         return vec![document_of(&[only])];
     }
@@ -169,20 +175,20 @@ fn split_series<'a>(pieces: Vec<&Piece<'a>>, final_status: Option<usize>) -> Vec
         .filter_map(|(piece, is_kept)| is_kept.then_some(piece));
     let (pieces, texts): (Vec<_>, Vec<_>) = kept.unzip();
 
-    let seams = seams(
+    let boundaries = boundaries(
         &texts,
         pieces.last().map(|last| last.position) == final_status,
     );
     let mut documents = Vec::new();
     let mut start = 0;
-    let goes_on = |seam: usize| match seams.get(seam) {
-        Some(Seam::Joined) => true,
+    let goes_on = |boundary: usize| match boundaries.get(boundary) {
+        Some(Boundary::Joined) => true,
         // Artifacts are separate by the specification, unless the agent gives them one name.
-        Some(Seam::LineBreak) => {
+        Some(Boundary::LineBreak) => {
             final_status.is_some()
-                || pieces[seam]
+                || pieces[boundary]
                     .name
-                    .is_some_and(|own| pieces[seam + 1].name == Some(own))
+                    .is_some_and(|own| pieces[boundary + 1].name == Some(own))
         }
         _ => false,
     };
@@ -197,15 +203,16 @@ fn split_series<'a>(pieces: Vec<&Piece<'a>>, final_status: Option<usize>) -> Vec
             // A note in the middle of a text has cut that text in two.
             let is_interrupted =
                 end - start > 1 && is_progress_note(texts[start]) && !ends_a_sentence(before);
-            document.may_be_a_piece = seams[previous] == Seam::Unclear || is_interrupted;
+            document.may_continue_previous =
+                boundaries[previous] == Boundary::Unclear || is_interrupted;
             // The longest unfinished end of a number, as in `1e+`, has three characters.
             let tail = texts[start.saturating_sub(3)..start].concat();
             let is_repeated_status =
                 Some(pieces[start].position) == final_status && repeats_the_end(&tail, &text);
-            document.may_split_a_number = may_share_a_number(&tail, &text) && !is_repeated_status;
+            document.may_continue_number = may_share_a_number(&tail, &text) && !is_repeated_status;
             // A line break does no harm between sentences, even if they are pieces.
             let name = pieces[start].name.filter(|_| !ends_a_sentence(before));
-            document.shares_a_name = name.is_some() && name == pieces[previous].name;
+            document.shares_previous_name = name.is_some() && name == pieces[previous].name;
         }
         documents.push(document);
         start = end;

@@ -1,8 +1,8 @@
 //! What a task held when its agent asked a question. That stays on the task, but belongs to an earlier turn.
 
-use super::pieces::in_artifacts;
+use super::pieces::documents_in_artifacts;
 use super::source::is_named;
-use super::wording::asks;
+use super::wording::looks_like_question;
 use super::{Answer, EarlierTurns};
 use a2a_types::{Artifact, Message, MessageId, Part, Role, unreadable};
 use muster_base::{Digest, to_json};
@@ -79,23 +79,23 @@ pub(in crate::machine) fn stamp_question(
 ) -> (Option<Message>, Vec<Stamp>) {
     let artifacts = merged(artifacts);
     let added = added_since(&artifacts, earlier);
-    let documents = in_artifacts(&added, |_| true);
+    let documents = documents_in_artifacts(&added, |_| true);
     let spoken: Vec<_> = documents
         .iter()
-        .filter(|document| document.words().is_some())
+        .filter(|document| document.nonblank_text().is_some())
         .collect();
     // Tokens that could not be told from documents are shown together.
     let first = spoken
         .iter()
-        .rposition(|document| !document.may_be_a_piece)
+        .rposition(|document| !document.may_continue_previous)
         .unwrap_or(0);
     let words = spoken[first..]
         .iter()
-        .filter_map(|document| document.words())
+        .filter_map(|document| document.nonblank_text())
         .collect::<Vec<_>>()
         .join("\n");
     let is_the_question =
-        status_words.is_none_or(|said| said.trim() == words.trim() || asks(&words));
+        status_words.is_none_or(|said| said.trim() == words.trim() || looks_like_question(&words));
     let last = if is_the_question {
         &spoken[first..]
     } else {
@@ -162,15 +162,20 @@ impl Answer {
         }
         let all = merged(std::mem::take(&mut self.artifacts));
         let rest = added_since(&all, stamps.iter().filter(|stamp| stamp.is_question));
-        if !in_artifacts(&added_since(&all, stamps), |_| true)
+        if !documents_in_artifacts(&added_since(&all, stamps), |_| true)
             .iter()
-            .any(|document| document.says_something())
+            .any(|document| document.has_content())
         {
-            let documents = in_artifacts(&all, |_| true);
-            let last_words = documents.iter().rev().find_map(|document| document.words());
+            let documents = documents_in_artifacts(&all, |_| true);
+            let last_words = documents
+                .iter()
+                .rev()
+                .find_map(|document| document.nonblank_text());
             let was_shown = stamps.iter().any(|stamp| stamp.is_question);
             self.earlier_turns = match last_words {
-                Some(words) if was_shown && !asks(words) => EarlierTurns::MayHaveShownTheAnswer,
+                Some(words) if was_shown && !looks_like_question(words) => {
+                    EarlierTurns::MayHaveShownTheAnswer
+                }
                 _ => EarlierTurns::MadeAllArtifacts,
             };
         }

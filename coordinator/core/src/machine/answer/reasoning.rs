@@ -3,7 +3,7 @@
 //! Reasoning stands between `<think>` and `</think>`. The opening tag is missing if the model's prompt ended with it,
 //! and the closing tag is missing if the model was cut short. A tag in a string, in code or in mid-sentence is only text.
 
-use super::markdown::Code;
+use super::markdown::MarkdownCode;
 use super::spans::{Ranges, quotes};
 use std::borrow::Cow;
 use std::ops::Range;
@@ -11,8 +11,9 @@ use std::ops::Range;
 const OPENERS: [&str; 4] = ["<think>", "<thinking>", "<thought>", "[THINK]"];
 const CLOSERS: [&str; 4] = ["</think>", "</thinking>", "</thought>", "[/THINK]"];
 
-pub(super) const CUT_SHORT: &str = "the answer ends inside its reasoning, which has no closing tag";
-pub(super) const NOTHING_ELSE: &str = "the answer holds reasoning, and nothing else";
+pub(super) const UNCLOSED_REASONING: &str =
+    "the answer ends inside its reasoning, which has no closing tag";
+pub(super) const ONLY_REASONING: &str = "the answer holds reasoning, and nothing else";
 
 /// Where the reasoning of a text is.
 #[derive(Default)]
@@ -79,7 +80,7 @@ impl Reasoning {
         if tags.is_empty() {
             return found;
         }
-        let context = Context::of(text);
+        let context = TagContext::of(text);
         let last_closer = tags
             .iter()
             .rfind(|tag| !tag.opens && !context.is_quoted(tag))
@@ -114,14 +115,14 @@ impl Reasoning {
 }
 
 /// What surrounds the tags of a text.
-struct Context<'a> {
+struct TagContext<'a> {
     text: &'a str,
     strings: Ranges,
     /// Code, and a string that the end of the text cuts short. A stray backtick or quote in reasoning can look like these.
     code: Ranges,
 }
 
-impl<'a> Context<'a> {
+impl<'a> TagContext<'a> {
     fn of(text: &'a str) -> Self {
         let (closed, open): (Vec<_>, Vec<_>) = quotes(text).partition(|quote| quote.is_closed);
         let cut_short = open
@@ -129,7 +130,7 @@ impl<'a> Context<'a> {
             .map(|quote| quote.range)
             .filter(|range| range.end >= text.trim_end().len());
         // A fence may come straight after a tag. The replacement keeps every position as it was.
-        let Code { fences, inline } = Code::in_text(&text.replace(">```", "\n```"));
+        let MarkdownCode { fences, inline } = MarkdownCode::in_text(&text.replace(">```", "\n```"));
         Self {
             text,
             strings: closed.into_iter().map(|quote| quote.range).collect(),
@@ -186,7 +187,8 @@ impl<'a> Context<'a> {
         let is_enclosed = pairs
             .into_iter()
             .any(|(open, close)| is_between(open, close));
-        self.strings.surround(tag.range.start) || is_enclosed && !self.after(tag).starts_with("```")
+        self.strings.surrounds(tag.range.start)
+            || is_enclosed && !self.after(tag).starts_with("```")
     }
 
     fn is_quoted_or_code(&self, tag: &Tag) -> bool {
@@ -194,7 +196,7 @@ impl<'a> Context<'a> {
         let is_indented = self.before(tag).ends_with('\n') && lead.len() >= 4;
         let is_in_block_quote = self.before(tag).ends_with("\n>") || self.before(tag) == ">";
         self.is_quoted(tag)
-            || self.code.surround(tag.range.start)
+            || self.code.surrounds(tag.range.start)
             || is_indented
             || is_in_block_quote
     }

@@ -1,10 +1,10 @@
 //! Chooses where the answer is: in the artifacts, or else in the final status, or else in the turn's earlier messages.
 
-use super::documents::Document;
-use super::pieces::{in_artifacts, in_messages};
+use super::documents::AnswerDocument;
+use super::pieces::{documents_in_artifacts, documents_in_messages};
 use super::wording::{
-    announces_work, ends_with_ellipsis, is_closing_phrase, is_progress_data, is_progress_note,
-    trails_off,
+    announces_work, ends_with_ellipsis, is_closing_phrase, is_ellipsis_note, is_progress_data,
+    is_progress_note,
 };
 use super::{Answer, EarlierTurns, FoundIn, JsonInText, Origin, reasoning};
 use crate::frameworks::langgraph;
@@ -14,15 +14,15 @@ use muster_base::did_you_mean;
 
 /// The documents that hold the answer.
 #[derive(Default)]
-pub(super) struct Source<'a> {
-    pub documents: Vec<Document<'a>>,
+pub(super) struct AnswerSource<'a> {
+    pub documents: Vec<AnswerDocument<'a>>,
     /// What the agent said before those. It is no result, but a result that contradicts it may be only a part of one.
-    pub earlier: Vec<Document<'a>>,
+    pub earlier: Vec<AnswerDocument<'a>>,
     pub found_in: Option<FoundIn>,
 }
 
-impl<'a> Source<'a> {
-    fn new(documents: Vec<Document<'a>>, found_in: FoundIn) -> Self {
+impl<'a> AnswerSource<'a> {
+    fn new(documents: Vec<AnswerDocument<'a>>, found_in: FoundIn) -> Self {
         Self {
             documents,
             earlier: Vec::new(),
@@ -30,8 +30,8 @@ impl<'a> Source<'a> {
         }
     }
 
-    fn says_something(&self) -> bool {
-        self.documents.iter().any(Document::says_something)
+    fn has_content(&self) -> bool {
+        self.documents.iter().any(AnswerDocument::has_content)
     }
 
     /// Whether it has no data, and no JSON in its text, not even malformed JSON.
@@ -48,10 +48,11 @@ impl<'a> Source<'a> {
         match expect {
             Expect::Schema(_) => !said.is_plain_prose(),
             Expect::Parts => false,
-            _ if said.documents.iter().any(Document::has_data) => true,
+            _ if said.documents.iter().any(AnswerDocument::has_data) => true,
             _ => {
-                let is_answer = said.says_something() && !said.documents.iter().any(is_closing);
-                is_answer && !self.documents.iter().any(Document::has_data)
+                let is_answer =
+                    said.has_content() && !said.documents.iter().any(is_closing_document);
+                is_answer && !self.documents.iter().any(AnswerDocument::has_data)
             }
         }
     }
@@ -66,19 +67,23 @@ impl Answer {
         &self,
         expect: &Expect,
         artifact: Option<&str>,
-    ) -> Result<Source<'_>, String> {
+    ) -> Result<AnswerSource<'_>, String> {
         if let Some(name) = artifact {
             return self.named_artifact(name);
         } else if self.origin == Origin::Tool {
-            return Ok(Source::new(
-                vec![Document::verbatim(&self.message)],
+            return Ok(AnswerSource::new(
+                vec![AnswerDocument::verbatim(&self.message)],
                 FoundIn::Reply,
             ));
         }
-        let made = Source::new(in_artifacts(&self.artifacts, |_| true), FoundIn::Artifacts);
+        let made = AnswerSource::new(
+            documents_in_artifacts(&self.artifacts, |_| true),
+            FoundIn::Artifacts,
+        );
         if self.earlier_turns != EarlierTurns::None {
             let said = self.said(expect)?;
-            let has_nothing_new = !said.says_something() || said.documents.iter().any(is_closing);
+            let has_nothing_new =
+                !said.has_content() || said.documents.iter().any(is_closing_document);
             if self.earlier_turns == EarlierTurns::MayHaveShownTheAnswer && has_nothing_new {
                 return Err(
                     "the agent made nothing after the artifact that was shown as its question; \
@@ -96,15 +101,15 @@ impl Answer {
                 .any(|document| !document.is_only_reasoning()),
             // An artifact may be a report in prose, beside a final status that has the JSON.
             Expect::Schema(_) => {
-                made.says_something() && (self.message.is_empty() || !made.is_plain_prose())
+                made.has_content() && (self.message.is_empty() || !made.is_plain_prose())
             }
-            _ => made.says_something(),
+            _ => made.has_content(),
         };
         if is_enough {
             return Ok(made);
         }
         let said = self.said(expect)?;
-        if said.says_something() || !said.documents.is_empty() && matches!(expect, Expect::Parts) {
+        if said.has_content() || !said.documents.is_empty() && matches!(expect, Expect::Parts) {
             return Ok(said);
         }
         // All that is left is files and blank text.
@@ -113,14 +118,19 @@ impl Answer {
         } else {
             made
         };
-        if source.documents.iter().any(Document::is_only_reasoning) {
-            return Err(reasoning::NOTHING_ELSE.into());
+        if source
+            .documents
+            .iter()
+            .any(AnswerDocument::is_only_reasoning)
+        {
+            return Err(reasoning::ONLY_REASONING.into());
         }
         Ok(source)
     }
 
-    fn named_artifact(&self, name: &str) -> Result<Source<'_>, String> {
-        let documents = in_artifacts(&self.artifacts, |artifact| is_named(artifact, name));
+    fn named_artifact(&self, name: &str) -> Result<AnswerSource<'_>, String> {
+        let documents =
+            documents_in_artifacts(&self.artifacts, |artifact| is_named(artifact, name));
         if documents.is_empty() {
             let labels = self
                 .artifacts
@@ -130,41 +140,42 @@ impl Answer {
                 "the answer has no artifact `{name}`; {}",
                 did_you_mean(name, labels)
             ));
-        } else if documents.iter().all(Document::is_only_reasoning) {
-            return Err(reasoning::NOTHING_ELSE.into());
+        } else if documents.iter().all(AnswerDocument::is_only_reasoning) {
+            return Err(reasoning::ONLY_REASONING.into());
         }
-        Ok(Source::new(documents, FoundIn::Artifacts))
+        Ok(AnswerSource::new(documents, FoundIn::Artifacts))
     }
 
     /// The last thing that the agent said, other than a note on its progress or a closing phrase.
-    fn said(&self, expect: &Expect) -> Result<Source<'_>, String> {
+    fn said(&self, expect: &Expect) -> Result<AnswerSource<'_>, String> {
         if self.origin == Origin::Task && langgraph::is_stock_phrase(&self.message) {
             // LangGraph's messages are whole, and its stream gives the last one as the answer.
             let mut each = self
                 .history
                 .iter()
                 .rev()
-                .filter_map(|message| in_messages(&[], &message.parts).pop());
-            let last = each.find(|document| !document.words().is_some_and(trails_off));
+                .filter_map(|message| documents_in_messages(&[], &message.parts).pop());
+            let last =
+                each.find(|document| !document.nonblank_text().is_some_and(is_ellipsis_note));
             return Ok(last
-                .map(|last| Source::new(vec![last], FoundIn::History))
+                .map(|last| AnswerSource::new(vec![last], FoundIn::History))
                 .unwrap_or_default());
         }
-        let mut documents = in_messages(&self.history, &self.message);
+        let mut documents = documents_in_messages(&self.history, &self.message);
         documents.retain(|document| self.is_final(document) || !is_progress(document));
         if let [.., before, last] = &documents[..]
-            && is_closing(last)
+            && is_closing_document(last)
             && is_an_answer(before, expect)
         {
             documents.pop();
         }
         if self.origin == Origin::Reply && documents.len() > 1 {
             // A reply has no earlier messages: all of them are the answer.
-            return Ok(Source::new(documents, FoundIn::Reply));
+            return Ok(AnswerSource::new(documents, FoundIn::Reply));
         }
         if let [earlier @ .., last] = &documents[..]
             && let Some(words) = last
-                .words()
+                .nonblank_text()
                 .filter(|_| !self.is_final(last) && !matches!(expect, Expect::Schema(_)))
             && (ends_with_ellipsis(words)
                 || announces_work(words) && earlier.iter().any(|one| is_an_answer(one, expect)))
@@ -177,35 +188,34 @@ impl Answer {
     }
 
     /// Whether the document is the final status, or the one message of a reply.
-    fn is_final(&self, document: &Document<'_>) -> bool {
+    fn is_final(&self, document: &AnswerDocument<'_>) -> bool {
         document.positions == [self.history.len()]
     }
 
     fn last_of<'a>(
         &self,
-        mut documents: Vec<Document<'a>>,
+        mut documents: Vec<AnswerDocument<'a>>,
         expect: &Expect,
-    ) -> Result<Source<'a>, String> {
-        let counts = |document: &Document<'_>| match expect {
+    ) -> Result<AnswerSource<'a>, String> {
+        let counts = |document: &AnswerDocument<'_>| match expect {
             Expect::Parts => {
-                document.says_something()
-                    || document.parts.iter().any(|part| part.as_text().is_none())
+                document.has_content() || document.parts.iter().any(|part| part.as_text().is_none())
             }
-            _ => document.says_something(),
+            _ => document.has_content(),
         };
         let Some(position) = documents
             .iter()
             .rposition(counts)
             .or(documents.len().checked_sub(1))
         else {
-            return Ok(Source::default());
+            return Ok(AnswerSource::default());
         };
         if documents[position + 1..]
             .iter()
-            .any(Document::is_only_reasoning)
+            .any(AnswerDocument::is_only_reasoning)
         {
             // The agent went on thinking after its last words, so those were not its answer.
-            return Err(reasoning::NOTHING_ELSE.into());
+            return Err(reasoning::ONLY_REASONING.into());
         }
         documents.truncate(position + 1);
         let last = documents.split_off(position);
@@ -219,7 +229,7 @@ impl Answer {
         } else {
             documents
         };
-        Ok(Source {
+        Ok(AnswerSource {
             documents: last,
             earlier,
             found_in: Some(found_in),
@@ -227,29 +237,30 @@ impl Answer {
     }
 }
 
-fn is_closing(document: &Document<'_>) -> bool {
-    !document.has_data() && document.words().is_some_and(is_closing_phrase)
+fn is_closing_document(document: &AnswerDocument<'_>) -> bool {
+    !document.has_data() && document.nonblank_text().is_some_and(is_closing_phrase)
 }
 
-fn is_progress(document: &Document<'_>) -> bool {
+fn is_progress(document: &AnswerDocument<'_>) -> bool {
     let mut data = document.parts.iter().filter_map(|part| part.as_data());
-    let has_only_notes = document.text.is_ok() && document.words().is_none_or(is_progress_note);
-    document.says_something() && has_only_notes && data.all(is_progress_data)
+    let has_only_notes =
+        document.text.is_ok() && document.nonblank_text().is_none_or(is_progress_note);
+    document.has_content() && has_only_notes && data.all(is_progress_data)
 }
 
 /// Whether a message before a closing phrase such as "Done" is the answer, and not an account of the work.
-fn is_an_answer(document: &Document<'_>, expect: &Expect) -> bool {
+fn is_an_answer(document: &AnswerDocument<'_>, expect: &Expect) -> bool {
     let wants_json = matches!(expect, Expect::Schema(_));
     let tells_of_work = |data: &serde_json::Value| {
         ["status", "stage", "step", "tool"]
             .iter()
             .any(|key| data.get(key).is_some())
     };
-    let is_account = document.words().is_some_and(announces_work)
+    let is_account = document.nonblank_text().is_some_and(announces_work)
         || document
             .parts
             .iter()
             .filter_map(|part| part.as_data())
             .any(tells_of_work);
-    document.says_something() && (wants_json || !is_account)
+    document.has_content() && (wants_json || !is_account)
 }

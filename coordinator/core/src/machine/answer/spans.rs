@@ -4,7 +4,7 @@ use serde::de::IgnoredAny;
 use std::ops::Range;
 
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Kind {
+pub(super) enum SpanKind {
     /// A well-formed object or list.
     Json,
     /// The text ends inside an object or a list that is well-formed so far.
@@ -20,14 +20,14 @@ pub(super) enum Kind {
 }
 
 /// The outermost spans, in order. The time that this takes is linear in the text's length.
-pub(super) fn spans(text: &str) -> impl Iterator<Item = (Range<usize>, Kind)> {
+pub(super) fn spans(text: &str) -> impl Iterator<Item = (Range<usize>, SpanKind)> {
     let mut at = 0;
     std::iter::from_fn(move || {
         loop {
             let start = at + text[at..].find(['{', '[', '"', '}', ']'])?;
             let found = match text.as_bytes()[start] {
-                b'"' => quote_at(text, start).map(|quote| (quote.range.len(), Kind::Quoted)),
-                b'}' | b']' => Some((1, Kind::StrayCloser)),
+                b'"' => quote_at(text, start).map(|quote| (quote.range.len(), SpanKind::Quoted)),
+                b'}' | b']' => Some((1, SpanKind::StrayCloser)),
                 _ => Some(bracketed(&text[start..])),
             };
             at = start + found.map_or(1, |(length, _)| length);
@@ -39,21 +39,21 @@ pub(super) fn spans(text: &str) -> impl Iterator<Item = (Range<usize>, Kind)> {
 }
 
 /// The length and the kind of the span that `text` starts with.
-fn bracketed(text: &str) -> (usize, Kind) {
+fn bracketed(text: &str) -> (usize, SpanKind) {
     let mut values = serde_json::Deserializer::from_str(text).into_iter::<IgnoredAny>();
     match values.next() {
-        Some(Ok(_)) => return (values.byte_offset(), Kind::Json),
-        Some(Err(error)) if error.is_eof() => return (text.len(), Kind::CutShort),
+        Some(Ok(_)) => return (values.byte_offset(), SpanKind::Json),
+        Some(Err(error)) if error.is_eof() => return (text.len(), SpanKind::CutShort),
         _ => {}
     }
     let inside =
         text.trim_start_matches(|one: char| one == '{' || one == '[' || one.is_whitespace());
     match balanced_length(text) {
-        Some(length) => (length, Kind::Bracketed),
+        Some(length) => (length, SpanKind::Bracketed),
         // `serde_json` takes a number that is cut short, such as `1.`, for a malformed one.
-        None if ends_inside_a_number(text) => (text.len(), Kind::CutShort),
-        None if inside.starts_with('"') => (text.len(), Kind::Unclosed),
-        None => (text.len(), Kind::Bracketed),
+        None if ends_inside_a_number(text) => (text.len(), SpanKind::CutShort),
+        None if inside.starts_with('"') => (text.len(), SpanKind::Unclosed),
+        None => (text.len(), SpanKind::Bracketed),
     }
 }
 
@@ -160,7 +160,7 @@ impl FromIterator<Range<usize>> for Ranges {
 
 impl Ranges {
     /// Whether a range starts before this position and ends after it.
-    pub(super) fn surround(&self, position: usize) -> bool {
+    pub(super) fn surrounds(&self, position: usize) -> bool {
         let started = self.0.partition_point(|range| range.start < position);
         self.0[..started]
             .last()

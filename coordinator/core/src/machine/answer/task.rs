@@ -1,7 +1,7 @@
 //! Makes an [`Answer`] of what an A2A agent sent.
 
 use super::reasoning::has_tag;
-use super::wording::{asks, is_closing_phrase, is_progress_note, is_whole};
+use super::wording::{is_closing_phrase, is_progress_note, looks_complete, looks_like_question};
 use super::{Answer, Origin};
 use crate::frameworks::{is_aside, is_placeholder, langgraph};
 use a2a_types::{Message, Part, Role, Task, TaskId};
@@ -33,7 +33,7 @@ pub fn needs_history(task: &Task) -> bool {
         .clone()
         .next_back()
         .and_then(Part::as_text)
-        .is_some_and(asks);
+        .is_some_and(looks_like_question);
     let has_answer = !ends_with_question && made.any(|part| is_data(part) || is_words(part));
     !has_answer && !final_parts(task).iter().any(is_data)
 }
@@ -73,7 +73,7 @@ pub fn is_whole_reply(message: &Message) -> bool {
         .parts
         .iter()
         .any(|part| !is_aside(part) && part.as_text().is_none());
-    has_data_or_file || is_whole(&text) && !is_progress_note(&text)
+    has_data_or_file || looks_complete(&text) && !is_progress_note(&text)
 }
 
 /// Only what the reading of an answer needs, since an invalid answer is stored.

@@ -1,16 +1,16 @@
 //! Gives the value that a step expects, from the documents that hold the answer.
 
-use super::documents::{Document, UNCLEAR_PIECES};
-use super::source::Source;
+use super::documents::{AnswerDocument, UNCLEAR_PIECES};
+use super::source::AnswerSource;
 use super::{Flaw, FoundIn, JsonInText};
-use crate::frameworks::{WRAPPER_KEY, unwrapped};
+use crate::frameworks::{WRAPPER_KEY, typed_output};
 use crate::plan::{Expect, Schema, json};
 use a2a_types::{Part, unreadable};
 use serde_json::Value;
 
 const PICK_ONE: &str = "if they are in different artifacts, `artifact: NAME` picks one";
 
-impl Source<'_> {
+impl AnswerSource<'_> {
     pub(super) fn value(&self, expect: &Expect) -> Result<Value, String> {
         match expect {
             Expect::Text => self
@@ -20,7 +20,7 @@ impl Source<'_> {
                 let parts: Vec<_> = self
                     .documents
                     .iter()
-                    .map(Document::cleaned_parts)
+                    .map(AnswerDocument::cleaned_parts)
                     .collect::<Result<_, _>>()?;
                 serde_json::to_value(parts.concat())
                     .map(json::normalised)
@@ -39,20 +39,23 @@ impl Source<'_> {
     /// The documents' texts, with a line break between them.
     fn text(&self) -> Result<Option<Value>, String> {
         let mut texts = Vec::new();
-        let is_scrap = |one: &&Document<'_>| {
-            one.may_be_a_piece && one.words().is_some_and(|text| text.chars().count() < 4)
+        let is_scrap = |one: &&AnswerDocument<'_>| {
+            one.may_continue_previous
+                && one
+                    .nonblank_text()
+                    .is_some_and(|text| text.chars().count() < 4)
         };
         let look_like_tokens = self.documents.iter().filter(is_scrap).count() >= 3;
         for document in &self.documents {
             document.text.as_ref()?;
             // Artifacts are separate by the specification, unless they have one name or are as short as tokens.
             let is_artifact = self.found_in == Some(FoundIn::Artifacts);
-            if document.may_be_a_piece
-                && (!is_artifact || document.shares_a_name || look_like_tokens)
+            if document.may_continue_previous
+                && (!is_artifact || document.shares_previous_name || look_like_tokens)
             {
                 return Err(UNCLEAR_PIECES.into());
             }
-            texts.extend(document.words());
+            texts.extend(document.nonblank_text());
         }
         let mut parts = self.documents.iter().flat_map(|document| &document.parts);
         Ok(match texts[..] {
@@ -106,9 +109,9 @@ impl Source<'_> {
             .take(later_invalid)
             .find(|later| resembles(later, &result));
         let doubtful = in_text
-            .rivals
+            .doubtful
             .iter()
-            .chain(&earlier.rivals)
+            .chain(&earlier.doubtful)
             .filter(|rival| resembles(rival, &result));
         if let Some(violation) = correction
             .filter(|_| is_from_text)
@@ -125,7 +128,7 @@ impl Source<'_> {
             return Err("the answer holds several different valid results".into());
         } else if is_from_text
             && result.is_number()
-            && self.documents.iter().any(|one| one.may_split_a_number)
+            && self.documents.iter().any(|one| one.may_continue_number)
         {
             return Err(UNCLEAR_PIECES.into());
         }
@@ -159,15 +162,15 @@ fn resembles(one: &Value, other: &Value) -> bool {
 
 /// The values of the data parts, out of any framework's wrapper. A `schema` that describes the wrapper gets that.
 fn data<'a>(
-    documents: &'a [Document<'_>],
+    documents: &'a [AnswerDocument<'_>],
     schema: Option<&'a Schema>,
 ) -> impl Iterator<Item = Value> {
     let value_of = move |part: &'a Part| {
         let wants_wrapper = |inner: &Value| {
             inner.get(WRAPPER_KEY).is_none()
-                && schema.is_some_and(|schema| schema.names_key(WRAPPER_KEY))
+                && schema.is_some_and(|schema| schema.mentions_key(WRAPPER_KEY))
         };
-        unwrapped(part)
+        typed_output(part)
             .filter(|inner| !wants_wrapper(inner))
             .or(part.as_data())
     };
@@ -179,12 +182,15 @@ fn data<'a>(
 }
 
 /// All the JSON in the documents' texts. Its `fault` is a whole reason.
-fn json_in(documents: &[Document<'_>]) -> JsonInText {
+fn json_in(documents: &[AnswerDocument<'_>]) -> JsonInText {
     let mut all = JsonInText::default();
     for document in documents {
-        let found = document.words().map(JsonInText::find).unwrap_or_default();
+        let found = document
+            .nonblank_text()
+            .map(JsonInText::find)
+            .unwrap_or_default();
         all.values.extend(found.values);
-        all.rivals.extend(found.rivals);
+        all.doubtful.extend(found.doubtful);
         let fault = found.fault.map(|fault| format!("the answer holds {fault}"));
         all.fault = all
             .fault

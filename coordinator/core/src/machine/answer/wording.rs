@@ -104,7 +104,7 @@ pub(super) fn announces_work(text: &str) -> bool {
 }
 
 /// Whether it is a line such as "Looking up the rates...".
-pub(super) fn trails_off(text: &str) -> bool {
+pub(super) fn is_ellipsis_note(text: &str) -> bool {
     short_line(text).is_some_and(|line| {
         let has_activity = line
             .split([' ', '.', '…'])
@@ -120,7 +120,7 @@ pub(super) fn ends_with_ellipsis(text: &str) -> bool {
 }
 
 /// Whether it is one line that ends with a question mark.
-pub(super) fn asks(text: &str) -> bool {
+pub(super) fn looks_like_question(text: &str) -> bool {
     text.trim_end().ends_with(['?', '？']) && !text.trim().contains('\n')
 }
 
@@ -135,7 +135,7 @@ pub(super) fn is_progress_note(text: &str) -> bool {
             && is_one_sentence
             && !gives_a_fact
     };
-    trails_off(text) || short_line(text).is_some_and(opens_as_one)
+    is_ellipsis_note(text) || short_line(text).is_some_and(opens_as_one)
 }
 
 /// Whether it is a map such as `{"progress": 50}`.
@@ -183,7 +183,7 @@ pub(super) fn is_sentence(text: &str) -> bool {
 }
 
 /// Whether it is whole as it stands: sentences, an object or a list, or words that lead up to one of those.
-pub(super) fn is_whole(text: &str) -> bool {
+pub(super) fn looks_complete(text: &str) -> bool {
     let is_collection = text.starts_with(['{', '[']) && is_json(text);
     let ends_with_code = text.trim_end().ends_with(['}', ']', '`']);
     let starts_with_words = text.starts_with(char::is_uppercase) || text.starts_with("```");

@@ -1,6 +1,6 @@
 //! Checks a plan against the agents that are pinned.
 
-use crate::plan::problem::{Path, Problem, Severity};
+use crate::plan::problem::{KeyPath, Problem, Severity};
 use crate::plan::{Agents, Call, Contracts, Expect, Plan, Program, Step};
 use crate::plan::{Goal, Work};
 use muster_base::{AgentName, did_you_mean};
@@ -16,7 +16,7 @@ pub(crate) type Pins = BTreeMap<AgentName, PinSnapshot>;
 pub struct AgentRef {
     pub name: AgentName,
     range: Option<VersionReq>,
-    path: Path,
+    path: KeyPath,
 }
 
 /// What a plan needs to know of a pin.
@@ -67,7 +67,7 @@ impl Goal {
 }
 
 impl AgentRef {
-    pub fn read(written: &Value, path: Path) -> Result<Self, Problem> {
+    pub fn read(written: &Value, path: KeyPath) -> Result<Self, Problem> {
         let text = written
             .as_str()
             .map_or_else(|| written.to_string(), str::to_owned);
@@ -238,14 +238,14 @@ impl Call {
 impl Plan {
     pub fn check_agents(&self, pins: &Pins) -> Vec<Problem> {
         let mut problems = Vec::new();
-        for step in self.body.walk() {
+        for step in self.body.all_steps() {
             if let Work::Goal(_, goal) = &step.work {
                 problems.extend(goal.check(step, pins));
             }
         }
         for (step, call) in self
             .body
-            .walk()
+            .all_steps()
             .into_iter()
             .filter_map(|step| Some((step, step.call()?)))
         {
@@ -338,7 +338,7 @@ impl Program {
     fn calls(&self) -> impl Iterator<Item = &Call> {
         let direct = self
             .plans()
-            .flat_map(|plan| plan.body.walk())
+            .flat_map(|plan| plan.body.all_steps())
             .filter_map(Step::call);
         direct
             .flat_map(|call| [Some(call), call.undo.as_ref().and_then(Step::call)])
@@ -360,7 +360,7 @@ impl Program {
             .map(|reference| reference.name.clone());
         let goals = self
             .plans()
-            .flat_map(|plan| plan.body.walk())
+            .flat_map(|plan| plan.body.all_steps())
             .flat_map(Step::callees)
             .cloned();
         referred

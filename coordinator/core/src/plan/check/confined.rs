@@ -1,7 +1,7 @@
 //! Plans from those who are not operators: a caller's own, and a model's proposal. Both have the same bounds.
 
 use crate::plan::compile::DEFAULT_DEADLINE;
-use crate::plan::problem::{Path, Problem};
+use crate::plan::problem::{KeyPath, Problem};
 use crate::plan::{Agents, Limits, PinSnapshot, Pins, Plan, Severity, Step};
 use muster_base::{Callee, Kind, StepName, did_you_mean};
 use serde_json::Value;
@@ -37,8 +37,8 @@ impl Plan {
     }
 
     /// Where the plan asks for more than one from outside may have. `pins` are all that it may call.
-    pub(crate) fn overreach(&self, pins: &Pins) -> Vec<Problem> {
-        let (root, mut problems) = (Path::default(), Vec::new());
+    pub(crate) fn check_confinement(&self, pins: &Pins) -> Vec<Problem> {
+        let (root, mut problems) = (KeyPath::default(), Vec::new());
         let is_past = |limit: Option<usize>, usual| limit.is_some_and(|limit| limit > usual);
         if is_past(self.limits.children, Limits::CHILDREN)
             || is_past(self.limits.model_calls, Limits::MODEL_CALLS)
@@ -54,7 +54,7 @@ impl Plan {
                     .help("remove `deadline`"),
             );
         }
-        for step in self.written_steps() {
+        for step in self.declared_steps() {
             let (written, call) = (self.written(step), step.call());
             let barred = [
                 (
@@ -119,11 +119,11 @@ impl Plan {
                 "step `{name}` has completed already; leave it out, and refer to `steps.{name}.result`"
             ));
         }
-        let plan = Self::compile_after(Arc::new(document), earlier)?;
+        let plan = Self::compile_with_earlier_steps(Arc::new(document), earlier)?;
         // An undo could take back what a later round builds on, and a goal has rounds of its own.
         for (step, key) in plan
             .body
-            .walk()
+            .all_steps()
             .into_iter()
             .flat_map(|step| [(step, "compensate"), (step, "repeat")])
         {
@@ -132,7 +132,7 @@ impl Plan {
             }
         }
         let errors = plan
-            .overreach(pins)
+            .check_confinement(pins)
             .into_iter()
             .filter(|problem| problem.severity == Severity::Error);
         let errors: Vec<_> = errors.map(|problem| problem.in_words()).collect();

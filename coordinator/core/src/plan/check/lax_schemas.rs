@@ -2,7 +2,7 @@
 //!
 //! A plan with one is refused when it is added, run from a file or proposed. A stored plan is not checked again.
 
-use crate::plan::problem::{Path, Problem};
+use crate::plan::problem::{KeyPath, Problem};
 use crate::plan::{Expect, Plan, Schema};
 use muster_base::nearest;
 use serde_json::{Value, json};
@@ -33,10 +33,10 @@ impl Plan {
         // Input is left out of the check on `type`, because text is never taken for an input that has `properties`.
         unknown_keywords_from_root(
             &self.document["input"],
-            &Path::default().join("input"),
+            &KeyPath::default().join("input"),
             &mut found,
         );
-        for step in self.written_steps() {
+        for step in self.declared_steps() {
             let written = &self.written(step)["expect"];
             let path = step.path.join("expect");
             unknown_keywords_from_root(written, &path, &mut found);
@@ -59,7 +59,7 @@ impl Plan {
 }
 
 /// Keywords about keys apply only to objects, and those about items only to lists. Any other value passes them.
-fn missing_type(root: &Value, schema: &Schema, path: &Path) -> Option<Problem> {
+fn missing_type(root: &Value, schema: &Schema, path: &KeyPath) -> Option<Problem> {
     let untyped: Vec<_> = applied_to_root(root)
         .into_iter()
         .filter(|part| part.get("type").is_none())
@@ -123,7 +123,7 @@ fn applied_to_root(root: &Value) -> Vec<&Value> {
 }
 
 /// At the root, a key of any name may hold the targets of references, as OpenAPI's `components` does.
-fn unknown_keywords_from_root(root: &Value, path: &Path, found: &mut Vec<Problem>) {
+fn unknown_keywords_from_root(root: &Value, path: &KeyPath, found: &mut Vec<Problem>) {
     let text = root.to_string();
     let mut checked = root.clone();
     if let Some(keys) = checked.as_object_mut() {
@@ -139,7 +139,7 @@ fn is_keyword(word: &str) -> bool {
 }
 
 /// JSON Schema passes over a keyword that it does not know, so a slip switches a check off.
-fn unknown_keywords(schema: &Value, path: &Path, found: &mut Vec<Problem>) {
+fn unknown_keywords(schema: &Value, path: &KeyPath, found: &mut Vec<Problem>) {
     for (index, one) in schema.as_array().into_iter().flatten().enumerate() {
         unknown_keywords(one, &path.join(index), found);
     }
@@ -175,7 +175,7 @@ fn unknown_keywords(schema: &Value, path: &Path, found: &mut Vec<Problem>) {
 }
 
 /// A format that is almost a checked one, such as `datetime` or `emial`. Short ones such as `cuid` are often real.
-fn misspelt_format(format: &str, path: &Path) -> Option<Problem> {
+fn misspelt_format(format: &str, path: &KeyPath) -> Option<Problem> {
     let letters = |word: &str| word.replace(['-', '_', ' '], "").to_lowercase();
     let is_meant = |known: &&str| {
         let slips =

@@ -1,16 +1,16 @@
 //! Warnings about what is legal in a plan, and probably not what was meant.
 
 use crate::plan::Plan;
-use crate::plan::problem::{Path, Problem, Severity};
+use crate::plan::problem::{KeyPath, Problem, Severity};
 use serde_json::Value;
 
 impl Plan {
     pub(crate) fn lint(&self) -> Vec<Problem> {
-        let (root, mut found) = (Path::default(), Vec::new());
+        let (root, mut found) = (KeyPath::default(), Vec::new());
         for key in ["output", "text"] {
             stray_braces(&self.document[key], &root.join(key), &mut found);
         }
-        for step in self.written_steps() {
+        for step in self.declared_steps() {
             let (written, path) = (self.written(step), &step.path);
             for key in ["send", "value", "output"] {
                 stray_braces(&written[key], &path.join(key), &mut found);
@@ -40,7 +40,7 @@ impl Plan {
 }
 
 /// `{{ input.x }}` and `${ input.x }` are how other tools write an expression.
-fn stray_braces(value: &Value, path: &Path, found: &mut Vec<Problem>) {
+fn stray_braces(value: &Value, path: &KeyPath, found: &mut Vec<Problem>) {
     match value {
         Value::Array(items) => items
             .iter()

@@ -1,9 +1,9 @@
 //! Compiles a step's `approval`.
 
 use super::Compiler;
-use crate::plan::document::{ApprovalDocument, Keys};
+use crate::plan::document::{ApprovalDocument, KnownKeys};
 use crate::plan::expr::Variable;
-use crate::plan::problem::{Path, Problem};
+use crate::plan::problem::{KeyPath, Problem};
 use crate::plan::{Step, Template, Work};
 use muster_base::{Role, StepName, did_you_mean};
 use serde_json::Value;
@@ -15,7 +15,7 @@ pub struct ApprovalRule {
     pub show: Option<Template>,
     pub expires: Duration,
     pub recheck: Option<StepName>,
-    path: Path,
+    path: KeyPath,
 }
 
 impl ApprovalRule {
@@ -26,12 +26,12 @@ impl Compiler<'_> {
     pub(crate) fn approval(
         &mut self,
         value: &Value,
-        path: &Path,
+        path: &KeyPath,
         variables: &[Variable],
-        named: &mut Vec<StepName>,
+        referenced: &mut Vec<StepName>,
     ) -> Option<ApprovalRule> {
-        let written: ApprovalDocument = self.read(value, path, &Keys::approval())?;
-        let recheck = written.recheck.and_then(|name| {
+        let document: ApprovalDocument = self.read_map(value, path, &KnownKeys::approval())?;
+        let recheck = document.recheck.and_then(|name| {
             let step = self
                 .steps
                 .iter()
@@ -44,23 +44,24 @@ impl Compiler<'_> {
                     )
                     .help(did_you_mean(&name, self.steps.iter().map(StepName::as_str)))
                 });
-            self.keep(step)
+            self.ok_or_report(step)
         });
-        named.extend(recheck.clone());
-        let show = written
+        referenced.extend(recheck.clone());
+        let show = document
             .show
             .map(|show| self.results_if_names(show, &path.join("show")));
-        let show = show.and_then(|show| self.keep(show));
+        let show = show.and_then(|show| self.ok_or_report(show));
         Some(ApprovalRule {
-            condition: written
+            condition: document
                 .condition
-                .and_then(|test| self.test(test, &path.join("if"), variables, named)),
-            show: show.and_then(|show| self.template(show, &path.join("show"), variables, named)),
+                .and_then(|test| self.condition(test, &path.join("if"), variables, referenced)),
+            show: show
+                .and_then(|show| self.template(show, &path.join("show"), variables, referenced)),
             expires: self
-                .duration(written.expires, &path.join("expires"))
+                .duration(document.expires, &path.join("expires"))
                 .unwrap_or(ApprovalRule::DEFAULT_EXPIRES),
-            role: self.keep(
-                written
+            role: self.ok_or_report(
+                document
                     .role
                     .parse()
                     .map_err(|why: String| Problem::new(&path.join("role"), why)),
@@ -71,7 +72,7 @@ impl Compiler<'_> {
     }
 
     /// The name of a step, or a list of them, stands for their results. A mistyped one must not pass for evidence.
-    fn results_if_names(&self, show: Value, path: &Path) -> Result<Value, Problem> {
+    fn results_if_names(&self, show: Value, path: &KeyPath) -> Result<Value, Problem> {
         let entry = |name: &str| {
             let step = self
                 .steps

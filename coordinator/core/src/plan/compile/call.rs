@@ -1,9 +1,9 @@
 //! Compiles a call to an agent, and the call that undoes it.
 
 use super::Compiler;
-use crate::plan::document::{Keys, OnQuestion, StepDocument};
+use crate::plan::document::{KnownKeys, OnQuestion, StepDocument};
 use crate::plan::expr::Variable;
-use crate::plan::problem::{Path, Problem};
+use crate::plan::problem::{KeyPath, Problem};
 use crate::plan::{AgentRef, Agents, Call, Step, Wording, Work};
 use muster_base::{Callee, Kind, StepName};
 use serde::Deserialize;
@@ -14,8 +14,8 @@ const DEFAULT_DEADLINE: Duration = Duration::from_secs(15 * 60);
 /// Nobody waits for an undo, and one that fails leaves work standing, so it has long to wait for its agent.
 const UNDO_DEADLINE: Duration = Duration::from_secs(24 * 3600);
 
-fn kind_of(written: &StepDocument) -> Kind {
-    match (&written.model, &written.tool) {
+fn kind_of(document: &StepDocument) -> Kind {
+    match (&document.model, &document.tool) {
         (Some(_), _) => Kind::Model,
         (_, Some(_)) => Kind::Tools,
         _ => Kind::Agent,
@@ -25,18 +25,18 @@ fn kind_of(written: &StepDocument) -> Kind {
 impl Compiler<'_> {
     pub(crate) fn call(
         &mut self,
-        written: &mut StepDocument,
+        document: &mut StepDocument,
         name: &StepName,
-        path: &Path,
+        path: &KeyPath,
         variables: &[Variable],
-        named: &mut Vec<StepName>,
+        referenced: &mut Vec<StepName>,
     ) -> Option<Call> {
-        let agents = match self.provider(written, path) {
+        let agents = match self.provider(document, path) {
             Some(provider) => provider?,
-            None => self.agents(written, path, variables, named)?,
+            None => self.agents(document, path, variables, referenced)?,
         };
-        if kind_of(written) != Kind::Agent
-            && written
+        if kind_of(document) != Kind::Agent
+            && document
                 .compensate
                 .as_ref()
                 .is_some_and(|undo| undo.get("agent").or(undo.get("tool")).is_none())
@@ -46,22 +46,22 @@ impl Compiler<'_> {
                     .help("give it a `tool` or an `agent`"),
             );
         }
-        let undo = written
+        let undo = document
             .compensate
             .take()
             .and_then(|undo| self.undo(&undo, name, &path.join("compensate"), variables));
         Some(Call {
             undo,
-            ..self.call_to(agents, written, path, variables, named)?
+            ..self.call_to(agents, document, path, variables, referenced)?
         })
     }
 
     /// The models or the tool server that the step names, if it names any.
-    fn provider(&mut self, written: &mut StepDocument, path: &Path) -> Option<Option<Agents>> {
-        if let Some(models) = written.model.clone() {
-            written.instruct.get_or_insert(true);
-            written.idempotent.get_or_insert(true);
-            if written
+    fn provider(&mut self, document: &mut StepDocument, path: &KeyPath) -> Option<Option<Agents>> {
+        if let Some(models) = document.model.clone() {
+            document.instruct.get_or_insert(true);
+            document.idempotent.get_or_insert(true);
+            if document
                 .system
                 .as_ref()
                 .is_some_and(|text| text.contains("${{"))
@@ -77,18 +77,18 @@ impl Compiler<'_> {
                     .map(Agents::Listed),
             );
         }
-        let (callee, path) = (written.tool.as_ref()?.parse::<Callee>(), path.join("tool"));
+        let (callee, path) = (document.tool.as_ref()?.parse::<Callee>(), path.join("tool"));
         let callee = callee.ok().filter(|callee| {
-            callee.tool.is_some() && written.agent.is_none() && written.skill.is_none()
+            callee.tool.is_some() && document.agent.is_none() && document.skill.is_none()
         });
         let wrong = || {
             Problem::about(&path, "has a wrong `tool`")
                 .help("write `server/name`, with no `agent` or `skill` beside it")
         };
         Some(
-            self.keep(callee.ok_or_else(wrong))
+            self.ok_or_report(callee.ok_or_else(wrong))
                 .and_then(|Callee { name, tool }| {
-                    written.skill = tool;
+                    document.skill = tool;
                     self.references(name.as_str().into(), &path)
                         .map(Agents::Listed)
                 }),
@@ -98,39 +98,41 @@ impl Compiler<'_> {
     fn call_to(
         &mut self,
         agents: Agents,
-        written: &mut StepDocument,
-        path: &Path,
+        document: &mut StepDocument,
+        path: &KeyPath,
         variables: &[Variable],
-        named: &mut Vec<StepName>,
+        referenced: &mut Vec<StepName>,
     ) -> Option<Call> {
         let variables = [variables, &[Variable::Attempt]].concat();
-        let retry = written
+        let retry = document
             .retry
             .take()
-            .and_then(|retry| self.retry(retry, &path.join("retry"), &variables, named));
+            .and_then(|retry| self.retry(retry, &path.join("retry"), &variables, referenced));
         Some(Call {
             retry: retry.unwrap_or_default(),
-            wording: self.wording(written, path, &variables, named),
+            wording: self.wording(document, path, &variables, referenced),
             deadline: self
-                .duration(written.deadline.take(), &path.join("deadline"))
+                .duration(document.deadline.take(), &path.join("deadline"))
                 .unwrap_or(DEFAULT_DEADLINE),
-            timeout: self.duration(written.timeout.take(), &path.join("timeout")),
-            combine: self.combine(written, &agents, path, &variables, named)?,
+            timeout: self.duration(document.timeout.take(), &path.join("timeout")),
+            combine: self.combine(document, &agents, path, &variables, referenced)?,
             agents,
-            kind: kind_of(written),
-            system: written.system.take(),
+            kind: kind_of(document),
+            system: document.system.take(),
             proposes: false,
-            quorum: written.quorum,
-            skill: written.skill.take(),
-            instruct: written.instruct.unwrap_or(false),
-            artifact: written.artifact.take(),
-            idempotent: written.idempotent.unwrap_or(false),
-            session: written.session.unwrap_or_default(),
-            on_unknown: written.on_unknown.unwrap_or_default(),
-            on_question: written.on_question.unwrap_or_default(),
-            on_unavailable: written.on_unavailable.unwrap_or_default(),
-            approval: (written.approval.take())
-                .and_then(|rule| self.approval(&rule, &path.join("approval"), &variables, named))
+            quorum: document.quorum,
+            skill: document.skill.take(),
+            instruct: document.instruct.unwrap_or(false),
+            artifact: document.artifact.take(),
+            idempotent: document.idempotent.unwrap_or(false),
+            session: document.session.unwrap_or_default(),
+            on_unknown: document.on_unknown.unwrap_or_default(),
+            on_question: document.on_question.unwrap_or_default(),
+            on_unavailable: document.on_unavailable.unwrap_or_default(),
+            approval: (document.approval.take())
+                .and_then(|rule| {
+                    self.approval(&rule, &path.join("approval"), &variables, referenced)
+                })
                 .map(Box::new),
             undo: None,
         })
@@ -141,20 +143,20 @@ impl Compiler<'_> {
         &mut self,
         value: &Value,
         name: &StepName,
-        path: &Path,
+        path: &KeyPath,
         variables: &[Variable],
     ) -> Option<Step> {
-        let mut written: StepDocument = self.read(value, path, &Keys::undo())?;
-        let agents = match &written.agent.clone() {
-            _ if let Some(provider) = self.provider(&mut written, path) => provider?,
-            Some(agent) => {
-                Agents::Listed(vec![self.keep(AgentRef::read(agent, path.join("agent")))?])
-            }
+        let mut document: StepDocument = self.read_map(value, path, &KnownKeys::undo())?;
+        let agents = match &document.agent.clone() {
+            _ if let Some(provider) = self.provider(&mut document, path) => provider?,
+            Some(agent) => Agents::Listed(vec![
+                self.ok_or_report(AgentRef::read(agent, path.join("agent")))?,
+            ]),
             None => Agents::Same,
         };
         let variables = [variables, &[Variable::Result, Variable::Child]].concat();
-        let has_deadline = written.deadline.is_some();
-        let mut call = self.call_to(agents, &mut written, path, &variables, &mut Vec::new())?;
+        let has_deadline = document.deadline.is_some();
+        let mut call = self.call_to(agents, &mut document, path, &variables, &mut Vec::new())?;
         if !has_deadline {
             call.deadline = UNDO_DEADLINE;
             call.timeout.get_or_insert(DEFAULT_DEADLINE);
@@ -167,18 +169,18 @@ impl Compiler<'_> {
             name.clone(),
             path,
             work,
-            self.expect(written.expect, path),
+            self.expect(document.expect, path),
         ))
     }
 
     pub(crate) fn wording(
         &mut self,
-        written: &mut StepDocument,
-        path: &Path,
+        document: &mut StepDocument,
+        path: &KeyPath,
         variables: &[Variable],
-        named: &mut Vec<StepName>,
+        referenced: &mut Vec<StepName>,
     ) -> Wording {
-        let parts = written
+        let parts = document
             .attach
             .iter()
             .filter_map(Value::as_array)
@@ -191,17 +193,17 @@ impl Compiler<'_> {
                     format!("cannot attach this: {why}"),
                 )
             };
-            self.keep(a2a_types::Part::deserialize(part).map_err(wrong));
+            self.ok_or_report(a2a_types::Part::deserialize(part).map_err(wrong));
         }
         Wording {
-            send: written
+            send: document
                 .send
                 .take()
-                .and_then(|send| self.template(send, &path.join("send"), variables, named)),
-            attach: written
+                .and_then(|send| self.template(send, &path.join("send"), variables, referenced)),
+            attach: document
                 .attach
                 .take()
-                .and_then(|parts| self.list(parts, &path.join("attach"), variables, named)),
+                .and_then(|parts| self.list(parts, &path.join("attach"), variables, referenced)),
         }
     }
 }

@@ -2,8 +2,8 @@
 
 use super::Compiler;
 use super::step::one_or_many;
-use crate::plan::document::{GoalDocument, GoalMode, Keys, StepDocument};
-use crate::plan::problem::{Path, Problem};
+use crate::plan::document::{GoalDocument, GoalMode, KnownKeys, StepDocument};
+use crate::plan::problem::{KeyPath, Problem};
 use crate::plan::{Body, Call, Dependency, Expect, OnFailure, Step, Template, Variable, Work};
 use muster_base::{Callee, StepName};
 use serde_json::{Value, json};
@@ -44,7 +44,7 @@ pub struct Goal {
     pub patience: Duration,
     /// The first plan is the step's result, and is not run.
     pub is_dry: bool,
-    pub path: Path,
+    pub path: KeyPath,
 }
 
 impl Goal {
@@ -74,28 +74,29 @@ impl Compiler<'_> {
     pub(crate) fn goal(
         &mut self,
         step: &mut StepDocument,
-        at: &Path,
+        at: &KeyPath,
         variables: &[Variable],
-        named: &mut Vec<StepName>,
+        referenced: &mut Vec<StepName>,
     ) -> Option<Work> {
         let path = at.join("goal");
-        self.uses.update(|uses| crate::plan::expr::Uses {
+        self.uses.update(|uses| crate::plan::expr::FeaturesUsed {
             goals: true,
             ..uses
         });
-        let written: GoalDocument = self.read(&step.goal.take()?, &path, &Keys::goal())?;
+        let document: GoalDocument =
+            self.read_map(&step.goal.take()?, &path, &KnownKeys::goal())?;
         let (mode, among) = (
-            written.mode.unwrap_or_default(),
-            one_or_many(Some(written.among), &path.join("among")),
+            document.mode.unwrap_or_default(),
+            one_or_many(Some(document.among), &path.join("among")),
         );
         if !(1..=MAX_AMONG).contains(&among.len()) {
             let problem = Problem::about(
                 &path.join("among"),
                 format!("needs from 1 to {MAX_AMONG} agents and tools in `among`"),
             );
-            return self.keep(Err(problem));
+            return self.ok_or_report(Err(problem));
         }
-        let callee = |(path, name): (Path, Value)| {
+        let callee = |(path, name): (KeyPath, Value)| {
             name.as_str()
                 .unwrap_or_default()
                 .parse()
@@ -103,22 +104,27 @@ impl Compiler<'_> {
         };
         let usual = if mode == GoalMode::Plan { 3 } else { 10 };
         let goal = Goal {
-            among: self.keep(among.into_iter().map(callee).collect())?,
-            text: self.template(written.text.into(), &path.join("text"), variables, named)?,
+            among: self.ok_or_report(among.into_iter().map(callee).collect())?,
+            text: self.template(
+                document.text.into(),
+                &path.join("text"),
+                variables,
+                referenced,
+            )?,
             input: step
                 .send
                 .take()
-                .and_then(|send| self.template(send, &at.join("send"), variables, named)),
+                .and_then(|send| self.template(send, &at.join("send"), variables, referenced)),
             max: self
-                .bounded(written.max, &path.join("max"), 1, MAX_ACTS)
+                .bounded(document.max, &path.join("max"), 1, MAX_ACTS)
                 .unwrap_or(usual),
             patience: self
-                .duration(written.timeout, &path.join("timeout"))
+                .duration(document.timeout, &path.join("timeout"))
                 .unwrap_or(DEFAULT_PATIENCE),
-            is_dry: written.dry_run.unwrap_or(false),
+            is_dry: document.dry_run.unwrap_or(false),
             path: path.clone(),
         };
-        let steps = self.round(written.model, mode, goal.is_dry, &path)?;
+        let steps = self.round(document.model, mode, goal.is_dry, &path)?;
         Some(Work::Goal(
             Body {
                 steps: steps.into(),
@@ -133,7 +139,7 @@ impl Compiler<'_> {
         model: Value,
         mode: GoalMode,
         is_dry: bool,
-        path: &Path,
+        path: &KeyPath,
     ) -> Option<[Step; 2]> {
         let (propose, act): (StepName, StepName) =
             (Goal::PROPOSE.parse().ok()?, Goal::ACT.parse().ok()?);
@@ -160,7 +166,7 @@ impl Compiler<'_> {
         } else {
             json!("${{ steps.propose.result.next in ['plan', 'call'] }}")
         };
-        let condition = self.test(test, path, &[], &mut Vec::new());
+        let condition = self.condition(test, path, &[], &mut Vec::new());
         self.steps = around;
         let after = vec![Dependency {
             step: propose.clone(),

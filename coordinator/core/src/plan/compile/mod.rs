@@ -2,16 +2,16 @@
 
 pub(super) mod approval;
 pub(super) mod call;
+pub(super) mod cycles;
 pub(super) mod goal;
 pub(super) mod nesting;
-pub(super) mod order;
 pub(super) mod panel;
 pub(super) mod retry;
 pub(super) mod step;
 
-use super::document::{Keys, LimitsDocument, PlanDocument};
-use super::expr::{Names, Uses, Variable};
-use super::problem::{Path, Problem};
+use super::document::{KnownKeys, LimitsDocument, PlanDocument};
+use super::expr::{FeaturesUsed, Variable, VisibleNames};
+use super::problem::{KeyPath, Problem};
 use super::{Limits, Plan, Schema, Template, json};
 use muster_base::{Digest, StepName, did_you_mean, parse_duration, to_json};
 use serde::de::DeserializeOwned;
@@ -22,7 +22,7 @@ use std::time::Duration;
 
 pub(super) const DEFAULT_DEADLINE: Duration = Duration::from_secs(24 * 3600);
 const MAX_CHILDREN: usize = 1_000_000;
-const EVERYWHERE: [Variable; 4] = [
+const GLOBAL_VARIABLES: [Variable; 4] = [
     Variable::Input,
     Variable::Message,
     Variable::Task,
@@ -32,16 +32,17 @@ const EVERYWHERE: [Variable; 4] = [
 impl Plan {
     /// Compiles a stored document.
     pub fn compile(document: Arc<Value>) -> Result<Self, String> {
-        Self::compile_after(document, Vec::new())
+        Self::compile_with_earlier_steps(document, Vec::new())
     }
 
     /// The same for one that may name `earlier` steps, which are not in it.
-    pub(super) fn compile_after(
+    pub(super) fn compile_with_earlier_steps(
         document: Arc<Value>,
         earlier: Vec<StepName>,
     ) -> Result<Self, String> {
         let mut problems = Vec::new();
-        let plan = Self::draft(document, earlier, &mut problems).filter(|_| problems.is_empty());
+        let plan =
+            Self::compile_partial(document, earlier, &mut problems).filter(|_| problems.is_empty());
         plan.ok_or_else(|| {
             problems
                 .iter()
@@ -52,55 +53,60 @@ impl Plan {
     }
 
     /// As much of a plan as could be made. It is sound only if no problem was added.
-    pub(super) fn draft(
+    pub(super) fn compile_partial(
         document: Arc<Value>,
         earlier: Vec<StepName>,
         problems: &mut Vec<Problem>,
     ) -> Option<Self> {
-        let root = Path::default();
+        let root = KeyPath::default();
         let mut compiler = Compiler {
             steps: earlier,
             ..Compiler::new(problems)
         };
-        let written: PlanDocument = compiler.read(&document, &root, &Keys::plan())?;
+        let parsed: PlanDocument = compiler.read_map(&document, &root, &KnownKeys::plan())?;
         let body = compiler.body(
-            &written.steps,
-            written.output,
+            &parsed.steps,
+            parsed.output,
             &root,
-            &EVERYWHERE,
+            &GLOBAL_VARIABLES,
             &mut Vec::new(),
         )?;
         compiler
             .steps
-            .extend(written.steps.keys().filter_map(|name| name.parse().ok()));
-        let text = written.text.and_then(|text| {
+            .extend(parsed.steps.keys().filter_map(|name| name.parse().ok()));
+        let text = parsed.text.and_then(|text| {
             compiler.template(
                 text.into(),
                 &root.join("text"),
-                &EVERYWHERE,
+                &GLOBAL_VARIABLES,
                 &mut Vec::new(),
             )
         });
-        let attach = written.attach.and_then(|parts| {
-            compiler.list(parts, &root.join("attach"), &EVERYWHERE, &mut Vec::new())
+        let attach = parsed.attach.and_then(|parts| {
+            compiler.list(
+                parts,
+                &root.join("attach"),
+                &GLOBAL_VARIABLES,
+                &mut Vec::new(),
+            )
         });
         Some(Self {
             text,
             attach,
-            input: written
+            input: parsed
                 .input
                 .and_then(|schema| compiler.schema(&schema, &root.join("input"))),
             deadline: compiler
-                .duration(written.deadline, &root.join("deadline"))
+                .duration(parsed.deadline, &root.join("deadline"))
                 .unwrap_or(DEFAULT_DEADLINE),
-            limits: compiler.limits(written.limits, &root.join("limits")),
-            name: compiler.keep(
-                written
+            limits: compiler.limits(parsed.limits, &root.join("limits")),
+            name: compiler.ok_or_report(
+                parsed
                     .name
                     .parse()
                     .map_err(|why: String| Problem::new(&root.join("name"), why)),
             )?,
-            description: written.description,
+            description: parsed.description,
             uses: compiler.uses.get(),
             digest: Digest::of(to_json(&document).as_bytes()),
             document,
@@ -115,7 +121,7 @@ pub(super) struct Compiler<'a> {
     pub steps: Vec<StepName>,
     /// How many steps have been met, at any depth.
     pub count: usize,
-    pub uses: Cell<Uses>,
+    pub uses: Cell<FeaturesUsed>,
 }
 
 impl<'a> Compiler<'a> {
@@ -128,32 +134,32 @@ impl<'a> Compiler<'a> {
         }
     }
 
-    fn limits(&mut self, written: Option<Value>, path: &Path) -> Limits {
-        let written: LimitsDocument = written
-            .and_then(|limits| self.read(&limits, path, &Keys::limits()))
+    fn limits(&mut self, document: Option<Value>, path: &KeyPath) -> Limits {
+        let document: LimitsDocument = document
+            .and_then(|limits| self.read_map(&limits, path, &KnownKeys::limits()))
             .unwrap_or_default();
         Limits {
-            children: self.bounded(written.children, &path.join("children"), 1, MAX_CHILDREN),
+            children: self.bounded(document.children, &path.join("children"), 1, MAX_CHILDREN),
             attempts: self.bounded(
-                written.attempts,
+                document.attempts,
                 &path.join("attempts"),
                 1,
                 100 * MAX_CHILDREN,
             ),
             model_calls: self.bounded(
-                written.model_calls,
+                document.model_calls,
                 &path.join("model_calls"),
                 1,
                 100 * MAX_CHILDREN,
             ),
-            tokens: self.bounded(written.tokens, &path.join("tokens"), 1, u32::MAX as usize),
+            tokens: self.bounded(document.tokens, &path.join("tokens"), 1, u32::MAX as usize),
         }
     }
 
     pub(super) fn bounded(
         &mut self,
         value: Option<usize>,
-        path: &Path,
+        path: &KeyPath,
         least: usize,
         most: usize,
     ) -> Option<usize> {
@@ -167,23 +173,23 @@ impl<'a> Compiler<'a> {
                 ),
             )
         };
-        self.keep(
+        self.ok_or_report(
             Some(value)
                 .filter(|value| (least..=most).contains(value))
                 .ok_or_else(wrong),
         )
     }
 
-    pub(super) fn keep<T>(&mut self, outcome: Result<T, Problem>) -> Option<T> {
+    pub(super) fn ok_or_report<T>(&mut self, outcome: Result<T, Problem>) -> Option<T> {
         outcome.map_err(|problem| self.problems.push(problem)).ok()
     }
 
     /// Reads a map whose keys must all be `known` and have values.
-    pub(super) fn read<T: DeserializeOwned>(
+    pub(super) fn read_map<T: DeserializeOwned>(
         &mut self,
         value: &Value,
-        path: &Path,
-        Keys { known }: &Keys<'_>,
+        path: &KeyPath,
+        KnownKeys { known }: &KnownKeys<'_>,
     ) -> Option<T> {
         let subject = path.subject();
         let Some(fields) = value.as_object() else {
@@ -196,7 +202,7 @@ impl<'a> Compiler<'a> {
                 path,
                 format!("{subject} must be a map of keys, but is {found}"),
             );
-            return self.keep(Err(problem.help(format!("start with `{}:`", known[0]))));
+            return self.ok_or_report(Err(problem.help(format!("start with `{}:`", known[0]))));
         };
         let before = self.problems.len();
         for (key, field) in fields {
@@ -222,7 +228,7 @@ impl<'a> Compiler<'a> {
         if self.problems.len() > before {
             return None;
         }
-        self.keep(serde_path_to_error::deserialize(value).map_err(|error| {
+        self.ok_or_report(serde_path_to_error::deserialize(value).map_err(|error| {
             let Some(key) = error.path().iter().next().map(ToString::to_string) else {
                 return Problem::new(path, format!("{subject} has a {}", error.inner()))
                     .on_key()
@@ -258,25 +264,25 @@ impl<'a> Compiler<'a> {
     pub(super) fn template(
         &mut self,
         value: Value,
-        path: &Path,
+        path: &KeyPath,
         variables: &[Variable],
-        named: &mut Vec<StepName>,
+        referenced: &mut Vec<StepName>,
     ) -> Option<Template> {
         let template = Template::compile(
             &value,
             path,
-            &Names {
+            &VisibleNames {
                 steps: &self.steps,
                 variables,
                 uses: &self.uses,
             },
-            named,
+            referenced,
         );
-        self.keep(template)
+        self.ok_or_report(template)
     }
 
-    pub(super) fn schema(&mut self, schema: &Value, path: &Path) -> Option<Schema> {
-        self.keep(Schema::compile(schema).map_err(|(violation, help)| {
+    pub(super) fn schema(&mut self, schema: &Value, path: &KeyPath) -> Option<Schema> {
+        self.ok_or_report(Schema::compile(schema).map_err(|(violation, help)| {
             let inside = violation
                 .pointer
                 .split('/')
@@ -291,21 +297,26 @@ impl<'a> Compiler<'a> {
     }
 
     /// A duration that may be zero.
-    pub(super) fn wait(&mut self, value: Option<Value>, path: &Path) -> Option<Duration> {
+    pub(super) fn duration_or_zero(
+        &mut self,
+        value: Option<Value>,
+        path: &KeyPath,
+    ) -> Option<Duration> {
         let text = value.map(|value| {
             value
                 .as_str()
                 .map_or_else(|| value.to_string(), str::to_owned)
         })?;
-        self.keep(
+        self.ok_or_report(
             parse_duration(&text)
                 .map_err(|why| Problem::new(path, format!("{}: {why}", path.subject()))),
         )
     }
 
-    pub(super) fn duration(&mut self, value: Option<Value>, path: &Path) -> Option<Duration> {
-        let duration = Some(self.wait(value, path)?).filter(|duration| duration.as_millis() > 0);
-        self.keep(duration.ok_or_else(|| {
+    pub(super) fn duration(&mut self, value: Option<Value>, path: &KeyPath) -> Option<Duration> {
+        let duration =
+            Some(self.duration_or_zero(value, path)?).filter(|duration| duration.as_millis() > 0);
+        self.ok_or_report(duration.ok_or_else(|| {
             Problem::new(
                 path,
                 format!("{} is left no time; give 1ms or more", path.subject()),

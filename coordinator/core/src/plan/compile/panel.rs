@@ -2,9 +2,9 @@
 
 use super::Compiler;
 use super::step::one_or_many;
-use crate::plan::document::{CombineWord, StepDocument};
+use crate::plan::document::{CombineMode, StepDocument};
 use crate::plan::expr::Variable;
-use crate::plan::problem::{Path, Problem};
+use crate::plan::problem::{KeyPath, Problem};
 use crate::plan::{AgentRef, Template};
 use muster_base::StepName;
 use serde_json::Value;
@@ -32,17 +32,17 @@ pub enum Combine {
 impl Compiler<'_> {
     pub(crate) fn agents(
         &mut self,
-        written: &mut StepDocument,
-        path: &Path,
+        document: &mut StepDocument,
+        path: &KeyPath,
         variables: &[Variable],
-        named: &mut Vec<StepName>,
+        referenced: &mut Vec<StepName>,
     ) -> Option<Agents> {
-        let is_expression = written
+        let is_expression = document
             .agent
             .as_ref()
             .and_then(Value::as_str)
             .is_some_and(|text| text.contains("${{"));
-        let (key, what, help) = match (written.agent.take(), written.among.take()) {
+        let (key, what, help) = match (document.agent.take(), document.among.take()) {
             (None, None) => return Some(Agents::Offering),
             (Some(listed), None) if !is_expression => {
                 return self
@@ -50,7 +50,7 @@ impl Compiler<'_> {
                     .map(Agents::Listed);
             }
             (Some(choice), Some(among)) if is_expression => {
-                let choice = self.template(choice, &path.join("agent"), variables, named);
+                let choice = self.template(choice, &path.join("agent"), variables, referenced);
                 return Some(Agents::Chosen(
                     choice?,
                     self.references(among, &path.join("among"))?,
@@ -67,22 +67,22 @@ impl Compiler<'_> {
                 "list the agents in `agent` itself",
             ),
         };
-        self.keep(Err(Problem::new(
+        self.ok_or_report(Err(Problem::new(
             &path.join(key),
             format!("{} {what}", path.subject()),
         )
         .help(help)))
     }
 
-    pub(crate) fn references(&mut self, names: Value, path: &Path) -> Option<Vec<AgentRef>> {
+    pub(crate) fn references(&mut self, names: Value, path: &KeyPath) -> Option<Vec<AgentRef>> {
         let names = one_or_many(Some(names), path);
         if !(1..=MAX_AGENTS).contains(&names.len()) {
-            return self.keep(Err(Problem::new(
+            return self.ok_or_report(Err(Problem::new(
                 path,
                 format!("{} needs from 1 to {MAX_AGENTS} agents", path.subject()),
             )));
         }
-        self.keep(
+        self.ok_or_report(
             names
                 .into_iter()
                 .map(|(path, name)| AgentRef::read(&name, path))
@@ -92,39 +92,39 @@ impl Compiler<'_> {
 
     pub(crate) fn combine(
         &mut self,
-        written: &mut StepDocument,
+        document: &mut StepDocument,
         agents: &Agents,
-        path: &Path,
+        path: &KeyPath,
         variables: &[Variable],
-        named: &mut Vec<StepName>,
+        referenced: &mut Vec<StepName>,
     ) -> Option<Combine> {
-        let word = written.combine.unwrap_or_default();
+        let word = document.combine.unwrap_or_default();
         let listed = if let Agents::Listed(listed) = agents {
             listed.len()
         } else {
             MAX_AGENTS
         };
-        let fault = if written.hedge.is_some() && (word != CombineWord::First || listed == 1) {
+        let fault = if document.hedge.is_some() && (word != CombineMode::First || listed == 1) {
             Some((
                 "hedge",
                 "has `hedge`, but no next agent to start".into(),
                 "it goes with `combine: first` and several agents",
             ))
-        } else if written.hedge.is_some() && written.idempotent != Some(true) {
+        } else if document.hedge.is_some() && document.idempotent != Some(true) {
             Some((
                 "hedge",
                 "has `hedge`, which has the work done twice".into(),
                 "add `idempotent: true`, if that is harmless",
             ))
-        } else if written.by.is_some() && word != CombineWord::Vote {
+        } else if document.by.is_some() && word != CombineMode::Vote {
             Some(("by", "has `by`, but no vote".into(), "add `combine: vote`"))
-        } else if written.quorum.is_some() && word == CombineWord::First {
+        } else if document.quorum.is_some() && word == CombineMode::First {
             Some((
                 "quorum",
                 "has `quorum`, but takes the first result".into(),
                 "set `combine` to `collect`, `vote` or `merge`",
             ))
-        } else if written
+        } else if document
             .quorum
             .is_some_and(|quorum| !(1..=listed).contains(&quorum))
         {
@@ -137,7 +137,7 @@ impl Compiler<'_> {
             None
         };
         if let Some((key, what, help)) = fault {
-            return self.keep(Err(Problem::new(
+            return self.ok_or_report(Err(Problem::new(
                 &path.join(key),
                 format!("{} {what}", path.subject()),
             )
@@ -145,18 +145,17 @@ impl Compiler<'_> {
             .help(help)));
         }
         Some(match word {
-            CombineWord::First => Combine::First {
-                hedge: self.wait(written.hedge.take(), &path.join("hedge")),
+            CombineMode::First => Combine::First {
+                hedge: self.duration_or_zero(document.hedge.take(), &path.join("hedge")),
             },
-            CombineWord::Collect => Combine::Collect,
-            CombineWord::Merge => Combine::Merge,
-            CombineWord::Vote => {
+            CombineMode::Collect => Combine::Collect,
+            CombineMode::Merge => Combine::Merge,
+            CombineMode::Vote => {
                 let variables = [variables, &[Variable::Result]].concat();
                 Combine::Vote {
-                    by: written
-                        .by
-                        .take()
-                        .and_then(|by| self.expression(by, &path.join("by"), &variables, named)),
+                    by: document.by.take().and_then(|by| {
+                        self.expression(by, &path.join("by"), &variables, referenced)
+                    }),
                 }
             }
         })

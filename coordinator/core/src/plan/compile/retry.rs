@@ -2,9 +2,9 @@
 
 use super::Compiler;
 use crate::plan::Template;
-use crate::plan::document::{Keys, RetryDocument};
+use crate::plan::document::{KnownKeys, RetryDocument};
 use crate::plan::expr::Variable;
-use crate::plan::problem::{Path, Problem};
+use crate::plan::problem::{KeyPath, Problem};
 use muster_base::StepName;
 use serde_json::{Value, json};
 use std::time::Duration;
@@ -24,24 +24,24 @@ pub struct Retry {
 impl Compiler<'_> {
     pub(crate) fn retry(
         &mut self,
-        written: Value,
-        path: &Path,
+        document: Value,
+        path: &KeyPath,
         variables: &[Variable],
-        named: &mut Vec<StepName>,
+        referenced: &mut Vec<StepName>,
     ) -> Option<Retry> {
-        let (policy, path_of_max) = match written {
-            Value::Object(_) => (written, path.join("max")),
+        let (policy, path_of_max) = match document {
+            Value::Object(_) => (document, path.join("max")),
             count if count.is_u64() => (json!({"max": count}), path.clone()),
             _ => {
                 let problem = Problem::about(path, "has a wrong `retry`");
-                return self.keep(Err(
+                return self.ok_or_report(Err(
                     problem.help("write a whole number, or a map such as `{ max: 3, delay: 1m }`")
                 ));
             }
         };
-        let written: RetryDocument = self.read(&policy, path, &Keys::retry())?;
-        let delay = self.duration(written.delay, &path.join("delay"));
-        let max_delay = self.duration(written.max_delay, &path.join("max_delay"));
+        let document: RetryDocument = self.read_map(&policy, path, &KnownKeys::retry())?;
+        let delay = self.duration(document.delay, &path.join("delay"));
+        let max_delay = self.duration(document.max_delay, &path.join("max_delay"));
         if max_delay.is_some() && max_delay < delay {
             let problem = Problem::about(
                 &path.join("max_delay"),
@@ -50,10 +50,10 @@ impl Compiler<'_> {
             self.problems.push(problem.help("raise it, or remove it"));
         }
         let variables = [variables, &[Variable::Error]].concat();
-        let condition = written
+        let condition = document
             .condition
-            .and_then(|test| self.test(test, &path.join("if"), &variables, named));
-        let max = self.bounded(Some(written.max), &path_of_max, 0, MAX_RETRY)?;
+            .and_then(|test| self.condition(test, &path.join("if"), &variables, referenced));
+        let max = self.bounded(Some(document.max), &path_of_max, 0, MAX_RETRY)?;
         Some(Retry {
             max,
             delay,

@@ -1,9 +1,9 @@
 //! Compiles one step.
 
 use super::Compiler;
-use crate::plan::document::{Keys, StepDocument};
+use crate::plan::document::{KnownKeys, StepDocument};
 use crate::plan::expr::Variable;
-use crate::plan::problem::{Path, Problem};
+use crate::plan::problem::{KeyPath, Problem};
 use crate::plan::{Body, Dependency, Expect, Require, Step, Template, Work};
 use muster_base::{StepName, did_you_mean};
 use serde_json::Value;
@@ -21,7 +21,7 @@ const COMMON_KEYS: [&str; 8] = [
     "on_failure",
     "repeat",
 ];
-const KINDS: [(&str, &[&str]); 4] = [
+const KEYS_BY_WORK: [(&str, &[&str]); 4] = [
     ("goal", &["send", "concurrency"]),
     ("value", &[]),
     ("steps", &["output", "concurrency", "deadline"]),
@@ -37,63 +37,68 @@ impl Compiler<'_> {
         &mut self,
         value: &Value,
         name: StepName,
-        path: &Path,
+        path: &KeyPath,
         around: &[Variable],
     ) -> Option<Step> {
-        let mut written: StepDocument = self.read(value, path, &Keys::step())?;
-        self.keep(check_combination(value, path))?;
+        let mut document: StepDocument = self.read_map(value, path, &KnownKeys::step())?;
+        self.ok_or_report(check_combination(value, path))?;
 
         let mut variables = around.to_vec();
-        let (mut named, mut in_condition) = (
-            self.needs(written.needs.take(), &path.join("needs"), &name),
+        let (mut referenced, mut in_condition) = (
+            self.needs(document.needs.take(), &path.join("needs"), &name),
             Vec::new(),
         );
-        let condition = (written.condition.take())
-            .and_then(|test| self.test(test, &path.join("if"), &variables, &mut in_condition));
-        let for_each = written
+        let condition = (document.condition.take())
+            .and_then(|test| self.condition(test, &path.join("if"), &variables, &mut in_condition));
+        let for_each = document
             .for_each
             .take()
-            .and_then(|list| self.list(list, &path.join("for_each"), &variables, &mut named));
+            .and_then(|list| self.list(list, &path.join("for_each"), &variables, &mut referenced));
         if value.get("for_each").is_some() {
             variables.extend([Variable::Item, Variable::Index]);
         }
-        let repeat = written.repeat.take().and_then(|repeat| {
+        let repeat = document.repeat.take().and_then(|repeat| {
             variables.extend([Variable::Round, Variable::Previous, Variable::Rounds]);
-            self.repeat(&repeat, &path.join("repeat"), &variables, &mut named)
+            self.repeat(&repeat, &path.join("repeat"), &variables, &mut referenced)
         });
-        let work = match KINDS
+        let work = match KEYS_BY_WORK
             .iter()
             .map(|kind| kind.0)
             .find(|key| value.get(key).is_some())
         {
-            Some("steps") => self.group(&mut written, path, &variables, &mut named),
-            Some("goal") => self.goal(&mut written, path, &variables, &mut named),
-            Some("plan") => self.stored_plan(&mut written, path, &variables, &mut named),
+            Some("steps") => self.group(&mut document, path, &variables, &mut referenced),
+            Some("goal") => self.goal(&mut document, path, &variables, &mut referenced),
+            Some("plan") => self.stored_plan(&mut document, path, &variables, &mut referenced),
             Some(key) => self
-                .template(value[key].clone(), &path.join(key), &variables, &mut named)
+                .template(
+                    value[key].clone(),
+                    &path.join(key),
+                    &variables,
+                    &mut referenced,
+                )
                 .map(Work::Value),
             None => {
-                let call = self.call(&mut written, &name, path, &variables, &mut named);
+                let call = self.call(&mut document, &name, path, &variables, &mut referenced);
                 variables.push(Variable::Attempt);
                 call.map(|call| Work::Call(Box::new(call)))
             }
         };
         variables.push(Variable::Result);
-        let checks = (one_or_many(written.check, &path.join("check")).into_iter())
-            .filter_map(|(path, check)| self.test(check, &path, &variables, &mut named))
+        let checks = (one_or_many(document.check, &path.join("check")).into_iter())
+            .filter_map(|(path, check)| self.condition(check, &path, &variables, &mut referenced))
             .collect();
-        written.expect = written
+        document.expect = document
             .expect
             .or_else(|| value.get("model").map(|_| "text".into()));
-        let is_left_to_the_card = written.expect.is_none() && matches!(work, Some(Work::Call(_)));
+        let is_left_to_the_card = document.expect.is_none() && matches!(work, Some(Work::Call(_)));
         let expect = if is_left_to_the_card {
             Expect::Published
         } else {
-            self.expect(written.expect, path)
+            self.expect(document.expect, path)
         };
-        let require = self.keep(require(written.require, &path.join("require")));
+        let require = self.ok_or_report(require(document.require, &path.join("require")));
         let concurrency = self.bounded(
-            written.concurrency,
+            document.concurrency,
             &path.join("concurrency"),
             1,
             MAX_CONCURRENCY,
@@ -113,10 +118,10 @@ impl Compiler<'_> {
             );
             step = Step::bare(name, path, work, Expect::Any);
         }
-        named.extend(in_condition.iter().cloned());
-        named.sort();
-        named.dedup();
-        let after = named.into_iter().map(|step| Dependency {
+        referenced.extend(in_condition.iter().cloned());
+        referenced.sort();
+        referenced.dedup();
+        let after = referenced.into_iter().map(|step| Dependency {
             in_condition: in_condition.contains(&step),
             step,
         });
@@ -126,13 +131,13 @@ impl Compiler<'_> {
             require: require.unwrap_or(Require::All),
             condition,
             after: after.collect(),
-            on_failure: written.on_failure.unwrap_or_default(),
+            on_failure: document.on_failure.unwrap_or_default(),
             ..step
         })
     }
 
-    pub(crate) fn expect(&mut self, written: Option<Value>, step: &Path) -> Expect {
-        match written.unwrap_or_else(|| "any".into()) {
+    pub(crate) fn expect(&mut self, document: Option<Value>, step: &KeyPath) -> Expect {
+        match document.unwrap_or_else(|| "any".into()) {
             word if word == "text" => Expect::Text,
             word if word == "parts" => Expect::Parts,
             word if word == "any" => Expect::Any,
@@ -143,16 +148,16 @@ impl Compiler<'_> {
     }
 
     /// A template that must give true or false.
-    pub(crate) fn test(
+    pub(crate) fn condition(
         &mut self,
         value: Value,
-        path: &Path,
+        path: &KeyPath,
         variables: &[Variable],
-        named: &mut Vec<StepName>,
+        referenced: &mut Vec<StepName>,
     ) -> Option<Template> {
-        match self.template(value, path, variables, named)? {
+        match self.template(value, path, variables, referenced)? {
             test @ (Template::Whole(_) | Template::Literal(Value::Bool(_))) => Some(test),
-            _ => self.keep(Err(not_one_expression(
+            _ => self.ok_or_report(Err(not_one_expression(
                 path,
                 "true or false",
                 "input.count > 0",
@@ -164,13 +169,13 @@ impl Compiler<'_> {
     pub(crate) fn expression(
         &mut self,
         value: Value,
-        path: &Path,
+        path: &KeyPath,
         variables: &[Variable],
-        named: &mut Vec<StepName>,
+        referenced: &mut Vec<StepName>,
     ) -> Option<Template> {
-        match self.template(value, path, variables, named)? {
+        match self.template(value, path, variables, referenced)? {
             whole @ Template::Whole(_) => Some(whole),
-            _ => self.keep(Err(not_one_expression(
+            _ => self.ok_or_report(Err(not_one_expression(
                 path,
                 "an expression",
                 "result.label",
@@ -182,17 +187,17 @@ impl Compiler<'_> {
     pub(crate) fn list(
         &mut self,
         value: Value,
-        path: &Path,
+        path: &KeyPath,
         variables: &[Variable],
-        named: &mut Vec<StepName>,
+        referenced: &mut Vec<StepName>,
     ) -> Option<Template> {
-        match self.template(value, path, variables, named)? {
+        match self.template(value, path, variables, referenced)? {
             list @ (Template::Whole(_) | Template::List(_)) => Some(list),
-            _ => self.keep(Err(not_one_expression(path, "a list", "input.items"))),
+            _ => self.ok_or_report(Err(not_one_expression(path, "a list", "input.items"))),
         }
     }
 
-    fn needs(&mut self, value: Option<Value>, path: &Path, own: &StepName) -> Vec<StepName> {
+    fn needs(&mut self, value: Option<Value>, path: &KeyPath, own: &StepName) -> Vec<StepName> {
         let mut needed = Vec::new();
         for (path, name) in one_or_many(value, path) {
             let name = name
@@ -219,13 +224,13 @@ impl Compiler<'_> {
                             .filter(|other| *other != own.as_str()),
                     ))
                 });
-            needed.extend(self.keep(step));
+            needed.extend(self.ok_or_report(step));
         }
         needed
     }
 }
 
-fn not_one_expression(path: &Path, wanted: &str, example: &str) -> Problem {
+fn not_one_expression(path: &KeyPath, wanted: &str, example: &str) -> Problem {
     Problem::new(
         path,
         format!("{} needs {wanted} in `{}`", path.subject(), path.key()),
@@ -235,7 +240,7 @@ fn not_one_expression(path: &Path, wanted: &str, example: &str) -> Problem {
     ))
 }
 
-pub(crate) fn one_or_many(value: Option<Value>, path: &Path) -> Vec<(Path, Value)> {
+pub(crate) fn one_or_many(value: Option<Value>, path: &KeyPath) -> Vec<(KeyPath, Value)> {
     match value {
         Some(Value::Array(items)) => items
             .into_iter()
@@ -247,13 +252,13 @@ pub(crate) fn one_or_many(value: Option<Value>, path: &Path) -> Vec<(Path, Value
 }
 
 /// A key that would have no effect is refused, not ignored.
-fn check_combination(step: &Value, path: &Path) -> Result<(), Problem> {
+fn check_combination(step: &Value, path: &KeyPath) -> Result<(), Problem> {
     let has = |key: &&str| step.get(key).is_some();
     let doers: Vec<_> = ["agent", "model", "tool", "goal", "value", "steps", "plan"]
         .into_iter()
         .filter(has)
         .collect();
-    let kind = KINDS.iter().find(|kind| has(&kind.0));
+    let kind = KEYS_BY_WORK.iter().find(|kind| has(&kind.0));
     let mut keys = step
         .as_object()
         .into_iter()
@@ -332,7 +337,7 @@ fn check_combination(step: &Value, path: &Path) -> Result<(), Problem> {
         .help(help))
 }
 
-fn require(value: Option<Value>, path: &Path) -> Result<Require, Problem> {
+fn require(value: Option<Value>, path: &KeyPath) -> Result<Require, Problem> {
     let Some(value) = value else {
         return Ok(Require::All);
     };

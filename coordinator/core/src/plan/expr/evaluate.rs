@@ -1,6 +1,6 @@
 //! Walks an expression. Values are borrowed from the scope for as long as possible, and every copy is paid for.
 
-use super::lower::{Loop, Node};
+use super::lower::{ExprNode, Loop};
 use super::value::Val;
 use super::{Budget, Scope};
 use crate::plan::json;
@@ -8,7 +8,7 @@ use muster_base::{clip, did_you_mean};
 use serde_json::Value;
 use std::borrow::Cow;
 
-pub(super) type Outcome<T> = Result<T, String>;
+pub(super) type EvalResult<T> = Result<T, String>;
 
 pub(super) struct Local<'a> {
     value: &'a Val<'a>,
@@ -23,38 +23,38 @@ pub(super) struct Evaluator<'a> {
 }
 
 impl<'a> Evaluator<'a> {
-    pub(super) fn evaluate(self, node: &'a Node) -> Outcome<Val<'a>> {
+    pub(super) fn evaluate(self, node: &'a ExprNode) -> EvalResult<Val<'a>> {
         self.budget.spend(Budget::OPERATION)?;
         Ok(match node {
-            Node::Literal(value) => Val::Json(Cow::Borrowed(value)),
-            Node::Type(kind) => Val::Type(*kind),
-            Node::Variable(variable) => Val::Json(self.scope.variable(*variable)),
-            Node::Step(name, field) => Val::Json(self.scope.step(name, *field)),
-            Node::Local(outwards) => {
+            ExprNode::Literal(value) => Val::Json(Cow::Borrowed(value)),
+            ExprNode::Type(kind) => Val::Type(*kind),
+            ExprNode::Variable(variable) => Val::Json(self.scope.variable(*variable)),
+            ExprNode::Step(name, field) => Val::Json(self.scope.step(name, *field)),
+            ExprNode::Local(outwards) => {
                 let local = std::iter::successors(self.locals, |local| local.outer).nth(*outwards);
                 local.map_or(Ok(Val::owned(Value::Null)), |local| {
                     local.value.reborrow(self.budget)
                 })?
             }
-            Node::Has(holder, key) => Val::owned(match self.evaluate(holder)? {
+            ExprNode::Has(holder, key) => Val::owned(match self.evaluate(holder)? {
                 Val::Map(entries) => entries.iter().any(|(own, _)| own == key),
                 other => other
                     .as_json()
                     .is_some_and(|holder| holder.get(key).is_some()),
             }),
-            Node::Index(pair) => {
+            ExprNode::Index(pair) => {
                 let key = self.json(&pair[1])?;
                 self.budget.spend(key.as_str().map_or(0, str::len))?;
                 self.select(self.evaluate(&pair[0])?, &key)?
             }
-            Node::List(items) => Val::list(
+            ExprNode::List(items) => Val::list(
                 items
                     .iter()
                     .map(|item| self.owned(item))
-                    .collect::<Outcome<_>>()?,
+                    .collect::<EvalResult<_>>()?,
             ),
-            Node::Map(entries) => {
-                let entry = |[key, value]: &'a [Node; 2]| match self
+            ExprNode::Map(entries) => {
+                let entry = |[key, value]: &'a [ExprNode; 2]| match self
                     .evaluate(key)?
                     .into_json(self.budget)?
                 {
@@ -64,54 +64,54 @@ impl<'a> Evaluator<'a> {
                         json::kind(&other)
                     )),
                 };
-                Val::map(entries.iter().map(entry).collect::<Outcome<_>>()?)
+                Val::map(entries.iter().map(entry).collect::<EvalResult<_>>()?)
             }
-            Node::Not(operand) => Val::owned(!self.truth(operand)?),
-            Node::Logic(decisive, pair) => {
+            ExprNode::Not(operand) => Val::owned(!self.truth(operand)?),
+            ExprNode::Logic(decisive, pair) => {
                 Val::owned(self.search(*decisive, pair.iter().map(|side| self.truth(side)))?)
             }
-            Node::Choice(parts) => self.evaluate(if self.truth(&parts[0])? {
+            ExprNode::Choice(parts) => self.evaluate(if self.truth(&parts[0])? {
                 &parts[1]
             } else {
                 &parts[2]
             })?,
-            Node::Binary(operator, pair) => operator.apply(
+            ExprNode::Binary(operator, pair) => operator.apply(
                 self.evaluate(&pair[0])?,
                 self.evaluate(&pair[1])?,
                 self.budget,
             )?,
-            Node::Function(function, args) => {
+            ExprNode::Function(function, args) => {
                 let args = args
                     .iter()
                     .map(|arg| self.evaluate(arg))
-                    .collect::<Outcome<Vec<_>>>()?;
+                    .collect::<EvalResult<Vec<_>>>()?;
                 function.apply(&args, self.budget)?
             }
-            Node::Library(call, args) => call.apply(
+            ExprNode::Library(call, args) => call.apply(
                 args.iter()
                     .map(|arg| self.evaluate(arg))
-                    .collect::<Outcome<_>>()?,
+                    .collect::<EvalResult<_>>()?,
                 self.budget,
             )?,
-            Node::Loop(range, body) => self.run_loop(self.evaluate(range)?, body)?,
+            ExprNode::Loop(range, body) => self.run_loop(self.evaluate(range)?, body)?,
         })
     }
 
-    fn json(self, node: &'a Node) -> Outcome<Cow<'a, Value>> {
+    fn json(self, node: &'a ExprNode) -> EvalResult<Cow<'a, Value>> {
         self.evaluate(node).map(Val::into_cow)
     }
 
-    fn owned(self, node: &'a Node) -> Outcome<Val<'static>> {
+    fn owned(self, node: &'a ExprNode) -> EvalResult<Val<'static>> {
         self.evaluate(node)?.into_owned(self.budget)
     }
 
-    fn truth(self, node: &'a Node) -> Outcome<bool> {
+    fn truth(self, node: &'a ExprNode) -> EvalResult<bool> {
         let value = self.evaluate(node)?;
         let truth = value.as_json().and_then(Value::as_bool);
         truth.ok_or_else(|| format!("expected true or false, but found {}", value.kind()))
     }
 
-    fn select(self, holder: Val<'a>, key: &Value) -> Outcome<Val<'a>> {
+    fn select(self, holder: Val<'a>, key: &Value) -> EvalResult<Val<'a>> {
         let position = key.as_u64().map(|position| position as usize);
         Ok(match holder {
             Val::Json(Cow::Borrowed(holder)) => Val::borrowed(self.index(holder, key)?),
@@ -128,7 +128,7 @@ impl<'a> Evaluator<'a> {
         })
     }
 
-    fn index<'v>(self, holder: &'v Value, key: &Value) -> Outcome<&'v Value> {
+    fn index<'v>(self, holder: &'v Value, key: &Value) -> EvalResult<&'v Value> {
         match (holder, key) {
             (Value::Object(fields), Value::String(key)) if fields.is_empty() => Err(format!(
                 "there is no key `{}`, because the map is empty",
@@ -160,7 +160,11 @@ impl<'a> Evaluator<'a> {
     }
 
     /// As CEL requires, a test that decides the whole outweighs an error in another, whichever comes first.
-    fn search(self, decisive: bool, tests: impl Iterator<Item = Outcome<bool>>) -> Outcome<bool> {
+    fn search(
+        self,
+        decisive: bool,
+        tests: impl Iterator<Item = EvalResult<bool>>,
+    ) -> EvalResult<bool> {
         let mut outcome = Ok(!decisive);
         for test in tests {
             match test {
@@ -187,7 +191,7 @@ impl<'a> Evaluator<'a> {
     }
 
     /// Agents that keep JSON in protobuf send keys in any order, and a result must not depend on it.
-    fn sorted_keys<'k>(self, keys: impl Iterator<Item = &'k String>) -> Outcome<Val<'static>> {
+    fn sorted_keys<'k>(self, keys: impl Iterator<Item = &'k String>) -> EvalResult<Val<'static>> {
         let mut keys: Vec<_> = keys.collect();
         self.budget.spend(
             keys.iter()
@@ -200,7 +204,7 @@ impl<'a> Evaluator<'a> {
         ))
     }
 
-    fn run_loop(self, range: Val<'a>, body: &'a Loop) -> Outcome<Val<'static>> {
+    fn run_loop(self, range: Val<'a>, body: &'a Loop) -> EvalResult<Val<'static>> {
         let range = match range {
             Val::Map(entries) => self.sorted_keys(entries.iter().map(|(key, _)| key))?,
             Val::Json(ref json) if let Some(fields) = json.as_object() => {
@@ -211,13 +215,13 @@ impl<'a> Evaluator<'a> {
         let items = range
             .items()
             .ok_or_else(|| format!("cannot loop over {}", range.kind()))?;
-        let passes = |test: &Node, item: &Val<'_>| self.with(item, |inner| inner.truth(test));
+        let passes = |test: &ExprNode, item: &Val<'_>| self.with(item, |inner| inner.truth(test));
         match body {
             Loop::Search(decisive, test) => self
                 .search(*decisive, items.map(|item| passes(test, &item)))
                 .map(Val::owned),
             Loop::ExistsOne(test) => {
-                let matches: Outcome<usize> =
+                let matches: EvalResult<usize> =
                     items.map(|item| passes(test, &item).map(usize::from)).sum();
                 Ok(Val::owned(matches? == 1))
             }

@@ -1,10 +1,10 @@
 //! The functions that work on values in place, Muster's additions among them.
 
 use super::Budget;
-use super::evaluate::Outcome;
+use super::evaluate::EvalResult;
 use super::operators::{Operator, order};
 use super::time::Time;
-use super::types::Type;
+use super::types::ValueType;
 use super::value::Val;
 use crate::plan::json;
 use serde_json::Value;
@@ -48,11 +48,11 @@ impl Function {
         }
     }
 
-    pub(super) fn apply(self, args: &[Val<'_>], budget: &Budget) -> Outcome<Val<'static>> {
+    pub(super) fn apply(self, args: &[Val<'_>], budget: &Budget) -> EvalResult<Val<'static>> {
         let first = args.first().ok_or(Self::USAGE)?;
         match self {
             Self::Size => size(first, budget).map(Val::owned),
-            Self::Type => Ok(Val::Type(Type::of(first))),
+            Self::Type => Ok(Val::Type(ValueType::of(first))),
             Self::Sum => sum(first, budget),
             Self::Extreme(keep) => match first.items().filter(|_| args.len() == 1) {
                 Some(items) => extreme(items, keep, budget),
@@ -73,7 +73,7 @@ impl Function {
     }
 }
 
-fn size(value: &Val<'_>, budget: &Budget) -> Outcome<usize> {
+fn size(value: &Val<'_>, budget: &Budget) -> EvalResult<usize> {
     match (value, value.as_json()) {
         (_, Some(Value::String(text))) => {
             budget.spend(text.len() / 8).map(|()| text.chars().count())
@@ -86,7 +86,7 @@ fn size(value: &Val<'_>, budget: &Budget) -> Outcome<usize> {
     }
 }
 
-fn sum(list: &Val<'_>, budget: &Budget) -> Outcome<Val<'static>> {
+fn sum(list: &Val<'_>, budget: &Budget) -> EvalResult<Val<'static>> {
     let items = list
         .items()
         .ok_or_else(|| format!("`sum` takes a list, not {}", list.kind()))?;
@@ -115,7 +115,7 @@ fn extreme<'a>(
     mut values: impl Iterator<Item = Cow<'a, Val<'a>>>,
     keep: Ordering,
     budget: &Budget,
-) -> Outcome<Val<'static>> {
+) -> EvalResult<Val<'static>> {
     let first = values.next().ok_or("an empty list has no `min` or `max`")?;
     let best = values.try_fold(first, |best, value| {
         budget.spend(Budget::OPERATION)?;
@@ -125,7 +125,7 @@ fn extreme<'a>(
 }
 
 /// Halves go away from zero.
-fn round(value: &Value, digits: Option<i64>) -> Outcome<Value> {
+fn round(value: &Value, digits: Option<i64>) -> EvalResult<Value> {
     let digits = digits
         .filter(|digits| (0..=15).contains(digits))
         .ok_or("`round` takes 0 to 15 digits")?;

@@ -1,6 +1,6 @@
 //! Hands one call on strings, or one conversion, to the `cel` crate.
 
-use super::evaluate::Outcome;
+use super::evaluate::EvalResult;
 use super::value::Val;
 use super::{Budget, patterns, time};
 use crate::plan::json;
@@ -37,12 +37,12 @@ static LIBRARY: LazyLock<Context<'static, 'static>> = LazyLock::new(|| {
 });
 
 /// A call whose arguments are the variables `a0`, `a1` and so on.
-pub(super) struct Call {
+pub(super) struct LibraryCall {
     name: String,
     expr: IdedExpr,
 }
 
-impl Call {
+impl LibraryCall {
     pub(super) fn new(name: &str, is_method: bool, arguments: usize) -> Self {
         let mut args = (0..arguments).map(|index| IdedExpr {
             id: 0,
@@ -67,7 +67,7 @@ impl Call {
         }
     }
 
-    pub(super) fn apply<'a>(&self, args: Vec<Val<'a>>, budget: &Budget) -> Outcome<Val<'a>> {
+    pub(super) fn apply<'a>(&self, args: Vec<Val<'a>>, budget: &Budget) -> EvalResult<Val<'a>> {
         // The library knows only JSON, so `join` gets a list of times as strings.
         let as_json = |arg| {
             if matches!(arg, Val::Time(_)) {
@@ -91,7 +91,7 @@ impl Call {
             return patterns::is_match(text, pattern, budget).map(Val::owned);
         }
         let args = args.into_iter().map(|arg| to_cel(&arg.into_cow()));
-        let result = self.run(args.collect::<Outcome<_>>()?);
+        let result = self.run(args.collect::<EvalResult<_>>()?);
         from_cel(result.map_err(|error| clip(&error.to_string(), 200))?).map(Val::owned)
     }
 
@@ -128,7 +128,7 @@ impl Call {
     }
 }
 
-pub(super) fn to_cel(value: &Value) -> Outcome<cel::Value> {
+pub(super) fn to_cel(value: &Value) -> EvalResult<cel::Value> {
     Ok(match value {
         // The library's serializer makes every non-negative integer a `uint`, which few of its functions take.
         Value::Number(number) if let Some(integer) = number.as_i64() => cel::Value::Int(integer),
@@ -136,7 +136,7 @@ pub(super) fn to_cel(value: &Value) -> Outcome<cel::Value> {
     })
 }
 
-pub(super) fn from_cel(value: cel::Value) -> Outcome<Value> {
+pub(super) fn from_cel(value: cel::Value) -> EvalResult<Value> {
     match value {
         cel::Value::Bool(value) => Ok(value.into()),
         cel::Value::Int(value) => Ok(value.into()),

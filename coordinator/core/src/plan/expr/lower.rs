@@ -2,10 +2,10 @@
 
 use super::functions::Function;
 use super::operators::Operator;
-use super::types::Type;
-use super::{Names, StepField, Uses, Variable, library, time};
+use super::types::ValueType;
+use super::{FeaturesUsed, StepField, Variable, VisibleNames, library, time};
 use crate::plan::json;
-use crate::plan::problem::{Path, Problem};
+use crate::plan::problem::{KeyPath, Problem};
 use cel::IdedExpr;
 use cel::common::ast::{
     CallExpr, ComprehensionExpr, EntryExpr, Expr, LiteralValue, operators as cel_op,
@@ -13,33 +13,33 @@ use cel::common::ast::{
 use muster_base::{StepName, did_you_mean};
 use serde_json::Value;
 
-pub(super) enum Node {
+pub(super) enum ExprNode {
     Literal(Value),
-    Type(Type),
+    Type(ValueType),
     Variable(Variable),
     /// A loop's variable, counted outwards from the innermost loop.
     Local(usize),
     Step(StepName, StepField),
-    Has(Box<Node>, String),
-    Index(Box<[Node; 2]>),
-    List(Vec<Node>),
-    Map(Vec<[Node; 2]>),
-    Not(Box<Node>),
+    Has(Box<ExprNode>, String),
+    Index(Box<[ExprNode; 2]>),
+    List(Vec<ExprNode>),
+    Map(Vec<[ExprNode; 2]>),
+    Not(Box<ExprNode>),
     /// `||` if the value that decides it is true, and `&&` if it is false.
-    Logic(bool, Box<[Node; 2]>),
-    Choice(Box<[Node; 3]>),
-    Binary(Operator, Box<[Node; 2]>),
-    Function(Function, Vec<Node>),
-    Library(Box<library::Call>, Vec<Node>),
-    Loop(Box<Node>, Box<Loop>),
+    Logic(bool, Box<[ExprNode; 2]>),
+    Choice(Box<[ExprNode; 3]>),
+    Binary(Operator, Box<[ExprNode; 2]>),
+    Function(Function, Vec<ExprNode>),
+    Library(Box<library::LibraryCall>, Vec<ExprNode>),
+    Loop(Box<ExprNode>, Box<Loop>),
 }
 
 pub(super) enum Loop {
     /// `exists` if the value that decides it is true, and `all` if it is false.
-    Search(bool, Node),
-    ExistsOne(Node),
+    Search(bool, ExprNode),
+    ExistsOne(ExprNode),
     /// `map` and `filter`: a condition, if any, and what to keep.
-    Collect(Option<Node>, Node),
+    Collect(Option<ExprNode>, ExprNode),
 }
 
 const IN_A_SLOT: &str = "the work and the checks of a step with `for_each`";
@@ -98,13 +98,13 @@ const STEP_FIELDS: [(&str, StepField); 4] = [
 ];
 
 pub(super) struct Lowering<'a> {
-    pub path: &'a Path,
-    pub names: &'a Names<'a>,
-    pub named: &'a mut Vec<StepName>,
+    pub path: &'a KeyPath,
+    pub names: &'a VisibleNames<'a>,
+    pub referenced: &'a mut Vec<StepName>,
     pub locals: Vec<String>,
 }
 
-type Lowered<T = Node> = Result<T, Problem>;
+type Lowered<T = ExprNode> = Result<T, Problem>;
 
 impl Lowering<'_> {
     fn fault(&self, text: &str, what: &str, help: impl Into<String>) -> Problem {
@@ -127,22 +127,22 @@ impl Lowering<'_> {
         }
         Ok(match &expr.expr {
             Expr::Literal(literal) => {
-                Node::Literal(literal_value(literal).ok_or_else(|| self.unsupported())?)
+                ExprNode::Literal(literal_value(literal).ok_or_else(|| self.unsupported())?)
             }
             Expr::Ident(name) => self.name(name)?,
             Expr::Select(select) => {
                 let holder = self.lower(&select.operand)?;
                 if select.test {
-                    Node::Has(Box::new(holder), select.field.clone())
+                    ExprNode::Has(Box::new(holder), select.field.clone())
                 } else {
                     self.check_field(&holder, &select.field)?;
-                    Node::Index(Box::new([
+                    ExprNode::Index(Box::new([
                         holder,
-                        Node::Literal(select.field.as_str().into()),
+                        ExprNode::Literal(select.field.as_str().into()),
                     ]))
                 }
             }
-            Expr::List(list) => Node::List(self.lower_all(&list.elements)?),
+            Expr::List(list) => ExprNode::List(self.lower_all(&list.elements)?),
             Expr::Map(map) => {
                 let entry = |entry: &cel::common::ast::IdedEntryExpr| match &entry.expr {
                     EntryExpr::MapEntry(entry) => {
@@ -150,19 +150,19 @@ impl Lowering<'_> {
                     }
                     EntryExpr::StructField(_) => Err(self.unsupported()),
                 };
-                Node::Map(map.entries.iter().map(entry).collect::<Lowered<_>>()?)
+                ExprNode::Map(map.entries.iter().map(entry).collect::<Lowered<_>>()?)
             }
             Expr::Call(call) => self.call(call)?,
             Expr::Comprehension(comprehension) => {
                 let range = self.lower(&comprehension.iter_range)?;
-                self.names.uses.update(|uses| Uses {
+                self.names.uses.update(|uses| FeaturesUsed {
                     loops: true,
                     ..uses
                 });
                 self.locals.push(comprehension.iter_var.clone());
                 let body = self.loop_body(comprehension)?;
                 self.locals.pop();
-                Node::Loop(Box::new(range), Box::new(body))
+                ExprNode::Loop(Box::new(range), Box::new(body))
             }
             Expr::Struct(_) | Expr::Unspecified => return Err(self.unsupported()),
         })
@@ -171,24 +171,24 @@ impl Lowering<'_> {
     fn lower_all<'e>(
         &mut self,
         exprs: impl IntoIterator<Item = &'e IdedExpr>,
-    ) -> Lowered<Vec<Node>> {
+    ) -> Lowered<Vec<ExprNode>> {
         exprs.into_iter().map(|expr| self.lower(expr)).collect()
     }
 
     fn name(&self, name: &str) -> Lowered {
         if let Some(outwards) = self.locals.iter().rev().position(|local| local == name) {
-            return Ok(Node::Local(outwards));
+            return Ok(ExprNode::Local(outwards));
         }
-        if let Some(kind) = Type::named(name) {
-            return Ok(Node::Type(kind));
+        if let Some(kind) = ValueType::named(name) {
+            return Ok(ExprNode::Type(kind));
         }
         let (what, help) = match VARIABLES.iter().find(|row| row.0 == name) {
             Some(row) if self.names.variables.contains(&row.1) => {
-                self.names.uses.update(|uses| Uses {
+                self.names.uses.update(|uses| FeaturesUsed {
                     history: uses.history || row.1 == Variable::History,
                     ..uses
                 });
-                return Ok(Node::Variable(row.1));
+                return Ok(ExprNode::Variable(row.1));
             }
             Some(row) => (
                 "which has no value here",
@@ -216,10 +216,10 @@ impl Lowering<'_> {
         Err(self.fault(name, &format!("refers to `{name}`, {what}"), help))
     }
 
-    fn check_field(&self, holder: &Node, field: &str) -> Lowered<()> {
+    fn check_field(&self, holder: &ExprNode, field: &str) -> Lowered<()> {
         let row = VARIABLES
             .iter()
-            .find(|row| matches!(holder, Node::Variable(variable) if *variable == row.1));
+            .find(|row| matches!(holder, ExprNode::Variable(variable) if *variable == row.1));
         match row {
             Some((name, _, fields, _)) if !fields.is_empty() && !fields.contains(&field) => {
                 let text = format!("{name}.{field}");
@@ -235,7 +235,7 @@ impl Lowering<'_> {
     }
 
     /// `steps.NAME` and `steps.NAME.FIELD`, with a dot or with brackets.
-    fn step_reference(&mut self, expr: &IdedExpr) -> Lowered<Option<Node>> {
+    fn step_reference(&mut self, expr: &IdedExpr) -> Lowered<Option<ExprNode>> {
         let shadowed = self.locals.iter().any(|local| local == "steps");
         let is_steps = |expr: &IdedExpr| {
             !shadowed && matches!(&expr.expr, Expr::Ident(name) if name == "steps")
@@ -262,19 +262,22 @@ impl Lowering<'_> {
                     help,
                 )
             })?;
-        self.named.push(step.clone());
+        self.referenced.push(step.clone());
         let Some(field) = field else {
             let entry = |(key, field): (&str, _)| {
-                [Node::Literal(key.into()), Node::Step(step.clone(), field)]
+                [
+                    ExprNode::Literal(key.into()),
+                    ExprNode::Step(step.clone(), field),
+                ]
             };
-            return Ok(Some(Node::Map(STEP_FIELDS.map(entry).into())));
+            return Ok(Some(ExprNode::Map(STEP_FIELDS.map(entry).into())));
         };
         let known = STEP_FIELDS.iter().find(|row| row.0 == field).ok_or_else(|| {
             let help =
                 format!("a step has `state`, `result`, `items` and `votes`; did you mean `{text}.result.{field}`?");
             self.fault(&text, &format!("refers to `{text}.{field}`, which does not exist"), help)
         })?;
-        Ok(Some(Node::Step(step.clone(), known.1)))
+        Ok(Some(ExprNode::Step(step.clone(), known.1)))
     }
 
     fn call(&mut self, call: &CallExpr) -> Lowered {
@@ -289,32 +292,39 @@ impl Lowering<'_> {
             )
         };
         if name == cel_op::NEGATE {
-            args.insert(0, Node::Literal(0.into()));
+            args.insert(0, ExprNode::Literal(0.into()));
         }
-        let pair = |args: Vec<Node>| Box::<[Node; 2]>::try_from(args).map_err(|_| wrong_count());
+        let pair =
+            |args: Vec<ExprNode>| Box::<[ExprNode; 2]>::try_from(args).map_err(|_| wrong_count());
         Ok(match name {
-            cel_op::LOGICAL_NOT => Node::Not(Box::new(args.pop().ok_or_else(wrong_count)?)),
+            cel_op::LOGICAL_NOT => ExprNode::Not(Box::new(args.pop().ok_or_else(wrong_count)?)),
             cel_op::LOGICAL_OR | cel_op::LOGICAL_AND => {
-                Node::Logic(name == cel_op::LOGICAL_OR, pair(args)?)
+                ExprNode::Logic(name == cel_op::LOGICAL_OR, pair(args)?)
             }
-            cel_op::CONDITIONAL => Node::Choice(args.try_into().map_err(|_| wrong_count())?),
-            cel_op::INDEX => Node::Index(pair(args)?),
-            cel_op::NEGATE => Node::Binary(Operator::Subtract, pair(args)?),
-            _ if let Some(operator) = Operator::named(name) => Node::Binary(operator, pair(args)?),
+            cel_op::CONDITIONAL => ExprNode::Choice(args.try_into().map_err(|_| wrong_count())?),
+            cel_op::INDEX => ExprNode::Index(pair(args)?),
+            cel_op::NEGATE => ExprNode::Binary(Operator::Subtract, pair(args)?),
+            _ if let Some(operator) = Operator::named(name) => {
+                ExprNode::Binary(operator, pair(args)?)
+            }
             _ if let Some(function) = Function::named(name) => {
                 if function.takes(count) {
-                    Node::Function(function, args)
+                    ExprNode::Function(function, args)
                 } else {
                     return Err(wrong_count());
                 }
             }
             _ if library::FUNCTIONS.contains(&name) || time::FUNCTIONS.contains(&name) => {
-                self.names.uses.update(|uses| Uses {
+                self.names.uses.update(|uses| FeaturesUsed {
                     loops: true,
                     ..uses
                 });
-                Node::Library(
-                    Box::new(library::Call::new(name, call.target.is_some(), count)),
+                ExprNode::Library(
+                    Box::new(library::LibraryCall::new(
+                        name,
+                        call.target.is_some(),
+                        count,
+                    )),
                     args,
                 )
             }

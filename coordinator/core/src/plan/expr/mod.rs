@@ -17,7 +17,7 @@ mod types;
 mod value;
 
 use super::json;
-use super::problem::{Path, Problem};
+use super::problem::{KeyPath, Problem};
 use muster_base::{StepName, clip};
 use serde_json::Value;
 use std::borrow::Cow;
@@ -63,15 +63,15 @@ pub trait Scope {
 }
 
 /// The names that an expression may use where it stands.
-pub(super) struct Names<'a> {
+pub(super) struct VisibleNames<'a> {
     pub steps: &'a [StepName],
     pub variables: &'a [Variable],
-    pub uses: &'a Cell<Uses>,
+    pub uses: &'a Cell<FeaturesUsed>,
 }
 
 /// What a plan's expressions turn out to need.
 #[derive(Clone, Copy, Default)]
-pub(super) struct Uses {
+pub(super) struct FeaturesUsed {
     /// One loops or calls the library, and so may cost far more than the size of its data.
     pub loops: bool,
     pub history: bool,
@@ -121,15 +121,15 @@ impl Budget {
 
 pub struct Expression {
     source: String,
-    root: lower::Node,
+    root: lower::ExprNode,
 }
 
 impl Expression {
     pub(super) fn compile(
         source: &str,
-        path: &Path,
-        names: &Names<'_>,
-        named: &mut Vec<StepName>,
+        path: &KeyPath,
+        names: &VisibleNames<'_>,
+        referenced: &mut Vec<StepName>,
     ) -> Result<Self, Problem> {
         let subject = path.subject();
         if source.len() > MAX_SOURCE_BYTES {
@@ -154,7 +154,7 @@ impl Expression {
         let root = lower::Lowering {
             path,
             names,
-            named,
+            referenced,
             locals: Vec::new(),
         }
         .lower(&parsed)?;

@@ -1,6 +1,6 @@
 //! Arithmetic and comparison, with JSON's one kind of number.
 
-use super::evaluate::Outcome;
+use super::evaluate::EvalResult;
 use super::time::Time;
 use super::value::Val;
 use super::{Budget, time};
@@ -66,7 +66,7 @@ impl Operator {
         left: Val<'a>,
         right: Val<'a>,
         budget: &Budget,
-    ) -> Outcome<Val<'a>> {
+    ) -> EvalResult<Val<'a>> {
         // A type is added to a string by its name.
         let named = |side| {
             if self == Self::Add && matches!(side, Val::Type(_)) {
@@ -109,7 +109,7 @@ impl Operator {
                     first
                         .chain(second)
                         .map(|item| item.copy(budget))
-                        .collect::<Outcome<_>>()?,
+                        .collect::<EvalResult<_>>()?,
                 )
             }
             _ => return Err(cannot()),
@@ -117,7 +117,7 @@ impl Operator {
     }
 
     /// Integers stay exact, and overflow is an error. Anything else is done in floating point.
-    fn calculate(self, a: &Number, b: &Number) -> Outcome<Value> {
+    fn calculate(self, a: &Number, b: &Number) -> EvalResult<Value> {
         let overflow = || "the result is too large for a 64-bit number".to_owned();
         if matches!(self, Self::Divide | Self::Remainder) && b.as_f64() == Some(0.0) {
             return Err("division by zero".into());
@@ -149,7 +149,7 @@ impl Operator {
     }
 }
 
-fn equal(left: &Val<'_>, right: &Val<'_>, budget: &Budget) -> Outcome<bool> {
+fn equal(left: &Val<'_>, right: &Val<'_>, budget: &Budget) -> EvalResult<bool> {
     match (left, right) {
         (Val::Json(a), Val::Json(b)) => match (&**a, &**b) {
             (Value::Number(_), Value::Number(_)) => Ok(compare(a, b, budget)?.is_eq()),
@@ -178,7 +178,7 @@ fn equal(left: &Val<'_>, right: &Val<'_>, budget: &Budget) -> Outcome<bool> {
 fn all_equal<'v>(
     pairs: impl Iterator<Item = (&'v Val<'v>, &'v Val<'v>)>,
     budget: &Budget,
-) -> Outcome<bool> {
+) -> EvalResult<bool> {
     pairs
         .map(|(a, b)| equal(a, b, budget))
         .find(|same| *same != Ok(true))
@@ -186,7 +186,7 @@ fn all_equal<'v>(
 }
 
 /// `None` if `in` cannot take the two.
-fn contains(holder: &Val<'_>, wanted: &Val<'_>, budget: &Budget) -> Outcome<Option<bool>> {
+fn contains(holder: &Val<'_>, wanted: &Val<'_>, budget: &Budget) -> EvalResult<Option<bool>> {
     // A time or a type that has left an expression is a string, and so is one that is a map's key.
     let as_text =
         matches!(wanted, Val::Time(_) | Val::Type(_)).then(|| Val::Json(wanted.clone().into_cow()));
@@ -227,7 +227,7 @@ fn time_order(left: &Val<'_>, right: &Val<'_>) -> Option<Ordering> {
     }
 }
 
-pub(super) fn order(left: &Val<'_>, right: &Val<'_>, budget: &Budget) -> Outcome<Ordering> {
+pub(super) fn order(left: &Val<'_>, right: &Val<'_>, budget: &Budget) -> EvalResult<Ordering> {
     match left.as_json().zip(right.as_json()) {
         Some((a, b)) => compare(a, b, budget),
         None => time_order(left, right)
@@ -235,7 +235,7 @@ pub(super) fn order(left: &Val<'_>, right: &Val<'_>, budget: &Budget) -> Outcome
     }
 }
 
-fn compare(a: &Value, b: &Value, budget: &Budget) -> Outcome<Ordering> {
+fn compare(a: &Value, b: &Value, budget: &Budget) -> EvalResult<Ordering> {
     let order = match (a, b) {
         (Value::Number(a), Value::Number(b)) => match (a.as_i128(), b.as_i128()) {
             (Some(a), Some(b)) => Some(a.cmp(&b)),

@@ -1,7 +1,7 @@
 //! Regular expressions, for `matches`. A pattern is compiled once, and each call pays for the work that it causes.
 
 use super::Budget;
-use super::evaluate::Outcome;
+use super::evaluate::EvalResult;
 use muster_base::{Cache, Cached, cache, clip};
 use regex_automata::hybrid::dfa::{self, DFA};
 use regex_automata::nfa::thompson::{self, NFA, pikevm::PikeVM};
@@ -43,7 +43,7 @@ impl Cached for Pattern {
 }
 
 /// An evaluation's limit counts each of its patterns once, cached or not. So its outcome is the same after a restart.
-pub(super) fn is_match(text: &str, source: &str, budget: &Budget) -> Outcome<bool> {
+pub(super) fn is_match(text: &str, source: &str, budget: &Budget) -> EvalResult<bool> {
     let mut counted = budget.patterns.borrow_mut();
     if let Some(pattern) = counted.get(source) {
         return pattern.is_match(text, budget);
@@ -133,7 +133,7 @@ fn positions(pattern: &Hir) -> usize {
 }
 
 impl Pattern {
-    fn compile(source: &str, budget: &Budget) -> Outcome<Self> {
+    fn compile(source: &str, budget: &Budget) -> EvalResult<Self> {
         let refusal = |why: &dyn std::fmt::Display| {
             let why = why.to_string();
             let cause = why
@@ -187,7 +187,7 @@ impl Pattern {
         })
     }
 
-    fn is_match(&self, text: &str, budget: &Budget) -> Outcome<bool> {
+    fn is_match(&self, text: &str, budget: &Budget) -> EvalResult<bool> {
         let input = Input::new(text).earliest(true);
         if let Some(found) = self.search_quickly(&input, budget)? {
             return Ok(found);
@@ -202,7 +202,7 @@ impl Pattern {
     }
 
     /// `None` if it gives up.
-    fn search_quickly(&self, input: &Input<'_>, budget: &Budget) -> Outcome<Option<bool>> {
+    fn search_quickly(&self, input: &Input<'_>, budget: &Budget) -> EvalResult<Option<bool>> {
         let mut states = self.states.lock().unwrap_or_else(PoisonError::into_inner);
         // Earlier texts may have used up the room, so it has a second try with all of it.
         for _ in 0..2 {
@@ -225,7 +225,7 @@ impl Pattern {
 mod tests {
     use super::*;
 
-    fn cost(text: &str, pattern: &str) -> (Outcome<bool>, usize) {
+    fn cost(text: &str, pattern: &str) -> (EvalResult<bool>, usize) {
         let budget = Budget::default();
         (is_match(text, pattern, &budget), budget.spent())
     }

@@ -17,12 +17,12 @@ impl Scope for Given {
 fn fill(text: &str) -> Result<Value, String> {
     let input = json!({"n": 3, "half": 0.5, "big": 9007199254740993u64, "name": "Ünit", "none": null,
                        "list": [3, 1, 2], "map": {"b": 1, "a": 2}, "trap": "${{ 1 + 1 }}", "hundred": vec![0; 100]});
-    let names = Names {
+    let names = VisibleNames {
         steps: &[],
         variables: &[Variable::Input],
         uses: &Cell::default(),
     };
-    let template = Template::compile(&text.into(), &Path::default(), &names, &mut Vec::new())
+    let template = Template::compile(&text.into(), &KeyPath::default(), &names, &mut Vec::new())
         .map_err(|problem| problem.in_words())?;
     template.evaluate(&Given(input), &Budget::default())
 }

@@ -12,7 +12,7 @@
 //! - Its operators do not check the range of every result.
 //! - Its errors do not say how to write the value correctly.
 
-use super::evaluate::Outcome;
+use super::evaluate::EvalResult;
 use super::library;
 use super::operators::Operator;
 use super::value::Val;
@@ -51,7 +51,7 @@ pub(super) enum Time {
 
 impl Time {
     /// Checks the range of a time that the crate gave, and converts a timestamp to UTC.
-    fn from_cel(value: cel::Value) -> Outcome<Self> {
+    fn from_cel(value: cel::Value) -> EvalResult<Self> {
         match value {
             cel::Value::Timestamp(at) => {
                 // CEL has no leap seconds, so `23:59:60` becomes `23:59:59`.
@@ -84,7 +84,7 @@ impl Time {
 }
 
 /// Calls one of [`FUNCTIONS`], or any other library function that is given a time.
-pub(super) fn call(name: &str, args: &[Val<'_>]) -> Outcome<Val<'static>> {
+pub(super) fn call(name: &str, args: &[Val<'_>]) -> EvalResult<Val<'static>> {
     let result = match (name, args) {
         ("duration", [Val::Json(text)]) if let Some(text) = text.as_str() => {
             let length = parse_duration(text).ok_or_else(|| {
@@ -105,7 +105,7 @@ pub(super) fn call(name: &str, args: &[Val<'_>]) -> Outcome<Val<'static>> {
                 Val::Json(json) => library::to_cel(json),
                 _ => Err(cannot_take(name, args)),
             });
-            run(name, cel_args.collect::<Outcome<_>>()?)
+            run(name, cel_args.collect::<EvalResult<_>>()?)
                 .map_err(|error| explain(&error, name, args))?
         }
     };
@@ -116,7 +116,7 @@ pub(super) fn call(name: &str, args: &[Val<'_>]) -> Outcome<Val<'static>> {
 }
 
 /// Arithmetic with a time on at least one side.
-pub(super) fn operate(operator: Operator, sides: [Val<'_>; 2]) -> Outcome<Val<'static>> {
+pub(super) fn operate(operator: Operator, sides: [Val<'_>; 2]) -> EvalResult<Val<'static>> {
     let wrong_types = || cannot_take(operator.symbol(), &sides);
     let [Val::Time(left), Val::Time(right)] = &sides else {
         return Err(wrong_types());
@@ -137,7 +137,7 @@ pub(super) fn operate(operator: Operator, sides: [Val<'_>; 2]) -> Outcome<Val<'s
 
 fn run(name: &str, args: Vec<cel::Value>) -> cel::ResolveResult {
     let is_method = name.starts_with("get");
-    library::Call::new(name, is_method, args.len()).run(args)
+    library::LibraryCall::new(name, is_method, args.len()).run(args)
 }
 
 /// Puts an error of the crate in words for the plan's author.

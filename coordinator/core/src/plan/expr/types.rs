@@ -8,7 +8,7 @@ use super::value::Val;
 use serde_json::Value;
 
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Type {
+pub(super) enum ValueType {
     /// The type of a particular number.
     Number {
         is_int: bool,
@@ -21,7 +21,7 @@ pub(super) enum Type {
     Other(&'static str),
 }
 
-impl Type {
+impl ValueType {
     pub(super) fn named(name: &str) -> Option<Self> {
         match name {
             "int" => Some(Self::Int),

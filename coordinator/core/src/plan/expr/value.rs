@@ -1,9 +1,9 @@
 //! The values of an expression: JSON, and the times and types that become strings only when they leave it.
 
 use super::Budget;
-use super::evaluate::Outcome;
+use super::evaluate::EvalResult;
 use super::time::Time;
-use super::types::Type;
+use super::types::ValueType;
 use crate::plan::json;
 use serde_json::Value;
 use std::borrow::Cow;
@@ -12,7 +12,7 @@ use std::borrow::Cow;
 pub(super) enum Val<'a> {
     Json(Cow<'a, Value>),
     Time(Time),
-    Type(Type),
+    Type(ValueType),
     /// A list with a time or a type somewhere in it. Any other list is `Json`.
     List(Vec<Val<'static>>),
     /// Likewise for a map. No key comes twice.
@@ -90,12 +90,12 @@ impl<'a> Val<'a> {
         })
     }
 
-    pub(super) fn into_json(self, budget: &Budget) -> Outcome<Value> {
+    pub(super) fn into_json(self, budget: &Budget) -> EvalResult<Value> {
         Ok(self.into_owned(budget)?.into_cow().into_owned())
     }
 
     /// The value with nothing borrowed. What has to be copied for that is paid for.
-    pub(super) fn into_owned(self, budget: &Budget) -> Outcome<Val<'static>> {
+    pub(super) fn into_owned(self, budget: &Budget) -> EvalResult<Val<'static>> {
         Ok(match self {
             Self::Json(Cow::Borrowed(value)) => Val::owned(budget.copy(value)?),
             Self::Json(Cow::Owned(value)) => Val::owned(value),
@@ -107,7 +107,7 @@ impl<'a> Val<'a> {
     }
 
     /// The same value again. JSON is borrowed, and anything else is copied and paid for.
-    pub(super) fn reborrow(&self, budget: &Budget) -> Outcome<Val<'_>> {
+    pub(super) fn reborrow(&self, budget: &Budget) -> EvalResult<Val<'_>> {
         match self {
             Self::Json(value) => Ok(Val::borrowed(value)),
             other => budget.spend(other.weight()).map(|()| other.clone()),
@@ -115,7 +115,7 @@ impl<'a> Val<'a> {
     }
 
     /// A copy, which is paid for.
-    pub(super) fn copy(&self, budget: &Budget) -> Outcome<Val<'static>> {
+    pub(super) fn copy(&self, budget: &Budget) -> EvalResult<Val<'static>> {
         self.reborrow(budget)?.into_owned(budget)
     }
 

@@ -1,8 +1,8 @@
 //! Answers in the shapes that real agents give them.
 
 mod pieces;
-mod places;
 mod property;
+mod sources;
 mod text;
 
 use super::Answer;

@@ -5,7 +5,7 @@ use crate::plan::problem::Problem;
 use muster_base::StepName;
 use std::collections::BTreeMap;
 
-pub(crate) fn refuse_cycles(steps: &[Step]) -> Result<(), Problem> {
+pub(crate) fn check_for_cycles(steps: &[Step]) -> Result<(), Problem> {
     // Take away each step that waits for none of those left. Whatever remains leads into a cycle.
     let mut left: BTreeMap<&StepName, &Step> =
         steps.iter().map(|step| (&step.name, step)).collect();
