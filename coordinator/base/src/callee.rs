@@ -1,9 +1,11 @@
-//! What can be called: agents, models and tool servers, which share one set of names.
+//! What a step can call: agents, models and tool servers. They share one namespace.
 
 use crate::AgentName;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use std::fmt;
+
+const MAX_TOOL_NAME_BYTES: usize = 200;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
@@ -16,21 +18,28 @@ pub enum Kind {
 }
 
 impl Kind {
+    /// What messages call it.
     pub fn noun(self) -> &'static str {
-        ["agent", "model", "tool server"][self as usize]
+        match self {
+            Self::Agent => "agent",
+            Self::Model => "model",
+            Self::Tools => "tool server",
+        }
     }
 
+    /// The noun with its article, such as "an agent".
     pub fn with_article(self) -> String {
-        format!(
-            "{} {}",
-            if self == Self::Agent { "an" } else { "a" },
-            self.noun()
-        )
+        let article = if self == Self::Agent { "an" } else { "a" };
+        format!("{article} {}", self.noun())
     }
 
-    /// The key of a step that calls one.
+    /// The key with which a plan's step calls this kind.
     pub fn key(self) -> &'static str {
-        ["agent", "model", "tool"][self as usize]
+        match self {
+            Self::Agent => "agent",
+            Self::Model => "model",
+            Self::Tools => "tool",
+        }
     }
 }
 
@@ -46,10 +55,11 @@ impl std::str::FromStr for Callee {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        let (name, tool) = text
-            .split_once('/')
-            .map_or((text, None), |(name, tool)| (name, Some(tool.trim())));
-        if tool.is_some_and(|tool| tool.is_empty() || tool.len() > 200) {
+        let (name, tool) = match text.split_once('/') {
+            Some((server, tool)) => (server, Some(tool.trim())),
+            None => (text, None),
+        };
+        if tool.is_some_and(|tool| tool.is_empty() || tool.len() > MAX_TOOL_NAME_BYTES) {
             return Err(format!("`{text:.64}` names no tool; write `server/tool`"));
         }
         Ok(Self {
@@ -76,6 +86,9 @@ impl From<Callee> for String {
 impl fmt::Display for Callee {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}", self.name)?;
-        self.tool.iter().try_for_each(|tool| write!(f, "/{tool}"))
+        if let Some(tool) = &self.tool {
+            write!(f, "/{tool}")?;
+        }
+        Ok(())
     }
 }

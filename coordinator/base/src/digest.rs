@@ -1,4 +1,4 @@
-//! SHA-256 digests.
+//! SHA-256 digests, written as `sha256:` and 64 hex digits.
 
 use aws_lc_rs::digest::{self, Context, SHA256};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
@@ -14,7 +14,8 @@ impl Digest {
         digest::digest(&SHA256, bytes).into()
     }
 
-    /// Each field is preceded by its length, so no two lists of fields give the same input.
+    /// Hashes several fields. Each is preceded by its length, so `["ab", "c"]` and `["a", "bc"]`
+    /// give different digests.
     pub fn of_fields(fields: &[&[u8]]) -> Self {
         let mut hasher = Context::new(&SHA256);
         for field in fields {
@@ -24,11 +25,12 @@ impl Digest {
         hasher.finish().into()
     }
 
-    /// The first half, for keys that need to be unique and no more.
+    /// The first 128 bits. They are enough for a key that only has to be unique.
     pub fn half(self) -> [u8; 16] {
         std::array::from_fn(|index| self.0[index])
     }
 
+    /// A UUID that is derived from the digest, so the same input always gives the same id.
     pub fn to_uuid(self) -> Uuid {
         uuid::Builder::from_custom_bytes(self.half()).into_uuid()
     }
@@ -47,15 +49,15 @@ impl fmt::Display for Digest {
 }
 
 impl Serialize for Digest {
-    fn serialize<S: Serializer>(&self, to: S) -> Result<S::Ok, S::Error> {
-        to.collect_str(self)
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_str(self)
     }
 }
 
 impl<'de> Deserialize<'de> for Digest {
-    fn deserialize<D: Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         let mut bytes = [0; 32];
-        let text = String::deserialize(from)?;
+        let text = String::deserialize(deserializer)?;
         hex::decode_to_slice(text.trim_start_matches("sha256:"), &mut bytes)
             .map_err(serde::de::Error::custom)?;
         Ok(Self(bytes))

@@ -1,4 +1,6 @@
-//! The few types that every other module shares.
+//! The small types that all of Muster's crates share: ids, names, times, digests and text helpers.
+//!
+//! Nothing here reads a clock, a file or the network.
 
 #![allow(missing_docs, reason = "only Muster's own crates use this one")]
 

@@ -3,7 +3,7 @@
 use jiff::{SignedDuration, Span, SpanRelativeTo, Timestamp};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use std::ops::Add;
+use std::ops::{Add, Sub};
 use std::time::Duration;
 
 /// Milliseconds since the Unix epoch.
@@ -13,20 +13,24 @@ use std::time::Duration;
 pub struct Moment(pub i64);
 
 impl Moment {
+    /// The same time as a `Timestamp`. A moment outside its range gives the latest timestamp.
     pub fn timestamp(self) -> Timestamp {
         Timestamp::from_millisecond(self.0).unwrap_or(Timestamp::MAX)
     }
 
-    /// Rounded up, for the bound of a range.
+    /// The first moment that is not before `time`, for the bound of a range. `From` would round
+    /// down.
     pub fn at_or_after(time: Timestamp) -> Self {
-        time.checked_add(Duration::from_nanos(999_999))
+        const ALMOST_A_MILLISECOND: Duration = Duration::from_nanos(999_999);
+        time.checked_add(ALMOST_A_MILLISECOND)
             .unwrap_or(time)
             .into()
     }
 
-    /// Zero if `earlier` is not.
+    /// The time from `earlier` to this moment, or zero if `earlier` is in fact later.
     pub fn since(self, earlier: Self) -> Duration {
-        Duration::from_millis(self.0.saturating_sub(earlier.0).try_into().unwrap_or(0))
+        let millis = self.0.saturating_sub(earlier.0);
+        Duration::from_millis(millis.try_into().unwrap_or(0))
     }
 }
 
@@ -45,87 +49,99 @@ impl From<Timestamp> for Moment {
 impl Add<Duration> for Moment {
     type Output = Self;
 
-    fn add(self, wait: Duration) -> Self {
-        Self(
-            self.0
-                .saturating_add(wait.as_millis().try_into().unwrap_or(i64::MAX)),
-        )
+    fn add(self, duration: Duration) -> Self {
+        Self(self.0.saturating_add(saturating_millis(duration)))
     }
 }
 
-impl std::ops::Sub<Duration> for Moment {
+impl Sub<Duration> for Moment {
     type Output = Self;
 
-    fn sub(self, time: Duration) -> Self {
-        Self(
-            self.0
-                .saturating_sub(time.as_millis().try_into().unwrap_or(i64::MAX)),
-        )
+    fn sub(self, duration: Duration) -> Self {
+        Self(self.0.saturating_sub(saturating_millis(duration)))
     }
 }
 
-const LONGEST: Duration = Duration::from_secs(366 * 24 * 3600);
+fn saturating_millis(duration: Duration) -> i64 {
+    duration.as_millis().try_into().unwrap_or(i64::MAX)
+}
 
-/// Reads `30s`, `1h30m`, `2 days`, `1.5h` or `PT30S`.
+const SECONDS_PER_DAY: u64 = 24 * 3600;
+const LEAP_YEAR: Duration = Duration::from_secs(366 * SECONDS_PER_DAY);
+
+/// Parses a duration of up to a year, such as `30s`, `1h30m`, `2 days`, `1.5h` or `PT30S`.
 pub fn parse_duration(text: &str) -> Result<Duration, String> {
-    parse_up_to(text, LONGEST)
+    parse_up_to(text, LEAP_YEAR)
 }
 
-/// The same, for a time that data is kept.
+/// Like [`parse_duration`], but allows up to 100 years. It is for how long data is kept.
 pub fn parse_period(text: &str) -> Result<Duration, String> {
-    parse_up_to(text, LONGEST * 100)
+    parse_up_to(text, LEAP_YEAR * 100)
 }
 
-fn parse_up_to(text: &str, longest: Duration) -> Result<Duration, String> {
-    let words = text.trim().to_lowercase();
-    let span = words.parse::<Span>().ok();
-    // To some it is months, and a retention of six minutes erases for good.
-    if !words.starts_with('p')
-        && text
-            .split(|letter: char| !letter.is_alphabetic())
-            .any(|unit| unit == "M")
-    {
+fn parse_up_to(text: &str, max: Duration) -> Result<Duration, String> {
+    let lowercase = text.trim().to_lowercase();
+    let span = lowercase.parse::<Span>().ok();
+    check_common_mistakes(text, &lowercase, span)?;
+    let duration = span
+        .and_then(|span| span.to_duration(SpanRelativeTo::days_are_24_hours()).ok())
+        .and_then(|signed| Duration::try_from(signed).ok());
+    match duration {
+        Some(duration) if duration <= max => Ok(duration),
+        Some(_) => Err(format!(
+            "`{text}` is longer than the limit of {} days",
+            max.as_secs() / SECONDS_PER_DAY
+        )),
+        None => Err(format!(
+            "`{text}` is not a duration; write a number and a unit, such as 500ms, 30s, 15m, 2h or \
+             7d"
+        )),
+    }
+}
+
+/// Refuses spellings that are ambiguous, and explains those that are almost right. `span` is what
+/// `lowercase` parses as, if anything.
+fn check_common_mistakes(text: &str, lowercase: &str, span: Option<Span>) -> Result<(), String> {
+    // Some people write `6M` for six months. Read as a retention of six minutes, that would erase
+    // their data for good. In ISO 8601, the position of an `M` shows what it means.
+    let is_iso_8601 = lowercase.starts_with('p');
+    let has_capital_m = text
+        .split(|c: char| !c.is_alphabetic())
+        .any(|unit| unit == "M");
+    if has_capital_m && !is_iso_8601 {
         return Err(format!(
             "`{text}` could be minutes or months; write `m` for minutes, or days, such as 180d"
         ));
-    } else if words
+    }
+    let has_comma_after_digit = lowercase
         .as_bytes()
         .windows(2)
-        .any(|pair| pair[0].is_ascii_digit() && pair[1] == b',')
-    {
+        .any(|pair| pair[0].is_ascii_digit() && pair[1] == b',');
+    if has_comma_after_digit {
         return Err(format!(
             "`{text}`: a comma could mark thousands or a fraction; write 2160h, or 1.5h"
         ));
-    } else if span.is_some_and(|span| span.get_months() != 0 || span.get_years() != 0) {
+    }
+    if span.is_some_and(|span| span.get_months() != 0 || span.get_years() != 0) {
         return Err(format!(
             "`{text}`: months and years vary in length; write days, such as 30d or 365d"
         ));
-    } else if span.is_none()
-        && words.contains('.')
-        && words.replace('.', "").parse::<Span>().is_ok()
-    {
+    }
+    let has_unsupported_fraction = span.is_none()
+        && lowercase.contains('.')
+        && lowercase.replace('.', "").parse::<Span>().is_ok();
+    if has_unsupported_fraction {
         return Err(format!(
             "`{text}`: write a fraction as in 0.5h, and only of hours or less; 1.5d is 36h"
         ));
     }
-    let signed = span.and_then(|span| span.to_duration(SpanRelativeTo::days_are_24_hours()).ok());
-    match signed.map(Duration::try_from) {
-        Some(Ok(duration)) if duration <= longest => Ok(duration),
-        Some(Ok(_)) => Err(format!(
-            "`{text}` is longer than the limit of {} days",
-            longest.as_secs() / 86_400
-        )),
-        _ => Err(format!(
-            "`{text}` is not a duration; write a number and a unit, such as 500ms, 30s, 15m, 2h or 7d"
-        )),
-    }
+    Ok(())
 }
 
+/// Formats a duration for people, such as `1h 30m`.
 pub fn spell_duration(duration: Duration) -> String {
-    format!(
-        "{:#}",
-        SignedDuration::try_from(duration).unwrap_or(SignedDuration::MAX)
-    )
+    let signed = SignedDuration::try_from(duration).unwrap_or(SignedDuration::MAX);
+    format!("{signed:#}")
 }
 
 #[cfg(test)]
@@ -151,9 +167,9 @@ mod tests {
             ("fraction", &["1.5d", "0.5 weeks", ".5s"]),
             ("limit of 366 days", &["400d"]),
         ] {
-            texts.iter().for_each(|text| {
-                assert!(parse_duration(text).unwrap_err().contains(cause), "{text}")
-            });
+            for text in texts {
+                assert!(parse_duration(text).unwrap_err().contains(cause), "{text}");
+            }
         }
     }
 }

@@ -1,4 +1,4 @@
-//! Ids and names, one type for each kind.
+//! Ids and validated names. Each kind has its own type, so that one cannot be passed for another.
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -9,22 +9,24 @@ use std::str::FromStr;
 use std::sync::Arc;
 use uuid::Uuid;
 
+const MAX_NAME_BYTES: usize = 64;
+
 /// Names one of Muster's own tasks. A child's task at its agent has an [`a2a_types::TaskId`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
 pub struct TaskId(pub Uuid);
 
 impl TaskId {
-    /// The id of its child with this number.
+    /// The id of the task's child with this number, as users see it: `TASK.NUMBER`.
     pub fn child(self, number: usize) -> String {
         format!("{self}.{number}")
     }
 
-    /// The id holds the time at which it was made.
+    /// When the id was made, which a version 7 UUID records. `None` for other versions that hold no
+    /// time.
     pub fn began(self) -> Option<crate::Moment> {
         let (seconds, nanos) = self.0.get_timestamp()?.to_unix();
-        Some(crate::Moment(
-            (seconds * 1000 + u64::from(nanos) / 1_000_000) as i64,
-        ))
+        let millis = seconds * 1000 + u64::from(nanos) / 1_000_000;
+        Some(crate::Moment(millis as i64))
     }
 }
 
@@ -51,7 +53,7 @@ impl From<TaskId> for a2a_types::TaskId {
     }
 }
 
-/// A UUID as one of A2A's ids, with no `String` on the way.
+/// Formats a UUID as one of A2A's id types, without an intermediate `String`.
 pub fn spell_uuid<Id: for<'a> From<&'a str>>(uuid: Uuid) -> Id {
     Id::from(uuid.hyphenated().encode_lower(&mut Uuid::encode_buffer()))
 }
@@ -94,11 +96,14 @@ impl From<String> for Caller {
     fn from(name: String) -> Self {
         let reserved = [Self::Operator, Self::Anonymous, Self::Muster]
             .into_iter()
-            .find(|one| one.as_str() == name);
-        reserved.unwrap_or_else(|| {
-            name.parse()
-                .map_or_else(|_| Self::Subject(name.into()), Self::Key)
-        })
+            .find(|caller| caller.as_str() == name);
+        if let Some(caller) = reserved {
+            return caller;
+        }
+        match name.parse() {
+            Ok(key_name) => Self::Key(key_name),
+            Err(_) => Self::Subject(name.into()),
+        }
     }
 }
 
@@ -117,14 +122,18 @@ impl fmt::Display for Caller {
 /// What a task keeps of its caller's credentials.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
+#[schemars(rename = "Badge")]
 pub struct Badge {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub key: Option<KeyId>,
-    /// Those of its token. A key's are looked up when they are needed, since they can change.
+    /// The roles in the caller's token. A key's roles can change, so they are looked up when
+    /// needed.
     #[serde(skip_serializing_if = "BTreeSet::is_empty")]
     pub roles: BTreeSet<Role>,
 }
 
+/// Defines a validated name type. `$what` and `$rule` go into its error message. `$first` tests the
+/// first character, and `$rest` tests every character.
 macro_rules! name {
     ($name:ident, $what:literal, $rule:literal, $first:expr, $rest:expr) => {
         #[derive(
@@ -144,11 +153,14 @@ macro_rules! name {
             type Err = String;
 
             fn from_str(text: &str) -> Result<Self, String> {
-                if text.len() <= 64 && text.starts_with($first) && text.chars().all($rest) {
+                if text.len() <= MAX_NAME_BYTES
+                    && text.starts_with($first)
+                    && text.chars().all($rest)
+                {
                     return Ok(Self(text.into()));
                 }
                 Err(format!(
-                    "`{text:.100}` cannot name {}: use up to 64 {}",
+                    "`{text:.100}` cannot name {}: use up to {MAX_NAME_BYTES} {}",
                     $what, $rule
                 ))
             }
@@ -214,6 +226,7 @@ name!(
 );
 
 impl Role {
+    /// The roles that Muster itself gives a meaning to.
     pub const OPERATOR: &str = "operator";
     pub const METRICS: &str = "metrics";
 }
@@ -221,7 +234,8 @@ impl Role {
 name!(
     StepName,
     "a step",
-    "letters, digits and `_`, not starting with a digit; an expression would read a hyphen as a minus",
+    "letters, digits and `_`, not starting with a digit; an expression would read a hyphen as a \
+     minus",
     |c: char| c.is_ascii_alphabetic() || c == '_',
     |c: char| c.is_ascii_alphanumeric() || c == '_'
 );

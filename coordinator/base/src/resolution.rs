@@ -1,4 +1,4 @@
-//! An operator's word on work in doubt.
+//! How an operator resolves an attempt that is in doubt.
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};

@@ -1,17 +1,21 @@
-//! Small helpers for messages.
+//! Helpers for text that people read: messages, hints, and JSON that is safe to print.
 
 use serde::Serialize;
 use std::borrow::Cow;
 
-/// The first `most` characters, with an ellipsis if there were more.
-pub fn clip(text: &str, most: usize) -> String {
-    match text.char_indices().nth(most) {
+/// Only this much of a name is compared, which bounds the cost of the edit distance.
+const MAX_COMPARED_CHARS: usize = 64;
+const MAX_LISTED_CHOICES: usize = 20;
+
+/// The first `max_chars` characters, with an ellipsis if there were more.
+pub fn clip(text: &str, max_chars: usize) -> String {
+    match text.char_indices().nth(max_chars) {
         Some((end, _)) => format!("{}…", &text[..end]),
         None => text.to_owned(),
     }
 }
 
-/// `1 child`, `2 children`, `3 steps`.
+/// A count with its noun in the singular or the plural: `1 child`, `2 children`, `3 steps`.
 pub fn counted(count: usize, noun: &str) -> String {
     match (count, noun) {
         (1, _) => format!("1 {noun}"),
@@ -20,72 +24,72 @@ pub fn counted(count: usize, noun: &str) -> String {
     }
 }
 
-/// The `known` name that `wrong` is probably a slip for.
+/// The `known` name of which `wrong` is probably a typo. About one character in three may differ.
 pub fn nearest<'a>(wrong: &str, known: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
-    let wrong = clip(wrong, 64).to_lowercase();
-    let scored = known.into_iter().map(|name| {
-        (
-            strsim::damerau_levenshtein(&wrong, &clip(name, 64).to_lowercase()),
-            name,
-        )
-    });
-    scored
-        .min()
-        .filter(|(distance, _)| *distance <= wrong.len().div_ceil(3))
-        .map(|(_, name)| name)
+    let comparable = |name: &str| clip(name, MAX_COMPARED_CHARS).to_lowercase();
+    let wrong = comparable(wrong);
+    let (distance, name) = known
+        .into_iter()
+        .map(|name| (strsim::damerau_levenshtein(&wrong, &comparable(name)), name))
+        .min()?;
+    (distance <= wrong.len().div_ceil(3)).then_some(name)
 }
 
 /// A hint that offers the nearest of the `known` names, or else lists them.
 pub fn did_you_mean<'a>(wrong: &str, known: impl IntoIterator<Item = &'a str>) -> String {
     let known: Vec<_> = known.into_iter().collect();
-    match nearest(wrong, known.iter().copied()) {
-        Some(nearest) => format!("did you mean `{nearest}`?"),
-        None if known.is_empty() => "there are none".to_owned(),
-        None => {
-            let listed: Vec<_> = known
-                .iter()
-                .take(20)
-                .map(|name| format!("`{name:.64}`"))
-                .collect();
-            format!(
-                "the choices are {}{}",
-                listed.join(", "),
-                if known.len() > 20 { " and more" } else { "" }
-            )
-        }
+    if known.is_empty() {
+        return "there are none".to_owned();
     }
+    if let Some(nearest) = nearest(wrong, known.iter().copied()) {
+        return format!("did you mean `{nearest}`?");
+    }
+    let listed: Vec<_> = known
+        .iter()
+        .take(MAX_LISTED_CHOICES)
+        .map(|name| format!("`{name:.64}`"))
+        .collect();
+    let more = if known.len() > listed.len() {
+        " and more"
+    } else {
+        ""
+    };
+    format!("the choices are {}{more}", listed.join(", "))
 }
 
-/// Spells control characters, and those that reorder text, as JSON does. So JSON keeps its meaning through this.
+/// Makes text safe to print on a terminal, by escaping control characters and those that change the
+/// direction of text. The escapes are JSON's, such as `\u001b`, so JSON keeps its meaning.
 pub fn printable(text: &str) -> Cow<'_, str> {
-    let is_unsafe = |c: char| {
-        c.is_control() && c != '\n' && c != '\t'
-            || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
-    };
-    if !text.contains(is_unsafe) {
+    if !text.contains(is_unsafe_to_print) {
         return text.into();
     }
-    let spell = |c: char| {
-        if is_unsafe(c) {
+    let escape = |c: char| {
+        if is_unsafe_to_print(c) {
             format!("\\u{:04x}", c as u32)
         } else {
             c.to_string()
         }
     };
-    text.replace("\r\n", "\n").chars().map(spell).collect()
+    text.replace("\r\n", "\n").chars().map(escape).collect()
 }
 
-/// Compact JSON of one of Muster's own types. It is printable as it is, so an export has the bytes that were hashed.
+fn is_unsafe_to_print(c: char) -> bool {
+    let is_control = c.is_control() && c != '\n' && c != '\t';
+    let changes_direction = matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
+    is_control || changes_direction
+}
+
+/// Compact JSON of one of Muster's own types. It is already [`printable`], so an export can print
+/// the very bytes that were hashed.
 pub fn to_json(value: &impl Serialize) -> String {
-    printable_json(
-        serde_json::to_string(value)
-            .expect("Muster's types have string keys and no failing serializers"),
-    )
+    let json = serde_json::to_string(value)
+        .expect("Muster's types have string keys and no failing serializers");
+    printable_json(json)
 }
 
-/// The same, for compact JSON that is written already.
+/// Escapes compact JSON that is already serialized, as [`to_json`] would have.
 pub fn printable_json(json: String) -> String {
-    // The serializer has dealt with everything below DEL.
+    // The serializer has already escaped every control character below DEL.
     if json.is_ascii() && !json.contains('\u{7f}') {
         json
     } else {
@@ -93,7 +97,7 @@ pub fn printable_json(json: String) -> String {
     }
 }
 
-/// Reads a count that cannot be zero.
+/// Parses a type such as `NonZeroU32`, with an error message for the command line.
 pub fn one_or_more<T: std::str::FromStr>(text: &str) -> Result<T, &'static str> {
     text.parse()
         .map_err(|_| "expected a whole number from 1 to about four billion")
