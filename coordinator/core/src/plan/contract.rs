@@ -1,99 +1,95 @@
-//! The schemas that an agent's card publishes for what its skills take and give.
+//! The schemas that an agent's card publishes for the input and output of its skills.
+//!
+//! They are read from the card once, when the agent is pinned, and stored with the pin.
+//! [`Contracts`] is their compiled form. It checks each message before it is sent, and gives the
+//! schema for the answer to a step that has no `expect`.
 
-use super::{Expect, Schema};
+use super::schema::Violation;
+use super::{Expect, Schema, json};
 use a2a_types::Part;
-use agent_card::AgentCard;
+use agent_card::{AgentCard, MediaSchema, mode_covers};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use std::collections::BTreeMap;
 
-/// As a pin stores them.
+/// The key in `modes` for a step that names no skill.
+const NO_SKILL: &str = "";
+
+/// A card's schemas, in the form in which a pin stores them.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Published {
     /// By media type.
     schemas: BTreeMap<String, Value>,
-    /// By skill. Under the empty name are those for a step that names none.
-    modes: BTreeMap<String, Modes>,
+    /// By skill id, or [`NO_SKILL`]. A skill that has no schemas is left out.
+    modes: BTreeMap<String, SkillModes>,
 }
 
-/// The media types of a skill that have a schema.
+/// Those media types of a skill that have a schema.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-struct Modes {
+struct SkillModes {
     inputs: Vec<String>,
-    /// Set if there is just one, since nothing says which of several an answer will be.
+    /// Set only if there is exactly one, since nothing says which of several an answer will have.
     output: Option<String>,
 }
 
 impl Published {
-    /// What the card publishes, and a warning for each schema that is passed over.
+    /// The card's usable schemas, and a warning for each one that is ignored.
     pub fn read(card: &AgentCard) -> (Self, Vec<String>) {
-        let usable = |entry: serde_json::Result<agent_card::MediaSchema>| {
-            let entry = entry.map_err(|error| format!("a schema that cannot be read ({error})"))?;
-            let unusable = |why: &str| format!("a schema for `{:.100}` {why}", entry.media_type);
-            let mut schema = entry
-                .schema
-                .ok_or_else(|| unusable("only by URL, and Muster fetches none"))?;
-            match (entry.dialect, schema.as_object_mut()) {
-                (Some(other), _) if !other.contains("//json-schema.org/") => {
-                    return Err(unusable("that is not JSON Schema"));
+        let mut published = Self::default();
+        let mut warnings = Vec::new();
+        for entry in card.schemas() {
+            match usable_schema(entry) {
+                Ok((media_type, schema)) => {
+                    published.schemas.insert(media_type, schema);
                 }
-                (Some(draft), Some(keys)) => drop(keys.entry("$schema").or_insert(draft.into())),
-                _ => {}
-            }
-            Schema::compile_published(&schema)
-                .map_err(|(fault, _)| unusable(&format!("that is wrong {fault}")))?;
-            Ok((entry.media_type, schema))
-        };
-        let (mut published, mut warnings) = (Self::default(), Vec::new());
-        for entry in card.schemas().map(usable) {
-            match entry {
-                Ok((media_type, schema)) => drop(published.schemas.insert(media_type, schema)),
                 Err(what) => warnings.push(format!(
                     "the card gives {what}; nothing is checked against it"
                 )),
             }
         }
-        let described = |modes: &[String]| -> Vec<String> {
-            let is_named = |media_type: &&String| {
-                modes
-                    .iter()
-                    .any(|mode| agent_card::mode_covers(media_type, mode))
-            };
-            published.schemas.keys().filter(is_named).cloned().collect()
+        for skill in &card.skills {
+            published.add_modes(card, &skill.id, Some(&skill.id));
+        }
+        // A step that names no skill gets the card's only skill, or else the card's defaults.
+        let only_skill = match &card.skills[..] {
+            [only] => Some(only.id.as_str()),
+            _ => None,
         };
-        let only = card
-            .skills
-            .first()
-            .filter(|_| card.skills.len() == 1)
-            .map(|skill| skill.id.as_str());
-        let skills = card
-            .skills
-            .iter()
-            .map(|skill| (skill.id.as_str(), Some(skill.id.as_str())));
-        let modes = skills.chain([("", only)]).map(|(name, skill)| {
-            let (inputs, outputs) = card.modes(skill);
-            let output = <[String; 1]>::try_from(described(outputs))
-                .ok()
-                .map(|[only]| only);
-            (
-                name.to_owned(),
-                Modes {
-                    inputs: described(inputs),
-                    output,
-                },
-            )
-        });
-        published.modes = modes
-            .filter(|(_, modes)| *modes != Modes::default())
-            .collect();
+        published.add_modes(card, NO_SKILL, only_skill);
         (published, warnings)
+    }
+
+    /// Records the media types of `skill` under `key`, if any of them has a schema.
+    fn add_modes(&mut self, card: &AgentCard, key: &str, skill: Option<&str>) {
+        let (inputs, outputs) = card.modes(skill);
+        let mut outputs = self.media_types_among(outputs);
+        let modes = SkillModes {
+            inputs: self.media_types_among(inputs),
+            output: if outputs.len() == 1 {
+                outputs.pop()
+            } else {
+                None
+            },
+        };
+        if modes != SkillModes::default() {
+            self.modes.insert(key.to_owned(), modes);
+        }
+    }
+
+    /// The media types that have a schema and match one of a skill's `modes`.
+    fn media_types_among(&self, modes: &[String]) -> Vec<String> {
+        self.schemas
+            .keys()
+            .filter(|media_type| modes.iter().any(|mode| mode_covers(media_type, mode)))
+            .cloned()
+            .collect()
     }
 
     pub fn is_empty(&self) -> bool {
         self.schemas.is_empty()
     }
 
-    /// Whether the part is labelled with one of these media types.
+    /// Whether there is a schema for the part's media type.
     pub fn describes(&self, part: &Part) -> bool {
         part.media_type
             .as_ref()
@@ -101,23 +97,45 @@ impl Published {
     }
 }
 
-/// The same, compiled.
+/// The media type and the schema of one entry of a card. An error completes the sentence "the card
+/// gives …".
+fn usable_schema(entry: serde_json::Result<MediaSchema>) -> Result<(String, Value), String> {
+    let entry = entry.map_err(|error| format!("a schema that cannot be read ({error})"))?;
+    let unusable = |why: &str| format!("a schema for `{:.100}` {why}", entry.media_type);
+    let mut schema = entry
+        .schema
+        .ok_or_else(|| unusable("only by URL, and Muster fetches none"))?;
+    if let Some(dialect) = entry.dialect {
+        if !dialect.contains("//json-schema.org/") {
+            return Err(unusable("that is not JSON Schema"));
+        }
+        if let Some(keywords) = schema.as_object_mut() {
+            keywords.entry("$schema").or_insert(dialect.into());
+        }
+    }
+    Schema::compile_published(&schema)
+        .map_err(|(violation, _help)| unusable(&format!("that is wrong {violation}")))?;
+    Ok((entry.media_type, schema))
+}
+
+/// A card's schemas, compiled.
 #[derive(Default)]
 pub struct Contracts {
+    /// By media type. Each is an [`Expect::Schema`], so that it can stand in for a step's `expect`.
     schemas: BTreeMap<String, Expect>,
-    modes: BTreeMap<String, Modes>,
+    modes: BTreeMap<String, SkillModes>,
 }
 
 impl Contracts {
     pub fn of(published: &Published) -> Self {
-        let compile = |(media_type, schema): (&String, _)| {
-            Some((
-                media_type.clone(),
-                Expect::Schema(Schema::compile_published(schema).ok()?),
-            ))
-        };
+        let mut schemas = BTreeMap::new();
+        for (media_type, schema) in &published.schemas {
+            if let Ok(schema) = Schema::compile_published(schema) {
+                schemas.insert(media_type.clone(), Expect::Schema(schema));
+            }
+        }
         Self {
-            schemas: published.schemas.iter().filter_map(compile).collect(),
+            schemas,
             modes: published.modes.clone(),
         }
     }
@@ -126,71 +144,83 @@ impl Contracts {
         self.modes.is_empty()
     }
 
+    fn modes_of(&self, skill: Option<&str>) -> Option<&SkillModes> {
+        self.modes.get(skill.unwrap_or(NO_SKILL))
+    }
+
+    fn schema(&self, media_type: &str) -> Option<&Schema> {
+        match self.schemas.get(media_type)? {
+            Expect::Schema(schema) => Some(schema),
+            _ => None,
+        }
+    }
+
     /// The media type of the skill's answer, and its schema.
     pub fn output(&self, skill: Option<&str>) -> Option<(&String, &Expect)> {
-        self.schemas
-            .get_key_value(self.modes.get(skill.unwrap_or_default())?.output.as_ref()?)
+        let media_type = self.modes_of(skill)?.output.as_ref()?;
+        self.schemas.get_key_value(media_type)
     }
 
-    /// The schemas of what the skill takes and gives, as JSON.
+    /// The skill's first input schema and its output schema, in that order, as JSON text.
     pub fn texts(&self, skill: Option<&str>) -> [Option<&str>; 2] {
-        let modes = self.modes.get(skill.unwrap_or_default());
-        [
-            modes.and_then(|modes| modes.inputs.first()),
-            modes.and_then(|modes| modes.output.as_ref()),
-        ]
-        .map(|media_type| {
-            if let Expect::Schema(schema) = self.schemas.get(media_type?)? {
-                Some(schema.text.as_str())
-            } else {
-                None
-            }
-        })
+        let modes = self.modes_of(skill);
+        let input = modes.and_then(|modes| modes.inputs.first());
+        let output = modes.and_then(|modes| modes.output.as_ref());
+        [input, output].map(|media_type| Some(self.schema(media_type?)?.text.as_str()))
     }
 
-    /// The media type to label a part with, or why the skill would not take it. Of a message's data parts, the first
-    /// must pass one of the skill's schemas. Any that claims one of their types must pass that one.
-    fn admit(
-        &self,
-        skill: Option<&str>,
-        part: &Part,
-        is_first: bool,
-    ) -> Result<Option<&str>, String> {
-        let (Some(modes), Some(data)) = (self.modes.get(skill.unwrap_or_default()), part.as_data())
-        else {
-            return Ok(None);
-        };
-        let claimed = modes.inputs.iter().find(|own| {
-            part.media_type
+    /// Checks the parts of a message against the skill's input schemas. Gives the media type to
+    /// label each part with, which is `None` where no schema applies.
+    ///
+    /// A data part that declares one of the skill's media types must pass that type's schema.
+    /// Otherwise only the first data part is checked, and it must pass any one of the schemas.
+    pub fn labels(&self, skill: Option<&str>, parts: &[Part]) -> Result<Vec<Option<&str>>, String> {
+        let inputs = self.modes_of(skill).map_or(&[][..], |modes| &modes.inputs);
+        let first_data = parts.iter().position(|part| part.as_data().is_some());
+        let check = |(position, part): (usize, &Part)| {
+            let declared = part
+                .media_type
                 .as_ref()
-                .is_some_and(|claimed| agent_card::mode_covers(own, claimed))
-        });
-        let applies =
-            |media_type: &&String| claimed.map_or(is_first, |claimed| claimed == *media_type);
-        let (mut fault, data) = (None, super::json::normalised(data.clone()));
-        for media_type in modes.inputs.iter().filter(applies) {
-            let Some(Expect::Schema(schema)) = self.schemas.get(media_type) else {
+                .and_then(|declared| inputs.iter().find(|input| mode_covers(input, declared)));
+            let candidates = match declared {
+                Some(media_type) => std::slice::from_ref(media_type),
+                None if first_data == Some(position) => inputs,
+                None => &[],
+            };
+            match part.as_data() {
+                Some(data) if !candidates.is_empty() => self.first_passing(candidates, data),
+                _ => Ok(None),
+            }
+        };
+        parts.iter().enumerate().map(check).collect()
+    }
+
+    /// The first of the `media_types` whose schema the data passes. If it fails them all, the error
+    /// is about the first.
+    fn first_passing<'a>(
+        &self,
+        media_types: &'a [String],
+        data: &Value,
+    ) -> Result<Option<&'a str>, String> {
+        let data = json::normalised(data.clone());
+        let mut first_failure: Option<(&str, Violation)> = None;
+        for media_type in media_types {
+            let Some(schema) = self.schema(media_type) else {
                 continue;
             };
             match schema.check(&data) {
                 Ok(()) => return Ok(Some(media_type)),
-                Err(violation) => fault = fault.or(Some((media_type, violation))),
+                Err(violation) => {
+                    first_failure.get_or_insert((media_type, violation));
+                }
             }
         }
-        fault.map_or(Ok(None), |(media_type, violation)| {
-            Err(format!(
-                "the message was not sent, because it fails the agent's schema for `{media_type:.100}` {violation}"
-            ))
-        })
-    }
-
-    /// What [`admit`](Self::admit) says of each part.
-    pub fn labels(&self, skill: Option<&str>, parts: &[Part]) -> Result<Vec<Option<&str>>, String> {
-        let first = parts.iter().position(|part| part.as_data().is_some());
-        parts
-            .iter()
-            .enumerate()
-            .map(|(at, part)| self.admit(skill, part, first == Some(at)))
-            .collect()
+        match first_failure {
+            Some((media_type, violation)) => Err(format!(
+                "the message was not sent, because it fails the agent's schema for \
+                 `{media_type:.100}` {violation}"
+            )),
+            None => Ok(None),
+        }
     }
 }

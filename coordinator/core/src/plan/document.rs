@@ -1,4 +1,8 @@
-//! A plan as it is written. These types give both the list of known keys and the schema for editors.
+//! A plan as it is written, before it is compiled.
+//!
+//! These types give both the list of known keys and the JSON Schema for editors, so their doc
+//! comments are text that users see. Many fields are plain `Value`s, which the compiler checks
+//! itself to give better messages.
 
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::Deserialize;
@@ -57,12 +61,12 @@ pub(super) struct LimitsDocument {
 #[schemars(rename = "Goal", deny_unknown_fields)]
 pub(super) struct GoalDocument {
     /// The model that proposes, or a list of them to fall back on.
-    #[schemars(schema_with = "one_or_many")]
+    #[schemars(schema_with = "one_or_many_schema")]
     pub model: Value,
     /// What is to be achieved.
     pub text: String,
     /// All that it may call: agents, tool servers, or single tools as `server/name`.
-    #[schemars(schema_with = "one_or_many")]
+    #[schemars(schema_with = "one_or_many_schema")]
     pub among: Value,
     pub mode: Option<GoalMode>,
     /// How many plans, or calls, it may have run. The default is 3, or 10.
@@ -104,7 +108,8 @@ pub(super) struct RetryDocument {
     /// The most attempts that may follow the first.
     #[schemars(range(max = 100))]
     pub max: usize,
-    /// The least that the first retry waits. Each further one waits twice as long. The default is about 200ms.
+    /// The least that the first retry waits. Each further one waits twice as long. The default is
+    /// about 200ms.
     #[serde(default)]
     #[schemars(with = "Option<String>")]
     pub delay: Option<Value>,
@@ -131,7 +136,8 @@ pub(super) struct ApprovalDocument {
     #[serde(default)]
     #[schemars(with = "Option<String>")]
     pub expires: Option<Value>,
-    /// A step to run again just before the send. If its result has changed, the approver is asked again.
+    /// A step to run again just before the send. If its result has changed, the approver is asked
+    /// again.
     pub recheck: Option<String>,
 }
 
@@ -149,16 +155,12 @@ const UNDO_KEYS: [&str; 10] = [
     "on_unavailable",
 ];
 
-fn undo(_: &mut SchemaGenerator) -> Schema {
-    let keys: Map<_, _> = UNDO_KEYS
-        .iter()
-        .map(|key| {
-            (
-                key.to_string(),
-                json!({"$ref": format!("#/$defs/Step/properties/{key}")}),
-            )
-        })
-        .collect();
+fn undo_schema(_: &mut SchemaGenerator) -> Schema {
+    let mut keys = Map::new();
+    for key in UNDO_KEYS {
+        let same_as_in_a_step = json!({"$ref": format!("#/$defs/Step/properties/{key}")});
+        keys.insert(key.to_owned(), same_as_in_a_step);
+    }
     json_schema!({"type": "object", "properties": keys, "additionalProperties": false})
 }
 
@@ -167,29 +169,32 @@ fn undo(_: &mut SchemaGenerator) -> Schema {
 #[serde(expecting = "a step: keys such as `agent` and `expect`")]
 #[schemars(rename = "Step", deny_unknown_fields)]
 pub(super) struct StepDocument {
-    /// The agent to call: `name`, `name@^1.2`, a list of those, or an expression that gives some of `among`.
+    /// The agent to call: `name`, `name@^1.2`, a list of those, or an expression that gives some of
+    /// `among`.
     #[serde(default)]
-    #[schemars(schema_with = "one_or_many")]
+    #[schemars(schema_with = "one_or_many_schema")]
     pub agent: Option<Value>,
     /// In place of an agent: a model to call, or a list of them.
     #[serde(default)]
-    #[schemars(schema_with = "one_or_many")]
+    #[schemars(schema_with = "one_or_many_schema")]
     pub model: Option<Value>,
-    /// The model's standing instructions. It is plain text, so no data can get into it.
+    /// The model's system prompt. It is plain text, so no data can get into it.
     pub system: Option<String>,
     /// In place of an agent: an MCP tool, as `server/name`. `send` gives its arguments.
     pub tool: Option<String>,
-    /// In place of an agent: a goal, for which a model proposes what to call. `send` gives its input.
+    /// In place of an agent: a goal, for which a model proposes what to call. `send` gives its
+    /// input.
     #[serde(default)]
     #[schemars(with = "Option<GoalDocument>")]
     pub goal: Option<Value>,
     /// The agents that an expression in `agent` may give.
     #[serde(default)]
-    #[schemars(schema_with = "one_or_many")]
+    #[schemars(schema_with = "one_or_many_schema")]
     pub among: Option<Value>,
     /// How several agents fill one slot.
     pub combine: Option<CombineMode>,
-    /// How many accepted results a slot needs. The default is all, or for a vote an agreeing majority.
+    /// How many accepted results a slot needs. The default is all, or for a vote an agreeing
+    /// majority.
     #[schemars(range(min = 1))]
     pub quorum: Option<usize>,
     /// An expression over `result` on which votes are compared. The default is the whole result.
@@ -200,7 +205,8 @@ pub(super) struct StepDocument {
     #[serde(default)]
     #[schemars(with = "Option<String>")]
     pub hedge: Option<Value>,
-    /// A skill that the agent's pinned card must offer. Without `agent`: every agent that offers it.
+    /// A skill that the agent's pinned card must offer. Without `agent`: every agent that offers
+    /// it.
     pub skill: Option<String>,
     /// In place of an agent: the step's result.
     #[expect(
@@ -220,7 +226,8 @@ pub(super) struct StepDocument {
     #[serde(default)]
     #[schemars(with = "Option<RepeatDocument>")]
     pub repeat: Option<Value>,
-    /// What to send. A string goes as text, anything else as data. The default is `item`, or else the caller's parts.
+    /// What to send. A string goes as text, anything else as data. The default is `item`, or else
+    /// the caller's parts.
     pub send: Option<Value>,
     /// A list of A2A parts to send as well.
     pub attach: Option<Value>,
@@ -230,20 +237,21 @@ pub(super) struct StepDocument {
     pub artifact: Option<String>,
     /// An expression over `result` that must hold, or a list of them.
     #[serde(default)]
-    #[schemars(schema_with = "one_or_many")]
+    #[schemars(schema_with = "one_or_many_schema")]
     pub check: Option<Value>,
     /// A list. The step has one slot for each item.
     pub for_each: Option<Value>,
     /// How many slots run at once. The default is 64.
     #[schemars(range(min = 1))]
     pub concurrency: Option<usize>,
-    /// How many slots must be filled: `all` (the default), `any`, a number, or a share such as `80%`.
+    /// How many slots must be filled: `all` (the default), `any`, a number, or a share such as
+    /// `80%`.
     #[serde(default)]
-    #[schemars(schema_with = "require")]
+    #[schemars(schema_with = "require_schema")]
     pub require: Option<Value>,
     /// Steps that must end first, although this one uses nothing from them.
     #[serde(default)]
-    #[schemars(schema_with = "one_or_many")]
+    #[schemars(schema_with = "one_or_many_schema")]
     pub needs: Option<Value>,
     /// An expression. If it is false, the step is skipped.
     #[serde(rename = "if")]
@@ -262,13 +270,14 @@ pub(super) struct StepDocument {
     pub timeout: Option<Value>,
     /// Further attempts after a failed or invalid one: a number, or a policy. The default is 0.
     #[serde(default)]
-    #[schemars(schema_with = "retry")]
+    #[schemars(schema_with = "retry_schema")]
     pub retry: Option<Value>,
     /// What follows while the agent is down, busy, paused or drifted.
     pub on_unavailable: Option<OnUnavailable>,
     /// Whether doing the work twice is harmless. Only then is work in doubt tried again.
     pub idempotent: Option<bool>,
-    /// Append the schema to the message, and on a retry what was wrong. For agents that are models underneath.
+    /// Append the schema to the message, and on a retry what was wrong. For agents that are models
+    /// underneath.
     pub instruct: Option<bool>,
     /// How long the agent's conversation lasts.
     pub session: Option<Session>,
@@ -280,7 +289,7 @@ pub(super) struct StepDocument {
     pub approval: Option<Value>,
     /// The call that undoes this one. Its `agent` defaults to the one that did the work.
     #[serde(default)]
-    #[schemars(schema_with = "undo")]
+    #[schemars(schema_with = "undo_schema")]
     pub compensate: Option<Value>,
 }
 
@@ -306,6 +315,7 @@ pub enum OnQuestion {
 
 #[derive(Clone, Copy, Default, PartialEq, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
+#[schemars(rename = "Session")]
 pub enum Session {
     /// Each attempt has a context of its own.
     #[default]
@@ -361,17 +371,21 @@ pub(super) enum CombineMode {
     Merge,
 }
 
-fn one_or_many(_: &mut SchemaGenerator) -> Schema {
+fn one_or_many_schema(_: &mut SchemaGenerator) -> Schema {
     json_schema!({"type": ["string", "array"], "items": {"type": "string"}})
 }
 
-fn retry(generator: &mut SchemaGenerator) -> Schema {
+fn retry_schema(generator: &mut SchemaGenerator) -> Schema {
     let count = json!({"type": "integer", "minimum": 0, "maximum": 100});
     json_schema!({"anyOf": [count, generator.subschema_for::<RetryDocument>()]})
 }
 
-fn require(_: &mut SchemaGenerator) -> Schema {
-    json_schema!({"type": ["string", "integer"], "minimum": 1, "pattern": "^(all|any|[0-9.]+ ?%)$"})
+fn require_schema(_: &mut SchemaGenerator) -> Schema {
+    json_schema!({
+        "type": ["string", "integer"],
+        "minimum": 1,
+        "pattern": "^(all|any|[0-9.]+ ?%)$",
+    })
 }
 
 /// The JSON Schema of a plan file.
@@ -381,12 +395,13 @@ pub fn json_schema() -> &'static Value {
     &SCHEMA
 }
 
-/// The keys that a map may have.
+/// The keys that one kind of map in a plan may have.
 pub(super) struct KnownKeys<'a> {
     pub known: Vec<&'a str>,
 }
 
 impl<'a> KnownKeys<'a> {
+    /// The keys that a JSON Schema lists under `properties`.
     pub(super) fn of(schema: &'a Value) -> Self {
         let known = schema["properties"]
             .as_object()
@@ -398,32 +413,36 @@ impl<'a> KnownKeys<'a> {
         }
     }
 
+    fn of_definition(name: &str) -> Self {
+        Self::of(&json_schema()["$defs"][name])
+    }
+
     pub(super) fn plan() -> Self {
         Self::of(json_schema())
     }
 
     pub(super) fn step() -> Self {
-        Self::of(&json_schema()["$defs"]["Step"])
+        Self::of_definition("Step")
     }
 
     pub(super) fn goal() -> Self {
-        Self::of(&json_schema()["$defs"]["Goal"])
+        Self::of_definition("Goal")
     }
 
     pub(super) fn approval() -> Self {
-        Self::of(&json_schema()["$defs"]["Approval"])
+        Self::of_definition("Approval")
     }
 
     pub(super) fn limits() -> Self {
-        Self::of(&json_schema()["$defs"]["Limits"])
+        Self::of_definition("Limits")
     }
 
     pub(super) fn repeat() -> Self {
-        Self::of(&json_schema()["$defs"]["Repeat"])
+        Self::of_definition("Repeat")
     }
 
     pub(super) fn retry() -> Self {
-        Self::of(&json_schema()["$defs"]["Retry"])
+        Self::of_definition("Retry")
     }
 
     pub(super) fn undo() -> Self {

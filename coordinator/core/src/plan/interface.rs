@@ -1,9 +1,9 @@
-//! The schemas of what a plan takes and gives, for its card.
+//! The schemas and media types of a plan's input and output, which Muster's card publishes.
 
-use super::{Combine, Expect, OnFailure, Plan, PlanName, Work};
+use super::{Combine, Expect, OnFailure, Plan, PlanName, Step, Work};
 use serde_json::Value;
 
-/// Which end of a plan a media type describes.
+/// Selects a plan's input or its output.
 #[derive(Clone, Copy)]
 pub enum End {
     Input,
@@ -13,73 +13,69 @@ pub enum End {
 impl End {
     /// What the media types of all plans start with.
     pub(crate) const FAMILY: &str = "application/vnd.muster.";
+
+    /// For example, `application/vnd.muster.review.input+json`.
     pub fn media_type(self, plan: &PlanName) -> String {
-        let end = if matches!(self, Self::Input) {
-            "input"
-        } else {
-            "output"
+        let side = match self {
+            Self::Input => "input",
+            Self::Output => "output",
         };
-        format!(
-            "{}{}.{end}+json",
-            Self::FAMILY,
-            plan.as_str().to_ascii_lowercase()
-        )
+        let plan = plan.as_str().to_ascii_lowercase();
+        format!("{}{plan}.{side}+json", Self::FAMILY)
     }
 }
 
 impl Plan {
-    /// The output has a schema where it is the result of one step, which has been held to that schema.
-    pub fn schema_of(&self, end: End) -> Option<&Value> {
-        if matches!(end, End::Input) {
-            return self.document.get("input");
+    /// The JSON Schema of the plan's input or output, if it has one.
+    pub fn schema_of(&self, side: End) -> Option<&Value> {
+        match side {
+            End::Input => self.document.get("input"),
+            End::Output => self.output_schema(),
         }
-        let expression = self.document["output"]
-            .as_str()?
-            .trim()
-            .strip_prefix("${{")?
-            .strip_suffix("}}")?;
-        let name = expression
-            .trim()
-            .strip_prefix("steps.")?
-            .strip_suffix(".result")?;
-        // A step that waits for one that may fail can be skipped, and its result is then null.
-        let always_runs = self
-            .body
-            .steps
-            .iter()
-            .all(|step| step.on_failure == OnFailure::Fail || !self.leads_to(step, name));
-        let step = self
-            .body
-            .steps
-            .iter()
-            .find(|step| step.name.as_str() == name)
-            .filter(|_| always_runs)?;
-        let is_one_value = match &step.work {
-            Work::Call(call) => {
-                matches!(call.combine, Combine::First { .. } | Combine::Vote { .. })
-            }
-            _ => true,
-        };
-        let is_held = matches!(step.expect, Expect::Schema(_))
-            && step.for_each.is_none()
-            && step.condition.is_none();
-        (is_one_value && is_held).then(|| &self.document["steps"][name]["expect"])
     }
 
-    /// Whether the step of this name is `earlier`, or waits for it however indirectly.
-    fn leads_to(&self, earlier: &super::Step, name: &str) -> bool {
-        let (mut reached, mut next) = (vec![&earlier.name], 0);
-        while let Some(&one) = reached.get(next) {
-            let later = self
-                .body
-                .steps
+    /// A plan does not declare a schema for its output. The output has one only if it is always the
+    /// result of one step, and that result was checked against a schema.
+    fn output_schema(&self) -> Option<&Value> {
+        let name = self.output_step_name()?;
+        let steps = &self.body.steps;
+        let step = steps.iter().find(|step| step.name.as_str() == name)?;
+        // A step that waits for one that may fail can be skipped, and its result is then null.
+        let may_be_skipped = step.condition.is_some()
+            || steps
                 .iter()
-                .filter(|step| step.after.iter().any(|before| before.step == *one));
-            let new: Vec<_> = later
-                .map(|step| &step.name)
-                .filter(|later| !reached.contains(later))
-                .collect();
-            reached.extend(new);
+                .any(|other| other.on_failure != OnFailure::Fail && self.leads_to(other, name));
+        let combines_results = match &step.work {
+            Work::Call(call) => matches!(call.combine, Combine::Collect | Combine::Merge),
+            _ => false,
+        };
+        let is_one_value = step.for_each.is_none() && !combines_results;
+        let has_schema = matches!(step.expect, Expect::Schema(_));
+        (has_schema && is_one_value && !may_be_skipped)
+            .then(|| &self.document["steps"][name]["expect"])
+    }
+
+    /// The `NAME`, if the plan's `output` has the form `${{ steps.NAME.result }}`.
+    fn output_step_name(&self) -> Option<&str> {
+        let output = self.document["output"].as_str()?.trim();
+        let expression = output.strip_prefix("${{")?.strip_suffix("}}")?.trim();
+        expression.strip_prefix("steps.")?.strip_suffix(".result")
+    }
+
+    /// Whether the step called `name` is `earlier`, or waits for it directly or indirectly.
+    fn leads_to(&self, earlier: &Step, name: &str) -> bool {
+        let mut reached = vec![&earlier.name];
+        let mut next = 0;
+        while let Some(&current) = reached.get(next) {
+            for step in &self.body.steps {
+                let waits = step
+                    .after
+                    .iter()
+                    .any(|dependency| dependency.step == *current);
+                if waits && !reached.contains(&&step.name) {
+                    reached.push(&step.name);
+                }
+            }
             next += 1;
         }
         reached.iter().any(|step| step.as_str() == name)

@@ -1,14 +1,20 @@
-//! Users' JSON: one kind of number, and its size.
+//! Helpers for JSON that comes from users and agents.
+//!
+//! Muster has one kind of number: `3.0` and `3` are the same value. JSON is normalised as it comes
+//! in, so that `==` on values agrees with that.
 
 use a2a_types::unreadable;
 use serde_json::Value;
 
 /// Beyond this a float no longer stands for one particular integer.
-const EXACT: f64 = (1u64 << 53) as f64;
+const MAX_EXACT_INTEGER: f64 = (1u64 << 53) as f64;
+
+/// Roughly the bytes that any value takes, without the strings and the values inside it.
+const BYTES_PER_VALUE: usize = 64;
 
 /// A float as JSON, with `3.0` as `3`. `None` for infinity and NaN.
 pub fn number(float: f64) -> Option<Value> {
-    if float.fract() == 0.0 && float.abs() <= EXACT {
+    if float.fract() == 0.0 && float.abs() <= MAX_EXACT_INTEGER {
         Some((float as i64).into())
     } else {
         serde_json::Number::from_f64(float).map(Value::Number)
@@ -19,12 +25,21 @@ pub fn number(float: f64) -> Option<Value> {
 pub fn normalise(value: &mut Value) {
     match value {
         Value::Number(n) if n.is_f64() => *value = n.as_f64().and_then(number).unwrap_or_default(),
-        Value::Array(items) => items.iter_mut().for_each(normalise),
-        Value::Object(fields) => fields.values_mut().for_each(normalise),
+        Value::Array(items) => {
+            for item in items {
+                normalise(item);
+            }
+        }
+        Value::Object(fields) => {
+            for field in fields.values_mut() {
+                normalise(field);
+            }
+        }
         _ => {}
     }
 }
 
+/// Like [`normalise`], for an owned value.
 pub fn normalised(mut value: Value) -> Value {
     normalise(&mut value);
     value
@@ -32,7 +47,7 @@ pub fn normalised(mut value: Value) -> Value {
 
 /// Roughly the bytes that a value takes in memory.
 pub(crate) fn weight(value: &Value) -> usize {
-    64 + match value {
+    let contents = match value {
         Value::String(text) => text.len(),
         Value::Array(items) => items.iter().map(weight).sum(),
         Value::Object(fields) => fields
@@ -40,9 +55,19 @@ pub(crate) fn weight(value: &Value) -> usize {
             .map(|(key, field)| key.len() + weight(field))
             .sum(),
         _ => 0,
+    };
+    BYTES_PER_VALUE + contents
+}
+
+/// A string as it is, and any other value as JSON.
+pub(super) fn to_text(value: &Value) -> String {
+    match value {
+        Value::String(text) => text.clone(),
+        other => other.to_string(),
     }
 }
 
+/// The type of a value as messages name it, such as "a list".
 pub fn kind(value: &Value) -> &'static str {
     match value {
         Value::Null => "null",

@@ -1,10 +1,19 @@
-//! From a plan's text to a checked [`Plan`].
+//! Turns a plan's text into a checked [`Plan`], which the machine runs.
 //!
 //! ```text
-//! Source ──read──▶ JSON document ──compile──▶ Plan ──link──▶ Program ──check_agents──▶ problems, if any
+//! Source ──read──▶ JSON document ──compile──▶ Plan ──link──▶ Program ──check_agents──▶ problems
 //! ```
 //!
-//! The document has its schema files written into it. It is what gets stored, and what the digest covers.
+//! 1. A [`Source`] holds the text of a plan and of its schema files. `yaml` reads them into one
+//!    JSON document, with the schema files inlined. That document is what gets stored, and what the
+//!    digest covers.
+//! 2. `compile` checks the document against the keys in `document`, and builds the types in this
+//!    file. Strings with `${{ }}` in them become templates, whose expressions `expr` evaluates.
+//! 3. [`Program::link`] looks up the stored plans that the plan runs.
+//! 4. `check` compares the plan with the pinned agents, and looks for likely mistakes.
+//!
+//! [`Source::check`] does all four, and gives diagnostics that point into the user's file. A stored
+//! document goes straight to [`Plan::compile`], so whatever compiled once must keep compiling.
 
 mod check;
 mod compile;
@@ -51,21 +60,26 @@ use serde_json::Value;
 use std::sync::Arc;
 use std::time::Duration;
 
+/// A compiled plan.
 pub struct Plan {
     pub name: PlanName,
     pub description: Option<String>,
     pub digest: Digest,
+    /// The JSON that the plan was compiled from.
     pub document: Arc<Value>,
     pub input: Option<Schema>,
     pub deadline: Duration,
     pub limits: Limits,
     pub body: Body,
+    /// The result in words, for chat clients.
     pub text: Option<Template>,
+    /// Parts that callers get after the result.
     pub attach: Option<Template>,
     uses: expr::FeaturesUsed,
 }
 
-/// What a plan may spend, together with everything that is nested in it.
+/// What a plan may spend, together with everything that is nested in it. A limit is `None` if the
+/// plan does not set it.
 #[derive(Clone, Copy)]
 pub struct Limits {
     pub children: Option<usize>,
@@ -75,15 +89,17 @@ pub struct Limits {
 }
 
 impl Limits {
-    /// A task's, unless its plan gives others.
+    /// The default limit on the children of a task.
     pub(crate) const CHILDREN: usize = 100_000;
+    /// The default limit on a task's calls to models.
     pub(crate) const MODEL_CALLS: usize = 1000;
 }
 
-/// Steps that know each other by name: a plan's, a group's, or the one step of a round.
+/// A list of steps that can refer to each other by name: those of a plan, a group or a round.
 pub struct Body {
     /// In the order in which they were written.
     pub steps: Vec<Step>,
+    /// `None` gives each step's result under its name.
     pub output: Option<Template>,
 }
 
@@ -94,48 +110,47 @@ impl Body {
 
     /// Every step, at any depth, but not those of other plans.
     fn all_steps(&self) -> Vec<&Step> {
-        let mut found: Vec<_> = self.steps.iter().collect();
-        found.extend(
-            self.steps
-                .iter()
-                .filter_map(Step::body)
-                .flat_map(Self::all_steps),
-        );
-        found
+        let mut all: Vec<_> = self.steps.iter().collect();
+        for inner in self.steps.iter().filter_map(Step::body) {
+            all.extend(inner.all_steps());
+        }
+        all
     }
 }
 
 impl Plan {
-    /// Every step and undo that is written in the plan, at any depth. A `repeat` counts as the step that it repeats.
+    /// Every step and every undo that the document declares, at any depth. A step with `repeat`
+    /// compiles to two nested steps, of which this gives only the inner one.
     fn declared_steps(&self) -> impl Iterator<Item = &Step> {
-        let steps = self
-            .body
+        self.body
             .all_steps()
             .into_iter()
-            .filter(|step| !matches!(step.work, Work::Repeat(..)));
-        steps
-            .flat_map(|step| [Some(step), step.call().and_then(|call| call.undo.as_ref())])
-            .flatten()
+            .filter(|step| !matches!(step.work, Work::Repeat(..)))
+            .flat_map(|step| std::iter::once(step).chain(step.undo()))
     }
 }
 
+/// A compiled step. Most fields have the name of the key that they come from.
 pub struct Step {
     pub name: StepName,
     pub work: Work,
     pub expect: Expect,
+    /// Conditions that a result must meet.
     pub checks: Vec<Template>,
     pub for_each: Option<Template>,
     pub concurrency: usize,
     pub require: Require,
+    /// The step's `if`.
     pub condition: Option<Template>,
     /// Every step of the same body that this one names, each of which must end first.
     pub after: Vec<Dependency>,
     pub on_failure: OnFailure,
+    /// Where the step is in the document.
     path: KeyPath,
 }
 
 impl Step {
-    /// A step that has one slot and waits for nothing: a round, or an undo.
+    /// A step with every key at its default: it has one slot, and waits for nothing.
     fn bare(name: StepName, path: &KeyPath, work: Work, expect: Expect) -> Self {
         Self {
             name,
@@ -153,11 +168,15 @@ impl Step {
     }
 
     pub fn call(&self) -> Option<&Call> {
-        if let Work::Call(call) = &self.work {
-            Some(call)
-        } else {
-            None
+        match &self.work {
+            Work::Call(call) => Some(call),
+            _ => None,
         }
+    }
+
+    /// The step's `compensate`.
+    fn undo(&self) -> Option<&Self> {
+        self.call()?.undo.as_ref()
     }
 
     fn body(&self) -> Option<&Body> {
@@ -167,68 +186,76 @@ impl Step {
         }
     }
 
-    /// The agents, models and tool servers that it names itself.
+    /// The agents, models and tool servers that this step names, without those of steps inside it.
     fn callees(&self) -> impl Iterator<Item = &AgentName> {
-        let among = if let Work::Goal(_, goal) = &self.work {
-            &goal.among[..]
-        } else {
-            &[]
+        let references = self.call().map_or(&[][..], Call::references);
+        let among = match &self.work {
+            Work::Goal(_, goal) => &goal.among[..],
+            _ => &[],
         };
-        self.call()
-            .into_iter()
-            .flat_map(Call::references)
-            .map(|one| &one.name)
-            .chain(among.iter().map(|one| &one.name))
+        let called = references.iter().map(|reference| &reference.name);
+        called.chain(among.iter().map(|callee| &callee.name))
     }
 }
 
+/// A step that must end before another starts.
 pub struct Dependency {
     pub step: StepName,
-    /// The `if` names it, so the `if` decides what its failure means.
+    /// The waiting step's `if` refers to this step. If this step fails, the `if` is still
+    /// evaluated, and decides whether the waiting step runs.
     pub in_condition: bool,
 }
 
-/// What fills a slot. A group and a stored plan may have a deadline.
+/// What fills a slot.
 pub enum Work {
+    /// A call to agents, models or a tool.
     Call(Box<Call>),
+    /// A value that Muster computes itself.
     Value(Template),
+    /// A group's steps, and its deadline if it has one.
     Group(Body, Option<Duration>),
+    /// A stored plan's name, the message that is its input, and the step's deadline if it has one.
     Plan(PlanName, Box<Wording>, Option<Duration>),
-    /// The body is the step as it would be without `repeat` and `for_each`.
+    /// The body is one round. Its only step is this step without `repeat` and `for_each`.
     Repeat(Body, Box<Repeat>),
-    /// The body is one round.
+    /// The body is one round: a step that asks the model, and a step with [`Work::Proposed`].
     Goal(Body, Box<Goal>),
-    /// In such a round: the plan that the model has proposed.
+    /// In a goal's round: runs the plan that the model has proposed.
     Proposed,
 }
 
 pub struct Repeat {
-    /// Without it, every round is run.
+    /// Ends the loop when it is true. If it is `None`, all `max` rounds are run.
     pub until: Option<Template>,
     pub max: usize,
     pub on_max: OnMax,
 }
 
-/// What goes into a message.
+/// The templates from which a step's message is composed.
 pub struct Wording {
     pub send: Option<Template>,
     pub attach: Option<Template>,
 }
 
+/// A call to agents, models or a tool. `StepDocument` describes the keys that the fields come from.
 pub struct Call {
     pub agents: Agents,
     pub kind: muster_base::Kind,
-    /// A model's standing instructions.
+    /// A model's system prompt.
     pub system: Option<String>,
-    /// It asks a goal's model what to do next.
+    /// Whether this call asks a goal's model what to do next.
     pub proposes: bool,
     pub combine: Combine,
     pub quorum: Option<usize>,
+    /// The agent's skill, or the name of the tool.
     pub skill: Option<String>,
     pub wording: Wording,
+    /// Whether the schema is appended to the message, and on a retry what was wrong.
     pub instruct: bool,
     pub artifact: Option<String>,
+    /// The time for a child, over all its attempts.
     pub deadline: Duration,
+    /// The time for one attempt.
     pub timeout: Option<Duration>,
     pub retry: Retry,
     pub idempotent: bool,
@@ -242,7 +269,7 @@ pub struct Call {
 }
 
 impl Call {
-    /// The agent, if the step has just one and its result is the slot's.
+    /// The step's agent, if it lists exactly one and that agent's result fills the slot as it is.
     pub(crate) fn only_agent(&self) -> Option<&AgentName> {
         match (&self.agents, &self.combine) {
             (Agents::Listed(listed), Combine::First { .. }) if listed.len() == 1 => {
@@ -253,6 +280,7 @@ impl Call {
     }
 }
 
+/// What a step's result must be.
 pub enum Expect {
     Schema(Schema),
     Text,
@@ -272,12 +300,16 @@ pub enum Require {
 }
 
 impl Require {
+    /// 100%, in the unit of [`Self::Share`].
+    const WHOLE_SHARE: usize = 10_000;
+
+    /// How many must be filled, if the step has this many `slots`. A share is rounded up.
     pub fn of(self, slots: usize) -> usize {
         match self {
             _ if slots == 0 => 0,
             Self::All => slots,
             Self::AtLeast(count) => count,
-            Self::Share(share) => (slots * share).div_ceil(10_000),
+            Self::Share(share) => (slots * share).div_ceil(Self::WHOLE_SHARE),
         }
     }
 }

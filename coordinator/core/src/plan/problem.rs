@@ -1,9 +1,16 @@
-//! What is wrong with a plan, where, and how to mend it.
+//! Errors and warnings about a plan.
+//!
+//! The compiler and the checks report a [`Problem`], which has a path in the document. If the plan
+//! came from a file, each problem then becomes a [`Diagnostic`], which has a line and a column.
 
 use miette::{GraphicalReportHandler, GraphicalTheme, LabeledSpan, MietteDiagnostic, NamedSource};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use std::ops::Range;
+
+/// A longer line is not shown. Generated files are often one enormous line, which would bury the
+/// message.
+const MAX_SNIPPET_LINE_BYTES: usize = 400;
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
@@ -12,7 +19,8 @@ pub enum Severity {
     Warning,
 }
 
-/// A place in the document, as the keys and list positions that lead to it.
+/// A location in the document, as the keys and list positions that lead to it: for example `steps`,
+/// `review`, `send`. The default is the root.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct KeyPath(pub Vec<String>);
 
@@ -21,9 +29,15 @@ impl KeyPath {
         Self(self.0.iter().cloned().chain([key.to_string()]).collect())
     }
 
-    /// The names of the steps that this is in, from the outside in, and the rest of the way.
+    pub(super) fn segments(&self) -> &[String] {
+        &self.0
+    }
+
+    /// Splits the path into the names of the steps that enclose it, outermost first, and the keys
+    /// within the innermost step.
     fn split(&self) -> (Vec<&str>, &[String]) {
-        let (mut names, mut rest) = (Vec::new(), self.0.as_slice());
+        let mut names = Vec::new();
+        let mut rest = self.0.as_slice();
         while let [steps, name, inside @ ..] = rest
             && steps == "steps"
         {
@@ -33,7 +47,7 @@ impl KeyPath {
         (names, rest)
     }
 
-    /// How a message names the part of the file that this is in.
+    /// How a message names the part of the file that the path is in, such as "step `review`".
     pub(super) fn subject(&self) -> String {
         let (names, rest) = self.split();
         match rest {
@@ -47,7 +61,7 @@ impl KeyPath {
         }
     }
 
-    /// The innermost key, passing over positions in lists.
+    /// The innermost key, ignoring positions in lists.
     pub(super) fn key(&self) -> &str {
         self.0
             .iter()
@@ -65,17 +79,20 @@ pub(super) enum Focus {
     Text(String),
 }
 
-/// A fault in the document. It knows no lines, because a stored plan has none.
+/// An error or a warning about a document. It has no line number, because a stored plan has no
+/// lines.
 #[derive(Clone, Debug)]
 pub struct Problem {
     pub severity: Severity,
     pub message: String,
+    /// How to fix it.
     pub help: Option<String>,
     pub(super) path: KeyPath,
     pub(super) focus: Focus,
 }
 
 impl Problem {
+    /// An error that points at the value at `path`.
     pub(super) fn new(path: &KeyPath, message: impl Into<String>) -> Self {
         Self {
             severity: Severity::Error,
@@ -86,9 +103,22 @@ impl Problem {
         }
     }
 
-    /// A problem whose message begins with the part of the file that it is in.
+    /// An error whose message starts with the subject of `path`. With `what` as "has nothing to
+    /// do", it reads "step `a` has nothing to do".
     pub(super) fn about(path: &KeyPath, what: impl std::fmt::Display) -> Self {
         Self::new(path, format!("{} {what}", path.subject()))
+    }
+
+    /// An error from a parser, after the subject of `path` and a colon.
+    pub(super) fn invalid_value(path: &KeyPath, why: impl std::fmt::Display) -> Self {
+        Self::new(path, format!("{}: {why}", path.subject()))
+    }
+
+    pub(super) fn into_warning(self) -> Self {
+        Self {
+            severity: Severity::Warning,
+            ..self
+        }
     }
 
     pub(super) fn help(self, help: impl Into<String>) -> Self {
@@ -98,6 +128,7 @@ impl Problem {
         }
     }
 
+    /// Points at the key instead of its value.
     pub(super) fn on_key(self) -> Self {
         Self {
             focus: Focus::Key,
@@ -105,6 +136,7 @@ impl Problem {
         }
     }
 
+    /// Points at this text within the value.
     pub(super) fn on_text(self, text: impl Into<String>) -> Self {
         Self {
             focus: Focus::Text(text.into()),
@@ -112,11 +144,18 @@ impl Problem {
         }
     }
 
+    /// The message and the help, on one line.
     pub fn in_words(&self) -> String {
-        self.help.as_ref().map_or_else(
-            || self.message.clone(),
-            |help| format!("{}; {help}", self.message),
-        )
+        match &self.help {
+            Some(help) => format!("{}; {help}", self.message),
+            None => self.message.clone(),
+        }
+    }
+
+    /// Several problems as one text, for a reader who has no file to look at.
+    pub(super) fn join_all(problems: &[Self]) -> String {
+        let sentences: Vec<_> = problems.iter().map(Self::in_words).collect();
+        sentences.join(". ")
     }
 }
 
@@ -134,6 +173,7 @@ pub struct Diagnostic {
 }
 
 impl Diagnostic {
+    /// Locates a problem at the bytes `span` of the file's `text`.
     pub(super) fn new(problem: Problem, file: &str, text: &str, span: Range<usize>) -> Self {
         let Problem {
             severity,
@@ -146,35 +186,19 @@ impl Diagnostic {
         let line_end = text[start..]
             .find(['\r', '\n'])
             .map_or(text.len(), |length| start + length);
-        let (line, column) = (
-            text[..start].matches('\n').count() + 1,
-            text[line_start..start].chars().count() + 1,
-        );
+        let line = text[..start].matches('\n').count() + 1;
+        let column = text[line_start..start].chars().count() + 1;
 
-        let label = if severity == Severity::Error {
-            "error"
-        } else {
-            "warning"
+        let label = match severity {
+            Severity::Error => "error",
+            Severity::Warning => "warning",
         };
         let mut rendered = format!("{label}: {message}\n");
-        // Generated files are often one enormous line, which would bury the message.
-        if line_end - line_start > 400 || text.is_empty() {
+        if line_end - line_start > MAX_SNIPPET_LINE_BYTES || text.is_empty() {
             rendered += &format!("  at {file}:{line}:{column}\n");
         } else {
             let end = text.floor_char_boundary(span.end).clamp(start, line_end);
-            let snippet = miette::Report::new(
-                MietteDiagnostic::new("").with_label(LabeledSpan::underline(start..end)),
-            )
-            .with_source_code(NamedSource::new(file, text.to_owned()));
-            let mut drawn = String::new();
-            let handler = GraphicalReportHandler::new_themed(GraphicalTheme::unicode_nocolor())
-                .with_context_lines(1);
-            let _ = handler.render_report(&mut drawn, snippet.as_ref());
-            rendered.extend(
-                drawn
-                    .split_inclusive('\n')
-                    .skip_while(|line| !line.contains('╭')),
-            );
+            rendered += &draw_snippet(file, text, start..end);
         }
         if let Some(help) = &help {
             rendered += &format!("  help: {help}\n");
@@ -189,4 +213,20 @@ impl Diagnostic {
             rendered,
         }
     }
+}
+
+/// Draws the lines around `span`, with the span underlined.
+fn draw_snippet(file: &str, text: &str, span: Range<usize>) -> String {
+    let diagnostic = MietteDiagnostic::new("").with_label(LabeledSpan::underline(span));
+    let report =
+        miette::Report::new(diagnostic).with_source_code(NamedSource::new(file, text.to_owned()));
+    let handler =
+        GraphicalReportHandler::new_themed(GraphicalTheme::unicode_nocolor()).with_context_lines(1);
+    let mut drawn = String::new();
+    let _ = handler.render_report(&mut drawn, report.as_ref());
+    // Skip miette's heading, which is empty, up to the top of the frame.
+    drawn
+        .split_inclusive('\n')
+        .skip_while(|line| !line.contains('╭'))
+        .collect()
 }

@@ -1,16 +1,20 @@
-//! A plan together with the stored plans that it runs. They are looked up when a task starts, and stay as they were then.
+//! A plan together with everything else that a task needs to run it.
+//!
+//! The stored plans that it runs are looked up when the task starts. The task keeps those versions,
+//! even if they are replaced later.
 
 use super::problem::{KeyPath, Problem};
 use super::{Contracts, Expect, Plan, Step, Work};
 use muster_base::{Digest, PinId, PlanName, did_you_mean};
 use std::collections::{BTreeMap, HashMap};
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 const MAX_NESTED_PLANS: usize = 32;
 
-/// Where plans are found by name.
+/// Looks up stored plans by name.
 pub trait Shelf {
     fn plan(&self, name: &PlanName) -> Option<Arc<Plan>>;
+    /// The names of all the plans, for a hint about a mistyped one.
     fn names(&self) -> Vec<&str>;
 }
 
@@ -24,26 +28,38 @@ impl Shelf for BTreeMap<PlanName, Arc<Plan>> {
     }
 }
 
-/// What pinned cards publish, for those that publish anything.
+/// The schemas that each pinned card publishes. A pin whose card has none is left out.
 pub type AllContracts = Arc<HashMap<PinId, Arc<Contracts>>>;
 
+/// What plans need to know of each pin.
 pub type Snapshots = Arc<HashMap<PinId, super::PinSnapshot>>;
-/// The role that must approve every call under a pin, for those that have one.
+
+/// The role that must approve every call under a pin. A pin that needs no approval is left out.
 pub type Guards = Arc<HashMap<PinId, muster_base::Role>>;
 
+/// A root plan, the stored plans that it runs, and what is known of its agents' pins.
 pub struct Program {
     pub root: Arc<Plan>,
-    /// Each with the place in the root that leads to it.
-    pub(super) nested: BTreeMap<PlanName, (Arc<Plan>, KeyPath)>,
+    pub(super) nested: BTreeMap<PlanName, NestedPlan>,
+    /// This and the next two fields are empty after [`Self::link`]. Its caller fills them in.
     pub contracts: AllContracts,
     pub guards: Guards,
     pub snapshots: Snapshots,
-    /// The plans that models have proposed, by the address of their documents, which they keep alive.
-    proposed: Arc<std::sync::OnceLock<elsa::sync::FrozenMap<usize, Arc<Plan>>>>,
+    /// A cache of the compiled plans that models have proposed. The key is the address of a plan's
+    /// document. The plan keeps that document alive, so the address is never reused.
+    proposed: Arc<OnceLock<elsa::sync::FrozenMap<usize, Arc<Plan>>>>,
+}
+
+/// A stored plan that the root runs, directly or indirectly.
+pub(super) struct NestedPlan {
+    pub plan: Arc<Plan>,
+    /// The `plan` key in the root that leads to it. Its problems are reported there.
+    pub entry: KeyPath,
 }
 
 impl Program {
-    pub fn link(root: Arc<Plan>, shelf: &dyn Shelf) -> Result<Self, Problem> {
+    /// Looks up every stored plan that `root` runs, at any depth.
+    pub fn link(root: Arc<Plan>, stored: &dyn Shelf) -> Result<Self, Problem> {
         let mut program = Self {
             root: Arc::clone(&root),
             nested: BTreeMap::new(),
@@ -52,135 +68,145 @@ impl Program {
             snapshots: Arc::default(),
             proposed: Arc::default(),
         };
-        program.link_from(&root, &mut vec![root.name.clone()], None, shelf)?;
+        program.link_from(&root, &mut vec![root.name.clone()], None, stored)?;
         Ok(program)
     }
 
+    /// Adds the plans that `plan` runs, depth first. `stack` names the plans from the root down to
+    /// `plan`. `entry` is the key in the root that leads to `plan`, or `None` for the root itself.
     fn link_from(
         &mut self,
         plan: &Plan,
-        trail: &mut Vec<PlanName>,
+        stack: &mut Vec<PlanName>,
         entry: Option<&KeyPath>,
-        shelf: &dyn Shelf,
+        stored: &dyn Shelf,
     ) -> Result<(), Problem> {
         for step in plan.body.all_steps() {
             let Work::Plan(name, ..) = &step.work else {
                 continue;
             };
             let path = step.path.join("plan");
-            let fault = |what: String, help: String| {
+            let problem = |what: String, help: &str| {
                 let problem = Problem::about(&path, what).help(help);
-                if let Some(entry) = entry {
-                    problem.within(plan, entry)
-                } else {
-                    problem
+                match entry {
+                    Some(entry) => problem.in_nested_plan(plan, entry),
+                    None => problem,
                 }
             };
-            if trail.contains(name) {
-                let circle: Vec<_> = trail
+            if stack.contains(name) {
+                let cycle: Vec<_> = stack
                     .iter()
                     .chain([name])
                     .map(|name| format!("`{name}`"))
                     .collect();
-                return Err(fault(
-                    format!("closes a circle of plans: {}", circle.join(" runs ")),
-                    "`repeat` makes a loop".into(),
-                ));
-            } else if self.nested.contains_key(name) {
-                continue;
-            } else if self.nested.len() == MAX_NESTED_PLANS {
-                let what = format!("passes the limit of {MAX_NESTED_PLANS} nested plans");
-                return Err(fault(what, "write some of them as `steps`".into()));
+                let what = format!("closes a circle of plans: {}", cycle.join(" runs "));
+                return Err(problem(what, "`repeat` makes a loop"));
             }
-            let inner = shelf.plan(name).ok_or_else(|| {
+            if self.nested.contains_key(name) {
+                continue;
+            }
+            if self.nested.len() == MAX_NESTED_PLANS {
+                let what = format!("passes the limit of {MAX_NESTED_PLANS} nested plans");
+                return Err(problem(what, "write some of them as `steps`"));
+            }
+            let Some(inner) = stored.plan(name) else {
                 let mut help = "`muster plans add FILE` stores it".to_owned();
-                if !shelf.names().is_empty() {
-                    help += &format!("; or else, {}", did_you_mean(name.as_str(), shelf.names()));
+                if !stored.names().is_empty() {
+                    help += &format!("; or else, {}", did_you_mean(name.as_str(), stored.names()));
                 }
-                fault(format!("runs the plan `{name}`, which is not stored"), help)
-            })?;
+                let what = format!("runs the plan `{name}`, which is not stored");
+                return Err(problem(what, &help));
+            };
             let entry = entry.unwrap_or(&path);
-            self.nested
-                .insert(name.clone(), (Arc::clone(&inner), entry.clone()));
-            trail.push(name.clone());
-            self.link_from(&inner, trail, Some(entry), shelf)?;
-            trail.pop();
+            let nested = NestedPlan {
+                plan: Arc::clone(&inner),
+                entry: entry.clone(),
+            };
+            self.nested.insert(name.clone(), nested);
+            stack.push(name.clone());
+            self.link_from(&inner, stack, Some(entry), stored)?;
+            stack.pop();
         }
         Ok(())
     }
 
     pub fn contracts(&self, pin: PinId) -> Option<&Contracts> {
-        self.contracts.get(&pin).map(|contracts| &**contracts)
+        self.contracts.get(&pin).map(Arc::as_ref)
     }
 
-    /// What the pinned agent's answer to the step is held to.
+    /// What the pinned agent's answer to the step must be: the step's own `expect`, or if it has
+    /// none, the schema on the agent's card.
     pub fn expect<'a>(&'a self, step: &'a Step, pin: PinId) -> &'a Expect {
-        let published = || {
-            Some(
-                self.contracts(pin)?
-                    .output(step.call()?.skill.as_deref())?
-                    .1,
-            )
-        };
-        matches!(step.expect, Expect::Published)
-            .then(published)
-            .flatten()
-            .unwrap_or(&step.expect)
+        if matches!(step.expect, Expect::Published)
+            && let Some(call) = step.call()
+            && let Some(contracts) = self.contracts(pin)
+            && let Some((_media_type, published)) = contracts.output(call.skill.as_deref())
+        {
+            return published;
+        }
+        &step.expect
     }
 
-    /// A proposal that was taken, given the names of the steps that had completed `earlier`.
+    /// The compiled form of a proposal that the task has accepted. It is compiled on first use.
+    /// `earlier` gives the names of the goal's steps that had completed before the proposal.
     pub fn proposal(
         &self,
         document: &Arc<serde_json::Value>,
         earlier: impl FnOnce() -> Vec<muster_base::StepName>,
     ) -> &Plan {
-        let compile = || {
-            Plan::compile_with_earlier_steps(Arc::clone(document), earlier())
-                .expect("it was compiled before it was recorded")
-                .into()
-        };
-        let (all, key) = (
-            self.proposed.get_or_init(Default::default),
-            Arc::as_ptr(document).addr(),
-        );
-        all.get(&key).unwrap_or_else(|| all.insert(key, compile()))
+        let cache = self.proposed.get_or_init(Default::default);
+        let key = Arc::as_ptr(document).addr();
+        cache.get(&key).unwrap_or_else(|| {
+            let plan = Plan::compile_with_earlier_steps(Arc::clone(document), earlier())
+                .expect("it was compiled before it was recorded");
+            cache.insert(key, Arc::new(plan))
+        })
     }
 
     pub fn has_goals(&self) -> bool {
         self.plans().any(|plan| plan.uses.goals)
     }
 
-    /// A plan that one of this program's steps names.
+    /// A stored plan that one of this program's steps runs. Panics for any other name.
     pub fn plan(&self, name: &PlanName) -> &Plan {
-        &self.nested[name].0
+        &self.nested[name].plan
     }
 
+    /// The root, and then the nested plans.
     pub(super) fn plans(&self) -> impl Iterator<Item = &Plan> {
-        [&*self.root]
-            .into_iter()
-            .chain(self.nested.values().map(|(plan, _)| &**plan))
+        let nested = self.nested.values().map(|nested| &*nested.plan);
+        std::iter::once(&*self.root).chain(nested)
+    }
+
+    /// The steps of all the plans, at any depth, without their undos.
+    pub(super) fn all_steps(&self) -> impl Iterator<Item = &Step> {
+        self.plans().flat_map(|plan| plan.body.all_steps())
     }
 
     pub(crate) fn nested_digests(&self) -> BTreeMap<PlanName, Digest> {
         self.nested
             .iter()
-            .map(|(name, (plan, _))| (name.clone(), plan.digest))
+            .map(|(name, nested)| (name.clone(), nested.plan.digest))
             .collect()
     }
 
-    /// Whether some expression may cost far more than the size of its data.
+    /// Whether some expression may cost far more than the size of its data. A goal counts, since
+    /// its model may propose any expression.
     pub fn has_loops(&self) -> bool {
-        self.plans().any(|plan| plan.uses.loops || plan.uses.goals)
+        self.plans()
+            .any(|plan| plan.uses.costly_expressions || plan.uses.goals)
     }
 
+    /// Whether some expression reads the variable `history`.
     pub fn uses_history(&self) -> bool {
         self.plans().any(|plan| plan.uses.history)
     }
 }
 
 impl Problem {
-    /// A nested plan's problem, placed where the root reaches that plan.
-    pub(super) fn within(self, plan: &Plan, entry: &KeyPath) -> Self {
+    /// Moves a problem of the nested `plan` to `entry`, the key in the root that leads to that
+    /// plan.
+    pub(super) fn in_nested_plan(self, plan: &Plan, entry: &KeyPath) -> Self {
         let message = format!("in the nested plan `{}`, {}", plan.name, self.message);
         Self {
             severity: self.severity,

@@ -1,4 +1,7 @@
-//! JSON Schemas, which fetch nothing and match patterns with a bound on backtracking.
+//! Compiles JSON Schemas and checks values against them.
+//!
+//! Schemas come from users and agents, so a `$ref` never fetches anything, and a `pattern` has a
+//! bound on backtracking.
 
 use jsonschema::error::ValidationErrorKind;
 use jsonschema::{PatternOptions, ValidationError, ValidationOptions, Validator};
@@ -7,12 +10,12 @@ use serde_json::Value;
 use std::fmt;
 use std::sync::LazyLock;
 
-/// A pattern with look-around or back-references may go back this often in one string. Past that, the value is invalid.
-/// Any other pattern is matched in linear time.
+/// How often a pattern with look-around or back-references may backtrack in one string. Past that,
+/// the value is invalid. Any other pattern is matched in linear time.
 const MAX_BACKTRACKING: usize = 100_000;
 
-static DURATION: LazyLock<Validator> = LazyLock::new(|| validator_of_format("duration"));
-static UUID: LazyLock<Validator> = LazyLock::new(|| validator_of_format("uuid"));
+static DURATION_FORMAT: LazyLock<Validator> = LazyLock::new(|| validator_of_format("duration"));
+static UUID_FORMAT: LazyLock<Validator> = LazyLock::new(|| validator_of_format("uuid"));
 
 fn validator_of_format(format: &str) -> Validator {
     let options = jsonschema::options()
@@ -23,11 +26,12 @@ fn validator_of_format(format: &str) -> Validator {
         .expect("it is a schema")
 }
 
+/// A compiled JSON Schema.
 pub struct Schema {
     validator: Box<Validator>,
     /// The keys that its top level requires or describes.
-    keys: Vec<String>,
-    /// As JSON, for an agent to read.
+    top_level_keys: Vec<String>,
+    /// The schema as JSON text, for an agent to read.
     pub text: String,
 }
 
@@ -39,26 +43,46 @@ pub struct Violation {
     pub message: String,
 }
 
+/// Where a schema itself is wrong, and help on how to fix it.
+type InvalidSchema = (Violation, &'static str);
+
+fn help_for(error: &ValidationError<'_>) -> &'static str {
+    match error.kind() {
+        ValidationErrorKind::Referencing(_) => {
+            "a `$ref` may point only inside its own schema, and nothing is fetched; copy the \
+                 target into `$defs`"
+        }
+        ValidationErrorKind::Format { .. } => {
+            "write the pattern as a JavaScript regular expression, without the slashes"
+        }
+        _ if error.instance_path().as_str().ends_with("/type") => {
+            "the types are object, array, string, number, integer, boolean and null"
+        }
+        _ => "write JSON Schema 2020-12, or name an earlier draft in `$schema`",
+    }
+}
+
 impl fmt::Display for Violation {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let place = if self.pointer.is_empty() {
+        let location = if self.pointer.is_empty() {
             "the top level"
         } else {
             &self.pointer
         };
-        write!(f, "at {place}: {}", self.message)
+        write!(f, "at {location}: {}", self.message)
     }
 }
 
 impl From<ValidationError<'_>> for Violation {
     fn from(error: ValidationError<'_>) -> Self {
+        // For a missing property, point at where it would be.
         let pointer = match error.kind() {
             ValidationErrorKind::Required {
                 property: Value::String(name),
             } => error.instance_path().join(name.as_str()),
             _ => error.instance_path().clone(),
         };
-        // The value may be megabytes long, and comes first in the library's message.
+        // The library's message starts with the value, which may be megabytes long.
         let shown = match error.instance().as_ref() {
             Value::Object(_) => "the object".to_owned(),
             Value::Array(_) => "the list".to_owned(),
@@ -83,64 +107,66 @@ impl From<ValidationError<'_>> for Violation {
 }
 
 impl Schema {
-    /// A plan's own schema, in which `format` is checked. On failure, gives the cause and a hint.
-    pub fn compile(schema: &Value) -> Result<Self, (Violation, &'static str)> {
+    /// Compiles a plan's own schema, in which `format` is checked.
+    pub fn compile(schema: &Value) -> Result<Self, InvalidSchema> {
         let mut options = jsonschema::options().should_validate_formats(true);
-        // An older draft knows fewer formats, but generators write `uuid` under any. Pydantic adds the version to that.
-        for (name, standard) in [("duration", &DURATION), ("uuid", &UUID), ("uuid4", &UUID)] {
+        // Older drafts lack these formats, but schema generators write them under any draft.
+        // Pydantic writes `uuid4`.
+        for (name, standard) in [
+            ("duration", &DURATION_FORMAT),
+            ("uuid", &UUID_FORMAT),
+            ("uuid4", &UUID_FORMAT),
+        ] {
             options = options.with_format(name, |text: &str| standard.is_valid(&text.into()));
         }
         Self::build(options, schema)
     }
 
-    /// A schema from a card or a tool. There `format` is only an annotation, since real tools break their own formats.
-    pub fn compile_published(schema: &Value) -> Result<Self, (Violation, &'static str)> {
+    /// Compiles a schema from a card or a tool. There `format` is not checked, because real tools
+    /// break their own formats.
+    pub fn compile_published(schema: &Value) -> Result<Self, InvalidSchema> {
         Self::build(jsonschema::options().should_validate_formats(false), schema)
     }
 
-    fn build(
-        options: ValidationOptions<'_>,
-        schema: &Value,
-    ) -> Result<Self, (Violation, &'static str)> {
+    fn build(options: ValidationOptions<'_>, schema: &Value) -> Result<Self, InvalidSchema> {
         let patterns = PatternOptions::fancy_regex().backtrack_limit(MAX_BACKTRACKING);
-        let built = options
+        let validator = options
             .offline()
             .with_pattern_options(patterns)
-            .build(schema);
-        let described = schema["properties"]
-            .as_object()
-            .into_iter()
-            .flat_map(|properties| properties.keys().cloned());
-        let required = schema["required"]
-            .as_array()
-            .into_iter()
-            .flatten()
-            .filter_map(Value::as_str)
-            .map(str::to_owned);
-        let keys = described.chain(required).collect();
-        built.map(|validator| Self { validator: Box::new(validator), keys, text: schema.to_string() }).map_err(|error| {
-            let help = match error.kind() {
-                ValidationErrorKind::Referencing(_) => {
-                    "a `$ref` may point only inside its own schema, and nothing is fetched; copy the target into `$defs`"
-                }
-                ValidationErrorKind::Format { .. } => "write the pattern as a JavaScript regular expression, without the slashes",
-                _ if error.instance_path().as_str().ends_with("/type") => "the types are object, array, string, number, integer, boolean and null",
-                _ => "write JSON Schema 2020-12, or name an earlier draft in `$schema`",
-            };
-            (error.into(), help)
+            .build(schema)
+            .map_err(|error| {
+                let help = help_for(&error);
+                (error.into(), help)
+            })?;
+        Ok(Self {
+            validator: Box::new(validator),
+            top_level_keys: top_level_keys(schema),
+            text: schema.to_string(),
         })
     }
 
     /// Whether its top level requires or describes this key.
     pub(crate) fn mentions_key(&self, key: &str) -> bool {
-        self.keys.iter().any(|own| own == key)
+        self.top_level_keys.iter().any(|own| own == key)
     }
 
     pub fn check(&self, value: &Value) -> Result<(), Violation> {
+        // `is_valid` is the faster of the two, since it builds no error.
         if self.validator.is_valid(value) {
             Ok(())
         } else {
             Ok(self.validator.validate(value)?)
         }
     }
+}
+
+fn top_level_keys(schema: &Value) -> Vec<String> {
+    let mut keys = Vec::new();
+    if let Some(properties) = schema["properties"].as_object() {
+        keys.extend(properties.keys().cloned());
+    }
+    if let Some(required) = schema["required"].as_array() {
+        keys.extend(required.iter().filter_map(Value::as_str).map(str::to_owned));
+    }
+    keys
 }

@@ -1,7 +1,10 @@
-//! A plan's text together with the schema files that it names. Whoever has the files reads them; this reads none.
+//! A plan's text together with the schema files that it names.
+//!
+//! This module reads no files. The process that has them, usually the CLI, builds a [`Source`] and
+//! can send it to a server to be checked.
 
 use super::problem::{Diagnostic, KeyPath, Problem, Severity};
-use super::yaml::YamlFile;
+use super::yaml::{YamlFile, read_yaml};
 use super::{Pins, Plan, Program, Shelf};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -22,20 +25,21 @@ pub struct Source {
     pub unreadable: BTreeMap<String, String>,
 }
 
+/// What was made and its warnings, or else all the errors and warnings.
 type CheckResult<T> = Result<(T, Vec<Diagnostic>), Vec<Diagnostic>>;
 
 impl Source {
-    /// Gathers a plan's schema files through `read`.
+    /// Finds the schema files that the plan's `text` names, and calls `read` for each. Errors are
+    /// kept until the source is checked.
     pub fn gather(
         file: String,
         text: String,
         read: impl Fn(&str) -> Result<String, String>,
     ) -> Self {
-        let mut document = YamlFile::read(&file, &text)
-            .map(|(_, document)| document)
-            .unwrap_or_default();
-        let (mut schemas, mut unreadable) = (BTreeMap::new(), BTreeMap::new());
-        for (_, name, _) in schema_files(&mut document) {
+        let mut document = read_yaml(&file, &text).unwrap_or_default();
+        let mut schemas = BTreeMap::new();
+        let mut unreadable = BTreeMap::new();
+        for SchemaFileRef { name, .. } in schema_file_refs(&mut document) {
             match read(&name) {
                 Ok(text) => schemas.insert(name, text),
                 Err(why) => unreadable.insert(name, why),
@@ -49,18 +53,25 @@ impl Source {
         }
     }
 
-    /// The program and any warnings, or else everything that is wrong with it. Without `pins`, any agent will do.
-    pub fn check(&self, shelf: &dyn Shelf, pins: Option<&Pins>) -> CheckResult<Program> {
-        self.compile_and(|plan, problems| {
-            let program = Program::link(plan, shelf)
-                .map_err(|problem| problems.push(problem))
-                .ok()?;
-            problems.extend(pins.into_iter().flat_map(|pins| program.check_agents(pins)));
-            Some(program)
+    /// Compiles the plan, links it with the `stored` plans, and checks it against the `pins`.
+    /// Without `pins`, it may name any agent.
+    pub fn check(&self, stored: &dyn Shelf, pins: Option<&Pins>) -> CheckResult<Program> {
+        self.compile_and(|plan, problems| match Program::link(plan, stored) {
+            Ok(program) => {
+                if let Some(pins) = pins {
+                    problems.extend(program.check_agents(pins));
+                }
+                Some(program)
+            }
+            Err(problem) => {
+                problems.push(problem);
+                None
+            }
         })
     }
 
-    /// A caller's own plan, which may call only `pins`.
+    /// Compiles a plan that a caller sent. It may call only `pins`, and may not use the keys that
+    /// are reserved for operators.
     pub fn confine(&self, pins: &Pins) -> CheckResult<Arc<Plan>> {
         self.compile_and(|plan, problems| {
             problems.extend(plan.check_confinement(pins));
@@ -68,91 +79,114 @@ impl Source {
         })
     }
 
-    /// The plan alone, whatever agents and plans it names.
+    /// Compiles the plan alone, without looking up the agents and plans that it names.
     pub fn compile(&self) -> CheckResult<Arc<Plan>> {
         self.compile_and(|plan, _| Some(plan))
     }
 
+    /// Compiles the plan and passes it to `finish`, which may add problems. `finish` runs even if
+    /// the plan has errors, so that the user sees as many as possible at once.
     fn compile_and<T>(
         &self,
-        then: impl FnOnce(Arc<Plan>, &mut Vec<Problem>) -> Option<T>,
+        finish: impl FnOnce(Arc<Plan>, &mut Vec<Problem>) -> Option<T>,
     ) -> CheckResult<T> {
         let (yaml, mut document) =
-            YamlFile::read(&self.file, &self.text).map_err(|fault| vec![*fault])?;
+            YamlFile::read(&self.file, &self.text).map_err(|error| vec![*error])?;
         let mut problems = Vec::new();
-        for (path, name, value) in schema_files(&mut document) {
-            *value = match self.schemas.get(&name) {
-                Some(text) => YamlFile::read(&name, text).map_err(|fault| vec![*fault])?.1,
-                None => {
-                    let why = self
-                        .unreadable
-                        .get(&name)
-                        .map_or("it was not sent with the plan", String::as_str);
-                    let message = format!(
-                        "{} names the schema file `{name}`, but {why}",
-                        path.subject()
-                    );
-                    let words = if path.0.len() > 1 {
-                        ", or write `text`, `parts` or `any`"
-                    } else {
-                        ""
-                    };
-                    let help =
-                        format!("give a JSON Schema, or its path from the plan's folder{words}");
-                    problems.push(Problem::new(&path, message).help(help));
-                    Value::Bool(true)
-                }
-            };
-        }
-        let plan = Plan::compile_partial(document.into(), Vec::new(), &mut problems).map(Arc::new);
-        if let Some(plan) = plan.as_ref().filter(|_| problems.is_empty()) {
+        self.inline_schema_files(&mut document, &mut problems)?;
+        let Some(plan) = Plan::compile_partial(document.into(), Vec::new(), &mut problems) else {
+            return Err(yaml.locate_all(problems));
+        };
+        if problems.is_empty() {
             problems.extend(plan.lax_schemas());
         }
-        let made = plan.clone().and_then(|plan| then(plan, &mut problems));
-        let sound = problems
+        let plan = Arc::new(plan);
+        let finished = finish(Arc::clone(&plan), &mut problems);
+        let has_errors = problems
             .iter()
-            .all(|problem| problem.severity == Severity::Warning);
-        problems.extend(plan.iter().filter(|_| sound).flat_map(|plan| plan.lint()));
+            .any(|problem| problem.severity == Severity::Error);
+        if !has_errors {
+            problems.extend(plan.lint());
+        }
         let diagnostics = yaml.locate_all(problems);
-        match made {
-            Some(made) if sound => Ok((made, diagnostics)),
+        match finished {
+            Some(finished) if !has_errors => Ok((finished, diagnostics)),
             _ => Err(diagnostics),
         }
     }
+
+    /// Replaces each name of a schema file with the schema in it. A missing file adds a problem. A
+    /// file that cannot be parsed is an `Err`, because its diagnostic points into that file.
+    fn inline_schema_files(
+        &self,
+        document: &mut Value,
+        problems: &mut Vec<Problem>,
+    ) -> Result<(), Vec<Diagnostic>> {
+        for SchemaFileRef { path, name, value } in schema_file_refs(document) {
+            if let Some(text) = self.schemas.get(&name) {
+                *value = read_yaml(&name, text)?;
+            } else {
+                problems.push(self.missing_schema_file(&path, &name));
+                // This schema accepts anything, so the rest of the plan can still be checked.
+                *value = Value::Bool(true);
+            }
+        }
+        Ok(())
+    }
+
+    fn missing_schema_file(&self, path: &KeyPath, name: &str) -> Problem {
+        let why = self
+            .unreadable
+            .get(name)
+            .map_or("it was not sent with the plan", String::as_str);
+        let is_in_a_step = path.segments().len() > 1;
+        let alternatives = if is_in_a_step {
+            ", or write `text`, `parts` or `any`"
+        } else {
+            ""
+        };
+        let help = format!("give a JSON Schema, or its path from the plan's folder{alternatives}");
+        Problem::about(path, format!("names the schema file `{name}`, but {why}")).help(help)
+    }
 }
 
-/// Every value that names a schema file: its place, the name, and the value itself.
-fn schema_files(document: &mut Value) -> Vec<(KeyPath, String, &mut Value)> {
-    let mut places = Vec::new();
-    find_schemas(document, &KeyPath::default(), &mut places);
-    places
-        .into_iter()
-        .filter_map(|(path, value)| Some((path, value.as_str()?.to_owned(), value)))
-        .collect()
+/// An `input` or an `expect` that gives the name of a schema file.
+struct SchemaFileRef<'a> {
+    path: KeyPath,
+    name: String,
+    /// The string in the document, to be replaced with the schema.
+    value: &'a mut Value,
 }
 
-/// `holder` is the plan, a step, or a `compensate`.
-fn find_schemas<'a>(
-    holder: &'a mut Value,
-    path: &KeyPath,
-    places: &mut Vec<(KeyPath, &'a mut Value)>,
+fn schema_file_refs(document: &mut Value) -> Vec<SchemaFileRef<'_>> {
+    let mut refs = Vec::new();
+    collect_schema_file_refs(document, &KeyPath::default(), &mut refs);
+    refs
+}
+
+/// `parent` is the plan, a step, or a `compensate`.
+fn collect_schema_file_refs<'a>(
+    parent: &'a mut Value,
+    parent_path: &KeyPath,
+    refs: &mut Vec<SchemaFileRef<'a>>,
 ) {
-    for (key, value) in holder.as_object_mut().into_iter().flatten() {
-        let (is_plan, path) = (path.0.is_empty(), path.join(key));
-        match (key.as_str(), value) {
-            ("input", value) if is_plan => places.push((path, value)),
-            ("expect", value)
-                if !is_plan && !matches!(value.as_str(), Some("text" | "parts" | "any")) =>
-            {
-                places.push((path, value))
+    let is_plan = parent_path.segments().is_empty();
+    for (key, value) in parent.as_object_mut().into_iter().flatten() {
+        let path = parent_path.join(key);
+        let holds_schema = match key.as_str() {
+            "input" => is_plan,
+            "expect" => !is_plan && !matches!(value.as_str(), Some("text" | "parts" | "any")),
+            _ => false,
+        };
+        if holds_schema && let Some(name) = value.as_str() {
+            let name = name.to_owned();
+            refs.push(SchemaFileRef { path, name, value });
+        } else if key == "compensate" {
+            collect_schema_file_refs(value, &path, refs);
+        } else if key == "steps" {
+            for (name, step) in value.as_object_mut().into_iter().flatten() {
+                collect_schema_file_refs(step, &path.join(name), refs);
             }
-            ("compensate", undo) => find_schemas(undo, &path, places),
-            ("steps", Value::Object(steps)) => {
-                steps
-                    .iter_mut()
-                    .for_each(|(name, step)| find_schemas(step, &path.join(name), places));
-            }
-            _ => {}
         }
     }
 }

@@ -1,4 +1,7 @@
-//! Values with `${{ }}` in their strings. Only a plan's own text becomes a template, never input or an answer.
+//! Templates: JSON values with `${{ }}` expressions in their strings.
+//!
+//! Only a plan's own text becomes a template. Input and answers never do, so an expression in them
+//! is never evaluated.
 
 use super::expr::{Budget, Expression, Scope, VisibleNames};
 use super::problem::{KeyPath, Problem};
@@ -8,16 +11,17 @@ use serde_json::Value;
 
 pub enum Template {
     Literal(Value),
-    /// A string that is one expression, and keeps the value's type.
+    /// A string that is exactly one expression, such as `${{ input.items }}`. The value keeps its
+    /// type.
     Whole(Expression),
-    /// A string with values written into it.
+    /// A string that mixes text and expressions, such as `Page ${{ index }}`. It gives a string.
     Text(Vec<Template>),
     List(Vec<Template>),
     Map(Vec<(String, Template)>),
 }
 
 impl Template {
-    /// Compiles `value`, adding each step that it names to `named`.
+    /// Compiles `value`, and adds the steps that its expressions name to `referenced`.
     pub(super) fn compile(
         value: &Value,
         path: &KeyPath,
@@ -27,24 +31,19 @@ impl Template {
         Ok(match value {
             Value::String(text) => Self::compile_text(text, path, names, referenced)?,
             Value::Array(items) => {
-                let compile =
-                    |(index, item)| Self::compile(item, &path.join(index), names, referenced);
-                Self::List(
-                    items
-                        .iter()
-                        .enumerate()
-                        .map(compile)
-                        .collect::<Result<_, _>>()?,
-                )
+                let mut templates = Vec::with_capacity(items.len());
+                for (index, item) in items.iter().enumerate() {
+                    templates.push(Self::compile(item, &path.join(index), names, referenced)?);
+                }
+                Self::List(templates)
             }
             Value::Object(fields) => {
-                let compile = |(key, field): (&String, _)| {
-                    Ok((
-                        key.clone(),
-                        Self::compile(field, &path.join(key), names, referenced)?,
-                    ))
-                };
-                Self::Map(fields.iter().map(compile).collect::<Result<_, Problem>>()?)
+                let mut templates = Vec::with_capacity(fields.len());
+                for (key, field) in fields {
+                    let template = Self::compile(field, &path.join(key), names, referenced)?;
+                    templates.push((key.clone(), template));
+                }
+                Self::Map(templates)
             }
             scalar => Self::Literal(scalar.clone()),
         })
@@ -59,43 +58,38 @@ impl Template {
         let mut pieces = Vec::new();
         let mut rest = text;
         while let Some((before, inside)) = rest.split_once("${{") {
-            let end = find_closing_braces(inside).ok_or_else(|| {
-                let problem = Problem::new(
-                    path,
-                    format!("{} has a `${{{{` with no `}}}}`", path.subject()),
-                );
-                problem.on_text("${{").help(format!(
+            let Some(end) = find_closing_braces(inside) else {
+                let help = format!(
                     "close it, and its strings and braces. If it looks closed, {QUOTE_HELP}"
-                ))
-            })?;
+                );
+                let problem = Problem::about(path, "has a `${{` with no `}}`");
+                return Err(problem.on_text("${{").help(help));
+            };
+            let expression = Expression::compile(inside[..end].trim(), path, names, referenced)?;
             pieces.push(Self::Literal(before.into()));
-            pieces.push(Self::Whole(Expression::compile(
-                inside[..end].trim(),
-                path,
-                names,
-                referenced,
-            )?));
-            rest = &inside[end + 2..];
+            pieces.push(Self::Whole(expression));
+            rest = &inside[end + "}}".len()..];
         }
-        let blank = |piece: &Self| matches!(piece, Self::Literal(Value::String(text)) if text.trim().is_empty());
         Ok(match pieces.as_slice() {
             [] => Self::Literal(text.into()),
-            [before, _] if blank(before) && rest.trim().is_empty() => pieces.swap_remove(1),
-            _ => Self::Text(
-                pieces
-                    .into_iter()
-                    .chain([Self::Literal(rest.into())])
-                    .collect(),
-            ),
+            // One expression, with nothing but white space around it.
+            [Self::Literal(Value::String(before)), _]
+                if before.trim().is_empty() && rest.trim().is_empty() =>
+            {
+                pieces.swap_remove(1)
+            }
+            _ => {
+                pieces.push(Self::Literal(rest.into()));
+                Self::Text(pieces)
+            }
         })
     }
 
-    /// The source, if the template is one expression.
+    /// The expression's source, if the template is exactly one expression.
     pub fn source(&self) -> Option<&str> {
-        if let Self::Whole(expression) = self {
-            Some(expression.source())
-        } else {
-            None
+        match self {
+            Self::Whole(expression) => Some(expression.source()),
+            _ => None,
         }
     }
 
@@ -122,15 +116,13 @@ impl Template {
         })
     }
 
+    /// Evaluates a condition. Any value but `true` or `false` is an error.
     pub fn holds(&self, scope: &dyn Scope, budget: &Budget) -> Result<bool, String> {
         let value = self.render(scope, budget)?;
-        let source = self.source().unwrap_or_default();
         value.as_bool().ok_or_else(|| {
-            format!(
-                "`{}` gives {}, not true or false",
-                clip(source, 200),
-                super::json::kind(&value)
-            )
+            let source = clip(self.source().unwrap_or_default(), 200);
+            let kind = super::json::kind(&value);
+            format!("`{source}` gives {kind}, not true or false")
         })
     }
 
@@ -157,15 +149,18 @@ impl Template {
     }
 }
 
-/// Finds the `}}` that ends an expression, passing over those in its strings and map literals.
+/// The position of the `}}` that ends an expression, skipping any in its strings and map literals.
+/// `inside` is the text after the `${{`.
 fn find_closing_braces(inside: &str) -> Option<usize> {
     let bytes = inside.as_bytes();
-    let (mut depth, mut quote, mut at) = (0usize, None, 0);
+    let mut depth = 0usize;
+    let mut open_quote = None;
+    let mut at = 0;
     while let Some(&byte) = bytes.get(at) {
-        match (quote, byte) {
+        match (open_quote, byte) {
             (Some(_), b'\\') => at += 1,
-            (Some(open), _) if open == byte => quote = None,
-            (None, b'"' | b'\'') => quote = Some(byte),
+            (Some(open), _) if open == byte => open_quote = None,
+            (None, b'"' | b'\'') => open_quote = Some(byte),
             (None, b'{') => depth += 1,
             (None, b'}') if depth == 0 && bytes.get(at + 1) == Some(&b'}') => return Some(at),
             (None, b'}') => depth = depth.saturating_sub(1),

@@ -1,14 +1,16 @@
-//! A plan's tests as they are written: what the agents answer, what people do, and what must come of it.
+//! Reads a file of plan tests: how the mock agents answer, what people do, and what must come of
+//! it. `docs/testing.md` describes the keys, and `simulation` runs the tests.
+//!
+//! A caller first calls `read`, then links the plan with the files in `plan_files`, and then passes
+//! the program to `compile`.
 
-use super::compile::Compiler;
-use super::compile::step::one_or_many;
+use super::compile::{Compiler, one_or_many};
 use super::document::KnownKeys;
 use super::expr::Variable;
 use super::problem::{Diagnostic, KeyPath, Problem};
 use super::yaml::YamlFile;
-use super::{PinSnapshot, Pins, Program, Template};
-use muster_base::Resolution;
-use muster_base::{AgentName, did_you_mean};
+use super::{Pins, Program, Template};
+use muster_base::{AgentName, Resolution, did_you_mean};
 use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
@@ -16,14 +18,17 @@ use serde_json::{Map, Value};
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
+/// The highest `times` that a rule may have.
+const MAX_TIMES: usize = 1_000_000;
+
 #[derive(Deserialize, JsonSchema)]
 struct FileDocument {
     tests: Map<String, Value>,
     /// Files of the plans that this one runs.
     plans: Option<Vec<String>>,
-    /// For steps that name only a skill.
+    /// The agents that offer each skill, for steps that name only a skill.
     skills: Option<BTreeMap<String, Vec<String>>>,
-    /// Rules for every test, which come after its own.
+    /// Rules that every test shares. They come after a test's own rules.
     agents: Option<Map<String, Value>>,
 }
 
@@ -57,7 +62,7 @@ struct OutageDocument {
 pub enum OutageKind {
     #[default]
     Down,
-    /// It is down, and comes back without the tasks that it was at work on.
+    /// The agent is down, and comes back without the tasks that it was working on.
     Redeploy,
     Gateway,
     Hang,
@@ -66,11 +71,13 @@ pub enum OutageKind {
     Drifted,
 }
 
-/// A time in which an agent takes no work. With no agent, the task is paused.
+/// A period in which an agent takes no work.
 #[derive(Clone, Debug)]
 pub struct Outage {
+    /// `None` pauses the task itself.
     pub agent: Option<AgentName>,
     pub kind: OutageKind,
+    /// When it begins, counted from the start of the task.
     pub from: Duration,
     pub length: Duration,
 }
@@ -88,6 +95,7 @@ struct RuleDocument {
     on_cancel: Option<OnCancel>,
 }
 
+/// A failure that a rule injects into a call.
 #[derive(Clone, Copy, Debug, PartialEq, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Fault {
@@ -100,6 +108,7 @@ pub enum Fault {
     Forget,
 }
 
+/// What a mock agent does when it is asked to cancel.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum OnCancel {
@@ -109,7 +118,7 @@ pub enum OnCancel {
     Ignore,
 }
 
-/// What an approver says.
+/// What an approver decides.
 #[derive(Clone, Copy, PartialEq, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Word {
@@ -127,10 +136,11 @@ pub enum FinalState {
     AuthRequired,
 }
 
+/// A test's `expect`. Only the fields that are given are checked.
 #[derive(Deserialize, JsonSchema)]
 pub struct Expected {
     pub state: Option<FinalState>,
-    #[serde(default, deserialize_with = "present")]
+    #[serde(default, deserialize_with = "some_even_if_null")]
     pub result: Option<Value>,
     pub text: Option<String>,
     /// Only the keys that it names are compared.
@@ -143,22 +153,31 @@ pub struct Expected {
     within: Option<Value>,
 }
 
-fn present<'de, D: serde::Deserializer<'de>>(from: D) -> Result<Option<Value>, D::Error> {
-    Value::deserialize(from).map(Some)
+/// Keeps `result: null` apart from no `result` at all.
+fn some_even_if_null<'de, D: serde::Deserializer<'de>>(
+    deserializer: D,
+) -> Result<Option<Value>, D::Error> {
+    Value::deserialize(deserializer).map(Some)
 }
 
+/// One compiled plan test.
 pub struct Trial {
     pub name: String,
     pub input: Option<Value>,
     pub text: Option<String>,
     pub history: Vec<Value>,
-    /// A message gets the first rule of its agent that fits it and is not used up.
+    /// A message is handled by the first rule of its agent that matches it and is not used up.
     pub rules: Vec<Rule>,
-    /// How many of the rules, from the first, are its own.
+    /// How many of the rules, from the first, are the test's own. The rest are the file's shared
+    /// rules.
     pub own_rules: usize,
+    /// The caller's replies to questions, in order.
     pub replies: Vec<Value>,
+    /// The operator's resolutions of attempts in doubt, in order.
     pub resolutions: Vec<Resolution>,
+    /// The approvers' decisions, in order.
     pub approvals: Vec<Word>,
+    /// How long a person takes over each reply, resolution or decision.
     pub reply_after: Duration,
     pub cancel_after: Option<Duration>,
     pub crash_after: Option<Duration>,
@@ -167,18 +186,22 @@ pub struct Trial {
     pub within: Option<Duration>,
 }
 
+/// How a mock agent responds to the messages that match `step` and `when`.
 pub struct Rule {
     pub agent: AgentName,
     pub step: Option<String>,
     pub when: Option<Template>,
+    /// How many messages the rule handles before it is used up. `None` is no limit.
     pub times: Option<usize>,
+    /// How long the agent works before it responds.
     pub after: Duration,
-    /// `None` if a fault keeps the work from ending.
+    /// How the work ends, and with what content. `None` if a fault keeps it from ending.
     pub deed: Option<(Deed, Template)>,
     pub fault: Option<Fault>,
     pub on_cancel: OnCancel,
 }
 
+/// How a mock agent's work ends: with an answer, a failure or a question.
 #[derive(Clone, Copy)]
 pub enum Deed {
     Answer,
@@ -186,7 +209,7 @@ pub enum Deed {
     Ask,
 }
 
-/// A file of tests that has been read, and waits for its plan.
+/// A file of tests that has been read, but not yet compiled against its plan.
 pub struct TrialFile<'a> {
     yaml: YamlFile<'a>,
     document: FileDocument,
@@ -198,88 +221,37 @@ struct KnownNames<'a> {
     steps: BTreeSet<&'a str>,
 }
 
-/// The names in a path such as `doc[2].edit#3`.
+/// The step names in a step path: `doc` and `edit` in `doc[2].edit#3`.
 pub(crate) fn step_names(path: &str) -> impl Iterator<Item = &str> {
     path.split('.')
         .filter_map(|step| step.split(['[', '#']).next())
 }
 
-type Faults = Vec<Diagnostic>;
-
 impl<'a> TrialFile<'a> {
-    pub fn read(file: &'a str, text: &'a str) -> Result<Self, Faults> {
-        let (yaml, document) = YamlFile::read(file, text).map_err(|fault| vec![*fault])?;
+    pub fn read(file: &'a str, text: &'a str) -> Result<Self, Vec<Diagnostic>> {
+        let (yaml, value) = YamlFile::read(file, text).map_err(|error| vec![*error])?;
         let mut problems = Vec::new();
-        match Compiler::new(&mut problems).read_as(&document, &KeyPath::default()) {
+        match Compiler::new(&mut problems).read_as(&value, &KeyPath::default()) {
             Some(document) => Ok(Self { yaml, document }),
             None => Err(yaml.locate_all(problems)),
         }
     }
 
+    /// The files of the plans that the plan under test runs.
     pub fn plan_files(&self) -> &[String] {
         self.document.plans.as_deref().unwrap_or_default()
     }
 
-    /// The tests, and the agents that the file gives skills to.
-    pub fn compile(self, program: &Program) -> Result<(Vec<Trial>, Pins), Faults> {
-        let (root, mut problems, mut pins) = (KeyPath::default(), Vec::new(), Pins::new());
+    /// The tests, and a pin for each agent that the file gives a skill to.
+    pub fn compile(self, program: &Program) -> Result<(Vec<Trial>, Pins), Vec<Diagnostic>> {
+        let mut problems = Vec::new();
         let mut compiler = Compiler::new(&mut problems);
-        for (skill, agents) in self.document.skills.iter().flatten() {
-            let wrong = |why: String| Problem::new(&root.join("skills").join(skill), why);
-            for name in agents
-                .iter()
-                .filter_map(|name| compiler.ok_or_report(name.parse().map_err(wrong)))
-            {
-                pins.entry(name)
-                    .or_insert_with(PinSnapshot::default)
-                    .skills
-                    .push(skill.clone());
-            }
-        }
-        if let Some((skill, _)) = program
-            .offers(&pins)
-            .iter()
-            .find(|(_, agents)| agents.is_empty())
-        {
-            let problem = Problem::new(
-                &root.join("skills"),
-                format!("no agent offers the skill `{skill:.64}`"),
-            );
-            compiler
-                .problems
-                .push(problem.help(format!("add `skills: {{ {skill:.64}: [a, b] }}`")));
-        }
-        if self.document.tests.is_empty() {
-            compiler.problems.push(
-                Problem::new(&root.join("tests"), "there are no tests")
-                    .help("write each under its name"),
-            );
-        }
-        let steps = program
-            .plans()
-            .flat_map(|plan| plan.body.all_steps())
-            .map(|step| step.name.as_str())
-            .collect();
+        let pins = compiler.mock_pins(&self.document, program);
         let known = KnownNames {
             agents: program.agents(&pins).into_iter().collect(),
-            steps,
+            steps: program.all_steps().map(|step| step.name.as_str()).collect(),
         };
-        let mut tests = Vec::new();
-        for (name, document) in &self.document.tests {
-            let plan_test =
-                compiler.plan_test(name, document, &root.join("tests").join(name), &known);
-            // Each test gets rules of its own, but a fault in the shared ones is told once.
-            let before = compiler.problems.len();
-            let shared = compiler.rules(self.document.agents.clone(), &root.join("agents"), &known);
-            let has_faults = compiler.problems.len() > before;
-            tests.extend(plan_test.map(|plan_test| Trial {
-                rules: plan_test.rules.into_iter().chain(shared).collect(),
-                ..plan_test
-            }));
-            if has_faults {
-                break;
-            }
-        }
+        let tests = compiler.plan_tests(&self.document, &known);
         if problems.is_empty() {
             Ok((tests, pins))
         } else {
@@ -289,16 +261,60 @@ impl<'a> TrialFile<'a> {
 }
 
 impl Compiler<'_> {
+    /// Deserializes a map whose known keys are the fields of `T`.
     fn read_as<T: DeserializeOwned + JsonSchema>(
         &mut self,
         value: &Value,
         path: &KeyPath,
     ) -> Option<T> {
-        self.read_map(
-            value,
-            path,
-            &KnownKeys::of(schemars::schema_for!(T).as_value()),
-        )
+        let schema = schemars::schema_for!(T);
+        self.read_map(value, path, &KnownKeys::of(schema.as_value()))
+    }
+
+    /// Compiles the file's `skills`, and checks that they cover every step that names only a skill.
+    fn mock_pins(&mut self, file: &FileDocument, program: &Program) -> Pins {
+        let path = KeyPath::default().join("skills");
+        let mut pins = Pins::new();
+        for (skill, agents) in file.skills.iter().flatten() {
+            for name in agents {
+                if let Some(name) = self.parse_name(name, &path.join(skill)) {
+                    pins.entry(name).or_default().skills.push(skill.clone());
+                }
+            }
+        }
+        let agents_by_skill = program.offers(&pins);
+        if let Some((skill, _)) = agents_by_skill.iter().find(|(_, agents)| agents.is_empty()) {
+            let message = format!("no agent offers the skill `{skill:.64}`");
+            let help = format!("add `skills: {{ {skill:.64}: [a, b] }}`");
+            self.problems.push(Problem::new(&path, message).help(help));
+        }
+        pins
+    }
+
+    fn plan_tests(&mut self, file: &FileDocument, known: &KnownNames<'_>) -> Vec<Trial> {
+        let root = KeyPath::default();
+        let path = root.join("tests");
+        if file.tests.is_empty() {
+            let problem = Problem::new(&path, "there are no tests");
+            self.problems
+                .push(problem.help("write each under its name"));
+        }
+        let mut tests = Vec::new();
+        for (name, value) in &file.tests {
+            let test = self.plan_test(name, value, &path.join(name), known);
+            // Each test compiles its own copy of the shared rules.
+            let problems_before = self.problems.len();
+            let shared_rules = self.rules(file.agents.clone(), &root.join("agents"), known);
+            if self.problems.len() > problems_before {
+                // Every further test would report the same problems again.
+                break;
+            }
+            if let Some(mut test) = test {
+                test.rules.extend(shared_rules);
+                tests.push(test);
+            }
+        }
+        tests
     }
 
     fn plan_test(
@@ -309,111 +325,99 @@ impl Compiler<'_> {
         known: &KnownNames<'_>,
     ) -> Option<Trial> {
         let document: TestDocument = self.read_as(value, path)?;
-        let place = path.join("expect");
-        let mut expected: Expected = self.read_as(&document.expect, &place)?;
-        if document.expect.as_object().is_some_and(Map::is_empty) {
-            self.problems.push(
-                Problem::about(&place, "expects nothing")
-                    .help("give a `state`, a `result` or a `report`"),
-            );
-        }
-        for (key, agents) in [("calls", &expected.calls), ("sent", &expected.sent)] {
-            agents
-                .iter()
-                .flat_map(Map::keys)
-                .for_each(|agent| drop(self.known_agent(agent, &place.join(key), known)));
-        }
+        let expect_path = path.join("expect");
+        let mut expected = self.expected(&document.expect, &expect_path, known)?;
         let rules = self.rules(document.agents, &path.join("agents"), known);
-        let outages = document.outages.iter().flatten().enumerate();
-        let outages = outages
-            .filter_map(|(index, one)| self.outage(one, &path.join("outages").join(index), known));
+        let outages = document
+            .outages
+            .iter()
+            .flatten()
+            .enumerate()
+            .filter_map(|(index, outage)| {
+                self.outage(outage, &path.join("outages").join(index), known)
+            })
+            .collect();
+        let reply_after = self.duration_or_zero(document.reply_after, &path.join("reply_after"));
+        let cancel_after = self.duration_or_zero(document.cancel_after, &path.join("cancel_after"));
+        let crash_after = self.duration_or_zero(document.crash_after, &path.join("crash_after"));
+        let within = self.duration_or_zero(expected.within.take(), &expect_path.join("within"));
         Some(Trial {
-            outages: outages.collect(),
             name: name.to_owned(),
             input: document.input,
             text: document.text,
             history: document.history.unwrap_or_default(),
             own_rules: rules.len(),
             rules,
+            replies: document.replies.unwrap_or_default(),
             resolutions: document.resolutions.unwrap_or_default(),
             approvals: document.approvals.unwrap_or_default(),
-            replies: document.replies.unwrap_or_default(),
-            reply_after: self
-                .duration_or_zero(document.reply_after, &path.join("reply_after"))
-                .unwrap_or_default(),
-            cancel_after: self.duration_or_zero(document.cancel_after, &path.join("cancel_after")),
-            crash_after: self.duration_or_zero(document.crash_after, &path.join("crash_after")),
-            within: self.duration_or_zero(expected.within.take(), &place.join("within")),
+            reply_after: reply_after.unwrap_or_default(),
+            cancel_after,
+            crash_after,
+            outages,
             expected,
+            within,
         })
+    }
+
+    fn expected(
+        &mut self,
+        value: &Value,
+        path: &KeyPath,
+        known: &KnownNames<'_>,
+    ) -> Option<Expected> {
+        let expected: Expected = self.read_as(value, path)?;
+        if value.as_object().is_some_and(Map::is_empty) {
+            let problem = Problem::about(path, "expects nothing");
+            self.problems
+                .push(problem.help("give a `state`, a `result` or a `report`"));
+        }
+        for (key, by_agent) in [("calls", &expected.calls), ("sent", &expected.sent)] {
+            for name in by_agent.iter().flat_map(Map::keys) {
+                self.ok_or_report(known.agent(name, &path.join(key)));
+            }
+        }
+        Some(expected)
     }
 
     fn outage(&mut self, value: &Value, path: &KeyPath, known: &KnownNames<'_>) -> Option<Outage> {
         let document: OutageDocument = self.read_as(value, path)?;
         let kind = document.kind.unwrap_or_default();
         let agent = match &document.agent {
-            Some(name) => Some(self.known_agent(name, path, known)?),
+            Some(name) => Some(self.ok_or_report(known.agent(name, path))?),
             None if kind == OutageKind::Paused => None,
             None => {
-                let problem = Problem::about(path, "has an outage with no `agent`");
-                return self.ok_or_report(Err(
-                    problem.help("only `kind: paused` may have none, and then pauses the task")
-                ));
+                let help = "only `kind: paused` may have none, and then pauses the task";
+                return self.fail(Problem::about(path, "has an outage with no `agent`").help(help));
             }
         };
-        let from = self
-            .duration_or_zero(document.from, &path.join("from"))
-            .unwrap_or_default();
+        let from = self.duration_or_zero(document.from, &path.join("from"));
+        let length = self.duration(Some(document.length), &path.join("for"))?;
         Some(Outage {
             agent,
             kind,
-            from,
-            length: self.duration(Some(document.length), &path.join("for"))?,
+            from: from.unwrap_or_default(),
+            length,
         })
     }
 
-    fn known_agent(
-        &mut self,
-        name: &str,
-        path: &KeyPath,
-        known: &KnownNames<'_>,
-    ) -> Option<AgentName> {
-        self.ok_or_report(
-            known
-                .agents
-                .iter()
-                .find(|agent| agent.as_str() == name)
-                .cloned()
-                .ok_or_else(|| {
-                    let problem = Problem::about(
-                        &path.join(name),
-                        format!("names `{name:.64}`, which the plan does not call"),
-                    );
-                    problem.on_key().help(did_you_mean(
-                        name,
-                        known.agents.iter().map(AgentName::as_str),
-                    ))
-                }),
-        )
-    }
-
+    /// Compiles an `agents` map, which gives each agent one rule or a list of them.
     fn rules(
         &mut self,
-        document: Option<Map<String, Value>>,
+        by_agent: Option<Map<String, Value>>,
         path: &KeyPath,
         known: &KnownNames<'_>,
     ) -> Vec<Rule> {
         let mut rules = Vec::new();
-        for (name, document) in document.into_iter().flatten() {
-            let Some(agent) = self.known_agent(&name, path, known) else {
+        for (name, value) in by_agent.into_iter().flatten() {
+            let Some(agent) = self.ok_or_report(known.agent(&name, path)) else {
                 continue;
             };
-            let listed = one_or_many(Some(document), &path.join(name));
-            rules.extend(
-                listed
-                    .iter()
-                    .filter_map(|(path, rule)| self.rule(agent.clone(), rule, path, known)),
-            );
+            for (path, value) in one_or_many(Some(value), &path.join(name)) {
+                if let Some(rule) = self.rule(agent.clone(), &value, &path, known) {
+                    rules.push(rule);
+                }
+            }
         }
         rules
     }
@@ -426,63 +430,73 @@ impl Compiler<'_> {
         known: &KnownNames<'_>,
     ) -> Option<Rule> {
         let document: RuleDocument = self.read_as(value, path)?;
-        if let Some(name) = document
-            .step
-            .iter()
-            .flat_map(|step| step_names(step))
-            .find(|name| !known.steps.contains(name))
-        {
-            let problem = Problem::about(
-                &path.join("step"),
-                format!("names `{name:.64}`, which is no step of the plan"),
-            );
-            return self.ok_or_report(Err(
-                problem.help(did_you_mean(name, known.steps.iter().copied()))
-            ));
+        if let Some(step_path) = &document.step {
+            self.ok_or_report(known.check_step_path(step_path, &path.join("step")))?;
         }
+        // `answer: null` is an answer, but serde reads it as `None`.
         let answer = value
             .get("answer")
             .map(|_| document.answer.unwrap_or_default());
-        let deeds = [
+        let mut actions: Vec<_> = [
             ("answer", Deed::Answer, answer),
             ("fail", Deed::Fail, document.fail),
             ("ask", Deed::Ask, document.ask),
-        ];
-        let mut given: Vec<_> = deeds
-            .into_iter()
-            .filter_map(|(key, deed, words)| Some((key, deed, words?)))
-            .collect();
-        let is_done = matches!(document.fault, None | Some(Fault::LoseReply));
-        if given.len() != usize::from(is_done) {
-            let what = if is_done {
-                "needs exactly one of `answer`, `fail` and `ask`"
-            } else {
-                "has a `fault` that leaves nothing to answer"
-            };
-            let problem = Problem::about(path, format!("has a rule for `{agent}` that {what}"));
-            return self.ok_or_report(Err(
-                problem.help("only `fault: lose_reply` goes with one of those keys")
-            ));
+        ]
+        .into_iter()
+        .filter_map(|(key, action, content)| Some((key, action, content?)))
+        .collect();
+        let work_ends = matches!(document.fault, None | Some(Fault::LoseReply));
+        let mistake = match actions.len() {
+            0 | 2.. if work_ends => Some("needs exactly one of `answer`, `fail` and `ask`"),
+            1.. if !work_ends => Some("has a `fault` that leaves nothing to answer"),
+            _ => None,
+        };
+        if let Some(mistake) = mistake {
+            let problem = Problem::about(path, format!("has a rule for `{agent}` that {mistake}"));
+            return self.fail(problem.help("only `fault: lose_reply` goes with one of those keys"));
         }
-        let (variables, named) = (&[Variable::Sent], &mut Vec::new());
+
+        let variables = &[Variable::Sent];
+        let referenced = &mut Vec::new();
+        let when = document
+            .when
+            .and_then(|when| self.condition(when, &path.join("when"), variables, referenced));
+        let times = self.bounded(document.times, &path.join("times"), 1..=MAX_TIMES);
+        let after = self.duration_or_zero(document.after, &path.join("after"));
+        let action = actions.pop().and_then(|(key, action, content)| {
+            let content = self.template(content, &path.join(key), variables, referenced)?;
+            Some((action, content))
+        });
         Some(Rule {
             agent,
             step: document.step,
-            when: document
-                .when
-                .and_then(|test| self.condition(test, &path.join("when"), variables, named)),
-            times: self.bounded(document.times, &path.join("times"), 1, 1_000_000),
-            after: self
-                .duration_or_zero(document.after, &path.join("after"))
-                .unwrap_or_default(),
-            deed: given.pop().and_then(|(key, deed, words)| {
-                Some((
-                    deed,
-                    self.template(words, &path.join(key), variables, named)?,
-                ))
-            }),
+            when,
+            times,
+            after: after.unwrap_or_default(),
+            deed: action,
             fault: document.fault,
             on_cancel: document.on_cancel.unwrap_or_default(),
         })
+    }
+}
+
+impl KnownNames<'_> {
+    /// The agent called `name`, which is written in the map at `parent`.
+    fn agent(&self, name: &str, parent: &KeyPath) -> Result<AgentName, Problem> {
+        let agent = self.agents.iter().find(|agent| agent.as_str() == name);
+        agent.cloned().ok_or_else(|| {
+            let what = format!("names `{name:.64}`, which the plan does not call");
+            let help = did_you_mean(name, self.agents.iter().map(AgentName::as_str));
+            Problem::about(&parent.join(name), what).on_key().help(help)
+        })
+    }
+
+    fn check_step_path(&self, step_path: &str, path: &KeyPath) -> Result<(), Problem> {
+        let Some(name) = step_names(step_path).find(|name| !self.steps.contains(name)) else {
+            return Ok(());
+        };
+        let what = format!("names `{name:.64}`, which is no step of the plan");
+        let help = did_you_mean(name, self.steps.iter().copied());
+        Err(Problem::about(path, what).help(help))
     }
 }

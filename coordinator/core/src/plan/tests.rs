@@ -2,6 +2,7 @@ use super::*;
 use serde_json::json;
 use std::collections::BTreeMap;
 
+/// Checks a plan, with one pinned agent, `metrics`, and one schema file, `n.json`.
 fn check(text: &str) -> Result<Arc<Plan>, Vec<Diagnostic>> {
     let pin = PinSnapshot {
         version: "1.2.0".into(),
@@ -18,12 +19,10 @@ fn check(text: &str) -> Result<Arc<Plan>, Vec<Diagnostic>> {
         }
     };
     let source = Source::gather("plan.yaml".into(), text.into(), read);
-    source
-        .check(
-            &BTreeMap::new(),
-            Some(&BTreeMap::from([("metrics".parse().unwrap(), pin)])),
-        )
-        .map(|(program, _)| program.root)
+    let pins = BTreeMap::from([("metrics".parse().unwrap(), pin)]);
+    let stored_plans = BTreeMap::new();
+    let (program, _warnings) = source.check(&stored_plans, Some(&pins))?;
+    Ok(program.root)
 }
 
 /// A plan whose step `b` ends with `lines`, the first of which is line 6.
@@ -35,6 +34,7 @@ fn with_step(lines: &str) -> String {
 #[test]
 fn a_wrong_plan_is_refused_with_its_line_and_a_hint() {
     let call = |line: &str| with_step(&format!("agent: metrics\nexpect: any\n{line}"));
+    // The plan, the line of its first error, and a part of that error's message or help.
     let cases = [
         (
             call("send: ${{ steps.intensty.result }}"),
@@ -173,18 +173,18 @@ fn a_wrong_plan_is_refused_with_its_line_and_a_hint() {
         ("steps: { a: { value: 1 } }".into(), 1, "`name`"),
         (String::new(), 1, "is empty"),
     ];
-    for (text, line, words) in cases {
+    for (text, line, expected_text) in cases {
         let first = check(&text)
             .err()
             .unwrap_or_else(|| panic!("accepted:\n{text}"))
             .remove(0);
-        let said = format!(
+        let message_and_help = format!(
             "{} {}",
             first.message,
             first.help.as_deref().unwrap_or_default()
         );
         assert!(
-            first.line == line && said.contains(words),
+            first.line == line && message_and_help.contains(expected_text),
             "{text}\n{}",
             first.rendered
         );
@@ -192,8 +192,8 @@ fn a_wrong_plan_is_refused_with_its_line_and_a_hint() {
 }
 
 #[test]
-fn a_schema_that_would_let_wrong_answers_through_is_refused_but_a_stored_one_still_opens() {
-    for (expect, words) in [
+fn a_schema_that_would_let_wrong_answers_through_is_refused_but_a_stored_one_still_compiles() {
+    for (expect, expected_text) in [
         ("{ words: integer }", "go under `properties`"),
         (
             "{ type: object, requried: [x] }",
@@ -226,13 +226,13 @@ fn a_schema_that_would_let_wrong_answers_through_is_refused_but_a_stored_one_sti
         ("{ items: { type: string } }", "add `type: array`"),
     ] {
         let text = with_step(&format!("agent: metrics\nexpect: {expect}"));
-        let found = check(&text)
+        let problems = check(&text)
             .err()
             .unwrap_or_else(|| panic!("accepted: {expect}"));
         assert!(
-            found.len() == 1 && found[0].rendered.contains(words),
+            problems.len() == 1 && problems[0].rendered.contains(expected_text),
             "{expect}: {}",
-            found[0].rendered
+            problems[0].rendered
         );
         assert!(
             Plan::compile(read_yaml("stored", &text).ok().unwrap().into()).is_ok(),
@@ -240,9 +240,11 @@ fn a_schema_that_would_let_wrong_answers_through_is_refused_but_a_stored_one_sti
         );
     }
     for expect in [
-        "{ type: object, x-note: 1, discriminator: { propertyName: a }, example: { a: 1 }, properties: { requried: {} } }",
+        "{ type: object, x-note: 1, discriminator: { propertyName: a }, example: { a: 1 }, \
+         properties: { requried: {} } }",
         "{ type: integer, format: int32, const: { a: 1 } }",
-        "{ $ref: '#/components/schemas/a', components: { schemas: { a: { type: string, format: cuid } } } }",
+        "{ $ref: '#/components/schemas/a', components: { schemas: { a: { type: string, format: \
+         cuid } } } }",
         "{ anyOf: [{ type: string }, { type: object, allOf: [{ required: [x] }] }] }",
         "{ allOf: [{ type: object }, { required: [x] }] }",
     ] {
@@ -260,7 +262,8 @@ fn formats_are_checked_under_an_older_draft_too() {
         ("duration", "PT1H"),
         ("date", "2027-01-31"),
     ] {
-        let written = serde_json::json!({"$schema": "http://json-schema.org/draft-07/schema#", "format": format});
+        let written =
+            json!({"$schema": "http://json-schema.org/draft-07/schema#", "format": format});
         let schema = Schema::compile(&written).ok().unwrap();
         assert_eq!(
             [right, "soon"].map(|text| schema.check(&text.into()).is_ok()),
@@ -287,34 +290,34 @@ fn look_ahead_works_and_backtracking_is_bounded() {
 }
 
 #[test]
-fn a_slip_that_is_legal_gets_a_warning() {
+fn a_legal_but_likely_mistake_gets_a_warning() {
     let warnings = |lines: &str| {
         check(&with_step(&format!("agent: metrics\n{lines}")))
             .ok()
             .unwrap()
             .lint()
     };
-    for (lines, words) in [
+    for (lines, expected_text) in [
         (
             "expect: any\nsend: ['${{ 1 }} {{ input.x }}']",
             "is plain text",
         ),
         ("expect: any\ntimeout: 1h", "comes first"),
     ] {
-        let found: Vec<_> = warnings(lines)
+        let problems: Vec<_> = warnings(lines)
             .iter()
             .map(|warning| warning.in_words())
             .collect();
         assert!(
-            found.len() == 1 && found[0].contains(words),
-            "{lines}: {found:?}"
+            problems.len() == 1 && problems[0].contains(expected_text),
+            "{lines}: {problems:?}"
         );
     }
     assert!(warnings("expect: any\nsend: ${{ input }}").is_empty());
 }
 
 #[test]
-fn a_diagnostic_points_at_the_words_at_fault() {
+fn a_diagnostic_underlines_the_wrong_text() {
     let rendered = check(&with_step("value: a ${{ steps.intensty.result }}"))
         .err()
         .unwrap()
@@ -410,7 +413,8 @@ fn a_json_comment_is_never_read_as_a_key_or_a_value() {
 #[test]
 fn the_editors_schema_agrees_with_the_checker() {
     let schema = Schema::compile(json_schema()).ok().unwrap();
-    let lines = "agent: metrics\nexpect: text\nfor_each: [1]\nrequire: 80%\ncheck: ['${{ true }}']\nneeds: intensity\non_failure: continue";
+    let lines = "agent: metrics\nexpect: text\nfor_each: [1]\nrequire: 80%\ncheck: ['${{ true \
+        }}']\nneeds: intensity\non_failure: continue";
     let mut document = (*check(&with_step(lines)).ok().unwrap().document).clone();
     schema.check(&document).unwrap();
     document["steps"]["b"]["retyr"] = 1.into();

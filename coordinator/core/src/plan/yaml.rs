@@ -1,4 +1,8 @@
-//! Reads YAML 1.2, and so JSON, into a value and the place of everything in it.
+//! Reads YAML 1.2, and so JSON too, into a value. It records where each key and value is, so that a
+//! problem can later be shown at its line.
+//!
+//! It also refuses text that is valid YAML but surely not what was meant, such as a `//` comment or
+//! a number that would be rounded.
 
 use super::problem::{Diagnostic, Focus, KeyPath, Problem};
 use serde_json::Value;
@@ -8,211 +12,214 @@ use std::ops::Range;
 
 pub(super) const MAX_FILE_BYTES: usize = 1 << 20;
 const MAX_DEPTH: usize = 48;
-/// How much aliases may add to a file, in values.
-const MAX_ALIASED: usize = 100_000;
+/// How many values aliases may add to a file.
+const MAX_ALIASED_VALUES: usize = 100_000;
+const MAX_DIAGNOSTICS: usize = 20;
 
-pub(super) const QUOTE_HELP: &str = "put the whole value in quotes, as in \"${{ a ? b : c }}\": YAML gives `: `, ` #`, `{ }` and `[ ]` meanings of its own";
+/// The help for an expression that YAML has taken apart.
+pub(super) const QUOTE_HELP: &str = "put the whole value in quotes, as in \"${{ a ? b : c }}\": \
+    YAML gives `: `, ` #`, `{ }` and `[ ]` meanings of its own";
 
+/// A file that has been read, and the bytes that each of its keys and values spans.
 pub(super) struct YamlFile<'a> {
-    file: &'a str,
+    /// What messages call the file.
+    name: &'a str,
     text: &'a str,
-    keys: HashMap<KeyPath, Range<usize>>,
-    values: HashMap<KeyPath, Range<usize>>,
+    key_spans: HashMap<KeyPath, Range<usize>>,
+    value_spans: HashMap<KeyPath, Range<usize>>,
 }
 
-/// Any file in YAML or JSON, by the same rules as a plan.
+/// Reads any file in YAML or JSON, by the same rules as a plan. `file` is its name for messages.
 pub fn read_yaml(file: &str, text: &str) -> Result<Value, Vec<Diagnostic>> {
-    YamlFile::read(file, text)
-        .map(|(_, value)| value)
-        .map_err(|error| vec![*error])
+    match YamlFile::read(file, text) {
+        Ok((_, value)) => Ok(value),
+        Err(error) => Err(vec![*error]),
+    }
 }
 
-/// What comes next in the collection that is being read.
-enum OpenCollection {
-    List(usize),
-    Key,
-    ValueOf(String),
+/// What the parser will read next, in one of the lists or maps that it is inside.
+enum ParserPosition {
+    /// In a list, before the item at this position.
+    ListItem(usize),
+    /// In a map, before a key.
+    MapKey,
+    /// In a map, before the value of this key.
+    MapValue(String),
 }
 
 impl<'a> YamlFile<'a> {
-    pub(super) fn read(file: &'a str, text: &'a str) -> Result<(Self, Value), Box<Diagnostic>> {
+    pub(super) fn read(name: &'a str, text: &'a str) -> Result<(Self, Value), Box<Diagnostic>> {
         let text = text.trim_start_matches('\u{feff}');
         let mut yaml = Self {
-            file,
+            name,
             text,
-            keys: HashMap::new(),
-            values: HashMap::new(),
+            key_spans: HashMap::new(),
+            value_spans: HashMap::new(),
         };
         if text.len() > MAX_FILE_BYTES {
-            return Err(yaml.error(
-                0..0,
-                "the file is larger than the limit of 1 MiB",
-                "pass large data as input",
-            ));
+            let message = "the file is larger than the limit of 1 MiB";
+            return Err(yaml.error(0..0, message, "pass large data as input"));
         }
-        // YAML would read it as part of the next key, and a schema would then check nothing.
+        // YAML would read the comment as part of the next key, and a schema would then check
+        // nothing.
         if let Some(at) = slash_comment(text) {
             let message = "this is a comment, which JSON does not allow";
-            return Err(yaml.error(
-                at..at + 2,
-                message,
-                "remove it, or start it with `#`, as in YAML",
-            ));
+            let help = "remove it, or start it with `#`, as in YAML";
+            return Err(yaml.error(at..at + 2, message, help));
         }
-        let mut options = serde_saphyr::Options::default();
-        options.strict_booleans = true;
-        options.with_snippet = false;
-        options.alias_limits.max_total_replayed_events = MAX_ALIASED;
-        if let Some(budget) = &mut options.budget {
-            budget.max_total_scalar_bytes = 8 * MAX_FILE_BYTES;
-            budget.max_depth = MAX_DEPTH;
-        }
-        let read = serde_saphyr::from_str_with_options(text, options);
-        yaml.refuse_inexact_numbers()?;
-        let mut value = read.map_err(|error| yaml.explain(error.without_snippet()))?;
-        yaml.record_spans()?;
+        // This check comes before the parser's own error, because its message is more useful.
+        yaml.check_numbers_are_exact()?;
+        let mut value = serde_saphyr::from_str_with_options(text, parser_options())
+            .map_err(|error| yaml.explain(error.without_snippet()))?;
+        yaml.check_and_record_spans()?;
         super::json::normalise(&mut value);
         Ok((yaml, value))
     }
 
     fn error(&self, span: Range<usize>, message: &str, help: &str) -> Box<Diagnostic> {
-        Box::new(Diagnostic::new(
-            Problem::new(&KeyPath::default(), message).help(help),
-            self.file,
-            self.text,
-            span,
-        ))
+        let problem = Problem::new(&KeyPath::default(), message).help(help);
+        Box::new(Diagnostic::new(problem, self.name, self.text, span))
     }
 
+    /// Turns the parser's error into a diagnostic with a hint at the likely cause.
     fn explain(&self, error: &serde_saphyr::Error) -> Box<Diagnostic> {
+        let at = self.byte_offset_of(error);
+        // A non-breaking space looks like a space, and the parser fails only further on.
+        const COLON_AND_NBSP: &str = ":\u{a0}";
+        if let Some(colon) = self.text.find(COLON_AND_NBSP).filter(|colon| *colon <= at) {
+            let message = "this is not valid YAML: a non-breaking space follows a key";
+            let space = colon + 1..colon + COLON_AND_NBSP.len();
+            return self.error(space, message, "type a plain space in its place");
+        }
+        let span = at..at + 1;
+        let rendered = error.render_with_formatter(&serde_saphyr::UserMessageFormatter);
+        let cause = rendered.split(" at line ").next().unwrap_or(&rendered);
+        let is_over_a_limit = error.budget_breach().is_some()
+            || cause.contains("too large")
+            || cause.contains("limit exceeded");
+        if is_over_a_limit {
+            let message = "the file is too deep, or too large once its aliases are expanded";
+            let help = format!(
+                "a file may nest {MAX_DEPTH} levels deep, and its aliases may add \
+                 {MAX_ALIASED_VALUES} values"
+            );
+            return self.error(span, message, &help);
+        }
+        if cause.contains("duplicate") {
+            return self.error(span, cause, "keep one of the two");
+        }
+        let help = if self.line_at(at).contains("${{") {
+            QUOTE_HELP
+        } else {
+            "check the indentation (spaces, not tabs), quotes and brackets"
+        };
+        self.error(span, &format!("this is not valid YAML: {cause}"), help)
+    }
+
+    /// The parser gives the location of an error in characters.
+    fn byte_offset_of(&self, error: &serde_saphyr::Error) -> usize {
         let chars = error
             .location()
-            .map_or(0, |location| location.span().offset()) as usize;
-        let at = self
-            .text
+            .map_or(0, |location| location.span().offset());
+        self.text
             .char_indices()
-            .nth(chars)
-            .map_or(self.text.len(), |(at, _)| at);
-        // It looks like a space, and the parser stumbles only further on.
-        if let Some(colon) = self.text.find(":\u{a0}").filter(|colon| *colon <= at) {
-            let message = "this is not valid YAML: a non-breaking space follows a key";
-            return self.error(
-                colon + 1..colon + 3,
-                message,
-                "type a plain space in its place",
-            );
-        }
-        let line = self.text[self.text[..at].rfind('\n').map_or(0, |end| end + 1)..]
-            .lines()
-            .next()
-            .unwrap_or("");
-        let full = error.render_with_formatter(&serde_saphyr::UserMessageFormatter);
-        let cause = full.split(" at line ").next().unwrap_or(&full);
-        let (message, help) = if error.budget_breach().is_some()
-            || cause.contains("too large")
-            || cause.contains("limit exceeded")
-        {
-            let limits = format!(
-                "a file may nest {MAX_DEPTH} levels deep, and its aliases may add {MAX_ALIASED} values"
-            );
-            (
-                "the file is too deep, or too large once its aliases are expanded".to_owned(),
-                limits,
-            )
-        } else if cause.contains("duplicate") {
-            (cause.to_owned(), "keep one of the two".to_owned())
-        } else if line.contains("${{") {
-            (
-                format!("this is not valid YAML: {cause}"),
-                QUOTE_HELP.to_owned(),
-            )
-        } else {
-            (
-                format!("this is not valid YAML: {cause}"),
-                "check the indentation (spaces, not tabs), quotes and brackets".into(),
-            )
-        };
-        self.error(at..at + 1, &message, &help)
+            .nth(chars as usize)
+            .map_or(self.text.len(), |(at, _)| at)
     }
 
-    fn refuse_inexact_numbers(&self) -> Result<(), Box<Diagnostic>> {
+    fn line_at(&self, at: usize) -> &str {
+        let start = self.text[..at].rfind('\n').map_or(0, |newline| newline + 1);
+        self.text[start..].lines().next().unwrap_or("")
+    }
+
+    fn check_numbers_are_exact(&self) -> Result<(), Box<Diagnostic>> {
         for (event, span) in Parser::new_from_str(self.text).map_while(Result::ok) {
-            if let Some((text, ScalarStyle::Plain { .. })) = event.scalar()
-                && is_too_large(text)
-            {
+            if plain_scalar(&event).is_some_and(is_too_large) {
+                let span = span.byte_range().unwrap_or_default();
                 let message = "this number is too large to be read exactly";
-                return Err(self.error(
-                    span.byte_range().unwrap_or_default(),
-                    message,
-                    "put it in quotes, as a string",
-                ));
+                return Err(self.error(span, message, "put it in quotes, as a string"));
             }
         }
         Ok(())
     }
 
-    /// Notes where each key and value is, and refuses what YAML would read without a word and wrongly.
-    fn record_spans(&mut self) -> Result<(), Box<Diagnostic>> {
-        let (mut open, mut is_like_json) = (Vec::<OpenCollection>::new(), false);
+    /// Records where each key and value is, and refuses what YAML would silently misread.
+    fn check_and_record_spans(&mut self) -> Result<(), Box<Diagnostic>> {
+        let mut stack = Vec::new();
+        // Whether the whole file is in braces or brackets.
+        let mut is_like_json = false;
         for (event, span) in Parser::new_from_str(self.text).map_while(Result::ok) {
             let span = span.byte_range().unwrap_or_default();
             if let Some(tag) = event.tag() {
                 let message = format!("the tag `{}` is not allowed", tag.original());
-                return Err(self.error(
-                    span,
-                    &message,
-                    "remove it; quote a value to make it a string",
-                ));
+                let help = "remove it; quote a value to make it a string";
+                return Err(self.error(span, &message, help));
             }
             if event.is_node() {
-                let scalar = event.scalar();
-                is_like_json |= open.is_empty() && self.text[span.start..].starts_with(['{', '[']);
-                if let Some((text, ScalarStyle::Plain { .. })) = scalar
-                    && (is_like_json
-                        || matches!(open.last(), Some(OpenCollection::Key))
-                            && text.starts_with('/'))
-                    && text
-                        .split_whitespace()
-                        .any(|word| slash_comment(word).is_some())
+                is_like_json |= stack.is_empty() && self.text[span.start..].starts_with(['{', '[']);
+                let is_key = matches!(stack.last(), Some(ParserPosition::MapKey));
+                let unquoted = plain_scalar(&event);
+                // Elsewhere in YAML, `a // b` is ordinary text.
+                if let Some(text) = unquoted
+                    && (is_like_json || is_key && text.starts_with('/'))
                 {
-                    let message = "YAML reads this as text, and not as a comment";
-                    return Err(self.error(
-                        span,
-                        message,
-                        "start a comment with `#`, or put the text in quotes",
-                    ));
+                    self.check_has_no_comment(text, &span)?;
                 }
-                if let Some(next @ OpenCollection::Key) = open.last_mut() {
-                    let key = scalar.map_or("", |(text, _)| text);
-                    if key.contains("${{") {
-                        let message = "YAML reads this as a key, and keys cannot hold expressions";
-                        return Err(self.error(span, message, QUOTE_HELP));
-                    }
-                    *next = OpenCollection::ValueOf(key.to_owned());
-                    self.keys.insert(path_of(&open), span);
+                if is_key {
+                    let key = event.scalar().map_or("", |(text, _)| text);
+                    self.check_key(key, &span)?;
+                    stack.pop();
+                    stack.push(ParserPosition::MapValue(key.to_owned()));
+                    self.key_spans.insert(path_of(&stack), span);
                     continue;
                 }
-                if matches!(scalar, Some((_, ScalarStyle::Plain { .. }))) {
-                    self.refuse_cut_value(span.end)?;
+                if unquoted.is_some() {
+                    self.check_value_is_not_cut(span.end)?;
                 }
-                self.values.insert(path_of(&open), span);
+                self.value_spans.insert(path_of(&stack), span);
             }
             match event {
-                Event::MappingStart { .. } => open.push(OpenCollection::Key),
-                Event::SequenceStart { .. } => open.push(OpenCollection::List(0)),
+                Event::MappingStart { .. } => stack.push(ParserPosition::MapKey),
+                Event::SequenceStart { .. } => stack.push(ParserPosition::ListItem(0)),
                 Event::MappingEnd { .. } | Event::SequenceEnd { .. } => {
-                    open.pop();
-                    advance(&mut open);
+                    stack.pop();
+                    advance(&mut stack);
                 }
-                _ if event.is_node() => advance(&mut open),
+                _ if event.is_node() => advance(&mut stack),
                 _ => {}
             }
         }
         Ok(())
     }
 
-    /// `Invoice #${{ id }}` is the word `Invoice` and a comment.
-    fn refuse_cut_value(&self, end: usize) -> Result<(), Box<Diagnostic>> {
+    fn check_has_no_comment(
+        &self,
+        unquoted: &str,
+        span: &Range<usize>,
+    ) -> Result<(), Box<Diagnostic>> {
+        if unquoted
+            .split_whitespace()
+            .any(|word| slash_comment(word).is_some())
+        {
+            let message = "YAML reads this as text, and not as a comment";
+            let help = "start a comment with `#`, or put the text in quotes";
+            return Err(self.error(span.clone(), message, help));
+        }
+        Ok(())
+    }
+
+    /// YAML reads an unquoted `${{ a ? b : c }}` as the key `${{ a ? b` and the value `c }}`.
+    fn check_key(&self, key: &str, span: &Range<usize>) -> Result<(), Box<Diagnostic>> {
+        if key.contains("${{") {
+            let message = "YAML reads this as a key, and keys cannot hold expressions";
+            return Err(self.error(span.clone(), message, QUOTE_HELP));
+        }
+        Ok(())
+    }
+
+    /// YAML reads an unquoted `Invoice #${{ id }}` as the word `Invoice` and a comment. `end` is
+    /// where the value ends.
+    fn check_value_is_not_cut(&self, end: usize) -> Result<(), Box<Diagnostic>> {
         let rest = self.text[end..].trim_start_matches([' ', '\t']);
         let Some(comment) = rest
             .strip_prefix('#')
@@ -220,8 +227,11 @@ impl<'a> YamlFile<'a> {
         else {
             return Ok(());
         };
-        let glued = !comment.starts_with([' ', '\t']) && comment.contains("${{");
-        if glued || comment.trim_start().starts_with("${{") {
+        // A real comment may mention an expression, as in `# was ${{ 2 }}`.
+        let touches_hash = !comment.starts_with([' ', '\t']);
+        let is_part_of_value =
+            touches_hash && comment.contains("${{") || comment.trim_start().starts_with("${{");
+        if is_part_of_value {
             let at = self.text.len() - rest.len();
             let message =
                 "YAML reads everything from this `#` as a comment, which cuts the value short";
@@ -230,52 +240,79 @@ impl<'a> YamlFile<'a> {
         Ok(())
     }
 
-    /// The first problems, in the order of their lines.
+    /// Turns the first few problems into diagnostics, in the order of their lines.
     pub(super) fn locate_all(&self, problems: Vec<Problem>) -> Vec<Diagnostic> {
         let mut diagnostics: Vec<_> = problems
             .into_iter()
-            .take(20)
+            .take(MAX_DIAGNOSTICS)
             .map(|problem| self.locate(problem))
             .collect();
         diagnostics.sort_by_key(|diagnostic| (diagnostic.line, diagnostic.column));
         diagnostics
     }
 
-    /// Places a problem at its value, or at the nearest thing around it that was written in this file.
     fn locate(&self, problem: Problem) -> Diagnostic {
-        let mut path = problem.path.clone();
-        let mut on_key = matches!(problem.focus, Focus::Key);
-        let mut span = loop {
-            let (value, key) = (self.values.get(&path), self.keys.get(&path));
-            match if on_key {
-                key.or(value)
-            } else {
-                value.filter(|span| !span.is_empty()).or(key).or(value)
-            } {
-                Some(span) => break span.clone(),
-                None if path.0.pop().is_none() => break 0..0,
-                None => on_key = false,
-            }
-        };
+        let mut span = self.span_of(&problem);
         if let Focus::Text(text) = &problem.focus
-            && let Some(at) = self
-                .text
-                .get(span.clone())
-                .and_then(|value| value.find(text.as_str()))
+            && let Some(value) = self.text.get(span.clone())
+            && let Some(offset) = value.find(text.as_str())
         {
-            span = span.start + at..span.start + at + text.len();
+            let start = span.start + offset;
+            span = start..start + text.len();
         }
-        Diagnostic::new(problem, self.file, self.text, span)
+        Diagnostic::new(problem, self.name, self.text, span)
+    }
+
+    /// The span of the problem's key or value. If that is not in this file, as with a key that is
+    /// missing or in a schema file, it is the span of the nearest value around it.
+    fn span_of(&self, problem: &Problem) -> Range<usize> {
+        let mut path = problem.path.clone();
+        if matches!(problem.focus, Focus::Key)
+            && let Some(key) = self.key_spans.get(&path)
+        {
+            return key.clone();
+        }
+        loop {
+            let value = self.value_spans.get(&path);
+            let visible_value = value.filter(|span| !span.is_empty());
+            if let Some(span) = visible_value.or(self.key_spans.get(&path)).or(value) {
+                return span.clone();
+            }
+            if path.0.pop().is_none() {
+                return 0..0;
+            }
+        }
     }
 }
 
-/// Whether a plain scalar is a number that would be rounded, or an integer that YAML's reader does not take.
+fn parser_options() -> serde_saphyr::Options {
+    let mut options = serde_saphyr::Options::default();
+    options.strict_booleans = true;
+    options.with_snippet = false;
+    options.alias_limits.max_total_replayed_events = MAX_ALIASED_VALUES;
+    if let Some(budget) = &mut options.budget {
+        budget.max_total_scalar_bytes = 8 * MAX_FILE_BYTES;
+        budget.max_depth = MAX_DEPTH;
+    }
+    options
+}
+
+/// The text of a scalar that has no quotes and is not a block.
+fn plain_scalar<'e>(event: &'e Event<'_>) -> Option<&'e str> {
+    match event.scalar()? {
+        (text, ScalarStyle::Plain { .. }) => Some(text),
+        _ => None,
+    }
+}
+
+/// Whether a plain scalar is a number that would be rounded, or an integer of more than 64 bits.
 fn is_too_large(scalar: &str) -> bool {
     let digits = scalar.trim_start_matches(['+', '-']);
     let is_integer = !digits.is_empty() && digits.bytes().all(|byte| byte.is_ascii_digit());
-    match is_integer {
-        true => scalar.parse::<i64>().is_err() && scalar.parse::<u64>().is_err(),
-        false => !scalar.contains(['e', 'E']) && a2a_types::unreadable::is_inexact(scalar),
+    if is_integer {
+        scalar.parse::<i64>().is_err() && scalar.parse::<u64>().is_err()
+    } else {
+        !scalar.contains(['e', 'E']) && a2a_types::unreadable::is_inexact(scalar)
     }
 }
 
@@ -288,19 +325,20 @@ fn slash_comment(text: &str) -> Option<usize> {
     a2a_types::comment_in_json(text).filter(|at| text[*at..].starts_with('/'))
 }
 
-fn path_of(open: &[OpenCollection]) -> KeyPath {
-    let segment = |level: &OpenCollection| match level {
-        OpenCollection::List(index) => index.to_string(),
-        OpenCollection::ValueOf(key) => key.clone(),
-        OpenCollection::Key => String::new(),
+fn path_of(stack: &[ParserPosition]) -> KeyPath {
+    let segment = |level: &ParserPosition| match level {
+        ParserPosition::ListItem(index) => index.to_string(),
+        ParserPosition::MapValue(key) => key.clone(),
+        ParserPosition::MapKey => String::new(),
     };
-    KeyPath(open.iter().map(segment).collect())
+    KeyPath(stack.iter().map(segment).collect())
 }
 
-fn advance(open: &mut [OpenCollection]) {
-    match open.last_mut() {
-        Some(OpenCollection::List(index)) => *index += 1,
-        Some(entry) => *entry = OpenCollection::Key,
+/// Moves past a value that has been read, to the next item or key of the innermost collection.
+fn advance(stack: &mut [ParserPosition]) {
+    match stack.last_mut() {
+        Some(ParserPosition::ListItem(index)) => *index += 1,
+        Some(entry) => *entry = ParserPosition::MapKey,
         None => {}
     }
 }

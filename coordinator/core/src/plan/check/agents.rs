@@ -1,18 +1,18 @@
-//! Checks a plan against the agents that are pinned.
+//! Checks a plan against the pinned agents: that each one is registered, is of the right kind and
+//! version, and offers the skill that is asked of it.
 
-use crate::plan::problem::{KeyPath, Problem, Severity};
-use crate::plan::{Agents, Call, Contracts, Expect, Plan, Program, Step};
-use crate::plan::{Goal, Work};
-use muster_base::{AgentName, did_you_mean};
-use muster_base::{Callee, Kind};
+use crate::plan::problem::{KeyPath, Problem};
+use crate::plan::{Agents, Call, Contracts, Expect, Goal, Plan, Program, Step, Work, json};
+use muster_base::{AgentName, Callee, Kind, did_you_mean};
 use semver::{Version, VersionReq};
 use serde_json::Value;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
+/// The agents, models and tool servers that a plan may call.
 pub(crate) type Pins = BTreeMap<AgentName, PinSnapshot>;
 
-/// `name`, or `name@^1.2`.
+/// An agent as a plan names it: `name`, or `name@^1.2` to require a version.
 pub struct AgentRef {
     pub name: AgentName,
     range: Option<VersionReq>,
@@ -22,73 +22,77 @@ pub struct AgentRef {
 /// What a plan needs to know of a pin.
 #[derive(Clone, Default)]
 pub struct PinSnapshot {
-    /// As the card writes it.
+    /// The version as the card writes it.
     pub version: String,
+    /// The same version, if it is a semantic version.
     pub semver: Option<Version>,
+    /// The ids of an agent's skills, or the names of the tools that are allowed at a server.
     pub skills: Vec<String>,
-    /// `None` where there is no card to go by, as in a plan's tests.
+    /// `None` if there is no card, as in a plan's tests.
     pub contracts: Option<Arc<Contracts>>,
     pub disabled: bool,
     pub drifted: bool,
-    /// `None` where there is no card to go by.
+    /// `None` if there is no card.
     pub kind: Option<Kind>,
-    /// What each skill does, in its card's words. Under the empty name is what the agent does.
+    /// The card's description of each skill, by its id. The agent's own is under the empty string.
     pub blurbs: Arc<BTreeMap<String, String>>,
 }
 
 impl PinSnapshot {
-    /// Whether a step that names only a skill may find it.
-    fn takes_any_work(&self) -> bool {
+    /// Whether a step that names only a skill may choose this pin.
+    fn is_enabled_agent(&self) -> bool {
         !self.disabled && self.kind.unwrap_or_default() == Kind::Agent
+    }
+
+    fn skill_hint(&self, wrong: &str) -> String {
+        did_you_mean(wrong, self.skills.iter().map(String::as_str))
     }
 }
 
 impl Goal {
-    fn check(&self, step: &Step, pins: &Pins) -> Vec<Problem> {
-        let check = |(at, Callee { name, tool }): (usize, &Callee)| {
+    /// Checks everything in the goal's `among`.
+    fn check_agents(&self, step: &Step, pins: &Pins) -> Vec<Problem> {
+        let check = |(index, Callee { name, tool }): (usize, &Callee)| {
             let is_server = tool.is_some()
                 || pins
                     .get(name)
                     .is_some_and(|pin| pin.kind == Some(Kind::Tools));
+            let kind = if is_server { Kind::Tools } else { Kind::Agent };
             let reference = AgentRef {
                 name: name.clone(),
                 range: None,
-                path: self.path.join("among").join(at),
+                path: self.path.join("among").join(index),
             };
-            reference.check(
-                if is_server { Kind::Tools } else { Kind::Agent },
-                tool.as_ref(),
-                step,
-                pins,
-            )
+            reference.check(kind, tool.as_ref(), step, pins)
         };
         self.among.iter().enumerate().filter_map(check).collect()
     }
 }
 
 impl AgentRef {
-    pub fn read(written: &Value, path: KeyPath) -> Result<Self, Problem> {
-        let text = written
-            .as_str()
-            .map_or_else(|| written.to_string(), str::to_owned);
-        let (name, range) = text
-            .split_once('@')
-            .map_or((&*text, None), |(name, range)| (name, Some(range)));
-        let wrong = |why: String| Problem::new(&path, format!("{}: {why}", path.subject()));
-        let range = range.map(|range| {
+    pub fn read(value: &Value, path: KeyPath) -> Result<Self, Problem> {
+        let text = json::to_text(value);
+        let (name, range) = match text.split_once('@') {
+            Some((name, range)) => (name, Some(range)),
+            None => (text.as_str(), None),
+        };
+        let invalid = |why: String| Problem::invalid_value(&path, why);
+        let parse_range = |range: &str| {
             range.parse().map_err(|error| {
-                wrong(format!(
+                invalid(format!(
                     "`{range:.64}` is not a version range such as ^1.2 ({error})"
                 ))
             })
-        });
+        };
         Ok(Self {
-            name: name.trim().parse().map_err(wrong)?,
-            range: range.transpose()?,
+            name: name.trim().parse().map_err(invalid)?,
+            range: range.map(parse_range).transpose()?,
             path,
         })
     }
 
+    /// The first error or warning about calling this name as a `kind`. For a tool server, `skill`
+    /// is the name of the tool.
     fn check(
         &self,
         kind: Kind,
@@ -96,99 +100,107 @@ impl AgentRef {
         step: &Step,
         pins: &Pins,
     ) -> Option<Problem> {
-        let Self { name, range, path } = self;
-
+        let name = &self.name;
         let Some(pin) = pins.get(name) else {
-            let how = [
-                "agents add NAME URL",
-                "models add NAME --base-url URL --model ID",
-                "tools add NAME --url URL",
-            ][kind as usize];
-            let register = format!(
-                "`muster {}` registers it",
-                how.replace("NAME", name.as_str())
-            );
-            let nearest = did_you_mean(name.as_str(), pins.keys().map(AgentName::as_str));
-            let help = if pins.is_empty() {
-                register
-            } else {
-                format!("{register}; or else, {nearest}")
-            };
-            return Some(
-                Problem::about(
-                    path,
-                    format!(
-                        "calls the {} `{name}`, which is not registered",
-                        kind.noun()
-                    ),
-                )
-                .help(help),
-            );
+            return Some(self.not_registered(kind, pins));
         };
-        if let Some(other) = pin.kind.filter(|other| *other != kind) {
+        if let Some(actual) = pin.kind.filter(|actual| *actual != kind) {
             let what = format!(
                 "calls `{name}` as {}, but it is {}",
                 kind.with_article(),
-                other.with_article()
+                actual.with_article()
             );
-            return Some(Problem::about(path, what).help(format!("use the key `{}`", other.key())));
-        } else if kind == Kind::Tools && pin.kind.is_none() && pin.skills.is_empty() {
-            return None;
-        } else if let Some(tool) =
-            skill.filter(|tool| kind == Kind::Tools && !pin.skills.contains(tool))
-        {
-            let what = format!(
-                "calls the tool `{tool:.64}`, which is not one of those that are allowed at `{name}`"
-            );
-            return Some(
-                Problem::about(path, what)
-                    .help(did_you_mean(tool, pin.skills.iter().map(String::as_str))),
-            );
+            let help = format!("use the key `{}`", actual.key());
+            return Some(Problem::about(&self.path, what).help(help));
         }
-        if let Some(range) = range
-            && !pin
-                .semver
-                .as_ref()
-                .is_some_and(|version| range.matches(version))
-        {
-            let what = format!(
-                "needs `{name}` at {range}, but the pinned card's version is `{:.64}`",
-                pin.version
-            );
-            let help = format!(
-                "change the range, or pin another card with `muster agents add {name} URL --replace`"
-            );
-            return Some(Problem::about(path, what).help(help));
+        let missing_skill = skill.filter(|skill| !pin.skills.contains(skill));
+        if kind == Kind::Tools {
+            // Without a card, nothing says which tools the server has.
+            if pin.kind.is_none() && pin.skills.is_empty() {
+                return None;
+            }
+            if let Some(tool) = missing_skill {
+                let what = format!(
+                    "calls the tool `{tool:.64}`, which is not one of those that are allowed at \
+                     `{name}`"
+                );
+                return Some(Problem::about(&self.path, what).help(pin.skill_hint(tool)));
+            }
         }
-        if let Some(skill) = skill.filter(|skill| !pin.skills.contains(skill)) {
+        if let Some(problem) = self.wrong_version(pin) {
+            return Some(problem);
+        }
+        if let Some(skill) = missing_skill {
             let what = format!(
                 "asks for the skill `{skill:.64}`, which the pinned card of `{name}` does not offer"
             );
             return Some(
-                Problem::about(&step.path.join("skill"), what)
-                    .help(did_you_mean(skill, pin.skills.iter().map(String::as_str))),
+                Problem::about(&step.path.join("skill"), what).help(pin.skill_hint(skill)),
             );
         }
-        let (trouble, help) = match (pin.disabled, pin.drifted) {
-            (true, _) => (
-                "is disabled, so its children will fail",
-                format!("`muster agents enable {name}` undoes that"),
-            ),
-            (_, true) => (
-                "has drifted, so its children will wait",
-                format!("`muster agents diff {name}` shows how"),
-            ),
-            _ => return None,
+        self.unavailable_warning(pin)
+    }
+
+    fn not_registered(&self, kind: Kind, pins: &Pins) -> Problem {
+        let name = &self.name;
+        let command = match kind {
+            Kind::Agent => format!("agents add {name} URL"),
+            Kind::Model => format!("models add {name} --base-url URL --model ID"),
+            Kind::Tools => format!("tools add {name} --url URL"),
         };
-        let problem = Problem::about(path, format!("calls `{name}`, which {trouble}"));
-        Some(Problem {
-            severity: Severity::Warning,
-            ..problem.help(help)
-        })
+        let mut help = format!("`muster {command}` registers it");
+        if !pins.is_empty() {
+            let hint = did_you_mean(name.as_str(), pins.keys().map(AgentName::as_str));
+            help += &format!("; or else, {hint}");
+        }
+        let what = format!(
+            "calls the {} `{name}`, which is not registered",
+            kind.noun()
+        );
+        Problem::about(&self.path, what).help(help)
+    }
+
+    fn wrong_version(&self, pin: &PinSnapshot) -> Option<Problem> {
+        let range = self.range.as_ref()?;
+        if pin
+            .semver
+            .as_ref()
+            .is_some_and(|version| range.matches(version))
+        {
+            return None;
+        }
+        let name = &self.name;
+        let what = format!(
+            "needs `{name}` at {range}, but the pinned card's version is `{:.64}`",
+            pin.version
+        );
+        let help = format!(
+            "change the range, or pin another card with `muster agents add {name} URL --replace`"
+        );
+        Some(Problem::about(&self.path, what).help(help))
+    }
+
+    fn unavailable_warning(&self, pin: &PinSnapshot) -> Option<Problem> {
+        let name = &self.name;
+        let warning = |state: &str, help: String| {
+            Problem::about(&self.path, format!("calls `{name}`, which {state}"))
+                .help(help)
+                .into_warning()
+        };
+        if pin.disabled {
+            let help = format!("`muster agents enable {name}` undoes that");
+            Some(warning("is disabled, so its children will fail", help))
+        } else if pin.drifted {
+            let help = format!("`muster agents diff {name}` shows how");
+            Some(warning("has drifted, so its children will wait", help))
+        } else {
+            None
+        }
     }
 }
 
 impl Call {
+    /// The agents that the step names, in `agent` or in `among`.
     pub(crate) fn references(&self) -> &[AgentRef] {
         match &self.agents {
             Agents::Listed(references) | Agents::Chosen(_, references) => references,
@@ -196,176 +208,160 @@ impl Call {
         }
     }
 
-    /// A step with no `expect` needs a schema from each of its agents.
-    fn check_published(&self, step: &Step, pins: &Pins) -> Option<Problem> {
+    /// Checks that each of `references` can take this call, which is that of `step`.
+    fn check_references(&self, references: &[AgentRef], step: &Step, pins: &Pins) -> Vec<Problem> {
+        references
+            .iter()
+            .filter_map(|reference| reference.check(self.kind, self.skill.as_ref(), step, pins))
+            .collect()
+    }
+
+    /// A step that names only a skill needs at least one agent that offers it.
+    fn check_skill_is_offered(&self, step: &Step, pins: &Pins) -> Option<Problem> {
+        let skill = self.skill.as_ref()?;
+        if !self.agents_offering_skill(pins)?.is_empty() {
+            return None;
+        }
+        let offered: BTreeSet<_> = pins
+            .values()
+            .filter(|pin| pin.is_enabled_agent())
+            .flat_map(|pin| &pin.skills)
+            .map(String::as_str)
+            .collect();
+        let what = format!("asks for the skill `{skill:.64}`, which no enabled agent offers");
+        Some(Problem::about(&step.path.join("skill"), what).help(did_you_mean(skill, offered)))
+    }
+
+    /// A step with no `expect` needs the card of each of its agents to publish an output schema.
+    fn check_schema_is_published(&self, step: &Step, pins: &Pins) -> Option<Problem> {
         if !matches!(step.expect, Expect::Published) {
             return None;
         }
-        let agents = self.offering(pins).unwrap_or_else(|| {
+        let agents = self.agents_offering_skill(pins).unwrap_or_else(|| {
             self.references()
                 .iter()
-                .map(|one| one.name.clone())
+                .map(|reference| reference.name.clone())
                 .collect()
         });
-        let gives_none =
-            |contracts: &Arc<Contracts>| contracts.output(self.skill.as_deref()).is_none();
-        let silent = agents.iter().find(|name| {
-            pins.get(*name)
-                .is_some_and(|pin| pin.contracts.as_ref().is_some_and(gives_none))
-        })?;
+        let lacks_schema = |name: &&AgentName| {
+            let contracts = pins.get(*name).and_then(|pin| pin.contracts.as_ref());
+            contracts.is_some_and(|contracts| contracts.output(self.skill.as_deref()).is_none())
+        };
+        let agent = agents.iter().find(lacks_schema)?;
         let what = format!(
-            "does not say what to expect from its agent, and nor does the card of `{silent}`"
+            "does not say what to expect from its agent, and nor does the card of `{agent}`"
         );
         let help = "add `expect:` with a JSON Schema, the path of one, `text`, `parts` or `any`";
         Some(Problem::about(&step.path, what).on_key().help(help))
     }
 
-    /// For a step that names only a skill: the agents that offer it, in name order.
-    fn offering(&self, pins: &Pins) -> Option<Vec<AgentName>> {
-        let skill = self
-            .skill
-            .as_ref()
-            .filter(|_| matches!(self.agents, Agents::Offering))?;
-        Some(
-            pins.iter()
-                .filter(|(_, pin)| pin.takes_any_work() && pin.skills.contains(skill))
-                .map(|(name, _)| name.clone())
-                .collect(),
-        )
+    /// Checks the agents of this call's `compensate`.
+    fn check_undo(&self, pins: &Pins) -> Vec<Problem> {
+        let Some(undo_step) = &self.undo else {
+            return Vec::new();
+        };
+        let Some(undo_call) = undo_step.call() else {
+            return Vec::new();
+        };
+        let references = match undo_call.agents {
+            Agents::Same => self.references(),
+            _ => undo_call.references(),
+        };
+        undo_call.check_references(references, undo_step, pins)
+    }
+
+    /// The agents that offer the step's skill, in name order. `None` if the step names its agents.
+    fn agents_offering_skill(&self, pins: &Pins) -> Option<Vec<AgentName>> {
+        if !matches!(self.agents, Agents::Offering) {
+            return None;
+        }
+        let skill = self.skill.as_ref()?;
+        let offering = pins
+            .iter()
+            .filter(|(_, pin)| pin.is_enabled_agent() && pin.skills.contains(skill));
+        Some(offering.map(|(name, _)| name.clone()).collect())
     }
 }
 
 impl Plan {
+    /// The errors and warnings about the agents that this plan calls, without those of nested
+    /// plans.
     pub fn check_agents(&self, pins: &Pins) -> Vec<Problem> {
+        let steps = self.body.all_steps();
         let mut problems = Vec::new();
-        for step in self.body.all_steps() {
+        for step in &steps {
             if let Work::Goal(_, goal) = &step.work {
-                problems.extend(goal.check(step, pins));
+                problems.extend(goal.check_agents(step, pins));
             }
         }
-        for (step, call) in self
-            .body
-            .all_steps()
-            .into_iter()
-            .filter_map(|step| Some((step, step.call()?)))
-        {
-            problems.extend(
-                call.references()
-                    .iter()
-                    .filter_map(|one| one.check(call.kind, call.skill.as_ref(), step, pins)),
-            );
-            if let (Some(skill), Some([])) = (&call.skill, call.offering(pins).as_deref()) {
-                let offered: BTreeSet<_> = pins
-                    .values()
-                    .filter(|pin| pin.takes_any_work())
-                    .flat_map(|pin| &pin.skills)
-                    .map(String::as_str)
-                    .collect();
-                let what =
-                    format!("asks for the skill `{skill:.64}`, which no enabled agent offers");
-                problems.push(
-                    Problem::about(&step.path.join("skill"), what)
-                        .help(did_you_mean(skill, offered)),
-                );
-            }
-            problems.extend(call.check_published(step, pins));
-            if let Some((undo, back)) = call
-                .undo
-                .as_ref()
-                .and_then(|undo| Some((undo, undo.call()?)))
-            {
-                let doers = if matches!(back.agents, Agents::Same) {
-                    call
-                } else {
-                    back
-                };
-                let found = doers
-                    .references()
-                    .iter()
-                    .filter_map(|one| one.check(back.kind, back.skill.as_ref(), undo, pins));
-                let new: Vec<_> = found
-                    .filter(|new| problems.iter().all(|old| old.message != new.message))
-                    .collect();
-                problems.extend(new);
-            }
+        for step in steps {
+            let Some(call) = step.call() else { continue };
+            problems.extend(call.check_references(call.references(), step, pins));
+            problems.extend(call.check_skill_is_offered(step, pins));
+            problems.extend(call.check_schema_is_published(step, pins));
+            // An undo that goes to the same agent would repeat the problems of the call itself.
+            let mut undo_problems = call.check_undo(pins);
+            undo_problems.retain(|new| problems.iter().all(|old| old.message != new.message));
+            problems.extend(undo_problems);
         }
         problems
     }
 }
 
 impl Program {
+    /// The errors and warnings about the agents that the root and its nested plans call.
     pub fn check_agents(&self, pins: &Pins) -> Vec<Problem> {
-        let nested = self.nested.values().flat_map(|(plan, entry)| {
-            plan.check_agents(pins)
-                .into_iter()
-                .map(|problem| problem.within(plan, entry))
-        });
-        self.root
-            .check_agents(pins)
-            .into_iter()
-            .chain(nested)
-            .collect()
+        let mut problems = self.root.check_agents(pins);
+        for nested in self.nested.values() {
+            for problem in nested.plan.check_agents(pins) {
+                problems.push(problem.in_nested_plan(&nested.plan, &nested.entry));
+            }
+        }
+        problems
     }
 
-    /// What would be wrong with the agent's `new` pin, that is not with its `old`.
+    /// Why a running task cannot move from the agent's `old` pin to its `new` one: the first
+    /// problem that the program has only with the new pin. `None` if it can move.
     pub fn misfit(
         &self,
         agent: &AgentName,
         old: &PinSnapshot,
         new: &PinSnapshot,
     ) -> Option<String> {
-        // A skill that it has gained brings it no work from a task that has begun.
-        let skills = new
-            .skills
-            .iter()
-            .filter(|skill| old.skills.contains(skill))
-            .cloned()
-            .collect();
-        let problems = |pin| {
-            self.check_agents(&Pins::from([(agent.clone(), pin)]))
+        // A task chose its agents for each skill when it started, so a skill that the agent has
+        // gained since does not matter.
+        let mut new = new.clone();
+        new.skills.retain(|skill| old.skills.contains(skill));
+        let messages_with = |pin| {
+            let pins = Pins::from([(agent.clone(), pin)]);
+            self.check_agents(&pins)
                 .into_iter()
                 .map(|problem| problem.message)
         };
-        let known: Vec<_> = problems(old.clone()).collect();
-        problems(PinSnapshot {
-            skills,
-            ..new.clone()
-        })
-        .find(|problem| !known.contains(problem))
+        let old_messages: Vec<_> = messages_with(old.clone()).collect();
+        messages_with(new).find(|message| !old_messages.contains(message))
     }
 
     /// Every call, at any depth, undos included.
     fn calls(&self) -> impl Iterator<Item = &Call> {
-        let direct = self
-            .plans()
-            .flat_map(|plan| plan.body.all_steps())
-            .filter_map(Step::call);
-        direct
-            .flat_map(|call| [Some(call), call.undo.as_ref().and_then(Step::call)])
-            .flatten()
+        self.all_steps()
+            .flat_map(|step| std::iter::once(step).chain(step.undo()))
+            .filter_map(Step::call)
     }
 
-    /// The agents of each skill that a step names with no agent.
+    /// For each skill that a step names without an agent, the agents that offer it.
     pub fn offers(&self, pins: &Pins) -> BTreeMap<String, Vec<AgentName>> {
         self.calls()
-            .filter_map(|call| Some((call.skill.clone()?, call.offering(pins)?)))
+            .filter_map(|call| Some((call.skill.clone()?, call.agents_offering_skill(pins)?)))
             .collect()
     }
 
     /// Every agent that a task which started now might call.
     pub fn agents(&self, pins: &Pins) -> BTreeSet<AgentName> {
-        let referred = self
-            .calls()
-            .flat_map(Call::references)
-            .map(|reference| reference.name.clone());
-        let goals = self
-            .plans()
-            .flat_map(|plan| plan.body.all_steps())
-            .flat_map(Step::callees)
-            .cloned();
-        referred
-            .chain(goals)
-            .chain(self.offers(pins).into_values().flatten())
-            .collect()
+        let mut agents: BTreeSet<_> = self.all_steps().flat_map(Step::callees).cloned().collect();
+        let undos = self.all_steps().filter_map(Step::undo);
+        agents.extend(undos.flat_map(Step::callees).cloned());
+        agents.extend(self.offers(pins).into_values().flatten());
+        agents
     }
 }

@@ -1,95 +1,61 @@
-//! Plans from those who are not operators: a caller's own, and a model's proposal. Both have the same bounds.
+//! Restrictions on plans that no operator wrote: a plan that a caller sends, and one that a model
+//! proposes. Such a plan is *confined*: it may call only what it was given, may not raise a limit,
+//! and may not use the keys that need an operator's judgement.
 
 use crate::plan::compile::DEFAULT_DEADLINE;
 use crate::plan::problem::{KeyPath, Problem};
 use crate::plan::{Agents, Limits, PinSnapshot, Pins, Plan, Severity, Step};
-use muster_base::{Callee, Kind, StepName, did_you_mean};
+use muster_base::{AgentName, Callee, Kind, StepName, did_you_mean};
 use serde_json::Value;
 use std::sync::Arc;
 
-/// The pins that `allowed` names, each server with only the tools that it names.
+/// The pins that `allowed` names. A server that is named only as `server/tool` keeps only those
+/// tools.
 pub fn narrowed(pins: &Pins, allowed: &[Callee]) -> Pins {
-    let narrow = |(name, pin): (&muster_base::AgentName, &PinSnapshot)| {
-        let own: Vec<_> = allowed
+    pins.iter()
+        .filter_map(|(name, pin)| Some((name.clone(), narrow_pin(name, pin, allowed)?)))
+        .collect()
+}
+
+fn narrow_pin(name: &AgentName, pin: &PinSnapshot, allowed: &[Callee]) -> Option<PinSnapshot> {
+    let entries: Vec<_> = allowed
+        .iter()
+        .filter(|callee| callee.name == *name)
+        .collect();
+    let is_wholly_allowed = entries.iter().any(|callee| callee.tool.is_none());
+    if is_wholly_allowed {
+        return Some(pin.clone());
+    }
+    // An agent cannot be restricted to one skill, so `agent/skill` allows nothing.
+    if pin.kind.is_some_and(|kind| kind != Kind::Tools) {
+        return None;
+    }
+    let mut pin = pin.clone();
+    pin.skills.retain(|tool| {
+        entries
             .iter()
-            .filter(|callee| callee.name == *name)
-            .map(|callee| callee.tool.as_ref())
-            .collect();
-        let mut pin = pin.clone();
-        if !own.contains(&None) {
-            pin.skills.retain(|tool| own.contains(&Some(tool)));
-            // Nothing holds an agent to a skill.
-            (!pin.skills.is_empty() && pin.kind.is_none_or(|kind| kind == Kind::Tools))
-                .then_some(())?;
-        }
-        Some((name.clone(), pin))
-    };
-    pins.iter().filter_map(narrow).collect()
+            .any(|callee| callee.tool.as_ref() == Some(tool))
+    });
+    (!pin.skills.is_empty()).then_some(pin)
 }
 
 impl Plan {
-    /// What the document says for one of its steps.
+    /// The JSON that one of this plan's steps was compiled from.
     pub fn written(&self, step: &Step) -> &Value {
-        step.path
-            .0
-            .iter()
-            .fold(&*self.document, |value, key| &value[key])
+        let keys = step.path.segments().iter();
+        keys.fold(&*self.document, |value, key| &value[key])
     }
 
-    /// Where the plan asks for more than one from outside may have. `pins` are all that it may call.
+    /// Finds what this plan asks for that a confined plan may not. `pins` are all that it may call.
+    /// If there is nothing, it checks the plan against those pins.
     pub(crate) fn check_confinement(&self, pins: &Pins) -> Vec<Problem> {
-        let (root, mut problems) = (KeyPath::default(), Vec::new());
-        let is_past = |limit: Option<usize>, usual| limit.is_some_and(|limit| limit > usual);
-        if is_past(self.limits.children, Limits::CHILDREN)
-            || is_past(self.limits.model_calls, Limits::MODEL_CALLS)
-        {
-            problems.push(
-                Problem::new(&root.join("limits"), "this plan may not raise a limit")
-                    .help("remove `limits`"),
-            );
-        }
-        if self.deadline > DEFAULT_DEADLINE {
-            problems.push(
-                Problem::new(&root.join("deadline"), "this plan may not take over 24h")
-                    .help("remove `deadline`"),
-            );
-        }
+        let mut problems = self.raised_limits();
         for step in self.declared_steps() {
-            let (written, call) = (self.written(step), step.call());
-            let barred = [
-                (
-                    "idempotent",
-                    written["idempotent"] == true,
-                    "only an operator's plan may say that work can be done twice",
-                ),
-                (
-                    "approval",
-                    written.get("approval").is_some(),
-                    "the approvals that an agent or a tool needs are asked for anyway",
-                ),
-                ("plan", written.get("plan").is_some(), "write its steps out"),
-                (
-                    "skill",
-                    call.is_some_and(|call| matches!(call.agents, Agents::Offering)),
-                    "name the `agent` too",
-                ),
-            ];
-            for (key, _, help) in barred.into_iter().filter(|(_, is_there, _)| *is_there) {
-                problems.push(
-                    Problem::about(&step.path.join(key), format!("may not use `{key}` so"))
-                        .on_key()
-                        .help(help),
-                );
-            }
+            problems.extend(self.reserved_keys(step));
             for name in step.callees().filter(|name| !pins.contains_key(*name)) {
-                let help = did_you_mean(name.as_str(), pins.keys().map(|name| name.as_str()));
-                problems.push(
-                    Problem::about(
-                        &step.path,
-                        format!("calls `{name}`, which is not in the catalogue"),
-                    )
-                    .help(help),
-                );
+                let what = format!("calls `{name}`, which is not in the catalogue");
+                let help = did_you_mean(name.as_str(), pins.keys().map(AgentName::as_str));
+                problems.push(Problem::about(&step.path, what).help(help));
             }
         }
         if problems.is_empty() {
@@ -99,7 +65,57 @@ impl Plan {
         }
     }
 
-    /// A model's plan, which may name the `earlier` steps of its goal. An error is in words for the model.
+    fn raised_limits(&self) -> Vec<Problem> {
+        let root = KeyPath::default();
+        let mut problems = Vec::new();
+        let exceeds = |limit: Option<usize>, default| limit.is_some_and(|limit| limit > default);
+        if exceeds(self.limits.children, Limits::CHILDREN)
+            || exceeds(self.limits.model_calls, Limits::MODEL_CALLS)
+        {
+            let problem = Problem::new(&root.join("limits"), "this plan may not raise a limit");
+            problems.push(problem.help("remove `limits`"));
+        }
+        if self.deadline > DEFAULT_DEADLINE {
+            let problem = Problem::new(&root.join("deadline"), "this plan may not take over 24h");
+            problems.push(problem.help("remove `deadline`"));
+        }
+        problems
+    }
+
+    /// A problem for each key that the step uses as only an operator's plan may.
+    fn reserved_keys(&self, step: &Step) -> Vec<Problem> {
+        let document = self.written(step);
+        let mut problems = Vec::new();
+        let mut refuse = |key: &str, help: &str| {
+            let problem = Problem::about(&step.path.join(key), format!("may not use `{key}` so"));
+            problems.push(problem.on_key().help(help));
+        };
+        if document["idempotent"] == true {
+            refuse(
+                "idempotent",
+                "only an operator's plan may say that work can be done twice",
+            );
+        }
+        if document.get("approval").is_some() {
+            refuse(
+                "approval",
+                "the approvals that an agent or a tool needs are asked for anyway",
+            );
+        }
+        if document.get("plan").is_some() {
+            refuse("plan", "write its steps out");
+        }
+        if step
+            .call()
+            .is_some_and(|call| matches!(call.agents, Agents::Offering))
+        {
+            refuse("skill", "name the `agent` too");
+        }
+        problems
+    }
+
+    /// Compiles and checks a plan that a model proposes. It may refer to the `earlier` steps of its
+    /// goal, and call only `pins`. An error is written for the model to read.
     pub fn proposed(
         mut document: Value,
         earlier: Vec<StepName>,
@@ -110,67 +126,60 @@ impl Plan {
             .ok_or("`plan` must be an object with `steps`")?;
         keys.shift_remove("input");
         keys.shift_insert(0, "name".into(), "proposal".into());
-        settle_expectations(&mut document, pins);
-        if let Some(name) = earlier
-            .iter()
-            .find(|name| document["steps"].get(name.as_str()).is_some())
-        {
+        fill_in_expects(&mut document, pins);
+        let is_redefined = |name: &&StepName| document["steps"].get(name.as_str()).is_some();
+        if let Some(name) = earlier.iter().find(is_redefined) {
             return Err(format!(
-                "step `{name}` has completed already; leave it out, and refer to `steps.{name}.result`"
+                "step `{name}` has completed already; leave it out, and refer to \
+                 `steps.{name}.result`"
             ));
         }
         let plan = Self::compile_with_earlier_steps(Arc::new(document), earlier)?;
         // An undo could take back what a later round builds on, and a goal has rounds of its own.
-        for (step, key) in plan
-            .body
-            .all_steps()
-            .into_iter()
-            .flat_map(|step| [(step, "compensate"), (step, "repeat")])
-        {
-            if plan.written(step).get(key).is_some() {
-                return Err(format!("{} may not use `{key}`", step.path.subject()));
+        for step in plan.body.all_steps() {
+            for key in ["compensate", "repeat"] {
+                if plan.written(step).get(key).is_some() {
+                    return Err(format!("{} may not use `{key}`", step.path.subject()));
+                }
             }
         }
-        let errors = plan
-            .check_confinement(pins)
-            .into_iter()
-            .filter(|problem| problem.severity == Severity::Error);
-        let errors: Vec<_> = errors.map(|problem| problem.in_words()).collect();
+        let mut errors = plan.check_confinement(pins);
+        errors.retain(|problem| problem.severity == Severity::Error);
         if errors.is_empty() {
             Ok(plan)
         } else {
-            Err(errors.join(". "))
+            Err(Problem::join_all(&errors))
         }
     }
 }
 
-/// A model need not say what to expect, and a published schema is a better one than its guess.
-fn settle_expectations(holder: &mut Value, pins: &Pins) {
-    for step in holder
-        .get_mut("steps")
-        .and_then(Value::as_object_mut)
-        .into_iter()
-        .flat_map(|steps| steps.values_mut())
-    {
-        settle_expectations(step, pins);
-        let Some(called) = step.get("tool").or(step.get("agent")) else {
+/// Sets the `expect` of each call to an agent or a tool in a proposed plan or group. A published
+/// schema is better than the model's guess, so it replaces that. Otherwise the default is `any`.
+fn fill_in_expects(parent: &mut Value, pins: &Pins) {
+    let Some(Value::Object(steps)) = parent.get_mut("steps") else {
+        return;
+    };
+    for step in steps.values_mut() {
+        fill_in_expects(step, pins);
+        let Some(callee) = step.get("tool").or(step.get("agent")) else {
             continue;
         };
-        let callee = called.as_str().and_then(|name| name.parse::<Callee>().ok());
-        let publishes = callee.is_some_and(|Callee { name, tool }| {
-            let contracts = pins.get(&name).and_then(|pin| pin.contracts.as_ref());
-            contracts.is_some_and(|all| {
-                all.output(tool.as_deref().or(step["skill"].as_str()))
-                    .is_some()
-            })
-        });
+        let has_schema = publishes_output_schema(callee, step["skill"].as_str(), pins);
         let Some(keys) = step.as_object_mut() else {
             continue;
         };
-        if publishes {
+        if has_schema {
             keys.shift_remove("expect");
         } else {
             keys.entry("expect").or_insert("any".into());
         }
     }
+}
+
+fn publishes_output_schema(callee: &Value, skill: Option<&str>, pins: &Pins) -> bool {
+    let Some(Ok(Callee { name, tool })) = callee.as_str().map(str::parse) else {
+        return false;
+    };
+    let contracts = pins.get(&name).and_then(|pin| pin.contracts.as_ref());
+    contracts.is_some_and(|contracts| contracts.output(tool.as_deref().or(skill)).is_some())
 }

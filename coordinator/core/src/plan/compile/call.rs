@@ -1,4 +1,4 @@
-//! Compiles a call to an agent, and the call that undoes it.
+//! Compiles a call to agents, models or a tool, and the call that undoes it.
 
 use super::Compiler;
 use crate::plan::document::{KnownKeys, OnQuestion, StepDocument};
@@ -10,20 +10,23 @@ use serde::Deserialize;
 use serde_json::Value;
 use std::time::Duration;
 
-const DEFAULT_DEADLINE: Duration = Duration::from_secs(15 * 60);
-/// Nobody waits for an undo, and one that fails leaves work standing, so it has long to wait for its agent.
-const UNDO_DEADLINE: Duration = Duration::from_secs(24 * 3600);
+const DEFAULT_CHILD_DEADLINE: Duration = Duration::from_secs(15 * 60);
+/// An undo may wait long for its agent: no caller waits for it, and if it fails, the work stays
+/// done.
+const DEFAULT_UNDO_DEADLINE: Duration = Duration::from_secs(24 * 3600);
 
-fn kind_of(document: &StepDocument) -> Kind {
-    match (&document.model, &document.tool) {
-        (Some(_), _) => Kind::Model,
-        (_, Some(_)) => Kind::Tools,
-        _ => Kind::Agent,
+fn callee_kind(document: &StepDocument) -> Kind {
+    if document.model.is_some() {
+        Kind::Model
+    } else if document.tool.is_some() {
+        Kind::Tools
+    } else {
+        Kind::Agent
     }
 }
 
 impl Compiler<'_> {
-    pub(crate) fn call(
+    pub(super) fn call(
         &mut self,
         document: &mut StepDocument,
         name: &StepName,
@@ -31,70 +34,65 @@ impl Compiler<'_> {
         variables: &[Variable],
         referenced: &mut Vec<StepName>,
     ) -> Option<Call> {
-        let agents = match self.provider(document, path) {
-            Some(provider) => provider?,
-            None => self.agents(document, path, variables, referenced)?,
+        let kind = callee_kind(document);
+        let agents = match kind {
+            Kind::Agent => self.agents(document, path, variables, referenced)?,
+            Kind::Model => self.models(document, path)?,
+            Kind::Tools => self.tool_server(document, path)?,
         };
-        if kind_of(document) != Kind::Agent
-            && document
-                .compensate
-                .as_ref()
-                .is_some_and(|undo| undo.get("agent").or(undo.get("tool")).is_none())
-        {
-            self.problems.push(
-                Problem::about(&path.join("compensate"), "does not say what to call")
-                    .help("give it a `tool` or an `agent`"),
-            );
-        }
-        let undo = document
-            .compensate
-            .take()
-            .and_then(|undo| self.undo(&undo, name, &path.join("compensate"), variables));
-        Some(Call {
-            undo,
-            ..self.call_to(agents, document, path, variables, referenced)?
-        })
-    }
-
-    /// The models or the tool server that the step names, if it names any.
-    fn provider(&mut self, document: &mut StepDocument, path: &KeyPath) -> Option<Option<Agents>> {
-        if let Some(models) = document.model.clone() {
-            document.instruct.get_or_insert(true);
-            document.idempotent.get_or_insert(true);
-            if document
-                .system
-                .as_ref()
-                .is_some_and(|text| text.contains("${{"))
-                && path.key() != "goal"
-            {
-                self.problems.push(
-                    Problem::about(&path.join("system"), "has an expression in `system`")
-                        .help("data goes in `send`"),
-                );
+        let mut undo = None;
+        if let Some(compensate) = document.compensate.take() {
+            let path = path.join("compensate");
+            // Only an agent undoes its own work by default.
+            let names_callee =
+                compensate.get("agent").is_some() || compensate.get("tool").is_some();
+            if kind != Kind::Agent && !names_callee {
+                let problem = Problem::about(&path, "does not say what to call");
+                self.problems
+                    .push(problem.help("give it a `tool` or an `agent`"));
             }
-            return Some(
-                self.references(models, &path.join("model"))
-                    .map(Agents::Listed),
-            );
+            undo = self.undo(&compensate, name, &path, variables);
         }
-        let (callee, path) = (document.tool.as_ref()?.parse::<Callee>(), path.join("tool"));
-        let callee = callee.ok().filter(|callee| {
-            callee.tool.is_some() && document.agent.is_none() && document.skill.is_none()
-        });
-        let wrong = || {
-            Problem::about(&path, "has a wrong `tool`")
-                .help("write `server/name`, with no `agent` or `skill` beside it")
-        };
-        Some(
-            self.ok_or_report(callee.ok_or_else(wrong))
-                .and_then(|Callee { name, tool }| {
-                    document.skill = tool;
-                    self.references(name.as_str().into(), &path)
-                        .map(Agents::Listed)
-                }),
-        )
+        let call = self.call_to(agents, document, path, variables, referenced)?;
+        Some(Call { undo, ..call })
     }
 
+    /// The models that the step lists. It also sets the defaults that differ for models.
+    fn models(&mut self, document: &mut StepDocument, path: &KeyPath) -> Option<Agents> {
+        document.instruct.get_or_insert(true);
+        document.idempotent.get_or_insert(true);
+        // Muster writes a goal's system prompt itself, and that has examples of expressions.
+        let is_for_goal = path.key() == "goal";
+        let has_expression = document
+            .system
+            .as_ref()
+            .is_some_and(|text| text.contains("${{"));
+        if has_expression && !is_for_goal {
+            let problem = Problem::about(&path.join("system"), "has an expression in `system`");
+            self.problems.push(problem.help("data goes in `send`"));
+        }
+        self.agent_refs(document.model.clone()?, &path.join("model"))
+            .map(Agents::Listed)
+    }
+
+    /// The server in `tool: server/name`. The tool's name becomes the step's `skill`.
+    fn tool_server(&mut self, document: &mut StepDocument, path: &KeyPath) -> Option<Agents> {
+        let path = path.join("tool");
+        let stands_alone = document.agent.is_none() && document.skill.is_none();
+        match document.tool.as_ref()?.parse::<Callee>() {
+            Ok(Callee { name, tool }) if tool.is_some() && stands_alone => {
+                document.skill = tool;
+                self.agent_refs(name.as_str().into(), &path)
+                    .map(Agents::Listed)
+            }
+            _ => {
+                let help = "write `server/name`, with no `agent` or `skill` beside it";
+                self.fail(Problem::about(&path, "has a wrong `tool`").help(help))
+            }
+        }
+    }
+
+    /// Compiles the keys that a call and an undo share, once it is known whom they call.
     fn call_to(
         &mut self,
         agents: Agents,
@@ -103,42 +101,44 @@ impl Compiler<'_> {
         variables: &[Variable],
         referenced: &mut Vec<StepName>,
     ) -> Option<Call> {
-        let variables = [variables, &[Variable::Attempt]].concat();
+        let variables = &[variables, &[Variable::Attempt]].concat();
         let retry = document
             .retry
             .take()
-            .and_then(|retry| self.retry(retry, &path.join("retry"), &variables, referenced));
+            .and_then(|retry| self.retry(retry, &path.join("retry"), variables, referenced));
+        let wording = self.message_template(document, path, variables, referenced);
+        let deadline = self.duration(document.deadline.take(), &path.join("deadline"));
+        let timeout = self.duration(document.timeout.take(), &path.join("timeout"));
+        let combine = self.combine(document, &agents, path, variables, referenced)?;
+        let approval = document
+            .approval
+            .take()
+            .and_then(|rule| self.approval(&rule, &path.join("approval"), variables, referenced));
         Some(Call {
-            retry: retry.unwrap_or_default(),
-            wording: self.wording(document, path, &variables, referenced),
-            deadline: self
-                .duration(document.deadline.take(), &path.join("deadline"))
-                .unwrap_or(DEFAULT_DEADLINE),
-            timeout: self.duration(document.timeout.take(), &path.join("timeout")),
-            combine: self.combine(document, &agents, path, &variables, referenced)?,
             agents,
-            kind: kind_of(document),
+            kind: callee_kind(document),
             system: document.system.take(),
             proposes: false,
+            combine,
             quorum: document.quorum,
             skill: document.skill.take(),
+            wording,
             instruct: document.instruct.unwrap_or(false),
             artifact: document.artifact.take(),
+            deadline: deadline.unwrap_or(DEFAULT_CHILD_DEADLINE),
+            timeout,
+            retry: retry.unwrap_or_default(),
             idempotent: document.idempotent.unwrap_or(false),
             session: document.session.unwrap_or_default(),
             on_unknown: document.on_unknown.unwrap_or_default(),
             on_question: document.on_question.unwrap_or_default(),
             on_unavailable: document.on_unavailable.unwrap_or_default(),
-            approval: (document.approval.take())
-                .and_then(|rule| {
-                    self.approval(&rule, &path.join("approval"), &variables, referenced)
-                })
-                .map(Box::new),
+            approval: approval.map(Box::new),
             undo: None,
         })
     }
 
-    /// It runs when the task has ended, so the steps that it names need not come first, and nobody is there to ask.
+    /// Compiles the `compensate` of the step called `name`.
     fn undo(
         &mut self,
         value: &Value,
@@ -147,63 +147,61 @@ impl Compiler<'_> {
         variables: &[Variable],
     ) -> Option<Step> {
         let mut document: StepDocument = self.read_map(value, path, &KnownKeys::undo())?;
-        let agents = match &document.agent.clone() {
-            _ if let Some(provider) = self.provider(&mut document, path) => provider?,
-            Some(agent) => Agents::Listed(vec![
-                self.ok_or_report(AgentRef::read(agent, path.join("agent")))?,
-            ]),
-            None => Agents::Same,
+        let agents = if document.tool.is_some() {
+            self.tool_server(&mut document, path)?
+        } else if let Some(agent) = &document.agent {
+            let reference = self.ok_or_report(AgentRef::read(agent, path.join("agent")))?;
+            Agents::Listed(vec![reference])
+        } else {
+            Agents::Same
         };
         let variables = [variables, &[Variable::Result, Variable::Child]].concat();
         let has_deadline = document.deadline.is_some();
+        // An undo runs after the task has ended. So the steps that it names are no dependencies,
+        // and there is no caller to answer a question.
         let mut call = self.call_to(agents, &mut document, path, &variables, &mut Vec::new())?;
+        call.on_question = OnQuestion::Fail;
         if !has_deadline {
-            call.deadline = UNDO_DEADLINE;
-            call.timeout.get_or_insert(DEFAULT_DEADLINE);
+            call.deadline = DEFAULT_UNDO_DEADLINE;
+            call.timeout.get_or_insert(DEFAULT_CHILD_DEADLINE);
         }
-        let work = Work::Call(Box::new(Call {
-            on_question: OnQuestion::Fail,
-            ..call
-        }));
-        Some(Step::bare(
-            name.clone(),
-            path,
-            work,
-            self.expect(document.expect, path),
-        ))
+        let work = Work::Call(Box::new(call));
+        let expect = self.expect(document.expect, path);
+        Some(Step::bare(name.clone(), path, work, expect))
     }
 
-    pub(crate) fn wording(
+    /// Compiles a step's `send` and `attach`.
+    pub(super) fn message_template(
         &mut self,
         document: &mut StepDocument,
         path: &KeyPath,
         variables: &[Variable],
         referenced: &mut Vec<StepName>,
     ) -> Wording {
-        let parts = document
-            .attach
-            .iter()
-            .filter_map(Value::as_array)
-            .flatten()
-            .enumerate();
-        for (index, part) in parts.filter(|(_, part)| !part.to_string().contains("${{")) {
-            let wrong = |why| {
-                Problem::about(
-                    &path.join("attach").join(index),
-                    format!("cannot attach this: {why}"),
-                )
-            };
-            self.ok_or_report(a2a_types::Part::deserialize(part).map_err(wrong));
+        let attach_path = path.join("attach");
+        if let Some(Value::Array(parts)) = &document.attach {
+            self.check_literal_parts(parts, &attach_path);
         }
-        Wording {
-            send: document
-                .send
-                .take()
-                .and_then(|send| self.template(send, &path.join("send"), variables, referenced)),
-            attach: document
-                .attach
-                .take()
-                .and_then(|parts| self.list(parts, &path.join("attach"), variables, referenced)),
+        let send = document
+            .send
+            .take()
+            .and_then(|send| self.template(send, &path.join("send"), variables, referenced));
+        let attach = document
+            .attach
+            .take()
+            .and_then(|parts| self.list(parts, &attach_path, variables, referenced));
+        Wording { send, attach }
+    }
+
+    /// Checks that the parts are valid A2A parts. One with an expression in it can only be checked
+    /// when it is sent.
+    fn check_literal_parts(&mut self, parts: &[Value], path: &KeyPath) {
+        for (index, part) in parts.iter().enumerate() {
+            let has_expression = part.to_string().contains("${{");
+            if !has_expression && let Err(why) = a2a_types::Part::deserialize(part) {
+                let what = format!("cannot attach this: {why}");
+                self.problems.push(Problem::about(&path.join(index), what));
+            }
         }
     }
 }

@@ -1,53 +1,55 @@
-//! Makes sure that every step can start.
+//! Finds steps that wait for each other in a cycle, and so could never start.
 
 use crate::plan::Step;
 use crate::plan::problem::Problem;
 use muster_base::StepName;
 use std::collections::BTreeMap;
 
-pub(crate) fn check_for_cycles(steps: &[Step]) -> Result<(), Problem> {
-    // Take away each step that waits for none of those left. Whatever remains leads into a cycle.
-    let mut left: BTreeMap<&StepName, &Step> =
-        steps.iter().map(|step| (&step.name, step)).collect();
-    let waits_for = |step: &Step, left: &BTreeMap<&StepName, &Step>| {
-        step.after
-            .iter()
-            .map(|dependency| dependency.step.clone())
-            .find(|name| left.contains_key(name))
-    };
-    loop {
-        let free: Vec<_> = left
-            .values()
-            .filter(|step| waits_for(step, &left).is_none())
-            .map(|step| &step.name)
-            .collect();
-        if free.is_empty() {
-            break;
-        }
-        left.retain(|name, _| !free.contains(name));
-    }
+type StepsByName<'a> = BTreeMap<&'a StepName, &'a Step>;
 
-    let mut trail: Vec<StepName> = Vec::new();
-    let mut next = steps
-        .iter()
-        .map(|step| step.name.clone())
-        .find(|name| left.contains_key(name));
-    while let Some(name) = next {
-        if let Some(start) = trail.iter().position(|seen| *seen == name) {
-            let cycle: Vec<_> = trail[start..]
+pub(super) fn check_for_cycles(steps: &[Step]) -> Result<(), Problem> {
+    let blocked = steps_that_never_start(steps);
+    // Each blocked step waits for another, so following them must lead round a cycle.
+    let mut visited: Vec<&StepName> = Vec::new();
+    let mut next = steps.iter().find(|step| blocked.contains_key(&step.name));
+    while let Some(step) = next {
+        let cycle_start = visited.iter().position(|name| **name == step.name);
+        visited.push(&step.name);
+        if let Some(start) = cycle_start {
+            let cycle: Vec<_> = visited[start..]
                 .iter()
-                .chain([&name])
-                .map(|step| format!("`{step}`"))
+                .map(|name| format!("`{name}`"))
                 .collect();
             let message = format!(
                 "the steps form a cycle, so none can start: {}",
                 cycle.join(" waits for ")
             );
             let help = "remove one of these references, from `needs` or from an expression";
-            return Err(Problem::new(&left[&name].path, message).on_key().help(help));
+            return Err(Problem::new(&step.path, message).on_key().help(help));
         }
-        next = waits_for(left[&name], &left);
-        trail.push(name);
+        next = first_dependency_among(step, &blocked);
     }
     Ok(())
+}
+
+/// Removes each step that waits for none of the remaining ones, until no more can be removed.
+fn steps_that_never_start(steps: &[Step]) -> StepsByName<'_> {
+    let mut remaining: StepsByName<'_> = steps.iter().map(|step| (&step.name, step)).collect();
+    loop {
+        let ready: Vec<_> = remaining
+            .values()
+            .filter(|step| first_dependency_among(step, &remaining).is_none())
+            .map(|step| &step.name)
+            .collect();
+        if ready.is_empty() {
+            return remaining;
+        }
+        remaining.retain(|name, _| !ready.contains(name));
+    }
+}
+
+fn first_dependency_among<'a>(step: &Step, steps: &StepsByName<'a>) -> Option<&'a Step> {
+    step.after
+        .iter()
+        .find_map(|dependency| steps.get(&dependency.step).copied())
 }

@@ -1,4 +1,5 @@
-//! Compiles bodies of steps, and the work that holds further steps: a group, a stored plan, a repeat.
+//! Compiles bodies of steps, and the kinds of work that hold further steps: a group, a stored plan
+//! and a `repeat`.
 
 use super::Compiler;
 use super::cycles;
@@ -13,72 +14,75 @@ const MAX_STEPS: usize = 500;
 const MAX_ROUNDS: usize = 1000;
 
 impl Compiler<'_> {
-    /// The steps at `path`, and their `output`. Each step from around them that they name is added to `outer`.
-    pub(crate) fn body(
+    /// Compiles the `steps` and the `output` of the plan or group at `path`.
+    ///
+    /// A step keeps only its dependencies within this body. A step outside it that any of them
+    /// names is added to `referenced`, so the group as a whole waits for it.
+    pub(super) fn body(
         &mut self,
-        document: &Map<String, Value>,
+        documents: &Map<String, Value>,
         output: Option<Value>,
         path: &KeyPath,
         variables: &[Variable],
-        outer: &mut Vec<StepName>,
+        referenced: &mut Vec<StepName>,
     ) -> Option<Body> {
-        let place = path.join("steps");
-        self.count += document.len();
-        if document.is_empty() || self.count > MAX_STEPS {
-            let problem = Problem::new(
-                &place,
-                format!("a plan needs from 1 to {MAX_STEPS} steps, and a group at least one"),
-            );
-            return self.ok_or_report(Err(problem
-                .on_key()
-                .help("`for_each` gives one step many children")));
+        let steps_path = path.join("steps");
+        self.step_count += documents.len();
+        if documents.is_empty() || self.step_count > MAX_STEPS {
+            let message =
+                format!("a plan needs from 1 to {MAX_STEPS} steps, and a group at least one");
+            let help = "`for_each` gives one step many children";
+            return self.fail(Problem::new(&steps_path, message).on_key().help(help));
         }
-        let parse = |name: &String| {
-            name.parse()
-                .map_err(|why: String| Problem::new(&place.join(name), why).on_key())
-        };
-        let own: Vec<StepName> = document
-            .keys()
-            .filter_map(|name| self.ok_or_report(parse(name)))
-            .collect();
+        let mut own_names: Vec<StepName> = Vec::new();
+        for name in documents.keys() {
+            match name.parse() {
+                Ok(name) => own_names.push(name),
+                Err(why) => self
+                    .problems
+                    .push(Problem::new(&steps_path.join(name), why).on_key()),
+            }
+        }
+        let is_outer = |name: &StepName| !own_names.contains(name);
 
-        let visible = own
-            .iter()
-            .chain(self.steps.iter().filter(|name| !own.contains(name)))
-            .cloned()
-            .collect();
-        let around = std::mem::replace(&mut self.steps, visible);
-        let compile = |name: &StepName| {
-            self.step(
-                &document[name.as_str()],
-                name.clone(),
-                &place.join(name),
-                variables,
-            )
-        };
-        let mut steps: Vec<_> = own.iter().filter_map(compile).collect();
-        let mut referenced = Vec::new();
+        // A step of this body shadows an outer step of the same name.
+        let unshadowed = self.visible_steps.iter().filter(|name| is_outer(name));
+        let visible = own_names.iter().chain(unshadowed).cloned().collect();
+        let outer_steps = std::mem::replace(&mut self.visible_steps, visible);
+        let mut steps = Vec::new();
+        for name in &own_names {
+            let value = &documents[name.as_str()];
+            if let Some(step) = self.step(value, name.clone(), &steps_path.join(name), variables) {
+                steps.push(step);
+            }
+        }
+        let mut referenced_by_output = Vec::new();
         let output = output.and_then(|output| {
-            self.template(output, &path.join("output"), variables, &mut referenced)
+            self.template(
+                output,
+                &path.join("output"),
+                variables,
+                &mut referenced_by_output,
+            )
         });
-        self.steps = around;
+        self.visible_steps = outer_steps;
 
+        referenced.extend(referenced_by_output.into_iter().filter(is_outer));
         for step in &mut steps {
-            referenced.extend(
-                step.after
-                    .extract_if(.., |other| !own.contains(&other.step))
-                    .map(|other| other.step),
-            );
+            let outer = step
+                .after
+                .extract_if(.., |dependency| is_outer(&dependency.step));
+            referenced.extend(outer.map(|dependency| dependency.step));
         }
-        outer.extend(referenced.into_iter().filter(|name| !own.contains(name)));
         self.ok_or_report(cycles::check_for_cycles(&steps));
-        if steps.len() == own.len() {
+        // A step that did not compile would be reported as missing.
+        if steps.len() == own_names.len() {
             self.ok_or_report(super::approval::check_rechecks(&steps));
         }
         Some(Body { steps, output })
     }
 
-    pub(crate) fn group(
+    pub(super) fn group(
         &mut self,
         document: &mut StepDocument,
         path: &KeyPath,
@@ -86,19 +90,13 @@ impl Compiler<'_> {
         referenced: &mut Vec<StepName>,
     ) -> Option<Work> {
         let deadline = self.duration(document.deadline.take(), &path.join("deadline"));
-        Some(Work::Group(
-            self.body(
-                &document.steps.take()?,
-                document.output.take(),
-                path,
-                variables,
-                referenced,
-            )?,
-            deadline,
-        ))
+        let steps = document.steps.take()?;
+        let body = self.body(&steps, document.output.take(), path, variables, referenced)?;
+        Some(Work::Group(body, deadline))
     }
 
-    pub(crate) fn stored_plan(
+    /// A step that runs a stored plan. The plan itself is looked up later, by `Program::link`.
+    pub(super) fn stored_plan(
         &mut self,
         document: &mut StepDocument,
         path: &KeyPath,
@@ -106,23 +104,27 @@ impl Compiler<'_> {
         referenced: &mut Vec<StepName>,
     ) -> Option<Work> {
         let deadline = self.duration(document.deadline.take(), &path.join("deadline"));
-        let wording = Box::new(self.wording(document, path, variables, referenced));
+        let input = self.message_template(document, path, variables, referenced);
         let name = document.plan.take()?.parse().map_err(|why: String| {
             Problem::new(&path.join("plan"), why)
                 .help("give the name of a plan that `muster plans add` has stored")
         });
-        Some(Work::Plan(self.ok_or_report(name)?, wording, deadline))
+        Some(Work::Plan(
+            self.ok_or_report(name)?,
+            Box::new(input),
+            deadline,
+        ))
     }
 
-    pub(crate) fn repeat(
+    pub(super) fn repeat(
         &mut self,
-        document: &Value,
+        value: &Value,
         path: &KeyPath,
         variables: &[Variable],
         referenced: &mut Vec<StepName>,
     ) -> Option<Repeat> {
         let RepeatDocument { until, max, on_max } =
-            self.read_map(document, path, &KnownKeys::repeat())?;
+            self.read_map(value, path, &KnownKeys::repeat())?;
         if until.is_none() && on_max == Some(OnMax::Fail) {
             let problem = Problem::about(
                 &path.join("on_max"),
@@ -141,7 +143,7 @@ impl Compiler<'_> {
             until: until.and_then(|until| {
                 self.condition(until, &path.join("until"), &variables, referenced)
             }),
-            max: self.bounded(Some(max), &path.join("max"), 1, MAX_ROUNDS)?,
+            max: self.bounded(Some(max), &path.join("max"), 1..=MAX_ROUNDS)?,
         })
     }
 }

@@ -9,34 +9,40 @@ use muster_base::StepName;
 use serde_json::{Value, json};
 use std::time::Duration;
 
-const MAX_RETRY: usize = 100;
+const MAX_RETRIES: usize = 100;
 
-/// When an attempt that was not accepted is followed by another.
+/// A step's retry policy, for attempts whose result was not accepted. The default never retries.
 #[derive(Default)]
 pub struct Retry {
+    /// How many attempts may follow the first.
     pub max: usize,
-    /// The least that the first retry waits.
+    /// The shortest wait before the first retry.
     pub delay: Option<Duration>,
     pub max_delay: Option<Duration>,
+    /// The `if`. When it is false, there is no retry.
     pub condition: Option<Template>,
 }
 
 impl Compiler<'_> {
-    pub(crate) fn retry(
+    pub(super) fn retry(
         &mut self,
-        document: Value,
+        value: Value,
         path: &KeyPath,
         variables: &[Variable],
         referenced: &mut Vec<StepName>,
     ) -> Option<Retry> {
-        let (policy, path_of_max) = match document {
-            Value::Object(_) => (document, path.join("max")),
-            count if count.is_u64() => (json!({"max": count}), path.clone()),
+        // `retry: 3` is short for `retry: { max: 3 }`.
+        let max_path = if value.is_object() {
+            path.join("max")
+        } else {
+            path.clone()
+        };
+        let policy = match value {
+            Value::Object(_) => value,
+            count if count.is_u64() => json!({"max": count}),
             _ => {
-                let problem = Problem::about(path, "has a wrong `retry`");
-                return self.ok_or_report(Err(
-                    problem.help("write a whole number, or a map such as `{ max: 3, delay: 1m }`")
-                ));
+                let help = "write a whole number, or a map such as `{ max: 3, delay: 1m }`";
+                return self.fail(Problem::about(path, "has a wrong `retry`").help(help));
             }
         };
         let document: RetryDocument = self.read_map(&policy, path, &KnownKeys::retry())?;
@@ -50,10 +56,10 @@ impl Compiler<'_> {
             self.problems.push(problem.help("raise it, or remove it"));
         }
         let variables = [variables, &[Variable::Error]].concat();
-        let condition = document
-            .condition
-            .and_then(|test| self.condition(test, &path.join("if"), &variables, referenced));
-        let max = self.bounded(Some(document.max), &path_of_max, 0, MAX_RETRY)?;
+        let condition = document.condition.and_then(|condition| {
+            self.condition(condition, &path.join("if"), &variables, referenced)
+        });
+        let max = self.bounded(Some(document.max), &max_path, 0..=MAX_RETRIES)?;
         Some(Retry {
             max,
             delay,

@@ -1,4 +1,5 @@
-//! The functions that work on values in place, Muster's additions among them.
+//! The functions that Muster implements itself. `size` and `type` are CEL's, but read a value in
+//! place. `sum`, `min`, `max` and `round` are Muster's additions.
 
 use super::Budget;
 use super::evaluate::EvalResult;
@@ -11,13 +12,16 @@ use serde_json::Value;
 use std::borrow::Cow;
 use std::cmp::Ordering;
 
+/// Counting a string's characters costs one unit of the budget for this many bytes.
+const BYTES_COUNTED_PER_UNIT: usize = 8;
+
 #[derive(Clone, Copy)]
 pub(super) enum Function {
     Size,
     Type,
     Sum,
-    /// `min` keeps what is less, and `max` what is greater.
-    Extreme(Ordering),
+    Min,
+    Max,
     Round,
 }
 
@@ -26,8 +30,8 @@ impl Function {
         ("size", Self::Size),
         ("type", Self::Type),
         ("sum", Self::Sum),
-        ("min", Self::Extreme(Ordering::Less)),
-        ("max", Self::Extreme(Ordering::Greater)),
+        ("min", Self::Min),
+        ("max", Self::Max),
         ("round", Self::Round),
     ];
     pub(super) const USAGE: &str =
@@ -36,14 +40,15 @@ impl Function {
     pub(super) fn named(name: &str) -> Option<Self> {
         Self::NAMES
             .iter()
-            .find(|row| row.0 == name)
-            .map(|row| row.1)
+            .find(|(known, _)| *known == name)
+            .map(|(_, function)| *function)
     }
 
+    /// Whether the function can be called with this many arguments.
     pub(super) fn takes(self, arguments: usize) -> bool {
         match self {
             Self::Size | Self::Type | Self::Sum => arguments == 1,
-            Self::Extreme(_) => arguments >= 1,
+            Self::Min | Self::Max => arguments >= 1,
             Self::Round => arguments == 1 || arguments == 2,
         }
     }
@@ -54,20 +59,17 @@ impl Function {
             Self::Size => size(first, budget).map(Val::owned),
             Self::Type => Ok(Val::Type(ValueType::of(first))),
             Self::Sum => sum(first, budget),
-            Self::Extreme(keep) => match first.items().filter(|_| args.len() == 1) {
-                Some(items) => extreme(items, keep, budget),
-                None => extreme(args.iter().map(Cow::Borrowed), keep, budget),
-            },
+            Self::Min => min_or_max(args, Ordering::Less, budget),
+            Self::Max => min_or_max(args, Ordering::Greater, budget),
             Self::Round => {
                 let number = first
                     .as_json()
                     .ok_or_else(|| format!("`round` takes a number, not {}", first.kind()))?;
-                round(
-                    number,
-                    args.get(1)
-                        .map_or(Some(0), |digits| digits.as_json()?.as_i64()),
-                )
-                .map(Val::owned)
+                let digits = match args.get(1) {
+                    Some(digits) => digits.as_json().and_then(Value::as_i64),
+                    None => Some(0),
+                };
+                round(number, digits).map(Val::owned)
             }
         }
     }
@@ -76,7 +78,8 @@ impl Function {
 fn size(value: &Val<'_>, budget: &Budget) -> EvalResult<usize> {
     match (value, value.as_json()) {
         (_, Some(Value::String(text))) => {
-            budget.spend(text.len() / 8).map(|()| text.chars().count())
+            budget.spend(text.len() / BYTES_COUNTED_PER_UNIT)?;
+            Ok(text.chars().count())
         }
         (_, Some(Value::Array(items))) => Ok(items.len()),
         (_, Some(Value::Object(fields))) => Ok(fields.len()),
@@ -93,9 +96,9 @@ fn sum(list: &Val<'_>, budget: &Budget) -> EvalResult<Val<'static>> {
     budget.spend(items.len() * Budget::OPERATION)?;
     let mut total = None;
     for item in items {
-        if !matches!(*item, Val::Time(Time::Duration(_)))
-            && !item.as_json().is_some_and(Value::is_number)
-        {
+        let is_duration = matches!(*item, Val::Time(Time::Duration(_)));
+        let is_number = item.as_json().is_some_and(Value::is_number);
+        if !is_duration && !is_number {
             return Err(format!(
                 "`sum` takes numbers or durations, but the list holds {}",
                 item.kind()
@@ -111,20 +114,31 @@ fn sum(list: &Val<'_>, budget: &Budget) -> EvalResult<Val<'static>> {
     Ok(total.unwrap_or(Val::owned(0)))
 }
 
+/// The extreme of one list, or else of the arguments themselves.
+fn min_or_max(args: &[Val<'_>], wanted: Ordering, budget: &Budget) -> EvalResult<Val<'static>> {
+    match args {
+        [only] if let Some(items) = only.items() => extreme(items, wanted, budget),
+        _ => extreme(args.iter().map(Cow::Borrowed), wanted, budget),
+    }
+}
+
+/// The least value if `wanted` is `Less`, and the greatest if it is `Greater`.
 fn extreme<'a>(
     mut values: impl Iterator<Item = Cow<'a, Val<'a>>>,
-    keep: Ordering,
+    wanted: Ordering,
     budget: &Budget,
 ) -> EvalResult<Val<'static>> {
-    let first = values.next().ok_or("an empty list has no `min` or `max`")?;
-    let best = values.try_fold(first, |best, value| {
+    let mut best = values.next().ok_or("an empty list has no `min` or `max`")?;
+    for value in values {
         budget.spend(Budget::OPERATION)?;
-        order(&value, &best, budget).map(|order| if order == keep { value } else { best })
-    })?;
+        if order(&value, &best, budget)? == wanted {
+            best = value;
+        }
+    }
     best.copy(budget)
 }
 
-/// Halves go away from zero.
+/// Rounds halves away from zero. `digits` is `None` if that argument was not a whole number.
 fn round(value: &Value, digits: Option<i64>) -> EvalResult<Value> {
     let digits = digits
         .filter(|digits| (0..=15).contains(digits))
@@ -132,13 +146,19 @@ fn round(value: &Value, digits: Option<i64>) -> EvalResult<Value> {
     let float = value
         .as_f64()
         .ok_or_else(|| format!("`round` takes a number, not {}", json::kind(value)))?;
-    // Shifting the decimal text, not multiplying, is what makes 1.005 round up as it is written.
-    let shifted = format!("{float}e{digits}")
-        .parse::<f64>()
-        .ok()
-        .filter(|_| value.is_f64());
-    let rounded = shifted.and_then(|shifted| format!("{}e-{digits}", shifted.round()).parse().ok());
-    Ok(rounded
-        .and_then(json::number)
-        .unwrap_or_else(|| value.clone()))
+    // An integer stays as it is, since a float may not hold it exactly.
+    let rounded = if value.is_f64() {
+        round_float(float, digits)
+    } else {
+        None
+    };
+    Ok(rounded.unwrap_or_else(|| value.clone()))
+}
+
+/// Moves the decimal point in the number's text, instead of multiplying. So 1.005 rounds up as it
+/// is written, although the nearest float is a little less. `None` on overflow.
+fn round_float(float: f64, digits: i64) -> Option<Value> {
+    let shifted: f64 = format!("{float}e{digits}").parse().ok()?;
+    let rounded = format!("{}e-{digits}", shifted.round()).parse().ok()?;
+    json::number(rounded)
 }

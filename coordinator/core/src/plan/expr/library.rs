@@ -1,4 +1,7 @@
-//! Hands one call on strings, or one conversion, to the `cel` crate.
+//! Calls the `cel` crate for one function at a time: a function on strings, or a conversion.
+//!
+//! The arguments are evaluated and charged for first. The crate then evaluates a tiny expression,
+//! such as `a0.split(a1)`, with the arguments as its variables.
 
 use super::evaluate::EvalResult;
 use super::value::Val;
@@ -10,7 +13,8 @@ use muster_base::clip;
 use serde_json::Value;
 use std::sync::{Arc, LazyLock};
 
-/// Only those whose cost can be told from their arguments.
+/// The crate's functions that plans may use. It lists only those whose cost can be worked out from
+/// their arguments.
 pub(super) const FUNCTIONS: [&str; 16] = [
     "string",
     "int",
@@ -30,6 +34,9 @@ pub(super) const FUNCTIONS: [&str; 16] = [
     "substring",
 ];
 
+/// The fixed cost of a call into the crate.
+const CALL_COST: usize = 20 * Budget::OPERATION;
+
 static LIBRARY: LazyLock<Context<'static, 'static>> = LazyLock::new(|| {
     let mut env = Env::stdlib();
     cel::extensions::strings(&mut env).expect("the string extension is added once");
@@ -43,6 +50,7 @@ pub(super) struct LibraryCall {
 }
 
 impl LibraryCall {
+    /// If it `is_method`, the first of the `arguments` is its target.
     pub(super) fn new(name: &str, is_method: bool, arguments: usize) -> Self {
         let mut args = (0..arguments).map(|index| IdedExpr {
             id: 0,
@@ -68,53 +76,57 @@ impl LibraryCall {
     }
 
     pub(super) fn apply<'a>(&self, args: Vec<Val<'a>>, budget: &Budget) -> EvalResult<Val<'a>> {
-        // The library knows only JSON, so `join` gets a list of times as strings.
-        let as_json = |arg| {
-            if matches!(arg, Val::Time(_)) {
+        // A time stays a time only if it is an argument itself. So `join` gets a list of times as a
+        // list of strings.
+        let to_json_or_time = |arg: Val<'a>| {
+            if arg.is_time() {
                 arg
             } else {
                 Val::Json(arg.into_cow())
             }
         };
-        let args: Vec<_> = args.into_iter().map(as_json).collect();
-        budget.spend(args.iter().map(Val::weight).sum::<usize>() + 20 * Budget::OPERATION)?;
-        budget.spend(self.surcharge(&args))?;
-        if time::FUNCTIONS.contains(&self.name.as_str())
-            || args.iter().any(|arg| matches!(arg, Val::Time(_)))
-        {
+        let args: Vec<_> = args.into_iter().map(to_json_or_time).collect();
+        let args_bytes: usize = args.iter().map(Val::estimated_bytes).sum();
+        budget.spend(args_bytes + CALL_COST)?;
+        budget.spend(self.output_cost(&args))?;
+        if time::FUNCTIONS.contains(&self.name.as_str()) || args.iter().any(Val::is_time) {
             return time::call(&self.name, &args);
         }
+        // The crate would compile the pattern again for each call, at a cost that the budget does
+        // not see.
         if let ("matches", [text, pattern]) = (self.name.as_str(), &args[..])
-            && let [Some(Value::String(text)), Some(Value::String(pattern))] =
-                [text, pattern].map(Val::as_json)
+            && let Some(Value::String(text)) = text.as_json()
+            && let Some(Value::String(pattern)) = pattern.as_json()
         {
             return patterns::is_match(text, pattern, budget).map(Val::owned);
         }
         let args = args.into_iter().map(|arg| to_cel(&arg.into_cow()));
-        let result = self.run(args.collect::<EvalResult<_>>()?);
-        from_cel(result.map_err(|error| clip(&error.to_string(), 200))?).map(Val::owned)
+        let result = self
+            .run(args.collect::<EvalResult<_>>()?)
+            .map_err(|error| clip(&error.to_string(), 200))?;
+        from_cel(result).map(Val::owned)
     }
 
-    /// What the call costs beyond reading its arguments, paid before it is made.
-    fn surcharge(&self, args: &[Val<'_>]) -> usize {
+    /// The cost of a result that may be far larger than the arguments. It is charged before the
+    /// call.
+    fn output_cost(&self, args: &[Val<'_>]) -> usize {
         let json = |index: usize| {
-            if let Some(Val::Json(value)) = args.get(index) {
-                &**value
-            } else {
-                &Value::Null
-            }
+            args.get(index)
+                .and_then(Val::as_json)
+                .unwrap_or(&Value::Null)
         };
         let text = |index| json(index).as_str().unwrap_or_default();
+        let occurrences = || text(0).matches(text(1)).count();
         match self.name.as_str() {
-            "split" => (text(0).matches(text(1)).count() + 1) * 2 * Budget::OPERATION,
-            "replace" => text(0)
-                .matches(text(1))
-                .count()
-                .saturating_mul(text(2).len()),
-            "join" => json(0)
-                .as_array()
-                .map_or(0, Vec::len)
-                .saturating_mul(text(1).len()),
+            // `text.split(separator)`
+            "split" => (occurrences() + 1) * 2 * Budget::OPERATION,
+            // `text.replace(old, new)`
+            "replace" => occurrences().saturating_mul(text(2).len()),
+            // `list.join(separator)`
+            "join" => {
+                let items = json(0).as_array().map_or(0, Vec::len);
+                items.saturating_mul(text(1).len())
+            }
             _ => 0,
         }
     }
@@ -130,7 +142,8 @@ impl LibraryCall {
 
 pub(super) fn to_cel(value: &Value) -> EvalResult<cel::Value> {
     Ok(match value {
-        // The library's serializer makes every non-negative integer a `uint`, which few of its functions take.
+        // The library's serializer makes every non-negative integer a `uint`, which few of its
+        // functions take.
         Value::Number(number) if let Some(integer) = number.as_i64() => cel::Value::Int(integer),
         other => cel::to_value(other).map_err(|error| error.to_string())?,
     })

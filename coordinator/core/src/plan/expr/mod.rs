@@ -1,9 +1,15 @@
 //! CEL expressions over JSON.
 //!
-//! The `cel` crate parses them, and supplies the functions on strings and times. Walking the tree is done here, because
-//! a durable machine needs what that crate's evaluator lacks: a cost budget, maps with a fixed order, one kind of
-//! number, and reading a large input in place for each of 100,000 children.
+//! The `cel` crate parses them, and supplies the functions on strings and times. Muster walks the
+//! tree itself, because a durable machine needs what that crate's evaluator lacks: a cost budget,
+//! maps with a fixed order, one kind of number, and reading a large input in place for each of
+//! 100,000 children.
+//!
+//! When a plan is compiled, `lower` turns the crate's syntax tree into one whose names are
+//! resolved. When a task runs, `evaluate` walks that tree, reads variables from a [`Scope`], and
+//! charges its work to a [`Budget`].
 
+mod budget;
 mod evaluate;
 mod functions;
 mod library;
@@ -16,20 +22,21 @@ mod time;
 mod types;
 mod value;
 
-use super::json;
+pub use budget::Budget;
+
 use super::problem::{KeyPath, Problem};
 use muster_base::{StepName, clip};
 use serde_json::Value;
 use std::borrow::Cow;
-use std::cell::{Cell, RefCell};
-use std::collections::BTreeMap;
-use std::sync::Arc;
+use std::cell::Cell;
 
 const MAX_SOURCE_BYTES: usize = 4096;
-/// It counts chains such as `a + b + c` too, and so bounds every recursion over the tree.
+/// The deepest syntax tree. A chain such as `a + b + c` counts as nesting too, so this bounds every
+/// recursion over the tree.
 const MAX_NESTING: u16 = 48;
 
-/// A name that the plan language gives a value to.
+/// A variable that expressions can use. `lower::VARIABLES` gives the name of each, and says where
+/// it has a value.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Variable {
     Input,
@@ -48,6 +55,7 @@ pub enum Variable {
     Sent,
 }
 
+/// The `FIELD` of `steps.NAME.FIELD`.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum StepField {
     State,
@@ -62,63 +70,27 @@ pub trait Scope {
     fn step(&self, name: &StepName, field: StepField) -> Cow<'_, Value>;
 }
 
-/// The names that an expression may use where it stands.
+/// The names that an expression may use at its position in the plan.
 pub(super) struct VisibleNames<'a> {
     pub steps: &'a [StepName],
     pub variables: &'a [Variable],
+    /// Where the expression records the features that it uses.
     pub uses: &'a Cell<FeaturesUsed>,
 }
 
-/// What a plan's expressions turn out to need.
+/// The features that a plan uses anywhere, as found while it is compiled.
 #[derive(Clone, Copy, Default)]
 pub(super) struct FeaturesUsed {
-    /// One loops or calls the library, and so may cost far more than the size of its data.
-    pub loops: bool,
+    /// An expression loops or calls the library, and so may cost far more than the size of its
+    /// data.
+    pub costly_expressions: bool,
+    /// An expression reads the variable `history`.
     pub history: bool,
+    /// A step has a `goal`.
     pub goals: bool,
 }
 
-/// What an evaluation may still spend. One unit is about one byte copied, so it bounds time and memory together.
-#[derive(Default)]
-pub struct Budget {
-    spent: Cell<usize>,
-    /// What a cache has spared. It counts towards the limit all the same.
-    spared: Cell<usize>,
-    /// The regular expressions that have been counted.
-    patterns: RefCell<BTreeMap<String, Arc<patterns::Pattern>>>,
-}
-
-impl Budget {
-    pub(crate) const WHOLE: usize = 256 << 20;
-    /// The cost of one operation, which allows about four million of them.
-    const OPERATION: usize = 64;
-
-    fn spend(&self, units: usize) -> Result<(), String> {
-        self.spent
-            .set(self.spent.get().saturating_add(units).min(Self::WHOLE));
-        if self.spent.get() + self.spared.get() >= Self::WHOLE {
-            return Err(
-                "it passed the limit of 4 million operations or 256 MiB; let an agent do this work"
-                    .into(),
-            );
-        }
-        Ok(())
-    }
-
-    fn count_without_spending(&self, units: usize) -> Result<(), String> {
-        self.spared.set(self.spared.get() + units);
-        self.spend(0)
-    }
-
-    pub fn spent(&self) -> usize {
-        self.spent.get()
-    }
-
-    pub(super) fn copy(&self, value: &Value) -> Result<Value, String> {
-        self.spend(json::weight(value)).map(|()| value.clone())
-    }
-}
-
+/// One compiled expression: the inside of a `${{ }}`.
 pub struct Expression {
     source: String,
     root: lower::ExprNode,
@@ -131,33 +103,21 @@ impl Expression {
         names: &VisibleNames<'_>,
         referenced: &mut Vec<StepName>,
     ) -> Result<Self, Problem> {
-        let subject = path.subject();
         if source.len() > MAX_SOURCE_BYTES {
-            let problem = Problem::new(
-                path,
-                format!("{subject} has an expression of more than {MAX_SOURCE_BYTES} bytes"),
-            );
-            return Err(problem.help("split it over `value` steps"));
+            let what = format!("has an expression of more than {MAX_SOURCE_BYTES} bytes");
+            return Err(Problem::about(path, what).help("split it over `value` steps"));
         }
         let parser = cel::parser::Parser::new().max_recursion_depth(MAX_NESTING);
-        let parsed = parser.parse(source).map_err(|faults| {
-            let first = faults.errors.first().map_or("", |fault| fault.msg.as_str());
-            let cause = first.trim_start_matches("Syntax error: ").split(" expecting ").next().unwrap_or_default();
-            let cause =
-                if source.is_empty() { "it is empty".to_owned() } else { cause.replace("'<EOF>'", "at the end") };
-            Problem::new(path, format!("{subject} has an expression that cannot be read: {}", clip(&cause, 200)))
-                .on_text(source)
-                .help(format!(
-                    "expressions are CEL, nested at most {MAX_NESTING} deep, as in `${{{{ input.year + 1 }}}}`"
-                ))
-        })?;
-        let root = lower::Lowering {
+        let parsed = parser
+            .parse(source)
+            .map_err(|errors| syntax_problem(&errors, source, path))?;
+        let mut lowering = lower::Lowering {
             path,
             names,
             referenced,
             locals: Vec::new(),
-        }
-        .lower(&parsed)?;
+        };
+        let root = lowering.lower(&parsed)?;
         Ok(Self {
             source: source.to_owned(),
             root,
@@ -179,4 +139,24 @@ impl Expression {
             .and_then(|value| value.into_json(budget));
         value.map_err(|why| format!("cannot evaluate `{}`: {why}", clip(&self.source, 200)))
     }
+}
+
+/// The parser's first error, without its long list of the tokens that it expected.
+fn syntax_problem(errors: &cel::ParseErrors, source: &str, path: &KeyPath) -> Problem {
+    let cause = if source.is_empty() {
+        "it is empty".to_owned()
+    } else {
+        let message = errors.errors.first().map_or("", |error| error.msg.as_str());
+        let message = message.trim_start_matches("Syntax error: ");
+        let cause = message.split(" expecting ").next().unwrap_or_default();
+        cause.replace("'<EOF>'", "at the end")
+    };
+    let what = format!(
+        "has an expression that cannot be read: {}",
+        clip(&cause, 200)
+    );
+    let help = format!(
+        "expressions are CEL, nested at most {MAX_NESTING} deep, as in `${{{{ input.year + 1 }}}}`"
+    );
+    Problem::about(path, what).on_text(source).help(help)
 }

@@ -9,6 +9,9 @@ use cel::common::ast::operators as cel_op;
 use serde_json::{Number, Value};
 use std::cmp::Ordering;
 
+/// What `in` costs for each item of a list, on top of comparing it.
+const SEARCH_COST_PER_ITEM: usize = Budget::OPERATION / 8;
+
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Operator {
     Add,
@@ -25,8 +28,8 @@ pub(super) enum Operator {
     In,
 }
 
-/// In the order of the variants.
-const NAMES: [(&str, Operator); 12] = [
+/// The parser's name for each operator, such as `_+_` or `@in`, in the order of the variants.
+const CEL_NAMES: [(&str, Operator); 12] = [
     (cel_op::ADD, Operator::Add),
     (cel_op::SUBSTRACT, Operator::Subtract),
     (cel_op::MULTIPLY, Operator::Multiply),
@@ -43,14 +46,19 @@ const NAMES: [(&str, Operator); 12] = [
 
 impl Operator {
     pub(super) fn named(name: &str) -> Option<Self> {
-        NAMES.iter().find(|row| row.0 == name).map(|row| row.1)
+        CEL_NAMES
+            .iter()
+            .find(|(known, _)| *known == name)
+            .map(|(_, operator)| *operator)
     }
 
     pub(super) fn symbol(self) -> &'static str {
-        NAMES[self as usize].0.trim_matches(['_', '@'])
+        let (cel_name, _) = CEL_NAMES[self as usize];
+        cel_name.trim_matches(['_', '@'])
     }
 
-    /// For the four that ask about order.
+    /// Whether `<`, `<=`, `>` or `>=` is true for operands in this order. `None` for other
+    /// operators.
     fn holds_for(self, order: Ordering) -> Option<bool> {
         match self {
             Self::Less => Some(order.is_lt()),
@@ -67,16 +75,17 @@ impl Operator {
         right: Val<'a>,
         budget: &Budget,
     ) -> EvalResult<Val<'a>> {
-        // A type is added to a string by its name.
-        let named = |side| {
+        // `'a ' + type(3)` uses the name of the type.
+        let type_to_name = |side| {
             if self == Self::Add && matches!(side, Val::Type(_)) {
                 Val::Json(side.into_cow())
             } else {
                 side
             }
         };
-        let [left, right] = [left, right].map(named);
-        let cannot = || {
+        let left = type_to_name(left);
+        let right = type_to_name(right);
+        let wrong_types = || {
             format!(
                 "`{}` cannot take {} and {}",
                 self.symbol(),
@@ -87,8 +96,8 @@ impl Operator {
         Ok(match (self, left.as_json(), right.as_json()) {
             (Self::Equal, ..) => Val::owned(equal(&left, &right, budget)?),
             (Self::NotEqual, ..) => Val::owned(!equal(&left, &right, budget)?),
-            (Self::In, ..) => Val::owned(contains(&right, &left, budget)?.ok_or_else(cannot)?),
-            _ if matches!(left, Val::Time(_)) || matches!(right, Val::Time(_)) => {
+            (Self::In, ..) => Val::owned(contains(&right, &left, budget)?.ok_or_else(wrong_types)?),
+            _ if left.is_time() || right.is_time() => {
                 match time_order(&left, &right).and_then(|order| self.holds_for(order)) {
                     Some(holds) => Val::owned(holds),
                     None => time::operate(self, [left, right])?,
@@ -105,18 +114,15 @@ impl Operator {
                 Val::owned(self.calculate(a, b)?)
             }
             (Self::Add, ..) if let Some((first, second)) = left.items().zip(right.items()) => {
-                Val::list(
-                    first
-                        .chain(second)
-                        .map(|item| item.copy(budget))
-                        .collect::<EvalResult<_>>()?,
-                )
+                let items = first.chain(second).map(|item| item.copy(budget));
+                Val::list(items.collect::<EvalResult<_>>()?)
             }
-            _ => return Err(cannot()),
+            _ => return Err(wrong_types()),
         })
     }
 
-    /// Integers stay exact, and overflow is an error. Anything else is done in floating point.
+    /// Arithmetic on two numbers. Integers stay exact, and their overflow is an error. Anything
+    /// else is done in floating point, as is a division with a remainder: `7 / 2` is `3.5`.
     fn calculate(self, a: &Number, b: &Number) -> EvalResult<Value> {
         let overflow = || "the result is too large for a 64-bit number".to_owned();
         if matches!(self, Self::Divide | Self::Remainder) && b.as_f64() == Some(0.0) {
@@ -152,9 +158,12 @@ impl Operator {
 fn equal(left: &Val<'_>, right: &Val<'_>, budget: &Budget) -> EvalResult<bool> {
     match (left, right) {
         (Val::Json(a), Val::Json(b)) => match (&**a, &**b) {
-            (Value::Number(_), Value::Number(_)) => Ok(compare(a, b, budget)?.is_eq()),
+            (Value::Number(_), Value::Number(_)) => Ok(compare_json(a, b, budget)?.is_eq()),
             (a, b) if std::mem::discriminant(a) != std::mem::discriminant(b) => Ok(false),
-            (a, b) => budget.spend(json::weight(a)).map(|()| a == b),
+            (a, b) => {
+                budget.spend(json::weight(a))?;
+                Ok(a == b)
+            }
         },
         (Val::Time(a), Val::Time(b)) => Ok(a == b),
         (Val::Type(a), Val::Type(b)) => Ok(a.matches(*b)),
@@ -164,7 +173,11 @@ fn equal(left: &Val<'_>, right: &Val<'_>, budget: &Budget) -> EvalResult<bool> {
         (Val::List(a), Val::List(b)) if a.len() == b.len() => all_equal(a.iter().zip(b), budget),
         (Val::Map(a), Val::Map(b)) if a.len() == b.len() => {
             budget.spend(a.len() * b.len())?;
-            let other = |key: &String| b.iter().find(|(own, _)| own == key).map(|(_, value)| value);
+            let other = |key: &String| {
+                b.iter()
+                    .find(|(entry_key, _)| entry_key == key)
+                    .map(|(_, value)| value)
+            };
             let pairs: Option<Vec<_>> = a
                 .iter()
                 .map(|(key, value)| Some((value, other(key)?)))
@@ -179,46 +192,46 @@ fn all_equal<'v>(
     pairs: impl Iterator<Item = (&'v Val<'v>, &'v Val<'v>)>,
     budget: &Budget,
 ) -> EvalResult<bool> {
-    pairs
-        .map(|(a, b)| equal(a, b, budget))
-        .find(|same| *same != Ok(true))
-        .unwrap_or(Ok(true))
+    for (a, b) in pairs {
+        if !equal(a, b, budget)? {
+            return Ok(false);
+        }
+    }
+    Ok(true)
 }
 
-/// `None` if `in` cannot take the two.
-fn contains(holder: &Val<'_>, wanted: &Val<'_>, budget: &Budget) -> EvalResult<Option<bool>> {
-    // A time or a type that has left an expression is a string, and so is one that is a map's key.
-    let as_text =
-        matches!(wanted, Val::Time(_) | Val::Type(_)).then(|| Val::Json(wanted.clone().into_cow()));
-    if let Some(items) = holder.items() {
-        budget.spend(items.len() * Budget::OPERATION / 8)?;
-        let is_wanted = |item: &Val<'_>| match (&as_text, item) {
-            (Some(text), Val::Json(_)) => equal(text, item, budget),
-            _ => equal(wanted, item, budget),
-        };
-        let found = items
-            .map(|item| is_wanted(&item))
-            .find(|found| *found != Ok(false));
-        return Ok(Some(found.transpose()?.is_some()));
+/// Evaluates `wanted in container`. `None` if `in` cannot take values of these types.
+fn contains(container: &Val<'_>, wanted: &Val<'_>, budget: &Budget) -> EvalResult<Option<bool>> {
+    // A time or a type became a string if it left an earlier expression, or if it is a map's key.
+    // So it is also looked for as a string.
+    let as_string = match wanted {
+        Val::Time(_) | Val::Type(_) => Some(Val::Json(wanted.clone().into_cow())),
+        _ => None,
+    };
+    let wanted_as_json = as_string.as_ref().unwrap_or(wanted);
+    if let Some(items) = container.items() {
+        budget.spend(items.len() * SEARCH_COST_PER_ITEM)?;
+        for item in items {
+            let is_equal = match *item {
+                Val::Json(_) => equal(wanted_as_json, &item, budget)?,
+                _ => equal(wanted, &item, budget)?,
+            };
+            if is_equal {
+                return Ok(Some(true));
+            }
+        }
+        return Ok(Some(false));
     }
-    let Some(key) = as_text
-        .as_ref()
-        .unwrap_or(wanted)
-        .as_json()
-        .and_then(Value::as_str)
-    else {
+    let Some(Value::String(key)) = wanted_as_json.as_json() else {
         return Ok(None);
     };
     budget.spend(key.len())?;
-    Ok(match holder {
-        Val::Map(entries) => Some(entries.iter().any(|(own, _)| own == key)),
-        other => other
-            .as_json()
-            .and_then(Value::as_object)
-            .map(|fields| fields.contains_key(key)),
-    })
+    let is_map =
+        matches!(container, Val::Map(_)) || container.as_json().is_some_and(Value::is_object);
+    Ok(is_map.then(|| container.has_key(key)))
 }
 
+/// `None` unless both are timestamps, or both are durations.
 fn time_order(left: &Val<'_>, right: &Val<'_>) -> Option<Ordering> {
     match (left, right) {
         (Val::Time(Time::Timestamp(a)), Val::Time(Time::Timestamp(b))) => Some(a.cmp(b)),
@@ -229,21 +242,22 @@ fn time_order(left: &Val<'_>, right: &Val<'_>) -> Option<Ordering> {
 
 pub(super) fn order(left: &Val<'_>, right: &Val<'_>, budget: &Budget) -> EvalResult<Ordering> {
     match left.as_json().zip(right.as_json()) {
-        Some((a, b)) => compare(a, b, budget),
+        Some((a, b)) => compare_json(a, b, budget),
         None => time_order(left, right)
             .ok_or_else(|| format!("cannot compare {} with {}", left.kind(), right.kind())),
     }
 }
 
-fn compare(a: &Value, b: &Value, budget: &Budget) -> EvalResult<Ordering> {
+fn compare_json(a: &Value, b: &Value, budget: &Budget) -> EvalResult<Ordering> {
     let order = match (a, b) {
         (Value::Number(a), Value::Number(b)) => match (a.as_i128(), b.as_i128()) {
             (Some(a), Some(b)) => Some(a.cmp(&b)),
             _ => a.as_f64().partial_cmp(&b.as_f64()),
         },
-        (Value::String(a), Value::String(b)) => budget
-            .spend(a.len().min(b.len()))
-            .map(|()| Some(a.cmp(b)))?,
+        (Value::String(a), Value::String(b)) => {
+            budget.spend(a.len().min(b.len()))?;
+            Some(a.cmp(b))
+        }
         (Value::Bool(a), Value::Bool(b)) => Some(a.cmp(b)),
         _ => None,
     };

@@ -1,4 +1,8 @@
-//! Regular expressions, for `matches`. A pattern is compiled once, and each call pays for the work that it causes.
+//! Regular expressions, for `matches`.
+//!
+//! A pattern is compiled once and cached for the whole process. A search first tries a lazy DFA,
+//! which reads each byte once. If that gives up, it falls back to the PikeVM, whose cost is the
+//! length of the text times the size of the pattern. All of this is charged to the budget.
 
 use super::Budget;
 use super::evaluate::EvalResult;
@@ -11,72 +15,84 @@ use regex_syntax::hir::{Hir, HirKind, translate::Translator};
 use std::convert::Infallible;
 use std::sync::{Arc, LazyLock, Mutex, PoisonError};
 
-const LARGEST_AUTOMATON: usize = 10 << 20;
-/// What the states that one pattern builds as it reads may take.
-const STATES_BYTES: usize = 1 << 20;
-const CACHE_BYTES: u64 = 64 << 20;
+const MAX_NFA_BYTES: usize = 10 << 20;
+/// The memory for the states that one pattern's lazy DFA builds as it reads.
+const DFA_CACHE_BYTES: usize = 1 << 20;
+const PATTERN_CACHE_BYTES: u64 = 64 << 20;
 const ALL_CHARACTERS: usize = char::MAX as usize;
-/// These are in the units of a budget: for each byte of a pattern, for each byte of an automaton that is built, and for
-/// each byte of text at each position of a pattern that has to be tried position by position.
-const PARSING: usize = 2000;
-const BUILDING: usize = 8;
-const STEPPING: usize = 4;
-/// Any pattern takes some memory, which its evaluation keeps.
-const LEAST_PRICE: usize = 32 << 10;
+/// In units of the budget, for each byte of a pattern.
+const PARSE_COST: usize = 2000;
+/// In units of the budget, for each byte of an automaton that is built.
+const BUILD_COST: usize = 8;
+/// In units of the budget, for each byte of text at each position of a pattern in the PikeVM.
+const STEP_COST: usize = 4;
+/// What even the smallest pattern costs, since the budget keeps it in memory.
+const BASE_COST: usize = 32 << 10;
 
-static COMPILED: LazyLock<Cache<String, Pattern>> = LazyLock::new(|| cache(CACHE_BYTES));
+static COMPILED: LazyLock<Cache<String, Pattern>> = LazyLock::new(|| cache(PATTERN_CACHE_BYTES));
 
 pub(super) struct Pattern {
-    /// It reads each byte once, but gives up on a pattern that needs too many states.
-    quick: DFA,
-    states: Mutex<dfa::Cache>,
-    slow: PikeVM,
+    /// Fast, but it gives up on a pattern that needs too many states.
+    dfa: DFA,
+    dfa_cache: Mutex<dfa::Cache>,
+    /// Slow, but it never gives up.
+    pike_vm: PikeVM,
+    /// The size of the pattern, as [`positions`] counts it.
     positions: usize,
-    /// What compiling it has cost.
-    price: usize,
+    /// In units of the budget.
+    compile_cost: usize,
 }
 
 impl Cached for Pattern {
     fn bytes(&self) -> usize {
-        self.quick.get_nfa().memory_usage() + STATES_BYTES
+        self.dfa.get_nfa().memory_usage() + DFA_CACHE_BYTES
     }
 }
 
-/// An evaluation's limit counts each of its patterns once, cached or not. So its outcome is the same after a restart.
+/// Whether the pattern `source` matches anywhere in the text.
+///
+/// Each pattern counts towards a budget's limit once, whether or not it was cached. So the outcome
+/// is the same after a restart.
 pub(super) fn is_match(text: &str, source: &str, budget: &Budget) -> EvalResult<bool> {
-    let mut counted = budget.patterns.borrow_mut();
-    if let Some(pattern) = counted.get(source) {
+    let mut charged = budget.patterns.borrow_mut();
+    if let Some(pattern) = charged.get(source) {
         return pattern.is_match(text, budget);
     }
     let pattern = match COMPILED.get(source) {
-        Some(pattern) => budget
-            .count_without_spending(pattern.price)
-            .map(|()| pattern)?,
+        Some(pattern) => {
+            budget.count_cached(pattern.compile_cost)?;
+            pattern
+        }
         None => {
             let pattern = Arc::new(Pattern::compile(source, budget)?);
             COMPILED.insert(source.to_owned(), Arc::clone(&pattern));
             pattern
         }
     };
-    counted
+    charged
         .entry(source.to_owned())
         .or_insert(pattern)
         .is_match(text, budget)
 }
 
-/// Counts the characters that ignoring case has to go through, which the parser does one by one.
+/// Estimates how many characters the parser must case-fold under `(?i)`. It goes through a class
+/// one character at a time, so a short pattern such as `(?i)[\s\S]` can be very slow.
 #[derive(Default)]
-struct CaseFolding {
-    is_on: bool,
+struct CaseFoldingCounter {
+    ignores_case: bool,
     characters: usize,
 }
 
-impl ast::Visitor for CaseFolding {
+impl ast::Visitor for CaseFoldingCounter {
     type Output = usize;
     type Err = Infallible;
 
     fn finish(self) -> Result<usize, Infallible> {
-        Ok(if self.is_on { self.characters } else { 0 })
+        Ok(if self.ignores_case {
+            self.characters
+        } else {
+            0
+        })
     }
 
     fn visit_pre(&mut self, node: &Ast) -> Result<(), Infallible> {
@@ -85,13 +101,11 @@ impl ast::Visitor for CaseFolding {
             Ast::Group(group) => group.flags(),
             _ => None,
         };
-        self.is_on |=
+        self.ignores_case |=
             flags.is_some_and(|flags| flags.flag_state(ast::Flag::CaseInsensitive) == Some(true));
-        self.characters += if matches!(node, Ast::ClassUnicode(_)) {
-            ALL_CHARACTERS
-        } else {
-            0
-        };
+        if matches!(node, Ast::ClassUnicode(_)) {
+            self.characters += ALL_CHARACTERS;
+        }
         Ok(())
     }
 
@@ -121,8 +135,9 @@ impl ast::Visitor for CaseFolding {
 fn positions(pattern: &Hir) -> usize {
     match pattern.kind() {
         HirKind::Literal(literal) => literal.0.len(),
-        HirKind::Repetition(many) => {
-            positions(&many.sub).saturating_mul(many.max.unwrap_or(many.min).max(1) as usize)
+        HirKind::Repetition(repetition) => {
+            let times = repetition.max.unwrap_or(repetition.min).max(1);
+            positions(&repetition.sub).saturating_mul(times as usize)
         }
         other => other
             .subs()
@@ -132,87 +147,96 @@ fn positions(pattern: &Hir) -> usize {
     }
 }
 
+/// The message for a pattern that cannot be compiled. The last line of the error has the cause.
+fn unusable(source: &str, error: &dyn std::fmt::Display) -> String {
+    let error = error.to_string();
+    let last_line = error.lines().last().unwrap_or_default();
+    let cause = last_line.trim_start_matches("error: ");
+    format!(
+        "`{}` is not a regular expression that can be used: {cause}",
+        clip(source, 64)
+    )
+}
+
+fn parse(source: &str, budget: &Budget) -> EvalResult<Hir> {
+    let parse_cost = source.len().saturating_mul(PARSE_COST);
+    budget.spend(parse_cost.saturating_add(BASE_COST))?;
+    let syntax = ast::parse::Parser::new()
+        .parse(source)
+        .map_err(|error| unusable(source, &error))?;
+    let Ok(folded_characters) = ast::visit(&syntax, CaseFoldingCounter::default());
+    budget.spend(folded_characters * STEP_COST)?;
+    Translator::new()
+        .translate(source, &syntax)
+        .map_err(|error| unusable(source, &error))
+}
+
+fn build_nfa(source: &str, parsed: &Hir, budget: &Budget) -> EvalResult<NFA> {
+    let config = thompson::Config::new()
+        .nfa_size_limit(Some(MAX_NFA_BYTES))
+        .which_captures(thompson::WhichCaptures::Implicit);
+    let built = NFA::compiler().configure(config).build_from_hir(parsed);
+    // A build that failed is charged as if it had reached the size limit.
+    let bytes = built.as_ref().map_or(MAX_NFA_BYTES, NFA::memory_usage);
+    budget.spend(bytes * BUILD_COST)?;
+    built.map_err(|error| unusable(source, &error))
+}
+
 impl Pattern {
     fn compile(source: &str, budget: &Budget) -> EvalResult<Self> {
-        let refusal = |why: &dyn std::fmt::Display| {
-            let why = why.to_string();
-            let cause = why
-                .lines()
-                .last()
-                .unwrap_or_default()
-                .trim_start_matches("error: ");
-            format!(
-                "`{}` is not a regular expression that can be used: {cause}",
-                clip(source, 64)
-            )
-        };
         let spent_before = budget.spent();
-        budget.spend(
-            source
-                .len()
-                .saturating_mul(PARSING)
-                .saturating_add(LEAST_PRICE),
-        )?;
-        let syntax = ast::parse::Parser::new()
-            .parse(source)
-            .map_err(|error| refusal(&error))?;
-        let Ok(folded) = ast::visit(&syntax, CaseFolding::default());
-        budget.spend(folded * STEPPING)?;
-        let parsed = Translator::new()
-            .translate(source, &syntax)
-            .map_err(|error| refusal(&error))?;
-        let limits = thompson::Config::new().nfa_size_limit(Some(LARGEST_AUTOMATON));
-        let built = NFA::compiler()
-            .configure(limits.which_captures(thompson::WhichCaptures::Implicit))
-            .build_from_hir(&parsed);
-        budget.spend(built.as_ref().map_or(LARGEST_AUTOMATON, NFA::memory_usage) * BUILDING)?;
-        let automaton = built.map_err(|error| refusal(&error))?;
-
+        let parsed = parse(source, budget)?;
+        let nfa = build_nfa(source, &parsed, budget)?;
         let settings = DFA::config()
-            .cache_capacity(STATES_BYTES)
+            .cache_capacity(DFA_CACHE_BYTES)
             .skip_cache_capacity_check(true)
             .minimum_cache_clear_count(Some(0))
             .unicode_word_boundary(true);
-        let quick = DFA::builder()
+        let dfa = DFA::builder()
             .configure(settings)
-            .build_from_nfa(automaton.clone())
-            .map_err(|error| refusal(&error))?;
-        let slow = PikeVM::new_from_nfa(automaton).map_err(|error| refusal(&error))?;
+            .build_from_nfa(nfa.clone())
+            .map_err(|error| unusable(source, &error))?;
+        let pike_vm = PikeVM::new_from_nfa(nfa).map_err(|error| unusable(source, &error))?;
         Ok(Self {
-            states: quick.create_cache().into(),
-            quick,
-            slow,
+            dfa_cache: dfa.create_cache().into(),
+            dfa,
+            pike_vm,
             positions: positions(&parsed),
-            price: budget.spent() - spent_before,
+            compile_cost: budget.spent() - spent_before,
         })
     }
 
     fn is_match(&self, text: &str, budget: &Budget) -> EvalResult<bool> {
         let input = Input::new(text).earliest(true);
-        if let Some(found) = self.search_quickly(&input, budget)? {
+        if let Some(found) = self.search_with_dfa(&input, budget)? {
             return Ok(found);
         }
         let steps = text.len().saturating_mul(self.positions);
         budget.spend(
             steps
-                .saturating_mul(STEPPING)
-                .saturating_add(self.slow.get_nfa().memory_usage()),
+                .saturating_mul(STEP_COST)
+                .saturating_add(self.pike_vm.get_nfa().memory_usage()),
         )?;
-        Ok(self.slow.is_match(&mut self.slow.create_cache(), input))
+        Ok(self
+            .pike_vm
+            .is_match(&mut self.pike_vm.create_cache(), input))
     }
 
-    /// `None` if it gives up.
-    fn search_quickly(&self, input: &Input<'_>, budget: &Budget) -> EvalResult<Option<bool>> {
-        let mut states = self.states.lock().unwrap_or_else(PoisonError::into_inner);
-        // Earlier texts may have used up the room, so it has a second try with all of it.
+    /// Whether there is a match, or `None` if the DFA gives up.
+    fn search_with_dfa(&self, input: &Input<'_>, budget: &Budget) -> EvalResult<Option<bool>> {
+        let mut dfa_cache = self
+            .dfa_cache
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner);
+        // Earlier searches may have filled the cache, so there is a second try with an empty one.
         for _ in 0..2 {
-            let before = states.memory_usage();
-            let outcome = self.quick.try_search_fwd(&mut states, input);
-            budget.spend(states.memory_usage().saturating_sub(before) * BUILDING)?;
+            let before = dfa_cache.memory_usage();
+            let outcome = self.dfa.try_search_fwd(&mut dfa_cache, input);
+            budget.spend(dfa_cache.memory_usage().saturating_sub(before) * BUILD_COST)?;
             match outcome {
                 Ok(found) => return Ok(Some(found.is_some())),
                 Err(error) if matches!(error.kind(), MatchErrorKind::GaveUp { .. }) => {
-                    *states = self.quick.create_cache()
+                    *dfa_cache = self.dfa.create_cache()
                 }
                 Err(_) => break,
             }
@@ -225,39 +249,42 @@ impl Pattern {
 mod tests {
     use super::*;
 
-    fn cost(text: &str, pattern: &str) -> (EvalResult<bool>, usize) {
-        let budget = Budget::default();
-        (is_match(text, pattern, &budget), budget.spent())
+    fn matches(text: &str, pattern: &str) -> EvalResult<bool> {
+        is_match(text, pattern, &Budget::default())
     }
 
     #[test]
     fn a_pattern_is_paid_for_once() {
         let pattern = r"^\w{1,64}@\w{1,63}$";
-        let (first, again) = (cost("zoë@example", pattern), cost("zoë@example", pattern));
-        assert_eq!((first.0, again), (Ok(true), (Ok(true), 0)));
-        assert!(first.1 > Budget::WHOLE / 100, "{}", first.1);
-        assert_eq!(cost("no address", pattern).0, Ok(false));
+        let first = Budget::default();
+        assert_eq!(is_match("zoë@example", pattern, &first), Ok(true));
+        assert!(first.spent() > Budget::WHOLE / 100, "{}", first.spent());
+        let again = Budget::default();
+        assert_eq!(is_match("zoë@example", pattern, &again), Ok(true));
+        assert_eq!(again.spent(), 0);
+        assert_eq!(matches("no address", pattern), Ok(false));
     }
 
     #[test]
     fn costly_patterns_run_out_of_budget_whether_or_not_they_are_cached() {
-        let [cold, warm] = [(); 2].map(|()| {
+        let patterns_within_budget = || {
             let budget = Budget::default();
             (0..1000)
                 .take_while(|number| {
                     is_match("", &format!(r"\w{{1,100}}{number}"), &budget).is_ok()
                 })
                 .count()
-        });
+        };
+        let cold = patterns_within_budget();
+        let warm = patterns_within_budget();
         assert!((1..50).contains(&cold) && cold == warm, "{cold} and {warm}");
         assert!(
-            cost("", &format!("(?i){}", r"[\s\S]".repeat(1000)))
-                .0
+            matches("", &format!("(?i){}", r"[\s\S]".repeat(1000)))
                 .unwrap_err()
                 .contains("passed the limit")
         );
         assert_eq!(
-            cost("Größe", &format!("(?i){}", "[a-zäöüß]?".repeat(100))).0,
+            matches("Größe", &format!("(?i){}", "[a-zäöüß]?".repeat(100))),
             Ok(true)
         );
     }
@@ -269,19 +296,18 @@ mod tests {
             .map(|_| if random.bool() { 'a' } else { 'b' })
             .collect();
         assert!(
-            cost(&text, "a[ab]{900}c")
-                .0
+            matches(&text, "a[ab]{900}c")
                 .unwrap_err()
                 .contains("passed the limit")
         );
-        assert_eq!(cost("größer als", r"\bals\b").0, Ok(true));
-        assert_eq!(cost("größerals", r"\bals\b").0, Ok(false));
+        assert_eq!(matches("größer als", r"\bals\b"), Ok(true));
+        assert_eq!(matches("größerals", r"\bals\b"), Ok(false));
     }
 
     #[test]
     fn a_pattern_that_cannot_be_used_is_named_with_the_cause() {
         assert_eq!(
-            cost("", "(a").0.unwrap_err(),
+            matches("", "(a").unwrap_err(),
             "`(a` is not a regular expression that can be used: unclosed group"
         );
     }

@@ -2,9 +2,10 @@ use super::*;
 use crate::plan::Template;
 use serde_json::json;
 
-struct Given(Value);
+/// A scope whose only variable is `input`.
+struct InputScope(Value);
 
-impl Scope for Given {
+impl Scope for InputScope {
     fn variable(&self, _: Variable) -> Cow<'_, Value> {
         Cow::Borrowed(&self.0)
     }
@@ -14,9 +15,18 @@ impl Scope for Given {
     }
 }
 
-fn fill(text: &str) -> Result<Value, String> {
-    let input = json!({"n": 3, "half": 0.5, "big": 9007199254740993u64, "name": "Ünit", "none": null,
-                       "list": [3, 1, 2], "map": {"b": 1, "a": 2}, "trap": "${{ 1 + 1 }}", "hundred": vec![0; 100]});
+fn render(text: &str) -> Result<Value, String> {
+    let input = json!({
+        "n": 3,
+        "half": 0.5,
+        "big": 9007199254740993u64,
+        "name": "Ünit",
+        "none": null,
+        "list": [3, 1, 2],
+        "map": {"b": 1, "a": 2},
+        "trap": "${{ 1 + 1 }}",
+        "hundred": vec![0; 100],
+    });
     let names = VisibleNames {
         steps: &[],
         variables: &[Variable::Input],
@@ -24,11 +34,11 @@ fn fill(text: &str) -> Result<Value, String> {
     };
     let template = Template::compile(&text.into(), &KeyPath::default(), &names, &mut Vec::new())
         .map_err(|problem| problem.in_words())?;
-    template.evaluate(&Given(input), &Budget::default())
+    template.evaluate(&InputScope(input), &Budget::default())
 }
 
 fn eval(source: &str) -> Result<Value, String> {
-    fill(&format!("${{{{ {source} }}}}"))
+    render(&format!("${{{{ {source} }}}}"))
 }
 
 #[test]
@@ -61,7 +71,8 @@ fn expressions_give_these_values() {
             json!([[3, 6], [2]]),
         ),
         (
-            "[input.list.all(x, x > 0), input.list.exists(x, x > 3), input.list.exists_one(x, x == 1)]",
+            "[input.list.all(x, x > 0), input.list.exists(x, x > 3), input.list.exists_one(x, x == \
+             1)]",
             json!([true, false, true]),
         ),
         ("input.map.map(key, key)", json!(["a", "b"])),
@@ -75,7 +86,8 @@ fn expressions_give_these_values() {
             json!({"a": {"b": "}}"}}),
         ),
         (
-            "[size(input.name), input.name.startsWith('Ü'), 'a,b'.split(',').join('+'), 'ab'.matches('^a.$')]",
+            "[size(input.name), input.name.startsWith('Ü'), 'a,b'.split(',').join('+'), \
+             'ab'.matches('^a.$')]",
             json!([4, true, "a+b", true]),
         ),
         (
@@ -114,8 +126,10 @@ fn expressions_give_these_values() {
 
 #[test]
 fn times_give_these_values() {
-    let fields = "[T.getFullYear(Z), T.getMonth(Z), T.getDate(Z), T.getDayOfMonth(Z), T.getDayOfWeek(Z), \
-                  T.getDayOfYear(Z), T.getHours(Z), T.getMinutes(Z), T.getSeconds(Z), T.getMilliseconds(Z)]";
+    // `T` stands for the timestamp, and `Z` for the zone.
+    let fields = "[T.getFullYear(Z), T.getMonth(Z), T.getDate(Z), T.getDayOfMonth(Z), \
+        T.getDayOfWeek(Z), T.getDayOfYear(Z), T.getHours(Z), T.getMinutes(Z), T.getSeconds(Z), \
+        T.getMilliseconds(Z)]";
     let in_zone = |zone| {
         fields
             .replace('Z', zone)
@@ -162,7 +176,8 @@ fn times_give_these_values() {
             json!(["5400s", "0s", "-0.000999s"]),
         ),
         (
-            "[duration('90m').getHours(), duration('90m').getMinutes(), duration('-1.5s').getSeconds()]",
+            "[duration('90m').getHours(), duration('90m').getMinutes(), \
+             duration('-1.5s').getSeconds()]",
             json!([1, 90, -1]),
         ),
         (
@@ -256,9 +271,9 @@ fn times_are_right_where_the_cel_crate_alone_is_not() {
         ("timestamp(0).contains('1')", "`contains` cannot take"),
         ("getHours()", "`getHours` cannot take nothing"),
     ];
-    for (source, words) in errors {
+    for (source, expected_text) in errors {
         let error = eval(source).unwrap_err();
-        assert!(error.contains(words), "{source}: {error}");
+        assert!(error.contains(expected_text), "{source}: {error}");
     }
 }
 
@@ -296,7 +311,8 @@ fn times_keep_their_type_until_they_leave_the_expression() {
             json!("1970-01-01T01:00:00Z"),
         ),
         (
-            "[{'a': duration('1s'), 'b': 1} == {'b': 1, 'a': duration('1s')}, [timestamp(0)] == [timestamp(1)]]",
+            "[{'a': duration('1s'), 'b': 1} == {'b': 1, 'a': duration('1s')}, [timestamp(0)] == \
+             [timestamp(1)]]",
             json!([true, false]),
         ),
         (
@@ -316,16 +332,19 @@ fn times_keep_their_type_until_they_leave_the_expression() {
 
 #[test]
 fn one_expression_keeps_its_type_and_input_is_never_evaluated() {
-    assert_eq!(fill(" ${{ input.list }}\n"), Ok(json!([3, 1, 2])));
+    assert_eq!(render(" ${{ input.list }}\n"), Ok(json!([3, 1, 2])));
     assert_eq!(
-        fill("${{ input.n }} of ${{ input.list }}: ${{ input.name }}"),
+        render("${{ input.n }} of ${{ input.list }}: ${{ input.name }}"),
         Ok(json!("3 of [3,1,2]: Ünit"))
     );
-    assert_eq!(fill("say ${{ input.trap }}"), Ok(json!("say ${{ 1 + 1 }}")));
+    assert_eq!(
+        render("say ${{ input.trap }}"),
+        Ok(json!("say ${{ 1 + 1 }}"))
+    );
 }
 
 #[test]
-fn each_fault_is_named() {
+fn each_error_names_its_cause() {
     let cases = [
         ("input.nme", "no key `nme`; did you mean `name`?"),
         ("input.list[3]", "no item 3 in a list of 3"),
@@ -383,15 +402,16 @@ fn each_fault_is_named() {
         ("1 +", "cannot be read"),
         ("", "it is empty"),
     ];
-    for (source, words) in cases {
+    for (source, expected_text) in cases {
         let error = eval(source).unwrap_err();
-        assert!(error.contains(words), "{source}: {error}");
+        assert!(error.contains(expected_text), "{source}: {error}");
     }
 }
 
 #[test]
 fn a_runaway_is_stopped_whatever_it_spends() {
-    let loops = "input.hundred.all(a, input.hundred.all(b, input.hundred.all(c, input.hundred.all(d, input.hundred.all(e, true)))))";
+    let loops = "input.hundred.all(a, input.hundred.all(b, input.hundred.all(c, \
+        input.hundred.all(d, input.hundred.all(e, true)))))";
     let doubling =
         |double: &str| format!("['xxxxxxxx']{}", format!(".map(s, {double})").repeat(40));
     for source in [

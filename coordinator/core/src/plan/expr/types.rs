@@ -1,7 +1,7 @@
-//! What `type(x)` gives, and the names that it is compared with.
+//! What `type(x)` gives, and the type names that it is compared with.
 //!
-//! JSON has one kind of number, in which `3.0` is `3`. So every number is a `double`, a whole one is an `int` too, and
-//! one of those that is not negative is also a `uint`.
+//! JSON has one kind of number, in which `3.0` is `3`. So every number is a `double`. A whole
+//! number is an `int` too, and if it is not negative, also a `uint`.
 
 use super::time::Time;
 use super::value::Val;
@@ -18,10 +18,12 @@ pub(super) enum ValueType {
     Int,
     Uint,
     Double,
+    /// Any type but a number, by its name in CEL.
     Other(&'static str),
 }
 
 impl ValueType {
+    /// The type that an identifier such as `string` names.
     pub(super) fn named(name: &str) -> Option<Self> {
         match name {
             "int" => Some(Self::Int),
@@ -29,7 +31,7 @@ impl ValueType {
             "double" => Some(Self::Double),
             _ => ["null_type", "bool", "string", "list", "map"]
                 .into_iter()
-                .find(|own| *own == name)
+                .find(|known| *known == name)
                 .map(Self::Other),
         }
     }
@@ -37,15 +39,7 @@ impl ValueType {
     pub(super) fn of(value: &Val<'_>) -> Self {
         Self::Other(match value {
             Val::Json(json) => match &**json {
-                Value::Number(number) => {
-                    let whole = number
-                        .as_f64()
-                        .filter(|float| float.fract() == 0.0 && float.abs() <= u64::MAX as f64);
-                    return Self::Number {
-                        is_int: whole.is_some(),
-                        is_uint: whole.is_some_and(|float| float >= 0.0),
-                    };
-                }
+                Value::Number(number) => return Self::of_number(number),
                 Value::Null => "null_type",
                 Value::Bool(_) => "bool",
                 Value::String(_) => "string",
@@ -60,12 +54,21 @@ impl ValueType {
         })
     }
 
-    /// The string that it becomes when it leaves the expression.
+    fn of_number(number: &serde_json::Number) -> Self {
+        let whole = number
+            .as_f64()
+            .filter(|float| float.fract() == 0.0 && float.abs() <= u64::MAX as f64);
+        Self::Number {
+            is_int: whole.is_some(),
+            is_uint: whole.is_some_and(|float| float >= 0.0),
+        }
+    }
+
+    /// The string that the type becomes when it leaves the expression.
     pub(super) fn name(self) -> &'static str {
-        if let Self::Other(name) = self {
-            name
-        } else {
-            "number"
+        match self {
+            Self::Other(name) => name,
+            _ => "number",
         }
     }
 

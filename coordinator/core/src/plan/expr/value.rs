@@ -1,4 +1,5 @@
-//! The values of an expression: JSON, and the times and types that become strings only when they leave it.
+//! The values that an expression works with: JSON, and also times and types. Those two become
+//! strings only when they leave the expression.
 
 use super::Budget;
 use super::evaluate::EvalResult;
@@ -8,6 +9,8 @@ use crate::plan::json;
 use serde_json::Value;
 use std::borrow::Cow;
 
+/// A value during evaluation. `'a` is the lifetime of the scope or the expression that JSON may be
+/// borrowed from.
 #[derive(Clone)]
 pub(super) enum Val<'a> {
     Json(Cow<'a, Value>),
@@ -15,7 +18,7 @@ pub(super) enum Val<'a> {
     Type(ValueType),
     /// A list with a time or a type somewhere in it. Any other list is `Json`.
     List(Vec<Val<'static>>),
-    /// Likewise for a map. No key comes twice.
+    /// A map with a time or a type somewhere in it. No key comes twice.
     Map(Vec<(String, Val<'static>)>),
 }
 
@@ -28,6 +31,7 @@ impl<'a> Val<'a> {
         Self::Json(Cow::Borrowed(value))
     }
 
+    /// A list, as `Json` if all its items are.
     pub(super) fn list(items: Vec<Val<'static>>) -> Self {
         if items.iter().all(Val::is_json) {
             Self::Json(Val::List(items).into_cow())
@@ -36,7 +40,7 @@ impl<'a> Val<'a> {
         }
     }
 
-    /// Of entries with one key, the last counts.
+    /// A map, as `Json` if all its values are. If a key comes twice, the last entry wins.
     pub(super) fn map(entries: Vec<(String, Val<'static>)>) -> Self {
         if entries.iter().all(|(_, value)| value.is_json()) {
             return Self::Json(Val::Map(entries).into_cow());
@@ -54,10 +58,22 @@ impl<'a> Val<'a> {
     }
 
     pub(super) fn as_json(&self) -> Option<&Value> {
-        if let Self::Json(value) = self {
-            Some(value)
-        } else {
-            None
+        match self {
+            Self::Json(value) => Some(value),
+            _ => None,
+        }
+    }
+
+    pub(super) fn is_time(&self) -> bool {
+        matches!(self, Self::Time(_))
+    }
+
+    /// Whether this is a map, of either kind, that has the key.
+    pub(super) fn has_key(&self, key: &str) -> bool {
+        match self {
+            Self::Map(entries) => entries.iter().any(|(entry_key, _)| entry_key == key),
+            Self::Json(json) => json.get(key).is_some(),
+            _ => false,
         }
     }
 
@@ -65,13 +81,10 @@ impl<'a> Val<'a> {
     pub(super) fn items(&self) -> Option<Box<dyn ExactSizeIterator<Item = Cow<'_, Val<'_>>> + '_>> {
         match self {
             Self::List(items) => Some(Box::new(items.iter().map(Cow::Borrowed))),
-            other => Some(Box::new(
-                other
-                    .as_json()?
-                    .as_array()?
-                    .iter()
-                    .map(|item| Cow::Owned(Val::borrowed(item))),
-            )),
+            other => {
+                let items = other.as_json()?.as_array()?.iter();
+                Some(Box::new(items.map(|item| Cow::Owned(Val::borrowed(item)))))
+            }
         }
     }
 
@@ -90,11 +103,12 @@ impl<'a> Val<'a> {
         })
     }
 
+    /// As owned JSON. Anything that has to be copied is charged to the budget.
     pub(super) fn into_json(self, budget: &Budget) -> EvalResult<Value> {
         Ok(self.into_owned(budget)?.into_cow().into_owned())
     }
 
-    /// The value with nothing borrowed. What has to be copied for that is paid for.
+    /// The value with nothing borrowed. Anything that has to be copied is charged to the budget.
     pub(super) fn into_owned(self, budget: &Budget) -> EvalResult<Val<'static>> {
         Ok(match self {
             Self::Json(Cow::Borrowed(value)) => Val::owned(budget.copy(value)?),
@@ -106,35 +120,39 @@ impl<'a> Val<'a> {
         })
     }
 
-    /// The same value again. JSON is borrowed, and anything else is copied and paid for.
+    /// The same value again. JSON is borrowed, and anything else is copied and charged.
     pub(super) fn reborrow(&self, budget: &Budget) -> EvalResult<Val<'_>> {
         match self {
             Self::Json(value) => Ok(Val::borrowed(value)),
-            other => budget.spend(other.weight()).map(|()| other.clone()),
+            other => budget
+                .spend(other.estimated_bytes())
+                .map(|()| other.clone()),
         }
     }
 
-    /// A copy, which is paid for.
+    /// An owned copy, which is charged to the budget.
     pub(super) fn copy(&self, budget: &Budget) -> EvalResult<Val<'static>> {
         self.reborrow(budget)?.into_owned(budget)
     }
 
     /// Roughly the bytes that it takes in memory.
-    pub(super) fn weight(&self) -> usize {
-        let own = json::weight(&Value::Null);
+    pub(super) fn estimated_bytes(&self) -> usize {
+        let overhead = json::weight(&Value::Null);
         match self {
             Self::Json(value) => json::weight(value),
-            Self::Time(_) | Self::Type(_) => own,
-            Self::List(items) => own + items.iter().map(Val::weight).sum::<usize>(),
+            Self::Time(_) | Self::Type(_) => overhead,
+            Self::List(items) => overhead + items.iter().map(Val::estimated_bytes).sum::<usize>(),
             Self::Map(entries) => {
-                own + entries
-                    .iter()
-                    .map(|(key, value)| key.len() + value.weight())
-                    .sum::<usize>()
+                overhead
+                    + entries
+                        .iter()
+                        .map(|(key, value)| key.len() + value.estimated_bytes())
+                        .sum::<usize>()
             }
         }
     }
 
+    /// The type of the value as messages name it, such as "a duration".
     pub(super) fn kind(&self) -> &'static str {
         match self {
             Self::Json(value) => json::kind(value),
