@@ -6,15 +6,14 @@ use serde_json::Value;
 /// Typed output comes as `{"result": …}`, with the type's schema in the part's metadata.
 pub(crate) const WRAPPER_KEY: &str = "result";
 
-/// The typed output in the part, if it is such a wrapper.
+/// The value inside the wrapper, if the part is typed output.
 pub(crate) fn typed_output(part: &Part) -> Option<&Value> {
     let wrapper = part.as_data()?.as_object()?;
-    wrapper
-        .get(WRAPPER_KEY)
-        .filter(|_| wrapper.len() == 1 && part.metadata.contains_key("json_schema"))
+    let is_wrapper = wrapper.len() == 1 && part.metadata.contains_key("json_schema");
+    wrapper.get(WRAPPER_KEY).filter(|_| is_wrapper)
 }
 
-pub(super) fn is_aside(part: &Part) -> bool {
+pub(super) fn is_internal_part(part: &Part) -> bool {
     part.metadata
         .get("type")
         .is_some_and(|kind| kind == "thinking")

@@ -5,7 +5,7 @@ use a2a_types::{Metadata, Part};
 
 pub(super) const USAGE_KEY: &str = "kagent_usage_metadata";
 
-pub(super) fn is_aside(part: &Part) -> bool {
+pub(super) fn is_internal_part(part: &Part) -> bool {
     is_flag_set(&part.metadata, "kagent_thought") || part.metadata.contains_key("kagent_type")
 }
 

@@ -1,7 +1,9 @@
-//! What Muster knows of agent frameworks, in a file for each. The rest of Muster asks its questions here.
+//! The quirks of agent frameworks, in a file for each. The rest of Muster calls these functions,
+//! and does not know the frameworks' conventions itself.
 //!
-//! A framework needs a file only if it has marks, words or wrappers of its own. Microsoft Agent Framework and Strands
-//! have none. They answer in status messages and in chunks, which `machine::answer` reads for any agent.
+//! A framework needs a file only if it has its own metadata, stock phrases or wrappers. Microsoft
+//! Agent Framework and Strands have none. They answer in status messages and in chunks, which
+//! `machine::answer` reads for any agent.
 
 pub(crate) mod adk;
 mod fasta2a;
@@ -15,20 +17,22 @@ use a2a_types::{Artifact, Metadata, Part};
 /// The keys in metadata under which frameworks report the tokens that they used.
 pub const USAGE_KEYS: [&str; 2] = [adk::USAGE_KEY, kagent::USAGE_KEY];
 
-/// Whether the part is reasoning or tool traffic, and so is no part of an answer or of a question's words.
+/// Whether a framework marks the part as reasoning, a tool call or a tool's result. Such a part
+/// belongs neither to an answer nor to the text of a question.
 pub fn is_aside(part: &Part) -> bool {
-    adk::is_aside(part)
-        || kagent::is_aside(part)
-        || fasta2a::is_aside(part)
-        || langgraph::is_aside(part)
+    adk::is_internal_part(part)
+        || kagent::is_internal_part(part)
+        || fasta2a::is_internal_part(part)
+        || langgraph::is_internal_part(part)
 }
 
-/// Whether a message or an artifact with this metadata is a token, which the framework sends again in a whole one.
+/// Whether a message or an artifact with this metadata is a streamed token, which the framework
+/// later sends again as part of a complete one.
 pub fn is_partial(metadata: &Metadata) -> bool {
     adk::is_partial(metadata) || kagent::is_partial(metadata)
 }
 
-/// Whether the artifact is the framework's own, and holds no answer.
+/// Whether the framework made the artifact for its own purposes, so that it holds no answer.
 pub(crate) fn is_placeholder(artifact: &Artifact) -> bool {
     langgraph::is_interrupt(artifact) || langgraph::is_empty_response(artifact)
 }

@@ -1,37 +1,45 @@
-//! A document: one thing that an agent said or made, with its chunks joined and its reasoning taken out.
+//! A document: one thing that an agent said or made, with its chunks joined and its reasoning taken
+//! out.
 
 use super::copies::{join_chunks, repeats_the_end};
 use super::reasoning;
 use super::reasoning::without_reasoning;
 use super::wording::{has_several_words, is_sentence};
-use a2a_types::Part;
+use a2a_types::{Content, Part};
+use serde_json::Value;
 
-pub(super) const UNCLEAR_PIECES: &str = "the answer came in several messages or artifacts, and nothing shows whether they are one text or several";
+pub(super) const UNCLEAR_PIECES: &str = "the answer came in several messages or artifacts, and \
+    nothing shows whether they are one text or several";
 
 /// One thing that the agent said or made.
 pub(super) struct AnswerDocument<'a> {
     pub parts: Vec<&'a Part>,
-    /// Its text parts as one text without reasoning, or why they make none. It is empty if there are no text parts.
+    /// Its text parts as one text without reasoning, or the reason that this cannot be made. The
+    /// text is empty if there are no text parts.
     pub text: Result<String, String>,
     /// The positions of the artifacts or messages that it was made of.
     pub positions: Vec<usize>,
-    /// It may be the rest of the document before it.
+    /// It may be the rest of the document before it, and not a document of its own.
     pub may_continue_previous: bool,
     /// It starts with digits that may be the rest of a number in the document before it.
     pub may_continue_number: bool,
-    /// Its artifact has the same name as that of the document before it, which ends in mid-sentence.
+    /// Its artifact has the same name as that of the document before it, which ends in
+    /// mid-sentence.
     pub shares_previous_name: bool,
+    /// The name of its first artifact.
     name: Option<&'a str>,
 }
 
 impl<'a> AnswerDocument<'a> {
     /// `positions` and `name` are those of the artifacts or messages that the parts came in.
     pub(super) fn new(parts: Vec<&'a Part>, positions: Vec<usize>, name: Option<&'a str>) -> Self {
-        let text = text_of(&parts).and_then(|text| match reasoning::has_tag(&text) {
-            true => without_reasoning(&text)
+        let text = text_of(&parts).and_then(|text| {
+            if !reasoning::has_tag(&text) {
+                return Ok(text);
+            }
+            without_reasoning(&text)
                 .map(Into::into)
-                .ok_or_else(|| reasoning::UNCLOSED_REASONING.to_owned()),
-            false => Ok(text),
+                .ok_or_else(|| reasoning::UNCLOSED_REASONING.to_owned())
         });
         Self {
             parts,
@@ -44,7 +52,8 @@ impl<'a> AnswerDocument<'a> {
         }
     }
 
-    /// A tool's result, in which a tag of reasoning is only text.
+    /// The document for a tool's result. A tool does not reason, so a tag such as `<think>` stays
+    /// in its text.
     pub(super) fn verbatim(parts: &'a [Part]) -> Self {
         let parts: Vec<_> = parts.iter().collect();
         Self {
@@ -54,7 +63,6 @@ impl<'a> AnswerDocument<'a> {
         }
     }
 
-    /// Its text, if it has one that is not blank.
     pub(super) fn nonblank_text(&self) -> Option<&str> {
         self.text
             .as_deref()
@@ -62,76 +70,87 @@ impl<'a> AnswerDocument<'a> {
             .filter(|text| !text.trim().is_empty())
     }
 
-    pub(super) fn has_data(&self) -> bool {
-        self.parts.iter().any(|part| part.as_data().is_some())
+    pub(super) fn data(&self) -> impl Iterator<Item = &'a Value> {
+        self.parts.iter().filter_map(|part| part.as_data())
     }
 
-    /// Whether it has data or text. A file does not count.
+    /// Its text parts as they came, with any reasoning still in them.
+    fn raw_texts(&self) -> impl Iterator<Item = &'a str> {
+        self.parts.iter().filter_map(|part| part.as_text())
+    }
+
+    pub(super) fn has_data(&self) -> bool {
+        self.data().next().is_some()
+    }
+
+    /// Whether it has data or text, even text that cannot be read. A file does not count.
     pub(super) fn has_content(&self) -> bool {
         self.has_data() || self.nonblank_text().is_some() || self.text.is_err()
     }
 
+    /// Whether it had text, and nothing is left once the reasoning is taken out.
     pub(super) fn is_only_reasoning(&self) -> bool {
-        !self.has_content()
-            && self
-                .parts
-                .iter()
-                .filter_map(|part| part.as_text())
-                .any(|text| !text.trim().is_empty())
+        !self.has_content() && self.raw_texts().any(|text| !text.trim().is_empty())
     }
 
-    /// Whether it repeats a text that was streamed. Two short artifacts, such as `PASS` and `PASS`, are alike by chance.
+    /// Whether this document is a final copy of the `streamed` one before it.
     pub(super) fn is_copy_of(&self, streamed: &Self) -> bool {
-        let Some((words, original)) = self.nonblank_text().zip(streamed.nonblank_text()) else {
+        let Some((text, original)) = self.nonblank_text().zip(streamed.nonblank_text()) else {
             return false;
         };
-        let copies_the_end =
-            streamed.parts.len() > 1 && is_sentence(words) && repeats_the_end(original, words);
-        if words.trim() != original.trim() && !copies_the_end {
+        let came_in_chunks = streamed.parts.len() > 1;
+        let copies_the_end = came_in_chunks && is_sentence(text) && repeats_the_end(original, text);
+        if text.trim() != original.trim() && !copies_the_end {
             return false;
         }
-        let is_plain_text = streamed
-            .parts
-            .iter()
-            .all(|part| part.as_text().is_some() && part.filename.is_none());
-        let mut names = [self.name, streamed.name].into_iter().flatten();
-        let is_named_so = names.any(|name| name.contains("stream") || name.contains("final"));
-        is_plain_text
-            && !self.may_continue_previous
-            && (streamed.parts.len() > 1 || has_several_words(words) || is_named_so)
+        // Two short artifacts, such as `PASS` and `PASS`, can be equal by chance.
+        let has_telling_name = [self.name, streamed.name]
+            .into_iter()
+            .flatten()
+            .any(|name| name.contains("stream") || name.contains("final"));
+        let is_no_coincidence = came_in_chunks || has_several_words(text) || has_telling_name;
+        is_no_coincidence && is_plain_text(&streamed.parts) && !self.may_continue_previous
     }
 
-    /// Its parts as they came, unless its text is no longer just their texts in a row. Then one part holds the text.
+    /// Its parts, for `expect: parts`. If reasoning or a copy was taken out of the text, the first
+    /// text part holds what is left, and the other text parts are dropped.
     pub(super) fn cleaned_parts(&self) -> Result<Vec<Part>, String> {
         let text = self.text.as_ref()?;
-        let is_unchanged = self
-            .parts
-            .iter()
-            .filter_map(|part| part.as_text())
-            .collect::<String>()
-            == *text;
-        let mut unplaced = Some(text).filter(|text| !text.is_empty());
-        let cleaned = self.parts.iter().filter_map(|&part| match part.as_text() {
-            Some(_) if !is_unchanged => Some(Part {
-                content: a2a_types::Content::Text(unplaced.take()?.clone()),
-                ..part.clone()
-            }),
-            _ => Some(part.clone()),
-        });
-        Ok(cleaned.collect())
+        let is_unchanged = self.raw_texts().collect::<String>() == *text;
+        let mut text_to_add = Some(text).filter(|text| !text.is_empty());
+        let mut cleaned = Vec::new();
+        for &part in &self.parts {
+            if is_unchanged || part.as_text().is_none() {
+                cleaned.push(part.clone());
+            } else if let Some(text) = text_to_add.take() {
+                cleaned.push(Part {
+                    content: Content::Text(text.clone()),
+                    ..part.clone()
+                });
+            }
+        }
+        Ok(cleaned)
     }
 }
 
-/// The text parts as one text. They are chunks, unless each is a different file.
+/// Whether all the parts are text, and none of them is a file.
+pub(super) fn is_plain_text(parts: &[&Part]) -> bool {
+    parts
+        .iter()
+        .all(|part| part.as_text().is_some() && part.filename.is_none())
+}
+
+/// The text parts as one text. They are joined as chunks, unless each is a different file.
 fn text_of(parts: &[&Part]) -> Result<String, String> {
     let texts: Vec<_> = parts.iter().filter_map(|part| part.as_text()).collect();
-    let mut files: Vec<_> = parts
+    let mut filenames: Vec<_> = parts
         .iter()
         .filter(|part| part.as_text().is_some())
         .filter_map(|part| part.filename.as_ref())
         .collect();
-    files.dedup();
-    if files.len() > 1 && files.len() == texts.len() {
+    filenames.dedup();
+    let each_is_a_file = filenames.len() > 1 && filenames.len() == texts.len();
+    if each_is_a_file {
         Ok(texts.join("\n"))
     } else {
         join_chunks(&texts)

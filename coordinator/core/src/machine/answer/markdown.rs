@@ -11,9 +11,11 @@ pub(super) struct Fence {
     pub language: String,
     /// Its lines, without the indentation or `>` of a list or quote around it.
     pub content: String,
+    /// Whether it has a closing fence. It has none if the text was cut short.
     pub is_closed: bool,
 }
 
+/// The code blocks and the inline code of a text.
 #[derive(Default)]
 pub(super) struct MarkdownCode {
     pub fences: Vec<Fence>,
@@ -27,11 +29,12 @@ impl MarkdownCode {
         if !text.contains('`') && !text.contains("~~~") {
             return code;
         }
-        // A line such as `<think>` would start an HTML block, which hides the fences that follow it.
+        // A line such as `<think>` would start an HTML block, which hides the fences that follow
+        // it. The replacement keeps every position as it was.
         let without_html = text.replace('<', "(");
-        let mut open = None;
+        let mut current_fence = None;
         for (event, range) in Parser::new(&without_html).into_offset_iter() {
-            match (event, &mut open) {
+            match (event, &mut current_fence) {
                 (Event::Start(Tag::CodeBlock(CodeBlockKind::Fenced(info))), _) => {
                     let language = info
                         .split_whitespace()
@@ -39,7 +42,7 @@ impl MarkdownCode {
                         .unwrap_or_default()
                         .to_lowercase();
                     let is_closed = is_closed(&text[range.clone()]);
-                    open = Some(Fence {
+                    current_fence = Some(Fence {
                         range,
                         language,
                         content: String::new(),
@@ -47,7 +50,7 @@ impl MarkdownCode {
                     });
                 }
                 (Event::Text(_), Some(fence)) => fence.content.push_str(&text[range]),
-                (Event::End(TagEnd::CodeBlock), _) => code.fences.extend(open.take()),
+                (Event::End(TagEnd::CodeBlock), _) => code.fences.extend(current_fence.take()),
                 (Event::Code(_), _) => code.inline.push(range),
                 _ => {}
             }
@@ -56,7 +59,8 @@ impl MarkdownCode {
     }
 }
 
-/// The parser ends an open block at the end of the text, and does not say that it did.
+/// Whether a block ends with a fence. The parser closes an open block at the end of the text, and
+/// does not report that it did.
 fn is_closed(block: &str) -> bool {
     let last_line = block
         .trim_end()

@@ -1,20 +1,30 @@
-//! Finds the result in an agent's answer.
+//! Finds the result in an agent's answer. `docs/answers.md` gives the same rules for users.
 //!
-//! The rule: a result is what the agent meant, or the answer is invalid with the reason. It is never a fragment, a draft
-//! or a placeholder. Nothing is repaired or coerced, except that `3.0` is `3`.
+//! A result is what the agent meant, or else the answer is invalid, with the reason. It is never a
+//! fragment, a draft or a placeholder. Nothing is repaired or coerced, except that `3.0` is `3`.
 //!
-//! | Step | Module |
+//! A connector builds an [`Answer`] from what it received, and the machine calls
+//! [`Answer::result`]. The stages are:
+//!
+//! | Stage | Module |
 //! |---|---|
 //! | Keep what a completed task holds of this turn | `task` and `question` |
-//! | Group artifacts and messages into documents | `pieces`, with `seams` and `wording` |
+//! | Group artifacts and messages into documents | `pieces`, with `boundaries` and `wording` |
 //! | Join each document's chunks into one text | `documents`, with `copies` |
 //! | Take the reasoning out of their text | `reasoning` |
 //! | Choose the documents that hold the answer | `source` |
 //! | Find the JSON in their text | `json_in_text`, with `markdown` and `spans` |
 //! | Give the value that the step expects | `value` |
 //!
-//! All of it is a function of the [`Answer`] alone. So a task gives the same result whether it was streamed, polled, or
-//! read again after a restart.
+//! These words are used throughout:
+//!
+//! - A *turn* is all that the agent did since the last message to it.
+//! - A *piece* is one artifact or one message. A *chunk* is one of the text parts in it.
+//! - A *document* is one thing that the agent said or made. It is several pieces if the agent sent
+//!   each token as an artifact or a message of its own.
+//!
+//! The result is a function of the [`Answer`] alone. So a task gives the same result whether it was
+//! streamed, polled, or read again after a restart.
 
 mod boundaries;
 mod copies;
@@ -45,7 +55,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-/// What a completed task, a direct message, a model or a tool gave.
+/// What came back from a completed task, a direct message, a model or a tool.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Answer {
@@ -54,24 +64,25 @@ pub struct Answer {
     /// The parts of the reply, or of the final status message.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub message: Vec<Part>,
-    /// The agent's earlier messages of this turn, oldest first. They are kept only if the answer may be among them.
+    /// The agent's earlier messages of this turn, oldest first. They are kept only if the answer
+    /// may be among them.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub history: Vec<Message>,
     #[serde(skip_serializing_if = "is_default")]
     pub origin: Origin,
     #[serde(skip_serializing_if = "is_default")]
     pub earlier_turns: EarlierTurns,
-    /// They are stored beside the answer.
+    /// The tokens that were used. The event stores this and `model` beside the answer, not in it.
     #[serde(skip)]
     pub tokens: Option<super::Tokens>,
     #[serde(skip)]
     pub model: Option<String>,
-    /// What the agent says is missing from it. Only another coordinator says so.
+    /// What the agent says is missing from its answer. Only another coordinator reports this.
     #[serde(skip)]
     pub shortfall: Option<String>,
 }
 
-/// What kind of thing an answer came as.
+/// What kind of response an answer came in.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Origin {
@@ -82,16 +93,17 @@ pub enum Origin {
     Tool,
 }
 
-/// What the turns before the agent's last question mean for its artifacts.
+/// Whether the task's artifacts date from before the agent's last question.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum EarlierTurns {
-    /// It asked nothing, or it has made an artifact since.
+    /// The agent asked nothing, or it has made an artifact since.
     #[default]
     None,
-    /// It has made none since, so what it has said since may overrule them.
+    /// It has made no artifact since, so a message that it has sent since may overrule them.
     MadeAllArtifacts,
-    /// Likewise, and the artifact that was shown as its question does not read as one. It may be a draft that was approved.
+    /// As above, and the artifact that was shown as its question does not read like a question. It
+    /// may be a draft that the caller approved, and so be the answer.
     MayHaveShownTheAnswer,
 }
 
@@ -109,7 +121,7 @@ pub enum FoundIn {
     Reply,
 }
 
-/// An answer's result.
+/// An answer's result, and where it was found.
 #[derive(Debug, PartialEq)]
 pub struct Found {
     pub value: Value,
@@ -119,6 +131,7 @@ pub struct Found {
 
 /// Where an answer fails its schema.
 #[derive(Serialize, JsonSchema)]
+#[schemars(rename = "Flaw")]
 pub struct Flaw {
     /// What was taken for the result.
     pub value: Value,
@@ -128,12 +141,13 @@ pub struct Flaw {
 }
 
 impl Answer {
-    /// The result, or else why the answer is invalid. `artifact` is the step's key of that name.
+    /// The result, or else why the answer is invalid. `artifact` is the step's `artifact` key: the
+    /// name of the only artifact to read.
     pub fn result(&self, expect: &Expect, artifact: Option<&str>) -> Result<Found, String> {
         let source = self.source(expect, artifact)?;
         let value = source.value(expect)?;
         match a2a_types::unreadable::fault_in(&value) {
-            Some(fault) => Err(format!("the answer holds {fault}")),
+            Some(unreadable) => Err(format!("the answer holds {unreadable}")),
             None => Ok(Found {
                 value,
                 found_in: source.found_in,
@@ -141,23 +155,24 @@ impl Answer {
         }
     }
 
-    /// The fault that [`Self::result`] names, if it is one of the schema.
+    /// Where the answer fails its schema, if every candidate for the result does.
     pub fn flaw(&self, expect: &Expect, artifact: Option<&str>) -> Option<Flaw> {
         let Expect::Schema(schema) = expect else {
             return None;
         };
-        self.source(expect, artifact).ok()?.flaw(schema)
+        self.source(expect, artifact).ok()?.first_violation(schema)
     }
 
     /// Every part, in the order in which the agent gave them.
     pub fn into_parts(self) -> Vec<Part> {
-        let said = self.history.into_iter().flat_map(|message| message.parts);
-        said.chain(
-            self.artifacts
-                .into_iter()
-                .flat_map(|artifact| artifact.parts),
-        )
-        .chain(self.message)
-        .collect()
+        let from_history = self.history.into_iter().flat_map(|message| message.parts);
+        let from_artifacts = self
+            .artifacts
+            .into_iter()
+            .flat_map(|artifact| artifact.parts);
+        from_history
+            .chain(from_artifacts)
+            .chain(self.message)
+            .collect()
     }
 }

@@ -1,13 +1,16 @@
 //! Takes a model's reasoning out of a text.
 //!
-//! Reasoning stands between `<think>` and `</think>`. The opening tag is missing if the model's prompt ended with it,
-//! and the closing tag is missing if the model was cut short. A tag in a string, in code or in mid-sentence is only text.
+//! Reasoning stands between `<think>` and `</think>`. The opening tag is missing if the model's
+//! prompt ended with it, and the closing tag is missing if the model was cut short. A tag in a
+//! string, in code or in mid-sentence is only text.
 
 use super::markdown::MarkdownCode;
 use super::spans::{Ranges, quotes};
 use std::borrow::Cow;
 use std::ops::Range;
 
+/// In Markdown, a line with this much indentation is code.
+const CODE_INDENT: usize = 4;
 const OPENERS: [&str; 4] = ["<think>", "<thinking>", "<thought>", "[THINK]"];
 const CLOSERS: [&str; 4] = ["</think>", "</thinking>", "</thought>", "[/THINK]"];
 
@@ -24,7 +27,8 @@ pub(super) struct Reasoning {
     pub is_cut_short: bool,
 }
 
-/// The text without its reasoning. `None` if it ends inside its reasoning, and so never came to an answer.
+/// The text without its reasoning. `None` if it ends inside its reasoning, and so never came to an
+/// answer.
 pub fn without_reasoning(text: &str) -> Option<Cow<'_, str>> {
     let Reasoning {
         blocks,
@@ -32,7 +36,8 @@ pub fn without_reasoning(text: &str) -> Option<Cow<'_, str>> {
     } = Reasoning::in_text(text);
     if is_cut_short {
         return None;
-    } else if blocks.is_empty() {
+    }
+    if blocks.is_empty() {
         return Some(text.into());
     }
     let starts = [0].into_iter().chain(blocks.iter().map(|block| block.end));
@@ -44,81 +49,88 @@ pub fn without_reasoning(text: &str) -> Option<Cow<'_, str>> {
     Some(between.collect::<Vec<_>>().join("\n").into())
 }
 
-/// The first line keeps its indentation, if it is a line of its own.
+/// Trims the text, but keeps the indentation of its first line if a line break comes before that.
 fn without_blank_edges(text: &str) -> &str {
-    let blank = &text[..text.len() - text.trim_start().len()];
-    text[blank.rfind('\n').map_or(blank.len(), |at| at + 1)..].trim_end()
+    let leading_space = &text[..text.len() - text.trim_start().len()];
+    let start = leading_space
+        .rfind('\n')
+        .map_or(leading_space.len(), |newline| newline + 1);
+    text[start..].trim_end()
 }
 
-/// Whether the text has a tag of reasoning anywhere, even one that is only text.
+/// Whether the text has a reasoning tag anywhere, even one that it only mentions.
 pub(super) fn has_tag(text: &str) -> bool {
     tags(text).next().is_some()
 }
 
-struct Tag {
+struct ReasoningTag {
     range: Range<usize>,
-    opens: bool,
+    is_opening: bool,
 }
 
-fn tags(text: &str) -> impl Iterator<Item = Tag> {
+fn tags(text: &str) -> impl Iterator<Item = ReasoningTag> {
     text.match_indices(['<', '[']).filter_map(|(start, _)| {
         let tag = OPENERS
             .iter()
             .chain(&CLOSERS)
             .find(|tag| text[start..].starts_with(**tag))?;
-        Some(Tag {
+        Some(ReasoningTag {
             range: start..start + tag.len(),
-            opens: OPENERS.contains(tag),
+            is_opening: OPENERS.contains(tag),
         })
     })
 }
 
 impl Reasoning {
     pub(super) fn in_text(text: &str) -> Self {
-        let mut found = Self::default();
+        let mut reasoning = Self::default();
         let tags: Vec<_> = tags(text).collect();
         if tags.is_empty() {
-            return found;
+            return reasoning;
         }
         let context = TagContext::of(text);
-        let last_closer = tags
+        let last_closer_start = tags
             .iter()
-            .rfind(|tag| !tag.opens && !context.is_quoted(tag))
+            .rfind(|tag| context.may_close(tag))
             .map_or(0, |tag| tag.range.start);
+        // Where the line ends that last mentioned an opening tag. A closing tag on that line is
+        // only a mention too, as in "They write <think>like this</think> and go on".
+        let mut mention_end = 0;
         let mut rest = &tags[..];
-        // A closing tag on the same line as a mention of an opening one is a mention too.
-        let mut mentioned_until = 0;
-        while let [tag, later @ ..] = rest {
-            rest = later;
-            if tag.opens && context.opens_block(tag, tag.range.start < last_closer) {
-                let Some(position) = context.closer_among(later) else {
-                    found.blocks.push(tag.range.start..text.len());
-                    found.is_cut_short = true;
+        while let [tag, later_tags @ ..] = rest {
+            rest = later_tags;
+            let start = tag.range.start;
+            let follows_mention = start < mention_end;
+            let has_later_closer = start < last_closer_start;
+            if !tag.is_opening {
+                // A closing tag with no opening one makes everything before it reasoning.
+                if !follows_mention && context.closes_block(tag) {
+                    reasoning.blocks.clear();
+                    reasoning.blocks.push(0..tag.range.end);
+                }
+            } else if context.opens_block(tag, has_later_closer) {
+                let Some(closer) = context.find_closer(later_tags) else {
+                    reasoning.blocks.push(start..text.len());
+                    reasoning.is_cut_short = true;
                     break;
                 };
-                found
-                    .blocks
-                    .push(tag.range.start..later[position].range.end);
-                rest = &later[position + 1..];
-            } else if tag.opens {
-                if !context.is_quoted_or_code(tag) && tag.range.start >= mentioned_until {
-                    mentioned_until =
-                        tag.range.end + context.after(tag).find('\n').unwrap_or(text.len());
-                }
-            } else if tag.range.start >= mentioned_until && context.closes_block(tag) {
-                found.blocks.clear();
-                found.blocks.push(0..tag.range.end);
+                reasoning.blocks.push(start..later_tags[closer].range.end);
+                rest = &later_tags[closer + 1..];
+            } else if !context.is_quoted_or_code(tag) && !follows_mention {
+                mention_end = tag.range.end + context.after(tag).find('\n').unwrap_or(text.len());
             }
         }
-        found
+        reasoning
     }
 }
 
-/// What surrounds the tags of a text.
+/// What surrounds the tags of a text. It tells a real tag from one that the text only mentions.
 struct TagContext<'a> {
     text: &'a str,
+    /// Text in double quotes. A tag there is never real.
     strings: Ranges,
-    /// Code, and a string that the end of the text cuts short. A stray backtick or quote in reasoning can look like these.
+    /// Code, and a string that the end of the text cuts short. A stray backtick or quote in
+    /// reasoning can look like these, so a tag here may still close a block if no other tag can.
     code: Ranges,
 }
 
@@ -131,46 +143,46 @@ impl<'a> TagContext<'a> {
             .filter(|range| range.end >= text.trim_end().len());
         // A fence may come straight after a tag. The replacement keeps every position as it was.
         let MarkdownCode { fences, inline } = MarkdownCode::in_text(&text.replace(">```", "\n```"));
+        let closed_fences = fences
+            .into_iter()
+            .filter(|fence| fence.is_closed)
+            .map(|fence| fence.range);
         Self {
             text,
             strings: closed.into_iter().map(|quote| quote.range).collect(),
-            code: fences
-                .into_iter()
-                .filter(|fence| fence.is_closed)
-                .map(|fence| fence.range)
-                .chain(inline)
-                .chain(cut_short)
-                .collect(),
+            code: closed_fences.chain(inline).chain(cut_short).collect(),
         }
     }
 
     /// The text before the tag, without the spaces at its end.
-    fn before(&self, tag: &Tag) -> &'a str {
+    fn before(&self, tag: &ReasoningTag) -> &'a str {
         self.text[..tag.range.start].trim_end_matches([' ', '\t', '\u{feff}'])
     }
 
-    fn after(&self, tag: &Tag) -> &'a str {
+    fn after(&self, tag: &ReasoningTag) -> &'a str {
         &self.text[tag.range.end..]
     }
 
-    fn starts_line(&self, tag: &Tag) -> bool {
+    /// Whether the tag starts its line, or comes straight after a closing tag.
+    fn starts_line(&self, tag: &ReasoningTag) -> bool {
         let before = self.before(tag);
         before.is_empty()
             || before.ends_with('\n')
             || CLOSERS.iter().any(|closer| before.ends_with(closer))
     }
 
-    fn follows_sentence(&self, tag: &Tag) -> bool {
+    fn follows_sentence(&self, tag: &ReasoningTag) -> bool {
         self.before(tag).ends_with(['.', '!', '?', '。', '}', ']'])
     }
 
     /// Whether the tag ends its line, and more text follows.
-    fn ends_line(&self, tag: &Tag) -> bool {
+    fn ends_line(&self, tag: &ReasoningTag) -> bool {
         let after = self.after(tag).trim_start_matches([' ', '\t', '\r']);
         after.starts_with('\n') && !after.trim_start().is_empty()
     }
 
-    fn is_quoted(&self, tag: &Tag) -> bool {
+    /// Whether the tag is in a string, or directly between a pair of marks such as backticks.
+    fn is_quoted(&self, tag: &ReasoningTag) -> bool {
         let is_between = |open, close| {
             self.before(tag).ends_with(open)
                 && self.after(tag).trim_start_matches(' ').starts_with(close)
@@ -191,9 +203,9 @@ impl<'a> TagContext<'a> {
             || is_enclosed && !self.after(tag).starts_with("```")
     }
 
-    fn is_quoted_or_code(&self, tag: &Tag) -> bool {
-        let lead = &self.text[self.before(tag).len()..tag.range.start];
-        let is_indented = self.before(tag).ends_with('\n') && lead.len() >= 4;
+    fn is_quoted_or_code(&self, tag: &ReasoningTag) -> bool {
+        let indentation = &self.text[self.before(tag).len()..tag.range.start];
+        let is_indented = self.before(tag).ends_with('\n') && indentation.len() >= CODE_INDENT;
         let is_in_block_quote = self.before(tag).ends_with("\n>") || self.before(tag) == ">";
         self.is_quoted(tag)
             || self.code.surrounds(tag.range.start)
@@ -201,49 +213,59 @@ impl<'a> TagContext<'a> {
             || is_in_block_quote
     }
 
-    fn opens_block(&self, tag: &Tag, has_closer: bool) -> bool {
+    /// Whether an opening tag really starts reasoning. `has_closer` says whether a closing tag
+    /// comes anywhere after it.
+    fn opens_block(&self, tag: &ReasoningTag, has_closer: bool) -> bool {
+        if self.is_quoted_or_code(tag) {
+            return false;
+        }
         let after = self.after(tag);
-        let is_subject = after.starts_with(" and </")
-            || !has_closer
-                && [" is ", " tag", " block"]
-                    .iter()
-                    .any(|words| after.starts_with(words));
-        let touches_words = after.starts_with(char::is_alphanumeric);
+        // As in "<think> and </think> are tags", or "<think> is a tag".
+        let is_described = [" is ", " tag", " block"]
+            .iter()
+            .any(|words| after.starts_with(words));
+        if after.starts_with(" and </") || (is_described && !has_closer) {
+            return false;
+        }
         let starts_sentence =
             self.follows_sentence(tag) && (!after.starts_with(' ') || !has_closer);
-        let is_placed_so = self.starts_line(tag) || self.ends_line(tag) || starts_sentence;
-        !self.is_quoted_or_code(tag)
-            && !is_subject
-            && (is_placed_so || touches_words && !has_closer && self.before(tag).ends_with(':'))
+        // As in "Assistant: <think>maybe", where the model was cut short.
+        let follows_label = !has_closer
+            && self.before(tag).ends_with(':')
+            && after.starts_with(char::is_alphanumeric);
+        self.starts_line(tag) || self.ends_line(tag) || starts_sentence || follows_label
     }
 
-    fn closes_block(&self, tag: &Tag) -> bool {
-        let before = &self.text[..tag.range.start];
-        // Chinese and Japanese have no spaces between their words.
-        let follows_word = before.ends_with(|last: char| {
-            last == ' ' || last.is_alphabetic() && !last.is_lowercase() && !last.is_uppercase()
-        });
+    /// Whether a closing tag clearly ends reasoning: it is not in quotes, in code or in
+    /// mid-sentence.
+    fn closes_block(&self, tag: &ReasoningTag) -> bool {
+        // Chinese and Japanese have no spaces between their words, and their letters have no case.
+        let is_caseless_letter =
+            |c: char| c.is_alphabetic() && !c.is_lowercase() && !c.is_uppercase();
+        let follows_word = self.text[..tag.range.start]
+            .ends_with(|last: char| last == ' ' || is_caseless_letter(last));
         let after = self.after(tag).trim_start();
-        let sentence_goes_on =
+        let sentence_continues =
             !after.is_empty() && !after.starts_with(['{', '[']) && !after.starts_with("```");
         let is_in_sentence = follows_word
-            && sentence_goes_on
+            && sentence_continues
             && !self.follows_sentence(tag)
             && !self.starts_line(tag);
         !self.is_quoted_or_code(tag) && !is_in_sentence
     }
 
-    /// Which of the tags that follow an opening one closes its block.
-    fn closer_among(&self, later: &[Tag]) -> Option<usize> {
-        let closers = || {
-            later
-                .iter()
-                .enumerate()
-                .filter(|(_, tag)| !tag.opens && !self.is_quoted(tag))
-        };
-        let clear = closers().find(|(_, tag)| self.closes_block(tag));
-        // Reasoning may leave a fence open, or end in mid-sentence. Then the one tag that could close it does.
-        let only = || closers().next().filter(|_| closers().count() == 1);
-        clear.or_else(only).map(|(position, _)| position)
+    fn may_close(&self, tag: &ReasoningTag) -> bool {
+        !tag.is_opening && !self.is_quoted(tag)
+    }
+
+    /// The index of the tag that closes a block, among the tags after its opening one.
+    fn find_closer(&self, later_tags: &[ReasoningTag]) -> Option<usize> {
+        let candidates =
+            || (0..later_tags.len()).filter(|index| self.may_close(&later_tags[*index]));
+        let clear_closer = candidates().find(|index| self.closes_block(&later_tags[*index]));
+        // Reasoning may leave a fence open, or end in mid-sentence. If only one tag could close it,
+        // then that tag does.
+        let only_candidate = || candidates().next().filter(|_| candidates().count() == 1);
+        clear_closer.or_else(only_candidate)
     }
 }

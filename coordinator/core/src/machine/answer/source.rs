@@ -1,4 +1,5 @@
-//! Chooses where the answer is: in the artifacts, or else in the final status, or else in the turn's earlier messages.
+//! Chooses where the answer is: in the artifacts, or else in the final status, or else in the
+//! turn's earlier messages.
 
 use super::documents::AnswerDocument;
 use super::pieces::{documents_in_artifacts, documents_in_messages};
@@ -12,12 +13,19 @@ use crate::plan::Expect;
 use a2a_types::Artifact;
 use muster_base::did_you_mean;
 
+const NOTHING_AFTER_QUESTION: &str = "the agent made nothing after the artifact that was shown as \
+    its question; if that is its answer too, name it with `artifact`";
+/// Data with one of these keys is taken for a report on the work, and not for its result.
+const WORK_REPORT_KEYS: [&str; 4] = ["status", "stage", "step", "tool"];
+
 /// The documents that hold the answer.
 #[derive(Default)]
 pub(super) struct AnswerSource<'a> {
     pub documents: Vec<AnswerDocument<'a>>,
-    /// What the agent said before those. It is no result, but a result that contradicts it may be only a part of one.
+    /// What the agent said before those. It cannot be the result. But if it holds a different valid
+    /// value, the result may be only a part of the answer.
     pub earlier: Vec<AnswerDocument<'a>>,
+    /// `None` if the agent said and made nothing.
     pub found_in: Option<FoundIn>,
 }
 
@@ -43,26 +51,32 @@ impl<'a> AnswerSource<'a> {
         })
     }
 
-    /// Whether these artifacts of an earlier turn give way to what the agent has `said` since.
-    fn gives_way_to(&self, said: &Self, expect: &Expect) -> bool {
+    fn has_data(&self) -> bool {
+        self.documents.iter().any(AnswerDocument::has_data)
+    }
+
+    /// Whether it has content, and no mere closing phrase such as "Done".
+    fn is_substantial(&self) -> bool {
+        self.has_content() && !self.documents.iter().any(is_closing_document)
+    }
+
+    /// Whether these artifacts of an earlier turn are overruled by the `messages` since.
+    fn is_overruled_by(&self, messages: &Self, expect: &Expect) -> bool {
         match expect {
-            Expect::Schema(_) => !said.is_plain_prose(),
+            Expect::Schema(_) => !messages.is_plain_prose(),
             Expect::Parts => false,
-            _ if said.documents.iter().any(AnswerDocument::has_data) => true,
-            _ => {
-                let is_answer =
-                    said.has_content() && !said.documents.iter().any(is_closing_document);
-                is_answer && !self.documents.iter().any(AnswerDocument::has_data)
-            }
+            _ => messages.has_data() || (messages.is_substantial() && !self.has_data()),
         }
     }
 }
 
+/// Whether `name` is the artifact's name or its id.
 pub(super) fn is_named(artifact: &Artifact, name: &str) -> bool {
     artifact.name.as_deref() == Some(name) || artifact.artifact_id == name
 }
 
 impl Answer {
+    /// The documents that hold the answer. If the step names an `artifact`, only that is read.
     pub(super) fn source(
         &self,
         expect: &Expect,
@@ -70,53 +84,37 @@ impl Answer {
     ) -> Result<AnswerSource<'_>, String> {
         if let Some(name) = artifact {
             return self.named_artifact(name);
-        } else if self.origin == Origin::Tool {
-            return Ok(AnswerSource::new(
-                vec![AnswerDocument::verbatim(&self.message)],
-                FoundIn::Reply,
-            ));
         }
-        let made = AnswerSource::new(
-            documents_in_artifacts(&self.artifacts, |_| true),
-            FoundIn::Artifacts,
-        );
+        if self.origin == Origin::Tool {
+            let document = AnswerDocument::verbatim(&self.message);
+            return Ok(AnswerSource::new(vec![document], FoundIn::Reply));
+        }
+        let documents = documents_in_artifacts(&self.artifacts, |_| true);
+        let artifacts = AnswerSource::new(documents, FoundIn::Artifacts);
         if self.earlier_turns != EarlierTurns::None {
-            let said = self.said(expect)?;
-            let has_nothing_new =
-                !said.has_content() || said.documents.iter().any(is_closing_document);
-            if self.earlier_turns == EarlierTurns::MayHaveShownTheAnswer && has_nothing_new {
-                return Err(
-                    "the agent made nothing after the artifact that was shown as its question; \
-                            if that is its answer too, name it with `artifact`"
-                        .into(),
-                );
-            } else if made.gives_way_to(&said, expect) {
-                return Ok(said);
+            let messages = self.message_source(expect)?;
+            if self.earlier_turns == EarlierTurns::MayHaveShownTheAnswer
+                && !messages.is_substantial()
+            {
+                return Err(NOTHING_AFTER_QUESTION.into());
+            }
+            if artifacts.is_overruled_by(&messages, expect) {
+                return Ok(messages);
             }
         }
-        let is_enough = match expect {
-            Expect::Parts => made
-                .documents
-                .iter()
-                .any(|document| !document.is_only_reasoning()),
-            // An artifact may be a report in prose, beside a final status that has the JSON.
-            Expect::Schema(_) => {
-                made.has_content() && (self.message.is_empty() || !made.is_plain_prose())
-            }
-            _ => made.has_content(),
-        };
-        if is_enough {
-            return Ok(made);
+        if self.is_answered_by(&artifacts, expect) {
+            return Ok(artifacts);
         }
-        let said = self.said(expect)?;
-        if said.has_content() || !said.documents.is_empty() && matches!(expect, Expect::Parts) {
-            return Ok(said);
+        let messages = self.message_source(expect)?;
+        let has_wanted_parts = matches!(expect, Expect::Parts) && !messages.documents.is_empty();
+        if messages.has_content() || has_wanted_parts {
+            return Ok(messages);
         }
-        // All that is left is files and blank text.
-        let source = if made.documents.is_empty() {
-            said
+        // All that is left is files, blank text and reasoning.
+        let source = if artifacts.documents.is_empty() {
+            messages
         } else {
-            made
+            artifacts
         };
         if source
             .documents
@@ -126,6 +124,21 @@ impl Answer {
             return Err(reasoning::ONLY_REASONING.into());
         }
         Ok(source)
+    }
+
+    /// Whether the artifacts hold the answer, so that the messages need not be read.
+    fn is_answered_by(&self, artifacts: &AnswerSource<'_>, expect: &Expect) -> bool {
+        match expect {
+            Expect::Parts => !artifacts
+                .documents
+                .iter()
+                .all(AnswerDocument::is_only_reasoning),
+            // An artifact may be a report in prose, beside a final status that has the JSON.
+            Expect::Schema(_) => {
+                artifacts.has_content() && (self.message.is_empty() || !artifacts.is_plain_prose())
+            }
+            _ => artifacts.has_content(),
+        }
     }
 
     fn named_artifact(&self, name: &str) -> Result<AnswerSource<'_>, String> {
@@ -140,32 +153,23 @@ impl Answer {
                 "the answer has no artifact `{name}`; {}",
                 did_you_mean(name, labels)
             ));
-        } else if documents.iter().all(AnswerDocument::is_only_reasoning) {
+        }
+        if documents.iter().all(AnswerDocument::is_only_reasoning) {
             return Err(reasoning::ONLY_REASONING.into());
         }
         Ok(AnswerSource::new(documents, FoundIn::Artifacts))
     }
 
-    /// The last thing that the agent said, other than a note on its progress or a closing phrase.
-    fn said(&self, expect: &Expect) -> Result<AnswerSource<'_>, String> {
+    /// The last thing that the agent said, other than a progress note or a closing phrase.
+    fn message_source(&self, expect: &Expect) -> Result<AnswerSource<'_>, String> {
         if self.origin == Origin::Task && langgraph::is_stock_phrase(&self.message) {
-            // LangGraph's messages are whole, and its stream gives the last one as the answer.
-            let mut each = self
-                .history
-                .iter()
-                .rev()
-                .filter_map(|message| documents_in_messages(&[], &message.parts).pop());
-            let last =
-                each.find(|document| !document.nonblank_text().is_some_and(is_ellipsis_note));
-            return Ok(last
-                .map(|last| AnswerSource::new(vec![last], FoundIn::History))
-                .unwrap_or_default());
+            return Ok(self.last_history_message());
         }
         let mut documents = documents_in_messages(&self.history, &self.message);
         documents.retain(|document| self.is_final(document) || !is_progress(document));
         if let [.., before, last] = &documents[..]
             && is_closing_document(last)
-            && is_an_answer(before, expect)
+            && may_be_the_answer(before, expect)
         {
             documents.pop();
         }
@@ -173,18 +177,49 @@ impl Answer {
             // A reply has no earlier messages: all of them are the answer.
             return Ok(AnswerSource::new(documents, FoundIn::Reply));
         }
-        if let [earlier @ .., last] = &documents[..]
-            && let Some(words) = last
-                .nonblank_text()
-                .filter(|_| !self.is_final(last) && !matches!(expect, Expect::Schema(_)))
-            && (ends_with_ellipsis(words)
-                || announces_work(words) && earlier.iter().any(|one| is_an_answer(one, expect)))
-        {
+        if let Some(text) = self.ambiguous_last_text(&documents, expect) {
             return Err(format!(
-                "the agent's last message may be a note on its progress, and not its answer: {words}"
+                "the agent's last message may be a note on its progress, and not its answer: {text}"
             ));
         }
-        self.last_of(documents, expect)
+        self.last_with_content(documents, expect)
+    }
+
+    /// For LangGraph, whose messages are each complete, and whose stream gives the last one as the
+    /// answer.
+    fn last_history_message(&self) -> AnswerSource<'_> {
+        let last = self
+            .history
+            .iter()
+            .rev()
+            .filter_map(|message| documents_in_messages(&[], &message.parts).pop())
+            .find(|document| !document.nonblank_text().is_some_and(is_ellipsis_note));
+        match last {
+            Some(last) => AnswerSource::new(vec![last], FoundIn::History),
+            None => AnswerSource::default(),
+        }
+    }
+
+    /// The text of the last document, if it could be either the answer or a progress note. A final
+    /// status is never a note, and a note would not pass a schema.
+    fn ambiguous_last_text<'d>(
+        &self,
+        documents: &'d [AnswerDocument<'_>],
+        expect: &Expect,
+    ) -> Option<&'d str> {
+        let (last, earlier) = documents.split_last()?;
+        if self.is_final(last) || matches!(expect, Expect::Schema(_)) {
+            return None;
+        }
+        let text = last.nonblank_text()?;
+        let follows_an_answer = || {
+            earlier
+                .iter()
+                .any(|document| may_be_the_answer(document, expect))
+        };
+        let may_be_a_note =
+            ends_with_ellipsis(text) || (announces_work(text) && follows_an_answer());
+        may_be_a_note.then_some(text)
     }
 
     /// Whether the document is the final status, or the one message of a reply.
@@ -192,24 +227,24 @@ impl Answer {
         document.positions == [self.history.len()]
     }
 
-    fn last_of<'a>(
+    /// The last document that has content, or else the very last.
+    fn last_with_content<'a>(
         &self,
         mut documents: Vec<AnswerDocument<'a>>,
         expect: &Expect,
     ) -> Result<AnswerSource<'a>, String> {
-        let counts = |document: &AnswerDocument<'_>| match expect {
-            Expect::Parts => {
-                document.has_content() || document.parts.iter().any(|part| part.as_text().is_none())
-            }
-            _ => document.has_content(),
+        if documents.is_empty() {
+            return Ok(AnswerSource::default());
+        }
+        // A file counts only for `expect: parts`.
+        let counts = |document: &AnswerDocument<'_>| {
+            let has_other_parts = || document.parts.iter().any(|part| part.as_text().is_none());
+            document.has_content() || (matches!(expect, Expect::Parts) && has_other_parts())
         };
-        let Some(position) = documents
+        let position = documents
             .iter()
             .rposition(counts)
-            .or(documents.len().checked_sub(1))
-        else {
-            return Ok(AnswerSource::default());
-        };
+            .unwrap_or(documents.len() - 1);
         if documents[position + 1..]
             .iter()
             .any(AnswerDocument::is_only_reasoning)
@@ -217,50 +252,41 @@ impl Answer {
             // The agent went on thinking after its last words, so those were not its answer.
             return Err(reasoning::ONLY_REASONING.into());
         }
-        documents.truncate(position + 1);
-        let last = documents.split_off(position);
+        let last = documents.remove(position);
+        let is_final = self.is_final(&last);
         let found_in = match self.origin {
-            Origin::Task if self.is_final(&last[0]) => FoundIn::Status,
+            Origin::Task if is_final => FoundIn::Status,
             Origin::Task => FoundIn::History,
             Origin::Reply | Origin::Tool => FoundIn::Reply,
         };
-        let earlier = if self.is_final(&last[0]) {
-            Vec::new()
-        } else {
-            documents
-        };
+        // A final status is the agent's last word, whatever it said before.
+        documents.truncate(if is_final { 0 } else { position });
         Ok(AnswerSource {
-            documents: last,
-            earlier,
+            documents: vec![last],
+            earlier: documents,
             found_in: Some(found_in),
         })
     }
 }
 
+/// Whether the document is only a closing phrase, such as "Done".
 fn is_closing_document(document: &AnswerDocument<'_>) -> bool {
     !document.has_data() && document.nonblank_text().is_some_and(is_closing_phrase)
 }
 
+/// Whether the document only reports progress, in its text and in its data.
 fn is_progress(document: &AnswerDocument<'_>) -> bool {
-    let mut data = document.parts.iter().filter_map(|part| part.as_data());
     let has_only_notes =
         document.text.is_ok() && document.nonblank_text().is_none_or(is_progress_note);
-    document.has_content() && has_only_notes && data.all(is_progress_data)
+    document.has_content() && has_only_notes && document.data().all(is_progress_data)
 }
 
-/// Whether a message before a closing phrase such as "Done" is the answer, and not an account of the work.
-fn is_an_answer(document: &AnswerDocument<'_>, expect: &Expect) -> bool {
+/// Whether an earlier message may be the answer, and not just a report on the work.
+fn may_be_the_answer(document: &AnswerDocument<'_>, expect: &Expect) -> bool {
     let wants_json = matches!(expect, Expect::Schema(_));
-    let tells_of_work = |data: &serde_json::Value| {
-        ["status", "stage", "step", "tool"]
-            .iter()
-            .any(|key| data.get(key).is_some())
-    };
-    let is_account = document.nonblank_text().is_some_and(announces_work)
-        || document
-            .parts
-            .iter()
-            .filter_map(|part| part.as_data())
-            .any(tells_of_work);
-    document.has_content() && (wants_json || !is_account)
+    let has_report_key =
+        |data: &serde_json::Value| WORK_REPORT_KEYS.iter().any(|key| data.get(key).is_some());
+    let reports_on_work =
+        document.nonblank_text().is_some_and(announces_work) || document.data().any(has_report_key);
+    document.has_content() && (wants_json || !reports_on_work)
 }

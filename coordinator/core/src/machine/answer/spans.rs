@@ -9,9 +9,11 @@ pub(super) enum SpanKind {
     Json,
     /// The text ends inside an object or a list that is well-formed so far.
     CutShort,
-    /// It starts as JSON does, goes wrong, and never ends. A raw line break in a string does that.
+    /// It starts like JSON, becomes malformed, and is never closed. A raw line break in a string
+    /// causes that.
     Unclosed,
-    /// Anything else in brackets: prose, code, or JSON that is malformed. Nothing is taken from inside it.
+    /// Anything else in brackets: prose, code, or JSON that is malformed. Nothing is taken from
+    /// inside it.
     Bracketed,
     /// A string, or prose in quotes. Nothing is taken from inside it either.
     Quoted,
@@ -19,21 +21,36 @@ pub(super) enum SpanKind {
     StrayCloser,
 }
 
-/// The outermost spans, in order. The time that this takes is linear in the text's length.
-pub(super) fn spans(text: &str) -> impl Iterator<Item = (Range<usize>, SpanKind)> {
+pub(super) struct TextSpan {
+    pub range: Range<usize>,
+    pub kind: SpanKind,
+}
+
+/// The characters that start or end a span.
+const DELIMITERS: [char; 5] = ['{', '[', '"', '}', ']'];
+
+/// The outermost spans, in order. It takes time linear in the length of the text.
+pub(super) fn spans(text: &str) -> impl Iterator<Item = TextSpan> {
     let mut at = 0;
     std::iter::from_fn(move || {
         loop {
-            let start = at + text[at..].find(['{', '[', '"', '}', ']'])?;
-            let found = match text.as_bytes()[start] {
-                b'"' => quote_at(text, start).map(|quote| (quote.range.len(), SpanKind::Quoted)),
-                b'}' | b']' => Some((1, SpanKind::StrayCloser)),
-                _ => Some(bracketed(&text[start..])),
+            let start = at + text[at..].find(DELIMITERS)?;
+            let (length, kind) = match text.as_bytes()[start] {
+                b'"' => match quote_at(text, start) {
+                    Some(quote) => (quote.range.len(), SpanKind::Quoted),
+                    None => {
+                        at = start + 1;
+                        continue;
+                    }
+                },
+                b'}' | b']' => (1, SpanKind::StrayCloser),
+                _ => bracketed(&text[start..]),
             };
-            at = start + found.map_or(1, |(length, _)| length);
-            if let Some((_, kind)) = found {
-                return Some((start..at, kind));
-            }
+            at = start + length;
+            return Some(TextSpan {
+                range: start..at,
+                kind,
+            });
         }
     })
 }
@@ -46,8 +63,7 @@ fn bracketed(text: &str) -> (usize, SpanKind) {
         Some(Err(error)) if error.is_eof() => return (text.len(), SpanKind::CutShort),
         _ => {}
     }
-    let inside =
-        text.trim_start_matches(|one: char| one == '{' || one == '[' || one.is_whitespace());
+    let inside = text.trim_start_matches(|c: char| c == '{' || c == '[' || c.is_whitespace());
     match balanced_length(text) {
         Some(length) => (length, SpanKind::Bracketed),
         // `serde_json` takes a number that is cut short, such as `1.`, for a malformed one.
@@ -63,12 +79,12 @@ fn ends_inside_a_number(text: &str) -> bool {
             .is_err_and(|error| error.is_eof())
 }
 
-/// How far it is to the bracket that closes the one that `text` starts with.
+/// The length up to and including the bracket that closes the one that `text` starts with.
 fn balanced_length(text: &str) -> Option<usize> {
     let mut depth = 0usize;
     let mut at = 0;
     loop {
-        at += text[at..].find(['{', '[', '"', '}', ']'])?;
+        at += text[at..].find(DELIMITERS)?;
         match text.as_bytes()[at] {
             b'"' => at += quote_at(text, at).map_or(0, |quote| quote.range.len() - 1),
             b'{' | b'[' => depth += 1,
@@ -82,7 +98,7 @@ fn balanced_length(text: &str) -> Option<usize> {
 /// Text in double quotes, such as a JSON string.
 pub(super) struct Quote {
     pub range: Range<usize>,
-    /// One that is not closed runs to the end of its line.
+    /// A quote that is not closed runs to the end of its line.
     pub is_closed: bool,
 }
 
@@ -101,7 +117,8 @@ pub(super) fn quotes(text: &str) -> impl Iterator<Item = Quote> {
     })
 }
 
-/// The quote that opens at `start`. A mark that touches a word on the outside opens or closes none, as in `5" pipe`.
+/// The quote that opens at `start`, if any. A `"` with a letter or digit on its outer side, as in
+/// `5" pipe`, neither opens nor closes a quote.
 fn quote_at(text: &str, start: usize) -> Option<Quote> {
     if text[..start].ends_with(|before: char| before.is_ascii_alphanumeric() || before == '\\') {
         return None;
@@ -140,21 +157,21 @@ pub(super) fn is_json(text: &str) -> bool {
     serde_json::from_str::<IgnoredAny>(text).is_ok()
 }
 
-/// Ranges of a text, which may overlap, for asking whether a position lies inside any.
+/// A set of ranges in a text, sorted and merged so that a position can be looked up quickly.
 pub(super) struct Ranges(Vec<Range<usize>>);
 
 impl FromIterator<Range<usize>> for Ranges {
     fn from_iter<I: IntoIterator<Item = Range<usize>>>(ranges: I) -> Self {
         let mut ranges: Vec<_> = ranges.into_iter().collect();
         ranges.sort_by_key(|range| range.start);
-        ranges.dedup_by(|next, kept| {
-            let overlaps = next.start < kept.end;
-            if overlaps {
-                kept.end = kept.end.max(next.end);
+        let mut merged: Vec<Range<usize>> = Vec::with_capacity(ranges.len());
+        for range in ranges {
+            match merged.last_mut() {
+                Some(last) if range.start < last.end => last.end = last.end.max(range.end),
+                _ => merged.push(range),
             }
-            overlaps
-        });
-        Self(ranges)
+        }
+        Self(merged)
     }
 }
 

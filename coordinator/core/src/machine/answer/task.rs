@@ -1,4 +1,5 @@
-//! Makes an [`Answer`] of what an A2A agent sent.
+//! Builds an [`Answer`] from what an A2A agent sent, and tells the connector when it must fetch
+//! more first.
 
 use super::reasoning::has_tag;
 use super::wording::{is_closing_phrase, is_progress_note, looks_complete, looks_like_question};
@@ -6,6 +7,10 @@ use super::{Answer, Origin};
 use crate::frameworks::{is_aside, is_placeholder, langgraph};
 use a2a_types::{Message, Part, Role, Task, TaskId};
 
+const NO_HISTORY: &str =
+    "the agent gave only a stock phrase, and no history in which to find its answer";
+
+/// The parts of the task's status message, unless that is the request echoed back.
 fn final_parts(task: &Task) -> &[Part] {
     task.status
         .message
@@ -14,47 +19,54 @@ fn final_parts(task: &Task) -> &[Part] {
         .map_or(&[], |message| &message.parts)
 }
 
+/// The text parts joined, without reasoning and tool traffic.
+fn visible_text(parts: &[Part]) -> String {
+    parts
+        .iter()
+        .filter(|part| !is_aside(part))
+        .filter_map(Part::as_text)
+        .collect()
+}
+
 /// Whether the answer of this completed task may be in its history, or may have begun there.
 pub fn needs_history(task: &Task) -> bool {
     let is_data = |part: &Part| !is_aside(part) && part.as_data().is_some();
-    let is_words = |part: &Part| {
+    let is_plain_text = |part: &Part| {
         !is_aside(part)
             && part
                 .as_text()
                 .is_some_and(|text| !text.trim().is_empty() && !has_tag(text))
     };
-    let mut made = task
+    let mut artifact_parts = task
         .artifacts
         .iter()
         .filter(|artifact| !is_placeholder(artifact))
-        .flat_map(|one| &one.parts);
+        .flat_map(|artifact| &artifact.parts);
     // Artifacts that end with a question may all be of an earlier turn.
-    let ends_with_question = made
+    let ends_with_question = artifact_parts
         .clone()
         .next_back()
         .and_then(Part::as_text)
         .is_some_and(looks_like_question);
-    let has_answer = !ends_with_question && made.any(|part| is_data(part) || is_words(part));
+    let has_answer =
+        !ends_with_question && artifact_parts.any(|part| is_data(part) || is_plain_text(part));
     !has_answer && !final_parts(task).iter().any(is_data)
 }
 
 /// Whether the task's final status can serve as its answer if its history cannot be had.
 pub fn is_status_enough(task: &Task) -> bool {
-    let text: String = final_parts(task)
-        .iter()
-        .filter(|part| !is_aside(part))
-        .filter_map(Part::as_text)
-        .collect();
+    let text = visible_text(final_parts(task));
     !text.trim().is_empty() && !is_closing_phrase(&text)
 }
 
-/// The agent's messages of a task since the last message to it. A history may hold other tasks of the context too.
+/// The agent's messages in a task since the last message to it, oldest first. A history may also
+/// hold the messages of other tasks in the context.
 pub fn this_turn<'a>(task: &TaskId, history: &'a [Message]) -> Vec<&'a Message> {
-    let own = history
+    let of_this_task = history
         .iter()
         .rev()
         .filter(|message| message.task_id.as_ref().is_none_or(|id| id == task));
-    let mut turn: Vec<_> = own
+    let mut turn: Vec<_> = of_this_task
         .take_while(|message| message.role != Role::User)
         .collect();
     turn.reverse();
@@ -63,21 +75,17 @@ pub fn this_turn<'a>(task: &TaskId, history: &'a [Message]) -> Vec<&'a Message> 
 
 /// Whether a direct message is plainly a whole answer, and not the first token of one.
 pub fn is_whole_reply(message: &Message) -> bool {
-    let text: String = message
-        .parts
-        .iter()
-        .filter(|part| !is_aside(part))
-        .filter_map(Part::as_text)
-        .collect();
+    let text = visible_text(&message.parts);
     let has_data_or_file = message
         .parts
         .iter()
         .any(|part| !is_aside(part) && part.as_text().is_none());
-    has_data_or_file || looks_complete(&text) && !is_progress_note(&text)
+    has_data_or_file || (looks_complete(&text) && !is_progress_note(&text))
 }
 
-/// Only what the reading of an answer needs, since an invalid answer is stored.
-fn trimmed(message: &Message) -> Message {
+/// The message without its task and context ids. An invalid answer is stored, so it keeps only what
+/// is needed to read it.
+fn without_ids(message: &Message) -> Message {
     Message {
         context_id: None,
         task_id: None,
@@ -92,18 +100,18 @@ impl Answer {
         let mut history = Vec::new();
         if needs_history(&task) {
             if task.history.is_empty() && langgraph::is_stock_phrase(&message) {
-                return Err("the agent gave only a stock phrase, and no history in which to find its answer".into());
+                return Err(NO_HISTORY.into());
             }
             history = this_turn(&task.id, &task.history)
                 .into_iter()
-                .map(trimmed)
+                .map(without_ids)
                 .collect();
             // Some SDKs put the final status in the history too.
-            let status = task.status.message.as_ref();
-            history.pop_if(|last| {
-                status
-                    .is_some_and(|own| own.message_id == last.message_id && own.parts == last.parts)
-            });
+            if let Some(status) = &task.status.message {
+                history.pop_if(|last| {
+                    last.message_id == status.message_id && last.parts == status.parts
+                });
+            }
         }
         Ok(Self {
             artifacts: task.artifacts,
@@ -134,7 +142,7 @@ impl Answer {
                 ..reply
             },
             Err(several) => Self {
-                history: several.iter().map(trimmed).collect(),
+                history: several.iter().map(without_ids).collect(),
                 ..reply
             },
         }

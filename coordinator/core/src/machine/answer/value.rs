@@ -8,6 +8,9 @@ use crate::plan::{Expect, Schema, json};
 use a2a_types::{Part, unreadable};
 use serde_json::Value;
 
+/// This many unclear pieces of fewer than [`MIN_DOCUMENT_CHARS`] show that the agent sent tokens.
+const MIN_TOKEN_PIECES: usize = 3;
+const MIN_DOCUMENT_CHARS: usize = 4;
 const PICK_ONE: &str = "if they are in different artifacts, `artifact: NAME` picks one";
 
 impl AnswerSource<'_> {
@@ -27,108 +30,113 @@ impl AnswerSource<'_> {
                     .map_err(|error| error.to_string())
             }
             Expect::Any | Expect::Published => {
-                match only(data(&self.documents, None), "data parts")? {
+                match single_distinct(data_values(&self.documents, None), "data parts")? {
                     Some(value) => Ok(value),
                     None => Ok(self.text()?.unwrap_or_default()),
                 }
             }
-            Expect::Schema(schema) => self.only_valid(schema),
+            Expect::Schema(schema) => self.single_valid_value(schema),
         }
     }
 
-    /// The documents' texts, with a line break between them.
+    /// The documents' texts, with a line break between them. `None` if there is no text part.
     fn text(&self) -> Result<Option<Value>, String> {
-        let mut texts = Vec::new();
-        let is_scrap = |one: &&AnswerDocument<'_>| {
-            one.may_continue_previous
-                && one
-                    .nonblank_text()
-                    .is_some_and(|text| text.chars().count() < 4)
+        let is_token = |document: &&AnswerDocument<'_>| {
+            let is_short = |text: &str| text.chars().count() < MIN_DOCUMENT_CHARS;
+            document.may_continue_previous && document.nonblank_text().is_some_and(is_short)
         };
-        let look_like_tokens = self.documents.iter().filter(is_scrap).count() >= 3;
+        let look_like_tokens = self.documents.iter().filter(is_token).count() >= MIN_TOKEN_PIECES;
+        let are_artifacts = self.found_in == Some(FoundIn::Artifacts);
+        let mut texts = Vec::new();
         for document in &self.documents {
-            document.text.as_ref()?;
-            // Artifacts are separate by the specification, unless they have one name or are as short as tokens.
-            let is_artifact = self.found_in == Some(FoundIn::Artifacts);
-            if document.may_continue_previous
-                && (!is_artifact || document.shares_previous_name || look_like_tokens)
-            {
+            if let Err(why) = &document.text {
+                return Err(why.clone());
+            }
+            // The specification makes artifacts separate. That is trusted unless they have one
+            // name, or are as short as tokens.
+            let is_surely_separate =
+                are_artifacts && !document.shares_previous_name && !look_like_tokens;
+            if document.may_continue_previous && !is_surely_separate {
                 return Err(UNCLEAR_PIECES.into());
             }
-            texts.extend(document.nonblank_text());
+            if let Some(text) = document.nonblank_text() {
+                texts.push(text);
+            }
         }
+        if !texts.is_empty() {
+            return Ok(Some(texts.join("\n").into()));
+        }
+        // A blank text part is still a text.
         let mut parts = self.documents.iter().flat_map(|document| &document.parts);
-        Ok(match texts[..] {
-            [] => parts.find_map(|part| part.as_text()).map(Value::from),
-            _ => Some(texts.join("\n").into()),
-        })
+        Ok(parts.find_map(|part| part.as_text()).map(Value::from))
     }
 
-    fn only_valid(&self, schema: &Schema) -> Result<Value, String> {
+    /// The one distinct value that passes the schema, among the data parts and the JSON in the
+    /// text.
+    fn single_valid_value(&self, schema: &Schema) -> Result<Value, String> {
         let is_valid = |value: &Value| schema.check(value).is_ok();
-        let in_data: Vec<_> = data(&self.documents, Some(schema)).collect();
-        let in_text = json_in(&self.documents);
-        let earlier = json_in(&self.earlier);
-        let (valid_data, invalid_data): (Vec<_>, Vec<_>) = in_data.into_iter().partition(is_valid);
-        // A data part is whole and is meant, whatever the text around it holds.
-        let text_fault = in_text
-            .fault
-            .or(earlier.fault)
-            .filter(|_| valid_data.is_empty());
-        if let Some(fault) = invalid_data.iter().find_map(unreadable::fault_in) {
-            return Err(format!("the answer holds {fault}"));
-        } else if let Some(fault) = text_fault {
-            return Err(fault);
+        let (valid_data, invalid_data): (Vec<_>, Vec<_>) =
+            data_values(&self.documents, Some(schema)).partition(is_valid);
+        if let Some(unreadable) = invalid_data.iter().find_map(unreadable::fault_in) {
+            return Err(format!("the answer holds {unreadable}"));
         }
+        // A valid data part is complete and deliberate, whatever the text around it holds. A value
+        // from text gets further checks.
         let is_from_text = valid_data.is_empty();
-        let after_last_valid = in_text
+        let in_text = json_in(&self.documents);
+        let in_earlier = json_in(&self.earlier);
+        if is_from_text && let Some(why) = in_text.fault.or(in_earlier.fault) {
+            return Err(why);
+        }
+
+        let invalid_at_end = in_text
             .values
             .iter()
-            .rposition(is_valid)
-            .map_or(0, |position| position + 1);
-        let later_invalid = in_text.values.len() - after_last_valid;
+            .rev()
+            .take_while(|value| !is_valid(value))
+            .count();
         let (valid_text, invalid_text): (Vec<_>, Vec<_>) =
             in_text.values.into_iter().partition(is_valid);
-        let Some(result) = only(valid_data.into_iter().chain(valid_text), "valid results")? else {
-            return Err(
-                match invalid_data
-                    .iter()
-                    .chain(&invalid_text)
-                    .find_map(|value| schema.check(value).err())
-                {
-                    Some(violation) => format!("the answer fails its schema {violation}"),
-                    None => "the answer has no data part, and no well-formed JSON in its text"
-                        .to_owned(),
-                },
-            );
+        let valid = valid_data.into_iter().chain(valid_text);
+        let Some(result) = single_distinct(valid, "valid results")? else {
+            return Err(why_none_is_valid(
+                invalid_data.first().or(invalid_text.first()),
+                schema,
+            ));
         };
-        // A valid value may be a draft, which the agent went on to correct with one that is not valid.
+        if !is_from_text {
+            return Ok(result);
+        }
+
+        // The valid value may be a draft, which the agent then corrected with one that is not
+        // valid.
         let correction = invalid_text
             .iter()
             .rev()
-            .take(later_invalid)
+            .take(invalid_at_end)
             .find(|later| resembles(later, &result));
-        let doubtful = in_text
-            .doubtful
-            .iter()
-            .chain(&earlier.doubtful)
-            .filter(|rival| resembles(rival, &result));
-        if let Some(violation) = correction
-            .filter(|_| is_from_text)
-            .and_then(|later| schema.check(later).err())
+        if let Some(correction) = correction
+            && let Err(violation) = schema.check(correction)
         {
             return Err(format!(
                 "the answer's last value fails its schema {violation}"
             ));
-        } else if is_from_text
-            && doubtful
-                .chain(&earlier.values)
-                .any(|rival| *rival != result && is_valid(rival))
-        {
+        }
+        let has_competitor = in_text
+            .doubtful
+            .iter()
+            .chain(&in_earlier.doubtful)
+            .filter(|doubtful| resembles(doubtful, &result))
+            .chain(&in_earlier.values)
+            .any(|other| *other != result && is_valid(other));
+        if has_competitor {
             return Err("the answer holds several different valid results".into());
-        } else if is_from_text
-            && result.is_number()
-            && self.documents.iter().any(|one| one.may_continue_number)
+        }
+        if result.is_number()
+            && self
+                .documents
+                .iter()
+                .any(|document| document.may_continue_number)
         {
             return Err(UNCLEAR_PIECES.into());
         }
@@ -136,23 +144,35 @@ impl AnswerSource<'_> {
     }
 
     /// How the first candidate fails the schema, if they all do.
-    pub(super) fn flaw(&self, schema: &Schema) -> Option<Flaw> {
-        let candidates: Vec<_> = data(&self.documents, Some(schema))
+    pub(super) fn first_violation(&self, schema: &Schema) -> Option<Flaw> {
+        let candidates: Vec<_> = data_values(&self.documents, Some(schema))
             .chain(json_in(&self.documents).values)
             .collect();
-        let all_fail = candidates
+        if candidates
             .iter()
-            .all(|candidate| schema.check(candidate).is_err());
-        let value = candidates.into_iter().next().filter(|_| all_fail)?;
-        schema.check(&value).err().map(|fault| Flaw {
+            .any(|candidate| schema.check(candidate).is_ok())
+        {
+            return None;
+        }
+        let value = candidates.into_iter().next()?;
+        let violation = schema.check(&value).err()?;
+        Some(Flaw {
             value,
-            pointer: fault.pointer,
-            message: fault.message,
+            pointer: violation.pointer,
+            message: violation.message,
         })
     }
 }
 
-/// Whether the two could be versions of one answer: two lists, or two objects that have a key in common.
+fn why_none_is_valid(first_candidate: Option<&Value>, schema: &Schema) -> String {
+    match first_candidate.and_then(|value| schema.check(value).err()) {
+        Some(violation) => format!("the answer fails its schema {violation}"),
+        None => "the answer has no data part, and no well-formed JSON in its text".to_owned(),
+    }
+}
+
+/// Whether the two could be versions of one answer: two lists, or two objects that have a key in
+/// common.
 fn resembles(one: &Value, other: &Value) -> bool {
     match (one, other) {
         (Value::Object(one), Value::Object(other)) => one.keys().any(|key| other.contains_key(key)),
@@ -160,8 +180,9 @@ fn resembles(one: &Value, other: &Value) -> bool {
     }
 }
 
-/// The values of the data parts, out of any framework's wrapper. A `schema` that describes the wrapper gets that.
-fn data<'a>(
+/// The values of the data parts, taken out of any framework's wrapper. The wrapper stays if the
+/// `schema` describes the wrapper itself.
+fn data_values<'a>(
     documents: &'a [AnswerDocument<'_>],
     schema: Option<&'a Schema>,
 ) -> impl Iterator<Item = Value> {
@@ -181,7 +202,8 @@ fn data<'a>(
         .map(json::normalised)
 }
 
-/// All the JSON in the documents' texts. Its `fault` is a whole reason.
+/// All the JSON in the documents' texts. Its error is a complete sentence, unlike that of
+/// [`JsonInText::find`].
 fn json_in(documents: &[AnswerDocument<'_>]) -> JsonInText {
     let mut all = JsonInText::default();
     for document in documents {
@@ -191,17 +213,22 @@ fn json_in(documents: &[AnswerDocument<'_>]) -> JsonInText {
             .unwrap_or_default();
         all.values.extend(found.values);
         all.doubtful.extend(found.doubtful);
-        let fault = found.fault.map(|fault| format!("the answer holds {fault}"));
-        all.fault = all
-            .fault
-            .or(fault)
-            .or_else(|| document.text.as_ref().err().cloned());
+        if all.fault.is_none() {
+            all.fault = match found.fault {
+                Some(what) => Some(format!("the answer holds {what}")),
+                None => document.text.as_ref().err().cloned(),
+            };
+        }
     }
     all
 }
 
-/// The one distinct value, if there is any.
-fn only(mut values: impl Iterator<Item = Value>, what: &str) -> Result<Option<Value>, String> {
+/// The value that all of these are equal to, or `None` if there are none. `what` names them in the
+/// error if they differ.
+fn single_distinct(
+    mut values: impl Iterator<Item = Value>,
+    what: &str,
+) -> Result<Option<Value>, String> {
     let first = values.next();
     if values.any(|other| Some(&other) != first.as_ref()) {
         return Err(format!(

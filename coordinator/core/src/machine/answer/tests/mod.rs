@@ -14,12 +14,13 @@ fn schema(schema: Value) -> Expect {
     Expect::Schema(Schema::compile(&schema).ok().unwrap())
 }
 
-/// An object with an integer `n`.
-fn count() -> Expect {
+/// Expects an object with an integer `n`.
+fn count_schema() -> Expect {
     schema(json!({"type": "object", "required": ["n"], "properties": {"n": {"type": "integer"}}}))
 }
 
-/// A completed task with these fields, read as a connector reads it. `<D83D>` stands for the escape `\uD83D`.
+/// A completed task with these fields, read as a connector reads it. `<D83D>` stands for the escape
+/// `\uD83D`.
 fn completed(mut fields: Value) -> Task {
     fields["id"] = "t".into();
     fields["status"]["state"] = "TASK_STATE_COMPLETED".into();
@@ -36,11 +37,11 @@ fn result_of(fields: Value, expect: &Expect) -> Result<Value, String> {
         .map(|found| found.value)
 }
 
-fn said(text: &str) -> Value {
+fn agent_message(text: &str) -> Value {
     json!({"messageId": text, "role": "ROLE_AGENT", "parts": [{"text": text}]})
 }
 
-fn asked(text: &str) -> Value {
+fn user_message(text: &str) -> Value {
     json!({"messageId": text, "role": "ROLE_USER", "parts": [{"text": text}]})
 }
 
@@ -56,21 +57,25 @@ fn in_chunks(chunks: &[&str]) -> Value {
 
 /// An artifact for each text, all with this name.
 fn in_artifacts(name: Option<&str>, texts: &[&str]) -> Value {
-    let artifact = |(id, text)| json!({"artifactId": format!("a{id}"), "name": name, "parts": [{"text": text}]});
+    let artifact = |(index, text)| {
+        let id = format!("a{index}");
+        json!({"artifactId": id, "name": name, "parts": [{"text": text}]})
+    };
     json!({"artifacts": texts.iter().enumerate().map(artifact).collect::<Value>()})
 }
 
 /// A message for each text, after the request.
 fn in_history(texts: &[&str]) -> Value {
-    let history: Value = [asked("Count them.")]
+    let history: Value = [user_message("Count them.")]
         .into_iter()
-        .chain(texts.iter().map(|text| said(text)))
+        .chain(texts.iter().map(|text| agent_message(text)))
         .collect();
     json!({"history": history})
 }
 
+/// Adds a final status message with this text.
 fn with_status(mut fields: Value, text: &str) -> Value {
-    fields["status"]["message"] = said(text);
+    fields["status"]["message"] = agent_message(text);
     fields["status"]["message"]["messageId"] = "final".into();
     fields
 }

@@ -10,9 +10,13 @@ fn tokens_make_one_text_in_any_shape() {
     let with_copy = [&TOKENS[..], &[WHOLE]].concat();
     let growing = ["Bra", "Braga has", "Braga has nine", WHOLE];
     let under_one_id = TOKENS.map(|text| json!({"artifactId": "same", "parts": [{"text": text}]}));
-    let numbered = (0..)
-        .zip(TOKENS)
-        .map(|(n, text)| json!({"artifactId": n.to_string(), "name": format!("chunk-{n}"), "parts": [{"text": text}]}));
+    let numbered = (0..).zip(TOKENS).map(|(n, text)| {
+        json!({
+            "artifactId": n.to_string(),
+            "name": format!("chunk-{n}"),
+            "parts": [{"text": text}],
+        })
+    });
     let mut copied = in_chunks(&TOKENS);
     copied["artifacts"]
         .as_array_mut()
@@ -58,7 +62,7 @@ fn separate_documents_stay_separate() {
         assert_invalid(
             result_of(
                 in_artifacts(name, &[r#"{"n": 1}"#, r#"{"n": 2}"#]),
-                &count(),
+                &count_schema(),
             ),
             "several different",
         );
@@ -151,7 +155,11 @@ fn pieces_that_may_be_either_are_invalid() {
 
 #[test]
 fn a_partial_event_gives_way_to_the_whole_one() {
-    let partial = json!({"artifactId": "p", "metadata": {"kagent_adk_partial": true}, "parts": [{"text": "Braga ha"}]});
+    let partial = json!({
+        "artifactId": "p",
+        "metadata": {"kagent_adk_partial": true},
+        "parts": [{"text": "Braga ha"}],
+    });
     let task = json!({"artifacts": [partial, {"artifactId": "w", "parts": [{"text": WHOLE}]}]});
     assert_eq!(result_of(task, &Expect::Text), Ok(json!(WHOLE)));
 }
@@ -175,7 +183,7 @@ fn a_character_that_was_cut_in_half_is_whole_again_and_a_lone_half_is_invalid() 
         Ok(json!(WHOLE))
     );
     assert_eq!(
-        result_of(in_chunks(&["{\"n\": 9} <D83D>"]), &count()),
+        result_of(in_chunks(&["{\"n\": 9} <D83D>"]), &count_schema()),
         Ok(json!({"n": 9}))
     );
 }

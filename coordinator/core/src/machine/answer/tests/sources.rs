@@ -77,14 +77,14 @@ fn the_answer_is_found_wherever_the_agent_put_it() {
             FoundIn::History,
         ),
     ];
-    for (task, place) in cases {
+    for (task, found_in) in cases {
         for expect in [Expect::Text, Expect::Any] {
             let found = Answer::of_task(completed(task.clone()))
                 .unwrap()
                 .result(&expect, None);
             assert_eq!(
                 found.map(|found| (found.value, found.found_in)),
-                Ok((json!(ANSWER), Some(place))),
+                Ok((json!(ANSWER), Some(found_in))),
                 "{task}"
             );
         }
@@ -93,17 +93,24 @@ fn the_answer_is_found_wherever_the_agent_put_it() {
 
 #[test]
 fn the_request_an_earlier_turn_and_a_placeholder_are_no_answer() {
-    let mut of_another_task = said("Faro has two.");
+    let mut of_another_task = agent_message("Faro has two.");
     of_another_task["taskId"] = "other".into();
     for task in [
         in_history(&[]),
-        json!({"status": {"message": asked("Count them.")}}),
-        json!({"history": [asked("And Faro?"), said("Faro has two."), asked("Count them.")]}),
-        json!({"history": [asked("Count them."), of_another_task]}),
+        json!({"status": {"message": user_message("Count them.")}}),
+        json!({"history": [
+            user_message("And Faro?"),
+            agent_message("Faro has two."),
+            user_message("Count them."),
+        ]}),
+        json!({"history": [user_message("Count them."), of_another_task]}),
         in_history(&["Counting the depots...", "Working on it"]),
         in_history(&["Processing your order"]),
         json!({"history": [{"role": "ROLE_AGENT", "parts": [{"data": {"progress": 50}}]}]}),
-        json!({"history": [{"role": "ROLE_AGENT", "parts": [{"text": "A tool knows."}, {"data": {}, "metadata": {"adk_type": "function_call"}}]}]}),
+        json!({"history": [{"role": "ROLE_AGENT", "parts": [
+            {"text": "A tool knows."},
+            {"data": {}, "metadata": {"adk_type": "function_call"}},
+        ]}]}),
         with_status(in_history(&["Counting..."]), "Task completed successfully"),
         with_status(in_history(&[]), "Task completed successfully"),
     ] {
@@ -175,7 +182,12 @@ fn a_final_status_that_repeats_the_stream_counts_once() {
 
 #[test]
 fn a_final_status_has_the_json_only_if_the_artifacts_have_none() {
-    let beside = |text| result_of(with_status(in_chunks(&[text]), r#"{"n": 9}"#), &count());
+    let beside = |text| {
+        result_of(
+            with_status(in_chunks(&[text]), r#"{"n": 9}"#),
+            &count_schema(),
+        )
+    };
     assert_eq!(beside("A report in prose."), Ok(json!({"n": 9})));
     assert_eq!(beside(r#"{"n": 2}"#), Ok(json!({"n": 2})));
     assert_invalid(beside(r#"{"n": "two"}"#), "fails its schema");
@@ -187,23 +199,26 @@ fn an_earlier_message_is_never_taken_for_the_last() {
     assert_invalid(
         result_of(
             in_history(&[r#"{"n": 3}"#, "I could not count them."]),
-            &count(),
+            &count_schema(),
         ),
         "no well-formed JSON",
     );
     assert_invalid(
-        result_of(in_history(&[r#"{"n": 3}"#, r#"{"n": 9}"#]), &count()),
+        result_of(in_history(&[r#"{"n": 3}"#, r#"{"n": 9}"#]), &count_schema()),
         "several different",
     );
     assert_eq!(
-        result_of(in_history(&[r#"{"progress": 1}"#, r#"{"n": 9}"#]), &count()),
+        result_of(
+            in_history(&[r#"{"progress": 1}"#, r#"{"n": 9}"#]),
+            &count_schema()
+        ),
         Ok(json!({"n": 9}))
     );
 }
 
 #[test]
 fn what_frameworks_mark_as_thoughts_and_tool_traffic_is_passed_over() {
-    for aside in [
+    for internal_part in [
         json!({"text": "{\"n\": 3}", "metadata": {"adk_thought": true}}),
         json!({"text": "{\"n\": 3}", "metadata": {"kagent_thought": true}}),
         json!({"text": "{\"n\": 3}", "metadata": {"type": "thinking"}}),
@@ -211,16 +226,16 @@ fn what_frameworks_mark_as_thoughts_and_tool_traffic_is_passed_over() {
         json!({"data": {"n": 3}, "metadata": {"kagent_type": "function_response"}}),
         json!({"data": {"n": 3, "tool_results": [{"toolCallId": "c"}]}}),
     ] {
-        let task = with_parts(json!([aside, {"text": "{\"n\": 9}"}]));
+        let task = with_parts(json!([internal_part, {"text": "{\"n\": 9}"}]));
         assert_eq!(
-            result_of(task.clone(), &count()),
+            result_of(task.clone(), &count_schema()),
             Ok(json!({"n": 9})),
-            "{aside}"
+            "{internal_part}"
         );
         assert_eq!(
             result_of(task, &Expect::Any),
             Ok(json!("{\"n\": 9}")),
-            "{aside}"
+            "{internal_part}"
         );
     }
 }
@@ -229,7 +244,7 @@ fn what_frameworks_mark_as_thoughts_and_tool_traffic_is_passed_over() {
 fn typed_output_is_taken_out_of_its_wrapper_unless_the_schema_describes_that() {
     let task =
         || with_parts(json!([{"data": {"result": {"n": 9}}, "metadata": {"json_schema": {}}}]));
-    assert_eq!(result_of(task(), &count()), Ok(json!({"n": 9})));
+    assert_eq!(result_of(task(), &count_schema()), Ok(json!({"n": 9})));
     assert_eq!(result_of(task(), &Expect::Any), Ok(json!({"n": 9})));
     let of_wrapper = schema(json!({"type": "object", "required": ["result"]}));
     assert_eq!(
@@ -246,7 +261,10 @@ fn typed_output_is_taken_out_of_its_wrapper_unless_the_schema_describes_that() {
 fn the_one_valid_candidate_is_accepted_and_none_or_several_is_invalid() {
     let parts =
         json!([{"data": {"n": 3.0}}, {"text": "{\"n\": 3}, from {\"cut"}, {"data": "other"}]);
-    assert_eq!(result_of(with_parts(parts), &count()), Ok(json!({"n": 3})));
+    assert_eq!(
+        result_of(with_parts(parts), &count_schema()),
+        Ok(json!({"n": 3}))
+    );
     for (parts, cause) in [
         (
             json!([{"data": {"n": "3"}}]),
@@ -259,18 +277,25 @@ fn the_one_valid_candidate_is_accepted_and_none_or_several_is_invalid() {
             "several different",
         ),
     ] {
-        assert_invalid(result_of(with_parts(parts), &count()), cause);
+        assert_invalid(result_of(with_parts(parts), &count_schema()), cause);
     }
 }
 
 #[test]
-fn an_artifacts_name_settles_it() {
-    let artifact = |name: &str, n| json!({"artifactId": name.to_uppercase(), "name": name, "parts": [{"data": {"n": n}}]});
+fn naming_an_artifact_picks_its_value() {
+    let artifact = |name: &str, n| {
+        let id = name.to_uppercase();
+        json!({"artifactId": id, "name": name, "parts": [{"data": {"n": n}}]})
+    };
     let answer = Answer::of_task(completed(
         json!({"artifacts": [artifact("draft", 1), artifact("final", 2)]}),
     ))
     .unwrap();
-    let named = |name| answer.result(&count(), Some(name)).map(|found| found.value);
+    let named = |name| {
+        answer
+            .result(&count_schema(), Some(name))
+            .map(|found| found.value)
+    };
     assert_eq!(named("final"), Ok(json!({"n": 2})));
     assert_invalid(named("finale"), "did you mean `final`?");
 }

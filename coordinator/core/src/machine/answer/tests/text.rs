@@ -21,7 +21,7 @@ fn reasoning_is_taken_out() {
         "<think>A [ bracket, a 5\" pipe and a ` tick.</think>",
     ] {
         assert_eq!(
-            read(&format!("{reasoning}{{\"n\": 9}}"), &count()),
+            read(&format!("{reasoning}{{\"n\": 9}}"), &count_schema()),
             Ok(json!({"n": 9})),
             "{reasoning}"
         );
@@ -39,7 +39,7 @@ fn reasoning_is_taken_out() {
 
 #[test]
 fn reasoning_that_comes_to_no_answer_is_invalid() {
-    for expect in [count(), Expect::Text, Expect::Any, Expect::Parts] {
+    for expect in [count_schema(), Expect::Text, Expect::Any, Expect::Parts] {
         assert_invalid(
             read("<think>It may be {\"n\": 3}", &expect),
             "no closing tag",
@@ -169,19 +169,22 @@ fn a_valid_draft_is_not_taken_in_place_of_its_faulty_correction() {
         assert!(
             read(
                 &format!("At first {{\"n\": 3}}. Corrected:\n{correction}"),
-                &count()
+                &count_schema()
             )
             .is_err(),
             "{correction}"
         );
         assert_eq!(
-            read(&format!("{correction}\nCorrected: {{\"n\": 3}}"), &count()),
+            read(
+                &format!("{correction}\nCorrected: {{\"n\": 3}}"),
+                &count_schema()
+            ),
             Ok(json!({"n": 3})),
             "{correction}"
         );
     }
     assert_eq!(
-        read(r#"It is {"n": 3}, not {"m": 4}."#, &count()),
+        read(r#"It is {"n": 3}, not {"m": 4}."#, &count_schema()),
         Ok(json!({"n": 3}))
     );
 }
@@ -222,7 +225,7 @@ fn the_wrong_span_is_never_taken() {
         assert_invalid(read(text, &schema(json!({}))), cause);
     }
     assert_invalid(
-        read(r#"They are [{"n": 1}]"#, &count()),
+        read(r#"They are [{"n": 1}]"#, &count_schema()),
         "not of type \"object\"",
     );
 }
