@@ -26,7 +26,7 @@ pub struct Source {
 }
 
 /// What was made and its warnings, or else all the errors and warnings.
-type CheckResult<T> = Result<(T, Vec<Diagnostic>), Vec<Diagnostic>>;
+type CompileResult<T> = Result<(T, Vec<Diagnostic>), Vec<Diagnostic>>;
 
 impl Source {
     /// Finds the schema files that the plan's `text` names, and calls `read` for each. Errors are
@@ -55,7 +55,7 @@ impl Source {
 
     /// Compiles the plan, links it with the `stored` plans, and checks it against the `pins`.
     /// Without `pins`, it may name any agent.
-    pub fn check(&self, stored: &dyn Shelf, pins: Option<&Pins>) -> CheckResult<Program> {
+    pub fn check(&self, stored: &dyn Shelf, pins: Option<&Pins>) -> CompileResult<Program> {
         self.compile_and(|plan, problems| match Program::link(plan, stored) {
             Ok(program) => {
                 if let Some(pins) = pins {
@@ -72,7 +72,7 @@ impl Source {
 
     /// Compiles a plan that a caller sent. It may call only `pins`, and may not use the keys that
     /// are reserved for operators.
-    pub fn confine(&self, pins: &Pins) -> CheckResult<Arc<Plan>> {
+    pub fn confine(&self, pins: &Pins) -> CompileResult<Arc<Plan>> {
         self.compile_and(|plan, problems| {
             problems.extend(plan.check_confinement(pins));
             Some(plan)
@@ -80,7 +80,7 @@ impl Source {
     }
 
     /// Compiles the plan alone, without looking up the agents and plans that it names.
-    pub fn compile(&self) -> CheckResult<Arc<Plan>> {
+    pub fn compile(&self) -> CompileResult<Arc<Plan>> {
         self.compile_and(|plan, _| Some(plan))
     }
 
@@ -89,7 +89,7 @@ impl Source {
     fn compile_and<T>(
         &self,
         finish: impl FnOnce(Arc<Plan>, &mut Vec<Problem>) -> Option<T>,
-    ) -> CheckResult<T> {
+    ) -> CompileResult<T> {
         let (yaml, mut document) =
             YamlFile::read(&self.file, &self.text).map_err(|error| vec![*error])?;
         let mut problems = Vec::new();

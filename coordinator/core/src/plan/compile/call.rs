@@ -106,7 +106,7 @@ impl Compiler<'_> {
             .retry
             .take()
             .and_then(|retry| self.retry(retry, &path.join("retry"), variables, referenced));
-        let wording = self.message_template(document, path, variables, referenced);
+        let message = self.message_template(document, path, variables, referenced);
         let deadline = self.duration(document.deadline.take(), &path.join("deadline"));
         let timeout = self.duration(document.timeout.take(), &path.join("timeout"));
         let combine = self.combine(document, &agents, path, variables, referenced)?;
@@ -122,7 +122,7 @@ impl Compiler<'_> {
             combine,
             quorum: document.quorum,
             skill: document.skill.take(),
-            wording,
+            wording: message,
             instruct: document.instruct.unwrap_or(false),
             artifact: document.artifact.take(),
             deadline: deadline.unwrap_or(DEFAULT_CHILD_DEADLINE),
