@@ -2,9 +2,10 @@ use super::*;
 use crate::plan::Template;
 use serde_json::json;
 
-struct Given(Value);
+/// A scope whose only variable is `input`.
+struct InputScope(Value);
 
-impl Scope for Given {
+impl Scope for InputScope {
     fn variable(&self, _: Variable) -> Cow<'_, Value> {
         Cow::Borrowed(&self.0)
     }
@@ -14,21 +15,30 @@ impl Scope for Given {
     }
 }
 
-fn fill(text: &str) -> Result<Value, String> {
-    let input = json!({"n": 3, "half": 0.5, "big": 9007199254740993u64, "name": "Ünit", "none": null,
-                       "list": [3, 1, 2], "map": {"b": 1, "a": 2}, "trap": "${{ 1 + 1 }}", "hundred": vec![0; 100]});
-    let names = Names {
+fn render(text: &str) -> Result<Value, String> {
+    let input = json!({
+        "n": 3,
+        "half": 0.5,
+        "big": 9007199254740993u64,
+        "name": "Ünit",
+        "none": null,
+        "list": [3, 1, 2],
+        "map": {"b": 1, "a": 2},
+        "trap": "${{ 1 + 1 }}",
+        "hundred": vec![0; 100],
+    });
+    let names = VisibleNames {
         steps: &[],
         variables: &[Variable::Input],
         uses: &Cell::default(),
     };
-    let template = Template::compile(&text.into(), &Path::default(), &names, &mut Vec::new())
+    let template = Template::compile(&text.into(), &KeyPath::default(), &names, &mut Vec::new())
         .map_err(|problem| problem.in_words())?;
-    template.evaluate(&Given(input), &Budget::default())
+    template.evaluate(&InputScope(input), &Budget::default())
 }
 
 fn eval(source: &str) -> Result<Value, String> {
-    fill(&format!("${{{{ {source} }}}}"))
+    render(&format!("${{{{ {source} }}}}"))
 }
 
 #[test]
@@ -61,7 +71,8 @@ fn expressions_give_these_values() {
             json!([[3, 6], [2]]),
         ),
         (
-            "[input.list.all(x, x > 0), input.list.exists(x, x > 3), input.list.exists_one(x, x == 1)]",
+            "[input.list.all(x, x > 0), input.list.exists(x, x > 3), input.list.exists_one(x, x == \
+             1)]",
             json!([true, false, true]),
         ),
         ("input.map.map(key, key)", json!(["a", "b"])),
@@ -75,7 +86,8 @@ fn expressions_give_these_values() {
             json!({"a": {"b": "}}"}}),
         ),
         (
-            "[size(input.name), input.name.startsWith('Ü'), 'a,b'.split(',').join('+'), 'ab'.matches('^a.$')]",
+            "[size(input.name), input.name.startsWith('Ü'), 'a,b'.split(',').join('+'), \
+             'ab'.matches('^a.$')]",
             json!([4, true, "a+b", true]),
         ),
         (
@@ -114,8 +126,10 @@ fn expressions_give_these_values() {
 
 #[test]
 fn times_give_these_values() {
-    let fields = "[T.getFullYear(Z), T.getMonth(Z), T.getDate(Z), T.getDayOfMonth(Z), T.getDayOfWeek(Z), \
-                  T.getDayOfYear(Z), T.getHours(Z), T.getMinutes(Z), T.getSeconds(Z), T.getMilliseconds(Z)]";
+    // `T` stands for the timestamp, and `Z` for the zone.
+    let fields = "[T.getFullYear(Z), T.getMonth(Z), T.getDate(Z), T.getDayOfMonth(Z), \
+        T.getDayOfWeek(Z), T.getDayOfYear(Z), T.getHours(Z), T.getMinutes(Z), T.getSeconds(Z), \
+        T.getMilliseconds(Z)]";
     let in_zone = |zone| {
         fields
             .replace('Z', zone)
@@ -162,7 +176,8 @@ fn times_give_these_values() {
             json!(["5400s", "0s", "-0.000999s"]),
         ),
         (
-            "[duration('90m').getHours(), duration('90m').getMinutes(), duration('-1.5s').getSeconds()]",
+            "[duration('90m').getHours(), duration('90m').getMinutes(), \
+             duration('-1.5s').getSeconds()]",
             json!([1, 90, -1]),
         ),
         (
@@ -204,6 +219,65 @@ fn times_give_these_values() {
 }
 
 #[test]
+fn times_are_right_where_the_cel_crate_alone_is_not() {
+    let cases = [
+        ("duration('1.001s')", json!("1.001s")),
+        ("duration('1µs')", json!("0.000001s")),
+        ("duration(duration('8766000h'))", json!("31557600000s")),
+        (
+            "timestamp('9999-12-31T00:00:00Z') - timestamp(0)",
+            json!("253402214400s"),
+        ),
+        (
+            "timestamp(0) + duration('8766000h')",
+            json!("2970-01-08T00:00:00Z"),
+        ),
+        (
+            "timestamp('2026-01-31T09:00:00+0200')",
+            json!("2026-01-31T07:00:00Z"),
+        ),
+        (
+            "timestamp('2026-01-31 09:00:00-02')",
+            json!("2026-01-31T11:00:00Z"),
+        ),
+        (
+            "timestamp('2016-12-31T23:59:60Z')",
+            json!("2016-12-31T23:59:59Z"),
+        ),
+        (
+            "timestamp('0001-01-01T00:00:00Z').getDayOfYear('-01:00')",
+            json!(365),
+        ),
+    ];
+    for (source, value) in cases {
+        assert_eq!(eval(source), Ok(value), "{source}");
+    }
+    let errors = [
+        ("duration('1h 30m')", "is no duration"),
+        ("timestamp('2026-01-31')", "is no timestamp"),
+        (
+            "duration('1s') + timestamp('9999-12-31T23:59:59Z')",
+            "within the years",
+        ),
+        ("timestamp(0) + duration('87660000h')", "within the years"),
+        ("timestamp(0) - duration('87660000h')", "within the years"),
+        (
+            "duration('87660000h') + duration('1ns')",
+            "within 10,000 years",
+        ),
+        ("timestamp(0) + timestamp(0)", "`+` cannot take"),
+        ("timestamp(1.5)", "`timestamp` cannot take a number"),
+        ("timestamp(0).getHours(2)", "`getHours` cannot take"),
+        ("timestamp(0).contains('1')", "`contains` cannot take"),
+        ("getHours()", "`getHours` cannot take nothing"),
+    ];
+    for (source, expected_text) in errors {
+        let error = eval(source).unwrap_err();
+        assert!(error.contains(expected_text), "{source}: {error}");
+    }
+}
+
+#[test]
 fn times_keep_their_type_until_they_leave_the_expression() {
     let cases = [
         ("max(duration('2h'), duration('3h'))", json!("10800s")),
@@ -237,7 +311,8 @@ fn times_keep_their_type_until_they_leave_the_expression() {
             json!("1970-01-01T01:00:00Z"),
         ),
         (
-            "[{'a': duration('1s'), 'b': 1} == {'b': 1, 'a': duration('1s')}, [timestamp(0)] == [timestamp(1)]]",
+            "[{'a': duration('1s'), 'b': 1} == {'b': 1, 'a': duration('1s')}, [timestamp(0)] == \
+             [timestamp(1)]]",
             json!([true, false]),
         ),
         (
@@ -257,16 +332,19 @@ fn times_keep_their_type_until_they_leave_the_expression() {
 
 #[test]
 fn one_expression_keeps_its_type_and_input_is_never_evaluated() {
-    assert_eq!(fill(" ${{ input.list }}\n"), Ok(json!([3, 1, 2])));
+    assert_eq!(render(" ${{ input.list }}\n"), Ok(json!([3, 1, 2])));
     assert_eq!(
-        fill("${{ input.n }} of ${{ input.list }}: ${{ input.name }}"),
+        render("${{ input.n }} of ${{ input.list }}: ${{ input.name }}"),
         Ok(json!("3 of [3,1,2]: Ünit"))
     );
-    assert_eq!(fill("say ${{ input.trap }}"), Ok(json!("say ${{ 1 + 1 }}")));
+    assert_eq!(
+        render("say ${{ input.trap }}"),
+        Ok(json!("say ${{ 1 + 1 }}"))
+    );
 }
 
 #[test]
-fn each_fault_is_named() {
+fn each_error_names_its_cause() {
     let cases = [
         ("input.nme", "no key `nme`; did you mean `name`?"),
         ("input.list[3]", "no item 3 in a list of 3"),
@@ -324,15 +402,16 @@ fn each_fault_is_named() {
         ("1 +", "cannot be read"),
         ("", "it is empty"),
     ];
-    for (source, words) in cases {
+    for (source, expected_text) in cases {
         let error = eval(source).unwrap_err();
-        assert!(error.contains(words), "{source}: {error}");
+        assert!(error.contains(expected_text), "{source}: {error}");
     }
 }
 
 #[test]
 fn a_runaway_is_stopped_whatever_it_spends() {
-    let loops = "input.hundred.all(a, input.hundred.all(b, input.hundred.all(c, input.hundred.all(d, input.hundred.all(e, true)))))";
+    let loops = "input.hundred.all(a, input.hundred.all(b, input.hundred.all(c, \
+        input.hundred.all(d, input.hundred.all(e, true)))))";
     let doubling =
         |double: &str| format!("['xxxxxxxx']{}", format!(".map(s, {double})").repeat(40));
     for source in [
