@@ -81,13 +81,25 @@ fn parse_seconds(text: &str) -> Option<Duration> {
 #[error("no Agent Card was found:{}", list_failures(.failures))]
 pub struct DiscoveryError {
     failures: Vec<FailedUrl>,
-    needs_credentials: bool,
+    denial: Option<Denial>,
+}
+
+/// Why a server answered 401 or 403.
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Denial {
+    NoCredentials,
+    CredentialsRefused,
 }
 
 impl DiscoveryError {
     /// Whether the server asked for credentials, and none had been given.
     pub fn needs_credentials(&self) -> bool {
-        self.needs_credentials
+        self.denial == Some(Denial::NoCredentials)
+    }
+
+    /// Whether the server denied access, with or without credentials.
+    pub fn is_denied(&self) -> bool {
+        self.denial.is_some()
     }
 }
 
@@ -111,23 +123,28 @@ enum FetchError {
     /// There may be a card here that could not be fetched. Discovery stops, because the next
     /// candidate could be another agent's card.
     Fatal(String),
-    /// The server asks for credentials, and there are none. This is fatal too.
-    NeedsCredentials(StatusCode),
+    /// The server denies access. This is fatal too.
+    Denied(StatusCode, Denial),
 }
 
 impl FetchError {
     /// The error that ends discovery, with the URLs that had failed before this one.
     fn into_discovery_error(self, url: Url, mut failures: Vec<FailedUrl>) -> DiscoveryError {
-        let needs_credentials = matches!(self, Self::NeedsCredentials(_));
+        let denial = match self {
+            Self::Denied(_, denial) => Some(denial),
+            _ => None,
+        };
         let why = match self {
             Self::Absent(why) | Self::Fatal(why) => why,
-            Self::NeedsCredentials(status) => format!("HTTP {status}: it needs credentials"),
+            Self::Denied(status, Denial::NoCredentials) => {
+                format!("HTTP {status}: it needs credentials")
+            }
+            Self::Denied(status, Denial::CredentialsRefused) => {
+                format!("HTTP {status}: the credentials were refused")
+            }
         };
         failures.push(FailedUrl { url, why });
-        DiscoveryError {
-            failures,
-            needs_credentials,
-        }
+        DiscoveryError { failures, denial }
     }
 }
 
@@ -170,7 +187,7 @@ pub async fn discover(
     }
     Err(DiscoveryError {
         failures,
-        needs_credentials: false,
+        denial: None,
     })
 }
 
@@ -294,12 +311,11 @@ impl CardFetcher<'_> {
 
     fn check_status(&self, status: StatusCode) -> Result<(), FetchError> {
         if matches!(status, StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN) {
-            Err(match self.credentials {
-                Some(_) => {
-                    FetchError::Fatal(format!("HTTP {status}: the credentials were refused"))
-                }
-                None => FetchError::NeedsCredentials(status),
-            })
+            let denial = match self.credentials {
+                Some(_) => Denial::CredentialsRefused,
+                None => Denial::NoCredentials,
+            };
+            Err(FetchError::Denied(status, denial))
         } else if status.is_server_error() || status == StatusCode::TOO_MANY_REQUESTS {
             Err(FetchError::Fatal(format!("HTTP {status}")))
         } else if !status.is_success() {

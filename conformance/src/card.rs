@@ -43,20 +43,22 @@ pub(crate) async fn check(
     options: &Options,
 ) -> (Report, Option<AgentCard>) {
     let credentials = options.bearer.as_ref().map(|bearer| bearer as _);
-    let fetched = a2a_client::discover(http, url, credentials)
-        .await
-        .map_err(|error| error.to_string());
+    let fetched = a2a_client::discover(http, url, credentials).await;
     let evidence = match &fetched {
         Ok(fetched) => exchange_of(fetched),
-        Err(why) => Exchange {
+        Err(error) => Exchange {
             request: format!("GET {url}"),
-            reply: why.clone(),
+            reply: error.to_string(),
         },
     };
-    let (outcomes, card) = match fetched.and_then(|fetched| judge(url, &fetched)) {
-        Ok(judged) => judged,
-        Err(why) => (outcomes_without_card(why), None),
+    let judged = match fetched {
+        Ok(fetched) => judge(url, &fetched).map_err(CheckError::Failed),
+        Err(error) if error.is_denied() => {
+            Err(CheckError::Untested(format!("{error}; see `--bearer-env`")))
+        }
+        Err(error) => Err(CheckError::Failed(error.to_string())),
     };
+    let (outcomes, card) = judged.unwrap_or_else(|why| (outcomes_without_card(why), None));
     let findings = RULES
         .iter()
         .zip(outcomes)
@@ -115,13 +117,9 @@ fn judge(url: &Url, fetched: &FoundCard) -> Result<(RuleOutcomes, Option<AgentCa
 }
 
 /// The first rule, `card.served`, says why there is no card. The others are untested.
-fn outcomes_without_card(why: String) -> RuleOutcomes {
+fn outcomes_without_card(why: CheckError) -> RuleOutcomes {
     let mut outcomes = RULES.map(|_| Err(CheckError::Untested("there is no card".into())));
-    outcomes[0] = Err(if why.contains("credentials") {
-        CheckError::Untested(format!("{why}; see `--bearer-env`"))
-    } else {
-        CheckError::Failed(why)
-    });
+    outcomes[0] = Err(why);
     outcomes
 }
 

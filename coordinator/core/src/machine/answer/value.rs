@@ -77,7 +77,10 @@ impl AnswerSource<'_> {
         let is_valid = |value: &Value| schema.check(value).is_ok();
         let (valid_data, invalid_data): (Vec<_>, Vec<_>) =
             data_values(&self.documents, Some(schema)).partition(is_valid);
-        if let Some(unreadable) = invalid_data.iter().find_map(unreadable::describe_first_mark) {
+        if let Some(unreadable) = invalid_data
+            .iter()
+            .find_map(unreadable::describe_first_mark)
+        {
             return Err(format!("the answer holds {unreadable}"));
         }
         // A valid data part is complete and deliberate, whatever the text around it holds. A value

@@ -152,6 +152,10 @@ fn times_give_these_values() {
             json!(14),
         ),
         (
+            "timestamp('2126-07-01T12:00:00,5Z').getHours('europe/paris')",
+            json!(14),
+        ),
+        (
             "timestamp('2026-07-01T12:00:00Z').getMinutes('-00:20')",
             json!(40),
         ),

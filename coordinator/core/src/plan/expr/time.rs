@@ -1,12 +1,14 @@
 //! Adapts the `cel` crate's timestamps and durations to Muster's values.
 //!
-//! The crate parses timestamps, does the arithmetic, knows the time zones, answers the `get…`
-//! methods and formats both types. Its zone tables are built in, so every node gives the same
-//! answer. This module adds only what the crate lacks or gets wrong:
+//! The crate parses timestamps, does the arithmetic, answers the `get…` methods and formats both
+//! types. This module adds only what the crate lacks or gets wrong:
 //!
 //! - The crate's `get…` methods answer in the offset that a timestamp was written with. CEL
 //!   specifies UTC, so [`Time::from_cel`] converts every timestamp.
-//! - Its timestamps need an offset with a colon, but many programs write `+0200` or `+02`.
+//! - Its timestamps need an offset with a colon, but many programs write `+0200` or `+02`. Some
+//!   write a comma before the fraction.
+//! - Its zones have no daylight saving time after 2099, and their names are case-sensitive. So
+//!   [`wall_clock`] asks `jiff`, whose tables are built in, so that every node answers alike.
 //! - Its parser of durations reads `1h30` as `1h` and `1.001s` as `1.000999999s`, and stops at
 //!   292 years. So [`parse_duration`] is ours.
 //! - Its operators do not check the range of every result.
@@ -94,10 +96,17 @@ pub(super) fn call(name: &str, args: &[Val<'_>]) -> EvalResult<Val<'static>> {
             cel::Value::Duration(length)
         }
         ("timestamp", [Val::Json(text)]) if let Some(text) = text.as_str() => {
-            run(name, vec![with_full_offset(text).into()]).map_err(|_| {
+            run(name, vec![with_full_offset(&text.replace(',', ".")).into()]).map_err(|_| {
                 let help = "write it like 2026-01-31T09:00:00Z";
                 format!("`{}` is no timestamp; {help}", clip(text, 64))
             })?
+        }
+        (_, [Val::Time(Time::Timestamp(at)), Val::Json(zone)])
+            if name.starts_with("get")
+                && let Some(local) = zone.as_str().and_then(|zone| wall_clock(*at, zone)) =>
+        {
+            run(name, vec![cel::Value::Timestamp(local.fixed_offset())])
+                .map_err(|error| explain(&error, name, args))?
         }
         _ => {
             let cel_args = args.iter().map(|arg| match arg {
@@ -159,6 +168,13 @@ fn cannot_take(name: &str, args: &[Val<'_>]) -> String {
     }
     let kinds: Vec<_> = args.iter().map(Val::kind).collect();
     format!("`{name}` cannot take {}", kinds.join(" and "))
+}
+
+/// What clocks in the named zone show at this time, written as if it were UTC.
+fn wall_clock(at: DateTime<Utc>, zone: &str) -> Option<DateTime<Utc>> {
+    let zone = jiff::tz::TimeZoneDatabase::bundled().get(zone).ok()?;
+    let offset = zone.to_offset(jiff::Timestamp::from_second(at.timestamp()).ok()?);
+    at.checked_add_signed(TimeDelta::seconds(offset.seconds().into()))
 }
 
 /// Rewrites a timestamp that ends with `+02` or `+0200` so that it ends with `+02:00`.
