@@ -1,23 +1,30 @@
 //! Stays with a task for as long as the command has something to wait for.
 
-use super::api::Api;
-use super::args::Settle;
-use super::interrupt::{Interrupt, Stop};
-use super::live::Live;
-use super::prompt::Prompt;
-use super::terminal::Out;
-use muster_base::TaskId;
+use crate::cli::client::Api;
+use crate::cli::input::prompt::Prompt;
+use crate::cli::input::signals::{Interrupt, Stop};
+use crate::cli::output::progress::Live;
+use crate::cli::output::terminal::Out;
+use clap::Args;
+use muster_base::{TaskId, parse_duration};
 use muster_core::machine::Fact;
 use muster_server::service::{Code, Failure, Progress, TaskView};
 use std::time::Duration;
 use tokio::time::{Instant, sleep_until};
+
+#[derive(Args, Clone, Copy, Default)]
+pub(crate) struct Settle {
+    /// How long to wait, once the task has ended, for its clean-up [default: 5s, or 1m once an undo has begun]
+    #[arg(long = "settle", value_name = "TIME", value_parser = parse_duration)]
+    pub patience: Option<Duration>,
+}
 
 const PATIENCE: Duration = Duration::from_secs(5);
 const PATIENCE_WITH_AN_UNDO: Duration = Duration::from_secs(60);
 
 /// Waits for the task to end, and then a while for it to settle; or until only a person can move it on.
 /// With `live`, questions are put to whoever is at the terminal.
-pub(super) async fn follow(
+pub(crate) async fn follow(
     api: &Api,
     id: TaskId,
     Settle { patience }: Settle,
@@ -110,7 +117,7 @@ pub(super) async fn follow(
     Ok(task)
 }
 
-pub(super) fn left_running(id: TaskId) -> Failure {
+pub(crate) fn left_running(id: TaskId) -> Failure {
     Code::Unavailable.because(format!(
         "stopped following task {id} before it settled; it is kept, and `muster tasks watch {id}` goes on"
     ))

@@ -1,46 +1,27 @@
 //! Commands and terminal output. Data goes to stdout; progress, warnings and errors go to stderr.
 
-mod agents;
-mod api;
-mod apply;
-mod approvals;
-mod args;
-mod backup;
-mod card;
-mod config;
-mod conformance;
-mod contexts;
-mod directory;
-mod drift;
-mod files;
-mod folder;
+mod client;
+mod commands;
+mod data_dir;
 mod follow;
-mod init;
-mod interrupt;
-mod keys;
-mod ledger;
-mod live;
-mod logging;
-mod moving;
-mod plans;
-mod prompt;
-mod providers;
-mod run;
-mod samples;
-mod serve;
-mod tasks;
-mod terminal;
-mod tree;
-mod trials;
-mod usage;
-mod verify;
+mod input;
+mod output;
 
-use api::Api;
-use args::{CardCommand, Cli, Command, LedgerCommand, PlansCommand};
+use crate::cli::client::Api;
+use crate::cli::commands::apply::folder;
+use crate::cli::commands::card::CardCommand;
+use crate::cli::commands::ledger::{LedgerCommand, backup, transfer, verify};
+use crate::cli::commands::plans::{PlansCommand, plan_tests};
+use crate::cli::commands::serve::ServeArgs;
+use crate::cli::commands::{
+    Cli, Command, agents, apply, approvals, card, conformance, contexts, init, keys, ledger, plans,
+    providers, run, samples, serve, tasks, usage,
+};
+use crate::cli::output::logging;
+use crate::cli::output::terminal::Out;
 use muster_ledger::Database;
 use muster_server::service::{Code, DataDir, Failure};
 use std::process::ExitCode;
-use terminal::Out;
 
 /// The exit status.
 #[derive(Clone, Copy, PartialEq)]
@@ -114,7 +95,7 @@ async fn dispatch(Cli { command, common }: Cli, out: Out) -> Outcome {
         if command.needs_a_ledger() {
             data.check_ledger().await?;
         }
-        stand_in = directory::stand_in(&command, &data, common.is_data_named)?;
+        stand_in = data_dir::stand_in(&command, &data, common.is_data_named)?;
     }
     let data = stand_in
         .as_ref()
@@ -137,7 +118,7 @@ async fn dispatch(Cli { command, common }: Cli, out: Out) -> Outcome {
                 None => backup::restore_in_place(&data, keys, out).await,
             }
         }
-        Command::Ledger(LedgerCommand::Move) => moving::run(&data, out).await,
+        Command::Ledger(LedgerCommand::Move) => transfer::run(&data, out).await,
         Command::Ledger(LedgerCommand::Verify(args)) if let Some(file) = args.file.clone() => {
             verify::of_export(&file, &args, out)
         }
@@ -149,7 +130,7 @@ async fn dispatch(Cli { command, common }: Cli, out: Out) -> Outcome {
         }
         Command::Usage(args) => Api::with(&data, server, async |api| usage::run(api, args, out).await).await,
         Command::Demo { serve, listen } => {
-            samples::demo(serve.then(|| args::ServeArgs { listen, ..Default::default() }), out).await
+            samples::demo(serve.then(|| ServeArgs { listen, ..Default::default() }), out).await
         }
         Command::Models(command) => {
             Api::with(&data, server, async |api| providers::models(api, command, out).await).await
@@ -171,7 +152,7 @@ async fn dispatch(Cli { command, common }: Cli, out: Out) -> Outcome {
         }
         Command::Conformance(args) => conformance::run(args, out).await,
         Command::Plans(PlansCommand::Schema) => plans::schema(out),
-        Command::Plans(PlansCommand::Test { paths }) => trials::run(&paths, out),
+        Command::Plans(PlansCommand::Test { paths }) => plan_tests::run(&paths, out),
         Command::Plans(PlansCommand::Graph { plan }) => plans::graph(&plan, &data, server, out).await,
         Command::Run(args) => Api::with(&data, server, async |api| run::run(api, *args, out).await).await,
         Command::Agents(command) => Api::with(&data, server, async |api| agents::run(api, command, out).await).await,
