@@ -1,7 +1,12 @@
-//! The parsers that Muster has written itself, for `scripts/fuzz`. None may panic or hang, whatever it is given.
+//! Entry points for `scripts/fuzz`, one for each parser that Muster implements itself.
+//!
+//! No parser may panic or hang, whatever its input. An error is a valid result, so most results are
+//! ignored here.
 
 use a2a_types::grpc::Transcoder;
-use a2a_types::{Method, SendMessageRequest, StreamResponse, Translation, unreadable};
+use a2a_types::{
+    Message, Method, Part, SendMessageRequest, StreamResponse, Translation, unreadable,
+};
 use muster_base::{Moment, StepName, parse_duration};
 use muster_core::machine::goal::numbers;
 use muster_core::machine::{Answer, ApprovalId, Scribe, Spent, Trace};
@@ -16,143 +21,156 @@ use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::sync::{Arc, LazyLock};
 
-const INPUT: &str = r#"{"n": 3, "big": 9223372036854775807, "x": -0.5, "s": "é b", "list": [1, "a", [2], null], "map": {"k": {}}}"#;
+/// What a fuzzed expression sees as `input`.
+const EXPRESSION_INPUT: &str = concat!(
+    r#"{"n": 3, "big": 9223372036854775807, "x": -0.5, "s": "é b", "#,
+    r#""list": [1, "a", [2], null], "map": {"k": {}}}"#
+);
 
-/// Gives `bytes` to the parser of this name, which is also that of a folder in `fuzz/inputs`.
+/// The plan that a fuzzed test file is run against.
+const PLAN_UNDER_TEST: &str =
+    "name: p\ndeadline: 1m\nsteps: { s: { agent: a, expect: any, retry: 1 } }";
+
+/// Properties of time values. For any two lines of input, each step must be true or fail to
+/// evaluate.
+const TIME_PROPERTIES: &str = "
+name: p
+steps:
+  timestamp:
+    value: '${{ timestamp(string(timestamp(input[0]))) == timestamp(input[0]) }}'
+  duration:
+    value: '${{ duration(string(duration(input[1]))) == duration(input[1]) }}'
+  sum:
+    value: '${{ timestamp(input[0]) + duration(input[1]) - timestamp(input[0]) == duration(input[1]) }}'
+  zone:
+    value: '${{ timestamp(input[0]).getDayOfYear(input[1]) <= 365 }}'
+";
+
+/// Gives `bytes` to the named parser. Each parser has a folder of the same name in `fuzz/inputs`.
 pub fn feed(parser: &str, bytes: &[u8]) {
     let text = &*String::from_utf8_lossy(bytes);
     match parser {
-        "plan" => drop(
-            source(text)
-                .check(&BTreeMap::new(), None)
-                .map(|(program, _)| program.root.mermaid()),
-        ),
-        "expression" => rehearse(
-            &json!({"name": "p", "steps": {"s": {"value": text}}}).to_string(),
-            &format!("tests: {{ t: {{ input: {INPUT}, expect: {{ state: completed }} }} }}"),
-        ),
-        "tests" => rehearse(
-            "name: p\ndeadline: 1m\nsteps: { s: { agent: a, expect: any, retry: 1 } }",
-            text,
-        ),
-        "answer" => answer(text),
-        "card" => card(text),
-        "wire" => wire(bytes),
-        "record" => {
-            let (body, payload) = text
-                .split_once('\n')
-                .map_or((text, None), |(body, rest)| (body, Some(rest)));
-            drop(Scribe::default().read(Moment(0), body, payload));
-        }
-        "time" => time(text),
-        "word" => {
-            drop((
-                parse_duration(text),
-                text.parse::<Rate>(),
-                text.parse::<ApprovalId>(),
-                Cursor::parse(text),
-            ));
-            drop((
-                Trace::parse(text, Some(text)),
-                text.parse::<a2a_server::Allowance>(),
-                Spent::read(text).count(),
-            ));
-        }
+        "plan" => fuzz_plan(text),
+        "expression" => fuzz_expression(text),
+        "tests" => run_plan_tests(PLAN_UNDER_TEST, text),
+        "answer" => fuzz_answer(text),
+        "card" => fuzz_card(text),
+        "wire" => fuzz_wire(bytes),
+        "record" => fuzz_record(text),
+        "time" => fuzz_time(text),
+        "word" => fuzz_short_values(text),
         other => panic!("there is no parser `{other}`"),
     }
 }
 
-/// Each line is a message of the agent's.
-fn answer(text: &str) {
-    let messages = text
-        .split('\n')
-        .map(|line| a2a_types::Message::agent(vec![a2a_types::Part::text(line)]));
-    let any_json = Schema::compile(&json!({}))
-        .map_err(|(fault, _)| fault)
-        .expect("it is a schema");
-    let whole = Answer {
-        message: vec![a2a_types::Part::text(text)],
-        ..Answer::default()
-    };
-    let answers = [whole, Answer::of_messages(messages.collect())];
-    for expect in [Expect::Schema(any_json), Expect::Text, Expect::Parts] {
-        answers
-            .iter()
-            .for_each(|answer| drop(answer.result(&expect, None)));
-    }
-    drop((
-        numbers::figures(text),
-        unreadable::rejoin(text),
-        unreadable::mark(text.into()),
-    ));
-}
-
-fn source(text: &str) -> Source {
+/// A plan in which every schema file that it names holds `{}`.
+fn plan_source(text: &str) -> Source {
     Source::gather("p.yaml".into(), text.into(), |_| Ok("{}".into()))
 }
 
-fn rehearse(plan: &str, tests: &str) {
-    drop(
-        TestPlan {
-            plan: source(plan),
-            nested: Vec::new(),
-            file: "p.test.yaml".into(),
-            tests: tests.into(),
-        }
-        .run(),
-    );
+fn run_plan_tests(plan: &str, tests: &str) {
+    let request = TestPlan {
+        plan: plan_source(plan),
+        nested: Vec::new(),
+        file: "p.test.yaml".into(),
+        tests: tests.into(),
+    };
+    let _ = request.run();
 }
 
-/// Each is true, or an error, for any two lines.
-const TIME_LAWS: &str = "
-name: p
-steps:
-  timestamp: { value: '${{ timestamp(string(timestamp(input[0]))) == timestamp(input[0]) }}' }
-  duration: { value: '${{ duration(string(duration(input[1]))) == duration(input[1]) }}' }
-  sum: { value: '${{ timestamp(input[0]) + duration(input[1]) - timestamp(input[0]) == duration(input[1]) }}' }
-  zone: { value: '${{ timestamp(input[0]).getDayOfYear(input[1]) <= 365 }}' }
-";
+fn fuzz_plan(text: &str) {
+    if let Ok((program, _)) = plan_source(text).check(&BTreeMap::new(), None) {
+        let _ = program.root.mermaid();
+    }
+}
 
-struct Given(Value);
+fn fuzz_expression(text: &str) {
+    let plan = json!({"name": "p", "steps": {"s": {"value": text}}});
+    let tests =
+        format!("tests: {{ t: {{ input: {EXPRESSION_INPUT}, expect: {{ state: completed }} }} }}");
+    run_plan_tests(&plan.to_string(), &tests);
+}
 
-impl Scope for Given {
+/// Reads `text` as an agent's answer twice: as one message, and as a message for each line.
+fn fuzz_answer(text: &str) {
+    let in_one_message = Answer {
+        message: vec![Part::text(text)],
+        ..Answer::default()
+    };
+    let messages = text
+        .split('\n')
+        .map(|line| Message::agent(vec![Part::text(line)]));
+    let line_by_line = Answer::of_messages(messages.collect());
+    let any_json = Schema::compile(&json!({}))
+        .map_err(|(fault, _)| fault)
+        .expect("it is a schema");
+
+    for expect in [Expect::Schema(any_json), Expect::Text, Expect::Parts] {
+        let _ = in_one_message.result(&expect, None);
+        let _ = line_by_line.result(&expect, None);
+    }
+    let _ = numbers::figures(text);
+    let _ = unreadable::rejoin(text);
+    let _ = unreadable::mark(text.into());
+}
+
+/// The first line is the body of a ledger record, and the rest is its payload.
+fn fuzz_record(text: &str) {
+    let (body, payload) = match text.split_once('\n') {
+        Some((body, payload)) => (body, Some(payload)),
+        None => (text, None),
+    };
+    let _ = Scribe::default().read(Moment(0), body, payload);
+}
+
+fn fuzz_short_values(text: &str) {
+    let _ = parse_duration(text);
+    let _ = text.parse::<Rate>();
+    let _ = text.parse::<ApprovalId>();
+    let _ = Cursor::parse(text);
+    let _ = Trace::parse(text, Some(text));
+    let _ = text.parse::<a2a_server::Allowance>();
+    let _ = Spent::read(text).count();
+}
+
+/// A scope in which every variable is the list of the fuzzer's lines.
+struct LinesScope(Value);
+
+impl Scope for LinesScope {
     fn variable(&self, _: Variable) -> Cow<'_, Value> {
         Cow::Borrowed(&self.0)
     }
 
     fn step(&self, _: &StepName, _: StepField) -> Cow<'_, Value> {
-        unreachable!("the laws name no step")
+        unreachable!("the properties name no step")
     }
 }
 
-fn time(text: &str) {
-    static LAWS: LazyLock<Arc<Plan>> =
-        LazyLock::new(|| source(TIME_LAWS).compile().expect("the laws are a plan").0);
-    let lines = Given(text.lines().collect());
-    for step in &LAWS.body.steps {
-        let Work::Value(law) = &step.work else {
-            unreachable!("each law is a value")
+fn fuzz_time(text: &str) {
+    static PROPERTIES: LazyLock<Arc<Plan>> = LazyLock::new(|| {
+        let compiled = plan_source(TIME_PROPERTIES).compile();
+        let (plan, _) = compiled.expect("the properties are a plan");
+        plan
+    });
+    let scope = LinesScope(text.lines().collect());
+    for step in &PROPERTIES.body.steps {
+        let Work::Value(property) = &step.work else {
+            unreachable!("each property is a value")
         };
-        assert_ne!(
-            law.holds(&lines, &Budget::default()),
-            Ok(false),
-            "{}",
-            step.name
-        );
+        let holds = property.holds(&scope, &Budget::default());
+        assert_ne!(holds, Ok(false), "{}", step.name);
     }
 }
 
-fn card(text: &str) {
-    drop((
-        agent_card::PublicKey::read_all(text),
-        agent_card::verify(text, &[]),
-    ));
-    if let Ok(reading) = agent_card::read(text) {
-        assert!(agent_card::diff(&reading, &reading).is_empty());
+fn fuzz_card(text: &str) {
+    let _ = agent_card::PublicKey::read_all(text);
+    let _ = agent_card::verify(text, &[]);
+    if let Ok(card) = agent_card::read(text) {
+        assert!(agent_card::diff(&card, &card).is_empty());
     }
 }
 
-fn wire(bytes: &[u8]) {
+fn fuzz_wire(bytes: &[u8]) {
     a2a_types::has_too_many_values(bytes);
     let value = serde_json::from_slice::<Value>(bytes).unwrap_or_default();
     for method in [
@@ -160,54 +178,44 @@ fn wire(bytes: &[u8]) {
         Method::SendStreamingMessage,
         Method::CreateTaskPushNotificationConfig,
     ] {
-        for way in [Translation::Up, Translation::Down] {
-            drop((
-                way.params(method, value.clone()),
-                way.result(method, value.clone()),
-            ));
+        for translation in [Translation::Up, Translation::Down] {
+            let _ = translation.params(method, value.clone());
+            let _ = translation.result(method, value.clone());
         }
         let (request, response) = Transcoder::of_method(method);
-        [request, response]
-            .iter()
-            .for_each(|one| drop((one.decode(bytes.to_vec().into()), one.encode(value.clone()))));
+        for transcoder in [request, response] {
+            let _ = transcoder.decode(bytes.to_vec().into());
+            let _ = transcoder.encode(value.clone());
+        }
     }
-    reads_what_it_writes::<SendMessageRequest>(bytes);
-    reads_what_it_writes::<StreamResponse>(bytes);
+    assert_round_trips::<SendMessageRequest>(bytes);
+    assert_round_trips::<StreamResponse>(bytes);
 }
 
-/// What is taken from the wire is stored, and must be read back.
-fn reads_what_it_writes<T: Serialize + DeserializeOwned>(bytes: &[u8]) {
-    if let Ok(taken) = serde_json::from_slice::<T>(bytes) {
-        let written = muster_base::to_json(&taken);
-        assert!(serde_json::from_str::<T>(&written).is_ok(), "{written}");
+/// Muster stores what it accepts from the wire, so it must be able to read that back.
+fn assert_round_trips<T: Serialize + DeserializeOwned>(bytes: &[u8]) {
+    if let Ok(accepted) = serde_json::from_slice::<T>(bytes) {
+        let stored = muster_base::to_json(&accepted);
+        assert!(serde_json::from_str::<T>(&stored).is_ok(), "{stored}");
     }
 }
 
-/// The fuzzer's seeds, and each input that has ever broken a parser.
+/// `fuzz/inputs` holds the fuzzer's seeds, and each input that has ever broken a parser.
 #[test]
 fn the_kept_inputs_break_no_parser() {
-    let inputs =
-        walkdir::WalkDir::new(concat!(env!("CARGO_MANIFEST_DIR"), "/../fuzz/inputs")).min_depth(2);
-    let each = move || {
-        let fed = inputs.into_iter().map(|file| {
-            let file = file.unwrap().into_path();
+    let feed_all = || {
+        let inputs = concat!(env!("CARGO_MANIFEST_DIR"), "/../fuzz/inputs");
+        let mut count = 0;
+        for entry in walkdir::WalkDir::new(inputs).min_depth(2) {
+            let file = entry.unwrap().into_path();
             println!("{}", file.display());
-            feed(
-                file.parent()
-                    .unwrap()
-                    .file_name()
-                    .unwrap()
-                    .to_str()
-                    .unwrap(),
-                &std::fs::read(&file).unwrap(),
-            );
-        });
-        assert!(fed.count() >= 8);
+            let folder = file.parent().unwrap();
+            let parser = folder.file_name().unwrap().to_str().unwrap();
+            feed(parser, &std::fs::read(&file).unwrap());
+            count += 1;
+        }
+        assert!(count >= 8);
     };
-    std::thread::Builder::new()
-        .stack_size(16 << 20)
-        .spawn(each)
-        .unwrap()
-        .join()
-        .unwrap();
+    let thread = std::thread::Builder::new().stack_size(crate::cli::THREAD_STACK_BYTES);
+    thread.spawn(feed_all).unwrap().join().unwrap();
 }

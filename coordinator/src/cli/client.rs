@@ -1,14 +1,23 @@
-//! Reaches the operator API: over HTTP if a server is running, and otherwise through the same routes in this process.
+//! The client of the operator API.
+//!
+//! A command passes its work to [`Coordinator::connect`], which picks the first of these:
+//!
+//! 1. The server that `--server` names.
+//! 2. A server that is running on the data directory.
+//! 3. A coordinator in this process, which is started for the command and drained after it.
+//!
+//! The third uses the same routes as a server, with no socket in between. So a command needs to
+//! know which it got only if it sets a task going: in this process, tasks pause when it exits.
 
+use super::data_dir;
 use axum::Router;
 use axum::http::header::{AUTHORIZATION, CONTENT_TYPE, HOST};
-use axum::http::{HeaderValue, Method, Request};
-use bytes::Bytes;
+use axum::http::{HeaderValue, Method, Request, StatusCode, request};
+use bytes::{Bytes, BytesMut};
 use futures::stream::{BoxStream, StreamExt, TryStreamExt};
 use muster_base::to_json;
 use muster_engine::runtime::Capacity;
-use muster_server::front;
-use muster_server::front::ErrorBody;
+use muster_server::front::{self, ErrorBody};
 use muster_server::service::{Code, DataDir, Failure, Service};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -17,266 +26,271 @@ use std::time::Duration;
 use tower::ServiceExt;
 use url::Url;
 
-/// How long a command that ran tasks itself waits, on leaving, for open sends to get their remote ids.
-const DRAIN: Duration = Duration::from_secs(1);
+/// How long a command that ran tasks itself waits, before it exits, for open sends to get their
+/// remote task ids.
+const DRAIN_TIMEOUT: Duration = Duration::from_secs(1);
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 
-pub(crate) struct Api {
-    way: Way,
+/// The coordinator that a command is meant for, as `--data`, `--database` and `--server` say.
+pub(super) struct Coordinator {
+    pub data: DataDir,
+    pub server: Option<Url>,
+}
+
+impl Coordinator {
+    /// Runs `work` with a client of this coordinator.
+    pub(super) async fn connect<T>(
+        &self,
+        work: impl AsyncFnOnce(&ApiClient) -> Result<T, Failure>,
+    ) -> Result<T, Failure> {
+        let transport = if let Some(url) = &self.server {
+            ApiTransport::http(url.clone(), reqwest::Client::builder())?
+        } else if let Some(url) = self.data.server() {
+            // That server is on this machine, so a proxy must not come between.
+            ApiTransport::http(url, reqwest::Client::builder().no_proxy())?
+        } else {
+            return ApiClient::in_process(&self.data, || self.token(), work).await;
+        };
+        let client = ApiClient::new(transport, &self.token()?)?;
+        work(&client).await
+    }
+
+    fn token(&self) -> Result<String, Failure> {
+        match std::env::var("MUSTER_TOKEN") {
+            Ok(token) if !token.is_empty() => Ok(token),
+            _ => self.data.operator_token(),
+        }
+    }
+}
+
+/// Calls the operator API. The paths that its methods take are relative to `/api/v1`.
+pub(super) struct ApiClient {
+    transport: ApiTransport,
     authorization: HeaderValue,
 }
 
-enum Way {
-    Here(Router, Arc<Service>),
-    Server(reqwest::Client, Url),
-}
-
-/// A reply's body.
-pub(crate) struct Reply {
-    chunks: BoxStream<'static, Result<Bytes, Failure>>,
-    buffer: bytes::BytesMut,
-}
-
-impl Api {
-    /// Runs `work` against the coordinator for `data`, or the one at `server`.
-    pub(crate) async fn with<T>(
-        data: &DataDir,
-        server: Option<Url>,
-        work: impl AsyncFnOnce(&Self) -> Result<T, Failure>,
-    ) -> Result<T, Failure> {
-        let token = || {
-            std::env::var("MUSTER_TOKEN")
-                .ok()
-                .filter(|token| !token.is_empty())
-                .map_or_else(|| data.operator_token(), Ok)
-        };
-        match server
-            .map(|url| (url, false))
-            .or_else(|| Some((data.server()?, true)))
-        {
-            Some((url, is_on_this_machine)) => {
-                work(&Self::new(
-                    Way::server(url, is_on_this_machine)?,
-                    &token()?,
-                )?)
-                .await
-            }
-            None => Self::here(data, token, work).await,
-        }
-    }
-
-    /// Runs `work` against a coordinator in this process.
-    pub(crate) async fn here<T>(
+impl ApiClient {
+    /// Starts a coordinator in this process, runs `work` with a client of it, and drains it.
+    ///
+    /// `token` is called once the coordinator has started, since the operator's token may not exist
+    /// before that.
+    pub(super) async fn in_process<T>(
         data: &DataDir,
         token: impl FnOnce() -> Result<String, Failure>,
         work: impl AsyncFnOnce(&Self) -> Result<T, Failure>,
     ) -> Result<T, Failure> {
-        crate::cli::data_dir::make(data)?;
+        data_dir::create_if_missing(data)?;
         let service = Service::open(data, Capacity::of_this_process()).await?;
-        let way = Way::Here(
-            front::router(Arc::clone(&service), front::Settings::default()),
-            Arc::clone(&service),
-        );
-        let outcome = async { work(&Self::new(way, &token()?)?).await }.await;
-        service.runtime.drain(Some(DRAIN)).await;
-        outcome
+        let transport = ApiTransport::InProcess {
+            router: front::router(Arc::clone(&service), front::Settings::default()),
+            service: Arc::clone(&service),
+        };
+        let result = match token().and_then(|token| Self::new(transport, &token)) {
+            Ok(client) => work(&client).await,
+            Err(failure) => Err(failure),
+        };
+        service.runtime.drain(Some(DRAIN_TIMEOUT)).await;
+        result
     }
 
-    /// The coordinator, if it is in this process.
-    pub(crate) fn service(&self) -> Option<&Service> {
-        if let Way::Here(_, service) = &self.way {
-            Some(service)
-        } else {
-            None
-        }
-    }
-
-    fn new(way: Way, token: &str) -> Result<Self, Failure> {
-        let mut authorization = HeaderValue::try_from(format!(
-            "Bearer {}",
-            token.trim().trim_start_matches("Bearer ")
-        ))
-        .map_err(|_| {
+    fn new(transport: ApiTransport, token: &str) -> Result<Self, Failure> {
+        let token = token.trim().trim_start_matches("Bearer ");
+        let mut authorization = HeaderValue::try_from(format!("Bearer {token}")).map_err(|_| {
             Code::Invalid
                 .because("the token holds characters that no token has; check MUSTER_TOKEN")
         })?;
         authorization.set_sensitive(true);
-        Ok(Self { way, authorization })
+        Ok(Self {
+            transport,
+            authorization,
+        })
     }
 
-    /// Whether tasks run in this process, and so pause when it ends.
-    pub(crate) fn is_here(&self) -> bool {
-        matches!(self.way, Way::Here(..))
-    }
-
-    /// Runs a task in this process until it has settled, or only a person can move it on. Nothing of it is shown.
-    pub(crate) async fn carry_on(&self, id: muster_base::TaskId) {
-        if let (Way::Here(_, service), Ok(mut interrupt)) =
-            (&self.way, crate::cli::input::signals::Interrupt::catch())
-        {
-            tokio::select! {
-                _ = service.runtime.look(id, muster_engine::runtime::Until::AtRest, |_| ()) => {}
-                _ = interrupt.next() => {}
-            }
+    /// The coordinator's service, unless it is in another process.
+    pub(super) fn in_process_service(&self) -> Option<&Service> {
+        match &self.transport {
+            ApiTransport::InProcess { service, .. } => Some(service),
+            ApiTransport::Http { .. } => None,
         }
     }
 
-    pub(crate) async fn get<T: DeserializeOwned>(&self, path: &str) -> Result<T, Failure> {
-        self.open(path).await?.whole().await
+    /// Whether tasks run in this process, and so pause when it exits.
+    pub(super) fn is_in_process(&self) -> bool {
+        self.in_process_service().is_some()
     }
 
-    pub(crate) async fn post<T: DeserializeOwned>(
+    pub(super) async fn get<T: DeserializeOwned>(&self, path: &str) -> Result<T, Failure> {
+        self.get_stream(path).await?.json().await
+    }
+
+    /// A GET whose body the caller reads as it arrives, with [`ResponseBody::next_line`].
+    pub(super) async fn get_stream(&self, path: &str) -> Result<ResponseBody, Failure> {
+        self.send(Method::GET, path, String::new()).await
+    }
+
+    pub(super) async fn post<T: DeserializeOwned>(
         &self,
         path: &str,
         body: &impl Serialize,
     ) -> Result<T, Failure> {
-        self.send(Method::POST, path, to_json(body))
-            .await?
-            .whole()
-            .await
+        let response = self.send(Method::POST, path, to_json(body)).await?;
+        response.json().await
     }
 
-    pub(crate) async fn delete<T: DeserializeOwned>(&self, path: &str) -> Result<T, Failure> {
-        self.send(Method::DELETE, path, String::new())
-            .await?
-            .whole()
-            .await
+    pub(super) async fn delete<T: DeserializeOwned>(&self, path: &str) -> Result<T, Failure> {
+        let response = self.send(Method::DELETE, path, String::new()).await?;
+        response.json().await
     }
 
-    pub(crate) async fn open(&self, path: &str) -> Result<Reply, Failure> {
-        self.send(Method::GET, path, String::new()).await
-    }
-
-    async fn send(&self, method: Method, path: &str, body: String) -> Result<Reply, Failure> {
+    /// Returns the body of a successful response, or the failure that any other describes.
+    async fn send(
+        &self,
+        method: Method,
+        path: &str,
+        body: String,
+    ) -> Result<ResponseBody, Failure> {
         let request = Request::builder()
             .method(method)
             .header(AUTHORIZATION, &self.authorization)
             .header(CONTENT_TYPE, "application/json");
+        let (status, response) = self.transport.send(request, path, body).await?;
+        if status.is_success() {
+            return Ok(response);
+        }
+        let body = response.bytes().await?;
+        match serde_json::from_slice(&body) {
+            Ok(ErrorBody { error }) => Err(error),
+            Err(_) => Err(Code::Unavailable.because(format!(
+                "the server answered HTTP {status}, and not as Muster does; check `--server`. \
+                 {:.300}",
+                String::from_utf8_lossy(&body).trim()
+            ))),
+        }
+    }
+}
+
+enum ApiTransport {
+    InProcess {
+        router: Router,
+        service: Arc<Service>,
+    },
+    Http {
+        client: reqwest::Client,
+        base_url: Url,
+    },
+}
+
+impl ApiTransport {
+    fn http(base_url: Url, mut builder: reqwest::ClientBuilder) -> Result<Self, Failure> {
+        if base_url.scheme() == "http" {
+            // Plain HTTP needs none of the system's certificates, so do not load them.
+            builder = builder.tls_certs_only([]);
+        }
+        let client = builder
+            .redirect(reqwest::redirect::Policy::none())
+            .connect_timeout(CONNECT_TIMEOUT)
+            .pool_max_idle_per_host(0)
+            .build()
+            .map_err(|error| Code::Unavailable.because(format!("cannot set up HTTP: {error}")))?;
+        Ok(Self::Http { client, base_url })
+    }
+
+    async fn send(
+        &self,
+        request: request::Builder,
+        path: &str,
+        body: String,
+    ) -> Result<(StatusCode, ResponseBody), Failure> {
         let invalid = |error| Code::Invalid.because(error);
-        let (status, chunks) = match &self.way {
-            Way::Here(router, _) => {
+        match self {
+            Self::InProcess { router, .. } => {
                 let request = request
                     .uri(format!("/api/v1{path}"))
                     .header(HOST, "localhost")
                     .body(body)
                     .map_err(invalid)?;
                 let Ok(response) = router.clone().oneshot(request).await;
-                (
-                    response.status(),
-                    response
-                        .into_body()
-                        .into_data_stream()
-                        .map_err(|error| Code::Unavailable.because(error))
-                        .boxed(),
-                )
+                let status = response.status();
+                let chunks = response.into_body().into_data_stream();
+                let chunks = chunks.map_err(|error| Code::Unavailable.because(error));
+                Ok((status, ResponseBody::new(chunks.boxed())))
             }
-            Way::Server(client, base) => {
-                let base = base.as_str().trim_end_matches('/').to_owned();
+            Self::Http { client, base_url } => {
+                let base = base_url.as_str().trim_end_matches('/').to_owned();
                 let request = request
                     .uri(format!("{base}/api/v1{path}"))
                     .body(body)
                     .map_err(invalid)?;
-                let lost = move |error: reqwest::Error| {
+                let no_answer = move |error: reqwest::Error| {
                     let cause = a2a_client::CallError::from(error);
                     Code::Unavailable
                         .because(format!("no answer from the coordinator at {base}: {cause}"))
                 };
-                let response = client
-                    .execute(request.try_into().map_err(&lost)?)
-                    .await
-                    .map_err(&lost)?;
-                (
-                    response.status(),
-                    response.bytes_stream().map_err(lost).boxed(),
-                )
+                let request = request.try_into().map_err(&no_answer)?;
+                let response = client.execute(request).await.map_err(&no_answer)?;
+                let status = response.status();
+                let chunks = response.bytes_stream().map_err(no_answer);
+                Ok((status, ResponseBody::new(chunks.boxed())))
             }
-        };
-        let reply = Reply {
-            chunks,
-            buffer: bytes::BytesMut::new(),
-        };
-        if status.is_success() {
-            return Ok(reply);
         }
-        let body = reply.bytes().await?;
-        Err(serde_json::from_slice(&body).map(|ErrorBody { error }| error).unwrap_or_else(|_| {
-            Code::Unavailable.because(format!(
-                "the server answered HTTP {status}, and not as Muster does; check `--server`. {:.300}",
-                String::from_utf8_lossy(&body).trim()
-            ))
-        }))
     }
 }
 
-impl Way {
-    fn server(url: Url, is_on_this_machine: bool) -> Result<Self, Failure> {
-        let builder = reqwest::Client::builder()
-            .redirect(reqwest::redirect::Policy::none())
-            .connect_timeout(Duration::from_secs(10));
-        let builder = if is_on_this_machine {
-            builder.no_proxy()
-        } else {
-            builder
-        };
-        let builder = if url.scheme() == "http" {
-            builder.tls_certs_only([])
-        } else {
-            builder
-        };
-        let client = builder.pool_max_idle_per_host(0).build();
-        Ok(Self::Server(
-            client.map_err(|error| {
-                Code::Unavailable.because(format!("cannot set up HTTP: {error}"))
-            })?,
-            url,
-        ))
-    }
+pub(super) struct ResponseBody {
+    chunks: BoxStream<'static, Result<Bytes, Failure>>,
+    /// What has arrived, and has not been returned as a line yet.
+    buffer: BytesMut,
 }
 
-impl Reply {
+impl ResponseBody {
+    fn new(chunks: BoxStream<'static, Result<Bytes, Failure>>) -> Self {
+        Self {
+            chunks,
+            buffer: BytesMut::new(),
+        }
+    }
+
     async fn bytes(self) -> Result<Vec<u8>, Failure> {
         self.chunks.map_ok(Vec::from).try_concat().await
     }
 
-    async fn whole<T: DeserializeOwned>(self) -> Result<T, Failure> {
-        parse(&self.bytes().await?)
+    async fn json<T: DeserializeOwned>(self) -> Result<T, Failure> {
+        parse_json(&self.bytes().await?)
     }
 
-    /// The next line of JSON Lines. It is safe to drop this future and call again.
-    pub(crate) async fn line<T: DeserializeOwned>(&mut self) -> Result<Option<T>, Failure> {
+    /// The next line of a body in JSON Lines, or `None` at its end. This is cancel safe.
+    pub(super) async fn next_line<T: DeserializeOwned>(&mut self) -> Result<Option<T>, Failure> {
         let mut searched = 0;
         loop {
-            if let Some(end) = self.buffer[searched..]
-                .iter()
-                .position(|byte| *byte == b'\n')
-            {
-                let line = self.buffer.split_to(searched + end + 1);
-                return if line.starts_with(b"{\"error\":") {
-                    Err(parse::<ErrorBody>(&line)?.error)
-                } else {
-                    parse(&line).map(Some)
-                };
+            let unsearched = &self.buffer[searched..];
+            if let Some(newline) = unsearched.iter().position(|byte| *byte == b'\n') {
+                let line = self.buffer.split_to(searched + newline + 1);
+                // A server that fails after it has sent its status says so in a line of the body.
+                if line.starts_with(b"{\"error\":") {
+                    return Err(parse_json::<ErrorBody>(&line)?.error);
+                }
+                return parse_json(&line).map(Some);
             }
             searched = self.buffer.len();
-            let Some(chunk) = self.chunks.try_next().await? else {
-                let cut = || {
-                    Code::Unavailable.because("the reply ended in the middle of a line; try again")
-                };
-                return self.buffer.is_empty().then_some(None).ok_or_else(cut);
-            };
-            self.buffer.extend_from_slice(&chunk);
+            match self.chunks.try_next().await? {
+                Some(chunk) => self.buffer.extend_from_slice(&chunk),
+                None if self.buffer.is_empty() => return Ok(None),
+                None => {
+                    return Err(Code::Unavailable
+                        .because("the reply ended in the middle of a line; try again"));
+                }
+            }
         }
     }
 }
 
-/// A route with the fields of `query` that are set.
-pub(crate) fn with_query(path: &str, query: &impl Serialize) -> String {
-    format!(
-        "{path}?{}",
-        serde_urlencoded::to_string(query).unwrap_or_default()
-    )
+/// Appends the fields of `query` that are set to `path`, as a query string.
+pub(super) fn with_query(path: &str, query: &impl Serialize) -> String {
+    let query = serde_urlencoded::to_string(query).unwrap_or_default();
+    format!("{path}?{query}")
 }
 
-fn parse<T: DeserializeOwned>(body: &[u8]) -> Result<T, Failure> {
+fn parse_json<T: DeserializeOwned>(body: &[u8]) -> Result<T, Failure> {
     serde_json::from_slice(body).map_err(|error| {
         Code::Unavailable.because(format!(
             "the reply cannot be read ({error}); is that a Muster server of this version?"

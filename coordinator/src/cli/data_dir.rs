@@ -1,106 +1,137 @@
-//! What a command does about a data directory that is not there.
+//! Decides what a command does when its data directory does not exist.
+//!
+//! Starting a coordinator makes the directory. That is right for `agents add`, but after a typo in
+//! `--data` it would leave an empty directory behind and hide the mistake. So before a command
+//! runs, [`check_for`] refuses it, gives it a temporary directory, or lets it go on.
 
-use crate::cli::commands::agents::AgentsCommand;
-use crate::cli::commands::keys::KeysCommand;
-use crate::cli::commands::ledger::LedgerCommand;
-use crate::cli::commands::ledger::verify::VerifyArgs;
-use crate::cli::commands::plans::PlansCommand;
-use crate::cli::commands::providers::{ModelsCommand, ToolsCommand};
-use crate::cli::commands::{Command, run};
-use crate::cli::input::files;
-use crate::cli::output::terminal::Out;
+use super::commands::{
+    AgentsCommand, ApprovalsCommand, CliCommand, KeysCommand, LedgerCommand, ModelsCommand,
+    PlansCommand, TasksCommand, ToolsCommand,
+};
+use super::input::{files, plan};
+use super::output::Printer;
 use muster_server::service::{Code, DataDir, Failure};
 use tempfile::TempDir;
 
+/// Where the data directory's path came from.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub(super) enum DataDirOrigin {
+    #[default]
+    Default,
+    /// From `--data` or `MUSTER_DATA`.
+    User,
+}
+
 #[derive(Clone, Copy, PartialEq)]
-enum Use {
-    /// It reads or changes what is stored, so a directory that is not there was most likely mistyped.
-    Reads,
-    /// It works on files, and only compares them with what is stored.
-    Compares,
-    /// It makes the directory, or has no use for one.
-    Other,
+enum DataDirUse {
+    /// The command reads or changes what is stored, so a missing directory was most likely
+    /// mistyped.
+    NeedsContent,
+    /// The command works on files, and only compares them with what is stored.
+    ComparesFiles,
+    /// The command makes the directory, or has no use for one.
+    CreatesOrIgnores,
 }
 
-fn use_of(command: &Command) -> Use {
-    match command {
-        Command::Agents(AgentsCommand::Add(_))
-        | Command::Models(ModelsCommand::Add(_))
-        | Command::Tools(ToolsCommand::Add(_))
-        | Command::Keys(KeysCommand::Create { .. })
-        | Command::Plans(
-            PlansCommand::Add { .. } | PlansCommand::Test { .. } | PlansCommand::Schema,
-        )
-        | Command::Ledger(
-            LedgerCommand::Restore { .. } | LedgerCommand::Verify(VerifyArgs { file: Some(_), .. }),
-        ) => Use::Other,
-        Command::Plans(PlansCommand::Check { .. }) => Use::Compares,
-        Command::Apply(args) if args.dry_run => Use::Compares,
-        Command::Plans(PlansCommand::Graph { plan }) if run::stored_name(plan).is_none() => {
-            Use::Other
-        }
-        Command::Run(args)
-            if args
-                .plan
-                .as_deref()
-                .is_some_and(|plan| run::stored_name(plan).is_none()) =>
-        {
-            Use::Other
-        }
-        Command::Run(_)
-        | Command::Agents(_)
-        | Command::Models(_)
-        | Command::Tools(_)
-        | Command::Plans(_)
-        | Command::Keys(_)
-        | Command::Tasks(_)
-        | Command::Contexts(_)
-        | Command::Usage(_)
-        | Command::Approvals(_)
-        | Command::Ledger(_) => Use::Reads,
-        Command::Demo { .. }
-        | Command::Init { .. }
-        | Command::Samples { .. }
-        | Command::Serve(_)
-        | Command::Card(_)
-        | Command::Apply(_)
-        | Command::Conformance(_)
-        | Command::Completions { .. } => Use::Other,
-    }
-}
-
-/// An empty directory for a command that stores nothing, to use in place of one that is not there.
+/// Refuses a command that needs a ledger or a directory which is not there.
 ///
-/// `is_named` says that the user has named the directory, and has not left it to the default.
-pub(crate) fn stand_in(
-    command: &Command,
+/// If the directory is missing and the command stores nothing, this returns an empty temporary
+/// directory to use instead.
+pub(super) async fn check_for(
+    command: &CliCommand,
     data: &DataDir,
-    is_named: bool,
+    origin: DataDirOrigin,
 ) -> Result<Option<TempDir>, Failure> {
+    if needs_existing_ledger(command) {
+        data.check_ledger().await?;
+    }
     if data.database().is_some() || data.path().exists() {
         return Ok(None);
     }
-    match use_of(command) {
-        Use::Other => Ok(None),
-        Use::Reads if is_named => Err(Code::Invalid.because(format!(
-            "there is no data directory {}; check `--data` and MUSTER_DATA",
-            data.path().display()
-        ))),
-        // A signing key that was made there would be lost.
-        Use::Reads if matches!(command, Command::Keys(KeysCommand::Public)) => Ok(None),
-        Use::Reads | Use::Compares => tempfile::tempdir()
+    let prints_public_keys = matches!(command, CliCommand::Keys(KeysCommand::Public));
+    match data_dir_use(command) {
+        DataDirUse::CreatesOrIgnores => Ok(None),
+        DataDirUse::NeedsContent if origin == DataDirOrigin::User => {
+            Err(Code::Invalid.because(format!(
+                "there is no data directory {}; check `--data` and MUSTER_DATA",
+                data.path().display()
+            )))
+        }
+        // This makes a signing key, which would be lost with a temporary directory.
+        DataDirUse::NeedsContent if prints_public_keys => Ok(None),
+        DataDirUse::NeedsContent | DataDirUse::ComparesFiles => tempfile::tempdir()
             .map(Some)
             .map_err(|error| files::unusable(&std::env::temp_dir(), error)),
     }
 }
 
-/// Makes the directory if it is not there, and says so.
-pub(crate) fn make(data: &DataDir) -> Result<(), Failure> {
-    if data.make()? {
-        Out { json: false }.note(format_args!(
-            "Made the data directory {}.",
-            data.path().display()
-        ));
+/// Makes the directory if it is not there, and then says so on stderr.
+pub(super) fn create_if_missing(data: &DataDir) -> Result<(), Failure> {
+    let was_created = data.make()?;
+    if was_created {
+        let path = data.path().display();
+        Printer { json: false }.note(format_args!("Made the data directory {path}."));
     }
     Ok(())
+}
+
+/// Whether the command is about what a ledger holds already, so that an empty ledger would only
+/// hide a mistake.
+fn needs_existing_ledger(command: &CliCommand) -> bool {
+    match command {
+        CliCommand::Tasks(TasksCommand::List(_))
+        | CliCommand::Approvals(ApprovalsCommand::List)
+        | CliCommand::Ledger(LedgerCommand::Move) => false,
+        CliCommand::Ledger(LedgerCommand::Restore(args)) => args.in_place,
+        CliCommand::Ledger(LedgerCommand::Verify(args)) => args.file.is_none(),
+        CliCommand::Ledger(_)
+        | CliCommand::Tasks(_)
+        | CliCommand::Approvals(_)
+        | CliCommand::Contexts(_)
+        | CliCommand::Usage(_) => true,
+        _ => false,
+    }
+}
+
+fn data_dir_use(command: &CliCommand) -> DataDirUse {
+    use DataDirUse::{ComparesFiles, CreatesOrIgnores, NeedsContent};
+    match command {
+        CliCommand::Agents(AgentsCommand::Add(_))
+        | CliCommand::Models(ModelsCommand::Add(_))
+        | CliCommand::Tools(ToolsCommand::Add(_))
+        | CliCommand::Keys(KeysCommand::Create(_))
+        | CliCommand::Plans(
+            PlansCommand::Add { .. } | PlansCommand::Test { .. } | PlansCommand::Schema,
+        )
+        | CliCommand::Ledger(LedgerCommand::Restore(_)) => CreatesOrIgnores,
+        CliCommand::Ledger(LedgerCommand::Verify(args)) if args.file.is_some() => CreatesOrIgnores,
+        CliCommand::Plans(PlansCommand::Graph { plan }) if plan::is_file(plan) => CreatesOrIgnores,
+        CliCommand::Run(args) if args.plan.as_deref().is_some_and(plan::is_file) => {
+            CreatesOrIgnores
+        }
+
+        CliCommand::Plans(PlansCommand::Check { .. }) => ComparesFiles,
+        CliCommand::Apply(args) if args.dry_run => ComparesFiles,
+
+        CliCommand::Run(_)
+        | CliCommand::Agents(_)
+        | CliCommand::Models(_)
+        | CliCommand::Tools(_)
+        | CliCommand::Plans(_)
+        | CliCommand::Keys(_)
+        | CliCommand::Tasks(_)
+        | CliCommand::Contexts(_)
+        | CliCommand::Usage(_)
+        | CliCommand::Approvals(_)
+        | CliCommand::Ledger(_) => NeedsContent,
+
+        CliCommand::Demo(_)
+        | CliCommand::Init(_)
+        | CliCommand::Samples(_)
+        | CliCommand::Serve(_)
+        | CliCommand::Card(_)
+        | CliCommand::Apply(_)
+        | CliCommand::Conformance(_)
+        | CliCommand::Completions { .. } => CreatesOrIgnores,
+    }
 }

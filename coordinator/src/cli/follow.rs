@@ -1,124 +1,252 @@
-//! Stays with a task for as long as the command has something to wait for.
+//! Waits for a task, on behalf of the commands that start or change one.
+//!
+//! A command first catches signals, then makes its change, and then calls [`follow`]. In that
+//! order, a Ctrl-C that arrives during the change is not lost. `follow` reads the task's events
+//! until one of these happens:
+//!
+//! - The task has settled, or it has ended and the time allowed for its clean-up is over.
+//! - The task is parked, and nobody at the terminal is being asked a question.
+//! - A signal arrives after the task has ended.
+//!
+//! Before the task has ended, the first Ctrl-C cancels it, and the second stops the waiting.
+//! SIGTERM stops the waiting, and never cancels.
 
-use crate::cli::client::Api;
-use crate::cli::input::prompt::Prompt;
-use crate::cli::input::signals::{Interrupt, Stop};
-use crate::cli::output::progress::Live;
-use crate::cli::output::terminal::Out;
+use super::client::ApiClient;
+use super::input::prompt::QuestionPrompt;
+use super::input::signals::{Signals, StopSignal};
+use super::output::Printer;
+use super::output::progress::ProgressDisplay;
 use clap::Args;
 use muster_base::{TaskId, parse_duration};
 use muster_core::machine::Fact;
-use muster_server::service::{Code, Failure, Progress, TaskView};
+use muster_server::service::{Answering, Code, Failure, Progress, TaskView};
 use std::time::Duration;
 use tokio::time::{Instant, sleep_until};
 
+const DEFAULT_SETTLE_TIMEOUT: Duration = Duration::from_secs(5);
+const DEFAULT_SETTLE_TIMEOUT_WITH_UNDO: Duration = Duration::from_secs(60);
+
 #[derive(Args, Clone, Copy, Default)]
-pub(crate) struct Settle {
-    /// How long to wait, once the task has ended, for its clean-up [default: 5s, or 1m once an undo has begun]
+pub(super) struct SettleArgs {
+    /// How long to wait, once the task has ended, for its clean-up [default: 5s, or 1m once an undo
+    /// has begun]
     #[arg(long = "settle", value_name = "TIME", value_parser = parse_duration)]
-    pub patience: Option<Duration>,
+    pub settle_timeout: Option<Duration>,
 }
 
-const PATIENCE: Duration = Duration::from_secs(5);
-const PATIENCE_WITH_AN_UNDO: Duration = Duration::from_secs(60);
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum FollowMode {
+    /// Show progress, and put children's questions to the person at the terminal, if there is one.
+    Interactive,
+    Quiet,
+}
 
-/// Waits for the task to end, and then a while for it to settle; or until only a person can move it on.
-/// With `live`, questions are put to whoever is at the terminal.
-pub(crate) async fn follow(
-    api: &Api,
+/// Waits for the task as the module describes, and returns it as it is then.
+pub(super) async fn follow(
+    api: &ApiClient,
     id: TaskId,
-    Settle { patience }: Settle,
-    interrupt: &mut Interrupt,
-    mut live: Option<Live>,
-    out: Out,
+    settle: SettleArgs,
+    signals: &mut Signals,
+    mode: FollowMode,
+    out: Printer,
 ) -> Result<TaskView, Failure> {
-    let show = format!("/tasks/{id}");
-    let mut reply = api.open(&format!("{show}/watch")).await?;
-    let mut prompt = Prompt::new(live.is_some(), out);
-    let (mut leave_at, mut is_canceling, mut is_settled) = (None, false, false);
-    loop {
-        let needs_a_look = tokio::select! {
-            biased;
-            stop = interrupt.next() => match stop {
-                _ if leave_at.is_some() => break,
-                Stop::CtrlC if !std::mem::replace(&mut is_canceling, true) => {
-                    prompt.close();
-                    live.iter().for_each(|live| live.say("Canceling. Press Ctrl-C again to leave without waiting."));
-                    // A task that has just ended cannot be canceled, and the watch is about to say how it ended.
-                    let canceled = api.post::<TaskView>(&format!("{show}/cancel"), &()).await;
-                    canceled.map(drop).or_else(|failure| if failure.code == Code::Conflict { Ok(()) } else { Err(failure) })?;
-                    false
-                }
-                Stop::CtrlC => return Err(left_running(id)),
-                Stop::Terminate => {
-                    if let Some(service) = api.service() {
-                        interrupt.drain(service, None).await;
-                    }
-                    return Err(left_running(id));
-                }
-            },
-            line = reply.line::<Progress>() => {
-                let progress = match line {
-                    Ok(Some(progress)) => progress,
-                    // An operator's word reopens a settled task, so only the stream's end shows which event is last.
-                    Ok(None) if is_settled => break,
-                    Err(failure) if failure.code == Code::Damaged => return Err(failure),
-                    Err(failure) => return Err(Code::Unavailable.because(format!("{failure}; {}", left_running(id)))),
-                    Ok(None) => return Err(left_running(id)),
-                };
-                live.iter_mut().for_each(|live| live.show(&progress));
-                is_settled = progress.event == Fact::TaskSettled;
-                match progress.event {
-                    Fact::TaskEnded { .. } => leave_at = Some(Instant::now() + patience.unwrap_or(PATIENCE)),
-                    Fact::UndoStarted { .. } if patience.is_none() => leave_at = Some(Instant::now() + PATIENCE_WITH_AN_UNDO),
-                    _ => {}
-                }
-                progress.parked || prompt.cares_about(&progress)
-            }
-            answering = prompt.typed() => {
-                if let Some(answering) = answering {
-                    out.warn(api.post::<TaskView>(&format!("{show}/reply"), &answering).await.err());
-                }
-                true
-            }
-            () = sleep_until(leave_at.unwrap_or_else(Instant::now)), if leave_at.is_some() => break,
-        };
-        // The watch begins at the first event, so a wait that it tells of may be long over.
-        if needs_a_look && !is_canceling {
-            let task: TaskView = api.get(&show).await?;
-            let is_asking = prompt.put(&task.report.questions, |is_asking| {
-                live.iter().for_each(|live| live.hush(is_asking))
-            });
-            if task.parked && !is_asking {
-                break;
-            }
-        }
-    }
-    drop(live);
-    let task: TaskView = api.get(&show).await?;
+    let is_interactive = mode == FollowMode::Interactive;
+    let waiter = TaskWaiter {
+        api,
+        id,
+        settle_timeout: settle.settle_timeout,
+        out,
+        display: is_interactive.then(|| ProgressDisplay::new(out)),
+        prompt: if is_interactive {
+            QuestionPrompt::new(out)
+        } else {
+            QuestionPrompt::disabled(out)
+        },
+        settle_deadline: None,
+        is_canceling: false,
+        is_settled: false,
+    };
+    waiter.wait(signals).await?;
+
+    let task: TaskView = api.get(&format!("/tasks/{id}")).await?;
     if task.ended_at.is_some() && !task.report.settled {
-        let who = if api.is_here() {
-            format!("`muster tasks watch {id}` or `muster serve`")
-        } else {
-            "the server".into()
-        };
-        let is_undoing = task
-            .report
-            .compensations
-            .iter()
-            .any(|undo| undo.outcome.is_none());
-        let what = if is_undoing {
-            "some work has not been undone yet"
-        } else {
-            "some children have not been seen to stop"
-        };
-        out.warn([format!("{what}; {who} goes on with that")]);
+        warn_of_unfinished_cleanup(api, &task, out);
     }
     Ok(task)
 }
 
-pub(crate) fn left_running(id: TaskId) -> Failure {
+/// The failure of a command that stops waiting while its task goes on.
+pub(super) fn stopped_following(id: TaskId) -> Failure {
     Code::Unavailable.because(format!(
-        "stopped following task {id} before it settled; it is kept, and `muster tasks watch {id}` goes on"
+        "stopped following task {id} before it settled; it is kept, and `muster tasks watch {id}` \
+         goes on"
     ))
+}
+
+struct TaskWaiter<'a> {
+    api: &'a ApiClient,
+    id: TaskId,
+    /// The value of `--settle`, if it was given.
+    settle_timeout: Option<Duration>,
+    out: Printer,
+    /// `None` in [`FollowMode::Quiet`].
+    display: Option<ProgressDisplay>,
+    prompt: QuestionPrompt,
+    /// When to stop waiting for the clean-up. It is set when the task ends or an undo starts.
+    settle_deadline: Option<Instant>,
+    is_canceling: bool,
+    /// Whether the latest event said that the task has settled.
+    is_settled: bool,
+}
+
+/// What the loop in [`TaskWaiter::wait`] does next.
+enum NextAction {
+    KeepWaiting,
+    /// Fetch the task, because it may be parked or have another question now.
+    RefreshTask,
+    Finish,
+}
+
+impl TaskWaiter<'_> {
+    /// Consumes the waiter, which takes the progress bars off the screen.
+    async fn wait(mut self, signals: &mut Signals) -> Result<(), Failure> {
+        let path = format!("/tasks/{}/watch", self.id);
+        let mut events = self.api.get_stream(&path).await?;
+        loop {
+            let deadline = self.settle_deadline;
+            let timer = sleep_until(deadline.unwrap_or_else(Instant::now));
+            let mut next = tokio::select! {
+                biased;
+                signal = signals.next() => self.on_signal(signal, signals).await?,
+                line = events.next_line() => self.on_watch_line(line)?,
+                reply = self.prompt.next_reply() => self.on_reply(reply).await,
+                () = timer, if deadline.is_some() => NextAction::Finish,
+            };
+            if matches!(next, NextAction::RefreshTask) && !self.is_canceling {
+                next = self.refresh_task().await?;
+            }
+            if matches!(next, NextAction::Finish) {
+                return Ok(());
+            }
+        }
+    }
+
+    async fn on_signal(
+        &mut self,
+        signal: StopSignal,
+        signals: &mut Signals,
+    ) -> Result<NextAction, Failure> {
+        if self.settle_deadline.is_some() {
+            return Ok(NextAction::Finish);
+        }
+        match signal {
+            StopSignal::CtrlC if self.is_canceling => Err(stopped_following(self.id)),
+            StopSignal::CtrlC => {
+                self.cancel_task().await?;
+                Ok(NextAction::KeepWaiting)
+            }
+            StopSignal::Terminate => {
+                if let Some(service) = self.api.in_process_service() {
+                    signals.drain_until_next(service, None).await;
+                }
+                Err(stopped_following(self.id))
+            }
+        }
+    }
+
+    async fn cancel_task(&mut self) -> Result<(), Failure> {
+        self.is_canceling = true;
+        self.prompt.close();
+        if let Some(display) = &self.display {
+            display.print_line("Canceling. Press Ctrl-C again to leave without waiting.");
+        }
+        let path = format!("/tasks/{}/cancel", self.id);
+        match self.api.post::<TaskView>(&path, &()).await {
+            Ok(_) => Ok(()),
+            // The task has just ended, and the next events will say how.
+            Err(failure) if failure.code == Code::Conflict => Ok(()),
+            Err(failure) => Err(failure),
+        }
+    }
+
+    fn on_watch_line(
+        &mut self,
+        line: Result<Option<Progress>, Failure>,
+    ) -> Result<NextAction, Failure> {
+        match line {
+            Ok(Some(progress)) => Ok(self.on_event(&progress)),
+            // An operator's resolution reopens a settled task, so only the end of the stream shows
+            // that an event was the last.
+            Ok(None) if self.is_settled => Ok(NextAction::Finish),
+            Ok(None) => Err(stopped_following(self.id)),
+            Err(failure) if failure.code == Code::Damaged => Err(failure),
+            Err(failure) => {
+                let stopped = stopped_following(self.id);
+                Err(Code::Unavailable.because(format!("{failure}; {stopped}")))
+            }
+        }
+    }
+
+    fn on_event(&mut self, progress: &Progress) -> NextAction {
+        if let Some(display) = &mut self.display {
+            display.update(progress);
+        }
+        self.is_settled = progress.event == Fact::TaskSettled;
+        let default_timeout = match progress.event {
+            Fact::TaskEnded { .. } => Some(DEFAULT_SETTLE_TIMEOUT),
+            Fact::UndoStarted { .. } if self.settle_timeout.is_none() => {
+                Some(DEFAULT_SETTLE_TIMEOUT_WITH_UNDO)
+            }
+            _ => None,
+        };
+        if let Some(default) = default_timeout {
+            self.settle_deadline = Some(Instant::now() + self.settle_timeout.unwrap_or(default));
+        }
+        if progress.parked || self.prompt.is_affected_by(progress) {
+            NextAction::RefreshTask
+        } else {
+            NextAction::KeepWaiting
+        }
+    }
+
+    async fn on_reply(&self, reply: Option<Answering>) -> NextAction {
+        if let Some(reply) = reply {
+            let path = format!("/tasks/{}/reply", self.id);
+            if let Err(failure) = self.api.post::<TaskView>(&path, &reply).await {
+                self.out.warn(failure);
+            }
+        }
+        NextAction::RefreshTask
+    }
+
+    /// Shows the task's current question, if it has one. The events alone cannot tell: the stream
+    /// replays them from the first, so a wait that one reports may be long over.
+    async fn refresh_task(&mut self) -> Result<NextAction, Failure> {
+        let task: TaskView = self.api.get(&format!("/tasks/{}", self.id)).await?;
+        let question = self.prompt.first_answerable(&task.report.questions);
+        if let Some(display) = &self.display {
+            display.set_hidden(question.is_some());
+        }
+        self.prompt.set_question(question);
+        if task.parked && question.is_none() {
+            Ok(NextAction::Finish)
+        } else {
+            Ok(NextAction::KeepWaiting)
+        }
+    }
+}
+
+fn warn_of_unfinished_cleanup(api: &ApiClient, task: &TaskView, out: Printer) {
+    let undos = &task.report.compensations;
+    let unfinished = if undos.iter().any(|undo| undo.outcome.is_none()) {
+        "some work has not been undone yet"
+    } else {
+        "some children have not been seen to stop"
+    };
+    let finisher = if api.is_in_process() {
+        format!("`muster tasks watch {}` or `muster serve`", task.id)
+    } else {
+        "the server".into()
+    };
+    out.warn(format_args!("{unfinished}; {finisher} goes on with that"));
 }

@@ -1,12 +1,19 @@
 //! `muster approvals`.
 
-use crate::cli::client::Api;
-use crate::cli::output::terminal::{Out, columns, one_line, row};
-use crate::cli::{Exit, Outcome};
+use crate::cli::client::ApiClient;
+use crate::cli::input::signals::Signals;
+use crate::cli::output::Printer;
+use crate::cli::output::table::{PropertyTable, row};
+use crate::cli::{CommandResult, Exit};
 use clap::{Args, Subcommand};
+use muster_base::TaskId;
 use muster_core::machine::{ApprovalId, Standing};
-use muster_server::service::{ApprovalView, Decide, Decision};
+use muster_engine::runtime::Until;
+use muster_server::service::{ApprovalView, Decide, Decision, Service};
 use serde::Serialize;
+
+/// How much of a plan's digest is shown: `sha256:` and 12 digits.
+const SHORT_DIGEST_CHARS: usize = 19;
 
 #[derive(Subcommand)]
 pub(crate) enum ApprovalsCommand {
@@ -26,185 +33,183 @@ pub(crate) enum ApprovalsCommand {
 #[derive(Args)]
 pub(crate) struct DecideArgs {
     /// The approval's id
-    pub id: ApprovalId,
+    id: ApprovalId,
     /// Why, for the record
     #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
-    pub reason: Option<String>,
+    reason: Option<String>,
     /// Decide only if the approval has this digest, or one that starts with these 12 digits or more
     #[arg(long)]
-    pub digest: Option<String>,
+    digest: Option<String>,
 }
 
-pub(crate) async fn run(api: &Api, command: ApprovalsCommand, out: Out) -> Outcome {
+pub(super) async fn run(api: &ApiClient, command: ApprovalsCommand, out: Printer) -> CommandResult {
     match command {
-        ApprovalsCommand::List => {
-            let (mut reply, mut all) = (api.open("/approvals").await?, Vec::<ApprovalView>::new());
-            while let Some(one) = reply.line().await? {
-                all.push(one);
-            }
-            let heading = ["ID", "ROLE", "PLAN", "STEP", "AGENT", "CALLER", "EXPIRES"];
-            out.list(&all, &heading, "Nothing waits for you.", |one| {
-                row([
-                    &one.id,
-                    &one.role,
-                    &one.plan.name,
-                    &one.place,
-                    &one.agent,
-                    &one.caller,
-                    &format!("{:.0}", one.expires_at),
-                ])
-            });
-        }
-        ApprovalsCommand::Show { id } => {
-            out.either(&api.get(&format!("/approvals/{id}")).await?, describe)
-        }
-        ApprovalsCommand::Approve(args) => decide(api, "approve", args, out).await?,
-        ApprovalsCommand::Deny(args) => decide(api, "deny", args, out).await?,
+        ApprovalsCommand::List => list(api, out).await,
+        ApprovalsCommand::Show { id } => show(api, id, out).await,
+        ApprovalsCommand::Approve(args) => decide(api, args, "approve", "approved", out).await,
+        ApprovalsCommand::Deny(args) => decide(api, args, "deny", "denied", out).await,
     }
-    Ok(Exit::Done)
 }
 
-async fn decide(
-    api: &Api,
-    verb: &str,
-    DecideArgs { id, reason, digest }: DecideArgs,
-    out: Out,
-) -> Result<(), muster_server::service::Failure> {
-    let mut view: ApprovalView = api
-        .post(
-            &format!("/approvals/{id}/{verb}"),
-            &Decide { reason, digest },
-        )
-        .await?;
-    // With no server, the task goes on only for as long as this command stays.
-    if api.is_here() {
-        api.carry_on(view.task).await;
-        view = api.get(&format!("/approvals/{id}")).await?;
+async fn list(api: &ApiClient, out: Printer) -> CommandResult {
+    let mut response = api.get_stream("/approvals").await?;
+    let mut approvals = Vec::new();
+    while let Some(approval) = response.next_line::<ApprovalView>().await? {
+        approvals.push(approval);
     }
-    let again = view.superseded_by.zip(view.detail.as_ref());
-    out.warn(
-        again.map(|(next, why)| {
-            format!("nothing was sent, because {why}; it waits again as {next}")
-        }),
-    );
-    out.either(&view, |_| {
-        format!(
-            "{} {id}",
-            if verb == "deny" { "denied" } else { "approved" }
-        )
+    let heading = ["ID", "ROLE", "PLAN", "STEP", "AGENT", "CALLER", "EXPIRES"];
+    out.list(&approvals, &heading, "Nothing waits for you.", |approval| {
+        row([
+            &approval.id,
+            &approval.role,
+            &approval.plan.name,
+            &approval.place,
+            &approval.agent,
+            &approval.caller,
+            &format!("{:.0}", approval.expires_at),
+        ])
     });
-    Ok(())
+    Ok(Exit::Success)
 }
 
-/// As indented JSON, in which no text of a caller's can pass for a line of ours, or hide.
-fn whole(value: &impl Serialize) -> String {
-    let is_unseen = |c: char| matches!(c, '\u{ad}' | '\u{200b}'..='\u{200f}' | '\u{2028}' | '\u{2029}' | '\u{2060}'..='\u{2064}' | '\u{feff}' | '\u{e0000}'..='\u{e007f}');
-    let spell = |c: char| {
-        if is_unseen(c) {
-            c.escape_unicode().to_string()
-        } else {
-            c.to_string()
-        }
-    };
-    let text = serde_json::to_string_pretty(value).unwrap_or_default();
-    text.lines()
-        .map(|line| format!("\n  {}", line.chars().map(spell).collect::<String>()))
-        .collect()
+async fn show(api: &ApiClient, id: ApprovalId, out: Printer) -> CommandResult {
+    let approval: ApprovalView = api.get(&format!("/approvals/{id}")).await?;
+    out.json_or(&approval, describe);
+    Ok(Exit::Success)
 }
 
-fn describe(one: &ApprovalView) -> String {
-    let decided = |Decision { by, at, reason }: &Decision| {
-        format!(
-            "by {by} at {at:.0}{}",
-            reason
-                .as_ref()
-                .map(|why| format!(": {why}"))
-                .unwrap_or_default()
-        )
+/// `action` is the last segment of the route, and `past_tense` is what the output calls it.
+async fn decide(
+    api: &ApiClient,
+    args: DecideArgs,
+    action: &str,
+    past_tense: &str,
+    out: Printer,
+) -> CommandResult {
+    let DecideArgs { id, reason, digest } = args;
+    let path = format!("/approvals/{id}");
+    let request = Decide { reason, digest };
+    let mut approval: ApprovalView = api.post(&format!("{path}/{action}"), &request).await?;
+
+    // With no server, the task runs only for as long as this command does.
+    if let Some(service) = api.in_process_service() {
+        run_until_at_rest(service, approval.task).await;
+        approval = api.get(&path).await?;
+    }
+    if let Some(successor) = approval.superseded_by
+        && let Some(why) = &approval.detail
+    {
+        out.warn(format_args!(
+            "nothing was sent, because {why}; it waits again as {successor}"
+        ));
+    }
+    out.json_or(&approval, |_| format!("{past_tense} {id}"));
+    Ok(Exit::Success)
+}
+
+/// Runs a task until it has settled, only a person can move it on, or a signal arrives. Nothing of
+/// the task is shown.
+async fn run_until_at_rest(service: &Service, task: TaskId) {
+    let Ok(mut signals) = Signals::catch() else {
+        return;
     };
-    let facts = [
-        ("approval", Some(one.id.to_string())),
-        (
-            "state",
-            Some(format!(
-                "{}{}",
-                one.state,
-                one.detail
-                    .as_ref()
-                    .map(|why| format!(", because {why}"))
-                    .unwrap_or_default()
-            )),
-        ),
-        ("decided", one.decision.as_ref().map(decided)),
-        ("waits again as", one.superseded_by.map(|id| id.to_string())),
-        ("needs the role", Some(one.role.to_string())),
-        ("asked by", Some(one.caller.to_string())),
-        (
-            "a redrive of",
-            one.redrive_of
-                .zip(one.redriven_by.last())
-                .map(|(task, by)| format!("{task}, by {by}")),
-        ),
-        (
-            "note",
-            one.restored.then(|| {
-                "the ledger was restored from a backup, and this may have been sent since".into()
-            }),
-        ),
-        (
-            "plan",
-            Some(format!(
-                "{} ({:.19})",
-                one.plan.name,
-                one.plan.digest.to_string()
-            )),
-        ),
-        (
-            if one.is_undo { "undoes step" } else { "step" },
-            Some(one.place.to_string()),
-        ),
-        (
-            "goes to",
-            Some(format!(
-                "{} at {}",
-                one.agent,
-                one.endpoint.as_ref().map_or("", |url| url.as_str())
-            )),
-        ),
-        ("skill", one.skill.clone()),
-        ("its card", one.pin.clone()),
-        ("expires", Some(format!("{:.0}", one.expires_at))),
-        ("digest", Some(one.digest.to_string())),
-        (
-            "sent as",
-            Some(
-                one.sent_as
-                    .iter()
-                    .map(|id| id.as_str())
-                    .collect::<Vec<_>>()
-                    .join(", "),
-            )
-            .filter(|ids| !ids.is_empty()),
-        ),
-    ];
-    let facts: Vec<_> = facts
-        .into_iter()
-        .filter_map(|(name, value)| Some(vec![name.into(), one_line(&value?)]))
-        .collect();
-    let evidence = one
-        .evidence
-        .as_ref()
-        .map(|evidence| format!("\n\nEvidence{}", whole(evidence)))
-        .unwrap_or_default();
-    let next = format!("\n\nmuster approvals approve|deny {} --reason TEXT", one.id);
-    format!(
-        "{}\n\nMessage{}{evidence}{}",
-        columns(&facts),
-        whole(&one.message),
-        if one.state == Standing::Pending {
-            &next
-        } else {
-            ""
+    tokio::select! {
+        _ = service.runtime.look(task, Until::AtRest, |_| ()) => {}
+        _ = signals.next() => {}
+    }
+}
+
+fn describe(approval: &ApprovalView) -> String {
+    let mut text = properties(approval).render();
+    text += &format!("\n\nMessage{}", indented_json(&approval.message));
+    if let Some(evidence) = &approval.evidence {
+        text += &format!("\n\nEvidence{}", indented_json(evidence));
+    }
+    if approval.state == Standing::Pending {
+        let id = approval.id;
+        text += &format!("\n\nmuster approvals approve|deny {id} --reason TEXT");
+    }
+    text
+}
+
+fn properties(approval: &ApprovalView) -> PropertyTable {
+    let mut table = PropertyTable::default();
+    table.add("approval", approval.id);
+    match &approval.detail {
+        Some(why) => table.add("state", format!("{}, because {why}", approval.state)),
+        None => table.add("state", approval.state),
+    }
+    table.add_optional("decided", approval.decision.as_ref().map(describe_decision));
+    table.add_optional("waits again as", approval.superseded_by);
+    table.add("needs the role", &approval.role);
+    table.add("asked by", &approval.caller);
+    if let Some(original) = approval.redrive_of
+        && let Some(caller) = approval.redriven_by.last()
+    {
+        table.add("a redrive of", format!("{original}, by {caller}"));
+    }
+    if approval.restored {
+        let note = "the ledger was restored from a backup, and this may have been sent since";
+        table.add("note", note);
+    }
+
+    let plan_digest = approval.plan.digest.to_string();
+    let plan = format!(
+        "{} ({plan_digest:.SHORT_DIGEST_CHARS$})",
+        approval.plan.name
+    );
+    table.add("plan", plan);
+    let step_label = if approval.is_undo {
+        "undoes step"
+    } else {
+        "step"
+    };
+    table.add(step_label, &approval.place);
+    let endpoint = approval.endpoint.as_ref().map_or("", |url| url.as_str());
+    table.add("goes to", format!("{} at {endpoint}", approval.agent));
+    table.add_optional("skill", approval.skill.as_ref());
+    table.add_optional("its card", approval.pin.as_ref());
+    table.add("expires", format!("{:.0}", approval.expires_at));
+    table.add("digest", approval.digest);
+    let message_ids: Vec<_> = approval.sent_as.iter().map(|id| id.as_str()).collect();
+    table.add_list("sent as", &message_ids);
+    table
+}
+
+fn describe_decision(Decision { by, at, reason }: &Decision) -> String {
+    match reason {
+        Some(reason) => format!("by {by} at {at:.0}: {reason}"),
+        None => format!("by {by} at {at:.0}"),
+    }
+}
+
+/// JSON for an approver to read, with a line break before each line. It is indented so that a
+/// caller's text cannot pass for a line of Muster's, and invisible characters are escaped so that
+/// no text can hide.
+fn indented_json(value: &impl Serialize) -> String {
+    let json = serde_json::to_string_pretty(value).unwrap_or_default();
+    let mut text = String::new();
+    for line in json.lines() {
+        text.push_str("\n  ");
+        for character in line.chars() {
+            if is_invisible(character) {
+                text.extend(character.escape_unicode());
+            } else {
+                text.push(character);
+            }
         }
+    }
+    text
+}
+
+fn is_invisible(character: char) -> bool {
+    matches!(
+        character,
+        '\u{ad}' // The soft hyphen.
+            | '\u{200b}'..='\u{200f}' // Zero-width characters and marks of direction.
+            | '\u{2028}'..='\u{2029}' // The line and paragraph separators.
+            | '\u{2060}'..='\u{2064}' // The word joiner and invisible operators.
+            | '\u{feff}' // The byte order mark.
+            | '\u{e0000}'..='\u{e007f}' // Tags.
     )
 }

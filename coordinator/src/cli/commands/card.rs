@@ -1,19 +1,30 @@
-//! `muster card`.
+//! `muster card`, and the arguments that it shares with `agents add`.
 
-use crate::cli::commands::agents::{source, trust};
-use crate::cli::output::terminal::{Out, columns, row};
-use crate::cli::{Exit, Outcome};
+use crate::cli::input::files;
+use crate::cli::input::values::http_url;
+use crate::cli::output::Printer;
+use crate::cli::output::table::PropertyTable;
+use crate::cli::{CommandResult, Exit};
+use a2a_client::MAX_CARD_BYTES;
+use agent_card::PublicKey;
 use clap::{Args, Subcommand};
-use muster_engine::registry::{Credentials, PinOptions};
-use muster_server::service::{CardVerdict, CheckCard, Code};
+use muster_engine::registry::Credentials;
+use muster_server::service::{CardSource, CardVerdict, CheckCard, Code, Failure};
 use std::path::{Path, PathBuf};
+
+#[derive(Subcommand)]
+pub(crate) enum CardCommand {
+    /// Read a card and say whether its agent is usable; registers nothing
+    Check(Box<CardArgs>),
+}
 
 #[derive(Args)]
 pub(crate) struct CardArgs {
     /// The agent's origin or base URL, the card's own URL, or a file
     #[arg(value_name = "URL|FILE")]
-    pub place: String,
-    /// Verify the card's signature with the public keys in this file: a JWK, a JWK set or PEM; may be given more than once
+    pub location: String,
+    /// Verify the card's signature with the public keys in this file: a JWK, a JWK set or PEM; may
+    /// be given more than once
     #[arg(long = "trust-key", value_name = "FILE")]
     pub trust_keys: Vec<PathBuf>,
     /// Refuse a card that none of those keys has signed
@@ -23,58 +34,80 @@ pub(crate) struct CardArgs {
     pub credentials: Credentials,
 }
 
-#[derive(Subcommand)]
-pub(crate) enum CardCommand {
-    /// Read a card and say whether its agent is usable; registers nothing
-    Check(Box<CardArgs>),
+impl CardArgs {
+    /// Reads the keys that may sign the card. Relative paths start from `folder`.
+    pub(super) fn read_trust_keys(&self, folder: &Path) -> Result<Vec<PublicKey>, Failure> {
+        let mut keys = Vec::new();
+        for file in &self.trust_keys {
+            keys.extend(files::read_public_keys(&folder.join(file))?);
+        }
+        Ok(keys)
+    }
+
+    /// The card's URL, or the content of its file. A relative path starts from `folder`.
+    pub(super) fn read_source(&self, folder: &Path) -> Result<CardSource, Failure> {
+        if let Ok(url) = http_url(&self.location) {
+            return Ok(CardSource::Url(url));
+        }
+        let path = folder.join(&self.location);
+        let text = files::read_text(&path).map_err(|failure| {
+            if path.exists() {
+                return failure;
+            }
+            let why = "there is no such file, and a URL starts with http:// or https://";
+            files::unusable(&path, why)
+        })?;
+        if text.len() > MAX_CARD_BYTES {
+            let why = "it is larger than the limit of 1 MiB for a card";
+            return Err(files::unusable(&path, why));
+        }
+        Ok(CardSource::File {
+            name: self.location.clone(),
+            text,
+        })
+    }
 }
 
-fn in_words(verdict: &CardVerdict) -> String {
-    let [name, version, digest] = [&verdict.name, &verdict.version, &verdict.digest]
-        .map(|text| text.as_deref().unwrap_or_default());
-    let mut rows = vec![row([&"usable", &format!("{name} {version}")])];
-    rows.extend(verdict.interfaces.iter().map(|one| {
-        row([
-            &"interface",
-            &format!("{} 1.0 at {}", one.protocol_binding, one.url),
-        ])
-    }));
-    rows.push(row([&"skills", &verdict.skills.join(", ")]));
-    rows.push(row([
-        &"credentials",
-        &if verdict.needs_credentials == Some(true) {
-            "required"
-        } else {
-            "not required"
-        },
-    ]));
-    rows.extend(verdict.signed_by.iter().map(|key| row([&"signed by", key])));
-    rows.push(row([&"digest", &digest]));
-    columns(&rows)
-}
-
-pub(crate) async fn check(args: CardArgs, out: Out) -> Outcome {
-    let PinOptions {
-        trust_keys,
-        require_signature,
-        ..
-    } = trust(&args, Path::new(""))?;
-    let (card, credentials) = (source(&args.place, Path::new(""))?, args.credentials);
-    let verdict = CheckCard {
-        card,
-        trust_keys,
-        require_signature,
-        credentials,
+pub(super) async fn run(command: CardCommand, out: Printer) -> CommandResult {
+    let CardCommand::Check(args) = command;
+    let working_dir = Path::new("");
+    let check = CheckCard {
+        trust_keys: args.read_trust_keys(working_dir)?,
+        card: args.read_source(working_dir)?,
+        require_signature: args.require_signature,
+        credentials: args.credentials,
         unknown: Default::default(),
-    }
-    .run()
-    .await?;
-    out.warn(&verdict.cautions);
+    };
+    let verdict = check.run().await?;
+
+    out.warn_all(&verdict.cautions);
     if out.json || verdict.usable {
-        out.warn(&verdict.warnings);
-        out.either(&verdict, in_words);
+        out.warn_all(&verdict.warnings);
+        out.json_or(&verdict, describe_usable);
     }
-    verdict
-        .error
-        .map_or(Ok(Exit::Done), |why| Err(Code::BadCard.because(why)))
+    match verdict.error {
+        Some(why) => Err(Code::BadCard.because(why)),
+        None => Ok(Exit::Success),
+    }
+}
+
+fn describe_usable(verdict: &CardVerdict) -> String {
+    let name = verdict.name.as_deref().unwrap_or_default();
+    let version = verdict.version.as_deref().unwrap_or_default();
+    let credentials = match verdict.needs_credentials {
+        Some(true) => "required",
+        Some(false) | None => "not required",
+    };
+
+    let mut table = PropertyTable::default();
+    table.add("usable", format!("{name} {version}"));
+    for interface in &verdict.interfaces {
+        let binding = &interface.protocol_binding;
+        table.add("interface", format!("{binding} 1.0 at {}", interface.url));
+    }
+    table.add("skills", verdict.skills.join(", "));
+    table.add("credentials", credentials);
+    table.add_optional("signed by", verdict.signed_by.as_ref());
+    table.add("digest", verdict.digest.as_deref().unwrap_or_default());
+    table.render()
 }

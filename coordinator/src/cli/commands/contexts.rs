@@ -1,16 +1,20 @@
 //! `muster contexts`.
 
-use crate::cli::client::{Api, with_query};
-use crate::cli::commands::ledger::confirm_erasing;
-use crate::cli::output::terminal::{Out, one_line, row};
-use crate::cli::{Exit, Outcome};
+use crate::cli::client::{ApiClient, with_query};
+use crate::cli::input::prompt::confirm_erasing;
+use crate::cli::output::table::row;
+use crate::cli::output::{Printer, one_line};
+use crate::cli::{CommandResult, Exit};
 use a2a_types::Part;
-use clap::Subcommand;
+use clap::{Args, Subcommand};
 use muster_base::{clip, counted, to_json};
 use muster_server::service::{
     ContextName, ContextPage, ContextView, ContextsQuery, Done, ErasedContext, Failure, Turn,
     TurnsQuery,
 };
+
+/// How much of each message or answer `show` prints.
+const MAX_TEXT_CHARS: usize = 400;
 
 #[derive(Subcommand)]
 pub(crate) enum ContextsCommand {
@@ -25,175 +29,176 @@ pub(crate) enum ContextsCommand {
     },
     /// Show a context's tasks, each with what it was asked and what it answered
     Show {
-        /// The context's id
-        id: String,
-        /// Whose it is, if several callers use the id
-        #[arg(long, value_name = "NAME")]
-        caller: Option<String>,
+        #[command(flatten)]
+        context: ContextArgs,
         /// How many of the latest turns to show
         #[arg(long, default_value_t = 20, value_parser = clap::value_parser!(u32).range(1..))]
         limit: u32,
     },
     /// Remove the content of all its tasks for good
     Erase {
-        /// The context's id
-        id: String,
-        /// Whose it is, if several callers use the id
-        #[arg(long, value_name = "NAME")]
-        caller: Option<String>,
+        #[command(flatten)]
+        context: ContextArgs,
         /// Do not ask first
         #[arg(long)]
         yes: bool,
     },
 }
 
-pub(crate) async fn run(api: &Api, command: ContextsCommand, out: Out) -> Outcome {
-    match command {
-        ContextsCommand::List { caller, limit } => list(api, caller, limit, out).await?,
-        ContextsCommand::Show { id, caller, limit } => {
-            out.either(&read(api, id, caller, limit).await?, in_words)
-        }
-        ContextsCommand::Erase { id, caller, yes } => {
-            let ContextView {
-                id,
-                caller,
-                tasks,
-                unresolved,
-                ..
-            } = read(api, id, caller, 1).await?;
-            if !yes {
-                if unresolved > 0 {
-                    out.warn(&[format!(
-                        "the unresolved work of {} could then no longer be resolved",
-                        counted(unresolved as usize, "task")
-                    )]);
-                }
-                confirm_erasing(
-                    &format!(
-                        "the {} of {caller} in context {id}",
-                        counted(tasks as usize, "task")
-                    ),
-                    out,
-                )?;
-            }
-            let done: Done<ErasedContext> = api
-                .post(
-                    "/contexts/erase",
-                    &ContextName {
-                        id,
-                        caller: Some(caller),
-                    },
-                )
-                .await?;
-            out.warn(&done.warnings);
-            out.either(&done, |done| {
-                format!(
-                    "erased the content of {}",
-                    counted(done.what.erased.len(), "task")
-                )
-            });
-        }
-    }
-    Ok(Exit::Done)
+#[derive(Args)]
+pub(crate) struct ContextArgs {
+    /// The context's id
+    id: String,
+    /// Whose it is, if several callers use the id
+    #[arg(long, value_name = "NAME")]
+    caller: Option<String>,
 }
 
-async fn list(api: &Api, caller: Option<String>, limit: u32, out: Out) -> Result<(), Failure> {
-    let (mut all, mut query) = (
-        Vec::new(),
-        ContextsQuery {
-            caller,
-            ..ContextsQuery::default()
-        },
-    );
+pub(super) async fn run(api: &ApiClient, command: ContextsCommand, out: Printer) -> CommandResult {
+    match command {
+        ContextsCommand::List { caller, limit } => list(api, caller, limit, out).await,
+        ContextsCommand::Show { context, limit } => show(api, context, limit, out).await,
+        ContextsCommand::Erase { context, yes } => erase(api, context, yes, out).await,
+    }
+}
+
+async fn list(api: &ApiClient, caller: Option<String>, limit: u32, out: Printer) -> CommandResult {
+    let mut query = ContextsQuery {
+        caller,
+        ..ContextsQuery::default()
+    };
+    let mut contexts = Vec::new();
     loop {
-        query.limit = Some(limit - all.len() as u32);
+        query.limit = Some(limit - contexts.len() as u32);
         let page: ContextPage = api.get(&with_query("/contexts", &query)).await?;
-        all.extend(page.contexts);
+        contexts.extend(page.contexts);
         query.after = page.next;
-        if query.after.is_none() || all.len() >= limit as usize {
+        if query.after.is_none() || contexts.len() >= limit as usize {
             break;
         }
     }
-    out.list(
-        &all,
-        &["ID", "CALLER", "TASKS", "LATEST", "UPDATED"],
-        "No contexts.",
-        |one| {
-            let (latest, updated) = (
-                format!("{} {}", one.latest.plan, one.latest.state),
-                format!("{:.0}", one.latest.updated_at),
-            );
-            row([&one.id, &one.caller, &one.tasks, &latest, &updated])
-        },
-    );
-    if query.after.is_some() {
+
+    let heading = ["ID", "CALLER", "TASKS", "LATEST", "UPDATED"];
+    out.list(&contexts, &heading, "No contexts.", |context| {
+        let latest = &context.latest;
+        row([
+            &context.id,
+            &context.caller,
+            &context.tasks,
+            &format!("{} {}", latest.plan, latest.state),
+            &format!("{:.0}", latest.updated_at),
+        ])
+    });
+    let has_more = query.after.is_some();
+    if has_more {
         out.note(format_args!(
             "These are the latest {}; `--limit` lists more.",
-            all.len()
+            contexts.len()
         ));
     }
-    Ok(())
+    Ok(Exit::Success)
 }
 
-async fn read(
-    api: &Api,
-    id: String,
-    caller: Option<String>,
-    limit: u32,
-) -> Result<ContextView, Failure> {
+async fn show(api: &ApiClient, args: ContextArgs, limit: u32, out: Printer) -> CommandResult {
+    let context = fetch(api, args, limit).await?;
+    out.json_or(&context, describe);
+    Ok(Exit::Success)
+}
+
+async fn erase(
+    api: &ApiClient,
+    args: ContextArgs,
+    is_confirmed: bool,
+    out: Printer,
+) -> CommandResult {
+    let context = fetch(api, args, 1).await?;
+    if !is_confirmed {
+        if context.unresolved > 0 {
+            out.warn(format_args!(
+                "the unresolved work of {} could then no longer be resolved",
+                counted(context.unresolved as usize, "task")
+            ));
+        }
+        let tasks = counted(context.tasks as usize, "task");
+        let what = format!(
+            "the {tasks} of {} in context {}",
+            context.caller, context.id
+        );
+        confirm_erasing(&what, out)?;
+    }
+
+    let request = ContextName {
+        id: context.id,
+        caller: Some(context.caller),
+    };
+    let done: Done<ErasedContext> = api.post("/contexts/erase", &request).await?;
+    out.warn_all(&done.warnings);
+    out.json_or(&done, |done| {
+        let tasks = counted(done.what.erased.len(), "task");
+        format!("erased the content of {tasks}")
+    });
+    Ok(Exit::Success)
+}
+
+/// Fetches a context with its latest turns, from as many pages as that takes.
+async fn fetch(api: &ApiClient, args: ContextArgs, max_turns: u32) -> Result<ContextView, Failure> {
     let mut query = TurnsQuery {
-        id,
-        caller,
-        limit: Some(limit),
+        id: args.id,
+        caller: args.caller,
+        limit: Some(max_turns),
         after: None,
     };
     let mut context: ContextView = api.get(&with_query("/contexts/turns", &query)).await?;
-    while context.next.is_some() && context.turns.len() < limit as usize {
-        (query.after, query.limit) = (
-            context.next.take(),
-            Some(limit - context.turns.len() as u32),
-        );
-        let more: ContextView = api.get(&with_query("/contexts/turns", &query)).await?;
-        context.turns.extend(more.turns);
-        context.next = more.next;
+    while context.next.is_some() && context.turns.len() < max_turns as usize {
+        query.after = context.next.take();
+        query.limit = Some(max_turns - context.turns.len() as u32);
+        let page: ContextView = api.get(&with_query("/contexts/turns", &query)).await?;
+        context.turns.extend(page.turns);
+        context.next = page.next;
     }
     Ok(context)
 }
 
-/// Oldest first, as a conversation is read.
-fn in_words(context: &ContextView) -> String {
-    let line = |name: &str, text: &str| format!("\n  {name:7} {}", one_line(&clip(text, 400)));
-    let gist = |parts: &[Part]| {
-        let gist = muster_core::machine::gist(parts);
-        gist.as_str().map_or_else(|| to_json(&gist), str::to_owned)
-    };
-    let turn = |Turn { task, said }: &Turn| {
-        let mut text = format!(
-            "\n\n{:.0}  {}  {}",
-            said.asked_at.unwrap_or(task.updated_at),
-            task.plan,
-            task.id
-        );
-        text += &line("asked", &gist(&said.asked));
-        text.extend(said.replies.iter().map(|reply| line("reply", &gist(reply))));
-        text.extend(
-            said.text
-                .clone()
-                .or(said.result.as_ref().map(to_json))
-                .map(|answer| line("answer", &answer)),
-        );
-        text + &line("status", &said.status)
-    };
-    let shown = if context.next.is_some() {
-        format!(", of which these are the latest {}", context.turns.len())
-    } else {
-        String::new()
-    };
-    let heading = format!(
-        "context {} of {}: {}{shown}",
-        context.id,
-        context.caller,
-        counted(context.tasks as usize, "task")
-    );
-    one_line(&heading) + &context.turns.iter().rev().map(turn).collect::<String>()
+fn describe(context: &ContextView) -> String {
+    let tasks = counted(context.tasks as usize, "task");
+    let mut heading = format!("context {} of {}: {tasks}", context.id, context.caller);
+    if context.next.is_some() {
+        heading += &format!(", of which these are the latest {}", context.turns.len());
+    }
+    let mut paragraphs = vec![one_line(&heading)];
+    // The API lists the newest turn first, but a conversation is read from its start.
+    paragraphs.extend(context.turns.iter().rev().map(describe_turn));
+    paragraphs.join("\n\n")
+}
+
+fn describe_turn(turn: &Turn) -> String {
+    let task = &turn.task;
+    let exchange = &turn.said;
+    let asked_at = exchange.asked_at.unwrap_or(task.updated_at);
+
+    let mut lines = vec![format!("{asked_at:.0}  {}  {}", task.plan, task.id)];
+    lines.push(labeled_line("asked", &summarize(&exchange.asked)));
+    for reply in &exchange.replies {
+        lines.push(labeled_line("reply", &summarize(reply)));
+    }
+    if let Some(text) = &exchange.text {
+        lines.push(labeled_line("answer", text));
+    } else if let Some(result) = &exchange.result {
+        lines.push(labeled_line("answer", &to_json(result)));
+    }
+    lines.push(labeled_line("status", &exchange.status));
+    lines.join("\n")
+}
+
+fn labeled_line(label: &str, text: &str) -> String {
+    format!("  {label:7} {}", one_line(&clip(text, MAX_TEXT_CHARS)))
+}
+
+/// A message's content: text as it is, and anything else as JSON.
+fn summarize(parts: &[Part]) -> String {
+    let content = muster_core::machine::gist(parts);
+    match content.as_str() {
+        Some(text) => text.to_owned(),
+        None => to_json(&content),
+    }
 }

@@ -1,13 +1,16 @@
 //! `muster init`.
 
 use crate::cli::input::files;
-use crate::cli::output::terminal::Out;
-use crate::cli::{Exit, Outcome};
+use crate::cli::output::Printer;
+use crate::cli::{CommandResult, Exit};
+use clap::Args;
 use serde_json::json;
+use std::fs::File;
 use std::io::Write;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
-const STARTER: [(&str, &str); 4] = [
+/// Each file's path in the new folder, and its content.
+const STARTER_FILES: [(&str, &str); 4] = [
     ("plan.yaml", include_str!("../../../starter/plan.yaml")),
     (
         "plan.test.yaml",
@@ -20,33 +23,45 @@ const STARTER: [(&str, &str); 4] = [
     ("input.json", include_str!("../../../starter/input.json")),
 ];
 
-const NEXT: &str = "In that folder, try:
+const NEXT_STEPS: &str = "In that folder, try:
   muster plans test
   muster samples --register    # leave it running, in a second terminal
   muster run plan.yaml --input input.json";
 
-pub(crate) fn run(folder: &Path, out: Out) -> Outcome {
-    let for_editors = format!("{:#}\n", json!(muster_core::plan::json_schema()));
-    let all = STARTER
-        .into_iter()
-        .chain([("plan.schema.json", &*for_editors)]);
-    let all: Vec<_> = all.map(|(name, text)| (folder.join(name), text)).collect();
-    if let Some((path, _)) = all.iter().find(|(path, _)| path.symlink_metadata().is_ok()) {
-        return Err(files::unusable(
-            path,
-            "it is there already; name another folder",
-        ));
+#[derive(Args)]
+pub(crate) struct InitArgs {
+    /// Where to put them; no file is overwritten
+    #[arg(default_value = ".", value_name = "DIR")]
+    folder: PathBuf,
+}
+
+pub(super) fn run(args: &InitArgs, out: Printer) -> CommandResult {
+    let schema_for_editors = format!("{:#}\n", json!(muster_core::plan::json_schema()));
+    let mut new_files = STARTER_FILES.to_vec();
+    new_files.push(("plan.schema.json", &schema_for_editors));
+
+    // Check every path first, so that a refusal leaves nothing half made.
+    for (name, _) in &new_files {
+        let path = args.folder.join(name);
+        if path.symlink_metadata().is_ok() {
+            let why = "it is there already; name another folder";
+            return Err(files::unusable(&path, why));
+        }
     }
-    for (path, text) in &all {
-        let write = |()| std::fs::File::create_new(path)?.write_all(text.as_bytes());
-        let written = std::fs::create_dir_all(path.with_file_name("")).and_then(write);
-        written.map_err(|error| files::unusable(path, format!("it cannot be written: {error}")))?;
+    let mut written = Vec::new();
+    for (name, content) in new_files {
+        let path = args.folder.join(name);
+        write_new_file(&path, content)
+            .map_err(|error| files::unusable(&path, format!("it cannot be written: {error}")))?;
+        written.push(path.display().to_string());
     }
-    let names: Vec<_> = all
-        .iter()
-        .map(|(path, _)| path.display().to_string())
-        .collect();
-    out.either(&json!({"files": names}), |_| names.join("\n"));
-    out.note(NEXT);
-    Ok(Exit::Done)
+    out.json_or(&json!({"files": written}), |_| written.join("\n"));
+    out.note(NEXT_STEPS);
+    Ok(Exit::Success)
+}
+
+fn write_new_file(path: &Path, content: &str) -> std::io::Result<()> {
+    let folder = path.with_file_name("");
+    std::fs::create_dir_all(folder)?;
+    File::create_new(path)?.write_all(content.as_bytes())
 }

@@ -1,12 +1,13 @@
 //! `muster keys`.
 
-use crate::cli::client::Api;
-use crate::cli::input::values::{exact_time, or_a_date};
-use crate::cli::output::terminal::{Out, row};
-use crate::cli::{Exit, Outcome};
-use clap::Subcommand;
+use crate::cli::client::ApiClient;
+use crate::cli::input::values::future_time;
+use crate::cli::output::table::row;
+use crate::cli::output::{Printer, comma_separated};
+use crate::cli::{CommandResult, Exit};
+use clap::{Args, Subcommand};
 use jiff::Timestamp;
-use muster_base::{KeyName, parse_duration};
+use muster_base::KeyName;
 use muster_engine::registry::Grant;
 use muster_server::service::{CreateKey, Done, KeyView};
 use std::fmt::Display;
@@ -14,21 +15,7 @@ use std::fmt::Display;
 #[derive(Subcommand)]
 pub(crate) enum KeysCommand {
     /// Make a key, and print its token, once; from the first key on, callers must authenticate
-    Create {
-        /// The caller's name in tasks and in the ledger
-        name: KeyName,
-        #[command(flatten)]
-        grant: Grant,
-        /// When it stops working: a duration such as 90d, a date, or a time with its offset [default: never]
-        #[arg(long, value_name = "WHEN", value_parser = moment)]
-        expires: Option<Timestamp>,
-        /// Take the place of the name's present key; its tasks go on, and its limits stay unless they are named
-        #[arg(long)]
-        replace: bool,
-        /// Drop the present key's limits
-        #[arg(long, requires = "replace")]
-        lift_limits: bool,
-    },
+    Create(CreateKeyArgs),
     /// List the keys, without their tokens
     List,
     /// End a key, and all further attempts of its tasks
@@ -40,96 +27,110 @@ pub(crate) enum KeysCommand {
     Public,
 }
 
-fn moment(text: &str) -> Result<Timestamp, String> {
-    exact_time(text).or_else(|_| {
-        parse_duration(text)
-            .map(|life| Timestamp::now() + life)
-            .map_err(or_a_date)
-    })
+#[derive(Args)]
+pub(crate) struct CreateKeyArgs {
+    /// The caller's name in tasks and in the ledger
+    name: KeyName,
+    #[command(flatten)]
+    grant: Grant,
+    /// When it stops working: a duration such as 90d, a date, or a time with its offset [default:
+    /// never]
+    #[arg(long, value_name = "WHEN", value_parser = future_time)]
+    expires: Option<Timestamp>,
+    /// Take the place of the name's present key; its tasks go on, and its limits stay unless they
+    /// are named
+    #[arg(long)]
+    replace: bool,
+    /// Drop the present key's limits
+    #[arg(long, requires = "replace")]
+    lift_limits: bool,
 }
 
-fn listed(all: &[impl Display], if_none: &str) -> String {
-    if all.is_empty() {
-        if_none.into()
-    } else {
-        all.iter()
-            .map(ToString::to_string)
-            .collect::<Vec<_>>()
-            .join(", ")
-    }
-}
-
-fn cells(
-    KeyView {
-        name,
-        state,
-        grant,
-        expires_at,
-        ..
-    }: &KeyView,
-) -> Vec<String> {
-    let quotas = [
-        grant.rate.clone().map(String::from),
-        grant.max_concurrent.map(|most| format!("{most} at once")),
-    ];
-    let quotas = listed(&quotas.into_iter().flatten().collect::<Vec<_>>(), "none");
-    let own = grant
-        .own_plans
-        .then(|| format!(", and its own on {}", listed(&grant.may_call, "anything")));
-    let plans = listed(&grant.plans, "all") + &own.unwrap_or_default();
-    let expires = expires_at.map_or("never".into(), |end| format!("{end:.0}"));
-    row([
-        name,
-        state,
-        &listed(&grant.roles, "none"),
-        &plans,
-        &quotas,
-        &expires,
-    ])
-}
-
-pub(crate) async fn run(api: &Api, command: KeysCommand, out: Out) -> Outcome {
+pub(super) async fn run(api: &ApiClient, command: KeysCommand, out: Printer) -> CommandResult {
     match command {
-        KeysCommand::Create {
-            name,
-            grant,
-            expires,
-            replace,
-            lift_limits,
-        } => {
-            let request = CreateKey {
-                name,
-                grant,
-                expires_at: expires,
-                replace,
-                lift_limits,
-                unknown: Default::default(),
-            };
-            let done: Done<KeyView> = api.post("/keys", &request).await?;
-            out.warn(&done.warnings);
-            done.what
-                .expires_at
-                .iter()
-                .for_each(|end| out.note(format_args!("It expires at {end:.0}.")));
-            out.either(&done, |done| done.what.token.clone().unwrap_or_default());
-        }
-        KeysCommand::List => {
-            let keys: Vec<KeyView> = api.get("/keys").await?;
-            let heading = ["NAME", "STATE", "ROLES", "PLANS", "QUOTAS", "EXPIRES"];
-            out.list(
-                &keys,
-                &heading,
-                "No keys yet. `muster keys create NAME` makes one.",
-                cells,
-            );
-        }
-        KeysCommand::Revoke { name } => {
-            let key: KeyView = api.post(&format!("/keys/{name}/revoke"), &()).await?;
-            out.either(&key, |_| {
-                format!("revoked `{name}`; its unfinished tasks make no further attempt")
-            });
-        }
-        KeysCommand::Public => out.pretty(&api.get::<serde_json::Value>("/public-keys").await?),
+        KeysCommand::Create(args) => create(api, args, out).await,
+        KeysCommand::List => list(api, out).await,
+        KeysCommand::Revoke { name } => revoke(api, &name, out).await,
+        KeysCommand::Public => print_public_keys(api, out).await,
     }
-    Ok(Exit::Done)
+}
+
+async fn create(api: &ApiClient, args: CreateKeyArgs, out: Printer) -> CommandResult {
+    let request = CreateKey {
+        name: args.name,
+        grant: args.grant,
+        expires_at: args.expires,
+        replace: args.replace,
+        lift_limits: args.lift_limits,
+        unknown: Default::default(),
+    };
+    let done: Done<KeyView> = api.post("/keys", &request).await?;
+    out.warn_all(&done.warnings);
+    if let Some(expiry) = done.what.expires_at {
+        out.note(format_args!("It expires at {expiry:.0}."));
+    }
+    out.json_or(&done, |done| done.what.token.clone().unwrap_or_default());
+    Ok(Exit::Success)
+}
+
+async fn list(api: &ApiClient, out: Printer) -> CommandResult {
+    let keys: Vec<KeyView> = api.get("/keys").await?;
+    let heading = ["NAME", "STATE", "ROLES", "PLANS", "QUOTAS", "EXPIRES"];
+    let hint = "No keys yet. `muster keys create NAME` makes one.";
+    out.list(&keys, &heading, hint, |key| {
+        let expiry = match key.expires_at {
+            Some(expiry) => format!("{expiry:.0}"),
+            None => "never".into(),
+        };
+        row([
+            &key.name,
+            &key.state,
+            &list_or(&key.grant.roles, "none"),
+            &describe_plans(&key.grant),
+            &describe_quotas(&key.grant),
+            &expiry,
+        ])
+    });
+    Ok(Exit::Success)
+}
+
+async fn revoke(api: &ApiClient, name: &KeyName, out: Printer) -> CommandResult {
+    let key: KeyView = api.post(&format!("/keys/{name}/revoke"), &()).await?;
+    out.json_or(&key, |_| {
+        format!("revoked `{name}`; its unfinished tasks make no further attempt")
+    });
+    Ok(Exit::Success)
+}
+
+async fn print_public_keys(api: &ApiClient, out: Printer) -> CommandResult {
+    let jwk_set: serde_json::Value = api.get("/public-keys").await?;
+    out.pretty_json(&jwk_set);
+    Ok(Exit::Success)
+}
+
+fn describe_plans(grant: &Grant) -> String {
+    let mut plans = list_or(&grant.plans, "all");
+    if grant.own_plans {
+        plans += &format!(", and its own on {}", list_or(&grant.may_call, "anything"));
+    }
+    plans
+}
+
+fn describe_quotas(grant: &Grant) -> String {
+    let mut quotas = Vec::new();
+    if let Some(rate) = &grant.rate {
+        quotas.push(String::from(rate.clone()));
+    }
+    if let Some(limit) = grant.max_concurrent {
+        quotas.push(format!("{limit} at once"));
+    }
+    list_or(&quotas, "none")
+}
+
+fn list_or(items: &[impl Display], if_empty: &str) -> String {
+    if items.is_empty() {
+        if_empty.into()
+    } else {
+        comma_separated(items)
+    }
 }

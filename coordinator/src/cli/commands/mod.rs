@@ -1,56 +1,61 @@
-//! The commands and their flags.
+//! The commands. Each has a module that holds its arguments and the code that runs it.
+//!
+//! To add one, give it a variant in [`CliCommand`], an arm in [`CliCommand::run`], an entry in
+//! `cli/data_dir.rs` and a line in `cli/output/help/examples.txt`. The doc comments on commands and
+//! their arguments are the text of `--help` and of `docs/commands.md`.
 
-pub(crate) mod agents;
-pub(crate) mod apply;
-pub(crate) mod approvals;
-pub(crate) mod card;
-pub(crate) mod conformance;
-pub(crate) mod contexts;
-pub(crate) mod init;
-pub(crate) mod keys;
-pub(crate) mod ledger;
-pub(crate) mod plans;
-pub(crate) mod providers;
-pub(crate) mod run;
-pub(crate) mod samples;
-pub(crate) mod serve;
-pub(crate) mod tasks;
-pub(crate) mod usage;
+mod agents;
+mod apply;
+mod approvals;
+mod card;
+mod completions;
+mod conformance;
+mod contexts;
+mod demo;
+mod init;
+mod keys;
+mod ledger;
+mod plans;
+mod providers;
+mod run;
+mod samples;
+mod serve;
+mod tasks;
+mod usage;
 
-use crate::cli::commands::agents::AgentsCommand;
-use crate::cli::commands::apply::ApplyArgs;
-use crate::cli::commands::approvals::ApprovalsCommand;
-use crate::cli::commands::card::CardCommand;
-use crate::cli::commands::conformance::ConformanceArgs;
-use crate::cli::commands::contexts::ContextsCommand;
-use crate::cli::commands::keys::KeysCommand;
-use crate::cli::commands::ledger::LedgerCommand;
-use crate::cli::commands::ledger::verify::VerifyArgs;
-use crate::cli::commands::plans::PlansCommand;
-use crate::cli::commands::providers::{ModelsCommand, ToolsCommand};
-use crate::cli::commands::run::RunArgs;
-use crate::cli::commands::serve::ServeArgs;
-use crate::cli::commands::tasks::TasksCommand;
-use crate::cli::commands::usage::UsageArgs;
-use crate::cli::input::values::http_url;
-use crate::cli::output::help;
+pub(super) use agents::AgentsCommand;
+pub(super) use approvals::ApprovalsCommand;
+pub(super) use keys::KeysCommand;
+pub(super) use ledger::LedgerCommand;
+pub(super) use plans::PlansCommand;
+pub(super) use providers::{models::ModelsCommand, tools::ToolsCommand};
+pub(super) use tasks::TasksCommand;
+
+use super::CommandResult;
+use super::client::Coordinator;
+use super::data_dir::{self, DataDirOrigin};
+use super::input::values::http_url;
+use super::output::logging::LogFormat;
+use super::output::{Printer, help};
 use clap::parser::ValueSource;
 use clap::{Args, CommandFactory, FromArgMatches, Parser, Subcommand};
+use muster_ledger::Database;
+use muster_server::service::{Code, DataDir, Failure};
 use std::path::PathBuf;
 use url::Url;
 
 /// A durable coordinator for A2A agents. Start with `muster demo`.
 #[derive(Parser)]
 #[command(name = "muster", version, max_term_width = 110)]
-pub(crate) struct Cli {
+pub(super) struct Cli {
     #[command(subcommand)]
-    pub command: Command,
+    pub command: CliCommand,
     #[command(flatten, next_help_heading = "Common options")]
-    pub common: Common,
+    pub common: CommonArgs,
 }
 
-#[derive(Args, Clone)]
-pub(crate) struct Common {
+#[derive(Args)]
+pub(super) struct CommonArgs {
     /// The data directory
     #[arg(
         long,
@@ -59,13 +64,12 @@ pub(crate) struct Common {
         default_value = ".muster",
         value_name = "DIR"
     )]
-    pub data: PathBuf,
-    /// The user has named it, and has not left it to the default.
+    data: PathBuf,
     #[arg(skip)]
-    pub is_data_named: bool,
+    data_origin: DataDirOrigin,
     /// Use the coordinator at this URL, as MUSTER_TOKEN
     #[arg(long, global = true, value_name = "URL", value_parser = http_url)]
-    pub server: Option<Url>,
+    server: Option<Url>,
     /// Keep the ledger in PostgreSQL, which many nodes can share: postgres://USER@HOST/DATABASE
     #[arg(
         long,
@@ -74,7 +78,7 @@ pub(crate) struct Common {
         hide_env_values = true,
         value_name = "URL"
     )]
-    pub database: Option<String>,
+    database: Option<String>,
     /// Print JSON
     #[arg(long, global = true)]
     pub json: bool,
@@ -86,42 +90,21 @@ pub(crate) struct Common {
         default_value = "text",
         value_name = "FORMAT"
     )]
-    pub log_format: crate::cli::output::logging::LogFormat,
+    pub log_format: LogFormat,
 }
 
 #[derive(Subcommand)]
-pub(crate) enum Command {
+pub(super) enum CliCommand {
     /// Run the portfolio example on the sample agents, and keep nothing
-    Demo {
-        /// Then go on serving it, with the console, until Ctrl-C
-        #[arg(long)]
-        serve: bool,
-        /// Where to listen [default: 127.0.0.1:7420]
-        #[arg(long, value_name = "ADDR", requires = "serve")]
-        listen: Option<String>,
-    },
+    Demo(demo::DemoArgs),
     /// Make a starter folder: a plan, its schema, its test and an input
-    Init {
-        /// Where to put them; no file is overwritten
-        #[arg(default_value = ".", value_name = "DIR")]
-        folder: PathBuf,
-    },
+    Init(init::InitArgs),
     /// Serve the sample agents
-    Samples {
-        /// Where to listen
-        #[arg(long, default_value = "127.0.0.1:7421", value_name = "ADDR")]
-        listen: String,
-        /// Register them in the data directory too
-        #[arg(long)]
-        register: bool,
-        /// Serve the librarian too, on the documents in this folder
-        #[arg(long, value_name = "DIR", requires = "register")]
-        library: Option<PathBuf>,
-    },
+    Samples(samples::SamplesArgs),
     /// Serve the plans as A2A agents, and finish every unsettled task
-    Serve(Box<ServeArgs>),
+    Serve(Box<serve::ServeArgs>),
     /// Run a plan, and print its result
-    Run(Box<RunArgs>),
+    Run(Box<run::RunArgs>),
     /// Register and manage agents
     #[command(subcommand)]
     Agents(AgentsCommand),
@@ -133,12 +116,12 @@ pub(crate) enum Command {
     Tools(ToolsCommand),
     /// Look at an Agent Card
     #[command(subcommand)]
-    Card(CardCommand),
+    Card(card::CardCommand),
     /// Check, test and store plans
     #[command(subcommand)]
     Plans(PlansCommand),
     /// Bring the agents and plans in line with the files in a folder, all at once or not at all
-    Apply(ApplyArgs),
+    Apply(apply::ApplyArgs),
     /// Make and revoke callers' keys
     #[command(subcommand)]
     Keys(KeysCommand),
@@ -147,9 +130,9 @@ pub(crate) enum Command {
     Tasks(TasksCommand),
     /// Look at callers' contexts, and erase them
     #[command(subcommand)]
-    Contexts(ContextsCommand),
+    Contexts(contexts::ContextsCommand),
     /// Sum up calls, time and tokens, by agent, plan or caller
-    Usage(UsageArgs),
+    Usage(usage::UsageArgs),
     /// See what waits for your role, and decide it
     #[command(subcommand)]
     Approvals(ApprovalsCommand),
@@ -157,7 +140,7 @@ pub(crate) enum Command {
     #[command(subcommand)]
     Ledger(LedgerCommand),
     /// Check any A2A agent against the specification; this sends it real messages
-    Conformance(ConformanceArgs),
+    Conformance(conformance::ConformanceArgs),
     /// Print a script that completes commands and flags in a shell
     Completions {
         /// The shell
@@ -166,70 +149,140 @@ pub(crate) enum Command {
 }
 
 impl Cli {
-    /// Every command, with its examples.
-    pub(crate) fn described() -> clap::Command {
-        help::attach(Self::command(), "muster")
+    pub(super) fn command_with_examples() -> clap::Command {
+        help::add_examples(Self::command(), "muster")
     }
 
-    pub(crate) fn read() -> Self {
-        let matches = Self::described().get_matches();
+    /// Exits the process if the arguments are wrong, or ask for help.
+    pub(super) fn from_process_args() -> Self {
+        let matches = Self::command_with_examples().get_matches();
         let mut cli = Self::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
-        cli.common.is_data_named = matches.value_source("data") != Some(ValueSource::DefaultValue);
+        if matches.value_source("data") != Some(ValueSource::DefaultValue) {
+            cli.common.data_origin = DataDirOrigin::User;
+        }
         cli
+    }
+
+    /// Works out which coordinator the command is for, and runs the command.
+    pub(super) async fn run(self, out: Printer) -> CommandResult {
+        let Self { command, common } = self;
+        let database = parse_database(common.database.as_deref())?;
+        let mut data = DataDir::new(common.data, database);
+
+        // This is deleted when it is dropped, so it must outlive the command.
+        let temporary_dir = match common.server {
+            Some(_) => None,
+            None => data_dir::check_for(&command, &data, common.data_origin).await?,
+        };
+        if let Some(directory) = &temporary_dir {
+            data = DataDir::new(directory.path().into(), None);
+        }
+        let coordinator = Coordinator {
+            data,
+            server: common.server,
+        };
+        command.run(&coordinator, out).await
     }
 }
 
-impl Command {
-    /// Whether it is about what a ledger holds already, so that making a data directory for it would hide a slip.
-    pub(crate) fn needs_a_ledger(&self) -> bool {
-        matches!(
-            self,
-            Self::Ledger(_)
-                | Self::Tasks(_)
-                | Self::Approvals(_)
-                | Self::Contexts(_)
-                | Self::Usage(_)
-        ) && !matches!(
-            self,
-            Self::Tasks(TasksCommand::List { .. })
-                | Self::Approvals(ApprovalsCommand::List)
-                | Self::Ledger(
-                    LedgerCommand::Restore {
-                        in_place: false,
-                        ..
-                    } | LedgerCommand::Move
-                        | LedgerCommand::Verify(VerifyArgs { file: Some(_), .. })
-                )
-        )
+impl CliCommand {
+    /// A command that always needs the operator API is given a client. The others are given the
+    /// coordinator, and connect to it if and when they need to.
+    async fn run(self, coordinator: &Coordinator, out: Printer) -> CommandResult {
+        match self {
+            Self::Demo(_) | Self::Serve(_) if coordinator.server.is_some() => Err(Code::Invalid
+                .because("this command runs a coordinator of its own, so it takes no `--server`")),
+            Self::Demo(args) => demo::run(args, out).await,
+            Self::Serve(args) => serve::run(&coordinator.data, *args, out).await,
+
+            Self::Init(args) => init::run(&args, out),
+            Self::Card(command) => card::run(command, out).await,
+            Self::Conformance(args) => conformance::run(args, out).await,
+            Self::Completions { shell } => completions::run(shell, out),
+
+            Self::Samples(args) => samples::run(coordinator, args, out).await,
+            Self::Plans(command) => plans::run(coordinator, command, out).await,
+            Self::Apply(args) => apply::run(coordinator, args, out).await,
+            Self::Ledger(command) => ledger::run(coordinator, command, out).await,
+
+            Self::Run(args) => {
+                coordinator
+                    .connect(async |api| run::run(api, *args, out).await)
+                    .await
+            }
+            Self::Agents(command) => {
+                coordinator
+                    .connect(async |api| agents::run(api, command, out).await)
+                    .await
+            }
+            Self::Models(command) => {
+                coordinator
+                    .connect(async |api| providers::models::run(api, command, out).await)
+                    .await
+            }
+            Self::Tools(command) => {
+                coordinator
+                    .connect(async |api| providers::tools::run(api, command, out).await)
+                    .await
+            }
+            Self::Keys(command) => {
+                coordinator
+                    .connect(async |api| keys::run(api, command, out).await)
+                    .await
+            }
+            Self::Tasks(command) => {
+                coordinator
+                    .connect(async |api| tasks::run(api, command, out).await)
+                    .await
+            }
+            Self::Contexts(command) => {
+                coordinator
+                    .connect(async |api| contexts::run(api, command, out).await)
+                    .await
+            }
+            Self::Usage(args) => {
+                coordinator
+                    .connect(async |api| usage::run(api, args, out).await)
+                    .await
+            }
+            Self::Approvals(command) => {
+                coordinator
+                    .connect(async |api| approvals::run(api, command, out).await)
+                    .await
+            }
+        }
     }
+}
+
+/// An empty URL means no database, so that `--database=` can override `MUSTER_DATABASE`.
+fn parse_database(url: Option<&str>) -> Result<Option<Database>, Failure> {
+    let Some(url) = url.filter(|url| !url.is_empty()) else {
+        return Ok(None);
+    };
+    let password = std::env::var("PGPASSWORD").ok();
+    let database = Database::parse(url, password).map_err(|why| {
+        Code::Invalid.because(format!("`--database` or MUSTER_DATABASE is refused: {why}"))
+    })?;
+    Ok(Some(database))
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
+    use clap::{Arg, Id};
 
-    /// A command's own flag of the same name would take the place of one that every command has.
+    /// A command's own flag would shadow a common flag of the same name.
     #[test]
     fn no_command_reuses_the_name_of_a_common_flag() {
-        fn check(command: &clap::Command, common: &[&clap::Id]) {
-            for inner in command.get_subcommands() {
-                assert_eq!(
-                    inner
-                        .get_arguments()
-                        .map(clap::Arg::get_id)
-                        .find(|id| common.contains(id)),
-                    None
-                );
-                check(inner, common);
+        fn check_subcommands(command: &clap::Command, common: &[&Id]) {
+            for subcommand in command.get_subcommands() {
+                let mut ids = subcommand.get_arguments().map(Arg::get_id);
+                assert_eq!(ids.find(|id| common.contains(id)), None);
+                check_subcommands(subcommand, common);
             }
         }
         let root = Cli::command();
-        check(
-            &root,
-            &root
-                .get_arguments()
-                .map(clap::Arg::get_id)
-                .collect::<Vec<_>>(),
-        );
+        let common: Vec<_> = root.get_arguments().map(Arg::get_id).collect();
+        check_subcommands(&root, &common);
     }
 }

@@ -1,111 +1,91 @@
 //! `muster usage`.
 
-use crate::cli::client::{Api, with_query};
-use crate::cli::input::values::past;
-use crate::cli::output::terminal::{Out, columns, milliseconds, row};
-use crate::cli::{Exit, Outcome};
+use crate::cli::client::{ApiClient, with_query};
+use crate::cli::input::values::past_time;
+use crate::cli::output::table::{self, row};
+use crate::cli::output::{Printer, duration_ms};
+use crate::cli::{CommandResult, Exit};
 use clap::Args;
 use jiff::Timestamp;
 use muster_server::service::{Grouping, Usage, UsageQuery, UsageRow};
+
+const HEADING: [&str; 10] = [
+    "NAME",
+    "TASKS",
+    "CONTEXTS",
+    "CALLS",
+    "VALID",
+    "ACCEPTED",
+    "UNRESOLVED",
+    "TIME",
+    "TOKENS IN",
+    "TOKENS OUT",
+];
 
 #[derive(Args)]
 pub(crate) struct UsageArgs {
     /// What each row is for
     #[arg(long, default_value = "agent")]
-    pub by: Grouping,
-    /// Tasks last updated at or after this: a date in UTC, a time with its offset, or so long ago [default: a day before --until]
-    #[arg(long, value_name = "WHEN", value_parser = past)]
-    pub since: Option<Timestamp>,
+    by: Grouping,
+    /// Tasks last updated at or after this: a date in UTC, a time with its offset, or so long ago
+    /// [default: a day before --until]
+    #[arg(long, value_name = "WHEN", value_parser = past_time)]
+    since: Option<Timestamp>,
     /// Tasks last updated before this [default: now]
-    #[arg(long, value_name = "WHEN", value_parser = past)]
-    pub until: Option<Timestamp>,
+    #[arg(long, value_name = "WHEN", value_parser = past_time)]
+    until: Option<Timestamp>,
     /// Only calls to this agent
     #[arg(long, value_name = "NAME")]
-    pub agent: Option<String>,
+    agent: Option<String>,
     /// Only tasks of this plan
     #[arg(long, value_name = "NAME")]
-    pub plan: Option<String>,
+    plan: Option<String>,
     /// Only this caller's tasks
     #[arg(long, value_name = "NAME")]
-    pub caller: Option<String>,
+    caller: Option<String>,
 }
 
-pub(crate) async fn run(
-    api: &Api,
-    UsageArgs {
-        by,
-        since,
-        until,
-        agent,
-        plan,
-        caller,
-    }: UsageArgs,
-    out: Out,
-) -> Outcome {
-    let usage: Usage = api
-        .get(&with_query(
-            "/usage",
-            &UsageQuery {
-                by,
-                since,
-                until,
-                agent,
-                plan,
-                caller,
-                limit: None,
-            },
-        ))
-        .await?;
-    if !out.json {
-        let any = if usage.rows.is_empty() {
-            "Nothing was spent by tasks"
-        } else {
-            "Tasks"
-        };
-        out.note(format_args!(
-            "{any} last updated from {:.0} to {:.0}.",
-            usage.since, usage.until
-        ));
-    }
-    let heading = [
-        "NAME",
-        "TASKS",
-        "CONTEXTS",
-        "CALLS",
-        "VALID",
-        "ACCEPTED",
-        "UNRESOLVED",
-        "TIME",
-        "TOKENS IN",
-        "TOKENS OUT",
-    ];
-    let cells = |one: &UsageRow| {
-        let [input, output] = one.tokens.map_or(["-".into(), "-".into()], |all| {
-            [all.input, all.output].map(|count| count.to_string())
-        });
-        let time = milliseconds(one.total_ms);
-        row([
-            &one.name,
-            &one.tasks,
-            &one.contexts,
-            &one.calls,
-            &one.valid,
-            &one.accepted,
-            &one.unresolved,
-            &time,
-            &input,
-            &output,
-        ])
+pub(super) async fn run(api: &ApiClient, args: UsageArgs, out: Printer) -> CommandResult {
+    let query = UsageQuery {
+        by: args.by,
+        since: args.since,
+        until: args.until,
+        agent: args.agent,
+        plan: args.plan,
+        caller: args.caller,
+        limit: None,
     };
-    if out.json || !usage.rows.is_empty() {
-        out.either(&usage, |usage| {
-            columns(
-                &[heading.map(String::from).to_vec()]
-                    .into_iter()
-                    .chain(usage.rows.iter().map(cells))
-                    .collect::<Vec<_>>(),
-            )
-        });
+    let usage: Usage = api.get(&with_query("/usage", &query)).await?;
+
+    let period = format!("from {:.0} to {:.0}", usage.since, usage.until);
+    if out.json {
+        out.pretty_json(&usage);
+    } else if usage.rows.is_empty() {
+        out.note(format_args!(
+            "Nothing was spent by tasks last updated {period}."
+        ));
+    } else {
+        out.note(format_args!("Tasks last updated {period}."));
+        let rows = usage.rows.iter().map(to_row);
+        out.line(table::render_with_heading(&HEADING, rows));
     }
-    Ok(Exit::Done)
+    Ok(Exit::Success)
+}
+
+fn to_row(usage: &UsageRow) -> Vec<String> {
+    let mut cells = row([
+        &usage.name,
+        &usage.tasks,
+        &usage.contexts,
+        &usage.calls,
+        &usage.valid,
+        &usage.accepted,
+        &usage.unresolved,
+        &duration_ms(usage.total_ms),
+    ]);
+    cells.extend(match usage.tokens {
+        Some(tokens) => row([&tokens.input, &tokens.output]),
+        None => row([&"-", &"-"]),
+    });
+    cells
 }

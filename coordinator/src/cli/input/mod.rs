@@ -1,6 +1,8 @@
-//! What a command reads.
+//! What a command reads: files, the values of flags, signals, and what a person types.
 
-pub(crate) mod files;
-pub(crate) mod prompt;
-pub(crate) mod signals;
-pub(crate) mod values;
+pub(super) mod files;
+pub(super) mod message;
+pub(super) mod plan;
+pub(super) mod prompt;
+pub(super) mod signals;
+pub(super) mod values;

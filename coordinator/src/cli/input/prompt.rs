@@ -1,84 +1,133 @@
-//! Puts children's questions to the person at the terminal.
+//! Asks the person at the terminal: for a yes or no, or for the reply to a child's question.
 
-use crate::cli::output::terminal::{Out, one_line};
+use crate::cli::output::{Printer, one_line};
 use a2a_types::{Message, Part};
 use muster_core::machine::{Fact, Question, Wait};
-use muster_server::service::{Answering, Progress};
+use muster_server::service::{Answering, Code, Failure, Progress};
 use rustix::termios::{QueueSelector, tcflush};
 use std::io::{IsTerminal, stderr, stdin};
 use tokio::sync::oneshot;
 
-pub(crate) struct Prompt {
-    out: Out,
-    is_attended: bool,
-    shown: Option<Question>,
-    /// A question has gone from the screen unanswered, and what was typed for it must not answer the next.
-    was_withdrawn: bool,
-    /// A read of one line, which nothing can call off.
-    reading: Option<oneshot::Receiver<Option<String>>>,
+/// Asks a question, and blocks until it is answered. Anything but a yes counts as a no.
+pub(crate) fn confirm(question: &str) -> bool {
+    eprint!("{question} [y/N] ");
+    let answer = tokio::task::block_in_place(read_line).unwrap_or_default();
+    matches!(answer.trim().to_lowercase().as_str(), "y" | "yes")
 }
 
-impl Prompt {
-    pub(crate) fn new(is_wanted: bool, out: Out) -> Self {
-        let is_attended = is_wanted && stdin().is_terminal() && stderr().is_terminal();
+/// Fails unless a person agrees to erase `what`, which reads like "task 1234".
+pub(crate) fn confirm_erasing(what: &str, out: Printer) -> Result<(), Failure> {
+    if !stdin().is_terminal() {
+        return Err(Code::Invalid
+            .because("erasing cannot be undone, and there is no terminal to ask at; add `--yes`"));
+    }
+    out.note(one_line(&format!(
+        "This removes all that was asked, sent and told in {what}, for good."
+    )));
+    if !confirm("Erase it?") {
+        return Err(Code::Conflict.because("nothing was erased"));
+    }
+    Ok(())
+}
+
+/// Blocks until a line has been typed. Returns `None` if the input has ended or cannot be read.
+fn read_line() -> Option<String> {
+    stdin().lines().next()?.ok()
+}
+
+/// Shows children's questions one at a time, and reads the replies.
+///
+/// Whenever the task's questions may have changed, the caller picks one with
+/// [`Self::first_answerable`] and passes it to [`Self::set_question`]. Meanwhile it waits on
+/// [`Self::next_reply`]. What was typed for one question must never answer another.
+pub(crate) struct QuestionPrompt {
+    out: Printer,
+    /// Whether there is a person to ask.
+    is_enabled: bool,
+    /// The question that is on the screen.
+    shown: Option<Question>,
+    /// Whether a question has left the screen unanswered, so that what was typed for it must be
+    /// discarded.
+    has_stale_input: bool,
+    /// The result of the read from stdin that is under way. Such a read cannot be canceled, so it
+    /// is kept for the next question.
+    pending_read: Option<oneshot::Receiver<Option<String>>>,
+}
+
+impl QuestionPrompt {
+    /// A prompt that asks if stdin and stderr are both a terminal.
+    pub(crate) fn new(out: Printer) -> Self {
+        Self {
+            is_enabled: stdin().is_terminal() && stderr().is_terminal(),
+            ..Self::disabled(out)
+        }
+    }
+
+    /// A prompt that never asks.
+    pub(crate) fn disabled(out: Printer) -> Self {
         Self {
             out,
-            is_attended,
+            is_enabled: false,
             shown: None,
-            was_withdrawn: false,
-            reading: None,
+            has_stale_input: false,
+            pending_read: None,
         }
     }
 
     /// Whether the event may change which question belongs on the screen.
-    pub(crate) fn cares_about(&self, progress: &Progress) -> bool {
-        let is_shown = |shown: &Question| {
-            progress
-                .child
-                .as_ref()
-                .is_some_and(|child| child.id == shown.child)
+    pub(crate) fn is_affected_by(&self, progress: &Progress) -> bool {
+        let is_new_question = matches!(progress.event, Fact::QuestionAsked { .. });
+        let is_about_asking_child = match (&self.shown, &progress.child) {
+            (Some(question), Some(child)) => child.id == question.child,
+            _ => false,
         };
-        self.is_attended
-            && (matches!(progress.event, Fact::QuestionAsked { .. })
-                || self.shown.as_ref().is_some_and(is_shown))
+        self.is_enabled && (is_new_question || is_about_asking_child)
     }
 
-    /// Shows the oldest question that a reply can answer, and says whether there is one. `prepare` is told first.
-    pub(crate) fn put(&mut self, questions: &[Question], prepare: impl FnOnce(bool)) -> bool {
-        let question = questions
+    /// The oldest question that a typed reply can answer, or `None` if there is nobody to ask.
+    pub(crate) fn first_answerable<'a>(&self, questions: &'a [Question]) -> Option<&'a Question> {
+        if !self.is_enabled {
+            return None;
+        }
+        questions
             .iter()
-            .find(|question| self.is_attended && question.awaits != Wait::Resolution);
-        prepare(question.is_some());
-        if self.shown.as_ref().map(|shown| &shown.id) != question.map(|question| &question.id) {
-            if let Some(Question { place, .. }) =
-                std::mem::replace(&mut self.shown, question.cloned())
-            {
-                self.out
-                    .note(format_args!("\n{place} no longer asks that."));
-                self.was_withdrawn = true;
-            }
-            question
-                .into_iter()
-                .for_each(|question| self.show(question));
-        }
-        question.is_some()
+            .find(|question| question.awaits != Wait::Resolution)
     }
 
-    fn show(
-        &mut self,
-        Question {
-            place,
-            agent,
-            text,
-            awaits,
-            ..
-        }: &Question,
-    ) {
-        if std::mem::take(&mut self.was_withdrawn) {
-            let _ = tcflush(stdin(), QueueSelector::IFlush);
-            self.reading.take_if(|reading| reading.try_recv().is_ok());
+    /// Withdraws the question on the screen and shows this one, unless they are the same.
+    pub(crate) fn set_question(&mut self, question: Option<&Question>) {
+        let shown_id = self.shown.as_ref().map(|shown| &shown.id);
+        if shown_id == question.map(|question| &question.id) {
+            return;
         }
-        let (verb, caution) = match awaits {
+        if let Some(withdrawn) = self.shown.take() {
+            self.out
+                .note(format_args!("\n{} no longer asks that.", withdrawn.place));
+            self.has_stale_input = true;
+        }
+        if let Some(question) = question {
+            self.discard_stale_input();
+            self.print(question);
+            self.shown = Some(question.clone());
+        }
+    }
+
+    fn discard_stale_input(&mut self) {
+        if !self.has_stale_input {
+            return;
+        }
+        self.has_stale_input = false;
+        // Discard both a line that is half typed, and one that has been read already.
+        let _ = tcflush(stdin(), QueueSelector::IFlush);
+        if let Some(read) = &mut self.pending_read
+            && read.try_recv().is_ok()
+        {
+            self.pending_read = None;
+        }
+    }
+
+    fn print(&self, question: &Question) {
+        let (verb, caution) = match question.awaits {
             Wait::Authorization => (
                 "needs authorization",
                 " (it is recorded, so give no secret)",
@@ -86,39 +135,49 @@ impl Prompt {
             _ => ("asks", ""),
         };
         self.out.note(format_args!(
-            "\n{place} ({agent}) {verb}: {}",
-            one_line(text)
+            "\n{} ({}) {verb}: {}",
+            question.place,
+            question.agent,
+            one_line(&question.text)
         ));
         eprint!("reply{caution}, or Ctrl-D to answer later> ");
     }
 
+    /// Stops asking for good.
     pub(crate) fn close(&mut self) {
-        (self.is_attended, self.shown) = (false, None);
+        self.is_enabled = false;
+        self.shown = None;
     }
 
-    /// Waits for a line, which is `None` if it is blank or the input has ended. It is safe to drop this future.
-    pub(crate) async fn typed(&mut self) -> Option<Answering> {
+    /// Waits for the reply to the question on the screen, and forever if there is no question.
+    /// Returns `None` if the line is blank or the input has ended. This is cancel safe.
+    pub(crate) async fn next_reply(&mut self) -> Option<Answering> {
         if self.shown.is_none() {
             return std::future::pending().await;
         }
-        let reading = self.reading.get_or_insert_with(|| {
-            let (tell, told) = oneshot::channel();
-            // Not the runtime's thread, which it would wait for on leaving.
-            std::thread::spawn(move || tell.send(stdin().lines().next().and_then(Result::ok)));
-            told
+        let read = self.pending_read.get_or_insert_with(|| {
+            let (sender, receiver) = oneshot::channel();
+            // With `spawn_blocking`, the runtime would wait for this read before the process exits.
+            std::thread::spawn(move || sender.send(read_line()));
+            receiver
         });
-        let line = reading.await.ok().flatten();
-        self.reading = None;
-        let question = self.shown.take()?.id;
-        if line.is_none() {
+        let line = read.await.ok().flatten();
+        self.pending_read = None;
+        let question = self.shown.take()?;
+
+        let Some(line) = line else {
+            // Ctrl-D leaves the cursor on the prompt's line.
             self.out.note("");
             self.close();
+            return None;
+        };
+        if line.trim().is_empty() {
+            return None;
         }
-        let words = line.filter(|line| !line.trim().is_empty())?;
         Some(Answering {
             child: None,
-            question,
-            message: Message::user(vec![Part::text(words)]),
+            question: question.id,
+            message: Message::user(vec![Part::text(line)]),
         })
     }
 }

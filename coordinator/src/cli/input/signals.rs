@@ -1,44 +1,48 @@
-//! The signals that end a command.
+//! The signals that stop a command.
 
 use muster_server::service::{Code, Failure, Service};
 use std::time::Duration;
 use tokio::signal::unix::{Signal, SignalKind, signal};
 
-pub(crate) enum Stop {
+pub(crate) enum StopSignal {
     CtrlC,
-    /// SIGTERM, which never cancels anything.
+    /// SIGTERM, which never cancels a task.
     Terminate,
 }
 
-/// Catches both signals from the moment that it is made.
-pub(crate) struct Interrupt([Signal; 2]);
+/// Receives Ctrl-C and SIGTERM, including those that arrive before anything waits for them.
+pub(crate) struct Signals {
+    ctrl_c: Signal,
+    terminate: Signal,
+}
 
-impl Interrupt {
+impl Signals {
+    /// From this call on, neither signal kills the process.
     pub(crate) fn catch() -> Result<Self, Failure> {
         let catch = |kind| {
             signal(kind).map_err(|error| {
                 Code::Unavailable.because(format!("cannot catch signals: {error}"))
             })
         };
-        Ok(Self([
-            catch(SignalKind::interrupt())?,
-            catch(SignalKind::terminate())?,
-        ]))
+        Ok(Self {
+            ctrl_c: catch(SignalKind::interrupt())?,
+            terminate: catch(SignalKind::terminate())?,
+        })
     }
 
-    /// Shuts the coordinator down once its open sends have been answered, or at a further signal.
-    pub(crate) async fn drain(&mut self, service: &Service, patience: Option<Duration>) {
+    pub(crate) async fn next(&mut self) -> StopSignal {
         tokio::select! {
-            () = service.runtime.drain(patience) => {}
-            _ = self.next() => service.runtime.drain(Some(Duration::ZERO)).await,
+            _ = self.ctrl_c.recv() => StopSignal::CtrlC,
+            _ = self.terminate.recv() => StopSignal::Terminate,
         }
     }
 
-    pub(crate) async fn next(&mut self) -> Stop {
-        let [ctrl_c, terminate] = &mut self.0;
+    /// Shuts the coordinator down once its open sends have been answered or `timeout` has passed.
+    /// The next signal cuts that wait short.
+    pub(crate) async fn drain_until_next(&mut self, service: &Service, timeout: Option<Duration>) {
         tokio::select! {
-            _ = ctrl_c.recv() => Stop::CtrlC,
-            _ = terminate.recv() => Stop::Terminate,
+            () = service.runtime.drain(timeout) => {}
+            _ = self.next() => service.runtime.drain(Some(Duration::ZERO)).await,
         }
     }
 }

@@ -1,31 +1,41 @@
-//! Parses the values of flags.
+//! Parsers for the kinds of value that several commands take.
 
 use jiff::Timestamp;
-use muster_base::parse_period;
+use muster_base::{parse_duration, parse_period};
 use url::Url;
 
 pub(crate) fn http_url(text: &str) -> Result<Url, String> {
-    let url = text
-        .parse()
-        .ok()
-        .filter(|url: &Url| matches!(url.scheme(), "http" | "https"));
-    url.ok_or_else(|| "expected a URL that starts with http:// or https://".to_owned())
+    match Url::parse(text) {
+        Ok(url) if matches!(url.scheme(), "http" | "https") => Ok(url),
+        _ => Err("expected a URL that starts with http:// or https://".to_owned()),
+    }
 }
 
-/// A date stands for its start in UTC.
-pub(crate) fn exact_time(text: &str) -> Result<Timestamp, jiff::Error> {
+/// An exact time, or a period such as `7d`, which means so long ago.
+pub(crate) fn past_time(text: &str) -> Result<Timestamp, String> {
+    if let Some(time) = exact_time(text) {
+        return Ok(time);
+    }
+    let age = parse_period(text).map_err(suggest_exact_time)?;
+    Ok(Timestamp::now() - age)
+}
+
+/// An exact time, or a duration such as `90d`, which means so long from now.
+pub(crate) fn future_time(text: &str) -> Result<Timestamp, String> {
+    if let Some(time) = exact_time(text) {
+        return Ok(time);
+    }
+    let delay = parse_duration(text).map_err(suggest_exact_time)?;
+    Ok(Timestamp::now() + delay)
+}
+
+/// A time with its offset, or a date, which means the start of that day in UTC.
+fn exact_time(text: &str) -> Option<Timestamp> {
     text.parse()
         .or_else(|_| format!("{text}T00:00:00Z").parse())
+        .ok()
 }
 
-pub(crate) fn or_a_date(why: String) -> String {
+fn suggest_exact_time(why: String) -> String {
     format!("{why}; or give a date, or a time with its offset, such as 2030-01-31T10:00Z")
-}
-
-pub(crate) fn past(text: &str) -> Result<Timestamp, String> {
-    exact_time(text).or_else(|_| {
-        parse_period(text)
-            .map(|age| Timestamp::now() - age)
-            .map_err(or_a_date)
-    })
 }

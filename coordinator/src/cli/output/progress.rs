@@ -1,7 +1,9 @@
-//! A running task's progress on stderr: moving bars at a terminal, and plain lines anywhere else.
+//! Shows a running task's progress on stderr.
+//!
+//! Notable events are printed as lines that stay. At a terminal, there is also a bar for each
+//! running step, with a spinner for each of its running children.
 
-use crate::cli::output::terminal::{Out, one_line};
-use crate::cli::output::tree;
+use super::{Printer, one_line, tree};
 use indicatif::{MultiProgress, ProgressBar, ProgressDrawTarget, ProgressFinish, ProgressStyle};
 use muster_base::{AgentName, clip};
 use muster_core::machine::{Fact, Outcome, RunNo, WaitCause};
@@ -9,148 +11,158 @@ use muster_server::service::{ChildView, Progress, StepView};
 use std::collections::{HashMap, HashSet};
 use std::time::Duration;
 
-const MAX_STEP_LINES: usize = 12;
+const MAX_STEP_BARS: usize = 12;
 /// Running children beyond these are only counted in their step's bar.
-const MAX_CHILD_LINES: usize = 12;
+const MAX_CHILD_SPINNERS: usize = 12;
+const MAX_LINE_CHARS: usize = 300;
+const SPINNER_INTERVAL: Duration = Duration::from_millis(120);
 
-pub(crate) struct Live {
-    out: Out,
+const STEP_TEMPLATE: &str = "{prefix:.bold} {bar:24.green} {pos}/{len} {wide_msg}";
+const CHILD_TEMPLATE: &str = "  {spinner:.cyan} {elapsed:>3} {wide_msg}";
+
+/// Dropping it clears the bars.
+pub(crate) struct ProgressDisplay {
+    out: Printer,
     screen: MultiProgress,
+    /// False if stderr is not a terminal.
     has_bars: bool,
-    steps: HashMap<RunNo, ProgressBar>,
-    children: HashMap<String, ProgressBar>,
-    /// The agents that have been said to be busy.
-    busy: HashSet<Option<AgentName>>,
+    step_bars: HashMap<RunNo, ProgressBar>,
+    /// By the child's id.
+    child_spinners: HashMap<String, ProgressBar>,
+    /// The agents that a line has reported as busy. `None` stands for events that name no child.
+    reported_busy: HashSet<Option<AgentName>>,
 }
 
-fn bar(template: &str) -> ProgressBar {
-    let style = ProgressStyle::with_template(template)
-        .expect("the templates are fixed")
-        .progress_chars("━╸ ");
-    ProgressBar::hidden()
-        .with_style(style)
-        .with_finish(ProgressFinish::AndClear)
-}
-
-impl Live {
-    pub(crate) fn new(out: Out) -> Self {
+impl ProgressDisplay {
+    pub(crate) fn new(out: Printer) -> Self {
         let screen = MultiProgress::new();
         Self {
             out,
             has_bars: !screen.is_hidden(),
             screen,
-            steps: HashMap::new(),
-            children: HashMap::new(),
-            busy: HashSet::new(),
+            step_bars: HashMap::new(),
+            child_spinners: HashMap::new(),
+            reported_busy: HashSet::new(),
         }
     }
 
     /// Takes the bars off the screen while a person types, or puts them back.
-    pub(crate) fn hush(&self, is_hushed: bool) {
+    pub(crate) fn set_hidden(&self, is_hidden: bool) {
         let _ = self.screen.clear();
-        self.screen.set_draw_target(if is_hushed {
+        self.screen.set_draw_target(if is_hidden {
             ProgressDrawTarget::hidden()
         } else {
             ProgressDrawTarget::stderr()
         });
     }
 
-    /// A line that stays, above the bars.
-    pub(crate) fn say(&self, words: &str) {
-        self.screen
-            .suspend(|| self.out.note(clip(&one_line(words), 300)));
+    /// Prints a line that stays, above the bars.
+    pub(crate) fn print_line(&self, text: &str) {
+        let line = clip(&one_line(text), MAX_LINE_CHARS);
+        self.screen.suspend(|| self.out.note(line));
     }
 
-    pub(crate) fn show(&mut self, progress: &Progress) {
+    pub(crate) fn update(&mut self, progress: &Progress) {
         if self.has_bars {
-            progress.step.iter().for_each(|step| self.show_step(step));
-            progress
-                .child
-                .iter()
-                .for_each(|child| self.show_child(child));
+            if let Some(step) = &progress.step {
+                self.update_step_bar(step);
+            }
+            if let Some(child) = &progress.child {
+                self.update_child_spinner(child);
+            }
         }
-        let stays = match progress.event {
-            Fact::AttemptEnded { outcome, .. } => outcome != Outcome::Accepted,
-            Fact::ChildEnded { .. }
-            | Fact::Claimed { .. }
-            | Fact::WatchEnded { .. }
-            | Fact::CancelAnswered { .. } => true,
-            // The breaker soon tells of an agent that is down, and one line does for all that a busy one turns away.
+
+        let deserves_line = match progress.event {
+            // One line does for all the sends that a busy agent turns away. An agent that is down
+            // needs none, because the breaker's own event soon reports it.
             Fact::SendDeferred {
                 cause: Some(WaitCause::Busy),
                 ..
-            } => self
-                .busy
-                .insert(progress.child.as_ref().map(|child| child.agent.clone())),
-            Fact::AgentHeld { .. } | Fact::AgentReleased { .. } => true,
-            Fact::TaskPaused { .. } | Fact::TaskResumed { .. } | Fact::CommandUnreadable => true,
-            Fact::SendDoubted { .. }
-            | Fact::UndoStarted { .. }
-            | Fact::StepCompleted { .. }
-            | Fact::StepSkipped { .. }
-            | Fact::AnswerIgnored { .. } => true,
-            _ => false,
+            } => {
+                let agent = progress.child.as_ref().map(|child| child.agent.clone());
+                self.reported_busy.insert(agent)
+            }
+            _ => is_notable(&progress.event),
         };
-        if stays {
-            self.say(&format!("  {}", progress.words));
+        if deserves_line {
+            self.print_line(&format!("  {}", progress.words));
         }
     }
 
-    fn show_step(&mut self, step: &StepView) {
+    fn update_step_bar(&mut self, step: &StepView) {
         if step.ended_at.is_some() {
-            return self
-                .steps
-                .remove(&step.run)
-                .iter()
-                .for_each(|bar| self.screen.remove(bar));
-        } else if self.steps.len() == MAX_STEP_LINES && !self.steps.contains_key(&step.run) {
+            if let Some(bar) = self.step_bars.remove(&step.run) {
+                self.screen.remove(&bar);
+            }
             return;
         }
-        let shown = self.steps.entry(step.run).or_insert_with(|| {
-            let shown = self.screen.add(
-                bar("{prefix:.bold} {bar:24.green} {pos}/{len} {wide_msg}")
-                    .with_prefix(step.name.to_string()),
-            );
-            shown.set_length(step.slots as u64);
-            shown
-        });
-        shown.set_position((step.filled + step.unfilled) as u64);
-        shown.set_message(if step.unfilled > 0 {
-            format!("{} unfilled", step.unfilled)
-        } else {
-            String::new()
-        });
+        if self.step_bars.len() < MAX_STEP_BARS && !self.step_bars.contains_key(&step.run) {
+            let bar = new_bar(STEP_TEMPLATE).with_prefix(step.name.to_string());
+            let bar = self.screen.add(bar);
+            bar.set_length(step.slots as u64);
+            self.step_bars.insert(step.run, bar);
+        }
+        if let Some(bar) = self.step_bars.get(&step.run) {
+            bar.set_position((step.filled + step.unfilled) as u64);
+            bar.set_message(match step.unfilled {
+                0 => String::new(),
+                unfilled => format!("{unfilled} unfilled"),
+            });
+        }
     }
 
-    fn show_child(&mut self, child: &ChildView) {
+    fn update_child_spinner(&mut self, child: &ChildView) {
         if child.outcome.is_some() {
-            return self
-                .children
-                .remove(&child.id)
-                .iter()
-                .for_each(|bar| self.screen.remove(bar));
+            if let Some(spinner) = self.child_spinners.remove(&child.id) {
+                self.screen.remove(&spinner);
+            }
+            return;
         }
-        if let Some(step) = self.steps.get(&child.run)
-            && self.children.len() < MAX_CHILD_LINES
-            && !self.children.contains_key(&child.id)
+        if let Some(step_bar) = self.step_bars.get(&child.run)
+            && self.child_spinners.len() < MAX_CHILD_SPINNERS
+            && !self.child_spinners.contains_key(&child.id)
         {
-            let shown = self
-                .screen
-                .insert_after(step, bar("  {spinner:.cyan} {elapsed:>3} {wide_msg}"));
-            shown.enable_steady_tick(Duration::from_millis(120));
-            self.children.insert(child.id.clone(), shown);
+            let spinner = self.screen.insert_after(step_bar, new_bar(CHILD_TEMPLATE));
+            spinner.enable_steady_tick(SPINNER_INTERVAL);
+            self.child_spinners.insert(child.id.clone(), spinner);
         }
-        if let Some(shown) = self.children.get(&child.id) {
-            let attempt = if child.attempts > 1 {
-                format!(", attempt {}", child.attempts)
-            } else {
-                String::new()
-            };
-            shown.set_message(one_line(&format!(
-                "{} at {}{attempt}",
-                tree::name(child),
-                child.agent
-            )));
+        if let Some(spinner) = self.child_spinners.get(&child.id) {
+            let mut message = format!("{} at {}", tree::child_label(child), child.agent);
+            if child.attempts > 1 {
+                message += &format!(", attempt {}", child.attempts);
+            }
+            spinner.set_message(one_line(&message));
         }
     }
+}
+
+/// Whether the event gets a line of its own each time that it occurs.
+fn is_notable(event: &Fact) -> bool {
+    match event {
+        Fact::AttemptEnded { outcome, .. } => *outcome != Outcome::Accepted,
+        Fact::ChildEnded { .. }
+        | Fact::Claimed { .. }
+        | Fact::WatchEnded { .. }
+        | Fact::CancelAnswered { .. }
+        | Fact::AgentHeld { .. }
+        | Fact::AgentReleased { .. }
+        | Fact::TaskPaused { .. }
+        | Fact::TaskResumed { .. }
+        | Fact::CommandUnreadable
+        | Fact::SendDoubted { .. }
+        | Fact::UndoStarted { .. }
+        | Fact::StepCompleted { .. }
+        | Fact::StepSkipped { .. }
+        | Fact::AnswerIgnored { .. } => true,
+        _ => false,
+    }
+}
+
+fn new_bar(template: &str) -> ProgressBar {
+    let style = ProgressStyle::with_template(template)
+        .expect("the templates are fixed")
+        .progress_chars("━╸ ");
+    ProgressBar::hidden()
+        .with_style(style)
+        .with_finish(ProgressFinish::AndClear)
 }

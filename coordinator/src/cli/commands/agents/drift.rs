@@ -1,141 +1,144 @@
-//! `muster agents check` and `diff`.
+//! `muster agents check`, `diff` and `approve`, which find, show and end drift.
 
-use crate::cli::client::Api;
-use crate::cli::output::terminal::{Out, columns, one_line, row};
-use crate::cli::{Exit, Outcome};
+use super::NO_AGENTS_HINT;
+use crate::cli::client::ApiClient;
+use crate::cli::output::table::{self, row};
+use crate::cli::output::{Printer, one_line};
+use crate::cli::{CommandResult, Exit};
+use clap::Args;
 use muster_base::AgentName;
-use muster_server::service::{CheckAgents, Checked, Comparison, Finding};
+use muster_server::service::{Approve, Approved, CheckAgents, Checked, Comparison, Done, Finding};
 
-fn summary(
-    Checked {
-        name,
-        state,
-        comparison,
-        ..
-    }: &Checked,
-) -> (&'static str, String) {
-    match state {
-        Finding::Unchanged => ("unchanged", "its card is one that is approved".into()),
-        Finding::Drifted => (
-            "drifted",
-            format!("{}; see `muster agents diff {name}`", comparison.gist()),
-        ),
-        Finding::Approved => (
-            "approved",
-            format!("its policy has let these through: {}", comparison.gist()),
-        ),
-        Finding::Unreachable => (
-            "unreachable",
-            "its card cannot be fetched, which is no drift".into(),
-        ),
-        Finding::Unchecked => (
-            "unchecked",
-            "its card came from a file; `agents add --replace` reads that again".into(),
-        ),
+/// How much of a digest a suggested command shows: `sha256:` and 16 digits.
+const SHORT_DIGEST_CHARS: usize = 23;
+
+#[derive(Args)]
+pub(crate) struct ApproveCardArgs {
+    /// The agent's name
+    name: AgentName,
+    /// Approve only the card with this digest, or with its first 12 digits or more
+    #[arg(long)]
+    digest: Option<String>,
+    /// Leave the card that was pinned until now approved too, for a rollout
+    #[arg(long)]
+    keep: bool,
+}
+
+pub(super) async fn check(api: &ApiClient, names: Vec<AgentName>, out: Printer) -> CommandResult {
+    let checks: Vec<Checked> = api.post("/agent-checks", &CheckAgents { names }).await?;
+    for checked in &checks {
+        warn_of_fetch_error(checked, out);
+    }
+    let heading = ["NAME", "STATE", "DETAIL"];
+    out.list(&checks, &heading, NO_AGENTS_HINT, |checked| {
+        row([&checked.name, &state_name(checked), &explain_state(checked)])
+    });
+    let has_drift = checks
+        .iter()
+        .any(|checked| checked.state == Finding::Drifted);
+    Ok(Exit::of_check(!has_drift))
+}
+
+pub(super) async fn diff(api: &ApiClient, name: &AgentName, out: Printer) -> CommandResult {
+    let checked: Checked = api.post(&format!("/agents/{name}/diff"), &()).await?;
+    warn_of_fetch_error(&checked, out);
+    out.json_or(&checked, describe_diff);
+    Ok(Exit::of_check(checked.state != Finding::Unreachable))
+}
+
+pub(super) async fn approve(api: &ApiClient, args: ApproveCardArgs, out: Printer) -> CommandResult {
+    let path = format!("/agents/{}/approve", args.name);
+    let request = Approve {
+        digest: args.digest,
+        keep: args.keep,
+    };
+    let done: Done<Approved> = api.post(&path, &request).await?;
+    out.warn_all(&done.warnings);
+    out.json_or(&done, |done| one_line(&done.what.outcome));
+    Ok(Exit::Success)
+}
+
+fn warn_of_fetch_error(checked: &Checked, out: Printer) {
+    if let Some(why) = &checked.error {
+        out.warn(format_args!("`{}`: {why}", checked.name));
     }
 }
 
-fn warn_if_unfetched(checked: &Checked, out: Out) {
-    out.warn(
-        checked
-            .error
-            .iter()
-            .map(|why| format!("`{}`: {why}", checked.name)),
-    );
+fn state_name(checked: &Checked) -> &'static str {
+    match checked.state {
+        Finding::Unchanged => "unchanged",
+        Finding::Drifted => "drifted",
+        Finding::Approved => "approved",
+        Finding::Unreachable => "unreachable",
+        Finding::Unchecked => "unchecked",
+    }
 }
 
-pub(crate) async fn check(api: &Api, names: Vec<AgentName>, out: Out) -> Outcome {
-    let all: Vec<Checked> = api.post("/agent-checks", &CheckAgents { names }).await?;
-    all.iter()
-        .for_each(|checked| warn_if_unfetched(checked, out));
-    out.list(
-        &all,
-        &["NAME", "STATE", "DETAIL"],
-        "No agents yet. `muster agents add NAME URL` registers one.",
-        |checked| {
-            let (state, detail) = summary(checked);
-            row([&checked.name, &state, &detail])
-        },
-    );
-    Ok(
-        if all.iter().any(|checked| checked.state == Finding::Drifted) {
-            Exit::Fault
-        } else {
-            Exit::Done
-        },
-    )
+fn explain_state(checked: &Checked) -> String {
+    let changes = || checked.comparison.gist();
+    match checked.state {
+        Finding::Unchanged => "its card is one that is approved".into(),
+        Finding::Drifted => format!("{}; see `muster agents diff {}`", changes(), checked.name),
+        Finding::Approved => format!("its policy has let these through: {}", changes()),
+        Finding::Unreachable => "its card cannot be fetched, which is no drift".into(),
+        Finding::Unchecked => {
+            "its card came from a file; `agents add --replace` reads that again".into()
+        }
+    }
 }
 
-pub(crate) async fn diff(api: &Api, name: &AgentName, out: Out) -> Outcome {
-    let checked: Checked = api.post(&format!("/agents/{name}/diff"), &()).await?;
-    warn_if_unfetched(&checked, out);
-    out.either(&checked, in_words);
-    Ok(if checked.state == Finding::Unreachable {
-        Exit::Fault
-    } else {
-        Exit::Done
-    })
-}
-
-fn in_words(checked: &Checked) -> String {
+fn describe_diff(checked: &Checked) -> String {
     let Checked {
         name,
         digest,
-        comparison:
-            Comparison {
-                changes,
-                breaks,
-                joins,
-                obstacle,
-            },
+        comparison,
         ..
     } = checked;
     if checked.state != Finding::Drifted {
-        return format!("`{name}`: {}", summary(checked).1);
+        return format!("`{name}`: {}", explain_state(checked));
     }
-    let verdict = |is_compatible| {
-        if is_compatible {
+
+    let mut paragraphs = vec![format!("`{name}` has drifted, to {digest}")];
+    if !comparison.changes.is_empty() {
+        paragraphs.push(changes_table(comparison));
+    }
+    if let Some(why) = &comparison.obstacle {
+        paragraphs.push(format!("It cannot be approved as it is: {}", one_line(why)));
+    } else {
+        paragraphs.push(describe_effect_on_plans(comparison));
+        paragraphs.push(format!(
+            "To pin exactly this card: \
+             muster agents approve {name} --digest {digest:.SHORT_DIGEST_CHARS$}"
+        ));
+    }
+    paragraphs.join("\n\n")
+}
+
+fn changes_table(comparison: &Comparison) -> String {
+    let mut rows = Vec::new();
+    for change in &comparison.changes {
+        let verdict = if change.compatible {
             "compatible"
         } else {
             "needs a person"
-        }
-    };
-    let changes: Vec<_> = changes
-        .iter()
-        .map(|change| row([&change.aspect, &verdict(change.compatible), &change.what]))
-        .collect();
-    let mut plans: Vec<_> = breaks
-        .iter()
-        .map(|problem| format!("It would break {}", one_line(problem)))
-        .collect();
-    plans.extend(
-        joins
-            .iter()
-            .map(|plan| format!("Plan `{plan}` would begin to send it work, for a new skill.")),
-    );
-    let (plans, next) = match obstacle {
-        Some(why) => (
-            String::new(),
-            format!("It cannot be approved as it is: {}", one_line(why)),
-        ),
-        None => (
-            if plans.is_empty() {
-                "It would break no stored plan.".into()
-            } else {
-                plans.join("\n")
-            },
-            format!("To pin exactly this card: muster agents approve {name} --digest {digest:.23}"),
-        ),
-    };
-    let sections = [
-        format!("`{name}` has drifted, to {digest}"),
-        columns(&changes),
-        plans,
-        next,
-    ];
-    sections
-        .into_iter()
-        .filter(|section| !section.is_empty())
-        .collect::<Vec<_>>()
-        .join("\n\n")
+        };
+        rows.push(row([&change.aspect, &verdict, &change.what]));
+    }
+    table::render(&rows)
+}
+
+fn describe_effect_on_plans(comparison: &Comparison) -> String {
+    let mut lines = Vec::new();
+    for problem in &comparison.breaks {
+        lines.push(format!("It would break {}", one_line(problem)));
+    }
+    for plan in &comparison.joins {
+        lines.push(format!(
+            "Plan `{plan}` would begin to send it work, for a new skill."
+        ));
+    }
+    if lines.is_empty() {
+        return "It would break no stored plan.".into();
+    }
+    lines.join("\n")
 }

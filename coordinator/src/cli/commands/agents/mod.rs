@@ -1,33 +1,25 @@
 //! `muster agents`.
 
-pub(crate) mod drift;
+pub(super) mod add;
+mod drift;
+mod show;
 
-use crate::cli::client::Api;
-use crate::cli::commands::card::CardArgs;
-use crate::cli::input::files;
-use crate::cli::input::values::http_url;
-use crate::cli::output::terminal;
-use crate::cli::output::terminal::{Out, columns, row};
-use crate::cli::{Exit, Outcome};
-use a2a_client::MAX_CARD_BYTES;
-use a2a_types::ProtocolVersion;
-use agent_card::{Binding, PublicKey};
-use clap::{Args, Subcommand};
+use crate::cli::client::ApiClient;
+use crate::cli::input::prompt::confirm;
+use crate::cli::output::table::row;
+use crate::cli::output::{Printer, comma_separated, one_line};
+use crate::cli::{CommandResult, Exit};
+use clap::Subcommand;
 use muster_base::{AgentName, counted};
-use muster_engine::registry::{Pace, PinOptions, Rate};
-use muster_server::service::{
-    AddAgent, AgentView, Approve, Approved, CardSource, Code, Dependents, Done, Failure, Removed,
-};
-use semver::VersionReq;
-use std::io::IsTerminal;
-use std::num::NonZeroU32;
-use std::path::Path;
-use url::Url;
+use muster_server::service::{AgentView, Code, Dependents, Done, Removed};
+use std::io::{IsTerminal, stdin};
+
+const NO_AGENTS_HINT: &str = "No agents yet. `muster agents add NAME URL` registers one.";
 
 #[derive(Subcommand)]
 pub(crate) enum AgentsCommand {
     /// Read an agent's card, and pin it under a name
-    Add(Box<AddAgentArgs>),
+    Add(Box<add::AddAgentArgs>),
     /// List the agents
     List,
     /// Show an agent's pin
@@ -46,16 +38,7 @@ pub(crate) enum AgentsCommand {
         name: AgentName,
     },
     /// Pin the card that `diff` last showed; with no drift, end a rollout
-    Approve {
-        /// The agent's name
-        name: AgentName,
-        /// Approve only the card with this digest, or with its first 12 digits or more
-        #[arg(long)]
-        digest: Option<String>,
-        /// Leave the card that was pinned until now approved too, for a rollout
-        #[arg(long)]
-        keep: bool,
-    },
+    Approve(drift::ApproveCardArgs),
     /// Hold an agent's new work, as for a redeploy; children already running finish
     Pause {
         /// The agent's name
@@ -86,331 +69,129 @@ pub(crate) enum AgentsCommand {
     },
 }
 
-#[derive(Args)]
-pub(crate) struct AddAgentArgs {
-    /// The name that plans call it by
-    pub name: AgentName,
-    /// Call this URL in place of the card's
-    #[arg(long, value_name = "URL", value_parser = http_url)]
-    pub endpoint: Option<Url>,
-    /// A semver range that the card's version must meet, such as ^1.2
-    #[arg(long, value_name = "REQ")]
-    pub version: Option<VersionReq>,
-    /// jsonrpc, http+json or grpc [default: the first that the card lists]
-    #[arg(long, value_name = "BINDING", value_parser = binding)]
-    pub binding: Option<Binding>,
-    /// The version of A2A to speak: 1.0 or 0.3
-    #[arg(long, value_name = "VERSION", default_value = "1.0")]
-    pub protocol: ProtocolVersion,
-    /// Activate this extension of the card's in every request; may be given more than once
-    #[arg(long = "extension", value_name = "URI")]
-    pub extensions: Vec<String>,
-    /// Say, on the agent's behalf, that it runs a messageId once, so that a send in doubt may go again
-    #[arg(long)]
-    pub dedupes: bool,
-    /// Send it no more messages than this, evenly spaced, such as 10/s or 100/min
-    #[arg(long, value_name = "N/TIME")]
-    pub rate: Option<Rate>,
-    /// Have it work on no more children than this at once
-    #[arg(long, value_name = "N", value_parser = muster_base::one_or_more::<NonZeroU32>)]
-    pub max_concurrent: Option<NonZeroU32>,
-    /// Replace the pin that the name has now
-    #[arg(long)]
-    pub replace: bool,
-    /// Approve a new card with no person if all its changes are compatible; never a new endpoint or authentication
-    #[arg(long)]
-    pub allow_compatible: bool,
-    /// Have someone with this role approve every call to the agent, whatever the plan says
-    #[arg(long, value_name = "ROLE")]
-    pub approval_role: Option<muster_base::Role>,
-    #[command(flatten)]
-    pub card: CardArgs,
-}
-
-fn binding(text: &str) -> Result<Binding, &'static str> {
-    Some(Binding::named(text))
-        .filter(|binding| !matches!(binding, Binding::Other(_)))
-        .ok_or("expected jsonrpc, http+json or grpc")
-}
-
-pub(crate) async fn run(api: &Api, command: AgentsCommand, out: Out) -> Outcome {
-    let report = |done: Done<AgentView>, verb: &str| {
-        out.warn(&done.warnings);
-        out.either(&done, |Done { what: agent, .. }| {
-            let version = if agent.version.is_empty() {
-                "unknown"
-            } else {
-                &agent.version
-            };
-            terminal::one_line(&format!(
-                "{verb} `{}`: version {version} at {}",
-                agent.name, agent.endpoint
-            ))
-        });
-    };
+pub(super) async fn run(api: &ApiClient, command: AgentsCommand, out: Printer) -> CommandResult {
     match command {
-        AgentsCommand::Add(args) => report(
-            api.post("/agents", &request(*args, Path::new(""))?).await?,
-            "pinned",
-        ),
-        AgentsCommand::Check { names } => return drift::check(api, names, out).await,
-        AgentsCommand::Diff { name } => return drift::diff(api, &name, out).await,
-        AgentsCommand::Approve { name, digest, keep } => {
-            let done: Done<Approved> = api
-                .post(
-                    &format!("/agents/{name}/approve"),
-                    &Approve { digest, keep },
-                )
-                .await?;
-            out.warn(&done.warnings);
-            out.either(&done, |done| terminal::one_line(&done.what.outcome));
-        }
-        AgentsCommand::Pause { name } => report(
-            api.post(&format!("/agents/{name}/pause"), &()).await?,
-            "paused",
-        ),
-        AgentsCommand::Resume { name } => report(
-            api.post(&format!("/agents/{name}/resume"), &()).await?,
-            "resumed",
-        ),
-        AgentsCommand::Disable { name, yes } => {
-            warn_of_disabling(api, &name, yes, out).await?;
-            report(
-                api.post(&format!("/agents/{name}/disable"), &()).await?,
-                "disabled",
-            );
-        }
-        AgentsCommand::Enable { name } => report(
-            api.post(&format!("/agents/{name}/enable"), &()).await?,
-            "enabled",
-        ),
-        AgentsCommand::Remove { name } => {
-            let done: Done<Removed> = api.delete(&format!("/agents/{name}")).await?;
-            out.warn(&done.warnings);
-            out.either(&done, |_| format!("removed `{name}`"));
-        }
-        AgentsCommand::List => {
-            let mut agents: Vec<AgentView> = api.get("/agents").await?;
-            agents.retain(|agent| agent.provider.is_none());
-            let heading = [
-                "NAME", "STATE", "VERSION", "A2A", "BINDING", "ENDPOINT", "SKILLS",
-            ];
-            out.list(
-                &agents,
-                &heading,
-                "No agents yet. `muster agents add NAME URL` registers one.",
-                |agent| {
-                    row([
-                        &agent.name,
-                        &state(agent),
-                        &agent.version,
-                        &agent.protocol_version,
-                        &agent.binding,
-                        &agent.endpoint,
-                        &agent.skills.join(", "),
-                    ])
-                },
-            );
-        }
-        AgentsCommand::Show { name } => {
-            out.either(&api.get(&format!("/agents/{name}")).await?, describe)
-        }
+        AgentsCommand::Add(args) => add::run(api, *args, out).await,
+        AgentsCommand::List => list(api, out).await,
+        AgentsCommand::Show { name } => show::run(api, &name, out).await,
+        AgentsCommand::Check { names } => drift::check(api, names, out).await,
+        AgentsCommand::Diff { name } => drift::diff(api, &name, out).await,
+        AgentsCommand::Approve(args) => drift::approve(api, args, out).await,
+        AgentsCommand::Pause { name } => change_state(api, &name, "pause", "paused", out).await,
+        AgentsCommand::Resume { name } => change_state(api, &name, "resume", "resumed", out).await,
+        AgentsCommand::Disable { name, yes } => disable(api, &name, yes, out).await,
+        AgentsCommand::Enable { name } => change_state(api, &name, "enable", "enabled", out).await,
+        AgentsCommand::Remove { name } => remove(api, "/agents", &name, out).await,
     }
-    Ok(Exit::Done)
+}
+
+async fn list(api: &ApiClient, out: Printer) -> CommandResult {
+    let mut agents: Vec<AgentView> = api.get("/agents").await?;
+    // Models and tool servers have lists of their own.
+    agents.retain(|agent| agent.provider.is_none());
+    let heading = [
+        "NAME", "STATE", "VERSION", "A2A", "BINDING", "ENDPOINT", "SKILLS",
+    ];
+    out.list(&agents, &heading, NO_AGENTS_HINT, |agent| {
+        row([
+            &agent.name,
+            &state_name(agent),
+            &agent.version,
+            &agent.protocol_version,
+            &agent.binding,
+            &agent.endpoint,
+            &agent.skills.join(", "),
+        ])
+    });
+    Ok(Exit::Success)
+}
+
+/// `action` is the last segment of the route, and `past_tense` is what the output calls it.
+async fn change_state(
+    api: &ApiClient,
+    name: &AgentName,
+    action: &str,
+    past_tense: &str,
+    out: Printer,
+) -> CommandResult {
+    let done = api.post(&format!("/agents/{name}/{action}"), &()).await?;
+    print_change(&done, past_tense, out);
+    Ok(Exit::Success)
+}
+
+fn print_change(done: &Done<AgentView>, past_tense: &str, out: Printer) {
+    out.warn_all(&done.warnings);
+    out.json_or(done, |Done { what: agent, .. }| {
+        let version = match agent.version.as_str() {
+            "" => "unknown",
+            version => version,
+        };
+        one_line(&format!(
+            "{past_tense} `{}`: version {version} at {}",
+            agent.name, agent.endpoint
+        ))
+    });
 }
 
 /// Says what will fail. At a terminal, it asks before it fails open tasks.
-async fn warn_of_disabling(
-    api: &Api,
+async fn disable(
+    api: &ApiClient,
     name: &AgentName,
     is_confirmed: bool,
-    out: Out,
-) -> Result<(), Failure> {
-    let Dependents { open_tasks, plans } = api.get(&format!("/agents/{name}/dependents")).await?;
-    let plans: Vec<_> = plans.iter().map(|plan| format!("`{plan}`")).collect();
-    let victims = [
-        (open_tasks > 0).then(|| counted(open_tasks, "open task")),
-        (!plans.is_empty()).then(|| format!("new tasks of {}", plans.join(", "))),
-    ];
-    let victims: Vec<_> = victims.into_iter().flatten().collect();
-    let of_whom = if victims.is_empty() {
-        String::new()
-    } else {
-        format!(": those of {}", victims.join(", and of "))
-    };
+    out: Printer,
+) -> CommandResult {
+    let dependents: Dependents = api.get(&format!("/agents/{name}/dependents")).await?;
     out.note(format_args!(
-        "Disabling `{name}` fails every further call to it, undos too{of_whom}."
+        "Disabling `{name}` fails every further call to it, undos too{}.",
+        describe_dependents(&dependents)
     ));
     out.note(format_args!(
         "To have them wait instead: muster agents pause {name}"
     ));
-    let must_ask = open_tasks > 0 && !is_confirmed && std::io::stdin().is_terminal();
-    if must_ask && !terminal::confirm("Disable it?") {
+    let must_ask = dependents.open_tasks > 0 && !is_confirmed && stdin().is_terminal();
+    if must_ask && !confirm("Disable it?") {
         return Err(Code::Conflict.because("nothing was disabled"));
     }
-    Ok(())
+    change_state(api, name, "disable", "disabled", out).await
 }
 
-pub(crate) fn state(agent: &AgentView) -> &'static str {
-    match (agent.enabled, agent.drifted_at) {
-        (false, _) => "disabled",
-        _ if agent.paused_at.is_some() => "paused",
-        (true, Some(_)) => "drifted",
-        (true, None) => "enabled",
+/// The end of a sentence, such as ": those of 2 open tasks". It is empty if nothing uses the agent.
+fn describe_dependents(dependents: &Dependents) -> String {
+    let mut users = Vec::new();
+    if dependents.open_tasks > 0 {
+        users.push(counted(dependents.open_tasks, "open task"));
     }
+    if !dependents.plans.is_empty() {
+        let plans = dependents.plans.iter().map(|plan| format!("`{plan}`"));
+        users.push(format!("new tasks of {}", comma_separated(plans)));
+    }
+    if users.is_empty() {
+        return String::new();
+    }
+    format!(": those of {}", users.join(", and of "))
 }
 
-fn describe(agent: &AgentView) -> String {
-    let following = if agent.streaming {
-        "streamed"
+/// Removes an agent, a model or a tool server. `collection` is its route, such as `/models`.
+pub(super) async fn remove(
+    api: &ApiClient,
+    collection: &str,
+    name: &AgentName,
+    out: Printer,
+) -> CommandResult {
+    let done: Done<Removed> = api.delete(&format!("{collection}/{name}")).await?;
+    out.warn_all(&done.warnings);
+    out.json_or(&done, |_| format!("removed `{name}`"));
+    Ok(Exit::Success)
+}
+
+pub(super) fn state_name(agent: &AgentView) -> &'static str {
+    if !agent.enabled {
+        "disabled"
+    } else if agent.paused_at.is_some() {
+        "paused"
+    } else if agent.drifted_at.is_some() {
+        "drifted"
     } else {
-        "polled"
-    };
-    let listed = |all: Vec<String>| Some(all.join(", ")).filter(|all| !all.is_empty());
-    let facts = [
-        ("name", Some(agent.name.to_string())),
-        ("state", Some(state(agent).into())),
-        ("version", Some(agent.version.clone())),
-        ("must meet", agent.version_range.clone()),
-        ("endpoint", Some(agent.endpoint.to_string())),
-        (
-            "interface",
-            Some(agent.provider.as_ref().map_or_else(
-                || format!("{} {}, {following}", agent.binding, agent.protocol_version),
-                muster_base::to_json,
-            )),
-        ),
-        ("can push", agent.push.then(|| "yes".into())),
-        ("extensions", listed(agent.extensions.clone())),
-        ("dedupes", agent.dedupes.then(|| "yes".into())),
-        ("rate", agent.pace.rate.clone().map(String::from)),
-        (
-            "at once",
-            agent.pace.max_concurrent.map(|most| most.to_string()),
-        ),
-        ("tenant", agent.tenant.clone()),
-        ("credentials", listed(agent.credentials.describe())),
-        (
-            "only to",
-            listed(
-                agent
-                    .credentials
-                    .credential_origins
-                    .iter()
-                    .map(ToString::to_string)
-                    .collect(),
-            ),
-        ),
-        (
-            "authorities",
-            agent
-                .credentials
-                .ca_file
-                .as_ref()
-                .map(|file| file.display().to_string()),
-        ),
-        (
-            if agent.require_signature {
-                "must be signed by"
-            } else {
-                "may be signed by"
-            },
-            listed(agent.trust_keys.clone()),
-        ),
-        (
-            "calls approved by",
-            agent.approval_role.as_ref().map(ToString::to_string),
-        ),
-        ("signed by", agent.signed_by.clone()),
-        (
-            "policy",
-            agent
-                .allow_compatible
-                .then(|| "compatible changes are let through".into()),
-        ),
-        ("skills", Some(agent.skills.join(", "))),
-        ("card", Some(agent.digest.clone())),
-        ("also approved", agent.also_approved.clone()),
-        ("paused", agent.paused_at.map(|since| format!("{since:.0}"))),
-        (
-            "drifted",
-            agent.drifted_at.map(|since| format!("{since:.0}")),
-        ),
-        ("read from", Some(agent.source.clone())),
-        ("pinned", Some(format!("{:.0}", agent.pinned_at))),
-    ];
-    columns(
-        &facts
-            .into_iter()
-            .filter_map(|(name, value)| Some(vec![name.into(), value?]))
-            .collect::<Vec<_>>(),
-    )
-}
-
-/// Paths are from `folder`.
-pub(crate) fn request(args: AddAgentArgs, folder: &Path) -> Result<AddAgent, Failure> {
-    let options = PinOptions {
-        endpoint: args.endpoint,
-        binding: args.binding,
-        protocol: Some(args.protocol),
-        extensions: args.extensions,
-        version: args.version,
-        dedupes: args.dedupes,
-        allow_compatible: args.allow_compatible,
-        approval_role: args.approval_role,
-        ..trust(&args.card, folder)?
-    };
-    let pace = Pace {
-        rate: args.rate,
-        max_concurrent: args.max_concurrent,
-    };
-    let (card, credentials) = (
-        source(&args.card.place, folder)?,
-        args.card.credentials.seen_from(folder),
-    );
-    Ok(AddAgent {
-        options,
-        credentials,
-        pace,
-        replace: args.replace,
-        ..AddAgent::new(args.name, card)
-    })
-}
-
-/// The options that say whose signature counts.
-pub(crate) fn trust(args: &CardArgs, folder: &Path) -> Result<PinOptions, Failure> {
-    let mut options = PinOptions {
-        require_signature: args.require_signature,
-        ..PinOptions::default()
-    };
-    for file in args.trust_keys.iter().map(|file| folder.join(file)) {
-        options.trust_keys.extend(
-            PublicKey::read_all(&files::text(&file)?).map_err(|why| files::unusable(&file, why))?,
-        );
+        "enabled"
     }
-    Ok(options)
-}
-
-pub(crate) fn source(place: &str, folder: &Path) -> Result<CardSource, Failure> {
-    if let Ok(url) = http_url(place) {
-        return Ok(CardSource::Url(url));
-    }
-    let path = &folder.join(place);
-    let text = files::text(path).map_err(|failure| match path.exists() {
-        true => failure,
-        false => files::unusable(
-            path,
-            "there is no such file, and a URL starts with http:// or https://",
-        ),
-    })?;
-    if text.len() > MAX_CARD_BYTES {
-        return Err(files::unusable(
-            path,
-            "it is larger than the limit of 1 MiB for a card",
-        ));
-    }
-    Ok(CardSource::File {
-        name: place.to_owned(),
-        text,
-    })
 }

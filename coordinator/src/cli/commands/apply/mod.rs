@@ -1,176 +1,138 @@
-//! `muster apply`, and its lock file.
+//! `muster apply`.
+//!
+//! It reads the whole folder, sends it to the coordinator in one request, and then writes the pins
+//! that came back to the lock file.
 
-pub(crate) mod folder;
+mod agent_file;
+mod folder;
+mod lock_file;
 
-use crate::cli::client::Api;
-use crate::cli::commands::apply::folder::Folder;
-use crate::cli::input::files;
-use crate::cli::output::terminal::{Out, columns, row};
-use crate::cli::{Exit, Outcome};
+use crate::cli::client::{ApiClient, Coordinator};
+use crate::cli::output::Printer;
+use crate::cli::output::table::{self, row};
+use crate::cli::{CommandResult, Exit};
 use clap::Args;
+use folder::FolderContents;
+use lock_file::{LockFile, LockFileWriter};
 use muster_base::{AgentName, counted};
-use muster_server::service::{Applied, Apply, Code, Done, Failure, Lock};
-use serde::{Deserialize, Serialize};
-use std::collections::BTreeMap;
-use std::io::Write;
-use std::os::unix::fs::PermissionsExt;
-use std::path::{Path, PathBuf};
+use muster_server::service::{Applied, Apply, Done};
+use std::path::PathBuf;
+
+/// The lock file's name for the environment when there is no `--env`.
+const DEFAULT_ENV: &str = "default";
 
 #[derive(Args)]
 pub(crate) struct ApplyArgs {
     /// A folder with agents/NAME.yaml and plans/*.yaml in it
     #[arg(value_name = "DIR")]
-    pub folder: PathBuf,
+    folder: PathBuf,
     /// Take endpoints and credentials from this entry of each agent's `env`
     #[arg(long, value_name = "NAME")]
-    pub env: Option<String>,
+    env: Option<String>,
     /// Fail if any card differs from the lock file, and leave that file as it is
     #[arg(long)]
-    pub locked: bool,
+    locked: bool,
     /// Show what would change, and change nothing
     #[arg(long)]
     pub dry_run: bool,
     /// Remove the agents and plans that have no file
     #[arg(long)]
-    pub prune: bool,
-    /// Accept a new endpoint or authentication in this agent's card, or only in the one with this digest; may be given
-    /// more than once
-    #[arg(long, value_name = "NAME[=DIGEST]", conflicts_with = "locked", value_parser = card_of)]
-    pub approve: Vec<(AgentName, Option<String>)>,
+    prune: bool,
+    /// Accept a new endpoint or authentication in this agent's card, or only in the one with this
+    /// digest; may be given more than once
+    #[arg(
+        long,
+        value_name = "NAME[=DIGEST]",
+        conflicts_with = "locked",
+        value_parser = parse_agent_and_digest
+    )]
+    approve: Vec<(AgentName, Option<String>)>,
 }
 
-fn card_of(text: &str) -> Result<(AgentName, Option<String>), String> {
-    let (name, digest) = text
-        .split_once('=')
-        .map_or((text, None), |(name, digest)| (name, Some(digest.into())));
-    Ok((name.parse()?, digest))
-}
-
-const FORMAT: u32 = 1;
-
-#[derive(Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
-struct LockFile {
-    format: u32,
-    /// The pins of each `--env`, and of none under `default`.
-    environments: BTreeMap<String, Lock>,
-}
-
-impl LockFile {
-    fn read(path: &Path) -> Result<Self, Failure> {
-        if !path.exists() {
-            return Ok(Self {
-                format: FORMAT,
-                environments: BTreeMap::new(),
-            });
-        }
-        match serde_json::from_str::<Self>(&files::text(path)?) {
-            Ok(file) if file.format == FORMAT => Ok(file),
-            Ok(_) => Err(files::unusable(
-                path,
-                "a newer Muster has written it; upgrade",
-            )),
-            Err(error) => Err(files::unusable(
-                path,
-                format!("{error}; restore it, or delete it to lock the cards as they are now"),
-            )),
-        }
+fn parse_agent_and_digest(text: &str) -> Result<(AgentName, Option<String>), String> {
+    match text.split_once('=') {
+        Some((name, digest)) => Ok((name.parse()?, Some(digest.into()))),
+        None => Ok((text.parse()?, None)),
     }
 }
 
-pub(crate) async fn run(
-    api: &Api,
-    Folder {
-        agents,
-        plans,
-        warnings,
-    }: Folder,
-    args: ApplyArgs,
-    out: Out,
-) -> Outcome {
-    out.warn(warnings);
-    let ApplyArgs {
-        folder,
-        env,
-        locked,
-        dry_run,
-        prune,
-        approve,
-    } = args;
-    let (path, env) = (folder.join("muster.lock"), env.unwrap_or("default".into()));
-    let mut file = LockFile::read(&path)?;
-    let lock = file.environments.get(&env).cloned().unwrap_or_default();
-    // A folder that cannot be written to is better found before the registry has changed.
-    let draft = || {
-        tempfile::Builder::new()
-            .prefix(".muster")
-            .permissions(PermissionsExt::from_mode(0o666))
-            .tempfile_in(&folder)
+pub(super) async fn run(coordinator: &Coordinator, args: ApplyArgs, out: Printer) -> CommandResult {
+    let contents = FolderContents::read(&args.folder, args.env.as_deref())?;
+    coordinator
+        .connect(async |api| apply(api, contents, &args, out).await)
+        .await
+}
+
+async fn apply(
+    api: &ApiClient,
+    contents: FolderContents,
+    args: &ApplyArgs,
+    out: Printer,
+) -> CommandResult {
+    out.warn_all(&contents.warnings);
+    let env = args.env.as_deref().unwrap_or(DEFAULT_ENV);
+    let lock_path = args.folder.join("muster.lock");
+    let mut lock_file = LockFile::read(&lock_path)?;
+    // Opening the writer now finds a read-only folder before the registry has changed.
+    let lock_writer = if args.locked || args.dry_run {
+        None
+    } else {
+        Some(LockFileWriter::open(&args.folder, &lock_path)?)
     };
-    let draft = (!locked && !dry_run).then(draft).transpose();
-    let draft = draft.map_err(|error| {
-        files::unusable(
-            &path,
-            format!("it cannot be written: {error}; `--locked` leaves it alone"),
-        )
-    })?;
 
     let request = Apply {
-        agents,
-        plans,
-        lock,
-        locked,
-        dry_run,
-        prune,
-        approve: approve.into_iter().collect(),
+        agents: contents.agents,
+        plans: contents.plans,
+        lock: lock_file.pins(env),
+        locked: args.locked,
+        dry_run: args.dry_run,
+        prune: args.prune,
+        approve: args.approve.iter().cloned().collect(),
     };
     let done: Done<Applied> = api.post("/apply", &request).await?;
-    done.what
-        .diagnostics
-        .iter()
-        .for_each(|warning| out.note(&warning.rendered));
-    out.warn(&done.warnings);
-    let is_stale = done.what.lock != request.lock || !locked && !path.exists();
-    if let Some(mut draft) = draft.filter(|_| is_stale) {
-        file.environments
-            .insert(env.clone(), done.what.lock.clone());
-        let text = serde_json::to_string_pretty(&file).unwrap_or_default();
-        writeln!(draft, "{text}")
-            .and_then(|()| Ok(draft.persist(&path)?))
-            .map_err(|error| {
-                Code::Unavailable.because(format!(
-                    "all is applied, but {} cannot be written: {error}; apply again",
-                    path.display()
-                ))
-            })?;
+    let applied = &done.what;
+    out.diagnostics(&applied.diagnostics);
+    out.warn_all(&done.warnings);
+
+    let is_lock_missing = !args.locked && !lock_path.exists();
+    let is_lock_stale = is_lock_missing || applied.lock != request.lock;
+    if is_lock_stale && let Some(writer) = lock_writer {
+        lock_file.set_pins(env, applied.lock.clone());
+        writer.write(&lock_file)?;
     }
-    out.either(&done, |done| in_words(&done.what, &env, dry_run, is_stale));
-    Ok(Exit::Done)
+
+    out.json_or(&done, |_| {
+        let changes = changes_table(applied);
+        let summary = summarize(applied, args);
+        let lock_remark = match is_lock_stale {
+            false => "",
+            true if args.dry_run => " The lock file would be written.",
+            true => " The lock file is written.",
+        };
+        let text = format!("{changes}\nEnvironment `{env}`. {summary}{lock_remark}");
+        text.trim_start().to_owned()
+    });
+    Ok(Exit::Success)
 }
 
-fn in_words(Applied { changes, .. }: &Applied, env: &str, is_dry: bool, is_stale: bool) -> String {
+/// A row for each change with its first detail, and a row beneath for each further detail.
+fn changes_table(applied: &Applied) -> String {
     let mut rows = Vec::new();
-    for step in changes {
-        let mut details = step.details.iter();
-        rows.push(row([
-            &step.action,
-            &step.kind,
-            &step.name,
-            details.next().unwrap_or(&String::new()),
-        ]));
-        rows.extend(details.map(|detail| row([&"", &"", &"", detail])));
+    for change in &applied.changes {
+        let mut details = change.details.iter().map(String::as_str);
+        let first = details.next().unwrap_or_default();
+        rows.push(row([&change.action, &change.kind, &change.name, &first]));
+        for detail in details {
+            rows.push(row([&"", &"", &"", &detail]));
+        }
     }
-    let summary = match (changes.len(), is_dry) {
-        (0, _) => "The registry is as the files say.".into(),
-        (count, true) => format!("{} would be made.", counted(count, "change")),
-        (count, false) => format!("{} made.", counted(count, "change")),
-    };
-    let lock = match (is_stale, is_dry) {
-        (false, _) => "",
-        (true, true) => " The lock file would be written.",
-        (true, false) => " The lock file is written.",
-    };
-    format!("{}\nEnvironment `{env}`. {summary}{lock}", columns(&rows))
-        .trim_start()
-        .to_owned()
+    table::render(&rows)
+}
+
+fn summarize(applied: &Applied, args: &ApplyArgs) -> String {
+    match applied.changes.len() {
+        0 => "The registry is as the files say.".into(),
+        count if args.dry_run => format!("{} would be made.", counted(count, "change")),
+        count => format!("{} made.", counted(count, "change")),
+    }
 }

@@ -1,71 +1,72 @@
-//! `muster ledger move`.
+//! `muster ledger move`, which moves a ledger from SQLite to PostgreSQL.
+//!
+//! It locks the original, verifies it, copies it, and verifies the copy against it. The original is
+//! retired as the last step of the copy, so that tasks can never run from both.
 
-use crate::cli::output::terminal::Out;
-use crate::cli::{Exit, Outcome};
+use crate::cli::output::Printer;
+use crate::cli::{CommandResult, Exit};
 use muster_base::counted;
 use muster_engine::registry::Identity;
 use muster_ledger::{Ledger, Sqlite, Verification};
 use muster_server::service::{Code, DataDir, Failure};
 use serde_json::json;
 
-fn whole(found: Verification, what: &str, mend: &str) -> Result<Verification, Failure> {
-    let Some(fault) = found.faults.first() else {
-        return Ok(found);
+pub(super) async fn run(data: &DataDir, out: Printer) -> CommandResult {
+    let folder = data.path();
+    let destination = data.store();
+    let Some(database) = data.database() else {
+        return Err(Code::Invalid.because("say where to with `--database postgres://…`"));
     };
-    Err(Code::Damaged.because(format!(
-        "{what} is damaged at record {} of {}: {}; {mend}",
-        fault.seq, fault.task, fault.problem
-    )))
-}
-
-pub(crate) async fn run(data: &DataDir, out: Out) -> Outcome {
-    let (folder, place) = (data.path(), data.store());
-    let database = data
-        .database()
-        .ok_or_else(|| Code::Invalid.because("say where to with `--database postgres://…`"))?;
     if !data.has_ledger() {
         return Err(Code::Invalid.because(format!(
             "there is no ledger in {}; give the right `--data`",
             folder.display()
         )));
     }
-    let (original, _alone) = Sqlite::seize(folder)?;
-    // A move that was cut short can be made again.
-    if let Some(other) = Sqlite::moved_to(folder).filter(|other| *other != place) {
+    let (original, _exclusive_lock) = Sqlite::seize(folder)?;
+    // The same destination is allowed, so that a move which was cut short can be repeated.
+    if let Some(earlier_destination) = Sqlite::moved_to(folder)
+        && earlier_destination != destination
+    {
         return Err(Code::Conflict.because(format!(
-            "the ledger in {} has been moved to {other} already",
+            "the ledger in {} has been moved to {earlier_destination} already",
             folder.display()
         )));
     }
-    whole(
-        original.verify().await?,
-        "the ledger",
-        "nothing was copied; `muster ledger verify` lists every fault",
-    )?;
-    let key =
+    let fix = "nothing was copied; `muster ledger verify` lists every fault";
+    require_intact(&original.verify().await?, "the ledger", fix)?;
+
+    let signing_key =
         Identity::for_a_cluster(&data.key_file()).map_err(|why| Code::Invalid.because(why))?;
+    let retire_original = || Sqlite::retire(folder, &destination);
     database
-        .load(&Sqlite::file(folder), Some(&key), || {
-            Sqlite::retire(folder, &place)
-        })
+        .load(&Sqlite::file(folder), Some(&signing_key), retire_original)
         .await?;
 
     let copy = Ledger::join(database).await?;
-    let found = copy.verify_as_copy_of(&original).await;
+    let verification = copy.verify_as_copy_of(&original).await;
     copy.leave().await;
-    let Verification { tasks, records, .. } = whole(
-        found?,
-        "the copy",
-        "drop its schema `muster`, and move again",
-    )?;
-    out.either(
-        &json!({"database": place, "tasks": tasks, "records": records, "ok": true}),
-        |_| {
-            format!(
-                "copied {} to {place}, and verified the copy; start the nodes with `--database`",
-                counted(tasks, "task")
-            )
-        },
-    );
-    Ok(Exit::Done)
+    let verification = verification?;
+    let fix = "drop its schema `muster`, and move again";
+    require_intact(&verification, "the copy", fix)?;
+
+    let Verification { tasks, records, .. } = verification;
+    let summary = json!({"database": destination, "tasks": tasks, "records": records, "ok": true});
+    out.json_or(&summary, |_| {
+        format!(
+            "copied {} to {destination}, and verified the copy; start the nodes with `--database`",
+            counted(tasks, "task")
+        )
+    });
+    Ok(Exit::Success)
+}
+
+fn require_intact(verification: &Verification, subject: &str, fix: &str) -> Result<(), Failure> {
+    let Some(fault) = verification.faults.first() else {
+        return Ok(());
+    };
+    Err(Code::Damaged.because(format!(
+        "{subject} is damaged at record {} of {}: {}; {fix}",
+        fault.seq, fault.task, fault.problem
+    )))
 }

@@ -1,17 +1,19 @@
 //! `muster plans`.
 
-pub(crate) mod plan_tests;
+mod plan_tests;
 
-use crate::cli::client::Api;
-use crate::cli::commands::run;
-use crate::cli::input::files;
-use crate::cli::output::terminal::{Out, row};
-use crate::cli::{Exit, Outcome};
+use crate::cli::client::{ApiClient, Coordinator};
+use crate::cli::input::plan;
+use crate::cli::output::table::row;
+use crate::cli::output::{Printer, comma_separated};
+use crate::cli::{CommandResult, Exit};
 use clap::Subcommand;
 use muster_base::PlanName;
-use muster_server::service::{CheckedPlan, DataDir, Done, Graph, PlanChoice, PlanView, Removed};
+use muster_server::service::{CheckedPlan, Done, Graph, PlanChoice, PlanView, Removed};
 use std::path::{Path, PathBuf};
-use url::Url;
+
+/// How much of a digest `list` shows. Each byte is two digits.
+const SHORT_DIGEST_BYTES: usize = 6;
 
 #[derive(Subcommand)]
 pub(crate) enum PlansCommand {
@@ -52,83 +54,109 @@ pub(crate) enum PlansCommand {
     Schema,
 }
 
-pub(crate) fn schema(out: Out) -> Outcome {
-    out.pretty(muster_core::plan::json_schema());
-    Ok(Exit::Done)
-}
-
-/// A plan's file is drawn with no coordinator.
-pub(crate) async fn graph(plan: &Path, data: &DataDir, server: Option<Url>, out: Out) -> Outcome {
-    let chart = match run::choose(plan)? {
-        PlanChoice::Source(source) => Graph::of(&source.compile()?.0),
-        _ => {
-            let path = format!("/plans/{}/graph", plan.display());
-            Api::with(data, server, async |api| api.get::<Graph>(&path).await).await?
-        }
-    };
-    out.either(&chart, |graph| graph.mermaid.trim_end().to_owned());
-    Ok(Exit::Done)
-}
-
-pub(crate) async fn run(api: &Api, command: PlansCommand, out: Out) -> Outcome {
-    let report = |plan: CheckedPlan, verdict: &str| {
-        plan.diagnostics
-            .iter()
-            .for_each(|warning| out.note(&warning.rendered));
-        out.either(&plan, |plan| {
-            format!("plan `{}` {verdict} ({})", plan.name, plan.digest)
-        });
-    };
+pub(super) async fn run(
+    coordinator: &Coordinator,
+    command: PlansCommand,
+    out: Printer,
+) -> CommandResult {
     match command {
         PlansCommand::Add { file } => {
-            report(api.post("/plans", &files::plan(&file)?).await?, "is stored")
+            coordinator
+                .connect(async |api| add(api, &file, out).await)
+                .await
         }
-        PlansCommand::Check { file } => report(
-            api.post("/plan-checks", &files::plan(&file)?).await?,
-            "is sound",
-        ),
-        PlansCommand::List => {
-            let plans: Vec<PlanView> = api.get("/plans").await?;
-            let heading = ["NAME", "DIGEST", "AGENTS", "DESCRIPTION"];
-            out.list(
-                &plans,
-                &heading,
-                "No plans yet. `muster plans add FILE` stores one.",
-                |plan| {
-                    let agents: Vec<_> = plan.agents.iter().map(|agent| agent.as_str()).collect();
-                    row([
-                        &plan.name,
-                        &hex::encode(&plan.digest.0[..6]),
-                        &agents.join(", "),
-                        &plan.description.as_deref().unwrap_or(""),
-                    ])
-                },
-            );
-            out.warn(plans.iter().flat_map(|plan| {
-                plan.problems
-                    .iter()
-                    .map(|problem| format!("plan `{}`: {problem}", plan.name))
-            }));
+        PlansCommand::Check { file } => {
+            coordinator
+                .connect(async |api| check(api, &file, out).await)
+                .await
         }
+        PlansCommand::Test { paths } => plan_tests::run(&paths, out),
+        PlansCommand::Graph { plan } => graph(coordinator, &plan, out).await,
+        PlansCommand::List => coordinator.connect(async |api| list(api, out).await).await,
         PlansCommand::Show { name } => {
-            let plan: PlanView = api.get(&format!("/plans/{name}")).await?;
-            out.either(&plan, |plan| {
-                plan.source
-                    .as_deref()
-                    .unwrap_or_default()
-                    .trim_end()
-                    .to_owned()
-            });
-            out.warn(&plan.problems);
+            coordinator
+                .connect(async |api| show(api, &name, out).await)
+                .await
         }
         PlansCommand::Remove { name } => {
-            let done: Done<Removed> = api.delete(&format!("/plans/{name}")).await?;
-            out.warn(&done.warnings);
-            out.either(&done, |_| format!("removed plan `{name}`"));
+            coordinator
+                .connect(async |api| remove(api, &name, out).await)
+                .await
         }
-        PlansCommand::Schema | PlansCommand::Test { .. } | PlansCommand::Graph { .. } => {
-            unreachable!("they need no coordinator")
+        PlansCommand::Schema => {
+            out.pretty_json(muster_core::plan::json_schema());
+            Ok(Exit::Success)
         }
     }
-    Ok(Exit::Done)
+}
+
+async fn add(api: &ApiClient, file: &Path, out: Printer) -> CommandResult {
+    let checked = api.post("/plans", &plan::read(file)?).await?;
+    print_checked(&checked, "is stored", out);
+    Ok(Exit::Success)
+}
+
+async fn check(api: &ApiClient, file: &Path, out: Printer) -> CommandResult {
+    let checked = api.post("/plan-checks", &plan::read(file)?).await?;
+    print_checked(&checked, "is sound", out);
+    Ok(Exit::Success)
+}
+
+fn print_checked(plan: &CheckedPlan, verdict: &str, out: Printer) {
+    out.diagnostics(&plan.diagnostics);
+    out.json_or(plan, |plan| {
+        format!("plan `{}` {verdict} ({})", plan.name, plan.digest)
+    });
+}
+
+/// Only a stored plan needs the coordinator. A file is compiled here.
+async fn graph(coordinator: &Coordinator, argument: &Path, out: Printer) -> CommandResult {
+    let graph = if let PlanChoice::Source(source) = plan::file_or_stored(argument)? {
+        let (compiled, _) = source.compile()?;
+        Graph::of(&compiled)
+    } else {
+        let path = format!("/plans/{}/graph", argument.display());
+        coordinator
+            .connect(async |api| api.get::<Graph>(&path).await)
+            .await?
+    };
+    out.json_or(&graph, |graph| graph.mermaid.trim_end().to_owned());
+    Ok(Exit::Success)
+}
+
+async fn list(api: &ApiClient, out: Printer) -> CommandResult {
+    let plans: Vec<PlanView> = api.get("/plans").await?;
+    let heading = ["NAME", "DIGEST", "AGENTS", "DESCRIPTION"];
+    let hint = "No plans yet. `muster plans add FILE` stores one.";
+    out.list(&plans, &heading, hint, |plan| {
+        row([
+            &plan.name,
+            &hex::encode(&plan.digest.0[..SHORT_DIGEST_BYTES]),
+            &comma_separated(&plan.agents),
+            &plan.description.as_deref().unwrap_or_default(),
+        ])
+    });
+    for plan in &plans {
+        for problem in &plan.problems {
+            out.warn(format_args!("plan `{}`: {problem}", plan.name));
+        }
+    }
+    Ok(Exit::Success)
+}
+
+async fn show(api: &ApiClient, name: &PlanName, out: Printer) -> CommandResult {
+    let plan: PlanView = api.get(&format!("/plans/{name}")).await?;
+    out.json_or(&plan, |plan| {
+        let source = plan.source.as_deref().unwrap_or_default();
+        source.trim_end().to_owned()
+    });
+    out.warn_all(&plan.problems);
+    Ok(Exit::Success)
+}
+
+async fn remove(api: &ApiClient, name: &PlanName, out: Printer) -> CommandResult {
+    let done: Done<Removed> = api.delete(&format!("/plans/{name}")).await?;
+    out.warn_all(&done.warnings);
+    out.json_or(&done, |_| format!("removed plan `{name}`"));
+    Ok(Exit::Success)
 }

@@ -1,108 +1,116 @@
-//! `muster plans test`.
+//! `muster plans test`. The tests of `NAME.yaml` are in `NAME.test.yaml` beside it.
 
-use crate::cli::input::files;
-use crate::cli::output::terminal::{Out, one_line};
-use crate::cli::{Exit, Outcome};
+use crate::cli::input::files::{self, DOCUMENT_EXTENSIONS};
+use crate::cli::input::plan;
+use crate::cli::output::{Printer, one_line};
+use crate::cli::{CommandResult, Exit};
 use muster_base::{counted, spell_duration};
 use muster_core::plan::test_file::TrialFile;
 use muster_server::service::{Failure, TestPlan, Tried};
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
+use walkdir::{DirEntry, WalkDir};
 
-const ENDINGS: [&str; 3] = ["yaml", "yml", "json"];
-
-pub(crate) fn run(paths: &[PathBuf], out: Out) -> Outcome {
-    let mut found = BTreeSet::new();
+pub(super) fn run(paths: &[PathBuf], out: Printer) -> CommandResult {
+    let mut test_files = BTreeSet::new();
     for path in paths {
-        found.extend(find(path)?);
+        test_files.extend(find_test_files(path)?);
     }
-    let mut tried = Vec::new();
-    for file in found {
-        try_file(&file, &mut tried, out)?;
+
+    let mut results = Vec::new();
+    for file in test_files {
+        let file_results = read_with_plans(&file)?.run()?;
+        if !out.json {
+            print_results(&file, &file_results, out);
+        }
+        results.extend(file_results);
     }
-    let failed = tried.iter().filter(|one| !one.passed).count();
-    out.either(&tried, |tried| {
-        format!(
-            "{}: {} passed, {failed} failed",
-            counted(tried.len(), "test"),
-            tried.len() - failed
-        )
+
+    let passed = results.iter().filter(|result| result.passed).count();
+    let failed = results.len() - passed;
+    out.json_or(&results, |results| {
+        let tests = counted(results.len(), "test");
+        format!("{tests}: {passed} passed, {failed} failed")
     });
-    Ok(if failed == 0 { Exit::Done } else { Exit::Fault })
+    Ok(Exit::of_check(failed == 0))
 }
 
-fn is_tests(path: &Path) -> bool {
-    ENDINGS
-        .iter()
-        .any(|ending| path.to_string_lossy().ends_with(&format!(".test.{ending}")))
-}
-
-/// The files of tests that a path stands for.
-fn find(path: &Path) -> Result<Vec<PathBuf>, Failure> {
+/// `path` is a test file, a plan or a folder.
+fn find_test_files(path: &Path) -> Result<Vec<PathBuf>, Failure> {
     if !path.exists() {
-        return Err(files::unusable(path, "there is no such file or folder"));
+        Err(files::unusable(path, "there is no such file or folder"))
     } else if path.is_dir() {
-        let is_shown = |entry: &walkdir::DirEntry| {
-            entry.depth() == 0 || !entry.file_name().to_string_lossy().starts_with('.')
-        };
-        let entries: Result<Vec<_>, _> = walkdir::WalkDir::new(path)
-            .into_iter()
-            .filter_entry(is_shown)
-            .collect();
-        let entries = entries.map_err(|error| files::unusable(path, error))?;
-        let tests: Vec<_> = entries
-            .into_iter()
-            .map(walkdir::DirEntry::into_path)
-            .filter(|path| is_tests(path))
-            .collect();
-        let none = || {
-            files::unusable(
-                path,
-                "it holds no tests; write those of NAME.yaml in NAME.test.yaml",
-            )
-        };
-        return Some(tests)
-            .filter(|tests| !tests.is_empty())
-            .ok_or_else(none);
-    } else if is_tests(path) {
-        return Ok(vec![path.to_owned()]);
+        test_files_in_folder(path)
+    } else if is_test_file(path) {
+        Ok(vec![path.to_owned()])
+    } else {
+        Ok(vec![test_file_of_plan(path)?])
     }
-    let beside = ENDINGS.map(|ending| path.with_extension(format!("test.{ending}")));
-    let none = || {
-        files::unusable(
-            path,
-            format!("it has no tests; write them in {}", beside[0].display()),
-        )
-    };
-    Ok(vec![
-        beside
-            .iter()
-            .find(|path| path.is_file())
-            .cloned()
-            .ok_or_else(none)?,
-    ])
 }
 
-/// The tests, with the plan beside them and the plans that they list for it.
-fn gather(path: &Path) -> Result<TestPlan, Failure> {
-    let (file, tests) = (path.display().to_string(), files::text(path)?);
-    let nested = TrialFile::read(&file, &tests)?.plan_files().to_vec();
-    let beside = ENDINGS.map(|ending| path.with_extension("").with_extension(ending));
-    let none = || {
-        files::unusable(
-            path,
-            format!(
-                "there is no plan beside it, such as {}",
-                beside[0].display()
-            ),
-        )
-    };
-    let plan = files::plan(beside.iter().find(|path| path.is_file()).ok_or_else(none)?)?;
-    let nested = nested
+fn is_test_file(path: &Path) -> bool {
+    let path = path.to_string_lossy();
+    DOCUMENT_EXTENSIONS
         .iter()
-        .map(|name| files::plan(&path.with_file_name(name)))
-        .collect::<Result<_, _>>()?;
+        .any(|extension| path.ends_with(&format!(".test.{extension}")))
+}
+
+/// Searches at any depth, and skips hidden files and folders.
+fn test_files_in_folder(folder: &Path) -> Result<Vec<PathBuf>, Failure> {
+    let is_hidden = |entry: &DirEntry| {
+        // The folder itself is searched even if its name starts with a dot, as `.` does.
+        entry.depth() > 0 && entry.file_name().to_string_lossy().starts_with('.')
+    };
+    let entries = WalkDir::new(folder).into_iter();
+    let mut test_files = Vec::new();
+    for entry in entries.filter_entry(|entry| !is_hidden(entry)) {
+        let entry = entry.map_err(|error| files::unusable(folder, error))?;
+        if is_test_file(entry.path()) {
+            test_files.push(entry.into_path());
+        }
+    }
+    if test_files.is_empty() {
+        let why = "it holds no tests; write those of NAME.yaml in NAME.test.yaml";
+        return Err(files::unusable(folder, why));
+    }
+    Ok(test_files)
+}
+
+fn test_file_of_plan(plan: &Path) -> Result<PathBuf, Failure> {
+    let candidates =
+        DOCUMENT_EXTENSIONS.map(|extension| plan.with_extension(format!("test.{extension}")));
+    if let Some(found) = candidates.iter().find(|path| path.is_file()) {
+        return Ok(found.clone());
+    }
+    let example = candidates[0].display();
+    let why = format!("it has no tests; write them in {example}");
+    Err(files::unusable(plan, why))
+}
+
+fn plan_of_test_file(test_file: &Path) -> Result<PathBuf, Failure> {
+    // Setting an extension on `NAME.test` replaces the `.test`.
+    let stem = test_file.with_extension("");
+    let candidates = DOCUMENT_EXTENSIONS.map(|extension| stem.with_extension(extension));
+    if let Some(found) = candidates.iter().find(|path| path.is_file()) {
+        return Ok(found.clone());
+    }
+    let example = candidates[0].display();
+    let why = format!("there is no plan beside it, such as {example}");
+    Err(files::unusable(test_file, why))
+}
+
+/// Reads a test file, the plan beside it, and the nested plans that the test file lists.
+fn read_with_plans(test_file: &Path) -> Result<TestPlan, Failure> {
+    let file = test_file.display().to_string();
+    let tests = files::read_text(test_file)?;
+    let nested_names = TrialFile::read(&file, &tests)?.plan_files().to_vec();
+
+    let plan = plan::read(&plan_of_test_file(test_file)?)?;
+    let mut nested = Vec::new();
+    for name in nested_names {
+        nested.push(plan::read(&test_file.with_file_name(name))?);
+    }
     Ok(TestPlan {
         plan,
         nested,
@@ -111,33 +119,17 @@ fn gather(path: &Path) -> Result<TestPlan, Failure> {
     })
 }
 
-fn try_file(path: &Path, all: &mut Vec<Tried>, out: Out) -> Result<(), Failure> {
-    let tried = gather(path)?.run()?;
-    if !out.json {
-        out.line(one_line(&path.display().to_string()));
-        for Tried {
-            name,
-            passed,
-            faults,
-            virtual_ms,
-            story,
-            ..
-        } in &tried
-        {
-            let (word, took) = (
-                if *passed { "ok  " } else { "FAIL" },
-                spell_duration(Duration::from_millis(*virtual_ms)),
-            );
-            out.line(format_args!(
-                "  {word}  {}  ({took} of virtual time)",
-                one_line(name)
-            ));
-            faults
-                .iter()
-                .chain(story)
-                .for_each(|line| out.line(format_args!("        {}", one_line(line))));
+fn print_results(test_file: &Path, results: &[Tried], out: Printer) {
+    out.line(one_line(&test_file.display().to_string()));
+    for result in results {
+        let verdict = if result.passed { "ok  " } else { "FAIL" };
+        let name = one_line(&result.name);
+        let duration = spell_duration(Duration::from_millis(result.virtual_ms));
+        out.line(format_args!(
+            "  {verdict}  {name}  ({duration} of virtual time)"
+        ));
+        for line in result.faults.iter().chain(&result.story) {
+            out.line(format_args!("        {}", one_line(line)));
         }
     }
-    all.extend(tried);
-    Ok(())
 }

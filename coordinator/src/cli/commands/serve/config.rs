@@ -1,19 +1,21 @@
-//! The configuration file of `muster serve`.
+//! The TOML file that `muster serve --config` names.
 
-use super::memory_size;
-use crate::cli::commands::serve::{ServeArgs, older_protocol};
+use super::{ServeArgs, parse_memory_bytes, parse_older_protocol};
 use crate::cli::input::files;
 use crate::cli::input::values::http_url;
-use muster_base::parse_duration;
+use muster_base::{parse_duration, parse_period};
 use muster_server::service::{Failure, Issuer, IssuerSettings};
 use serde::Deserialize;
+use std::fmt::Display;
 use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
 
-/// Its keys are the flags' names, with hyphens or underscores.
+const NON_BREAKING_SPACE: char = '\u{a0}';
+
+/// The keys are the names of the flags, with hyphens or underscores, and `allow_host` and `oidc`.
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
-struct Config {
+struct ConfigFile {
     listen: Option<String>,
     #[serde(alias = "public-url")]
     public_url: Option<String>,
@@ -26,7 +28,7 @@ struct Config {
     allow_anonymous: bool,
     #[serde(alias = "allow-webhook")]
     allow_webhook: Vec<String>,
-    /// A string, or the number that it looks like.
+    /// The string `"0.3"` or the number `0.3`.
     #[serde(alias = "allow-protocol")]
     allow_protocol: Option<serde_json::Value>,
     #[serde(alias = "no-dedupe")]
@@ -51,113 +53,120 @@ struct Config {
 
 /// The settings that have no flag.
 #[derive(Default)]
-pub(crate) struct Rest {
+pub(super) struct FileOnlySettings {
     pub allow_host: Vec<String>,
     pub issuers: Vec<Issuer>,
 }
 
-/// Fills in, from the file, what the flags left open. Paths in it are from its own folder.
-pub(crate) fn merge(args: &mut ServeArgs, path: &Path) -> Result<Rest, Failure> {
-    let text = files::text(path)?;
-    // The line itself is not quoted, since a secret may have been put in it.
-    let config: Config = toml::from_str(&text).map_err(|error| {
-        let line = text[..error.span().map_or(0, |span| span.start)]
-            .matches('\n')
-            .count()
-            + 1;
-        let hint = match text.lines().nth(line - 1).unwrap_or_default().trim() {
-            "[oidc]" => "; write `[[oidc]]`",
-            written if written.contains('\u{a0}') => {
-                "; the line has a non-breaking space, so type a plain one"
-            }
-            _ if error.message().ends_with("expected a string") => {
-                "; quote it, and give a time its unit, as in \"25s\""
-            }
-            _ => "",
-        };
-        files::unusable(path, format!("line {line}: {}{hint}", error.message()))
-    })?;
-    let wrong = |key: &str, why: String| files::unusable(path, format!("`{key}`: {why}"));
-    let public_url = config
-        .public_url
-        .map(|url| http_url(&url))
-        .transpose()
-        .map_err(|why| wrong("public_url", why))?;
-    let drain = config
-        .drain
-        .map(|time| parse_duration(&time))
-        .transpose()
-        .map_err(|why| wrong("drain", why))?;
-    if let Some(host) = config
-        .allow_host
-        .iter()
-        .find(|host| url::Host::parse(host).is_err())
-    {
-        return Err(wrong(
-            "allow_host",
-            format!("`{host}` is not a bare host name; leave out any scheme and port"),
-        ));
+/// Reads the file, and fills in each setting that no flag has given. Every value in the file must
+/// be valid, even one that a flag overrides.
+pub(super) fn merge_into(args: &mut ServeArgs, path: &Path) -> Result<FileOnlySettings, Failure> {
+    let text = files::read_text(path)?;
+    let config: ConfigFile =
+        toml::from_str(&text).map_err(|error| files::unusable(path, explain(&error, &text)))?;
+    let folder = path.with_file_name("");
+    config
+        .merge_into(args, &folder)
+        .map_err(|why| files::unusable(path, why))
+}
+
+/// Names the line and, for common mistakes, the fix. The line itself is not quoted, since someone
+/// may have put a secret in it.
+fn explain(error: &toml::de::Error, text: &str) -> String {
+    let offset = error.span().map_or(0, |span| span.start);
+    let line_number = files::line_number(text, offset);
+    let line = text.lines().nth(line_number - 1).unwrap_or_default().trim();
+    let hint = if line == "[oidc]" {
+        "; write `[[oidc]]`"
+    } else if line.contains(NON_BREAKING_SPACE) {
+        "; the line has a non-breaking space, so type a plain one"
+    } else if error.message().ends_with("expected a string") {
+        "; quote it, and give a time its unit, as in \"25s\""
+    } else {
+        ""
+    };
+    format!("line {line_number}: {}{hint}", error.message())
+}
+
+impl ConfigFile {
+    /// Relative paths start from `folder`.
+    fn merge_into(self, args: &mut ServeArgs, folder: &Path) -> Result<FileOnlySettings, String> {
+        let public_url = parse_key("public_url", self.public_url, http_url)?;
+        let drain = parse_key("drain", self.drain, parse_duration)?;
+        check_host_names(&self.allow_host)?;
+        let protocol_text = self
+            .allow_protocol
+            .map(|version| version.to_string().trim_matches('"').to_owned());
+        let allow_protocol = parse_key("allow_protocol", protocol_text, parse_older_protocol)?;
+        let mut allow_webhook = Vec::new();
+        for target in &self.allow_webhook {
+            allow_webhook.push(target.parse().map_err(in_key("allow_webhook"))?);
+        }
+        let max_memory = parse_key("max_memory", self.max_memory, parse_memory_bytes)?;
+        let card_check = parse_key("card_check", self.card_check, parse_duration)?;
+        let retention = parse_key("retention", self.retention, parse_period)?;
+        let approval_webhook = parse_key("approval_webhook", self.approval_webhook, http_url)?;
+
+        let in_folder = |file: Option<PathBuf>| file.map(|file| folder.join(file));
+        fill(&mut args.listen, self.listen);
+        fill(&mut args.public_url, public_url);
+        fill(&mut args.drain, drain);
+        fill(&mut args.max_tasks, self.max_tasks);
+        fill(&mut args.max_memory, max_memory);
+        fill(&mut args.card_check, card_check);
+        fill(&mut args.retention, retention);
+        fill(&mut args.approval_webhook, approval_webhook);
+        fill(
+            &mut args.approval_webhook_token_env,
+            self.approval_webhook_token_env,
+        );
+        fill(&mut args.tls_cert, in_folder(self.tls_cert));
+        fill(&mut args.tls_key, in_folder(self.tls_key));
+        fill(&mut args.tls_client_ca, in_folder(self.tls_client_ca));
+        fill(&mut args.allow_protocol, allow_protocol);
+        if args.allow_webhook.is_empty() {
+            args.allow_webhook = allow_webhook;
+        }
+        args.allow_anonymous |= self.allow_anonymous;
+        args.no_dedupe |= self.no_dedupe;
+
+        let mut issuers = Vec::new();
+        for mut settings in self.oidc {
+            settings.ca_file = in_folder(settings.ca_file);
+            issuers.push(Issuer::new(settings).map_err(in_key("oidc"))?);
+        }
+        Ok(FileOnlySettings {
+            allow_host: self.allow_host,
+            issuers,
+        })
     }
-    let protocol = config
-        .allow_protocol
-        .map(|version| older_protocol(version.to_string().trim_matches('"')));
-    let places = config
-        .allow_webhook
-        .iter()
-        .map(|place| place.parse())
-        .collect::<Result<Vec<_>, _>>();
-    args.allow_protocol = args.allow_protocol.or(protocol
-        .transpose()
-        .map_err(|why| wrong("allow_protocol", why))?);
-    let places = places.map_err(|why| wrong("allow_webhook", why))?;
-    if args.allow_webhook.is_empty() {
-        args.allow_webhook = places;
+}
+
+fn fill<T>(from_flag: &mut Option<T>, from_file: Option<T>) {
+    if from_flag.is_none() {
+        *from_flag = from_file;
     }
-    args.listen = args.listen.take().or(config.listen);
-    args.public_url = args.public_url.take().or(public_url);
-    args.drain = args.drain.or(drain);
-    args.max_tasks = args.max_tasks.or(config.max_tasks);
-    let max_memory = config.max_memory.as_deref().map(memory_size).transpose();
-    args.max_memory = args
-        .max_memory
-        .or(max_memory.map_err(|why| wrong("max_memory", why))?);
-    args.allow_anonymous |= config.allow_anonymous;
-    args.no_dedupe |= config.no_dedupe;
-    let card_check = config
-        .card_check
-        .map(|time| parse_duration(&time))
-        .transpose()
-        .map_err(|why| wrong("card_check", why))?;
-    args.card_check = args.card_check.or(card_check);
-    let retention = config
-        .retention
-        .map(|time| muster_base::parse_period(&time))
-        .transpose();
-    args.retention = args
-        .retention
-        .or(retention.map_err(|why| wrong("retention", why))?);
-    let webhook = config
-        .approval_webhook
-        .map(|url| http_url(&url))
-        .transpose();
-    args.approval_webhook = args
-        .approval_webhook
-        .take()
-        .or(webhook.map_err(|why| wrong("approval_webhook", why))?);
-    args.approval_webhook_token_env = args
-        .approval_webhook_token_env
-        .take()
-        .or(config.approval_webhook_token_env);
-    let beside = |file: Option<PathBuf>| file.map(|file| path.with_file_name("").join(file));
-    args.tls_cert = args.tls_cert.take().or(beside(config.tls_cert));
-    args.tls_key = args.tls_key.take().or(beside(config.tls_key));
-    args.tls_client_ca = args.tls_client_ca.take().or(beside(config.tls_client_ca));
-    let issuers = config.oidc.into_iter().map(|mut settings| {
-        settings.ca_file = beside(settings.ca_file);
-        Issuer::new(settings).map_err(|why| wrong("oidc", why))
-    });
-    Ok(Rest {
-        allow_host: config.allow_host,
-        issuers: issuers.collect::<Result<_, _>>()?,
-    })
+}
+
+/// Parses the value of `key`, if it is set, with the parser of the flag of the same name.
+fn parse_key<T, E: Display>(
+    key: &str,
+    text: Option<String>,
+    parse: fn(&str) -> Result<T, E>,
+) -> Result<Option<T>, String> {
+    text.as_deref().map(parse).transpose().map_err(in_key(key))
+}
+
+/// Returns a function that puts the key's name before an error.
+fn in_key<E: Display>(key: &str) -> impl FnOnce(E) -> String {
+    move |why| format!("`{key}`: {why}")
+}
+
+fn check_host_names(hosts: &[String]) -> Result<(), String> {
+    match hosts.iter().find(|host| url::Host::parse(host).is_err()) {
+        Some(host) => Err(format!(
+            "`allow_host`: `{host}` is not a bare host name; leave out any scheme and port"
+        )),
+        None => Ok(()),
+    }
 }

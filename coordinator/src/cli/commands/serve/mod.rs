@@ -1,310 +1,301 @@
 //! `muster serve`.
+//!
+//! [`run`] goes through these stages, so that a mistake in the settings is found before any task is
+//! resumed:
+//!
+//! 1. Merge the configuration file into the flags, and check them.
+//! 2. Lock the data directory, open the service, and check who could reach it.
+//! 3. Listen, and tell other commands on this machine where.
+//! 4. Start the background jobs, and resume unsettled tasks.
+//! 5. Serve until a signal arrives, and then drain.
 
-pub(crate) mod config;
+mod config;
+pub(super) mod listener;
 
-use crate::cli::Exit;
-use crate::cli::Outcome;
-use crate::cli::input::files;
-use crate::cli::input::signals::Interrupt;
+use crate::cli::input::signals::Signals;
 use crate::cli::input::values::http_url;
-use crate::cli::output::terminal::Out;
-use a2a_server::{Allowance, Listener, Tls, TlsError};
+use crate::cli::output::Printer;
+use crate::cli::{CommandResult, Exit};
+use a2a_server::{Allowance, Listener, Webhooks};
 use a2a_types::ProtocolVersion;
 use bytesize::ByteSize;
 use clap::Args;
-use muster_base::parse_duration;
-use muster_base::spell_duration;
+use config::FileOnlySettings;
+use muster_base::{one_or_more, parse_duration, parse_period, spell_duration};
 use muster_engine::registry::Identity;
 use muster_engine::runtime::Capacity;
-use muster_server::front;
-use muster_server::service::{Code, Failure};
-use muster_server::service::{DataDir, Herald, Service};
-use std::io::IsTerminal;
-use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
+use muster_server::front::{self, Invitation};
+use muster_server::service::{Code, DataDir, Failure, Herald, Service};
+use serde_json::json;
+use std::io::{IsTerminal, stderr};
+use std::net::SocketAddr;
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
-use tokio::net::{TcpListener, TcpSocket};
-use tokio_util::task::AbortOnDropHandle;
+use tokio::task::JoinSet;
 use url::Url;
 
-const LEAST_MEMORY: ByteSize = ByteSize::mb(64);
+const DEFAULT_CARD_CHECK_INTERVAL: Duration = Duration::from_secs(300);
+const MIN_CARD_CHECK_INTERVAL: Duration = Duration::from_millis(100);
+const MIN_RETENTION: Duration = Duration::from_secs(1);
+const MIN_MEMORY: ByteSize = ByteSize::mb(64);
 
+// Each of these but `config` is also a key in `config::ConfigFile`.
 #[derive(Args, Default)]
 pub(crate) struct ServeArgs {
     /// Where to listen [default: 127.0.0.1:7420]
     #[arg(long, value_name = "ADDR")]
-    pub listen: Option<String>,
+    listen: Option<String>,
     /// A TOML file with these settings; flags win
     #[arg(long, value_name = "FILE")]
-    pub config: Option<PathBuf>,
+    config: Option<PathBuf>,
     /// The address that others reach it at, for the cards and for children's pushes
     #[arg(long, value_name = "URL", value_parser = http_url)]
-    pub public_url: Option<Url>,
-    /// The longest that a shutdown waits for open sends to be answered [default: until their deadlines]
+    public_url: Option<Url>,
+    /// The longest that a shutdown waits for open sends to be answered [default: until their
+    /// deadlines]
     #[arg(long, value_name = "TIME", value_parser = parse_duration)]
-    pub drain: Option<Duration>,
+    drain: Option<Duration>,
     /// Refuse new tasks while this many are running [default: 20000]
-    #[arg(long, value_name = "N", value_parser = muster_base::one_or_more::<NonZeroUsize>)]
-    pub max_tasks: Option<NonZeroUsize>,
-    /// The memory to keep within, such as 2GiB [default: three quarters of the container's or the machine's]
-    #[arg(long, value_name = "SIZE", value_parser = memory_size)]
-    pub max_memory: Option<usize>,
-    /// How often to check agents' cards for drift, unless their caching headers name a time [default: 5m]
+    #[arg(long, value_name = "N", value_parser = one_or_more::<NonZeroUsize>)]
+    max_tasks: Option<NonZeroUsize>,
+    /// The memory to keep within, such as 2GiB [default: three quarters of the container's or the
+    /// machine's]
+    #[arg(long, value_name = "SIZE", value_parser = parse_memory_bytes)]
+    max_memory: Option<usize>,
+    /// How often to check agents' cards for drift, unless their caching headers name a time
+    /// [default: 5m]
     #[arg(long, value_name = "TIME", value_parser = parse_duration)]
-    pub card_check: Option<Duration>,
-    /// Erase the content of settled tasks this long after their end, such as 90d [default: keep everything]
-    #[arg(long, value_name = "TIME", value_parser = muster_base::parse_period)]
-    pub retention: Option<Duration>,
+    card_check: Option<Duration>,
+    /// Erase the content of settled tasks this long after their end, such as 90d [default: keep
+    /// everything]
+    #[arg(long, value_name = "TIME", value_parser = parse_period)]
+    retention: Option<Duration>,
     /// Post a notice here for each approval that waits
     #[arg(long, value_name = "URL", value_parser = http_url)]
-    pub approval_webhook: Option<Url>,
+    approval_webhook: Option<Url>,
     /// The environment variable that holds a bearer token for that webhook
     #[arg(long, value_name = "VAR")]
-    pub approval_webhook_token_env: Option<String>,
+    approval_webhook_token_env: Option<String>,
     /// Speak TLS, with the certificate chain in this PEM file
     #[arg(long, value_name = "FILE")]
-    pub tls_cert: Option<PathBuf>,
+    tls_cert: Option<PathBuf>,
     /// Its private key [default: in the same file]
     #[arg(long, value_name = "FILE")]
-    pub tls_key: Option<PathBuf>,
+    tls_key: Option<PathBuf>,
     /// Let only those connect who have a certificate from the authorities in this PEM file
     #[arg(long, value_name = "FILE")]
-    pub tls_client_ca: Option<PathBuf>,
+    tls_client_ca: Option<PathBuf>,
     /// Listen beyond loopback, although callers do not authenticate
     #[arg(long)]
-    pub allow_anonymous: bool,
-    /// Let webhooks name this private address, range (10.1.0.0/16) or host; may be given more than once
+    allow_anonymous: bool,
+    /// Let webhooks name this private address, range (10.1.0.0/16) or host; may be given more than
+    /// once
     #[arg(long, value_name = "PLACE")]
-    pub allow_webhook: Vec<Allowance>,
+    allow_webhook: Vec<Allowance>,
     /// Answer callers in this older version of A2A too
-    #[arg(long, value_name = "0.3", value_parser = older_protocol)]
-    pub allow_protocol: Option<ProtocolVersion>,
+    #[arg(long, value_name = "0.3", value_parser = parse_older_protocol)]
+    allow_protocol: Option<ProtocolVersion>,
     /// Make a new task for each message, even if an anonymous caller reuses a messageId
     #[arg(long)]
-    pub no_dedupe: bool,
+    no_dedupe: bool,
 }
 
-pub(crate) fn memory_size(text: &str) -> Result<usize, String> {
+fn parse_memory_bytes(text: &str) -> Result<usize, String> {
     match text.trim().parse::<ByteSize>() {
-        Ok(size) if size >= LEAST_MEMORY => Ok(size.0 as usize),
+        Ok(size) if size >= MIN_MEMORY => Ok(size.as_u64() as usize),
         _ => Err("expected a size of 64MB or more, with its unit, such as 512MiB or 2GiB".into()),
     }
 }
 
-pub(crate) fn older_protocol(text: &str) -> Result<ProtocolVersion, String> {
-    let version = text
-        .parse()
-        .ok()
-        .filter(|version| *version == ProtocolVersion::V0_3);
-    version.ok_or_else(|| {
-        "expected 0.3, the only older version that Muster speaks; 1.0 is always on".to_owned()
-    })
+fn parse_older_protocol(text: &str) -> Result<ProtocolVersion, &'static str> {
+    match text.parse() {
+        Ok(ProtocolVersion::V0_3) => Ok(ProtocolVersion::V0_3),
+        _ => Err("expected 0.3, the only older version that Muster speaks; 1.0 is always on"),
+    }
 }
 
-const DEFAULT_LISTEN: &str = "127.0.0.1:7420";
-const DEFAULT_CARD_CHECK: Duration = Duration::from_secs(300);
-const SOONEST_CARD_CHECK: Duration = Duration::from_millis(100);
-const BACKLOG: u32 = 4096;
-
-pub(crate) async fn resolve(listen: &str) -> Result<SocketAddr, Failure> {
-    let found = tokio::net::lookup_host(listen)
-        .await
-        .ok()
-        .and_then(|addresses| addresses.min_by_key(SocketAddr::is_ipv6));
-    found.ok_or_else(|| {
-        Code::Invalid.because(format!(
-            "`{listen}` is not an address to listen on, such as {DEFAULT_LISTEN}"
-        ))
-    })
-}
-
-/// A listener, and the URL that reaches it from this machine.
-pub(crate) async fn bind(address: SocketAddr) -> Result<(TcpListener, Url), Failure> {
-    let listen = || {
-        let socket = if address.is_ipv4() {
-            TcpSocket::new_v4()
-        } else {
-            TcpSocket::new_v6()
-        }?;
-        socket.set_reuseaddr(true)?;
-        socket.bind(address)?;
-        let listener = socket.listen(BACKLOG)?;
-        let mut local = listener.local_addr()?;
-        if local.ip().is_unspecified() {
-            local.set_ip(if local.is_ipv4() {
-                Ipv4Addr::LOCALHOST.into()
-            } else {
-                Ipv6Addr::LOCALHOST.into()
-            });
+impl ServeArgs {
+    /// The default settings, except for `--listen`.
+    pub(super) fn listening_on(listen: Option<String>) -> Self {
+        Self {
+            listen,
+            ..Self::default()
         }
-        Ok((
-            listener,
-            format!("http://{local}")
-                .parse()
-                .map_err(std::io::Error::other)?,
-        ))
-    };
-    listen().map_err(|error: std::io::Error| {
-        Code::Unavailable.because(format!(
-            "cannot listen on {address}: {error}; choose another address with `--listen`"
-        ))
-    })
-}
+    }
 
-fn tls(args: &ServeArgs) -> Result<Option<Tls>, Failure> {
-    let Some(chain) = &args.tls_cert else {
-        let is_meant = args.tls_key.is_some() || args.tls_client_ca.is_some();
-        return if is_meant {
-            Err(Code::Invalid.because("TLS needs a certificate; give `--tls-cert FILE`"))
-        } else {
-            Ok(None)
+    fn card_check_interval(&self) -> Duration {
+        self.card_check.unwrap_or(DEFAULT_CARD_CHECK_INTERVAL)
+    }
+
+    fn check_intervals(&self) -> Result<(), Failure> {
+        if self.card_check_interval() < MIN_CARD_CHECK_INTERVAL {
+            return Err(Code::Invalid
+                .because("`--card-check`, or `card_check` in the file, must be 100ms or more"));
+        }
+        if self.retention.is_some_and(|period| period < MIN_RETENTION) {
+            return Err(Code::Invalid.because(
+                "`--retention`, or `retention` in the file, must be 1s or more; leave it out to \
+                 keep everything",
+            ));
+        }
+        Ok(())
+    }
+
+    fn approval_notifier(&self) -> Result<Option<Herald>, Failure> {
+        let Some(url) = &self.approval_webhook else {
+            return Ok(None);
         };
-    };
-    let (key, clients) = (
-        args.tls_key.as_ref().unwrap_or(chain),
-        args.tls_client_ca.as_deref().map(files::text).transpose()?,
-    );
-    Tls::new(&files::text(chain)?, &files::text(key)?, clients.as_deref())
-        .map(Some)
-        .map_err(|error| match (&error, &args.tls_client_ca) {
-            (TlsError::Chain | TlsError::Certificate, _) => files::unusable(chain, error),
-            (TlsError::Clients, Some(authorities)) => files::unusable(authorities, error),
-            _ => files::unusable(key, format!("{error}; `--tls-key` names the key")),
-        })
+        Herald::new(url.clone(), self.approval_webhook_token_env.as_deref())
+            .map(Some)
+            .map_err(|why| Code::Invalid.because(why))
+    }
+
+    fn capacity(&self) -> Capacity {
+        let default = Capacity::of_this_process();
+        Capacity {
+            tasks: self
+                .max_tasks
+                .map_or(Capacity::DEFAULT_TASKS, NonZeroUsize::get),
+            memory: self.max_memory.unwrap_or(default.memory),
+            ..default
+        }
+    }
 }
 
-fn check_exposure(
-    address: SocketAddr,
-    args: &ServeArgs,
-    must_authenticate: bool,
-) -> Result<(), Failure> {
+pub(super) async fn run(data: &DataDir, mut args: ServeArgs, out: Printer) -> CommandResult {
+    let file_settings = match args.config.take() {
+        Some(path) => config::merge_into(&mut args, &path)?,
+        None => FileOnlySettings::default(),
+    };
+    let listen = args.listen.as_deref().unwrap_or(listener::DEFAULT_ADDRESS);
+    let address = listener::resolve(listen).await?;
+    let tls = listener::read_tls(&args)?;
+    args.check_intervals()?;
+    let approval_notifier = args.approval_notifier()?;
+    if data.database().is_some() {
+        Identity::check_cluster_key().map_err(|why| Code::Invalid.because(why))?;
+    }
+
+    let was_created = data.make()?;
+    if was_created {
+        tracing::info!("made the data directory {}", data.path().display());
+    }
+    let _data_dir_lock = data.claim()?;
+    let mut signals = Signals::catch()?;
+    let capacity = args.capacity();
+    let service = Service::open(data, capacity).await?;
+    service.is_ready().await?;
+    service.trust(file_settings.issuers);
+    check_exposure(address, &args, &service)?;
+    // Fail now, rather than at the first request, if the signing key cannot be read or made.
+    service.public_keys()?;
+
+    // Dropping the set aborts the jobs in it.
+    let mut jobs = JoinSet::new();
+    let (socket, mut url) = listener::bind(address)?;
+    let url_for_commands = if tls.is_some() {
+        let _ = url.set_scheme("https");
+        spawn_local_server(&mut jobs, &service)?
+    } else {
+        url.clone()
+    };
+    let _announcement = data.announce_server(url_for_commands)?;
+
+    spawn_maintenance(&mut jobs, &service, &args, approval_notifier);
+    if let Some(public_url) = &args.public_url {
+        service.invite_pushes(public_url.clone())?;
+    }
+    service.runtime.adopt_orphans();
+    let webhooks = Webhooks::allowing(args.allow_webhook);
+    let outbox = front::deliver(Arc::clone(&service.runtime), webhooks.clone());
+    jobs.spawn(outbox);
+
+    print_address(&url, data, out);
+    let invitation = invite_to_console(args.public_url.as_ref().unwrap_or(&url), out)?;
+    let settings = front::Settings {
+        invitation: invitation.into(),
+        public_url: args.public_url,
+        allow_host: file_settings.allow_host,
+        is_exposed: !address.ip().is_loopback(),
+        has_tls: tls.is_some(),
+        no_dedupe: args.no_dedupe,
+        serves_v03: args.allow_protocol.is_some(),
+        webhooks,
+    };
+    let listener = Listener::from(socket)
+        .at_most(capacity.connections)
+        .with_tls(tls);
+    let router = front::router(Arc::clone(&service), settings);
+    // The listener stays open until the drain is over, so that callers are told to come back later
+    // and `/readyz` says why.
+    let shutdown = drain_on_signal(&mut signals, &service, args.drain);
+    a2a_server::serve(listener, router, shutdown).await;
+    Ok(Exit::Success)
+}
+
+/// Refuses to serve anonymous callers beyond loopback unless that was asked for, and warns of
+/// settings that are unsafe or have no effect.
+fn check_exposure(address: SocketAddr, args: &ServeArgs, service: &Service) -> Result<(), Failure> {
     let is_exposed = !address.ip().is_loopback();
+    let must_authenticate = service.must_authenticate();
+    let has_tls = args.tls_cert.is_some();
+    let public_scheme = args.public_url.as_ref().map(Url::scheme);
+
     if is_exposed && !must_authenticate && !args.allow_anonymous {
         return Err(Code::Invalid.because(format!(
-            "callers do not authenticate, so anyone who can reach {address} could run every plan; make a key with \
-             `muster keys create NAME`, listen on loopback, or add `--allow-anonymous` if the network is trusted"
+            "callers do not authenticate, so anyone who can reach {address} could run every plan; \
+             make a key with `muster keys create NAME`, listen on loopback, or add \
+             `--allow-anonymous` if the network is trusted"
         )));
-    } else if must_authenticate && args.allow_anonymous {
+    }
+    if must_authenticate && args.allow_anonymous {
         tracing::warn!("`--allow-anonymous` has no effect, because there is a key or an issuer");
     }
-    if args.tls_cert.is_some()
-        && args
-            .public_url
-            .as_ref()
-            .is_some_and(|url| url.scheme() == "http")
-    {
+    if has_tls && public_scheme == Some("http") {
         tracing::warn!(
             "the cards will name http, as `--public-url` does, although this port speaks only TLS"
         );
     }
-    if is_exposed && must_authenticate && args.tls_cert.is_none() {
+    if is_exposed && must_authenticate && !has_tls {
         tracing::warn!(
-            "callers' tokens reach {address} in the clear; give `--tls-cert`, unless a proxy in front has TLS"
+            "callers' tokens reach {address} in the clear; give `--tls-cert`, unless a proxy in \
+             front has TLS"
         );
     }
     Ok(())
 }
 
-pub(crate) async fn serve(data: &DataDir, mut args: ServeArgs, out: Out) -> Outcome {
-    let config::Rest {
-        allow_host,
-        issuers,
-    } = args
-        .config
-        .take()
-        .map(|path| config::merge(&mut args, &path))
-        .transpose()?
-        .unwrap_or_default();
-    let (address, tls) = (
-        resolve(args.listen.as_deref().unwrap_or(DEFAULT_LISTEN)).await?,
-        tls(&args)?,
-    );
-    let card_check = Some(args.card_check.unwrap_or(DEFAULT_CARD_CHECK))
-        .filter(|pause| *pause >= SOONEST_CARD_CHECK);
-    let card_check = card_check.ok_or_else(|| {
-        Code::Invalid.because("`--card-check`, or `card_check` in the file, must be 100ms or more")
-    })?;
-    if args
-        .retention
-        .is_some_and(|period| period < Duration::from_secs(1))
-    {
-        return Err(Code::Invalid.because(
-            "`--retention`, or `retention` in the file, must be 1s or more; leave it out to keep everything",
-        ));
-    }
-    let herald = args
-        .approval_webhook
-        .take()
-        .map(|url| Herald::new(url, args.approval_webhook_token_env.as_deref()));
-    let herald = herald
-        .transpose()
-        .map_err(|why| Code::Invalid.because(why))?;
-    if data.database().is_some() {
-        Identity::check_cluster_key().map_err(|why| Code::Invalid.because(why))?;
-    }
-    if data.make()? {
-        tracing::info!("made the data directory {}", data.path().display());
-    }
-    let _claim = data.claim()?;
-    let mut interrupt = Interrupt::catch()?;
-    let tasks = args
-        .max_tasks
-        .map_or(Capacity::DEFAULT_TASKS, NonZeroUsize::get);
-    let usual = Capacity::of_this_process();
-    let capacity = Capacity {
-        tasks,
-        memory: args.max_memory.unwrap_or(usual.memory),
-        ..usual
-    };
-    let service = Service::open(data, capacity).await?;
-    service.is_ready().await?;
-    service.trust(issuers);
-    check_exposure(address, &args, service.must_authenticate())?;
-    service.public_keys()?;
-    let (listener, mut url) = bind(address).await?;
-    let (_note, _local) = match &tls {
-        None => (data.announce_server(url.clone())?, None),
-        // The certificate need not name this machine, so its commands get a port of their own.
-        Some(_) => {
-            let ((local, own), router) = (
-                bind((Ipv4Addr::LOCALHOST, 0).into()).await?,
-                front::local_router(Arc::clone(&service)),
-            );
-            let _ = url.set_scheme("https");
-            let serving = tokio::spawn(a2a_server::serve(local, router, std::future::pending()));
-            (
-                data.announce_server(own)?,
-                Some(AbortOnDropHandle::new(serving)),
-            )
-        }
-    };
-    let _trial = AbortOnDropHandle::new(tokio::spawn(Arc::clone(&service).try_issuers()));
-    let _herald =
-        herald.map(|herald| AbortOnDropHandle::new(tokio::spawn(herald.run(Arc::clone(&service)))));
-    let _retention = args.retention.map(|period| {
-        AbortOnDropHandle::new(tokio::spawn(Arc::clone(&service).retain_for(period)))
-    });
-    let _upkeep = AbortOnDropHandle::new(tokio::spawn(
-        Arc::clone(&service.runtime.ledger).keep_log_short(),
-    ));
-    let runtime = Arc::clone(&service.runtime);
-    let _memory = AbortOnDropHandle::new(tokio::spawn(async move {
-        runtime.memory.return_to_the_system().await
-    }));
-    let _card_checks =
-        AbortOnDropHandle::new(tokio::spawn(Arc::clone(&service).watch_cards(card_check)));
-    args.public_url
-        .iter()
-        .try_for_each(|public| service.invite_pushes(public.clone()))?;
-    service.runtime.adopt_orphans();
-    let webhooks = a2a_server::Webhooks::allowing(args.allow_webhook);
-    let _outbox = AbortOnDropHandle::new(tokio::spawn(front::deliver(
-        Arc::clone(&service.runtime),
-        webhooks.clone(),
-    )));
+/// Serves commands on this machine over plain HTTP, on a port of their own, and returns its URL.
+/// They cannot use the TLS port, because its certificate need not name this machine.
+fn spawn_local_server(jobs: &mut JoinSet<()>, service: &Arc<Service>) -> Result<Url, Failure> {
+    let (socket, url) = listener::bind(listener::ANY_LOOPBACK_PORT)?;
+    let router = front::local_router(Arc::clone(service));
+    jobs.spawn(a2a_server::serve(socket, router, std::future::pending()));
+    Ok(url)
+}
 
+fn spawn_maintenance(
+    jobs: &mut JoinSet<()>,
+    service: &Arc<Service>,
+    args: &ServeArgs,
+    approval_notifier: Option<Herald>,
+) {
+    jobs.spawn(Arc::clone(service).try_issuers());
+    if let Some(notifier) = approval_notifier {
+        jobs.spawn(notifier.run(Arc::clone(service)));
+    }
+    if let Some(period) = args.retention {
+        jobs.spawn(Arc::clone(service).retain_for(period));
+    }
+    jobs.spawn(Arc::clone(&service.runtime.ledger).keep_log_short());
+    let runtime = Arc::clone(&service.runtime);
+    jobs.spawn(async move { runtime.memory.return_to_the_system().await });
+    jobs.spawn(Arc::clone(service).watch_cards(args.card_check_interval()));
+}
+
+fn print_address(url: &Url, data: &DataDir, out: Printer) {
     let origin = url.as_str().trim_end_matches('/');
     tracing::info!(
         "serving {} on {origin}; the card is at {}",
@@ -312,49 +303,30 @@ pub(crate) async fn serve(data: &DataDir, mut args: ServeArgs, out: Out) -> Outc
         agent_card::WELL_KNOWN_PATH
     );
     if out.json {
-        out.line(serde_json::json!({"url": origin}));
+        out.line(json!({"url": origin}));
     }
-    // A log is kept and passed around, so only a person at a terminal is given a way in.
-    let invitation = std::io::stderr()
-        .is_terminal()
-        .then(front::Invitation::new)
-        .transpose()?;
-    if let Some((_, path)) = &invitation {
-        let base = args
-            .public_url
-            .as_ref()
-            .map_or(origin, |public| public.as_str().trim_end_matches('/'));
-        out.note(format_args!(
-            "\nThis link signs you in to the console, once, within the hour:\n\n  {base}{path}\n"
-        ));
+}
+
+/// Prints a link that signs in to the console, if stderr is a terminal. Otherwise stderr is a log,
+/// which is kept and passed around, and must not hold such a link.
+fn invite_to_console(base_url: &Url, out: Printer) -> Result<Option<Invitation>, Failure> {
+    if !stderr().is_terminal() {
+        return Ok(None);
     }
-    let settings = front::Settings {
-        invitation: invitation.map(|(invitation, _)| invitation).into(),
-        public_url: args.public_url,
-        allow_host,
-        is_exposed: !address.ip().is_loopback(),
-        has_tls: tls.is_some(),
-        no_dedupe: args.no_dedupe,
-        serves_v03: args.allow_protocol.is_some(),
-        webhooks,
+    let (invitation, path) = Invitation::new()?;
+    let base = base_url.as_str().trim_end_matches('/');
+    out.note(format_args!(
+        "\nThis link signs you in to the console, once, within the hour:\n\n  {base}{path}\n"
+    ));
+    Ok(Some(invitation))
+}
+
+async fn drain_on_signal(signals: &mut Signals, service: &Service, timeout: Option<Duration>) {
+    signals.next().await;
+    let limit = match timeout {
+        Some(timeout) => format!("up to {}", spell_duration(timeout)),
+        None => "until their deadlines".into(),
     };
-    // The listener stays open through the drain, so that callers are told to come back and /readyz says why.
-    let shutdown = async {
-        interrupt.next().await;
-        let limit = args.drain.map_or("until their deadlines".into(), |time| {
-            format!("up to {}", spell_duration(time))
-        });
-        tracing::info!("shutting down; open sends have {limit} to be answered");
-        interrupt.drain(&service, args.drain).await;
-    };
-    let listener = Listener::from(listener)
-        .at_most(capacity.connections)
-        .with_tls(tls);
-    a2a_server::serve(
-        listener,
-        front::router(Arc::clone(&service), settings),
-        shutdown,
-    )
-    .await;
-    Ok(Exit::Done)
+    tracing::info!("shutting down; open sends have {limit} to be answered");
+    signals.drain_until_next(service, timeout).await;
 }

@@ -1,4 +1,4 @@
-//! The examples in `--help`. Each line of `examples.txt` goes to the command that it runs.
+//! The examples in `--help`. Each line of `examples.txt` is shown for the command that it runs.
 
 #[cfg(test)]
 mod reference;
@@ -7,33 +7,38 @@ use clap::Command;
 
 const EXAMPLES: &str = include_str!("examples.txt");
 
-/// The examples of the command that `path` names, such as `muster agents add`, and of those beneath it.
-pub(crate) fn of(path: &str) -> impl Iterator<Item = &'static str> {
-    let is_its = move |line: &&str| {
-        line.match_indices(path).any(|(at, _)| {
-            line[at + path.len()..]
-                .chars()
-                .next()
-                .is_none_or(|next| next == ' ')
-        })
-    };
-    EXAMPLES.lines().filter(is_its)
+/// A command with subcommands shows only the first few of their examples.
+const MAX_EXAMPLES_OF_GROUP: usize = 3;
+
+/// The examples of the command that `path` names, such as `muster agents add`, and of its
+/// subcommands.
+fn examples_of(path: &str) -> impl Iterator<Item = &'static str> {
+    EXAMPLES.lines().filter(move |line| runs(line, path))
 }
 
-pub(crate) fn attach(command: Command, path: &str) -> Command {
-    let most = if command.has_subcommands() {
-        3
+/// Whether `path` occurs in `line`, and ends there at the end of a word.
+fn runs(line: &str, path: &str) -> bool {
+    line.match_indices(path).any(|(start, _)| {
+        let rest = &line[start + path.len()..];
+        rest.is_empty() || rest.starts_with(' ')
+    })
+}
+
+/// Adds examples to the help of `command`, which `path` names, and of all its subcommands.
+pub(crate) fn add_examples(command: Command, path: &str) -> Command {
+    let limit = if command.has_subcommands() {
+        MAX_EXAMPLES_OF_GROUP
     } else {
         usize::MAX
     };
-    let lines: String = of(path)
-        .take(most)
+    let examples: String = examples_of(path)
+        .take(limit)
         .map(|line| format!("\n  {line}"))
         .collect();
     command
-        .after_help(format!("Examples:{lines}"))
-        .mut_subcommands(|inner| {
-            let path = format!("{path} {}", inner.get_name());
-            attach(inner, &path)
+        .after_help(format!("Examples:{examples}"))
+        .mut_subcommands(|subcommand| {
+            let path = format!("{path} {}", subcommand.get_name());
+            add_examples(subcommand, &path)
         })
 }

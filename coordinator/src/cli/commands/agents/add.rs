@@ -1,0 +1,104 @@
+//! `muster agents add`.
+
+use crate::cli::client::ApiClient;
+use crate::cli::commands::card::CardArgs;
+use crate::cli::input::values::http_url;
+use crate::cli::output::Printer;
+use crate::cli::{CommandResult, Exit};
+use a2a_types::ProtocolVersion;
+use agent_card::Binding;
+use clap::Args;
+use muster_base::{AgentName, Role, one_or_more};
+use muster_engine::registry::{Pace, PinOptions, Rate};
+use muster_server::service::{AddAgent, Failure};
+use semver::VersionReq;
+use std::num::NonZeroU32;
+use std::path::Path;
+use url::Url;
+
+#[derive(Args)]
+pub(crate) struct AddAgentArgs {
+    /// The name that plans call it by
+    pub name: AgentName,
+    /// Call this URL in place of the card's
+    #[arg(long, value_name = "URL", value_parser = http_url)]
+    pub endpoint: Option<Url>,
+    /// A semver range that the card's version must meet, such as ^1.2
+    #[arg(long, value_name = "REQ")]
+    pub version: Option<VersionReq>,
+    /// jsonrpc, http+json or grpc [default: the first that the card lists]
+    #[arg(long, value_name = "BINDING", value_parser = parse_binding)]
+    pub binding: Option<Binding>,
+    /// The version of A2A to speak: 1.0 or 0.3
+    #[arg(long, value_name = "VERSION", default_value = "1.0")]
+    pub protocol: ProtocolVersion,
+    /// Activate this extension of the card's in every request; may be given more than once
+    #[arg(long = "extension", value_name = "URI")]
+    pub extensions: Vec<String>,
+    /// Say, on the agent's behalf, that it runs a messageId once, so that a send in doubt may go
+    /// again
+    #[arg(long)]
+    pub dedupes: bool,
+    /// Send it no more messages than this, evenly spaced, such as 10/s or 100/min
+    #[arg(long, value_name = "N/TIME")]
+    pub rate: Option<Rate>,
+    /// Have it work on no more children than this at once
+    #[arg(long, value_name = "N", value_parser = one_or_more::<NonZeroU32>)]
+    pub max_concurrent: Option<NonZeroU32>,
+    /// Replace the pin that the name has now
+    #[arg(long)]
+    pub replace: bool,
+    /// Approve a new card with no person if all its changes are compatible; never a new endpoint or
+    /// authentication
+    #[arg(long)]
+    pub allow_compatible: bool,
+    /// Have someone with this role approve every call to the agent, whatever the plan says
+    #[arg(long, value_name = "ROLE")]
+    pub approval_role: Option<Role>,
+    #[command(flatten)]
+    pub card: CardArgs,
+}
+
+impl AddAgentArgs {
+    /// Reads the files that the arguments name. Relative paths start from `folder`.
+    pub(crate) fn into_request(self, folder: &Path) -> Result<AddAgent, Failure> {
+        let options = PinOptions {
+            endpoint: self.endpoint,
+            binding: self.binding,
+            protocol: Some(self.protocol),
+            extensions: self.extensions,
+            version: self.version,
+            dedupes: self.dedupes,
+            trust_keys: self.card.read_trust_keys(folder)?,
+            require_signature: self.card.require_signature,
+            allow_compatible: self.allow_compatible,
+            approval_role: self.approval_role,
+        };
+        let card = self.card.read_source(folder)?;
+        Ok(AddAgent {
+            options,
+            credentials: self.card.credentials.seen_from(folder),
+            pace: Pace {
+                rate: self.rate,
+                max_concurrent: self.max_concurrent,
+            },
+            replace: self.replace,
+            ..AddAgent::new(self.name, card)
+        })
+    }
+}
+
+pub(crate) fn parse_binding(text: &str) -> Result<Binding, &'static str> {
+    match Binding::named(text) {
+        Binding::Other(_) => Err("expected jsonrpc, http+json or grpc"),
+        known => Ok(known),
+    }
+}
+
+pub(super) async fn run(api: &ApiClient, args: AddAgentArgs, out: Printer) -> CommandResult {
+    let working_dir = Path::new("");
+    let request = args.into_request(working_dir)?;
+    let done = api.post("/agents", &request).await?;
+    super::print_change(&done, "pinned", out);
+    Ok(Exit::Success)
+}

@@ -1,0 +1,58 @@
+//! `muster tasks reply`.
+
+use crate::cli::CommandResult;
+use crate::cli::client::ApiClient;
+use crate::cli::follow::{FollowMode, SettleArgs, follow};
+use crate::cli::input::message;
+use crate::cli::input::signals::Signals;
+use crate::cli::output::{self, Printer};
+use clap::{ArgGroup, Args};
+use muster_base::TaskId;
+use muster_server::service::{Answering, TaskView};
+use std::path::PathBuf;
+
+#[derive(Args)]
+#[command(
+    group = ArgGroup::new("reply")
+        .required(true)
+        .multiple(true)
+        .args(["positional_text", "text", "input", "files"])
+)]
+pub(crate) struct ReplyArgs {
+    /// The task's id
+    id: TaskId,
+    /// The reply, in words
+    #[arg(value_name = "TEXT", conflicts_with = "text")]
+    positional_text: Option<String>,
+    /// The same, for words that start with a hyphen
+    #[arg(long, allow_hyphen_values = true)]
+    text: Option<String>,
+    /// A JSON file to reply with, or - for standard input; --data is the data directory
+    #[arg(long, value_name = "FILE")]
+    input: Option<PathBuf>,
+    /// A file to send; may be given more than once
+    #[arg(long = "file", value_name = "PATH")]
+    files: Vec<PathBuf>,
+    /// The child to answer, if not the one whose question is shown
+    #[arg(long, value_name = "ID")]
+    child: Option<String>,
+    #[command(flatten)]
+    settle: SettleArgs,
+}
+
+pub(super) async fn run(api: &ApiClient, args: ReplyArgs, out: Printer) -> CommandResult {
+    let id = args.id;
+    let text = args.positional_text.or(args.text);
+    let request = Answering {
+        child: args.child,
+        question: None,
+        message: message::from_flags(args.input.as_deref(), text, &args.files)?,
+    };
+    let mut signals = Signals::catch()?;
+    let path = format!("/tasks/{id}/reply");
+    api.post::<TaskView>(&path, &request).await?;
+
+    let task = follow(api, id, args.settle, &mut signals, FollowMode::Quiet, out).await?;
+    output::task::print_result(&task, out);
+    Ok(output::task::exit_status(&task))
+}

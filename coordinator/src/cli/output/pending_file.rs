@@ -1,0 +1,54 @@
+//! Writes a new file so that it appears whole or not at all.
+
+use crate::cli::input::files::unusable;
+use muster_server::service::Failure;
+use std::fmt::Display;
+use std::fs::File;
+use std::io::Write;
+use std::path::{Path, PathBuf};
+use tempfile::NamedTempFile;
+
+/// A temporary file, readable only by its owner, that [`Self::commit`] moves to its target. If it
+/// is dropped instead, it is deleted.
+pub(crate) struct PendingFile {
+    temporary: NamedTempFile,
+    target: PathBuf,
+}
+
+impl PendingFile {
+    /// Fails if `target` exists.
+    pub(crate) fn create(target: &Path) -> Result<Self, Failure> {
+        if target.exists() {
+            return Err(unusable(target, "it is there already; name a new file"));
+        }
+        let folder = target.with_file_name(".");
+        let temporary = NamedTempFile::new_in(folder)
+            .map_err(|error| unusable(target, format!("it cannot be written: {}", error.kind())))?;
+        Ok(Self {
+            temporary,
+            target: target.into(),
+        })
+    }
+
+    pub(crate) fn temporary_path(&self) -> &Path {
+        self.temporary.path()
+    }
+
+    pub(crate) fn write_line(&mut self, line: impl Display) -> Result<(), Failure> {
+        self.temporary
+            .write_all(format!("{line}\n").as_bytes())
+            .map_err(|error| unusable(&self.target, error))
+    }
+
+    /// Moves the file to its target, and returns once both it and its name are on disk.
+    pub(crate) fn commit(self) -> Result<(), Failure> {
+        let Self { temporary, target } = self;
+        let persist = || {
+            temporary.as_file().sync_all()?;
+            temporary.persist_noclobber(&target)?;
+            let folder = target.with_file_name(".");
+            File::open(folder)?.sync_all()
+        };
+        persist().map_err(|error| unusable(&target, error))
+    }
+}

@@ -1,0 +1,178 @@
+//! Describes a task: its result, its state, and what a person should do about it.
+
+use super::{Printer, comma_separated, elapsed, one_line, tree};
+use crate::cli::Exit;
+use jiff::Timestamp;
+use muster_base::clip;
+use muster_core::machine::{Outcome, Stage, Wait};
+use muster_server::service::TaskView;
+use serde_json::Value;
+use std::collections::HashMap;
+
+const MAX_CONFLICTING_VALUE_CHARS: usize = 80;
+
+/// The status that a command which waited for this task exits with.
+pub(in crate::cli) fn exit_status(task: &TaskView) -> Exit {
+    match task.state {
+        Stage::Completed if task.report.complete => Exit::Success,
+        Stage::Completed => Exit::Partial,
+        Stage::InputRequired | Stage::AuthRequired => Exit::Waiting,
+        _ => Exit::Failed,
+    }
+}
+
+/// Prints the result on stdout, and on stderr whatever else the person who ran the task should
+/// know.
+pub(crate) fn print_result(task: &TaskView, out: Printer) {
+    if out.json {
+        out.pretty_json(task);
+        return;
+    }
+    if task.state == Stage::Completed {
+        out.line(result_text(task));
+    }
+    if let Some(text) = &task.text {
+        out.note(text);
+    }
+    // While the task waits for a person, the lines below say more than its status does.
+    let awaits_reply = !task.report.questions.is_empty();
+    let awaits_approval = !task.report.approvals.is_empty() && task.ended_at.is_none();
+    if !awaits_reply && !awaits_approval {
+        out.note(one_line(&task.status));
+    }
+    for line in action_lines(task).iter().chain(&undo_lines(task)) {
+        out.note(one_line(line));
+    }
+    out.warn_all(&warnings(task));
+}
+
+/// A result that is a string as it is, and any other as JSON.
+pub(crate) fn result_text(task: &TaskView) -> String {
+    match task.result.as_deref() {
+        Some(Value::String(text)) => text.clone(),
+        other => serde_json::to_string_pretty(&other).unwrap_or_default(),
+    }
+}
+
+/// A heading, the tree of steps and children, and what a person should know or do.
+pub(crate) fn describe(task: &TaskView) -> String {
+    let now = Timestamp::now();
+    let duration = elapsed(task.created_at, task.ended_at.unwrap_or(now));
+    let is_settling = task.ended_at.is_some() && !task.report.settled;
+    let settling = if is_settling { ", settling" } else { "" };
+    let heading = format!(
+        "task {}  {}  {}{settling}  {duration}",
+        task.id, task.report.plan.name, task.state
+    );
+
+    let mut footer = Vec::new();
+    if task.report.questions.is_empty() {
+        footer.push(task.status.clone());
+    }
+    if let Some(original) = task.redrive_of {
+        footer.push(format!("It redrives task {original}."));
+    }
+    footer.extend(action_lines(task));
+    footer.extend(undo_lines(task));
+    footer.extend(warnings(task));
+
+    let mut lines = vec![heading, tree::render(task, now)];
+    lines.extend(footer.iter().map(|line| one_line(line)));
+    lines.join("\n")
+}
+
+/// Like [`describe`], followed by the result if the task has completed.
+pub(crate) fn describe_with_result(task: &TaskView) -> String {
+    let description = describe(task);
+    if task.state == Stage::Completed {
+        format!("{description}\n\n{}", result_text(task))
+    } else {
+        description
+    }
+}
+
+/// Two lines for each thing that waits for a person: what it is, and the command to run.
+fn action_lines(task: &TaskView) -> Vec<String> {
+    let mut lines = Vec::new();
+    for question in &task.report.questions {
+        // A child's id has the form `TASK.NUMBER`.
+        let child_number = question.child.rsplit('.').next().unwrap_or_default();
+        let (command, arguments) = match question.awaits {
+            Wait::Resolution => ("resolve", "--happened JSON | --did-not-happen"),
+            Wait::Input | Wait::Authorization => ("reply", "TEXT"),
+        };
+        lines.push(format!(
+            "{} ({}) needs {}: {}",
+            question.place, question.agent, question.awaits, question.text
+        ));
+        lines.push(format!(
+            "  muster tasks {command} {} --child {child_number} {arguments}",
+            task.id
+        ));
+    }
+    for approval in &task.report.approvals {
+        lines.push(approval.to_string());
+        lines.push(format!("  muster approvals show {}", approval.id));
+    }
+    lines
+}
+
+/// A line for each attempt that is being undone, or was to be. If an operator had an undo sent
+/// again, only the latest is shown.
+fn undo_lines(task: &TaskView) -> Vec<String> {
+    let undos = &task.report.compensations;
+    let mut latest_index = HashMap::new();
+    for (index, undo) in undos.iter().enumerate() {
+        latest_index.insert((&undo.child, undo.attempt), index);
+    }
+
+    let mut lines = Vec::new();
+    for (index, undo) in undos.iter().enumerate() {
+        if latest_index[&(&undo.child, undo.attempt)] != index {
+            continue;
+        }
+        let state = match undo.outcome {
+            Some(Outcome::Accepted) => "undone",
+            Some(_) => "not undone",
+            None => "being undone",
+        };
+        lines.push(format!("{state}: {} by {}", undo.place, undo.agent));
+    }
+    lines
+}
+
+/// What a person should look into: conflicts, unresolved work, and work that a redrive did not use.
+fn warnings(task: &TaskView) -> Vec<String> {
+    let mut lines = Vec::new();
+    for conflict in &task.report.conflicts {
+        let over_key = match &conflict.over.key {
+            Some(key) => format!(" over `{key:.64}`"),
+            None => String::new(),
+        };
+        let mut sides = Vec::new();
+        for side in &conflict.over.sides {
+            let value = clip(&side.value.to_string(), MAX_CONFLICTING_VALUE_CHARS);
+            sides.push(format!("{value} from {}", comma_separated(&side.agents)));
+        }
+        let sides = sides.join("; ");
+        lines.push(format!("conflict: {}{over_key}: {sides}", conflict.place));
+    }
+    for work in &task.report.unresolved {
+        let remote_task = match &work.remote_task_id {
+            Some(id) => format!(" (its task {:.100})", id.as_str()),
+            None => String::new(),
+        };
+        let detail = work.detail.as_deref().unwrap_or_default();
+        lines.push(format!(
+            "unresolved: {} at {}{remote_task}: {detail}",
+            work.place, work.agent
+        ));
+    }
+    for work in &task.left_behind {
+        lines.push(format!(
+            "left behind: the earlier task's {} at {} was done, and is not used here",
+            work.path, work.agent
+        ));
+    }
+    lines
+}
