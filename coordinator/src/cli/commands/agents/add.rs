@@ -1,4 +1,7 @@
 //! `muster agents add`.
+//!
+//! Its flags are also the keys of an agent's file for `muster apply`, so a new flag needs a field
+//! in `apply/agent_file.rs` too.
 
 use crate::cli::client::ApiClient;
 use crate::cli::commands::card::CardArgs;
