@@ -61,8 +61,8 @@ pub(super) fn join_chunks(chunks: &[&str]) -> Result<String, String> {
     };
     let before = earlier.concat();
     // `rejoin` restores a character whose two halves came in different chunks.
-    if !is_final_copy(last, earlier.last().copied(), &rejoin(&before)) {
-        return Ok(rejoin(&(before + last)).into_owned());
+    if !is_final_copy(last, earlier.last().copied(), &rejoin_surrogates(&before)) {
+        return Ok(rejoin_surrogates(&(before + last)).into_owned());
     }
     if last.trim().bytes().all(|byte| byte.is_ascii_digit()) {
         return Err(format!(

@@ -1,0 +1,144 @@
+//! `muster agents check`, `diff` and `approve`, which find, show and end drift.
+
+use super::NO_AGENTS_HINT;
+use crate::cli::client::ApiClient;
+use crate::cli::output::table::{self, row};
+use crate::cli::output::{Printer, one_line};
+use crate::cli::{CommandResult, Exit};
+use clap::Args;
+use muster_base::AgentName;
+use muster_server::service::{Approve, Approved, CheckAgents, Checked, Comparison, Done, Finding};
+
+/// How much of a digest a suggested command shows: `sha256:` and 16 digits.
+const SHORT_DIGEST_CHARS: usize = 23;
+
+#[derive(Args)]
+pub(crate) struct ApproveCardArgs {
+    /// The agent's name
+    name: AgentName,
+    /// Approve only the card with this digest, or with its first 12 digits or more
+    #[arg(long)]
+    digest: Option<String>,
+    /// Leave the card that was pinned until now approved too, for a rollout
+    #[arg(long)]
+    keep: bool,
+}
+
+pub(super) async fn check(api: &ApiClient, names: Vec<AgentName>, out: Printer) -> CommandResult {
+    let checks: Vec<Checked> = api.post("/agent-checks", &CheckAgents { names }).await?;
+    for checked in &checks {
+        warn_of_fetch_error(checked, out);
+    }
+    let heading = ["NAME", "STATE", "DETAIL"];
+    out.list(&checks, &heading, NO_AGENTS_HINT, |checked| {
+        row([&checked.name, &state_name(checked), &explain_state(checked)])
+    });
+    let has_drift = checks
+        .iter()
+        .any(|checked| checked.state == Finding::Drifted);
+    Ok(Exit::of_check(!has_drift))
+}
+
+pub(super) async fn diff(api: &ApiClient, name: &AgentName, out: Printer) -> CommandResult {
+    let checked: Checked = api.post(&format!("/agents/{name}/diff"), &()).await?;
+    warn_of_fetch_error(&checked, out);
+    out.json_or(&checked, describe_diff);
+    Ok(Exit::of_check(checked.state != Finding::Unreachable))
+}
+
+pub(super) async fn approve(api: &ApiClient, args: ApproveCardArgs, out: Printer) -> CommandResult {
+    let path = format!("/agents/{}/approve", args.name);
+    let request = Approve {
+        digest: args.digest,
+        keep: args.keep,
+    };
+    let done: Done<Approved> = api.post(&path, &request).await?;
+    out.warn_all(&done.warnings);
+    out.json_or(&done, |done| one_line(&done.what.outcome));
+    Ok(Exit::Success)
+}
+
+fn warn_of_fetch_error(checked: &Checked, out: Printer) {
+    if let Some(why) = &checked.error {
+        out.warn(format_args!("`{}`: {why}", checked.name));
+    }
+}
+
+fn state_name(checked: &Checked) -> &'static str {
+    match checked.state {
+        Finding::Unchanged => "unchanged",
+        Finding::Drifted => "drifted",
+        Finding::Approved => "approved",
+        Finding::Unreachable => "unreachable",
+        Finding::Unchecked => "unchecked",
+    }
+}
+
+fn explain_state(checked: &Checked) -> String {
+    let changes = || checked.comparison.gist();
+    match checked.state {
+        Finding::Unchanged => "its card is one that is approved".into(),
+        Finding::Drifted => format!("{}; see `muster agents diff {}`", changes(), checked.name),
+        Finding::Approved => format!("its policy has let these through: {}", changes()),
+        Finding::Unreachable => "its card cannot be fetched, which is no drift".into(),
+        Finding::Unchecked => {
+            "its card came from a file; `agents add --replace` reads that again".into()
+        }
+    }
+}
+
+fn describe_diff(checked: &Checked) -> String {
+    let Checked {
+        name,
+        digest,
+        comparison,
+        ..
+    } = checked;
+    if checked.state != Finding::Drifted {
+        return format!("`{name}`: {}", explain_state(checked));
+    }
+
+    let mut paragraphs = vec![format!("`{name}` has drifted, to {digest}")];
+    if !comparison.changes.is_empty() {
+        paragraphs.push(changes_table(comparison));
+    }
+    if let Some(why) = &comparison.obstacle {
+        paragraphs.push(format!("It cannot be approved as it is: {}", one_line(why)));
+    } else {
+        paragraphs.push(describe_effect_on_plans(comparison));
+        paragraphs.push(format!(
+            "To pin exactly this card: \
+             muster agents approve {name} --digest {digest:.SHORT_DIGEST_CHARS$}"
+        ));
+    }
+    paragraphs.join("\n\n")
+}
+
+fn changes_table(comparison: &Comparison) -> String {
+    let mut rows = Vec::new();
+    for change in &comparison.changes {
+        let verdict = if change.compatible {
+            "compatible"
+        } else {
+            "needs a person"
+        };
+        rows.push(row([&change.aspect, &verdict, &change.what]));
+    }
+    table::render(&rows)
+}
+
+fn describe_effect_on_plans(comparison: &Comparison) -> String {
+    let mut lines = Vec::new();
+    for problem in &comparison.breaks {
+        lines.push(format!("It would break {}", one_line(problem)));
+    }
+    for plan in &comparison.joins {
+        lines.push(format!(
+            "Plan `{plan}` would begin to send it work, for a new skill."
+        ));
+    }
+    if lines.is_empty() {
+        return "It would break no stored plan.".into();
+    }
+    lines.join("\n")
+}

@@ -1,0 +1,138 @@
+//! `muster apply`.
+//!
+//! It reads the whole folder, sends it to the coordinator in one request, and then writes the pins
+//! that came back to the lock file.
+
+mod agent_file;
+mod folder;
+mod lock_file;
+
+use crate::cli::client::{ApiClient, Coordinator};
+use crate::cli::output::Printer;
+use crate::cli::output::table::{self, row};
+use crate::cli::{CommandResult, Exit};
+use clap::Args;
+use folder::FolderContents;
+use lock_file::{LockFile, LockFileWriter};
+use muster_base::{AgentName, counted};
+use muster_server::service::{Applied, Apply, Done};
+use std::path::PathBuf;
+
+/// The lock file's name for the environment when there is no `--env`.
+const DEFAULT_ENV: &str = "default";
+
+#[derive(Args)]
+pub(crate) struct ApplyArgs {
+    /// A folder with agents/NAME.yaml and plans/*.yaml in it
+    #[arg(value_name = "DIR")]
+    folder: PathBuf,
+    /// Take endpoints and credentials from this entry of each agent's `env`
+    #[arg(long, value_name = "NAME")]
+    env: Option<String>,
+    /// Fail if any card differs from the lock file, and leave that file as it is
+    #[arg(long)]
+    locked: bool,
+    /// Show what would change, and change nothing
+    #[arg(long)]
+    pub dry_run: bool,
+    /// Remove the agents and plans that have no file
+    #[arg(long)]
+    prune: bool,
+    /// Accept a new endpoint or authentication in this agent's card, or only in the one with this
+    /// digest; may be given more than once
+    #[arg(
+        long,
+        value_name = "NAME[=DIGEST]",
+        conflicts_with = "locked",
+        value_parser = parse_agent_and_digest
+    )]
+    approve: Vec<(AgentName, Option<String>)>,
+}
+
+fn parse_agent_and_digest(text: &str) -> Result<(AgentName, Option<String>), String> {
+    match text.split_once('=') {
+        Some((name, digest)) => Ok((name.parse()?, Some(digest.into()))),
+        None => Ok((text.parse()?, None)),
+    }
+}
+
+pub(super) async fn run(coordinator: &Coordinator, args: ApplyArgs, out: Printer) -> CommandResult {
+    let contents = FolderContents::read(&args.folder, args.env.as_deref())?;
+    coordinator
+        .connect(async |api| apply(api, contents, &args, out).await)
+        .await
+}
+
+async fn apply(
+    api: &ApiClient,
+    contents: FolderContents,
+    args: &ApplyArgs,
+    out: Printer,
+) -> CommandResult {
+    out.warn_all(&contents.warnings);
+    let env = args.env.as_deref().unwrap_or(DEFAULT_ENV);
+    let lock_path = args.folder.join("muster.lock");
+    let mut lock_file = LockFile::read(&lock_path)?;
+    // Opening the writer now finds a read-only folder before the registry has changed.
+    let lock_writer = if args.locked || args.dry_run {
+        None
+    } else {
+        Some(LockFileWriter::open(&args.folder, &lock_path)?)
+    };
+
+    let request = Apply {
+        agents: contents.agents,
+        plans: contents.plans,
+        lock: lock_file.pins(env),
+        locked: args.locked,
+        dry_run: args.dry_run,
+        prune: args.prune,
+        approve: args.approve.iter().cloned().collect(),
+    };
+    let done: Done<Applied> = api.post("/apply", &request).await?;
+    let applied = &done.what;
+    out.diagnostics(&applied.diagnostics);
+    out.warn_all(&done.warnings);
+
+    let is_lock_missing = !args.locked && !lock_path.exists();
+    let is_lock_stale = is_lock_missing || applied.lock != request.lock;
+    if is_lock_stale && let Some(writer) = lock_writer {
+        lock_file.set_pins(env, applied.lock.clone());
+        writer.write(&lock_file)?;
+    }
+
+    out.json_or(&done, |_| {
+        let changes = changes_table(applied);
+        let summary = summarize(applied, args);
+        let lock_remark = match is_lock_stale {
+            false => "",
+            true if args.dry_run => " The lock file would be written.",
+            true => " The lock file is written.",
+        };
+        let text = format!("{changes}\nEnvironment `{env}`. {summary}{lock_remark}");
+        text.trim_start().to_owned()
+    });
+    Ok(Exit::Success)
+}
+
+/// A row for each change with its first detail, and a row beneath for each further detail.
+fn changes_table(applied: &Applied) -> String {
+    let mut rows = Vec::new();
+    for change in &applied.changes {
+        let mut details = change.details.iter().map(String::as_str);
+        let first = details.next().unwrap_or_default();
+        rows.push(row([&change.action, &change.kind, &change.name, &first]));
+        for detail in details {
+            rows.push(row([&"", &"", &"", &detail]));
+        }
+    }
+    table::render(&rows)
+}
+
+fn summarize(applied: &Applied, args: &ApplyArgs) -> String {
+    match applied.changes.len() {
+        0 => "The registry is as the files say.".into(),
+        count if args.dry_run => format!("{} would be made.", counted(count, "change")),
+        count => format!("{} made.", counted(count, "change")),
+    }
+}

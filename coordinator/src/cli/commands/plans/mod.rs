@@ -1,0 +1,162 @@
+//! `muster plans`.
+
+mod plan_tests;
+
+use crate::cli::client::{ApiClient, Coordinator};
+use crate::cli::input::plan;
+use crate::cli::output::table::row;
+use crate::cli::output::{Printer, comma_separated};
+use crate::cli::{CommandResult, Exit};
+use clap::Subcommand;
+use muster_base::PlanName;
+use muster_server::service::{CheckedPlan, Done, Graph, PlanChoice, PlanView, Removed};
+use std::path::{Path, PathBuf};
+
+/// How much of a digest `list` shows. Each byte is two digits.
+const SHORT_DIGEST_BYTES: usize = 6;
+
+#[derive(Subcommand)]
+pub(crate) enum PlansCommand {
+    /// Check a plan, store it, and publish it as a skill
+    Add {
+        /// The plan's file
+        file: PathBuf,
+    },
+    /// Check a plan against the registered agents
+    Check {
+        /// The plan's file
+        file: PathBuf,
+    },
+    /// Run plans' tests, offline and in virtual time; NAME.yaml has its tests in NAME.test.yaml
+    Test {
+        /// A plan, its tests, or a folder to look through
+        #[arg(default_value = ".", value_name = "PATH")]
+        paths: Vec<PathBuf>,
+    },
+    /// Print a plan as a Mermaid flowchart
+    Graph {
+        /// A plan's file, or a stored plan's name
+        plan: PathBuf,
+    },
+    /// List the stored plans
+    List,
+    /// Print a stored plan
+    Show {
+        /// The plan's name
+        name: PlanName,
+    },
+    /// Withdraw a plan; its running tasks finish
+    Remove {
+        /// The plan's name
+        name: PlanName,
+    },
+    /// Print the JSON Schema of a plan file, for editors
+    Schema,
+}
+
+pub(super) async fn run(
+    coordinator: &Coordinator,
+    command: PlansCommand,
+    out: Printer,
+) -> CommandResult {
+    match command {
+        PlansCommand::Add { file } => {
+            coordinator
+                .connect(async |api| add(api, &file, out).await)
+                .await
+        }
+        PlansCommand::Check { file } => {
+            coordinator
+                .connect(async |api| check(api, &file, out).await)
+                .await
+        }
+        PlansCommand::Test { paths } => plan_tests::run(&paths, out),
+        PlansCommand::Graph { plan } => graph(coordinator, &plan, out).await,
+        PlansCommand::List => coordinator.connect(async |api| list(api, out).await).await,
+        PlansCommand::Show { name } => {
+            coordinator
+                .connect(async |api| show(api, &name, out).await)
+                .await
+        }
+        PlansCommand::Remove { name } => {
+            coordinator
+                .connect(async |api| remove(api, &name, out).await)
+                .await
+        }
+        PlansCommand::Schema => {
+            out.pretty_json(muster_core::plan::json_schema());
+            Ok(Exit::Success)
+        }
+    }
+}
+
+async fn add(api: &ApiClient, file: &Path, out: Printer) -> CommandResult {
+    let checked = api.post("/plans", &plan::read(file)?).await?;
+    print_checked(&checked, "is stored", out);
+    Ok(Exit::Success)
+}
+
+async fn check(api: &ApiClient, file: &Path, out: Printer) -> CommandResult {
+    let checked = api.post("/plan-checks", &plan::read(file)?).await?;
+    print_checked(&checked, "is sound", out);
+    Ok(Exit::Success)
+}
+
+fn print_checked(plan: &CheckedPlan, verdict: &str, out: Printer) {
+    out.diagnostics(&plan.diagnostics);
+    out.json_or(plan, |plan| {
+        format!("plan `{}` {verdict} ({})", plan.name, plan.digest)
+    });
+}
+
+/// Only a stored plan needs the coordinator. A file is compiled here.
+async fn graph(coordinator: &Coordinator, argument: &Path, out: Printer) -> CommandResult {
+    let graph = if let PlanChoice::Source(source) = plan::file_or_stored(argument)? {
+        let (compiled, _) = source.compile()?;
+        Graph::of(&compiled)
+    } else {
+        let path = format!("/plans/{}/graph", argument.display());
+        coordinator
+            .connect(async |api| api.get::<Graph>(&path).await)
+            .await?
+    };
+    out.json_or(&graph, |graph| graph.mermaid.trim_end().to_owned());
+    Ok(Exit::Success)
+}
+
+async fn list(api: &ApiClient, out: Printer) -> CommandResult {
+    let plans: Vec<PlanView> = api.get("/plans").await?;
+    let heading = ["NAME", "DIGEST", "AGENTS", "DESCRIPTION"];
+    let hint = "No plans yet. `muster plans add FILE` stores one.";
+    out.list(&plans, &heading, hint, |plan| {
+        row([
+            &plan.name,
+            &hex::encode(&plan.digest.0[..SHORT_DIGEST_BYTES]),
+            &comma_separated(&plan.agents),
+            &plan.description.as_deref().unwrap_or_default(),
+        ])
+    });
+    for plan in &plans {
+        for problem in &plan.problems {
+            out.warn(format_args!("plan `{}`: {problem}", plan.name));
+        }
+    }
+    Ok(Exit::Success)
+}
+
+async fn show(api: &ApiClient, name: &PlanName, out: Printer) -> CommandResult {
+    let plan: PlanView = api.get(&format!("/plans/{name}")).await?;
+    out.json_or(&plan, |plan| {
+        let source = plan.source.as_deref().unwrap_or_default();
+        source.trim_end().to_owned()
+    });
+    out.warn_all(&plan.problems);
+    Ok(Exit::Success)
+}
+
+async fn remove(api: &ApiClient, name: &PlanName, out: Printer) -> CommandResult {
+    let done: Done<Removed> = api.delete(&format!("/plans/{name}")).await?;
+    out.warn_all(&done.warnings);
+    out.json_or(&done, |_| format!("removed plan `{name}`"));
+    Ok(Exit::Success)
+}

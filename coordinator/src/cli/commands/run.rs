@@ -1,0 +1,190 @@
+//! `muster run`.
+//!
+//! `--goal` and `--agent` are shorthands: each is turned into a plan of one step here, and that
+//! plan is then run like any other.
+
+use crate::cli::CommandResult;
+use crate::cli::client::ApiClient;
+use crate::cli::follow::{FollowMode, SettleArgs, follow};
+use crate::cli::input::signals::Signals;
+use crate::cli::input::{message, plan};
+use crate::cli::output::{self, Printer};
+use clap::Args;
+use clap::builder::NonEmptyStringValueParser;
+use muster_base::Kind;
+use muster_server::front::NewTask;
+use muster_server::service::{AgentView, Code, Failure, PlanChoice, Submitted, TaskView};
+use serde_json::{Value, json};
+use std::path::PathBuf;
+
+#[derive(Args)]
+pub(crate) struct RunArgs {
+    /// A plan's file, or a stored plan's name
+    #[arg(
+        required_unless_present_any = ["agents", "goal"],
+        conflicts_with_all = ["agents", "expect", "goal"]
+    )]
+    pub plan: Option<PathBuf>,
+    /// In place of a plan: have a model propose how to achieve this
+    #[arg(
+        long,
+        value_name = "TEXT",
+        requires = "model",
+        conflicts_with_all = ["agents", "expect", "text", "files"],
+        allow_hyphen_values = true
+    )]
+    goal: Option<String>,
+    /// With --goal: the model
+    #[arg(long, value_name = "NAME", requires = "goal", conflicts_with_all = ["plan", "agents"])]
+    model: Option<String>,
+    /// With --goal: an agent, tool server or SERVER/TOOL that it may call; may be given more than
+    /// once [default: all]
+    #[arg(long, value_name = "NAME", requires = "goal", conflicts_with_all = ["plan", "agents"])]
+    among: Vec<String>,
+    /// With --goal: whether the model writes a whole plan, or chooses one call at a time [default:
+    /// plan]
+    #[arg(
+        long,
+        value_parser = ["plan", "step"],
+        requires = "goal",
+        conflicts_with_all = ["plan", "agents"]
+    )]
+    mode: Option<String>,
+    /// With --goal: print the model's plan, and run nothing
+    #[arg(long, requires = "goal", conflicts_with_all = ["plan", "agents", "mode"])]
+    dry_run: bool,
+    /// In place of a plan: ask this agent, and collect the answers; may be given more than once
+    #[arg(long = "agent", value_name = "NAME")]
+    agents: Vec<String>,
+    /// With --agent: a JSON Schema or the path of one, or text, parts or any [default: any]
+    #[arg(long, value_name = "SCHEMA")]
+    expect: Option<String>,
+    /// A JSON file to send as the input, or - for standard input
+    #[arg(long, value_name = "FILE")]
+    input: Option<PathBuf>,
+    /// Text to send
+    #[arg(long, allow_hyphen_values = true)]
+    text: Option<String>,
+    /// A file to send; may be given more than once
+    #[arg(long = "file", value_name = "PATH")]
+    files: Vec<PathBuf>,
+    /// Run again with the same key, and it attaches to the same task
+    #[arg(long, value_name = "KEY", value_parser = NonEmptyStringValueParser::new())]
+    id: Option<String>,
+    /// Continue this context, for plans with `history` or `session: context`
+    #[arg(long, value_name = "ID")]
+    context: Option<String>,
+    #[command(flatten)]
+    settle: SettleArgs,
+}
+
+pub(super) async fn run(api: &ApiClient, args: RunArgs, out: Printer) -> CommandResult {
+    let plan = if let Some(argument) = &args.plan {
+        plan::file_or_stored(argument)?
+    } else if let Some(model) = &args.model {
+        plan_for_goal(api, model, &args).await?
+    } else {
+        plan_for_agents(&args)?
+    };
+
+    let text = args.goal.or(args.text);
+    let mut message = message::from_flags(args.input.as_deref(), text, &args.files)?;
+    if let Some(key) = args.id {
+        message.message_id = key.into();
+    }
+    message.context_id = args.context.map(Into::into);
+
+    let mut task = submit_and_follow(api, NewTask { plan, message }, args.settle, out).await?;
+    // For a goal, a person wants the model's answer on stdout, and not the step's whole result.
+    let has_goal_answer = args.model.is_some() && !args.dry_run;
+    if has_goal_answer && !out.json {
+        let answer = task.standing.text.take();
+        task.standing.result = answer.map(|answer| Value::from(answer).into());
+    }
+    output::task::print_result(&task, out);
+    Ok(output::task::exit_status(&task))
+}
+
+pub(super) async fn submit_and_follow(
+    api: &ApiClient,
+    task: NewTask,
+    settle: SettleArgs,
+    out: Printer,
+) -> Result<TaskView, Failure> {
+    let mut signals = Signals::catch()?;
+    let submitted: Submitted = api.post("/tasks", &task).await.map_err(|mut failure| {
+        // The API names the request's field, which the user knows as `--id`.
+        failure.message = failure.message.replace("message.messageId:", "`--id`");
+        failure
+    })?;
+    out.diagnostics(&submitted.diagnostics);
+    let id = submitted.id;
+    if submitted.is_new {
+        out.note(format_args!("task {id}"));
+    } else {
+        out.note(format_args!(
+            "task {id}, which this `--id` made before; it keeps the plan that it began with"
+        ));
+    }
+    follow(api, id, settle, &mut signals, FollowMode::Interactive, out).await
+}
+
+/// The plan that `--goal` stands for. The goal's text travels in the message rather than in the
+/// plan, so that nothing in it is taken for an expression.
+async fn plan_for_goal(
+    api: &ApiClient,
+    model: &str,
+    args: &RunArgs,
+) -> Result<PlanChoice, Failure> {
+    let among = if args.among.is_empty() {
+        callable_agents(api).await?
+    } else {
+        args.among.clone()
+    };
+    if among.is_empty() {
+        return Err(Code::Invalid.because(
+            "there is nothing for the model to call; add an agent or a tool server first",
+        ));
+    }
+    let goal = json!({
+        "model": model,
+        "text": "${{ message.text }}",
+        "among": among,
+        "mode": args.mode.as_deref().unwrap_or("plan"),
+        "dry_run": args.dry_run,
+    });
+    let mut plan = json!({
+        "name": "goal",
+        "steps": {"goal": {"goal": goal}},
+        "output": "${{ steps.goal.result }}",
+    });
+    if !args.dry_run {
+        plan["text"] = "${{ steps.goal.result.answer }}".into();
+    }
+    Ok(PlanChoice::Source(plan::from_flag("--goal", &plan)))
+}
+
+/// The names of the agents and tool servers that are neither disabled nor drifted.
+async fn callable_agents(api: &ApiClient) -> Result<Vec<String>, Failure> {
+    let mut agents: Vec<AgentView> = api.get("/agents").await?;
+    agents.retain(|agent| agent.kind != Kind::Model && agent.enabled && agent.drifted_at.is_none());
+    Ok(agents.iter().map(|agent| agent.name.to_string()).collect())
+}
+
+/// The plan that `--agent` stands for.
+fn plan_for_agents(args: &RunArgs) -> Result<PlanChoice, Failure> {
+    let expect = args.expect.as_deref().unwrap_or("any");
+    let is_inline_schema = expect.trim_start().starts_with('{');
+    let expect = if is_inline_schema {
+        muster_core::plan::json::parse(expect)
+            .map_err(|why| Code::Invalid.because(format!("`--expect` is not valid JSON: {why}")))?
+    } else {
+        Value::from(expect)
+    };
+    let plan = json!({
+        "name": "collect",
+        "steps": {"ask": {"agent": args.agents, "combine": "collect", "expect": expect}},
+        "output": "${{ steps.ask.result }}",
+    });
+    Ok(PlanChoice::Source(plan::from_flag("--agent", &plan)))
+}

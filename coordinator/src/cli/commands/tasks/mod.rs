@@ -1,0 +1,104 @@
+//! `muster tasks`.
+
+mod list;
+mod redrive;
+mod reply;
+mod resolve;
+mod watch;
+
+use crate::cli::client::ApiClient;
+use crate::cli::follow::{FollowMode, SettleArgs, follow};
+use crate::cli::input::signals::Signals;
+use crate::cli::output::Printer;
+use crate::cli::output::task::{describe, describe_with_result};
+use crate::cli::{CommandResult, Exit};
+use clap::Subcommand;
+use muster_base::TaskId;
+use muster_server::service::TaskView;
+
+#[derive(Subcommand)]
+pub(crate) enum TasksCommand {
+    /// List tasks, most recently updated first
+    List(list::ListTasksArgs),
+    /// Show a task, its steps and its children
+    Show {
+        /// The task's id
+        id: TaskId,
+    },
+    /// Print a task's events as they happen, until it settles
+    Watch {
+        /// The task's id
+        id: TaskId,
+    },
+    /// Answer a child's question, and go on with its task
+    Reply(reply::ReplyArgs),
+    /// Run a settled task again, keeping the results that stand
+    Redrive(redrive::RedriveArgs),
+    /// Say what became of work whose outcome is unknown, and go on with its task
+    Resolve(resolve::ResolveArgs),
+    /// Hold a task's new sends; children already running finish
+    Pause {
+        /// The task's id
+        id: TaskId,
+    },
+    /// Undo `pause`
+    Resume {
+        /// The task's id
+        id: TaskId,
+        #[command(flatten)]
+        settle: SettleArgs,
+    },
+    /// Cancel a task and its children
+    Cancel {
+        /// The task's id
+        id: TaskId,
+        #[command(flatten)]
+        settle: SettleArgs,
+    },
+}
+
+pub(super) async fn run(api: &ApiClient, command: TasksCommand, out: Printer) -> CommandResult {
+    match command {
+        TasksCommand::List(args) => list::run(api, args, out).await,
+        TasksCommand::Show { id } => show(api, id, out).await,
+        TasksCommand::Watch { id } => watch::run(api, id, out).await,
+        TasksCommand::Reply(args) => reply::run(api, args, out).await,
+        TasksCommand::Redrive(args) => redrive::run(api, args, out).await,
+        TasksCommand::Resolve(args) => resolve::run(api, args, out).await,
+        TasksCommand::Pause { id } => pause(api, id, out).await,
+        TasksCommand::Resume { id, settle } => resume(api, id, settle, out).await,
+        TasksCommand::Cancel { id, settle } => cancel(api, id, settle, out).await,
+    }
+}
+
+async fn show(api: &ApiClient, id: TaskId, out: Printer) -> CommandResult {
+    let task: TaskView = api.get(&format!("/tasks/{id}")).await?;
+    out.json_or(&task, describe_with_result);
+    Ok(Exit::Success)
+}
+
+async fn pause(api: &ApiClient, id: TaskId, out: Printer) -> CommandResult {
+    let task: TaskView = api.post(&format!("/tasks/{id}/pause"), &()).await?;
+    out.json_or(&task, describe);
+    Ok(Exit::Success)
+}
+
+async fn resume(api: &ApiClient, id: TaskId, settle: SettleArgs, out: Printer) -> CommandResult {
+    let mut signals = Signals::catch()?;
+    let mut task: TaskView = api.post(&format!("/tasks/{id}/resume"), &()).await?;
+    // With no server, this process may be the one that runs the task now, so it has to stay.
+    if api.is_in_process() {
+        task = follow(api, id, settle, &mut signals, FollowMode::Quiet, out).await?;
+    }
+    out.json_or(&task, describe);
+    Ok(Exit::Success)
+}
+
+async fn cancel(api: &ApiClient, id: TaskId, settle: SettleArgs, out: Printer) -> CommandResult {
+    let mut signals = Signals::catch()?;
+    let path = format!("/tasks/{id}/cancel");
+    api.post::<TaskView>(&path, &()).await?;
+    let task = follow(api, id, settle, &mut signals, FollowMode::Quiet, out).await?;
+    out.json_or(&task, describe);
+    Ok(Exit::Success)
+}

@@ -1,0 +1,168 @@
+//! Shows a running task's progress on stderr.
+//!
+//! Notable events are printed as lines that stay. At a terminal, there is also a bar for each
+//! running step, with a spinner for each of its running children.
+
+use super::{Printer, one_line, tree};
+use indicatif::{MultiProgress, ProgressBar, ProgressDrawTarget, ProgressFinish, ProgressStyle};
+use muster_base::{AgentName, clip};
+use muster_core::machine::{EventKind, Outcome, RunNo, WaitCause};
+use muster_server::service::{ChildView, Progress, StepView};
+use std::collections::{HashMap, HashSet};
+use std::time::Duration;
+
+const MAX_STEP_BARS: usize = 12;
+/// Running children beyond these are only counted in their step's bar.
+const MAX_CHILD_SPINNERS: usize = 12;
+const MAX_LINE_CHARS: usize = 300;
+const SPINNER_INTERVAL: Duration = Duration::from_millis(120);
+
+const STEP_TEMPLATE: &str = "{prefix:.bold} {bar:24.green} {pos}/{len} {wide_msg}";
+const CHILD_TEMPLATE: &str = "  {spinner:.cyan} {elapsed:>3} {wide_msg}";
+
+/// Dropping it clears the bars.
+pub(crate) struct ProgressDisplay {
+    out: Printer,
+    screen: MultiProgress,
+    /// False if stderr is not a terminal.
+    has_bars: bool,
+    step_bars: HashMap<RunNo, ProgressBar>,
+    /// By the child's id.
+    child_spinners: HashMap<String, ProgressBar>,
+    /// The agents that a line has reported as busy. `None` stands for events that name no child.
+    reported_busy: HashSet<Option<AgentName>>,
+}
+
+impl ProgressDisplay {
+    pub(crate) fn new(out: Printer) -> Self {
+        let screen = MultiProgress::new();
+        Self {
+            out,
+            has_bars: !screen.is_hidden(),
+            screen,
+            step_bars: HashMap::new(),
+            child_spinners: HashMap::new(),
+            reported_busy: HashSet::new(),
+        }
+    }
+
+    /// Takes the bars off the screen while a person types, or puts them back.
+    pub(crate) fn set_hidden(&self, is_hidden: bool) {
+        let _ = self.screen.clear();
+        self.screen.set_draw_target(if is_hidden {
+            ProgressDrawTarget::hidden()
+        } else {
+            ProgressDrawTarget::stderr()
+        });
+    }
+
+    /// Prints a line that stays, above the bars.
+    pub(crate) fn print_line(&self, text: &str) {
+        let line = clip(&one_line(text), MAX_LINE_CHARS);
+        self.screen.suspend(|| self.out.note(line));
+    }
+
+    pub(crate) fn update(&mut self, progress: &Progress) {
+        if self.has_bars {
+            if let Some(step) = &progress.step {
+                self.update_step_bar(step);
+            }
+            if let Some(child) = &progress.child {
+                self.update_child_spinner(child);
+            }
+        }
+
+        let deserves_line = match progress.event {
+            // One line does for all the sends that a busy agent turns away. An agent that is down
+            // needs none, because the breaker's own event soon reports it.
+            EventKind::SendDeferred {
+                cause: Some(WaitCause::Busy),
+                ..
+            } => {
+                let agent = progress.child.as_ref().map(|child| child.agent.clone());
+                self.reported_busy.insert(agent)
+            }
+            _ => is_notable(&progress.event),
+        };
+        if deserves_line {
+            self.print_line(&format!("  {}", progress.words));
+        }
+    }
+
+    fn update_step_bar(&mut self, step: &StepView) {
+        if step.ended_at.is_some() {
+            if let Some(bar) = self.step_bars.remove(&step.run) {
+                self.screen.remove(&bar);
+            }
+            return;
+        }
+        if self.step_bars.len() < MAX_STEP_BARS && !self.step_bars.contains_key(&step.run) {
+            let bar = new_bar(STEP_TEMPLATE).with_prefix(step.name.to_string());
+            let bar = self.screen.add(bar);
+            bar.set_length(step.slots as u64);
+            self.step_bars.insert(step.run, bar);
+        }
+        if let Some(bar) = self.step_bars.get(&step.run) {
+            bar.set_position((step.filled + step.unfilled) as u64);
+            bar.set_message(match step.unfilled {
+                0 => String::new(),
+                unfilled => format!("{unfilled} unfilled"),
+            });
+        }
+    }
+
+    fn update_child_spinner(&mut self, child: &ChildView) {
+        if child.outcome.is_some() {
+            if let Some(spinner) = self.child_spinners.remove(&child.id) {
+                self.screen.remove(&spinner);
+            }
+            return;
+        }
+        if let Some(step_bar) = self.step_bars.get(&child.run)
+            && self.child_spinners.len() < MAX_CHILD_SPINNERS
+            && !self.child_spinners.contains_key(&child.id)
+        {
+            let spinner = self.screen.insert_after(step_bar, new_bar(CHILD_TEMPLATE));
+            spinner.enable_steady_tick(SPINNER_INTERVAL);
+            self.child_spinners.insert(child.id.clone(), spinner);
+        }
+        if let Some(spinner) = self.child_spinners.get(&child.id) {
+            let mut message = format!("{} at {}", tree::child_label(child), child.agent);
+            if child.attempts > 1 {
+                message += &format!(", attempt {}", child.attempts);
+            }
+            spinner.set_message(one_line(&message));
+        }
+    }
+}
+
+/// Whether the event gets a line of its own each time that it occurs.
+fn is_notable(event: &EventKind) -> bool {
+    match event {
+        EventKind::AttemptEnded { outcome, .. } => *outcome != Outcome::Accepted,
+        EventKind::ChildEnded { .. }
+        | EventKind::Claimed { .. }
+        | EventKind::WatchEnded { .. }
+        | EventKind::CancelAnswered { .. }
+        | EventKind::AgentHeld { .. }
+        | EventKind::AgentReleased { .. }
+        | EventKind::TaskPaused { .. }
+        | EventKind::TaskResumed { .. }
+        | EventKind::CommandUnreadable { .. }
+        | EventKind::SendDoubted { .. }
+        | EventKind::UndoStarted { .. }
+        | EventKind::StepCompleted { .. }
+        | EventKind::StepSkipped { .. }
+        | EventKind::AnswerIgnored { .. } => true,
+        _ => false,
+    }
+}
+
+fn new_bar(template: &str) -> ProgressBar {
+    let style = ProgressStyle::with_template(template)
+        .expect("the templates are fixed")
+        .progress_chars("━╸ ");
+    ProgressBar::hidden()
+        .with_style(style)
+        .with_finish(ProgressFinish::AndClear)
+}
