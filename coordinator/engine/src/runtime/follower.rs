@@ -73,7 +73,7 @@ impl Reader {
         let is_bare = |record: &Record| {
             record.payload.is_none() && (record.digest.is_some() || position.erased)
         };
-        if page.iter().any(is_bare) && Box::pin(self.runtime.position(self.id)).await?.erased {
+        if page.iter().any(is_bare) && self.runtime.position(self.id).await?.erased {
             return Err(RuntimeError::Erased(self.id));
         }
         (self.position, self.page) = (position, page.into());
@@ -105,7 +105,9 @@ impl Reader {
     async fn read(&mut self) -> Result<Option<Event>, RuntimeError> {
         while self.fetch().await? {
             let event = if self.is_next_long() {
-                Box::pin(Arc::clone(&self.runtime).aside(|| self.next_at_hand())).await?
+                Arc::clone(&self.runtime)
+                    .aside(|| self.next_at_hand())
+                    .await?
             } else {
                 self.next_at_hand()?
             };
@@ -146,7 +148,7 @@ impl Runtime {
         wait: impl Future<Output = T>,
     ) -> Result<T, RuntimeError> {
         match policy {
-            WithoutRoom::Wait => Ok(Box::pin(wait).await),
+            WithoutRoom::Wait => Ok(wait.await),
             WithoutRoom::FailSoon => self.memory.soon(wait).await,
         }
     }
@@ -403,7 +405,9 @@ impl Follower {
             if self.reader.page.iter().map(Record::size).sum::<usize>() < LONG_PAGE {
                 self.fold_page()?;
             } else {
-                Box::pin(Arc::clone(&self.reader.runtime).aside(|| self.fold_page())).await?;
+                Arc::clone(&self.reader.runtime)
+                    .aside(|| self.fold_page())
+                    .await?;
             }
         }
         Ok(())

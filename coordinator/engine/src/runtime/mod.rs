@@ -337,11 +337,11 @@ impl Runtime {
                 return Ok(seen);
             }
         }
-        let follower = Box::pin(self.follow(id, until)).await?;
+        let follower = self.follow(id, until).await?;
         if follower.state.footprint() < follower::LONG_WORK {
             return Ok(view(&follower.state));
         }
-        Ok(Box::pin(self.aside(move || view(&follower.state))).await)
+        Ok(self.aside(move || view(&follower.state)).await)
     }
 
     async fn follow(self: &Arc<Self>, id: TaskId, until: Until) -> Result<Follower, RuntimeError> {

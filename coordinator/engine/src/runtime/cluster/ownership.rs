@@ -59,7 +59,7 @@ impl Runtime {
             if let Some(mail) = self.handle(id).map(|handle| handle.mail) {
                 let told = crate::runtime::driver::mailbox::ask(
                     mail,
-                    Mail::Command(Box::new(order.clone()), tell),
+                    Mail::Command(order.clone(), tell),
                     told,
                 );
                 if self.ledger.lease.unless_lost(told).await?.is_some() {
@@ -88,7 +88,7 @@ impl Runtime {
             .begin_from(follower, order.into_input().into_iter().collect())
             .await?;
         let (committed, outcome) = tokio::sync::oneshot::channel();
-        if !driver::spawn(self, id, Origin::Given(beginning, committed)) {
+        if !driver::spawn(self, id, Origin::Given(Box::new(beginning), committed)) {
             return Ok(false);
         }
         match self.ledger.lease.unless_lost(outcome).await? {
@@ -103,7 +103,7 @@ impl Runtime {
         self: &Arc<Self>,
         follower: Follower,
         inputs: Vec<Input>,
-    ) -> Result<Box<Beginning>, RuntimeError> {
+    ) -> Result<Beginning, RuntimeError> {
         let (state, codec, position, room) = follower.into_parts();
         let program = match program_of(&state, &self.registry.catalogue()) {
             Ok(program) => program,
@@ -111,7 +111,7 @@ impl Runtime {
         };
         let target = AppendTarget::After(position);
         let share = Share::of(self, &state);
-        Ok(Box::new(Beginning {
+        Ok(Beginning {
             state,
             codec,
             room,
@@ -121,7 +121,7 @@ impl Runtime {
             events: Vec::new(),
             inputs,
             letters: Vec::new(),
-        }))
+        })
     }
 
     pub(crate) fn may_claim(&self, position: ChainPosition) -> bool {
@@ -153,7 +153,7 @@ impl Runtime {
     pub(crate) async fn recover(
         self: &Arc<Self>,
         id: TaskId,
-    ) -> Result<Option<Box<Beginning>>, RuntimeError> {
+    ) -> Result<Option<Beginning>, RuntimeError> {
         let loaded = self
             .draining
             .run_until_cancelled(Follower::load(self, id, WithoutRoom::Wait))
@@ -259,7 +259,7 @@ impl Runtime {
                     // A full mailbox loses nothing: the letter is still there next time.
                     let _ = handle
                         .mail
-                        .try_send(Mail::Letter(letter.id, Command::of(&letter).into()));
+                        .try_send(Mail::Letter(letter.id, Command::of(&letter)));
                 }
             }
             Ok(self.registry.refresh().await.map(drop)?)

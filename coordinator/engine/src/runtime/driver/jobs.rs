@@ -79,7 +79,7 @@ impl CallContext for Reporter {
     }
 
     async fn is_agent_down(&self, cause: &str) -> bool {
-        Box::pin(self.runtime.check_agent(&self.agent, cause)).await
+        self.runtime.check_agent(&self.agent, cause).await
     }
 
     async fn is_agent_down_or_hung(&self, cause: &str) -> bool {
@@ -120,10 +120,7 @@ impl CallContext for Reporter {
             self.runtime
                 .note_send(&self.agent, (self.task, self.attempt.child), first);
         }
-        let _ = self
-            .mail
-            .send(Mail::Seen(Box::new((self.attempt, seen))))
-            .await;
+        let _ = self.mail.send(Mail::Seen((self.attempt, seen))).await;
     }
 }
 
@@ -168,15 +165,9 @@ impl Jobs {
         runtime: &Arc<Runtime>,
         mail: &mpsc::Sender<Mail>,
     ) {
-        let before = self.len();
         attempts
             .into_iter()
             .for_each(|id| self.reconcile_one(id, state, program, runtime, mail));
-        // Tokio runs the task that was spawned last ahead of its whole queue. A child that left so far ahead of the
-        // others would answer alone, and take a commit of its own.
-        if self.len() > before + 1 {
-            tokio::spawn(async {});
-        }
     }
 
     fn reconcile_one(
@@ -235,7 +226,6 @@ impl Jobs {
             latest = Some(Arc::clone(&reporter));
             let errand = Box::new(errand);
             let job = async move { connectors::run(&way, errand, &*reporter).await };
-            running.reserve_exact(1);
             running.push(AbortOnDropHandle::new(tokio::spawn(job)));
         }
         self.0.insert(

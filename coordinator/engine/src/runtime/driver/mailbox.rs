@@ -14,13 +14,12 @@ pub(crate) struct Handle {
     pub commits: watch::Sender<()>,
 }
 
-/// A mailbox takes room for 32 of these at once, so each is kept small.
 pub(crate) enum Mail {
-    Seen(Box<(AttemptId, Vec<Observation>)>),
+    Seen((AttemptId, Vec<Observation>)),
     /// The sender is told once whatever came of it is on disk.
-    Command(Box<Command>, oneshot::Sender<()>),
+    Command(Command, oneshot::Sender<()>),
     /// It is consumed by the next commit.
-    Letter(InboxEntryId, Box<Command>),
+    Letter(InboxEntryId, Command),
     Look(Look),
     /// The attempt's agent has pushed.
     Push(AttemptId),

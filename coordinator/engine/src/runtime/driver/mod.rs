@@ -105,7 +105,7 @@ pub(super) fn spawn(runtime: &Arc<Runtime>, id: TaskId, origin: Origin) -> bool 
         matches!(origin, Origin::Orphan).then(|| Uncounted::new(runtime)),
     );
     let (held_mail, pauses) = Default::default();
-    let driver = Box::new(Driver {
+    let driver = Driver {
         runtime: Arc::clone(runtime),
         id,
         mailbox,
@@ -116,10 +116,10 @@ pub(super) fn spawn(runtime: &Arc<Runtime>, id: TaskId, origin: Origin) -> bool 
         held_mail,
         loaded: Instant::now(),
         pauses,
-    });
+    };
     runtime.drivers.spawn(
         driver.run(if let Origin::Given(beginning, created) = origin {
-            Some((beginning, created))
+            Some((*beginning, created))
         } else {
             None
         }),
@@ -152,14 +152,14 @@ async fn tell_registry(runtime: &Runtime, events: &[Event]) {
 }
 
 impl Driver {
-    async fn run(mut self: Box<Self>, mut given: Option<(Box<Beginning>, Created)>) {
+    async fn run(mut self, mut given: Option<(Beginning, Created)>) {
         let (mut was_failing, Tenure { owner, ended }) =
             (false, self.runtime.ledger.lease.tenure());
         loop {
             let work = async {
                 let (beginning, created) = match given.take() {
                     Some((beginning, created)) => (Some(beginning), Some(created)),
-                    None => (Box::pin(self.runtime.recover(self.id)).await?, None),
+                    None => (self.runtime.recover(self.id).await?, None),
                 };
                 let Some(beginning) = beginning else {
                     return Ok(());
@@ -251,7 +251,7 @@ impl Driver {
     async fn drive(
         &mut self,
         owner: OwnerId,
-        mut task: Box<Beginning>,
+        mut task: Beginning,
         mut created: Option<Created>,
     ) -> Result<(), RuntimeError> {
         let runtime = Arc::clone(&self.runtime);
@@ -278,7 +278,7 @@ impl Driver {
                 inputs,
                 letters,
                 ..
-            } = &mut *task;
+            } = &mut task;
             let (catalogue, is_draining) = (runtime.registry.catalogue(), runtime.is_draining());
             catalogue.bind(program);
             inputs.extend(
@@ -341,12 +341,12 @@ impl Driver {
                     since_last_commit: last_commit.map(|then| began - then),
                 };
                 let spare = (jobs.len() > 0).then(|| append.clone());
-                let mut committed = Box::pin(commit(&runtime, owner, append)).await;
+                let mut committed = commit(&runtime, owner, append).await;
                 if let (Err(LedgerError::Store(why)), Some(append)) = (&committed, spare) {
                     tracing::error!(task = %self.id, "{why}");
                     looks.clear();
                     receipts.clear();
-                    committed = Box::pin(self.commit_again(owner, append)).await;
+                    committed = self.commit_again(owner, append).await;
                 }
                 created
                     .take()
@@ -379,8 +379,7 @@ impl Driver {
             let mut mail = match self.gather(state, decided.more, is_draining).await {
                 Some(mail) => mail,
                 None => {
-                    let Some((reloaded, mail)) =
-                        Box::pin(self.wait_unloaded(task, is_draining)).await?
+                    let Some((reloaded, mail)) = self.wait_unloaded(task, is_draining).await?
                     else {
                         return Ok(());
                     };
@@ -393,7 +392,7 @@ impl Driver {
                 inputs,
                 letters,
                 ..
-            } = &mut *task;
+            } = &mut task;
             self.linger(&mut mail, jobs.len()).await;
             if state.next_timer().is_some_and(|time| time <= super::now()) {
                 self.take_backlog(&mut mail, jobs.len()).await;
@@ -411,13 +410,13 @@ impl Driver {
                     Mail::Letter(letter, _) if self.pauses.contains(&letter) => {}
                     Mail::Letter(letter, order) => {
                         if matches!(
-                            *order,
+                            order,
                             Command::Pause { .. } | Command::Resume { .. } | Command::Unreadable(_)
                         ) {
                             self.pauses.push(letter);
                         }
                         letters.push(letter);
-                        if let Command::Pushed { attempt } = *order {
+                        if let Command::Pushed { attempt } = order {
                             jobs.prompt(attempt);
                         }
                         inputs.extend(order.into_input());
@@ -476,7 +475,7 @@ impl Driver {
         {
             return None;
         }
-        let time_to_unload = async { Box::pin(self.runtime.memory.time_to_unload(state)).await };
+        let time_to_unload = self.runtime.memory.time_to_unload(state);
         tokio::select! {
             biased;
             _ = self.mailbox.recv_many(&mut mail, MAILBOX) => {}

@@ -33,9 +33,9 @@ impl Driver {
     /// Gives the task again once there is something to decide, with its mail. `None` if the driver is to leave.
     pub(crate) async fn wait_unloaded(
         &mut self,
-        task: Box<Beginning>,
+        task: Beginning,
         was_draining: bool,
-    ) -> Result<Option<(Box<Beginning>, Vec<Mail>)>, RuntimeError> {
+    ) -> Result<Option<(Beginning, Vec<Mail>)>, RuntimeError> {
         let Beginning {
             state,
             codec,
@@ -46,7 +46,7 @@ impl Driver {
             events,
             inputs,
             letters,
-        } = *{ task };
+        } = task;
         let outline = Outline::of(&state);
         drop((state, codec, room));
 
@@ -76,7 +76,7 @@ impl Driver {
         // No timer may fire ahead of the answers that have come meanwhile.
         mail.extend(std::iter::from_fn(|| self.mailbox.try_recv().ok()).take(MAILBOX));
         Ok(Some((
-            Box::new(Beginning {
+            Beginning {
                 state,
                 codec,
                 room,
@@ -86,7 +86,7 @@ impl Driver {
                 events,
                 inputs,
                 letters,
-            }),
+            },
             mail,
         )))
     }

@@ -94,9 +94,7 @@ impl Memory {
 
     /// For a caller, who can be told to come back.
     pub(crate) async fn soon<T>(&self, wait: impl Future<Output = T>) -> Result<T, RuntimeError> {
-        Box::pin(timeout(PATIENCE, wait))
-            .await
-            .map_err(|_| self.full())
+        timeout(PATIENCE, wait).await.map_err(|_| self.full())
     }
 
     /// Room for a request's JSON, parsed, and for one copy of that.

@@ -131,26 +131,19 @@ impl TaskPermits {
                 .await
                 .map(drop)
         };
-        // Few tasks wait for these, and the others should not carry their size.
         let (version, outages) = self.waits_since.unwrap_or_default();
-        let changed = async {
-            let outage = async {
-                self.runtime
-                    .outages
-                    .subscribe()
-                    .wait_for(|count| *count > outages)
-                    .await
-                    .map(drop)
-            };
-            futures::future::select(
-                Box::pin(self.runtime.registry.moves_past(version)),
-                Box::pin(outage),
-            )
-            .await;
+        let outage = async {
+            self.runtime
+                .outages
+                .subscribe()
+                .wait_for(|count| *count > outages)
+                .await
+                .map(drop)
         };
         tokio::select! {
             () = self.bell.notified() => {}
-            () = changed, if self.waits_since.is_some() => {}
+            () = self.runtime.registry.moves_past(version), if self.waits_since.is_some() => {}
+            _ = outage, if self.waits_since.is_some() => {}
             _ = counted, if self.awaits_count => self.awaits_count = false,
         }
     }
