@@ -5,19 +5,20 @@
 
 mod callbacks;
 mod cluster;
-mod codec;
+mod commands;
 mod damage;
 mod drain;
 mod driver;
 mod follower;
 mod health;
 mod limits;
+mod records;
 
 pub use callbacks::{Callbacks, Push};
 pub use limits::capacity::Capacity;
 
 pub use cluster::ownership::program_of;
-pub use driver::inbox::{Command, inbox_faults, mark_open_tasks_as_restored};
+pub use commands::{Command, inbox_faults, mark_open_tasks_as_restored};
 pub use follower::Follower;
 pub use health::Health;
 pub use limits::memory::UploadRoom;

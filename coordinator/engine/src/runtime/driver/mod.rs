@@ -1,7 +1,6 @@
 //! Drives one task: gather what has happened, decide, commit, and only then act and answer.
 
-pub(super) mod inbox;
-pub(super) mod jobs;
+pub(super) mod calls;
 pub(super) mod mailbox;
 pub(super) mod parking;
 pub(super) mod unloading;
@@ -10,8 +9,8 @@ use super::drain::PATIENCE_WITH_THE_STORE;
 use super::limits::caller_shares::Share;
 use super::limits::memory_pool::{HUGE, LARGE, Room};
 use super::limits::permits::{TaskPermits, Uncounted};
-use super::{Command, Runtime, RuntimeError, codec, locked, now};
-use jobs::Jobs;
+use super::{Command, Runtime, RuntimeError, locked, now, records};
+use calls::Jobs;
 use mailbox::{Handle, Look, MAILBOX, Mail};
 use muster_base::TaskId;
 use muster_core::machine;
@@ -323,12 +322,12 @@ impl Driver {
                 touched.extend(events.iter().filter_map(|event| event.kind.attempt()));
                 let marks = events
                     .iter()
-                    .filter_map(|event| codec::mark(&event.kind))
+                    .filter_map(|event| records::mark(&event.kind))
                     .collect();
                 let append = Append {
                     marks,
                     target: target.clone(),
-                    drafts: codec::encode(codec, events),
+                    drafts: records::encode(codec, events),
                     epoch: state.epoch,
                     ownership: hold,
                     status: Some(ListedStatus {

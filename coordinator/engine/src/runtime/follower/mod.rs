@@ -1,7 +1,7 @@
 //! Reads a task from the ledger, event by event. It keeps its own state and its own pace, so it holds up no one.
 
 use super::limits::memory_pool::Room;
-use super::{Runtime, RuntimeError, codec};
+use super::{Runtime, RuntimeError, records};
 use muster_base::TaskId;
 use muster_core::machine::{Event, EventCodec, State, footprint_of_text};
 use muster_ledger::{ChainPosition, Head, Record};
@@ -87,7 +87,7 @@ impl Reader {
                 return Ok(None);
             };
             self.events =
-                codec::decode(self.id, &mut self.head, &mut self.codec, &record)?.into_iter();
+                records::decode(self.id, &mut self.head, &mut self.codec, &record)?.into_iter();
         }
         self.given += 1;
         Ok(self.events.next())
