@@ -1,34 +1,54 @@
-//! Commands on their way to a task's owner. One that cannot be read is never dropped: it pauses its task.
+//! Gets a command, such as a cancel or a reply, to a task's owner.
+//!
+//! [`Runtime::send_command`] takes the first of these routes that applies:
+//!
+//! 1. If the task has a driver in this process, the command goes to that driver's mailbox.
+//! 2. If the task has settled and the command is a resolution, this process reopens the task.
+//! 3. Otherwise the command is stored in the task's *inbox* in the ledger. The owner polls that,
+//!    and deletes the entry in the same commit as the events that answer it.
+//!
+//! Every command must be safe to deliver twice, because a sender that gets no answer on one route
+//! tries the next. An inbox entry that cannot be read is never just dropped: it pauses its task.
 
+use super::driver::mailbox::{self, Mail};
+use super::driver::{self, DriverStart};
+use super::follower::WhenMemoryIsFull;
+use super::{Follower, Runtime, RuntimeError};
 use futures::future::try_join_all;
-use muster_base::{Caller, to_json};
+use muster_base::{Caller, TaskId, to_json};
 use muster_core::machine::{AttemptId, Input, Reply, Resolution};
-use muster_ledger::{ChainFault, InboxEntry, Ledger, LedgerError};
+use muster_ledger::{ChainFault, ChainPosition, InboxEntry, Ledger, LedgerError};
 use serde::{Deserialize, Serialize};
 use std::collections::HashSet;
+use std::sync::Arc;
+use tokio::sync::oneshot;
 
-/// What a person asks of a task's owner. It is also the body of a letter in the inbox.
+/// What is asked of a task's owner. As JSON, it is the body of an inbox entry.
 #[derive(Clone, Serialize, Deserialize)]
 #[serde(tag = "type", rename_all = "snake_case")]
 pub enum Command {
     Cancel {
         by: Caller,
     },
+    /// An operator says what became of an attempt whose fate is unknown.
     Resolve {
         attempt: AttemptId,
         resolution: Resolution,
         #[serde(skip_serializing_if = "Option::is_none")]
         by: Option<Caller>,
     },
+    /// A person answers a child's question.
     Reply(Reply),
+    /// A person's reply was refused, which has told them that the question was withdrawn.
     TurnedAway {
         #[serde(skip_serializing_if = "Option::is_none")]
         by: Option<Caller>,
     },
+    /// A person grants or denies an approval.
     Rule(muster_core::machine::Ruling),
-    /// A backup has one for each unsettled task.
+    /// The ledger is a restored copy. A backup has this in the inbox of each unsettled task.
     Restored,
-    /// The attempt's agent has pushed to another node.
+    /// The attempt's agent has sent a push notification to a node that does not own the task.
     Pushed {
         attempt: AttemptId,
     },
@@ -38,17 +58,26 @@ pub enum Command {
     Resume {
         by: Caller,
     },
-    /// The text of a letter that is none of the above.
+    /// The text of an inbox entry that is none of the above.
     #[serde(skip)]
     Unreadable(String),
 }
 
 impl Command {
-    pub fn of(letter: &InboxEntry) -> Self {
-        serde_json::from_str(&letter.body).unwrap_or_else(|_| Self::Unreadable(letter.body.clone()))
+    pub(super) fn from_entry(entry: &InboxEntry) -> Self {
+        serde_json::from_str(&entry.body).unwrap_or_else(|_| Self::Unreadable(entry.body.clone()))
     }
 
-    pub(crate) fn into_input(self) -> Option<Input> {
+    /// Whether it pauses or resumes the task.
+    pub(super) fn changes_pause(&self) -> bool {
+        matches!(
+            self,
+            Self::Pause { .. } | Self::Resume { .. } | Self::Unreadable(_)
+        )
+    }
+
+    /// `None` for a push notification, which is meant for a connector and not for the machine.
+    pub(super) fn into_input(self) -> Option<Input> {
         Some(match self {
             Self::Cancel { by } => Input::Cancel(by),
             Self::Resolve {
@@ -68,40 +97,102 @@ impl Command {
     }
 }
 
-/// One for each command that cannot be read.
-pub async fn inbox_faults(ledger: &Ledger) -> Result<Vec<ChainFault>, LedgerError> {
-    let unreadable = ledger
-        .inbox()
-        .await?
-        .into_iter()
-        .filter(|one| matches!(Command::of(one), Command::Unreadable(_)));
-    let fault = |InboxEntry { to, .. }| {
-        ChainFault {
-        task: to.chain.to_string(),
-        seq: to.head.length,
-        problem: "after this record, its inbox has a command that cannot be read, which will pause the task".into(),
+impl Runtime {
+    /// Passes a command to the task's owner. `Ok` means only that it is on its way: the command has
+    /// taken effect when the task's state shows so.
+    pub async fn order(self: &Arc<Self>, id: TaskId, command: Command) -> Result<(), RuntimeError> {
+        loop {
+            if let Some(sender) = self.tasks.driver(id).map(|driver| driver.mail) {
+                let (receipt, received) = oneshot::channel();
+                let mail = Mail::Command(command.clone(), receipt);
+                let request = mailbox::request(sender, mail, received);
+                // A driver that exits, or whose commit fails, sends no receipt.
+                if self.ledger.lease.unless_lost(request).await?.is_some() {
+                    return Ok(());
+                }
+            }
+
+            let position = self.position(id).await?;
+            let is_settled = position.owner.is_none();
+            let must_reopen = is_settled && matches!(command, Command::Resolve { .. });
+            if !must_reopen {
+                // This works for an orphan too. Whoever claims it reads its inbox before deciding,
+                // so nothing new is sent ahead of a cancel.
+                let body = to_json(&command);
+                return Ok(self.ledger.post_to_inbox(position, body).await?);
+            }
+            if self.try_reopen(id, command.clone()).await? {
+                return Ok(());
+            }
+        }
     }
-    };
-    Ok(unreadable.map(fault).collect())
+
+    /// Gives a settled task a driver again, to record a resolution and run any undo that follows.
+    /// Returns false if someone else has reopened the task first.
+    async fn try_reopen(
+        self: &Arc<Self>,
+        id: TaskId,
+        command: Command,
+    ) -> Result<bool, RuntimeError> {
+        let follower = Follower::load(self, id, WhenMemoryIsFull::FailSoon).await?;
+        if follower.position().owner.is_some() {
+            return Ok(false);
+        }
+        let inputs = Vec::from_iter(command.into_input());
+        let task = Box::new(self.prepare_to_drive(follower, inputs).await?);
+        let (first_commit, committed) = oneshot::channel();
+        let has_spawned = driver::spawn(self, id, DriverStart::Loaded(task, first_commit));
+        if !has_spawned {
+            return Ok(false);
+        }
+        let Ok(commit_result) = self.ledger.lease.unless_lost(committed).await? else {
+            // A driver that has nothing to record exits without answering.
+            return Ok(true);
+        };
+        match commit_result {
+            Ok(()) => Ok(true),
+            Err(LedgerError::Fenced) => Ok(false),
+            Err(error) => Err(error.into()),
+        }
+    }
 }
 
-/// Marks each open task of a restored copy that has lost its mark.
+/// A fault for each inbox entry that cannot be read.
+pub async fn inbox_faults(ledger: &Ledger) -> Result<Vec<ChainFault>, LedgerError> {
+    const PROBLEM: &str = "after this record, its inbox has a command that cannot be read, \
+                           which will pause the task";
+    let entries = ledger.inbox().await?;
+    let faults = entries
+        .iter()
+        .filter(|entry| matches!(Command::from_entry(entry), Command::Unreadable(_)))
+        .map(|entry| ChainFault {
+            task: entry.to.chain.to_string(),
+            seq: entry.to.head.length,
+            problem: PROBLEM.into(),
+        });
+    Ok(faults.collect())
+}
+
+/// For a restored ledger: posts [`Command::Restored`] to each unsettled task that lacks it.
 pub async fn mark_open_tasks_as_restored(ledger: &Ledger) -> Result<(), LedgerError> {
-    let marks = ledger
-        .inbox()
-        .await?
+    let entries = ledger.inbox().await?;
+    let marked: HashSet<TaskId> = entries
         .into_iter()
-        .filter(|letter| matches!(Command::of(letter), Command::Restored));
-    let marked: HashSet<_> = marks.filter_map(|letter| letter.to.chain.task()).collect();
-    let open = ledger.unsettled().await?;
-    let unmarked = open.into_iter().filter(|open| {
-        open.chain
-            .task()
-            .is_some_and(|task| !marked.contains(&task))
-    });
-    try_join_all(unmarked.map(|open| ledger.post_to_inbox(open, to_json(&Command::Restored))))
-        .await
-        .map(drop)
+        .filter(|entry| matches!(Command::from_entry(entry), Command::Restored))
+        .filter_map(|entry| entry.to.chain.task())
+        .collect();
+    let is_unmarked = |position: &ChainPosition| {
+        let task = position.chain.task();
+        task.is_some_and(|task| !marked.contains(&task))
+    };
+
+    let unsettled = ledger.unsettled().await?;
+    let posts = unsettled
+        .into_iter()
+        .filter(is_unmarked)
+        .map(|position| ledger.post_to_inbox(position, to_json(&Command::Restored)));
+    try_join_all(posts).await?;
+    Ok(())
 }
 
 #[cfg(test)]
@@ -109,7 +200,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn stored_letters_are_read_whole() {
+    fn stored_commands_round_trip() {
         for body in [
             r#"{"type":"cancel","by":"operator"}"#,
             r#"{"type":"resolve","attempt":[0,1],"resolution":{"happened":{"n":1}}}"#,

@@ -1,6 +1,8 @@
-//! A task that cannot be resumed is *set aside*: nobody polls for it, operators are shown it, and it can be erased.
+//! A task that cannot be resumed is *set aside*: no poll looks for it, operators are shown it, and
+//! it can be erased.
 //!
-//! Each server tries such tasks once more as it starts, since the ledger may have been mended, or Muster upgraded.
+//! Each server tries such tasks once more as it starts, since the ledger may have been repaired, or
+//! Muster upgraded.
 
 use super::{Runtime, RuntimeError, Until, locked};
 use muster_base::TaskId;
@@ -9,12 +11,13 @@ use muster_ledger::{ChainPosition, OwnerId};
 use std::sync::Arc;
 
 impl Runtime {
-    /// For a task whose driver has left because of `damage`.
+    /// Sets aside a task whose driver is exiting because of `damage`. The write to the ledger
+    /// happens in the background, so a driver can call this as it is dropped.
     pub(super) fn give_up_on(self: &Arc<Self>, id: TaskId, damage: RuntimeError) {
         tracing::error!(task = %id, "cannot resume, so it is set aside: {damage}");
-        locked(&self.damaged).insert(id, damage);
+        locked(&self.tasks.damaged).insert(id, damage);
         let runtime = Arc::clone(self);
-        self.drivers.spawn(async move {
+        self.shutdown.drivers.spawn(async move {
             if let Err(error) = runtime.set_aside(id).await {
                 tracing::warn!(task = %id, "it could not be set aside: {error}");
             }
@@ -31,11 +34,13 @@ impl Runtime {
 
     /// Whether an unsettled task cannot go on, whether or not a server has found that out yet.
     pub async fn is_beyond_repair(self: &Arc<Self>, id: TaskId, position: ChainPosition) -> bool {
-        position.owner == Some(OwnerId::SET_ASIDE)
-            || self.may_claim(position)
-                && matches!(
-                    self.look(id, Until::Now, |_| ()).await,
-                    Err(RuntimeError::Damaged(..))
-                )
+        if position.owner == Some(OwnerId::SET_ASIDE) {
+            return true;
+        }
+        if !self.may_claim(position) {
+            return false;
+        }
+        let folded = self.look(id, Until::Now, |_| ()).await;
+        matches!(folded, Err(RuntimeError::Damaged(..)))
     }
 }

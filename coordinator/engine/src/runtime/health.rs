@@ -1,4 +1,4 @@
-//! How things stand in this process, for operators.
+//! What operators are shown of this process's agents and tasks.
 
 use super::{Runtime, locked, now};
 use jiff::Timestamp;
@@ -25,29 +25,29 @@ pub struct Health {
 
 impl Runtime {
     pub fn health(&self, agent: &AgentName) -> Health {
-        let gates = locked(&self.gates);
-        let Some(gate) = gates.get(agent) else {
+        let limiters = self.limiters.lock();
+        let Some(limiter) = limiters.get(agent) else {
             return Health::default();
         };
-        let down_since = gate
-            .breaker()
-            .outage()
-            .map(|(since, _)| (now() - since.elapsed()).timestamp());
+        let load = limiter.load();
+        let breaker = limiter.breaker();
+        let down_for = breaker.outage().map(|outage| outage.since.elapsed());
         Health {
-            queued: gate.load().queued,
-            in_flight: gate.load().places,
-            down: down_since.is_some(),
-            down_since,
-            failure: gate.breaker().trouble().map(|(_, cause)| cause.to_owned()),
+            queued: load.queued,
+            in_flight: load.permits,
+            down: down_for.is_some(),
+            down_since: down_for.map(|duration| (now() - duration).timestamp()),
+            failure: breaker.incident().map(|incident| incident.cause.clone()),
         }
     }
 
-    /// One for each task and each agent that it waits for.
+    /// An entry for each pair of a task and an agent that holds it up.
     pub fn agent_waits(&self) -> Vec<AgentWait> {
-        locked(&self.waits).values().flatten().cloned().collect()
+        let waits_by_task = locked(&self.tasks.agent_waits);
+        waits_by_task.values().flatten().cloned().collect()
     }
 
     pub fn tasks_in_memory(&self) -> usize {
-        locked(&self.live).len()
+        self.tasks.driver_count()
     }
 }

@@ -1,7 +1,50 @@
-//! Runs machines: decide, record, then act.
+//! The runtime runs tasks: it feeds each task's state machine, commits what the machine decides,
+//! and only then calls agents. In short: **decide, record, then act.**
 //!
-//! Each task that this process owns has a [`driver`], which alone holds its state. Everyone else writes to its
-//! mailbox, or reads the ledger through a [`Follower`].
+//! A process has one [`Runtime`]. Each task that the process owns has one *driver*: a Tokio task
+//! that alone may change that task's state. Everyone else sends mail to the driver, or reads the
+//! ledger through a [`Follower`].
+//!
+//! ```text
+//!                 mail              1. decide: the machine, which asks the limits for permits
+//!   service ───────────────▶ driver 2. commit: the ledger
+//!      │                       ▲    3. act:    connectors, which call agents
+//!      │                       │                   │
+//!      ▼                       └───────────────────┘
+//!   Follower ◀── ledger             observations
+//! ```
+//!
+//! # Who calls what
+//!
+//! 1. The service calls [`Runtime::new`] once the ledger is open.
+//! 2. A server then calls [`Runtime::adopt_orphans`], and from then on claims tasks that have no
+//!    owner. A CLI command does not, and runs only the tasks that it starts or waits for.
+//! 3. For its callers, the service starts tasks with [`Runtime::start`], steers them with
+//!    [`Runtime::send_command`], and reads them with [`Runtime::inspect`] or a [`Follower`].
+//! 4. [`Runtime::drain`] shuts everything down.
+//!
+//! # What must hold
+//!
+//! - Nothing is sent to an agent, and nothing is shown to a caller, before its event is committed.
+//! - A task has at most one driver in this process, and one owner among all processes.
+//! - The ledger is the truth. A driver may drop a task's state, and fold it again from the events.
+//! - The `std` mutexes here are never held across an `await`.
+//!
+//! # Where to read
+//!
+//! | Module      | Subject                                                              |
+//! |-------------|----------------------------------------------------------------------|
+//! | `driver`    | The loop that runs one task. Start here                              |
+//! | `limits`    | When an agent may be sent to, and how much work the process takes on |
+//! | `cluster`   | Claiming tasks, and sharing agents' limits, among several processes  |
+//! | `follower`  | Reading a task from the ledger                                       |
+//! | `start`     | Admitting and creating a task                                        |
+//! | `commands`  | Getting a cancel, a reply or the like to a task's owner              |
+//! | `inspect`   | Reading a task's state, now or once it meets a condition             |
+//! | `callbacks` | Push notifications from agents                                       |
+//! | `records`   | Turning events into the ledger's records, and back                   |
+//! | `damage`    | Tasks that cannot be resumed                                         |
+//! | `drain`     | Shutting down                                                        |
 
 mod callbacks;
 mod cluster;
@@ -9,71 +52,40 @@ mod commands;
 mod damage;
 mod drain;
 mod driver;
+mod error;
 mod follower;
 mod health;
+mod inspect;
 mod limits;
 mod records;
+mod start;
 
 pub use callbacks::{Callbacks, Push};
-pub use limits::capacity::Capacity;
-
-pub use cluster::ownership::program_of;
 pub use commands::{Command, inbox_faults, mark_open_tasks_as_restored};
+pub use driver::loaded_task::program_of;
+pub use error::RuntimeError;
 pub use follower::Follower;
 pub use health::Health;
+pub use inspect::Until;
+pub use limits::capacity::Capacity;
 pub use limits::memory::UploadRoom;
 pub use limits::memory_pool::{LARGE, Room};
+pub use start::NewTask;
 
 use crate::connectors::AgentClients;
 use crate::registry::{Identity, Registry};
 use crate::telemetry::Telemetry;
-use bytesize::ByteSize;
-use driver::Origin;
-use driver::mailbox::{Handle, Look, Mail};
-use follower::WithoutRoom;
-use muster_base::{AgentName, Badge, Caller, Moment, PinId, TaskId};
-use muster_core::machine;
-use muster_core::machine::{AgentWait, AttemptId, EventCodec, Request, Roster, State};
-use muster_core::plan::Program;
-use muster_ledger::{AppendTarget, Dedupe, Ledger, LedgerError, TaskMetadata, Webhook};
+use drain::Shutdown;
+use driver::mailbox::DriverHandle;
+use limits::agent_limiters::AgentLimiters;
+use limits::caller_shares::CallerShares;
+use limits::memory::MemoryBudget;
+use muster_base::{Moment, PinId, TaskId};
+use muster_core::machine::{AgentWait, State};
+use muster_ledger::Ledger;
 use std::collections::{HashMap, HashSet};
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
-use tokio::sync::{Notify, Semaphore, oneshot, watch};
-use tokio_util::sync::CancellationToken;
-use tokio_util::task::TaskTracker;
-
-/// How many new tasks may wait for their first commit.
-const MAX_STARTING: usize = 1000;
-
-#[derive(Clone, Debug, thiserror::Error)]
-pub enum RuntimeError {
-    #[error("there is no task {0}")]
-    NotFound(TaskId),
-    #[error(
-        "task {0} is damaged at record {1}: {2}; `muster ledger verify` checks the rest, and `muster ledger erase {0}` gives it up"
-    )]
-    Damaged(TaskId, u32, String),
-    #[error(
-        "the content of task {0} has been erased; `muster ledger show {0}` tells when, and by whom"
-    )]
-    Erased(TaskId),
-    #[error("the coordinator is shutting down")]
-    Draining,
-    #[error("the coordinator takes no new task now, because {0}; send it again shortly")]
-    Busy(String),
-    #[error(
-        "the coordinator has no memory to spare now, of its {0} (`--max-memory`); try again shortly"
-    )]
-    OutOfMemory(ByteSize),
-    #[error(
-        "the request needs a `--max-memory` of {0}, and the coordinator has {1}; send large data by URL"
-    )]
-    TooLarge(ByteSize, ByteSize),
-    #[error(transparent)]
-    Ledger(#[from] LedgerError),
-}
-
-type RestWatcher = Box<dyn Fn(&State, u32) + Send>;
+use tokio::sync::Semaphore;
 
 pub struct Runtime {
     pub ledger: Arc<Ledger>,
@@ -81,98 +93,74 @@ pub struct Runtime {
     pub lanes: AgentClients,
     pub capacity: Capacity,
     pub telemetry: Telemetry,
-    /// Set if children can reach this process.
+    /// Set if agents can reach this process with push notifications.
     pub callbacks: OnceLock<Callbacks>,
-    pub memory: limits::memory::Memory,
-    rest_watchers: Mutex<Vec<RestWatcher>>,
-    shares: Mutex<limits::caller_shares::Shares>,
-    /// How many long computations for readers may run beside the runtime's own threads.
-    side_threads: Semaphore,
-    glances: Arc<Semaphore>,
-    starting: Semaphore,
-    seats: Arc<Semaphore>,
-    live: Mutex<HashMap<TaskId, Handle>>,
-    gates: Mutex<HashMap<AgentName, limits::limiter::AgentLimiter>>,
-    /// How often an agent has gone down or come back.
-    outages: watch::Sender<u64>,
-    /// The agents that each task waits for.
-    waits: Mutex<HashMap<TaskId, Vec<AgentWait>>>,
-    /// The pins whose early naming of tasks is being recorded.
-    early_namers: Mutex<HashSet<PinId>>,
-    wants_to_bid: Notify,
-    /// How many [`limits::permits::Uncounted`] there are.
-    uncounted: watch::Sender<usize>,
-    /// Tasks that could not be resumed, so that they are not tried again and again.
+    pub memory: MemoryBudget,
+    tasks: LocalTasks,
+    limiters: AgentLimiters,
+    caller_shares: CallerShares,
+    concurrency: ConcurrencyLimits,
+    shutdown: Shutdown,
+    large_task_watchers: Mutex<Vec<LargeTaskWatcher>>,
+    /// The pins for which "names its tasks early" is being written to the registry right now.
+    early_naming_writes: Mutex<HashSet<PinId>>,
+}
+
+/// See [`Runtime::watch_large_tasks`].
+type LargeTaskWatcher = Box<dyn Fn(&State, u32) + Send>;
+
+/// What this process knows about the tasks that it runs, or has failed to run.
+#[derive(Default)]
+struct LocalTasks {
+    /// An entry for each running driver. `driver::spawn` adds it, and the driver's drop removes it.
+    drivers: Mutex<HashMap<TaskId, DriverHandle>>,
+    /// The agents that hold each task up, for operators to see.
+    agent_waits: Mutex<HashMap<TaskId, Vec<AgentWait>>>,
+    /// Tasks that could not be resumed, and why, so that they are not tried again and again.
     damaged: Mutex<HashMap<TaskId, RuntimeError>>,
-    drivers: TaskTracker,
-    /// Background tasks that drivers rely on, such as probes. A drain stops them after the last driver.
-    helpers: TaskTracker,
-    /// No new attempt is made, and drivers leave once their sends have been answered.
-    draining: CancellationToken,
-    /// Drivers leave now.
-    closed: CancellationToken,
 }
 
-#[derive(Clone, Copy, PartialEq)]
-pub enum Until {
-    Now,
-    /// The task has ended, or waits for a person.
-    Paused,
-    Ended,
-    /// This attempt no longer waits for an operator, or the task has settled all the same.
-    Resolved(AttemptId),
-    /// This question of this attempt is no longer open.
-    Answered(AttemptId, usize),
-    /// It is on record that a person knows of a withdrawn question.
-    Warned,
-    /// This approval is no longer pending.
-    Decided(machine::ApprovalNo),
-    /// The task is paused, or is not.
-    PauseIs(bool),
-    /// The task has settled, or only a person can move it on.
-    AtRest,
+impl LocalTasks {
+    /// `None` if the task has no driver in this process.
+    fn driver(&self, id: TaskId) -> Option<DriverHandle> {
+        locked(&self.drivers).get(&id).cloned()
+    }
+
+    fn has_driver(&self, id: TaskId) -> bool {
+        locked(&self.drivers).contains_key(&id)
+    }
+
+    fn driver_count(&self) -> usize {
+        locked(&self.drivers).len()
+    }
 }
 
-impl Until {
-    pub fn holds(self, state: &State) -> bool {
-        match self {
-            Self::Now => true,
-            Self::Paused => state.ending.is_some() || state.is_waiting(),
-            Self::Warned => !state.waits.was_withdrawn || state.ending.is_some(),
-            Self::Ended => state.ending.is_some(),
-            Self::Decided(number) => state
-                .approvals
-                .get(number.0)
-                .is_none_or(|one| one.standing != machine::Standing::Pending),
-            Self::PauseIs(is_paused) => state.pause.is_some() == is_paused || state.settled,
-            Self::AtRest => state.settled || state.is_parked(),
-            Self::Resolved(attempt) => !state.is_resolvable(attempt) || state.settled,
-            Self::Answered(attempt, question) => state
-                .asked(attempt)
-                .is_none_or(|(_, open)| open != question),
+/// Bounds on how many of each kind of thing the whole process has at once.
+struct ConcurrencyLimits {
+    /// New tasks that wait for their first commit.
+    starting_tasks: Semaphore,
+    /// Tasks that only wait for a person, and stay in memory instead of being parked.
+    resident_tasks: Arc<Semaphore>,
+    /// Push notifications that are being passed on to tasks with no driver here.
+    forwarded_pushes: Arc<Semaphore>,
+    /// Computations in [`Runtime::run_blocking`].
+    blocking_work: Semaphore,
+}
+
+impl ConcurrencyLimits {
+    fn new() -> Self {
+        let worker_threads = tokio::runtime::Handle::current().metrics().num_workers();
+        Self {
+            starting_tasks: Semaphore::new(start::MAX_STARTING_TASKS),
+            resident_tasks: Arc::new(Semaphore::new(driver::parking::MAX_RESIDENT_TASKS)),
+            forwarded_pushes: Arc::new(Semaphore::new(callbacks::MAX_FORWARDED_PUSHES)),
+            blocking_work: Semaphore::new(worker_threads),
         }
     }
 }
 
-pub struct NewTask {
-    pub program: Program,
-    pub roster: Roster,
-    pub caller: Caller,
-    pub badge: Badge,
-    pub request: Request,
-    pub dedupe: Option<Dedupe>,
-    pub webhook: Option<Box<Webhook>>,
-}
-
-fn now() -> Moment {
-    jiff::Timestamp::now().into()
-}
-
-fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
-
 impl Runtime {
+    /// Also starts the two background loops that every process needs, server or not.
     pub fn new(
         ledger: Ledger,
         identity: Identity,
@@ -187,192 +175,42 @@ impl Runtime {
             capacity,
             telemetry,
             callbacks: OnceLock::new(),
-            memory: limits::memory::Memory::new(capacity.memory),
-            rest_watchers: Mutex::default(),
-            shares: Mutex::default(),
-            side_threads: Semaphore::new(tokio::runtime::Handle::current().metrics().num_workers()),
-            glances: Semaphore::new(callbacks::MAX_GLANCES).into(),
-            starting: Semaphore::new(MAX_STARTING),
-            seats: Semaphore::new(driver::parking::SEATS).into(),
-            live: Mutex::default(),
-            gates: Mutex::default(),
-            outages: watch::Sender::default(),
-            waits: Mutex::default(),
-            early_namers: Mutex::default(),
-            wants_to_bid: Notify::new(),
-            uncounted: watch::Sender::default(),
-            damaged: Mutex::default(),
-            drivers: TaskTracker::new(),
-            helpers: TaskTracker::new(),
-            draining: CancellationToken::new(),
-            closed: CancellationToken::new(),
+            memory: MemoryBudget::new(capacity.memory),
+            tasks: LocalTasks::default(),
+            limiters: AgentLimiters::default(),
+            caller_shares: CallerShares::default(),
+            concurrency: ConcurrencyLimits::new(),
+            shutdown: Shutdown::default(),
+            large_task_watchers: Mutex::default(),
+            early_naming_writes: Mutex::default(),
         });
-        runtime
-            .helpers
-            .spawn(Arc::clone(&runtime).listen_to_others());
-        runtime
-            .drivers
-            .spawn(Arc::clone(&runtime).bid_for_allowances());
+        let inbox_loop = Arc::clone(&runtime).poll_inbox_and_registry();
+        runtime.shutdown.helpers.spawn(inbox_loop);
+        let quota_loop = Arc::clone(&runtime).keep_quotas_in_sync();
+        runtime.shutdown.drivers.spawn(quota_loop);
         runtime
     }
 
-    fn handle(&self, id: TaskId) -> Option<Handle> {
-        locked(&self.live).get(&id).cloned()
-    }
-
-    pub fn is_draining(&self) -> bool {
-        self.draining.is_cancelled()
-    }
-
-    /// From now on, `watcher` is shown each large task as it settles or is parked, with the number of its records.
+    /// From now on, calls `watcher` whenever a large task settles or is parked, with the task's
+    /// state and its number of records. That spares the watcher folding the task again.
     pub fn watch_large_tasks(&self, watcher: impl Fn(&State, u32) + Send + 'static) {
-        locked(&self.rest_watchers).push(Box::new(watcher));
+        locked(&self.large_task_watchers).push(Box::new(watcher));
     }
 
-    /// Does long work on a thread of its own, in turn with other such work, so that it holds up no task.
+    /// Runs a long computation without holding up the other Tokio tasks on this thread. Only as
+    /// many run at once as Tokio has worker threads.
     pub async fn aside<T>(&self, work: impl FnOnce() -> T) -> T {
-        let _turn = self.side_threads.acquire().await;
+        let _permit = self.concurrency.blocking_work.acquire().await;
         tokio::task::block_in_place(work)
     }
+}
 
-    /// Leave for a new task to wait for its first commit.
-    fn room_for(&self, task: &NewTask) -> Result<tokio::sync::SemaphorePermit<'_>, RuntimeError> {
-        if self.is_draining() {
-            return Err(RuntimeError::Draining);
-        }
-        self.ledger
-            .lease
-            .check()
-            .map_err(|lost| RuntimeError::Busy(lost.to_string()))?;
-        self.check_share(&task.caller)?;
-        if let Some(agent) = self
-            .swamped(task.roster.pins.keys())
-            .filter(|_| !self.has_few_tasks(&task.caller))
-        {
-            return Err(RuntimeError::Busy(format!(
-                "too many wait to be sent to `{agent}`"
-            )));
-        }
-        self.starting
-            .try_acquire()
-            .map_err(|_| RuntimeError::Busy("too many wait for the disk".into()))
-    }
+/// The wall clock, by which events and deadlines are timed.
+fn now() -> Moment {
+    jiff::Timestamp::now().into()
+}
 
-    /// Makes a task, and returns once it is on disk. The task goes on whether or not anyone still waits for this.
-    pub async fn start(self: &Arc<Self>, mut task: NewTask) -> Result<TaskId, RuntimeError> {
-        let _turn = self
-            .room_for(&task)
-            .inspect_err(|_| _ = self.telemetry.metrics.refused.inc())?;
-        let id = TaskId(uuid::Uuid::now_v7());
-        if let Some(tracer) = &self.telemetry.tracer {
-            task.request.trace = tracer.sample(id, task.request.trace.take());
-        }
-        let listing = TaskMetadata {
-            caller: task.caller.as_str().to_owned(),
-            plan: task.program.root.name.to_string(),
-            context: task
-                .request
-                .message
-                .context_id
-                .as_ref()
-                .map(ToString::to_string),
-            dedupe: task.dedupe,
-        };
-        let (state, first) = machine::create(
-            id,
-            &task.program,
-            task.roster,
-            (task.caller, task.badge),
-            task.request,
-            now(),
-        );
-        let (created, outcome) = oneshot::channel();
-        let beginning = driver::Beginning {
-            share: limits::caller_shares::Share::of(self, &state),
-            room: self.memory.states.take(state.footprint()),
-            state,
-            codec: EventCodec::default(),
-            program: task.program,
-            target: AppendTarget::New(id.into(), listing, task.webhook),
-            events: vec![first],
-            inputs: Vec::new(),
-            letters: Vec::new(),
-        };
-        driver::spawn(self, id, Origin::Given(Box::new(beginning), created));
-        // A driver leaves without a word only if its tenure ends, and its commit may have come before that.
-        let unheard =
-            |_| LedgerError::Store("this node lost its lease while it recorded the task".into());
-        self.ledger
-            .lease
-            .unless_lost(outcome)
-            .await?
-            .map_err(unheard)??;
-        Ok(id)
-    }
-
-    /// Gives `view` the task's committed state, wherever the task runs. At a shutdown it stops waiting for `until`.
-    pub async fn look<T: Send + 'static>(
-        self: &Arc<Self>,
-        id: TaskId,
-        until: Until,
-        view: impl Fn(&State) -> T + Clone + Send + 'static,
-    ) -> Result<T, RuntimeError> {
-        let is_ready = move |state: &State| until.holds(state);
-        if let Some(mail) = self.handle(id).map(|handle| handle.mail) {
-            let (reply, seen) = oneshot::channel();
-            let (mut reply, view) = (Some(reply), view.clone());
-            let look: Look = Box::new(move |state| {
-                if let Some(reply) = reply.take_if(|_| is_ready(state)) {
-                    let _ = reply.send(view(state));
-                }
-                reply.as_ref().is_none_or(oneshot::Sender::is_closed)
-            });
-            let seen = driver::mailbox::ask(mail, Mail::Look(look), seen);
-            // Without the database, another node may have the task by now. One who waits anyway can wait that out.
-            let seen = if until == Until::Now {
-                self.ledger.lease.unless_lost(seen).await?
-            } else {
-                seen.await
-            };
-            if let Some(seen) = seen {
-                return Ok(seen);
-            }
-        }
-        let follower = self.follow(id, until).await?;
-        if follower.state.footprint() < follower::LONG_WORK {
-            return Ok(view(&follower.state));
-        }
-        Ok(self.aside(move || view(&follower.state)).await)
-    }
-
-    async fn follow(self: &Arc<Self>, id: TaskId, until: Until) -> Result<Follower, RuntimeError> {
-        let mut follower = Follower::load(self, id, WithoutRoom::FailSoon).await?;
-        // A large state is not kept while it waits.
-        let mut has_news = true;
-        while follower.state.footprint() >= LARGE
-            && !(until.holds(&follower.state) || follower.state.settled)
-        {
-            if !has_news {
-                return Ok(follower);
-            }
-            let mut news = std::pin::pin!(self.wait_past(id, follower.position().head.length));
-            tokio::select! {
-                outcome = &mut news => {
-                    has_news = outcome?;
-                    follower.refresh().await?;
-                }
-                () = self.memory.time_to_unload(&follower.state) => {
-                    let footprint = follower.into_state().footprint();
-                    has_news = news.await?;
-                    follower = Follower::reload(self, id, footprint).await?;
-                }
-            }
-        }
-        while !(follower.is_between_records() && until.holds(&follower.state))
-            && follower.next().await?.is_some()
-        {}
-        // A task that settles as it ends has both events in one commit, and nobody should see half of it.
-        follower.catch_up().await?;
-        Ok(follower)
-    }
+/// Locks a mutex even if it is poisoned, so that one driver's panic does not spread to the others.
+fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

@@ -1,39 +1,42 @@
-//! Between the machine's events and the ledger's records.
+//! Turns the machine's events into the ledger's records, and back.
 
 use super::RuntimeError;
 use muster_base::TaskId;
 use muster_core::machine::{Event, EventCodec, EventKind};
 use muster_ledger::{ApprovalMark, Head, Record, RecordDraft};
 
-const MAX_EVENTS_A_RECORD: usize = 2000;
+const MAX_EVENTS_PER_RECORD: usize = 2000;
 
-/// The events are those of one decision, and so of one moment.
+/// A record has one time, so `events` must all have the same time, as those of one decision do.
 pub(super) fn encode(codec: &mut EventCodec, events: &[Event]) -> Vec<RecordDraft> {
-    let draft = |events: &[Event]| {
-        let (body, payload) = codec.write(events);
-        RecordDraft {
-            at: events[0].at,
+    let mut drafts = Vec::new();
+    for chunk in events.chunks(MAX_EVENTS_PER_RECORD) {
+        let (body, payload) = codec.write(chunk);
+        drafts.push(RecordDraft {
+            at: chunk[0].at,
             body,
             payload,
-        }
-    };
-    events.chunks(MAX_EVENTS_A_RECORD).map(draft).collect()
+        });
+    }
+    drafts
 }
 
-/// A task has a mark for each pending approval, labelled with its role.
-pub(super) fn mark(fact: &EventKind) -> Option<ApprovalMark> {
-    let label = if let EventKind::ApprovalRequested { role, .. } = fact {
-        Some(role.to_string())
-    } else {
-        None
+/// How an event changes the task's marks, if it does. A task has a mark for each pending approval,
+/// labelled with the role that may approve. Any later event of that approval removes the mark.
+pub(super) fn approval_mark(kind: &EventKind) -> Option<ApprovalMark> {
+    let approval = kind.approval()?;
+    let label = match kind {
+        EventKind::ApprovalRequested { role, .. } => Some(role.to_string()),
+        _ => None,
     };
     Some(ApprovalMark {
-        number: fact.approval()?.0 as u32,
+        number: approval.0 as u32,
         label,
     })
 }
 
-/// Reads the record that follows `head`. An altered one is neither acted on nor shown as if it were true.
+/// Reads the record that follows `head`, and advances `head` past it. The hash chain is checked
+/// first, so an altered record is neither acted on nor shown as if it were true.
 pub(super) fn decode(
     task: TaskId,
     head: &mut Head,
@@ -41,15 +44,12 @@ pub(super) fn decode(
     record: &Record,
 ) -> Result<Vec<Event>, RuntimeError> {
     let seq = head.length + 1;
+    let damaged = |why: String| RuntimeError::Damaged(task, seq, why);
     head.advance(task.into(), record)
-        .map_err(|why| RuntimeError::Damaged(task, seq, why.into()))?;
-    let events = codec.read(
-        record.at,
-        &record.body,
-        record
-            .payload
-            .as_ref()
-            .map(|payload| payload.content.as_str()),
-    );
-    events.map_err(|error| RuntimeError::Damaged(task, seq, format!("it cannot be read ({error})")))
+        .map_err(|why| damaged(why.into()))?;
+    let payload = record.payload.as_ref();
+    let content = payload.map(|payload| payload.content.as_str());
+    codec
+        .read(record.at, &record.body, content)
+        .map_err(|error| damaged(format!("it cannot be read ({error})")))
 }

@@ -1,201 +1,311 @@
-//! A node's part of an agent's limits, in a cluster. It reads no clock.
+//! Cluster quotas, the node's half: how much of an agent's limits to ask for, and how to use it.
 //!
-//! TaskPermits are given up here before the database hears of it, and used only after it has granted them, so those of
-//! all nodes never add up to more than the limit. A rate is shared by booking stretches of the agent's time.
+//! An agent's `max_concurrent` and `rate` hold for the whole cluster, but asking the database
+//! before each send would be too slow. So each node has a [`NodeQuota`] for each agent, spends it
+//! locally, and syncs it in the background. The ledger's `quota.rs` has the two messages, the
+//! database's half, and an example. Like the limiter that holds it, this half reads no clock.
+//!
+//! The two limits are shared in different ways:
+//!
+//! - **Permits** are held. At each sync the node requests its [fair share](fair_share), from its
+//!   own demand and what the last grant said of the others'.
+//! - **A rate** is booked. A node that has a send ready books a stretch of the agent's time, and
+//!   sends at the full rate during that. At `50/s`, for example, it books 100 ms for five sends. If
+//!   other nodes have booked the next 300 ms, those five go at 300, 320, 340, 360 and 380 ms.
+//!
+//! # Who calls what
+//!
+//! All calls come through the agent's limiter.
+//!
+//! 1. After each change, the limiter calls [`NodeQuota::record_demand`]. If
+//!    [`NodeQuota::needs_early_sync`], it wakes the [sync loop](super::quota_sync).
+//! 2. That loop calls [`NodeQuota::begin_sync`], and sends the request to the database.
+//! 3. It passes the answer to [`NodeQuota::finish_sync`].
+//! 4. The limiter gives out permits up to [`NodeQuota::permits`]. Under a rate, each one also takes
+//!    [`NodeQuota::try_use_booked_send`].
+//!
+//! A draining node calls [`NodeQuota::begin_return`] in step 2 instead, and
+//! [`NodeQuota::hand_over`] for each task that it leaves with work still running.
+//!
+//! # What must hold
+//!
+//! - Permits are given up here before the database hears of it, and are used only after it has
+//!   granted them. So those of all nodes never add up to more than the limit.
+//! - After a sync that fails, the node has no permits until one succeeds.
+//! - A booked send goes about on time or not at all, since later times are other nodes'.
 
 use crate::registry::Pace;
 use muster_ledger::{QuotaGrant, QuotaRequest};
 use std::time::{Duration, Instant};
 
-/// A node keeps spare places for so long after it has last had work for the agent.
-const IDLE: Duration = Duration::from_secs(5);
-/// At a high rate, this much time is booked at once.
-const STRETCH: Duration = Duration::from_millis(100);
-/// A turn may be taken this late, or by a tenth of the rate's interval. After that it is lost.
-const LATE: Duration = Duration::from_millis(50);
+/// A node keeps spare permits for this long after it has last had work for the agent.
+const IDLE_TIMEOUT: Duration = Duration::from_secs(5);
+/// At a high rate, up to this much time is booked at once. At a low rate, it is one send's.
+const MAX_BOOKING: Duration = Duration::from_millis(100);
+/// A booking lasts this long past its last send's time, or a tenth of the rate's interval if that
+/// is longer. Sends that have not gone by then are lost.
+const MIN_BOOKING_GRACE: Duration = Duration::from_millis(50);
+/// The permits of a task that is handed over stay in use for this long, so that its next owner has
+/// time to count them.
+const HANDOVER_TIME: Duration = Duration::from_secs(1);
 
-/// The places of a task that is handed over are kept for so long, until its next owner has counted them.
-const HANDOVER: Duration = Duration::from_secs(1);
-
+/// This node's part of one agent's limits.
 #[derive(Default)]
-pub(crate) struct Allowance {
-    pub places: u64,
-    /// The most places that it could have used since the last bid.
-    peak: u64,
-    busy_at: Option<Instant>,
-    /// What the database last said, and whether it has places down for this node.
-    last: QuotaGrant,
-    is_listed: bool,
-    handed_over: Vec<(u64, Instant)>,
-    pub turns: Option<Turns>,
+pub(crate) struct NodeQuota {
+    /// How many permits the node may have in use.
+    permits: u64,
+    booking: Option<BookedSends>,
+    /// The most permits that the node could have used at once since the last sync.
+    peak_demand: u64,
+    /// When a sync last found any demand for permits. `None` once the node is idle.
+    last_busy_at: Option<Instant>,
+    last_grant: QuotaGrant,
+    /// Whether the database may have permits recorded for this node. While it may, the node must
+    /// keep syncing, if only to give them back.
+    is_registered: bool,
+    handovers: Vec<Handover>,
 }
 
-pub(crate) struct Turns {
-    next: Instant,
-    left: u32,
-    until: Instant,
+/// What is left of a stretch of the agent's time that this node has booked.
+struct BookedSends {
+    next_at: Instant,
+    remaining: u32,
+    expires_at: Instant,
 }
 
-/// What is so at the gate.
+/// The permits of a task that this node has left to another.
+struct Handover {
+    permits: u64,
+    expires_at: Instant,
+}
+
+/// The limiter's current load, from which this node asks for its share of the quota.
 #[derive(Clone, Copy)]
-pub(crate) struct Need {
-    pub holds: u64,
+pub(crate) struct LocalDemand {
+    /// Permits in use.
+    pub in_use: u64,
+    /// Children that wait for a permit.
     pub queued: u64,
-    /// Nothing but the rate keeps the next one back.
-    pub is_ready: bool,
+    /// A task waits, and nothing but the rate holds it back.
+    pub waits_only_for_rate: bool,
 }
 
-/// When all cannot have what they want, each gets its proportion, and what does not divide goes by lot.
-fn fair_part(most: u64, wants: u64, peers: u64, last: QuotaGrant) -> u64 {
-    let total = wants + last.others_demand;
-    if total <= most {
-        return wants + (most - total) / peers;
+impl LocalDemand {
+    /// How many permits the node could use now.
+    fn total(self) -> u64 {
+        self.in_use + self.queued
     }
-    let as_far_as = |want: u64| {
-        (u128::from(want + last.tie_breaker % total) * u128::from(most) / u128::from(total)) as u64
+}
+
+/// How many of an agent's `limit` permits to request, as one of `nodes`, for this `demand`.
+///
+/// If there are enough for all, each node gets its demand and an equal part of the spare ones, so
+/// that it can start new work without a sync. If not, each gets a part in proportion to its demand.
+fn fair_share(limit: u64, demand: u64, nodes: u64, last_grant: QuotaGrant) -> u64 {
+    let total_demand = demand + last_grant.others_demand;
+    if total_demand <= limit {
+        let spare = limit - total_demand;
+        return demand + spare / nodes;
+    }
+    // Lay the nodes' demands end to end, in the order of their ids, and scale that line down to the
+    // limit. A node's share is the distance between its two ends, each rounded down, so the shares
+    // add up to the limit exactly. The offset changes each second, and moves the rounding about.
+    // So even with one permit and three nodes, each gets it some of the time.
+    let offset = last_grant.tie_breaker % total_demand;
+    let scale = |point: u64| {
+        let scaled = u128::from(point + offset) * u128::from(limit) / u128::from(total_demand);
+        scaled as u64
     };
-    as_far_as(last.demand_ahead + wants) - as_far_as(last.demand_ahead)
+    let start = last_grant.demand_ahead;
+    scale(start + demand) - scale(start)
 }
 
-impl Allowance {
-    /// When the next send's turn comes, if one is booked.
-    pub(crate) fn next_turn(&self, now: Instant) -> Option<Instant> {
-        self.turns
-            .as_ref()
-            .filter(|turns| turns.left > 0 && now <= turns.until)
-            .map(|turns| turns.next)
+/// How many sends fit into `time`, and at least one.
+fn sends_in(time: Duration, interval: Duration) -> u32 {
+    let sends = time.as_nanos().checked_div(interval.as_nanos());
+    sends.unwrap_or(1).max(1) as u32
+}
+
+/// Spending the quota.
+impl NodeQuota {
+    pub(crate) fn permits(&self) -> u64 {
+        self.permits
     }
 
-    /// `after` gives the time of the turn after one that was due at a time.
-    pub(crate) fn take_turn(
+    /// When the next booked send may go. `None` if the booking is used up or has expired.
+    pub(crate) fn next_booked_send(&self, now: Instant) -> Option<Instant> {
+        let booking = self.booking.as_ref()?;
+        let is_usable = booking.remaining > 0 && now <= booking.expires_at;
+        is_usable.then_some(booking.next_at)
+    }
+
+    /// Uses a booked send if one is due, and returns whether it did. `next_due` is given the time
+    /// at which that send was due, and returns the time for the one after it.
+    pub(crate) fn try_use_booked_send(
         &mut self,
         now: Instant,
-        after: impl FnOnce(Instant) -> Instant,
+        next_due: impl FnOnce(Instant) -> Instant,
     ) -> bool {
-        let is_due = self.next_turn(now).is_some_and(|time| time <= now);
-        let turns = self.turns.as_mut().filter(|_| is_due);
-        turns
-            .map(|turns| (turns.next, turns.left) = (after(turns.next), turns.left - 1))
-            .is_some()
+        let is_due = self.next_booked_send(now).is_some_and(|time| time <= now);
+        if is_due && let Some(booking) = &mut self.booking {
+            booking.next_at = next_due(booking.next_at);
+            booking.remaining -= 1;
+        }
+        is_due
     }
 
-    /// Says whether the next bid should not wait for its usual time.
-    pub(crate) fn note(&mut self, pace: &Pace, need: Need, now: Instant) -> bool {
-        self.peak = self.peak.max(need.holds + need.queued);
-        pace.max_concurrent.is_some() && self.peak > 0 && !self.is_listed
-            || self.time_to_book(pace, need, now).is_some()
+    pub(crate) fn drop_booking(&mut self) {
+        self.booking = None;
+    }
+}
+
+/// Syncing the quota.
+impl NodeQuota {
+    /// Remembers the peak, so that work which comes and goes between two syncs still counts.
+    pub(crate) fn record_demand(&mut self, demand: LocalDemand) {
+        self.peak_demand = self.peak_demand.max(demand.total());
     }
 
-    fn time_to_book(&self, pace: &Pace, need: Need, now: Instant) -> Option<Duration> {
-        let rate = pace
-            .rate
-            .as_ref()
-            .filter(|_| need.queued > 0 && need.is_ready && self.next_turn(now).is_none())?;
-        let fit = STRETCH
-            .as_nanos()
-            .checked_div(rate.interval.as_nanos())
-            .unwrap_or(1)
-            .clamp(1, need.queued.into());
-        Some(rate.interval * fit as u32)
+    /// Whether work is waiting for a sync: the node needs its first permits, or more booked time.
+    pub(crate) fn needs_early_sync(&self, pace: &Pace, demand: LocalDemand, now: Instant) -> bool {
+        let needs_first_permits =
+            pace.max_concurrent.is_some() && self.peak_demand > 0 && !self.is_registered;
+        needs_first_permits || self.time_to_book(pace, demand, now).is_some()
     }
 
-    /// `None` if there is nothing to say.
-    pub(crate) fn bid(
+    /// Works out the next request, and at once gives up any permits beyond it. `None` if the node
+    /// has nothing to request and nothing to give back.
+    pub(crate) fn begin_sync(
         &mut self,
         pace: &Pace,
-        need: Need,
-        peers: u64,
+        demand: LocalDemand,
+        nodes: u64,
         now: Instant,
     ) -> Option<QuotaRequest> {
-        let most = pace.max_concurrent.map_or(0, |most| most.get().into());
-        let wants = std::mem::take(&mut self.peak)
-            .max(need.holds + need.queued)
-            .min(most);
-        self.busy_at = if wants > 0 {
-            Some(now)
-        } else {
-            self.busy_at.filter(|time| now < *time + IDLE)
+        let limit = pace.max_concurrent.map_or(0, |limit| limit.get().into());
+        let peak_demand = std::mem::take(&mut self.peak_demand).max(demand.total());
+        let rate = pace.rate.as_ref();
+        // As it stands, this request gives all permits back.
+        let mut request = QuotaRequest {
+            limit,
+            in_use: 0,
+            requested: 0,
+            demand: peak_demand.min(limit),
+            time_to_book: self.time_to_book(pace, demand, now).unwrap_or_default(),
+            send_interval: rate.map(|rate| rate.interval).unwrap_or_default(),
         };
-        let was_listed = std::mem::replace(&mut self.is_listed, self.busy_at.is_some());
-        let time = self.time_to_book(pace, need, now).unwrap_or_default();
-        // A turn would be lost if its place went to another node before it came.
-        let awaits_turn = need.queued > 0 && (!time.is_zero() || self.next_turn(now).is_some());
-        let for_the_turn = if awaits_turn {
-            self.places.min(need.holds + 1)
+
+        let was_registered = self.is_registered;
+        self.update_registration(request.demand, now);
+        if self.is_registered {
+            let share = fair_share(limit, request.demand, nodes, self.last_grant);
+            let kept = self.permits_to_keep_for_booking(demand, request.time_to_book, now);
+            request.in_use = demand.in_use;
+            request.requested = share.max(kept);
+        }
+        self.permits = self.permits.min(request.requested);
+
+        let is_needed = was_registered || self.is_registered || !request.time_to_book.is_zero();
+        is_needed.then_some(request)
+    }
+
+    /// A node stays registered while it has demand for permits, and for [`IDLE_TIMEOUT`] after.
+    fn update_registration(&mut self, permit_demand: u64, now: Instant) {
+        let has_gone_idle = self
+            .last_busy_at
+            .is_some_and(|busy_at| now >= busy_at + IDLE_TIMEOUT);
+        if permit_demand > 0 {
+            self.last_busy_at = Some(now);
+        } else if has_gone_idle {
+            self.last_busy_at = None;
+        }
+        self.is_registered = self.last_busy_at.is_some();
+    }
+
+    /// A booked send would be lost if its permit went to another node before its time came. So a
+    /// node that waits for one keeps a permit free for it, whatever its fair share is.
+    fn permits_to_keep_for_booking(
+        &self,
+        demand: LocalDemand,
+        time_to_book: Duration,
+        now: Instant,
+    ) -> u64 {
+        let has_booking = !time_to_book.is_zero() || self.next_booked_send(now).is_some();
+        if demand.queued > 0 && has_booking {
+            self.permits.min(demand.in_use + 1)
         } else {
             0
-        };
-        let (holds, asked) = if self.is_listed {
-            (
-                need.holds,
-                fair_part(most, wants, peers, self.last).max(for_the_turn),
-            )
-        } else {
-            (0, 0)
-        };
-        let spacing = pace
-            .rate
-            .as_ref()
-            .map(|rate| rate.interval)
-            .unwrap_or_default();
-        self.places = self.places.min(asked);
-        (was_listed || self.is_listed || !time.is_zero()).then_some(QuotaRequest {
-            limit: most,
-            in_use: holds,
-            requested: asked,
-            demand: wants,
-            time_to_book: time,
-            send_interval: spacing,
-        })
+        }
     }
 
-    pub(crate) fn hand_over(&mut self, places: u64, now: Instant) {
-        self.handed_over.push((places, now + HANDOVER));
+    /// How much of the agent's time to book. Unused time is lost to all nodes, so this is `None`
+    /// unless a send is ready and the last booking is over, and it covers only what is queued.
+    fn time_to_book(&self, pace: &Pace, demand: LocalDemand, now: Instant) -> Option<Duration> {
+        let interval = pace.rate.as_ref()?.interval;
+        let has_send_ready = demand.queued > 0 && demand.waits_only_for_rate;
+        if !has_send_ready || self.next_booked_send(now).is_some() {
+            return None;
+        }
+        let sends = u64::from(sends_in(MAX_BOOKING, interval)).min(demand.queued);
+        Some(interval * sends as u32)
     }
 
-    /// The bid of a node that is leaving.
-    pub(crate) fn give_back(&mut self, need: Need, now: Instant) -> Option<QuotaRequest> {
-        self.handed_over.retain(|(_, until)| now < *until);
-        let holds = need.holds
-            + self
-                .handed_over
-                .iter()
-                .map(|(places, _)| places)
-                .sum::<u64>();
-        self.is_listed.then_some(QuotaRequest {
-            in_use: holds,
-            ..QuotaRequest::default()
-        })
-    }
-
-    /// `None` if the bid got no answer.
-    pub(crate) fn settle(
+    /// Takes in the answer to `request`. `grant` is `None` if the request failed.
+    pub(crate) fn finish_sync(
         &mut self,
         pace: &Pace,
-        bid: QuotaRequest,
-        answer: Option<QuotaGrant>,
+        request: QuotaRequest,
+        grant: Option<QuotaGrant>,
         now: Instant,
     ) {
-        self.last = answer.unwrap_or_default();
-        (self.places, self.is_listed) = (self.last.permits, self.is_listed || answer.is_none());
-        let rate = pace
-            .rate
-            .as_ref()
-            .filter(|rate| rate.interval == bid.send_interval && !bid.time_to_book.is_zero());
-        if let Some((QuotaGrant { wait, .. }, rate)) = answer.zip(rate) {
-            let left = bid
-                .time_to_book
-                .as_nanos()
-                .checked_div(rate.interval.as_nanos())
-                .unwrap_or(1)
-                .max(1) as u32;
-            let until = now + wait + rate.interval * (left - 1) + LATE.max(rate.interval / 10);
-            self.turns = Some(Turns {
-                next: now + wait,
-                left,
-                until,
+        self.last_grant = grant.unwrap_or_default();
+        self.permits = self.last_grant.permits;
+        let Some(grant) = grant else {
+            // Whether the request reached the database is unknown, so it may still have permits
+            // recorded for this node.
+            self.is_registered = true;
+            return;
+        };
+
+        let interval = request.send_interval;
+        let rate = pace.rate.as_ref();
+        let is_rate_unchanged = rate.is_some_and(|rate| rate.interval == interval);
+        if is_rate_unchanged && !request.time_to_book.is_zero() {
+            let sends = sends_in(request.time_to_book, interval);
+            let first_send_at = now + grant.wait;
+            let last_send_at = first_send_at + interval * (sends - 1);
+            self.booking = Some(BookedSends {
+                next_at: first_send_at,
+                remaining: sends,
+                expires_at: last_send_at + MIN_BOOKING_GRACE.max(interval / 10),
             });
         }
+    }
+}
+
+/// Leaving the cluster.
+impl NodeQuota {
+    /// A task that holds `permits` is being left to another node.
+    pub(crate) fn hand_over(&mut self, permits: u64, now: Instant) {
+        self.handovers.push(Handover {
+            permits,
+            expires_at: now + HANDOVER_TIME,
+        });
+    }
+
+    /// The request of a node that is draining. It asks for nothing, and reports what is still in
+    /// use. `None` if the node has nothing to give back.
+    pub(crate) fn begin_return(
+        &mut self,
+        demand: LocalDemand,
+        now: Instant,
+    ) -> Option<QuotaRequest> {
+        self.handovers.retain(|handover| now < handover.expires_at);
+        let handed_over: u64 = self.handovers.iter().map(|handover| handover.permits).sum();
+        self.is_registered.then_some(QuotaRequest {
+            in_use: demand.in_use + handed_over,
+            ..QuotaRequest::default()
+        })
     }
 }
 
@@ -203,138 +313,113 @@ impl Allowance {
 mod tests {
     use super::*;
 
+    fn ready_to_send(queued: u64) -> LocalDemand {
+        LocalDemand {
+            in_use: 0,
+            queued,
+            waits_only_for_rate: true,
+        }
+    }
+
+    /// What each of three nodes with these demands works out as its share.
+    fn shares(limit: u64, demands: [u64; 3], tie_breaker: u64) -> [u64; 3] {
+        let total_demand: u64 = demands.iter().sum();
+        [0, 1, 2].map(|node| {
+            let grant = QuotaGrant {
+                others_demand: total_demand - demands[node],
+                demand_ahead: demands[..node].iter().sum(),
+                tie_breaker,
+                ..QuotaGrant::default()
+            };
+            fair_share(limit, demands[node], 3, grant)
+        })
+    }
+
     #[test]
-    fn the_parts_add_up_to_the_limit_and_nobody_starves() {
-        for (most, wants) in [
+    fn the_shares_add_up_to_the_limit_and_nobody_starves() {
+        for (limit, demands) in [
             (1, [1, 1, 1]),
             (2, [2, 1, 2]),
             (10, [10, 1, 7]),
             (7, [0, 7, 7]),
         ] {
-            let total: u64 = wants.iter().sum();
-            let parts = |second| {
-                [0, 1, 2].map(|node| {
-                    let (others_want, want_ahead) =
-                        (total - wants[node], wants[..node].iter().sum());
-                    fair_part(
-                        most,
-                        wants[node],
-                        3,
-                        QuotaGrant {
-                            others_demand: others_want,
-                            demand_ahead: want_ahead,
-                            tie_breaker: second,
-                            ..QuotaGrant::default()
-                        },
-                    )
-                })
-            };
-            assert!((0..total).all(|second| parts(second).iter().sum::<u64>() == most));
-            for (node, want) in wants.into_iter().enumerate() {
-                assert_eq!(
-                    (0..total).map(|second| parts(second)[node]).sum::<u64>(),
-                    most * want
-                );
-            }
-        }
-        assert_eq!(
-            fair_part(
-                100,
-                4,
-                3,
-                QuotaGrant {
-                    others_demand: 6,
-                    ..QuotaGrant::default()
+            let total_demand: u64 = demands.iter().sum();
+            let mut sums_by_node = [0; 3];
+            for tie_breaker in 0..total_demand {
+                let shares = shares(limit, demands, tie_breaker);
+                assert_eq!(shares.iter().sum::<u64>(), limit);
+                for (sum, share) in sums_by_node.iter_mut().zip(shares) {
+                    *sum += share;
                 }
-            ),
-            34
-        );
+            }
+            assert_eq!(sums_by_node, demands.map(|demand| limit * demand));
+        }
     }
 
     #[test]
-    fn a_place_is_kept_for_a_booked_turn_and_for_a_task_that_has_just_been_handed_over() {
-        let (pace, now) = (
-            Pace {
-                rate: "1/s".parse().ok(),
-                max_concurrent: 1.try_into().ok(),
-            },
-            Instant::now(),
-        );
-        let (mut allowance, need) = (
-            Allowance::default(),
-            Need {
-                holds: 0,
-                queued: 5,
-                is_ready: true,
-            },
-        );
-        let first = allowance.bid(&pace, need, 3, now).unwrap();
-        let anothers_lot = QuotaGrant {
+    fn spare_permits_are_shared_equally() {
+        let grant = QuotaGrant {
+            others_demand: 6,
+            ..QuotaGrant::default()
+        };
+        assert_eq!(fair_share(100, 4, 3, grant), 34);
+    }
+
+    #[test]
+    fn a_permit_is_kept_for_a_booked_send_and_for_a_task_that_has_just_been_handed_over() {
+        let pace = Pace {
+            rate: "1/s".parse().ok(),
+            max_concurrent: 1.try_into().ok(),
+        };
+        let now = Instant::now();
+        let mut quota = NodeQuota::default();
+        let demand = ready_to_send(5);
+        let first = quota.begin_sync(&pace, demand, 3, now).unwrap();
+        // By this grant, the one permit is another node's fair share.
+        let grant = QuotaGrant {
             permits: 1,
             others_demand: 2,
             wait: Duration::from_secs(2),
             ..QuotaGrant::default()
         };
-        allowance.settle(&pace, first, Some(anothers_lot), now);
-        assert_eq!(allowance.bid(&pace, need, 3, now).unwrap().requested, 1);
-        allowance.turns = None;
-        assert_eq!(
-            allowance
-                .bid(
-                    &pace,
-                    Need {
-                        is_ready: false,
-                        ..need
-                    },
-                    3,
-                    now
-                )
-                .unwrap()
-                .requested,
-            0
-        );
+        quota.finish_sync(&pace, first, Some(grant), now);
+        let with_booking = quota.begin_sync(&pace, demand, 3, now).unwrap();
+        assert_eq!(with_booking.requested, 1);
 
-        allowance.hand_over(1, now);
-        assert_eq!(
-            [now, now + HANDOVER].map(|time| allowance.give_back(need, time).unwrap().in_use),
-            [1, 0]
-        );
+        quota.drop_booking();
+        let not_ready = LocalDemand {
+            waits_only_for_rate: false,
+            ..demand
+        };
+        let without_booking = quota.begin_sync(&pace, not_ready, 3, now).unwrap();
+        assert_eq!(without_booking.requested, 0);
+
+        quota.hand_over(1, now);
+        let mut in_use_at = |time| quota.begin_return(demand, time).unwrap().in_use;
+        assert_eq!(in_use_at(now), 1);
+        assert_eq!(in_use_at(now + HANDOVER_TIME), 0);
     }
 
     #[test]
-    fn a_booked_turn_is_taken_on_time_or_not_at_all() {
-        let (pace, start) = (
-            Pace {
-                rate: "50/s".parse().ok(),
-                max_concurrent: None,
-            },
-            Instant::now(),
-        );
-        let (mut allowance, at) = (Allowance::default(), |ms| start + Duration::from_millis(ms));
-        let bid = allowance
-            .bid(
-                &pace,
-                Need {
-                    holds: 0,
-                    queued: 9,
-                    is_ready: true,
-                },
-                2,
-                at(0),
-            )
-            .unwrap();
-        assert_eq!(bid.time_to_book, STRETCH);
-        allowance.settle(
-            &pace,
-            bid,
-            Some(QuotaGrant {
-                wait: Duration::from_millis(300),
-                ..QuotaGrant::default()
-            }),
-            at(0),
-        );
-        let taken = [299, 300, 319, 320, 430, 431]
-            .map(|ms| allowance.take_turn(at(ms), |due| due + Duration::from_millis(20)));
-        assert_eq!(taken, [false, true, false, true, true, false]);
+    fn a_booked_send_goes_on_time_or_not_at_all() {
+        let pace = Pace {
+            rate: "50/s".parse().ok(),
+            max_concurrent: None,
+        };
+        let start = Instant::now();
+        let at = |ms| start + Duration::from_millis(ms);
+        let mut quota = NodeQuota::default();
+        let request = quota.begin_sync(&pace, ready_to_send(9), 2, at(0)).unwrap();
+        assert_eq!(request.time_to_book, MAX_BOOKING);
+
+        let grant = QuotaGrant {
+            wait: Duration::from_millis(300),
+            ..QuotaGrant::default()
+        };
+        quota.finish_sync(&pace, request, Some(grant), at(0));
+        let next_due = |due| due + Duration::from_millis(20);
+        let sent =
+            [299, 300, 319, 320, 430, 431].map(|ms| quota.try_use_booked_send(at(ms), next_due));
+        assert_eq!(sent, [false, true, false, true, true, false]);
     }
 }

@@ -1,70 +1,90 @@
-//! Keeps this node's [allowances](super::quota) in step with the other nodes'.
+//! Carries this node's [quota](super::quota) requests to the database, and the grants back.
+//!
+//! [`Runtime::keep_quotas_in_sync`] does this in one loop for all agents. Once the node
+//! drains, [`Runtime::return_quotas_during`] takes over. On SQLite, neither has anything to do.
 
-use crate::runtime::limits::limiter::AgentLimiter;
-use crate::runtime::{Runtime, locked};
+use crate::runtime::Runtime;
 use futures::future::join_all;
 use muster_base::AgentName;
+use muster_ledger::QuotaRequest;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 use tokio::time::{sleep, timeout};
 
-const SOONEST: Duration = Duration::from_millis(2);
-const USUAL: Duration = Duration::from_millis(50);
+/// The usual time between syncs, while the node uses any agent that has limits.
+const SYNC_INTERVAL: Duration = Duration::from_millis(50);
+/// The least time between syncs, when a limiter asks for an early one.
+const MIN_SYNC_INTERVAL: Duration = Duration::from_millis(2);
 
 impl Runtime {
-    /// While `drain` lasts, and once after it, gives back the places that are no longer in use.
-    pub(crate) async fn give_back_during(self: &Arc<Self>, drain: impl Future<Output = ()>) {
-        let mut drain = std::pin::pin!(drain);
-        while timeout(USUAL, &mut drain).await.is_err() {
-            self.bid().await;
-        }
-        self.bid().await;
-    }
-
-    pub(crate) async fn bid_for_allowances(self: Arc<Self>) {
+    /// Syncs until the process begins to drain. While it has nothing to request, it does not touch
+    /// the database, and sleeps until a limiter wakes it.
+    pub(crate) async fn keep_quotas_in_sync(self: Arc<Self>) {
         while !self.is_draining() {
-            let has_bid = self.bid().await;
-            sleep(SOONEST).await;
-            let pause = timeout(
-                if has_bid { USUAL } else { Duration::MAX },
-                self.wants_to_bid.notified(),
-            );
-            self.draining.run_until_cancelled(pause).await;
+            let request_count = self.sync_quotas().await;
+            sleep(MIN_SYNC_INTERVAL).await;
+            let max_pause = if request_count > 0 {
+                SYNC_INTERVAL
+            } else {
+                Duration::MAX
+            };
+            let pause = timeout(max_pause, self.limiters.quota_sync_wanted.notified());
+            self.shutdown.draining.run_until_cancelled(pause).await;
         }
     }
 
-    /// Says whether there was anything to say.
-    async fn bid(self: &Arc<Self>) -> bool {
+    /// Runs `drain`. Meanwhile, and once afterwards, returns the permits that are no longer in use.
+    pub(crate) async fn return_quotas_during(self: &Arc<Self>, drain: impl Future<Output = ()>) {
+        let mut drain = std::pin::pin!(drain);
+        while timeout(SYNC_INTERVAL, &mut drain).await.is_err() {
+            self.sync_quotas().await;
+        }
+        self.sync_quotas().await;
+    }
+
+    /// Does one sync for all agents at once, and returns how many requests that took.
+    async fn sync_quotas(self: &Arc<Self>) -> usize {
         let Some(cluster) = self.ledger.cluster() else {
-            return false;
+            return 0;
         };
-        let (catalogue, now) = (self.registry.catalogue(), Instant::now());
-        let peers = (!self.is_draining()).then(|| self.ledger.lease.serving_nodes());
-        let bid = |(agent, gate): (&AgentName, &mut AgentLimiter)| {
-            gate.set_pace(
-                &catalogue
-                    .agents
-                    .get(agent)
-                    .map(|agent| agent.pace.clone())
-                    .unwrap_or_default(),
-            );
-            Some((agent.clone(), gate.bid(peers, now)?))
-        };
-        let bids: Vec<_> = locked(&self.gates).iter_mut().filter_map(bid).collect();
-        let answers = join_all(
-            bids.iter()
-                .map(|(agent, bid)| cluster.request_quota(agent.as_str(), *bid)),
-        )
-        .await;
-        for ((agent, bid), answer) in bids.iter().zip(&answers) {
-            self.at_gate(agent, |gate, now| {
-                gate.settle(*bid, answer.as_ref().ok().copied(), now)
+        let requests = self.begin_quota_syncs();
+        let calls = requests
+            .iter()
+            .map(|(agent, request)| cluster.request_quota(agent.as_str(), *request));
+        let results = join_all(calls).await;
+        for ((agent, request), result) in requests.iter().zip(&results) {
+            let grant = result.as_ref().ok().copied();
+            self.with_limiter(agent, |limiter, now| {
+                limiter.finish_quota_sync(*request, grant, now);
             });
         }
-        // A store that fails is reported by those who write to it.
-        if answers.iter().any(Result::is_err) {
-            sleep(USUAL).await;
+        // A failure only slows the syncs down. Those who commit to the store will log it.
+        if results.iter().any(Result::is_err) {
+            sleep(SYNC_INTERVAL).await;
         }
-        !bids.is_empty()
+        requests.len()
+    }
+
+    /// Gives each limiter its agent's present pace, and collects the requests of those that have
+    /// one.
+    fn begin_quota_syncs(&self) -> Vec<(AgentName, QuotaRequest)> {
+        let catalogue = self.registry.catalogue();
+        let now = Instant::now();
+        let is_draining = self.is_draining();
+        let nodes = self.ledger.lease.serving_nodes();
+        let mut requests = Vec::new();
+        for (agent, limiter) in self.limiters.lock().iter_mut() {
+            let pace = catalogue.agents.get(agent).map(|agent| agent.pace.clone());
+            limiter.set_pace(&pace.unwrap_or_default());
+            let request = if is_draining {
+                limiter.begin_quota_return(now)
+            } else {
+                limiter.begin_quota_sync(nodes, now)
+            };
+            if let Some(request) = request {
+                requests.push((agent.clone(), request));
+            }
+        }
+        requests
     }
 }

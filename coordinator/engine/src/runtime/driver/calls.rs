@@ -1,240 +1,109 @@
 //! Keeps connectors running for each of a task's attempts that has a duty, and for no other.
+//!
+//! The state says what must be going on for an attempt: its *duty*, such as to send or to follow.
+//! After each commit, the driver calls [`RunningCalls::reconcile`] for the attempts that changed.
+//! Each call is a Tokio task that runs a connector, and dropping its handle aborts it.
 
+use super::loaded_task::LoadedTask;
+use super::mailbox::Mail;
+use super::reporter::AttemptReporter;
 use crate::connectors;
-use crate::connectors::CallContext;
-use crate::runtime::{Mail, Runtime, locked, now};
-use a2a_types::TaskPushNotificationConfig;
-use muster_base::{AgentName, PinId, TaskId};
-use muster_core::machine::{AttemptId, Duty, Effect, Observation, State};
-use muster_core::plan::Program;
+use crate::runtime::Runtime;
+use muster_core::machine::{AttemptId, Duty};
 use muster_ledger::OwnerId;
 use std::collections::HashMap;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::time::Duration;
-use tokio::sync::{Notify, mpsc};
-use tokio::time::Instant;
+use tokio::sync::mpsc;
 use tokio_util::task::AbortOnDropHandle;
 
-/// An agent that takes longer than this to name a task may have waited for its end.
-const EARLY: Duration = Duration::from_secs(5);
-
-pub(crate) struct Jobs(HashMap<AttemptId, Job>, OwnerId);
-
-struct Job {
-    duty: Duty,
-    running: Vec<AbortOnDropHandle<()>>,
-    /// The latest connector's.
-    reporter: Option<Arc<Reporter>>,
-}
-
-struct Reporter {
-    runtime: Arc<Runtime>,
-    agent: AgentName,
-    pin: PinId,
-    task: TaskId,
-    attempt: AttemptId,
+/// The connectors that run for one task.
+pub(super) struct RunningCalls {
+    by_attempt: HashMap<AttemptId, AttemptCalls>,
+    /// A connector sends only while this owner holds the lease.
     owner: OwnerId,
-    push: Notify,
-    mail: mpsc::Sender<Mail>,
-    due: Option<Instant>,
-    began: Instant,
-    is_wanted: AtomicBool,
-    /// Its errand is a send, and nothing has come of that yet.
-    is_unanswered: AtomicBool,
 }
 
-impl CallContext for Reporter {
-    fn is_wanted(&self) -> bool {
-        self.is_wanted.load(Relaxed)
-    }
-
-    async fn called_off(&self) {
-        while self.is_wanted() {
-            self.push.notified().await;
-        }
-    }
-
-    fn may_send(&self) -> impl Future<Output = ()> {
-        self.runtime.ledger.lease.wait_until_held_by(self.owner)
-    }
-
-    fn ids(&self) -> (TaskId, String) {
-        (self.task, self.task.child(self.attempt.child.0))
-    }
-
-    fn due(&self) -> Option<Instant> {
-        self.due
-    }
-
-    fn webhook(&self) -> Option<TaskPushNotificationConfig> {
-        self.runtime
-            .callbacks
-            .get()
-            .map(|callbacks| callbacks.webhook(self.task, self.attempt))
-    }
-
-    fn pushed(&self) -> impl Future<Output = ()> {
-        self.push.notified()
-    }
-
-    async fn is_agent_down(&self, cause: &str) -> bool {
-        self.runtime.check_agent(&self.agent, cause).await
-    }
-
-    async fn is_agent_down_or_hung(&self, cause: &str) -> bool {
-        self.is_unanswered.store(false, Relaxed);
-        let child = (self.task, self.attempt.child);
-        self.runtime.tell_breaker(&self.agent, |breaker, now| {
-            breaker.failed(child, cause, now)
-        });
-        self.is_agent_down(cause).await
-    }
-
-    fn has_agent_worked(&self) -> bool {
-        self.runtime.has_worked(&self.agent)
-    }
-
-    fn note_open_task(&self) {
-        if self.began.elapsed() < EARLY {
-            self.runtime.note_early_naming(self.pin);
-        }
-    }
-
-    fn names_tasks_early(&self) -> bool {
-        self.runtime
-            .registry
-            .catalogue()
-            .names_tasks_early(self.pin)
-    }
-
-    async fn report(&self, seen: Vec<Observation>) {
-        let Some(first) = seen.first() else { return };
-        // A send that was called off before it left says nothing of the agent.
-        let was_called_off = !self.is_wanted()
-            && matches!(
-                first,
-                Observation::NotStarted { .. } | Observation::InDoubt(_)
-            );
-        if self.is_unanswered.swap(false, Relaxed) && !was_called_off {
-            self.runtime
-                .note_send(&self.agent, (self.task, self.attempt.child), first);
-        }
-        let _ = self.mail.send(Mail::Seen((self.attempt, seen))).await;
-    }
+#[derive(Default)]
+struct AttemptCalls {
+    /// The attempt's duty as of the last reconcile. `None` before the first.
+    duty: Option<Duty>,
+    /// Usually one. Under [`Duty::Listen`], the open send stays beside the search for its task.
+    connectors: Vec<AbortOnDropHandle<()>>,
+    /// The reporter of the connector that was started last.
+    latest_reporter: Option<Arc<AttemptReporter>>,
 }
 
-impl Runtime {
-    /// It is recorded once, and holds up no child.
-    fn note_early_naming(self: &Arc<Self>, pin: PinId) {
-        if !self.registry.catalogue().names_tasks_early(pin)
-            && locked(&self.early_namers).insert(pin)
+impl RunningCalls {
+    pub(super) fn new(owner: OwnerId) -> Self {
+        Self {
+            by_attempt: HashMap::new(),
+            owner,
+        }
+    }
+
+    /// How many attempts have a duty.
+    pub(super) fn len(&self) -> usize {
+        self.by_attempt.len()
+    }
+
+    pub(super) fn is_empty(&self) -> bool {
+        self.by_attempt.is_empty()
+    }
+
+    /// Has the attempt's connector poll now, because its agent has sent a push notification.
+    pub(super) fn notify_of_push(&self, attempt: AttemptId) {
+        if let Some(calls) = self.by_attempt.get(&attempt)
+            && let Some(reporter) = &calls.latest_reporter
         {
-            let runtime = Arc::clone(self);
-            self.helpers.spawn(async move {
-                // If this fails, the next send tries again.
-                let _ = runtime.registry.note_early_naming(pin).await;
-                locked(&runtime.early_namers).remove(&pin);
-            });
+            reporter.wake();
         }
     }
-}
 
-impl Jobs {
-    pub(crate) fn new(owner: OwnerId) -> Self {
-        Self(HashMap::new(), owner)
-    }
-
-    pub(crate) fn len(&self) -> usize {
-        self.0.len()
-    }
-
-    pub(crate) fn prompt(&self, id: AttemptId) {
-        self.0
-            .get(&id)
-            .and_then(|job| job.reporter.as_ref())
-            .inspect(|reporter| reporter.push.notify_one());
-    }
-
-    /// Brings these attempts' jobs in line with `state`, which must be committed.
-    pub(crate) fn reconcile(
+    /// Starts and stops the attempt's connectors to match the task's state, which must be
+    /// committed.
+    pub(super) fn reconcile(
         &mut self,
-        attempts: Vec<AttemptId>,
-        state: &State,
-        program: &Program,
+        attempt: AttemptId,
+        task: &LoadedTask,
         runtime: &Arc<Runtime>,
-        mail: &mpsc::Sender<Mail>,
+        mail_sender: &mpsc::Sender<Mail>,
     ) {
-        attempts
-            .into_iter()
-            .for_each(|id| self.reconcile_one(id, state, program, runtime, mail));
-    }
-
-    fn reconcile_one(
-        &mut self,
-        id: AttemptId,
-        state: &State,
-        program: &Program,
-        runtime: &Arc<Runtime>,
-        mail: &mpsc::Sender<Mail>,
-    ) {
-        let old = self
-            .0
-            .remove(&id)
-            .map(|job| (Some(job.duty), job.running, job.reporter));
-        let ((before, mut running, mut latest), Some(duty)) =
-            (old.unwrap_or_default(), state.duty(id))
-        else {
+        let LoadedTask { state, program, .. } = task;
+        let Some(duty) = state.duty(attempt) else {
+            // This aborts its connectors.
+            self.by_attempt.remove(&attempt);
             return;
         };
-        if let Some(reporter) = latest.as_ref().filter(|_| duty == Duty::Listen) {
-            reporter.is_wanted.store(false, Relaxed);
-            reporter.push.notify_one();
+        let calls = self.by_attempt.entry(attempt).or_default();
+
+        // A send that has left stays open, since its answer may name a remote task to cancel. One
+        // that has not left yet must not leave now.
+        let keeps_send_open = duty == Duty::Listen;
+        if keeps_send_open && let Some(reporter) = &calls.latest_reporter {
+            reporter.call_off();
         }
-        let agent = &state.child(id.child).agent;
-        let pin_id = state.pin_of(id);
-        let (_, call) = state.work_of(program, id.child);
-        if before.as_ref() != Some(&duty)
-            && let Some(way) = runtime.lanes.way(&runtime.registry.catalogue(), state, id)
-            && let Some(errand) = state.errand(
-                program,
-                id,
-                before.as_ref(),
-                way.recipient(call.skill.as_deref()),
-            )
+
+        // A new duty may need no new effect. For example, a send goes on to follow its own task.
+        let old_duty = calls.duty.as_ref();
+        let (_, call) = state.work_of(program, attempt.child);
+        let skill = call.skill.as_deref();
+        let clients = &runtime.lanes;
+        if old_duty != Some(&duty)
+            && let Some(target) = clients.way(&runtime.registry.catalogue(), state, attempt)
+            && let Some(effect) = state.errand(program, attempt, old_duty, target.recipient(skill))
         {
-            if duty != Duty::Listen {
-                running.clear();
+            if !keeps_send_open {
+                calls.connectors.clear();
             }
-            let reporter = Arc::new(Reporter {
-                runtime: Arc::clone(runtime),
-                agent: agent.clone(),
-                pin: pin_id,
-                task: state.id,
-                attempt: id,
-                owner: self.1,
-                push: Notify::new(),
-                mail: mail.clone(),
-                due: state
-                    .attempt(id)
-                    .and_then(|attempt| attempt.timer())
-                    .map(|time| Instant::now() + time.since(now())),
-                began: Instant::now(),
-                is_wanted: true.into(),
-                is_unanswered: matches!(errand, Effect::Send(_)).into(),
-            });
-            latest = Some(Arc::clone(&reporter));
-            let errand = Box::new(errand);
-            let job = async move { connectors::run(&way, errand, &*reporter).await };
-            running.push(AbortOnDropHandle::new(tokio::spawn(job)));
+            let reporter =
+                AttemptReporter::new(runtime, self.owner, state, attempt, &effect, mail_sender);
+            let reporter = Arc::new(reporter);
+            calls.latest_reporter = Some(Arc::clone(&reporter));
+            let effect = Box::new(effect);
+            let connector = async move { connectors::run(&target, effect, &*reporter).await };
+            let handle = AbortOnDropHandle::new(tokio::spawn(connector));
+            calls.connectors.push(handle);
         }
-        self.0.insert(
-            id,
-            Job {
-                duty,
-                running,
-                reporter: latest,
-            },
-        );
+        calls.duty = Some(duty);
     }
 }

@@ -1,144 +1,206 @@
-//! A task that only waits for a person is *parked*: a row with no owner, until its deadline or a letter wakes it.
+//! Parking: a task that only waits for a person gives up its driver and its owner.
+//!
+//! Such a wait may last for days, and there may be very many of them. A *parked* task is only a row
+//! in the ledger, with the time of its next deadline.
+//!
+//! # Going to sleep
+//!
+//! After each decision, the driver asks whether the task only waits for a person (that is what
+//! `State::is_parked` means). If so, its commit parks the task and it exits, unless:
+//!
+//! - A follower in this process is waiting for the task's next commit.
+//! - The task has children that wait, and gets a [`Residency`]. It then stays in memory for a while
+//!   and polls them as usual, so a child that goes on by itself is soon noticed.
+//!
+//! # Waking up
+//!
+//! A parked task is claimed like any task whose owner has died, when one of these happens:
+//!
+//! - A command arrives in its inbox, or its deadline passes: [`Runtime::wake_due_tasks`].
+//! - A client starts to follow it: [`Runtime::resume`].
+//! - One of its children has news: [`Runtime::wake_if_there_is_news`]. That is checked when the
+//!   child's agent sends a push notification, and by the slow [`Runtime::scan_parked_tasks`].
+//!
+//! # What must hold
+//!
+//! - A parked task has a wake time, so its deadline cannot be missed.
+//! - Nobody follows a parked task's children. So the driver that wakes the task polls them before
+//!   it applies a reply or a deadline.
+//! - A check that finds no news writes nothing.
 
-use super::Origin;
+use super::DriverStart;
 use crate::connectors;
-use crate::runtime::follower::WithoutRoom;
-use crate::runtime::{Follower, Runtime, RuntimeError, locked, now, program_of};
+use crate::registry::Catalogue;
+use crate::runtime::follower::WhenMemoryIsFull;
+use crate::runtime::{Follower, Runtime, RuntimeError, now, program_of};
+use futures::future::join_all;
 use muster_base::{Moment, TaskId};
-use muster_core::machine;
-use muster_core::machine::{Admission, AttemptId, Duty, Input, State};
-use muster_ledger::OwnerId;
+use muster_core::machine::{self, Admission, Ask, AttemptId, Duty, Input, State};
+use muster_ledger::{OwnerId, ParkedTask};
 use std::sync::Arc;
 use std::time::Duration;
 use tokio::sync::OwnedSemaphorePermit;
 use tokio::time::{Instant, sleep, timeout};
 
-/// So many waiting tasks stay in memory, for so long, where a child that goes on by itself is soon noticed.
-pub(crate) const SEATS: usize = 256;
-const LONGEST_SITTING: Duration = Duration::from_secs(600);
-const WAKING_PAGE: u32 = 500;
-const WAKING_PAUSE: Duration = Duration::from_millis(10);
-const WAKING_PATIENCE: Duration = Duration::from_secs(1);
-const GLANCE_PAUSE: Duration = Duration::from_millis(500);
-const GLANCE_PATIENCE: Duration = Duration::from_secs(5);
-pub(crate) const ROUND_PAUSE: Duration = Duration::from_secs(10);
+/// How many tasks may have a [`Residency`] at once.
+pub(crate) const MAX_RESIDENT_TASKS: usize = 256;
+/// How long each of them may keep it.
+const MAX_RESIDENCY: Duration = Duration::from_secs(600);
 
-/// A waiting task's leave to stay in memory.
+/// Tasks whose deadline has passed are woken in pages of this many.
+const WAKE_PAGE_SIZE: u32 = 500;
+/// The next page waits this long at most for the drivers of the last page to exit.
+const WAKE_PAGE_TIMEOUT: Duration = Duration::from_secs(1);
+const WAKE_PAGE_POLL_INTERVAL: Duration = Duration::from_millis(10);
+
+/// The scan of parked tasks pauses for this long after each task.
+const SCAN_STEP_INTERVAL: Duration = Duration::from_millis(500);
+/// How long an agent has to answer the poll of a parked task's child.
+const CHILD_POLL_TIMEOUT: Duration = Duration::from_secs(5);
+
+/// A task's permission to stay in memory although it could be parked. It starts out not held.
 #[derive(Default)]
-pub(crate) struct Seat(Option<(OwnedSemaphorePermit, Instant)>);
+pub(super) struct Residency(Option<HeldResidency>);
 
-impl Seat {
-    /// Takes one or keeps it, and says whether the task has one.
-    pub(crate) fn keep(&mut self, runtime: &Runtime) -> bool {
-        let take = || {
-            Some((
-                Arc::clone(&runtime.seats).try_acquire_owned().ok()?,
-                Instant::now(),
-            ))
-        };
-        self.0 = self.0.take().or_else(take);
-        self.0
-            .as_ref()
-            .is_some_and(|(_, since)| since.elapsed() < LONGEST_SITTING)
+struct HeldResidency {
+    _permit: OwnedSemaphorePermit,
+    since: Instant,
+}
+
+impl Residency {
+    /// Takes a residency if the task has none. Returns false if none is free, or if the task's own
+    /// has run out.
+    pub(super) fn try_keep(&mut self, runtime: &Runtime) -> bool {
+        if self.0.is_none()
+            && let Ok(permit) = Arc::clone(&runtime.concurrency.resident_tasks).try_acquire_owned()
+        {
+            self.0 = Some(HeldResidency {
+                _permit: permit,
+                since: Instant::now(),
+            });
+        }
+        let held = self.0.as_ref();
+        held.is_some_and(|held| held.since.elapsed() < MAX_RESIDENCY)
+    }
+
+    pub(super) fn release(&mut self) {
+        self.0 = None;
     }
 }
 
 impl Runtime {
-    /// Wakes the parked tasks that have a letter, or whose time has come.
-    pub(crate) async fn wake_parked(self: &Arc<Self>) -> Result<(), RuntimeError> {
-        let letters = self.ledger.inbox_of_owner(OwnerId::PARKED).await?;
-        letters
-            .iter()
-            .filter_map(|letter| self.in_my_share(letter.to.chain))
-            .for_each(|id| self.wake(id));
-        let mut page = self.ledger.parked(now(), None, WAKING_PAGE).await?;
-        while let Some(&last) = page.last().filter(|_| !self.is_draining()) {
-            let (ids, began) = (
-                || {
-                    page.iter()
-                        .filter_map(|parked| self.in_my_share(parked.chain))
-                },
-                Instant::now(),
-            );
-            ids().for_each(|id| self.wake(id));
-            // The next page waits a while for this one to settle, so that a crowd does not come into memory at once.
-            while began.elapsed() < WAKING_PATIENCE
-                && ids().any(|id| locked(&self.live).contains_key(&id))
-            {
-                sleep(WAKING_PAUSE).await;
+    /// How many tasks have a [`Residency`].
+    pub(crate) fn resident_task_count(&self) -> usize {
+        MAX_RESIDENT_TASKS - self.concurrency.resident_tasks.available_permits()
+    }
+
+    /// Wakes this node's share of the parked tasks that have a command, or whose time has come.
+    pub(crate) async fn wake_due_tasks(self: &Arc<Self>) -> Result<(), RuntimeError> {
+        for entry in self.ledger.inbox_of_owner(OwnerId::PARKED).await? {
+            if let Some(id) = self.task_in_my_share(entry.to.chain) {
+                self.wake(id);
             }
-            page = self.ledger.parked(now(), Some(last), WAKING_PAGE).await?;
+        }
+        let mut page = self.ledger.parked(now(), None, WAKE_PAGE_SIZE).await?;
+        while let Some(&last) = page.last()
+            && !self.is_draining()
+        {
+            self.wake_page(&page).await;
+            page = self
+                .ledger
+                .parked(now(), Some(last), WAKE_PAGE_SIZE)
+                .await?;
         }
         Ok(())
+    }
+
+    /// Wakes this node's share of `page`. It then waits a while for those drivers to exit, so that
+    /// many tasks with the same deadline do not all come into memory at once.
+    async fn wake_page(self: &Arc<Self>, page: &[ParkedTask]) {
+        let my_tasks = || {
+            page.iter()
+                .filter_map(|parked| self.task_in_my_share(parked.chain))
+        };
+        let started_at = Instant::now();
+        for id in my_tasks() {
+            self.wake(id);
+        }
+        while started_at.elapsed() < WAKE_PAGE_TIMEOUT
+            && my_tasks().any(|id| self.tasks.has_driver(id))
+        {
+            sleep(WAKE_PAGE_POLL_INTERVAL).await;
+        }
     }
 
     fn wake(self: &Arc<Self>, id: TaskId) {
-        self.take_up(id, Origin::Parked);
+        self.adopt(id, DriverStart::Parked);
     }
 
-    /// Goes round the parked tasks once, slowly, and wakes those whose children have news.
-    pub(crate) async fn make_round(self: &Arc<Self>) -> Result<(), RuntimeError> {
-        let mut last = None;
+    /// Goes through all parked tasks once, slowly, and wakes those whose children have news. Only
+    /// the leader does this.
+    pub(crate) async fn scan_parked_tasks(self: &Arc<Self>) -> Result<(), RuntimeError> {
+        let end_of_time = Moment(i64::MAX);
+        let mut previous = None;
         while self.ledger.lease.is_leader()
-            && let Some(parked) = self.ledger.parked(Moment(i64::MAX), last, 1).await?.pop()
+            && let Some(parked) = self.ledger.parked(end_of_time, previous, 1).await?.pop()
         {
-            last = Some(parked);
+            previous = Some(parked);
             if let Some(id) = parked.chain.task() {
                 self.wake_if_there_is_news(id).await;
             }
-            sleep(GLANCE_PAUSE).await;
+            sleep(SCAN_STEP_INTERVAL).await;
         }
         Ok(())
     }
 
+    /// Polls a parked task's children, and wakes the task if it has anything to decide. It is also
+    /// woken if it cannot be read, so that a driver deals with the error.
     pub(crate) async fn wake_if_there_is_news(self: &Arc<Self>, id: TaskId) {
-        let is_parked = self
-            .position(id)
-            .await
-            .is_ok_and(|position| position.owner == Some(OwnerId::PARKED));
-        if is_parked && self.has_news(id).await.unwrap_or(true) {
+        let position = self.position(id).await;
+        let is_parked = position.is_ok_and(|position| position.owner == Some(OwnerId::PARKED));
+        if is_parked && self.poll_for_news(id).await.unwrap_or(true) {
             self.wake(id);
         }
     }
 
-    /// It asks the machine and throws the answer away, so that a look which finds nothing writes nothing.
-    async fn has_news(self: &Arc<Self>, id: TaskId) -> Result<bool, RuntimeError> {
-        let follower = Follower::load(self, id, WithoutRoom::Wait).await?;
-        let (inputs, mut state) = (self.glance(&follower.state).await, follower.state);
+    /// Whether what the task's children show now would lead to any event. The machine is run on a
+    /// private copy of the state, and its events are thrown away.
+    async fn poll_for_news(self: &Arc<Self>, id: TaskId) -> Result<bool, RuntimeError> {
+        let follower = Follower::load(self, id, WhenMemoryIsFull::Wait).await?;
+        let inputs = self.poll_children(&follower.state).await;
+        let mut state = follower.state;
         let program = program_of(&state, &self.registry.catalogue())?;
-        Ok(
-            !machine::decide(&mut state, &program, inputs, now(), &mut |_| {
-                Admission::Draining
-            })
-            .events
-            .is_empty(),
-        )
+        let mut admit_nothing = |_: Ask<'_>| Admission::Draining;
+        let decided = machine::decide(&mut state, &program, inputs, now(), &mut admit_nothing);
+        Ok(!decided.events.is_empty())
     }
 
-    /// What the tasks of its waiting children show now, as far as their agents answer soon.
-    pub(crate) async fn glance(&self, state: &State) -> Vec<Input> {
+    /// Polls the remote task of each waiting child once, all at the same time.
+    pub(crate) async fn poll_children(&self, state: &State) -> Vec<Input> {
         let catalogue = self.registry.catalogue();
-        let look = async |attempt: AttemptId| {
-            let (Duty::Follow(remote), way) = (
-                state.duty(attempt)?,
-                self.lanes.way(&catalogue, state, attempt)?,
-            ) else {
-                return None;
-            };
-            let seen = timeout(GLANCE_PATIENCE, connectors::glance(&way, &remote))
-                .await
-                .ok()?;
-            Some(seen.into_iter().map(move |seen| Input::Seen(attempt, seen)))
-        };
-        let mut looks = Vec::new();
+        let mut polls = Vec::new();
         for attempt in state.open_attempts() {
-            looks.push(look(attempt));
+            polls.push(self.poll_child(&catalogue, state, attempt));
         }
-        futures::future::join_all(looks)
-            .await
-            .into_iter()
-            .flatten()
-            .flatten()
-            .collect()
+        join_all(polls).await.into_iter().flatten().collect()
+    }
+
+    /// Gives nothing if the attempt has no remote task to follow, or its agent is slow to answer.
+    async fn poll_child(
+        &self,
+        catalogue: &Catalogue,
+        state: &State,
+        attempt: AttemptId,
+    ) -> Vec<Input> {
+        let Some(Duty::Follow(remote_id)) = state.duty(attempt) else {
+            return Vec::new();
+        };
+        let Some(target) = self.lanes.way(catalogue, state, attempt) else {
+            return Vec::new();
+        };
+        let poll = connectors::glance(&target, &remote_id);
+        let observations = timeout(CHILD_POLL_TIMEOUT, poll).await.unwrap_or_default();
+        let to_input = |observation| Input::Seen(attempt, observation);
+        observations.into_iter().map(to_input).collect()
     }
 }

@@ -1,7 +1,31 @@
-//! A large task that only waits lets go of its state. Its driver and its connectors stay, and it is folded again for news.
+//! Unloading: the driver of a large task drops the task's state while it only waits.
+//!
+//! Parsed JSON is many times the size of its text, and a task may wait for its agents for hours.
+//! The state is only a cache of the task's records, so its memory can go to other tasks meanwhile.
+//! Unlike [parking](super::parking), this is invisible outside the driver: the task keeps its
+//! owner, its mailbox, its permits and its connectors, and nothing is written.
+//!
+//! # The steps
+//!
+//! 1. The driver's wait (`waiting.rs`) chooses to unload when the
+//!    [memory budget](crate::runtime::limits::memory) says so, and calls [`Driver::wait_unloaded`].
+//! 2. That keeps an [`UnloadedSummary`], and drops the state and its memory reservation.
+//! 3. It waits for whatever a loaded driver would: mail, a permit, a timer or a shutdown.
+//! 4. It waits for memory, folds the task again, and goes back to the loop.
+//!
+//! # What must hold
+//!
+//! - Only a fully committed state is dropped, and only if `State::can_be_unloaded` says that
+//!   folding gives the same one back.
+//! - The old reservation is dropped before the new one is waited for, or drivers could deadlock.
+//! - The chain must be where the driver left it. If it is not, another process has claimed the
+//!   task, and the driver exits.
 
-use super::mailbox::{MAILBOX, Mail};
-use super::{Beginning, Driver, FOLLOWER_CHECK, LONGEST_SLEEP, RETRY_AFTER_FAILURE};
+use super::loaded_task::LoadedTask;
+use super::mailbox::{MAILBOX_CAPACITY, Mail};
+use super::waiting::{FOLLOWER_CHECK_INTERVAL, MAX_SLEEP, sleep_time};
+use super::{Driver, STORE_RETRY_INTERVAL};
+use crate::runtime::follower::FoldedTask;
 use crate::runtime::{Follower, Runtime, RuntimeError, now};
 use muster_base::{Moment, TaskId};
 use muster_core::machine::State;
@@ -9,20 +33,21 @@ use muster_ledger::{AppendTarget, LedgerError};
 use std::sync::Arc;
 use tokio::time::{Instant, sleep};
 
-/// What a driver must still know of a task whose state it has let go of.
-struct Outline {
-    timer: Option<Moment>,
-    /// It only waits for a person, and stays for as long as it has a seat or a follower.
-    is_parked: bool,
+/// What a driver must still know of a task whose state it has dropped.
+struct UnloadedSummary {
+    next_timer: Option<Moment>,
+    /// The task would be parked, were it not resident or followed.
+    only_waits_for_a_person: bool,
     has_open_sends: bool,
+    /// How many bytes to reserve before folding it again.
     footprint: usize,
 }
 
-impl Outline {
+impl UnloadedSummary {
     fn of(state: &State) -> Self {
         Self {
-            timer: state.next_timer(),
-            is_parked: state.is_parked(),
+            next_timer: state.next_timer(),
+            only_waits_for_a_person: state.is_parked(),
             has_open_sends: state.open_sends().next().is_some(),
             footprint: state.footprint(),
         }
@@ -30,102 +55,97 @@ impl Outline {
 }
 
 impl Driver {
-    /// Gives the task again once there is something to decide, with its mail. `None` if the driver is to leave.
-    pub(crate) async fn wait_unloaded(
+    /// Drops the task's state, waits until there is something to decide, and returns the task
+    /// folded again, with its mail. `None` if the driver should exit because of a shutdown.
+    pub(super) async fn wait_unloaded(
         &mut self,
-        task: Beginning,
-        was_draining: bool,
-    ) -> Result<Option<(Beginning, Vec<Mail>)>, RuntimeError> {
-        let Beginning {
-            state,
-            codec,
-            room,
-            share,
-            program,
-            target,
-            events,
-            inputs,
-            letters,
-        } = task;
-        let outline = Outline::of(&state);
-        drop((state, codec, room));
+        task: LoadedTask,
+        has_seen_draining: bool,
+    ) -> Result<Option<(LoadedTask, Vec<Mail>)>, RuntimeError> {
+        let summary = UnloadedSummary::of(&task.state);
+        drop((task.state, task.codec, task.reservation));
 
-        let mut mail = self.wait_for_news(&outline, was_draining).await;
-        // On SQLite, leaving takes no commit.
-        let has_nothing_to_say =
-            mail.is_empty() && !outline.has_open_sends && self.runtime.ledger.cluster().is_none();
-        if self.runtime.is_draining() && has_nothing_to_say {
+        let mut batch = self.wait_without_state(&summary, has_seen_draining).await;
+        // In a cluster, an exit takes a commit to hand the task over. On SQLite it takes none.
+        let needs_state_to_exit =
+            !batch.is_empty() || summary.has_open_sends || self.runtime.ledger.cluster().is_some();
+        if self.runtime.is_draining() && !needs_state_to_exit {
             return Ok(None);
         }
-        let Some(follower) = self
-            .runtime
-            .closed
-            .run_until_cancelled(fold_again(&self.runtime, self.id, outline.footprint))
-            .await
-            .transpose()?
-        else {
-            if outline.has_open_sends {
-                tracing::warn!(task = %self.id, "it has a send that is still open, and is in doubt");
+
+        let reload = reload_with_retries(&self.runtime, self.id, summary.footprint);
+        let closed = &self.runtime.shutdown.closed;
+        let Some(reloaded) = closed.run_until_cancelled(reload).await else {
+            if summary.has_open_sends {
+                tracing::warn!(
+                    task = %self.id,
+                    "it has a send that is still open, and is in doubt"
+                );
             }
             return Ok(None);
         };
-        let (state, codec, position, room) = follower.into_parts();
-        if !matches!(&target, AppendTarget::After(last) if last.head == position.head) {
+        let FoldedTask {
+            state,
+            codec,
+            position,
+            reservation,
+        } = reloaded?.into_folded();
+        let is_chain_unchanged =
+            matches!(&task.target, AppendTarget::After(last) if last.head == position.head);
+        if !is_chain_unchanged {
             return Err(LedgerError::Fenced.into());
         }
-        // No timer may fire ahead of the answers that have come meanwhile.
-        mail.extend(std::iter::from_fn(|| self.mailbox.try_recv().ok()).take(MAILBOX));
-        Ok(Some((
-            Beginning {
-                state,
-                codec,
-                room,
-                share,
-                program,
-                target,
-                events,
-                inputs,
-                letters,
-            },
-            mail,
-        )))
+
+        // No timer may fire ahead of the answers that came during the fold.
+        let new_mail = std::iter::from_fn(|| self.mailbox.try_recv().ok());
+        batch.extend(new_mail.take(MAILBOX_CAPACITY));
+        let task = LoadedTask {
+            state,
+            codec,
+            reservation,
+            ..task
+        };
+        Ok(Some((task, batch)))
     }
 
-    async fn wait_for_news(&mut self, outline: &Outline, was_draining: bool) -> Vec<Mail> {
-        let (began, was_followed, mut mail) = (
-            Instant::now(),
-            self.commits.receiver_count() > 0,
-            Vec::new(),
-        );
-        let longest = if outline.is_parked && was_followed {
-            FOLLOWER_CHECK
+    /// Waits until it is worth folding the task again, and returns the mail that has come, if any.
+    async fn wait_without_state(
+        &mut self,
+        summary: &UnloadedSummary,
+        has_seen_draining: bool,
+    ) -> Vec<Mail> {
+        let unloaded_at = Instant::now();
+        let had_followers = self.has_followers();
+        let max_sleep = if summary.only_waits_for_a_person && had_followers {
+            FOLLOWER_CHECK_INTERVAL
         } else {
-            LONGEST_SLEEP
+            MAX_SLEEP
         };
-        let shutdown = if was_draining {
-            &self.runtime.closed
-        } else {
-            &self.runtime.draining
-        };
+        let shutdown_signal = self.runtime.shutdown.next_signal(has_seen_draining);
+        let mut batch = Vec::new();
         loop {
             tokio::select! {
                 biased;
-                _ = self.mailbox.recv_many(&mut mail, MAILBOX) => return mail,
-                () = self.places.room() => return mail,
-                () = shutdown.cancelled() => return mail,
-                () = sleep(outline.timer.map_or(longest, |time| time.since(now()).min(longest))) => {}
+                _ = self.mailbox.recv_many(&mut batch, MAILBOX_CAPACITY) => return batch,
+                () = self.permits.wait_for_change() => return batch,
+                () = shutdown_signal.cancelled() => return batch,
+                () = sleep(sleep_time(summary.next_timer, max_sleep)) => {}
             }
-            let may_park = self.commits.receiver_count() == 0
-                && (was_followed || began.elapsed() >= LONGEST_SLEEP);
-            if outline.timer.is_some_and(|time| time <= now()) || outline.is_parked && may_park {
-                return mail;
+            // A fold is costly, so the end of a sleep is not reason enough. A timer must be due, or
+            // it may be time to park: the followers have gone, or the residency may have run out.
+            let is_timer_due = summary.next_timer.is_some_and(|time| time <= now());
+            let may_park = summary.only_waits_for_a_person
+                && !self.has_followers()
+                && (had_followers || unloaded_at.elapsed() >= MAX_SLEEP);
+            if is_timer_due || may_park {
+                return batch;
             }
         }
     }
 }
 
-/// It waits out a store that fails, since giving up would put the open sends in doubt.
-async fn fold_again(
+/// Waits out a store that fails, since giving up would put the task's open sends in doubt.
+async fn reload_with_retries(
     runtime: &Arc<Runtime>,
     id: TaskId,
     footprint: usize,
@@ -133,8 +153,8 @@ async fn fold_again(
     loop {
         match Follower::reload(runtime, id, footprint).await {
             Err(RuntimeError::Ledger(LedgerError::Store(_))) => {}
-            outcome => return outcome,
+            result => return result,
         }
-        sleep(RETRY_AFTER_FAILURE).await;
+        sleep(STORE_RETRY_INTERVAL).await;
     }
 }

@@ -1,394 +1,134 @@
-//! Reads a task from the ledger, event by event. It keeps its own state and its own pace, so it holds up no one.
+//! A [`Follower`] reads a task from the ledger, and folds its events into a state of its own.
+//!
+//! It goes at its own pace, so a slow reader holds up nobody, and it works wherever the task runs.
+//! Subscriptions, webhooks and audits use one to see each event. A driver uses one to load a task.
+//!
+//! A follower knows how long the chain was when it last looked. Its ways to advance differ in what
+//! they do when they reach that end:
+//!
+//! | Method                 | Folds      | At the known end                       |
+//! |------------------------|------------|----------------------------------------|
+//! | [`Follower::step`]     | One event  | Stops                                  |
+//! | [`Follower::catch_up`] | All events | Stops                                  |
+//! | [`Follower::try_next`] | One event  | Looks at the ledger once more          |
+//! | [`Follower::next`]     | One event  | Waits, and resumes the task if need be |
 
-use super::limits::memory_pool::Room;
-use super::{Runtime, RuntimeError, records};
+mod changes;
+mod first_page;
+mod reader;
+
+use super::{Room, Runtime, RuntimeError};
 use muster_base::TaskId;
-use muster_core::machine::{Event, EventCodec, State, footprint_of_text};
-use muster_ledger::{ChainPosition, Head, Record};
-use std::collections::VecDeque;
+use muster_core::machine::{Event, EventCodec, State};
+use muster_ledger::ChainPosition;
+use reader::{EventReader, RecordPage};
 use std::sync::Arc;
-use tokio::sync::watch;
-
-/// Records of this many bytes, or a state of this footprint, are too much work for the runtime's own threads.
-const LONG_PAGE: usize = 32 << 10;
-pub(super) const LONG_WORK: usize = 1 << 20;
+use tokio::sync::OwnedMutexGuard;
 
 pub struct Follower {
     pub state: State,
-    reader: Reader,
-    room: Room,
-}
-
-struct Reader {
-    runtime: Arc<Runtime>,
-    id: TaskId,
-    position: ChainPosition,
-    head: Head,
-    page: VecDeque<Record>,
-    codec: EventCodec,
-    /// What is left of the last record, and how many events have been given out.
-    events: std::vec::IntoIter<Event>,
-    given: u32,
+    reader: EventReader,
+    /// The memory that `state` takes.
+    reservation: Room,
 }
 
 /// What to do about a large task while there is no memory for it.
 #[derive(Clone, Copy)]
-pub(super) enum WithoutRoom {
+pub(super) enum WhenMemoryIsFull {
+    /// For background work.
     Wait,
+    /// For a caller, who waits a few seconds and is then told to try again.
     FailSoon,
 }
 
-/// While it is kept, no other task with several pages of records is folded.
-pub(super) type LongFold = Option<tokio::sync::OwnedMutexGuard<()>>;
+/// While this is kept, no other task with several pages of records is folded. It is `None` for a
+/// task that has only one page.
+pub(super) type LongFoldGuard = Option<OwnedMutexGuard<()>>;
 
-impl Reader {
-    /// Has the next event at hand, as far as the chain reached when it was last looked at. False if there is none.
-    async fn fetch(&mut self) -> Result<bool, RuntimeError> {
-        if !self.events.as_slice().is_empty() {
-            return Ok(true);
-        } else if self.head.length >= self.position.head.length {
-            return Ok(false);
-        }
-        if self.page.is_empty() {
-            let page = self
-                .runtime
-                .ledger
-                .records(self.position, self.head.length)
-                .await?;
-            self.accept(self.position, page).await?;
-        }
-        if self.page.is_empty() {
-            Err(self.damaged(1, "the record is missing"))
-        } else {
-            Ok(true)
-        }
-    }
-
-    /// Takes the records that follow `head`, unless the task has been erased meanwhile.
-    async fn accept(
-        &mut self,
-        position: ChainPosition,
-        page: Vec<Record>,
-    ) -> Result<(), RuntimeError> {
-        let is_bare = |record: &Record| {
-            record.payload.is_none() && (record.digest.is_some() || position.erased)
-        };
-        if page.iter().any(is_bare) && self.runtime.position(self.id).await?.erased {
-            return Err(RuntimeError::Erased(self.id));
-        }
-        (self.position, self.page) = (position, page.into());
-        Ok(())
-    }
-
-    /// The next event of those that are at hand.
-    fn next_at_hand(&mut self) -> Result<Option<Event>, RuntimeError> {
-        while self.events.as_slice().is_empty() {
-            let Some(record) = self.page.pop_front() else {
-                return Ok(None);
-            };
-            self.events =
-                records::decode(self.id, &mut self.head, &mut self.codec, &record)?.into_iter();
-        }
-        self.given += 1;
-        Ok(self.events.next())
-    }
-
-    /// Whether the next event takes long to read.
-    fn is_next_long(&self) -> bool {
-        self.events.as_slice().is_empty()
-            && self
-                .page
-                .front()
-                .is_some_and(|record| record.size() >= LONG_PAGE)
-    }
-
-    async fn read(&mut self) -> Result<Option<Event>, RuntimeError> {
-        while self.fetch().await? {
-            let event = if self.is_next_long() {
-                Arc::clone(&self.runtime)
-                    .aside(|| self.next_at_hand())
-                    .await?
-            } else {
-                self.next_at_hand()?
-            };
-            if event.is_some() {
-                return Ok(event);
-            }
-        }
-        Ok(None)
-    }
-
-    /// Looks at the chain again. Everything that was known of it must have been read.
-    async fn refresh(&mut self) -> Result<(), RuntimeError> {
-        let news = self
-            .runtime
-            .ledger
-            .position_and_records(self.id.into(), self.head.length)
-            .await?;
-        let (position, page) = news.ok_or(RuntimeError::NotFound(self.id))?;
-        self.accept(position, page).await
-    }
-
-    fn damaged(&self, ahead: u32, why: impl ToString) -> RuntimeError {
-        RuntimeError::Damaged(self.id, self.head.length + ahead, why.to_string())
-    }
+/// What a driver needs from a follower in order to go on writing the task.
+pub(super) struct FoldedTask {
+    pub state: State,
+    pub codec: EventCodec,
+    pub position: ChainPosition,
+    pub reservation: Room,
 }
 
-impl Runtime {
-    pub async fn position(&self, id: TaskId) -> Result<ChainPosition, RuntimeError> {
-        self.ledger
-            .position(id.into())
-            .await?
-            .ok_or(RuntimeError::NotFound(id))
-    }
-
-    async fn wait_for_room<T>(
-        &self,
-        policy: WithoutRoom,
-        wait: impl Future<Output = T>,
-    ) -> Result<T, RuntimeError> {
-        match policy {
-            WithoutRoom::Wait => Ok(wait.await),
-            WithoutRoom::FailSoon => self.memory.soon(wait).await,
-        }
-    }
-
-    /// A task's first page of records, with room to fold it. The page is not kept while it waits for that.
-    async fn first_page(
-        &self,
-        id: TaskId,
-        policy: WithoutRoom,
-    ) -> Result<(ChainPosition, Vec<Record>, Room, LongFold), RuntimeError> {
-        let mut granted = None;
-        loop {
-            let turn = self.memory.first_reads.acquire().await;
-            let (position, page) = self
-                .ledger
-                .position_and_records(id.into(), 0)
-                .await?
-                .ok_or(RuntimeError::NotFound(id))?;
-            let payloads = page.iter().filter_map(|record| record.payload.as_ref());
-            let bytes: usize = payloads
-                .map(|payload| 2 * footprint_of_text(payload.content.as_bytes()))
-                .sum();
-            let is_long = page.len() < position.head.length as usize;
-            let at_once = || Some((self.memory.states.room_now(bytes)?, None));
-            if let Some((room, long_fold)) =
-                granted.or_else(|| if is_long { None } else { at_once() })
-            {
-                return Ok((position, page, room, long_fold));
-            }
-            drop((page, turn));
-            let wait = async {
-                let long_fold = if is_long {
-                    Some(Arc::clone(&self.memory.long_fold).lock_owned().await)
-                } else {
-                    None
-                };
-                (self.memory.states.room_for(bytes).await, long_fold)
-            };
-            granted = Some(self.wait_for_room(policy, wait).await?);
-        }
-    }
-
-    /// Waits until a task has more than `length` records, and resumes it if its owner has died.
-    /// False if this process has stopped running tasks.
-    pub async fn wait_past(
-        self: &Arc<Self>,
-        id: TaskId,
-        length: u32,
-    ) -> Result<bool, RuntimeError> {
-        loop {
-            let commits = self.commits_of(id);
-            let position = self.position(id).await?;
-            if position.head.length > length {
-                return Ok(true);
-            } else if !self.wait_for_change(commits, position).await? {
-                return Ok(false);
-            }
-        }
-    }
-
-    /// It must be asked for before the chain is read, so that a commit in between is not missed.
-    fn commits_of(&self, id: TaskId) -> Option<watch::Receiver<()>> {
-        self.handle(id).map(|handle| handle.commits.subscribe())
-    }
-
-    /// Waits until it is worth reading the chain again. False if this process has stopped running tasks.
-    async fn wait_for_change(
-        self: &Arc<Self>,
-        commits: Option<watch::Receiver<()>>,
-        position: ChainPosition,
-    ) -> Result<bool, RuntimeError> {
-        match commits {
-            Some(mut commits) => drop(commits.changed().await),
-            None if self.is_draining() => return Ok(false),
-            None if self.resume(position)? => {}
-            None => drop(
-                self.draining
-                    .run_until_cancelled(self.ledger.wait_for_change(position))
-                    .await,
-            ),
-        }
-        Ok(true)
-    }
-}
-
+/// Making a follower.
 impl Follower {
     /// A follower that has folded the task's first event, and that event.
     pub async fn open(runtime: &Arc<Runtime>, id: TaskId) -> Result<(Self, Event), RuntimeError> {
-        Self::open_with(runtime, id, WithoutRoom::FailSoon)
-            .await
-            .map(|(follower, first, _)| (follower, first))
+        let first = first_page::read(runtime, id, WhenMemoryIsFull::FailSoon).await?;
+        Self::begin(runtime, id, first.page, first.reservation).await
     }
 
-    /// As [`Self::open`], for one who goes on to fold much of the task without a pause.
+    /// As [`Self::open`], for a caller that goes on to fold much of the task without a pause. It
+    /// should keep the guard until it has done so.
     pub async fn open_to_fold(
         runtime: &Arc<Runtime>,
         id: TaskId,
-    ) -> Result<(Self, LongFold), RuntimeError> {
-        Self::open_with(runtime, id, WithoutRoom::FailSoon)
-            .await
-            .map(|(follower, _, turn)| (follower, turn))
+    ) -> Result<(Self, LongFoldGuard), RuntimeError> {
+        let first = first_page::read(runtime, id, WhenMemoryIsFull::FailSoon).await?;
+        let (follower, _) = Self::begin(runtime, id, first.page, first.reservation).await?;
+        Ok((follower, first.long_fold))
     }
 
     /// A follower that has folded all that there is.
     pub(super) async fn load(
         runtime: &Arc<Runtime>,
         id: TaskId,
-        policy: WithoutRoom,
+        when_full: WhenMemoryIsFull,
     ) -> Result<Self, RuntimeError> {
-        let (mut follower, _, _turn) = Self::open_with(runtime, id, policy).await?;
-        follower.catch_up().await.map(|()| follower)
+        let first = first_page::read(runtime, id, when_full).await?;
+        let (mut follower, _) = Self::begin(runtime, id, first.page, first.reservation).await?;
+        let _long_fold = first.long_fold;
+        follower.catch_up().await?;
+        Ok(follower)
     }
 
-    /// As [`Self::load`], for a task whose size is known from the last time.
+    /// As [`Self::load`], for a task that was unloaded, and whose footprint is therefore known. It
+    /// waits for memory for as long as that takes.
     pub(super) async fn reload(
         runtime: &Arc<Runtime>,
         id: TaskId,
         footprint: usize,
     ) -> Result<Self, RuntimeError> {
-        let room = runtime.memory.states.room_for(footprint).await;
-        let (position, page) = runtime
-            .ledger
-            .position_and_records(id.into(), 0)
-            .await?
-            .ok_or(RuntimeError::NotFound(id))?;
-        let (mut follower, _) = Self::begin(runtime, id, (position, page), room).await?;
-        follower.catch_up().await.map(|()| follower)
+        let reservation = runtime.memory.states.reserve(footprint).await;
+        let page = RecordPage::read(runtime, id, 0).await?;
+        let (mut follower, _) = Self::begin(runtime, id, page, reservation).await?;
+        follower.catch_up().await?;
+        Ok(follower)
     }
 
-    /// Folds what has been added since it caught up.
-    pub(super) async fn refresh(&mut self) -> Result<(), RuntimeError> {
-        self.reader.refresh().await?;
-        self.catch_up().await
-    }
-
-    async fn open_with(
-        runtime: &Arc<Runtime>,
-        id: TaskId,
-        policy: WithoutRoom,
-    ) -> Result<(Self, Event, LongFold), RuntimeError> {
-        let (position, page, room, turn) = runtime.first_page(id, policy).await?;
-        Self::begin(runtime, id, (position, page), room)
-            .await
-            .map(|(follower, first)| (follower, first, turn))
-    }
-
+    /// Folds the first event of the task's first page, and returns that event too.
     async fn begin(
         runtime: &Arc<Runtime>,
         id: TaskId,
-        (position, page): (ChainPosition, Vec<Record>),
-        room: Room,
+        page: RecordPage,
+        reservation: Room,
     ) -> Result<(Self, Event), RuntimeError> {
-        if position.erased {
-            return Err(RuntimeError::Erased(id));
-        }
-        let (runtime, (head, codec, events, given)) = (Arc::clone(runtime), Default::default());
-        let mut reader = Reader {
-            runtime,
-            id,
-            position,
-            head,
-            page: VecDeque::new(),
-            codec,
-            events,
-            given,
+        let mut reader = EventReader::open(runtime, id, page).await?;
+        let Some(first_event) = reader.read().await? else {
+            return Err(reader.next_record_missing());
         };
-        reader.accept(position, page).await?;
-        let first = reader
-            .read()
-            .await?
-            .ok_or_else(|| reader.damaged(1, "the record is missing"))?;
-        Ok((
-            Self {
-                state: State::begin(id, &first).map_err(|misfit| reader.damaged(0, misfit))?,
-                reader,
-                room,
-            },
-            first,
-        ))
+        let state = State::begin(id, &first_event).map_err(|why| reader.record_damaged(why))?;
+        let follower = Self {
+            state,
+            reader,
+            reservation,
+        };
+        Ok((follower, first_event))
     }
+}
 
-    /// The number of the last event that was folded.
-    pub fn seq(&self) -> u32 {
-        self.reader.given
-    }
-
-    /// What a writer needs to go on from here. The follower must have caught up.
-    pub(super) fn into_parts(self) -> (State, EventCodec, ChainPosition, Room) {
-        (
-            self.state,
-            self.reader.codec,
-            self.reader.position,
-            self.room,
-        )
-    }
-
-    /// It gives back its room, so its caller may wait for other tasks.
-    pub fn into_state(self) -> State {
-        self.state
-    }
-
-    pub fn position(&self) -> ChainPosition {
-        self.reader.position
-    }
-
-    /// Folds the next event that is known to be there.
+/// Advancing it.
+impl Follower {
+    /// Folds the next event that is known to be there. `None` at the known end of the chain.
     pub async fn step(&mut self) -> Result<Option<Event>, RuntimeError> {
         let Some(event) = self.reader.read().await? else {
             return Ok(None);
         };
         self.apply(&event)?;
         Ok(Some(event))
-    }
-
-    fn apply(&mut self, event: &Event) -> Result<(), RuntimeError> {
-        self.state
-            .apply(event)
-            .map_err(|misfit| self.reader.damaged(0, misfit))?;
-        if self.is_between_records() {
-            self.room
-                .resize(self.state.footprint().max(self.room.bytes()));
-        }
-        Ok(())
-    }
-
-    fn fold_page(&mut self) -> Result<(), RuntimeError> {
-        while let Some(event) = self.reader.next_at_hand()? {
-            self.apply(&event)?;
-        }
-        Ok(())
-    }
-
-    /// Whether the last event that was folded is the last of its record.
-    pub fn is_between_records(&self) -> bool {
-        self.reader.events.as_slice().is_empty()
-    }
-
-    /// Whether every event that is known to be there has been folded.
-    pub fn is_at_the_end(&self) -> bool {
-        self.is_between_records() && self.reader.head.length >= self.reader.position.head.length
     }
 
     /// Folds the next event, if it is in the ledger by now.
@@ -400,21 +140,8 @@ impl Follower {
         self.step().await
     }
 
-    pub async fn catch_up(&mut self) -> Result<(), RuntimeError> {
-        while self.reader.fetch().await? {
-            if self.reader.page.iter().map(Record::size).sum::<usize>() < LONG_PAGE {
-                self.fold_page()?;
-            } else {
-                Arc::clone(&self.reader.runtime)
-                    .aside(|| self.fold_page())
-                    .await?;
-            }
-        }
-        Ok(())
-    }
-
-    /// Folds the next event, waiting for it, and resuming the task if its owner has died.
-    /// `None` once the task has settled, or this process has stopped running tasks.
+    /// Folds the next event. It waits for one, and resumes the task if its owner has died. `None`
+    /// once the task has settled, or this process has stopped running tasks.
     pub async fn next(&mut self) -> Result<Option<Event>, RuntimeError> {
         loop {
             let event = self.step().await?;
@@ -422,19 +149,94 @@ impl Follower {
                 return Ok(event);
             }
             let runtime = Arc::clone(&self.reader.runtime);
-            let commits = runtime.commits_of(self.reader.id);
+            let commits = runtime.subscribe_to_commits(self.reader.id);
             self.reader.refresh().await?;
-            if !self.reader.page.is_empty() {
+            if self.reader.has_buffered_records() {
                 continue;
             }
-            // The task's driver may need the room in order to go on, and this must not wait for it with that in hand.
-            self.room.resize(0);
-            if !runtime
-                .wait_for_change(commits, self.reader.position)
-                .await?
-            {
+            // The task's driver may need this memory in order to go on, so waiting for the driver
+            // with the reservation in hand could deadlock.
+            self.reservation.resize(0);
+            let is_process_running = runtime.wait_for_change(commits, self.position()).await?;
+            if !is_process_running {
                 return Ok(None);
             }
+        }
+    }
+
+    /// Folds every event that is known to be there.
+    pub async fn catch_up(&mut self) -> Result<(), RuntimeError> {
+        while self.reader.fill_buffer().await? {
+            if self.reader.is_buffer_slow_to_decode() {
+                let runtime = Arc::clone(&self.reader.runtime);
+                runtime.aside(|| self.fold_buffered()).await?;
+            } else {
+                self.fold_buffered()?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Folds what has been committed since the follower caught up.
+    pub(super) async fn fold_new_records(&mut self) -> Result<(), RuntimeError> {
+        self.reader.refresh().await?;
+        self.catch_up().await
+    }
+
+    fn fold_buffered(&mut self) -> Result<(), RuntimeError> {
+        while let Some(event) = self.reader.next_buffered()? {
+            self.apply(&event)?;
+        }
+        Ok(())
+    }
+
+    fn apply(&mut self, event: &Event) -> Result<(), RuntimeError> {
+        self.state
+            .apply(event)
+            .map_err(|why| self.reader.record_damaged(why))?;
+        if self.is_between_records() {
+            // The reservation only grows, since it may have been made for events still to come.
+            let bytes = self.state.footprint().max(self.reservation.bytes());
+            self.reservation.resize(bytes);
+        }
+        Ok(())
+    }
+}
+
+/// Where it has got to.
+impl Follower {
+    /// The number of the last event that was folded, counted from 1.
+    pub fn seq(&self) -> u32 {
+        self.reader.events_read
+    }
+
+    /// The chain as it was when the follower last looked. It may not have folded that far yet.
+    pub fn position(&self) -> ChainPosition {
+        self.reader.position
+    }
+
+    /// Whether the last event that was folded is the last of its record.
+    pub fn is_between_records(&self) -> bool {
+        self.reader.is_between_records()
+    }
+
+    /// Whether every event that is known to be there has been folded.
+    pub fn is_at_the_end(&self) -> bool {
+        self.reader.is_at_known_end()
+    }
+
+    /// This gives the reservation back, so the caller may go on to load other tasks.
+    pub fn into_state(self) -> State {
+        self.state
+    }
+
+    /// The follower must have caught up.
+    pub(super) fn into_folded(self) -> FoldedTask {
+        FoldedTask {
+            state: self.state,
+            codec: self.reader.codec,
+            position: self.reader.position,
+            reservation: self.reservation,
         }
     }
 }

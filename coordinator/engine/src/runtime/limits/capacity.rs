@@ -1,84 +1,90 @@
-//! How much one process takes on. Sockets are shared out from its limit on open files.
+//! How much one process takes on. The defaults come from its limits on open files and on memory.
 
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use sysinfo::{MemoryRefreshKind, Pid, Process, ProcessRefreshKind, ProcessesToUpdate, System};
 
-const MOST_FILES: u64 = 65_536;
-/// For a system that does not say how much it has.
-const UNKNOWN_MEMORY: u64 = 4 << 30;
+/// A higher limit on open files is neither asked for nor used.
+const MAX_OPEN_FILES: u64 = 65_536;
+const MAX_STREAMS: usize = 512;
+const MAX_CALLS_PER_AGENT: usize = 1024;
+/// For a system that does not say how much memory it has.
+const FALLBACK_MEMORY_BYTES: u64 = 4 << 30;
 
 #[derive(Clone, Copy)]
 pub struct Capacity {
-    /// Callers' connections.
+    /// How many connections callers may have open.
     pub connections: usize,
-    /// Children's streams, at all agents. Further children are polled.
+    /// How many children, at all agents together, are followed by a stream. The rest are polled.
     pub streams: usize,
-    /// For each agent: sends that have not been answered, and likewise cancels.
+    /// How many unanswered sends each agent may have, and likewise how many unanswered cancels.
     pub calls: usize,
-    /// Tasks in memory.
+    /// How many tasks may be in memory.
     pub tasks: usize,
-    /// In bytes.
+    /// How much memory the process may use, in bytes.
     pub memory: usize,
-}
-
-/// The least of the machine's memory, the container's limit, and that of this process's own control group.
-fn memory_limit() -> usize {
-    let Ok(mut system) = System::new() else {
-        return UNKNOWN_MEMORY as usize;
-    };
-    let me = Pid::from_u32(std::process::id());
-    system.refresh_memory_specifics(MemoryRefreshKind::nothing().with_ram());
-    system.refresh_processes_specifics(
-        ProcessesToUpdate::Some(&[me]),
-        false,
-        ProcessRefreshKind::nothing(),
-    );
-    let groups = [
-        system.cgroup_limits(),
-        system.process(me).and_then(Process::cgroup_limits),
-    ];
-    let limits = groups
-        .into_iter()
-        .flatten()
-        .map(|group| group.total_memory)
-        .chain([system.total_memory()]);
-    limits
-        .filter(|limit| *limit > 0)
-        .min()
-        .unwrap_or(UNKNOWN_MEMORY) as usize
 }
 
 impl Capacity {
     pub const DEFAULT_TASKS: usize = 20_000;
 
-    /// Raises the limit first, as far as it may: the usual 1,024 is there for programs that use `select`.
+    /// The defaults for this process. This first raises its limit on open files.
+    ///
+    /// Three eighths of those files are for callers, an eighth for streams, and an eighth for one
+    /// agent's calls. The process may use three quarters of the memory that it could.
     pub fn of_this_process() -> Self {
-        let Rlimit { current, maximum } = getrlimit(Resource::Nofile);
-        let (current, wanted) = (
-            current.unwrap_or(MOST_FILES),
-            maximum.unwrap_or(MOST_FILES).min(MOST_FILES),
-        );
-        let is_raised = wanted > current
-            && setrlimit(
-                Resource::Nofile,
-                Rlimit {
-                    current: Some(wanted),
-                    maximum,
-                },
-            )
-            .is_ok();
-        let files = if is_raised {
-            wanted
-        } else {
-            current.min(MOST_FILES)
-        } as usize;
-        let eighth = (files / 8).clamp(1, 1024);
+        let files = raise_open_file_limit() as usize;
+        let eighth_of_files = (files / 8).max(1);
         Self {
             connections: files * 3 / 8,
-            streams: eighth.min(512),
-            calls: eighth,
+            streams: eighth_of_files.min(MAX_STREAMS),
+            calls: eighth_of_files.min(MAX_CALLS_PER_AGENT),
             tasks: Self::DEFAULT_TASKS,
-            memory: memory_limit() / 4 * 3,
+            memory: memory_limit() as usize / 4 * 3,
         }
     }
+}
+
+/// Raises the soft limit as far as it may, and returns how many files can be used. The usual soft
+/// limit of 1,024 is there only for programs that use `select`.
+fn raise_open_file_limit() -> u64 {
+    // `None` means that there is no limit.
+    let limits = getrlimit(Resource::Nofile);
+    let current = limits.current.unwrap_or(u64::MAX).min(MAX_OPEN_FILES);
+    let wanted = limits.maximum.unwrap_or(u64::MAX).min(MAX_OPEN_FILES);
+    if wanted <= current {
+        return current;
+    }
+    let raised = Rlimit {
+        current: Some(wanted),
+        maximum: limits.maximum,
+    };
+    match setrlimit(Resource::Nofile, raised) {
+        Ok(()) => wanted,
+        Err(_) => current,
+    }
+}
+
+/// The least of the machine's memory, the container's limit, and the limit of this process's own
+/// control group, in bytes.
+fn memory_limit() -> u64 {
+    let Ok(mut system) = System::new() else {
+        return FALLBACK_MEMORY_BYTES;
+    };
+    let pid = Pid::from_u32(std::process::id());
+    let remove_dead_processes = false;
+    system.refresh_memory_specifics(MemoryRefreshKind::nothing().with_ram());
+    system.refresh_processes_specifics(
+        ProcessesToUpdate::Some(&[pid]),
+        remove_dead_processes,
+        ProcessRefreshKind::nothing(),
+    );
+    let container = system.cgroup_limits();
+    let own_group = system.process(pid).and_then(Process::cgroup_limits);
+    let limits = [
+        container.map(|group| group.total_memory),
+        own_group.map(|group| group.total_memory),
+        Some(system.total_memory()),
+    ];
+    let known_limits = limits.into_iter().flatten().filter(|limit| *limit > 0);
+    known_limits.min().unwrap_or(FALLBACK_MEMORY_BYTES)
 }

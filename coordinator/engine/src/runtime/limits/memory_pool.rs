@@ -1,43 +1,50 @@
-//! A number of bytes, for which large things wait in line.
+//! A number of bytes that large things reserve from, first come, first served.
+//!
+//! It differs from a semaphore in four ways. Small things are not counted. A reservation can grow
+//! without waiting. A thing that is larger than the whole pool is let in alone. And holders can see
+//! that someone is waiting, so that they can make way.
 
 use std::time::Duration;
 use tokio::sync::{Mutex, watch};
 use tokio::time::timeout;
 
-/// From this size, a thing needs a room.
+/// A state or a request of this many bytes is *large*. Only large things are counted in a pool.
 pub const LARGE: usize = 64 << 10;
-/// While more than `BUSY` is in use, a thing of this size waits a moment. So a burst is worked off a few at a time.
-pub(crate) const HUGE: usize = 8 << 20;
-pub(crate) const BUSY: usize = 128 << 20;
-const MOMENT: Duration = Duration::from_secs(1);
+/// A thing of this size is *huge*. While the pool is busy it waits for up to [`BURST_DELAY`] even
+/// if it fits, so that a burst of them is worked off a few at a time.
+pub(crate) const HUGE_BYTES: usize = 8 << 20;
+/// A pool is *busy* while more than this is reserved.
+pub(super) const BUSY_BYTES: usize = 128 << 20;
+const BURST_DELAY: Duration = Duration::from_secs(1);
 
-pub struct Pool {
+pub(crate) struct MemoryPool {
     size: usize,
-    /// The bytes of all rooms.
-    pub used: watch::Sender<usize>,
-    /// Whoever holds this is first in line.
-    line: Mutex<()>,
-    /// The first in line has to wait.
-    pub pressure: watch::Sender<bool>,
+    /// The sum of all reservations. It can be above `size`.
+    used: watch::Sender<usize>,
+    /// The wait queue: Tokio's mutex is fair, and whoever holds it is at the front.
+    queue: Mutex<()>,
+    /// True while the one at the front of the queue has to wait.
+    pressure: watch::Sender<bool>,
 }
 
 /// A part of a pool. It is given back when it is dropped.
 pub struct Room {
-    used: watch::Sender<usize>,
+    pool_used: watch::Sender<usize>,
     bytes: usize,
 }
 
 impl Room {
-    pub fn bytes(&self) -> usize {
+    pub(crate) fn bytes(&self) -> usize {
         self.bytes
     }
 
-    /// It does not wait, even if that overfills the pool.
+    /// It does not wait, even if that overfills the pool. A size that is not large counts as zero.
     pub(crate) fn resize(&mut self, bytes: usize) {
-        let bytes = if bytes < LARGE { 0 } else { bytes };
-        let before = std::mem::replace(&mut self.bytes, bytes);
-        if before != bytes {
-            self.used.send_modify(|used| *used = *used + bytes - before);
+        let old = self.bytes;
+        let new = if bytes < LARGE { 0 } else { bytes };
+        if new != old {
+            self.bytes = new;
+            self.pool_used.send_modify(|used| *used = *used + new - old);
         }
     }
 }
@@ -48,74 +55,94 @@ impl Drop for Room {
     }
 }
 
-struct Pressing<'a>(&'a watch::Sender<bool>);
+/// Signals pressure until it is dropped, so a wait that is cancelled does not leave the signal on.
+struct PressureGuard<'a>(&'a watch::Sender<bool>);
 
-impl Drop for Pressing<'_> {
+impl<'a> PressureGuard<'a> {
+    fn raise(pressure: &'a watch::Sender<bool>) -> Self {
+        pressure.send_replace(true);
+        Self(pressure)
+    }
+}
+
+impl Drop for PressureGuard<'_> {
     fn drop(&mut self) {
         self.0.send_replace(false);
     }
 }
 
-impl Pool {
-    pub fn new(size: usize) -> Self {
+impl MemoryPool {
+    pub(super) fn new(size: usize) -> Self {
         Self {
             size,
             used: watch::Sender::default(),
-            line: Mutex::default(),
+            queue: Mutex::default(),
             pressure: watch::Sender::default(),
         }
     }
 
-    pub fn used(&self) -> usize {
+    pub(super) fn used(&self) -> usize {
         *self.used.borrow()
     }
 
-    /// For a thing that is in memory already, and so cannot wait.
-    pub fn take(&self, bytes: usize) -> Room {
-        let mut room = Room {
-            used: self.used.clone(),
-            bytes: 0,
-        };
-        room.resize(bytes);
-        room
+    pub(super) fn watch_used(&self) -> watch::Receiver<usize> {
+        self.used.subscribe()
     }
 
-    /// A thing that is larger than the whole pool goes in alone.
+    /// Whether anyone is waiting for memory.
+    pub(super) fn is_under_pressure(&self) -> bool {
+        *self.pressure.borrow()
+    }
+
+    pub(super) async fn wait_for_pressure(&self) {
+        let mut pressure = self.pressure.subscribe();
+        let _ = pressure.wait_for(|is_raised| *is_raised).await;
+    }
+
+    /// Reserves whether it fits or not. It is for a thing that is in memory already.
+    pub(crate) fn force_reserve(&self, bytes: usize) -> Room {
+        let mut reservation = Room {
+            pool_used: self.used.clone(),
+            bytes: 0,
+        };
+        reservation.resize(bytes);
+        reservation
+    }
+
+    /// `None` if it would have to wait, either for memory or behind others.
+    pub(crate) fn try_reserve(&self, bytes: usize) -> Option<Room> {
+        if bytes < LARGE {
+            return Some(self.force_reserve(0));
+        }
+        let _front = self.queue.try_lock().ok()?;
+        if !self.admits_at_once(self.used(), bytes) {
+            return None;
+        }
+        Some(self.force_reserve(bytes))
+    }
+
+    /// Waits for as long as it takes. The caller must hold no other reservation of this pool, or it
+    /// may wait for itself.
+    pub(crate) async fn reserve(&self, bytes: usize) -> Room {
+        let _front = self.queue.lock().await;
+        let mut used = self.used.subscribe();
+        if !self.admits_at_once(self.used(), bytes) {
+            let _pressure = PressureGuard::raise(&self.pressure);
+            let admitted = used.wait_for(|used| self.admits_at_once(*used, bytes));
+            let _ = timeout(BURST_DELAY, admitted).await;
+            let _ = used.wait_for(|used| self.fits(*used, bytes)).await;
+        }
+        self.force_reserve(bytes)
+    }
+
+    /// Anything fits an empty pool, even a thing that is larger than the pool.
     fn fits(&self, used: usize, bytes: usize) -> bool {
         used == 0 || used + bytes <= self.size
     }
 
-    fn goes_at_once(&self, used: usize, bytes: usize) -> bool {
-        self.fits(used, bytes) && (bytes < HUGE || used <= BUSY)
-    }
-
-    pub(crate) fn room_now(&self, bytes: usize) -> Option<Room> {
-        if bytes < LARGE {
-            return Some(self.take(0));
-        }
-        let _first = self.line.try_lock().ok()?;
-        self.goes_at_once(self.used(), bytes)
-            .then(|| self.take(bytes))
-    }
-
-    /// It waits for as long as it takes. Its caller must hold no other room of this pool.
-    pub(crate) async fn room_for(&self, bytes: usize) -> Room {
-        let (_first, mut used) = (self.line.lock().await, self.used.subscribe());
-        if !self.goes_at_once(self.used(), bytes) {
-            self.pressure.send_replace(true);
-            let _pressing = Pressing(&self.pressure);
-            let _ = timeout(
-                MOMENT,
-                used.wait_for(|used| self.goes_at_once(*used, bytes)),
-            )
-            .await
-            .map(drop);
-            let _ = used
-                .wait_for(|used| self.fits(*used, bytes))
-                .await
-                .map(drop);
-        }
-        self.take(bytes)
+    fn admits_at_once(&self, used: usize, bytes: usize) -> bool {
+        let is_part_of_burst = bytes >= HUGE_BYTES && used > BUSY_BYTES;
+        self.fits(used, bytes) && !is_part_of_burst
     }
 }
 
@@ -123,28 +150,32 @@ impl Pool {
 mod tests {
     use super::*;
     use futures::FutureExt;
+    use std::pin::pin;
 
     const MIB: usize = 1 << 20;
 
     #[tokio::test]
-    async fn large_things_wait_in_line_and_small_ones_do_not() {
-        let pool = Pool::new(4 * MIB);
-        let first = pool.room_now(3 * MIB).unwrap();
-        let mut second = Box::pin(pool.room_for(2 * MIB));
-        assert!(second.as_mut().now_or_never().is_none() && *pool.pressure.borrow());
+    async fn large_things_wait_in_a_queue_and_small_ones_do_not() {
+        let pool = MemoryPool::new(4 * MIB);
+        let first = pool.try_reserve(3 * MIB).unwrap();
+        let mut second = pin!(pool.reserve(2 * MIB));
+        assert!(second.as_mut().now_or_never().is_none());
+        assert!(pool.is_under_pressure());
         assert!(
-            pool.room_now(LARGE).is_none(),
-            "it would fit, but must not jump the line"
+            pool.try_reserve(LARGE).is_none(),
+            "it would fit, but must not jump the queue"
         );
-        assert!(pool.room_now(LARGE - 1).is_some());
+        assert!(pool.try_reserve(LARGE - 1).is_some());
+
         drop(first);
         let second = second.await;
-        assert_eq!((pool.used(), *pool.pressure.borrow()), (2 * MIB, false));
+        assert_eq!(pool.used(), 2 * MIB);
+        assert!(!pool.is_under_pressure());
+
         drop(second);
-        assert_eq!(
-            pool.room_now(100 * MIB).map(|alone| alone.bytes()),
-            Some(100 * MIB)
-        );
+        let larger_than_the_pool = pool.try_reserve(100 * MIB).unwrap();
+        assert_eq!(larger_than_the_pool.bytes(), 100 * MIB);
+        drop(larger_than_the_pool);
         assert_eq!(pool.used(), 0);
     }
 }

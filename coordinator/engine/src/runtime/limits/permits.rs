@@ -1,367 +1,371 @@
-//! A task's dealings with the agents' gates: the places that its attempts hold, and the lines that it stands in.
+//! One task's side of the [limiters](super::limiter): the permits that its attempts hold, and the
+//! wait queues that it is in.
+//!
+//! The machine knows nothing of limiters. Before it decides to send, it asks a callback whether it
+//! may, and [`TaskPermits`] answers. The machine never gives a permit back either. Instead, after
+//! each commit, `TaskPermits` reads from the state what the task really holds, and corrects the
+//! limiters by the difference. So no path through the machine can leak a permit.
+//!
+//! # Who calls what
+//!
+//! The task's driver owns it, and calls:
+//!
+//! 1. [`TaskPermits::recount`] when it has loaded the task, to count the work already under way.
+//! 2. [`TaskPermits::take_agent_changes`] before each decision.
+//! 3. [`TaskPermits::admit`] during a decision, for each message that the machine wants to send.
+//! 4. [`TaskPermits::reconcile`] after each commit.
+//! 5. [`TaskPermits::wait_for_change`] while it waits. When that returns, it decides again.
+//!
+//! When the driver exits, the drop gives everything back.
+//!
+//! # What must hold
+//!
+//! - A limiter's load is the sum of all tasks' [`TaskLoad::counted`], and of its reserved permits.
+//! - A permit is taken before the commit that starts its attempt, and is given back after the
+//!   commit which shows that the agent is no longer at work on it. So once a task has been counted,
+//!   a limiter may count too much for it for a moment, but never too little.
+//! - A task that cannot send must leave the wait queue. Otherwise a permit would be reserved for
+//!   it, and never be used.
 
-use super::limiter::{AgentLimiter, Entry, Load};
+use super::breaker::ChildKey;
+use super::limiter::{AcquireOutcome, AgentLoad};
 use crate::registry::Catalogue;
 use crate::runtime::{Runtime, locked};
 use muster_base::{AgentName, TaskId};
-use muster_core::machine::{Admission, AgentWait, Ask, AttemptId, Purpose, State, WaitCause};
+use muster_core::machine::{
+    Admission, AgentWait, Ask, AttemptId, ChildNo, Purpose, State, WaitCause,
+};
 use muster_core::plan::Program;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
-use std::time::Instant;
-use tokio::sync::{Notify, watch};
-
-impl Runtime {
-    /// Changes an agent's gate, and then lets in whoever that has made room for.
-    pub(crate) fn at_gate<T>(
-        self: &Arc<Self>,
-        agent: &AgentName,
-        change: impl FnOnce(&mut AgentLimiter, Instant) -> T,
-    ) -> T {
-        let (mut gates, now) = (locked(&self.gates), Instant::now());
-        let gate = gates.entry(agent.clone()).or_insert_with(|| {
-            // Work that is taken over counts at once, before anything has asked to enter.
-            let pace = self
-                .registry
-                .catalogue()
-                .agents
-                .get(agent)
-                .map(|agent| agent.pace.clone());
-            AgentLimiter::new(pace.unwrap_or_default(), self.ledger.cluster().is_some())
-        });
-        let outcome = change(gate, now);
-        if let Some(time) = gate.call_next(now)
-            && gate.timer.is_none_or(|set| time < set)
-        {
-            gate.timer = Some(time);
-            self.return_to_gate(agent.clone(), time);
-        }
-        if gate.wants_to_bid(now) {
-            self.wants_to_bid.notify_one();
-        }
-        outcome
-    }
-
-    pub(crate) fn swamped<'a>(
-        &self,
-        mut agents: impl Iterator<Item = &'a AgentName>,
-    ) -> Option<&'a AgentName> {
-        let gates = locked(&self.gates);
-        agents.find(|agent| gates.get(*agent).is_some_and(AgentLimiter::is_swamped))
-    }
-
-    fn return_to_gate(self: &Arc<Self>, agent: AgentName, time: Instant) {
-        let runtime = Arc::downgrade(self);
-        tokio::spawn(async move {
-            tokio::time::sleep_until(time.into()).await;
-            runtime.upgrade().map(|runtime| {
-                runtime.at_gate(&agent, |gate, _| gate.timer.take_if(|set| *set == time))
-            })
-        });
-    }
-}
-
-/// Stands for work that may be under way at an agent, and that no gate has counted yet, as just after a restart.
-/// While there is any, nothing is sent to an agent with a limit on its places.
-pub(crate) struct Uncounted(watch::Sender<usize>);
-
-impl Uncounted {
-    pub(crate) fn new(runtime: &Runtime) -> Self {
-        runtime.uncounted.send_modify(|count| *count += 1);
-        Self(runtime.uncounted.clone())
-    }
-}
-
-impl Drop for Uncounted {
-    fn drop(&mut self) {
-        self.0.send_if_modified(|count| {
-            *count -= 1;
-            *count == 0
-        });
-    }
-}
-
-fn down(agent: &AgentName, cause: &str) -> Admission {
-    Admission::Held(
-        WaitCause::Down,
-        format!("the agent `{agent}` is down: {cause}"),
-    )
-}
+use tokio::sync::Notify;
 
 pub(crate) struct TaskPermits {
     runtime: Arc<Runtime>,
     task: TaskId,
-    /// Rings when a gate may have room.
-    bell: Arc<Notify>,
-    /// It was told to wait because of [`Uncounted`] work.
-    awaits_count: bool,
-    /// The version of the catalogue, and the count of outages, by which it was told to wait. Later ones may change that.
-    waits_since: Option<(u32, u64)>,
-    /// It has told the runtime of agents that it waits for.
-    has_waits: bool,
-    holders: HashMap<AttemptId, Load>,
-    /// For each agent: what its gate counts for this task, and what attempts really hold.
-    counts: BTreeMap<AgentName, (Load, Load)>,
-    lines: BTreeSet<AgentName>,
+    /// The attempts that hold a permit, as of the last reconcile.
+    holders: HashMap<AttemptId, AgentLoad>,
+    loads: BTreeMap<AgentName, TaskLoad>,
+    /// The agents at which the task may be in the wait queue, or have a permit reserved.
+    joined_queues: BTreeSet<AgentName>,
+    /// A limiter notifies this when it has reserved a permit for the task.
+    waker: Arc<Notify>,
+    /// The task was told to wait because of [uncounted work](super::agent_limiters::UncountedWork).
+    waits_for_uncounted_work: bool,
+    /// Set if the task was told to wait. Under later versions the answer may be different.
+    told_to_wait_at: Option<AgentVersions>,
+    /// Whether the runtime's table of agent waits has an entry for the task.
+    has_published_waits: bool,
 }
 
+/// One task's load on one agent.
+#[derive(Default)]
+struct TaskLoad {
+    /// What the agent's limiter counts for the task.
+    counted: AgentLoad,
+    /// What the task's committed state shows.
+    actual: AgentLoad,
+}
+
+/// Two counters, one of which goes up whenever anything changes about any agent.
+#[derive(Clone, Copy, Default, PartialEq)]
+struct AgentVersions {
+    /// For changes in the registry, such as a pause or a new pin.
+    catalogue: u32,
+    /// For agents that go down or come back.
+    outages: u64,
+}
+
+/// Asking for permits.
 impl TaskPermits {
     pub(crate) fn new(runtime: &Arc<Runtime>, task: TaskId) -> Self {
-        let (holders, counts, lines) = Default::default();
         Self {
             runtime: Arc::clone(runtime),
             task,
-            bell: Arc::default(),
-            awaits_count: false,
-            waits_since: None,
-            has_waits: false,
-            holders,
-            counts,
-            lines,
+            holders: HashMap::new(),
+            loads: BTreeMap::new(),
+            joined_queues: BTreeSet::new(),
+            waker: Arc::default(),
+            waits_for_uncounted_work: false,
+            told_to_wait_at: None,
+            has_published_waits: false,
         }
     }
 
-    /// Waits until it is worth asking for a place again.
-    pub(crate) async fn room(&mut self) {
-        let counted = async {
-            self.runtime
-                .uncounted
-                .subscribe()
-                .wait_for(|count| *count == 0)
-                .await
-                .map(drop)
-        };
-        let (version, outages) = self.waits_since.unwrap_or_default();
-        let outage = async {
-            self.runtime
-                .outages
-                .subscribe()
-                .wait_for(|count| *count > outages)
-                .await
-                .map(drop)
-        };
-        tokio::select! {
-            () = self.bell.notified() => {}
-            () = self.runtime.registry.moves_past(version), if self.waits_since.is_some() => {}
-            _ = outage, if self.waits_since.is_some() => {}
-            _ = counted, if self.awaits_count => self.awaits_count = false,
-        }
-    }
-
-    /// Says whether any agent has changed since the task was told to wait, and starts to watch for that anew.
-    pub(crate) fn take_changes(&mut self, catalogue: &Catalogue) -> bool {
-        let now = || (catalogue.version(), *self.runtime.outages.borrow());
-        self.waits_since.take_if(|since| *since != now()).is_some()
-    }
-
+    /// Answers the machine's question whether a message may go now. If it may, and the question is
+    /// about a real send, a permit has been taken for it.
     pub(crate) fn admit(
         &mut self,
         catalogue: &Catalogue,
         program: &Program,
-        ask: Ask<'_>,
+        request: Ask<'_>,
     ) -> Admission {
-        let (agent, outages) = (ask.agent, *self.runtime.outages.borrow());
-        let admission = match ask.purpose {
-            Purpose::TimedOut(child) => {
-                // A time-out at an endpoint that has been replaced says nothing of the new one.
-                if catalogue
-                    .agents
-                    .get(agent)
-                    .is_some_and(|agent| agent.id == ask.pin)
-                {
-                    self.runtime.tell_breaker(agent, |breaker, now| {
-                        breaker.timed_out((self.task, child), now)
-                    });
-                }
-                self.preview(catalogue, ask)
-            }
-            purpose => match catalogue.objection(program, ask) {
-                None if purpose == Purpose::Preview => self.preview(catalogue, ask),
-                None if purpose == Purpose::Attempt && self.has_too_much_outgoing(ask.state) => {
-                    self.leave_line(agent);
-                    Admission::Wait
-                }
-                None => self.enter(catalogue, ask),
-                Some(objection) => {
-                    if matches!(objection, Admission::Held(..)) {
-                        self.runtime
-                            .at_gate(agent, |gate, _| gate.has_backlog = true);
-                    }
-                    if matches!(objection, Admission::Held(..))
-                        && ask.state.queued_reply(agent).is_none()
-                    {
-                        self.leave_line(agent);
-                    }
-                    objection
-                }
-            },
-        };
+        // This is read first, so that a change while the answer is being worked out is not missed.
+        let versions = self.agent_versions(catalogue);
+        let admission = self.answer(catalogue, program, request);
         if matches!(admission, Admission::Wait | Admission::Held(..)) {
-            self.waits_since
-                .get_or_insert((catalogue.version(), outages));
+            self.told_to_wait_at.get_or_insert(versions);
         }
         admission
     }
 
-    /// For a task that cannot send now. A turn that came for it would be kept, and never taken.
-    fn leave_line(&mut self, agent: &AgentName) {
-        if self.lines.remove(agent) {
-            self.runtime.at_gate(agent, |gate, _| gate.leave(self.task));
+    fn answer(&mut self, catalogue: &Catalogue, program: &Program, request: Ask<'_>) -> Admission {
+        if let Purpose::TimedOut(child) = request.purpose {
+            self.report_timeout(catalogue, request, child);
+            return self.preview(catalogue, request);
+        }
+        // The registry has the first word. The agent may be paused, or the caller's key revoked.
+        if let Some(refusal) = catalogue.objection(program, request) {
+            if matches!(refusal, Admission::Held(..)) {
+                self.join_backlog(request);
+            }
+            return refusal;
+        }
+        if request.purpose == Purpose::Preview {
+            return self.preview(catalogue, request);
+        }
+        if request.purpose == Purpose::Attempt && self.has_too_much_outgoing(request.state) {
+            self.leave_queue(request.agent);
+            return Admission::Wait;
+        }
+        self.acquire(catalogue, request)
+    }
+
+    /// Tells the breaker of a send that has timed out with no answer.
+    fn report_timeout(&self, catalogue: &Catalogue, request: Ask<'_>, child: ChildNo) {
+        // A time-out at an endpoint that has been replaced says nothing about the new one.
+        let agent = catalogue.agents.get(request.agent);
+        let is_current_pin = agent.is_some_and(|agent| agent.id == request.pin);
+        if is_current_pin {
+            let task = self.task;
+            self.runtime.update_breaker(request.agent, |breaker, now| {
+                breaker.send_timed_out(ChildKey { task, child }, now);
+            });
         }
     }
 
-    /// Each message is a copy, so a large one goes to many children a few at a time. An answered send makes room.
+    /// Says only whether the agent is up. It takes no permit, and joins no queue.
+    fn preview(&self, catalogue: &Catalogue, request: Ask<'_>) -> Admission {
+        match self.runtime.limiters.outage_cause(request.agent) {
+            Some(cause) => held_for_outage(request.agent, &cause),
+            None => Admission::Go(catalogue.manner(request.pin)),
+        }
+    }
+
+    /// The agent is paused or has drifted, so the task's work for it builds up outside the queue.
+    fn join_backlog(&mut self, request: Ask<'_>) {
+        let agent = request.agent;
+        self.runtime
+            .with_limiter(agent, |limiter, _| limiter.has_backlog = true);
+        // A reply is sent all the same, so a task that has one waiting stays in the queue.
+        if request.state.queued_reply(agent).is_none() {
+            self.leave_queue(agent);
+        }
+    }
+
+    /// Each child gets its own copy of a message, so a large one goes to a few children at a time.
+    /// The next may go when an open send has been answered.
     fn has_too_much_outgoing(&self, state: &State) -> bool {
-        state.outgoing_bytes() > self.runtime.memory.for_outgoing()
+        state.outgoing_bytes() > self.runtime.memory.max_outgoing_bytes()
             && state.open_sends().next().is_some()
     }
 
-    fn preview(&self, catalogue: &Catalogue, Ask { agent, pin, .. }: Ask<'_>) -> Admission {
-        self.runtime
-            .outage_of(agent)
-            .map_or(Admission::Go(catalogue.manner(pin)), |cause| {
-                down(agent, &cause)
-            })
-    }
-
-    fn enter(
-        &mut self,
-        catalogue: &Catalogue,
-        Ask {
-            agent,
-            pin,
-            purpose,
-            ..
-        }: Ask<'_>,
-    ) -> Admission {
+    /// Takes a permit from the agent's limiter, or joins its wait queue.
+    fn acquire(&mut self, catalogue: &Catalogue, request: Ask<'_>) -> Admission {
+        let agent = request.agent;
         let pace = &catalogue.agents[agent].pace;
-        if pace.max_concurrent.is_some() && *self.runtime.uncounted.borrow() > 0 {
-            self.awaits_count = true;
-            return self
-                .runtime
-                .outage_of(agent)
-                .map_or(Admission::Wait, |cause| down(agent, &cause));
-        }
-        let entry = self.runtime.at_gate(agent, |gate, now| {
-            gate.set_pace(pace);
-            gate.most_sends = self.runtime.capacity.calls;
-            // A reply goes during a pause too.
-            if purpose != Purpose::Reply {
-                gate.release_backlog(now);
-            }
-            gate.enter(self.task, &self.bell, now)
-        });
-        match entry {
-            Entry::Go => {
-                self.counts
-                    .entry(agent.clone())
-                    .or_default()
-                    .0
-                    .replace(Load::default(), Load::ONE);
-                Admission::Go(catalogue.manner(pin))
-            }
-            Entry::Wait | Entry::Down(_) => {
-                self.lines.insert(agent.clone());
-                self.counts.entry(agent.clone()).or_default();
-                if let Entry::Down(cause) = entry {
-                    down(agent, &cause)
-                } else {
-                    Admission::Wait
-                }
-            }
-        }
-    }
-
-    /// Brings the gates in line with a state that has been folded afresh.
-    pub(crate) fn recount(&mut self, state: &State) {
-        let all: Vec<_> = self
-            .holders
-            .keys()
-            .copied()
-            .chain(state.open_attempts())
-            .collect();
-        self.reconcile(state, &all);
-        for (agent, hold) in state
-            .holds
-            .iter()
-            .filter(|(agent, _)| state.queued_at(agent) > 0)
-        {
-            if hold.cause == WaitCause::Down {
-                let cause = hold
-                    .why
-                    .split_once(": ")
-                    .map_or(&*hold.why, |(_, cause)| cause);
-                self.runtime
-                    .tell_breaker(agent, |breaker, now| breaker.inherit_outage(cause, now));
-            }
-        }
-    }
-
-    /// Brings the gates in line with `state`, in which only the `touched` attempts have changed.
-    pub(crate) fn reconcile(&mut self, state: &State, touched: &[AttemptId]) {
-        for id in touched {
-            let holder = state.attempt(*id).filter(|attempt| attempt.takes_a_place());
-            let new = holder.map(|attempt| Load {
-                places: 1,
-                sends: attempt.is_sending().into(),
-                queued: 0,
-            });
-            let old = if let Some(load) = new {
-                self.holders.insert(*id, load)
-            } else {
-                self.holders.remove(id)
+        if pace.max_concurrent.is_some() && self.runtime.limiters.has_uncounted_work() {
+            self.waits_for_uncounted_work = true;
+            return match self.runtime.limiters.outage_cause(agent) {
+                Some(cause) => held_for_outage(agent, &cause),
+                None => Admission::Wait,
             };
-            if old != new {
-                let (_, held) = self
-                    .counts
-                    .entry(state.child(id.child).agent.clone())
-                    .or_default();
-                held.replace(old.unwrap_or_default(), new.unwrap_or_default());
+        }
+
+        let outcome = self.runtime.with_limiter(agent, |limiter, now| {
+            limiter.set_pace(pace);
+            limiter.max_open_sends = self.runtime.capacity.calls;
+            // Any other message gets this far only if the agent is neither paused nor drifted.
+            if request.purpose != Purpose::Reply {
+                limiter.release_backlog(now);
+            }
+            limiter.try_acquire(self.task, &self.waker, now)
+        });
+
+        // The entry is needed without a permit too, to report how many children are queued.
+        let load = self.loads.entry(agent.clone()).or_default();
+        match outcome {
+            AcquireOutcome::Granted => {
+                load.counted.add(AgentLoad::NEW_PERMIT);
+                Admission::Go(catalogue.manner(request.pin))
+            }
+            AcquireOutcome::Queued => {
+                self.joined_queues.insert(agent.clone());
+                Admission::Wait
+            }
+            AcquireOutcome::AgentDown(cause) => {
+                self.joined_queues.insert(agent.clone());
+                held_for_outage(agent, &cause)
             }
         }
-        self.counts
-            .iter_mut()
-            .for_each(|(agent, (_, held))| held.queued = state.queued_at(agent) as i32);
-        self.settle(|agent| state.wants_place_at(agent));
+    }
+
+    fn leave_queue(&mut self, agent: &AgentName) {
+        let had_joined = self.joined_queues.remove(agent);
+        if had_joined {
+            self.runtime
+                .with_limiter(agent, |limiter, _| limiter.leave_queue(self.task));
+        }
+    }
+}
+
+/// Waiting to ask again.
+impl TaskPermits {
+    /// Waits until [`Self::admit`] may answer differently than it last did. If the task has not
+    /// been told to wait, that is for ever.
+    pub(crate) async fn wait_for_change(&mut self) {
+        let registry = &self.runtime.registry;
+        let limiters = &self.runtime.limiters;
+        let was_told_to_wait = self.told_to_wait_at.is_some();
+        let seen = self.told_to_wait_at.unwrap_or_default();
+        tokio::select! {
+            () = self.waker.notified() => {}
+            () = registry.moves_past(seen.catalogue), if was_told_to_wait => {}
+            () = limiters.wait_for_outage_version_after(seen.outages), if was_told_to_wait => {}
+            () = limiters.wait_until_all_work_is_counted(), if self.waits_for_uncounted_work => {
+                self.waits_for_uncounted_work = false;
+            }
+        }
+    }
+
+    /// Returns whether any agent has changed since the task was told to wait. Each change is
+    /// reported once.
+    pub(crate) fn take_agent_changes(&mut self, catalogue: &Catalogue) -> bool {
+        let has_changed = self
+            .told_to_wait_at
+            .is_some_and(|seen| seen != self.agent_versions(catalogue));
+        if has_changed {
+            self.told_to_wait_at = None;
+        }
+        has_changed
+    }
+
+    fn agent_versions(&self, catalogue: &Catalogue) -> AgentVersions {
+        AgentVersions {
+            catalogue: catalogue.version(),
+            outages: self.runtime.limiters.outage_version(),
+        }
+    }
+}
+
+/// Keeping the limiters in line with the task's state.
+impl TaskPermits {
+    /// For a state that has just been folded, in which any attempt may have changed.
+    pub(crate) fn recount(&mut self, state: &State) {
+        let old_holders = self.holders.keys().copied();
+        let all_attempts: Vec<_> = old_holders.chain(state.open_attempts()).collect();
+        self.reconcile(state, &all_attempts);
+        self.inherit_outages(state);
+    }
+
+    /// Tells the breakers of the outages that the task's last owner recorded.
+    fn inherit_outages(&self, state: &State) {
+        for (agent, hold) in state.holds.iter() {
+            if hold.cause == WaitCause::Down && state.queued_at(agent) > 0 {
+                let cause = outage_cause_in(&hold.why);
+                self.runtime
+                    .update_breaker(agent, |breaker, now| breaker.inherit_outage(cause, now));
+            }
+        }
+    }
+
+    /// For a committed state in which only the `changed` attempts differ from the last call.
+    pub(crate) fn reconcile(&mut self, state: &State, changed: &[AttemptId]) {
+        for &attempt in changed {
+            self.recount_attempt(state, attempt);
+        }
+        for (agent, load) in &mut self.loads {
+            load.actual.queued = state.queued_at(agent) as i32;
+        }
+        self.leave_queues_where(|agent| !state.wants_place_at(agent));
+        self.correct_limiters();
         self.publish_waits(state.agent_waits());
     }
 
-    fn publish_waits(&mut self, waits: Vec<AgentWait>) {
-        let had_waits = std::mem::replace(&mut self.has_waits, !waits.is_empty());
-        if self.has_waits {
-            locked(&self.runtime.waits).insert(self.task, waits);
-        } else if had_waits {
-            locked(&self.runtime.waits).remove(&self.task);
+    /// Updates the attempt's part of [`TaskLoad::actual`].
+    fn recount_attempt(&mut self, state: &State, id: AttemptId) {
+        let holder = state.attempt(id).filter(|attempt| attempt.takes_a_place());
+        let new = holder.map(|attempt| AgentLoad {
+            permits: 1,
+            open_sends: i32::from(attempt.is_sending()),
+            queued: 0,
+        });
+        let old = match new {
+            Some(load) => self.holders.insert(id, load),
+            None => self.holders.remove(&id),
+        };
+        if old != new {
+            let agent = &state.child(id.child).agent;
+            let load = self.loads.entry(agent.clone()).or_default();
+            load.actual
+                .replace_part(old.unwrap_or_default(), new.unwrap_or_default());
         }
     }
 
-    fn settle(&mut self, wants_place_at: impl Fn(&AgentName) -> bool) {
-        for agent in self.lines.extract_if(.., |agent| !wants_place_at(agent)) {
+    fn leave_queues_where(&mut self, should_leave: impl Fn(&AgentName) -> bool) {
+        for agent in self.joined_queues.extract_if(.., should_leave) {
             self.runtime
-                .at_gate(&agent, |gate, _| gate.leave(self.task));
+                .with_limiter(&agent, |limiter, _| limiter.leave_queue(self.task));
         }
-        for (agent, (counted, held)) in self
-            .counts
-            .iter_mut()
-            .filter(|(_, (counted, held))| counted != held)
-        {
-            self.runtime
-                .at_gate(agent, |gate, _| gate.adjust(*counted, *held));
-            *counted = *held;
+    }
+
+    /// Has each limiter count what the task actually holds.
+    fn correct_limiters(&mut self) {
+        for (agent, load) in &mut self.loads {
+            if load.counted != load.actual {
+                self.runtime.with_limiter(agent, |limiter, _| {
+                    limiter.replace_load(load.counted, load.actual);
+                });
+                load.counted = load.actual;
+            }
         }
+    }
+
+    /// Shows operators which agents hold the task up. Most tasks never take the lock for this.
+    fn publish_waits(&mut self, waits: Vec<AgentWait>) {
+        let waits_by_task = &self.runtime.tasks.agent_waits;
+        let has_waits = !waits.is_empty();
+        if has_waits {
+            locked(waits_by_task).insert(self.task, waits);
+        } else if self.has_published_waits {
+            locked(waits_by_task).remove(&self.task);
+        }
+        self.has_published_waits = has_waits;
     }
 }
 
 impl Drop for TaskPermits {
     fn drop(&mut self) {
-        for (agent, (_, held)) in &mut self.counts {
-            let held = std::mem::take(held);
-            if held.places > 0 && self.runtime.is_draining() {
+        for (agent, load) in &mut self.loads {
+            let held = std::mem::take(&mut load.actual);
+            // In a drain, the work goes on at the agent, and the task's next owner will count it.
+            if held.permits > 0 && self.runtime.is_draining() {
                 self.runtime
-                    .at_gate(agent, |gate, now| gate.hand_over(held, now));
+                    .with_limiter(agent, |limiter, now| limiter.hand_over(held, now));
             }
         }
-        self.settle(|_| false);
+        self.leave_queues_where(|_| true);
+        self.correct_limiters();
         self.publish_waits(Vec::new());
     }
+}
+
+fn held_for_outage(agent: &AgentName, cause: &str) -> Admission {
+    let why = format!("the agent `{agent}` is down: {cause}");
+    Admission::Held(WaitCause::Down, why)
+}
+
+/// Takes the cause back out of the text of [`held_for_outage`], which is all that a hold stores.
+fn outage_cause_in(why: &str) -> &str {
+    why.split_once(": ").map_or(why, |(_, cause)| cause)
 }

@@ -1,0 +1,107 @@
+//! Admits a new task or refuses it, and gives it its first driver.
+
+use super::driver::loaded_task::LoadedTask;
+use super::driver::{self, DriverStart};
+use super::limits::caller_shares::CallerCharge;
+use super::{Runtime, RuntimeError, now};
+use muster_base::{Badge, Caller, TaskId};
+use muster_core::machine::{self, EventCodec, Request, Roster};
+use muster_core::plan::Program;
+use muster_ledger::{AppendTarget, Dedupe, LedgerError, TaskMetadata, Webhook};
+use std::sync::Arc;
+use tokio::sync::{SemaphorePermit, oneshot};
+
+/// How many new tasks may wait for their first commit.
+pub(super) const MAX_STARTING_TASKS: usize = 1000;
+
+/// All that [`Runtime::start`] needs to create a task.
+pub struct NewTask {
+    pub program: Program,
+    pub roster: Roster,
+    pub caller: Caller,
+    pub badge: Badge,
+    pub request: Request,
+    pub dedupe: Option<Dedupe>,
+    /// The webhook that came with the request. It is stored in the task's first commit.
+    pub webhook: Option<Box<Webhook>>,
+}
+
+impl Runtime {
+    /// Creates a task, and returns once its first commit is on disk. The task goes on even if this
+    /// future is dropped.
+    pub async fn start(self: &Arc<Self>, spec: NewTask) -> Result<TaskId, RuntimeError> {
+        let _starting = match self.admit_task(&spec) {
+            Ok(permit) => permit,
+            Err(refusal) => {
+                self.telemetry.metrics.refused.inc();
+                return Err(refusal);
+            }
+        };
+        let id = TaskId(uuid::Uuid::now_v7());
+        let task = Box::new(self.create_task(id, spec));
+        let (first_commit, committed) = oneshot::channel();
+        driver::spawn(self, id, DriverStart::Loaded(task, first_commit));
+
+        let Ok(commit_result) = self.ledger.lease.unless_lost(committed).await? else {
+            // A driver exits without answering only if the node's tenure ends. Its commit may have
+            // gone through before that.
+            let why = "this node lost its lease while it recorded the task";
+            return Err(LedgerError::Store(why.into()).into());
+        };
+        commit_result?;
+        Ok(id)
+    }
+
+    /// Checks that the process can take the task on, and counts it among the starting tasks for as
+    /// long as the result is kept.
+    fn admit_task(&self, spec: &NewTask) -> Result<SemaphorePermit<'_>, RuntimeError> {
+        if self.is_draining() {
+            return Err(RuntimeError::Draining);
+        }
+        if let Err(lost) = self.ledger.lease.check() {
+            return Err(RuntimeError::Busy(lost.to_string()));
+        }
+        self.check_caller_share(&spec.caller)?;
+        if let Some(agent) = self.limiters.first_overloaded(spec.roster.pins.keys())
+            && !self.has_few_tasks(&spec.caller)
+        {
+            let why = format!("too many wait to be sent to `{agent}`");
+            return Err(RuntimeError::Busy(why));
+        }
+        let permit = self.concurrency.starting_tasks.try_acquire();
+        permit.map_err(|_| RuntimeError::Busy("too many wait for the disk".into()))
+    }
+
+    /// Builds the task in memory, with its first event still to be committed.
+    fn create_task(self: &Arc<Self>, id: TaskId, mut spec: NewTask) -> LoadedTask {
+        if let Some(tracer) = &self.telemetry.tracer {
+            spec.request.trace = tracer.sample(id, spec.request.trace.take());
+        }
+        let context_id = spec.request.message.context_id.as_ref();
+        let metadata = TaskMetadata {
+            caller: spec.caller.as_str().to_owned(),
+            plan: spec.program.root.name.to_string(),
+            context: context_id.map(ToString::to_string),
+            dedupe: spec.dedupe,
+        };
+        let (state, first_event) = machine::create(
+            id,
+            &spec.program,
+            spec.roster,
+            (spec.caller, spec.badge),
+            spec.request,
+            now(),
+        );
+        LoadedTask {
+            caller_charge: CallerCharge::new(self, &state),
+            reservation: self.memory.states.force_reserve(state.footprint()),
+            state,
+            codec: EventCodec::default(),
+            program: spec.program,
+            target: AppendTarget::New(id.into(), metadata, spec.webhook),
+            events: vec![first_event],
+            inputs: Vec::new(),
+            consumed_entries: Vec::new(),
+        }
+    }
+}
