@@ -13,7 +13,7 @@ use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 
 /// What a task takes apart from its state: its driver, its mailbox and a connector.
-const TASK_OVERHEAD_BYTES: usize = 10 << 10;
+const TASK_OVERHEAD_BYTES: usize = 32 << 10;
 /// A caller may have this many times what it leaves free.
 const MAX_USED_TO_FREE_RATIO: usize = 4;
 

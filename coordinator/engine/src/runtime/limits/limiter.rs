@@ -52,7 +52,7 @@ use crate::registry::Pace;
 use crate::runtime::cluster::quota::{LocalDemand, NodeQuota};
 use muster_base::TaskId;
 use muster_ledger::{QuotaGrant, QuotaRequest};
-use std::collections::{HashMap, HashSet, VecDeque};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 use tokio::sync::Notify;
@@ -116,49 +116,43 @@ impl AgentLoad {
 /// The tasks that wait for a permit, first come, first served.
 #[derive(Default)]
 struct WaitQueue {
-    /// A task that leaves is not removed from this at once, but skipped when it reaches the front.
-    order: VecDeque<TaskId>,
-    /// The tasks that really wait, and how to wake each.
-    wakers: HashMap<TaskId, Arc<Notify>>,
+    /// Each task, and how to wake it, by the ticket that it drew when it joined.
+    waiters: BTreeMap<u64, (TaskId, Arc<Notify>)>,
+    tickets: HashMap<TaskId, u64>,
+    next_ticket: u64,
 }
 
 impl WaitQueue {
     fn len(&self) -> usize {
-        self.wakers.len()
+        self.waiters.len()
     }
 
     fn is_empty(&self) -> bool {
-        self.wakers.is_empty()
+        self.waiters.is_empty()
     }
 
     /// A task that waits already keeps its position.
     fn join(&mut self, task: TaskId, waker: &Arc<Notify>) {
-        let was_waiting = self.wakers.insert(task, Arc::clone(waker)).is_some();
-        if !was_waiting {
-            self.order.push_back(task);
-        }
+        let ticket = *self.tickets.entry(task).or_insert(self.next_ticket);
+        self.next_ticket += 1;
+        self.waiters.insert(ticket, (task, Arc::clone(waker)));
     }
 
     fn leave(&mut self, task: TaskId) {
-        self.wakers.remove(&task);
+        if let Some(ticket) = self.tickets.remove(&task) {
+            self.waiters.remove(&ticket);
+        }
     }
 
-    /// Skips the tasks at the front that have left, and returns the first that still waits.
-    fn advance_to_waiter(&mut self) -> Option<TaskId> {
-        while let Some(&task) = self.order.front() {
-            if self.wakers.contains_key(&task) {
-                return Some(task);
-            }
-            self.order.pop_front();
-        }
-        None
+    fn front(&self) -> Option<TaskId> {
+        let (_, (task, _)) = self.waiters.first_key_value()?;
+        Some(*task)
     }
 
     /// Takes the task at the front out of the queue, and wakes it.
     fn wake_front(&mut self) {
-        if let Some(task) = self.order.pop_front()
-            && let Some(waker) = self.wakers.remove(&task)
-        {
+        if let Some((_, (task, waker))) = self.waiters.pop_first() {
+            self.tickets.remove(&task);
             waker.notify_one();
         }
     }
@@ -255,7 +249,7 @@ impl AgentLimiter {
     /// If only time holds back the next task, this returns when to call it again. Otherwise it
     /// takes some other change to the limiter to free a permit, and no timer is needed.
     pub(super) fn serve_queue(&mut self, now: Instant) -> Option<Instant> {
-        while let Some(task) = self.queue.advance_to_waiter() {
+        while let Some(task) = self.queue.front() {
             if !self.try_take_permit(now) {
                 return self.retry_time(now);
             }
@@ -532,6 +526,24 @@ mod tests {
             }
         }
         assert_eq!(served, [1, 2, 3, 1, 2, 3]);
+    }
+
+    #[test]
+    fn a_task_that_leaves_the_queue_and_joins_again_goes_to_the_back() {
+        let mut limiter = limiter_with(None, 1);
+        let now = Instant::now();
+        for number in [1, 2, 3] {
+            acquire(&mut limiter, number, now);
+        }
+        limiter.leave_queue(task(2));
+        assert_eq!(acquire(&mut limiter, 2, now), Queued);
+
+        return_permit(&mut limiter);
+        limiter.serve_queue(now);
+        assert_eq!(
+            [2, 3].map(|number| acquire(&mut limiter, number, now)),
+            [Queued, Granted]
+        );
     }
 
     #[test]
