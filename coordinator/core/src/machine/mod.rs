@@ -41,6 +41,7 @@ mod state;
 #[cfg(test)]
 mod tests;
 mod trace;
+mod views;
 
 pub use answer::{Answer, Flaw, FoundIn};
 pub use apply::IllegalTransition;
@@ -64,9 +65,9 @@ pub use state::accounts::{Spent, Tokens};
 pub(crate) use state::approval::Awaited;
 pub use state::approval::{ApprovalId, ApprovalNo};
 pub use state::child::Child;
-pub use state::duty::{Duty, Effect};
 pub use state::footprint::footprint_of_text;
 pub use state::holds::{AgentWait, Pause};
 pub use state::path::StepPath;
 pub use state::tree::Run;
 pub use trace::Trace;
+pub use views::duties::{Duty, Effect};

@@ -1,13 +1,13 @@
 //! Folds events into the state: the same function live and in recovery. It needs no plan, and decides nothing.
 
 mod approvals;
-mod attempts;
+mod attempt_fields;
 mod children;
-mod debts;
+mod compensation;
 mod holds;
 mod illegal_transition;
 mod indexes;
-mod tree;
+mod runs;
 
 pub use illegal_transition::IllegalTransition;
 

@@ -1,10 +1,8 @@
 //! A task as the fold of its events. Only [`State::apply`] changes it, except that deciding ticks off the agenda.
 
 pub(super) mod accounts;
-pub(super) mod activity;
 pub(super) mod approval;
 pub(super) mod child;
-pub(super) mod duty;
 pub(super) mod footprint;
 pub(super) mod holds;
 pub(super) mod panel;

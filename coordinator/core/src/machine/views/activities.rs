@@ -1,6 +1,6 @@
 //! What a child is doing right now, for someone who wants to know why it is not done.
 
-use super::child::{Next, Phase};
+use crate::machine::state::child::{Next, Phase};
 use crate::machine::{Activity, ApprovalNo, Child, Standing, State};
 use muster_base::Moment;
 

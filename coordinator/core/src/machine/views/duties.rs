@@ -1,6 +1,6 @@
 //! What the runtime owes a task, read from its state.
 
-use super::child::Phase;
+use crate::machine::state::child::Phase;
 use crate::machine::{AttemptId, Outgoing, Recipient, State, Trail};
 use crate::plan::Program;
 use a2a_types::TaskId;

@@ -1,0 +1,2 @@
+mod activities;
+pub(super) mod duties;
