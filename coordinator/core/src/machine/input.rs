@@ -1,30 +1,33 @@
-//! What can happen to a task.
+//! What can happen to a task: the inputs of `decide`.
 
 use super::answer::{Stamp, without_reasoning};
 use super::{Answer, ApprovalNo, AttemptId, Fate};
 use crate::frameworks::{adk, is_aside};
 use a2a_types::{Artifact, ContextId, Message, MessageId, Part, TaskState, TaskStatus};
-use muster_base::Resolution;
-use muster_base::{Caller, to_json};
+use muster_base::{Caller, Resolution, to_json};
 use serde::{Deserialize, Serialize};
 use std::sync::Arc;
 use std::time::Duration;
 
-/// How long an agent that names its tasks early must answer a search before [`Observation::NotFound`].
+/// How long a search must go on, with the agent answering, before [`Observation::NotFound`]. This
+/// applies to an agent that lists each task from its start.
 pub const SEARCH: Duration = Duration::from_secs(30);
 
+/// Something that has happened, for `decide` to act on.
 #[derive(Clone, Debug)]
 pub enum Input {
-    /// This process has become the owner. Whatever the last one had open is gone.
+    /// This process has become the owner. The connections that the last owner had open are gone.
     Claim,
     Cancel(Caller),
+    /// A connector has seen something of this attempt.
     Seen(AttemptId, Observation),
+    /// An operator says whether this attempt's work happened.
     Resolve(AttemptId, Resolution, Option<Caller>),
     Reply(Reply),
-    /// A person has been told that a question was withdrawn.
+    /// A person's reply was refused, and they were told that a question had been withdrawn.
     TurnedAway(Option<Caller>),
     Rule(Ruling),
-    /// The ledger is a copy, and the original may have gone further.
+    /// The ledger was restored from a backup, and the original may have gone further.
     Restored,
     Pause(Caller),
     Resume(Caller),
@@ -43,7 +46,8 @@ pub struct Ruling {
     pub why: Option<String>,
 }
 
-/// A person's reply. It names the very question, so that one which comes late or twice answers no other.
+/// A person's reply. It names its question exactly, so a reply that comes late or twice cannot
+/// answer another.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Reply {
     pub attempt: AttemptId,
@@ -54,14 +58,17 @@ pub struct Reply {
     pub by: Option<Caller>,
 }
 
-/// A remote task's status while it waits for a person, and the context that a reply must name.
+/// An agent's question: the status of a remote task that waits for a person.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Asked {
     pub status: TaskStatus,
+    /// The context that a reply must name.
     pub context: Option<ContextId>,
     /// The task's artifacts, as a connector gives them. The machine turns them into `stamps`.
     #[serde(skip)]
     pub artifacts: Vec<Artifact>,
+    /// Identifies each artifact that the task had when it asked, so that a later answer can be
+    /// separated from the question.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub stamps: Vec<Stamp>,
 }
@@ -71,6 +78,7 @@ impl Asked {
         self.status.state == TaskState::AuthRequired
     }
 
+    /// The id of the status's message. `None` while the status has no message.
     pub(super) fn id(&self) -> Option<&MessageId> {
         self.status
             .message
@@ -85,50 +93,53 @@ impl Asked {
             .map_or(&[], |message| &message.parts)
     }
 
-    /// The text of its status without reasoning, if that has any.
+    /// The text of its status, without reasoning, followed by a line for each function call in it.
+    /// `None` if there is neither.
     pub(super) fn text(&self) -> Option<String> {
-        let said: Vec<_> = self
+        let texts: Vec<_> = self
             .parts()
             .iter()
             .filter(|part| !is_aside(part))
             .filter_map(Part::as_text)
             .collect();
-        let said = said.join("\n");
-        let said = without_reasoning(&said)
+        let joined = texts.join("\n");
+        let prose = without_reasoning(&joined)
             .map(String::from)
             .filter(|text| !text.trim().is_empty());
-        said.into_iter()
-            .chain(adk::describe_calls(self.parts()))
-            .reduce(|all, next| all + "\n" + &next)
+        let calls = adk::describe_calls(self.parts());
+        let lines: Vec<_> = prose.into_iter().chain(calls).collect();
+        (!lines.is_empty()).then(|| lines.join("\n"))
     }
 
-    /// Its text, or else its data.
+    /// What to show a person: its text, or else its data as JSON, or else a stock sentence.
     pub fn words(&self) -> String {
-        let message = self.status.message.as_ref();
-        self.text()
-            .or_else(|| message?.data().map(to_json))
-            .unwrap_or_else(|| {
-                format!(
-                    "The agent needs {}, and does not say what for.",
-                    if self.needs_authorization() {
-                        "authorization"
-                    } else {
-                        "input"
-                    }
-                )
-            })
+        if let Some(text) = self.text() {
+            return text;
+        }
+        if let Some(data) = self.status.message.as_ref().and_then(Message::data) {
+            return to_json(data);
+        }
+        let need = if self.needs_authorization() {
+            "authorization"
+        } else {
+            "input"
+        };
+        format!("The agent needs {need}, and does not say what for.")
     }
 
-    /// Whether this is only what is left of a question that has had its reply.
-    /// The Python SDK takes the message out of the status then, and the JavaScript SDK leaves it all as it was.
+    /// Whether this is no new question, but only what is left of one that has had its reply. After
+    /// a reply, the Python SDK takes the message out of the status, and the JavaScript SDK leaves
+    /// the whole status as it was.
     pub(super) fn echoes(&self, answered: &Self) -> bool {
-        (self.status.state, self.status.timestamp)
-            == (answered.status.state, answered.status.timestamp)
-            && (self.status.message.is_none() || self.status.message == answered.status.message)
+        let now = &self.status;
+        let before = &answered.status;
+        let has_new_message = now.message.is_some() && now.message != before.message;
+        now.state == before.state && now.timestamp == before.timestamp && !has_new_message
     }
 }
 
-/// What a connector saw. It says nothing of what should follow.
+/// What a connector saw of an attempt. What should follow is for `decide` to say. Unless a variant
+/// says otherwise, its text is the cause, in words for a person.
 #[derive(Clone, Debug)]
 pub enum Observation {
     /// The request did not start, and may be sent again.
@@ -140,24 +151,27 @@ pub enum Observation {
     Refused(String),
     /// The request did not start, because the agent takes no `contextId` from a client.
     ContextRefused(String),
-    /// A model's server found fault with a request that had `response_format`. It did not start.
+    /// A model's server rejected a request that had `response_format`. The request did not start.
     BadRequestWithSchema(String),
     /// The tool of this name differs from its pin, and has not been called.
     ToolChanged(String),
     /// The agent threw this error, and its task is still `SUBMITTED` a while later.
     NotBegunAfterError(String),
-    /// The attempt's task cannot be looked for, and why.
+    /// There is no way to search for the attempt's remote task.
     CannotSeek(String),
-    /// It has been looked for long enough, at an agent that would have listed it by now.
+    /// The remote task has been searched for long enough, at an agent that would have listed it by
+    /// now.
     NotFound,
     /// The agent answered the send with an error of its own.
     Threw(String),
-    /// The request may have started, and the reply is gone.
+    /// The request may have started, and its response is lost.
     InDoubt(String),
-    /// The same, and an outage is the cause: a gateway's error, or a connection that was cut as the agent went down.
+    /// Like `InDoubt`, but an outage is the cause: a gateway's error, or a connection that was cut
+    /// as the agent went down.
     Outage(String),
-    /// A reply came that cannot be read, or is too large.
+    /// A response came that cannot be read, or is too large.
     Unreadable(String),
+    /// The agent has named its task.
     Acknowledged(a2a_types::TaskId),
     /// The agent has taken a person's reply.
     ReplyTaken,
@@ -165,18 +179,20 @@ pub enum Observation {
     Asked(Arc<Asked>),
     /// The remote task is at work, which is news only if it was waiting.
     Working,
-    /// The remote task cannot be read or looked for, and why. `None` says that the agent answers.
+    /// Why the remote task cannot be read or searched for. `None` says that the agent answers.
     Silent(Option<String>),
     /// The agent does not know the remote task.
     Missing,
-    /// The work is over. A direct message has no remote task.
+    /// The work is over. The id is `None` if the agent answered with a direct message, and made no
+    /// task.
     Finished(Option<a2a_types::TaskId>, Finish),
     /// The agent took the cancel, but has not stopped yet.
     CancelTaken,
     CancelRefused(String),
 }
 
-/// Why a request did not start. A time is how long the agent asks to be left alone, which may be none.
+/// Why a request did not start. A duration is how long the agent asks Muster to wait, and may be
+/// zero.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Obstacle {
     Unreachable,
@@ -185,13 +201,14 @@ pub enum Obstacle {
     Other(Duration),
 }
 
+/// How the work at an agent ended.
 #[derive(Clone, Debug)]
 pub enum Finish {
     Completed(Box<Answer>),
-    /// It completed, with an answer that is past a limit.
+    /// The work completed, but its answer is past a limit.
     Unreadable(String),
     Failed(String),
-    /// A model has refused, or was cut short. What it did say is kept, with what that cost.
+    /// A model has refused, or was cut short. The answer has what it did say, and what that cost.
     Incomplete(String, Box<Answer>),
     Canceled,
     /// The agent is a coordinator, whose task ended with work of its own unresolved.

@@ -1,27 +1,36 @@
 //! One task, as a pure state machine: no I/O, no clock, no randomness.
 //!
-//! [`decide`] turns inputs into events, and [`State::apply`] folds them. What the runtime must do next is read from the
-//! folded state, through [`State::duty`] and [`State::next_timer`], so recovery has no code of its own.
+//! The task's owner calls [`create`] once, and then repeats three steps:
 //!
-//! A task is a tree. A *frame* is one execution of a body of steps, and has *runs*, one for each step. A run has
-//! *slots*. A slot is worked on by *children*, or by further frames. A child makes *attempts*, and an attempt's outcome
-//! and the fate of the work at its agent are separate facts:
+//! 1. It passes whatever has happened, as [`Input`]s, to [`decide()`]. That returns new events,
+//!    which it has already folded into the [`State`] with [`State::apply`].
+//! 2. It commits those events to the ledger. [`EventCodec`] gives their stored form.
+//! 3. Only then does it act. It reads what to do from the state, through [`State::duties`] and
+//!    [`State::next_timer`].
 //!
-//! | Phase      | On                                     | Event              | Next phase           |
-//! |------------|----------------------------------------|--------------------|----------------------|
-//! | (none)     | a place for it                         | `AttemptStarted`   | `Sending`            |
-//! | `Sending`  | it did not start, or its agent dedupes | `SendDeferred`     | `Deferred`           |
-//! | `Deferred` | its timer, and no place or a hold      | `Queued`           | `Queued`             |
-//! | both       | a place for it                         | `SendResumed`      | `Sending`            |
-//! | `Sending`  | a lost reply, or a crash               | `SendDoubted`      | `Seeking`            |
-//! | any above  | the remote task's id                   | `Acknowledged`     | `Running`            |
-//! | `Running`  | the agent's question                   | `QuestionAsked`    | `Asking`             |
-//! | `Asking`   | a person's reply, which is a send too  | `QuestionClosed`   | `Deferred`           |
-//! | `Asking`   | the agent going on by itself           | `QuestionClosed`   | `Running`            |
-//! | any above  | an answer, a fault, or a vain search   | `AttemptEnded`     | `Closed`             |
-//! | any above  | a time-out or a stop                   | `AttemptEnded`     | `Stopping`, `Closed` |
-//! | `Stopping` | the reply to `CancelTask`              | `CancelAnswered`   | `Stopping`           |
-//! | `Stopping` | the work's end, or its timer           | `WatchEnded`       | `Closed`             |
+//! A new owner folds the stored events and goes on with the same steps, so recovery has no code of
+//! its own. The [`views`] answer all other questions about a state.
+//!
+//! A task is a tree. A *frame* is one execution of a body of steps, and has *runs*, one for each
+//! step. A run has *slots*. A slot is worked on by *children*, or by further frames. A child makes
+//! *attempts*. An attempt's *outcome* is how it ended for the plan, and its *fate* is what is known
+//! of the work at its agent, which may go on after that. An attempt goes through these phases:
+//!
+//! | Phase      | On                                  | Event              | Next phase           |
+//! |------------|-------------------------------------|--------------------|----------------------|
+//! | (none)     | a permit                            | `AttemptStarted`   | `Sending`            |
+//! | `Sending`  | no start, or an agent that dedupes  | `SendDeferred`     | `Deferred`           |
+//! | `Deferred` | its timer, with no permit or a hold | `Queued`           | `Queued`             |
+//! | either     | a permit                            | `SendResumed`      | `Sending`            |
+//! | `Sending`  | a lost reply, or a crash            | `SendDoubted`      | `Seeking`            |
+//! | any above  | the remote task's id                | `Acknowledged`     | `Running`            |
+//! | `Running`  | the agent's question                | `QuestionAsked`    | `Asking`             |
+//! | `Asking`   | a person's reply, to be sent        | `QuestionClosed`   | `Deferred`           |
+//! | `Asking`   | the agent going on by itself        | `QuestionClosed`   | `Running`            |
+//! | any above  | an answer, an error, no task found  | `AttemptEnded`     | `Closed`             |
+//! | any above  | a time-out or a stop                | `AttemptEnded`     | `Stopping`, `Closed` |
+//! | `Stopping` | the reply to `CancelTask`           | `CancelAnswered`   | `Stopping`           |
+//! | `Stopping` | the work's end, or its timer        | `WatchEnded`       | `Closed`             |
 
 pub mod answer;
 mod apply;
@@ -41,7 +50,7 @@ mod state;
 #[cfg(test)]
 mod tests;
 mod trace;
-mod views;
+pub mod views;
 
 pub use answer::{Answer, Flaw, FoundIn};
 pub use apply::IllegalTransition;
@@ -70,4 +79,4 @@ pub use state::holds::{AgentWait, Pause};
 pub use state::path::StepPath;
 pub use state::tree::Run;
 pub use trace::Trace;
-pub use views::duties::{Duty, Effect};
+pub use views::{Duty, Effect};

@@ -1,4 +1,8 @@
-//! The ways in which things end, and the word for each.
+//! The outcomes and states of a task and its parts. Each is stored and shown as a word in snake
+//! case.
+//!
+//! Variants are explained in plain comments, because a doc comment on one would change the shape of
+//! its JSON schema.
 
 use a2a_types::TaskState;
 use muster_base::Moment;
@@ -25,14 +29,18 @@ use strum::{Display, EnumString, IntoStaticStr};
 #[strum(serialize_all = "snake_case", const_into_str)]
 pub enum Outcome {
     Accepted,
+    // An answer came, and failed its schema or a check.
     Invalid,
     Failed,
     TimedOut,
     Canceled,
+    // Nothing shows whether the work ran.
     Unknown,
+    // The agent named its task, and later no longer knew it.
     Lost,
     Conflict,
 }
+
 /// What came of asking an agent to stop.
 #[derive(
     Clone,
@@ -53,8 +61,10 @@ pub enum Outcome {
 pub enum Cancel {
     Confirmed,
     Refused,
+    // The work was neither seen to stop, nor did the agent refuse.
     Unconfirmed,
 }
+
 /// Why an answer changed nothing.
 #[derive(
     Clone,
@@ -76,7 +86,8 @@ pub enum Ignored {
     Late,
     Duplicate,
 }
-/// What a person is awaited for.
+
+/// What an attempt waits for from a person.
 #[derive(
     Clone,
     Copy,
@@ -96,8 +107,10 @@ pub enum Ignored {
 pub enum Wait {
     Input,
     Authorization,
+    // An operator must say whether the work happened.
     Resolution,
 }
+
 /// What a task needs of a person. The order is stored.
 #[derive(
     Clone,
@@ -118,8 +131,10 @@ pub enum Wait {
 pub enum Need {
     Approval,
     Question,
+    // An operator must say whether some work happened.
     Unknown,
     FailedUndo,
+    // The task's records cannot be read.
     Damaged,
 }
 
@@ -142,7 +157,7 @@ pub enum Need {
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case", const_into_str)]
 pub enum WaitCause {
-    // A hold of format 1 names no cause.
+    // This is the default because a hold in format 1 names no cause.
     #[default]
     Drifted,
     Paused,
@@ -169,19 +184,24 @@ pub enum WaitCause {
 #[strum(serialize_all = "snake_case", const_into_str)]
 pub enum Activity {
     AwaitingApproval,
+    // A step runs again, to see whether what an approver was shown still holds.
     Rechecking,
+    // Its agent takes no work now, or the task is paused.
     Held,
+    // It waits for a permit at its agent.
     Queued,
     Sending,
     Running,
     Asking,
+    // Its send may have started, and its remote task is being searched for.
     InDoubt,
+    // It waits for an operator to say whether its work happened.
     Escalated,
     Retrying,
     Stopping,
 }
 
-/// How an approval stands.
+/// The state of an approval.
 #[derive(
     Clone,
     Copy,
@@ -205,8 +225,11 @@ pub enum Standing {
     Denied,
     Expired,
     Canceled,
+    // What it was about has changed since it was requested.
     Superseded,
 }
+
+/// How a step's run ended.
 #[derive(
     Clone,
     Copy,
@@ -228,6 +251,7 @@ pub enum StepEnd {
     Failed,
     Skipped,
 }
+
 /// A task's state, as the command line and the operator API write it.
 #[derive(
     Clone,
@@ -284,6 +308,7 @@ impl Stage {
     }
 }
 
+/// How a task ended.
 #[derive(
     Clone,
     Copy,
@@ -305,6 +330,7 @@ pub enum TaskEnd {
     Failed,
     Canceled,
 }
+
 /// Why a task did not complete.
 #[derive(
     Clone,
@@ -328,10 +354,13 @@ pub enum Reason {
     Canceled,
     UnknownOutcome,
     Conflict,
+    // A limit was reached.
     Budget,
+    // An expression could not be evaluated.
     Expression,
     Denied,
     ApprovalExpired,
+    // A goal's model declined the work.
     Declined,
 }
 
@@ -341,10 +370,10 @@ pub enum Reason {
 pub enum Fate {
     NeverStarted,
     Ended,
-    /// It is to be asked to stop, and watched until this time.
+    /// The work is to be asked to stop, and watched until this time.
     Stopping(Moment),
-    /// It was not seen to end before the watch did.
+    /// The work had not been seen to end when Muster stopped watching it.
     StillRunning,
-    /// Nothing shows whether it started, or how it went.
+    /// Nothing shows whether the work started, or how it went.
     InDoubt,
 }

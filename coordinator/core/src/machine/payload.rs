@@ -21,7 +21,7 @@ pub(super) fn detail(text: impl AsRef<str>) -> Option<String> {
     Some(muster_base::clip(&readable, MAX_DETAIL_CHARS))
 }
 
-/// The value of a `result` field.
+/// The value of a `result` field, in which null is left out.
 pub(super) fn result(value: Value) -> Option<Arc<Value>> {
     (!value.is_null()).then(|| value.into())
 }
@@ -42,7 +42,7 @@ impl Detail {
     }
 }
 
-/// How a task was asked for.
+/// The request with which a task began.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct TaskCreated {
@@ -129,7 +129,7 @@ impl SlotEnded {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct ChildStarted {
-    /// It has no salt, so it must be erased with the message.
+    /// The digest has no salt, so it could reveal the message, and must be erased with it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub digest: Option<Digest>,
 }
@@ -248,7 +248,7 @@ impl AttemptEnded {
         }
     }
 
-    /// What the child gets, if this attempt is its last.
+    /// How the child ends, if this attempt is its last.
     pub(super) fn verdict(&self) -> Verdict {
         Verdict {
             result: self.result.clone(),

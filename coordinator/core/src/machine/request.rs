@@ -10,31 +10,35 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use std::sync::Arc;
 
-/// How many coordinators may stand above this one. It is what ends a loop of them.
+/// How many coordinators may be above this one. The limit stops coordinators that call each other
+/// in a loop.
 const MAX_DEPTH: u32 = 8;
 
+/// What a task was asked, as it is stored in the task's first event. A stored or proposed plan
+/// inside a task gets one too.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Request {
     pub message: Message,
     input: InputSource,
     /// Set when the caller is a coordinator too.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub(super) parent: Option<Parent>,
+    pub(super) parent: Option<CallingCoordinator>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub trace: Option<Trace>,
-    /// Set if the caller spoke another version of A2A than 1.0.
+    /// Set if the caller used a version of A2A other than 1.0.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub protocol: Option<ProtocolVersion>,
     /// The media type that the caller wants its result in, if not the usual one.
-    #[serde(skip_serializing_if = "Option::is_none")]
+    #[serde(rename = "form", skip_serializing_if = "Option::is_none")]
     pub form: Option<Form>,
     /// The plan's document, if it came with the request and is not in the registry.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub plan: Option<Arc<Value>>,
-    /// That plan is its caller's own, and not an operator's.
-    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    /// That plan came from the task's caller, and not from an operator.
+    #[serde(rename = "is_own", default, skip_serializing_if = "std::ops::Not::not")]
     pub is_own: bool,
-    /// All that its goals may call, if its caller's key says.
+    /// Everything that the task's goals may call, if the caller's key says so. Otherwise it is
+    /// empty.
     #[serde(default, skip_serializing_if = "<[_]>::is_empty")]
     pub may_call: Box<[muster_base::Callee]>,
     /// The earlier turns of its context, if the plan reads them.
@@ -45,6 +49,7 @@ pub struct Request {
     pub(super) inheritance: Option<Inheritance>,
 }
 
+/// A media type that a caller can ask to get its result in.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Form {
@@ -53,7 +58,7 @@ pub enum Form {
     Typed,
 }
 
-/// How a request was made, as against what it asks for.
+/// The settings that came with a request, beside its message.
 pub struct Asking {
     pub trace: Option<Trace>,
     pub version: ProtocolVersion,
@@ -75,40 +80,53 @@ impl Default for Asking {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 enum InputSource {
+    /// The message's data part.
     Data,
+    /// The message's whole text.
     Text,
+    /// JSON that was found inside the message's text.
     Found(Value),
 }
 
+/// What a caller that is a coordinator has said about itself, through Muster's A2A extension.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub(super) struct Parent {
+pub(super) struct CallingCoordinator {
+    /// The task at the top of the chain of coordinators.
     pub root: Option<a2a_types::TaskId>,
+    /// How many coordinators are above this one.
     pub depth: u32,
     pub deadline: Option<Moment>,
 }
 
-impl Request {
-    pub fn admit(mut message: Message, plan: &Plan) -> Result<Self, Error> {
-        // It is kept for as long as the task runs.
-        message.parts.shrink_to_fit();
-        let parent = Coordination::of(&message)?.map(|block| Parent {
-            root: block.root_task_id.or(block.parent_task_id),
-            depth: block.depth,
-            deadline: block.deadline.map(Moment::from),
-        });
-        if let Some(depth) = parent
-            .as_ref()
-            .map(|parent| parent.depth)
-            .filter(|depth| *depth > MAX_DEPTH)
-        {
+impl CallingCoordinator {
+    /// `None` if the caller is no coordinator. Fails if the chain of coordinators is too long.
+    fn of(message: &Message) -> Result<Option<Self>, Error> {
+        let Some(coordination) = Coordination::of(message)? else {
+            return Ok(None);
+        };
+        let depth = coordination.depth;
+        if depth > MAX_DEPTH {
+            let field = format!("message.metadata[\"{COORDINATION_URI}\"].depth");
             let problem = format!(
-                "is {depth}, past the limit of {MAX_DEPTH}; do these coordinators call each other in a loop?"
+                "is {depth}, past the limit of {MAX_DEPTH}; \
+                 do these coordinators call each other in a loop?"
             );
-            return Err(Error::invalid_field(
-                &format!("message.metadata[\"{COORDINATION_URI}\"].depth"),
-                problem,
-            ));
+            return Err(Error::invalid_field(&field, problem));
         }
+        Ok(Some(Self {
+            root: coordination.root_task_id.or(coordination.parent_task_id),
+            depth,
+            deadline: coordination.deadline.map(Moment::from),
+        }))
+    }
+}
+
+impl Request {
+    /// Checks the message, and finds the plan's input in it.
+    pub fn admit(mut message: Message, plan: &Plan) -> Result<Self, Error> {
+        // The message is kept for as long as the task runs.
+        message.parts.shrink_to_fit();
+        let parent = CallingCoordinator::of(&message)?;
         Ok(Self {
             input: find_input(&message, plan)?,
             message,
@@ -124,24 +142,24 @@ impl Request {
         })
     }
 
-    pub fn asked(
-        self,
-        Asking {
-            trace,
-            version,
-            accepts,
-        }: Asking,
-        plan: &Plan,
-    ) -> Self {
-        let is_typed = accepts
+    /// Adds the settings that came with the message.
+    pub fn asked(self, options: Asking, plan: &Plan) -> Self {
+        let typed_output = End::Output.media_type(&plan.name);
+        let accepts_typed_output = options
+            .accepts
             .iter()
-            .any(|mode| mode.eq_ignore_ascii_case(&End::Output.media_type(&plan.name)));
-        let typed = (is_typed && plan.schema_of(End::Output).is_some()).then_some(Form::Typed);
-        let form = typed.or(agent_card::is_only_text(&accepts).then_some(Form::Text));
+            .any(|mode| mode.eq_ignore_ascii_case(&typed_output));
+        let format = if accepts_typed_output && plan.schema_of(End::Output).is_some() {
+            Some(Form::Typed)
+        } else if agent_card::is_only_text(&options.accepts) {
+            Some(Form::Text)
+        } else {
+            None
+        };
         Self {
-            trace,
-            protocol: (version != ProtocolVersion::V1_0).then_some(version),
-            form,
+            trace: options.trace,
+            protocol: (options.version != ProtocolVersion::V1_0).then_some(options.version),
+            form: format,
             ..self
         }
     }
@@ -155,6 +173,7 @@ impl Request {
         }
     }
 
+    /// The value of the plan's `input` variable.
     pub fn input(&self) -> Value {
         match &self.input {
             InputSource::Data => json::normalised(self.message.data().cloned().unwrap_or_default()),
@@ -164,6 +183,8 @@ impl Request {
     }
 }
 
+/// Finds the plan's input in the message, and checks it against the plan's schema. A data part
+/// comes first, then the text as a whole, and then JSON inside the text.
 fn find_input(message: &Message, plan: &Plan) -> Result<InputSource, Error> {
     let Some(schema) = &plan.input else {
         return Ok(if message.data().is_some() {
@@ -182,15 +203,17 @@ fn find_input(message: &Message, plan: &Plan) -> Result<InputSource, Error> {
         })
     };
     if let Some(data) = message.data() {
-        return check(&json::normalised(data.clone())).map(|()| InputSource::Data);
+        check(&json::normalised(data.clone()))?;
+        return Ok(InputSource::Data);
     }
     let text = message.text();
-    // A schema with `properties` and no `type` lets any string through, but wants JSON all the same.
+    // A schema with `properties` and no `type` lets any string through, but wants JSON all the
+    // same.
     let describes_json = ["properties", "required", "items"]
         .iter()
         .any(|key| plan.document["input"].get(key).is_some());
-    let as_text = check(&text.as_str().into());
-    if as_text.is_ok() && !describes_json {
+    let text_check = check(&text.as_str().into());
+    if text_check.is_ok() && !describes_json {
         return Ok(InputSource::Text);
     }
     let JsonInText {
@@ -205,20 +228,24 @@ fn find_input(message: &Message, plan: &Plan) -> Result<InputSource, Error> {
         ));
     }
     let mut valid = found.iter().filter(|value| check(value).is_ok());
-    match (valid.next(), found.first()) {
-        (Some(one), _) if valid.all(|other| other == one) => Ok(InputSource::Found(one.clone())),
-        (Some(_), _) => Err(Error::invalid_field(
-            "input",
-            "the text holds several different inputs; send one",
-        )),
-        (None, Some(first)) => check(first).map(|()| InputSource::Text),
-        (None, None) if describes_json => Err(Error::invalid_field(
-            "input",
-            format!(
-                "plan `{}` takes JSON; send it as a data part, or in the text",
-                plan.name
-            ),
-        )),
-        (None, None) => as_text.map(|()| InputSource::Text),
+    if let Some(input) = valid.next() {
+        if valid.any(|other| other != input) {
+            let problem = "the text holds several different inputs; send one";
+            return Err(Error::invalid_field("input", problem));
+        }
+        return Ok(InputSource::Found(input.clone()));
     }
+    // Nothing passes, so report the error that is the most likely to help.
+    if let Some(first) = found.first() {
+        check(first)?;
+    } else if describes_json {
+        let problem = format!(
+            "plan `{}` takes JSON; send it as a data part, or in the text",
+            plan.name
+        );
+        return Err(Error::invalid_field("input", problem));
+    } else {
+        text_check?;
+    }
+    Ok(InputSource::Text)
 }

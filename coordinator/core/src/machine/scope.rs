@@ -1,7 +1,7 @@
 //! What a plan's expressions see of a task.
 
 use super::event::FrameNo;
-use super::state::tree::{Frame, Slot};
+use super::state::tree::Frame;
 use super::{AttemptId, Child, Request, Run, State, StepEnd};
 use crate::plan::{Scope, StepField, Variable, json};
 use a2a_types::{Content, Part};
@@ -11,69 +11,74 @@ use std::borrow::Cow;
 
 static NULL: Value = Value::Null;
 
+/// The variables and steps that an expression can read at one point in a task.
 #[derive(Clone, Copy)]
 pub(super) struct View<'a> {
     state: &'a State,
     frame: FrameNo,
+    /// The innermost `for_each` item, and its position in its list.
     item: Option<(&'a Value, usize)>,
+    /// The number of the attempt, from 1.
     attempt: usize,
     last_error: Option<&'a str>,
     result: &'a Value,
     /// How the attempt ended, for the `if` of a `retry`.
     error: &'a Value,
+    /// For the expressions of an undo: the attempt that it undoes.
     undoes: Option<AttemptId>,
     /// A recheck that stands in for the first run of its step.
-    basis: Option<&'a Run>,
+    recheck: Option<&'a Run>,
 }
 
 impl<'a> View<'a> {
     pub(super) fn of_frame(state: &'a State, frame: FrameNo) -> Self {
-        let around = Some(state.frame(frame))
-            .filter(|frame| frame.request.is_none())
-            .and_then(|frame| frame.parent);
-        let item = around.and_then(|(run, slot)| state.item_at(state.run(run), slot));
         Self {
             state,
             frame,
-            item,
+            item: state.tree().item_around(frame),
             attempt: 1,
             last_error: None,
             result: &NULL,
             error: &NULL,
             undoes: None,
-            basis: None,
+            recheck: None,
         }
     }
 
     pub(super) fn of_slot(state: &'a State, run: &'a Run, slot: usize) -> Self {
         Self {
-            item: state.item_at(run, slot),
+            item: state.tree().item_at(run, slot),
             ..Self::of_frame(state, run.frame)
         }
     }
 
     pub(super) fn of_attempt(state: &'a State, child: &'a Child, attempt: usize) -> Self {
-        let view = Self {
+        // An undo sees the same recheck as the work that it undoes.
+        let (worker, _) = child.work();
+        let progress = state.child(worker).vetting.as_ref();
+        let recheck = progress.and_then(|progress| progress.basis);
+        let scope = Self {
             attempt,
             last_error: child.last_error.as_deref(),
-            basis: state
-                .child(child.work().0)
-                .vetting
-                .as_ref()
-                .and_then(|vetting| vetting.basis)
-                .map(|run| state.run(run)),
+            recheck: recheck.map(|run| state.run(run)),
             ..Self::of_slot(state, state.run(child.run), child.slot)
         };
-        child.undoes.map_or(view, |of| view.undoing(of))
+        match child.undoes {
+            Some(undone) => scope.undoing(undone),
+            None => scope,
+        }
     }
 
-    /// What the undo of this attempt sees. A child's result is that of its last attempt.
-    pub(super) fn undoing(self, of: AttemptId) -> Self {
-        let work = self.state.child(of.child);
-        let result = work.known_result().filter(|_| of == work.last_attempt());
+    /// What the undo of this attempt sees. Only a child's last attempt has a `result`.
+    pub(super) fn undoing(self, undone: AttemptId) -> Self {
+        let child = self.state.child(undone.child);
+        let result = match child.known_result() {
+            Some(result) if undone == child.last_attempt() => result,
+            _ => &NULL,
+        };
         Self {
-            undoes: Some(of),
-            result: result.unwrap_or(&NULL),
+            undoes: Some(undone),
+            result,
             ..self
         }
     }
@@ -91,69 +96,101 @@ impl<'a> View<'a> {
     }
 
     /// The frames that can be seen from here, from the inside out. The last is a plan's.
-    fn frames(&self) -> impl Iterator<Item = &'a Frame> {
+    fn visible_frames(&self) -> impl Iterator<Item = &'a Frame> {
         let state = self.state;
         std::iter::successors(Some(state.frame(self.frame)), move |frame| {
-            let (run, _) = frame.parent.filter(|_| frame.request.is_none())?;
+            let (run, _) = frame.visible_parent()?;
             Some(state.frame(state.run(run).frame))
         })
     }
 
+    /// The run that `steps.NAME` refers to here.
     pub(super) fn run_of(&self, name: &StepName) -> Option<&'a Run> {
-        let first = || {
-            self.frames()
-                .find_map(|frame| frame.runs.get(name))
-                .map(|run| self.state.run(*run))
-        };
-        let of_earlier_proposals = || {
-            let round = self
-                .state
-                .ancestry(self.frame)
-                .find_map(|frame| self.state.round_of_proposal(frame))?;
-            self.state.done_before(round).find(|run| run.step == *name)
-        };
-        self.basis
-            .filter(|run| run.step == *name)
-            .or_else(first)
-            .or_else(of_earlier_proposals)
+        let state = self.state;
+        if let Some(recheck) = self.recheck
+            && recheck.step == *name
+        {
+            return Some(recheck);
+        }
+        if let Some(run) = self.visible_frames().find_map(|frame| frame.runs.get(name)) {
+            return Some(state.run(*run));
+        }
+        // A plan that a model proposed also sees the steps that completed in earlier rounds.
+        let mut ancestry = state.tree().ancestry(self.frame);
+        let round = ancestry.find_map(|frame| state.round_of_proposal(frame))?;
+        state.done_before(round).find(|run| run.step == *name)
     }
 
     /// What the innermost plan was asked.
     pub(super) fn request(&self) -> &'a Request {
-        self.frames()
+        self.visible_frames()
             .find_map(|frame| frame.request.as_deref())
             .unwrap_or(&self.state.request)
     }
 
-    /// The innermost round, and the results of those before it.
-    fn round(&self) -> Option<(&'a Frame, impl DoubleEndedIterator<Item = &'a Value>)> {
-        let (frame, state) = (
-            self.frames().find(|frame| frame.round.is_some())?,
-            self.state,
-        );
-        let ((run, slot), round) = frame.parent.zip(frame.round)?;
-        let earlier = state.run(run).slots[slot].frames()[..round - 1].iter();
-        Some((
-            frame,
-            earlier.filter_map(move |earlier| state.frame(*earlier).verdict.as_ref()?.accepted()),
-        ))
+    /// The frame of the innermost plan, which caches `input` and `message`.
+    fn plan_frame(&self) -> &'a Frame {
+        let outermost = self.visible_frames().last();
+        outermost.unwrap_or(self.state.frame(self.frame))
     }
 
-    fn undone(&self) -> Option<Value> {
-        let (of, state) = (self.undoes?, self.state);
-        let attempt = state.attempt(of)?;
-        let sent = gist(
-            attempt
-                .parts
-                .as_deref()
-                .unwrap_or(&state.request.message.parts),
-        );
-        let key = state.idempotency_key(state.child(of.child));
-        Some(json!({"idempotency_key": key, "remote_task_id": attempt.remote, "sent": sent}))
+    fn innermost_round(&self) -> Option<&'a Frame> {
+        self.visible_frames().find(|frame| frame.round.is_some())
+    }
+
+    /// The accepted results of the rounds before this one, oldest first.
+    fn results_before(&self, round: &Frame) -> Option<impl DoubleEndedIterator<Item = &'a Value>> {
+        let state = self.state;
+        let (run, slot) = round.parent?;
+        let all_rounds = state.run(run).slots[slot].frames();
+        let earlier = all_rounds[..round.round? - 1].iter();
+        Some(earlier.filter_map(move |frame| state.frame(*frame).verdict.as_ref()?.accepted()))
+    }
+
+    fn input_variable(&self) -> &'a Value {
+        let cache = &self.plan_frame().cached_values().input;
+        cache.get_or_init(|| self.request().input())
+    }
+
+    fn message_variable(&self) -> &'a Value {
+        self.plan_frame().cached_values().message.get_or_init(|| {
+            let message = &self.request().message;
+            json::normalised(json!({
+                "id": message.message_id,
+                "text": message.text(),
+                "parts": message.parts,
+                "metadata": message.metadata,
+            }))
+        })
+    }
+
+    fn previous_variable(&self) -> Option<&'a Value> {
+        self.results_before(self.innermost_round()?)?.next_back()
+    }
+
+    fn rounds_variable(&self) -> Option<&'a Value> {
+        let round = self.innermost_round()?;
+        let results = self.results_before(round)?;
+        let cache = &round.cached_values().rounds;
+        Some(cache.get_or_init(|| results.cloned().collect()))
+    }
+
+    /// In an undo, `child` describes the attempt that is being undone.
+    fn child_variable(&self) -> Option<Value> {
+        let state = self.state;
+        let undone = self.undoes?;
+        let attempt = state.attempt(undone)?;
+        let callers_parts = &state.request.message.parts;
+        let sent = attempt.parts.as_deref().unwrap_or(callers_parts);
+        Some(json!({
+            "idempotency_key": state.ids().idempotency_key(state.child(undone.child)),
+            "remote_task_id": attempt.remote,
+            "sent": gist(sent),
+        }))
     }
 }
 
-/// What a message says: the data or the text of its first part.
+/// The data or the text of a message's first part. Null for a file, or if there are no parts.
 pub fn gist(parts: &[Part]) -> Value {
     match parts.first().map(|part| &part.content) {
         Some(Content::Data(data)) => json::normalised(data.clone()),
@@ -165,119 +202,52 @@ pub fn gist(parts: &[Part]) -> Value {
 impl Scope for View<'_> {
     fn variable(&self, variable: Variable) -> Cow<'_, Value> {
         let state = self.state;
-        let plans_values = || {
-            self.frames()
-                .last()
-                .unwrap_or(state.frame(self.frame))
-                .values
-                .get_or_init(Box::default)
-        };
-        Cow::Borrowed(match variable {
-            Variable::Input => plans_values().input.get_or_init(|| self.request().input()),
-            Variable::Message => plans_values().message.get_or_init(|| {
-                let message = &self.request().message;
-                let (id, text) = (&message.message_id, message.text());
-                json::normalised(json!({"id": id, "text": text, "parts": message.parts, "metadata": message.metadata}))
-            }),
+        match variable {
+            Variable::Input => Cow::Borrowed(self.input_variable()),
+            Variable::Message => Cow::Borrowed(self.message_variable()),
             Variable::History => match &state.request.history {
-                Some(turns) => turns,
-                None => return Cow::Owned(json!([])),
+                Some(turns) => Cow::Borrowed(turns),
+                None => Cow::Owned(json!([])),
             },
-            Variable::Item => self.item().unwrap_or(&NULL),
-            Variable::Result => self.result,
-            Variable::Error => self.error,
-            Variable::Previous => self.round().and_then(|(_, mut earlier)| earlier.next_back()).unwrap_or(&NULL),
-            Variable::Rounds => self.round().map_or(&NULL, |(frame, earlier)| {
-                frame.values.get_or_init(Box::default).rounds.get_or_init(|| earlier.cloned().collect())
-            }),
-            Variable::Sent => &NULL,
-            Variable::Round => return Cow::Owned(self.frames().find_map(|frame| frame.round).into()),
-            Variable::Index => return Cow::Owned(self.item.map(|(_, index)| index).into()),
-            Variable::Attempt => return Cow::Owned(json!({"number": self.attempt, "last_error": self.last_error})),
-            Variable::Child => return Cow::Owned(self.undone().unwrap_or_default()),
-            Variable::Task => {
-                return Cow::Owned(json!({"id": state.id, "context_id": state.context_id(), "caller": state.caller}));
+            Variable::Item => Cow::Borrowed(self.item().unwrap_or(&NULL)),
+            Variable::Index => Cow::Owned(self.item.map(|(_, index)| index).into()),
+            Variable::Result => Cow::Borrowed(self.result),
+            Variable::Error => Cow::Borrowed(self.error),
+            Variable::Previous => Cow::Borrowed(self.previous_variable().unwrap_or(&NULL)),
+            Variable::Rounds => Cow::Borrowed(self.rounds_variable().unwrap_or(&NULL)),
+            Variable::Round => {
+                let number = self.innermost_round().and_then(|frame| frame.round);
+                Cow::Owned(number.into())
             }
-        })
+            Variable::Sent => Cow::Borrowed(&NULL),
+            Variable::Attempt => Cow::Owned(json!({
+                "number": self.attempt,
+                "last_error": self.last_error,
+            })),
+            Variable::Child => Cow::Owned(self.child_variable().unwrap_or_default()),
+            Variable::Task => Cow::Owned(json!({
+                "id": state.id,
+                "context_id": state.context_id(),
+                "caller": state.caller,
+            })),
+        }
     }
 
+    /// Every field is null until the step has ended.
     fn step(&self, name: &StepName, field: StepField) -> Cow<'_, Value> {
-        match (
-            field,
-            self.run_of(name).and_then(|run| Some((run, run.end?.0))),
-        ) {
-            (StepField::State, Some((_, end))) => Cow::Owned(end.to_string().into()),
-            (StepField::Result, Some((run, StepEnd::Completed))) => {
-                Cow::Borrowed(self.state.result_of(run))
-            }
-            (StepField::Items, Some((run, StepEnd::Completed))) => {
-                Cow::Borrowed(self.state.items_of(run))
-            }
-            (StepField::Votes, Some((run, _))) => Cow::Borrowed(self.state.votes_of(run)),
+        let Some(run) = self.run_of(name) else {
+            return Cow::Borrowed(&NULL);
+        };
+        let Some((end, _)) = run.end else {
+            return Cow::Borrowed(&NULL);
+        };
+        let results = self.state.results();
+        match (field, end) {
+            (StepField::State, _) => Cow::Owned(end.to_string().into()),
+            (StepField::Result, StepEnd::Completed) => Cow::Borrowed(results.result_of(run)),
+            (StepField::Items, StepEnd::Completed) => Cow::Borrowed(results.items_of(run)),
+            (StepField::Votes, _) => Cow::Borrowed(results.votes_of(run)),
             _ => Cow::Borrowed(&NULL),
         }
-    }
-}
-
-impl State {
-    /// The slot's result, if it was filled.
-    fn filling<'a>(&'a self, slot: &'a Slot) -> Option<&'a Value> {
-        self.verdict(slot)?.accepted()
-    }
-
-    /// Slots are read in their own order, so arrival order leaves no trace.
-    pub(super) fn result_of<'a>(&'a self, run: &'a Run) -> &'a Value {
-        let mut results = run.slots.iter().filter_map(|slot| self.filling(slot));
-        match run.items {
-            Some(_) => run
-                .values
-                .get_or_init(Box::default)
-                .results
-                .get_or_init(|| results.cloned().collect()),
-            None => results.next().unwrap_or(&NULL),
-        }
-    }
-
-    fn items_of<'a>(&'a self, run: &'a Run) -> &'a Value {
-        let entry = |(index, slot)| {
-            let (verdict, result) = (self.verdict(slot), self.filling(slot));
-            json!({
-                "index": index,
-                "item": run.items.as_ref().and_then(|items| items.get::<usize>(index)),
-                "ok": result.is_some(),
-                "result": result,
-                "outcome": verdict.map(|verdict| verdict.outcome),
-                "detail": verdict.and_then(|verdict| verdict.detail.as_ref()),
-            })
-        };
-        run.values
-            .get_or_init(Box::default)
-            .items
-            .get_or_init(|| run.slots.iter().enumerate().map(entry).collect())
-    }
-
-    /// For a repeat, the votes are those of its last round.
-    fn votes_of<'a>(&'a self, run: &'a Run) -> &'a Value {
-        let tally = |slot: &Slot| {
-            let round = slot
-                .frames()
-                .last()
-                .map(|frame| self.frame(*frame))
-                .filter(|frame| frame.round.is_some());
-            match (slot, round.and_then(|round| round.runs.values().next())) {
-                (Slot::Panel(panel), _) => json!(panel.votes),
-                (_, Some(inner)) => self.votes_of(self.run(*inner)).clone(),
-                _ => Value::Null,
-            }
-        };
-        let mut tallies = run.slots.iter().map(tally);
-        let votes = &run.values.get_or_init(Box::default).votes;
-        votes.get_or_init(|| {
-            if run.items.is_some() {
-                tallies.collect()
-            } else {
-                tallies.next().unwrap_or_default()
-            }
-        })
     }
 }

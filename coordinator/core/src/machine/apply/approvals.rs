@@ -1,103 +1,139 @@
 //! Folds the events about approvals.
 
+use super::{Fold, require};
 use crate::machine::event::ChildNo;
 use crate::machine::state::Chore;
 use crate::machine::state::approval::{Approval, Vetting};
 use crate::machine::state::child::Next;
-use crate::machine::{ApprovalNo, EventKind, Standing, State};
-use muster_base::Moment;
+use crate::machine::{ApprovalNo, EventKind, Standing};
+use crate::plan::json;
+use muster_base::Caller;
 
-impl State {
-    pub(super) fn vetting(&mut self, child: ChildNo) -> Option<&mut Vetting> {
-        Some(
-            self.children
-                .get_mut(child.0)?
-                .vetting
-                .get_or_insert_default(),
-        )
-    }
-
+impl Fold<'_> {
     pub(super) fn apply_to_approval(
         &mut self,
-        at: Moment,
         number: ApprovalNo,
-        fact: &EventKind,
+        event: &EventKind,
     ) -> Option<()> {
-        if let EventKind::ApprovalRequested {
-            child,
-            ref role,
-            pin,
-            ref skill,
-            expires,
-            ref payload,
-            ..
-        } = *fact
-        {
-            (number.0 == self.approvals.len()).then_some(())?;
-            let vetting = self.vetting(child)?;
-            vetting.approvals.push(number);
-            vetting.asked.push(role.clone());
-            self.kept_bytes += payload
-                .evidence
-                .as_deref()
-                .map_or(0, crate::plan::json::weight);
-            self.approvals.push(Approval {
+        let detail = event.detail().map(str::to_owned);
+        match *event {
+            EventKind::ApprovalRequested {
                 child,
-                role: role.clone(),
+                ref role,
                 pin,
-                skill: skill.clone(),
-                digest: payload.digest?,
-                parts: payload.parts.clone(),
-                evidence: payload.evidence.clone(),
-                requested: at,
+                ref skill,
                 expires,
-                standing: Standing::Pending,
-                decision: None,
-                detail: None,
-                attempts: Vec::new(),
-            });
-            self.pending.approvals.insert(number);
-            self.pending
-                .alarms
-                .insert((expires, Chore::Approval(number)));
-            self.touch(at);
-            return self.set_next(child, None);
-        }
-        let approval = self.approvals.get_mut(number.0)?;
-        let (child, expires) = (approval.child, approval.expires);
-        let (standing, by) = match fact {
-            EventKind::ApprovalGranted { by, .. } => (Standing::Approved, Some(by)),
-            EventKind::ApprovalDenied { by, .. } => (Standing::Denied, Some(by)),
-            EventKind::ApprovalExpired { .. } => (Standing::Expired, None),
-            EventKind::ApprovalSuperseded { .. } => (Standing::Superseded, None),
-            _ => (Standing::Canceled, None),
-        };
-        approval.standing = standing;
-        match by {
-            Some(by) => {
-                approval.decision = Some((by.clone(), at, fact.detail().map(str::to_owned)))
+                ref payload,
+                ..
+            } => {
+                let approval = Approval {
+                    child,
+                    role: role.clone(),
+                    pin,
+                    skill: skill.clone(),
+                    digest: payload.digest?,
+                    parts: payload.parts.clone(),
+                    evidence: payload.evidence.clone(),
+                    requested: self.at,
+                    expires,
+                    standing: Standing::Pending,
+                    decision: None,
+                    detail: None,
+                    attempts: Vec::new(),
+                };
+                self.add_approval(number, approval)?;
             }
-            None => approval.detail = fact.detail().map(str::to_owned),
-        }
-        self.pending
-            .alarms
-            .remove(&(expires, Chore::Approval(number)));
-        if self.pending.approvals.remove(&number) {
-            self.touch(at);
-        }
-        if let EventKind::ApprovalGranted { child_deadline, .. } = *fact {
-            self.children[child.0].deadline = child_deadline;
-            return self.set_next(child, Some(Next::At(at)));
-        }
-        let vetting = self.vetting(child)?;
-        vetting.approvals.retain(|own| *own != number);
-        vetting.refusal =
-            vetting
-                .refusal
-                .or(matches!(standing, Standing::Denied | Standing::Expired).then_some(standing));
-        if let EventKind::ApprovalSuperseded { basis, .. } = *fact {
-            (vetting.basis, vetting.recheck, vetting.stale) = (basis.or(vetting.basis), None, 0);
+            EventKind::ApprovalGranted {
+                ref by,
+                child_deadline,
+                ..
+            } => {
+                self.record_decision(number, by, detail)?;
+                let child = self.close_approval(number, Standing::Approved)?;
+                self.state.children[child.0].deadline = child_deadline;
+                self.schedule_next_attempt(child, Some(Next::At(self.at)))?;
+            }
+            EventKind::ApprovalDenied { ref by, .. } => {
+                self.record_decision(number, by, detail)?;
+                let progress = self.invalidate_approval(number, Standing::Denied)?;
+                progress.refusal.get_or_insert(Standing::Denied);
+            }
+            EventKind::ApprovalExpired { .. } => {
+                self.state.approvals.get_mut(number.0)?.detail = detail;
+                let progress = self.invalidate_approval(number, Standing::Expired)?;
+                progress.refusal.get_or_insert(Standing::Expired);
+            }
+            EventKind::ApprovalSuperseded { basis, .. } => {
+                self.state.approvals.get_mut(number.0)?.detail = detail;
+                let progress = self.invalidate_approval(number, Standing::Superseded)?;
+                progress.basis = basis.or(progress.basis);
+                progress.forget_rechecks();
+            }
+            EventKind::ApprovalCanceled { .. } => {
+                self.state.approvals.get_mut(number.0)?.detail = detail;
+                self.invalidate_approval(number, Standing::Canceled)?;
+            }
+            _ => return None,
         }
         Some(())
+    }
+
+    /// The child's approval progress, which is created if the child has none yet.
+    pub(super) fn ensure_approval_progress(&mut self, child: ChildNo) -> Option<&mut Vetting> {
+        let child = self.state.children.get_mut(child.0)?;
+        Some(child.vetting.get_or_insert_default())
+    }
+
+    fn add_approval(&mut self, number: ApprovalNo, approval: Approval) -> Option<()> {
+        require(number.0 == self.state.approvals.len())?;
+        let child = approval.child;
+        let progress = self.ensure_approval_progress(child)?;
+        progress.approvals.push(number);
+        progress.asked.push(approval.role.clone());
+
+        let expiry = (approval.expires, Chore::Approval(number));
+        self.state.pending.alarms.insert(expiry);
+        self.state.pending.approvals.insert(number);
+        self.state.kept_bytes += approval.evidence.as_deref().map_or(0, json::weight);
+        self.state.approvals.push(approval);
+        self.mark_updated();
+        self.schedule_next_attempt(child, None)
+    }
+
+    fn record_decision(
+        &mut self,
+        number: ApprovalNo,
+        by: &Caller,
+        reason: Option<String>,
+    ) -> Option<()> {
+        let approval = self.state.approvals.get_mut(number.0)?;
+        approval.decision = Some((by.clone(), self.at, reason));
+        Some(())
+    }
+
+    /// Gives the approval its new state, in which it is no longer pending. Returns its child.
+    fn close_approval(&mut self, number: ApprovalNo, new_state: Standing) -> Option<ChildNo> {
+        let approval = self.state.approvals.get_mut(number.0)?;
+        approval.standing = new_state;
+        let child = approval.child;
+        let expiry = (approval.expires, Chore::Approval(number));
+        self.state.pending.alarms.remove(&expiry);
+        let was_pending = self.state.pending.approvals.remove(&number);
+        if was_pending {
+            self.mark_updated();
+        }
+        Some(child)
+    }
+
+    /// Closes an approval that its child cannot use. Returns the approval progress of that child.
+    fn invalidate_approval(
+        &mut self,
+        number: ApprovalNo,
+        new_state: Standing,
+    ) -> Option<&mut Vetting> {
+        let child = self.close_approval(number, new_state)?;
+        let progress = self.ensure_approval_progress(child)?;
+        progress.approvals.retain(|other| *other != number);
+        Some(progress)
     }
 }

@@ -1,9 +1,9 @@
-//! Folds the events about one attempt into that attempt.
+//! The changes that an event makes to the fields of its attempt. `attempts.rs` has the changes that
+//! it makes to the rest of the task. The table in `machine/mod.rs` lists the phases.
 
-use crate::machine::payload;
 use crate::machine::state::child::{Abandonment, Attempt, Phase, Receipt, Talk};
 use crate::machine::state::holds::Hold;
-use crate::machine::{AgentCapabilities, Cancel, EventKind, Fate, Ignored, Outcome};
+use crate::machine::{AgentCapabilities, Cancel, EventKind, Fate, Ignored, Outcome, payload};
 use muster_base::{Moment, PinId};
 
 impl Attempt {
@@ -11,15 +11,15 @@ impl Attempt {
         at: Moment,
         deadline: Moment,
         pin: PinId,
-        manner: AgentCapabilities,
+        capabilities: AgentCapabilities,
         payload: &payload::AttemptStarted,
     ) -> Self {
         Self {
             deadline,
             announced_deadline: deadline,
             grace: None,
-            stopped_at: None,
-            setback: None,
+            clock_stopped_at: None,
+            rejection: None,
             is_excused: false,
             outcome: None,
             remote: None,
@@ -29,7 +29,7 @@ impl Attempt {
             ended: at,
             receipt: None,
             pin,
-            manner,
+            manner: capabilities,
             was_context_refused: false,
             was_schema_refused: false,
             abandonment: None,
@@ -51,102 +51,50 @@ impl Attempt {
         }
     }
 
-    pub(super) fn apply(&mut self, at: Moment, fact: &EventKind) {
-        if let EventKind::ContactRegained { .. } = fact {
-            self.give_back_silence(at);
+    pub(super) fn apply(&mut self, at: Moment, event: &EventKind) {
+        if let Some(remote) = event.remote() {
+            self.remote = Some(remote.clone());
+            self.acknowledged = at;
         }
-        self.grace = match *fact {
-            EventKind::SendDeferred { limit, .. } | EventKind::ContactLost { limit, .. } => limit,
-            EventKind::Queued { until, .. } => until.or(self.grace),
-            _ => None,
-        };
-        if !matches!(
-            fact,
-            EventKind::Queued { .. }
-                | EventKind::SendDeferred { .. }
-                | EventKind::SendResumed { .. }
-        ) {
-            self.setback = None;
+        if let EventKind::ContactRegained { .. } = event {
+            self.give_back_unreachable_time(at);
         }
-        match *fact {
+        self.update_wait(event);
+        match *event {
             EventKind::Queued { .. } => self.phase = Phase::Queued,
             EventKind::ContactLost { .. } => self.fell_silent = Some(at),
-            EventKind::SendDoubted { seek_until, .. } => {
-                self.is_send_open = false;
-                self.doubt
-                    .get_or_insert_with(|| fact.detail().unwrap_or_default().to_owned());
-                self.phase = seek_until.map_or(self.phase, |until| Phase::Seeking { until });
-            }
+            EventKind::SendDoubted { seek_until, .. } => self.doubt_send(seek_until, event),
             EventKind::SendDeferred {
                 until,
-                bare,
+                bare: without_context,
                 without_schema,
                 excused,
                 cause,
+                ref payload,
                 ..
             } => {
-                (self.phase, self.is_send_open) = (Phase::Deferred { until }, false);
-                self.manner.bare |= bare;
-                self.was_context_refused |= bare;
+                self.phase = Phase::Deferred { until };
+                self.is_send_open = false;
+                self.manner.bare |= without_context;
+                self.was_context_refused |= without_context;
                 self.was_schema_refused |= without_schema;
                 self.deferrals += 1;
                 self.counted_deferrals += usize::from(!excused);
-                let since = self.setback.as_ref().map_or(at, |earlier| earlier.since);
-                let why = fact.detail().unwrap_or_default().to_owned();
-                self.setback = cause.map(|cause| Box::new(Hold { cause, why, since }));
+                let since = self.rejection.as_ref().map_or(at, |earlier| earlier.since);
+                let why = payload.detail.clone().unwrap_or_default();
+                self.rejection = cause.map(|cause| Box::new(Hold { cause, why, since }));
             }
-            EventKind::SendResumed { deadline, .. } => {
-                (self.phase, self.is_send_open, self.resends) =
-                    (Phase::Sending, true, self.resends + 1);
-                self.deadline = deadline.unwrap_or(self.deadline);
-                if self.doubt.is_none() {
-                    self.announced_deadline = self.deadline;
-                }
-            }
-            EventKind::Acknowledged {
-                watch_until: Some(until),
-                ..
-            } => self.extend_watch(until),
-            EventKind::Acknowledged { .. } => self.phase = Phase::Running,
-            EventKind::QuestionAsked { ref payload, .. } => {
-                self.abandonment = None;
-                let earlier = self.talk.take();
-                // A question that takes the place of an open one does not start the pause anew.
-                let since = earlier
-                    .as_ref()
-                    .filter(|_| self.phase == Phase::Asking)
-                    .map_or(at, |talk| talk.since);
-                let number = earlier.as_ref().map_or(1, |talk| talk.number + 1);
-                let remark = payload.detail.clone();
-                let talk = |asked| {
-                    Box::new(Talk {
-                        number,
-                        asked,
-                        since,
-                        remark,
-                        reply: None,
-                    })
-                };
-                self.talk = payload.question.clone().map(talk);
-                self.phase = Phase::Asking;
-            }
+            EventKind::SendResumed { deadline, .. } => self.resume_send(deadline),
+            EventKind::Acknowledged { watch_until, .. } => match watch_until {
+                Some(until) => self.extend_watch(until),
+                None => self.phase = Phase::Running,
+            },
+            EventKind::QuestionAsked { ref payload, .. } => self.open_question(at, payload),
             EventKind::QuestionClosed {
                 deadline,
                 ref payload,
                 ..
-            } => {
-                (self.deadline, self.announced_deadline) = (deadline, deadline);
-                (self.deferrals, self.counted_deferrals) = (0, 0);
-                (self.doubt, self.is_after_restore) = (None, true);
-                self.phase = if payload.reply.is_some() {
-                    Phase::Deferred { until: at }
-                } else {
-                    Phase::Running
-                };
-                self.talk
-                    .iter_mut()
-                    .for_each(|talk| talk.reply.clone_from(&payload.reply));
-            }
+            } => self.close_question(at, deadline, payload),
             EventKind::AttemptEnded {
                 outcome,
                 work,
@@ -155,78 +103,169 @@ impl Attempt {
                 ..
             } => {
                 self.is_excused = excused;
-                (self.outcome, self.phase) = (Some(outcome), Phase::Closed(work));
-                (self.ended, self.receipt) = (at, Receipt::of(payload, self.manner));
-                self.completed =
-                    work == Fate::Ended && matches!(outcome, Outcome::Accepted | Outcome::Invalid);
-                if let Fate::Stopping(until) = work {
-                    (self.phase, self.cancel) = (
-                        Phase::Stopping {
-                            until,
-                            answered: false,
-                        },
-                        Some(Cancel::Unconfirmed),
-                    );
-                }
+                self.receipt = Receipt::of(payload, self.manner);
+                self.end(at, outcome, work);
             }
             EventKind::Resolved { again_until, .. } => {
-                self.completed |= again_until.is_none();
+                let happened = again_until.is_none();
+                self.completed |= happened;
                 if !self.is_open() {
-                    self.phase = Phase::Closed(if self.completed {
-                        Fate::Ended
-                    } else {
-                        Fate::NeverStarted
-                    });
+                    self.close(Fate::NeverStarted);
                 }
             }
             EventKind::CancelRequested { ref payload, .. } => {
-                let error = payload.detail.clone().unwrap_or_default();
                 self.abandonment = Some(Box::new(Abandonment {
-                    error,
+                    error: payload.detail.clone().unwrap_or_default(),
                     is_cancel_answered: false,
                 }));
             }
-            EventKind::CancelAnswered { .. } if self.phase == Phase::Running => {
-                if let Some(abandonment) = &mut self.abandonment {
-                    abandonment.is_cancel_answered = true;
-                }
-            }
-            EventKind::CancelAnswered { cancel, .. } => {
-                self.cancel = Some(cancel);
-                if let Phase::Stopping { answered, .. } = &mut self.phase {
-                    *answered = true;
-                }
-            }
+            EventKind::CancelAnswered { cancel, .. } => self.record_cancel_answer(cancel),
             EventKind::AnswerIgnored {
                 why: Ignored::Late, ..
             } => {
                 self.completed = true;
                 if !self.is_open() {
-                    self.phase = Phase::Closed(Fate::Ended);
+                    self.close(Fate::Ended);
                 }
             }
             EventKind::WatchEnded { work, cancel, .. } => {
-                (self.phase, self.cancel) = (
-                    Phase::Closed(if self.completed { Fate::Ended } else { work }),
-                    cancel,
-                );
+                self.close(work);
+                self.cancel = cancel;
             }
             _ => {}
         }
     }
 
-    /// The time in which the agent was out of reach does not count against the attempt's `timeout`.
-    fn give_back_silence(&mut self, at: Moment) {
-        let (Some(limit), Some(since)) = (self.grace, self.fell_silent) else {
-            return;
+    /// Updates the fields that describe a wait for the agent. Most events end such a wait.
+    fn update_wait(&mut self, event: &EventKind) {
+        self.silence = match event {
+            EventKind::ContactLost { payload, .. } => payload.detail.as_deref().map(Into::into),
+            _ => None,
         };
-        let later = |time: Moment| (time + at.since(since)).min(limit).max(time);
-        self.deadline = later(self.deadline);
-        if let Phase::Seeking { until } = &mut self.phase {
-            *until = later(*until);
+        self.grace = match *event {
+            EventKind::SendDeferred { limit, .. } | EventKind::ContactLost { limit, .. } => limit,
+            EventKind::Queued { until, .. } => until.or(self.grace),
+            _ => None,
+        };
+        let is_still_trying_to_send = matches!(
+            event,
+            EventKind::Queued { .. }
+                | EventKind::SendDeferred { .. }
+                | EventKind::SendResumed { .. }
+        );
+        if !is_still_trying_to_send {
+            self.rejection = None;
         }
     }
 
+    fn doubt_send(&mut self, seek_until: Option<Moment>, event: &EventKind) {
+        self.is_send_open = false;
+        if self.doubt.is_none() {
+            self.doubt = Some(event.detail().unwrap_or_default().to_owned());
+        }
+        if let Some(until) = seek_until {
+            self.phase = Phase::Seeking { until };
+        }
+    }
+
+    fn resume_send(&mut self, new_deadline: Option<Moment>) {
+        self.phase = Phase::Sending;
+        self.is_send_open = true;
+        self.resends += 1;
+        self.deadline = new_deadline.unwrap_or(self.deadline);
+        // A message that may have arrived must be sent again unchanged.
+        if self.doubt.is_none() {
+            self.announced_deadline = self.deadline;
+        }
+    }
+
+    fn open_question(&mut self, at: Moment, payload: &payload::QuestionAsked) {
+        let previous = self.talk.take();
+        let since = match &previous {
+            // The clocks have been stopped since the open question that this one replaces.
+            Some(previous) if self.phase == Phase::Asking => previous.since,
+            _ => at,
+        };
+        let number = previous.map_or(1, |previous| previous.number + 1);
+        self.talk = payload.question.clone().map(|asked| {
+            Box::new(Talk {
+                number,
+                asked,
+                since,
+                remark: payload.detail.clone(),
+                reply: None,
+            })
+        });
+        self.abandonment = None;
+        self.phase = Phase::Asking;
+    }
+
+    fn close_question(&mut self, at: Moment, deadline: Moment, payload: &payload::QuestionClosed) {
+        self.deadline = deadline;
+        self.announced_deadline = deadline;
+        // A reply is a new message, to which nothing about the sending of the last one applies.
+        self.deferrals = 0;
+        self.counted_deferrals = 0;
+        self.doubt = None;
+        self.is_after_restore = true;
+        self.phase = match payload.reply {
+            Some(_) => Phase::Deferred { until: at },
+            None => Phase::Running,
+        };
+        if let Some(question) = &mut self.talk {
+            question.reply.clone_from(&payload.reply);
+        }
+    }
+
+    fn end(&mut self, at: Moment, outcome: Outcome, fate: Fate) {
+        self.outcome = Some(outcome);
+        self.ended = at;
+        self.completed =
+            fate == Fate::Ended && matches!(outcome, Outcome::Accepted | Outcome::Invalid);
+        if let Fate::Stopping(until) = fate {
+            self.phase = Phase::Stopping {
+                until,
+                answered: false,
+            };
+            self.cancel = Some(Cancel::Unconfirmed);
+        } else {
+            self.phase = Phase::Closed(fate);
+        }
+    }
+
+    /// Closes the attempt with this fate, unless its work is known to have completed.
+    fn close(&mut self, fate: Fate) {
+        self.phase = Phase::Closed(if self.completed { Fate::Ended } else { fate });
+    }
+
+    fn record_cancel_answer(&mut self, cancel: Cancel) {
+        // An attempt that is still running has only asked to cancel an abandoned task.
+        if self.phase == Phase::Running {
+            if let Some(abandonment) = &mut self.abandonment {
+                abandonment.is_cancel_answered = true;
+            }
+            return;
+        }
+        self.cancel = Some(cancel);
+        if let Phase::Stopping { answered, .. } = &mut self.phase {
+            *answered = true;
+        }
+    }
+
+    /// The time in which the agent was unreachable does not count against the attempt's `timeout`.
+    fn give_back_unreachable_time(&mut self, at: Moment) {
+        let (Some(limit), Some(lost_at)) = (self.grace, self.fell_silent) else {
+            return;
+        };
+        let unreachable_for = at.since(lost_at);
+        let postpone = |time: Moment| (time + unreachable_for).min(limit).max(time);
+        self.deadline = postpone(self.deadline);
+        if let Phase::Seeking { until } = &mut self.phase {
+            *until = postpone(*until);
+        }
+    }
+
+    /// Makes a stop or a search that is under way last until this time at least.
     pub(super) fn extend_watch(&mut self, at_least: Moment) {
         if let Phase::Stopping { until, .. } | Phase::Seeking { until } = &mut self.phase {
             *until = at_least.max(*until);

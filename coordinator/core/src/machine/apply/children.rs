@@ -1,21 +1,18 @@
-//! Folds the events about children and their attempts.
+//! Folds the events about children, and routes those about their attempts.
 
-use crate::machine::Tokens;
+use super::{Fold, require};
 use crate::machine::event::ChildNo;
-use crate::machine::payload;
 use crate::machine::state::Chore;
-use crate::machine::state::child::{Attempt, Next, Phase};
-use crate::machine::state::footprint;
-use crate::machine::state::tree::{Slot, Verdict};
-use crate::machine::{AttemptId, Child, EventKind, Fate, Ignored, Outcome, RunNo, State};
-use muster_base::Kind;
+use crate::machine::state::child::Phase;
+use crate::machine::state::tree::Slot;
+use crate::machine::{AttemptId, Child, EventKind, Fate, Outcome, RunNo, payload};
 use muster_base::{AgentName, Moment};
 
-impl State {
-    pub(super) fn apply_to_child(&mut self, at: Moment, fact: &EventKind) -> Option<()> {
-        match *fact {
+impl Fold<'_> {
+    pub(super) fn apply_to_child(&mut self, event: &EventKind) -> Option<()> {
+        match *event {
             EventKind::ChildStarted {
-                child,
+                child: number,
                 run,
                 slot,
                 ref agent,
@@ -24,240 +21,107 @@ impl State {
                 earlier,
                 ref payload,
             } => {
-                let slots = &mut self.runs.get_mut(run.0)?.slots;
-                if slot == slots.len() {
-                    slots.push(Slot::Delegated(child));
-                } else {
-                    self.set_hedge(run, slot, hedge_at)?.children.push(child);
+                self.put_in_slot(number, run, slot, hedge_at)?;
+                if let Some(position) = earlier {
+                    self.claim_earlier_work(position)?;
                 }
-                earlier.map_or(Some(()), |position| self.claim(position))?;
-                self.edit_ancestry(self.run(run).frame, |frame| frame.children += 1);
-                payload.digest.iter().for_each(|digest| {
-                    self.proposed_calls.entry(digest.0).or_default().push(child)
-                });
-                let siblings = self.run(run).slots[slot]
-                    .children()
-                    .iter()
-                    .filter_map(|other| self.children.get(other.0));
-                let repeat = siblings.filter(|sibling| sibling.agent == *agent).count() as u32;
-                let child = self.add_child(child, (run, slot), agent, at)?;
-                (child.undoable, child.earlier, child.repeat) = (undoable, earlier, repeat);
+                if let Some(digest) = payload.digest {
+                    let same_call = self.state.proposed_calls.entry(digest.0).or_default();
+                    same_call.push(number);
+                }
+                self.edit_frames_around(run, |frame| frame.children += 1);
+                let repeat = self.count_children_at(run, slot, agent);
+                let child = self.add_child(number, run, slot, agent)?;
+                child.undoable = undoable;
+                child.earlier = earlier;
+                child.repeat = repeat;
+                Some(())
             }
             EventKind::UndoStarted {
                 child,
                 of,
                 ref agent,
-            } => {
-                let repeat = self.attempt(of)?.undos;
-                self.edit(of, |attempt| {
-                    (attempt.undo, attempt.undos) = (Some(child), repeat + 1)
-                })?;
-                let Child { run, slot, .. } = *self.child(of.child);
-                self.runs[run.0].undoing += 1;
-                let child = self.add_child(child, (run, slot), agent, at)?;
-                (child.undoes, child.repeat) = (Some(of), repeat);
-            }
+            } => self.start_undo(child, of, agent),
             EventKind::ChildEnded {
                 child,
                 outcome,
                 ref payload,
-            } => self.end_child(child, outcome, at, payload)?,
-            EventKind::ChildPassedOver { child } => {
-                let Child {
-                    run, slot, agent, ..
-                } = self.children.get(child.0)?;
-                let Slot::Panel(panel) = &mut self.runs[run.0].slots[*slot] else {
-                    return None;
-                };
-                panel.agents.push(agent.clone());
-                self.children[child.0].is_passed_over = true;
-            }
-            EventKind::Queued { attempt: id, until } if self.attempt(id).is_none() => {
-                self.edit_child(id.child, |child| {
-                    (child.next, child.gives_up_at) = (Some(Next::Permit), until)
-                })?;
-                self.set_clock(id, at)?;
-            }
-            EventKind::AttemptStarted {
-                attempt: id,
-                deadline,
-                child_deadline,
-                manner,
-                ref approvals,
-                ref payload,
-            } => {
-                for approval in approvals {
-                    self.approvals.get_mut(approval.0)?.attempts.push(id.number);
-                }
-                self.set_next(id.child, None)?;
-                let child = Some(&mut self.children[id.child.0])
-                    .filter(|child| id == child.next_attempt())?;
-                child
-                    .deadline
-                    .get_or_insert(child_deadline.unwrap_or(deadline));
-                let outgoing_bytes = footprint::of_parts(
-                    payload
-                        .parts
-                        .as_deref()
-                        .unwrap_or(&self.request.message.parts),
-                );
-                let attempt =
-                    Attempt::new(at, deadline, *self.pins.get(&child.agent)?, manner, payload);
-                child.attempts.push(Attempt {
-                    outgoing_bytes,
-                    ..attempt
-                });
-                self.outgoing_bytes += outgoing_bytes;
-                child
-                    .vetting
-                    .iter_mut()
-                    .for_each(|vetting| (vetting.recheck, vetting.stale) = (None, 0));
-                let frame = self.runs[child.run.0].frame;
-                self.edit_ancestry(frame, |frame| {
-                    frame.attempts += 1;
-                    frame.model_calls += u32::from(manner.kind == Kind::Model);
-                });
-                self.pending.attempts.insert(id);
-                self.pending.timers.insert((deadline, id));
-            }
+            } => self.end_child(child, outcome, payload),
+            EventKind::ChildPassedOver { child } => self.pass_over(child),
             EventKind::Cleared {
                 child,
                 happened,
                 ref payload,
                 ..
-            } => {
-                self.clear(child, happened, payload)?;
-                self.vouch(child);
-            }
-            _ => self.apply_to_attempt(at, fact.attempt()?, fact)?,
+            } => self.resolve_ended_child(child, happened, payload),
+            _ => self.apply_to_attempt(event.attempt()?, event),
         }
-        if let EventKind::Resolved { .. } | EventKind::Cleared { .. } = fact {
-            self.children[fact.child()?.0].was_resolved = true;
-            self.first_resolved.get_or_insert(at);
+    }
+
+    /// The child either begins the run's next slot, or joins the panel of an existing one.
+    fn put_in_slot(
+        &mut self,
+        child: ChildNo,
+        run: RunNo,
+        slot: usize,
+        hedge_at: Option<Moment>,
+    ) -> Option<()> {
+        let slots = &mut self.state.runs.get_mut(run.0)?.slots;
+        if slot == slots.len() {
+            slots.push(Slot::Delegated(child));
+        } else {
+            let panel = self.set_hedge_time(run, slot, hedge_at)?;
+            panel.children.push(child);
         }
         Some(())
     }
 
-    fn apply_to_attempt(&mut self, at: Moment, id: AttemptId, fact: &EventKind) -> Option<()> {
-        let keeps_parts = self.children.get(id.child.0)?.undoable;
-        let mut sent_bytes = 0;
-        self.edit(id, |attempt| {
-            if let Some(remote) = fact.remote() {
-                (attempt.remote, attempt.acknowledged) = (Some(remote.clone()), at);
-            }
-            attempt.silence = fact
-                .detail()
-                .filter(|_| matches!(fact, EventKind::ContactLost { .. }))
-                .map(Into::into);
-            attempt.apply(at, fact);
-            if attempt.remote.is_some() || attempt.outcome.is_some() {
-                attempt.parts.take_if(|_| !keeps_parts);
-                sent_bytes = std::mem::take(&mut attempt.outgoing_bytes);
-            }
+    /// In a redrive: marks a piece of the earlier task's work as taken over.
+    fn claim_earlier_work(&mut self, position: usize) -> Option<()> {
+        let inheritance = self.state.request.inheritance.as_ref()?;
+        let work = inheritance.work.get(position)?;
+        let was_unclaimed = self.state.unclaimed.remove(position, work);
+        require(was_unclaimed)
+    }
+
+    /// How many children the slot has had at this agent, not counting the one that is being added.
+    fn count_children_at(&self, run: RunNo, slot: usize, agent: &AgentName) -> u32 {
+        let numbers = self.state.run(run).slots[slot].children();
+        let existing = numbers
+            .iter()
+            .filter_map(|number| self.state.children.get(number.0));
+        existing.filter(|child| child.agent == *agent).count() as u32
+    }
+
+    fn start_undo(&mut self, number: ChildNo, of: AttemptId, agent: &AgentName) -> Option<()> {
+        let earlier_undos = self.state.attempt(of)?.undos;
+        self.edit_attempt(of, |attempt| {
+            attempt.undo = Some(number);
+            attempt.undos += 1;
         })?;
-        self.outgoing_bytes -= sent_bytes;
-        if let Some(Tokens { input, output }) = fact.tokens().filter(|_| {
-            self.attempt(id)
-                .is_some_and(|one| one.manner.kind == Kind::Model)
-        }) {
-            let (frame, more) = (
-                self.run(self.child(id.child).run).frame,
-                u32::try_from(input + output).unwrap_or(u32::MAX),
-            );
-            self.edit_ancestry(frame, |frame| {
-                frame.tokens = frame.tokens.saturating_add(more)
-            });
-        }
-        match *fact {
-            EventKind::Queued { .. } => self.set_clock(id, at)?,
-            EventKind::QuestionAsked { .. } => self.set_waiting(id, true, at),
-            EventKind::QuestionClosed {
-                child_deadline,
-                ref payload,
-                ..
-            } => {
-                self.set_waiting(id, false, at);
-                self.children[id.child.0].deadline = Some(child_deadline);
-                self.replies.extend(payload.reply.clone());
-            }
-            EventKind::AttemptEnded {
-                outcome,
-                retry_at: None,
-                escalated: false,
-                ref payload,
-                ..
-            } => self.end_child(id.child, outcome, at, &payload.verdict())?,
-            EventKind::AttemptEnded {
-                retry_at,
-                escalated,
-                ref payload,
-                ..
-            } => {
-                self.set_waiting(id, escalated, at);
-                self.set_next(id.child, retry_at.map(Next::At))?;
-                self.children[id.child.0]
-                    .last_error
-                    .clone_from(&payload.detail);
-            }
-            EventKind::Resolved {
-                again_until: None,
-                ref payload,
-                ..
-            } => {
-                let verdict = payload::Verdict {
-                    result: payload.result.clone(),
-                    ..payload::Verdict::default()
-                };
-                self.end_child(id.child, Outcome::Accepted, at, &verdict)?;
-            }
-            EventKind::Resolved { again_until, .. } => {
-                self.set_waiting(id, false, at);
-                self.children[id.child.0].deadline = again_until;
-                self.vouch(id.child);
-                self.set_next(id.child, Some(Next::At(at)))?;
-            }
-            EventKind::AnswerIgnored {
-                why: Ignored::Late, ..
-            } => self.children[id.child.0].late += 1,
-            EventKind::AnswerIgnored { .. } => self.children[id.child.0].duplicates += 1,
-            EventKind::WatchEnded {
-                work: Fate::InDoubt,
-                ref payload,
-                ..
-            } if self.attempt(id)?.remote.is_none() => self.mark_unknown(id, payload),
-            _ => {}
-        }
+        let Child { run, slot, .. } = *self.state.child(of.child);
+        self.state.runs[run.0].undoing += 1;
+        let undo = self.add_child(number, run, slot, agent)?;
+        undo.undoes = Some(of);
+        undo.repeat = earlier_undos;
         Some(())
-    }
-
-    fn vouch(&mut self, child: ChildNo) {
-        if let Some(vouched) = &mut self.restored {
-            vouched.insert(self.children[child.0].work());
-        }
     }
 
     fn add_child(
         &mut self,
         number: ChildNo,
-        (run, slot): (RunNo, usize),
+        run: RunNo,
+        slot: usize,
         agent: &AgentName,
-        at: Moment,
     ) -> Option<&mut Child> {
-        (number.0 == self.children.len()).then_some(())?;
-        let siblings = self
-            .open_panel(run, slot)
-            .map_or(&[][..], |panel| &panel.children);
-        let continues = siblings.iter().copied().find(|sibling| {
-            self.children
-                .get(sibling.0)
-                .is_some_and(|sibling| sibling.is_passed_over && sibling.agent == *agent)
-        });
-        self.children.push(Child {
+        require(number.0 == self.state.children.len())?;
+        let continues = self.passed_over_sibling(run, slot, agent);
+        self.state.children.push(Child {
             number,
             run,
             slot,
             agent: agent.clone(),
-            started: at,
+            started: self.at,
             deadline: None,
             attempts: Vec::with_capacity(1),
             late: 0,
@@ -270,119 +134,112 @@ impl State {
             continues,
             repeat: 0,
             was_resolved: false,
-            is_debtor: false,
+            may_need_undo: false,
             next: None,
             gives_up_at: None,
-            stopped_at: None,
+            clock_stopped_at: None,
             vetting: None,
             verdict: None,
-            vanished: None,
+            revised_verdict: None,
             cleared: None,
         });
-        self.children.last_mut()
+        self.state.children.last_mut()
     }
 
-    fn set_waiting(&mut self, id: AttemptId, is_waiting: bool, at: Moment) {
-        if is_waiting {
-            self.waits.join(id);
-        } else if !self.waits.leave(id) {
-            return;
-        }
-        self.touch(at);
+    /// The first child of the slot that was passed over at this agent.
+    fn passed_over_sibling(&self, run: RunNo, slot: usize, agent: &AgentName) -> Option<ChildNo> {
+        let panel = self.state.tree().open_panel(run, slot)?;
+        panel
+            .children
+            .iter()
+            .filter_map(|number| self.state.children.get(number.0))
+            .find(|sibling| sibling.is_passed_over && sibling.agent == *agent)
+            .map(|sibling| sibling.number)
     }
 
-    /// What callers see of a task stays as it is once the task has ended.
-    pub(super) fn touch(&mut self, at: Moment) {
-        if self.ending.is_none() {
-            self.updated = at;
-        }
-    }
-
-    fn end_child(
-        &mut self,
-        number: ChildNo,
-        outcome: Outcome,
-        at: Moment,
-        payload: &payload::Verdict,
-    ) -> Option<()> {
-        self.set_next(number, None)?;
-        self.set_waiting(self.child(number).last_attempt(), false, at);
-        self.child(number).verdict.is_none().then_some(())?;
-        self.children[number.0].verdict = Some(self.keep(outcome, at, payload));
-        let Child {
-            run, slot, undoes, ..
-        } = *self.child(number);
-        if undoes.is_some() {
-            self.runs[run.0].undoing -= 1;
-            return Some(());
-        }
-        if matches!(self.run(run).slots[slot], Slot::Delegated(_)) {
-            self.count_slot(run, outcome)?;
-        } else {
-            self.pending.agenda.insert(Chore::Slot(run, slot));
-        }
-        *self.counts.entry(outcome).or_default() += 1;
-        self.shortfalls.extend(
-            payload
-                .detail
-                .as_ref()
-                .filter(|_| payload.partial)
-                .map(|why| (number, why.clone())),
-        );
-        self.touch(at);
+    /// Puts the child's agent at the end of its slot's list, to be tried again after the others.
+    fn pass_over(&mut self, number: ChildNo) -> Option<()> {
+        let child = self.state.children.get_mut(number.0)?;
+        let Slot::Panel(panel) = &mut self.state.runs[child.run.0].slots[child.slot] else {
+            return None;
+        };
+        panel.agents.push(child.agent.clone());
+        child.is_passed_over = true;
         Some(())
     }
 
-    fn mark_unknown(&mut self, id: AttemptId, payload: &payload::WatchEnded) {
-        let child = &mut self.children[id.child.0];
-        let is_last = id == child.last_attempt() && !child.is_accepted();
-        let Some(verdict) = child.verdict.as_ref().filter(|_| is_last) else {
-            return;
-        };
-        if child.undoes.is_none() {
-            self.counts
-                .entry(verdict.outcome)
-                .and_modify(|count| *count -= 1);
-            self.counts.retain(|_, count| *count > 0);
-            *self.counts.entry(Outcome::Unknown).or_default() += 1;
+    pub(super) fn end_child(
+        &mut self,
+        number: ChildNo,
+        outcome: Outcome,
+        payload: &payload::Verdict,
+    ) -> Option<()> {
+        self.schedule_next_attempt(number, None)?;
+        self.stop_waiting_for_person(self.state.child(number).last_attempt());
+        require(self.state.child(number).verdict.is_none())?;
+        let verdict = self.new_counted_verdict(outcome, payload);
+        self.state.children[number.0].verdict = Some(verdict);
+
+        let Child {
+            run, slot, undoes, ..
+        } = *self.state.child(number);
+        if undoes.is_some() {
+            self.state.runs[run.0].undoing -= 1;
+            return Some(());
         }
-        let causes: Vec<_> = verdict
-            .detail
-            .iter()
-            .chain(&payload.detail)
-            .map(String::as_str)
-            .collect();
-        let detail = Some(causes.join("; "));
-        child.vanished = Some(Box::new(Verdict {
-            outcome: Outcome::Unknown,
-            at: verdict.at,
-            result: None,
-            detail,
-        }));
+        // A slot with one child ends with it. Whether a panel has ended is for `decide` to say.
+        if matches!(self.state.run(run).slots[slot], Slot::Delegated(_)) {
+            self.count_ended_slot(run, outcome)?;
+        } else {
+            self.state.pending.agenda.insert(Chore::Slot(run, slot));
+        }
+        *self.state.counts.entry(outcome).or_default() += 1;
+        if payload.partial
+            && let Some(what_is_missing) = &payload.detail
+        {
+            let shortfalls = &mut self.state.shortfalls;
+            shortfalls.insert(number, what_is_missing.clone());
+        }
+        self.mark_updated();
+        Some(())
     }
 
-    fn clear(
+    /// Records what an operator says about the unresolved work of a child that has ended.
+    fn resolve_ended_child(
         &mut self,
         number: ChildNo,
         happened: bool,
         payload: &payload::Resolution,
     ) -> Option<()> {
-        let child = self.children.get_mut(number.0)?;
+        let child = self.state.children.get_mut(number.0)?;
         child.cleared = Some((happened, payload.result.clone()));
-        // Several loose attempts are an idempotent child's, and so had one effect between them.
-        let loose = child
-            .attempts
-            .iter_mut()
-            .rev()
-            .filter(|attempt| attempt.is_loose());
-        for (position, attempt) in loose.enumerate() {
-            (attempt.phase, attempt.completed) =
-                (Phase::Closed(Fate::Ended), happened && position == 0);
+        // Only an idempotent child has several unresolved attempts, and they had one effect between
+        // them. The latest counts as the one that had it.
+        let newest_first = child.attempts.iter_mut().rev();
+        let unresolved = newest_first.filter(|attempt| attempt.is_unresolved());
+        for (position, attempt) in unresolved.enumerate() {
+            attempt.phase = Phase::Closed(Fate::Ended);
+            attempt.completed = happened && position == 0;
         }
-        if let Some(of) = child.undoes.filter(|_| !happened) {
-            self.edit(of, |attempt| attempt.undo = None)?;
+        // An undo that did not happen has to be made again.
+        if !happened && let Some(work) = child.undoes {
+            self.edit_attempt(work, |attempt| attempt.undo = None)?;
         }
-        self.settled = false;
+        self.state.settled = false;
+        self.allow_send_after_restore(number);
+        self.mark_resolved(number);
         Some(())
+    }
+
+    /// In a restored copy, work that an operator has resolved may be sent without further doubt.
+    pub(super) fn allow_send_after_restore(&mut self, child: ChildNo) {
+        if let Some(safe_to_send) = &mut self.state.restored {
+            safe_to_send.insert(self.state.children[child.0].work());
+        }
+    }
+
+    pub(super) fn mark_resolved(&mut self, child: ChildNo) {
+        self.state.children[child.0].was_resolved = true;
+        self.state.first_resolved.get_or_insert(self.at);
     }
 }

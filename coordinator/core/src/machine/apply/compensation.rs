@@ -1,117 +1,72 @@
-//! Once a task has ended: which attempts are to be undone, and which parts of the tree are not yet clear of them.
+//! Tracks, once a task has ended, which of its attempts are still to be undone.
+//!
+//! Each run lists its attempts whose undo is yet to start. Each run and frame also counts the
+//! children inside it, at any depth, that may still need an undo. `decide` reads the counts to undo
+//! work in reverse order: a step's undos start only when every step built on it is down to zero.
 
+use super::Fold;
 use crate::machine::event::ChildNo;
 use crate::machine::state::Chore;
 use crate::machine::state::child::Attempt;
-use crate::machine::state::tree::Slot;
-use crate::machine::{AttemptId, Child, Outcome, RunNo, State, StepEnd};
+use crate::machine::{AttemptId, RunNo};
 
-impl State {
-    /// Brings the books in line with a child, or with the one that it undoes.
-    pub(super) fn reckon(&mut self, number: ChildNo) {
-        let child = self.child(number);
-        let child = child.undoes.map_or(child, |of| self.child(of.child));
-        if !child.undoable || self.ending.is_none() {
+impl Fold<'_> {
+    /// Updates the lists and counts after a change to the child. If the child is an undo, they are
+    /// updated for the child whose work it undoes.
+    pub(super) fn update_compensation(&mut self, changed: ChildNo) {
+        let undone = self.state.child(changed).undoes;
+        let number = undone.map_or(changed, |attempt| attempt.child);
+        let child = self.state.child(number);
+        if !child.undoable || self.state.ending.is_none() {
             return;
         }
+        let run = child.run;
+        let attempt_count = child.attempts.len();
         // Until every attempt has closed, it is not known which of them are the same work.
-        let is_open = child.attempts.iter().any(Attempt::is_open);
-        let ids = (1..=child.attempts.len()).map(|attempt| AttemptId {
-            child: child.number,
-            number: attempt,
-        });
-        let owed: Vec<_> = ids
-            .map(|id| (id, !is_open && self.is_owed(child, id)))
-            .collect();
-        let is_undoing = child
-            .attempts
-            .iter()
-            .filter_map(|attempt| attempt.undo)
-            .any(|undo| self.child(undo).verdict.is_none());
-        let is_debtor = is_open || is_undoing || owed.iter().any(|(_, is_owed)| *is_owed);
+        let has_open_attempt = child.attempts.iter().any(Attempt::is_open);
+        let mut undos = child.attempts.iter().filter_map(|attempt| attempt.undo);
+        let is_being_undone = undos.any(|undo| self.state.child(undo).verdict.is_none());
 
-        let (number, run) = (child.number, child.run);
-        for (id, is_owed) in owed {
-            if is_owed {
-                self.runs[run.0].owed.insert(id)
-            } else {
-                self.runs[run.0].owed.remove(&id)
+        let mut may_need_undo = has_open_attempt || is_being_undone;
+        for attempt in 1..=attempt_count {
+            let id = AttemptId {
+                child: number,
+                number: attempt,
             };
+            if !has_open_attempt && self.state.undos().is_needed_for(id) {
+                self.state.runs[run.0].owed.insert(id);
+                may_need_undo = true;
+            } else {
+                self.state.runs[run.0].owed.remove(&id);
+            }
         }
-        self.pending.agenda.insert(Chore::Run(run));
-        if std::mem::replace(&mut self.children[number.0].is_debtor, is_debtor) != is_debtor {
-            self.count_debtor(run, if is_debtor { 1 } else { -1 });
+        self.state.pending.agenda.insert(Chore::Run(run));
+
+        let child = &mut self.state.children[number.0];
+        if child.may_need_undo != may_need_undo {
+            child.may_need_undo = may_need_undo;
+            self.adjust_undo_counts(run, if may_need_undo { 1 } else { -1 });
         }
     }
 
-    fn is_owed(&self, child: &Child, id: AttemptId) -> bool {
-        let (attempt, later) = (&child.attempts[id.number - 1], &child.attempts[id.number..]);
-        // An agent that honours the idempotency key answers a later attempt with the task of an earlier one.
-        let is_same = |other: &Attempt| {
-            other.completed && other.remote.is_some() && other.remote == attempt.remote
-        };
-        let is_repeated = later.iter().any(is_same);
-        attempt.completed
-            && attempt.undo.is_none()
-            && !is_repeated
-            && !(later.is_empty() && self.is_used(child))
-    }
-
-    /// The attempts whose work stands in this child's slot, because the task has used their results.
-    pub(in crate::machine) fn standing_in_slot_of(&self, number: ChildNo) -> Vec<AttemptId> {
-        let child = self.child(number);
-        let children = self.run(child.run).slots[child.slot]
-            .children()
-            .iter()
-            .map(|other| self.child(*other));
-        children
-            .filter(|other| self.is_used(other))
-            .map(Child::last_attempt)
-            .collect()
-    }
-
-    /// Whether the child's result filled its slot, and everything around that slot came to a good end.
-    fn is_used(&self, child: &Child) -> bool {
-        let fills = match &self.run(child.run).slots[child.slot] {
-            Slot::Panel(panel) => panel
-                .filling
-                .as_ref()
-                .is_some_and(|filling| filling.children().contains(&child.number)),
-            _ => child.is_accepted(),
-        };
-        let around = std::iter::successors(Some((child.run, child.slot)), |(run, _)| {
-            self.frame(self.run(*run).frame).parent
-        });
-        let mut ends = around.map(|(run, slot)| {
-            let run = self.run(run);
-            let verdicts = [
-                self.verdict(&run.slots[slot]),
-                self.frame(run.frame).verdict.as_ref(),
-            ];
-            run.end.is_some_and(|(end, _)| end == StepEnd::Completed)
-                && verdicts.iter().all(|verdict| {
-                    verdict.is_some_and(|verdict| verdict.outcome == Outcome::Accepted)
-                })
-        });
-        fills && ends.all(|is_good| is_good)
-    }
-
-    /// Whatever becomes clear may let the work before it be undone.
-    fn count_debtor(&mut self, mut number: RunNo, change: isize) {
+    /// Adds `change` to the counts of the run and of everything around it. A count that reaches
+    /// zero may let earlier work be undone, so the enclosing frame or slot goes on the agenda.
+    fn adjust_undo_counts(&mut self, mut number: RunNo, change: isize) {
+        let agenda = &mut self.state.pending.agenda;
         loop {
-            let run = &mut self.runs[number.0];
-            let frame = &mut self.frames[run.frame.0];
+            let run = &mut self.state.runs[number.0];
             run.debtors = run.debtors.saturating_add_signed(change);
+            if run.debtors == 0 {
+                agenda.insert(Chore::Frame(run.frame));
+            }
+            let frame = &mut self.state.frames[run.frame.0];
             frame.debtors = frame.debtors.saturating_add_signed(change);
-            self.pending
-                .agenda
-                .extend((run.debtors == 0).then_some(Chore::Frame(run.frame)));
             let Some((parent, slot)) = frame.parent else {
                 return;
             };
-            self.pending
-                .agenda
-                .extend((frame.debtors == 0).then_some(Chore::Slot(parent, slot)));
+            if frame.debtors == 0 {
+                agenda.insert(Chore::Slot(parent, slot));
+            }
             number = parent;
         }
     }

@@ -1,71 +1,88 @@
-//! Folds the events about held agents and paused tasks, and stops and starts the clocks of the children that they hold.
+//! Folds the events about held agents and paused tasks. A pause, of the task or of an agent, stops
+//! the clocks of the children that it keeps in a queue.
 
+use super::Fold;
 use crate::machine::state::holds::{Hold, Pause};
-use crate::machine::{AttemptId, State, WaitCause};
-use muster_base::{AgentName, Moment};
+use crate::machine::{AttemptId, WaitCause};
+use muster_base::{AgentName, Caller};
 
-impl State {
-    pub(super) fn set_hold(
-        &mut self,
-        agent: &AgentName,
-        hold: Option<Hold>,
-        at: Moment,
-    ) -> Option<()> {
-        let is_released = hold.is_none();
-        let old = match hold {
-            Some(hold) => self.holds.insert(agent.clone(), hold),
-            None => self.holds.remove(agent),
-        };
-        if is_released && old.is_none() {
+impl Fold<'_> {
+    pub(super) fn hold_agent(&mut self, agent: &AgentName, hold: Hold) -> Option<()> {
+        self.state.holds.insert(agent.clone(), hold);
+        for id in self.state.queues().attempts_at(agent) {
+            self.reset_wait(id)?;
+        }
+        Some(())
+    }
+
+    /// Does nothing if the agent is not held.
+    pub(super) fn release_agent(&mut self, agent: &AgentName) -> Option<()> {
+        if self.state.holds.remove(agent).is_none() {
             return Some(());
         }
-        for id in self.queue_at(agent) {
-            self.edit_child(id.child, |child| child.gives_up_at = None)?;
-            if is_released && self.attempt(id).is_some() {
-                self.edit(id, |attempt| attempt.setback = None)?;
+        for id in self.state.queues().attempts_at(agent) {
+            if self.state.attempt(id).is_some() {
+                self.edit_attempt(id, |attempt| attempt.rejection = None)?;
             }
-            self.set_clock(id, at)?;
+            self.reset_wait(id)?;
         }
         Some(())
     }
 
-    pub(super) fn set_pause(&mut self, pause: Option<Pause>, at: Moment) -> Option<()> {
-        self.pause = pause;
-        self.touch(at);
-        let queued: Vec<_> = self.pending.queues.values().flatten().copied().collect();
-        for id in queued {
-            self.edit_child(id.child, |child| child.gives_up_at = None)?;
-            self.set_clock(id, at)?;
+    pub(super) fn pause(&mut self, by: Caller) -> Option<()> {
+        let since = self.at.timestamp();
+        self.set_pause(Some(Pause { by, since }))
+    }
+
+    pub(super) fn resume(&mut self) -> Option<()> {
+        self.set_pause(None)
+    }
+
+    fn set_pause(&mut self, pause: Option<Pause>) -> Option<()> {
+        self.state.pause = pause;
+        self.mark_updated();
+        for id in self.state.queues().all_attempts() {
+            self.reset_wait(id)?;
         }
         Some(())
     }
 
-    /// Stops the clock of a queued attempt that a pause holds. Once none does, its child gets the lost time back.
-    pub(super) fn set_clock(&mut self, id: AttemptId, at: Moment) -> Option<()> {
-        let is_agent_paused = self
-            .hold_on(id)
-            .is_some_and(|hold| hold.cause == WaitCause::Paused);
-        let is_paused = is_agent_paused || (self.pause.is_some() && !self.is_talking(id));
-        let stopped_at = self
-            .attempt(id)
-            .map_or(self.child(id.child).stopped_at, |attempt| {
-                attempt.stopped_at
-            });
-        if is_paused == stopped_at.is_some() {
+    /// The queued attempt now waits for another reason, so the old limit on its wait is void.
+    fn reset_wait(&mut self, id: AttemptId) -> Option<()> {
+        self.edit_child(id.child, |child| child.gives_up_at = None)?;
+        self.stop_or_restart_child_clock(id)
+    }
+
+    /// Stops the clock of a queued attempt that a pause holds back. Once no pause does, the clock
+    /// runs again, and the child's deadline moves by the time that was lost.
+    pub(super) fn stop_or_restart_child_clock(&mut self, id: AttemptId) -> Option<()> {
+        let state = &*self.state;
+        let child = state.child(id.child);
+        let hold = state.queues().hold_on(id);
+        let is_agent_paused = hold.is_some_and(|hold| hold.cause == WaitCause::Paused);
+        // A paused task still sends replies.
+        let is_task_paused = state.pause.is_some() && !state.questions().has_asked(id);
+        let must_be_stopped = is_agent_paused || is_task_paused;
+
+        let stopped_since = match state.attempt(id) {
+            Some(attempt) => attempt.clock_stopped_at,
+            None => child.clock_stopped_at,
+        };
+        if must_be_stopped == stopped_since.is_some() {
             return Some(());
         }
-        let lost = at.since(stopped_at.unwrap_or(at));
-        let deadline = self
-            .child(id.child)
-            .deadline
-            .map(|deadline| deadline + lost);
+        let lost_time = self.at.since(stopped_since.unwrap_or(self.at));
+        let deadline = child.deadline.map(|deadline| deadline + lost_time);
         self.edit_child(id.child, |child| child.deadline = deadline)?;
-        let stopped_at = is_paused.then_some(at);
-        match self.attempt(id) {
-            Some(_) => self.edit(id, |attempt| {
-                (attempt.stopped_at, attempt.grace) = (stopped_at, deadline)
-            }),
-            None => self.edit_child(id.child, |child| child.stopped_at = stopped_at),
+
+        let stopped_at = must_be_stopped.then_some(self.at);
+        if self.state.attempt(id).is_some() {
+            self.edit_attempt(id, |attempt| {
+                attempt.clock_stopped_at = stopped_at;
+                attempt.grace = deadline;
+            })
+        } else {
+            self.edit_child(id.child, |child| child.clock_stopped_at = stopped_at)
         }
     }
 }

@@ -1,7 +1,7 @@
 //! The error for an event that cannot follow the events before it.
 
 use crate::machine::state::child::Phase;
-use crate::machine::{AttemptId, EventKind, Outcome, Stage, State};
+use crate::machine::{AttemptId, ChildNo, EventKind, Outcome, Stage, State};
 use muster_base::to_json;
 use std::fmt;
 
@@ -35,10 +35,9 @@ impl IllegalTransition {
 fn describe(state: &Option<Box<StateSummary>>) -> String {
     match state {
         Some(state) => format!("while {state}"),
-        None => {
-            "as the first of a task, which must be `task_created` in a known format, with a request"
-                .into()
-        }
+        None => "as the first of a task, which must be `task_created` in a known format, \
+                 with a request"
+            .into(),
     }
 }
 
@@ -58,7 +57,7 @@ pub(super) struct StateSummary {
 #[derive(Debug)]
 struct ChildSummary {
     last_attempt: AttemptId,
-    /// That of its last attempt.
+    /// The phase of its last attempt.
     phase: Option<Phase>,
     outcome: Option<Outcome>,
 }
@@ -95,21 +94,19 @@ impl fmt::Display for StateSummary {
         } = self;
         write!(
             out,
-            "the task is {stage} (frames: {frames}, runs: {runs}, children: {children}, approvals: {approvals})"
+            "the task is {stage} (frames: {frames}, runs: {runs}, \
+             children: {children}, approvals: {approvals})"
         )?;
         let Some(child) = child else { return Ok(()) };
-        let AttemptId {
-            child: number,
-            number: attempt,
-        } = child.last_attempt;
+        let ChildNo(number) = child.last_attempt.child;
+        let attempt = child.last_attempt.number;
         match (child.outcome, child.phase) {
-            (Some(outcome), _) => write!(out, ", and child {} has ended {outcome}", number.0),
+            (Some(outcome), _) => write!(out, ", and child {number} has ended {outcome}"),
             (None, Some(phase)) => write!(
                 out,
-                ", and attempt {attempt} of child {} is {phase:?}",
-                number.0
+                ", and attempt {attempt} of child {number} is {phase:?}"
             ),
-            (None, None) => write!(out, ", and child {} has made no attempt", number.0),
+            (None, None) => write!(out, ", and child {number} has made no attempt"),
         }
     }
 }

@@ -1,25 +1,28 @@
-//! Changes to children and attempts that keep the indexes of what is outstanding in step.
+//! Edits children and attempts, and keeps the indexes of pending work in step with them.
+//!
+//! Any change that may move a timer, or put an attempt into a queue or out of one, must go through
+//! [`Fold::edit_attempt`] or [`Fold::edit_child`].
 
+use super::Fold;
 use crate::machine::state::child::{Attempt, Next, Phase};
-use crate::machine::{AttemptId, Child, ChildNo, State};
+use crate::machine::{AttemptId, Child, ChildNo};
 use muster_base::{AgentName, Moment};
 use std::collections::{BTreeMap, BTreeSet};
 
-/// What the indexes hold of an attempt, made or not.
+/// What the indexes hold about one attempt, which may be yet to start.
 #[derive(Clone, Copy)]
-struct Indexed {
+struct IndexEntries {
     timer: Option<Moment>,
     is_queued: bool,
-    is_set_back: bool,
+    is_rejected: bool,
 }
 
-impl Indexed {
+impl IndexEntries {
     fn of_attempt(attempt: &Attempt) -> Self {
-        let is_set_back = attempt.waits_after_setback().is_some();
         Self {
             timer: attempt.timer(),
             is_queued: attempt.phase == Phase::Queued,
-            is_set_back,
+            is_rejected: attempt.rejection_being_waited_out().is_some(),
         }
     }
 
@@ -27,23 +30,24 @@ impl Indexed {
         Self {
             timer: child.timer(),
             is_queued: child.next == Some(Next::Permit),
-            is_set_back: false,
+            is_rejected: false,
         }
     }
 }
 
-impl State {
-    pub(super) fn edit(&mut self, id: AttemptId, change: impl FnOnce(&mut Attempt)) -> Option<()> {
-        let attempt = self
-            .children
-            .get_mut(id.child.0)?
-            .attempts
-            .get_mut(id.number.checked_sub(1)?)?;
-        let before = Indexed::of_attempt(attempt);
+impl Fold<'_> {
+    pub(super) fn edit_attempt(
+        &mut self,
+        id: AttemptId,
+        change: impl FnOnce(&mut Attempt),
+    ) -> Option<()> {
+        let child = self.state.children.get_mut(id.child.0)?;
+        let attempt = child.attempts.get_mut(id.number.checked_sub(1)?)?;
+        let before = IndexEntries::of_attempt(attempt);
         change(attempt);
-        let after = Indexed::of_attempt(attempt);
+        let after = IndexEntries::of_attempt(attempt);
         if !attempt.is_open() {
-            self.pending.attempts.remove(&id);
+            self.state.pending.attempts.remove(&id);
         }
         self.reindex(id, before, after);
         Some(())
@@ -54,52 +58,64 @@ impl State {
         number: ChildNo,
         change: impl FnOnce(&mut Child),
     ) -> Option<()> {
-        let child = self.children.get_mut(number.0)?;
-        let before = Indexed::of_next_attempt(child);
+        let child = self.state.children.get_mut(number.0)?;
+        let before = IndexEntries::of_next_attempt(child);
         change(child);
-        let (id, after) = (child.next_attempt(), Indexed::of_next_attempt(child));
+        let after = IndexEntries::of_next_attempt(child);
+        let id = child.next_attempt();
         self.reindex(id, before, after);
         Some(())
     }
 
-    pub(super) fn set_next(&mut self, number: ChildNo, next: Option<Next>) -> Option<()> {
+    /// Sets what the child's next attempt waits for. `None` means that no attempt is scheduled.
+    pub(super) fn schedule_next_attempt(
+        &mut self,
+        number: ChildNo,
+        next: Option<Next>,
+    ) -> Option<()> {
         self.edit_child(number, |child| {
             child.next = next;
             if next != Some(Next::Permit) {
-                (child.gives_up_at, child.stopped_at) = (None, None);
+                child.gives_up_at = None;
+                child.clock_stopped_at = None;
             }
         })
     }
 
-    fn reindex(&mut self, id: AttemptId, before: Indexed, after: Indexed) {
+    fn reindex(&mut self, id: AttemptId, before: IndexEntries, after: IndexEntries) {
+        let pending = &mut self.state.pending;
         if before.timer != after.timer {
-            before
-                .timer
-                .map(|time| self.pending.timers.remove(&(time, id)));
-            self.pending
-                .timers
-                .extend(after.timer.map(|time| (time, id)));
+            if let Some(time) = before.timer {
+                pending.timers.remove(&(time, id));
+            }
+            if let Some(time) = after.timer {
+                pending.timers.insert((time, id));
+            }
         }
-        let agent = &self.children[id.child.0].agent;
+        let agent = &self.state.children[id.child.0].agent;
         if before.is_queued != after.is_queued {
-            set_membership(&mut self.pending.queues, agent, id, after.is_queued);
+            set_membership(&mut pending.queues, agent, id, after.is_queued);
         }
-        if before.is_set_back != after.is_set_back {
-            set_membership(&mut self.pending.set_back, agent, id, after.is_set_back);
+        if before.is_rejected != after.is_rejected {
+            set_membership(&mut pending.set_back, agent, id, after.is_rejected);
         }
     }
 }
 
+/// Adds the attempt to the agent's set, or removes it. A set that becomes empty is dropped.
 fn set_membership(
     index: &mut BTreeMap<AgentName, BTreeSet<AttemptId>>,
     agent: &AgentName,
     id: AttemptId,
-    is_in: bool,
+    is_member: bool,
 ) {
     let set = index.entry(agent.clone()).or_default();
-    if is_in {
+    if is_member {
         set.insert(id);
-    } else if set.remove(&id) && set.is_empty() {
+        return;
+    }
+    let was_member = set.remove(&id);
+    if was_member && set.is_empty() {
         index.remove(agent);
     }
 }

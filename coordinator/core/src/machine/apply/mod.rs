@@ -1,28 +1,38 @@
-//! Folds events into the state: the same function live and in recovery. It needs no plan, and decides nothing.
+//! Folds events into the state. The same code runs for a live task and in recovery. It needs no
+//! plan and decides nothing, because each event records a decision that has been made.
+//!
+//! Call [`State::begin`] with a task's first event, and then [`State::apply`] with each later one,
+//! in order. Besides the event's own change, `apply` keeps everything derived from it up to date:
+//! the indexes of pending work, the totals, and the attempts that are to be undone.
+//!
+//! A function here that returns `Option<()>` returns `None` if the event does not fit the state.
+//! The state may be half changed by then, and must not be used again.
 
+mod accounts;
 mod approvals;
 mod attempt_fields;
+mod attempts;
 mod children;
 mod compensation;
+mod frames;
 mod holds;
 mod illegal_transition;
 mod indexes;
 mod runs;
+mod slots;
+mod task;
 
 pub use illegal_transition::IllegalTransition;
 
 use super::event::{FORMAT, FrameNo};
-use super::payload;
 use super::redrive::claims::Unclaimed;
-use super::state::child::Phase;
-use super::state::footprint;
-use super::state::holds::{Hold, Pause};
 use super::state::tree::{Frame, Verdict};
-use super::state::{Chore, Clock, Ending, Look, Pending};
-use super::{Event, EventKind, Outcome, State, TaskEnd};
+use super::state::{Chore, Pending, TaskClock, footprint};
+use super::{AttemptId, Event, EventKind, Outcome, State, payload};
 use crate::plan::json;
 use illegal_transition::StateSummary;
-use muster_base::{Caller, Moment, TaskId};
+use muster_base::{Moment, TaskId};
+use std::collections::{BTreeMap, BTreeSet};
 
 impl State {
     /// The state after a task's first event.
@@ -44,6 +54,20 @@ impl State {
         else {
             return Err(IllegalTransition::as_first_event(&first.kind));
         };
+        let clock = TaskClock {
+            own: deadline,
+            inherited: request.parent.as_ref().and_then(|parent| parent.deadline),
+            paused_at: None,
+        };
+        let inheritance = request.inheritance.as_ref();
+        let unclaimed = inheritance
+            .map(|inheritance| Unclaimed::of(&inheritance.work))
+            .unwrap_or_default();
+        let is_restored = inheritance.is_some_and(|inheritance| inheritance.was_restored);
+        let root = Frame {
+            request: Some(request.clone()),
+            ..Frame::default()
+        };
         Ok(Self {
             id,
             format,
@@ -51,50 +75,35 @@ impl State {
             nested,
             pins,
             offers,
-            holds: Default::default(),
+            holds: BTreeMap::new(),
             pause: None,
             look: None,
             caller,
             badge,
             created: first.at,
-            clock: Clock {
-                own: deadline,
-                inherited: request.parent.as_ref().and_then(|parent| parent.deadline),
-                paused_at: None,
-            },
+            clock,
             updated: first.at,
             epoch: 1,
-            unclaimed: request
-                .inheritance
-                .as_ref()
-                .map(|inheritance| Unclaimed::of(&inheritance.work))
-                .unwrap_or_default(),
-            restored: request
-                .inheritance
-                .as_ref()
-                .filter(|inheritance| inheritance.was_restored)
-                .map(|_| Default::default()),
-            frames: vec![Frame {
-                request: Some(request.clone()),
-                ..Frame::default()
-            }],
-            held_bytes: footprint::of_request(&request),
+            unclaimed,
+            restored: is_restored.then(BTreeSet::new),
+            frames: vec![root],
+            message_bytes: footprint::of_request(&request),
             outgoing_bytes: 0,
             request,
             runs: Vec::with_capacity(1),
             children: Vec::with_capacity(1),
-            counts: Default::default(),
+            counts: BTreeMap::new(),
             ending: None,
             settled: false,
             waits: Default::default(),
             approvals: Vec::new(),
             replies: Vec::new(),
             first_resolved: None,
-            shortfalls: Default::default(),
+            shortfalls: BTreeMap::new(),
             conflicts: Vec::new(),
-            proposed_calls: Default::default(),
+            proposed_calls: BTreeMap::new(),
             kept_bytes: 0,
-            accounts: Default::default(),
+            totals: Default::default(),
             pending: Pending {
                 agenda: [Chore::Frame(FrameNo::ROOT)].into(),
                 ..Pending::default()
@@ -102,195 +111,137 @@ impl State {
         })
     }
 
+    /// Folds the task's next event. After an error, the state must not be used again.
     pub fn apply(&mut self, event: &Event) -> Result<(), IllegalTransition> {
-        let Event { at, kind: fact } = event;
-        let shown = self.shown();
-        let before = StateSummary::of(self, fact);
-        // An agent may give the words of its question a moment after it has begun to wait.
-        let had_words = shown
-            .and_then(|(id, _)| self.asked(id))
-            .map(|(asked, _)| asked.id().is_some());
-        match fact.child() {
-            Some(child) => self.apply_to_child(*at, fact).map(|()| self.reckon(child)),
-            None => self.apply_to_task(*at, fact),
+        let before = StateSummary::of(self, &event.kind);
+        let mut fold = Fold {
+            state: self,
+            at: event.at,
+        };
+        fold.apply(&event.kind)
+            .ok_or_else(|| IllegalTransition::new(&event.kind, before))
+    }
+}
+
+/// Applies one event to a state.
+struct Fold<'a> {
+    state: &'a mut State,
+    /// The time of the event.
+    at: Moment,
+}
+
+/// Rejects the event, with `?`, unless the condition holds.
+fn require(condition: bool) -> Option<()> {
+    condition.then_some(())
+}
+
+/// The agent's question that callers were shown just before an event.
+struct ShownQuestion {
+    attempt: AttemptId,
+    number: usize,
+    /// An agent may send the text of its question a moment after it has begun to wait.
+    has_message: bool,
+}
+
+impl ShownQuestion {
+    fn of(state: &State) -> Option<Self> {
+        let attempt = state.waits.first()?;
+        let (question, number) = state.questions().open(attempt)?;
+        Some(Self {
+            attempt,
+            number,
+            has_message: question.id().is_some(),
+        })
+    }
+}
+
+impl Fold<'_> {
+    fn apply(&mut self, event: &EventKind) -> Option<()> {
+        let shown_before = ShownQuestion::of(self.state);
+        let was_waiting = self.state.is_waiting();
+        match event.child() {
+            Some(child) => {
+                self.apply_to_child(event)?;
+                self.update_compensation(child);
+                self.update_totals(child, event);
+            }
+            None => self.apply_to_task(event)?,
         }
-        .ok_or_else(|| IllegalTransition::new(fact, before))?;
-        fact.child()
-            .into_iter()
-            .for_each(|child| self.account_for(child, *at, fact));
-        self.count_held(fact);
-        if matches!(fact, EventKind::QuestionClosed { payload, .. } if payload.reply.is_some()) {
-            self.waits.was_withdrawn = false;
-        } else if let Some(had_words) = had_words.filter(|_| shown != self.shown()) {
-            self.waits.was_withdrawn |= had_words || shown.map(|(id, _)| id) != self.waits.first();
+        self.count_message_bytes(event);
+        self.track_withdrawn_question(event, shown_before);
+        if self.state.is_waiting() != was_waiting {
+            self.stop_or_restart_inherited_clock();
         }
-        if shown.is_some() != self.is_waiting() {
-            self.clock.inherited = self.clock.inherited_at(*at);
-            self.clock.paused_at = self.is_waiting().then_some(*at);
-        }
-        Ok(())
+        Some(())
     }
 
-    fn count_held(&mut self, fact: &EventKind) {
-        let kept_parts = match fact {
-            EventKind::AttemptStarted { attempt, .. } if !self.child(attempt.child).undoable => {
+    /// Adds the messages of the event that the state keeps to the task's memory footprint.
+    fn count_message_bytes(&mut self, event: &EventKind) {
+        let kept_parts = match event {
+            // Only an undo needs an attempt's message after it has been sent.
+            EventKind::AttemptStarted { attempt, .. }
+                if !self.state.child(attempt.child).undoable =>
+            {
                 None
             }
             EventKind::QuestionClosed { payload, .. } => {
                 payload.reply.as_ref().map(|reply| &reply.parts[..])
             }
-            _ => fact.parts().map(|parts| &parts[..]),
+            _ => event.parts().map(|parts| &parts[..]),
         };
-        self.held_bytes += kept_parts.map_or(0, footprint::of_parts);
-        self.held_bytes += fact
-            .request()
-            .map_or(0, |request| footprint::of_request(request));
-    }
-
-    fn apply_to_task(&mut self, at: Moment, fact: &EventKind) -> Option<()> {
-        match *fact {
-            EventKind::TaskCreated { .. } => return None,
-            EventKind::Claimed {
-                epoch,
-                watch_until,
-                look_until,
-            } => {
-                self.epoch = epoch;
-                self.look = look_until.map(|until| Look {
-                    until,
-                    unheard: self.pending.attempts.clone(),
-                });
-                for id in self.open_attempts().collect::<Vec<_>>() {
-                    self.edit(id, |attempt| {
-                        attempt.silence = None;
-                        attempt.grace.take_if(|_| {
-                            matches!(attempt.phase, Phase::Running | Phase::Seeking { .. })
-                        });
-                        attempt.extend_watch(watch_until);
-                    })?;
-                }
-                // The new owner needs time to find out whether an agent that was down is back.
-                for id in self
-                    .pending
-                    .queues
-                    .values()
-                    .flatten()
-                    .copied()
-                    .collect::<Vec<_>>()
-                {
-                    self.edit_child(id.child, |child| {
-                        child.gives_up_at = child.gives_up_at.map(|time| time.max(watch_until))
-                    })?;
-                }
-            }
-            EventKind::TaskEnded {
-                state,
-                reason,
-                ref payload,
-                ..
-            } => {
-                let payload::TaskEnded {
-                    result,
-                    text,
-                    parts: attached,
-                    detail,
-                } = payload.clone();
-                let outcome = if state == TaskEnd::Completed {
-                    Outcome::Accepted
-                } else {
-                    Outcome::Failed
-                };
-                self.frames[FrameNo::ROOT.0].verdict = Some(Verdict {
-                    outcome,
-                    at,
-                    result: None,
-                    detail: None,
-                });
-                self.ending = Some(Ending {
-                    state,
-                    reason,
-                    result,
-                    text,
-                    attached,
-                    detail,
-                });
-                self.updated = at;
-                self.pending.alarms.clear();
-                (0..self.children.len())
-                    .for_each(|child| self.reckon(super::event::ChildNo(child)));
-            }
-            _ if let Some(approval) = fact.approval() => {
-                self.apply_to_approval(at, approval, fact)?
-            }
-            EventKind::Restored => {
-                self.restored = Some(Default::default());
-                self.children
-                    .iter_mut()
-                    .flat_map(|child| &mut child.attempts)
-                    .for_each(|attempt| attempt.is_after_restore = false);
-            }
-            EventKind::ReplyTurnedAway { .. } => self.waits.was_withdrawn = false,
-            // The driver tells the registry, and the task itself keeps nothing of it.
-            EventKind::AgentRefusesContexts { .. } => {}
-            EventKind::LookEnded => self.look = None,
-            EventKind::AgentHeld {
-                ref agent,
-                cause,
-                ref payload,
-                ..
-            } => self.set_hold(
-                agent,
-                Some(Hold {
-                    cause,
-                    why: payload.detail.clone()?,
-                    since: at,
-                }),
-                at,
-            )?,
-            EventKind::AgentReleased { ref agent } => self.set_hold(agent, None, at)?,
-            EventKind::TaskPaused { ref by } => self.set_pause(
-                Some(Pause {
-                    by: by.clone(),
-                    since: at.timestamp(),
-                }),
-                at,
-            )?,
-            EventKind::CommandUnreadable { .. } => self.set_pause(
-                Some(Pause {
-                    by: Caller::Muster,
-                    since: at.timestamp(),
-                }),
-                at,
-            )?,
-            EventKind::TaskResumed { .. } => self.set_pause(None, at)?,
-            EventKind::AgentRepinned { ref agent, pin } => {
-                *self.pins.get_mut(agent)? = pin;
-                self.set_hold(agent, None, at)?;
-            }
-            EventKind::TaskSettled => (self.settled, self.pause) = (true, None),
-            _ => self.apply_to_tree(at, fact)?,
+        if let Some(parts) = kept_parts {
+            self.state.message_bytes += footprint::of_parts(parts);
         }
-        Some(())
+        if let Some(request) = event.request() {
+            self.state.message_bytes += footprint::of_request(request);
+        }
     }
 
-    fn keep(&mut self, outcome: Outcome, at: Moment, payload: &payload::Verdict) -> Verdict {
-        self.kept_bytes += size_of::<Verdict>() + payload.result.as_deref().map_or(0, json::weight);
+    /// Records whether the question that callers were shown has gone away without a reply.
+    fn track_withdrawn_question(&mut self, event: &EventKind, before: Option<ShownQuestion>) {
+        let is_reply =
+            matches!(event, EventKind::QuestionClosed { payload, .. } if payload.reply.is_some());
+        if is_reply {
+            self.state.waits.was_withdrawn = false;
+            return;
+        }
+        let Some(before) = before else { return };
+        let is_still_shown =
+            self.state.questions().shown() == Some((before.attempt, Some(before.number)));
+        if is_still_shown {
+            return;
+        }
+        // A question that has only just got its text was not withdrawn.
+        let is_same_attempt = self.state.waits.first() == Some(before.attempt);
+        if before.has_message || !is_same_attempt {
+            self.state.waits.was_withdrawn = true;
+        }
+    }
+
+    /// The deadline from a calling coordinator stands still while the task waits for a person.
+    fn stop_or_restart_inherited_clock(&mut self) {
+        let is_waiting = self.state.is_waiting();
+        let clock = &mut self.state.clock;
+        clock.inherited = clock.inherited_at(self.at);
+        clock.paused_at = is_waiting.then_some(self.at);
+    }
+
+    /// Records that the status which callers see has changed. It never does after the task's end.
+    fn mark_updated(&mut self) {
+        if self.state.ending.is_none() {
+            self.state.updated = self.at;
+        }
+    }
+
+    /// Makes a verdict, and adds it to the task's memory footprint.
+    fn new_counted_verdict(&mut self, outcome: Outcome, payload: &payload::Verdict) -> Verdict {
+        let result_bytes = payload.result.as_deref().map_or(0, json::weight);
+        self.state.kept_bytes += size_of::<Verdict>() + result_bytes;
         Verdict {
             outcome,
-            at,
+            at: self.at,
             result: payload.result.clone(),
             detail: payload.detail.clone(),
-        }
-    }
-
-    /// Changes the frame, and each one around it.
-    fn edit_ancestry(&mut self, mut frame: FrameNo, change: impl Fn(&mut Frame)) {
-        loop {
-            change(&mut self.frames[frame.0]);
-            let Some((run, _)) = self.frame(frame).parent else {
-                return;
-            };
-            frame = self.run(run).frame;
         }
     }
 }

@@ -1,166 +1,54 @@
-//! Folds the events about frames, runs and slots.
+//! Folds the events that start and end the runs of steps.
 
+use super::{Fold, require};
 use crate::machine::event::{ChildNo, FrameNo};
 use crate::machine::state::Chore;
-use crate::machine::state::panel::{Filling, Panel};
-use crate::machine::state::tree::{Frame, Slot, Verdict};
-use crate::machine::{EventKind, Outcome, Run, RunNo, State, StepEnd};
+use crate::machine::state::child::Next;
+use crate::machine::{EventKind, Run, RunNo, StepEnd};
 use crate::plan::json;
-use muster_base::{Moment, StepName};
-use serde_json::Value;
-use std::sync::Arc;
+use muster_base::StepName;
+use std::collections::BTreeSet;
+use std::sync::OnceLock;
 
-impl State {
-    pub(super) fn apply_to_tree(&mut self, at: Moment, fact: &EventKind) -> Option<()> {
-        match *fact {
-            EventKind::FrameOpened {
-                frame,
-                run,
-                slot,
-                round,
-                deadline,
-                ref payload,
-            } => {
-                let slots = &mut self
-                    .runs
-                    .get_mut(run.0)
-                    .filter(|_| frame.0 == self.frames.len())?
-                    .slots;
-                if slot == slots.len() {
-                    slots.push(Slot::Nested(Vec::with_capacity(1)));
-                }
-                let Slot::Nested(frames) = slots.get_mut(slot)? else {
-                    return None;
-                };
-                frames.push(frame);
-                (round.unwrap_or(1) == frames.len()).then_some(())?;
-                let request = payload.request.clone();
-                self.frames.push(Frame {
-                    parent: Some((run, slot)),
-                    round,
-                    request,
-                    deadline,
-                    ..Frame::default()
-                });
-                self.pending
-                    .alarms
-                    .extend(deadline.map(|time| (time, Chore::Frame(frame))));
-                self.pending.agenda.insert(Chore::Frame(frame));
-            }
-            EventKind::FrameEnded {
-                frame: number,
-                outcome,
-                reason,
-                again,
-                ref payload,
-            } => {
-                let verdict = Some(self.keep(outcome, at, payload));
-                let frame = self
-                    .frames
-                    .get_mut(number.0)
-                    .filter(|frame| frame.verdict.is_none())?;
-                (frame.verdict, frame.reason, frame.again, frame.values) =
-                    (verdict, reason, again, Default::default());
-                frame
-                    .deadline
-                    .map(|time| self.pending.alarms.remove(&(time, Chore::Frame(number))));
-                let (run, slot) = frame.parent?;
-                if again {
-                    self.pending.agenda.insert(Chore::Slot(run, slot));
-                } else {
-                    self.count_slot(run, outcome)?;
-                }
-            }
+impl Fold<'_> {
+    pub(super) fn apply_to_run(&mut self, event: &EventKind) -> Option<()> {
+        match *event {
             EventKind::StepStarted {
-                run,
+                run: number,
                 frame,
                 ref step,
-                items,
+                items: item_count,
                 recheck_for,
                 ref payload,
             } => {
-                (items == payload.items.as_ref().map(|items| items.len())).then_some(())?;
-                self.kept_bytes += payload
-                    .items
-                    .iter()
-                    .flat_map(|items| items.iter())
-                    .map(json::weight)
-                    .sum::<usize>();
-                self.pending.agenda.insert(Chore::Run(run));
+                let items = payload.items.as_deref();
+                require(item_count == items.map(<[_]>::len))?;
+                let item_bytes: usize = items.unwrap_or_default().iter().map(json::weight).sum();
+                self.state.kept_bytes += item_bytes;
+                self.state.pending.agenda.insert(Chore::Run(number));
                 if let Some(child) = recheck_for {
-                    let vetting = self.vetting(child)?;
-                    vetting.stale += u32::from(vetting.recheck.replace(run).is_some());
-                    self.set_next(child, None)?;
+                    self.start_recheck(number, child)?;
                 }
-                let run = self.add_run(run, frame, step, recheck_for, at)?;
-                (run.size, run.items) = (items.unwrap_or(1), payload.items.clone());
+                let run = self.add_run(number, frame, step, recheck_for)?;
+                run.size = item_count.unwrap_or(1);
+                run.items = payload.items.clone();
             }
             EventKind::StepSkipped {
-                run,
+                run: number,
                 frame,
                 ref step,
                 blocked,
                 ref payload,
             } => {
-                self.add_run(run, frame, step, None, at)?;
-                self.end_run(run, StepEnd::Skipped, blocked, at, payload.detail.clone())?;
+                self.add_run(number, frame, step, None)?;
+                let run = self.end_run(number, StepEnd::Skipped, payload.detail.clone())?;
+                run.blocks = blocked;
             }
             EventKind::StepCompleted { run } => {
-                self.end_run(run, StepEnd::Completed, false, at, None)?
+                self.end_run(run, StepEnd::Completed, None)?;
             }
             EventKind::StepFailed { run, ref payload } => {
-                self.end_run(run, StepEnd::Failed, true, at, payload.detail.clone())?
-            }
-            EventKind::SlotComputed {
-                run,
-                outcome,
-                ref payload,
-            } => {
-                let verdict = self.keep(outcome, at, payload);
-                self.count_slot(run, outcome)?
-                    .slots
-                    .push(Slot::Computed(verdict));
-            }
-            EventKind::SlotOpened { run, ref agents } => {
-                let (agents, children) = (agents.clone(), Vec::new());
-                let panel = Panel {
-                    agents,
-                    children,
-                    hedge_at: None,
-                    verdict: None,
-                    filling: None,
-                    votes: None,
-                };
-                let slots = &mut self.runs.get_mut(run.0)?.slots;
-                self.pending.agenda.insert(Chore::Slot(run, slots.len()));
-                slots.push(Slot::Panel(Box::new(panel)));
-            }
-            EventKind::SlotEnded {
-                run,
-                slot,
-                outcome,
-                ref filling,
-                ref payload,
-            } => {
-                let result = match filling {
-                    Some(filling) => Some(self.combined(filling)?),
-                    None => None,
-                };
-                let panel = self.set_hedge(run, slot, None)?;
-                panel.verdict = Some(Verdict {
-                    outcome,
-                    at,
-                    result,
-                    detail: payload.detail.clone(),
-                });
-                (panel.filling, panel.votes) = (filling.clone(), payload.votes.clone());
-                self.conflicts.extend(
-                    payload
-                        .conflicts
-                        .iter()
-                        .map(|conflict| (run, slot, conflict.clone())),
-                );
-                self.count_slot(run, outcome)?;
+                self.end_run(run, StepEnd::Failed, payload.detail.clone())?;
             }
             _ => return None,
         }
@@ -173,20 +61,19 @@ impl State {
         frame: FrameNo,
         step: &StepName,
         recheck_for: Option<ChildNo>,
-        at: Moment,
     ) -> Option<&mut Run> {
-        let runs = &mut self
-            .frames
-            .get_mut(frame.0)
-            .filter(|_| number.0 == self.runs.len())?
-            .runs;
-        runs.extend(recheck_for.is_none().then(|| (step.clone(), number)));
-        self.kept_bytes += size_of::<Run>();
-        self.runs.push(Run {
+        require(number.0 == self.state.runs.len())?;
+        let runs_by_step = &mut self.state.frames.get_mut(frame.0)?.runs;
+        // A recheck does not replace the first run of its step.
+        if recheck_for.is_none() {
+            runs_by_step.insert(step.clone(), number);
+        }
+        self.state.kept_bytes += size_of::<Run>();
+        self.state.runs.push(Run {
             number,
             frame,
             step: step.clone(),
-            started: at,
+            started: self.at,
             end: None,
             detail: None,
             size: 0,
@@ -197,94 +84,43 @@ impl State {
             recheck_for,
             slots: Vec::new(),
             debtors: 0,
-            owed: Default::default(),
+            owed: BTreeSet::new(),
             undoing: 0,
-            digests: Default::default(),
-            values: Default::default(),
+            digests: OnceLock::new(),
+            values: OnceLock::new(),
         });
-        self.runs.last_mut()
+        self.state.runs.last_mut()
     }
 
-    fn end_run(
-        &mut self,
-        run: RunNo,
-        end: StepEnd,
-        blocks: bool,
-        at: Moment,
-        detail: Option<String>,
-    ) -> Option<()> {
-        let run = self.runs.get_mut(run.0)?;
-        (run.end, run.blocks, run.detail) = (Some((end, at)), blocks, detail);
-        self.pending.agenda.insert(Chore::Frame(run.frame));
-        let (number, Some(child)) = (run.number, run.recheck_for) else {
-            return Some(());
-        };
-        // With no approval to supersede, the new result simply takes the place of the old.
-        let vetting = self.vetting(child)?;
-        if end == StepEnd::Completed
-            && vetting.approvals.is_empty()
-            && vetting.recheck == Some(number)
-        {
-            vetting.basis = vetting.recheck.take();
+    fn end_run(&mut self, number: RunNo, end: StepEnd, detail: Option<String>) -> Option<&mut Run> {
+        let run = self.state.runs.get_mut(number.0)?;
+        run.end = Some((end, self.at));
+        run.blocks = end == StepEnd::Failed;
+        run.detail = detail;
+        self.state.pending.agenda.insert(Chore::Frame(run.frame));
+        if let Some(child) = run.recheck_for {
+            self.end_recheck(number, child, end)?;
         }
-        self.set_next(child, Some(crate::machine::state::child::Next::At(at)))
+        self.state.runs.get_mut(number.0)
     }
 
-    /// Counts one of the run's slots as ended.
-    pub(super) fn count_slot(&mut self, number: RunNo, outcome: Outcome) -> Option<&mut Run> {
-        let run = self.runs.get_mut(number.0)?;
-        *if outcome == Outcome::Accepted {
-            &mut run.filled
-        } else {
-            &mut run.unfilled
-        } += 1;
-        self.pending.agenda.insert(Chore::Run(number));
-        Some(run)
+    /// The child's next attempt waits until the recheck has ended.
+    fn start_recheck(&mut self, recheck: RunNo, child: ChildNo) -> Option<()> {
+        let progress = self.ensure_approval_progress(child)?;
+        if progress.recheck.is_some() {
+            progress.stale += 1;
+        }
+        progress.recheck = Some(recheck);
+        self.schedule_next_attempt(child, None)
     }
 
-    pub(super) fn set_hedge(
-        &mut self,
-        run: RunNo,
-        slot: usize,
-        hedge_at: Option<Moment>,
-    ) -> Option<&mut Panel> {
-        let Slot::Panel(panel) = self.runs.get_mut(run.0)?.slots.get_mut(slot)? else {
-            return None;
-        };
-        let chore = Chore::Slot(run, slot);
-        std::mem::replace(&mut panel.hedge_at, hedge_at)
-            .map(|time| self.pending.alarms.remove(&(time, chore)));
-        self.pending
-            .alarms
-            .extend(hedge_at.map(|time| (time, chore)));
-        Some(panel)
-    }
-
-    fn combined(&self, filling: &Filling) -> Option<Arc<Value>> {
-        let result = |child: &ChildNo| {
-            self.children
-                .get(child.0)
-                .map(|child| child.result().clone())
-        };
-        Some(Arc::new(match filling {
-            Filling::One(_) | Filling::Agreed(_) => result(filling.children().first()?)?,
-            Filling::List(children) => children.iter().map(result).collect::<Option<_>>()?,
-            Filling::Merged(children) => {
-                let fields = |child| {
-                    if let Value::Object(fields) = result(child)? {
-                        Some(fields)
-                    } else {
-                        None
-                    }
-                };
-                children
-                    .iter()
-                    .map(fields)
-                    .collect::<Option<Vec<_>>>()?
-                    .into_iter()
-                    .flatten()
-                    .collect()
-            }
-        }))
+    fn end_recheck(&mut self, recheck: RunNo, child: ChildNo, end: StepEnd) -> Option<()> {
+        let progress = self.ensure_approval_progress(child)?;
+        let has_new_result = end == StepEnd::Completed && progress.recheck == Some(recheck);
+        // With no approval to supersede, the new result simply replaces the old one.
+        if has_new_result && progress.approvals.is_empty() {
+            progress.basis = progress.recheck.take();
+        }
+        self.schedule_next_attempt(child, Some(Next::At(self.at)))
     }
 }

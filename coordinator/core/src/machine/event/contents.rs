@@ -136,8 +136,13 @@ macro_rules! with_payload {
 struct PayloadOf<'a>(&'a EventKind);
 
 impl Serialize for PayloadOf<'_> {
-    fn serialize<S: Serializer>(&self, to: S) -> Result<S::Ok, S::Error> {
-        with_payload!(self.0, |payload| payload.serialize(to), to.serialize_unit())
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let Self(event) = self;
+        with_payload!(
+            event,
+            |payload| payload.serialize(serializer),
+            serializer.serialize_unit()
+        )
     }
 }
 
@@ -161,7 +166,7 @@ impl EventKind {
         Ok(())
     }
 
-    /// Why it happened, in words.
+    /// Why the event happened, in words for a person.
     pub fn detail(&self) -> Option<&str> {
         match self {
             Self::AgentHeld { payload, .. }

@@ -1,4 +1,5 @@
-//! What the ledger records of a task. Each event is a decision that was made, never one left for the reader to make.
+//! What the ledger records of a task. Each event is a decision that has been made, so whoever reads
+//! it has nothing left to decide.
 
 mod contents;
 
@@ -19,7 +20,7 @@ pub struct Event {
     pub kind: EventKind,
 }
 
-/// Counts a task's frames in the order in which they began. The plan's own is 0.
+/// Counts a task's frames in the order in which they began. The frame of the task's own plan is 0.
 #[derive(
     Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,
 )]
@@ -51,7 +52,7 @@ pub struct AttemptId {
     pub number: usize,
 }
 
-// It is stored as a pair.
+// An attempt's id is stored as a pair.
 impl From<(ChildNo, usize)> for AttemptId {
     fn from((child, number): (ChildNo, usize)) -> Self {
         Self { child, number }
@@ -72,15 +73,19 @@ pub struct PlanRef {
 
 /// What an attempt can count on from its agent.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[schemars(rename = "Manner")]
 pub struct AgentCapabilities {
-    /// It takes no `contextId` from a client, so an attempt goes without one and cannot be looked for.
+    /// The agent takes no `contextId` from a client. So an attempt goes without one, and its remote
+    /// task cannot be searched for.
+    #[serde(rename = "bare")]
     pub bare: bool,
-    /// It runs a `messageId` once, however often that is sent.
+    /// The agent runs each `messageId` once, however often that is sent.
     pub dedupes: bool,
-    /// It is spoken to in A2A 0.3.
+    /// The agent is called in A2A 0.3.
     #[serde(default, skip_serializing_if = "is_default")]
     pub v03: bool,
-    /// A model's work changes nothing, so it is never left in doubt.
+    /// Whether it is an agent, a model or a tool. A model's work changes nothing, so it is never
+    /// left in doubt.
     #[serde(default, skip_serializing_if = "is_default")]
     pub kind: muster_base::Kind,
 }
@@ -89,21 +94,24 @@ pub(super) fn is_default<T: Default + PartialEq>(value: &T) -> bool {
     *value == T::default()
 }
 
-/// What happened. Serializing this gives the part of the event that is in the hash chain, which holds
-/// no text from a caller or an agent. That text is in `payload`, which the codec stores apart.
+/// What happened. Serializing this gives the part of the event that is in the hash chain, which
+/// holds no text from a caller or an agent. That text is in `payload`, which the codec stores
+/// apart.
 ///
-/// A person's act names them in `by`. Format 1 lacks that for replies, resolutions and cancels.
+/// An event that a person caused names them in `by`. Format 1 lacks that for replies, resolutions
+/// and cancels.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(tag = "type", rename_all = "snake_case")]
+#[schemars(rename = "Fact")]
 pub enum EventKind {
     TaskCreated {
         format: u32,
         plan: PlanRef,
         pins: BTreeMap<AgentName, PinId>,
-        /// The stored plans that it runs.
+        /// The stored plans that the task's plan runs.
         #[serde(default, skip_serializing_if = "is_default")]
         nested: BTreeMap<PlanName, Digest>,
-        /// The agents of each skill that a step names with no agent.
+        /// The agents that offer each skill which a step names without naming an agent.
         #[serde(default, skip_serializing_if = "is_default")]
         offers: BTreeMap<String, Vec<AgentName>>,
         caller: Caller,
@@ -115,7 +123,8 @@ pub enum EventKind {
         #[serde(skip)]
         payload: payload::TaskCreated,
     },
-    /// The agent takes no work for now, and the payload says why. `until` is when the child that found so stops waiting.
+    /// The agent takes no work for now, and the payload says why. `until` is when the child that
+    /// ran into the hold stops waiting.
     AgentHeld {
         agent: AgentName,
         #[serde(default, skip_serializing_if = "is_default")]
@@ -146,19 +155,22 @@ pub enum EventKind {
         pin: PinId,
     },
     /// The agent refused a message for its `contextId`, and then took the same message without one.
-    /// The registry is told, so that later messages under this pin go without.
+    /// The registry is notified, so that later messages under this pin go without.
     AgentRefusesContexts {
         agent: AgentName,
         pin: PinId,
     },
-    /// Another owner took the task over. Work that was being stopped is watched until `watch_until` at least.
+    /// Another owner took the task over. Work that was being stopped is watched until `watch_until`
+    /// at least.
     Claimed {
         epoch: u32,
         watch_until: Moment,
-        /// Set if a child's time has run out meanwhile. No timer fires until each has been looked at, or until then.
+        /// Set if a child's time has run out meanwhile. The new owner then checks on each child
+        /// first, and no timer fires until it has done so, or until this time.
         #[serde(skip_serializing_if = "Option::is_none")]
         look_until: Option<Moment>,
     },
+    /// The new owner has finished checking on the children, so timers fire again.
     LookEnded,
     /// A slot's group, stored plan or next round begins. A stored plan's request is in the payload.
     FrameOpened {
@@ -172,7 +184,7 @@ pub enum EventKind {
         #[serde(skip)]
         payload: payload::FrameOpened,
     },
-    /// Unless another round follows, the outcome is the slot's too.
+    /// `again` says that another round follows. Otherwise the outcome is the slot's too.
     FrameEnded {
         frame: FrameNo,
         outcome: Outcome,
@@ -197,7 +209,7 @@ pub enum EventKind {
         #[serde(skip)]
         payload: payload::StepStarted,
     },
-    /// `blocked` if a failure before it was the cause, and not its own `if`.
+    /// `blocked` says that the cause was a failure before the step, and not its own `if`.
     StepSkipped {
         run: RunNo,
         #[serde(default, skip_serializing_if = "is_default")]
@@ -222,11 +234,13 @@ pub enum EventKind {
         #[serde(skip)]
         payload: payload::Verdict,
     },
-    /// The run's next slot is one for several agents. A slot with a single child needs no events of its own.
+    /// Several agents work on the run's next slot. A slot with a single child needs no events of
+    /// its own.
     SlotOpened {
         run: RunNo,
         agents: Vec<AgentName>,
     },
+    /// A slot that several agents worked on has ended.
     SlotEnded {
         run: RunNo,
         slot: usize,
@@ -241,28 +255,32 @@ pub enum EventKind {
         run: RunNo,
         slot: usize,
         agent: AgentName,
+        /// When the slot starts its next agent, unless it is filled first.
         #[serde(skip_serializing_if = "Option::is_none")]
         hedge_at: Option<Moment>,
         /// Its step has `compensate`.
         #[serde(default, skip_serializing_if = "is_default")]
         undoable: bool,
-        /// In a redrive: which piece of the earlier work in the request it takes over.
+        /// In a redrive: the position, in the request's list of earlier work, of the piece that it
+        /// takes over.
         #[serde(skip_serializing_if = "Option::is_none")]
         earlier: Option<usize>,
         #[serde(skip)]
         payload: payload::ChildStarted,
     },
-    /// The child is about to fail for want of its agent, which goes to the end of its slot's list to be tried again.
+    /// The child is about to fail because its agent is unavailable. The agent goes to the end of
+    /// the slot's list, to be tried again.
     ChildPassedOver {
         child: ChildNo,
     },
-    /// A child whose work is to undo an attempt.
+    /// A child begins whose work is to undo the attempt `of`.
     UndoStarted {
         child: ChildNo,
         of: AttemptId,
         agent: AgentName,
     },
-    /// The child ended with no attempt under way. If it is accepted, a redrive has reused its result.
+    /// The child ended with no attempt under way. If it is accepted, a redrive has reused its
+    /// result.
     ChildEnded {
         child: ChildNo,
         outcome: Outcome,
@@ -281,7 +299,8 @@ pub enum EventKind {
         #[serde(skip)]
         payload: payload::ApprovalRequested,
     },
-    /// The child's clock has stood still, if it had begun.
+    /// If the child's clock had begun, it stood still during the wait, and `child_deadline` is its
+    /// new deadline.
     ApprovalGranted {
         approval: ApprovalNo,
         by: Caller,
@@ -299,13 +318,13 @@ pub enum EventKind {
     ApprovalExpired {
         approval: ApprovalNo,
     },
-    /// Its child has ended with the message unsent.
+    /// The approval's child has ended without sending the message.
     ApprovalCanceled {
         approval: ApprovalNo,
         #[serde(skip)]
         payload: payload::Detail,
     },
-    /// What it was about has changed. `basis` is the recheck that showed so, if one did.
+    /// What the approval was about has changed. `basis` is the recheck that showed so, if one did.
     ApprovalSuperseded {
         approval: ApprovalNo,
         #[serde(skip_serializing_if = "Option::is_none")]
@@ -313,49 +332,54 @@ pub enum EventKind {
         #[serde(skip)]
         payload: payload::Detail,
     },
-    /// From here on, what is not known to be unsent is in doubt.
+    /// The ledger was restored from a backup. From here on, any message that the original may have
+    /// sent is in doubt.
     Restored,
-    /// The attempt, or its next transmission, waits for a place at its agent. `until` bounds a wait for a held one.
+    /// The attempt, or its next transmission, waits for a permit at its agent. If the agent is
+    /// held, `until` limits the wait.
     Queued {
         attempt: AttemptId,
         #[serde(skip_serializing_if = "Option::is_none")]
         until: Option<Moment>,
     },
-    /// The first one starts the child's clock, and gives `child_deadline` if that is not its own.
+    /// A child's first attempt starts its clock. It gives `child_deadline` if that differs from its
+    /// own `deadline`.
     AttemptStarted {
         attempt: AttemptId,
         deadline: Moment,
         #[serde(skip_serializing_if = "Option::is_none")]
         child_deadline: Option<Moment>,
-        #[serde(default, skip_serializing_if = "is_default")]
+        #[serde(rename = "manner", default, skip_serializing_if = "is_default")]
         manner: AgentCapabilities,
         #[serde(default, skip_serializing_if = "Vec::is_empty")]
         approvals: Vec<ApprovalNo>,
         #[serde(skip)]
         payload: payload::AttemptStarted,
     },
-    /// `bare` if the agent refused the attempt's context, which is left out from now on.
+    /// The message is to be sent again at `until`.
     SendDeferred {
         attempt: AttemptId,
         until: Moment,
-        #[serde(default, skip_serializing_if = "is_default")]
+        /// The agent refused the attempt's `contextId`, which is left out from now on.
+        #[serde(rename = "bare", default, skip_serializing_if = "is_default")]
         bare: bool,
         /// The model's server refused the request, which goes again without `response_format`.
         #[serde(default, skip_serializing_if = "is_default")]
         without_schema: bool,
-        /// It is not counted among the few times that a message may go again.
+        /// This does not count against the limit on how often a message is sent again.
         #[serde(default, skip_serializing_if = "is_default")]
         excused: bool,
-        /// Set if it waits for its agent.
+        /// Set if the attempt waits for its agent to be available.
         #[serde(skip_serializing_if = "Option::is_none")]
         cause: Option<WaitCause>,
-        /// Set if it may wait past its own deadline, to this time.
+        /// Set if the attempt may wait past its own deadline: until when.
         #[serde(skip_serializing_if = "Option::is_none")]
         limit: Option<Moment>,
         #[serde(skip)]
         payload: payload::Detail,
     },
-    /// The send is over, and may have started. With `seek_until`, the outcome waits for a search for its task.
+    /// The send is over, and may have started. With `seek_until`, the outcome waits for a search
+    /// for its task.
     SendDoubted {
         attempt: AttemptId,
         #[serde(skip_serializing_if = "Option::is_none")]
@@ -363,10 +387,11 @@ pub enum EventKind {
         #[serde(skip)]
         payload: payload::Detail,
     },
-    /// Its remote task cannot be read. Any later event of the attempt, or a claim, ends that.
+    /// The attempt's remote task cannot be read. That lasts until the attempt's next event, or a
+    /// claim.
     ContactLost {
         attempt: AttemptId,
-        /// Set if it may stay out of reach past its own deadline, to this time.
+        /// Set if the attempt may wait for contact past its own deadline: until when.
         #[serde(skip_serializing_if = "Option::is_none")]
         limit: Option<Moment>,
         #[serde(skip)]
@@ -375,13 +400,15 @@ pub enum EventKind {
     ContactRegained {
         attempt: AttemptId,
     },
-    /// With `deadline`, the attempt's time begins anew, since it was spent on waiting.
+    /// The message is sent again. With `deadline`, the attempt's time begins anew, because it was
+    /// spent on waiting.
     SendResumed {
         attempt: AttemptId,
         #[serde(skip_serializing_if = "Option::is_none")]
         deadline: Option<Moment>,
     },
-    /// The agent named its task, or took a reply. If the attempt is being stopped, its watch is extended.
+    /// The agent named its task, or took a reply. If the attempt is being stopped, its watch is
+    /// extended.
     Acknowledged {
         attempt: AttemptId,
         #[serde(skip_serializing_if = "Option::is_none")]
@@ -389,13 +416,14 @@ pub enum EventKind {
         #[serde(skip)]
         payload: payload::Acknowledged,
     },
-    /// The child's clocks stand still from here.
+    /// The agent waits for a person. The child's clocks stand still from here.
     QuestionAsked {
         attempt: AttemptId,
         #[serde(skip)]
         payload: payload::QuestionAsked,
     },
-    /// The payload has the reply, unless the agent went on without one. The clocks run again, to these times.
+    /// The payload has the reply, unless the agent went on without one. The clocks run again, with
+    /// these new deadlines.
     QuestionClosed {
         attempt: AttemptId,
         deadline: Moment,
@@ -405,7 +433,8 @@ pub enum EventKind {
         #[serde(skip)]
         payload: payload::QuestionClosed,
     },
-    /// A reply was turned away, because it may have been meant for a question that had been withdrawn.
+    /// A reply was turned away, because it may have been meant for a question that had been
+    /// withdrawn.
     ReplyTurnedAway {
         #[serde(skip_serializing_if = "Option::is_none")]
         by: Option<Caller>,
@@ -419,13 +448,14 @@ pub enum EventKind {
         retry_at: Option<Moment>,
         #[serde(default, skip_serializing_if = "is_default")]
         escalated: bool,
-        /// An outage ended it, so it uses no `retry`.
+        /// An outage ended the attempt, so it does not count against `retry`.
         #[serde(default, skip_serializing_if = "is_default")]
         excused: bool,
         #[serde(skip)]
         payload: payload::AttemptEnded,
     },
-    /// An operator's word on an escalated attempt: its result, or that it never ran, with the child's new deadline.
+    /// An operator has resolved an escalated attempt. With `again_until`, the work never ran, and
+    /// the child tries again with that deadline. Otherwise the payload has its result.
     Resolved {
         attempt: AttemptId,
         #[serde(skip_serializing_if = "Option::is_none")]
@@ -435,7 +465,8 @@ pub enum EventKind {
         #[serde(skip)]
         payload: payload::Resolution,
     },
-    /// An operator's word on the unresolved work of a child that has ended. Its outcome stays as it is.
+    /// An operator has resolved the work of a child that has ended. The child's outcome stays as it
+    /// is.
     Cleared {
         child: ChildNo,
         happened: bool,
@@ -463,6 +494,7 @@ pub enum EventKind {
         #[serde(skip)]
         payload: payload::AnswerIgnored,
     },
+    /// Muster no longer watches work that it was stopping. `work` is what it last knew.
     WatchEnded {
         attempt: AttemptId,
         work: Fate,
@@ -470,7 +502,7 @@ pub enum EventKind {
         #[serde(skip)]
         payload: payload::WatchEnded,
     },
-    /// `by` is who canceled it.
+    /// `by` is who canceled the task, if anyone did.
     TaskEnded {
         state: TaskEnd,
         #[serde(skip_serializing_if = "Option::is_none")]
@@ -480,11 +512,12 @@ pub enum EventKind {
         #[serde(skip)]
         payload: payload::TaskEnded,
     },
+    /// The task has ended, and no child is still being stopped or undone.
     TaskSettled,
 }
 
 impl EventKind {
-    /// The attempt that the fact is about.
+    /// The attempt that the event is about.
     pub fn attempt(&self) -> Option<AttemptId> {
         match self {
             Self::AttemptStarted { attempt, .. }
@@ -507,7 +540,7 @@ impl EventKind {
         }
     }
 
-    /// The approval that the fact is about.
+    /// The approval that the event is about.
     pub fn approval(&self) -> Option<ApprovalNo> {
         match self {
             Self::ApprovalRequested { approval, .. }
@@ -520,7 +553,7 @@ impl EventKind {
         }
     }
 
-    /// The child that the fact is about.
+    /// The child that the event is about.
     pub fn child(&self) -> Option<ChildNo> {
         match self {
             Self::ChildStarted { child, .. }
@@ -532,7 +565,7 @@ impl EventKind {
         }
     }
 
-    /// Whether the fact gives a child its outcome.
+    /// Whether the event gives a child its outcome.
     pub fn ends_child(&self) -> bool {
         matches!(
             self,

@@ -1,224 +1,267 @@
-//! The messages that children are sent, and how their tasks can be found again.
+//! The messages that children send to their agents, and how their remote tasks can be found again.
 //!
-//! An `attempt_started` event has the parts that the plan gave. [`State::outgoing`] makes the whole
-//! message from those, and a connector sends it as it is.
+//! An `attempt_started` event has the parts that the plan gave. [`OutgoingMessages::outgoing`]
+//! makes the whole message from those, and a connector sends it as it is.
 
 mod recipient;
 
 pub use recipient::Recipient;
 
+use super::state::child::{Attempt, Talk};
 use super::{AttemptId, State};
-use crate::plan::{End, Program, Session};
-use a2a_types::{COORDINATION_URI, ContextId, Coordination, Message, MessageId, Role};
-use muster_base::{Digest, spell_uuid};
+use crate::frameworks::adk;
+use crate::plan::{End, Expect, Program, Session};
+use a2a_types::{COORDINATION_URI, ContextId, Coordination, Message, MessageId, Part, Role};
+use muster_base::{Digest, Kind, PinId, spell_uuid};
 
-/// An attempt, or a reply to its question, as it goes on the wire.
+/// The key, in a message's metadata, that names the skill which is called.
+const SKILL_KEY: &str = "skillId";
+
+/// An attempt's first message, or a reply to its question, as it goes on the wire.
 pub struct Outgoing {
     pub message: Message,
     /// The message's metadata has this too. A tool gets it beside its arguments.
     pub coordination: Coordination,
     pub skill: Option<String>,
-
-    /// For a model: its standing instructions, and the schema that its answer must pass.
+    /// For a model: its system prompt.
     pub system: Option<String>,
+    /// For a model: the schema that its answer must pass.
     pub schema: Option<String>,
     /// The model's server has refused a request with `response_format`, so this one goes without.
     pub omits_response_format: bool,
-    /// The media types to ask for. None at all leaves it to the agent.
+    /// The media types to ask for. An empty list leaves the choice to the agent.
     pub accepts: Vec<String>,
+    /// `None` for a reply, and for a message that goes without a context id.
     pub trail: Option<Trail>,
-    /// Set if its task is to be looked for before it is sent. This ledger may be a copy, whose original has sent it.
+    /// Set if the connector must search for the remote task before it sends. This ledger may be a
+    /// copy, whose original has sent the message already.
     pub look_first: Option<Evidence>,
     pub traceparent: String,
     pub tracestate: Option<String>,
 }
 
-/// What shows that a task at the agent is this very work.
+/// What shows that a task which a search has found is this very work.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Evidence {
-    /// Its id, unless the task's history shows another message.
+    /// The id is enough, unless the task's history shows another message.
     Id,
-    /// Its id, and the same message in the task's history.
+    /// The id must match, and the task's history must also have the same message.
     IdAndMessage,
 }
 
-/// How an attempt's remote task can be told from the agent's others.
+/// What to search by in order to find an attempt's remote task among the agent's others.
 #[derive(Clone)]
 pub struct Trail {
     pub context: ContextId,
-    /// Set if other attempts share the context. The task is then the one with this message in its history.
+    /// Set if other attempts share the context. The task is then the one that has this message in
+    /// its history.
     pub message: Option<MessageId>,
 }
 
-impl State {
-    /// The digest of an attempt's first message, or of the reply to one of its questions.
-    fn message_digest(&self, id: AttemptId, question: usize) -> Digest {
-        self.derive_for(id.child, "message", &[id.number, question])
-    }
+/// Composes the messages of a task's attempts.
+#[derive(Clone, Copy)]
+pub struct OutgoingMessages<'a> {
+    pub(super) state: &'a State,
+}
 
-    /// The id of an attempt's first message.
-    pub fn message_id(&self, child: super::ChildNo, attempt: usize) -> MessageId {
-        spell_uuid(
-            self.message_digest(
-                AttemptId {
-                    child,
-                    number: attempt,
-                },
-                0,
-            )
-            .to_uuid(),
-        )
-    }
-
-    pub(super) fn trail(&self, program: &Program, id: AttemptId) -> Option<Trail> {
-        self.attempt(id).filter(|attempt| !attempt.manner.bare)?;
-        let (agent, session) = (
-            self.child(id.child).agent.as_str().as_bytes(),
-            self.work_of(program, id.child).1.session,
-        );
-        let context = match session {
-            Session::Attempt => self.derive_for(id.child, "context", &[id.number]),
-            Session::Task => Digest::of_fields(&[self.origin().0.as_bytes(), agent]),
-            Session::Context => Digest::of_fields(&[
-                self.caller.as_str().as_bytes(),
-                self.context_id().as_str().as_bytes(),
-                agent,
-            ]),
-        };
-        let message = (session != Session::Attempt).then(|| self.message_id(id.child, id.number));
-        Some(Trail {
-            context: spell_uuid(context.to_uuid()),
-            message,
-        })
-    }
-
-    /// Whether another coordinator may have sent the attempt, because this one runs on a copy of its ledger.
-    fn may_have_gone_from_a_copy(&self, id: AttemptId) -> bool {
-        let was_resumed = self.epoch > 1 || self.first_resolved.is_some();
-        let is_resend = self
-            .attempt(id)
-            .is_some_and(|attempt| attempt.doubt.is_some());
-        // A recheck is there to get a fresh answer.
-        let is_recheck = self.run(self.child(id.child).run).recheck_for.is_some();
-        was_resumed && !is_resend && !is_recheck
-    }
-
+impl OutgoingMessages<'_> {
+    /// The attempt's current message. `None` if the attempt has not started, or if its latest
+    /// question has no reply.
+    ///
     /// `recipient` is `None` for a model, a tool or a simulated agent, which take any parts.
     pub fn outgoing(
-        &self,
+        self,
         program: &Program,
         id: AttemptId,
         recipient: Option<Recipient<'_>>,
     ) -> Option<Outgoing> {
-        let (attempt, child) = (self.attempt(id)?, self.child(id.child));
-        let own = self.message_digest(id, attempt.talk.as_ref().map_or(0, |talk| talk.number));
-        let trail = self.trail(program, id).filter(|_| attempt.talk.is_none());
-        let mut message = match &attempt.talk {
-            Some(talk) => Message {
-                task_id: attempt.remote.clone(),
-                context_id: talk.asked.context.clone(),
-                // They name tasks of ours, which mean nothing to the agent.
-                reference_task_ids: Vec::new(),
-                ..Message::clone(talk.reply.as_ref()?)
-            },
-            None => Message {
-                context_id: trail.as_ref().map(|trail| trail.context.clone()),
-                parts: attempt
-                    .parts
-                    .as_deref()
-                    .unwrap_or(&self.request.message.parts)
-                    .to_vec(),
-                ..Message::default()
-            },
-        };
-        if let Some(talk) = &attempt.talk {
-            crate::frameworks::adk::as_responses(talk.asked.parts(), &mut message.parts);
-        }
-        (message.message_id, message.role) = (spell_uuid(own.to_uuid()), Role::User);
+        let state = self.state;
+        let attempt = state.attempt(id)?;
+        let (step, call) = state.steps().work_of(program, id.child);
+        let skill = call.skill.as_deref();
+        let is_first_message = attempt.talk.is_none();
 
-        let parent = self.request.parent.as_ref();
-        let mut block = Coordination::default();
-        block.parent_task_id = Some(self.id.into());
-        block.root_task_id = parent
-            .and_then(|parent| parent.root.clone())
-            .or_else(|| block.parent_task_id.clone());
-        block.child_id = Some(self.child_id(id.child));
-        block.attempt = id.number as u32;
-        block.depth = parent.map_or(0, |parent| parent.depth) + 1;
-        block.deadline = Some(attempt.announced_deadline.timestamp());
-        block.idempotency_key = Some(spell_uuid(self.idempotency_key(child)));
-        block.question = attempt
-            .talk
-            .as_ref()
-            .and_then(|talk| talk.asked.id().cloned());
-        let (step, call) = self.work_of(program, id.child);
-        let (skill, system) = (call.skill.clone(), call.system.clone());
+        let search_key = if is_first_message {
+            self.search_key(program, id)
+        } else {
+            None
+        };
+        let mut message = match &attempt.talk {
+            Some(question) => self.reply_message(id, attempt, question)?,
+            None => self.first_message(id, attempt, search_key.as_ref()),
+        };
+        remove_plan_media_types(&mut message.parts);
+        if is_first_message {
+            set_agent_media_types(&mut message.parts, program, attempt.pin, skill);
+        }
+        let coordination = self.coordination(id, attempt);
+        set_metadata(&mut message, skill, &coordination);
+        if let Some(recipient) = recipient {
+            recipient.fit(&mut message, call.instruct && is_first_message);
+        }
+
         let schema = match &step.expect {
-            crate::plan::Expect::Schema(schema) if call.kind == muster_base::Kind::Model => {
-                Some(schema.text.clone())
-            }
+            Expect::Schema(schema) if call.kind == Kind::Model => Some(schema.text.clone()),
             _ => None,
         };
-        // The label that a caller gave its input for this plan means nothing to a child.
-        message.parts.iter_mut().for_each(|part| {
-            drop(
-                part.media_type
-                    .take_if(|label| label.starts_with(End::FAMILY)),
-            )
-        });
-        let contracts = program.contracts(attempt.pin);
-        let labels = contracts
-            .filter(|_| attempt.talk.is_none())
-            .and_then(|all| all.labels(skill.as_deref(), &message.parts).ok());
-        for (part, label) in message.parts.iter_mut().zip(labels.into_iter().flatten()) {
-            part.media_type = label.map(str::to_owned).or(part.media_type.take());
+        let must_search_first = search_key.is_some()
+            && !call.idempotent
+            && self.may_have_been_sent_by_original(id, attempt);
+        let trace = state.tracing().trace();
+        Some(Outgoing {
+            message,
+            coordination,
+            skill: call.skill.clone(),
+            system: call.system.clone(),
+            schema,
+            omits_response_format: attempt.was_schema_refused,
+            accepts: accepted_media_types(program, attempt.pin, skill),
+            trail: search_key,
+            look_first: must_search_first.then(|| self.match_rule()),
+            traceparent: trace.header(state.tracing().span_of_attempt(id)),
+            tracestate: trace.state.clone(),
+        })
+    }
+
+    /// `None` if the attempt has not started, or if its agent takes no context id from a client.
+    pub(super) fn search_key(self, program: &Program, id: AttemptId) -> Option<Trail> {
+        let state = self.state;
+        if state.attempt(id)?.manner.bare {
+            return None;
         }
-        let typed = contracts.and_then(|all| all.output(skill.as_deref()));
-        let accepts = typed
-            .into_iter()
-            .flat_map(|(own, _)| [own.as_str(), "application/json", "text/plain"])
-            .map(str::to_owned)
-            .collect();
-        message
-            .metadata
-            .retain(|key, _| key != "skillId" && key != COORDINATION_URI);
-        message.metadata.extend(
-            skill
-                .clone()
-                .map(|skill| ("skillId".to_owned(), skill.into())),
-        );
+        let agent = state.child(id.child).agent.as_str().as_bytes();
+        let (_, call) = state.steps().work_of(program, id.child);
+        let ids = state.ids();
+        let context = match call.session {
+            Session::Attempt => ids.derive_for_child(id.child, "context", &[id.number]),
+            Session::Task => Digest::of_fields(&[state.redrive().origin().0.as_bytes(), agent]),
+            Session::Context => Digest::of_fields(&[
+                state.caller.as_str().as_bytes(),
+                state.context_id().as_str().as_bytes(),
+                agent,
+            ]),
+        };
+        let is_context_shared = call.session != Session::Attempt;
+        Some(Trail {
+            context: spell_uuid(context.to_uuid()),
+            message: is_context_shared.then(|| ids.message_id(id.child, id.number)),
+        })
+    }
 
-        message
-            .metadata
-            .insert(COORDINATION_URI.to_owned(), serde_json::json!(block));
-        if let Some(recipient) = recipient {
-            recipient.fit(&mut message, call.instruct && attempt.talk.is_none());
+    fn first_message(
+        self,
+        id: AttemptId,
+        attempt: &Attempt,
+        search_key: Option<&Trail>,
+    ) -> Message {
+        let callers_parts = &self.state.request.message.parts;
+        Message {
+            message_id: self.state.ids().message_id(id.child, id.number),
+            role: Role::User,
+            context_id: search_key.map(|key| key.context.clone()),
+            parts: attempt.parts.as_deref().unwrap_or(callers_parts).to_vec(),
+            ..Message::default()
         }
+    }
 
-        let trace = self.trace();
-        let (traceparent, tracestate) =
-            (trace.header(self.span_of_attempt(id)), trace.state.clone());
+    /// A person's reply, addressed to the remote task that asked. `None` if there is no reply.
+    fn reply_message(self, id: AttemptId, attempt: &Attempt, question: &Talk) -> Option<Message> {
+        let ids = self.state.ids();
+        let mut message = Message {
+            message_id: ids.message_or_reply_id(id, Some(question.number)),
+            role: Role::User,
+            task_id: attempt.remote.clone(),
+            context_id: question.asked.context.clone(),
+            // These name Muster's tasks, which mean nothing to the agent.
+            reference_task_ids: Vec::new(),
+            ..Message::clone(question.reply.as_ref()?)
+        };
+        adk::as_responses(question.asked.parts(), &mut message.parts);
+        Some(message)
+    }
 
-        let evidence = if self.has_ids_by_place() {
+    /// What Muster's A2A extension says about the message.
+    fn coordination(self, id: AttemptId, attempt: &Attempt) -> Coordination {
+        let state = self.state;
+        let parent = state.request.parent.as_ref();
+        let root = parent.and_then(|parent| parent.root.clone());
+        let key = state.ids().idempotency_key(state.child(id.child));
+        let question = attempt.talk.as_ref();
+
+        let mut coordination = Coordination::default();
+        coordination.parent_task_id = Some(state.id.into());
+        coordination.root_task_id = Some(root.unwrap_or_else(|| state.id.into()));
+        coordination.child_id = Some(state.ids().child_id(id.child));
+        coordination.attempt = id.number as u32;
+        coordination.depth = parent.map_or(0, |parent| parent.depth) + 1;
+        coordination.deadline = Some(attempt.announced_deadline.timestamp());
+        coordination.idempotency_key = Some(spell_uuid(key));
+        coordination.question = question.and_then(|question| question.asked.id().cloned());
+        coordination
+    }
+
+    /// Whether another coordinator may have sent the attempt, if this ledger is a copy of its own.
+    fn may_have_been_sent_by_original(self, id: AttemptId, attempt: &Attempt) -> bool {
+        let state = self.state;
+        let was_resumed = state.epoch > 1 || state.first_resolved.is_some();
+        let is_resend = attempt.doubt.is_some();
+        // A recheck is there to get a fresh answer.
+        let is_recheck = state.run(state.child(id.child).run).recheck_for.is_some();
+        was_resumed && !is_resend && !is_recheck
+    }
+
+    /// An id that follows from a child's number may have gone to other work in another copy.
+    fn match_rule(self) -> Evidence {
+        if self.state.ids().are_based_on_paths() {
             Evidence::Id
         } else {
             Evidence::IdAndMessage
-        };
-        let look_first =
-            (trail.is_some() && !call.idempotent && self.may_have_gone_from_a_copy(id))
-                .then_some(evidence);
-        Some(Outgoing {
-            message,
-            coordination: block,
-            skill,
-            system,
-            schema,
-            omits_response_format: attempt.was_schema_refused,
-            accepts,
-            trail,
-            look_first,
-            traceparent,
-            tracestate,
-        })
+        }
     }
+}
+
+/// The media type that a caller gave its input for this plan means nothing to a child's agent.
+fn remove_plan_media_types(parts: &mut [Part]) {
+    for part in parts {
+        let media_type = part.media_type.as_deref();
+        if media_type.is_some_and(|media_type| media_type.starts_with(End::FAMILY)) {
+            part.media_type = None;
+        }
+    }
+}
+
+/// Gives parts the media types under which the agent's card publishes their schemas.
+fn set_agent_media_types(parts: &mut [Part], program: &Program, pin: PinId, skill: Option<&str>) {
+    let Some(contracts) = program.contracts(pin) else {
+        return;
+    };
+    let Ok(media_types) = contracts.labels(skill, parts) else {
+        return;
+    };
+    for (part, media_type) in parts.iter_mut().zip(media_types) {
+        if let Some(media_type) = media_type {
+            part.media_type = Some(media_type.to_owned());
+        }
+    }
+}
+
+/// If the agent's card publishes a schema for the skill's output, that type is asked for first.
+fn accepted_media_types(program: &Program, pin: PinId, skill: Option<&str>) -> Vec<String> {
+    let contracts = program.contracts(pin);
+    match contracts.and_then(|contracts| contracts.output(skill)) {
+        Some((published, _)) => [published.as_str(), "application/json", "text/plain"]
+            .map(str::to_owned)
+            .into(),
+        None => Vec::new(),
+    }
+}
+
+/// Sets the metadata that is Muster's, and drops any that a person's reply has under the same keys.
+fn set_metadata(message: &mut Message, skill: Option<&str>, coordination: &Coordination) {
+    let metadata = &mut message.metadata;
+    metadata.retain(|key, _| key != SKILL_KEY && key != COORDINATION_URI);
+    if let Some(skill) = skill {
+        metadata.insert(SKILL_KEY.to_owned(), skill.into());
+    }
+    metadata.insert(COORDINATION_URI.to_owned(), serde_json::json!(coordination));
 }

@@ -45,14 +45,15 @@ fn data_to_text(part: &mut Part) {
     }
 }
 
-/// Joins the text parts into one, in the place of the first. A text that is a named file stays a part of its own.
+/// Joins the text parts into one, at the position of the first. A text that is a named file stays a
+/// part of its own.
 ///
-/// With `quotes_data`, the text also holds each data part as JSON, for an agent that shows its model only the text.
-/// The data parts stay, for an agent that reads those.
+/// With `quotes_data`, the text also holds each data part as JSON, for an agent that shows its
+/// model only the text. The data parts stay, for an agent that reads those.
 fn join_texts(parts: &mut Vec<Part>, quotes_data: bool) {
     let is_text =
         |part: &Part| part.as_text().is_some() && part.filename.is_none() && !is_aside(part);
-    let words = |part: &Part| match &part.content {
+    let text_of = |part: &Part| match &part.content {
         Content::Text(text) if is_text(part) => Some(text.clone()),
         Content::Data(data) if quotes_data && !is_aside(part) => Some(data.to_string()),
         _ => None,
@@ -62,7 +63,7 @@ fn join_texts(parts: &mut Vec<Part>, quotes_data: bool) {
     };
     let joined = parts
         .iter()
-        .filter_map(words)
+        .filter_map(text_of)
         .collect::<Vec<_>>()
         .join("\n\n");
     let rest = parts.split_off(first + 1);

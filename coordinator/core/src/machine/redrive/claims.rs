@@ -1,152 +1,194 @@
-//! Which piece of an earlier task's work a child of its redrive takes over.
+//! Chooses the piece of an earlier task's work that a child of its redrive takes over.
 //!
-//! The message must be the same. Among equal messages, work stays with its item, wherever in the list that is now: the
-//! results may differ, and other work may have been built on them.
+//! The step, the agent and the message must be the same. Several pieces may match, as when every
+//! item of a list sends the same message. Then work stays with its item, wherever in the list that
+//! item is now, because the results may differ and other work may have been built on them.
 
-use super::{Earlier, kind_of};
-use crate::machine::{Run, State};
+use super::{Earlier, RedriveInfo, call_digest};
+use crate::machine::Run;
 use crate::plan::Call;
 use a2a_types::Part;
 use muster_base::{AgentName, Digest, to_json};
 use std::collections::{BTreeSet, HashSet};
 
-/// How many pieces with one message are tried for an item that has both moved and changed.
-const MAX_TRIED: usize = 1000;
+/// How many pieces with the same message are tried for an item that has both moved and changed.
+const MAX_CANDIDATES: usize = 1000;
 
 /// The earlier work that no child has taken over, by its position in the request.
 #[derive(Debug, Default)]
 pub(crate) struct Unclaimed {
     positions: BTreeSet<usize>,
+    /// The same positions, each after the [`lineage_key`] of its work.
     by_lineage: BTreeSet<([u8; 32], usize)>,
 }
 
-/// The digests of a run's items, in order and as a set.
-#[derive(Debug)]
-pub struct ItemDigests(Vec<Digest>, HashSet<Digest>);
-
-fn lineage_key(kind: Digest, lineage: &[Digest]) -> [u8; 32] {
-    Digest::of_fields(
-        &[&kind]
-            .into_iter()
-            .chain(lineage)
-            .map(|digest| &digest.0[..])
-            .collect::<Vec<_>>(),
-    )
-    .0
-}
-
 impl Unclaimed {
-    pub(crate) fn of(work: &[Earlier]) -> Self {
-        let by_lineage = work
+    pub(in crate::machine) fn of(all_work: &[Earlier]) -> Self {
+        let by_lineage = all_work
             .iter()
-            .map(|work| lineage_key(work.kind, &work.lineage))
-            .zip(0..)
+            .enumerate()
+            .map(|(position, work)| (lineage_key(work.call_digest, &work.lineage), position))
             .collect();
         Self {
-            positions: (0..work.len()).collect(),
+            positions: (0..all_work.len()).collect(),
             by_lineage,
         }
     }
 
-    pub(crate) fn positions(&self) -> impl Iterator<Item = usize> {
+    pub(super) fn positions(&self) -> impl Iterator<Item = usize> {
         self.positions.iter().copied()
+    }
+
+    /// Removes the work, which is at this position. Returns whether it was still unclaimed.
+    pub(in crate::machine) fn remove(&mut self, position: usize, work: &Earlier) -> bool {
+        let key = lineage_key(work.call_digest, &work.lineage);
+        self.by_lineage.remove(&(key, position));
+        self.positions.remove(&position)
+    }
+
+    /// The first piece that made this call for exactly these items and rounds.
+    fn first_with_lineage(&self, call: Digest, lineage: &[Digest]) -> Option<usize> {
+        let key = lineage_key(call, lineage);
+        let (_, position) = self.by_lineage.range((key, 0)..=(key, usize::MAX)).next()?;
+        Some(*position)
+    }
+
+    /// The pieces that made this call, in the order of their paths, beginning at `first_path`.
+    fn with_call<'a>(
+        &'a self,
+        all_work: &'a [Earlier],
+        call: Digest,
+        first_path: &str,
+    ) -> impl Iterator<Item = usize> + use<'a> {
+        let start = all_work.partition_point(|work| work.sort_key() < (call.0, first_path));
+        self.positions
+            .range(start..)
+            .copied()
+            .take_while(move |position| all_work[*position].call_digest == call)
     }
 }
 
+/// One digest for a call together with the items and rounds that it was made for.
+fn lineage_key(call: Digest, lineage: &[Digest]) -> [u8; 32] {
+    let fields: Vec<&[u8]> = std::iter::once(&call)
+        .chain(lineage)
+        .map(|digest| &digest.0[..])
+        .collect();
+    Digest::of_fields(&fields).0
+}
+
+/// The digests of a run's items.
+#[derive(Debug)]
+pub struct ItemDigests {
+    in_order: Vec<Digest>,
+    as_set: HashSet<Digest>,
+}
+
 impl Run {
+    /// `None` if the step has no `for_each`.
     fn item_digests(&self) -> Option<&ItemDigests> {
         let items = self.items.as_ref()?;
         Some(self.digests.get_or_init(|| {
-            let digests: Vec<_> = items
+            let in_order: Vec<_> = items
                 .iter()
                 .map(|item| Digest::of(to_json(item).as_bytes()))
                 .collect();
-            Box::new(ItemDigests(digests.clone(), digests.into_iter().collect()))
+            let as_set = in_order.iter().copied().collect();
+            Box::new(ItemDigests { in_order, as_set })
         }))
     }
 }
 
-impl State {
-    pub fn claim(&mut self, position: usize) -> Option<()> {
-        let key = self
-            .earlier(position)
-            .map(|work| lineage_key(work.kind, &work.lineage))?;
-        self.unclaimed.by_lineage.remove(&(key, position));
-        self.unclaimed.positions.remove(&position).then_some(())
-    }
+/// One item or round around a slot.
+struct Level<'a> {
+    digest: Digest,
+    /// For an item: the digests of all the items of its list.
+    list: Option<&'a HashSet<Digest>>,
+}
 
-    /// Each item and round around the slot, from the outside in. An item comes with the others of its list.
-    pub fn levels<'a>(
-        &'a self,
-        run: &'a Run,
-        slot: usize,
-    ) -> Vec<(Digest, Option<&'a HashSet<Digest>>)> {
-        let frame = self.frame(run.frame);
-        let mut levels = frame
-            .parent
-            .map(|(run, slot)| self.levels(self.run(run), slot))
-            .unwrap_or_default();
-        levels.extend(
-            frame
-                .round
-                .map(|round| (Digest::of(format!("round {round}").as_bytes()), None)),
-        );
-        levels.extend(
-            run.item_digests()
-                .map(|ItemDigests(each, all)| (each[slot], Some(all))),
-        );
+/// Whether the slot at these levels may take over the work without taking it from another item.
+///
+/// An item may have changed in a part that the message leaves out. Its old form is then gone from
+/// the list, so no other slot has a better claim to its work.
+fn is_free_to_take(work: &Earlier, levels: &[Level<'_>]) -> bool {
+    let mut old_and_new = work.lineage.iter().zip(levels);
+    match old_and_new.find(|(old, level)| **old != level.digest) {
+        Some((old, level)) => level.list.is_some_and(|list| !list.contains(old)),
+        None => true,
+    }
+}
+
+impl<'a> RedriveInfo<'a> {
+    /// Each item and round around the slot, from the outside in.
+    fn levels(self, run: &'a Run, slot: usize) -> Vec<Level<'a>> {
+        let frame = self.state.frame(run.frame);
+        let mut levels = match frame.parent {
+            Some((parent, parent_slot)) => self.levels(self.state.run(parent), parent_slot),
+            None => Vec::new(),
+        };
+        if let Some(round) = frame.round {
+            levels.push(Level {
+                digest: Digest::of(format!("round {round}").as_bytes()),
+                list: None,
+            });
+        }
+        if let Some(items) = run.item_digests() {
+            levels.push(Level {
+                digest: items.in_order[slot],
+                list: Some(&items.as_set),
+            });
+        }
         levels
     }
 
-    pub(crate) fn find_earlier(
-        &self,
-        (run, slot): (&Run, usize),
+    /// The digest of each item and round around the slot, from the outside in.
+    pub(super) fn lineage(self, run: &'a Run, slot: usize) -> Vec<Digest> {
+        let levels = self.levels(run, slot);
+        levels.iter().map(|level| level.digest).collect()
+    }
+
+    /// The position of the unclaimed work that a child with this call should take over. In order of
+    /// preference, that is work with:
+    ///
+    /// 1. the same path and the same items;
+    /// 2. the same items, which have moved in their lists;
+    /// 3. the same path, and an item that is gone from its list;
+    /// 4. any path, and an item that is gone from its list.
+    pub(crate) fn find_earlier_work(
+        self,
+        (run, slot): (&'a Run, usize),
         agent: &AgentName,
         call: &Call,
         parts: Option<&[Part]>,
     ) -> Option<usize> {
-        let work = &self
-            .request
-            .inheritance
-            .as_ref()
-            .filter(|_| run.recheck_for.is_none())?
-            .work;
-        let (place, levels) = (self.place(run, Some(slot)), self.levels(run, slot));
-        let (kind, seat) = (kind_of(&place, agent, call, parts), place.to_string());
-        let lineage: Vec<_> = levels.iter().map(|(digest, _)| *digest).collect();
-        let from = |seat: &str| {
-            let start =
-                work.partition_point(|work| (work.kind.0, work.seat.as_str()) < (kind.0, seat));
-            self.unclaimed
-                .positions
-                .range(start..)
-                .copied()
-                .take_while(|position| work[*position].kind == kind)
-        };
-        let in_seat = from(&seat)
+        let all_work = &self.inheritance()?.work;
+        // A recheck is there to get a fresh answer.
+        if run.recheck_for.is_some() {
+            return None;
+        }
+        let unclaimed = &self.state.unclaimed;
+        let path = self.state.paths().of_run(run, Some(slot));
+        let call = call_digest(&path, agent, call, parts);
+        let path = path.to_string();
+        let levels = self.levels(run, slot);
+        let lineage: Vec<_> = levels.iter().map(|level| level.digest).collect();
+
+        let at_same_path = unclaimed
+            .with_call(all_work, call, &path)
             .next()
-            .filter(|position| work[*position].seat == seat);
-        let key = lineage_key(kind, &lineage);
-        let with_item = self
-            .unclaimed
-            .by_lineage
-            .range((key, 0)..=(key, usize::MAX))
-            .next()
-            .map(|(_, at)| *at);
-        // An item may have changed in a part that the message leaves out. Its old self is then gone from the list.
-        let is_orphan = |position: &usize| {
-            let mut pairs = work[*position].lineage.iter().zip(&levels);
-            let parting = pairs.find(|(then, (now, _))| *then != now);
-            parting.is_none_or(|(then, (_, list))| list.is_some_and(|list| !list.contains(then)))
-        };
-        (in_seat
-            .filter(|position| work[*position].lineage == lineage)
-            .or(with_item))
-        .or_else(|| {
-            in_seat
-                .into_iter()
-                .chain(from("").take(MAX_TRIED))
-                .find(is_orphan)
-        })
+            .filter(|position| all_work[*position].path == path);
+        if let Some(position) = at_same_path
+            && all_work[position].lineage == lineage
+        {
+            return Some(position);
+        }
+        if let Some(position) = unclaimed.first_with_lineage(call, &lineage) {
+            return Some(position);
+        }
+        let at_any_path = unclaimed.with_call(all_work, call, "").take(MAX_CANDIDATES);
+        at_same_path
+            .into_iter()
+            .chain(at_any_path)
+            .find(|position| is_free_to_take(&all_work[*position], &levels))
     }
 }

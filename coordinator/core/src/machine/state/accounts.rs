@@ -1,120 +1,224 @@
-//! What a task has spent at each agent, and what it needs of people. Both are kept up as its events are folded.
+//! What a task has spent at each agent, and what it needs of people. Both are kept up to date as
+//! its events are folded, and are stored in its row of the ledger, where reports read them.
 
 use crate::machine::event::ChildNo;
-use crate::machine::{Child, EventKind, Ignored, Need, Outcome, State, Wait};
-use muster_base::{AgentName, Moment, to_json};
+use crate::machine::{Need, Outcome};
+use muster_base::AgentName;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 
-/// As an agent reports them.
+/// Numbers of tokens, as an agent reports them.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[schemars(rename = "Tokens")]
 pub struct Tokens {
     pub input: u64,
     pub output: u64,
 }
 
-/// The attempts at one agent that have ended.
+/// Totals over the attempts at one agent that have ended. It is stored as a list of numbers.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub struct Spent([u64; COLUMNS]);
+pub struct Spent {
+    /// The time that all the attempts took.
+    pub total_ms: u64,
+    /// The time that the longest attempt took.
+    pub longest_ms: u64,
+    pub(crate) input_tokens: u64,
+    pub(crate) output_tokens: u64,
+    /// Answers that passed their schema, and then failed one of their step's checks.
+    pub(crate) valid_but_rejected: u64,
+    unresolved: u64,
 
-/// Positions in [`Spent`], which are stored. Those that are seldom 0 come first.
-const ACCEPTED: usize = 0;
-const MS: usize = 1;
-const LONGEST_MS: usize = 2;
-const INPUT_TOKENS: usize = 3;
-const OUTPUT_TOKENS: usize = 4;
-const ONLY_VALID: usize = 5;
-const UNRESOLVED: usize = 6;
-const OUTCOMES: [(Outcome, usize); 7] = [
-    (Outcome::Accepted, ACCEPTED),
-    (Outcome::Invalid, 7),
-    (Outcome::Failed, 8),
-    (Outcome::TimedOut, 9),
-    (Outcome::Canceled, 10),
-    (Outcome::Unknown, 11),
-    (Outcome::Lost, 12),
-];
-const COLUMNS: usize = 13;
+    // The number of attempts with each outcome.
+    accepted: u64,
+    invalid: u64,
+    failed: u64,
+    timed_out: u64,
+    canceled: u64,
+    unknown: u64,
+    lost: u64,
+}
+
+const COLUMN_COUNT: usize = 13;
 
 impl Spent {
-    pub fn outcomes(&self) -> impl Iterator<Item = (Outcome, u64)> {
-        OUTCOMES
-            .into_iter()
-            .map(|(outcome, column)| (outcome, self.0[column]))
+    /// Every field, in the stored order, which must not change. Trailing zeros are not stored, so
+    /// the fields that are seldom zero come first.
+    fn columns_mut(&mut self) -> [&mut u64; COLUMN_COUNT] {
+        [
+            &mut self.accepted,
+            &mut self.total_ms,
+            &mut self.longest_ms,
+            &mut self.input_tokens,
+            &mut self.output_tokens,
+            &mut self.valid_but_rejected,
+            &mut self.unresolved,
+            &mut self.invalid,
+            &mut self.failed,
+            &mut self.timed_out,
+            &mut self.canceled,
+            &mut self.unknown,
+            &mut self.lost,
+        ]
     }
 
+    fn columns(mut self) -> [u64; COLUMN_COUNT] {
+        self.columns_mut().map(|column| *column)
+    }
+
+    fn from_columns(stored: &[u64]) -> Self {
+        let mut spent = Self::default();
+        for (column, value) in spent.columns_mut().into_iter().zip(stored) {
+            *column = *value;
+        }
+        spent
+    }
+
+    /// Reads the spending at each agent from the JSON in a task's row, such as
+    /// `{"writer": [1, 250, 250]}`. Text that cannot be read counts as no spending.
+    pub fn read(json: &str) -> impl Iterator<Item = (&str, Self)> {
+        let rows: BTreeMap<&str, Vec<u64>> = serde_json::from_str(json).unwrap_or_default();
+        rows.into_iter()
+            .map(|(agent, row)| (agent, Self::from_columns(&row)))
+    }
+
+    /// The number of attempts with each outcome that an attempt can have.
+    pub fn outcomes(&self) -> impl Iterator<Item = (Outcome, u64)> {
+        [
+            (Outcome::Accepted, self.accepted),
+            (Outcome::Invalid, self.invalid),
+            (Outcome::Failed, self.failed),
+            (Outcome::TimedOut, self.timed_out),
+            (Outcome::Canceled, self.canceled),
+            (Outcome::Unknown, self.unknown),
+            (Outcome::Lost, self.lost),
+        ]
+        .into_iter()
+    }
+
+    pub(crate) fn count_outcome(&mut self, outcome: Outcome) {
+        match outcome {
+            Outcome::Accepted => self.accepted += 1,
+            Outcome::Invalid => self.invalid += 1,
+            Outcome::Failed => self.failed += 1,
+            Outcome::TimedOut => self.timed_out += 1,
+            Outcome::Canceled => self.canceled += 1,
+            Outcome::Unknown => self.unknown += 1,
+            Outcome::Lost => self.lost += 1,
+            // Only a slot ends in conflict.
+            Outcome::Conflict => {}
+        }
+    }
+
+    /// The number of attempts, whatever their outcome.
     pub fn calls(&self) -> u64 {
         self.outcomes().map(|(_, calls)| calls).sum()
     }
 
     pub fn accepted(&self) -> u64 {
-        self.0[ACCEPTED]
+        self.accepted
     }
 
     /// Answers that passed their schema, whether or not they then passed their step's checks.
     pub fn valid(&self) -> u64 {
-        self.0[ACCEPTED] + self.0[ONLY_VALID]
+        self.accepted + self.valid_but_rejected
     }
 
-    /// Children whose work waits for an operator's word.
+    /// Children whose work waits for an operator to resolve it.
     pub fn unresolved(&self) -> u64 {
-        self.0[UNRESOLVED]
+        self.unresolved
     }
 
-    /// In all, and of the longest attempt.
+    /// `total_ms` and `longest_ms`.
     pub fn milliseconds(&self) -> (u64, u64) {
-        (self.0[MS], self.0[LONGEST_MS])
+        (self.total_ms, self.longest_ms)
     }
 
     pub fn tokens(&self) -> Tokens {
         Tokens {
-            input: self.0[INPUT_TOKENS],
-            output: self.0[OUTPUT_TOKENS],
+            input: self.input_tokens,
+            output: self.output_tokens,
         }
     }
 
-    pub fn add(&mut self, more: &Self) {
-        for (column, (sum, more)) in self.0.iter_mut().zip(more.0).enumerate() {
-            *sum = if column == LONGEST_MS {
-                more.max(*sum)
-            } else {
-                sum.saturating_add(more)
-            };
+    /// Sums every field, except that `longest_ms` becomes the greater of the two.
+    pub fn add(&mut self, other: &Self) {
+        let longest_ms = self.longest_ms.max(other.longest_ms);
+        for (sum, addend) in self.columns_mut().into_iter().zip(other.columns()) {
+            *sum = sum.saturating_add(addend);
         }
-    }
-
-    /// Reads what [`State::spending`] wrote.
-    pub fn read(text: &str) -> impl Iterator<Item = (&str, Self)> {
-        let rows: BTreeMap<&str, Vec<u64>> = serde_json::from_str(text).unwrap_or_default();
-        rows.into_iter().map(|(agent, row)| {
-            (
-                agent,
-                Self(std::array::from_fn(|at| *row.get(at).unwrap_or(&0))),
-            )
-        })
+        self.longest_ms = longest_ms;
     }
 }
 
+/// Serializes as the stored list of numbers, without its trailing zeros.
+pub(crate) struct StoredSpent(Spent);
+
+impl Serialize for StoredSpent {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let columns = self.0.columns();
+        let last_nonzero = columns.iter().rposition(|value| *value > 0);
+        let length = last_nonzero.map_or(0, |last| last + 1);
+        columns[..length].serialize(serializer)
+    }
+}
+
+/// A task's running totals.
 #[derive(Debug, Default)]
-pub(crate) struct Accounts {
+pub(crate) struct Totals {
+    /// A list, since a task calls few agents.
     spent: Vec<(AgentName, Spent)>,
-    /// Approvals are not among these.
-    needy: BTreeMap<ChildNo, Need>,
-    counts: [u32; Need::ALL.len()],
+    /// What each child needs of a person. Approvals are not among these.
+    pub needs: BTreeMap<ChildNo, Need>,
+    /// How many entries of `needs` have each value, indexed by that value.
+    need_counts: [u32; Need::ALL.len()],
 }
 
-impl Accounts {
-    fn at(&mut self, agent: &AgentName) -> &mut Spent {
-        let position = self
-            .spent
-            .iter()
-            .position(|(known, _)| known == agent)
-            .unwrap_or_else(|| {
+impl Totals {
+    /// The spending at the agent, which is added to the list if it is new.
+    pub(crate) fn spent_at(&mut self, agent: &AgentName) -> &mut Spent {
+        let position = match self.spent.iter().position(|(known, _)| known == agent) {
+            Some(position) => position,
+            None => {
                 self.spent.push((agent.clone(), Spent::default()));
                 self.spent.len() - 1
-            });
-        &mut self.spent[position].1
+            }
+        };
+        let (_, spent) = &mut self.spent[position];
+        spent
+    }
+
+    /// The spending at each agent, ready to be serialized.
+    pub(crate) fn stored_spending(&self) -> BTreeMap<&AgentName, StoredSpent> {
+        self.spent
+            .iter()
+            .map(|(agent, spent)| (agent, StoredSpent(*spent)))
+            .collect()
+    }
+
+    pub(crate) fn any_child_has(&self, need: Need) -> bool {
+        self.need_counts[need as usize] > 0
+    }
+
+    /// Replaces what the child, which is at this agent, needs of a person.
+    pub(crate) fn set_need(&mut self, child: ChildNo, agent: &AgentName, need: Option<Need>) {
+        if let Some(old) = self.needs.remove(&child) {
+            self.adjust_need_count(old, agent, -1);
+        }
+        if let Some(new) = need {
+            self.needs.insert(child, new);
+            self.adjust_need_count(new, agent, 1);
+        }
+    }
+
+    fn adjust_need_count(&mut self, need: Need, agent: &AgentName, change: i32) {
+        let count = &mut self.need_counts[need as usize];
+        *count = count.saturating_add_signed(change);
+        // Each of the other needs that a child can have is for a resolution.
+        if need != Need::Question {
+            let spent = self.spent_at(agent);
+            spent.unresolved = spent.unresolved.saturating_add_signed(change.into());
+        }
     }
 }
 
@@ -127,124 +231,39 @@ impl Need {
         Self::Damaged,
     ];
 
-    /// Its place in [`State::needs`], which is stored.
+    /// Its bit in the set of needs that a task's row stores.
     pub fn bit(self) -> u8 {
         1 << self as u8
     }
 }
 
-impl State {
-    /// Follows the folding of a fact about the child.
-    pub(crate) fn account_for(&mut self, child: ChildNo, at: Moment, fact: &EventKind) {
-        let mut more = Spent::default();
-        if let EventKind::AttemptEnded {
-            attempt,
-            outcome,
-            ref payload,
-            ..
-        } = *fact
-        {
-            let took = self
-                .attempt(attempt)
-                .map_or(0, |attempt| at.since(attempt.began).as_millis() as u64);
-            OUTCOMES
-                .iter()
-                .filter(|(known, _)| *known == outcome)
-                .for_each(|(_, column)| more.0[*column] = 1);
-            (more.0[MS], more.0[LONGEST_MS], more.0[ONLY_VALID]) =
-                (took, took, payload.valid.into());
-        }
-        if let Some(tokens) = fact.tokens().filter(|_| {
-            !matches!(
-                fact,
-                EventKind::AnswerIgnored {
-                    why: Ignored::Duplicate,
-                    ..
-                }
-            )
-        }) {
-            (more.0[INPUT_TOKENS], more.0[OUTPUT_TOKENS]) = (tokens.input, tokens.output);
-        }
-        if more != Spent::default() {
-            self.accounts.at(&self.children[child.0].agent).add(&more);
-        }
-        self.note_need(child);
-        if let Some(work) = self.child(child).undoes {
-            self.note_need(work.child);
-        }
-    }
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use muster_base::to_json;
 
-    fn note_need(&mut self, child: ChildNo) {
-        let new = self.need_of(self.child(child));
-        let (accounts, agent) = (&mut self.accounts, &self.children[child.0].agent);
-        let old = if let Some(need) = new {
-            accounts.needy.insert(child, need)
-        } else {
-            accounts.needy.remove(&child)
+    #[test]
+    fn spending_keeps_its_stored_order() {
+        let (_, spent) = Spent::read(r#"{"a": [1,2,3,4,5,6,7,8,9,10,11,12,13]}"#)
+            .next()
+            .unwrap();
+        let expected = Spent {
+            accepted: 1,
+            total_ms: 2,
+            longest_ms: 3,
+            input_tokens: 4,
+            output_tokens: 5,
+            valid_but_rejected: 6,
+            unresolved: 7,
+            invalid: 8,
+            failed: 9,
+            timed_out: 10,
+            canceled: 11,
+            unknown: 12,
+            lost: 13,
         };
-        for (need, change) in old.zip(Some(-1)).into_iter().chain(new.zip(Some(1))) {
-            accounts.counts[need as usize] =
-                accounts.counts[need as usize].saturating_add_signed(change);
-            if need != Need::Question {
-                let unresolved = &mut accounts.at(agent).0[UNRESOLVED];
-                *unresolved = unresolved.saturating_add_signed(change.into());
-            }
-        }
-    }
-
-    fn need_of(&self, child: &Child) -> Option<Need> {
-        let last = child.last_attempt();
-        if self.is_resolvable(last) {
-            return Some(if child.undoes.is_some() {
-                Need::FailedUndo
-            } else {
-                Need::Unknown
-            });
-        }
-        (self.waits.contains(last) && self.wait_of(last) != Wait::Resolution)
-            .then_some(Need::Question)
-    }
-
-    /// The bit of each [`Need`] that it has.
-    pub fn needs(&self) -> u8 {
-        let has = |need: &Need| match need {
-            Need::Approval => !self.pending.approvals.is_empty(),
-            other => self.accounts.counts[*other as usize] > 0,
-        };
-        Need::ALL.into_iter().filter(has).map(Need::bit).sum()
-    }
-
-    /// The children that need a person, and what for.
-    pub fn needy(&self) -> impl Iterator<Item = (ChildNo, Need)> {
-        let approvals = self
-            .pending
-            .approvals
-            .iter()
-            .map(|number| (self.approval(*number).child, Need::Approval));
-        approvals.chain(
-            self.accounts
-                .needy
-                .iter()
-                .map(|(child, need)| (*child, *need)),
-        )
-    }
-
-    pub fn need_for(&self, child: ChildNo) -> Option<Need> {
-        self.accounts.needy.get(&child).copied()
-    }
-
-    /// What it has spent, as its row in the ledger keeps that. Trailing zeros are left out.
-    pub fn spending(&self) -> Option<String> {
-        fn row((agent, Spent(all)): &(AgentName, Spent)) -> (&AgentName, &[u64]) {
-            (
-                agent,
-                &all[..all
-                    .iter()
-                    .rposition(|number| *number > 0)
-                    .map_or(0, |last| last + 1)],
-            )
-        }
-        let rows: BTreeMap<_, _> = self.accounts.spent.iter().map(row).collect();
-        (!rows.is_empty()).then(|| to_json(&rows))
+        assert_eq!(spent, expected);
+        let short = StoredSpent(Spent::from_columns(&[0, 2, 3, 0]));
+        assert_eq!(to_json(&short), "[0,2,3]");
     }
 }

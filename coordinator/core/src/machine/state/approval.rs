@@ -1,16 +1,17 @@
-//! A person's leave to send one exact message.
+//! Approvals. An approval is a person's permission to send one exact message.
 
 use crate::machine::event::ChildNo;
-use crate::machine::{RunNo, Standing, State, StepPath};
+use crate::machine::{RunNo, Standing, StepPath};
 use a2a_types::Part;
 use jiff::Timestamp;
 use muster_base::{AgentName, Caller, Digest, Moment, PinId, Role, TaskId, json_schemas};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
+use std::fmt;
 use std::sync::Arc;
 
-/// Counts a task's approvals from 0. One that takes another's place has a number of its own.
+/// Counts a task's approvals from 0. One that supersedes another has a number of its own.
 #[derive(
     Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,
 )]
@@ -21,9 +22,10 @@ pub struct ApprovalNo(pub usize);
 #[schemars(extend("pattern" = r"^[0-9a-fA-F]{8}(-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}\.a[0-9]{1,9}$"))]
 pub struct ApprovalId(pub TaskId, pub ApprovalNo);
 
-impl std::fmt::Display for ApprovalId {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        write!(f, "{}.a{}", self.0, self.1.0)
+impl fmt::Display for ApprovalId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self(task, ApprovalNo(number)) = self;
+        write!(f, "{task}.a{number}")
     }
 }
 
@@ -54,46 +56,62 @@ impl From<ApprovalId> for String {
     }
 }
 
+/// A request for permission to send one exact message, and what has come of it.
 #[derive(Debug)]
 pub struct Approval {
     pub child: ChildNo,
+    /// The role that an approver must hold.
     pub role: Role,
     pub pin: PinId,
     pub skill: Option<String>,
+    /// Covers the message, the pin and the plan. If any of them changes, the approval is void.
     pub digest: Digest,
-    /// `None` stands for the caller's parts.
+    /// The message. `None` stands for the parts that the task's caller sent.
     pub parts: Option<Arc<[Part]>>,
+    /// The value of the rule's `show`, for the approver to read.
     pub evidence: Option<Arc<Value>>,
     pub requested: Moment,
     pub expires: Moment,
     pub standing: Standing,
-    /// Who decided, when, and why.
+    /// Who granted or denied it, when, and for what reason.
     pub decision: Option<(Caller, Moment, Option<String>)>,
     /// Why it was superseded or canceled.
     pub detail: Option<String>,
-    /// The attempts that were made on the strength of it.
+    /// The numbers of the attempts that it permitted.
     pub attempts: Vec<usize>,
 }
 
-/// What a child that needs approval has got so far.
+/// How far a child that needs approval has got.
 #[derive(Debug, Default)]
 pub(crate) struct Vetting {
-    /// Those that are pending or granted, one for each role.
+    /// The approvals that are pending or granted, one for each role.
     pub approvals: Vec<ApprovalNo>,
     /// The roles that have ever been asked.
     pub asked: Vec<Role>,
-    /// The run that rechecks for its next attempt, and how many have grown old before it.
+    /// The latest recheck for its next attempt. A recheck runs a step again, to see whether what
+    /// the approver was shown still holds.
     pub recheck: Option<RunNo>,
+    /// How many rechecks before that one grew too old before the message could be sent.
     pub stale: u32,
-    /// A recheck whose result differed, and which this child's expressions see in place of the first run.
+    /// A recheck whose result differed. This child's expressions see it instead of the step's first
+    /// run.
     pub basis: Option<RunNo>,
-    /// Set if it was denied, or has expired.
+    /// Set if one of its approvals was denied, or has expired: which of the two.
     pub refusal: Option<Standing>,
 }
 
-/// A pending approval, as a task's caller is told of it.
+impl Vetting {
+    /// After this, the child's next attempt needs a recheck of its own.
+    pub(crate) fn forget_rechecks(&mut self) {
+        self.recheck = None;
+        self.stale = 0;
+    }
+}
+
+/// A pending approval, as it is shown to a task's caller.
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
+#[schemars(rename = "Awaited")]
 pub struct Awaited {
     pub id: ApprovalId,
     #[serde(flatten)]
@@ -104,40 +122,19 @@ pub struct Awaited {
     pub expires_at: Timestamp,
 }
 
-impl std::fmt::Display for Awaited {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+impl fmt::Display for Awaited {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Self {
             id,
-            place,
+            place: path,
             agent,
             role,
             expires_at,
         } = self;
         write!(
             f,
-            "{place} ({agent}) needs approval {id}, from a holder of the role `{role}`, by {expires_at:.0}"
+            "{path} ({agent}) needs approval {id}, \
+             from a holder of the role `{role}`, by {expires_at:.0}"
         )
-    }
-}
-
-impl State {
-    pub fn approval(&self, number: ApprovalNo) -> &Approval {
-        &self.approvals[number.0]
-    }
-
-    /// Oldest first.
-    pub fn awaited(&self) -> impl Iterator<Item = Awaited> {
-        self.pending.approvals.iter().map(|number| {
-            let approval = self.approval(*number);
-            let (child, id) = (self.child(approval.child), ApprovalId(self.id, *number));
-            let (role, expires_at) = (approval.role.clone(), approval.expires.timestamp());
-            Awaited {
-                id,
-                place: self.place_of(child),
-                agent: child.agent.clone(),
-                role,
-                expires_at,
-            }
-        })
     }
 }

@@ -1,54 +1,72 @@
-//! A child and its attempts.
+//! A child and its attempts. The table in `machine/mod.rs` shows how an attempt's phase changes.
 
+use super::approval::Vetting;
 use super::holds::Hold;
 use super::tree::Verdict;
 use crate::machine::event::ChildNo;
-use crate::machine::{AgentCapabilities, Asked, AttemptId, Cancel, Fate, Outcome, RunNo};
+use crate::machine::{
+    AgentCapabilities, Asked, AttemptId, Cancel, Fate, Outcome, RunNo, Tokens, payload,
+};
 use a2a_types::{Message, Part};
-use muster_base::{AgentName, Moment, PinId};
+use muster_base::{AgentName, Kind, Moment, PinId, clip};
 use serde_json::Value;
 use std::sync::Arc;
 
+/// How much of a model's rejected answer is kept, to be quoted back to it.
+const MAX_REJECTED_ANSWER_CHARS: usize = 8000;
+
+/// One agent working on one slot, or undoing one attempt of another child.
 #[derive(Debug)]
 pub struct Child {
     pub number: ChildNo,
     pub run: RunNo,
+    /// The position of its slot in the run.
     pub slot: usize,
     pub agent: AgentName,
     pub started: Moment,
-    /// Set by its first attempt.
+    /// `None` until its first attempt starts its clock.
     pub deadline: Option<Moment>,
     pub attempts: Vec<Attempt>,
-    /// Answers that changed nothing.
+    /// How many answers were ignored because they came after their attempt had ended.
     pub late: usize,
+    /// How many answers were ignored because they had come before.
     pub duplicates: usize,
+    /// The error of its latest attempt that was followed by a retry or an escalation.
     pub last_error: Option<String>,
     /// Set if its work is to undo this attempt. It then fills no slot, and is in no count.
     pub undoes: Option<AttemptId>,
-    /// In a redrive: the earlier work that it has taken over.
+    /// In a redrive: the position, in the request, of the earlier work that it has taken over.
     pub earlier: Option<usize>,
+    /// Its step has `compensate`.
     pub(crate) undoable: bool,
-    /// It failed for want of its agent, which its slot may go back to.
+    /// It failed because its agent was unavailable, and its slot may try that agent again later.
     pub(crate) is_passed_over: bool,
-    /// The child that was passed over at the same agent. This one goes on with its work, under its idempotency key.
+    /// The child of this slot that was passed over at the same agent. This one goes on with that
+    /// child's work, under the same idempotency key.
     pub(crate) continues: Option<ChildNo>,
     /// How many children before it had the same slot and agent, or were to undo the same attempt.
     pub repeat: u32,
     /// An operator has resolved one of its attempts.
     pub(crate) was_resolved: bool,
-    /// It is counted among the `debtors` of its run, and of everything around that.
-    pub(crate) is_debtor: bool,
+    /// The task has ended, and this child has work that is still to be undone, or may come to have
+    /// some. Its run counts it, and so does everything around that run.
+    pub(crate) may_need_undo: bool,
+    /// `None` if no attempt is scheduled.
     pub next: Option<Next>,
-    /// While it has no deadline yet, and waits for an agent that is held: when it gives up.
+    /// When it stops waiting for an agent that is held. This matters only while it has no deadline.
     pub(crate) gives_up_at: Option<Moment>,
-    /// Since when a pause has kept its next attempt back. Its clock stands still meanwhile.
-    pub(crate) stopped_at: Option<Moment>,
-    pub(crate) vetting: Option<Box<super::approval::Vetting>>,
-    /// What its slot was told. Expressions have seen it, so it never changes.
+    /// Since when a pause has held back its next attempt. Its clock stands still meanwhile.
+    pub(crate) clock_stopped_at: Option<Moment>,
+    /// Set once it has needed an approval or a recheck.
+    pub(crate) vetting: Option<Box<Vetting>>,
+    /// How it ended, as far as its slot is concerned. Expressions may have seen this, so it never
+    /// changes.
     pub verdict: Option<Verdict>,
-    /// Set if it was given up on before its agent had said a word, and nothing ever appeared.
-    pub(crate) vanished: Option<Box<Verdict>>,
-    /// What an operator has said of its unresolved work: whether it happened, and with what result.
+    /// An `unknown` verdict, which reports show instead of `verdict`. It is set if the child was
+    /// stopped before its agent had answered at all, and no remote task ever appeared.
+    pub(crate) revised_verdict: Option<Box<Verdict>>,
+    /// How an operator resolved its work after it had ended: whether the work happened, and with
+    /// what result. A result of `None` stands for null.
     pub(crate) cleared: Option<(bool, Option<Arc<Value>>)>,
 }
 
@@ -56,64 +74,77 @@ pub struct Child {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Next {
     At(Moment),
+    /// A permit at its agent. The attempt is in that agent's wait queue.
     Permit,
 }
 
+/// One try at a child's work. It has one first message, and at most one remote task.
+///
+/// Its *current message* is the first one until the agent asks a question, and the latest reply
+/// after that. Each time that the current message is sent is a *transmission*.
 #[derive(Debug)]
 pub struct Attempt {
     pub deadline: Moment,
-    /// The deadline that its message names. A message that may have arrived is sent again unchanged.
+    /// The deadline that its message names. It differs from `deadline` when a message that may have
+    /// arrived is sent again, since that must go unchanged.
     pub(crate) announced_deadline: Moment,
-    /// While it waits for its agent: how long it may do so, if that is past its deadline.
+    /// Set while it waits for its agent, if it may wait past its deadline: until when.
     pub(crate) grace: Option<Moment>,
-    /// Since when a pause has kept its message back. Its child's clock stands still meanwhile.
-    pub(crate) stopped_at: Option<Moment>,
-    /// Why its agent last turned the current message away, if that was for being down or busy.
-    pub(crate) setback: Option<Box<Hold>>,
-    /// An outage ended it, so it uses no `retry`.
+    /// Since when a pause has held back its message. Its child's clock stands still meanwhile.
+    pub(crate) clock_stopped_at: Option<Moment>,
+    /// Why its agent last rejected the current message, if that was for being down or busy.
+    pub(crate) rejection: Option<Box<Hold>>,
+    /// An outage ended it, so it does not count against `retry`.
     pub(crate) is_excused: bool,
     pub outcome: Option<Outcome>,
+    /// The agent's id for the work, once that is known.
     pub remote: Option<a2a_types::TaskId>,
+    /// Set once it has been decided to stop the work: what has come of that.
     pub cancel: Option<Cancel>,
     pub began: Moment,
     pub receipt: Option<Box<Receipt>>,
-    /// It means something only with an outcome.
+    /// When it got its outcome. This has no meaning while it has none.
     pub ended: Moment,
     pub(crate) phase: Phase,
     pub pin: PinId,
     pub manner: AgentCapabilities,
-    /// The agent refused this attempt's `contextId`, and it was sent again without one.
+    /// The agent refused this attempt's `contextId`, and the message was sent again without one.
     pub(crate) was_context_refused: bool,
     /// The model's server refused this attempt's `response_format`.
     pub(crate) was_schema_refused: bool,
     /// Set once its remote task is taken to be abandoned.
     pub(crate) abandonment: Option<Box<Abandonment>>,
-    /// A request is out, and its reply has not come.
+    /// A request has gone out, and has neither been deferred nor put in doubt.
     pub(crate) is_send_open: bool,
     /// Why an earlier transmission of the current message may have started.
     pub doubt: Option<String>,
     /// Why its remote task cannot be read just now.
     pub silence: Option<Box<str>>,
-    /// When its agent last went out of reach.
+    /// When its agent last became unreachable.
     pub(crate) fell_silent: Option<Moment>,
-    /// When the remote id became known.
+    /// When `remote` became known.
     pub(crate) acknowledged: Moment,
-    /// How often the current message has been put off, and how many of those times were not excused.
+    /// How often the current message has been deferred.
     pub(crate) deferrals: usize,
+    /// How many of those deferrals were not excused, and so count against the limit on resends.
     pub(crate) counted_deferrals: usize,
-    /// How many transmissions have followed the very first.
+    /// How many transmissions, of any of its messages, have followed the very first.
     pub(crate) resends: usize,
-    /// Kept only while it may still have to be sent or undone. `None` stands for the caller's parts.
+    /// The parts of its first message. They are kept only while they may have to be sent again, or
+    /// read by an undo. Until then, `None` stands for the parts that the task's caller sent.
     pub parts: Option<Arc<[Part]>>,
     /// What its message adds to the task's `outgoing_bytes`.
     pub outgoing_bytes: usize,
+    /// Set once its agent has asked a question.
     pub talk: Option<Box<Talk>>,
-    /// The work was seen to complete, whatever became of its answer.
+    /// The work is known to have completed, whatever became of its answer.
     pub completed: bool,
-    /// Its current message was made since the ledger was last restored, so no other coordinator has sent it.
+    /// Its current message was made since the ledger was last restored, so no other coordinator can
+    /// have sent it.
     pub(crate) is_after_restore: bool,
+    /// The child that undoes it. This is unset if an operator says that the undo did not happen.
     pub undo: Option<ChildNo>,
-    /// How many undos it has had.
+    /// How many undos have been started for it.
     pub undos: u32,
 }
 
@@ -124,96 +155,113 @@ pub(crate) struct Abandonment {
     pub is_cancel_answered: bool,
 }
 
-/// What an attempt cost, and what a model may have to be told of it.
+/// What is kept of an attempt's answer besides its result.
 #[derive(Debug)]
 pub struct Receipt {
-    pub tokens: Option<crate::machine::Tokens>,
+    pub tokens: Option<Tokens>,
+    /// The model that answered, as its server names it.
     pub model: Option<String>,
-    /// A model's answer that was not accepted, and whether that was valid all the same.
-    pub draft: Option<(String, bool)>,
+    /// The text of a model's answer that was not accepted, and whether it passed its schema.
+    rejected_answer: Option<(String, bool)>,
 }
 
 impl Receipt {
+    /// `None` if there is nothing to keep.
     pub fn of(
-        payload: &crate::machine::payload::AttemptEnded,
-        manner: AgentCapabilities,
+        payload: &payload::AttemptEnded,
+        capabilities: AgentCapabilities,
     ) -> Option<Box<Self>> {
-        let answer = payload
-            .answer
-            .as_ref()
-            .filter(|_| manner.kind == muster_base::Kind::Model);
-        let said = answer.map(|answer| {
-            answer
-                .message
-                .first()
-                .and_then(Part::as_text)
-                .unwrap_or_default()
-        });
-        let draft = said.map(|text| (muster_base::clip(text, 8000), payload.valid));
-        (payload.tokens.is_some() || payload.model.is_some() || draft.is_some()).then(|| {
-            Box::new(Self {
-                tokens: payload.tokens,
-                model: payload.model.clone(),
-                draft,
-            })
-        })
+        let rejected_answer = match &payload.answer {
+            Some(answer) if capabilities.kind == Kind::Model => {
+                let text = answer.message.first().and_then(Part::as_text);
+                let text = clip(text.unwrap_or_default(), MAX_REJECTED_ANSWER_CHARS);
+                Some((text, payload.valid))
+            }
+            _ => None,
+        };
+        if payload.tokens.is_none() && payload.model.is_none() && rejected_answer.is_none() {
+            return None;
+        }
+        Some(Box::new(Self {
+            tokens: payload.tokens,
+            model: payload.model.clone(),
+            rejected_answer,
+        }))
     }
 }
 
 /// An attempt's latest question, and the reply to it.
 #[derive(Debug)]
 pub struct Talk {
-    /// From 1.
+    /// Counts the attempt's questions from 1.
     pub number: usize,
     pub asked: Arc<Asked>,
+    /// When the child's clocks stopped for it.
     pub since: Moment,
     /// Why it is asked again, if a reply did not get through.
     pub remark: Option<String>,
     pub reply: Option<Arc<Message>>,
 }
 
+/// How far an attempt has got.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Phase {
+    /// The current message is being sent.
     Sending,
+    /// The current message is to be sent at this time.
     Deferred { until: Moment },
+    /// The current message waits for a permit.
     Queued,
+    /// The send is in doubt, and its remote task is searched for until this time.
     Seeking { until: Moment },
+    /// The agent is at work.
     Running,
+    /// The agent waits for a person.
     Asking,
+    /// The attempt has its outcome. Its work is asked to stop, and is watched until this time.
+    /// `answered` says whether the agent has answered the cancel.
     Stopping { until: Moment, answered: bool },
+    /// Nothing more is done for the attempt.
     Closed(Fate),
 }
 
 impl Attempt {
+    /// When `decide` must look at the attempt, if nothing is heard of it before.
     pub fn timer(&self) -> Option<Moment> {
         match self.phase {
-            Phase::Queued if self.stopped_at.is_some() => None,
+            Phase::Queued if self.clock_stopped_at.is_some() => None,
             Phase::Sending | Phase::Queued | Phase::Running => Some(self.limit()),
-            Phase::Seeking { until } => Some(self.grace.map_or(until, |grace| grace.max(until))),
+            Phase::Seeking { until } => Some(self.extended(until)),
             Phase::Deferred { until } | Phase::Stopping { until, .. } => Some(until),
             Phase::Asking | Phase::Closed(_) => None,
         }
     }
 
-    /// When its time runs out.
+    /// When its time runs out, counting any extension for a wait for its agent.
     pub fn limit(&self) -> Moment {
-        self.grace
-            .map_or(self.deadline, |grace| grace.max(self.deadline))
+        self.extended(self.deadline)
     }
 
-    pub(crate) fn waits_after_setback(&self) -> Option<&Hold> {
-        self.setback
-            .as_deref()
-            .filter(|_| matches!(self.phase, Phase::Deferred { .. } | Phase::Queued))
+    fn extended(&self, time: Moment) -> Moment {
+        self.grace.map_or(time, |extended| extended.max(time))
     }
 
+    /// Why its agent rejected the current message, while the attempt waits to send that again.
+    pub(crate) fn rejection_being_waited_out(&self) -> Option<&Hold> {
+        match self.phase {
+            Phase::Deferred { .. } | Phase::Queued => self.rejection.as_deref(),
+            _ => None,
+        }
+    }
+
+    /// The text of a model's answer that was not accepted, and whether it passed its schema.
     pub fn draft(&self) -> Option<&(String, bool)> {
-        self.receipt.as_ref()?.draft.as_ref()
+        self.receipt.as_ref()?.rejected_answer.as_ref()
     }
 
-    /// When it got its outcome.
+    /// When it got its outcome, if it has one.
     pub fn ended(&self) -> Option<Moment> {
-        self.outcome.map(|_| self.ended)
+        self.outcome.is_some().then_some(self.ended)
     }
 
     /// Whether the cancel of its abandoned task has yet to be answered.
@@ -225,11 +273,12 @@ impl Attempt {
         is_unanswered && self.phase == Phase::Running
     }
 
+    /// An attempt that has its outcome stays open for as long as its work is being stopped.
     pub(crate) fn is_open(&self) -> bool {
         !matches!(self.phase, Phase::Closed(_))
     }
 
-    /// Whether its agent may be at work on it now.
+    /// Whether its agent may be at work on it now, so that it counts against the agent's limit.
     pub fn takes_a_place(&self) -> bool {
         matches!(
             self.phase,
@@ -237,16 +286,16 @@ impl Attempt {
         )
     }
 
-    /// Whether a message of its is out, and has had no answer.
+    /// Whether one of its messages has gone out, and has had no answer.
     pub fn is_sending(&self) -> bool {
-        let is_listened_to = matches!(self.phase, Phase::Stopping { .. })
+        let was_stopped_during_send = matches!(self.phase, Phase::Stopping { .. })
             && self.is_send_open
             && self.remote.is_none();
-        self.phase == Phase::Sending || is_listened_to
+        self.phase == Phase::Sending || was_stopped_during_send
     }
 
-    /// Whether it was given up on with its work neither seen to end nor known never to have begun.
-    pub(crate) fn is_loose(&self) -> bool {
+    /// Whether it closed with its work neither seen to end, nor known never to have begun.
+    pub(crate) fn is_unresolved(&self) -> bool {
         matches!(
             self.phase,
             Phase::Closed(Fate::StillRunning | Fate::InDoubt)
@@ -255,20 +304,24 @@ impl Attempt {
 }
 
 impl Child {
-    /// Why its latest attempt's task cannot be read, while that is so.
+    /// Why the remote task of its latest attempt cannot be read, while that is so.
     pub fn silence(&self) -> Option<String> {
         self.attempts.last()?.silence.as_deref().map(str::to_owned)
     }
 
-    /// How the child ended, for people and reports.
+    /// How the child ended, for people and reports. This may differ from what its slot was given.
     pub fn ending(&self) -> Option<&Verdict> {
-        self.vanished.as_deref().or(self.verdict.as_ref())
+        self.revised_verdict.as_deref().or(self.verdict.as_ref())
+    }
+
+    fn has_outcome(&self, outcome: Outcome) -> bool {
+        self.verdict
+            .as_ref()
+            .is_some_and(|verdict| verdict.outcome == outcome)
     }
 
     pub fn is_accepted(&self) -> bool {
-        self.verdict
-            .as_ref()
-            .is_some_and(|verdict| verdict.outcome == Outcome::Accepted)
+        self.has_outcome(Outcome::Accepted)
     }
 
     /// Its accepted result, or else null.
@@ -279,45 +332,46 @@ impl Child {
             .unwrap_or(&Value::Null)
     }
 
-    /// The result that was accepted, or that an operator has vouched for since.
+    /// The result that an operator gave, on saying after the child's end that its work happened.
+    pub(crate) fn result_from_operator(&self) -> Option<&Value> {
+        let (happened, result) = self.cleared.as_ref()?;
+        happened.then(|| result.as_deref().unwrap_or(&Value::Null))
+    }
+
+    /// The result that was accepted, or else one that an operator has given since.
     pub fn known_result(&self) -> Option<&Value> {
-        let vouched = self.cleared.as_ref().filter(|(happened, _)| *happened);
-        self.verdict
-            .as_ref()?
-            .accepted()
-            .or(vouched.map(|(_, result)| result.as_deref().unwrap_or(&Value::Null)))
+        let accepted = self.verdict.as_ref()?.accepted();
+        accepted.or(self.result_from_operator())
     }
 
-    /// The child whose work this one does or undoes, and whether it undoes it.
+    /// Identifies its work: the child whose work it does or undoes, and whether it is an undo. All
+    /// the undos of one child have the same.
     pub fn work(&self) -> (ChildNo, bool) {
-        (
-            self.undoes.map_or(self.number, |of| of.child),
-            self.undoes.is_some(),
-        )
+        match self.undoes {
+            Some(undone) => (undone.child, true),
+            None => (self.number, false),
+        }
     }
 
-    /// It is an undo that was never sent, because it could have taken back other work. Nothing else cancels an undo.
+    /// Whether it is an undo that was never sent, because it could have taken back other work.
+    /// Nothing else cancels an undo.
     pub fn is_withheld(&self) -> bool {
-        self.undoes.is_some()
-            && self
-                .verdict
-                .as_ref()
-                .is_some_and(|verdict| verdict.outcome == Outcome::Canceled)
+        self.undoes.is_some() && self.has_outcome(Outcome::Canceled)
     }
 
+    /// Whether its next attempt, or the next transmission of its last, waits for a permit.
     pub fn is_queued(&self) -> bool {
-        self.next == Some(Next::Permit)
-            || self
-                .attempts
-                .last()
-                .is_some_and(|last| last.phase == Phase::Queued)
+        let last_phase = self.attempts.last().map(|last| last.phase);
+        self.next == Some(Next::Permit) || last_phase == Some(Phase::Queued)
     }
 
-    /// Its result is that of the task which this one redrives, or of an earlier round of its goal.
+    /// Whether its result came from the task that this one redrives, or from an earlier round of
+    /// its goal.
     pub fn is_reused(&self) -> bool {
         self.attempts.is_empty() && self.is_accepted()
     }
 
+    /// The number is 0, which names no attempt, if it has made none.
     pub fn last_attempt(&self) -> AttemptId {
         AttemptId {
             child: self.number,
@@ -325,7 +379,7 @@ impl Child {
         }
     }
 
-    /// The attempt that is under way, or else the one that is to come.
+    /// The attempt that is scheduled, if one is, and otherwise the last.
     pub fn current_attempt(&self) -> AttemptId {
         if self.next.is_some() {
             self.next_attempt()
@@ -341,14 +395,12 @@ impl Child {
         }
     }
 
-    /// When its next attempt is due, or has waited too long for a place.
+    /// When its next attempt is due, or will have waited too long for a permit.
     pub fn timer(&self) -> Option<Moment> {
         match self.next? {
             Next::At(time) => Some(time),
-            Next::Permit => self
-                .deadline
-                .or(self.gives_up_at)
-                .filter(|_| self.stopped_at.is_none()),
+            Next::Permit if self.clock_stopped_at.is_some() => None,
+            Next::Permit => self.deadline.or(self.gives_up_at),
         }
     }
 }

@@ -1,23 +1,31 @@
-//! A task as the fold of its events. Only [`State::apply`] changes it, except that deciding ticks off the agenda.
+//! A task's state, which is the fold of its events.
+//!
+//! Only [`State::apply`] changes it, with three exceptions that are never stored: `decide` works
+//! off the agenda and the alarms, sets and clears `must_review`, and ticks off the attempts that a
+//! new owner has heard from.
+//!
+//! `State` itself has only lookups (here) and the task's overall status (`status.rs`). Every other
+//! query belongs to one of the [views](super::views).
 
 pub(super) mod accounts;
 pub(super) mod approval;
 pub(super) mod child;
 pub(super) mod footprint;
+mod forwarders;
 pub(super) mod holds;
 pub(super) mod panel;
 pub(super) mod path;
+mod status;
 pub(super) mod tree;
 pub(super) mod waits;
 
 use super::event::{ChildNo, FrameNo};
 use super::redrive::claims::Unclaimed;
-use super::{
-    Asked, AttemptId, Child, Outcome, PlanRef, Reason, Request, Run, RunNo, TaskEnd, Wait,
-};
-use a2a_types::{ContextId, Message, TaskState};
+use super::{AttemptId, Child, Outcome, PlanRef, Reason, Request, Run, RunNo, TaskEnd};
+use a2a_types::{Message, Part};
+use accounts::Totals;
 use approval::{Approval, ApprovalNo};
-use child::{Attempt, Phase};
+use child::Attempt;
 use holds::{Hold, Pause};
 use muster_base::{AgentName, Badge, Caller, Digest, Moment, PinId, PlanName, TaskId};
 use panel::Disagreement;
@@ -25,229 +33,191 @@ use serde_json::Value;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use tree::Frame;
-use waits::Waits;
+use waits::PersonWaits;
 
+/// Everything that is known about one task.
 #[derive(Debug)]
 pub struct State {
     pub id: TaskId,
-    /// The format in which the task began.
+    /// The version of the event format in which the task began.
     pub(super) format: u32,
     pub plan: PlanRef,
+    /// The stored plans that its plan runs.
     pub nested: BTreeMap<PlanName, Digest>,
+    /// The pin under which the next attempt at each agent is made.
     pub pins: BTreeMap<AgentName, PinId>,
+    /// The agents that offer each skill which a step names without naming an agent.
     pub(super) offers: BTreeMap<String, Vec<AgentName>>,
     /// The agents that took no work when they were last asked.
     pub holds: BTreeMap<AgentName, Hold>,
     pub pause: Option<Pause>,
+    /// Set while a new owner checks on the task's children.
     pub(super) look: Option<Look>,
     pub caller: Caller,
     pub badge: Badge,
     pub request: Arc<Request>,
     pub created: Moment,
-    pub(super) clock: Clock,
+    pub(super) clock: TaskClock,
     /// When the status that callers see last changed.
     pub updated: Moment,
+    /// Starts at 1, and rises each time that an owner claims the task.
     pub epoch: u32,
+    /// Indexed by [`FrameNo`].
     pub(super) frames: Vec<Frame>,
+    /// Indexed by [`RunNo`].
     pub runs: Vec<Run>,
+    /// Indexed by [`ChildNo`].
     pub children: Vec<Child>,
+    /// How many children have ended with each outcome. Undos are not counted.
     pub counts: BTreeMap<Outcome, usize>,
     pub ending: Option<Ending>,
+    /// The task has ended, and no child is still being stopped or undone.
     pub settled: bool,
-    pub waits: Waits,
+    pub waits: PersonWaits,
+    /// Indexed by [`ApprovalNo`].
     pub approvals: Vec<Approval>,
-    /// Set in a restored copy: the [work](Child::work) that an operator has since said did not happen.
+    /// Set if the ledger is a restored copy, whose original may have sent any of the work. It holds
+    /// the [work](Child::work) that an operator has resolved since, which may be sent.
     pub(super) restored: Option<BTreeSet<(ChildNo, bool)>>,
+    /// In a redrive: the earlier work that no child has taken over yet.
     pub(super) unclaimed: Unclaimed,
     /// Every reply that a person has given, in order.
     pub replies: Vec<Arc<Message>>,
-    /// The accepted children whose results are partial, and what each lacks.
+    /// The accepted children whose results are partial, and what each result lacks.
     pub shortfalls: BTreeMap<ChildNo, String>,
-    /// When an operator first resolved any of its work.
+    /// When an operator first resolved any of the task's work.
     pub(super) first_resolved: Option<Moment>,
-    pub(super) conflicts: Vec<(RunNo, usize, Disagreement)>,
-    /// The children of each call that a model has proposed, by its digest.
+    pub(super) conflicts: Vec<SlotConflict>,
+    /// The children of each call that a model has proposed, by the call's digest.
     pub(super) proposed_calls: BTreeMap<[u8; 32], Vec<ChildNo>>,
     /// The memory that results and items take.
     pub(super) kept_bytes: usize,
-    /// The memory of requests, replies, and the messages that approvals and undos need.
-    pub(super) held_bytes: usize,
+    /// The memory that requests and replies take, with the messages that approvals and undos need.
+    pub(super) message_bytes: usize,
+    /// The memory of the messages that no agent has acknowledged yet.
     pub(super) outgoing_bytes: usize,
     pub(super) pending: Pending,
-    pub(super) accounts: accounts::Accounts,
+    pub(super) totals: Totals,
 }
 
-/// A new owner's look at the children that nobody has followed. Meanwhile no timer fires, and nothing is sent.
+/// A new owner's check on the children that nobody has followed since the last owner stopped.
+/// While it lasts, no timer fires and nothing is sent, so work that has finished is not timed out.
 #[derive(Debug)]
 pub(super) struct Look {
+    /// When the check ends at the latest.
     pub until: Moment,
-    /// Deciding ticks these off, as it does the agenda.
+    /// The attempts of which there is no news yet. `decide` removes each as news comes.
     pub unheard: BTreeSet<AttemptId>,
 }
 
-/// Indexes of what is outstanding, so that no decision has to look through what is not.
+/// Indexes of the outstanding work, so that no decision has to scan the work that is finished.
+///
+/// An attempt that is yet to start is in `timers` and `queues` under the number that it will have.
 #[derive(Debug, Default)]
 pub(super) struct Pending {
+    /// The attempts that have started and have not closed.
     pub attempts: BTreeSet<AttemptId>,
-    /// An attempt that is yet to be made stands under the number that it will have, here and in `queues`.
     pub timers: BTreeSet<(Moment, AttemptId)>,
-    /// What waits for a place at each agent. No set is empty.
+    /// The attempts that wait for a permit at each agent. No set is empty.
     pub queues: BTreeMap<AgentName, BTreeSet<AttemptId>>,
-    /// The attempts that each agent has turned away, and that wait to be sent again. No set is empty.
+    /// The attempts that each agent has rejected for being down or busy, and that wait to be sent
+    /// again. No set is empty.
     pub set_back: BTreeMap<AgentName, BTreeSet<AttemptId>>,
-    /// Those that wait for a decision.
+    /// The approvals that wait for a decision.
     pub approvals: BTreeSet<ApprovalNo>,
-    /// Frames' and approvals' deadlines, and the times at which slots start their next agents.
+    /// The deadlines of frames and approvals, and the times at which slots start their next agents.
     pub alarms: BTreeSet<(Moment, Chore)>,
-    /// Where something has happened since it was last looked at. A fresh fold has more here, which does no harm.
+    /// The parts of the tree that have changed since `decide` last examined them. A state that was
+    /// just folded from the ledger also lists parts that have been dealt with, which does no harm.
     pub agenda: BTreeSet<Chore>,
-    /// Something has changed that may end the wait of a child behind the head of its queue. A new owner always looks.
+    /// Something has changed that may end the wait of a child behind the head of its queue, so
+    /// `decide` must go through the queues. A new owner always does.
     pub must_review: bool,
 }
 
+/// A part of the task that `decide` has to examine. The agenda is worked off in this type's order.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Chore {
+    /// The slot at this position in the run.
     Slot(RunNo, usize),
     Frame(FrameNo),
     Run(RunNo),
-    /// This one is only ever an alarm.
+    /// This appears only among the alarms, and never on the agenda.
     Approval(ApprovalNo),
 }
 
-/// A task's two deadlines. A calling coordinator stops its clock for this task while a person is awaited, so the
-/// deadline that it gave stands still here too. The plan's own never does.
+/// A disagreement between the agents of one slot.
 #[derive(Debug)]
-pub(super) struct Clock {
+pub(super) struct SlotConflict {
+    pub run: RunNo,
+    pub slot: usize,
+    pub disagreement: Disagreement,
+}
+
+/// A task's two deadlines.
+#[derive(Debug)]
+pub(super) struct TaskClock {
+    /// The deadline from the task's plan. It never moves.
     pub own: Moment,
+    /// The deadline from a calling coordinator. That coordinator stops its clock for this task
+    /// while the task waits for a person, so this deadline moves by the length of each such wait.
     pub inherited: Option<Moment>,
+    /// Since when the task has been waiting for a person, if it is.
     pub paused_at: Option<Moment>,
 }
 
-impl Clock {
+impl TaskClock {
+    /// What the inherited deadline would be if the wait for a person, if there is one, ended now.
     pub(super) fn inherited_at(&self, now: Moment) -> Option<Moment> {
-        Some(self.inherited? + now.since(self.paused_at.unwrap_or(now)))
+        let waited = now.since(self.paused_at.unwrap_or(now));
+        Some(self.inherited? + waited)
     }
 }
 
+/// How a task ended, and its output.
 #[derive(Debug)]
 pub struct Ending {
     pub state: TaskEnd,
     pub reason: Option<Reason>,
+    /// `None` stands for null.
     pub result: Option<Arc<Value>>,
+    /// The value of the plan's `text`.
     pub text: Option<String>,
-    pub attached: Option<Arc<[a2a_types::Part]>>,
+    /// The value of the plan's `attach`.
+    pub attached: Option<Arc<[Part]>>,
     pub detail: Option<String>,
 }
 
+// A lookup that returns no `Option` panics on a number that is not from this task.
 impl State {
-    /// The caller's own, or else the task's id.
-    pub fn context_id(&self) -> ContextId {
-        self.request
-            .message
-            .context_id
-            .clone()
-            .unwrap_or_else(|| self.id.to_string().into())
+    pub fn frame(&self, frame: FrameNo) -> &Frame {
+        &self.frames[frame.0]
     }
 
-    pub fn deadline(&self) -> Moment {
-        let Clock {
-            own,
-            inherited,
-            paused_at,
-        } = self.clock;
-        inherited
-            .filter(|_| paused_at.is_none())
-            .map_or(own, |inherited| inherited.min(own))
-    }
-
-    pub fn task_state(&self) -> TaskState {
-        match (
-            self.ending.as_ref().map(|ending| ending.state),
-            self.waits.first().map(|id| self.wait_of(id)),
-        ) {
-            (None, None) if self.is_waiting() => TaskState::AuthRequired,
-            (None, None) => TaskState::Working,
-            (None, Some(Wait::Authorization)) => TaskState::AuthRequired,
-            (None, Some(_)) => TaskState::InputRequired,
-            (Some(TaskEnd::Completed), _) => TaskState::Completed,
-            (Some(TaskEnd::Failed), _) => TaskState::Failed,
-            (Some(TaskEnd::Canceled), _) => TaskState::Canceled,
-        }
-    }
-
-    pub fn stage(&self) -> super::Stage {
-        super::Stage::of(self.task_state()).unwrap_or(super::Stage::Working)
-    }
-
-    /// Whether a person is awaited. Other children may be at work all the same.
-    pub fn is_waiting(&self) -> bool {
-        self.waits.first().is_some() || !self.pending.approvals.is_empty()
-    }
-
-    /// The wait that callers are shown, and the number of its question or approval. Questions come first.
-    pub fn shown(&self) -> Option<(AttemptId, Option<usize>)> {
-        let approval = |number: &ApprovalNo| {
-            (
-                self.child(self.approval(*number).child).next_attempt(),
-                Some(number.0),
-            )
-        };
-        let question = self
-            .waits
-            .first()
-            .map(|id| (id, self.asked(id).map(|(_, number)| number)));
-        question.or_else(|| self.pending.approvals.first().map(approval))
-    }
-
-    /// Whether nothing is under way but the wait for a person.
-    pub fn is_parked(&self) -> bool {
-        self.is_waiting() && self.pending.timers.is_empty() && self.pending.queues.is_empty()
-    }
-
-    /// The attempt's open question, and its number.
-    pub fn asked(&self, id: AttemptId) -> Option<(&Asked, usize)> {
-        let talk = self
-            .attempt(id)
-            .filter(|attempt| attempt.phase == Phase::Asking)?
-            .talk
-            .as_ref()?;
-        Some((&talk.asked, talk.number))
-    }
-
-    /// Why the attempt's open question is being asked again, if it is.
-    pub fn remark(&self, id: AttemptId) -> Option<&str> {
-        self.asked(id)
-            .and(self.attempt(id))?
-            .talk
-            .as_ref()?
-            .remark
-            .as_deref()
-    }
-
-    /// Whether the attempt has asked anything, so that what it is sent is a reply.
-    pub fn is_talking(&self, id: AttemptId) -> bool {
-        self.attempt(id)
-            .is_some_and(|attempt| attempt.talk.is_some())
-    }
-
-    /// What an attempt in `waits` is waiting for.
-    pub(crate) fn wait_of(&self, id: AttemptId) -> Wait {
-        match self.asked(id) {
-            Some((asked, _)) if asked.needs_authorization() => Wait::Authorization,
-            Some(_) => Wait::Input,
-            None => Wait::Resolution,
-        }
-    }
-
-    pub fn is_escalated(&self, id: AttemptId) -> bool {
-        self.waits.contains(id) && self.asked(id).is_none()
+    pub fn run(&self, run: RunNo) -> &Run {
+        &self.runs[run.0]
     }
 
     pub fn child(&self, child: ChildNo) -> &Child {
         &self.children[child.0]
     }
 
-    /// The children that work on the plan's slots, which undos do not.
+    pub fn approval(&self, number: ApprovalNo) -> &Approval {
+        &self.approvals[number.0]
+    }
+
+    /// `None` if the attempt has not started.
+    pub fn attempt(&self, id: AttemptId) -> Option<&Attempt> {
+        let child = self.children.get(id.child.0)?;
+        child.attempts.get(id.number.checked_sub(1)?)
+    }
+
+    /// The attempts that have started and have not closed.
+    pub fn open_attempts(&self) -> impl Iterator<Item = AttemptId> {
+        self.pending.attempts.iter().copied()
+    }
+
+    /// The children that work on the plan's slots, which are all but the undos.
     pub fn workers(&self) -> impl Iterator<Item = &Child> {
         self.children.iter().filter(|child| child.undoes.is_none())
     }
@@ -256,53 +226,11 @@ impl State {
         self.frame(FrameNo::ROOT).children
     }
 
-    pub fn attempt(&self, id: AttemptId) -> Option<&Attempt> {
-        self.children
-            .get(id.child.0)?
-            .attempts
-            .get(id.number.checked_sub(1)?)
-    }
-
-    /// The pin that the attempt was made under, or that it would be.
+    /// The pin that the attempt was made under, or would be made under if it started now.
     pub fn pin_of(&self, id: AttemptId) -> PinId {
-        self.attempt(id).map_or_else(
-            || self.pins[&self.child(id.child).agent],
-            |attempt| attempt.pin,
-        )
-    }
-
-    pub fn open_attempts(&self) -> impl Iterator<Item = AttemptId> {
-        self.pending.attempts.iter().copied()
-    }
-
-    pub(super) fn queue_at(&self, agent: &AgentName) -> Vec<AttemptId> {
-        self.pending
-            .queues
-            .get(agent)
-            .into_iter()
-            .flatten()
-            .copied()
-            .collect()
-    }
-
-    pub fn queued_at(&self, agent: &AgentName) -> usize {
-        self.pending.queues.get(agent).map_or(0, BTreeSet::len)
-    }
-
-    /// When the machine next has something to decide, if nothing happens before.
-    pub fn next_timer(&self) -> Option<Moment> {
-        if let Some(look) = &self.look {
-            return Some(look.until);
+        match self.attempt(id) {
+            Some(attempt) => attempt.pin,
+            None => self.pins[&self.child(id.child).agent],
         }
-        let Pending { timers, alarms, .. } = &self.pending;
-        let deadline = self.ending.is_none().then(|| self.deadline());
-        [
-            timers.first().map(|timer| timer.0),
-            alarms.first().map(|alarm| alarm.0),
-            deadline,
-        ]
-        .into_iter()
-        .flatten()
-        .min()
     }
 }

@@ -7,15 +7,19 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+/// A slot that several agents work on.
 #[derive(Debug)]
 pub struct Panel {
+    /// In the order in which they start. An agent that is passed over is added again at the end.
     pub agents: Vec<AgentName>,
     /// One for each agent that has been started, in the same order.
     pub children: Vec<ChildNo>,
     /// When the next agent starts, unless the slot is filled first.
     pub hedge_at: Option<Moment>,
     pub verdict: Option<Verdict>,
+    /// Set if the slot has ended with a result.
     pub filling: Option<Filling>,
+    /// Set if the slot has ended with a vote.
     pub votes: Option<Vec<Side>>,
 }
 
@@ -26,7 +30,7 @@ pub enum Filling {
     One(ChildNo),
     List(Vec<ChildNo>),
     Merged(Vec<ChildNo>),
-    /// They won a vote, and the first one's result is the slot's.
+    /// These children won a vote, and the result of the first one fills the slot.
     Agreed(Vec<ChildNo>),
 }
 
@@ -39,14 +43,14 @@ impl Filling {
     }
 }
 
-/// A value, and who gave it.
+/// A value, and the agents that gave it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Side {
     pub value: Value,
     pub agents: Vec<AgentName>,
 }
 
-/// Agents differed: in a vote, or over one key of a merge.
+/// The different values that agents gave, in a vote or for one key of a merge.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Disagreement {
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -55,9 +59,9 @@ pub struct Disagreement {
 }
 
 /// Groups equal values, in the order in which each first appears.
-pub(crate) fn sides<'a>(given: impl Iterator<Item = (&'a AgentName, &'a Value)>) -> Vec<Side> {
+pub(crate) fn sides<'a>(answers: impl Iterator<Item = (&'a AgentName, &'a Value)>) -> Vec<Side> {
     let mut sides: Vec<Side> = Vec::new();
-    for (agent, value) in given {
+    for (agent, value) in answers {
         match sides.iter_mut().find(|side| side.value == *value) {
             Some(side) => side.agents.push(agent.clone()),
             None => sides.push(Side {

@@ -1,4 +1,8 @@
-//! What the runtime owes a task, read from its state.
+//! What the runtime must be doing for each of a task's attempts.
+//!
+//! After each commit, the runtime compares each attempt's [`Duty`] with the one that it had before,
+//! and [`Duties::effect`] says which call to start, if any. A new owner does the same with no
+//! earlier duties, which is all that recovery takes. Only a committed state may be acted on.
 
 use crate::machine::state::child::Phase;
 use crate::machine::{AttemptId, Outgoing, Recipient, State, Trail};
@@ -8,78 +12,96 @@ use a2a_types::TaskId;
 /// What must be going on for an attempt right now.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Duty {
-    /// Make this transmission for it, counted from 0, and follow it to its end.
+    /// Send its message, and follow the work to its end. The number counts the attempt's
+    /// transmissions from 0, so that a resend is a different duty from the send before it.
     Send(usize),
-    /// Look for its task, and leave its send open, in the hope of a remote id to cancel.
+    /// Search for its remote task and also keep its send open, in the hope of an id to cancel.
     Listen,
-    /// Look for its task.
+    /// Search for its remote task.
     Seek,
+    /// Follow this remote task to its end.
     Follow(TaskId),
-    /// Ask it to stop, and follow it to its end.
+    /// Ask this remote task to stop, and follow it to its end.
     Stop(TaskId),
 }
 
-/// A call to begin, in order to meet a duty. It goes on until the work has been seen to end.
+/// A call to start in order to meet a duty. It goes on until the work has been seen to end.
 pub enum Effect {
     Send(Box<Outgoing>),
-    /// `None` if the attempt went out with no context to look for it by.
+    /// `None` if the attempt went out with no context id, so that there is nothing to search by.
     Seek(Option<Trail>),
     Follow(TaskId),
     Stop(TaskId),
 }
 
-impl State {
-    pub fn duty(&self, id: AttemptId) -> Option<Duty> {
-        let attempt = self.attempt(id)?;
-        match (attempt.phase, attempt.remote.clone()) {
-            (Phase::Deferred { .. } | Phase::Queued | Phase::Closed(_), _) => None,
-            (Phase::Sending, _) => Some(Duty::Send(attempt.resends)),
-            (_, None) => Some(if attempt.is_send_open {
-                Duty::Listen
-            } else {
-                Duty::Seek
-            }),
-            (
-                Phase::Stopping {
-                    answered: false, ..
-                },
-                Some(remote),
-            ) => Some(Duty::Stop(remote)),
-            (_, Some(remote)) if attempt.must_cancel_abandoned() => Some(Duty::Stop(remote)),
-            (_, Some(remote)) => Some(Duty::Follow(remote)),
+/// Reads the duties of a task's attempts from its state.
+#[derive(Clone, Copy)]
+pub struct Duties<'a> {
+    pub(super) state: &'a State,
+}
+
+impl Duties<'_> {
+    /// `None` if the attempt has not started, waits to be sent, or has closed.
+    pub fn of_attempt(self, id: AttemptId) -> Option<Duty> {
+        let attempt = self.state.attempt(id)?;
+        match attempt.phase {
+            Phase::Deferred { .. } | Phase::Queued | Phase::Closed(_) => return None,
+            Phase::Sending => return Some(Duty::Send(attempt.resends)),
+            Phase::Seeking { .. } | Phase::Running | Phase::Asking | Phase::Stopping { .. } => {}
         }
+        let is_cancel_unanswered =
+            matches!(attempt.phase, Phase::Stopping { answered, .. } if !answered);
+        let must_cancel = is_cancel_unanswered || attempt.must_cancel_abandoned();
+        Some(match attempt.remote.clone() {
+            None if attempt.is_send_open => Duty::Listen,
+            None => Duty::Seek,
+            Some(remote) if must_cancel => Duty::Stop(remote),
+            Some(remote) => Duty::Follow(remote),
+        })
     }
 
-    /// The attempts that would be in doubt if the task's owner left now.
-    pub fn open_sends(&self) -> impl Iterator<Item = AttemptId> {
-        self.open_attempts()
-            .filter(|id| matches!(self.duty(*id), Some(Duty::Send(_) | Duty::Listen)))
+    /// The attempts that would be in doubt if the task's owner stopped now.
+    pub fn open_sends(self) -> impl Iterator<Item = AttemptId> {
+        self.state
+            .open_attempts()
+            .filter(move |id| matches!(self.of_attempt(*id), Some(Duty::Send(_) | Duty::Listen)))
     }
 
-    /// The call to begin now that the attempt's duty is no longer `before`, unless the one under way meets it too.
-    /// It takes the place of those under way, except for [`Duty::Listen`].
-    pub fn errand(
-        &self,
+    /// The call to start for the attempt, whose duty was `before` until now. `None` if it has no
+    /// duty, or if the call that is under way meets the new duty too.
+    ///
+    /// The new call replaces those under way, except that [`Duty::Listen`] keeps the send open.
+    pub fn effect(
+        self,
         program: &Program,
         id: AttemptId,
         before: Option<&Duty>,
         recipient: Option<Recipient<'_>>,
     ) -> Option<Effect> {
-        let is_in_doubt = matches!(self.attempt(id)?.phase, Phase::Seeking { .. });
-        match (self.duty(id)?, before) {
-            (now, Some(before)) if now == *before => None,
-            // A send goes on to follow its task, unless it was a reply that failed. So does a stop.
-            (Duty::Follow(_), Some(Duty::Send(_) | Duty::Stop(_)))
-                if !is_in_doubt && self.remark(id).is_none() =>
-            {
-                None
-            }
-            (Duty::Send(_), _) => self
-                .outgoing(program, id, recipient)
-                .map(|outgoing| Effect::Send(Box::new(outgoing))),
-            (Duty::Listen | Duty::Seek, _) => Some(Effect::Seek(self.trail(program, id))),
-            (Duty::Follow(remote), _) => Some(Effect::Follow(remote)),
-            (Duty::Stop(remote), _) => Some(Effect::Stop(remote)),
+        let duty = self.of_attempt(id)?;
+        if before == Some(&duty) {
+            return None;
         }
+        let messages = self.state.messages();
+        match duty {
+            Duty::Send(_) => {
+                let outgoing = messages.outgoing(program, id, recipient)?;
+                Some(Effect::Send(Box::new(outgoing)))
+            }
+            Duty::Listen | Duty::Seek => Some(Effect::Seek(messages.search_key(program, id))),
+            Duty::Follow(_) if self.is_followed_already(id, before) => None,
+            Duty::Follow(remote) => Some(Effect::Follow(remote)),
+            Duty::Stop(remote) => Some(Effect::Stop(remote)),
+        }
+    }
+
+    /// A send or a stop goes on to follow its task, unless it was the send of a reply that failed.
+    fn is_followed_already(self, id: AttemptId, before: Option<&Duty>) -> bool {
+        let is_in_doubt = self
+            .state
+            .attempt(id)
+            .is_some_and(|attempt| matches!(attempt.phase, Phase::Seeking { .. }));
+        let is_asked_again = self.state.questions().repeat_reason(id).is_some();
+        matches!(before, Some(Duty::Send(_) | Duty::Stop(_))) && !is_in_doubt && !is_asked_again
     }
 }

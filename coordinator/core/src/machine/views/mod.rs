@@ -1,2 +1,121 @@
+//! Read-only views of a task's [`State`], one for each subject.
+//!
+//! A view is only a reference to the state, so it costs nothing to make or copy. Get one from its
+//! accessor where it is needed, as in `state.paths().label(child)`. A new query belongs to the view
+//! of its subject, and not to `State`.
+
+mod accounts;
 mod activities;
-pub(super) mod duties;
+mod duties;
+mod ids;
+mod memory;
+mod paths;
+mod questions;
+mod queues;
+mod reports;
+mod results;
+mod steps;
+mod tracing;
+mod tree;
+mod undos;
+
+pub use super::outgoing::OutgoingMessages;
+pub use super::redrive::RedriveInfo;
+pub use accounts::Accounts;
+pub use activities::ChildActivities;
+pub use duties::{Duties, Duty, Effect};
+pub use ids::DerivedIds;
+pub use memory::MemoryUse;
+pub use paths::StepPaths;
+pub use questions::Questions;
+pub use queues::AgentQueues;
+pub use reports::Reports;
+pub(crate) use results::StepResults;
+pub use steps::PlanSteps;
+pub use tracing::TaskTracing;
+pub use tree::TaskTree;
+pub(crate) use undos::Undos;
+
+use super::State;
+
+impl State {
+    /// What the task has spent, and what it needs of people.
+    pub fn accounts(&self) -> Accounts<'_> {
+        Accounts { state: self }
+    }
+
+    /// What each child is doing or waiting for.
+    pub fn activities(&self) -> ChildActivities<'_> {
+        ChildActivities { state: self }
+    }
+
+    /// What the runtime must be doing for each attempt.
+    pub fn duties(&self) -> Duties<'_> {
+        Duties { state: self }
+    }
+
+    /// The ids of children, messages and questions, and idempotency keys.
+    pub fn ids(&self) -> DerivedIds<'_> {
+        DerivedIds { state: self }
+    }
+
+    /// How much memory the state takes.
+    pub fn memory(&self) -> MemoryUse<'_> {
+        MemoryUse { state: self }
+    }
+
+    /// The messages that attempts send.
+    pub fn messages(&self) -> OutgoingMessages<'_> {
+        OutgoingMessages { state: self }
+    }
+
+    /// The paths and labels by which people know runs and children.
+    pub fn paths(&self) -> StepPaths<'_> {
+        StepPaths { state: self }
+    }
+
+    /// The attempts that wait for a reply or a resolution.
+    pub fn questions(&self) -> Questions<'_> {
+        Questions { state: self }
+    }
+
+    /// The attempts that wait for their agents, and why.
+    pub fn queues(&self) -> AgentQueues<'_> {
+        AgentQueues { state: self }
+    }
+
+    /// What the task took over from an earlier one, and what blocks a redrive of it.
+    pub fn redrive(&self) -> RedriveInfo<'_> {
+        RedriveInfo { state: self }
+    }
+
+    /// The report for callers and operators.
+    pub fn reports(&self) -> Reports<'_> {
+        Reports { state: self }
+    }
+
+    /// The values that expressions read from steps.
+    pub(crate) fn results(&self) -> StepResults<'_> {
+        StepResults { state: self }
+    }
+
+    /// The part of the plan that each frame, run and child carries out.
+    pub fn steps(&self) -> PlanSteps<'_> {
+        PlanSteps { state: self }
+    }
+
+    /// The trace, and the ids of its spans.
+    pub fn tracing(&self) -> TaskTracing<'_> {
+        TaskTracing { state: self }
+    }
+
+    /// How frames, runs and slots are related, and which have ended.
+    pub fn tree(&self) -> TaskTree<'_> {
+        TaskTree { state: self }
+    }
+
+    /// Which work is to be undone.
+    pub(crate) fn undos(&self) -> Undos<'_> {
+        Undos { state: self }
+    }
+}

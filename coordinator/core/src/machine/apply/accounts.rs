@@ -1,0 +1,74 @@
+//! Keeps the task's totals up to date: what it has spent at each agent, and what it needs of
+//! people.
+
+use super::Fold;
+use crate::machine::event::ChildNo;
+use crate::machine::{Child, EventKind, Ignored, Need, Spent, Wait};
+
+impl Fold<'_> {
+    /// Runs after an event about the child has been applied.
+    pub(super) fn update_totals(&mut self, child: ChildNo, event: &EventKind) {
+        let cost = self.cost_of(event);
+        if cost != Spent::default() {
+            let agent = &self.state.children[child.0].agent;
+            self.state.totals.spent_at(agent).add(&cost);
+        }
+        self.update_need(child);
+        if let Some(undone) = self.state.child(child).undoes {
+            self.update_need(undone.child);
+        }
+    }
+
+    /// What the event adds to the spending at its child's agent.
+    fn cost_of(&self, event: &EventKind) -> Spent {
+        let mut cost = Spent::default();
+        match event {
+            EventKind::AttemptEnded {
+                attempt,
+                outcome,
+                payload,
+                ..
+            } => {
+                let duration_ms = self
+                    .state
+                    .attempt(*attempt)
+                    .map_or(0, |attempt| self.at.since(attempt.began).as_millis() as u64);
+                cost.count_outcome(*outcome);
+                cost.total_ms = duration_ms;
+                cost.longest_ms = duration_ms;
+                cost.valid_but_rejected = payload.valid.into();
+            }
+            // The tokens were counted with the first copy of the answer.
+            EventKind::AnswerIgnored {
+                why: Ignored::Duplicate,
+                ..
+            } => return cost,
+            _ => {}
+        }
+        if let Some(tokens) = event.tokens() {
+            cost.input_tokens = tokens.input;
+            cost.output_tokens = tokens.output;
+        }
+        cost
+    }
+
+    fn update_need(&mut self, number: ChildNo) {
+        let need = self.current_need(self.state.child(number));
+        let agent = &self.state.children[number.0].agent;
+        self.state.totals.set_need(number, agent, need);
+    }
+
+    /// What the child needs of a person, other than an approval.
+    fn current_need(&self, child: &Child) -> Option<Need> {
+        let last = child.last_attempt();
+        if self.state.is_resolvable(last) {
+            return Some(match child.undoes {
+                Some(_) => Need::FailedUndo,
+                None => Need::Unknown,
+            });
+        }
+        let has_question = self.state.waits.contains(last)
+            && self.state.questions().kind_of_wait(last) != Wait::Resolution;
+        has_question.then_some(Need::Question)
+    }
+}

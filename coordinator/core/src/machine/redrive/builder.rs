@@ -1,0 +1,167 @@
+//! Makes a redrive's request from the task that it redrives.
+
+use super::{Done, Earlier, Inheritance, call_digest};
+use crate::machine::event::ChildNo;
+use crate::machine::state::tree::Slot;
+use crate::machine::{Answer, AttemptId, Child, Event, EventKind, Ignored, Request, State};
+use crate::plan::{Call, Combine, Plan, Program};
+use a2a_types::{Message, Part};
+use muster_base::{Caller, Moment};
+use std::collections::{BTreeMap, HashMap};
+use std::sync::Arc;
+
+/// Collects from a task's events what its redrive needs and its state has dropped: the messages
+/// that were sent, and the answers that were not accepted.
+#[derive(Default)]
+pub struct RedriveBuilder {
+    /// Each child's first message. `None` stands for the caller's parts.
+    first_messages: HashMap<ChildNo, Option<Arc<[Part]>>>,
+    /// Each child's latest answer that was invalid or late.
+    unused_answers: HashMap<ChildNo, Box<Answer>>,
+}
+
+impl RedriveBuilder {
+    /// Call this with each of the task's events, in order.
+    pub fn note(&mut self, event: &Event) {
+        match event.kind {
+            // Only the first counts: a redrive composes the message as it was before any recheck.
+            EventKind::AttemptStarted {
+                attempt: AttemptId { child, number: 1 },
+                ..
+            }
+            | EventKind::ApprovalRequested { child, .. } => {
+                self.first_messages
+                    .entry(child)
+                    .or_insert_with(|| event.kind.parts().cloned());
+            }
+            EventKind::AttemptEnded { attempt, .. }
+            | EventKind::AnswerIgnored {
+                attempt,
+                why: Ignored::Late,
+                ..
+            } => {
+                if let Some(answer) = event.kind.answer() {
+                    let answer = Box::new(answer.clone());
+                    self.unused_answers.insert(attempt.child, answer);
+                }
+            }
+            _ => {}
+        }
+    }
+
+    /// The redrive's request. `program` is the one that `old` ran, and `plan` is what will run now.
+    ///
+    /// `restored_at` is when the ledger was last restored from a backup. It may have lost a redrive
+    /// of any task from before that time.
+    pub fn request(
+        mut self,
+        old: &State,
+        program: &Program,
+        plan: &Plan,
+        by: Caller,
+        restored_at: Option<Moment>,
+    ) -> Result<Request, a2a_types::Error> {
+        let message = Message {
+            context_id: Some(old.context_id()),
+            ..old.request.message.clone()
+        };
+        let mut request = Request::admit(message, plan)?;
+        // A calling coordinator's deadline was for the earlier task.
+        if let Some(parent) = &mut request.parent {
+            parent.deadline = None;
+        }
+        request.history.clone_from(&old.request.history);
+
+        let mut requesters = old.redrive().requesters().to_vec();
+        requesters.push(by);
+        let predates_restore = restored_at.is_some_and(|time| old.created <= time);
+        request.inheritance = Some(Inheritance {
+            of: old.id,
+            origin: old.redrive().origin(),
+            by: requesters,
+            was_restored: old.is_restored() || predates_restore,
+            work: self.take_all_work(old, program),
+        });
+        Ok(request)
+    }
+
+    /// The work of the task's own children, and what it inherited and did not take over, sorted.
+    fn take_all_work(&mut self, old: &State, program: &Program) -> Vec<Earlier> {
+        let mut all = Vec::new();
+        // A slot that went back to an agent has several children there. Those that were passed over
+        // did not do the work, so one is listed only if no later child took its place.
+        let mut passed_over = BTreeMap::new();
+        for child in old.workers() {
+            let Some(work) = self.take_work_of(old, program, child) else {
+                continue;
+            };
+            let slot_and_agent = (child.run, child.slot, &child.agent);
+            if child.is_passed_over {
+                passed_over.insert(slot_and_agent, work);
+            } else {
+                passed_over.remove(&slot_and_agent);
+                all.push(work);
+            }
+        }
+        all.extend(passed_over.into_values());
+        all.extend(old.redrive().unclaimed_work().cloned());
+        all.sort_by(|one, other| one.sort_key().cmp(&other.sort_key()));
+        all
+    }
+
+    /// `None` for a recheck, for work that was undone, and for a child that neither sent nor
+    /// inherited anything.
+    fn take_work_of(&mut self, old: &State, program: &Program, child: &Child) -> Option<Earlier> {
+        let run = old.run(child.run);
+        if run.recheck_for.is_some() {
+            return None;
+        }
+        let path = old.paths().of_child(child);
+        let lineage = old.redrive().lineage(run, child.slot);
+        let (Some(parts), Some(last_attempt)) = (
+            self.first_messages.get(&child.number),
+            child.attempts.last(),
+        ) else {
+            // The child sent nothing, so it passes on what it had inherited.
+            let inherited = old.redrive().earlier_work(child.earlier?)?;
+            return Some(Earlier {
+                path: path.to_string(),
+                lineage,
+                ..inherited.clone()
+            });
+        };
+
+        let result = match last_attempt.undo {
+            Some(_) => None,
+            None => child.known_result(),
+        };
+        let has_undo = child.attempts.iter().any(|attempt| attempt.undo.is_some());
+        if result.is_none() && has_undo {
+            return None;
+        }
+        let (_, call) = old.steps().work_of(program, child.number);
+        let done = match result {
+            _ if has_lost_to_another(old, child, call) => None,
+            Some(result) => Some(Done::Result(result.clone())),
+            None => self.unused_answers.remove(&child.number).map(Done::Answer),
+        };
+        Some(Earlier {
+            call_digest: call_digest(&path, &child.agent, call, parts.as_deref()),
+            path: path.to_string(),
+            lineage,
+            agent: child.agent.clone(),
+            key: old.ids().idempotency_key(child),
+            done,
+            shortfall: old.shortfalls.get(&child.number).cloned(),
+        })
+    }
+}
+
+/// Whether the child was not accepted, in a race or a vote that others won. Its answer must not be
+/// reused: it could win this time, and change the message of all that was built on the winner's.
+fn has_lost_to_another(state: &State, child: &Child, call: &Call) -> bool {
+    let is_contest = matches!(call.combine, Combine::First { .. } | Combine::Vote { .. });
+    let slot = &state.run(child.run).slots[child.slot];
+    let has_winner = matches!(slot, Slot::Panel(panel) if panel.filling.is_some());
+    is_contest && has_winner && !child.is_accepted()
+}

@@ -1,0 +1,97 @@
+//! The status of a task as a whole.
+
+use crate::machine::{Run, Stage, State, TaskEnd, Wait};
+use a2a_types::{ContextId, TaskState};
+use muster_base::Moment;
+
+impl State {
+    /// The context that the caller named, or else the task's own id.
+    pub fn context_id(&self) -> ContextId {
+        match &self.request.message.context_id {
+            Some(context) => context.clone(),
+            None => self.id.to_string().into(),
+        }
+    }
+
+    /// The earlier of the plan's deadline and a calling coordinator's. The latter does not count
+    /// while the task waits for a person.
+    pub fn deadline(&self) -> Moment {
+        match self.clock.inherited {
+            Some(inherited) if self.clock.paused_at.is_none() => inherited.min(self.clock.own),
+            _ => self.clock.own,
+        }
+    }
+
+    /// The task's state as A2A names it.
+    pub fn task_state(&self) -> TaskState {
+        if let Some(ending) = &self.ending {
+            return match ending.state {
+                TaskEnd::Completed => TaskState::Completed,
+                TaskEnd::Failed => TaskState::Failed,
+                TaskEnd::Canceled => TaskState::Canceled,
+            };
+        }
+        let Some(first_waiting) = self.waits.first() else {
+            return if self.pending.approvals.is_empty() {
+                TaskState::Working
+            } else {
+                TaskState::AuthRequired
+            };
+        };
+        match self.questions().kind_of_wait(first_waiting) {
+            Wait::Authorization => TaskState::AuthRequired,
+            Wait::Input | Wait::Resolution => TaskState::InputRequired,
+        }
+    }
+
+    /// The task's state as the command line and the operator API name it.
+    pub fn stage(&self) -> Stage {
+        Stage::of(self.task_state()).unwrap_or(Stage::Working)
+    }
+
+    /// Whether any child waits for a person. Other children may be at work all the same.
+    pub fn is_waiting(&self) -> bool {
+        self.waits.first().is_some() || !self.pending.approvals.is_empty()
+    }
+
+    /// Whether the task waits for a person, and nothing else is under way.
+    pub fn is_parked(&self) -> bool {
+        self.is_waiting() && self.pending.timers.is_empty() && self.pending.queues.is_empty()
+    }
+
+    /// Whether the task has ended as completed, even if some of its results are missing.
+    pub(crate) fn has_ended_completed(&self) -> bool {
+        self.ending
+            .as_ref()
+            .is_some_and(|ending| ending.state == TaskEnd::Completed)
+    }
+
+    /// Whether the task has completed with nothing missing: no failed step, no unfilled slot and no
+    /// partial result. Rechecks do not count.
+    pub fn is_complete(&self) -> bool {
+        let lacks_something =
+            |run: &Run| run.recheck_for.is_none() && (run.unfilled > 0 || run.blocks);
+        self.has_ended_completed()
+            && self.shortfalls.is_empty()
+            && !self.runs.iter().any(lacks_something)
+    }
+
+    /// Whether this task, or one that it redrives, was open in a backup that has been restored.
+    pub fn is_restored(&self) -> bool {
+        self.restored.is_some()
+    }
+
+    /// When the machine next has something to decide, if no input comes before.
+    pub fn next_timer(&self) -> Option<Moment> {
+        if let Some(takeover_check) = &self.look {
+            return Some(takeover_check.until);
+        }
+        let first_timer = self.pending.timers.first().map(|(time, _)| *time);
+        let first_alarm = self.pending.alarms.first().map(|(time, _)| *time);
+        let deadline = self.ending.is_none().then(|| self.deadline());
+        [first_timer, first_alarm, deadline]
+            .into_iter()
+            .flatten()
+            .min()
+    }
+}

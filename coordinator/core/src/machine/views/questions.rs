@@ -1,0 +1,65 @@
+//! The attempts that wait for a person: for a reply to their agent's question, or for an operator
+//! to say whether their work happened.
+
+use crate::machine::state::child::{Phase, Talk};
+use crate::machine::{Asked, AttemptId, State, Wait};
+
+/// Reads what a task is asking of people.
+#[derive(Clone, Copy)]
+pub struct Questions<'a> {
+    pub(super) state: &'a State,
+}
+
+impl<'a> Questions<'a> {
+    /// The one wait that callers are shown: its attempt, and the number of its question or its
+    /// approval. A wait for a resolution has no number. Approvals are shown last.
+    pub fn shown(self) -> Option<(AttemptId, Option<usize>)> {
+        if let Some(id) = self.state.waits.first() {
+            let question = self.open(id).map(|(_, number)| number);
+            return Some((id, question));
+        }
+        let approval = *self.state.pending.approvals.first()?;
+        let child = self.state.child(self.state.approval(approval).child);
+        Some((child.next_attempt(), Some(approval.0)))
+    }
+
+    fn open_exchange(self, id: AttemptId) -> Option<&'a Talk> {
+        let attempt = self.state.attempt(id)?;
+        if attempt.phase != Phase::Asking {
+            return None;
+        }
+        attempt.talk.as_deref()
+    }
+
+    /// The attempt's open question, and its number.
+    pub fn open(self, id: AttemptId) -> Option<(&'a Asked, usize)> {
+        let exchange = self.open_exchange(id)?;
+        Some((&exchange.asked, exchange.number))
+    }
+
+    /// Why the attempt's open question is being asked again, if it is.
+    pub fn repeat_reason(self, id: AttemptId) -> Option<&'a str> {
+        self.open_exchange(id)?.remark.as_deref()
+    }
+
+    /// Whether the attempt has ever asked a question. If so, whatever it sends now is a reply.
+    pub fn has_asked(self, id: AttemptId) -> bool {
+        self.state
+            .attempt(id)
+            .is_some_and(|attempt| attempt.talk.is_some())
+    }
+
+    /// What an attempt that waits for a person is waiting for.
+    pub(crate) fn kind_of_wait(self, id: AttemptId) -> Wait {
+        match self.open(id) {
+            Some((question, _)) if question.needs_authorization() => Wait::Authorization,
+            Some(_) => Wait::Input,
+            None => Wait::Resolution,
+        }
+    }
+
+    /// Whether the attempt waits for an operator to say whether its work happened.
+    pub fn is_escalated(self, id: AttemptId) -> bool {
+        self.state.waits.contains(id) && self.open(id).is_none()
+    }
+}

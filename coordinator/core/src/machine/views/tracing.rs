@@ -1,0 +1,39 @@
+//! A task's trace, and the ids of its spans. They are derived, so they are the same on any owner.
+
+use crate::machine::{AttemptId, RunNo, State, Trace};
+use std::borrow::Cow;
+
+/// Gives the ids under which a task appears in a distributed trace.
+#[derive(Clone, Copy)]
+pub struct TaskTracing<'a> {
+    pub(super) state: &'a State,
+}
+
+impl<'a> TaskTracing<'a> {
+    /// The caller's trace, or else a new one that has the task's id.
+    pub fn trace(self) -> Cow<'a, Trace> {
+        match &self.state.request.trace {
+            Some(trace) => Cow::Borrowed(trace),
+            None => Cow::Owned(Trace::of_its_own(self.state.id)),
+        }
+    }
+
+    pub fn span_of_task(self) -> u64 {
+        self.span_id([])
+    }
+
+    pub fn span_of_run(self, run: RunNo) -> u64 {
+        self.span_id([run.0])
+    }
+
+    /// The replies to the attempt's questions are part of this span too.
+    pub fn span_of_attempt(self, id: AttemptId) -> u64 {
+        self.span_id([id.child.0, id.number])
+    }
+
+    fn span_id(self, numbers: impl IntoIterator<Item = usize>) -> u64 {
+        let digest = self.state.ids().derive("span", numbers);
+        let last_bytes = digest.0.last_chunk().expect("a digest has 32 bytes");
+        u64::from_be_bytes(*last_bytes)
+    }
+}
