@@ -1,235 +1,237 @@
-//! Folds the events about one attempt into that attempt.
+//! Folds the events about attempts: what each means for the attempt's child, its frames and the
+//! task. `attempt_fields.rs` has the changes to the attempt itself.
 
-use crate::machine::payload;
-use crate::machine::state::child::{Abandonment, Attempt, Phase, Receipt, Talk};
-use crate::machine::state::holds::Hold;
-use crate::machine::{AgentCapabilities, Cancel, EventKind, Fate, Ignored, Outcome};
-use muster_base::{Moment, PinId};
+use super::{Fold, require};
+use crate::machine::state::child::{Attempt, Next};
+use crate::machine::state::footprint;
+use crate::machine::state::tree::Verdict;
+use crate::machine::{
+    AgentCapabilities, AttemptId, EventKind, Fate, Ignored, Outcome, Tokens, payload,
+};
+use muster_base::{Kind, Moment};
 
-impl Attempt {
-    pub(super) fn new(
-        at: Moment,
-        deadline: Moment,
-        pin: PinId,
-        manner: AgentCapabilities,
-        payload: &payload::AttemptStarted,
-    ) -> Self {
-        Self {
-            deadline,
-            announced_deadline: deadline,
-            grace: None,
-            stopped_at: None,
-            setback: None,
-            is_excused: false,
-            outcome: None,
-            remote: None,
-            cancel: None,
-            phase: Phase::Sending,
-            began: at,
-            ended: at,
-            receipt: None,
-            pin,
-            manner,
-            was_context_refused: false,
-            was_schema_refused: false,
-            abandonment: None,
-            is_send_open: true,
-            doubt: None,
-            silence: None,
-            fell_silent: None,
-            acknowledged: at,
-            deferrals: 0,
-            counted_deferrals: 0,
-            resends: 0,
-            parts: payload.parts.clone(),
-            outgoing_bytes: 0,
-            talk: None,
-            completed: false,
-            is_after_restore: true,
-            undo: None,
-            undos: 0,
-        }
-    }
-
-    pub(super) fn apply(&mut self, at: Moment, fact: &EventKind) {
-        if let EventKind::ContactRegained { .. } = fact {
-            self.give_back_silence(at);
-        }
-        self.grace = match *fact {
-            EventKind::SendDeferred { limit, .. } | EventKind::ContactLost { limit, .. } => limit,
-            EventKind::Queued { until, .. } => until.or(self.grace),
-            _ => None,
-        };
-        if !matches!(
-            fact,
-            EventKind::Queued { .. }
-                | EventKind::SendDeferred { .. }
-                | EventKind::SendResumed { .. }
-        ) {
-            self.setback = None;
-        }
-        match *fact {
-            EventKind::Queued { .. } => self.phase = Phase::Queued,
-            EventKind::ContactLost { .. } => self.fell_silent = Some(at),
-            EventKind::SendDoubted { seek_until, .. } => {
-                self.is_send_open = false;
-                self.doubt
-                    .get_or_insert_with(|| fact.detail().unwrap_or_default().to_owned());
-                self.phase = seek_until.map_or(self.phase, |until| Phase::Seeking { until });
+impl Fold<'_> {
+    pub(super) fn apply_to_attempt(&mut self, id: AttemptId, event: &EventKind) -> Option<()> {
+        match *event {
+            // The attempt is yet to start, so its child does the waiting.
+            EventKind::Queued { until, .. } if self.state.attempt(id).is_none() => {
+                self.edit_child(id.child, |child| {
+                    child.next = Some(Next::Permit);
+                    child.gives_up_at = until;
+                })?;
+                self.stop_or_restart_child_clock(id)
             }
-            EventKind::SendDeferred {
-                until,
-                bare,
-                without_schema,
-                excused,
-                cause,
-                ..
-            } => {
-                (self.phase, self.is_send_open) = (Phase::Deferred { until }, false);
-                self.manner.bare |= bare;
-                self.was_context_refused |= bare;
-                self.was_schema_refused |= without_schema;
-                self.deferrals += 1;
-                self.counted_deferrals += usize::from(!excused);
-                let since = self.setback.as_ref().map_or(at, |earlier| earlier.since);
-                let why = fact.detail().unwrap_or_default().to_owned();
-                self.setback = cause.map(|cause| Box::new(Hold { cause, why, since }));
-            }
-            EventKind::SendResumed { deadline, .. } => {
-                (self.phase, self.is_send_open, self.resends) =
-                    (Phase::Sending, true, self.resends + 1);
-                self.deadline = deadline.unwrap_or(self.deadline);
-                if self.doubt.is_none() {
-                    self.announced_deadline = self.deadline;
-                }
-            }
-            EventKind::Acknowledged {
-                watch_until: Some(until),
-                ..
-            } => self.extend_watch(until),
-            EventKind::Acknowledged { .. } => self.phase = Phase::Running,
-            EventKind::QuestionAsked { ref payload, .. } => {
-                self.abandonment = None;
-                let earlier = self.talk.take();
-                // A question that takes the place of an open one does not start the pause anew.
-                let since = earlier
-                    .as_ref()
-                    .filter(|_| self.phase == Phase::Asking)
-                    .map_or(at, |talk| talk.since);
-                let number = earlier.as_ref().map_or(1, |talk| talk.number + 1);
-                let remark = payload.detail.clone();
-                let talk = |asked| {
-                    Box::new(Talk {
-                        number,
-                        asked,
-                        since,
-                        remark,
-                        reply: None,
-                    })
-                };
-                self.talk = payload.question.clone().map(talk);
-                self.phase = Phase::Asking;
-            }
-            EventKind::QuestionClosed {
+            EventKind::AttemptStarted {
                 deadline,
+                child_deadline,
+                manner: capabilities,
+                ref approvals,
                 ref payload,
                 ..
             } => {
-                (self.deadline, self.announced_deadline) = (deadline, deadline);
-                (self.deferrals, self.counted_deferrals) = (0, 0);
-                (self.doubt, self.is_after_restore) = (None, true);
-                self.phase = if payload.reply.is_some() {
-                    Phase::Deferred { until: at }
-                } else {
-                    Phase::Running
-                };
-                self.talk
-                    .iter_mut()
-                    .for_each(|talk| talk.reply.clone_from(&payload.reply));
+                for number in approvals {
+                    let approval = self.state.approvals.get_mut(number.0)?;
+                    approval.attempts.push(id.number);
+                }
+                self.schedule_next_attempt(id.child, None)?;
+                let child = &mut self.state.children[id.child.0];
+                if child.deadline.is_none() {
+                    child.deadline = Some(child_deadline.unwrap_or(deadline));
+                }
+                self.add_attempt(id, deadline, capabilities, payload)
+            }
+            _ => {
+                self.update_attempt(id, event)?;
+                if let Some(tokens) = event.tokens() {
+                    self.count_model_tokens(id, tokens)?;
+                }
+                self.update_child_of(id, event)
+            }
+        }
+    }
+
+    fn add_attempt(
+        &mut self,
+        id: AttemptId,
+        deadline: Moment,
+        capabilities: AgentCapabilities,
+        payload: &payload::AttemptStarted,
+    ) -> Option<()> {
+        let state = &mut *self.state;
+        let child = &mut state.children[id.child.0];
+        require(id == child.next_attempt())?;
+        let pin = *state.pins.get(&child.agent)?;
+        let callers_parts = &state.request.message.parts;
+        let parts = payload.parts.as_deref().unwrap_or(callers_parts);
+
+        let mut attempt = Attempt::new(self.at, deadline, pin, capabilities, payload);
+        attempt.outgoing_bytes = footprint::of_parts(parts);
+        state.outgoing_bytes += attempt.outgoing_bytes;
+        child.attempts.push(attempt);
+        if let Some(progress) = &mut child.vetting {
+            progress.forget_rechecks();
+        }
+        state.pending.attempts.insert(id);
+        state.pending.timers.insert((deadline, id));
+
+        let run = child.run;
+        self.edit_frames_around(run, |frame| {
+            frame.attempts += 1;
+            frame.model_calls += u32::from(capabilities.kind == Kind::Model);
+        });
+        Some(())
+    }
+
+    /// Applies the event to the attempt, and frees its message once that need not be sent again.
+    fn update_attempt(&mut self, id: AttemptId, event: &EventKind) -> Option<()> {
+        let at = self.at;
+        let may_be_undone = self.state.children.get(id.child.0)?.undoable;
+        let mut freed_bytes = 0;
+        self.edit_attempt(id, |attempt| {
+            attempt.apply(at, event);
+            let is_done_sending = attempt.remote.is_some() || attempt.outcome.is_some();
+            if is_done_sending {
+                freed_bytes = std::mem::take(&mut attempt.outgoing_bytes);
+                // The expressions of an undo can read what was sent.
+                if !may_be_undone {
+                    attempt.parts = None;
+                }
+            }
+        })?;
+        self.state.outgoing_bytes -= freed_bytes;
+        Some(())
+    }
+
+    /// Only a model's tokens count towards a plan's limit, though an agent may report some too.
+    fn count_model_tokens(&mut self, id: AttemptId, tokens: Tokens) -> Option<()> {
+        if self.state.attempt(id)?.manner.kind == Kind::Model {
+            let total = u32::try_from(tokens.input + tokens.output).unwrap_or(u32::MAX);
+            let run = self.state.child(id.child).run;
+            self.edit_frames_around(run, |frame| {
+                frame.tokens = frame.tokens.saturating_add(total);
+            });
+        }
+        Some(())
+    }
+
+    fn update_child_of(&mut self, id: AttemptId, event: &EventKind) -> Option<()> {
+        let child = &mut self.state.children[id.child.0];
+        match *event {
+            EventKind::Queued { .. } => self.stop_or_restart_child_clock(id)?,
+            EventKind::QuestionAsked { .. } => self.start_waiting_for_person(id),
+            EventKind::QuestionClosed {
+                child_deadline,
+                ref payload,
+                ..
+            } => {
+                child.deadline = Some(child_deadline);
+                if let Some(reply) = &payload.reply {
+                    self.state.replies.push(reply.clone());
+                }
+                self.stop_waiting_for_person(id);
             }
             EventKind::AttemptEnded {
                 outcome,
-                work,
-                excused,
+                retry_at: None,
+                escalated: false,
+                ref payload,
+                ..
+            } => self.end_child(id.child, outcome, &payload.verdict())?,
+            EventKind::AttemptEnded {
+                retry_at,
+                escalated,
                 ref payload,
                 ..
             } => {
-                self.is_excused = excused;
-                (self.outcome, self.phase) = (Some(outcome), Phase::Closed(work));
-                (self.ended, self.receipt) = (at, Receipt::of(payload, self.manner));
-                self.completed =
-                    work == Fate::Ended && matches!(outcome, Outcome::Accepted | Outcome::Invalid);
-                if let Fate::Stopping(until) = work {
-                    (self.phase, self.cancel) = (
-                        Phase::Stopping {
-                            until,
-                            answered: false,
-                        },
-                        Some(Cancel::Unconfirmed),
-                    );
+                child.last_error.clone_from(&payload.detail);
+                if escalated {
+                    self.start_waiting_for_person(id);
+                } else {
+                    self.stop_waiting_for_person(id);
                 }
+                self.schedule_next_attempt(id.child, retry_at.map(Next::At))?;
             }
-            EventKind::Resolved { again_until, .. } => {
-                self.completed |= again_until.is_none();
-                if !self.is_open() {
-                    self.phase = Phase::Closed(if self.completed {
-                        Fate::Ended
-                    } else {
-                        Fate::NeverStarted
-                    });
-                }
-            }
-            EventKind::CancelRequested { ref payload, .. } => {
-                let error = payload.detail.clone().unwrap_or_default();
-                self.abandonment = Some(Box::new(Abandonment {
-                    error,
-                    is_cancel_answered: false,
-                }));
-            }
-            EventKind::CancelAnswered { .. } if self.phase == Phase::Running => {
-                if let Some(abandonment) = &mut self.abandonment {
-                    abandonment.is_cancel_answered = true;
-                }
-            }
-            EventKind::CancelAnswered { cancel, .. } => {
-                self.cancel = Some(cancel);
-                if let Phase::Stopping { answered, .. } = &mut self.phase {
-                    *answered = true;
-                }
-            }
-            EventKind::AnswerIgnored {
-                why: Ignored::Late, ..
+            // The operator says that the work happened, and gives its result.
+            EventKind::Resolved {
+                again_until: None,
+                ref payload,
+                ..
             } => {
-                self.completed = true;
-                if !self.is_open() {
-                    self.phase = Phase::Closed(Fate::Ended);
-                }
+                let verdict = payload::Verdict {
+                    result: payload.result.clone(),
+                    ..payload::Verdict::default()
+                };
+                self.end_child(id.child, Outcome::Accepted, &verdict)?;
+                self.mark_resolved(id.child);
             }
-            EventKind::WatchEnded { work, cancel, .. } => {
-                (self.phase, self.cancel) = (
-                    Phase::Closed(if self.completed { Fate::Ended } else { work }),
-                    cancel,
-                );
+            // The operator says that the work did not happen, so the child tries again at once.
+            EventKind::Resolved { again_until, .. } => {
+                child.deadline = again_until;
+                self.stop_waiting_for_person(id);
+                self.allow_send_after_restore(id.child);
+                self.schedule_next_attempt(id.child, Some(Next::At(self.at)))?;
+                self.mark_resolved(id.child);
+            }
+            EventKind::AnswerIgnored { why, .. } => match why {
+                Ignored::Late => child.late += 1,
+                Ignored::Duplicate => child.duplicates += 1,
+            },
+            EventKind::WatchEnded {
+                work: Fate::InDoubt,
+                ref payload,
+                ..
+            } => {
+                let was_never_acknowledged = self.state.attempt(id)?.remote.is_none();
+                if was_never_acknowledged {
+                    self.revise_outcome_to_unknown(id, payload);
+                }
             }
             _ => {}
         }
+        Some(())
     }
 
-    /// The time in which the agent was out of reach does not count against the attempt's `timeout`.
-    fn give_back_silence(&mut self, at: Moment) {
-        let (Some(limit), Some(since)) = (self.grace, self.fell_silent) else {
+    fn start_waiting_for_person(&mut self, id: AttemptId) {
+        self.state.waits.push(id);
+        self.mark_updated();
+    }
+
+    pub(super) fn stop_waiting_for_person(&mut self, id: AttemptId) {
+        let was_waiting = self.state.waits.remove(id);
+        if was_waiting {
+            self.mark_updated();
+        }
+    }
+
+    /// The child was stopped before its agent had answered, and no remote task ever appeared. So
+    /// reports show it as `unknown`, though its slot keeps the outcome that it was given.
+    fn revise_outcome_to_unknown(&mut self, id: AttemptId, payload: &payload::WatchEnded) {
+        let child = &mut self.state.children[id.child.0];
+        if id != child.last_attempt() || child.is_accepted() {
+            return;
+        }
+        let Some(verdict) = &child.verdict else {
             return;
         };
-        let later = |time: Moment| (time + at.since(since)).min(limit).max(time);
-        self.deadline = later(self.deadline);
-        if let Phase::Seeking { until } = &mut self.phase {
-            *until = later(*until);
+        if child.undoes.is_none() {
+            let counts = &mut self.state.counts;
+            if let Some(count) = counts.get_mut(&verdict.outcome) {
+                *count -= 1;
+            }
+            counts.retain(|_, count| *count > 0);
+            *counts.entry(Outcome::Unknown).or_default() += 1;
         }
-    }
-
-    pub(super) fn extend_watch(&mut self, at_least: Moment) {
-        if let Phase::Stopping { until, .. } | Phase::Seeking { until } = &mut self.phase {
-            *until = at_least.max(*until);
-        }
+        let causes: Vec<_> = verdict
+            .detail
+            .iter()
+            .chain(&payload.detail)
+            .map(String::as_str)
+            .collect();
+        child.revised_verdict = Some(Box::new(Verdict {
+            outcome: Outcome::Unknown,
+            at: verdict.at,
+            result: None,
+            detail: Some(causes.join("; ")),
+        }));
     }
 }
