@@ -17,7 +17,6 @@ use futures::StreamExt;
 use muster_base::{AgentName, Caller, Kind, PlanName, Role, TaskId, json_schemas};
 use muster_core::machine::{ApprovalId, ChildNo};
 use muster_core::plan::Source;
-use muster_engine::runtime::Until;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use std::sync::Arc;
@@ -61,7 +60,7 @@ pub(super) fn routes(front: &Arc<Front>) -> Routes {
 pub(super) fn metrics(front: &Arc<Front>) -> Routes {
     let scrape = async |api: Api, who: Who| {
         who.check_watcher()?;
-        api.service.metrics().await.map(|text| {
+        api.service.monitoring().metrics().await.map(|text| {
             (
                 [(CONTENT_TYPE, muster_engine::telemetry::CONTENT_TYPE)],
                 text,
@@ -93,23 +92,25 @@ fn itself() -> Routes {
             GET,
             "/overview",
             "What needs a person, and what is slow",
-            async |api: Api| json(api.service.overview().await),
+            async |api: Api| json(api.service.reports().overview().await),
         )
         .operation(
             POST,
             "/apply",
             "Bring the agents and plans in line with these",
-            async |api: Api, who: Who, Sent(all)| json(api.service.apply(&who.caller, all).await),
+            async |api: Api, who: Who, Sent(all)| {
+                json(api.service.plans().apply(&who.caller, all).await)
+            },
         )
         .operation(GET, "/keys", "List callers' keys", async |api: Api| {
-            json(api.service.keys().await)
+            json(api.service.keys().list().await)
         })
         .operation(
             POST,
             "/keys",
             "Make a key",
             async |api: Api, who: Who, Sent(key)| {
-                json(api.service.create_key(&who.caller, key).await)
+                json(api.service.keys().create(&who.caller, key).await)
             },
         )
         .operation(
@@ -117,14 +118,14 @@ fn itself() -> Routes {
             "/keys/{name}/revoke",
             "Revoke a key",
             async |api: Api, who: Who, Named::<_>(name)| {
-                json(api.service.revoke_key(&who.caller, &name).await)
+                json(api.service.keys().revoke(&who.caller, &name).await)
             },
         )
         .operation(
             GET,
             "/public-keys",
             "The keys that verify its cards and seals",
-            async |api: Api| json(api.service.public_keys()),
+            async |api: Api| json(api.service.identity().public_keys()),
         )
 }
 
@@ -132,14 +133,20 @@ fn agents() -> Routes {
     type Name = Named<AgentName>;
     let set_enabled = |enabled| {
         async move |api: Api, who: Who, Named(name): Name| {
-            json(api.service.set_enabled(&who.caller, &name, enabled).await)
+            json(
+                api.service
+                    .agents()
+                    .set_enabled(&who.caller, &name, enabled)
+                    .await,
+            )
         }
     };
     let set_paused = |is_paused| {
         async move |api: Api, who: Who, Named(name): Name| {
             json(
                 api.service
-                    .set_agent_paused(&who.caller, &name, is_paused)
+                    .agents()
+                    .set_paused(&who.caller, &name, is_paused)
                     .await,
             )
         }
@@ -149,28 +156,28 @@ fn agents() -> Routes {
             GET,
             "/agents",
             "List the agents, models and tool servers",
-            async |api: Api| json(api.service.agents().await),
+            async |api: Api| json(api.service.agents().list().await),
         )
         .operation(
             POST,
             "/agents",
             "Register an agent",
             async |api: Api, who: Who, Sent(agent)| {
-                json(api.service.add_agent(&who.caller, agent).await)
+                json(api.service.agents().add(&who.caller, agent).await)
             },
         )
         .operation(
             GET,
             "/agents/{name}",
             "An agent, with its card",
-            async |api: Api, Named(name): Name| json(api.service.agent(&name).await),
+            async |api: Api, Named(name): Name| json(api.service.agents().show(&name).await),
         )
         .operation(
             DELETE,
             "/agents/{name}",
             "Remove an agent",
             async |api: Api, who: Who, Named(name): Name| {
-                json(api.service.remove_agent(&who.caller, &name).await)
+                json(api.service.agents().remove(&who.caller, &name).await)
             },
         )
         .operation(
@@ -201,14 +208,14 @@ fn agents() -> Routes {
             GET,
             "/agents/{name}/dependents",
             "What disabling it would fail",
-            async |api: Api, Named(name): Name| json(api.service.dependents(&name).await),
+            async |api: Api, Named(name): Name| json(api.service.agents().dependents(&name).await),
         )
         .operation(
             POST,
             "/agents/{name}/diff",
             "Fetch its card, and review that",
             async |api: Api, who: Who, Named(name): Name| {
-                json(api.service.diff_agent(&who.caller, &name).await)
+                json(api.service.drift().diff(&who.caller, &name).await)
             },
         )
         .operation(
@@ -216,7 +223,7 @@ fn agents() -> Routes {
             "/agents/{name}/approve",
             "Pin its new card",
             async |api: Api, who: Who, Named(name): Name, Sent(which)| {
-                json(api.service.approve_agent(&who.caller, &name, which).await)
+                json(api.service.drift().approve(&who.caller, &name, which).await)
             },
         )
         .operation(
@@ -224,14 +231,14 @@ fn agents() -> Routes {
             "/agent-checks",
             "Check cards for drift",
             async |api: Api, who: Who, Sent(which)| {
-                json(api.service.check_agents(&who.caller, which).await)
+                json(api.service.drift().check(&who.caller, which).await)
             },
         )
         .operation(
             GET,
             "/agent-health",
             "How this node finds each agent",
-            async |api: Api| Json(api.service.agent_health()),
+            async |api: Api| Json(api.service.monitoring().agent_health()),
         )
         .operation(
             POST,
@@ -248,10 +255,15 @@ fn agents() -> Routes {
 }
 
 fn providers() -> Routes {
-    let list = |kind| async move |api: Api| json(api.service.providers(kind).await);
+    let list = |kind| async move |api: Api| json(api.service.providers().list(kind).await);
     let remove = |kind| {
         async move |api: Api, who: Who, Named::<AgentName>(name)| {
-            json(api.service.remove_provider(&who.caller, kind, &name).await)
+            json(
+                api.service
+                    .providers()
+                    .remove(&who.caller, kind, &name)
+                    .await,
+            )
         }
     };
     Routes::default()
@@ -261,7 +273,7 @@ fn providers() -> Routes {
             "/models",
             "Register a model",
             async |api: Api, who: Who, Sent(model)| {
-                json(api.service.add_model(&who.caller, model).await)
+                json(api.service.providers().add_model(&who.caller, model).await)
             },
         )
         .operation(
@@ -276,7 +288,7 @@ fn providers() -> Routes {
             "/tools",
             "Pin an MCP server's tools",
             async |api: Api, who: Who, Sent(tools)| {
-                json(api.service.add_tools(&who.caller, tools).await)
+                json(api.service.providers().add_tools(&who.caller, tools).await)
             },
         )
         .operation(
@@ -291,35 +303,35 @@ fn plans() -> Routes {
     type Name = Named<PlanName>;
     Routes::default()
         .operation(GET, "/plans", "List the stored plans", async |api: Api| {
-            json(api.service.plans().await)
+            json(api.service.plans().list().await)
         })
         .operation(
             POST,
             "/plans",
             "Store a plan",
             async |api: Api, who: Who, Sent(plan)| {
-                json(api.service.add_plan(&who.caller, plan).await)
+                json(api.service.plans().add(&who.caller, plan).await)
             },
         )
         .operation(
             GET,
             "/plans/{name}",
             "A plan, with its source",
-            async |api: Api, Named(name): Name| json(api.service.plan(&name).await),
+            async |api: Api, Named(name): Name| json(api.service.plans().show(&name).await),
         )
         .operation(
             DELETE,
             "/plans/{name}",
             "Withdraw a plan",
             async |api: Api, who: Who, Named(name): Name| {
-                json(api.service.remove_plan(&who.caller, &name).await)
+                json(api.service.plans().remove(&who.caller, &name).await)
             },
         )
         .operation(
             GET,
             "/plans/{name}/graph",
             "Draw a stored plan",
-            async |api: Api, Named(name): Name| json(api.service.graph(&name).await),
+            async |api: Api, Named(name): Name| json(api.service.plans().graph(&name).await),
         )
         .operation(
             POST,
@@ -336,7 +348,7 @@ fn plans() -> Routes {
             POST,
             "/plan-checks",
             "Check a plan",
-            async |api: Api, Sent(plan)| json(api.service.check_plan(plan).await),
+            async |api: Api, Sent(plan)| json(api.service.plans().check(plan).await),
         )
         .operation(
             POST,
@@ -359,7 +371,9 @@ fn tasks() -> Routes {
             GET,
             "/tasks",
             "List tasks",
-            async |api: Api, who: Who, Asked(query)| json(api.service.list(&who, query).await),
+            async |api: Api, who: Who, Asked(query)| {
+                json(api.service.task_views().list(&who, query).await)
+            },
         )
         .operation(POST, "/tasks", "Start a task", create_task)
         .operation(
@@ -372,14 +386,14 @@ fn tasks() -> Routes {
             GET,
             "/tasks/{id}/outline",
             "A task, with its graph and counts",
-            async |api: Api, Named(id): Id| json(api.service.outline(id).await),
+            async |api: Api, Named(id): Id| json(api.service.reports().outline(id).await),
         )
         .operation(
             GET,
             "/tasks/{id}/children",
             "A page of its children",
             async |api: Api, Named(id): Id, Asked(query)| {
-                json(api.service.children(id, query).await)
+                json(api.service.task_views().children(id, query).await)
             },
         )
         .operation(
@@ -387,7 +401,12 @@ fn tasks() -> Routes {
             "/tasks/{id}/children/{number}",
             "What a child was sent and answered",
             async |api: Api, Named(id): Id, Named::<u32, 1>(child)| {
-                json(api.service.exchanges(id, ChildNo(child as usize)).await)
+                json(
+                    api.service
+                        .task_views()
+                        .exchanges(id, ChildNo(child as usize))
+                        .await,
+                )
             },
         )
         .operation(
@@ -396,7 +415,8 @@ fn tasks() -> Routes {
             "Hold a task's new sends",
             async |api: Api, who: Who, id: Id| {
                 api.service
-                    .set_task_paused(id.0, who.0.caller, true)
+                    .tasks()
+                    .set_paused(id.0, who.0.caller, true)
                     .await?;
                 show_task(api, id).await
             },
@@ -407,7 +427,8 @@ fn tasks() -> Routes {
             "Let a paused task go on",
             async |api: Api, who: Who, id: Id| {
                 api.service
-                    .set_task_paused(id.0, who.0.caller, false)
+                    .tasks()
+                    .set_paused(id.0, who.0.caller, false)
                     .await?;
                 show_task(api, id).await
             },
@@ -417,7 +438,7 @@ fn tasks() -> Routes {
             "/tasks/{id}/cancel",
             "Cancel a task",
             async |api: Api, who: Who, id: Id| {
-                api.service.cancel(id.0, who.0.caller).await?;
+                api.service.tasks().cancel(id.0, who.0.caller).await?;
                 show_task(api, id).await
             },
         )
@@ -426,7 +447,7 @@ fn tasks() -> Routes {
             "/tasks/{id}/resolve",
             "Say what became of unknown work",
             async |api: Api, who: Who, id: Id, Sent::<Resolve>(word)| {
-                api.service.resolve(&who.caller, id.0, word).await?;
+                api.service.tasks().resolve(&who.caller, id.0, word).await?;
                 show_task(api, id).await
             },
         )
@@ -435,7 +456,10 @@ fn tasks() -> Routes {
             "/tasks/{id}/reply",
             "Answer a child's question",
             async |api: Api, who: Who, id: Id, Sent::<Answering>(reply)| {
-                api.service.reply(&who.caller, id.0, reply, true).await?;
+                api.service
+                    .tasks()
+                    .reply(&who.caller, id.0, reply, true)
+                    .await?;
                 show_task(api, id).await
             },
         )
@@ -444,7 +468,7 @@ fn tasks() -> Routes {
             "/tasks/{id}/redrive",
             "Run a settled task again",
             async |api: Api, who: Who, Named(id): Id, Sent(how)| {
-                json(api.service.redrive(&who.caller, id, how).await)
+                json(api.service.tasks().redrive(&who.caller, id, how).await)
             },
         )
         .operation(
@@ -461,27 +485,27 @@ fn accounts() -> Routes {
             GET,
             "/contexts",
             "List contexts",
-            async |api: Api, Asked(query)| json(api.service.contexts(query).await),
+            async |api: Api, Asked(query)| json(api.service.contexts().list(query).await),
         )
         .operation(
             GET,
             "/contexts/turns",
             "A context's tasks and turns",
-            async |api: Api, Asked(query)| json(api.service.context(query).await),
+            async |api: Api, Asked(query)| json(api.service.contexts().show(query).await),
         )
         .operation(
             POST,
             "/contexts/erase",
             "Erase a context's tasks",
             async |api: Api, who: Who, Sent(which)| {
-                json(api.service.erase_context(&who.caller, which).await)
+                json(api.service.contexts().erase(&who.caller, which).await)
             },
         )
         .operation(
             GET,
             "/usage",
             "Calls, time and tokens",
-            async |api: Api, Asked(query)| json(api.service.usage(query).await),
+            async |api: Api, Asked(query)| json(api.service.reports().usage(query).await),
         )
 }
 
@@ -499,34 +523,36 @@ fn ledger() -> Routes {
             "/ledger/tasks/{id}/erase",
             "Erase a task's content",
             async |api: Api, who: Who, Named(id): Id| {
-                json(api.service.erase(&who.caller, id).await)
+                json(api.service.erasure().erase(&who.caller, id).await)
             },
         )
         .operation(
             GET,
             "/ledger/registry",
             "The registry's events",
-            async |api: Api| api.service.registry_story().await.map(lines),
+            async |api: Api| api.service.audit().registry_events().await.map(lines),
         )
         .operation(
             GET,
             "/ledger/seal",
             "A signed list of all chains",
-            async |api: Api| lines(Arc::clone(&api.service).seal()),
+            async |api: Api| lines(api.service.audit().seal()),
         )
         .operation(
             POST,
             "/ledger/seal-checks",
             "Hold chains against a seal's lines",
             async |api: Api, Sent(SealCheck { chains })| {
-                json(api.service.runtime.ledger.check_seal(chains).await)
+                json(api.service.audit().check_seal(chains).await)
             },
         )
         .operation(
             GET,
             "/ledger/export",
             "Export the ledger",
-            async |api: Api, Asked(period)| api.service.export(None, period).await.map(lines),
+            async |api: Api, Asked(period)| {
+                api.service.audit().export(None, period).await.map(lines)
+            },
         )
         .operation(
             GET,
@@ -534,6 +560,7 @@ fn ledger() -> Routes {
             "Export a task",
             async |api: Api, Named(id): Id| {
                 api.service
+                    .audit()
                     .export(Some(id), Period::default())
                     .await
                     .map(lines)
@@ -543,13 +570,13 @@ fn ledger() -> Routes {
             GET,
             "/ledger/verify",
             "Check every chain",
-            async |api: Api| json(api.service.verify().await),
+            async |api: Api| json(api.service.audit().verify().await),
         )
         .operation(
             GET,
             "/ledger/backup",
             "A consistent copy of the ledger",
-            async |api: Api| api.service.backup().await.map(Backup),
+            async |api: Api| api.service.audit().backup().await.map(Backup),
         )
 }
 
@@ -558,7 +585,12 @@ fn for_any_token() -> Routes {
     type Id = Named<ApprovalId>;
     let decide = |is_granted| {
         async move |api: Api, who: Who, Named(id): Id, Sent(how)| {
-            json(api.service.decide(&who, id, is_granted, how).await)
+            json(
+                api.service
+                    .approvals()
+                    .decide(&who, id, is_granted, how)
+                    .await,
+            )
         }
     };
     Routes::default()
@@ -584,14 +616,16 @@ fn for_any_token() -> Routes {
             "/approvals",
             "What waits for a role of yours",
             async |api: Api, Extension(who): Who, Asked::<Stretch>(stretch)| {
-                lines(stretch.of(Arc::clone(&api.service).approvals(who)))
+                lines(stretch.of(api.service.approvals().list_pending(who)))
             },
         )
         .operation(
             GET,
             "/approvals/{id}",
             "An approval",
-            async |api: Api, who: Who, Named(id): Id| json(api.service.approval(&who, id).await),
+            async |api: Api, who: Who, Named(id): Id| {
+                json(api.service.approvals().show(&who, id).await)
+            },
         )
         .operation(
             POST,
@@ -609,12 +643,11 @@ async fn require_operator(who: Who, request: Request, next: Next) -> Result<Resp
 
 async fn require_token(api: Api, request: Request, next: Next) -> Result<Response, Failure> {
     let token = session::token(&api, &request)?;
-    let who = api.service.identify(token.as_deref()).await?;
-    let (mut request, _room) =
-        match intake::receive(&api.service.runtime, &who.caller, request).await {
-            Ok(received) => received,
-            Err(refusal) => return Ok(*refusal),
-        };
+    let who = api.service.auth().identify(token.as_deref()).await?;
+    let (mut request, _room) = match intake::receive(&api.service, &who.caller, request).await {
+        Ok(received) => received,
+        Err(refusal) => return Ok(*refusal),
+    };
     request.extensions_mut().insert(who);
     let mut response = next.run(request).await;
     let safeguards = [
@@ -684,11 +717,11 @@ async fn create_task(
         webhook: None,
         dedupe: true,
     };
-    json(api.service.submit(submission).await)
+    json(api.service.tasks().submit(submission).await)
 }
 
 async fn show_task(State(api): Api, Named(id): Named<TaskId>) -> Reply<TaskView> {
-    json(api.service.runtime.look(id, Until::Now, TaskView::of).await)
+    json(api.service.task_views().show(id).await)
 }
 
 async fn tell_task(
@@ -696,7 +729,7 @@ async fn tell_task(
     Named(id): Named<TaskId>,
     Asked(stretch): Asked<Stretch>,
 ) -> Result<Lines<Told>, Failure> {
-    Ok(lines(stretch.of(api.service.story(id).await?)))
+    Ok(lines(stretch.of(api.service.audit().trail(id).await?)))
 }
 
 async fn watch_task(
@@ -704,10 +737,12 @@ async fn watch_task(
     who: Who,
     Named(id): Named<TaskId>,
 ) -> Result<Lines<Progress>, Failure> {
-    let events = api.service.watch(id).await?.map(move |event| {
-        who.check(&api.service.runtime.registry.catalogue())
-            .and(event)
-    });
+    let events = api
+        .service
+        .task_views()
+        .watch(id)
+        .await?
+        .map(move |event| api.service.auth().recheck(&who).and(event));
     // It ends with its first failure.
     Ok(lines(events.scan(false, |has_failed, event| {
         std::future::ready((!std::mem::replace(has_failed, event.is_err())).then_some(event))

@@ -1,7 +1,7 @@
 //! The coordinator's own cards, made from the catalogue as it is now.
 
 use super::{Front, Settings, guard};
-use crate::service::{Code, Failure, Principal};
+use crate::service::{Failure, Principal};
 use a2a_server::PreparedCard;
 use a2a_types::{COORDINATION_URI, Metadata, ProtocolVersion};
 use agent_card::{AgentCard, Binding, Extension, Interface, Skill};
@@ -129,9 +129,8 @@ impl Front {
         host: &str,
         reader: Option<&Principal>,
     ) -> Result<Option<Arc<Built>>, Failure> {
-        let runtime = &self.service.runtime;
         let key = Key {
-            catalogue: runtime.registry.catalogue().version(),
+            catalogue: self.service.catalogue().current().version(),
             plan: plan.map(str::to_owned),
             host: self.settings.public_url.is_none().then(|| host.to_owned()),
             reader: reader.map(|reader| (reader.is_operator(), to_json(&reader.grant))),
@@ -150,8 +149,10 @@ impl Front {
                 })
             }))
         };
-        Ok(runtime
-            .aside(build)
+        Ok(self
+            .service
+            .resources()
+            .run_blocking(build)
             .await?
             .inspect(|built| _ = vacancy.insert(Arc::clone(built))))
     }
@@ -165,13 +166,14 @@ impl Front {
         let Some(mut card) = self.unsigned_card(plan, host, reader) else {
             return Ok(None);
         };
-        if self.service.must_authenticate() {
+        if self.service.auth().must_authenticate() {
             // A requirement with no scopes is an empty value, which the SDKs' signatures would not cover.
             card.security_requirements
                 .push(json!({"schemes": {"bearer": {"list": ["caller"]}}}));
         }
         let mut documents: Vec<_> = self
             .service
+            .auth()
             .issuers()
             .iter()
             .filter_map(|issuer| issuer.discovery_url())
@@ -190,16 +192,8 @@ impl Front {
                 json!({"openIdConnectSecurityScheme": {"openIdConnectUrl": url}}),
             );
         }
-        let signed = self
-            .service
-            .runtime
-            .lanes
-            .identity
-            .key()
-            .and_then(|key| card.sign(key).map_err(|error| error.to_string()));
-        signed
-            .map(|()| Some(card))
-            .map_err(|why| Code::Unavailable.because(why))
+        self.service.identity().sign_card(&mut card)?;
+        Ok(Some(card))
     }
 
     fn unsigned_card(
@@ -209,7 +203,7 @@ impl Front {
         reader: Option<&Principal>,
     ) -> Option<AgentCard> {
         let (catalogue, mut card) = (
-            self.service.runtime.registry.catalogue(),
+            self.service.catalogue().current(),
             self.settings.offer(plan, host),
         );
         let may_run = |name: &str| {

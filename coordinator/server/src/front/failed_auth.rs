@@ -63,13 +63,7 @@ pub(super) async fn watch(
         return response;
     };
 
-    front
-        .service
-        .runtime
-        .telemetry
-        .metrics
-        .failed_authentications
-        .inc();
+    front.service.monitoring().count_failed_authentication();
     let (failures, turn) = {
         let (mut record, now) = (
             front

@@ -1,24 +1,24 @@
 //! Finds memory for a large request before it is received, and again before it is parsed.
 
-use crate::service::{Code, Failure};
+use crate::service::{Code, Failure, Service};
 use a2a_types::MAX_BODY_BYTES;
 use axum::body::{Body, HttpBody};
 use axum::extract::Request;
 use axum::response::{IntoResponse, Response};
 use futures::{StreamExt, stream};
 use muster_base::Caller;
-use muster_engine::runtime::{LARGE, Room, Runtime, RuntimeError, UploadRoom};
+use muster_engine::runtime::{LARGE, Room, UploadRoom};
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
 /// Leave for a request's bytes to be in memory, until it is dropped.
 pub(super) struct Upload(Option<Arc<Verdict>>);
 
-type Verdict = OnceLock<Result<UploadRoom, RuntimeError>>;
+type Verdict = OnceLock<Result<UploadRoom, Failure>>;
 
 impl Upload {
     /// A body that does not say how long it is waits for leave when it turns out to be large.
     pub(super) async fn admit(
-        runtime: &Arc<Runtime>,
+        service: &Arc<Service>,
         caller: &Caller,
         request: &mut Request,
     ) -> Result<Self, Failure> {
@@ -31,13 +31,13 @@ impl Upload {
             // One that is too long is refused unread.
             Some(length) if !(LARGE..=MAX_BODY_BYTES).contains(&length) => Ok(Self(None)),
             Some(length) => {
-                let room = Box::pin(runtime.memory.room_to_receive(caller, length)).await?;
+                let room = Box::pin(service.resources().reserve_for_upload(caller, length)).await?;
                 Ok(Self(Some(Arc::new(Ok(room).into()))))
             }
             None => {
                 let (verdict, body) = (Arc::default(), std::mem::take(request.body_mut()));
                 *request.body_mut() = metered(
-                    (Arc::clone(runtime), caller.clone()),
+                    (Arc::clone(service), caller.clone()),
                     body,
                     Arc::clone(&verdict),
                 );
@@ -48,24 +48,21 @@ impl Upload {
 
     /// Set if the body was cut off for want of leave.
     pub(super) fn refusal(&self) -> Option<Failure> {
-        self.0
-            .as_ref()?
-            .get()?
-            .as_ref()
-            .err()
-            .cloned()
-            .map(Failure::from)
+        self.0.as_ref()?.get()?.as_ref().err().cloned()
     }
 }
 
-fn metered(asker: (Arc<Runtime>, Caller), body: Body, verdict: Arc<Verdict>) -> Body {
+fn metered(asker: (Arc<Service>, Caller), body: Body, verdict: Arc<Verdict>) -> Body {
     let start = (body.into_data_stream(), 0, asker, verdict);
     Body::from_stream(stream::try_unfold(
         start,
         async |(mut chunks, received, asker, verdict)| {
             if received >= LARGE && verdict.get().is_none() {
-                let (runtime, caller) = &asker;
-                let outcome = runtime.memory.room_to_receive(caller, MAX_BODY_BYTES).await;
+                let (service, caller) = &asker;
+                let outcome = service
+                    .resources()
+                    .reserve_for_upload(caller, MAX_BODY_BYTES)
+                    .await;
                 verdict
                     .get_or_init(|| outcome)
                     .as_ref()
@@ -82,11 +79,11 @@ fn metered(asker: (Arc<Runtime>, Caller), body: Body, verdict: Arc<Verdict>) -> 
 
 /// Receives a request whose body is JSON, and gives it again with room to parse that. An error is the reply.
 pub(super) async fn receive(
-    runtime: &Arc<Runtime>,
+    service: &Arc<Service>,
     caller: &Caller,
     mut request: Request,
 ) -> Result<(Request, Room), Box<Response>> {
-    let upload = Upload::admit(runtime, caller, &mut request)
+    let upload = Upload::admit(service, caller, &mut request)
         .await
         .map_err(IntoResponse::into_response)?;
     let (head, body) = request.into_parts();
@@ -96,11 +93,11 @@ pub(super) async fn receive(
     }
     let body =
         body.map_err(|error| (error.status(), Code::Invalid.because(error)).into_response())?;
-    let room = runtime
-        .memory
-        .room_to_parse(&body)
+    let room = service
+        .resources()
+        .reserve_for_parsing(&body)
         .await
-        .map_err(|error| Failure::from(error).into_response())?;
+        .map_err(IntoResponse::into_response)?;
     Ok((Request::from_parts(head, Body::from(body)), room))
 }
 

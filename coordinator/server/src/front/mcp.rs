@@ -43,10 +43,13 @@ pub(super) async fn answer(
     let headers = request.headers();
     let trace = guard::header(headers, "traceparent")
         .and_then(|parent| Trace::parse(parent, guard::header(headers, "tracestate")));
-    let who = front.service.authenticate(guard::bearer(headers)).await?;
+    let who = front
+        .service
+        .auth()
+        .authenticate(guard::bearer(headers))
+        .await?;
     // The SDK would wait for a body for ever, and copy one of any number of values several times.
-    let (request, room) = match intake::receive(&front.service.runtime, &who.caller, request).await
-    {
+    let (request, room) = match intake::receive(&front.service, &who.caller, request).await {
         Ok(received) => received,
         Err(refusal) => return Ok(*refusal),
     };
@@ -126,7 +129,7 @@ impl Plans {
         mut arguments: Map<String, Value>,
         meta: &Value,
     ) -> Result<TaskId, Failure> {
-        let catalogue = self.front.service.runtime.registry.catalogue();
+        let catalogue = self.front.service.catalogue().current();
         let is_wrapped = catalogue
             .plans
             .get(name)
@@ -169,7 +172,7 @@ impl Plans {
             webhook: None,
             dedupe: !self.who.grant.no_dedupe,
         };
-        Ok(self.front.service.submit(submission).await?.id)
+        Ok(self.front.service.tasks().submit(submission).await?.id)
     }
 
     async fn run(
@@ -184,18 +187,18 @@ impl Plans {
         self.room.give_back();
         if let Some(seen) = context
             .ct
-            .run_until_cancelled(service.runtime.look(id, Until::Paused, outcome))
+            .run_until_cancelled(service.task_states().read(id, Until::Paused, outcome))
             .await
         {
-            self.who.check(&service.runtime.registry.catalogue())?;
+            service.auth().recheck(&self.who)?;
             return Ok(seen?);
         }
         // Only the newer versions make a closed connection a cancel, and a caller that named its message may come back.
         let is_a_cancel = context
             .protocol_version()
             .is_some_and(|version| version.as_str() >= ProtocolVersion::V_2026_07_28.as_str());
-        if is_a_cancel && meta.get(MESSAGE_ID).is_none() && !service.runtime.is_draining() {
-            service.cancel(id, self.who.caller.clone()).await?;
+        if is_a_cancel && meta.get(MESSAGE_ID).is_none() && !service.monitoring().is_draining() {
+            service.tasks().cancel(id, self.who.caller.clone()).await?;
         }
         Err(Code::Unavailable.because("the call was canceled"))
     }
@@ -212,7 +215,7 @@ impl ServerHandler for Plans {
         _: Option<PaginatedRequestParams>,
         _: RequestContext<RoleServer>,
     ) -> Result<ListToolsResult, ErrorData> {
-        let catalogue = self.front.service.runtime.registry.catalogue();
+        let catalogue = self.front.service.catalogue().current();
         let allowed = catalogue
             .plans
             .iter()

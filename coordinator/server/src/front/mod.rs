@@ -66,7 +66,7 @@ pub fn router(service: Arc<Service>, settings: Settings) -> Router {
         uri: agent_card::SCHEMAS_URI.into(),
         ..Default::default()
     });
-    let snapshots = snapshots::Snapshots::new(&service.runtime);
+    let snapshots = snapshots::Snapshots::new(service.task_states());
     let front = Arc::new(Front {
         service,
         settings,
@@ -89,7 +89,9 @@ pub fn router(service: Arc<Service>, settings: Settings) -> Router {
         .get("/.well-known/agent-card.json", cards::serve)
         .get(
             "/.well-known/jwks.json",
-            async |State(front): State<Arc<Front>>| front.service.public_keys().map(axum::Json),
+            async |State(front): State<Arc<Front>>| {
+                front.service.identity().public_keys().map(axum::Json)
+            },
         )
         .agent("/a2a", &front, agent::coordinator)
         .post(a2a_server::GRPC_ROUTE, agent::coordinator)
@@ -114,7 +116,7 @@ pub fn local_router(service: Arc<Service>) -> Router {
 }
 
 async fn readiness(State(front): State<Arc<Front>>) -> (StatusCode, String) {
-    match front.service.is_ready().await {
+    match front.service.monitoring().check_ready().await {
         Ok(()) => (StatusCode::OK, "ready\n".into()),
         Err(why) => (StatusCode::SERVICE_UNAVAILABLE, format!("{why}\n")),
     }

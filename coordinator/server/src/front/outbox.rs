@@ -2,17 +2,17 @@
 
 use super::task::Parts;
 use super::updates::Updates;
+use crate::service::{IdentityOps, Outbox, TaskStateOps};
 use a2a_server::{Event, Webhooks};
 use a2a_types::{
     Error, ErrorKind, Method, ProtocolVersion, TaskPushNotificationConfig, Translation,
 };
 use muster_base::{Badge, Caller, Moment, TaskId, to_json};
-use muster_engine::runtime::{Runtime, RuntimeError};
-use muster_ledger::{DeliveryOutcome, DueWebhook, Wakeup, Webhook, WebhookKey, WebhookProgress};
+use muster_engine::runtime::RuntimeError;
+use muster_ledger::{DeliveryOutcome, DueWebhook, Webhook, WebhookKey, WebhookProgress};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 use std::collections::HashMap;
-use std::sync::Arc;
 use std::time::Duration;
 use tokio::time::{Instant, sleep};
 use tokio_util::task::AbortOnDropHandle;
@@ -37,7 +37,7 @@ struct Address {
 
 /// A webhook that has been admitted, as the ledger keeps it.
 pub(super) fn row(
-    runtime: &Runtime,
+    identity: IdentityOps<'_>,
     config: &TaskPushNotificationConfig,
     version: ProtocolVersion,
     first: u64,
@@ -50,14 +50,11 @@ pub(super) fn row(
         config.id.clone().unwrap_or_default(),
         to_json(&config.without_secrets()),
     );
-    let secret = runtime
-        .lanes
-        .identity
-        .lock(to_json(&Address { config, version }));
+    let secret = identity.encrypt(to_json(&Address { config, version }));
     Ok(Webhook {
         id,
         public_view: shown,
-        secret: secret.map_err(|why| Error::new(ErrorKind::Internal, why))?,
+        secret: secret.map_err(|why| Error::new(ErrorKind::Internal, why.message))?,
         first_event: first,
     })
 }
@@ -67,9 +64,10 @@ fn now() -> Moment {
 }
 
 /// Runs until it is dropped. What is cut short then is sent again by the next server.
-pub async fn deliver(runtime: Arc<Runtime>, sender: Webhooks) {
+pub async fn deliver(outbox: impl Into<Outbox>, sender: Webhooks) {
+    let outbox = outbox.into();
     let mut turns = Turns {
-        runtime: Arc::clone(&runtime),
+        outbox: outbox.clone(),
         sender,
         running: HashMap::new(),
     };
@@ -83,7 +81,7 @@ pub async fn deliver(runtime: Arc<Runtime>, sender: Webhooks) {
             last_search = Instant::now();
         }
         if turns.running.is_empty() {
-            runtime.ledger.wait_for(Wakeup::DueWebhook, IDLE_POLL).await;
+            outbox.wait_for_due(IDLE_POLL).await;
         } else {
             sleep(BUSY_POLL).await;
         }
@@ -91,7 +89,7 @@ pub async fn deliver(runtime: Arc<Runtime>, sender: Webhooks) {
 }
 
 struct Turns {
-    runtime: Arc<Runtime>,
+    outbox: Outbox,
     sender: Webhooks,
     /// With the caller whose webhook each is.
     running: HashMap<WebhookKey, (String, AbortOnDropHandle<()>)>,
@@ -102,9 +100,8 @@ impl Turns {
     async fn start_due(&mut self, except: &[String]) -> Vec<String> {
         // A store that fails is reported by those who write to it.
         let due = self
-            .runtime
-            .ledger
-            .due_webhooks(now(), MAX_AT_ONCE, except)
+            .outbox
+            .due(now(), MAX_AT_ONCE, except)
             .await
             .unwrap_or_default();
         let mut counts = HashMap::<String, usize>::new();
@@ -116,7 +113,7 @@ impl Turns {
             if *own < MAX_AT_ONCE - self.running.len() && !self.running.contains_key(&key) {
                 *own += 1;
                 let turn = Turn {
-                    runtime: Arc::clone(&self.runtime),
+                    outbox: self.outbox.clone(),
                     sender: self.sender.clone(),
                     key,
                 };
@@ -136,15 +133,15 @@ impl Turns {
 }
 
 struct Turn {
-    runtime: Arc<Runtime>,
+    outbox: Outbox,
     sender: Webhooks,
     key: WebhookKey,
 }
 
 impl Turn {
     async fn run(self) {
-        let ledger = &self.runtime.ledger;
-        let Ok(Some(mut delivery)) = ledger.claim_delivery(self.key, now()).await else {
+        let outbox = &self.outbox;
+        let Ok(Some(mut delivery)) = outbox.claim(self.key, now()).await else {
             return;
         };
         let last = match self.post_all(&mut delivery).await {
@@ -163,8 +160,8 @@ impl Turn {
                 }
             }
         };
-        if ledger
-            .record_delivery(self.key, &delivery.secret, last)
+        if outbox
+            .record(self.key, &delivery.secret, last)
             .await
             .is_err()
         {
@@ -174,17 +171,16 @@ impl Turn {
     }
 
     async fn post_all(&self, delivery: &mut WebhookProgress) -> Result<DeliveryOutcome, String> {
-        let (ledger, began) = (&self.runtime.ledger, Instant::now());
-        let address = self
-            .runtime
-            .lanes
-            .identity
-            .unlock(&delivery.secret)
+        let outbox = &self.outbox;
+        let began = Instant::now();
+        let address = outbox
+            .identity()
+            .decrypt(&delivery.secret)
             .and_then(|text| serde_json::from_slice(&text).ok());
         let (Some(task), Some::<Address>(address)) = (delivery.chain.task(), address) else {
             return Err("`signing.key` is not the key that locked it; put the old one back".into());
         };
-        let batch = match Batch::read(&self.runtime, task, delivery, &address).await {
+        let batch = match Batch::read(outbox.task_states(), task, delivery, &address).await {
             Ok(Some(batch)) => batch,
             Ok(None) => return Ok(DeliveryOutcome::Finished),
             // That is no fault of the webhook's.
@@ -194,10 +190,9 @@ impl Turn {
         // Folding a large task again for each of its events would be quadratic, so more are given time to come.
         let rest = (began.elapsed() * 20).min(LONGEST_REST);
         for (id, body) in batch.bodies {
-            match self
-                .runtime
-                .registry
+            match outbox
                 .catalogue()
+                .current()
                 .key_behind(&batch.caller, &batch.badge)
             {
                 None if batch.badge.key.is_some() => return Ok(DeliveryOutcome::Finished),
@@ -207,8 +202,8 @@ impl Turn {
                 _ => {}
             }
             // It may have been deleted or replaced since the last one.
-            let current = ledger
-                .claim_delivery(self.key, now())
+            let current = outbox
+                .claim(self.key, now())
                 .await
                 .map_err(|error| error.to_string())?;
             if began.elapsed() >= LONGEST_TURN
@@ -231,8 +226,8 @@ impl Turn {
                     DeliveryOutcome::Missed(id)
                 }
             };
-            ledger
-                .record_delivery(self.key, &delivery.secret, delivered)
+            outbox
+                .record(self.key, &delivery.secret, delivered)
                 .await
                 .map_err(|error| error.to_string())?;
         }
@@ -256,13 +251,13 @@ struct Batch {
 impl Batch {
     /// `None` if the task has not come as far as the webhook has.
     async fn read(
-        runtime: &Arc<Runtime>,
+        states: TaskStateOps<'_>,
         task: TaskId,
         delivery: &WebhookProgress,
         address: &Address,
     ) -> Result<Option<Self>, RuntimeError> {
         let Some(mut updates) = Updates::after(
-            runtime,
+            states,
             task,
             delivery.last_event.unwrap_or(delivery.first_event),
         )

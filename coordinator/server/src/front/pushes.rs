@@ -19,7 +19,7 @@ pub(super) async fn take(
     let tokens = guard::header(&head.headers, a2a_types::TOKEN_HEADER)
         .into_iter()
         .chain(guard::bearer(&head.headers));
-    match front.service.runtime.take_push(
+    match front.service.callbacks().receive(
         task,
         AttemptId {
             child: ChildNo(child),

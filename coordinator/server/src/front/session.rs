@@ -72,13 +72,7 @@ fn now() -> Moment {
 
 /// Two coordinators on one host must not take each other's cookies.
 fn cookie_name(front: &Front, part: usize) -> Result<String, Failure> {
-    let issuer = front
-        .service
-        .runtime
-        .lanes
-        .identity
-        .issuer()
-        .map_err(|why| Code::Unavailable.because(why))?;
+    let issuer = front.service.identity().issuer()?;
     Ok(format!(
         "muster_{}_{part}",
         hex::encode(&Digest::of(issuer.as_bytes()).0[..4])
@@ -128,23 +122,17 @@ pub(super) async fn sign_in(
                 Code::Unauthorized
                     .because("that link has been used, or is too old; sign in with a token")
             })?;
-            front.service.operator_token().to_owned()
+            front.service.auth().operator_token().to_owned()
         }
     };
-    front.service.identify(Some(&token)).await?;
+    front.service.auth().identify(Some(&token)).await?;
     let proof = secret()?;
     let session = Session {
         token,
         proof: Digest::of(proof.as_bytes()),
         until: now() + LIFE,
     };
-    let locked = front
-        .service
-        .runtime
-        .lanes
-        .identity
-        .lock(to_json(&session))
-        .map_err(|why| Code::Unavailable.because(why))?;
+    let locked = front.service.identity().encrypt(to_json(&session))?;
     if locked.len() > MOST_COOKIES * COOKIE_BYTES {
         return Err(Code::Invalid
             .because("the token is too long for a browser to keep; sign in with a key"));
@@ -179,7 +167,7 @@ pub(super) fn token(front: &Front, request: &Request) -> Result<Option<String>, 
         locked
             .extend(all.find_map(|cookie| str::from_utf8(cookie).ok()?.trim().strip_prefix(&name)));
     }
-    let opened = front.service.runtime.lanes.identity.unlock(&locked);
+    let opened = front.service.identity().decrypt(&locked);
     let session = opened.and_then(|plain| serde_json::from_slice::<Session>(&plain).ok());
     let session = session
         .filter(|session| session.proof == Digest::of(proof.as_bytes()) && now() < session.until);

@@ -2,11 +2,11 @@
 
 use super::task;
 use super::task::Parts;
-use crate::service::TaskSummary;
+use crate::service::{TaskStateOps, TaskSummary};
 use a2a_types::Task;
 use muster_base::{Cache, Cached, TaskId, cache, to_json};
 use muster_core::machine::{State, footprint_of_text};
-use muster_engine::runtime::{LARGE, Runtime, RuntimeError, Until};
+use muster_engine::runtime::{LARGE, RuntimeError, Until};
 use std::sync::Arc;
 
 const CACHE_BYTES: u64 = 16 << 20;
@@ -45,7 +45,7 @@ pub(super) struct Snapshots(Arc<Cache<(TaskId, u32, Parts), Snapshot>>);
 
 impl Snapshots {
     /// It takes the usual snapshot of each large task that comes to rest in this process, which spares even the first fold.
-    pub(super) fn new(runtime: &Runtime) -> Self {
+    pub(super) fn new(states: TaskStateOps<'_>) -> Self {
         let (kept, parts) = (
             Arc::new(cache(CACHE_BYTES)),
             Parts {
@@ -54,7 +54,7 @@ impl Snapshots {
             },
         );
         let snapshots = Self(Arc::clone(&kept));
-        runtime.watch_large_tasks(move |state, records| {
+        states.watch_large_tasks(move |state, records| {
             if let Some(snapshot) =
                 Some(Snapshot::of(state, parts)).filter(Snapshot::is_worth_keeping)
             {
@@ -66,7 +66,7 @@ impl Snapshots {
 
     pub(super) async fn of(
         &self,
-        runtime: &Arc<Runtime>,
+        states: TaskStateOps<'_>,
         listed: &TaskSummary,
         parts: Parts,
     ) -> Result<Snapshot, RuntimeError> {
@@ -79,8 +79,8 @@ impl Snapshots {
             Ok(known) => return Ok(Snapshot::clone(&known)),
             Err(vacancy) => vacancy,
         };
-        let snapshot = runtime
-            .look(listed.id, Until::Now, move |state| {
+        let snapshot = states
+            .read(listed.id, Until::Now, move |state| {
                 Snapshot::of(state, parts)
             })
             .await?;

@@ -4,9 +4,10 @@
 
 use super::Front;
 use super::updates::Updates;
+use crate::service::TaskStateOps;
 use a2a_server::Event;
 use muster_base::TaskId;
-use muster_engine::runtime::{LARGE, Runtime, RuntimeError};
+use muster_engine::runtime::{LARGE, RuntimeError};
 use std::collections::{HashMap, VecDeque};
 use std::pin::pin;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -106,7 +107,8 @@ impl Subscription {
 
     /// Folds the task, and reads as many updates as are worth keeping at hand.
     async fn catch_up(&mut self) -> Result<Source, RuntimeError> {
-        let Some(mut updates) = reload(&self.front.service.runtime, self.task, self.last).await?
+        let Some(mut updates) =
+            reload(self.front.service.task_states(), self.task, self.last).await?
         else {
             return Ok(Source::Ended);
         };
@@ -163,7 +165,9 @@ async fn run_feed(front: Arc<Front>, updates: Box<Updates>, sender: broadcast::S
 }
 
 async fn send_updates(front: &Front, mut updates: Box<Updates>) -> Result<(), RuntimeError> {
-    let (runtime, task) = (&front.service.runtime, updates.state().id);
+    let states = front.service.task_states();
+    let resources = front.service.resources();
+    let task = updates.state().id;
     let mut loaded = Instant::now();
     loop {
         while let Some(update) = updates.next_known().await? {
@@ -179,13 +183,13 @@ async fn send_updates(front: &Front, mut updates: Box<Updates>) -> Result<(), Ru
         }
         let (last, mut news) = (
             updates.snapshot_id(),
-            pin!(runtime.wait_past(task, updates.records())),
+            pin!(states.wait_past(task, updates.records())),
         );
         let has_news = tokio::select! {
             biased;
-            () = std::future::ready(()), if runtime.memory.must_make_way(updates.state(), loaded.elapsed()) => None,
+            () = std::future::ready(()), if resources.must_unload(updates.state(), loaded.elapsed()) => None,
             has_news = &mut news => Some(has_news?),
-            () = runtime.memory.time_to_unload(updates.state()) => None,
+            () = resources.wait_until_unload_is_due(updates.state()) => None,
         };
         match has_news {
             Some(true) => {}
@@ -195,7 +199,7 @@ async fn send_updates(front: &Front, mut updates: Box<Updates>) -> Result<(), Ru
                 if !news.await? {
                     return Ok(());
                 }
-                let Some(reloaded) = reload(runtime, task, last).await? else {
+                let Some(reloaded) = reload(states, task, last).await? else {
                     return Ok(());
                 };
                 (updates, loaded) = (reloaded.into(), Instant::now());
@@ -206,12 +210,12 @@ async fn send_updates(front: &Front, mut updates: Box<Updates>) -> Result<(), Ru
 
 /// A lack of memory must not end a stream that is open.
 async fn reload(
-    runtime: &Arc<Runtime>,
+    states: TaskStateOps<'_>,
     task: TaskId,
     last: u64,
 ) -> Result<Option<Updates>, RuntimeError> {
     loop {
-        match Updates::after(runtime, task, last).await {
+        match Updates::after(states, task, last).await {
             Err(RuntimeError::OutOfMemory(_)) => {}
             outcome => return outcome,
         }

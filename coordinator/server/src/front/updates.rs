@@ -3,13 +3,13 @@
 
 use super::task;
 use super::task::Parts;
+use crate::service::TaskStateOps;
 use a2a_server::Event;
 use a2a_types::StreamResponse;
 use muster_base::TaskId;
 use muster_core::machine::{AttemptId, Event as Recorded, State};
-use muster_engine::runtime::{Follower, Runtime, RuntimeError};
+use muster_engine::runtime::{Follower, RuntimeError};
 use std::collections::VecDeque;
-use std::sync::Arc;
 
 /// An id is the number of an event in the ledger times this, plus the place of the update among those that it gives.
 /// The last place stands for a snapshot, which covers them all.
@@ -30,8 +30,8 @@ impl Updates {
     pub(super) const FIRST: u64 = 2 * PLACES - 1;
 
     /// From the task's beginning.
-    pub(super) async fn open(runtime: &Arc<Runtime>, id: TaskId) -> Result<Self, RuntimeError> {
-        Ok(Self::of(Follower::open(runtime, id).await?.0))
+    pub(super) async fn open(states: TaskStateOps<'_>, id: TaskId) -> Result<Self, RuntimeError> {
+        Ok(Self::of(states.follow(id).await?))
     }
 
     fn of(follower: Follower) -> Self {
@@ -43,8 +43,11 @@ impl Updates {
     }
 
     /// From now.
-    pub(super) async fn current(runtime: &Arc<Runtime>, id: TaskId) -> Result<Self, RuntimeError> {
-        let (follower, _turn) = Follower::open_to_fold(runtime, id).await?;
+    pub(super) async fn current(
+        states: TaskStateOps<'_>,
+        id: TaskId,
+    ) -> Result<Self, RuntimeError> {
+        let (follower, _turn) = states.follow_to_fold(id).await?;
         let mut updates = Self::of(follower);
         updates.follower.catch_up().await?;
         updates.told = standing(updates.state());
@@ -53,11 +56,11 @@ impl Updates {
 
     /// From just after the event with the id `last`. `None` if the task has not come so far.
     pub(super) async fn after(
-        runtime: &Arc<Runtime>,
+        states: TaskStateOps<'_>,
         id: TaskId,
         last: u64,
     ) -> Result<Option<Self>, RuntimeError> {
-        let (follower, _turn) = Follower::open_to_fold(runtime, id).await?;
+        let (follower, _turn) = states.follow_to_fold(id).await?;
         let mut updates = Self::of(follower);
         while u64::from(updates.follower.seq()) < last / PLACES {
             let Some(event) = updates.follower.step().await? else {

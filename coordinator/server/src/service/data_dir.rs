@@ -1,8 +1,8 @@
 //! The data directory: the operator's token, and the note that a running server leaves in it.
 
-use super::{Code, Failure, Service};
+use super::{Code, Failure};
 use muster_base::to_json;
-use muster_engine::runtime::Callbacks;
+
 use muster_ledger::{Database, Ledger, LedgerError, SqliteStore};
 use serde::{Deserialize, Serialize};
 use std::fs::{File, TryLockError};
@@ -191,21 +191,5 @@ impl DataDir {
             Ok(draft.persist(self.0.join("server.json"))?)
         };
         write().map_err(|error| self.unusable(&error))
-    }
-}
-
-impl Service {
-    /// From now on, children that can push are asked to, at this address.
-    pub fn invite_pushes(&self, public_url: Url) -> Result<(), Failure> {
-        let secret = self
-            .runtime
-            .lanes
-            .identity
-            .push_secret()
-            .map_err(|why| Code::Unavailable.because(why))?;
-        self.runtime
-            .callbacks
-            .get_or_init(|| Callbacks { public_url, secret });
-        Ok(())
     }
 }

@@ -4,10 +4,14 @@ mod agents;
 mod approvals;
 pub mod audit;
 mod auth;
+mod catalogue;
 mod data_dir;
 mod failure;
+mod forwarders;
+mod handles;
 mod plans;
 mod reports;
+mod resources;
 mod tasks;
 mod workers;
 
@@ -30,6 +34,7 @@ pub use auth::oidc::{Issuer, IssuerSettings};
 pub(crate) use auth::principal::Principal;
 pub use data_dir::DataDir;
 pub use failure::{Code, Failure};
+pub use handles::*;
 pub use plans::apply::{Applied, Apply, Lock};
 pub use plans::plan_tests::{TestPlan, Tried};
 pub use plans::{CheckedPlan, Graph, PlanView};
@@ -44,6 +49,7 @@ pub use tasks::redrive::Redrive;
 pub use tasks::reply::Answering;
 pub use tasks::resolve::Resolve;
 pub use tasks::views::{ChildView, StepView, TaskView};
+pub use tasks::webhooks::Outbox;
 pub use tasks::{PlanChoice, Submitted};
 pub use workers::approval_notifier::ApprovalNotifier;
 pub use workers::retention::Erased;
@@ -83,7 +89,7 @@ fn refuse_unknown(keys: &a2a_types::Metadata) -> Result<(), Failure> {
 }
 
 impl Service {
-    /// Opens the store. [`Runtime::drain`] closes it.
+    /// Opens the store. [`Self::drain`] closes it.
     pub async fn open(data: &DataDir, capacity: Capacity) -> Result<Arc<Self>, Failure> {
         let telemetry = muster_engine::telemetry::Telemetry::from_env()
             .map_err(|why| Code::Invalid.because(why))?;
@@ -109,5 +115,9 @@ impl Service {
             issuers: OnceLock::new(),
             quotas: Default::default(),
         }))
+    }
+
+    pub async fn drain(&self, patience: Option<std::time::Duration>) {
+        self.runtime.drain(patience).await;
     }
 }

@@ -9,7 +9,7 @@ use super::task::Parts;
 use super::updates::Updates;
 use super::{Front, guard, outbox};
 use crate::service::{Code, Failure, Principal, TaskQuery};
-use a2a_server::{Events, Handler, Incoming, Webhooks};
+use a2a_server::{Events, Handler, Incoming};
 use a2a_types::{
     CancelTaskRequest, Error, ErrorKind, GetTaskRequest, ListTasksRequest, ListTasksResponse,
     ProtocolVersion, PushConfigRequest, SendMessageRequest, SendMessageResponse,
@@ -22,7 +22,6 @@ use muster_base::{Caller, TaskId};
 use muster_core::machine;
 use muster_core::machine::{Stage, Trace};
 use muster_engine::runtime::Until;
-use muster_ledger::ChainPosition;
 use sending::Effect;
 use std::sync::Arc;
 use std::time::Duration;
@@ -52,11 +51,16 @@ async fn answer(front: Arc<Front>, plan: Option<String>, mut request: Request) -
     let (headers, host) = (request.headers(), guard::host(&request).to_owned());
     let trace = guard::header(headers, "traceparent")
         .and_then(|parent| Trace::parse(parent, guard::header(headers, "tracestate")));
-    let who = match front.service.authenticate(guard::bearer(headers)).await {
+    let who = match front
+        .service
+        .auth()
+        .authenticate(guard::bearer(headers))
+        .await
+    {
         Ok(who) => who,
         Err(refusal) => return Incoming::turn_away(request, to_a2a(refusal)),
     };
-    let upload = match Upload::admit(&front.service.runtime, &who.caller, &mut request).await {
+    let upload = match Upload::admit(&front.service, &who.caller, &mut request).await {
         Ok(upload) => upload,
         Err(refusal) => return Incoming::turn_away(request, to_a2a(refusal)),
     };
@@ -73,9 +77,8 @@ async fn answer(front: Arc<Front>, plan: Option<String>, mut request: Request) -
     };
     let room = match front
         .service
-        .runtime
-        .memory
-        .room_to_parse(incoming.params())
+        .resources()
+        .reserve_for_parsing(incoming.params())
         .await
     {
         Ok(room) => RequestRoom::new(room),
@@ -152,8 +155,8 @@ impl Call {
         match self
             .front
             .service
-            .runtime
-            .look(own, Until::Now, visible)
+            .task_states()
+            .read(own, Until::Now, visible)
             .await
             .map_err(to_a2a)
         {
@@ -167,40 +170,19 @@ impl Call {
         self.look(id, |state| state.id).await
     }
 
-    async fn position(&self, id: TaskId) -> Result<ChainPosition, Error> {
-        self.front
-            .service
-            .runtime
-            .position(id)
-            .await
-            .map_err(to_a2a)
-    }
-
     /// It starts with the task as it stands, so nothing is missed between a send and this.
     async fn add_webhook(
         &self,
         id: TaskId,
         config: &TaskPushNotificationConfig,
     ) -> Result<(), Error> {
-        let runtime = &self.front.service.runtime;
-        let row = outbox::row(
-            runtime,
-            config,
-            self.version,
-            Updates::current(runtime, id)
-                .await
-                .map_err(to_a2a)?
-                .snapshot_id(),
-        )?;
-        let has_room = runtime
-            .ledger
-            .put_webhook(self.position(id).await?, row, Webhooks::MAX_FOR_A_TASK)
-            .await;
-        if has_room.map_err(to_a2a)? {
-            Ok(())
-        } else {
-            Err(Webhooks::limit_error())
-        }
+        let service = &self.front.service;
+        let first_event = Updates::current(service.task_states(), id)
+            .await
+            .map_err(to_a2a)?
+            .snapshot_id();
+        let row = outbox::row(service.identity(), config, self.version, first_event)?;
+        service.webhooks().put(id, row).await.map_err(to_a2a)
     }
 }
 
@@ -220,13 +202,15 @@ impl Handler for Call {
         let task = self
             .front
             .service
-            .runtime
-            .look(id, until, move |state| task::snapshot(state, parts))
+            .task_states()
+            .read(id, until, move |state| task::snapshot(state, parts))
             .await;
         let task = task.map_err(|error| self.after_sending(to_a2a(error)))?;
         // This is no 401, which would say that nothing had started.
-        self.who
-            .check(&self.front.service.runtime.registry.catalogue())
+        self.front
+            .service
+            .auth()
+            .recheck(&self.who)
             .map_err(|why| {
                 Error::new(
                     ErrorKind::Internal,
@@ -250,8 +234,8 @@ impl Handler for Call {
         request: SendMessageRequest,
         after: Option<String>,
     ) -> Result<Events, Error> {
-        let (runtime, parts) = (
-            &self.front.service.runtime,
+        let (states, parts) = (
+            self.front.service.task_states(),
             Parts::with_history_length(request.configuration.history_length),
         );
         // A reply must not be passed on, and then refused for this.
@@ -259,9 +243,9 @@ impl Handler for Call {
             self.updates_after(self.own_id(task).await?, last).await?;
         }
         let updates = match (self.submit(request).await?, after) {
-            ((id, Effect::Started), _) => Updates::open(runtime, id).await,
+            ((id, Effect::Started), _) => Updates::open(states, id).await,
             ((id, _), Some(last)) => return self.resume(id, &last, Until::Paused).await,
-            ((id, _), None) => Updates::current(runtime, id).await,
+            ((id, _), None) => Updates::current(states, id).await,
         };
         let updates = updates.map_err(|error| self.after_sending(to_a2a(error)))?;
         Ok(self.stream_from(Some(updates.snapshot(parts)), updates, Until::Paused))
@@ -296,6 +280,7 @@ impl Handler for Call {
         let page = self
             .front
             .service
+            .task_views()
             .list(&self.who, query)
             .await
             .map_err(to_a2a)?;
@@ -305,9 +290,8 @@ impl Handler for Call {
                 && !self
                     .front
                     .service
-                    .runtime
-                    .registry
                     .catalogue()
+                    .current()
                     .plans
                     .contains_key(*plan)
         };
@@ -327,7 +311,7 @@ impl Handler for Call {
             match self
                 .front
                 .snapshots
-                .of(&self.front.service.runtime, &summary, parts)
+                .of(self.front.service.task_states(), &summary, parts)
                 .await
             {
                 Ok(snapshot) => {
@@ -358,6 +342,7 @@ impl Handler for Call {
         let id = self.own_id(&request.id).await?;
         self.front
             .service
+            .tasks()
             .cancel(id, self.who.caller.clone())
             .await
             .map_err(to_a2a)?;
@@ -377,7 +362,7 @@ impl Handler for Call {
         if let Some(last) = after {
             return self.resume(id, &last, Until::Ended).await;
         }
-        match Updates::current(&self.front.service.runtime, id)
+        match Updates::current(self.front.service.task_states(), id)
             .await
             .map_err(to_a2a)?
         {
@@ -406,13 +391,12 @@ impl Handler for Call {
         &self,
         task: &a2a_types::TaskId,
     ) -> Result<Vec<TaskPushNotificationConfig>, Error> {
-        let position = self.position(self.own_id(task).await?).await?;
+        let id = self.own_id(task).await?;
         let shown = self
             .front
             .service
-            .runtime
-            .ledger
-            .webhooks(position)
+            .webhooks()
+            .list(id)
             .await
             .map_err(to_a2a)?;
         let read = |text: &String| {
@@ -425,12 +409,11 @@ impl Handler for Call {
     }
 
     async fn delete_push_config(&self, request: PushConfigRequest) -> Result<(), Error> {
-        let position = self.position(self.own_id(&request.task_id).await?).await?;
+        let id = self.own_id(&request.task_id).await?;
         self.front
             .service
-            .runtime
-            .ledger
-            .delete_webhook(position, request.id)
+            .webhooks()
+            .delete(id, request.id)
             .await
             .map_err(to_a2a)
     }

@@ -110,6 +110,7 @@ impl Call {
         };
         self.front
             .service
+            .tasks()
             .reply(&self.who.caller, id, answering, self.dedupes())
             .await
             .map(|()| id)
@@ -162,7 +163,7 @@ impl Call {
         };
         let row = |config| {
             outbox::row(
-                &self.front.service.runtime,
+                self.front.service.identity(),
                 config,
                 self.version,
                 Updates::FIRST,
@@ -178,7 +179,7 @@ impl Call {
             webhook,
             dedupe: self.dedupes(),
         };
-        match self.front.service.submit(submission).await {
+        match self.front.service.tasks().submit(submission).await {
             Ok(submitted) => Ok((
                 submitted.id,
                 if submitted.is_new {

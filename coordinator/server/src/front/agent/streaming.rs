@@ -13,7 +13,7 @@ use std::sync::Arc;
 impl Call {
     pub(super) async fn updates_after(&self, id: TaskId, last: &str) -> Result<Updates, Error> {
         let last = last.trim().parse().map_err(|_| Event::unknown_id())?;
-        let updates = Updates::after(&self.front.service.runtime, id, last)
+        let updates = Updates::after(self.front.service.task_states(), id, last)
             .await
             .map_err(to_a2a)?;
         updates.ok_or_else(Event::unknown_id)
@@ -53,10 +53,7 @@ impl Call {
                 return Ok(None);
             };
             let event = updates.next().await.map_err(to_a2a)?;
-            asker
-                .0
-                .check(&asker.1.service.runtime.registry.catalogue())
-                .map_err(to_a2a)?;
+            asker.1.service.auth().recheck(&asker.0).map_err(to_a2a)?;
             let status = event.as_ref().and_then(|event| event.body.status());
             let goes_on = until != Until::Paused
                 || !status.is_some_and(|status| status.state.is_interrupted());

@@ -2,7 +2,7 @@
 
 use super::find;
 use super::pinning::Pinned;
-use crate::service::{Comparison, Failure, Service};
+use crate::service::{Comparison, DriftOps, Failure};
 use a2a_client::FoundCard;
 use agent_card::CardError;
 use futures::{StreamExt, TryStreamExt, stream};
@@ -109,10 +109,10 @@ fn consequence(
     }
 }
 
-impl Service {
+impl DriftOps<'_> {
     /// The card that the agent serves. `known` is the last reply, for a conditional request, and becomes this one.
     async fn sight(
-        &self,
+        self,
         name: &AgentName,
         agent: &Agent,
         known: &mut Option<FoundCard>,
@@ -123,6 +123,8 @@ impl Service {
         };
         if let Some(provider) = pin.provider.clone() {
             let now = self
+                .service
+                .pinning()
                 .pin_provider(
                     name,
                     provider,
@@ -159,6 +161,8 @@ impl Service {
         };
         Ok(Some(
             match self
+                .service
+                .pinning()
                 .pin_card(
                     name,
                     card,
@@ -193,8 +197,8 @@ impl Service {
         ))
     }
 
-    pub(crate) async fn check_agent(
-        &self,
+    pub(crate) async fn check_one(
+        self,
         by: &Caller,
         name: &AgentName,
         occasion: Occasion,
@@ -260,8 +264,8 @@ impl Service {
         })
     }
 
-    pub(crate) async fn check_agents(
-        &self,
+    pub(crate) async fn check(
+        self,
         by: &Caller,
         CheckAgents { mut names }: CheckAgents,
     ) -> Result<Vec<Checked>, Failure> {
@@ -278,8 +282,7 @@ impl Service {
                 .collect();
         }
         let check = |name: AgentName| async move {
-            self.check_agent(by, &name, Occasion::Check, &mut None)
-                .await
+            self.check_one(by, &name, Occasion::Check, &mut None).await
         };
         stream::iter(names)
             .map(check)
@@ -289,12 +292,7 @@ impl Service {
     }
 
     /// Checks the agent, and notes which card has been shown, since that is the one to approve.
-    pub(crate) async fn diff_agent(
-        &self,
-        by: &Caller,
-        name: &AgentName,
-    ) -> Result<Checked, Failure> {
-        self.check_agent(by, name, Occasion::Review, &mut None)
-            .await
+    pub(crate) async fn diff(self, by: &Caller, name: &AgentName) -> Result<Checked, Failure> {
+        self.check_one(by, name, Occasion::Review, &mut None).await
     }
 }

@@ -10,7 +10,7 @@ pub(super) mod providers;
 pub(super) mod repinning;
 
 use super::plans::new_problems;
-use super::{AddAgent, Code, Done, Failure, Removed, Service};
+use super::{AddAgent, AgentOps, Code, Done, Failure, Removed};
 use jiff::Timestamp;
 use muster_base::{AgentName, Caller, did_you_mean, json_schemas};
 use muster_engine::registry::{Agent, Catalogue, Change, Credentials, Pace};
@@ -126,9 +126,9 @@ pub(super) fn find<'a>(catalogue: &'a Catalogue, name: &AgentName) -> Result<&'a
     })
 }
 
-impl Service {
-    pub(crate) async fn add_agent(
-        &self,
+impl AgentOps<'_> {
+    pub(crate) async fn add(
+        self,
         by: &Caller,
         request: AddAgent,
     ) -> Result<Done<AgentView>, Failure> {
@@ -140,12 +140,12 @@ impl Service {
                 replace,
                 ..
             },
-        ) = (self.make_pin(&request).await?, request);
+        ) = (self.service.pinning().make_pin(&request).await?, request);
         self.register(by, name, made, pace, replace).await
     }
 
     pub(super) async fn register(
-        &self,
+        self,
         by: &Caller,
         name: AgentName,
         made: pinning::Pinned,
@@ -207,7 +207,7 @@ impl Service {
         })
     }
 
-    pub async fn agents(&self) -> Result<Vec<AgentView>, Failure> {
+    pub async fn list(self) -> Result<Vec<AgentView>, Failure> {
         let (_, catalogue) = self.runtime.registry.refresh().await?;
         Ok(catalogue
             .agents
@@ -216,7 +216,7 @@ impl Service {
             .collect())
     }
 
-    pub async fn agent(&self, name: &AgentName) -> Result<AgentView, Failure> {
+    pub async fn show(self, name: &AgentName) -> Result<AgentView, Failure> {
         let (_, catalogue) = self.runtime.registry.refresh().await?;
         let agent = find(&catalogue, name)?;
         let card = serde_json::from_str(
@@ -235,7 +235,7 @@ impl Service {
     }
 
     pub(crate) async fn set_enabled(
-        &self,
+        self,
         by: &Caller,
         name: &AgentName,
         enabled: bool,
@@ -256,8 +256,8 @@ impl Service {
         })
     }
 
-    pub(crate) async fn remove_agent(
-        &self,
+    pub(crate) async fn remove(
+        self,
         by: &Caller,
         name: &AgentName,
     ) -> Result<Done<Removed>, Failure> {

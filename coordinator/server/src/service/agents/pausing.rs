@@ -2,7 +2,7 @@
 
 use super::find;
 use crate::service::tasks::ORDER_PATIENCE;
-use crate::service::{AgentView, Code, Done, Failure, Service};
+use crate::service::{AgentOps, AgentView, Code, Done, Failure, TaskOps};
 use muster_base::{AgentName, Caller, PlanName, TaskId};
 use muster_core::machine::State;
 use muster_core::plan::Program;
@@ -21,9 +21,9 @@ pub struct Dependents {
     pub plans: Vec<PlanName>,
 }
 
-impl Service {
-    pub(crate) async fn set_agent_paused(
-        &self,
+impl AgentOps<'_> {
+    pub(crate) async fn set_paused(
+        self,
         by: &Caller,
         name: &AgentName,
         is_paused: bool,
@@ -49,9 +49,40 @@ impl Service {
         })
     }
 
+    pub async fn dependents(self, name: &AgentName) -> Result<Dependents, Failure> {
+        let (_, catalogue) = self.runtime.registry.refresh().await?;
+        find(&catalogue, name)?;
+        let programs = catalogue
+            .plans
+            .values()
+            .filter_map(|plan| Program::link(plan.plan().ok()?, &*catalogue).ok());
+        let callers =
+            programs.filter(|program| program.agents(&catalogue.snapshots).contains(name));
+        let plans = callers.map(|program| program.root.name.clone()).collect();
+
+        let mut open_tasks = 0;
+        for id in self
+            .runtime
+            .ledger
+            .unsettled()
+            .await?
+            .iter()
+            .filter_map(|open| open.chain.task())
+        {
+            // A task's first event names all its agents. One that is damaged sends nothing anyway.
+            match Follower::open(self.runtime, id).await {
+                Err(RuntimeError::Damaged(..) | RuntimeError::Erased(_)) => {}
+                opened => open_tasks += usize::from(opened?.0.state.pins.contains_key(name)),
+            }
+        }
+        Ok(Dependents { open_tasks, plans })
+    }
+}
+
+impl TaskOps<'_> {
     /// Returns once the change is on disk.
-    pub(crate) async fn set_task_paused(
-        &self,
+    pub(crate) async fn set_paused(
+        self,
         id: TaskId,
         by: Caller,
         is_paused: bool,
@@ -88,34 +119,5 @@ impl Service {
                 "the owner of task {id} has not recorded this yet; ask again"
             ))),
         }
-    }
-
-    pub async fn dependents(&self, name: &AgentName) -> Result<Dependents, Failure> {
-        let (_, catalogue) = self.runtime.registry.refresh().await?;
-        find(&catalogue, name)?;
-        let programs = catalogue
-            .plans
-            .values()
-            .filter_map(|plan| Program::link(plan.plan().ok()?, &*catalogue).ok());
-        let callers =
-            programs.filter(|program| program.agents(&catalogue.snapshots).contains(name));
-        let plans = callers.map(|program| program.root.name.clone()).collect();
-
-        let mut open_tasks = 0;
-        for id in self
-            .runtime
-            .ledger
-            .unsettled()
-            .await?
-            .iter()
-            .filter_map(|open| open.chain.task())
-        {
-            // A task's first event names all its agents. One that is damaged sends nothing anyway.
-            match Follower::open(&self.runtime, id).await {
-                Err(RuntimeError::Damaged(..) | RuntimeError::Erased(_)) => {}
-                opened => open_tasks += usize::from(opened?.0.state.pins.contains_key(name)),
-            }
-        }
-        Ok(Dependents { open_tasks, plans })
     }
 }

@@ -1,6 +1,6 @@
 //! From what an operator asks for, and the card that is found, to a pin.
 
-use crate::service::{Code, Failure, Service, refuse_unknown};
+use crate::service::{Code, Failure, PinningOps, refuse_unknown};
 use a2a_client::{FoundCard, Http, MAX_CARD_BYTES};
 use muster_base::{AgentName, to_json};
 use muster_engine::registry::{Access, Card, Credentials, Pace, Pin, PinOptions, is_confidential};
@@ -155,8 +155,8 @@ pub(crate) struct Pinned {
     pub unextended: Option<String>,
 }
 
-impl Service {
-    pub(crate) async fn make_pin(&self, request: &AddAgent) -> Result<Pinned, Failure> {
+impl PinningOps<'_> {
+    pub(crate) async fn make_pin(self, request: &AddAgent) -> Result<Pinned, Failure> {
         refuse_unknown(&request.unknown)?;
         let (AddAgent { name, options, .. }, lanes) = (request, &self.runtime.lanes);
         let access = Access::new(
@@ -221,7 +221,7 @@ impl Service {
 
     /// It calls the agent only for its extended card, and only at an origin that the operator has named.
     pub(crate) async fn pin_card(
-        &self,
+        self,
         name: &AgentName,
         card: Card,
         options: PinOptions,
@@ -298,7 +298,7 @@ impl Service {
         })
     }
 
-    async fn extend(&self, access: &Access, pin: &mut Pin) -> Result<Vec<String>, String> {
+    async fn extend(self, access: &Access, pin: &mut Pin) -> Result<Vec<String>, String> {
         let client = pin.client(&self.runtime.lanes.http, access)?;
         let card =
             tokio::time::timeout(EXTENDED_CARD_PATIENCE, client.get_extended_agent_card()).await;

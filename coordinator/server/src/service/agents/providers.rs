@@ -1,7 +1,9 @@
 //! Registering models and tool servers.
 
 use super::pinning::{Pinned, secret_in_query};
-use crate::service::{AgentView, Code, Done, Failure, Removed, Service, refuse_unknown};
+use crate::service::{
+    AgentView, Code, Done, Failure, PinningOps, ProviderOps, Removed, refuse_unknown,
+};
 use muster_base::{AgentName, Caller, Kind, Role, did_you_mean};
 use muster_engine::connectors::Session;
 use muster_engine::registry::{
@@ -94,10 +96,10 @@ fn check_url(url: &Url) -> Result<(), Failure> {
     }
 }
 
-impl Service {
+impl PinningOps<'_> {
     /// A pin for what the provider offers now.
     pub(crate) async fn pin_provider(
-        &self,
+        self,
         name: &AgentName,
         provider: Provider,
         endpoint: Url,
@@ -132,9 +134,11 @@ impl Service {
             unextended: None,
         })
     }
+}
 
+impl ProviderOps<'_> {
     async fn add_provider(
-        &self,
+        self,
         by: &Caller,
         provider: Provider,
         endpoint: Url,
@@ -154,6 +158,8 @@ impl Service {
             Code::Unreachable
         };
         let made = self
+            .service
+            .pinning()
             .pin_provider(&terms.name, provider, endpoint, options, credentials)
             .await
             .map_err(|why| code.because(why))?;
@@ -173,12 +179,14 @@ impl Service {
                     .because(format!("the server has no tool `{absent:.100}`; {hint}")));
             }
         }
-        self.register(by, terms.name, made, terms.pace, terms.replace)
+        self.service
+            .agents()
+            .register(by, terms.name, made, terms.pace, terms.replace)
             .await
     }
 
     pub(crate) async fn add_model(
-        &self,
+        self,
         by: &Caller,
         AddModel {
             mut url,
@@ -213,7 +221,7 @@ impl Service {
     }
 
     pub(crate) async fn add_tools(
-        &self,
+        self,
         by: &Caller,
         AddTools { url, tools, terms }: AddTools,
     ) -> Result<Done<AgentView>, Failure> {
@@ -249,22 +257,24 @@ impl Service {
             .await
     }
 
-    pub async fn providers(&self, kind: Kind) -> Result<Vec<AgentView>, Failure> {
+    pub async fn list(self, kind: Kind) -> Result<Vec<AgentView>, Failure> {
         Ok(self
+            .service
             .agents()
+            .list()
             .await?
             .into_iter()
             .filter(|one| one.kind == kind)
             .collect())
     }
 
-    pub(crate) async fn remove_provider(
-        &self,
+    pub(crate) async fn remove(
+        self,
         by: &Caller,
         kind: Kind,
         name: &AgentName,
     ) -> Result<Done<Removed>, Failure> {
-        let all = self.providers(kind).await?;
+        let all = self.list(kind).await?;
         if all.iter().all(|one| one.name != *name) {
             let hint = did_you_mean(name.as_str(), all.iter().map(|one| one.name.as_str()));
             return Err(Code::NotFound.because(format!(
@@ -272,6 +282,6 @@ impl Service {
                 kind.noun()
             )));
         }
-        self.remove_agent(by, name).await
+        self.service.agents().remove(by, name).await
     }
 }

@@ -4,7 +4,7 @@ use super::comparison::is_grave;
 use super::drift::Occasion;
 use super::find;
 use crate::service::plans::new_problems;
-use crate::service::{AgentView, Code, Done, Failure, Finding, Service};
+use crate::service::{AgentView, Code, Done, DriftOps, Failure, Finding};
 use muster_base::{AgentName, Caller};
 use muster_engine::registry::{Agent, Catalogue, Change, Sighting, between_pins};
 use schemars::JsonSchema;
@@ -97,9 +97,9 @@ fn approval(
     }
 }
 
-impl Service {
-    pub(crate) async fn approve_agent(
-        &self,
+impl DriftOps<'_> {
+    pub(crate) async fn approve(
+        self,
         by: &Caller,
         name: &AgentName,
         request: Approve,
@@ -113,7 +113,7 @@ impl Service {
         let mut warnings = new_problems(&before, &after);
         // It may have changed again since it was shown.
         if self
-            .check_agent(by, name, Occasion::Check, &mut None)
+            .check_one(by, name, Occasion::Check, &mut None)
             .await
             .is_ok_and(|now| now.state == Finding::Drifted)
         {

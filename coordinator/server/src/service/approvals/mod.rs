@@ -1,7 +1,7 @@
 //! Showing approvers what waits for them, and taking their decisions.
 
 use super::tasks::ORDER_PATIENCE;
-use super::{Code, Failure, Principal, Service};
+use super::{ApprovalOps, Code, Failure, Principal};
 use a2a_types::Part;
 use futures::stream::{self, Stream, TryStreamExt};
 use jiff::Timestamp;
@@ -173,13 +173,9 @@ fn missing(id: ApprovalId) -> Failure {
     ))
 }
 
-impl Service {
-    pub(super) async fn find_approval(
-        &self,
-        id: ApprovalId,
-        until: Until,
-    ) -> Result<ApprovalView, Failure> {
-        let runtime = Arc::clone(&self.runtime);
+impl ApprovalOps<'_> {
+    pub(super) async fn find(self, id: ApprovalId, until: Until) -> Result<ApprovalView, Failure> {
+        let runtime = Arc::clone(self.runtime);
         match self
             .runtime
             .look(id.0, until, move |state| {
@@ -192,17 +188,18 @@ impl Service {
         }
     }
 
-    pub async fn approval(&self, who: &Principal, id: ApprovalId) -> Result<ApprovalView, Failure> {
-        Some(self.find_approval(id, Until::Now).await?)
+    pub async fn show(self, who: &Principal, id: ApprovalId) -> Result<ApprovalView, Failure> {
+        Some(self.find(id, Until::Now).await?)
             .filter(|view| view.is_visible_to(who))
             .ok_or_else(|| missing(id))
     }
 
     /// Those that are pending, from the oldest task on.
-    pub fn approvals(
-        self: Arc<Self>,
+    pub fn list_pending(
+        self,
         who: Principal,
-    ) -> impl Stream<Item = Result<ApprovalView, Failure>> {
+    ) -> impl Stream<Item = Result<ApprovalView, Failure>> + use<> {
+        let runtime = Arc::clone(self.runtime);
         let (ledger, roles) = (
             Arc::clone(&self.runtime.ledger),
             who.grant.roles.iter().map(Role::to_string).collect(),
@@ -213,8 +210,7 @@ impl Service {
             async move { Ok(ledger.chains_with_marks(roles, after).await?) }
         };
         let of_task = move |chain: muster_ledger::ChainId| {
-            let (runtime, catalogue) =
-                (Arc::clone(&self.runtime), self.runtime.registry.catalogue());
+            let (runtime, catalogue) = (Arc::clone(&runtime), runtime.registry.catalogue());
             let pending = move |state: &State| {
                 state
                     .awaited()
@@ -245,13 +241,13 @@ impl Service {
 
     /// Returns once the decision is on disk. The same person may give the same one again.
     pub async fn decide(
-        &self,
+        self,
         who: &Principal,
         id: ApprovalId,
         is_granted: bool,
         request: Decide,
     ) -> Result<ApprovalView, Failure> {
-        let mut view = self.find_approval(id, Until::Now).await?;
+        let mut view = self.find(id, Until::Now).await?;
         let why = request.reason.filter(|reason| !reason.trim().is_empty());
         if who.caller == view.caller || view.redriven_by.contains(&who.caller) {
             return Err(Code::Forbidden.because(format!(
@@ -300,10 +296,9 @@ impl Service {
                     id.0
                 ))
             };
-            view =
-                tokio::time::timeout(ORDER_PATIENCE, self.find_approval(id, Until::Decided(id.1)))
-                    .await
-                    .map_err(late)??;
+            view = tokio::time::timeout(ORDER_PATIENCE, self.find(id, Until::Decided(id.1)))
+                .await
+                .map_err(late)??;
         }
         // One that was granted may have been superseded or canceled since.
         let is_ours = view

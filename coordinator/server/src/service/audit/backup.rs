@@ -1,6 +1,6 @@
 //! Consistent copies of the ledger.
 
-use crate::service::{Code, DataDir, Failure, Service};
+use crate::service::{AuditOps, Code, DataDir, Failure};
 use muster_base::to_json;
 use muster_engine::runtime::Command;
 use muster_ledger::{LedgerError, SqliteStore};
@@ -28,10 +28,10 @@ impl DataDir {
     }
 }
 
-impl Service {
+impl AuditOps<'_> {
     /// A backup in a file that has no name, and is gone once it is closed.
-    pub async fn backup(&self) -> Result<std::fs::File, Failure> {
-        let (data, runtime) = (self.data.clone(), tokio::runtime::Handle::current());
+    pub async fn backup(self) -> Result<std::fs::File, Failure> {
+        let (data, runtime) = (self.service.data.clone(), tokio::runtime::Handle::current());
         let copy = tokio::task::spawn_blocking(move || {
             let draft = tempfile::NamedTempFile::new_in(data.path()).map_err(LedgerError::from)?;
             runtime

@@ -1,7 +1,7 @@
 //! Reading the ledger: a task as it happens, and the registry's changes.
 
 use super::describe;
-use crate::service::{ChildView, Code, Failure, Service, StepView};
+use crate::service::{AuditOps, ChildView, Code, Failure, MonitoringOps, StepView, TaskViewOps};
 use futures::stream::{self, Stream, StreamExt, TryStreamExt};
 use jiff::Timestamp;
 use muster_base::{Caller, TaskId, json_schemas};
@@ -70,13 +70,13 @@ impl Progress {
     }
 }
 
-impl Service {
+impl TaskViewOps<'_> {
     /// Every event of the task, from its first until it settles. A task whose owner has died is resumed.
     pub async fn watch(
-        &self,
+        self,
         id: TaskId,
     ) -> Result<impl Stream<Item = Result<Progress, Failure>> + use<>, Failure> {
-        let (follower, first) = Follower::open(&self.runtime, id).await?;
+        let (follower, first) = Follower::open(self.runtime, id).await?;
         let first = Progress::of(&follower, first);
         let rest = stream::try_unfold(follower, async |mut follower| {
             Ok(follower
@@ -86,28 +86,34 @@ impl Service {
         });
         Ok(stream::iter([Ok(first)]).chain(rest))
     }
+}
 
+impl AuditOps<'_> {
     /// Every change to the registry, with who made it.
-    pub(crate) async fn registry_story(
-        &self,
+    pub(crate) async fn registry_events(
+        self,
     ) -> Result<impl Stream<Item = Result<Noted, Failure>> + use<>, Failure> {
         let (position, _) = self.runtime.registry.refresh().await?;
-        Ok(self.records(position).map(|record| {
-            let record = record?;
-            let muster_engine::registry::Entry { change, by } =
-                muster_engine::registry::Entry::read(&record)
-                    .map_err(|error| Code::Damaged.because(error))?;
-            Ok(Noted {
-                seq: record.seq,
-                at: record.at.timestamp(),
-                by,
-                words: change.in_words(),
-                event: change,
-            })
-        }))
+        Ok(
+            Self::records(std::sync::Arc::clone(&self.runtime.ledger), position).map(|record| {
+                let record = record?;
+                let muster_engine::registry::Entry { change, by } =
+                    muster_engine::registry::Entry::read(&record)
+                        .map_err(|error| Code::Damaged.because(error))?;
+                Ok(Noted {
+                    seq: record.seq,
+                    at: record.at.timestamp(),
+                    by,
+                    words: change.in_words(),
+                    event: change,
+                })
+            }),
+        )
     }
+}
 
-    pub async fn is_ready(&self) -> Result<(), Failure> {
+impl MonitoringOps<'_> {
+    pub async fn check_ready(self) -> Result<(), Failure> {
         if self.runtime.is_draining() {
             return Err(Code::Unavailable.because(RuntimeError::Draining));
         }
@@ -136,9 +142,17 @@ pub(crate) fn paged<Cursor, Item, Page: Future<Output = Result<Vec<Item>, Failur
     pages.try_flatten()
 }
 
-impl Service {
+impl AuditOps<'_> {
+    /// Compares chains with a seal, and returns a fault for each that no longer matches.
+    pub async fn check_seal(
+        self,
+        seal: Vec<muster_ledger::SealedHead>,
+    ) -> Result<Vec<muster_ledger::ChainFault>, Failure> {
+        Ok(self.runtime.ledger.check_seal(seal).await?)
+    }
+
     /// Checks every chain, and the inbox.
-    pub async fn verify(&self) -> Result<muster_ledger::Verification, Failure> {
+    pub async fn verify(self) -> Result<muster_ledger::Verification, Failure> {
         let mut found = self.runtime.ledger.verify().await?;
         found.add(muster_engine::runtime::inbox_faults(&self.runtime.ledger).await?);
         Ok(found)

@@ -1,11 +1,11 @@
 //! The ledger as lines that can be kept, and checked, elsewhere: its records, and seals over them.
 
 use super::events::paged;
-use crate::service::{Code, Failure, Service};
+use crate::service::{AuditOps, Code, Failure};
 use futures::stream::{self, Stream, StreamExt, TryStreamExt};
 use jiff::Timestamp;
 use muster_base::{Digest, Moment, TaskId, json_schemas, to_json};
-use muster_ledger::{ChainId, ChainPosition, Record, SaltedPayload, SealedHead};
+use muster_ledger::{ChainId, ChainPosition, Ledger, Record, SaltedPayload, SealedHead};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
@@ -125,8 +125,8 @@ pub fn fold_seal(so_far: Digest, sealed: &SealedHead) -> Digest {
     Digest::of_fields(&[&so_far.0, to_json(sealed).as_bytes()])
 }
 
-impl Service {
-    fn chains(&self) -> impl Stream<Item = Result<ChainPosition, Failure>> + use<> {
+impl AuditOps<'_> {
+    fn chains(self) -> impl Stream<Item = Result<ChainPosition, Failure>> + use<> {
         let ledger = Arc::clone(&self.runtime.ledger);
         let page = move |last| {
             let ledger = Arc::clone(&ledger);
@@ -135,11 +135,10 @@ impl Service {
         paged(None, page, |position| Some(*position))
     }
 
-    pub fn records(
-        &self,
+    pub(super) fn records(
+        ledger: Arc<Ledger>,
         of: ChainPosition,
     ) -> impl Stream<Item = Result<Record, Failure>> + use<> {
-        let ledger = Arc::clone(&self.runtime.ledger);
         let page = move |after| {
             let ledger = Arc::clone(&ledger);
             async move {
@@ -155,32 +154,27 @@ impl Service {
 
     /// The records of one task, or else of the registry and then of each task that began in the period.
     pub async fn export(
-        self: &Arc<Self>,
+        self,
         task: Option<TaskId>,
         period: Period,
     ) -> Result<impl Stream<Item = Result<Entry, Failure>> + use<>, Failure> {
-        let (service, chains) = match task {
-            Some(id) => (
-                Arc::clone(self),
-                stream::iter([Ok(self.runtime.position(id).await?)]).boxed(),
-            ),
-            None => (
-                Arc::clone(self),
-                self.chains()
-                    .try_filter(move |of| std::future::ready(period.covers(of.chain)))
-                    .boxed(),
-            ),
+        let chains = match task {
+            Some(id) => stream::iter([Ok(self.runtime.position(id).await?)]).boxed(),
+            None => self
+                .chains()
+                .try_filter(move |of| std::future::ready(period.covers(of.chain)))
+                .boxed(),
         };
+        let runtime = Arc::clone(self.runtime);
         let entries = move |of: ChainPosition| {
-            let service = Arc::clone(&service);
-            service.records(of).and_then(move |record| {
-                let service = Arc::clone(&service);
+            let runtime = Arc::clone(&runtime);
+            AuditOps::records(Arc::clone(&runtime.ledger), of).and_then(move |record| {
+                let runtime = Arc::clone(&runtime);
                 async move {
                     // Its payloads would be gone from the export with nothing to say why.
                     let is_bare = !of.erased && record.digest.is_some() && record.payload.is_none();
                     if is_bare
-                        && service
-                            .runtime
+                        && runtime
                             .ledger
                             .position(of.chain)
                             .await?
@@ -198,16 +192,16 @@ impl Service {
         Ok(chains.map_ok(entries).try_flatten())
     }
 
-    pub fn seal(self: Arc<Self>) -> impl Stream<Item = Result<SealLine, Failure>> {
+    pub fn seal(self) -> impl Stream<Item = Result<SealLine, Failure>> + use<> {
         let start = (
             self.chains().boxed(),
             Digest::default(),
             0u64,
             Timestamp::now(),
-            self,
+            Arc::clone(&self.runtime.lanes.identity),
         );
         stream::try_unfold(Some(start), async |place| {
-            let Some((mut chains, digest, count, began, service)) = place else {
+            let Some((mut chains, digest, count, began, identity)) = place else {
                 return Ok(None);
             };
             if let Some(ChainPosition { chain, head, .. }) = chains.try_next().await? {
@@ -219,10 +213,10 @@ impl Service {
                 let digest = fold_seal(digest, &sealed);
                 return Ok(Some((
                     SealLine::Chain(sealed),
-                    Some((chains, digest, count + 1, began, service)),
+                    Some((chains, digest, count + 1, began, identity)),
                 )));
             }
-            let identity = &service.runtime.lanes.identity;
+
             let (key, issuer) = identity
                 .key()
                 .and_then(|key| Ok((key, identity.issuer()?)))

@@ -1,7 +1,7 @@
 //! A task's story as evidence: its events, with the pins, the checks and the doubts that they only point to.
 
 use super::describe;
-use crate::service::{Failure, Service};
+use crate::service::{AuditOps, Failure};
 use futures::stream::{self, BoxStream, StreamExt, TryStreamExt};
 use jiff::Timestamp;
 use muster_base::{Caller, TaskId, clip, json_schemas};
@@ -151,17 +151,17 @@ impl Witness {
     }
 }
 
-impl Service {
+impl AuditOps<'_> {
     /// The task's events so far, each with its meaning in words.
-    pub async fn story(
-        &self,
+    pub async fn trail(
+        self,
         id: TaskId,
     ) -> Result<BoxStream<'static, Result<Told, Failure>>, Failure> {
         if let position @ ChainPosition { erased: true, .. } = self.runtime.position(id).await? {
             return Ok(self.skeleton(id, position));
         }
         let ((follower, first), catalogue) = (
-            Follower::open(&self.runtime, id).await?,
+            Follower::open(self.runtime, id).await?,
             self.runtime.registry.catalogue(),
         );
         let witness = Witness {
@@ -182,52 +182,54 @@ impl Service {
 
     /// What is left of an erased task: its events, with nothing that anyone wrote.
     fn skeleton(
-        &self,
+        self,
         task: TaskId,
         position: ChainPosition,
     ) -> BoxStream<'static, Result<Told, Failure>> {
         let (mut seqs, mut head) = (1.., muster_ledger::Head::default());
-        let told = self.records(position).map(move |record| {
-            let record = record?;
-            head.advance_allowing_erased(task.into(), &record)
-                .map_err(|why| {
-                    muster_engine::runtime::RuntimeError::Damaged(task, record.seq, why.into())
-                })?;
-            let events = match Erasure::of(&record) {
-                Some(Erasure { erased_by }) => {
-                    let cause = if erased_by == Caller::Muster {
-                        ", at the end of the retention period"
-                    } else {
-                        ""
-                    };
-                    vec![(
-                        format!("its content was erased by {erased_by}{cause}"),
-                        json!({"type": "erased", "by": erased_by}),
-                    )]
-                }
-                None => serde_json::from_str::<Vec<Value>>(&record.body)
-                    .unwrap_or_default()
+        let told = Self::records(std::sync::Arc::clone(&self.runtime.ledger), position).map(
+            move |record| {
+                let record = record?;
+                head.advance_allowing_erased(task.into(), &record)
+                    .map_err(|why| {
+                        muster_engine::runtime::RuntimeError::Damaged(task, record.seq, why.into())
+                    })?;
+                let events = match Erasure::of(&record) {
+                    Some(Erasure { erased_by }) => {
+                        let cause = if erased_by == Caller::Muster {
+                            ", at the end of the retention period"
+                        } else {
+                            ""
+                        };
+                        vec![(
+                            format!("its content was erased by {erased_by}{cause}"),
+                            json!({"type": "erased", "by": erased_by}),
+                        )]
+                    }
+                    None => serde_json::from_str::<Vec<Value>>(&record.body)
+                        .unwrap_or_default()
+                        .into_iter()
+                        .map(|event| (event.to_string(), event))
+                        .collect(),
+                };
+                let at = record.at.timestamp();
+                let told = events
                     .into_iter()
-                    .map(|event| (event.to_string(), event))
-                    .collect(),
-            };
-            let at = record.at.timestamp();
-            let told = events
-                .into_iter()
-                .zip(&mut seqs)
-                .map(|((words, event), seq)| {
-                    Ok(Told {
-                        task,
-                        seq,
-                        at,
-                        words,
-                        details: Vec::new(),
-                        event,
-                        payload: Value::Null,
-                    })
-                });
-            Ok::<_, Failure>(stream::iter(told.collect::<Vec<_>>()))
-        });
+                    .zip(&mut seqs)
+                    .map(|((words, event), seq)| {
+                        Ok(Told {
+                            task,
+                            seq,
+                            at,
+                            words,
+                            details: Vec::new(),
+                            event,
+                            payload: Value::Null,
+                        })
+                    });
+                Ok::<_, Failure>(stream::iter(told.collect::<Vec<_>>()))
+            },
+        );
         told.try_flatten().boxed()
     }
 }

@@ -1,6 +1,6 @@
 //! How many tasks a caller may start, and have unfinished.
 
-use crate::service::{Code, Failure, Principal, Service};
+use crate::service::{Code, Failure, Principal, TaskOps};
 use a2a_types::Error;
 use muster_base::{Caller, TaskId, counted};
 use muster_core::machine::Stage;
@@ -51,10 +51,10 @@ fn over(why: String, wait: Duration) -> Failure {
     }
 }
 
-impl Service {
+impl TaskOps<'_> {
     /// The outer error is a quota's.
     pub(crate) async fn start_within_quota(
-        &self,
+        self,
         who: &Principal,
         task: NewTask,
     ) -> Result<Result<TaskId, RuntimeError>, Failure> {
@@ -62,7 +62,7 @@ impl Service {
         if rate.is_none() && most.is_none() {
             return Ok(self.runtime.start(task).await);
         }
-        let mut full_at = self.quotas.account(caller).lock_owned().await;
+        let mut full_at = self.service.quotas.account(caller).lock_owned().await;
         if let Some(most) = most {
             let tally = self
                 .runtime
@@ -94,7 +94,7 @@ impl Service {
             take(rate, *full_at, Instant::now()).map_err(|wait| over(why(), wait))
         })?;
         // It is a task of its own, so that the lock outlasts a caller who leaves before the commit.
-        let runtime = Arc::clone(&self.runtime);
+        let runtime = Arc::clone(self.runtime);
         let start =
             tokio::spawn(async move { runtime.start(task).await.inspect(|_| *full_at = next) });
         Ok(start.await.unwrap_or(Err(RuntimeError::Draining)))

@@ -1,6 +1,6 @@
 //! Making and revoking callers' keys.
 
-use crate::service::{Code, Done, Failure, Service, refuse_unknown};
+use crate::service::{Code, Done, Failure, KeyOps, refuse_unknown};
 use jiff::Timestamp;
 use muster_base::{Caller, Digest, KeyName, did_you_mean, json_schemas};
 use muster_engine::registry::{Catalogue, Change, Grant, IssuedKey, Key, new_token};
@@ -83,9 +83,9 @@ fn find<'a>(catalogue: &'a Catalogue, name: &KeyName) -> Result<&'a IssuedKey, F
         })
 }
 
-impl Service {
-    pub(crate) async fn create_key(
-        &self,
+impl KeyOps<'_> {
+    pub(crate) async fn create(
+        self,
         by: &Caller,
         request: CreateKey,
     ) -> Result<Done<KeyView>, Failure> {
@@ -194,7 +194,7 @@ impl Service {
         })
     }
 
-    pub async fn keys(&self) -> Result<Vec<KeyView>, Failure> {
+    pub async fn list(self) -> Result<Vec<KeyView>, Failure> {
         let (_, catalogue) = self.runtime.registry.refresh().await?;
         Ok(catalogue
             .keys
@@ -203,7 +203,7 @@ impl Service {
             .collect())
     }
 
-    pub(crate) async fn revoke_key(&self, by: &Caller, name: &KeyName) -> Result<KeyView, Failure> {
+    pub(crate) async fn revoke(self, by: &Caller, name: &KeyName) -> Result<KeyView, Failure> {
         let propose = |catalogue: &Catalogue| {
             find(catalogue, name).map(|issued| {
                 issued
@@ -216,14 +216,5 @@ impl Service {
             name,
             find(&self.runtime.registry.change(by, propose).await?.1, name)?,
         ))
-    }
-
-    /// The JWK set that verifies the coordinator's cards and tokens.
-    pub fn public_keys(&self) -> Result<serde_json::Value, Failure> {
-        self.runtime
-            .lanes
-            .identity
-            .published()
-            .map_err(|why| Code::Unavailable.because(why))
     }
 }

@@ -1,6 +1,6 @@
 //! Bearer tokens from OpenID Connect issuers that the operator trusts.
 
-use crate::service::{Code, Failure, Principal, Service};
+use crate::service::{AuthOps, Code, Failure, Principal};
 use a2a_client::{Http, Proof};
 use agent_card::PublicKey;
 use jsonwebtoken::errors::ErrorKind;
@@ -368,14 +368,14 @@ pub(crate) fn plans_for(
     })
 }
 
-impl Service {
+impl<'a> AuthOps<'a> {
     /// From now on, callers must authenticate, if there are any of these.
-    pub fn trust(&self, issuers: Vec<Issuer>) {
-        self.issuers.get_or_init(|| issuers);
+    pub fn trust(self, issuers: Vec<Issuer>) {
+        self.service.issuers.get_or_init(|| issuers);
     }
 
     /// Says in the log what is wrong with their settings, before any caller has to find out.
-    pub async fn try_issuers(self: std::sync::Arc<Self>) {
+    pub async fn check_issuers(self) {
         for issuer in self.issuers() {
             let (name, catalogue) = (&issuer.settings.issuer, self.runtime.registry.catalogue());
             for plan in issuer
@@ -392,7 +392,7 @@ impl Service {
         }
     }
 
-    pub fn issuers(&self) -> &[Issuer] {
-        self.issuers.get().map_or(&[], Vec::as_slice)
+    pub fn issuers(self) -> &'a [Issuer] {
+        self.service.issuers.get().map_or(&[], Vec::as_slice)
     }
 }

@@ -1,6 +1,6 @@
 //! Who is asking, and what they may do.
 
-use crate::service::{Code, Failure, Service};
+use crate::service::{AuthOps, Code, Failure};
 use jiff::Timestamp;
 use muster_base::{Badge, Caller, Digest, Role};
 use muster_core::machine::State;
@@ -131,22 +131,10 @@ impl Principal {
     }
 }
 
-impl Service {
-    /// What a request names may have been added at another node a moment ago.
-    pub(crate) async fn catalogue_afresh_if(
-        &self,
-        lacks_it: impl FnOnce(&Catalogue) -> bool,
-    ) -> Result<Arc<Catalogue>, Failure> {
-        let catalogue = self.runtime.registry.catalogue();
-        if self.runtime.ledger.cluster().is_none() || !lacks_it(&catalogue) {
-            return Ok(catalogue);
-        }
-        Ok(Box::pin(self.runtime.registry.refresh()).await?.1)
-    }
-
+impl<'a> AuthOps<'a> {
     /// A task's caller, with what it is granted now.
     pub(crate) fn present_caller(
-        &self,
+        self,
         task: &State,
         catalogue: &Catalogue,
     ) -> Result<Principal, Failure> {
@@ -185,18 +173,22 @@ impl Service {
         })
     }
 
+    pub(crate) fn recheck(self, who: &Principal) -> Result<(), Failure> {
+        who.check(&self.runtime.registry.catalogue())
+    }
+
     /// For a session that begins at the terminal which runs the server.
-    pub fn operator_token(&self) -> &str {
-        &self.operator_token
+    pub fn operator_token(self) -> &'a str {
+        &self.service.operator_token
     }
 
     /// Revoking every key does not open the door again.
-    pub fn must_authenticate(&self) -> bool {
+    pub fn must_authenticate(self) -> bool {
         !self.issuers().is_empty() || !self.runtime.registry.catalogue().keys.is_empty()
     }
 
     /// As [`Self::authenticate`], for what is never open to anonymous callers.
-    pub(crate) async fn identify(&self, token: Option<&str>) -> Result<Principal, Failure> {
+    pub(crate) async fn identify(self, token: Option<&str>) -> Result<Principal, Failure> {
         let who = self.authenticate(token).await?;
         if who.caller == Caller::Anonymous {
             who.check_operator().map(|()| who)
@@ -205,11 +197,11 @@ impl Service {
         }
     }
 
-    pub async fn authenticate(&self, token: Option<&str>) -> Result<Principal, Failure> {
+    pub async fn authenticate(self, token: Option<&str>) -> Result<Principal, Failure> {
         let is_operators = |token: &str| {
             Digest::of(token.as_bytes())
                 .0
-                .ct_eq(&Digest::of(self.operator_token.as_bytes()).0)
+                .ct_eq(&Digest::of(self.service.operator_token.as_bytes()).0)
         };
         if token.is_some_and(|token| is_operators(token).into()) {
             return Ok(Principal::new(Caller::Operator, Grant::default()));
@@ -219,7 +211,7 @@ impl Service {
                 token.starts_with(TOKEN_PREFIX) && catalogue.key_for(token).is_none()
             })
         };
-        let catalogue = self.catalogue_afresh_if(lacks_it).await?;
+        let catalogue = self.service.catalogue().refreshed_if(lacks_it).await?;
         match token {
             Some(token) if let Some((name, issued)) = catalogue.key_for(token) => {
                 let principal = Principal::new(Caller::Key(name.clone()), issued.key.grant.clone());

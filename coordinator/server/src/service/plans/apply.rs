@@ -5,7 +5,7 @@ use crate::service::agents::comparison::is_grave;
 use crate::service::agents::drift::CHECKS_AT_ONCE;
 use crate::service::agents::pinning::Pinned;
 use crate::service::agents::repinning::digest_start;
-use crate::service::{AddAgent, CardSource, Code, Done, Failure, Service};
+use crate::service::{AddAgent, CardSource, Code, Done, Failure, PlanOps};
 use muster_base::{AgentName, Caller, PlanName};
 use muster_core::plan::{Diagnostic, Plan, Source};
 use muster_engine::registry::{Agent, Catalogue, Change, Pin, between_pins};
@@ -313,8 +313,8 @@ fn step(before: &Catalogue, change: &Change) -> Option<Step> {
     })
 }
 
-impl Service {
-    pub async fn apply(&self, by: &Caller, request: Apply) -> Result<Done<Applied>, Failure> {
+impl PlanOps<'_> {
+    pub async fn apply(self, by: &Caller, request: Apply) -> Result<Done<Applied>, Failure> {
         let plans = tokio::task::block_in_place(|| request.compile())?;
         let (pins, mut warnings) = self.pins_for(&request).await?;
         let (mut changes, mut diagnostics) = (Vec::new(), Vec::new());
@@ -362,12 +362,12 @@ impl Service {
         })
     }
 
-    async fn pins_for(&self, request: &Apply) -> Result<(Vec<Found>, Vec<String>), Failure> {
+    async fn pins_for(self, request: &Apply) -> Result<(Vec<Found>, Vec<String>), Failure> {
         let (_, catalogue) = self.runtime.registry.refresh().await?;
         let making: Vec<_> = request
             .agents
             .iter()
-            .map(|wanted| self.make_pin(wanted))
+            .map(|wanted| self.service.pinning().make_pin(wanted))
             .collect();
         let made: Vec<_> = stream::iter(making)
             .buffered(CHECKS_AT_ONCE)

@@ -3,7 +3,7 @@
 pub(super) mod apply;
 pub(super) mod plan_tests;
 
-use super::{Code, Done, Failure, Removed, Service};
+use super::{Code, Done, Failure, PlanOps, Removed};
 use muster_base::{AgentName, Caller, Digest, PlanName, did_you_mean};
 use muster_core::plan::{Diagnostic, Plan, Program, Source};
 use muster_engine::registry::{Catalogue, Change, StoredPlan};
@@ -130,10 +130,10 @@ pub(super) fn storing(catalogue: &Catalogue, plan: &Plan, source: &Source) -> Op
     })
 }
 
-impl Service {
+impl PlanOps<'_> {
     /// Compiling may take a while, which must not hold up running tasks.
     pub(super) async fn compile(
-        &self,
+        self,
         source: Source,
     ) -> Result<(Arc<Plan>, Vec<Diagnostic>, Source), Failure> {
         let (_, catalogue) = self.runtime.registry.refresh().await?;
@@ -149,7 +149,7 @@ impl Service {
 
     /// A plan that a caller has sent with its message.
     pub(super) async fn compile_own(
-        &self,
+        self,
         who: &super::Principal,
         text: String,
     ) -> Result<Arc<Plan>, Failure> {
@@ -204,7 +204,7 @@ impl Service {
         Ok(plan)
     }
 
-    pub(crate) async fn check_plan(&self, source: Source) -> Result<CheckedPlan, Failure> {
+    pub(crate) async fn check(self, source: Source) -> Result<CheckedPlan, Failure> {
         let (plan, diagnostics, _) = self.compile(source).await?;
         Ok(CheckedPlan {
             name: plan.name.clone(),
@@ -214,11 +214,7 @@ impl Service {
     }
 
     /// A plan of the same name is replaced. Tasks that are running keep the one that they began with.
-    pub(crate) async fn add_plan(
-        &self,
-        by: &Caller,
-        source: Source,
-    ) -> Result<CheckedPlan, Failure> {
+    pub(crate) async fn add(self, by: &Caller, source: Source) -> Result<CheckedPlan, Failure> {
         let (plan, diagnostics, source) = self.compile(source).await?;
         self.runtime
             .registry
@@ -233,7 +229,7 @@ impl Service {
         })
     }
 
-    pub async fn plans(&self) -> Result<Vec<PlanView>, Failure> {
+    pub async fn list(self) -> Result<Vec<PlanView>, Failure> {
         let (_, catalogue) = self.runtime.registry.refresh().await?;
         catalogue
             .plans
@@ -242,7 +238,7 @@ impl Service {
             .collect()
     }
 
-    pub async fn plan(&self, name: &PlanName) -> Result<PlanView, Failure> {
+    pub async fn show(self, name: &PlanName) -> Result<PlanView, Failure> {
         let (_, catalogue) = self.runtime.registry.refresh().await?;
         let stored = find(&catalogue, name.as_str())?;
         let (source, document) = (
@@ -256,13 +252,13 @@ impl Service {
         })
     }
 
-    pub async fn graph(&self, name: &PlanName) -> Result<Graph, Failure> {
+    pub async fn graph(self, name: &PlanName) -> Result<Graph, Failure> {
         let (_, catalogue) = self.runtime.registry.refresh().await?;
         Ok(Graph::of(&*compiled(find(&catalogue, name.as_str())?)?))
     }
 
-    pub(crate) async fn remove_plan(
-        &self,
+    pub(crate) async fn remove(
+        self,
         by: &Caller,
         name: &PlanName,
     ) -> Result<Done<Removed>, Failure> {

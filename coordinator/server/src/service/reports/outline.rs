@@ -2,7 +2,7 @@
 
 use crate::service::tasks::children::{ChildRow, state_of, urgency};
 use crate::service::tasks::views::Standing;
-use crate::service::{Failure, Service};
+use crate::service::{Failure, ReportOps};
 use a2a_types::Part;
 use muster_base::{TaskId, json_schemas};
 use muster_core::machine::State;
@@ -116,8 +116,8 @@ pub(crate) fn worst_child(state: &State) -> Option<ChildRow> {
         .map(|child| ChildRow::of(state, child))
 }
 
-impl Service {
-    pub(crate) async fn outline(&self, id: TaskId) -> Result<Outline, Failure> {
+impl ReportOps<'_> {
+    pub(crate) async fn outline(self, id: TaskId) -> Result<Outline, Failure> {
         let catalogue = self.runtime.registry.catalogue();
         let outline = self
             .runtime

@@ -3,7 +3,7 @@
 use super::outline::worst_child;
 use crate::service::tasks::children::ChildRow;
 use crate::service::tasks::listing::TaskSummary;
-use crate::service::{Code, Failure, Service};
+use crate::service::{Code, Failure, MonitoringOps, ReportOps};
 use jiff::Timestamp;
 use muster_base::{AgentName, json_schemas};
 use muster_core::machine::{Need, Stage, State};
@@ -59,8 +59,8 @@ pub(crate) struct AgentHealth {
     health: Health,
 }
 
-impl Service {
-    async fn sample(&self, filter: ListFilter, need: Option<Need>) -> Result<Sample, Failure> {
+impl ReportOps<'_> {
+    async fn sample(self, filter: ListFilter, need: Option<Need>) -> Result<Sample, Failure> {
         let (page, mut tasks) = (
             self.runtime.ledger.list(filter, None, SHOWN).await?,
             Vec::new(),
@@ -97,7 +97,7 @@ impl Service {
         })
     }
 
-    pub(crate) async fn overview(&self) -> Result<Overview, Failure> {
+    pub(crate) async fn overview(self) -> Result<Overview, Failure> {
         let mut needs = BTreeMap::new();
         for need in Need::ALL {
             // Those that wait have deadlines, so the oldest is the most pressing. Trouble is news when it is fresh.
@@ -122,7 +122,7 @@ impl Service {
         };
         Ok(Overview {
             needs,
-            agents: self.agent_health(),
+            agents: self.service.monitoring().agent_health(),
             slowest: self.sample(in_state(Stage::Working, true), None).await?,
             failed: self.sample(in_state(Stage::Failed, false), None).await?,
             states: self
@@ -134,8 +134,10 @@ impl Service {
                 .collect(),
         })
     }
+}
 
-    pub(crate) fn agent_health(&self) -> Vec<AgentHealth> {
+impl MonitoringOps<'_> {
+    pub(crate) fn agent_health(self) -> Vec<AgentHealth> {
         let catalogue = self.runtime.registry.catalogue();
         let each = catalogue.agents.iter().map(|(name, agent)| AgentHealth {
             name: name.clone(),
@@ -146,8 +148,16 @@ impl Service {
         each.collect()
     }
 
+    pub(crate) fn is_draining(self) -> bool {
+        self.runtime.is_draining()
+    }
+
+    pub(crate) fn count_failed_authentication(self) {
+        self.runtime.telemetry.metrics.failed_authentications.inc();
+    }
+
     /// It answers without the ledger too, since that is when it is needed most.
-    pub(crate) async fn metrics(&self) -> Result<String, Failure> {
+    pub(crate) async fn metrics(self) -> Result<String, Failure> {
         let count = |sets: Vec<(u8, u32)>| {
             let with = |need: Need| {
                 sets.iter()
@@ -177,7 +187,7 @@ impl Service {
             )
         };
         let now = Readings {
-            is_ready: self.is_ready().await.is_ok(),
+            is_ready: self.check_ready().await.is_ok(),
             running: self.runtime.tasks_in_memory(),
             reserved_bytes: self.runtime.memory.used(),
             plans: self

@@ -1,6 +1,6 @@
 //! Usage: what tasks have spent, summed from their rows in the ledger, with no event read.
 
-use crate::service::{Code, Failure, Service};
+use crate::service::{Code, Failure, ReportOps};
 use jiff::Timestamp;
 use muster_base::{Digest, Moment, TaskId, json_schemas};
 use muster_core::machine::{Outcome, Spent, Tokens};
@@ -159,8 +159,8 @@ impl UsageQuery {
     }
 }
 
-impl Service {
-    pub async fn usage(&self, query: UsageQuery) -> Result<Usage, Failure> {
+impl ReportOps<'_> {
+    pub async fn usage(self, query: UsageQuery) -> Result<Usage, Failure> {
         let until = query.until.map_or_else(
             || Moment::from(Timestamp::now()) + Duration::from_millis(1),
             Moment::at_or_after,

@@ -1,6 +1,6 @@
 //! A task's children as an operator goes through them: those in trouble first, a page at a time.
 
-use crate::service::{Failure, Service};
+use crate::service::{Failure, TaskViewOps};
 use jiff::Timestamp;
 use muster_base::{AgentName, TaskId, clip, json_schemas};
 use muster_core::machine::{Activity, ApprovalId, Cancel, Child, Need, Outcome, State, StepPath};
@@ -222,8 +222,8 @@ impl ChildQuery {
     }
 }
 
-impl Service {
-    pub async fn children(&self, id: TaskId, query: ChildQuery) -> Result<ChildPage, Failure> {
+impl TaskViewOps<'_> {
+    pub async fn children(self, id: TaskId, query: ChildQuery) -> Result<ChildPage, Failure> {
         Ok(self
             .runtime
             .look(id, Until::Now, move |state| query.page(state))

@@ -1,7 +1,7 @@
 //! Contexts. One is a caller's tasks that share a `contextId`, and has no record of its own.
 
 use super::listing::{TaskSummary, cursor};
-use crate::service::{Code, Done, Failure, Service};
+use crate::service::{Code, ContextOps, Done, Failure};
 use a2a_types::Part;
 use jiff::Timestamp;
 use muster_base::{Caller, TaskId, json_schemas};
@@ -132,9 +132,9 @@ fn of_context(id: &str, caller: Option<&str>) -> ListFilter {
     }
 }
 
-impl Service {
+impl ContextOps<'_> {
     /// A context is listed where its latest task is, so that no page has one that another had.
-    pub async fn contexts(&self, query: ContextsQuery) -> Result<ContextPage, Failure> {
+    pub async fn list(self, query: ContextsQuery) -> Result<ContextPage, Failure> {
         let (ledger, limit) = (
             &self.runtime.ledger,
             query.limit.unwrap_or(50).clamp(1, 200) as usize,
@@ -186,7 +186,7 @@ impl Service {
     }
 
     /// The caller whose context is meant.
-    async fn holder(&self, id: &str, caller: Option<&str>) -> Result<String, Failure> {
+    async fn holder(self, id: &str, caller: Option<&str>) -> Result<String, Failure> {
         let all = self
             .runtime
             .ledger
@@ -213,7 +213,7 @@ impl Service {
         Ok(caller)
     }
 
-    pub async fn context(&self, query: TurnsQuery) -> Result<ContextView, Failure> {
+    pub async fn show(self, query: TurnsQuery) -> Result<ContextView, Failure> {
         let (after, limit) = (
             cursor(query.after)?,
             query.limit.unwrap_or(20).clamp(1, 200),
@@ -262,8 +262,8 @@ impl Service {
     }
 
     /// It erases nothing unless every task has settled.
-    pub(crate) async fn erase_context(
-        &self,
+    pub(crate) async fn erase(
+        self,
         by: &Caller,
         name: ContextName,
     ) -> Result<Done<ErasedContext>, Failure> {
@@ -301,7 +301,11 @@ impl Service {
                 .filter_map(|task| task.chain.task())
                 .collect::<Vec<_>>(),
         );
-        let warnings = self.erase_all(by, &erased, warnings).await?;
+        let warnings = self
+            .service
+            .erasure()
+            .erase_all(by, &erased, warnings)
+            .await?;
         Ok(Done {
             what: ErasedContext { id, caller, erased },
             warnings,

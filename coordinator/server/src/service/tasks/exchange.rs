@@ -2,7 +2,7 @@
 
 use super::children::ChildRow;
 use crate::service::audit::describe;
-use crate::service::{Code, Failure, Service};
+use crate::service::{Code, Failure, TaskViewOps};
 use a2a_types::{MessageId, Part};
 use jiff::Timestamp;
 use muster_base::{TaskId, json_schemas};
@@ -136,9 +136,9 @@ fn add(
     Some(())
 }
 
-impl Service {
-    pub async fn exchanges(&self, id: TaskId, child: ChildNo) -> Result<Exchanges, Failure> {
-        let (mut follower, _) = Follower::open(&self.runtime, id).await?;
+impl TaskViewOps<'_> {
+    pub async fn exchanges(self, id: TaskId, child: ChildNo) -> Result<Exchanges, Failure> {
+        let (mut follower, _) = Follower::open(self.runtime, id).await?;
         let program = program_of(&follower.state, &self.runtime.registry.catalogue()).ok();
         let (mut exchanges, mut events) = (Vec::new(), Vec::new());
         while let Some(event) = follower.step().await? {

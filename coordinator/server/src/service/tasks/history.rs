@@ -1,6 +1,6 @@
 //! The earlier turns of a context, for plans that read `history`.
 
-use crate::service::{Failure, Service};
+use crate::service::{Failure, TaskOps};
 use a2a_types::ContextId;
 use muster_base::{Caller, Moment, to_json};
 use muster_core::machine::State;
@@ -77,10 +77,10 @@ fn fit(turns: &mut [Value]) {
     }
 }
 
-impl Service {
+impl TaskOps<'_> {
     /// This caller's latest tasks in the context that have ended, or that had by the time `before`. The oldest is first.
     pub(crate) async fn history(
-        &self,
+        self,
         caller: &Caller,
         context: &ContextId,
         before: Option<Moment>,

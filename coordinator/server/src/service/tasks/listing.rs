@@ -1,6 +1,6 @@
 //! Lists of tasks.
 
-use crate::service::{Failure, Principal, Service};
+use crate::service::{Failure, Principal, TaskViewOps};
 use a2a_types::Error;
 use jiff::Timestamp;
 use muster_base::{Moment, TaskId, json_schemas};
@@ -108,8 +108,19 @@ pub(crate) fn cursor(token: Option<String>) -> Result<Option<ListCursor>, Error>
         .transpose()
 }
 
-impl Service {
-    pub async fn list(&self, who: &Principal, query: TaskQuery) -> Result<TaskPage, Failure> {
+impl TaskViewOps<'_> {
+    pub async fn show(self, id: TaskId) -> Result<super::views::TaskView, Failure> {
+        Ok(self
+            .runtime
+            .look(
+                id,
+                muster_engine::runtime::Until::Now,
+                super::views::TaskView::of,
+            )
+            .await?)
+    }
+
+    pub async fn list(self, who: &Principal, query: TaskQuery) -> Result<TaskPage, Failure> {
         let filter = ListFilter {
             caller: who.horizon().map(String::from).or(query.caller),
             plan: query.plan,

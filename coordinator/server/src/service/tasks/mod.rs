@@ -1,5 +1,6 @@
 //! Starting and canceling tasks.
 
+mod callbacks;
 pub(super) mod children;
 pub(super) mod contexts;
 pub(super) mod exchange;
@@ -9,9 +10,11 @@ pub(super) mod new_task;
 pub(super) mod redrive;
 pub(super) mod reply;
 pub(super) mod resolve;
+mod states;
 pub(super) mod views;
+pub(super) mod webhooks;
 
-use super::{Code, Failure, Principal, Service, plans};
+use super::{Code, Failure, Principal, TaskOps, plans};
 use a2a_types::{Error, ErrorKind, Message};
 use muster_base::{Caller, Digest, PlanName, TaskId, did_you_mean, to_json};
 use muster_core::machine::{Asking, Request, TaskEnd};
@@ -105,9 +108,9 @@ pub(super) fn stored_plan(catalogue: &Catalogue, name: Option<&str>) -> Result<A
     plans::compiled(stored)
 }
 
-impl Service {
+impl TaskOps<'_> {
     /// The task for this request: a new one, or the one that the same request made before.
-    pub(crate) async fn submit(&self, submission: Submission<'_>) -> Result<Submitted, Failure> {
+    pub(crate) async fn submit(self, submission: Submission<'_>) -> Result<Submitted, Failure> {
         let Submission {
             who,
             plan,
@@ -134,14 +137,19 @@ impl Service {
         let mut diagnostics = Vec::new();
         let (asked_for, plan) = match plan {
             PlanChoice::Source(source) => {
-                let (plan, warnings, _) = self.compile(source).await?;
+                let (plan, warnings, _) = self.service.plans().compile(source).await?;
                 diagnostics = warnings;
                 (None, Ok(plan))
             }
-            PlanChoice::Own(text) => (None, Ok(Box::pin(self.compile_own(who, text)).await?)),
+            PlanChoice::Own(text) => (
+                None,
+                Ok(Box::pin(self.service.plans().compile_own(who, text)).await?),
+            ),
             PlanChoice::Name(name) => {
                 let catalogue = self
-                    .catalogue_afresh_if(|catalogue| plans::find(catalogue, &name).is_err())
+                    .service
+                    .catalogue()
+                    .refreshed_if(|catalogue| plans::find(catalogue, &name).is_err())
                     .await?;
                 (Some(name.clone()), stored_plan(&catalogue, Some(&name)))
             }
@@ -149,7 +157,9 @@ impl Service {
                 None,
                 stored_plan(
                     &*self
-                        .catalogue_afresh_if(|catalogue| catalogue.plans.is_empty())
+                        .service
+                        .catalogue()
+                        .refreshed_if(|catalogue| catalogue.plans.is_empty())
                         .await?,
                     None,
                 ),
@@ -213,7 +223,7 @@ impl Service {
     }
 
     async fn earlier_task(
-        &self,
+        self,
         key: Option<[u8; 16]>,
         gist: Digest,
         plan: Option<String>,
@@ -234,7 +244,7 @@ impl Service {
     }
 
     /// Returns once the cancel is on disk. The children are still being stopped then.
-    pub async fn cancel(&self, id: TaskId, by: Caller) -> Result<(), Failure> {
+    pub async fn cancel(self, id: TaskId, by: Caller) -> Result<(), Failure> {
         let ending = |until| {
             self.runtime.look(id, until, |state| {
                 state.ending.as_ref().map(|ending| ending.state)

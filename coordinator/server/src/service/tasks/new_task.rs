@@ -1,6 +1,6 @@
 //! The one place where a task is put together, whether it is new or a redrive. It goes by its caller's present grant.
 
-use crate::service::{Code, Failure, Principal, Service};
+use crate::service::{Code, Failure, Principal, TaskOps};
 use muster_core::machine::{Request, Roster};
 use muster_core::plan::{Plan, Program, Severity};
 use muster_engine::runtime::NewTask;
@@ -15,10 +15,10 @@ pub(crate) enum PlanOrigin {
     Own,
 }
 
-impl Service {
+impl TaskOps<'_> {
     /// `admit` gives what was asked. All that the caller's grant and context decide is added here.
     pub(crate) async fn new_task(
-        &self,
+        self,
         who: &Principal,
         plan: Arc<Plan>,
         origin: PlanOrigin,
@@ -58,7 +58,7 @@ impl Service {
     }
 
     /// Ties a plan to the stored plans and the agents as they are now.
-    fn link(&self, plan: Arc<Plan>) -> Result<(Program, Roster), Failure> {
+    fn link(self, plan: Arc<Plan>) -> Result<(Program, Roster), Failure> {
         let (catalogue, name) = (self.runtime.registry.catalogue(), plan.name.clone());
         let program = Program::link(plan, &*catalogue).and_then(|program| {
             let mut problems = program.check_agents(&catalogue.snapshots).into_iter();

@@ -2,7 +2,7 @@
 
 use super::new_task::PlanOrigin;
 use super::stored_plan;
-use crate::service::{Code, Failure, PlanChoice, Service, Submitted};
+use crate::service::{Code, Failure, PlanChoice, Submitted, TaskOps};
 use muster_base::{Caller, Digest, TaskId, to_json};
 use muster_core::machine::{RedriveBuilder, State};
 use muster_core::plan::{Plan, Program};
@@ -60,10 +60,10 @@ pub(crate) fn redrive_key(id: TaskId) -> [u8; 16] {
     Digest::of_fields(&[b"", b"redrive", id.0.as_bytes()]).half()
 }
 
-impl Service {
+impl TaskOps<'_> {
     /// A task has one redrive, or two of them could each repeat its work. Asking again gives the same one.
     pub async fn redrive(
-        &self,
+        self,
         by: &Caller,
         id: TaskId,
         request: Redrive,
@@ -94,7 +94,7 @@ impl Service {
         }
         let (mut heir, (mut follower, _)) = (
             RedriveBuilder::default(),
-            Follower::open(&self.runtime, id).await?,
+            Follower::open(self.runtime, id).await?,
         );
         while let Some(event) = follower.step().await? {
             heir.note(&event);
@@ -106,7 +106,7 @@ impl Service {
         let program = program_of(&old, &catalogue)?;
         refuse_if_unsafe(&old, &program)?;
 
-        let who = self.present_caller(&old, &catalogue)?;
+        let who = self.service.auth().present_caller(&old, &catalogue)?;
         let inline = if old.request.is_own {
             PlanOrigin::Own
         } else {
@@ -114,6 +114,8 @@ impl Service {
         };
         let (plan, diagnostics, origin) = match request.plan {
             Some(PlanChoice::Source(source)) => self
+                .service
+                .plans()
                 .compile(source)
                 .await
                 .map(|(plan, warnings, _)| (plan, warnings, inline))?,
@@ -123,7 +125,9 @@ impl Service {
                 PlanOrigin::Stored,
             ),
             _ if old.request.is_own => (
-                self.compile_own(&who, to_json(&program.root.document))
+                self.service
+                    .plans()
+                    .compile_own(&who, to_json(&program.root.document))
                     .await?,
                 Vec::new(),
                 inline,

@@ -1,7 +1,7 @@
 //! A person's reply to a child's question.
 
 use super::ORDER_PATIENCE;
-use crate::service::{Code, Failure, Service};
+use crate::service::{Code, Failure, TaskOps};
 use a2a_types::{Error, ErrorKind, Message, MessageId};
 use muster_base::{Caller, TaskId, clip, json_schemas};
 use muster_core::machine::{AttemptId, Question, Reply, State};
@@ -132,10 +132,10 @@ fn aim(state: &State, answering: &Answering, dedupe: bool) -> Result<Aim, Failur
     Ok(Aim::Question(attempt, question))
 }
 
-impl Service {
+impl TaskOps<'_> {
     /// Returns once the reply is on disk. With `dedupe`, one that is sent again does not answer the next question.
     pub async fn reply(
-        &self,
+        self,
         by: &Caller,
         id: TaskId,
         answering: Answering,

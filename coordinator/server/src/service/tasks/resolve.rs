@@ -2,7 +2,7 @@
 
 use super::ORDER_PATIENCE;
 use super::reply::named;
-use crate::service::{Code, Failure, Service};
+use crate::service::{Code, Failure, TaskOps};
 use muster_base::{Caller, TaskId};
 use muster_core::machine::{AttemptId, Resolution, State};
 use muster_core::plan::json;
@@ -99,10 +99,10 @@ impl Resolve {
     }
 }
 
-impl Service {
+impl TaskOps<'_> {
     /// Returns once the resolution is on disk.
     pub async fn resolve(
-        &self,
+        self,
         by: &Caller,
         id: TaskId,
         mut request: Resolve,

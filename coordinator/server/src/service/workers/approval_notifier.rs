@@ -67,7 +67,8 @@ impl ApprovalNotifier {
         for (chain, number) in &untold {
             let Some(task) = chain.task() else { continue };
             match service
-                .find_approval(ApprovalId(task, ApprovalNo(*number as usize)), Until::Now)
+                .approvals()
+                .find(ApprovalId(task, ApprovalNo(*number as usize)), Until::Now)
                 .await
             {
                 // The message and the evidence are for those who can authenticate.

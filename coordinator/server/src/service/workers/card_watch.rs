@@ -47,63 +47,72 @@ fn log(checked: &Checked) {
     }
 }
 
-impl Service {
-    /// Runs until it is dropped.
-    pub async fn watch_cards(self: Arc<Self>, usual: Duration) {
-        let (mut watches, turns) = (
-            HashMap::<_, AbortOnDropHandle<()>>::new(),
-            Arc::new(Semaphore::new(CHECKS_AT_ONCE)),
-        );
-        loop {
-            let catalogue = self.runtime.registry.catalogue();
-            let watched = catalogue
-                .agents
-                .iter()
-                .filter(|(_, agent)| agent.pin.card_url.is_some() && !agent.disabled);
-            let watch = |name: &AgentName| {
-                AbortOnDropHandle::new(tokio::spawn(Arc::clone(&self).watch_card(
-                    name.clone(),
-                    usual,
-                    Arc::clone(&turns),
-                )))
-            };
-            let places = watched.map(|(name, agent)| (name.clone(), agent.pin.card_url.clone()));
-            watches = places
-                .map(|place| {
-                    (
-                        place.clone(),
-                        watches.remove(&place).unwrap_or_else(|| watch(&place.0)),
-                    )
-                })
-                .collect();
-            self.runtime.registry.moves_past(catalogue.version()).await;
-        }
-    }
-
-    async fn watch_card(self: Arc<Self>, name: AgentName, usual: Duration, turns: Arc<Semaphore>) {
-        let (mut known, mut last) = (None, Finding::Unchanged);
-        loop {
-            while !self.runtime.ledger.lease.is_leader() {
-                tokio::time::sleep(usual.min(Duration::from_secs(1))).await;
-            }
-            let turn = turns.acquire().await;
-            // A store that fails is reported by those who write to it.
-            let checked = self
-                .check_agent(&Caller::Muster, &name, Occasion::Schedule, &mut known)
-                .await
-                .ok();
-            drop(turn);
-            checked
-                .iter()
-                .filter(|checked| std::mem::replace(&mut last, checked.state) != checked.state)
-                .for_each(log);
-            tokio::time::sleep(pause(
+/// Runs until it is dropped.
+pub(super) async fn watch_cards(service: Arc<Service>, usual: Duration) {
+    let (mut watches, turns) = (
+        HashMap::<_, AbortOnDropHandle<()>>::new(),
+        Arc::new(Semaphore::new(CHECKS_AT_ONCE)),
+    );
+    loop {
+        let catalogue = service.runtime.registry.catalogue();
+        let watched = catalogue
+            .agents
+            .iter()
+            .filter(|(_, agent)| agent.pin.card_url.is_some() && !agent.disabled);
+        let watch = |name: &AgentName| {
+            AbortOnDropHandle::new(tokio::spawn(watch_card(
+                Arc::clone(&service),
+                name.clone(),
                 usual,
-                known.as_ref().and_then(FoundCard::fresh_for),
-                checked.map(|checked| checked.state),
-            ))
+                Arc::clone(&turns),
+            )))
+        };
+        let places = watched.map(|(name, agent)| (name.clone(), agent.pin.card_url.clone()));
+        watches = places
+            .map(|place| {
+                (
+                    place.clone(),
+                    watches.remove(&place).unwrap_or_else(|| watch(&place.0)),
+                )
+            })
+            .collect();
+        service
+            .runtime
+            .registry
+            .moves_past(catalogue.version())
             .await;
+    }
+}
+
+async fn watch_card(
+    service: Arc<Service>,
+    name: AgentName,
+    usual: Duration,
+    turns: Arc<Semaphore>,
+) {
+    let (mut known, mut last) = (None, Finding::Unchanged);
+    loop {
+        while !service.runtime.ledger.lease.is_leader() {
+            tokio::time::sleep(usual.min(Duration::from_secs(1))).await;
         }
+        let turn = turns.acquire().await;
+        // A store that fails is reported by those who write to it.
+        let checked = service
+            .drift()
+            .check_one(&Caller::Muster, &name, Occasion::Schedule, &mut known)
+            .await
+            .ok();
+        drop(turn);
+        checked
+            .iter()
+            .filter(|checked| std::mem::replace(&mut last, checked.state) != checked.state)
+            .for_each(log);
+        tokio::time::sleep(pause(
+            usual,
+            known.as_ref().and_then(FoundCard::fresh_for),
+            checked.map(|checked| checked.state),
+        ))
+        .await;
     }
 }
 

@@ -1,5 +1,48 @@
-//! Work that a server does in the background.
+//! The jobs that a server runs in the background.
+//!
+//! A method here that returns a future starts nothing by itself. The server spawns the future,
+//! which borrows nothing, and drops it to stop the job. In a cluster, only the leader checks cards,
+//! notifies approvers and erases old tasks.
 
 pub(super) mod approval_notifier;
-pub(super) mod card_watch;
+mod card_watch;
 pub(super) mod retention;
+
+use super::WorkerOps;
+use std::sync::Arc;
+use std::time::Duration;
+
+impl WorkerOps<'_> {
+    /// Checks each agent's card for drift, usually once in each `interval`.
+    pub fn watch_cards(self, interval: Duration) -> impl Future<Output = ()> + use<> {
+        card_watch::watch_cards(Arc::clone(self.service), interval)
+    }
+
+    /// Erases each settled task once it has gone without an update for `period`.
+    pub fn retain_for(self, period: Duration) -> impl Future<Output = ()> + use<> {
+        retention::retain_for(Arc::clone(self.service), period)
+    }
+
+    /// Logs what is wrong with the settings of the OpenID issuers, and then ends.
+    pub fn check_issuers(self) -> impl Future<Output = ()> + use<> {
+        let service = Arc::clone(self.service);
+        async move { service.auth().check_issuers().await }
+    }
+
+    /// Shrinks SQLite's write-ahead log whenever a long read has made it grow.
+    pub fn keep_log_short(self) -> impl Future<Output = ()> + use<> {
+        Arc::clone(&self.runtime.ledger).keep_log_short()
+    }
+
+    /// Returns the memory that large tasks have freed to the operating system.
+    pub fn release_memory(self) -> impl Future<Output = ()> + use<> {
+        let runtime = Arc::clone(self.runtime);
+        async move { runtime.memory.return_to_the_system().await }
+    }
+
+    /// From now on, this process resumes the tasks of owners that have died, and wakes parked
+    /// tasks. The job starts at once, and ends when the service is drained.
+    pub fn adopt_orphans(self) {
+        self.runtime.adopt_orphans();
+    }
+}

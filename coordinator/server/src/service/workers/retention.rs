@@ -1,7 +1,7 @@
 //! Erasing tasks' content, on request and on a schedule.
 
 use crate::service::tasks::redrive::redrive_key;
-use crate::service::{Code, Done, Failure, Service};
+use crate::service::{Code, Done, ErasureOps, Failure, Service};
 use muster_base::{Caller, Moment, TaskId, counted};
 use muster_core::machine::State;
 use muster_engine::runtime::{RuntimeError, Until};
@@ -32,8 +32,8 @@ fn unless_unreadable<T>(seen: Result<T, RuntimeError>) -> Result<Option<T>, Runt
     }
 }
 
-impl Service {
-    async fn wipe(&self, by: &Caller, position: ChainPosition) -> Result<(), LedgerError> {
+impl ErasureOps<'_> {
+    async fn wipe(self, by: &Caller, position: ChainPosition) -> Result<(), LedgerError> {
         self.runtime
             .ledger
             .erase(
@@ -47,7 +47,7 @@ impl Service {
     }
 
     /// Erasing a task again only makes sure of the files.
-    pub async fn erase(&self, by: &Caller, id: TaskId) -> Result<Done<Erased>, Failure> {
+    pub async fn erase(self, by: &Caller, id: TaskId) -> Result<Done<Erased>, Failure> {
         let position = self.runtime.position(id).await?;
         let warnings = match position.owner {
             // Such a task is erased only if it is damaged.
@@ -63,7 +63,7 @@ impl Service {
 
     /// Gives `warnings`, with any of its own.
     pub(crate) async fn erase_all(
-        &self,
+        self,
         by: &Caller,
         ids: &[TaskId],
         mut warnings: Vec<String>,
@@ -82,7 +82,7 @@ impl Service {
         Ok(warnings)
     }
 
-    async fn erase_one(&self, by: &Caller, id: TaskId) -> Result<(), Failure> {
+    async fn erase_one(self, by: &Caller, id: TaskId) -> Result<(), Failure> {
         let position = self.runtime.position(id).await?;
         if position.owner.is_some() && !self.runtime.is_beyond_repair(id, position).await {
             let why = format!(
@@ -101,7 +101,7 @@ impl Service {
     }
 
     /// What else holds some of the task's content, and what is lost with it.
-    async fn copies_of(&self, id: TaskId) -> Result<Vec<String>, Failure> {
+    async fn copies_of(self, id: TaskId) -> Result<Vec<String>, Failure> {
         let facts = |state: &State| {
             (
                 state.caller.to_string(),
@@ -158,27 +158,7 @@ impl Service {
         Ok(warnings)
     }
 
-    /// Runs until it is dropped.
-    pub async fn retain_for(self: Arc<Self>, period: Duration) {
-        // The last server may have stopped between an erasure and the log.
-        let mut is_clean = false;
-        loop {
-            let round = async {
-                is_clean &= self.erase_older_than(period).await? == 0;
-                is_clean = is_clean || self.runtime.ledger.purge_old_pages().await?;
-                Ok::<_, LedgerError>(())
-            };
-            if self.runtime.ledger.lease.is_leader()
-                && let Err(error) = round.await
-            {
-                is_clean = false;
-                tracing::warn!("old tasks could not be erased: {error}");
-            }
-            tokio::time::sleep(SLOWEST_ROUND.min(period)).await;
-        }
-    }
-
-    async fn erase_older_than(&self, period: Duration) -> Result<usize, LedgerError> {
+    pub(super) async fn erase_older_than(self, period: Duration) -> Result<usize, LedgerError> {
         let (before, mut count) = (Moment::from(jiff::Timestamp::now() - period), 0);
         loop {
             let old = self.runtime.ledger.settled_before(before, PAGE).await?;
@@ -202,5 +182,25 @@ impl Service {
                 return Ok(count);
             }
         }
+    }
+}
+
+/// Runs until it is dropped.
+pub(super) async fn retain_for(service: Arc<Service>, period: Duration) {
+    // The last server may have stopped between an erasure and the log.
+    let mut is_clean = false;
+    loop {
+        let round = async {
+            is_clean &= service.erasure().erase_older_than(period).await? == 0;
+            is_clean = is_clean || service.runtime.ledger.purge_old_pages().await?;
+            Ok::<_, LedgerError>(())
+        };
+        if service.runtime.ledger.lease.is_leader()
+            && let Err(error) = round.await
+        {
+            is_clean = false;
+            tracing::warn!("old tasks could not be erased: {error}");
+        }
+        tokio::time::sleep(SLOWEST_ROUND.min(period)).await;
     }
 }
