@@ -59,7 +59,7 @@ pub(super) fn routes(front: &Arc<Front>) -> Routes {
 /// It names agents and plans, and so takes a token: an operator's, or one with the role for it.
 pub(super) fn metrics(front: &Arc<Front>) -> Routes {
     let scrape = async |api: Api, who: Who| {
-        who.check_watcher()?;
+        who.check_may_read_metrics()?;
         api.service.monitoring().metrics().await.map(|text| {
             (
                 [(CONTENT_TYPE, muster_engine::telemetry::CONTENT_TYPE)],

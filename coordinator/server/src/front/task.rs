@@ -57,7 +57,7 @@ pub(super) fn progress(state: &State, event: &Event) -> Option<StreamResponse> {
             EventKind::AgentHeld { .. } | EventKind::TaskPaused { .. }
         );
     (is_news && !state.is_waiting() && state.ending.is_none())
-        .then(|| update(state, describe::tell(state, event), Metadata::new()))
+        .then(|| update(state, describe::event(state, event), Metadata::new()))
 }
 
 /// The task's status and report, after its result if it has one.

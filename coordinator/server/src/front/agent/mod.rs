@@ -142,7 +142,7 @@ impl Call {
         id: &a2a_types::TaskId,
         view: impl Fn(&machine::State) -> T + Clone + Send + 'static,
     ) -> Result<T, Error> {
-        let (caller, plan) = (self.who.horizon(), self.plan.clone());
+        let (caller, plan) = (self.who.visible_caller(), self.plan.clone());
         let visible = move |state: &machine::State| {
             let is_mine = caller.as_ref().is_none_or(|caller| *caller == state.caller);
             (is_mine

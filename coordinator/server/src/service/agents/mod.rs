@@ -3,8 +3,8 @@
 pub(super) mod card_check;
 pub(super) mod comparison;
 pub(super) mod conformance;
+pub(super) mod dependents;
 pub(super) mod drift;
-pub(super) mod pausing;
 pub(super) mod pinning;
 pub(super) mod providers;
 pub(super) mod repinning;

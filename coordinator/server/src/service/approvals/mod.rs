@@ -1,6 +1,6 @@
 //! Showing approvers what waits for them, and taking their decisions.
 
-use super::tasks::ORDER_PATIENCE;
+use super::tasks::COMMAND_TIMEOUT;
 use super::{ApprovalOps, Code, Failure, Principal};
 use a2a_types::Part;
 use futures::stream::{self, Stream, TryStreamExt};
@@ -296,7 +296,7 @@ impl ApprovalOps<'_> {
                     id.0
                 ))
             };
-            view = tokio::time::timeout(ORDER_PATIENCE, self.find(id, Until::Decided(id.1)))
+            view = tokio::time::timeout(COMMAND_TIMEOUT, self.find(id, Until::Decided(id.1)))
                 .await
                 .map_err(late)??;
         }

@@ -60,7 +60,7 @@ impl Progress {
         Self {
             seq: follower.seq(),
             at: event.at.timestamp(),
-            words: describe::tell(state, &event),
+            words: describe::event(state, &event),
             event: event.kind,
             waiting: state.is_waiting(),
             parked: state.is_parked(),

@@ -61,7 +61,7 @@ impl Witness {
             task: state.id,
             seq,
             at: event.at.timestamp(),
-            words: describe::tell(state, &event),
+            words: describe::event(state, &event),
             details,
             event: json!(event.kind),
             payload,

@@ -38,7 +38,7 @@ impl Principal {
     }
 
     /// The one caller whose tasks it sees, unless it sees all.
-    pub(crate) fn horizon(&self) -> Option<Caller> {
+    pub(crate) fn visible_caller(&self) -> Option<Caller> {
         (!self.is_operator()).then(|| self.caller.clone())
     }
 
@@ -98,7 +98,7 @@ impl Principal {
     }
 
     /// Whether it may read the metrics.
-    pub(crate) fn check_watcher(&self) -> Result<(), Failure> {
+    pub(crate) fn check_may_read_metrics(&self) -> Result<(), Failure> {
         if self.is_operator()
             || self
                 .grant

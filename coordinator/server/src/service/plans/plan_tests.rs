@@ -93,7 +93,7 @@ fn tell(mut state: State, events: &[Event]) -> Option<Vec<String>> {
             lines.push(format!(
                 "  {:>10}  {}",
                 spell_duration(event.at.since(state.created)),
-                clip(&describe::tell(&state, event), 300)
+                clip(&describe::event(&state, event), 300)
             ));
         }
     }

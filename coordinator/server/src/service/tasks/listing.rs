@@ -122,7 +122,7 @@ impl TaskViewOps<'_> {
 
     pub async fn list(self, who: &Principal, query: TaskQuery) -> Result<TaskPage, Failure> {
         let filter = ListFilter {
-            caller: who.horizon().map(String::from).or(query.caller),
+            caller: who.visible_caller().map(String::from).or(query.caller),
             plan: query.plan,
             context: query.context,
             state: query.state.map(|state| state.to_string()),

@@ -3,7 +3,7 @@
 mod callbacks;
 pub(super) mod children;
 pub(super) mod contexts;
-pub(super) mod exchange;
+pub(super) mod exchanges;
 pub(super) mod history;
 pub(super) mod listing;
 pub(super) mod new_task;
@@ -30,7 +30,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 /// How long an order waits for the task's owner to record it.
-pub(super) const ORDER_PATIENCE: Duration = Duration::from_secs(15);
+pub(super) const COMMAND_TIMEOUT: Duration = Duration::from_secs(15);
 
 #[derive(Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
@@ -253,7 +253,7 @@ impl TaskOps<'_> {
         let mut ended = ending(Until::Now).await?;
         if ended.is_none() {
             self.runtime.order(id, Command::Cancel { by }).await?;
-            ended = tokio::time::timeout(ORDER_PATIENCE, ending(Until::Ended))
+            ended = tokio::time::timeout(COMMAND_TIMEOUT, ending(Until::Ended))
                 .await
                 .unwrap_or(Ok(None))?;
         }

@@ -1,6 +1,6 @@
 //! A person's reply to a child's question.
 
-use super::ORDER_PATIENCE;
+use super::COMMAND_TIMEOUT;
 use crate::service::{Code, Failure, TaskOps};
 use a2a_types::{Error, ErrorKind, Message, MessageId};
 use muster_base::{Caller, TaskId, clip, json_schemas};
@@ -161,7 +161,7 @@ impl TaskOps<'_> {
                     .await?;
                 // At worst, the next reply is refused too.
                 let _ = tokio::time::timeout(
-                    ORDER_PATIENCE,
+                    COMMAND_TIMEOUT,
                     self.runtime.look(id, Until::Warned, |_| ()),
                 )
                 .await;
@@ -179,7 +179,7 @@ impl TaskOps<'_> {
         let until = Until::Answered(attempt, question);
         let outcome =
             move |state: &State| until.holds(state).then(|| state.replies.contains(&message));
-        match tokio::time::timeout(ORDER_PATIENCE, self.runtime.look(id, until, outcome))
+        match tokio::time::timeout(COMMAND_TIMEOUT, self.runtime.look(id, until, outcome))
             .await
             .unwrap_or(Ok(None))?
         {

@@ -1,6 +1,6 @@
 //! An operator's word on work whose outcome is unknown.
 
-use super::ORDER_PATIENCE;
+use super::COMMAND_TIMEOUT;
 use super::reply::named;
 use crate::service::{Code, Failure, TaskOps};
 use muster_base::{Caller, TaskId};
@@ -137,7 +137,7 @@ impl TaskOps<'_> {
                 tokio::time::sleep(PAUSE_BEFORE_REPEAT).await;
             }
         };
-        match tokio::time::timeout(ORDER_PATIENCE, insist)
+        match tokio::time::timeout(COMMAND_TIMEOUT, insist)
             .await
             .unwrap_or(Ok(None))?
         {

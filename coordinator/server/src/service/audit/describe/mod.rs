@@ -154,7 +154,7 @@ fn gaps(state: &State) -> impl Iterator<Item = String> {
 }
 
 /// One event, given the state just after it.
-pub fn tell(state: &State, event: &Event) -> String {
+pub fn event(state: &State, event: &Event) -> String {
     let after = |time: muster_base::Moment| spell_duration(time.since(event.at));
     let attempt = |id: AttemptId| match id.number {
         1 => who(state, state.child(id.child)),

@@ -1,7 +1,7 @@
 //! Pausing and resuming agents and tasks, and telling what disabling an agent would fail.
 
 use super::find;
-use crate::service::tasks::ORDER_PATIENCE;
+use crate::service::tasks::COMMAND_TIMEOUT;
 use crate::service::{AgentOps, AgentView, Code, Done, Failure, TaskOps};
 use muster_base::{AgentName, Caller, PlanName, TaskId};
 use muster_core::machine::State;
@@ -107,7 +107,7 @@ impl TaskOps<'_> {
                 },
             )
             .await?;
-        match tokio::time::timeout(ORDER_PATIENCE, standing(Until::PauseIs(is_paused)))
+        match tokio::time::timeout(COMMAND_TIMEOUT, standing(Until::PauseIs(is_paused)))
             .await
             .ok()
             .transpose()?

@@ -152,7 +152,7 @@ impl TaskViewOps<'_> {
                 events.push(Line {
                     seq: follower.seq(),
                     at: event.at.timestamp(),
-                    words: describe::tell(state, &event),
+                    words: describe::event(state, &event),
                 });
                 add(&mut exchanges, state, program.as_ref(), event);
             }
