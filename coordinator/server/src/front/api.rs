@@ -643,7 +643,7 @@ async fn require_operator(who: Who, request: Request, next: Next) -> Result<Resp
 
 async fn require_token(api: Api, request: Request, next: Next) -> Result<Response, Failure> {
     let token = session::token(&api, &request)?;
-    let who = api.service.auth().identify(token.as_deref()).await?;
+    let who = api.service.auth().require_token(token.as_deref()).await?;
     let (mut request, _room) = match intake::receive(&api.service, &who.caller, request).await {
         Ok(received) => received,
         Err(refusal) => return Ok(*refusal),

@@ -125,7 +125,7 @@ pub(super) async fn sign_in(
             front.service.auth().operator_token().to_owned()
         }
     };
-    front.service.auth().identify(Some(&token)).await?;
+    front.service.auth().require_token(Some(&token)).await?;
     let proof = secret()?;
     let session = Session {
         token,

@@ -73,7 +73,7 @@ impl IntoResponse for Failure {
             Code::Damaged => StatusCode::INTERNAL_SERVER_ERROR,
         };
         let wait = self
-            .as_a2a
+            .a2a_error
             .as_ref()
             .and_then(|error| error.retry_after)
             .map_or(1, |wait| wait.as_secs_f64().ceil() as u64);

@@ -1,5 +1,6 @@
-//! Why an operation was not done. The operator API sends this as it is.
+//! The error of every operation. The operator API sends it to its clients as JSON.
 
+use a2a_types::ErrorKind;
 use muster_core::plan::Diagnostic;
 use muster_engine::runtime::RuntimeError;
 use muster_ledger::LedgerError;
@@ -8,11 +9,12 @@ use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
+#[schemars(rename = "Code")]
 pub enum Code {
     /// The request is wrong, or something that it names cannot be read.
     Invalid,
     NotFound,
-    /// It clashes with what is there.
+    /// The request conflicts with the current state of what it names.
     Conflict,
     /// The plan has faults, which `diagnostics` lists.
     BadPlan,
@@ -24,61 +26,65 @@ pub enum Code {
     /// The caller is known, and may not do this.
     Forbidden,
     OverQuota,
-    /// It may work later.
+    /// The same request may work later.
     Unavailable,
     /// The ledger was altered.
     Damaged,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize, thiserror::Error, JsonSchema)]
-#[error("{message}")]
-pub struct Failure {
-    pub code: Code,
-    pub message: String,
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub diagnostics: Vec<Diagnostic>,
-    /// How to say it to an A2A caller, where the code alone does not tell.
-    #[serde(skip)]
-    pub as_a2a: Option<Box<a2a_types::Error>>,
-    /// What was asked may have been done all the same.
-    #[serde(skip)]
-    pub is_in_doubt: bool,
-}
-
 impl Code {
+    /// An error with this code and this message.
     pub fn because(self, message: impl ToString) -> Failure {
         Failure {
             code: self,
             message: message.to_string(),
             diagnostics: Vec::new(),
-            as_a2a: None,
+            a2a_error: None,
             is_in_doubt: false,
         }
     }
 }
 
+#[derive(Clone, Debug, Serialize, Deserialize, thiserror::Error, JsonSchema)]
+#[error("{message}")]
+#[schemars(rename = "Failure")]
+pub struct Failure {
+    pub code: Code,
+    pub message: String,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub diagnostics: Vec<Diagnostic>,
+    /// The error for an A2A caller, where `code` alone is not enough to choose one.
+    #[serde(skip)]
+    pub a2a_error: Option<Box<a2a_types::Error>>,
+    /// The operation may have taken effect in spite of this error, so a retry could repeat it.
+    #[serde(skip)]
+    pub is_in_doubt: bool,
+}
+
 impl From<a2a_types::Error> for Failure {
     fn from(error: a2a_types::Error) -> Self {
-        let code = if error.kind == a2a_types::ErrorKind::InvalidParams {
-            Code::Invalid
-        } else {
-            Code::Conflict
+        let code = match error.kind {
+            ErrorKind::InvalidParams => Code::Invalid,
+            _ => Code::Conflict,
         };
-        Self {
-            as_a2a: Some(Box::new(error.clone())),
-            ..code.because(error.message)
-        }
+        let mut failure = code.because(&error.message);
+        failure.a2a_error = Some(Box::new(error));
+        failure
     }
 }
 
 impl From<Vec<Diagnostic>> for Failure {
     fn from(diagnostics: Vec<Diagnostic>) -> Self {
-        let first = diagnostics
-            .first()
-            .map(|first| format!(": {}:{}: {}", first.file, first.line, first.message));
+        let message = match diagnostics.first() {
+            Some(first) => format!(
+                "the plan is refused: {}:{}: {}",
+                first.file, first.line, first.message
+            ),
+            None => "the plan is refused".to_owned(),
+        };
         Self {
             diagnostics,
-            ..Code::BadPlan.because(format!("the plan is refused{}", first.unwrap_or_default()))
+            ..Code::BadPlan.because(message)
         }
     }
 }
@@ -86,6 +92,7 @@ impl From<Vec<Diagnostic>> for Failure {
 impl From<LedgerError> for Failure {
     fn from(error: LedgerError) -> Self {
         Self {
+            // A commit that reports an error may still have reached the disk.
             is_in_doubt: true,
             ..Code::Unavailable.because(error)
         }
@@ -101,9 +108,15 @@ impl From<RuntimeError> for Failure {
                 Code::Unavailable.because(error)
             }
             RuntimeError::TooLarge(..) => {
-                a2a_types::Error::new(a2a_types::ErrorKind::InvalidParams, error.to_string()).into()
+                a2a_types::Error::new(ErrorKind::InvalidParams, error.to_string()).into()
             }
             RuntimeError::Ledger(error) => error.into(),
         }
     }
+}
+
+/// Whether a task cannot be read because it is damaged or erased. An operation on many tasks skips
+/// such a one, so that it does not hide the others.
+pub(super) fn is_unreadable_task(error: &RuntimeError) -> bool {
+    matches!(error, RuntimeError::Damaged(..) | RuntimeError::Erased(_))
 }

@@ -18,6 +18,7 @@ pub struct TaskOps<'a> {
 /// Tasks as the operator API shows them.
 #[derive(Clone, Copy)]
 pub struct TaskViewOps<'a> {
+    pub(super) service: &'a Service,
     pub(super) runtime: &'a Arc<Runtime>,
 }
 
@@ -95,12 +96,12 @@ pub struct ApprovalOps<'a> {
 #[derive(Clone, Copy)]
 pub struct AuthOps<'a> {
     pub(super) service: &'a Service,
-    pub(super) runtime: &'a Arc<Runtime>,
 }
 
 /// Creating and revoking callers' keys.
 #[derive(Clone, Copy)]
 pub struct KeyOps<'a> {
+    pub(super) service: &'a Service,
     pub(super) runtime: &'a Arc<Runtime>,
 }
 
@@ -159,6 +160,7 @@ impl Service {
 
     pub fn task_views(&self) -> TaskViewOps<'_> {
         TaskViewOps {
+            service: self,
             runtime: &self.runtime,
         }
     }
@@ -232,14 +234,12 @@ impl Service {
     }
 
     pub fn auth(&self) -> AuthOps<'_> {
-        AuthOps {
-            service: self,
-            runtime: &self.runtime,
-        }
+        AuthOps { service: self }
     }
 
     pub fn keys(&self) -> KeyOps<'_> {
         KeyOps {
+            service: self,
             runtime: &self.runtime,
         }
     }

@@ -1,4 +1,19 @@
 //! The operations that users can ask for, and who may ask.
+//!
+//! The HTTP server (`front`) and the command line use Muster only through a [`Service`]:
+//!
+//! 1. [`Service::open`] opens the ledger of a [`DataDir`], and starts the runtime on it.
+//! 2. A server spawns the background jobs of [`Service::workers`].
+//! 3. For each request, [`Service::auth`] turns a token into a `Principal`. The request then calls
+//!    an operation on the handle of its subject, as in `service.tasks().cancel(id, by)`.
+//!    `handles.rs` lists the handles.
+//! 4. [`Service::drain`] shuts the runtime down.
+//!
+//! An operation that takes `who: &Principal` checks that principal's rights itself. One that takes
+//! `by: &Caller` only records who asked, so the check is left to the route.
+//!
+//! Most request and reply types here are also the operator API's JSON. Their doc comments become
+//! the descriptions in its OpenAPI document.
 
 mod agents;
 mod approvals;
@@ -15,7 +30,6 @@ mod resources;
 mod tasks;
 mod workers;
 
-pub use agents::AgentView;
 pub use agents::card_check::{CardVerdict, CheckCard};
 pub use agents::comparison::Comparison;
 pub use agents::conformance::CheckConformance;
@@ -24,10 +38,14 @@ pub use agents::drift::{CheckAgents, Checked, Finding};
 pub use agents::pinning::{AddAgent, CardSource};
 pub use agents::providers::{AddModel, AddTools, Terms};
 pub use agents::repinning::{Approve, Approved};
-pub use approvals::{ApprovalView, Decide, Decision};
-pub use audit::events::{Noted, Progress};
+pub use agents::view::AgentView;
+pub use approvals::Decide;
+pub use approvals::view::{ApprovalView, Decision};
+pub use audit::erasure::Erased;
+pub use audit::export::Entry;
 pub(crate) use audit::export::Period;
-pub use audit::export::{Entry, SealLine, fold_seal};
+pub use audit::registry_events::Noted;
+pub use audit::seal::{SealLine, fold_seal};
 pub use audit::trail::Told;
 pub use auth::keys::{CreateKey, KeyView};
 pub use auth::oidc::{Issuer, IssuerSettings};
@@ -39,7 +57,6 @@ pub use plans::apply::{Applied, Apply, Lock};
 pub use plans::plan_tests::{TestPlan, Tried};
 pub use plans::{CheckedPlan, Graph, PlanView};
 pub use reports::usage::{Grouping, Usage, UsageQuery, UsageRow};
-pub(crate) use tasks::Submission;
 pub use tasks::contexts::{
     ContextName, ContextPage, ContextView, ContextsQuery, ErasedContext, Turn, TurnsQuery,
 };
@@ -48,27 +65,77 @@ pub use tasks::listing::{TaskPage, TaskQuery};
 pub use tasks::redrive::Redrive;
 pub use tasks::reply::Answering;
 pub use tasks::resolve::Resolve;
+pub(crate) use tasks::submit::Submission;
+pub use tasks::submit::{PlanChoice, Submitted};
 pub use tasks::views::{ChildView, StepView, TaskView};
+pub use tasks::watch::Progress;
 pub use tasks::webhooks::Outbox;
-pub use tasks::{PlanChoice, Submitted};
 pub use workers::approval_notifier::ApprovalNotifier;
-pub use workers::retention::Erased;
 
+use auth::caller_limits::CallerLimits;
 use muster_engine::registry::Identity;
 use muster_engine::runtime::{Capacity, Runtime};
+use muster_engine::telemetry::Telemetry;
+use muster_ledger::Ledger;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use std::sync::{Arc, OnceLock};
+use std::time::Duration;
 
+/// An open coordinator. A process has one, whether it is a server or a single command.
 pub struct Service {
     pub runtime: Arc<Runtime>,
     data: DataDir,
     operator_token: String,
+    /// The trusted OpenID issuers. Only a server sets them, from its configuration file.
     issuers: OnceLock<Vec<Issuer>>,
-    quotas: auth::caller_limits::Quotas,
+    caller_limits: CallerLimits,
 }
 
-/// Something that was done, and what the operator should know about it.
+impl Service {
+    /// Opens the ledger, and creates the operator's token if there is none. The directory must
+    /// exist. Call [`Self::drain`] before the process ends.
+    pub async fn open(data: &DataDir, capacity: Capacity) -> Result<Arc<Self>, Failure> {
+        let telemetry = Telemetry::from_env().map_err(|why| Code::Invalid.because(why))?;
+        let operator_token = data.ensure_operator_token()?;
+        let ledger = data.open_ledger().await?;
+        let identity = open_identity(data, &ledger).await?;
+        let runtime = Runtime::new(ledger, identity, capacity, telemetry);
+        // A damaged registry must not stop `ledger verify` from reporting the damage. An operation
+        // that needs the registry reads it again, and fails then.
+        let _ = runtime.registry.refresh().await;
+        Ok(Arc::new(Self {
+            runtime,
+            data: data.clone(),
+            operator_token,
+            issuers: OnceLock::new(),
+            caller_limits: CallerLimits::default(),
+        }))
+    }
+
+    /// Shuts down: makes no new attempts, waits for open sends to be answered, and gives up this
+    /// process's tasks. It cancels nothing.
+    ///
+    /// With no `timeout`, each open send has until its own deadline. A second call with a shorter
+    /// one cuts the wait short.
+    pub async fn drain(&self, timeout: Option<Duration>) {
+        self.runtime.drain(timeout).await;
+    }
+}
+
+/// A cluster keeps its signing key in the database. A single process keeps it in a file.
+async fn open_identity(data: &DataDir, ledger: &Ledger) -> Result<Identity, Failure> {
+    let Some(cluster) = ledger.cluster() else {
+        return Ok(Identity::at(data.key_file()));
+    };
+    let replacement = |stored: Option<&str>| {
+        Identity::to_store(stored, &data.key_file()).map_err(|why| Code::Invalid.because(why))
+    };
+    let stored_key = cluster.signing_key(replacement).await?;
+    Ok(Identity::of_a_cluster(stored_key))
+}
+
+/// The result of an operation that succeeded, with any warnings for the operator.
 #[derive(Serialize, Deserialize, JsonSchema)]
 #[schemars(rename = "{T}WithWarnings")]
 pub struct Done<T> {
@@ -79,45 +146,15 @@ pub struct Done<T> {
 
 #[derive(Serialize, Deserialize, JsonSchema)]
 pub struct Removed {
+    /// The name of the agent or plan.
     pub removed: String,
 }
 
-fn refuse_unknown(keys: &a2a_types::Metadata) -> Result<(), Failure> {
-    keys.keys().next().map_or(Ok(()), |key| {
-        Err(Code::Invalid.because(format!("the request has an unknown key, `{key:.100}`")))
-    })
-}
-
-impl Service {
-    /// Opens the store. [`Self::drain`] closes it.
-    pub async fn open(data: &DataDir, capacity: Capacity) -> Result<Arc<Self>, Failure> {
-        let telemetry = muster_engine::telemetry::Telemetry::from_env()
-            .map_err(|why| Code::Invalid.because(why))?;
-        let operator_token = data.prepare()?;
-        let ledger = data.open_ledger().await?;
-        let identity = match ledger.cluster() {
-            Some(cluster) => {
-                let replace = |stored: Option<&str>| {
-                    Identity::to_store(stored, &data.key_file())
-                        .map_err(|why| Code::Invalid.because(why))
-                };
-                Identity::of_a_cluster(cluster.signing_key(replace).await?)
-            }
-            None => Identity::at(data.key_file()),
-        };
-        let runtime = Runtime::new(ledger, identity, capacity, telemetry);
-        // A damaged registry must not keep `ledger verify` from saying so. Whatever needs it reads it again and fails.
-        let _ = runtime.registry.refresh().await;
-        Ok(Arc::new(Self {
-            runtime,
-            data: data.clone(),
-            operator_token,
-            issuers: OnceLock::new(),
-            quotas: Default::default(),
-        }))
-    }
-
-    pub async fn drain(&self, patience: Option<std::time::Duration>) {
-        self.runtime.drain(patience).await;
-    }
+/// Fails if a request had keys that its type does not know. Serde's `deny_unknown_fields` does not
+/// work beside `flatten`, so such a type collects the leftover keys in a map, and calls this.
+fn refuse_unknown_keys(unknown: &a2a_types::Metadata) -> Result<(), Failure> {
+    let Some(key) = unknown.keys().next() else {
+        return Ok(());
+    };
+    Err(Code::Invalid.because(format!("the request has an unknown key, `{key:.100}`")))
 }

@@ -122,10 +122,10 @@ fn to_a2a(failure: impl Into<Failure>) -> Error {
     let Failure {
         code,
         message,
-        as_a2a,
+        a2a_error,
         ..
     } = failure.into();
-    as_a2a.map(|error| *error).unwrap_or_else(|| match code {
+    a2a_error.map(|error| *error).unwrap_or_else(|| match code {
         Code::NotFound => Error::new(ErrorKind::TaskNotFound, message),
         Code::Unauthorized => Error::new(ErrorKind::Unauthenticated, message),
         Code::Forbidden => Error::new(ErrorKind::PermissionDenied, message),

@@ -1,7 +1,7 @@
-//! Says whether a card is usable, and stores nothing.
+//! `muster card check`: reports whether a card is usable, without storing anything.
 
-use super::pinning::{fallback_warning, find_card};
-use crate::service::{CardSource, Code, Failure, refuse_unknown};
+use super::pinning::{discover_card, fallback_warning};
+use crate::service::{CardSource, Code, Failure, refuse_unknown_keys};
 use a2a_client::Http;
 use agent_card::{Interface, PublicKey, Warning};
 use muster_base::json_schemas;
@@ -29,6 +29,7 @@ pub struct CheckCard {
 #[serde(rename_all = "camelCase")]
 pub struct CardVerdict {
     pub usable: bool,
+    /// Why it is not usable.
     pub error: Option<String>,
     pub name: Option<String>,
     pub version: Option<String>,
@@ -38,64 +39,65 @@ pub struct CardVerdict {
     pub skills: Vec<String>,
     pub needs_credentials: Option<bool>,
     pub signed_by: Option<String>,
-    /// What is odd in the card itself.
+    /// Warnings about the card's content.
     #[schemars(with = "Vec<json_schemas::Object>")]
     pub warnings: Vec<Warning>,
-    /// What is odd in where it was found, or in its signature.
+    /// Warnings about where the card was found, or about its signature.
     pub cautions: Vec<String>,
 }
 
 impl CheckCard {
+    /// It fails only if there is no card to judge. An unusable card is a verdict like any other.
     pub async fn run(self) -> Result<CardVerdict, Failure> {
-        refuse_unknown(&self.unknown)?;
-        let (text, fallback) = match self.card {
+        refuse_unknown_keys(&self.unknown)?;
+        let mut cautions = Vec::new();
+        let text = match self.card {
+            CardSource::File { text, .. } => text,
             CardSource::Url(url) => {
                 let access = Access::new(self.credentials.bound_to([&url]), None);
                 access.check().map_err(|why| Code::Invalid.because(why))?;
-                let found = find_card(&Http::default(), &url, &access).await?;
-                let fallback = fallback_warning(&url, &found);
-                (found.text, fallback)
+                let found = discover_card(&Http::default(), &url, &access).await?;
+                cautions.extend(fallback_warning(&url, &found));
+                found.text
             }
-            CardSource::File { text, .. } => (text, None),
         };
         let options = PinOptions {
             trust_keys: self.trust_keys,
             require_signature: self.require_signature,
             ..PinOptions::default()
         };
-        let Opened {
-            reading,
-            signed_by,
-            warnings,
-            ..
-        } = match options.open(&text) {
-            Ok(opened) => opened,
-            Err(why) => {
-                return Ok(CardVerdict {
-                    error: Some(why),
-                    cautions: Vec::from_iter(fallback),
-                    ..CardVerdict::default()
-                });
-            }
+        Ok(match options.open(&text) {
+            Ok(opened) => CardVerdict::of(opened, cautions),
+            Err(why) => CardVerdict {
+                error: Some(why),
+                cautions,
+                ..CardVerdict::default()
+            },
+        })
+    }
+}
+
+impl CardVerdict {
+    fn of(opened: Opened, mut cautions: Vec<String>) -> Self {
+        cautions.extend(opened.warnings);
+        let reading = opened.reading;
+        let card = &reading.card;
+        let (interfaces, error) = match card.usable_interfaces() {
+            Ok(interfaces) => (interfaces.into_iter().cloned().collect(), None),
+            Err(error) => (Vec::new(), Some(error.to_string())),
         };
-        let interfaces = reading.card.usable_interfaces();
-        Ok(CardVerdict {
-            usable: interfaces.is_ok(),
-            error: interfaces.as_ref().err().map(ToString::to_string),
-            name: Some(reading.card.name.clone()),
-            version: Some(reading.card.version.clone()),
-            interfaces: interfaces.into_iter().flatten().cloned().collect(),
-            skills: reading
-                .card
-                .skills
-                .iter()
-                .map(|skill| skill.id.clone())
-                .collect(),
+        Self {
+            usable: error.is_none(),
+            error,
+            name: Some(card.name.clone()),
+            version: Some(card.version.clone()),
+            interfaces,
+            skills: card.skills.iter().map(|skill| skill.id.clone()).collect(),
             needs_credentials: Some(reading.security.is_required()),
             digest: Some(reading.digest),
-            signed_by,
+            signed_by: opened.signed_by,
             warnings: reading.warnings,
-            cautions: fallback.into_iter().chain(warnings).collect(),
-        })
+            cautions,
+        }
     }
 }

@@ -1,5 +1,7 @@
-//! Checks any agent against the specification.
+//! `muster conformance`: checks an agent against the A2A specification, by sending it real
+//! messages. The agent need not be registered.
 
+use super::secrets::has_userinfo;
 use crate::service::{Code, Failure};
 use muster_base::json_schemas;
 use muster_engine::registry::bearer_from;
@@ -9,15 +11,17 @@ use serde_json::{Value, json};
 use std::time::Duration;
 use url::Url;
 
-const NO_TOKEN: &str = "`--bearer-env` takes the name of an environment variable that holds a token; set that variable";
+/// It does not quote what was given, in case that is the token itself.
+const NO_TOKEN: &str = "`--bearer-env` takes the name of an environment variable that holds a \
+                        token; set that variable";
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct CheckConformance {
     pub url: Url,
-    /// Something that the agent soon finishes. The text of a JSON object or list goes as a data part.
+    /// A message that the agent finishes quickly. A JSON object or list is sent as a data part.
     pub message: Option<String>,
-    /// Something that keeps it at work for ten seconds or more.
+    /// A message that keeps the agent at work for ten seconds or more.
     pub slow_message: Option<String>,
     pub skill: Option<String>,
     /// The environment variable that holds the agent's bearer token.
@@ -35,31 +39,25 @@ pub struct Conformance {
 }
 
 impl CheckConformance {
+    /// Validates the request, and turns it into the checker's options.
     pub fn options(&self) -> Result<conformance::Options, Failure> {
-        if !self.url.username().is_empty() || self.url.password().is_some() {
+        if has_userinfo(&self.url) {
             return Err(Code::Invalid.because(
                 "the URL holds a user name or password, which would be printed; use `--bearer-env`",
             ));
         }
-        let part = |words: &String| {
-            let data = words
-                .parse()
-                .ok()
-                .filter(|data: &Value| data.is_object() || data.is_array());
-            data.map_or_else(|| json!({"text": words}), |data| json!({"data": data}))
-        };
         let mut options = conformance::Options::default();
-        options.message = self.message.as_ref().map_or(options.message, part);
-        options.slow_message = self.slow_message.as_ref().map(part);
-        options.bearer = self
-            .bearer_env
-            .as_deref()
-            .map(bearer_from)
-            .transpose()
-            .map_err(|_| Code::Invalid.because(NO_TOKEN))?;
-        options.timeout = self
-            .timeout_ms
-            .map_or(options.timeout, |ms| Duration::from_millis(ms.into()));
+        if let Some(message) = &self.message {
+            options.message = to_part(message);
+        }
+        options.slow_message = self.slow_message.as_deref().map(to_part);
+        if let Some(variable) = &self.bearer_env {
+            let bearer = bearer_from(variable).map_err(|_| Code::Invalid.because(NO_TOKEN))?;
+            options.bearer = Some(bearer);
+        }
+        if let Some(millis) = self.timeout_ms {
+            options.timeout = Duration::from_millis(millis.into());
+        }
         options.skill.clone_from(&self.skill);
         Ok(options)
     }
@@ -70,5 +68,13 @@ impl CheckConformance {
             conforms: report.conforms(),
             report,
         })
+    }
+}
+
+/// A data part if `text` is a JSON object or list, and otherwise a text part.
+fn to_part(text: &str) -> Value {
+    match text.parse() {
+        Ok(data @ (Value::Object(_) | Value::Array(_))) => json!({"data": data}),
+        _ => json!({"text": text}),
     }
 }

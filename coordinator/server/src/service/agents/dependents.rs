@@ -1,13 +1,10 @@
-//! Pausing and resuming agents and tasks, and telling what disabling an agent would fail.
+//! What depends on an agent, so that an operator can see what disabling it would break.
 
-use super::find;
-use crate::service::tasks::COMMAND_TIMEOUT;
-use crate::service::{AgentOps, AgentView, Code, Done, Failure, TaskOps};
-use muster_base::{AgentName, Caller, PlanName, TaskId};
-use muster_core::machine::State;
-use muster_core::plan::Program;
-use muster_engine::registry::{Catalogue, Change};
-use muster_engine::runtime::{Command, Follower, RuntimeError, Until};
+use super::find_agent;
+use crate::service::error::is_unreadable_task;
+use crate::service::plans::linked_plans;
+use crate::service::{AgentOps, Failure};
+use muster_base::{AgentName, PlanName};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -22,102 +19,30 @@ pub struct Dependents {
 }
 
 impl AgentOps<'_> {
-    pub(crate) async fn set_paused(
-        self,
-        by: &Caller,
-        name: &AgentName,
-        is_paused: bool,
-    ) -> Result<Done<AgentView>, Failure> {
-        let propose = |catalogue: &Catalogue| {
-            let differs = find(catalogue, name)?.paused_at.is_some() != is_paused;
-            let name = name.clone();
-            let change = if is_paused {
-                Change::AgentPaused { name }
-            } else {
-                Change::AgentResumed { name }
-            };
-            Ok::<_, Failure>(differs.then_some(change))
-        };
-        let (_, catalogue) = self.runtime.registry.change(by, propose).await?;
-        let agent = find(&catalogue, name)?;
-        let warning = format!(
-            "`{name}` is disabled, so its children fail; `muster agents enable {name}` undoes that"
-        );
-        Ok(Done {
-            what: AgentView::of(name, agent),
-            warnings: Vec::from_iter(agent.disabled.then_some(warning)),
-        })
-    }
-
     pub async fn dependents(self, name: &AgentName) -> Result<Dependents, Failure> {
-        let (_, catalogue) = self.runtime.registry.refresh().await?;
-        find(&catalogue, name)?;
-        let programs = catalogue
-            .plans
-            .values()
-            .filter_map(|plan| Program::link(plan.plan().ok()?, &*catalogue).ok());
-        let callers =
-            programs.filter(|program| program.agents(&catalogue.snapshots).contains(name));
-        let plans = callers.map(|program| program.root.name.clone()).collect();
-
-        let mut open_tasks = 0;
-        for id in self
-            .runtime
-            .ledger
-            .unsettled()
-            .await?
-            .iter()
-            .filter_map(|open| open.chain.task())
-        {
-            // A task's first event names all its agents. One that is damaged sends nothing anyway.
-            match Follower::open(self.runtime, id).await {
-                Err(RuntimeError::Damaged(..) | RuntimeError::Erased(_)) => {}
-                opened => open_tasks += usize::from(opened?.0.state.pins.contains_key(name)),
-            }
-        }
+        let catalogue = self.service.catalogue().refreshed().await?;
+        find_agent(&catalogue, name)?;
+        let plans = linked_plans(&catalogue)
+            .filter(|program| program.agents(&catalogue.snapshots).contains(name))
+            .map(|program| program.root.name.clone())
+            .collect();
+        let open_tasks = self.count_open_tasks_using(name).await?;
         Ok(Dependents { open_tasks, plans })
     }
-}
 
-impl TaskOps<'_> {
-    /// Returns once the change is on disk.
-    pub(crate) async fn set_paused(
-        self,
-        id: TaskId,
-        by: Caller,
-        is_paused: bool,
-    ) -> Result<(), Failure> {
-        let standing = |until| {
-            self.runtime.look(id, until, |state: &State| {
-                (state.settled, state.pause.is_some())
-            })
-        };
-        if standing(Until::Now).await?.0 {
-            return Err(Code::Conflict.because(format!(
-                "task {id} has settled, so it has nothing more to send"
-            )));
-        }
-        self.runtime
-            .order(
-                id,
-                if is_paused {
-                    Command::Pause { by }
-                } else {
-                    Command::Resume { by }
-                },
-            )
-            .await?;
-        match tokio::time::timeout(COMMAND_TIMEOUT, standing(Until::PauseIs(is_paused)))
-            .await
-            .ok()
-            .transpose()?
-        {
-            Some((has_settled, is_paused_now)) if has_settled || is_paused_now == is_paused => {
-                Ok(())
+    async fn count_open_tasks_using(self, agent: &AgentName) -> Result<usize, Failure> {
+        let unsettled = self.runtime.ledger.unsettled().await?;
+        let mut count = 0;
+        for id in unsettled.iter().filter_map(|open| open.chain.task()) {
+            // A task's first event names all its agents, so no more of it is read.
+            match self.service.task_states().follow(id).await {
+                Ok(follower) if follower.state.pins.contains_key(agent) => count += 1,
+                Ok(_) => {}
+                // A damaged task sends nothing anyway.
+                Err(error) if is_unreadable_task(&error) => {}
+                Err(error) => return Err(error.into()),
             }
-            _ => Err(Code::Unavailable.because(format!(
-                "the owner of task {id} has not recorded this yet; ask again"
-            ))),
         }
+        Ok(count)
     }
 }

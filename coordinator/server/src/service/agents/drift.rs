@@ -1,41 +1,47 @@
-//! Checking cards against their pins.
+//! Checking an agent's card against its pin.
+//!
+//! A check has three steps: fetch the card that the agent serves now, record in the registry what
+//! follows from it, and report. A card that cannot be fetched is not drift, and changes nothing.
 
-use super::find;
-use super::pinning::Pinned;
+use super::{MAX_CONCURRENT_FETCHES, find_agent};
 use crate::service::{Comparison, DriftOps, Failure};
 use a2a_client::FoundCard;
 use agent_card::CardError;
 use futures::{StreamExt, TryStreamExt, stream};
+use jiff::Timestamp;
 use muster_base::{AgentName, Caller, Digest};
-use muster_engine::registry::{Agent, Card, Catalogue, Change, Sighting};
+use muster_engine::registry::{Access, Agent, Card, Catalogue, Change, Sighting};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use std::sync::Arc;
+use std::time::Duration;
 
-pub(crate) const CHECKS_AT_ONCE: usize = 16;
-/// The schedule takes up one compatible card in this time, and lets others pass unrecorded.
-const POLICY_REST: std::time::Duration = std::time::Duration::from_secs(600);
+/// Under `--allow-compatible`, the schedule pins at most one new card in this time. It lets other
+/// compatible cards pass without recording them.
+const MIN_TIME_BETWEEN_AUTO_APPROVALS: Duration = Duration::from_secs(600);
 
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
+#[schemars(rename = "Finding")]
 pub enum Finding {
     Unchanged,
     Drifted,
-    /// It had changed, and its policy has let that through.
+    /// Its card had changed, and was approved under `--allow-compatible`.
     Approved,
     Unreachable,
-    /// Its card came from a file.
+    /// Its card came from a file, so there is nothing to fetch.
     Unchecked,
 }
 
 #[derive(Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
+#[schemars(rename = "Checked")]
 pub struct Checked {
     pub name: AgentName,
     pub state: Finding,
-    /// Of the card that it serves, or last did.
+    /// The digest of the card that the agent serves, or last served.
     pub digest: String,
-    /// Why that could not be fetched now.
+    /// Why the card could not be fetched this time.
     pub error: Option<String>,
     #[serde(flatten)]
     pub comparison: Comparison,
@@ -44,255 +50,269 @@ pub struct Checked {
 #[derive(Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct CheckAgents {
-    /// None at all means every one.
+    /// The agents to check. An empty list means all of them.
     pub names: Vec<AgentName>,
 }
 
+/// Why a card is being checked, which decides how much is recorded.
 #[derive(Clone, Copy, PartialEq)]
-pub(crate) enum Occasion {
-    /// It records only that drift has begun or ended, so that a card which is never the same cannot fill the ledger.
+pub(crate) enum CheckTrigger {
+    /// The server's schedule. It records that drift has begun or ended, but not each new card, so
+    /// that a card which differs every time cannot fill the ledger.
     Schedule,
-    Check,
+    /// An operator's request. It records each new card.
+    Request,
+    /// `muster agents diff`. It also records that the card has been shown to someone.
     Review,
 }
 
-/// What follows from seeing this card.
-fn consequence(
-    catalogue: &Catalogue,
-    name: &AgentName,
-    agent: &Agent,
-    seen: &Arc<Sighting>,
-    occasion: Occasion,
-) -> Option<Change> {
-    let on_record = agent.drift.as_ref().map(|drift| &drift.seen);
-    // Undos go on under compatible drift, so they must hear of a card that is not.
-    let has_become_grave = || {
-        agent
-            .drift
-            .as_ref()
-            .is_some_and(|drift| drift.is_compatible)
-            && !seen.is_compatible_with(&agent.pin)
-    };
-    match &**seen {
-        Sighting::Usable(pin) if agent.approves(&pin.digest) => {
-            on_record.map(|_| Change::DriftEnded { name: name.clone() })
-        }
-        // Old and new take turns during a rollout, and the way back is seldom compatible.
-        Sighting::Usable(pin)
-            if pin.options.allow_compatible
-                && Comparison::of(catalogue, name, agent, seen).is_compatible() =>
-        {
-            let is_resting = agent.also.is_some()
-                && agent.pinned_at + POLICY_REST > jiff::Timestamp::now().into();
-            let (digest, pace, pin) = (
-                pin.digest.clone(),
-                agent.pace.clone(),
-                Some(Arc::clone(pin)),
-            );
-            let change = Change::AgentPinned {
-                name: name.clone(),
-                digest,
-                pace,
-                keep: true,
-                by_policy: true,
-                pin,
-            };
-            (occasion != Occasion::Schedule || on_record.is_some() || !is_resting).then_some(change)
-        }
-        _ if on_record.is_some_and(|old| old.is_like(seen)) => None,
-        _ if on_record.is_some() && occasion == Occasion::Schedule && !has_become_grave() => None,
-        _ => Some(Change::AgentDrifted {
-            name: name.clone(),
-            digest: seen.digest().into(),
-            seen: Some(Arc::clone(seen)),
-        }),
-    }
-}
-
 impl DriftOps<'_> {
-    /// The card that the agent serves. `known` is the last reply, for a conditional request, and becomes this one.
-    async fn sight(
-        self,
-        name: &AgentName,
-        agent: &Agent,
-        known: &mut Option<FoundCard>,
-    ) -> Result<Option<Sighting>, String> {
-        let (pin, lanes) = (&agent.pin, &self.runtime.lanes);
-        let Some(url) = &pin.card_url else {
-            return Ok(None);
-        };
-        if let Some(provider) = pin.provider.clone() {
-            let now = self
-                .service
-                .pinning()
-                .pin_provider(
-                    name,
-                    provider,
-                    url.clone(),
-                    pin.options.clone(),
-                    pin.credentials.clone(),
-                )
-                .await?;
-            return Ok(Some(Sighting::Usable(now.pin.into())));
-        }
-        let access = &lanes.to(name, agent.id, pin).access;
-        let found = a2a_client::fetch_card(
-            &lanes.http,
-            url,
-            access.if_any().map(|access| access as _),
-            known.take().as_ref(),
-        )
-        .await;
-        let text = known
-            .insert(found.map_err(|error| error.to_string())?)
-            .text
-            .clone();
-        let digest = match agent_card::read(&text) {
-            Err(error @ CardError::NotACard(_)) => return Err(error.to_string()),
-            reading => reading.map_or_else(
-                |_| Digest::of(text.as_bytes()).to_string(),
-                |reading| reading.digest,
-            ),
-        };
-        let card = Card {
-            text: text.clone(),
-            source: pin.source.clone(),
-            url: Some(url.clone()),
-        };
-        Ok(Some(
-            match self
-                .service
-                .pinning()
-                .pin_card(
-                    name,
-                    card,
-                    pin.options.clone(),
-                    pin.credentials.clone(),
-                    Some(access),
-                )
-                .await
-            {
-                Ok(Pinned {
-                    pin: new,
-                    unextended: Some(why),
-                    ..
-                }) if agent.lacks_only_the_extended(&new) => {
-                    return Err(format!("the extended card: {why}"));
-                }
-                Ok(Pinned {
-                    unextended: Some(why),
-                    ..
-                }) if pin.extended_card.is_some() => Sighting::Unusable {
-                    card: text,
-                    digest,
-                    why: format!("its extended card cannot be fetched: {why}"),
-                },
-                Ok(pinned) => Sighting::Usable(pinned.pin.into()),
-                Err(why) => Sighting::Unusable {
-                    card: text,
-                    digest,
-                    why,
-                },
-            },
-        ))
-    }
-
-    pub(crate) async fn check_one(
-        self,
-        by: &Caller,
-        name: &AgentName,
-        occasion: Occasion,
-        known: &mut Option<FoundCard>,
-    ) -> Result<Checked, Failure> {
-        let (_, catalogue) = self.runtime.registry.refresh().await?;
-        let then = find(&catalogue, name)?;
-        let sighted = self
-            .sight(name, then, known)
-            .await
-            .map(|seen| seen.map(Arc::new));
-        let seen = sighted.as_ref().ok().and_then(Option::as_ref);
-        let propose =
-            |catalogue: &Catalogue| {
-                // What was seen for a pin that has been replaced since says nothing of the new one.
-                let agent = find(catalogue, name)?;
-                let change = seen
-                    .filter(|_| agent.id == then.id)
-                    .and_then(|seen| consequence(catalogue, name, agent, seen, occasion));
-                let drift = catalogue.with(change.clone()).agents[name].drift.clone();
-                let is_news = |shown: &Arc<Sighting>| {
-                    occasion == Occasion::Review
-                        && !agent
-                            .reviewed
-                            .as_ref()
-                            .is_some_and(|old| old.is_like(shown))
-                };
-                let review = drift.map(|drift| drift.seen).filter(is_news).map(|shown| {
-                    Change::DriftReviewed {
-                        name: name.clone(),
-                        digest: shown.digest().into(),
-                    }
-                });
-                Ok::<_, Failure>(change.into_iter().chain(review))
-            };
-        let (before, after) = self.runtime.registry.change(by, propose).await?;
-        let (was, now) = (find(&before, name)?, find(&after, name)?);
-        let (state, comparison) = match (&now.drift, &sighted) {
-            (Some(drift), _) => (
-                Finding::Drifted,
-                Comparison::of(&after, name, now, &drift.seen),
-            ),
-            (None, Ok(Some(seen))) if was.id != now.id => {
-                (Finding::Approved, Comparison::of(&before, name, was, seen))
-            }
-            (None, Ok(Some(_))) => (Finding::Unchanged, Comparison::default()),
-            (None, Ok(None)) => (Finding::Unchecked, Comparison::default()),
-            (None, Err(_)) => (Finding::Unreachable, Comparison::default()),
-        };
-        let digest = now
-            .drift
-            .as_ref()
-            .map(|drift| &drift.seen)
-            .or(seen)
-            .map_or(&*now.pin.digest, |seen| seen.digest())
-            .to_owned();
-        Ok(Checked {
-            name: name.clone(),
-            state,
-            digest,
-            error: sighted.err(),
-            comparison,
-        })
-    }
-
     pub(crate) async fn check(
         self,
         by: &Caller,
-        CheckAgents { mut names }: CheckAgents,
+        request: CheckAgents,
     ) -> Result<Vec<Checked>, Failure> {
+        let mut names = request.names;
         if names.is_empty() {
-            names = self
-                .runtime
-                .registry
-                .refresh()
-                .await?
-                .1
-                .agents
-                .keys()
-                .cloned()
-                .collect();
+            let catalogue = self.service.catalogue().refreshed().await?;
+            names = catalogue.agents.keys().cloned().collect();
         }
         let check = |name: AgentName| async move {
-            self.check_one(by, &name, Occasion::Check, &mut None).await
+            self.check_one(by, &name, CheckTrigger::Request, &mut None)
+                .await
         };
         stream::iter(names)
             .map(check)
-            .buffered(CHECKS_AT_ONCE)
+            .buffered(MAX_CONCURRENT_FETCHES)
             .try_collect()
             .await
     }
 
-    /// Checks the agent, and notes which card has been shown, since that is the one to approve.
+    /// Checks the agent, and records which card was shown, since that is the one to approve.
     pub(crate) async fn diff(self, by: &Caller, name: &AgentName) -> Result<Checked, Failure> {
-        self.check_one(by, name, Occasion::Review, &mut None).await
+        self.check_one(by, name, CheckTrigger::Review, &mut None)
+            .await
     }
+
+    /// `cached_card` is the response to the previous fetch, which allows a conditional request. It
+    /// is replaced with the new response.
+    pub(crate) async fn check_one(
+        self,
+        by: &Caller,
+        name: &AgentName,
+        trigger: CheckTrigger,
+        cached_card: &mut Option<FoundCard>,
+    ) -> Result<Checked, Failure> {
+        let catalogue = self.service.catalogue().refreshed().await?;
+        let agent_at_fetch = find_agent(&catalogue, name)?;
+        let (served, error) = match self.fetch(name, agent_at_fetch, cached_card).await {
+            Ok(served) => (served.map(Arc::new), None),
+            Err(why) => (None, Some(why)),
+        };
+
+        let propose = |catalogue: &Catalogue| -> Result<_, Failure> {
+            let agent = find_agent(catalogue, name)?;
+            let change = match &served {
+                // If the pin has been replaced during the fetch, the card says nothing about it.
+                Some(served) if agent.id == agent_at_fetch.id => {
+                    change_for(catalogue, name, agent, served, trigger)
+                }
+                _ => None,
+            };
+            let review = match trigger {
+                CheckTrigger::Review => review_for(&catalogue.with(change.clone()), name, agent),
+                CheckTrigger::Schedule | CheckTrigger::Request => None,
+            };
+            Ok(change.into_iter().chain(review))
+        };
+        let (before, after) = self.runtime.registry.change(by, propose).await?;
+
+        let old = find_agent(&before, name)?;
+        let new = find_agent(&after, name)?;
+        let (state, comparison) = match (&new.drift, &served) {
+            (Some(drift), _) => (
+                Finding::Drifted,
+                Comparison::of(&after, name, new, &drift.seen),
+            ),
+            (None, Some(served)) if old.id != new.id => (
+                Finding::Approved,
+                Comparison::of(&before, name, old, served),
+            ),
+            (None, Some(_)) => (Finding::Unchanged, Comparison::default()),
+            (None, None) if error.is_some() => (Finding::Unreachable, Comparison::default()),
+            (None, None) => (Finding::Unchecked, Comparison::default()),
+        };
+        let digest = match (&new.drift, &served) {
+            (Some(drift), _) => drift.seen.digest(),
+            (None, Some(served)) => served.digest(),
+            (None, None) => &new.pin.digest,
+        };
+        Ok(Checked {
+            name: name.clone(),
+            state,
+            digest: digest.to_owned(),
+            error,
+            comparison,
+        })
+    }
+
+    /// The card that the agent serves now. `None` if its pin was made from a file. An error says
+    /// why no card could be fetched.
+    async fn fetch(
+        self,
+        name: &AgentName,
+        agent: &Agent,
+        cached_card: &mut Option<FoundCard>,
+    ) -> Result<Option<Sighting>, String> {
+        let pin = &agent.pin;
+        let Some(url) = &pin.card_url else {
+            return Ok(None);
+        };
+        if let Some(provider) = pin.provider.clone() {
+            let options = pin.options.clone();
+            let credentials = pin.credentials.clone();
+            let pinning = self.service.pinning();
+            let new_pin = pinning
+                .pin_provider(name, provider, url.clone(), options, credentials)
+                .await?;
+            return Ok(Some(Sighting::Usable(new_pin.pin.into())));
+        }
+
+        let clients = &self.runtime.lanes;
+        let client = clients.to(name, agent.id, pin);
+        let authorizer = client.access.if_any().map(|access| access as _);
+        let previous = cached_card.take();
+        let found = a2a_client::fetch_card(&clients.http, url, authorizer, previous.as_ref())
+            .await
+            .map_err(|error| error.to_string())?;
+        let card = Card {
+            text: found.text.clone(),
+            source: pin.source.clone(),
+            url: Some(url.clone()),
+        };
+        *cached_card = Some(found);
+        self.try_to_pin(name, agent, card, &client.access)
+            .await
+            .map(Some)
+    }
+
+    /// Finds out whether a card could be pinned with the agent's present options. It fails for what
+    /// looks more like an outage than a change, such as an error page in place of the card.
+    async fn try_to_pin(
+        self,
+        name: &AgentName,
+        agent: &Agent,
+        card: Card,
+        access: &Access,
+    ) -> Result<Sighting, String> {
+        let text = card.text.clone();
+        let digest = match agent_card::read(&text) {
+            Ok(reading) => reading.digest,
+            Err(error @ CardError::NotACard(_)) => return Err(error.to_string()),
+            Err(_) => Digest::of(text.as_bytes()).to_string(),
+        };
+        let unusable = |why| Sighting::Unusable {
+            card: text,
+            digest,
+            why,
+        };
+
+        let options = agent.pin.options.clone();
+        let credentials = agent.pin.credentials.clone();
+        let pinning = self.service.pinning();
+        let new_pin = match pinning
+            .pin_card(name, card, options, credentials, Some(access))
+            .await
+        {
+            Ok(new_pin) => new_pin,
+            Err(why) => return Ok(unusable(why)),
+        };
+        if let Some(why) = new_pin.extended_card_error {
+            if agent.lacks_only_the_extended(&new_pin.pin) {
+                return Err(format!("the extended card: {why}"));
+            }
+            // The public card has changed, and approving it alone would drop the extended one.
+            if agent.pin.extended_card.is_some() {
+                return Ok(unusable(format!(
+                    "its extended card cannot be fetched: {why}"
+                )));
+            }
+        }
+        Ok(Sighting::Usable(new_pin.pin.into()))
+    }
+}
+
+/// The change to the registry that follows from the card that an agent has `served`, if any.
+fn change_for(
+    catalogue: &Catalogue,
+    name: &AgentName,
+    agent: &Agent,
+    served: &Arc<Sighting>,
+    trigger: CheckTrigger,
+) -> Option<Change> {
+    let is_scheduled = trigger == CheckTrigger::Schedule;
+    let has_drifted = agent.drift.is_some();
+    if let Sighting::Usable(pin) = &**served {
+        if agent.approves(&pin.digest) {
+            return has_drifted.then(|| Change::DriftEnded { name: name.clone() });
+        }
+        if pin.options.allow_compatible
+            && Comparison::of(catalogue, name, agent, served).is_compatible()
+        {
+            if is_scheduled && !has_drifted && was_repinned_recently(agent) {
+                return None;
+            }
+            return Some(Change::AgentPinned {
+                name: name.clone(),
+                digest: pin.digest.clone(),
+                pace: agent.pace.clone(),
+                // During a rollout the old and the new card take turns, and going back to the old
+                // one is seldom a compatible change. So the old one stays approved.
+                keep: true,
+                by_policy: true,
+                pin: Some(Arc::clone(pin)),
+            });
+        }
+    }
+    if let Some(drift) = &agent.drift {
+        if drift.seen.is_like(served) {
+            return None;
+        }
+        if is_scheduled {
+            // Undos are still sent under compatible drift, so even the schedule must record the
+            // first card that is not compatible.
+            let became_incompatible = drift.is_compatible && !served.is_compatible_with(&agent.pin);
+            if !became_incompatible {
+                return None;
+            }
+        }
+    }
+    Some(Change::AgentDrifted {
+        name: name.clone(),
+        digest: served.digest().into(),
+        seen: Some(Arc::clone(served)),
+    })
+}
+
+/// Whether the agent is in a rollout whose newer card was pinned only a short time ago.
+fn was_repinned_recently(agent: &Agent) -> bool {
+    let next_allowed = agent.pinned_at + MIN_TIME_BETWEEN_AUTO_APPROVALS;
+    agent.also.is_some() && next_allowed > Timestamp::now().into()
+}
+
+/// The change that records that the drifted card is being shown, unless it has been shown before.
+/// `after` is the catalogue with the check's own change, and `agent` is from before that.
+fn review_for(after: &Catalogue, name: &AgentName, agent: &Agent) -> Option<Change> {
+    let shown = &after.agents[name].drift.as_ref()?.seen;
+    if agent
+        .reviewed
+        .as_ref()
+        .is_some_and(|reviewed| reviewed.is_like(shown))
+    {
+        return None;
+    }
+    Some(Change::DriftReviewed {
+        name: name.clone(),
+        digest: shown.digest().into(),
+    })
 }

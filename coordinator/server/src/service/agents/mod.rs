@@ -1,4 +1,14 @@
-//! Registering agents.
+//! Registering agents, and keeping their pins in step with their cards.
+//!
+//! 1. [`pinning`] fetches an agent's card and makes a pin of it. [`providers`] does the same for a
+//!    model or a tool server. This module then stores the pin under a name.
+//! 2. [`drift`] fetches the card again, on request or on a schedule. If it no longer matches the
+//!    pin, the agent has drifted, and gets no new work.
+//! 3. An operator reviews the [`comparison`], and approves the new card through [`repinning`].
+//!
+//! Every change goes through `Registry::change`, with a closure that is named `propose`. That is
+//! given the latest catalogue, and returns the changes to record. It is called again if another
+//! process changes the registry first, so any check that depends on the catalogue belongs in it.
 
 pub(super) mod card_check;
 pub(super) mod comparison;
@@ -8,123 +18,18 @@ pub(super) mod drift;
 pub(super) mod pinning;
 pub(super) mod providers;
 pub(super) mod repinning;
+mod secrets;
+pub(super) mod view;
 
 use super::plans::new_problems;
-use super::{AddAgent, AgentOps, Code, Done, Failure, Removed};
-use jiff::Timestamp;
-use muster_base::{AgentName, Caller, did_you_mean, json_schemas};
-use muster_engine::registry::{Agent, Catalogue, Change, Credentials, Pace};
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
+use super::{AddAgent, AgentOps, AgentView, Code, Done, Failure, Removed};
+use muster_base::{AgentName, Caller, did_you_mean};
+use muster_engine::registry::{Agent, Catalogue, Change, Pace, Pin};
+use pinning::NewPin;
 use std::sync::Arc;
-use url::Url;
 
-#[derive(Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "camelCase")]
-pub struct AgentView {
-    pub name: AgentName,
-    pub kind: muster_base::Kind,
-    /// Set for a model or a tool server.
-    pub provider: Option<muster_engine::registry::Provider>,
-    pub enabled: bool,
-    #[schemars(with = "Option<json_schemas::Time>")]
-    pub paused_at: Option<Timestamp>,
-    pub version: String,
-    pub version_range: Option<String>,
-    pub endpoint: Url,
-    #[schemars(with = "String")]
-    pub binding: agent_card::Binding,
-    #[schemars(with = "String")]
-    pub protocol_version: a2a_types::ProtocolVersion,
-    pub tenant: Option<String>,
-    pub streaming: bool,
-    pub push: bool,
-    /// Those that each request activates.
-    pub extensions: Vec<String>,
-    pub dedupes: bool,
-    #[serde(flatten)]
-    pub pace: Pace,
-    pub skills: Vec<String>,
-    #[serde(flatten)]
-    pub credentials: Credentials,
-    pub digest: String,
-    /// The digest of a second card that is approved.
-    pub also_approved: Option<String>,
-    #[schemars(with = "Option<json_schemas::Time>")]
-    pub drifted_at: Option<Timestamp>,
-    pub allow_compatible: bool,
-    pub approval_role: Option<muster_base::Role>,
-    /// The ids of the keys that may sign its card, and of the one that has.
-    pub trust_keys: Vec<String>,
-    pub signed_by: Option<String>,
-    pub require_signature: bool,
-    pub source: String,
-    #[schemars(with = "json_schemas::Time")]
-    pub pinned_at: Timestamp,
-    /// The pinned card, when one agent is asked for.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub card: Option<serde_json::Value>,
-}
-
-impl AgentView {
-    pub(super) fn of(name: &AgentName, agent: &Agent) -> Self {
-        let pin = &agent.pin;
-        Self {
-            name: name.clone(),
-            kind: pin.kind(),
-            provider: pin.provider.clone(),
-            enabled: !agent.disabled,
-            paused_at: agent.paused_at.map(|since| since.timestamp()),
-            version: pin.version.clone(),
-            version_range: pin.options.version.as_ref().map(ToString::to_string),
-            endpoint: pin.endpoint.clone(),
-            binding: pin.binding.clone(),
-            protocol_version: pin.protocol_version,
-            tenant: pin.tenant.clone(),
-            streaming: pin.offer.streaming,
-            push: pin.offer.push,
-            extensions: pin.offer.extensions.clone(),
-            dedupes: pin.dedupes,
-            pace: agent.pace.clone(),
-            skills: pin
-                .offer
-                .skills
-                .iter()
-                .map(|skill| skill.id.clone())
-                .collect(),
-            credentials: pin.credentials.clone(),
-            digest: pin.digest.clone(),
-            also_approved: agent.also.as_ref().map(|also| also.digest.clone()),
-            drifted_at: agent.drift.as_ref().map(|drift| drift.since.timestamp()),
-            allow_compatible: pin.options.allow_compatible,
-            approval_role: pin.options.approval_role.clone(),
-            trust_keys: pin
-                .options
-                .trust_keys
-                .iter()
-                .map(agent_card::PublicKey::id)
-                .collect(),
-            signed_by: pin.signed_by.clone(),
-            require_signature: pin.options.require_signature,
-            source: pin
-                .card_url
-                .as_ref()
-                .map_or(pin.source.clone(), Url::to_string),
-            pinned_at: agent.pinned_at.timestamp(),
-            card: None,
-        }
-    }
-}
-
-pub(super) fn find<'a>(catalogue: &'a Catalogue, name: &AgentName) -> Result<&'a Agent, Failure> {
-    catalogue.agents.get(name).ok_or_else(|| {
-        let known = catalogue.agents.keys().map(AgentName::as_str);
-        Code::NotFound.because(format!(
-            "no agent is registered as `{name}`; {}",
-            did_you_mean(name.as_str(), known)
-        ))
-    })
-}
+/// How many cards one operation, or the schedule, fetches at a time.
+pub(super) const MAX_CONCURRENT_FETCHES: usize = 16;
 
 impl AgentOps<'_> {
     pub(crate) async fn add(
@@ -132,127 +37,113 @@ impl AgentOps<'_> {
         by: &Caller,
         request: AddAgent,
     ) -> Result<Done<AgentView>, Failure> {
-        let (
-            made,
-            AddAgent {
-                name,
-                pace,
-                replace,
-                ..
-            },
-        ) = (self.service.pinning().make_pin(&request).await?, request);
-        self.register(by, name, made, pace, replace).await
+        let new_pin = self.service.pinning().pin_agent(&request).await?;
+        self.register(by, request.name, new_pin, request.pace, request.replace)
+            .await
     }
 
-    pub(super) async fn register(
+    /// Stores a pin under a name. Storing the same pin again only ends any drift.
+    async fn register(
         self,
         by: &Caller,
         name: AgentName,
-        made: pinning::Pinned,
+        new_pin: NewPin,
         pace: Pace,
         replace: bool,
     ) -> Result<Done<AgentView>, Failure> {
-        let (pin, mut warnings) = (Arc::new(made.pin), made.warnings);
+        let pin = Arc::new(new_pin.pin);
         let propose = |catalogue: &Catalogue| {
-            let differences = match catalogue.agents.get(&name) {
-                Some(old) if old.pin.kind() != pin.kind() => {
-                    let why = format!(
-                        "`{name}` is the name of {}; choose another, or remove that",
-                        old.pin.kind().with_article()
-                    );
-                    return Err(Code::Conflict.because(why));
+            if let Some(old) = catalogue.agents.get(&name) {
+                check_same_kind(&name, &old.pin, &pin)?;
+                let Some(difference) = describe_difference(old, &pin, &pace) else {
+                    let has_drifted = old.drift.is_some();
+                    return Ok(has_drifted.then(|| Change::DriftEnded { name: name.clone() }));
+                };
+                if !replace {
+                    return Err(Code::Conflict.because(format!(
+                        "`{name}` has {difference}; add `--replace` to put this in its place"
+                    )));
                 }
-                Some(old) if !old.pin.means_the_same(&pin) => {
-                    Some(format!("a different pin already ({})", old.pin.in_words()))
-                }
-                Some(old) if old.pace != pace => {
-                    Some("another `--rate` or `--max-concurrent`".to_owned())
-                }
-                Some(old) => {
-                    return Ok(old
-                        .drift
-                        .as_ref()
-                        .map(|_| Change::DriftEnded { name: name.clone() }));
-                }
-                None => None,
-            };
-            match differences.filter(|_| !replace) {
-                Some(what) => Err(Code::Conflict.because(format!(
-                    "`{name}` has {what}; add `--replace` to put this in its place"
-                ))),
-                None => Ok(Some(Change::pinned(&name, &pin, &pace, false))),
             }
+            let keep_old_card = false;
+            Ok(Some(Change::pinned(&name, &pin, &pace, keep_old_card)))
         };
-        let (before, catalogue) = self.runtime.registry.change(by, propose).await?;
-        if before
-            .agents
-            .get(&name)
-            .is_some_and(|old| old.pin.options.require_signature && !pin.options.require_signature)
-        {
-            warnings.push(
-                "its card need no longer be signed, since `--replace` keeps no earlier flag".into(),
-            );
+        let (before, after) = self.runtime.registry.change(by, propose).await?;
+
+        let mut warnings = new_pin.warnings;
+        if let Some(old) = before.agents.get(&name) {
+            warnings.extend(dropped_safeguards(&old.pin, &pin));
         }
-        if before.agents.get(&name).is_some_and(|old| {
-            old.pin.options.approval_role.is_some() && pin.options.approval_role.is_none()
-        }) {
-            warnings.push(
-                "calls to it need no approval now, since `--replace` keeps no earlier flag".into(),
-            );
-        }
-        warnings.extend(new_problems(&before, &catalogue));
+        warnings.extend(new_problems(&before, &after));
         Ok(Done {
-            what: AgentView::of(&name, find(&catalogue, &name)?),
+            what: AgentView::of(&name, find_agent(&after, &name)?),
             warnings,
         })
     }
 
+    /// All agents, models and tool servers.
     pub async fn list(self) -> Result<Vec<AgentView>, Failure> {
-        let (_, catalogue) = self.runtime.registry.refresh().await?;
-        Ok(catalogue
-            .agents
-            .iter()
+        let catalogue = self.service.catalogue().refreshed().await?;
+        let agents = catalogue.agents.iter();
+        Ok(agents
             .map(|(name, agent)| AgentView::of(name, agent))
             .collect())
     }
 
     pub async fn show(self, name: &AgentName) -> Result<AgentView, Failure> {
-        let (_, catalogue) = self.runtime.registry.refresh().await?;
-        let agent = find(&catalogue, name)?;
-        let card = serde_json::from_str(
-            agent
-                .pin
-                .extended_card
-                .as_ref()
-                .unwrap_or(&agent.pin.card)
-                .trim_start_matches('\u{feff}'),
-        )
-        .ok();
-        Ok(AgentView {
-            card,
-            ..AgentView::of(name, agent)
-        })
+        let catalogue = self.service.catalogue().refreshed().await?;
+        Ok(AgentView::with_card(name, find_agent(&catalogue, name)?))
     }
 
+    /// Work for a disabled agent fails, whereas work for a paused one waits.
     pub(crate) async fn set_enabled(
         self,
         by: &Caller,
         name: &AgentName,
-        enabled: bool,
+        is_enabled: bool,
     ) -> Result<Done<AgentView>, Failure> {
-        let propose = |catalogue: &Catalogue| {
-            let name = name.clone();
-            let differs = find(catalogue, &name)?.disabled == enabled;
-            Ok::<_, Failure>(differs.then_some(if enabled {
-                Change::AgentEnabled { name }
-            } else {
-                Change::AgentDisabled { name }
-            }))
+        let propose = |catalogue: &Catalogue| -> Result<_, Failure> {
+            let was_enabled = !find_agent(catalogue, name)?.disabled;
+            Ok(match (was_enabled, is_enabled) {
+                (false, true) => Some(Change::AgentEnabled { name: name.clone() }),
+                (true, false) => Some(Change::AgentDisabled { name: name.clone() }),
+                _ => None,
+            })
         };
-        let (before, catalogue) = self.runtime.registry.change(by, propose).await?;
+        let (before, after) = self.runtime.registry.change(by, propose).await?;
         Ok(Done {
-            what: AgentView::of(name, find(&catalogue, name)?),
-            warnings: new_problems(&before, &catalogue),
+            what: AgentView::of(name, find_agent(&after, name)?),
+            warnings: new_problems(&before, &after),
+        })
+    }
+
+    /// Holds an agent's new work, or lets the work that was held go on.
+    pub(crate) async fn set_paused(
+        self,
+        by: &Caller,
+        name: &AgentName,
+        is_paused: bool,
+    ) -> Result<Done<AgentView>, Failure> {
+        let propose = |catalogue: &Catalogue| -> Result<_, Failure> {
+            let was_paused = find_agent(catalogue, name)?.paused_at.is_some();
+            Ok(match (was_paused, is_paused) {
+                (false, true) => Some(Change::AgentPaused { name: name.clone() }),
+                (true, false) => Some(Change::AgentResumed { name: name.clone() }),
+                _ => None,
+            })
+        };
+        let (_, after) = self.runtime.registry.change(by, propose).await?;
+        let agent = find_agent(&after, name)?;
+        let mut warnings = Vec::new();
+        if agent.disabled {
+            warnings.push(format!(
+                "`{name}` is disabled, so its children fail; `muster agents enable {name}` undoes \
+                 that"
+            ));
+        }
+        Ok(Done {
+            what: AgentView::of(name, agent),
+            warnings,
         })
     }
 
@@ -261,15 +152,64 @@ impl AgentOps<'_> {
         by: &Caller,
         name: &AgentName,
     ) -> Result<Done<Removed>, Failure> {
-        let propose = |catalogue: &Catalogue| {
-            find(catalogue, name).map(|_| Some(Change::AgentRemoved { name: name.clone() }))
+        let propose = |catalogue: &Catalogue| -> Result<_, Failure> {
+            find_agent(catalogue, name)?;
+            Ok([Change::AgentRemoved { name: name.clone() }])
         };
-        let (before, catalogue) = self.runtime.registry.change(by, propose).await?;
+        let (before, after) = self.runtime.registry.change(by, propose).await?;
         Ok(Done {
             what: Removed {
                 removed: name.to_string(),
             },
-            warnings: new_problems(&before, &catalogue),
+            warnings: new_problems(&before, &after),
         })
     }
+}
+
+fn find_agent<'a>(catalogue: &'a Catalogue, name: &AgentName) -> Result<&'a Agent, Failure> {
+    catalogue.agents.get(name).ok_or_else(|| {
+        let hint = did_you_mean(
+            name.as_str(),
+            catalogue.agents.keys().map(AgentName::as_str),
+        );
+        Code::NotFound.because(format!("no agent is registered as `{name}`; {hint}"))
+    })
+}
+
+/// Agents, models and tool servers share their names, and one kind never replaces another.
+fn check_same_kind(name: &AgentName, old: &Pin, new: &Pin) -> Result<(), Failure> {
+    if old.kind() != new.kind() {
+        return Err(Code::Conflict.because(format!(
+            "`{name}` is the name of {}; choose another, or remove that",
+            old.kind().with_article()
+        )));
+    }
+    Ok(())
+}
+
+/// What the registered agent has that differs from the request, in words. `None` if nothing does.
+fn describe_difference(old: &Agent, pin: &Pin, pace: &Pace) -> Option<String> {
+    if !old.pin.means_the_same(pin) {
+        Some(format!("a different pin already ({})", old.pin.in_words()))
+    } else if old.pace != *pace {
+        Some("another `--rate` or `--max-concurrent`".to_owned())
+    } else {
+        None
+    }
+}
+
+/// A warning for each safeguard that the old pin had and its replacement lacks.
+fn dropped_safeguards(old: &Pin, new: &Pin) -> Vec<String> {
+    let mut warnings = Vec::new();
+    if old.options.require_signature && !new.options.require_signature {
+        warnings.push(
+            "its card need no longer be signed, since `--replace` keeps no earlier flag".into(),
+        );
+    }
+    if old.options.approval_role.is_some() && new.options.approval_role.is_none() {
+        warnings.push(
+            "calls to it need no approval now, since `--replace` keeps no earlier flag".into(),
+        );
+    }
+    warnings
 }

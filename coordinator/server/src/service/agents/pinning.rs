@@ -1,20 +1,25 @@
-//! From what an operator asks for, and the card that is found, to a pin.
+//! Makes a pin from an operator's request and the agent's card. Nothing here is stored.
 
-use crate::service::{Code, Failure, PinningOps, refuse_unknown};
+use super::secrets::{has_userinfo, secret_in_query};
+use crate::service::{Code, Failure, PinningOps, refuse_unknown_keys};
 use a2a_client::{FoundCard, Http, MAX_CARD_BYTES};
+use agent_card::{AgentCard, Reading};
 use muster_base::{AgentName, to_json};
 use muster_engine::registry::{Access, Card, Credentials, Pace, Pin, PinOptions, is_confidential};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use std::time::Duration;
+use tokio::time::timeout;
 use url::Url;
 
-const EXTENDED_CARD_PATIENCE: Duration = Duration::from_secs(10);
+const EXTENDED_CARD_TIMEOUT: Duration = Duration::from_secs(10);
+pub(super) const UNENCRYPTED_CREDENTIALS: &str =
+    "the credentials will cross the network in the clear, over http";
 
 #[derive(Clone, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub enum CardSource {
-    /// The coordinator fetches it, which also shows that it can reach the agent.
+    /// The coordinator fetches the card, which also shows that it can reach the agent.
     Url(Url),
     File {
         name: String,
@@ -34,7 +39,7 @@ pub struct AddAgent {
     pub credentials: Credentials,
     #[serde(flatten)]
     pub pace: Pace,
-    /// A misspelt key must not pass for a safeguard that is on.
+    /// These are refused. Otherwise a misspelt safeguard would seem to be on, and be off.
     #[serde(flatten)]
     #[schemars(skip)]
     pub unknown: a2a_types::Metadata,
@@ -42,275 +47,278 @@ pub struct AddAgent {
 
 impl AddAgent {
     pub fn new(name: AgentName, card: CardSource) -> Self {
-        let (options, credentials, pace, unknown) = Default::default();
         Self {
             name,
             card,
             replace: false,
-            options,
-            credentials,
-            pace,
-            unknown,
+            options: PinOptions::default(),
+            credentials: Credentials::default(),
+            pace: Pace::default(),
+            unknown: a2a_types::Metadata::new(),
         }
     }
 
-    /// Its credentials, bound to the origins that it names.
+    /// Its credentials, limited to the origins that the operator has named. So a card cannot have
+    /// them sent elsewhere.
     pub(crate) fn bound_credentials(&self) -> Credentials {
         self.credentials.clone().bound_to(self.named_urls())
     }
 
+    /// The card's URL and `--endpoint`, as far as the request has them.
     fn named_urls(&self) -> impl Iterator<Item = &Url> {
-        let card = if let CardSource::Url(url) = &self.card {
-            Some(url)
-        } else {
-            None
+        let card_url = match &self.card {
+            CardSource::Url(url) => Some(url),
+            CardSource::File { .. } => None,
         };
-        card.into_iter().chain(&self.options.endpoint)
+        card_url.into_iter().chain(&self.options.endpoint)
+    }
+
+    fn check_no_secret_in_urls(&self) -> Result<(), Failure> {
+        let mut urls = self.named_urls().chain(&self.credentials.oauth_token_url);
+        let Some(name) = urls.find_map(secret_in_query) else {
+            return Ok(());
+        };
+        Err(Code::Invalid.because(format!(
+            "`{name}` in the URL looks like a secret, which would be stored; \
+             use `--api-key-env VAR --api-key-in query --api-key-name {name}`"
+        )))
     }
 }
 
-pub(crate) fn secret_in_query(url: &Url) -> Option<String> {
-    const NAMES: [&str; 8] = [
-        "key",
-        "apikey",
-        "token",
-        "accesstoken",
-        "secret",
-        "clientsecret",
-        "password",
-        "sig",
-    ];
-    let mut names = url.query_pairs().map(|(name, _)| name.into_owned());
-    names.find(|name| NAMES.contains(&&*name.to_lowercase().replace(['-', '_'], "")))
-}
-
-/// The name that the card wants an API key under, if the one that is sent is under none that it knows.
-fn other_key_name<'a>(
-    card: &'a agent_card::AgentCard,
-    credentials: &Credentials,
-) -> Option<&'a str> {
-    let names = card
-        .security_schemes
-        .values()
-        .filter_map(|scheme| scheme.get("apiKeySecurityScheme").unwrap_or(scheme)["name"].as_str());
-    let (names, has_key): (Vec<_>, _) = (
-        names.collect(),
-        credentials.api_key_env.is_some() || credentials.api_key_file.is_some(),
-    );
-    names.first().copied().filter(|_| {
-        has_key
-            && !names
-                .iter()
-                .any(|name| name.eq_ignore_ascii_case(credentials.api_key_name()))
-    })
-}
-
-pub(crate) async fn find_card(
-    http: &Http,
-    url: &Url,
-    access: &Access,
-) -> Result<FoundCard, Failure> {
-    if !url.username().is_empty() || url.password().is_some() {
-        return Err(Code::Invalid.because(
-            "the URL holds a user name or password, which would be stored; use `--basic-user`",
-        ));
-    }
-    a2a_client::discover(http, url, access.if_any().map(|access| access as _))
-        .await
-        .map_err(|error| {
-            let is_guarded = error.needs_credentials();
-            Code::Unreachable.because(format!(
-                "{error}{}",
-                if is_guarded {
-                    "; give `--bearer-env VAR`, or see `--help`"
-                } else {
-                    ""
-                }
-            ))
-        })
-}
-
-/// A mistyped path finds the origin's card too, so that is said, unless the card itself names the path.
-pub(crate) fn fallback_warning(given: &Url, found: &FoundCard) -> Option<String> {
-    let path = given.path().trim_end_matches('/');
-    let names_it = |reading: agent_card::Reading| {
-        reading
-            .card
-            .supported_interfaces
-            .iter()
-            .any(|one| one.url.contains(path))
-    };
-    (found.is_fallback && !agent_card::read(&found.text).is_ok_and(names_it)).then(|| {
-        format!(
-            "there is no card at or beneath {path}, so this is the one at {}; is it the agent that you meant?",
-            found.url
-        )
-    })
-}
-
-pub(crate) struct Pinned {
+/// A pin that has been made, and not yet stored.
+pub(crate) struct NewPin {
     pub pin: Pin,
     pub warnings: Vec<String>,
-    /// Why it lacks the extended card that the agent has.
-    pub unextended: Option<String>,
+    /// Set if the agent has an extended card that could not be pinned. The pin then has only the
+    /// public card.
+    pub extended_card_error: Option<String>,
 }
 
 impl PinningOps<'_> {
-    pub(crate) async fn make_pin(self, request: &AddAgent) -> Result<Pinned, Failure> {
-        refuse_unknown(&request.unknown)?;
-        let (AddAgent { name, options, .. }, lanes) = (request, &self.runtime.lanes);
-        let access = Access::new(
-            request.bound_credentials(),
-            Some((&lanes.identity, name, options.endpoint.as_ref())),
-        );
+    /// Validates the request, gets the card, and makes its pin.
+    pub(crate) async fn pin_agent(self, request: &AddAgent) -> Result<NewPin, Failure> {
+        refuse_unknown_keys(&request.unknown)?;
+        let AddAgent { name, options, .. } = request;
+        let credentials = request.bound_credentials();
+        let access = self.access(name, credentials.clone(), options.endpoint.as_ref());
         access.check().map_err(|why| Code::Invalid.because(why))?;
-        if let Some(name) = request
-            .named_urls()
-            .chain(&request.credentials.oauth_token_url)
-            .find_map(secret_in_query)
-        {
-            return Err(Code::Invalid.because(format!(
-                "`{name}` in the URL looks like a secret, which would be stored; \
-                 use `--api-key-env VAR --api-key-in query --api-key-name {name}`"
-            )));
+        request.check_no_secret_in_urls()?;
+
+        let (card, location_warning) = self.load_card(&request.card, &access).await?;
+        let mut new_pin = self
+            .pin_card(name, card, options.clone(), credentials, None)
+            .await
+            .map_err(|why| Code::BadCard.because(why))?;
+        new_pin.warnings.extend(location_warning);
+        if let Some(why) = &new_pin.extended_card_error {
+            let warning = format!("the extended card is not pinned, only the public one: {why}");
+            new_pin.warnings.push(warning);
         }
-        let (card, fallback) = match request.card.clone() {
-            CardSource::File { text, .. } if text.len() > MAX_CARD_BYTES => {
-                return Err(Code::BadCard.because("the card is larger than the limit of 1 MiB"));
-            }
-            CardSource::File { name, text } => (
-                Card {
-                    text,
-                    source: name,
-                    url: None,
-                },
-                None,
-            ),
-            CardSource::Url(url) => {
-                let found = find_card(&lanes.http, &url, &access).await?;
-                let fallback = fallback_warning(&url, &found);
-                (
-                    Card {
-                        text: found.text,
-                        source: url.to_string(),
-                        url: Some(found.url),
-                    },
-                    fallback,
-                )
-            }
-        };
-        let pinned = self
-            .pin_card(
-                name,
-                card,
-                options.clone(),
-                request.bound_credentials(),
-                None,
-            )
-            .await;
-        let mut pinned = pinned.map_err(|why| Code::BadCard.because(why))?;
-        let unextended = pinned
-            .unextended
-            .iter()
-            .map(|why| format!("the extended card is not pinned, only the public one: {why}"));
-        pinned
-            .warnings
-            .extend(fallback.into_iter().chain(unextended));
-        Ok(pinned)
+        Ok(new_pin)
     }
 
-    /// It calls the agent only for its extended card, and only at an origin that the operator has named.
-    pub(crate) async fn pin_card(
+    /// Makes the pin of a card that is at hand. An error says why the card cannot be used.
+    ///
+    /// It calls the agent only for its extended card, and only at an origin that the operator has
+    /// named. For a registered agent, pass its `access`, so that a cached OAuth token is reused.
+    pub(super) async fn pin_card(
         self,
         name: &AgentName,
         card: Card,
         options: PinOptions,
         credentials: Credentials,
         access: Option<&Access>,
-    ) -> Result<Pinned, String> {
+    ) -> Result<NewPin, String> {
         let opened = options.open(&card.text)?;
         let (mut pin, mut warnings) = Pin::new(card, &opened, options, credentials)?;
-        let (reading, has_credentials, mut unextended) =
-            (opened.reading, pin.credentials.identifies(), None);
-        if reading.card.capabilities.extended_agent_card && has_credentials {
-            let own = || {
-                Access::new(
-                    pin.credentials.clone(),
-                    Some((&self.runtime.lanes.identity, name, Some(&pin.endpoint))),
-                )
+
+        let mut extended_card_error = None;
+        if opened.reading.card.capabilities.extended_agent_card && pin.credentials.identifies() {
+            let access = match access {
+                Some(access) => access.clone(),
+                None => self.access(name, pin.credentials.clone(), Some(&pin.endpoint)),
             };
-            match self
-                .extend(&access.cloned().unwrap_or_else(own), &mut pin)
-                .await
-            {
-                Ok(others) => warnings = others,
-                Err(why) => unextended = Some(why),
+            match self.add_extended_card(&access, &mut pin).await {
+                // The pin's offer is now that of the extended card, and so are the warnings.
+                Ok(extended_warnings) => warnings = extended_warnings,
+                Err(why) => extended_card_error = Some(why),
             }
         }
-        // What is odd about the card's own address does not matter once a pin is made, unless it is unencrypted.
-        let oddities = reading
-            .warnings
-            .iter()
-            .filter(|warning| !warning.path.ends_with("url"));
-        warnings.extend(
-            opened
-                .warnings
-                .into_iter()
-                .chain(oddities.map(|warning| format!("the card's {warning}"))),
-        );
-        let cautions = [
-            (
-                pin.endpoint.scheme() == "http"
-                    && pin
-                        .card_url
-                        .as_ref()
-                        .is_some_and(|url| url.scheme() == "https"),
-                "the card came over https, but calls will go over http; `--endpoint` can correct that",
-            ),
-            (
-                has_credentials
-                    && !pin
-                        .credentials
-                        .credential_origins
-                        .iter()
-                        .all(is_confidential),
-                "the credentials will cross the network in the clear, over http",
-            ),
-            (
-                reading.security.is_required() && !has_credentials,
-                "the card asks for credentials, and none will be sent; `muster agents add --help` lists the kinds",
-            ),
-        ];
-        warnings.extend(
-            cautions
-                .into_iter()
-                .filter(|(is_so, _)| *is_so)
-                .map(|(_, caution)| caution.to_owned()),
-        );
-        let wanted = other_key_name(&reading.card, &pin.credentials);
-        warnings.extend(wanted.map(|name| {
-            format!("the card wants its API key as `{name:.64}`; see `--api-key-name`")
-        }));
-        Ok(Pinned {
+
+        warnings.extend(opened.warnings);
+        warnings.extend(content_warnings(&opened.reading));
+        warnings.extend(security_warnings(&opened.reading, &pin));
+        Ok(NewPin {
             pin,
             warnings,
-            unextended,
+            extended_card_error,
         })
     }
 
-    async fn extend(self, access: &Access, pin: &mut Pin) -> Result<Vec<String>, String> {
-        let client = pin.client(&self.runtime.lanes.http, access)?;
-        let card =
-            tokio::time::timeout(EXTENDED_CARD_PATIENCE, client.get_extended_agent_card()).await;
-        let text = to_json(
-            &card
-                .map_err(|_| "the agent did not answer in time")?
-                .map_err(|error| error.to_string())?,
-        );
-        if text.len() > MAX_CARD_BYTES {
-            Err("it is larger than the limit of 1 MiB".into())
-        } else {
-            pin.extend(text)
+    /// What authenticates this coordinator's requests to an agent that is not registered yet.
+    pub(super) fn access(
+        self,
+        name: &AgentName,
+        credentials: Credentials,
+        endpoint: Option<&Url>,
+    ) -> Access {
+        let identity = &self.runtime.lanes.identity;
+        Access::new(credentials, Some((identity, name, endpoint)))
+    }
+
+    /// The card, and a warning if it was not found where the operator said.
+    async fn load_card(
+        self,
+        source: &CardSource,
+        access: &Access,
+    ) -> Result<(Card, Option<String>), Failure> {
+        match source {
+            CardSource::File { text, .. } if text.len() > MAX_CARD_BYTES => {
+                Err(Code::BadCard.because("the card is larger than the limit of 1 MiB"))
+            }
+            CardSource::File { name, text } => {
+                let card = Card {
+                    text: text.clone(),
+                    source: name.clone(),
+                    url: None,
+                };
+                Ok((card, None))
+            }
+            CardSource::Url(url) => {
+                let found = discover_card(&self.runtime.lanes.http, url, access).await?;
+                let warning = fallback_warning(url, &found);
+                let card = Card {
+                    text: found.text,
+                    source: url.to_string(),
+                    url: Some(found.url),
+                };
+                Ok((card, warning))
+            }
         }
     }
+
+    /// Fetches the agent's extended card into the pin, and returns the warnings about that card.
+    async fn add_extended_card(
+        self,
+        access: &Access,
+        pin: &mut Pin,
+    ) -> Result<Vec<String>, String> {
+        let client = pin.client(&self.runtime.lanes.http, access)?;
+        let card = timeout(EXTENDED_CARD_TIMEOUT, client.get_extended_agent_card())
+            .await
+            .map_err(|_| "the agent did not answer in time")?
+            .map_err(|error| error.to_string())?;
+        let text = to_json(&card);
+        if text.len() > MAX_CARD_BYTES {
+            return Err("it is larger than the limit of 1 MiB".into());
+        }
+        pin.extend(text)
+    }
+}
+
+/// Looks for a card at the URL, beneath it, and then at its origin.
+pub(super) async fn discover_card(
+    http: &Http,
+    url: &Url,
+    access: &Access,
+) -> Result<FoundCard, Failure> {
+    if has_userinfo(url) {
+        return Err(Code::Invalid.because(
+            "the URL holds a user name or password, which would be stored; use `--basic-user`",
+        ));
+    }
+    let authorizer = access.if_any().map(|access| access as _);
+    a2a_client::discover(http, url, authorizer)
+        .await
+        .map_err(|error| {
+            let mut message = error.to_string();
+            if error.needs_credentials() {
+                message.push_str("; give `--bearer-env VAR`, or see `--help`");
+            }
+            Code::Unreachable.because(message)
+        })
+}
+
+/// A mistyped path still finds the card at the origin, which may be another agent's. This warns of
+/// that, unless the card itself names the path.
+pub(super) fn fallback_warning(given: &Url, found: &FoundCard) -> Option<String> {
+    if !found.is_fallback {
+        return None;
+    }
+    let path = given.path().trim_end_matches('/');
+    if let Ok(reading) = agent_card::read(&found.text) {
+        let interfaces = &reading.card.supported_interfaces;
+        if interfaces
+            .iter()
+            .any(|interface| interface.url.contains(path))
+        {
+            return None;
+        }
+    }
+    Some(format!(
+        "there is no card at or beneath {path}, so this is the one at {}; is it the agent that you \
+         meant?",
+        found.url
+    ))
+}
+
+/// The reader's warnings about a card, apart from those about its URLs. Once a pin has an endpoint,
+/// all that matters of those is whether it is encrypted, which [`security_warnings`] covers.
+fn content_warnings(reading: &Reading) -> impl Iterator<Item = String> {
+    reading
+        .warnings
+        .iter()
+        .filter(|warning| !warning.path.ends_with("url"))
+        .map(|warning| format!("the card's {warning}"))
+}
+
+/// Warnings about a pin's encryption and credentials.
+fn security_warnings(reading: &Reading, pin: &Pin) -> Vec<String> {
+    let mut warnings = Vec::new();
+    let came_over_https = pin
+        .card_url
+        .as_ref()
+        .is_some_and(|url| url.scheme() == "https");
+    if came_over_https && pin.endpoint.scheme() == "http" {
+        let warning = "the card came over https, but calls will go over http; `--endpoint` can \
+                       correct that";
+        warnings.push(warning.into());
+    }
+    let credentials = &pin.credentials;
+    if credentials.identifies() && !credentials.credential_origins.iter().all(is_confidential) {
+        warnings.push(UNENCRYPTED_CREDENTIALS.into());
+    }
+    if reading.security.is_required() && !credentials.identifies() {
+        let warning = "the card asks for credentials, and none will be sent; \
+                       `muster agents add --help` lists the kinds";
+        warnings.push(warning.into());
+    }
+    if let Some(name) = expected_api_key_name(&reading.card, credentials) {
+        warnings.push(format!(
+            "the card wants its API key as `{name:.64}`; see `--api-key-name`"
+        ));
+    }
+    warnings
+}
+
+/// The name under which the card expects an API key, if ours would be sent under a name that the
+/// card does not list.
+fn expected_api_key_name<'a>(card: &'a AgentCard, credentials: &Credentials) -> Option<&'a str> {
+    if credentials.api_key_env.is_none() && credentials.api_key_file.is_none() {
+        return None;
+    }
+    let mut listed_names = Vec::new();
+    for scheme in card.security_schemes.values() {
+        // A2A 1.0 wraps a scheme's fields in an object, and 0.3 does not.
+        let fields = scheme.get("apiKeySecurityScheme").unwrap_or(scheme);
+        listed_names.extend(fields["name"].as_str());
+    }
+    let ours = credentials.api_key_name();
+    if listed_names
+        .iter()
+        .any(|name| name.eq_ignore_ascii_case(ours))
+    {
+        return None;
+    }
+    listed_names.first().copied()
 }

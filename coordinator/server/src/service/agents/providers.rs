@@ -1,20 +1,24 @@
-//! Registering models and tool servers.
+//! Registering models and tool servers. Muster writes a card for each, and pins that, so the rest
+//! of the coordinator treats them as agents.
 
-use super::pinning::{Pinned, secret_in_query};
+use super::pinning::{NewPin, UNENCRYPTED_CREDENTIALS};
+use super::secrets::{has_userinfo, is_secret_name, secret_in_query};
 use crate::service::{
-    AgentView, Code, Done, Failure, PinningOps, ProviderOps, Removed, refuse_unknown,
+    AgentView, Code, Done, Failure, PinningOps, ProviderOps, Removed, refuse_unknown_keys,
 };
 use muster_base::{AgentName, Caller, Kind, Role, did_you_mean};
 use muster_engine::connectors::Session;
 use muster_engine::registry::{
-    Access, Credentials, Model, Pace, Pin, PinOptions, Provider, Tools, is_confidential,
+    Credentials, Model, Pace, Pin, PinOptions, Program, Provider, Tools, is_confidential,
 };
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use url::Url;
 
-/// The fields of a request that Muster writes, or whose answers it could not read.
-const OWN_FIELDS: [&str; 6] = [
+const COMPLETIONS_PATH: &str = "/chat/completions";
+/// The fields of a model's request that `--option` may not set. Muster either writes them itself,
+/// or could not read the answer that they ask for.
+const RESERVED_OPTIONS: [&str; 6] = [
     "model",
     "messages",
     "response_format",
@@ -23,7 +27,7 @@ const OWN_FIELDS: [&str; 6] = [
     "n",
 ];
 
-/// What a model and a tool server are both given.
+/// The settings that models and tool servers have in common.
 #[derive(Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 #[schemars(inline)]
@@ -44,7 +48,7 @@ pub struct Terms {
 
 #[derive(Serialize, Deserialize, JsonSchema)]
 pub struct AddModel {
-    /// What comes before `/chat/completions`.
+    /// The base URL, which comes before `/chat/completions`.
     pub url: Url,
     pub model: Model,
     #[serde(flatten)]
@@ -53,7 +57,7 @@ pub struct AddModel {
 
 #[derive(Serialize, Deserialize, JsonSchema)]
 pub struct AddTools {
-    /// For a server on streamable HTTP. Any other needs `tools.program`.
+    /// The URL of a server on streamable HTTP. Any other server needs `tools.program`.
     pub url: Option<Url>,
     #[serde(default)]
     pub tools: Tools,
@@ -61,211 +65,44 @@ pub struct AddTools {
     pub terms: Terms,
 }
 
-/// By its last word, as in `API_TOKEN`.
-fn is_secret(name: &str) -> bool {
-    let last = name
-        .rsplit(['_', '-'])
-        .next()
-        .unwrap_or_default()
-        .to_lowercase();
-    [
-        "key",
-        "apikey",
-        "token",
-        "secret",
-        "pass",
-        "password",
-        "credentials",
-        "authorization",
-    ]
-    .contains(&&*last)
-        && name != "prompt_cache_key"
-}
-
-fn check_url(url: &Url) -> Result<(), Failure> {
-    if !matches!(url.scheme(), "http" | "https") {
-        Err(Code::Invalid.because("the URL must start with http:// or https://"))
-    } else if !url.username().is_empty()
-        || url.password().is_some()
-        || secret_in_query(url).is_some()
-    {
-        Err(Code::Invalid
-            .because("the URL seems to hold a secret, which would be stored; `--help` lists the flags for one"))
-    } else {
-        Ok(())
-    }
-}
-
-impl PinningOps<'_> {
-    /// A pin for what the provider offers now.
-    pub(crate) async fn pin_provider(
-        self,
-        name: &AgentName,
-        provider: Provider,
-        endpoint: Url,
-        options: PinOptions,
-        credentials: Credentials,
-    ) -> Result<Pinned, String> {
-        let (lanes, mut listed) = (&self.runtime.lanes, Vec::new());
-        let access = Access::new(
-            credentials.clone(),
-            Some((&lanes.identity, name, Some(&endpoint))),
-        );
-        access.check()?;
-        if let Provider::Tools(tools) = &provider {
-            let listing = async {
-                Session::open(tools, &endpoint, &lanes.http, &access)
-                    .await?
-                    .tools()
-                    .await
-            };
-            listed = Box::pin(listing)
-                .await
-                .map_err(|fault| format!("its tools cannot be listed: {}", fault.words))?;
-        }
-        let card = provider.card(name, &endpoint, listed);
-        let (pin, mut warnings) = Pin::provided(&card, provider, endpoint, options, credentials)?;
-        if pin.credentials.identifies() && !is_confidential(&pin.endpoint) {
-            warnings.push("the credentials will cross the network in the clear, over http".into());
-        }
-        Ok(Pinned {
-            pin,
-            warnings,
-            unextended: None,
-        })
-    }
-}
-
 impl ProviderOps<'_> {
-    async fn add_provider(
-        self,
-        by: &Caller,
-        provider: Provider,
-        endpoint: Url,
-        terms: Terms,
-    ) -> Result<Done<AgentView>, Failure> {
-        refuse_unknown(&terms.unknown)?;
-        let options = PinOptions {
-            approval_role: terms.approval_role,
-            ..PinOptions::default()
-        };
-        let credentials = terms
-            .credentials
-            .bound_to(Some(&endpoint).filter(|url| url.scheme() != "file"));
-        let code = if provider.kind() == Kind::Model {
-            Code::Invalid
-        } else {
-            Code::Unreachable
-        };
-        let made = self
-            .service
-            .pinning()
-            .pin_provider(&terms.name, provider, endpoint, options, credentials)
-            .await
-            .map_err(|why| code.because(why))?;
-        if let Some(Provider::Tools(tools)) = &made.pin.provider {
-            let offered = || made.pin.offer.skills.iter().map(|skill| skill.id.as_str());
-            if let Some(absent) = tools
-                .allow
-                .iter()
-                .find(|name| !offered().any(|own| own == *name))
-            {
-                let hint = if offered().count() == 0 {
-                    "without `--allow`, all are pinned and listed".into()
-                } else {
-                    did_you_mean(absent, offered())
-                };
-                return Err(Code::Invalid
-                    .because(format!("the server has no tool `{absent:.100}`; {hint}")));
-            }
-        }
-        self.service
-            .agents()
-            .register(by, terms.name, made, terms.pace, terms.replace)
-            .await
-    }
-
     pub(crate) async fn add_model(
         self,
         by: &Caller,
-        AddModel {
-            mut url,
-            model,
-            terms,
-        }: AddModel,
+        request: AddModel,
     ) -> Result<Done<AgentView>, Failure> {
-        check_url(&url)?;
-        if let Some(field) = OWN_FIELDS
-            .iter()
-            .find(|field| model.options.contains_key(**field))
-        {
-            return Err(Code::Invalid.because(format!(
-                "`{field}` is Muster's to set; remove that `--option`"
-            )));
-        } else if let Some(name) = model.options.keys().find(|name| is_secret(name)) {
-            return Err(Code::Invalid.because(format!(
-                "`{name:.64}` looks like a secret, which would be stored; use `--key-env VAR`"
-            )));
-        } else if model.id.trim().is_empty() {
-            return Err(Code::Invalid
-                .because("`--model` is empty; give the name that the server knows the model by"));
-        }
-        url.set_path(&format!(
-            "{}/chat/completions",
-            url.path()
-                .trim_end_matches('/')
-                .trim_end_matches("/chat/completions")
-        ));
-        self.add_provider(by, Provider::Model(model), url, terms)
+        check_url(&request.url)?;
+        check_model(&request.model)?;
+        let endpoint = completions_url(request.url);
+        self.add(by, Provider::Model(request.model), endpoint, request.terms)
             .await
     }
 
     pub(crate) async fn add_tools(
         self,
         by: &Caller,
-        AddTools { url, tools, terms }: AddTools,
+        request: AddTools,
     ) -> Result<Done<AgentView>, Failure> {
-        let endpoint = match (url, &tools.program) {
-            (Some(url), None) => check_url(&url).map(|()| url)?,
-            (None, Some(_)) if *by != Caller::Operator => {
-                return Err(Code::Forbidden.because(
-                    "only the local operator may add a server that is a program; run this on the coordinator's machine, with no MUSTER_TOKEN",
-                ));
-            }
-            (None, Some(_)) if terms.credentials != Credentials::default() => {
-                return Err(Code::Invalid
-                    .because("a program takes no credentials; `--env NAME` passes it a variable"));
+        let endpoint = match (request.url, &request.tools.program) {
+            (Some(url), None) => {
+                check_url(&url)?;
+                url
             }
             (None, Some(program)) => {
-                if let Some((name, _)) = program
-                    .env
-                    .iter()
-                    .filter_map(|entry| entry.split_once('='))
-                    .find(|(name, _)| is_secret(name))
-                {
-                    let why = format!(
-                        "the value of {name:.100} looks like a secret, which would be stored; set the variable, and give `--env {name:.100}`"
-                    );
-                    return Err(Code::Invalid.because(why));
-                }
+                check_program(by, program, &request.terms.credentials)?;
                 Url::from_file_path(&program.path)
                     .map_err(|()| Code::Invalid.because("the program's path must be absolute"))?
             }
             _ => return Err(Code::Invalid.because("give either `--url`, or a command after `--`")),
         };
-        self.add_provider(by, Provider::Tools(tools), endpoint, terms)
+        self.add(by, Provider::Tools(request.tools), endpoint, request.terms)
             .await
     }
 
     pub async fn list(self, kind: Kind) -> Result<Vec<AgentView>, Failure> {
-        Ok(self
-            .service
-            .agents()
-            .list()
-            .await?
-            .into_iter()
-            .filter(|one| one.kind == kind)
-            .collect())
+        let mut views = self.service.agents().list().await?;
+        views.retain(|view| view.kind == kind);
+        Ok(views)
     }
 
     pub(crate) async fn remove(
@@ -274,14 +111,174 @@ impl ProviderOps<'_> {
         kind: Kind,
         name: &AgentName,
     ) -> Result<Done<Removed>, Failure> {
-        let all = self.list(kind).await?;
-        if all.iter().all(|one| one.name != *name) {
-            let hint = did_you_mean(name.as_str(), all.iter().map(|one| one.name.as_str()));
-            return Err(Code::NotFound.because(format!(
-                "no {} is registered as `{name}`; {hint}",
-                kind.noun()
-            )));
+        let of_kind = self.list(kind).await?;
+        if !of_kind.iter().any(|view| view.name == *name) {
+            let hint = did_you_mean(name.as_str(), of_kind.iter().map(|view| view.name.as_str()));
+            let noun = kind.noun();
+            return Err(
+                Code::NotFound.because(format!("no {noun} is registered as `{name}`; {hint}"))
+            );
         }
         self.service.agents().remove(by, name).await
     }
+
+    /// The `endpoint` of a tool server that is a program is the program's `file:` URL.
+    async fn add(
+        self,
+        by: &Caller,
+        provider: Provider,
+        endpoint: Url,
+        settings: Terms,
+    ) -> Result<Done<AgentView>, Failure> {
+        refuse_unknown_keys(&settings.unknown)?;
+        let options = PinOptions {
+            approval_role: settings.approval_role,
+            ..PinOptions::default()
+        };
+        let origin = (endpoint.scheme() != "file").then_some(&endpoint);
+        let credentials = settings.credentials.bound_to(origin);
+        // A model is not contacted while it is pinned, so a failure is the request's fault.
+        let error_code = match provider.kind() {
+            Kind::Model => Code::Invalid,
+            _ => Code::Unreachable,
+        };
+        let new_pin = self
+            .service
+            .pinning()
+            .pin_provider(&settings.name, provider, endpoint, options, credentials)
+            .await
+            .map_err(|why| error_code.because(why))?;
+        check_allowed_tools_exist(&new_pin.pin)?;
+        let agents = self.service.agents();
+        agents
+            .register(by, settings.name, new_pin, settings.pace, settings.replace)
+            .await
+    }
+}
+
+impl PinningOps<'_> {
+    /// Makes a pin for what the provider offers now. A tool server is asked for its tools.
+    pub(super) async fn pin_provider(
+        self,
+        name: &AgentName,
+        provider: Provider,
+        endpoint: Url,
+        options: PinOptions,
+        credentials: Credentials,
+    ) -> Result<NewPin, String> {
+        let access = self.access(name, credentials.clone(), Some(&endpoint));
+        access.check()?;
+        let listed_tools = match &provider {
+            Provider::Model(_) => Vec::new(),
+            Provider::Tools(tools) => {
+                let http = &self.runtime.lanes.http;
+                let listing = async {
+                    Session::open(tools, &endpoint, http, &access)
+                        .await?
+                        .tools()
+                        .await
+                };
+                Box::pin(listing)
+                    .await
+                    .map_err(|fault| format!("its tools cannot be listed: {}", fault.words))?
+            }
+        };
+        let card = provider.card(name, &endpoint, listed_tools);
+        let (pin, mut warnings) = Pin::provided(&card, provider, endpoint, options, credentials)?;
+        if pin.credentials.identifies() && !is_confidential(&pin.endpoint) {
+            warnings.push(UNENCRYPTED_CREDENTIALS.into());
+        }
+        Ok(NewPin {
+            pin,
+            warnings,
+            extended_card_error: None,
+        })
+    }
+}
+
+/// Appends `/chat/completions`, unless the operator has given that already.
+fn completions_url(mut url: Url) -> Url {
+    let base = url
+        .path()
+        .trim_end_matches('/')
+        .trim_end_matches(COMPLETIONS_PATH);
+    let path = format!("{base}{COMPLETIONS_PATH}");
+    url.set_path(&path);
+    url
+}
+
+fn check_url(url: &Url) -> Result<(), Failure> {
+    if !matches!(url.scheme(), "http" | "https") {
+        return Err(Code::Invalid.because("the URL must start with http:// or https://"));
+    }
+    if has_userinfo(url) || secret_in_query(url).is_some() {
+        return Err(Code::Invalid.because(
+            "the URL seems to hold a secret, which would be stored; `--help` lists the flags for \
+             one",
+        ));
+    }
+    Ok(())
+}
+
+fn check_model(model: &Model) -> Result<(), Failure> {
+    for field in RESERVED_OPTIONS {
+        if model.options.contains_key(field) {
+            return Err(Code::Invalid.because(format!(
+                "`{field}` is Muster's to set; remove that `--option`"
+            )));
+        }
+    }
+    if let Some(name) = model.options.keys().find(|name| is_secret_name(name)) {
+        return Err(Code::Invalid.because(format!(
+            "`{name:.64}` looks like a secret, which would be stored; use `--key-env VAR`"
+        )));
+    }
+    if model.id.trim().is_empty() {
+        return Err(Code::Invalid
+            .because("`--model` is empty; give the name that the server knows the model by"));
+    }
+    Ok(())
+}
+
+fn check_program(by: &Caller, program: &Program, credentials: &Credentials) -> Result<(), Failure> {
+    // Whoever adds a program can run any command on this machine, so an operator's key is not
+    // enough.
+    if *by != Caller::Operator {
+        return Err(Code::Forbidden.because(
+            "only the local operator may add a server that is a program; run this on the \
+             coordinator's machine, with no MUSTER_TOKEN",
+        ));
+    }
+    if *credentials != Credentials::default() {
+        return Err(Code::Invalid
+            .because("a program takes no credentials; `--env NAME` passes it a variable"));
+    }
+    // An entry is `NAME`, which passes a variable on, or `NAME=VALUE`, whose value is stored.
+    for (name, _value) in program.env.iter().filter_map(|entry| entry.split_once('=')) {
+        if is_secret_name(name) {
+            return Err(Code::Invalid.because(format!(
+                "the value of {name:.100} looks like a secret, which would be stored; set the \
+                 variable, and give `--env {name:.100}`"
+            )));
+        }
+    }
+    Ok(())
+}
+
+/// Fails if `--allow` names a tool that the server does not have.
+fn check_allowed_tools_exist(pin: &Pin) -> Result<(), Failure> {
+    let Some(Provider::Tools(tools)) = &pin.provider else {
+        return Ok(());
+    };
+    let pinned = &pin.offer.skills;
+    let is_pinned = |name: &str| pinned.iter().any(|skill| skill.id == name);
+    let Some(absent) = tools.allow.iter().find(|name| !is_pinned(name)) else {
+        return Ok(());
+    };
+    let hint = if pinned.is_empty() {
+        "without `--allow`, all are pinned and listed".into()
+    } else {
+        did_you_mean(absent, pinned.iter().map(|skill| skill.id.as_str()))
+    };
+    Err(Code::Invalid.because(format!("the server has no tool `{absent:.100}`; {hint}")))
 }

@@ -1,21 +1,28 @@
-//! An operator's approval of a changed card. It pins one that is on record, and so never one that nobody could have seen.
+//! `muster agents approve`: an operator's approval of a changed card.
+//!
+//! It pins only a card that is already in the registry, and never one that it fetches itself. So an
+//! agent cannot swap its card between the operator's review and the approval.
 
-use super::comparison::is_grave;
-use super::drift::Occasion;
-use super::find;
+use super::comparison::needs_review;
+use super::drift::CheckTrigger;
+use super::find_agent;
 use crate::service::plans::new_problems;
 use crate::service::{AgentView, Code, Done, DriftOps, Failure, Finding};
 use muster_base::{AgentName, Caller};
-use muster_engine::registry::{Agent, Catalogue, Change, Sighting, between_pins};
+use muster_engine::registry::{Agent, Catalogue, Change, Pin, Sighting, between_pins};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use std::sync::Arc;
 
+const MIN_DIGEST_DIGITS: usize = 12;
+
 #[derive(Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
+#[schemars(rename = "Approve")]
 pub struct Approve {
-    /// The default is the card that has drifted.
+    /// The digest of the card to approve, or its start. The default is the card that has drifted.
     pub digest: Option<String>,
+    /// Keep the present card approved beside the new one, for a rollout.
     pub keep: bool,
 }
 
@@ -27,76 +34,6 @@ pub struct Approved {
     pub outcome: String,
 }
 
-/// The start of a digest, as a person gives it.
-pub(crate) fn digest_start(given: &str) -> Result<String, Failure> {
-    let digits =
-        Some(given.trim().trim_start_matches("sha256:")).filter(|digits| digits.len() >= 12);
-    digits
-        .map(|digits| format!("sha256:{digits}"))
-        .ok_or_else(|| Code::Invalid.because("give at least the first 12 digits of the digest"))
-}
-
-/// The card that is meant where no digest is given, or why that is not clear.
-fn meant(agent: &Agent, keep: bool) -> Result<Arc<Sighting>, String> {
-    let is_weighty = |seen: &Sighting| matches!(seen, Sighting::Usable(pin) if between_pins(&agent.pin, pin).iter().any(is_grave));
-    match (&agent.drift, &agent.reviewed) {
-        (Some(drift), Some(shown)) if shown.is_like(&drift.seen) => Ok(Arc::clone(shown)),
-        (None, shown) if shown.is_none() || agent.also.is_some() && !keep => {
-            Ok(Sighting::Usable(Arc::clone(&agent.pin)).into())
-        }
-        (_, Some(shown)) => Err(format!(
-            "it no longer serves the card that was reviewed, which only `--digest {:.23}` approves",
-            shown.digest()
-        )),
-        (Some(drift), _) if !drift.has_changed && !is_weighty(&drift.seen) => Ok(Arc::clone(&drift.seen)),
-        _ => Err(
-            "its endpoint or authentication has changed, or its card has more than once, and none has been reviewed"
-                .into(),
-        ),
-    }
-}
-
-fn approval(
-    name: &AgentName,
-    agent: &Agent,
-    Approve { digest, keep }: &Approve,
-) -> Result<Option<Change>, Failure> {
-    let own = agent
-        .also
-        .iter()
-        .chain([&agent.pin])
-        .map(|pin| Arc::new(Sighting::Usable(Arc::clone(pin))));
-    let mut known = agent
-        .reviewed
-        .iter()
-        .chain(agent.drift.iter().map(|drift| &drift.seen))
-        .cloned()
-        .chain(own);
-    let chosen = match digest.as_deref().map(digest_start).transpose()? {
-        Some(start) => known
-            .find(|seen| seen.digest().starts_with(&start))
-            .ok_or("no card with that digest is on record".into()),
-        None => meant(agent, *keep),
-    };
-    let unclear = |why| {
-        Code::Conflict.because(format!(
-            "`{name}`: {why}; `muster agents diff {name}` shows its card as it is now"
-        ))
-    };
-    match &*chosen.map_err(unclear)? {
-        Sighting::Unusable { why, .. } => Err(Code::BadCard.because(format!(
-            "the new card of `{name}` cannot be pinned with the agent's present flags: {why}. \
-             `muster agents add {name} URL --replace` takes others"
-        ))),
-        Sighting::Usable(pin) if pin.digest != agent.pin.digest => {
-            Ok(Some(Change::pinned(name, pin, &agent.pace, *keep)))
-        }
-        Sighting::Usable(_) => Ok(
-            (agent.also.is_some() && !keep).then(|| Change::RolloutEnded { name: name.clone() })
-        ),
-    }
-}
-
 impl DriftOps<'_> {
     pub(crate) async fn approve(
         self,
@@ -105,29 +42,124 @@ impl DriftOps<'_> {
         request: Approve,
     ) -> Result<Done<Approved>, Failure> {
         let mut outcome = None;
-        let propose = |catalogue: &Catalogue| {
-            approval(name, find(catalogue, name)?, &request)
-                .inspect(|change| outcome = change.as_ref().map(Change::in_words))
+        let propose = |catalogue: &Catalogue| -> Result<_, Failure> {
+            let change = request.change_for(name, find_agent(catalogue, name)?)?;
+            outcome = change.as_ref().map(Change::in_words);
+            Ok(change)
         };
         let (before, after) = self.runtime.registry.change(by, propose).await?;
         let mut warnings = new_problems(&before, &after);
-        // It may have changed again since it was shown.
-        if self
-            .check_one(by, name, Occasion::Check, &mut None)
-            .await
-            .is_ok_and(|now| now.state == Finding::Drifted)
-        {
+
+        // The card may have changed again since it was reviewed.
+        let check = self
+            .check_one(by, name, CheckTrigger::Request, &mut None)
+            .await;
+        if check.is_ok_and(|check| check.state == Finding::Drifted) {
             warnings.push(format!(
-                "the card that `{name}` serves now is not approved, so it gets no work; see `muster agents diff {name}`"
+                "the card that `{name}` serves now is not approved, so it gets no work; see \
+                 `muster agents diff {name}`"
             ));
         }
-        let outcome = outcome.unwrap_or_else(|| format!("`{name}` had nothing to approve"));
+        let after_check = self.service.catalogue().current();
+        let approved = Approved {
+            agent: AgentView::of(name, find_agent(&after_check, name)?),
+            outcome: outcome.unwrap_or_else(|| format!("`{name}` had nothing to approve")),
+        };
         Ok(Done {
-            what: Approved {
-                agent: AgentView::of(name, find(&self.runtime.registry.catalogue(), name)?),
-                outcome,
-            },
+            what: approved,
             warnings,
         })
     }
+}
+
+impl Approve {
+    /// `None` if there is nothing to approve.
+    fn change_for(&self, name: &AgentName, agent: &Agent) -> Result<Option<Change>, Failure> {
+        let chosen = match &self.digest {
+            Some(digest) => card_with_digest(agent, &parse_digest_prefix(digest)?),
+            None => self.default_card(agent),
+        };
+        let chosen = chosen.map_err(|why| {
+            Code::Conflict.because(format!(
+                "`{name}`: {why}; `muster agents diff {name}` shows its card as it is now"
+            ))
+        })?;
+        match &*chosen {
+            Sighting::Unusable { why, .. } => Err(Code::BadCard.because(format!(
+                "the new card of `{name}` cannot be pinned with the agent's present flags: {why}. \
+                 `muster agents add {name} URL --replace` takes others"
+            ))),
+            Sighting::Usable(pin) if pin.digest != agent.pin.digest => {
+                Ok(Some(Change::pinned(name, pin, &agent.pace, self.keep)))
+            }
+            Sighting::Usable(_) if self.would_end_rollout(agent) => {
+                Ok(Some(Change::RolloutEnded { name: name.clone() }))
+            }
+            Sighting::Usable(_) => Ok(None),
+        }
+    }
+
+    /// The card that is meant when no digest is given. An error says why that is not clear.
+    fn default_card(&self, agent: &Agent) -> Result<Arc<Sighting>, String> {
+        match (&agent.drift, &agent.reviewed) {
+            (Some(drift), Some(reviewed)) if reviewed.is_like(&drift.seen) => {
+                Ok(Arc::clone(reviewed))
+            }
+            (None, None) => Ok(as_served(&agent.pin)),
+            (None, Some(_)) if self.would_end_rollout(agent) => Ok(as_served(&agent.pin)),
+            (_, Some(reviewed)) => Err(format!(
+                "it no longer serves the card that was reviewed, which only `--digest {:.23}` \
+                 approves",
+                reviewed.digest()
+            )),
+            (Some(drift), None) if drift.has_changed || card_needs_review(agent, &drift.seen) => {
+                let why = "its endpoint or authentication has changed, or its card has more than \
+                           once, and none has been reviewed";
+                Err(why.into())
+            }
+            (Some(drift), None) => Ok(Arc::clone(&drift.seen)),
+        }
+    }
+
+    /// Approving the pinned card again, without `keep`, withdraws the approval of the second one.
+    fn would_end_rollout(&self, agent: &Agent) -> bool {
+        agent.also.is_some() && !self.keep
+    }
+}
+
+/// Searches the cards that the registry has for the agent: reviewed, drifted and approved.
+fn card_with_digest(agent: &Agent, prefix: &str) -> Result<Arc<Sighting>, String> {
+    let recorded = [
+        agent.reviewed.clone(),
+        agent.drift.as_ref().map(|drift| Arc::clone(&drift.seen)),
+        agent.also.as_ref().map(as_served),
+        Some(as_served(&agent.pin)),
+    ];
+    let mut cards = recorded.into_iter().flatten();
+    cards
+        .find(|card| card.digest().starts_with(prefix))
+        .ok_or_else(|| "no card with that digest is on record".into())
+}
+
+fn as_served(pin: &Arc<Pin>) -> Arc<Sighting> {
+    Arc::new(Sighting::Usable(Arc::clone(pin)))
+}
+
+fn card_needs_review(agent: &Agent, served: &Sighting) -> bool {
+    match served {
+        Sighting::Usable(pin) => between_pins(&agent.pin, pin).iter().any(needs_review),
+        Sighting::Unusable { .. } => false,
+    }
+}
+
+/// Reads the start of a digest as a person types it, with or without `sha256:`. The result always
+/// has that prefix.
+pub(crate) fn parse_digest_prefix(given: &str) -> Result<String, Failure> {
+    let digits = given.trim().trim_start_matches("sha256:");
+    if digits.len() < MIN_DIGEST_DIGITS {
+        return Err(Code::Invalid.because(format!(
+            "give at least the first {MIN_DIGEST_DIGITS} digits of the digest"
+        )));
+    }
+    Ok(format!("sha256:{digits}"))
 }

@@ -1,245 +1,72 @@
 //! Showing approvers what waits for them, and taking their decisions.
+//!
+//! An approval is part of its task's state. A decision reaches the task's owner as a command, in
+//! the steps that [`tasks`](super::tasks) describes. To decide, a principal must hold the
+//! approval's role, and must not have asked for the task or for a redrive of it.
 
-use super::tasks::COMMAND_TIMEOUT;
-use super::{ApprovalOps, Code, Failure, Principal};
-use a2a_types::Part;
-use futures::stream::{self, Stream, TryStreamExt};
-use jiff::Timestamp;
-use muster_base::{AgentName, Caller, Digest, Role, TaskId, json_schemas};
-use muster_core::machine::{ApprovalId, ApprovalNo, PlanRef, Ruling, Standing, State, StepPath};
-use muster_engine::registry::Catalogue;
-use muster_engine::runtime::{Command, RuntimeError, Until};
+pub(super) mod view;
+
+use super::agents::repinning::parse_digest_prefix;
+use super::audit::paging::paged;
+use super::tasks::{COMMAND_TIMEOUT, not_recorded_yet};
+use super::{ApprovalOps, ApprovalView, Code, Failure, Principal};
+use futures::stream::{self, Stream, StreamExt, TryStreamExt};
+use muster_base::Role;
+use muster_core::machine::{ApprovalId, Ruling, Standing, State};
+use muster_engine::runtime::{Command, Runtime, RuntimeError, Until};
+use muster_ledger::ChainId;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
 use std::sync::Arc;
-use url::Url;
+use tokio::time::timeout;
 
 const MAX_REASON_CHARS: usize = 2000;
 
-#[derive(Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "camelCase")]
-pub struct ApprovalView {
-    pub id: ApprovalId,
-    pub state: Standing,
-    pub role: Role,
-    pub task: TaskId,
-    pub caller: Caller,
-    pub redrive_of: Option<TaskId>,
-    /// Who asked for that redrive, and for any before it.
-    pub redriven_by: Vec<Caller>,
-    /// The ledger was restored from a backup, so the original may have sent this message.
-    pub restored: bool,
-    pub plan: PlanRef,
-    pub child: String,
-    #[serde(flatten)]
-    pub place: StepPath,
-    pub is_undo: bool,
-    pub agent: AgentName,
-    pub skill: Option<String>,
-    pub endpoint: Option<Url>,
-    /// The digest of the agent's pinned card.
-    pub pin: Option<String>,
-    #[schemars(with = "Vec<json_schemas::Part>")]
-    pub message: Vec<Part>,
-    pub evidence: Option<Arc<Value>>,
-    pub digest: Digest,
-    #[schemars(with = "json_schemas::Time")]
-    pub requested_at: Timestamp,
-    /// The task's own deadline, if that comes first.
-    #[schemars(with = "json_schemas::Time")]
-    pub expires_at: Timestamp,
-    pub decision: Option<Decision>,
-    /// Why it was superseded or canceled.
-    pub detail: Option<String>,
-    pub superseded_by: Option<ApprovalId>,
-    /// The `messageId` of each attempt that was made on the strength of it.
-    #[schemars(with = "Vec<String>")]
-    pub sent_as: Vec<a2a_types::MessageId>,
-}
-
-#[derive(Serialize, Deserialize, JsonSchema)]
-pub struct Decision {
-    pub by: Caller,
-    #[schemars(with = "json_schemas::Time")]
-    pub at: Timestamp,
-    pub reason: Option<String>,
-}
-
 #[derive(Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
+#[schemars(rename = "Decide")]
 pub struct Decide {
     pub reason: Option<String>,
     /// The decision is refused unless the approval has this digest, or one that starts with it.
     pub digest: Option<String>,
 }
 
-impl ApprovalView {
-    pub(super) fn of(state: &State, number: ApprovalNo, catalogue: &Catalogue) -> Option<Self> {
-        let approval = state.approvals.get(number.0)?;
-        let (child, pin) = (state.child(approval.child), catalogue.pin(approval.pin));
-        let mut later = state
-            .approvals
-            .iter()
-            .enumerate()
-            .skip(number.0 + 1)
-            .filter(|_| approval.standing == Standing::Superseded);
-        let successor = later
-            .find(|(_, other)| other.child == approval.child)
-            .map(|(at, _)| ApprovalId(state.id, ApprovalNo(at)));
-        let expires = if child.undoes.is_some() {
-            approval.expires
-        } else {
-            approval.expires.min(state.deadline())
-        };
-        Some(Self {
-            id: ApprovalId(state.id, number),
-            state: approval.standing,
-            role: approval.role.clone(),
-            task: state.id,
-            caller: state.caller.clone(),
-            redrive_of: state.redrive_of(),
-            redriven_by: state.redrivers().to_vec(),
-            restored: state.is_restored(),
-            plan: state.plan.clone(),
-            child: state.child_id(approval.child),
-            place: state.place_of(child),
-            is_undo: child.undoes.is_some(),
-            agent: child.agent.clone(),
-            skill: approval.skill.clone(),
-            endpoint: pin.map(|pin| pin.endpoint.clone()),
-            pin: pin.map(|pin| pin.digest.clone()),
-            message: approval
-                .parts
-                .as_deref()
-                .unwrap_or(&state.request.message.parts)
-                .to_vec(),
-            evidence: approval.evidence.clone(),
-            digest: approval.digest,
-            requested_at: approval.requested.timestamp(),
-            expires_at: expires.timestamp(),
-            decision: approval.decision.clone().map(|(by, at, reason)| Decision {
-                by,
-                at: at.timestamp(),
-                reason,
-            }),
-            detail: approval.detail.clone(),
-            superseded_by: successor,
-            sent_as: approval
-                .attempts
-                .iter()
-                .map(|attempt| state.message_id(approval.child, *attempt))
-                .collect(),
-        })
-    }
-
-    /// An operator reads everything anyway.
-    fn is_visible_to(&self, who: &Principal) -> bool {
-        who.is_operator() || who.holds(&self.role) && who.caller != self.caller
-    }
-
-    /// Why it takes no decision now.
-    fn closure(&self) -> Failure {
-        let decided = self
-            .decision
-            .as_ref()
-            .map(|Decision { by, at, .. }| format!(", by `{by}` at {at:.0}"));
-        let why = self
-            .detail
-            .as_ref()
-            .map(|detail| format!(", because {detail}"))
-            .or(decided)
-            .unwrap_or_default();
-        let next = self
-            .superseded_by
-            .map(|id| format!("; `muster approvals show {id}` shows what waits now"))
-            .unwrap_or_default();
-        let next = match self.state {
-            Standing::Superseded if next.is_empty() => {
-                "; the task goes on under the agent's new pin, which may need no approval".into()
-            }
-            _ => next,
-        };
-        Code::Conflict.because(format!(
-            "approval {} is {}{why}, so this decision has no effect{next}",
-            self.id, self.state
-        ))
-    }
-}
-
-fn missing(id: ApprovalId) -> Failure {
-    Code::NotFound.because(format!(
-        "there is no approval {id}, or it is not for a role of yours; see `muster approvals list`"
-    ))
-}
-
 impl ApprovalOps<'_> {
-    pub(super) async fn find(self, id: ApprovalId, until: Until) -> Result<ApprovalView, Failure> {
-        let runtime = Arc::clone(self.runtime);
-        match self
-            .runtime
-            .look(id.0, until, move |state| {
-                ApprovalView::of(state, id.1, &runtime.registry.catalogue())
-            })
-            .await
-        {
-            Err(RuntimeError::NotFound(_) | RuntimeError::Erased(_)) => Err(missing(id)),
-            found => found?.ok_or_else(|| missing(id)),
-        }
-    }
-
+    /// An approval that `who` may not see looks like one that does not exist.
     pub async fn show(self, who: &Principal, id: ApprovalId) -> Result<ApprovalView, Failure> {
-        Some(self.find(id, Until::Now).await?)
-            .filter(|view| view.is_visible_to(who))
-            .ok_or_else(|| missing(id))
+        let approval = self.find(id, Until::Now).await?;
+        if !approval.is_visible_to(who) {
+            return Err(not_found(id));
+        }
+        Ok(approval)
     }
 
-    /// Those that are pending, from the oldest task on.
+    /// The pending approvals that `who` may see, beginning with those of the oldest task.
     pub fn list_pending(
         self,
         who: Principal,
     ) -> impl Stream<Item = Result<ApprovalView, Failure>> + use<> {
+        let only_roles = if who.is_operator() {
+            None
+        } else {
+            Some(who.grant.roles.iter().map(Role::to_string).collect())
+        };
+        let ledger = Arc::clone(&self.runtime.ledger);
+        let read_page = move |after| {
+            let ledger = Arc::clone(&ledger);
+            let only_roles = only_roles.clone();
+            async move { Ok(ledger.chains_with_marks(only_roles, after).await?) }
+        };
         let runtime = Arc::clone(self.runtime);
-        let (ledger, roles) = (
-            Arc::clone(&self.runtime.ledger),
-            who.grant.roles.iter().map(Role::to_string).collect(),
-        );
-        let roles = Some(roles).filter(|_| !who.is_operator());
-        let page = move |after| {
-            let (ledger, roles) = (Arc::clone(&ledger), roles.clone());
-            async move { Ok(ledger.chains_with_marks(roles, after).await?) }
-        };
-        let of_task = move |chain: muster_ledger::ChainId| {
-            let (runtime, catalogue) = (Arc::clone(&runtime), runtime.registry.catalogue());
-            let pending = move |state: &State| {
-                state
-                    .awaited()
-                    .filter_map(|one| ApprovalView::of(state, one.id.1, &catalogue))
-                    .collect::<Vec<_>>()
-            };
-            async move {
-                let Some(id) = chain.task() else {
-                    return Ok(stream::iter(Vec::new()));
-                };
-                match runtime.look(id, Until::Now, pending).await {
-                    // One damaged task must not hide the others.
-                    Err(RuntimeError::Damaged(..)) => Ok(stream::iter(Vec::new())),
-                    views => Ok(stream::iter(
-                        views?
-                            .into_iter()
-                            .map(Ok)
-                            .collect::<Vec<Result<_, Failure>>>(),
-                    )),
-                }
-            }
-        };
-        let views = super::audit::events::paged(None, page, |chain| Some(*chain))
-            .and_then(of_task)
-            .try_flatten();
-        views.try_filter(move |view| std::future::ready(view.is_visible_to(&who)))
+        paged(None, read_page, |chain| Some(*chain))
+            .and_then(move |chain| pending_in_task(Arc::clone(&runtime), chain))
+            .map_ok(|approvals| stream::iter(approvals).map(Ok))
+            .try_flatten()
+            .try_filter(move |approval| std::future::ready(approval.is_visible_to(&who)))
     }
 
-    /// Returns once the decision is on disk. The same person may give the same one again.
+    /// Grants or denies an approval, and returns once that is on disk. The same person may send the
+    /// same decision again.
     pub async fn decide(
         self,
         who: &Principal,
@@ -247,69 +74,115 @@ impl ApprovalOps<'_> {
         is_granted: bool,
         request: Decide,
     ) -> Result<ApprovalView, Failure> {
-        let mut view = self.find(id, Until::Now).await?;
-        let why = request.reason.filter(|reason| !reason.trim().is_empty());
-        if who.caller == view.caller || view.redriven_by.contains(&who.caller) {
-            return Err(Code::Forbidden.because(format!(
-                "`{}` asked for this task, and so may not decide its approvals",
-                who.caller
-            )));
-        } else if !who.holds(&view.role) {
-            let why = format!(
-                "`{}` does not hold the role `{}`; set MUSTER_TOKEN to a key that does",
-                who.caller, view.role
-            );
-            return Err(Code::Forbidden.because(why));
-        } else if why
-            .as_ref()
-            .is_some_and(|why| why.chars().count() > MAX_REASON_CHARS)
-        {
-            return Err(Code::Invalid.because(format!(
-                "the reason is longer than the limit of {MAX_REASON_CHARS} characters"
-            )));
-        } else if let Some(start) = request.digest
-            && !view
-                .digest
-                .to_string()
-                .starts_with(&super::agents::repinning::digest_start(&start)?)
-        {
-            return Err(Code::Conflict.because(format!(
-                "approval {id} is not for the action with that digest, but for {}",
-                view.digest
-            )));
+        let mut approval = self.find(id, Until::Now).await?;
+        check_may_decide(who, &approval)?;
+        let reason = request.reason.filter(|reason| !reason.trim().is_empty());
+        if let Some(reason) = &reason {
+            check_reason(reason)?;
         }
-        if view.state == Standing::Pending {
-            self.runtime
-                .order(
-                    id.0,
-                    Command::Rule(Ruling {
-                        approval: id.1,
-                        by: who.caller.clone(),
-                        is_granted,
-                        why,
-                    }),
-                )
-                .await?;
-            let late = |_| {
-                Code::Unavailable.because(format!(
-                    "the owner of task {} has not recorded the decision yet; ask again",
-                    id.0
-                ))
+        if let Some(digest) = &request.digest {
+            check_digest(digest, &approval)?;
+        }
+
+        if approval.state == Standing::Pending {
+            let ApprovalId(task, number) = id;
+            let ruling = Ruling {
+                approval: number,
+                by: who.caller.clone(),
+                is_granted,
+                why: reason,
             };
-            view = tokio::time::timeout(COMMAND_TIMEOUT, self.find(id, Until::Decided(id.1)))
-                .await
-                .map_err(late)??;
+            self.runtime.order(task, Command::Rule(ruling)).await?;
+            let decided = timeout(COMMAND_TIMEOUT, self.find(id, Until::Decided(number))).await;
+            approval = decided.map_err(|_| not_recorded_yet(task, "the decision"))??;
         }
-        // One that was granted may have been superseded or canceled since.
-        let is_ours = view
-            .decision
-            .as_ref()
-            .is_some_and(|decision| decision.by == who.caller)
-            && is_granted == (view.state != Standing::Denied);
-        match view.state {
-            Standing::Pending => Err(Code::Unavailable.because(RuntimeError::Draining)),
-            _ if is_ours => Ok(view),
-            _ => Err(view.closure()),
+        if approval.state == Standing::Pending {
+            // Only a shutdown ends the wait while the approval is still pending.
+            return Err(Code::Unavailable.because(RuntimeError::Draining));
+        }
+        if !approval.was_decided_so(&who.caller, is_granted) {
+            return Err(approval.too_late_error());
+        }
+        Ok(approval)
+    }
+
+    /// Reads an approval once `until` holds for its task. It does not check who may see it.
+    pub(super) async fn find(self, id: ApprovalId, until: Until) -> Result<ApprovalView, Failure> {
+        let ApprovalId(task, number) = id;
+        let runtime = Arc::clone(self.runtime);
+        let view_of =
+            move |state: &State| ApprovalView::of(state, number, &runtime.registry.catalogue());
+        match self.runtime.look(task, until, view_of).await {
+            Ok(Some(approval)) => Ok(approval),
+            Ok(None) | Err(RuntimeError::NotFound(_) | RuntimeError::Erased(_)) => {
+                Err(not_found(id))
+            }
+            Err(error) => Err(error.into()),
         }
     }
+}
+
+async fn pending_in_task(
+    runtime: Arc<Runtime>,
+    chain: ChainId,
+) -> Result<Vec<ApprovalView>, Failure> {
+    let Some(task) = chain.task() else {
+        return Ok(Vec::new());
+    };
+    let catalogue = runtime.registry.catalogue();
+    let pending = move |state: &State| {
+        let view_of = |ApprovalId(_, number)| ApprovalView::of(state, number, &catalogue);
+        state
+            .awaited()
+            .filter_map(|awaited| view_of(awaited.id))
+            .collect()
+    };
+    match runtime.look(task, Until::Now, pending).await {
+        Ok(approvals) => Ok(approvals),
+        // One damaged task must not hide the approvals of the others.
+        Err(RuntimeError::Damaged(..)) => Ok(Vec::new()),
+        Err(error) => Err(error.into()),
+    }
+}
+
+fn check_may_decide(who: &Principal, approval: &ApprovalView) -> Result<(), Failure> {
+    let caller = &who.caller;
+    if *caller == approval.caller || approval.redriven_by.contains(caller) {
+        return Err(Code::Forbidden.because(format!(
+            "`{caller}` asked for this task, and so may not decide its approvals"
+        )));
+    }
+    if !who.has_role(&approval.role) {
+        return Err(Code::Forbidden.because(format!(
+            "`{caller}` does not hold the role `{}`; set MUSTER_TOKEN to a key that does",
+            approval.role
+        )));
+    }
+    Ok(())
+}
+
+fn check_reason(reason: &str) -> Result<(), Failure> {
+    if reason.chars().count() > MAX_REASON_CHARS {
+        return Err(Code::Invalid.because(format!(
+            "the reason is longer than the limit of {MAX_REASON_CHARS} characters"
+        )));
+    }
+    Ok(())
+}
+
+fn check_digest(given: &str, approval: &ApprovalView) -> Result<(), Failure> {
+    let prefix = parse_digest_prefix(given)?;
+    if !approval.digest.to_string().starts_with(&prefix) {
+        return Err(Code::Conflict.because(format!(
+            "approval {} is not for the action with that digest, but for {}",
+            approval.id, approval.digest
+        )));
+    }
+    Ok(())
+}
+
+fn not_found(id: ApprovalId) -> Failure {
+    Code::NotFound.because(format!(
+        "there is no approval {id}, or it is not for a role of yours; see `muster approvals list`"
+    ))
 }

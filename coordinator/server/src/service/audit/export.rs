@@ -1,24 +1,26 @@
-//! The ledger as lines that can be kept, and checked, elsewhere: its records, and seals over them.
+//! The ledger's records as JSON Lines, which can be kept elsewhere and verified without the ledger.
 
-use super::events::paged;
+use super::paging::{all_chains, records_of};
 use crate::service::{AuditOps, Code, Failure};
 use futures::stream::{self, Stream, StreamExt, TryStreamExt};
 use jiff::Timestamp;
-use muster_base::{Digest, Moment, TaskId, json_schemas, to_json};
-use muster_ledger::{ChainId, ChainPosition, Ledger, Record, SaltedPayload, SealedHead};
+use muster_base::{Digest, Moment, TaskId, json_schemas};
+use muster_ledger::{ChainId, ChainPosition, Ledger, Record, SaltedPayload};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use serde_json::json;
-use serde_json::value::RawValue;
+use serde_json::value::{RawValue, to_raw_value};
+use std::future::ready;
 use std::sync::Arc;
 
-/// One record as it is stored. `body` and `payload` are the very text that was hashed.
+/// One record as it is stored. `body` and `payload` are exactly the text that was hashed.
 #[derive(Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
+#[schemars(rename = "Entry")]
 pub struct Entry {
     pub task: ChainId,
     pub seq: u32,
     /// How many records its chain had when it was exported.
+    #[serde(rename = "of")]
     pub of: u32,
     #[schemars(with = "json_schemas::Time")]
     at: Timestamp,
@@ -32,52 +34,91 @@ pub struct Entry {
     pub hash: Digest,
 }
 
-impl Entry {
-    fn of(chain: ChainPosition, record: Record) -> Self {
-        // A damaged row is exported as a string, so that the rest can still be saved.
-        let raw = |text: String| match serde_json::from_str::<&RawValue>(&text) {
-            Ok(raw) if !text.contains('\n') => raw.to_owned(),
-            _ => serde_json::value::to_raw_value(&text).unwrap_or_default(),
+/// Selects the tasks that began at or after `since`, and before `until`.
+#[derive(Clone, Copy, Default, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Period {
+    #[schemars(with = "Option<json_schemas::Time>")]
+    pub since: Option<Timestamp>,
+    #[schemars(with = "Option<json_schemas::Time>")]
+    pub until: Option<Timestamp>,
+}
+
+impl AuditOps<'_> {
+    /// The records of one task. With no task, those of the registry, and then those of each task
+    /// that began in the period.
+    pub async fn export(
+        self,
+        task: Option<TaskId>,
+        period: Period,
+    ) -> Result<impl Stream<Item = Result<Entry, Failure>> + use<>, Failure> {
+        let ledger = Arc::clone(&self.runtime.ledger);
+        let chains = match task {
+            Some(id) => stream::iter([Ok(self.runtime.position(id).await?)]).boxed(),
+            None => all_chains(&ledger)
+                .try_filter(move |position| ready(period.covers(position.chain)))
+                .boxed(),
         };
-        let (salt, payload) = record
-            .payload
-            .map(|payload| (hex::encode(payload.salt), raw(payload.content)))
-            .unzip();
-        let Record {
-            seq,
-            at,
-            body,
-            digest,
-            hash,
-            ..
-        } = record;
+        let export_chain = move |position: ChainPosition| {
+            let ledger = Arc::clone(&ledger);
+            let records = records_of(&ledger, position);
+            records.and_then(move |record| export_record(Arc::clone(&ledger), position, record))
+        };
+        Ok(chains.map_ok(export_chain).try_flatten())
+    }
+}
+
+/// It fails if the task has been erased since `position` was read. The export would then lack the
+/// payloads, and also the erasure's record, which explains why they are gone.
+async fn export_record(
+    ledger: Arc<Ledger>,
+    position: ChainPosition,
+    record: Record,
+) -> Result<Entry, Failure> {
+    let has_lost_payload = record.digest.is_some() && record.payload.is_none();
+    if has_lost_payload && !position.erased {
+        let latest = ledger.position(position.chain).await?;
+        if latest.is_some_and(|latest| latest.erased) {
+            return Err(Code::Conflict.because(format!(
+                "task {} was erased during the export; export again",
+                position.chain
+            )));
+        }
+    }
+    Ok(Entry::of(position, record))
+}
+
+impl Entry {
+    fn of(position: ChainPosition, record: Record) -> Self {
+        let payload = record.payload.as_ref();
         Self {
-            task: chain.chain,
-            seq,
-            of: chain.head.length,
-            at: at.timestamp(),
-            body: raw(body),
-            payload,
-            salt,
-            digest,
-            hash,
+            task: position.chain,
+            seq: record.seq,
+            of: position.head.length,
+            at: record.at.timestamp(),
+            body: embed_json(&record.body),
+            payload: payload.map(|payload| embed_json(&payload.content)),
+            salt: payload.map(|payload| hex::encode(&payload.salt)),
+            digest: record.digest,
+            hash: record.hash,
         }
     }
 
+    /// The record that this line stands for. If the line has been altered, its hash will not match.
     pub fn record(&self) -> Record {
-        let salt = self
-            .salt
-            .as_ref()
-            .and_then(|salt| hex::decode(salt).ok())
-            .unwrap_or_default();
+        let salt = self.salt.as_ref().and_then(|salt| hex::decode(salt).ok());
         let payload = self.payload.as_ref().map(|content| SaltedPayload {
-            salt,
+            salt: salt.unwrap_or_default(),
             content: content.get().into(),
         });
-        // No time finer than a millisecond was ever hashed.
-        let at = Some(Moment::from(self.at))
-            .filter(|at| at.timestamp() == self.at)
-            .unwrap_or_default();
+        // Times are hashed in whole milliseconds. A finer one has been altered, and rounding it
+        // would hide that.
+        let rounded = Moment::from(self.at);
+        let at = if rounded.timestamp() == self.at {
+            rounded
+        } else {
+            Moment::default()
+        };
         Record {
             seq: self.seq,
             at,
@@ -89,149 +130,23 @@ impl Entry {
     }
 }
 
-/// The tasks that began in this time.
-#[derive(Clone, Copy, Default, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-pub struct Period {
-    #[schemars(with = "Option<json_schemas::Time>")]
-    pub since: Option<Timestamp>,
-    #[schemars(with = "Option<json_schemas::Time>")]
-    pub until: Option<Timestamp>,
+/// Stored JSON, unchanged. Text that is not one line of JSON is from a damaged row. It is exported
+/// as a string, so that the rest of the ledger can still be saved.
+fn embed_json(text: &str) -> Box<RawValue> {
+    match serde_json::from_str::<&RawValue>(text) {
+        Ok(json) if !text.contains('\n') => json.to_owned(),
+        _ => to_raw_value(text).unwrap_or_default(),
+    }
 }
 
 impl Period {
+    /// Every period covers the registry's chain.
     fn covers(self, chain: ChainId) -> bool {
-        let Some(began) = chain.task().and_then(TaskId::began).map(Moment::timestamp) else {
+        let Some(began) = chain.task().and_then(TaskId::began) else {
             return true;
         };
+        let began = began.timestamp();
         self.since.is_none_or(|since| since <= began)
             && self.until.is_none_or(|until| began < until)
-    }
-}
-
-/// A line of a seal. The last is a JWT, whose `digest` is that of all the others.
-#[derive(Serialize, Deserialize, JsonSchema)]
-#[serde(untagged)]
-pub enum SealLine {
-    Chain(SealedHead),
-    End {
-        seal: String,
-        #[schemars(with = "json_schemas::Object")]
-        key: Box<agent_card::PublicKey>,
-    },
-}
-
-pub fn fold_seal(so_far: Digest, sealed: &SealedHead) -> Digest {
-    Digest::of_fields(&[&so_far.0, to_json(sealed).as_bytes()])
-}
-
-impl AuditOps<'_> {
-    fn chains(self) -> impl Stream<Item = Result<ChainPosition, Failure>> + use<> {
-        let ledger = Arc::clone(&self.runtime.ledger);
-        let page = move |last| {
-            let ledger = Arc::clone(&ledger);
-            async move { Ok(ledger.chains_after(last).await?) }
-        };
-        paged(None, page, |position| Some(*position))
-    }
-
-    pub(super) fn records(
-        ledger: Arc<Ledger>,
-        of: ChainPosition,
-    ) -> impl Stream<Item = Result<Record, Failure>> + use<> {
-        let page = move |after| {
-            let ledger = Arc::clone(&ledger);
-            async move {
-                if after < of.head.length {
-                    Ok(ledger.records(of, after).await?)
-                } else {
-                    Ok(Vec::new())
-                }
-            }
-        };
-        paged(0, page, |record: &Record| record.seq)
-    }
-
-    /// The records of one task, or else of the registry and then of each task that began in the period.
-    pub async fn export(
-        self,
-        task: Option<TaskId>,
-        period: Period,
-    ) -> Result<impl Stream<Item = Result<Entry, Failure>> + use<>, Failure> {
-        let chains = match task {
-            Some(id) => stream::iter([Ok(self.runtime.position(id).await?)]).boxed(),
-            None => self
-                .chains()
-                .try_filter(move |of| std::future::ready(period.covers(of.chain)))
-                .boxed(),
-        };
-        let runtime = Arc::clone(self.runtime);
-        let entries = move |of: ChainPosition| {
-            let runtime = Arc::clone(&runtime);
-            AuditOps::records(Arc::clone(&runtime.ledger), of).and_then(move |record| {
-                let runtime = Arc::clone(&runtime);
-                async move {
-                    // Its payloads would be gone from the export with nothing to say why.
-                    let is_bare = !of.erased && record.digest.is_some() && record.payload.is_none();
-                    if is_bare
-                        && runtime
-                            .ledger
-                            .position(of.chain)
-                            .await?
-                            .is_some_and(|now| now.erased)
-                    {
-                        return Err(Code::Conflict.because(format!(
-                            "task {} was erased during the export; export again",
-                            of.chain
-                        )));
-                    }
-                    Ok(Entry::of(of, record))
-                }
-            })
-        };
-        Ok(chains.map_ok(entries).try_flatten())
-    }
-
-    pub fn seal(self) -> impl Stream<Item = Result<SealLine, Failure>> + use<> {
-        let start = (
-            self.chains().boxed(),
-            Digest::default(),
-            0u64,
-            Timestamp::now(),
-            Arc::clone(&self.runtime.lanes.identity),
-        );
-        stream::try_unfold(Some(start), async |place| {
-            let Some((mut chains, digest, count, began, identity)) = place else {
-                return Ok(None);
-            };
-            if let Some(ChainPosition { chain, head, .. }) = chains.try_next().await? {
-                let sealed = SealedHead {
-                    task: chain,
-                    length: head.length,
-                    head: head.hash,
-                };
-                let digest = fold_seal(digest, &sealed);
-                return Ok(Some((
-                    SealLine::Chain(sealed),
-                    Some((chains, digest, count + 1, began, identity)),
-                )));
-            }
-
-            let (key, issuer) = identity
-                .key()
-                .and_then(|key| Ok((key, identity.issuer()?)))
-                .map_err(|why| Code::Unavailable.because(why))?;
-            let claims = json!({"iss": issuer, "aud": "seal", "iat": began.as_second(), "chains": count, "digest": digest});
-            let seal = key
-                .token(&claims)
-                .map_err(|why| Code::Unavailable.because(why))?;
-            Ok(Some((
-                SealLine::End {
-                    seal,
-                    key: key.public().clone().into(),
-                },
-                None,
-            )))
-        })
     }
 }

@@ -1,7 +1,25 @@
-//! Reading, exporting and backing up the ledger.
+//! The ledger as evidence: reading it in words, verifying, exporting, sealing and backing it up,
+//! and erasing a task's content.
 
-pub(super) mod backup;
+mod backup;
 pub mod describe;
-pub(super) mod events;
+pub(super) mod erasure;
 pub(super) mod export;
+pub(super) mod paging;
+pub(super) mod registry_events;
+pub(super) mod seal;
 pub(super) mod trail;
+
+use super::{AuditOps, Failure};
+use muster_engine::runtime::inbox_faults;
+use muster_ledger::Verification;
+
+impl AuditOps<'_> {
+    /// Checks the hashes of every chain, and that the commands in the inbox can be read.
+    pub async fn verify(self) -> Result<Verification, Failure> {
+        let ledger = &self.runtime.ledger;
+        let mut verification = ledger.verify().await?;
+        verification.add(inbox_faults(ledger).await?);
+        Ok(verification)
+    }
+}

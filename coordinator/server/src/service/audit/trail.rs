@@ -1,21 +1,30 @@
-//! A task's story as evidence: its events, with the pins, the checks and the doubts that they only point to.
+//! A task's audit trail, for `muster ledger show`.
+//!
+//! An event only refers to its pins, approvals and checks. The trail spells those out beside it,
+//! so that it can be read by itself.
 
 use super::describe;
+use super::paging::records_of;
 use crate::service::{AuditOps, Failure};
 use futures::stream::{self, BoxStream, StreamExt, TryStreamExt};
 use jiff::Timestamp;
-use muster_base::{Caller, TaskId, clip, json_schemas};
-use muster_core::machine::{Event, EventKind, Outcome, State};
+use muster_base::{AgentName, Caller, PinId, TaskId, clip, json_schemas};
+use muster_core::machine::{
+    ApprovalId, ApprovalNo, AttemptId, Event, EventKind, Outcome, State, payload,
+};
 use muster_core::plan::{Expect, Program};
 use muster_engine::registry::Catalogue;
-use muster_engine::runtime::{Follower, program_of};
-use muster_ledger::{ChainPosition, Erasure};
+use muster_engine::runtime::{Follower, RuntimeError, program_of};
+use muster_ledger::{Erasure, Head, Record};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use std::sync::Arc;
 
-/// One event of a task's story.
+const MAX_CHECK_CHARS: usize = 200;
+const MAX_PROPOSAL_CHARS: usize = 2000;
+
+/// One event of a task's audit trail.
 #[derive(Serialize, Deserialize, JsonSchema)]
 #[schemars(rename = "TaskEvent")]
 pub struct Told {
@@ -24,131 +33,12 @@ pub struct Told {
     #[schemars(with = "json_schemas::Time")]
     pub at: Timestamp,
     pub words: String,
+    /// What the event refers to, in words: pins, approvals and checks.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub details: Vec<String>,
     pub event: Value,
     #[serde(default, skip_serializing_if = "Value::is_null")]
     pub payload: Value,
-}
-
-struct Witness {
-    follower: Follower,
-    catalogue: Arc<Catalogue>,
-    /// The story can be told without it.
-    program: Option<Program>,
-}
-
-impl Witness {
-    fn tell(&self, event: Event) -> Told {
-        let (state, seq) = (&self.follower.state, self.follower.seq());
-        let payload = json!(event.kind.payload());
-        let mut details = self.details(state, &event);
-        if self.follower.is_at_the_end() {
-            let unknown = state.report().unresolved.into_iter();
-            details.extend(unknown.map(|work| {
-                format!(
-                    "still unresolved: {} ({}): {}",
-                    work.place,
-                    work.agent,
-                    work.detail.unwrap_or_default()
-                )
-            }));
-            details.extend(
-                (!state.settled).then(|| format!("not settled yet: {}", describe::status(state))),
-            );
-        }
-        Told {
-            task: state.id,
-            seq,
-            at: event.at.timestamp(),
-            words: describe::event(state, &event),
-            details,
-            event: json!(event.kind),
-            payload,
-        }
-    }
-
-    fn details(&self, state: &State, event: &Event) -> Vec<String> {
-        let pinned = |(agent, id): (_, &_)| {
-            let pin = self.catalogue.pin(*id)?;
-            Some(format!(
-                "pin of `{agent}`: {} ({:.19}), registry record {}",
-                pin.in_words(),
-                pin.digest,
-                id.0
-            ))
-        };
-        match (&event.kind, &self.program) {
-            (EventKind::TaskCreated { pins, nested, .. }, _) => {
-                let plans = nested.iter().map(|(name, digest)| {
-                    format!("nested plan `{name}` ({:.19})", digest.to_string())
-                });
-                plans.chain(pins.iter().filter_map(pinned)).collect()
-            }
-            (EventKind::AgentRepinned { agent, pin }, _) => {
-                pinned((agent, pin)).into_iter().collect()
-            }
-            (
-                EventKind::AttemptStarted {
-                    attempt, approvals, ..
-                },
-                _,
-            ) => {
-                let granted = approvals
-                    .iter()
-                    .map(|number| (number, state.approval(*number)));
-                let granted = granted.map(|(number, approval)| {
-                    format!(
-                        "as approved in {}.a{} ({})",
-                        state.id, number.0, approval.digest
-                    )
-                });
-                [format!(
-                    "messageId {}",
-                    state.message_id(attempt.child, attempt.number)
-                )]
-                .into_iter()
-                .chain(granted)
-                .collect()
-            }
-            (
-                EventKind::AttemptEnded {
-                    attempt,
-                    outcome: Outcome::Accepted,
-                    payload,
-                    ..
-                },
-                Some(program),
-            ) => {
-                let (step, _) = state.work_of(program, attempt.child);
-                let expected = match (program.expect(step, state.pin_of(*attempt)), &step.expect) {
-                    (Expect::Schema(_), Expect::Published) => "the schema on the agent's card",
-                    (Expect::Schema(_), _) => "the step's schema",
-                    (Expect::Text, _) => "that it is text",
-                    _ => "no schema",
-                };
-                let checks = step.checks.iter().map(|check| {
-                    format!("passed `{}`", clip(check.source().unwrap_or("true"), 200))
-                });
-                let model = payload
-                    .model
-                    .iter()
-                    .map(|model| format!("answered by {model}"));
-                let is_a_proposal = step.call().is_some_and(|call| call.proposes);
-                let proposal = payload
-                    .result
-                    .iter()
-                    .filter(|_| is_a_proposal)
-                    .map(|reply| format!("proposed {}", clip(&reply.to_string(), 2000)));
-                model
-                    .chain(proposal)
-                    .chain([format!("checked against {expected}").replace("against that", "that")])
-                    .chain(checks)
-                    .collect()
-            }
-            _ => Vec::new(),
-        }
-    }
 }
 
 impl AuditOps<'_> {
@@ -157,79 +47,212 @@ impl AuditOps<'_> {
         self,
         id: TaskId,
     ) -> Result<BoxStream<'static, Result<Told, Failure>>, Failure> {
-        if let position @ ChainPosition { erased: true, .. } = self.runtime.position(id).await? {
-            return Ok(self.skeleton(id, position));
+        let position = self.runtime.position(id).await?;
+        if position.erased {
+            let mut reader = ErasedTrailReader::new(id);
+            let entries = records_of(&self.runtime.ledger, position)
+                .map(move |record| reader.read(&record?))
+                .map_ok(|entries| stream::iter(entries).map(Ok))
+                .try_flatten();
+            return Ok(entries.boxed());
         }
-        let ((follower, first), catalogue) = (
-            Follower::open(self.runtime, id).await?,
-            self.runtime.registry.catalogue(),
-        );
-        let witness = Witness {
+
+        let (follower, first_event) = Follower::open(self.runtime, id).await?;
+        let catalogue = self.runtime.registry.catalogue();
+        let reader = TrailReader {
             program: program_of(&follower.state, &catalogue).ok(),
             follower,
             catalogue,
         };
-        let first = witness.tell(first);
-        let rest = stream::try_unfold(witness, async |mut witness| {
-            Ok(witness
-                .follower
-                .step()
-                .await?
-                .map(|event| (witness.tell(event), witness)))
+        let first = reader.entry(first_event);
+        let rest = stream::try_unfold(reader, async |mut reader| {
+            let event = reader.follower.step().await?;
+            Ok(event.map(|event| (reader.entry(event), reader)))
         });
         Ok(stream::iter([Ok(first)]).chain(rest).boxed())
     }
+}
 
-    /// What is left of an erased task: its events, with nothing that anyone wrote.
-    fn skeleton(
-        self,
-        task: TaskId,
-        position: ChainPosition,
-    ) -> BoxStream<'static, Result<Told, Failure>> {
-        let (mut seqs, mut head) = (1.., muster_ledger::Head::default());
-        let told = Self::records(std::sync::Arc::clone(&self.runtime.ledger), position).map(
-            move |record| {
-                let record = record?;
-                head.advance_allowing_erased(task.into(), &record)
-                    .map_err(|why| {
-                        muster_engine::runtime::RuntimeError::Damaged(task, record.seq, why.into())
-                    })?;
-                let events = match Erasure::of(&record) {
-                    Some(Erasure { erased_by }) => {
-                        let cause = if erased_by == Caller::Muster {
-                            ", at the end of the retention period"
-                        } else {
-                            ""
-                        };
-                        vec![(
-                            format!("its content was erased by {erased_by}{cause}"),
-                            json!({"type": "erased", "by": erased_by}),
-                        )]
-                    }
-                    None => serde_json::from_str::<Vec<Value>>(&record.body)
-                        .unwrap_or_default()
-                        .into_iter()
-                        .map(|event| (event.to_string(), event))
-                        .collect(),
-                };
-                let at = record.at.timestamp();
-                let told = events
-                    .into_iter()
-                    .zip(&mut seqs)
-                    .map(|((words, event), seq)| {
-                        Ok(Told {
-                            task,
-                            seq,
-                            at,
-                            words,
-                            details: Vec::new(),
-                            event,
-                            payload: Value::Null,
-                        })
-                    });
-                Ok::<_, Failure>(stream::iter(told.collect::<Vec<_>>()))
+struct TrailReader {
+    follower: Follower,
+    catalogue: Arc<Catalogue>,
+    /// `None` if the plan can no longer be compiled. The trail then lacks the answers' checks.
+    program: Option<Program>,
+}
+
+impl TrailReader {
+    /// `event` is the one that the follower has just folded.
+    fn entry(&self, event: Event) -> Told {
+        let state = &self.follower.state;
+        let mut details = self.details(&event.kind);
+        if self.follower.is_at_the_end() {
+            details.extend(open_matters(state));
+        }
+        Told {
+            task: state.id,
+            seq: self.follower.seq(),
+            at: event.at.timestamp(),
+            words: describe::event(state, &event),
+            details,
+            event: json!(event.kind),
+            payload: json!(event.kind.payload()),
+        }
+    }
+
+    fn details(&self, event: &EventKind) -> Vec<String> {
+        let state = &self.follower.state;
+        match event {
+            EventKind::TaskCreated { pins, nested, .. } => {
+                let mut details = Vec::new();
+                for (name, digest) in nested {
+                    details.push(format!("nested plan `{name}` ({:.19})", digest.to_string()));
+                }
+                for (agent, pin) in pins {
+                    details.extend(self.describe_pin(agent, *pin));
+                }
+                details
+            }
+            EventKind::AgentRepinned { agent, pin } => {
+                Vec::from_iter(self.describe_pin(agent, *pin))
+            }
+            EventKind::AttemptStarted {
+                attempt, approvals, ..
+            } => send_details(state, *attempt, approvals),
+            EventKind::AttemptEnded {
+                attempt,
+                outcome: Outcome::Accepted,
+                payload,
+                ..
+            } => match &self.program {
+                Some(program) => acceptance_details(state, program, *attempt, payload),
+                None => Vec::new(),
             },
-        );
-        told.try_flatten().boxed()
+            _ => Vec::new(),
+        }
+    }
+
+    fn describe_pin(&self, agent: &AgentName, id: PinId) -> Option<String> {
+        let pin = self.catalogue.pin(id)?;
+        Some(format!(
+            "pin of `{agent}`: {} ({:.19}), registry record {}",
+            pin.in_words(),
+            pin.digest,
+            id.0
+        ))
+    }
+}
+
+/// An attempt's `messageId`, and the approvals under which it was sent.
+fn send_details(state: &State, attempt: AttemptId, approvals: &[ApprovalNo]) -> Vec<String> {
+    let message_id = state.message_id(attempt.child, attempt.number);
+    let mut details = vec![format!("messageId {message_id}")];
+    for &number in approvals {
+        let id = ApprovalId(state.id, number);
+        let digest = state.approval(number).digest;
+        details.push(format!("as approved in {id} ({digest})"));
+    }
+    details
+}
+
+/// Which model gave an accepted answer, what it proposed, and what it was checked against.
+fn acceptance_details(
+    state: &State,
+    program: &Program,
+    attempt: AttemptId,
+    payload: &payload::AttemptEnded,
+) -> Vec<String> {
+    let (step, _) = state.work_of(program, attempt.child);
+    let mut details = Vec::new();
+    if let Some(model) = &payload.model {
+        details.push(format!("answered by {model}"));
+    }
+    let is_proposal = step.call().is_some_and(|call| call.proposes);
+    if is_proposal && let Some(proposal) = &payload.result {
+        let proposal = clip(&proposal.to_string(), MAX_PROPOSAL_CHARS);
+        details.push(format!("proposed {proposal}"));
+    }
+    let schema_check = match program.expect(step, state.pin_of(attempt)) {
+        Expect::Schema(_) if matches!(step.expect, Expect::Published) => {
+            "checked against the schema on the agent's card"
+        }
+        Expect::Schema(_) => "checked against the step's schema",
+        Expect::Text => "checked that it is text",
+        _ => "checked against no schema",
+    };
+    details.push(schema_check.into());
+    for check in &step.checks {
+        let source = clip(check.source().unwrap_or("true"), MAX_CHECK_CHARS);
+        details.push(format!("passed `{source}`"));
+    }
+    details
+}
+
+/// What is still open at the end of the trail.
+fn open_matters(state: &State) -> Vec<String> {
+    let mut lines = Vec::new();
+    for work in state.report().unresolved {
+        let detail = work.detail.unwrap_or_default();
+        lines.push(format!(
+            "still unresolved: {} ({}): {detail}",
+            work.place, work.agent
+        ));
+    }
+    if !state.settled {
+        lines.push(format!("not settled yet: {}", describe::status(state)));
+    }
+    lines
+}
+
+/// Reads what is left of an erased task. Without their payloads its events cannot be folded, so
+/// each is shown as the JSON that is stored.
+struct ErasedTrailReader {
+    task: TaskId,
+    /// The chain so far, against which the next record's hash is checked.
+    head: Head,
+    /// The number of the last event that was read. A record may hold several events.
+    seq: u32,
+}
+
+impl ErasedTrailReader {
+    fn new(task: TaskId) -> Self {
+        Self {
+            task,
+            head: Head::default(),
+            seq: 0,
+        }
+    }
+
+    /// The entries for the chain's next record.
+    fn read(&mut self, record: &Record) -> Result<Vec<Told>, Failure> {
+        self.head
+            .advance_allowing_erased(self.task.into(), record)
+            .map_err(|why| RuntimeError::Damaged(self.task, record.seq, why.into()))?;
+        if let Some(Erasure { erased_by }) = Erasure::of(record) {
+            let mut words = format!("its content was erased by {erased_by}");
+            if erased_by == Caller::Muster {
+                words.push_str(", at the end of the retention period");
+            }
+            let event = json!({"type": "erased", "by": erased_by});
+            return Ok(vec![self.next_entry(record, words, event)]);
+        }
+        let events: Vec<Value> = serde_json::from_str(&record.body).unwrap_or_default();
+        let mut entries = Vec::new();
+        for event in events {
+            entries.push(self.next_entry(record, event.to_string(), event));
+        }
+        Ok(entries)
+    }
+
+    fn next_entry(&mut self, record: &Record, words: String, event: Value) -> Told {
+        self.seq += 1;
+        Told {
+            task: self.task,
+            seq: self.seq,
+            at: record.at.timestamp(),
+            words,
+            details: Vec::new(),
+            event,
+            payload: Value::Null,
+        }
     }
 }

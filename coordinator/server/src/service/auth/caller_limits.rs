@@ -1,103 +1,140 @@
-//! How many tasks a caller may start, and have unfinished.
+//! A caller's quota: how fast it may start tasks, and how many it may have unfinished.
+//!
+//! The rate is a token bucket, kept in this process's memory. The number of unfinished tasks is
+//! read from the ledger. A caller that has either limit starts one task at a time: its lock is held
+//! from the checks until the commit, so two requests cannot both take the last free task.
 
 use crate::service::{Code, Failure, Principal, TaskOps};
-use a2a_types::Error;
 use muster_base::{Caller, TaskId, counted};
 use muster_core::machine::Stage;
 use muster_engine::registry::Rate;
 use muster_engine::runtime::{NewTask, RuntimeError};
 use std::collections::HashMap;
+use std::num::NonZeroU32;
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
-/// When a caller's bucket will be full again. Its lock is held while one of its tasks is being started.
-type Account = Arc<tokio::sync::Mutex<Instant>>;
+/// The `Retry-After` for a caller that has too many unfinished tasks.
+const RETRY_WHEN_AT_LIMIT: Duration = Duration::from_secs(1);
+
+/// A caller's token bucket, stored as the time at which it will be full again.
+type Bucket = Arc<tokio::sync::Mutex<Instant>>;
 
 #[derive(Default)]
-pub(crate) struct Quotas(Mutex<HashMap<Caller, Account>>);
+pub(crate) struct CallerLimits {
+    buckets: Mutex<HashMap<Caller, Bucket>>,
+}
 
-impl Quotas {
-    fn account(&self, caller: &Caller) -> Account {
-        let (mut accounts, now) = (
-            self.0.lock().unwrap_or_else(PoisonError::into_inner),
-            Instant::now(),
-        );
-        if accounts.len() == accounts.capacity() {
-            accounts.retain(|_, account| {
-                Arc::strong_count(account) > 1 || account.try_lock().is_ok_and(|full| *full > now)
+impl CallerLimits {
+    /// The caller's bucket, which is created full if there is none.
+    fn bucket(&self, caller: &Caller) -> Bucket {
+        let mut buckets = self.buckets.lock().unwrap_or_else(PoisonError::into_inner);
+        let now = Instant::now();
+        // Before the map would grow, drop the buckets that are no different from new ones.
+        if buckets.len() == buckets.capacity() {
+            buckets.retain(|_, bucket| {
+                let is_in_use = Arc::strong_count(bucket) > 1;
+                is_in_use || bucket.try_lock().is_ok_and(|full_at| *full_at > now)
             });
         }
-        Arc::clone(
-            accounts
-                .entry(caller.clone())
-                .or_insert_with(|| Arc::new(now.into())),
-        )
+        let bucket = buckets
+            .entry(caller.clone())
+            .or_insert_with(|| Arc::new(now.into()));
+        Arc::clone(bucket)
     }
 }
 
-/// When the bucket will be full once one more is taken, or else how long to wait. `100/min` allows 100 at once.
-fn take(rate: &Rate, full_at: Instant, now: Instant) -> Result<Instant, Duration> {
-    let full_at = full_at.max(now) + rate.interval;
-    match (full_at - now).saturating_sub(rate.interval * rate.count) {
-        Duration::ZERO => Ok(full_at),
-        wait => Err(wait),
-    }
-}
-
-fn over(why: String, wait: Duration) -> Failure {
-    Failure {
-        as_a2a: Some(Box::new(Error::too_many_requests(&why, wait))),
-        ..Code::OverQuota.because(why)
-    }
+/// Why [`TaskOps::start_within_quota`] did not start a task.
+pub(crate) enum StartError {
+    /// The caller is over its quota, or that could not be checked. Nothing was started.
+    Quota(Failure),
+    Runtime(RuntimeError),
 }
 
 impl TaskOps<'_> {
-    /// The outer error is a quota's.
     pub(crate) async fn start_within_quota(
         self,
         who: &Principal,
         task: NewTask,
-    ) -> Result<Result<TaskId, RuntimeError>, Failure> {
-        let (caller, rate, most) = (&who.caller, &who.grant.rate, who.grant.max_concurrent);
-        if rate.is_none() && most.is_none() {
-            return Ok(self.runtime.start(task).await);
+    ) -> Result<TaskId, StartError> {
+        if who.grant.rate.is_none() && who.grant.max_concurrent.is_none() {
+            return self.runtime.start(task).await.map_err(StartError::Runtime);
         }
-        let mut full_at = self.service.quotas.account(caller).lock_owned().await;
-        if let Some(most) = most {
-            let tally = self
-                .runtime
-                .ledger
-                .count_by_state(Some(caller.to_string()))
-                .await?;
-            let open: u32 = tally
-                .iter()
-                .filter(|(state, _)| state.parse::<Stage>().is_ok_and(|stage| !stage.has_ended()))
-                .map(|(_, tasks)| tasks)
-                .sum();
-            if open >= most.get() {
-                let tasks = counted(open as usize, "unfinished task");
-                return Err(over(
-                    format!(
-                        "`{caller}` has {tasks}, and may have {most}; wait for one, or cancel one"
-                    ),
-                    Duration::from_secs(1),
-                ));
-            }
+        let bucket = self.service.caller_limits.bucket(&who.caller);
+        let mut full_at = bucket.lock_owned().await;
+        if let Some(limit) = who.grant.max_concurrent {
+            let checked = self.check_unfinished_tasks(&who.caller, limit).await;
+            checked.map_err(StartError::Quota)?;
         }
-        let next = rate.as_ref().map_or(Ok(*full_at), |rate| {
-            let why = || {
-                format!(
-                    "`{caller}` may start only {} tasks; send it again shortly",
-                    String::from(rate.clone())
-                )
-            };
-            take(rate, *full_at, Instant::now()).map_err(|wait| over(why(), wait))
-        })?;
-        // It is a task of its own, so that the lock outlasts a caller who leaves before the commit.
+        let next_full_at = check_rate(who, *full_at).map_err(StartError::Quota)?;
+
+        // The start is spawned, so that the lock is held until the commit even if the caller
+        // disconnects first.
         let runtime = Arc::clone(self.runtime);
-        let start =
-            tokio::spawn(async move { runtime.start(task).await.inspect(|_| *full_at = next) });
-        Ok(start.await.unwrap_or(Err(RuntimeError::Draining)))
+        let starting = tokio::spawn(async move {
+            let id = runtime.start(task).await?;
+            *full_at = next_full_at;
+            Ok(id)
+        });
+        let started = starting.await.unwrap_or(Err(RuntimeError::Draining));
+        started.map_err(StartError::Runtime)
+    }
+
+    async fn check_unfinished_tasks(
+        self,
+        caller: &Caller,
+        limit: NonZeroU32,
+    ) -> Result<(), Failure> {
+        let ledger = &self.runtime.ledger;
+        let counts = ledger.count_by_state(Some(caller.to_string())).await?;
+        let is_unfinished =
+            |state: &str| state.parse::<Stage>().is_ok_and(|stage| !stage.has_ended());
+        let unfinished: u32 = counts
+            .iter()
+            .filter(|(state, _)| is_unfinished(state))
+            .map(|(_, count)| count)
+            .sum();
+        if unfinished < limit.get() {
+            return Ok(());
+        }
+        let tasks = counted(unfinished as usize, "unfinished task");
+        let why =
+            format!("`{caller}` has {tasks}, and may have {limit}; wait for one, or cancel one");
+        Err(over_quota(why, RETRY_WHEN_AT_LIMIT))
+    }
+}
+
+/// Returns when the caller's bucket will be full again, if it starts one more task now.
+fn check_rate(who: &Principal, full_at: Instant) -> Result<Instant, Failure> {
+    let Some(rate) = &who.grant.rate else {
+        return Ok(full_at);
+    };
+    after_taking_token(rate, full_at, Instant::now()).map_err(|wait| {
+        let why = format!(
+            "`{}` may start only {} tasks; send it again shortly",
+            who.caller,
+            String::from(rate.clone())
+        );
+        over_quota(why, wait)
+    })
+}
+
+/// When the bucket will be full again after one more token is taken. If it has no token, the error
+/// is how long to wait for one. A rate of `100/min` allows a burst of 100.
+fn after_taking_token(rate: &Rate, full_at: Instant, now: Instant) -> Result<Instant, Duration> {
+    let next_full_at = full_at.max(now) + rate.interval;
+    let time_to_fill_from_empty = rate.interval * rate.count;
+    match (next_full_at - now).saturating_sub(time_to_fill_from_empty) {
+        Duration::ZERO => Ok(next_full_at),
+        wait => Err(wait),
+    }
+}
+
+fn over_quota(why: String, retry_after: Duration) -> Failure {
+    let a2a_error = a2a_types::Error::too_many_requests(&why, retry_after);
+    Failure {
+        a2a_error: Some(Box::new(a2a_error)),
+        ..Code::OverQuota.because(why)
     }
 }
 
@@ -107,15 +144,19 @@ mod tests {
 
     #[test]
     fn a_rate_allows_its_count_at_once_and_then_one_for_each_interval() {
-        let (rate, start) = ("3/min".parse().unwrap(), Instant::now());
+        let rate = "3/min".parse().unwrap();
+        let start = Instant::now();
         let mut full_at = start;
-        let waits = [0, 0, 0, 0, 19, 20, 20, 600, 600, 600, 600].map(|second| {
-            let taken = take(&rate, full_at, start + Duration::from_secs(second));
-            taken
-                .map(|next| full_at = next)
-                .err()
-                .map_or(0, |wait| wait.as_secs())
-        });
+        let mut waits = Vec::new();
+        for second in [0, 0, 0, 0, 19, 20, 20, 600, 600, 600, 600] {
+            match after_taking_token(&rate, full_at, start + Duration::from_secs(second)) {
+                Ok(next_full_at) => {
+                    full_at = next_full_at;
+                    waits.push(0);
+                }
+                Err(wait) => waits.push(wait.as_secs()),
+            }
+        }
         assert_eq!(waits, [0, 0, 0, 20, 1, 0, 20, 0, 0, 0, 20]);
     }
 }

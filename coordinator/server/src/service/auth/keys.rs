@@ -1,8 +1,8 @@
-//! Making and revoking callers' keys.
+//! Creating and revoking callers' keys. The registry stores only the digest of a key's token.
 
-use crate::service::{Code, Done, Failure, KeyOps, refuse_unknown};
+use crate::service::{Code, Done, Failure, KeyOps, refuse_unknown_keys};
 use jiff::Timestamp;
-use muster_base::{Caller, Digest, KeyName, did_you_mean, json_schemas};
+use muster_base::{Caller, Digest, KeyName, Role, did_you_mean, json_schemas};
 use muster_engine::registry::{Catalogue, Change, Grant, IssuedKey, Key, new_token};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -13,6 +13,7 @@ pub struct CreateKey {
     pub name: KeyName,
     #[schemars(with = "Option<json_schemas::Time>")]
     pub expires_at: Option<Timestamp>,
+    /// If the name has a key already, give it a new token, and end the old one.
     #[serde(default)]
     pub replace: bool,
     /// Without this, a replacement keeps each limit of the old key that it does not name.
@@ -39,182 +40,194 @@ pub struct KeyView {
     pub expires_at: Option<Timestamp>,
     #[schemars(with = "Option<json_schemas::Time>")]
     pub revoked_at: Option<Timestamp>,
-    /// Only in the reply that makes it.
+    /// The secret. It is only in the reply that creates the key.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub token: Option<String>,
-}
-
-impl KeyView {
-    fn of(name: &KeyName, issued: &IssuedKey) -> Self {
-        let (expires_at, revoked_at) = (
-            issued.key.expires_at.map(|at| at.timestamp()),
-            issued.revoked_at.map(|at| at.timestamp()),
-        );
-        let state = match (revoked_at, expires_at) {
-            (Some(_), _) => "revoked",
-            (_, Some(end)) if end <= Timestamp::now() => "expired",
-            _ if issued.is_suspended => "suspended",
-            _ => "active",
-        };
-        let (grant, created_at) = (issued.key.grant.clone(), issued.created_at.timestamp());
-        Self {
-            name: name.clone(),
-            state: state.into(),
-            grant,
-            created_at,
-            expires_at,
-            revoked_at,
-            token: None,
-        }
-    }
-}
-
-fn find<'a>(catalogue: &'a Catalogue, name: &KeyName) -> Result<&'a IssuedKey, Failure> {
-    catalogue
-        .keys
-        .get(name)
-        .map(|issued| &**issued)
-        .ok_or_else(|| {
-            let known = catalogue.keys.keys().map(KeyName::as_str);
-            Code::NotFound.because(format!(
-                "there is no key `{name}`; {}",
-                did_you_mean(name.as_str(), known)
-            ))
-        })
 }
 
 impl KeyOps<'_> {
     pub(crate) async fn create(
         self,
         by: &Caller,
-        request: CreateKey,
+        mut request: CreateKey,
     ) -> Result<Done<KeyView>, Failure> {
-        let CreateKey {
-            name,
-            mut expires_at,
-            replace,
-            lift_limits,
-            mut grant,
-            unknown,
-        } = request;
-        refuse_unknown(&unknown)?;
-        if !matches!(Caller::from(name.to_string()), Caller::Key(_)) {
-            return Err(Code::Invalid.because(format!(
-                "`{name}` already means something in the ledger; choose another name"
-            )));
-        } else if grant.is_operator() && !grant.plans.is_empty() {
-            return Err(Code::Invalid
-                .because("an operator can change any plan or key, so `--plan` cannot bind one; make two keys"));
-        } else if let Some(end) = expires_at.filter(|end| *end <= Timestamp::now()) {
-            return Err(
-                Code::Invalid.because(format!("the key would have expired already, at {end:.0}"))
-            );
-        }
-        let (_, catalogue) = self.runtime.registry.refresh().await?;
-        let replaced = catalogue
-            .keys
-            .get(&name)
-            .filter(|old| old.revoked_at.is_none() && !lift_limits);
-        if let Some(old) = replaced.filter(|old| old.is_suspended && grant == Grant::default()) {
-            // After a restore its caller only needs a new token.
-            grant = old.key.grant.clone();
-        }
-        let mut kept = replaced
-            .map(|old| grant.keep_limits_of(&old.key.grant))
-            .unwrap_or_default();
-        let old_end = replaced
-            .and_then(|old| old.key.expires_at)
-            .map(|end| end.timestamp());
-        if let Some(end) = old_end.filter(|_| expires_at.is_none() && replace) {
-            if end <= Timestamp::now() {
-                return Err(Code::Invalid.because(format!(
-                    "the key `{name}` expired at {end:.0}; give the new one `--expires`, or add `--lift-limits`"
-                )));
-            }
-            expires_at = Some(end);
-            kept.push("`--expires`");
-        }
+        request.validate()?;
+        let catalogue = self.service.catalogue().refreshed().await?;
+        let inherited_flags = match unrevoked_key(&catalogue, &request.name) {
+            Some(old) if !request.lift_limits => request.inherit_limits(old)?,
+            _ => Vec::new(),
+        };
+
+        let name = request.name;
         let token = new_token().map_err(|error| Code::Unavailable.because(error))?;
         let key = Key {
             digest: Digest::of(token.as_bytes()),
-            expires_at: expires_at.map(Into::into),
-            grant,
+            expires_at: request.expires_at.map(Into::into),
+            grant: request.grant,
         };
         let propose = |catalogue: &Catalogue| {
-            match catalogue.keys.get(&name) {
-            Some(old) if old.revoked_at.is_none() && !replace => Err(Code::Conflict.because(format!(
-                "there is a key `{name}` already; `--replace` gives its caller a new token, and ends the old one"
-            ))),
-            _ => Ok([Change::KeyCreated { name: name.clone(), key: key.clone() }]),
-        }
+            if unrevoked_key(catalogue, &name).is_some() && !request.replace {
+                return Err(Code::Conflict.because(format!(
+                    "there is a key `{name}` already; `--replace` gives its caller a new token, \
+                     and ends the old one"
+                )));
+            }
+            Ok([Change::KeyCreated {
+                name: name.clone(),
+                key: key.clone(),
+            }])
         };
         let (before, after) = self.runtime.registry.change(by, propose).await?;
-        let unstored = key
-            .grant
-            .plans
-            .iter()
-            .filter(|plan| !after.plans.contains_key(*plan));
-        let mut warnings: Vec<_> = unstored
-            .map(|plan| format!("no plan is stored as `{plan}` yet"))
-            .collect();
-        if !key.grant.is_operator()
-            && key
-                .grant
-                .roles
-                .iter()
-                .any(|role| role.as_str().eq_ignore_ascii_case("operator"))
-        {
-            warnings.push("only `operator`, in lower case, opens the operator API".into());
-        }
-        if !kept.is_empty() {
+
+        let mut warnings = grant_warnings(&key.grant, &after);
+        if !inherited_flags.is_empty() {
             warnings.push(format!(
                 "it keeps the old key's {}; `--lift-limits` drops what is not named",
-                kept.join(", ")
+                inherited_flags.join(", ")
             ));
         }
-        if before.keys.is_empty() {
-            warnings.push(
-                "this is the first key, so from now on every caller must authenticate".into(),
-            );
-        } else if before
-            .keys
-            .get(&name)
-            .is_some_and(|old| old.revoked_at.is_some())
-        {
-            warnings.push(format!(
-                "`{name}` named a revoked key, whose tasks the new one can see"
-            ));
-        }
+        warnings.extend(access_warning(&name, &before));
+        let view = KeyView {
+            token: Some(token),
+            ..KeyView::of(&name, find_key(&after, &name)?)
+        };
         Ok(Done {
-            what: KeyView {
-                token: Some(token),
-                ..KeyView::of(&name, find(&after, &name)?)
-            },
+            what: view,
             warnings,
         })
     }
 
     pub async fn list(self) -> Result<Vec<KeyView>, Failure> {
-        let (_, catalogue) = self.runtime.registry.refresh().await?;
-        Ok(catalogue
-            .keys
-            .iter()
+        let catalogue = self.service.catalogue().refreshed().await?;
+        let keys = catalogue.keys.iter();
+        Ok(keys
             .map(|(name, issued)| KeyView::of(name, issued))
             .collect())
     }
 
+    /// Revoking a key a second time changes nothing.
     pub(crate) async fn revoke(self, by: &Caller, name: &KeyName) -> Result<KeyView, Failure> {
-        let propose = |catalogue: &Catalogue| {
-            find(catalogue, name).map(|issued| {
-                issued
-                    .revoked_at
-                    .is_none()
-                    .then(|| Change::KeyRevoked { name: name.clone() })
-            })
+        let propose = |catalogue: &Catalogue| -> Result<_, Failure> {
+            if find_key(catalogue, name)?.revoked_at.is_some() {
+                return Ok(None);
+            }
+            Ok(Some(Change::KeyRevoked { name: name.clone() }))
         };
-        Ok(KeyView::of(
-            name,
-            find(&self.runtime.registry.change(by, propose).await?.1, name)?,
-        ))
+        let (_, after) = self.runtime.registry.change(by, propose).await?;
+        Ok(KeyView::of(name, find_key(&after, name)?))
     }
+}
+
+impl CreateKey {
+    fn validate(&self) -> Result<(), Failure> {
+        refuse_unknown_keys(&self.unknown)?;
+        let name = &self.name;
+        // Names such as `operator` and `anonymous` stand for callers that have no key.
+        let is_reserved = !matches!(Caller::from(name.to_string()), Caller::Key(_));
+        if is_reserved {
+            return Err(Code::Invalid.because(format!(
+                "`{name}` already means something in the ledger; choose another name"
+            )));
+        }
+        if self.grant.is_operator() && !self.grant.plans.is_empty() {
+            return Err(Code::Invalid.because(
+                "an operator can change any plan or key, so `--plan` cannot bind one; make two \
+                 keys",
+            ));
+        }
+        if let Some(expiry) = self.expires_at
+            && expiry <= Timestamp::now()
+        {
+            let why = format!("the key would have expired already, at {expiry:.0}");
+            return Err(Code::Invalid.because(why));
+        }
+        Ok(())
+    }
+
+    /// Takes over each limit of the key to be replaced that this request does not name. Returns the
+    /// flags of those limits.
+    fn inherit_limits(&mut self, old: &IssuedKey) -> Result<Vec<&'static str>, Failure> {
+        if old.is_suspended && self.grant == Grant::default() {
+            // A restore suspends keys. The caller then needs a new token with the same grant.
+            self.grant = old.key.grant.clone();
+        }
+        let mut flags = self.grant.keep_limits_of(&old.key.grant);
+        if self.replace
+            && self.expires_at.is_none()
+            && let Some(old_expiry) = old.key.expires_at
+        {
+            let old_expiry = old_expiry.timestamp();
+            if old_expiry <= Timestamp::now() {
+                return Err(Code::Invalid.because(format!(
+                    "the key `{}` expired at {old_expiry:.0}; give the new one `--expires`, or add \
+                     `--lift-limits`",
+                    self.name
+                )));
+            }
+            self.expires_at = Some(old_expiry);
+            flags.push("`--expires`");
+        }
+        Ok(flags)
+    }
+}
+
+impl KeyView {
+    fn of(name: &KeyName, issued: &IssuedKey) -> Self {
+        let expires_at = issued.key.expires_at.map(|at| at.timestamp());
+        let state = if issued.revoked_at.is_some() {
+            "revoked"
+        } else if expires_at.is_some_and(|expiry| expiry <= Timestamp::now()) {
+            "expired"
+        } else if issued.is_suspended {
+            "suspended"
+        } else {
+            "active"
+        };
+        Self {
+            name: name.clone(),
+            state: state.into(),
+            grant: issued.key.grant.clone(),
+            created_at: issued.created_at.timestamp(),
+            expires_at,
+            revoked_at: issued.revoked_at.map(|at| at.timestamp()),
+            token: None,
+        }
+    }
+}
+
+/// Warnings about what looks like a typing mistake in a grant.
+fn grant_warnings(grant: &Grant, catalogue: &Catalogue) -> Vec<String> {
+    let mut warnings = Vec::new();
+    for plan in &grant.plans {
+        if !catalogue.plans.contains_key(plan) {
+            warnings.push(format!("no plan is stored as `{plan}` yet"));
+        }
+    }
+    let resembles_operator = |role: &Role| role.as_str().eq_ignore_ascii_case(Role::OPERATOR);
+    if !grant.is_operator() && grant.roles.iter().any(resembles_operator) {
+        warnings.push("only `operator`, in lower case, opens the operator API".into());
+    }
+    warnings
+}
+
+/// A warning if creating the key changes access in a way that the operator may not expect.
+fn access_warning(name: &KeyName, before: &Catalogue) -> Option<String> {
+    if before.keys.is_empty() {
+        return Some("this is the first key, so from now on every caller must authenticate".into());
+    }
+    let was_revoked = before.keys.get(name)?.revoked_at.is_some();
+    was_revoked.then(|| format!("`{name}` named a revoked key, whose tasks the new one can see"))
+}
+
+fn unrevoked_key<'a>(catalogue: &'a Catalogue, name: &KeyName) -> Option<&'a IssuedKey> {
+    let issued = catalogue.keys.get(name)?;
+    issued.revoked_at.is_none().then_some(issued)
+}
+
+fn find_key<'a>(catalogue: &'a Catalogue, name: &KeyName) -> Result<&'a IssuedKey, Failure> {
+    if let Some(issued) = catalogue.keys.get(name) {
+        return Ok(issued);
+    }
+    let hint = did_you_mean(name.as_str(), catalogue.keys.keys().map(KeyName::as_str));
+    Err(Code::NotFound.because(format!("there is no key `{name}`; {hint}")))
 }

@@ -1,26 +1,23 @@
-//! Who is asking, and what they may do.
+//! An authenticated caller, and the checks of what it may do.
 
-use crate::service::{AuthOps, Code, Failure};
+use crate::service::{Code, Failure};
 use jiff::Timestamp;
-use muster_base::{Badge, Caller, Digest, Role};
-use muster_core::machine::State;
-use muster_engine::registry::{Catalogue, Grant, IssuedKey, TOKEN_PREFIX};
+use muster_base::{Badge, Caller, Role, to_json};
+use muster_engine::registry::{Catalogue, Grant, IssuedKey};
 use std::sync::Arc;
-use subtle::ConstantTimeEq;
-
-const SUSPENDED: &str =
-    "came back with a restored backup, and may have been revoked since that was made";
 
 /// A caller whose credentials have been checked.
 #[derive(Clone)]
 pub struct Principal {
     pub caller: Caller,
     pub grant: Grant,
+    /// The key that it used, as that was when the request began. `None` for the local operator, an
+    /// issuer's subject and an anonymous caller.
     key: Option<Arc<IssuedKey>>,
 }
 
 impl Principal {
-    pub fn new(caller: Caller, grant: Grant) -> Self {
+    pub(super) fn new(caller: Caller, grant: Grant) -> Self {
         Self {
             caller,
             grant,
@@ -28,49 +25,63 @@ impl Principal {
         }
     }
 
+    pub(super) fn with_key(caller: Caller, issued: &Arc<IssuedKey>) -> Self {
+        Self {
+            caller,
+            grant: issued.key.grant.clone(),
+            key: Some(Arc::clone(issued)),
+        }
+    }
+
+    /// Whether it is the local operator, or holds the role `operator`.
     pub(crate) fn is_operator(&self) -> bool {
         self.caller == Caller::Operator || self.grant.is_operator()
     }
 
-    pub fn holds(&self, role: &Role) -> bool {
-        self.grant.roles.contains(role)
-            || self.caller == Caller::Operator && role.as_str() == Role::OPERATOR
+    /// The local operator has no grant, and holds only the role `operator`.
+    pub(crate) fn has_role(&self, role: &Role) -> bool {
+        let is_implied = self.caller == Caller::Operator && role.as_str() == Role::OPERATOR;
+        is_implied || self.grant.roles.contains(role)
     }
 
-    /// The one caller whose tasks it sees, unless it sees all.
+    /// The only caller whose tasks it may see: itself. `None` for an operator, who sees all tasks.
     pub(crate) fn visible_caller(&self) -> Option<Caller> {
         (!self.is_operator()).then(|| self.caller.clone())
     }
 
+    /// What a task records of its caller's credentials: the id of its key, or else its roles. A
+    /// key's roles are not recorded, since they can be looked up.
     pub(crate) fn badge(&self) -> Badge {
-        let roles = if self.key.is_some() {
-            Default::default()
-        } else {
-            self.grant.role_set()
-        };
-        Badge {
-            key: self.key.as_ref().map(|issued| issued.id),
-            roles,
+        match &self.key {
+            Some(issued) => Badge {
+                key: Some(issued.id),
+                roles: Default::default(),
+            },
+            None => Badge {
+                key: None,
+                roles: self.grant.role_set(),
+            },
         }
     }
 
-    /// Whether its key still holds. A request may last for hours.
-    pub fn check(&self, catalogue: &Catalogue) -> Result<(), Failure> {
+    /// Fails if it used a key that is no longer valid.
+    pub(super) fn check_key(&self, catalogue: &Catalogue) -> Result<(), Failure> {
         let Some(issued) = &self.key else {
             return Ok(());
         };
-        let latest = catalogue
+        let same_key = catalogue
             .keys
             .get(self.caller.as_str())
             .filter(|latest| latest.key.digest == issued.key.digest);
-        let why = match (
-            latest.filter(|latest| latest.revoked_at.is_none()),
-            issued.key.expires_at,
-        ) {
+        let unrevoked = same_key.filter(|latest| latest.revoked_at.is_none());
+        let why = match (unrevoked, issued.key.expires_at) {
             (None, _) => "has been revoked or replaced".to_owned(),
-            (Some(latest), _) if latest.is_suspended => SUSPENDED.to_owned(),
-            (_, Some(end)) if end <= Timestamp::now().into() => {
-                format!("expired at {:.0}", end.timestamp())
+            (Some(latest), _) if latest.is_suspended => {
+                "came back with a restored backup, and may have been revoked since that was made"
+                    .to_owned()
+            }
+            (_, Some(expiry)) if expiry <= Timestamp::now().into() => {
+                format!("expired at {:.0}", expiry.timestamp())
             }
             _ => return Ok(()),
         };
@@ -80,16 +91,12 @@ impl Principal {
         )))
     }
 
-    pub(crate) fn check_plan(&self, plan: &str) -> Result<(), Failure> {
+    pub(crate) fn check_may_run(&self, plan: &str) -> Result<(), Failure> {
         if self.grant.may_run(plan) {
             return Ok(());
         }
-        let allowed: Vec<_> = self
-            .grant
-            .plans
-            .iter()
-            .map(|name| format!("`{name}`"))
-            .collect();
+        let plans = &self.grant.plans;
+        let allowed: Vec<_> = plans.iter().map(|name| format!("`{name}`")).collect();
         Err(Code::Forbidden.because(format!(
             "`{}` may not run plan `{plan:.100}`, only {}",
             self.caller,
@@ -97,140 +104,36 @@ impl Principal {
         )))
     }
 
-    /// Whether it may read the metrics.
     pub(crate) fn check_may_read_metrics(&self) -> Result<(), Failure> {
-        if self.is_operator()
-            || self
-                .grant
-                .roles
-                .iter()
-                .any(|role| role.as_str() == Role::METRICS)
-        {
+        let is_metrics_role = |role: &Role| role.as_str() == Role::METRICS;
+        if self.is_operator() || self.grant.roles.iter().any(is_metrics_role) {
             return Ok(());
         }
-        let (caller, role) = (&self.caller, Role::METRICS);
         Err(Code::Forbidden.because(format!(
-            "`{caller}` may not read the metrics; `muster keys create NAME --role {role}` makes a key that may"
+            "`{}` may not read the metrics; `muster keys create NAME --role {}` makes a key that \
+             may",
+            self.caller,
+            Role::METRICS
         )))
     }
 
     pub(crate) fn check_operator(&self) -> Result<(), Failure> {
-        match self.caller {
-            _ if self.is_operator() => Ok(()),
-            Caller::Anonymous => Err(Code::Unauthorized.because(
-                "the token is missing or wrong; MUSTER_TOKEN, or `Authorization: Bearer`, must hold what is in \
-                 `operator.token` in the coordinator's data directory, or a key with the role `operator`",
-            )),
-            _ => Err(Code::Forbidden.because(format!(
-                "`{}` does not hold the role `{}`, which the operator API needs, but only {}; other callers use A2A",
-                self.caller,
-                Role::OPERATOR,
-                muster_base::to_json(&self.grant.roles)
-            ))),
+        if self.is_operator() {
+            return Ok(());
         }
-    }
-}
-
-impl<'a> AuthOps<'a> {
-    /// A task's caller, with what it is granted now.
-    pub(crate) fn present_caller(
-        self,
-        task: &State,
-        catalogue: &Catalogue,
-    ) -> Result<Principal, Failure> {
-        let caller = task.caller.clone();
-        if matches!(caller, Caller::Subject(_)) {
-            let roles: Vec<_> = task.badge.roles.iter().cloned().collect();
-            let plans = super::oidc::plans_for(self.issuers(), &caller, &roles).ok_or_else(|| {
-                Code::Conflict.because(format!(
-                    "no `[[oidc]]` table admits its caller, `{caller}`; only a running server knows those tables"
-                ))
-            })?;
-            return Ok(Principal::new(
-                caller,
-                Grant {
-                    roles,
-                    plans,
-                    ..Grant::default()
-                },
+        if self.caller == Caller::Anonymous {
+            return Err(Code::Unauthorized.because(
+                "the token is missing or wrong; MUSTER_TOKEN, or `Authorization: Bearer`, must \
+                 hold what is in `operator.token` in the coordinator's data directory, or a key \
+                 with the role `operator`",
             ));
-        } else if task.badge.key.is_none() {
-            return Ok(Principal::new(caller, Grant::default()));
         }
-        let issued = catalogue
-            .keys
-            .get(caller.as_str())
-            .filter(|key| key.revoked_at.is_none())
-            .ok_or_else(|| {
-                Code::Conflict.because(format!(
-                    "the key of its caller, `{caller}`, is revoked; create it again first"
-                ))
-            })?;
-        Ok(Principal {
-            caller,
-            grant: issued.key.grant.clone(),
-            key: Some(Arc::clone(issued)),
-        })
-    }
-
-    pub(crate) fn recheck(self, who: &Principal) -> Result<(), Failure> {
-        who.check(&self.runtime.registry.catalogue())
-    }
-
-    /// For a session that begins at the terminal which runs the server.
-    pub fn operator_token(self) -> &'a str {
-        &self.service.operator_token
-    }
-
-    /// Revoking every key does not open the door again.
-    pub fn must_authenticate(self) -> bool {
-        !self.issuers().is_empty() || !self.runtime.registry.catalogue().keys.is_empty()
-    }
-
-    /// As [`Self::authenticate`], for what is never open to anonymous callers.
-    pub(crate) async fn identify(self, token: Option<&str>) -> Result<Principal, Failure> {
-        let who = self.authenticate(token).await?;
-        if who.caller == Caller::Anonymous {
-            who.check_operator().map(|()| who)
-        } else {
-            Ok(who)
-        }
-    }
-
-    pub async fn authenticate(self, token: Option<&str>) -> Result<Principal, Failure> {
-        let is_operators = |token: &str| {
-            Digest::of(token.as_bytes())
-                .0
-                .ct_eq(&Digest::of(self.service.operator_token.as_bytes()).0)
-        };
-        if token.is_some_and(|token| is_operators(token).into()) {
-            return Ok(Principal::new(Caller::Operator, Grant::default()));
-        }
-        let lacks_it = |catalogue: &Catalogue| {
-            token.is_some_and(|token| {
-                token.starts_with(TOKEN_PREFIX) && catalogue.key_for(token).is_none()
-            })
-        };
-        let catalogue = self.service.catalogue().refreshed_if(lacks_it).await?;
-        match token {
-            Some(token) if let Some((name, issued)) = catalogue.key_for(token) => {
-                let principal = Principal::new(Caller::Key(name.clone()), issued.key.grant.clone());
-                let principal = Principal {
-                    key: Some(Arc::clone(issued)),
-                    ..principal
-                };
-                principal.check(&catalogue).map(|()| principal)
-            }
-            Some(token) if token.starts_with(TOKEN_PREFIX) => Err(Code::Unauthorized.because(
-                "the token is wrong: it is no key of this coordinator's, or has been replaced",
-            )),
-            // While nobody must authenticate, a token of another kind was meant for a gateway on the way.
-            _ if !self.must_authenticate() => {
-                Ok(Principal::new(Caller::Anonymous, Grant::default()))
-            }
-            Some(token) => Box::pin(super::oidc::verify(self.issuers(), token)).await,
-            None => Err(Code::Unauthorized
-                .because("this coordinator needs a token; send it as `Authorization: Bearer`")),
-        }
+        Err(Code::Forbidden.because(format!(
+            "`{}` does not hold the role `{}`, which the operator API needs, but only {}; other \
+             callers use A2A",
+            self.caller,
+            Role::OPERATOR,
+            to_json(&self.grant.roles)
+        )))
     }
 }

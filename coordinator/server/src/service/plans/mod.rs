@@ -1,11 +1,13 @@
-//! The plan catalogue.
+//! The stored plans. Each is published as a skill, and other plans can run it as a step.
 
 pub(super) mod apply;
+mod compile;
 pub(super) mod plan_tests;
 
 use super::{Code, Done, Failure, PlanOps, Removed};
+use compile::CompiledPlan;
 use muster_base::{AgentName, Caller, Digest, PlanName, did_you_mean};
-use muster_core::plan::{Diagnostic, Plan, Program, Source};
+use muster_core::plan::{Diagnostic, Node, Plan, Program, Source};
 use muster_engine::registry::{Catalogue, Change, StoredPlan};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -19,11 +21,12 @@ pub struct PlanView {
     pub digest: Digest,
     pub description: Option<String>,
     pub agents: BTreeSet<AgentName>,
-    /// What has gone wrong since it was added, because of a change to its agents or its nested plans.
+    /// What has gone wrong since it was added, because its agents or its nested plans have changed.
     pub problems: Vec<String>,
-    /// The file as it was written, and the document with its schemas in it, when one plan is asked for.
+    /// The file as it was written. Lists leave it out.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub source: Option<String>,
+    /// The plan as JSON, with its schema files inlined. Lists leave it out.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub document: Option<Arc<Value>>,
 }
@@ -39,26 +42,78 @@ pub struct CheckedPlan {
 #[derive(Serialize, Deserialize, JsonSchema)]
 pub struct Graph {
     pub mermaid: String,
-    pub steps: Vec<muster_core::plan::Node>,
+    pub steps: Vec<Node>,
 }
 
-impl Graph {
-    pub fn of(plan: &Plan) -> Self {
-        Self {
-            mermaid: plan.mermaid(),
-            steps: plan.graph(),
+impl PlanOps<'_> {
+    /// Checks a plan against the registered agents and plans, without storing it.
+    pub(crate) async fn check(self, source: Source) -> Result<CheckedPlan, Failure> {
+        Ok(self.compile(source).await?.into())
+    }
+
+    /// A plan of the same name is replaced. Running tasks keep the one that they began with.
+    pub(crate) async fn add(self, by: &Caller, source: Source) -> Result<CheckedPlan, Failure> {
+        let compiled = self.compile(source).await?;
+        let propose = |catalogue: &Catalogue| -> Result<_, Failure> {
+            Ok(change_to_store(catalogue, &compiled.plan, &compiled.source))
+        };
+        self.runtime.registry.change(by, propose).await?;
+        Ok(compiled.into())
+    }
+
+    pub async fn list(self) -> Result<Vec<PlanView>, Failure> {
+        let catalogue = self.service.catalogue().refreshed().await?;
+        let mut views = Vec::new();
+        for stored in catalogue.plans.values() {
+            views.push(PlanView::of(read_stored(stored)?, &catalogue));
         }
+        Ok(views)
+    }
+
+    pub async fn show(self, name: &PlanName) -> Result<PlanView, Failure> {
+        let catalogue = self.service.catalogue().refreshed().await?;
+        let stored = find_plan(&catalogue, name.as_str())?;
+        Ok(PlanView {
+            source: Some(stored.source.clone()),
+            document: Some(Arc::clone(&stored.document)),
+            ..PlanView::of(read_stored(stored)?, &catalogue)
+        })
+    }
+
+    pub async fn graph(self, name: &PlanName) -> Result<Graph, Failure> {
+        let catalogue = self.service.catalogue().refreshed().await?;
+        let plan = stored_plan(&catalogue, name.as_str())?;
+        Ok(Graph::of(&plan))
+    }
+
+    pub(crate) async fn remove(
+        self,
+        by: &Caller,
+        name: &PlanName,
+    ) -> Result<Done<Removed>, Failure> {
+        let propose = |catalogue: &Catalogue| -> Result<_, Failure> {
+            find_plan(catalogue, name.as_str())?;
+            Ok([Change::PlanRemoved { name: name.clone() }])
+        };
+        let (before, after) = self.runtime.registry.change(by, propose).await?;
+        Ok(Done {
+            what: Removed {
+                removed: name.to_string(),
+            },
+            warnings: new_problems(&before, &after),
+        })
     }
 }
 
 impl PlanView {
     fn of(plan: Arc<Plan>, catalogue: &Catalogue) -> Self {
-        let (agents, problems) = match Program::link(Arc::clone(&plan), catalogue) {
-            Ok(program) => (
-                program.agents(&catalogue.snapshots),
-                program.check_agents(&catalogue.snapshots),
-            ),
-            Err(problem) => (BTreeSet::new(), vec![problem]),
+        let mut agents = BTreeSet::new();
+        let problems = match Program::link(Arc::clone(&plan), catalogue) {
+            Ok(program) => {
+                agents = program.agents(&catalogue.snapshots);
+                program.check_agents(&catalogue.snapshots)
+            }
+            Err(problem) => vec![problem],
         };
         Self {
             name: plan.name.clone(),
@@ -72,21 +127,42 @@ impl PlanView {
     }
 }
 
-pub(super) fn find<'a>(catalogue: &'a Catalogue, name: &str) -> Result<&'a StoredPlan, Failure> {
-    catalogue
-        .plans
-        .get(name)
-        .map(|stored| &**stored)
-        .ok_or_else(|| {
-            let known = catalogue.plans.keys().map(PlanName::as_str);
-            Code::NotFound.because(format!(
-                "no plan is stored as `{name:.100}`; {}",
-                did_you_mean(name, known)
-            ))
-        })
+impl From<CompiledPlan> for CheckedPlan {
+    fn from(compiled: CompiledPlan) -> Self {
+        Self {
+            name: compiled.plan.name.clone(),
+            digest: compiled.plan.digest,
+            diagnostics: compiled.warnings,
+        }
+    }
 }
 
-pub(super) fn compiled(stored: &StoredPlan) -> Result<Arc<Plan>, Failure> {
+impl Graph {
+    pub fn of(plan: &Plan) -> Self {
+        Self {
+            mermaid: plan.mermaid(),
+            steps: plan.graph(),
+        }
+    }
+}
+
+pub(super) fn find_plan<'a>(
+    catalogue: &'a Catalogue,
+    name: &str,
+) -> Result<&'a StoredPlan, Failure> {
+    if let Some(stored) = catalogue.plans.get(name) {
+        return Ok(stored);
+    }
+    let hint = did_you_mean(name, catalogue.plans.keys().map(PlanName::as_str));
+    Err(Code::NotFound.because(format!("no plan is stored as `{name:.100}`; {hint}")))
+}
+
+/// The compiled form of the plan that is stored under this name.
+pub(super) fn stored_plan(catalogue: &Catalogue, name: &str) -> Result<Arc<Plan>, Failure> {
+    read_stored(find_plan(catalogue, name)?)
+}
+
+fn read_stored(stored: &StoredPlan) -> Result<Arc<Plan>, Failure> {
     stored.plan().map_err(|why| {
         Code::BadPlan.because(format!(
             "the stored plan cannot be read: {why}; add it again"
@@ -94,183 +170,48 @@ pub(super) fn compiled(stored: &StoredPlan) -> Result<Arc<Plan>, Failure> {
     })
 }
 
-/// What is wrong with the stored plans after a change to the registry, and was not before it.
-pub(super) fn new_problems(before: &Catalogue, after: &Catalogue) -> Vec<String> {
-    let problems = |catalogue: &Catalogue| {
-        let views = catalogue
-            .plans
-            .values()
-            .filter_map(|stored| Some(PlanView::of(stored.plan().ok()?, catalogue)));
-        views
-            .flat_map(|view| {
-                view.problems
-                    .into_iter()
-                    .map(move |problem| format!("plan `{}`: {problem}", view.name))
-            })
-            .collect::<Vec<_>>()
-    };
-    let old = problems(before);
-    problems(after)
-        .into_iter()
-        .filter(|problem| !old.contains(problem))
-        .collect()
+/// Each stored plan, linked with the plans that it runs. One that cannot be linked is skipped.
+pub(super) fn linked_plans(catalogue: &Catalogue) -> impl Iterator<Item = Program> {
+    readable_plans(catalogue).filter_map(move |plan| Program::link(plan, catalogue).ok())
 }
 
-/// The change that stores a plan, unless it is there already.
-pub(super) fn storing(catalogue: &Catalogue, plan: &Plan, source: &Source) -> Option<Change> {
-    let is_there = catalogue
+fn readable_plans(catalogue: &Catalogue) -> impl Iterator<Item = Arc<Plan>> {
+    catalogue
         .plans
-        .get(&plan.name)
-        .is_some_and(|old| old.digest == plan.digest && old.source == source.text);
-    let stored = || Some(StoredPlan::new(plan, source.text.clone()).into());
-    (!is_there).then(|| Change::PlanAdded {
+        .values()
+        .filter_map(|stored| stored.plan().ok())
+}
+
+/// What is wrong with the stored plans after a change to the registry, and was not wrong before it.
+pub(super) fn new_problems(before: &Catalogue, after: &Catalogue) -> Vec<String> {
+    let old_problems = all_problems(before);
+    let mut problems = all_problems(after);
+    problems.retain(|problem| !old_problems.contains(problem));
+    problems
+}
+
+fn all_problems(catalogue: &Catalogue) -> Vec<String> {
+    let mut problems = Vec::new();
+    for plan in readable_plans(catalogue) {
+        let view = PlanView::of(plan, catalogue);
+        for problem in view.problems {
+            problems.push(format!("plan `{}`: {problem}", view.name));
+        }
+    }
+    problems
+}
+
+/// `None` if the same plan is stored already, with the same text.
+fn change_to_store(catalogue: &Catalogue, plan: &Plan, source: &Source) -> Option<Change> {
+    if let Some(old) = catalogue.plans.get(&plan.name)
+        && old.digest == plan.digest
+        && old.source == source.text
+    {
+        return None;
+    }
+    Some(Change::PlanAdded {
         name: plan.name.clone(),
         digest: plan.digest,
-        plan: stored(),
+        plan: Some(StoredPlan::new(plan, source.text.clone()).into()),
     })
-}
-
-impl PlanOps<'_> {
-    /// Compiling may take a while, which must not hold up running tasks.
-    pub(super) async fn compile(
-        self,
-        source: Source,
-    ) -> Result<(Arc<Plan>, Vec<Diagnostic>, Source), Failure> {
-        let (_, catalogue) = self.runtime.registry.refresh().await?;
-        let checking = tokio::task::spawn_blocking(move || {
-            source
-                .check(&*catalogue, Some(&catalogue.snapshots))
-                .map(|(program, notes)| (program.root, notes, source))
-        });
-        Ok(checking.await.map_err(|error| {
-            Code::BadPlan.because(format!("the plan could not be checked: {error}"))
-        })??)
-    }
-
-    /// A plan that a caller has sent with its message.
-    pub(super) async fn compile_own(
-        self,
-        who: &super::Principal,
-        text: String,
-    ) -> Result<Arc<Plan>, Failure> {
-        if !who.grant.own_plans && !who.is_operator() {
-            let why = format!(
-                "`{}` may not send a plan of its own; that takes a key which is made with `--own-plans`",
-                who.caller
-            );
-            return Err(Code::Forbidden.because(why));
-        }
-        let (_, catalogue) = self.runtime.registry.refresh().await?;
-        let pins = match &who.grant.may_call[..] {
-            [] => catalogue.snapshots.clone(),
-            allowed => muster_core::plan::narrowed(&catalogue.snapshots, allowed),
-        };
-        let wrong = |why: String| {
-            a2a_types::Error::invalid_field(
-                &format!("message.metadata[\"{}\"].plan", a2a_types::COORDINATION_URI),
-                why,
-            )
-        };
-        let source = Source {
-            file: "plan".into(),
-            text,
-            schemas: Default::default(),
-            unreadable: Default::default(),
-        };
-        let checked = tokio::task::spawn_blocking(move || source.confine(&pins))
-            .await
-            .map_err(|error| wrong(error.to_string()))?;
-        let (plan, _) = checked.map_err(|all| {
-            let each = all.iter().take(20).map(|one| {
-                format!(
-                    "{}{}",
-                    one.message,
-                    one.help
-                        .as_ref()
-                        .map(|help| format!("; {help}"))
-                        .unwrap_or_default()
-                )
-            });
-            wrong(each.collect::<Vec<_>>().join(". "))
-        })?;
-        // An approver, who is shown the name, would take it for the operator's.
-        if catalogue.plans.contains_key(&plan.name) {
-            return Err(wrong(format!(
-                "`{}` is the name of a stored plan; choose another",
-                plan.name
-            ))
-            .into());
-        }
-        Ok(plan)
-    }
-
-    pub(crate) async fn check(self, source: Source) -> Result<CheckedPlan, Failure> {
-        let (plan, diagnostics, _) = self.compile(source).await?;
-        Ok(CheckedPlan {
-            name: plan.name.clone(),
-            digest: plan.digest,
-            diagnostics,
-        })
-    }
-
-    /// A plan of the same name is replaced. Tasks that are running keep the one that they began with.
-    pub(crate) async fn add(self, by: &Caller, source: Source) -> Result<CheckedPlan, Failure> {
-        let (plan, diagnostics, source) = self.compile(source).await?;
-        self.runtime
-            .registry
-            .change(by, |catalogue| {
-                Ok::<_, Failure>(storing(catalogue, &plan, &source))
-            })
-            .await?;
-        Ok(CheckedPlan {
-            name: plan.name.clone(),
-            digest: plan.digest,
-            diagnostics,
-        })
-    }
-
-    pub async fn list(self) -> Result<Vec<PlanView>, Failure> {
-        let (_, catalogue) = self.runtime.registry.refresh().await?;
-        catalogue
-            .plans
-            .values()
-            .map(|stored| Ok(PlanView::of(compiled(stored)?, &catalogue)))
-            .collect()
-    }
-
-    pub async fn show(self, name: &PlanName) -> Result<PlanView, Failure> {
-        let (_, catalogue) = self.runtime.registry.refresh().await?;
-        let stored = find(&catalogue, name.as_str())?;
-        let (source, document) = (
-            Some(stored.source.clone()),
-            Some(Arc::clone(&stored.document)),
-        );
-        Ok(PlanView {
-            source,
-            document,
-            ..PlanView::of(compiled(stored)?, &catalogue)
-        })
-    }
-
-    pub async fn graph(self, name: &PlanName) -> Result<Graph, Failure> {
-        let (_, catalogue) = self.runtime.registry.refresh().await?;
-        Ok(Graph::of(&*compiled(find(&catalogue, name.as_str())?)?))
-    }
-
-    pub(crate) async fn remove(
-        self,
-        by: &Caller,
-        name: &PlanName,
-    ) -> Result<Done<Removed>, Failure> {
-        let propose = |catalogue: &Catalogue| {
-            find(catalogue, name.as_str()).map(|_| Some(Change::PlanRemoved { name: name.clone() }))
-        };
-        let (before, after) = self.runtime.registry.change(by, propose).await?;
-        Ok(Done {
-            what: Removed {
-                removed: name.to_string(),
-            },
-            warnings: new_problems(&before, &after),
-        })
-    }
 }

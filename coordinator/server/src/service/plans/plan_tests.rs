@@ -1,8 +1,8 @@
-//! Runs a plan's tests.
+//! `muster plans test`: runs a plan's tests in a simulation, with virtual time and modelled agents.
 
 use crate::service::audit::describe;
 use crate::service::{Code, Failure};
-use muster_base::{clip, counted, spell_duration};
+use muster_base::{TaskId, clip, counted, spell_duration};
 use muster_core::machine::{Event, State};
 use muster_core::plan::test_file::TrialFile;
 use muster_core::plan::{Program, Source};
@@ -11,17 +11,19 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 
-const MAX_EVENTS_TOLD: usize = 60;
+const MAX_EVENTS_SHOWN: usize = 60;
+const MAX_EVENT_CHARS: usize = 300;
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct TestPlan {
     pub plan: Source,
-    /// The plans that it runs.
+    /// The plans that `plan` runs as steps.
     #[serde(default)]
     pub nested: Vec<Source>,
-    /// What to call the file of tests in messages, and its text.
+    /// What to call the file of tests in messages.
     pub file: String,
+    /// The text of that file.
     pub tests: String,
 }
 
@@ -34,67 +36,74 @@ pub struct Tried {
     pub passed: bool,
     pub faults: Vec<String>,
     pub virtual_ms: u64,
-    /// The end of the task's story, if it failed.
-    #[serde(skip_serializing_if = "Vec::is_empty")]
+    /// If the test failed: the task's last events, in words.
+    #[serde(rename = "story", skip_serializing_if = "Vec::is_empty")]
     pub story: Vec<String>,
 }
 
 impl TestPlan {
-    /// It blocks, and calls nobody.
+    /// It blocks the thread, and contacts no agent.
     pub fn run(&self) -> Result<Vec<Tried>, Failure> {
-        let file = TrialFile::read(&self.file, &self.tests)?;
-        let nested = self
-            .nested
-            .iter()
-            .map(|source| source.compile().map(|(plan, _)| (plan.name.clone(), plan)));
-        let shelf = nested.collect::<Result<BTreeMap<_, _>, _>>()?;
-        let program = Program::link(self.plan.compile()?.0, &shelf).map_err(|problem| {
-            let help = format!(
-                "list the file of each nested plan under `plans` in {}",
-                self.file
-            );
-            Code::BadPlan.because(format!("{}: {}; {help}", self.plan.file, problem.message))
-        })?;
-        let (trials, pins) = file.compile(&program)?;
-        let each = trials.into_iter().map(|trial| {
-            let Verdict {
-                faults,
-                took,
-                record,
-            } = rehearse(&program, &pins, &trial);
-            let record = record.filter(|_| !faults.is_empty());
-            let story = record
-                .and_then(|(id, events)| tell(State::begin(id, events.first()?).ok()?, &events))
-                .unwrap_or_default();
-            Tried {
-                file: self.file.clone(),
-                name: trial.name,
-                passed: faults.is_empty(),
-                faults,
-                virtual_ms: took.as_millis() as u64,
-                story,
-            }
-        });
-        Ok(each.collect())
+        let test_file = TrialFile::read(&self.file, &self.tests)?;
+        let program = self.link()?;
+        let (tests, pins) = test_file.compile(&program)?;
+        let mut results = Vec::new();
+        for test in tests {
+            let verdict = rehearse(&program, &pins, &test);
+            results.push(self.result_of(test.name, verdict));
+        }
+        Ok(results)
+    }
+
+    /// Links the plan with `nested`, and not with the stored plans.
+    fn link(&self) -> Result<Program, Failure> {
+        let mut nested_plans = BTreeMap::new();
+        for source in &self.nested {
+            let (plan, _warnings) = source.compile()?;
+            nested_plans.insert(plan.name.clone(), plan);
+        }
+        let (plan, _warnings) = self.plan.compile()?;
+        Program::link(plan, &nested_plans).map_err(|problem| {
+            Code::BadPlan.because(format!(
+                "{}: {}; list the file of each nested plan under `plans` in {}",
+                self.plan.file, problem.message, self.file
+            ))
+        })
+    }
+
+    fn result_of(&self, name: String, verdict: Verdict) -> Tried {
+        let passed = verdict.faults.is_empty();
+        let last_events = match &verdict.record {
+            Some((id, events)) if !passed => describe_last_events(*id, events),
+            _ => None,
+        };
+        Tried {
+            file: self.file.clone(),
+            name,
+            passed,
+            faults: verdict.faults,
+            virtual_ms: verdict.took.as_millis() as u64,
+            story: last_events.unwrap_or_default(),
+        }
     }
 }
 
-/// The end of the task's story.
-fn tell(mut state: State, events: &[Event]) -> Option<Vec<String>> {
-    let skipped = (events.len() - 1).saturating_sub(MAX_EVENTS_TOLD);
-    let mut lines = vec![if skipped > 0 {
-        format!("what happened, after {}:", counted(skipped, "event"))
-    } else {
-        "what happened:".into()
-    }];
-    for (position, event) in events[1..].iter().enumerate() {
+/// A heading, and a line for each of the task's last events. `None` if they cannot be folded.
+fn describe_last_events(id: TaskId, events: &[Event]) -> Option<Vec<String>> {
+    let (creation, later) = events.split_first()?;
+    let mut state = State::begin(id, creation).ok()?;
+    let skipped = later.len().saturating_sub(MAX_EVENTS_SHOWN);
+    let heading = match skipped {
+        0 => "what happened:".into(),
+        _ => format!("what happened, after {}:", counted(skipped, "event")),
+    };
+    let mut lines = vec![heading];
+    for (position, event) in later.iter().enumerate() {
         state.apply(event).ok()?;
         if position >= skipped {
-            lines.push(format!(
-                "  {:>10}  {}",
-                spell_duration(event.at.since(state.created)),
-                clip(&describe::event(&state, event), 300)
-            ));
+            let elapsed = spell_duration(event.at.since(state.created));
+            let words = clip(&describe::event(&state, event), MAX_EVENT_CHARS);
+            lines.push(format!("  {elapsed:>10}  {words}"));
         }
     }
     Some(lines)

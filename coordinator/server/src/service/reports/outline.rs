@@ -1,136 +1,135 @@
-//! A task in sum: its plan's graph, with counts in place of children.
+//! A task's outline, for the console: its plan's graph, with counts for each step. Unlike the full
+//! view, it stays small however many children the task has.
 
-use crate::service::tasks::children::{ChildRow, state_of, urgency};
-use crate::service::tasks::views::Standing;
+use crate::service::tasks::children::{ChildRow, child_state};
+use crate::service::tasks::redrive::find_redrive;
+use crate::service::tasks::views::TaskHeader;
 use crate::service::{Failure, ReportOps};
 use a2a_types::Part;
 use muster_base::{TaskId, json_schemas};
 use muster_core::machine::State;
-use muster_core::plan::Node;
+use muster_core::plan::{Node, Program};
 use muster_engine::registry::Catalogue;
 use muster_engine::runtime::{Until, program_of};
 use schemars::JsonSchema;
 use serde::Serialize;
 use std::collections::BTreeMap;
 
-const MOST_NEEDY: usize = 20;
+const MAX_NEEDY_LISTED: usize = 20;
 
 #[derive(Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
-pub(crate) struct Outline {
+#[schemars(rename = "Outline")]
+pub(crate) struct TaskOutline {
     #[serde(flatten)]
-    task: Standing,
+    header: TaskHeader,
     /// The parts of the caller's message.
     #[schemars(with = "Vec<json_schemas::Part>")]
     asked: Vec<Part>,
+    /// The task that redrives this one.
     redriven_as: Option<TaskId>,
     graph: Vec<Node>,
-    /// By the names of the step and of those around it, joined by dots.
+    /// Each key is a step's name after those of the steps around it, joined by dots.
     steps: BTreeMap<String, StepTally>,
-    /// The first children that need a person, and how many do.
+    /// The first children that need a person.
     needy: Vec<ChildRow>,
+    /// How many children need a person.
     needy_count: usize,
 }
 
-/// A step, over all its runs.
+/// The totals for a step, over all its runs.
 #[derive(Default, Serialize, JsonSchema)]
 struct StepTally {
+    /// How many of its runs are in each state.
     runs: BTreeMap<&'static str, usize>,
     slots: usize,
     filled: usize,
+    /// How many of its children have each outcome or activity.
     children: BTreeMap<&'static str, usize>,
-    /// What the latest run that had something to say said.
+    /// The detail of the latest run that has one.
     detail: Option<String>,
 }
 
-impl Outline {
+impl ReportOps<'_> {
+    pub(crate) async fn outline(self, id: TaskId) -> Result<TaskOutline, Failure> {
+        let catalogue = self.runtime.registry.catalogue();
+        let outline_of = move |state: &State| TaskOutline::of(state, &catalogue);
+        let mut outline = self.runtime.look(id, Until::Now, outline_of).await?;
+        outline.redriven_as = find_redrive(&self.runtime.ledger, id).await?;
+        Ok(outline)
+    }
+}
+
+impl TaskOutline {
+    /// It leaves `redriven_as` unset, since a task's state does not know that.
     fn of(state: &State, catalogue: &Catalogue) -> Self {
-        let (mut steps, mut children) = (
-            BTreeMap::<_, StepTally>::new(),
-            vec![BTreeMap::new(); state.runs.len()],
-        );
-        for child in state.workers() {
-            *children[child.run.0]
-                .entry(state_of(state, child))
-                .or_insert(0) += 1;
-        }
-        for (run, children) in state
-            .runs
-            .iter()
-            .zip(children)
-            .filter(|(run, _)| run.recheck_for.is_none())
-        {
-            let tally = steps.entry(state.place(run, None).step).or_default();
-            children
-                .into_iter()
-                .for_each(|(word, count)| *tally.children.entry(word).or_default() += count);
-            // A round has the name of its repeat, which speaks for it.
-            if !state.is_round(run) {
-                *tally.runs.entry(state.step_state(run).0).or_default() += 1;
-                (tally.slots, tally.filled) = (tally.slots + run.size, tally.filled + run.filled);
-                tally.detail = run.detail.clone().or(tally.detail.take());
-            }
-        }
+        let steps = tally_steps(state);
+        let graph = match program_of(state, catalogue) {
+            Ok(program) => graph_as_run(state, &program, &steps),
+            Err(_) => Vec::new(),
+        };
+        let needy = state
+            .needy()
+            .take(MAX_NEEDY_LISTED)
+            .map(|(number, _)| ChildRow::of(state, state.child(number)))
+            .collect();
         Self {
-            task: Standing::of(state),
+            header: TaskHeader::of(state),
             asked: state.request.message.parts.clone(),
             redriven_as: None,
-            graph: program_of(state, catalogue)
-                .map(|program| {
-                    let proposal = |run| {
-                        Some((
-                            state.latest_proposal(&program, run)?,
-                            state.place(run, None).step,
-                        ))
-                    };
-                    let latest: BTreeMap<_, _> = state
-                        .runs
-                        .iter()
-                        .filter_map(proposal)
-                        .map(|(plan, step)| (step, plan))
-                        .collect();
-                    program.graph(&|name| steps.contains_key(name), &|name| {
-                        latest.get(name).copied()
-                    })
-                })
-                .unwrap_or_default(),
+            graph,
             steps,
-            needy: state
-                .needy()
-                .take(MOST_NEEDY)
-                .map(|(child, _)| ChildRow::of(state, state.child(child)))
-                .collect(),
+            needy,
             needy_count: state.needy().count(),
         }
     }
 }
 
-/// The child that best tells why the task is as it is.
-pub(crate) fn worst_child(state: &State) -> Option<ChildRow> {
-    let worst = state
-        .children
-        .iter()
-        .min_by_key(|child| urgency(state, child));
-    worst
-        .filter(|child| !child.is_accepted())
-        .map(|child| ChildRow::of(state, child))
+fn tally_steps(state: &State) -> BTreeMap<String, StepTally> {
+    // Children are counted by run first, so that a step's name is built once for each run.
+    let mut children_by_run = vec![BTreeMap::<_, usize>::new(); state.runs.len()];
+    for child in state.workers() {
+        let counts = &mut children_by_run[child.run.0];
+        *counts.entry(child_state(state, child)).or_default() += 1;
+    }
+
+    let mut steps = BTreeMap::<_, StepTally>::new();
+    for (run, children) in state.runs.iter().zip(children_by_run) {
+        if run.recheck_for.is_some() {
+            continue;
+        }
+        let tally = steps.entry(state.place(run, None).step).or_default();
+        for (child_state, count) in children {
+            *tally.children.entry(child_state).or_default() += count;
+        }
+        // A round has the same name as its repeat, whose own run is the one that is counted.
+        if state.is_round(run) {
+            continue;
+        }
+        let (run_state, _) = state.step_state(run);
+        *tally.runs.entry(run_state).or_default() += 1;
+        tally.slots += run.size;
+        tally.filled += run.filled;
+        if run.detail.is_some() {
+            tally.detail.clone_from(&run.detail);
+        }
+    }
+    steps
 }
 
-impl ReportOps<'_> {
-    pub(crate) async fn outline(self, id: TaskId) -> Result<Outline, Failure> {
-        let catalogue = self.runtime.registry.catalogue();
-        let outline = self
-            .runtime
-            .look(id, Until::Now, move |state| Outline::of(state, &catalogue))
-            .await?;
-        let redrive = self
-            .runtime
-            .ledger
-            .find_by_dedupe_key(crate::service::tasks::redrive::redrive_key(id))
-            .await?;
-        Ok(Outline {
-            redriven_as: redrive.and_then(|(chain, _)| chain.task()),
-            ..outline
-        })
+/// The plan's graph, with the nested plans that have run, and with each goal's latest proposal.
+fn graph_as_run(
+    state: &State,
+    program: &Program,
+    steps: &BTreeMap<String, StepTally>,
+) -> Vec<Node> {
+    let mut proposals = BTreeMap::new();
+    for run in &state.runs {
+        if let Some(plan) = state.latest_proposal(program, run) {
+            proposals.insert(state.place(run, None).step, plan);
+        }
     }
+    let has_run = |step: &str| steps.contains_key(step);
+    let proposal_of = |step: &str| proposals.get(step).copied();
+    program.graph(&has_run, &proposal_of)
 }

@@ -1,217 +1,142 @@
-//! How the coordinator as a whole stands: for the person on call, and for Prometheus.
+//! The console's first page, for the person on call: what needs a person, and what is slow or
+//! failed.
 
-use super::outline::worst_child;
-use crate::service::tasks::children::ChildRow;
-use crate::service::tasks::listing::TaskSummary;
-use crate::service::{Code, Failure, MonitoringOps, ReportOps};
-use jiff::Timestamp;
-use muster_base::{AgentName, json_schemas};
+use super::monitoring::AgentHealth;
+use crate::service::audit::describe;
+use crate::service::error::is_unreadable_task;
+use crate::service::tasks::children::{ChildRow, Urgency};
+use crate::service::{Failure, ReportOps, TaskSummary};
 use muster_core::machine::{Need, Stage, State};
-use muster_engine::runtime::{Health, RuntimeError, Until};
-use muster_engine::telemetry::Readings;
+use muster_engine::runtime::Until;
 use muster_ledger::ListFilter;
 use schemars::JsonSchema;
 use serde::Serialize;
 use std::collections::BTreeMap;
 
-const SHOWN: u32 = 5;
+const TASKS_PER_SAMPLE: u32 = 5;
 
 #[derive(Serialize, JsonSchema)]
 pub(crate) struct Overview {
-    needs: BTreeMap<Need, Sample>,
+    /// The tasks that need a person, by what they need.
+    needs: BTreeMap<Need, TaskSample>,
     agents: Vec<AgentHealth>,
     /// The working tasks that have gone the longest without an update.
-    slowest: Sample,
-    /// The latest that have failed.
-    failed: Sample,
+    slowest: TaskSample,
+    /// The latest tasks that have failed.
+    failed: TaskSample,
     /// How many tasks are in each state.
     states: BTreeMap<String, u32>,
 }
 
 /// How many tasks there are of a kind, and a few of them.
 #[derive(Serialize, JsonSchema)]
-#[schemars(rename = "TaskSample")]
-struct Sample {
+struct TaskSample {
     total: u32,
-    tasks: Vec<Case>,
+    tasks: Vec<SampledTask>,
 }
 
 #[derive(Serialize, JsonSchema)]
 #[schemars(rename = "TaskCase")]
-struct Case {
+struct SampledTask {
     task: TaskSummary,
     status: String,
-    /// The child that it is about.
+    /// The child that best explains why the task is listed.
     child: Option<ChildRow>,
     /// How many more of its children have the same need.
     others: usize,
 }
 
-#[derive(Serialize, JsonSchema)]
-#[serde(rename_all = "camelCase")]
-pub(crate) struct AgentHealth {
-    name: AgentName,
-    #[schemars(with = "Option<json_schemas::Time>")]
-    drifted_at: Option<Timestamp>,
-    #[schemars(with = "Option<json_schemas::Time>")]
-    paused_at: Option<Timestamp>,
-    #[serde(flatten)]
-    health: Health,
-}
-
 impl ReportOps<'_> {
-    async fn sample(self, filter: ListFilter, need: Option<Need>) -> Result<Sample, Failure> {
-        let (page, mut tasks) = (
-            self.runtime.ledger.list(filter, None, SHOWN).await?,
-            Vec::new(),
-        );
-        let view = move |state: &State| {
-            let mut needy = state.needy().filter(|(_, own)| Some(*own) == need);
-            let child = needy
-                .next()
-                .map(|(child, _)| ChildRow::of(state, state.child(child)));
-            (
-                crate::service::audit::describe::status(state),
-                child.or_else(|| worst_child(state)),
-                needy.count(),
-            )
-        };
-        for task in page.tasks.into_iter().filter_map(TaskSummary::of) {
-            let (status, child, others) = match self.runtime.look(task.id, Until::Now, view).await {
-                // One damaged task must not hide the others.
-                Err(why @ (RuntimeError::Damaged(..) | RuntimeError::Erased(_))) => {
-                    (why.to_string(), None, 0)
-                }
-                seen => seen?,
-            };
-            tasks.push(Case {
-                task,
-                status,
-                child,
-                others,
-            });
-        }
-        Ok(Sample {
-            total: page.total,
-            tasks,
-        })
-    }
-
     pub(crate) async fn overview(self) -> Result<Overview, Failure> {
         let mut needs = BTreeMap::new();
         for need in Need::ALL {
-            // Those that wait have deadlines, so the oldest is the most pressing. Trouble is news when it is fresh.
-            let oldest_first = matches!(need, Need::Approval | Need::Question);
-            needs.insert(
-                need,
-                self.sample(
-                    ListFilter {
-                        needs: Some(need.bit()),
-                        oldest_first,
-                        ..ListFilter::default()
-                    },
-                    Some(need),
-                )
-                .await?,
-            );
+            let filter = ListFilter {
+                needs: Some(need.bit()),
+                // Approvals and questions expire, so the oldest is the most urgent. Of other
+                // trouble, the newest is of the most interest.
+                oldest_first: matches!(need, Need::Approval | Need::Question),
+                ..ListFilter::default()
+            };
+            needs.insert(need, self.sample(filter, Some(need)).await?);
         }
-        let in_state = |state: Stage, oldest_first| ListFilter {
-            state: Some(state.to_string()),
-            oldest_first,
+        let slowest = ListFilter {
+            state: Some(Stage::Working.to_string()),
+            oldest_first: true,
+            ..ListFilter::default()
+        };
+        let failed = ListFilter {
+            state: Some(Stage::Failed.to_string()),
             ..ListFilter::default()
         };
         Ok(Overview {
             needs,
             agents: self.service.monitoring().agent_health(),
-            slowest: self.sample(in_state(Stage::Working, true), None).await?,
-            failed: self.sample(in_state(Stage::Failed, false), None).await?,
-            states: self
-                .runtime
-                .ledger
-                .count_by_state(None)
-                .await?
-                .into_iter()
-                .collect(),
+            slowest: self.sample(slowest, None).await?,
+            failed: self.sample(failed, None).await?,
+            states: BTreeMap::from_iter(self.runtime.ledger.count_by_state(None).await?),
+        })
+    }
+
+    /// `need` is the one that `filter` selects by, if it selects by one.
+    async fn sample(self, filter: ListFilter, need: Option<Need>) -> Result<TaskSample, Failure> {
+        let page = self
+            .runtime
+            .ledger
+            .list(filter, None, TASKS_PER_SAMPLE)
+            .await?;
+        let mut tasks = Vec::new();
+        for task in page.tasks.into_iter().filter_map(TaskSummary::of) {
+            let explain = move |state: &State| Explanation::of(state, need);
+            let explanation = match self.runtime.look(task.id, Until::Now, explain).await {
+                Ok(explanation) => explanation,
+                Err(error) if is_unreadable_task(&error) => Explanation {
+                    status: error.to_string(),
+                    child: None,
+                    others: 0,
+                },
+                Err(error) => return Err(error.into()),
+            };
+            tasks.push(SampledTask {
+                task,
+                status: explanation.status,
+                child: explanation.child,
+                others: explanation.others,
+            });
+        }
+        Ok(TaskSample {
+            total: page.total,
+            tasks,
         })
     }
 }
 
-impl MonitoringOps<'_> {
-    pub(crate) fn agent_health(self) -> Vec<AgentHealth> {
-        let catalogue = self.runtime.registry.catalogue();
-        let each = catalogue.agents.iter().map(|(name, agent)| AgentHealth {
-            name: name.clone(),
-            drifted_at: agent.drift.as_ref().map(|drift| drift.since.timestamp()),
-            paused_at: agent.paused_at.map(|since| since.timestamp()),
-            health: self.runtime.health(name),
-        });
-        each.collect()
-    }
+/// The fields of a [`SampledTask`] that come from the task's state.
+struct Explanation {
+    status: String,
+    child: Option<ChildRow>,
+    others: usize,
+}
 
-    pub(crate) fn is_draining(self) -> bool {
-        self.runtime.is_draining()
+impl Explanation {
+    fn of(state: &State, need: Option<Need>) -> Self {
+        let mut with_need = state
+            .needy()
+            .filter(|(_, its_need)| Some(*its_need) == need);
+        let child = match with_need.next() {
+            Some((number, _)) => Some(ChildRow::of(state, state.child(number))),
+            None => most_urgent_child(state),
+        };
+        Self {
+            status: describe::status(state),
+            child,
+            others: with_need.count(),
+        }
     }
+}
 
-    pub(crate) fn count_failed_authentication(self) {
-        self.runtime.telemetry.metrics.failed_authentications.inc();
-    }
-
-    /// It answers without the ledger too, since that is when it is needed most.
-    pub(crate) async fn metrics(self) -> Result<String, Failure> {
-        let count = |sets: Vec<(u8, u32)>| {
-            let with = |need: Need| {
-                sets.iter()
-                    .filter(|(set, _)| set & need.bit() != 0)
-                    .map(|(_, tasks)| tasks)
-                    .sum()
-            };
-            Need::ALL.map(|need| (need, with(need))).to_vec()
-        };
-        let row = |AgentHealth {
-                       name,
-                       drifted_at,
-                       paused_at,
-                       health,
-                   }| {
-            let [down, drifted, paused] =
-                [health.down, drifted_at.is_some(), paused_at.is_some()].map(i64::from);
-            (
-                name,
-                [
-                    health.queued.into(),
-                    health.in_flight.into(),
-                    down,
-                    drifted,
-                    paused,
-                ],
-            )
-        };
-        let now = Readings {
-            is_ready: self.check_ready().await.is_ok(),
-            running: self.runtime.tasks_in_memory(),
-            reserved_bytes: self.runtime.memory.used(),
-            plans: self
-                .runtime
-                .registry
-                .catalogue()
-                .plans
-                .keys()
-                .cloned()
-                .collect(),
-            agents: self.agent_health().into_iter().map(row).collect(),
-            waits: self.runtime.agent_waits(),
-            needing: self
-                .runtime
-                .ledger
-                .count_by_needs()
-                .await
-                .map(count)
-                .unwrap_or_default(),
-        };
-        self.runtime
-            .telemetry
-            .metrics
-            .encode(&now)
-            .map_err(|error| Code::Unavailable.because(error))
-    }
+/// `None` if every child was accepted.
+fn most_urgent_child(state: &State) -> Option<ChildRow> {
+    let children = state.children.iter();
+    let child = children.min_by_key(|child| Urgency::of(state, child))?;
+    (!child.is_accepted()).then(|| ChildRow::of(state, child))
 }

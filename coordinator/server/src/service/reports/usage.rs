@@ -1,4 +1,7 @@
-//! Usage: what tasks have spent, summed from their rows in the ledger, with no event read.
+//! `muster usage`: the calls, time and tokens that tasks have spent.
+//!
+//! Each task's row in the ledger has its totals for each agent, so no event is read. The rows are
+//! scanned a page at a time, from the most recently updated back.
 
 use crate::service::{Code, Failure, ReportOps};
 use jiff::Timestamp;
@@ -7,11 +10,12 @@ use muster_core::machine::{Outcome, Spent, Tokens};
 use muster_ledger::{ListCursor, ListFilter, ListedTask};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use std::cmp::Reverse;
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::num::NonZeroU64;
 use std::time::Duration;
 
-const PAGE: u64 = 2000;
+const TASKS_PER_PAGE: u64 = 2000;
 const DEFAULT_RANGE: Duration = Duration::from_secs(24 * 3600);
 
 #[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize, JsonSchema, clap::ValueEnum)]
@@ -42,175 +46,222 @@ pub struct UsageQuery {
 
 #[derive(Serialize, Deserialize, JsonSchema)]
 pub struct Usage {
-    /// It is later than was asked, if `limit` was reached.
+    /// It is later than the query's `since` if the query's `limit` was reached.
     #[schemars(with = "json_schemas::Time")]
     pub since: Timestamp,
     #[schemars(with = "json_schemas::Time")]
     pub until: Timestamp,
+    /// The row with the most calls is first.
     pub rows: Vec<UsageRow>,
 }
 
 #[derive(Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct UsageRow {
+    /// The agent, plan or caller.
     pub name: String,
     pub tasks: u64,
-    /// Distinct ones. The same id from two callers is two.
+    /// Distinct contexts. The same id from two callers counts as two.
     pub contexts: u64,
-    /// Attempts that have ended, those of undos included.
+    /// Attempts that have ended, including those of undos.
     pub calls: u64,
     /// Calls whose answer passed its schema.
     pub valid: u64,
-    /// Those of them that passed their step's checks too.
+    /// Valid calls whose answer also passed its step's checks.
     pub accepted: u64,
-    /// Children whose work waits for an operator's word.
+    /// Children whose work an operator must resolve.
     pub unresolved: u64,
     pub outcomes: BTreeMap<Outcome, u64>,
-    /// From each call's send to its outcome.
+    /// The sum of the times from each call's send to its outcome.
     pub total_ms: u64,
     pub longest_ms: u64,
     /// Null if no agent reported any.
     pub tokens: Option<Tokens>,
 }
 
-#[derive(Default)]
-struct Group {
-    tasks: u64,
-    contexts: u64,
-    spent: Spent,
-    named: HashSet<[u8; 16]>,
-    /// Tasks that are their own contexts, with their starts. No task that joins one can be older than that.
-    unnamed: HashMap<[u8; 16], Moment>,
-}
-
-impl Group {
-    fn add(&mut self, task: &ListedTask, context: [u8; 16], spent: &Spent) {
-        self.tasks += 1;
-        self.contexts +=
-            u64::from(!self.named.contains(&context) && !self.unnamed.contains_key(&context));
-        self.spent.add(spent);
-        match task
-            .chain
-            .task()
-            .and_then(TaskId::began)
-            .filter(|_| task.context.is_none())
-        {
-            Some(began) => drop(self.unnamed.insert(context, began)),
-            None => drop(self.named.insert(context)),
-        }
-    }
-
-    fn into_row(self, name: String) -> UsageRow {
-        let Self {
-            tasks,
-            contexts,
-            spent,
-            ..
-        } = self;
-        let outcomes: BTreeMap<_, _> = spent.outcomes().filter(|(_, calls)| *calls > 0).collect();
-        UsageRow {
-            name,
-            tasks,
-            contexts,
-            calls: spent.calls(),
-            valid: spent.valid(),
-            accepted: spent.accepted(),
-            unresolved: spent.unresolved(),
-            outcomes,
-            total_ms: spent.milliseconds().0,
-            longest_ms: spent.milliseconds().1,
-            tokens: Some(spent.tokens()).filter(|tokens| *tokens != Tokens::default()),
-        }
-    }
-}
-
-impl UsageQuery {
-    fn count(&self, task: &ListedTask, groups: &mut BTreeMap<String, Group>) {
-        let context = task
-            .context
-            .clone()
-            .unwrap_or_else(|| task.chain.to_string());
-        let context = Digest::of_fields(&[task.caller.as_bytes(), context.as_bytes()]).half();
-        let mut add = |name: &str, spent: &Spent| match groups.get_mut(name) {
-            Some(group) => group.add(task, context, spent),
-            None => groups
-                .entry(name.to_owned())
-                .or_default()
-                .add(task, context, spent),
-        };
-        let all = task.spent.iter().flat_map(|text| Spent::read(text));
-        let mut wanted = all
-            .filter(|(agent, _)| self.agent.as_ref().is_none_or(|only| only == agent))
-            .peekable();
-        if self.by == Grouping::Agent {
-            wanted.for_each(|(agent, spent)| add(agent, &spent));
-        } else if self.agent.is_none() || wanted.peek().is_some() {
-            let mut sum = Spent::default();
-            wanted.for_each(|(_, spent)| sum.add(&spent));
-            add(
-                if self.by == Grouping::Plan {
-                    &task.plan
-                } else {
-                    &task.caller
-                },
-                &sum,
-            );
-        }
-    }
-}
-
 impl ReportOps<'_> {
     pub async fn usage(self, query: UsageQuery) -> Result<Usage, Failure> {
-        let until = query.until.map_or_else(
-            || Moment::from(Timestamp::now()) + Duration::from_millis(1),
-            Moment::at_or_after,
-        );
-        let mut since = query
-            .since
-            .map_or(until - DEFAULT_RANGE, Moment::at_or_after);
-        if query.until.is_some() && since >= until {
-            return Err(Code::Invalid.because("`since` must come before `until`"));
-        }
-        let (caller, plan) = (query.caller.clone(), query.plan.clone());
+        let (mut since, until) = query.time_range()?;
         let filter = ListFilter {
-            caller,
-            plan,
+            caller: query.caller.clone(),
+            plan: query.plan.clone(),
             updated_since: Some(since),
             skip_total: true,
             ..ListFilter::default()
         };
-        let (mut groups, mut next) = (BTreeMap::new(), Some(ListCursor::before(until)));
-        let mut left = query.limit.map_or(u64::MAX, NonZeroU64::get);
-        while next.is_some() && left > 0 {
+        let mut groups = BTreeMap::new();
+        let mut cursor = Some(ListCursor::before(until));
+        let mut tasks_left = query.limit.map_or(u64::MAX, NonZeroU64::get);
+        while cursor.is_some() && tasks_left > 0 {
+            let page_size = tasks_left.min(TASKS_PER_PAGE) as u32;
             let page = self
                 .runtime
                 .ledger
-                .list(filter.clone(), next, left.min(PAGE) as u32)
+                .list(filter.clone(), cursor, page_size)
                 .await?;
-            page.tasks
-                .iter()
-                .for_each(|task| query.count(task, &mut groups));
-            (next, left) = (page.next, left - page.tasks.len() as u64);
-            if let Some(reached) = page.tasks.last().map(|last| last.updated) {
-                groups
-                    .values_mut()
-                    .for_each(|group| group.unnamed.retain(|_, began| *began <= reached));
-                since = if left == 0 && next.is_some() {
-                    reached
-                } else {
-                    since
-                };
+            cursor = page.next;
+            tasks_left -= page.tasks.len() as u64;
+            for task in &page.tasks {
+                query.add_task(task, &mut groups);
+            }
+
+            let Some(oldest) = page.tasks.last() else {
+                continue;
+            };
+            for group in groups.values_mut() {
+                group.contexts.forget_begun_after(oldest.updated);
+            }
+            let is_cut_short = tasks_left == 0 && cursor.is_some();
+            if is_cut_short {
+                since = oldest.updated;
             }
         }
+
         let mut rows: Vec<_> = groups
             .into_iter()
             .map(|(name, group)| group.into_row(name))
             .collect();
-        rows.sort_by_key(|row| std::cmp::Reverse(row.calls));
+        rows.sort_by_key(|row| Reverse(row.calls));
         Ok(Usage {
             since: since.timestamp(),
             until: until.timestamp(),
             rows,
         })
+    }
+}
+
+impl UsageQuery {
+    /// The start of the range, which is included, and its end, which is not.
+    fn time_range(&self) -> Result<(Moment, Moment), Failure> {
+        let until = match self.until {
+            Some(until) => Moment::at_or_after(until),
+            // A task that was updated in this very millisecond counts too.
+            None => Moment::from(Timestamp::now()) + Duration::from_millis(1),
+        };
+        let since = self
+            .since
+            .map_or(until - DEFAULT_RANGE, Moment::at_or_after);
+        if self.until.is_some() && since >= until {
+            return Err(Code::Invalid.because("`since` must come before `until`"));
+        }
+        Ok((since, until))
+    }
+
+    /// Adds what a task has spent to each group that it belongs to.
+    fn add_task(&self, task: &ListedTask, groups: &mut BTreeMap<String, UsageGroup>) {
+        let context = ContextKey::of(task);
+        let mut add_to = |name: &str, spent: &Spent| match groups.get_mut(name) {
+            Some(group) => group.add(task, context, spent),
+            // The name is copied only for a new group.
+            None => groups
+                .entry(name.to_owned())
+                .or_default()
+                .add(task, context, spent),
+        };
+        let is_wanted = |agent: &str| self.agent.as_ref().is_none_or(|only| only == agent);
+        let by_agent = task.spent.iter().flat_map(|text| Spent::read(text));
+        let wanted = by_agent.filter(|(agent, _)| is_wanted(agent));
+
+        let group_name = match self.by {
+            Grouping::Plan => &task.plan,
+            Grouping::Caller => &task.caller,
+            Grouping::Agent => {
+                for (agent, spent) in wanted {
+                    add_to(agent, &spent);
+                }
+                return;
+            }
+        };
+        let mut total = Spent::default();
+        // A task that made no calls still counts, unless the query is for one agent.
+        let mut is_counted = self.agent.is_none();
+        for (_, spent) in wanted {
+            total.add(&spent);
+            is_counted = true;
+        }
+        if is_counted {
+            add_to(group_name, &total);
+        }
+    }
+}
+
+/// The running totals for one row of the report.
+#[derive(Default)]
+struct UsageGroup {
+    tasks: u64,
+    contexts: DistinctContexts,
+    spent: Spent,
+}
+
+impl UsageGroup {
+    fn add(&mut self, task: &ListedTask, context: ContextKey, spent: &Spent) {
+        self.tasks += 1;
+        self.contexts.add(task, context);
+        self.spent.add(spent);
+    }
+
+    fn into_row(self, name: String) -> UsageRow {
+        let spent = self.spent;
+        let (total_ms, longest_ms) = spent.milliseconds();
+        let tokens = spent.tokens();
+        UsageRow {
+            name,
+            tasks: self.tasks,
+            contexts: self.contexts.count,
+            calls: spent.calls(),
+            valid: spent.valid(),
+            accepted: spent.accepted(),
+            unresolved: spent.unresolved(),
+            outcomes: spent.outcomes().filter(|(_, calls)| *calls > 0).collect(),
+            total_ms,
+            longest_ms,
+            tokens: (tokens != Tokens::default()).then_some(tokens),
+        }
+    }
+}
+
+/// A short digest of a caller and a context's id.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+struct ContextKey([u8; 16]);
+
+impl ContextKey {
+    fn of(task: &ListedTask) -> Self {
+        let id = task
+            .context
+            .clone()
+            .unwrap_or_else(|| task.chain.to_string());
+        Self(Digest::of_fields(&[task.caller.as_bytes(), id.as_bytes()]).half())
+    }
+}
+
+/// Counts distinct contexts, without keeping a key in memory for every task.
+///
+/// Most tasks name no context, and so are contexts of their own. Later tasks may join such a
+/// context, but none of those was updated before it began. So once the scan has gone back past that
+/// time, the context cannot come up again, and its key can be dropped.
+#[derive(Default)]
+struct DistinctContexts {
+    count: u64,
+    named: HashSet<ContextKey>,
+    /// The tasks that are their own contexts, each with the time at which it began.
+    unnamed: HashMap<ContextKey, Moment>,
+}
+
+impl DistinctContexts {
+    fn add(&mut self, task: &ListedTask, key: ContextKey) {
+        if !self.named.contains(&key) && !self.unnamed.contains_key(&key) {
+            self.count += 1;
+        }
+        if task.context.is_none()
+            && let Some(began) = task.chain.task().and_then(TaskId::began)
+        {
+            self.unnamed.insert(key, began);
+        } else {
+            self.named.insert(key);
+        }
+    }
+
+    fn forget_begun_after(&mut self, scanned_back_to: Moment) {
+        self.unnamed.retain(|_, began| *began <= scanned_back_to);
     }
 }

@@ -1,23 +1,29 @@
-//! A task's children as an operator goes through them: those in trouble first, a page at a time.
+//! A task's children as the console lists them: a page at a time, with the most urgent first.
 
 use crate::service::{Failure, TaskViewOps};
 use jiff::Timestamp;
 use muster_base::{AgentName, TaskId, clip, json_schemas};
-use muster_core::machine::{Activity, ApprovalId, Cancel, Child, Need, Outcome, State, StepPath};
+use muster_core::machine::{
+    Activity, ApprovalId, Cancel, Child, Need, Outcome, Run, State, StepPath,
+};
 use muster_engine::runtime::Until;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use std::collections::BTreeMap;
 
+const DEFAULT_PAGE_SIZE: u32 = 50;
+const MAX_PAGE_SIZE: u32 = 1000;
+const MAX_WHY_CHARS: usize = 2100;
+
 #[derive(Clone, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct ChildQuery {
-    /// Only those of this step, or of the steps in it. Names are joined by dots.
+    /// Only children of this step, or of the steps in it. Names are joined by dots.
     step: Option<String>,
-    /// Only those with this outcome or activity.
+    /// Only children with this outcome or activity.
     state: Option<String>,
-    /// Only those with this text in their place, their item or their agent's name.
+    /// Only children with this text in their label, their item or their agent's name.
     find: Option<String>,
     offset: u32,
     /// Up to 1,000. The default is 50.
@@ -29,7 +35,7 @@ pub struct ChildPage {
     /// Those that need a person come first, then those under way, then those that ended badly.
     children: Vec<ChildRow>,
     total: usize,
-    /// How many are in each state, whatever `state` asks for.
+    /// How many children are in each state. The query's `state` does not narrow this.
     states: BTreeMap<&'static str, usize>,
 }
 
@@ -39,9 +45,10 @@ pub(crate) struct ChildRow {
     id: String,
     number: usize,
     #[serde(flatten)]
-    place: StepPath,
-    /// Its place in words.
+    step_path: StepPath,
+    /// Its step and slot, in words.
     label: String,
+    /// Its item of the step's `for_each`, unless that is large.
     item: Option<Value>,
     agent: AgentName,
     is_undo: bool,
@@ -58,7 +65,7 @@ pub(crate) struct ChildRow {
     started_at: Timestamp,
     #[schemars(with = "Option<json_schemas::Time>")]
     ended_at: Option<Timestamp>,
-    /// When it times out or goes on by itself.
+    /// When it will time out, or go on by itself.
     #[schemars(with = "Option<json_schemas::Time>")]
     next_at: Option<Timestamp>,
     attempts: Vec<AttemptRow>,
@@ -77,67 +84,96 @@ struct AttemptRow {
     remote_task_id: Option<a2a_types::TaskId>,
 }
 
-/// Its outcome, or else its activity.
-pub(crate) fn state_of(state: &State, child: &Child) -> &'static str {
-    child
-        .ending()
-        .map(|ending| ending.outcome.into_str())
-        .or_else(|| state.activity(child).map(<&str>::from))
-        .unwrap_or_default()
+/// How much a child deserves an operator's attention. The most urgent sorts first.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Urgency {
+    NeedsPerson,
+    /// It is held, in doubt, out of reach or waiting for a retry.
+    Stalled,
+    UnderWay,
+    EndedBadly,
+    Queued,
+    Canceled,
+    Accepted,
 }
 
-fn need_of(state: &State, child: &Child) -> Option<Need> {
-    state
-        .pending_approval(child)
-        .map(|_| Need::Approval)
-        .or(state.need_for(child.number))
-}
-
-/// Lower is more urgent.
-pub(crate) fn urgency(state: &State, child: &Child) -> u8 {
-    match (
-        need_of(state, child),
-        state.activity(child),
-        child.ending().map(|ending| ending.outcome),
-    ) {
-        (Some(_), ..) => 0,
-        (_, Some(Activity::Held | Activity::InDoubt | Activity::Retrying), _) => 1,
-        _ if child.silence().is_some() => 1,
-        (_, Some(Activity::Queued), _) => 4,
-        (_, Some(_), _) => 2,
-        (.., Some(Outcome::Accepted)) => 6,
-        (.., Some(Outcome::Canceled)) => 5,
-        _ => 3,
+impl TaskViewOps<'_> {
+    pub async fn children(self, id: TaskId, query: ChildQuery) -> Result<ChildPage, Failure> {
+        let page_of = move |state: &State| query.page(state);
+        Ok(self.runtime.look(id, Until::Now, page_of).await?)
     }
+}
+
+impl ChildQuery {
+    fn page(&self, state: &State) -> ChildPage {
+        // There are far fewer runs than children, so the step is compared once for each run.
+        let is_run_wanted: Vec<_> = state
+            .runs
+            .iter()
+            .map(|run| self.matches_step(state, run))
+            .collect();
+        let search_text = self.find.as_deref().map(str::to_lowercase);
+
+        let mut states = BTreeMap::new();
+        let mut matching = Vec::new();
+        for child in &state.children {
+            if !is_run_wanted[child.run.0] {
+                continue;
+            }
+            if let Some(text) = &search_text
+                && !searchable_text(state, child).contains(text)
+            {
+                continue;
+            }
+            let state_name = child_state(state, child);
+            *states.entry(state_name).or_default() += 1;
+            if self.state.as_ref().is_none_or(|only| only == state_name) {
+                matching.push((Urgency::of(state, child), child.number));
+            }
+        }
+        matching.sort_unstable();
+
+        let limit = self
+            .limit
+            .unwrap_or(DEFAULT_PAGE_SIZE)
+            .clamp(1, MAX_PAGE_SIZE);
+        let children = matching
+            .iter()
+            .skip(self.offset as usize)
+            .take(limit as usize)
+            .map(|(_, number)| ChildRow::of(state, state.child(*number)))
+            .collect();
+        ChildPage {
+            children,
+            total: matching.len(),
+            states,
+        }
+    }
+
+    /// A query for `a.b` matches the steps `a.b` and `a.b.c`, but not `a.bc`.
+    fn matches_step(&self, state: &State, run: &Run) -> bool {
+        let Some(wanted) = &self.step else {
+            return true;
+        };
+        let step = state.place(run, None).step;
+        step.strip_prefix(wanted)
+            .is_some_and(|rest| rest.is_empty() || rest.starts_with('.'))
+    }
+}
+
+/// What the query's `find` searches, in lower case.
+fn searchable_text(state: &State, child: &Child) -> String {
+    let item = state
+        .small_item_of(child)
+        .map(Value::to_string)
+        .unwrap_or_default();
+    format!("{} {} {item}", state.label(child), child.agent).to_lowercase()
 }
 
 impl ChildRow {
     pub(crate) fn of(state: &State, child: &Child) -> Self {
-        let (last, ending, activity) =
-            (child.last_attempt(), child.ending(), state.activity(child));
-        let why = match activity {
-            Some(Activity::Asking) => Some(state.question(last).text),
-            Some(Activity::AwaitingApproval) => state.pending_approval(child).map(|number| {
-                format!(
-                    "It needs the approval of the role {}.",
-                    state.approval(number).role
-                )
-            }),
-            Some(Activity::Held) => Some(
-                state
-                    .wait_for_agent(child.current_attempt())
-                    .map_or("its task is paused", |hold| &hold.why)
-                    .to_owned(),
-            ),
-            Some(Activity::InDoubt) => child
-                .attempts
-                .last()
-                .and_then(|attempt| attempt.doubt.clone()),
-            _ => ending.map_or_else(
-                || child.silence().or_else(|| child.last_error.clone()),
-                |ending| ending.detail.clone(),
-            ),
-        };
+        let ending = child.ending();
+        let approval = state.pending_approval(child);
         let attempts = child.attempts.iter().map(|attempt| AttemptRow {
             started_at: attempt.began.timestamp(),
             ended_at: attempt.ended().map(|at| at.timestamp()),
@@ -148,19 +184,17 @@ impl ChildRow {
         Self {
             id: state.child_id(child.number),
             number: child.number.0,
-            place: state.place_of(child),
+            step_path: state.place_of(child),
             label: state.label(child),
             item: state.small_item_of(child).cloned(),
             agent: child.agent.clone(),
             is_undo: child.undoes.is_some(),
             outcome: ending.map(|ending| ending.outcome),
-            activity,
+            activity: state.activity(child),
             needs: need_of(state, child),
-            why: why.map(|why| clip(&why, 2100)),
-            question: state.question_id(last),
-            approval: state
-                .pending_approval(child)
-                .map(|number| ApprovalId(state.id, number)),
+            why: explain(state, child).map(|why| clip(&why, MAX_WHY_CHARS)),
+            question: state.question_id(child.last_attempt()),
+            approval: approval.map(|number| ApprovalId(state.id, number)),
             started_at: child.started.timestamp(),
             ended_at: ending.map(|ending| ending.at.timestamp()),
             next_at: state.next_move(child).map(|at| at.timestamp()),
@@ -169,64 +203,58 @@ impl ChildRow {
     }
 }
 
-impl ChildQuery {
-    fn page(&self, state: &State) -> ChildPage {
-        let is_within = |name: String, step: &str| {
-            name.strip_prefix(step)
-                .is_some_and(|rest| rest.is_empty() || rest.starts_with('.'))
-        };
-        let in_step = state.runs.iter().map(|run| {
-            self.step
-                .as_ref()
-                .is_none_or(|step| is_within(state.place(run, None).step, step))
-        });
-        let (in_step, wanted) = (
-            in_step.collect::<Vec<_>>(),
-            self.find.as_deref().map(str::to_lowercase),
-        );
-        let is_found = |child: &Child, wanted: &String| {
-            let item = state
-                .small_item_of(child)
-                .map(Value::to_string)
-                .unwrap_or_default();
-            format!("{} {} {item}", state.label(child), child.agent)
-                .to_lowercase()
-                .contains(wanted)
-        };
-        let (mut states, mut found) = (BTreeMap::new(), Vec::new());
-        for child in &state.children {
-            if in_step[child.run.0] && wanted.as_ref().is_none_or(|wanted| is_found(child, wanted))
-            {
-                let word = state_of(state, child);
-                *states.entry(word).or_default() += 1;
-                found.extend(
-                    self.state
-                        .as_ref()
-                        .is_none_or(|only| only == word)
-                        .then(|| (urgency(state, child), child.number)),
-                );
-            }
+/// The child's question, what holds it up, or what went wrong with it.
+fn explain(state: &State, child: &Child) -> Option<String> {
+    match state.activity(child) {
+        Some(Activity::Asking) => Some(state.question(child.last_attempt()).text),
+        Some(Activity::AwaitingApproval) => {
+            let role = &state.approval(state.pending_approval(child)?).role;
+            Some(format!("It needs the approval of the role {role}."))
         }
-        found.sort_unstable();
-        let page = found
-            .iter()
-            .skip(self.offset as usize)
-            .take(self.limit.unwrap_or(50).clamp(1, 1000) as usize);
-        ChildPage {
-            children: page
-                .map(|(_, child)| ChildRow::of(state, state.child(*child)))
-                .collect(),
-            total: found.len(),
-            states,
-        }
+        Some(Activity::Held) => match state.wait_for_agent(child.current_attempt()) {
+            Some(hold) => Some(hold.why.to_string()),
+            None => Some("its task is paused".to_owned()),
+        },
+        Some(Activity::InDoubt) => child.attempts.last()?.doubt.clone(),
+        _ => match child.ending() {
+            Some(ending) => ending.detail.clone(),
+            None => child.silence().or_else(|| child.last_error.clone()),
+        },
     }
 }
 
-impl TaskViewOps<'_> {
-    pub async fn children(self, id: TaskId, query: ChildQuery) -> Result<ChildPage, Failure> {
-        Ok(self
-            .runtime
-            .look(id, Until::Now, move |state| query.page(state))
-            .await?)
+/// One word for a child: its outcome if it has ended, and otherwise its activity.
+pub(crate) fn child_state(state: &State, child: &Child) -> &'static str {
+    match child.ending() {
+        Some(ending) => ending.outcome.into_str(),
+        None => state.activity(child).map(<&str>::from).unwrap_or_default(),
+    }
+}
+
+/// What the child needs from a person, if anything.
+fn need_of(state: &State, child: &Child) -> Option<Need> {
+    if state.pending_approval(child).is_some() {
+        return Some(Need::Approval);
+    }
+    state.need_for(child.number)
+}
+
+impl Urgency {
+    pub(crate) fn of(state: &State, child: &Child) -> Self {
+        if need_of(state, child).is_some() {
+            return Self::NeedsPerson;
+        }
+        let is_out_of_reach = child.silence().is_some();
+        match state.activity(child) {
+            Some(Activity::Held | Activity::InDoubt | Activity::Retrying) => Self::Stalled,
+            _ if is_out_of_reach => Self::Stalled,
+            Some(Activity::Queued) => Self::Queued,
+            Some(_) => Self::UnderWay,
+            None => match child.ending().map(|ending| ending.outcome) {
+                Some(Outcome::Accepted) => Self::Accepted,
+                Some(Outcome::Canceled) => Self::Canceled,
+                _ => Self::EndedBadly,
+            },
+        }
     }
 }

@@ -1,22 +1,33 @@
-//! Contexts. One is a caller's tasks that share a `contextId`, and has no record of its own.
+//! Contexts. A context is the tasks of one caller that share a `contextId`.
+//!
+//! A context has no record of its own, so everything here is derived from lists of tasks. Two
+//! callers may use the same id, and those are then two contexts.
 
-use super::listing::{TaskSummary, cursor};
+use super::listing::{TaskSummary, parse_cursor};
+use crate::service::audit::describe;
+use crate::service::error::is_unreadable_task;
 use crate::service::{Code, ContextOps, Done, Failure};
 use a2a_types::Part;
 use jiff::Timestamp;
 use muster_base::{Caller, TaskId, json_schemas};
 use muster_core::machine::{Need, State};
-use muster_engine::runtime::{RuntimeError, Until};
-use muster_ledger::{ListFilter, ListedTask};
+use muster_engine::runtime::Until;
+use muster_ledger::{ListFilter, ListedPage};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use std::collections::HashSet;
 use std::sync::Arc;
 
-const PAGE: u32 = 500;
-/// One request goes through so many pages of tasks, and then gives what it has.
-const MOST_PAGES: usize = 20;
+const DEFAULT_CONTEXTS_PER_PAGE: u32 = 50;
+const DEFAULT_TURNS_PER_PAGE: u32 = 20;
+const MAX_PAGE_SIZE: u32 = 200;
+/// Listing contexts scans tasks, this many in each query.
+const TASKS_PER_SCAN: u32 = 500;
+/// After this many queries, a request returns the contexts that it has found so far.
+const MAX_SCANS: usize = 20;
+/// A page size that is large enough for all the tasks of a context.
+const ALL_TASKS: u32 = u32::MAX - 1;
 
 #[derive(Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
@@ -24,12 +35,13 @@ pub struct ContextsQuery {
     pub caller: Option<String>,
     /// Up to 200. The default is 50.
     pub limit: Option<u32>,
+    /// The `next` of the previous page.
     pub after: Option<String>,
 }
 
 #[derive(Serialize, Deserialize, JsonSchema)]
 pub struct ContextPage {
-    /// From the most recently updated.
+    /// The most recently updated is first.
     pub contexts: Vec<ContextSummary>,
     /// The `after` of the next page. Even a short page may have one.
     pub next: Option<String>,
@@ -59,6 +71,7 @@ pub struct TurnsQuery {
     pub caller: Option<String>,
     /// Up to 200. The default is 20.
     pub limit: Option<u32>,
+    /// The `next` of the previous page.
     pub after: Option<String>,
 }
 
@@ -67,31 +80,35 @@ pub struct ContextView {
     pub id: String,
     pub caller: String,
     pub tasks: u32,
-    /// How many of them have work that waits for an operator's word.
+    /// How many of those tasks have work that an operator must resolve.
     pub unresolved: u32,
-    /// One for each task, from the most recently updated.
+    /// One for each task. The most recently updated is first.
     pub turns: Vec<Turn>,
+    /// The `after` of the next page.
     pub next: Option<String>,
 }
 
+/// One task of a context, with what it was asked and what it answered.
 #[derive(Serialize, Deserialize, JsonSchema)]
+#[schemars(rename = "Turn")]
 pub struct Turn {
     pub task: TaskSummary,
     #[serde(flatten)]
-    pub said: Said,
+    pub said: TurnContent,
 }
 
 #[derive(Default, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
-pub struct Said {
+pub struct TurnContent {
     #[schemars(with = "Option<json_schemas::Time>")]
     pub asked_at: Option<Timestamp>,
+    /// The parts of the caller's message.
     #[schemars(with = "Vec<json_schemas::Part>")]
     pub asked: Vec<Part>,
-    /// What people replied to its children's questions.
+    /// What people replied to the questions of the task's children.
     #[schemars(with = "Vec<Vec<json_schemas::Part>>")]
     pub replies: Vec<Vec<Part>>,
-    /// How it stands, or why it cannot be read.
+    /// The task's status in words, or why the task cannot be read.
     pub status: String,
     pub result: Option<Arc<Value>>,
     pub text: Option<String>,
@@ -104,75 +121,41 @@ pub struct ErasedContext {
     pub erased: Vec<TaskId>,
 }
 
-impl Said {
-    fn of(state: &State) -> Self {
-        Self {
-            asked_at: Some(state.created.timestamp()),
-            asked: state.request.message.parts.clone(),
-            replies: state
-                .replies
-                .iter()
-                .map(|reply| reply.parts.clone())
-                .collect(),
-            status: crate::service::audit::describe::status(state),
-            result: state
-                .ending
-                .as_ref()
-                .and_then(|ending| ending.result.clone()),
-            text: state.ending.as_ref().and_then(|ending| ending.text.clone()),
-        }
-    }
-}
-
-fn of_context(id: &str, caller: Option<&str>) -> ListFilter {
-    ListFilter {
-        context: Some(id.to_owned()),
-        caller: caller.map(str::to_owned),
-        ..ListFilter::default()
-    }
-}
-
 impl ContextOps<'_> {
-    /// A context is listed where its latest task is, so that no page has one that another had.
+    /// It scans tasks, most recently updated first, and lists a context when it meets that
+    /// context's latest task. So no context is on two pages, although its tasks may be.
     pub async fn list(self, query: ContextsQuery) -> Result<ContextPage, Failure> {
-        let (ledger, limit) = (
-            &self.runtime.ledger,
-            query.limit.unwrap_or(50).clamp(1, 200) as usize,
-        );
+        let limit = query.limit.unwrap_or(DEFAULT_CONTEXTS_PER_PAGE);
+        let limit = limit.clamp(1, MAX_PAGE_SIZE) as usize;
         let filter = ListFilter {
             caller: query.caller,
             skip_total: true,
             ..ListFilter::default()
         };
-        let (mut contexts, mut seen, mut after) =
-            (Vec::new(), HashSet::new(), cursor(query.after)?);
-        'pages: for _ in 0..MOST_PAGES {
-            let page = ledger.list(filter.clone(), after, PAGE).await?;
-            for (place, latest) in page
-                .tasks
-                .into_iter()
-                .filter_map(|task| Some((task.cursor, TaskSummary::of(task)?)))
-            {
-                let (id, caller) = (latest.context_id.clone(), latest.caller.clone());
-                if seen.insert((id.clone(), caller.clone())) {
-                    let own = ledger.list(of_context(&id, Some(&caller)), None, 1).await?;
-                    if own
-                        .tasks
-                        .first()
-                        .is_some_and(|first| first.chain.task() == Some(latest.id))
-                    {
-                        if contexts.len() == limit {
-                            break 'pages;
-                        }
-                        contexts.push(ContextSummary {
-                            id,
-                            caller,
-                            tasks: own.total,
-                            latest,
-                        });
+        // The cursor just past the last task that has been dealt with.
+        let mut after = parse_cursor(query.after)?;
+        let mut contexts = Vec::new();
+        let mut seen = HashSet::new();
+        'scan: for _ in 0..MAX_SCANS {
+            let page = self
+                .runtime
+                .ledger
+                .list(filter.clone(), after, TASKS_PER_SCAN)
+                .await?;
+            for listed in page.tasks {
+                let cursor = listed.cursor;
+                let Some(task) = TaskSummary::of(listed) else {
+                    continue;
+                };
+                let is_new_context = seen.insert((task.context_id.clone(), task.caller.clone()));
+                if is_new_context && let Some(context) = self.summary_if_latest(task).await? {
+                    if contexts.len() == limit {
+                        // This context will be the first of the next page.
+                        break 'scan;
                     }
+                    contexts.push(context);
                 }
-                after = Some(place);
+                after = Some(cursor);
             }
             after = page.next;
             if after.is_none() {
@@ -181,134 +164,162 @@ impl ContextOps<'_> {
         }
         Ok(ContextPage {
             contexts,
-            next: after.map(|place| place.to_string()),
+            next: after.map(|cursor| cursor.to_string()),
         })
-    }
-
-    /// The caller whose context is meant.
-    async fn holder(self, id: &str, caller: Option<&str>) -> Result<String, Failure> {
-        let all = self
-            .runtime
-            .ledger
-            .list(of_context(id, caller), None, 1)
-            .await?;
-        let Some(ListedTask { caller, .. }) = all.tasks.into_iter().next() else {
-            return Err(Code::NotFound.because(format!(
-                "there is no context `{id:.100}`; `muster contexts list` shows them"
-            )));
-        };
-        if self
-            .runtime
-            .ledger
-            .list(of_context(id, Some(&caller)), None, 1)
-            .await?
-            .total
-            < all.total
-        {
-            let why = format!(
-                "`{caller}` is not the only caller with a context `{id:.100}`; say whose with `--caller`"
-            );
-            return Err(Code::Conflict.because(why));
-        }
-        Ok(caller)
     }
 
     pub async fn show(self, query: TurnsQuery) -> Result<ContextView, Failure> {
-        let (after, limit) = (
-            cursor(query.after)?,
-            query.limit.unwrap_or(20).clamp(1, 200),
-        );
-        let (caller, mut turns) = (
-            self.holder(&query.id, query.caller.as_deref()).await?,
-            Vec::new(),
-        );
+        let after = parse_cursor(query.after)?;
+        let limit = query
+            .limit
+            .unwrap_or(DEFAULT_TURNS_PER_PAGE)
+            .clamp(1, MAX_PAGE_SIZE);
+        let caller = self.find_caller(&query.id, query.caller.as_deref()).await?;
+        let filter = context_filter(&query.id, Some(&caller));
+
         let page = self
             .runtime
             .ledger
-            .list(of_context(&query.id, Some(&caller)), after, limit)
+            .list(filter.clone(), after, limit)
             .await?;
+        let mut turns = Vec::new();
         for task in page.tasks.into_iter().filter_map(TaskSummary::of) {
-            let said = match self.runtime.look(task.id, Until::Now, Said::of).await {
-                Err(why @ (RuntimeError::Damaged(..) | RuntimeError::Erased(_))) => Said {
-                    status: why.to_string(),
-                    ..Said::default()
-                },
-                said => said?,
-            };
-            turns.push(Turn { task, said });
+            let turn_content = self.turn_content(task.id).await?;
+            turns.push(Turn {
+                task,
+                said: turn_content,
+            });
         }
-        let needs = Some(Need::Unknown.bit() | Need::FailedUndo.bit());
-        let unresolved = self
-            .runtime
-            .ledger
-            .list(
-                ListFilter {
-                    needs,
-                    ..of_context(&query.id, Some(&caller))
-                },
-                None,
-                1,
-            )
-            .await?
-            .total;
+        let unresolved_filter = ListFilter {
+            needs: Some(Need::Unknown.bit() | Need::FailedUndo.bit()),
+            ..filter
+        };
         Ok(ContextView {
-            unresolved,
             id: query.id,
             caller,
             tasks: page.total,
+            unresolved: self.latest_and_total(unresolved_filter).await?.total,
             turns,
-            next: page.next.map(|place| place.to_string()),
+            next: page.next.map(|cursor| cursor.to_string()),
         })
     }
 
-    /// It erases nothing unless every task has settled.
+    /// Erases the content of all the context's tasks. It erases nothing unless all have settled.
     pub(crate) async fn erase(
         self,
         by: &Caller,
         name: ContextName,
     ) -> Result<Done<ErasedContext>, Failure> {
-        let (caller, id) = (
-            self.holder(&name.id, name.caller.as_deref()).await?,
-            name.id,
-        );
+        let caller = self.find_caller(&name.id, name.caller.as_deref()).await?;
         let filter = ListFilter {
             skip_total: true,
-            ..of_context(&id, Some(&caller))
+            ..context_filter(&name.id, Some(&caller))
         };
-        let tasks = self
-            .runtime
-            .ledger
-            .list(filter, None, u32::MAX - 1)
-            .await?
-            .tasks;
-        if let Some(open) = tasks.iter().find(|task| !task.settled) {
-            return Err(Code::Conflict.because(format!(
-                "nothing was erased, because task {0} has not settled; `muster tasks cancel {0}` ends it",
-                open.chain
-            )));
+        let page = self.runtime.ledger.list(filter, None, ALL_TASKS).await?;
+
+        let mut ids = Vec::new();
+        let mut warnings = Vec::new();
+        for task in page.tasks {
+            let chain = task.chain;
+            if !task.settled {
+                return Err(Code::Conflict.because(format!(
+                    "nothing was erased, because task {chain} has not settled; \
+                     `muster tasks cancel {chain}` ends it"
+                )));
+            }
+            if task.needs != 0 {
+                warnings.push(format!(
+                    "task {chain} had unresolved work, which can no longer be resolved"
+                ));
+            }
+            ids.extend(chain.task());
         }
-        let lost = tasks.iter().filter(|task| task.needs != 0);
-        let lost = lost.map(|task| {
-            format!(
-                "task {} had unresolved work, which can no longer be resolved",
-                task.chain
-            )
-        });
-        let (warnings, erased) = (
-            lost.collect(),
-            tasks
-                .iter()
-                .filter_map(|task| task.chain.task())
-                .collect::<Vec<_>>(),
-        );
-        let warnings = self
-            .service
-            .erasure()
-            .erase_all(by, &erased, warnings)
-            .await?;
+        let storage_warning = self.service.erasure().erase_all(by, &ids).await?;
+        warnings.extend(storage_warning);
+        let erased = ErasedContext {
+            id: name.id,
+            caller,
+            erased: ids,
+        };
         Ok(Done {
-            what: ErasedContext { id, caller, erased },
+            what: erased,
             warnings,
         })
+    }
+
+    /// The summary of the task's context, unless the context has a more recently updated task.
+    async fn summary_if_latest(self, task: TaskSummary) -> Result<Option<ContextSummary>, Failure> {
+        let filter = context_filter(&task.context_id, Some(&task.caller));
+        let page = self.latest_and_total(filter).await?;
+        let latest_id = page.tasks.first().and_then(|latest| latest.chain.task());
+        if latest_id != Some(task.id) {
+            return Ok(None);
+        }
+        Ok(Some(ContextSummary {
+            id: task.context_id.clone(),
+            caller: task.caller.clone(),
+            tasks: page.total,
+            latest: task,
+        }))
+    }
+
+    /// The caller whose context is meant. It fails if none is named and several use the id.
+    async fn find_caller(self, id: &str, named: Option<&str>) -> Result<String, Failure> {
+        let matching = self.latest_and_total(context_filter(id, named)).await?;
+        let Some(latest) = matching.tasks.into_iter().next() else {
+            return Err(Code::NotFound.because(format!(
+                "there is no context `{id:.100}`; `muster contexts list` shows them"
+            )));
+        };
+        let caller = latest.caller;
+        let of_that_caller = self
+            .latest_and_total(context_filter(id, Some(&caller)))
+            .await?;
+        if of_that_caller.total < matching.total {
+            return Err(Code::Conflict.because(format!(
+                "`{caller}` is not the only caller with a context `{id:.100}`; say whose with \
+                 `--caller`"
+            )));
+        }
+        Ok(caller)
+    }
+
+    async fn turn_content(self, id: TaskId) -> Result<TurnContent, Failure> {
+        match self.runtime.look(id, Until::Now, TurnContent::of).await {
+            Ok(content) => Ok(content),
+            Err(error) if is_unreadable_task(&error) => Ok(TurnContent {
+                status: error.to_string(),
+                ..TurnContent::default()
+            }),
+            Err(error) => Err(error.into()),
+        }
+    }
+
+    /// A page that has only the latest matching task, and the count of them all.
+    async fn latest_and_total(self, filter: ListFilter) -> Result<ListedPage, Failure> {
+        Ok(self.runtime.ledger.list(filter, None, 1).await?)
+    }
+}
+
+impl TurnContent {
+    fn of(state: &State) -> Self {
+        let ending = state.ending.as_ref();
+        let replies = state.replies.iter();
+        Self {
+            asked_at: Some(state.created.timestamp()),
+            asked: state.request.message.parts.clone(),
+            replies: replies.map(|reply| reply.parts.clone()).collect(),
+            status: describe::status(state),
+            result: ending.and_then(|ending| ending.result.clone()),
+            text: ending.and_then(|ending| ending.text.clone()),
+        }
+    }
+}
+
+fn context_filter(id: &str, caller: Option<&str>) -> ListFilter {
+    ListFilter {
+        context: Some(id.to_owned()),
+        caller: caller.map(str::to_owned),
+        ..ListFilter::default()
     }
 }

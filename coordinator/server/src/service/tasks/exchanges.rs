@@ -1,4 +1,6 @@
 //! What one child was sent, beside what came back.
+//!
+//! A task's state does not keep the messages and answers, so they are collected from its events.
 
 use super::children::ChildRow;
 use crate::service::audit::describe;
@@ -6,41 +8,47 @@ use crate::service::{Code, Failure, TaskViewOps};
 use a2a_types::{MessageId, Part};
 use jiff::Timestamp;
 use muster_base::{TaskId, json_schemas};
-use muster_core::machine::{ChildNo, Event, EventKind, Flaw, FoundIn, State, Tokens};
+use muster_core::machine::{Answer, ChildNo, EventKind, Flaw, FoundIn, State, Tokens};
 use muster_core::plan::{Expect, Program};
-use muster_engine::runtime::{Follower, program_of};
+use muster_engine::runtime::program_of;
 use schemars::JsonSchema;
 use serde::Serialize;
 use serde_json::Value;
 use std::sync::Arc;
 
 #[derive(Serialize, JsonSchema)]
-pub struct Exchanges {
+#[schemars(rename = "Exchanges")]
+pub struct ChildExchanges {
     child: ChildRow,
-    /// The schema that its answer is held to.
+    /// The schema that its answer must match.
     schema: Option<Value>,
-    /// The result that it was given, if that is from the task which this one redrives, or from an earlier round of its goal.
-    given: Option<Value>,
+    /// Its result, if that was reused: from the task that this one redrives, or from an earlier
+    /// round of its goal.
+    #[serde(rename = "given")]
+    reused_result: Option<Value>,
     /// The task that this one redrives.
-    earlier: Option<TaskId>,
+    #[serde(rename = "earlier")]
+    redrive_of: Option<TaskId>,
     /// One for each attempt.
-    exchanges: Vec<Exchange>,
+    exchanges: Vec<AttemptExchange>,
     /// Its events, in words.
-    events: Vec<Line>,
+    events: Vec<EventLine>,
 }
 
 #[derive(Default, Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
-struct Exchange {
+#[schemars(rename = "Exchange")]
+struct AttemptExchange {
     #[schemars(with = "String")]
     message_id: MessageId,
     #[schemars(with = "Vec<json_schemas::Part>")]
     sent: Vec<Part>,
     /// The agent's questions and the replies to them, in order.
-    talk: Vec<Remark>,
-    /// Set if it was accepted.
+    #[serde(rename = "talk")]
+    dialogue: Vec<DialogueEntry>,
+    /// Set if the answer was accepted.
     result: Option<Arc<Value>>,
-    /// Where in the answer that result was.
+    /// Where in the answer that result was found.
     found_in: Option<FoundIn>,
     /// The parts of an answer that was not accepted.
     #[schemars(with = "Vec<json_schemas::Part>")]
@@ -54,128 +62,152 @@ struct Exchange {
 
 #[derive(Serialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
-enum Remark {
+#[schemars(rename = "Remark")]
+enum DialogueEntry {
     Question(String),
     Reply(#[schemars(with = "Vec<json_schemas::Part>")] Vec<Part>),
 }
 
 #[derive(Serialize, JsonSchema)]
-struct Line {
+#[schemars(rename = "Line")]
+struct EventLine {
     seq: u32,
     #[schemars(with = "json_schemas::Time")]
     at: Timestamp,
     words: String,
 }
 
-fn expectation<'p>(
-    state: &State,
-    program: &'p Program,
-    child: ChildNo,
-) -> (&'p Expect, Option<&'p str>) {
-    let (step, call) = state.work_of(program, child);
-    (
-        program.expect(step, state.pin_of(state.child(child).last_attempt())),
-        call.artifact.as_deref(),
-    )
-}
-
-fn add(
-    exchanges: &mut Vec<Exchange>,
-    state: &State,
-    program: Option<&Program>,
-    Event { kind: fact, .. }: Event,
-) -> Option<()> {
-    let id = fact.attempt()?;
-    if let EventKind::AttemptStarted { .. } = fact {
-        let (message_id, sent) = (
-            state.message_id(id.child, id.number),
-            fact.parts()
-                .map(|parts| &parts[..])
-                .unwrap_or(&state.request.message.parts)
-                .to_vec(),
-        );
-        exchanges.push(Exchange {
-            message_id,
-            sent,
-            ..Exchange::default()
-        });
-    }
-    let exchange = exchanges.get_mut(id.number - 1)?;
-    exchange.result = exchange.result.take().or(fact.result().cloned());
-    exchange.tokens = exchange.tokens.or(fact.tokens());
-    let answer = match fact {
-        EventKind::QuestionAsked { payload, .. } => {
-            exchange
-                .talk
-                .push(Remark::Question(payload.question?.words()));
-            None
-        }
-        EventKind::QuestionClosed { payload, .. } => {
-            exchange
-                .talk
-                .push(Remark::Reply(payload.reply?.parts.clone()));
-            None
-        }
-        EventKind::AttemptEnded { payload, .. } => {
-            exchange.found_in = payload.found_in;
-            exchange.model = payload.model;
-            exchange.detail = payload.detail;
-            payload.answer
-        }
-        EventKind::AnswerIgnored { payload, .. } => {
-            exchange.model = exchange.model.take().or(payload.model);
-            payload.answer
-        }
-        _ => None,
-    };
-    let answer = answer.filter(|_| exchange.answer.is_empty() && exchange.result.is_none())?;
-    exchange.flaw = program
-        .map(|program| expectation(state, program, id.child))
-        .and_then(|(expect, artifact)| answer.flaw(expect, artifact));
-    exchange.answer = answer.into_parts();
-    Some(())
-}
-
 impl TaskViewOps<'_> {
-    pub async fn exchanges(self, id: TaskId, child: ChildNo) -> Result<Exchanges, Failure> {
-        let (mut follower, _) = Follower::open(self.runtime, id).await?;
-        let program = program_of(&follower.state, &self.runtime.registry.catalogue()).ok();
-        let (mut exchanges, mut events) = (Vec::new(), Vec::new());
+    pub async fn exchanges(self, id: TaskId, number: ChildNo) -> Result<ChildExchanges, Failure> {
+        let mut follower = self.service.task_states().follow(id).await?;
+        // Without the program, only `schema` and `flaw` are missing.
+        let program = program_of(&follower.state, &self.service.catalogue().current()).ok();
+        let mut exchanges = Vec::new();
+        let mut events = Vec::new();
         while let Some(event) = follower.step().await? {
             let state = &follower.state;
-            if event.kind.child().or(event
-                .kind
-                .approval()
-                .map(|number| state.approval(number).child))
-                == Some(child)
-            {
-                events.push(Line {
-                    seq: follower.seq(),
-                    at: event.at.timestamp(),
-                    words: describe::event(state, &event),
-                });
-                add(&mut exchanges, state, program.as_ref(), event);
+            if child_concerned(state, &event.kind) != Some(number) {
+                continue;
             }
+            events.push(EventLine {
+                seq: follower.seq(),
+                at: event.at.timestamp(),
+                words: describe::event(state, &event),
+            });
+            add_event(&mut exchanges, state, program.as_ref(), event.kind);
         }
+
         let state = &follower.state;
-        let missing = || Code::NotFound.because(format!("task {id} has no child {}", child.0));
-        let row = ChildRow::of(state, state.children.get(child.0).ok_or_else(missing)?);
+        let Some(child) = state.children.get(number.0) else {
+            return Err(Code::NotFound.because(format!("task {id} has no child {}", number.0)));
+        };
         let schema = match program
             .as_ref()
-            .map(|program| expectation(state, program, child).0)
+            .map(|program| expectation(state, program, number))
         {
             Some(Expect::Schema(schema)) => schema.text.parse().ok(),
             _ => None,
         };
-        let own = state.child(child);
-        let given = (own.is_reused()).then(|| own.result().clone());
-        Ok(Exchanges {
-            given,
-            earlier: state.redrive_of(),
-            child: row,
+        Ok(ChildExchanges {
+            child: ChildRow::of(state, child),
             schema,
+            reused_result: child.is_reused().then(|| child.result().clone()),
+            redrive_of: state.redrive_of(),
             exchanges,
             events,
         })
     }
+}
+
+/// The child that an event is about, either directly or through an approval.
+fn child_concerned(state: &State, event: &EventKind) -> Option<ChildNo> {
+    let through_approval = || event.approval().map(|number| state.approval(number).child);
+    event.child().or_else(through_approval)
+}
+
+/// Adds an event of a child to the exchange of the attempt that it is about, if it is about one.
+fn add_event(
+    exchanges: &mut Vec<AttemptExchange>,
+    state: &State,
+    program: Option<&Program>,
+    event: EventKind,
+) {
+    let Some(attempt) = event.attempt() else {
+        return;
+    };
+    if let EventKind::AttemptStarted { .. } = event {
+        // The event has no parts if they are the same as the caller's.
+        let sent = match event.parts() {
+            Some(parts) => parts.to_vec(),
+            None => state.request.message.parts.clone(),
+        };
+        exchanges.push(AttemptExchange {
+            message_id: state.message_id(attempt.child, attempt.number),
+            sent,
+            ..AttemptExchange::default()
+        });
+    }
+    // An attempt that is only queued has no exchange yet.
+    let Some(exchange) = exchanges.get_mut(attempt.number - 1) else {
+        return;
+    };
+    let Some(answer) = exchange.absorb(event) else {
+        return;
+    };
+    // Only the first answer is shown, and none beside a result.
+    if exchange.answer.is_empty() && exchange.result.is_none() {
+        exchange.flaw = program.and_then(|program| {
+            let (_, call) = state.work_of(program, attempt.child);
+            let expected = expectation(state, program, attempt.child);
+            answer.flaw(expected, call.artifact.as_deref())
+        });
+        exchange.answer = answer.into_parts();
+    }
+}
+
+impl AttemptExchange {
+    /// Takes over what the event says of the attempt. Returns the event's answer, if it has one
+    /// that was not accepted.
+    fn absorb(&mut self, event: EventKind) -> Option<Box<Answer>> {
+        if self.result.is_none() {
+            self.result = event.result().cloned();
+        }
+        self.tokens = self.tokens.or(event.tokens());
+        match event {
+            EventKind::QuestionAsked { payload, .. } => {
+                if let Some(question) = payload.question {
+                    self.dialogue
+                        .push(DialogueEntry::Question(question.words()));
+                }
+                None
+            }
+            EventKind::QuestionClosed { payload, .. } => {
+                if let Some(reply) = payload.reply {
+                    self.dialogue
+                        .push(DialogueEntry::Reply(reply.parts.clone()));
+                }
+                None
+            }
+            EventKind::AttemptEnded { payload, .. } => {
+                self.found_in = payload.found_in;
+                self.model = payload.model;
+                self.detail = payload.detail;
+                payload.answer
+            }
+            EventKind::AnswerIgnored { payload, .. } => {
+                if self.model.is_none() {
+                    self.model = payload.model;
+                }
+                payload.answer
+            }
+            _ => None,
+        }
+    }
+}
+
+/// What the child's step expects of an answer, under the pin of its last attempt.
+fn expectation<'p>(state: &State, program: &'p Program, child: ChildNo) -> &'p Expect {
+    let (step, _) = state.work_of(program, child);
+    let pin = state.pin_of(state.child(child).last_attempt());
+    program.expect(step, pin)
 }

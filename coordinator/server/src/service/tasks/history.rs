@@ -1,85 +1,33 @@
 //! The earlier turns of a context, for plans that read `history`.
+//!
+//! A turn is one task that has ended, as JSON. The history is stored with the new task, so its size
+//! is limited. Turns that are too large lose their large values but keep their shape, so that a
+//! plan's expressions still work on them.
 
+use crate::service::error::is_unreadable_task;
 use crate::service::{Failure, TaskOps};
 use a2a_types::ContextId;
 use muster_base::{Caller, Moment, to_json};
 use muster_core::machine::State;
-use muster_engine::runtime::{RuntimeError, Until};
+use muster_engine::runtime::Until;
 use muster_ledger::{ListCursor, ListFilter};
 use serde_json::{Value, json};
 
 const MAX_TURNS: usize = 20;
-const MAX_BYTES: usize = 256 << 10;
-/// A turn of at most this size is always whole.
-const FAIR_SHARE: usize = MAX_BYTES / MAX_TURNS;
-/// It stands for a text that was left out, so that an expression which builds on the text still works.
+/// Some of a context's tasks give no turn, so more of them are listed than there will be turns.
+const MAX_TASKS_LISTED: u32 = 10 * MAX_TURNS as u32;
+const MAX_HISTORY_BYTES: usize = 256 << 10;
+/// A turn of at most this size is never shortened.
+const FAIR_TURN_BYTES: usize = MAX_HISTORY_BYTES / MAX_TURNS;
+/// It replaces a text that is too large.
 const LEFT_OUT: &str = "(left out, because it is too large)";
-
-fn turn(state: &State) -> Option<Value> {
-    let ending = state.ending.as_ref()?;
-    let mut turn = json!({"task_id": state.id, "plan": state.plan.name, "state": ending.state,
-        "input": state.request.input(), "result": ending.result, "text": ending.text});
-    if size(&turn) > MAX_BYTES {
-        shorten(&mut turn);
-    }
-    Some(turn)
-}
-
-fn size(value: &Value) -> usize {
-    to_json(value).len()
-}
-
-/// Leaves out the large values of a turn, and marks it. Its three values and the rest of it share its room.
-fn shorten(turn: &mut Value) {
-    for key in ["input", "result", "text"] {
-        shrink(&mut turn[key], FAIR_SHARE / 4);
-    }
-    turn["left_out"] = true.into();
-}
-
-/// Makes a value fit in `room` bytes. It keeps its type, and a map keeps its small fields, so expressions still work.
-fn shrink(value: &mut Value, room: usize) {
-    if size(value) <= room {
-        return;
-    }
-    match value {
-        Value::String(text) => *text = LEFT_OUT.into(),
-        Value::Array(items) => items.clear(),
-        Value::Object(fields) => {
-            let each = room / fields.len().max(1);
-            fields
-                .values_mut()
-                .for_each(|field| shrink(field, each.max(2 * LEFT_OUT.len())));
-            let mut used = 0;
-            fields.retain(|key, field| {
-                used += key.len() + size(field) + ",\"\":".len();
-                used <= room
-            });
-        }
-        _ => {}
-    }
-}
-
-/// Shortens turns until all fit: first any that takes half the room by itself, and then from the oldest on.
-fn fit(turns: &mut [Value]) {
-    let mut total: usize = turns.iter().map(size).sum();
-    for threshold in [MAX_BYTES / 2, FAIR_SHARE] {
-        for turn in turns.iter_mut() {
-            if total <= MAX_BYTES {
-                return;
-            }
-            let before = size(turn);
-            if before > threshold {
-                shorten(turn);
-                total = total - before + size(turn);
-            }
-        }
-    }
-}
+/// A field of a map may always be this large, so that a short text is not replaced by a longer one.
+const MIN_FIELD_BYTES: usize = 2 * LEFT_OUT.len();
 
 impl TaskOps<'_> {
-    /// This caller's latest tasks in the context that have ended, or that had by the time `before`. The oldest is first.
-    pub(crate) async fn history(
+    /// The caller's latest tasks in the context that have ended, oldest first. With `before`, only
+    /// those that had ended by that time.
+    pub(super) async fn history(
         self,
         caller: &Caller,
         context: &ContextId,
@@ -90,22 +38,19 @@ impl TaskOps<'_> {
             context: Some(context.to_string()),
             ..ListFilter::default()
         };
-        let listed = self
+        let cursor = before.map(ListCursor::before);
+        let page = self
             .runtime
             .ledger
-            .list(
-                filter,
-                before.map(ListCursor::before),
-                10 * MAX_TURNS as u32,
-            )
-            .await?
-            .tasks;
+            .list(filter, cursor, MAX_TASKS_LISTED)
+            .await?;
         let mut turns = Vec::new();
-        for id in listed.iter().filter_map(|listed| listed.chain.task()) {
-            match self.runtime.look(id, Until::Now, turn).await {
+        for id in page.tasks.iter().filter_map(|listed| listed.chain.task()) {
+            match self.runtime.look(id, Until::Now, turn_of).await {
                 Ok(Some(turn)) => turns.push(turn),
-                // One damaged task must not close its context for good.
-                Ok(None) | Err(RuntimeError::Damaged(..) | RuntimeError::Erased(_)) => {}
+                Ok(None) => {}
+                // One damaged task must not make its context unusable for good.
+                Err(error) if is_unreadable_task(&error) => {}
                 Err(error) => return Err(error.into()),
             }
             if turns.len() == MAX_TURNS {
@@ -113,7 +58,78 @@ impl TaskOps<'_> {
             }
         }
         turns.reverse();
-        fit(&mut turns);
+        shorten_until_all_fit(&mut turns);
         Ok(turns.into())
     }
+}
+
+/// `None` if the task has not ended.
+fn turn_of(state: &State) -> Option<Value> {
+    let ending = state.ending.as_ref()?;
+    let mut turn = json!({
+        "task_id": state.id,
+        "plan": state.plan.name,
+        "state": ending.state,
+        "input": state.request.input(),
+        "result": ending.result,
+        "text": ending.text,
+    });
+    if json_bytes(&turn) > MAX_HISTORY_BYTES {
+        shorten_turn(&mut turn);
+    }
+    Some(turn)
+}
+
+/// It first shortens any turn that takes half the limit by itself, and then others, oldest first.
+fn shorten_until_all_fit(turns: &mut [Value]) {
+    let mut total_bytes: usize = turns.iter().map(json_bytes).sum();
+    for threshold in [MAX_HISTORY_BYTES / 2, FAIR_TURN_BYTES] {
+        for turn in turns.iter_mut() {
+            if total_bytes <= MAX_HISTORY_BYTES {
+                return;
+            }
+            let old_bytes = json_bytes(turn);
+            if old_bytes > threshold {
+                shorten_turn(turn);
+                total_bytes = total_bytes - old_bytes + json_bytes(turn);
+            }
+        }
+    }
+}
+
+/// Leaves out the large values of a turn, and marks it as shortened.
+fn shorten_turn(turn: &mut Value) {
+    // Each of the three values gets a quarter. The last quarter is for the turn's other fields.
+    for key in ["input", "result", "text"] {
+        shrink(&mut turn[key], FAIR_TURN_BYTES / 4);
+    }
+    turn["left_out"] = true.into();
+}
+
+/// Makes a value fit in `max_bytes`. The value keeps its type, and a map keeps its small fields.
+fn shrink(value: &mut Value, max_bytes: usize) {
+    if json_bytes(value) <= max_bytes {
+        return;
+    }
+    match value {
+        Value::String(text) => *text = LEFT_OUT.into(),
+        Value::Array(items) => items.clear(),
+        Value::Object(fields) => {
+            let max_field_bytes = (max_bytes / fields.len().max(1)).max(MIN_FIELD_BYTES);
+            for field in fields.values_mut() {
+                shrink(field, max_field_bytes);
+            }
+            let punctuation_bytes = r#","":"#.len();
+            let mut used_bytes = 0;
+            fields.retain(|key, field| {
+                used_bytes += key.len() + json_bytes(field) + punctuation_bytes;
+                used_bytes <= max_bytes
+            });
+        }
+        Value::Null | Value::Bool(_) | Value::Number(_) => {}
+    }
+}
+
+fn json_bytes(value: &Value) -> usize {
+    to_json(value).len()
 }

@@ -1,4 +1,4 @@
-//! Lists of tasks.
+//! Lists of tasks. They are made from each task's row in the ledger, without reading any event.
 
 use crate::service::{Failure, Principal, TaskViewOps};
 use a2a_types::Error;
@@ -9,6 +9,9 @@ use muster_ledger::{ListCursor, ListFilter, ListedTask};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+const DEFAULT_PAGE_SIZE: u32 = 50;
+const MAX_PAGE_SIZE: u32 = 1000;
+
 #[derive(Clone, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct TaskQuery {
@@ -17,13 +20,14 @@ pub struct TaskQuery {
     pub caller: Option<String>,
     pub context: Option<String>,
     pub needs: Option<Need>,
-    /// Only those that were updated at or after this.
+    /// Only tasks that were updated at or after this time.
     #[schemars(with = "Option<json_schemas::Time>")]
     pub since: Option<Timestamp>,
-    /// Begin with the one that has gone the longest without an update.
+    /// Begin with the task that has gone the longest without an update.
     pub oldest: bool,
     /// Up to 1,000. The default is 50.
     pub limit: Option<u32>,
+    /// The `next` of the previous page.
     pub after: Option<String>,
 }
 
@@ -45,12 +49,13 @@ pub struct TaskSummary {
     pub state: Stage,
     pub settled: bool,
     pub needs: Vec<Need>,
-    /// Its attempts that have ended, and those of them that were accepted.
+    /// How many of its attempts have ended.
     pub calls: u64,
+    /// How many of those were accepted.
     pub accepted: u64,
     #[schemars(with = "json_schemas::Time")]
     pub updated_at: Timestamp,
-    /// It grows with every change to the task.
+    /// The length of its chain. It grows with every change, so it can be part of a cache key.
     #[serde(skip)]
     pub records: u32,
     /// The `after` of a page that begins with the next task.
@@ -58,68 +63,8 @@ pub struct TaskSummary {
     pub cursor: String,
 }
 
-impl TaskSummary {
-    pub fn of(
-        ListedTask {
-            chain,
-            caller,
-            plan,
-            context,
-            state,
-            updated,
-            settled,
-            needs,
-            spent,
-            length,
-            cursor: place,
-        }: ListedTask,
-    ) -> Option<Self> {
-        let context_id = context.unwrap_or_else(|| chain.to_string());
-        let needs = Need::ALL
-            .into_iter()
-            .filter(|need| needs & need.bit() != 0)
-            .collect();
-        let mut sum = Spent::default();
-        spent
-            .iter()
-            .flat_map(|text| Spent::read(text))
-            .for_each(|(_, more)| sum.add(&more));
-        Some(Self {
-            calls: sum.calls(),
-            accepted: sum.accepted(),
-            id: chain.task()?,
-            context_id,
-            plan,
-            caller,
-            state: state.parse().ok()?,
-            settled,
-            needs,
-            updated_at: updated.timestamp(),
-            records: length,
-            cursor: place.to_string(),
-        })
-    }
-}
-
-pub(crate) fn cursor(token: Option<String>) -> Result<Option<ListCursor>, Error> {
-    let wrong = || Error::invalid_field("pageToken", "is not a token from this coordinator");
-    token
-        .map(|token| ListCursor::parse(&token).ok_or_else(wrong))
-        .transpose()
-}
-
 impl TaskViewOps<'_> {
-    pub async fn show(self, id: TaskId) -> Result<super::views::TaskView, Failure> {
-        Ok(self
-            .runtime
-            .look(
-                id,
-                muster_engine::runtime::Until::Now,
-                super::views::TaskView::of,
-            )
-            .await?)
-    }
-
+    /// A principal that is no operator sees only its own tasks, whatever `query.caller` says.
     pub async fn list(self, who: &Principal, query: TaskQuery) -> Result<TaskPage, Failure> {
         let filter = ListFilter {
             caller: who.visible_caller().map(String::from).or(query.caller),
@@ -131,20 +76,52 @@ impl TaskViewOps<'_> {
             oldest_first: query.oldest,
             skip_total: false,
         };
-        let page = self
-            .runtime
-            .ledger
-            .list(
-                filter,
-                cursor(query.after)?,
-                query.limit.unwrap_or(50).clamp(1, 1000),
-            )
-            .await?;
-        let tasks = page.tasks.into_iter().filter_map(TaskSummary::of).collect();
+        let after = parse_cursor(query.after)?;
+        let limit = query
+            .limit
+            .unwrap_or(DEFAULT_PAGE_SIZE)
+            .clamp(1, MAX_PAGE_SIZE);
+        let page = self.runtime.ledger.list(filter, after, limit).await?;
         Ok(TaskPage {
-            tasks,
+            tasks: page.tasks.into_iter().filter_map(TaskSummary::of).collect(),
             next: page.next.map(|cursor| cursor.to_string()),
             total: page.total,
         })
     }
+}
+
+impl TaskSummary {
+    /// `None` for a row that is not a task's, or whose state cannot be read.
+    pub fn of(listed: ListedTask) -> Option<Self> {
+        let needs = Need::ALL
+            .into_iter()
+            .filter(|need| listed.needs & need.bit() != 0)
+            .collect();
+        let mut spent = Spent::default();
+        for (_agent, at_agent) in listed.spent.iter().flat_map(|text| Spent::read(text)) {
+            spent.add(&at_agent);
+        }
+        Some(Self {
+            id: listed.chain.task()?,
+            // A task whose caller named no context is a context of its own.
+            context_id: listed.context.unwrap_or_else(|| listed.chain.to_string()),
+            plan: listed.plan,
+            caller: listed.caller,
+            state: listed.state.parse().ok()?,
+            settled: listed.settled,
+            needs,
+            calls: spent.calls(),
+            accepted: spent.accepted(),
+            updated_at: listed.updated.timestamp(),
+            records: listed.length,
+            cursor: listed.cursor.to_string(),
+        })
+    }
+}
+
+/// Reads the `after` of a query, which A2A calls `pageToken`.
+pub(super) fn parse_cursor(token: Option<String>) -> Result<Option<ListCursor>, Error> {
+    let Some(token) = token else { return Ok(None) };
+    let invalid = || Error::invalid_field("pageToken", "is not a token from this coordinator");
+    ListCursor::parse(&token).map(Some).ok_or_else(invalid)
 }

@@ -1,4 +1,5 @@
-//! The one place where a task is put together, whether it is new or a redrive. It goes by its caller's present grant.
+//! Puts a task together, for a new request and for a redrive alike. Both therefore go by the grant
+//! that the caller has now.
 
 use crate::service::{Code, Failure, Principal, TaskOps};
 use muster_core::machine::{Request, Roster};
@@ -6,71 +7,79 @@ use muster_core::plan::{Plan, Program, Severity};
 use muster_engine::runtime::NewTask;
 use std::sync::Arc;
 
+/// Where a task's plan came from.
 #[derive(Clone, Copy, PartialEq)]
-pub(crate) enum PlanOrigin {
+pub(super) enum PlanOrigin {
+    /// It is in the registry.
     Stored,
-    /// An operator has sent it with the request.
+    /// An operator sent it with the request, as `muster run FILE` does.
     File,
-    /// The caller has.
+    /// An A2A caller sent it in its message.
     Own,
 }
 
 impl TaskOps<'_> {
-    /// `admit` gives what was asked. All that the caller's grant and context decide is added here.
-    pub(crate) async fn new_task(
+    /// `make_request` checks the caller's input against the plan, and returns the request. What
+    /// follows from the caller's grant and context is then added here. Nothing is stored yet.
+    pub(super) async fn new_task(
         self,
         who: &Principal,
         plan: Arc<Plan>,
         origin: PlanOrigin,
-        admit: impl FnOnce(&Plan) -> Result<Request, a2a_types::Error>,
+        make_request: impl FnOnce(&Plan) -> Result<Request, a2a_types::Error>,
     ) -> Result<NewTask, Failure> {
+        // A caller's own plan was checked against its grant when it was compiled.
         if !who.is_operator() && origin != PlanOrigin::Own {
-            who.check_plan(plan.name.as_str())?;
+            who.check_may_run(plan.name.as_str())?;
         }
         let (program, roster) = self.link(plan)?;
-        let mut request = admit(&program.root)?;
+
+        let mut request = make_request(&program.root)?;
         request.is_own = origin == PlanOrigin::Own;
-        request.plan = (origin != PlanOrigin::Stored).then(|| Arc::clone(&program.root.document));
+        // A plan that is not in the registry is stored with the task.
+        request.plan = match origin {
+            PlanOrigin::Stored => None,
+            PlanOrigin::File | PlanOrigin::Own => Some(Arc::clone(&program.root.document)),
+        };
         if program.has_goals() {
             request.may_call = who.grant.may_call.clone().into();
         }
         // A redrive keeps any history that its task had, so that its messages are the same.
-        let lacks_history = program.uses_history() && request.history.is_none();
-        if let Some(context) = request
-            .message
-            .context_id
-            .as_ref()
-            .filter(|_| lacks_history)
+        if program.uses_history()
+            && request.history.is_none()
+            && let Some(context) = &request.message.context_id
         {
-            request.history =
-                Some(Box::pin(self.history(&who.caller, context, request.first_asked())).await?);
+            let history = self.history(&who.caller, context, request.first_asked());
+            request.history = Some(Box::pin(history).await?);
         }
-        let (caller, badge) = (who.caller.clone(), who.badge());
         Ok(NewTask {
             request,
             program,
             roster,
-            caller,
-            badge,
+            caller: who.caller.clone(),
+            badge: who.badge(),
             dedupe: None,
             webhook: None,
         })
     }
 
-    /// Ties a plan to the stored plans and the agents as they are now.
+    /// Links a plan to the stored plans and the agents' pins as they are now.
     fn link(self, plan: Arc<Plan>) -> Result<(Program, Roster), Failure> {
-        let (catalogue, name) = (self.runtime.registry.catalogue(), plan.name.clone());
-        let program = Program::link(plan, &*catalogue).and_then(|program| {
-            let mut problems = program.check_agents(&catalogue.snapshots).into_iter();
-            problems
-                .find(|problem| problem.severity == Severity::Error)
-                .map_or(Ok(program), Err)
-        });
-        let mut program = program.map_err(|problem| {
-            Code::BadPlan.because(format!("plan `{name}` cannot run: {}", problem.in_words()))
-        })?;
-        let roster = Roster::of(&program, &catalogue.snapshots, |name| {
-            catalogue.agents[name].id
+        let catalogue = self.service.catalogue().current();
+        let name = plan.name.clone();
+        let cannot_run = |why| Code::BadPlan.because(format!("plan `{name}` cannot run: {why}"));
+
+        let mut program =
+            Program::link(plan, &*catalogue).map_err(|problem| cannot_run(problem.in_words()))?;
+        let problems = program.check_agents(&catalogue.snapshots);
+        if let Some(error) = problems
+            .iter()
+            .find(|problem| problem.severity == Severity::Error)
+        {
+            return Err(cannot_run(error.in_words()));
+        }
+        let roster = Roster::of(&program, &catalogue.snapshots, |agent| {
+            catalogue.agents[agent].id
         });
         catalogue.bind(&mut program);
         Ok((program, roster))

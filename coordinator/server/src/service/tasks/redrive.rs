@@ -1,13 +1,14 @@
-//! Running a settled task again, without repeating what stands.
+//! Running a settled task again as a new task, which reuses the results that still hold.
 
 use super::new_task::PlanOrigin;
-use super::stored_plan;
-use crate::service::{Code, Failure, PlanChoice, Submitted, TaskOps};
+use crate::service::plans::stored_plan;
+use crate::service::{Code, Failure, PlanChoice, Principal, Submitted, TaskOps};
 use muster_base::{Caller, Digest, TaskId, to_json};
 use muster_core::machine::{RedriveBuilder, State};
-use muster_core::plan::{Plan, Program};
-use muster_engine::runtime::{Follower, RuntimeError, program_of};
-use muster_ledger::{ChainId, Dedupe, LedgerError};
+use muster_core::plan::{Diagnostic, Plan, Program};
+use muster_engine::registry::Catalogue;
+use muster_engine::runtime::{RuntimeError, program_of};
+use muster_ledger::{ChainId, Dedupe, Ledger, LedgerError};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use std::sync::Arc;
@@ -15,53 +16,21 @@ use std::sync::Arc;
 #[derive(Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Redrive {
-    /// The default is the task's own plan: a stored one as it is now, and one from a file as it was.
+    /// The default is the task's own plan: a stored one as it is now, and one from a file as it
+    /// was.
     pub plan: Option<PlanChoice>,
 }
 
-/// What there is to do about a task that has not settled.
-pub(crate) fn unsettled(state: &State) -> String {
-    let id = state.id;
-    match state.ending {
-        Some(_) => format!(
-            "task {id} has not settled, as children are still being stopped or undone; `muster tasks watch {id}` waits for that"
-        ),
-        None => format!(
-            "task {id} has not settled; `muster tasks watch {id}` waits for that, and `muster tasks cancel` ends it"
-        ),
-    }
-}
-
-fn refuse_if_unsafe(old: &State, program: &Program) -> Result<(), Failure> {
-    let id = old.id;
-    if !old.settled {
-        return Err(Code::Conflict.because(unsettled(old)));
-    }
-    let blockers = old.redrive_blockers(program);
-    let Some(first) = blockers.first() else {
-        return Ok(());
-    };
-    let more = if blockers.len() > 1 {
-        format!(", and {} more,", blockers.len() - 1)
-    } else {
-        String::new()
-    };
-    Err(Code::Conflict.because(format!(
-        "{}{more} is unresolved, so a redrive might do work twice. Find out what became of it, and say so with \
-         `muster tasks resolve {id} --child {} --attempt {} --happened JSON` or `--did-not-happen`",
-        old.label(old.child(*first)),
-        old.child_id(*first),
-        old.child(*first).attempts.len()
-    )))
-}
-
-/// The dedupe key of a task's redrive. It has one field more than any caller's.
-pub(crate) fn redrive_key(id: TaskId) -> [u8; 16] {
-    Digest::of_fields(&[b"", b"redrive", id.0.as_bytes()]).half()
+/// The plan that a redrive will run.
+struct RedrivePlan {
+    plan: Arc<Plan>,
+    origin: PlanOrigin,
+    warnings: Vec<Diagnostic>,
 }
 
 impl TaskOps<'_> {
-    /// A task has one redrive, or two of them could each repeat its work. Asking again gives the same one.
+    /// A task has at most one redrive, since two could each repeat its work. Asking again returns
+    /// the same one. `by` is who asks; the redrive runs as the old task's caller.
     pub async fn redrive(
         self,
         by: &Caller,
@@ -69,89 +38,156 @@ impl TaskOps<'_> {
         request: Redrive,
     ) -> Result<Submitted, Failure> {
         let key = redrive_key(id);
-        let (content, is_choosy) = (
-            Digest::of(to_json(&request.plan).as_bytes()),
-            request.plan.is_some(),
-        );
-        let made_before = |first: ChainId, asked_then: Digest| {
-            if is_choosy && asked_then != content {
-                let why = format!(
-                    "task {id} has been redriven as {first}, with another plan; redrive that one instead"
-                );
-                return Err(Code::Conflict.because(why));
+        let content = Digest::of(to_json(&request.plan).as_bytes());
+        let names_plan = request.plan.is_some();
+        let existing_redrive = |first: ChainId, first_content: Digest| {
+            if names_plan && first_content != content {
+                return Err(Code::Conflict.because(format!(
+                    "task {id} has been redriven as {first}, with another plan; redrive that one \
+                     instead"
+                )));
             }
-            let id = first
-                .task()
-                .ok_or_else(|| Code::Damaged.because("the registry is listed as a redrive"))?;
+            let Some(id) = first.task() else {
+                return Err(Code::Damaged.because("the registry is listed as a redrive"));
+            };
             Ok(Submitted {
                 id,
                 is_new: false,
                 diagnostics: Vec::new(),
             })
         };
-        if let Some((first, asked_then)) = self.runtime.ledger.find_by_dedupe_key(key).await? {
-            return made_before(first, asked_then);
+        if let Some((first, first_content)) = self.runtime.ledger.find_by_dedupe_key(key).await? {
+            return existing_redrive(first, first_content);
         }
-        let (mut heir, (mut follower, _)) = (
-            RedriveBuilder::default(),
-            Follower::open(self.runtime, id).await?,
-        );
-        while let Some(event) = follower.step().await? {
-            heir.note(&event);
-        }
-        let (old, (_, catalogue)) = (
-            follower.into_state(),
-            self.runtime.registry.refresh().await?,
-        );
-        let program = program_of(&old, &catalogue)?;
-        refuse_if_unsafe(&old, &program)?;
 
-        let who = self.service.auth().present_caller(&old, &catalogue)?;
-        let inline = if old.request.is_own {
-            PlanOrigin::Own
-        } else {
-            PlanOrigin::File
-        };
-        let (plan, diagnostics, origin) = match request.plan {
-            Some(PlanChoice::Source(source)) => self
-                .service
-                .plans()
-                .compile(source)
-                .await
-                .map(|(plan, warnings, _)| (plan, warnings, inline))?,
-            Some(PlanChoice::Name(name)) => (
-                stored_plan(&catalogue, Some(&name))?,
-                Vec::new(),
-                PlanOrigin::Stored,
-            ),
-            _ if old.request.is_own => (
-                self.service
-                    .plans()
-                    .compile_own(&who, to_json(&program.root.document))
-                    .await?,
-                Vec::new(),
-                inline,
-            ),
-            _ if old.request.plan.is_some() => (Arc::clone(&program.root), Vec::new(), inline),
-            _ => (
-                stored_plan(&catalogue, Some(old.plan.name.as_str()))?,
-                Vec::new(),
-                PlanOrigin::Stored,
-            ),
-        };
-        let admit =
-            |plan: &Plan| heir.request(&old, &program, plan, by.clone(), catalogue.restored);
-        let mut task = self.new_task(&who, plan, origin, admit).await?;
+        let (old, builder) = self.fold_for_redrive(id).await?;
+        let catalogue = self.service.catalogue().refreshed().await?;
+        let old_program = program_of(&old, &catalogue)?;
+        check_safe_to_redrive(&old, &old_program)?;
+        let who = self.service.auth().caller_of(&old, &catalogue)?;
+        let chosen = self
+            .plan_for_redrive(request.plan, &who, &old, &old_program, &catalogue)
+            .await?;
+
+        let make_request =
+            |plan: &Plan| builder.request(&old, &old_program, plan, by.clone(), catalogue.restored);
+        let mut task = self
+            .new_task(&who, chosen.plan, chosen.origin, make_request)
+            .await?;
         task.dedupe = Some(Dedupe { key, content });
         match self.runtime.start(task).await {
-            Err(RuntimeError::Ledger(LedgerError::Duplicate(first, asked_then))) => {
-                made_before(first, asked_then)
-            }
-            started => Ok(Submitted {
-                id: started?,
+            Ok(id) => Ok(Submitted {
+                id,
                 is_new: true,
-                diagnostics,
+                diagnostics: chosen.warnings,
             }),
+            // Another request has redriven it meanwhile.
+            Err(RuntimeError::Ledger(LedgerError::Duplicate(first, first_content))) => {
+                existing_redrive(first, first_content)
+            }
+            Err(error) => Err(error.into()),
         }
     }
+
+    /// Reads all of a task's events. The builder collects from them the work that can be reused.
+    async fn fold_for_redrive(self, id: TaskId) -> Result<(State, RedriveBuilder), Failure> {
+        let mut builder = RedriveBuilder::default();
+        let mut follower = self.service.task_states().follow(id).await?;
+        while let Some(event) = follower.step().await? {
+            builder.note(&event);
+        }
+        Ok((follower.into_state(), builder))
+    }
+
+    async fn plan_for_redrive(
+        self,
+        choice: Option<PlanChoice>,
+        who: &Principal,
+        old: &State,
+        old_program: &Program,
+        catalogue: &Catalogue,
+    ) -> Result<RedrivePlan, Failure> {
+        let plans = self.service.plans();
+        let mut warnings = Vec::new();
+        let (plan, origin) = match choice {
+            Some(PlanChoice::Source(source)) => {
+                let compiled = plans.compile(source).await?;
+                warnings = compiled.warnings;
+                let origin = if old.request.is_own {
+                    PlanOrigin::Own
+                } else {
+                    PlanOrigin::File
+                };
+                (compiled.plan, origin)
+            }
+            Some(PlanChoice::Name(name)) => (stored_plan(catalogue, &name)?, PlanOrigin::Stored),
+            // A caller's own plan is checked again, against the grant that the caller has now.
+            _ if old.request.is_own => {
+                let text = to_json(&old_program.root.document);
+                (plans.compile_own(who, text).await?, PlanOrigin::Own)
+            }
+            _ if old.request.plan.is_some() => (Arc::clone(&old_program.root), PlanOrigin::File),
+            _ => (
+                stored_plan(catalogue, old.plan.name.as_str())?,
+                PlanOrigin::Stored,
+            ),
+        };
+        Ok(RedrivePlan {
+            plan,
+            origin,
+            warnings,
+        })
+    }
+}
+
+/// The task that redrives this one, if there is one.
+pub(crate) async fn find_redrive(ledger: &Ledger, id: TaskId) -> Result<Option<TaskId>, Failure> {
+    let found = ledger.find_by_dedupe_key(redrive_key(id)).await?;
+    Ok(found.and_then(|(chain, _)| chain.task()))
+}
+
+/// The dedupe key of a task's redrive. It is a digest of three fields, and a caller's key is one of
+/// two, so they never collide.
+fn redrive_key(TaskId(uuid): TaskId) -> [u8; 16] {
+    Digest::of_fields(&[b"", b"redrive", uuid.as_bytes()]).half()
+}
+
+/// Says that a task has not settled, and what an operator can do about that.
+pub(super) fn unsettled_message(state: &State) -> String {
+    let id = state.id;
+    match state.ending {
+        Some(_) => format!(
+            "task {id} has not settled, as children are still being stopped or undone; \
+             `muster tasks watch {id}` waits for that"
+        ),
+        None => format!(
+            "task {id} has not settled; `muster tasks watch {id}` waits for that, and \
+             `muster tasks cancel` ends it"
+        ),
+    }
+}
+
+/// Fails if the old task has work that is still going on, or whose outcome is not known.
+fn check_safe_to_redrive(old: &State, program: &Program) -> Result<(), Failure> {
+    if !old.settled {
+        return Err(Code::Conflict.because(unsettled_message(old)));
+    }
+    let blockers = old.redrive_blockers(program);
+    let Some((&first, others)) = blockers.split_first() else {
+        return Ok(());
+    };
+    let and_more = match others.len() {
+        0 => String::new(),
+        count => format!(", and {count} more,"),
+    };
+    let child = old.child(first);
+    Err(Code::Conflict.because(format!(
+        "{label}{and_more} is unresolved, so a redrive might do work twice. Find out what became \
+         of it, and say so with `muster tasks resolve {id} --child {child_id} --attempt {attempt} \
+         --happened JSON` or `--did-not-happen`",
+        label = old.label(child),
+        id = old.id,
+        child_id = old.child_id(first),
+        attempt = child.attempts.len(),
+    )))
 }

@@ -4,17 +4,21 @@ use super::COMMAND_TIMEOUT;
 use crate::service::{Code, Failure, TaskOps};
 use a2a_types::{Error, ErrorKind, Message, MessageId};
 use muster_base::{Caller, TaskId, clip, json_schemas};
-use muster_core::machine::{AttemptId, Question, Reply, State};
+use muster_core::machine::{AttemptId, Reply, State};
 use muster_engine::runtime::{Command, Until};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use std::sync::Arc;
+use tokio::time::timeout;
 
-const MAX_CHOICES: usize = 20;
+/// How many of the waiting children an error message lists.
+const MAX_CHOICES_LISTED: usize = 20;
+const MAX_QUOTED_QUESTION_CHARS: usize = 300;
 
 #[derive(Serialize, Deserialize, JsonSchema)]
+#[schemars(rename = "Answering")]
 pub struct Answering {
-    /// The default is the child whose question is shown.
+    /// The default is the child whose question the task's status shows.
     pub child: Option<String>,
     /// The id of the question. If that is no longer open, the reply is refused.
     #[schemars(with = "Option<String>")]
@@ -23,169 +27,63 @@ pub struct Answering {
     pub message: Message,
 }
 
-/// Which of these attempts is the named child's. Its whole id will do, and so will the number after the dot.
-pub(crate) fn named(
-    state: &State,
-    attempts: &[AttemptId],
-    child: &str,
-) -> Result<AttemptId, Failure> {
-    let ids: Vec<_> = attempts
-        .iter()
-        .map(|attempt| state.child_id(attempt.child))
-        .collect();
-    let position = ids
-        .iter()
-        .position(|id| id == child || id.rsplit('.').next() == Some(child));
-    position.map(|position| attempts[position]).ok_or_else(|| {
-        let choice = |id: &AttemptId| {
-            format!(
-                "`{}` for {}",
-                id.child.0,
-                state.label(state.child(id.child))
-            )
-        };
-        let choices: Vec<_> = attempts.iter().take(MAX_CHOICES).map(choice).collect();
-        let more = if attempts.len() > MAX_CHOICES {
-            ", and more"
-        } else {
-            ""
-        };
-        Error::invalid_field(
-            "child",
-            format!(
-                "must be the id or the number of a child that waits: {}{more}",
-                choices.join(", ")
-            ),
-        )
-        .into()
-    })
-}
-
-enum Aim {
-    Question(AttemptId, usize),
-    /// This very message has answered one before.
-    Spent,
-    /// It may be meant for a question that was withdrawn. This is the refusal.
-    Unclear(Failure),
-}
-
-fn aim(state: &State, answering: &Answering, dedupe: bool) -> Result<Aim, Failure> {
-    let Answering {
-        child,
-        question,
-        message,
-    } = answering;
-    let refuse = |why: String| {
-        Failure::from(Error::new(
-            ErrorKind::UnsupportedOperation,
-            format!("task {} {why}", state.id),
-        ))
-    };
-    match state
-        .replies
-        .iter()
-        .find(|reply| dedupe && reply.message_id == message.message_id)
-    {
-        Some(same) if same.parts == message.parts => return Ok(Aim::Spent),
-        Some(_) => {
-            let problem = "was used for another reply to this task; give this one a new id";
-            return Err(Error::invalid_field("message.messageId", problem).into());
-        }
-        None => {}
-    }
-    let attempt = match (state.waits.first(), question, child) {
-        (None, ..) if state.awaited().next().is_some() => {
-            return Err(refuse(
-                "waits for an approval, which no message can give; an approver uses `muster approvals`".into(),
-            ));
-        }
-        (None, ..) => {
-            return Err(refuse(format!(
-                "is {}, and has no open question to reply to",
-                state.stage()
-            )));
-        }
-        (_, Some(question), _) => {
-            let asker = state
-                .waits
-                .iter()
-                .find(|id| state.question_id(*id).as_ref() == Some(question));
-            asker.ok_or_else(|| {
-                refuse("no longer asks that question, so this reply was not passed on".into())
-            })?
-        }
-        (_, _, Some(child)) => named(state, &state.waits.iter().collect::<Vec<_>>(), child)?,
-        (Some(shown), ..) if state.waits.was_withdrawn && !state.is_escalated(shown) => {
-            let Question { place, text, .. } = state.question(shown);
-            return Ok(Aim::Unclear(refuse(format!(
-                "has withdrawn a question, so this reply was not passed on. Send it again if it is for {place}, \
-                 which asks: {}",
-                clip(&text, 300)
-            ))));
-        }
-        (Some(shown), ..) => shown,
-    };
-    let label = state.label(state.child(attempt.child));
-    let (_, question) = state.asked(attempt).ok_or_else(|| {
-        refuse(format!("waits for an operator to settle {label} with `muster tasks resolve`, which no reply can"))
-    })?;
-    Ok(Aim::Question(attempt, question))
+/// What a reply is for.
+enum ReplyTarget {
+    /// An open question. `number` tells it from the attempt's other questions.
+    Question { attempt: AttemptId, number: usize },
+    /// This same message has answered a question before, so there is nothing to do.
+    AlreadyAnswered,
+    /// The reply names no question, and may be meant for one that was withdrawn. It is refused with
+    /// this error.
+    Ambiguous(Failure),
 }
 
 impl TaskOps<'_> {
-    /// Returns once the reply is on disk. With `dedupe`, one that is sent again does not answer the next question.
+    /// Returns once the reply is on disk. With `dedupe`, a reply that is sent a second time does
+    /// not answer the next question.
     pub async fn reply(
         self,
         by: &Caller,
         id: TaskId,
-        answering: Answering,
+        request: Answering,
         dedupe: bool,
     ) -> Result<(), Failure> {
-        answering.message.validate()?;
-        let (message, answering) = (Arc::new(answering.message.clone()), Arc::new(answering));
-        let (attempt, question) = match self
-            .runtime
-            .look(id, Until::Now, move |state| aim(state, &answering, dedupe))
-            .await??
-        {
-            Aim::Question(attempt, question) => (attempt, question),
-            Aim::Spent => return Ok(()),
-            Aim::Unclear(refusal) => {
-                self.runtime
-                    .order(
-                        id,
-                        Command::TurnedAway {
-                            by: Some(by.clone()),
-                        },
-                    )
-                    .await?;
-                // At worst, the next reply is refused too.
-                let _ = tokio::time::timeout(
-                    COMMAND_TIMEOUT,
-                    self.runtime.look(id, Until::Warned, |_| ()),
-                )
-                .await;
-                return Err(refusal);
+        request.message.validate()?;
+        let message = Arc::new(request.message.clone());
+        let request = Arc::new(request);
+        let find_target = move |state: &State| request.target(state, dedupe);
+        match self.runtime.look(id, Until::Now, find_target).await?? {
+            ReplyTarget::Question { attempt, number } => {
+                let reply = Reply {
+                    attempt,
+                    question: number,
+                    message,
+                    by: Some(by.clone()),
+                };
+                self.send_reply(id, reply).await
             }
-        };
-        let reply = Reply {
-            attempt,
-            question,
-            message: Arc::clone(&message),
-            by: Some(by.clone()),
-        };
+            ReplyTarget::AlreadyAnswered => Ok(()),
+            ReplyTarget::Ambiguous(refusal) => {
+                self.record_refused_reply(by, id).await?;
+                Err(refusal)
+            }
+        }
+    }
+
+    async fn send_reply(self, id: TaskId, reply: Reply) -> Result<(), Failure> {
+        let until = Until::Answered(reply.attempt, reply.question);
+        let message = Arc::clone(&reply.message);
         self.runtime.order(id, Command::Reply(reply)).await?;
 
-        let until = Until::Answered(attempt, question);
-        let outcome =
+        // `None` while the question is open. After that, whether this reply was the one taken.
+        let was_taken =
             move |state: &State| until.holds(state).then(|| state.replies.contains(&message));
-        match tokio::time::timeout(COMMAND_TIMEOUT, self.runtime.look(id, until, outcome))
-            .await
-            .unwrap_or(Ok(None))?
-        {
+        let closed = self.runtime.look(id, until, was_taken);
+        match timeout(COMMAND_TIMEOUT, closed).await.unwrap_or(Ok(None))? {
             Some(true) => Ok(()),
             Some(false) => {
-                let why = "that question was answered or withdrawn just before, so this reply was not passed on";
+                let why = "that question was answered or withdrawn just before, so this reply was \
+                           not passed on";
                 Err(Error::new(ErrorKind::UnsupportedOperation, why).into())
             }
             None => {
@@ -198,4 +96,131 @@ impl TaskOps<'_> {
             }
         }
     }
+
+    /// Records that a person has been warned of the withdrawn question, so that the next reply is
+    /// no longer ambiguous.
+    async fn record_refused_reply(self, by: &Caller, id: TaskId) -> Result<(), Failure> {
+        let by = Some(by.clone());
+        self.runtime.order(id, Command::TurnedAway { by }).await?;
+        // If this wait fails, then at worst the next reply is refused too.
+        let recorded = self.runtime.look(id, Until::Warned, |_| ());
+        let _ = timeout(COMMAND_TIMEOUT, recorded).await;
+        Ok(())
+    }
+}
+
+impl Answering {
+    fn target(&self, state: &State, dedupe: bool) -> Result<ReplyTarget, Failure> {
+        if dedupe && self.is_repeat(state)? {
+            return Ok(ReplyTarget::AlreadyAnswered);
+        }
+        let Some(oldest) = state.waits.first() else {
+            return Err(no_open_question(state));
+        };
+        let attempt = if let Some(question) = &self.question {
+            find_asker(state, question)?
+        } else if let Some(child) = &self.child {
+            let waiting: Vec<_> = state.waits.iter().collect();
+            find_named_child(state, &waiting, child)?
+        } else if state.waits.was_withdrawn && !state.is_escalated(oldest) {
+            return Ok(ReplyTarget::Ambiguous(withdrawn_question(state, oldest)));
+        } else {
+            oldest
+        };
+        let Some((_, number)) = state.asked(attempt) else {
+            let label = state.label(state.child(attempt.child));
+            let why = format!(
+                "waits for an operator to settle {label} with `muster tasks resolve`, which no \
+                 reply can"
+            );
+            return Err(refusal(state, &why));
+        };
+        Ok(ReplyTarget::Question { attempt, number })
+    }
+
+    /// Whether the task has this reply already. It fails if the `messageId` was used for another.
+    fn is_repeat(&self, state: &State) -> Result<bool, Failure> {
+        let mut replies = state.replies.iter();
+        let Some(earlier) = replies.find(|reply| reply.message_id == self.message.message_id)
+        else {
+            return Ok(false);
+        };
+        if earlier.parts != self.message.parts {
+            let problem = "was used for another reply to this task; give this one a new id";
+            return Err(Error::invalid_field("message.messageId", problem).into());
+        }
+        Ok(true)
+    }
+}
+
+/// The attempt whose open question has this id.
+fn find_asker(state: &State, question: &MessageId) -> Result<AttemptId, Failure> {
+    let asks_it = |attempt: &AttemptId| state.question_id(*attempt).as_ref() == Some(question);
+    let why = "no longer asks that question, so this reply was not passed on";
+    state
+        .waits
+        .iter()
+        .find(asks_it)
+        .ok_or_else(|| refusal(state, why))
+}
+
+/// The one of the `waiting` attempts whose child has this name. The name is the child's whole id,
+/// or just the number after its last dot.
+pub(super) fn find_named_child(
+    state: &State,
+    waiting: &[AttemptId],
+    name: &str,
+) -> Result<AttemptId, Failure> {
+    for attempt in waiting {
+        let child_id = state.child_id(attempt.child);
+        if child_id == name || child_id.rsplit('.').next() == Some(name) {
+            return Ok(*attempt);
+        }
+    }
+    let describe = |attempt: &AttemptId| {
+        let label = state.label(state.child(attempt.child));
+        format!("`{}` for {label}", attempt.child.0)
+    };
+    let mut choices: Vec<_> = waiting
+        .iter()
+        .take(MAX_CHOICES_LISTED)
+        .map(describe)
+        .collect();
+    if waiting.len() > MAX_CHOICES_LISTED {
+        choices.push("and more".into());
+    }
+    let problem = format!(
+        "must be the id or the number of a child that waits: {}",
+        choices.join(", ")
+    );
+    Err(Error::invalid_field("child", problem).into())
+}
+
+fn no_open_question(state: &State) -> Failure {
+    let waits_for_approval = state.awaited().next().is_some();
+    if waits_for_approval {
+        let why = "waits for an approval, which no message can give; an approver uses \
+                   `muster approvals`";
+        return refusal(state, why);
+    }
+    let why = format!("is {}, and has no open question to reply to", state.stage());
+    refusal(state, &why)
+}
+
+/// `now_asking` is the attempt whose question the task shows in place of the withdrawn one.
+fn withdrawn_question(state: &State, now_asking: AttemptId) -> Failure {
+    let question = state.question(now_asking);
+    let why = format!(
+        "has withdrawn a question, so this reply was not passed on. Send it again if it is for {}, \
+         which asks: {}",
+        question.place,
+        clip(&question.text, MAX_QUOTED_QUESTION_CHARS)
+    );
+    refusal(state, &why)
+}
+
+/// `why` continues a sentence that begins with the task, as in `task 01a2… is completed`.
+fn refusal(state: &State, why: &str) -> Failure {
+    let message = format!("task {} {why}", state.id);
+    Error::new(ErrorKind::UnsupportedOperation, message).into()
 }

@@ -1,7 +1,9 @@
-//! An operator's word on work whose outcome is unknown.
+//! Resolving work whose outcome is unknown: an operator says whether it happened, and with what
+//! result.
 
-use super::COMMAND_TIMEOUT;
-use super::reply::named;
+use super::redrive::unsettled_message;
+use super::reply::find_named_child;
+use super::{COMMAND_TIMEOUT, not_recorded_yet};
 use crate::service::{Code, Failure, TaskOps};
 use muster_base::{Caller, TaskId};
 use muster_core::machine::{AttemptId, Resolution, State};
@@ -11,92 +13,18 @@ use muster_engine::runtime::{Command, Until, program_of};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use std::time::Duration;
+use tokio::time::{sleep, timeout};
 
-const PAUSE_BEFORE_REPEAT: Duration = Duration::from_millis(10);
+const PAUSE_BEFORE_RESEND: Duration = Duration::from_millis(10);
 
 #[derive(Clone, Serialize, Deserialize, JsonSchema)]
 pub struct Resolve {
     /// It may be left out if only one child waits.
     pub child: Option<String>,
-    /// The child's attempt that this is about. It may be left out unless the child has been resolved before.
+    /// The number of the child's attempt. It may be left out unless the child has been resolved
+    /// before.
     pub attempt: Option<usize>,
     pub resolution: Resolution,
-}
-
-impl Resolve {
-    /// The attempt that this is about, if the resolution fits it.
-    fn check(&self, state: &State, catalogue: &Catalogue) -> Result<AttemptId, Failure> {
-        let latest = state.children.iter().map(|child| child.last_attempt());
-        let open: Vec<_> = latest
-            .filter(|attempt| state.is_resolvable(*attempt))
-            .collect();
-        let attempt = match (&open[..], &self.child) {
-            ([], _) if state.ending.is_some() && !state.settled => {
-                return Err(Code::Conflict.because(format!(
-                    "nothing waits to be resolved yet: {}",
-                    super::redrive::unsettled(state)
-                )));
-            }
-            ([], _) => {
-                return Err(Code::Conflict
-                    .because(format!("nothing in task {} waits to be resolved", state.id)));
-            }
-            ([only], None) => *only,
-            (_, child) => named(state, &open, child.as_deref().unwrap_or_default())?,
-        };
-        self.refuse_if_stale(state, attempt)?;
-        if matches!(self.resolution, Resolution::DidNotHappen)
-            && state.child(attempt.child).is_withheld()
-        {
-            return Err(Code::Invalid.because(
-                "this undo was withheld, and sending it could still take back work that stands; \
-                 undo by hand whatever its attempt left, and then say `--happened null`",
-            ));
-        } else if let Resolution::Happened(result) = &self.resolution {
-            let checked = if a2a_types::is_too_deep(result) {
-                Err("it nests too deeply".into())
-            } else {
-                state.check_result(&program_of(state, catalogue)?, attempt.child, result)
-            };
-            checked.map_err(|why| {
-                Code::Invalid.because(format!(
-                    "the result is refused, and the child still waits: {why}"
-                ))
-            })?;
-        }
-        Ok(attempt)
-    }
-
-    /// A resolution from an old page, or one that is sent again, must not be taken for the attempt that waits now.
-    fn refuse_if_stale(&self, state: &State, waiting: AttemptId) -> Result<(), Failure> {
-        let AttemptId { child, number } = waiting;
-        let may_be_a_repeat = self.child.is_none() && state.needs_child_named(waiting)
-            || self.attempt.is_none() && state.needs_attempt_named(child);
-        let why = match self.attempt {
-            Some(named) if named != number => {
-                format!("attempt {named} does not wait to be resolved")
-            }
-            _ if may_be_a_repeat => "this may be an earlier resolution, sent again".to_owned(),
-            _ => return Ok(()),
-        };
-        Err(Code::Conflict.because(format!(
-            "{why}, so nothing was changed. Attempt {number} of {} waits now; find out what became of that one, and \
-             name it with `--child {} --attempt {number}`",
-            state.label(state.child(child)),
-            child.0
-        )))
-    }
-
-    /// Whether the attempt, which no longer waits, was resolved this way.
-    fn took_effect(&self, state: &State, attempt: AttemptId) -> bool {
-        let child = state.child(attempt.child);
-        match &self.resolution {
-            Resolution::Happened(result) => {
-                child.attempts.len() == attempt.number && child.known_result() == Some(result)
-            }
-            Resolution::DidNotHappen => state.did_not_happen(attempt),
-        }
-    }
 }
 
 impl TaskOps<'_> {
@@ -110,43 +38,144 @@ impl TaskOps<'_> {
         if let Resolution::Happened(result) = &mut request.resolution {
             json::normalise(result);
         }
-        let (catalogue, asked) = (self.runtime.registry.refresh().await?.1, request.clone());
-        let attempt = self
-            .runtime
-            .look(id, Until::Now, move |state| asked.check(state, &catalogue))
-            .await??;
-        let order = Command::Resolve {
-            attempt,
-            resolution: request.resolution.clone(),
-            by: Some(by.clone()),
-        };
-        let outcome = move |state: &State| {
-            (!state.is_resolvable(attempt)).then(|| request.took_effect(state, attempt))
-        };
-        // Another child's resolution may reopen the task, or settle it again, just ahead of this one. That drops the order.
-        let insist = async {
-            loop {
-                self.runtime.order(id, order.clone()).await?;
-                let took_effect = self
-                    .runtime
-                    .look(id, Until::Resolved(attempt), outcome.clone())
-                    .await?;
-                if took_effect.is_some() || self.runtime.is_draining() {
-                    return Ok::<_, Failure>(took_effect);
-                }
-                tokio::time::sleep(PAUSE_BEFORE_REPEAT).await;
-            }
-        };
-        match tokio::time::timeout(COMMAND_TIMEOUT, insist)
+        let resolution = request.resolution.clone();
+        let catalogue = self.service.catalogue().refreshed().await?;
+        let check = move |state: &State| request.check(state, &catalogue);
+        let attempt = self.runtime.look(id, Until::Now, check).await??;
+
+        let sending = self.send_resolution(by, id, attempt, resolution);
+        match timeout(COMMAND_TIMEOUT, sending)
             .await
             .unwrap_or(Ok(None))?
         {
             Some(true) => Ok(()),
             Some(false) => Err(Code::Conflict
                 .because("something else settled that child first; see `muster tasks show`")),
-            None => Err(Code::Unavailable.because(format!(
-                "the owner of task {id} has not recorded this yet; ask again"
-            ))),
+            None => Err(not_recorded_yet(id, "this")),
         }
+    }
+
+    /// Sends the command until the attempt no longer waits, and returns whether it was this
+    /// resolution that took effect. `None` if the process began to shut down first.
+    ///
+    /// One send is not enough. Another child's resolution may reopen the task, or settle it again,
+    /// just ahead of this one, and the command is then dropped.
+    async fn send_resolution(
+        self,
+        by: &Caller,
+        id: TaskId,
+        attempt: AttemptId,
+        resolution: Resolution,
+    ) -> Result<Option<bool>, Failure> {
+        let command = Command::Resolve {
+            attempt,
+            resolution: resolution.clone(),
+            by: Some(by.clone()),
+        };
+        let outcome_of = move |state: &State| {
+            let still_waits = state.is_resolvable(attempt);
+            (!still_waits).then(|| took_effect(&resolution, state, attempt))
+        };
+        let until = Until::Resolved(attempt);
+        loop {
+            self.runtime.order(id, command.clone()).await?;
+            let outcome = self.runtime.look(id, until, outcome_of.clone()).await?;
+            if outcome.is_some() || self.runtime.is_draining() {
+                return Ok(outcome);
+            }
+            sleep(PAUSE_BEFORE_RESEND).await;
+        }
+    }
+}
+
+impl Resolve {
+    /// Returns the attempt that this is about, or fails if the resolution does not fit it.
+    fn check(&self, state: &State, catalogue: &Catalogue) -> Result<AttemptId, Failure> {
+        let attempt = self.find_attempt(state)?;
+        self.check_not_stale(state, attempt)?;
+        match &self.resolution {
+            Resolution::DidNotHappen if state.child(attempt.child).is_withheld() => {
+                return Err(Code::Invalid.because(
+                    "this undo was withheld, and sending it could still take back work that \
+                     stands; undo by hand whatever its attempt left, and then say \
+                     `--happened null`",
+                ));
+            }
+            Resolution::DidNotHappen => {}
+            Resolution::Happened(result) => {
+                let checked = if a2a_types::is_too_deep(result) {
+                    Err("it nests too deeply".into())
+                } else {
+                    state.check_result(&program_of(state, catalogue)?, attempt.child, result)
+                };
+                if let Err(why) = checked {
+                    return Err(Code::Invalid.because(format!(
+                        "the result is refused, and the child still waits: {why}"
+                    )));
+                }
+            }
+        }
+        Ok(attempt)
+    }
+
+    fn find_attempt(&self, state: &State) -> Result<AttemptId, Failure> {
+        let waiting: Vec<_> = state
+            .children
+            .iter()
+            .map(|child| child.last_attempt())
+            .filter(|attempt| state.is_resolvable(*attempt))
+            .collect();
+        if waiting.is_empty() {
+            let is_settling = state.ending.is_some() && !state.settled;
+            let why = if is_settling {
+                format!(
+                    "nothing waits to be resolved yet: {}",
+                    unsettled_message(state)
+                )
+            } else {
+                format!("nothing in task {} waits to be resolved", state.id)
+            };
+            return Err(Code::Conflict.because(why));
+        }
+        match (waiting.as_slice(), &self.child) {
+            ([only], None) => Ok(*only),
+            // With no name this finds nothing, and its error lists the choices.
+            (_, child) => find_named_child(state, &waiting, child.as_deref().unwrap_or_default()),
+        }
+    }
+
+    /// A resolution from an old console page, or one that is sent again, must not be applied to a
+    /// later attempt that waits now.
+    fn check_not_stale(&self, state: &State, waiting: AttemptId) -> Result<(), Failure> {
+        let AttemptId { child, number } = waiting;
+        let must_name_child = self.child.is_none() && state.needs_child_named(waiting);
+        let must_name_attempt = self.attempt.is_none() && state.needs_attempt_named(child);
+        let why = if let Some(named) = self.attempt
+            && named != number
+        {
+            format!("attempt {named} does not wait to be resolved")
+        } else if must_name_child || must_name_attempt {
+            "this may be an earlier resolution, sent again".to_owned()
+        } else {
+            return Ok(());
+        };
+        Err(Code::Conflict.because(format!(
+            "{why}, so nothing was changed. Attempt {number} of {} waits now; find out what became \
+             of that one, and name it with `--child {} --attempt {number}`",
+            state.label(state.child(child)),
+            child.0
+        )))
+    }
+}
+
+/// Whether the attempt, which no longer waits, was resolved in this way.
+fn took_effect(resolution: &Resolution, state: &State, attempt: AttemptId) -> bool {
+    match resolution {
+        Resolution::Happened(result) => {
+            let child = state.child(attempt.child);
+            let is_last_attempt = child.attempts.len() == attempt.number;
+            is_last_attempt && child.known_result() == Some(result)
+        }
+        Resolution::DidNotHappen => state.did_not_happen(attempt),
     }
 }

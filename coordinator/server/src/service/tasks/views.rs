@@ -1,9 +1,12 @@
 //! A task as the operator sees it: the document of `run --json` and `tasks show --json`.
 
+use crate::service::audit::describe;
+use crate::service::{Failure, TaskViewOps};
 use a2a_types::ContextId;
 use jiff::Timestamp;
 use muster_base::{AgentName, Caller, TaskId, json_schemas};
 use muster_core::machine::{Cancel, Child, Outcome, Report, Run, RunNo, Stage, State, StepPath};
+use muster_engine::runtime::Until;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -13,15 +16,15 @@ use std::sync::Arc;
 #[serde(rename_all = "camelCase")]
 pub struct TaskView {
     #[serde(flatten)]
-    pub standing: Standing,
+    pub standing: TaskHeader,
     pub steps: Vec<StepView>,
     pub children: Vec<ChildView>,
 }
 
 impl std::ops::Deref for TaskView {
-    type Target = Standing;
+    type Target = TaskHeader;
 
-    fn deref(&self) -> &Standing {
+    fn deref(&self) -> &TaskHeader {
         &self.standing
     }
 }
@@ -30,7 +33,7 @@ impl std::ops::Deref for TaskView {
 #[derive(Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 #[schemars(inline)]
-pub struct Standing {
+pub struct TaskHeader {
     pub id: TaskId,
     #[schemars(with = "String")]
     pub context_id: ContextId,
@@ -43,10 +46,10 @@ pub struct Standing {
     pub caller: Caller,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub redrive_of: Option<TaskId>,
-    /// Work of the earlier task that stands, and that this redrive had no use for.
+    /// Work that the redriven task did and did not undo, and that this redrive has not reused.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub left_behind: Vec<LeftBehind>,
-    /// Nothing is under way but the wait for a person.
+    /// The task waits for a person, and has nothing else under way.
     pub parked: bool,
     #[schemars(with = "json_schemas::Time")]
     pub created_at: Timestamp,
@@ -66,10 +69,11 @@ pub struct LeftBehind {
 #[derive(Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct StepView {
-    /// Its position in `steps`, and that of the step which it is nested in.
+    /// Its position in the task's `steps`.
     pub run: RunNo,
+    /// The position of the step that it is nested in.
     pub parent: Option<RunNo>,
-    /// With the positions and rounds of the steps around it, as in `doc[2].edit#3`.
+    /// Its name, with the positions and rounds of the steps around it, as in `doc[2].edit#3`.
     pub name: String,
     /// `working`, `completed`, `failed`, `skipped`, or `stopped` if what is around it ended first.
     pub state: String,
@@ -99,12 +103,13 @@ pub struct ChildView {
     pub cancel: Option<Cancel>,
     #[schemars(with = "Option<String>")]
     pub remote_task_id: Option<a2a_types::TaskId>,
-    /// It waits for a place at its agent.
+    /// It waits for a permit at its agent.
     pub queued: bool,
-    /// Its result is that of the task which this one redrives.
+    /// Its result was taken from the task that this one redrives.
     pub reused: bool,
-    /// How many answers came after the outcome, and how many came again.
+    /// How many answers came after it had its outcome.
     pub late: usize,
+    /// How many answers came a second time.
     pub duplicates: usize,
     #[schemars(with = "json_schemas::Time")]
     pub started_at: Timestamp,
@@ -112,44 +117,43 @@ pub struct ChildView {
     pub ended_at: Option<Timestamp>,
 }
 
+impl TaskViewOps<'_> {
+    pub async fn show(self, id: TaskId) -> Result<TaskView, Failure> {
+        Ok(self.runtime.look(id, Until::Now, TaskView::of).await?)
+    }
+}
+
 impl TaskView {
-    pub fn of(state: &State) -> Self {
+    fn of(state: &State) -> Self {
+        let steps = state.runs.iter().map(|run| StepView::of(state, run));
         let mut children: Vec<_> = state.workers().collect();
-        children.sort_by_key(|child| child.run.0);
+        children.sort_by_key(|child| child.run);
+        let children = children.iter().map(|child| ChildView::of(state, child));
         Self {
-            standing: Standing::of(state),
-            steps: state
-                .runs
-                .iter()
-                .map(|run| StepView::of(state, run))
-                .collect(),
-            children: children
-                .into_iter()
-                .map(|child| ChildView::of(state, child))
-                .collect(),
+            standing: TaskHeader::of(state),
+            steps: steps.collect(),
+            children: children.collect(),
         }
     }
 }
 
-impl Standing {
-    pub fn of(state: &State) -> Self {
+impl TaskHeader {
+    pub(crate) fn of(state: &State) -> Self {
         let ending = state.ending.as_ref();
+        let left_behind = state.left_behind().map(|(path, agent)| LeftBehind {
+            path: path.into(),
+            agent: agent.clone(),
+        });
         Self {
             id: state.id,
             context_id: state.context_id(),
             state: state.stage(),
             result: ending.and_then(|ending| ending.result.clone()),
             text: ending.and_then(|ending| ending.text.clone()),
-            status: crate::service::audit::describe::status(state),
+            status: describe::status(state),
             caller: state.caller.clone(),
             redrive_of: state.redrive_of(),
-            left_behind: state
-                .left_behind()
-                .map(|(path, agent)| LeftBehind {
-                    path: path.into(),
-                    agent: agent.clone(),
-                })
-                .collect(),
+            left_behind: left_behind.collect(),
             parked: state.is_parked(),
             created_at: state.created.timestamp(),
             ended_at: ending.map(|_| state.updated.timestamp()),
@@ -160,34 +164,35 @@ impl Standing {
 }
 
 impl StepView {
-    pub fn of(state: &State, run: &Run) -> Self {
-        let (word, ended) = state.step_state(run);
+    pub(super) fn of(state: &State, run: &Run) -> Self {
+        let (step_state, ended_at) = state.step_state(run);
+        let mut name = state.place(run, None).to_string();
+        if run.recheck_for.is_some() {
+            name.push_str(" (recheck)");
+        }
         Self {
             run: run.number,
             parent: state.parent_of(run),
-            name: format!(
-                "{}{}",
-                state.place(run, None),
-                if run.recheck_for.is_some() {
-                    " (recheck)"
-                } else {
-                    ""
-                }
-            ),
-            state: word.to_owned(),
+            name,
+            state: step_state.to_owned(),
             slots: run.size,
             filled: run.filled,
             unfilled: run.unfilled,
             detail: run.detail.clone(),
             started_at: run.started.timestamp(),
-            ended_at: ended.map(|at| at.timestamp()),
+            ended_at: ended_at.map(|at| at.timestamp()),
         }
     }
 }
 
 impl ChildView {
-    pub fn of(state: &State, child: &Child) -> Self {
-        let (verdict, last) = (child.ending(), child.attempts.last());
+    pub(super) fn of(state: &State, child: &Child) -> Self {
+        let ending = child.ending();
+        let last_attempt = child.attempts.last();
+        let detail = match ending {
+            Some(ending) => ending.detail.clone(),
+            None => child.silence(),
+        };
         Self {
             id: state.child_id(child.number),
             run: child.run,
@@ -195,16 +200,16 @@ impl ChildView {
             item: state.small_item_of(child).cloned(),
             agent: child.agent.clone(),
             attempts: child.attempts.len(),
-            outcome: verdict.map(|verdict| verdict.outcome),
-            detail: verdict.map_or_else(|| child.silence(), |verdict| verdict.detail.clone()),
-            cancel: last.and_then(|attempt| attempt.cancel),
-            remote_task_id: last.and_then(|attempt| attempt.remote.clone()),
+            outcome: ending.map(|ending| ending.outcome),
+            detail,
+            cancel: last_attempt.and_then(|attempt| attempt.cancel),
+            remote_task_id: last_attempt.and_then(|attempt| attempt.remote.clone()),
             queued: child.is_queued(),
             reused: child.is_reused(),
             late: child.late,
             duplicates: child.duplicates,
             started_at: child.started.timestamp(),
-            ended_at: verdict.map(|verdict| verdict.at.timestamp()),
+            ended_at: ending.map(|ending| ending.at.timestamp()),
         }
     }
 }

@@ -1,8 +1,13 @@
-//! Tells the approvers' webhook of each approval that waits: at least once, and across restarts.
+//! Posts a notice to the approvers' webhook for each approval that waits.
+//!
+//! The ledger keeps a mark for each pending approval. The notifier polls for marks that are not yet
+//! flagged as notified, posts a notice for each, and sets the flag after a 2xx. So a notice is sent
+//! at least once, across restarts. A notice that fails is retried for ever, and delays later ones.
 
-use crate::service::{Code, Failure, Service};
+use crate::service::{ApprovalView, Code, Failure, Service};
 use muster_base::to_json;
 use muster_core::machine::{ApprovalId, ApprovalNo, Standing};
+use muster_engine::registry::secret_from;
 use muster_engine::runtime::Until;
 use reqwest::header::CONTENT_TYPE;
 use serde_json::json;
@@ -12,7 +17,7 @@ use url::Url;
 
 const POLL: Duration = Duration::from_millis(250);
 const SLOWEST_RETRY: Duration = Duration::from_secs(60);
-const PATIENCE: Duration = Duration::from_secs(10);
+const POST_TIMEOUT: Duration = Duration::from_secs(10);
 
 pub struct ApprovalNotifier {
     http: reqwest::Client,
@@ -21,32 +26,29 @@ pub struct ApprovalNotifier {
 }
 
 impl ApprovalNotifier {
+    /// `token_variable` names the environment variable that holds a bearer token for the webhook.
     pub fn new(url: Url, token_variable: Option<&str>) -> Result<Self, String> {
-        let builder = reqwest::Client::builder()
-            .redirect(reqwest::redirect::Policy::none())
-            .timeout(PATIENCE);
-        let builder = if agent_card::is_loopback(&url) {
-            builder.no_proxy()
-        } else {
-            builder
-        };
         let token = token_variable
-            .map(|name| muster_engine::registry::secret_from("approval-webhook-token", name))
+            .map(|name| secret_from("approval-webhook-token", name))
             .transpose()?;
-        Ok(Self {
-            http: builder.build().map_err(|error| error.to_string())?,
-            url,
-            token,
-        })
+        let mut builder = reqwest::Client::builder()
+            .redirect(reqwest::redirect::Policy::none())
+            .timeout(POST_TIMEOUT);
+        if agent_card::is_loopback(&url) {
+            builder = builder.no_proxy();
+        }
+        let http = builder.build().map_err(|error| error.to_string())?;
+        Ok(Self { http, url, token })
     }
 
     /// Runs until it is dropped.
     pub async fn run(self, service: Arc<Service>) {
         let mut pause = POLL;
         loop {
-            pause = match self.tell_some(&service).await {
-                Ok(true) => continue,
-                Ok(false) => POLL,
+            pause = match self.notify_batch(&service).await {
+                Ok(0) => POLL,
+                // There may be more, so look again at once.
+                Ok(_) => continue,
                 Err(why) => {
                     if pause == POLL {
                         tracing::warn!("the approvers' webhook will be tried again: {why}");
@@ -58,55 +60,64 @@ impl ApprovalNotifier {
         }
     }
 
-    /// Says whether there were any.
-    async fn tell_some(&self, service: &Service) -> Result<bool, Failure> {
-        if !service.runtime.ledger.lease.is_leader() {
-            return Ok(false);
+    /// Handles the next few marks, and returns how many there were.
+    async fn notify_batch(&self, service: &Service) -> Result<usize, Failure> {
+        let ledger = &service.runtime.ledger;
+        if !ledger.lease.is_leader() {
+            return Ok(0);
         }
-        let untold = service.runtime.ledger.unnotified_marks().await?;
-        for (chain, number) in &untold {
+        let marks = ledger.unnotified_marks().await?;
+        for &(chain, number) in &marks {
             let Some(task) = chain.task() else { continue };
-            match service
-                .approvals()
-                .find(ApprovalId(task, ApprovalNo(*number as usize)), Until::Now)
-                .await
-            {
-                // The message and the evidence are for those who can authenticate.
-                Ok(view) if view.state == Standing::Pending => {
-                    let (id, role, plan) = (view.id, &view.role, &view.plan.name);
-                    let text = format!(
-                        "Plan `{plan}` waits for a holder of `{role}`: muster approvals show {id}"
-                    );
-                    let facts = json!({"text": text, "id": id, "task": task, "role": role, "plan": plan, "step": view.place.step, "agent": view.agent, "expiresAt": view.expires_at});
-                    self.post(to_json(&facts)).await?;
+            let id = ApprovalId(task, ApprovalNo(number as usize));
+            match service.approvals().find(id, Until::Now).await {
+                Ok(approval) if approval.state == Standing::Pending => {
+                    self.post(notice(&approval)).await?;
                 }
                 Err(failure) if failure.code == Code::Unavailable => return Err(failure),
+                // It has been decided meanwhile, or its task can never be read.
                 _ => {}
             }
-            service.runtime.ledger.set_notified(*chain, *number).await?;
+            ledger.set_notified(chain, number).await?;
         }
-        Ok(!untold.is_empty())
+        Ok(marks.len())
     }
 
-    /// An error leaves the URL out, since that is often the secret.
+    /// An error leaves out the URL, since that is often the webhook's secret.
     async fn post(&self, body: String) -> Result<(), Failure> {
-        let request = self
+        let mut request = self
             .http
             .post(self.url.clone())
             .header(CONTENT_TYPE, "application/json")
             .body(body);
-        let sent = self
-            .token
-            .iter()
-            .fold(request, |request, token| request.bearer_auth(token))
-            .send()
-            .await;
-        match sent
-            .map_err(|error| Code::Unavailable.because(a2a_client::CallError::from(error)))?
-            .status()
-        {
-            status if status.is_success() => Ok(()),
-            status => Err(Code::Unavailable.because(format!("HTTP {status}"))),
+        if let Some(token) = &self.token {
+            request = request.bearer_auth(token);
         }
+        let response = request.send().await;
+        let status = response
+            .map_err(|error| Code::Unavailable.because(a2a_client::CallError::from(error)))?
+            .status();
+        if !status.is_success() {
+            return Err(Code::Unavailable.because(format!("HTTP {status}")));
+        }
+        Ok(())
     }
+}
+
+/// The JSON that is posted. It leaves out the message and the evidence, which only those who
+/// authenticate may read.
+fn notice(approval: &ApprovalView) -> String {
+    let ApprovalView { id, role, .. } = approval;
+    let plan = &approval.plan.name;
+    let text = format!("Plan `{plan}` waits for a holder of `{role}`: muster approvals show {id}");
+    to_json(&json!({
+        "text": text,
+        "id": id,
+        "task": approval.task,
+        "role": role,
+        "plan": plan,
+        "step": approval.place.step,
+        "agent": approval.agent,
+        "expiresAt": approval.expires_at,
+    }))
 }

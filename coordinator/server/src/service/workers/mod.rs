@@ -6,7 +6,7 @@
 
 pub(super) mod approval_notifier;
 mod card_watch;
-pub(super) mod retention;
+mod retention;
 
 use super::WorkerOps;
 use std::sync::Arc;

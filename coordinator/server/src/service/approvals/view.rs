@@ -1,0 +1,166 @@
+//! An approval as an approver sees it: the exact message, where it would go, and who asked.
+
+use crate::service::{Code, Failure, Principal};
+use a2a_types::Part;
+use jiff::Timestamp;
+use muster_base::{AgentName, Caller, Digest, Role, TaskId, json_schemas};
+use muster_core::machine::{ApprovalId, ApprovalNo, PlanRef, Standing, State, StepPath};
+use muster_engine::registry::Catalogue;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+use std::sync::Arc;
+use url::Url;
+
+#[derive(Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct ApprovalView {
+    pub id: ApprovalId,
+    pub state: Standing,
+    pub role: Role,
+    pub task: TaskId,
+    pub caller: Caller,
+    pub redrive_of: Option<TaskId>,
+    /// Who asked for that redrive, and for any before it.
+    pub redriven_by: Vec<Caller>,
+    /// The ledger was restored from a backup, so this message may have been sent already, after the
+    /// backup was made.
+    pub restored: bool,
+    pub plan: PlanRef,
+    pub child: String,
+    #[serde(flatten)]
+    pub place: StepPath,
+    pub is_undo: bool,
+    pub agent: AgentName,
+    pub skill: Option<String>,
+    pub endpoint: Option<Url>,
+    /// The digest of the agent's pinned card.
+    pub pin: Option<String>,
+    #[schemars(with = "Vec<json_schemas::Part>")]
+    pub message: Vec<Part>,
+    pub evidence: Option<Arc<Value>>,
+    pub digest: Digest,
+    #[schemars(with = "json_schemas::Time")]
+    pub requested_at: Timestamp,
+    /// When it expires, or the task's deadline if that comes first.
+    #[schemars(with = "json_schemas::Time")]
+    pub expires_at: Timestamp,
+    pub decision: Option<Decision>,
+    /// Why it was superseded or canceled.
+    pub detail: Option<String>,
+    pub superseded_by: Option<ApprovalId>,
+    /// The `messageId` of each attempt that was made under this approval.
+    #[schemars(with = "Vec<String>")]
+    pub sent_as: Vec<a2a_types::MessageId>,
+}
+
+#[derive(Serialize, Deserialize, JsonSchema)]
+#[schemars(rename = "Decision")]
+pub struct Decision {
+    pub by: Caller,
+    #[schemars(with = "json_schemas::Time")]
+    pub at: Timestamp,
+    pub reason: Option<String>,
+}
+
+impl ApprovalView {
+    /// `None` if the task has no approval with this number.
+    pub(super) fn of(state: &State, number: ApprovalNo, catalogue: &Catalogue) -> Option<Self> {
+        let approval = state.approvals.get(number.0)?;
+        let child = state.child(approval.child);
+        let pin = catalogue.pin(approval.pin);
+        let is_undo = child.undoes.is_some();
+        // An undo may go on after the task's deadline.
+        let expires = if is_undo {
+            approval.expires
+        } else {
+            approval.expires.min(state.deadline())
+        };
+        // The approval has no parts if they are the same as the caller's.
+        let parts = approval
+            .parts
+            .as_deref()
+            .unwrap_or(&state.request.message.parts);
+        let decision = approval.decision.clone().map(|(by, at, reason)| Decision {
+            by,
+            at: at.timestamp(),
+            reason,
+        });
+        let attempts = approval.attempts.iter();
+        let sent_as = attempts.map(|attempt| state.message_id(approval.child, *attempt));
+        Some(Self {
+            id: ApprovalId(state.id, number),
+            state: approval.standing,
+            role: approval.role.clone(),
+            task: state.id,
+            caller: state.caller.clone(),
+            redrive_of: state.redrive_of(),
+            redriven_by: state.redrivers().to_vec(),
+            restored: state.is_restored(),
+            plan: state.plan.clone(),
+            child: state.child_id(approval.child),
+            place: state.place_of(child),
+            is_undo,
+            agent: child.agent.clone(),
+            skill: approval.skill.clone(),
+            endpoint: pin.map(|pin| pin.endpoint.clone()),
+            pin: pin.map(|pin| pin.digest.clone()),
+            message: parts.to_vec(),
+            evidence: approval.evidence.clone(),
+            digest: approval.digest,
+            requested_at: approval.requested.timestamp(),
+            expires_at: expires.timestamp(),
+            decision,
+            detail: approval.detail.clone(),
+            superseded_by: successor(state, number),
+            sent_as: sent_as.collect(),
+        })
+    }
+
+    /// An operator sees every approval, since it can read the whole task anyway.
+    pub(super) fn is_visible_to(&self, who: &Principal) -> bool {
+        let is_approver = who.has_role(&self.role) && who.caller != self.caller;
+        who.is_operator() || is_approver
+    }
+
+    /// Whether this caller decided it in this way. One that was granted counts even if it has been
+    /// superseded or canceled since.
+    pub(super) fn was_decided_so(&self, by: &Caller, is_granted: bool) -> bool {
+        let Some(decision) = &self.decision else {
+            return false;
+        };
+        let was_granted = self.state != Standing::Denied;
+        decision.by == *by && was_granted == is_granted
+    }
+
+    /// The error for a decision that comes when the approval is no longer pending.
+    pub(super) fn too_late_error(&self) -> Failure {
+        let cause = match (&self.detail, &self.decision) {
+            (Some(detail), _) => format!(", because {detail}"),
+            (None, Some(Decision { by, at, .. })) => format!(", by `{by}` at {at:.0}"),
+            (None, None) => String::new(),
+        };
+        let advice = match self.superseded_by {
+            Some(id) => format!("; `muster approvals show {id}` shows what waits now"),
+            None if self.state == Standing::Superseded => {
+                "; the task goes on under the agent's new pin, which may need no approval".into()
+            }
+            None => String::new(),
+        };
+        Code::Conflict.because(format!(
+            "approval {} is {}{cause}, so this decision has no effect{advice}",
+            self.id, self.state
+        ))
+    }
+}
+
+/// The approval that replaces a superseded one: the next that the same child has asked for.
+fn successor(state: &State, ApprovalNo(position): ApprovalNo) -> Option<ApprovalId> {
+    let approval = &state.approvals[position];
+    if approval.standing != Standing::Superseded {
+        return None;
+    }
+    let mut later = state.approvals.iter().enumerate().skip(position + 1);
+    let (next_position, _) = later.find(|(_, other)| other.child == approval.child)?;
+    Some(ApprovalId(state.id, ApprovalNo(next_position)))
+}

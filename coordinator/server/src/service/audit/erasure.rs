@@ -1,0 +1,223 @@
+//! Erasing a task's content.
+//!
+//! An erasure removes the payloads of a task's records, which hold everything that a caller or an
+//! agent wrote, and appends a record of who erased them. The chain can still be verified. Only a
+//! task that has settled, or is too damaged to go on, can be erased.
+
+use crate::service::error::is_unreadable_task;
+use crate::service::tasks::redrive::find_redrive;
+use crate::service::{Code, Done, ErasureOps, Failure};
+use futures::future::{join_all, try_join_all};
+use jiff::Timestamp;
+use muster_base::{Caller, Moment, TaskId, counted};
+use muster_core::machine::State;
+use muster_engine::runtime::Until;
+use muster_ledger::{ChainPosition, Erasure, LedgerError, ListFilter};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use std::time::Duration;
+
+/// How many tasks are erased at a time, so that they can share a commit.
+const BATCH_SIZE: u32 = 200;
+/// How many of a context's tasks are searched for copies of an erased task's content.
+const MAX_TASKS_SEARCHED: u32 = 1000;
+
+const UNSETTLED_WARNING: &str =
+    "it was damaged and had not settled, so none of its children has been stopped or undone";
+const UNRESOLVED_WARNING: &str =
+    "it had unresolved work, which can no longer be looked into or resolved";
+const POSTGRES_WARNING: &str = "PostgreSQL's own files keep the old rows until `VACUUM FULL`, and \
+                                its log until that is recycled";
+
+#[derive(Serialize, Deserialize, JsonSchema)]
+pub struct Erased {
+    pub erased: TaskId,
+}
+
+/// What the warnings need to know of a task, read before it is erased.
+struct TaskLinks {
+    caller: String,
+    context: String,
+    redrive_of: Option<TaskId>,
+    has_unresolved_work: bool,
+}
+
+impl ErasureOps<'_> {
+    /// Erasing a task a second time only purges the write-ahead log again.
+    pub async fn erase(self, by: &Caller, id: TaskId) -> Result<Done<Erased>, Failure> {
+        let position = self.runtime.position(id).await?;
+        let mut warnings = if position.owner.is_some() {
+            // The task has not settled, so the erasure will succeed only if it is damaged.
+            vec![UNSETTLED_WARNING.to_owned()]
+        } else if position.erased {
+            Vec::new()
+        } else {
+            self.warnings_before_erasing(id).await?
+        };
+        let storage_warning = self.erase_all(by, &[id]).await?;
+        warnings.extend(storage_warning);
+        Ok(Done {
+            what: Erased { erased: id },
+            warnings,
+        })
+    }
+
+    /// Erases the tasks, and purges SQLite's write-ahead log. Returns a warning if the store keeps
+    /// copies that Muster cannot remove.
+    pub(crate) async fn erase_all(
+        self,
+        by: &Caller,
+        ids: &[TaskId],
+    ) -> Result<Option<String>, Failure> {
+        for batch in ids.chunks(BATCH_SIZE as usize) {
+            try_join_all(batch.iter().map(|id| self.erase_one(by, *id))).await?;
+        }
+        let ledger = &self.runtime.ledger;
+        if let Some(id) = ids.first()
+            && !ledger.purge_old_pages().await?
+        {
+            return Err(Code::Unavailable.because(format!(
+                "task {id} is erased, but the write-ahead log still holds copies, because a long \
+                 read, such as a backup, is using it; erase it again"
+            )));
+        }
+        let is_postgres = ledger.cluster().is_some();
+        Ok(is_postgres.then(|| POSTGRES_WARNING.to_owned()))
+    }
+
+    /// Erases each settled task that has had no update for `period`, and returns how many there
+    /// were. It does not purge the write-ahead log.
+    pub(crate) async fn erase_older_than(self, period: Duration) -> Result<usize, LedgerError> {
+        let cutoff = Moment::from(Timestamp::now() - period);
+        let mut count = 0;
+        loop {
+            let batch = self
+                .runtime
+                .ledger
+                .settled_before(cutoff, BATCH_SIZE)
+                .await?;
+            let erasures = batch
+                .iter()
+                .map(|position| self.erase_chain(&Caller::Muster, *position));
+            for outcome in join_all(erasures).await {
+                match outcome {
+                    Ok(()) => count += 1,
+                    Err(error @ LedgerError::Store(_)) => return Err(error),
+                    // The task has just changed, so it is no longer old.
+                    Err(_) => {}
+                }
+            }
+            if batch.len() < BATCH_SIZE as usize {
+                break;
+            }
+        }
+        if count > 0 {
+            tracing::info!(
+                "erased {} past the retention period",
+                counted(count, "task")
+            );
+        }
+        Ok(count)
+    }
+
+    async fn erase_one(self, by: &Caller, id: TaskId) -> Result<(), Failure> {
+        let position = self.runtime.position(id).await?;
+        let is_unsettled = position.owner.is_some();
+        if is_unsettled && !self.runtime.is_beyond_repair(id, position).await {
+            return Err(Code::Conflict.because(format!(
+                "task {id} has not settled; `muster tasks watch {id}` waits for that, and \
+                 `muster tasks cancel` ends it"
+            )));
+        }
+        if position.erased {
+            return Ok(());
+        }
+        match self.erase_chain(by, position).await {
+            Ok(()) => Ok(()),
+            Err(LedgerError::Fenced) => {
+                Err(Code::Conflict.because(format!("task {id} has just changed; ask again")))
+            }
+            Err(error) => Err(error.into()),
+        }
+    }
+
+    async fn erase_chain(self, by: &Caller, position: ChainPosition) -> Result<(), LedgerError> {
+        let erasure = Erasure {
+            erased_by: by.clone(),
+        };
+        let now = Timestamp::now().into();
+        self.runtime.ledger.erase(position, &erasure, now).await
+    }
+
+    /// Warns of other tasks that have a copy of some of this one's content, and of unresolved work
+    /// that will be lost with it.
+    async fn warnings_before_erasing(self, id: TaskId) -> Result<Vec<String>, Failure> {
+        // A damaged task can be erased too, with no warnings.
+        let Some(links) = self.read_if_readable(id, TaskLinks::of).await? else {
+            return Ok(Vec::new());
+        };
+        let ledger = &self.runtime.ledger;
+        let redriven_as = find_redrive(ledger, id).await?;
+        // Both redrives and `history` stay within a context.
+        let same_context = ListFilter {
+            caller: Some(links.caller),
+            context: Some(links.context),
+            ..ListFilter::default()
+        };
+        let page = ledger.list(same_context, None, MAX_TASKS_SEARCHED).await?;
+
+        let mut warnings = Vec::new();
+        for other in page.tasks.iter().filter_map(|listed| listed.chain.task()) {
+            if other == id {
+                continue;
+            }
+            let is_linked_by_redrive = [links.redrive_of, redriven_as].contains(&Some(other));
+            let quotes_it = move |state: &State| history_includes(state, id);
+            if is_linked_by_redrive || self.read_if_readable(other, quotes_it).await? == Some(true)
+            {
+                warnings.push(format!(
+                    "task {other} has a copy of some of it, by a redrive or as `history`; erase \
+                     that too"
+                ));
+            }
+        }
+        if links.has_unresolved_work {
+            warnings.push(UNRESOLVED_WARNING.to_owned());
+        }
+        Ok(warnings)
+    }
+
+    /// `None` if the task is damaged or erased.
+    async fn read_if_readable<T: Send + 'static>(
+        self,
+        id: TaskId,
+        view: impl Fn(&State) -> T + Clone + Send + 'static,
+    ) -> Result<Option<T>, Failure> {
+        match self.runtime.look(id, Until::Now, view).await {
+            Ok(value) => Ok(Some(value)),
+            Err(error) if is_unreadable_task(&error) => Ok(None),
+            Err(error) => Err(error.into()),
+        }
+    }
+}
+
+impl TaskLinks {
+    fn of(state: &State) -> Self {
+        Self {
+            caller: state.caller.to_string(),
+            context: state.context_id().to_string(),
+            redrive_of: state.redrive_of(),
+            has_unresolved_work: !state.report().unresolved.is_empty(),
+        }
+    }
+}
+
+/// Whether the `history` that a task was given has a turn for the task `earlier`.
+fn history_includes(state: &State, earlier: TaskId) -> bool {
+    let history = state.request.history.as_ref();
+    let Some(turns) = history.and_then(|history| history.as_array()) else {
+        return false;
+    };
+    let earlier = earlier.to_string();
+    turns.iter().any(|turn| turn["task_id"] == earlier)
+}

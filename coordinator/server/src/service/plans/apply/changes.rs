@@ -1,0 +1,173 @@
+//! The changes that an `apply` makes to the registry, and how they are reported.
+
+use super::Apply;
+use super::pins::ChosenPin;
+use crate::service::plans::change_to_store;
+use crate::service::{AddAgent, Code, Failure};
+use muster_base::AgentName;
+use muster_core::plan::Plan;
+use muster_engine::registry::{Agent, Catalogue, Change, Pace, Pin, between_pins};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use std::sync::Arc;
+
+#[derive(Serialize, Deserialize, JsonSchema)]
+pub struct AppliedChange {
+    /// `add`, `change` or `remove`.
+    pub action: String,
+    /// `agent` or `plan`.
+    pub kind: String,
+    pub name: String,
+    pub details: Vec<String>,
+}
+
+impl Apply {
+    /// The changes that make `catalogue` match this request. `pins` and `plans` are in the order of
+    /// `self.agents` and `self.plans`.
+    pub(super) fn changes(
+        &self,
+        catalogue: &Catalogue,
+        pins: &[ChosenPin],
+        plans: &[Arc<Plan>],
+    ) -> Result<Vec<Change>, Failure> {
+        self.check_agents(catalogue, pins)?;
+        let mut changes = Vec::new();
+        for (wanted, chosen) in self.agents.iter().zip(pins) {
+            changes.extend(agent_change(catalogue, wanted, chosen));
+        }
+        for (source, plan) in self.plans.iter().zip(plans) {
+            changes.extend(change_to_store(catalogue, plan, source));
+        }
+        if self.prune {
+            changes.extend(self.removals(catalogue, plans));
+        }
+        Ok(changes)
+    }
+
+    /// The error lists every agent that has a fault, so that the operator can fix them all at once.
+    fn check_agents(&self, catalogue: &Catalogue, pins: &[ChosenPin]) -> Result<(), Failure> {
+        let mut faults = String::new();
+        let mut add_fault = |name: &AgentName, why: &str| faults += &format!("\n  `{name}`: {why}");
+        for (AddAgent { name, .. }, chosen) in self.agents.iter().zip(pins) {
+            let old = catalogue.agents.get(name);
+            if let Some(old) = old
+                && old.pin.provider.is_some()
+            {
+                let kind = old.pin.kind().with_article();
+                add_fault(
+                    name,
+                    &format!("that is the name of {kind}; choose another, or remove that"),
+                );
+            }
+            if let Err(why) = self.check_pin(name, chosen, old) {
+                add_fault(name, &why);
+            }
+        }
+        if self.locked {
+            for name in self.lock.keys().filter(|name| !self.has_agent(name)) {
+                add_fault(name, "it is in the lock file, and has no file of its own");
+            }
+        }
+        if faults.is_empty() {
+            return Ok(());
+        }
+
+        let mut message = format!("nothing was applied:{faults}");
+        if self.locked {
+            message.push_str("\nApplying without `--locked` brings the lock file up to date.");
+        }
+        Err(Code::Conflict.because(message))
+    }
+
+    /// What `--prune` removes.
+    fn removals(&self, catalogue: &Catalogue, plans: &[Arc<Plan>]) -> Vec<Change> {
+        let mut removals = Vec::new();
+        for name in catalogue.plans.keys() {
+            if !plans.iter().any(|plan| plan.name == *name) {
+                removals.push(Change::PlanRemoved { name: name.clone() });
+            }
+        }
+        for (name, agent) in &catalogue.agents {
+            // Models and tool servers have no files, so they are never pruned.
+            if agent.pin.provider.is_none() && !self.has_agent(name) {
+                removals.push(Change::AgentRemoved { name: name.clone() });
+            }
+        }
+        removals
+    }
+
+    fn has_agent(&self, name: &AgentName) -> bool {
+        self.agents.iter().any(|wanted| wanted.name == *name)
+    }
+}
+
+/// `None` if the agent is registered just as it is wanted.
+fn agent_change(catalogue: &Catalogue, wanted: &AddAgent, chosen: &ChosenPin) -> Option<Change> {
+    let AddAgent { name, pace, .. } = wanted;
+    let pin = &chosen.pin;
+    if let Some(old) = catalogue.agents.get(name)
+        && old.pin.means_the_same(pin)
+        && old.pin.source == pin.source
+        && old.pace == *pace
+    {
+        let drift_is_over = old.drift.is_some() && chosen.is_confirmed;
+        return drift_is_over.then(|| Change::DriftEnded { name: name.clone() });
+    }
+    let keep_old_card = false;
+    Some(Change::pinned(name, pin, pace, keep_old_card))
+}
+
+impl AppliedChange {
+    /// `None` for a kind of change that `apply` never makes.
+    pub(super) fn of(before: &Catalogue, change: &Change) -> Option<Self> {
+        Some(match change {
+            Change::AgentPinned {
+                name, pin, pace, ..
+            } => {
+                let old = before.agents.get(name);
+                let action = if old.is_some() { "change" } else { "add" };
+                Self::new(action, "agent", name, pin_details(old, pin.as_ref()?, pace))
+            }
+            Change::PlanAdded { name, digest, .. } => {
+                let existed = before.plans.contains_key(name);
+                let action = if existed { "change" } else { "add" };
+                let short_digest = format!("{:.19}", digest.to_string());
+                Self::new(action, "plan", name, vec![short_digest])
+            }
+            Change::DriftEnded { name } => {
+                Self::new("change", "agent", name, vec!["its drift is over".into()])
+            }
+            Change::AgentRemoved { name } => Self::new("remove", "agent", name, Vec::new()),
+            Change::PlanRemoved { name } => Self::new("remove", "plan", name, Vec::new()),
+            _ => return None,
+        })
+    }
+
+    fn new(action: &str, kind: &str, name: &impl ToString, details: Vec<String>) -> Self {
+        Self {
+            action: action.into(),
+            kind: kind.into(),
+            name: name.to_string(),
+            details,
+        }
+    }
+}
+
+/// A line about the new pin, and one for each way in which it differs from the old agent's.
+fn pin_details(old: Option<&Agent>, pin: &Pin, pace: &Pace) -> Vec<String> {
+    let mut details = vec![format!("version {:.64} at {}", pin.version, pin.endpoint)];
+    let Some(old) = old else { return details };
+    for change in between_pins(&old.pin, pin) {
+        details.push(format!("{}: {}", change.aspect, change.what));
+    }
+    if old.pin.options != pin.options {
+        details.push("its options change".into());
+    }
+    if old.pin.credentials != pin.credentials {
+        details.push("its credentials change".into());
+    }
+    if old.pace != *pace {
+        details.push("its limits change".into());
+    }
+    details
+}

@@ -1,0 +1,94 @@
+//! Compiles a plan that came with a request.
+//!
+//! That may take a while, so it runs on a blocking thread, where it delays no running task.
+
+use crate::service::{Code, Failure, PlanOps, Principal};
+use a2a_types::{COORDINATION_URI, Error};
+use muster_core::plan::{Diagnostic, Plan, Source, narrowed};
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use tokio::task::spawn_blocking;
+
+/// How many of the faults in a caller's own plan its error lists.
+const MAX_FAULTS_LISTED: usize = 20;
+
+pub(crate) struct CompiledPlan {
+    pub plan: Arc<Plan>,
+    pub warnings: Vec<Diagnostic>,
+    pub source: Source,
+}
+
+impl PlanOps<'_> {
+    /// Compiles an operator's plan, and checks it against the registered agents and plans.
+    pub(crate) async fn compile(self, source: Source) -> Result<CompiledPlan, Failure> {
+        let catalogue = self.service.catalogue().refreshed().await?;
+        let compiling = spawn_blocking(move || {
+            let (program, warnings) = source.check(&*catalogue, Some(&catalogue.snapshots))?;
+            Ok(CompiledPlan {
+                plan: program.root,
+                warnings,
+                source,
+            })
+        });
+        compiling.await.map_err(|error| {
+            Code::BadPlan.because(format!("the plan could not be checked: {error}"))
+        })?
+    }
+
+    /// Compiles a plan that a caller has sent in its message. It may call only what the caller's
+    /// grant allows.
+    pub(crate) async fn compile_own(
+        self,
+        who: &Principal,
+        text: String,
+    ) -> Result<Arc<Plan>, Failure> {
+        if !who.grant.own_plans && !who.is_operator() {
+            return Err(Code::Forbidden.because(format!(
+                "`{}` may not send a plan of its own; that takes a key which is made with \
+                 `--own-plans`",
+                who.caller
+            )));
+        }
+        let catalogue = self.service.catalogue().refreshed().await?;
+        let callable = match who.grant.may_call.as_slice() {
+            [] => catalogue.snapshots.clone(),
+            allowed => narrowed(&catalogue.snapshots, allowed),
+        };
+        let source = Source {
+            file: "plan".into(),
+            text,
+            schemas: BTreeMap::new(),
+            unreadable: BTreeMap::new(),
+        };
+        let (plan, _warnings) = spawn_blocking(move || source.confine(&callable))
+            .await
+            .map_err(|error| invalid_own_plan(error.to_string()))?
+            .map_err(|faults| invalid_own_plan(list_faults(&faults)))?;
+        // An approver is shown the plan's name, and would mistake it for the operator's plan.
+        if catalogue.plans.contains_key(&plan.name) {
+            return Err(invalid_own_plan(format!(
+                "`{}` is the name of a stored plan; choose another",
+                plan.name
+            )));
+        }
+        Ok(plan)
+    }
+}
+
+fn list_faults(faults: &[Diagnostic]) -> String {
+    let describe = |fault: &Diagnostic| match &fault.help {
+        Some(help) => format!("{}; {help}", fault.message),
+        None => fault.message.clone(),
+    };
+    let sentences: Vec<_> = faults
+        .iter()
+        .take(MAX_FAULTS_LISTED)
+        .map(describe)
+        .collect();
+    sentences.join(". ")
+}
+
+fn invalid_own_plan(why: String) -> Failure {
+    let field = format!("message.metadata[\"{COORDINATION_URI}\"].plan");
+    Error::invalid_field(&field, why).into()
+}

@@ -1,0 +1,101 @@
+//! What load balancers and Prometheus ask of this process: readiness and metrics.
+
+use crate::service::{Code, Failure, MonitoringOps};
+use jiff::Timestamp;
+use muster_base::{AgentName, json_schemas};
+use muster_core::machine::Need;
+use muster_engine::runtime::{Health, RuntimeError};
+use muster_engine::telemetry::Readings;
+use schemars::JsonSchema;
+use serde::Serialize;
+
+#[derive(Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct AgentHealth {
+    name: AgentName,
+    #[schemars(with = "Option<json_schemas::Time>")]
+    drifted_at: Option<Timestamp>,
+    #[schemars(with = "Option<json_schemas::Time>")]
+    paused_at: Option<Timestamp>,
+    #[serde(flatten)]
+    health: Health,
+}
+
+impl MonitoringOps<'_> {
+    /// Fails if this process is shutting down, or cannot read the registry from the ledger.
+    pub async fn check_ready(self) -> Result<(), Failure> {
+        if self.is_draining() {
+            return Err(Code::Unavailable.because(RuntimeError::Draining));
+        }
+        self.runtime.registry.refresh().await?;
+        Ok(())
+    }
+
+    /// Whether this process has begun to shut down.
+    pub(crate) fn is_draining(self) -> bool {
+        self.runtime.is_draining()
+    }
+
+    pub(crate) fn count_failed_authentication(self) {
+        self.runtime.telemetry.metrics.failed_authentications.inc();
+    }
+
+    /// Each agent as this process finds it. Another node of a cluster may find otherwise.
+    pub(crate) fn agent_health(self) -> Vec<AgentHealth> {
+        let catalogue = self.runtime.registry.catalogue();
+        let agents = catalogue.agents.iter().map(|(name, agent)| AgentHealth {
+            name: name.clone(),
+            drifted_at: agent.drift.as_ref().map(|drift| drift.since.timestamp()),
+            paused_at: agent.paused_at.map(|since| since.timestamp()),
+            health: self.runtime.health(name),
+        });
+        agents.collect()
+    }
+
+    /// The metrics, as text for Prometheus. It answers even if the ledger cannot be read, since
+    /// that is when they are needed most.
+    pub(crate) async fn metrics(self) -> Result<String, Failure> {
+        let is_ready = self.check_ready().await.is_ok();
+        let catalogue = self.runtime.registry.catalogue();
+        let agents = self.agent_health().into_iter();
+        let readings = Readings {
+            is_ready,
+            running: self.runtime.tasks_in_memory(),
+            reserved_bytes: self.runtime.memory.used(),
+            plans: catalogue.plans.keys().cloned().collect(),
+            agents: agents.map(AgentHealth::into_gauges).collect(),
+            waits: self.runtime.agent_waits(),
+            needing: self.count_tasks_by_need().await.unwrap_or_default(),
+        };
+        let metrics = &self.runtime.telemetry.metrics;
+        metrics
+            .encode(&readings)
+            .map_err(|error| Code::Unavailable.because(error))
+    }
+
+    /// A task that has several needs counts for each of them.
+    async fn count_tasks_by_need(self) -> Result<Vec<(Need, u32)>, Failure> {
+        let counts_by_bits = self.runtime.ledger.count_by_needs().await?;
+        let count_with = |need: Need| {
+            let matching = counts_by_bits
+                .iter()
+                .filter(|(bits, _)| bits & need.bit() != 0);
+            matching.map(|(_, count)| count).sum()
+        };
+        Ok(Need::ALL.map(|need| (need, count_with(need))).to_vec())
+    }
+}
+
+impl AgentHealth {
+    /// The gauges are in the order that [`Readings`] gives for its `agents`.
+    fn into_gauges(self) -> (AgentName, [i64; 5]) {
+        let gauges = [
+            self.health.queued.into(),
+            self.health.in_flight.into(),
+            self.health.down.into(),
+            self.drifted_at.is_some().into(),
+            self.paused_at.is_some().into(),
+        ];
+        (self.name, gauges)
+    }
+}
