@@ -2,7 +2,7 @@
 
 use super::task::Parts;
 use super::updates::Updates;
-use crate::service::{IdentityOps, Outbox, TaskStateOps};
+use crate::service::{IdentityOps, Outbox, TaskStateOps, WebhookBackoff};
 use a2a_server::{Event, Webhooks};
 use a2a_types::{
     Error, ErrorKind, Method, ProtocolVersion, TaskPushNotificationConfig, Translation,
@@ -24,8 +24,10 @@ const IDLE_POLL: Duration = Duration::from_millis(200);
 const LONGEST_TURN: Duration = Duration::from_secs(30);
 const LONGEST_REST: Duration = Duration::from_secs(5);
 const BATCH_BYTES: usize = 256 << 10;
-const FIRST_RETRY: Duration = Duration::from_millis(250);
-const SLOWEST_RETRY: Duration = Duration::from_secs(3600);
+const BACKOFF: WebhookBackoff = WebhookBackoff {
+    first: Duration::from_millis(250),
+    longest: Duration::from_secs(3600),
+};
 /// They take about a day.
 const MAX_FAILURES: u32 = 38;
 
@@ -154,9 +156,8 @@ impl Turn {
                 if delivery.failures == 0 {
                     tracing::warn!(task = %delivery.chain, "a webhook will be tried again: {why}");
                 }
-                let pause = FIRST_RETRY.saturating_mul(2u32.saturating_pow(delivery.failures));
                 DeliveryOutcome::Failed {
-                    retry_at: now() + pause.min(SLOWEST_RETRY),
+                    retry_at: now() + BACKOFF.pause(delivery.failures),
                 }
             }
         };

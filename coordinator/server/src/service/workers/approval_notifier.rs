@@ -4,7 +4,7 @@
 //! flagged as notified, posts a notice for each, and sets the flag after a 2xx. So a notice is sent
 //! at least once, across restarts. A notice that fails is retried for ever, and delays later ones.
 
-use crate::service::{ApprovalView, Code, Failure, Service};
+use crate::service::{ApprovalView, Code, Failure, Service, WebhookBackoff};
 use muster_base::to_json;
 use muster_core::machine::{ApprovalId, ApprovalNo, Standing};
 use muster_engine::registry::secret_from;
@@ -13,10 +13,14 @@ use reqwest::header::CONTENT_TYPE;
 use serde_json::json;
 use std::sync::Arc;
 use std::time::Duration;
+use tokio::time::sleep;
 use url::Url;
 
 const POLL: Duration = Duration::from_millis(250);
-const SLOWEST_RETRY: Duration = Duration::from_secs(60);
+const BACKOFF: WebhookBackoff = WebhookBackoff {
+    first: Duration::from_millis(500),
+    longest: Duration::from_secs(60),
+};
 const POST_TIMEOUT: Duration = Duration::from_secs(10);
 
 pub struct ApprovalNotifier {
@@ -43,20 +47,23 @@ impl ApprovalNotifier {
 
     /// Runs until it is dropped.
     pub async fn run(self, service: Arc<Service>) {
-        let mut pause = POLL;
+        let mut failures = 0;
         loop {
-            pause = match self.notify_batch(&service).await {
-                Ok(0) => POLL,
+            match self.notify_batch(&service).await {
+                Ok(0) => {
+                    failures = 0;
+                    sleep(POLL).await;
+                }
                 // There may be more, so look again at once.
-                Ok(_) => continue,
+                Ok(_) => {}
                 Err(why) => {
-                    if pause == POLL {
+                    if failures == 0 {
                         tracing::warn!("the approvers' webhook will be tried again: {why}");
                     }
-                    SLOWEST_RETRY.min(pause * 2)
+                    sleep(BACKOFF.pause(failures)).await;
+                    failures += 1;
                 }
-            };
-            tokio::time::sleep(pause).await;
+            }
         }
     }
 
