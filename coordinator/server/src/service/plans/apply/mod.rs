@@ -1,0 +1,148 @@
+//! `muster apply`: makes the registry match a folder of agents and plans, all at once or not at
+//! all.
+//!
+//! 1. Compile the plans.
+//! 2. Fetch every agent's card, and choose the pin that it should have ([`pins`]).
+//! 3. Work out the changes to the registry ([`changes`]). They are refused if a pin contradicts the
+//!    lock file, or needs an approval that was not given ([`lock`]).
+//! 4. Check the plans against the registry as it would be, and record the changes in one commit.
+//!
+//! The reply has the new lock file, which the command line writes.
+
+mod changes;
+mod lock;
+mod pins;
+
+pub use lock::Lock;
+
+use super::new_problems;
+use crate::service::{AddAgent, Code, Done, Failure, PlanOps};
+use changes::AppliedChange;
+use lock::LockedPin;
+use muster_base::{AgentName, Caller};
+use muster_core::plan::{Diagnostic, Plan, Source};
+use muster_engine::registry::Catalogue;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use tokio::task::block_in_place;
+
+#[derive(Default, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", default, deny_unknown_fields)]
+pub struct Apply {
+    pub agents: Vec<AddAgent>,
+    pub plans: Vec<Source>,
+    /// The pins in the lock file, for this environment.
+    pub lock: Lock,
+    /// Refuse any pin that is not the one in `lock`.
+    pub locked: bool,
+    pub dry_run: bool,
+    /// Remove the agents and plans that the request does not have.
+    pub prune: bool,
+    /// The agents whose cards may bring a new endpoint or a change in authentication. If an agent
+    /// has a digest here, only the card with that digest may.
+    pub approve: BTreeMap<AgentName, Option<String>>,
+}
+
+#[derive(Serialize, Deserialize, JsonSchema)]
+pub struct Applied {
+    pub changes: Vec<AppliedChange>,
+    /// The pins for the lock file.
+    pub lock: Lock,
+    /// Warnings about the plans.
+    pub diagnostics: Vec<Diagnostic>,
+}
+
+impl PlanOps<'_> {
+    pub async fn apply(self, by: &Caller, request: Apply) -> Result<Done<Applied>, Failure> {
+        let plans = block_in_place(|| request.compile_plans())?;
+        request.check_unique_names(&plans)?;
+        let pins = self.choose_pins(&request).await?;
+
+        let mut changes = Vec::new();
+        let mut diagnostics = Vec::new();
+        let propose = |catalogue: &Catalogue| -> Result<_, Failure> {
+            changes = request.changes(catalogue, &pins, &plans)?;
+            let after = catalogue.with(changes.clone());
+            diagnostics = block_in_place(|| request.check_plans(&after))?;
+            if request.dry_run {
+                return Ok(Vec::new());
+            }
+            Ok(changes.clone())
+        };
+        let (before, _) = self.runtime.registry.change(by, propose).await?;
+
+        let mut lock = Lock::new();
+        let mut warnings = Vec::new();
+        for (AddAgent { name, .. }, chosen) in request.agents.iter().zip(&pins) {
+            lock.insert(name.clone(), LockedPin::of(&chosen.pin));
+            for warning in &chosen.warnings {
+                warnings.push(format!("`{name}`: {warning}"));
+            }
+        }
+        // After a dry run the registry is unchanged, so the catalogue to compare with is derived.
+        warnings.extend(new_problems(&before, &before.with(changes.clone())));
+        let described = changes
+            .iter()
+            .filter_map(|change| AppliedChange::of(&before, change));
+        let applied = Applied {
+            changes: described.collect(),
+            lock,
+            diagnostics,
+        };
+        Ok(Done {
+            what: applied,
+            warnings,
+        })
+    }
+}
+
+impl Apply {
+    /// Compiles each plan by itself. The result is in the order of `self.plans`.
+    fn compile_plans(&self) -> Result<Vec<Arc<Plan>>, Failure> {
+        let mut plans = Vec::new();
+        for source in &self.plans {
+            let (plan, _warnings) = source.compile()?;
+            plans.push(plan);
+        }
+        Ok(plans)
+    }
+
+    /// Checks each plan against the agents and plans in `catalogue`, and returns the warnings.
+    fn check_plans(&self, catalogue: &Catalogue) -> Result<Vec<Diagnostic>, Failure> {
+        let mut all_warnings = Vec::new();
+        for source in &self.plans {
+            let (_program, warnings) = source.check(catalogue, Some(&catalogue.snapshots))?;
+            all_warnings.extend(warnings);
+        }
+        Ok(all_warnings)
+    }
+
+    fn check_unique_names(&self, plans: &[Arc<Plan>]) -> Result<(), Failure> {
+        // Each thing that is defined, in words, with the file or folder that defines it.
+        let mut definitions = Vec::new();
+        for agent in &self.agents {
+            definitions.push((format!("the agent `{}`", agent.name), "agents/"));
+        }
+        for (plan, source) in plans.iter().zip(&self.plans) {
+            definitions.push((format!("the plan `{}`", plan.name), source.file.as_str()));
+        }
+
+        let mut seen = BTreeMap::new();
+        for (what, file) in &definitions {
+            let Some(first_file) = seen.insert(what, file) else {
+                continue;
+            };
+            let files = if first_file == file {
+                file.to_string()
+            } else {
+                format!("{first_file} and {file}")
+            };
+            return Err(
+                Code::Invalid.because(format!("{what} is given twice, in {files}; keep one"))
+            );
+        }
+        Ok(())
+    }
+}
