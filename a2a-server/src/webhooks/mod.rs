@@ -5,8 +5,10 @@
 //! it connects, since a host name may resolve to a private address later.
 
 mod guard;
+mod operator;
 
 pub use guard::Allowance;
+pub use operator::OperatorWebhook;
 
 use a2a_types::{
     Error, MEDIA_TYPE, ProtocolVersion, Secret, TOKEN_HEADER, TaskPushNotificationConfig,
@@ -123,22 +125,15 @@ impl Webhooks {
             .header(CONTENT_TYPE, media_type)
             .header("muster-event-id", event_id)
             .body(event);
-        let status = request.send().await.map_err(root_cause)?.status();
-        if !status.is_success() {
-            return Err(format!("it answered HTTP {status}"));
-        }
-        Ok(())
+        send(request).await
     }
 
     fn build_client(&self) -> Result<reqwest::Client, String> {
         let resolver = GuardedResolver {
             allowed: Arc::clone(&self.allowed),
         };
-        reqwest::Client::builder()
+        client_builder()
             .no_proxy()
-            .redirect(reqwest::redirect::Policy::none())
-            .timeout(POST_TIMEOUT)
-            .pool_idle_timeout(IDLE_TIMEOUT)
             .dns_resolver(resolver)
             .build()
             .map_err(root_cause)
@@ -173,6 +168,23 @@ impl Webhooks {
         }
         Ok(url)
     }
+}
+
+/// The settings that every webhook is posted with.
+fn client_builder() -> reqwest::ClientBuilder {
+    reqwest::Client::builder()
+        .redirect(reqwest::redirect::Policy::none())
+        .timeout(POST_TIMEOUT)
+        .pool_idle_timeout(IDLE_TIMEOUT)
+}
+
+/// Sends one notification. It counts as delivered only if the answer is a 2xx.
+async fn send(request: reqwest::RequestBuilder) -> Result<(), String> {
+    let status = request.send().await.map_err(root_cause)?.status();
+    if !status.is_success() {
+        return Err(format!("it answered HTTP {status}"));
+    }
+    Ok(())
 }
 
 /// A DNS resolver that drops the addresses to which webhooks may not connect.

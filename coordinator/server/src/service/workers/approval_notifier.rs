@@ -5,11 +5,11 @@
 //! at least once, across restarts. A notice that fails is retried for ever, and delays later ones.
 
 use crate::service::{ApprovalView, Code, Failure, Service, WebhookBackoff};
+use a2a_server::OperatorWebhook;
 use muster_base::to_json;
 use muster_core::machine::{ApprovalId, ApprovalNo, Standing};
 use muster_engine::registry::secret_from;
 use muster_engine::runtime::Until;
-use reqwest::header::CONTENT_TYPE;
 use serde_json::json;
 use std::sync::Arc;
 use std::time::Duration;
@@ -21,12 +21,9 @@ const BACKOFF: WebhookBackoff = WebhookBackoff {
     first: Duration::from_millis(500),
     longest: Duration::from_secs(60),
 };
-const POST_TIMEOUT: Duration = Duration::from_secs(10);
 
 pub struct ApprovalNotifier {
-    http: reqwest::Client,
-    url: Url,
-    token: Option<String>,
+    webhook: OperatorWebhook,
 }
 
 impl ApprovalNotifier {
@@ -35,14 +32,8 @@ impl ApprovalNotifier {
         let token = token_variable
             .map(|name| secret_from("approval-webhook-token", name))
             .transpose()?;
-        let mut builder = reqwest::Client::builder()
-            .redirect(reqwest::redirect::Policy::none())
-            .timeout(POST_TIMEOUT);
-        if agent_card::is_loopback(&url) {
-            builder = builder.no_proxy();
-        }
-        let http = builder.build().map_err(|error| error.to_string())?;
-        Ok(Self { http, url, token })
+        let webhook = OperatorWebhook::new(url, token)?;
+        Ok(Self { webhook })
     }
 
     /// Runs until it is dropped.
@@ -79,7 +70,8 @@ impl ApprovalNotifier {
             let id = ApprovalId(task, ApprovalNo(number as usize));
             match service.approvals().find(id, Until::Now).await {
                 Ok(approval) if approval.state == Standing::Pending => {
-                    self.post(notice(&approval)).await?;
+                    let posted = self.webhook.post(notice(&approval)).await;
+                    posted.map_err(|why| Code::Unavailable.because(why))?;
                 }
                 Err(failure) if failure.code == Code::Unavailable => return Err(failure),
                 // It has been decided meanwhile, or its task can never be read.
@@ -88,26 +80,6 @@ impl ApprovalNotifier {
             ledger.set_notified(chain, number).await?;
         }
         Ok(marks.len())
-    }
-
-    /// An error leaves out the URL, since that is often the webhook's secret.
-    async fn post(&self, body: String) -> Result<(), Failure> {
-        let mut request = self
-            .http
-            .post(self.url.clone())
-            .header(CONTENT_TYPE, "application/json")
-            .body(body);
-        if let Some(token) = &self.token {
-            request = request.bearer_auth(token);
-        }
-        let response = request.send().await;
-        let status = response
-            .map_err(|error| Code::Unavailable.because(a2a_client::CallError::from(error)))?
-            .status();
-        if !status.is_success() {
-            return Err(Code::Unavailable.because(format!("HTTP {status}")));
-        }
-        Ok(())
     }
 }
 
