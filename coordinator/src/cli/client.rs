@@ -89,7 +89,7 @@ impl ApiClient {
             Ok(client) => work(&client).await,
             Err(failure) => Err(failure),
         };
-        service.runtime.drain(Some(DRAIN_TIMEOUT)).await;
+        service.drain(Some(DRAIN_TIMEOUT)).await;
         result
     }
 

@@ -66,8 +66,7 @@ fn now() -> Moment {
 }
 
 /// Runs until it is dropped. What is cut short then is sent again by the next server.
-pub async fn deliver(outbox: impl Into<Outbox>, sender: Webhooks) {
-    let outbox = outbox.into();
+pub async fn deliver(outbox: Outbox, sender: Webhooks) {
     let mut turns = Turns {
         outbox: outbox.clone(),
         sender,

@@ -22,7 +22,6 @@ mod auth;
 mod catalogue;
 mod data_dir;
 mod error;
-mod forwarders;
 mod handles;
 mod plans;
 mod reports;
@@ -85,7 +84,7 @@ use std::time::Duration;
 
 /// An open coordinator. A process has one, whether it is a server or a single command.
 pub struct Service {
-    pub runtime: Arc<Runtime>,
+    runtime: Arc<Runtime>,
     data: DataDir,
     operator_token: String,
     /// The trusted OpenID issuers. Only a server sets them, from its configuration file.

@@ -8,7 +8,6 @@ use crate::cli::{CommandResult, Exit};
 use clap::{Args, Subcommand};
 use muster_base::TaskId;
 use muster_core::machine::{ApprovalId, Standing};
-use muster_engine::runtime::Until;
 use muster_server::service::{ApprovalView, Decide, Decision, Service};
 use serde::Serialize;
 
@@ -114,7 +113,7 @@ async fn run_until_at_rest(service: &Service, task: TaskId) {
         return;
     };
     tokio::select! {
-        _ = service.runtime.look(task, Until::AtRest, |_| ()) => {}
+        _ = service.task_states().wait_until_at_rest(task) => {}
         _ = signals.next() => {}
     }
 }

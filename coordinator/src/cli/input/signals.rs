@@ -41,8 +41,8 @@ impl Signals {
     /// The next signal cuts that wait short.
     pub(crate) async fn drain_until_next(&mut self, service: &Service, timeout: Option<Duration>) {
         tokio::select! {
-            () = service.runtime.drain(timeout) => {}
-            _ = self.next() => service.runtime.drain(Some(Duration::ZERO)).await,
+            () = service.drain(timeout) => {}
+            _ = self.next() => service.drain(Some(Duration::ZERO)).await,
         }
     }
 }

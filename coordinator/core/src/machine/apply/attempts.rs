@@ -105,7 +105,8 @@ impl Fold<'_> {
     /// Only a model's tokens count towards a plan's limit, though an agent may report some too.
     fn count_model_tokens(&mut self, id: AttemptId, tokens: Tokens) -> Option<()> {
         if self.state.attempt(id)?.manner.kind == Kind::Model {
-            let total = u32::try_from(tokens.input + tokens.output).unwrap_or(u32::MAX);
+            let total =
+                u32::try_from(tokens.input.saturating_add(tokens.output)).unwrap_or(u32::MAX);
             let run = self.state.child(id.child).run;
             self.edit_frames_around(run, |frame| {
                 frame.tokens = frame.tokens.saturating_add(total);

@@ -129,11 +129,6 @@ impl Spent {
         self.unresolved
     }
 
-    /// `total_ms` and `longest_ms`.
-    pub fn milliseconds(&self) -> (u64, u64) {
-        (self.total_ms, self.longest_ms)
-    }
-
     pub fn tokens(&self) -> Tokens {
         Tokens {
             input: self.input_tokens,

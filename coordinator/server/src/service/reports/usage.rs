@@ -202,7 +202,11 @@ impl UsageGroup {
 
     fn into_row(self, name: String) -> UsageRow {
         let spent = self.spent;
-        let (total_ms, longest_ms) = spent.milliseconds();
+        let Spent {
+            total_ms,
+            longest_ms,
+            ..
+        } = spent;
         let tokens = spent.tokens();
         UsageRow {
             name,

@@ -186,11 +186,11 @@ pub(super) async fn run(data: &DataDir, mut args: ServeArgs, out: Printer) -> Co
     let mut signals = Signals::catch()?;
     let capacity = args.capacity();
     let service = Service::open(data, capacity).await?;
-    service.is_ready().await?;
-    service.trust(file_settings.issuers);
+    service.monitoring().check_ready().await?;
+    service.auth().trust(file_settings.issuers);
     check_exposure(address, &args, &service)?;
     // Fail now, rather than at the first request, if the signing key cannot be read or made.
-    service.public_keys()?;
+    service.identity().public_keys()?;
 
     // Dropping the set aborts the jobs in it.
     let mut jobs = JoinSet::new();
@@ -205,11 +205,11 @@ pub(super) async fn run(data: &DataDir, mut args: ServeArgs, out: Printer) -> Co
 
     spawn_maintenance(&mut jobs, &service, &args, approval_notifier);
     if let Some(public_url) = &args.public_url {
-        service.invite_pushes(public_url.clone())?;
+        service.callbacks().enable(public_url.clone())?;
     }
-    service.runtime.adopt_orphans();
+    service.workers().adopt_orphans();
     let webhooks = Webhooks::allowing(args.allow_webhook);
-    let outbox = front::deliver(Arc::clone(&service.runtime), webhooks.clone());
+    let outbox = front::deliver(service.webhooks().outbox(), webhooks.clone());
     jobs.spawn(outbox);
 
     print_address(&url, data, out);
@@ -239,7 +239,7 @@ pub(super) async fn run(data: &DataDir, mut args: ServeArgs, out: Printer) -> Co
 /// settings that are unsafe or have no effect.
 fn check_exposure(address: SocketAddr, args: &ServeArgs, service: &Service) -> Result<(), Failure> {
     let is_exposed = !address.ip().is_loopback();
-    let must_authenticate = service.must_authenticate();
+    let must_authenticate = service.auth().must_authenticate();
     let has_tls = args.tls_cert.is_some();
     let public_scheme = args.public_url.as_ref().map(Url::scheme);
 
@@ -282,17 +282,16 @@ fn spawn_maintenance(
     args: &ServeArgs,
     approval_notifier: Option<ApprovalNotifier>,
 ) {
-    jobs.spawn(Arc::clone(service).try_issuers());
+    jobs.spawn(service.workers().check_issuers());
     if let Some(notifier) = approval_notifier {
         jobs.spawn(notifier.run(Arc::clone(service)));
     }
     if let Some(period) = args.retention {
-        jobs.spawn(Arc::clone(service).retain_for(period));
+        jobs.spawn(service.workers().retain_for(period));
     }
-    jobs.spawn(Arc::clone(&service.runtime.ledger).keep_log_short());
-    let runtime = Arc::clone(&service.runtime);
-    jobs.spawn(async move { runtime.memory.return_to_the_system().await });
-    jobs.spawn(Arc::clone(service).watch_cards(args.card_check_interval()));
+    jobs.spawn(service.workers().keep_log_short());
+    jobs.spawn(service.workers().release_memory());
+    jobs.spawn(service.workers().watch_cards(args.card_check_interval()));
 }
 
 fn print_address(url: &Url, data: &DataDir, out: Printer) {
