@@ -36,13 +36,13 @@ pub struct AgentClients {
 pub struct CallTarget {
     pub(super) lane: Arc<AgentClient>,
     /// Set if the agent is told who the task's caller is.
-    own: Option<Box<(Client, Access)>>,
+    own: Option<(Client, Access)>,
 }
 
 impl CallTarget {
     pub(super) fn client(&self) -> Result<&Client, &String> {
         self.own
-            .as_deref()
+            .as_ref()
             .map_or(self.lane.client.as_ref(), |(client, _)| Ok(client))
     }
 
@@ -66,7 +66,7 @@ impl CallTarget {
 
     pub(super) fn access(&self) -> &Access {
         self.own
-            .as_deref()
+            .as_ref()
             .map_or(&self.lane.access, |(_, access)| access)
     }
 }
@@ -151,10 +151,10 @@ impl AgentClients {
             .filter(|_| lane.pin.credentials.assert_caller)
             .map(|client| {
                 let access = lane.access.on_behalf(catalogue.behalf_of(state));
-                Box::new((
+                (
                     client.clone().with_credentials(Arc::new(access.clone())),
                     access,
-                ))
+                )
             });
         Some(CallTarget { lane, own })
     }

@@ -16,22 +16,39 @@ use muster_core::machine::{Effect, Observation};
 
 /// Runs until the work has been seen to end, or can no longer be seen. Dropping it is how it is called off.
 pub async fn run(way: &clients::CallTarget, errand: Box<Effect>, witness: &impl CallContext) {
+    // A child that only waits between polls must hold neither the future of a send nor the
+    // message, since there can be 100,000 such children. Both are freed with this box.
+    let Some(mut poller) = Box::pin(begin(way, *errand, witness)).await else {
+        return;
+    };
+    loop {
+        poller.pause().await;
+        if let Some(last) = poller.look().await {
+            return witness.report(vec![last]).await;
+        }
+    }
+}
+
+/// Carries out the effect, as far as that can be done without polling.
+async fn begin<'a, W: CallContext>(
+    way: &'a clients::CallTarget,
+    errand: Effect,
+    witness: &'a W,
+) -> Option<a2a::poller::Poller<'a, W>> {
     let Some(provider) = &way.lane.pin.provider else {
-        return a2a::run(way, errand, witness).await;
+        return a2a::begin(way, errand, witness).await;
     };
-    let call = async move {
-        let seen = match (provider, *errand) {
-            (Provider::Model(model), Effect::Send(outgoing)) => {
-                model::call(way, model, &outgoing, witness).await
-            }
-            (Provider::Tools(tools), Effect::Send(outgoing)) => {
-                mcp::call(way, tools, &outgoing, witness).await
-            }
-            _ => Observation::CannotSeek("a tool's server cannot be asked about a call".into()),
-        };
-        witness.report(vec![seen]).await;
+    let seen = match (provider, errand) {
+        (Provider::Model(model), Effect::Send(outgoing)) => {
+            model::call(way, model, &outgoing, witness).await
+        }
+        (Provider::Tools(tools), Effect::Send(outgoing)) => {
+            mcp::call(way, tools, &outgoing, witness).await
+        }
+        _ => Observation::CannotSeek("a tool's server cannot be asked about a call".into()),
     };
-    Box::pin(call).await;
+    witness.report(vec![seen]).await;
+    None
 }
 
 /// Where a connector's observations go. Those in one report are decided on together.

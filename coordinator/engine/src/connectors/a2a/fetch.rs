@@ -26,7 +26,7 @@ async fn get(
         id: id.clone(),
         history_length,
     };
-    Box::pin(timeout(REPEATABLE_TIMEOUT, client.get_task(&request)))
+    timeout(REPEATABLE_TIMEOUT, client.get_task(&request))
         .await
         .ok()
 }
@@ -34,12 +34,12 @@ async fn get(
 /// The task as it stands, with all that its answer needs.
 pub(crate) async fn read(client: &Client, turns: &Semaphore, id: &TaskId) -> Fetched<Task> {
     match get(client, turns, id, Some(0)).await? {
-        Ok(mut task) if lacks_history(&task) => Some(
-            match Box::pin(add_history(client, turns, &mut task)).await? {
+        Ok(mut task) if lacks_history(&task) => {
+            Some(match add_history(client, turns, &mut task).await? {
                 Err(error) if !(is_lasting(&error) && is_status_enough(&task)) => Err(error),
                 _ => Ok(task),
-            },
-        ),
+            })
+        }
         other => Some(other),
     }
 }
@@ -87,7 +87,7 @@ pub(crate) async fn complete(
         return true;
     }
     let has_spoken = is_status_enough(task) || !this_turn(&task.id, &task.history).is_empty();
-    match Box::pin(add_history(client, turns, task)).await {
+    match add_history(client, turns, task).await {
         Some(Ok(())) => true,
         // Polling would let go of what the stream has shown, and the agent may not have stored that.
         _ if has_spoken && came_in == CameIn::Stream => true,

@@ -33,32 +33,12 @@ use serde_json::value::{RawValue, to_raw_value};
 const TRACEPARENT: HeaderName = HeaderName::from_static("traceparent");
 const TRACESTATE: HeaderName = HeaderName::from_static("tracestate");
 
-pub(super) async fn run(way: &CallTarget, errand: Box<Effect>, witness: &impl CallContext) {
-    // All but the pause between polls is boxed, so that a child which only waits takes little memory.
-    let Some(mut poller) = Box::pin(begin(way, errand, witness)).await else {
-        return;
-    };
-    loop {
-        poller.pause().await;
-        let is_over = async {
-            let Some(last) = poller.look().await else {
-                return false;
-            };
-            witness.report(vec![last]).await;
-            true
-        };
-        if Box::pin(is_over).await {
-            return;
-        }
-    }
-}
-
 /// Does the errand, as far as it can be done without polling.
-async fn begin<'a, W: CallContext>(
+pub(super) async fn begin<'a, W: CallContext>(
     way: &'a CallTarget,
-    errand: Box<Effect>,
+    errand: Effect,
     witness: &'a W,
-) -> Option<Box<Poller<'a, W>>> {
+) -> Option<Poller<'a, W>> {
     let lane = &*way.lane;
     let line = way.client().map(|client| RemoteTask {
         client,
@@ -68,7 +48,7 @@ async fn begin<'a, W: CallContext>(
         replies_to: None,
     });
     let poller = |line: &RemoteTask<'a, W>, id, rhythm, is_asking| {
-        Some(Box::new(Poller::new(
+        Some(Poller::new(
             &RemoteTask {
                 turns: &lane.polls,
                 replies_to: None,
@@ -77,9 +57,9 @@ async fn begin<'a, W: CallContext>(
             id,
             rhythm,
             is_asking,
-        )))
+        ))
     };
-    let last = match (line, *errand) {
+    let last = match (line, errand) {
         (Err(why), Effect::Send(_)) => vec![Observation::Refused(why.clone())],
         (Err(why), _) => {
             let (task, child) = witness.ids();
@@ -89,9 +69,9 @@ async fn begin<'a, W: CallContext>(
         (Ok(line), Effect::Follow(id)) => {
             return poller(&line, id, PollBackoff::in_turn(lane), true);
         }
-        (Ok(line), Effect::Seek(trail)) => vec![Box::pin(line.seek(trail)).await],
-        (Ok(line), Effect::Stop(id)) => vec![Box::pin(line.stop(&id)).await],
-        (Ok(line), Effect::Send(outgoing)) => match send(&line, outgoing).await {
+        (Ok(line), Effect::Seek(trail)) => vec![line.seek(trail).await],
+        (Ok(line), Effect::Stop(id)) => vec![line.stop(&id).await],
+        (Ok(line), Effect::Send(outgoing)) => match send(&line, *outgoing).await {
             Next::Report(last) => last,
             Next::Poll { id, is_asking } => {
                 return poller(&line, id, PollBackoff::new(lane, FIRST_POLL), is_asking);
@@ -142,7 +122,7 @@ struct Ready {
     client: Client,
     /// As text, which takes far less memory for as long as the agent keeps the send open.
     params: Box<RawValue>,
-    suspect: Option<Box<Suspect>>,
+    suspect: Option<Suspect>,
     replies_to: Option<TaskId>,
     trail: Option<Trail>,
     has_webhook: bool,
@@ -181,8 +161,8 @@ fn ready(line: &RemoteTask<'_, impl CallContext>, outgoing: Outgoing, is_streame
         // The remote id is wanted early, to cancel and to recover.
         return_immediately: !is_streamed,
     };
-    let suspect = look_first
-        .and_then(|evidence| Some(Suspect::new(&message, trail.clone()?, evidence).into()));
+    let suspect =
+        look_first.and_then(|evidence| Some(Suspect::new(&message, trail.clone()?, evidence)));
     let params = to_raw_value(&SendMessageRequest {
         configuration,
         ..message.into()
@@ -198,7 +178,7 @@ fn ready(line: &RemoteTask<'_, impl CallContext>, outgoing: Outgoing, is_streame
     }
 }
 
-async fn send(line: &RemoteTask<'_, impl CallContext>, outgoing: Box<Outgoing>) -> Next {
+async fn send(line: &RemoteTask<'_, impl CallContext>, outgoing: Outgoing) -> Next {
     let pin = &line.lane.pin;
     let stream = pin
         .offer
@@ -212,14 +192,14 @@ async fn send(line: &RemoteTask<'_, impl CallContext>, outgoing: Box<Outgoing>) 
         replies_to,
         trail,
         has_webhook,
-    } = ready(line, *{ outgoing }, stream.is_some());
+    } = ready(line, outgoing, stream.is_some());
     let line = RemoteTask {
         client: &client,
         replies_to,
         ..*line
     };
     if let Some(suspect) = suspect
-        && let Some(instead) = Box::pin(line.look_before_sending(&suspect)).await
+        && let Some(instead) = line.look_before_sending(&suspect).await
     {
         return instead;
     }
@@ -229,7 +209,7 @@ async fn send(line: &RemoteTask<'_, impl CallContext>, outgoing: Box<Outgoing>) 
         })
         .await;
         drop(params);
-        Box::pin(async { line.listen(opened?).await }).await
+        async { line.listen(opened?).await }.await
     } else {
         let reply = with_a_socket(line.witness, || client.call(Method::SendMessage, &params)).await;
         drop(params);
@@ -244,11 +224,9 @@ async fn send(line: &RemoteTask<'_, impl CallContext>, outgoing: Box<Outgoing>) 
     };
     drop(stream);
     Next::Report(vec![match (error.delivery(), &line.replies_to, trail) {
-        (Delivery::Threw, Some(id), _) => {
-            Box::pin(line.look_after_reply_threw(id, error.to_string())).await
-        }
+        (Delivery::Threw, Some(id), _) => line.look_after_reply_threw(id, error.to_string()).await,
         (Delivery::Threw, None, Some(trail)) => {
-            Box::pin(line.seek_after_throw(&trail, error.to_string())).await
+            line.seek_after_throw(&trail, error.to_string()).await
         }
         _ if has_webhook && refuses_webhook(&error) => {
             line.lane.suspect_webhooks();
@@ -260,6 +238,6 @@ async fn send(line: &RemoteTask<'_, impl CallContext>, outgoing: Box<Outgoing>) 
         (_, None, Some(trail)) if refuses_context(&error, &trail.context) => {
             Observation::ContextRefused(error.to_string())
         }
-        _ => Box::pin(failed_send(&error, pin.dialect(), line.witness)).await,
+        _ => failed_send(&error, pin.dialect(), line.witness).await,
     }])
 }

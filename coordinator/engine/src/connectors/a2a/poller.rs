@@ -68,7 +68,7 @@ impl<'a, W: CallContext> Poller<'a, W> {
             self.witness.due(),
         );
         if self.rhythm.lane.may_push() {
-            Box::pin(self.pause_until_pushed(pause)).await
+            self.pause_until_pushed(pause).await
         } else {
             sleep(pause).await
         }
@@ -85,7 +85,7 @@ impl<'a, W: CallContext> Poller<'a, W> {
     /// Reads the task once, and reports its news. If that is the last there will be, it is given instead.
     pub(crate) async fn look(&mut self) -> Option<Observation> {
         let Some(outcome) = read(self.client, self.turns, &self.id).await else {
-            return Box::pin(self.fall_silent("the agent does not answer".into())).await;
+            return self.fall_silent("the agent does not answer".into()).await;
         };
         let bad_since = self.bad_since.take().unwrap_or_else(Instant::now);
         let seen = match outcome {
@@ -95,11 +95,11 @@ impl<'a, W: CallContext> Poller<'a, W> {
                 vec![Observation::Missing]
             }
             Err(error) if error.delivery() != Delivery::Unreadable || error.is_page() => {
-                return Box::pin(self.fall_silent(error.to_string())).await;
+                return self.fall_silent(error.to_string()).await;
             }
             Err(error) if error.is_malformed() && bad_since.elapsed() < PATIENCE_WITH_BAD_JSON => {
                 self.bad_since = Some(bad_since);
-                return Box::pin(self.fall_silent(error.to_string())).await;
+                return self.fall_silent(error.to_string()).await;
             }
             Err(error) => return Some(Observation::Unreadable(error.to_string())),
         };

@@ -235,12 +235,7 @@ impl<W: CallContext> RemoteTask<'_, W> {
         let (request, mut pause) = (CancelTaskRequest { id: id.clone() }, FIRST_POLL);
         loop {
             let turn = self.turns.acquire().await;
-            match Box::pin(timeout(
-                REPEATABLE_TIMEOUT,
-                self.client.cancel_task(&request),
-            ))
-            .await
-            {
+            match timeout(REPEATABLE_TIMEOUT, self.client.cancel_task(&request)).await {
                 Ok(Ok(mut task)) if is_over(&task) => {
                     drop(turn);
                     let is_whole =

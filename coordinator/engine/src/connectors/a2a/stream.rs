@@ -147,7 +147,7 @@ impl<W: CallContext> RemoteTask<'_, W> {
                     break Observation::Unreadable(error.to_string());
                 }
                 Some(Err(CallError::Protocol(thrown))) => {
-                    break Box::pin(self.look_after_throw(&id, thrown.to_string())).await;
+                    break self.look_after_throw(&id, thrown.to_string()).await;
                 }
                 // A broken stream says nothing about the work, and `GetTask` does.
                 Some(Err(_)) | None => {
