@@ -5,6 +5,7 @@ mod clients;
 mod mcp;
 mod model;
 mod probe;
+mod token_usage;
 
 pub(crate) use a2a::glance;
 pub(crate) use clients::AgentClients;

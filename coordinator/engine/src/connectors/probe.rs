@@ -2,7 +2,7 @@
 
 use super::Session;
 use super::a2a::fetch::REPEATABLE_TIMEOUT;
-use super::a2a::reading::is_away;
+use super::a2a::observations::is_away;
 use super::clients::AgentClient;
 use crate::registry::Provider;
 use a2a_client::{CallError, Client, Credentials};

@@ -1,7 +1,7 @@
 //! The agents, plans and keys that an operator has registered, as the fold of the ledger's registry chain.
 
-mod access;
 mod admission;
+mod auth;
 mod catalogue;
 mod change;
 mod credentials;
@@ -14,8 +14,8 @@ mod pin;
 mod pinning;
 mod provider;
 
-pub(crate) use access::Behalf;
-pub use access::{Access, trusting};
+pub(crate) use auth::Behalf;
+pub use auth::{Access, trusting};
 pub use catalogue::{Agent, Catalogue, StoredPlan};
 pub use change::{Change, Entry, Sighting};
 pub(crate) use credentials::read_file;

@@ -2,9 +2,9 @@
 //!
 //! Nothing tells a restart from a start on a copy of the ledger, whose original may have sent that work since.
 
+use super::calls::{Next, RemoteTask};
 use super::fetch::stored_message;
-use super::remote_task::{Next, RemoteTask};
-use super::seek::{Listing, look_once};
+use super::search::{Listing, look_once};
 use crate::connectors::CallContext;
 use a2a_types::{Content, Message, MessageId, TaskId};
 use muster_base::{Digest, to_json};

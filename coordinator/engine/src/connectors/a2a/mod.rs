@@ -1,18 +1,16 @@
 //! Carries out an errand at an A2A agent.
 
-pub(super) mod contact;
 mod coordinator_report;
 pub(super) mod earlier_send;
 pub(super) mod fetch;
+pub(super) mod silence;
 
+pub(super) mod calls;
+pub(super) mod observations;
 pub(super) mod poller;
-pub(super) mod reading;
 pub(super) mod refusals;
-pub(super) mod remote_task;
-pub(super) mod seek;
+pub(super) mod search;
 pub(super) mod stream;
-
-pub(super) mod tokens;
 
 use super::CallContext;
 use super::clients::{CallTarget, FIRST_POLL, PollBackoff};
@@ -23,10 +21,10 @@ use fetch::read;
 
 use muster_core::machine::{Effect, Observation, Obstacle, Outgoing, Trail};
 
+use calls::{Next, RemoteTask};
+use observations::{failed_send, finished, is_over, news};
 use poller::Poller;
-use reading::{failed_send, finished, is_over, news};
 use refusals::{refuses_context, refuses_webhook};
-use remote_task::{Next, RemoteTask};
 
 use serde_json::value::{RawValue, to_raw_value};
 

@@ -1,9 +1,9 @@
 //! Follows a remote task by reading it again and again.
 
-use super::contact::Contact;
+use super::calls::RemoteTask;
 use super::fetch::read;
-use super::reading::{finished, is_over, news};
-use super::remote_task::RemoteTask;
+use super::observations::{finished, is_over, news};
+use super::silence::Contact;
 use crate::connectors::CallContext;
 use crate::connectors::clients::{FIRST_POLL, PollBackoff, SLOWEST_POLL};
 use a2a_client::{Client, Delivery};

@@ -1,9 +1,9 @@
 //! Follows the stream that answers a send, to the end of its task or of its direct messages.
 
+use super::calls::{Next, RemoteTask};
 use super::fetch::{CameIn, complete};
+use super::observations::{direct, finished, is_over, news, question};
 use super::poller::pause_for_a_person;
-use super::reading::{direct, finished, is_over, news, question};
-use super::remote_task::{Next, RemoteTask};
 use crate::connectors::CallContext;
 use a2a_client::{CallError, Events};
 use a2a_types::{MAX_BODY_BYTES, Message, StreamResponse, Task, TaskId, TaskState};

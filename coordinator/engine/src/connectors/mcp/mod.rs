@@ -7,7 +7,7 @@ mod session;
 pub use session::Session;
 
 use super::CallContext;
-use super::a2a::reading::{cut_send, send_through_gateway};
+use super::a2a::observations::{cut_send, send_through_gateway};
 use super::clients::CallTarget;
 use crate::registry::{Tool, Tools};
 use a2a_types::Part;

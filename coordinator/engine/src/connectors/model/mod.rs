@@ -1,9 +1,9 @@
 //! Calls a model, through OpenAI's chat completions.
 
 use super::CallContext;
-use super::a2a::reading::failed_send;
-use super::a2a::tokens;
+use super::a2a::observations::failed_send;
 use super::clients::CallTarget;
+use crate::connectors::token_usage;
 use crate::registry::Model;
 use a2a_client::{CallError, Credentials, HeaderMap};
 use a2a_types::{Content, Dialect, Metadata, Part, unreadable};
@@ -208,7 +208,7 @@ fn reading(body: &[u8]) -> Observation {
     let answer = Box::new(Answer {
         message: vec![Part::text(text)],
         origin: Origin::Reply,
-        tokens: tokens::reported(&reply),
+        tokens: token_usage::reported(&reply),
         model,
         ..Answer::default()
     });

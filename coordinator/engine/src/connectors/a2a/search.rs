@@ -1,6 +1,6 @@
 //! Looks for the remote task of a send that may have started.
 
-use super::reading::is_away;
+use super::observations::is_away;
 use a2a_client::{Client, Delivery};
 use a2a_types::{ListTasksRequest, Task, TaskId};
 use muster_core::machine::Trail;

@@ -1,8 +1,8 @@
 //! What an agent's replies and errors amount to.
 
 use super::coordinator_report::CoordinatorReport;
-use super::tokens;
 use crate::connectors::CallContext;
+use crate::connectors::token_usage;
 use a2a_client::{CallError, Delivery};
 use a2a_types::{Dialect, ErrorKind, Message, Task, TaskState, TaskStatus, unreadable};
 use muster_base::{Moment, to_json};
@@ -134,7 +134,7 @@ pub(crate) fn direct(messages: Vec<Message>) -> Observation {
     let tokens = messages
         .iter()
         .rev()
-        .find_map(|message| tokens::reported(&message.metadata));
+        .find_map(|message| token_usage::reported(&message.metadata));
     Observation::Finished(
         None,
         Finish::Completed(Box::new(Answer {
@@ -179,7 +179,7 @@ pub(crate) fn finished(task: Task) -> Observation {
                 .into_iter()
                 .chain(of_status)
                 .chain(of_artifacts)
-                .find_map(tokens::reported);
+                .find_map(token_usage::reported);
             let shortfall = shortfall(&task);
             match Answer::of_task(task) {
                 Ok(answer) => Finish::Completed(Box::new(Answer {

@@ -1,11 +1,11 @@
 //! An open line to an agent: takes its reply to a send, polls a remote task, looks for one, and cancels one.
 
-use super::contact::Contact;
 use super::fetch::{CameIn, REPEATABLE_TIMEOUT, complete, read};
+use super::observations::{direct, finished, is_over, question};
 use super::poller::Poller;
-use super::reading::{direct, finished, is_over, question};
-use super::seek;
-use super::seek::Listing;
+use super::search;
+use super::search::Listing;
+use super::silence::Contact;
 use crate::connectors::CallContext;
 use crate::connectors::clients::{AgentClient, FIRST_POLL, PollBackoff, SLOWEST_POLL};
 use a2a_client::{CallError, Client, Delivery};
@@ -136,7 +136,7 @@ impl<W: CallContext> RemoteTask<'_, W> {
 
     async fn look_once(&self, trail: &Trail) -> Listing {
         let _turn = self.turns.acquire().await;
-        seek::look_once(self.client, trail).await
+        search::look_once(self.client, trail).await
     }
 
     /// The agent may have made a task before it threw.
